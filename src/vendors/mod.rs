@@ -22,6 +22,7 @@ mod price;
 mod protocol;
 mod remote;
 mod server;
+mod talk;
 mod token;
 mod transport;
 mod vendor;
@@ -34,5 +35,8 @@ pub(crate) use endpoint::{Auth, Credential, Endpoint};
 pub(crate) use limits::RateLimit;
 pub(crate) use model::{Missing, Model, Params, Retry, RunMode};
 pub(crate) use price::{Budget, Expense, Rates, Spent, Usd};
+pub(crate) use talk::{
+    Delta, Message, Source, Talk, ToolCall, ToolResult, ToolSpec, Turn, UserLocation, WebSearch,
+};
 pub(crate) use transport::{Client, Transport};
 pub(crate) use vendor::Vendor;

@@ -1,0 +1,106 @@
+//! A conversation in which the model may call tools, whatever the vendor.
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+#[derive(Clone, Copy)]
+pub(crate) struct Talk<'a> {
+    pub(crate) system: &'a str,
+    /// Starts with the user's, and ends with the user's or with results.
+    pub(crate) messages: &'a [Message],
+    pub(crate) tools: &'a [ToolSpec],
+    pub(crate) thinks: bool,
+    pub(crate) search: Option<&'a WebSearch>,
+    /// Whether the reply is to arrive in pieces.
+    pub(crate) streams: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Message {
+    User(String),
+    Model(Turn),
+    /// One for each call of the turn before, in order.
+    Results(Vec<ToolResult>),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct ToolSpec {
+    pub(crate) name: String,
+    pub(crate) description: String,
+    /// A JSON Schema for an object.
+    pub(crate) parameters: Value,
+}
+
+/// One reply of the model. It is stored, as JSON, in the text of an answer.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Turn {
+    pub(crate) text: String,
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub(crate) thinking: String,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) calls: Vec<ToolCall>,
+    /// The pages that the vendor's search drew on.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) sources: Vec<Source>,
+    /// The vendor paused its own tools, and goes on if it is sent the turn back.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) is_paused: bool,
+    /// What the vendor that wrote it must be sent back unchanged, such as signed thinking.
+    #[serde(skip_serializing_if = "Value::is_null")]
+    pub(crate) native: Value,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct ToolCall {
+    /// Never empty, and no other call of its turn has it.
+    pub(crate) id: String,
+    pub(crate) name: String,
+    /// As the model wrote them, which need not be JSON.
+    pub(crate) arguments: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct ToolResult {
+    /// The call's.
+    pub(crate) id: String,
+    pub(crate) name: String,
+    pub(crate) text: String,
+    pub(crate) is_error: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Source {
+    pub(crate) url: String,
+    pub(crate) title: String,
+}
+
+/// A piece of a reply that is still arriving.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) enum Delta<'a> {
+    Text(&'a str),
+    Thinking(&'a str),
+    /// The pieces so far are void, as the request is being sent again.
+    Restart,
+}
+
+/// The vendor's own search.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct WebSearch {
+    pub(crate) enabled: bool,
+    pub(crate) max_uses: Option<u32>,
+    pub(crate) allowed_domains: Vec<String>,
+    pub(crate) blocked_domains: Vec<String>,
+    pub(crate) user_location: Option<UserLocation>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct UserLocation {
+    pub(crate) city: Option<String>,
+    pub(crate) region: Option<String>,
+    pub(crate) country: Option<String>,
+    pub(crate) timezone: Option<String>,
+}
