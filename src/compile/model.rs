@@ -95,6 +95,7 @@ fn build(
         root: root.to_owned(),
         base_url: base_url?,
         key_variable: llm.key_variable.clone(),
+        key: None,
         params: llm.params.clone(),
         vendor_params: llm.vendor_params.clone(),
         caches_prompt: llm.caches_prompt,

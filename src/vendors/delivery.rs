@@ -17,7 +17,7 @@ pub(crate) trait Slots: Sync {
 }
 
 /// For requests that are not bounded.
-pub(super) struct NoSlots;
+pub(crate) struct NoSlots;
 
 impl Slots for NoSlots {
     type Slot = ();

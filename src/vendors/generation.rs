@@ -46,6 +46,11 @@ impl Model {
         self.vendor_params.get("reasoning_effort").map_or(by_default, |effort| effort == "none")
     }
 
+    /// Whether Chat Completions refuses it tools unless it is asked not to reason.
+    pub(super) fn reasons_only_without_tools(&self) -> bool {
+        self.reasons() && self.gpt() >= Some((5, 4)) && !self.name.contains("chat")
+    }
+
     /// Whether it lacks its vendor's way to hold a reply to a schema.
     pub(super) fn lacks_schemas(&self) -> bool {
         let name = self.name.as_str();

@@ -3,6 +3,7 @@
 use std::error::Error;
 use std::time::{Duration, SystemTime};
 
+use futures::{Stream, TryStreamExt, stream};
 use reqwest::header::HeaderMap;
 use reqwest::{RequestBuilder, StatusCode, Url, redirect};
 use tokio::sync::OnceCell;
@@ -69,21 +70,45 @@ pub(super) async fn exchange(
     request: RequestBuilder,
     timeout: Duration,
 ) -> Result<Response, Failure> {
-    let failure = |error| classify(server, error);
-    let exchange = async {
-        let mut response = request.send().await.map_err(failure)?;
-        let mut body = Vec::new();
-        while let Some(chunk) = response.chunk().await.map_err(failure)? {
-            if body.len() + chunk.len() > LARGEST_REPLY {
-                let reason = format!("the reply is larger than {} MiB", LARGEST_REPLY >> 20);
-                return Err(Failure::Final(Fault::Rejected(reason)));
-            }
-            body.extend_from_slice(&chunk);
+    within(timeout, async {
+        let (head, rest) = send(server, request).await?;
+        Ok(Response { body: chunks(server, rest).try_concat().await?, ..head })
+    })
+    .await
+}
+
+/// Sends a request, and gives the reply's status and headers apart from its unread body.
+pub(super) async fn send(
+    server: &Server,
+    request: RequestBuilder,
+) -> Result<(Response, reqwest::Response), Failure> {
+    let mut rest = request.send().await.map_err(|error| classify(server, error))?;
+    let headers = std::mem::take(rest.headers_mut());
+    Ok((Response { status: rest.status(), headers, body: Vec::new() }, rest))
+}
+
+/// A reply's body as it arrives, up to the limit on its size.
+pub(super) fn chunks(
+    server: &Server,
+    response: reqwest::Response,
+) -> impl Stream<Item = Result<Vec<u8>, Failure>> + Send {
+    stream::try_unfold((response, 0), move |(mut response, size)| async move {
+        let chunk = response.chunk().await.map_err(|error| classify(server, error))?;
+        let Some(chunk) = chunk else { return Ok(None) };
+        let size = size + chunk.len();
+        if size > LARGEST_REPLY {
+            let reason = format!("the reply is larger than {} MiB", LARGEST_REPLY >> 20);
+            return Err(Failure::Final(Fault::Rejected(reason)));
         }
-        let headers = std::mem::take(response.headers_mut());
-        Ok(Response { status: response.status(), headers, body })
-    };
-    tokio::time::timeout(timeout, exchange).await.unwrap_or_else(|_| {
+        Ok(Some((Vec::from(chunk), (response, size))))
+    })
+}
+
+pub(super) async fn within<T>(
+    timeout: Duration,
+    wait: impl Future<Output = Result<T, Failure>>,
+) -> Result<T, Failure> {
+    tokio::time::timeout(timeout, wait).await.unwrap_or_else(|_| {
         Err(Failure::transient(format!("no reply within {timeout:?} (`request_timeout`)")))
     })
 }

@@ -25,6 +25,8 @@ pub(crate) struct Model {
     pub(crate) base_url: Option<String>,
     /// The name of the environment variable that holds the key.
     pub(crate) key_variable: Option<String>,
+    /// A stored key, which wins over any variable.
+    pub(crate) key: Option<Key>,
     pub(crate) params: Params,
     /// Request fields that replace ours.
     pub(crate) vendor_params: Map<String, Value>,
@@ -40,6 +42,15 @@ pub(crate) struct Model {
     pub(crate) timeout: Option<Duration>,
     /// Its entry in the project's `prices`.
     pub(crate) rates: Option<super::Rates>,
+}
+
+#[derive(Clone, PartialEq)]
+pub(crate) struct Key(pub(super) String);
+
+impl std::fmt::Debug for Key {
+    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        formatter.write_str("[key]")
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -112,6 +123,37 @@ impl Missing {
 }
 
 impl Model {
+    /// A model of the assistant's settings. `key` is a stored secret.
+    pub(crate) fn described(
+        provider: &str,
+        name: &str,
+        base_url: Option<&str>,
+        key_variable: Option<&str>,
+        key: Option<&str>,
+    ) -> Result<Self, Missing> {
+        let vendor = Vendor::parse(provider).ok_or_else(|| {
+            let known = crate::diagnostic::quoted(Vendor::names());
+            Missing::new(format!("unknown provider `{provider}`"), format!("use one of {known}"))
+        })?;
+        let given = |text: Option<&str>| Some(text?.trim().to_owned()).filter(|it| !it.is_empty());
+        let base_url = given(base_url);
+        if base_url.as_ref().is_some_and(|url| !vendor.is_address(url)) {
+            return Err(Missing::new(
+                "the base URL does not start with http:// or https://",
+                "write it in full, as in `http://localhost:8080/v1`",
+            ));
+        }
+        Ok(Self {
+            provider: provider.trim().to_ascii_lowercase(),
+            base_url,
+            key_variable: given(key_variable),
+            key: given(key).map(Key),
+            // Each turn of a conversation repeats all before it.
+            caches_prompt: true,
+            ..Self::bare(vendor, name.trim())
+        })
+    }
+
     /// All of it that shapes an answer. With no `..`, a new field forces a decision.
     pub(crate) fn definition(&self) -> Value {
         let Self {
@@ -122,6 +164,7 @@ impl Model {
             root: _,
             base_url,
             key_variable: _,
+            key: _,
             params,
             vendor_params,
             caches_prompt: _,
@@ -191,6 +234,7 @@ impl Model {
             root: PathBuf::new(),
             base_url: None,
             key_variable: None,
+            key: None,
             params: Params::default(),
             vendor_params: Map::new(),
             caches_prompt: false,

@@ -1,6 +1,7 @@
 //! One model on one server: its requests, its replies and the exchanges between them.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use reqwest::header::{CONTENT_TYPE, HeaderMap};
 use reqwest::{Method, RequestBuilder, StatusCode, Url};
@@ -69,22 +70,46 @@ impl Remote {
         Ok(request.headers(headers))
     }
 
+    pub(super) fn timeout(&self) -> Duration {
+        self.model.timeout.unwrap_or(DEFAULT_TIMEOUT)
+    }
+
     pub(super) async fn exchange(&self, request: RequestBuilder) -> Result<Response, Failure> {
-        http::exchange(&self.server, request, self.model.timeout.unwrap_or(DEFAULT_TIMEOUT)).await
+        http::exchange(&self.server, request, self.timeout()).await
+    }
+
+    pub(super) async fn post(&self, body: &str) -> Result<Response, Failure> {
+        self.call(&self.url, body, |request| self.exchange(request), |it| it.status).await
+    }
+
+    /// As [`Self::post`], but leaves the reply's body unread.
+    pub(super) async fn open(
+        &self,
+        url: &Url,
+        body: &str,
+    ) -> Result<(Response, reqwest::Response), Failure> {
+        let send = |request| http::within(self.timeout(), http::send(&self.server, request));
+        self.call(url, body, send, |(head, _)| head.status).await
     }
 
     /// Makes one call, or two if the first meets a token that ran out before its time.
-    pub(super) async fn post(&self, body: &str) -> Result<Response, Failure> {
+    async fn call<T, F: Future<Output = Result<T, Failure>>>(
+        &self,
+        url: &Url,
+        body: &str,
+        send: impl Fn(RequestBuilder) -> F,
+        status: fn(&T) -> StatusCode,
+    ) -> Result<T, Failure> {
         let request = || async {
-            let request = self.builder(Method::POST, self.url.clone()).await?;
+            let request = self.builder(Method::POST, url.clone()).await?;
             Ok::<_, Halt>(request.header(CONTENT_TYPE, "application/json").body(body.to_owned()))
         };
         let (first, sent) = (request().await?, Instant::now());
-        let response = self.exchange(first).await?;
+        let response = send(first).await?;
         match &self.server.token {
-            Some(token) if response.status == StatusCode::UNAUTHORIZED => {
+            Some(token) if status(&response) == StatusCode::UNAUTHORIZED => {
                 token.expire(sent).await;
-                self.exchange(request().await?).await
+                send(request().await?).await
             }
             _ => Ok(response),
         }

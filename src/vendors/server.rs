@@ -8,7 +8,7 @@ use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 
 use super::address::{self, API_VERSION, is_local};
 use super::endpoint::{Auth, Credential, Endpoint, expand};
-use super::model::{Missing, Model};
+use super::model::{Key, Missing, Model};
 use super::token::Token;
 use super::vendor::{AZURE_TOKEN, Service, Vendor};
 use crate::digest::{Digest, Hasher};
@@ -71,6 +71,14 @@ impl Server {
         service: &Service,
         lookup: impl Fn(&str) -> Option<String>,
     ) -> Result<(), Missing> {
+        if let Some(Key(key)) = &model.key {
+            let (header, prefix) =
+                service.key_header.map_or(("authorization", "Bearer "), |header| (header, ""));
+            let value = secret_header(&format!("{prefix}{key}"));
+            self.headers.insert(header_name(header)?, value.ok_or_else(|| torn("stored key"))?);
+            self.secrets.push(key.clone());
+            return Ok(());
+        }
         let local = is_local(&self.base);
         let names_local_server = local && model.base_url.is_some();
         let named = model.key_variable.as_deref();

@@ -3,10 +3,12 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
+use super::call::Answer;
+
 #[derive(Clone, Copy)]
 pub(crate) struct Talk<'a> {
     pub(crate) system: &'a str,
-    /// Starts with the user's, and ends with the user's or with results.
+    /// Starts with the user's, and ends with the user's, with results or with a paused turn.
     pub(crate) messages: &'a [Message],
     pub(crate) tools: &'a [ToolSpec],
     pub(crate) thinks: bool,
@@ -50,6 +52,28 @@ pub(crate) struct Turn {
     /// What the vendor that wrote it must be sent back unchanged, such as signed thinking.
     #[serde(skip_serializing_if = "Value::is_null")]
     pub(crate) native: Value,
+}
+
+impl Turn {
+    /// An answer that holds no turn, such as one that a scenario plays, is the turn's text.
+    pub(crate) fn of(answer: &Answer) -> Self {
+        serde_json::from_str(&answer.text)
+            .unwrap_or_else(|_| Self { text: answer.text.clone(), ..Self::default() })
+    }
+
+    pub(crate) fn to_json(&self) -> String {
+        serde_json::to_string(self).expect("every key is a string")
+    }
+
+    /// Passes on a reply that came whole.
+    pub(super) fn tell(&self, on_delta: &(dyn Fn(Delta) + Sync)) {
+        if !self.thinking.is_empty() {
+            on_delta(Delta::Thinking(&self.thinking));
+        }
+        if !self.text.is_empty() {
+            on_delta(Delta::Text(&self.text));
+        }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -1,6 +1,8 @@
 //! The way to every model. It owns what calls share: connections, rate limits and loaded models.
 
 use std::collections::HashMap;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use reqwest::StatusCode;
@@ -15,8 +17,10 @@ use super::fake;
 use super::http::Connections;
 use super::limits::{Lane, Throttle, Ticket};
 use super::model::{Model, variable};
+use super::protocol;
 use super::remote::Remote;
 use super::server::Server;
+use super::talk::{Delta, Talk, Turn};
 use super::vendor::{Access, Service};
 use crate::digest::Digest;
 use crate::event::{Event, Events};
@@ -217,6 +221,55 @@ impl Client {
         Ok((Answer { retries: answer.retries + retries, ..answer }, slot))
     }
 
+    /// The same talk always gives the same request.
+    pub(crate) fn talk_request(&self, talk: &Talk) -> Request {
+        let Some(remote) = self.remote() else {
+            return Request { endpoint: self.endpoint.clone(), body: fake::talk_body(talk) };
+        };
+        let endpoint = remote.server.public_url(&remote.talk_url(talk.streams));
+        Request { endpoint, body: protocol::talk::body(remote, talk) }
+    }
+
+    /// As [`Self::send`]. The answer's text is a [`Turn`], as JSON.
+    pub(crate) async fn send_talk<S: Slots>(
+        &self,
+        request: &Request,
+        slots: &S,
+        on_delta: &(dyn Fn(Delta) + Sync),
+    ) -> Result<(Answer, S::Slot), Fault> {
+        self.model
+            .check_talk(None)
+            .map_err(|it| Fault::Halt(Halt::misconfigured(it.message, it.hint)))?;
+        let Some(remote) = self.remote() else {
+            let (answer, slot) = self.send(request, slots).await?;
+            Turn::of(&answer).tell(on_delta);
+            return Ok((answer, slot));
+        };
+        let (url, body) = (&remote.talk_url(request.endpoint != self.endpoint), &*request.body);
+        let has_told = &AtomicBool::new(false);
+        let tell = &|delta: Delta| {
+            has_told.store(true, Relaxed);
+            on_delta(delta);
+        };
+        let delivery = self.delivery(&self.account.throttle, &self.lane, body.len());
+        let attempts = delivery.run(slots, |ticket| async move {
+            if has_told.swap(false, Relaxed) {
+                on_delta(Delta::Restart);
+            }
+            let sent = Instant::now();
+            let (head, rest) = remote.open(url, body).await?;
+            ticket.note_headers(&head.headers);
+            let is_forbidden = head.status == StatusCode::FORBIDDEN;
+            let answer = remote.hear(body, head, rest, tell).await;
+            if is_forbidden {
+                self.vouch(remote).await?;
+            }
+            Ok(self.note(answer?, body, sent, ticket))
+        });
+        let (answer, retries, slot) = attempts.await?;
+        Ok((Answer { retries, ..answer }, slot))
+    }
+
     /// Retries a request that is not a call as a call would be.
     pub(super) async fn persist<T, F: Future<Output = Result<T, Failure>>>(
         &self,
@@ -236,7 +289,7 @@ impl Client {
         Delivery { retry: &self.model.retry, throttle, lane, bytes, stop: &self.shared.stop }
     }
 
-    async fn attempt(&self, body: &str, mut ticket: Ticket<'_>) -> Result<Answer, Failure> {
+    async fn attempt(&self, body: &str, ticket: Ticket<'_>) -> Result<Answer, Failure> {
         let sent = Instant::now();
         let answer = match &self.route {
             Route::Remote(remote) => {
@@ -254,9 +307,14 @@ impl Client {
             }
             Route::Fake => fake::answer(body).await.map_err(Failure::Final)?,
         };
+        Ok(self.note(answer, body, sent, ticket))
+    }
+
+    /// Tells the limits what a request cost.
+    fn note(&self, answer: Answer, body: &str, sent: Instant, mut ticket: Ticket<'_>) -> Answer {
         self.lane.learn(body.len(), answer.usage);
         ticket.note_usage(answer.usage);
-        Ok(Answer { latency_ms: sent.elapsed().as_millis().try_into().ok(), ..answer })
+        Answer { latency_ms: sent.elapsed().as_millis().try_into().ok(), ..answer }
     }
 
     /// A 403 may be about the key, or about one record that a filter or a firewall dislikes. This

@@ -252,6 +252,13 @@ impl Vendor {
         self == other || is_generic(self) && is_generic(other)
     }
 
+    /// The variables from which any vendor's key is read, each once.
+    pub(crate) fn key_variables() -> impl Iterator<Item = &'static str> {
+        let services = SPELLINGS.into_iter().filter_map(|(_, vendor)| vendor.service());
+        let variables = services.flat_map(|service| service.key_variables.iter().copied());
+        std::collections::BTreeSet::from_iter(variables).into_iter()
+    }
+
     /// Whether its SDK reads a key from this variable.
     pub(crate) fn owns_variable(self, variable: &str) -> bool {
         self.service().is_some_and(|service| service.key_variables.contains(&variable))

@@ -11,6 +11,7 @@ use serde_json::json;
 pub(crate) use self::pattern::matching;
 pub(crate) use self::value::draw;
 use super::call::{Answer, Fault, Finish, Format, Halt, Question, Usage};
+use super::talk::{Talk, ToolCall, ToolSpec, Turn};
 
 /// Keywords such as `not` and `if` are met by drawing again.
 const DRAWS: usize = 64;
@@ -66,6 +67,25 @@ fn invent(question: &Question) -> String {
             value::invent(schema.whole(), &mut random, DRAWS, fits).to_string()
         }
     }
+}
+
+/// Calls the tool named `output` if there is one, and otherwise answers in words.
+pub(super) fn talk_body(talk: &Talk) -> String {
+    let context = &serde_json::to_string(talk.messages).expect("every key is a string");
+    let question = Question { context, ..Question::plain(talk.system, Format::Text) };
+    let mut random = fastrand::Rng::with_seed(question.seed());
+    let mut turn = Turn::default();
+    match talk.tools.iter().find(|tool| tool.name == "output") {
+        Some(ToolSpec { name, parameters, .. }) => {
+            let validator = jsonschema::options().should_validate_formats(true).build(parameters);
+            let fits = |value: &_| validator.iter().all(|it| it.is_valid(value));
+            let arguments = value::invent(parameters, &mut random, DRAWS, fits).to_string();
+            let id = format!("fake{:05}", talk.messages.len());
+            turn.calls.push(ToolCall { id, name: name.clone(), arguments });
+        }
+        None => turn.text = value::label("reply", &mut random),
+    }
+    body(&Question { played: Some(&Played::saying(turn.to_json())), ..question })
 }
 
 /// Takes the time that it is told to.

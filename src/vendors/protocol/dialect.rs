@@ -40,7 +40,7 @@ impl Dialect {
         }
     }
 
-    fn reduce(self, schema: &Value) -> Result<Value, String> {
+    pub(super) fn reduce(self, schema: &Value) -> Result<Value, String> {
         let mut reducer = Reducer { dialect: self, root: schema, optional: 0, unions: 0 };
         let reduced = reducer.schema(schema, "")?;
         match self {

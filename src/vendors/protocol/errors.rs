@@ -144,6 +144,9 @@ impl Exchange<'_> {
                 },
             ),
             _ if is_bad_key => match (&server.key_variable, &remote.model.endpoint) {
+                _ if remote.model.key.is_some() => {
+                    halt("refused the key", "store the right key for this model".into())
+                }
                 (Some(variable), _) => {
                     let and = if code == 403 { ", and what it is allowed to use" } else { "" };
                     halt("refused the key", format!("check the key in `{variable}`{and}"))
@@ -171,6 +174,8 @@ impl Exchange<'_> {
             )
             .into(),
             429 => Failure::RateLimited { reason, after },
+            // Groq's word for a call that its model wrote badly, and may write well next time.
+            _ if error.is(&["tool_use_failed"]) => Failure::Transient { reason, after },
             _ if is_ollama && says(&["context length"]) => {
                 rejected(format!("{reason}; raise it with `vendor_params: {{num_ctx: 16384}}`"))
             }

@@ -9,6 +9,7 @@ mod gemini;
 mod ollama;
 mod openai;
 mod strict;
+pub(super) mod talk;
 
 use std::borrow::Cow;
 
@@ -75,8 +76,7 @@ pub(super) fn body(
     server: &Server,
     question: &Question,
 ) -> String {
-    let is_openai = model.vendor == Vendor::Azure
-        || server.base.domain().is_some_and(|host| host.ends_with(".openai.com"));
+    let is_openai = is_openai(model, server);
     let mut prompt = Cow::Borrowed(question.prompt);
     let shape = match question.format {
         Format::Text => Shape::Text,
@@ -98,18 +98,34 @@ pub(super) fn body(
         },
     };
     let ask = Ask { model, question, prompt, shape };
-    let mut body = match service.protocol {
-        // The commonest request is written straight out, with no tree in between.
-        Protocol::OpenAi if model.vendor_params.is_empty() => return openai::body(&ask, is_openai),
+    // The commonest request is written straight out, with no tree in between.
+    if service.protocol == Protocol::OpenAi && model.vendor_params.is_empty() {
+        return openai::body(&ask, is_openai);
+    }
+    overlaid(tree(&ask, service.protocol, server), model, service.protocol)
+}
+
+fn is_openai(model: &Model, server: &Server) -> bool {
+    model.vendor == Vendor::Azure
+        || server.base.domain().is_some_and(|host| host.ends_with(".openai.com"))
+}
+
+fn tree(ask: &Ask, protocol: Protocol, server: &Server) -> Map<String, Value> {
+    match protocol {
         Protocol::OpenAi => {
-            serde_json::from_str(&openai::body(&ask, is_openai)).unwrap_or_default()
+            let body = openai::body(ask, is_openai(ask.model, server));
+            serde_json::from_str(&body).unwrap_or_default()
         }
-        Protocol::Anthropic => anthropic::body(&ask),
-        Protocol::Gemini => gemini::body(&ask),
-        Protocol::Cohere => cohere::body(&ask),
-        Protocol::Ollama => ollama::body(&ask),
-    };
-    let extra = match service.protocol {
+        Protocol::Anthropic => anthropic::body(ask),
+        Protocol::Gemini => gemini::body(ask),
+        Protocol::Cohere => cohere::body(ask),
+        Protocol::Ollama => ollama::body(ask),
+    }
+}
+
+/// A body as it is sent, with the model's `vendor_params`.
+fn overlaid(mut body: Map<String, Value>, model: &Model, protocol: Protocol) -> String {
+    let extra = match protocol {
         Protocol::Gemini => &gemini::arrange(&model.vendor_params),
         Protocol::Ollama => &ollama::arrange(&model.vendor_params),
         _ => &model.vendor_params,
@@ -245,11 +261,11 @@ impl Exchange<'_> {
     }
 }
 
-fn no_answer() -> Failure {
+pub(super) fn no_answer() -> Failure {
     Failure::transient("the server's reply holds no answer")
 }
 
-fn broken_off() -> Failure {
+pub(super) fn broken_off() -> Failure {
     Failure::transient("the server broke off its reply")
 }
 

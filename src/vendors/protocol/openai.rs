@@ -194,8 +194,16 @@ impl From<Tokens> for Usage {
 }
 
 pub(super) fn read(exchange: &Exchange) -> Result<Answer, Failure> {
-    let completion: Completion = serde_json::from_slice(&exchange.response.body)
-        .map_err(|_| Failure::transient("the server's reply is not a chat completion"))?;
+    interpret(exchange, serde_json::from_slice(&exchange.response.body).ok())
+}
+
+pub(super) fn read_value(exchange: &Exchange, reply: &Value) -> Result<Answer, Failure> {
+    interpret(exchange, Completion::deserialize(reply).ok())
+}
+
+fn interpret(exchange: &Exchange, completion: Option<Completion>) -> Result<Answer, Failure> {
+    let completion = completion
+        .ok_or_else(|| Failure::transient("the server's reply is not a chat completion"))?;
     let choice = completion.choices.into_iter().flatten().next();
     if let Some(error) =
         completion.error.as_ref().or(choice.as_ref().and_then(|it| it.error.as_ref()))
