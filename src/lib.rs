@@ -15,6 +15,7 @@ mod event;
 mod expr;
 mod input;
 mod lint;
+mod mcp;
 mod output;
 mod plan;
 mod pyjson;

@@ -1,6 +1,7 @@
 //! A checked workflow: every name is resolved and every default applied.
 
 mod checks;
+mod mcp;
 mod review;
 mod script;
 mod state;
@@ -16,6 +17,7 @@ use serde_json::{Map, Value};
 pub(crate) use self::checks::{
     Checks, Expect, Judge, OnExhausted, OnMismatch, Repair, Reprompt, Test,
 };
+pub(crate) use self::mcp::{Argument, Mcp};
 pub(crate) use self::review::Review;
 pub(crate) use self::script::{
     BatchFaults, Chance, ErrorKind, Given, Match, Mishaps, Part, Sandbox, Script,
@@ -109,7 +111,7 @@ pub(crate) struct Action {
     pub(crate) record_limit: Option<u64>,
     pub(crate) file_limit: Option<u64>,
     pub(crate) record_concurrency: Option<usize>,
-    /// The limit on one call of a Python function, if it sets one.
+    /// The limit on one call of a Python function or an MCP tool, if it sets one.
     pub(crate) timeout: Option<Duration>,
     pub(crate) output_format: OutputFormat,
     /// Covers all that shapes a result: prompt, schema, model, generation settings, guard, scope,
@@ -260,6 +262,7 @@ pub(crate) struct Reference {
 pub(crate) enum Work {
     Llm(Box<Llm>),
     Tool(Tool),
+    Mcp(Box<Mcp>),
     Patch(Patcher),
     Review(Review),
     Route(Route),
@@ -276,6 +279,7 @@ impl Work {
             Self::Llm(_) => "llm",
             Self::Tool(_) | Self::Patch(Patcher::Python { .. }) => "tool",
             Self::Patch(Patcher::Node(_)) => "node",
+            Self::Mcp(_) => "mcp",
             Self::Review(_) => "hitl",
             Self::Route(_) => "route",
             Self::Pick => "join",

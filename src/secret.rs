@@ -30,6 +30,12 @@ pub(crate) fn pasted(text: &str) -> Vec<Range<usize>> {
     lower.match_indices("api").filter_map(value).collect()
 }
 
+/// Whether the name of a header or a variable suggests that it holds a secret.
+pub(crate) fn is_named_as_one(name: &str) -> bool {
+    let name = name.to_lowercase();
+    ["auth", "key", "token", "secret", "password", "cookie"].iter().any(|word| name.contains(word))
+}
+
 /// Whether a value is too long and too random to be a placeholder.
 pub(crate) fn is_plausible(value: &str) -> bool {
     let mut words = value.split(|c: char| !c.is_ascii_alphanumeric());

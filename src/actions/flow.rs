@@ -14,7 +14,9 @@ pub(crate) fn outcome(action: &Action, input: &Input, globals: &Globals) -> Opti
         value => Outcome::Done(vec![value.clone().into()]),
     };
     Some(match &action.work {
-        Work::Llm(_) | Work::Tool(_) | Work::Patch(_) | Work::Review(_) => return None,
+        Work::Llm(_) | Work::Tool(_) | Work::Mcp(_) | Work::Patch(_) | Work::Review(_) => {
+            return None;
+        }
         Work::Route(route) => self::route(route, input, globals),
         Work::Pick => {
             let last = input.parents.last()?;

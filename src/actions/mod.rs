@@ -13,6 +13,7 @@ mod guard;
 mod journal;
 mod judge;
 mod llm;
+mod mcp;
 mod once;
 mod repair;
 mod reply;
@@ -34,6 +35,7 @@ pub(crate) use once::patch_of;
 pub(crate) use view::{View, choose, dig};
 
 use crate::event::Events;
+use crate::mcp::Servers;
 use crate::plan::{Action, ActionId, OnEmpty, Plan, Work};
 use crate::record::{CallId, Failure, Notes, Outcome, RowId};
 use crate::vendors::{Client, Halt, Slots, Transport};
@@ -116,6 +118,7 @@ pub(crate) struct Performer<'a> {
     judges: judge::Judges,
     journal: Journal<'a>,
     python: &'a Python<'a>,
+    servers: &'a Servers,
     /// Set once the project's functions have all been imported.
     imported: OnceCell<()>,
     events: Events,
@@ -126,14 +129,14 @@ impl<'a> Performer<'a> {
         plan: &Plan,
         transport: &Transport,
         journal: Journal<'a>,
-        python: &'a Python<'a>,
+        (python, servers): (&'a Python<'a>, &'a Servers),
         events: Events,
     ) -> Result<Self> {
         let client = |action: &Action| action.llm().map(|llm| transport.client(&llm.model));
         let clients = plan.actions.iter().map(|action| client(action).transpose());
         let clients = clients.collect::<Result<_>>()?;
         let judges = judge::Judges::new(plan, transport)?;
-        Ok(Self { clients, judges, journal, python, imported: OnceCell::new(), events })
+        Ok(Self { clients, judges, journal, python, servers, imported: OnceCell::new(), events })
     }
 
     pub(crate) fn client(&self, action: ActionId) -> Option<&Client> {
@@ -158,6 +161,11 @@ impl<'a> Performer<'a> {
                 (Work::Tool(tool), _) => {
                     trail.notes.origin = job.view.cue.as_ref().map(|_| cue::Cue::origin());
                     let outcome = self.record_tool(action, tool, &job).await?;
+                    self.examine_tool(action, outcome, &job, slots, trail).await.map_err(Exit::Stop)
+                }
+                (Work::Mcp(mcp), _) => {
+                    trail.notes.origin = job.view.cue.as_ref().map(|_| cue::Cue::origin());
+                    let outcome = Box::pin(self.mcp(action, mcp, &job, slots)).await?;
                     self.examine_tool(action, outcome, &job, slots, trail).await.map_err(Exit::Stop)
                 }
                 (Work::Review(_), _) => self.review(action, job, trail),

@@ -68,7 +68,7 @@ impl Reader<'_> {
         let message = format!("a rule reads `{field}`, which `{}` does not yield", action.label());
         let finding = Code::UnknownField.at(&name.span, message).hint(hint);
         // Rules in `defaults` are seldom written with tools in mind, and cost a tool nothing.
-        let is_tool = matches!(action.work, WorkConfig::Tool(_));
+        let is_tool = action.work.is_tool();
         self.findings.push(if is_tool { finding.warning() } else { finding });
     }
 

@@ -6,8 +6,8 @@ use serde_json::{Value, json};
 
 use crate::digest::{Digest, Hasher};
 use crate::plan::{
-    Action, Callback, Condition, Function, Guard, Llm, OnEmpty, Patcher, Reference, Reply, Route,
-    SchemaCall, SchemaDispatch, Scope, Tool, Wanted, Work,
+    Action, Argument, Callback, Condition, Function, Guard, Llm, Mcp, OnEmpty, Patcher, Reference,
+    Reply, Route, SchemaCall, SchemaDispatch, Scope, Tool, Wanted, Work,
 };
 use crate::schema::Schema;
 
@@ -100,6 +100,7 @@ fn work(work: &Work) -> Value {
         Work::Tool(Tool { function, schema, per_file, workers: _ }) => {
             json!(["tool", self::function(function), schema.whole(), per_file])
         }
+        Work::Mcp(mcp) => self::mcp(mcp),
         Work::Patch(Patcher::Python { function, schema }) => {
             json!(["patch", self::function(function), schema.as_ref().map(|it| it.whole())])
         }
@@ -111,6 +112,20 @@ fn work(work: &Work) -> Value {
         Work::Pick => json!("pick"),
         Work::Upstream => json!("upstream"),
     }
+}
+
+fn mcp(Mcp { tool, arguments, schema }: &Mcp) -> Value {
+    let arguments = arguments.iter().map(|(name, argument)| match argument {
+        Argument::Field(field) => json!([name, "field", reference(field)]),
+        Argument::Constant(value) => json!([name, "constant", value]),
+    });
+    json!([
+        "mcp",
+        tool.server.definition(),
+        tool.name,
+        arguments.collect::<Value>(),
+        schema.whole()
+    ])
 }
 
 fn llm(Llm { model, prompt, dispatched, reply, prompt_debug: _ }: &Llm) -> Value {

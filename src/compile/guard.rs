@@ -90,7 +90,7 @@ fn keeps_to_its_schema(action: &ActionConfig) -> bool {
         work => {
             let is_flow =
                 matches!(work, WorkConfig::Route(_) | WorkConfig::Pick | WorkConfig::Review(_));
-            return action.sound && (is_flow || matches!(work, WorkConfig::Tool(_)));
+            return action.sound && (is_flow || work.is_tool());
         }
     };
     let reprompts =

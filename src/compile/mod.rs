@@ -6,6 +6,7 @@ mod checks;
 mod definition;
 mod graph;
 mod guard;
+mod mcp;
 mod model;
 mod output;
 mod prompt;
@@ -28,7 +29,7 @@ use crate::config::{self, ActionConfig, Project, WorkConfig, Workflow};
 use crate::diagnostic::{Code, Findings};
 use crate::digest::Digest;
 use crate::plan::{
-    Action, Checks, Feed, Guard, Llm, Patcher, Plan, Reply, Scope, Tool, Wanted, Work,
+    Action, Checks, Feed, Guard, Llm, Mcp, Patcher, Plan, Reply, Scope, Tool, Wanted, Work,
 };
 
 #[derive(Clone, Default)]
@@ -232,6 +233,16 @@ fn resolve(
                 per_file: tool.per_file,
                 workers: tool.workers,
             })
+        }
+        WorkConfig::Mcp(written) => {
+            let arguments = mcp::arguments(view, written, &mut scope, findings);
+            scope::keep_seeds(view, &mut scope, std::iter::empty());
+            let tool = written.tool.clone()?;
+            if check_keys {
+                mcp::check_environment(&tool, &view.action.place_of(&["server"]), root, findings);
+            }
+            let Reply::Json { schema } = reply? else { return None };
+            Work::Mcp(Box::new(Mcp { tool, arguments, schema: schema.clone()? }))
         }
         WorkConfig::Review(review) => {
             if !view.action.scope.listed && view.action.sound {

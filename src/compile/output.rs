@@ -121,6 +121,9 @@ impl Schemas<'_> {
             WorkConfig::Tool(tool) => {
                 return self.build(tool.schema.as_ref()?, true).map(Output::json);
             }
+            WorkConfig::Mcp(mcp) => {
+                return self.build(mcp.schema.as_ref()?, false).map(Output::json);
+            }
             WorkConfig::Review(review) => return Some(Output::review(review)),
             WorkConfig::Route(_) => return Some(Output::text("case")),
             WorkConfig::Node(_)

@@ -23,6 +23,7 @@ pub(crate) fn sketch(workflow: &Workflow, findings: &[Finding]) -> Vec<Sketch> {
         kind: match action.work {
             WorkConfig::Llm(_) => "llm",
             WorkConfig::Tool(_) => "tool",
+            WorkConfig::Mcp(_) => "mcp",
             WorkConfig::Review(_) => "hitl",
             WorkConfig::Node(_) => "node",
             WorkConfig::Route(_) => "route",

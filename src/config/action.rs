@@ -198,6 +198,11 @@ impl Reader<'_> {
         if is_llm {
             action.record_concurrency = count("record_concurrency").map(|count| count as usize);
         }
+        if matches!(action.work, WorkConfig::Mcp(_)) {
+            // A server may keep state, so an inherited setting must not have its calls overlap.
+            let own = layers.own.get("record_concurrency").and(count("record_concurrency"));
+            action.record_concurrency = Some(own.unwrap_or(1) as usize);
+        }
         if is_llm || action.checks.asks_a_model() {
             action.model = model::read(layers, self.project, self.findings);
         }

@@ -62,7 +62,9 @@ fn action(action: &ActionConfig) -> Map<String, Value> {
         WorkConfig::Node(_) => set("kind", "node".into()),
         WorkConfig::Pick => set("kind", "join".into()),
         WorkConfig::Upstream { workflow, .. } => set("upstream", json!(workflow)),
-        WorkConfig::Tool(_) | WorkConfig::Review(_) | WorkConfig::Unknown => None,
+        WorkConfig::Tool(_) | WorkConfig::Mcp(_) | WorkConfig::Review(_) | WorkConfig::Unknown => {
+            None
+        }
     };
     keys
 }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use super::action::{ActionConfig, Layers, Reader};
 use super::dispatch::SchemaDispatchConfig;
 use super::library::SchemaText;
+use super::mcp::{self, McpConfig};
 use super::node::Node;
 use super::prompts::PromptText;
 use crate::diagnostic::{Code, Text};
@@ -16,6 +17,7 @@ const MAX_WORKERS: usize = 64;
 pub(crate) enum WorkConfig {
     Llm(Box<LlmConfig>),
     Tool(ToolConfig),
+    Mcp(McpConfig),
     /// A function of a builder workflow.
     Node(Callback),
     Review(Review),
@@ -72,16 +74,27 @@ impl WorkConfig {
                 ReplyConfig::Text { .. } => None,
             },
             Self::Tool(tool) => tool.schema.as_ref(),
+            Self::Mcp(mcp) => mcp.schema.as_ref(),
             _ => None,
         }
+    }
+
+    /// Whether it is a Python or an MCP tool, whose output is checked but never asked for again.
+    pub(crate) fn is_tool(&self) -> bool {
+        matches!(self, Self::Tool(_) | Self::Mcp(_))
     }
 }
 
 impl Reader<'_> {
     pub(super) fn work(&mut self, layers: &Layers, action: &ActionConfig) -> WorkConfig {
-        match layers.merged.word_at("kind").as_deref() {
+        let kind = layers.merged.word_at("kind");
+        if kind.as_deref() != Some("mcp") && action.sound {
+            mcp::refuse_strays(layers.merged, self.findings);
+        }
+        match kind.as_deref() {
             None | Some("llm") => WorkConfig::Llm(Box::new(self.llm(layers.merged, action))),
             Some("tool") => WorkConfig::Tool(self.tool(layers, action)),
+            Some("mcp") => WorkConfig::Mcp(self.mcp(layers, action)),
             Some("hitl") => WorkConfig::Review(self.review(layers, action)),
             Some(_) => WorkConfig::Unknown,
         }

@@ -13,7 +13,7 @@ use super::project::Project;
 use super::prompts::PromptStore;
 use super::roster::{Defaults, Roster};
 use super::stock::Stock;
-use super::{data_source, flow, jinja, keys, model, shape, unsupported, upstream};
+use super::{data_source, flow, jinja, keys, mcp, model, shape, unsupported, upstream};
 use crate::diagnostic::{Code, Finding, Findings, Span};
 use crate::input::Source;
 use crate::plan::{About, State};
@@ -72,6 +72,7 @@ pub(crate) fn load(
 
     unsupported::project(&settings, findings);
     model::check_project(&settings, findings);
+    mcp::check_project(&settings, findings);
     unsupported::workflow(&file, findings);
     if let Some(written) = file.text_at("name").filter(|written| written.value != name) {
         let message = format!("the workflow goes by its folder's name, `{name}`");

@@ -60,7 +60,11 @@ impl Setting for Limits {
 
 /// A tool may keep state from one record to the next.
 pub(super) fn works_in_order(action: &Action) -> bool {
-    matches!(&action.work, Work::Tool(tool) if tool.workers == 1)
+    match &action.work {
+        Work::Tool(tool) => tool.workers == 1,
+        Work::Mcp(_) => action.record_concurrency == Some(1),
+        _ => false,
+    }
 }
 
 impl Settings {

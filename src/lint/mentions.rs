@@ -1,7 +1,7 @@
 //! Each place where a workflow names a field of its input files.
 
 use super::Written;
-use crate::config::{ActionConfig, Gate, TestConfig, WorkConfig};
+use crate::config::{ActionConfig, ArgumentConfig, Gate, TestConfig, WorkConfig};
 use crate::diagnostic::{Span, Text};
 use crate::expr::Expr;
 use crate::plan::{Action, Condition, Plan, Work};
@@ -110,6 +110,18 @@ impl<'a> Mentions<'a> {
         for seed in &config.scope.chosen_seeds {
             let key = ["context_scope", "seed", &seed.name, "select_by"];
             self.add(&["source", &seed.field], || config.place_of(&key), Need::Sometimes);
+        }
+        if let WorkConfig::Mcp(mcp) = &config.work {
+            let is_observed =
+                |text: &Text| config.scope.observe.iter().any(|it| it.0.value == text.value);
+            for (_, argument) in &mcp.arguments {
+                match argument {
+                    ArgumentConfig::Text(text) if !is_observed(text) => {
+                        self.reference(text, Need::Always)
+                    }
+                    _ => {}
+                }
+            }
         }
         let model = config.model.iter().filter(|_| matches!(config.work, WorkConfig::Llm(_)));
         model.flat_map(|model| &model.attachments).for_each(|it| self.reference(it, Need::Always));

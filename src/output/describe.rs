@@ -69,6 +69,7 @@ pub(crate) fn outputs(action: &Action) -> Vec<&str> {
 pub(crate) fn schema(action: &Action) -> Option<&Schema> {
     match &action.work {
         Work::Tool(tool) => Some(&tool.schema),
+        Work::Mcp(mcp) => Some(&mcp.schema),
         Work::Llm(llm) => match &llm.reply {
             Wanted::Fixed(Reply::Json { schema }) => schema.as_deref(),
             _ => None,

@@ -1,10 +1,12 @@
 //! One action's settings, as `agac inspect` and the page show them.
 
+use std::slice;
+
 use serde_json::{Value, json};
 
 use super::describe::{needs, outputs, references};
 use crate::config::show as relative;
-use crate::plan::{Action, Checks, Feed, OnEmpty, Plan, Work};
+use crate::plan::{Action, Argument, Checks, Feed, OnEmpty, Plan, Work};
 
 /// What is shown of it in the whole graph.
 pub(crate) fn summary(plan: &Plan, action: &Action) -> Vec<(&'static str, String)> {
@@ -21,6 +23,16 @@ pub(crate) fn summary(plan: &Plan, action: &Action) -> Vec<(&'static str, String
             let file = relative(&plan.root, &tool.function.file);
             let grain = if tool.per_file { ", once for each file" } else { "" };
             ("tool", format!("{} in {file}{grain}", tool.function.name))
+        }
+        (Work::Mcp(mcp), _) => {
+            let arguments = mcp.arguments.iter().map(|(name, argument)| match argument {
+                Argument::Field(field) => {
+                    format!("{name}: {}", references(slice::from_ref(field)).concat())
+                }
+                Argument::Constant(value) => format!("{name}: {value}"),
+            });
+            let arguments = arguments.collect::<Vec<_>>().join(", ");
+            ("mcp", format!("{}.{}({arguments})", mcp.tool.server.name, mcp.tool.name))
         }
         (Work::Review(review), _) => ("review", review.instructions.clone()),
         (Work::Route(route), _) => {
@@ -91,7 +103,10 @@ pub(crate) fn settings(action: &Action) -> serde_json::Map<String, Value> {
     };
     let Checks { reprompt, expect } = &action.checks;
     let (block, expect) = (reprompt.as_ref().filter(|r| r.on_exhausted.is_some()), expect.as_ref());
+    let tool = if let Work::Mcp(mcp) = &action.work { Some(&mcp.tool) } else { None };
     let others = json!({
+        "server": tool.map(|tool| &tool.server.name),
+        "tool": tool.map(|tool| &tool.name),
         "api_key": model.map(|model| &model.key_variable),
         "retry.max_attempts": model.map(|model| model.retry.attempts),
         "request_timeout": model.and_then(|model| model.timeout).map(|time| time.as_secs_f64()),

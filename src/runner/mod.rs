@@ -25,6 +25,7 @@ pub(crate) use terms::{Host, Terms, Wait};
 use crate::actions::{Journal, Performer, Stop};
 use crate::engine::{self, Settings};
 use crate::event::{Event, Events};
+use crate::mcp::Servers;
 use crate::output::{Publisher, Report, Status, Target};
 use crate::plan::Plan;
 use crate::record::{Course, Graph, Tally};
@@ -46,12 +47,13 @@ pub(crate) struct Runner<'a> {
     /// Cancelled by an interrupt, and by a fault that ends the work.
     stop: CancellationToken,
     python: Python<'a>,
+    servers: Servers,
     runtime: Runtime,
 }
 
 impl Drop for Runner<'_> {
     fn drop(&mut self) {
-        self.runtime.block_on(self.python.close());
+        self.runtime.block_on(futures::future::join(self.python.close(), self.servers.close()));
     }
 }
 
@@ -123,6 +125,7 @@ impl<'a> Runner<'a> {
             store,
             events,
             interrupt,
+            servers: Servers::new(plan.root.clone(), stop.clone()),
             stop,
             python,
             runtime,
@@ -188,7 +191,7 @@ impl<'a> Runner<'a> {
         settings: &Settings,
         target: Option<&Target>,
     ) -> Result<Result<(), Stop>> {
-        let Self { plan, graph, store, events, stop, python, runtime, .. } = self;
+        let Self { plan, graph, store, events, stop, python, servers, runtime, .. } = self;
         let _entered = runtime.enter();
         self.take_decisions(settings)?;
         let writer = store.writer(invocation)?;
@@ -197,7 +200,8 @@ impl<'a> Runner<'a> {
         let transport = if rehearsal { transport.without_keys() } else { transport };
         let (log, budget) = (store.call_log()?, self.terms.budget.as_ref());
         let journal = Journal { log, writer: &writer, budget, rehearsal, events: events.clone() };
-        let performer = Performer::new(plan, &transport, journal, python, events.clone())?;
+        let performer =
+            Performer::new(plan, &transport, journal, (python, servers), events.clone())?;
         let (publisher, stored) = Publisher::start(target.map(|target| target.folder.clone()));
         let result = runtime.block_on(engine::drive(engine::Parts {
             plan,

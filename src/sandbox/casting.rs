@@ -29,7 +29,8 @@ pub(super) fn cast(
         scenario.records.iter().map(|case| (case, roles(plan, &case.actions, findings))).collect();
     for action in &plan.actions {
         let own = &usual[action.id];
-        let stub = own.iter().find_map(|role| role.stub) == Some(true);
+        let stub = own.iter().find_map(|role| role.stub) == Some(true)
+            || matches!(action.work, Work::Mcp(_));
         let mut merged = |roles: &[&Role]| {
             roles.iter().for_each(|role| vet(action, stub, role, findings));
             roles.iter().map(|role| &role.part).fold(Part::default(), Part::or)
@@ -108,12 +109,18 @@ fn vet(action: &Action, stub: bool, role: &Role, findings: &mut Findings) {
     for key in &role.keys {
         let (message, hint) = match (key.value.as_str(), action.work.kind()) {
             ("stub", "llm") => ("is a model action, and is always faked", "remove `stub`"),
+            ("stub", "mcp") if role.stub == Some(false) => {
+                ("calls an MCP server, and is always faked", "remove `stub`")
+            }
+            ("judge" | "stub" | "pin" | "reply", "mcp") => continue,
             ("judge" | "stub", "tool") | (_, "llm") => continue,
             ("pin" | "reply", "tool") if stub => continue,
             ("pin" | "reply", "tool") => {
                 ("is a tool that really runs", "give it `stub: true` under the top `actions`")
             }
-            (_, "tool") => ("is a tool, and calls no model", "use `stub`, `pin` or `reply`"),
+            (_, "tool" | "mcp") => {
+                ("is a tool, and calls no model", "use `stub`, `pin` or `reply`")
+            }
             _ => ("calls neither a model nor a tool", "pin the action above it instead"),
         };
         findings.push(Code::Incompatible.at(&key.span, format!("`{name}` {message}")).fix(hint));

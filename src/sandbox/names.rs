@@ -57,6 +57,7 @@ pub(super) fn check_match<T>(
 pub(super) fn schema(action: &Action) -> Option<&Schema> {
     match (&action.work, action.llm().map(|llm| &llm.reply)) {
         (Work::Tool(tool), _) => Some(&tool.schema),
+        (Work::Mcp(mcp), _) => Some(&mcp.schema),
         (_, Some(Wanted::Fixed(Reply::Json { schema }))) => schema.as_deref(),
         _ => None,
     }

@@ -5,5 +5,5 @@ mod process;
 mod python;
 pub(crate) mod transpile;
 
-pub(crate) use process::Fault;
+pub(crate) use process::{Fault, LastWords, watcher};
 pub(crate) use python::{Convention, Python, interpreter};

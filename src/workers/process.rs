@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use serde::Deserialize;
 use serde_json::Value;
-use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncReadExt, AsyncWriteExt, BufReader};
-use tokio::process::{Child, ChildStdin, ChildStdout, Command};
+use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
+use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
 
@@ -58,7 +58,7 @@ pub(super) struct Process {
     replies: BufReader<ChildStdout>,
     relay: JoinHandle<()>,
     watcher: Option<Child>,
-    last_words: Arc<Mutex<VecDeque<String>>>,
+    last_words: LastWords,
 }
 
 impl Process {
@@ -70,8 +70,7 @@ impl Process {
         let mut child = command.kill_on_drop(true).spawn()?;
         let pipes = child.stdin.take().zip(child.stdout.take()).zip(child.stderr.take());
         let ((requests, replies), printed) = pipes.ok_or(io::ErrorKind::BrokenPipe)?;
-        let last_words = Arc::default();
-        let relay = tokio::spawn(relay(printed, Arc::clone(&last_words), events));
+        let (last_words, relay) = LastWords::follow(printed, events);
         Ok(Self {
             child,
             requests,
@@ -84,13 +83,7 @@ impl Process {
 
     /// For a worker that cannot watch the pipe while it is busy: a shell in its group does it.
     pub(super) fn watched(mut self) -> io::Result<Self> {
-        #[cfg(unix)]
-        if let Some(group) = self.child.id().and_then(|id| i32::try_from(id).ok()) {
-            let mut shell = Command::new("/bin/sh");
-            shell.args(["-c", "read line; kill -s KILL 0"]).process_group(group);
-            shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
-            self.watcher = Some(shell.spawn()?);
-        }
+        self.watcher = watcher(&self.child)?;
         Ok(self)
     }
 
@@ -151,8 +144,7 @@ impl Process {
         drop((self.requests, self.child, self.watcher));
         // A process that it detached may keep the pipe open for ever.
         let _ = timeout(Duration::from_millis(500), self.relay).await;
-        let mut words = self.last_words.lock().unwrap_or_else(PoisonError::into_inner);
-        (status, (!words.is_empty()).then(|| words.make_contiguous().join("\n")))
+        (status, self.last_words.text())
     }
 }
 
@@ -173,20 +165,47 @@ fn read(line: &[u8], label: &str) -> Result<Value, Failure> {
     }
 }
 
-async fn relay(
-    printed: impl AsyncRead + Unpin,
-    last: Arc<Mutex<VecDeque<String>>>,
-    events: Events,
-) {
-    let (mut printed, mut bytes) = (BufReader::new(printed), Vec::new());
-    while let Ok(1..) = (&mut printed).take(MAX_PRINTED_LINE).read_until(b'\n', &mut bytes).await {
-        let line = String::from_utf8_lossy(&bytes).trim_end().to_owned();
-        bytes.clear();
-        events(Event::Printed(line.clone()));
-        let mut last = last.lock().unwrap_or_else(PoisonError::into_inner);
-        if last.len() == LAST_WORDS {
-            last.pop_front();
+/// A shell in the child's process group, which kills the group once it is dropped or agac dies.
+pub(crate) fn watcher(child: &Child) -> io::Result<Option<Child>> {
+    #[cfg(unix)]
+    if let Some(group) = child.id().and_then(|id| i32::try_from(id).ok()) {
+        let mut shell = Command::new("/bin/sh");
+        shell.args(["-c", "read line; kill -s KILL 0"]).process_group(group);
+        shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
+        return shell.spawn().map(Some);
+    }
+    Ok(None)
+}
+
+/// The lines that a process printed last.
+#[derive(Clone, Default)]
+pub(crate) struct LastWords(Arc<Mutex<VecDeque<String>>>);
+
+impl LastWords {
+    /// Passes each line on to `events`, until the pipe closes.
+    pub(crate) fn follow(printed: ChildStderr, events: Events) -> (Self, JoinHandle<()>) {
+        let words = Self::default();
+        (words.clone(), tokio::spawn(words.relay(printed, events)))
+    }
+
+    async fn relay(self, printed: ChildStderr, events: Events) {
+        let (mut printed, mut bytes) = (BufReader::new(printed), Vec::new());
+        while let Ok(1..) =
+            (&mut printed).take(MAX_PRINTED_LINE).read_until(b'\n', &mut bytes).await
+        {
+            let line = String::from_utf8_lossy(&bytes).trim_end().to_owned();
+            bytes.clear();
+            events(Event::Printed(line.clone()));
+            let mut last = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+            if last.len() == LAST_WORDS {
+                last.pop_front();
+            }
+            last.push_back(line);
         }
-        last.push_back(line);
+    }
+
+    pub(crate) fn text(&self) -> Option<String> {
+        let mut words = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        (!words.is_empty()).then(|| words.make_contiguous().join("\n"))
     }
 }

@@ -19,6 +19,8 @@ mod logs;
 mod looking;
 #[cfg(unix)]
 mod manual;
+#[cfg(unix)]
+mod mcp;
 mod money;
 mod plan;
 mod reading;

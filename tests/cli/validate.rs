@@ -115,7 +115,7 @@ actions:
 #[test]
 fn features_that_are_lacking_are_refused_by_name() {
     let project = Project::new(&format!(
-        "{SORT}  - {{name: count, kind: mcp, dependencies: [sort]}}
+        "{SORT}  - {{name: count, kind: seed, dependencies: [sort]}}
   - name: post
     dependencies: [count]
     context_scope: {{retrieve: {{notes: {{from: manuals}}}}}}

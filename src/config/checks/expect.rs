@@ -7,7 +7,6 @@ use crate::checks::Template;
 use crate::config::action::{ActionConfig, Layers, Reader};
 use crate::config::node::Node;
 use crate::config::unsupported::refuse;
-use crate::config::work::WorkConfig;
 use crate::diagnostic::{Code, Span};
 use crate::plan::Repair;
 
@@ -41,7 +40,7 @@ impl Reader<'_> {
         }
         let entry = layers.merged.entry("expect").filter(|entry| entry.value.is_map())?;
         let (block, own) = (&entry.value, layers.own.get("expect"));
-        let is_tool = matches!(action.work, WorkConfig::Tool(_));
+        let is_tool = action.work.is_tool();
         if is_tool && own.is_none() && block.get("expectations").or(block.get("suite")).is_none() {
             return None;
         }

@@ -39,7 +39,7 @@ impl Reader<'_> {
                 let expect = self.expect(layers, action);
                 ChecksConfig { reprompt: self.reprompt(layers.merged, expect.is_some()), expect }
             }
-            WorkConfig::Tool(_) => {
+            WorkConfig::Tool(_) | WorkConfig::Mcp(_) => {
                 if let Some(entry) = layers.own.entry("reprompt").filter(|e| e.value.is_map()) {
                     let message = "a tool is never asked again, so `reprompt` does nothing here";
                     let hint = "to test its output, write `expect` with rules";

@@ -76,10 +76,20 @@ const PROJECT_OWN: &[Key] = &[
     OUTPUT_FORMAT,
     inert("output_storage"),
     inert("chunk_config"),
-    refused("mcp_servers"),
+    key("mcp_servers", Dict(&Map(&[MCP_SERVER])), "a map of MCP servers, each with a `command`"),
     refused("connections"),
     refused("knowledge"),
 ];
+
+const MCP_SERVER: &[Key] = &[
+    key("command", Text, "the program that serves over stdio"),
+    key("args", List(&Text), "a list of the program's arguments"),
+    key("env", Dict(&OneOf(&[Text, Flag])), "a map of the variables that the program is given"),
+    key("cwd", Text, "the folder that the program runs in"),
+];
+
+const SERVER: Key = key("server", Text, "the name of one of the project's `mcp_servers`");
+const TOOL: Key = key("tool", Text, "the name of that server's tool");
 
 pub(super) const WORKFLOW: Shape = Loose(&[&[
     key("name", Text, "the workflow's name"),
@@ -100,8 +110,11 @@ pub(super) const WORKFLOW: Shape = Loose(&[&[
 ]]);
 
 const INTENT: Key = key("intent", Text, "a line that says what the action is for");
-const TIMEOUT: Key =
-    key("timeout", Number(0.001, 604_800.0), "the seconds that one call of a function may take");
+const TIMEOUT: Key = key(
+    "timeout",
+    Number(0.001, 604_800.0),
+    "the seconds that one call of a function or tool may take",
+);
 
 /// The options of a builder's `node`.
 pub(super) const NODE: Shape = Map(&[&[INTENT, TIMEOUT]]);
@@ -125,9 +138,13 @@ pub(super) const OWN: &[Key] = &[
     key("impl", Text, "the name of a tool's function"),
     key("hitl", Loose(&[REVIEW]), "a map with `instructions`"),
     key("schema_options", List(&Text), "the schemas that a function may pick from"),
-    refused("server"),
-    refused("tool"),
-    refused("arguments"),
+    SERVER,
+    TOOL,
+    key(
+        "arguments",
+        Dict(&Any),
+        "a map from each of an MCP tool's parameters to a field or a constant",
+    ),
     inert("defaults"),
 ];
 

@@ -11,9 +11,6 @@ use crate::vendors::{Auth, Credential, Endpoint, Vendor};
 pub(super) const TIMEOUT: Duration = Duration::from_secs(120);
 const REFRESH: Duration = Duration::from_secs(3000);
 
-/// A header with one of these in its name is taken to hold a secret.
-const SECRET_WORDS: [&str; 6] = ["auth", "key", "token", "secret", "password", "cookie"];
-
 pub(super) fn read(name: &str, entry: &Entry) -> Result<Endpoint, Finding> {
     let (at, node) = (&entry.key, &entry.value);
     let is_allowed = |c: char| matches!(c, 'a'..='z' | '0'..='9' | '_' | '-');
@@ -82,7 +79,7 @@ fn auth(node: &Node) -> Result<Auth, Finding> {
 
 fn header(name: &str, entry: &Entry) -> Result<(String, String), Finding> {
     let value = entry.value.string().unwrap_or_default();
-    let is_secret = SECRET_WORDS.iter().any(|word| name.to_lowercase().contains(word));
+    let is_secret = crate::secret::is_named_as_one(name);
     let (code, message, hint) = if HeaderName::try_from(name).is_err() {
         let message = format!("`{name}` is not a header's name");
         (Code::InvalidValue, message, "use letters, digits and hyphens")

@@ -1,0 +1,57 @@
+//! An MCP action: one call of a server's tool, with arguments from the record.
+
+use serde_json::{Map, Value};
+
+use super::{Exit, Job, Performer, conclude, is_empty};
+use crate::plan::{Action, Argument, Mcp};
+use crate::record::{Failure, Outcome};
+use crate::vendors::Slots;
+
+impl Performer<'_> {
+    pub(super) async fn mcp(
+        &self,
+        action: &Action,
+        Mcp { tool, arguments, schema }: &Mcp,
+        job: &Job,
+        slots: &impl Slots,
+    ) -> Result<Outcome, Exit> {
+        let seen = &job.view.context;
+        let output = match &job.view.cue {
+            Some(cue) => cue.stub(action, Some(schema.clone()), seen),
+            None if self.journal.rehearsal => return Err(Exit::rehearsed()),
+            None => {
+                let given = |(name, it): &(String, _)| Some((name.clone(), value(it, seen)?));
+                let arguments = arguments.iter().filter_map(given).collect();
+                let _slot = slots.acquire().await;
+                self.servers.call(tool, arguments, action.function_limit()).await?.into_output()
+            }
+        };
+        let outputs = vec![output];
+        // The server is not the user's, so it may return more than the schema lists.
+        let errors = if is_empty(&outputs) { Vec::new() } else { schema.check(&outputs[0]) };
+        if !errors.is_empty() {
+            let label = format!("{}.{}", tool.server.name, tool.name);
+            let fields = outputs[0].as_object().into_iter().flat_map(Map::keys);
+            let fields = crate::diagnostic::quoted(fields.map(String::as_str).take(20));
+            return Err(Failure::new(format!("the output of `{label}` breaks the schema"))
+                .detail(format!("{}; it has {fields}", errors.join("; ")))
+                .hint("make the action's `schema` fit what the tool returns")
+                .into());
+        }
+        Ok(conclude(action, outputs))
+    }
+}
+
+fn value(argument: &Argument, seen: &Map<String, Value>) -> Option<Value> {
+    let reference = match argument {
+        Argument::Constant(value) => return Some(value.clone()),
+        Argument::Field(reference) => reference,
+    };
+    let namespace = seen.get(&reference.namespace);
+    let value = match &reference.path[..] {
+        [] => namespace,
+        path => namespace.and_then(|fields| fields.get(path.join("."))),
+    };
+    Some(value.cloned().unwrap_or_default())
+        .filter(|it| !it.is_null() || reference.default.is_none())
+}

@@ -1,0 +1,247 @@
+//! One process of a server, and the session with it.
+
+use std::io;
+use std::path::Path;
+use std::process::Stdio;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
+
+use rmcp::model::{
+    CallToolRequestParams, CallToolResult, ClientCapabilities, ClientConfig, ContentBlock,
+    Implementation, ProtocolVersion,
+};
+use rmcp::service::{RunningService, ServiceError};
+use rmcp::{RoleClient, ServiceExt};
+use serde_json::{Map, Value, json};
+use tokio::process::{Child, ChildStdin, ChildStdout, Command};
+use tokio::sync::watch;
+use tokio::time::timeout;
+
+use super::server::{Filled, Server};
+use crate::record::Failure;
+use crate::text::{clipped, printable};
+use crate::vendors::ToolSpec;
+use crate::workers::{LastWords, watcher};
+
+/// A server may have to install itself first.
+const START_LIMIT: Duration = Duration::from_secs(120);
+/// How long it may take to end once its input is closed.
+const GRACE: Duration = Duration::from_secs(2);
+/// How long what it wrote before its end may take to arrive.
+const LAG: Duration = Duration::from_millis(500);
+const LONGEST_ERROR: usize = 4000;
+
+pub(super) struct Connection {
+    name: String,
+    session: RunningService<RoleClient, ClientConfig>,
+    pub(super) tools: Vec<ToolSpec>,
+    process: Process,
+    /// A call has timed out, so the server may be stuck.
+    is_doubted: AtomicBool,
+}
+
+/// Dropping it kills the server, and all that the server started.
+struct Process {
+    /// How it ended, once it has.
+    ending: watch::Receiver<Option<String>>,
+    last_words: LastWords,
+    filled: Filled,
+    _watcher: Option<Child>,
+}
+
+/// What a tool gave, if it was no error.
+pub(crate) struct Returned {
+    structured: Option<Value>,
+    texts: Vec<String>,
+}
+
+impl Connection {
+    /// The error is a whole message, with its hint.
+    pub(super) async fn open(server: &Server, root: &Path) -> Result<Self, String> {
+        let name = server.name.clone();
+        let (mut command, filled) = server.command(root).map_err(|missing| missing.to_string())?;
+        let hint = format!("hint: check `mcp_servers.{name}` in agent_actions.yml");
+        let (process, pipes) = Process::spawn(&mut command, filled).map_err(|error| {
+            let program = printable(&server.command);
+            format!("cannot start `{program}`, the MCP server `{name}`: {error}\n{hint}")
+        })?;
+        let greeting = async {
+            let us = Implementation::new("agac", env!("CARGO_PKG_VERSION"));
+            let us = ClientConfig::new(ClientCapabilities::default(), us)
+                .with_protocol_version(ProtocolVersion::LATEST_WITH_INITIALIZE);
+            let session = us.serve(pipes).await?;
+            let tools = session.list_all_tools().await?;
+            anyhow::Ok((session, tools))
+        };
+        let why = match timeout(START_LIMIT, process.unless_ended(greeting)).await {
+            Ok(Some(Ok((session, tools)))) => {
+                let tools = tools.into_iter().map(|tool| ToolSpec {
+                    name: tool.name.into(),
+                    description: tool.description.unwrap_or_default().into(),
+                    parameters: Map::clone(&tool.input_schema).into(),
+                });
+                let (tools, is_doubted) = (tools.collect(), false.into());
+                return Ok(Self { name, session, tools, process, is_doubted });
+            }
+            Ok(Some(Err(error))) => match timeout(LAG, process.ended()).await {
+                // A server that was sound ends quietly when we hang up on it.
+                Ok(ending) => format!("{ending}; {error}"),
+                Err(_) => error.to_string(),
+            },
+            Ok(None) => process.ended().await,
+            Err(_) => format!("it gave no answer within {} s", START_LIMIT.as_secs()),
+        };
+        let words = process.last_words().map(|words| words + "\n").unwrap_or_default();
+        let why = process.filled.hide(&why);
+        let message = format!("the MCP server `{name}` did not start ({why})\n{words}{hint}");
+        Err(printable(&message).into_owned())
+    }
+
+    /// Whether later calls need a new process.
+    pub(super) fn is_lost(&self) -> bool {
+        self.is_doubted.load(Relaxed)
+            || self.session.is_transport_closed()
+            || self.process.ending.borrow().is_some()
+    }
+
+    pub(super) fn last_words(&self) -> Option<String> {
+        self.process.last_words()
+    }
+
+    pub(super) async fn call(
+        &self,
+        tool: &str,
+        arguments: Map<String, Value>,
+        limit: Duration,
+    ) -> Result<Returned, Failure> {
+        let (label, process) = (format!("`{}.{tool}`", self.name), &self.process);
+        let request = CallToolRequestParams::new(tool.to_owned()).with_arguments(arguments);
+        // Dropping the call tells the server that it is cancelled.
+        let call = process.unless_ended(self.session.peer().call_tool(request));
+        let said = match timeout(limit, call).await {
+            Ok(Some(Ok(result))) if result.is_error != Some(true) => {
+                return Ok(Returned::of(result, &process.filled));
+            }
+            Ok(Some(Ok(result))) => Returned::of(result, &process.filled).into_text(),
+            Ok(Some(Err(ServiceError::McpError(error)))) => error.message.into(),
+            Ok(
+                None | Some(Err(ServiceError::TransportClosed | ServiceError::TransportSend(_))),
+            ) => {
+                self.is_doubted.store(true, Relaxed);
+                let ending = timeout(GRACE, process.ended()).await;
+                let ending = ending.unwrap_or_else(|_| "it closed its pipe".into());
+                let failure = Failure::new(format!("the server ended during {label} ({ending})"));
+                return Err(Failure { detail: process.last_words(), ..failure });
+            }
+            Ok(Some(Err(error))) => error.to_string(),
+            Err(_) => {
+                self.is_doubted.store(true, Relaxed);
+                let seconds = limit.as_secs_f64();
+                return Err(Failure::new(format!("{label} did not return within {seconds} s"))
+                    .hint("raise `timeout` on the action if it needs longer"));
+            }
+        };
+        let said = process.filled.hide(&said);
+        Err(Failure::new(format!("{label} reported an error"))
+            .detail(clipped(&said, LONGEST_ERROR)))
+    }
+
+    pub(super) async fn close(self) {
+        let Self { session, process, .. } = self;
+        // If that takes too long, it is killed.
+        let _ = timeout(GRACE, async { (session.cancel().await, process.ended().await) }).await;
+    }
+}
+
+impl Process {
+    fn spawn(
+        command: &mut Command,
+        filled: Filled,
+    ) -> io::Result<(Self, (ChildStdout, ChildStdin))> {
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        // In a group of its own, Ctrl-C does not reach it, so the call in flight can finish.
+        #[cfg(unix)]
+        command.process_group(0);
+        let mut child = command.kill_on_drop(true).spawn()?;
+        let pipes = child.stdout.take().zip(child.stdin.take()).zip(child.stderr.take());
+        let (pipes, printed) = pipes.ok_or(io::ErrorKind::BrokenPipe)?;
+        // That fails if the server is gone already, which the greeting will show.
+        let _watcher = watcher(&child).unwrap_or_default();
+        // Servers log freely, so what they print is shown only to explain a fault.
+        let (last_words, relay) = LastWords::follow(printed, Arc::new(drop));
+        let (sender, ending) = watch::channel(None);
+        tokio::spawn(async move {
+            let status = tokio::select! {
+                status = child.wait() => status,
+                () = sender.closed() => return,
+            };
+            // A process that it started may keep the pipe open.
+            let _ = timeout(LAG, relay).await;
+            sender.send_replace(Some(status.map_or_else(|it| it.to_string(), |it| it.to_string())));
+        });
+        Ok((Self { ending, last_words, filled, _watcher }, pipes))
+    }
+
+    async fn ended(&self) -> String {
+        let mut ending = self.ending.clone();
+        let ending = ending.wait_for(Option::is_some).await;
+        ending.ok().and_then(|it| it.clone()).unwrap_or_default()
+    }
+
+    async fn unless_ended<T>(&self, work: impl Future<Output = T>) -> Option<T> {
+        let silence = async {
+            self.ended().await;
+            tokio::time::sleep(LAG).await;
+        };
+        tokio::select! {
+            biased;
+            done = work => Some(done),
+            () = silence => None,
+        }
+    }
+
+    fn last_words(&self) -> Option<String> {
+        Some(printable(&self.filled.hide(&self.last_words.text()?)).into_owned())
+    }
+}
+
+impl Returned {
+    fn of(result: CallToolResult, filled: &Filled) -> Self {
+        let texts = result.content.into_iter().filter_map(|block| {
+            let mut text = Value::from(match block {
+                ContentBlock::Text(text) => text.text,
+                ContentBlock::Resource(resource) => resource.get_text(),
+                ContentBlock::ResourceLink(link) => link.uri,
+                _ => return None,
+            });
+            filled.hide_secrets(&mut text);
+            text.as_str().map(str::to_owned)
+        });
+        let mut structured = result.structured_content.filter(|value| !value.is_null());
+        structured.iter_mut().for_each(|value| filled.hide_secrets(value));
+        Self { structured, texts: texts.collect() }
+    }
+
+    /// For a record: the structured content, else a JSON object in the text, else the text.
+    pub(crate) fn into_output(self) -> Value {
+        let object = |text: &String| serde_json::from_str(text).ok().map(Value::Object);
+        match (self.structured, &self.texts[..]) {
+            (Some(object @ Value::Object(_)), _) => object,
+            (Some(other), _) => json!({ "result": other }),
+            // Several objects are a list, of which none may be lost.
+            (None, texts) => match texts.iter().filter_map(object).collect::<Vec<_>>() {
+                objects if objects.len() > 1 => json!({ "result": objects }),
+                mut objects => objects.pop().unwrap_or_else(|| json!({"result": texts.join("\n")})),
+            },
+        }
+    }
+
+    /// For a model.
+    pub(crate) fn into_text(self) -> String {
+        match self.structured.filter(|_| self.texts.is_empty()) {
+            Some(value) => value.to_string(),
+            None => self.texts.join("\n"),
+        }
+    }
+}

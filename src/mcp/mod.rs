@@ -1,0 +1,100 @@
+//! A client of the project's MCP servers. See `docs/mcp.md`.
+
+mod connection;
+mod server;
+
+use std::collections::HashMap;
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use anyhow::anyhow;
+use serde_json::{Map, Value};
+use tokio_util::sync::CancellationToken;
+
+use self::connection::Connection;
+pub(crate) use self::connection::Returned;
+pub(crate) use self::server::Server;
+use crate::diagnostic::suggest;
+use crate::vendors::ToolSpec;
+use crate::workers::Fault;
+
+#[derive(Clone)]
+pub(crate) struct Tool {
+    pub(crate) server: Arc<Server>,
+    pub(crate) name: String,
+}
+
+/// Held while a server starts, so that it starts once. A failed start is not tried again.
+type Berth = tokio::sync::Mutex<Option<Result<Arc<Connection>, String>>>;
+
+/// The servers of one run. Each starts at its first use.
+pub(crate) struct Servers {
+    root: PathBuf,
+    berths: Mutex<HashMap<String, Arc<Berth>>>,
+    stop: CancellationToken,
+}
+
+impl Servers {
+    pub(crate) fn new(root: PathBuf, stop: CancellationToken) -> Self {
+        Self { root, berths: Mutex::default(), stop }
+    }
+
+    fn berths(&self) -> MutexGuard<'_, HashMap<String, Arc<Berth>>> {
+        self.berths.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The tool as its server describes it.
+    pub(crate) async fn spec(&self, tool: &Tool) -> Result<ToolSpec, Fault> {
+        Ok(self.reach(tool).await?.1)
+    }
+
+    /// A call that has begun is seen through, even if the run is stopped.
+    pub(crate) async fn call(
+        &self,
+        tool: &Tool,
+        arguments: Map<String, Value>,
+        limit: Duration,
+    ) -> Result<Returned, Fault> {
+        let (connection, _) = self.reach(tool).await?;
+        connection.call(&tool.name, arguments, limit).await.map_err(Fault::Failed)
+    }
+
+    async fn reach(
+        &self,
+        Tool { server, name }: &Tool,
+    ) -> Result<(Arc<Connection>, ToolSpec), Fault> {
+        let berth = self.berths().entry(server.name.clone()).or_default().clone();
+        let reached = self.stop.run_until_cancelled(async {
+            let mut berth = berth.lock().await;
+            berth.take_if(|it| it.as_ref().is_ok_and(|connection| connection.is_lost()));
+            match &*berth {
+                Some(started) => started.clone(),
+                None => {
+                    let started = Box::pin(Connection::open(server, &self.root)).await;
+                    berth.insert(started.map(Arc::new)).clone()
+                }
+            }
+        });
+        let reached = reached.await.filter(|_| !self.stop.is_cancelled()).ok_or(Fault::Stopped)?;
+        let connection = reached.map_err(|message| Fault::Unavailable(anyhow!(message)))?;
+        let Some(spec) = connection.tools.iter().find(|spec| spec.name == *name).cloned() else {
+            let names = connection.tools.iter().map(|spec| spec.name.as_str());
+            return Err(Fault::Unavailable(anyhow!(
+                "the MCP server `{}` has no tool `{name}`{}\nhint: {}",
+                server.name,
+                connection.last_words().map(|words| format!("\n{words}")).unwrap_or_default(),
+                suggest(name, names, "see the server's manual for its tools")
+            )));
+        };
+        Ok((connection, spec))
+    }
+
+    /// Lets the servers end in good order, and waits for them.
+    pub(crate) async fn close(&self) {
+        let berths = std::mem::take(&mut *self.berths()).into_values();
+        let open =
+            berths.filter_map(|it| Arc::into_inner(Arc::into_inner(it)?.into_inner()?.ok()?));
+        futures::future::join_all(open.map(Connection::close)).await;
+    }
+}
