@@ -7,8 +7,8 @@ use anyhow::Result;
 use serde_json::json;
 
 use super::{print, tell};
+use crate::home::{Accounts, Role};
 use crate::output::format::table;
-use crate::web::accounts::{Accounts, Role};
 
 /// Manage what the web page keeps for this machine's user
 #[derive(clap::Args)]
@@ -46,8 +46,8 @@ enum User {
 pub(super) fn run(Args { command: Command::User(command) }: Args) -> Result<ExitCode> {
     let accounts = Accounts::of_user();
     match command {
-        User::Add { name, role } => accounts.add(&name, role, &password()?)?,
-        User::Remove { name } => accounts.remove(&name)?,
+        User::Add { name, role } => accounts.add("cli", &name, role, &password()?)?,
+        User::Remove { name } => accounts.remove("cli", &name)?,
         User::List => {}
     }
     let rows = accounts

@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use reqwest::Url;
 
 use super::{print, tell, workflow};
-use crate::web::accounts::Accounts;
+use crate::home::Accounts;
 use crate::web::{Server, bind_near};
 
 const USUAL_PORT: u16 = 7420;

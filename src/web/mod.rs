@@ -1,7 +1,6 @@
 //! The web page: `agac ui`, the page of a waiting review, and the site of `agac docs`.
 //! See `docs/ui.md`.
 
-pub(crate) mod accounts;
 mod api;
 mod assets;
 pub(crate) mod catalog;
@@ -22,12 +21,12 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use anyhow::{Context, Result};
 use reqwest::Url;
 
-use self::accounts::Accounts;
 use self::gate::Origins;
 use self::jobs::Jobs;
 use self::signin::Sessions;
 use self::watch::Watches;
 use crate::config::Project;
+use crate::home::Accounts;
 use crate::runner::Host;
 
 /// The ports after a wanted one that are tried if it is taken.

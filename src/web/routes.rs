@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use axum::http::Method;
 
-use super::accounts::Role::{self, Operator, Viewer};
 use super::api::{records, reviews, runs};
 use super::reply::{Asked, Reply};
 use super::{Server, assets, catalog, gate, signin};
+use crate::home::Role::{self, Operator, Viewer};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Access {

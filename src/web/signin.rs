@@ -10,10 +10,10 @@ use axum::response::{IntoResponse, Redirect};
 use serde::Deserialize;
 use serde_json::json;
 
-use super::accounts::{Accounts, Role};
 use super::reply::{Asked, Refusal, Reply, data, file};
 use super::{Server, locked};
 use crate::digest::{Digest, Hasher};
+use crate::home::{Accounts, Role};
 
 const LIFETIME: Duration = Duration::from_secs(7 * 24 * 3600);
 const WINDOW: Duration = Duration::from_secs(60);

@@ -1,0 +1,166 @@
+//! `users.json`: the people who may sign in with a password, and their API tokens.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use argon2::Argon2;
+use argon2::password_hash::phc::PasswordHash;
+use argon2::password_hash::{PasswordHasher, PasswordVerifier};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::Home;
+
+const FILE: &str = "users.json";
+const SHORTEST_PASSWORD: usize = 12;
+
+/// Each may do all that those before it may.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, clap::ValueEnum,
+)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Role {
+    /// Reads
+    Viewer,
+    /// Also starts, steps and cancels runs, and reviews records
+    Operator,
+    /// Also has the assistant run commands and change files, as the server's own account
+    Developer,
+    /// Also manages settings, users, souls, skills and memory
+    Admin,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Account {
+    pub(crate) role: Role,
+    /// Argon2id, as a PHC string.
+    pub(crate) password_hash: String,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub(crate) tokens: Vec<Token>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Token {
+    /// No secret. The token starts with `agac_<id>_`.
+    pub(crate) id: String,
+    pub(crate) created_at: String,
+    /// BLAKE3. A token is random, so it needs no salt and no slow hash.
+    hash: String,
+}
+
+type Users = BTreeMap<String, Account>;
+
+#[derive(Default, Serialize, Deserialize)]
+struct File {
+    users: Users,
+}
+
+pub(crate) struct Accounts(pub(super) Home);
+
+impl Accounts {
+    pub(crate) fn of_user() -> Self {
+        Home::of_user().accounts()
+    }
+
+    pub(crate) fn all(&self) -> Result<Users> {
+        Ok(self.0.read::<File>(FILE)?.users)
+    }
+
+    /// Replaces an account of the same name, whose tokens end with it.
+    pub(crate) fn add(&self, actor: &str, name: &str, role: Role, password: &str) -> Result<()> {
+        let fits = |c: char| c.is_ascii_alphanumeric() || "._-@".contains(c);
+        ensure!(
+            (1..=64).contains(&name.len()) && name.chars().all(fits),
+            "that cannot be a user's name\nhint: use up to 64 letters, digits and `._-@`"
+        );
+        ensure!(
+            password.chars().count() >= SHORTEST_PASSWORD,
+            "the password is too short\nhint: use at least {SHORTEST_PASSWORD} characters"
+        );
+        let hash =
+            Argon2::default().hash_password(password.as_bytes()).map_err(|it| anyhow!("{it}"))?;
+        let account = Account { role, password_hash: hash.to_string(), tokens: Vec::new() };
+        self.change(actor, "user_saved", |users| {
+            let replaced = users.insert(name.to_owned(), account).is_some();
+            Ok(json!({"user": name, "role": role, "replaced": replaced}))
+        })
+    }
+
+    pub(crate) fn remove(&self, actor: &str, name: &str) -> Result<()> {
+        self.change(actor, "user_removed", |users| {
+            find(users, name)?;
+            users.remove(name);
+            Ok(json!({"user": name}))
+        })
+    }
+
+    /// An unknown name takes as long as a wrong password.
+    pub(crate) fn verify(&self, name: &str, password: &str) -> Result<Option<Account>> {
+        let users = self.all()?;
+        let Some(account) = users.get(name).or(users.values().next()) else { return Ok(None) };
+        let hash = PasswordHash::new(&account.password_hash).map_err(|it| anyhow!("{it}"))?;
+        let fits = Argon2::default().verify_password(password.as_bytes(), &hash).is_ok();
+        Ok(users.get(name).filter(|_| fits).cloned())
+    }
+
+    /// Makes a token that acts as the user. It cannot be read again.
+    pub(crate) fn add_token(&self, actor: &str, name: &str) -> Result<String> {
+        let mut bytes = [0; 28];
+        getrandom::fill(&mut bytes)
+            .map_err(|error| anyhow!("there is no source of randomness: {error}"))?;
+        let digits: String = bytes.iter().map(|byte| format!("{byte:02x}")).collect();
+        let (id, secret) = digits.split_at(8);
+        let token = format!("agac_{id}_{secret}");
+        self.change(actor, "token_added", |users| {
+            find(users, name)?.tokens.push(Token {
+                id: id.to_owned(),
+                created_at: format!("{:.0}", jiff::Timestamp::now()),
+                hash: blake3::hash(token.as_bytes()).to_string(),
+            });
+            Ok(json!({"user": name, "id": id}))
+        })?;
+        Ok(token)
+    }
+
+    /// Ends one of the user's tokens, or with `None` all of them.
+    pub(crate) fn revoke_tokens(&self, actor: &str, name: &str, id: Option<&str>) -> Result<()> {
+        self.change(actor, "token_revoked", |users| {
+            let tokens = &mut find(users, name)?.tokens;
+            let ended = tokens.extract_if(.., |token| id.is_none_or(|id| token.id == id));
+            let ids: Vec<_> = ended.map(|token| token.id).collect();
+            ensure!(
+                !ids.is_empty(),
+                "`{name}` has no such token\nhint: `agac assistant user tokens` lists their ids"
+            );
+            Ok(json!({"user": name, "ids": ids}))
+        })
+    }
+
+    /// The user whom a token stands for, with the role that they have now.
+    pub(crate) fn by_token(&self, token: &str) -> Result<Option<(String, Role)>> {
+        let given = blake3::hash(token.as_bytes());
+        // Hashes are compared in constant time.
+        let fits = |token: &Token| blake3::Hash::from_hex(&token.hash).is_ok_and(|it| it == given);
+        let owner = self.all()?.into_iter().find(|(_, account)| account.tokens.iter().any(fits));
+        Ok(owner.map(|(name, account)| (name, account.role)))
+    }
+
+    /// `change` gives the details for the audit log.
+    fn change(
+        &self,
+        actor: &str,
+        event: &str,
+        change: impl FnOnce(&mut Users) -> Result<Value>,
+    ) -> Result<()> {
+        let lock = self.0.lock()?;
+        let mut users = self.all()?;
+        let details = change(&mut users)?;
+        lock.write(FILE, &File { users })?;
+        self.0.audit(actor, event, details)
+    }
+}
+
+fn find<'a>(users: &'a mut Users, name: &str) -> Result<&'a mut Account> {
+    let hint = "`agac assistant user list` lists them";
+    users.get_mut(name).with_context(|| format!("there is no user `{name}`\nhint: {hint}"))
+}

@@ -1,0 +1,165 @@
+//! `config.json`: the settings that hold no secret.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result, bail};
+use serde::de::IgnoredAny;
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::file::{Later, Lock};
+use super::{Home, ModelEntry, check_id, model, variable};
+use crate::diagnostic::nearest;
+use crate::policy::BashPolicy;
+use crate::text::clipped;
+use crate::vendors::WebSearch;
+
+const FILE: &str = "config.json";
+
+pub(crate) const TOOLS: [&str; 14] = [
+    "bash",
+    "read",
+    "patch",
+    "think",
+    "navigate",
+    "ask_user",
+    "read_schema",
+    "workflow",
+    "delegate",
+    "search_skills",
+    "use_skill",
+    "list_remote_nodes",
+    "remote_agent",
+    "results",
+];
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub(crate) struct Config {
+    /// The file's, which is checked before the rest is read.
+    #[serde(skip_serializing)]
+    pub(crate) version: IgnoredAny,
+    pub(crate) enabled: bool,
+    pub(crate) default_model_id: Option<String>,
+    pub(crate) tool_policy: ToolPolicy,
+    pub(crate) enabled_skills: Vec<String>,
+    pub(crate) selected_soul_id: Option<String>,
+    pub(crate) web_search: WebSearch,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub(crate) struct ToolPolicy {
+    pub(crate) tools: BTreeMap<String, bool>,
+    pub(crate) bash: BashPolicy,
+}
+
+impl Default for ToolPolicy {
+    fn default() -> Self {
+        Self { tools: BTreeMap::new(), bash: BashPolicy::starter() }
+    }
+}
+
+impl Config {
+    pub(crate) fn is_enabled(&self) -> bool {
+        let is_true = |value: &str| value.trim().eq_ignore_ascii_case("true") || value == "1";
+        self.enabled
+            || variable("AGAC_AGENT_ENABLED").is_some_and(|it| is_true(&it.to_string_lossy()))
+    }
+
+    /// A tool that is not listed is on.
+    pub(crate) fn allows(&self, tool: &str) -> bool {
+        self.tool_policy.tools.get(tool).copied().unwrap_or(true)
+    }
+
+    /// What can be checked without the other files.
+    fn check(&self) -> Result<()> {
+        if let Some(tool) = self.tool_policy.tools.keys().find(|it| !TOOLS.contains(&it.as_str())) {
+            let hint = match nearest(tool, TOOLS) {
+                Some(name) => format!("did you mean `{name}`?"),
+                None => format!("the tools are {}", TOOLS.join(", ")),
+            };
+            bail!("`toolPolicy.tools`: there is no tool `{}`\nhint: {hint}", clipped(tool, 40));
+        }
+        self.tool_policy.bash.check().context("`toolPolicy.bash.rules`")?;
+        for id in &self.enabled_skills {
+            check_id("a skill's id", id).context("`enabledSkills`")?;
+        }
+        if let Some(id) = &self.selected_soul_id {
+            check_id("a soul's id", id).context("`selectedSoulId`")?;
+        }
+        check_search(&self.web_search).context("`webSearch`")
+    }
+
+    /// The default model must exist, and be able to search as it is asked to.
+    pub(super) fn check_against(&self, models: &[ModelEntry]) -> Result<()> {
+        let Some(id) = &self.default_model_id else { return Ok(()) };
+        let entry = model::find(models, id)?;
+        if self.web_search.enabled {
+            let context = || format!("web search does not suit the default model, `{id}`");
+            entry.check_talk(Some(&self.web_search)).with_context(context)?;
+        }
+        Ok(())
+    }
+}
+
+fn check_search(search: &WebSearch) -> Result<()> {
+    if search.max_uses == Some(0) {
+        bail!("`max_uses` is 0\nhint: give 1 or more, or switch web search off");
+    }
+    let is_odd = |it: &&String| it.is_empty() || it.contains("://") || it.contains([' ', ',']);
+    if let Some(domain) = search.allowed_domains.iter().chain(&search.blocked_domains).find(is_odd)
+    {
+        bail!("`{}` is not a domain\nhint: write it as `example.com`", clipped(domain, 80));
+    }
+    Ok(())
+}
+
+impl Home {
+    pub(crate) fn config(&self) -> Result<Config> {
+        let config = self.unchecked_config()?;
+        config.check().with_context(|| self.within(FILE))?;
+        Ok(config)
+    }
+
+    pub(crate) fn set_config(&self, actor: &str, config: &Config) -> Result<()> {
+        self.save_config(&self.lock()?, actor, config)
+    }
+
+    /// Changes some settings, and loses nothing that another writer does meanwhile. The settings
+    /// need only be right afterwards, so a change can mend them.
+    pub(crate) fn change_config(
+        &self,
+        actor: &str,
+        change: impl FnOnce(&mut Config) -> Result<()>,
+    ) -> Result<Config> {
+        let lock = self.lock()?;
+        let mut config = self.unchecked_config()?;
+        change(&mut config)?;
+        self.save_config(&lock, actor, &config)?;
+        Ok(config)
+    }
+
+    fn unchecked_config(&self) -> Result<Config> {
+        self.read(FILE)
+    }
+
+    pub(super) fn save_config(&self, lock: &Lock, actor: &str, config: &Config) -> Result<()> {
+        config.check()?;
+        config.check_against(&self.models()?)?;
+        // A damaged file is replaced, but not one that a later agac wrote.
+        let before = match self.unchecked_config() {
+            Err(error) if error.is::<Later>() => return Err(error),
+            before => before.map_or(Value::Null, |config| json!(config)),
+        };
+        lock.write(FILE, config)?;
+        let mut changed = json!(config);
+        if let Some(settings) = changed.as_object_mut() {
+            settings.retain(|name, value| before.get(name) != Some(value));
+            if settings.is_empty() {
+                return Ok(());
+            }
+        }
+        self.audit(actor, "config_changed", changed)
+    }
+}

@@ -1,0 +1,114 @@
+//! `$AGAC_HOME/assistant`: what the assistant keeps outside every project.
+//!
+//! Files are read for each use, so a change takes effect at once.
+
+mod accounts;
+mod address;
+mod audit;
+mod config;
+mod file;
+mod model;
+mod node;
+mod presets;
+
+use std::ffi::OsString;
+use std::path::{Component, Path, PathBuf};
+use std::{env, fs};
+
+use anyhow::{Context, Result, ensure};
+
+pub(crate) use self::accounts::{Accounts, Role};
+pub(crate) use self::config::{Config, TOOLS};
+pub(crate) use self::model::ModelEntry;
+pub(crate) use self::node::Node;
+use crate::config::Project;
+use crate::text::clipped;
+
+/// `None` for a user who has no home folder, and so no settings.
+#[derive(Clone, Debug)]
+pub(crate) struct Home(Option<PathBuf>);
+
+impl Home {
+    pub(crate) fn of_user() -> Self {
+        let usual = || env::home_dir().filter(|_| !is_from_project("HOME"));
+        let base = variable("AGAC_HOME").map(PathBuf::from);
+        base.or_else(|| Some(usual()?.join(".agac"))).map_or(Self(None), |base| Self::at(&base))
+    }
+
+    pub(crate) fn at(agac_home: &Path) -> Self {
+        Self(Some(std::path::absolute(agac_home).unwrap_or_else(|_| agac_home.to_owned())))
+    }
+
+    /// `$AGAC_HOME` itself.
+    pub(crate) fn base(&self) -> Option<&Path> {
+        self.0.as_deref()
+    }
+
+    pub(crate) fn accounts(&self) -> Accounts {
+        Accounts(self.clone())
+    }
+
+    /// Makes a folder under `assistant/` that only its owner can enter.
+    pub(crate) fn folder(&self, below: &Path) -> Result<PathBuf> {
+        let base = self.base().context("there is no home folder\nhint: set AGAC_HOME")?;
+        let is_inside = below.components().all(|step| matches!(step, Component::Normal(_)));
+        ensure!(is_inside, "{} is not inside the assistant's folder", below.display());
+        let top = base.join("assistant");
+        let folder: PathBuf = top.components().chain(below.components()).collect();
+        let make = || {
+            let mut builder = fs::DirBuilder::new();
+            #[cfg(unix)]
+            std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+            builder.recursive(true).create(&folder)?;
+            // It may have been made by hand.
+            #[cfg(unix)]
+            if std::os::unix::fs::MetadataExt::mode(&fs::metadata(&top)?) & 0o077 != 0 {
+                fs::set_permissions(&top, std::os::unix::fs::PermissionsExt::from_mode(0o700))?;
+            }
+            std::io::Result::Ok(())
+        };
+        make().with_context(|| format!("cannot write to {}", folder.display()))?;
+        Ok(folder)
+    }
+
+    /// The stored keys and the nodes' tokens, for masking.
+    pub(crate) fn secrets(&self) -> Result<Vec<String>> {
+        let keys = self.models()?.into_iter().filter_map(|model| model.api_key);
+        let tokens = self.nodes()?.into_iter().map(|node| node.token);
+        Ok(keys.chain(tokens).filter(|secret| !secret.is_empty()).collect())
+    }
+}
+
+/// A variable of the environment. A project's `.env` has no say in these settings.
+fn variable(name: &str) -> Option<OsString> {
+    env::var_os(name).filter(|value| !value.is_empty() && !is_from_project(name))
+}
+
+fn is_from_project(variable: &str) -> bool {
+    Project::variables().iter().any(|name| name == variable)
+}
+
+/// Whether this can name a model, node, session, soul or skill, and so a file.
+pub(crate) fn is_id(text: &str) -> bool {
+    let fits = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-';
+    (1..=128).contains(&text.len()) && text.bytes().all(fits)
+}
+
+fn check_id(what: &str, text: &str) -> Result<()> {
+    ensure!(
+        is_id(text),
+        "`{}` cannot be {what}\nhint: use 1 to 128 lowercase letters, digits and hyphens",
+        clipped(text, 40)
+    );
+    Ok(())
+}
+
+/// A key or a token, which goes into a header.
+fn check_secret(what: &str, secret: &str) -> Result<()> {
+    ensure!(
+        secret.len() <= 8192 && secret.bytes().all(|byte| byte.is_ascii_graphic()),
+        "the {what} is too long, or has spaces or other characters that none has\n\
+         hint: paste the {what} alone"
+    );
+    Ok(())
+}

@@ -1,0 +1,236 @@
+//! `models.json`: the models that the assistant may use, and their keys.
+
+use std::fmt;
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::{Home, address, check_id, check_secret};
+use crate::diagnostic::suggest;
+use crate::secret;
+use crate::text::clipped;
+use crate::vendors::{Model, Rates, Vendor, WebSearch};
+
+const FILE: &str = "models.json";
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub(crate) struct ModelEntry {
+    pub(crate) id: String,
+    pub(crate) name: String,
+    pub(crate) provider: String,
+    pub(crate) model: String,
+    pub(crate) base_url: Option<String>,
+    pub(crate) api_key_variable: Option<String>,
+    /// On saving, `None` keeps the stored key and an empty one removes it.
+    pub(crate) api_key: Option<String>,
+    pub(crate) context_window: Option<u32>,
+    pub(crate) max_output_tokens: Option<u32>,
+    /// Dollars for a million tokens. Without prices, the engine's table is used.
+    pub(crate) input_price: Option<f64>,
+    pub(crate) output_price: Option<f64>,
+    pub(crate) supports_thinking: bool,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+struct File {
+    models: Vec<ModelEntry>,
+}
+
+impl fmt::Debug for ModelEntry {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{}", self.shown())
+    }
+}
+
+impl ModelEntry {
+    /// All but the key.
+    pub(crate) fn shown(&self) -> Value {
+        let mut shown = json!(Self { api_key: None, ..self.clone() });
+        if let Some(fields) = shown.as_object_mut() {
+            fields.shift_remove("apiKey");
+            fields.insert("hasKey".into(), self.api_key.is_some().into());
+        }
+        shown
+    }
+
+    pub(crate) fn to_model(&self, root: &Path) -> Result<Model> {
+        let mut model = Model::described(
+            &self.provider,
+            &self.model,
+            self.base_url.as_deref(),
+            self.api_key_variable.as_deref(),
+            self.api_key.as_deref(),
+        )?;
+        model.root = root.to_owned();
+        model.params.max_tokens = self.max_output_tokens;
+        model.rates = self.input_price.zip(self.output_price).map(|(input, output)| Rates {
+            input,
+            output,
+            cache_read: input,
+            cache_write: input,
+            batch_discount: 0.0,
+        });
+        Ok(model)
+    }
+
+    pub(super) fn check_talk(&self, search: Option<&WebSearch>) -> Result<()> {
+        Ok(self.to_model(Path::new(""))?.check_talk(search)?)
+    }
+
+    /// Without the spaces that pasting leaves, and the empty fields that a form sends.
+    fn tidied(self) -> Self {
+        let given =
+            |text: Option<String>| Some(text?.trim().to_owned()).filter(|it| !it.is_empty());
+        let variable = |it: String| secret::variable(&it).map(str::to_owned).unwrap_or(it);
+        Self {
+            name: given(Some(self.name)).unwrap_or_else(|| self.id.clone()),
+            provider: self.provider.trim().to_lowercase(),
+            model: self.model.trim().to_owned(),
+            base_url: given(self.base_url),
+            api_key_variable: given(self.api_key_variable).map(variable),
+            api_key: given(self.api_key),
+            ..self
+        }
+    }
+
+    fn check(&self) -> Result<()> {
+        check_id("a model's id", &self.id)?;
+        let Some(vendor) = Vendor::parse(&self.provider) else {
+            let hint = suggest(&self.provider, Vendor::names(), "start from a preset");
+            bail!("there is no provider `{}`\nhint: {hint}", clipped(&self.provider, 40));
+        };
+        for (what, text) in [("display name", &self.name), ("identifier", &self.model)] {
+            ensure!(
+                (1..=256).contains(&text.len()) && !text.contains(char::is_control),
+                "the model's {what} is missing, or is not one short line\nhint: give up to 256 bytes"
+            );
+        }
+        match &self.base_url {
+            Some(url) => drop(address::parse(url)?),
+            None => ensure!(
+                vendor != Vendor::Local,
+                "a `local` model needs a base URL\nhint: give one such as http://localhost:8000/v1"
+            ),
+        }
+        ensure!(
+            self.api_key_variable.as_deref().is_none_or(|it| secret::variable(it).is_some()),
+            "the key's variable is not the name of one\n\
+             hint: give a name such as OPENAI_API_KEY, or store the key itself instead"
+        );
+        self.api_key.iter().try_for_each(|key| check_secret("key", key))?;
+        self.check_numbers()
+    }
+
+    fn check_numbers(&self) -> Result<()> {
+        let (window, output) = (self.context_window, self.max_output_tokens);
+        ensure!(
+            window != Some(0) && output != Some(0),
+            "a limit on tokens is 0\nhint: give 1 or more, or leave it out"
+        );
+        ensure!(
+            window.zip(output).is_none_or(|(window, output)| output < window),
+            "the output would fill the context window\nhint: lower the maximum of output tokens"
+        );
+        ensure!(
+            self.input_price.is_some() == self.output_price.is_some(),
+            "the model has only one of its two prices\nhint: give both, or neither"
+        );
+        let mut prices = self.input_price.iter().chain(&self.output_price);
+        ensure!(
+            prices.all(|price| (0.0..=1e6).contains(price)),
+            "a price is out of range\nhint: give dollars for a million tokens, 0 or more"
+        );
+        Ok(())
+    }
+
+    /// Whether a key that was stored for `old` is meant for this too.
+    fn keeps_key_of(&self, old: &Self) -> bool {
+        Vendor::parse(&self.provider) == Vendor::parse(&old.provider)
+            && self.base_url == old.base_url
+            // A stored key would win over the variable that has just been named.
+            && (self.api_key_variable.is_none() || self.api_key_variable == old.api_key_variable)
+    }
+}
+
+pub(super) fn find<'a>(models: &'a [ModelEntry], id: &str) -> Result<&'a ModelEntry> {
+    models.iter().find(|model| model.id == id).ok_or_else(|| {
+        let ids = models.iter().map(|model| model.id.as_str());
+        let hint = suggest(id, ids, "add it with `agac assistant model add`");
+        anyhow!("there is no model `{}`\nhint: {hint}", clipped(id, 128))
+    })
+}
+
+impl Home {
+    pub(crate) fn models(&self) -> Result<Vec<ModelEntry>> {
+        let File { models } = self.read(FILE)?;
+        let checked = |(model, number): (ModelEntry, u32)| {
+            let model = model.tidied();
+            model.check().with_context(|| format!("{}: model {number}", self.within(FILE)))?;
+            Ok(model)
+        };
+        models.into_iter().zip(1..).map(checked).collect()
+    }
+
+    /// `None` for the default.
+    pub(crate) fn model(&self, id: Option<&str>) -> Result<ModelEntry> {
+        let models = self.models()?;
+        let id = match id {
+            Some(id) => Some(id.to_owned()),
+            None => self.config()?.default_model_id,
+        };
+        let Some(id) = id else {
+            let hint = match models.is_empty() {
+                true => "add one with `agac assistant model add`, or at /agent-settings",
+                false => "choose one with `agac assistant model default ID`",
+            };
+            bail!("the assistant has no default model\nhint: {hint}");
+        };
+        find(&models, &id).cloned()
+    }
+
+    /// Adds a model, or replaces the one with its id. It becomes the default if there is none.
+    pub(crate) fn put_model(&self, actor: &str, entry: ModelEntry) -> Result<()> {
+        let is_silent_on_key = entry.api_key.is_none();
+        let mut entry = entry.tidied();
+        entry.check()?;
+        entry.check_talk(None)?;
+        let lock = self.lock()?;
+        let (mut models, mut config) = (self.models()?, self.config()?);
+        let old = models.iter().position(|model| model.id == entry.id);
+        let old_key = old.and_then(|at| models[at].api_key.clone());
+        if is_silent_on_key && old.is_some_and(|at| entry.keeps_key_of(&models[at])) {
+            entry.api_key.clone_from(&old_key);
+        }
+        let mut details = entry.shown();
+        details["keyChanged"] = (entry.api_key != old_key).into();
+        let id = entry.id.clone();
+        match old {
+            Some(at) => models[at] = entry,
+            None => models.push(entry),
+        }
+        let is_first = config.default_model_id.as_ref().is_none_or(|it| find(&models, it).is_err());
+        if is_first {
+            config.default_model_id = Some(id);
+        }
+        config.check_against(&models)?;
+        lock.write(FILE, &File { models })?;
+        self.audit(actor, "model_saved", details)?;
+        if is_first { self.save_config(&lock, actor, &config) } else { Ok(()) }
+    }
+
+    /// No other model takes over as the default, since it may cost more.
+    pub(crate) fn remove_model(&self, actor: &str, id: &str) -> Result<()> {
+        let lock = self.lock()?;
+        let (mut models, mut config) = (self.models()?, self.config()?);
+        find(&models, id)?;
+        if config.default_model_id.take_if(|default| default == id).is_some() {
+            self.save_config(&lock, actor, &config)?;
+        }
+        models.retain(|model| model.id != id);
+        lock.write(FILE, &File { models })?;
+        self.audit(actor, "model_removed", json!({"id": id}))
+    }
+}
