@@ -3,7 +3,9 @@
 //! The `agac` program is the product. This library only exposes its entry point.
 
 mod actions;
+mod agent;
 mod bundle;
+mod chat;
 mod checks;
 mod cli;
 mod compile;

@@ -3,7 +3,7 @@
 use super::{Bundle, carried};
 
 pub(crate) const NAME: &str = "agac";
-const GUIDE: &str = include_str!("skill.md");
+pub(crate) const GUIDE: &str = include_str!("skill.md");
 
 const MANUAL: &[(&str, &str)] = carried!["docs/":
     "actions.md", "batch.md", "ci.md", "commands.md", "expectations.md", "exports.md", "flow.md",
@@ -15,14 +15,24 @@ pub(crate) fn description() -> &'static str {
     GUIDE.lines().find_map(|line| line.strip_prefix("description: ")).unwrap_or_default()
 }
 
+/// With a link to each page of the manual.
+pub(crate) fn guide() -> String {
+    let link = |(name, text): &(&str, &str)| {
+        let title = text.lines().next().unwrap_or_default().trim_start_matches("# ");
+        format!("- [{title}](references/{name})\n")
+    };
+    GUIDE.to_owned() + &MANUAL.iter().map(link).collect::<String>()
+}
+
+pub(crate) fn page(name: &str) -> Option<&'static str> {
+    MANUAL.iter().find(|(known, _)| *known == name).map(|(_, text)| *text)
+}
+
 pub(crate) fn bundle() -> Bundle {
     let mut bundle = Bundle::default();
-    let mut guide = GUIDE.to_owned();
     for (name, text) in MANUAL {
-        let title = text.lines().next().unwrap_or_default().trim_start_matches("# ");
-        guide += &format!("- [{title}](references/{name})\n");
         bundle.add(format!("references/{name}"), *text);
     }
-    bundle.add("SKILL.md", guide);
+    bundle.add("SKILL.md", guide());
     bundle
 }

@@ -2,6 +2,7 @@
 
 mod assistant;
 mod batch;
+mod chat;
 mod choice;
 mod clean;
 mod completions;
@@ -114,6 +115,7 @@ enum Command {
     Ui(ui::Args),
     Docs(docs::Args),
     Catalog(docs::Catalog),
+    Chat(chat::Args),
     Assistant(assistant::Args),
     Clean(Either<clean::Args>),
     Doctor(doctor::Args),
@@ -191,6 +193,7 @@ fn dispatch(cli: Cli) -> Result<ExitCode> {
         Command::Ui(args) => ui::run(args),
         Command::Docs(args) => docs::run(args),
         Command::Catalog(args) => docs::catalog(args),
+        Command::Chat(args) => chat::run(args, cli.quiet),
         Command::Assistant(args) => assistant::run(args),
         Command::Clean(args) => clean::run(args.chosen()),
         Command::Doctor(args) => doctor::run(args),

@@ -81,6 +81,12 @@ impl Project {
         FROM_ENV_FILE.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
+    /// What `.env` says now.
+    pub(crate) fn env_file(&self) -> Vec<(String, String)> {
+        let file = self.read(&self.root.join(".env")).into_iter();
+        file.flat_map(|file| env_file::parse(&file, &mut Findings::default())).collect()
+    }
+
     /// Takes any folder for a project, and leaves the environment alone.
     pub(crate) fn at(root: &Path) -> Self {
         let (findings, tree) = Default::default();

@@ -141,7 +141,7 @@ impl Shape {
         }
     }
 
-    fn describe(&self) -> String {
+    pub(super) fn describe(&self) -> String {
         match self {
             Self::Any | Self::Text => "text".into(),
             Self::Flag => "true or false".into(),

@@ -4,10 +4,12 @@ mod checks;
 mod editor;
 mod input;
 mod model;
+mod reference;
 
 use Shape::{Any, Dict, Flag, Integer, List, Loose, Map, Number, OneOf, Text, Word};
 pub(crate) use editor::FileKind;
 pub(super) use input::DEFAULTS_ONLY;
+pub(crate) use reference::reference;
 
 pub(super) struct Key {
     pub(super) name: &'static str,

@@ -1,0 +1,16 @@
+//! The one tool loop and its tools, behind `kind: agent`, the page's chat and `agac chat`.
+//! See `docs/assistant.md`.
+
+mod confine;
+pub(crate) mod delegation;
+mod dialogue;
+mod library;
+mod mask;
+mod toolbox;
+mod tools;
+mod window;
+
+pub(crate) use dialogue::{Brief, Ending, Front, converse};
+pub(crate) use library::{Kind, Library};
+pub(crate) use mask::Mask;
+pub(crate) use toolbox::{Approval, Attendant, Toolbox, Unattended, arguments, spec};

@@ -1,0 +1,73 @@
+//! `read`
+
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader, Cursor, Read};
+use std::path::Path;
+
+use anyhow::{Context, Result, ensure};
+use encoding_rs_io::DecodeReaderBytes;
+use serde::Deserialize;
+
+use crate::agent::Toolbox;
+use crate::agent::confine::confine;
+
+const USUAL_LINES: usize = 2_000;
+const MOST_BYTES: usize = 1_000_000;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(in crate::agent) struct Arguments {
+    path: String,
+    offset: Option<usize>,
+    limit: Option<usize>,
+}
+
+pub(in crate::agent) async fn run(toolbox: &Toolbox, arguments: Arguments) -> Result<String> {
+    let Arguments { path, offset, limit } = arguments;
+    let real = confine(&toolbox.root, toolbox.home.base(), &path)?.real;
+    let (offset, limit) = (offset.unwrap_or(1).max(1), limit.unwrap_or(USUAL_LINES).max(1));
+    let read = tokio::task::spawn_blocking(move || {
+        let kind = real.metadata()?.file_type();
+        if kind.is_dir() {
+            return numbered(Cursor::new(listing(&real)?), offset, limit);
+        }
+        // Opening a pipe would never return.
+        ensure!(kind.is_file(), "it is not a file");
+        numbered(BufReader::new(DecodeReaderBytes::new(File::open(&real)?)), offset, limit)
+    });
+    read.await?.with_context(|| format!("cannot read `{path}`"))
+}
+
+fn listing(folder: &Path) -> io::Result<String> {
+    let line = |entry: fs::DirEntry| {
+        let mark = if entry.path().is_dir() { "/" } else { "" };
+        format!("{}{mark}\n", entry.file_name().display())
+    };
+    let mut lines: Vec<_> = fs::read_dir(folder)?.flatten().map(line).collect();
+    lines.sort();
+    Ok(lines.concat())
+}
+
+fn numbered(mut reader: impl BufRead, offset: usize, limit: usize) -> Result<String> {
+    for number in 1..offset {
+        ensure!(reader.skip_until(b'\n')? > 0, "it ends at line {}", number - 1);
+    }
+    let (mut text, mut bytes) = (String::new(), Vec::new());
+    for number in offset.. {
+        bytes.clear();
+        if (&mut reader).take(MOST_BYTES as u64).read_until(b'\n', &mut bytes)? == 0 {
+            break;
+        }
+        ensure!(!bytes.contains(&0), "it is not text");
+        let is_full = number - offset == limit || text.len() + bytes.len() > MOST_BYTES;
+        if is_full {
+            return Ok(format!("{text}[There is more. The next offset is {number}.]"));
+        }
+        let line = String::from_utf8_lossy(&bytes);
+        text += &format!("{number}\t{}\n", line.trim_end_matches(['\n', '\r']));
+        if bytes.len() == MOST_BYTES && !bytes.ends_with(b"\n") {
+            return Ok(format!("{text}[That line is cut. The next offset is {}.]", number + 1));
+        }
+    }
+    Ok(if text.is_empty() { "[There is nothing here.]".into() } else { text })
+}
