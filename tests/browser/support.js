@@ -35,7 +35,7 @@ export async function project(after, files, answer) {
   write("agent_actions.yml", "default_agent_config: {model_vendor: openai, model_name: gpt-4o-mini}");
   Object.entries(files).forEach(([name, text]) => write(name, text));
   const base = `http://127.0.0.1:${server.address().port}/v1`;
-  const env = { PATH: process.env.PATH, HOME: root, OPENAI_API_KEY: "test", OPENAI_BASE_URL: base };
+  const env = { PATH: process.env.PATH, HOME: root, AGAC_HOME: join(dirname(root), "home"), OPENAI_API_KEY: "test", OPENAI_BASE_URL: base };
   const children = [];
   after(async () => {
     await Promise.all(children.map(({ child, exit }) => (child.kill("SIGKILL"), exit)));
@@ -60,7 +60,7 @@ export async function project(after, files, answer) {
     children.push({ child, exit });
     return { exit, link, lines };
   }
-  return { agac, write };
+  return { agac, write, root };
 }
 
 /** `page.faults` gathers what a page must never do: throw, break its policy, or reach out. */

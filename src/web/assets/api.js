@@ -22,7 +22,7 @@ export async function ask(path, params = {}, body) {
   });
   if (response.status === 401) location.reload();
   const answer = await response.json();
-  if (!response.ok) throw new Error(answer.error.message);
+  if (!response.ok) throw new Error(answer.error.message, { cause: response.status });
   return answer;
 }
 

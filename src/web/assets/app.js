@@ -16,6 +16,8 @@ const VIEWS = new Map(Object.entries({ workflow, run, records, lineage, changes,
 /** @type {Pair[]} */
 const TABS = [["workflow", "Workflow"], ["run", "Run"], ["records", "Records"], ["changes", "Changes"], ["review", "Review"]];
 
+const SETTINGS = "agent-settings";
+
 const address = (/** @type {string} */ view, /** @type {Params} */ params) => `#/${view}?${query(params)}`;
 const [list, main, trouble] = [h("nav", { "aria-label": "Workflows" }), h("main"), alarm()];
 let leaving = new AbortController();
@@ -25,6 +27,16 @@ let workflows = [];
 let runs = [];
 /** Draws the parts of the frame that follow the runs. */
 let follow = () => {};
+/** @type {Attachment | null} */
+let onScreen = null;
+/** @type {import("./chat/panel.js").Panel | null} The static site has none. */
+let chat = null;
+
+/** The view and the parameters that an address names. */
+function parse(/** @type {string} */ hash) {
+  const [view = "", search] = hash.slice(2).split(/\?(.*)/s);
+  return { view, params: new URLSearchParams(search) };
+}
 
 /** @param {string | null} theme With none, it follows the system. */
 function setTheme(theme) {
@@ -38,6 +50,7 @@ function toggleTheme() {
 
 /** @param {string} current */
 function drawList(current) {
+  chat?.see(onScreen);
   const items = workflows.map(({ name, valid }) => {
     const status = valid ? runs.find((it) => it.workflow === name)?.status : "failed";
     return { name, words: valid ? meaning(status ?? "not run")[0] : "has errors", tone: meaning(status ?? "")[1] };
@@ -74,16 +87,34 @@ function tabs({ workflow, run, link }, view) {
   ];
 }
 
-/** @param {boolean} mayOperate */
-async function show(mayOperate) {
+/**
+ * @param {URLSearchParams} params
+ * @param {boolean} isAdmin
+ */
+async function showSettings(params, isAdmin) {
+  const root = h("div", { class: "view" });
+  document.title = "Assistant settings · agac";
+  fill(main, trouble.element, isAdmin ? root : empty("The settings are for admins", "Ask one to change them."));
+  (follow = () => drawList(""))();
+  if (isAdmin) await (await import("./settings/page.js")).settings(root, params, () => chat?.reread());
+}
+
+/**
+ * @param {string | undefined} role
+ * @param {boolean} isCurrent The workflows have just been read.
+ */
+async function show(role, isCurrent) {
   leaving.abort();
   const { signal } = (leaving = new AbortController());
-  const [view = "", search] = location.hash.slice(2).split(/\?(.*)/s);
-  const params = new URLSearchParams(search);
-  if (workflows.length === 0 || view === "" || view === "workflow") {
+  const { view, params } = parse(location.hash);
+  const mayOperate = role !== undefined && role !== "viewer";
+  const isUnknown = params.has("workflow") && !workflows.some((it) => it.name === params.get("workflow"));
+  if (!isCurrent && (workflows.length === 0 || isUnknown || view === "" || view === "workflow")) {
     workflows = await ask(IS_STATIC ? "catalog.json" : "api/workflows");
   }
   if (signal.aborted) return;
+  onScreen = null;
+  if (view === SETTINGS && !IS_STATIC) return showSettings(params, role === "admin");
   const [root, strip] = [h("div", { class: "view" }), h("div", { class: "tabs" })];
   const chosen = workflows.find((it) => it.name === params.get("workflow"));
   const draw = VIEWS.get(IS_STATIC ? "workflow" : view);
@@ -97,6 +128,7 @@ async function show(mayOperate) {
     return follow();
   }
   const own = { workflow: chosen.name, run: params.get("run") };
+  onScreen = own;
   /** @type {Scene} */
   const scene = {
     root, params, signal, mayOperate,
@@ -118,10 +150,41 @@ async function show(mayOperate) {
   await draw(scene);
 }
 
+let rereads = 0;
+/** Draws what the assistant changed. A view of a run is left alone: it may hold what the user typed. */
+async function reread() {
+  const own = ++rereads;
+  /** @type {Workflow[]} */
+  const now = await ask("api/workflows");
+  if (own !== rereads || JSON.stringify(now) === JSON.stringify(workflows)) return;
+  workflows = now;
+  if (["", "workflow"].includes(parse(location.hash).view)) await show(me?.role, true);
+  else follow();
+}
+
+/** @param {string} path */
+function visit(path) {
+  const { view } = parse(path);
+  if (path.startsWith("#/") && (view === "" || view === SETTINGS || VIEWS.has(view))) location.hash = path;
+}
+
 setTheme(localStorage.getItem("theme"));
+if (location.pathname === `/${SETTINGS}` && !IS_STATIC) history.replaceState(null, "", `/#/${SETTINGS}`);
 /** @type {{name: string, role: string, project: string} | null} */
 const me = IS_STATIC ? null : await ask("api/me");
-const signOut = () => ask("api/signout", {}, {}).then(() => location.reload());
+async function signOut() {
+  await ask("api/signout", {}, {});
+  sessionStorage.clear();
+  location.reload();
+}
+if (me) {
+  const attachable = () => [
+    ...workflows.map((it) => ({ workflow: it.name })),
+    ...runs.filter((it) => it.stepped).map(({ workflow, run }) => ({ workflow, run })),
+  ];
+  const { Panel } = await import("./chat/panel.js");
+  chat = new Panel({ isAdmin: me.role === "admin", attachable, visit, reread: () => reread().catch(trouble.show) });
+}
 fill(
   document.body,
   h(
@@ -129,19 +192,23 @@ fill(
     {},
     h("a", { class: "brand", href: "#/" }, h("img", { src: "assets/icon.svg", alt: "" }), "agac", h("small", {}, me?.project)),
     list,
+    chat?.launcher,
     h("footer", {}, h("small", { title: me?.role }, me?.name),
+      me?.role === "admin" && button("settings", "", () => visit(`#/${SETTINGS}`), { "aria-label": "Assistant settings", title: "Assistant settings" }),
       button("theme", "", toggleTheme, { "aria-label": "Light or dark" }),
       me && button("leave", "", signOut, { "aria-label": "Sign out" })),
   ),
+  chat?.element,
   main,
 );
+chat?.placeList();
 /** @param {unknown} error */
 function fail(error) {
   const shown = alarm();
   shown.show(error);
   main.append(shown.element);
 }
-const navigate = () => show(me !== null && me.role !== "viewer").catch(fail);
+const navigate = () => show(me?.role, false).catch(fail);
 addEventListener("hashchange", navigate);
 navigate();
 const look = async () => {

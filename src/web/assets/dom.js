@@ -75,7 +75,7 @@ export function refresh(parent, data, draw) {
   const key = JSON.stringify([data]);
   if (drawnFrom.get(parent) === key) return;
   drawnFrom.set(parent, key);
-  const name = (/** @type {Element} */ it) => it.getAttribute("href") ?? it.textContent;
+  const name = (/** @type {Element} */ it) => it.getAttribute("href") ?? it.getAttribute("aria-label") ?? it.textContent;
   const focused = document.activeElement;
   const hadFocus = focused !== null && parent.contains(focused);
   fill(parent, draw());
