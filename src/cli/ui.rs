@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use reqwest::Url;
 
 use super::{print, tell, workflow};
-use crate::home::Accounts;
+use crate::home::{Accounts, Home};
 use crate::web::{Server, bind_near};
 
 const USUAL_PORT: u16 = 7420;
@@ -59,7 +59,7 @@ pub(super) fn run(args: Args) -> Result<ExitCode> {
         }
     };
     let address = listener.local_addr()?;
-    let server = Server::new(place, address, args.public_url.as_ref());
+    let server = Server::new(place, Home::of_user(), address, args.public_url.as_ref());
     if let Some(url) = args.public_url {
         tell(format_args!("Listening on {address}, for the proxy at\n"));
         print(format_args!("{url}\n"))?;

@@ -17,7 +17,7 @@ use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
 
-pub(crate) use self::accounts::{Accounts, Role};
+pub(crate) use self::accounts::{Account, Accounts, Role};
 pub(crate) use self::config::{Config, TOOLS};
 pub(crate) use self::model::ModelEntry;
 pub(crate) use self::node::Node;

@@ -14,6 +14,7 @@ pub(super) const PAGE: &str = include_str!("index.html");
 pub(super) const FILES: &[(&str, &str)] = files![
     "api.js",
     "app.js",
+    "assistant.css",
     "charts.js",
     "dom.js",
     "format.js",
@@ -32,13 +33,32 @@ pub(super) const FILES: &[(&str, &str)] = files![
     "views/workflow.js",
 ];
 
+/// The static site has no use for these.
+const ASSISTANT: &[(&str, &str)] = files![
+    "chat/attachments.js",
+    "chat/calls.js",
+    "chat/composer.js",
+    "chat/feed.js",
+    "chat/markdown.js",
+    "chat/panel.js",
+    "chat/prompts.js",
+    "chat/sessions.js",
+    "chat/transcript.js",
+    "settings/access.js",
+    "settings/forms.js",
+    "settings/library.js",
+    "settings/models.js",
+    "settings/page.js",
+    "settings/tools.js",
+];
+
 pub(super) fn page(_: &Arc<Server>, _: &Asked) -> Reply {
     Ok(reply::file(".html", PAGE))
 }
 
 pub(super) fn file(_: &Arc<Server>, asked: &Asked) -> Reply {
     let name = asked.uri.path().strip_prefix("/assets/");
-    let found = FILES.iter().find(|(known, _)| name == Some(known));
+    let found = FILES.iter().chain(ASSISTANT).find(|(known, _)| name == Some(known));
     found
         .map(|(name, text)| reply::file(name, *text))
         .ok_or_else(|| Refusal::missing("there is no such file"))

@@ -134,7 +134,7 @@ interface LibraryEntry {
 interface Account {
   name: string;
   role: string;
-  tokens: string[];
+  tokens: { id: string; created_at: string }[];
 }
 
 interface Settings {
@@ -154,7 +154,6 @@ interface Settings {
   };
   /** Chat is on, be it by the variable. */
   is_enabled: boolean;
-  default_model: string | null;
   models: ModelEntry[];
   presets: ModelEntry[];
   providers: string[];

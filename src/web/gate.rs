@@ -49,16 +49,15 @@ impl Origins {
         let is_host = |origin: &&String| {
             origin.split("://").nth(1).is_some_and(|it| it.eq_ignore_ascii_case(host))
         };
-        let refuse = |message| Refusal(StatusCode::FORBIDDEN, message);
         let origin = self
             .0
             .iter()
             .find(is_host)
-            .ok_or_else(|| refuse(format!("open the page at {}", self.first())))?;
+            .ok_or_else(|| Refusal::forbidden(format!("open the page at {}", self.first())))?;
         if method == Method::GET || headers.get(header::ORIGIN).is_some_and(|it| it == origin) {
             return Ok(());
         }
-        Err(refuse(format!("a change must come with `Origin: {origin}`")))
+        Err(Refusal::forbidden(format!("a change must come with `Origin: {origin}`")))
     }
 }
 
@@ -77,26 +76,28 @@ pub(super) async fn enter(State(server): State<Arc<Server>>, request: Request) -
 async fn admit(server: Arc<Server>, request: Request) -> Reply {
     let (request, body) = request.into_parts();
     server.origins.check(&request.method, &request.headers)?;
-    let route = ROUTES.iter().find(|route| route.takes(&request.method, request.uri.path()));
-    let user = server.sessions.user(&request.headers, &server.accounts)?;
+    let (method, path) = (&request.method, request.uri.path());
+    let found = ROUTES.iter().find_map(|route| Some((route, route.takes(method, path)?)));
+    let (route, id) = found.unzip();
+    let user = signin::caller(&server, &request.headers)?;
     let route = match (route.map(|route| (route, route.access)), &user) {
         (Some((route, Access::Open)), _) => route,
-        (_, None) if request.uri.path() == "/" => {
-            return signin::form(&server, StatusCode::UNAUTHORIZED, "");
+        (_, None) => return signin::turn_away(&server, path, &request.headers),
+        (Some((route, Access::Programs)), Some(_)) => route,
+        (Some(_), Some(user)) if user.is_remote => {
+            return Err(Refusal::forbidden("a token does not open that route"));
         }
-        (_, None) => return Err(Refusal(StatusCode::UNAUTHORIZED, "sign in first".into())),
         (Some((route, Access::For(role))), Some(user)) if user.role >= role => route,
-        (Some(_), Some(_)) => {
-            return Err(Refusal(StatusCode::FORBIDDEN, "your role may not do that".into()));
-        }
+        (Some(_), Some(_)) => return Err(Refusal::forbidden("your role may not do that")),
         (None, Some(_)) => return Err(Refusal::missing("there is no such route")),
     };
+    let id = id.unwrap_or_default().to_owned();
     let body = tokio::time::timeout(BODY_TIME, axum::body::to_bytes(body, MAX_BODY)).await;
     let body =
         body.map_err(|_| Refusal(StatusCode::REQUEST_TIMEOUT, "the request is too slow".into()))?;
     let body =
         body.map_err(|_| Refusal(StatusCode::PAYLOAD_TOO_LARGE, "a request may hold 1 MB".into()))?;
-    let asked = Asked { uri: request.uri, headers: request.headers, body, user };
+    let asked = Asked { uri: request.uri, headers: request.headers, body, id, user };
     let answered = tokio::task::spawn_blocking(move || (route.answer)(&server, &asked)).await;
     answered.map_err(anyhow::Error::from)?
 }

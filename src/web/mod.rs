@@ -7,6 +7,7 @@ pub(crate) mod catalog;
 mod gate;
 mod index;
 mod jobs;
+mod markdown;
 mod reply;
 mod routes;
 mod signin;
@@ -25,8 +26,9 @@ use self::gate::Origins;
 use self::jobs::Jobs;
 use self::signin::Sessions;
 use self::watch::Watches;
+use crate::chat::Chat;
 use crate::config::Project;
-use crate::home::Accounts;
+use crate::home::Home;
 use crate::runner::Host;
 
 /// The ports after a wanted one that are tried if it is taken.
@@ -37,7 +39,8 @@ pub(crate) struct Server {
     root: PathBuf,
     shelf: Option<PathBuf>,
     origins: Origins,
-    accounts: Accounts,
+    home: Home,
+    chat: Arc<Chat>,
     sessions: Sessions,
     watches: Watches,
     jobs: Jobs,
@@ -72,14 +75,16 @@ impl Server {
     /// `public` is the address of a proxy in front of it.
     pub(crate) fn new(
         (root, shelf): (PathBuf, Option<PathBuf>),
+        home: Home,
         address: SocketAddr,
         public: Option<&Url>,
     ) -> Arc<Self> {
         Arc::new(Self {
+            chat: Chat::new(root.clone(), shelf.clone(), home.clone()),
             root,
             shelf,
+            home,
             origins: Origins::new(address, public),
-            accounts: Accounts::of_user(),
             sessions: Sessions::new(address.port()),
             watches: Watches::default(),
             jobs: Jobs::default(),
@@ -111,8 +116,8 @@ pub(crate) fn review_host(shelf: Option<PathBuf>) -> Host {
             Some(server) => server,
             None => {
                 let listener = bind_near(port).or_else(|_| bind_near(0))?;
-                let server =
-                    Server::new((plan.root.clone(), shelf.clone()), listener.local_addr()?, None);
+                let place = (plan.root.clone(), shelf.clone());
+                let server = Server::new(place, Home::of_user(), listener.local_addr()?, None);
                 let serving = server.clone();
                 std::thread::spawn(move || serving.serve(listener));
                 server

@@ -8,7 +8,7 @@ use axum::response::{IntoResponse, Response};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::signin::User;
+use crate::chat::Caller;
 
 /// Digits that a browser's numbers are sure to keep.
 const EXACT_DIGITS: usize = 15;
@@ -17,8 +17,10 @@ pub(super) struct Asked {
     pub(super) uri: Uri,
     pub(super) headers: HeaderMap,
     pub(super) body: Bytes,
+    /// What stands for `{id}` in the route's path.
+    pub(super) id: String,
     /// `None` only on a route that is open to all.
-    pub(super) user: Option<User>,
+    pub(super) user: Option<Caller>,
 }
 
 pub(super) type Reply = Result<Response, Refusal>;
@@ -27,7 +29,15 @@ pub(super) struct Refusal(pub(super) StatusCode, pub(super) String);
 
 impl Refusal {
     pub(super) fn invalid(message: impl Display) -> Self {
-        Self(StatusCode::BAD_REQUEST, message.to_string())
+        Self(StatusCode::BAD_REQUEST, format!("{message:#}"))
+    }
+
+    pub(super) fn stranger() -> Self {
+        Self(StatusCode::UNAUTHORIZED, "sign in first".into())
+    }
+
+    pub(super) fn forbidden(message: impl Display) -> Self {
+        Self(StatusCode::FORBIDDEN, message.to_string())
     }
 
     pub(super) fn missing(message: impl Display) -> Self {
@@ -53,6 +63,15 @@ impl IntoResponse for Refusal {
 }
 
 impl Asked {
+    pub(super) fn caller(&self) -> Result<&Caller, Refusal> {
+        self.user.as_ref().ok_or_else(Refusal::stranger)
+    }
+
+    /// Whom a change is put down to.
+    pub(super) fn actor(&self) -> Result<&str, Refusal> {
+        Ok(&self.caller()?.name)
+    }
+
     pub(super) fn query<T: DeserializeOwned>(&self) -> Result<T, Refusal> {
         axum::extract::Query::try_from_uri(&self.uri).map(|query| query.0).map_err(Refusal::invalid)
     }
@@ -79,6 +98,11 @@ pub(super) fn data(mut value: Value) -> Reply {
     }
     spell_out(&mut value);
     Ok(axum::Json(value).into_response())
+}
+
+/// The outcome of a change that checks what it is given.
+pub(super) fn done<T>(outcome: anyhow::Result<T>) -> Reply {
+    outcome.map_err(Refusal::invalid).and_then(|_| data(json!({})))
 }
 
 /// Its type follows from the ending of `name`.

@@ -1,6 +1,8 @@
-//! Sessions, and the two ways to get one. Only hashes of their tokens are kept, in memory.
+//! Who is asking: sessions, the two ways to get one, and programs' tokens.
+//! Only hashes of the sessions' cookies are kept, in memory.
 
 use std::collections::{HashMap, HashSet, VecDeque};
+use std::io::Write;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
@@ -8,10 +10,11 @@ use anyhow::{Result, anyhow};
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{IntoResponse, Redirect};
 use serde::Deserialize;
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::reply::{Asked, Refusal, Reply, data, file};
 use super::{Server, locked};
+use crate::chat::Caller;
 use crate::digest::{Digest, Hasher};
 use crate::home::{Accounts, Role};
 
@@ -19,11 +22,13 @@ const LIFETIME: Duration = Duration::from_secs(7 * 24 * 3600);
 const WINDOW: Duration = Duration::from_secs(60);
 /// Wrong passwords in one window, for one name and for all together.
 const MOST_TRIES: [usize; 2] = [5, 60];
+/// Audited failures of each kind in one window, so that a stranger cannot flush the log.
+const MOST_NOTED: usize = 60;
 
 #[derive(Clone)]
-pub(super) struct User {
-    pub(super) name: String,
-    pub(super) role: Role,
+struct User {
+    name: String,
+    role: Role,
 }
 
 struct Session {
@@ -39,6 +44,7 @@ pub(super) struct Sessions {
     invitations: Mutex<HashSet<Digest>>,
     open: Mutex<HashMap<Digest, Session>>,
     tries: Mutex<VecDeque<(Instant, Digest)>>,
+    noted: Mutex<VecDeque<(Instant, &'static str)>>,
 }
 
 fn hash(text: &str) -> Digest {
@@ -54,8 +60,8 @@ fn token() -> Result<String> {
 
 impl Sessions {
     pub(super) fn new(port: u16) -> Self {
-        let (invitations, open, tries) = Default::default();
-        Self { cookie: format!("agac_{port}"), invitations, open, tries }
+        let (invitations, open, tries, noted) = Default::default();
+        Self { cookie: format!("agac_{port}"), invitations, open, tries, noted }
     }
 
     pub(super) fn invite(&self) -> Result<String> {
@@ -72,7 +78,7 @@ impl Sessions {
     }
 
     /// Removing an account or changing its password ends its sessions.
-    pub(super) fn user(&self, headers: &HeaderMap, accounts: &Accounts) -> Result<Option<User>> {
+    fn user(&self, headers: &HeaderMap, accounts: &Accounts) -> Result<Option<Caller>> {
         let open = locked(&self.open);
         let session = self.key(headers).and_then(|key| open.get(&key));
         let Some(Session { user, password_hash, .. }) =
@@ -80,9 +86,11 @@ impl Sessions {
         else {
             return Ok(None);
         };
-        let Some(then) = password_hash else { return Ok(Some(user.clone())) };
+        let is_local = password_hash.is_none();
+        let caller = |role| Caller { name: user.name.clone(), role, is_local, is_remote: false };
+        let Some(then) = password_hash else { return Ok(Some(caller(user.role))) };
         let account = accounts.all()?.remove(&user.name).filter(|it| it.password_hash == *then);
-        Ok(account.map(|account| User { role: account.role, ..user.clone() }))
+        Ok(account.map(|account| caller(account.role)))
     }
 
     /// Gives the cookie's name and value.
@@ -99,7 +107,54 @@ impl Sessions {
     }
 }
 
+/// A proxy in front may use other schemes for itself.
+fn bearer(headers: &HeaderMap) -> Option<&str> {
+    let (scheme, token) = headers.get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then_some(token.trim())
+}
+
+pub(super) fn caller(server: &Server, headers: &HeaderMap) -> Result<Option<Caller>> {
+    let accounts = server.home.accounts();
+    match (server.sessions.user(headers, &accounts)?, bearer(headers)) {
+        (None, Some(token)) => {
+            let remote = |(name, role)| Caller { name, role, is_local: false, is_remote: true };
+            Ok(accounts.by_token(token)?.map(remote))
+        }
+        (user, _) => Ok(user),
+    }
+}
+
+/// The page works without a home folder that can be written to, so this only warns.
+fn audit(server: &Server, actor: &str, event: &str, details: Value) {
+    if let Err(error) = server.home.audit(actor, event, details) {
+        let _ =
+            writeln!(std::io::stderr(), "warning: a sign-in is not in the audit log: {error:#}");
+    }
+}
+
+fn audit_failure(server: &Server, actor: &str, means: &'static str) {
+    let mut noted = locked(&server.sessions.noted);
+    noted.retain(|(at, _)| at.elapsed() < WINDOW);
+    if noted.iter().filter(|(_, by)| *by == means).count() < MOST_NOTED {
+        noted.push_back((Instant::now(), means));
+        audit(server, actor, "sign_in_failed", json!({"by": means}));
+    }
+}
+
+/// Answers someone who has not signed in.
+pub(super) fn turn_away(server: &Server, path: &str, headers: &HeaderMap) -> Reply {
+    if matches!(path, "/" | "/agent-settings") {
+        return form(server, StatusCode::UNAUTHORIZED, "");
+    } else if bearer(headers).is_none() {
+        return Err(Refusal::stranger());
+    }
+    audit_failure(server, "unknown", "token");
+    Err(Refusal(StatusCode::UNAUTHORIZED, "the token is wrong, or has been revoked".into()))
+}
+
 fn welcome(server: &Server, user: User, password_hash: Option<String>) -> Reply {
+    let means = if password_hash.is_some() { "password" } else { "link" };
+    audit(server, &user.name, "signed_in", json!({"by": means}));
     let secure = if server.origins.first().starts_with("https:") { "; Secure" } else { "" };
     let cookie = server.sessions.begin(user, password_hash)?;
     let cookie = format!(
@@ -110,8 +165,8 @@ fn welcome(server: &Server, user: User, password_hash: Option<String>) -> Reply 
 }
 
 /// `notice` is never a user's text.
-pub(super) fn form(server: &Server, status: StatusCode, notice: &'static str) -> Reply {
-    let hidden = if server.accounts.all()?.is_empty() { "hidden" } else { "" };
+fn form(server: &Server, status: StatusCode, notice: &'static str) -> Reply {
+    let hidden = if server.home.accounts().all()?.is_empty() { "hidden" } else { "" };
     let page = include_str!("signin.html").replace("NOTICE", notice).replace("HIDDEN", hidden);
     Ok((status, file(".html", page)).into_response())
 }
@@ -126,14 +181,15 @@ pub(super) fn by_link(server: &Arc<Server>, asked: &Asked) -> Reply {
         locked(&server.sessions.invitations).remove(&hash(&asked.query::<Link>()?.token));
     match asked.user {
         _ if is_valid => {
-            welcome(server, User { name: "local admin".into(), role: Role::Admin }, None)
+            let Caller { name, role, .. } = Caller::local();
+            welcome(server, User { name, role }, None)
         }
         Some(_) => Ok(Redirect::to("/").into_response()),
-        None => form(
-            server,
-            StatusCode::UNAUTHORIZED,
-            "That link has been used, or is not this server's.",
-        ),
+        None => {
+            audit_failure(server, "unknown", "link");
+            let notice = "That link has been used, or is not this server's.";
+            form(server, StatusCode::UNAUTHORIZED, notice)
+        }
     }
 }
 
@@ -149,10 +205,13 @@ pub(super) fn by_password(server: &Arc<Server>, asked: &Asked) -> Reply {
     if own >= MOST_TRIES[0] || tries.len() >= MOST_TRIES[1] {
         return form(server, StatusCode::TOO_MANY_REQUESTS, "Too many tries. Wait a minute.");
     }
-    match server.accounts.verify(&name, &password)? {
+    match server.home.accounts().verify(&name, &password)? {
         Some(it) => welcome(server, User { name, role: it.role }, Some(it.password_hash)),
         None => {
             tries.push_back((Instant::now(), hash(&name)));
+            // Any other name may be a password that was typed into the wrong field.
+            let is_known = server.home.accounts().all()?.contains_key(&name);
+            audit_failure(server, if is_known { &name } else { "unknown" }, "password");
             form(server, StatusCode::UNAUTHORIZED, "The name or the password is wrong.")
         }
     }

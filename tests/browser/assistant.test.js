@@ -199,9 +199,9 @@ test("the policy, a soul, a user, a token and a node are set on the settings pag
   const { page, root } = await start(t, {});
   await page.goto(new URL("/agent-settings", page.url()).href);
   const [dialog, tab] = [page.getByRole("dialog"), (name) => page.getByRole("navigation", { name: "Settings" }).getByRole("link", { name }).click()];
-  const save = async (typed, verb = "Save") => {
+  const save = async (typed) => {
     for (const [label, value] of Object.entries(typed)) await dialog.getByLabel(label, { exact: true }).fill(value);
-    await button(dialog, verb).click();
+    await button(dialog, "Save").click();
   };
   await page.getByText("Limits and location").click();
   await page.getByLabel("Only these domains").fill("a.test, b.test");
@@ -235,10 +235,9 @@ test("the policy, a soul, a user, a token and a node are set on the settings pag
   await button(page, "Add a user").click();
   await save({ Name: "robin", Password: "a long enough password" });
   await button(page, "New token for robin").click();
-  await save({ Name: "laptop" }, "Create");
   const token = await dialog.getByLabel("Token", { exact: true }).inputValue();
   await button(dialog, "Done").click();
-  await button(page, "Revoke laptop").waitFor();
+  await button(page, `Revoke ${token.split("_")[1]}`).waitFor();
   await shoot(page, "users");
   await tab("Nodes");
   await button(page, "Add a node").click();

@@ -1,8 +1,12 @@
-//! The routes about runs. `?run=` names a workflow, for the run of `agac run`, or a stepped run.
+//! The routes under `/api`. In those about runs, `?run=` names a workflow, for the run of
+//! `agac run`, or a stepped run.
 
+pub(super) mod chat;
+pub(super) mod library;
 pub(super) mod records;
 pub(super) mod reviews;
 pub(super) mod runs;
+pub(super) mod settings;
 
 use std::sync::Arc;
 

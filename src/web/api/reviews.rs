@@ -150,6 +150,7 @@ pub(in crate::web) fn decide(server: &Arc<Server>, asked: &Asked) -> Reply {
     if !is_current {
         return Err(Refusal::conflict("the records have changed; reload the page"));
     }
+    let by = asked.actor()?;
     let decision = (ruling.status != Status::Undecided).then(|| Decision {
         approved: !is_rejection,
         // A guard or a prompt that reads only the comment still learns why.
@@ -159,7 +160,7 @@ pub(in crate::web) fn decide(server: &Arc<Server>, asked: &Asked) -> Reply {
             comment.into()
         },
         reason,
-        by: asked.user.as_ref().map(|user| user.name.clone()).unwrap_or_default(),
+        by: by.to_owned(),
         at: format!("{:.3}", Timestamp::now()),
         locked: false,
     });

@@ -94,7 +94,9 @@ fn docs_writes_a_site_with_no_records_and_serves_only_that() {
     let site = Ui::of(&project, &["docs", "-o", "site", "-p", "0"]);
     assert!(site.send("GET", "/", "").body.contains(r#"data-mode="static""#));
     assert_eq!(site.get("/catalog.json")[0]["actions"][0]["name"], "a");
-    assert_eq!(site.send("GET", "/notes.txt", "").status, 404);
+    for path in ["/notes.txt", "/assets/chat/panel.js", "/api/assistant"] {
+        assert_eq!(site.send("GET", path, "").status, 404, "{path}");
+    }
     assert!(!files(&project.root().join("site"))["catalog.json"].contains("private"));
     project.agac(&["docs", "test", "-o", "site"]).exits(0);
     project.workflow(&FLOW.replace("Sort", "Rank")).agac(&["docs", "test", "-o", "site"]).exits(1);

@@ -1,6 +1,7 @@
 //! The web page's server. `tests/browser/` tests the page itself.
 
 mod access;
+mod assistant;
 mod reviews;
 mod runs;
 
@@ -40,6 +41,10 @@ impl Ui {
     fn of(project: &Project, args: &[&str]) -> Self {
         let (reader, writer) = std::io::pipe().unwrap();
         let mut command = project.command(args);
+        // A sign-in is audited there.
+        if command.get_envs().all(|(name, _)| name != "AGAC_HOME") {
+            command.env("AGAC_HOME", project.root().join(".home"));
+        }
         let child = command
             .stdout(writer.try_clone().unwrap())
             .stderr(Stdio::from(writer))
@@ -63,11 +68,15 @@ impl Ui {
     }
 
     fn send(&self, method: &str, path: &str, body: &str) -> Answer {
-        let (Self { host, cookie, .. }, length, mut text) = (self, body.len(), String::new());
+        self.send_as(&format!("Cookie: {}", self.cookie), method, path, body)
+    }
+
+    /// `proof` is the header that says who asks.
+    fn send_as(&self, proof: &str, method: &str, path: &str, body: &str) -> Answer {
+        let (host, length, mut text) = (&self.host, body.len(), String::new());
         let mut stream = TcpStream::connect(host).unwrap();
-        let head = format!(
-            "Host: {host}\r\nOrigin: http://{host}\r\nCookie: {cookie}\r\nContent-Length: {length}"
-        );
+        let head =
+            format!("Host: {host}\r\nOrigin: http://{host}\r\n{proof}\r\nContent-Length: {length}");
         stream
             .write_all(format!("{method} {path} HTTP/1.0\r\n{head}\r\n\r\n{body}").as_bytes())
             .unwrap();

@@ -64,7 +64,10 @@ export function approval({ tool, reason, command, directory, path, diff: change 
     change && diff(change),
     parts,
   );
-  return { element, settle: (answer) => close(answer ? badge(answer.approved ? "approved" : "rejected") : badge("not answered")) };
+  return {
+    element,
+    settle: (answer) => close(answer ? [badge(answer.approved ? "approved" : "rejected"), h("small", {}, answer.text)] : badge("not answered")),
+  };
 }
 
 /**
@@ -90,7 +93,7 @@ export function question({ question, options, multi_select, allow_free_text, pla
     element,
     settle(answer) {
       choices.remove();
-      close(answer?.text ? h("span", { class: "muted" }, answer.text) : badge("not answered"));
+      close(answer?.text ? h("span", { class: "muted" }, answer.text.replaceAll("\n", " · ")) : badge("not answered"));
     },
   };
 }

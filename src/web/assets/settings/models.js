@@ -18,7 +18,7 @@ function fields(it, providers, isNew) {
   return [
     field("Display name", "name", it.name, { required: true }),
     field("Id", "id", it.id, { required: true, readonly: !isNew, pattern: "[a-z0-9\\-]{1,128}", hint: "Lowercase letters, digits and hyphens" }),
-    labelled("Provider", menu("provider", providers.map((name) => [name, name]), it.provider ?? "")),
+    labelled("Provider", menu("provider", [...new Set([...providers, it.provider ?? providers[0]])].map((name) => [name, name]), it.provider ?? "")),
     field("Model identifier", "model", it.model, { required: true, hint: "As the provider calls it" }),
     field("API key", "apiKey", "", { type: "password", autocomplete: "new-password", hint: keyHint }),
     field("Or the key's variable", "apiKeyVariable", it.apiKeyVariable, { hint: "With neither, the provider's usual variable is read." }),
@@ -28,6 +28,7 @@ function fields(it, providers, isNew) {
     field("Max output tokens", "maxOutputTokens", it.maxOutputTokens, amount),
     field("Input price", "inputPrice", it.inputPrice, price),
     field("Output price", "outputPrice", it.outputPrice, price),
+    it.hasKey && h("label", { class: "toggle" }, h("input", { type: "checkbox", name: "forget" }), "Remove the stored key"),
   ];
 }
 
@@ -42,16 +43,18 @@ function edit(desk, old) {
   const prefill = (/** @type {string} */ id) => fill(grid, fields(presets.find((it) => it.id === id) ?? {}, providers, true));
   dialog(old ? `Edit ${old.name}` : "Add a model", [!old && labelled("Preset", select("Preset", [["", "None"], ...options], "", prefill)), grid], async (values) => {
     if (!old && desk.settings.models.some((it) => it.id === values.text("id"))) throw new Error("Another model has that id.");
-    const texts = ["id", "name", "provider", "model", "baseUrl", "apiKey", "apiKeyVariable"].map((name) => [name, values.text(name)]);
+    const texts = ["id", "name", "provider", "model", "baseUrl", "apiKeyVariable"].map((name) => [name, values.text(name)]);
     const numbers = ["contextWindow", "maxOutputTokens", "inputPrice", "outputPrice"].map((name) => [name, values.number(name)]);
-    await desk.change("model", { ...Object.fromEntries([...texts, ...numbers]), supportsThinking: values.flag("supportsThinking") });
+    // Null keeps the stored key, and an empty one removes it.
+    const apiKey = values.text("apiKey") ?? (values.flag("forget") ? "" : null);
+    await desk.change("model", { ...Object.fromEntries([...texts, ...numbers]), apiKey, supportsThinking: values.flag("supportsThinking") });
   });
 }
 
 /** @param {Desk} desk */
 export function models(desk) {
   const row = (/** @type {ModelEntry} */ it, /** @type {boolean} */ isDefault) => {
-    const price = it.inputPrice == null || it.outputPrice == null ? "no price" : `${money(it.inputPrice)} in, ${money(it.outputPrice)} out`;
+    const price = it.inputPrice == null || it.outputPrice == null ? "no price set" : `${money(it.inputPrice)} in, ${money(it.outputPrice)} out`;
     const key = it.hasKey ? "key stored" : it.apiKeyVariable && `key in ${it.apiKeyVariable}`;
     return [
       button("star", "", () => desk.attempt("config", { defaultModelId: it.id }),
@@ -62,8 +65,8 @@ export function models(desk) {
   };
   return card(
     ["Models", button("plus", "Add a model", () => edit(desk))],
-    desk.live(({ models, default_model }) => ({ models, default_model }),
-      ({ models, default_model }) => rows(models.map((it) => row(it, it.id === default_model)), "There is none yet. The assistant needs one.")),
+    desk.live(({ models, config }) => ({ models, starred: config.defaultModelId }),
+      ({ models, starred }) => rows(models.map((it) => row(it, it.id === starred)), "There is none yet. The assistant needs one.")),
   );
 }
 
