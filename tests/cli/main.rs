@@ -1,6 +1,8 @@
 //! The real binary, run on temporary projects.
 
 mod batch;
+#[cfg(unix)]
+mod chat;
 mod choosing;
 mod ci;
 mod clean;

@@ -1,0 +1,111 @@
+//! `read`, `patch` and `read_schema`.
+
+use super::*;
+
+#[test]
+fn a_patch_returns_the_findings_so_that_the_mistake_is_mended() {
+    let desk = Desk::new();
+    let added = "{stars: integer!}\n  - {name: thank, dependencies: [rat], prompt: Thank., schema: {note: string}}";
+    let results = desk.unattended(
+        &[],
+        &[replace(FILE, "{stars: integer!}", added), replace(FILE, "[rat]", "[rate]")],
+    );
+    each_has(&results, &["did you mean `rate`?", "flow: valid, 2 actions"]);
+    assert!(results[0].contains("must mend") && results[0].contains("flow.yml:6:"), "{results:?}");
+}
+
+#[test]
+fn bad_calls_go_back_as_errors_and_change_nothing() {
+    let desk = Desk::new();
+    desk.project.write("a.txt", "aaa").write("b.bin", b"\0\x01");
+    let results = desk.unattended(
+        &[],
+        &[
+            ("read", json!("{not json")),
+            ("read", json!({"file": "a.txt"})),
+            ("rm_rf", json!({})),
+            ("navigate", json!({"path": "/"})),
+            read("missing.txt"),
+            read("b.bin"),
+            replace("a.txt", "aa", "b"),
+            replace("a.txt", "z", "b"),
+            ("read_schema", json!({"path": "actions.gaurd"})),
+        ],
+    );
+    each_has(
+        &results,
+        &[
+            "not a JSON object",
+            "unknown field `file`",
+            "no tool `rm_rf`",
+            "no tool `navigate`",
+            "No such file",
+            "not text",
+            "more than once",
+            "does not hold",
+            "did you mean `guard`?",
+        ],
+    );
+    assert_eq!(desk.file("a.txt").unwrap(), "aaa");
+}
+
+#[test]
+fn files_are_read_by_the_page_and_edited_as_they_were_saved() {
+    let desk = Desk::new();
+    let wide: Vec<u8> = "\u{feff}é\r\nb\r\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
+    desk.project.write("notes/a.txt", "\u{feff}one\r\ntwo\r\nthree\r\n").write("notes/wide.txt", wide);
+    desk.project.write("long.txt", format!("{}\nend", "x".repeat(1_500_000)));
+    let results = desk.unattended(
+        &[],
+        &[
+            ("read", json!({"path": "notes/a.txt", "offset": 2, "limit": 1})),
+            read("notes/wide.txt"),
+            read("notes"),
+            ("read", json!({"path": "long.txt", "offset": 2, "limit": null})),
+            replace("notes/a.txt", "one\ntwo", "1\n2"),
+            ("read_schema", json!({"path": "actions[0].guard"})),
+        ],
+    );
+    assert_eq!(
+        results[..4],
+        ["2\ttwo\n[There is more. The next offset is 3.]", "1\té\n2\tb\n", "1\ta.txt\n2\twide.txt\n", "2\tend\n"]
+    );
+    assert_eq!(desk.file("notes/a.txt").unwrap(), "\u{feff}1\r\n2\r\nthree\r\n");
+    assert!(results[5].contains("- on_false (one of `filter`, `skip`, `warn`)"), "{}", results[5]);
+}
+
+#[test]
+fn nothing_outside_the_project_or_secret_in_it_is_reached_even_without_safe_mode() {
+    let desk = Desk::new();
+    desk.project.write(".env", "A=b").write(".git/config", "").write(".agac/runs/x", "");
+    std::os::unix::fs::symlink(desk.home.path(), desk.project.root().join("link")).unwrap();
+    let paths = [".env", ".git/config", ".agac/runs/x", "link/assistant/config.json", "../x"];
+    let calls: Vec<_> = paths.iter().flat_map(|path| [read(path), create(path, "x")]).collect();
+    let results = desk.unattended(&["--no-safe-mode"], &calls);
+    each_has(&results, &[["closed to the assistant"; 6].as_slice(), &["outside the project"; 4]].concat());
+    assert_eq!(desk.file(".env").unwrap(), "A=b");
+}
+
+#[test]
+fn safe_mode_asks_before_deleting_or_changing_code_souls_and_skills() {
+    let desk = Desk::new();
+    desk.project.write("a.txt", "old\n");
+    let guarded = [
+        "tools/a.py",
+        ".agac/workflows/w/index.ts",
+        "assistant/souls/s.md",
+        "assistant/skills/s/SKILL.md",
+        "assistant/memory/MEMORY.md",
+        "a.txt",
+    ];
+    let delete = ("patch", json!({"path": "a.txt", "operation": "delete"}));
+    let mut calls: Vec<_> = guarded.iter().map(|path| create(path, "new\n")).collect();
+    calls.extend([delete.clone(), replace("agent_actions.yml", "test-model", "x")]);
+    each_has(&desk.unattended(&[], &calls), &["nobody is there to ask"; 8]);
+    assert_eq!((desk.file("tools/a.py"), desk.file("a.txt")), (None, Some("old\n".into())));
+
+    desk.script(&[create("tools/a.py", "x = 1\n"), delete]);
+    desk.typing(&["chat"], "Go.\ny\nn\n").exits(0).says("it changes code").says("| +x = 1").says("| -old");
+    each_has(&desk.results(), &["Wrote tools/a.py", "the user rejected it"]);
+    assert!(desk.file("tools/a.py").is_some() && desk.file("a.txt").is_some());
+}
