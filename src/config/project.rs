@@ -13,9 +13,6 @@ use crate::text::printable;
 const PROJECT_FILES: [&str; 3] = ["agent_actions.yml", "agent_actions.yaml", ".agent_actions.yml"];
 pub(super) const MAX_FILE_BYTES: u64 = 10 << 20;
 
-/// A project's files have no say in the assistant's settings.
-const USERS_OWN: [&str; 2] = ["AGAC_HOME", "AGAC_AGENT_ENABLED"];
-
 static FROM_ENV_FILE: Mutex<Vec<String>> = Mutex::new(Vec::new());
 
 pub(crate) struct Project {
@@ -59,7 +56,7 @@ impl Project {
                 Err(finding) => findings.push(finding),
                 Ok(file) => {
                     for (name, value) in env_file::parse(&file, &mut findings) {
-                        if std::env::var_os(&name).is_none() && !USERS_OWN.contains(&&*name) {
+                        if std::env::var_os(&name).is_none() {
                             FROM_ENV_FILE
                                 .lock()
                                 .unwrap_or_else(PoisonError::into_inner)

@@ -53,7 +53,9 @@ fn bad_calls_go_back_as_errors_and_change_nothing() {
 fn files_are_read_by_the_page_and_edited_as_they_were_saved() {
     let desk = Desk::new();
     let wide: Vec<u8> = "\u{feff}é\r\nb\r\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
-    desk.project.write("notes/a.txt", "\u{feff}one\r\ntwo\r\nthree\r\n").write("notes/wide.txt", wide);
+    desk.project
+        .write("notes/a.txt", "\u{feff}one\r\ntwo\r\nthree\r\n")
+        .write("notes/wide.txt", wide);
     desk.project.write("long.txt", format!("{}\nend", "x".repeat(1_500_000)));
     let results = desk.unattended(
         &[],
@@ -68,7 +70,12 @@ fn files_are_read_by_the_page_and_edited_as_they_were_saved() {
     );
     assert_eq!(
         results[..4],
-        ["2\ttwo\n[There is more. The next offset is 3.]", "1\té\n2\tb\n", "1\ta.txt\n2\twide.txt\n", "2\tend\n"]
+        [
+            "2\ttwo\n[There is more. The next offset is 3.]",
+            "1\té\n2\tb\n",
+            "1\ta.txt\n2\twide.txt\n",
+            "2\tend\n"
+        ]
     );
     assert_eq!(desk.file("notes/a.txt").unwrap(), "\u{feff}1\r\n2\r\nthree\r\n");
     assert!(results[5].contains("- on_false (one of `filter`, `skip`, `warn`)"), "{}", results[5]);
@@ -82,7 +89,10 @@ fn nothing_outside_the_project_or_secret_in_it_is_reached_even_without_safe_mode
     let paths = [".env", ".git/config", ".agac/runs/x", "link/assistant/config.json", "../x"];
     let calls: Vec<_> = paths.iter().flat_map(|path| [read(path), create(path, "x")]).collect();
     let results = desk.unattended(&["--no-safe-mode"], &calls);
-    each_has(&results, &[["closed to the assistant"; 6].as_slice(), &["outside the project"; 4]].concat());
+    each_has(
+        &results,
+        &[["closed to the assistant"; 6].as_slice(), &["outside the project"; 4]].concat(),
+    );
     assert_eq!(desk.file(".env").unwrap(), "A=b");
 }
 
@@ -105,7 +115,11 @@ fn safe_mode_asks_before_deleting_or_changing_code_souls_and_skills() {
     assert_eq!((desk.file("tools/a.py"), desk.file("a.txt")), (None, Some("old\n".into())));
 
     desk.script(&[create("tools/a.py", "x = 1\n"), delete]);
-    desk.typing(&["chat"], "Go.\ny\nn\n").exits(0).says("it changes code").says("| +x = 1").says("| -old");
+    desk.typing(&["chat"], "Go.\ny\nn\n")
+        .exits(0)
+        .says("it changes code")
+        .says("| +x = 1")
+        .says("| -old");
     each_has(&desk.results(), &["Wrote tools/a.py", "the user rejected it"]);
     assert!(desk.file("tools/a.py").is_some() && desk.file("a.txt").is_some());
 }

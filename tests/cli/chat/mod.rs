@@ -38,7 +38,10 @@ fn calling(calls: &[(&str, Value)]) -> Reply {
     };
     let calls: Value = calls.iter().enumerate().map(call).collect();
     let choice = json!({"message": {"role": "assistant", "tool_calls": calls}, "finish_reason": "tool_calls"});
-    Reply::raw(200, json!({"choices": [choice], "usage": {"prompt_tokens": 100, "completion_tokens": 20}}))
+    Reply::raw(
+        200,
+        json!({"choices": [choice], "usage": {"prompt_tokens": 100, "completion_tokens": 20}}),
+    )
 }
 
 /// The results that a request ends with.

@@ -18,14 +18,20 @@ fn a_session_keeps_its_history_and_cost_through_a_torn_line() {
     desk.model.script(|_| Reply::text("Red\x1b[2J."));
     let output = desk.typing(&["chat", "--session", "s"], "First,\\\nin two lines.\n").exits(0);
     assert_eq!(output.says("Cost so far: $0.002.").stdout, "Red\\u{1b}[2J.\n");
-    let log = crate::support::files(desk.home.path()).into_iter().find(|it| it.0.ends_with("/s.jsonl")).unwrap();
+    let log = crate::support::files(desk.home.path())
+        .into_iter()
+        .find(|it| it.0.ends_with("/s.jsonl"))
+        .unwrap();
     std::fs::write(desk.home.path().join(log.0), log.1 + r#"{"type":"us"#).unwrap();
     desk.project.agac(&["chat", "--session", "s", "-p", "Second."]).exits(0).says("$0.004");
     assert!(desk.model.take()[1].has("First,\nin two lines.\nRed\x1b[2J.\nSecond."));
     desk.project.agac(&["chat", "--list"]).exits(0).says("$0.004 First, in two lines.");
     let elsewhere = Project::new(FLOW).env("AGAC_HOME", desk.home.path().to_str().unwrap());
     assert_eq!(elsewhere.agac(&["chat", "--list"]).exits(0).stdout.lines().count(), 1);
-    desk.project.agac(&["chat", "--session", "../s", "-p", "Hi."]).exits(1).says("a session's id is");
+    desk.project
+        .agac(&["chat", "--session", "../s", "-p", "Hi."])
+        .exits(1)
+        .says("a session's id is");
 }
 
 #[test]
@@ -41,7 +47,10 @@ fn the_first_format_of_a_session_opens() {
         std::fs::write(desk.home.path().join(name), stored).unwrap();
     }
     desk.project.agac(&["chat", "--session", "kept", "-p", "Go on."]).exits(0).says("$0.006");
-    assert!(desk.model.take()[1].has("Tidy up.") && desk.project.agac(&["chat", "--list"]).stdout.contains("Tidy up."));
+    assert!(
+        desk.model.take()[1].has("Tidy up.")
+            && desk.project.agac(&["chat", "--list"]).stdout.contains("Tidy up.")
+    );
 }
 
 #[test]
@@ -63,7 +72,10 @@ fn a_question_takes_a_number_or_text() {
     let desk = Desk::new();
     let ask = |options: &[&str]| ("ask_user", json!({"question": "Which?", "options": options}));
     desk.script(&[ask(&["red", "blue"]), ask(&[]), ask(&["only"])]);
-    desk.typing(&["chat"], "Go.\ngreen\n2\nMine.\n").exits(0).says("  2. blue").says("Type the number");
+    desk.typing(&["chat"], "Go.\ngreen\n2\nMine.\n")
+        .exits(0)
+        .says("  2. blue")
+        .says("Type the number");
     each_has(&desk.results(), &["blue", "Mine.", "2 to 4"]);
 }
 
@@ -86,7 +98,10 @@ fn sub_agents_work_at_once_with_no_history_and_count_in_the_cost() {
     let requests = desk.model.take();
     assert!(desk.model.peak() >= 2 && requests.len() == 5 && !requests[1].has("Go."));
     assert!(offered(&requests[0]).contains(&"ask_user"));
-    assert_eq!(offered(&requests[1]), ["bash", "read", "patch", "think", "read_schema", "workflow", "results"]);
+    assert_eq!(
+        offered(&requests[1]),
+        ["bash", "read", "patch", "think", "read_schema", "workflow", "results"]
+    );
     let report = r#"[{"task":1,"answer":"one."},{"task":2,"answer":"two."},{"task":3,"error":"there is no answer after 1"#;
     each_has(&results(&requests[4]), &[report, "1 to 8 tasks, not 9"]);
     assert_eq!(desk.project.agac(&["chat", "--list"]).stdout.lines().count(), 2);

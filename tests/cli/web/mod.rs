@@ -15,9 +15,9 @@ use serde_json::Value;
 use crate::support::Project;
 
 /// A process that serves the page, and a browser's view of it.
-struct Ui {
+pub struct Ui {
     child: Child,
-    host: String,
+    pub host: String,
     /// What follows the host in the link that it printed.
     link: String,
     cookie: String,
@@ -58,7 +58,7 @@ impl Ui {
         Self { child, host: host.into(), link: format!("/{link}"), cookie: String::new() }
     }
 
-    fn start(project: &Project) -> Self {
+    pub fn start(project: &Project) -> Self {
         Self::of(project, &["ui", "--port", "0", "--no-open"]).signed_in()
     }
 
@@ -91,12 +91,12 @@ impl Ui {
     }
 
     #[track_caller]
-    fn post(&self, path: &str, body: Value, status: u16) -> Value {
+    pub fn post(&self, path: &str, body: Value, status: u16) -> Value {
         self.send("POST", path, &body.to_string()).json(status)
     }
 
     #[track_caller]
-    fn until(&self, path: &str, holds: impl Fn(&Value) -> bool) -> Value {
+    pub fn until(&self, path: &str, holds: impl Fn(&Value) -> bool) -> Value {
         for _ in 0..3000 {
             match self.get(path) {
                 answer if holds(&answer) => return answer,
