@@ -67,13 +67,16 @@ impl Chat {
         let surface = if caller.is_remote { Surface::Unattended } else { surface };
         let (job, toolbox, message) =
             self.prepare(caller, session, post, surface).map_err(Refusal::invalid)?;
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-        let runtime = runtime.map_err(anyhow::Error::from)?;
         let messages = session.begin(message, toolbox.stop.clone())?;
         std::thread::spawn(move || {
             let agent = Agent { job: &job, session: &job.session, toolbox };
-            // The session has been told how it ended.
-            let _ = runtime.block_on(agent.work(&job.system, MOST_TURNS, messages));
+            match tokio::runtime::Builder::new_current_thread().enable_all().build() {
+                // The session has been told how it ended.
+                Ok(runtime) => {
+                    drop(runtime.block_on(agent.work(&job.system, MOST_TURNS, messages)))
+                }
+                Err(error) => job.session.end(false, Some(format!("cannot start work: {error}"))),
+            }
         });
         Ok(())
     }
