@@ -132,12 +132,11 @@ impl Home {
         &self,
         actor: &str,
         change: impl FnOnce(&mut Config) -> Result<()>,
-    ) -> Result<Config> {
+    ) -> Result<()> {
         let lock = self.lock()?;
         let mut config = self.unchecked_config()?;
         change(&mut config)?;
-        self.save_config(&lock, actor, &config)?;
-        Ok(config)
+        self.save_config(&lock, actor, &config)
     }
 
     fn unchecked_config(&self) -> Result<Config> {

@@ -1,0 +1,49 @@
+//! `agac assistant node`
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+
+use super::{ACTOR, secret};
+use crate::cli::{print, print_json};
+use crate::home::{Home, Node};
+use crate::output::format::table;
+
+#[derive(clap::Subcommand)]
+pub(super) enum Command {
+    /// Add a node, or replace one; its token is asked for, or read from standard input
+    #[command(after_help = "Example:\n  agac assistant node add lab https://lab.example.com")]
+    Add {
+        name: String,
+        /// Where its `agac ui` is served; HTTPS, unless that is on this machine
+        url: String,
+        /// How long a task may take
+        #[arg(long, value_name = "SECONDS", default_value_t = Node::default().timeout)]
+        timeout: u64,
+    },
+    /// Remove a node, and forget its token
+    #[command(after_help = "Example:\n  agac assistant node remove lab")]
+    Remove { name: String },
+    /// List the nodes
+    #[command(after_help = "Example:\n  agac assistant node list")]
+    List {
+        /// Print JSON
+        #[arg(long)]
+        json: bool,
+    },
+}
+
+pub(super) fn run(command: Command, home: &Home) -> Result<ExitCode> {
+    match command {
+        Command::Add { name, url, timeout } => {
+            home.put_node(ACTOR, Node { name, url, token: secret("Token")?, timeout })?;
+        }
+        Command::Remove { name } => home.remove_node(ACTOR, &name)?,
+        Command::List { json: false } => {}
+        Command::List { json: true } => {
+            return print_json(&home.nodes()?.iter().map(Node::shown).collect::<Vec<_>>());
+        }
+    }
+    let rows = home.nodes()?.into_iter().map(|it| vec![it.name, it.url, it.timeout.to_string()]);
+    print(table(&["node", "url", "timeout"], &rows.collect::<Vec<_>>()))
+}
