@@ -198,6 +198,8 @@ impl Walk {
                 check_inert(text)?;
                 (*descriptor, "<<< ".to_owned(), text, false)
             }
+            // What the parser adds for `|&`.
+            IoRedirect::File(_, _, IoFileRedirectTarget::Fd(_)) => return Ok(()),
             IoRedirect::HereDocument(..) => return Err(Opaque::uses("a heredoc")),
             IoRedirect::File(..) => return Err(Opaque::uses("process substitution")),
         };

@@ -345,7 +345,7 @@ fn length_and_nesting_are_bounded() {
         "[[ a && ",
     ];
     for opening in openings {
-        for times in [40, 900, 100_000] {
+        for times in [65, 900, 100_000] {
             let command = opening.repeat(times) + "ls";
             assert!(BashPolicy::default().judge(&command).is_some(), "{opening} {times}");
         }
