@@ -140,6 +140,13 @@ impl Code {
         Finding { span: Some(span.clone()), ..self.unplaced(message) }
     }
 
+    /// An error that may end in a hint of its own, which wins over `otherwise`.
+    pub(crate) fn explain(self, span: &Span, error: &anyhow::Error, otherwise: &str) -> Finding {
+        let text = format!("{error:#}");
+        let (message, hint) = text.split_once("\nhint: ").unwrap_or((&text, otherwise));
+        self.at(span, message).fix(hint)
+    }
+
     pub(crate) fn unplaced(self, message: impl Into<String>) -> Finding {
         Finding {
             severity: Severity::Error,

@@ -1,5 +1,6 @@
 //! A checked workflow: every name is resolved and every default applied.
 
+mod agent;
 mod checks;
 mod mcp;
 mod review;
@@ -14,6 +15,7 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+pub(crate) use self::agent::Agent;
 pub(crate) use self::checks::{
     Checks, Expect, Judge, OnExhausted, OnMismatch, Repair, Reprompt, Test,
 };
@@ -128,6 +130,10 @@ impl Action {
             Work::Llm(llm) => Some(llm),
             _ => None,
         }
+    }
+
+    pub(crate) fn agent(&self) -> Option<&Agent> {
+        self.llm()?.agent.as_ref()
     }
 
     /// Every model that it may call.
@@ -276,6 +282,7 @@ pub(crate) enum Work {
 impl Work {
     pub(crate) fn kind(&self) -> &'static str {
         match self {
+            Self::Llm(llm) if llm.agent.is_some() => "agent",
             Self::Llm(_) => "llm",
             Self::Tool(_) | Self::Patch(Patcher::Python { .. }) => "tool",
             Self::Patch(Patcher::Node(_)) => "node",
@@ -313,6 +320,7 @@ pub(crate) struct Llm {
     pub(crate) dispatched: Vec<Function>,
     pub(crate) reply: Wanted,
     pub(crate) prompt_debug: bool,
+    pub(crate) agent: Option<Agent>,
 }
 
 /// The reply that an action wants, or the way to find that out for a record.

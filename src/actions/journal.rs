@@ -2,8 +2,10 @@
 //! that is for a batch goes into the outbox, and its task is parked.
 
 use jiff::Timestamp;
+use tokio_util::sync::CancellationToken;
 
 use super::{Exit, Stop, Trail};
+use crate::agent::Mask;
 use crate::digest::{Digest, Hasher};
 use crate::event::{Event, Events};
 use crate::plan::Action;
@@ -13,8 +15,8 @@ use crate::store::{Call, CallLog, History, Queued, Writer};
 use crate::vendors::batch::Account;
 use crate::vendors::fake::Played;
 use crate::vendors::{
-    Answer, Attachment, Budget, Client, Expense, Fault, Format, Model, Question, Request, Slots,
-    Usage,
+    Answer, Attachment, Budget, Client, Expense, Fault, Finish, Format, Model, Question, Request,
+    Slots, Talk, Usage,
 };
 
 pub(crate) struct Journal<'a> {
@@ -23,6 +25,7 @@ pub(crate) struct Journal<'a> {
     pub(crate) budget: Option<&'a Budget>,
     /// A call that is not stored is announced in place of being made.
     pub(crate) rehearsal: bool,
+    pub(crate) stop: &'a CancellationToken,
     pub(crate) events: Events,
 }
 
@@ -45,6 +48,18 @@ pub(super) struct Inquiry<'a> {
     pub(super) purpose: Purpose,
     /// In a sandbox run.
     pub(super) played: Option<Played>,
+    /// For an agent's turn: what is sent in place of the prompt and the context, and what is kept
+    /// out of the answer.
+    pub(super) talk: Option<(&'a Talk<'a>, &'a Mask)>,
+}
+
+/// A part of an agent's work that no model did.
+pub(super) struct Note<'a> {
+    pub(super) purpose: Purpose,
+    pub(super) name: &'a str,
+    pub(super) arguments: &'a str,
+    pub(super) text: &'a str,
+    pub(super) is_error: bool,
 }
 
 impl Journal<'_> {
@@ -64,7 +79,9 @@ impl Journal<'_> {
             cache_points: inquiry.cache_points,
             played: inquiry.played.as_ref(),
         };
-        let request = client.request(&question);
+        let talk = inquiry.talk;
+        let request =
+            talk.map_or_else(|| client.request(&question), |it| client.talk_request(it.0));
         let id = CallId { owner: inquiry.owner, key: key(&request, &sample) };
         trail.calls.push(id);
         let History { answer, failures, last_failure } = self.log.history(id)?;
@@ -109,12 +126,17 @@ impl Journal<'_> {
             model,
             kind: (action.id, inquiry.purpose.name()),
             bytes: request.body.len(),
-            text_bytes: prompt.len() + context.len(),
+            text_bytes: talk.map_or(prompt.len() + context.len(), |_| request.body.len()),
+        };
+        let send = async {
+            let Some((_, mask)) = talk else { return client.send(&request, &expense).await };
+            let (answer, slot) = Box::pin(client.send_talk(&request, &expense, &|_| {})).await?;
+            Ok((Answer { text: mask.apply(&answer.text), ..answer }, slot))
         };
         let sent = tokio::select! {
             biased;
             halt = expense.refused() => Err(Fault::Halt(halt)),
-            sent = client.send(&request, &expense) => sent,
+            sent = send => sent,
         };
         // The slot is kept until the answer is stored, so a crash repeats no more calls than
         // there are slots.
@@ -153,6 +175,43 @@ impl Journal<'_> {
         };
         self.writer.call(call).committed().await?;
         Ok(result?)
+    }
+
+    /// Whether a tool may be run.
+    pub(super) fn may_work(&self) -> Result<(), Exit> {
+        match self.rehearsal {
+            true => Err(Exit::rehearsed()),
+            false if self.stop.is_cancelled() => Err(Exit::Stop(Stop::Cancelled)),
+            false => Ok(()),
+        }
+    }
+
+    /// Returns once it is committed. It is stored as a call, so that all that redoes a task's
+    /// calls redoes it too.
+    pub(super) async fn note(
+        &self,
+        action: &Action,
+        id: CallId,
+        note: Note<'_>,
+    ) -> Result<(), Exit> {
+        let finish = if note.is_error { Finish::Refused(String::new()) } else { Finish::Complete };
+        let (text, usage) = (note.text.into(), Usage::default());
+        let call = Call {
+            id,
+            created_at: Timestamp::now(),
+            action: action.name.clone(),
+            attempt: 1,
+            purpose: note.purpose,
+            vendor: String::new(),
+            model: String::new(),
+            batched: false,
+            cost: None,
+            prompt: note.name.into(),
+            context: note.arguments.into(),
+            result: Ok(Answer { text, finish, usage, retries: 0, latency_ms: None }),
+            transient: false,
+        };
+        Ok(self.writer.call(call).committed().await?)
     }
 }
 

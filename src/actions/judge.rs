@@ -129,6 +129,7 @@ impl<'a, S: Slots> Examiner<'a, S> {
             format: format(case.judge.model.vendor),
             attempt,
             purpose: Purpose::Judge,
+            talk: None,
             played: action.script.as_ref().map(|script| cue::vote(script, case.key, number)),
         };
         let mut trail = Trail::default();

@@ -1,5 +1,6 @@
 //! A model action: render the prompt, and ask until a reply will do.
 
+use super::agent::Conversation;
 use super::journal::{Inquiry, Purpose};
 use super::{Exit, Job, Performer, Trail, conclude};
 use crate::event::Event;
@@ -28,6 +29,8 @@ pub(super) struct Dialogue<'a, S> {
     pub(super) attempts: u32,
     /// False if the reply that is kept fails a check.
     pub(super) passed: bool,
+    /// An agent's, once it has begun.
+    pub(super) conversation: Option<Box<Conversation>>,
 }
 
 /// The first question, which later ones build on.
@@ -54,8 +57,15 @@ impl<S: Slots> Task<'_, S> {
         });
 
         let opening = Opening { prompt: &first, cache_points, attachments: &attached.files };
-        let mut dialogue =
-            Dialogue { task: &self, opening, wanted, trail, attempts: 0, passed: true };
+        let mut dialogue = Dialogue {
+            task: &self,
+            opening,
+            wanted,
+            trail,
+            attempts: 0,
+            passed: true,
+            conversation: None,
+        };
         let outputs = match &action.checks {
             // Boxed, so that an action with no rules does not carry their state.
             Checks { expect: Some(expect), .. } => {
@@ -76,13 +86,16 @@ impl<S: Slots> Dialogue<'_, S> {
     /// Asks for the action's own reply.
     pub(super) async fn ask(&mut self, prompt: String) -> Result<Answer, Exit> {
         self.attempts += 1;
+        let Task { performer, action, llm, job, .. } = self.task;
+        if let Some(agent) = llm.agent.as_ref().zip(performer.crew(action)) {
+            return Box::pin(self.converse(agent, self.opening.prompt, &prompt)).await;
+        }
         let format = match &self.wanted {
             Reply::Text { .. } => Format::Text,
             Reply::Json { schema } => Format::Json(schema.as_deref()),
         };
         let Opening { prompt: first, cache_points, attachments } = self.opening;
         let cache_points = if prompt.starts_with(first) { cache_points } else { &[] };
-        let Task { action, llm, job, .. } = self.task;
         let played = (job.view.cue.as_ref())
             .map(|cue| cue.play((action, &llm.model), &self.wanted, &job.view.context));
         let inquiry = Inquiry {
@@ -107,7 +120,7 @@ impl<S: Slots> Dialogue<'_, S> {
     }
 }
 
-fn inquiry<'a, S>(task: &'a Task<'a, S>, prompt: String, attempt: u32) -> Inquiry<'a> {
+pub(super) fn inquiry<'a, S>(task: &'a Task<'a, S>, prompt: String, attempt: u32) -> Inquiry<'a> {
     let Task { action, llm, client, job, .. } = task;
     Inquiry {
         action,
@@ -122,6 +135,7 @@ fn inquiry<'a, S>(task: &'a Task<'a, S>, prompt: String, attempt: u32) -> Inquir
         attachments: &[],
         cache_points: &[],
         played: None,
+        talk: None,
         attempt,
         purpose: if attempt == 1 { Purpose::Main } else { Purpose::Repair },
     }

@@ -1,5 +1,6 @@
 //! Turns one task into one outcome. Which task runs when is the engine's business.
 
+mod agent;
 mod allowance;
 mod attachments;
 mod cue;
@@ -116,6 +117,7 @@ pub(crate) struct Performer<'a> {
     /// By action, for those that ask a model.
     clients: Vec<Option<Client>>,
     judges: judge::Judges,
+    crews: Vec<Option<agent::Crew>>,
     journal: Journal<'a>,
     python: &'a Python<'a>,
     servers: &'a Servers,
@@ -136,11 +138,25 @@ impl<'a> Performer<'a> {
         let clients = plan.actions.iter().map(|action| client(action).transpose());
         let clients = clients.collect::<Result<_>>()?;
         let judges = judge::Judges::new(plan, transport)?;
-        Ok(Self { clients, judges, journal, python, servers, imported: OnceCell::new(), events })
+        let crews = agent::Crew::all(plan)?;
+        Ok(Self {
+            clients,
+            judges,
+            crews,
+            journal,
+            python,
+            servers,
+            imported: OnceCell::new(),
+            events,
+        })
     }
 
     pub(crate) fn client(&self, action: ActionId) -> Option<&Client> {
         self.clients[action].as_ref()
+    }
+
+    fn crew(&self, action: &Action) -> Option<&agent::Crew> {
+        self.crews.get(action.id)?.as_ref()
     }
 
     /// Has a model or a record tool work on one record.
@@ -152,6 +168,11 @@ impl<'a> Performer<'a> {
         trail: &mut Trail,
     ) -> Result<Outcome, Stop> {
         let result = async {
+            // First of all, so that records are seated in the order of their tickets.
+            let _seat = match self.crew(action) {
+                Some(crew) => Box::pin(crew.seat()).await,
+                None => None,
+            };
             // A tool that cannot be imported must cost no call, yet an idle run starts no Python.
             self.imported.get_or_try_init(|| Box::pin(self.python.check())).await?;
             match (&action.work, &self.clients[action.id]) {

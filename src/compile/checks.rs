@@ -11,7 +11,7 @@ use crate::checks::{Template, VERDICT_KEY};
 use crate::config::{ExpectConfig, JudgeConfig, TestConfig, WorkConfig};
 use crate::diagnostic::{Code, Findings, Severity, Text, suggest};
 use crate::plan::{Checks, Expect, Function, Judge, Repair, Reply, Reprompt, Scope, Test};
-use crate::vendors::RunMode;
+use crate::vendors::{Model, RunMode};
 
 /// A cap that suits the action's own replies must not cut off a judge's.
 const JUDGE_TOKENS: u32 = 1024;
@@ -19,6 +19,8 @@ const JUDGE_TOKENS: u32 = 1024;
 pub(super) struct Reader<'a> {
     pub(super) view: &'a View<'a>,
     pub(super) output: &'a Output,
+    /// The action's own model.
+    pub(super) own: Option<&'a Model>,
     /// Gains the fields that judges are shown.
     pub(super) scope: &'a mut Scope,
     pub(super) root: &'a Path,
@@ -93,6 +95,16 @@ impl Reader<'_> {
             _ => RunMode::Online,
         };
         let reply = Reply::Text { field: String::new() };
+        let (rule, votes) = (judge.rule.clone(), judge.votes);
+        if own.vendor.is_none() && action.work.agent().is_some() {
+            // It names no vendor, so its judges are on the assistant's model too.
+            let mut model = Model { params: config.params, ..self.own?.clone() };
+            if let Some(name) = &judge.model {
+                (model.name, model.rates) = (name.clone(), own.prices.get(name).copied());
+            }
+            let model = model::vet(action, own, model, Some(&reply), false, self.findings);
+            return Some(Judge { model, rule, votes, context });
+        }
         let model = model::resolve(
             action,
             &config,
@@ -101,7 +113,7 @@ impl Reader<'_> {
             self.check_keys,
             self.findings,
         )?;
-        Some(Judge { model, rule: judge.rule.clone(), votes: judge.votes, context })
+        Some(Judge { model, rule, votes, context })
     }
 }
 

@@ -128,14 +128,16 @@ fn mcp(Mcp { tool, arguments, schema }: &Mcp) -> Value {
     ])
 }
 
-fn llm(Llm { model, prompt, dispatched, reply, prompt_debug: _ }: &Llm) -> Value {
+fn llm(Llm { model, prompt, dispatched, reply, prompt_debug: _, agent }: &Llm) -> Value {
     let reply = match reply {
         Wanted::Fixed(Reply::Text { field }) => json!(field),
         Wanted::Fixed(Reply::Json { schema }) => json!(schema.as_deref().map(self::schema)),
         Wanted::Dispatched(dispatch) => self::dispatch(dispatch),
     };
     let dispatched: Vec<_> = dispatched.iter().map(function).collect();
-    json!([model.definition(), prompt.source(), dispatched, reply])
+    let parts = json!([model.definition(), prompt.source(), dispatched, reply]);
+    let Some(agent) = agent else { return parts };
+    json!([parts, agent.definition(), agent.max_iterations, agent.max_cost.map(|most| most.0)])
 }
 
 fn schema(schema: &Schema) -> Value {

@@ -1,6 +1,7 @@
 //! Turns a loaded workflow into a [`Plan`]: resolves every name and checks all that can be known
-//! before a call. Only [`compile`] itself looks at files or the environment; the passes are pure.
+//! before a call. Only [`compile`] itself, and the pass over an agent, look at files.
 
+mod agent;
 mod cases;
 mod checks;
 mod definition;
@@ -194,10 +195,17 @@ fn resolve(
         Some(Wanted::Fixed(reply)) => Some(reply),
         _ => None,
     };
-    let model = model::compile(view.action, reply, &workflow.root, options.check_keys, findings);
-    let (root, check_keys) = (workflow.root.as_path(), options.check_keys);
+    let (action, root, check_keys) = (view.action, workflow.root.as_path(), options.check_keys);
+    let (agent, model) = match action.work.agent() {
+        Some(written) => {
+            agent::Reader { action, written, root, check_keys, findings }.compile().unzip()
+        }
+        None => (None, model::compile(action, reply, root, check_keys, findings)),
+    };
+    let own = model.as_ref();
     let checks =
-        checks::Reader { view, output, scope: &mut scope, root, check_keys, findings }.compile();
+        checks::Reader { view, output, own, scope: &mut scope, root, check_keys, findings }
+            .compile();
     let work = match &view.action.work {
         WorkConfig::Llm(llm) => {
             let (guard, scope) = (guard.as_ref(), &mut scope);
@@ -208,6 +216,7 @@ fn resolve(
                 dispatched: llm.dispatched.clone(),
                 reply: output.reply.clone()?,
                 prompt_debug: llm.prompt_debug,
+                agent,
             }))
         }
         WorkConfig::Node(callback) => Work::Patch(Patcher::Node(callback.clone())),

@@ -38,7 +38,19 @@ pub(super) fn resolve(
     check_keys: bool,
     findings: &mut Findings,
 ) -> Option<Model> {
-    let mut model = build(action, written, root, findings)?;
+    let model = build(action, written, root, findings)?;
+    Some(vet(action, written, model, reply, check_keys, findings))
+}
+
+/// Reports the settings that do not suit the model, and leaves out those that it rejects.
+pub(super) fn vet(
+    action: &ActionConfig,
+    written: &ModelConfig,
+    mut model: Model,
+    reply: Option<&Reply>,
+    check_keys: bool,
+    findings: &mut Findings,
+) -> Model {
     let place = |key: &str| written.places.get(key).unwrap_or(&action.name.span);
     let schema = match reply {
         Some(Reply::Json { schema }) => schema.as_deref(),
@@ -54,7 +66,7 @@ pub(super) fn resolve(
         let at = place(if is_named { "api_key" } else { "model_vendor" });
         findings.push(Code::Environment.at(at, missing.message).hint(missing.hint));
     }
-    Some(model)
+    model
 }
 
 fn build(

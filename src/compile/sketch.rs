@@ -21,6 +21,7 @@ pub(crate) fn sketch(workflow: &Workflow, findings: &[Finding]) -> Vec<Sketch> {
     let sketches = workflow.actions.iter().enumerate().map(|(index, action)| Sketch {
         name: action.name.value.clone(),
         kind: match action.work {
+            WorkConfig::Llm(_) if action.work.agent().is_some() => "agent",
             WorkConfig::Llm(_) => "llm",
             WorkConfig::Tool(_) => "tool",
             WorkConfig::Mcp(_) => "mcp",

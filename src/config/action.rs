@@ -195,7 +195,7 @@ impl Reader<'_> {
         action.work = self.work(layers, &action);
         action.checks = self.checks(layers, &action);
         let is_llm = matches!(action.work, WorkConfig::Llm(_));
-        if is_llm {
+        if is_llm && !action.work.agent().is_some_and(|agent| agent.works_alone) {
             action.record_concurrency = count("record_concurrency").map(|count| count as usize);
         }
         if matches!(action.work, WorkConfig::Mcp(_)) {

@@ -97,9 +97,7 @@ impl Reader<'_> {
         }
         let arguments = node.get("arguments").into_iter().flat_map(Node::entries);
         McpConfig {
-            arguments: arguments
-                .map(|(name, it)| (name.into(), self.argument(&it.value)))
-                .collect(),
+            arguments: arguments.map(|(name, it)| (name.into(), argument(&it.value))).collect(),
             tool: self.mcp_tool(node),
             schema: schema.and_then(|schema| self.library.schema(schema, self.findings)),
         }
@@ -120,29 +118,20 @@ impl Reader<'_> {
         // Its faults have been reported with the project file's.
         Some(Tool { server: server(name, entry).ok()?.into(), name: node.string_at("tool")? })
     }
+}
 
-    fn argument(&mut self, node: &Node) -> ArgumentConfig {
-        if let [("value", entry)] = node.entries().collect::<Vec<_>>()[..] {
-            return ArgumentConfig::Constant(entry.value.to_json());
+fn argument(node: &Node) -> ArgumentConfig {
+    match (&node.entries().collect::<Vec<_>>()[..], &node.kind) {
+        ([("value", entry)], _) => ArgumentConfig::Constant(entry.value.to_json()),
+        (_, Kind::Text(text) | Kind::Deferred(text)) => {
+            ArgumentConfig::Text(Text { value: text.clone(), span: node.span.clone() })
         }
-        match &node.kind {
-            Kind::Text(text) | Kind::Deferred(text) => {
-                if text.contains("{{") {
-                    let hint = "write a field bare, as in `source.text`, or a constant as \
-                                `{value: ...}`";
-                    let finding =
-                        Code::InvalidValue.at(&node.span, "an argument is not a template");
-                    self.findings.push(finding.fix(hint));
-                }
-                ArgumentConfig::Text(Text { value: text.clone(), span: node.span.clone() })
-            }
-            _ => ArgumentConfig::Constant(node.to_json()),
-        }
+        _ => ArgumentConfig::Constant(node.to_json()),
     }
 }
 
-/// Refuses an MCP action's keys on any other.
-pub(super) fn refuse_strays(node: &Node, findings: &mut Findings) {
+/// Warns of an MCP action's keys on any other.
+pub(super) fn doubt_strays(node: &Node, findings: &mut Findings) {
     let mut keys = ["server", "tool", "arguments"].into_iter();
     if let Some((key, entry)) = keys.find_map(|key| Some((key, node.entry(key)?))) {
         let finding =

@@ -2,21 +2,40 @@
 
 use super::node::{Entries, Entry, Kind, Node};
 
-/// `defaults` over `default_agent_config`. Each key is replaced whole.
+/// `defaults` over `default_agent_config`.
 pub(super) fn defaults(project: &Node, workflow: &Node) -> Node {
     let mut merged = Node::empty_map(&workflow.span);
     if let Some(entries) = merged.entries_mut() {
         let general = project.entry("output_format");
         entries.extend(general.map(|entry| ("output_format".to_owned(), entry.clone())));
         for layer in [project.get("default_agent_config"), workflow.get("defaults")] {
-            let written = layer.into_iter().flat_map(Node::written);
-            entries.extend(written.map(|(name, entry)| (name.to_owned(), entry.clone())));
+            layer.into_iter().for_each(|layer| overlay(entries, layer));
         }
     }
     merged
 }
 
-/// An action over its defaults. `context_scope` and `expect` are joined; other keys are replaced whole.
+/// Lays a block of defaults over weaker ones. `agent` is joined; other keys are replaced whole.
+pub(super) fn overlay(entries: &mut Entries, layer: &Node) {
+    for (name, entry) in layer.written() {
+        let mut entry = entry.clone();
+        if let Some(weaker) = entries.get(name).filter(|_| name == "agent") {
+            inherit_agent(&weaker.value, &mut entry.value);
+        }
+        entries.insert(name.to_owned(), entry);
+    }
+}
+
+fn inherit_agent(inherited: &Node, own: &mut Node) {
+    let Some(own) = own.entries_mut() else { return };
+    own.retain(|_, entry| !matches!(entry.value.kind, Kind::Null));
+    for (name, entry) in inherited.written() {
+        own.entry(name.to_owned()).or_insert_with(|| entry.clone());
+    }
+}
+
+/// An action over its defaults. `context_scope`, `expect` and `agent` are joined;
+/// other keys are replaced whole.
 pub(super) fn action(defaults: &Node, action: &Node) -> Node {
     let mut merged = action.clone();
     let Some(entries) = merged.entries_mut() else { return merged };
@@ -33,6 +52,9 @@ pub(super) fn action(defaults: &Node, action: &Node) -> Node {
         && let Some(own) = entries.get_mut("expect").and_then(|own| own.value.entries_mut())
     {
         inherit_expect(inherited, own);
+    }
+    if let Some((inherited, own)) = defaults.get("agent").zip(entries.get_mut("agent")) {
+        inherit_agent(inherited, &mut own.value);
     }
     merged
 }

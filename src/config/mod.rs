@@ -4,6 +4,7 @@
 //! names are resolved by `compile`.
 
 mod action;
+mod agent;
 mod builder;
 mod checks;
 mod chunking;
@@ -39,6 +40,7 @@ mod workflow;
 mod yaml;
 
 pub(crate) use action::{ActionConfig, RESERVED, is_fit_for_a_folder};
+pub(crate) use agent::AgentConfig;
 pub(crate) use checks::{ExpectConfig, JudgeConfig, TestConfig};
 pub(crate) use discovery::WorkflowDir;
 pub(crate) use expanded::{expanded, to_yaml};

@@ -29,7 +29,7 @@ impl<'a> Defaults<'a> {
     /// These with a stronger block over them.
     pub(super) fn under(mut self, block: Option<&'a Node>) -> Self {
         if let Some((block, entries)) = block.zip(self.merged.entries_mut()) {
-            entries.extend(block.written().map(|(name, entry)| (name.to_owned(), entry.clone())));
+            merge::overlay(entries, block);
             self.layers.push(block);
         }
         self

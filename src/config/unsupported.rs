@@ -34,11 +34,16 @@ pub(super) fn data_source(kind: &Text) -> Finding {
 
 /// Returns false if what the action reads or yields is unknown without the refused part.
 pub(super) fn action(action: &Node, findings: &mut Findings) -> bool {
-    let runs =
-        |kind: &Text| ["llm", "tool", "hitl", "mcp"].contains(&kind.value.to_lowercase().as_str());
+    let runs = |kind: &Text| {
+        ["llm", "tool", "hitl", "mcp", "agent"].contains(&kind.value.to_lowercase().as_str())
+    };
     if let Some(kind) = action.text_at("kind").filter(|kind| !runs(kind)) {
         let what = format!("`kind: {}`", kind.value);
-        findings.push(refuse(&kind.span, &what, "use `kind: llm`, `tool`, `mcp` or `hitl`"));
+        findings.push(refuse(
+            &kind.span,
+            &what,
+            "use `kind: llm`, `tool`, `mcp`, `agent` or `hitl`",
+        ));
         return false;
     }
     !action.get("context_scope").is_some_and(|scope| keys(scope, &["retrieve"], findings))

@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::action::{ActionConfig, Layers, Reader};
+use super::agent::AgentConfig;
 use super::dispatch::SchemaDispatchConfig;
 use super::library::SchemaText;
 use super::mcp::{self, McpConfig};
@@ -40,6 +41,7 @@ pub(crate) struct LlmConfig {
     pub(crate) dispatched: Vec<Function>,
     pub(crate) reply: ReplyConfig,
     pub(crate) prompt_debug: bool,
+    pub(crate) agent: Option<AgentConfig>,
 }
 
 pub(crate) enum ReplyConfig {
@@ -79,6 +81,10 @@ impl WorkConfig {
         }
     }
 
+    pub(crate) fn agent(&self) -> Option<&AgentConfig> {
+        if let Self::Llm(llm) = self { llm.agent.as_ref() } else { None }
+    }
+
     /// Whether it is a Python or an MCP tool, whose output is checked but never asked for again.
     pub(crate) fn is_tool(&self) -> bool {
         matches!(self, Self::Tool(_) | Self::Mcp(_))
@@ -89,10 +95,17 @@ impl Reader<'_> {
     pub(super) fn work(&mut self, layers: &Layers, action: &ActionConfig) -> WorkConfig {
         let kind = layers.merged.word_at("kind");
         if kind.as_deref() != Some("mcp") && action.sound {
-            mcp::refuse_strays(layers.merged, self.findings);
+            mcp::doubt_strays(layers.merged, self.findings);
+        }
+        if let Some(entry) = layers.own.entry("agent").filter(|_| action.sound)
+            && kind.as_deref() != Some("agent")
+        {
+            let finding = Code::Incompatible.at(&entry.key, "only an agent action takes `agent`");
+            self.findings.push(finding.fix("add `kind: agent`, or remove it"));
         }
         match kind.as_deref() {
             None | Some("llm") => WorkConfig::Llm(Box::new(self.llm(layers.merged, action))),
+            Some("agent") => WorkConfig::Llm(Box::new(self.agent(layers, action))),
             Some("tool") => WorkConfig::Tool(self.tool(layers, action)),
             Some("mcp") => WorkConfig::Mcp(self.mcp(layers, action)),
             Some("hitl") => WorkConfig::Review(self.review(layers, action)),
@@ -137,7 +150,7 @@ impl Reader<'_> {
         }
     }
 
-    fn llm(&mut self, node: &Node, action: &ActionConfig) -> LlmConfig {
+    pub(super) fn llm(&mut self, node: &Node, action: &ActionConfig) -> LlmConfig {
         if let Some(granularity) = node.text_at("granularity")
             && granularity.value.eq_ignore_ascii_case("file")
         {
@@ -156,6 +169,7 @@ impl Reader<'_> {
             prompt,
             reply,
             prompt_debug: node.flag_at("prompt_debug") == Some(true),
+            agent: None,
         }
     }
 

@@ -63,7 +63,7 @@ pub(super) fn works_in_order(action: &Action) -> bool {
     match &action.work {
         Work::Tool(tool) => tool.workers == 1,
         Work::Mcp(_) => action.record_concurrency == Some(1),
-        _ => false,
+        _ => action.agent().is_some_and(|agent| agent.works_alone),
     }
 }
 

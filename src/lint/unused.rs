@@ -107,6 +107,7 @@ fn steps(workflow: &Workflow, plan: &Plan) -> Vec<Step> {
             asks_a_model,
             has_effect: action.output_format != OutputFormat::None
                 || action.checks.expect.is_some()
+                || action.agent().is_some()
                 || !asks_a_model && !config.is_implied(),
         }
     };

@@ -203,7 +203,7 @@ fn estimate(
         cost: Usd(cost.unwrap_or_default().0.saturating_mul(records)),
         unpriced: cost.is_none().into(),
     };
-    // Repairs and judges are taken to be as frequent as they have been.
+    // Repairs, judges and an agent's later turns are taken to be as frequent as they have been.
     let share = |count: u64| scale(count, records, main.calls);
     if share(further.calls) > 0 {
         let (input, output) = (share(further.usage.input), share(further.usage.output));

@@ -16,6 +16,7 @@ mod results;
 mod summary;
 mod target;
 mod trace;
+mod transcript;
 
 pub(crate) use change::Changes;
 pub(crate) use forecast::{ActionForecast, Bill, Forecast, Foresight};

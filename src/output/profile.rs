@@ -51,9 +51,15 @@ pub(crate) fn summary(plan: &Plan, action: &Action) -> Vec<(&'static str, String
         ("passes", references(&action.scope.passthrough).join(", ")),
         ("drops", references(&action.scope.drop).join(", ")),
         work,
+        ("tools", tools(action).unwrap_or_default().join(", ")),
         ("checks", checks(action).join(", ")),
         ("yields", outputs(action).join(", ")),
     ]
+}
+
+/// An agent's.
+fn tools(action: &Action) -> Option<Vec<&str>> {
+    Some(action.agent()?.tool_names().map(String::as_str).chain(["output"]).collect())
 }
 
 /// What its output must meet besides the schema: a `reprompt` function, and the rules of `expect`.
@@ -104,7 +110,15 @@ pub(crate) fn settings(action: &Action) -> serde_json::Map<String, Value> {
     let Checks { reprompt, expect } = &action.checks;
     let (block, expect) = (reprompt.as_ref().filter(|r| r.on_exhausted.is_some()), expect.as_ref());
     let tool = if let Work::Mcp(mcp) = &action.work { Some(&mcp.tool) } else { None };
+    let agent = action.agent();
     let others = json!({
+        "agent.tools": tools(action),
+        "agent.skills": agent.map(|agent| &agent.skills),
+        "agent.memory": agent.map(|agent| agent.memory),
+        "agent.web_search": agent.map(|agent| agent.search.is_some()),
+        "agent.max_iterations": agent.map(|agent| agent.max_iterations),
+        "agent.max_cost": agent.and_then(|agent| Some(agent.max_cost?.dollars())),
+        "agent.safe_mode": agent.map(|agent| agent.safe_mode),
         "server": tool.map(|tool| &tool.server.name),
         "tool": tool.map(|tool| &tool.name),
         "api_key": model.map(|model| &model.key_variable),

@@ -6,6 +6,7 @@ use anyhow::Result;
 use serde::Serialize;
 use uuid::Uuid;
 
+use super::transcript::{self, Step};
 use crate::record::{Input, Task};
 use crate::store::{Call, Store};
 use crate::text::printable;
@@ -35,16 +36,21 @@ pub(crate) struct Trace {
     latency_ms: Option<u32>,
     input_tokens: u64,
     output_tokens: u64,
-    /// `main`, `repair` or `judge`.
+    /// `main`, `repair`, `judge` or `turn`.
     kind: &'static str,
     estimated_cost: Option<f64>,
+    #[serde(flatten)]
+    step: Option<Step>,
 }
 
 impl Trace {
     /// The calls behind a task, in order.
     pub(crate) fn of_task(store: &Store, input: &Input, task: &Task) -> Result<Vec<Self>> {
         let calls = task.calls.iter().filter_map(|&id| store.call(id).transpose());
-        calls.map(|call| Ok(Self::new(call?, input, store.run_name()))).collect()
+        let calls = transcript::gather(calls.collect::<Result<_>>()?).into_iter();
+        Ok(calls
+            .map(|(call, step)| Self { step, ..Self::new(call, input, store.run_name()) })
+            .collect())
     }
 
     fn new(call: Call, input: &Input, run: &str) -> Self {
@@ -84,27 +90,33 @@ impl Trace {
             latency_ms,
             input_tokens: usage.input,
             output_tokens: usage.output,
+            step: None,
         }
     }
 }
 
 impl Display for Trace {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let Self { source_guid, attempt, model_vendor, model_name, finish, .. } = self;
+        let Self { source_guid, attempt, model_vendor, model_name, finish, step, .. } = self;
+        let title = step.as_ref().map_or_else(|| format!("attempt {attempt}"), Step::title);
         let heading = format!(
-            "record {source_guid}, attempt {attempt}: {model_vendor} {model_name}, {finish}, \
+            "record {source_guid}, {title}: {model_vendor} {model_name}, {finish}, \
              {} tokens in and {} out",
             self.input_tokens, self.output_tokens
         );
         writeln!(f, "{}", printable(&heading))?;
         let parts = [
-            ("prompt", Some(&self.compiled_prompt)),
-            ("context", Some(&self.llm_context)),
-            ("reply", Some(&self.response_text).filter(|text| !text.is_empty())),
-            ("error", self.error.as_ref()),
+            ("system", step.as_ref().map_or("", Step::system_prompt)),
+            ("prompt", &self.compiled_prompt),
+            ("context", &self.llm_context),
+            ("thinking", step.as_ref().map_or("", Step::thinking)),
+            ("reply", &self.response_text),
+            ("error", self.error.as_deref().unwrap_or_default()),
         ];
-        for (label, text) in parts {
-            for (index, line) in text.iter().flat_map(|text| text.lines()).enumerate() {
+        let doings = step.as_ref().map(Step::doings).unwrap_or_default();
+        for (label, text) in parts.into_iter().chain(doings.iter().map(|it| (it.0, it.1.as_str())))
+        {
+            for (index, line) in text.lines().enumerate() {
                 writeln!(f, "  {:8} {}", if index == 0 { label } else { "" }, printable(line))?;
             }
         }

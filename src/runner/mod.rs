@@ -199,7 +199,8 @@ impl<'a> Runner<'a> {
         let transport = Transport::new(events.clone(), stop.clone());
         let transport = if rehearsal { transport.without_keys() } else { transport };
         let (log, budget) = (store.call_log()?, self.terms.budget.as_ref());
-        let journal = Journal { log, writer: &writer, budget, rehearsal, events: events.clone() };
+        let journal =
+            Journal { log, writer: &writer, budget, rehearsal, stop, events: events.clone() };
         let performer =
             Performer::new(plan, &transport, journal, (python, servers), events.clone())?;
         let (publisher, stored) = Publisher::start(target.map(|target| target.folder.clone()));

@@ -108,12 +108,14 @@ fn vet(action: &Action, stub: bool, role: &Role, findings: &mut Findings) {
     let name = &action.name;
     for key in &role.keys {
         let (message, hint) = match (key.value.as_str(), action.work.kind()) {
-            ("stub", "llm") => ("is a model action, and is always faked", "remove `stub`"),
+            ("stub", "llm" | "agent") => {
+                ("is a model action, and is always faked", "remove `stub`")
+            }
             ("stub", "mcp") if role.stub == Some(false) => {
                 ("calls an MCP server, and is always faked", "remove `stub`")
             }
             ("judge" | "stub" | "pin" | "reply", "mcp") => continue,
-            ("judge" | "stub", "tool") | (_, "llm") => continue,
+            ("judge" | "stub", "tool") | (_, "llm" | "agent") => continue,
             ("pin" | "reply", "tool") if stub => continue,
             ("pin" | "reply", "tool") => {
                 ("is a tool that really runs", "give it `stub: true` under the top `actions`")

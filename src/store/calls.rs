@@ -35,7 +35,17 @@ pub(crate) enum Purpose {
     /// Asks again after a reply that would not do.
     Repair,
     Judge,
+    /// An agent's turn that follows its tools, and each turn of a sub-agent.
+    Turn,
+    /// No model's: an agent's system prompt and tools, as JSON.
+    Briefing,
+    /// No model's: a tool's result. `prompt` is the tool and `context` its arguments, and an error
+    /// is a refusal.
+    Tool,
 }
+
+/// In SQL, whether a row of `calls` is a model's.
+pub(super) const OF_A_MODEL: &str = "purpose NOT IN ('briefing', 'tool')";
 
 impl Purpose {
     pub(crate) fn name(self) -> &'static str {
@@ -43,13 +53,17 @@ impl Purpose {
             Self::Main => "main",
             Self::Repair => "repair",
             Self::Judge => "judge",
+            Self::Turn => "turn",
+            Self::Briefing => "briefing",
+            Self::Tool => "tool",
         }
     }
 }
 
 impl FromSql for Purpose {
     fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
-        let (name, all) = (value.as_str()?, [Self::Main, Self::Repair, Self::Judge]);
+        let name = value.as_str()?;
+        let all = [Self::Main, Self::Repair, Self::Judge, Self::Turn, Self::Briefing, Self::Tool];
         all.into_iter().find(|purpose| purpose.name() == name).ok_or(FromSqlError::InvalidType)
     }
 }

@@ -3,6 +3,7 @@
 use anyhow::Result;
 use rusqlite::params;
 
+use super::calls::OF_A_MODEL;
 use super::{Purpose, Store};
 use crate::vendors::{Spent, Usage, Usd};
 
@@ -28,13 +29,13 @@ pub(crate) struct Invocation {
 impl Store {
     /// In order of invocation. Each comes with its invocation's id.
     pub(crate) fn spending(&self) -> Result<Vec<(i64, Spending)>> {
-        let mut select = self.connection.prepare(
+        let mut select = self.connection.prepare(&format!(
             "SELECT invocation, action, purpose, vendor, model, batched, count(*), total(input),
                     total(output), total(cache_read), total(cache_write), total(cost),
                     count(*) - count(cost)
-             FROM calls WHERE run = ? AND finish NOT IN ('error', 'lost')
+             FROM calls WHERE run = ? AND finish NOT IN ('error', 'lost') AND {OF_A_MODEL}
              GROUP BY invocation, action, purpose, vendor, model, batched, cost IS NULL",
-        )?;
+        ))?;
         let rows = select.query_map(params![self.run.id], |row| {
             let sum = |index| row.get::<_, f64>(index).map(|sum| sum as u64);
             let usage = Usage {

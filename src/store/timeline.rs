@@ -4,6 +4,7 @@ use anyhow::Result;
 use rusqlite::params;
 
 use super::Store;
+use super::calls::OF_A_MODEL;
 use crate::digest::{Digest, Hasher};
 use crate::vendors::Usd;
 
@@ -25,11 +26,11 @@ impl Store {
     /// Visits the calls after `id`, in order.
     pub(crate) fn ticks_after(&self, id: i64, mut visit: impl FnMut(Tick)) -> Result<()> {
         // The plus keeps SQLite from walking the run's whole index.
-        let mut select = self.connection.prepare(
+        let mut select = self.connection.prepare(&format!(
             "SELECT id, invocation, created_at, finish NOT IN ('error', 'lost'), latency,
                     input, output, cost
-             FROM calls WHERE id > ? AND +run = ? ORDER BY id",
-        )?;
+             FROM calls WHERE id > ? AND +run = ? AND {OF_A_MODEL} ORDER BY id",
+        ))?;
         let mut rows = select.query([id, self.run.id])?;
         while let Some(row) = rows.next()? {
             let tick = Tick {
@@ -49,7 +50,8 @@ impl Store {
 
     /// How many calls up to `id` are still stored.
     pub(crate) fn calls_up_to(&self, id: i64) -> Result<usize> {
-        let sql = "SELECT count(*) FROM calls WHERE run = ? AND +id <= ?";
+        let sql =
+            &format!("SELECT count(*) FROM calls WHERE run = ? AND +id <= ? AND {OF_A_MODEL}");
         let count: i64 = self.connection.query_row(sql, [self.run.id, id], |row| row.get(0))?;
         Ok(count as usize)
     }

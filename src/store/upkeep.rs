@@ -11,6 +11,7 @@ use jiff::Timestamp;
 use rusqlite::{Transaction, params};
 use serde::Serialize;
 
+use super::calls::OF_A_MODEL;
 use super::{Location, Store, tasks};
 use crate::record::{Arrival, Family, Graph, Outcome, RowId};
 
@@ -74,9 +75,11 @@ pub(crate) struct Pruning<'a> {
 
 impl Store {
     pub(crate) fn held(&self) -> Result<Held> {
-        let sql = "SELECT (SELECT count(*) FROM rows WHERE run = ?1),
+        let sql = &format!(
+            "SELECT (SELECT count(*) FROM rows WHERE run = ?1),
             (SELECT count(*) FROM tasks JOIN rows ON id = row WHERE run = ?1),
-            (SELECT count(*) FROM calls WHERE run = ?1)";
+            (SELECT count(*) FROM calls WHERE run = ?1 AND {OF_A_MODEL})"
+        );
         Ok(self.connection.query_row(sql, [self.run.id], |row| {
             let count = |index| row.get::<_, i64>(index).map(|count| count as u64);
             Ok(Held { rows: count(0)?, results: count(1)?, calls: count(2)? })
@@ -131,7 +134,10 @@ impl Store {
             [run],
         )?;
         mark_used_calls(&transaction, run)?;
-        removed.calls = transaction.execute(
+        let sql = format!("SELECT count(*) FROM calls WHERE run = ? AND {OF_A_MODEL}");
+        let count = || transaction.query_row(&sql, [run], |row| row.get::<_, i64>(0));
+        let before = count()?;
+        transaction.execute(
             "DELETE FROM calls WHERE run = ?1 AND created_at < ?2 AND owner NOT IN whole_rows
              AND (NOT EXISTS (SELECT 1 FROM used_calls AS used
                               WHERE used.owner = calls.owner AND used.key = calls.key)
@@ -139,7 +145,8 @@ impl Store {
                       WHERE later.run = ?1 AND later.owner = calls.owner
                       AND later.key = calls.key AND later.id > calls.id))",
             params![run, since],
-        )? as u64;
+        )?;
+        removed.calls = (before - count()?) as u64;
         removed.rows = transaction.execute(
             "DELETE FROM rows
              WHERE run = ? AND id NOT IN whole_rows AND id NOT IN (SELECT row FROM staged)",

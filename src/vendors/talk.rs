@@ -26,7 +26,7 @@ pub(crate) enum Message {
     Results(Vec<ToolResult>),
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(crate) struct ToolSpec {
     pub(crate) name: String,
     pub(crate) description: String,

@@ -128,6 +128,11 @@ interface Call {
   input_tokens: number;
   output_tokens: number;
   estimated_cost: number | null;
+  /** An agent's turn has these too. */
+  turn?: number;
+  sub_agent?: number | null;
+  system_prompt?: string | null;
+  tool_calls?: { name: string; arguments: string; result: string | null; is_error: boolean }[];
 }
 
 interface Verdict {

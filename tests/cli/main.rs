@@ -1,5 +1,7 @@
 //! The real binary, run on temporary projects.
 
+#[cfg(unix)]
+mod agents;
 mod batch;
 #[cfg(unix)]
 mod chat;

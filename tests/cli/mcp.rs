@@ -202,7 +202,6 @@ fn faults_are_all_reported_before_any_call() {
       a: find.numbr
       b: sorce.title
       c: bare.x
-      d: '{{{{ source.title }}}}'
       e: example.com
       f: source.email
 "

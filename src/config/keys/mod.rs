@@ -1,5 +1,6 @@
 //! Every key of the project and workflow files, in all generations, with the values it takes.
 
+mod agent;
 mod checks;
 mod editor;
 mod input;
@@ -152,7 +153,12 @@ pub(super) const OWN: &[Key] = &[
 
 /// The keys that an action takes from `defaults` and `default_agent_config`.
 const INHERITED: &[Key] = &[
-    key("kind", Word(&["llm", "tool", "hitl", "mcp", "source", "seed"]), "what does the work"),
+    key(
+        "kind",
+        Word(&["llm", "tool", "hitl", "mcp", "agent", "source", "seed"]),
+        "what does the work",
+    ),
+    agent::KEY,
     key("context_scope", Map(&[SCOPE]), "a map such as `{observe: [source.text]}`"),
     key("granularity", Word(&["record", "file", "run"]), "how much one call is given"),
     key("json_mode", Flag, "whether the reply is JSON"),

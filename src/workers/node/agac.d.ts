@@ -50,7 +50,7 @@ declare module "agac/api" {
   export interface ActionOptions {
     name?: never;
     intent?: string;
-    kind?: "llm" | "tool" | (string & {});
+    kind?: "llm" | "tool" | "mcp" | "agent" | "hitl" | (string & {});
     /** `run` executes once, and its reply is a patch of the state. The default is `record`. */
     granularity?: "record" | "file" | "run";
     /** A Jinja template, or `$file.Name` for one in the prompt store. It may read `state.x`. */
@@ -59,6 +59,12 @@ declare module "agac/api" {
     schema?: string | object;
     /** The Python function of a tool. */
     impl?: string;
+    /** For `kind: "mcp"`: one of the project's `mcp_servers`, and its tool. */
+    server?: string;
+    tool?: string;
+    /** Each is a field such as `"source.title"`, a constant, or `{ value }` to force a constant. */
+    arguments?: Record<string, unknown>;
+    agent?: AgentOptions;
     guard?: string | { condition: string; on_false?: "filter" | "skip" | "warn" };
     context_scope?: {
       observe?: readonly (string | object)[];
@@ -69,6 +75,37 @@ declare module "agac/api" {
     model_vendor?: string;
     model_name?: string;
     [key: string]: unknown;
+  }
+
+  /** The settings of `kind: "agent"`. */
+  export interface AgentOptions {
+    /** Built-in tools by name, and MCP tools. The default is those that only read. */
+    tools?: readonly (string | { server: string; tool: string })[];
+    /** The id of one of the assistant's models. It wins over `model_vendor`. */
+    model?: string;
+    soul?: string;
+    skills?: readonly string[];
+    instructions?: string;
+    memory?: boolean;
+    web_search?:
+      | boolean
+      | {
+          enabled: boolean;
+          max_uses?: number;
+          allowed_domains?: readonly string[];
+          blocked_domains?: readonly string[];
+          user_location?: { city?: string; region?: string; country?: string; timezone?: string };
+        };
+    /** The most turns for one record. The default is 50. */
+    max_iterations?: number;
+    /** The dollars after which a record gets no further turn. */
+    max_cost?: number;
+    safe_mode?: boolean;
+    bash_policy?: {
+      rules?: readonly { name?: string; pattern: string; action: "allow" | "deny"; enabled?: boolean }[];
+      default_behavior?: "allow" | "deny";
+      deny_behavior?: "ask_user" | "block";
+    };
   }
 
   export interface NodeOptions {

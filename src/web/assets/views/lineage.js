@@ -8,7 +8,8 @@ import { badge, card, fields, table } from "../widgets.js";
 
 /** @param {Call} it */
 function call(it) {
-  const title = it.kind === "judge" ? "Judge" : it.attempt > 1 ? `Reprompt, attempt ${it.attempt}` : it.kind === "repair" ? "Critique" : "First attempt";
+  const turn = it.turn && (it.sub_agent ? `Sub-agent ${it.sub_agent}, turn ${it.turn}` : `Turn ${it.turn}`);
+  const title = turn || (it.kind === "judge" ? "Judge" : it.attempt > 1 ? `Reprompt, attempt ${it.attempt}` : it.kind === "repair" ? "Critique" : "First attempt");
   const costs = [it.model_name, count(it.input_tokens + it.output_tokens, "token")];
   if (it.latency_ms !== null) costs.push(duration(it.latency_ms));
   if (it.estimated_cost) costs.push(money(it.estimated_cost));
@@ -19,8 +20,10 @@ function call(it) {
     { class: "call", open: true },
     h("summary", {}, title, it.finish !== "complete" && badge("failed", it.finish.replace("_", " ")), h("small", {}, costs.join(" · "))),
     h("div", { class: "columns" },
-      h("div", { class: "stack" }, part("Prompt", it.compiled_prompt), part("Fields sent", it.llm_context)),
+      h("div", { class: "stack" }, part("System prompt", it.system_prompt ?? null), part("Prompt", it.compiled_prompt), part("Fields sent", it.llm_context)),
       h("div", { class: "stack" }, part("Reply", it.response_text), part("Error", it.error))),
+    (it.tool_calls ?? []).map((use) =>
+      h("div", { class: "columns" }, part(`Calls ${use.name}`, use.arguments || "{}"), part(use.is_error ? "Error" : "Result", use.result))),
   );
 }
 

@@ -1,0 +1,270 @@
+//! Where an agent action's turns and tools take place: each comes from the store if it is there.
+
+use std::cell::{Cell, RefCell};
+
+use anyhow::{Result, anyhow};
+use futures::FutureExt;
+use futures::future::join_all;
+use serde::Deserialize;
+
+use super::briefing::{Briefing, DELEGATE, OUTPUT};
+use super::{Crew, absorb};
+use crate::actions::journal::{Inquiry, Note, Purpose};
+use crate::actions::llm::{Task, inquiry, unless_refused};
+use crate::actions::{Exit, Trail};
+use crate::agent::delegation::{self, Errand};
+use crate::agent::{Brief, Ending, Front, Unattended, arguments, converse};
+use crate::digest::{Digest, Hasher};
+use crate::mcp::Tool;
+use crate::plan::{Agent, Reply};
+use crate::record::{CallId, Failure};
+use crate::text::clipped;
+use crate::vendors::{Answer, Finish, Message, Slots, Talk, ToolCall, ToolResult, Usd};
+use crate::workers::Fault;
+
+/// The most characters of an MCP tool's result that a model is shown.
+const LONGEST_RESULT: usize = 100_000;
+
+/// What the model is told before a turn, as traces show it.
+pub(super) struct Line {
+    pub(super) purpose: Purpose,
+    pub(super) prompt: String,
+    pub(super) context: String,
+}
+
+impl Line {
+    pub(super) fn of(purpose: Purpose, prompt: &str) -> Self {
+        Self { purpose, prompt: prompt.into(), context: String::new() }
+    }
+
+    pub(super) fn message(&self) -> Message {
+        Message::User(match self.context.as_str() {
+            "" => self.prompt.clone(),
+            context => format!("{}\n\n<record>\n{context}\n</record>", self.prompt),
+        })
+    }
+}
+
+pub(super) struct Scene<'a, S> {
+    pub(super) task: &'a Task<'a, S>,
+    pub(super) agent: &'a Agent,
+    pub(super) crew: &'a Crew,
+    pub(super) briefing: &'a Briefing,
+    pub(super) spent: &'a Cell<Usd>,
+    pub(super) attempt: u32,
+}
+
+pub(super) struct Stage<'a, S> {
+    scene: &'a Scene<'a, S>,
+    /// `None` for a sub-agent, which answers in words.
+    wanted: Option<&'a Reply>,
+    /// Tells it from the task's other stages.
+    place: String,
+    line: Cell<Option<Line>>,
+    /// The key of its latest turn.
+    turn: Cell<Digest>,
+    pub(super) turns: Cell<u32>,
+    pub(super) output: RefCell<Option<String>>,
+    pub(super) trail: RefCell<Trail>,
+}
+
+impl<'a, S: Slots> Stage<'a, S> {
+    pub(super) fn new(
+        scene: &'a Scene<'a, S>,
+        wanted: Option<&'a Reply>,
+        place: String,
+        line: Line,
+    ) -> Self {
+        let (turn, turns, output, trail) = Default::default();
+        Self { scene, wanted, place, line: Some(line).into(), turn, turns, output, trail }
+    }
+
+    pub(super) async fn play(
+        &self,
+        most_turns: u32,
+        messages: &mut Vec<Message>,
+    ) -> Result<Ending, Exit> {
+        let Scene { agent, briefing, .. } = self.scene;
+        let brief = Brief {
+            system: &briefing.system,
+            tools: &briefing.tools,
+            thinks: agent.thinks,
+            search: agent.search.as_ref(),
+            streams: false,
+            context_window: agent.context_window,
+            max_iterations: most_turns,
+        };
+        converse(self, &brief, messages).await
+    }
+
+    fn afford(&self) -> Result<(), Failure> {
+        let Scene { agent, spent, .. } = self.scene;
+        match agent.max_cost.filter(|most| spent.get() >= *most) {
+            Some(most) => {
+                Err(Failure::new(format!("the agent has no valid output after spending {most}"))
+                    .hint("raise `agent.max_cost`, and the next run goes on from there"))
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// Whether it meets the schema is for the action's checks to say.
+    fn take_output(&self, call: &ToolCall, wanted: &Reply) -> ToolResult {
+        #[derive(Deserialize)]
+        struct Plain {
+            content: String,
+        }
+        let taken = match wanted {
+            _ if self.is_done() => Err(anyhow!("only the first call of `{OUTPUT}` counts")),
+            Reply::Text { .. } => arguments(call).map(|Plain { content }| content),
+            Reply::Json { .. } => Ok(call.arguments.clone()),
+        };
+        let taken = taken.map(|output| self.output.replace(Some(output)));
+        let text = taken.as_ref().map_or_else(|error| format!("{error:#}"), |_| "Received.".into());
+        ToolResult { id: call.id.clone(), name: call.name.clone(), text, is_error: taken.is_err() }
+    }
+
+    async fn result(&self, index: usize, call: &ToolCall) -> Result<ToolResult, Exit> {
+        let Scene { task, agent, crew, briefing, .. } = self.scene;
+        let (journal, toolbox) = (&task.performer.journal, &crew.toolbox);
+        let mut key = Hasher::new();
+        key.part(briefing.key).part(self.turn.get()).part(index.to_string());
+        let id = CallId {
+            owner: task.job.row,
+            key: key.part(&call.name).part(&call.arguments).finish(),
+        };
+        let delegates = call.name == DELEGATE && self.wanted.is_some();
+        // What ends the task is no result, and must get past the toolbox.
+        let exit = &Cell::new(None);
+        let aside = |done: Result<Result<String>, Exit>| {
+            done.unwrap_or_else(|why| {
+                exit.set(Some(why));
+                Err(anyhow!("the work was stopped"))
+            })
+        };
+        let stored = journal.log.history(id)?.answer;
+        let is_new = stored.is_none();
+        let result = match stored {
+            Some(Answer { text, finish, .. }) => {
+                let is_error = finish != Finish::Complete;
+                if delegates && !is_error {
+                    // The sub-agents' calls belong to the task's trail and its cost.
+                    self.delegate(call, id.key).await?.ok();
+                }
+                ToolResult { id: call.id.clone(), name: call.name.clone(), text, is_error }
+            }
+            None => {
+                journal.may_work()?;
+                match agent.mcp_tools.iter().find(|(name, _)| *name == call.name) {
+                    Some((_, tool)) => toolbox.guarded(call, self.mcp(tool, call).map(aside)).await,
+                    None if delegates => {
+                        toolbox.guarded(call, self.delegate(call, id.key).map(aside)).await
+                    }
+                    None => toolbox.call(call, &Unattended).await,
+                }
+            }
+        };
+        exit.take().map_or(Ok(()), Err)?;
+        self.trail.borrow_mut().calls.push(id);
+        if is_new {
+            let ToolResult { name, text, is_error, .. } = &result;
+            let (purpose, arguments) = (Purpose::Tool, &call.arguments);
+            journal
+                .note(task.action, id, Note { purpose, name, arguments, text, is_error: *is_error })
+                .await?;
+        }
+        Ok(result)
+    }
+
+    async fn mcp(&self, tool: &Tool, call: &ToolCall) -> Result<Result<String>, Exit> {
+        let Task { performer, action, .. } = self.scene.task;
+        let arguments = match arguments(call) {
+            Ok(arguments) => arguments,
+            Err(error) => return Ok(Err(error)),
+        };
+        match performer.servers.call(tool, arguments, action.function_limit()).await {
+            Ok(returned) => Ok(Ok(clipped(&returned.into_text(), LONGEST_RESULT).into_owned())),
+            Err(Fault::Failed(Failure { cause, detail, .. })) => {
+                Ok(Err(anyhow!([cause].into_iter().chain(detail).collect::<Vec<_>>().join(": "))))
+            }
+            Err(fault) => Err(fault.into()),
+        }
+    }
+
+    async fn delegate(&self, call: &ToolCall, key: Digest) -> Result<Result<String>, Exit> {
+        let errands = match delegation::errands(call) {
+            Ok(errands) => errands,
+            Err(error) => return Ok(Err(error)),
+        };
+        let scene = &Scene { briefing: &self.scene.briefing.for_sub_agents(), ..*self.scene };
+        let runs =
+            errands.into_iter().enumerate().map(|(index, Errand { task, max_iterations })| {
+                let line = Line::of(Purpose::Turn, &task);
+                let run = async move {
+                    let mut messages = vec![line.message()];
+                    let stage = Stage::new(scene, None, format!("{key}/{index}"), line);
+                    let most = max_iterations.min(scene.agent.max_iterations);
+                    let ending = stage.play(most, &mut messages).await;
+                    (ending.map(|ending| ending.answer(most)), stage.trail.take())
+                };
+                run.boxed_local()
+            });
+        let (endings, trails): (Vec<_>, Vec<_>) = join_all(runs).await.into_iter().unzip();
+        trails.into_iter().for_each(|trail| absorb(&mut self.trail.borrow_mut(), trail));
+        let answers = endings
+            .into_iter()
+            .map(|ending| Ok(unless_refused(ending)?.unwrap_or_else(|failure| Err(failure.cause))));
+        let answers = answers.collect::<Result<Vec<_>, Exit>>()?;
+        // Which of them met the limit is a matter of timing, so no report may tell.
+        self.afford()?;
+        Ok(Ok(delegation::report(answers)))
+    }
+}
+
+impl<S: Slots> Front for Stage<'_, S> {
+    type Exit = Exit;
+
+    async fn ask(&self, talk: &Talk<'_>) -> Result<Answer, Exit> {
+        let Scene { task, agent, crew, spent, attempt, .. } = *self.scene;
+        self.afford()?;
+        let number = self.turns.replace(self.turns.get() + 1);
+        let Line { purpose, prompt, context } =
+            self.line.take().unwrap_or_else(|| Line::of(Purpose::Turn, ""));
+        let inquiry = Inquiry {
+            sample: format!("{}/{number}", self.place),
+            talk: Some((talk, &crew.toolbox.mask)),
+            context,
+            purpose,
+            ..inquiry(task, prompt, attempt)
+        };
+        let mut trail = Trail::default();
+        let answer = task.performer.journal.ask(inquiry, task.slots, &mut trail).await;
+        trail.calls.iter().for_each(|call| self.turn.set(call.key));
+        if let (Ok(answer), Some(_)) = (&answer, agent.max_cost) {
+            match task.llm.model.charge(answer.usage, false) {
+                Some(cost) => spent.set(spent.get() + cost),
+                None => trail
+                    .notes
+                    .warnings
+                    .push("`max_cost` cannot count a turn with no token counts".into()),
+            }
+        }
+        absorb(&mut self.trail.borrow_mut(), trail);
+        answer
+    }
+
+    async fn run(&self, calls: &[ToolCall]) -> Result<Vec<ToolResult>, Exit> {
+        let mut results = Vec::new();
+        for (index, call) in calls.iter().enumerate() {
+            results.push(match self.wanted.filter(|_| call.name == OUTPUT) {
+                Some(wanted) => self.take_output(call, wanted),
+                None => self.result(index, call).await?,
+            });
+        }
+        Ok(results)
+    }
+
+    fn is_done(&self) -> bool {
+        self.output.borrow().is_some()
+    }
+}

@@ -1,0 +1,212 @@
+//! An agent, checked against the assistant's settings and the project's souls and skills.
+//!
+//! Only a workflow with an agent has those read.
+
+use std::path::Path;
+
+use super::{mcp, model};
+use crate::agent::{Kind, Library};
+use crate::config::{ActionConfig, AgentConfig, ModelConfig};
+use crate::diagnostic::{Code, Findings, Span, Text, suggest};
+use crate::digest::Hasher;
+use crate::home::{Home, ModelEntry, TOOLS};
+use crate::mcp::Tool;
+use crate::plan::Agent;
+use crate::vendors::{Model, Params, RunMode, Usage};
+
+/// Records are untrusted, so these change nothing.
+const USUAL_TOOLS: [&str; 5] = ["read", "think", "read_schema", "search_skills", "use_skill"];
+const ATTENDED_TOOLS: [&str; 2] = ["ask_user", "navigate"];
+/// The longest name of a tool that vendors take.
+const LONGEST_NAME: usize = 64;
+
+pub(super) struct Reader<'a> {
+    pub(super) action: &'a ActionConfig,
+    pub(super) written: &'a AgentConfig,
+    pub(super) root: &'a Path,
+    pub(super) check_keys: bool,
+    pub(super) findings: &'a mut Findings,
+}
+
+impl Reader<'_> {
+    pub(super) fn compile(mut self) -> Option<(Agent, Model)> {
+        let (written, home) = (self.written, Home::of_user());
+        let (tools, mcp_tools) = (self.tools(&home), self.mcp_tools());
+        let mut library = Hasher::new();
+        let default = Text { value: "default".into(), span: self.action.name.span.clone() };
+        let soul = self.entry(Kind::Soul, written.soul.as_ref().unwrap_or(&default), &mut library);
+        for skill in written.skills.iter().flatten() {
+            self.entry(Kind::Skill, skill, &mut library);
+        }
+        if let Some(first) = written.skills.iter().flatten().next()
+            && !tools.iter().any(|tool| tool == "use_skill")
+        {
+            let finding = Code::Incompatible.at(&first.span, "the agent cannot load its skills");
+            self.findings.push(finding.fix("add `search_skills` and `use_skill` to `tools`"));
+        }
+        let (model, entry) = self.model(&home, self.action.model.as_ref()?)?;
+        let agent = Agent {
+            tools,
+            mcp_tools,
+            soul: soul?,
+            skills: written
+                .skills
+                .as_ref()
+                .map(|all| all.iter().map(|it| it.value.clone()).collect()),
+            library: library.finish(),
+            instructions: written.instructions.clone(),
+            memory: written.memory,
+            search: written.search.clone(),
+            safe_mode: written.safe_mode,
+            bash_policy: written.bash_policy.clone(),
+            thinks: entry.as_ref().is_some_and(|entry| entry.supports_thinking),
+            context_window: entry.and_then(|entry| entry.context_window),
+            max_iterations: written.max_iterations,
+            max_cost: written.max_cost,
+            works_alone: written.works_alone,
+        };
+        Some((agent, model))
+    }
+
+    fn place(&self, key: &str) -> Span {
+        self.action.place_of(&["agent", key])
+    }
+
+    fn tools(&mut self, home: &Home) -> Vec<String> {
+        let config = home.config().map_err(|error| {
+            Code::Environment.explain(
+                &self.action.name.span,
+                &error,
+                "mend the assistant's settings",
+            )
+        });
+        let config = self.findings.keep(config);
+        let Some(listed) = &self.written.tools else { return USUAL_TOOLS.map(Into::into).into() };
+        let mut tools = Vec::new();
+        for Text { value: name, span } in listed.iter().filter(|tool| tool.value != "output") {
+            self.findings.push(if ATTENDED_TOOLS.contains(&name.as_str()) {
+                Code::Incompatible
+                    .at(span, format!("`{name}` needs a person, and a run has none"))
+                    .fix("remove it; an action of `kind: hitl` can ask one")
+            } else if !TOOLS.contains(&name.as_str()) {
+                let known = TOOLS.into_iter().filter(|tool| !ATTENDED_TOOLS.contains(tool));
+                let hint = suggest(name, known, "list an MCP tool as `{server: x, tool: y}`");
+                Code::UnknownName.at(span, format!("there is no tool `{name}`")).hint(hint)
+            } else if config.as_ref().is_some_and(|config| !config.allows(name)) {
+                Code::Incompatible
+                    .at(span, format!("`{name}` is switched off in the assistant's settings"))
+                    .fix("remove it, or have an admin switch it on with `agac assistant config`")
+            } else {
+                tools.extend((!tools.contains(name)).then(|| name.clone()));
+                continue;
+            });
+        }
+        tools
+    }
+
+    fn mcp_tools(&mut self) -> Vec<(String, Tool)> {
+        let mut tools: Vec<(String, Tool)> = Vec::new();
+        for (tool, at) in &self.written.mcp_tools {
+            let plain = |c: char| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' };
+            let name = format!("{}__{}", tool.server.name, tool.name);
+            let name: String = name.chars().map(plain).take(LONGEST_NAME).collect();
+            if tools.iter().any(|(other, _)| *other == name) {
+                let message = format!("the model would know two tools as `{name}`");
+                let hint = "list each tool once, or give the server a shorter name";
+                self.findings.push(Code::InvalidName.at(at, message).fix(hint));
+            }
+            if self.check_keys {
+                mcp::check_environment(tool, at, self.root, self.findings);
+            }
+            tools.push((name, tool.clone()));
+        }
+        tools
+    }
+
+    /// The body of a soul or a skill. A new release's built-in ones must redo nothing.
+    fn entry(&mut self, kind: Kind, id: &Text, digest: &mut Hasher) -> Option<String> {
+        let library = Library::new(self.root);
+        let body = library.body(kind, &id.value).map_err(|error| {
+            let entries = library.list(kind);
+            if entries.iter().any(|entry| entry.id == id.value) {
+                return Code::InvalidValue.explain(&id.span, &error, "mend the file");
+            }
+            let (noun, file) = match kind {
+                Kind::Soul => ("soul", format!("souls/{}.md", id.value)),
+                _ => ("skill", format!("skills/{}/SKILL.md", id.value)),
+            };
+            let ids = entries.iter().map(|entry| entry.id.as_str());
+            let hint = suggest(&id.value, ids, &format!("write assistant/{file}"));
+            Code::UnknownName.at(&id.span, format!("there is no {noun} `{}`", id.value)).hint(hint)
+        });
+        let body = self.findings.keep(body)?;
+        digest.part(if library.has(kind, &id.value) { body.as_str() } else { "" });
+        Some(body)
+    }
+
+    /// With its entry, if it is one of the assistant's.
+    fn model(&mut self, home: &Home, config: &ModelConfig) -> Option<(Model, Option<ModelEntry>)> {
+        let Self { action, written, root, check_keys, .. } = *self;
+        let place = |key| action.place_of(&[key]);
+        if config.run_mode == RunMode::Batch {
+            let finding =
+                Code::Incompatible.at(&place("run_mode"), "an agent cannot work in a batch");
+            self.findings.push(finding.fix("set `run_mode: online` on the action"));
+        }
+        if let Some(first) = config.attachments.first() {
+            let finding = Code::Incompatible.at(&first.span, "an agent takes no attachments");
+            self.findings.push(finding.fix("let a model action above it describe them"));
+        }
+        let config = &ModelConfig { run_mode: RunMode::Online, ..config.clone() };
+        let is_named =
+            written.model.is_none() && (config.vendor.is_some() || config.name.is_some());
+        let (mut model, entry, at) = if is_named {
+            let model = model::resolve(action, config, None, root, check_keys, self.findings)?;
+            (model, None, place("model_vendor"))
+        } else {
+            let (model, entry) = self.assistants(home, config)?;
+            let model = model::vet(action, config, model, None, check_keys, self.findings);
+            (model, Some(entry), self.place("model"))
+        };
+        // Each turn repeats all before it.
+        model.caches_prompt =
+            config.caches_prompt || !config.places.contains_key("enable_prompt_caching");
+        let checked = model.check_talk(None).map_err(|missing| (missing, at)).and_then(|()| {
+            let search = written.search.as_ref();
+            model.check_talk(search).map_err(|missing| (missing, self.place("web_search")))
+        });
+        if let Err((missing, at)) = checked {
+            self.findings.push(Code::Incompatible.at(&at, missing.message).hint(missing.hint));
+        }
+        if written.max_cost.is_some() && model.cost(Usage::default()).is_none() {
+            let message =
+                format!("`max_cost` needs the price of `{}`, which is unknown", model.name);
+            let finding = Code::Incompatible.at(&self.place("max_cost"), message);
+            self.findings.push(finding.fix("add it under `prices` in agent_actions.yml"));
+        }
+        Some((model, entry))
+    }
+
+    /// One of the assistant's models, called as the action says.
+    fn assistants(&mut self, home: &Home, config: &ModelConfig) -> Option<(Model, ModelEntry)> {
+        let id = self.written.model.as_ref().map(|id| id.value.trim());
+        let found = home.model(id).and_then(|entry| Ok((entry.to_model(self.root)?, entry)));
+        let found = found.map_err(|error| match id {
+            Some(_) => Code::UnknownName.explain(&self.place("model"), &error, "see `agac assistant model`"),
+            None => Code::MissingKey
+                .at(&self.action.name.span, format!("the agent `{}` has no model", self.action.label()))
+                .fix("set `model_vendor` and `model_name`, or add a default with `agac assistant model add`"),
+        });
+        let (model, entry) = self.findings.keep(found)?;
+        let max_tokens = config.params.max_tokens.or(model.params.max_tokens);
+        let model = Model {
+            params: Params { max_tokens, ..config.params.clone() },
+            rates: config.prices.get(&model.name).copied().or(model.rates),
+            rate_limit: config.rate_limit,
+            retry: config.retry,
+            timeout: config.timeout,
+            ..model
+        };
+        Some((model, entry))
+    }
+}

@@ -1,0 +1,68 @@
+//! The keys of `kind: agent`.
+
+use super::Shape::{Flag, Integer, List, Map, Number, OneOf, Text, Word};
+use super::{COUNT, Key, SERVER, TOOL, key};
+
+pub(super) const KEY: Key = key("agent", Map(&[AGENT]), "a map such as `{tools: [read, bash]}`");
+
+const AGENT: &[Key] = &[
+    key(
+        "tools",
+        List(&OneOf(&[Text, Map(&[&[SERVER, TOOL]])])),
+        "a list of built-in tools by name, and of MCP tools as `{server: x, tool: y}`",
+    ),
+    key("model", Text, "the id of one of the assistant's models"),
+    key("soul", Text, "the id of a file in assistant/souls/"),
+    key("skills", List(&Text), "a list of the ids of folders in assistant/skills/"),
+    key("instructions", Text, "text that is added to the system prompt"),
+    key("memory", Flag, "whether the system prompt holds the project's and the workflow's memory"),
+    key(
+        "web_search",
+        OneOf(&[Flag, Map(&[SEARCH])]),
+        "true, or a map such as `{enabled: true, max_uses: 3}`",
+    ),
+    key("max_iterations", Integer(1, 1000), "the most turns of the model for one record"),
+    key(
+        "max_cost",
+        Number(0.000_001, 1e6),
+        "the dollars after which a record gets no further turn",
+    ),
+    key("safe_mode", Flag, "whether all that needs approval is refused"),
+    key("bash_policy", Map(&[POLICY]), "a map with `rules`, which a command must pass too"),
+];
+
+const SEARCH: &[Key] = &[
+    key("enabled", Flag, "whether the model may use its vendor's search"),
+    key("max_uses", COUNT, "the most searches in one turn"),
+    key("allowed_domains", List(&Text), "a list of the only domains to draw on"),
+    key("blocked_domains", List(&Text), "a list of domains not to draw on"),
+    key("user_location", Map(&[LOCATION]), "a map such as `{country: FR}`"),
+];
+
+const LOCATION: &[Key] = &[
+    key("city", Text, "a city's name"),
+    key("region", Text, "a region's name"),
+    key("country", Text, "a country's code of two letters"),
+    key("timezone", Text, "a time zone such as `Europe/Paris`"),
+];
+
+const POLICY: &[Key] = &[
+    key("rules", List(&Map(&[RULE])), "a list such as `[{pattern: '^git log', action: allow}]`"),
+    key(
+        "default_behavior",
+        Word(&["allow", "deny"]),
+        "what holds for a command that no rule matches",
+    ),
+    key(
+        "deny_behavior",
+        Word(&["ask_user", "block"]),
+        "whether a denial holds outside safe mode too",
+    ),
+];
+
+const RULE: &[Key] = &[
+    key("name", Text, "a label"),
+    key("pattern", Text, "a regular expression"),
+    key("action", Word(&["allow", "deny"]), "what holds for a command that it matches"),
+    key("enabled", Flag, "whether the rule counts"),
+];

@@ -1,0 +1,73 @@
+//! What makes a model action an agent. See `docs/agents.md`.
+
+use serde_json::{Value, json};
+
+use crate::digest::Digest;
+use crate::mcp::Tool;
+use crate::policy::BashPolicy;
+use crate::vendors::{Usd, WebSearch};
+
+pub(crate) struct Agent {
+    /// The built-in ones, without `output`.
+    pub(crate) tools: Vec<String>,
+    /// Each with the name that the model knows it by.
+    pub(crate) mcp_tools: Vec<(String, Tool)>,
+    pub(crate) soul: String,
+    /// `None` for those that the assistant's settings enable.
+    pub(crate) skills: Option<Vec<String>>,
+    /// Covers the project's files of its soul and its listed skills.
+    pub(crate) library: Digest,
+    pub(crate) instructions: String,
+    pub(crate) memory: bool,
+    pub(crate) search: Option<WebSearch>,
+    pub(crate) safe_mode: bool,
+    pub(crate) bash_policy: Option<BashPolicy>,
+    pub(crate) thinks: bool,
+    pub(crate) context_window: Option<u32>,
+    pub(crate) max_iterations: u32,
+    pub(crate) max_cost: Option<Usd>,
+    /// Its records go one at a time, since they may change the same files.
+    pub(crate) works_alone: bool,
+}
+
+impl Agent {
+    /// All that shapes a conversation. The limits only end one, so with higher ones it goes on
+    /// where it ended. With no `..`, a new field forces a decision.
+    pub(crate) fn definition(&self) -> Value {
+        let Self {
+            tools,
+            mcp_tools,
+            soul: _,
+            skills,
+            library,
+            instructions,
+            memory,
+            search,
+            safe_mode,
+            bash_policy,
+            thinks,
+            context_window: _,
+            max_iterations: _,
+            max_cost: _,
+            works_alone: _,
+        } = self;
+        let mcp_tools = mcp_tools.iter().map(|(name, it)| json!([name, it.server.definition()]));
+        let (mcp_tools, library) = (mcp_tools.collect::<Value>(), library.to_string());
+        json!([
+            tools,
+            mcp_tools,
+            skills,
+            library,
+            instructions,
+            memory,
+            search,
+            safe_mode,
+            bash_policy,
+            thinks
+        ])
+    }
+
+    pub(crate) fn tool_names(&self) -> impl Iterator<Item = &String> {
+        self.tools.iter().chain(self.mcp_tools.iter().map(|(name, _)| name))
+    }
+}
