@@ -96,7 +96,8 @@ impl<'a> Runner<'a> {
         events: Events,
         interrupt: CancellationToken,
     ) -> Result<Self> {
-        Self::claim_at(&Location::new(&plan.io_dir, &plan.name), plan, terms, events, interrupt)
+        let location = Location::new(&plan.io_dir, &plan.name).stepped(plan.is_stepped);
+        Self::claim_at(&location, plan, terms, events, interrupt)
     }
 
     fn claim_at(

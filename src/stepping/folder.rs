@@ -97,7 +97,7 @@ impl Run {
     }
 
     pub(crate) fn location(&self) -> Location {
-        Location::new(&self.folder, self.workflow())
+        Location::new(&self.folder, self.workflow()).stepped(true)
     }
 
     /// `run.json` is written last, so a start that broke off leaves no run.

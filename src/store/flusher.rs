@@ -1,16 +1,20 @@
 //! Forces commits to the disk from a thread of its own, so that no commit waits for the disk.
 
+use std::fs::File;
 use std::path::PathBuf;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use rusqlite::Connection;
+use rusqlite::config::DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE;
 
 use super::{Store, database};
 
 /// The most that a power cut can take.
 const FLUSH_EVERY: Duration = Duration::from_millis(250);
+/// Opening a store reads all of a log that was kept.
+const KEPT_LOG_BYTES: u64 = 512 << 10;
 
 /// Runs from a store's first writer until the store is closed.
 pub(super) struct Flusher {
@@ -34,12 +38,28 @@ impl Flusher {
 
 impl Drop for Store {
     fn drop(&mut self) {
-        if let Some(Flusher { alive, thread }) = self.flusher.take() {
+        let has_written = self.flusher.take().map(|Flusher { alive, thread }| {
             drop(alive);
             let _ = thread.join();
-            // Closing would do this too, but not while a reader has the store open.
+        });
+        // Closing would flush too, but not while a reader has the store open.
+        if self.keep_log().is_none() && has_written.is_some() {
             flush(&self.connection);
         }
+    }
+}
+
+impl Store {
+    /// Leaves a short log for the next step to add to. Folding it into the store and starting
+    /// another would wait for the disk four times, and this waits once.
+    fn keep_log(&self) -> Option<()> {
+        let log = self.location.is_stepped.then(|| self.location.file.with_extension("db-wal"))?;
+        let log = File::options().append(true).open(log).ok()?;
+        (log.metadata().ok()?.len() < KEPT_LOG_BYTES).then_some(())?;
+        if self._lock.is_some() {
+            log.sync_data().ok()?;
+        }
+        self.connection.set_db_config(SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true).ok().map(drop)
     }
 }
 

@@ -43,12 +43,18 @@ pub(crate) use writer::{Receipt, Writer};
 pub(crate) struct Location {
     workflow: String,
     file: PathBuf,
+    is_stepped: bool,
 }
 
 impl Location {
     pub(crate) fn new(io_dir: &Path, workflow: &str) -> Self {
         let file = io_dir.join("store").join(format!("{workflow}.agac.db"));
-        Self { workflow: workflow.to_owned(), file }
+        Self { workflow: workflow.to_owned(), file, is_stepped: false }
+    }
+
+    /// For a store that many short commands open, one after another.
+    pub(crate) fn stepped(self, is_stepped: bool) -> Self {
+        Self { is_stepped, ..self }
     }
 
     fn lock_file(&self) -> PathBuf {
