@@ -114,7 +114,10 @@ impl<'a> Visit<'a> {
         }
         let body = chunks(response).filter_map(async |it| it.ok()).concat().await;
         let reason = serde_json::from_slice::<Value>(&body).unwrap_or_default();
-        bail!("it answers {status}. {}", clipped(reason["error"].as_str().unwrap_or_default(), 500))
+        bail!(
+            "it answers {status}. {}",
+            clipped(reason["error"]["message"].as_str().unwrap_or_default(), 500)
+        )
     }
 
     async fn converse(&self, message: &str) -> Result<String> {
