@@ -123,14 +123,14 @@ test("commands are approved, rejected and stopped, and a reload keeps a prompt",
   });
   const pending = log.locator(".pending");
   await say("Tidy up");
-  await pending.getByText("rm old.txt").waitFor();
+  await pending.getByText("rm old.txt", { exact: true }).waitFor();
   await page.getByLabel("Message").fill("half a thought");
   await page.reload();
   await pending.getByText("support-desk").waitFor();
   assert.equal(await page.getByLabel("Message").inputValue(), "half a thought");
   assert.ok(existsSync(join(root, "old.txt")));
   await button(pending, "Approve").click();
-  await pending.getByText("rm kept.txt # U+202Etxt.dlo").waitFor();
+  await pending.getByText("rm kept.txt # U+202Etxt.dlo", { exact: true }).waitFor();
   await shoot(page, "approval");
   await button(pending, "Reject").click();
   await log.locator(".reply", { hasText: "One is gone." }).waitFor();
@@ -195,12 +195,35 @@ test("questions, sub-agents and navigation work, and hostile Markdown stays text
   assert.deepEqual(page.faults, []);
 });
 
+test("seven windows on one chat all work, also without a stream, and typing stays in the panel", async (t) => {
+  const { page, log, say, root } = await ready(t, { "Tidy up": [call("bash", { command: "rm old.txt" }), { text: "It is gone." }] });
+  // The review page decides by keys that reach the window.
+  await page.evaluate("addEventListener('keydown', () => (window.leaked = true))");
+  await say("Tidy up");
+  await log.locator(".pending").waitFor();
+  assert.equal(await page.evaluate("window.leaked"), undefined);
+  const windows = [page];
+  while (windows.length < 7) {
+    const [opened] = await Promise.all([page.waitForEvent("popup"), page.evaluate("void open('/')")]);
+    await opened.locator(".pending").waitFor();
+    windows.push(opened);
+  }
+  await page.context().route("**/events?*", (route) => route.abort());
+  await page.reload();
+  await button(windows[6], "Approve").click();
+  for (const each of windows) {
+    await each.locator(".reply", { hasText: "It is gone." }).waitFor();
+    assert.deepEqual([await each.locator(".said").count(), await each.locator(".pending").count()], [1, 0]);
+  }
+  assert.ok(!existsSync(join(root, "old.txt")));
+});
+
 test("the policy, a soul, a user, a token and a node are set on the settings page", async (t) => {
   const { page, root } = await start(t, {});
   await page.goto(new URL("/agent-settings", page.url()).href);
   const [dialog, tab] = [page.getByRole("dialog"), (name) => page.getByRole("navigation", { name: "Settings" }).getByRole("link", { name }).click()];
   const save = async (typed) => {
-    for (const [label, value] of Object.entries(typed)) await dialog.getByLabel(label, { exact: true }).fill(value);
+    for (const [label, value] of Object.entries(typed)) await dialog.getByLabel(label).fill(value);
     await button(dialog, "Save").click();
   };
   await page.getByText("Limits and location").click();

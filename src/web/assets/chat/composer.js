@@ -64,10 +64,12 @@ export class Composer {
   /** @param {ChatOffer} offer */
   offer(offer) {
     const chooser = (/** @type {"model" | "soul"} */ key, /** @type {string} */ label, /** @type {Pair[]} */ options) => {
-      const element = select(label, options, this.chosen[key] || (offer[key] ?? ""), (value) => (this.chosen[key] = value));
+      const chosen = options.some(([id]) => id === this.chosen[key]) ? this.chosen[key] : offer[key];
+      const element = select(label, options, chosen ?? "", (value) => (this.chosen[key] = value));
       return Object.assign(element, { name: key, title: label });
     };
-    refresh(this.choices, offer, () => [chooser("model", "Model", offer.models), chooser("soul", "Soul", offer.souls)]);
+    const souls = offer.souls.map(([id, name]) => /** @type {Pair} */ ([id, `Soul: ${name}`]));
+    refresh(this.choices, offer, () => [chooser("model", "Model", offer.models), chooser("soul", "Soul", souls)]);
   }
 
   async submit() {

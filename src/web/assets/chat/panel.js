@@ -41,6 +41,8 @@ export class Panel {
   log = h("div", { class: "log", tabindex: 0 }, this.content, this.activity);
   refused = alarm();
   lost = alarm();
+  /** Why the settings or the list cannot be read. It shows only if `lost` does not say so already. */
+  unread = alarm();
   list = sessionList((id) => this.choose(id), (it) => this.remove(it));
   launcher = button("chat", "Assistant", () => this.toggle(!this.isOpen), { class: "launcher", "aria-controls": "chat" });
 
@@ -50,7 +52,8 @@ export class Panel {
     this.composer = new Composer(page, (post) => this.send(post), () => this.stop());
     const header = h("header", {}, this.heading, this.spent, button("cross", "", () => this.toggle(false), { "aria-label": "Close the assistant" }));
     this.element = h("section", { id: "chat", class: "chat", "aria-label": "Assistant", hidden: sessionStorage.getItem("chat open") !== "true" },
-      header, this.setup, this.log, this.lost.element, this.refused.element, this.composer.element);
+      header, this.setup, this.log, this.lost.element, this.unread.element, this.refused.element, this.composer.element);
+    this.unread.element.classList.add("echo");
     for (const part of [this.element, this.list.element]) {
       part.addEventListener("keydown", (event) => {
         // The view's own keys, which decide reviews, must not get what is typed here.
@@ -69,11 +72,15 @@ export class Panel {
     [this.content, this.activity, this.log].forEach((it) => observer.observe(it));
     NARROW.addEventListener("change", () => this.placeList());
     this.open(sessionStorage.getItem("chat"));
-    this.reread = poll(new AbortController().signal, () => this.look(), (error) => this.id || this.lost.show(error));
+    this.reread = poll(new AbortController().signal, () => this.look(), this.unread.show);
   }
 
   get isOpen() {
     return !this.element.hidden;
+  }
+
+  isWatched() {
+    return this.isOpen || this.sessions.some((it) => it.working);
   }
 
   /** Beside the panel if there is room, and else within it. */
@@ -89,13 +96,12 @@ export class Panel {
   }
 
   async look() {
-    if (this.offer && !this.isOpen && !this.sessions.some((it) => it.working)) return 60_000;
     /** @type {ChatOffer} */
     const offer = await ask("api/assistant");
     this.sessions = offer.enabled ? await ask(SESSIONS) : [];
     this.composer.offer((this.offer = offer));
     this.draw();
-    return 4000;
+    return this.isWatched() ? 4000 : 15_000;
   }
 
   /** @param {boolean} isOpen */
@@ -131,7 +137,7 @@ export class Panel {
         this.notice(item, true);
       };
       const report = (/** @type {unknown} */ error) => (error instanceof Error && error.cause === 404 ? this.open(null) : this.lost.show(error));
-      this.wake = follow(id, signal, { take, report, isWatched: () => this.isOpen, streams: true });
+      this.wake = follow(id, signal, { take, report, isWatched: () => this.isWatched(), streams: true });
       fill(this.content, transcript.element);
     } else {
       fill(this.content, advice("What shall we work on?", "It can explain a workflow, find out why records failed, and edit and check the files for you."));
@@ -213,13 +219,13 @@ export class Panel {
     refresh(this.setup, offer, () => this.obstacle());
     this.setup.hidden = isReady;
     this.log.hidden = this.composer.element.hidden = !isReady;
-    this.lost.element.hidden = offer?.enabled === false;
     this.list.element.hidden = !isReady || !this.isOpen;
 
-    // The open chat's own news is fresher than the list's.
+    // The open chat's own news is mostly fresher than the list's.
     if (summary) {
       const at = this.sessions.findIndex((it) => it.id === summary.id);
-      this.sessions = at < 0 ? [summary, ...this.sessions] : this.sessions.with(at, summary);
+      if (at < 0) this.sessions.unshift(summary);
+      else if (summary.updated_at >= this.sessions[at].updated_at) this.sessions[at] = summary;
     }
     this.list.draw(this.sessions, this.id);
     this.heading.title = this.heading.textContent = summary?.title || "Assistant";

@@ -129,7 +129,7 @@ export class Transcript {
     const [ended, trouble, state] = [new AbortController(), alarm(), h("span", {}, badge("running"))];
     const signal = AbortSignal.any([this.signal, ended.signal]);
     const inner = new Transcript(id, signal, this.notice, true);
-    const element = h("details", { class: "sub", open: true }, h("summary", {}, h("span", { class: "gist", title: task }, task), state), inner.element, trouble.element);
+    const element = h("details", { class: "sub", open: true }, h("summary", {}, icon("agent"), h("span", { class: "gist", title: task }, task), state), inner.element, trouble.element);
     const take = (/** @type {ChatItem} */ item) => {
       inner.take(item);
       if (item.type !== "status") this.notice(item);

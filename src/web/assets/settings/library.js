@@ -32,7 +32,7 @@ const KINDS = {
 async function edit(desk, kind, old) {
   /** @type {{text: string}} */
   const { text } = old ? await ask("api/settings/library", { kind, id: old.id }) : { text: KINDS[kind].blank };
-  const hint = old?.is_built_in ? "This one is built in. Saving writes a copy into the project, which takes its place." : undefined;
+  const hint = old?.is_built_in && kind !== "memory" ? "This one is built in. Saving writes a copy into the project, which takes its place." : undefined;
   const body = [
     !old && field("Id", "id", "", { required: true, ...KINDS[kind].id }),
     labelled("Markdown", h("textarea", { name: "text", class: "pattern", rows: 18, spellcheck: "false" }, text), hint),
@@ -61,7 +61,7 @@ export function library(desk, kind) {
   };
   const row = (/** @type {LibraryEntry} */ it) => [
     lead(it),
-    described([it.name || it.id, it.is_built_in && badge("built in"), it.problem && badge("unreadable")].filter((it) => it !== null), it.problem ?? it.description),
+    described([it.name || it.id, it.is_built_in && badge(kind === "memory" ? "empty" : "built in"), it.problem && badge("unreadable")], it.problem ?? it.description),
     rowButtons(it.name || it.id, () => edit(desk, kind, it).catch(trouble.show), it.is_built_in ? null : () => desk.attempt("library/remove", { kind, id: it.id })),
   ];
   return card(

@@ -13,7 +13,7 @@ const PLACES = [["city", "City"], ["region", "Region"], ["country", "Country cod
  * @param {boolean} isNew
  */
 function fields(it, providers, isNew) {
-  const [amount, price] = [{ type: "number", min: 1 }, { type: "number", min: 0, step: "any", hint: "Dollars per million tokens" }];
+  const [amount, price] = [{ type: "number", min: 1 }, { type: "number", min: 0, step: "any", placeholder: "The list price, if it is known", hint: "Dollars per million tokens" }];
   const keyHint = it.hasKey ? "One is stored. Leave this empty to keep it; a new provider or URL clears it." : "Stored on the server, and never shown again.";
   return [
     field("Display name", "name", it.name, { required: true }),
@@ -54,7 +54,7 @@ function edit(desk, old) {
 /** @param {Desk} desk */
 export function models(desk) {
   const row = (/** @type {ModelEntry} */ it, /** @type {boolean} */ isDefault) => {
-    const price = it.inputPrice == null || it.outputPrice == null ? "no price set" : `${money(it.inputPrice)} in, ${money(it.outputPrice)} out`;
+    const price = it.inputPrice != null && it.outputPrice != null && `${money(it.inputPrice)} in, ${money(it.outputPrice)} out`;
     const key = it.hasKey ? "key stored" : it.apiKeyVariable && `key in ${it.apiKeyVariable}`;
     return [
       button("star", "", () => desk.attempt("config", { defaultModelId: it.id }),
