@@ -113,12 +113,15 @@ fn after_dollar(rest: &[u8]) -> Result<&[u8], Opaque> {
 /// What follows `${...}`, if that holds only a name, an operator and plain text.
 fn after_parameter(rest: &[u8]) -> Option<&[u8]> {
     let (inside, after) = rest.split_at(rest.iter().position(|&byte| byte == b'}')?);
+    // The parser would follow an open bracket past the brace, some twenty times over.
+    let brackets = inside.iter().filter(|byte| b"[]".contains(byte));
+    let brackets: String = brackets.map(|&byte| char::from(byte)).collect();
     // `${ ls }` runs a command since bash 5.3. `${!x}` and `${x@P}` evaluate a variable's value.
     let is_plain = !b" \t!".contains(inside.first()?)
         && !inside.ends_with(b"@P")
         && !inside.iter().any(|byte| b"'\"\\`(){<>;&|\n".contains(byte))
         && !inside.windows(2).any(|pair| pair == b"$[")
-        && inside.iter().filter(|&&byte| byte == b'[').count() <= 2;
+        && ["", "[]", "[][]", "[[]]"].contains(&brackets.as_str());
     is_plain.then(|| &after[1..])
 }
 

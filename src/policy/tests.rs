@@ -180,6 +180,7 @@ echo ${a[`ls`]}
 echo ${ ls; }
 echo ${!x}
 echo ${x@P}
+echo ${a[}${a[}${a[}${a[}${a[}${a[}${a[}${a[}
 echo $((1 + $(ls)))
 echo $((ls) )
 echo $((ls); (ls))
@@ -335,6 +336,8 @@ fn length_and_nesting_are_bounded() {
         "case a in a) ",
         "${a:-",
         "${a[",
+        "${a[}",
+        "${a:b[}",
         "$((",
         "a[\"\"",
         "\"${a:-",

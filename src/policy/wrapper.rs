@@ -52,7 +52,12 @@ const WRAPPERS: [Wrapper; 27] = [
     row("timeout", "ks", "kill-after signal", 1),
     row("uv run", "pw", UV, 0),
     row("uvx", "pw", UV, 0),
-    row("xargs", "EIJLPRSadns", "arg-file delimiter max-args max-chars max-procs", 0),
+    row(
+        "xargs",
+        "EIJLPRSadns",
+        "arg-file delimiter max-args max-chars max-procs process-slot-var",
+        0,
+    ),
 ];
 
 /// An option as it was read: `-n` or `--name`, and its value.
