@@ -1,0 +1,3 @@
+//! The assistant's settings.
+
+mod settings;
