@@ -16,6 +16,7 @@ mod init;
 mod inspect;
 mod interrupt;
 mod lineage;
+mod mcp;
 mod plan;
 mod preview;
 mod records;
@@ -117,6 +118,7 @@ enum Command {
     Catalog(docs::Catalog),
     Chat(chat::Args),
     Assistant(assistant::Args),
+    Mcp(mcp::Args),
     Clean(Either<clean::Args>),
     Doctor(doctor::Args),
     Skills(skills::Args),
@@ -139,10 +141,9 @@ pub fn main() -> ExitCode {
 }
 
 /// Agent Actions' commands that agac lacks, and what comes nearest.
-const LACKING: [(&str, &str); 3] = [
+const LACKING: [(&str, &str); 2] = [
     ("export", "`agac records` prints an action's records"),
     ("knowledge", "give reference text to an action as seed data"),
-    ("mcp", "`agac skills install` teaches a coding assistant these commands"),
 ];
 
 fn parse() -> Result<Cli> {
@@ -195,6 +196,7 @@ fn dispatch(cli: Cli) -> Result<ExitCode> {
         Command::Catalog(args) => docs::catalog(args),
         Command::Chat(args) => chat::run(args, cli.quiet),
         Command::Assistant(args) => assistant::run(args),
+        Command::Mcp(args) => mcp::run(args),
         Command::Clean(args) => clean::run(args.chosen()),
         Command::Doctor(args) => doctor::run(args),
         Command::Completions(args) => completions::run(args),

@@ -2,6 +2,7 @@
 
 #[cfg(unix)]
 mod agents;
+mod assistant;
 mod batch;
 #[cfg(unix)]
 mod chat;
@@ -25,6 +26,7 @@ mod looking;
 mod manual;
 #[cfg(unix)]
 mod mcp;
+mod mcp_server;
 mod money;
 mod plan;
 mod reading;

@@ -1,0 +1,155 @@
+//! Runs one command as a child process, and sees it to its end.
+
+use std::fs::File;
+use std::io::{self, Read, Seek, SeekFrom};
+use std::path::PathBuf;
+use std::pin::pin;
+use std::process::{ExitStatus, Stdio};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use tokio::io::AsyncReadExt;
+use tokio::process::{Child, ChildStdout, Command};
+use tokio::sync::Semaphore;
+use tokio::time::{sleep, timeout};
+
+const MOST_AT_ONCE: u32 = 8;
+/// In bytes, as is the next.
+const MOST_DATA: usize = 100_000;
+const MOST_SAID: u64 = 16_000;
+/// For a run to store the calls that are in flight.
+const GRACE: Duration = Duration::from_secs(30);
+
+pub(super) struct Launcher {
+    program: PathBuf,
+    folder: PathBuf,
+    shelf: Option<PathBuf>,
+    timeout: Duration,
+    places: Semaphore,
+}
+
+pub(super) struct Outcome {
+    pub(super) code: Option<i32>,
+    pub(super) stdout: String,
+    pub(super) stderr: String,
+    /// Why it was not left to finish.
+    pub(super) stopped: Option<String>,
+}
+
+impl Launcher {
+    pub(super) fn new(folder: PathBuf, shelf: Option<PathBuf>, timeout: Duration) -> Result<Self> {
+        let program = std::env::current_exe().context("cannot find agac's own program")?;
+        Ok(Self { program, folder, shelf, timeout, places: Semaphore::new(MOST_AT_ONCE as usize) })
+    }
+
+    /// Returns once no child is left.
+    pub(super) async fn close(&self) {
+        let _all = self.places.acquire_many(MOST_AT_ONCE).await;
+        self.places.close();
+    }
+
+    pub(super) async fn run(
+        &self,
+        arguments: &[String],
+        only_reads: bool,
+        stop: impl Future<Output = ()>,
+    ) -> Result<Outcome> {
+        let mut stop = pin!(stop);
+        let _place = tokio::select! {
+            biased;
+            () = &mut stop => bail!("the call was cancelled before it began"),
+            place = self.places.acquire() => place?,
+        };
+        let log = tempfile::tempfile().context("cannot make a temporary file")?;
+        let spawned = self.command(arguments).stderr(log.try_clone()?).spawn();
+        let mut child = spawned.context("cannot start agac with these arguments")?;
+        let data = tokio::spawn(data(child.stdout.take().context("no output")?, only_reads));
+        let seconds = self.timeout.as_secs();
+        let stopped = tokio::select! {
+            _ = child.wait() => None,
+            () = stop => Some("The command was cancelled.".to_owned()),
+            () = sleep(self.timeout) => {
+                Some(format!("The command was stopped at the server's timeout of {seconds} s."))
+            }
+        };
+        let code = end(&mut child).await?.code();
+        // Something that the project's code left running may hold the pipe open.
+        let stdout = match timeout(Duration::from_secs(2), data).await {
+            Ok(read) => read??,
+            Err(_) => String::new(),
+        };
+        Ok(Outcome { code, stdout, stderr: both_ends(log)?, stopped })
+    }
+
+    fn command(&self, arguments: &[String]) -> Command {
+        let mut command = Command::new(&self.program);
+        command.current_dir(&self.folder).stdin(Stdio::null()).stdout(Stdio::piped());
+        command.env("NO_COLOR", "1").env_remove("CLICOLOR_FORCE").env("AGAC_EXIT_CODES", "");
+        command.arg("--log-format=text");
+        if let Some(shelf) = &self.shelf {
+            command.arg("--workflows-dir").arg(shelf);
+        }
+        command.args(arguments).kill_on_drop(true);
+        // A signal to the server's group would be its second, which ends it at once.
+        #[cfg(unix)]
+        command.process_group(0);
+        // A run must not go on spending when its server has been killed.
+        #[cfg(target_os = "linux")]
+        // SAFETY: `prctl` allocates nothing and takes no lock, so it may follow a fork.
+        unsafe {
+            command.pre_exec(|| {
+                libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGTERM as libc::c_ulong);
+                Ok(())
+            });
+        }
+        command
+    }
+}
+
+/// Asks a child that is still at work to stop, and kills its group if it does not.
+async fn end(child: &mut Child) -> io::Result<ExitStatus> {
+    #[cfg(unix)]
+    if let Some(id) = child.id().and_then(|id| libc::pid_t::try_from(id).ok()) {
+        // SAFETY: the child has not been waited for, so the id is still its own.
+        unsafe { libc::kill(id, libc::SIGTERM) };
+        if timeout(GRACE, child.wait()).await.is_err() {
+            // SAFETY: as above; the child leads its group.
+            unsafe { libc::killpg(id, libc::SIGKILL) };
+        }
+    }
+    if child.try_wait()?.is_none() {
+        child.start_kill()?;
+    }
+    child.wait().await
+}
+
+/// A command that only reads ends quietly when its pipe closes. Any other is heard out.
+async fn data(mut pipe: ChildStdout, only_reads: bool) -> io::Result<String> {
+    let mut bytes = Vec::new();
+    (&mut pipe).take(MOST_DATA as u64 + 1).read_to_end(&mut bytes).await?;
+    if bytes.len() <= MOST_DATA {
+        return Ok(String::from_utf8_lossy(&bytes).into_owned());
+    }
+    if !only_reads {
+        tokio::io::copy(&mut pipe, &mut tokio::io::sink()).await?;
+    }
+    let whole_lines = bytes[..MOST_DATA].iter().rposition(|&byte| byte == b'\n');
+    bytes.truncate(whole_lines.filter(|&end| end > MOST_DATA / 2).unwrap_or(MOST_DATA));
+    Ok(format!(
+        "{}\n[Cut at {MOST_DATA} bytes. Ask for less, such as one action, record or field.]",
+        String::from_utf8_lossy(&bytes)
+    ))
+}
+
+/// A log starts with the warnings, and ends with the summary.
+fn both_ends(mut log: File) -> io::Result<String> {
+    let (length, mut bytes) = (log.metadata()?.len(), Vec::new());
+    log.rewind()?;
+    if length > MOST_SAID {
+        (&mut log).take(MOST_SAID / 2).read_to_end(&mut bytes)?;
+        bytes.extend(format!("\n[{} bytes left out]\n", length - MOST_SAID).bytes());
+        log.seek(SeekFrom::Start(length - MOST_SAID / 2))?;
+    }
+    log.take(MOST_SAID).read_to_end(&mut bytes)?;
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
+}

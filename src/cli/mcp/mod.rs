@@ -1,0 +1,89 @@
+//! `agac mcp`: agac's commands as the tools of an MCP server.
+
+mod catalog;
+mod child;
+mod server;
+mod tool;
+
+use std::path::PathBuf;
+use std::pin::Pin;
+use std::process::ExitCode;
+use std::sync::Arc;
+use std::task::{Context, Poll};
+use std::time::Duration;
+
+use anyhow::{Context as _, Result};
+use rmcp::ServiceExt;
+use rmcp::service::ServerInitializeError;
+use tokio::io::{AsyncRead, AsyncReadExt, ReadBuf};
+use tokio_util::sync::CancellationToken;
+
+use self::child::Launcher;
+use self::server::Server;
+use super::{interrupt, workflow};
+
+/// Serve agac's commands to a coding assistant, as an MCP server on standard input and output
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  agac mcp --project ~/pipelines")]
+pub(super) struct Args {
+    /// The project's folder [default: the current one]
+    #[arg(long, value_name = "DIR")]
+    project: Option<PathBuf>,
+    /// Let the assistant call real models, which costs money, and replace real results
+    #[arg(long)]
+    allow_real_runs: bool,
+    /// Stop a command that takes longer than this
+    #[arg(long, value_name = "SECONDS", default_value_t = 1800)]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..))]
+    timeout: u32,
+}
+
+pub(super) fn run(args: Args) -> Result<ExitCode> {
+    let written = args.project.unwrap_or_else(|| ".".into());
+    let folder = std::path::absolute(&written).ok().filter(|folder| folder.is_dir());
+    let folder = folder.with_context(|| {
+        let hint = "give --project the folder that holds agent_actions.yml";
+        format!("there is no folder {}\nhint: {hint}", written.display())
+    })?;
+    // The project is not opened here, so each command reads its `.env` afresh.
+    let timeout = Duration::from_secs(args.timeout.into());
+    let launcher = Arc::new(Launcher::new(folder, workflow::shelf()?, timeout)?);
+    let interrupt = interrupt::listen(Arc::new(|_| {}))?;
+    let hangup = interrupt.child_token();
+    let server = Server::new(launcher.clone(), args.allow_real_runs, hangup.clone());
+
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let served = runtime.block_on(async {
+        let served = serve(server, hangup, interrupt).await;
+        launcher.close().await;
+        served
+    });
+    // A read of standard input cannot be called off.
+    runtime.shutdown_background();
+    served.map(|()| ExitCode::SUCCESS)
+}
+
+async fn serve(server: Server, hangup: CancellationToken, stop: CancellationToken) -> Result<()> {
+    use ServerInitializeError::{Cancelled, ConnectionClosed};
+    let (input, output) = rmcp::transport::stdio();
+    match server.serve_with_ct((input.chain(End(hangup)), output), stop).await {
+        Ok(service) => drop(service.waiting().await?),
+        Err(Cancelled | ConnectionClosed(_)) => {}
+        Err(error) => return Err(error).context("the client does not speak MCP"),
+    }
+    Ok(())
+}
+
+/// Follows the input, and reports that it has ended. rmcp would let a run spend for a while longer.
+struct End(CancellationToken);
+
+impl AsyncRead for End {
+    fn poll_read(
+        self: Pin<&mut Self>,
+        _: &mut Context<'_>,
+        _: &mut ReadBuf<'_>,
+    ) -> Poll<std::io::Result<()>> {
+        self.0.cancel();
+        Poll::Ready(Ok(()))
+    }
+}

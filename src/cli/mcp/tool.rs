@@ -1,0 +1,167 @@
+//! A command as a tool: its JSON Schema, and the command line that a call stands for.
+
+use rmcp::model::{JsonObject, ToolAnnotations};
+use serde_json::{Value, json};
+
+use crate::stepping::Runs;
+use crate::text::clipped;
+
+const ONLY_SANDBOX: &str = "this server makes only sandbox runs\n\
+                            hint: the user can start it as `agac mcp --allow-real-runs`";
+
+pub(super) struct Tool {
+    pub(super) name: &'static str,
+    pub(super) about: &'static str,
+    /// The words that the command line starts with.
+    pub(super) command: &'static str,
+    pub(super) effect: Effect,
+    pub(super) parameters: &'static [Parameter],
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Effect {
+    Reads,
+    /// Runs in the sandbox only.
+    Rehearses,
+    /// Runs in the sandbox, or where that is allowed for real.
+    Runs,
+    /// Acts on a stepped run, which is always real.
+    Steps,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Parameter {
+    pub(super) name: &'static str,
+    /// Empty for a positional argument.
+    pub(super) flag: &'static str,
+    pub(super) kind: Kind,
+    pub(super) about: &'static str,
+    pub(super) is_required: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Kind {
+    Text,
+    Texts,
+    Choice(&'static [&'static str]),
+    /// From this number on.
+    Count(u32),
+    Dollars,
+    Switch,
+    /// A switch that is on by default, unless real runs are allowed.
+    Sandbox,
+    /// An object, given as `KEY=JSON` for each key.
+    State,
+}
+
+impl Tool {
+    pub(super) fn is_offered(&self, allows_real: bool) -> bool {
+        allows_real || self.effect != Effect::Steps
+    }
+
+    pub(super) fn described(&self, allows_real: bool) -> rmcp::model::Tool {
+        let only_reads = self.effect == Effect::Reads;
+        let is_real = allows_real && matches!(self.effect, Effect::Runs | Effect::Steps);
+        // Even in the sandbox, the project's own functions run, and may reach anything.
+        let hints = ToolAnnotations::new()
+            .read_only(only_reads)
+            .destructive(is_real)
+            .idempotent(only_reads)
+            .open_world(!only_reads);
+        rmcp::model::Tool::new(self.name, self.about, self.schema(allows_real)).annotate(hints)
+    }
+
+    fn schema(&self, allows_real: bool) -> JsonObject {
+        let property = |it: &Parameter| (it.name.to_owned(), it.schema(allows_real));
+        let required = self.parameters.iter().filter(|it| it.is_required).map(|it| it.name);
+        let keywords = [
+            ("type", "object".into()),
+            ("properties", Value::Object(self.parameters.iter().map(property).collect())),
+            ("required", required.collect()),
+            ("additionalProperties", false.into()),
+        ];
+        keywords.into_iter().map(|(keyword, value)| (keyword.to_owned(), value)).collect()
+    }
+
+    /// The arguments without their nulls, which some models write for what they leave out.
+    pub(super) fn checked(
+        &self,
+        mut given: JsonObject,
+        allows_real: bool,
+    ) -> Result<Value, String> {
+        given.retain(|_, value| !value.is_null());
+        let given = Value::Object(given);
+        let wants_real = self.effect == Effect::Runs && given["sandbox"] == false;
+        if !self.is_offered(allows_real) || wants_real && !allows_real {
+            return Err(ONLY_SANDBOX.into());
+        }
+        let schema = Value::Object(self.schema(allows_real));
+        let validator = jsonschema::validator_for(&schema).map_err(|error| error.to_string())?;
+        let faults = validator.iter_errors(&given).take(10).map(|error| {
+            format!("arguments{}: {}\n", error.instance_path(), clipped(&error.to_string(), 200))
+        });
+        let faults: String = faults.collect();
+        if faults.is_empty() {
+            return Ok(given);
+        }
+        let names: Vec<_> = self.parameters.iter().map(|it| it.name).collect();
+        let names = if names.is_empty() { "no arguments".into() } else { names.join(", ") };
+        Err(format!("{faults}hint: `{}` takes {names}", self.name))
+    }
+
+    /// A value is joined to its flag by `=`, or follows `--`, so that none can be read as a flag.
+    pub(super) fn argv(&self, given: &Value, allows_real: bool) -> Vec<String> {
+        let mut line: Vec<_> = self.command.split(' ').map(str::to_owned).collect();
+        let mut positional = Vec::new();
+        let text = |value: &Value| match value {
+            Value::String(text) => text.clone(),
+            // Also spells a count that was written as `5.0` without its fraction.
+            number => number.as_f64().unwrap_or_default().to_string(),
+        };
+        for Parameter { name, flag, kind, .. } in self.parameters {
+            let values = match (kind, &given[name]) {
+                (Kind::Switch | Kind::Sandbox, value) => {
+                    // The results of a stepped run are never those of the sandbox.
+                    let is_stepped = self.effect == Effect::Reads
+                        && given["workflow"].as_str().is_some_and(Runs::is_id);
+                    let usual = *kind == Kind::Sandbox && !allows_real && !is_stepped;
+                    line.extend(value.as_bool().unwrap_or(usual).then(|| format!("--{flag}")));
+                    continue;
+                }
+                (_, Value::Null) => continue,
+                (_, Value::Array(items)) => items.iter().map(text).collect(),
+                (_, Value::Object(state)) => {
+                    state.iter().map(|(key, value)| format!("{key}={value}")).collect()
+                }
+                (_, value) => vec![text(value)],
+            };
+            match *flag {
+                "" => positional.extend(values),
+                flag => line.extend(values.iter().map(|value| format!("--{flag}={value}"))),
+            }
+        }
+        if !positional.is_empty() {
+            line.push("--".into());
+        }
+        line.extend(positional);
+        line
+    }
+}
+
+impl Parameter {
+    fn schema(&self, allows_real: bool) -> Value {
+        let text = json!({"type": "string", "minLength": 1, "maxLength": 4096});
+        let mut schema = match self.kind {
+            Kind::Text => text,
+            Kind::Texts => json!({"type": "array", "items": text, "maxItems": 100}),
+            Kind::Choice(values) => json!({"type": "string", "enum": values}),
+            Kind::Count(least) => json!({"type": "integer", "minimum": least, "maximum": i32::MAX}),
+            Kind::Dollars => json!({"type": "number", "minimum": 0}),
+            Kind::Switch => json!({"type": "boolean"}),
+            Kind::Sandbox => json!({"type": "boolean", "default": !allows_real}),
+            Kind::State => json!({"type": "object", "propertyNames": {"pattern": "^[^=]+$"}}),
+        };
+        schema["description"] = self.about.into();
+        schema
+    }
+}

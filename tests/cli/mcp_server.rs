@@ -1,0 +1,257 @@
+//! `agac mcp`, as a client sees it.
+
+use std::io::{BufRead, BufReader, Lines, Write};
+use std::process::{Child, ChildStdout, Stdio};
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use crate::running::{SINGLE, echo, numbered};
+use crate::support::{Mock, Project, Reply, files};
+
+struct Client {
+    server: Child,
+    lines: Lines<BufReader<ChildStdout>>,
+    id: u64,
+}
+
+impl Client {
+    /// The server starts outside the project.
+    fn of(project: &Project, flags: &[&str]) -> Self {
+        let mut command = project.command(&["mcp", "--project", project.root().to_str().unwrap()]);
+        command
+            .args(flags)
+            .current_dir(std::env::temp_dir())
+            .env("HOME", project.root().join("me"));
+        let mut server = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
+        let lines = BufReader::new(server.stdout.take().unwrap()).lines();
+        let mut client = Self { server, lines, id: 0 };
+        let me = json!({"name": "test", "version": "1"});
+        let hello = json!({"protocolVersion": "2025-06-18", "capabilities": {}, "clientInfo": me});
+        client.ask("initialize", hello);
+        assert_eq!(client.answer()["result"]["serverInfo"]["name"], "agac");
+        client.send(json!({"method": "notifications/initialized"}));
+        client
+    }
+
+    fn send(&mut self, mut message: Value) {
+        message["jsonrpc"] = "2.0".into();
+        writeln!(self.server.stdin.as_ref().unwrap(), "{message}").unwrap();
+    }
+
+    fn ask(&mut self, method: &str, params: Value) {
+        self.id += 1;
+        self.send(json!({"id": self.id, "method": method, "params": params}));
+    }
+
+    fn begin(&mut self, tool: &str, arguments: Value) {
+        self.ask("tools/call", json!({"name": tool, "arguments": arguments}));
+    }
+
+    /// To the latest request.
+    fn answer(&mut self) -> Value {
+        let mut messages =
+            self.lines.by_ref().map(|it| serde_json::from_str(&it.unwrap()).unwrap());
+        messages.find(|message: &Value| message["id"] == self.id).unwrap()
+    }
+
+    #[track_caller]
+    fn texts(&mut self, tool: &str, arguments: Value, is_error: bool) -> Vec<String> {
+        self.begin(tool, arguments);
+        let answer = self.answer();
+        assert_eq!(answer["result"]["isError"], is_error, "{tool}: {answer}");
+        let blocks = answer["result"]["content"].as_array().unwrap();
+        blocks.iter().map(|block| block["text"].as_str().unwrap().to_owned()).collect()
+    }
+
+    #[track_caller]
+    fn text(&mut self, tool: &str, arguments: Value) -> String {
+        self.texts(tool, arguments, false).remove(0)
+    }
+
+    #[track_caller]
+    fn json(&mut self, tool: &str, arguments: Value) -> Value {
+        serde_json::from_str(&self.text(tool, arguments)).unwrap()
+    }
+
+    #[track_caller]
+    fn fails(&mut self, tool: &str, arguments: Value, why: &str) {
+        let said = self.texts(tool, arguments, true).join("\n");
+        assert!(said.contains(why), "no {why:?} in:\n{said}");
+    }
+
+    fn tools(&mut self) -> Vec<Value> {
+        self.ask("tools/list", json!({}));
+        self.answer()["result"]["tools"].as_array().unwrap().clone()
+    }
+}
+
+impl Drop for Client {
+    /// Waiting closes the server's input.
+    fn drop(&mut self) {
+        let _ = self.server.wait();
+    }
+}
+
+fn project(mock: &Mock, rows: usize) -> Project {
+    let project = Project::new(SINGLE).served_by(mock);
+    project.rows(numbered(rows));
+    project
+}
+
+fn flow() -> Value {
+    json!({"workflow": "flow"})
+}
+
+#[test]
+fn by_default_runs_are_sandboxed_and_real_results_are_only_read() {
+    let mock = Mock::new(echo);
+    let project = project(&mock, 3);
+    project.run(&[]).exits(0);
+    let (calls, real) = (mock.take().len(), files(&project.io("target")));
+    let mut client = Client::of(&project, &[]);
+
+    let tools = client.tools();
+    let acting = tools.iter().filter(|tool| tool["annotations"]["readOnlyHint"] == false);
+    assert_eq!(acting.map(|it| &it["name"]).collect::<Vec<_>>(), ["run", "retry", "sandbox_check"]);
+    assert!(tools.iter().all(|tool| tool["annotations"]["destructiveHint"] == false));
+
+    assert_eq!(client.json("list_workflows", json!({}))[0]["name"], "flow");
+    client.text("run", json!({"workflow": "flow", "fresh": true, "sandbox": null}));
+    let page = json!({"workflow": "flow", "action": "a", "limit": 1.0, "offset": 2});
+    let last = client.json("preview", page);
+    assert_eq!((last.as_array().unwrap().len(), &last[0]["metadata"]["fake"]), (1, &json!(true)));
+    let ids = json!({"workflow": "flow", "field": "content.source.id", "sandbox": false});
+    assert_eq!(client.texts("records", ids, false), ["\"r1\"\n\"r2\"\n\"r3\"\n"]);
+    assert_eq!(client.json("sandbox_check", json!({}))["passed"], true);
+
+    for tool in ["run", "retry"] {
+        client.fails(tool, json!({"workflow": "flow", "sandbox": false}), "--allow-real-runs");
+    }
+    for tool in ["start", "next", "set_state", "cancel"] {
+        client.fails(tool, json!({}), "--allow-real-runs");
+    }
+    assert_eq!((calls, mock.take().len(), files(&project.io("target"))), (3, 0, real));
+}
+
+#[test]
+fn an_argument_is_checked_and_never_becomes_a_flag() {
+    let project = project(&Mock::new(echo), 1);
+    let mut client = Client::of(&project, &[]);
+    client.fails("run", json!({"workflow": "--help"}), "no workflow `--help`");
+    client.fails("show", json!({"workflow": "--help"}), "no workflow `--help`");
+    client.fails("run", json!({"workflow": "flow", "select": ["a", "--fresh"]}), "`--fresh`");
+    client.fails("inspect_action", json!({"workflow": "flow", "action": "-h"}), "`-h`");
+    client.fails("run", json!({"workflow": "a\u{0}b"}), "cannot start agac");
+    client.fails("run", json!({}), "\"workflow\" is a required property");
+    client.fails("run", json!({"workflow": "flow", "sandbox": "no"}), "arguments/sandbox");
+    client.fails("run", json!({"workflow": "flow", "scenario": "../x.yml"}), "arguments/scenario");
+    client.fails("records", json!({"workflow": "flow", "output": "x"}), "`records` takes workflow");
+    client.begin("clean", flow());
+    assert_eq!(client.answer()["error"]["code"], -32602);
+
+    assert!(client.text("manual", json!({})).contains("guards.md"));
+    assert!(client.text("manual", json!({"page": "sandbox"})).starts_with("# Testing on fake"));
+    client.fails("manual", json!({"page": "../Cargo.toml"}), "has no page");
+    project.workflow("actions: [{name: a, prompt: hi, dependencies: [nothing]}]");
+    client.fails("validate", json!({}), "`nothing`");
+}
+
+/// The catalog spells the commands' flags by hand.
+#[test]
+fn every_parameter_is_one_that_its_command_takes() {
+    let project = Project::empty();
+    let mut client = Client::of(&project, &["--allow-real-runs"]);
+    for tool in client.tools().iter().filter(|tool| tool["name"] != "manual") {
+        let sample = |(name, schema): (&String, &Value)| {
+            let value = match schema["type"].as_str().unwrap() {
+                "string" => schema["enum"].get(0).cloned().unwrap_or("a".repeat(32).into()),
+                "array" => json!(["a"]),
+                "object" => json!({"a": 1}),
+                "boolean" => json!(true),
+                _ => json!(2),
+            };
+            (name.clone(), value)
+        };
+        let arguments = tool["inputSchema"]["properties"].as_object().unwrap().iter().map(sample);
+        client.begin(tool["name"].as_str().unwrap(), Value::Object(arguments.collect()));
+        let said = client.answer()["result"].to_string();
+        let is_understood = !said.contains("Exit code 2") || said.contains("cannot be used with");
+        assert!(is_understood && !said.contains("arguments/") && said != "null", "{tool}: {said}");
+    }
+}
+
+#[test]
+fn when_allowed_runs_are_real_and_can_be_stepped() {
+    let mock = Mock::new(|request| match request.has("r2") {
+        true => Reply::error(400, "invalid_request_error"),
+        false => echo(request),
+    });
+    let project = project(&mock, 3);
+    let mut client = Client::of(&project, &["--allow-real-runs"]);
+    let tools = client.tools();
+    let run = tools.iter().find(|tool| tool["name"] == "run").unwrap();
+    assert_eq!(run["annotations"]["destructiveHint"], true);
+
+    assert!(client.text("run", flow()).ends_with("Exit code 3: some records failed."));
+    mock.script(echo);
+    client.text("retry", flow());
+    assert_eq!((mock.take().len(), project.records("a").len()), (4, 3));
+
+    let id = client.json("start", json!({"workflow": "flow", "state": {"-n": "5"}}))["id"].clone();
+    let state = client.json("set_state", json!({"state": {"rate": 0.25}}));
+    assert_eq!(state, json!({"-n": "5", "rate": 0.25}));
+    assert_eq!(client.json("next", json!({"run": id, "until_done": true}))["status"], "completed");
+    assert_eq!(client.text("records", json!({"workflow": id})).lines().count(), 3);
+}
+
+#[test]
+fn long_output_is_cut_at_a_line() {
+    let project = project(&Mock::new(echo), 0);
+    project.rows((0..40).map(|id| json!({"id": id, "text": "é".repeat(4_000)})).collect());
+    let mut client = Client::of(&project, &[]);
+    client.text("run", flow());
+    let text = client.text("records", flow());
+    let (records, note) = text.rsplit_once('\n').unwrap();
+    assert!(
+        note.starts_with("[Cut at 100000 bytes") && (50_000..=100_000).contains(&records.len())
+    );
+    assert!(records.lines().all(|line| serde_json::from_str::<Value>(line).is_ok()));
+}
+
+#[cfg(unix)]
+#[test]
+fn a_run_that_is_stopped_stores_the_calls_in_flight() {
+    for way in ["timeout", "cancellation", "end of input", "signal"] {
+        let mock = Mock::new(|request| echo(request).after(Duration::from_millis(400)));
+        let project = project(&mock, 200);
+        let timeout = if way == "timeout" { "3" } else { "600" };
+        let mut client = Client::of(&project, &["--allow-real-runs", "--timeout", timeout]);
+        client.begin("run", flow());
+        mock.wait_for(5);
+        match way {
+            "timeout" => assert!(client.answer().to_string().contains("timeout of 3 s")),
+            "cancellation" => {
+                let params = json!({"requestId": client.id});
+                client.send(json!({"method": "notifications/cancelled", "params": params}));
+                while client.json("status", flow())["running"] == true {}
+            }
+            "signal" => {
+                crate::support::signal(&client.server, "-TERM");
+                assert!(client.lines.by_ref().count() <= 1);
+            }
+            _ => {}
+        }
+        assert!(client.server.wait().unwrap().success(), "{way}");
+        let sent = mock.take().len();
+        assert!(sent < 200 && project.records("a").len() == sent, "{way}: {sent}");
+        project.agac(&["status", "-a", "flow"]).says("interrupted");
+    }
+}
+
+#[test]
+fn it_needs_a_folder_and_ends_with_its_input() {
+    let project = Project::empty();
+    project.agac(&["mcp", "--project", "nowhere"]).exits(1).says("there is no folder nowhere");
+    assert_eq!(project.agac(&["mcp"]).exits(0).stdout, "");
+}
