@@ -71,7 +71,9 @@ fn every_command_in_the_manual_is_one_that_agac_takes() {
     assert!(commands.len() > 20, "{}", commands.len());
     for words in commands.iter().filter(|words| words[0] == "agac") {
         // With no project, a command that is understood gets no further than looking for one.
-        let output = Project::empty().command(&[]).args(&words[1..]).output().unwrap();
+        let project = Project::empty();
+        let mut command = project.command(&[]);
+        let output = command.env("AGAC_HOME", project.root()).args(&words[1..]).output().unwrap();
         let said = String::from_utf8_lossy(&output.stderr);
         assert!(matches!(output.status.code(), Some(0 | 1)), "{words:?}: {said}");
     }
