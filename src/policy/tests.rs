@@ -156,7 +156,7 @@ uv run --with x agac assistant config disable
 /// Their headings are parts too, which a list must allow.
 const IN_A_BODY: &str = "
 for f in a b; do rm $f; done
-for ((;;)); do rm x; done
+for ((i = 0; i < 2; i++)); do rm x; done
 case a in b) ls ;; a) rm x ;; esac
 f() { rm x; }; f
 function f { rm x; }
