@@ -117,7 +117,7 @@ def check(agac: Path, project: Path, url: str) -> None:
 
     def run(*args: str, code: int = 0) -> subprocess.CompletedProcess[str]:
         done = subprocess.run(
-            [agac, *args], cwd=project, env=env, capture_output=True, encoding="utf-8"
+            [agac, *args], check=False, cwd=project, env=env, capture_output=True, encoding="utf-8"
         )
         assert done.returncode == code, done.stdout + done.stderr
         return done

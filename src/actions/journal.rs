@@ -120,11 +120,13 @@ impl Journal<'_> {
         }
 
         model.load_price();
+        // An agent's turns use alike, whatever their purpose.
+        let alike = if talk.is_some() { Purpose::Main } else { inquiry.purpose };
         let expense = Expense {
             budget: self.budget,
             slots,
             model,
-            kind: (action.id, inquiry.purpose.name()),
+            kind: (action.id, alike.name()),
             bytes: request.body.len(),
             text_bytes: talk.map_or(prompt.len() + context.len(), |_| request.body.len()),
         };

@@ -9,7 +9,7 @@ use crate::agent::{Kind, Library};
 use crate::config::{ActionConfig, AgentConfig, ModelConfig};
 use crate::diagnostic::{Code, Findings, Span, Text, suggest};
 use crate::digest::Hasher;
-use crate::home::{Home, ModelEntry, TOOLS};
+use crate::home::{Home, ModelEntry, TOOLS, is_id};
 use crate::mcp::Tool;
 use crate::plan::Agent;
 use crate::vendors::{Model, Params, RunMode, Usage};
@@ -128,7 +128,7 @@ impl Reader<'_> {
         let library = Library::new(self.root);
         let body = library.body(kind, &id.value).map_err(|error| {
             let entries = library.list(kind);
-            if entries.iter().any(|entry| entry.id == id.value) {
+            if !is_id(&id.value) || entries.iter().any(|entry| entry.id == id.value) {
                 return Code::InvalidValue.explain(&id.span, &error, "mend the file");
             }
             let (noun, file) = match kind {

@@ -23,7 +23,7 @@ pub(super) struct Step {
 struct ToolUse {
     name: String,
     arguments: String,
-    /// `None` for `output`, and for a call that was not run.
+    /// `None` for an `output` that was taken, and for a call that was not run.
     result: Option<String>,
     is_error: bool,
 }

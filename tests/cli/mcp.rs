@@ -166,6 +166,23 @@ fn a_server_that_cannot_serve_stops_the_run_and_fails_no_record() {
     project.run(&[]).exits(1).says("needs the environment variable `UNSET`");
 }
 
+#[cfg(target_os = "linux")]
+#[test]
+fn a_busy_server_does_not_outlive_a_killed_run() {
+    let project = project(FIND, &["hang"]);
+    let mut run = project.spawn(&["run", "-a", "flow"]);
+    let eventually = |holds: &dyn Fn() -> bool| {
+        let pause = || std::thread::sleep(std::time::Duration::from_millis(10));
+        assert!((0..6000).any(|_| (pause(), holds()).1));
+    };
+    let pid = || std::fs::read_to_string(project.root().join("pid")).unwrap_or_default();
+    eventually(&|| pid().ends_with('\n'));
+    run.kill().unwrap();
+    run.wait().unwrap();
+    let state = || std::fs::read_to_string(format!("/proc/{}/stat", pid().trim()));
+    eventually(&|| state().ok().is_none_or(|state| state.contains(") Z ")));
+}
+
 #[test]
 fn a_sandbox_run_fakes_the_server() {
     let project = project(FIND, &["a"]);

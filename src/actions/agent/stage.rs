@@ -2,7 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 
-use anyhow::{Result, anyhow};
+use anyhow::{Result, anyhow, ensure};
 use futures::FutureExt;
 use futures::future::join_all;
 use serde::Deserialize;
@@ -109,24 +109,33 @@ impl<'a, S: Slots> Stage<'a, S> {
     }
 
     /// Whether it meets the schema is for the action's checks to say.
-    fn take_output(&self, call: &ToolCall, wanted: &Reply) -> ToolResult {
+    fn take_output(&self, call: &ToolCall, wanted: &Reply) -> Result<()> {
         #[derive(Deserialize)]
         struct Plain {
             content: String,
         }
-        let taken = match wanted {
-            _ if self.is_done() => Err(anyhow!("only the first call of `{OUTPUT}` counts")),
-            Reply::Text { .. } => arguments(call).map(|Plain { content }| content),
-            Reply::Json { .. } => Ok(call.arguments.clone()),
-        };
-        let taken = taken.map(|output| self.output.replace(Some(output)));
-        let text = taken.as_ref().map_or_else(|error| format!("{error:#}"), |_| "Received.".into());
-        ToolResult { id: call.id.clone(), name: call.name.clone(), text, is_error: taken.is_err() }
+        ensure!(!self.is_done(), "only the first call of `{OUTPUT}` counts");
+        self.output.replace(Some(match wanted {
+            Reply::Text { .. } => arguments::<Plain>(call)?.content,
+            Reply::Json { .. } => call.arguments.clone(),
+        }));
+        Ok(())
     }
 
     async fn result(&self, index: usize, call: &ToolCall) -> Result<ToolResult, Exit> {
         let Scene { task, agent, crew, briefing, .. } = self.scene;
         let (journal, toolbox) = (&task.performer.journal, &crew.toolbox);
+        let saying = |text, is_error| ToolResult {
+            id: call.id.clone(),
+            name: call.name.clone(),
+            text,
+            is_error,
+        };
+        let output = self.wanted.filter(|_| call.name == OUTPUT);
+        let refusal = match output.map(|wanted| self.take_output(call, wanted)) {
+            Some(Ok(())) => return Ok(saying("Received.".into(), false)),
+            refused => refused.and_then(Result::err),
+        };
         let mut key = Hasher::new();
         key.part(briefing.key).part(self.turn.get()).part(index.to_string());
         let id = CallId {
@@ -144,16 +153,17 @@ impl<'a, S: Slots> Stage<'a, S> {
         };
         let stored = journal.log.history(id)?.answer;
         let is_new = stored.is_none();
-        let result = match stored {
-            Some(Answer { text, finish, .. }) => {
+        let result = match (stored, refusal) {
+            (Some(Answer { text, finish, .. }), _) => {
                 let is_error = finish != Finish::Complete;
                 if delegates && !is_error {
                     // The sub-agents' calls belong to the task's trail and its cost.
                     self.delegate(call, id.key).await?.ok();
                 }
-                ToolResult { id: call.id.clone(), name: call.name.clone(), text, is_error }
+                saying(text, is_error)
             }
-            None => {
+            (None, Some(error)) => saying(format!("{error:#}"), true),
+            (None, None) => {
                 journal.may_work()?;
                 match agent.mcp_tools.iter().find(|(name, _)| *name == call.name) {
                     Some((_, tool)) => toolbox.guarded(call, self.mcp(tool, call).map(aside)).await,
@@ -256,10 +266,7 @@ impl<S: Slots> Front for Stage<'_, S> {
     async fn run(&self, calls: &[ToolCall]) -> Result<Vec<ToolResult>, Exit> {
         let mut results = Vec::new();
         for (index, call) in calls.iter().enumerate() {
-            results.push(match self.wanted.filter(|_| call.name == OUTPUT) {
-                Some(wanted) => self.take_output(call, wanted),
-                None => self.result(index, call).await?,
-            });
+            results.push(self.result(index, call).await?);
         }
         Ok(results)
     }

@@ -31,7 +31,9 @@ def call(name: str, arguments: dict[str, Any]) -> dict[str, Any]:
     if title == "crash":
         sys.exit(f"out of memory with {token}")
     if title == "hang":
-        time.sleep(60)
+        with open("pid", "w") as file:
+            file.write(f"{os.getpid()}\n")
+        time.sleep(600)
     if title == "prose":
         return text("nothing", "found")
     if title == "json":
