@@ -132,7 +132,7 @@ impl Model {
         key: Option<&str>,
     ) -> Result<Self, Missing> {
         let vendor = Vendor::parse(provider).ok_or_else(|| {
-            let known = crate::diagnostic::quoted(Vendor::names());
+            let known = Vendor::names().collect::<Vec<_>>().join(", ");
             Missing::new(format!("unknown provider `{provider}`"), format!("use one of {known}"))
         })?;
         let given = |text: Option<&str>| Some(text?.trim().to_owned()).filter(|it| !it.is_empty());

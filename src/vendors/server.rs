@@ -72,12 +72,7 @@ impl Server {
         lookup: impl Fn(&str) -> Option<String>,
     ) -> Result<(), Missing> {
         if let Some(Key(key)) = &model.key {
-            let (header, prefix) =
-                service.key_header.map_or(("authorization", "Bearer "), |header| (header, ""));
-            let value = secret_header(&format!("{prefix}{key}"));
-            self.headers.insert(header_name(header)?, value.ok_or_else(|| torn("stored key"))?);
-            self.secrets.push(key.clone());
-            return Ok(());
+            return self.take_stored_key(key, service);
         }
         let local = is_local(&self.base);
         let names_local_server = local && model.base_url.is_some();
@@ -100,6 +95,22 @@ impl Server {
             None if required => Err(unset(variables[0], service)),
             None => Ok(()),
         }
+    }
+
+    fn take_stored_key(&mut self, key: &str, service: &Service) -> Result<(), Missing> {
+        // A project's .env file can set the variable, and must not choose who is given the key.
+        if self.setting != "base_url" && !is_local(&self.base) {
+            return Err(Missing::new(
+                format!("a stored key is not sent to the address in `{}`", self.setting),
+                "give the model that base URL, or unset the variable",
+            ));
+        }
+        let (header, prefix) =
+            service.key_header.map_or(("authorization", "Bearer "), |header| (header, ""));
+        let value = secret_header(&format!("{prefix}{key}")).ok_or_else(|| torn("stored key"))?;
+        self.headers.insert(header_name(header)?, value);
+        self.secrets.push(key.into());
+        Ok(())
     }
 
     fn take_credentials(
@@ -336,5 +347,23 @@ mod tests {
     fn a_bad_address_names_its_setting() {
         let bare = find(None, None, &[("OPENAI_BASE_URL", "localhost:8080")]).err().unwrap();
         assert!(bare.message.starts_with("`OPENAI_BASE_URL` is not a URL"));
+    }
+
+    #[test]
+    fn a_stored_key_wins_and_goes_only_where_its_model_says() {
+        let find = |base_url, variable: &'static str| {
+            let model = Model::described("anthropic", "m", base_url, None, Some(" stored-key "));
+            let model = model.unwrap();
+            assert!(!format!("{model:?}").contains("stored-key"));
+            let lookup = |name: &str| (name == variable).then(|| "https://other.example".into());
+            Server::find(&model, model.vendor.service().unwrap(), lookup)
+        };
+        let server = find(None, "ANTHROPIC_API_KEY").unwrap();
+        assert_eq!(server.headers["x-api-key"], "stored-key");
+        assert_eq!(server.quote("bad stored-key"), "bad [key]");
+        let own = find(Some("https://own.example"), "ANTHROPIC_BASE_URL").unwrap();
+        assert_eq!(own.name(), "own.example");
+        let refusal = find(None, "ANTHROPIC_BASE_URL").err().unwrap().message;
+        assert_eq!(refusal, "a stored key is not sent to the address in `ANTHROPIC_BASE_URL`");
     }
 }

@@ -120,3 +120,6 @@ async fn values(
     }
     draft.whole()
 }
+
+#[cfg(test)]
+mod tests;

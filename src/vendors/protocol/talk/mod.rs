@@ -8,6 +8,8 @@ mod history;
 mod ollama;
 mod openai;
 mod search;
+#[cfg(test)]
+mod tests;
 
 use serde_json::{Map, Value, json};
 

@@ -159,8 +159,8 @@ fn add_call(calls: &mut Vec<Value>, piece: &Value) {
     let goes_on = |call: &Value| {
         let is_other = !id.is_empty() && !text(&call["id"]).is_empty() && call["id"] != id;
         let is_whole = || serde_json::from_str::<Value>(text(&call["arguments"])).is_ok();
-        let starts = is_named && !text(&function["arguments"]).is_empty();
-        !(is_named && is_other || starts && is_whole())
+        let is_echo = call["name"] == function["name"] && text(&function["arguments"]).is_empty();
+        !is_named || !is_other && (is_echo || !is_whole())
     };
     let at = calls.iter().rposition(|it| piece["index"].is_null() || it["index"] == piece["index"]);
     let at = at.filter(|at| goes_on(&calls[*at])).unwrap_or_else(|| {
