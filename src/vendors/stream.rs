@@ -111,8 +111,10 @@ async fn values(
         for value in values.by_ref() {
             match value {
                 Ok(piece) if draft.add(&piece)?.is_break() => return draft.whole(),
-                Err(error) if !error.is_eof() => return Err(broken_off()),
-                _ => {}
+                Ok(_) => {}
+                // Asking for one more would move the offset past the unfinished value.
+                Err(error) if error.is_eof() => break,
+                Err(_) => return Err(broken_off()),
             }
         }
         let read = values.byte_offset();
