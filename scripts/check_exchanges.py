@@ -50,6 +50,20 @@ def typed(name: str, *, besides: tuple[str, ...] = ()) -> Callable[[Json], None]
     return lambda body: fits(name, {key: body[key] for key in body if key not in besides})
 
 
+def either(name: str, *, besides: tuple[str, ...] = ()) -> Callable[[Json], None]:
+    """For an SDK with one type for a request that streams, and another for one that does not."""
+
+    def check(body: Json) -> None:
+        typed(name + ("Streaming" if body.get("stream") else "NonStreaming"), besides=besides)(body)
+
+    return check
+
+
+def mistral(body: Json) -> None:
+    kind = "ChatCompletionStreamRequest" if body.get("stream") else "ChatCompletionRequest"
+    fits(f"mistralai.client.models:{kind}", body)
+
+
 def arguments(method: str) -> Callable[[Json], None]:
     """For an SDK that has no type for a request, but a typed keyword for each field."""
 
@@ -70,6 +84,8 @@ def gemini(body: Json) -> None:
         "contents": list[types.Content],  # type: ignore[name-defined]
         "systemInstruction": types.Content,
         "generationConfig": types.GenerationConfig,
+        "tools": list[types.Tool],  # type: ignore[name-defined]
+        "toolConfig": types.ToolConfig,
         "safetySettings": list[types.SafetySetting],  # type: ignore[name-defined]
     }
     for key, value in body.items():
@@ -80,7 +96,10 @@ def gemini(body: Json) -> None:
 
 def ollama(body: Json) -> None:
     # The server reads `truncate` and `shift`, but its SDK does not list them.
-    typed("ollama._types:ChatRequest", besides=("truncate", "shift"))(body)
+    typed("ollama._types:ChatRequest", besides=("truncate", "shift", "tools"))(body)
+    # Its type for a tool lists only some of JSON Schema, and ignores the rest.
+    for tool in body.get("tools", []):
+        adapter(resolve_name("ollama:Tool")).validate_python(tool)
     fits("ollama:Options", body.get("options", {}))
     for message in body["messages"]:
         images = [{"value": image} for image in message.get("images", [])]
@@ -91,41 +110,48 @@ def ollama(body: Json) -> None:
 class Sdk:
     request: Callable[[Json], None]
     reply: str
+    # The type of one piece of a stream.
+    piece: str = ""
 
 
 OPENAI = Sdk(
-    typed("openai.types.chat.completion_create_params:CompletionCreateParamsNonStreaming"),
+    either("openai.types.chat.completion_create_params:CompletionCreateParams"),
     "openai.types.chat:ChatCompletion",
+    "openai.types.chat:ChatCompletionChunk",
 )
-GEMINI = Sdk(gemini, "google.genai.types:GenerateContentResponse")
-OLLAMA = Sdk(ollama, "ollama:ChatResponse")
+GEMINI = Sdk(gemini, *["google.genai.types:GenerateContentResponse"] * 2)
+OLLAMA = Sdk(ollama, *["ollama:ChatResponse"] * 2)
 SDKS = {
     **dict.fromkeys(["openai", "azure", "llamafile", "local", "gateway"], OPENAI),
     **dict.fromkeys(["gemini", "google"], GEMINI),
     **dict.fromkeys(["ollama", "ollama_local", "ollama_cloud"], OLLAMA),
     # The SDK describes a later version of the API than the one that takes sampling settings.
     "anthropic": Sdk(
-        typed(
-            "anthropic.types.message_create_params:MessageCreateParamsNonStreaming",
+        either(
+            "anthropic.types.message_create_params:MessageCreateParams",
             besides=("temperature", "top_p"),
         ),
         "anthropic.types:Message",
+"anthropic.types:RawMessageStreamEvent",
     ),
     "groq": Sdk(
         typed("groq.types.chat.completion_create_params:CompletionCreateParams"),
         "groq.types.chat:ChatCompletion",
+"groq.types.chat:ChatCompletionChunk",
     ),
     "mistral": Sdk(
-        typed("mistralai.client.models:ChatCompletionRequest"),
+        mistral,
         "mistralai.client.models:ChatCompletionResponse",
+"mistralai.client.models:CompletionChunk",
     ),
     "cohere": Sdk(arguments("cohere.v2.client:V2Client.chat"), "cohere.v2.types:V2ChatResponse"),
     "openrouter": Sdk(
-        typed("openrouter.components:ChatRequest"), "openrouter.components:ChatResult"
+        typed("openrouter.components:ChatRequest"), "openrouter.components:ChatResult", "openrouter.components:ChatStreamChunk",
     ),
     "zai": Sdk(
         arguments("zai.api_resource.chat.completions:Completions.create"),
         "zai.types.chat.chat_completion:Completion",
+"zai.types.chat.chat_completion_chunk:ChatCompletionChunk",
     ),
 }
 
@@ -134,7 +160,13 @@ def fault(exchange: Json) -> str | None:
     sdk = SDKS[exchange["vendor"]]
     try:
         sdk.request(copy.deepcopy(exchange["request"]))
-        adapter(resolve_name(sdk.reply)).validate_python(exchange["reply"])
+        if isinstance(exchange["reply"], list):
+            for piece in exchange["reply"]:
+                # Z.ai's type requires this field, but its client does not validate what it reads.
+                added: Json = {"extra_json": {}} if exchange["vendor"] == "zai" else {}
+                adapter(resolve_name(sdk.piece)).validate_python({**piece, **added})
+        else:
+            adapter(resolve_name(sdk.reply)).validate_python(exchange["reply"])
     except ValueError as error:
         return str(error)
     # A check that lets anything through would prove nothing.

@@ -1,7 +1,9 @@
 #!/usr/bin/env python3
 """Run the examples on a real Ollama and a real llama-server, both on 127.0.0.1, with SmolLM2.
 
-Usage: scripts/try_local_servers.py path/to/agac FOLDER [WORKFLOW ...]
+Usage: scripts/try_local_servers.py path/to/agac FOLDER [WORKFLOW ... | --tools]
+
+It ends with a tool call on llama-server, streamed and whole. `--tools` runs only that.
 
 FOLDER keeps the servers and the model between runs, about 3 GB. The first run needs `micromamba`
 and Hugging Face's `hf` on the PATH to fetch them.
@@ -31,6 +33,25 @@ PROBES = [
     ("json_mode: false, vendor_params: {seed: 1}, stop: ['.']", "", True),
     ("schema: {story: string!}, max_tokens: 3", "cut off", False),
 ]
+
+# SmolLM2's own template has no tools. With this one, it copies the example's call.
+TOOL_TEMPLATE = """<|im_start|>system
+You answer by calling a tool.{% for tool in tools or [] %} {{ tool.function.name }}{% endfor -%}
+<|im_end|>
+<|im_start|>user
+Think about tea.<|im_end|>
+<|im_start|>assistant
+<tool_call>
+{"name": "think", "arguments": {"thought": "Tea is hot."}}
+</tool_call><|im_end|>
+{% for message in messages if message.role != "system" -%}
+<|im_start|>{{ "assistant" if message.role == "assistant" else "user" }}
+{{ message.content or "" }}
+{%- for call in message.tool_calls or [] %}<tool_call>
+{"name": "{{ call.function.name }}", "arguments": {{ call.function.arguments | tojson }}}
+</tool_call>{% endfor %}<|im_end|>
+{% endfor %}{% if add_generation_prompt %}<|im_start|>assistant
+{% endif %}"""
 
 
 def fetch(folder: Path) -> None:

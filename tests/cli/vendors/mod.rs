@@ -5,6 +5,8 @@ mod contract;
 mod endpoints;
 mod limits;
 mod particulars;
+mod talks;
+mod turns;
 mod wire;
 
 use std::time::Duration;
