@@ -132,26 +132,28 @@ SDKS = {
             besides=("temperature", "top_p"),
         ),
         "anthropic.types:Message",
-"anthropic.types:RawMessageStreamEvent",
+        "anthropic.types:RawMessageStreamEvent",
     ),
     "groq": Sdk(
         typed("groq.types.chat.completion_create_params:CompletionCreateParams"),
         "groq.types.chat:ChatCompletion",
-"groq.types.chat:ChatCompletionChunk",
+        "groq.types.chat:ChatCompletionChunk",
     ),
     "mistral": Sdk(
         mistral,
         "mistralai.client.models:ChatCompletionResponse",
-"mistralai.client.models:CompletionChunk",
+        "mistralai.client.models:CompletionChunk",
     ),
     "cohere": Sdk(arguments("cohere.v2.client:V2Client.chat"), "cohere.v2.types:V2ChatResponse"),
     "openrouter": Sdk(
-        typed("openrouter.components:ChatRequest"), "openrouter.components:ChatResult", "openrouter.components:ChatStreamChunk",
+        typed("openrouter.components:ChatRequest"),
+        "openrouter.components:ChatResult",
+        "openrouter.components:ChatStreamChunk",
     ),
     "zai": Sdk(
         arguments("zai.api_resource.chat.completions:Completions.create"),
         "zai.types.chat.chat_completion:Completion",
-"zai.types.chat.chat_completion_chunk:ChatCompletionChunk",
+        "zai.types.chat.chat_completion_chunk:ChatCompletionChunk",
     ),
 }
 

@@ -12,6 +12,7 @@ and Hugging Face's `hf` on the PATH to fetch them.
 import json
 import os
 import re
+import shlex
 import shutil
 import socket
 import subprocess
@@ -34,16 +35,26 @@ PROBES = [
     ("schema: {story: string!}, max_tokens: 3", "cut off", False),
 ]
 
-# SmolLM2's own template has no tools. With this one, it copies the example's call.
-TOOL_TEMPLATE = """<|im_start|>system
-You answer by calling a tool.{% for tool in tools or [] %} {{ tool.function.name }}{% endfor -%}
-<|im_end|>
+# SmolLM2's own template has no tools. With this one it imitates an example: it calls `think`, and
+# then answers, through `output` if it has that tool.
+TOOL_TEMPLATE = """
+{%- set names = (tools or []) | map(attribute="function") | map(attribute="name") | list -%}
+<|im_start|>system
+Your tools: {{ names | join(", ") }}<|im_end|>
+{% for thing, kind in [("Tea", "hot"), ("Honey", "sweet")] -%}
 <|im_start|>user
-Think about tea.<|im_end|>
+Think about {{ thing | lower }}.<|im_end|>
 <|im_start|>assistant
 <tool_call>
-{"name": "think", "arguments": {"thought": "Tea is hot."}}
+{"name": "think", "arguments": {"thought": "{{ thing }} is {{ kind }}."}}
 </tool_call><|im_end|>
+<|im_start|>user
+Noted.<|im_end|>
+<|im_start|>assistant
+{% if "output" in names %}<tool_call>
+{"name": "output", "arguments": {"content": "It is {{ kind }}."}}
+</tool_call>{% else %}It is {{ kind }}.{% endif %}<|im_end|>
+{% endfor -%}
 {% for message in messages if message.role != "system" -%}
 <|im_start|>{{ "assistant" if message.role == "assistant" else "user" }}
 {{ message.content or "" }}
@@ -52,6 +63,14 @@ Think about tea.<|im_end|>
 </tool_call>{% endfor %}<|im_end|>
 {% endfor %}{% if add_generation_prompt %}<|im_start|>assistant
 {% endif %}"""
+
+TOOL_WORKFLOW = """name: ponder
+actions:
+  - name: ask
+    kind: agent
+    prompt: Think about {{ source.thing }}.
+    agent: {model: smol, tools: [think], max_iterations: 4}
+"""
 
 
 def fetch(folder: Path) -> None:
@@ -142,12 +161,46 @@ def try_vendor(agac: Path, vendor: str, url: str, workflows: list[str]) -> bool:
         return all(results)
 
 
+def try_tools(agac: Path, provider: str, url: str) -> bool:
+    print(f"tools, as {provider}, at {url}", flush=True)
+    with tempfile.TemporaryDirectory() as scratch:
+        project = Path(scratch, "project")
+        for path, content in (
+            ("agent_actions.yml", "default_agent_config: {model_vendor: agac-provider}"),
+            ("ponder/agent_config/ponder.yml", TOOL_WORKFLOW),
+            ("ponder/agent_io/staging/in.json", json.dumps([{"thing": "ice"}])),
+        ):
+            (project / path).parent.mkdir(parents=True, exist_ok=True)
+            (project / path).write_text(content)
+        env = {"AGAC_HOME": str(Path(scratch, "home")), "AGAC_AGENT_ENABLED": "true"}
+
+        def say(command: str) -> str:
+            words = [str(agac), *shlex.split(command)]
+            done = subprocess.run(words, cwd=project, env=env, capture_output=True, check=False)
+            said = (done.stderr + done.stdout).decode()
+            if done.returncode:
+                sys.exit(f"agac {command}: FAILED\n{said}")
+            return said
+
+        model = f"--provider {provider} --model smol --base-url {url} --max-output-tokens 80"
+        say(f"assistant model add smol {model} --input-price 1 --output-price 1")
+        # Such a model may call anything that it is offered.
+        for tool in ("bash", "patch", "workflow", "delegate"):
+            say(f"assistant config tool {tool} off")
+        chat = say("chat -p 'Think about ice.'")
+        say("run -a ponder")
+        record = json.loads(say("records -w ponder -a ask"))[0]["content"]["ask"]
+        passed = 'think {"thought"' in chat and "\nIt is " in chat and bool(record["content"])
+        print(f"  {'ok' if passed else 'FAILED'}\n{chat}{record}", flush=True)
+        return passed
+
+
 def main() -> None:
     if len(sys.argv) < 3:
         sys.exit(__doc__)
     agac, folder = Path(sys.argv[1]).resolve(), Path(sys.argv[2]).resolve()
     every = sorted(path.parent.name for path in ROOT.glob("examples/*/agent_config"))
-    workflows = sys.argv[3:] or every
+    workflows, only_tools = sys.argv[3:] or every, sys.argv[3:] == ["--tools"]
     folder.mkdir(parents=True, exist_ok=True)
     fetch(folder)
 
@@ -163,13 +216,22 @@ def main() -> None:
             subprocess.run(create, cwd=folder, check=True, capture_output=True)
         # Ollama has converted the weights to GGUF, which llama-server reads too.
         weights = re.findall(r"(?m)^FROM (.*)", subprocess.check_output(show, text=True))[0]
-        passed = try_vendor(agac, "ollama", f"http://{address}", workflows)
+        passed = only_tools or try_vendor(agac, "ollama", f"http://{address}", workflows)
 
     port = free_port()
     llama = [str(folder / "llama/bin/llama-server"), "-m", weights, "--host", HOST]
     llama += ["--port", str(port), "--offline", "--no-ui", "-c", "4096", "-np", "2", "-t", "1"]
-    with serving(llama, f"http://{HOST}:{port}/health", folder / "llama.log"):
-        passed &= try_vendor(agac, "local", f"http://{HOST}:{port}", workflows)
+    url = f"http://{HOST}:{port}"
+    if not only_tools:
+        with serving(llama, f"{url}/health", folder / "llama.log"):
+            passed &= try_vendor(agac, "local", url, workflows)
+
+    (folder / "tools.jinja").write_text(TOOL_TEMPLATE)
+    llama += ["--temp", "0", "--chat-template-file", str(folder / "tools.jinja")]
+    with serving(llama, f"{url}/health", folder / "llama-tools.log"):
+        # It speaks both protocols.
+        for provider in ("local", "anthropic"):
+            passed &= try_tools(agac, provider, url)
     sys.exit(not passed)
 
 

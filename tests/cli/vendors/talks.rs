@@ -55,7 +55,7 @@ impl Chat {
             let (id, url) = (name.replace('_', "-"), mock.url());
             let command = format!(
                 "assistant model add {id} --provider {name} --model test-model --base-url {url} \
-                 --api-key-variable MY_KEY --input-price 1000 --output-price 10000 --thinking"
+                 --key-variable MY_KEY --input-price 1000 --output-price 10000 --thinking"
             );
             project.agac(&Vec::from_iter(command.split_whitespace())).exits(0);
         }
@@ -275,7 +275,7 @@ fn a_turn_that_anthropic_pauses_goes_back_with_its_search() {
     let pieces = vendor.pieces(&paused);
     let mock = serving([vendor.wire.stream(&pieces, true), vendor.streamed(&answering())]);
     let chat = Chat::new(&[(vendor, &mock)]);
-    chat.project.agac(&["assistant", "config", "set", "webSearch.enabled", "true"]).exits(0);
+    chat.project.agac(&["assistant", "config", "search", "on"]).exits(0);
     chat.ask(&vendor).exits(0);
     let request = mock.take().remove(1);
     assert_eq!(exchange(&request), [json!({"role": "assistant", "content": paused["content"]})]);
