@@ -58,6 +58,16 @@ impl Mask {
         self.secrets.iter().fold(text.to_owned(), |text, secret| text.replace(secret, HIDDEN))
     }
 
+    /// What may be shown of a text that arrives in pieces. An end that could be the start of a key
+    /// stays in `withheld` until the next piece.
+    pub(crate) fn trickle(&self, withheld: &mut String, piece: &str) -> String {
+        let mut shown = self.apply(&(std::mem::take(withheld) + piece));
+        let is_start = |&at: &usize| self.secrets.iter().any(|it| it.starts_with(&shown[at..]));
+        let start = shown.char_indices().map(|(at, _)| at).find(is_start);
+        *withheld = shown.split_off(start.unwrap_or(shown.len()));
+        shown
+    }
+
     /// Masks every string in it.
     pub(crate) fn scrub(&self, value: &mut Value) {
         match value {
@@ -72,4 +82,17 @@ impl Mask {
 fn sounds_secret(name: &str) -> bool {
     let name = name.to_ascii_uppercase();
     ["_KEY", "APIKEY", "TOKEN", "SECRET", "PASSWORD"].iter().any(|end| name.ends_with(end))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_key_that_arrives_in_pieces_is_never_shown() {
+        let mask = Mask { secrets: vec!["sk-secret".into()], variables: Vec::new() };
+        let mut withheld = String::new();
+        let shown = ["é sk", "-sec", "ret, sk-", "y"].map(|it| mask.trickle(&mut withheld, it));
+        assert_eq!(shown, ["é ", "", "[masked], ", "sk-y"]);
+    }
 }

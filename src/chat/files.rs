@@ -1,5 +1,6 @@
 //! A session on disk: `ID.json` sums it up, and `ID.jsonl` has a line for each entry. The process
-//! that works on it holds a lock on `ID.lock`, and is the only one to write.
+//! that works on it holds a lock on `ID.lock`, and is the only one to write. Others ask it to
+//! stop by making `ID.stop`.
 
 use std::fs::{self, File, TryLockError};
 use std::io::{ErrorKind, Read, Seek, SeekFrom, Write};
@@ -136,6 +137,14 @@ impl Files {
         }
     }
 
+    pub(super) fn ask_to_stop(&self) -> Result<()> {
+        self.open("stop").map(drop)
+    }
+
+    pub(super) fn take_stop_request(&self) -> bool {
+        fs::remove_file(self.path("stop")).is_ok()
+    }
+
     fn open(&self, extension: &str) -> Result<File> {
         let mut options = File::options();
         #[cfg(unix)]
@@ -179,7 +188,7 @@ impl Files {
     }
 
     pub(super) fn remove(&self) -> Result<()> {
-        ["jsonl", "json", "lock"].into_iter().try_for_each(|end| {
+        ["jsonl", "json", "stop", "lock"].into_iter().try_for_each(|end| {
             match fs::remove_file(self.path(end)) {
                 Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
                 removed => removed.with_context(|| self.trouble(end)),

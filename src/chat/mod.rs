@@ -123,10 +123,9 @@ impl Chat {
 
     /// Each user has a folder for each project, so no id can lead to another's session.
     fn folder(&self, caller: &Caller) -> Result<PathBuf> {
-        let digest = |text: &str| Hasher::new().part(text).finish().to_string();
-        let user = if caller.is_local { "local".into() } else { digest(&caller.name) };
-        let project = digest(&self.root.canonicalize()?.to_string_lossy());
-        self.home.folder(&["sessions", &user, &project].iter().collect::<PathBuf>())
+        let user = Home::sessions_of(Some(&*caller.name).filter(|_| !caller.is_local));
+        let project = Hasher::new().part(&*self.root.canonicalize()?.to_string_lossy()).finish();
+        self.home.folder(&user.join(project.to_string()))
     }
 
     /// The latest first, without those of sub-agents.

@@ -1,6 +1,7 @@
 //! One conversation: its entries, the reply in progress, and the right to add to it.
 
 use std::sync::{Mutex, MutexGuard};
+use std::time::Duration;
 
 use anyhow::Result;
 use serde_json::Value;
@@ -14,6 +15,7 @@ use crate::text::clipped;
 use crate::vendors::{Delta, Message, Spent};
 
 const TITLE_CHARACTERS: usize = 60;
+const LOOK_EVERY: Duration = Duration::from_millis(200);
 
 pub(crate) struct Session {
     files: Files,
@@ -110,8 +112,21 @@ impl Session {
         (1..).zip(&self.state().entries).map(|(seq, entry)| entry.shown(seq)).collect()
     }
 
-    pub(crate) fn cancel(&self) {
-        locked(&self.state).work.iter().for_each(|(_, stop)| stop.cancel());
+    /// Stops the work, whichever process is doing it.
+    pub(crate) fn cancel(&self) -> Result<()> {
+        match &*self.state() {
+            State { work: Some((_, stop)), .. } => stop.cancel(),
+            State { summary, .. } if summary.working => self.files.ask_to_stop()?,
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// Ends when another process asks for a stop.
+    pub(super) async fn stop_request(&self) {
+        while !self.files.take_stop_request() {
+            tokio::time::sleep(LOOK_EVERY).await;
+        }
     }
 
     pub(super) fn has_message(&self, id: &str) -> bool {
@@ -128,6 +143,8 @@ impl Session {
         let mut state = locked(&self.state);
         let held = self.files.hold()?.ok_or(Refusal::Busy)?;
         self.recover(&mut state)?;
+        // One from before was meant for other work.
+        self.files.take_stop_request();
         if let Entry::User { text, .. } = &message
             && state.summary.title.is_empty()
         {

@@ -1,13 +1,13 @@
 //! The work on one message: the tool loop's front for a session, and for each sub-agent's.
 
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
 use anyhow::{Context, Result, anyhow, ensure};
 use tokio_util::sync::CancellationToken;
 
 use super::attendance::Desk;
 use super::entry::Entry;
-use super::{Caller, Chat, Post, Refusal, Session, Surface, briefing, new_id, page_tools};
+use super::{Caller, Chat, Post, Refusal, Session, Surface, briefing, locked, new_id, page_tools};
 use crate::agent::delegation::{self, Errand};
 use crate::agent::{Brief, Front, Kind, Library, Mask, Toolbox, converse};
 use crate::config::Project;
@@ -180,7 +180,15 @@ impl Agent<'_> {
                 context_window: model.context_window,
                 max_iterations,
             };
-            converse(self, &brief, &mut messages).await
+            let heed = async {
+                self.session.stop_request().await;
+                self.toolbox.stop.cancel();
+                std::future::pending().await
+            };
+            tokio::select! {
+                ending = converse(self, &brief, &mut messages) => ending,
+                never = heed => never,
+            }
         };
         let ending = ending.await.map_err(|error| self.toolbox.mask.apply(&format!("{error:#}")));
         let answer = ending.and_then(|ending| ending.answer(max_iterations));
@@ -238,7 +246,20 @@ impl Front for Agent<'_> {
     async fn ask(&self, talk: &Talk<'_>) -> Result<Answer> {
         let (client, session) = (&self.job.client, self.session);
         self.job.role()?;
-        let (request, stream) = (client.talk_request(talk), |delta: Delta| session.stream(delta));
+        let (request, mask) = (client.talk_request(talk), &self.toolbox.mask);
+        let withheld = Mutex::new((String::new(), String::new()));
+        let stream = |delta: Delta| match (delta, &mut *locked(&withheld)) {
+            (Delta::Text(piece), (text, _)) => {
+                session.stream(Delta::Text(&mask.trickle(text, piece)))
+            }
+            (Delta::Thinking(piece), (_, thinking)) => {
+                session.stream(Delta::Thinking(&mask.trickle(thinking, piece)))
+            }
+            (Delta::Restart, withheld) => {
+                *withheld = Default::default();
+                session.stream(delta);
+            }
+        };
         let sent =
             self.toolbox.stop.run_until_cancelled(client.send_talk(&request, &NoSlots, &stream));
         let (answer, ()) = match sent.await.unwrap_or(Err(Fault::Stopped)) {

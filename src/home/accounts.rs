@@ -90,6 +90,11 @@ impl Accounts {
         self.change(actor, "user_removed", |users| {
             find(users, name)?;
             users.remove(name);
+            // A later user of that name must not find these chats.
+            let chats = self.0.folder(&Home::sessions_of(Some(name)))?;
+            let aside = chats.with_extension(format!("removed-{:08x}", fastrand::u32(..)));
+            std::fs::rename(&chats, aside)
+                .with_context(|| format!("cannot move {}", chats.display()))?;
             Ok(json!({"user": name}))
         })
     }

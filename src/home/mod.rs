@@ -22,6 +22,7 @@ pub(crate) use self::config::{Config, TOOLS};
 pub(crate) use self::model::ModelEntry;
 pub(crate) use self::node::Node;
 use crate::config::Project;
+use crate::digest::Hasher;
 use crate::text::clipped;
 
 /// `None` for a user who has no home folder, and so no settings.
@@ -42,6 +43,12 @@ impl Home {
     /// `$AGAC_HOME` itself.
     pub(crate) fn base(&self) -> Option<&Path> {
         self.0.as_deref()
+    }
+
+    /// Where a user's chats are, below the home. `None` is the local admin.
+    pub(crate) fn sessions_of(user: Option<&str>) -> PathBuf {
+        let digest = |name: &str| Hasher::new().part(name).finish().to_string();
+        Path::new("sessions").join(user.map_or("local".into(), digest))
     }
 
     pub(crate) fn accounts(&self) -> Accounts {

@@ -155,7 +155,7 @@ impl Terminal {
             let item = tokio::select! {
                 item = items.next() => item.unwrap_or_default(),
                 () = self.signals.next() => {
-                    session.cancel();
+                    session.cancel()?;
                     continue;
                 }
                 line = self.keyboard.line(), if prompt.is_some() => {
@@ -163,7 +163,7 @@ impl Terminal {
                     continue;
                 }
             };
-            screen.show(&item).inspect_err(|_| session.cancel())?;
+            screen.show(&item).inspect_err(|_| drop(session.cancel()))?;
             match item["type"].as_str().unwrap_or_default() {
                 "approval" | "question" if is_attended => {
                     self.keyboard.forget_typing();

@@ -133,7 +133,7 @@ pub(in crate::web) fn respond(server: &Arc<Server>, asked: &Asked) -> Reply {
 }
 
 pub(in crate::web) fn cancel(server: &Arc<Server>, asked: &Asked) -> Reply {
-    find(server, asked)?.cancel();
+    find(server, asked)?.cancel()?;
     data(json!({}))
 }
 

@@ -68,6 +68,16 @@ fn faults_of_the_model_end_the_message_with_their_reason() {
 }
 
 #[test]
+fn the_page_stops_a_terminals_work() {
+    let desk = Desk::new();
+    desk.model.script(|_| Reply::text("Late.").after(Duration::from_secs(600)));
+    let mut child = desk.project.spawn(&["chat", "--session", "s", "-p", "Go."]);
+    desk.model.wait_for(1);
+    crate::web::Ui::start(&desk.project).post("/api/assistant/sessions/s/cancel", json!({}), 200);
+    assert_eq!(child.wait().unwrap().code(), Some(130));
+}
+
+#[test]
 fn a_question_takes_a_number_or_text() {
     let desk = Desk::new();
     let ask = |options: &[&str]| ("ask_user", json!({"question": "Which?", "options": options}));

@@ -182,6 +182,19 @@ fn a_token_works_in_safe_mode_has_its_prompts_rejected_and_can_be_revoked() {
 }
 
 #[test]
+fn a_new_user_does_not_get_the_chats_of_a_removed_namesake() {
+    let desk = Desk::new();
+    desk.add_user("robot", "viewer");
+    desk.ui.send_as(&desk.token("robot"), "POST", SESSIONS, r#"{"id": "one"}"#).json(200);
+    desk.set("user/remove", json!({"id": "robot"}));
+    desk.add_user("robot", "viewer");
+    assert_eq!(desk.about(&desk.token("robot"), "", None).status, 404);
+    assert!(
+        desk.kept().keys().any(|name| name.contains(".removed-") && name.ends_with("one.json"))
+    );
+}
+
+#[test]
 fn keys_are_write_only_and_a_new_url_clears_them() {
     let desk = Desk::new();
     let has_key = |path, key| {
