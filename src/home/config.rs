@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 use anyhow::{Context, Result, bail};
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::file::{Later, Lock};
+use super::file::Lock;
 use super::{Home, ModelEntry, check_id, model, variable};
 use crate::diagnostic::nearest;
 use crate::policy::BashPolicy;
@@ -122,10 +122,6 @@ impl Home {
         Ok(config)
     }
 
-    pub(crate) fn set_config(&self, actor: &str, config: &Config) -> Result<()> {
-        self.save_config(&self.lock()?, actor, config)
-    }
-
     /// Changes some settings, and loses nothing that another writer does meanwhile. The settings
     /// need only be right afterwards, so a change can mend them.
     pub(crate) fn change_config(
@@ -146,11 +142,7 @@ impl Home {
     pub(super) fn save_config(&self, lock: &Lock, actor: &str, config: &Config) -> Result<()> {
         config.check()?;
         config.check_against(&self.models()?)?;
-        // A damaged file is replaced, but not one that a later agac wrote.
-        let before = match self.unchecked_config() {
-            Err(error) if error.is::<Later>() => return Err(error),
-            before => before.map_or(Value::Null, |config| json!(config)),
-        };
+        let before = json!(self.unchecked_config()?);
         lock.write(FILE, config)?;
         let mut changed = json!(config);
         if let Some(settings) = changed.as_object_mut() {

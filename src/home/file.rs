@@ -26,10 +26,6 @@ struct Versioned<'a, T> {
     content: &'a T,
 }
 
-#[derive(Debug, thiserror::Error)]
-#[error("{} was written by a later agac\nhint: upgrade agac", .0.display())]
-pub(super) struct Later(PathBuf);
-
 /// Keeps other threads and processes from changing the files between a read and a write.
 pub(super) struct Lock {
     _file: File,
@@ -52,7 +48,11 @@ impl Home {
             anyhow!("cannot read {}: {error}\nhint: correct the file, or delete it", path.display())
         };
         let Head { version } = serde_json::from_str(&text).map_err(damaged)?;
-        ensure!(version <= VERSION, Later(path.clone()));
+        ensure!(
+            version <= VERSION,
+            "{} was written by a later agac\nhint: upgrade agac",
+            path.display()
+        );
         serde_json::from_str(&text).map_err(damaged)
     }
 
