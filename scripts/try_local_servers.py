@@ -39,8 +39,11 @@ PROBES = [
 # then answers, through `output` if it has that tool.
 TOOL_TEMPLATE = """
 {%- set names = (tools or []) | map(attribute="function") | map(attribute="name") | list -%}
+{%- set next = " Now call output." if "output" in names else " Now, in words: what is it like?" -%}
 <|im_start|>system
-Your tools: {{ names | join(", ") }}<|im_end|>
+{#- Only a short system prompt is shown, such as that with which the server probes a template. #}
+{% if messages[0].role == "system" and messages[0].content | length < 40 -%}
+{{ messages[0].content }} {% endif %}Your tools: {{ names | join(", ") }}<|im_end|>
 {% for thing, kind in [("Tea", "hot"), ("Honey", "sweet")] -%}
 <|im_start|>user
 Think about {{ thing | lower }}.<|im_end|>
@@ -49,15 +52,19 @@ Think about {{ thing | lower }}.<|im_end|>
 {"name": "think", "arguments": {"thought": "{{ thing }} is {{ kind }}."}}
 </tool_call><|im_end|>
 <|im_start|>user
-Noted.<|im_end|>
+Noted.{{ next }}<|im_end|>
 <|im_start|>assistant
 {% if "output" in names %}<tool_call>
 {"name": "output", "arguments": {"content": "It is {{ kind }}."}}
 </tool_call>{% else %}It is {{ kind }}.{% endif %}<|im_end|>
 {% endfor -%}
+{#- It repeats its call unless told the next step, and gets lost in a record. -#}
 {% for message in messages if message.role != "system" -%}
+{%- set parts = message.content or "" -%}
+{%- set whole = parts if parts is string else parts | map(attribute="text") | join(" ") -%}
+{%- set text = whole.split("<record>\\n")[0] | trim -%}
 <|im_start|>{{ "assistant" if message.role == "assistant" else "user" }}
-{{ message.content or "" }}
+{{ text }}{{ next if message.role == "tool" else "" }}
 {%- for call in message.tool_calls or [] %}<tool_call>
 {"name": "{{ call.function.name }}", "arguments": {{ call.function.arguments | tojson }}}
 </tool_call>{% endfor %}<|im_end|>

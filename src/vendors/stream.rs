@@ -14,7 +14,7 @@ use super::http::{self, Response, within};
 use super::protocol::talk::{self, Draft};
 use super::protocol::{Exchange, Protocol, Scope, broken_off, no_answer};
 use super::remote::Remote;
-use super::talk::{Delta, Turn};
+use super::talk::Delta;
 
 impl Remote {
     /// Only Gemini has an address of its own for streams.
