@@ -15,6 +15,7 @@ mod digest;
 mod engine;
 mod event;
 mod expr;
+mod fleet;
 mod home;
 mod input;
 mod lint;

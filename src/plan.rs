@@ -5,6 +5,7 @@ mod checks;
 mod mcp;
 mod review;
 mod script;
+mod spread;
 mod state;
 
 use std::path::PathBuf;
@@ -24,6 +25,7 @@ pub(crate) use self::review::Review;
 pub(crate) use self::script::{
     BatchFaults, Chance, ErrorKind, Given, Match, Mishaps, Part, Sandbox, Script,
 };
+pub(crate) use self::spread::{QUEUE_RULE, is_queue};
 pub(crate) use self::state::{About, Callback, Choice, Patcher, State};
 use crate::digest::Digest;
 use crate::expr::Expr;
@@ -113,6 +115,10 @@ pub(crate) struct Action {
     pub(crate) record_limit: Option<u64>,
     pub(crate) file_limit: Option<u64>,
     pub(crate) record_concurrency: Option<usize>,
+    /// Which workers it goes to, in a run on many machines.
+    pub(crate) queue: Option<String>,
+    /// In this run, its tools are called on workers. See [`Plan::spread`].
+    pub(crate) is_spread: bool,
     /// The limit on one call of a Python function or an MCP tool, if it sets one.
     pub(crate) timeout: Option<Duration>,
     pub(crate) output_format: OutputFormat,

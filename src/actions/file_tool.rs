@@ -9,8 +9,7 @@ use uuid::Uuid;
 
 use super::{Exit, Performer, Stop, View, conclude, tool};
 use crate::plan::{Action, Scope, Tool};
-use crate::record::{Failure, Outcome, Output};
-use crate::workers::Convention;
+use crate::record::{Failure, NO_ROW, Outcome, Output};
 
 const RESERVED: [&str; 4] = ["source", "seed", "version", "workflow"];
 const SEVERAL_AGGREGATES: &str = "the tool returned several rows that name no input, so each \
@@ -37,8 +36,12 @@ impl Performer<'_> {
             records.into_iter().map(|(guid, view)| (guid, keys.flatten(view.context))).unzip();
         let made = async {
             let (function, args) = (&tool.function, (items, &keys.aliases));
-            let call =
-                self.python.call_tool(action.id, function, Convention::File, args, action.timeout);
+            let call = self.call_tool(
+                action,
+                tool,
+                (NO_ROW, guids.first().copied().unwrap_or_default()),
+                args,
+            );
             let mut rows: Vec<Returned> = serde_json::from_value(call.await?).map_err(|error| {
                 Failure::new(format!("`{}` returned rows that cannot be read", function.name))
                     .detail(error.to_string())

@@ -1,6 +1,8 @@
 //! Gets the answer to a call from the store if it is there, and stores it if it is new. A call
 //! that is for a batch goes into the outbox, and its task is parked.
 
+use std::cell::Cell;
+
 use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
 
@@ -8,6 +10,7 @@ use super::{Exit, Stop, Trail};
 use crate::agent::Mask;
 use crate::digest::{Digest, Hasher};
 use crate::event::{Event, Events};
+use crate::fleet::{Done, Errand, Fleet, Undone, Voucher};
 use crate::plan::Action;
 use crate::record::{CallId, Failure, Outcome, RowId};
 pub(super) use crate::store::Purpose;
@@ -15,14 +18,16 @@ use crate::store::{Call, CallLog, History, Queued, Writer};
 use crate::vendors::batch::Account;
 use crate::vendors::fake::Played;
 use crate::vendors::{
-    Answer, Attachment, Budget, Client, Expense, Fault, Finish, Format, Model, Question, Request,
-    Slots, Talk, Usage,
+    Answer, Attachment, Attempt, Budget, Client, Expense, Fault, Finish, Format, Model, Question,
+    Request, Slots, Talk, Usage,
 };
 
 pub(crate) struct Journal<'a> {
     pub(crate) log: CallLog,
     pub(crate) writer: &'a Writer,
     pub(crate) budget: Option<&'a Budget>,
+    /// In a run on many machines.
+    pub(crate) fleet: Option<&'a Fleet<'a>>,
     /// A call that is not stored is announced in place of being made.
     pub(crate) rehearsal: bool,
     pub(crate) stop: &'a CancellationToken,
@@ -130,10 +135,23 @@ impl Journal<'_> {
             bytes: request.body.len(),
             text_bytes: talk.map_or(prompt.len() + context.len(), |_| request.body.len()),
         };
+        // Dropped once the answer is stored.
+        let voucher = Cell::new(None);
         let send = async {
-            let Some((_, mask)) = talk else { return client.send(&request, &expense).await };
-            let (answer, slot) = Box::pin(client.send_talk(&request, &expense, &|_| {})).await?;
-            Ok((Answer { text: mask.apply(&answer.text), ..answer }, slot))
+            let (mut answer, slot) = match (self.fleet, talk) {
+                (None, None) => return client.send(&request, &expense).await,
+                (None, Some(_)) => Box::pin(client.send_talk(&request, &expense, &|_| {})).await?,
+                (Some(fleet), _) => {
+                    let model = action.models().position(|it| it == model).unwrap_or(usize::MAX);
+                    let errand =
+                        Errand::Call { model, body: request.body.clone(), is_talk: talk.is_some() };
+                    let relay =
+                        async || relayed(fleet.ask(action, id.key, &errand).await, &voucher);
+                    Box::pin(client.send_by((&request, talk.is_some()), &expense, relay)).await?
+                }
+            };
+            talk.iter().for_each(|(_, mask)| answer.text = mask.apply(&answer.text));
+            Ok((answer, slot))
         };
         let sent = tokio::select! {
             biased;
@@ -214,6 +232,22 @@ impl Journal<'_> {
             transient: false,
         };
         Ok(self.writer.call(call).committed().await?)
+    }
+}
+
+/// `None` if the request is to be made here.
+fn relayed(
+    outcome: Result<(Done, Voucher), Undone>,
+    kept: &Cell<Option<Voucher>>,
+) -> Result<Option<Attempt>, Fault> {
+    match outcome {
+        Ok((Done::Attempt(attempt), voucher)) => {
+            kept.set(Some(voucher));
+            Ok(Some(attempt))
+        }
+        Ok(_) => Err(Fault::Rejected("a worker's result is no model's answer".into())),
+        Err(Undone::TooLarge) => Ok(None),
+        Err(Undone::Stopped | Undone::Unclaimed) => Err(Fault::Stopped),
     }
 }
 

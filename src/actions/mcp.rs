@@ -3,15 +3,18 @@
 use serde_json::{Map, Value};
 
 use super::{Exit, Job, Performer, conclude, is_empty};
+use crate::fleet::Errand;
+use crate::mcp::Servers;
 use crate::plan::{Action, Argument, Mcp};
 use crate::record::{Failure, Outcome};
 use crate::vendors::Slots;
+use crate::workers::Fault;
 
 impl Performer<'_> {
     pub(super) async fn mcp(
         &self,
         action: &Action,
-        Mcp { tool, arguments, schema }: &Mcp,
+        mcp @ Mcp { tool, arguments, schema }: &Mcp,
         job: &Job,
         slots: &impl Slots,
     ) -> Result<Outcome, Exit> {
@@ -21,9 +24,15 @@ impl Performer<'_> {
             None if self.journal.rehearsal => return Err(Exit::rehearsed()),
             None => {
                 let given = |(name, it): &(String, _)| Some((name.clone(), value(it, seen)?));
-                let arguments = arguments.iter().filter_map(given).collect();
+                let arguments: Map<_, _> = arguments.iter().filter_map(given).collect();
                 let _slot = slots.acquire().await;
-                self.servers.call(tool, arguments, action.function_limit()).await?.into_output()
+                match self
+                    .away(action, (job.row, job.guid), || Ok(Errand::Mcp(arguments.clone())))
+                    .await?
+                {
+                    Some(output) => output,
+                    None => call(self.servers, action, mcp, arguments).await?,
+                }
             }
         };
         let outputs = vec![output];
@@ -40,6 +49,15 @@ impl Performer<'_> {
         }
         Ok(conclude(action, outputs))
     }
+}
+
+pub(super) async fn call(
+    servers: &Servers,
+    action: &Action,
+    mcp: &Mcp,
+    arguments: Map<String, Value>,
+) -> Result<Value, Fault> {
+    Ok(servers.call(&mcp.tool, arguments, action.function_limit()).await?.into_output())
 }
 
 fn value(argument: &Argument, seen: &Map<String, Value>) -> Option<Value> {

@@ -1,14 +1,18 @@
 //! A tool that is given one record.
 
 use indexmap::IndexMap;
+use serde::Serialize;
 use serde_json::Value;
+use serde_json::value::to_raw_value;
+use uuid::Uuid;
 
 use super::{Exit, Job, Performer, conclude, is_empty};
+use crate::fleet::Errand;
 use crate::plan::{Action, Tool};
-use crate::record::{Failure, Outcome};
+use crate::record::{Failure, Outcome, RowId};
 use crate::schema::Schema;
 use crate::text::clipped;
-use crate::workers::Convention;
+use crate::workers::{Convention, Fault, Python};
 
 impl Performer<'_> {
     pub(super) async fn record_tool(
@@ -28,12 +32,9 @@ impl Performer<'_> {
                 data.insert(name, value);
             }
         }
-        let limit = Some(action.function_limit());
-        let call =
-            self.python.call_tool(action.id, &tool.function, Convention::Record, [data], limit);
         let returned = match &job.view.cue {
             Some(cue) => cue.stub(action, Some(tool.schema.clone()), &job.view.context),
-            None => call.await?,
+            None => self.call_tool(action, tool, (job.row, job.guid), [data]).await?,
         };
         let outputs = match returned {
             Value::Null => Vec::new(),
@@ -45,6 +46,33 @@ impl Performer<'_> {
         }
         Ok(conclude(action, outputs))
     }
+
+    /// Calls its function, here or on a worker.
+    pub(super) async fn call_tool(
+        &self,
+        action: &Action,
+        tool: &Tool,
+        record: (RowId, Uuid),
+        args: impl Serialize,
+    ) -> Result<Value, Exit> {
+        match self.away(action, record, || to_raw_value(&args).map(Errand::Function)).await? {
+            Some(returned) => Ok(returned),
+            None => Ok(call(self.python, action, tool, args).await?),
+        }
+    }
+}
+
+pub(super) async fn call(
+    python: &Python<'_>,
+    action: &Action,
+    tool: &Tool,
+    args: impl Serialize,
+) -> Result<Value, Fault> {
+    let (convention, limit) = match tool.per_file {
+        true => (Convention::File, action.timeout),
+        false => (Convention::Record, Some(action.function_limit())),
+    };
+    python.call_tool(action.id, &tool.function, convention, args, limit).await
 }
 
 /// Unlike a model's reply, a tool's row may hold no field that its schema lacks.

@@ -29,6 +29,7 @@ mod schema;
 mod skills;
 mod status;
 mod stepping;
+mod temporal;
 mod terms;
 mod traces;
 mod types;
@@ -91,6 +92,7 @@ enum Command {
     Run(run::Args),
     Retry(retry::Args),
     Batch(batch::Args),
+    Worker(temporal::Args),
     #[command(flatten)]
     Stepping(stepping::Command),
     Validate(validate::Args),
@@ -204,6 +206,7 @@ fn dispatch(cli: Cli) -> Result<ExitCode> {
         Command::Status(args) => status::run(args.chosen()),
         Command::Records(args) => records::run(args.chosen()),
         Command::Traces(args) => traces::run(args.chosen()),
+        Command::Worker(args) => temporal::work(args, cli.quiet),
         Command::Batch(args) => batch::run(args),
         Command::Usage(args) => usage::run(args.chosen()),
         Command::Dispositions(args) => dispositions::run(args.chosen()),

@@ -12,7 +12,7 @@ use super::workflow::{Agent, Stored};
 use super::{print, tell};
 use crate::compile::Options;
 use crate::output::format::{count, table};
-use crate::runner::{Ending, Runner, Selection};
+use crate::runner::{Ending, Runner, Selection, Terms};
 
 /// Redo the failed records, and carry them through the actions below
 #[derive(clap::Args)]
@@ -55,6 +55,8 @@ pub(super) struct Args {
     pace: Pace,
     #[command(flatten)]
     terms: super::terms::Args,
+    #[command(flatten)]
+    temporal: super::temporal::Flags,
 }
 
 fn action_and_guid(text: &str) -> Result<(String, Uuid), String> {
@@ -81,12 +83,16 @@ pub(super) fn run(args: Args, quiet: bool) -> Result<ExitCode> {
     }
     drop(stored);
 
-    let options = Options { check_keys: args.filter.is_empty(), user_code: args.user_code };
-    let plan = args
+    let options = Options {
+        check_keys: args.filter.is_empty() && !args.temporal.is_on(),
+        user_code: args.user_code,
+    };
+    let mut plan = args
         .sandbox
         .plan((name, name), &options, true)
         .inspect_err(|error| Recorder::start(name).refused(error))?;
-    let terms = args.terms.for_plans(std::slice::from_ref(&plan))?;
+    let workers = args.temporal.spread(std::slice::from_mut(&mut plan))?;
+    let terms = Terms { workers, ..args.terms.for_plans(std::slice::from_ref(&plan))? };
     watch(&plan, &terms, quiet, |runner| {
         if let Some(reason) = &args.reason {
             return dismiss(runner, name, &args.filter, reason).map(|()| None);

@@ -37,7 +37,7 @@ pub(super) struct Args {
     #[arg(long, hide = true)]
     use_tools: bool,
     /// Try each model's key on its server before any record is sent
-    #[arg(long)]
+    #[arg(long, conflicts_with = "temporal")]
     verify_keys: bool,
     /// First run the workflows that this one reads
     #[arg(long, conflicts_with_all = ["select", "rerun"])]
@@ -51,6 +51,8 @@ pub(super) struct Args {
     pace: Pace,
     #[command(flatten)]
     terms: super::terms::Args,
+    #[command(flatten)]
+    temporal: super::temporal::Flags,
     #[command(flatten)]
     overlay: super::stepping::Overlay,
     #[command(flatten)]
@@ -94,7 +96,10 @@ pub(super) fn run(args: Args, quiet: bool) -> Result<ExitCode> {
             recorder.refused(error);
         }
     };
-    let options = Options { check_keys: !args.dry_run, user_code: args.user_code.clone() };
+    let options = Options {
+        check_keys: !args.dry_run && !args.temporal.is_on(),
+        user_code: args.user_code.clone(),
+    };
     let names =
         compile::chain(&workflow::project()?, &args.workflow.name, args.upstream, args.downstream);
     let mut plans = names
@@ -108,7 +113,8 @@ pub(super) fn run(args: Args, quiet: bool) -> Result<ExitCode> {
     if args.dry_run {
         return args.choice.list_matches(&plans[0]).map(|()| ExitCode::SUCCESS);
     }
-    let terms = args.terms.for_plans(&plans).inspect_err(refused)?;
+    let workers = args.temporal.spread(&mut plans).inspect_err(refused)?;
+    let terms = Terms { workers, ..args.terms.for_plans(&plans).inspect_err(refused)? };
     if args.verify_keys
         && let Some(ending) = verify_keys(&plans, quiet).inspect_err(refused)?
     {

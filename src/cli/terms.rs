@@ -49,7 +49,7 @@ impl Args {
         let wait = self.wait.then_some(Wait { poll: self.poll, timeout: self.wait_timeout });
         let host =
             (!self.park_reviews).then(workflow::shelf).transpose()?.map(crate::web::review_host);
-        let terms = Terms { budget: self.budget.map(Budget::new), wait, host };
+        let terms = Terms { budget: self.budget.map(Budget::new), wait, host, workers: None };
         plans.iter().try_for_each(|plan| terms.check(plan))?;
         Ok(terms)
     }

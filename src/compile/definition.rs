@@ -33,6 +33,8 @@ pub(super) fn digest(action: &Action, needs: &[&str]) -> Digest {
         record_limit: _,
         file_limit: _,
         record_concurrency: _,
+        queue: _,
+        is_spread: _,
         timeout: _,
         output_format: _,
         definition: _,

@@ -130,6 +130,8 @@ fn plan(
             record_limit: written.record_limit,
             file_limit: written.file_limit,
             record_concurrency: written.record_concurrency,
+            queue: written.queue.clone(),
+            is_spread: false,
             timeout: written.timeout,
             output_format: written.output_format,
             definition: Digest::default(),

@@ -14,7 +14,8 @@ use super::versions::Version;
 use super::work::WorkConfig;
 use crate::diagnostic::{Code, Finding, Findings, Span, Text};
 use crate::input::Chunking;
-use crate::plan::{Function, OnEmpty, OnFalse, OutputFormat};
+use crate::plan::{Function, OnEmpty, OnFalse, OutputFormat, QUEUE_RULE, is_queue};
+use crate::vendors::RunMode;
 
 /// What no action may be named, in any case.
 pub(crate) const RESERVED: [&str; 8] =
@@ -47,6 +48,7 @@ pub(crate) struct ActionConfig {
     pub(crate) record_limit: Option<u64>,
     pub(crate) file_limit: Option<u64>,
     pub(crate) record_concurrency: Option<usize>,
+    pub(crate) queue: Option<String>,
     pub(crate) timeout: Option<Duration>,
     pub(crate) output_format: OutputFormat,
     /// Its keys after merging, for showing it. None for an action that the workflow implies.
@@ -82,6 +84,7 @@ impl ActionConfig {
             record_limit: None,
             file_limit: None,
             record_concurrency: None,
+            queue: None,
             timeout: None,
             output_format: OutputFormat::Records,
             written: None,
@@ -206,6 +209,8 @@ impl Reader<'_> {
         if is_llm || action.checks.asks_a_model() {
             action.model = model::read(layers, self.project, self.findings);
         }
+        action.queue =
+            node.text_at("queue").and_then(|name| self.findings.keep(queue(name, &action)));
         action
     }
 
@@ -231,6 +236,24 @@ impl Reader<'_> {
         };
         let passthrough_on_error = guard.flag_at("passthrough_on_error") != Some(false);
         Some(GuardConfig { condition, function, passthrough_on_error, on_false })
+    }
+}
+
+fn queue(name: Text, action: &ActionConfig) -> Result<String, Finding> {
+    let is_batch = action.model.as_ref().is_some_and(|model| model.run_mode == RunMode::Batch);
+    let stays = match action.work {
+        WorkConfig::Review(_) => Some("a review"),
+        WorkConfig::Tool(_) if action.once => Some("a tool with `granularity: run`"),
+        WorkConfig::Llm(_) if is_batch => Some("a batch"),
+        _ => None,
+    };
+    match stays {
+        Some(what) => {
+            let message = format!("{what} stays with the coordinator, and takes no `queue`");
+            Err(Code::Incompatible.at(&name.span, message).fix("remove `queue`"))
+        }
+        None if is_queue(&name.value) => Ok(name.value),
+        None => Err(Code::InvalidValue.at(&name.span, "that cannot name a queue").fix(QUEUE_RULE)),
     }
 }
 

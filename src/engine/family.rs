@@ -8,7 +8,6 @@ use anyhow::Result;
 use futures::StreamExt;
 use futures::stream::{self, FuturesUnordered};
 
-use super::settings::works_in_order;
 use super::task::Screened;
 use super::turn::{Count, Turn};
 use super::{Engine, Parts, Pass};
@@ -60,6 +59,7 @@ impl Engine<'_> {
         for receipt in receipts {
             receipt.committed().await?;
         }
+        self.parts.performer.release(row.id);
         self.publish(pass, &family).await;
         Ok(())
     }
@@ -92,7 +92,7 @@ impl Engine<'_> {
         }
         let records = screened.iter().filter(|screened| screened.counts()).count();
         (self.parts.events)(Event::Arrived { action: action.id, records });
-        if let Some(turn) = turn.take_if(|_| !works_in_order(action)) {
+        if let Some(turn) = turn.take_if(|_| !action.works_in_order()) {
             turn.pass(count);
         }
         let (steps, receipts) = self.steps(action, screened).await;
@@ -119,7 +119,7 @@ impl Engine<'_> {
         let mut receipts = Vec::new();
         let steps = stream::iter(screened)
             .map(|screened| self.step(action, screened))
-            .buffered(if works_in_order(action) { 1 } else { self.dispatcher.window(false) })
+            .buffered(if action.works_in_order() { 1 } else { self.dispatcher.window(false) })
             .map(|(step, receipt)| {
                 receipts.extend(receipt);
                 step

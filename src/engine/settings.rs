@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use serde::{Deserialize, Serialize};
 
-use crate::plan::{Action, ActionId, Condition, Work};
+use crate::plan::{Action, ActionId, Condition};
 use crate::record::RowId;
 use crate::store::Setting;
 
@@ -58,16 +58,17 @@ impl Setting for Limits {
     const NAME: &str = "limits";
 }
 
-/// A tool may keep state from one record to the next.
-pub(super) fn works_in_order(action: &Action) -> bool {
-    match &action.work {
-        Work::Tool(tool) => tool.workers == 1,
-        Work::Mcp(_) => action.record_concurrency == Some(1),
-        _ => action.agent().is_some_and(|agent| agent.works_alone),
-    }
-}
-
 impl Settings {
+    /// The most requests in flight, besides those of actions with slots of their own.
+    pub(crate) fn slots(&self) -> usize {
+        self.max_in_flight.unwrap_or(self.concurrency_limit)
+    }
+
+    /// Whether it asks for all the work that there is.
+    pub(crate) fn is_whole(&self) -> bool {
+        self.only_rows.is_none() && self.selected.is_none() && self.level.is_none()
+    }
+
     pub(crate) fn selects(&self, action: ActionId) -> bool {
         self.selected.as_ref().is_none_or(|selected| selected[action])
     }
@@ -76,7 +77,7 @@ impl Settings {
     pub(super) fn is_ordered(&self, action: &Action) -> bool {
         let guard = action.guard.as_ref().map(|guard| &guard.condition);
         self.record_limit(action).is_some()
-            || works_in_order(action)
+            || action.works_in_order()
             || action.checks.judge_budget().is_some()
             || matches!(guard, Some(Condition::Function { .. }))
     }

@@ -10,7 +10,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use tokio::sync::oneshot;
 
 use super::Settings;
-use crate::plan::{ActionId, Plan};
+use crate::plan::{ActionId, Plan, Work};
 use crate::vendors::Slots;
 
 /// Rows admitted for each slot where one action follows another. With fewer, the last rows start
@@ -20,11 +20,14 @@ const CHAINED_ROWS_PER_SLOT: usize = 20;
 const ROWS_PER_SLOT: usize = 5;
 /// Past this many slots, chance evens out and two more rows for each are enough.
 const WIDE: usize = 50;
+/// Functions take no slot, and on other machines need enough records to fill every worker's chunks.
+const SPREAD_ROWS: usize = 5_000;
 
 #[derive(Clone)]
 pub(super) struct Dispatcher {
     state: Arc<Mutex<State>>,
     slots: usize,
+    least_rows: usize,
 }
 
 struct State {
@@ -77,7 +80,7 @@ impl Dispatcher {
             in_flight: 0,
             queue: BTreeMap::new(),
         });
-        let shared = settings.max_in_flight.unwrap_or(settings.concurrency_limit);
+        let shared = settings.slots();
         let own: usize = plan.actions.iter().filter_map(|action| action.record_concurrency).sum();
         let slots = settings.max_in_flight.unwrap_or(shared + own);
         let state = State {
@@ -88,7 +91,13 @@ impl Dispatcher {
             total_free: slots,
             tickets: 0,
         };
-        Self { state: Arc::new(Mutex::new(state)), slots }
+        let is_wide =
+            plan.actions.iter().any(|it| it.is_spread && matches!(it.work, Work::Tool(_)));
+        Self {
+            state: Arc::new(Mutex::new(state)),
+            slots,
+            least_rows: if is_wide { SPREAD_ROWS } else { 0 },
+        }
     }
 
     pub(super) fn slots(&self) -> usize {
@@ -98,7 +107,7 @@ impl Dispatcher {
     /// How many rows to hold in memory at once.
     pub(super) fn window(&self, chained: bool) -> usize {
         let per_slot = if chained { CHAINED_ROWS_PER_SLOT } else { ROWS_PER_SLOT };
-        per_slot * self.slots.min(WIDE) + 2 * self.slots.saturating_sub(WIDE)
+        self.least_rows.max(per_slot * self.slots.min(WIDE) + 2 * self.slots.saturating_sub(WIDE))
     }
 
     pub(super) fn has_waiters(&self, action: ActionId) -> bool {

@@ -11,6 +11,7 @@ mod staging;
 mod step;
 mod terms;
 mod upstream;
+pub(crate) mod worker;
 
 use anyhow::Result;
 use tokio::runtime::Runtime;
@@ -20,18 +21,19 @@ pub(crate) use batch::{Courier, Snag};
 pub(crate) use rehearsal::rehearse;
 pub(crate) use rerun::{Narrowing, Redo};
 pub(crate) use retry::Selection;
-pub(crate) use terms::{Host, Terms, Wait};
+pub(crate) use terms::{Host, Terms, Wait, Workers};
 
 use crate::actions::{Journal, Performer, Stop};
 use crate::engine::{self, Settings};
 use crate::event::{Event, Events};
+use crate::fleet::{self, Fleet, Link};
 use crate::mcp::Servers;
 use crate::output::{Publisher, Report, Status, Target};
 use crate::plan::Plan;
 use crate::record::{Course, Graph, Tally};
-use crate::store::{Location, StopWatch, Store};
+use crate::store::{Location, StopWatch, Store, Writer};
 use crate::vendors::batch::Batch;
-use crate::vendors::{Halt, HaltKind, Transport};
+use crate::vendors::{Halt, HaltKind, Keys, Transport};
 use crate::workers::{Python, node};
 
 /// A run, held by this process.
@@ -48,6 +50,7 @@ pub(crate) struct Runner<'a> {
     stop: CancellationToken,
     python: Python<'a>,
     servers: Servers,
+    link: Option<Link>,
     runtime: Runtime,
 }
 
@@ -110,6 +113,11 @@ impl<'a> Runner<'a> {
         let store = Store::claim(location)?;
         // One thread is enough for thousands of calls a second, and the cheapest for each.
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let link = terms
+            .workers
+            .as_ref()
+            .map(|it| runtime.block_on(Link::connect(&it.address)))
+            .transpose()?;
         let stop = interrupt.child_token();
         node::print_to(events.clone());
         let python = Python::new(plan, events.clone(), stop.clone());
@@ -129,6 +137,7 @@ impl<'a> Runner<'a> {
             servers: Servers::new(plan.root.clone(), stop.clone()),
             stop,
             python,
+            link,
             runtime,
         })
     }
@@ -197,15 +206,29 @@ impl<'a> Runner<'a> {
         self.take_decisions(settings)?;
         let writer = store.writer(invocation)?;
         let rehearsal = target.is_none();
-        let transport = Transport::new(events.clone(), stop.clone());
-        let transport = if rehearsal { transport.without_keys() } else { transport };
+        let (transport, fleet) =
+            (Transport::new(events.clone(), stop.clone()), self.fleet(settings, &writer));
+        let transport = transport.with_keys(match (rehearsal, &fleet) {
+            (true, _) => Keys::Unused,
+            (false, Some(_)) => Keys::Optional,
+            (false, None) => Keys::Needed,
+        });
         let (log, budget) = (store.call_log()?, self.terms.budget.as_ref());
-        let journal =
-            Journal { log, writer: &writer, budget, rehearsal, stop, events: events.clone() };
+        let journal = Journal {
+            log,
+            writer: &writer,
+            budget,
+            fleet: fleet.as_ref(),
+            rehearsal,
+            stop,
+            events: events.clone(),
+        };
+        let outstanding =
+            fleet.as_ref().map(|_| store.outstanding()).transpose()?.unwrap_or_default();
         let performer =
             Performer::new(plan, &transport, journal, (python, servers), events.clone())?;
         let (publisher, stored) = Publisher::start(target.map(|target| target.folder.clone()));
-        let result = runtime.block_on(engine::drive(engine::Parts {
+        let work = engine::drive(engine::Parts {
             plan,
             graph,
             settings,
@@ -215,11 +238,35 @@ impl<'a> Runner<'a> {
             events: events.clone(),
             stop: stop.clone(),
             stored,
-        }));
+        });
+        let result = match &fleet {
+            Some(fleet) => {
+                match runtime.block_on(fleet.during(work, outstanding, settings.is_whole())) {
+                    (Ok(()) | Err(Stop::Cancelled), Some(halt)) => Err(Stop::Vendor(halt)),
+                    (result, _) => result,
+                }
+            }
+            None => runtime.block_on(work),
+        };
         drop(performer);
+        drop(fleet);
         let published = publisher.finish();
         writer.close()?;
         published.map(|()| result)
+    }
+
+    fn fleet(&self, settings: &Settings, writer: &Writer) -> Option<Fleet<'_>> {
+        let (link, workers) = self.link.as_ref().zip(self.terms.workers.as_ref())?;
+        let own = self.plan.actions.iter().filter_map(|action| action.record_concurrency);
+        Some(Fleet::new(fleet::Parts {
+            link,
+            plan: self.plan,
+            queue: &workers.queue,
+            slots: own.fold(settings.slots(), usize::max),
+            ledger: writer.ledger(),
+            events: self.events.clone(),
+            stop: &self.stop,
+        }))
     }
 
     fn ending(&self, report: &Report, halt: Option<&Halt>) -> Ending {

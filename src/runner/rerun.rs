@@ -81,6 +81,9 @@ impl Runner<'_> {
         let marked = |marks: &[bool]| -> Vec<_> {
             graph.nodes.iter().filter(|node| marks[node.id]).collect()
         };
+        if !matches!(redo, Redo::Nothing) {
+            store.forget_outstanding()?;
+        }
         let mut course: Course = store.get()?;
         course.deeds.retain(|name, _| match redo {
             Redo::Everything => false,

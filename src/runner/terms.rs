@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 
+use crate::fleet::Address;
 use crate::plan::{Action, Plan};
 use crate::vendors::Budget;
 
@@ -14,6 +15,14 @@ pub(crate) struct Terms {
     pub(crate) wait: Option<Wait>,
     /// With none, a review's records are left parked at once.
     pub(crate) host: Option<Host>,
+    /// With none, all work is done on this machine.
+    pub(crate) workers: Option<Workers>,
+}
+
+pub(crate) struct Workers {
+    pub(crate) address: Address,
+    /// For the actions that name none.
+    pub(crate) queue: String,
 }
 
 /// Serves the page for a review, given its action and its port, and returns a link to it.

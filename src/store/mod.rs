@@ -8,6 +8,7 @@ mod database;
 mod decisions;
 mod families;
 mod flusher;
+mod ledger;
 mod lock;
 mod lookup;
 mod runs;
@@ -29,6 +30,7 @@ pub(crate) use batches::{Closing, Queued};
 pub(crate) use calls::{Call, CallLog, History, Purpose};
 pub(crate) use changes::Before;
 pub(crate) use decisions::{Decision, Subject};
+pub(crate) use ledger::Outstanding;
 pub(crate) use runs::Setting;
 pub(crate) use spending::{Invocation, Spending};
 pub(crate) use staging::Staging;
@@ -36,7 +38,7 @@ pub(crate) use stop::StopWatch;
 pub(crate) use tasks::TaskKey;
 pub(crate) use timeline::Tick;
 pub(crate) use upkeep::{Held, Spared};
-pub(crate) use writer::{Receipt, Writer};
+pub(crate) use writer::{Ledger, Receipt, Writer};
 
 /// Where a workflow's store is. Its name differs from that of Agent Actions' store, `<name>.db`.
 #[derive(Clone)]

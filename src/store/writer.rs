@@ -9,7 +9,7 @@ use rusqlite::{Connection, TransactionBehavior};
 use tokio::sync::oneshot;
 
 use super::flusher::Flusher;
-use super::{Call, Queued, Store, TaskKey, batches, calls, database, tasks};
+use super::{Call, Outstanding, Queued, Store, TaskKey, batches, calls, database, ledger, tasks};
 use crate::record::Task;
 
 /// How long a commit waits for company.
@@ -21,14 +21,26 @@ enum Change {
     Call(Box<Call>),
     Queued(Box<Queued>),
     Tasks(Vec<(TaskKey, Arc<Task>)>),
+    Entered(Box<Outstanding>),
+    Struck(String),
 }
 
 /// Changes are committed in the order given. After one fails, so do all the rest.
 pub(crate) struct Writer {
-    queue: mpsc::Sender<(Change, oneshot::Sender<()>)>,
+    queue: Queue,
     thread: JoinHandle<()>,
+}
+
+#[derive(Clone)]
+struct Queue {
+    changes: mpsc::Sender<(Change, oneshot::Sender<()>)>,
     trouble: Arc<OnceLock<String>>,
 }
+
+/// Keeps the list of [`Outstanding`] chunks, in order with the writer's other changes. The writer
+/// cannot close while one lives.
+#[derive(Clone)]
+pub(crate) struct Ledger(Queue);
 
 /// Tells when a change is committed.
 #[must_use]
@@ -75,7 +87,7 @@ impl Store {
             }
         });
         self.flusher.get_or_init(|| Flusher::start(self.location.file.clone()));
-        Ok(Writer { queue, thread, trouble })
+        Ok(Writer { queue: Queue { changes: queue, trouble }, thread })
     }
 }
 
@@ -85,6 +97,8 @@ fn commit(connection: &mut Connection, run: i64, invocation: i64, group: &[Chang
         match change {
             Change::Call(call) => calls::put(&transaction, run, invocation, call)?,
             Change::Queued(queued) => batches::queue(&transaction, run, queued)?,
+            Change::Entered(chunk) => ledger::enter(&transaction, run, chunk)?,
+            Change::Struck(id) => ledger::strike(&transaction, run, id)?,
             Change::Tasks(list) => {
                 list.iter()
                     .try_for_each(|(key, task)| tasks::put(&transaction, invocation, key, task))?;
@@ -96,32 +110,49 @@ fn commit(connection: &mut Connection, run: i64, invocation: i64, group: &[Chang
 
 impl Writer {
     pub(crate) fn call(&self, call: Call) -> Receipt {
-        self.send(Change::Call(Box::new(call)))
+        self.queue.send(Change::Call(Box::new(call)))
     }
 
     /// There is no receipt, because the task that waits for the call is committed after it.
     pub(crate) fn queue(&self, queued: Queued) {
-        drop(self.send(Change::Queued(Box::new(queued))));
+        drop(self.queue.send(Change::Queued(Box::new(queued))));
     }
 
     /// These tasks are committed together.
     pub(crate) fn tasks(&self, tasks: Vec<(TaskKey, Arc<Task>)>) -> Receipt {
-        self.send(Change::Tasks(tasks))
+        self.queue.send(Change::Tasks(tasks))
     }
 
-    fn send(&self, change: Change) -> Receipt {
-        let (sender, committed) = oneshot::channel();
-        // If the thread has ended, `sender` is dropped here and the receipt reports it.
-        let _ = self.queue.send((change, sender));
-        Receipt { committed, trouble: self.trouble.clone() }
+    pub(crate) fn ledger(&self) -> Ledger {
+        Ledger(self.queue.clone())
     }
 
     /// Waits until all that was sent is committed.
     pub(crate) fn close(self) -> Result<()> {
-        drop(self.queue);
-        if self.thread.join().is_err() || self.trouble.get().is_some() {
-            return Err(failure(&self.trouble));
+        let Queue { changes, trouble } = self.queue;
+        drop(changes);
+        if self.thread.join().is_err() || trouble.get().is_some() {
+            return Err(failure(&trouble));
         }
         Ok(())
+    }
+}
+
+impl Ledger {
+    pub(crate) fn enter(&self, chunk: Outstanding) -> Receipt {
+        self.0.send(Change::Entered(Box::new(chunk)))
+    }
+
+    pub(crate) fn strike(&self, id: String) {
+        drop(self.0.send(Change::Struck(id)));
+    }
+}
+
+impl Queue {
+    fn send(&self, change: Change) -> Receipt {
+        let (sender, committed) = oneshot::channel();
+        // If the thread has ended, `sender` is dropped here and the receipt reports it.
+        let _ = self.changes.send((change, sender));
+        Receipt { committed, trouble: self.trouble.clone() }
     }
 }

@@ -99,7 +99,7 @@ impl AddAssign for Usage {
 }
 
 /// Why a call has no answer.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Fault {
     /// This request can never succeed, but others may.
     Rejected(String),
@@ -111,14 +111,14 @@ pub(crate) enum Fault {
     Stopped,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Halt {
     pub(crate) kind: HaltKind,
     pub(crate) message: String,
     pub(crate) hint: String,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum HaltKind {
     /// A bad key, an unknown model, an unreachable server or a failed download.
     Misconfigured,

@@ -39,5 +39,5 @@ pub(crate) use price::{Budget, Expense, Rates, Spent, Usd};
 pub(crate) use talk::{
     Delta, Message, Source, Talk, ToolCall, ToolResult, ToolSpec, Turn, UserLocation, WebSearch,
 };
-pub(crate) use transport::{Client, Transport};
+pub(crate) use transport::{Attempt, Client, Keys, Transport};
 pub(crate) use vendor::Vendor;

@@ -1,14 +1,18 @@
 //! The way to every model. It owns what calls share: connections, rate limits and loaded models.
 
+mod relay;
+
 use std::collections::HashMap;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use reqwest::StatusCode;
+use reqwest::header::HeaderMap;
+use reqwest::{StatusCode, Url};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
+pub(crate) use self::relay::Attempt;
 use super::call::{Answer, Fault, Halt, Question, Request};
 use super::delivery::{Delivery, Failure, NoSlots, Slots};
 #[cfg(feature = "embedded")]
@@ -29,8 +33,17 @@ use crate::event::{Event, Events};
 #[derive(Clone)]
 pub(crate) struct Transport(Arc<Shared>);
 
+#[derive(Clone, Copy)]
+pub(crate) enum Keys {
+    Needed,
+    /// Other machines make the calls, but for those that are too large to travel.
+    Optional,
+    /// Its clients will only write requests.
+    Unused,
+}
+
 struct Shared {
-    keyless: bool,
+    keys: Keys,
     events: Events,
     stop: CancellationToken,
     connections: Arc<Connections>,
@@ -74,7 +87,7 @@ impl Transport {
     pub(crate) fn new(events: Events, stop: CancellationToken) -> Self {
         let (connections, endpoints, accounts) = Default::default();
         Self(Arc::new(Shared {
-            keyless: false,
+            keys: Keys::Needed,
             #[cfg(feature = "embedded")]
             embedded: Runner::new(events.clone(), stop.clone()),
             events,
@@ -85,9 +98,9 @@ impl Transport {
         }))
     }
 
-    /// For a new transport whose clients will only write requests.
-    pub(crate) fn without_keys(mut self) -> Self {
-        Arc::get_mut(&mut self.0).expect("it has no client yet").keyless = true;
+    /// For a new transport.
+    pub(crate) fn with_keys(mut self, keys: Keys) -> Self {
+        Arc::get_mut(&mut self.0).expect("it has no client yet").keys = keys;
         self
     }
 
@@ -123,9 +136,11 @@ impl Transport {
     }
 
     fn server(&self, model: &Model, service: &Service) -> anyhow::Result<Arc<Server>> {
-        let server = Arc::new(match self.0.keyless {
-            true => Server::locate(model, service, variable)?,
-            false => Server::find(model, service, variable)?,
+        let locate = || Server::locate(model, service, variable);
+        let server = Arc::new(match self.0.keys {
+            Keys::Needed => Server::find(model, service, variable)?,
+            Keys::Optional => Server::find(model, service, variable).or_else(|_| locate())?,
+            Keys::Unused => locate()?,
         });
         let Some(endpoint) = &model.endpoint else { return Ok(server) };
         let mut endpoints = self.0.endpoints.lock().unwrap_or_else(PoisonError::into_inner);
@@ -256,15 +271,9 @@ impl Client {
             if has_told.swap(false, Relaxed) {
                 on_delta(Delta::Restart);
             }
-            let sent = Instant::now();
-            let (head, rest) = remote.open(url, body).await?;
-            ticket.note_headers(&head.headers);
-            let is_forbidden = head.status == StatusCode::FORBIDDEN;
-            let answer = remote.hear(body, head, rest, tell).await;
-            if is_forbidden {
-                self.vouch(remote).await?;
-            }
-            Ok(self.note(answer?, body, sent, ticket))
+            let heard = |headers: &HeaderMap| ticket.note_headers(headers);
+            let answer = timed(self.hear((remote, url), body, heard, tell)).await?;
+            Ok(self.note(answer, body, ticket))
         });
         let (answer, retries, slot) = attempts.await?;
         Ok((Answer { retries, ..answer }, slot))
@@ -290,31 +299,56 @@ impl Client {
     }
 
     async fn attempt(&self, body: &str, ticket: Ticket<'_>) -> Result<Answer, Failure> {
-        let sent = Instant::now();
-        let answer = match &self.route {
+        let answer = timed(self.exchange(body, |headers| ticket.note_headers(headers))).await?;
+        Ok(self.note(answer, body, ticket))
+    }
+
+    async fn exchange(
+        &self,
+        body: &str,
+        heard: impl FnOnce(&HeaderMap),
+    ) -> Result<Answer, Failure> {
+        match &self.route {
             Route::Remote(remote) => {
                 let response = remote.post(body).await?;
-                ticket.note_headers(&response.headers);
+                heard(&response.headers);
                 let answer = remote.read(&response);
                 if response.status == StatusCode::FORBIDDEN {
                     self.vouch(remote).await?;
                 }
-                answer?
+                answer
             }
             #[cfg(feature = "embedded")]
             Route::Embedded(source) => {
-                self.shared.embedded.answer(source, body).await.map_err(Failure::Final)?
+                self.shared.embedded.answer(source, body).await.map_err(Failure::Final)
             }
-            Route::Fake => fake::answer(body).await.map_err(Failure::Final)?,
-        };
-        Ok(self.note(answer, body, sent, ticket))
+            Route::Fake => fake::answer(body).await.map_err(Failure::Final),
+        }
+    }
+
+    /// As [`Self::exchange`], for a talk.
+    async fn hear(
+        &self,
+        (remote, url): (&Remote, &Url),
+        body: &str,
+        heard: impl FnOnce(&HeaderMap),
+        tell: &(dyn Fn(Delta) + Sync),
+    ) -> Result<Answer, Failure> {
+        let (head, rest) = remote.open(url, body).await?;
+        heard(&head.headers);
+        let is_forbidden = head.status == StatusCode::FORBIDDEN;
+        let answer = remote.hear(body, head, rest, tell).await;
+        if is_forbidden {
+            self.vouch(remote).await?;
+        }
+        answer
     }
 
     /// Tells the limits what a request cost.
-    fn note(&self, answer: Answer, body: &str, sent: Instant, mut ticket: Ticket<'_>) -> Answer {
+    fn note(&self, answer: Answer, body: &str, mut ticket: Ticket<'_>) -> Answer {
         self.lane.learn(body.len(), answer.usage);
         ticket.note_usage(answer.usage);
-        Answer { latency_ms: sent.elapsed().as_millis().try_into().ok(), ..answer }
+        answer
     }
 
     /// A 403 may be about the key, or about one record that a filter or a firewall dislikes. This
@@ -334,4 +368,9 @@ impl Client {
         }
         Ok(())
     }
+}
+
+async fn timed(exchange: impl Future<Output = Result<Answer, Failure>>) -> Result<Answer, Failure> {
+    let (sent, answer) = (Instant::now(), exchange.await?);
+    Ok(Answer { latency_ms: sent.elapsed().as_millis().try_into().ok(), ..answer })
 }

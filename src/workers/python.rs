@@ -16,7 +16,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::process::{Fault, Process};
 use crate::event::Events;
-use crate::plan::{ActionId, Function, Plan, Work};
+use crate::plan::{Action, ActionId, Function, Plan, Tool, Work};
 
 macro_rules! files {
     ($($name:literal),* $(,)?) => { [$(($name, include_str!(concat!("python/", $name)))),*] };
@@ -91,20 +91,35 @@ impl Pool {
 
 impl<'a> Python<'a> {
     pub(crate) fn new(plan: &'a Plan, events: Events, stop: CancellationToken) -> Self {
-        let own = plan.actions.iter().filter_map(|action| match &action.work {
-            Work::Tool(tool) if tool.workers > 1 => {
-                Some((action.id, Pool::new(tool.workers, vec![tool.function.clone()])))
-            }
+        Self::with_own(plan, events, stop, |action, tool| tool.workers > 1 || action.is_spread)
+    }
+
+    /// For a worker machine, which imports only the tools that it is sent work for.
+    pub(crate) fn by_action(plan: &'a Plan, events: Events, stop: CancellationToken) -> Self {
+        Self::with_own(plan, events, stop, |_, _| true)
+    }
+
+    fn with_own(
+        plan: &'a Plan,
+        events: Events,
+        stop: CancellationToken,
+        has_own: fn(&Action, &Tool) -> bool,
+    ) -> Self {
+        let tools = plan.actions.iter().filter_map(|action| match &action.work {
+            Work::Tool(tool) => Some((action, tool)),
             _ => None,
         });
-        Self {
-            plan,
-            shared: Pool::new(1, plan.functions.clone()),
-            own: own.collect(),
-            events,
-            stop,
-            withheld: false,
-        }
+        let own = tools.clone().filter(|(action, tool)| has_own(action, tool));
+        let own =
+            own.map(|(action, it)| (action.id, Pool::new(it.workers, vec![it.function.clone()])));
+        // A tool that runs elsewhere may need packages that this machine lacks.
+        let mut functions = plan.functions.clone();
+        functions.retain(|function| {
+            let mut users = tools.clone().filter(|(_, tool)| tool.function == *function).peekable();
+            users.peek().is_none() || users.any(|(action, _)| !action.is_spread)
+        });
+        let (shared, own) = (Pool::new(1, functions), own.collect());
+        Self { plan, shared, own, events, stop, withheld: false }
     }
 
     /// No function runs from now on.
@@ -114,12 +129,22 @@ impl<'a> Python<'a> {
 
     /// Imports every function that the plan names, so that a broken one costs no model call.
     pub(crate) async fn check(&self) -> Result<(), Fault> {
-        match self.plan.functions.first().filter(|_| !self.withheld) {
+        match self.shared.functions.first().filter(|_| !self.withheld) {
             Some(first) => {
                 self.call(first, Convention::Load, [(); 0], IMPORT_LIMIT).await.map(drop)
             }
             None => Ok(()),
         }
+    }
+
+    pub(crate) async fn load(
+        &self,
+        action: ActionId,
+        Tool { function, .. }: &Tool,
+    ) -> Result<(), Fault> {
+        self.call_tool(action, function, Convention::Load, [(); 0], Some(IMPORT_LIMIT))
+            .await
+            .map(drop)
     }
 
     /// `args` must serialize as an array.

@@ -40,6 +40,8 @@ mod starting;
 mod stepping;
 mod stores;
 mod support;
+#[cfg(all(unix, feature = "temporal"))]
+mod temporal;
 mod tools;
 mod validate;
 mod vendors;

@@ -216,3 +216,12 @@ fn empty_entries_hide_no_fault() {
     ));
     project.agac(&["validate"]).exits(1).says("unknown action `gone`").says("no field `rules`");
 }
+
+#[test]
+fn a_queue_needs_a_plain_name_and_work_that_can_travel() {
+    let queued = |keys: &str| Project::new(&format!("{SORT}    {keys}"));
+    report(&queued("queue: gpu-2"), 0);
+    assert!(report(&queued("queue: gpu/functions"), 1).contains("cannot name a queue"));
+    let batch = queued("queue: gpu\n    run_mode: batch");
+    assert!(report(&batch, 1).contains("a batch stays with the coordinator"));
+}

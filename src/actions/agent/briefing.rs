@@ -1,8 +1,6 @@
 //! The system prompt and the tools of one conversation. They are stored at its start, since the
 //! memory, the settings or a server may have changed by the time that it is resumed.
 
-use std::path::Path;
-
 use anyhow::Context;
 use serde_json::{Value, json};
 
@@ -69,15 +67,7 @@ impl<S> Task<'_, S> {
         }
         journal.may_work()?;
 
-        // Each call is audited, so without that folder the model would pay for refusals.
-        if !crew.toolbox.tools.is_empty() {
-            crew.toolbox.home.folder(Path::new(""))?;
-        }
-        let mut tools = crew.toolbox.specs()?;
-        tools.extend(crew.toolbox.admit(DELEGATE).is_ok().then(delegation::tool));
-        for (name, tool) in &agent.mcp_tools {
-            tools.push(ToolSpec { name: name.clone(), ..performer.servers.spec(tool).await? });
-        }
+        let mut tools = self.tools((agent, crew), key).await?;
         tools.push(output);
         let text = json!([system, tools]).to_string();
         let note = Note {

@@ -5,6 +5,7 @@
 
 mod briefing;
 mod stage;
+mod tools;
 
 use std::cell::Cell;
 use std::sync::Arc;

@@ -13,17 +13,11 @@ use crate::actions::journal::{Inquiry, Note, Purpose};
 use crate::actions::llm::{Task, inquiry, unless_refused};
 use crate::actions::{Exit, Trail};
 use crate::agent::delegation::{self, Errand};
-use crate::agent::{Brief, Ending, Front, Unattended, arguments, converse};
+use crate::agent::{Brief, Ending, Front, arguments, converse};
 use crate::digest::{Digest, Hasher};
-use crate::mcp::Tool;
 use crate::plan::{Agent, Reply};
 use crate::record::{CallId, Failure};
-use crate::text::clipped;
 use crate::vendors::{Answer, Finish, Message, Slots, Talk, ToolCall, ToolResult, Usd};
-use crate::workers::Fault;
-
-/// The most characters of an MCP tool's result that a model is shown.
-const LONGEST_RESULT: usize = 100_000;
 
 /// What the model is told before a turn, as traces show it.
 pub(super) struct Line {
@@ -124,7 +118,7 @@ impl<'a, S: Slots> Stage<'a, S> {
 
     async fn result(&self, index: usize, call: &ToolCall) -> Result<ToolResult, Exit> {
         let Scene { task, agent, crew, briefing, .. } = self.scene;
-        let (journal, toolbox) = (&task.performer.journal, &crew.toolbox);
+        let journal = &task.performer.journal;
         let saying = |text, is_error| ToolResult {
             id: call.id.clone(),
             name: call.name.clone(),
@@ -143,38 +137,29 @@ impl<'a, S: Slots> Stage<'a, S> {
             key: key.part(&call.name).part(&call.arguments).finish(),
         };
         let delegates = call.name == DELEGATE && self.wanted.is_some();
-        // What ends the task is no result, and must get past the toolbox.
-        let exit = &Cell::new(None);
-        let aside = |done: Result<Result<String>, Exit>| {
-            done.unwrap_or_else(|why| {
-                exit.set(Some(why));
-                Err(anyhow!("the work was stopped"))
-            })
-        };
         let stored = journal.log.history(id)?.answer;
         let is_new = stored.is_none();
-        let result = match (stored, refusal) {
+        let (result, _voucher) = match (stored, refusal) {
             (Some(Answer { text, finish, .. }), _) => {
                 let is_error = finish != Finish::Complete;
                 if delegates && !is_error {
                     // The sub-agents' calls belong to the task's trail and its cost.
                     self.delegate(call, id.key).await?.ok();
                 }
-                saying(text, is_error)
+                (saying(text, is_error), None)
             }
-            (None, Some(error)) => saying(format!("{error:#}"), true),
+            (None, Some(error)) => (saying(format!("{error:#}"), true), None),
             (None, None) => {
                 journal.may_work()?;
-                match agent.mcp_tools.iter().find(|(name, _)| *name == call.name) {
-                    Some((_, tool)) => toolbox.guarded(call, self.mcp(tool, call).map(aside)).await,
-                    None if delegates => {
-                        toolbox.guarded(call, self.delegate(call, id.key).map(aside)).await
+                match delegates {
+                    true => (crew.guarded(call, self.delegate(call, id.key)).await?, None),
+                    false => {
+                        task.use_tool((agent, crew), (briefing.key, id.key), call, &self.trail)
+                            .await?
                     }
-                    None => toolbox.call(call, &Unattended).await,
                 }
             }
         };
-        exit.take().map_or(Ok(()), Err)?;
         self.trail.borrow_mut().calls.push(id);
         if is_new {
             let ToolResult { name, text, is_error, .. } = &result;
@@ -184,21 +169,6 @@ impl<'a, S: Slots> Stage<'a, S> {
                 .await?;
         }
         Ok(result)
-    }
-
-    async fn mcp(&self, tool: &Tool, call: &ToolCall) -> Result<Result<String>, Exit> {
-        let Task { performer, action, .. } = self.scene.task;
-        let arguments = match arguments(call) {
-            Ok(arguments) => arguments,
-            Err(error) => return Ok(Err(error)),
-        };
-        match performer.servers.call(tool, arguments, action.function_limit()).await {
-            Ok(returned) => Ok(Ok(clipped(&returned.into_text(), LONGEST_RESULT).into_owned())),
-            Err(Fault::Failed(Failure { cause, detail, .. })) => {
-                Ok(Err(anyhow!([cause].into_iter().chain(detail).collect::<Vec<_>>().join(": "))))
-            }
-            Err(fault) => Err(fault.into()),
-        }
     }
 
     async fn delegate(&self, call: &ToolCall, key: Digest) -> Result<Result<String>, Exit> {

@@ -140,6 +140,7 @@ pub(super) const OWN: &[Key] = &[
     key("version_consumption", Loose(&[CONSUMPTION]), "a map such as `{source: vote}`"),
     key("impl", Text, "the name of a tool's function"),
     key("hitl", Loose(&[REVIEW]), "a map with `instructions`"),
+    key("queue", Text, "the workers that it goes to in a run with --temporal"),
     key("schema_options", List(&Text), "the schemas that a function may pick from"),
     SERVER,
     TOOL,

@@ -23,6 +23,11 @@ pub(crate) fn reference(path: &str) -> Result<String> {
             _ => match (keys(shape).into_iter().find(|key| key.name == part), shape) {
                 (Some(key), _) => (&key.shape, key.about),
                 (None, Shape::Dict(item)) => (*item, "an entry under a name of your choosing"),
+                (None, _)
+                    if walked.is_empty() && keys(&PROJECT).iter().any(|it| it.name == part) =>
+                {
+                    return reference(&format!("project.{path}"));
+                }
                 (None, _) => {
                     let names = keys(shape).into_iter().map(|key| key.name);
                     let hint = suggest(part, names, "ask for the key above it, such as `actions`");

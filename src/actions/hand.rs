@@ -1,0 +1,88 @@
+//! Does a coordinator's errands, on a worker.
+
+use anyhow::{Context, Result, anyhow};
+use serde_json::Value;
+use tokio_util::sync::CancellationToken;
+
+use super::agent::Crew;
+use super::{Exit, Stop, mcp, tool};
+use crate::event::Events;
+use crate::fleet::{Done, Errand};
+use crate::mcp::Servers;
+use crate::plan::{Action, Plan, Work};
+use crate::record::Outcome;
+use crate::vendors::{Model, Transport};
+use crate::workers::Python;
+
+pub(crate) struct Hand<'a> {
+    /// The queue that only this worker serves.
+    own_queue: &'a str,
+    transport: Transport,
+    python: Python<'a>,
+    servers: Servers,
+    crews: Vec<Option<Crew>>,
+}
+
+impl<'a> Hand<'a> {
+    pub(crate) fn new(plan: &'a Plan, own_queue: &'a str, events: &Events) -> Result<Self> {
+        // An errand that has begun is seen through.
+        let never = CancellationToken::new;
+        Ok(Self {
+            own_queue,
+            transport: Transport::new(events.clone(), never()),
+            python: Python::by_action(plan, events.clone(), never()),
+            servers: Servers::new(plan.root.clone(), never()),
+            crews: Crew::all(plan)?,
+        })
+    }
+
+    pub(crate) async fn close(&self) {
+        tokio::join!(self.python.close(), self.servers.close());
+    }
+
+    pub(crate) async fn run(&self, action: &Action, errand: Errand) -> Done {
+        match self.attempt(action, errand).await {
+            Ok(done) => done,
+            Err(Exit::With(Outcome::Failed(failure))) => Done::Failed(failure),
+            Err(Exit::Stop(Stop::Broken(error))) => Done::Unavailable(format!("{error:#}")),
+            Err(_) => Done::Unavailable("the errand was stopped".into()),
+        }
+    }
+
+    async fn attempt(&self, action: &Action, errand: Errand) -> Result<Done, Exit> {
+        let crew = self.crews.get(action.id).and_then(Option::as_ref);
+        let agent = action.agent().zip(crew);
+        Ok(match (errand, &action.work, agent) {
+            (Errand::Prepare, ..) => {
+                let mut online = action.models().filter(|model| !model.is_batched());
+                online.try_for_each(Model::check_environment).map_err(anyhow::Error::from)?;
+                match &action.work {
+                    Work::Tool(tool) if action.is_spread => {
+                        self.python.load(action.id, tool).await?
+                    }
+                    Work::Mcp(mcp) if action.is_spread => drop(self.servers.spec(&mcp.tool).await?),
+                    _ => {}
+                }
+                Done::Value(Value::Null)
+            }
+            (Errand::Call { model, body, is_talk }, ..) => {
+                let model = action.models().nth(model).context("the action has no such model")?;
+                Done::Attempt(self.transport.client(model)?.attempt_alone(&body, is_talk).await)
+            }
+            (Errand::Function(args), Work::Tool(tool), _) => {
+                Done::Value(tool::call(&self.python, action, tool, args).await?)
+            }
+            (Errand::Mcp(arguments), Work::Mcp(mcp), _) => {
+                Done::Value(mcp::call(&self.servers, action, mcp, arguments).await?)
+            }
+            (Errand::Tools, _, Some((agent, crew))) => {
+                Done::Tools(crew.tools(agent, &self.servers).await?)
+            }
+            (Errand::Claim, ..) => Done::Claimed(self.own_queue.into()),
+            (Errand::Tool(call), _, Some((agent, crew))) => {
+                Done::Result(crew.call((action, agent), &self.servers, &call).await?)
+            }
+            _ => return Err(anyhow!("`{}` does no such work", action.name).into()),
+        })
+    }
+}

@@ -1,0 +1,107 @@
+//! `agac worker`, and the flags that make `run` and `retry` coordinate workers.
+
+use std::collections::HashSet;
+use std::process::ExitCode;
+use std::sync::{Arc, Mutex, PoisonError};
+
+use anyhow::Result;
+
+use super::workflow::{self, Tools};
+use super::{interrupt, tell};
+use crate::event::{Event, Events};
+use crate::fleet::Address;
+use crate::plan::{Plan, QUEUE_RULE, is_queue};
+use crate::runner::{Workers, worker::Worker};
+use crate::text::printable;
+
+const USUAL_QUEUE: &str = "agac";
+
+#[derive(clap::Args)]
+#[group(id = "coordinating")]
+pub(super) struct Flags {
+    /// Have the machines that run `agac worker` do the work, through this Temporal server
+    #[arg(long, value_name = "HOST:PORT", value_parser = server, conflicts_with = "sandbox")]
+    temporal: Option<String>,
+    /// Temporal's namespace [default: TEMPORAL_NAMESPACE, or `default`]
+    #[arg(long, value_name = "NAME", requires = "temporal")]
+    namespace: Option<String>,
+    /// The queue of the actions that name none
+    #[arg(long, value_name = "NAME", default_value = USUAL_QUEUE, value_parser = queue, requires = "temporal")]
+    task_queue: String,
+}
+
+/// Do work for `agac run --temporal`, in a checkout of its project
+#[derive(clap::Args)]
+#[command(after_help = "\
+Example:
+  agac worker --temporal 127.0.0.1:7233 --task-queue gpu
+
+TLS and API keys are read from TEMPORAL_* and temporal.toml, as by Temporal's own tools.")]
+pub(super) struct Args {
+    /// The Temporal server
+    #[arg(long, value_name = "HOST:PORT", value_parser = server)]
+    temporal: String,
+    /// Temporal's namespace [default: TEMPORAL_NAMESPACE, or `default`]
+    #[arg(long, value_name = "NAME")]
+    namespace: Option<String>,
+    /// A queue to serve; repeatable
+    #[arg(long, value_name = "NAME", default_value = USUAL_QUEUE, value_parser = queue)]
+    task_queue: Vec<String>,
+    #[command(flatten)]
+    tools: Tools,
+}
+
+fn server(text: &str) -> Result<String, &'static str> {
+    let is_host = |host: &str| !host.is_empty() && !host.contains(['/', '@', ' ']);
+    let fits = text
+        .trim()
+        .rsplit_once(':')
+        .is_some_and(|(host, port)| is_host(host) && port.parse::<u16>().is_ok());
+    fits.then(|| text.trim().into()).ok_or("write a host and a port, such as 127.0.0.1:7233")
+}
+
+fn queue(text: &str) -> Result<String, &'static str> {
+    is_queue(text).then(|| text.into()).ok_or(QUEUE_RULE)
+}
+
+impl Flags {
+    /// The vendors' keys are then the workers' business.
+    pub(super) fn is_on(&self) -> bool {
+        self.temporal.is_some()
+    }
+
+    pub(super) fn spread(&self, plans: &mut [Plan]) -> Result<Option<Workers>> {
+        let Some(server) = self.temporal.clone() else { return Ok(None) };
+        for plan in plans {
+            plan.spread();
+            // Batches are submitted from here.
+            let models = plan.actions.iter().flat_map(|action| action.models());
+            models.filter(|model| model.is_batched()).try_for_each(|it| it.check_environment())?;
+        }
+        let address = Address { server, namespace: self.namespace.clone() };
+        Ok(Some(Workers { address, queue: self.task_queue.clone() }))
+    }
+}
+
+pub(super) fn work(mut args: Args, quiet: bool) -> Result<ExitCode> {
+    let project = workflow::project()?;
+    let user_code = workflow::user_code(&project, args.tools.user_code.as_deref())?;
+    let warned = Mutex::new(HashSet::new());
+    let events: Events = Arc::new(move |event| match event {
+        Event::Warning(text)
+            if warned.lock().unwrap_or_else(PoisonError::into_inner).insert(text.clone()) =>
+        {
+            tell(format_args!("warning: {}\n", printable(&text)));
+        }
+        Event::Note(text) | Event::Printed(text) if !quiet => {
+            tell(format_args!("{}\n", printable(&text)))
+        }
+        _ => {}
+    });
+    args.task_queue.sort();
+    args.task_queue.dedup();
+    let address = Address { server: args.temporal, namespace: args.namespace };
+    let leaving = interrupt::listen(events.clone())?;
+    let worker = Worker { root: project.root, shelf: workflow::shelf()?, user_code, events };
+    worker.serve(&address, &args.task_queue, leaving).map(|()| ExitCode::SUCCESS)
+}

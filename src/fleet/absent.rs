@@ -1,0 +1,42 @@
+//! Stands for `temporal` in a build without it: no link can be made.
+
+use anyhow::{Result, bail};
+use tokio_util::sync::CancellationToken;
+
+use super::Harvest;
+use super::link::{Address, Post, Snag, Start};
+
+pub(crate) enum Link {}
+
+impl Link {
+    pub(crate) async fn connect(_: &Address) -> Result<Self> {
+        bail!(
+            "this build of agac has no Temporal support\n\
+             hint: use a release wheel, or build it with `--features temporal`"
+        )
+    }
+
+    pub(super) async fn start(&self, _: &str, _: &Start) -> Result<(), Snag> {
+        match *self {}
+    }
+
+    pub(super) async fn result(&self, _: &str) -> Result<Harvest, Snag> {
+        match *self {}
+    }
+
+    pub(super) async fn progress(&self, _: &str) -> Option<Harvest> {
+        match *self {}
+    }
+
+    pub(super) async fn cancel(&self, _: &str) -> bool {
+        match *self {}
+    }
+
+    pub(crate) async fn serve(&self, _: Post, _: CancellationToken) -> Result<()> {
+        match *self {}
+    }
+}
+
+pub(crate) fn host_name() -> String {
+    String::new()
+}

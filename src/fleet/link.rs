@@ -1,0 +1,52 @@
+//! What the rest of agac knows of Temporal, whether or not this build has it.
+
+use std::time::Duration;
+
+use tokio::sync::{mpsc, watch};
+use tokio_util::sync::CancellationToken;
+
+use super::Harvest;
+
+/// What is not given here comes from Temporal's own variables and configuration file.
+#[derive(Clone)]
+pub(crate) struct Address {
+    pub(crate) server: String,
+    pub(crate) namespace: Option<String>,
+}
+
+/// How a chunk is started.
+pub(super) struct Start {
+    pub(super) queue: String,
+    pub(super) chunk: Vec<u8>,
+    /// How long it may wait for a worker.
+    pub(super) wait: Duration,
+}
+
+/// Why the server has no result for a chunk.
+pub(super) enum Snag {
+    /// For now.
+    Unreachable(String),
+    /// No worker took it in time.
+    Unclaimed,
+    /// It was cancelled, or the server does not know it.
+    Gone,
+    /// The server or the workers will not do it.
+    Failed(String),
+}
+
+/// A chunk that a worker has taken.
+pub(crate) struct Assignment {
+    pub(crate) chunk: Vec<u8>,
+    /// Starts with what an earlier attempt finished. Dropping it ends the activity.
+    pub(crate) harvest: watch::Sender<Harvest>,
+    /// Once cancelled, no further errand is begun.
+    pub(crate) cancel: CancellationToken,
+}
+
+/// What a worker serves.
+pub(crate) struct Post {
+    pub(crate) name: String,
+    /// Each with the most chunks that are taken from it at once.
+    pub(crate) queues: Vec<(String, usize)>,
+    pub(crate) assignments: mpsc::UnboundedSender<Assignment>,
+}

@@ -1,0 +1,47 @@
+//! What two machines must agree on before one works for the other.
+
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+
+use crate::config::show;
+use crate::digest::Digest;
+use crate::plan::Plan;
+
+const MOST_NAMED: usize = 10;
+
+/// A digest for each part of a workflow, under the words that name it.
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Manifest(IndexMap<String, String>);
+
+impl Manifest {
+    pub(crate) fn of(plan: &Plan) -> Self {
+        let short = |digest: Digest| digest.to_string()[..16].to_owned();
+        let functions = plan.functions.iter().map(|function| {
+            let file = show(&plan.root, &function.file);
+            (
+                format!("`{}` in {file}, or a file that it imports", function.name),
+                short(function.digest),
+            )
+        });
+        let actions = plan
+            .actions
+            .iter()
+            .map(|it| (format!("the action `{}`", it.name), short(it.definition)));
+        Self(functions.chain(actions).collect())
+    }
+
+    /// From a worker's side. `None` if they agree.
+    pub(crate) fn differences(&self, coordinators: &Self) -> Option<String> {
+        let theirs = coordinators.0.iter().filter_map(|(part, digest)| match self.0.get(part) {
+            None => Some(format!("the worker lacks {part}")),
+            Some(own) => (own != digest).then(|| format!("they differ in {part}")),
+        });
+        let own = self.0.keys().filter(|part| !coordinators.0.contains_key(*part));
+        let mut all = theirs.chain(own.map(|part| format!("only the worker has {part}")));
+        let mut named: Vec<_> =
+            all.by_ref().take(MOST_NAMED).map(|it| format!("\n  {it}")).collect();
+        named.extend(all.next().map(|_| "\n  and more".into()));
+        (!named.is_empty())
+            .then(|| format!("its project is not the coordinator's:{}", named.concat()))
+    }
+}

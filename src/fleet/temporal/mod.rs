@@ -1,0 +1,155 @@
+//! The only code that knows Temporal's SDK. A chunk is a standalone activity, so there is no
+//! workflow code and no history to outgrow.
+
+mod activity;
+
+use std::time::Duration;
+
+use anyhow::{Result, anyhow};
+use temporalio_client::errors::{ActivityResultError, StartActivityError};
+use temporalio_client::tonic::{Code, Status};
+use temporalio_client::{
+    ActivityCancelOptions, ActivityDescribeOptions, ActivityIdConflictPolicy,
+    ActivityIdReusePolicy, ActivityStartOptions, Client, ClientOptions, Connection,
+    ConnectionOptions, RetryPolicy,
+};
+use temporalio_common::data_converters::RawValue;
+use temporalio_common::envconfig::load_client_config_profile;
+use temporalio_common::error::{IncomingError, TimeoutType};
+use temporalio_common::protos::temporal::api::common::v1::Payload;
+use tokio::time::timeout;
+
+use self::activity::Chunks;
+use super::Harvest;
+use super::link::{Address, Snag, Start};
+use crate::text::{clipped, printable};
+
+/// For a request that is not a wait for a result.
+const ANSWER_TIME: Duration = Duration::from_secs(5);
+/// A worker that is silent for this long has lost its chunk.
+const HEARTBEAT_TIMEOUT: Duration = Duration::from_secs(10);
+/// Each errand has a limit of its own, so this need only be longer than any.
+const LONGEST_CHUNK: Duration = Duration::from_secs(30 * 24 * 3600);
+/// So that a record which kills its worker does not go on to kill them all for ever.
+const ATTEMPTS: u32 = 10;
+
+pub(crate) struct Link(Client);
+
+impl Link {
+    pub(crate) async fn connect(Address { server, namespace }: &Address) -> Result<Self> {
+        let settings = |error| {
+            anyhow!(
+                "cannot use Temporal's settings: {error}\nhint: check TEMPORAL_* and temporal.toml"
+            )
+        };
+        let mut profile = load_client_config_profile(Default::default(), None).map_err(settings)?;
+        profile.address = Some(server.clone());
+        let namespace = namespace.clone().or(profile.namespace.clone()).unwrap_or("default".into());
+        let mut options = ConnectionOptions::try_from(profile).map_err(settings)?;
+        options.identity = format!("{}@{}", std::process::id(), host_name());
+        let connection = match timeout(ANSWER_TIME, Connection::connect(options)).await {
+            Ok(connection) => connection.map_err(|error| anyhow!(error).root_cause().to_string()),
+            Err(_) => Err(format!("no answer within {} s", ANSWER_TIME.as_secs())),
+        };
+        let connection = connection.map_err(|why| {
+            anyhow!(
+                "cannot reach Temporal at {server}: {}\nhint: check that the server is up, and \
+                 TEMPORAL_TLS and TEMPORAL_API_KEY if it needs them",
+                printable(&why)
+            )
+        })?;
+        let link = Self(Client::new(connection, ClientOptions::new(namespace.clone()).build())?);
+        // Finds a wrong namespace or key, or a server that is too old, before any work does.
+        let handle = link.0.get_activity_handle(Chunks::work, "agac/none", None);
+        let refusal = match timeout(ANSWER_TIME, handle.describe(Default::default())).await {
+            Ok(Err(error)) => anyhow!(error).root_cause().downcast_ref::<Status>().cloned(),
+            _ => None,
+        };
+        match refusal.filter(|it| it.code() != Code::NotFound || it.message().contains("amespace"))
+        {
+            Some(status) => Err(anyhow!(
+                "Temporal at {server} refuses the namespace `{namespace}`: {}\nhint: check \
+                 --namespace and the key; the server needs standalone activities (1.31 or later)",
+                printable(status.message())
+            )),
+            None => Ok(link),
+        }
+    }
+
+    /// It may be repeated.
+    pub(super) async fn start(
+        &self,
+        id: &str,
+        Start { queue, chunk, wait }: &Start,
+    ) -> Result<(), Snag> {
+        let retry = RetryPolicy::builder().maximum_attempts(ATTEMPTS).backoff_coefficient(1.0);
+        let options = ActivityStartOptions::with_start_to_close_timeout(queue, id, LONGEST_CHUNK)
+            .schedule_to_start_timeout(*wait)
+            .heartbeat_timeout(HEARTBEAT_TIMEOUT)
+            .retry_policy(retry.build())
+            .id_reuse_policy(ActivityIdReusePolicy::RejectDuplicate)
+            .id_conflict_policy(ActivityIdConflictPolicy::UseExisting);
+        match self.0.start_activity(Chunks::work, payload(chunk.clone()), options.build()).await {
+            Ok(_) | Err(StartActivityError::AlreadyStarted { .. }) => Ok(()),
+            Err(StartActivityError::Rpc(status)) => Err(snag(&status)),
+            Err(error) => Err(Snag::Failed(error.to_string())),
+        }
+    }
+
+    pub(super) async fn result(&self, id: &str) -> Result<Harvest, Snag> {
+        match self.0.get_activity_handle(Chunks::work, id, None).result().await {
+            Ok(result) => harvest(&result).ok_or(Snag::Failed("its result cannot be read".into())),
+            Err(ActivityResultError::Rpc(status)) => Err(snag(&status)),
+            Err(ActivityResultError::ActivityFailed(IncomingError::Timeout(timeout)))
+                if timeout.timeout_type() == TimeoutType::ScheduleToStart =>
+            {
+                Err(Snag::Unclaimed)
+            }
+            Err(ActivityResultError::Cancelled { .. } | ActivityResultError::NotFound(_)) => {
+                Err(Snag::Gone)
+            }
+            Err(error) => Err(Snag::Failed(error.to_string())),
+        }
+    }
+
+    /// What its latest heartbeat carries.
+    pub(super) async fn progress(&self, id: &str) -> Option<Harvest> {
+        let options = ActivityDescribeOptions::builder().include_heartbeat_details(true).build();
+        let handle = self.0.get_activity_handle(Chunks::work, id, None);
+        let description = timeout(ANSWER_TIME, handle.describe(options)).await.ok()?.ok()?;
+        harvest(&description.heartbeat_details().await.ok()??)
+    }
+
+    /// False if the server could not be asked.
+    pub(super) async fn cancel(&self, id: &str) -> bool {
+        let handle = self.0.get_activity_handle(Chunks::work, id, None);
+        timeout(ANSWER_TIME, handle.cancel(ActivityCancelOptions::default())).await.is_ok()
+    }
+}
+
+pub(crate) fn host_name() -> String {
+    gethostname::gethostname().to_string_lossy().into()
+}
+
+fn snag(status: &Status) -> Snag {
+    use Code::{
+        FailedPrecondition, InvalidArgument, NotFound, PermissionDenied, Unauthenticated,
+        Unimplemented,
+    };
+    let why = clipped(status.message(), 300).into_owned();
+    match status.code() {
+        InvalidArgument | NotFound | PermissionDenied | Unauthenticated | FailedPrecondition
+        | Unimplemented => Snag::Failed(why),
+        _ => Snag::Unreachable(why),
+    }
+}
+
+/// As it is written, so that no number in a record passes through a float.
+fn payload(json: Vec<u8>) -> RawValue {
+    let metadata = [("encoding".into(), b"json/plain".into())].into();
+    RawValue::new(vec![Payload { metadata, data: json, ..Payload::default() }])
+}
+
+fn harvest(raw: &RawValue) -> Option<Harvest> {
+    serde_json::from_slice(&raw.payloads.first()?.data).ok()
+}

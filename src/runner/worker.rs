@@ -1,0 +1,270 @@
+//! `agac worker`: does the chunks of any workflow of its checkout, for any coordinator.
+
+use std::cell::Cell;
+use std::collections::{HashMap, HashSet};
+use std::path::PathBuf;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context, Result, bail, ensure};
+use futures::stream::FuturesUnordered;
+use futures::{StreamExt, future, stream};
+use serde::Deserialize;
+use serde_json::value::to_raw_value;
+use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
+use tokio_util::sync::CancellationToken;
+
+use crate::actions::Hand;
+use crate::compile::{self, Options};
+use crate::config::Project;
+use crate::digest::Hasher;
+use crate::event::{Event, Events};
+use crate::fleet::{
+    Address, Assignment, Chunk, Done, Errand, Link, MOST_BYTES, Manifest, Post, VERSION,
+    function_queue, host_name,
+};
+use crate::plan::{Plan, Work};
+
+/// One chunk of Python work is being done while the next is at hand.
+const FUNCTION_CHUNKS: usize = 2;
+/// The other errands mostly wait, and the coordinator's slots bound them.
+const OTHER_CHUNKS: usize = 4096;
+/// After this long without work, a workflow's processes and models are let go.
+const IDLE: Duration = Duration::from_secs(600);
+
+pub(crate) struct Worker {
+    pub(crate) root: PathBuf,
+    pub(crate) shelf: Option<PathBuf>,
+    pub(crate) user_code: Option<PathBuf>,
+    pub(crate) events: Events,
+}
+
+struct Job {
+    chunk: Chunk,
+    assignment: Assignment,
+}
+
+impl Worker {
+    /// Returns once `leaving` is cancelled and the errands that have begun are reported.
+    pub(crate) fn serve(
+        &self,
+        address: &Address,
+        queues: &[String],
+        leaving: CancellationToken,
+    ) -> Result<()> {
+        let runtime = || tokio::runtime::Builder::new_current_thread().enable_all().build();
+        let (polling, working) = (runtime()?, runtime()?);
+        let link = polling.block_on(Link::connect(address))?;
+        // Workers that share a checkout share its files, and a restarted one still has them.
+        let checkout =
+            Hasher::new().part(host_name()).part(self.root.as_os_str().as_encoded_bytes()).finish();
+        let own = &format!("agac-worker/{checkout}");
+        let each = |queue: &String| {
+            [(queue.clone(), OTHER_CHUNKS), (function_queue(queue), FUNCTION_CHUNKS)]
+        };
+        let (assignments, taken) = unbounded_channel();
+        let post = Post {
+            name: format!("{}@{}", std::process::id(), host_name()),
+            queues: queues.iter().flat_map(each).chain([(own.clone(), OTHER_CHUNKS)]).collect(),
+            assignments,
+        };
+        let (name, queues) = (&post.name, queues.join(", "));
+        self.note(format!(
+            "Worker {name} is serving {queues} at {}. Ctrl-C stops it.",
+            address.server
+        ));
+        let over = &CancellationToken::new();
+        // Heartbeats have a thread of their own, so that no errand can hold them up.
+        std::thread::scope(|scope| {
+            scope.spawn(move || working.block_on(self.route(taken, own, over)));
+            let _over = over.drop_guard_ref();
+            polling.block_on(link.serve(post, leaving))
+        })
+    }
+
+    fn note(&self, text: String) {
+        (self.events)(Event::Note(text));
+    }
+
+    /// Gives each workflow a bench of its own.
+    async fn route(
+        &self,
+        mut taken: UnboundedReceiver<Assignment>,
+        own: &str,
+        over: &CancellationToken,
+    ) {
+        let mut queues: HashMap<String, UnboundedSender<Job>> = HashMap::new();
+        let mut benches = FuturesUnordered::new();
+        loop {
+            let assignment = tokio::select! {
+                Some(assignment) = taken.recv() => assignment,
+                Some(()) = benches.next() => continue,
+                () = over.cancelled() => break,
+            };
+            match read(&assignment.chunk) {
+                Err(error) => self.refuse(&assignment, &error),
+                Ok(chunk) => {
+                    let queue = queues.entry(chunk.workflow.clone()).or_insert_with(|| {
+                        let (queue, jobs) = unbounded_channel();
+                        benches.push(self.bench(jobs, own));
+                        queue
+                    });
+                    // A bench lives as long as its queue.
+                    let _ = queue.send(Job { chunk, assignment });
+                }
+            }
+        }
+        drop(queues);
+        benches.count().await;
+    }
+
+    fn refuse(&self, assignment: &Assignment, error: &anyhow::Error) {
+        (self.events)(Event::Warning(format!("refusing work: {error:#}")));
+        assignment.harvest.send_modify(|harvest| harvest.refusal = Some(format!("{error:#}")));
+    }
+
+    async fn bench(&self, mut jobs: UnboundedReceiver<Job>, own: &str) {
+        let mut next = None;
+        while let Some(job) = match next.take() {
+            None => jobs.recv().await,
+            job => job,
+        } {
+            let plan = match self.load(&job.chunk).await {
+                Ok(plan) => plan,
+                Err(error) => {
+                    self.refuse(&job.assignment, &error);
+                    continue;
+                }
+            };
+            match Hand::new(&plan, own, &self.events) {
+                Err(error) => self.refuse(&job.assignment, &error),
+                Ok(hand) => {
+                    self.note(format!("Working on {}", plan.name));
+                    next = self.work(&plan, &hand, job, &mut jobs).await;
+                    hand.close().await;
+                }
+            }
+        }
+    }
+
+    /// The workflow as its files are now, if that is the coordinator's.
+    async fn load(&self, Chunk { workflow, manifest, .. }: &Chunk) -> Result<Plan> {
+        let (project, name) = (Project::reopen(&self.root, self.shelf.clone()), workflow.clone());
+        let options = Options { user_code: self.user_code.clone(), check_keys: false };
+        let compiled =
+            tokio::task::spawn_blocking(move || compile::compile(&project, &name, &options))
+                .await?;
+        let Some(mut plan) = compiled.plan else {
+            bail!(
+                "`{workflow}` does not pass its checks there\n{}",
+                compiled.findings.render(false).trim()
+            );
+        };
+        if let Some(differences) = Manifest::of(&plan).differences(manifest) {
+            bail!(differences);
+        }
+        plan.spread();
+        Ok(plan)
+    }
+
+    /// Goes on until it is idle, or has a job that needs a fresh start.
+    async fn work(
+        &self,
+        plan: &Plan,
+        hand: &Hand<'_>,
+        first: Job,
+        jobs: &mut UnboundedReceiver<Job>,
+    ) -> Option<Job> {
+        let (manifest, is_broken) = (first.chunk.manifest.clone(), Cell::new(false));
+        let mut sessions = HashSet::from([first.chunk.session.clone()]);
+        let mut running = FuturesUnordered::from_iter([reap(plan, hand, first, &is_broken)]);
+        let next = loop {
+            let job = tokio::select! {
+                job = jobs.recv() => job,
+                Some(()) = running.next() => continue,
+                () = tokio::time::sleep(IDLE), if running.is_empty() => None,
+            };
+            let Some(job) = job else { break None };
+            if !sessions.contains(&job.chunk.session) {
+                if let Err(error) = self.load(&job.chunk).await {
+                    self.refuse(&job.assignment, &error);
+                    continue;
+                }
+                if job.chunk.manifest != manifest || is_broken.get() {
+                    break Some(job);
+                }
+                sessions.insert(job.chunk.session.clone());
+            }
+            running.push(reap(plan, hand, job, &is_broken));
+        };
+        running.count().await;
+        next
+    }
+}
+
+fn read(bytes: &[u8]) -> Result<Chunk> {
+    #[derive(Deserialize)]
+    struct Head {
+        version: String,
+    }
+    let Head { version } = serde_json::from_slice(bytes).context("that is no chunk of agac's")?;
+    ensure!(version == VERSION, "it has agac {VERSION}, and the coordinator has {version}");
+    serde_json::from_slice(bytes).context("its build of agac is not the coordinator's")
+}
+
+/// Does the errands that no earlier attempt has finished.
+async fn reap(
+    plan: &Plan,
+    hand: &Hand<'_>,
+    Job { chunk, assignment }: Job,
+    is_broken: &Cell<bool>,
+) {
+    let (started, harvest) = (Instant::now(), &assignment.harvest);
+    let finished: HashSet<_> = harvest.borrow().done.iter().map(|(index, _)| *index).collect();
+    let errands = chunk.errands.iter().enumerate().filter(|(index, _)| !finished.contains(index));
+    let errands = errands.map(|(index, errand)| {
+        let errand = serde_json::from_str::<(String, Errand)>(errand.get()).ok();
+        (
+            index,
+            errand.and_then(|(name, it)| {
+                Some((plan.actions.iter().find(|action| action.name == name)?, it))
+            }),
+        )
+    });
+    let mut errands = errands.peekable();
+    let width = match errands
+        .peek()
+        .and_then(|(_, errand)| errand.as_ref())
+        .map(|it| (&it.0.work, &it.1))
+    {
+        Some((Work::Tool(tool), Errand::Function(_))) => tool.workers,
+        _ => chunk.errands.len().max(1),
+    };
+    // What is left when the results fill half of the payload goes back to the coordinator.
+    let (bytes, is_failing) = (Cell::new(harvest.borrow().bytes()), Cell::new(false));
+    let goes_on =
+        || !assignment.cancel.is_cancelled() && !is_failing.get() && bytes.get() < MOST_BYTES / 2;
+    let begun = stream::iter(errands).take_while(|_| future::ready(goes_on()));
+    let work = begun.for_each_concurrent(width, async |(index, errand)| {
+        let done = match errand {
+            Some((action, errand)) => hand.run(action, errand).await,
+            None => Done::Unavailable("its build of agac is not the coordinator's".into()),
+        };
+        if matches!(done, Done::Unavailable(_)) {
+            [&is_failing, is_broken].iter().for_each(|flag| flag.set(true));
+        }
+        let done = to_raw_value(&done).and_then(|done| match done.get().len() {
+            size if size > MOST_BYTES => to_raw_value(&Done::TooLarge),
+            size if size + bytes.get() > MOST_BYTES && chunk.errands.len() > 1 => {
+                to_raw_value(&Done::Crowded)
+            }
+            _ => Ok(done),
+        });
+        let done = done.unwrap_or_default();
+        bytes.set(bytes.get() + done.get().len());
+        harvest.send_modify(|harvest| {
+            harvest.done.push((index, done));
+            harvest.seconds = started.elapsed().as_secs_f64();
+        });
+    });
+    work.await;
+}

@@ -1,0 +1,89 @@
+//! Machines that are lost in mid-run.
+
+use super::*;
+
+/// Quick enough to be sent in long chunks, with one that waits for as long as the site holds.
+fn rows(count: u64, held: usize) -> Value {
+    let mut rows = numbered(count);
+    rows[held]["holds"] = true.into();
+    rows
+}
+
+/// Waits until the held record has begun, and the heartbeats since then have been sent.
+fn reach(site: &Site, held: u64) -> String {
+    until(|| site.log().iter().any(|it| it.1 == held));
+    std::thread::sleep(Duration::from_secs(3));
+    site.log().into_iter().find(|it| it.1 == held).unwrap().0
+}
+
+#[test]
+fn a_killed_worker_costs_only_the_record_that_it_was_on() {
+    let site = Site::new(MEASURE, rows(400, 250));
+    site.hold(true);
+    let mut workers = BTreeMap::from(["a", "b"].map(|name| (name.to_owned(), site.worker(name))));
+    let mut run = site.spawn(&[]);
+    workers.remove(&reach(&site, 250));
+    site.hold(false);
+    assert!(run.0.wait().unwrap().success());
+    assert_eq!(site.log().len(), 401);
+    site.matches_a_local_run();
+}
+
+#[test]
+fn a_restarted_coordinator_collects_what_was_finished_and_pays_nothing_twice() {
+    let site = Site::new(&format!("{MEASURE}  - {}", &RATE[10..RATE.len() - 1]), rows(6, 5));
+    site.model.script(|_| Reply::json(json!({"stars": 1})).after(Duration::from_secs(3)));
+    site.hold(true);
+    let mut worker = site.worker("a");
+    let run = site.spawn(&["--max-in-flight", "48"]);
+    site.model.wait_for(6);
+    until(|| site.log().iter().any(|it| it.1 == 5));
+    drop(run);
+    site.hold(false);
+    let running = ["activity", "list", "-o", "json", "--query", "ExecutionStatus = 'Running'"];
+    until(|| site.ask(&running).is_some_and(|listed| !listed.contains("agac/flow")));
+    assert_eq!(site.project.records("rate").len(), 0);
+
+    // With no worker left, it can only be collecting.
+    signal(&worker.process.0, "-TERM");
+    assert!(worker.process.0.wait().unwrap().success());
+    site.run(&[]).exits(0).says("of an earlier run");
+    assert_eq!((site.model.take().len(), site.log().len()), (6, 6));
+    assert!(!site.run(&[]).exits(0).stderr.contains("earlier run"));
+    site.model.script(|_| Reply::json(json!({"stars": 1})));
+    site.matches_a_local_run();
+}
+
+#[test]
+fn a_run_outlives_a_restart_of_the_server() {
+    let mut site = Site::new(MEASURE, rows(200, 100));
+    site.hold(true);
+    let _worker = site.worker("a");
+    let mut run = site.spawn(&[]);
+    reach(&site, 100);
+    site.server = None;
+    site.hold(false);
+    std::thread::sleep(Duration::from_secs(2));
+    site.start_server();
+    assert!(run.0.wait().unwrap().success());
+    site.matches_a_local_run();
+}
+
+#[test]
+fn an_interrupt_cancels_the_remote_work_and_keeps_what_was_done() {
+    let site = Site::new(MEASURE, rows(3000, 100));
+    site.hold(true);
+    let _worker = site.worker("a");
+    let mut run = site.spawn(&[]);
+    reach(&site, 100);
+    signal(&run.0, "-INT");
+    let running = ["activity", "list", "-o", "json", "--query", "ExecutionStatus = 'Running'"];
+    until(|| site.ask(&running).is_some_and(|listed| listed.matches("agac/flow").count() <= 2));
+    std::thread::sleep(Duration::from_secs(2));
+    site.hold(false);
+    assert_eq!(run.0.wait().unwrap().code(), Some(130));
+    let done = site.log().len();
+    assert!(done < 1000 && site.project.records("measure").len() == done, "{done}");
+    site.run(&[]).exits(0);
+    assert_eq!(site.log().len(), 3000);
+}

@@ -1,0 +1,93 @@
+//! Which machine does what, and which may not.
+
+use super::*;
+
+#[test]
+fn a_queue_picks_the_workers_and_a_tool_that_may_keep_state_stays() {
+    let second = MEASURE
+        .replace("actions:", "")
+        .replace("name: measure", "name: here")
+        .replace("queue: agac", "");
+    let site = Site::new(&(MEASURE.replace("queue: agac", "queue: gpu") + &second), numbered(5));
+    let _plain = site.worker("plain");
+    site.run(&["-e", "sequential"])
+        .exits(1)
+        .says("no worker serves the queue `gpu`")
+        .says("--task-queue gpu");
+    let _gpu = site.serve(site.checkout("gpu", false), &["--task-queue", "gpu"]);
+    site.run(&[]).exits(0).says("The tools of `here` run on this machine");
+    let of = |machine: &str| {
+        site.log().into_iter().filter(|it| it.0 == machine).map(|it| it.1).collect::<Vec<_>>()
+    };
+    assert_eq!((of("gpu").len(), of("plain"), of("coordinator")), (5, vec![], vec![0, 1, 2, 3, 4]));
+}
+
+#[test]
+fn a_worker_that_differs_or_lacks_a_key_says_so_and_fails_no_record() {
+    let site = Site::new(&format!("{MEASURE}  - {}", &RATE[10..RATE.len() - 1]), numbered(3));
+    let worker = site.worker("a");
+    worker.checkout.write("tools/t.py", TOOLS.replace("* 2", "* 3"));
+    site.run(&[]).exits(1).says("refuses the work").says("they differ in `measure` in tools/t.py");
+    assert!(site.log().is_empty() && site.model.take().is_empty());
+    worker.checkout.write("tools/t.py", TOOLS);
+    site.run(&[]).exits(0);
+
+    let chunk = json!({"version": "0.0.1"}).to_string();
+    let flags = "activity execute --type agac-chunk --task-queue agac --activity-id old --start-to-close-timeout 60s --input";
+    let answer = site.ask(&flags.split(' ').chain([&*chunk]).collect::<Vec<_>>()).unwrap();
+    assert!(answer.contains("and the coordinator has 0.0.1"), "{answer}");
+
+    let keyless = site.checkout("b", false).env("OPENAI_API_KEY", "").env("OPENAI_BASE_URL", "");
+    let _keyless =
+        site.serve(keyless.env("HTTPS_PROXY", "http://127.0.0.1:1"), &["--task-queue", "other"]);
+    site.run(&["--fresh", "--task-queue", "other"])
+        .exits(1)
+        .says("on the worker")
+        .says("`OPENAI_API_KEY` is not set");
+    site.run(&["--namespace", "nowhere"]).exits(1).says("refuses the namespace `nowhere`");
+}
+
+#[test]
+fn an_agents_commands_for_one_record_all_run_on_one_worker() {
+    let workflow = "
+actions:
+  - name: look
+    kind: agent
+    prompt: Look at {{ source.n }}.
+    schema: {seen: string!}
+    record_concurrency: 4
+    agent: {tools: [bash]}
+";
+    let site = Site::new(workflow, numbered(6));
+    site.model.script(|request| {
+        let messages = request.body["messages"].as_array().unwrap();
+        let results: Vec<_> = messages.iter().filter(|it| it["role"] == "tool").map(|it| &it["content"]).collect();
+        let (name, arguments) = match results.len() {
+            0..4 => ("bash", json!({"command": "printenv WHERE OPENAI_API_KEY"})),
+            _ => ("output", json!({"seen": json!(results).to_string()})),
+        };
+        let call = json!({"id": "c", "function": {"name": name, "arguments": arguments.to_string()}});
+        Reply::raw(200, json!({"choices": [{"message": {"tool_calls": [call]}, "finish_reason": "tool_calls"}]}))
+    });
+    let _workers = [site.worker("a"), site.worker("b")];
+    site.run(&[]).exits(0);
+    let on = |machine: &str| json!(vec![format!("exit code: 1\n{machine}\n"); 4]).to_string();
+    let seen = site.project.column("look", "/content/look/seen");
+    assert!(
+        seen.as_array().unwrap().iter().filter(|it| **it == on("a") || **it == on("b")).count()
+            == 6,
+        "{seen}"
+    );
+}
+
+#[test]
+fn with_no_server_nothing_is_forgotten() {
+    let project = Project::new(RATE);
+    project
+        .rows(numbered(1))
+        .run(&["--temporal", "127.0.0.1:1", "--fresh"])
+        .exits(1)
+        .says("cannot reach Temporal at 127.0.0.1:1");
+    project.agac(&["worker", "--temporal", "127.0.0.1:1"]).exits(1).says("cannot reach Temporal");
+    project.run(&["--temporal", "localhost"]).exits(2).says("a host and a port");
+}
