@@ -20,6 +20,7 @@ pub(super) struct Confined {
 
 /// `home` is `$AGAC_HOME`, which may lie inside a project.
 pub(super) fn confine(root: &Path, home: Option<&Path>, written: &str) -> Result<Confined> {
+    ensure!(!Path::new(written).starts_with("~"), "`{written}` is outside the project");
     let real_root = root.canonicalize()?;
     let asked = real_root.join(Path::new(written).strip_prefix(root).unwrap_or(written.as_ref()));
     let follow = |path| follow(path).with_context(|| format!("cannot use `{written}`"));

@@ -1,9 +1,10 @@
 //! The `delegate` tool's arguments and result. Each front runs the sub-agents in its own way.
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
+use super::toolbox::tidy;
 use super::{arguments, spec};
 use crate::vendors::{ToolCall, ToolSpec};
 
@@ -48,9 +49,14 @@ pub(crate) fn errands(call: &ToolCall) -> Result<Vec<Errand>> {
     #[derive(Deserialize)]
     #[serde(deny_unknown_fields)]
     struct Arguments {
-        tasks: Vec<Errand>,
+        tasks: Vec<Map<String, Value>>,
     }
-    let Arguments { tasks } = arguments(call)?;
+    let errand = |mut fields| {
+        tidy(&mut fields);
+        serde_json::from_value(fields.into()).context("a task does not fit the tool")
+    };
+    let tasks = arguments::<Arguments>(call)?.tasks.into_iter().map(errand);
+    let tasks: Vec<Errand> = tasks.collect::<Result<_>>()?;
     let count = tasks.len();
     ensure!((1..=MOST_TASKS).contains(&count), "give 1 to {MOST_TASKS} tasks, not {count}");
     for Errand { task, max_iterations } in &tasks {

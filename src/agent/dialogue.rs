@@ -29,6 +29,8 @@ pub(crate) struct Brief<'a> {
     pub(crate) streams: bool,
     /// In tokens.
     pub(crate) context_window: Option<u32>,
+    /// Whether the first message is the task, which no later one can stand in for.
+    pub(crate) is_one_task: bool,
     /// The most calls to the model.
     pub(crate) max_iterations: u32,
 }

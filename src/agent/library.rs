@@ -141,7 +141,7 @@ impl Library {
         }
         check_size(&file, path.metadata()?.len() as usize)?;
         let text = crate::text::read(&path).with_context(|| format!("cannot read {file}"))?;
-        Ok(text.replace("\r\n", "\n"))
+        Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
     }
 
     pub(crate) fn write(&self, kind: Kind, id: &str, text: &str) -> Result<()> {

@@ -13,7 +13,7 @@ use crate::home::Home;
 use crate::secret::is_plausible;
 use crate::vendors::Vendor;
 
-const HIDDEN: &str = "[masked]";
+pub(super) const HIDDEN: &str = "[masked]";
 /// A shorter value is a placeholder, and would also be found in ordinary words.
 const SHORTEST: usize = 8;
 
@@ -38,18 +38,24 @@ impl Mask {
         for file in project.workflows().iter().flat_map(|it| project.settings_files(&it.name)) {
             named.extend(NAMED.captures_iter(&file.text).map(|found| found[1].to_owned()));
         }
-        let is_key = |name: &str| named.contains(name) || sounds_secret(name);
         let set: Vec<_> = std::env::vars_os()
             .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()))
             .collect();
+        let in_file: Vec<_> = project.env_file().into_iter().collect();
         let mut secrets = home.secrets()?;
-        secrets.extend(set.iter().filter(|it| is_key(&it.0)).map(|it| it.1.trim().to_owned()));
-        let in_file = project.env_file().into_iter();
-        secrets.extend(in_file.filter(|it| is_key(&it.0) || is_plausible(&it.1)).map(|it| it.1));
+        for (name, value) in set.iter().chain(&in_file) {
+            match named.contains(name) {
+                true => secrets.push(value.trim().into()),
+                false => secrets.extend(suspect(name, value).filter(|it| !is_word(it))),
+            }
+        }
+        secrets.extend(in_file.into_iter().map(|it| it.1).filter(|it| is_plausible(it)));
         secrets.retain(|secret| secret.len() >= SHORTEST);
         secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
         let holds_one = |value: &str| secrets.iter().any(|secret| value.contains(secret));
-        let barred = set.into_iter().filter(|(name, value)| is_key(name) || holds_one(value));
+        let barred = set.into_iter().filter(|(name, value)| {
+            named.contains(name) || suspect(name, value).is_some() || holds_one(value)
+        });
         let variables = barred.map(|(name, _)| name).chain(Project::variables()).collect();
         Ok(Self { secrets, variables })
     }
@@ -79,14 +85,45 @@ impl Mask {
     }
 }
 
-fn sounds_secret(name: &str) -> bool {
-    let name = name.to_ascii_uppercase();
-    ["_KEY", "APIKEY", "TOKEN", "SECRET", "PASSWORD"].iter().any(|end| name.ends_with(end))
+/// What may be secret in a variable that nothing names as a key's.
+fn suspect(name: &str, value: &str) -> Option<String> {
+    const ENDS: [&str; 7] = ["_KEY", "APIKEY", "TOKEN", "SECRET", "PASSWORD", "PASSWD", "_PASS"];
+    let (name, value) = (name.to_ascii_uppercase(), value.trim());
+    let stem = name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '_');
+    let is_marked = |end: &&str| stem.ends_with(end) || name.contains(end) && is_plausible(value);
+    match ENDS.iter().any(is_marked) {
+        true => Some(value.into()),
+        false => reqwest::Url::parse(value).ok()?.password().map(Into::into),
+    }
+}
+
+/// Such as `postgres` or `customer_id`. To mask it would spoil the records that have that word.
+fn is_word(value: &str) -> bool {
+    let is_plain = |part: &str| part.len() <= 12 && part.chars().all(|c| c.is_ascii_lowercase());
+    value.len() <= 24 && value.split('_').all(is_plain)
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn keys_are_told_from_settings_and_from_ordinary_words() {
+        let random = "sk-a1b2c3d4e5f6g7h8i9j0";
+        for (name, value, secret) in [
+            ("SMTP_PASS", "Tr0ub4dor&3", Some("Tr0ub4dor&3")),
+            ("OPENAI_API_KEY_2", "sk-second", Some("sk-second")),
+            ("API_KEY_STAGING", random, Some(random)),
+            ("DATABASE_URL", "postgres://me:Hunter-22@db/shop", Some("Hunter-22")),
+            ("DATABASE_URL", "postgres://postgres:postgres@db/shop", None),
+            ("DB_PASSWORD", "password", None),
+            ("SORT_KEY", "customer_id", None),
+            ("TOKEN_LIMIT", "10000000", None),
+            ("SSH_KEY_FILE", "/home/me/.ssh/id_ed25519", None),
+        ] {
+            assert_eq!(suspect(name, value).filter(|it| !is_word(it)).as_deref(), secret, "{name}");
+        }
+    }
 
     #[test]
     fn a_key_that_arrives_in_pieces_is_never_shown() {

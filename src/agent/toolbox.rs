@@ -169,11 +169,24 @@ pub(crate) fn spec(name: &str, about: &str, properties: Value, required: &[&str]
     ToolSpec { name: name.into(), description: about.into(), parameters }
 }
 
-/// Models write null, or nothing at all, for what they leave out.
+/// Models write nothing at all where there is no argument.
 pub(crate) fn arguments<T: DeserializeOwned>(call: &ToolCall) -> Result<T> {
     let written = Some(call.arguments.trim()).filter(|it| !it.is_empty()).unwrap_or("{}");
     let mut fields: Map<_, _> =
         serde_json::from_str(written).context("the arguments are not a JSON object")?;
-    fields.retain(|_, value| !value.is_null());
+    tidy(&mut fields);
     serde_json::from_value(fields.into()).context("the arguments do not fit the tool")
+}
+
+/// Models write null for what they leave out, and `30.0` for a whole number. What is nested is a
+/// tool's data, and stays as it is.
+pub(super) fn tidy(fields: &mut Map<String, Value>) {
+    fields.retain(|_, value| !value.is_null());
+    for value in fields.values_mut() {
+        let whole =
+            value.as_number().and_then(|it| it.as_str().strip_suffix(".0")?.parse::<u64>().ok());
+        if let Some(whole) = whole {
+            *value = whole.into();
+        }
+    }
 }

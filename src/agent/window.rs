@@ -38,6 +38,7 @@ pub(super) fn fit<'a>(brief: &Brief, messages: &'a [Message]) -> Option<Cow<'a, 
     }
     let is_users = |message: &Message| matches!(message, Message::User(_));
     while size > room
+        && !brief.is_one_task
         && let Some(next) = kept.iter().skip(1).position(is_users)
     {
         size -= kept.drain(..=next).map(|message| bytes(&message)).sum::<usize>();
@@ -47,6 +48,8 @@ pub(super) fn fit<'a>(brief: &Brief, messages: &'a [Message]) -> Option<Cow<'a, 
         let share = (room.saturating_sub(rest) / results.len().max(1)).max(LEAST_BYTES);
         for text in results.iter_mut().map(|it| &mut it.text).filter(|it| it.len() > share) {
             text.truncate(text.floor_char_boundary(share - CUT.len()));
+            // Half a line could be taken for a whole one.
+            text.truncate(text.rfind('\n').filter(|end| *end > share / 2).unwrap_or(text.len()));
             *text += CUT;
         }
         size = rest + results.iter().map(|it| it.text.len()).sum::<usize>();
@@ -72,7 +75,7 @@ mod tests {
     use crate::vendors::{ToolResult, Turn};
 
     /// `u` is the user's message, `m` the model's and `r` a result, each with its size.
-    fn fitted(window: u32, sizes: &[(char, usize)]) -> Option<Vec<usize>> {
+    fn fitted(window: u32, is_one_task: bool, sizes: &[(char, usize)]) -> Option<Vec<usize>> {
         let message = |&(kind, size): &(char, usize)| match (kind, "é".repeat(size / 2)) {
             ('u', text) => Message::User(text),
             ('m', text) => Message::Model(Turn { text, ..Turn::default() }),
@@ -88,6 +91,7 @@ mod tests {
             search: None,
             streams: false,
             context_window: Some(window),
+            is_one_task,
             max_iterations: 1,
         };
         let messages: Vec<_> = sizes.iter().map(message).collect();
@@ -98,10 +102,20 @@ mod tests {
     fn old_output_goes_first_then_old_exchanges_then_the_end_of_the_latest_output() {
         let talk =
             [('u', 900), ('m', 10), ('r', 3000), ('m', 10), ('u', 100), ('m', 10), ('r', 3000)];
-        assert_eq!(fitted(3000, &talk).unwrap(), [900, 10, 3000, 10, 100, 10, 3000]);
-        assert_eq!(fitted(2000, &talk).unwrap(), [900, 10, DROPPED.len(), 10, 100, 10, 3000]);
-        assert_eq!(fitted(1200, &talk).unwrap(), [100, 10, 3000]);
-        assert_eq!(fitted(500, &talk).unwrap(), [100, 10, 1389]);
-        assert_eq!(fitted(100, &talk), None);
+        assert_eq!(fitted(3000, false, &talk).unwrap(), [900, 10, 3000, 10, 100, 10, 3000]);
+        assert_eq!(
+            fitted(2000, false, &talk).unwrap(),
+            [900, 10, DROPPED.len(), 10, 100, 10, 3000]
+        );
+        assert_eq!(fitted(1200, false, &talk).unwrap(), [100, 10, 3000]);
+        assert_eq!(fitted(500, false, &talk).unwrap(), [100, 10, 1389]);
+        assert_eq!(fitted(100, false, &talk), None);
+    }
+
+    #[test]
+    fn a_task_is_never_dropped_for_a_later_reminder() {
+        let talk = [('u', 900), ('m', 10), ('u', 100), ('m', 10), ('r', 3000)];
+        assert_eq!(fitted(1200, true, &talk).unwrap(), [900, 10, 100, 10, 2579]);
+        assert_eq!(fitted(400, true, &talk), None);
     }
 }

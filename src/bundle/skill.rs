@@ -6,9 +6,12 @@ pub(crate) const NAME: &str = "agac";
 pub(crate) const GUIDE: &str = include_str!("skill.md");
 
 const MANUAL: &[(&str, &str)] = carried!["docs/":
-    "actions.md", "agents.md", "batch.md", "ci.md", "commands.md", "expectations.md", "exports.md", "flow.md",
-    "guards.md", "inputs.md", "install.md", "limits.md", "mcp.md", "migrating.md", "models.md", "money.md", "nightly.md", "performance.md", "project.md",
-    "prompts.md", "results.md", "running.md", "sandbox.md", "schemas.md", "stepping.md", "tools.md", "typescript.md", "ui.md",
+    "actions.md", "agents.md", "assistant-settings.md", "assistant.md", "batch.md", "ci.md",
+    "commands.md", "expectations.md", "exports.md", "flow.md", "guards.md", "inputs.md",
+    "install.md", "limits.md", "mcp-server.md", "mcp.md", "migrating.md", "models.md", "money.md",
+    "nightly.md", "performance.md", "project.md", "prompts.md", "results.md", "running.md",
+    "sandbox.md", "schemas.md", "security.md", "stepping.md", "temporal.md", "tools.md",
+    "typescript.md", "ui.md",
 ];
 
 pub(crate) fn description() -> &'static str {

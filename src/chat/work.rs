@@ -178,6 +178,7 @@ impl Agent<'_> {
                 search: search.as_ref(),
                 streams: true,
                 context_window: model.context_window,
+                is_one_task: false,
                 max_iterations,
             };
             let heed = async {

@@ -121,7 +121,13 @@ impl Connection {
         let call = process.unless_ended(self.session.peer().call_tool(request));
         let said = match timeout(limit, call).await {
             Ok(Some(Ok(result))) if result.is_error != Some(true) => {
-                return Ok(Returned::of(result, &process.filled));
+                let has_content = !result.content.is_empty();
+                match Returned::of(result, &process.filled) {
+                    Returned { structured: None, texts } if has_content && texts.is_empty() => {
+                        "it gave only images or audio, which agac does not keep".into()
+                    }
+                    returned => return Ok(returned),
+                }
             }
             Ok(Some(Ok(result))) => Returned::of(result, &process.filled).into_text(),
             Ok(Some(Err(ServiceError::McpError(error)))) => error.message.into(),

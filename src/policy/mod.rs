@@ -109,7 +109,10 @@ impl BashPolicy {
             ("rm", r"^rm(\s|$)"),
             ("chmod", r"^chmod(\s|$)"),
             ("sudo", r"^sudo(\s|$)"),
-            ("agac", r"^agac\s+(run|next|clean|assistant)(\s|$)"),
+            (
+                "agac",
+                r"^agac\s+(run|retry|batch|start|next|worker|clean|assistant|chat|mcp|ui)(\s|$)",
+            ),
         ];
         let rule = |(name, pattern): (&str, &str)| Rule {
             name: Some(name.into()),

@@ -148,6 +148,8 @@ doas -u root rm x
 chmod +x a
 agac run -a x
 agac -q run
+agac retry -a x
+agac chat --no-safe-mode -p x
 agac --log-format json --workflows-dir=d 'next'
 target/debug/agac clean -a x
 uv run --with x agac assistant config disable

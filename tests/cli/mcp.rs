@@ -228,3 +228,8 @@ fn faults_are_all_reported_before_any_call() {
     let output = project.agac(&["validate"]).exits(1);
     assert_snapshot!(output.stdout + &output.stderr);
 }
+
+#[test]
+fn a_result_of_only_an_image_is_not_taken_for_an_empty_one() {
+    project(FIND, &["image", "a"]).run(&[]).exits(3).says("only images or audio");
+}

@@ -1,5 +1,5 @@
-//! The system prompt and the tools of one conversation. They are stored at its start, since the
-//! memory, the settings or a server may have changed by the time that it is resumed.
+//! What one conversation starts with. It is stored then, since the memory, the settings, the keys
+//! or a server may have changed by the time that it is resumed.
 
 use anyhow::Context;
 use serde_json::{Value, json};
@@ -28,6 +28,9 @@ pub(super) struct Briefing {
     pub(super) key: Digest,
     pub(super) system: String,
     pub(super) tools: Vec<ToolSpec>,
+    pub(super) context_window: Option<u32>,
+    /// The prompt and the context, if a key was taken out of them.
+    pub(super) masked: Option<[String; 2]>,
 }
 
 impl Briefing {
@@ -35,7 +38,7 @@ impl Briefing {
         let shared = self.system.strip_suffix(ENDING).unwrap_or(&self.system);
         let tools = self.tools.iter().filter(|tool| ![OUTPUT, DELEGATE].contains(&&*tool.name));
         let system = format!("{shared}{}", delegation::BRIEFING);
-        Self { key: self.key, system, tools: tools.cloned().collect() }
+        Self { system, tools: tools.cloned().collect(), masked: None, ..*self }
     }
 }
 
@@ -56,9 +59,9 @@ impl<S> Task<'_, S> {
         let id = CallId { owner: job.row, key };
         trail.calls.push(id);
         if let Some(stored) = journal.log.history(id)?.answer {
-            let (system, tools) =
+            let (system, tools, context_window, masked) =
                 serde_json::from_str(&stored.text).context("a stored briefing is damaged")?;
-            return Ok(Briefing { key, system, tools });
+            return Ok(Briefing { key, system, tools, context_window, masked });
         }
         let system = crew.toolbox.mask.apply(&system(agent, crew));
         if journal.rehearsal {
@@ -69,7 +72,10 @@ impl<S> Task<'_, S> {
 
         let mut tools = self.tools((agent, crew), key).await?;
         tools.push(output);
-        let text = json!([system, tools]).to_string();
+        let masked = Some([prompt, context].map(|text| crew.toolbox.mask.apply(text)));
+        let masked = masked.filter(|masked| masked.each_ref() != [prompt, context]);
+        let context_window = agent.context_window;
+        let text = json!([system, tools, context_window, masked]).to_string();
         let note = Note {
             purpose: Purpose::Briefing,
             name: "",
@@ -78,7 +84,7 @@ impl<S> Task<'_, S> {
             is_error: false,
         };
         journal.note(action, id, note).await?;
-        Ok(Briefing { key, system, tools })
+        Ok(Briefing { key, system, tools, context_window, masked })
     }
 }
 

@@ -29,6 +29,7 @@ use crate::vendors::{Answer, Finish, Message, Slots, Turn, Usage, Usd};
 
 const REMINDER: &str =
     "Only a call of `output` counts as your answer. Call it now, or go on working.";
+const MASKED: &str = "its prompt or its record holds a key, which the model saw as `[masked]`";
 
 /// What the records of one agent action share.
 pub(super) struct Crew {
@@ -105,10 +106,14 @@ impl<S: Slots> Dialogue<'_, S> {
             }
             unstarted => {
                 let context = Some(&task.job.view.context).filter(|it| !it.is_empty());
-                let context = mask.apply(&context.map(pyjson::spaced).unwrap_or_default());
-                let line = Line { purpose: Purpose::Main, prompt: mask.apply(first), context };
-                let briefing =
+                let context = context.map(pyjson::spaced).unwrap_or_default();
+                let mut line = Line { purpose: Purpose::Main, prompt: first.into(), context };
+                let mut briefing =
                     task.briefing((agent, crew), &self.wanted, &line, self.trail).await?;
+                if let Some(masked) = briefing.masked.take() {
+                    [line.prompt, line.context] = masked;
+                    self.trail.notes.warnings.push(MASKED.into());
+                }
                 let (messages, spent) = (vec![line.message()], Cell::default());
                 (
                     unstarted.insert(Conversation { briefing, messages, turns: 0, spent }.into()),

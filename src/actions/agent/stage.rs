@@ -2,7 +2,7 @@
 
 use std::cell::{Cell, RefCell};
 
-use anyhow::{Result, anyhow, ensure};
+use anyhow::{Result, ensure};
 use futures::FutureExt;
 use futures::future::join_all;
 use serde::Deserialize;
@@ -85,7 +85,8 @@ impl<'a, S: Slots> Stage<'a, S> {
             thinks: agent.thinks,
             search: agent.search.as_ref(),
             streams: false,
-            context_window: agent.context_window,
+            context_window: briefing.context_window,
+            is_one_task: true,
             max_iterations: most_turns,
         };
         converse(self, &brief, messages).await

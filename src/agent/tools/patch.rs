@@ -11,6 +11,7 @@ use serde::Deserialize;
 
 use super::commands::agac;
 use crate::agent::confine::{Confined, confine};
+use crate::agent::mask::HIDDEN;
 use crate::agent::{Approval, Attendant, Toolbox};
 
 const MOST_BYTES: u64 = 10 << 20;
@@ -43,6 +44,7 @@ pub(in crate::agent) async fn run(
     attendant: &impl Attendant,
 ) -> Result<String> {
     let Arguments { path, operation, .. } = &arguments;
+    ensure!(!path.ends_with('/'), "`{path}` names a folder, which is made with its first file");
     let look = || {
         let file = confine(&toolbox.root, toolbox.home.base(), path)?;
         let bytes = contents(&file.real).with_context(|| format!("cannot change `{path}`"))?;
@@ -58,9 +60,15 @@ pub(in crate::agent) async fn run(
         (Operation::Replace, Some((_, _, true))) => bail!("`{path}` is not UTF-8 text"),
         (Operation::Replace, Some((before, ..))) => Some(replaced(before, &arguments)?),
     };
-    if let Some(reason) = concern(file, *operation, bytes.is_some()) {
-        let before = decoded.as_ref().map_or("", |it| &it.0);
-        let diff = Some(diff(&file.names[1], before, after.as_deref().unwrap_or_default()));
+    let (old, new) =
+        (decoded.as_ref().map_or("", |it| &it.0), after.as_deref().unwrap_or_default());
+    ensure!(
+        new.matches(HIDDEN).count() <= old.matches(HIDDEN).count(),
+        "`{HIDDEN}` stands for a key, which writing it would destroy; replace only the text around it"
+    );
+    let is_script = old.starts_with("#!") || new.starts_with("#!");
+    if let Some(reason) = concern(file, *operation, bytes.is_some(), is_script) {
+        let diff = Some(diff(&file.names[1], old, new));
         let (reason, path) = (reason.into(), Some(file.names[1].clone()));
         let approval = Approval { tool: "patch", reason, path, diff, ..Approval::default() };
         toolbox.clear(approval, attendant).await?;
@@ -105,13 +113,18 @@ fn replaced(before: &str, Arguments { old_string, new_string, .. }: &Arguments) 
 }
 
 /// Why safe mode asks first.
-fn concern(file: &Confined, operation: Operation, exists: bool) -> Option<&'static str> {
+fn concern(
+    file: &Confined,
+    operation: Operation,
+    exists: bool,
+    is_script: bool,
+) -> Option<&'static str> {
     const CODE: [&str; 13] =
         ["py", "pyc", "pyw", "pth", "so", "ts", "mts", "cts", "tsx", "js", "mjs", "cjs", "sh"];
     let by_name = |name: &String| {
         let name = name.to_lowercase();
         let (last, end) = (name.rsplit('/').next()?, name.rsplit('.').next()?);
-        if CODE.contains(&end) || last == "package.json" || is_program(&file.real) {
+        if CODE.contains(&end) || last == "package.json" || is_script {
             Some("it changes code")
         } else if name.starts_with("assistant/souls/") || name.starts_with("assistant/skills/") {
             Some("it changes a soul or a skill")
@@ -127,12 +140,6 @@ fn concern(file: &Confined, operation: Operation, exists: bool) -> Option<&'stat
         Operation::Create if exists => Some("it overwrites a file"),
         _ => file.names.iter().find_map(by_name),
     }
-}
-
-fn is_program(file: &Path) -> bool {
-    let mut start = [0; 2];
-    let read = fs::File::open(file).and_then(|mut it| io::Read::read_exact(&mut it, &mut start));
-    read.is_ok() && &start == b"#!"
 }
 
 fn diff(name: &str, before: &str, after: &str) -> String {
@@ -176,7 +183,10 @@ async fn findings(toolbox: &Toolbox, file: &Confined) -> String {
     let args: Vec<_> = ["validate"].into_iter().chain(own.as_deref()).collect();
     match agac(toolbox, &args).await {
         Ok(ran) if ran.code == Some(0) => format!(" The validator finds no error.\n{}", ran.output),
-        Ok(ran) => format!(" The validator finds errors, which you must mend:\n{}", ran.output),
+        Ok(ran) => format!(
+            " The validator finds errors. You must mend those that your change caused, and mention any others.\n{}",
+            ran.output
+        ),
         Err(error) => format!(" It could not be validated: {error:#}"),
     }
 }

@@ -109,3 +109,20 @@ fn a_budget_or_a_broken_server_stops_a_conversation_that_the_next_run_ends() {
     assert_eq!((requests.len(), said_by(&requests[2], "tool")[1]), (3, "issue 3"));
     assert_eq!(done(&project), "ran");
 }
+
+#[test]
+fn a_change_of_keys_repeats_no_call_and_no_command() {
+    let mock = Mock::new(|request| match turn(request) {
+        0 => bash("echo ran >> done.txt"),
+        1 => calls(&[("think", json!({}))]),
+        _ => output(),
+    });
+    let turns = |most: u8| workflow(&format!("{{tools: [bash], max_iterations: {most}}}"), "");
+    let project = project(&turns(2), &["Old-12345 New-12345 password", "b"], &mock);
+    project.write(".env", "A_TOKEN=Old-12345\nDB_PASSWORD=password").run(&[]).exits(1);
+    project.write(".env", "A_TOKEN=New-12345").workflow(&turns(3));
+    project.run(&[]).exits(0).says("holds a key");
+    let requests = mock.take();
+    assert_eq!((requests.len(), done(&project).as_str()), (6, "ran ran"));
+    assert_eq!(title(&requests[4]), "[masked] New-12345 password");
+}

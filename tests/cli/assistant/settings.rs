@@ -104,7 +104,7 @@ fn the_bash_policy_is_edited_and_tried() {
    1 allow           scratch ^rm\s+\w+\.tmp$
    2 deny            rm      ^rm(\s|$)
    3 deny (disabled) chmod   ^chmod(\s|$)
-   4 deny            agac    ^agac\s+(run|next|clean|assistant)(\s|$)
+   4 deny            agac    ^agac\s+(run|retry|batch|start|next|worker|clean|assistant|chat|mcp|ui)(\s|$)
 
 default_behavior: deny
 deny_behavior: block

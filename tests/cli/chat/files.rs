@@ -30,6 +30,11 @@ fn bad_calls_go_back_as_errors_and_change_nothing() {
             replace("a.txt", "aa", "b"),
             replace("a.txt", "z", "b"),
             ("read_schema", json!({"path": "actions.gaurd"})),
+            ("read_schema", json!({"path": "mcp_servers"})),
+            replace("a.txt", "aaa", "key = [masked]"),
+            create("~/a.txt", "a"),
+            create("notes/", ""),
+            create("tool", "#!/bin/sh"),
         ],
     );
     each_has(
@@ -44,6 +49,11 @@ fn bad_calls_go_back_as_errors_and_change_nothing() {
             "more than once",
             "does not hold",
             "did you mean `guard`?",
+            "- command",
+            "stands for a key",
+            "outside the project",
+            "names a folder",
+            "it changes code",
         ],
     );
     assert_eq!(desk.file("a.txt").unwrap(), "aaa");
@@ -60,7 +70,7 @@ fn files_are_read_by_the_page_and_edited_as_they_were_saved() {
     let results = desk.unattended(
         &[],
         &[
-            ("read", json!({"path": "notes/a.txt", "offset": 2, "limit": 1})),
+            ("read", json!({"path": "notes/a.txt", "offset": 2.0, "limit": 1})),
             read("notes/wide.txt"),
             read("notes"),
             ("read", json!({"path": "long.txt", "offset": 2, "limit": null})),

@@ -28,6 +28,8 @@ def call(name: str, arguments: dict[str, Any]) -> dict[str, Any]:
     note(f"find {title}")
     if title == "error":
         return {**text(f"no access with {token}"), "isError": True}
+    if title == "image":
+        return {"content": [{"type": "image", "data": "", "mimeType": "image/png"}]}
     if title == "crash":
         sys.exit(f"out of memory with {token}")
     if title == "hang":
