@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result, anyhow};
 use serde_json::Value;
+use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
 use super::agent::Crew;
@@ -21,6 +22,8 @@ pub(crate) struct Hand<'a> {
     python: Python<'a>,
     servers: Servers,
     crews: Vec<Option<Crew>>,
+    /// By action, one for each of its Python processes.
+    turns: Vec<Semaphore>,
 }
 
 impl<'a> Hand<'a> {
@@ -33,6 +36,7 @@ impl<'a> Hand<'a> {
             python: Python::by_action(plan, events.clone(), never()),
             servers: Servers::new(plan.root.clone(), never()),
             crews: Crew::all(plan)?,
+            turns: plan.actions.iter().map(|action| Semaphore::new(action.processes())).collect(),
         })
     }
 
@@ -40,13 +44,25 @@ impl<'a> Hand<'a> {
         tokio::join!(self.python.close(), self.servers.close());
     }
 
-    pub(crate) async fn run(&self, action: &Action, errand: Errand) -> Done {
-        match self.attempt(action, errand).await {
+    /// `None` if it is cancelled while it waits for a process.
+    pub(crate) async fn run(
+        &self,
+        action: &Action,
+        errand: Errand,
+        cancel: &CancellationToken,
+    ) -> Option<Done> {
+        let _turn = match errand {
+            Errand::Function(_) => {
+                Some(cancel.run_until_cancelled(self.turns[action.id].acquire()).await?)
+            }
+            _ => None,
+        };
+        Some(match self.attempt(action, errand).await {
             Ok(done) => done,
             Err(Exit::With(Outcome::Failed(failure))) => Done::Failed(failure),
             Err(Exit::Stop(Stop::Broken(error))) => Done::Unavailable(format!("{error:#}")),
             Err(_) => Done::Unavailable("the errand was stopped".into()),
-        }
+        })
     }
 
     async fn attempt(&self, action: &Action, errand: Errand) -> Result<Done, Exit> {

@@ -55,9 +55,19 @@ impl Performer<'_> {
         record: (RowId, Uuid),
         args: impl Serialize,
     ) -> Result<Value, Exit> {
-        match self.away(action, record, || to_raw_value(&args).map(Errand::Function)).await? {
-            Some(returned) => Ok(returned),
-            None => Ok(call(self.python, action, tool, args).await?),
+        let errand = || to_raw_value(&args).map(Errand::Function);
+        if let Some(returned) = self.away(action, record, errand).await? {
+            return Ok(returned);
+        }
+        match call(self.python, action, tool, args).await {
+            Err(Fault::Unavailable(error)) if action.is_spread => {
+                let (why, name) = (format!("{error:#}"), &tool.function.name);
+                Err(Failure::new(format!("it is too large for Temporal, and the coordinator cannot run `{name}`"))
+                    .detail(why.split("\nhint: ").next().unwrap_or_default())
+                    .hint("install the tool's packages on the coordinator, or pass large data by its path")
+                    .into())
+            }
+            returned => Ok(returned?),
         }
     }
 }

@@ -180,6 +180,7 @@ pub(super) fn watch(
         tell(Summary {
             workflow: &plan.name,
             sandbox: plan.sandbox.as_ref(),
+            flags: terms.workers.as_ref().map_or("", |workers| &workers.flags),
             report: &report,
             spent: &spent,
             batches: &batches,

@@ -78,8 +78,11 @@ impl Flags {
             let models = plan.actions.iter().flat_map(|action| action.models());
             models.filter(|model| model.is_batched()).try_for_each(|it| it.check_environment())?;
         }
-        let address = Address { server, namespace: self.namespace.clone() };
-        Ok(Some(Workers { address, queue: self.task_queue.clone() }))
+        let (namespace, queue) = (self.namespace.clone(), self.task_queue.clone());
+        let mut flags = format!(" --temporal {server}");
+        flags.extend(namespace.as_ref().map(|name| format!(" --namespace {name}")));
+        flags.extend((queue != USUAL_QUEUE).then(|| format!(" --task-queue {queue}")));
+        Ok(Some(Workers { address: Address { server, namespace }, queue, flags }))
     }
 }
 

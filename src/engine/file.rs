@@ -1,34 +1,63 @@
 //! Takes the records of one input file at a time through an action that needs them all at once.
 
+use std::iter::Peekable;
 use std::mem;
 
 use anyhow::Result;
+use futures::StreamExt;
+use futures::stream::FuturesUnordered;
 
 use super::task::{Decision, Screened};
 use super::{Engine, Parts, Pass};
-use crate::actions::{Job, Ticket, Trail, View};
+use crate::actions::{Job, Stop, Ticket, Trail, View};
 use crate::digest::{Digest, Hasher};
 use crate::event::Event;
 use crate::plan::{Action, Tool};
 use crate::record::{Arrival, Family, Input, Outcome, Step, Tasks};
 use crate::store::Receipt;
 
+/// Bounds the files of a tool that workers have at once, and the bytes of their rows.
+const SPREAD_FILES: usize = 256;
+const SPREAD_BYTES: usize = 16 << 20;
+
 impl Engine<'_> {
     pub(super) async fn by_file(&self, pass: &Pass) -> Result<()> {
-        let Parts { graph, store, stop, .. } = &self.parts;
+        let Parts { plan, graph, store, settings, stop, .. } = &self.parts;
+        let action = &plan.actions[pass.actions[0]];
+        let most = if action.is_spread && !settings.is_ordered(action) { SPREAD_FILES } else { 1 };
+        let mut families = store.families(graph)?.peekable();
+        let (mut working, mut bytes) = (FuturesUnordered::new(), 0);
+        loop {
+            while working.len() < most && bytes < SPREAD_BYTES && !stop.is_cancelled() {
+                let Some(file) = self.next_file(pass, &mut families) else { break };
+                let size: usize = file.iter().map(|family| family.row.data.text().len()).sum();
+                bytes += size;
+                working.push(async move { (self.file(pass, file).await, size) });
+            }
+            let Some((ended, size)) = working.next().await else { return Ok(()) };
+            bytes -= size;
+            // The other files' calls are seen through and stored.
+            ended.unwrap_or_else(|error| self.stop(Stop::Broken(error)));
+        }
+    }
+
+    /// `None` also if the run stops before the file is whole.
+    fn next_file(
+        &self,
+        pass: &Pass,
+        families: &mut Peekable<impl Iterator<Item = Result<Family>>>,
+    ) -> Option<Vec<Family>> {
         let mut file: Vec<Family> = Vec::new();
-        for family in store.families(graph)? {
-            let mut family = family?;
-            if file.first().is_some_and(|first| first.row.file_index != family.row.file_index) {
-                self.file(pass, mem::take(&mut file)).await?;
-            }
-            if stop.is_cancelled() {
-                return Ok(());
-            }
-            pass.earlier.iter().for_each(|&id| family.replay(&graph.nodes[id]));
+        while let Some(family) = families.next_if(|next| match (file.first(), next) {
+            (Some(first), Ok(next)) => first.row.file_index == next.row.file_index,
+            _ => true,
+        }) {
+            let family = family.map_err(|error| self.stop(Stop::Broken(error)));
+            let mut family = family.ok().filter(|_| !self.parts.stop.is_cancelled())?;
+            pass.earlier.iter().for_each(|&id| family.replay(&self.parts.graph.nodes[id]));
             file.push(family);
         }
-        self.file(pass, file).await
+        (!file.is_empty()).then_some(file)
     }
 
     async fn file(&self, pass: &Pass, mut families: Vec<Family>) -> Result<()> {

@@ -66,7 +66,8 @@ impl Settings {
 
     /// Whether it asks for all the work that there is.
     pub(crate) fn is_whole(&self) -> bool {
-        self.only_rows.is_none() && self.selected.is_none() && self.level.is_none()
+        let is_limited = self.limits.records.or(self.limits.files).is_some();
+        !is_limited && self.only_rows.is_none() && self.selected.is_none() && self.level.is_none()
     }
 
     pub(crate) fn selects(&self, action: ActionId) -> bool {

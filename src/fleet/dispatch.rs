@@ -13,7 +13,7 @@ use tokio_util::sync::CancellationToken;
 use super::flight::Flight;
 use super::lane::{Kind, Lane, Order};
 use super::link::{Snag, Start};
-use super::{Chunk, Fleet, VERSION, Voucher, function_queue};
+use super::{Chunk, Fleet, SESSION, VERSION, Voucher, function_queue};
 use crate::digest::Hasher;
 use crate::event::Event;
 use crate::output::format::count;
@@ -143,20 +143,20 @@ impl Fleet<'_> {
 
     /// The keys alone would not do: a retry or `--fresh` must not be given an old result.
     fn id(&self, keys: &str, number: u64) -> String {
-        format!("agac/{}/{keys}/{}-{number}", self.parts.plan.name, self.session)
+        format!("agac/{}/{keys}/{}-{number}", self.parts.plan.name, self.nonce)
     }
 
     fn start(&self, queue: &str, kind: &Kind, errands: Vec<Box<RawValue>>) -> Start {
         let (queue, wait) = match kind {
             Kind::Greeting => (queue.into(), GREETING_WAIT),
             Kind::Call => (queue.into(), LONGEST_WAIT),
-            Kind::Function(_) => (function_queue(queue), LONGEST_WAIT),
+            Kind::Function { .. } => (function_queue(queue), LONGEST_WAIT),
             Kind::Pinned(own) => (own.clone(), PINNED_WAIT),
         };
         let chunk = Chunk {
             version: VERSION.into(),
             workflow: self.parts.plan.name.clone(),
-            session: self.session.clone(),
+            session: SESSION.clone(),
             manifest: self.manifest.clone(),
             errands,
         };

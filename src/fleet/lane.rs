@@ -25,7 +25,10 @@ pub(super) enum Kind {
     Greeting,
     /// Errands that mostly wait, and that the run's slots already bound.
     Call,
-    Function(ActionId),
+    Function {
+        action: ActionId,
+        processes: usize,
+    },
     /// For the one worker that serves this queue.
     Pinned(String),
 }
@@ -48,6 +51,8 @@ pub(super) enum Reply {
 /// The errands of one kind for one queue.
 pub(super) struct Lane {
     is_function: bool,
+    /// As many errands as a worker does at once.
+    least: usize,
     waiting: VecDeque<Order>,
     since: Instant,
     pub(super) in_flight: usize,
@@ -60,15 +65,17 @@ pub(super) struct Lane {
 
 impl Lane {
     pub(super) fn new(kind: &Kind, slots: usize) -> Self {
+        let least = if let Kind::Function { processes, .. } = kind { *processes } else { 1 };
         Self {
-            is_function: matches!(kind, Kind::Function(_)),
+            is_function: matches!(kind, Kind::Function { .. }),
+            least,
             waiting: VecDeque::new(),
             since: Instant::now(),
             in_flight: 0,
             by_time: match kind {
                 Kind::Greeting => MOST_ERRANDS,
                 Kind::Call => slots.div_ceil(SPREAD),
-                Kind::Function(_) | Kind::Pinned(_) => 1,
+                Kind::Function { .. } | Kind::Pinned(_) => least,
             },
             by_size: MOST_ERRANDS,
             linger: Duration::from_millis(2),
@@ -97,7 +104,7 @@ impl Lane {
     pub(super) fn cut(&mut self, workers: usize) -> Vec<Order> {
         // Towards the end chunks shrink, so that no worker is left with a long one.
         let share = match self.is_function {
-            true => self.waiting.len().div_ceil(2 * workers.max(1)),
+            true => self.waiting.len().div_ceil(2 * workers.max(1)).max(self.least),
             false => MOST_ERRANDS,
         };
         let (most, mut bytes) = (self.by_time.min(self.by_size).min(share), 0);
@@ -121,7 +128,8 @@ impl Lane {
         if self.is_function {
             // A few quick records say little of the rest, so it grows by steps.
             let fitting = (SECONDS * count as f64 / harvest.seconds) as usize;
-            self.by_time = fitting.clamp(1, (4 * count).max(self.by_time).min(MOST_ERRANDS));
+            self.by_time =
+                fitting.min((4 * count).max(self.by_time)).min(MOST_ERRANDS).max(self.least);
         }
     }
 
@@ -159,7 +167,7 @@ mod tests {
 
     #[test]
     fn a_functions_chunks_grow_to_their_time_and_shrink_for_large_results() {
-        let mut lane = lane(Kind::Function(0), 5, [9; 1000]);
+        let mut lane = lane(Kind::Function { action: 0, processes: 1 }, 5, [9; 1000]);
         let mut round = |result: usize| {
             let count = lane.cut(1).len();
             let done = vec![(0, to_raw_value(&"x".repeat(result)).unwrap()); count];
@@ -167,5 +175,14 @@ mod tests {
             count
         };
         assert_eq!([9, 9, 9, 9, 100_000, 9].map(&mut round), [1, 4, 16, 32, 32, 4]);
+    }
+
+    #[test]
+    fn a_slow_functions_chunks_fill_a_workers_processes() {
+        let mut lane = lane(Kind::Function { action: 0, processes: 8 }, 5, [9; 20]);
+        assert_eq!(lane.cut(4).len(), 8);
+        let done = vec![(0, to_raw_value("").unwrap()); 8];
+        lane.learn(&Harvest { done, seconds: 60.0, ..Harvest::default() });
+        assert_eq!([(); 2].map(|()| lane.cut(4).len()), [8, 4]);
     }
 }

@@ -2,10 +2,11 @@
 
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 
 use crate::config::show;
-use crate::digest::Digest;
-use crate::plan::Plan;
+use crate::digest::{Digest, Hasher};
+use crate::plan::{Action, Plan};
 
 const MOST_NAMED: usize = 10;
 
@@ -23,10 +24,8 @@ impl Manifest {
                 short(function.digest),
             )
         });
-        let actions = plan
-            .actions
-            .iter()
-            .map(|it| (format!("the action `{}`", it.name), short(it.definition)));
+        let actions =
+            plan.actions.iter().map(|it| (format!("the action `{}`", it.name), short(action(it))));
         Self(functions.chain(actions).collect())
     }
 
@@ -44,4 +43,11 @@ impl Manifest {
         (!named.is_empty())
             .then(|| format!("its project is not the coordinator's:{}", named.concat()))
     }
+}
+
+/// With the settings that shape no result, but that a worker acts on.
+fn action(action: &Action) -> Digest {
+    let models: Vec<_> = action.models().map(|it| (it.timeout, &it.key_variable)).collect();
+    let settings = json!([action.queue, action.record_concurrency, action.timeout, models]);
+    Hasher::new().part(action.definition).part(settings.to_string()).finish()
 }

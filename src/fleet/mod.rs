@@ -17,6 +17,7 @@ mod wire;
 use std::cell::RefCell;
 use std::collections::HashMap;
 use std::rc::Rc;
+use std::sync::LazyLock;
 
 use anyhow::Result;
 use serde_json::value::to_raw_value;
@@ -38,6 +39,13 @@ use crate::vendors::{Halt, HaltKind};
 
 pub(crate) const VERSION: &str = env!("CARGO_PKG_VERSION");
 
+/// Tells workers one command from the next.
+static SESSION: LazyLock<String> = LazyLock::new(nonce);
+
+fn nonce() -> String {
+    format!("{:016x}", fastrand::u64(..))
+}
+
 /// Where a queue's chunks of Python work wait. They keep a worker busy, so it takes few at a time.
 pub(crate) fn function_queue(queue: &str) -> String {
     format!("{queue}/functions")
@@ -47,6 +55,8 @@ pub(crate) fn function_queue(queue: &str) -> String {
 pub(crate) struct Parts<'a> {
     pub(crate) link: &'a Link,
     pub(crate) plan: &'a Plan,
+    /// Those of its actions that may do work.
+    pub(crate) selected: Vec<&'a Action>,
     /// For the actions that name none.
     pub(crate) queue: &'a str,
     /// The most requests that the run has in flight.
@@ -59,7 +69,7 @@ pub(crate) struct Parts<'a> {
 /// The coordinator's way to its workers, for one drive of the engine.
 pub(crate) struct Fleet<'a> {
     parts: Parts<'a>,
-    session: String,
+    nonce: String,
     manifest: Manifest,
     orders: mpsc::UnboundedSender<Order>,
     inbox: RefCell<Option<mpsc::UnboundedReceiver<Order>>>,
@@ -94,10 +104,10 @@ impl<'a> Fleet<'a> {
     pub(crate) fn new(parts: Parts<'a>) -> Self {
         let (orders, inbox) = mpsc::unbounded_channel();
         let (inherited, prepared, held, halt) = Default::default();
-        let (session, manifest) = (format!("{:016x}", fastrand::u64(..)), Manifest::of(parts.plan));
+        let manifest = Manifest::of(parts.plan);
         Self {
             parts,
-            session,
+            nonce: nonce(),
             manifest,
             orders,
             inbox: Some(inbox).into(),
@@ -116,7 +126,7 @@ impl<'a> Fleet<'a> {
         outstanding: Vec<Outstanding>,
         is_whole: bool,
     ) -> (T, Option<Halt>) {
-        let stay = self.parts.plan.actions.iter().filter(|it| it.has_tools() && !it.is_spread);
+        let stay = self.parts.selected.iter().filter(|it| it.has_tools() && !it.is_spread);
         for name in stay.map(|action| &action.name) {
             (self.parts.events)(Event::Note(format!(
                 "The tools of `{name}` run on this machine, as they may keep state; `queue:` or \
@@ -142,7 +152,9 @@ impl<'a> Fleet<'a> {
     /// Has a worker do it. `key` covers all that shapes the result.
     pub(crate) async fn ask(&self, action: &Action, key: Digest, errand: &Errand) -> Outcome {
         let kind = match errand {
-            Errand::Function(_) => Kind::Function(action.id),
+            Errand::Function(_) => {
+                Kind::Function { action: action.id, processes: action.processes() }
+            }
             _ => Kind::Call,
         };
         self.fetch(action, kind, key, errand).await
@@ -212,7 +224,7 @@ impl<'a> Fleet<'a> {
 
     /// Waits until a worker is ready for each action. If none is, the run is stopped.
     async fn prepare(&self) {
-        let actions = self.parts.plan.actions.iter().filter(|action| action.has_errands());
+        let actions = self.parts.selected.iter().filter(|action| action.has_errands());
         let asked = actions.map(|action| self.send(action, Kind::Greeting, None, &Errand::Prepare));
         futures::future::join_all(asked).await;
     }

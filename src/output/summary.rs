@@ -24,6 +24,8 @@ type Column = (&'static str, fn(&Tally, &Spent) -> u64);
 pub(crate) struct Summary<'a> {
     pub(crate) workflow: &'a str,
     pub(crate) sandbox: Option<&'a Sandbox>,
+    /// What a command needs to go on in the same way.
+    pub(crate) flags: &'a str,
     pub(crate) report: &'a Report,
     /// By action.
     pub(crate) spent: &'a [Spent],
@@ -161,24 +163,24 @@ impl Summary<'_> {
     }
 
     fn next(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let workflow = printable(self.workflow);
+        let (workflow, flags) = (printable(self.workflow), printable(self.flags));
         let mut commands = Vec::new();
         if self.report.sum(Tally::failures) > 0 {
             commands.push((
                 format!("agac dispositions -a {workflow} --quarantined"),
                 "lists the failed records",
             ));
-            commands.push((format!("agac retry -a {workflow}"), "tries them again"));
+            commands.push((format!("agac retry -a {workflow}{flags}"), "tries them again"));
         }
         if self.awaits_review() {
             commands.push(("agac ui".to_owned(), "shows the records that wait for a review"));
         }
         if self.report.is_unfinished() {
-            commands.push((format!("agac run -a {workflow}"), "goes on from here"));
+            commands.push((format!("agac run -a {workflow}{flags}"), "goes on from here"));
         }
         if self.awaits_batches() {
             commands.push((
-                format!("agac run -a {workflow} --wait"),
+                format!("agac run -a {workflow}{flags} --wait"),
                 "stays until the batches are done",
             ));
             commands.push((format!("agac batch status -a {workflow}"), "shows how far they are"));

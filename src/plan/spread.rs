@@ -34,6 +34,11 @@ impl Action {
         }
     }
 
+    /// How many calls of its function one machine makes at once.
+    pub(crate) fn processes(&self) -> usize {
+        if let Work::Tool(tool) = &self.work { tool.workers } else { 1 }
+    }
+
     /// Whether workers do any of its work.
     pub(crate) fn has_errands(&self) -> bool {
         self.is_spread || self.models().any(|model| !model.is_batched())

@@ -36,6 +36,9 @@ use crate::vendors::batch::Batch;
 use crate::vendors::{Halt, HaltKind, Keys, Transport};
 use crate::workers::{Python, node};
 
+const PASSED_OVER: &str = "an earlier run may have left finished work with Temporal; without \
+    --temporal, that is done again";
+
 /// A run, held by this process.
 pub(crate) struct Runner<'a> {
     plan: &'a Plan,
@@ -223,8 +226,13 @@ impl<'a> Runner<'a> {
             stop,
             events: events.clone(),
         };
-        let outstanding =
-            fleet.as_ref().map(|_| store.outstanding()).transpose()?.unwrap_or_default();
+        // A retry must not be handed the very results that failed.
+        let takes_over = !rehearsal && settings.only_rows.is_none();
+        let outstanding = if takes_over { store.outstanding()? } else { Vec::new() };
+        let is_passed_over = fleet.is_none() && !outstanding.is_empty();
+        if is_passed_over {
+            events(Event::Warning(PASSED_OVER.into()));
+        }
         let performer =
             Performer::new(plan, &transport, journal, (python, servers), events.clone())?;
         let (publisher, stored) = Publisher::start(target.map(|target| target.folder.clone()));
@@ -252,6 +260,9 @@ impl<'a> Runner<'a> {
         drop(fleet);
         let published = publisher.finish();
         writer.close()?;
+        if is_passed_over && result.is_ok() && settings.is_whole() {
+            store.forget_outstanding()?;
+        }
         published.map(|()| result)
     }
 
@@ -261,6 +272,7 @@ impl<'a> Runner<'a> {
         Some(Fleet::new(fleet::Parts {
             link,
             plan: self.plan,
+            selected: self.plan.actions.iter().filter(|it| settings.selects(it.id)).collect(),
             queue: &workers.queue,
             slots: own.fold(settings.slots(), usize::max),
             ledger: writer.ledger(),

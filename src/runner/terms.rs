@@ -23,6 +23,8 @@ pub(crate) struct Workers {
     pub(crate) address: Address,
     /// For the actions that name none.
     pub(crate) queue: String,
+    /// What chooses them on a command line, with a space before it.
+    pub(crate) flags: String,
 }
 
 /// Serves the page for a review, given its action and its port, and returns a link to it.

@@ -16,13 +16,12 @@ use tokio_util::sync::CancellationToken;
 use crate::actions::Hand;
 use crate::compile::{self, Options};
 use crate::config::Project;
-use crate::digest::Hasher;
 use crate::event::{Event, Events};
 use crate::fleet::{
     Address, Assignment, Chunk, Done, Errand, Link, MOST_BYTES, Manifest, Post, VERSION,
     function_queue, host_name,
 };
-use crate::plan::{Plan, Work};
+use crate::plan::Plan;
 
 /// One chunk of Python work is being done while the next is at hand.
 const FUNCTION_CHUNKS: usize = 2;
@@ -54,10 +53,7 @@ impl Worker {
         let runtime = || tokio::runtime::Builder::new_current_thread().enable_all().build();
         let (polling, working) = (runtime()?, runtime()?);
         let link = polling.block_on(Link::connect(address))?;
-        // Workers that share a checkout share its files, and a restarted one still has them.
-        let checkout =
-            Hasher::new().part(host_name()).part(self.root.as_os_str().as_encoded_bytes()).finish();
-        let own = &format!("agac-worker/{checkout}");
+        let own = &format!("agac-worker/{:032x}", fastrand::u128(..));
         let each = |queue: &String| {
             [(queue.clone(), OTHER_CHUNKS), (function_queue(queue), FUNCTION_CHUNKS)]
         };
@@ -102,6 +98,8 @@ impl Worker {
             };
             match read(&assignment.chunk) {
                 Err(error) => self.refuse(&assignment, &error),
+                // It only asks whether a worker is there.
+                Ok(chunk) if chunk.errands.is_empty() => {}
                 Ok(chunk) => {
                     let queue = queues.entry(chunk.workflow.clone()).or_insert_with(|| {
                         let (queue, jobs) = unbounded_channel();
@@ -122,28 +120,35 @@ impl Worker {
         assignment.harvest.send_modify(|harvest| harvest.refusal = Some(format!("{error:#}")));
     }
 
+    /// Each run gets new processes, as on one machine: what they have read may have changed. Runs
+    /// that overlap share the later one's.
     async fn bench(&self, mut jobs: UnboundedReceiver<Job>, own: &str) {
-        let mut next = None;
-        while let Some(job) = match next.take() {
-            None => jobs.recv().await,
-            job => job,
-        } {
-            let plan = match self.load(&job.chunk).await {
-                Ok(plan) => plan,
-                Err(error) => {
-                    self.refuse(&job.assignment, &error);
-                    continue;
+        let (mut next, mut sessions) = (None, HashMap::new());
+        loop {
+            let (job, plan) = match next.take() {
+                Some(next) => next,
+                None => {
+                    sessions.clear();
+                    let Some(job) = jobs.recv().await else { return };
+                    let Some(plan) = self.accept(&job).await else { continue };
+                    (job, plan)
                 }
             };
+            sessions.retain(|_, manifest| *manifest == job.chunk.manifest);
+            sessions.insert(job.chunk.session.clone(), job.chunk.manifest.clone());
             match Hand::new(&plan, own, &self.events) {
                 Err(error) => self.refuse(&job.assignment, &error),
                 Ok(hand) => {
                     self.note(format!("Working on {}", plan.name));
-                    next = self.work(&plan, &hand, job, &mut jobs).await;
+                    next = self.work((&plan, &hand), &sessions, job, &mut jobs).await;
                     hand.close().await;
                 }
             }
         }
+    }
+
+    async fn accept(&self, job: &Job) -> Option<Plan> {
+        self.load(&job.chunk).await.inspect_err(|error| self.refuse(&job.assignment, error)).ok()
     }
 
     /// The workflow as its files are now, if that is the coordinator's.
@@ -166,17 +171,15 @@ impl Worker {
         Ok(plan)
     }
 
-    /// Goes on until it is idle, or has a job that needs a fresh start.
+    /// Goes on until it is idle, or has a job of a run that is not among `sessions`.
     async fn work(
         &self,
-        plan: &Plan,
-        hand: &Hand<'_>,
+        (plan, hand): (&Plan, &Hand<'_>),
+        sessions: &HashMap<String, Manifest>,
         first: Job,
         jobs: &mut UnboundedReceiver<Job>,
-    ) -> Option<Job> {
-        let (manifest, is_broken) = (first.chunk.manifest.clone(), Cell::new(false));
-        let mut sessions = HashSet::from([first.chunk.session.clone()]);
-        let mut running = FuturesUnordered::from_iter([reap(plan, hand, first, &is_broken)]);
+    ) -> Option<(Job, Plan)> {
+        let mut running = FuturesUnordered::from_iter([reap(plan, hand, first)]);
         let next = loop {
             let job = tokio::select! {
                 job = jobs.recv() => job,
@@ -184,17 +187,11 @@ impl Worker {
                 () = tokio::time::sleep(IDLE), if running.is_empty() => None,
             };
             let Some(job) = job else { break None };
-            if !sessions.contains(&job.chunk.session) {
-                if let Err(error) = self.load(&job.chunk).await {
-                    self.refuse(&job.assignment, &error);
-                    continue;
-                }
-                if job.chunk.manifest != manifest || is_broken.get() {
-                    break Some(job);
-                }
-                sessions.insert(job.chunk.session.clone());
+            if sessions.contains_key(&job.chunk.session) {
+                running.push(reap(plan, hand, job));
+            } else if let Some(plan) = self.accept(&job).await {
+                break Some((job, plan));
             }
-            running.push(reap(plan, hand, job, &is_broken));
         };
         running.count().await;
         next
@@ -212,12 +209,7 @@ fn read(bytes: &[u8]) -> Result<Chunk> {
 }
 
 /// Does the errands that no earlier attempt has finished.
-async fn reap(
-    plan: &Plan,
-    hand: &Hand<'_>,
-    Job { chunk, assignment }: Job,
-    is_broken: &Cell<bool>,
-) {
+async fn reap(plan: &Plan, hand: &Hand<'_>, Job { chunk, assignment }: Job) {
     let (started, harvest) = (Instant::now(), &assignment.harvest);
     let finished: HashSet<_> = harvest.borrow().done.iter().map(|(index, _)| *index).collect();
     let errands = chunk.errands.iter().enumerate().filter(|(index, _)| !finished.contains(index));
@@ -231,12 +223,8 @@ async fn reap(
         )
     });
     let mut errands = errands.peekable();
-    let width = match errands
-        .peek()
-        .and_then(|(_, errand)| errand.as_ref())
-        .map(|it| (&it.0.work, &it.1))
-    {
-        Some((Work::Tool(tool), Errand::Function(_))) => tool.workers,
+    let width = match errands.peek() {
+        Some((_, Some((action, Errand::Function(_))))) => action.processes(),
         _ => chunk.errands.len().max(1),
     };
     // What is left when the results fill half of the payload goes back to the coordinator.
@@ -246,11 +234,12 @@ async fn reap(
     let begun = stream::iter(errands).take_while(|_| future::ready(goes_on()));
     let work = begun.for_each_concurrent(width, async |(index, errand)| {
         let done = match errand {
-            Some((action, errand)) => hand.run(action, errand).await,
-            None => Done::Unavailable("its build of agac is not the coordinator's".into()),
+            Some((action, errand)) => hand.run(action, errand, &assignment.cancel).await,
+            None => Some(Done::Unavailable("its build of agac is not the coordinator's".into())),
         };
+        let Some(done) = done else { return };
         if matches!(done, Done::Unavailable(_)) {
-            [&is_failing, is_broken].iter().for_each(|flag| flag.set(true));
+            is_failing.set(true);
         }
         let done = to_raw_value(&done).and_then(|done| match done.get().len() {
             size if size > MOST_BYTES => to_raw_value(&Done::TooLarge),

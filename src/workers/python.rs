@@ -269,7 +269,10 @@ fn install(home: &Path) -> io::Result<()> {
         let file = home.join(name);
         if !fs::read(&file).is_ok_and(|old| old == text.as_bytes()) {
             fs::create_dir_all(file.parent().unwrap_or(home))?;
-            fs::write(file, text)?;
+            // Workers that share a checkout must not import half a file.
+            let part = file.with_extension(format!("{:x}", fastrand::u64(..)));
+            fs::write(&part, text)?;
+            fs::rename(part, file)?;
         }
     }
     Ok(())

@@ -22,7 +22,8 @@ use crate::workers::Fault;
 
 /// The most characters of an MCP tool's result that a model is shown.
 const LONGEST_RESULT: usize = 100_000;
-const MOVED: &str = "its worker was lost, so it went on without the files that it had made there";
+const MOVED: &str =
+    "its worker was lost, so it went on at another, which may lack the files that it had made";
 
 impl Crew {
     /// All but `output`.

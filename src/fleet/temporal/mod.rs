@@ -2,27 +2,26 @@
 //! workflow code and no history to outgrow.
 
 mod activity;
+mod connect;
 
 use std::time::Duration;
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use temporalio_client::errors::{ActivityResultError, StartActivityError};
 use temporalio_client::tonic::{Code, Status};
 use temporalio_client::{
     ActivityCancelOptions, ActivityDescribeOptions, ActivityIdConflictPolicy,
-    ActivityIdReusePolicy, ActivityStartOptions, Client, ClientOptions, Connection,
-    ConnectionOptions, RetryPolicy,
+    ActivityIdReusePolicy, ActivityStartOptions, Client, RetryPolicy,
 };
 use temporalio_common::data_converters::RawValue;
-use temporalio_common::envconfig::load_client_config_profile;
 use temporalio_common::error::{IncomingError, TimeoutType};
 use temporalio_common::protos::temporal::api::common::v1::Payload;
 use tokio::time::timeout;
 
 use self::activity::Chunks;
 use super::Harvest;
-use super::link::{Address, Snag, Start};
-use crate::text::{clipped, printable};
+use super::link::{Snag, Start};
+use crate::text::clipped;
 
 /// For a request that is not a wait for a result.
 const ANSWER_TIME: Duration = Duration::from_secs(5);
@@ -36,46 +35,6 @@ const ATTEMPTS: u32 = 10;
 pub(crate) struct Link(Client);
 
 impl Link {
-    pub(crate) async fn connect(Address { server, namespace }: &Address) -> Result<Self> {
-        let settings = |error| {
-            anyhow!(
-                "cannot use Temporal's settings: {error}\nhint: check TEMPORAL_* and temporal.toml"
-            )
-        };
-        let mut profile = load_client_config_profile(Default::default(), None).map_err(settings)?;
-        profile.address = Some(server.clone());
-        let namespace = namespace.clone().or(profile.namespace.clone()).unwrap_or("default".into());
-        let mut options = ConnectionOptions::try_from(profile).map_err(settings)?;
-        options.identity = format!("{}@{}", std::process::id(), host_name());
-        let connection = match timeout(ANSWER_TIME, Connection::connect(options)).await {
-            Ok(connection) => connection.map_err(|error| anyhow!(error).root_cause().to_string()),
-            Err(_) => Err(format!("no answer within {} s", ANSWER_TIME.as_secs())),
-        };
-        let connection = connection.map_err(|why| {
-            anyhow!(
-                "cannot reach Temporal at {server}: {}\nhint: check that the server is up, and \
-                 TEMPORAL_TLS and TEMPORAL_API_KEY if it needs them",
-                printable(&why)
-            )
-        })?;
-        let link = Self(Client::new(connection, ClientOptions::new(namespace.clone()).build())?);
-        // Finds a wrong namespace or key, or a server that is too old, before any work does.
-        let handle = link.0.get_activity_handle(Chunks::work, "agac/none", None);
-        let refusal = match timeout(ANSWER_TIME, handle.describe(Default::default())).await {
-            Ok(Err(error)) => anyhow!(error).root_cause().downcast_ref::<Status>().cloned(),
-            _ => None,
-        };
-        match refusal.filter(|it| it.code() != Code::NotFound || it.message().contains("amespace"))
-        {
-            Some(status) => Err(anyhow!(
-                "Temporal at {server} refuses the namespace `{namespace}`: {}\nhint: check \
-                 --namespace and the key; the server needs standalone activities (1.31 or later)",
-                printable(status.message())
-            )),
-            None => Ok(link),
-        }
-    }
-
     /// It may be repeated.
     pub(super) async fn start(
         &self,

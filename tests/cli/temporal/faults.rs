@@ -47,6 +47,7 @@ fn a_restarted_coordinator_collects_what_was_finished_and_pays_nothing_twice() {
     // With no worker left, it can only be collecting.
     signal(&worker.process.0, "-TERM");
     assert!(worker.process.0.wait().unwrap().success());
+    site.run(&["--record-limit", "1"]).exits(0);
     site.run(&[]).exits(0).says("of an earlier run");
     assert_eq!((site.model.take().len(), site.log().len()), (6, 6));
     assert!(!site.run(&[]).exits(0).stderr.contains("earlier run"));
@@ -86,4 +87,37 @@ fn an_interrupt_cancels_the_remote_work_and_keeps_what_was_done() {
     assert!(done < 1000 && site.project.records("measure").len() == done, "{done}");
     site.run(&[]).exits(0);
     assert_eq!(site.log().len(), 3000);
+}
+
+#[test]
+fn what_a_killed_coordinator_left_is_not_given_to_a_retry_and_a_local_run_is_told_of_it() {
+    let mut rows = rows(8, 7);
+    rows[6]["n"] = "six".into();
+    let keys = "kind: tool\n    record_concurrency: 8";
+    let site = Site::new(&MEASURE.replace("kind: tool", keys), rows);
+    site.hold(true);
+    let _worker = site.worker("a");
+    let run = site.spawn(&[]);
+    let failed = || site.project.agac(&["retry", "-a", "flow", "--dry-run"]).stdout;
+    until(|| failed().contains("breaks the schema"));
+    drop(run);
+    site.hold(false);
+    site.project.agac(&["retry", "-a", "flow", "--temporal", &site.address()]);
+    let log = std::fs::read_to_string(site.shared.path().join("log")).unwrap();
+    assert_eq!(log.matches("six").count(), 2);
+    site.project.run(&[]).exits(3).says("left finished work with Temporal");
+    assert!(!site.project.run(&[]).stderr.contains("Temporal"));
+}
+
+#[test]
+fn no_call_begins_after_an_interrupt() {
+    let site = Site::new(MEASURE, (0..6).map(|n| json!({"n": n, "holds": true})).collect());
+    site.hold(true);
+    let (_worker, mut run) = (site.worker("a"), site.spawn(&[]));
+    until(|| site.log().len() == 1);
+    signal(&run.0, "-INT");
+    let running = ["activity", "list", "-o", "json", "--query", "ExecutionStatus = 'Running'"];
+    until(|| site.ask(&running).is_some_and(|listed| listed.matches("agac/flow").count() == 1));
+    site.hold(false);
+    assert_eq!((run.0.wait().unwrap().code(), site.log().len()), (Some(130), 1));
 }

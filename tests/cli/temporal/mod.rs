@@ -99,6 +99,7 @@ impl Site {
         (project.served_by(&self.model).env("WHERE", name).env("LOG", &shared("log")))
             .env("HOLD", &shared("hold"))
             .env("AGAC_HOME", &shared(name))
+            .env("TEMPORAL_API_KEY", "")
             .env("TEMPORAL_CONFIG_FILE", &shared("temporal.toml"))
     }
 

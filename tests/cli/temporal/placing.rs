@@ -13,7 +13,9 @@ fn a_queue_picks_the_workers_and_a_tool_that_may_keep_state_stays() {
     site.run(&["-e", "sequential"])
         .exits(1)
         .says("no worker serves the queue `gpu`")
-        .says("--task-queue gpu");
+        .says("--task-queue gpu")
+        .says(&format!("agac run -a flow --temporal {}", site.address()));
+    site.run(&["--select", "here"]).exits(0);
     let _gpu = site.serve(site.checkout("gpu", false), &["--task-queue", "gpu"]);
     site.run(&[]).exits(0).says("The tools of `here` run on this machine");
     let of = |machine: &str| {
@@ -30,6 +32,10 @@ fn a_worker_that_differs_or_lacks_a_key_says_so_and_fails_no_record() {
     site.run(&[]).exits(1).says("refuses the work").says("they differ in `measure` in tools/t.py");
     assert!(site.log().is_empty() && site.model.take().is_empty());
     worker.checkout.write("tools/t.py", TOOLS);
+    let workflow = format!("{MEASURE}  - {}", &RATE[10..RATE.len() - 1]);
+    worker.checkout.workflow(&workflow.replace("kind: tool", "kind: tool\n    timeout: 1"));
+    site.run(&[]).exits(1).says("they differ in the action `measure`");
+    worker.checkout.workflow(&workflow);
     site.run(&[]).exits(0);
 
     let chunk = json!({"version": "0.0.1"}).to_string();
@@ -69,7 +75,9 @@ actions:
         let call = json!({"id": "c", "function": {"name": name, "arguments": arguments.to_string()}});
         Reply::raw(200, json!({"choices": [{"message": {"tool_calls": [call]}, "finish_reason": "tool_calls"}]}))
     });
-    let _workers = [site.worker("a"), site.worker("b")];
+    let a = site.worker("a");
+    let mut beside = a.checkout.command(&["worker", "--temporal", &site.address()]);
+    let _b = Running(beside.env("WHERE", "b").stderr(Stdio::null()).spawn().unwrap());
     site.run(&[]).exits(0);
     let on = |machine: &str| json!(vec![format!("exit code: 1\n{machine}\n"); 4]).to_string();
     let seen = site.project.column("look", "/content/look/seen");
@@ -78,6 +86,46 @@ actions:
             == 6,
         "{seen}"
     );
+}
+
+#[test]
+fn each_run_gets_new_processes_on_a_worker() {
+    let site = Site::new(MEASURE, numbered(1));
+    let tools = TOOLS.replace("@udf_tool", "LABEL = open('label.txt').read()\n@udf_tool");
+    site.project.write("tools/t.py", tools.replace(r#""x" * row.get("size", 0)"#, "LABEL"));
+    let worker = site.worker("a");
+    for label in ["old", "new"] {
+        worker.checkout.write("label.txt", label);
+        site.run(&["--fresh"]).exits(0);
+        assert_eq!(site.project.column("measure", "/content/measure/text"), json!([label]));
+    }
+}
+
+#[test]
+fn a_workers_processes_all_take_records_or_files_at_once() {
+    for (granularity, row) in [("record", r#"data["source"]"#), ("file", "data[0]")] {
+        let keys = format!("kind: tool\n    record_concurrency: 4\n    granularity: {granularity}");
+        let site =
+            Site::new(&MEASURE.replace("kind: tool", &keys), json!([{"n": 0, "holds": true}]));
+        let tools = TOOLS.replace(r#"data["source"]"#, row);
+        let tools = match granularity {
+            "file" => tools
+                .replace("@udf_tool", "@udf_tool(granularity='file')")
+                .replace("return {", "return [{")
+                .replace("0)}", "0)}]"),
+            _ => tools,
+        };
+        site.project.write("tools/t.py", tools);
+        for n in 1..4 {
+            site.project.stage(&format!("{n}.json"), json!([{"n": n, "holds": true}]).to_string());
+        }
+        site.hold(true);
+        let (_worker, mut run) = (site.worker("a"), site.spawn(&[]));
+        until(|| site.log().len() == 4);
+        site.hold(false);
+        assert!(run.0.wait().unwrap().success());
+        site.matches_a_local_run();
+    }
 }
 
 #[test]
@@ -90,4 +138,6 @@ fn with_no_server_nothing_is_forgotten() {
         .says("cannot reach Temporal at 127.0.0.1:1");
     project.agac(&["worker", "--temporal", "127.0.0.1:1"]).exits(1).says("cannot reach Temporal");
     project.run(&["--temporal", "localhost"]).exits(2).says("a host and a port");
+    let project = project.env("TEMPORAL_TLS_SERVER_CA_CERT_PATH", "lost.pem");
+    project.run(&["--temporal", "127.0.0.1:1"]).exits(1).says("cannot read lost.pem");
 }

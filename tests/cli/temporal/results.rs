@@ -89,3 +89,13 @@ fn work_over_the_payload_limit_runs_on_the_coordinator() {
     assert_eq!((here, site.log().len()), (vec![20, 21], 15));
     site.matches_a_local_run();
 }
+
+#[test]
+fn a_large_record_fails_alone_if_only_the_workers_can_import_its_tool() {
+    let site = Site::new(MEASURE, json!([{"n": 1}, {"n": 2, "size": 2_100_000}]));
+    let check = "assert os.environ['WHERE'] != 'coordinator', 'no torch'\n@udf_tool";
+    site.project.write("tools/t.py", TOOLS.replace("@udf_tool", check));
+    let _worker = site.worker("a");
+    site.run(&[]).exits(3).says("the coordinator cannot run `measure`").says("no torch");
+    assert_eq!(site.project.column("measure", "/content/measure/twice")[0], 2);
+}

@@ -1,0 +1,84 @@
+//! Connects to a server, with the settings that Temporal's own tools read.
+
+use std::fmt::Display;
+use std::{env, fs};
+
+use anyhow::{Context, Error, Result, anyhow};
+use temporalio_client::errors::ClientConnectError;
+use temporalio_client::tonic::{Code, Status};
+use temporalio_client::{Client, ClientOptions, Connection, ConnectionOptions};
+use temporalio_common::envconfig::{ClientConfigProfile, DataSource, load_client_config_profile};
+use tokio::time::timeout;
+
+use super::{ANSWER_TIME, Chunks, Link, host_name};
+use crate::fleet::Address;
+use crate::text::printable;
+
+impl Link {
+    pub(crate) async fn connect(Address { server, namespace }: &Address) -> Result<Self> {
+        let mut profile = profile().map_err(unusable)?;
+        profile.address = Some(server.clone());
+        let namespace = namespace.clone().or(profile.namespace.clone()).unwrap_or("default".into());
+        let mut options = ConnectionOptions::try_from(profile).map_err(unusable)?;
+        options.identity = format!("{}@{}", std::process::id(), host_name());
+        let connection = match timeout(ANSWER_TIME, Connection::connect(options)).await {
+            Ok(connection) => connection.map_err(cause),
+            Err(_) => Err(format!("no answer within {} s", ANSWER_TIME.as_secs())),
+        };
+        let connection = connection.map_err(|why| {
+            anyhow!(
+                "cannot reach Temporal at {server}: {}\nhint: check that the server is up, and \
+                 TEMPORAL_TLS and TEMPORAL_API_KEY if it needs them",
+                printable(&why)
+            )
+        })?;
+        let link = Self(Client::new(connection, ClientOptions::new(namespace.clone()).build())?);
+        // Finds a wrong namespace or key, or a server that is too old, before any work does.
+        let handle = link.0.get_activity_handle(Chunks::work, "agac/none", None);
+        let refusal = match timeout(ANSWER_TIME, handle.describe(Default::default())).await {
+            Ok(Err(error)) => anyhow!(error).root_cause().downcast_ref::<Status>().cloned(),
+            _ => None,
+        };
+        match refusal.filter(|it| it.code() != Code::NotFound || it.message().contains("amespace"))
+        {
+            Some(status) => Err(anyhow!(
+                "Temporal at {server} refuses the namespace `{namespace}`: {}\nhint: check \
+                 --namespace and the key; the server needs standalone activities (1.31 or later)",
+                printable(status.message())
+            )),
+            None => Ok(link),
+        }
+    }
+}
+
+fn profile() -> Result<ClientConfigProfile> {
+    // To Temporal's CLI an empty variable is unset. The SDK would take it for a key or a path.
+    let variables = env::vars_os().filter(|(_, value)| !value.is_empty());
+    let variables =
+        variables.filter_map(|(name, it)| name.into_string().ok().zip(it.into_string().ok()));
+    let profile = load_client_config_profile(Default::default(), Some(&variables.collect()))
+        .map_err(|error| anyhow!("{error}"))?;
+    let tls = profile.tls.iter().filter(|tls| tls.disabled != Some(true));
+    for source in tls.flat_map(|tls| [&tls.server_ca_cert, &tls.client_cert, &tls.client_key]) {
+        // The SDK's error names no file.
+        if let Some(DataSource::Path(path)) = source {
+            fs::File::open(path).with_context(|| format!("cannot read {path}"))?;
+        }
+    }
+    Ok(profile)
+}
+
+fn unusable(error: impl Display) -> Error {
+    anyhow!("cannot use Temporal's settings: {error:#}\nhint: check TEMPORAL_* and temporal.toml")
+}
+
+fn cause(error: ClientConnectError) -> String {
+    match error {
+        ClientConnectError::SystemInfoCallError(status) => match std::error::Error::source(&status)
+        {
+            Some(_) => anyhow!(status).root_cause().to_string(),
+            None => status.message().into(),
+        },
+        error => anyhow!(error).root_cause().to_string(),
+    }
+}
