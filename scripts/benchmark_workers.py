@@ -62,8 +62,8 @@ def server(folder: Path) -> Iterator[str]:
         yield address
 
 
-def measure(agac: str, work: str, records: int, workers: int) -> tuple[float, float, float]:
-    """Records a second; and the coordinator's milliseconds of CPU a record, and its megabytes."""
+def measure(agac: str, work: str, records: int, workers: int) -> tuple[float, str]:
+    """Records a second, and what the coordinator used."""
     action: dict[str, Any] = {"name": "work", "schema": {"n": "integer"}, "queue": "agac"}
     action["context_scope"] = {"observe": ["source.n"]}
     model = {"model_vendor": "agac-provider", "prompt": "Repeat the number."}
@@ -88,8 +88,8 @@ def measure(agac: str, work: str, records: int, workers: int) -> tuple[float, fl
         wall, run.returncode = time.perf_counter() - started, status
         if status or len(list(project.glob("load/agent_io/target/work/*.json"))) != records:
             raise SystemExit("a run failed or lost records")
-        cpu = usage.ru_utime + usage.ru_stime
-        return records / wall, 1000 * cpu / records, usage.ru_maxrss / 1024
+        cpu = 1000 * (usage.ru_utime + usage.ru_stime) / records
+        return records / wall, f"{cpu:.2f} ms of CPU a record, and {usage.ru_maxrss >> 10} MB"
 
 
 def main() -> None:
@@ -105,8 +105,8 @@ def main() -> None:
     print(f"| A tool that sleeps 50 ms, on one worker | {one:.1f} records a second |")
     print(f"| The same on four | {four:.1f}, or {four / one:.2f} times that |", flush=True)
     for work, name in [("quick", "A tool that does nothing"), ("model", "The fake model")]:
-        rate, cpu, memory = measure(binary, work, 100_000, 2)
-        figure = f"{rate:,.0f} records a second; coordinator {cpu:.2f} ms each, {memory:.0f} MB"
+        rate, used = measure(binary, work, 100_000, 2)
+        figure = f"{rate:,.0f} records a second; the coordinator takes {used}"
         print(f"| {name}, on two workers | {figure} |", flush=True)
 
 
