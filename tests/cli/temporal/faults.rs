@@ -121,3 +121,19 @@ fn no_call_begins_after_an_interrupt() {
     site.hold(false);
     assert_eq!((run.0.wait().unwrap().code(), site.log().len()), (Some(130), 1));
 }
+
+#[test]
+fn an_agent_whose_worker_is_lost_goes_on_at_another_and_repeats_no_turn() {
+    let site = Site::new(LOOK, numbered(1));
+    site.model.script(|request| four_commands(request).after(Duration::from_secs(2)));
+    let first = site.worker("a");
+    let mut run = site.spawn(&[]);
+    site.model.wait_for(2);
+    signal(&first.process.0, "-TERM");
+    let _second = site.worker("b");
+    assert!(run.0.wait().unwrap().success());
+    let seen = json!(["a", "b", "b", "b"].map(|name| format!("exit code: 1\n{name}\n")));
+    assert_eq!(site.project.column("look", "/content/look/seen"), json!([seen.to_string()]));
+    assert_eq!(site.model.take().len(), 5);
+    site.run(&[]).exits(0).says("its worker was lost");
+}

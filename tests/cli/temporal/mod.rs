@@ -12,7 +12,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::support::{Mock, Output, Project, Reply, files, signal};
+use crate::support::{Mock, Output, Project, Reply, Request, files, signal};
 
 const WORKERS_KEY: &str = "sk-only-workers-have-this";
 
@@ -42,6 +42,31 @@ actions:
 ";
 const RATE: &str =
     "actions: [{name: rate, prompt: 'Rate {{ source.n }}.', schema: {stars: integer!}}]";
+const LOOK: &str = "
+actions:
+  - name: look
+    kind: agent
+    prompt: Look at {{ source.n }}.
+    schema: {seen: string!}
+    record_concurrency: 4
+    agent: {tools: [bash]}
+";
+
+/// An agent that asks four times where it is, and gives the answers.
+fn four_commands(request: &Request) -> Reply {
+    let messages = request.body["messages"].as_array().unwrap();
+    let results: Vec<_> =
+        messages.iter().filter(|it| it["role"] == "tool").map(|it| &it["content"]).collect();
+    let (name, arguments) = match results.len() {
+        0..4 => ("bash", json!({"command": "printenv WHERE OPENAI_API_KEY"})),
+        _ => ("output", json!({"seen": json!(results).to_string()})),
+    };
+    let call = json!({"id": "c", "function": {"name": name, "arguments": arguments.to_string()}});
+    Reply::raw(
+        200,
+        json!({"choices": [{"message": {"tool_calls": [call]}, "finish_reason": "tool_calls"}]}),
+    )
+}
 
 /// Killed when dropped.
 struct Running(Child);

@@ -55,26 +55,8 @@ fn a_worker_that_differs_or_lacks_a_key_says_so_and_fails_no_record() {
 
 #[test]
 fn an_agents_commands_for_one_record_all_run_on_one_worker() {
-    let workflow = "
-actions:
-  - name: look
-    kind: agent
-    prompt: Look at {{ source.n }}.
-    schema: {seen: string!}
-    record_concurrency: 4
-    agent: {tools: [bash]}
-";
-    let site = Site::new(workflow, numbered(6));
-    site.model.script(|request| {
-        let messages = request.body["messages"].as_array().unwrap();
-        let results: Vec<_> = messages.iter().filter(|it| it["role"] == "tool").map(|it| &it["content"]).collect();
-        let (name, arguments) = match results.len() {
-            0..4 => ("bash", json!({"command": "printenv WHERE OPENAI_API_KEY"})),
-            _ => ("output", json!({"seen": json!(results).to_string()})),
-        };
-        let call = json!({"id": "c", "function": {"name": name, "arguments": arguments.to_string()}});
-        Reply::raw(200, json!({"choices": [{"message": {"tool_calls": [call]}, "finish_reason": "tool_calls"}]}))
-    });
+    let site = Site::new(LOOK, numbered(6));
+    site.model.script(four_commands);
     let a = site.worker("a");
     let mut beside = a.checkout.command(&["worker", "--temporal", &site.address()]);
     let _b = Running(beside.env("WHERE", "b").stderr(Stdio::null()).spawn().unwrap());
