@@ -77,14 +77,15 @@ fn an_interrupt_cancels_the_remote_work_and_keeps_what_was_done() {
     let _worker = site.worker("a");
     let mut run = site.spawn(&[]);
     reach(&site, 100);
+    // The worker's one process is held, so this stands still.
+    let begun = site.log().len();
     signal(&run.0, "-INT");
     let running = ["activity", "list", "-o", "json", "--query", "ExecutionStatus = 'Running'"];
     until(|| site.ask(&running).is_some_and(|listed| listed.matches("agac/flow").count() <= 2));
-    std::thread::sleep(Duration::from_secs(2));
+    std::thread::sleep(Duration::from_secs(4));
     site.hold(false);
     assert_eq!(run.0.wait().unwrap().code(), Some(130));
-    let done = site.log().len();
-    assert!(done < 1000 && site.project.records("measure").len() == done, "{done}");
+    assert_eq!((site.log().len(), site.project.records("measure").len()), (begun, begun));
     site.run(&[]).exits(0);
     assert_eq!(site.log().len(), 3000);
 }
