@@ -33,7 +33,7 @@ impl<'a> Hand<'a> {
         Ok(Self {
             own_queue,
             transport: Transport::new(events.clone(), never()),
-            python: Python::by_action(plan, events.clone(), never()),
+            python: Python::new(plan, events.clone(), never()),
             servers: Servers::new(plan.root.clone(), never()),
             crews: Crew::all(plan)?,
             turns: plan.actions.iter().map(|action| Semaphore::new(action.processes())).collect(),

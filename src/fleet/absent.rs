@@ -37,6 +37,6 @@ impl Link {
     }
 }
 
-pub(crate) fn host_name() -> String {
+pub(crate) fn identity() -> String {
     String::new()
 }

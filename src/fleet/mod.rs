@@ -27,7 +27,7 @@ use tokio_util::sync::CancellationToken;
 use self::lane::{Kind, Order, Reply};
 pub(crate) use self::link::{Address, Assignment, Post};
 pub(crate) use self::manifest::Manifest;
-pub(crate) use self::temporal::{Link, host_name};
+pub(crate) use self::temporal::{Link, identity};
 pub(crate) use self::voucher::Voucher;
 pub(crate) use self::wire::{Chunk, Done, Errand, Harvest, MOST_BYTES};
 use crate::digest::{Digest, Hasher};

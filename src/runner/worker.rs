@@ -19,7 +19,7 @@ use crate::config::Project;
 use crate::event::{Event, Events};
 use crate::fleet::{
     Address, Assignment, Chunk, Done, Errand, Link, MOST_BYTES, Manifest, Post, VERSION,
-    function_queue, host_name,
+    function_queue, identity,
 };
 use crate::plan::Plan;
 
@@ -59,7 +59,7 @@ impl Worker {
         };
         let (assignments, taken) = unbounded_channel();
         let post = Post {
-            name: format!("{}@{}", std::process::id(), host_name()),
+            name: identity(),
             queues: queues.iter().flat_map(each).chain([(own.clone(), OTHER_CHUNKS)]).collect(),
             assignments,
         };

@@ -16,7 +16,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::process::{Fault, Process};
 use crate::event::Events;
-use crate::plan::{Action, ActionId, Function, Plan, Tool, Work};
+use crate::plan::{ActionId, Function, Plan, Tool, Work};
 
 macro_rules! files {
     ($($name:literal),* $(,)?) => { [$(($name, include_str!(concat!("python/", $name)))),*] };
@@ -65,7 +65,7 @@ pub(crate) struct Python<'a> {
     plan: &'a Plan,
     /// One worker runs all functions, because they may share module state.
     shared: Pool,
-    /// For tools that ask for several workers.
+    /// For tools that ask for several workers, and for those that are spread over machines.
     own: HashMap<ActionId, Pool>,
     events: Events,
     stop: CancellationToken,
@@ -91,25 +91,11 @@ impl Pool {
 
 impl<'a> Python<'a> {
     pub(crate) fn new(plan: &'a Plan, events: Events, stop: CancellationToken) -> Self {
-        Self::with_own(plan, events, stop, |action, tool| tool.workers > 1 || action.is_spread)
-    }
-
-    /// For a worker machine, which imports only the tools that it is sent work for.
-    pub(crate) fn by_action(plan: &'a Plan, events: Events, stop: CancellationToken) -> Self {
-        Self::with_own(plan, events, stop, |_, _| true)
-    }
-
-    fn with_own(
-        plan: &'a Plan,
-        events: Events,
-        stop: CancellationToken,
-        has_own: fn(&Action, &Tool) -> bool,
-    ) -> Self {
         let tools = plan.actions.iter().filter_map(|action| match &action.work {
             Work::Tool(tool) => Some((action, tool)),
             _ => None,
         });
-        let own = tools.clone().filter(|(action, tool)| has_own(action, tool));
+        let own = tools.clone().filter(|(action, tool)| tool.workers > 1 || action.is_spread);
         let own =
             own.map(|(action, it)| (action.id, Pool::new(it.workers, vec![it.function.clone()])));
         // A tool that runs elsewhere may need packages that this machine lacks.

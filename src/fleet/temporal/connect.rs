@@ -10,7 +10,7 @@ use temporalio_client::{Client, ClientOptions, Connection, ConnectionOptions};
 use temporalio_common::envconfig::{ClientConfigProfile, DataSource, load_client_config_profile};
 use tokio::time::timeout;
 
-use super::{ANSWER_TIME, Chunks, Link, host_name};
+use super::{ANSWER_TIME, Chunks, Link, identity};
 use crate::fleet::Address;
 use crate::text::printable;
 
@@ -20,7 +20,7 @@ impl Link {
         profile.address = Some(server.clone());
         let namespace = namespace.clone().or(profile.namespace.clone()).unwrap_or("default".into());
         let mut options = ConnectionOptions::try_from(profile).map_err(unusable)?;
-        options.identity = format!("{}@{}", std::process::id(), host_name());
+        options.identity = identity();
         let connection = match timeout(ANSWER_TIME, Connection::connect(options)).await {
             Ok(connection) => connection.map_err(cause),
             Err(_) => Err(format!("no answer within {} s", ANSWER_TIME.as_secs())),

@@ -86,8 +86,9 @@ impl Link {
     }
 }
 
-pub(crate) fn host_name() -> String {
-    gethostname::gethostname().to_string_lossy().into()
+/// This process's name, for the server and in messages.
+pub(crate) fn identity() -> String {
+    format!("{}@{}", std::process::id(), gethostname::gethostname().to_string_lossy())
 }
 
 fn snag(status: &Status) -> Snag {

@@ -31,7 +31,7 @@ fn a_killed_worker_costs_only_the_record_that_it_was_on() {
 
 #[test]
 fn a_restarted_coordinator_collects_what_was_finished_and_pays_nothing_twice() {
-    let site = Site::new(&format!("{MEASURE}  - {}", &RATE[10..RATE.len() - 1]), rows(6, 5));
+    let site = Site::new(&measure_and_rate(), rows(6, 5));
     site.model.script(|_| Reply::json(json!({"stars": 1})).after(Duration::from_secs(3)));
     site.hold(true);
     let mut worker = site.worker("a");
@@ -40,8 +40,7 @@ fn a_restarted_coordinator_collects_what_was_finished_and_pays_nothing_twice() {
     until(|| site.log().iter().any(|it| it.1 == 5));
     drop(run);
     site.hold(false);
-    let running = ["activity", "list", "-o", "json", "--query", "ExecutionStatus = 'Running'"];
-    until(|| site.ask(&running).is_some_and(|listed| !listed.contains("agac/flow")));
+    until(|| site.running_chunks() == Some(0));
     assert_eq!(site.project.records("rate").len(), 0);
 
     // With no worker left, it can only be collecting.
@@ -80,8 +79,7 @@ fn an_interrupt_cancels_the_remote_work_and_keeps_what_was_done() {
     // The worker's one process is held, so this stands still.
     let begun = site.log().len();
     signal(&run.0, "-INT");
-    let running = ["activity", "list", "-o", "json", "--query", "ExecutionStatus = 'Running'"];
-    until(|| site.ask(&running).is_some_and(|listed| listed.matches("agac/flow").count() <= 2));
+    until(|| site.running_chunks().is_some_and(|count| count <= 2));
     std::thread::sleep(Duration::from_secs(4));
     site.hold(false);
     assert_eq!(run.0.wait().unwrap().code(), Some(130));
@@ -117,8 +115,7 @@ fn no_call_begins_after_an_interrupt() {
     let (_worker, mut run) = (site.worker("a"), site.spawn(&[]));
     until(|| site.log().len() == 1);
     signal(&run.0, "-INT");
-    let running = ["activity", "list", "-o", "json", "--query", "ExecutionStatus = 'Running'"];
-    until(|| site.ask(&running).is_some_and(|listed| listed.matches("agac/flow").count() == 1));
+    until(|| site.running_chunks() == Some(1));
     site.hold(false);
     assert_eq!((run.0.wait().unwrap().code(), site.log().len()), (Some(130), 1));
 }

@@ -52,6 +52,10 @@ actions:
     agent: {tools: [bash]}
 ";
 
+fn measure_and_rate() -> String {
+    format!("{MEASURE}  - {}", &RATE[10..RATE.len() - 1])
+}
+
 /// An agent that asks four times where it is, and gives the answers.
 fn four_commands(request: &Request) -> Reply {
     let messages = request.body["messages"].as_array().unwrap();
@@ -152,6 +156,11 @@ impl Site {
     fn ask(&self, args: &[&str]) -> Option<String> {
         let output = self.temporal(args).args(["--address", &self.address()]).output().unwrap();
         output.status.success().then(|| String::from_utf8_lossy(&output.stdout).into())
+    }
+
+    fn running_chunks(&self) -> Option<usize> {
+        let running = ["activity", "list", "-o", "json", "--query", "ExecutionStatus = 'Running'"];
+        Some(self.ask(&running)?.matches("agac/flow").count())
     }
 
     /// The project's files on another machine.

@@ -26,13 +26,13 @@ fn a_queue_picks_the_workers_and_a_tool_that_may_keep_state_stays() {
 
 #[test]
 fn a_worker_that_differs_or_lacks_a_key_says_so_and_fails_no_record() {
-    let site = Site::new(&format!("{MEASURE}  - {}", &RATE[10..RATE.len() - 1]), numbered(3));
+    let workflow = measure_and_rate();
+    let site = Site::new(&workflow, numbered(3));
     let worker = site.worker("a");
     worker.checkout.write("tools/t.py", TOOLS.replace("* 2", "* 3"));
     site.run(&[]).exits(1).says("refuses the work").says("they differ in `measure` in tools/t.py");
     assert!(site.log().is_empty() && site.model.take().is_empty());
     worker.checkout.write("tools/t.py", TOOLS);
-    let workflow = format!("{MEASURE}  - {}", &RATE[10..RATE.len() - 1]);
     worker.checkout.workflow(&workflow.replace("kind: tool", "kind: tool\n    timeout: 1"));
     site.run(&[]).exits(1).says("they differ in the action `measure`");
     worker.checkout.workflow(&workflow);
