@@ -72,6 +72,10 @@ pub(crate) enum Due {
     New,
     Edited,
     InputChanged,
+    /// Something outside the workflow's files has changed, such as its server.
+    Outdated,
+    /// `--fresh` or `--rerun` asked for it.
+    Requested,
     Unfinished,
 }
 

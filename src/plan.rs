@@ -43,6 +43,8 @@ pub(crate) struct Plan {
     pub(crate) about: About,
     /// What a run's state starts as.
     pub(crate) state: State,
+    /// The same, without what the command line set.
+    pub(crate) written_state: State,
     /// It is the plan of a stepped run, in which finished work stands whatever is edited.
     pub(crate) is_stepped: bool,
     /// The project's root folder.
@@ -53,6 +55,8 @@ pub(crate) struct Plan {
     /// The kinds of row that its first actions read. There are at most [`Feed::MOST`].
     pub(crate) feeds: Vec<Feed>,
     pub(crate) tool_folders: Vec<PathBuf>,
+    /// The folder that `--user-code` named.
+    pub(crate) user_code: Option<PathBuf>,
     /// Every Python function that it names.
     pub(crate) functions: Vec<Function>,
     /// Ordered by level, then as declared, so an action follows all that it needs.
@@ -175,6 +179,11 @@ impl Action {
             Work::Tool(tool) if tool.per_file => Some(tool),
             _ => None,
         }
+    }
+
+    /// Whether one record's outcome depends on other records.
+    pub(crate) fn rests_on_many_records(&self) -> bool {
+        self.once || self.file_tool().is_some()
     }
 
     /// The limit on a function that is given one record.

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::Globals;
 use super::view::dig;
 use crate::plan::{Action, Condition, Guard, OnFalse, Route, Work};
-use crate::record::{Failure, Input, Outcome};
+use crate::record::{Failure, Gap, Input, Outcome};
 
 /// `None` for an action that has real work to do.
 pub(crate) fn outcome(action: &Action, input: &Input, globals: &Globals) -> Option<Outcome> {
@@ -22,11 +22,27 @@ pub(crate) fn outcome(action: &Action, input: &Input, globals: &Globals) -> Opti
             let last = input.parents.last()?;
             hand_on(last.value(), &last.node.name)
         }
-        Work::Upstream => match input.carried().find(|(name, _)| *name == action.name) {
-            Some((name, value)) => hand_on(value, name),
-            None => Outcome::Filtered { reason: "it has no result in the other workflow".into() },
-        },
+        Work::Upstream => {
+            if let Some(failure) = upstream_failure(action, input) {
+                return Some(Outcome::Failed(failure));
+            }
+            match input.carried().find(|(name, _)| *name == action.name) {
+                Some((name, value)) => hand_on(value, name),
+                None => {
+                    Outcome::Filtered { reason: "it has no result in the other workflow".into() }
+                }
+            }
+        }
     })
+}
+
+fn upstream_failure(action: &Action, input: &Input) -> Option<Failure> {
+    let Gap::Failed { workflow, action, reason } = input.row.gaps.get(&action.name)? else {
+        return None;
+    };
+    let failure = Failure::new(format!("it failed at `{action}` in the workflow `{workflow}`"));
+    let hint = format!("run `agac retry -a {workflow}`, and then this workflow again");
+    Some(failure.detail(reason).hint(hint))
 }
 
 /// Whether the action starts a case or a round that the record does not take.

@@ -12,7 +12,7 @@ use crate::digest::{Digest, Hasher};
 use crate::event::{Event, Events};
 use crate::fleet::{Done, Errand, Fleet, Undone, Voucher};
 use crate::plan::Action;
-use crate::record::{CallId, Failure, Outcome, RowId};
+use crate::record::{CallId, Failure, InvocationId, Outcome, RowId};
 pub(super) use crate::store::Purpose;
 use crate::store::{Call, CallLog, History, Queued, Writer};
 use crate::vendors::batch::Account;
@@ -43,6 +43,8 @@ pub(super) struct Inquiry<'a> {
     pub(super) owner: RowId,
     /// Tells apart equal questions that must each get an answer of their own.
     pub(super) sample: String,
+    /// If new answers were asked for: the first invocation whose calls count.
+    pub(super) redo: Option<InvocationId>,
     pub(super) prompt: String,
     /// The observed fields, as JSON.
     pub(super) context: String,
@@ -89,7 +91,7 @@ impl Journal<'_> {
             talk.map_or_else(|| client.request(&question), |it| client.talk_request(it.0));
         let id = CallId { owner: inquiry.owner, key: key(&request, &sample) };
         trail.calls.push(id);
-        let History { answer, failures, last_failure } = self.log.history(id)?;
+        let History { answer, failures, last_failure } = self.log.history(id, inquiry.redo)?;
         if let Some(answer) = answer {
             return Ok(answer);
         }

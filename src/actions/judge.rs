@@ -123,6 +123,7 @@ impl<'a, S: Slots> Examiner<'a, S> {
             model: &case.judge.model,
             client: case.client,
             owner: NO_ROW,
+            redo: self.job.redo,
             sample: format!("{}/judge/{number}", action.name),
             prompt: judgement::prompt(&case.judge.rule),
             context: case.context.clone(),

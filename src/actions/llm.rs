@@ -127,6 +127,7 @@ pub(super) fn inquiry<'a, S>(task: &'a Task<'a, S>, prompt: String, attempt: u32
         model: &llm.model,
         client,
         owner: job.row,
+        redo: job.redo,
         // Three voters stay three calls, and a reprompt never gets the bad answer back.
         sample: format!("{}/{}/{attempt}", job.guid, action.name),
         prompt,

@@ -41,7 +41,7 @@ pub(crate) use view::{View, choose, dig};
 use crate::event::Events;
 use crate::mcp::Servers;
 use crate::plan::{Action, ActionId, OnEmpty, Plan, Work};
-use crate::record::{CallId, Failure, Notes, Outcome, RowId};
+use crate::record::{CallId, Failure, InvocationId, Notes, Outcome, RowId};
 use crate::vendors::{Client, Halt, Slots, Transport};
 use crate::workers::{self, Python};
 
@@ -54,6 +54,10 @@ pub(crate) struct Job {
     pub(crate) dispatched: Vec<Value>,
     /// For an action with a `judge_budget`.
     pub(crate) ticket: Option<Ticket>,
+    /// If new answers were asked for: the first invocation whose calls count.
+    pub(crate) redo: Option<InvocationId>,
+    /// Whether the task goes on after it was parked.
+    pub(crate) was_parked: bool,
 }
 
 /// What a task leaves behind besides its outcome.

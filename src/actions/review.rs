@@ -5,11 +5,9 @@ use serde_json::{Value, json};
 use super::cue::Cue;
 use super::file_tool::flatten;
 use super::{Exit, Job, Performer, Trail};
-use crate::plan::Action;
-use crate::record::{Data, Outcome};
+use crate::plan::{Action, Review};
+use crate::record::{AUTO_APPROVED, Data, Outcome};
 use crate::store::{Decision, Subject};
-
-const AUTO_APPROVE: &str = "AGAC_HITL_AUTO_APPROVE";
 
 impl Performer<'_> {
     pub(super) fn review(
@@ -20,19 +18,21 @@ impl Performer<'_> {
     ) -> Result<Outcome, Exit> {
         let shown = Data::from(Value::Object(flatten(&action.scope, job.view.context)));
         let subject = Subject::key(job.guid, &shown);
-        let outcome = match self.journal.log.decision(job.row, &action.name, subject)? {
+        let mut decision = self.journal.log.decision(job.row, &action.name, subject)?;
+        if job.redo.is_some() && !job.was_parked && decision.take().is_some() {
+            self.journal.writer.reopen_decision(job.row, &action.name, subject);
+        }
+        let outcome = match decision {
             Some(decision) => Outcome::Done(vec![namespace(decision).into()]),
             None if action.script.is_some() => {
                 trail.notes.origin = Some(Cue::origin());
                 let approval = json!({"hitl_status": "approved", "user_comment": "fake approval"});
                 return Ok(Outcome::Done(vec![approval.into()]));
             }
-            None if std::env::var_os(AUTO_APPROVE)
-                .is_some_and(|value| value.eq_ignore_ascii_case("true")) =>
-            {
+            None if action.review().is_some_and(|review| review.auto_approves) => {
                 trail.notes.warnings.push(format!(
-                    "auto-approved by {AUTO_APPROVE}, and seen by nobody; `--rerun {}` asks a person",
-                    action.name
+                    "{AUTO_APPROVED} {}, and seen by nobody; a run without it asks a person",
+                    Review::AUTO_APPROVE
                 ));
                 let approval = json!({"hitl_status": "approved", "user_comment": ""});
                 return Ok(Outcome::Done(vec![approval.into()]));

@@ -24,7 +24,7 @@ pub(super) struct Choice {
     /// Only these actions: `a`, `a+` with those below it, `+a` with those above (repeatable)
     #[arg(short, long, value_name = "ACTIONS", num_args = 1..)]
     select: Vec<String>,
-    /// Forget the stored results first, and pay for every call again
+    /// Pay for every call again; each stored result stays until it is replaced
     #[arg(long)]
     fresh: bool,
     /// Pay again for this action and those below it (repeatable)
@@ -45,7 +45,7 @@ pub(super) struct Choice {
 }
 
 impl Choice {
-    /// `settings` with the choice made, and what to forget first.
+    /// `settings` with the choice made, and what to get new answers for.
     pub(super) fn resolve(&self, plan: &Plan, settings: Settings) -> Result<(Settings, Redo)> {
         if std::env::var_os("AGAC_MAX_RECORDS").is_some() {
             bail!("AGAC_MAX_RECORDS is no longer read\nhint: set AGAC_RECORD_LIMIT instead");
@@ -93,7 +93,8 @@ impl Choice {
 
     /// Prints the stored records that `--rerun` matches, in the form that `--records` reads.
     pub(super) fn list_matches(&self, plan: &Plan) -> Result<()> {
-        let (stored, graph) = (Stored::open(&plan.name)?, Graph::of(plan));
+        let stored = Stored::at(&super::workflow::location(&plan.name)?)?;
+        let graph = Graph::of(plan);
         let (actions, narrowing) = self.rerun(plan, &graph)?;
         let (narrowing, mut out, mut matched) = (narrowing.unwrap_or_default(), stdout(), 0);
         for family in stored.store.replay(&graph)? {

@@ -19,6 +19,7 @@ use crate::config::Project;
 use crate::diagnostic::Severity;
 use crate::output::format::count;
 use crate::plan::{Action, Plan};
+use crate::store::{Location, Store};
 use crate::text::{clipped, printable};
 use crate::vendors::{Missing, Model, Site, Supply, Transport, Vendor, embedded_files};
 use crate::workers::{interpreter, node};
@@ -144,9 +145,23 @@ fn plans(project: &Project, only: Option<&str>, checks: &mut IndexSet<Check>) ->
             ),
         };
         checks.insert(Check::new("workflow", found));
+        checks.extend(store(project, name).map(|found| Check::new("store", found)));
         plans.extend(compiled.plan);
     }
     Ok(plans)
+}
+
+/// `None` if the workflow has not run.
+fn store(project: &Project, workflow: &str) -> Option<Result<String, Missing>> {
+    let home = project.workflow(workflow).ok()?;
+    let found = Store::find(&Location::new(&home.io_dir, &home.name)).transpose()?;
+    let Err(error) = found.and_then(|store| store.check_integrity()) else {
+        return Some(Ok(format!("the store of `{workflow}` is sound")));
+    };
+    let text = super::describe(&error);
+    let (message, hint) =
+        text.split_once("\nhint: ").unwrap_or((&text, "check that it can be read"));
+    Some(lacking(message.to_owned(), hint))
 }
 
 async fn suppliers(models: &[&Model], args: &Args) -> Result<Vec<Check>> {

@@ -13,7 +13,7 @@ use crate::compile::{self, Options};
 use crate::output::format::{count, number, table};
 use crate::plan::{Action, Expect, Plan};
 use crate::pyjson;
-use crate::record::{Disposition, State};
+use crate::record::{Disposition, State, Step};
 use crate::text::{clipped, printable};
 
 /// Show the rules that outputs must meet, and how they fared
@@ -141,8 +141,12 @@ fn report(choice: &Choice, fail_under: Option<f64>) -> Result<ExitCode> {
     let name = &choice.workflow.name;
     let location = workflow::location(name)?;
     // Stored verdicts stay readable while the workflow's files are broken.
-    let plan = compile::compile(&workflow::project()?, name, &Options::default()).plan;
-    let stored = location.exists().then(|| Stored::at(&location)).transpose()?;
+    let (stored, plan) = if location.exists() {
+        let (stored, plan) = Stored::compared(name)?;
+        (Some(stored), plan)
+    } else {
+        (None, compile::compile(&workflow::project()?, name, &Options::default()).plan)
+    };
     let names: Vec<_> = match (&plan, &stored) {
         (Some(plan), _) => choice.checked(plan)?.iter().map(|(a, _)| a.name.as_str()).collect(),
         (None, Some(stored)) => {
@@ -159,26 +163,37 @@ fn report(choice: &Choice, fail_under: Option<f64>) -> Result<ExitCode> {
     }
     standings.retain(|standing| plan.is_some() || standing.score.records > 0);
 
-    let shown = standings.iter().filter(|standing| standing.score.total() > 0);
+    let shown = standings.iter().filter(|standing| standing.score.total() + standing.waiting > 0);
     let otherwise = "No verdicts are stored. A run writes them for each action with `expect`.\n";
     choice.print(shown.clone().map(as_json).collect(), shown.map(section).collect(), otherwise)?;
-    fail_under.map_or(Ok(()), |percent| gate(&standings, percent))?;
+    if let Some(bar) = fail_under {
+        if plan.is_none() && !stored.as_ref().is_some_and(Stored::is_stepped) {
+            bail!(
+                "--fail-under cannot tell whether the verdicts are current, as `{name}` does not \
+                 pass its checks\nhint: `agac validate -a {name}` shows why"
+            );
+        }
+        gate(&standings, bar)?;
+    }
     Ok(ExitCode::SUCCESS)
 }
 
 fn add_up(Stored { store, graph }: &Stored, standings: &mut [Standing]) -> Result<()> {
-    let nodes: Vec<_> =
-        standings.iter().map(|standing| graph.find(&standing.action).ok()).collect();
+    let nodes = standings.iter().map(|standing| {
+        let node = graph.find(&standing.action).ok()?;
+        Some((node, graph.with_ancestors([node.id])))
+    });
+    let nodes: Vec<_> = nodes.collect();
     for family in store.outline(graph)? {
         let family = family?;
         for (standing, node) in standings.iter_mut().zip(&nodes) {
-            let Some(node) = node else { continue };
+            let Some((node, is_above)) = node else { continue };
             standing.reached = true;
-            let dispositions = family.steps(node).iter().filter_map(|step| step.disposition());
-            let waiting =
-                dispositions.filter(|d| matches!(d, Disposition::Pending | Disposition::Deferred));
-            standing.waiting += waiting.count() as u64;
-            for record in family.records(node) {
+            // A record that an outdated guard filtered above may yet arrive.
+            let above = graph.nodes.iter().filter(|other| is_above[other.id]);
+            let waiting = above.map(|other| count_waiting(family.steps(other))).max();
+            standing.waiting += waiting.unwrap_or(0) as u64;
+            for record in family.records(node).filter(|record| record.outdated().is_none()) {
                 match &record.state {
                     State::Processed(_) => standing.score.add(Verdict::of_output(record.value())),
                     State::Failed(_) => standing.score.add(None),
@@ -188,6 +203,13 @@ fn add_up(Stored { store, graph }: &Stored, standings: &mut [Standing]) -> Resul
         }
     }
     Ok(())
+}
+
+fn count_waiting(steps: &[Step]) -> usize {
+    let dispositions = steps.iter().filter_map(Step::disposition);
+    dispositions
+        .filter(|found| matches!(found, Disposition::Pending | Disposition::Deferred))
+        .count()
 }
 
 fn gate(standings: &[Standing], bar: f64) -> Result<()> {
@@ -201,7 +223,11 @@ fn gate(standings: &[Standing], bar: f64) -> Result<()> {
         if !reached {
             write!(faults, "\n  {action}: it has not run")?;
         } else if *waiting > 0 {
-            write!(faults, "\n  {action}: the run has {} left", count(*waiting, "record"))?;
+            write!(
+                faults,
+                "\n  {action}: the run has {} left, unfinished or outdated",
+                count(*waiting, "record")
+            )?;
         } else if !score.reaches(bar) {
             write!(faults, "\n  {action}: {}", passed(score))?;
         }

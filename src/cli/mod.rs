@@ -137,7 +137,7 @@ pub fn main() -> ExitCode {
         if causes.any(|cause| cause.kind() == io::ErrorKind::BrokenPipe) {
             return ExitCode::SUCCESS;
         }
-        complain(&format!("{error:#}"));
+        complain(&describe(&error));
         ExitCode::FAILURE
     })
 }
@@ -212,6 +212,14 @@ fn dispatch(cli: Cli) -> Result<ExitCode> {
         Command::Dispositions(args) => dispositions::run(args.chosen()),
         Command::Expect(args) => expect::run(args.chosen()),
         Command::Diff(args) => diff::run(args.chosen()),
+    }
+}
+
+/// The error with its causes, and the remedy if it comes from a damaged store.
+fn describe(error: &anyhow::Error) -> String {
+    match crate::store::damage_hint(error) {
+        Some(hint) => format!("{error:#}\nhint: {hint}"),
+        None => format!("{error:#}"),
     }
 }
 

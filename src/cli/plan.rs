@@ -87,6 +87,8 @@ fn why(action: &ActionForecast) -> String {
         (why.new, "new"),
         (why.edited, "action edited"),
         (why.input_changed, "input changed"),
+        (why.outdated, "outdated"),
+        (why.requested, "to be redone"),
         (why.unfinished, "unfinished"),
         (why.answers_stored, "answered before"),
         (why.after_others, "depend on work above"),

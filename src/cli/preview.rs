@@ -77,7 +77,7 @@ pub(super) fn run(args: Args) -> Result<ExitCode> {
         tell(format_args!("`{name}` has not run yet. `agac run -a {name}` starts it.\n"));
         return args.format.print("", &if args.stats { json!({}) } else { json!([]) });
     }
-    let stored = Stored::at(&location)?;
+    let stored = Stored::open(name)?;
     match &args.action {
         Some(action) if !args.stats => page(&args, &stored, action),
         _ => overview(&args, &stored, &location),
@@ -153,7 +153,8 @@ fn tabulate(records: &[Arc<Record>], offset: usize) -> Result<()> {
             Some(Value::String(text)) => cell(text),
             value => cell(&value.map(Value::to_string).unwrap_or_default()),
         });
-        let note = record.state.reason().map(|why| format!("{}: {why}", record.state.name()));
+        let (state, reason) = record.shown_state();
+        let note = reason.map(|why| format!("{state}: {why}"));
         let lead = [number((offset + index + 1) as u64), id];
         lead.into_iter().chain(fields).chain(note.as_deref().map(cell)).collect()
     };

@@ -5,6 +5,7 @@ use std::io::{self, BufWriter, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use anyhow::{Context, Result, bail};
 use clap::ValueEnum;
@@ -72,12 +73,25 @@ pub(super) fn run(args: Args) -> Result<ExitCode> {
         None => stored.graph.nodes.iter().collect(),
     };
     nodes.sort_by_key(|node| &node.name);
-    let export = Export { args: &args, stored: &stored, nodes, format: args.format()? };
+    let export = Export {
+        args: &args,
+        stored: &stored,
+        nodes,
+        format: args.format()?,
+        has_outdated: AtomicBool::new(false),
+    };
     match &args.output {
         Some(path) => {
             export.save(path).with_context(|| format!("cannot write {}", format::path(path)))?
         }
         None => export.write(io::stdout(), io::stdout().is_terminal())?,
+    }
+    if export.has_outdated.into_inner() {
+        let treatment = if args.can_show_state() { "have that `_state`" } else { "are left out" };
+        super::tell(format_args!(
+            "warning: some records are outdated, and {treatment}; `agac run -a {}` redoes them\n",
+            crate::text::printable(&args.workflow)
+        ));
     }
     Ok(ExitCode::SUCCESS)
 }
@@ -87,6 +101,7 @@ struct Export<'a> {
     stored: &'a Stored,
     nodes: Vec<&'a Arc<Node>>,
     format: Format,
+    has_outdated: AtomicBool,
 }
 
 impl Export<'_> {
@@ -136,7 +151,16 @@ impl Export<'_> {
         let Stored { store, graph } = self.stored;
         let streams = self.nodes.iter().map(|node| store.records(graph, node));
         let records = streams.collect::<Result<Vec<_>>>()?.into_iter().flatten();
-        Ok(records.filter(|record| record.as_ref().map_or(true, |it| self.args.selects(it))))
+        Ok(records.filter(|record| record.as_ref().map_or(true, |record| self.shows(record))))
+    }
+
+    fn shows(&self, record: &Record) -> bool {
+        if !self.args.selects(record) {
+            return false;
+        }
+        let is_outdated = record.outdated().is_some();
+        self.has_outdated.fetch_or(is_outdated, Relaxed);
+        !is_outdated || self.args.can_show_state()
     }
 
     fn rows(&self) -> Result<impl Iterator<Item = Result<Row>>> {
@@ -189,6 +213,11 @@ impl Args {
         }
     }
 
+    /// A bare value of `content` cannot say that it is outdated.
+    fn can_show_state(&self) -> bool {
+        self.field.as_ref().is_none_or(|path| path.split('.').next() != Some("content"))
+    }
+
     fn is_projected(&self) -> bool {
         self.snapshots || self.field.is_some()
     }
@@ -200,12 +229,13 @@ impl Args {
                 (path, value) => vec![(path.clone().unwrap_or_default(), value)],
             });
         }
+        let (state, reason) = record.shown_state();
         let leading = [
             json!(record.node.name),
             json!(record.input.row.file),
             json!(record.identity.guid),
-            json!(record.state.name()),
-            json!(record.state.reason()),
+            json!(state),
+            json!(reason),
         ];
         let content = record.content().map(|(name, value)| (name, value.clone()));
         let values = LEADING.into_iter().zip(leading).chain(content);

@@ -9,6 +9,7 @@ use super::workflow::{self, Agent, Stored};
 use super::{print, print_json, tell};
 use crate::output::Report;
 use crate::output::format::{number, table};
+use crate::text::printable;
 
 /// Show how far each action is, also while a run is going on
 #[derive(clap::Args)]
@@ -25,7 +26,7 @@ pub(super) fn run(args: Args) -> Result<ExitCode> {
     let name = &args.workflow.name;
     let location = workflow::location(name)?;
     let actions = if location.exists() {
-        let Stored { store, graph } = Stored::at(&location)?;
+        let Stored { store, graph } = Stored::open(name)?;
         Report::of(&store, &graph)?.actions
     } else {
         Vec::new()
@@ -34,7 +35,12 @@ pub(super) fn run(args: Args) -> Result<ExitCode> {
     if args.json {
         let actions = actions.iter().map(|action| {
             let status = action.status(busy).name();
-            json!({"action": action.node.name, "status": status, "dispositions": action.tally})
+            json!({
+                "action": action.node.name,
+                "status": status,
+                "dispositions": action.tally,
+                "outdated": action.outdated_count(),
+            })
         });
         let actions: Vec<_> = actions.collect();
         return print_json(&json!({"workflow": name, "running": busy, "actions": actions}));
@@ -49,5 +55,11 @@ pub(super) fn run(args: Args) -> Result<ExitCode> {
         let counts = [tally.total(), tally.success, tally.failures(), tally.waiting()];
         words.into_iter().chain(counts.map(number)).collect()
     });
-    print(table(&["action", "status", "in", "ok", "failed", "waiting"], &rows.collect::<Vec<_>>()))
+    let header = ["action", "status", "in", "ok", "failed", "waiting"];
+    let mut text = table(&header, &rows.collect::<Vec<_>>());
+    for line in actions.iter().flat_map(|action| action.outdated_lines()) {
+        text += &printable(&line);
+        text.push('\n');
+    }
+    print(text)
 }

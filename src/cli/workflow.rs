@@ -12,8 +12,10 @@ use crate::compile::{self, Options};
 use crate::config::{Project, WorkflowDir};
 use crate::plan::Plan;
 use crate::record::Graph;
+use crate::runner::outdating::{self, Comparison};
 use crate::stepping::Runs;
 use crate::store::{Location, Store};
+use crate::text::printable;
 
 /// Names the workflow with `-a`, as most of Agent Actions' commands do.
 #[derive(clap::Args)]
@@ -102,20 +104,46 @@ pub(super) fn plan(name: &str, options: &Options) -> Result<Plan> {
     }
 }
 
-/// Reading needs only the store, so it works while the workflow's files are broken or edited.
+/// A workflow's results. Reading them works while its files are broken, too.
 pub(super) struct Stored {
     pub(super) store: Store,
     pub(super) graph: Graph,
 }
 
 impl Stored {
+    /// The results, with all that the workflow's present files have outdated marked so.
     pub(super) fn open(name: &str) -> Result<Self> {
-        Self::at(&location(name)?)
+        let (stored, plan) = Self::compared(name)?;
+        if plan.is_none() && !stored.is_stepped() {
+            tell(format_args!(
+                "warning: `{}` does not pass its checks, so these results may be outdated\n",
+                printable(name)
+            ));
+        }
+        Ok(stored)
     }
 
+    /// As [`Self::open`], with the plan that the results were held against, if there is one.
+    pub(super) fn compared(name: &str) -> Result<(Self, Option<Plan>)> {
+        let stored = Self::at(&location(name)?)?;
+        if stored.is_stepped() {
+            return Ok((stored, None));
+        }
+        let project = project()?;
+        let mut store = stored.store;
+        let workflow = home(&project, name)?.name;
+        let Comparison { graph, plan } = outdating::compare(&mut store, &project, &workflow)?;
+        Ok((Self { store, graph }, plan))
+    }
+
+    /// The results as the last run left them.
     pub(super) fn at(location: &Location) -> Result<Self> {
         let store = Store::read(location)?;
         Ok(Self { graph: store.get()?, store })
+    }
+
+    pub(super) fn is_stepped(&self) -> bool {
+        self.graph.nodes.iter().any(|node| node.keeps_results())
     }
 }
 

@@ -149,6 +149,8 @@ fn plan(
         description: workflow.description.clone(),
         about: workflow.about.clone(),
         state: workflow.state.clone().unwrap_or_default(),
+        written_state: workflow.state.clone().unwrap_or_default(),
+        user_code: options.user_code.clone(),
         is_stepped: false,
         root: workflow.root.clone(),
         io_dir: workflow.io_dir.clone(),

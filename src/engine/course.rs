@@ -153,7 +153,9 @@ impl Engine<'_> {
         };
         let is_selected = settings.selects(action.id);
         let deed = match (key, done) {
-            (Some(key), Some(deed)) if deed.key == key || !is_selected => deed,
+            (Some(key), Some(deed)) if deed.key == key && deed.redo.is_none() || !is_selected => {
+                deed
+            }
             (Some(key), _) if is_selected => {
                 let why = match stored.as_ref().map(Deed::is_done) {
                     None => Due::New,
@@ -161,7 +163,8 @@ impl Engine<'_> {
                     Some(false) => Due::Unfinished,
                 };
                 events(Event::Due { action: action.id, why });
-                let begun = Deed { key, seen: action.part_of(&state), ..Deed::default() };
+                let redo = stored.as_ref().and_then(|deed| deed.redo);
+                let begun = Deed { key, seen: action.part_of(&state), redo, ..Deed::default() };
                 self.commit(|course| {
                     drop(course.deeds.insert(action.name.clone(), begun.clone()))
                 })?;
@@ -200,7 +203,15 @@ impl Engine<'_> {
             outcome = match View::new(action, &input, &self.globals(action)) {
                 Ok(view) => {
                     let guid = input.identity.guid;
-                    let job = Job { row: NO_ROW, guid, view, dispatched, ticket: None };
+                    let job = Job {
+                        row: NO_ROW,
+                        guid,
+                        view,
+                        dispatched,
+                        ticket: None,
+                        redo: deed.redo,
+                        was_parked: false,
+                    };
                     let slots = self.dispatcher.claimant(action.id, 0);
                     performer.once(action, (job, &state), &slots, &mut trail).await?
                 }
@@ -221,6 +232,7 @@ impl Engine<'_> {
             Outcome::Parked { .. } => {}
             _ => trail.notes.dispatched.clear(),
         }
+        deed.redo = deed.redo.filter(|_| matches!(outcome, Outcome::Parked { .. }));
         let calls = trail.calls.iter().map(|call| call.key).collect();
         Ok(Deed { outcome: Some(outcome), notes: trail.notes, calls, ..deed })
     }
@@ -243,8 +255,13 @@ impl Engine<'_> {
                 return Err(Stop::Cancelled);
             }
             graph.nodes.iter().filter(|it| above[it.id]).for_each(|it| family.replay(it));
+            let is_past_limit = self.is_past_limit(family.row.id);
             for step in family.steps(node) {
                 let counts = match (&step.arrival, step.disposition()) {
+                    (_, Some(Disposition::Pending)) if is_past_limit && step.task.is_none() => {
+                        false
+                    }
+                    (_, Some(Disposition::Pending)) if is_past_limit && !action.once => true,
                     (Arrival::Waiting(_), _) => return Ok((Reach::Unknown, None)),
                     (Arrival::Ready(input), _) if action.once => {
                         let is_barred = self.bearing.borrow().course.bars(plan, action, input);

@@ -2,6 +2,7 @@
 
 use std::iter::Peekable;
 use std::mem;
+use std::sync::Arc;
 
 use anyhow::Result;
 use futures::StreamExt;
@@ -13,7 +14,7 @@ use crate::actions::{Job, Stop, Ticket, Trail, View};
 use crate::digest::{Digest, Hasher};
 use crate::event::Event;
 use crate::plan::{Action, Tool};
-use crate::record::{Arrival, Family, Input, Outcome, Step, Tasks};
+use crate::record::{Arrival, Family, Input, Outcome, Step, Task, Tasks};
 use crate::store::Receipt;
 
 /// Bounds the files of a tool that workers have at once, and the bytes of their rows.
@@ -144,9 +145,7 @@ impl Engine<'_> {
         }
         let observed = hasher.finish();
         let unaffected = given.iter().all(|(record, ..)| {
-            (record.stored).is_some_and(|task| {
-                task.observed == observed && task.definition == action.definition
-            })
+            record.stored.is_some_and(|task| task.answers(action.definition, observed))
         });
         let mut outcomes = None;
         if !(undecided || unaffected || self.parts.stop.is_cancelled()) {
@@ -160,8 +159,12 @@ impl Engine<'_> {
                     self.stop_if_fatal(action, &outcome);
                     let mut trail = Trail::default();
                     trail.notes.warnings = warnings.into_iter().chain(warning).collect();
-                    match self.examine(action, &input, outcome, ticket, &mut trail).await {
-                        Some(outcome) => Decision::done(action, &input, observed, outcome, trail),
+                    match self
+                        .examine(action, (&input, record.stored), outcome, ticket, &mut trail)
+                        .await
+                    {
+                        Some(outcome) => Decision::done(action, &input, observed, outcome, trail)
+                            .replacing(record.stored),
                         None => Decision::Keep(None),
                     }
                 }
@@ -182,7 +185,7 @@ impl Engine<'_> {
     async fn examine(
         &self,
         action: &Action,
-        input: &Input,
+        (input, stored): (&Input, Option<&Arc<Task>>),
         outcome: Outcome,
         ticket: Option<Ticket>,
         trail: &mut Trail,
@@ -192,7 +195,8 @@ impl Engine<'_> {
         }
         let (row, guid) = (input.row.id, input.identity.guid);
         let view = View::new(action, input, &self.globals(action)).ok()?;
-        let job = Job { row, guid, view, dispatched: Vec::new(), ticket };
+        let redo = stored.and_then(|task| task.redo);
+        let job = Job { row, guid, view, dispatched: Vec::new(), ticket, redo, was_parked: false };
         let slots = self.dispatcher.claimant(action.id, input.row.position);
         let examined = self.parts.performer.examine_tool(action, outcome, &job, &slots, trail);
         examined.await.map_err(|why| self.stop(why)).ok()

@@ -11,10 +11,11 @@ mod settings;
 mod slots;
 mod task;
 mod turn;
+mod unchecked;
 mod window;
 
 use std::cell::RefCell;
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -34,8 +35,8 @@ use self::window::Window;
 use crate::actions::{Allowance, Performer, Stop};
 use crate::event::Events;
 use crate::plan::{ActionId, Plan};
-use crate::record::{Graph, Outcome, Record};
-use crate::store::{Store, Writer};
+use crate::record::{Graph, InvocationId, Outcome, Record, RowId};
+use crate::store::{Store, Upgrade, Writer};
 use crate::vendors::RunMode;
 
 /// What a run works with.
@@ -43,6 +44,9 @@ pub(crate) struct Parts<'a> {
     pub(crate) plan: &'a Plan,
     pub(crate) graph: &'a Graph,
     pub(crate) settings: &'a Settings,
+    /// The rows that a limited run works on, if it leaves some out.
+    pub(crate) trial_rows: Option<HashSet<RowId>>,
+    pub(crate) invocation: InvocationId,
     pub(crate) store: &'a Store,
     pub(crate) writer: &'a Writer,
     pub(crate) performer: &'a Performer<'a>,
@@ -60,6 +64,9 @@ struct Engine<'a> {
     allowances: Vec<Option<Allowance>>,
     bearing: RefCell<Bearing>,
     is_stateful: bool,
+    /// Whether every guard expression is tested again, as it is once after an upgrade.
+    retests_guards: bool,
+    changes: RefCell<unchecked::Changes>,
     /// The actions that have parked a task on a batch. Those below them wait, so that it makes no
     /// difference which batch ends first.
     barriers: RefCell<BTreeSet<ActionId>>,
@@ -74,6 +81,8 @@ pub(crate) async fn drive(parts: Parts<'_>) -> Result<(), Stop> {
         allowances: parts.plan.actions.iter().map(Allowance::of).collect(),
         bearing: Bearing::new(parts.plan, parts.store).map_err(Stop::Broken)?.into(),
         is_stateful: parts.plan.is_stateful(),
+        retests_guards: parts.store.get::<Upgrade>().map_err(Stop::Broken)?.retests_guards,
+        changes: RefCell::default(),
         barriers: RefCell::default(),
         stopped_by: RefCell::default(),
         parts,
@@ -100,18 +109,18 @@ pub(crate) async fn drive(parts: Parts<'_>) -> Result<(), Stop> {
 impl Engine<'_> {
     async fn passes(&self, passes: Vec<Pass>) -> Result<(), Stop> {
         for pass in passes {
-            let pass = pass.short_of(self.parts.graph, &self.barriers.borrow());
-            let done = match pass {
-                Some(pass) if pass.by_file => self.by_file(&pass).await,
-                Some(pass) => self.stream(&pass).await,
-                None => continue,
+            let Some(pass) = pass.short_of(self.parts.graph, &self.barriers.borrow()) else {
+                continue;
             };
+            let done =
+                if pass.by_file { self.by_file(&pass).await } else { self.stream(&pass).await };
             if let Err(error) = done {
                 self.stop(Stop::Broken(error));
             }
             if self.parts.stop.is_cancelled() {
                 return Err(self.stopped_by.take().unwrap_or(Stop::Cancelled));
             }
+            self.note_pass(&pass).map_err(Stop::Broken)?;
         }
         Ok(())
     }
@@ -127,6 +136,7 @@ impl Engine<'_> {
         loop {
             while admitted.len() < window.size() && !stop.is_cancelled() {
                 match families.next() {
+                    Some(Ok(family)) if self.is_past_limit(family.row.id) => {}
                     Some(Ok(family)) => {
                         window.admit(family.row.data.text().len());
                         let turns = turnstiles.admit(family.row.file_index);
@@ -173,6 +183,11 @@ impl Engine<'_> {
             }
         }
         Ok(())
+    }
+
+    /// Whether a limited run leaves this row and all its results alone.
+    fn is_past_limit(&self, row: RowId) -> bool {
+        self.parts.trial_rows.as_ref().is_some_and(|rows| !rows.contains(&row))
     }
 
     fn stop(&self, why: Stop) {

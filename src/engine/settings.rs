@@ -64,10 +64,17 @@ impl Settings {
         self.max_in_flight.unwrap_or(self.concurrency_limit)
     }
 
+    /// Whether the command line or the environment limits the records or files.
+    pub(crate) fn is_limited(&self) -> bool {
+        self.limits.records.or(self.limits.files).is_some()
+    }
+
     /// Whether it asks for all the work that there is.
     pub(crate) fn is_whole(&self) -> bool {
-        let is_limited = self.limits.records.or(self.limits.files).is_some();
-        !is_limited && self.only_rows.is_none() && self.selected.is_none() && self.level.is_none()
+        !self.is_limited()
+            && self.only_rows.is_none()
+            && self.selected.is_none()
+            && self.level.is_none()
     }
 
     pub(crate) fn selects(&self, action: ActionId) -> bool {

@@ -1,5 +1,6 @@
 //! Decides whether one task's stored outcome still holds, and has it done if not.
 
+use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::Engine;
@@ -8,7 +9,7 @@ use crate::actions::{Allowance, Job, Stop, Ticket, Trail, Verdict, View, flow};
 use crate::digest::Digest;
 use crate::event::{Due, Event};
 use crate::plan::Action;
-use crate::record::{Arrival, Disposition, Family, Input, Outcome, Step, Task, Tasks};
+use crate::record::{Arrival, Disposition, Family, Input, Outcome, RowId, Step, Task, Tasks};
 use crate::store::{Receipt, TaskKey};
 
 /// A record that has met an action's limits and its guard.
@@ -52,7 +53,9 @@ impl Decision {
         if !matches!(outcome, Outcome::Parked { .. }) {
             notes.dispatched.clear();
         }
-        let task = Task { definition, basis: input.digest, observed, outcome, notes, calls };
+        let basis = input.digest;
+        let task =
+            Task { definition, basis, observed, outcome, notes, calls, outdated: None, redo: None };
         Self::Write(task.into())
     }
 
@@ -64,9 +67,12 @@ impl Decision {
     /// Spares the store a write that would change nothing.
     fn unless_stored(self, stored: Option<&Arc<Task>>) -> Self {
         let gist = |task: &Task| {
-            let Task { definition, basis, observed, outcome, notes, calls } = task;
+            let Task { definition, basis, observed, outcome, notes, calls, outdated, redo } = task;
             (
-                serde_json::to_string(&(definition, basis, observed, outcome, notes)).ok(),
+                serde_json::to_string(&(
+                    definition, basis, observed, outcome, notes, outdated, redo,
+                ))
+                .ok(),
                 calls.clone(),
             )
         };
@@ -74,6 +80,14 @@ impl Decision {
             (Self::Write(new), Some(old)) if gist(&new) == gist(old) => Self::Keep(Some(new)),
             (decision, _) => decision,
         }
+    }
+
+    /// Carries over what must outlast the stored task, if a new one replaces it.
+    pub(super) fn replacing(mut self, stored: Option<&Arc<Task>>) -> Self {
+        if let (Self::Write(task), Some(stored)) = (&mut self, stored) {
+            Arc::make_mut(task).replace(stored);
+        }
+        self
     }
 
     /// Has a stored task stand for the record with this digest.
@@ -129,12 +143,17 @@ impl Engine<'_> {
         }
         // A file tool's outcome hangs on its other records too.
         let looks_again = action.file_tool().is_some() || View::reads_files(action);
+        let has_expression = action.guard.as_ref().is_some_and(|guard| !guard.fields().is_empty());
         let holds = |task: &Arc<Task>| match task.outcome {
-            Outcome::Dismissed { .. } => true,
             Outcome::OverLimit => admission == Admission::Over,
+            // A limit from the command line takes no result away.
+            _ if admission == Admission::Over && self.parts.settings.is_limited() => true,
+            _ if !task.is_settled() => false,
+            Outcome::Dismissed { .. } => true,
             Outcome::Parked { .. } => false,
             _ if self.parts.plan.is_stepped && action.file_tool().is_none() => true,
             _ if action.follows_the_run() => false,
+            _ if self.retests_guards && has_expression => false,
             _ if looks_again && task.observed != Digest::default() => false,
             _ => admission == Admission::Within && task.definition == action.definition,
         };
@@ -158,10 +177,16 @@ impl Engine<'_> {
 
     /// Whether this invocation leaves the task as it is, done or not.
     fn sets_aside(&self, action: &Action, input: &Input) -> bool {
+        self.retried_rows(action).is_some_and(|rows| !rows.contains(&input.row.id))
+            || input.row.waits_upstream()
+            || self.is_stopped(action)
+    }
+
+    /// In a retry, the only rows that the action works on.
+    pub(super) fn retried_rows(&self, action: &Action) -> Option<&HashSet<RowId>> {
         // One row can change what a file tool or the state makes of all the others.
         let rows = self.parts.settings.only_rows.as_ref().filter(|_| !self.is_stateful);
-        let rows = rows.filter(|_| !self.parts.graph.nodes[action.id].ranked);
-        rows.is_some_and(|rows| !rows.contains(&input.row.id)) || self.is_stopped(action)
+        rows.filter(|_| !self.parts.graph.nodes[action.id].ranked)
     }
 
     pub(super) async fn step(
@@ -177,8 +202,8 @@ impl Engine<'_> {
             }
             (decision, _) => decision,
         };
-        let decision =
-            if action.follows_the_run() { decision.unless_stored(stored) } else { decision };
+        let may_repeat = action.follows_the_run() || self.retests_guards;
+        let decision = if may_repeat { decision.unless_stored(stored) } else { decision };
         let mut writes = Vec::new();
         let step = self.conclude(action, arrival, decision, &mut writes);
         (step, (!writes.is_empty()).then(|| self.parts.writer.tasks(writes)))
@@ -194,6 +219,7 @@ impl Engine<'_> {
     ) -> Step {
         let task = match (decision, arrival.ready()) {
             (Decision::Write(task), Some(input)) => {
+                self.note_write(action).unwrap_or_else(|error| self.stop(Stop::Broken(error)));
                 writes
                     .push((TaskKey::new(&self.parts.graph.nodes[action.id], input), task.clone()));
                 Some(task).filter(|task| task.basis == input.digest)
@@ -202,6 +228,7 @@ impl Engine<'_> {
             _ => None,
         };
         let step = Step { arrival, task };
+        self.note_step(action, &step);
         if let Some(disposition) = step.disposition() {
             if disposition == Disposition::Deferred && action.parks() {
                 self.barriers.borrow_mut().insert(action.id);
@@ -233,30 +260,40 @@ impl Engine<'_> {
             Err(failure) => return Decision::unseen(action, input, Outcome::Failed(failure)),
         };
         let observed = view.digest(&warnings);
-        let unaffected =
-            stored.filter(|task| task.observed == observed && task.definition == action.definition);
-        let dispatched = match unaffected {
-            Some(task) if matches!(task.outcome, Outcome::Parked { .. }) => {
-                task.notes.dispatched.clone()
+        let parked = stored.filter(|task| {
+            matches!(task.outcome, Outcome::Parked { .. })
+                && task.observed == observed
+                && task.definition == action.definition
+        });
+        if let Some(task) = stored
+            && parked.is_none()
+            && task.answers(action.definition, observed)
+        {
+            if let Some(ticket) = ticket {
+                ticket.settle(&task.notes.judged);
             }
-            Some(task) => {
-                ticket.into_iter().for_each(|ticket| ticket.settle(&task.notes.judged));
-                return Decision::reuse(task, input.digest);
-            }
-            None => Vec::new(),
-        };
+            return Decision::reuse(task, input.digest);
+        }
         if !self.parts.settings.selects(action.id) {
             return Decision::Keep(None);
         }
         self.announce(action, stored);
-        let job = Job { row: input.row.id, guid: input.identity.guid, view, dispatched, ticket };
+        let job = Job {
+            row: input.row.id,
+            guid: input.identity.guid,
+            view,
+            dispatched: parked.map(|task| task.notes.dispatched.clone()).unwrap_or_default(),
+            ticket,
+            redo: stored.and_then(|task| task.redo),
+            was_parked: parked.is_some(),
+        };
         let mut trail = Trail::default();
         trail.notes.warnings = warnings;
         let slots = self.dispatcher.claimant(action.id, input.row.position);
         match self.parts.performer.perform(action, job, &slots, &mut trail).await {
             Ok(outcome) => {
                 self.stop_if_fatal(action, &outcome);
-                Decision::done(action, input, observed, outcome, trail)
+                Decision::done(action, input, observed, outcome, trail).replacing(stored)
             }
             Err(why) => {
                 self.stop(why);
@@ -267,10 +304,12 @@ impl Engine<'_> {
 
     /// Says why a task is about to be done, given the one that is stored.
     pub(super) fn announce(&self, action: &Action, stored: Option<&Arc<Task>>) {
-        let why = match stored.map(|task| (&task.outcome, task.definition)) {
+        let why = match stored.map(|task| (&task.outcome, task)) {
             None | Some((Outcome::OverLimit, _)) => Due::New,
-            Some((_, definition)) if definition != action.definition => Due::Edited,
+            Some((_, task)) if task.definition != action.definition => Due::Edited,
             Some((Outcome::Parked { .. }, _)) => Due::Unfinished,
+            Some((_, task)) if task.redo.is_some() => Due::Requested,
+            Some((_, task)) if task.outdated.is_some() => Due::Outdated,
             Some(_) => Due::InputChanged,
         };
         (self.parts.events)(Event::Due { action: action.id, why });

@@ -66,6 +66,11 @@ impl Source {
         }
         files.sort_by(|a, b| a.name.cmp(&b.name));
         others.sort();
+        if let Some(pair) = files.windows(2).find(|pair| pair[0].name == pair[1].name) {
+            let name = printable(&pair[0].name);
+            let cause = format!("two files have names that are not UTF-8, and both read `{name}`");
+            return Err(Fault::new(None, cause, "rename them").of(folder));
+        }
         if files.is_empty() {
             let cause = match (others.first(), &self.extensions) {
                 (Some(other), _) => {

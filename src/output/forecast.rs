@@ -61,6 +61,8 @@ pub(crate) struct Why {
     pub(crate) new: u64,
     pub(crate) edited: u64,
     pub(crate) input_changed: u64,
+    pub(crate) outdated: u64,
+    pub(crate) requested: u64,
     pub(crate) unfinished: u64,
     /// Their input depends on work that is still to do, so a guard may spare or a split add some.
     pub(crate) after_others: u64,
@@ -107,6 +109,8 @@ impl Foresight {
                         Due::New => &mut counts.new,
                         Due::Edited => &mut counts.edited,
                         Due::InputChanged => &mut counts.input_changed,
+                        Due::Outdated => &mut counts.outdated,
+                        Due::Requested => &mut counts.requested,
                         Due::Unfinished => &mut counts.unfinished,
                     } += 1;
                 }
@@ -144,7 +148,8 @@ fn foresee(
     history: &[Spending],
 ) -> (ActionForecast, Spent) {
     let (tally, mut why) = (&report.tally, seen.why);
-    let due = why.new + why.edited + why.input_changed + why.unfinished;
+    let due =
+        why.new + why.edited + why.input_changed + why.outdated + why.requested + why.unfinished;
     why.answers_stored = due.saturating_sub(tally.deferred);
     // A record that is parked and was never due has a Python guard ahead of it.
     why.after_others = tally.pending + tally.deferred.saturating_sub(due);

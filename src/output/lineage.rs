@@ -30,7 +30,7 @@ struct Passage {
     action: String,
     disposition: &'static str,
     reason: Option<String>,
-    /// The action was edited after this.
+    /// What is stored is not what a run would give now, and `reason` says why.
     outdated: bool,
     guard: Option<Guard>,
     warnings: Vec<String>,
@@ -136,7 +136,7 @@ impl Builder<'_> {
 
     fn passage(&self, node: &Node, step: &Step, path: &str) -> Result<Passage> {
         let task = step.task.as_deref();
-        let outdated = task.is_some_and(|task| node.outdates(task.definition));
+        let outdated = step.outdated().is_some();
         let made = self.made.get(&(node.id, path)).map_or(&[][..], Vec::as_slice);
         let (same, others): (Vec<&Arc<Record>>, Vec<_>) =
             made.iter().copied().partition(|record| record.identity.path.as_str() == path);
@@ -153,7 +153,9 @@ impl Builder<'_> {
             })
         });
         let reason = match task.map(|task| &task.outcome) {
-            Some(Outcome::Consumed) => Some("the tool folded it into another record".into()),
+            Some(Outcome::Consumed) if !outdated => {
+                Some("the tool folded it into another record".into())
+            }
             Some(Outcome::OverLimit) => Some("it lies past a record or file limit".into()),
             _ => step.reason(),
         };
@@ -200,9 +202,6 @@ impl Passage {
         let mut head = format!("{}: {}", self.action, self.disposition);
         if self.calls.len() > 1 {
             head += &format!(", {} calls", self.calls.len());
-        }
-        if self.outdated {
-            head += " (the action has been edited since)";
         }
         let stopped = self.guard.as_ref().is_some_and(|guard| guard.outcome == "stopped");
         let repeats_guard = |reason: &&String| stopped && !reason.contains("broke");

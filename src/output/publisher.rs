@@ -12,7 +12,7 @@ use tokio::sync::mpsc;
 
 use super::target::{partial, record_file};
 use crate::plan::OutputFormat;
-use crate::record::{Envelope, Record};
+use crate::record::{Published, Record};
 
 /// Families that may wait for the disk before the engine is held back.
 const BACKLOG: usize = 256;
@@ -37,7 +37,7 @@ impl Publisher {
                     }
                     let file = folder.join(record_file(record.identity.guid));
                     bytes.clear();
-                    serde_json::to_writer_pretty(&mut bytes, &Envelope(record))?;
+                    serde_json::to_writer_pretty(&mut bytes, &Published(record))?;
                     bytes.push(b'\n');
                     update(&file, &bytes).with_context(|| cannot_write(&file))?;
                 }

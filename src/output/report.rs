@@ -6,7 +6,8 @@ use anyhow::Result;
 use indexmap::IndexMap;
 use uuid::Uuid;
 
-use crate::record::{Failure, Family, Graph, Node, Outcome, Step, Tally, Task};
+use super::format::count;
+use crate::record::{Failure, Family, Graph, Node, Step, Tally, Task};
 use crate::store::Store;
 
 /// Causes and warnings that are told apart for one action. Further ones are only counted.
@@ -21,8 +22,10 @@ pub(crate) struct ActionReport {
     pub(crate) tally: Tally,
     /// The records that it holds, which a split makes more than came in.
     pub(crate) records: u64,
-    /// Results from before the action was edited, which no run has redone yet.
-    pub(crate) outdated: u64,
+    /// The waiting records whose stored result is outdated, by reason.
+    pub(crate) outdated: IndexMap<&'static str, u64>,
+    /// The waiting records whose stored result holds, and was asked for anew.
+    to_redo: u64,
     pub(crate) causes: IndexMap<String, Cause>,
     pub(crate) warnings: IndexMap<String, u64>,
     /// Some of its answers come from the fake vendor.
@@ -83,7 +86,8 @@ impl Report {
             node: node.clone(),
             tally: Tally::default(),
             records: 0,
-            outdated: 0,
+            outdated: IndexMap::new(),
+            to_redo: 0,
             causes: IndexMap::new(),
             warnings: IndexMap::new(),
             fake: false,
@@ -102,7 +106,16 @@ impl Report {
 
     /// Whether `agac run` has more to do.
     pub(crate) fn is_unfinished(&self) -> bool {
-        self.actions.iter().any(|action| action.tally.waiting() + action.outdated > 0)
+        self.actions.iter().any(|action| action.tally.waiting() > 0)
+    }
+
+    /// Stops counting the waiting records that have a stored result.
+    pub(crate) fn leave_out_due_results(&mut self) {
+        for action in &mut self.actions {
+            action.tally.pending -= action.outdated_count() + action.to_redo;
+            action.outdated.clear();
+            action.to_redo = 0;
+        }
     }
 
     pub(crate) fn sum(&self, count: impl Fn(&Tally) -> u64) -> u64 {
@@ -115,6 +128,14 @@ impl ActionReport {
         self.bypassed |= step.went_elsewhere();
         let Some(disposition) = step.disposition() else { return };
         self.tally.add(disposition);
+        if let Some(outdated) = step.outdated() {
+            *self.outdated.entry(outdated.reason()).or_default() += 1;
+            return;
+        }
+        if step.awaits_redo() {
+            self.to_redo += 1;
+            return;
+        }
         if let Some((failure, input)) = step.failure().zip(step.arrival.input()) {
             self.fatal |= failure.fatal;
             if let Some(cause) = self.causes.get_mut(&failure.cause) {
@@ -125,9 +146,7 @@ impl ActionReport {
                 self.causes.insert(failure.cause.clone(), cause);
             }
         }
-        let Some(Task { definition, outcome, notes, .. }) = step.task.as_deref() else { return };
-        let dismissed = matches!(outcome, Outcome::Dismissed { .. });
-        self.outdated += u64::from(self.node.outdates(*definition) && !dismissed);
+        let Some(Task { notes, .. }) = step.task.as_deref() else { return };
         self.fake |= notes.origin.as_ref().is_some_and(|origin| origin.fake);
         for warning in &notes.warnings {
             if let Some(count) = self.warnings.get_mut(warning) {
@@ -136,6 +155,17 @@ impl ActionReport {
                 self.warnings.insert(warning.clone(), 1);
             }
         }
+    }
+
+    pub(crate) fn outdated_count(&self) -> u64 {
+        self.outdated.values().sum()
+    }
+
+    /// A line for each reason that results are outdated.
+    pub(crate) fn outdated_lines(&self) -> impl Iterator<Item = String> {
+        self.outdated.iter().map(|(reason, records)| {
+            format!("{}, {}: {reason}", self.node.name, count(*records, "outdated result"))
+        })
     }
 
     /// Every record that it worked on failed, which points at the action and not at the records.
@@ -152,7 +182,8 @@ impl ActionReport {
 
     /// `busy`: a process is working on the run now.
     pub(crate) fn status(&self, busy: bool) -> Status {
-        let (tally, undone) = (&self.tally, self.tally.pending + self.outdated);
+        let tally = &self.tally;
+        let undone = tally.pending;
         if self.fatal || self.failed_throughout() {
             Status::Failed
         } else if self.awaits_review() {

@@ -42,13 +42,12 @@ impl Display for Summary<'_> {
         writeln!(f, "\n{}", self.table())?;
         for action in &self.report.actions {
             failures(f, action)?;
-            let outdated =
-                ("results from before the action was edited".to_owned(), action.outdated);
-            let outdated = Some((&outdated.0, &outdated.1)).filter(|_| action.outdated > 0);
-            for (warning, records) in action.warnings.iter().chain(outdated) {
+            let warnings = action.warnings.iter().map(|(warning, records)| {
+                format!("{}, {}: {warning}", action.node.name, count(*records, "record"))
+            });
+            for warning in warnings.chain(action.outdated_lines()) {
                 let label = style("warning:").for_stderr().yellow().bold();
-                let (name, records) = (&action.node.name, count(*records, "record"));
-                writeln!(f, "{label} {}", printable(&format!("{name}, {records}: {warning}")))?;
+                writeln!(f, "{label} {}", printable(&warning))?;
             }
         }
         let fake: Vec<_> = self.report.actions.iter().filter(|action| action.fake).collect();

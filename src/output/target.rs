@@ -14,7 +14,7 @@ use super::Report;
 use super::format::json_array;
 use super::publisher::cannot_write;
 use crate::plan::{OutputFormat, State};
-use crate::record::{Envelope, Family, Graph, Node};
+use crate::record::{Family, Graph, Node, Published};
 use crate::store::{Setting, Store};
 
 /// What agac has written below `target/`, noted before it is written. Nothing else is removed.
@@ -144,12 +144,12 @@ impl<'a> Target<'a> {
             let file = self.folder.join(name);
             let written = replace(&file, |out| match node.output_format {
                 OutputFormat::Jsonl => {
-                    of_file.map(|record| record.map(Envelope)).try_for_each(|record| {
+                    of_file.map(|record| record.map(Published)).try_for_each(|record| {
                         serde_json::to_writer(&mut *out, &record?)?;
                         Ok(writeln!(out)?)
                     })
                 }
-                _ => json_array(out, of_file.map(|record| record.map(Envelope))),
+                _ => json_array(out, of_file.map(|record| record.map(Published))),
             });
             written.with_context(|| cannot_write(&file))?;
         }

@@ -12,4 +12,11 @@ pub(crate) struct Review {
     pub(crate) port: u16,
     /// How long a run waits, in seconds.
     pub(crate) timeout: u64,
+    /// Whether [`Self::AUTO_APPROVE`] is set, which approves every undecided record.
+    #[serde(default)]
+    pub(crate) auto_approves: bool,
+}
+
+impl Review {
+    pub(crate) const AUTO_APPROVE: &str = "AGAC_HITL_AUTO_APPROVE";
 }

@@ -11,6 +11,8 @@ use crate::expr;
 
 /// Marks a plan as a sandbox run's.
 pub(crate) struct Sandbox {
+    /// By action: its definition in a real run.
+    pub(crate) written_definitions: Vec<crate::digest::Digest>,
     /// The preset or the file, for showing.
     pub(crate) scenario: String,
     /// `--scenario`, as it was given.

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
-use super::{Input, Notes, Outcome, Record};
+use super::{Input, InvocationId, Notes, Outcome, Record};
 use crate::digest::Digest;
 use crate::plan::{Action, Plan, State};
 
@@ -39,6 +39,9 @@ pub(crate) struct Deed {
     pub(crate) notes: Notes,
     /// The keys of its calls, which are filed under no row.
     pub(crate) calls: Vec<Digest>,
+    /// The invocation that asked for new answers, which the action has yet to get.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) redo: Option<InvocationId>,
 }
 
 impl Deed {

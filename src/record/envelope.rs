@@ -11,9 +11,33 @@ use super::Record;
 /// Holds no time and no random id, so equal work gives equal bytes.
 pub(crate) struct Envelope(pub(crate) Arc<Record>);
 
+/// The envelope in `target/`, whose files stay as they are until a run replaces their records.
+pub(crate) struct Published(pub(crate) Arc<Record>);
+
 impl Serialize for Envelope {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let record = self.0.as_ref();
+        let (state, reason) = self.0.shown_state();
+        Fields { record: &self.0, state, reason }.serialize(serializer)
+    }
+}
+
+impl Serialize for Published {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let state = &self.0.state;
+        Fields { record: &self.0, state: state.name(), reason: state.reason() }
+            .serialize(serializer)
+    }
+}
+
+struct Fields<'a> {
+    record: &'a Record,
+    state: &'static str,
+    reason: Option<String>,
+}
+
+impl Serialize for Fields<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let record = self.record;
         let input = &record.input;
         let notes = record.task.as_deref().map(|task| &task.notes);
         let chain = || input.ancestors.iter().map(AsRef::as_ref).chain([record]);
@@ -22,7 +46,7 @@ impl Serialize for Envelope {
         let mut map = serializer.serialize_map(None)?;
         map.serialize_entry("_action", &record.node.name)?;
         map.serialize_entry("_file", &input.row.file)?;
-        map.serialize_entry("_state", record.state.name())?;
+        map.serialize_entry("_state", self.state)?;
         map.serialize_entry("source_guid", &record.identity.guid)?;
         if let Some(parent) = &record.identity.parent {
             map.serialize_entry("parent_source_guid", parent)?;
@@ -58,9 +82,9 @@ impl Serialize for Envelope {
         if let Some(reprompt) = notes.and_then(|notes| notes.reprompt.as_ref()) {
             map.serialize_entry("_recovery", &json!({ "reprompt": reprompt }))?;
         }
-        let history = record.state.reason().map(|reason| {
-            let (action, to) = (&record.node.name, record.state.name());
-            json!({"action": action, "from": "active", "to": to, "reason": reason})
+        let history = self.reason.as_ref().map(|reason| {
+            let action = &record.node.name;
+            json!({"action": action, "from": "active", "to": self.state, "reason": reason})
         });
         map.serialize_entry("_state_schema_version", &1)?;
         map.serialize_entry("_state_history", history.as_slice())?;

@@ -1,9 +1,10 @@
 //! A family is one input row with all that descends from it. It is the unit that the engine admits
 //! and that the store reads, since records of different rows never need each other to join.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::join::{self, Arrival};
@@ -30,8 +31,32 @@ pub(crate) struct Row {
     pub(crate) feeds: u64,
     /// The namespaces that it brings from another workflow.
     pub(crate) carried: Option<Data>,
-    /// Covers `data` and `carried`.
+    pub(crate) gaps: Gaps,
+    /// Covers `data`, `carried` and the failures among `gaps`.
     pub(crate) digest: Digest,
+}
+
+impl Row {
+    /// Whether another workflow has yet to finish or redo what this row brings from there.
+    pub(crate) fn waits_upstream(&self) -> bool {
+        self.gaps.values().any(|gap| *gap == Gap::Waiting)
+    }
+}
+
+/// The actions of another workflow that have no current result for a row, by name.
+pub(crate) type Gaps = BTreeMap<String, Gap>;
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Gap {
+    Failed {
+        workflow: String,
+        /// The action that failed, which may lie above the one that is read.
+        action: String,
+        reason: String,
+    },
+    /// The record is unfinished or outdated there.
+    Waiting,
 }
 
 /// One action's stored tasks in one family, by the path of the incoming record.

@@ -14,7 +14,7 @@ pub(crate) struct Graph {
     pub(crate) nodes: Vec<Arc<Node>>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Node {
     pub(crate) id: ActionId,
     pub(crate) name: String,
@@ -31,6 +31,9 @@ pub(crate) struct Node {
     pub(crate) ranked: bool,
     /// Zero in a stepped run, whose results no edit outdates.
     pub(crate) definition: Digest,
+    /// In a sandbox run, the definition before fake answers were put in.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub(crate) written_definition: Option<Digest>,
     /// What a record must meet to pass its guard, for showing.
     pub(crate) guard: Option<String>,
     pub(crate) versioned: bool,
@@ -43,9 +46,9 @@ pub(crate) struct Node {
 }
 
 impl Node {
-    /// Whether the action was edited after a task with this definition.
-    pub(crate) fn outdates(&self, definition: Digest) -> bool {
-        ![definition, Digest::default()].contains(&self.definition)
+    /// Whether it belongs to a stepped run, in which finished work stands.
+    pub(crate) fn keeps_results(&self) -> bool {
+        self.definition == Digest::default()
     }
 }
 
@@ -75,6 +78,10 @@ impl Graph {
                 gathers: action.gathers,
                 ranked: below_file_tool || action.file_tool().is_some(),
                 definition: if plan.is_stepped { Digest::default() } else { action.definition },
+                written_definition: plan
+                    .sandbox
+                    .as_ref()
+                    .map(|sandbox| sandbox.written_definitions[action.id]),
                 guard: action.guard.as_ref().map(|guard| match guard.inverted {
                     true => format!("not ({})", guard.text),
                     false => guard.text.clone(),

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde_json::Value;
 use uuid::Uuid;
 
+use super::Row;
 use crate::pyjson;
 
 /// The `source_guid` of an input row, as Agent Actions computes it.
@@ -15,6 +16,10 @@ pub(crate) fn row_guid(row: &Value) -> Uuid {
 /// The `source_guid` of the `n`th repeat of a row, counting from 1.
 pub(crate) fn repeat_guid(first: Uuid, n: u64) -> Uuid {
     Uuid::new_v5(&Uuid::NAMESPACE_URL, format!("agac:repeat:{first}:{n}").as_bytes())
+}
+
+fn aggregate_guid(file: &str, path: &str) -> Uuid {
+    Uuid::new_v5(&Uuid::NAMESPACE_URL, format!("agac:{file}{path}").as_bytes())
 }
 
 /// Where a record stands among the descendants of its input row: `row`, then `/<action>:<index>`
@@ -34,6 +39,19 @@ impl RecordPath {
 
     pub(super) fn is_aggregate(&self) -> bool {
         self.0.starts_with('@')
+    }
+
+    /// The ids of the records that this one was split from, and then its own.
+    pub(crate) fn guids(&self, row: &Row) -> Vec<Uuid> {
+        let mut steps = self.0.split('/');
+        let start = steps.next().filter(|_| self.is_aggregate());
+        let mut guid = start.map_or(row.guid, |start| aggregate_guid(&row.file, start));
+        let mut guids = vec![guid];
+        for step in steps {
+            guid = Uuid::new_v5(&guid, format!("/{step}").as_bytes());
+            guids.push(guid);
+        }
+        guids
     }
 
     /// The paths of the records that this one was split from.
@@ -65,7 +83,7 @@ pub(crate) struct Identity {
 impl Identity {
     pub(super) fn aggregate(file: &str, action: &str, index: usize) -> Self {
         let path = format!("@{action}:{index}");
-        let guid = Uuid::new_v5(&Uuid::NAMESPACE_URL, format!("agac:{file}{path}").as_bytes());
+        let guid = aggregate_guid(file, &path);
         Self { path: path.as_str().into(), guid, parent: None }
     }
 

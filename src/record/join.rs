@@ -26,6 +26,15 @@ impl Arrival {
         }
     }
 
+    pub(crate) fn path(&self) -> &RecordPath {
+        match self {
+            Self::Ready(input) | Self::Blocked(input, _) | Self::Unmatched(input, _) => {
+                &input.identity.path
+            }
+            Self::Gone(path, _) | Self::Waiting(path) => path,
+        }
+    }
+
     pub(crate) fn rank(&self) -> Option<u64> {
         self.input()?.rank()
     }

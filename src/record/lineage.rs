@@ -6,7 +6,7 @@ use serde_json::Value;
 use uuid::Uuid;
 
 use super::identity::Identity;
-use super::{Failure, NO_ROW, Node, Output, RecordPath, Row, Task};
+use super::{Failure, NO_ROW, Node, Outdated, Output, RecordPath, Row, Task};
 use crate::digest::{Digest, Hasher};
 
 /// A record on its way into an action.
@@ -45,6 +45,7 @@ impl Input {
             data: Value::Object(Default::default()).into(),
             feeds: 0,
             carried: None,
+            gaps: Default::default(),
             digest: Digest::default(),
         }))
     }
@@ -91,6 +92,12 @@ impl Input {
     /// Its id, and those of the records that it was split from. Some come more than once.
     pub(crate) fn guids(&self) -> impl Iterator<Item = Uuid> {
         [self.row.guid].into_iter().chain(self.ancestors.iter().map(|record| record.identity.guid))
+    }
+
+    /// Whether any result above it is outdated.
+    pub(crate) fn is_outdated(&self) -> bool {
+        let mut tasks = self.ancestors.iter().filter_map(|record| record.task.as_ref());
+        self.row.waits_upstream() || tasks.any(|task| task.outdated.is_some())
     }
 
     /// Whether this is the record `guid`, or was split from it.
@@ -180,6 +187,28 @@ impl Record {
             State::Processed(output) => Some(output),
             _ => None,
         }
+    }
+
+    pub(crate) fn outdated(&self) -> Option<Outdated> {
+        let own = self.task.as_ref().and_then(|task| task.outdated);
+        own.or_else(|| self.input.is_outdated().then_some(Outdated::Input))
+    }
+
+    /// The state that readers are shown, with the reason for any but `processed`.
+    pub(crate) fn shown_state(&self) -> (&'static str, Option<String>) {
+        match self.outdated() {
+            Some(outdated) => ("outdated", Some(outdated.reason().to_owned())),
+            None => (self.state.name(), self.state.reason()),
+        }
+    }
+
+    /// The action at which it failed, here or above, and the failure.
+    pub(crate) fn failure(&self) -> Option<(&str, &Failure)> {
+        let mut records = self.input.ancestors.iter().map(AsRef::as_ref).chain([self]);
+        records.find_map(|record| match &record.state {
+            State::Failed(failure) => Some((record.node.name.as_str(), failure.as_ref())),
+            _ => None,
+        })
     }
 
     /// Its own namespace.

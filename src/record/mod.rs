@@ -11,6 +11,7 @@ mod graph;
 mod identity;
 mod join;
 mod lineage;
+mod outdated;
 mod step;
 mod tally;
 mod task;
@@ -19,12 +20,15 @@ mod tests;
 
 pub(crate) use course::{Course, Deed};
 pub(crate) use data::Data;
-pub(crate) use envelope::Envelope;
-pub(crate) use family::{Family, NO_ROW, Row, RowId, Tasks};
+pub(crate) use envelope::{Envelope, Published};
+pub(crate) use family::{Family, Gap, Gaps, NO_ROW, Row, RowId, Tasks};
 pub(crate) use graph::{Graph, Node};
 pub(crate) use identity::{RecordPath, repeat_guid, row_guid};
 pub(crate) use join::Arrival;
 pub(crate) use lineage::{Input, Record, State};
+pub(crate) use outdated::Outdated;
 pub(crate) use step::{Disposition, Step};
 pub(crate) use tally::Tally;
-pub(crate) use task::{CallId, Failure, Notes, Origin, Outcome, Output, Recovery, Task};
+pub(crate) use task::{
+    AUTO_APPROVED, CallId, Failure, InvocationId, Notes, Origin, Outcome, Output, Recovery, Task,
+};

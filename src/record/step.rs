@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::family::{Entry, Gone};
 use super::identity::Identity;
-use super::{Arrival, Failure, Input, Node, Outcome, Record, State, Task};
+use super::{Arrival, Failure, Input, Node, Outcome, Outdated, Record, State, Task};
 
 const ELSEWHERE: &str = "sent_elsewhere";
 
@@ -34,7 +34,7 @@ impl Step {
             Arrival::Waiting(path) => return entries.push(Entry::Waiting(path.clone())),
         };
         let path = input.identity.path.clone();
-        let entry = match task.map(|task| &task.outcome) {
+        let entry = match task.map(|task| task.result()) {
             None | Some(Outcome::Parked { .. }) => Entry::Waiting(path),
             Some(Outcome::Filtered { .. } | Outcome::Dismissed { .. } | Outcome::Consumed) => {
                 Entry::Gone(path, Gone::Filtered)
@@ -87,8 +87,34 @@ impl Step {
         }
     }
 
+    /// Why what is stored for this step is not what a run would give now.
+    pub(crate) fn outdated(&self) -> Option<Outdated> {
+        let input = self.arrival.input()?;
+        let above = || input.is_outdated().then_some(Outdated::Input);
+        match self.task.as_deref() {
+            None if self.arrival.ready().is_some() => None,
+            None => above(),
+            Some(task) => match task.outcome {
+                Outcome::OverLimit | Outcome::Dismissed { .. } => None,
+                Outcome::Parked { .. } => task.outdated,
+                _ => task.outdated.or_else(above),
+            },
+        }
+    }
+
+    /// Whether new answers were asked for, and no run has begun to get them.
+    pub(crate) fn awaits_redo(&self) -> bool {
+        self.task.as_ref().is_some_and(|task| {
+            task.redo.is_some()
+                && !matches!(task.outcome, Outcome::Parked { .. } | Outcome::OverLimit)
+        })
+    }
+
     /// `None` for a record that ended above, or lies past a limit: it does not count as coming in.
     pub(crate) fn disposition(&self) -> Option<Disposition> {
+        if self.outdated().is_some() || self.awaits_redo() {
+            return Some(Disposition::Pending);
+        }
         if let Some(failure) = self.failure() {
             return Some(if failure.exhausted {
                 Disposition::Exhausted
@@ -112,8 +138,11 @@ impl Step {
         }
     }
 
-    /// Why the record has no output here.
+    /// Why the record has no current output here.
     pub(crate) fn reason(&self) -> Option<String> {
+        if let Some(outdated) = self.outdated() {
+            return Some(format!("outdated: {}", outdated.reason()));
+        }
         match (&self.arrival, self.task.as_deref().map(|task| &task.outcome)) {
             (Arrival::Blocked(_, reason), _)
             | (
@@ -147,7 +176,7 @@ pub(crate) enum Disposition {
     SentElsewhere,
     /// Parked.
     Deferred,
-    /// Not reached yet.
+    /// Not reached yet, outdated, or to be redone.
     Pending,
 }
 

@@ -4,8 +4,16 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use uuid::Uuid;
 
-use super::{Data, RowId};
+use super::{Data, Outdated, RowId};
 use crate::digest::Digest;
+
+/// Counts the commands that have worked on a store.
+pub(crate) type InvocationId = i64;
+
+/// The start of the warning on a review's task that no person decided. It is stored.
+pub(crate) const AUTO_APPROVED: &str = "auto-approved by";
+
+const KEPT_WARNING: &str = "the earlier result is kept until a new one succeeds";
 
 #[derive(Clone, Debug)]
 pub(crate) struct Task {
@@ -19,6 +27,48 @@ pub(crate) struct Task {
     pub(crate) notes: Notes,
     /// The model calls behind the outcome, in order.
     pub(crate) calls: Vec<CallId>,
+    pub(crate) outdated: Option<Outdated>,
+    /// The invocation that asked for new answers, which the task has yet to get.
+    pub(crate) redo: Option<InvocationId>,
+}
+
+impl Task {
+    /// What the actions below are given.
+    pub(crate) fn result(&self) -> &Outcome {
+        self.notes.kept.as_deref().unwrap_or(&self.outcome)
+    }
+
+    /// Whether a run may take the outcome for an action that sees what `observed` covers.
+    pub(crate) fn answers(&self, definition: Digest, observed: Digest) -> bool {
+        self.is_settled() && self.definition == definition && self.observed == observed
+    }
+
+    /// Whether it is neither outdated nor to be redone.
+    pub(crate) fn is_settled(&self) -> bool {
+        self.outdated.is_none() && self.redo.is_none()
+    }
+
+    /// Carries over what must outlast `earlier`, which this task replaces. A task that has failed
+    /// or is parked keeps the result that it was meant to renew.
+    pub(crate) fn replace(&mut self, earlier: &Self) {
+        match self.outcome {
+            Outcome::Parked { .. } => self.redo = earlier.redo,
+            Outcome::Failed(_) => {}
+            _ => return,
+        }
+        let is_same_work = earlier.outdated.is_none()
+            && earlier.definition == self.definition
+            && earlier.observed == self.observed
+            && self.observed != Digest::default();
+        let has_result = matches!(
+            earlier.result(),
+            Outcome::Done(_) | Outcome::Skipped { .. } | Outcome::Consumed | Outcome::Unclaimed
+        );
+        if is_same_work && has_result {
+            self.notes.kept = Some(Box::new(earlier.result().clone()));
+            self.notes.warnings.push(KEPT_WARNING.into());
+        }
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -144,6 +194,15 @@ pub(crate) struct Notes {
     /// The fields that a reviewer is shown.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) shown: Option<Data>,
+    /// The earlier outcome, for as long as the attempt to renew it has failed or is parked.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) kept: Option<Box<Outcome>>,
+}
+
+impl Notes {
+    pub(crate) fn is_auto_approved(&self) -> bool {
+        self.warnings.iter().any(|warning| warning.starts_with(AUTO_APPROVED))
+    }
 }
 
 /// The model that answered.

@@ -32,6 +32,7 @@ impl Trial {
             data: json!({}).into(),
             feeds: 1,
             carried: None,
+            gaps: Default::default(),
             digest: Digest::default(),
         };
         let family = Family::new(row, vec![Default::default(); MOST_ACTIONS]);
@@ -56,6 +57,7 @@ impl Trial {
             gathers: false,
             ranked: false,
             definition: Digest::default(),
+            written_definition: None,
             guard: None,
             review: None,
             versioned: false,
@@ -65,6 +67,8 @@ impl Trial {
             let task = arrival.ready().map(|input| {
                 let name = format!("{} {id} {}", self.seed, input.identity.path.as_str());
                 Arc::new(Task {
+                    outdated: None,
+                    redo: None,
                     definition: node.definition,
                     basis: input.digest,
                     observed: input.digest,

@@ -2,6 +2,8 @@
 
 mod batch;
 mod fitness;
+mod limits;
+pub(crate) mod outdating;
 mod rehearsal;
 mod rerun;
 mod retry;
@@ -30,8 +32,8 @@ use crate::fleet::{self, Fleet, Link};
 use crate::mcp::Servers;
 use crate::output::{Publisher, Report, Status, Target};
 use crate::plan::Plan;
-use crate::record::{Course, Graph, Tally};
-use crate::store::{Location, StopWatch, Store, Writer};
+use crate::record::{Course, Graph, InvocationId, Tally};
+use crate::store::{Location, StopWatch, Store, Upgrade, Writer};
 use crate::vendors::batch::Batch;
 use crate::vendors::{Halt, HaltKind, Keys, Transport};
 use crate::workers::{Python, node};
@@ -145,45 +147,70 @@ impl<'a> Runner<'a> {
         })
     }
 
-    /// Reads the input and does whatever is not done. `redo` is forgotten first.
+    /// Reads the input and does whatever is not done. `redo` gets new answers.
     pub(crate) fn run(&self, settings: &Settings, redo: &Redo) -> Result<Finished> {
         if !self.stage(settings)? {
             let report = Report::of(&self.store, &self.graph)?;
             return Ok(Finished { report, halt: None, ending: Ending::Interrupted });
         }
-        fitness::check(self.plan, &self.graph, &self.store)?;
         self.store.set(&settings.limits)?;
         self.store.begin_changes(&self.graph)?;
-        self.forget(redo)?;
+        self.request_redo(redo, settings)?;
         self.begin_course()?;
         self.work("run", settings)
     }
 
-    fn begin_course(&self) -> Result<()> {
-        let (initial, state) = (self.plan.state.clone(), self.plan.state.clone());
-        self.store.set(&Course { initial, state, ..self.store.get()? })
-    }
-
     fn work(&self, command: &str, settings: &Settings) -> Result<Finished> {
         let Self { plan, graph, store, .. } = self;
+        self.mark_outdated()?;
         store.set(graph)?;
         let target = Target::claim(&plan.io_dir, store, graph)?;
         let invocation = store.begin_invocation(command)?;
         let drive = || self.drive(invocation, settings, Some(&target));
         let rounds = || self.rounds(invocation, &target, drive);
-        let halt = match self.attend(settings, &target, rounds) {
+        let worked = self.attend(settings, &target, rounds);
+        let was_refused = self.was_refused(invocation, &worked)?;
+        if was_refused {
+            self.withdraw_redo(invocation)?;
+        }
+        let halt = match worked {
             Ok(()) | Err(Stop::Cancelled) => None,
             Err(Stop::Vendor(halt)) => Some(halt),
             Err(Stop::Broken(error)) => return Err(error),
         };
-        let mut report = target.settle()?;
-        if plan.is_stateful() {
+        let report = if was_refused { Report::of(store, graph)? } else { target.settle()? };
+        let mut report = self.within_limits(report, settings)?;
+        if plan.is_stateful() && !was_refused {
             target.write_state(&store.get::<Course>()?.state)?;
         }
         report.actions.retain(|action| settings.selects(action.node.id));
         let ending = self.ending(&report, halt.as_ref());
+        if matches!(ending, Ending::Done | Ending::FailedRecords) {
+            self.close_finished(invocation, settings)?;
+        }
         store.end_invocation(invocation, ending.name())?;
         Ok(Finished { report, halt, ending })
+    }
+
+    /// Whether a fault, such as a bad key, stopped the run before its first answer. Such a run
+    /// leaves the earlier results and `target/` as they were.
+    fn was_refused(&self, invocation: InvocationId, worked: &Result<(), Stop>) -> Result<bool> {
+        Ok(matches!(worked, Err(Stop::Vendor(_) | Stop::Broken(_)))
+            && !self.store.has_answers_from(invocation)?
+            && self.store.open_batches()?.is_empty())
+    }
+
+    /// Clears the marks that an invocation which did all its work has no more use for.
+    fn close_finished(&self, invocation: InvocationId, settings: &Settings) -> Result<()> {
+        if settings.is_limited() {
+            // The marks that are left lie past the limit.
+            return self.withdraw_redo(invocation);
+        }
+        let upgrade: Upgrade = self.store.get()?;
+        if upgrade.retests_guards && settings.is_whole() {
+            self.store.set(&Upgrade { retests_guards: false, ..upgrade })?;
+        }
+        Ok(())
     }
 
     fn announce(&self) -> Result<()> {
@@ -240,6 +267,8 @@ impl<'a> Runner<'a> {
             plan,
             graph,
             settings,
+            trial_rows: self.trial_rows(settings)?,
+            invocation,
             store,
             writer: &writer,
             performer: &performer,

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result, bail};
 use tokio_util::sync::CancellationToken;
 
-use super::{Redo, Runner, Terms, fitness};
+use super::{Redo, Runner, Terms};
 use crate::actions::Stop;
 use crate::engine::Settings;
 use crate::event::Events;
@@ -29,15 +29,15 @@ pub(crate) fn rehearse(
     }
     runner.python.withhold();
     let Runner { graph, store, interrupt, .. } = &runner;
-    fitness::check(plan, graph, store)?;
-    runner.forget(redo)?;
+    runner.request_redo(redo, settings)?;
     runner.begin_course()?;
+    runner.mark_outdated()?;
     match runner.drive(store.begin_invocation("plan")?, settings, None)? {
         Ok(()) | Err(Stop::Cancelled) => {}
         Err(Stop::Vendor(halt)) => bail!("{}\nhint: {}", halt.message, halt.hint),
         Err(Stop::Broken(error)) => return Err(error),
     }
-    let mut report = Report::of(store, graph)?;
+    let mut report = runner.trial_report(settings)?.map_or_else(|| Report::of(store, graph), Ok)?;
     report.actions.retain(|action| settings.selects(action.node.id));
     let history = store.spending()?.into_iter().map(|(_, spending)| spending).collect();
     Ok((!interrupt.is_cancelled()).then_some((report, history)))

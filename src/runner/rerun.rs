@@ -8,13 +8,14 @@ use indexmap::IndexSet;
 use uuid::Uuid;
 
 use super::Runner;
+use crate::engine::Settings;
 use crate::event::Event;
 use crate::expr::Expr;
 use crate::plan::ActionId;
-use crate::record::{Course, Family, Graph, Input, Record};
+use crate::record::{Course, Family, Graph, Input, InvocationId, Node, Record};
 use crate::store::TaskKey;
 
-/// What a run forgets before it starts.
+/// What a run gets new answers for.
 pub(crate) enum Redo {
     Nothing,
     Everything,
@@ -76,43 +77,77 @@ impl Narrowing {
 }
 
 impl Runner<'_> {
-    pub(super) fn forget(&self, redo: &Redo) -> Result<()> {
+    /// Marks the tasks that are to get new answers. Each keeps its result until it has one.
+    pub(super) fn request_redo(&self, redo: &Redo, settings: &Settings) -> Result<()> {
         let Self { graph, store, .. } = self;
-        let marked = |marks: &[bool]| -> Vec<_> {
-            graph.nodes.iter().filter(|node| marks[node.id]).collect()
-        };
-        if !matches!(redo, Redo::Nothing) {
-            store.forget_outstanding()?;
-        }
-        let mut course: Course = store.get()?;
-        course.deeds.retain(|name, _| match redo {
-            Redo::Everything => false,
-            Redo::Actions(marks) => marked(marks).iter().all(|node| node.name != *name),
-            Redo::Nothing | Redo::Records { .. } => true,
-        });
-        store.set(&course)?;
-        let (actions, redone, narrowing) = match redo {
+        let everything = vec![true; graph.nodes.len()];
+        let redone = match redo {
             Redo::Nothing => return Ok(()),
-            Redo::Everything => return self.abandon_batches().and_then(|()| store.forget_all()),
-            Redo::Actions(marks) => {
-                return store.forget_actions(marked(marks).iter().map(|node| node.name.as_str()));
-            }
-            Redo::Records { actions, redone, narrowing } => (actions, marked(redone), narrowing),
+            Redo::Everything => &everything,
+            Redo::Actions(redone) | Redo::Records { redone, .. } => redone,
         };
+        let nodes: Vec<_> = graph.nodes.iter().filter(|node| redone[node.id]).collect();
+        let trial_rows = self.trial_rows(settings)?;
+        store.forget_outstanding()?;
+
+        if let Redo::Records { actions, narrowing, .. } = redo {
+            let mut tasks = self.matching_tasks(actions, narrowing, &nodes)?;
+            tasks.retain(|key| trial_rows.as_ref().is_none_or(|rows| rows.contains(&key.row)));
+            if tasks.is_empty() {
+                (self.events)(Event::Warning("no stored record matches, so none is redone".into()));
+            }
+            return store.request_redo(&tasks);
+        }
+        let names: Vec<_> = nodes.iter().map(|node| node.name.as_str()).collect();
+        // Open batches and run-level work serve the rows past a limit too.
+        if trial_rows.is_none() {
+            if matches!(redo, Redo::Everything) {
+                self.abandon_batches()?;
+            }
+            self.request_redo_of_run_work(|name| names.contains(&name))?;
+        }
+        let rows: Option<Vec<_>> = trial_rows.map(Vec::from_iter);
+        store.request_redo_of_actions(&names, rows.as_deref())
+    }
+
+    /// The tasks of `redone` for the records that match at one of `actions`.
+    fn matching_tasks(
+        &self,
+        actions: &[ActionId],
+        narrowing: &Narrowing,
+        redone: &[&Arc<Node>],
+    ) -> Result<Vec<TaskKey>> {
         let mut tasks = Vec::new();
-        for family in store.replay(graph)? {
+        for family in self.store.replay(&self.graph)? {
             let family = family?;
-            let guids = narrowing.matches(&family, graph, actions);
+            let guids = narrowing.matches(&family, &self.graph, actions);
             for node in redone.iter().filter(|_| !guids.is_empty()) {
-                let done = family.steps(node).iter();
-                let done = done.filter_map(|step| step.arrival.ready().zip(step.task.clone()));
-                let done = done.filter(|(input, _)| input.guids().any(|id| guids.contains(&id)));
-                tasks.extend(done.map(|(input, task)| (TaskKey::new(node, input), task)));
+                let done = family.steps(node).iter().filter(|step| step.task.is_some());
+                let inputs = done.filter_map(|step| step.arrival.ready());
+                let inputs = inputs.filter(|input| input.guids().any(|id| guids.contains(&id)));
+                tasks.extend(inputs.map(|input| TaskKey::new(node, input)));
             }
         }
-        if tasks.is_empty() {
-            (self.events)(Event::Warning("no stored record matches, so none is redone".into()));
+        Ok(tasks)
+    }
+
+    /// Asks for new answers to what the chosen actions did once for the whole run.
+    pub(super) fn request_redo_of_run_work(&self, is_chosen: impl Fn(&str) -> bool) -> Result<()> {
+        let mut course: Course = self.store.get()?;
+        let invocation = self.store.next_invocation()?;
+        for (_, deed) in course.deeds.iter_mut().filter(|(name, _)| is_chosen(name)) {
+            deed.redo.get_or_insert(invocation);
         }
-        store.forget(tasks.iter().map(|(key, task)| (key, task.as_ref())))
+        self.store.set(&course)
+    }
+
+    /// Takes back the requests of `invocation` that it has not met.
+    pub(super) fn withdraw_redo(&self, invocation: InvocationId) -> Result<()> {
+        let mut course: Course = self.store.get()?;
+        for deed in course.deeds.values_mut() {
+            deed.redo = deed.redo.filter(|requested| *requested != invocation);
+        }
+        self.store.set(&course)?;
+        self.store.withdraw_redo(invocation)
     }
 }

@@ -78,7 +78,7 @@ impl Runner<'_> {
         let mut settings = Settings { limits: self.store.get()?, ..settings };
         let mut pass = 1;
         loop {
-            self.store.forget(failed.iter().map(|failed| (&failed.key, failed.task.as_ref())))?;
+            self.redo_failures(&failed)?;
             let rows = failed.iter().map(|failed| failed.key.row).chain(also.iter().copied());
             settings.only_rows = Some(rows.collect());
             let finished = self.work("retry", &settings)?;
@@ -94,6 +94,13 @@ impl Runner<'_> {
             (failed, pass) = (still, pass + 1);
             (self.events)(Event::Note(format!("Pass {pass}: {} still failed", failed.len())));
         }
+    }
+
+    /// Asks the next invocation for new answers to these tasks.
+    pub(super) fn redo_failures(&self, failed: &[Failed]) -> Result<()> {
+        let names: HashSet<_> = failed.iter().map(|failed| failed.key.node.name.as_str()).collect();
+        self.request_redo_of_run_work(|name| names.contains(name))?;
+        self.store.request_redo(failed.iter().map(|failed| &failed.key))
     }
 
     /// If a task is parked, the rows that wait for it or for their turn.
@@ -122,7 +129,10 @@ impl Runner<'_> {
     pub(crate) fn dismiss(&self, failed: &[Failed], reason: &str) -> Result<()> {
         let dismissed = failed.iter().map(|failed| {
             let outcome = Outcome::Dismissed { reason: reason.to_owned() };
-            (failed.key.clone(), Task { outcome, ..Task::clone(&failed.task) })
+            let mut task =
+                Task { outcome, outdated: None, redo: None, ..Task::clone(&failed.task) };
+            task.notes.kept = None;
+            (failed.key.clone(), task)
         });
         let invocation = self.store.begin_invocation("retry")?;
         self.store.replace(invocation, &dismissed.collect::<Vec<_>>())?;

@@ -2,17 +2,20 @@
 
 use std::fs::File;
 use std::ops::ControlFlow;
+use std::time::SystemTime;
 
 use anyhow::{Context, Result, anyhow, bail};
 use serde_json::Value;
 
-use super::{Runner, upstream};
+use super::limits::Extent;
+use super::{Runner, fitness, upstream};
 use crate::digest::{Digest, Hasher};
 use crate::engine::Settings;
 use crate::event::Event;
 use crate::input::{Chunking, InputFile, Method, Splitter, chunk_row};
 use crate::output::format;
 use crate::plan::{Action, Feed, Function, Plan};
+use crate::record::Outdated;
 use crate::store::Staging;
 use crate::text::printable;
 use crate::workers::{Convention, Fault};
@@ -34,7 +37,8 @@ impl From<crate::input::Error> for Refusal {
 }
 
 impl Runner<'_> {
-    /// False if it was interrupted. On that or an error, the store keeps the input that it had.
+    /// Reads the input, and checks that the workflow can work on it. False if it was interrupted.
+    /// On that or an error, the store keeps the input that it had.
     pub(super) fn stage(&self, settings: &Settings) -> Result<bool> {
         let Plan { source, feeds, .. } = self.plan;
         let reads_files = self.chunkings().next().is_some();
@@ -45,19 +49,22 @@ impl Runner<'_> {
             let all = self.chunkings().fold(0, |all, (feed, _)| all | feed);
             staging.add(&Value::Object(Default::default()), all)?;
             upstream::stage(self.plan, &mut staging, &self.events)?;
-            return staging.commit().map(|()| true);
+            return self.commit(staging, Extent::default()).map(|()| true);
         }
         let mut files = if reads_files { self.files()? } else { Vec::new() };
         if self.interrupt.is_cancelled() {
             return Ok(false);
         }
-        let most_files = self.widest(|action| settings.file_limit(action));
-        let most_rows = self.widest(|action| settings.record_limit(action));
-        files.truncate(usize::try_from(most_files).unwrap_or(usize::MAX));
+        let extent = self.extent(settings)?;
+        let most_rows = extent.rows;
+        files.truncate(usize::try_from(extent.files).unwrap_or(usize::MAX));
+        let stamps: Vec<_> = files.iter().map(stamp).collect();
         let signature =
             signature(&files, &format!("{}{feeds:?}", source.settings_key()), most_rows)?;
         let only_files = feeds.iter().all(|feed| matches!(feed, Feed::Files(_)));
         if only_files && self.store.is_staged(signature)? {
+            fitness::check(self.plan, &self.graph, &self.store)?;
+            self.store.set(&extent)?;
             return Ok(true);
         }
 
@@ -68,9 +75,26 @@ impl Runner<'_> {
         if self.interrupt.is_cancelled() {
             return Ok(false);
         }
+        // Otherwise the signature would stand for other rows than were read.
+        if let Some((file, _)) = files.iter().zip(stamps).find(|(file, was)| stamp(file) != *was) {
+            bail!(
+                "{} changed while the input was being read\nhint: run again once it is written",
+                printable(&file.name)
+            );
+        }
         upstream::stage(self.plan, &mut staging, &self.events)?;
-        staging.commit().context("cannot store the input")?;
-        Ok(true)
+        self.commit(staging, extent).map(|()| true)
+    }
+
+    fn commit(&self, staging: Staging, extent: Extent) -> Result<()> {
+        let Self { plan, graph, store, .. } = self;
+        staging.commit(|| {
+            fitness::check(plan, graph, store)?;
+            for action in plan.actions.iter().filter(|action| action.rests_on_many_records()) {
+                store.mark_unchecked(&action.name, Outdated::Input, store.next_invocation()?)?;
+            }
+            store.set(&extent)
+        })
     }
 
     /// Empty if it was interrupted.
@@ -206,19 +230,19 @@ impl Runner<'_> {
         })
     }
 
-    fn first_actions(&self) -> impl Iterator<Item = &Action> {
+    pub(super) fn first_actions(&self) -> impl Iterator<Item = &Action> {
         self.plan.actions.iter().filter(|action| action.needs.is_empty())
-    }
-
-    /// The most that any action takes of the input. There is no need to read further.
-    fn widest(&self, limit: impl Fn(&Action) -> Option<u64>) -> u64 {
-        let limits = self.first_actions().map(|action| limit(action).unwrap_or(u64::MAX));
-        limits.max().unwrap_or(u64::MAX)
     }
 
     fn warn(&self, warnings: impl IntoIterator<Item = String>) {
         warnings.into_iter().for_each(|text| (self.events)(Event::Warning(text)));
     }
+}
+
+/// A file's size, and when it was last written.
+fn stamp(file: &InputFile) -> Option<(u64, SystemTime)> {
+    let metadata = file.path.metadata().ok()?;
+    Some((metadata.len(), metadata.modified().ok()?))
 }
 
 /// Covers the files' bytes, since sizes and times can stay the same across an edit.

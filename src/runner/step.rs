@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 
-use super::{Finished, Runner, Selection, fitness};
+use super::{Finished, Runner, Selection};
 use crate::engine::{self, Settings};
 use crate::store::Store;
 
@@ -16,7 +16,6 @@ impl Runner<'_> {
         if !self.stage(&Settings::default())? {
             return Ok(false);
         }
-        fitness::check(self.plan, &self.graph, &self.store)?;
         self.store.set(&self.graph)?;
         self.begin_course().map(|()| true)
     }
@@ -31,9 +30,9 @@ impl Runner<'_> {
     }
 
     /// So that the next step does them again, with new calls.
-    pub(crate) fn forget_failed(&self, actions: &[&str]) -> Result<()> {
+    pub(crate) fn redo_failed(&self, actions: &[&str]) -> Result<()> {
         let mut failed = self.failed(&Selection::default())?;
         failed.retain(|failed| actions.contains(&failed.key.node.name.as_str()));
-        self.store.forget(failed.iter().map(|failed| (&failed.key, failed.task.as_ref())))
+        self.redo_failures(&failed)
     }
 }

@@ -46,6 +46,7 @@ pub(crate) fn enter(
         Some("chaos") => scenario.stir(),
         _ => {}
     }
+    let written_definitions = plan.actions.iter().map(|action| action.definition).collect();
     let mishaps = Arc::default();
     casting::cast(&mut plan, &scenario, is_retry, &mishaps, findings);
     let rows = input::replace(&mut plan, scenario.input.as_ref(), findings);
@@ -60,6 +61,7 @@ pub(crate) fn enter(
     plan.sandbox = Some(Sandbox {
         scenario: name.unwrap_or_else(|| "happy".into()),
         chosen: chosen.map(str::to_owned),
+        written_definitions,
         mishaps,
         cases: scenario.records.into_iter().map(|case| (case.matches, case.span)).collect(),
         _rows: rows,

@@ -109,7 +109,7 @@ impl<'a> Driver<'a> {
             (task.status, task.error) = (TaskStatus::Ready, None);
             task.node_id.as_str()
         });
-        self.runner.forget_failed(&names.collect::<Vec<_>>())?;
+        self.runner.redo_failed(&names.collect::<Vec<_>>())?;
         self.standing.sum_up();
         self.run.save(self.runner.store(), &mut self.standing)
     }

@@ -173,7 +173,7 @@ impl Store {
             let (id, account): (_, String) = (CallId { owner, key: Digest(key) }, account);
             let Account { vendor, model, .. } = serde_json::from_str(&account)?;
             if let Ok(answer) = &mut result {
-                answer.retries = calls::find(&transaction, run, id)?.failures;
+                answer.retries = calls::find(&transaction, run, id, None)?.failures;
             }
             let call = Call {
                 id,

@@ -6,7 +6,7 @@ use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ValueRef};
 use rusqlite::{Connection, OptionalExtension, params};
 
 use super::{Store, database};
-use crate::record::{CallId, RowId};
+use crate::record::{CallId, InvocationId, RowId};
 use crate::vendors::{Answer, Finish, Usage, Usd};
 
 #[derive(Debug)]
@@ -150,16 +150,22 @@ pub(crate) struct History {
     pub(crate) last_failure: Option<(String, bool)>,
 }
 
-pub(super) fn find(connection: &Connection, run: i64, id: CallId) -> Result<History> {
+/// The latest answer wins. With `since`, calls of earlier invocations are passed over.
+pub(super) fn find(
+    connection: &Connection,
+    run: i64,
+    id: CallId,
+    since: Option<InvocationId>,
+) -> Result<History> {
     let mut select = connection.prepare_cached(
         "SELECT finish, remark, reply, retries, latency, input, output, cache_read, cache_write
-         FROM calls WHERE run = ? AND owner = ? AND key = ? AND live ORDER BY id",
+         FROM calls WHERE run = ? AND owner = ? AND key = ? AND live AND invocation >= ? ORDER BY id",
     )?;
-    let (mut rows, mut history) =
-        (select.query(params![run, id.owner, id.key.0])?, History::default());
-    while let Some(row) = rows.next()?.filter(|_| history.answer.is_none()) {
+    let mut rows = select.query(params![run, id.owner, id.key.0, since.unwrap_or(0)])?;
+    let mut history = History::default();
+    while let Some(row) = rows.next()? {
         match result(row)? {
-            Ok(answer) => history.answer = Some(answer),
+            Ok(answer) => history = History { answer: Some(answer), ..History::default() },
             Err(reason) => {
                 history.failures += 1;
                 history.last_failure = Some((reason, is_transient(row)?));
@@ -179,11 +185,11 @@ pub(crate) struct CallLog {
 }
 
 impl CallLog {
-    pub(crate) fn history(&self, id: CallId) -> Result<History> {
+    pub(crate) fn history(&self, id: CallId, since: Option<InvocationId>) -> Result<History> {
         if id.owner > self.last_owner {
             return Ok(History::default());
         }
-        find(&self.connection, self.run, id)
+        find(&self.connection, self.run, id, since)
     }
 
     /// Whether the call is in an open batch.

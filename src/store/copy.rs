@@ -8,12 +8,11 @@ impl Location {
     /// Copies one snapshot of the store to `copy`, without the prompts, which no run reads back.
     pub(crate) fn copy_to(&self, copy: &Self) -> Result<()> {
         let fill = || -> Result<()> {
-            // Opening it brings it to the current version.
-            if database::snapshot(&self.file)?.is_none() {
-                return Ok(());
-            }
+            let Some(original) = database::snapshot(&self.file)? else { return Ok(()) };
             std::fs::create_dir_all(copy.file.parent().unwrap_or(&copy.file))?;
-            let connection = database::create(&copy.file)?;
+            // The copy is migrated when it is claimed, and the original stays as it is.
+            database::create(&copy.file, database::version(&original)?)?;
+            let connection = database::connect(&copy.file)?;
             connection.execute("ATTACH ? AS original", [self.file.to_string_lossy()])?;
             let mut select = connection.prepare(
                 "SELECT tables.name, group_concat(iif(columns.name IN ('prompt', 'context'),

@@ -4,10 +4,33 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
-use rusqlite::{Connection, OpenFlags, TransactionBehavior};
+use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
+use serde::{Deserialize, Serialize};
+
+use super::Setting;
 
 /// Entry `n` takes a store from version `n` to `n + 1`. A released entry never changes.
-const MIGRATIONS: [&str; 1] = [include_str!("v1.sql")];
+const MIGRATIONS: [&str; 2] = [include_str!("v1.sql"), include_str!("v2.sql")];
+
+/// Entry `n` lets a reader take version `n + 1` for the current one. Readers hold no lock, so they
+/// must not migrate: an earlier release may be writing.
+const READER_VIEWS: [&str; MIGRATIONS.len()] = [include_str!("v1_as_v2.sql"), ""];
+
+const DAMAGE_HINT: &str = "the store is damaged; put back a copy of it, or delete it with \
+    `agac clean`, after which a run pays for every call again";
+
+/// What a store that was migrated from version 1 still needs.
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct Upgrade {
+    /// Some calls may be stored under the requests that version 1 wrote.
+    pub(crate) has_version_1_calls: bool,
+    /// Version 1 compared values in guards differently, and no whole run has tested them since.
+    pub(crate) retests_guards: bool,
+}
+
+impl Setting for Upgrade {
+    const NAME: &str = "upgrade";
+}
 
 pub(super) fn connect(file: &Path) -> rusqlite::Result<Connection> {
     let flags = OpenFlags::SQLITE_OPEN_READ_WRITE
@@ -24,22 +47,44 @@ pub(super) fn connect(file: &Path) -> rusqlite::Result<Connection> {
     Ok(connection)
 }
 
-/// Opens the store for writing, at the current version.
-pub(super) fn create(file: &Path) -> Result<Connection> {
-    migrate(connect(file)?)
+/// Opens the store for writing, at the current version. The caller holds the writer's lock.
+pub(super) fn open_for_writing(file: &Path) -> Result<Connection> {
+    if !file.exists() {
+        create(file, MIGRATIONS.len())?;
+    }
+    let mut connection = connect(file)?;
+    let version = version(&connection)?;
+    migrate(&mut connection, version, MIGRATIONS.len())?;
+    Ok(connection)
 }
 
-fn migrate(mut connection: Connection) -> Result<Connection> {
-    if version(&connection)? < MIGRATIONS.len() {
-        connection.pragma_update(None, "journal_mode", "WAL")?;
-        let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-        for migration in &MIGRATIONS[version(&transaction)?..] {
-            transaction.execute_batch(migration)?;
+/// Makes an empty store of this version. It appears whole, so a file with no tables is damaged.
+pub(super) fn create(file: &Path, version: usize) -> Result<()> {
+    let draft = file.with_extension("new");
+    // SQLite would apply a log that outlived its database to the new one.
+    for extension in ["db-wal", "db-shm", "new", "new-wal", "new-shm", "new-journal"] {
+        let leftover = file.with_extension(extension);
+        if leftover.exists() {
+            std::fs::remove_file(leftover)?;
         }
-        transaction.pragma_update(None, "user_version", MIGRATIONS.len() as i64)?;
-        transaction.commit()?;
     }
-    Ok(connection)
+    let mut connection = connect(&draft)?;
+    migrate(&mut connection, 0, version)?;
+    connection.pragma_update(None, "journal_mode", "WAL")?;
+    connection.close().map_err(|(_, error)| error)?;
+    Ok(std::fs::rename(draft, file)?)
+}
+
+fn migrate(connection: &mut Connection, from: usize, to: usize) -> Result<()> {
+    if from == to {
+        return Ok(());
+    }
+    let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+    for migration in &MIGRATIONS[from..to] {
+        transaction.execute_batch(migration)?;
+    }
+    transaction.pragma_update(None, "user_version", to as i64)?;
+    Ok(transaction.commit()?)
 }
 
 /// Opens the store inside one read transaction. `None` if there is no store yet.
@@ -47,17 +92,37 @@ pub(super) fn snapshot(file: &Path) -> Result<Option<Connection>> {
     if !file.is_file() {
         return Ok(None);
     }
-    let connection = connect(file)?;
-    if version(&connection)? == 0 {
-        return Ok(None);
-    }
-    let connection = migrate(connection)?;
-    connection.execute_batch("PRAGMA query_only = ON; BEGIN")?;
+    let connection = connect_for_reading(file)?;
+    connection.execute_batch("BEGIN")?;
+    connection.execute_batch(READER_VIEWS[version(&connection)? - 1])?;
+    connection.execute_batch("PRAGMA query_only = ON")?;
     Ok(Some(connection))
 }
 
-fn version(connection: &Connection) -> Result<usize> {
+fn connect_for_reading(file: &Path) -> Result<Connection> {
+    let lacks_write_access = |error: &rusqlite::Error| {
+        matches!(error.sqlite_error_code(), Some(ErrorCode::ReadOnly | ErrorCode::CannotOpen))
+    };
+    match connect(file) {
+        // SQLite must create the log's files even to read. With no log, the store's own file holds
+        // every commit, and `immutable` reads it alone.
+        Err(error) if lacks_write_access(&error) && !file.with_extension("db-wal").exists() => {
+            let Ok(url) = reqwest::Url::from_file_path(std::path::absolute(file)?) else {
+                return Err(error.into());
+            };
+            let flags = OpenFlags::SQLITE_OPEN_READ_ONLY | OpenFlags::SQLITE_OPEN_URI;
+            Ok(Connection::open_with_flags(format!("{url}?immutable=1"), flags)?)
+        }
+        connection => Ok(connection?),
+    }
+}
+
+/// The format's version, from 1 to the current one.
+pub(super) fn version(connection: &Connection) -> Result<usize> {
     let version: u32 = connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
+    if version == 0 {
+        bail!("it is empty\nhint: {DAMAGE_HINT}");
+    }
     if version as usize > MIGRATIONS.len() {
         bail!(
             "it has format version {version}, and this agac reads up to {}\nhint: upgrade agac",
@@ -65,4 +130,19 @@ fn version(connection: &Connection) -> Result<usize> {
         );
     }
     Ok(version as usize)
+}
+
+/// Reads every page of the store, and fails at the first that is damaged.
+pub(super) fn check_integrity(connection: &Connection) -> Result<()> {
+    let found: String = connection.query_row("PRAGMA main.quick_check(1)", [], |row| row.get(0))?;
+    if found != "ok" {
+        bail!("{}\nhint: {DAMAGE_HINT}", found.replace('\n', " "));
+    }
+    Ok(())
+}
+
+/// The remedy, if `error` comes from a damaged store.
+pub(crate) fn damage_hint(error: &anyhow::Error) -> Option<&'static str> {
+    let code = error.downcast_ref::<rusqlite::Error>()?.sqlite_error_code()?;
+    matches!(code, ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase).then_some(DAMAGE_HINT)
 }

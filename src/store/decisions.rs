@@ -61,6 +61,12 @@ fn find(
     Ok(found.optional()?)
 }
 
+pub(super) fn delete(connection: &Connection, row: RowId, action: &str, key: Digest) -> Result<()> {
+    let sql = "DELETE FROM decisions WHERE row = ? AND action = ? AND key = ?";
+    connection.prepare_cached(sql)?.execute(params![row, action, key.0])?;
+    Ok(())
+}
+
 impl CallLog {
     pub(crate) fn decision(
         &self,
@@ -100,9 +106,7 @@ impl Store {
             if find(&transaction, (*row, action, *key), FINISHED)?.is_some() {
                 return Ok(false);
             }
-            transaction
-                .prepare_cached("DELETE FROM decisions WHERE row = ? AND action = ? AND key = ?")?
-                .execute(params![row, action, key.0])?;
+            delete(&transaction, *row, action, *key)?;
             if let Some(Decision { approved, comment, reason, by, at, locked: _ }) = decision {
                 let (run, path) = (self.run.id, path.as_str());
                 transaction

@@ -1,16 +1,18 @@
 //! Streams a run's families in input order, a page at a time.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::{HashMap, HashSet, VecDeque};
 use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use rusqlite::params;
 use uuid::Uuid;
 
+use super::marks::{Change, Unchecked};
 use super::{Store, tasks};
 use crate::digest::{Digest, Hasher};
-use crate::plan::ActionId;
-use crate::record::{Data, Family, Graph, Node, Record, Row, Tasks};
+use crate::record::{
+    Data, Family, Gap, Gaps, Graph, InvocationId, Node, Outdated, Record, Row, RowId, Task, Tasks,
+};
 
 const PAGE_ROWS: usize = 128;
 /// Ends a page of large rows early.
@@ -18,7 +20,10 @@ const PAGE_BYTES: usize = 1 << 20;
 
 pub(crate) struct Families<'a> {
     store: &'a Store,
-    actions: HashMap<&'a str, ActionId>,
+    nodes: HashMap<&'a str, &'a Node>,
+    /// By action. Only readers heed these, since a run looks at each such task itself.
+    unchecked: Vec<Option<Change>>,
+    is_for_reader: bool,
     files: Vec<Arc<str>>,
     page: VecDeque<Family>,
     next_position: i64,
@@ -28,9 +33,13 @@ pub(crate) struct Families<'a> {
 
 impl Store {
     pub(crate) fn families<'a>(&'a self, graph: &'a Graph) -> Result<Families<'a>> {
+        let Unchecked(mut unchecked) = self.get()?;
+        unchecked.extend(self.assumed.0.clone());
         Ok(Families {
             store: self,
-            actions: graph.nodes.iter().map(|node| (node.name.as_str(), node.id)).collect(),
+            nodes: graph.nodes.iter().map(|node| (node.name.as_str(), node.as_ref())).collect(),
+            unchecked: graph.nodes.iter().map(|node| unchecked.get(&node.name).copied()).collect(),
+            is_for_reader: false,
             files: self.file_names()?.into_iter().map(Arc::from).collect(),
             page: VecDeque::new(),
             next_position: 0,
@@ -75,6 +84,28 @@ impl Store {
         Ok(groups.flatten())
     }
 
+    /// The first `most_rows` rows that each feed has in each of the first `most_files` files.
+    pub(crate) fn first_rows(&self, most_files: u64, most_rows: u64) -> Result<HashSet<RowId>> {
+        let sql = "SELECT row, file, feeds FROM staged WHERE run = ? ORDER BY position";
+        let mut select = self.connection.prepare(sql)?;
+        let mut counts: HashMap<(u32, u32), u64> = HashMap::new();
+        let mut first = HashSet::new();
+        for staged in select.query_map([self.run.id], |row| <(RowId, u32, i64)>::try_from(row))? {
+            let (row, file, feeds) = staged?;
+            if u64::from(file) >= most_files {
+                break;
+            }
+            for feed in (0..=feeds.max(1).ilog2()).filter(|feed| feeds >> feed & 1 == 1) {
+                let count = counts.entry((file, feed)).or_default();
+                *count += 1;
+                if *count <= most_rows {
+                    first.insert(row);
+                }
+            }
+        }
+        Ok(first)
+    }
+
     /// As [`Self::replay`], but quicker, because each row's `source` is left null.
     pub(crate) fn outline<'a>(
         &'a self,
@@ -88,13 +119,15 @@ impl<'a> Families<'a> {
     /// Reads only the family at `position`, with every action settled from what is stored.
     pub(crate) fn at(&mut self, graph: &Graph, position: u64) -> Result<Option<Family>> {
         self.page.clear();
+        self.is_for_reader = true;
         (self.next_position, self.page_rows) = (position as i64, 1);
         let mut family = self.next().transpose()?;
         family.iter_mut().for_each(|family| family.replay_all(graph));
         Ok(family)
     }
 
-    fn replayed(self, graph: &'a Graph) -> impl Iterator<Item = Result<Family>> + 'a {
+    fn replayed(mut self, graph: &'a Graph) -> impl Iterator<Item = Result<Family>> + 'a {
+        self.is_for_reader = true;
         self.map(|family| {
             let mut family = family?;
             family.replay_all(graph);
@@ -102,11 +135,24 @@ impl<'a> Families<'a> {
         })
     }
 
+    /// Decodes a task, and works out whether it is outdated.
+    fn task(&self, node: &Node, found: &rusqlite::Row) -> Result<Task> {
+        let mut task = tasks::decode(found)?;
+        if let Some(change) = self.unchecked[node.id].filter(|_| self.is_for_reader)
+            && found.get::<_, InvocationId>("invocation")? < change.invocation
+        {
+            task.outdated.get_or_insert(change.reason);
+        }
+        task.outdated = Outdated::of(&task, node);
+        Ok(task)
+    }
+
     /// Each page is a read of its own, since a long one would keep the log from being recycled.
     fn turn_page(&mut self) -> Result<()> {
         let connection = &self.store.connection;
         let mut select = connection.prepare_cached(
-            "SELECT position, file, id, guid, repeat_of, digest, iif(?3, data, 'null'), feeds, carried
+            "SELECT position, file, id, guid, repeat_of, digest, iif(?3, data, 'null'), feeds,
+                 carried, gaps
              FROM staged JOIN rows ON id = row
              WHERE staged.run = ?1 AND position >= ?2 ORDER BY position",
         )?;
@@ -123,6 +169,11 @@ impl<'a> Families<'a> {
                 digest = Hasher::new().part(digest).part(carried.text()).finish();
                 bytes += carried.text().len();
             }
+            let gaps = found.get_ref(9)?.as_str_or_null()?.map(serde_json::from_str);
+            let gaps: Gaps = gaps.transpose()?.unwrap_or_default();
+            for failure in gaps.iter().filter(|(_, gap)| **gap != Gap::Waiting) {
+                digest = Hasher::new().part(digest).part(serde_json::to_vec(&failure)?).finish();
+            }
             let row = Row {
                 id: found.get(2)?,
                 position: position as u64,
@@ -132,15 +183,16 @@ impl<'a> Families<'a> {
                 file_index: file.into(),
                 feeds: found.get::<_, i64>(7)? as u64,
                 carried,
+                gaps,
                 digest,
                 data: Data::from_text(found.get(6)?)?,
             };
-            let mut stored = vec![Tasks::new(); self.actions.len()];
+            let mut stored = vec![Tasks::new(); self.nodes.len()];
             let mut found = select_tasks.query([row.id])?;
             while let Some(task) = found.next()? {
-                if let Some(&action) = self.actions.get(task.get_ref(0)?.as_str()?) {
+                if let Some(node) = self.nodes.get(task.get_ref(0)?.as_str()?) {
                     let path = task.get_ref(1)?.as_str()?.into();
-                    stored[action].insert(path, Arc::new(tasks::decode(task)?));
+                    stored[node.id].insert(path, Arc::new(self.task(node, task)?));
                 }
             }
             bytes += row.data.text().len();

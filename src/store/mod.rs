@@ -11,6 +11,7 @@ mod flusher;
 mod ledger;
 mod lock;
 mod lookup;
+mod marks;
 mod runs;
 mod spending;
 mod staging;
@@ -29,6 +30,7 @@ use rusqlite::Connection;
 pub(crate) use batches::{Closing, Queued};
 pub(crate) use calls::{Call, CallLog, History, Purpose};
 pub(crate) use changes::Before;
+pub(crate) use database::{Upgrade, damage_hint};
 pub(crate) use decisions::{Decision, Subject};
 pub(crate) use ledger::Outstanding;
 pub(crate) use runs::Setting;
@@ -93,6 +95,8 @@ pub(crate) struct Store {
     location: Location,
     run: runs::Run,
     flusher: OnceLock<flusher::Flusher>,
+    /// What this reader takes as outdated, besides what the store says.
+    assumed: marks::Unchecked,
     /// Dropped last, after the connection has closed.
     _lock: Option<lock::Lock>,
 }
@@ -104,7 +108,14 @@ impl Store {
         run: runs::Run,
         _lock: Option<lock::Lock>,
     ) -> Self {
-        Self { connection, location: location.clone(), run, flusher: OnceLock::new(), _lock }
+        Self {
+            connection,
+            location: location.clone(),
+            run,
+            flusher: OnceLock::new(),
+            assumed: Default::default(),
+            _lock,
+        }
     }
 
     /// Takes the standing run for this process alone, creating the store if need be.
@@ -114,7 +125,7 @@ impl Store {
         }
         let lock = location.lock()?;
         let open = || -> Result<Self> {
-            let connection = database::create(&location.file)?;
+            let connection = database::open_for_writing(&location.file)?;
             let run = runs::ensure_standing(&connection, &location.workflow)?;
             Ok(Self::new(connection, location, run, Some(lock)))
         };
@@ -137,6 +148,11 @@ impl Store {
             Ok(run.map(|run| Self::new(connection, location, run, None)))
         };
         open().with_context(|| location.trouble())
+    }
+
+    /// Reads the whole store, and fails if any of it is damaged.
+    pub(crate) fn check_integrity(&self) -> Result<()> {
+        database::check_integrity(&self.connection).with_context(|| self.location.trouble())
     }
 
     /// The id that prompts read as `workflow.run_id`.

@@ -7,7 +7,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::Store;
-use crate::record::{Course, Graph};
+use crate::record::{Course, Graph, InvocationId};
 
 pub(super) struct Run {
     pub(super) id: i64,
@@ -76,6 +76,12 @@ impl Store {
             params![self.run.id, command, Timestamp::now().to_string()],
         )?;
         Ok(self.connection.last_insert_rowid())
+    }
+
+    /// The id that [`Self::begin_invocation`] will return.
+    pub(crate) fn next_invocation(&self) -> Result<InvocationId> {
+        let sql = "SELECT coalesce(max(id), 0) + 1 FROM invocations";
+        Ok(self.connection.query_row(sql, [], |row| row.get(0))?)
     }
 
     pub(crate) fn end_invocation(&self, id: i64, ending: &str) -> Result<()> {

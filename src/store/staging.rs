@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use rusqlite::{OptionalExtension, Transaction, TransactionBehavior, params};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -10,7 +10,7 @@ use uuid::Uuid;
 
 use super::{Setting, Store};
 use crate::digest::{Digest, Hasher};
-use crate::record::{RowId, repeat_guid, row_guid};
+use crate::record::{Gaps, RowId, repeat_guid, row_guid};
 
 /// Fewer repeats of a row are counted by trying each id in turn, which takes no memory.
 const OFTEN: u64 = 4;
@@ -90,12 +90,13 @@ impl Staging<'_> {
         source: &Value,
         feeds: u64,
         mut carried: Map<String, Value>,
+        mut gaps: Gaps,
     ) -> Result<()> {
         self.place(guid, None, source, feeds)?;
-        let (id, earlier): (RowId, Option<String>) = self
+        let (id, earlier, earlier_gaps): (RowId, Option<String>, Option<String>) = self
             .transaction
             .prepare_cached(
-                "SELECT id, carried FROM rows JOIN staged ON row = id
+                "SELECT id, carried, gaps FROM rows JOIN staged ON row = id
                  WHERE rows.run = ? AND guid = ?",
             )?
             .query_row(params![self.store.run.id, guid.as_bytes()], |row| row.try_into())?;
@@ -104,9 +105,13 @@ impl Staging<'_> {
             all.append(&mut carried);
             carried = all;
         }
+        if let Some(earlier_gaps) = earlier_gaps {
+            gaps.append(&mut serde_json::from_str(&earlier_gaps)?);
+        }
+        let gaps = (!gaps.is_empty()).then(|| serde_json::to_string(&gaps)).transpose()?;
         self.transaction
-            .prepare_cached("UPDATE staged SET carried = ? WHERE row = ?")?
-            .execute(params![serde_json::to_string(&carried)?, id])?;
+            .prepare_cached("UPDATE staged SET carried = ?, gaps = ? WHERE row = ?")?
+            .execute(params![serde_json::to_string(&carried)?, gaps, id])?;
         Ok(())
     }
 
@@ -142,7 +147,7 @@ impl Staging<'_> {
         let (position, file) = (self.files.rows as i64, self.files.names.len() as i64 - 1);
         let placed = self
             .transaction
-            .prepare_cached("INSERT OR IGNORE INTO staged VALUES (?, ?, ?, ?, ?, NULL)")?
+            .prepare_cached("INSERT OR IGNORE INTO staged VALUES (?, ?, ?, ?, ?, NULL, NULL)")?
             .execute(params![run, position, file, id, feeds as i64])?;
         if placed == 0 {
             let sql = "UPDATE staged SET feeds = feeds | ?1 WHERE row = ?2 AND feeds & ?1 = 0";
@@ -174,8 +179,10 @@ impl Staging<'_> {
         self.files.rows
     }
 
-    pub(crate) fn commit(self) -> Result<()> {
-        self.store.set(&self.files)?;
-        Ok(self.transaction.commit()?)
+    /// `accept` reads the store as if the new input were there. If it fails, the old input stays.
+    pub(crate) fn commit(self, accept: impl FnOnce() -> Result<()>) -> Result<()> {
+        self.store.set(&self.files).context("cannot store the input")?;
+        accept()?;
+        self.transaction.commit().context("cannot store the input")
     }
 }

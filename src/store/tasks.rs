@@ -1,4 +1,4 @@
-//! Tasks in the store, and the ways to take them back.
+//! Tasks in the store.
 
 use std::sync::Arc;
 
@@ -23,7 +23,8 @@ impl TaskKey {
 }
 
 pub(super) const SELECT: &str = "
-    SELECT action, path, definition, basis, observed, outcome, notes, calls
+    SELECT action, path, definition, basis, observed, outcome, notes, calls, outdated, redo,
+        invocation
     FROM tasks WHERE row = ?";
 
 /// A call's owner, big-endian, and then its key.
@@ -34,6 +35,7 @@ pub(super) fn decode(row: &rusqlite::Row) -> Result<Task> {
         let owner = RowId::from_be_bytes(bytes[..8].try_into()?);
         Ok(CallId { owner, key: Digest(bytes[8..].try_into()?) })
     });
+    let outdated = row.get_ref(8)?.as_str_or_null()?;
     Ok(Task {
         definition: Digest(row.get(2)?),
         basis: Digest(row.get(3)?),
@@ -41,6 +43,8 @@ pub(super) fn decode(row: &rusqlite::Row) -> Result<Task> {
         outcome: serde_json::from_str(row.get_ref(5)?.as_str()?)?,
         notes: serde_json::from_str(row.get_ref(6)?.as_str()?)?,
         calls: calls.collect::<Result<_>>()?,
+        outdated: outdated.map(serde_json::from_str).transpose()?,
+        redo: row.get(9)?,
     })
 }
 
@@ -50,81 +54,37 @@ pub(super) fn put(
     key: &TaskKey,
     task: &Task,
 ) -> Result<()> {
-    let Task { definition, basis, observed, outcome, notes, calls } = task;
+    let Task { definition, basis, observed, outcome, notes, calls, outdated, redo } = task;
+    let outdated = outdated.filter(|reason| reason.is_stored());
     let calls: Vec<u8> = calls
         .iter()
         .flat_map(|call| call.owner.to_be_bytes().into_iter().chain(call.key.0))
         .collect();
     connection
         .prepare_cached(
-            "INSERT INTO tasks VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10) ON CONFLICT DO UPDATE
-             SET (definition, basis, observed, outcome, notes, calls, invocation)
-                 = (?4, ?5, ?6, ?7, ?8, ?9, ?10)",
+            "INSERT INTO tasks VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12)
+             ON CONFLICT DO UPDATE
+             SET (definition, basis, observed, outcome, notes, calls, invocation, outdated, redo)
+                 = (?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12)",
         )?
         .execute(params![
-        key.row,
-        key.node.name,
-        key.path.as_str(),
-        definition.0,
-        basis.0,
-        observed.0,
-        serde_json::to_string(outcome)?,
-        serde_json::to_string(notes)?,
-        calls,
-        invocation,
-    ])?;
+            key.row,
+            key.node.name,
+            key.path.as_str(),
+            definition.0,
+            basis.0,
+            observed.0,
+            serde_json::to_string(outcome)?,
+            serde_json::to_string(notes)?,
+            calls,
+            invocation,
+            outdated.as_ref().map(serde_json::to_string).transpose()?,
+            redo,
+        ])?;
     Ok(())
 }
 
 impl Store {
-    /// Forgets every result. The calls stay as accounts, but answer nothing again.
-    pub(crate) fn forget_all(&self) -> Result<()> {
-        let transaction = self.connection.unchecked_transaction()?;
-        let run = [self.run.id];
-        transaction
-            .execute("DELETE FROM tasks WHERE row IN (SELECT id FROM rows WHERE run = ?)", run)?;
-        transaction.execute("UPDATE calls SET live = 0 WHERE run = ? AND live", run)?;
-        Ok(transaction.commit()?)
-    }
-
-    /// As [`Self::forget_all`], for some actions.
-    pub(crate) fn forget_actions<'a>(&self, actions: impl Iterator<Item = &'a str>) -> Result<()> {
-        let transaction = self.connection.unchecked_transaction()?;
-        let key = params![self.run.id, serde_json::to_string(&actions.collect::<Vec<_>>())?];
-        transaction.execute(
-            "DELETE FROM tasks WHERE row IN (SELECT id FROM rows WHERE run = ?)
-                 AND action IN (SELECT value FROM json_each(?))",
-            key,
-        )?;
-        transaction.execute(
-            "UPDATE calls SET live = 0 WHERE run = ? AND live
-                 AND action IN (SELECT value FROM json_each(?))",
-            key,
-        )?;
-        Ok(transaction.commit()?)
-    }
-
-    /// Forgets these tasks and their calls together, so that no crash can bring an answer back.
-    pub(crate) fn forget<'a>(
-        &self,
-        tasks: impl IntoIterator<Item = (&'a TaskKey, &'a Task)>,
-    ) -> Result<()> {
-        let transaction = self.connection.unchecked_transaction()?;
-        for (key, task) in tasks {
-            transaction
-                .prepare_cached("DELETE FROM tasks WHERE row = ? AND action = ? AND path = ?")?
-                .execute(params![key.row, key.node.name, key.path.as_str()])?;
-            for call in &task.calls {
-                transaction
-                    .prepare_cached(
-                        "UPDATE calls SET live = 0 WHERE run = ? AND owner = ? AND key = ?",
-                    )?
-                    .execute(params![self.run.id, call.owner, call.key.0])?;
-            }
-        }
-        Ok(transaction.commit()?)
-    }
-
     pub(crate) fn replace(&self, invocation: i64, tasks: &[(TaskKey, Task)]) -> Result<()> {
         let transaction = self.connection.unchecked_transaction()?;
         tasks.iter().try_for_each(|(key, task)| put(&transaction, invocation, key, task))?;

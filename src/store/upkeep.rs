@@ -141,9 +141,10 @@ impl Store {
             "DELETE FROM calls WHERE run = ?1 AND created_at < ?2 AND owner NOT IN whole_rows
              AND (NOT EXISTS (SELECT 1 FROM used_calls AS used
                               WHERE used.owner = calls.owner AND used.key = calls.key)
-                  OR NOT live AND EXISTS (SELECT 1 FROM calls AS later
+                  OR EXISTS (SELECT 1 FROM calls AS later
                       WHERE later.run = ?1 AND later.owner = calls.owner
-                      AND later.key = calls.key AND later.id > calls.id))",
+                      AND later.key = calls.key AND later.id > calls.id
+                      AND (NOT calls.live OR later.finish NOT IN ('error', 'lost'))))",
             params![run, since],
         )?;
         removed.calls = (before - count()?) as u64;
@@ -200,16 +201,15 @@ enum Progress {
 }
 
 fn progress(graph: &Graph, family: &Family) -> Progress {
-    let steps =
-        graph.nodes.iter().flat_map(|node| family.steps(node).iter().map(move |s| (node, s)));
-    let each = steps.map(|(node, step)| match (&step.arrival, step.task.as_deref()) {
+    let steps = graph.nodes.iter().flat_map(|node| family.steps(node));
+    let each = steps.map(|step| match (&step.arrival, step.task.as_deref()) {
         (Arrival::Waiting(_) | Arrival::Ready(_), None) => Progress::Unfinished,
         (_, None) => Progress::Finished,
         (_, Some(task)) => match task.outcome {
             Outcome::Dismissed { .. } => Progress::Finished,
             Outcome::OverLimit => Progress::Stopped,
             Outcome::Parked { .. } => Progress::Unfinished,
-            _ if node.outdates(task.definition) => Progress::Unfinished,
+            _ if !task.is_settled() => Progress::Unfinished,
             Outcome::Failed(_) => Progress::Stopped,
             _ => Progress::Finished,
         },

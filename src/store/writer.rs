@@ -9,8 +9,11 @@ use rusqlite::{Connection, TransactionBehavior};
 use tokio::sync::oneshot;
 
 use super::flusher::Flusher;
-use super::{Call, Outstanding, Queued, Store, TaskKey, batches, calls, database, ledger, tasks};
-use crate::record::Task;
+use super::{
+    Call, Outstanding, Queued, Store, TaskKey, batches, calls, database, decisions, ledger, tasks,
+};
+use crate::digest::Digest;
+use crate::record::{RowId, Task};
 
 /// How long a commit waits for company.
 const LINGER: Duration = Duration::from_millis(1);
@@ -23,6 +26,7 @@ enum Change {
     Tasks(Vec<(TaskKey, Arc<Task>)>),
     Entered(Box<Outstanding>),
     Struck(String),
+    Reopened { row: RowId, action: String, key: Digest },
 }
 
 /// Changes are committed in the order given. After one fails, so do all the rest.
@@ -99,6 +103,9 @@ fn commit(connection: &mut Connection, run: i64, invocation: i64, group: &[Chang
             Change::Queued(queued) => batches::queue(&transaction, run, queued)?,
             Change::Entered(chunk) => ledger::enter(&transaction, run, chunk)?,
             Change::Struck(id) => ledger::strike(&transaction, run, id)?,
+            Change::Reopened { row, action, key } => {
+                decisions::delete(&transaction, *row, action, *key)?
+            }
             Change::Tasks(list) => {
                 list.iter()
                     .try_for_each(|(key, task)| tasks::put(&transaction, invocation, key, task))?;
@@ -116,6 +123,12 @@ impl Writer {
     /// There is no receipt, because the task that waits for the call is committed after it.
     pub(crate) fn queue(&self, queued: Queued) {
         drop(self.queue.send(Change::Queued(Box::new(queued))));
+    }
+
+    /// Deletes a reviewer's decision, so that the record can be decided again. There is no receipt,
+    /// because the task that waits for the new decision is committed after it.
+    pub(crate) fn reopen_decision(&self, row: RowId, action: &str, key: Digest) {
+        drop(self.queue.send(Change::Reopened { row, action: action.to_owned(), key }));
     }
 
     /// These tasks are committed together.

@@ -101,6 +101,14 @@ impl Retry {
     }
 }
 
+/// Where a model's calls go.
+pub(crate) struct Address {
+    /// It holds no secret.
+    pub(crate) url: String,
+    /// Whether it is the same with no variable set.
+    pub(crate) is_default: bool,
+}
+
 /// Something that a model needs and this machine lacks.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{message}\nhint: {hint}")]
@@ -183,6 +191,21 @@ impl Model {
             json!([temperature, top_p, max_tokens, stop, frequency_penalty, presence_penalty]);
         let url = endpoint.as_ref().map(|endpoint| &endpoint.url).or(base_url.as_ref());
         json!([vendor.name(), name, url, params, vendor_params])
+    }
+
+    /// The server that the environment chooses for it. `None` if the workflow gives the address,
+    /// or if there is no server.
+    pub(crate) fn environment_address(&self) -> Option<Address> {
+        let Access::Http(service) = self.vendor.access() else { return None };
+        if self.base_url.is_some() && self.endpoint.is_none() {
+            return None;
+        }
+        let locate = |is_set: bool| {
+            let server = Server::locate(self, service, |name| variable(name).filter(|_| is_set));
+            server.ok().map(|server| server.public_url(&server.base))
+        };
+        let url = locate(true)?;
+        Some(Address { is_default: locate(false).as_ref() == Some(&url), url })
     }
 
     /// Puts the fake vendor in its place.

@@ -58,7 +58,7 @@ impl<S> Task<'_, S> {
         let key = Hasher::new().part(parts.to_string()).part(job.guid).part(&action.name).finish();
         let id = CallId { owner: job.row, key };
         trail.calls.push(id);
-        if let Some(stored) = journal.log.history(id)?.answer {
+        if let Some(stored) = journal.log.history(id, job.redo)?.answer {
             let (system, tools, context_window, masked) =
                 serde_json::from_str(&stored.text).context("a stored briefing is damaged")?;
             return Ok(Briefing { key, system, tools, context_window, masked });

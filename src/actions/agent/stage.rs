@@ -138,7 +138,7 @@ impl<'a, S: Slots> Stage<'a, S> {
             key: key.part(&call.name).part(&call.arguments).finish(),
         };
         let delegates = call.name == DELEGATE && self.wanted.is_some();
-        let stored = journal.log.history(id)?.answer;
+        let stored = journal.log.history(id, task.job.redo)?.answer;
         let is_new = stored.is_none();
         let (result, _voucher) = match (stored, refusal) {
             (Some(Answer { text, finish, .. }), _) => {

@@ -1,0 +1,54 @@
+//! Why a stored result is no longer what a run would give.
+
+use serde::{Deserialize, Serialize};
+
+use super::{Node, Outcome, Task};
+
+/// The names are stored.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Outdated {
+    Edited,
+    /// The environment sends the action's calls to another server.
+    Server,
+    /// A file that one of the action's Python functions read has changed.
+    Files,
+    /// The run's state or a seed file that records choose has changed.
+    SharedData,
+    AutoApproved,
+    /// The result rests on other records, which are outdated or have changed.
+    Input,
+}
+
+impl Outdated {
+    /// Why `task` no longer holds for the action that `node` describes.
+    pub(crate) fn of(task: &Task, node: &Node) -> Option<Self> {
+        if node.keeps_results() || matches!(task.outcome, Outcome::Dismissed { .. }) {
+            return None;
+        }
+        if task.definition != node.definition {
+            return Some(Self::Edited);
+        }
+        let auto_approves = node.review.as_ref().is_some_and(|review| review.auto_approves);
+        if task.notes.is_auto_approved() && !auto_approves {
+            return Some(Self::AutoApproved);
+        }
+        task.outdated
+    }
+
+    /// Whether the store must keep the reason, because [`Self::of`] cannot work it out again.
+    pub(crate) fn is_stored(self) -> bool {
+        !matches!(self, Self::Edited | Self::AutoApproved)
+    }
+
+    pub(crate) fn reason(self) -> &'static str {
+        match self {
+            Self::Edited => "the action or its seed data has been edited since",
+            Self::Server => "the action's calls now go to another server",
+            Self::Files => "a file that the action's function read has changed",
+            Self::SharedData => "the state or a seed file that the action reads has changed",
+            Self::AutoApproved => "it was approved automatically, and no person has seen it",
+            Self::Input => "the records that it rests on are outdated or have changed",
+        }
+    }
+}

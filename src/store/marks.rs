@@ -1,0 +1,114 @@
+//! Marks on stored tasks that are outdated, or for which new answers were asked.
+//!
+//! A mark deletes nothing. The task and its calls stay until a run has replaced them.
+
+use std::collections::BTreeMap;
+
+use anyhow::Result;
+use rusqlite::params;
+use serde::{Deserialize, Serialize};
+
+use super::calls::OF_A_MODEL;
+use super::{Setting, Store, TaskKey};
+use crate::record::{InvocationId, Outdated, RowId};
+
+/// The actions whose results may have been outdated by a change that no digest of theirs shows.
+/// Readers take those results as outdated until a run has looked at them again.
+#[derive(Default, Serialize, Deserialize)]
+pub(super) struct Unchecked(pub(super) BTreeMap<String, Change>);
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub(super) struct Change {
+    pub(super) reason: Outdated,
+    /// Tasks that this invocation or a later one wrote have seen the change.
+    pub(super) invocation: InvocationId,
+}
+
+impl Setting for Unchecked {
+    const NAME: &str = "unchecked";
+}
+
+impl Store {
+    /// Has the next run do all of the action's tasks again, from the stored calls that still fit.
+    pub(crate) fn outdate(&self, action: &str, reason: Outdated) -> Result<()> {
+        self.connection.execute(
+            "UPDATE tasks SET outdated = ? WHERE action = ? AND outdated IS NULL",
+            params![serde_json::to_string(&reason)?, action],
+        )?;
+        Ok(())
+    }
+
+    /// Has this reader take all of the action's results as outdated. It writes nothing.
+    pub(crate) fn assume_outdated(&mut self, action: &str, reason: Outdated) {
+        let change = Change { reason, invocation: InvocationId::MAX };
+        self.assumed.0.insert(action.to_owned(), change);
+    }
+
+    /// Has readers take the results from before `invocation` as outdated, until
+    /// [`Self::mark_checked`]. Unlike [`Self::outdate`], it makes no run do a task again.
+    pub(crate) fn mark_unchecked(
+        &self,
+        action: &str,
+        reason: Outdated,
+        invocation: InvocationId,
+    ) -> Result<()> {
+        let mut unchecked: Unchecked = self.get()?;
+        unchecked.0.insert(action.to_owned(), Change { reason, invocation });
+        self.set(&unchecked)
+    }
+
+    pub(crate) fn mark_checked(&self, action: &str) -> Result<()> {
+        let mut unchecked: Unchecked = self.get()?;
+        if unchecked.0.remove(action).is_some() {
+            self.set(&unchecked)?;
+        }
+        Ok(())
+    }
+
+    /// Asks the next invocation for new answers at these actions, in `rows` or in all the input.
+    pub(crate) fn request_redo_of_actions(
+        &self,
+        actions: &[&str],
+        rows: Option<&[RowId]>,
+    ) -> Result<()> {
+        let rows = rows.map(serde_json::to_string).transpose()?;
+        self.connection.execute(
+            "UPDATE tasks SET redo = ?1
+             WHERE redo IS NULL AND action IN (SELECT value FROM json_each(?2))
+                 AND row IN (SELECT row FROM staged)
+                 AND (?3 IS NULL OR row IN (SELECT value FROM json_each(?3)))",
+            params![self.next_invocation()?, serde_json::to_string(actions)?, rows],
+        )?;
+        Ok(())
+    }
+
+    /// Asks the next invocation for new answers to these tasks.
+    pub(crate) fn request_redo<'a>(
+        &self,
+        tasks: impl IntoIterator<Item = &'a TaskKey>,
+    ) -> Result<()> {
+        let invocation = self.next_invocation()?;
+        let transaction = self.connection.unchecked_transaction()?;
+        for key in tasks {
+            transaction
+                .prepare_cached(
+                    "UPDATE tasks SET redo = ?
+                     WHERE redo IS NULL AND row = ? AND action = ? AND path = ?",
+                )?
+                .execute(params![invocation, key.row, key.node.name, key.path.as_str()])?;
+        }
+        Ok(transaction.commit()?)
+    }
+
+    /// Takes back the requests of `invocation` that it has not met.
+    pub(crate) fn withdraw_redo(&self, invocation: InvocationId) -> Result<()> {
+        self.connection.execute("UPDATE tasks SET redo = NULL WHERE redo = ?", [invocation])?;
+        Ok(())
+    }
+
+    /// Whether a model answered in `invocation`.
+    pub(crate) fn has_answers_from(&self, invocation: InvocationId) -> Result<bool> {
+        let sql = format!("SELECT 1 FROM calls WHERE invocation = ? AND live AND {OF_A_MODEL}");
+        Ok(self.connection.prepare(&sql)?.exists([invocation])?)
+    }
+}

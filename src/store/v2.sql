@@ -1,0 +1,21 @@
+-- `v1_as_v2.sql` must show a version 1 store in the same shape as this file leaves it.
+
+-- Why the task must be done again although its digests hold, as JSON.
+ALTER TABLE tasks ADD COLUMN outdated TEXT;
+-- The invocation that asked for new answers. Calls from before it do not answer this task.
+ALTER TABLE tasks ADD COLUMN redo INTEGER;
+
+-- Marking a task replaces no outcome.
+DROP TRIGGER keep_replaced;
+CREATE TRIGGER keep_replaced BEFORE UPDATE OF outcome ON tasks BEGIN
+    INSERT INTO earlier
+    SELECT old.row, old.action, old.path, run, old.outcome FROM rows JOIN runs ON runs.id = run
+    WHERE rows.id = old.row AND old.invocation < changes_since ON CONFLICT DO NOTHING;
+END;
+
+-- For a row from another workflow: the actions there that have no current result for it, as JSON.
+ALTER TABLE staged ADD COLUMN gaps TEXT;
+
+-- Only a store that version 1 has worked on has a run at this point.
+INSERT INTO settings
+SELECT id, 'upgrade', '{"has_version_1_calls": true, "retests_guards": true}' FROM runs;
