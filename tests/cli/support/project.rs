@@ -18,6 +18,7 @@ schema_path: schema
 /// A project in a temporary folder, whose workflow is named `flow`.
 pub struct Project {
     dir: TempDir,
+    program: PathBuf,
     env: Vec<(String, String)>,
 }
 
@@ -31,6 +32,7 @@ impl Project {
         ];
         Self {
             dir: tempfile::tempdir().unwrap(),
+            program: env!("CARGO_BIN_EXE_agac").into(),
             env: env.map(|(name, value)| (name.into(), value.into())).into(),
         }
     }
@@ -46,6 +48,11 @@ impl Project {
     pub fn env(mut self, name: &str, value: &str) -> Self {
         self.env.push((name.into(), value.into()));
         self
+    }
+
+    /// Has another copy or release of agac work on the project.
+    pub fn run_by(self, program: impl Into<PathBuf>) -> Self {
+        Self { program: program.into(), ..self }
     }
 
     pub fn served_by(self, mock: &Mock) -> Self {
@@ -84,7 +91,7 @@ impl Project {
 
     /// The binary, with none of this machine's keys or proxies in its environment.
     pub fn command(&self, args: &[&str]) -> Command {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_agac"));
+        let mut command = Command::new(&self.program);
         let kept = ["PATH", "HOME", "TMPDIR", "SYSTEMROOT"];
         command
             .args(args)

@@ -106,6 +106,16 @@ impl Ui {
         panic!("{}", self.get(path));
     }
 
+    /// Approves the undecided records of a review in `flow`, and finishes it.
+    #[track_caller]
+    pub fn approve_the_rest(&self, action: &str) {
+        let query = format!("?run=flow&action={action}");
+        let edition = &self.get(&format!("/api/run/review{query}"))["edition"];
+        let rest = serde_json::json!({"rest_of": edition, "status": "approved"});
+        self.post(&format!("/api/run/review/decide{query}"), rest, 200);
+        self.post(&format!("/api/run/review/finish{query}"), serde_json::json!({}), 200);
+    }
+
     /// Has the page give a command, and waits for its end.
     #[track_caller]
     fn order(&self, run: &str, command: &str) -> Value {

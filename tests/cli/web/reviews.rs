@@ -30,13 +30,6 @@ fn decide(ui: &Ui, item: usize, mut ruling: Value, status: u16) {
     ui.post("/api/run/review/decide?run=flow&action=check", ruling, status);
 }
 
-#[track_caller]
-fn approve_the_rest(ui: &Ui) {
-    let rest = json!({"rest_of": ui.get(REVIEW)["edition"], "status": "approved"});
-    ui.post("/api/run/review/decide?run=flow&action=check", rest, 200);
-    ui.post("/api/run/review/finish?run=flow&action=check", json!({}), 200);
-}
-
 #[test]
 fn a_run_serves_the_page_and_goes_on_when_the_review_is_finished() {
     let mock = Mock::new(echo);
@@ -49,7 +42,7 @@ fn a_run_serves_the_page_and_goes_on_when_the_review_is_finished() {
     decide(&ui, 0, json!({"status": "rejected", "comment": "slip"}), 200);
     decide(&ui, 0, json!({"status": "undecided"}), 200);
     ui.post("/api/run/review/finish?run=flow&action=check", json!({}), 409);
-    approve_the_rest(&ui);
+    ui.approve_the_rest("check");
     assert!(ui.child.wait().unwrap().success());
     assert_eq!(project.column("check", "/content/check/user_comment"), json!(["", "typo", ""]));
     assert_eq!(project.column("ship", "/content/ship/v"), json!(["Label r1", "Label r3"]));
@@ -72,7 +65,7 @@ fn neither_a_closed_terminal_nor_a_timeout_loses_a_decision() {
 
     let ui = Ui::start(&project);
     assert_eq!(ui.get("/api/runs")[0]["reviews"], 2);
-    approve_the_rest(&ui);
+    ui.approve_the_rest("check");
     assert_eq!(ui.order("flow", "run")["job"]["exit_code"], 0);
     assert_eq!(project.column("ship", "/content/ship/v"), json!(["Label r2", "Label r3"]));
     assert_eq!(mock.take().len(), 5);
@@ -94,7 +87,7 @@ fn a_decision_holds_only_for_what_was_shown() {
     let stale = json!({"rest_of": shown["edition"], "status": "approved"});
     ui.post("/api/run/review/decide?run=flow&action=check", stale, 409);
 
-    approve_the_rest(&ui);
+    ui.approve_the_rest("check");
     decide(&ui, 0, json!({"status": "undecided"}), 409);
     project.workflow(&FLOW.replace("Label", "Tag").replace("closely", "again")).run(&[]).exits(0);
     project.run(&["--rerun", "check", "--park-reviews"]).exits(4);

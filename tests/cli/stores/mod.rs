@@ -1,4 +1,6 @@
-//! A store of each format version opens whole, and nothing in it is paid for again.
+//! A store of each released format version opens whole, and nothing in it is paid for again.
+
+mod calls;
 
 use std::fs;
 use std::path::PathBuf;
@@ -9,6 +11,7 @@ use crate::running::echo;
 use crate::support::{Mock, Project, Reply, files};
 
 const STORE: &str = "store/flow.agac.db";
+const LAST_RELEASED_VERSION: u32 = 1;
 
 fn fixtures() -> PathBuf {
     PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("tests/stores")
@@ -52,10 +55,7 @@ fn version(store: &[u8]) -> u32 {
 #[test]
 fn every_version_opens_and_is_up_to_date() {
     let mock = Mock::new(echo);
-    let fresh = project(&mock);
-    fresh.run(&[]).exits(0);
-    mock.take();
-    for version in 1..=version(&fs::read(fresh.io(STORE)).unwrap()) {
+    for version in 1..=LAST_RELEASED_VERSION {
         let fixture =
             |extension| fs::read(fixtures().join(format!("v{version}.{extension}"))).unwrap();
         let project = project(&mock);
@@ -71,7 +71,7 @@ fn every_version_opens_and_is_up_to_date() {
 }
 
 #[test]
-#[ignore = "writes the fixture of a new format version"]
+#[ignore = "writes the fixture of a format version, when it is released"]
 fn record_the_current_version() {
     let mock = Mock::new(|request| match request.text().lines().next().unwrap() {
         "Split failed" => Reply::text("no JSON"),

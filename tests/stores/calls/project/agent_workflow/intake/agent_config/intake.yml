@@ -1,0 +1,3 @@
+name: intake
+actions:
+  - {name: sort, prompt: "Sort {{ source.text }}", schema: {v: string!}}
