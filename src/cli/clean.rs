@@ -18,6 +18,7 @@ use crate::engine::Limits;
 use crate::output::Report;
 use crate::output::format::{self, count};
 use crate::record::Graph;
+use crate::runner::Extent;
 use crate::store::{Held, Location, Spared, Store};
 
 /// Input files that are named before deleting. Further ones are counted.
@@ -88,6 +89,7 @@ fn prune(
     // After a trial on a few rows, the rest of the input only seems to have gone.
     let mut actions = workflow.iter().flat_map(|workflow| &workflow.actions);
     let absent_rows = limits.records.or(limits.files).is_some()
+        || store.get::<Extent>()?.is_limited()
         || actions
             .any(|it| it.dependencies.is_empty() && it.record_limit.or(it.file_limit).is_some());
     let hours = args.keep_days.map(|days| SignedDuration::from_hours(i64::from(days) * 24));

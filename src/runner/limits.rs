@@ -14,7 +14,7 @@ use crate::store::Setting;
 
 /// How much of the input a run reads.
 #[derive(Clone, Copy, Serialize, Deserialize)]
-pub(super) struct Extent {
+pub(crate) struct Extent {
     pub(super) files: u64,
     /// Of each file.
     pub(super) rows: u64,
@@ -23,6 +23,12 @@ pub(super) struct Extent {
 impl Default for Extent {
     fn default() -> Self {
         Self { files: u64::MAX, rows: u64::MAX }
+    }
+}
+
+impl Extent {
+    pub(crate) fn is_limited(self) -> bool {
+        self.files.min(self.rows) < u64::MAX
     }
 }
 

@@ -20,6 +20,7 @@ use tokio::runtime::Runtime;
 use tokio_util::sync::CancellationToken;
 
 pub(crate) use batch::{Courier, Snag};
+pub(crate) use limits::Extent;
 pub(crate) use rehearsal::rehearse;
 pub(crate) use rerun::{Narrowing, Redo};
 pub(crate) use retry::Selection;

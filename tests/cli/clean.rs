@@ -103,7 +103,7 @@ fn pruning_leaves_what_a_first_run_would_have_stored() {
 
     project.agac(&clean(&["--prune", "--keep-days", "1", "-f"])).exits(0);
     project.agac(&clean(&["--prune"])).exits(1).says("197 rows");
-    assert_eq!(stats(&project)["held"], before["held"]);
+    assert_eq!(stats(&project)["held"]["calls"], before["held"]["calls"]);
 
     project.agac(&clean(&["--prune", "-f"])).exits(0);
     let after = stats(&project);

@@ -14,6 +14,7 @@ mod examples;
 mod expect;
 mod exports;
 mod flow;
+mod freshness;
 mod help;
 mod inputs;
 mod inspect;

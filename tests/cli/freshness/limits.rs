@@ -1,0 +1,75 @@
+//! `--record-limit` and `--file-limit` leave all other results alone.
+
+use serde_json::json;
+
+use super::{TOTAL, TOTAL_TOOL, counts, renewed, states, values};
+use crate::resuming::{finished, prompts};
+use crate::running::{DIAMOND, SINGLE, echo, numbered};
+use crate::support::{Mock, Project, Reply, files};
+
+const ONE: &[&str] = &["--record-limit", "1"];
+
+#[test]
+fn a_trial_touches_no_other_record() {
+    let (project, mock) = finished(DIAMOND, 3);
+    project.stage("more.json", json!([{"id": "other"}]).to_string()).run(&[]).exits(0);
+    let published = files(&project.io("target"));
+    mock.take();
+    project.run(ONE).exits(0);
+    project.run(&["--file-limit", "1", "--record-limit", "1", "--fresh"]).exits(0);
+    assert_eq!(mock.take().len(), 4);
+    assert_eq!(files(&project.io("target")), published);
+    project.run(&[]).exits(0);
+    assert!(mock.take().is_empty());
+}
+
+#[test]
+fn a_trial_of_an_edit_leaves_the_other_results_outdated() {
+    let (project, mock) = finished(SINGLE, 3);
+    project.workflow(&SINGLE.replace("'A ", "'New ")).rows(numbered(4)).run(ONE).exits(0);
+    assert_eq!(prompts(&mock), ["New r1"]);
+    assert_eq!(states(&project, "a"), json!(["processed", "outdated", "outdated"]));
+    assert_eq!(counts(&project, "a"), [1, 0, 3]);
+    assert_eq!(files(&project.io("target")).len(), 3);
+}
+
+#[test]
+fn the_other_pieces_of_a_split_keep_their_results() {
+    let mock = Mock::new(|request| match request.has("A r1") {
+        true => Reply::json(json!([{"v": "x"}, {"v": "y"}])),
+        false => echo(request),
+    });
+    let workflow = "
+actions:
+  - {name: a, prompt: 'A {{ source.id }}', schema: {v: string!}}
+  - {name: b, dependencies: [a], prompt: 'B {{ a.v }}', schema: {v: string!}}
+";
+    let project = Project::new(workflow).served_by(&mock);
+    project.rows(numbered(1)).run(&[]).exits(0);
+    mock.script(renewed);
+    project.run(&["--record-limit", "1", "--rerun", "b"]).exits(0);
+    project.run(&[]).exits(0);
+    assert_eq!(values(&project, "b"), json!(["new", "B y"]));
+}
+
+#[test]
+fn a_trial_never_replaces_a_total_with_that_of_its_own_records() {
+    let mock = Mock::new(echo);
+    let project = Project::new(TOTAL).served_by(&mock);
+    project.write("tools/total.py", TOTAL_TOOL).rows(numbered(3)).run(&[]).exits(0);
+    let published = files(&project.io("target"));
+    for flags in [ONE, &["--record-limit", "1", "--fresh"]] {
+        project.run(flags).exits(0);
+        assert_eq!(files(&project.io("target")), published);
+    }
+}
+
+#[test]
+fn a_total_of_the_trial_alone_is_not_current() {
+    let (project, _mock) = finished(SINGLE, 3);
+    project.write("tools/total.py", TOTAL_TOOL).workflow(TOTAL).run(ONE).exits(0);
+    assert_eq!(project.column("total", "/content/total/all"), json!(["A r1"]));
+    assert_eq!(states(&project, "total"), json!(["outdated"]));
+    project.run(&[]).exits(0);
+    assert_eq!(project.column("total", "/content/total/all"), json!(["A r1, A r2, A r3"]));
+}

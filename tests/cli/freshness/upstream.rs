@@ -1,0 +1,75 @@
+//! Records that failed, wait or are outdated in another workflow are counted downstream.
+
+use serde_json::json;
+
+use super::{counts, only, states, values};
+use crate::running::{echo, numbered};
+use crate::support::{Mock, Project, Reply, files};
+
+const INTAKE: &str = "
+actions:
+  - {name: first, prompt: 'First {{ source.id }}', schema: {v: string!}}
+  - {name: sort, dependencies: [first], prompt: 'Sort {{ source.id }}', schema: {v: string!}}
+";
+const INTAKE_FILE: &str = "agent_workflow/intake/agent_config/intake.yml";
+const RUN_INTAKE: &[&str] = &["run", "-a", "intake", "--concurrency-limit", "1"];
+
+fn linked(mock: &Mock) -> Project {
+    let workflow = "
+upstream: [{workflow: intake, actions: [sort]}]
+actions: [{name: label, dependencies: [sort], prompt: 'Label {{ sort.v }}', schema: {v: string!}}]
+";
+    let project = Project::new(workflow).served_by(mock);
+    project.write(INTAKE_FILE, INTAKE);
+    project.write("agent_workflow/intake/agent_io/staging/in.json", numbered(3).to_string());
+    project
+}
+
+#[test]
+fn a_failure_there_is_a_failure_here_until_it_is_retried() {
+    let mock = Mock::new(|request| match request.has("First r2") {
+        true => Reply::error(400, "invalid_request_error"),
+        false => echo(request),
+    });
+    let project = linked(&mock);
+    project.agac(RUN_INTAKE).exits(3);
+    project.run(&[]).exits(3).says("failed at `first` in the workflow `intake`");
+    assert_eq!(states(&project, "label"), json!(["processed", "cascade_skipped", "processed"]));
+
+    mock.script(echo);
+    project.agac(&["retry", "-a", "intake"]).exits(0);
+    project.run(&[]).exits(0);
+    assert_eq!(counts(&project, "label"), [3, 0, 0]);
+}
+
+#[test]
+fn a_record_that_is_unfinished_there_waits_here() {
+    let mock = Mock::new(echo);
+    let project = linked(&mock);
+    project.agac(&["run", "-a", "intake", "--select", "first"]).exits(0);
+    mock.script(only("r1"));
+    project.agac(RUN_INTAKE).exits(5);
+    project.run(&[]).exits(4).says("wait for `intake`");
+    assert_eq!(counts(&project, "label"), [1, 0, 2]);
+    mock.script(echo);
+    project.run(&["--upstream"]).exits(0);
+    assert_eq!(counts(&project, "label"), [3, 0, 0]);
+}
+
+#[test]
+fn a_record_that_is_outdated_there_is_outdated_here_and_keeps_its_file() {
+    let mock = Mock::new(echo);
+    let project = linked(&mock);
+    project.run(&["--upstream"]).exits(0);
+    project.write(INTAKE_FILE, INTAKE.replace("Sort", "New"));
+    project.run(&[]).exits(4);
+    assert_eq!(counts(&project, "label"), [0, 0, 3]);
+
+    project.run(&["--upstream", "--record-limit", "1"]).exits(0);
+    assert_eq!(
+        values(&project, "label"),
+        json!(["Label New r1", "Label Sort r2", "Label Sort r3"])
+    );
+    assert_eq!(states(&project, "label"), json!(["processed", "outdated", "outdated"]));
+    assert_eq!(files(&project.io("target/label")).len(), 3);
+}
