@@ -2,6 +2,7 @@
 
 mod agent;
 mod checks;
+pub(crate) mod dropped;
 mod mcp;
 mod review;
 mod script;
@@ -243,9 +244,20 @@ impl OnFalse {
 /// What an action sees of a record.
 #[derive(Default)]
 pub(crate) struct Scope {
+    /// The fields that it lists, and those that its prompt, arguments and judges need.
     pub(crate) observe: Vec<Reference>,
+    /// Whether `observe` is written. If not, a model is sent its prompt alone.
+    pub(crate) sends_context: bool,
+    /// The part of `observe` that only judges see.
+    pub(crate) judge_only: Vec<Reference>,
+    /// The part of `observe` that judges see and the prompt reads, but that is not sent as context.
+    pub(crate) prompt_and_judge: Vec<Reference>,
+    /// The fields that the prompt allows to be missing, as with `default` or `is defined`.
+    pub(crate) probed: Vec<Reference>,
     pub(crate) passthrough: Vec<Reference>,
     pub(crate) drop: Vec<Reference>,
+    /// What the project file drops under a name that this workflow does not have.
+    pub(crate) unresolved_drops: Vec<Reference>,
     /// Fields that hold the paths of files which a model is shown.
     pub(crate) attachments: Vec<Reference>,
     /// The seed data that is observed or that the prompt reads, by name: the `seed` namespace.
@@ -278,6 +290,13 @@ pub(crate) struct Reference {
     pub(crate) path: Vec<String>,
     /// What stands in for a missing field. With `None`, a missing field fails the record.
     pub(crate) default: Option<Value>,
+}
+
+impl Reference {
+    /// Whether all that `other` names is part of what this one names.
+    pub(crate) fn covers(&self, other: &Self) -> bool {
+        self.namespace == other.namespace && other.path.starts_with(&self.path)
+    }
 }
 
 pub(crate) enum Work {

@@ -6,7 +6,7 @@ use std::cell::Cell;
 use jiff::Timestamp;
 use tokio_util::sync::CancellationToken;
 
-use super::{Exit, Stop, Trail};
+use super::{Exit, Stop, Trail, version_1};
 use crate::agent::Mask;
 use crate::digest::{Digest, Hasher};
 use crate::event::{Event, Events};
@@ -46,8 +46,10 @@ pub(super) struct Inquiry<'a> {
     /// If new answers were asked for: the first invocation whose calls count.
     pub(super) redo: Option<InvocationId>,
     pub(super) prompt: String,
-    /// The observed fields, as JSON.
+    /// The observed fields, as JSON. Empty if the prompt is sent alone.
     pub(super) context: String,
+    /// The context under which an older store may hold the answer. It is never sent.
+    pub(super) version_1_context: Option<String>,
     pub(super) format: Format<'a>,
     pub(super) attachments: &'a [Attachment],
     pub(super) cache_points: &'a [usize],
@@ -76,12 +78,12 @@ impl Journal<'_> {
         slots: &impl Slots,
         trail: &mut Trail,
     ) -> Result<Answer, Exit> {
-        let Inquiry { action, model, client, sample, prompt, context, format, .. } = inquiry;
+        let Inquiry { action, model, client, format, .. } = inquiry;
         let question = Question {
-            prompt: &prompt,
-            context: &context,
+            prompt: &inquiry.prompt,
+            context: &inquiry.context,
             format,
-            sample: &sample,
+            sample: &inquiry.sample,
             attachments: inquiry.attachments,
             cache_points: inquiry.cache_points,
             played: inquiry.played.as_ref(),
@@ -89,7 +91,9 @@ impl Journal<'_> {
         let talk = inquiry.talk;
         let request =
             talk.map_or_else(|| client.request(&question), |it| client.talk_request(it.0));
-        let id = CallId { owner: inquiry.owner, key: key(&request, &sample) };
+        let id = CallId { owner: inquiry.owner, key: key(&request, &inquiry.sample) };
+        let id = version_1::call_id(&self.log, id, &inquiry, &question)?;
+        let Inquiry { prompt, context, .. } = inquiry;
         trail.calls.push(id);
         let History { answer, failures, last_failure } = self.log.history(id, inquiry.redo)?;
         if let Some(answer) = answer {
@@ -257,7 +261,7 @@ fn exhausted(model: &Model, reason: String) -> Failure {
     Failure { exhausted: true, fatal: model.retry.raise, ..Failure::new(reason) }
 }
 
-fn key(request: &Request, sample: &str) -> Digest {
+pub(super) fn key(request: &Request, sample: &str) -> Digest {
     let Request { endpoint, body } = request;
     Hasher::new().part(endpoint).part(body).part(sample).finish()
 }

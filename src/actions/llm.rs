@@ -47,6 +47,12 @@ impl<S: Slots> Task<'_, S> {
         let attached = self.job.view.attached.load(&llm.model).await?;
         let (mut first, wanted) = self.prepare(trail).await?;
         let cache_points = &cache_point::take(&mut first);
+        if first.trim().is_empty() && !action.scope.sends_context {
+            let failure = Failure::new("the prompt is blank, so there is nothing to send");
+            return Err(failure
+                .hint("add an instruction, or a guard on the field that it prints")
+                .into());
+        }
         if llm.prompt_debug {
             (self.performer.events)(Event::Prompt { action: action.id, text: first.clone() });
         }
@@ -103,6 +109,7 @@ impl<S: Slots> Dialogue<'_, S> {
             format,
             attachments,
             cache_points,
+            version_1_context: self.task.version_1_context(),
             ..inquiry(self.task, prompt, self.attempts)
         };
         let answer = self.task.performer.journal.ask(inquiry, self.task.slots, self.trail).await?;
@@ -131,7 +138,12 @@ pub(super) fn inquiry<'a, S>(task: &'a Task<'a, S>, prompt: String, attempt: u32
         // Three voters stay three calls, and a reprompt never gets the bad answer back.
         sample: format!("{}/{}/{attempt}", job.guid, action.name),
         prompt,
-        context: pyjson::spaced(&job.view.context),
+        context: if action.scope.sends_context {
+            pyjson::spaced(&job.view.context)
+        } else {
+            String::new()
+        },
+        version_1_context: None,
         format: Format::Text,
         attachments: &[],
         cache_points: &[],

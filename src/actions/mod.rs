@@ -23,6 +23,7 @@ mod reply;
 mod reprompt;
 mod review;
 mod tool;
+mod version_1;
 mod view;
 
 use anyhow::Result;

@@ -5,6 +5,7 @@ use std::slice;
 use serde_json::Value;
 
 use super::examiner::{Examiner, attach};
+use super::judge::without_judge_secrets;
 use super::llm::{Dialogue, exhaust, unless_refused};
 use super::reply::{self, Flaw};
 use super::{Exit, is_empty};
@@ -86,7 +87,9 @@ impl<S: Slots> Dialogue<'_, S> {
                     let verdicts = self.verdicts(expect, &outputs, shapes).await?;
                     let Some(failure) = failure(&verdicts) else { return Ok((outputs, verdicts)) };
                     let hopeless = !verdicts.iter().any(Verdict::is_repairable);
-                    let prompt = next_prompt(repair, first, &quote(&outputs), &verdicts);
+                    let shown =
+                        without_judge_secrets(self.task.action, &self.task.job.view, &verdicts);
+                    let prompt = next_prompt(repair, first, &quote(&outputs), &shown);
                     kept = Some((outputs, verdicts));
                     if hopeless {
                         break failure;

@@ -1,5 +1,7 @@
 //! `context_scope`: what an action sees of a record.
 
+use std::mem;
+
 use serde_json::{Map, Value};
 
 use super::attachments::Attached;
@@ -10,24 +12,58 @@ use crate::plan::{Action, ChosenSeed, Llm, Reference, Scope};
 use crate::record::{Failure, Input};
 
 pub(crate) struct View {
-    /// What is sent to the model: the observed fields, by namespace.
+    /// The observed fields, by namespace. A model gets them only if its action lists `observe`.
     pub(super) context: Map<String, Value>,
     /// What the prompt can read: the observed and passthrough fields.
     pub(super) variables: Map<String, Value>,
+    /// The same two with the fields that are observed for judges, if there are such.
+    for_judges: Option<Box<JudgeView>>,
     pub(super) attached: Attached,
     pub(super) cue: Option<Box<Cue>>,
 }
 
+struct JudgeView {
+    context: Map<String, Value>,
+    variables: Map<String, Value>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Viewer {
+    Action,
+    Judges,
+}
+
 impl View {
     pub(crate) fn new(action: &Action, input: &Input, globals: &Globals) -> Result<Self, Failure> {
-        let Globals { workflow, state } = globals;
         let scope = &action.scope;
         let attached = |llm: &Llm| Attached::find(&scope.attachments, &llm.model.root, input);
         let attached = action.llm().map(attached).unwrap_or_default();
         let cue = Cue::new(action, input).map(Box::new);
-        let mut view = Self { context: Map::new(), variables: Map::new(), attached, cue };
+        let mut view =
+            Self { context: Map::new(), variables: Map::new(), for_judges: None, attached, cue };
+        if !scope.judge_only.is_empty() || !scope.prompt_and_judge.is_empty() {
+            view.fill(scope, input, globals, Viewer::Judges)?;
+            let context = mem::take(&mut view.context);
+            let variables = mem::take(&mut view.variables);
+            view.for_judges = Some(Box::new(JudgeView { context, variables }));
+        }
+        view.fill(scope, input, globals, Viewer::Action)?;
+        Ok(view)
+    }
+
+    fn fill(
+        &mut self,
+        scope: &Scope,
+        input: &Input,
+        globals: &Globals,
+        viewer: Viewer,
+    ) -> Result<(), Failure> {
+        let Globals { workflow, state } = globals;
         let seeds = seeds(scope, input)?;
         for reference in &scope.observe {
+            if viewer == Viewer::Action && scope.judge_only.contains(reference) {
+                continue;
+            }
             let name = reference.namespace.as_str();
             let constant = match name {
                 "seed" => Some(observe_seed(seeds.as_ref().unwrap_or(&scope.seed), reference)),
@@ -41,30 +77,41 @@ impl View {
             let Some(value) = observe(scope, reference, namespace) else {
                 return Err(missing(reference));
             };
-            view.send(reference, value);
+            if viewer == Viewer::Judges || !scope.prompt_and_judge.contains(reference) {
+                self.send(reference, value);
+            }
             if constant.is_none() {
-                view.show(reference, namespace, value);
+                self.show(reference, namespace, value);
             }
         }
         for reference in &scope.passthrough {
             if let Some(namespace) = input.namespace(&reference.namespace) {
                 let value = dig(namespace, &reference.path).or(reference.default.as_ref());
                 if let Some(value) = value.or(namespace.is_null().then_some(namespace)) {
-                    view.show(reference, namespace, value);
+                    self.show(reference, namespace, value);
                 }
             }
         }
-        view.variables.extend(state.clone().map(|state| ("state".into(), state)));
-        scope.drop.iter().for_each(|reference| view.hide(reference));
+        for reference in &scope.probed {
+            self.leave_undefined(reference, input);
+        }
+        self.variables.extend(state.clone().map(|state| ("state".into(), state)));
+        scope.remove_dropped(&mut self.context);
+        scope.remove_dropped(&mut self.variables);
         let short = scope.aliases.iter().map(|(short, full)| {
-            let value = full.as_ref().and_then(|full| view.variables.get(full));
+            let value = full.as_ref().and_then(|full| self.variables.get(full));
             (short.clone(), value.cloned().unwrap_or_default())
         });
         let short: Vec<_> = short.collect();
-        view.variables.extend(short);
-        view.variables.extend(seeds.map(|seeds| ("seed".into(), seeds.into())));
-        view.variables.insert("workflow".into(), workflow.clone());
-        Ok(view)
+        self.variables.extend(short);
+        self.variables.extend(seeds.map(|seeds| ("seed".into(), scope.visible_seeds(seeds))));
+        self.variables.insert("workflow".into(), workflow.clone());
+        Ok(())
+    }
+
+    /// The observed fields, with those that only judges see.
+    pub(super) fn context_for_judges(&self) -> &Map<String, Value> {
+        self.for_judges.as_ref().map_or(&self.context, |view| &view.context)
     }
 
     /// Whether the action's view can change while both its definition and the record stay the same.
@@ -75,7 +122,8 @@ impl View {
     /// Covers all that varies between records: the rest of the context is in the definition.
     /// `warnings` are the guard's, which are stored with the outcome.
     pub(crate) fn digest(&self, warnings: &[String]) -> Digest {
-        let seen = serde_json::to_vec(&(&self.variables, warnings)).unwrap_or_default();
+        let variables = self.for_judges.as_ref().map_or(&self.variables, |view| &view.variables);
+        let seen = serde_json::to_vec(&(variables, warnings)).unwrap_or_default();
         let mut hasher = Hasher::new();
         self.attached.digest(hasher.part(seen));
         self.cue.iter().for_each(|cue| cue.digest(&mut hasher));
@@ -106,21 +154,31 @@ impl View {
         let fields = object_at(&mut self.variables, name);
         match (reference.path.split_last(), value) {
             (Some((last, above)), _) => {
-                let parent = above.iter().fold(fields, |fields, key| object_at(fields, key));
-                parent.insert(last.clone(), value.clone());
+                // A value that is shown already, and is no object, stays as it is.
+                let parent = above.iter().try_fold(fields, |fields, key| {
+                    let is_free =
+                        fields.get(key).is_none_or(|old| old.is_object() || old.is_null());
+                    is_free.then(|| object_at(fields, key))
+                });
+                if let Some(parent) = parent {
+                    parent.insert(last.clone(), value.clone());
+                }
             }
             (None, Value::Object(all)) => fields.extend(all.clone()),
             (None, _) => {}
         }
     }
 
-    fn hide(&mut self, reference: &Reference) {
-        for namespaces in [&mut self.context, &mut self.variables] {
-            if reference.path.is_empty() {
-                namespaces.shift_remove(&reference.namespace);
-            } else if let Some(Value::Object(fields)) = namespaces.get_mut(&reference.namespace) {
-                remove(fields, &reference.path);
-            }
+    /// Lets the prompt tell a missing field from a null one.
+    fn leave_undefined(&mut self, reference: &Reference, input: &Input) {
+        let Reference { namespace: name, path, .. } = reference;
+        let Some(namespace) = input.namespace(name).filter(|value| value.is_object()) else {
+            return;
+        };
+        let fields = object_at(&mut self.variables, name);
+        let key = path.join(".");
+        if fields.get(&key).is_some_and(Value::is_null) && dig(namespace, path).is_none() {
+            fields.shift_remove(&key);
         }
     }
 }
@@ -167,9 +225,7 @@ fn observe<'a>(scope: &Scope, reference: &'a Reference, namespace: &'a Value) ->
             && (scope.observe.iter())
                 .filter(|other| other.namespace == reference.namespace && !other.path.is_empty())
                 .all(|other| dig(namespace, &other.path).is_none());
-        let dropped = scope.drop.iter().any(|dropped| {
-            dropped.namespace == reference.namespace && reference.path.starts_with(&dropped.path)
-        });
+        let dropped = scope.drops(&reference.namespace, &reference.path);
         (gave_nothing || dropped).then_some(&Value::Null)
     })
 }
@@ -184,17 +240,6 @@ fn missing(reference: &Reference) -> Failure {
 pub(crate) fn dig<'a>(value: &'a Value, path: &[String]) -> Option<&'a Value> {
     let nested = path.iter().try_fold(value, |value, key| value.get(key));
     nested.or_else(|| value.get(path.join(".")))
-}
-
-/// Removes `path` however it is spelled: as nested keys, or as keys with dots in them.
-fn remove(fields: &mut Map<String, Value>, path: &[String]) {
-    let below = format!("{}.", path.join("."));
-    fields.retain(|key, _| !key.starts_with(&below) && *key != below[..below.len() - 1]);
-    for split in 1..path.len() {
-        if let Some(Value::Object(inner)) = fields.get_mut(&path[..split].join(".")) {
-            remove(inner, &path[split..]);
-        }
-    }
 }
 
 fn object_at<'a>(fields: &'a mut Map<String, Value>, key: &str) -> &'a mut Map<String, Value> {

@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use super::output::Output;
 use super::view::View;
-use super::{model, scope};
+use super::{drops, model, scope};
 use crate::checks::{Template, VERDICT_KEY};
 use crate::config::{ExpectConfig, JudgeConfig, TestConfig, WorkConfig};
 use crate::diagnostic::{Code, Findings, Severity, Text, suggest};
@@ -79,11 +79,20 @@ impl Reader<'_> {
         let mut context = Vec::new();
         for text in &judge.context {
             match scope::resolve(self.view, text, None, Severity::Error, self.findings) {
+                Ok(references) if scope::is_any_dropped(self.scope, &references) => {
+                    self.findings.push(drops::conflict(self.view, text, "a judge's `context`"));
+                }
                 Ok(references) => context.extend(references),
                 Err(finding) => self.findings.extend(finding),
             }
         }
-        context.iter().for_each(|shown| scope::add(&mut self.scope.observe, shown.clone()));
+        for shown in &context {
+            let Scope { observe, judge_only, .. } = &mut *self.scope;
+            if !observe.iter().any(|own| own.covers(shown) && !judge_only.contains(own)) {
+                scope::add(judge_only, shown.clone());
+            }
+            scope::add(observe, shown.clone());
+        }
 
         let own = action.model.as_ref()?;
         let mut config = judge.model.as_ref().map_or_else(|| own.clone(), |name| own.named(name));

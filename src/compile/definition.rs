@@ -48,8 +48,14 @@ pub(super) fn digest(action: &Action, needs: &[&str]) -> Digest {
     // The chosen seed data and the state count among what each record observes.
     let Scope {
         observe,
+        // Finished records are not redone for how their fields reached the model.
+        sends_context: _,
+        judge_only,
+        prompt_and_judge: _,
+        probed: _,
         passthrough,
         drop,
+        unresolved_drops: _,
         attachments,
         seed,
         version,
@@ -73,7 +79,12 @@ pub(super) fn digest(action: &Action, needs: &[&str]) -> Digest {
         self::work(work),
         super::checks::definition(checks)
     ]);
-    Hasher::new().part(parts.to_string()).finish()
+    let mut hasher = Hasher::new();
+    hasher.part(parts.to_string());
+    if action.llm().is_some() && !judge_only.is_empty() {
+        hasher.part(judge_only.iter().map(reference).collect::<Value>().to_string());
+    }
+    hasher.finish()
 }
 
 fn reference(Reference { namespace, path, default }: &Reference) -> Value {

@@ -116,9 +116,13 @@ impl<'a> Graph<'a> {
         Some(levels)
     }
 
+    pub(super) fn is_disabled(&self, name: &str) -> bool {
+        self.workflow.disabled.iter().any(|disabled| disabled == name)
+    }
+
     /// The error for a name that is no action's, or `None` if another error explains it.
     pub(super) fn unknown(&self, name: &str, finding: Finding) -> Option<Finding> {
-        if self.workflow.disabled.iter().any(|disabled| disabled == name) {
+        if self.is_disabled(name) {
             let message = format!("`{name}` is needed here, but it has `is_operational: false`");
             let hint = "turn it on, or turn off the actions that use it";
             return Some(finding.reworded(message).fix(hint));

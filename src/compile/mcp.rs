@@ -81,13 +81,13 @@ fn field(
     else {
         return Ok(None);
     };
-    let mut drops = scope.drop.iter().filter(|it| it.namespace == reference.namespace);
-    if drops.any(|it| reference.path.starts_with(&it.path)) {
+    if scope.drops(&reference.namespace, &reference.path) {
         let (label, field) = (view.action.label(), &text.value);
         let message = format!("action `{label}` drops `{field}`, but an argument reads it");
         let finding = Code::NotInScope.at(&text.span, message);
         return Err(Some(finding.fix("take it out of `arguments` or of `drop`")));
     }
+    scope.judge_only.retain(|judged| !reference.covers(judged));
     // What `observe` says of a missing field stands.
     if !scope
         .observe

@@ -5,10 +5,12 @@ mod agent;
 mod cases;
 mod checks;
 mod definition;
+mod drops;
 mod graph;
 mod guard;
 mod mcp;
 mod model;
+mod origins;
 mod output;
 mod prompt;
 mod route;
@@ -84,9 +86,11 @@ fn plan(
     let mut outputs = output::all(workflow, &graph, findings);
     for (action, output) in workflow.actions.iter().zip(&mut outputs) {
         if let Some(theirs) = linked.remove(&action.name.value) {
-            (output.fields, output.open) = (theirs.fields, theirs.open);
+            *output = Output { reply: None, ..theirs };
         }
     }
+    origins::trace(&graph, &mut outputs);
+    model::check_shared_keys(workflow, findings);
     let resolved: Vec<_> = (outputs.iter().enumerate())
         .map(|(index, output)| {
             resolve(&View::new(&graph, &outputs, index), output, workflow, options, findings)
@@ -195,6 +199,8 @@ fn resolve(
 ) -> Option<Resolved> {
     let guard = guard::compile(view, findings);
     let (mut scope, whole_scope) = scope::compile(view, findings);
+    let listed_drops = drops::compile(view, &mut scope, findings);
+    scope.attachments = scope::attachments(view, &scope, findings);
     let reply = match &output.reply {
         Some(Wanted::Fixed(reply)) => Some(reply),
         _ => None,
@@ -274,6 +280,7 @@ fn resolve(
         WorkConfig::Unknown => return None,
     };
     state::trace(view, (guard.as_ref(), &work), &mut scope, findings);
+    drops::prune(&mut scope, listed_drops);
     scope.aliases = view.aliases(&scope);
     Some(Resolved { guard, scope, work, checks })
 }

@@ -1,8 +1,9 @@
 //! The model that an action calls.
 
+use std::collections::HashMap;
 use std::path::Path;
 
-use crate::config::{ActionConfig, ModelConfig, WorkConfig};
+use crate::config::{ActionConfig, ModelConfig, WorkConfig, Workflow};
 use crate::diagnostic::{Code, Finding, Findings, Severity, Text, nearest};
 use crate::plan::Reply;
 use crate::vendors::{Media, Model, Vendor};
@@ -40,6 +41,28 @@ pub(super) fn resolve(
 ) -> Option<Model> {
     let model = build(action, written, root, findings)?;
     Some(vet(action, written, model, reply, check_keys, findings))
+}
+
+/// Refuses an `api_key` that names no vendor, if actions on different vendors inherit it.
+pub(super) fn check_shared_keys(workflow: &Workflow, findings: &mut Findings) {
+    let mut first_users = HashMap::new();
+    for config in workflow.actions.iter().filter_map(|action| action.model.as_ref()) {
+        let Some(at) = &config.unassigned_key else { continue };
+        let Some(vendor) = config.vendor.as_ref().and_then(|name| Vendor::parse(&name.value))
+        else {
+            continue;
+        };
+        let first = *first_users.entry(&config.key_variable).or_insert(vendor);
+        if first != vendor {
+            let message = format!(
+                "this `api_key` would go to both `{}` and `{}`",
+                first.name(),
+                vendor.name()
+            );
+            let hint = "write `model_vendor` beside it, or move it to the actions that it is for";
+            findings.push(Code::Incompatible.at(at, message).fix(hint));
+        }
+    }
 }
 
 /// Reports the settings that do not suit the model, and leaves out those that it rejects.

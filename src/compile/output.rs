@@ -6,6 +6,7 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::graph::Graph;
+use super::origins::Origin;
 use crate::checks::VERDICT_KEY;
 use crate::config::{ActionConfig, ReplyConfig, SchemaText, WorkConfig, Workflow};
 use crate::diagnostic::{Code, Findings};
@@ -19,6 +20,8 @@ pub(super) struct Output {
     pub(super) fields: Vec<Field>,
     /// Whether it may hold other fields too.
     pub(super) open: bool,
+    /// The actions whose output it may be, once they have been traced.
+    pub(super) origins: Vec<Origin>,
 }
 
 impl Output {
@@ -31,12 +34,12 @@ impl Output {
     }
 
     fn unknown() -> Self {
-        Self { reply: None, fields: Vec::new(), open: true }
+        Self { reply: None, fields: Vec::new(), open: true, origins: Vec::new() }
     }
 
     fn text(name: &str) -> Self {
         let field = Field { name: name.into(), required: true, schema: json!({"type": "string"}) };
-        Self { reply: None, fields: vec![field], open: false }
+        Self { fields: vec![field], open: false, ..Self::unknown() }
     }
 
     fn review(review: &Review) -> Self {
@@ -50,12 +53,13 @@ impl Output {
         if !review.rejection_reasons.is_empty() {
             fields.push(field("rejection_reason", false, one_of(json!(review.rejection_reasons))));
         }
-        Self { reply: None, fields, open: false }
+        Self { fields, open: false, ..Self::unknown() }
     }
 
     fn json(schema: Arc<Schema>) -> Self {
         let (fields, open) = (schema.fields().to_vec(), schema.is_open());
-        Self { reply: Some(Wanted::Fixed(Reply::Json { schema: Some(schema) })), fields, open }
+        let reply = Some(Wanted::Fixed(Reply::Json { schema: Some(schema) }));
+        Self { reply, fields, open, origins: Vec::new() }
     }
 
     /// What is one of `outputs`. A field is required only if all of them require it.

@@ -4,10 +4,10 @@ use serde_json::Value;
 
 use super::scope::{add, keep_seeds};
 use super::view::{Checked, View};
-use crate::config::{Gate, PromptText};
+use crate::config::PromptText;
 use crate::diagnostic::{Code, Finding, Findings, Span, suggest};
 use crate::plan::{Guard, OnFalse, Reference, Scope};
-use crate::template::{Prompt, Read};
+use crate::template::{Prompt, QuotedRead, Read};
 
 pub(super) struct Reader<'a> {
     pub(super) view: &'a View<'a>,
@@ -50,12 +50,20 @@ impl Reader<'_> {
                 }
             }
         }
-        let given_case = matches!(action.place.gate, Some(Gate::Case { .. }));
-        let blind = self.scope.observe.len() == usize::from(given_case)
-            && self.scope.attachments.is_empty()
-            && !action.once
-            && !reads.iter().any(|read| self.view.is_state(&read.path[0]));
-        if !action.scope.listed && action.sound && self.whole_scope && blind {
+        for quoted in prompt.quoted_reads() {
+            let finding = self.unsent_quote(&quoted, &place(quoted.read.span.clone()));
+            self.findings.extend(finding);
+        }
+        let reads_record = reads.iter().any(|read| {
+            let name = read.path[0].as_str();
+            !["seed", "version", "workflow"].contains(&name)
+                && !self.view.variables.contains_key(name)
+        });
+        let blind = !self.scope.sends_context
+            && !reads_record
+            && action.model.as_ref().is_none_or(|model| model.attachments.is_empty())
+            && !action.once;
+        if action.sound && self.whole_scope && blind {
             let message = format!("action `{}` is shown nothing of the record", action.label());
             let hint = "name a field in its prompt, or add `context_scope: {observe: [source.*]}`";
             self.findings.push(Code::NoInput.at(&action.name.span, message).fix(hint).warning());
@@ -64,7 +72,7 @@ impl Reader<'_> {
         let read = reads.iter().filter(|read| read.path[0] == "seed");
         keep_seeds(self.view, self.scope, read.map(|read| read.path.get(1)));
         let mut globals = self.view.variables.clone();
-        globals.insert("seed".into(), Value::Object(self.scope.seed.clone()));
+        globals.insert("seed".into(), self.scope.visible_seeds(self.scope.seed.clone()));
         Some(prompt.with_globals(globals))
     }
 
@@ -74,6 +82,14 @@ impl Reader<'_> {
             return Ok(());
         }
         self.view.path(&read.path, at)?;
+        self.note_probe(read);
+        if self.view.namespace(namespace).is_some_and(|full| self.scope.drops(full, path)) {
+            let label = self.view.action.label();
+            let written = read.path.join(".");
+            let message = format!("action `{label}` drops `{written}`, but its prompt reads it");
+            let finding = Code::NotInScope.at(at, message);
+            return Err(Some(finding.fix("take it out of the prompt or of `drop`")));
+        }
         match namespace.as_str() {
             "seed" if !read.guarded => self.findings.extend(self.seed_gap(path, at)),
             "seed" | "version" | "workflow" => {}
@@ -83,31 +99,73 @@ impl Reader<'_> {
         Ok(())
     }
 
+    /// Notes a field that the prompt allows to be missing, unless `observe` gives it a stand-in.
+    fn note_probe(&mut self, read: &Read) {
+        let [name, field] = &read.path[..] else { return };
+        let Some(namespace) = self.view.namespace(name).filter(|_| read.is_probe) else { return };
+        let probed =
+            Reference { namespace: namespace.into(), path: vec![field.clone()], default: None };
+        let is_listed = self.view.action.scope.listed
+            && self.scope.observe.iter().any(|own| probed.covers(own));
+        if !is_listed {
+            add(&mut self.scope.probed, probed);
+        }
+    }
+
+    /// The error for a tag between backticks whose value would never reach the model.
+    fn unsent_quote(&self, quoted: &QuotedRead, at: &Span) -> Option<Finding> {
+        let (name, path) = quoted.read.path.split_first()?;
+        let is_data = self.view.is_namespace(name) || self.view.variables.contains_key(name);
+        let wanted = Reference {
+            namespace: self.view.namespace(name)?.to_owned(),
+            path: path.to_vec(),
+            default: None,
+        };
+        let Scope { observe, judge_only, prompt_and_judge, sends_context, .. } = &*self.scope;
+        let mut sent = observe.iter().filter(|own| {
+            *sends_context && !judge_only.contains(own) && !prompt_and_judge.contains(own)
+        });
+        let is_sent = sent.any(|own| own.covers(&wanted));
+        if !quoted.is_local && (!is_data || is_sent || !self.whole_scope) {
+            return None;
+        }
+        let field = quoted.read.path.join(".");
+        let message =
+            format!("`{field}` is between backticks, so the model gets the tag and not its value");
+        let hint = "to send the value, use quotation marks, or a fence of several lines; to send \
+                    the tag, put it between `{% raw %}` and `{% endraw %}`";
+        Some(Code::NotInScope.at(at, message).fix(hint))
+    }
+
     /// Makes sure that the scope lets the template read a field of the record.
     fn expose(&mut self, read: &Read, at: &Span) -> Result<(), Finding> {
         let (name, path) = (&read.path[0], &read.path[1..]);
         let Some(namespace) = self.view.namespace(name) else { return Ok(()) };
-        let (action, written) = (self.view.action, read.path.join("."));
+        let action = self.view.action;
         let covers = |reference: &Reference| {
             reference.namespace == *namespace && path.starts_with(&reference.path)
         };
-        if self.scope.drop.iter().any(covers) {
-            let message =
-                format!("action `{}` drops `{written}`, but its prompt reads it", action.label());
-            return Err(Code::NotInScope
-                .at(at, message)
-                .fix("take it out of the prompt or of `drop`"));
-        }
         let needed = Reference {
             namespace: namespace.to_owned(),
             path: path.iter().take(1).cloned().collect(),
             default: (read.guarded && !path.is_empty()).then_some(Value::Null),
         };
+        // What the prompt names is no secret of the judges.
+        let is_named = |judged: &mut Reference| {
+            judged.namespace == namespace && !path.is_empty() && judged.path.starts_with(path)
+        };
+        let named: Vec<_> = self.scope.judge_only.extract_if(.., is_named).collect();
         if !action.scope.listed {
+            let required = Reference { default: None, ..needed.clone() };
+            if self.scope.judge_only.contains(&required) {
+                add(&mut self.scope.passthrough, required);
+            }
             add(&mut self.scope.observe, needed);
             return Ok(());
         }
-        let listed: Vec<_> = (self.scope.observe.iter().chain(&self.scope.passthrough))
+        self.scope.prompt_and_judge.extend(named);
+        let own = self.scope.observe.iter().filter(|own| !self.scope.judge_only.contains(own));
+        let listed: Vec<_> = (own.chain(&self.scope.passthrough))
             .filter(|reference| reference.namespace == *namespace)
             .collect();
         let readable = |reference: &&Reference| {
@@ -124,7 +182,8 @@ impl Reader<'_> {
         let hint =
             format!("add `{field}` to `observe`, or to `passthrough` if only the prompt needs it");
         let finding = Code::NotInScope.at(at, message).hint(hint);
-        if listed.is_empty() && namespace != "source" {
+        let is_judged = self.scope.judge_only.iter().any(|judged| judged.namespace == namespace);
+        if listed.is_empty() && namespace != "source" && !is_judged {
             return Err(finding);
         }
         // A deep reference gives the model one dotted key, which a template cannot read.

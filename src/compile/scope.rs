@@ -2,16 +2,18 @@
 
 use serde_json::Value;
 
+use super::drops;
 use super::view::{Checked, View};
 use crate::config::{Gate, WorkConfig};
-use crate::diagnostic::{Code, Finding, Findings, Severity, Text};
+use crate::diagnostic::{Code, Findings, Severity, Text};
 use crate::plan::{Reference, Scope};
 
-/// The scope as written, without seed data. The flag is false if a reference had to be left out.
+/// What the scope observes and passes through. The flag is false if a reference had to be left out.
 pub(super) fn compile(view: &View, findings: &mut Findings) -> (Scope, bool) {
     let written = &view.action.scope;
     let version = view.variables.get("version").cloned();
-    let mut scope = Scope { version, ..Scope::default() };
+    let sends_context = !written.observe.is_empty();
+    let mut scope = Scope { version, sends_context, ..Scope::default() };
     let mut whole = true;
     let mut list = |into: &mut Vec<Reference>, text, default, missing| match resolve(
         view, text, default, missing, findings,
@@ -36,30 +38,10 @@ pub(super) fn compile(view: &View, findings: &mut Findings) -> (Scope, bool) {
             Reference { namespace: router.clone(), path: vec!["case".into()], default: None };
         add(&mut scope.observe, case);
     }
-    for text in &written.drop {
-        // What the workflow's defaults hide stays hidden in a branch, which calls it something else.
-        let (name, rest) = text.value.trim().split_once('.').unwrap_or_default();
-        if let Some(namespaces) = view.outer_namespaces(name) {
-            let mut path: Vec<_> = rest.split('.').map(str::to_owned).collect();
-            path.pop_if(|last| last == "*");
-            for namespace in namespaces {
-                add(&mut scope.drop, Reference { namespace, path: path.clone(), default: None });
-            }
-            continue;
-        }
-        match resolve(view, text, None, Severity::Warning, findings) {
-            Ok(references) => references.into_iter().for_each(|r| add(&mut scope.drop, r)),
-            // An inherited `drop` may well name an action that comes later.
-            Err(finding) => findings.extend(
-                finding.filter(|finding| finding.code != Code::NotUpstream).map(Finding::warning),
-            ),
-        }
-    }
-    scope.attachments = attachments(view, findings);
     (scope, whole)
 }
 
-fn attachments(view: &View, findings: &mut Findings) -> Vec<Reference> {
+pub(super) fn attachments(view: &View, scope: &Scope, findings: &mut Findings) -> Vec<Reference> {
     let model =
         view.action.model.as_ref().filter(|_| matches!(view.action.work, WorkConfig::Llm(_)));
     let mut attached = Vec::new();
@@ -72,6 +54,9 @@ fn attachments(view: &View, findings: &mut Findings) -> Vec<Reference> {
                 && !view.is_state(&it.namespace)
         };
         match resolve(view, &field, optional.map(|_| Value::Null), Severity::Error, findings) {
+            Ok(references) if is_any_dropped(scope, &references) => {
+                findings.push(drops::conflict(view, &field, "`attachments`"));
+            }
             Ok(references) if references.iter().all(is_field) => attached.extend(references),
             Ok(_) => findings.push(
                 Code::InvalidValue
@@ -82,6 +67,10 @@ fn attachments(view: &View, findings: &mut Findings) -> Vec<Reference> {
         }
     }
     attached
+}
+
+pub(super) fn is_any_dropped(scope: &Scope, references: &[Reference]) -> bool {
+    references.iter().any(|reference| scope.drops(&reference.namespace, &reference.path))
 }
 
 /// Keeps only the seed data in use, so that editing other seed files redoes nothing. `read` are

@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use super::graph::Graph;
+use super::origins;
 use super::output::{self, Output};
 use crate::config::{self, Project, WorkConfig, Workflow};
 use crate::diagnostic::{Code, Findings, Text, suggest};
@@ -24,7 +25,9 @@ pub(super) fn check(
         let Some(other) = load(project, linked).filter(|other| other.complete) else { continue };
         let (names, ignored) =
             (other.actions.iter().map(|a| &*a.name.value), &mut Findings::default());
-        let outputs = output::all(&other, &Graph::build(&other, ignored), ignored);
+        let graph = Graph::build(&other, ignored);
+        let mut outputs = output::all(&other, &graph, ignored);
+        origins::trace(&graph, &mut outputs);
         let mut outputs: HashMap<_, _> = names.clone().zip(outputs).collect();
         for (_, name) in link {
             if !names.clone().any(|known| known == name.value) {

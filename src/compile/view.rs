@@ -89,6 +89,19 @@ impl<'a> View<'a> {
         self.ancestor_indexes().map(|index| (self.graph.action(index), &self.outputs[index]))
     }
 
+    /// Every action of the workflow.
+    pub(super) fn all(&self) -> impl Iterator<Item = (&'a ActionConfig, &'a Output)> {
+        self.outputs.iter().enumerate().map(|(index, output)| (self.graph.action(index), output))
+    }
+
+    /// Whether `is_operational: false` or a branch's `remove` leaves out an action of this name.
+    pub(super) fn is_left_out(&self, name: &str) -> bool {
+        let mut instances = self.all().filter_map(|(action, _)| action.place.instance.as_deref());
+        self.graph.is_disabled(name)
+            || self.graph.is_disabled(&format!("{}{name}", self.action.place.prefix))
+            || instances.any(|instance| instance.removes(name))
+    }
+
     fn ancestor_indexes(&self) -> impl Iterator<Item = usize> {
         (0..self.ancestors.len()).filter(|index| self.ancestors[*index])
     }

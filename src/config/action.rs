@@ -169,7 +169,7 @@ impl Reader<'_> {
             sound,
             dependencies,
             guard: node.get("guard").and_then(|guard| self.guard(guard, sound)),
-            scope: node.get("context_scope").map(|scope| self.scope(scope)).unwrap_or_default(),
+            scope: self.scope(node),
             chunking: self.chunking(layers),
             on_empty: match node.word_at("on_empty").as_deref() {
                 Some("error") => OnEmpty::Error,
@@ -186,14 +186,7 @@ impl Reader<'_> {
             ..ActionConfig::new(name, WorkConfig::Unknown)
         };
         if action.once {
-            // It is given no record, so the fields that the defaults show other actions are not its.
-            let own = layers.own.get("context_scope").map(|it| it.to_json().to_string());
-            let is_own = |text: &Text| {
-                text.value.starts_with("state.")
-                    || own.as_ref().is_some_and(|it| it.contains(&text.value))
-            };
-            action.scope.observe.retain(|(text, _)| is_own(text));
-            action.scope.passthrough.retain(is_own);
+            action.scope.keep_own_fields(layers.own, action.version.as_ref());
         }
         action.work = self.work(layers, &action);
         action.checks = self.checks(layers, &action);

@@ -1,11 +1,13 @@
 //! `data_source`: where a workflow's input files are, and how to read them.
 
+use std::path::Path;
+
 use super::discovery::WorkflowDir;
 use super::library::normal;
 use super::node::Node;
 use super::project::Project;
 use super::unsupported;
-use crate::diagnostic::{Code, Finding, Findings, Text};
+use crate::diagnostic::{Code, Finding, Findings, Severity, Text};
 use crate::input::{Api, Source};
 
 const REMOTE_CACHE: &str = "_remote_cache";
@@ -24,7 +26,7 @@ pub(super) fn read(
     let short = node.text().filter(|text| !text.value.eq_ignore_ascii_case("staging"));
     let folder = short.or_else(|| node.text_at("folder"));
     let kind = node.word_at("type");
-    warn_of_strays(node, kind.as_deref(), findings);
+    report_strays(node, kind.as_deref(), findings);
     match (node.text_at("type"), kind.as_deref(), folder) {
         (Some(kind), Some("database"), _) => findings.push(unsupported::data_source(&kind)),
         (Some(kind), Some("api"), _) => {
@@ -76,10 +78,11 @@ pub(super) fn read(
 }
 
 /// Such as a `url` with no `type: api`, which would leave the staging folder as the input.
-fn warn_of_strays(node: &Node, kind: Option<&str>, findings: &mut Findings) {
+fn report_strays(node: &Node, kind: Option<&str>, findings: &mut Findings) {
     for (name, entry) in node.written().filter(|(name, _)| *name != "type") {
         let hint = match kind {
             Some("database") => continue,
+            _ if ["connection", "sql"].contains(&name) => "remove it; agac reads no database",
             Some("api") if API_KEYS.contains(&name) => continue,
             Some("api") => "remove it; an API's answer is read as JSON",
             _ if API_KEYS.contains(&name) => "add `type: api`, or remove it",
@@ -87,7 +90,15 @@ fn warn_of_strays(node: &Node, kind: Option<&str>, findings: &mut Findings) {
             _ => continue,
         };
         let message = format!("`{name}` has no effect on this type of input");
-        findings.push(Code::InvalidValue.at(&entry.key, message).fix(hint).warning());
+        // Without these, other rows would be read than the ones that were meant.
+        let selects_rows = match name {
+            "folder" => {
+                node.string_at(name).is_some_and(|folder| !Path::new(&folder).ends_with("staging"))
+            }
+            _ => ["url", "query", "connection", "sql"].contains(&name),
+        };
+        let severity = if selects_rows { Severity::Error } else { Severity::Warning };
+        findings.push(Code::InvalidValue.at(&entry.key, message).fix(hint).severity(severity));
     }
 }
 

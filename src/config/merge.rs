@@ -15,9 +15,37 @@ pub(super) fn defaults(project: &Node, workflow: &Node) -> Node {
     merged
 }
 
-/// Lays a block of defaults over weaker ones. `agent` is joined; other keys are replaced whole.
+/// The references that one layer drops, in either spelling.
+pub(super) fn dropped(layer: &Node) -> Vec<Node> {
+    let lists =
+        [layer.get("context_scope").and_then(|scope| scope.get("drop")), layer.get("drops")];
+    lists.into_iter().flatten().flat_map(Node::items).cloned().collect()
+}
+
+/// Adds a list of references to `drops`.
+fn add_drops(entries: &mut Entries, more: &Entry) {
+    let earlier = entries.get("drops").map_or(&[][..], |entry| entry.value.items());
+    let kind = Kind::List([earlier, more.value.items()].concat());
+    let value = Node { kind, span: more.value.span.clone() };
+    entries.insert("drops".to_owned(), Entry { key: more.key.clone(), value });
+}
+
+/// Keeps all that `entries` and the stronger `layer` drop, before the layer replaces their other
+/// keys. The `drop` of a scope that is about to be replaced moves to `drops`.
+pub(super) fn keep_drops(entries: &mut Entries, layer: &Node) {
+    let is_replaced = layer.entries().any(|(name, _)| name == "context_scope");
+    let scope = entries.get("context_scope").filter(|_| is_replaced);
+    let replaced = scope.and_then(|scope| scope.value.entry("drop")).cloned();
+    for list in replaced.iter().chain(layer.entry("drops")) {
+        add_drops(entries, list);
+    }
+}
+
+/// Lays a block of defaults over weaker ones. `agent` is joined and dropped fields add up; other
+/// keys are replaced whole.
 pub(super) fn overlay(entries: &mut Entries, layer: &Node) {
-    for (name, entry) in layer.written() {
+    keep_drops(entries, layer);
+    for (name, entry) in layer.written().filter(|(name, _)| *name != "drops") {
         let mut entry = entry.clone();
         if let Some(weaker) = entries.get(name).filter(|_| name == "agent") {
             inherit_agent(&weaker.value, &mut entry.value);
@@ -34,7 +62,7 @@ fn inherit_agent(inherited: &Node, own: &mut Node) {
     }
 }
 
-/// An action over its defaults. `context_scope`, `expect` and `agent` are joined;
+/// An action over its defaults. `context_scope`, `drops`, `expect` and `agent` are joined;
 /// other keys are replaced whole.
 pub(super) fn action(defaults: &Node, action: &Node) -> Node {
     let mut merged = action.clone();
@@ -43,6 +71,9 @@ pub(super) fn action(defaults: &Node, action: &Node) -> Node {
         if action.get(name).is_none() {
             entries.insert(name.to_owned(), entry.clone());
         }
+    }
+    if let Some(inherited) = defaults.entry("drops").filter(|_| action.get("drops").is_some()) {
+        add_drops(entries, inherited);
     }
     if let Some(scope) = entries.get_mut("context_scope").filter(|scope| scope.value.is_map()) {
         let layers = [defaults, action].map(|layer| layer.get("context_scope"));

@@ -1,6 +1,7 @@
 //! The settings that choose an action's model and say how it is called.
 
 mod endpoint;
+mod inherited;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,7 +13,7 @@ use super::action::Layers;
 use super::node::{Entry, Node};
 use crate::diagnostic::{Code, Finding, Findings, Span, Text};
 use crate::vendors::batch::Batching;
-use crate::vendors::{Endpoint, Params, RateLimit, Retry, RunMode, Vendor};
+use crate::vendors::{Endpoint, Params, RateLimit, Retry, RunMode};
 
 /// The request fields that are ours alone to write.
 const RESERVED: [&str; 9] = [
@@ -37,6 +38,8 @@ pub(crate) struct ModelConfig {
     pub(crate) name: Option<String>,
     pub(crate) base_url: Option<Text>,
     pub(crate) key_variable: Option<String>,
+    /// The place of `api_key`, if it is inherited and nothing says which vendor it is for.
+    pub(crate) unassigned_key: Option<Span>,
     pub(crate) params: Params,
     pub(crate) vendor_params: Map<String, Value>,
     pub(crate) attachments: Vec<Text>,
@@ -74,57 +77,8 @@ pub(super) fn read(
     project: &Node,
     findings: &mut Findings,
 ) -> Option<ModelConfig> {
-    settings(&settled(layers, project), project, findings)
-}
-
-/// The merged action without what it inherits from blocks that were written for another vendor,
-/// so that no key or record goes to the wrong server. `vendor_params` are merged by key.
-fn settled(layers: &Layers, project: &Node) -> Node {
-    let name = layers.merged.word_at("model_vendor").unwrap_or_default();
-    let is_endpoint = project.get("endpoints").is_some_and(|all| all.get(&name).is_some());
-    let suits = |key: &str, layer: &Node| {
-        let written_for = layer.word_at("model_vendor").filter(|theirs| *theirs != name);
-        let vendors = written_for.as_deref().map(|it| Vendor::parse(it).zip(Vendor::parse(&name)));
-        match (key, vendors) {
-            ("base_url" | "api_key", _) if is_endpoint => false,
-            (_, None) => true,
-            ("api_key", Some(Some((theirs, ours)))) => {
-                let variable = layer.text_at(key).and_then(|it| key_variable(key, &it).ok());
-                variable.is_none_or(|it| !theirs.owns_variable(&it) || ours.owns_variable(&it))
-            }
-            (_, Some(vendors)) => vendors.is_some_and(|(theirs, ours)| theirs.is_akin_to(ours)),
-        }
-    };
-    let mut node = layers.merged.clone();
-    for key in ["base_url", "api_key", "vendor_params"] {
-        let mut written: Vec<_> = layers
-            .inherited
-            .iter()
-            .filter_map(|it| Some((it.entry(key)?, suits(key, it))))
-            .collect();
-        // The strongest is taken from the merged action, where its version is filled in.
-        let strongest = match layers.own.entry(key) {
-            Some(_) => true,
-            None => written.pop().is_none_or(|(_, suits)| suits),
-        };
-        written.extend(layers.merged.entry(key).map(|entry| (entry, strongest)));
-        let kept = written.into_iter().filter(|(_, suits)| *suits).map(|(entry, _)| entry.clone());
-        let Some(entries) = node.entries_mut() else { break };
-        match kept.reduce(joined) {
-            Some(entry) => entries.insert(key.to_owned(), entry),
-            None => entries.shift_remove(key),
-        };
-    }
-    node
-}
-
-fn joined(mut weaker: Entry, mut stronger: Entry) -> Entry {
-    if let (Some(earlier), Some(later)) = (weaker.value.entries_mut(), stronger.value.entries_mut())
-    {
-        earlier.extend(std::mem::take(later));
-        std::mem::swap(earlier, later);
-    }
-    stronger
+    let inherited::Settled { node, unassigned_key } = inherited::settle(layers, project, findings);
+    Some(ModelConfig { unassigned_key, ..settings(&node, project, findings)? })
 }
 
 fn settings(node: &Node, project: &Node, findings: &mut Findings) -> Option<ModelConfig> {
@@ -156,6 +110,7 @@ fn settings(node: &Node, project: &Node, findings: &mut Findings) -> Option<Mode
         name: filled("model_name").map(|name| name.value),
         base_url: filled("base_url"),
         key_variable: key_variable?,
+        unassigned_key: None,
         params: Params {
             temperature: node.number_at("temperature"),
             top_p: node.number_at("top_p"),

@@ -77,6 +77,17 @@ impl Node {
         matches!(self.kind, Kind::Map(_))
     }
 
+    /// Whether it is null, false, or an empty text, list or map.
+    pub(super) fn is_unset(&self) -> bool {
+        match &self.kind {
+            Kind::Null | Kind::Bool(false) => true,
+            Kind::Bool(true) | Kind::Number(_) => false,
+            Kind::Text(text) | Kind::Deferred(text) => text.is_empty(),
+            Kind::List(items) => items.is_empty(),
+            Kind::Map(entries) => entries.is_empty(),
+        }
+    }
+
     /// A list's items. Any other value stands for a list of one.
     pub(super) fn items(&self) -> &[Node] {
         match &self.kind {

@@ -6,7 +6,9 @@ use indexmap::IndexMap;
 use serde_json::Value;
 
 use super::action::Reader;
+use super::merge;
 use super::node::Node;
+use super::versions::Version;
 use crate::diagnostic::{Code, Text};
 use crate::plan::ChosenSeed;
 
@@ -18,13 +20,41 @@ pub(crate) struct ScopeConfig {
     pub(crate) observe: Vec<(Text, Option<Value>)>,
     pub(crate) passthrough: Vec<Text>,
     pub(crate) drop: Vec<Text>,
+    /// The list under `drops`, which merging extends with each `drop` of a replaced scope.
+    pub(crate) further_drops: Vec<Text>,
+    /// Those of both lists that the project file writes, for all its workflows.
+    pub(crate) project_drops: Vec<String>,
     /// `None` for a file that could not be read, or that each record chooses.
     pub(crate) seed: IndexMap<String, Option<Arc<Value>>>,
     pub(crate) chosen_seeds: Vec<ChosenSeed>,
 }
 
+impl ScopeConfig {
+    /// A run-level action is given no record, so the fields that the defaults show other actions
+    /// are not for it. `own` is the action as it is written.
+    pub(super) fn keep_own_fields(&mut self, own: &Node, version: Option<&Version>) {
+        let lists = ["observe", "passthrough"].map(|key| own.get("context_scope")?.get(key));
+        let items = lists.into_iter().flatten().flat_map(Node::items);
+        let fields = items.filter_map(|item| item.string().or_else(|| item.string_at("field")));
+        let fields: Vec<_> = fields
+            .map(|field| {
+                version.map_or_else(|| field.clone(), |version| version.substitute(&field))
+            })
+            .collect();
+        let is_own = |text: &Text| {
+            text.value.starts_with("state.")
+                || fields.iter().any(|field| field.trim_end_matches('?') == text.value)
+        };
+        self.observe.retain(|(text, _)| is_own(text));
+        self.passthrough.retain(is_own);
+    }
+}
+
 impl Reader<'_> {
-    pub(super) fn scope(&mut self, scope: &Node) -> ScopeConfig {
+    /// `action` is an action with its defaults merged in.
+    pub(super) fn scope(&mut self, action: &Node) -> ScopeConfig {
+        let empty = Node::empty_map(&action.span);
+        let scope = action.get("context_scope").unwrap_or(&empty);
         let mut observe = Vec::new();
         for item in scope.get("observe").map_or(&[][..], Node::items) {
             let Some(mut field) = item.text().or_else(|| item.text_at("field")) else {
@@ -47,11 +77,15 @@ impl Reader<'_> {
             let data = entry.value.text().and_then(|file| self.library.seed(&file, self.findings));
             seed.insert(name.to_owned(), data);
         }
+        let project_drops = self.project.get("default_agent_config").map(merge::dropped);
+        let project_drops = project_drops.iter().flatten().filter_map(Node::string).collect();
         ScopeConfig {
             listed: scope.get("observe").or(scope.get("passthrough")).is_some(),
             observe,
             passthrough: scope.texts_at("passthrough"),
             drop: scope.texts_at("drop"),
+            further_drops: action.texts_at("drops"),
+            project_drops,
             seed,
             chosen_seeds,
         }

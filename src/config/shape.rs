@@ -1,6 +1,6 @@
 //! Checks values against the tables of keys.
 
-use super::keys::{self, Key, Shape};
+use super::keys::{self, Key, Shape, protective};
 use super::node::{Entries, Kind, Node};
 use crate::diagnostic::{Code, Findings, Severity, Span, nearest, quoted};
 
@@ -65,9 +65,20 @@ impl Checker<'_> {
 
     fn map(&mut self, entries: &mut Entries, keys: &[&[Key]], label: &str, unknown: Severity) {
         let keys = || keys.iter().copied().flatten();
+        let is_strict = protective::STRICT_BLOCKS.contains(&label);
+        let unknown = if is_strict { Severity::Error } else { unknown };
         for (name, mut entry) in std::mem::take(entries) {
             let mut key = keys().find(|key| key.name == name);
             if key.is_none() {
+                // Such keys commonly hold YAML anchors.
+                let is_private = name.starts_with("x-") || name.starts_with('_');
+                if is_private && unknown == Severity::Warning {
+                    continue;
+                }
+                let is_top_level = label.contains(' ');
+                let is_harmful = !matches!(entry.value.kind, Kind::Null)
+                    && protective::must_be_refused(&name, &entry.value, keys(), is_top_level);
+                let unknown = if is_harmful { Severity::Error } else { unknown };
                 let near = nearest(&name, keys().map(|key| key.name));
                 let names: Vec<_> = keys().map(|key| key.name).collect();
                 self.unknown_key(&name, &entry.key, label, near, &names, unknown);
@@ -94,12 +105,12 @@ impl Checker<'_> {
         names: &[&str],
         severity: Severity,
     ) {
-        // Such keys commonly hold YAML anchors.
-        if severity == Severity::Warning && (name.starts_with("x-") || name.starts_with('_')) {
-            return;
-        }
         let among = |keys: &[Key]| keys.iter().any(|key| key.name == name);
         let hint = match near {
+            _ if name == "defaults" => {
+                "a workflow file takes `defaults`, and agent_actions.yml `default_agent_config`"
+                    .into()
+            }
             _ if among(keys::OWN) => format!("`{name}` goes directly on each action"),
             _ if among(keys::DEFAULTS_ONLY) => format!("`{name}` goes under `defaults`"),
             Some(near) => format!("did you mean `{near}`?"),

@@ -3,6 +3,14 @@
 use super::node::Node;
 use crate::diagnostic::{Code, Finding, Findings, Span, Text};
 
+/// Older keys of an action that read as if they held data back: the key, its name in the message,
+/// and what to write instead.
+const RESTRICTIONS: [(&str, &str, &str); 3] = [
+    ("where_clause", "`where_clause`", "write the condition as the action's `guard`"),
+    ("reduce_key", "`reduce_key`", "group the records in a tool with `granularity: file`"),
+    ("observe", "`observe` outside `context_scope`", "move it under `context_scope`"),
+];
+
 pub(super) fn refuse(span: &Span, what: &str, instead: &str) -> Finding {
     Code::Unsupported.at(span, format!("this version of agac does not support {what}")).fix(instead)
 }
@@ -34,6 +42,10 @@ pub(super) fn data_source(kind: &Text) -> Finding {
 
 /// Returns false if what the action reads or yields is unknown without the refused part.
 pub(super) fn action(action: &Node, findings: &mut Findings) -> bool {
+    for (key, what, instead) in RESTRICTIONS {
+        let entry = action.entry(key).filter(|entry| !entry.value.is_unset());
+        findings.extend(entry.map(|entry| refuse(&entry.key, what, instead)));
+    }
     let runs = |kind: &Text| {
         ["llm", "tool", "hitl", "mcp", "agent"].contains(&kind.value.to_lowercase().as_str())
     };

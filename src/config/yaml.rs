@@ -7,6 +7,7 @@ use std::sync::Arc;
 use granit_parser::{Event, Parser, ScalarStyle, StrInput};
 use serde_json::Number;
 
+use super::keys::protective::LABELS;
 use super::node::{Entries, Entry, Kind, Node};
 use crate::diagnostic::{Code, Finding, Findings, SourceFile, Span};
 
@@ -137,10 +138,11 @@ impl Reader<'_> {
                 for (name, entry) in value.items().iter().rev().flat_map(Node::entries) {
                     merged.insert(name.to_owned(), entry.clone());
                 }
-            } else if own.insert(name.clone(), Entry { key: key.span.clone(), value }).is_some() {
-                let message = format!("`{name}` is written twice, and this later one is used");
-                let finding = Code::RepeatedKey.at(&key.span, message);
-                self.findings.push(finding.fix("remove one of them").warning());
+            } else {
+                if let Some(earlier) = own.get(&name) {
+                    self.findings.push(repeated_key(&name, &key.span, &earlier.value, &value));
+                }
+                own.insert(name, Entry { key: key.span, value });
             }
         }
         merged.extend(own);
@@ -189,6 +191,17 @@ impl Reader<'_> {
         };
         Code::Syntax.at(&span, format!("invalid YAML: {}", error.info())).hint(hint)
     }
+}
+
+/// An error, unless nothing that matters is lost with the earlier value.
+fn repeated_key(name: &str, at: &Span, earlier: &Node, later: &Node) -> Finding {
+    let is_label = LABELS.contains(&name) && earlier.string().is_some();
+    if is_label || earlier.to_json() == later.to_json() {
+        let message = format!("`{name}` is written twice, and this later one is used");
+        return Code::RepeatedKey.at(at, message).fix("remove one of them").warning();
+    }
+    let message = format!("`{name}` is written twice, with different values");
+    Code::RepeatedKey.at(at, message).fix("remove one of them, or put both values in one list")
 }
 
 fn too_deep(span: &Span) -> Finding {

@@ -66,7 +66,8 @@ impl Api {
                 self.shown()
             ));
         } else {
-            let response = get(url, headers).await?;
+            let has_key = self.may_hold_key(&url);
+            let response = get(url, headers, has_key).await?;
             let links = response.headers().get_all(LINK).iter().flat_map(HeaderValue::to_str);
             if links.into_iter().any(|link| link.replace('"', "").contains("rel=next")) {
                 warnings.push(format!("{} has further pages; only this one is read", self.shown()));
@@ -78,6 +79,16 @@ impl Api {
             kept.inspect_err(|_| drop(fs::remove_file(&partial)))?;
         }
         Ok(Listing { files: vec![InputFile { name: FILE_NAME.to_owned(), path }], warnings })
+    }
+
+    /// Any header or variable may be a key, as may a login or a parameter that is named like one.
+    fn may_hold_key(&self, url: &Url) -> bool {
+        let mut written = self.query.iter().map(|(_, value)| value).chain([&self.url]);
+        !self.headers.is_empty()
+            || written.any(|text| VARIABLE.is_match(text))
+            || !url.username().is_empty()
+            || url.password().is_some()
+            || url.query_pairs().any(|(name, _)| crate::secret::is_named_as_one(&name))
     }
 
     fn url(&self) -> Result<Url, Fault> {
@@ -124,11 +135,11 @@ fn expand(text: &str) -> Result<String, Fault> {
     })
 }
 
-async fn get(url: Url, mut headers: HeaderMap) -> Result<Response, Fault> {
-    // Any header may be a key, which is not for a server that the user did not name.
-    let (origin, may_leave) = (url.origin(), headers.is_empty());
+async fn get(url: Url, mut headers: HeaderMap, has_key: bool) -> Result<Response, Fault> {
+    // A key is not for a server that the user did not name.
+    let origin = url.origin();
     let policy = redirect::Policy::custom(move |attempt| {
-        let is_allowed = may_leave || attempt.url().origin() == origin;
+        let is_allowed = !has_key || attempt.url().origin() == origin;
         if is_allowed && attempt.previous().len() <= MAX_REDIRECTS {
             attempt.follow()
         } else {
@@ -154,7 +165,7 @@ async fn get(url: Url, mut headers: HeaderMap) -> Result<Response, Fault> {
             "check the key in `defaults.data_source.headers`"
         }
         status if status.is_redirection() => {
-            "write the final address in `url`; headers are not sent on to another server"
+            "write the final address in `url`; headers and keys are not sent on to another server"
         }
         status if status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS => {
             "run again later"

@@ -9,19 +9,17 @@ use crate::record::Graph;
 use crate::store::Store;
 
 pub(super) fn check(plan: &Plan, graph: &Graph, store: &Store) -> Result<()> {
+    super::dropped_columns::check(plan, store)?;
     // Behind a guard or a router, a field may be one that only some rows are meant to have.
     let turns = |action: &&Action| action.guard.is_some() || matches!(action.work, Work::Route(_));
     let guarded = graph.with_descendants(plan.actions.iter().filter(turns).map(|action| action.id));
     let mut unseen: Vec<(&Action, &Reference)> = Vec::new();
     for action in plan.actions.iter().filter(|action| !guarded[action.id]) {
         let needed = action.scope.observe.iter().filter(|reference| {
-            let dropped = |drop: &Reference| {
-                drop.namespace == "source" && reference.path.starts_with(&drop.path)
-            };
             reference.namespace == "source"
                 && !reference.path.is_empty()
                 && reference.default.is_none()
-                && !action.scope.drop.iter().any(dropped)
+                && !action.scope.drops("source", &reference.path)
         });
         unseen.extend(needed.map(|reference| (action, reference)));
     }

@@ -1,6 +1,7 @@
 //! Puts the stages together for one invocation: input, engine, store and `target/`.
 
 mod batch;
+mod dropped_columns;
 mod fitness;
 mod limits;
 pub(crate) mod outdating;

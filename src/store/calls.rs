@@ -192,6 +192,11 @@ impl CallLog {
         find(&self.connection, self.run, id, since)
     }
 
+    /// Whether some calls may have been stored, or submitted, with version 1 of the format.
+    pub(crate) fn has_version_1_calls(&self) -> bool {
+        true
+    }
+
     /// Whether the call is in an open batch.
     pub(crate) fn is_submitted(&self, id: CallId) -> Result<bool> {
         let sql = "SELECT 1 FROM outbox WHERE run = ? AND owner = ? AND key = ? AND batch NOT NULL";

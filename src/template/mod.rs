@@ -14,7 +14,7 @@ mod verbatim;
 use minijinja::value::ValueKind;
 use minijinja::{AutoEscape, Environment, Error, ErrorKind, Output, State, Value};
 
-pub(crate) use self::prompt::Prompt;
+pub(crate) use self::prompt::{Prompt, QuotedRead};
 pub(crate) use self::reads::Read;
 use crate::pyjson::{self, Numeral};
 pub(crate) use crate::text::SyntaxError;

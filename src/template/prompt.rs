@@ -41,6 +41,13 @@ struct Compiled {
     reads: Vec<Read>,
 }
 
+/// What a tag between backticks would read if it were rendered.
+pub(crate) struct QuotedRead {
+    pub(crate) read: Read,
+    /// It starts with a name that the template sets, such as a loop's variable.
+    pub(crate) is_local: bool,
+}
+
 /// Why a record's prompt could not be written. It holds no record data, so like failures read alike.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("line {line} of the prompt {cause}")]
@@ -75,6 +82,34 @@ impl Prompt {
     /// Every mention of outside data, in the order of the source.
     pub(crate) fn reads(&self) -> Vec<Read> {
         self.compiled.reads.clone()
+    }
+
+    pub(crate) fn quoted_reads(&self) -> Vec<QuotedRead> {
+        let source = self.source();
+        let reads_of = |text: &str| {
+            let tree =
+                minijinja::machinery::parse(text, NAME, ENVIRONMENT.syntax().clone()).ok()?;
+            reads::collect(&tree, &ENVIRONMENT).ok()
+        };
+        let mut unquoted = verbatim::disarm(source, "_");
+        let mut quoted = Vec::new();
+        for tag in verbatim::quoted_tags(source) {
+            let Some(reads) = reads_of(&source[tag.clone()]) else { continue };
+            unquoted.replace_range(tag.clone(), &source[tag.clone()]);
+            for read in reads {
+                let span = tag.start + read.span.start..tag.start + read.span.end;
+                quoted.push(Read { span, ..read });
+            }
+        }
+        if quoted.is_empty() {
+            return Vec::new();
+        }
+        // A name that a tag reads by itself, but not in its place, is one of the template's own.
+        let in_place = cache_point::mask(&unquoted).ok().and_then(|text| reads_of(&text));
+        let is_local = |read: &Read| {
+            in_place.as_ref().is_some_and(|all| all.iter().all(|other| other.span != read.span))
+        };
+        quoted.into_iter().map(|read| QuotedRead { is_local: is_local(&read), read }).collect()
     }
 
     /// The same prompt, with names that hold for every record.

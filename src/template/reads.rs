@@ -17,6 +17,8 @@ pub(crate) struct Read {
     /// It stands behind `is defined`, `default`, `.get()`, or an `if` that tests it or what holds it.
     /// The subject of a plain `if` is not itself guarded: it must exist, though it may be null.
     pub(crate) guarded: bool,
+    /// It is itself the subject of `is defined`, `default` or `.get()`.
+    pub(crate) is_probe: bool,
 }
 
 /// Also refuses what would fail for every record: unknown filters and tests, and other template files.
@@ -233,6 +235,7 @@ impl<'a> Walk<'a> {
                 path: vec![name.id.to_owned()],
                 span: bytes(name.span()),
                 guarded: false,
+                is_probe: false,
             }),
             Expr::GetAttr(access) => {
                 Some(self.path(&access.expr)?.child(access.name, access.span()))
@@ -245,6 +248,7 @@ impl<'a> Walk<'a> {
     }
 
     fn note(&mut self, mut read: Read, guarded: bool) {
+        read.is_probe = guarded;
         read.guarded = guarded || self.tested.iter().any(|tested| read.path.starts_with(tested));
         self.reads.push(read);
     }

@@ -1,5 +1,6 @@
 //! Tags between backticks on one line, which a prompt shows to the model as they are.
 
+use std::ops::Range;
 use std::sync::LazyLock;
 
 use regex::Regex;
@@ -36,6 +37,17 @@ pub(super) fn disarm(source: &str, stand_in: &str) -> String {
         }
     }
     result + rest
+}
+
+/// The bytes of each quoted `{{ ... }}` tag.
+pub(super) fn quoted_tags(source: &str) -> Vec<Range<usize>> {
+    let disarmed = disarm(source, "_");
+    let starts = source.match_indices("{{").filter(|(at, _)| disarmed.as_bytes()[*at] == b'_');
+    let tags = starts.filter_map(|(start, _)| {
+        let line = source[start..].lines().next()?;
+        Some(start..start + line.find("}}")? + 2)
+    });
+    tags.collect()
 }
 
 /// Where the line's next run of exactly `ticks` backticks ends.

@@ -12,7 +12,7 @@ use crate::schema::Schema;
 #[derive(Clone, Copy)]
 pub(crate) struct Question<'a> {
     pub(crate) prompt: &'a str,
-    /// The observed fields, as JSON.
+    /// The observed fields, as JSON. Empty if the prompt is sent alone.
     pub(crate) context: &'a str,
     pub(crate) format: Format<'a>,
     /// Names the record, action and attempt. It seeds local models and is never sent to a vendor.

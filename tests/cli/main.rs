@@ -30,6 +30,7 @@ mod mcp;
 mod mcp_server;
 mod money;
 mod plan;
+mod privacy;
 mod reading;
 mod reprompt;
 mod resuming;

@@ -1,6 +1,8 @@
 //! What one conversation starts with. It is stored then, since the memory, the settings, the keys
 //! or a server may have changed by the time that it is resumed.
 
+use std::mem;
+
 use anyhow::Context;
 use serde_json::{Value, json};
 
@@ -13,7 +15,8 @@ use crate::agent::{Library, delegation, spec};
 use crate::digest::{Digest, Hasher};
 use crate::event::Event;
 use crate::plan::{Agent, Reply};
-use crate::record::CallId;
+use crate::record::{CallId, InvocationId};
+use crate::store::CallLog;
 use crate::vendors::ToolSpec;
 
 pub(super) const OUTPUT: &str = "output";
@@ -31,14 +34,36 @@ pub(super) struct Briefing {
     pub(super) context_window: Option<u32>,
     /// The prompt and the context, if a key was taken out of them.
     pub(super) masked: Option<[String; 2]>,
+    /// The context that the stored turns hold, if the conversation began in a version 1 store.
+    pub(super) version_1_context: Option<String>,
 }
 
 impl Briefing {
+    fn stored(log: &CallLog, id: CallId, redo: Option<InvocationId>) -> anyhow::Result<Option<Self>> {
+        let Some(stored) = log.history(id, redo)?.answer else { return Ok(None) };
+        let (system, tools, context_window, masked) =
+            serde_json::from_str(&stored.text).context("a stored briefing is damaged")?;
+        Ok(Some(Self {
+            key: id.key,
+            system,
+            tools,
+            context_window,
+            masked,
+            version_1_context: None,
+        }))
+    }
+
     pub(super) fn for_sub_agents(&self) -> Self {
         let shared = self.system.strip_suffix(ENDING).unwrap_or(&self.system);
         let tools = self.tools.iter().filter(|tool| ![OUTPUT, DELEGATE].contains(&&*tool.name));
         let system = format!("{shared}{}", delegation::BRIEFING);
-        Self { system, tools: tools.cloned().collect(), masked: None, ..*self }
+        Self {
+            system,
+            tools: tools.cloned().collect(),
+            masked: None,
+            version_1_context: None,
+            ..*self
+        }
     }
 }
 
@@ -53,16 +78,36 @@ impl<S> Task<'_, S> {
         let Self { performer, action, llm, job, .. } = self;
         let (journal, output) = (&performer.journal, output(wanted));
         let Line { prompt, context, .. } = opening;
-        let parts =
-            json!([agent.definition(), llm.model.definition(), output.parameters, prompt, context]);
-        let key = Hasher::new().part(parts.to_string()).part(job.guid).part(&action.name).finish();
-        let id = CallId { owner: job.row, key };
-        trail.calls.push(id);
-        if let Some(stored) = journal.log.history(id, job.redo)?.answer {
-            let (system, tools, context_window, masked) =
-                serde_json::from_str(&stored.text).context("a stored briefing is damaged")?;
-            return Ok(Briefing { key, system, tools, context_window, masked });
+        let id_with = |context: &str| {
+            let parts = json!([
+                agent.definition(),
+                llm.model.definition(),
+                output.parameters,
+                prompt,
+                context
+            ]);
+            let key =
+                Hasher::new().part(parts.to_string()).part(job.guid).part(&action.name).finish();
+            CallId { owner: job.row, key }
+        };
+        let id = id_with(context);
+        let key = id.key;
+        if let Some(briefing) = Briefing::stored(&journal.log, id, job.redo)? {
+            trail.calls.push(id);
+            return Ok(briefing);
         }
+        if let Some(old_context) = self.version_1_context()
+            && let old_id = id_with(&old_context)
+            && let Some(mut briefing) = Briefing::stored(&journal.log, old_id, job.redo)?
+        {
+            trail.calls.push(old_id);
+            briefing.version_1_context = Some(match &mut briefing.masked {
+                Some([_, masked]) => mem::replace(masked, crew.toolbox.mask.apply(context)),
+                None => old_context,
+            });
+            return Ok(briefing);
+        }
+        trail.calls.push(id);
         let system = crew.toolbox.mask.apply(&system(agent, crew));
         if journal.rehearsal {
             let text = Some(format!("{system}{prompt}{context}"));
@@ -84,7 +129,7 @@ impl<S> Task<'_, S> {
             is_error: false,
         };
         journal.note(action, id, note).await?;
-        Ok(Briefing { key, system, tools, context_window, masked })
+        Ok(Briefing { key, system, tools, context_window, masked, version_1_context: None })
     }
 }
 

@@ -15,6 +15,7 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 use tokio_util::sync::CancellationToken;
 
 use self::briefing::{Briefing, OUTPUT};
+pub(super) use self::stage::opening_message;
 use self::stage::{Line, Stage};
 use super::journal::Purpose;
 use super::llm::Dialogue;
@@ -105,7 +106,8 @@ impl<S: Slots> Dialogue<'_, S> {
                 (conversation, line)
             }
             unstarted => {
-                let context = Some(&task.job.view.context).filter(|it| !it.is_empty());
+                let context = Some(&task.job.view.context)
+                    .filter(|context| task.action.scope.sends_context && !context.is_empty());
                 let context = context.map(pyjson::spaced).unwrap_or_default();
                 let mut line = Line { purpose: Purpose::Main, prompt: first.into(), context };
                 let mut briefing =

@@ -32,11 +32,15 @@ impl Line {
     }
 
     pub(super) fn message(&self) -> Message {
-        Message::User(match self.context.as_str() {
-            "" => self.prompt.clone(),
-            context => format!("{}\n\n<record>\n{context}\n</record>", self.prompt),
-        })
+        opening_message(&self.prompt, &self.context)
     }
+}
+
+pub(in crate::actions) fn opening_message(prompt: &str, context: &str) -> Message {
+    Message::User(match context {
+        "" => prompt.to_owned(),
+        context => format!("{prompt}\n\n<record>\n{context}\n</record>"),
+    })
 }
 
 pub(super) struct Scene<'a, S> {
@@ -215,6 +219,7 @@ impl<S: Slots> Front for Stage<'_, S> {
             sample: format!("{}/{number}", self.place),
             talk: Some((talk, &crew.toolbox.mask)),
             context,
+            version_1_context: self.scene.briefing.version_1_context.clone(),
             purpose,
             ..inquiry(task, prompt, attempt)
         };

@@ -13,6 +13,7 @@ use crate::text::clipped;
 enum Access {
     Observed,
     Passthrough,
+    Judged,
     Dropped,
     Hidden,
 }
@@ -22,6 +23,7 @@ impl Access {
         match self {
             Self::Observed => "observed",
             Self::Passthrough => "passthrough",
+            Self::Judged => "judged",
             Self::Dropped => "dropped",
             Self::Hidden => "hidden",
         }
@@ -33,6 +35,7 @@ impl Access {
             (Self::Observed, false) => "given to the action",
             (Self::Passthrough, true) => "only the prompt may read it",
             (Self::Passthrough, false) | (Self::Hidden, _) => "not seen",
+            (Self::Judged, _) => "only a judge sees it",
             (Self::Dropped, _) => "dropped",
         }
     }
@@ -99,16 +102,23 @@ pub(super) fn show(plan: &Plan, action: &Action) -> Shown {
 }
 
 fn access(action: &Action, namespace: &str, path: &[String]) -> Access {
-    let covers = |list: &[Reference]| {
-        list.iter().any(|listed| listed.namespace == namespace && path.starts_with(&listed.path))
-    };
+    let scope = &action.scope;
+    let field = Reference { namespace: namespace.to_owned(), path: path.to_vec(), default: None };
+    let covering = scope.observe.iter().filter(|listed| listed.covers(&field));
+    let (judged, own): (Vec<_>, Vec<_>) =
+        covering.partition(|listed| scope.judge_only.contains(listed));
+    let is_given = (scope.sends_context || action.llm().is_none())
+        && own.iter().any(|listed| !scope.prompt_and_judge.contains(listed));
+    let is_passed = scope.passthrough.iter().any(|listed| listed.covers(&field));
     let is_global = matches!(namespace, "seed" | "version" | "workflow") && action.llm().is_some();
-    if covers(&action.scope.drop) {
+    if scope.drops(namespace, path) {
         Access::Dropped
-    } else if covers(&action.scope.observe) {
+    } else if is_given {
         Access::Observed
-    } else if covers(&action.scope.passthrough) || is_global {
+    } else if !own.is_empty() || is_passed || is_global {
         Access::Passthrough
+    } else if !judged.is_empty() {
+        Access::Judged
     } else {
         Access::Hidden
     }

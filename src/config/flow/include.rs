@@ -11,6 +11,7 @@ use super::branch::Branch;
 use super::entry::{Entry, check_name};
 use super::link::Linker;
 use super::place::{Alias, Instance};
+use crate::config::merge;
 use crate::config::node::{Kind, Node};
 use crate::diagnostic::{Code, Text};
 
@@ -178,12 +179,13 @@ impl Expander<'_, '_> {
     }
 }
 
-/// An action with each key of `change` replaced whole, or deleted if it is null there.
+/// An action with each key of `change` replaced whole, or deleted if it is null there. What it
+/// drops stays dropped.
 fn overridden(item: &Node, change: Option<&Node>) -> Node {
     let mut item = item.clone();
-    let Some(entries) = item.entries_mut() else { return item };
-    for (key, entry) in change.into_iter().flat_map(Node::entries).filter(|(key, _)| *key != "name")
-    {
+    let Some((entries, change)) = item.entries_mut().zip(change) else { return item };
+    merge::keep_drops(entries, change);
+    for (key, entry) in change.entries().filter(|(key, _)| !["name", "drops"].contains(key)) {
         match entry.value.kind {
             Kind::Null => entries.shift_remove(key),
             _ => entries.insert(key.to_owned(), entry.clone()),

@@ -95,9 +95,13 @@ impl Instance {
         Some(Code::InvalidFlow.at(at, message).hint(hint))
     }
 
+    pub(crate) fn removes(&self, name: &str) -> bool {
+        self.removed.iter().any(|removed| removed == name)
+    }
+
     /// The error for a name that means nothing inside it.
     pub(crate) fn unknown(&self, name: &str, at: &Span) -> Finding {
-        if self.removed.iter().any(|removed| removed == name) {
+        if self.removes(name) {
             let message = format!("`{name}` is needed here, but the workflow removes it");
             let hint = "take it out of `remove`, or use `override` on the actions that need it";
             return Code::UnknownAction.at(at, message).fix(hint);

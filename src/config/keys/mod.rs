@@ -5,6 +5,7 @@ mod checks;
 mod editor;
 mod input;
 mod model;
+pub(super) mod protective;
 mod reference;
 
 use Shape::{Any, Dict, Flag, Integer, List, Loose, Map, Number, OneOf, Text, Word};
@@ -176,15 +177,15 @@ const INHERITED: &[Key] = &[
     inert("constraints"),
     inert("max_execution_time"),
     inert("enable_caching"),
-    inert("where_clause"),
+    refused("where_clause"),
     inert("policy"),
     inert("idempotency_key"),
     inert("interceptors"),
     inert("version_mode"),
     inert("primary_dependency"),
-    inert("reduce_key"),
-    inert("observe"),
-    inert("drops"),
+    refused("reduce_key"),
+    refused("observe"),
+    key("drops", List(&Text), "another spelling of `context_scope.drop`"),
 ];
 
 const REVIEW: &[Key] = &[

@@ -9,8 +9,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use reqwest::header::RANGE;
-use reqwest::{Method, RequestBuilder, Response, StatusCode, Url, redirect};
+use reqwest::header::{LOCATION, RANGE};
+use reqwest::{Client, Method, RequestBuilder, Response, StatusCode, Url, redirect};
 use tokio::time::sleep;
 
 use crate::event::{Event, Events};
@@ -136,27 +136,25 @@ impl Hub {
         Ok(snapshot)
     }
 
-    /// reqwest drops the token when a redirect leads to another host.
-    fn request(
-        &self,
-        method: Method,
-        path: &str,
-        policy: redirect::Policy,
-    ) -> Result<RequestBuilder> {
-        let builder = http::builder(http::is_plain_local(&self.url));
-        let client = builder.redirect(policy).read_timeout(READ_TIMEOUT).build()?;
-        let request = client.request(method, self.url.join(path)?);
-        Ok(self.token.iter().fold(request, RequestBuilder::bearer_auth))
-    }
-
-    async fn describe(&self, file: &str, revision: &str) -> Result<Remote> {
-        // The facts about a large file are on the redirect to the storage host.
+    /// It carries the token, so it follows a redirect only within the hub.
+    fn request(&self, method: Method, path: &str) -> Result<RequestBuilder> {
         let origin = self.url.origin();
         let policy = redirect::Policy::custom(move |next| {
             let is_near = next.url().origin() == origin && next.previous().len() < 10;
             if is_near { next.follow() } else { next.stop() }
         });
-        let request = self.request(Method::HEAD, &format!("{revision}/{file}"), policy)?;
+        let request = self.client(policy)?.request(method, self.url.join(path)?);
+        Ok(self.token.iter().fold(request, RequestBuilder::bearer_auth))
+    }
+
+    fn client(&self, policy: redirect::Policy) -> Result<Client> {
+        let builder = http::builder(http::is_plain_local(&self.url));
+        Ok(builder.redirect(policy).read_timeout(READ_TIMEOUT).build()?)
+    }
+
+    async fn describe(&self, file: &str, revision: &str) -> Result<Remote> {
+        // The facts about a large file are on the redirect to the storage host.
+        let request = self.request(Method::HEAD, &format!("{revision}/{file}"))?;
         let response = send(request, file).await?;
         let header = |name: &str| response.headers().get(name)?.to_str().ok();
         // These become file names.
@@ -195,11 +193,21 @@ impl Hub {
         let mut out = File::options().create(true).append(true).open(partial)?;
         let (mut done, total) = (out.metadata()?.len(), remote.size);
         let path = format!("{}/{file}", remote.commit);
-        let mut request = self.request(Method::GET, &path, redirect::Policy::default())?;
-        if (1..total).contains(&done) {
-            request = request.header(RANGE, format!("bytes={done}-"));
+        let resumed = |request: RequestBuilder| {
+            if (1..total).contains(&done) {
+                request.header(RANGE, format!("bytes={done}-"))
+            } else {
+                request
+            }
+        };
+        let mut response = send(resumed(self.request(Method::GET, &path)?), file).await?;
+        if response.status().is_redirection() {
+            // The storage host is asked without the token.
+            let location = response.headers().get(LOCATION).context("a redirect has no address")?;
+            let url = response.url().join(location.to_str()?)?;
+            response =
+                send(resumed(self.client(redirect::Policy::default())?.get(url)), file).await?;
         }
-        let mut response = send(request, file).await?;
         if response.status() != StatusCode::PARTIAL_CONTENT {
             out.set_len(0)?;
             done = 0;

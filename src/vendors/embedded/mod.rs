@@ -37,20 +37,23 @@ struct Body {
 
 pub(super) fn body(model: &Model, question: &Question) -> String {
     let Question { prompt, context, format, .. } = *question;
-    let (system, schema) = match format {
-        Format::Text => (prompt.to_owned(), None),
-        Format::Json(None) => {
-            (format!("{prompt}\n\nReply in JSON."), Some(json!({"type": "object"})))
+    let (form, schema) = match format {
+        Format::Text => (None, None),
+        Format::Json(None) => (Some("Reply in JSON.".to_owned()), Some(json!({"type": "object"}))),
+        Format::Json(Some(schema)) => {
+            (Some(grammar::describe(schema.sent())), Some(grammar::tighten(schema.whole())))
         }
-        Format::Json(Some(schema)) => (
-            format!("{prompt}\n\n{}", grammar::describe(schema.sent())),
-            Some(grammar::tighten(schema.whole())),
-        ),
+    };
+    // A chat model answers the user's message, so that must not be empty.
+    let (system, user) = match (form, context) {
+        (form, "") => (form.unwrap_or_else(|| "You are a helpful assistant.".to_owned()), prompt),
+        (Some(form), _) => (format!("{prompt}\n\n{form}"), context),
+        (None, _) => (prompt.to_owned(), context),
     };
     let body = Body {
         model: model.name.clone(),
         system,
-        user: context.to_owned(),
+        user: user.to_owned(),
         schema,
         params: model.params.clone(),
         seed: model.params.temperature.is_some_and(|it| it > 0.0).then(|| question.seed()),

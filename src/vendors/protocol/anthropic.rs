@@ -35,6 +35,9 @@ pub(super) fn body(ask: &Ask) -> Map<String, Value> {
         text => json!(text),
     };
     let content = match ask.question.attachments {
+        files if model.caches_prompt && ask.question.context.is_empty() => {
+            ask.cached_blocks().into_iter().chain(files.iter().map(block)).collect()
+        }
         [] => json!(user),
         files => files.iter().map(block).chain([json!({"type": "text", "text": user})]).collect(),
     };

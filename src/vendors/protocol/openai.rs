@@ -96,6 +96,10 @@ pub(super) fn body(ask: &Ask, is_openai: bool) -> String {
         ((system, user), _) => (system.map(Content::Text), user),
     };
     let user = match ask.question.attachments {
+        attachments if marks_cache && ask.question.context.is_empty() => {
+            let files = attachments.iter().map(|attachment| part(vendor, attachment));
+            Content::Parts(ask.cached_blocks().into_iter().chain(files).collect())
+        }
         [] => Content::Text(user),
         attachments => Content::Parts(parts(vendor, attachments, user)),
     };
@@ -132,7 +136,12 @@ pub(super) fn body(ask: &Ask, is_openai: bool) -> String {
 
 /// A user message with attachments. Cohere's is the same.
 pub(super) fn parts(vendor: Vendor, attachments: &[Attachment], text: &str) -> Vec<Value> {
-    let part = |attachment: &Attachment| match (attachment.media, attachment.data_url()) {
+    let files = attachments.iter().map(|attachment| part(vendor, attachment));
+    files.chain([json!({"type": "text", "text": text})]).collect()
+}
+
+fn part(vendor: Vendor, attachment: &Attachment) -> Value {
+    match (attachment.media, attachment.data_url()) {
         (Media::Pdf, url) if vendor == Vendor::Mistral => {
             json!({"type": "document_url", "document_url": url, "document_name": attachment.name})
         }
@@ -140,8 +149,7 @@ pub(super) fn parts(vendor: Vendor, attachments: &[Attachment], text: &str) -> V
             json!({"type": "file", "file": {"filename": attachment.name, "file_data": url}})
         }
         (_, url) => json!({"type": "image_url", "image_url": {"url": url}}),
-    };
-    attachments.iter().map(part).chain([json!({"type": "text", "text": text})]).collect()
+    }
 }
 
 #[derive(Deserialize)]

@@ -1,0 +1,50 @@
+//! Finds the calls that were stored with version 1 of the store's format.
+//!
+//! Those requests held the fields that a prompt reads a second time, as context. Such a request is
+//! built here only for its key, and is never sent.
+
+use anyhow::Result;
+
+use super::agent::opening_message;
+use super::journal::{Inquiry, key};
+use super::llm::Task;
+use crate::pyjson;
+use crate::record::CallId;
+use crate::store::CallLog;
+use crate::vendors::{Message, Question, Talk};
+
+impl<S> Task<'_, S> {
+    /// The context that version 1 sent for this record, if it differs from today's and an answer
+    /// to it still holds. One that was given with a judge's fields in view does not.
+    pub(super) fn version_1_context(&self) -> Option<String> {
+        let scope = &self.action.scope;
+        let differs = !scope.sends_context || !scope.prompt_and_judge.is_empty();
+        let is_wanted =
+            self.performer.journal.log.has_version_1_calls() && scope.judge_only.is_empty();
+        (differs && is_wanted).then(|| pyjson::spaced(self.job.view.context_for_judges()))
+    }
+}
+
+/// The call to look up: `current`, unless only its version 1 form is stored or in an open batch.
+pub(super) fn call_id(
+    log: &CallLog,
+    current: CallId,
+    inquiry: &Inquiry,
+    question: &Question,
+) -> Result<CallId> {
+    let is_known = |id| anyhow::Ok(log.history(id, inquiry.redo)?.answer.is_some() || log.is_submitted(id)?);
+    let Some(context) = &inquiry.version_1_context else { return Ok(current) };
+    if is_known(current)? {
+        return Ok(current);
+    }
+    let request = match inquiry.talk {
+        None => inquiry.client.request(&Question { context, ..*question }),
+        Some((talk, _)) => {
+            let [Message::User(prompt), later @ ..] = talk.messages else { return Ok(current) };
+            let messages = [&[opening_message(prompt, context)], later].concat();
+            inquiry.client.talk_request(&Talk { messages: &messages, ..*talk })
+        }
+    };
+    let old = CallId { key: key(&request, &inquiry.sample), ..current };
+    Ok(if is_known(old)? { old } else { current })
+}

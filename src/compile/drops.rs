@@ -1,0 +1,222 @@
+//! `drop`, resolved to every name under which the action could see a dropped field.
+
+use serde_json::Value;
+
+use super::output::Output;
+use super::scope::{add, resolve};
+use super::view::View;
+use crate::config::{ActionConfig, WorkConfig};
+use crate::diagnostic::{Code, Finding, Findings, Severity, Text};
+use crate::plan::dropped::{is_near_miss, path_below};
+use crate::plan::{Reference, Scope};
+
+/// Fills `scope.drop`. Returns how many references, from its start, [`prune`] must keep.
+pub(super) fn compile(view: &View, scope: &mut Scope, findings: &mut Findings) -> usize {
+    let written = &view.action.scope;
+    for text in &written.drop {
+        add_written(view, text, scope, findings);
+    }
+    let listed = scope.drop.len();
+    for text in &written.further_drops {
+        add_written(view, text, scope, findings);
+    }
+    for text in written.drop.iter().chain(&written.further_drops) {
+        for reference in second_names(view, &parse(&text.value)) {
+            add(&mut scope.drop, reference);
+        }
+    }
+    // A router's `case` repeats the value of the field that it routes on.
+    for (action, _) in view.upstream() {
+        let WorkConfig::Route(route) = &action.work else { continue };
+        let on = parse(&route.on.value);
+        if scope.drops(&on.namespace, &on.path) {
+            add(&mut scope.drop, reference(&action.name.value, &["case".to_owned()]));
+        }
+    }
+    listed
+}
+
+/// Takes out the references after the first `listed` that hide nothing from the finished scope.
+/// The definition covers `drop`, so they would have finished records redone for nothing.
+pub(super) fn prune(scope: &mut Scope, listed: usize) {
+    for dropped in scope.drop.split_off(listed) {
+        if hides_something(scope, &dropped) {
+            scope.drop.push(dropped);
+        }
+    }
+}
+
+fn hides_something(scope: &Scope, dropped: &Reference) -> bool {
+    let overlaps = |key: &str| key.is_empty() || path_below(key, &dropped.path).is_some();
+    let mut seen = scope.observe.iter().chain(&scope.passthrough);
+    let mut seeds = scope.seed.keys().chain(scope.chosen_seeds.iter().map(|seed| &seed.name));
+    seen.any(|seen| seen.namespace == dropped.namespace && overlaps(&seen.path.join(".")))
+        || dropped.namespace == "seed" && seeds.any(|name| overlaps(name))
+        || dropped.namespace == "state"
+            && scope.state.iter().any(|key| overlaps(key.as_deref().unwrap_or_default()))
+}
+
+/// The error for a field that is both dropped and read. `reader` is the key that reads it.
+pub(super) fn conflict(view: &View, field: &Text, reader: &str) -> Finding {
+    let label = view.action.label();
+    let message = format!("action `{label}` drops `{}`, but {reader} reads it", field.value.trim());
+    Code::NotInScope.at(&field.span, message).hint(format!("take it out of {reader} or of `drop`"))
+}
+
+fn reference(namespace: &str, path: &[String]) -> Reference {
+    Reference { namespace: namespace.to_owned(), path: path.to_vec(), default: None }
+}
+
+/// Its namespace is the name as it is written.
+fn parse(text: &str) -> Reference {
+    let mut path: Vec<_> = text.trim().split('.').map(str::to_owned).collect();
+    let namespace = path.remove(0);
+    path.pop_if(|last| last == "*");
+    Reference { namespace, path, default: None }
+}
+
+fn add_written(view: &View, text: &Text, scope: &mut Scope, findings: &mut Findings) {
+    let written = parse(&text.value);
+    if let Some(finding) = misspelling(view, text, &written) {
+        findings.push(finding);
+        return;
+    }
+    // What the workflow's defaults hide stays hidden in a branch, which calls it something else.
+    let outer = view.outer_namespaces(&written.namespace).filter(|_| text.value.contains('.'));
+    if let Some(namespaces) = outer {
+        for namespace in namespaces {
+            add(&mut scope.drop, reference(&namespace, &written.path));
+        }
+        return;
+    }
+    match resolve(view, text, None, Severity::Warning, findings) {
+        Ok(references) => {
+            for reference in references {
+                add(&mut scope.drop, reference);
+            }
+        }
+        Err(Some(finding)) if finding.code == Code::InvalidValue => findings.push(finding),
+        // An inherited `drop` may well name an action that comes later, or one inside a branch.
+        Err(_) if is_known(view, &written.namespace) => {}
+        Err(Some(finding)) if may_be_absent(view, text, &written.namespace) => {
+            findings.push(finding.warning());
+            scope.unresolved_drops.push(written);
+        }
+        Err(finding) => findings.extend(finding),
+    }
+}
+
+fn is_known(view: &View, name: &str) -> bool {
+    !meant(view, name).is_empty()
+        || view.all().any(|(_, output)| output.origins.iter().any(|origin| origin.goes_by(name)))
+}
+
+/// Whether a name that no action has is unlikely to be a mistake.
+fn may_be_absent(view: &View, text: &Text, name: &str) -> bool {
+    let mut names = view.all().map(|(action, _)| action.label()).chain(["source", "seed", "state"]);
+    let is_misspelt =
+        names.any(|known| known.eq_ignore_ascii_case(name.trim()) || is_near_miss(name, known));
+    let is_project_wide = view.action.scope.project_drops.contains(&text.value);
+    name == "version" || view.is_left_out(name) || is_project_wide && !is_misspelt
+}
+
+/// The error for a reference that cannot match the field that it seems to mean.
+fn misspelling(view: &View, text: &Text, written: &Reference) -> Option<Finding> {
+    if written.path.iter().any(|step| step.contains('*')) {
+        let message = format!("`{}` has a `*` that `drop` cannot match", text.value.trim());
+        let hint = "name each field; `source.people.ssn` reaches into every item of a list";
+        return Some(Code::InvalidValue.at(&text.span, message).fix(hint));
+    }
+    let mut declared = Vec::new();
+    for (_, output) in meant(view, &written.namespace) {
+        declared.extend(output.fields.iter().map(|field| (field.name.as_str(), &field.schema)));
+    }
+    for step in &written.path {
+        let is_step = |name: &str| path_below(name, std::slice::from_ref(step)).is_some();
+        if !declared.iter().any(|(name, _)| is_step(name)) {
+            let (near, _) = declared.iter().find(|(name, _)| is_near_miss(step, name))?;
+            let message = format!("`{}` has no field `{step}` to drop", written.namespace);
+            let finding = Code::UnknownField.at(&text.span, message);
+            return Some(finding.hint(format!("did you mean `{near}`?")));
+        }
+        declared.retain(|(name, _)| is_step(name));
+        declared = declared.iter().flat_map(|(_, schema)| properties(schema)).collect();
+    }
+    None
+}
+
+/// The properties of an object, or of the objects in a list.
+fn properties(mut schema: &Value) -> impl Iterator<Item = (&str, &Value)> {
+    while let Some(items) = schema.get("items") {
+        schema = items;
+    }
+    let properties = schema["properties"].as_object().into_iter().flatten();
+    properties.map(|(name, schema)| (name.as_str(), schema))
+}
+
+/// The actions that a name in a `drop` can mean, wherever they stand in the workflow.
+fn meant<'a>(view: &View<'a>, name: &str) -> Vec<(&'a ActionConfig, &'a Output)> {
+    let mut names = vec![name];
+    if let Some(alias) = view.alias(name) {
+        names.extend(alias.target());
+    } else {
+        let instances = view.all().filter_map(|(action, _)| action.place.instance.as_deref());
+        names.extend(instances.filter_map(|instance| instance.aliases.get(name)?.target()));
+        names.dedup();
+    }
+    let is_meant = |output: &Output| {
+        output.origins.first().is_some_and(|own| names.iter().any(|name| own.goes_by(name)))
+    };
+    view.all().filter(|(_, output)| is_meant(output)).collect()
+}
+
+/// The dropped field under each name that the action could see it by.
+fn second_names(view: &View, written: &Reference) -> Vec<Reference> {
+    let Reference { namespace: name, path, .. } = written;
+    if view.is_state(name) {
+        let patchers = view.upstream().filter(|(action, _)| action.once);
+        return patchers.map(|(action, _)| reference(&action.name.value, path)).collect();
+    }
+    let meant = meant(view, name);
+    let origins: Vec<_> = meant.iter().flat_map(|(_, output)| &output.origins).collect();
+    let holds_it = |output: &Output| {
+        output.origins.iter().any(|origin| origin.goes_by(name) || origins.contains(&origin))
+    };
+    let holders = view.upstream().filter(|(_, output)| holds_it(output));
+    let mut references: Vec<_> =
+        holders.map(|(action, _)| reference(&action.name.value, path)).collect();
+    for (action, output) in view.all().filter(|(_, output)| holds_it(output)) {
+        references.extend(passed_through(action, output, path));
+        // The output of a run-level action is also in the state.
+        if action.once && view.is_state("state") {
+            if path.is_empty() {
+                let keys = output.fields.iter().map(|field| std::slice::from_ref(&field.name));
+                references.extend(keys.map(|key| reference("state", key)));
+            } else {
+                references.push(reference("state", path));
+            }
+        }
+    }
+    references
+}
+
+/// A field that `action` passes through keeps its namespace. Agent Actions also gave it the
+/// action's own, as in `sort.id` or `sort.source.id`.
+fn passed_through(action: &ActionConfig, output: &Output, path: &[String]) -> Vec<Reference> {
+    let Some((first, rest)) = path.split_first().filter(|(first, _)| !output.declares(first))
+    else {
+        return Vec::new();
+    };
+    let mut references = Vec::new();
+    for text in &action.scope.passthrough {
+        let passed = parse(&text.value);
+        let inner = if *first == passed.namespace { rest } else { path };
+        if inner.starts_with(&passed.path) {
+            let instance = action.place.instance.as_deref();
+            let full =
+                instance.and_then(|instance| instance.aliases.get(&passed.namespace)?.target());
+            references.push(reference(full.unwrap_or(&passed.namespace), inner));
+        }
+    }
+    references
+}

@@ -1,0 +1,47 @@
+//! Whose output each namespace holds. A join, a loop and an `upstream` link hand on the output of
+//! other actions under a name of their own.
+
+use super::graph::Graph;
+use super::output::Output;
+use crate::config::{ActionConfig, WorkConfig};
+
+/// An action whose output a namespace may hold.
+#[derive(Clone, PartialEq)]
+pub(super) struct Origin {
+    pub(super) name: String,
+    /// The name that its versions share, and its short names inside a branch.
+    other_names: [String; 3],
+}
+
+impl Origin {
+    fn of(action: &ActionConfig) -> Self {
+        let name = action.name.value.clone();
+        let short = name[action.place.prefix.len()..].to_owned();
+        Self { name, other_names: [action.shared_name(), short, action.label().to_owned()] }
+    }
+
+    pub(super) fn goes_by(&self, name: &str) -> bool {
+        self.name == name || self.other_names.iter().any(|other| other == name)
+    }
+}
+
+/// Gives each output its origins, of which the first is its own action. An output that comes from
+/// another workflow keeps those that it has.
+pub(super) fn trace(graph: &Graph, outputs: &mut [Output]) {
+    for (index, output) in outputs.iter_mut().enumerate() {
+        output.origins.insert(0, Origin::of(graph.action(index)));
+    }
+    let levels = graph.levels().unwrap_or_default();
+    let is_pick = |index: &usize| matches!(graph.action(*index).work, WorkConfig::Pick);
+    let mut picks: Vec<_> = (0..levels.len()).filter(is_pick).collect();
+    picks.sort_by_key(|&index| levels[index]);
+    for pick in picks {
+        let handed_on: Vec<_> =
+            graph.needs(pick).flat_map(|need| outputs[need].origins.clone()).collect();
+        for origin in handed_on {
+            if !outputs[pick].origins.contains(&origin) {
+                outputs[pick].origins.push(origin);
+            }
+        }
+    }
+}

@@ -1,0 +1,101 @@
+//! Which fields a `drop` matches, and how they are removed.
+
+use serde_json::{Map, Value};
+
+use super::Scope;
+use crate::diagnostic::nearest;
+
+impl Scope {
+    /// Whether `drop` hides all of the field at `path`.
+    pub(crate) fn drops(&self, namespace: &str, path: &[String]) -> bool {
+        let key = path.join(".");
+        let mut dropped = self.drop.iter().filter(|dropped| dropped.namespace == namespace);
+        dropped.any(|dropped| path_below(&key, &dropped.path).is_some_and(<[_]>::is_empty))
+    }
+
+    /// Removes the dropped fields from a map of namespaces.
+    pub(crate) fn remove_dropped(&self, namespaces: &mut Map<String, Value>) {
+        for dropped in &self.drop {
+            if dropped.path.is_empty() {
+                namespaces.shift_remove(&dropped.namespace);
+            } else if let Some(fields) = namespaces.get_mut(&dropped.namespace) {
+                remove(fields, &dropped.path);
+            }
+        }
+    }
+
+    /// The `seed` namespace as a prompt may read it.
+    pub(crate) fn visible_seeds(&self, seeds: Map<String, Value>) -> Value {
+        let mut namespaces = Map::from_iter([("seed".to_owned(), Value::Object(seeds))]);
+        self.remove_dropped(&mut namespaces);
+        namespaces.shift_remove("seed").unwrap_or_else(|| Map::new().into())
+    }
+}
+
+fn remove(value: &mut Value, path: &[String]) {
+    match value {
+        Value::Object(fields) => fields.retain(|key, inner| match path_below(key, path) {
+            Some([]) => false,
+            Some(rest) => {
+                remove(inner, rest);
+                true
+            }
+            None => true,
+        }),
+        Value::Array(items) => {
+            for (index, item) in items.iter_mut().enumerate() {
+                match path {
+                    // Null keeps the other items at their indexes.
+                    [step] if step.parse() == Ok(index) => *item = Value::Null,
+                    [step, rest @ ..] if step.parse() == Ok(index) => remove(item, rest),
+                    _ => remove(item, path),
+                }
+            }
+        }
+        _ => {}
+    }
+}
+
+/// What is left of a dropped path below `key`, or `None` if the path does not lead there. A key may
+/// hold dots and list indexes, as the column `people.0.name` does.
+pub(crate) fn path_below<'a>(key: &str, mut path: &'a [String]) -> Option<&'a [String]> {
+    for (position, part) in key.split('.').enumerate() {
+        let Some((step, rest)) = path.split_first() else { break };
+        if is_same_name(part, step) {
+            path = rest;
+        } else if position == 0 || part.parse::<usize>().is_err() {
+            return None;
+        }
+    }
+    Some(path)
+}
+
+/// Case and outer spaces do not count, and a space or a hyphen equals an underscore.
+fn is_same_name(first: &str, second: &str) -> bool {
+    fn folded(name: &str) -> impl Iterator<Item = char> {
+        let letters = name.trim().chars().flat_map(char::to_lowercase);
+        letters.map(|c| if c == '-' || c.is_whitespace() { '_' } else { c })
+    }
+    folded(first).eq(folded(second))
+}
+
+/// Whether two names differ only in punctuation or in what follows them, as `e-mail`, `email[0]`
+/// and `email` do.
+pub(crate) fn has_same_letters(first: &str, second: &str) -> bool {
+    fn letters(name: &str) -> impl Iterator<Item = char> {
+        let head = name.chars().take_while(|c| !matches!(c, '[' | ','));
+        head.filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase)
+    }
+    letters(first).next().is_some() && letters(first).eq(letters(second))
+}
+
+/// Whether `written` is likely to be a misspelling of `name`.
+pub(crate) fn is_near_miss(written: &str, name: &str) -> bool {
+    // `line2` beside `line1` is one more of a series.
+    let is_digit = |c: char| c.is_ascii_digit();
+    let is_series = written.ends_with(is_digit)
+        && name.ends_with(is_digit)
+        && written.trim_end_matches(is_digit) == name.trim_end_matches(is_digit);
+    let is_typo = written.len().max(name.len()) > 2 && nearest(written, [name.trim()]).is_some();
+    !is_same_name(written, name) && (has_same_letters(written, name) || is_typo && !is_series)
+}

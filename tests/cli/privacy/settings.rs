@@ -1,0 +1,65 @@
+//! A setting that holds data back, or says where it goes, is never passed over.
+
+use serde_json::json;
+
+use super::{project, project_defaults};
+
+const ACTIONS: &str = "actions:\n  - name: a\n    prompt: '{{ source.text }}'\n";
+
+#[test]
+fn one_that_would_have_no_effect_refuses_the_run() {
+    for (lines, named) in [
+        ("    where_clause: {clause: source.ok}", "`where_clause`"),
+        ("    reduce_key: id", "`reduce_key`"),
+        ("    observe: [source.text]", "outside `context_scope`"),
+        (
+            "    guard: source.text != 'a'\n    guard: source.text != 'b'",
+            "`guard` is written twice",
+        ),
+        ("    kind: agent\n    agent: {model: m}\n    base_url: http://127.0.0.1:1", "`base_url`"),
+        ("defaults: {where_clause: source.ok}", "`where_clause`"),
+        ("defaults: {guard: source.ok}", "`guard`"),
+        ("defaults: {base_uri: 'http://127.0.0.1:1'}", "did you mean `base_url`?"),
+        ("defaults: {baseURL: 'http://127.0.0.1:1'}", "`baseURL`"),
+        ("defaults: {api_base: 'http://127.0.0.1:1'}", "`api_base`"),
+        ("defaults: {contxt_scope: {drop: [source.text]}}", "did you mean `context_scope`?"),
+        ("defaults: {context_scope: {dorp: [source.text]}}", "did you mean `drop`?"),
+        ("defaults: {context_scope: {hide: [source.text]}}", "`hide`"),
+        ("defaults: {scope: {drop: [source.text]}}", "`scope`"),
+        ("defaults: {drop: [source.text]}", "`drop`"),
+        ("defaults: {data_source: {url: 'http://127.0.0.1:1'}}", "`url`"),
+        ("defualts: {record_limit: 1}", "did you mean `defaults`?"),
+        ("context_scope: {drop: [source.text]}", "`context_scope`"),
+    ] {
+        let (project, mock) = project(&format!("{ACTIONS}{lines}"), json!([{"text": "hi"}]));
+        project.run(&[]).exits(1).says(named);
+        assert!(mock.take().is_empty(), "{lines}");
+    }
+}
+
+#[test]
+fn the_project_file_is_held_to_the_same_rule() {
+    let (project, mock) = project(ACTIONS, json!([{"text": "hi"}]));
+    project_defaults(&project, "gaurd: source.ok");
+    project.run(&[]).exits(1).says("`gaurd`");
+    project.write("agent_actions.yml", "defaults: {context_scope: {drop: [source.text]}}");
+    project.run(&[]).exits(1).says("`default_agent_config`");
+    assert!(mock.take().is_empty());
+}
+
+#[test]
+fn harmless_keys_are_only_warned_of() {
+    let lines = "    is_operational: true
+    is_operational: true
+    where_clause:
+    drops: []
+    constraints: [short]
+defaults: {few_shot: 0, top_k: 5, time_limit: 9, model_type: chat}
+descripton: A typo in a label
+status: draft
+url: https://example.invalid
+common: &common {model_vendor: openai}";
+    let (project, mock) = project(&format!("{ACTIONS}{lines}"), json!([{"text": "hi"}]));
+    project.run(&[]).exits(0).says("warning[unknown-key]").says("warning[repeated-key]");
+    assert_eq!(mock.take().len(), 1);
+}
