@@ -131,6 +131,9 @@ fn misspelling(view: &View, text: &Text, written: &Reference) -> Option<Finding>
     for (_, output) in meant(view, &written.namespace) {
         declared.extend(output.fields.iter().map(|field| (field.name.as_str(), &field.schema)));
     }
+    if written.namespace == "seed" {
+        declared.extend(view.action.scope.seed.keys().map(|name| (name.as_str(), &Value::Null)));
+    }
     for step in &written.path {
         let is_step = |name: &str| path_below(name, std::slice::from_ref(step)).is_some();
         if !declared.iter().any(|(name, _)| is_step(name)) {

@@ -121,9 +121,11 @@ impl<'a> Library<'a> {
             return None;
         };
         if found.len() > 1 {
-            let message = format!("the first of these schemas is used: {}", self.list(&found));
-            let finding = Code::AmbiguousFile.at(&name.span, message);
-            findings.push(finding.fix("rename all but one").warning());
+            let text = |path: &Path| self.project.read(path).ok().map(|file| file.text.clone());
+            let are_equal = found.iter().all(|other| text(other) == text(path));
+            let message = format!("several schemas are named `{wanted}`: {}", self.list(&found));
+            let finding = Code::AmbiguousFile.at(&name.span, message).fix("rename all but one");
+            findings.push(if are_equal { finding.warning() } else { finding });
         }
         Some((*path).clone())
     }

@@ -38,7 +38,7 @@ fn a_judge_sees_the_rule_the_value_and_its_context_and_guides_the_repair() {
     project.rows(json!([{"text": "rye", "shop": "corner"}])).run(&[]).exits(0);
     let requests = mock.take();
     assert_eq!(requests.iter().map(is_judge).collect::<Vec<_>>(), [false, true, false, true]);
-    assert!(requests[0].has("corner"));
+    assert!(!requests[0].has("corner"));
     let judge = &requests[1];
     assert!(judge.has("Be kind") && !judge.has("rye"));
     assert!(judge.has(r#"{"context": {"source.shop": "corner"}, "value": "rude"}"#));

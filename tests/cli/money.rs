@@ -137,7 +137,7 @@ fn a_server_that_reports_no_usage_still_reaches_the_budget() {
     let mock = Mock::new(move |_| Reply::raw(200, json!({"choices": [choice]})));
     let project = project(&mock, 20, "");
     price(&project, PRICES);
-    project.run(&["--budget", "0.1"]).exits(5).says("reported no token counts");
+    project.run(&["--budget", "0.02"]).exits(5).says("reported no token counts");
     assert_eq!(usage(&project, &[])["total"]["calls"], mock.take().len());
 }
 

@@ -51,7 +51,7 @@ fn traces_hold_every_attempt() {
     insta::assert_snapshot!(project.agac(&command).exits(0).stdout);
     let traces = project.agac(&[&command[..], &["--json"]].concat()).json();
     assert_eq!((&traces[0]["record_id"], &traces[1]["attempt"]), (&id, &json!(2)));
-    assert_eq!(traces[0]["llm_context"], r#"{"a": {"v": "A r2"}}"#);
+    assert_eq!(traces[0]["llm_context"], "");
 }
 
 #[test]

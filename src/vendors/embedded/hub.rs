@@ -252,6 +252,8 @@ mod tests {
     use std::sync::{Arc, Mutex};
 
     use axum::http::HeaderMap;
+    use axum::response::Redirect;
+    use axum::routing::get;
     use tempfile::TempDir;
 
     use super::*;
@@ -269,12 +271,15 @@ mod tests {
             let status = if start > 0 { StatusCode::PARTIAL_CONTENT } else { StatusCode::OK };
             (status, [("x-repo-commit", "c0ffee"), ("etag", etag)], &CONTENT[start..])
         };
-        let router =
-            axum::Router::new().route("/a/b/resolve/{commit}/f", axum::routing::get(answer));
+        let router = axum::Router::new().route("/a/b/resolve/{commit}/f", get(answer));
+        (listen(router).await, starts)
+    }
+
+    async fn listen(router: axum::Router) -> String {
         let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
         let url = format!("http://{}", listener.local_addr().unwrap());
         tokio::spawn(axum::serve(listener, router).into_future());
-        (url, starts)
+        url
     }
 
     fn hub(home: &TempDir, url: &str, offline: &str) -> Hub {
@@ -301,6 +306,25 @@ mod tests {
         assert_eq!(hub(&home, &url, "1").fetch("f").await.unwrap(), snapshot);
         let error = first.fetch("other").await.unwrap_err();
         assert_eq!(error.to_string(), "there is no such model, or it has no other");
+    }
+
+    #[tokio::test]
+    async fn the_token_does_not_follow_redirects_to_the_storage_host() {
+        let file = async |headers: HeaderMap| {
+            if headers.contains_key("authorization") { "with token" } else { CONTENT }
+        };
+        let storage =
+            axum::Router::new().route("/first", get(async || Redirect::temporary("/file")));
+        let storage = format!("{}/first", listen(storage.route("/file", get(file))).await);
+        let answer = move || async move {
+            let facts = [("x-repo-commit", "c0ffee"), ("etag", "abc"), ("x-linked-size", "10")];
+            (facts, Redirect::temporary(&storage))
+        };
+        let url = listen(axum::Router::new().route("/a/b/resolve/{commit}/f", get(answer))).await;
+        let home = TempDir::new().unwrap();
+        let hub = Hub { token: Some("secret".into()), ..hub(&home, &url, "0") };
+        let snapshot = hub.fetch("f").await.unwrap();
+        assert_eq!(fs::read_to_string(snapshot.join("f")).unwrap(), CONTENT);
     }
 
     #[tokio::test]

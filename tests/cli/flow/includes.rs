@@ -37,7 +37,9 @@ fn copies_of_a_branch_keep_apart() {
     as: two
     inputs: {given: one__polish}
     defaults: {model_name: large}
-    override: {trim: {temperature: null}, polish: {prompt: 'BUFF {{ trim.line }}'}}
+    override:
+      trim: {temperature: null, context_scope: {observe: [given.line]}}
+      polish: {prompt: 'BUFF {{ trim.line }}'}
   - {include: tidy, as: one, inputs: {given: draft}}
 ",
     )

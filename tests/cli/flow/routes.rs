@@ -38,6 +38,9 @@ fn each_record_takes_one_case_and_comes_back_in_order() {
     for mode in ["auto", "parallel", "sequential"] {
         let mock = Mock::new(echo);
         let project = lanes(LANES, &[]).served_by(&mock);
+        let defaults =
+            "{model_vendor: openai, model_name: m, context_scope: {observe: [source.text]}}";
+        project.write("agent_actions.yml", format!("default_agent_config: {defaults}"));
         project.rows(sized(json!(["large", "Small", null, "small"])));
         let output = project.run(&["-e", mode]).exits(0);
         assert!(!output.stderr.contains("warning"), "{}", output.stderr);

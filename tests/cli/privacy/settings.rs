@@ -63,3 +63,13 @@ common: &common {model_vendor: openai}";
     project.run(&[]).exits(0).says("warning[unknown-key]").says("warning[repeated-key]");
     assert_eq!(mock.take().len(), 1);
 }
+
+#[test]
+fn two_schemas_of_one_name_must_be_equal() {
+    let (project, _mock) = project(&format!("{ACTIONS}    schema: reply"), json!([]));
+    let schema = "fields: [{id: out, type: string}]";
+    project.write("schema/a/reply.yml", schema).write("schema/b/reply.yml", schema);
+    project.agac(&["validate"]).exits(0);
+    project.write("schema/b/reply.yml", "fields: [{id: other, type: string}]");
+    project.agac(&["validate"]).exits(1).says("several schemas are named `reply`");
+}

@@ -21,7 +21,7 @@ fn a_record_is_redone_when_its_file_changes_or_appears() {
 
     project.write("img/a.png", b"\xff\xd8\xff").run(&[]).exits(0);
     let [request] = mock.take().try_into().unwrap();
-    let image = &request.body["messages"][1]["content"][0]["image_url"]["url"];
+    let image = &request.body["messages"][0]["content"][0]["image_url"]["url"];
     assert_eq!(image, "data:image/jpeg;base64,/9j/");
 }
 
@@ -34,7 +34,7 @@ fn a_field_may_hold_several_paths_or_be_optional() {
     let parts = mock
         .take()
         .into_iter()
-        .map(|it| it.body["messages"][1]["content"].as_array().map(Vec::len));
+        .map(|it| it.body["messages"][0]["content"].as_array().map(Vec::len));
     assert_eq!(parts.collect::<Vec<_>>(), [Some(3), None, None]);
 }
 

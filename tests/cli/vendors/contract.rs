@@ -33,9 +33,17 @@ fn one_request(
 }
 
 #[test]
+fn without_observe_a_field_is_sent_once() {
+    for_each_vendor(|vendor| {
+        let (request, _) = one_request(vendor, "prompt-only", |mock| vendor.project(mock, 1, ""));
+        assert_eq!(request.body.to_string().matches("loaf 0").count(), 1, "{}", request.body);
+    });
+}
+
+#[test]
 fn a_call_goes_to_the_right_place_with_the_key_the_schema_and_the_settings() {
-    let settings =
-        "temperature: 0.25, top_p: 0.5, max_tokens: 77, stop: END, presence_penalty: 0.75";
+    let settings = "temperature: 0.25, top_p: 0.5, max_tokens: 77, stop: END, presence_penalty: 0.75, \
+         context_scope: {observe: [source.text]}";
     for_each_vendor(|vendor| {
         let (request, project) =
             one_request(vendor, "settings", |it| vendor.project(it, 1, settings));

@@ -42,7 +42,9 @@ fn serving(replies: impl Into<Vec<Reply>>) -> Mock {
 #[test]
 fn a_request_holds_the_key_the_schema_and_the_settings_that_are_set() {
     let mock = serving([]);
-    project(1, "temperature: 0, max_tokens: 50, stop: END").served_by(&mock).run(&[]).exits(0);
+    let settings =
+        "temperature: 0, max_tokens: 50, stop: END, context_scope: {observe: [source.text]}";
+    project(1, settings).served_by(&mock).run(&[]).exits(0);
     let request = mock.take().remove(0);
     assert_eq!(request.uri, "/v1/chat/completions");
     assert_eq!(request.headers["authorization"], "Bearer sk-test-secret");

@@ -180,12 +180,15 @@ fn cache_points_end_cached_blocks_and_are_otherwise_invisible() {
         {"type": "text", "text": "Sort loaf 0.\n"},
     ]);
     let (on, whole) = ("enable_prompt_caching: true", "Rules.\nSort loaf 0.\n");
-    assert_eq!(ask("anthropic", "points", on)["system"], blocks);
-    assert_eq!(ask("anthropic", "uncached", "")["system"], whole);
+    let observing = format!("{on}\n    context_scope: {{observe: [source.text]}}");
+    assert_eq!(ask("anthropic", "points", on)["messages"][0]["content"], blocks);
+    assert_eq!(ask("anthropic", "system-points", &observing)["system"], blocks);
+    assert_eq!(ask("anthropic", "uncached", "")["messages"][0]["content"], whole);
     assert_eq!(ask("openai", "points", on)["messages"][0]["content"], whole);
     let claude = format!("{on}\n    model_name: anthropic/claude-haiku-4.5");
     assert_eq!(ask("openrouter", "points", &claude)["messages"][0]["content"], blocks);
-    assert!(body("anthropic", "cached", on)["system"][0]["cache_control"].is_object());
+    let cached = body("anthropic", "cached", on);
+    assert!(cached["messages"][0]["content"][0]["cache_control"].is_object());
 }
 
 #[test]
@@ -219,7 +222,6 @@ fn a_schema_that_cannot_be_expressed_goes_in_the_prompt_and_is_still_enforced() 
     );
     project.run(&[]).says("`extras` is an object").says("the reply breaks the schema");
     let body = mock.take().remove(0).body;
-    assert!(
-        body.get("output_config").is_none() && body["system"].as_str().unwrap().contains("extras")
-    );
+    assert!(body.get("output_config").is_none());
+    assert!(body["messages"][0]["content"].as_str().unwrap().contains("extras"));
 }

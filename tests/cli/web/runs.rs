@@ -16,7 +16,8 @@ actions:
 
 #[test]
 fn records_are_searched_filtered_paged_traced_and_compared() {
-    let mock = Mock::new(|it| if it.has("One r7\n") { Reply::error(400, "bad") } else { echo(it) });
+    let mock =
+        Mock::new(|it| if it.text() == "One r7" { Reply::error(400, "bad") } else { echo(it) });
     let project = Project::new(FLOW).served_by(&mock);
     let mut rows = numbered(60);
     rows[4] = serde_json::from_str(r#"{"id": "Größe \"XL\"", "n": 12345678901234567890}"#).unwrap();
