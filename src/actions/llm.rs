@@ -56,6 +56,7 @@ impl<S: Slots> Task<'_, S> {
         if llm.prompt_debug {
             (self.performer.events)(Event::Prompt { action: action.id, text: first.clone() });
         }
+        trail.notes.sent_context = Some(action.scope.sends_context);
         trail.notes.origin = Some(Origin {
             model: llm.model.name.clone(),
             provider: llm.model.provider.clone(),

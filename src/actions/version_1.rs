@@ -25,14 +25,18 @@ impl<S> Task<'_, S> {
     }
 }
 
-/// The call to look up: `current`, unless only its version 1 form is stored or in an open batch.
+/// The call to look up: `current`, unless only its version 1 form has ended or is in an open batch.
 pub(super) fn call_id(
     log: &CallLog,
     current: CallId,
     inquiry: &Inquiry,
     question: &Question,
 ) -> Result<CallId> {
-    let is_known = |id| anyhow::Ok(log.history(id, inquiry.redo)?.answer.is_some() || log.is_submitted(id)?);
+    let is_known = |id| {
+        let history = log.history(id, inquiry.redo)?;
+        let is_refused = history.last_failure.is_some_and(|(_, is_transient)| !is_transient);
+        anyhow::Ok(history.answer.is_some() || is_refused || log.is_submitted(id)?)
+    };
     let Some(context) = &inquiry.version_1_context else { return Ok(current) };
     if is_known(current)? {
         return Ok(current);

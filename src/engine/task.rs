@@ -9,7 +9,9 @@ use crate::actions::{Allowance, Job, Stop, Ticket, Trail, Verdict, View, flow};
 use crate::digest::Digest;
 use crate::event::{Due, Event};
 use crate::plan::Action;
-use crate::record::{Arrival, Disposition, Family, Input, Outcome, RowId, Step, Task, Tasks};
+use crate::record::{
+    Arrival, Disposition, Family, Input, Outcome, Outdated, RowId, Step, Task, Tasks,
+};
 use crate::store::{Receipt, TaskKey};
 
 /// A record that has met an action's limits and its guard.
@@ -306,7 +308,7 @@ impl Engine<'_> {
     pub(super) fn announce(&self, action: &Action, stored: Option<&Arc<Task>>) {
         let why = match stored.map(|task| (&task.outcome, task)) {
             None | Some((Outcome::OverLimit, _)) => Due::New,
-            Some((_, task)) if task.definition != action.definition => Due::Edited,
+            Some((_, task)) if task.outdated == Some(Outdated::Edited) => Due::Edited,
             Some((Outcome::Parked { .. }, _)) => Due::Unfinished,
             Some((_, task)) if task.redo.is_some() => Due::Requested,
             Some((_, task)) if task.outdated.is_some() => Due::Outdated,

@@ -36,6 +36,9 @@ pub(crate) struct Node {
     pub(crate) written_definition: Option<Digest>,
     /// What a record must meet to pass its guard, for showing.
     pub(crate) guard: Option<String>,
+    /// Whether its model is sent the observed fields beside the prompt.
+    #[serde(default)]
+    pub(crate) sends_context: bool,
     pub(crate) versioned: bool,
     pub(crate) output_format: OutputFormat,
     /// The fields that it declares, each with its schema.
@@ -86,6 +89,7 @@ impl Graph {
                     true => format!("not ({})", guard.text),
                     false => guard.text.clone(),
                 }),
+                sends_context: action.scope.sends_context,
                 versioned: action.scope.version.is_some(),
                 review: action.review().cloned(),
                 output_format: action.output_format,

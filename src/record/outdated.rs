@@ -26,7 +26,9 @@ impl Outdated {
         if node.keeps_results() || matches!(task.outcome, Outcome::Dismissed { .. }) {
             return None;
         }
-        if task.definition != node.definition {
+        let has_other_scope =
+            task.notes.sent_context.is_some_and(|sent| sent != node.sends_context);
+        if task.definition != node.definition || has_other_scope {
             return Some(Self::Edited);
         }
         let auto_approves = node.review.as_ref().is_some_and(|review| review.auto_approves);

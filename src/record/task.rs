@@ -194,6 +194,10 @@ pub(crate) struct Notes {
     /// The fields that a reviewer is shown.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) shown: Option<Data>,
+    /// Whether the model was sent the observed fields beside its prompt. The definition leaves this
+    /// out, as version 1 always sent them. `None` for its tasks, and where no model was asked.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) sent_context: Option<bool>,
     /// The earlier outcome, for as long as the attempt to renew it has failed or is parked.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) kept: Option<Box<Outcome>>,

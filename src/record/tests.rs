@@ -60,6 +60,7 @@ impl Trial {
             written_definition: None,
             guard: None,
             review: None,
+            sends_context: false,
             versioned: false,
             output_format: OutputFormat::None,
         });

@@ -170,6 +170,7 @@ fn update(node: &mut Node, action: &Action) {
     if node.written_definition != Some(action.definition) {
         node.definition = action.definition;
     }
+    node.sends_context = action.scope.sends_context;
     if let Some((stored, review)) = node.review.as_mut().zip(action.review()) {
         stored.auto_approves = review.auto_approves;
     }

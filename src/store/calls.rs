@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ValueRef};
 use rusqlite::{Connection, OptionalExtension, params};
 
-use super::{Store, database};
+use super::{Store, Upgrade, database};
 use crate::record::{CallId, InvocationId, RowId};
 use crate::vendors::{Answer, Finish, Usage, Usd};
 
@@ -182,6 +182,7 @@ pub(crate) struct CallLog {
     /// Rows staged after this one have no calls, which saves a first run every look-up.
     last_owner: RowId,
     has_batches: bool,
+    has_version_1_calls: bool,
 }
 
 impl CallLog {
@@ -194,7 +195,7 @@ impl CallLog {
 
     /// Whether some calls may have been stored, or submitted, with version 1 of the format.
     pub(crate) fn has_version_1_calls(&self) -> bool {
-        true
+        self.has_version_1_calls
     }
 
     /// Whether the call is in an open batch.
@@ -211,7 +212,8 @@ impl Store {
         let sql = "SELECT coalesce(max(owner), 0) FROM calls WHERE run = ?";
         let last_owner = connection.query_row(sql, [self.run.id], |row| row.get(0))?;
         let has_batches = !self.open_batches()?.is_empty();
-        Ok(CallLog { connection, run: self.run.id, last_owner, has_batches })
+        let Upgrade { has_version_1_calls, .. } = self.get()?;
+        Ok(CallLog { connection, run: self.run.id, last_owner, has_batches, has_version_1_calls })
     }
 
     /// The latest call with this id.

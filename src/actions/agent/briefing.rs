@@ -39,7 +39,11 @@ pub(super) struct Briefing {
 }
 
 impl Briefing {
-    fn stored(log: &CallLog, id: CallId, redo: Option<InvocationId>) -> anyhow::Result<Option<Self>> {
+    fn stored(
+        log: &CallLog,
+        id: CallId,
+        redo: Option<InvocationId>,
+    ) -> anyhow::Result<Option<Self>> {
         let Some(stored) = log.history(id, redo)?.answer else { return Ok(None) };
         let (system, tools, context_window, masked) =
             serde_json::from_str(&stored.text).context("a stored briefing is damaged")?;

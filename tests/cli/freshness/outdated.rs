@@ -28,6 +28,16 @@ fn an_edit_outdates_the_action_and_all_below_it_before_any_run() {
 }
 
 #[test]
+fn listing_the_fields_that_a_prompt_already_reads_is_an_edit() {
+    let (project, mock) = finished(SINGLE, 1);
+    project
+        .workflow(&SINGLE.replace("name: a,", "name: a, context_scope: {observe: [source.id]},"));
+    assert_eq!(states(&project, "a"), json!(["outdated"]));
+    project.run(&[]).exits(0);
+    assert!(mock.take()[0].has(r#"{"source": {"id": "r1"}}"#));
+}
+
+#[test]
 fn a_run_that_stops_half_way_counts_only_its_new_answers() {
     let (project, mock) = finished(SINGLE, 3);
     mock.script(only("r1"));
