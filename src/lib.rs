@@ -15,6 +15,7 @@ mod digest;
 mod engine;
 mod event;
 mod expr;
+mod field_path;
 mod fleet;
 mod home;
 mod input;

@@ -8,6 +8,7 @@ mod review;
 mod script;
 mod spread;
 mod state;
+mod verdict;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -28,6 +29,7 @@ pub(crate) use self::script::{
 };
 pub(crate) use self::spread::{QUEUE_RULE, is_queue};
 pub(crate) use self::state::{About, Callback, Choice, Patcher, State};
+pub(crate) use self::verdict::{RequiredVerdict, VerdictKind};
 use crate::digest::Digest;
 use crate::expr::Expr;
 use crate::input::{Chunking, Source};
@@ -111,6 +113,10 @@ pub(crate) struct Action {
     /// It works once in a run. Its output patches the state, and each record gets a copy.
     pub(crate) once: bool,
     pub(crate) guard: Option<Guard>,
+    /// For a round's `result`: the condition on which a record leaves the loop after it.
+    pub(crate) until: Option<Expr>,
+    /// The reviews and loops whose verdict stops a record here, since no action on its way reads it.
+    pub(crate) required_verdicts: Vec<RequiredVerdict>,
     pub(crate) scope: Scope,
     pub(crate) work: Work,
     /// The fields that it declares.
@@ -207,7 +213,8 @@ pub(crate) enum Condition {
     Expr(Expr),
     Function {
         function: Function,
-        passthrough_on_error: bool,
+        /// As it is written. Only `true` lets a record through.
+        passthrough_on_error: Option<bool>,
     },
 }
 

@@ -43,19 +43,19 @@ impl serde_json::ser::Formatter for Spaced {
 
 /// `json.dumps(value, sort_keys=True)`.
 pub(crate) fn canonical(value: &Value) -> String {
-    sorted(value, None)
+    sorted(value, None, true)
 }
 
 /// `json.dumps(value, sort_keys=True, separators=(",", ":"))`.
 pub(crate) fn compact(value: &Value) -> String {
-    let mut writer = Sorted { out: String::new(), indent: None, tight: true };
+    let mut writer = Sorted { out: String::new(), indent: None, tight: true, ensure_ascii: true };
     writer.value(value, 0);
     writer.out
 }
 
-/// `json.dumps(value, sort_keys=True, indent=indent)`.
-pub(crate) fn sorted(value: &Value, indent: Option<usize>) -> String {
-    let mut writer = Sorted { out: String::with_capacity(256), indent, tight: false };
+/// `json.dumps(value, sort_keys=True, indent=indent, ensure_ascii=ensure_ascii)`.
+pub(crate) fn sorted(value: &Value, indent: Option<usize>, ensure_ascii: bool) -> String {
+    let mut writer = Sorted { out: String::with_capacity(256), indent, tight: false, ensure_ascii };
     writer.value(value, 0);
     writer.out
 }
@@ -65,6 +65,7 @@ struct Sorted {
     indent: Option<usize>,
     /// No space follows a comma or a colon.
     tight: bool,
+    ensure_ascii: bool,
 }
 
 impl Sorted {
@@ -127,6 +128,9 @@ impl Sorted {
     }
 
     fn string(&mut self, text: &str) {
+        if !self.ensure_ascii {
+            return self.out.push_str(&spaced(text));
+        }
         self.out.push('"');
         let mut rest = text;
         while let Some(at) =
@@ -231,7 +235,7 @@ mod tests {
     #[test]
     fn indentation_leaves_empty_containers_closed() {
         assert_eq!(
-            sorted(&parse(r#"{"b":[1,2],"a":{}}"#), Some(1)),
+            sorted(&parse(r#"{"b":[1,2],"a":{}}"#), Some(1), true),
             "{\n \"a\": {},\n \"b\": [\n  1,\n  2\n ]\n}"
         );
     }

@@ -7,8 +7,8 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
-use super::view::dig;
 use crate::digest::Hasher;
+use crate::field_path::dig;
 use crate::plan::Reference;
 use crate::record::{Failure, Input};
 use crate::vendors::{Attachment, Media, Model};

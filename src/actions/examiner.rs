@@ -2,13 +2,15 @@
 
 use std::borrow::Cow;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use super::judge::Case;
+use super::policy::leniency;
 use super::{Exit, Job, Performer, Stop, Trail};
 use crate::checks::{Mark, Rule, Ruling, Severity, Verdict};
+use crate::diagnostic::quoted;
 use crate::plan::{Action, Expect, Function, Test};
-use crate::record::Outcome;
+use crate::record::{Failure, Outcome};
 use crate::vendors::Slots;
 use crate::workers::{Convention, Fault};
 
@@ -61,8 +63,9 @@ impl<'a, S: Slots> Examiner<'a, S> {
     ) -> Result<Progress<'a>, Exit> {
         let (rule, test) = &self.expect.rules[index];
         let selected = match rule.waiver(output) {
-            Some(why) => Err(Mark::Waived(why)),
-            None => rule.selector.select(output).map_err(Mark::Fail),
+            Err(why) => Err(Mark::Fail(why)),
+            Ok(Some(why)) => Err(Mark::Waived(why)),
+            Ok(None) => rule.selector.select(output).map_err(Mark::Fail),
         };
         let values = match selected {
             Ok(values) => values,
@@ -109,7 +112,7 @@ impl<'a, S: Slots> Examiner<'a, S> {
 }
 
 impl Performer<'_> {
-    /// Adds a verdict to each row of a tool that has rules.
+    /// Adds a verdict to each row of a tool that has rules, or fails the record by them.
     pub(crate) async fn examine_tool(
         &self,
         action: &Action,
@@ -129,10 +132,37 @@ impl Performer<'_> {
             Err(Exit::With(outcome)) => return Ok(outcome),
             Err(Exit::Stop(stop)) => return Err(stop),
         };
+        let is_fatal =
+            |ruling: &&Ruling| ruling.fails_record() && expect.enforced.contains(&ruling.id);
+        for verdict in &verdicts {
+            let failed: Vec<_> = verdict.outcomes.iter().filter(is_fatal).collect();
+            if !failed.is_empty() {
+                note_failed_verdict(verdict, trail);
+                let failure = broken_rules("the output", &failed).under(leniency(action));
+                let hint = "fix the tool, or write `repair: none` to only record the verdict";
+                return Ok(Outcome::Failed(failure.hint(hint)));
+            }
+        }
         let outputs = attach(outputs.into_iter().cloned().collect(), &verdicts, trail);
         rows.iter_mut().zip(outputs).for_each(|(row, output)| row.data = output.into());
         Ok(Outcome::Done(rows))
     }
+}
+
+/// The failure of a record whose `subject`, such as its reply, did not pass these rules.
+pub(super) fn broken_rules(subject: &str, failed: &[&Ruling]) -> Failure {
+    let ids = quoted(failed.iter().map(|ruling| ruling.id.as_str()));
+    let verb =
+        if failed.iter().all(|ruling| ruling.skipped) { "was not judged by" } else { "fails" };
+    let details: Vec<_> = failed.iter().map(|ruling| ruling.detail.as_str()).collect();
+    Failure::new(format!("{subject} {verb} {ids}")).detail(details.join("; "))
+}
+
+/// Keeps the verdict of a record that has no output, so that `agac expect report` counts its rules.
+pub(super) fn note_failed_verdict(verdict: &Verdict, trail: &mut Trail) {
+    let mut output = json!({});
+    verdict.attach(&mut output);
+    trail.notes.failed_verdict = Some(output.into());
 }
 
 /// Puts each verdict into its output, and has the run's summary name the rules that failed.

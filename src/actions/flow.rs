@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::Globals;
-use super::view::dig;
+use crate::field_path::dig;
 use crate::plan::{Action, Condition, Guard, OnFalse, Route, Work};
 use crate::record::{Failure, Gap, Input, Outcome};
 
@@ -56,7 +56,7 @@ pub(crate) fn goes_elsewhere(action: &Action, input: &Input, globals: &Globals) 
     else {
         return false;
     };
-    expr.holds(&|name| globals.namespace(input, name)) == *inverted
+    expr.holds(&|name| globals.namespace(input, name)) == Ok(*inverted)
 }
 
 fn route(Route { on, cases, filters }: &Route, input: &Input, globals: &Globals) -> Outcome {

@@ -175,7 +175,7 @@ impl<'a> Forger<'a> {
 
 fn meets(rule: &Rule, test: &Builtin, output: &Value) -> bool {
     let values = rule.selector.select(output);
-    rule.waiver(output).is_some()
+    matches!(rule.waiver(output), Ok(Some(_)))
         || values.is_ok_and(|values| values.iter().all(|value| test.check(value).is_ok()))
 }
 

@@ -13,7 +13,7 @@ use super::examiner::Examiner;
 use super::journal::{Inquiry, Purpose};
 use super::llm::unless_refused;
 use super::{Exit, Trail, View, cue};
-use crate::checks::{Mark, Verdict, judgement};
+use crate::checks::{Mark, Ruling, Verdict, judgement};
 use crate::digest::{Digest, Hasher};
 use crate::plan::{Action, ActionId, Judge, Plan, Reference, Test};
 use crate::record::{NO_ROW, Outcome};
@@ -105,7 +105,7 @@ impl<'a, S: Slots> Examiner<'a, S> {
         let mut votes = gather(votes)?.into_iter();
         let marks = cases.iter().zip(afforded).map(|(case, afforded)| match afforded {
             true => judgement::majority(votes.by_ref().take(case.judge.votes as usize).collect()),
-            false => Mark::Unjudged("the action's `judge_budget` is used up".into()),
+            false => Mark::Unjudged(Ruling::PAST_BUDGET.into()),
         });
         Ok(marks.collect())
     }

@@ -2,7 +2,8 @@
 
 use super::agent::Conversation;
 use super::journal::{Inquiry, Purpose};
-use super::{Exit, Job, Performer, Trail, conclude};
+use super::policy::leniency;
+use super::{Exit, Job, Performer, Trail, conclude, is_empty};
 use crate::event::Event;
 use crate::plan::{Action, Checks, Llm, OnExhausted, Reply};
 use crate::pyjson;
@@ -29,6 +30,9 @@ pub(super) struct Dialogue<'a, S> {
     pub(super) attempts: u32,
     /// False if the reply that is kept fails a check.
     pub(super) passed: bool,
+    /// What `reprompt` still found wrong with the latest reply. It fails the record, unless a later
+    /// turn of `expect` gets a better one.
+    pub(super) unresolved: Option<Failure>,
     /// An agent's, once it has begun.
     pub(super) conversation: Option<Box<Conversation>>,
 }
@@ -71,6 +75,7 @@ impl<S: Slots> Task<'_, S> {
             trail,
             attempts: 0,
             passed: true,
+            unresolved: None,
             conversation: None,
         };
         let outputs = match &action.checks {
@@ -81,6 +86,10 @@ impl<S: Slots> Task<'_, S> {
             Checks { reprompt: Some(policy), .. } => dialogue.reprompted(policy, &first).await,
             _ => unreachable!("a model action with no `expect` is given a `reprompt`"),
         };
+        let outputs = outputs.and_then(|outputs| match dialogue.unresolved.take() {
+            Some(failure) if !is_empty(&outputs) => Err(failure.under(leniency(action)).into()),
+            _ => Ok(outputs),
+        });
         let (attempts, passed) = (dialogue.attempts, dialogue.passed && outputs.is_ok());
         if attempts > 1 {
             trail.notes.reprompt = Some(Recovery { attempts, passed });
@@ -166,11 +175,14 @@ pub(super) fn unless_refused<T>(result: Result<T, Exit>) -> Result<Result<T, Fai
 
 /// What is left when no reply passed. `kept` is the last one that parsed.
 pub(super) fn exhaust<T>(
+    action: &Action,
     policy: OnExhausted,
     failure: Failure,
     kept: Option<T>,
 ) -> Result<T, Failure> {
+    let failure = failure.under(leniency(action));
     match policy {
+        OnExhausted::Default => Err(failure),
         OnExhausted::ReturnLast => kept.ok_or(failure),
         OnExhausted::Fail => Err(Failure { exhausted: true, ..failure }),
         OnExhausted::Raise => Err(Failure { exhausted: true, fatal: true, ..failure }),

@@ -37,8 +37,11 @@ impl Performer<'_> {
         };
         let outputs = vec![output];
         // The server is not the user's, so it may return more than the schema lists.
-        let errors = if is_empty(&outputs) { Vec::new() } else { schema.check(&outputs[0]) };
-        if !errors.is_empty() {
+        let mut errors = schema.check(&outputs[0]);
+        if errors.is_empty() {
+            errors.extend(schema.check_any_field(&outputs[0]));
+        }
+        if !errors.is_empty() && !is_empty(&outputs) {
             let label = format!("{}.{}", tool.server.name, tool.name);
             let fields = outputs[0].as_object().into_iter().flat_map(Map::keys);
             let fields = crate::diagnostic::quoted(fields.map(String::as_str).take(20));

@@ -18,11 +18,13 @@ mod judge;
 mod llm;
 mod mcp;
 mod once;
+mod policy;
 mod repair;
 mod reply;
 mod reprompt;
 mod review;
 mod tool;
+mod verdict;
 mod version_1;
 mod view;
 
@@ -37,7 +39,8 @@ pub(crate) use guard::Verdict;
 pub(crate) use hand::Hand;
 pub(crate) use journal::Journal;
 pub(crate) use once::patch_of;
-pub(crate) use view::{View, choose, dig};
+pub(crate) use policy::{outcome_follows_checks, outcome_follows_policy};
+pub(crate) use view::{View, choose};
 
 use crate::event::Events;
 use crate::mcp::Servers;

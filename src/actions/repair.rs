@@ -4,13 +4,13 @@ use std::slice;
 
 use serde_json::Value;
 
-use super::examiner::{Examiner, attach};
+use super::examiner::{Examiner, attach, broken_rules, note_failed_verdict};
 use super::judge::without_judge_secrets;
 use super::llm::{Dialogue, exhaust, unless_refused};
 use super::reply::{self, Flaw};
 use super::{Exit, is_empty};
-use crate::checks::Verdict;
 use crate::checks::feedback::CUT_OFF;
+use crate::checks::{Ruling, Verdict};
 use crate::plan::{Expect, OnEmpty, Repair, Reply};
 use crate::pyjson;
 use crate::record::Failure;
@@ -108,7 +108,13 @@ impl<S: Slots> Dialogue<'_, S> {
             turn += 1;
         };
         self.passed = false;
-        Ok(exhaust(repair.on_exhausted, failure, kept)?)
+        if !expect.keeps_failing_output()
+            && let Some((_, verdicts)) = &kept
+            && let Some(verdict) = verdicts.iter().find(|verdict| !verdict.passed())
+        {
+            note_failed_verdict(verdict, self.trail);
+        }
+        Ok(exhaust(self.task.action, repair.on_exhausted, failure, kept)?)
     }
 
     /// One turn's reply.
@@ -159,14 +165,14 @@ fn next_prompt(repair: &Repair, first: &str, reply: &str, verdicts: &[Verdict]) 
     template.as_ref().map_or_else(|| first.to_owned(), |t| t.render(first, reply, verdicts))
 }
 
-/// `None` if all of them pass.
+/// `None` if no ruling fails the record.
 fn failure(verdicts: &[Verdict]) -> Option<Failure> {
-    let verdict = verdicts.iter().find(|verdict| !verdict.passed())?;
-    let failed = verdict.outcomes.iter().filter(|ruling| ruling.blocks());
-    let details: Vec<_> = failed.clone().map(|ruling| ruling.detail.clone()).collect();
+    let verdict =
+        verdicts.iter().find(|verdict| verdict.outcomes.iter().any(Ruling::fails_record))?;
+    let failed: Vec<_> = verdict.outcomes.iter().filter(|ruling| ruling.fails_record()).collect();
     if verdict.is_structural() {
+        let details: Vec<_> = failed.iter().map(|ruling| ruling.detail.clone()).collect();
         return Some(reply::breaks_schema(&details));
     }
-    let ids: Vec<_> = failed.map(|ruling| format!("`{}`", ruling.id)).collect();
-    Some(Failure::new(format!("the reply fails {}", ids.join(", "))).detail(details.join("; ")))
+    Some(broken_rules("the reply", &failed))
 }

@@ -41,7 +41,10 @@ pub(super) fn mismatches(reply: &Reply, outputs: &[Value], strict: bool) -> Vec<
     let Reply::Json { schema: Some(schema) } = reply else { return Vec::new() };
     let errors = outputs.iter().enumerate().flat_map(|(index, output)| {
         let place = feedback::item(index, outputs.len());
-        let errors = if strict { schema.check_closed(output) } else { schema.check(output) };
+        let mut errors = if strict { schema.check_closed(output) } else { schema.check(output) };
+        if errors.is_empty() {
+            errors.extend(schema.check_any_field(output));
+        }
         errors.into_iter().map(move |error| format!("{place}{error}"))
     });
     errors.take(SHOWN_ERRORS).collect()

@@ -7,11 +7,17 @@ use super::llm::{Dialogue, exhaust, unless_refused};
 use super::reply::{self, Flaw};
 use super::{Exit, is_empty};
 use crate::checks::feedback::{CRITIC, CUT_OFF, Correction};
-use crate::plan::{Function, OnEmpty, OnMismatch, Reply, Reprompt};
+use crate::plan::{Function, OnEmpty, OnExhausted, OnMismatch, Reply, Reprompt};
 use crate::pyjson;
 use crate::record::Failure;
 use crate::vendors::{Finish, Slots};
 use crate::workers::Convention;
+
+// Stored tasks are recognized by these warnings, so they must not change.
+pub(super) const KEPT_FAILING: &str =
+    "a reply that still fails its checks was kept (`on_exhausted: return_last`)";
+pub(super) const KEPT_MISMATCH: &str =
+    "a reply that breaks the schema was kept (`on_schema_mismatch: warn`)";
 
 #[derive(Deserialize)]
 struct Validated {
@@ -45,6 +51,9 @@ impl<S: Slots> Dialogue<'_, S> {
                     let refusal = if excused { None } else { self.vet(policy, &outputs).await? };
                     let Some(refusal) = refusal else {
                         self.passed = !is_empty(&outputs);
+                        if self.passed {
+                            self.unresolved = None;
+                        }
                         return self.keep(policy, outputs);
                     };
                     kept = Some(outputs);
@@ -70,9 +79,17 @@ impl<S: Slots> Dialogue<'_, S> {
         };
         self.passed = false;
         let Some(on_exhausted) = policy.on_exhausted else { return Err(failure.into()) };
-        let outputs = exhaust(on_exhausted, failure, kept)?;
-        let warning = "a reply that still fails its checks was kept (`on_exhausted: return_last`)";
-        self.trail.notes.warnings.push(warning.into());
+        let outputs = match kept {
+            Some(outputs) if on_exhausted == OnExhausted::Default => {
+                self.unresolved = Some(failure);
+                outputs
+            }
+            kept => {
+                let outputs = exhaust(self.task.action, on_exhausted, failure, kept)?;
+                self.trail.notes.warnings.push(KEPT_FAILING.into());
+                outputs
+            }
+        };
         self.keep(policy, outputs)
     }
 
@@ -81,7 +98,9 @@ impl<S: Slots> Dialogue<'_, S> {
             Some(function) => self.validate(function, outputs).await?,
             None => None,
         };
-        if policy.on_mismatch == OnMismatch::Reprompt {
+        if policy.on_mismatch == OnMismatch::Reprompt
+            || policy.on_mismatch == OnMismatch::RepromptIfValid && refusal.is_none()
+        {
             let errors = reply::mismatches(&self.wanted, outputs, policy.strict);
             if !errors.is_empty() {
                 let failure = reply::breaks_schema(&errors);
@@ -113,7 +132,9 @@ impl<S: Slots> Dialogue<'_, S> {
 
     /// Applies `on_schema_mismatch` to the reply that the attempts ended with.
     fn keep(&mut self, policy: &Reprompt, outputs: Vec<Value>) -> Result<Vec<Value>, Exit> {
-        if policy.on_mismatch == OnMismatch::Reprompt || is_empty(&outputs) {
+        if matches!(policy.on_mismatch, OnMismatch::Reprompt | OnMismatch::RepromptIfValid)
+            || is_empty(&outputs)
+        {
             return Ok(outputs);
         }
         let errors = reply::mismatches(&self.wanted, &outputs, policy.strict);
@@ -121,8 +142,7 @@ impl<S: Slots> Dialogue<'_, S> {
             if policy.on_mismatch == OnMismatch::Reject {
                 return Err(reply::breaks_schema(&errors).into());
             }
-            let warning = "a reply that breaks the schema was kept (`on_schema_mismatch: warn`)";
-            self.trail.notes.warnings.push(warning.into());
+            self.trail.notes.warnings.push(KEPT_MISMATCH.into());
         }
         Ok(outputs)
     }

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use super::cue::Cue;
 use super::file_tool::flatten;
-use super::{Exit, Job, Performer, Trail};
+use super::{Exit, Job, Performer, Trail, verdict};
 use crate::plan::{Action, Review};
 use crate::record::{AUTO_APPROVED, Data, Outcome};
 use crate::store::{Decision, Subject};
@@ -23,7 +23,7 @@ impl Performer<'_> {
             self.journal.writer.reopen_decision(job.row, &action.name, subject);
         }
         let outcome = match decision {
-            Some(decision) => Outcome::Done(vec![namespace(decision).into()]),
+            Some(decision) => decided(action, namespace(decision)),
             None if action.script.is_some() => {
                 trail.notes.origin = Some(Cue::origin());
                 let approval = json!({"hitl_status": "approved", "user_comment": "fake approval"});
@@ -42,6 +42,12 @@ impl Performer<'_> {
         trail.notes.shown = Some(shown);
         Ok(outcome)
     }
+}
+
+fn decided(action: &Action, output: Value) -> Outcome {
+    let rejection = verdict::rejection(&action.name, &output);
+    let stop = rejection.filter(|_| verdict::stops_own_rejections(action));
+    stop.unwrap_or_else(|| Outcome::Done(vec![output.into()]))
 }
 
 fn namespace(decision: Decision) -> Value {

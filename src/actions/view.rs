@@ -8,6 +8,7 @@ use super::attachments::Attached;
 use super::cue::Cue;
 use super::globals::Globals;
 use crate::digest::{Digest, Hasher};
+use crate::field_path::{dig, dotted_group};
 use crate::plan::{Action, ChosenSeed, Llm, Reference, Scope};
 use crate::record::{Failure, Input};
 
@@ -74,7 +75,9 @@ impl View {
             };
             let namespace = constant.as_ref().or_else(|| input.namespace(name));
             let namespace = namespace.unwrap_or(&Value::Null);
-            let Some(value) = observe(scope, reference, namespace) else {
+            let group = dotted_group(namespace, &reference.path);
+            let Some(value) = group.as_ref().or_else(|| observe(scope, reference, namespace))
+            else {
                 return Err(missing(reference));
             };
             if viewer == Viewer::Judges || !scope.prompt_and_judge.contains(reference) {
@@ -86,7 +89,9 @@ impl View {
         }
         for reference in &scope.passthrough {
             if let Some(namespace) = input.namespace(&reference.namespace) {
-                let value = dig(namespace, &reference.path).or(reference.default.as_ref());
+                let group = dotted_group(namespace, &reference.path);
+                let value = dig(namespace, &reference.path).or(group.as_ref());
+                let value = value.or(reference.default.as_ref());
                 if let Some(value) = value.or(namespace.is_null().then_some(namespace)) {
                     self.show(reference, namespace, value);
                 }
@@ -234,12 +239,6 @@ fn missing(reference: &Reference) -> Failure {
     let field = format!("{}.{}", reference.namespace, reference.path.join("."));
     Failure::new(format!("the observed field `{field}` is missing"))
         .hint(format!("check its spelling, or observe `{field}?` if some records may lack it"))
-}
-
-/// A column's name may itself hold dots.
-pub(crate) fn dig<'a>(value: &'a Value, path: &[String]) -> Option<&'a Value> {
-    let nested = path.iter().try_fold(value, |value, key| value.get(key));
-    nested.or_else(|| value.get(path.join(".")))
 }
 
 fn object_at<'a>(fields: &'a mut Map<String, Value>, key: &str) -> &'a mut Map<String, Value> {

@@ -6,6 +6,7 @@ use serde_json::Value;
 
 use super::Pattern;
 use crate::expr::{self, Expr};
+use crate::field_path::dig;
 use crate::pyjson;
 use crate::text::clipped;
 
@@ -129,10 +130,11 @@ fn word_ratio(items: &[Value], most: f64) -> Result<(), String> {
 }
 
 fn expression(condition: &Expr, output: &Value) -> Result<(), String> {
-    require(condition.holds(&|name| output.get(name)), || {
+    let holds = condition.holds(&|name| output.get(name));
+    require(holds.map_err(|error| format!("`{condition}` cannot be tested: {error}"))?, || {
         let mut values = Vec::new();
         for field in condition.fields() {
-            let value = field.path.iter().try_fold(output, |value, key| value.get(key));
+            let value = dig(output, &field.path);
             let value = value.map_or_else(|| "missing".into(), shown);
             let line = format!(", {} is {value}", field.path.join("."));
             if !values.contains(&line) {

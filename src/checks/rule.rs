@@ -8,6 +8,7 @@ use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
 
 use crate::expr::Expr;
+use crate::field_path::dig_written;
 use crate::pyjson;
 
 #[derive(Clone, Debug)]
@@ -74,10 +75,13 @@ impl Rule {
         self
     }
 
-    /// Why the rule does not apply to `output`, if it does not.
-    pub(crate) fn waiver(&self, output: &Value) -> Option<String> {
-        let unmet = self.when.as_ref().filter(|when| !when.holds(&|name| output.get(name)))?;
-        Some(format!("the row_condition `{unmet}` is false"))
+    /// Why the rule does not apply to `output`, if it does not. The error is the rule's detail.
+    pub(crate) fn waiver(&self, output: &Value) -> Result<Option<String>, String> {
+        let Some(when) = &self.when else { return Ok(None) };
+        match when.holds(&|name| output.get(name)) {
+            Ok(holds) => Ok((!holds).then(|| format!("the row_condition `{when}` is false"))),
+            Err(error) => Err(format!("the row_condition `{when}` cannot be tested: {error}")),
+        }
     }
 }
 
@@ -100,7 +104,7 @@ impl Selector {
     /// The values to test, one at a time. The error is the rule's detail.
     pub(crate) fn select<'a>(&self, output: &'a Value) -> Result<Vec<Cow<'a, Value>>, String> {
         let field = |name: &String| {
-            output.get(name).ok_or_else(|| format!("the field `{name}` is missing"))
+            dig_written(output, name).ok_or_else(|| format!("the field `{name}` is missing"))
         };
         Ok(match self {
             Self::Record => vec![Cow::Borrowed(output)],

@@ -45,6 +45,9 @@ pub(crate) struct Ruling {
 }
 
 impl Ruling {
+    /// The detail of a rule that `judge_budget` left unjudged. It is stored.
+    pub(crate) const PAST_BUDGET: &str = "the action's `judge_budget` is used up";
+
     pub(crate) fn new(rule: &Rule, mark: Mark) -> Self {
         let (passed, skipped, detail) = match mark {
             Mark::Pass(detail) => (true, false, detail),
@@ -93,6 +96,11 @@ impl Ruling {
 
     pub(crate) fn blocks(&self) -> bool {
         !self.passed && self.severity == Severity::Error
+    }
+
+    /// Whether it can fail the record. Writing a `judge_budget` allows records past it to go on.
+    pub(crate) fn fails_record(&self) -> bool {
+        self.blocks() && !(self.skipped && self.detail == Self::PAST_BUDGET)
     }
 }
 

@@ -98,7 +98,7 @@ impl Choice {
         let (actions, narrowing) = self.rerun(plan, &graph)?;
         let (narrowing, mut out, mut matched) = (narrowing.unwrap_or_default(), stdout(), 0);
         for family in stored.store.replay(&graph)? {
-            for guid in narrowing.matches(&family?, &graph, &actions) {
+            for guid in narrowing.matches(&family?, &graph, &actions)? {
                 writeln!(out, "{guid}")?;
                 matched += 1;
             }

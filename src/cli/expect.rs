@@ -2,6 +2,7 @@
 
 use std::fmt::Write;
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use anyhow::{Result, bail};
 use serde_json::{Value, json};
@@ -145,7 +146,10 @@ fn report(choice: &Choice, fail_under: Option<f64>) -> Result<ExitCode> {
         let (stored, plan) = Stored::compared(name)?;
         (Some(stored), plan)
     } else {
-        (None, compile::compile(&workflow::project()?, name, &Options::default()).plan)
+        (
+            None,
+            compile::compile(&workflow::project()?, name, &Options::default()).plan.map(Arc::new),
+        )
     };
     let names: Vec<_> = match (&plan, &stored) {
         (Some(plan), _) => choice.checked(plan)?.iter().map(|(a, _)| a.name.as_str()).collect(),
@@ -196,7 +200,13 @@ fn add_up(Stored { store, graph }: &Stored, standings: &mut [Standing]) -> Resul
             for record in family.records(node).filter(|record| record.outdated().is_none()) {
                 match &record.state {
                     State::Processed(_) => standing.score.add(Verdict::of_output(record.value())),
-                    State::Failed(_) => standing.score.add(None),
+                    State::Failed(_) => {
+                        let noted = record
+                            .task
+                            .as_ref()
+                            .and_then(|task| task.notes.failed_verdict.as_ref());
+                        standing.score.add(noted.and_then(|data| Verdict::of_output(data.value())));
+                    }
                     _ => {}
                 }
             }

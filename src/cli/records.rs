@@ -255,11 +255,7 @@ impl Args {
             serde_json::to_value(Envelope(record))?
         };
         let Some(path) = &self.field else { return Ok(whole) };
-        let found = path.split('.').try_fold(&whole, |value, key| match value {
-            Value::Array(items) => items.get(key.parse::<usize>().ok()?),
-            _ => value.get(key),
-        });
-        Ok(found.cloned().unwrap_or_default())
+        Ok(crate::field_path::dig_written(&whole, path).cloned().unwrap_or_default())
     }
 }
 

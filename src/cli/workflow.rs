@@ -2,8 +2,8 @@
 
 use std::convert::Infallible;
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, Result, bail};
 
@@ -124,7 +124,7 @@ impl Stored {
     }
 
     /// As [`Self::open`], with the plan that the results were held against, if there is one.
-    pub(super) fn compared(name: &str) -> Result<(Self, Option<Plan>)> {
+    pub(super) fn compared(name: &str) -> Result<(Self, Option<Arc<Plan>>)> {
         let stored = Self::at(&location(name)?)?;
         if stored.is_stepped() {
             return Ok((stored, None));

@@ -10,6 +10,7 @@ use super::{drops, model, scope};
 use crate::checks::{Template, VERDICT_KEY};
 use crate::config::{ExpectConfig, JudgeConfig, TestConfig, WorkConfig};
 use crate::diagnostic::{Code, Findings, Severity, Text, suggest};
+use crate::field_path::is_within;
 use crate::plan::{Checks, Expect, Function, Judge, Repair, Reply, Reprompt, Scope, Test};
 use crate::vendors::{Model, RunMode};
 
@@ -38,8 +39,15 @@ impl Reader<'_> {
     /// A rule is left out only after an error.
     fn expect(&mut self, written: &ExpectConfig) -> Expect {
         let mut rules = Vec::new();
+        let mut enforced = Vec::new();
         for rule in &written.rules {
-            rule.reads.iter().for_each(|name| self.check_field(name));
+            let mut is_applicable = true;
+            for name in &rule.reads {
+                is_applicable &= self.check_field(name);
+            }
+            if written.fails_a_tool && is_applicable {
+                enforced.push(rule.rule.id.clone());
+            }
             let test = match &rule.test {
                 TestConfig::Builtin(test) => Some(Test::Builtin(test.clone())),
                 TestConfig::Function(function) => Some(Test::Function(function.clone())),
@@ -50,28 +58,29 @@ impl Reader<'_> {
             rules.extend(test.map(|test| (rule.rule.clone(), test)));
         }
         let (suite, repair) = (written.suite.clone(), written.repair.clone());
-        Expect { suite, rules, repair, judge_budget: written.judge_budget }
+        Expect { suite, rules, repair, enforced, judge_budget: written.judge_budget }
     }
 
-    fn check_field(&mut self, name: &Text) {
+    /// Returns whether the action may yield the field.
+    fn check_field(&mut self, name: &Text) -> bool {
         let names = self.output.fields.iter().map(|field| field.name.as_str());
         let names: Vec<_> = names.filter(|name| *name != VERDICT_KEY).collect();
-        if self.output.open || names.contains(&name.value.as_str()) {
-            return;
+        let mut fields = self.output.fields.iter().filter(|field| field.name != VERDICT_KEY);
+        if self.output.open || fields.any(|field| may_hold(&field.name, &field.schema, &name.value))
+        {
+            return true;
         }
         let (action, field) = (self.view.action, &name.value);
-        let hint = match field.split_once('.') {
-            _ if field == action.label() => "name its output fields bare, with no namespace".into(),
-            Some((outer, _)) if names.contains(&outer) => {
-                "`field` takes top-level fields; an `expression` rule can reach inside one".into()
-            }
-            _ => suggest(field, names, "add it to the schema"),
+        let hint = match is_within(field, action.label()) {
+            true => "name its output fields bare, with no namespace".into(),
+            false => suggest(field, names, "add it to the schema"),
         };
         let message = format!("a rule reads `{field}`, which `{}` does not yield", action.label());
         let finding = Code::UnknownField.at(&name.span, message).hint(hint);
         // Rules in `defaults` are seldom written with tools in mind, and cost a tool nothing.
         let is_tool = action.work.is_tool();
         self.findings.push(if is_tool { finding.warning() } else { finding });
+        false
     }
 
     fn judge(&mut self, judge: &JudgeConfig, expect: &ExpectConfig) -> Option<Judge> {
@@ -126,6 +135,23 @@ impl Reader<'_> {
     }
 }
 
+/// Whether the field `name`, with this schema, may hold a value at the written `path`.
+fn may_hold(name: &str, schema: &Value, path: &str) -> bool {
+    let Some(inner) = path.strip_prefix(name).and_then(|rest| rest.strip_prefix('.')) else {
+        return is_within(name, path);
+    };
+    match (schema["type"].as_str(), schema["properties"].as_object()) {
+        (Some("array"), _) => {
+            let position = inner.split('.').next().unwrap_or_default();
+            position.parse::<usize>().is_ok() && may_hold(position, &schema["items"], inner)
+        }
+        (Some("object") | None, Some(fields)) if schema["additionalProperties"] != true => {
+            fields.iter().any(|(name, schema)| may_hold(name, schema, inner))
+        }
+        (kind, _) => matches!(kind, Some("object") | None),
+    }
+}
+
 /// All of them that shapes a result. With no `..`, a new field forces a decision.
 pub(super) fn definition(Checks { reprompt, expect }: &Checks) -> Value {
     let function = |function: &Function| function.digest.to_string();
@@ -142,21 +168,23 @@ pub(super) fn definition(Checks { reprompt, expect }: &Checks) -> Value {
         let validation = validation.as_ref().map(function);
         json!([attempts, validation, on_mismatch, strict, on_exhausted, reflect, critique_from])
     });
-    let expect = expect.as_ref().map(|Expect { suite: _, rules, repair, judge_budget }| {
-        let rules = rules.iter().map(|(rule, test)| {
-            let test = match test {
-                Test::Builtin(_) => Value::Null,
-                Test::Function(check) => function(check).into(),
-                Test::Judge(judge) => judge.model.definition(),
-            };
-            json!([rule.id, rule.hash, test])
+    let expect =
+        expect.as_ref().map(|Expect { suite: _, rules, repair, enforced: _, judge_budget }| {
+            let rules = rules.iter().map(|(rule, test)| {
+                let test = match test {
+                    Test::Builtin(_) => Value::Null,
+                    Test::Function(check) => function(check).into(),
+                    Test::Judge(judge) => judge.model.definition(),
+                };
+                json!([rule.id, rule.hash, test])
+            });
+            let repair = repair.as_ref().map(|repair| {
+                let Repair { after_rule, after_structure, iterations, on_exhausted } = repair;
+                let prompts =
+                    [after_rule, after_structure].map(|t| t.as_ref().map(Template::source));
+                json!([prompts, iterations, on_exhausted])
+            });
+            json!([rules.collect::<Value>(), repair, judge_budget])
         });
-        let repair = repair.as_ref().map(|repair| {
-            let Repair { after_rule, after_structure, iterations, on_exhausted } = repair;
-            let prompts = [after_rule, after_structure].map(|t| t.as_ref().map(Template::source));
-            json!([prompts, iterations, on_exhausted])
-        });
-        json!([rules.collect::<Value>(), repair, judge_budget])
-    });
     json!([reprompt, expect])
 }

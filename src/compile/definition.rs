@@ -25,6 +25,8 @@ pub(super) fn digest(action: &Action, needs: &[&str]) -> Digest {
         choice: _,
         once,
         guard,
+        until: _,
+        required_verdicts: _,
         scope,
         work,
         yields: _,
@@ -101,7 +103,8 @@ fn guard(guard: &Guard) -> Value {
         // The same bare field may come to mean another action's.
         Condition::Expr(_) => json!(guard.fields()),
         Condition::Function { function, passthrough_on_error } => {
-            json!([self::function(function), passthrough_on_error])
+            // The default hashes as `true`, so that stored tasks keep their definition.
+            json!([self::function(function), passthrough_on_error.unwrap_or(true)])
         }
     };
     json!([text, condition, inverted, on_false.name()])

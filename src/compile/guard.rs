@@ -7,8 +7,6 @@ use crate::expr::{Declared, Expr, SyntaxError};
 use crate::plan::{Condition, Guard, OnExhausted, OnFalse, OnMismatch};
 
 pub(super) fn compile(view: &View, findings: &mut Findings) -> Option<Guard> {
-    // No gate reads the `until` of a loop's last round, which may be its only one.
-    until(view, &view.action.name.value, findings);
     if let Some(gate) = &view.action.place.gate {
         return self::gate(view, gate, findings);
     }
@@ -40,7 +38,7 @@ fn gate(view: &View, gate: &Gate, findings: &mut Findings) -> Option<Guard> {
 }
 
 /// The condition on which a record leaves its loop after the action `result`, if there is one.
-fn until(view: &View, result: &str, findings: &mut Findings) -> Option<Expr> {
+pub(super) fn until(view: &View, result: &str, findings: &mut Findings) -> Option<Expr> {
     let text = view.producer(result)?.0.place.until.as_ref()?;
     expression(&view.after(result)?, text, findings)
 }
@@ -96,7 +94,9 @@ fn keeps_to_its_schema(action: &ActionConfig) -> bool {
     let reprompts =
         action.checks.reprompt.as_ref().is_some_and(|policy| match policy.on_mismatch {
             OnMismatch::Reject => true,
-            OnMismatch::Reprompt => policy.on_exhausted != Some(OnExhausted::ReturnLast),
+            OnMismatch::Reprompt | OnMismatch::RepromptIfValid => {
+                policy.on_exhausted != Some(OnExhausted::ReturnLast)
+            }
             OnMismatch::Warn => false,
         });
     let repair = action.checks.expect.as_ref().and_then(|expect| expect.repair.as_ref());

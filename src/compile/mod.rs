@@ -18,6 +18,8 @@ mod scope;
 mod sketch;
 mod state;
 mod upstream;
+mod verdict_reads;
+mod verdicts;
 mod view;
 
 use std::collections::HashMap;
@@ -31,6 +33,7 @@ use self::view::View;
 use crate::config::{self, ActionConfig, Project, WorkConfig, Workflow};
 use crate::diagnostic::{Code, Findings};
 use crate::digest::Digest;
+use crate::expr::Expr;
 use crate::plan::{
     Action, Checks, Feed, Guard, Llm, Mcp, Patcher, Plan, Reply, Scope, Tool, Wanted, Work,
 };
@@ -64,12 +67,15 @@ pub(crate) fn loaded(
     findings: &mut Findings,
 ) -> Option<Plan> {
     let linked = upstream::check(project, workflow, findings);
-    plan(workflow, linked, options, findings)
+    let mut plan = plan(workflow, linked, options, findings)?;
+    verdicts::require(project, workflow, &mut plan);
+    Some(plan)
 }
 
 /// The parts of an action that needed resolving.
 struct Resolved {
     guard: Option<Guard>,
+    until: Option<Expr>,
     scope: Scope,
     work: Work,
     checks: Checks,
@@ -107,7 +113,8 @@ fn plan(
     order.iter().enumerate().for_each(|(id, (index, _))| ids[*index] = id);
     let (mut actions, mut feeds) = (Vec::new(), Vec::new());
     for (index, (resolved, output)) in order {
-        let (written, Resolved { guard, scope, work, checks }) = (graph.action(index), resolved?);
+        let written = graph.action(index);
+        let Resolved { guard, until, scope, work, checks } = resolved?;
         let mut action = Action {
             id: ids[index],
             name: written.name.value.clone(),
@@ -126,6 +133,8 @@ fn plan(
             choice: written.place.choice.clone(),
             once: written.once,
             guard,
+            until,
+            required_verdicts: Vec::new(),
             scope,
             work,
             yields: output.fields,
@@ -197,6 +206,7 @@ fn resolve(
     options: &Options,
     findings: &mut Findings,
 ) -> Option<Resolved> {
+    let until = guard::until(view, &view.action.name.value, findings);
     let guard = guard::compile(view, findings);
     let (mut scope, whole_scope) = scope::compile(view, findings);
     let listed_drops = drops::compile(view, &mut scope, findings);
@@ -282,5 +292,5 @@ fn resolve(
     state::trace(view, (guard.as_ref(), &work), &mut scope, findings);
     drops::prune(&mut scope, listed_drops);
     scope.aliases = view.aliases(&scope);
-    Some(Resolved { guard, scope, work, checks })
+    Some(Resolved { guard, until, scope, work, checks })
 }

@@ -68,6 +68,15 @@ pub(crate) fn chain(project: &Project, name: &str, before: bool, after: bool) ->
     order
 }
 
+/// The workflows that read the records of `name` directly.
+pub(super) fn readers(project: &Project, name: &str) -> Vec<String> {
+    let others = project.workflows().iter().map(|other| &other.name).filter(|other| *other != name);
+    others
+        .filter(|other| read_by(project, other).iter().any(|read| read == name))
+        .cloned()
+        .collect()
+}
+
 fn visit(project: &Project, name: &str, seen: &mut HashSet<String>, order: &mut Vec<String>) {
     if seen.insert(name.to_owned()) {
         read_by(project, name).iter().for_each(|read| visit(project, read, seen, order));

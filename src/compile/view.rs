@@ -9,6 +9,7 @@ use super::graph::Graph;
 use super::output::Output;
 use crate::config::{ActionConfig, Alias, Instance};
 use crate::diagnostic::{Code, Finding, Span, nearest, quoted, suggest};
+use crate::field_path::is_within;
 use crate::plan::Scope;
 
 const BUILT_IN: [&str; 4] = ["source", "seed", "version", "workflow"];
@@ -219,7 +220,7 @@ impl<'a> View<'a> {
             }
             _ => return Ok(()),
         };
-        if names.contains(&field) {
+        if names.iter().any(|name| is_within(name, field)) {
             return Ok(());
         }
         let suffix = format!(".{field}");

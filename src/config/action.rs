@@ -59,7 +59,7 @@ pub(crate) struct GuardConfig {
     pub(crate) condition: Text,
     /// What a `udf:` condition names.
     pub(crate) function: Option<Function>,
-    pub(crate) passthrough_on_error: bool,
+    pub(crate) passthrough_on_error: Option<bool>,
     pub(crate) on_false: OnFalse,
 }
 
@@ -227,7 +227,7 @@ impl Reader<'_> {
             None if function.is_some() => OnFalse::Skip,
             _ => OnFalse::Filter,
         };
-        let passthrough_on_error = guard.flag_at("passthrough_on_error") != Some(false);
+        let passthrough_on_error = guard.flag_at("passthrough_on_error");
         Some(GuardConfig { condition, function, passthrough_on_error, on_false })
     }
 }

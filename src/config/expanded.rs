@@ -32,7 +32,7 @@ fn action(action: &ActionConfig) -> Map<String, Value> {
         let mut block =
             json!({"condition": guard.condition.value, "on_false": guard.on_false.name()});
         if guard.function.is_some() {
-            block["passthrough_on_error"] = guard.passthrough_on_error.into();
+            block["passthrough_on_error"] = guard.passthrough_on_error.unwrap_or(false).into();
         }
         set("guard", block);
     }

@@ -10,7 +10,7 @@ use super::discovery::{Tree, WorkflowDir};
 use super::node::Node;
 use super::project::{Project, extension, stem};
 use super::stock::Stock;
-use super::{FileKind, yaml};
+use super::{FileKind, text_choices, yaml};
 use crate::diagnostic::{Code, Finding, Findings, SourceFile, Span, Text, nearest, quoted};
 
 /// A schema as it was written.
@@ -80,8 +80,9 @@ impl<'a> Library<'a> {
         findings: &mut Findings,
     ) -> Option<Arc<SchemaText>> {
         let Some(name) = node.text() else {
-            let (value, node) = (node.to_json(), node.clone());
-            return Some(Arc::new(SchemaText { name: None, value, node }));
+            let mut node = node.clone();
+            text_choices::read_as_text(&mut node);
+            return Some(Arc::new(SchemaText { name: None, value: node.to_json(), node }));
         };
         let path = self.find_schema(&name, findings)?;
         let read = || {
@@ -93,7 +94,9 @@ impl<'a> Library<'a> {
                 (findings.keep(json(&file))?, node.unwrap_or_else(|_| whole()))
             } else {
                 let node = yaml::parse_file(&file, findings);
-                findings.keep(node).map(|node| (node.to_json(), node))?
+                let mut node = findings.keep(node)?;
+                text_choices::read_as_text(&mut node);
+                (node.to_json(), node)
             };
             Some(Arc::new(SchemaText { name: Some(name.value), value, node }))
         };

@@ -32,6 +32,7 @@ pub(crate) mod sandbox;
 mod scope;
 mod shape;
 mod stock;
+mod text_choices;
 mod unsupported;
 mod upstream;
 mod versions;

@@ -211,7 +211,7 @@ fn too_deep(span: &Span) -> Finding {
 }
 
 /// The type of a value without quotes. Dates and infinities stay text, as JSON has neither.
-fn resolve(text: &str) -> Kind {
+pub(super) fn resolve(text: &str) -> Kind {
     match text {
         "" | "~" | "null" | "Null" | "NULL" => Kind::Null,
         "true" | "True" | "TRUE" | "yes" | "Yes" | "YES" | "on" | "On" | "ON" => Kind::Bool(true),

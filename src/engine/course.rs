@@ -8,7 +8,9 @@ use serde_json::Value;
 
 use super::task::Decision;
 use super::{Engine, Parts};
-use crate::actions::{Globals, Job, Stop, Trail, Verdict, View, flow, patch_of};
+use crate::actions::{
+    Globals, Job, Stop, Trail, Verdict, View, flow, outcome_follows_checks, patch_of,
+};
 use crate::digest::{Digest, Hasher};
 use crate::event::{Due, Event};
 use crate::plan::{Action, ActionId, Plan, State};
@@ -126,7 +128,11 @@ impl Engine<'_> {
             let Course { state, deeds, .. } = &self.bearing.borrow().course;
             (state.clone(), deeds.get(&action.name).cloned())
         };
-        let done = stored.clone().filter(Deed::is_done);
+        let follows_checks = |deed: &Deed| {
+            let follows = |outcome| outcome_follows_checks(action, outcome, &deed.notes);
+            plan.is_stepped || !action.once || deed.outcome.as_ref().is_none_or(follows)
+        };
+        let done = stored.clone().filter(Deed::is_done).filter(follows_checks);
         let is_final = plan.is_stepped && done.is_some();
         if action.once {
             let seen = done.as_ref().filter(|_| is_final).map_or(&state, |deed| &deed.seen);

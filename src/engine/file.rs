@@ -10,7 +10,7 @@ use futures::stream::FuturesUnordered;
 
 use super::task::{Decision, Screened};
 use super::{Engine, Parts, Pass};
-use crate::actions::{Job, Stop, Ticket, Trail, View};
+use crate::actions::{Job, Stop, Ticket, Trail, View, outcome_follows_checks};
 use crate::digest::{Digest, Hasher};
 use crate::event::Event;
 use crate::plan::{Action, Tool};
@@ -145,7 +145,10 @@ impl Engine<'_> {
         }
         let observed = hasher.finish();
         let unaffected = given.iter().all(|(record, ..)| {
-            record.stored.is_some_and(|task| task.answers(action.definition, observed))
+            record.stored.is_some_and(|task| {
+                task.answers(action.definition, observed)
+                    && outcome_follows_checks(action, &task.outcome, &task.notes)
+            })
         });
         let mut outcomes = None;
         if !(undecided || unaffected || self.parts.stop.is_cancelled()) {
@@ -164,7 +167,7 @@ impl Engine<'_> {
                         .await
                     {
                         Some(outcome) => Decision::done(action, &input, observed, outcome, trail)
-                            .replacing(record.stored),
+                            .replacing(record.stored, action, &input),
                         None => Decision::Keep(None),
                     }
                 }

@@ -5,7 +5,9 @@ use std::sync::Arc;
 
 use super::Engine;
 use super::family::Admission;
-use crate::actions::{Allowance, Job, Stop, Ticket, Trail, Verdict, View, flow};
+use crate::actions::{
+    Allowance, Job, Stop, Ticket, Trail, Verdict, View, flow, outcome_follows_policy,
+};
 use crate::digest::Digest;
 use crate::event::{Due, Event};
 use crate::plan::Action;
@@ -85,9 +87,14 @@ impl Decision {
     }
 
     /// Carries over what must outlast the stored task, if a new one replaces it.
-    pub(super) fn replacing(mut self, stored: Option<&Arc<Task>>) -> Self {
+    pub(super) fn replacing(
+        mut self,
+        stored: Option<&Arc<Task>>,
+        action: &Action,
+        input: &Input,
+    ) -> Self {
         if let (Self::Write(task), Some(stored)) = (&mut self, stored) {
-            Arc::make_mut(task).replace(stored);
+            Arc::make_mut(task).replace(stored, outcome_follows_policy(action, input, stored));
         }
         self
     }
@@ -156,6 +163,7 @@ impl Engine<'_> {
             _ if self.parts.plan.is_stepped && action.file_tool().is_none() => true,
             _ if action.follows_the_run() => false,
             _ if self.retests_guards && has_expression => false,
+            _ if !outcome_follows_policy(action, input, task) => false,
             _ if looks_again && task.observed != Digest::default() => false,
             _ => admission == Admission::Within && task.definition == action.definition,
         };
@@ -270,6 +278,7 @@ impl Engine<'_> {
         if let Some(task) = stored
             && parked.is_none()
             && task.answers(action.definition, observed)
+            && outcome_follows_policy(action, input, task)
         {
             if let Some(ticket) = ticket {
                 ticket.settle(&task.notes.judged);
@@ -295,7 +304,8 @@ impl Engine<'_> {
         match self.parts.performer.perform(action, job, &slots, &mut trail).await {
             Ok(outcome) => {
                 self.stop_if_fatal(action, &outcome);
-                Decision::done(action, input, observed, outcome, trail).replacing(stored)
+                Decision::done(action, input, observed, outcome, trail)
+                    .replacing(stored, action, input)
             }
             Err(why) => {
                 self.stop(why);

@@ -5,10 +5,10 @@
 
 use serde_json::{Value, json};
 
-use super::evaluation::{call, compare, equal};
+use super::comparison::{Operand, compare, shown, text};
+use super::evaluation::call;
 use super::{Expr, Field, Node, Operator};
 use crate::diagnostic::nearest;
-use crate::text::clipped;
 
 /// A longer `enum` is not gone through.
 const MOST_CHOICES: usize = 1_000;
@@ -119,8 +119,9 @@ impl<'e, 's> Side<'e, 's> {
         for name in &self.types {
             match *name {
                 "string" => {
-                    samples.extend([json!(""), json!(char::MAX)]);
-                    samples.extend(others.clone().filter(|it| it.is_string()).cloned());
+                    samples.extend(["", "\0", "-1e999", "1e999"].map(Value::from));
+                    samples.push(json!(char::MAX));
+                    samples.extend(others.clone().filter_map(text).map(Value::from));
                 }
                 "array" => {
                     samples.push(json!([]));
@@ -138,7 +139,11 @@ impl<'e, 's> Side<'e, 's> {
                     ]);
                     // These two equal false and true.
                     let flags = [json!(0), json!(1)];
-                    let within = |it: &&Value| holds(it, Operator::Between, false, &bounds);
+                    let within = |value: &&Value| {
+                        let truth =
+                            compare(self.operand(value), Operator::Between, self.operand(&bounds));
+                        truth == Ok(Some(true))
+                    };
                     samples.extend(others.clone().filter(within).cloned());
                     samples.extend(flags.iter().filter(within).cloned());
                     samples.extend_from_slice(listed(&bounds));
@@ -150,12 +155,14 @@ impl<'e, 's> Side<'e, 's> {
 
     fn can(&self, operator: Operator, negated: bool, other: &Self) -> bool {
         let (ours, theirs) = (self.samples(&other.samples(&[])), other.samples(&self.samples(&[])));
-        ours.iter().any(|a| theirs.iter().any(|b| holds(a, operator, negated, b)))
+        let holds =
+            |a, b| compare(self.operand(a), operator, other.operand(b)) == Ok(Some(!negated));
+        ours.iter().any(|a| theirs.iter().any(|b| holds(a, b)))
     }
-}
 
-fn holds(left: &Value, operator: Operator, negated: bool, right: &Value) -> bool {
-    compare(left, operator, right) == Some(!negated)
+    fn operand<'v>(&self, value: &'v Value) -> Operand<'v> {
+        Operand { value, is_literal: self.field.is_none() }
+    }
 }
 
 fn judge<'e>(
@@ -200,22 +207,11 @@ fn explain<'e>(side: &Side<'e, '_>, other: &Side, verdict: String) -> Option<Con
     let (field, schema) = side.field?;
     let literal = other.values.first().filter(|_| other.field.is_none());
     let literal = literal.map(|value| listed(value).first().unwrap_or(value));
-    let could_be = |value: Value| {
-        side.samples(std::slice::from_ref(&value)).iter().any(|sample| equal(sample, &value))
-    };
     let words = side.values.iter().filter_map(Value::as_str);
     let hint = match literal {
         Some(Value::Null) => "test it with `IS NULL` or `IS NOT NULL`".to_owned(),
         Some(Value::String(text)) if let Some(near) = nearest(text, words) => {
             format!("did you mean {}?", shown(&near.into()))
-        }
-        Some(Value::String(text)) if text.to_lowercase().parse().is_ok_and(could_be) => {
-            "write the value without quotes".to_owned()
-        }
-        Some(value) if !value.is_string() && side.types == ["string"] => {
-            "text never equals or orders with another type; change the field's type, or put the \
-             value in quotes"
-                .to_owned()
         }
         _ => "change the condition, or the field's schema".to_owned(),
     };
@@ -244,10 +240,6 @@ fn describe(schema: &Value) -> String {
         (_, [None, None]) => "a number".to_owned(),
     };
     types(schema).into_iter().flatten().map(name).collect::<Vec<_>>().join(" or ")
-}
-
-fn shown(value: &Value) -> String {
-    clipped(&value.to_string(), 60).into_owned()
 }
 
 fn listed(value: &Value) -> &[Value] {
@@ -305,12 +297,11 @@ mod tests {
             "mood LIKE 'x%'",
             "UPPER(mood) == 'good'",
             "stars > 5",
-            "stars == '3'",
+            "stars == '7'",
             "stars BETWEEN 6 AND 9",
-            "stars == note",
             "stars == null",
-            "note >= 4",
-            "ok == 'true'",
+            "mood >= 4",
+            "ok == 'yes'",
             "ok > 0",
             "tags CONTAINS 'bad'",
             "tags == 'good'",
@@ -342,12 +333,13 @@ mod tests {
                 if message.contains("never matches") {
                     continue;
                 }
+                let not = if message.contains("never false") { "NOT" } else { "" };
+                let refuted = Expr::parse(&format!("{not} ({condition})")).unwrap();
                 let read = parsed.fields();
                 for a in values(read.first()) {
                     for b in values(read.get(1)) {
                         let root = |name: &str| Some(if name == read[0].path[0] { a } else { b });
-                        let expected = message.contains("never false");
-                        assert_eq!(parsed.holds(&root), expected, "{condition}: {a}, {b}");
+                        assert_ne!(refuted.holds(&root), Ok(true), "{condition}: {a}, {b}");
                         judged += 1;
                     }
                 }

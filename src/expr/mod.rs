@@ -1,6 +1,8 @@
 //! Guard conditions: a small language like SQL's `WHERE`. See `docs/guards.md`.
 
+mod comparison;
 mod constant;
+mod decimal;
 mod evaluation;
 mod parser;
 #[cfg(test)]
@@ -13,8 +15,8 @@ use std::ops::Range;
 
 use serde_json::Value;
 
+pub(crate) use self::comparison::{Incomparable, equal};
 pub(crate) use self::constant::Declared;
-pub(crate) use self::evaluation::equal;
 pub(crate) use crate::text::SyntaxError;
 
 /// A parsed condition. It prints in one canonical spelling, whatever its spacing, case and quotes were.
@@ -141,8 +143,11 @@ impl Expr {
     }
 
     /// Whether the condition is true; unknown counts as false. `root` resolves a path's first name.
-    pub(crate) fn holds<'a>(&self, root: &dyn Fn(&str) -> Option<&'a Value>) -> bool {
-        evaluation::Record { fields: &self.fields, root }.truth(&self.root) == Some(true)
+    pub(crate) fn holds<'a>(
+        &self,
+        root: &dyn Fn(&str) -> Option<&'a Value>,
+    ) -> Result<bool, Incomparable> {
+        Ok(evaluation::Record { fields: &self.fields, root }.truth(&self.root)? == Some(true))
     }
 
     fn print(&self, node: &Node, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -23,7 +23,7 @@ pub(super) fn parse(text: &str) -> Parsed<Expr> {
     let hint = match parser.next().text {
         "" => return Ok(Expr { root, fields: parser.fields }),
         "<>" => "write `!=`",
-        "[" => "a condition cannot index a list; test it with `CONTAINS` or `LENGTH()`",
+        "[" => "write a list position after a dot, as in `source.tags.0`",
         ")" => "remove it, or add the `(` that it closes",
         _ => "join conditions with `AND` or `OR`, and put text in quotes",
     };

@@ -2,9 +2,13 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::Value;
 
-use super::Expr;
+use super::{Expr, Incomparable};
 
 fn holds(condition: &str) -> bool {
+    test(condition) == Ok(true)
+}
+
+fn test(condition: &str) -> Result<bool, Incomparable> {
     let record: Value = serde_json::from_str(
         r#"{"skipped": null, "r": {"n": 5, "f": 5.0, "s": "Rye Loaf", "digits": "5", "yes": true, "no": false,
             "nil": null, "tags": ["category", 2], "range": [1, 9], "id": 12345678901234567890123, "file": "a"}}"#,
@@ -18,7 +22,7 @@ fn holds(condition: &str) -> bool {
 #[test]
 fn true_conditions() {
     for condition in [
-        "r.n == r.f and r.yes == 1 and r.digits != 5",
+        "r.n == r.f and r.yes == 1 and r.digits == 5",
         "r.n > +4.5 AND r.n <= 005 AND r.n > -.5 AND r.n < 1e1 AND r.s < 'a'",
         "r.n in [1, 5.0] and r.n not in [] and 2 IN r.tags",
         "r.s like 'rye%' and r.s LIKE '%_ l%F' and r.s NOT LIKE 'rye' and r.s not like 'Rye L%Loaf'",
@@ -32,7 +36,6 @@ fn true_conditions() {
         "r.no OR r.yes AND NOT r.no",
         "r.gone == 1 OR r.yes",
         "NOT (r.gone == 1 AND r.no)",
-        "NOT r.nil > 1",
         r#"r.file == "a" and 'it\'s' == "it's" and '\d' == "\\d""#,
     ] {
         assert!(holds(condition), "{condition}");
@@ -42,14 +45,20 @@ fn true_conditions() {
 #[test]
 fn false_and_unknown_conditions() {
     for condition in [
-        "r.digits == 5 or r.digits > 4 or r.digits <= 4 or r.nil < 1",
+        "r.digits != 5 or r.digits <= 4 or r.nil < 1 or NOT r.nil < 1",
         "r.gone != 1 or skipped.x != 1 or NOT r.gone == 1 or NOT r.gone or LENGTH(r.gone) == 0",
-        "r.n IN r.s or r.n NOT IN r.s",
         "r.nil CONTAINS 'a' or r.nil NOT CONTAINS 'a' or r.nil LIKE '%'",
-        "r.s BETWEEN 1 AND 2 or r.s NOT BETWEEN 1 AND 2",
         "r.s == yes or skipped or r.nil or 0.0 or '' or []",
     ] {
-        assert!(!holds(condition), "{condition}");
+        assert_eq!(test(condition), Ok(false), "{condition}");
+    }
+}
+
+#[test]
+fn what_cannot_be_compared_is_an_error() {
+    for condition in ["r.n NOT IN r.s", "r.s NOT BETWEEN 1 AND 2", "r.tags > 1", "r.s == 1 OR r.no"]
+    {
+        assert!(test(condition).is_err(), "{condition}");
     }
 }
 
@@ -60,7 +69,7 @@ fn mistakes_name_the_place_and_the_remedy() {
         ("a.b && a.c", "&&", "`AND`"),
         ("a.b == 'é", "'é", "end the text"),
         ("a.b <> 1", "<>", "`!=`"),
-        ("a.b[0] == 1", "[", "cannot index"),
+        ("a.b[0] == 1", "[", "after a dot"),
         ("len(a.b) > 1", "len", "LENGTH"),
         ("a.b IN (1, 2)", ",", "square brackets"),
         ("a.b IS TRUE", "TRUE", "only tests for null"),

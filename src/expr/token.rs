@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use serde_json::{Number, Value};
 use winnow::ascii::{digit0, digit1};
-use winnow::combinator::{alt, delimited, opt, preceded, repeat, separated};
+use winnow::combinator::{alt, delimited, opt, preceded, repeat};
 use winnow::error::EmptyError;
 use winnow::prelude::*;
 use winnow::token::{any, none_of, one_of, take, take_while};
@@ -52,7 +52,7 @@ fn token(input: &mut &str) -> Parsed<Kind> {
         one_of(['<', '>', '(', ')', '[', ']', ',']).void(),
     ));
     alt((
-        separated(1.., name, '.').map(|()| Kind::Word),
+        (name, repeat(0.., ('.', step))).map(|((), ())| Kind::Word),
         number.map(|number| Kind::Literal(Value::Number(number))),
         alt((quoted('"'), quoted('\''))).map(|text| Kind::Literal(Value::String(text))),
         sign.value(Kind::Sign),
@@ -63,6 +63,11 @@ fn token(input: &mut &str) -> Parsed<Kind> {
 fn name(input: &mut &str) -> Parsed<()> {
     let first = one_of(|c: char| c.is_alphabetic() || c == '_');
     (first, take_while(0.., |c: char| c.is_alphanumeric() || c == '_')).void().parse_next(input)
+}
+
+/// A key or a list position inside a path.
+fn step(input: &mut &str) -> Parsed<()> {
+    take_while(1.., |c: char| c.is_alphanumeric() || c == '_').void().parse_next(input)
 }
 
 /// Takes `+1`, `007`, `.5` and `5.` too, which JSON does not.
@@ -123,7 +128,7 @@ fn stray(source: &str, start: usize) -> SyntaxError {
         '|' => "write `OR`",
         '!' => "write `NOT`, or `!=` to compare",
         '{' | '}' | '$' => "name a field with no braces, as in `review.stars >= 4`",
-        '.' => "a path is names joined by dots, with no spaces or list positions",
+        '.' => "a path is names joined by dots, with no spaces",
         '“' | '”' | '‘' | '’' | '`' => "put text in straight quotes: \" or '",
         '+' | '-' | '*' | '/' | '%' => {
             "a condition has no arithmetic; put text in quotes, and compute values in a tool"

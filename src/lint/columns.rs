@@ -5,13 +5,12 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::ops::ControlFlow;
 
-use serde_json::{Map, Value, json};
+use serde_json::{Map, Value};
 
 use super::Written;
 use super::mentions::{self, Mention, Need};
-use crate::actions::dig;
 use crate::diagnostic::{Code, Finding, Findings, nearest, suggest};
-use crate::expr::Declared;
+use crate::field_path::exists;
 use crate::input::{Columns, InputFile, Source, chunk_row};
 use crate::plan::Plan;
 
@@ -30,7 +29,6 @@ pub(super) fn check(plan: &Plan, written: &Written, findings: &mut Findings) {
     }
     // Input may well be put there only when the workflow runs.
     let Ok(listing) = plan.source.list() else { return };
-    let all_have = |wanted: &[Columns]| listing.files.iter().all(|f| wanted.contains(&f.columns()));
     let mut survey = Survey {
         unseen: mentions.all.iter().map(|mention| (&mention.path[..], Gap::default())).collect(),
         bytes: 0,
@@ -46,24 +44,6 @@ pub(super) fn check(plan: &Plan, written: &Written, findings: &mut Findings) {
     for mention in mentions.all.iter().filter(|_| survey.bytes > 0) {
         let gap = survey.unseen.get(&mention.path[..]);
         findings.extend(gap.and_then(|gap| evidence.judge(mention, gap)));
-    }
-
-    if all_have(&[Columns::Text, Columns::Content]) {
-        let schema = json!({"type": "string"});
-        let declared = |path: &[String]| {
-            let is_cell = matches!(path, [name, _] if name == "source");
-            (is_cell && !survey.unseen.contains_key(&path[1..]))
-                .then_some(Declared { schema: &schema, required: false })
-        };
-        for (condition, text) in &mentions.conditions {
-            for constant in condition.constants(&declared) {
-                let at = text.locate(constant.field.span.clone());
-                let finding = Code::ConstantComparison.at(&at, constant.message(&text.value));
-                let hint = "every cell of a CSV file is text; put the value in quotes, convert \
-                            the cell in a tool, or stage JSON";
-                findings.push(finding.fix(hint).warning());
-            }
-        }
     }
 }
 
@@ -125,7 +105,7 @@ impl Survey<'_> {
 
     fn see(&mut self, row: &Value) {
         self.bytes = self.bytes.max(1);
-        self.unseen.retain(|path, gap| dig(row, path).is_none() && gap.widen(row, path));
+        self.unseen.retain(|path, gap| !exists(row, path) && gap.widen(row, path));
     }
 }
 

@@ -3,7 +3,6 @@
 use super::Written;
 use crate::config::{ActionConfig, ArgumentConfig, Gate, TestConfig, WorkConfig};
 use crate::diagnostic::{Span, Text};
-use crate::expr::Expr;
 use crate::plan::{Action, Condition, Plan, Work};
 
 /// How much a mention counts on its field.
@@ -27,12 +26,11 @@ pub(super) struct Mention {
 }
 
 #[derive(Default)]
-pub(super) struct Mentions<'a> {
+pub(super) struct Mentions {
     pub(super) all: Vec<Mention>,
-    pub(super) conditions: Vec<(&'a Expr, &'a Text)>,
 }
 
-pub(super) fn collect<'a>(plan: &'a Plan, written: &Written<'a>) -> Mentions<'a> {
+pub(super) fn collect(plan: &Plan, written: &Written) -> Mentions {
     let mut mentions = Mentions::default();
     // By action: whether some records do not pass it, and whether its rows are another workflow's.
     let (mut turns, mut linked) = (Vec::<bool>::new(), Vec::<bool>::new());
@@ -62,7 +60,7 @@ pub(super) fn collect<'a>(plan: &'a Plan, written: &Written<'a>) -> Mentions<'a>
     mentions
 }
 
-impl<'a> Mentions<'a> {
+impl Mentions {
     fn add(&mut self, path: &[impl AsRef<str>], at: impl FnOnce() -> Span, need: Need) {
         let mut path: Vec<_> = path.iter().map(|step| step.as_ref().to_owned()).collect();
         path.pop_if(|last| last == "*");
@@ -79,7 +77,7 @@ impl<'a> Mentions<'a> {
     }
 
     /// What decides whether, or which way, a record goes on.
-    fn steering(&mut self, action: &'a Action, config: &'a ActionConfig, written: &Written<'a>) {
+    fn steering(&mut self, action: &Action, config: &ActionConfig, written: &Written) {
         if let WorkConfig::Route(route) = &config.work {
             self.reference(&route.on, if route.filters { Need::Sometimes } else { Need::Always });
         }
@@ -98,7 +96,6 @@ impl<'a> Mentions<'a> {
             let need = if is_probed { Need::Optional } else { Need::Sometimes };
             self.add(&field.path, || text.locate(field.span.clone()), need);
         }
-        self.conditions.push((condition, text));
     }
 
     fn scope(&mut self, config: &ActionConfig) {

@@ -34,10 +34,17 @@ pub(crate) enum OnMismatch {
     Reprompt,
     Reject,
     Warn,
+    /// The default beside `validation`: a reply that passes the validation is asked for again if it
+    /// breaks the schema. It hashes as `Warn`, so that stored tasks keep their definition.
+    #[serde(rename = "Warn")]
+    RepromptIfValid,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub(crate) enum OnExhausted {
+    /// The record fails. It hashes as `ReturnLast`, so that stored tasks keep their definition.
+    #[serde(rename = "ReturnLast")]
+    Default,
     ReturnLast,
     Fail,
     Raise,
@@ -47,8 +54,10 @@ pub(crate) struct Expect {
     /// Where the rules were written.
     pub(crate) suite: String,
     pub(crate) rules: Vec<(Rule, Test)>,
-    /// `None` only records the verdict.
+    /// With `None`, no reply is asked for again.
     pub(crate) repair: Option<Repair>,
+    /// For a tool: the ids of the rules that fail its record. Other rules only record a verdict.
+    pub(crate) enforced: Vec<String>,
     pub(crate) judge_budget: Option<usize>,
 }
 
@@ -90,6 +99,14 @@ impl Expect {
             Test::Judge(judge) => Some((index, &**judge)),
             _ => None,
         })
+    }
+
+    /// Whether an output goes on although it fails an `error` rule.
+    pub(crate) fn keeps_failing_output(&self) -> bool {
+        match &self.repair {
+            Some(repair) => repair.on_exhausted == OnExhausted::ReturnLast,
+            None => self.enforced.is_empty(),
+        }
     }
 
     /// Its `repair`, as it is written.

@@ -8,6 +8,7 @@ use tempfile::TempDir;
 
 use crate::diagnostic::Span;
 use crate::expr;
+use crate::field_path::dig;
 
 /// Marks a plan as a sandbox run's.
 pub(crate) struct Sandbox {
@@ -116,8 +117,7 @@ pub(crate) struct Match(pub(crate) Vec<(Vec<String>, Value)>);
 impl Match {
     pub(crate) fn holds<'a>(&self, namespace: impl Fn(&str) -> Option<&'a Value>) -> bool {
         self.0.iter().all(|(path, wanted)| {
-            let found =
-                path.split_first().and_then(|(name, rest)| Self::reach(namespace(name)?, rest));
+            let found = path.split_first().and_then(|(name, rest)| dig(namespace(name)?, rest));
             match (found, wanted) {
                 // A table's cells are text, and nobody should have to know that to name a row.
                 (Some(Value::String(text)), Value::Number(number)) => text == number.as_str(),
@@ -127,16 +127,7 @@ impl Match {
         })
     }
 
-    /// Follows keys and list positions. A key may itself hold dots.
-    pub(crate) fn reach<'a>(value: &'a Value, path: &[String]) -> Option<&'a Value> {
-        let step = |value: &'a Value, key: &String| match value.as_array() {
-            Some(items) => items.get(key.parse::<usize>().ok()?),
-            None => value.get(key),
-        };
-        path.iter().try_fold(value, step).or_else(|| value.get(path.join(".")))
-    }
-
-    /// As a guard's `==`, except that `true` is not 1.
+    /// Whether two values are equal, where `1` is `1.0` but not `true`.
     pub(crate) fn same(left: &Value, right: &Value) -> bool {
         left.is_boolean() == right.is_boolean() && expr::equal(left, right)
     }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::join::{self, Arrival};
-use super::{Data, Graph, Input, Node, Outcome, Record, RecordPath, Step, Task};
+use super::{Data, Input, Node, Outcome, Outdated, Record, RecordPath, Step, Task};
 use crate::digest::Digest;
 
 pub(crate) type RowId = i64;
@@ -122,8 +122,26 @@ impl Family {
         self.settle(node, steps.collect());
     }
 
-    pub(crate) fn replay_all(&mut self, graph: &Graph) {
-        graph.nodes.iter().for_each(|node| self.replay(node));
+    /// Marks the current tasks of a settled `node` for which `holds` is false as outdated.
+    pub(crate) fn outdate_unless(
+        &mut self,
+        node: &Arc<Node>,
+        holds: impl Fn(&Input, &Task) -> bool,
+    ) {
+        let mut is_changed = false;
+        for step in &self.steps[node.id] {
+            let Some((input, task)) = step.arrival.ready().zip(step.task.as_ref()) else {
+                continue;
+            };
+            if task.outdated.is_none() && !holds(input, task) {
+                let task = Task { outdated: Some(Outdated::Rules), ..Task::clone(task) };
+                self.stored[node.id].insert(input.identity.path.clone(), task.into());
+                is_changed = true;
+            }
+        }
+        if is_changed {
+            self.replay(node);
+        }
     }
 
     /// The stored task that was run on this very record. A dismissal outlasts edits above, except

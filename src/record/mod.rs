@@ -30,5 +30,6 @@ pub(crate) use outdated::Outdated;
 pub(crate) use step::{Disposition, Step};
 pub(crate) use tally::Tally;
 pub(crate) use task::{
-    AUTO_APPROVED, CallId, Failure, InvocationId, Notes, Origin, Outcome, Output, Recovery, Task,
+    AUTO_APPROVED, CallId, Failure, InvocationId, Leniency, Notes, Origin, Outcome, Output,
+    Recovery, Task,
 };

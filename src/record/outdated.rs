@@ -16,6 +16,8 @@ pub(crate) enum Outdated {
     /// The run's state or a seed file that records choose has changed.
     SharedData,
     AutoApproved,
+    /// Today's rules for what counts as a success would not give this outcome.
+    Rules,
     /// The result rests on other records, which are outdated or have changed.
     Input,
 }
@@ -50,6 +52,7 @@ impl Outdated {
             Self::Files => "a file that the action's function read has changed",
             Self::SharedData => "the state or a seed file that the action reads has changed",
             Self::AutoApproved => "it was approved automatically, and no person has seen it",
+            Self::Rules => "the rules for what counts as a success have changed",
             Self::Input => "the records that it rests on are outdated or have changed",
         }
     }

@@ -49,8 +49,8 @@ impl Task {
     }
 
     /// Carries over what must outlast `earlier`, which this task replaces. A task that has failed
-    /// or is parked keeps the result that it was meant to renew.
-    pub(crate) fn replace(&mut self, earlier: &Self) {
+    /// or is parked keeps the result that it was meant to renew, if that is still `acceptable`.
+    pub(crate) fn replace(&mut self, earlier: &Self, acceptable: bool) {
         match self.outcome {
             Outcome::Parked { .. } => self.redo = earlier.redo,
             Outcome::Failed(_) => {}
@@ -64,7 +64,7 @@ impl Task {
             earlier.result(),
             Outcome::Done(_) | Outcome::Skipped { .. } | Outcome::Consumed | Outcome::Unclaimed
         );
-        if is_same_work && has_result {
+        if is_same_work && has_result && acceptable {
             self.notes.kept = Some(Box::new(earlier.result().clone()));
             self.notes.warnings.push(KEPT_WARNING.into());
         }
@@ -151,6 +151,23 @@ pub(crate) struct Failure {
     pub(crate) exhausted: bool,
     /// The workflow asks for the whole action to fail in this case.
     pub(crate) fatal: bool,
+    /// For a failure that a more lenient setting could waive, the settings at the time.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) leniency: Option<Leniency>,
+}
+
+/// The faults that an action's settings let a record get away with.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub(crate) struct Leniency {
+    /// `passthrough_on_error: true`
+    pub(crate) guard_errors: bool,
+    /// `on_exhausted: return_last` under `reprompt`
+    pub(crate) failed_validations: bool,
+    /// `on_schema_mismatch: warn`
+    pub(crate) schema_mismatches: bool,
+    /// `on_exhausted: return_last` or `repair: none` under `expect`
+    pub(crate) failed_rules: bool,
 }
 
 impl Failure {
@@ -164,6 +181,11 @@ impl Failure {
 
     pub(crate) fn hint(self, hint: impl Into<String>) -> Self {
         Self { hint: Some(hint.into()), ..self }
+    }
+
+    /// Marks it as a failure that holds only while the action's settings are these.
+    pub(crate) fn under(self, leniency: Leniency) -> Self {
+        Self { leniency: Some(leniency), ..self }
     }
 
     /// The cause and the detail as one line.
@@ -194,6 +216,9 @@ pub(crate) struct Notes {
     /// The fields that a reviewer is shown.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) shown: Option<Data>,
+    /// For a record that its rules failed: the verdict, as the only field of an output.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) failed_verdict: Option<Data>,
     /// Whether the model was sent the observed fields beside its prompt. The definition leaves this
     /// out, as version 1 always sent them. `None` for its tasks, and where no model was asked.
     #[serde(skip_serializing_if = "Option::is_none")]

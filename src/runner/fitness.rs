@@ -2,14 +2,16 @@
 
 use anyhow::{Result, bail};
 
-use crate::actions::{choose, dig};
+use crate::actions::choose;
 use crate::diagnostic::suggest;
+use crate::field_path::exists;
 use crate::plan::{Action, Plan, Reference, Work};
 use crate::record::Graph;
 use crate::store::Store;
 
 pub(super) fn check(plan: &Plan, graph: &Graph, store: &Store) -> Result<()> {
     super::dropped_columns::check(plan, store)?;
+    super::guard_columns::check(plan, store)?;
     // Behind a guard or a router, a field may be one that only some rows are meant to have.
     let turns = |action: &&Action| action.guard.is_some() || matches!(action.work, Work::Route(_));
     let guarded = graph.with_descendants(plan.actions.iter().filter(turns).map(|action| action.id));
@@ -31,7 +33,7 @@ pub(super) fn check(plan: &Plan, graph: &Graph, store: &Store) -> Result<()> {
             break;
         }
         let row = family?.row;
-        unseen.retain(|(_, reference)| dig(row.data.value(), &reference.path).is_none());
+        unseen.retain(|(_, reference)| !exists(row.data.value(), &reference.path));
         if let Some(failure) = seeds.iter().find_map(|seed| choose(seed, row.data.value()).err()) {
             let (reason, hint) = (failure.reason(), failure.hint.unwrap_or_default());
             bail!("{}, record {}: {reason}\nhint: {hint}", row.file, row.guid);

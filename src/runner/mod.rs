@@ -3,6 +3,7 @@
 mod batch;
 mod dropped_columns;
 mod fitness;
+mod guard_columns;
 mod limits;
 pub(crate) mod outdating;
 mod rehearsal;

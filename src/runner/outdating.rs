@@ -12,13 +12,14 @@ use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::Runner;
+use crate::actions::outcome_follows_policy;
 use crate::compile::{self, Options};
 use crate::config::Project;
 use crate::digest::{Digest, Hasher};
 use crate::event::Event;
 use crate::plan::{Action, Plan};
-use crate::record::{Course, Graph, Node, Outdated};
-use crate::store::{Setting, Store};
+use crate::record::{Course, Graph, Input, Node, Outdated, Task};
+use crate::store::{Setting, Store, TaskCheck, Upgrade};
 
 /// What the last run's results rest on, besides their definitions.
 #[derive(Default, Serialize, Deserialize)]
@@ -74,9 +75,17 @@ enum Asker {
 /// The actions whose stored results are outdated by something outside their definitions.
 fn changes<'a>(plan: &'a Plan, store: &Store, asker: Asker) -> Result<Vec<(&'a Action, Outdated)>> {
     let stored: Surroundings = store.get()?;
+    let is_first_run_after_upgrade = asker == Asker::Run
+        && stored.actions.is_empty()
+        && store.get::<Upgrade>()?.has_version_1_calls;
     let mut changes = Vec::new();
     for action in &plan.actions {
-        let Some(before) = stored.actions.get(&action.name) else { continue };
+        let Some(before) = stored.actions.get(&action.name) else {
+            if is_first_run_after_upgrade && converts_numbers(action) {
+                changes.push((action, Outdated::Rules));
+            }
+            continue;
+        };
         if before.shared_data != shared_data(plan, action) {
             changes.push((action, Outdated::SharedData));
         }
@@ -85,6 +94,16 @@ fn changes<'a>(plan: &'a Plan, store: &Store, asker: Asker) -> Result<Vec<(&'a A
         }
     }
     Ok(changes)
+}
+
+/// Whether its prompt has `int` or `float`, which version 1 let turn `1,200` into 0. Writing such a
+/// prompt again is free where it comes out the same.
+fn converts_numbers(action: &Action) -> bool {
+    let Some(llm) = action.llm().filter(|llm| llm.dispatched.is_empty()) else { return false };
+    let filters = llm.prompt.source().split('|').skip(1);
+    let mut names =
+        filters.filter_map(|text| text.trim_start().split(|c: char| !c.is_alphabetic()).next());
+    names.any(|name| name == "int" || name == "float")
 }
 
 fn has_other_server(action: &Action, before: &ActionSurroundings, asker: Asker) -> bool {
@@ -139,7 +158,7 @@ pub(crate) struct Comparison {
     /// The stored graph, with today's definitions.
     pub(crate) graph: Graph,
     /// `None` if the workflow does not pass its checks, so that edits cannot be seen.
-    pub(crate) plan: Option<Plan>,
+    pub(crate) plan: Option<Arc<Plan>>,
 }
 
 /// Makes `store` show as outdated whatever an edit or the environment has outdated since the last
@@ -162,7 +181,21 @@ pub(crate) fn compare(store: &mut Store, project: &Project, workflow: &str) -> R
             None => store.assume_outdated(&node.name, Outdated::Edited),
         }
     }
+    let plan = Arc::new(plan);
+    store.check_tasks(policy_check(plan.clone(), &graph));
     Ok(Comparison { graph, plan: Some(plan) })
+}
+
+/// Tests stored tasks against the settings that no definition covers, such as `on_exhausted`.
+fn policy_check(plan: Arc<Plan>, graph: &Graph) -> TaskCheck {
+    let position =
+        |node: &Arc<Node>| plan.actions.iter().position(|action| action.name == node.name);
+    let actions: Vec<_> = graph.nodes.iter().map(position).collect();
+    let reads_source = plan.actions.iter().any(|action| !action.required_verdicts.is_empty());
+    let holds = move |node: &Node, input: &Input, task: &Task| {
+        actions[node.id].is_none_or(|id| outcome_follows_policy(&plan.actions[id], input, task))
+    };
+    TaskCheck { holds: Box::new(holds), reads_source }
 }
 
 fn update(node: &mut Node, action: &Action) {

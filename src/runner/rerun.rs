@@ -43,7 +43,7 @@ impl Narrowing {
         family: &Family,
         graph: &Graph,
         actions: &[ActionId],
-    ) -> IndexSet<Uuid> {
+    ) -> Result<IndexSet<Uuid>> {
         let mut found = IndexSet::new();
         for node in actions.iter().map(|&id| &graph.nodes[id]) {
             let mut made = family.records(node).peekable();
@@ -51,28 +51,39 @@ impl Narrowing {
                 let Some(input) = step.arrival.input() else { continue };
                 let own = || made.next_if(|record| Arc::ptr_eq(&record.input, input));
                 let own: Vec<_> = std::iter::from_fn(own).collect();
-                if step.task.is_some() && self.takes(input, &own) {
+                if step.task.is_some() && self.takes(input, &own)? {
                     found.insert(input.identity.guid);
                 }
             }
         }
-        found
+        Ok(found)
     }
 
     /// `own` is what the action made of `input`.
-    fn takes(&self, input: &Input, own: &[&Arc<Record>]) -> bool {
+    fn takes(&self, input: &Input, own: &[&Arc<Record>]) -> Result<bool> {
         let named = self.records.as_ref().is_none_or(|guids| {
             let mut ids = input.guids().chain(own.iter().map(|record| record.identity.guid));
             ids.any(|guid| guids.contains(&guid))
         });
-        let Some(condition) = &self.condition else { return named };
+        let Some(condition) = self.condition.as_ref().filter(|_| named) else { return Ok(named) };
         let holds = |record: Option<&Record>| {
-            condition.holds(&|name| match record {
+            let holds = condition.holds(&|name| match record {
                 Some(record) if record.node.name == name => Some(record.value()),
                 _ => input.namespace(name),
+            });
+            holds.map_err(|error| {
+                anyhow::anyhow!(
+                    "--where cannot be tested on record {}: {error}\nhint: fix the value, or rule it out with `!=` and `AND`",
+                    input.identity.guid
+                )
             })
         };
-        named && (own.iter().any(|record| holds(Some(record))) || own.is_empty() && holds(None))
+        for record in own {
+            if holds(Some(record))? {
+                return Ok(true);
+            }
+        }
+        Ok(own.is_empty() && holds(None)?)
     }
 }
 
@@ -120,7 +131,7 @@ impl Runner<'_> {
         let mut tasks = Vec::new();
         for family in self.store.replay(&self.graph)? {
             let family = family?;
-            let guids = narrowing.matches(&family, &self.graph, actions);
+            let guids = narrowing.matches(&family, &self.graph, actions)?;
             for node in redone.iter().filter(|_| !guids.is_empty()) {
                 let done = family.steps(node).iter().filter(|step| step.task.is_some());
                 let inputs = done.filter_map(|step| step.arrival.ready());

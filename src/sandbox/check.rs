@@ -11,6 +11,7 @@ use crate::checks::VERDICT_KEY;
 use crate::config::Project;
 use crate::config::sandbox::{self as files, ABSENT, Claim, Expected, Stated};
 use crate::diagnostic::{Code, Finding, Findings, Span};
+use crate::field_path::dig_written;
 use crate::output::Report;
 use crate::plan::{ActionId, Match, Plan};
 use crate::record::{Disposition, Family, Graph, Node, Record, State, Step};
@@ -267,8 +268,7 @@ impl Passage<'_> {
             }
             Claim::Field { item, path, value } => {
                 let outputs = item.map_or(&self.outputs[..], |item| &self.outputs[item..=item]);
-                let keys: Vec<_> = path.split('.').map(str::to_owned).collect();
-                outputs.iter().find_map(|record| match Match::reach(record.value(), &keys) {
+                outputs.iter().find_map(|record| match dig_written(record.value(), path) {
                     Some(found) if Match::same(found, value) => None,
                     Some(found) => {
                         Some(format!("`{path}` is {}, not {}", shown(found), shown(value)))
@@ -282,7 +282,10 @@ impl Passage<'_> {
                     None => record.value().get(name),
                 };
                 let how = || format!("`{condition}` is false of {}", shown(record.value()));
-                (!condition.holds(&root)).then(how)
+                match condition.holds(&root) {
+                    Ok(holds) => (!holds).then(how),
+                    Err(error) => Some(format!("`{condition}` cannot be tested: {error}")),
+                }
             }),
             Claim::Reason(text) => match reason {
                 Some(reason) if reason.contains(text) => None,

@@ -10,6 +10,7 @@ use serde_json::{Map, Value, json};
 
 use self::checker::{Checker, Extras};
 pub(crate) use self::reply::extract;
+use crate::diagnostic::quoted;
 
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Options<'a> {
@@ -93,6 +94,18 @@ impl Schema {
     /// As [`Self::check`], but undeclared fields fail too, unless their object is open.
     pub(crate) fn check_closed(&self, value: &Value) -> Vec<String> {
         self.closed.faults(value)
+    }
+
+    /// The fault of a value with none of the declared fields, such as `{"error": "I cannot help"}`,
+    /// which meets a schema whose fields are all optional.
+    pub(crate) fn check_any_field(&self, value: &Value) -> Option<String> {
+        let describes_other_fields = self.whole["additionalProperties"].is_object()
+            || self.whole.get("patternProperties").is_some();
+        let names = || self.fields.iter().map(|field| field.name.as_str());
+        let is_met = self.fields.is_empty()
+            || describes_other_fields
+            || names().any(|name| value.get(name).is_some());
+        (!is_met).then(|| format!("it has none of the fields {}", quoted(names())))
     }
 }
 

@@ -56,6 +56,15 @@ impl Store {
         Ok(self.families(graph)?.replayed(graph))
     }
 
+    fn settle(&self, family: &mut Family, graph: &Graph) {
+        for node in &graph.nodes {
+            family.replay(node);
+            if let Some(check) = &self.task_check {
+                family.outdate_unless(node, |input, task| (check.holds)(node, input, task));
+            }
+        }
+    }
+
     /// One action's records, in order.
     pub(crate) fn records<'a>(
         &'a self,
@@ -111,7 +120,8 @@ impl Store {
         &'a self,
         graph: &'a Graph,
     ) -> Result<impl Iterator<Item = Result<Family>> + 'a> {
-        Ok(Families { with_data: false, ..self.families(graph)? }.replayed(graph))
+        let with_data = self.task_check.as_ref().is_some_and(|check| check.reads_source);
+        Ok(Families { with_data, ..self.families(graph)? }.replayed(graph))
     }
 }
 
@@ -122,15 +132,18 @@ impl<'a> Families<'a> {
         self.is_for_reader = true;
         (self.next_position, self.page_rows) = (position as i64, 1);
         let mut family = self.next().transpose()?;
-        family.iter_mut().for_each(|family| family.replay_all(graph));
+        if let Some(family) = &mut family {
+            self.store.settle(family, graph);
+        }
         Ok(family)
     }
 
     fn replayed(mut self, graph: &'a Graph) -> impl Iterator<Item = Result<Family>> + 'a {
         self.is_for_reader = true;
-        self.map(|family| {
+        let store = self.store;
+        self.map(move |family| {
             let mut family = family?;
-            family.replay_all(graph);
+            store.settle(&mut family, graph);
             Ok(family)
         })
     }

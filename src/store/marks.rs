@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::calls::OF_A_MODEL;
 use super::{Setting, Store, TaskKey};
-use crate::record::{InvocationId, Outdated, RowId};
+use crate::record::{Input, InvocationId, Node, Outdated, RowId, Task};
 
 /// The actions whose results may have been outdated by a change that no digest of theirs shows.
 /// Readers take those results as outdated until a run has looked at them again.
@@ -28,7 +28,21 @@ impl Setting for Unchecked {
     const NAME: &str = "unchecked";
 }
 
+/// A reader's test of each stored task, for what only the present workflow can tell.
+pub(crate) struct TaskCheck {
+    pub(crate) holds: Box<TaskTest>,
+    /// Whether `holds` reads the record's `source`.
+    pub(crate) reads_source: bool,
+}
+
+type TaskTest = dyn Fn(&Node, &Input, &Task) -> bool + Send;
+
 impl Store {
+    /// Has this reader take each task that fails `check` as outdated. It writes nothing.
+    pub(crate) fn check_tasks(&mut self, check: TaskCheck) {
+        self.task_check = Some(check);
+    }
+
     /// Has the next run do all of the action's tasks again, from the stored calls that still fit.
     pub(crate) fn outdate(&self, action: &str, reason: Outdated) -> Result<()> {
         self.connection.execute(

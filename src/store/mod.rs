@@ -33,6 +33,7 @@ pub(crate) use changes::Before;
 pub(crate) use database::{Upgrade, damage_hint};
 pub(crate) use decisions::{Decision, Subject};
 pub(crate) use ledger::Outstanding;
+pub(crate) use marks::TaskCheck;
 pub(crate) use runs::Setting;
 pub(crate) use spending::{Invocation, Spending};
 pub(crate) use staging::Staging;
@@ -97,6 +98,7 @@ pub(crate) struct Store {
     flusher: OnceLock<flusher::Flusher>,
     /// What this reader takes as outdated, besides what the store says.
     assumed: marks::Unchecked,
+    task_check: Option<TaskCheck>,
     /// Dropped last, after the connection has closed.
     _lock: Option<lock::Lock>,
 }
@@ -114,6 +116,7 @@ impl Store {
             run,
             flusher: OnceLock::new(),
             assumed: Default::default(),
+            task_check: None,
             _lock,
         }
     }

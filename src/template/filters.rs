@@ -104,16 +104,17 @@ fn escape(text: String) -> String {
         .replace('\'', "&#39;")
 }
 
-/// Jinja2 gives zero for text that is no number, where minijinja fails unless it has a default.
 fn float(
     state: &State<'_, '_>,
     value: &Value,
     default: Option<Value>,
     named: Kwargs,
 ) -> Filtered<Value> {
-    let default = argument(default, &named, "default")?.unwrap_or_else(|| 0.0.into());
+    let default = argument(default, &named, "default")?;
     named.assert_all_used()?;
-    minijinja::filters::float(state, value, Some(default), no_names())
+    to_number("float", value, default, |value, default| {
+        minijinja::filters::float(state, value, default, no_names())
+    })
 }
 
 fn int(
@@ -123,10 +124,36 @@ fn int(
     base: Option<u32>,
     named: Kwargs,
 ) -> Filtered<Value> {
-    let default = argument(default, &named, "default")?.unwrap_or_else(|| 0.into());
+    let default = argument(default, &named, "default")?;
     let base = argument(base, &named, "base")?;
     named.assert_all_used()?;
-    minijinja::filters::int(state, value, Some(default), base, no_names())
+    to_number("int", value, default, |value, default| {
+        // minijinja would turn `NaN` into 0, and clamp what is too large.
+        let float = value.as_str().and_then(|text| text.parse::<f64>().ok());
+        if float.is_some_and(|float| float.is_nan() || float.abs() > i128::MAX as f64) {
+            return Err(ErrorKind::InvalidOperation.into());
+        }
+        minijinja::filters::int(state, value, default, base, no_names())
+    })
+}
+
+/// Where Jinja2 gives zero for a value that is no number, this fails unless there is a `default`.
+fn to_number(
+    filter: &str,
+    value: &Value,
+    default: Option<Value>,
+    convert: impl Fn(&Value, Option<Value>) -> Filtered<Value>,
+) -> Filtered<Value> {
+    if value.is_undefined() {
+        return convert(value, default);
+    }
+    let trimmed = value.as_str().map_or_else(|| value.clone(), |text| text.trim().into());
+    let number = if value.is_none() { None } else { convert(&trimmed, None).ok() };
+    number.or(default).ok_or_else(|| {
+        invalid(format!(
+            "the value is not a plain number; fix it, or give a default as in {filter}(0)"
+        ))
+    })
 }
 
 fn no_names() -> Kwargs {
@@ -183,10 +210,11 @@ fn tojson(
     named: Kwargs,
 ) -> Filtered<String> {
     let indent = argument(indent, &named, "indent")?.map(bounded).transpose()?;
+    let ensure_ascii = named.get::<Option<bool>>("ensure_ascii")?.unwrap_or(true);
     named.assert_all_used()?;
     defined(state, value)?;
     let data = serde_json::to_value(value).map_err(|_| invalid("the value does not fit JSON"))?;
-    let text = pyjson::sorted(&data, indent);
+    let text = pyjson::sorted(&data, indent, ensure_ascii);
     Ok(text
         .replace('<', "\\u003c")
         .replace('>', "\\u003e")

@@ -2,6 +2,7 @@
 
 pub(crate) mod cache_point;
 pub(crate) mod dispatch;
+mod dotted;
 mod filters;
 mod methods;
 mod operators;
@@ -84,6 +85,9 @@ pub(crate) fn value(data: &serde_json::Value) -> Value {
                 .unwrap_or_else(|_| Value::from(digits)),
         },
         Json::Array(items) => Value::from(items.iter().map(value).collect::<Vec<_>>()),
+        Json::Object(map) if map.keys().any(|key| key.contains('.')) => {
+            Value::from_object(dotted::DottedKeys(data.clone()))
+        }
         Json::Object(map) => {
             Value::from_pairs(map.iter().map(|(key, item)| (key.as_str(), value(item))))
         }

@@ -34,7 +34,7 @@ fn expressions_print_as_in_jinja2() {
         ("'<b>caf&eacute;</b>' | striptags | center(7)", "  café "),
         ("'a/b c' | urlencode ~ '</\"' | e", "a/b%20c&lt;/&#34;"),
         ("'' | default('x', boolean=true) ~ s.gone | d ~ s.gone | d(none)", "xNone"),
-        ("'x' | int, 'x' | float, s.cell | int, 2.5 | round", "(0, 0.0, 2, 2.0)"),
+        ("'x' | int(0), 'x' | float(0.0), s.cell | int, 2.5 | round", "(0, 0.0, 2, 2.0)"),
         ("'%.2f' % s.f ~ '!', '%s-%d' % ('a', 1), 7 % 4", "('2.00!', 'a-1', 3)"),
         (
             "'{:.0%}'.format(0.25), s.cell.zfill(3), s.text.rsplit(' ', 1)[1]",

@@ -71,7 +71,7 @@ fn a_rerun_pays_again_for_an_action_and_its_readers() {
 
     project.write("ids.txt", "r2").run(&["--rerun", "d", "--records", "ids.txt"]).says("ids.txt:1");
     project.run(&["--rerun", "b", "--where", "c.v == 1"]).exits(1).says("reads `c`");
-    project.run(&["--rerun", "b", "--where", "v == 1"]).exits(0).says("no stored record matches");
+    project.run(&["--rerun", "b", "--where", "v == '1'"]).exits(0).says("no stored record matches");
     assert!(mock.take().is_empty());
 }
 

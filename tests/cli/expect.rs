@@ -59,10 +59,14 @@ fn a_failed_rule_is_repaired_with_feedback() {
 fn on_exhausted_decides_and_changing_it_costs_nothing() {
     let mock = Mock::new(|_| aisle("garden"));
     let project = sorting(&mock, &format!("expect:\n  repair: retry{KNOWN}"), &["rye"]);
-    project.run(&[]).exits(0).says("fails `known`");
+    project.run(&[]).exits(1).says("fails `known`");
     let requests = mock.take();
     assert_eq!(requests.len(), 3);
     assert!(requests.iter().all(|request| request.body == requests[0].body));
+    project.workflow(&workflow(&format!(
+        "expect:\n  repair: retry\n  on_exhausted: return_last{KNOWN}"
+    )));
+    project.run(&[]).exits(0);
     assert_eq!(project.column("sort", "/content/sort/expect/failed"), json!([["known"]]));
 
     for (mode, code) in [("fail", 1), ("raise", 1)] {
@@ -78,7 +82,9 @@ fn on_exhausted_decides_and_changing_it_costs_nothing() {
 #[test]
 fn a_reply_of_the_wrong_shape_meets_no_rule() {
     let mock = in_turn(&["I would rather not.", r#"{"aisle": 4}"#]);
-    let lines = format!("expect:\n  structural: {{prompt: $fix.Shape}}{KNOWN}");
+    let lines = format!(
+        "expect:\n  on_exhausted: return_last\n  structural: {{prompt: $fix.Shape}}{KNOWN}"
+    );
     let project = sorting(&mock, &lines, &["rye"]);
     let template =
         "{prompt Shape}{original_prompt} {{again}} {response_json}\n{failed_lines}{end_prompt}";
@@ -110,7 +116,11 @@ fn a_rejected_repair_keeps_the_reply_but_an_outage_does_not() {
         (true, true) => Reply::error(400, "too_long"),
         (true, false) => Reply::error(500, "down"),
     });
-    let project = sorting(&mock, &format!("retry: false\nexpect:{KNOWN}"), &["rye", "jam"]);
+    let project = sorting(
+        &mock,
+        &format!("retry: false\nexpect:\n  on_exhausted: return_last{KNOWN}"),
+        &["rye", "jam"],
+    );
     project.run(&[]).exits(3);
     assert_eq!(project.column("sort", "/_state"), json!(["processed", "exhausted"]));
 }
@@ -118,7 +128,11 @@ fn a_rejected_repair_keeps_the_reply_but_an_outage_does_not() {
 #[test]
 fn each_element_of_a_list_has_its_own_verdict() {
     let mock = Mock::new(|_| Reply::json(json!([{"aisle": "bakery"}, {"aisle": "garden"}, {}])));
-    let project = sorting(&mock, &format!("expect:\n  max_iterations: 2{KNOWN}"), &["rye"]);
+    let project = sorting(
+        &mock,
+        &format!("expect:\n  on_exhausted: return_last\n  max_iterations: 2{KNOWN}"),
+        &["rye"],
+    );
     project.run(&[]).exits(0);
     let repair = &mock.take()[1];
     assert!(repair.has("- item 2: known: ") && repair.has("- item 1: known\n"));
@@ -207,7 +221,7 @@ fn python_checks_run_and_an_exception_fails_only_the_rule() {
     let lines = "expect:
   repair: none
   expectations:
-    - {id: b, type: starts, field: aisle, params: {prefix: b, row_condition: aisle != 'x'}}
+    - {id: b, type: starts, field: aisle, params: {prefix: b, row_condition: aisle IS NOT NULL}}
     - {type: has_aisle}";
     let project = sorting(&mock, lines, &["bakery", "jars", ""]);
     project.write("tools/checks.py", CHECKS).run(&[]).exits(0);
@@ -223,7 +237,7 @@ fn python_checks_run_and_an_exception_fails_only_the_rule() {
 }
 
 #[test]
-fn defaults_merge_by_key_and_tools_only_record() {
+fn defaults_merge_by_key_and_reach_tools() {
     let mock = Mock::new(|_| aisle("garden"));
     let rule = "{id: known, type: accepted_values, field: aisle, params: {values: [GARDEN]}}";
     let actions = format!(
@@ -234,8 +248,10 @@ actions:
   - {{name: shout, kind: tool, impl: shout, dependencies: [sort], schema: {{aisle: string}}, context_scope: {{observe: [sort.aisle]}}}}
   - {{name: all, kind: tool, impl: same, granularity: file, dependencies: [sort], schema: {{aisle: string}}, context_scope: {{observe: [sort.aisle]}}}}"
     );
-    let project = Project::new(&format!("defaults: {{expect: {{max_iterations: 4}}}}{actions}"))
-        .served_by(&mock);
+    let project = Project::new(&format!(
+        "defaults: {{expect: {{max_iterations: 4, on_exhausted: return_last}}}}{actions}"
+    ))
+    .served_by(&mock);
     project.rows(json!([{"text": "rye"}])).write("tools/checks.py", CHECKS).run(&[]).exits(0);
     let requests = mock.take();
     assert_eq!(
@@ -245,7 +261,7 @@ actions:
     assert_eq!(project.column("shout", "/content/shout"), json!([{"aisle": "GARDEN"}]));
 
     project.workflow(&format!(
-        "defaults: {{expect: {{max_iterations: 4, expectations: [{rule}]}}}}{actions}"
+        "defaults: {{expect: {{max_iterations: 4, on_exhausted: return_last, expectations: [{rule}]}}}}{actions}"
     ));
     project.run(&[]).exits(0);
     assert_eq!(project.column("shout", "/content/shout/expect/overall_pass"), json!([true]));

@@ -52,8 +52,11 @@ fn a_judge_sees_the_rule_the_value_and_its_context_and_guides_the_repair() {
 #[test]
 fn no_vote_is_paid_for_twice() {
     let mock = Mock::new(|request| court(request).after(Duration::from_millis(20)));
-    let project =
-        sorting(&mock, &judged("", "votes: 3"), &["rude", "rude", "rude", "sweet", "sweet"]);
+    let project = sorting(
+        &mock,
+        &judged("on_exhausted: return_last", "votes: 3"),
+        &["rude", "rude", "rude", "sweet", "sweet"],
+    );
     project.run(&[]).exits(0);
     assert_eq!(hearings(&mock), 6);
     let details = project.column("sort", "/content/sort/expect/outcomes/0/detail");
@@ -61,7 +64,7 @@ fn no_vote_is_paid_for_twice() {
 
     project.rows(json!([{"text": "sweet", "new": 1}])).run(&[]).exits(0);
     assert_eq!(hearings(&mock), 0);
-    project.workflow(&workflow(&judged("", "votes: 5"))).run(&[]).exits(0);
+    project.workflow(&workflow(&judged("on_exhausted: return_last", "votes: 5"))).run(&[]).exits(0);
     assert_eq!(hearings(&mock), 2);
     project.run(&["--fresh"]).exits(0);
     assert_eq!(hearings(&mock), 5);

@@ -41,6 +41,7 @@ mod simulation;
 mod starting;
 mod stepping;
 mod stores;
+mod success;
 mod support;
 #[cfg(all(unix, feature = "temporal"))]
 mod temporal;

@@ -38,9 +38,13 @@ fn a_critique_and_a_call_to_reflect_join_the_feedback() {
 }
 
 #[test]
-fn the_last_reply_is_kept_unless_the_block_or_an_exception_says_otherwise() {
+fn return_last_keeps_the_last_reply_unless_the_validation_breaks() {
     let mock = Mock::new(|r| if r.has("keyless") { Reply::json(json!({"a": 1})) } else { echo(r) });
-    let project = sorting(&mock, "reprompt: {validation: lower}", &["JAM", "keyless", "crash"]);
+    let project = sorting(
+        &mock,
+        "reprompt: {validation: lower, on_exhausted: return_last}",
+        &["JAM", "keyless", "crash"],
+    );
     project
         .write("tools/checks.py", CHECKS)
         .run(&[])
@@ -59,11 +63,13 @@ fn the_last_reply_is_kept_unless_the_block_or_an_exception_says_otherwise() {
 fn each_setting_treats_a_mismatch_in_its_own_way() {
     let (wrong, extra) = (r#"{"aisle": 4}"#, r#"{"aisle": "a", "more": 1}"#);
     for (lines, reply, calls, state) in [
-        ("reprompt: {max_attempts: 3}", wrong, 3, "processed"),
+        ("reprompt: {max_attempts: 3}", wrong, 3, "failed"),
+        ("reprompt: {max_attempts: 3, on_exhausted: return_last}", wrong, 3, "processed"),
         ("reprompt: {max_attempts: 3, on_exhausted: fail}", wrong, 3, "exhausted"),
         ("reprompt: {max_attempts: 3}", "prose", 3, "failed"),
-        ("reprompt: {validation: lower}", wrong, 1, "processed"),
-        ("reprompt: {validation: lower}\non_schema_mismatch: reprompt", wrong, 2, "processed"),
+        ("reprompt: {validation: lower}", wrong, 2, "failed"),
+        ("reprompt: {validation: lower, on_exhausted: return_last}", wrong, 1, "processed"),
+        ("reprompt: {validation: lower}\non_schema_mismatch: reprompt", wrong, 2, "failed"),
         ("reprompt: {validation: lower}\non_schema_mismatch: reject", wrong, 1, "failed"),
         ("on_schema_mismatch: reprompt", extra, 1, "processed"),
         ("on_schema_mismatch: reprompt\nstrict_schema: true", extra, 2, "failed"),

@@ -219,11 +219,12 @@ fn a_function_guards_and_may_break() {
 def keep(data):
     return {'r1': True, 'r2': False}[data['source']['id']]";
     let guarded = |guard: &str| ASK.replace("name: a,", &format!("name: a, guard: {guard},"));
-    let (project, _mock) = setup(&[&guarded("'udf:keep'")], 3, source);
+    let (project, _mock) =
+        setup(&[&guarded("{condition: 'udf:keep', passthrough_on_error: true}")], 3, source);
     project.run(&[]).exits(0).says("the guard broke: `keep` raised KeyError");
     assert_eq!(project.column("a", "/content/a/v"), json!(["A r1", null, "A r3"]));
     let strict = guarded("{condition: 'udf:work.keep', passthrough_on_error: false}");
-    project.workflow(&format!("actions: [{strict}]")).run(&[]).exits(0);
+    project.workflow(&format!("actions: [{strict}]")).run(&[]).exits(3);
     assert_eq!(project.column("a", "/content/a/v"), json!(["A r1", null, null]));
 }
 

@@ -8,7 +8,7 @@ use crate::config::action::{ActionConfig, Layers, Reader};
 use crate::config::node::Node;
 use crate::config::unsupported::refuse;
 use crate::diagnostic::{Code, Span};
-use crate::plan::Repair;
+use crate::plan::{OnExhausted, Repair};
 
 /// The keys that mean nothing unless a reply can be asked for again.
 const REPAIR_KEYS: [&str; 2] = ["max_iterations", "on_exhausted"];
@@ -19,6 +19,8 @@ pub(crate) struct ExpectConfig {
     pub(crate) suite: String,
     pub(crate) rules: Vec<RuleConfig>,
     pub(crate) repair: Option<Repair>,
+    /// Whether it is a tool's block, whose `error` rules fail the record.
+    pub(crate) fails_a_tool: bool,
     pub(crate) judge_budget: Option<usize>,
     /// `judge_mode`: whether judges' calls go into a batch, if that is written.
     pub(crate) batch_judges: Option<bool>,
@@ -72,6 +74,9 @@ impl Reader<'_> {
             suite,
             rules,
             repair,
+            fails_a_tool: is_tool
+                && !is_none(block)
+                && on_exhausted(block) != OnExhausted::ReturnLast,
             judge_budget: block.number_at("judge_budget").map(|count| count as usize),
             batch_judges: block.word_at("judge_mode").map(|mode| mode == "batch"),
         })
@@ -129,7 +134,8 @@ impl Reader<'_> {
         let repair = own.entry("repair").filter(|_| !is_none(own));
         for entry in repair.into_iter().chain(REPAIR_KEYS.iter().filter_map(|key| own.entry(key))) {
             let finding = Code::Incompatible.at(&entry.key, "a tool's output cannot be repaired");
-            self.findings.push(finding.fix("remove this key: the verdict is still recorded"));
+            self.findings
+                .push(finding.fix("remove this key; `repair: none` keeps an output that fails"));
         }
     }
 

@@ -64,7 +64,10 @@ impl Reader<'_> {
             Some("warn") => OnMismatch::Warn,
             Some("reject") => OnMismatch::Reject,
             None if strict => OnMismatch::Reject,
-            None if name.is_some() => OnMismatch::Warn,
+            None if name.is_some() => match block.map(on_exhausted) {
+                Some(OnExhausted::ReturnLast) => OnMismatch::Warn,
+                _ => OnMismatch::RepromptIfValid,
+            },
             _ => OnMismatch::Reprompt,
         };
         let once = on_mismatch != OnMismatch::Reprompt || node.flag_at("reprompt") == Some(false);
@@ -88,6 +91,7 @@ fn on_exhausted(block: &Node) -> OnExhausted {
     match block.word_at("on_exhausted").as_deref() {
         Some("fail") => OnExhausted::Fail,
         Some("raise") => OnExhausted::Raise,
-        _ => OnExhausted::ReturnLast,
+        Some("return_last") => OnExhausted::ReturnLast,
+        _ => OnExhausted::Default,
     }
 }

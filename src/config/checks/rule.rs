@@ -8,6 +8,7 @@ use crate::checks::{Bounds, Builtin, Pattern, Rule, Selector, Severity};
 use crate::config::action::Reader;
 use crate::config::node::{Kind, Node};
 use crate::config::shape;
+use crate::config::text_choices::spelling;
 use crate::diagnostic::{Code, Finding, Text, nearest, quoted, suggest};
 use crate::expr::Expr;
 use crate::plan::Function;
@@ -204,7 +205,13 @@ fn builtin(kind: &Text, params: &Node, reads: &mut Vec<Text>) -> Result<Builtin,
         }
         "accepted_values" => {
             let values = params.get("values").map_or(&[][..], Node::items);
-            Builtin::Accepted(values.iter().map(Node::to_json).collect::<Vec<Value>>())
+            // YAML reads `yes` as a boolean, and the field may hold either that or the word.
+            let flags = values.iter().filter(|value| matches!(value.kind, Kind::Bool(_)));
+            let words = flags.filter_map(spelling);
+            let words = words.filter(|word| word.to_lowercase().parse::<bool>().is_err());
+            Builtin::Accepted(
+                words.map(Value::from).chain(values.iter().map(Node::to_json)).collect(),
+            )
         }
         "matches_regex" => matches("pattern", Pattern::python)?,
         "match_like_pattern" => matches("like_pattern", Pattern::like)?,

@@ -15,7 +15,9 @@ fn judges_and_repairs_take_rounds_and_a_repair_cannot_overspend_the_budget() {
         _ => Fate::Answer,
     });
     let rule = "{id: kind, type: llm_judge, field: aisle, params: {rule: '<<judge>>'}}";
-    let block = format!("expect: {{judge_budget: 2, max_iterations: 2, expectations: [{rule}]}}");
+    let block = format!(
+        "expect: {{judge_budget: 2, max_iterations: 2, on_exhausted: return_last, expectations: [{rule}]}}"
+    );
     let project = project(&service, "openai", "a b c", &block);
     project.run(WAIT).exits(0);
     assert_eq!(service.sent(), json!(["a b c", "judge judge", "a b"]));

@@ -42,7 +42,6 @@ fn a_record_leaves_with_its_last_round() {
     let results = json!([
         {"ok": true, "line": "a++"},
         {"ok": true, "line": "bb+"},
-        {"ok": false, "line": "long+++"},
     ]);
     assert_eq!(project.column("label", "/content/label"), results);
 

@@ -38,6 +38,16 @@ fn listing_the_fields_that_a_prompt_already_reads_is_an_edit() {
 }
 
 #[test]
+fn a_reply_that_only_a_lenient_setting_kept_is_outdated_without_it() {
+    let rule = "{type: accepted_values, field: v, params: {values: [good]}}";
+    let block = format!("name: a, expect: {{on_exhausted: return_last, expectations: [{rule}]}},");
+    let lenient = SINGLE.replace("name: a,", &block);
+    let (project, _mock) = finished(&lenient, 1);
+    project.workflow(&lenient.replace("on_exhausted: return_last, ", ""));
+    assert_eq!(states(&project, "a"), json!(["outdated"]));
+}
+
+#[test]
 fn a_run_that_stops_half_way_counts_only_its_new_answers() {
     let (project, mock) = finished(SINGLE, 3);
     mock.script(only("r1"));

@@ -1,0 +1,128 @@
+//! Finds out whether an action reads the verdict of a review or a loop.
+
+use crate::config::Workflow;
+use crate::field_path::is_within;
+use crate::plan::{
+    Action, ActionId, Condition, Function, Guard, Plan, Reference, RequiredVerdict, VerdictKind,
+    Work,
+};
+use crate::template::Read;
+
+pub(super) struct Reads<'a> {
+    workflow: &'a Workflow,
+    plan: &'a Plan,
+    /// The namespaces that hold the verdict.
+    namespaces: Vec<&'a str>,
+    /// The verdict's fields in such a namespace, written with dots.
+    fields: Vec<String>,
+    /// Whether a prompt or a scope needs all of `fields` to tell the verdict.
+    needs_all: bool,
+}
+
+impl<'a> Reads<'a> {
+    /// `holders` are the actions whose output holds the verdict.
+    pub(super) fn new(
+        workflow: &'a Workflow,
+        plan: &'a Plan,
+        verdict: &RequiredVerdict,
+        holders: &[ActionId],
+    ) -> Self {
+        let fields = match &verdict.kind {
+            VerdictKind::Review => vec!["hitl_status".into(), "rejection_reason".into()],
+            VerdictKind::Loop { last_result, until } => (until.fields().iter())
+                .filter(|field| field.path[0] == *last_result)
+                .map(|field| field.path[1..].join("."))
+                .collect(),
+        };
+        let namespaces = holders.iter().map(|&id| plan.actions[id].name.as_str()).collect();
+        let needs_all = matches!(verdict.kind, VerdictKind::Loop { .. });
+        Self { workflow, plan, namespaces, fields, needs_all }
+    }
+
+    pub(super) fn is_read_by(&self, action: &Action) -> bool {
+        let is_shown = |field: &String| self.is_shown(action, field);
+        self.fields.iter().any(|field| self.is_tested(action, field))
+            || self.fields.iter().any(is_shown)
+                && (!self.needs_all || self.fields.iter().all(is_shown))
+    }
+
+    /// Whether the action's guard or route, or the `until` of the loop that it ends, reads `field`.
+    fn is_tested(&self, action: &Action, field: &str) -> bool {
+        let mut paths = action.guard.as_ref().map(Guard::fields).unwrap_or_default();
+        match &action.work {
+            Work::Route(route) => paths.push(&route.on),
+            Work::Pick => {
+                let results = action.needs.iter().map(|&need| &self.plan.actions[need]);
+                let conditions = results.filter_map(|result| result.until.as_ref());
+                paths
+                    .extend(conditions.flat_map(|until| until.fields()).map(|read| &read.path[..]));
+            }
+            _ => {}
+        }
+        // A bare namespace only tells whether its action was skipped.
+        let is_named =
+            |path: &&[String]| path.len() > 1 && self.covers(&path[0], &path[1..], field);
+        paths.iter().any(is_named)
+            || matches!(
+                action.guard.as_ref().map(|guard| &guard.condition),
+                Some(Condition::Function { function, .. }) if mentions(function, field)
+            )
+    }
+
+    /// Whether the action's prompt or scope holds `field`.
+    fn is_shown(&self, action: &Action, field: &str) -> bool {
+        let scope = &action.scope;
+        let covers =
+            |reference: &Reference| self.covers(&reference.namespace, &reference.path, field);
+        let path: Vec<_> = field.split('.').map(str::to_owned).collect();
+        if scope.drop.iter().any(covers)
+            || self.namespaces.iter().any(|namespace| scope.drops(namespace, &path))
+        {
+            return false;
+        }
+        let mut written = self.workflow.actions.iter();
+        let is_listed = written.any(|other| other.name.value == action.name && other.scope.listed);
+        let mut observed = scope.observe.iter().filter(|field| !scope.judge_only.contains(field));
+        // With no list, a model action's `observe` is a rough copy of what its prompt reads.
+        let is_observed = (is_listed || action.llm().is_none()) && observed.any(covers);
+        let mut named = scope.passthrough.iter().filter(|reference| !reference.path.is_empty());
+        let is_printed = action.llm().is_some_and(|llm| {
+            llm.prompt.reads().iter().any(|read| {
+                let alias = scope.aliases.get(&read.path[0]).and_then(Option::as_ref);
+                self.covers(alias.unwrap_or(&read.path[0]), &read.path[1..], field)
+                    && !only_tests_for_a_skip(llm.prompt.source(), read)
+            })
+        });
+        is_observed || is_printed || named.any(covers)
+    }
+
+    /// Whether reading `path` in `namespace` reads all or a part of `field`.
+    fn covers(&self, namespace: &str, path: &[String], field: &str) -> bool {
+        let written = path.join(".");
+        self.namespaces.contains(&namespace)
+            && (path.is_empty() || is_within(field, &written) || is_within(&written, field))
+    }
+}
+
+/// Whether a read is like that in `{% if review %}`.
+fn only_tests_for_a_skip(prompt: &str, read: &Read) -> bool {
+    let before = prompt.get(..read.span.start).unwrap_or_default().trim_end();
+    let word = before.rsplit(|c: char| !c.is_alphabetic()).next().unwrap_or_default();
+    read.path.len() == 1 && ["if", "elif", "not", "and", "or"].contains(&word)
+}
+
+/// Whether the body of a guard's function names `field`. Such a function is given the whole record,
+/// so its text is the only evidence, before the run, of what it reads.
+fn mentions(function: &Function, field: &str) -> bool {
+    let source = crate::text::read(&function.file).unwrap_or_default();
+    let Some((_, rest)) = source.split_once(&format!("def {}(", function.name)) else {
+        return false;
+    };
+    let starts_a_statement = |line: &str| line.starts_with(|c: char| c.is_alphabetic() || c == '@');
+    let body = rest.lines().enumerate();
+    let body = body.take_while(|(number, line)| *number == 0 || !starts_a_statement(line));
+    let name = field.rsplit('.').next().unwrap_or(field);
+    let quoted = [format!("\"{name}\""), format!("'{name}'")];
+    body.filter(|(_, line)| !line.trim_start().starts_with('#'))
+        .any(|(_, line)| quoted.iter().any(|key| line.contains(key)))
+}

@@ -1,0 +1,206 @@
+//! Decides where a record stops if a review rejected it or its loop never passed.
+//!
+//! Such a record goes to each action that reads the verdict, through the actions on the way there,
+//! and on to those below a reader. It stops at the first action of any other branch.
+
+use super::verdict_reads::Reads;
+use super::{Options, upstream};
+use crate::config::{self, Project, Workflow};
+use crate::diagnostic::Findings;
+use crate::plan::{Action, ActionId, Feed, Plan, RequiredVerdict, VerdictKind, Work};
+
+/// Fills in each action's `required_verdicts`.
+pub(super) fn require(project: &Project, workflow: &Workflow, plan: &mut Plan) {
+    let mut stops = own_stops(project, workflow, plan);
+    stops.extend(upstream_stops(project, workflow, plan));
+    for (id, verdict) in stops {
+        let action = &mut plan.actions[id];
+        action.scope.state.extend(state_keys(&verdict));
+        action.required_verdicts.push(verdict);
+    }
+}
+
+fn own_stops(
+    project: &Project,
+    workflow: &Workflow,
+    plan: &Plan,
+) -> Vec<(ActionId, RequiredVerdict)> {
+    let verdicts = verdicts(plan);
+    if verdicts.is_empty() {
+        return Vec::new();
+    }
+    let downstream = upstream::readers(project, &plan.name);
+    let downstream: Vec<_> = downstream.iter().filter_map(|name| linked(project, name)).collect();
+    let mut stops = Vec::new();
+    for (id, verdict) in verdicts {
+        let reach = VerdictReach::new(workflow, plan, &verdict, vec![id], vec![id]);
+        let mut wanted = reach.readers.clone();
+        for (other_workflow, other_plan) in &downstream {
+            let theirs = reach.continued(other_workflow, other_plan, &verdict);
+            let on_the_way = with_ancestors(other_plan, theirs.readers);
+            for (own, stand_in) in links(plan, other_plan) {
+                wanted[own] |= on_the_way[stand_in] && reach.reached[own];
+            }
+        }
+        stops.extend(reach.stops(wanted).into_iter().map(|id| (id, verdict.clone())));
+    }
+    stops
+}
+
+fn upstream_stops(
+    project: &Project,
+    workflow: &Workflow,
+    plan: &Plan,
+) -> Vec<(ActionId, RequiredVerdict)> {
+    let names: indexmap::IndexSet<_> = (plan.feeds.iter())
+        .filter_map(|feed| match feed {
+            Feed::Upstream { workflow, .. } => Some(workflow),
+            Feed::Files(_) => None,
+        })
+        .collect();
+    let mut stops = Vec::new();
+    for (other_workflow, other_plan) in names.iter().filter_map(|name| linked(project, name)) {
+        // The other workflow's state is not known here.
+        let verdicts = verdicts(&other_plan).into_iter();
+        for (id, verdict) in verdicts.filter(|(_, verdict)| state_keys(verdict).is_empty()) {
+            let theirs =
+                VerdictReach::new(&other_workflow, &other_plan, &verdict, vec![id], vec![id]);
+            let reach = theirs.continued(workflow, plan, &verdict);
+            let verdict = RequiredVerdict { is_upstream: true, ..verdict };
+            let found = reach.stops(reach.readers.clone());
+            stops.extend(found.into_iter().map(|id| (id, verdict.clone())));
+        }
+    }
+    stops
+}
+
+/// Another workflow with its plan, unless it has an error, which is for its own check to report.
+fn linked(project: &Project, name: &str) -> Option<(Workflow, Plan)> {
+    let findings = &mut Findings::default();
+    let workflow = config::load(project, name, None, findings)?;
+    let outputs = upstream::check(project, &workflow, findings);
+    let plan = super::plan(&workflow, outputs, &Options::default(), findings)?;
+    Some((workflow, plan))
+}
+
+/// Each action of `upstream` that `downstream` reads, with the action that stands in for it there.
+fn links(upstream: &Plan, downstream: &Plan) -> Vec<(ActionId, ActionId)> {
+    let link = |stand_in: &Action| match &downstream.feeds[stand_in.feed?] {
+        Feed::Upstream { workflow, action, .. } if *workflow == upstream.name => {
+            let own = upstream.actions.iter().find(|own| own.name == *action)?;
+            Some((own.id, stand_in.id))
+        }
+        _ => None,
+    };
+    downstream.actions.iter().filter_map(link).collect()
+}
+
+/// The reviews and loops of a plan.
+fn verdicts(plan: &Plan) -> Vec<(ActionId, RequiredVerdict)> {
+    let verdict = |action: &Action| {
+        let kind = match action.work {
+            Work::Review(_) => VerdictKind::Review,
+            Work::Pick => {
+                let last = &plan.actions[*action.needs.iter().max()?];
+                VerdictKind::Loop { last_result: last.name.clone(), until: last.until.clone()? }
+            }
+            _ => return None,
+        };
+        Some((action.id, RequiredVerdict { action: action.name.clone(), kind, is_upstream: false }))
+    };
+    plan.actions.iter().filter_map(verdict).collect()
+}
+
+/// The keys of the run's state that a loop's `until` reads.
+fn state_keys(verdict: &RequiredVerdict) -> Vec<Option<String>> {
+    let VerdictKind::Loop { until, .. } = &verdict.kind else { return Vec::new() };
+    let fields = until.fields().into_iter().filter(|field| field.path[0] == "state");
+    fields.map(|field| field.path.get(1).cloned()).collect()
+}
+
+/// How far one verdict reaches in one plan. Each list of flags is by action.
+struct VerdictReach<'a> {
+    plan: &'a Plan,
+    /// The actions at which records with the verdict enter the plan.
+    entries: Vec<ActionId>,
+    /// The entries and all the actions below them.
+    reached: Vec<bool>,
+    /// The actions whose output holds the verdict.
+    holders: Vec<ActionId>,
+    readers: Vec<bool>,
+}
+
+impl<'a> VerdictReach<'a> {
+    fn new(
+        workflow: &Workflow,
+        plan: &'a Plan,
+        verdict: &RequiredVerdict,
+        entries: Vec<ActionId>,
+        mut holders: Vec<ActionId>,
+    ) -> Self {
+        // A join or a loop hands an output on under its own name.
+        for action in plan.actions.iter().filter(|action| matches!(action.work, Work::Pick)) {
+            if action.needs.iter().any(|need| holders.contains(need)) {
+                holders.push(action.id);
+            }
+        }
+        let is_entry = plan.actions.iter().map(|action| entries.contains(&action.id));
+        let reached = with_descendants(plan, is_entry.collect());
+        let reads = Reads::new(workflow, plan, verdict, &holders);
+        let is_reader = |action: &Action| {
+            action.needs.iter().any(|&need| reached[need]) && reads.is_read_by(action)
+        };
+        let readers = plan.actions.iter().map(is_reader).collect();
+        Self { plan, entries, reached, holders, readers }
+    }
+
+    /// How the verdict goes on in a workflow that reads this one.
+    fn continued<'b>(
+        &self,
+        workflow: &Workflow,
+        plan: &'b Plan,
+        verdict: &RequiredVerdict,
+    ) -> VerdictReach<'b> {
+        let has_been_read = with_descendants(self.plan, self.readers.clone());
+        let mut entries = Vec::new();
+        let mut holders = Vec::new();
+        for (own, stand_in) in links(self.plan, plan) {
+            if self.reached[own] && !has_been_read[own] {
+                entries.push(stand_in);
+            }
+            if self.holders.contains(&own) {
+                holders.push(stand_in);
+            }
+        }
+        VerdictReach::new(workflow, plan, verdict, entries, holders)
+    }
+
+    /// The actions that stop a record, if it must get as far as those that are `wanted`.
+    fn stops(&self, wanted: Vec<bool>) -> Vec<ActionId> {
+        let on_the_way = with_ancestors(self.plan, wanted);
+        let has_been_read = with_descendants(self.plan, self.readers.clone());
+        let passes = |id: ActionId| self.reached[id] && (on_the_way[id] || has_been_read[id]);
+        let stops = self.plan.actions.iter().filter(|action| {
+            let arrives =
+                self.entries.contains(&action.id) || action.needs.iter().any(|&need| passes(need));
+            arrives && !passes(action.id)
+        });
+        stops.map(|action| action.id).collect()
+    }
+}
+
+fn with_descendants(plan: &Plan, mut marked: Vec<bool>) -> Vec<bool> {
+    for action in &plan.actions {
+        marked[action.id] |= action.needs.iter().any(|&need| marked[need]);
+    }
+    marked
+}
+
+fn with_ancestors(plan: &Plan, mut marked: Vec<bool>) -> Vec<bool> {
+    for action in plan.actions.iter().rev() {
+        for &need in &action.needs {
+            marked[need] |= marked[action.id];
+        }
+    }
+    marked
+}

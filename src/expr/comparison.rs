@@ -1,0 +1,247 @@
+//! What each operator makes of two values. Text is read as the number or boolean that it spells,
+//! because every cell of a CSV file is text.
+
+use std::borrow::Cow;
+use std::cmp::Ordering;
+use std::sync::LazyLock;
+
+use regex::Regex;
+use serde_json::Value;
+
+use super::Operator;
+use super::decimal::Decimal;
+use crate::pyjson;
+use crate::text::clipped;
+
+/// `Ok(None)` is SQL's "unknown".
+pub(super) type Truth = Result<Option<bool>, Incomparable>;
+
+/// Says which values an operator cannot be applied to.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub(crate) struct Incomparable(String);
+
+/// One side of a comparison.
+#[derive(Clone, Copy)]
+pub(super) struct Operand<'a> {
+    pub(super) value: &'a Value,
+    /// Whether the condition spells it out, as opposed to reading it from the record.
+    pub(super) is_literal: bool,
+}
+
+impl<'a> Operand<'a> {
+    /// Whether it is null or empty text.
+    fn is_blank(self) -> bool {
+        self.value.is_null() || self.value.as_str().is_some_and(|text| text.trim().is_empty())
+    }
+
+    fn is_unknown(self) -> bool {
+        self.is_blank() && !self.is_literal
+    }
+
+    fn items(self) -> Result<impl Iterator<Item = Operand<'a>>, Incomparable> {
+        let not_a_list = || Incomparable(format!("{} is not a list", shown(self.value)));
+        let items = self.value.as_array().ok_or_else(not_a_list)?;
+        Ok(items.iter().map(move |value| Self { value, ..self }))
+    }
+}
+
+pub(super) fn compare(left: Operand<'_>, operator: Operator, right: Operand<'_>) -> Truth {
+    let ordered = |test: fn(Ordering) -> bool| order(left, right).map(|order| order.map(test));
+    let texts = || text(left.value).zip(text(right.value));
+    match operator {
+        Operator::Equal => equals(left, right),
+        Operator::Unequal => Ok(equals(left, right)?.map(|truth| !truth)),
+        Operator::Less => ordered(Ordering::is_lt),
+        Operator::AtMost => ordered(Ordering::is_le),
+        Operator::Greater => ordered(Ordering::is_gt),
+        Operator::AtLeast => ordered(Ordering::is_ge),
+        Operator::In => is_member(left, right),
+        Operator::Between => is_between(left, right),
+        Operator::Like => Ok(texts().map(|(text, pattern)| like(&text, &pattern))),
+        Operator::Contains if left.value.is_array() => is_member(right, left),
+        Operator::Contains => Ok(texts().map(|(text, part)| text.contains(part.as_ref()))),
+    }
+}
+
+/// Combines the parts of an `OR` if `decisive` is true, and of an `AND` if it is false. One decisive
+/// part settles the whole, even beside parts that are unknown or cannot be compared.
+pub(super) fn settled_by(decisive: bool, parts: impl IntoIterator<Item = Truth>) -> Truth {
+    let mut result = Ok(Some(!decisive));
+    for part in parts {
+        match part {
+            Ok(Some(truth)) if truth == decisive => return part,
+            Ok(None) | Err(_) if result.is_ok() => result = part,
+            _ => {}
+        }
+    }
+    result
+}
+
+fn equals(left: Operand<'_>, right: Operand<'_>) -> Truth {
+    // `== ""` and `== null` ask for the very values that are unknown to other comparisons.
+    for (written, other) in [(left, right), (right, left)] {
+        if written.is_literal && written.is_blank() {
+            let is_known = written.value.is_null() || !other.value.is_null();
+            return Ok(is_known.then(|| written.value == other.value));
+        }
+    }
+    if left.is_unknown() || right.is_unknown() {
+        return Ok(None);
+    }
+    match (left.value, right.value) {
+        (Value::String(_), other @ (Value::Number(_) | Value::Bool(_)))
+        | (other @ (Value::Number(_) | Value::Bool(_)), Value::String(_)) => {
+            let both = quantity(left.value).zip(quantity(right.value));
+            let kind = if other.is_number() { "a number" } else { "true or false" };
+            let culprit = if left.value.is_string() { left } else { right };
+            let (left, right) = both.ok_or_else(|| is_not(kind, culprit.value, other))?;
+            Ok(Some(left == right))
+        }
+        (left, right) => Ok(Some(equal(left, right))),
+    }
+}
+
+fn is_member(item: Operand<'_>, list: Operand<'_>) -> Truth {
+    if list.is_unknown() {
+        return Ok(None);
+    }
+    let mut error = None;
+    let mut is_comparable = item.is_literal || !item.value.is_string();
+    for candidate in list.items()? {
+        match equals(item, candidate) {
+            Ok(Some(true)) => return Ok(Some(true)),
+            Ok(_) => is_comparable |= !candidate.is_blank(),
+            Err(found) => error = error.or(Some(found)),
+        }
+    }
+    match error {
+        Some(error) if !is_comparable => Err(error),
+        _ => Ok((!item.is_unknown()).then_some(false)),
+    }
+}
+
+fn is_between(value: Operand<'_>, bounds: Operand<'_>) -> Truth {
+    if bounds.is_unknown() {
+        return Ok(None);
+    }
+    let [low, high] = bounds.items()?.collect::<Vec<_>>()[..] else {
+        return Err(Incomparable(format!("{} is not a list of two bounds", shown(bounds.value))));
+    };
+    let above = compare(value, Operator::AtLeast, low);
+    let below = compare(value, Operator::AtMost, high);
+    settled_by(false, [above, below])
+}
+
+fn order(left: Operand<'_>, right: Operand<'_>) -> Result<Option<Ordering>, Incomparable> {
+    if [left, right].iter().any(|side| side.is_unknown() || side.value.is_null()) {
+        return Ok(None);
+    }
+    let numbers = (Decimal::of(left.value), Decimal::of(right.value));
+    if let (Some(left), Some(right)) = &numbers {
+        return Ok(Some(left.cmp(right)));
+    }
+    if let (Value::String(first), Value::String(second)) = (left.value, right.value)
+        && has_text_order(left, right)
+    {
+        return Ok(Some(first.cmp(second)));
+    }
+    let (culprit, other) = if numbers.0.is_none() { (left, right) } else { (right, left) };
+    Err(is_not("a number", culprit.value, other.value))
+}
+
+/// Whether two texts, which are not both numbers, are meant to be ordered as text. By code point,
+/// `12,5` would come before `9`, and `n/a` after every number.
+fn has_text_order(left: Operand<'_>, right: Operand<'_>) -> bool {
+    static DATE: LazyLock<Regex> = LazyLock::new(|| pattern(r"^\d{4}-\d\d"));
+    static WITH_COMMA: LazyLock<Regex> = LazyLock::new(|| pattern(r"^[-+]?[\d.]+(,[\d.]+)+$"));
+    let fits = |side: Operand<'_>, form: &Regex| {
+        side.value.as_str().is_some_and(|text| form.is_match(text.trim()))
+    };
+    let is_numeric =
+        |side: Operand<'_>| Decimal::of(side.value).is_some() || fits(side, &WITH_COMMA);
+    let asks_for_text =
+        |side: Operand<'_>| fits(side, &DATE) || side.is_literal && !is_numeric(side);
+    asks_for_text(left) || asks_for_text(right) || !is_numeric(left) && !is_numeric(right)
+}
+
+fn pattern(source: &str) -> Regex {
+    Regex::new(source).expect("the pattern is well-formed")
+}
+
+/// The number that a value stands for, where true is 1 and false is 0.
+fn quantity(value: &Value) -> Option<Decimal> {
+    let flag = value.as_bool().or_else(|| {
+        let text = value.as_str()?.trim();
+        let is_true = text.eq_ignore_ascii_case("true");
+        (is_true || text.eq_ignore_ascii_case("false")).then_some(is_true)
+    });
+    flag.map(Decimal::of_flag).or_else(|| Decimal::of(value))
+}
+
+pub(super) fn is_truthy(value: &Value) -> bool {
+    match value {
+        Value::Null => false,
+        Value::String(text) if text.trim().is_empty() => false,
+        Value::Array(items) => !items.is_empty(),
+        Value::Object(map) => !map.is_empty(),
+        _ => quantity(value).is_none_or(|number| !number.is_zero()),
+    }
+}
+
+/// As Python compares: 1, 1.0 and true are equal, and text equals only text.
+pub(crate) fn equal(left: &Value, right: &Value) -> bool {
+    match (left, right) {
+        _ if left == right => true,
+        (Value::Number(_) | Value::Bool(_), Value::Number(_) | Value::Bool(_)) => {
+            quantity(left).is_some_and(|number| Some(number) == quantity(right))
+        }
+        (Value::Array(a), Value::Array(b)) => {
+            a.len() == b.len() && a.iter().zip(b).all(|(a, b)| equal(a, b))
+        }
+        (Value::Object(a), Value::Object(b)) => {
+            a.len() == b.len() && a.iter().all(|(key, a)| b.get(key).is_some_and(|b| equal(a, b)))
+        }
+        _ => false,
+    }
+}
+
+fn is_not(kind: &str, value: &Value, other: &Value) -> Incomparable {
+    let [value, other] = [value, other].map(shown);
+    Incomparable(format!("{value} is not {kind}, so it cannot be compared with {other}"))
+}
+
+pub(super) fn shown(value: &Value) -> String {
+    clipped(&value.to_string(), 60).into_owned()
+}
+
+pub(super) fn text(value: &Value) -> Option<Cow<'_, str>> {
+    Some(match value {
+        Value::Null => return None,
+        Value::String(text) => text.into(),
+        Value::Bool(flag) => if *flag { "True" } else { "False" }.into(),
+        Value::Number(_) => pyjson::canonical(value).into(),
+        Value::Array(_) | Value::Object(_) => pyjson::spaced(value).into(),
+    })
+}
+
+/// Each piece between `%` signs is matched at the first place it fits, so nothing backtracks.
+fn like(text: &str, pattern: &str) -> bool {
+    let folded = |text: &str| -> Vec<char> {
+        text.chars().map(|c| c.to_lowercase().next().unwrap_or(c)).collect()
+    };
+    let fits = |text: &[char], piece: &[char]| {
+        text.len() == piece.len() && text.iter().zip(piece).all(|(t, p)| t == p || *p == '_')
+    };
+    let (text, pattern) = (folded(text), folded(pattern));
+    let pieces: Vec<&[char]> = pattern.split(|&c| c == '%').collect();
+    let [first, middle @ .., last] = pieces.as_slice() else { return fits(&text, &pattern) };
+    let Some((head, mut rest)) = text.split_at_checked(first.len()) else { return false };
+    for piece in middle.iter().filter(|piece| !piece.is_empty()) {
+        let Some(at) = rest.windows(piece.len()).position(|window| fits(window, piece)) else {
+            return false;
+        };
+        rest = &rest[at + piece.len()..];
+    }
+    fits(head, first) && fits(&rest[rest.len().saturating_sub(last.len())..], last)
+}

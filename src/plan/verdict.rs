@@ -1,0 +1,23 @@
+//! The verdicts of reviews and loops, which stop a record unless an action reads them.
+
+use crate::expr::Expr;
+
+/// A verdict that a record must have passed to leave an action.
+#[derive(Clone, Debug)]
+pub(crate) struct RequiredVerdict {
+    /// The name of the review or the loop.
+    pub(crate) action: String,
+    pub(crate) kind: VerdictKind,
+    /// Whether that action belongs to an upstream workflow, whose namespaces the row carries.
+    pub(crate) is_upstream: bool,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum VerdictKind {
+    Review,
+    Loop {
+        /// The `result` of the last round. A record that passed earlier never comes to it.
+        last_result: String,
+        until: Expr,
+    },
+}

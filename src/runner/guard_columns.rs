@@ -1,0 +1,81 @@
+//! Refuses a run in which a guard, a route or a loop tests a column that no input row has. Such a
+//! test would turn every record away, and the run would look like a success.
+
+use anyhow::{Result, bail};
+use indexmap::IndexMap;
+use serde_json::Value;
+
+use crate::diagnostic::suggest;
+use crate::expr::Expr;
+use crate::field_path::dig;
+use crate::plan::{Action, Condition, Plan, Work};
+use crate::record::Graph;
+use crate::store::Store;
+
+pub(super) fn check(plan: &Plan, store: &Store) -> Result<()> {
+    // Each column has the first action that tests it, since versions and rounds repeat a test.
+    let mut unseen: IndexMap<&[String], &Action> = IndexMap::new();
+    for action in &plan.actions {
+        for path in tested_paths(action).into_iter().filter(|path| path[0] == "source") {
+            unseen.entry(&path[1..]).or_insert(action);
+        }
+    }
+    let mut first = None;
+    for family in store.families(&Graph::default())? {
+        if unseen.is_empty() {
+            return Ok(());
+        }
+        let row = family?.row;
+        unseen.retain(|path, _| !has_column(row.data.value(), path));
+        first.get_or_insert(row);
+    }
+    let Some(first) = first.filter(|_| !unseen.is_empty()) else { return Ok(()) };
+    let columns = first.data.value().as_object().into_iter().flatten().map(|(name, _)| &**name);
+    let problems = unseen.iter().map(|(path, action)| {
+        let column = path.join(".");
+        let otherwise = match action.work {
+            Work::Route(_) => "add it to the input".to_owned(),
+            _ => format!(
+                "add it to the input, or allow for its absence with `source.{column} IS NULL` or \
+                 `IS NOT NULL` in the same condition"
+            ),
+        };
+        format!(
+            "`{}` tests `source.{column}`, which no input row has\nhint: {}",
+            action.name,
+            suggest(&column, columns.clone(), &otherwise)
+        )
+    });
+    bail!("{}", problems.collect::<Vec<_>>().join("\n\nerror: "))
+}
+
+fn tested_paths(action: &Action) -> Vec<&[String]> {
+    let guard = action.guard.as_ref().and_then(|guard| match &guard.condition {
+        Condition::Expr(condition) => Some(condition),
+        Condition::Function { .. } => None,
+    });
+    let mut paths: Vec<_> = guard.into_iter().chain(&action.until).flat_map(compared).collect();
+    if let Work::Route(route) = &action.work {
+        paths.push(&route.on);
+    }
+    paths
+}
+
+/// The paths that a condition reads, less those whose absence it allows for with `IS NULL`.
+fn compared(condition: &Expr) -> Vec<&[String]> {
+    let probed = condition.probed();
+    let paths = condition.fields().into_iter().map(|field| &field.path[..]);
+    paths.filter(|path| !probed.iter().any(|optional| path.starts_with(optional))).collect()
+}
+
+/// A null or a short list on the way to a field is no sign of a misspelt name.
+fn has_column(row: &Value, path: &[String]) -> bool {
+    dig(row, path).is_some()
+        || (1..path.len()).any(|steps| match dig(row, &path[..steps]) {
+            Some(Value::Null) => true,
+            Some(Value::Array(items)) => {
+                path[steps].parse::<usize>().is_ok_and(|position| position >= items.len())
+            }
+            _ => false,
+        })
+}

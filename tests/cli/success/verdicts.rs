@@ -1,0 +1,150 @@
+use serde_json::{Value, json};
+
+use super::processed;
+use crate::support::{Mock, Project, Reply};
+use crate::web::Ui;
+
+const LOOP: &str = "actions:
+  - {loop: polish, include: round, max_iterations: 2, until: proof.ok, result: proof}
+";
+const REVIEW: &str = "actions:
+  - {name: check, kind: hitl, hitl: {instructions: Look}, context_scope: {observe: [source.id]}}
+";
+const GUARDS: &str = "from agent_actions import udf_tool
+@udf_tool
+def is_any(data):
+    return True
+@udf_tool
+def is_rejected(data):
+    return data['check']['hitl_status'] == 'rejected'
+";
+
+/// Row 1 passes the loop, and row 2 never does.
+fn model() -> Mock {
+    Mock::new(|request| Reply::json(json!({"out": "text", "ok": !request.has("PROOF 2")})))
+}
+
+fn project(mock: &Mock, flow: &str) -> Project {
+    let project = Project::new(flow).served_by(mock);
+    project
+        .rows(json!([{"id": 1}, {"id": 2}]))
+        .write("tools/guards.py", GUARDS)
+        .write("prompt_store/p.md", "{prompt Proof}\nPROOF {{ source.id }}\n{end_prompt}")
+        .write(
+            "branches/round.yml",
+            "actions: [{name: proof, prompt: $p.Proof, schema: {out: string!, ok: boolean!}}]",
+        );
+    project
+}
+
+/// A model action, as a line of a workflow.
+fn action(name: &str, need: &str, keys: Value) -> String {
+    let mut action = json!({"name": name, "dependencies": [need], "prompt": "{{ source.id }}", "schema": {"out": "string!"}});
+    action.as_object_mut().unwrap().extend(keys.as_object().unwrap().clone());
+    format!("  - {action}\n")
+}
+
+/// Approves row 1 and rejects row 2.
+fn review(project: &Project) {
+    project.run(&["--park-reviews"]).exits(4);
+    let ui = Ui::start(project);
+    let page = ui.until("/api/run/review?run=flow&action=check", |_| true);
+    for (item, status) in ["approved", "rejected"].into_iter().enumerate() {
+        let ruling =
+            json!({"keys": [page["items"][item]["key"]], "status": status, "comment": "Rude."});
+        ui.post("/api/run/review/decide?run=flow&action=check", ruling, 200);
+    }
+    ui.post("/api/run/review/finish?run=flow&action=check", json!({}), 200);
+}
+
+fn dispositions(project: &Project) -> String {
+    project.agac(&["dispositions", "-a", "flow", "--filtered"]).exits(0).stdout
+}
+
+#[test]
+fn a_record_whose_loop_never_passed_goes_only_to_readers() {
+    let mock = model();
+    let project = project(&mock, LOOP);
+    project.run(&[]).exits(0);
+    assert_eq!(processed(&project, "polish"), json!([1]));
+    assert!(dispositions(&project).contains("never passed the loop `polish`"));
+
+    for (keys, reached) in [
+        (json!({"prompt": "{{ polish.out }}"}), json!([1])),
+        (json!({"prompt": "{{ polish.ok }}"}), json!([1, 2])),
+        (json!({"prompt": "{% if polish %}{{ polish.out }}{% endif %}"}), json!([1])),
+        (json!({"context_scope": {"observe": ["source.id", "polish.*"]}}), json!([1, 2])),
+        (
+            json!({"context_scope": {"observe": ["source.id", "polish.*"], "drop": ["polish.ok"]}}),
+            json!([1]),
+        ),
+        (json!({"guard": "NOT polish.ok"}), json!([2])),
+    ] {
+        project.workflow(&format!("{LOOP}{}", action("a", "polish", keys.clone())));
+        project.run(&[]).exits(0);
+        assert_eq!(processed(&project, "a"), reached, "{keys}");
+    }
+}
+
+#[test]
+fn a_rejected_record_stops_on_each_branch_that_never_reads_the_decision() {
+    let mock = model();
+    let publish = action("publish", "check", json!({"guard": "udf:is_any"}));
+    let project = project(&mock, &format!("{REVIEW}{publish}"));
+    review(&project);
+    project.run(&[]).exits(0);
+    assert_eq!(processed(&project, "check"), json!([1]));
+    assert_eq!(processed(&project, "publish"), json!([1]));
+    assert!(dispositions(&project).contains("rejected at the review `check`: Rude."));
+
+    let others = [
+        action("prepare", "check", json!({})),
+        action("rework", "prepare", json!({"guard": "udf:is_rejected"})),
+        action("file", "rework", json!({})),
+        action("print", "prepare", json!({})),
+    ];
+    project.workflow(&format!("{REVIEW}{publish}{}", others.concat())).run(&[]).exits(0);
+    let reached = ["check", "publish", "prepare", "rework", "file", "print"]
+        .map(|name| processed(&project, name));
+    assert_eq!(json!(reached), json!([[1, 2], [1], [1, 2], [2], [1, 2], [1]]));
+
+    mock.take();
+    project.workflow(&format!("{REVIEW}{}", others[0])).run(&[]).exits(0);
+    assert_eq!(processed(&project, "prepare"), json!([1]));
+    assert!(mock.take().is_empty());
+}
+
+#[test]
+fn a_case_that_does_not_read_the_verdict_holds_no_other_case_back() {
+    let mock = model();
+    let project = project(
+        &mock,
+        &format!(
+            "{LOOP}  - {{route: lane, on: polish.out, cases: {{text: [reads]}}, default: [other]}}
+  - {{name: reads, prompt: '{{{{ polish.ok }}}}', schema: {{out: string!}}}}
+  - {{name: other, prompt: '{{{{ polish.out }}}}', schema: {{out: string!}}}}
+  - {{join: done, of: [reads, other]}}"
+        ),
+    );
+    project.run(&[]).exits(0);
+    assert_eq!(processed(&project, "done"), json!([1, 2]));
+}
+
+#[test]
+fn a_downstream_workflow_gets_such_records_only_if_it_reads_the_verdict() {
+    let mock = model();
+    let project = project(&mock, LOOP);
+    for (name, field) in [("blind", "out"), ("aware", "ok")] {
+        let action = action("a", "polish", json!({"prompt": format!("{{{{ polish.{field} }}}}")}));
+        project.write(
+            &format!("agent_workflow/{name}/agent_config/{name}.yml"),
+            format!("name: {name}\nupstream: [{{workflow: flow, actions: [polish]}}]\nactions:\n{action}"),
+        );
+    }
+    project.run(&["--downstream"]).exits(0);
+    for (name, ids) in [("blind", json!([1])), ("aware", json!([1, 2]))] {
+        let shown =
+            project.agac(&["records", "-w", name, "-a", "a", "--field", "content.source.id"]);
+        assert_eq!(shown.json(), ids, "{name}");
+    }
+}
