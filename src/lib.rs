@@ -22,6 +22,7 @@ mod input;
 mod lint;
 mod mcp;
 mod output;
+mod permissions;
 mod plan;
 mod policy;
 mod pyjson;

@@ -57,6 +57,7 @@ pub(crate) struct Plan {
     pub(crate) source: Source,
     /// The kinds of row that its first actions read. There are at most [`Feed::MOST`].
     pub(crate) feeds: Vec<Feed>,
+    pub(crate) seed_folders: Vec<PathBuf>,
     pub(crate) tool_folders: Vec<PathBuf>,
     /// The folder that `--user-code` named.
     pub(crate) user_code: Option<PathBuf>,

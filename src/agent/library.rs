@@ -40,7 +40,7 @@ pub(crate) struct Entry {
 pub(crate) struct Library(PathBuf);
 
 impl Kind {
-    fn file(self, id: &str) -> Result<String> {
+    pub(super) fn file(self, id: &str) -> Result<String> {
         Ok(match (self, id.strip_prefix("workflows/")) {
             (Self::Soul, _) if is_id(id) => format!("assistant/souls/{id}.md"),
             (Self::Skill, _) if is_id(id) => format!("assistant/skills/{id}/SKILL.md"),
@@ -173,6 +173,11 @@ impl Library {
     /// Whether the project has a file for it.
     pub(crate) fn has(&self, kind: Kind, id: &str) -> bool {
         self.path(kind, id).is_ok_and(|path| path.is_file())
+    }
+
+    /// The file of a workflow's own memory, from the project's root.
+    pub(crate) fn memory_file(workflow: &str) -> Option<String> {
+        Kind::Memory.file(&format!("workflows/{workflow}")).ok()
     }
 
     /// The global memory and that of each workflow, as a part of a prompt.

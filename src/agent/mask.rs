@@ -13,9 +13,15 @@ use crate::home::Home;
 use crate::secret::is_plausible;
 use crate::vendors::Vendor;
 
-pub(super) const HIDDEN: &str = "[masked]";
+pub(crate) const HIDDEN: &str = "[masked]";
 /// A shorter value is a placeholder, and would also be found in ordinary words.
 const SHORTEST: usize = 8;
+/// The same for a variable whose name leaves no doubt that it holds a credential.
+const SHORTEST_CREDENTIAL: usize = 6;
+
+/// Where a project's files fill in a variable, as in the `env` of an MCP server.
+static EXPANDED: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"\$\{([A-Za-z_]\w*)").expect("the pattern is valid"));
 
 /// Where a project's files name the variable of a key.
 static NAMED: LazyLock<Regex> = LazyLock::new(|| {
@@ -33,15 +39,10 @@ pub(crate) struct Mask {
 impl Mask {
     pub(crate) fn new(home: &Home, root: &Path) -> Result<Self> {
         let project = Project::at(root);
-        let mut named: BTreeSet<String> = Vendor::key_variables().map(Into::into).collect();
+        let mut named = named_variables(&project, &NAMED);
         named.extend(home.models()?.into_iter().filter_map(|model| model.api_key_variable));
-        for file in project.workflows().iter().flat_map(|it| project.settings_files(&it.name)) {
-            named.extend(NAMED.captures_iter(&file.text).map(|found| found[1].to_owned()));
-        }
-        let set: Vec<_> = std::env::vars_os()
-            .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()))
-            .collect();
-        let in_file: Vec<_> = project.env_file().into_iter().collect();
+        let set = environment();
+        let in_file = project.env_file();
         let mut secrets = home.secrets()?;
         for (name, value) in set.iter().chain(&in_file) {
             match named.contains(name) {
@@ -58,6 +59,37 @@ impl Mask {
         });
         let variables = barred.map(|(name, _)| name).chain(Project::variables()).collect();
         Ok(Self { secrets, variables })
+    }
+
+    /// A stricter mask, for errors and printed lines. They are no data, so it also hides what
+    /// only may be secret, and the forms that a key takes in a URL or in a quoted string.
+    pub(crate) fn for_errors(root: &Path) -> Self {
+        let project = Project::at(root);
+        let home = Home::of_user();
+        // Damaged settings must not keep the project's own keys from being hidden.
+        let mut secrets = home.secrets().unwrap_or_default();
+        let mut keys = named_variables(&project, &NAMED);
+        let models = home.models().unwrap_or_default();
+        keys.extend(models.into_iter().filter_map(|model| model.api_key_variable));
+        let in_file = project.env_file();
+        let mut private = named_variables(&project, &EXPANDED);
+        private.extend(in_file.iter().map(|(name, _)| name.clone()));
+        for (name, value) in environment().iter().chain(&in_file) {
+            let value = value.trim();
+            let is_key = keys.contains(name) || is_credential(name);
+            let is_private = private.contains(name) || has_secret_word(name);
+            if is_key && value.len() >= SHORTEST_CREDENTIAL
+                || is_private && value.len() >= SHORTEST && !is_setting(value)
+            {
+                secrets.extend(parts(value));
+            }
+            let suspected = suspect(name, value);
+            secrets.extend(suspected.filter(|part| part.len() >= SHORTEST && !is_word(part)));
+        }
+        let mut secrets: Vec<_> = secrets.iter().flat_map(|secret| spellings(secret)).collect();
+        secrets.retain(|secret| secret.len() >= SHORTEST_CREDENTIAL);
+        secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
+        Self { secrets, variables: Vec::new() }
     }
 
     pub(crate) fn apply(&self, text: &str) -> String {
@@ -83,6 +115,75 @@ impl Mask {
             _ => {}
         }
     }
+}
+
+fn environment() -> Vec<(String, String)> {
+    std::env::vars_os()
+        .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()))
+        .collect()
+}
+
+/// The vendors' key variables, and those that `pattern` finds in the project's files.
+fn named_variables(project: &Project, pattern: &Regex) -> BTreeSet<String> {
+    let mut named: BTreeSet<String> = Vendor::key_variables().map(Into::into).collect();
+    for workflow in project.discovered() {
+        for file in project.settings_files(&workflow.name) {
+            named.extend(pattern.captures_iter(&file.text).map(|found| found[1].to_owned()));
+        }
+    }
+    named
+}
+
+/// Whether a variable's name says that its value is a credential, however plain that looks.
+fn is_credential(name: &str) -> bool {
+    const ENDS: [&str; 7] =
+        ["API_KEY", "APIKEY", "TOKEN", "SECRET", "PASSWORD", "PASSWD", "PASSPHRASE"];
+    let name = name.to_ascii_uppercase();
+    ENDS.iter().any(|end| name.ends_with(end))
+}
+
+fn has_secret_word(name: &str) -> bool {
+    const WORDS: &str = "AUTH AUTHORIZATION BEARER COOKIE CREDENTIAL CREDENTIALS DSN KEY KEYS PASS \
+        PASSWORD PAT PWD SECRET SECRETS TOKEN WEBHOOK";
+    name.split('_').any(|word| WORDS.split(' ').any(|known| word.eq_ignore_ascii_case(known)))
+}
+
+/// Whether a value is a plain word or names a file, so that an error needs it and it is no secret.
+fn is_setting(value: &str) -> bool {
+    is_word(value) || Path::new(value).exists()
+}
+
+/// The value, and what an error may quote of it: a line, or the token in `Bearer TOKEN` or a URL.
+fn parts(value: &str) -> Vec<String> {
+    let lines = value.lines().map(str::trim).filter(|line| line.len() >= SHORTEST);
+    let words = value.split(|c: char| c.is_whitespace() || "/?&=:@;,\"'".contains(c));
+    let tokens = words.filter(|word| is_plausible(word));
+    [value].into_iter().chain(lines).chain(tokens).map(Into::into).collect()
+}
+
+/// A secret as it is, inside a quoted string, and inside a URL's path or query.
+fn spellings(secret: &str) -> BTreeSet<String> {
+    let percent_encoded = |unescaped: &str| {
+        let encode = |byte: u8| {
+            if byte.is_ascii_alphanumeric() || unescaped.as_bytes().contains(&byte) {
+                char::from(byte).to_string()
+            } else {
+                format!("%{byte:02X}")
+            }
+        };
+        secret.bytes().map(encode).collect::<String>()
+    };
+    let backslashes = secret.replace('\\', "\\\\");
+    BTreeSet::from([
+        secret.to_owned(),
+        backslashes.replace('"', "\\\""),
+        backslashes.replace('\'', "\\'"),
+        backslashes,
+        percent_encoded("-._~"),
+        percent_encoded("-._~/"),
+        percent_encoded("-._~!*'()"),
+        percent_encoded("-._~ ").replace(' ', "+"),
+    ])
 }
 
 /// What may be secret in a variable that nothing names as a key's.

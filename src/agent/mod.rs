@@ -6,11 +6,13 @@ pub(crate) mod delegation;
 mod dialogue;
 mod library;
 mod mask;
+mod read_scope;
 mod toolbox;
 mod tools;
 mod window;
 
 pub(crate) use dialogue::{Brief, Ending, Front, converse};
 pub(crate) use library::{Kind, Library};
-pub(crate) use mask::Mask;
+pub(crate) use mask::{HIDDEN, Mask};
+pub(crate) use read_scope::ReadScope;
 pub(crate) use toolbox::{Approval, Attendant, Toolbox, Unattended, arguments, spec};

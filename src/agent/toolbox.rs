@@ -9,8 +9,8 @@ use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 use tokio_util::sync::CancellationToken;
 
-use super::Mask;
 use super::tools::{self, bash, commands, patch, read, remote, skills};
+use super::{Mask, ReadScope};
 use crate::config::{Project, reference};
 use crate::home::{Home, Role};
 use crate::policy::BashPolicy;
@@ -35,8 +35,12 @@ pub(crate) struct Toolbox {
     pub(crate) tools: Vec<String>,
     /// `None` for those that the settings enable.
     pub(crate) skills: Option<Vec<String>>,
-    /// A command must pass this as well as the settings' policy.
+    /// This judges each command together with the settings' policy.
     pub(crate) bash_policy: Option<BashPolicy>,
+    /// With `None`, `read` reaches the whole project.
+    pub(crate) read_scope: Option<Arc<ReadScope>>,
+    /// What `patch` may change without approval, besides the paths in the settings.
+    pub(crate) write_paths: Vec<String>,
     /// Ends commands and remote work.
     pub(crate) stop: CancellationToken,
 }

@@ -140,6 +140,8 @@ impl Chat {
             tools: TOOLS.into_iter().filter(is_offered).map(Into::into).collect(),
             skills: None,
             bash_policy: None,
+            read_scope: None,
+            write_paths: Vec::new(),
             stop,
         };
         Ok((job, toolbox, Entry::User { text, id, model, soul, attachments, context }))

@@ -49,6 +49,7 @@ use clap::{Parser, Subcommand};
 use console::style;
 
 use self::sandbox::Either;
+use crate::output::terminal::{self, EscapingWriter};
 use crate::output::{describe, log};
 use crate::text::printable;
 
@@ -131,6 +132,7 @@ enum Command {
 pub fn main() -> ExitCode {
     let result = parse().and_then(dispatch);
     crate::workers::node::close();
+    crate::workers::isolation::close();
     result.unwrap_or_else(|error| {
         let mut causes = error.chain().filter_map(|cause| cause.downcast_ref::<io::Error>());
         // The reader has seen enough, as in `agac records | head`.
@@ -232,12 +234,12 @@ fn tell(text: impl std::fmt::Display) {
     if log::is_json() {
         return log::message(&text.to_string());
     }
-    let _ = io::stderr().write_all(text.to_string().as_bytes());
+    let _ = io::stderr().write_all(&terminal::escape(text.to_string().as_bytes()));
 }
 
 /// Standard output, buffered. The caller flushes it.
-fn stdout() -> io::BufWriter<io::StdoutLock<'static>> {
-    io::BufWriter::new(io::stdout().lock())
+fn stdout() -> io::BufWriter<EscapingWriter<io::StdoutLock<'static>>> {
+    io::BufWriter::new(EscapingWriter::new(io::stdout().lock()))
 }
 
 /// Ends a command by printing its data.

@@ -16,6 +16,8 @@ use uuid::Uuid;
 use super::workflow::Stored;
 use crate::output::export::{self, Columns, Row};
 use crate::output::format::{self, json_array};
+use crate::output::terminal::EscapingWriter;
+use crate::permissions::create_replacement;
 use crate::record::{Envelope, Graph, Node, Record, State};
 
 /// The columns of a table that come before those of `content`.
@@ -84,7 +86,7 @@ pub(super) fn run(args: Args) -> Result<ExitCode> {
         Some(path) => {
             export.save(path).with_context(|| format!("cannot write {}", format::path(path)))?
         }
-        None => export.write(io::stdout(), io::stdout().is_terminal())?,
+        None => export.write(io::stdout())?,
     }
     if export.has_outdated.into_inner() {
         let treatment = if args.can_show_state() { "have that `_state`" } else { "are left out" };
@@ -108,16 +110,18 @@ impl Export<'_> {
     fn save(&self, path: &Path) -> Result<()> {
         // A pipe, a device or a link must not be replaced.
         if path.symlink_metadata().is_ok_and(|found| !found.is_file()) {
-            return self.write(File::create(path)?, false);
+            return self.write(File::create(path)?);
         }
         let partial = path.with_added_extension(format!("{}.part", std::process::id()));
-        let written = self.write(File::create(&partial)?, false);
+        let written = self.write(create_replacement(&partial, path)?);
         let saved = written.and_then(|()| Ok(fs::rename(&partial, path)?));
         saved.inspect_err(|_| drop(fs::remove_file(&partial)))
     }
 
-    fn write(&self, out: impl Write + Send, to_terminal: bool) -> Result<()> {
-        let (out, args) = (BufWriter::new(out), self.args);
+    fn write(&self, out: impl Write + IsTerminal + Send) -> Result<()> {
+        let to_terminal = out.is_terminal();
+        let out = BufWriter::new(EscapingWriter::new(out));
+        let args = self.args;
         match self.format {
             Format::Parquet if to_terminal => {
                 bail!("Parquet is not for a terminal\nhint: add --output records.parquet")

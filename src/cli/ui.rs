@@ -65,16 +65,16 @@ pub(super) fn run(args: Args) -> Result<ExitCode> {
         print(format_args!("{url}\n"))?;
     } else {
         tell("Open this link to sign in. It works once. Ctrl-C stops the server.\n");
-        print(format_args!("{}\n", server.link("")?))?;
+        print(format_args!("{}\n", server.admin_link()?))?;
         if !args.no_open {
-            open(&server.link("")?);
+            open(&server.admin_link()?);
         }
         if io::stdin().is_terminal() {
             let server = server.clone();
             std::thread::spawn(move || {
                 io::stdin()
                     .lines()
-                    .try_for_each(|_| print(format_args!("{}\n", server.link("")?)).map(drop))
+                    .try_for_each(|_| print(format_args!("{}\n", server.admin_link()?)).map(drop))
             });
         }
     }

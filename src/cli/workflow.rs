@@ -149,8 +149,9 @@ impl Stored {
 
 static IS_SANDBOX: AtomicBool = AtomicBool::new(false);
 
-/// From here on, this command's results are those of sandbox runs.
+/// From here on, this command's results are those of sandbox runs, and its workers are isolated.
 pub(super) fn use_sandbox() {
+    crate::workers::isolation::enable();
     IS_SANDBOX.store(true, Relaxed);
 }
 

@@ -9,9 +9,10 @@ use crate::agent::{Kind, Library};
 use crate::config::{ActionConfig, AgentConfig, ModelConfig};
 use crate::diagnostic::{Code, Findings, Span, Text, suggest};
 use crate::digest::Hasher;
-use crate::home::{Home, ModelEntry, TOOLS, is_id};
+use crate::home::{Home, ModelEntry, TOOLS, ToolPolicy, check_listed_path, is_id};
 use crate::mcp::Tool;
 use crate::plan::Agent;
+use crate::policy::BashPolicy;
 use crate::vendors::{Model, Params, RunMode, Usage};
 
 /// Records are untrusted, so these change nothing.
@@ -57,6 +58,8 @@ impl Reader<'_> {
             instructions: written.instructions.clone(),
             memory: written.memory,
             search: written.search.clone(),
+            read_paths: self.paths(&written.read_paths),
+            write_paths: self.paths(&written.write_paths),
             safe_mode: written.safe_mode,
             bash_policy: written.bash_policy.clone(),
             thinks: entry.as_ref().is_some_and(|entry| entry.supports_thinking),
@@ -65,7 +68,42 @@ impl Reader<'_> {
             max_cost: written.max_cost,
             works_alone: written.works_alone,
         };
+        if let Ok(settings) = home.config() {
+            self.warn_of_unusable_tools(&agent, &settings.tool_policy);
+        }
         Some((agent, model))
+    }
+
+    fn paths(&mut self, written: &[Text]) -> Vec<String> {
+        for path in written {
+            if let Err(error) = check_listed_path(&path.value) {
+                self.findings.push(Code::InvalidValue.explain(&path.span, &error, "fix the path"));
+            }
+        }
+        written.iter().map(|path| path.value.clone()).collect()
+    }
+
+    /// Nobody can approve anything during a run, so safe mode refuses what no rule allows.
+    fn warn_of_unusable_tools(&mut self, agent: &Agent, settings: &ToolPolicy) {
+        if !agent.safe_mode {
+            return;
+        }
+        let mut policies = [&settings.bash].into_iter().chain(&agent.bash_policy);
+        let may_run = policies.any(BashPolicy::allows_anything);
+        let may_write =
+            agent.memory || !agent.write_paths.is_empty() || !settings.write_paths.is_empty();
+        let listed = self.written.tools.iter().flatten();
+        for tool in listed.filter(|tool| agent.tools.contains(&tool.value)) {
+            let hint = match tool.value.as_str() {
+                "bash" if !may_run => {
+                    "allow its commands, as in `bash_policy: {rules: [{pattern: '^pytest', action: allow}]}`"
+                }
+                "patch" if !may_write => "list the files that it may change under `write_paths`",
+                _ => continue,
+            };
+            let message = format!("safe mode will refuse every call of `{}`", tool.value);
+            self.findings.push(Code::Incompatible.at(&tool.span, message).fix(hint).warning());
+        }
     }
 
     fn place(&self, key: &str) -> Span {

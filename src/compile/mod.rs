@@ -169,6 +169,7 @@ fn plan(
         io_dir: workflow.io_dir.clone(),
         source: workflow.source.clone(),
         feeds,
+        seed_folders: workflow.seed_folders.clone(),
         tool_folders: workflow.functions.folders.clone(),
         functions: workflow.functions.used(),
         sandbox: None,

@@ -5,7 +5,7 @@ use super::node::Node;
 use super::work::{LlmConfig, ReplyConfig};
 use crate::diagnostic::{Code, Span, Text};
 use crate::mcp::Tool;
-use crate::policy::{Action, BashPolicy, DenyBehavior, Rule};
+use crate::policy::{Action, BashPolicy, DefaultBehavior, DenyBehavior, Rule};
 use crate::vendors::{Usd, UserLocation, WebSearch};
 
 const MAX_ITERATIONS: u32 = 50;
@@ -22,6 +22,8 @@ pub(crate) struct AgentConfig {
     pub(crate) search: Option<WebSearch>,
     pub(crate) max_iterations: u32,
     pub(crate) max_cost: Option<Usd>,
+    pub(crate) read_paths: Vec<Text>,
+    pub(crate) write_paths: Vec<Text>,
     pub(crate) safe_mode: bool,
     pub(crate) bash_policy: Option<BashPolicy>,
     /// Its records go one at a time, whatever `record_concurrency` it inherits.
@@ -64,6 +66,8 @@ impl Reader<'_> {
             search: block.get("web_search").and_then(|search| self.search(search)),
             max_iterations: block.number_at("max_iterations").map_or(MAX_ITERATIONS, |n| n as u32),
             max_cost: block.number_at("max_cost").map(Usd::from_dollars),
+            read_paths: block.texts_at("read_paths"),
+            write_paths: block.texts_at("write_paths"),
             safe_mode: block.flag_at("safe_mode") != Some(false),
             bash_policy: block.get("bash_policy").map(|policy| self.policy(policy, action.sound)),
             works_alone: changes_files && layers.own.get("record_concurrency").is_none(),
@@ -117,7 +121,11 @@ impl Reader<'_> {
         }
         let policy = BashPolicy {
             rules,
-            default_behavior: action(&node.word_at("default_behavior").unwrap_or_default()),
+            default_behavior: match node.word_at("default_behavior").as_deref() {
+                Some("allow") => DefaultBehavior::Allow,
+                Some("deny") => DefaultBehavior::Deny,
+                _ => DefaultBehavior::Ask,
+            },
             deny_behavior: match node.word_at("deny_behavior").as_deref() {
                 Some("block") => DenyBehavior::Block,
                 _ => DenyBehavior::AskUser,

@@ -48,17 +48,7 @@ impl<'a> Library<'a> {
             .cloned()
             .collect();
 
-        let seed_folder = (settings.string_at("seed_data_path"))
-            .filter(|name| !name.contains('/') && !name.contains(".."))
-            .unwrap_or_else(|| "seed_data".into());
-        let mut seed_folders =
-            vec![workflow.dir.join(&seed_folder), project.root.join(seed_folder)];
-        for folder in settings.texts_at("seed_data_paths") {
-            let folder = normal(&project.root.join(folder.value));
-            if folder.starts_with(&project.root) && !seed_folders.contains(&folder) {
-                seed_folders.push(folder);
-            }
-        }
+        let seed_folders = seed_folders(project, workflow, settings);
         let (schemas, seeds) = Default::default();
         Self { project, workflow, schema_folder, schema_files, seed_folders, schemas, seeds }
     }
@@ -185,6 +175,25 @@ impl<'a> Library<'a> {
         let shown: Vec<_> = paths.iter().map(|path| self.project.show(path)).collect();
         quoted(shown.iter().map(String::as_str))
     }
+}
+
+/// The folders in which a workflow's seed files are looked for, its own first.
+pub(super) fn seed_folders(
+    project: &Project,
+    workflow: &WorkflowDir,
+    settings: &Node,
+) -> Vec<PathBuf> {
+    let seed_folder = (settings.string_at("seed_data_path"))
+        .filter(|name| !name.contains('/') && !name.contains(".."))
+        .unwrap_or_else(|| "seed_data".into());
+    let mut seed_folders = vec![workflow.dir.join(&seed_folder), project.root.join(seed_folder)];
+    for folder in settings.texts_at("seed_data_paths") {
+        let folder = normal(&project.root.join(folder.value));
+        if folder.starts_with(&project.root) && !seed_folders.contains(&folder) {
+            seed_folders.push(folder);
+        }
+    }
+    seed_folders
 }
 
 /// Resolves `.` and `..` without looking at the disk, where the path may not exist yet.

@@ -7,7 +7,7 @@ use super::action::{ActionConfig, Reader};
 use super::builder::Built;
 use super::discovery::WorkflowDir;
 use super::functions::Catalog;
-use super::library::{Library, normal};
+use super::library::{Library, normal, seed_folders};
 use super::node::{Kind, Node};
 use super::project::Project;
 use super::prompts::PromptStore;
@@ -27,6 +27,7 @@ pub(crate) struct Workflow {
     pub(crate) root: PathBuf,
     pub(crate) io_dir: PathBuf,
     pub(crate) source: Source,
+    pub(crate) seed_folders: Vec<PathBuf>,
     pub(crate) required_by_default: bool,
     pub(crate) functions: Catalog,
     pub(crate) stock: Stock,
@@ -93,6 +94,7 @@ pub(crate) fn load(
         root: project.root.clone(),
         io_dir: home.io_dir.clone(),
         source: data_source::read(defaults.merged.get("data_source"), project, home, findings),
+        seed_folders: seed_folders(project, home, &settings),
         required_by_default: settings.flag_at("required_by_default") == Some(true),
         functions: Catalog::new(
             project,

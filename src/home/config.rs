@@ -1,16 +1,17 @@
 //! `config.json`: the settings that hold no secret.
 
 use std::collections::BTreeMap;
+use std::path::{Component, Path};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::file::Lock;
 use super::{Home, ModelEntry, check_id, model, variable};
 use crate::diagnostic::nearest;
-use crate::policy::BashPolicy;
+use crate::policy::{BashPolicy, DefaultBehavior};
 use crate::text::clipped;
 use crate::vendors::WebSearch;
 
@@ -52,11 +53,13 @@ pub(crate) struct Config {
 pub(crate) struct ToolPolicy {
     pub(crate) tools: BTreeMap<String, bool>,
     pub(crate) bash: BashPolicy,
+    /// What `patch` may change without approval, from a project's root.
+    pub(crate) write_paths: Vec<String>,
 }
 
 impl Default for ToolPolicy {
     fn default() -> Self {
-        Self { tools: BTreeMap::new(), bash: BashPolicy::starter() }
+        Self { tools: BTreeMap::new(), bash: BashPolicy::starter(), write_paths: Vec::new() }
     }
 }
 
@@ -82,6 +85,9 @@ impl Config {
             bail!("`toolPolicy.tools`: there is no tool `{}`\nhint: {hint}", clipped(tool, 40));
         }
         self.tool_policy.bash.check().context("`toolPolicy.bash.rules`")?;
+        for path in &self.tool_policy.write_paths {
+            check_listed_path(path).context("`toolPolicy.write_paths`")?;
+        }
         for id in &self.enabled_skills {
             check_id("a skill's id", id).context("`enabledSkills`")?;
         }
@@ -101,6 +107,38 @@ impl Config {
         }
         Ok(())
     }
+}
+
+/// Whether agac 0.1.0 saved the file. That release wrote every setting that it knew, and so
+/// `"default_behavior": "allow"` even if nobody chose it. Later releases add `write_paths`.
+fn has_old_defaults(file: &Value) -> bool {
+    const ALWAYS_WRITTEN: [&str; 8] = [
+        "/version",
+        "/defaultModelId",
+        "/enabledSkills",
+        "/selectedSoulId",
+        "/webSearch",
+        "/toolPolicy/tools",
+        "/toolPolicy/bash/default_behavior",
+        "/toolPolicy/bash/deny_behavior",
+    ];
+    ALWAYS_WRITTEN.iter().all(|key| file.pointer(key).is_some())
+        && file.pointer("/toolPolicy/write_paths").is_none()
+}
+
+/// Checks an item of `read_paths` or `write_paths`.
+pub(crate) fn check_listed_path(path: &str) -> Result<()> {
+    let is_plain = |part| matches!(part, Component::Normal(_) | Component::CurDir);
+    ensure!(
+        !path.trim().is_empty()
+            && !path.starts_with('~')
+            && !path.contains(['*', '?'])
+            && Path::new(path).components().all(is_plain),
+        "`{}` is not a path inside the project\n\
+         hint: name a file or a folder from the project's root, with no `..` and no wildcard",
+        clipped(path, 80)
+    );
+    Ok(())
 }
 
 fn check_search(search: &WebSearch) -> Result<()> {
@@ -136,7 +174,12 @@ impl Home {
     }
 
     fn unchecked_config(&self) -> Result<Config> {
-        self.read(FILE)
+        let mut config: Config = self.read(FILE)?;
+        let default_behavior = &mut config.tool_policy.bash.default_behavior;
+        if *default_behavior == DefaultBehavior::Allow && has_old_defaults(&self.read(FILE)?) {
+            *default_behavior = DefaultBehavior::Ask;
+        }
+        Ok(config)
     }
 
     pub(super) fn save_config(&self, lock: &Lock, actor: &str, config: &Config) -> Result<()> {

@@ -18,7 +18,7 @@ use std::{env, fs};
 use anyhow::{Context, Result, ensure};
 
 pub(crate) use self::accounts::{Account, Accounts, Role};
-pub(crate) use self::config::{Config, TOOLS};
+pub(crate) use self::config::{Config, TOOLS, ToolPolicy, check_listed_path};
 pub(crate) use self::model::ModelEntry;
 pub(crate) use self::node::Node;
 use crate::config::Project;

@@ -1,6 +1,6 @@
 //! Input from one HTTP GET, kept on disk so that later runs see the same rows.
 
-use std::fs::{self, File};
+use std::fs;
 use std::io::Write;
 use std::ops::ControlFlow;
 use std::path::Path;
@@ -73,7 +73,7 @@ impl Api {
                 warnings.push(format!("{} has further pages; only this one is read", self.shown()));
             }
             let partial = path.with_extension("part");
-            let saved = save(response, &partial).await;
+            let saved = save(response, &partial, &path).await;
             let kept = saved.and_then(|()| fs::rename(&partial, &path).map_err(unwritable));
             // It may never have been made.
             kept.inspect_err(|_| drop(fs::remove_file(&partial)))?;
@@ -176,9 +176,11 @@ async fn get(url: Url, mut headers: HeaderMap, has_key: bool) -> Result<Response
 }
 
 /// Writes the answer to `path`, and checks it, so that a login page is never kept as the input.
-async fn save(mut response: Response, path: &Path) -> Result<(), Fault> {
+/// It gets the permissions of `replaced`.
+async fn save(mut response: Response, path: &Path, replaced: &Path) -> Result<(), Fault> {
     fs::create_dir_all(path.parent().unwrap_or(path)).map_err(unwritable)?;
-    let (mut file, mut size) = (File::create(path).map_err(unwritable)?, 0);
+    let mut file = crate::permissions::create_replacement(path, replaced).map_err(unwritable)?;
+    let mut size = 0;
     while let Some(bytes) = response.chunk().await.map_err(lost)? {
         size += bytes.len();
         if size.max(response.content_length().unwrap_or(0) as usize) > MAX_BYTES {

@@ -8,6 +8,7 @@ use tokio::process::Command;
 
 use crate::secret;
 use crate::vendors::Missing;
+use crate::workers::ErrorMask;
 
 /// All that a server gets of our environment, besides its `env`.
 const INHERITED: &[&str] = if cfg!(windows) {
@@ -49,8 +50,13 @@ pub(crate) struct Server {
 }
 
 /// The variables that were filled in, with their values.
-#[derive(Default)]
-pub(super) struct Filled(Vec<(String, String)>);
+pub(super) struct Filled {
+    variables: Vec<(String, String)>,
+    /// The keys that `env` holds as they are.
+    written_keys: Vec<String>,
+    /// Hides the keys that the server found for itself, such as by reading `.env`.
+    mask: ErrorMask,
+}
 
 impl Server {
     /// All of it that may shape a result. With no `..`, a new field forces a decision.
@@ -65,7 +71,8 @@ impl Server {
     }
 
     pub(super) fn command(&self, root: &Path) -> Result<(Command, Filled), Missing> {
-        let mut filled = Filled::default();
+        let mut filled =
+            Filled { variables: Vec::new(), written_keys: Vec::new(), mask: ErrorMask::new(root) };
         let folder = root.join(self.cwd.as_deref().unwrap_or_default());
         if !folder.is_dir() {
             return Err(Missing {
@@ -86,9 +93,13 @@ impl Server {
         }
         for (name, value) in &self.env {
             command.env(name, self.expand(value, &mut filled)?);
+            let is_written_out = !value.contains("${") && value.len() >= SHORTEST_SECRET;
+            if is_written_out && secret::is_named_as_one(name) {
+                filled.written_keys.push(value.clone());
+            }
         }
         // One value may hold another.
-        filled.0.sort_by_key(|(_, value)| std::cmp::Reverse(value.len()));
+        filled.variables.sort_by_key(|(_, value)| std::cmp::Reverse(value.len()));
         Ok((command, filled))
     }
 
@@ -105,7 +116,7 @@ impl Server {
                 hint: format!("export it, or add `{name}=...` to the project's .env file"),
             })?;
             expanded.extend([before, &value]);
-            filled.0.push((name.to_owned(), value));
+            filled.variables.push((name.to_owned(), value));
             rest = after;
         }
         Ok(expanded + rest)
@@ -113,9 +124,13 @@ impl Server {
 }
 
 impl Filled {
-    /// For a message: each value gives way to its variable.
+    /// For a message: each value gives way to its variable, and any other key is masked.
     pub(super) fn hide(&self, text: &str) -> String {
-        self.replace(text, |_, value| value.len() >= SHORTEST_HIDDEN)
+        let mut text = self.replace(text, |_, value| value.len() >= SHORTEST_HIDDEN);
+        for key in &self.written_keys {
+            text = text.replace(key, crate::agent::HIDDEN);
+        }
+        self.mask.apply(&text)
     }
 
     /// For a result, in which a folder or a region is data: only what seems secret gives way.
@@ -133,7 +148,7 @@ impl Filled {
     }
 
     fn replace(&self, text: &str, hides: impl Fn(&str, &str) -> bool) -> String {
-        let hidden = self.0.iter().filter(|(name, value)| hides(name, value));
+        let hidden = self.variables.iter().filter(|(name, value)| hides(name, value));
         hidden.fold(text.into(), |text, (name, value)| text.replace(value, &format!("${{{name}}}")))
     }
 }

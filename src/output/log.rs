@@ -32,7 +32,7 @@ pub(crate) fn entry(level: &str, event: &str, fields: impl Serialize) {
     let entry = Entry { time: jiff::Timestamp::now().to_string(), level, event, fields };
     if let Ok(line) = serde_json::to_string(&entry) {
         // A closed log must not end a run that is being paid for.
-        let _ = std::io::stderr().write_all((line + "\n").as_bytes());
+        let _ = std::io::stderr().write_all(&super::terminal::escape((line + "\n").as_bytes()));
     }
 }
 

@@ -15,6 +15,7 @@ mod report;
 mod results;
 mod summary;
 mod target;
+pub(crate) mod terminal;
 mod trace;
 mod transcript;
 

@@ -11,6 +11,7 @@ use anyhow::{Context, Result, anyhow};
 use tokio::sync::mpsc;
 
 use super::target::{partial, record_file};
+use crate::permissions;
 use crate::plan::OutputFormat;
 use crate::record::{Published, Record};
 
@@ -62,9 +63,7 @@ fn update(file: &Path, bytes: &[u8]) -> io::Result<()> {
     if holds(file, bytes).unwrap_or(false) {
         return Ok(());
     }
-    let partial = partial(file);
-    fs::write(&partial, bytes)?;
-    fs::rename(partial, file)
+    permissions::replace(file, &partial(file), bytes)
 }
 
 fn holds(file: &Path, bytes: &[u8]) -> io::Result<bool> {

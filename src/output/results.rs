@@ -104,8 +104,7 @@ impl Results<'_> {
         let text = serde_json::to_string_pretty(self)? + "\n";
         fs::create_dir_all(&runs)?;
         fs::write(runs.join(format!("{}Z.json", stamp(&self.times.started_at))), &text)?;
-        fs::write(partial(&latest), text)?;
-        fs::rename(partial(&latest), latest)?;
+        crate::permissions::replace(&latest, &partial(&latest), text.as_bytes())?;
 
         let retained = std::env::var("AGENT_ACTIONS_LOG_RETAIN_RUNS").ok();
         let retained = retained.and_then(|text| text.trim().parse().ok()).unwrap_or(RETAINED);

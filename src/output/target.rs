@@ -185,8 +185,7 @@ pub(crate) fn write_json(file: &Path, value: &impl Serialize) -> Result<()> {
     }
     let partial = partial(file);
     fs::create_dir_all(file.parent().unwrap_or(file))?;
-    fs::write(&partial, text)?;
-    Ok(fs::rename(partial, file)?)
+    Ok(crate::permissions::replace(file, &partial, text.as_bytes())?)
 }
 
 /// Replaces `file` in one step, unless it already holds what `write` gives.
@@ -196,7 +195,7 @@ fn replace(file: &Path, write: impl FnOnce(&mut BufWriter<File>) -> Result<()>) 
     };
     let partial = partial(file);
     fs::create_dir_all(file.parent().unwrap_or(file))?;
-    let mut out = BufWriter::new(File::create(&partial)?);
+    let mut out = BufWriter::new(crate::permissions::create_replacement(&partial, file)?);
     write(&mut out)?;
     out.flush()?;
     drop(out);

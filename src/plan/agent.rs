@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::digest::Digest;
 use crate::mcp::Tool;
-use crate::policy::BashPolicy;
+use crate::policy::{BashPolicy, DefaultBehavior};
 use crate::vendors::{Usd, WebSearch};
 
 pub(crate) struct Agent {
@@ -20,6 +20,10 @@ pub(crate) struct Agent {
     pub(crate) instructions: String,
     pub(crate) memory: bool,
     pub(crate) search: Option<WebSearch>,
+    /// What `read` reaches besides seed data, from the project's root.
+    pub(crate) read_paths: Vec<String>,
+    /// What `patch` may change in safe mode, from the project's root.
+    pub(crate) write_paths: Vec<String>,
     pub(crate) safe_mode: bool,
     pub(crate) bash_policy: Option<BashPolicy>,
     pub(crate) thinks: bool,
@@ -43,6 +47,8 @@ impl Agent {
             instructions,
             memory,
             search,
+            read_paths,
+            write_paths,
             safe_mode,
             bash_policy,
             thinks,
@@ -53,7 +59,14 @@ impl Agent {
         } = self;
         let mcp_tools = mcp_tools.iter().map(|(name, it)| json!([name, it.server.definition()]));
         let (mcp_tools, library) = (mcp_tools.collect::<Value>(), library.to_string());
-        json!([
+        // Stored digests spell an unset `default_behavior` as `allow`.
+        let mut bash_policy = bash_policy.clone();
+        if let Some(policy) = &mut bash_policy
+            && policy.default_behavior == DefaultBehavior::Ask
+        {
+            policy.default_behavior = DefaultBehavior::Allow;
+        }
+        let mut definition = json!([
             tools,
             mcp_tools,
             skills,
@@ -64,7 +77,14 @@ impl Agent {
             safe_mode,
             bash_policy,
             thinks
-        ])
+        ]);
+        // An agent that lists no paths keeps the digest under which its work is stored.
+        if let Value::Array(parts) = &mut definition
+            && !(read_paths.is_empty() && write_paths.is_empty())
+        {
+            parts.push(json!([read_paths, write_paths]));
+        }
+        definition
     }
 
     pub(crate) fn tool_names(&self) -> impl Iterator<Item = &String> {

@@ -24,7 +24,9 @@ const MOST_RULES: usize = 200;
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct BashPolicy {
     pub(crate) rules: Vec<Rule>,
-    pub(crate) default_behavior: Action,
+    #[serde(alias = "defaultBehavior")]
+    pub(crate) default_behavior: DefaultBehavior,
+    #[serde(alias = "denyBehavior")]
     pub(crate) deny_behavior: DenyBehavior,
 }
 
@@ -43,11 +45,23 @@ fn yes() -> bool {
     true
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Action {
-    #[default]
     Allow,
+    Deny,
+}
+
+/// What becomes of a command that no rule matches.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum DefaultBehavior {
+    /// Ask in safe mode, and run it otherwise
+    #[default]
+    Ask,
+    /// Run it without asking
+    Allow,
+    /// Treat it as a rule that denies it would
     Deny,
 }
 
@@ -66,8 +80,18 @@ pub(crate) enum DenyBehavior {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Denial {
     pub(crate) reason: String,
-    /// Nobody may approve it, and it holds outside safe mode too.
-    pub(crate) is_final: bool,
+    pub(crate) kind: DenialKind,
+}
+
+/// The kinds of denial, from the weakest to the strongest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum DenialKind {
+    /// The policy neither allows nor denies the command, so it needs approval in safe mode.
+    Unmatched,
+    /// The policy denies the command, which needs approval in safe mode.
+    Denied,
+    /// Nobody may approve the command, and it does not run outside safe mode either.
+    Blocked,
 }
 
 /// Why the rules cannot be applied to a command, which therefore counts as denied.
@@ -135,35 +159,63 @@ impl BashPolicy {
         Ok(())
     }
 
-    /// `None` if the command may run.
-    pub(crate) fn judge(&self, command: &str) -> Option<Denial> {
-        let reason = self.objection(command).err()?;
-        Some(Denial { reason, is_final: self.deny_behavior == DenyBehavior::Block })
+    /// Whether any command can run without approval.
+    pub(crate) fn allows_anything(&self) -> bool {
+        self.default_behavior == DefaultBehavior::Allow
+            || self.rules.iter().any(|rule| rule.enabled && rule.action == Action::Allow)
     }
 
-    fn objection(&self, command: &str) -> Result<(), String> {
+    /// `None` if the command may run.
+    pub(crate) fn judge(&self, command: &str) -> Option<Denial> {
+        let denied = match self.deny_behavior {
+            DenyBehavior::AskUser => DenialKind::Denied,
+            DenyBehavior::Block => DenialKind::Blocked,
+        };
+        match self.objection(command) {
+            Ok(unmatched) => Some(Denial { reason: unmatched?, kind: DenialKind::Unmatched }),
+            Err(reason) => Some(Denial { reason, kind: denied }),
+        }
+    }
+
+    /// Judges a command by this policy and an agent's own. It may run if one of them allows it
+    /// and neither denies it.
+    pub(crate) fn judge_with(&self, other: Option<&Self>, command: &str) -> Option<Denial> {
+        let verdicts: Vec<_> =
+            [self].into_iter().chain(other).map(|policy| policy.judge(command)).collect();
+        let is_allowed = verdicts.contains(&None);
+        let strongest = verdicts.into_iter().flatten().max_by_key(|denial| denial.kind);
+        strongest.filter(|denial| denial.kind != DenialKind::Unmatched || !is_allowed)
+    }
+
+    /// The error says why the command is denied. Otherwise it gives the reason, if any, for which
+    /// the rules do not allow it.
+    fn objection(&self, command: &str) -> Result<Option<String>, String> {
         let parts = parts::of(command).map_err(|Opaque(reason)| reason)?;
         let enabled = self.rules.iter().filter(|rule| rule.enabled);
         let rules: Vec<_> =
             enabled.map(|rule| Ok((rule, rule.regex()?))).collect::<Result<_, String>>()?;
-        let denies_by_default = self.default_behavior == Action::Deny;
+        let mut unmatched = None;
         for Part { written, plain, writes } in &parts {
             let decisive = rules.iter().find(|(rule, regex)| {
                 regex.is_match(written)
                     || rule.action == Action::Deny && plain.iter().any(|form| regex.is_match(form))
             });
             let part = clipped(written, 200);
-            match decisive {
+            let reason = match decisive {
                 Some((rule, _)) if rule.action == Action::Deny => {
                     return Err(format!("the rule `{}` denies `{part}`", rule.label()));
                 }
-                None if denies_by_default => return Err(format!("no rule allows `{part}`")),
-                _ if denies_by_default && *writes => {
-                    return Err(format!("`{part}` redirects to a file"));
-                }
-                _ => {}
+                None => format!("no rule allows `{part}`"),
+                Some(_) if *writes => format!("`{part}` redirects to a file"),
+                Some(_) => continue,
+            };
+            match self.default_behavior {
+                DefaultBehavior::Allow => {}
+                // A later part may yet be denied.
+                DefaultBehavior::Ask => unmatched = unmatched.or(Some(reason)),
+                DefaultBehavior::Deny => return Err(reason),
             }
         }
-        Ok(())
+        Ok(unmatched)
     }
 }

@@ -9,9 +9,15 @@ fn rule(action: Action, pattern: &str) -> Rule {
     Rule { name: None, pattern: pattern.into(), action, enabled: true }
 }
 
+/// The starter rules, with all else allowed.
+fn lenient() -> BashPolicy {
+    BashPolicy { default_behavior: DefaultBehavior::Allow, ..BashPolicy::starter() }
+}
+
 /// The starter rules, and then a list of what is allowed.
 fn strict() -> BashPolicy {
-    let mut policy = BashPolicy { default_behavior: Action::Deny, ..BashPolicy::starter() };
+    let mut policy =
+        BashPolicy { default_behavior: DefaultBehavior::Deny, ..BashPolicy::starter() };
     policy.rules.push(rule(Action::Allow, r"^(ls|cat|echo|grep|wc|cd|git status)( |$)"));
     policy
 }
@@ -269,7 +275,7 @@ ls 99999999999>a
 #[test]
 fn ordinary_commands_pass() {
     for table in [ON_THE_LIST, HARMLESS] {
-        expect(&BashPolicy::starter(), table, |reason| reason.is_none());
+        expect(&lenient(), table, |reason| reason.is_none());
     }
 }
 
@@ -282,8 +288,8 @@ fn under_default_deny_only_the_list_passes_and_writes_no_file() {
 #[test]
 fn a_deny_rule_sees_through_disguises() {
     let is_by_rule = |reason: Option<&str>| reason.is_some_and(|it| it.starts_with("the rule"));
-    expect(&BashPolicy::starter(), AGAINST_A_RULE, is_by_rule);
-    expect(&BashPolicy::starter(), IN_A_BODY, is_by_rule);
+    expect(&lenient(), AGAINST_A_RULE, is_by_rule);
+    expect(&lenient(), IN_A_BODY, is_by_rule);
     expect(&strict(), AGAINST_A_RULE, is_by_rule);
     expect(&strict(), IN_A_BODY, |reason| reason.is_some());
 }
@@ -305,14 +311,14 @@ fn the_first_enabled_match_decides() {
     assert_eq!(reason(&policy, "rm   a.tmp"), None);
     assert_eq!(reason(&policy, "rm a.tmp; rm  b").unwrap(), "the rule `rm` denies `rm b`");
     // An allow rule sees only what was written.
-    assert!(policy.judge("./rm a.tmp").is_some_and(|denial| !denial.is_final));
+    assert!(policy.judge("./rm a.tmp").is_some_and(|denial| denial.kind == DenialKind::Denied));
     assert_eq!(
         reason(&policy, "(ls) 2>&1 >'/etc'/x").unwrap(),
         "the rule `> /etc/` denies `ls 2>&1 > '/etc'/x`"
     );
     policy.rules[0].enabled = false;
     policy.deny_behavior = DenyBehavior::Block;
-    assert!(policy.judge("rm a.tmp").is_some_and(|denial| denial.is_final));
+    assert!(policy.judge("rm a.tmp").is_some_and(|denial| denial.kind == DenialKind::Blocked));
 }
 
 #[test]
@@ -352,13 +358,13 @@ fn length_and_nesting_are_bounded() {
     for opening in openings {
         for times in [65, 900, 100_000] {
             let command = opening.repeat(times) + "ls";
-            assert!(BashPolicy::default().judge(&command).is_some(), "{opening} {times}");
+            assert!(lenient().judge(&command).is_some(), "{opening} {times}");
         }
     }
     let wide = format!("[[ a{} ]]", " && a".repeat(990));
     let deep = "if a; then ".repeat(60) + "ls" + &"; fi".repeat(60);
     for command in [wide, deep, format!("echo '{}'", "((a[".repeat(3_000))] {
-        assert_eq!(BashPolicy::default().judge(&command), None);
+        assert_eq!(lenient().judge(&command), None);
     }
 }
 

@@ -10,6 +10,7 @@ use crate::config::sandbox::Rows;
 use crate::config::show;
 use crate::diagnostic::{Code, Findings};
 use crate::input::Source;
+use crate::permissions::private_temp_dir;
 use crate::plan::{Feed, Plan};
 
 /// Returns the folder that holds listed rows.
@@ -65,7 +66,7 @@ pub(super) fn replace(
 }
 
 fn write(rows: &Value) -> io::Result<TempDir> {
-    let folder = tempfile::tempdir()?;
+    let folder = private_temp_dir()?;
     fs::write(folder.path().join("input.json"), rows.to_string())?;
     Ok(folder)
 }

@@ -12,8 +12,10 @@ use std::sync::Arc;
 pub(crate) use self::check::{Checklist, Outcome, unmatched};
 use crate::config::Project;
 use crate::config::sandbox::{self as files, Scenario};
-use crate::diagnostic::Findings;
+use crate::diagnostic::{Code, Finding, Findings};
+use crate::permissions::create_private_dir;
 use crate::plan::{Feed, Plan, Sandbox};
+use crate::workers::isolation;
 
 /// Where a sandbox run keeps what a real run keeps in `agent_io`.
 pub(crate) fn folder(io_dir: &Path) -> PathBuf {
@@ -52,6 +54,9 @@ pub(crate) fn enter(
     let rows = input::replace(&mut plan, scenario.input.as_ref(), findings);
 
     plan.io_dir = folder(&plan.io_dir);
+    if !findings.has_errors() {
+        findings.keep(prepare_folders(&plan));
+    }
     for feed in &mut plan.feeds {
         if let Feed::Upstream { io_dir, .. } = feed {
             *io_dir = folder(io_dir);
@@ -67,6 +72,19 @@ pub(crate) fn enter(
         _rows: rows,
     });
     (!findings.has_errors()).then_some(plan)
+}
+
+/// Makes the private folder of the run's results, and the copy in which its functions work.
+fn prepare_folders(plan: &Plan) -> Result<(), Finding> {
+    create_private_dir(&plan.io_dir).map_err(|error| {
+        let message = format!("cannot make {} private: {error}", plan.io_dir.display());
+        Code::Environment.unplaced(message).fix("delete that folder, or run agac as its owner")
+    })?;
+    if plan.functions.is_empty() {
+        return Ok(());
+    }
+    isolation::prepare(&plan.root)
+        .map_err(|message| Code::Environment.unplaced(message).fix(isolation::REMEDY))
 }
 
 /// A file that an option names: from the working directory, else from the project's root.

@@ -44,7 +44,7 @@ impl Runs {
         Run { folder: self.0.join("runs").join(&id), id }
     }
 
-    /// Its folder is made, and empty.
+    /// Its folder is made, private and empty.
     pub(crate) fn create(&self, workflow: &str) -> Result<Run> {
         let run = self.at(format!("{workflow}@{:08x}", fastrand::u32(..)));
         let make = || {
@@ -52,7 +52,8 @@ impl Runs {
             if !self.0.join(".gitignore").exists() {
                 fs::write(self.0.join(".gitignore"), "/.gitignore\n/.current-run\n/runs/\n")?;
             }
-            fs::create_dir(&run.folder)
+            fs::create_dir(&run.folder)?;
+            crate::permissions::create_private_dir(&run.folder)
         };
         make().with_context(|| format!("cannot create {}", run.folder.display()))?;
         Ok(run)
@@ -86,7 +87,7 @@ impl Runs {
 
     pub(crate) fn activate(&self, run: &Run) -> Result<()> {
         let (draft, file) = (run.folder.join(".current-run"), self.0.join(".current-run"));
-        let written = fs::write(&draft, &run.id).and_then(|()| fs::rename(&draft, &file));
+        let written = crate::permissions::replace(&file, &draft, run.id.as_bytes());
         written.with_context(|| format!("cannot write {}", file.display()))
     }
 }

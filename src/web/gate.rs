@@ -4,12 +4,13 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::extract::{Request, State};
+use axum::extract::{Query, Request, State};
 use axum::http::{HeaderMap, HeaderValue, Method, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use reqwest::Url;
 
 use super::reply::{Asked, Refusal, Reply};
+use super::reviewer::ReviewRight;
 use super::routes::{Access, ROUTES};
 use super::{Server, signin};
 
@@ -80,14 +81,29 @@ async fn admit(server: Arc<Server>, request: Request) -> Reply {
     let found = ROUTES.iter().find_map(|route| Some((route, route.takes(method, path)?)));
     let (route, id) = found.unzip();
     let user = signin::caller(&server, &request.headers)?;
+    let reviews = server.sessions.reviews(&request.headers);
+    let names_own_review = || {
+        let named = Query::<ReviewRight>::try_from_uri(&request.uri);
+        named.is_ok_and(|Query(named)| reviews.contains(&named))
+    };
     let route = match (route.map(|route| (route, route.access)), &user) {
         (Some((route, Access::Open)), _) => route,
-        (_, None) => return signin::turn_away(&server, path, &request.headers),
+        (_, None) if reviews.is_empty() => {
+            return signin::turn_away(&server, path, &request.headers);
+        }
+        (Some((route, Access::AnySession)), None) => route,
+        (Some((route, Access::Review(_))), None) if names_own_review() => route,
+        (_, None) => return Err(Refusal::forbidden("a review's link opens only that review")),
         (Some((route, Access::Programs)), Some(_)) => route,
         (Some(_), Some(user)) if user.is_remote => {
             return Err(Refusal::forbidden("a token does not open that route"));
         }
-        (Some((route, Access::For(role))), Some(user)) if user.role >= role => route,
+        (Some((route, Access::AnySession)), Some(_)) => route,
+        (Some((route, Access::For(role) | Access::Review(role))), Some(user))
+            if user.role >= role =>
+        {
+            route
+        }
         (Some(_), Some(_)) => return Err(Refusal::forbidden("your role may not do that")),
         (None, Some(_)) => return Err(Refusal::missing("there is no such route")),
     };
@@ -97,7 +113,7 @@ async fn admit(server: Arc<Server>, request: Request) -> Reply {
         body.map_err(|_| Refusal(StatusCode::REQUEST_TIMEOUT, "the request is too slow".into()))?;
     let body =
         body.map_err(|_| Refusal(StatusCode::PAYLOAD_TOO_LARGE, "a request may hold 1 MB".into()))?;
-    let asked = Asked { uri: request.uri, headers: request.headers, body, id, user };
+    let asked = Asked { uri: request.uri, headers: request.headers, body, id, user, reviews };
     let answered = tokio::task::spawn_blocking(move || (route.answer)(&server, &asked)).await;
     answered.map_err(anyhow::Error::from)?
 }

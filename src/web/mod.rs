@@ -9,6 +9,7 @@ mod index;
 mod jobs;
 mod markdown;
 mod reply;
+mod reviewer;
 mod routes;
 mod signin;
 pub(crate) mod site;
@@ -24,7 +25,8 @@ use reqwest::Url;
 
 use self::gate::Origins;
 use self::jobs::Jobs;
-use self::signin::Sessions;
+use self::reviewer::ReviewRight;
+use self::signin::{Invitation, Sessions};
 use self::watch::Watches;
 use crate::chat::Chat;
 use crate::config::Project;
@@ -91,9 +93,13 @@ impl Server {
         })
     }
 
-    /// Signs in the local admin, once. `place` is where in the page it leads.
-    pub(crate) fn link(&self, place: &str) -> Result<String> {
-        Ok(format!("{}/signin?token={}{place}", self.origins.first(), self.sessions.invite()?))
+    /// Gives a link that signs in the local admin, once.
+    pub(crate) fn admin_link(&self) -> Result<String> {
+        self.link(Invitation::Admin)
+    }
+
+    fn link(&self, invitation: Invitation) -> Result<String> {
+        Ok(format!("{}/signin?token={}", self.origins.first(), self.sessions.invite(invitation)?))
     }
 
     pub(crate) fn serve(self: Arc<Self>, listener: TcpListener) -> Result<()> {
@@ -127,6 +133,8 @@ pub(crate) fn review_host(shelf: Option<PathBuf>) -> Host {
         place
             .query_pairs_mut()
             .extend_pairs([("workflow", plan.name.as_str()), ("action", action)]);
-        running.insert(server).link(&format!("#/review?{}", place.query().unwrap_or_default()))
+        let right = ReviewRight { run: plan.name.clone(), action: action.to_owned() };
+        let link = running.insert(server).link(Invitation::Review(right))?;
+        Ok(format!("{link}#/review?{}", place.query().unwrap_or_default()))
     })
 }

@@ -8,6 +8,7 @@ use axum::response::{IntoResponse, Response};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
+use super::reviewer::{REVIEWER, ReviewRight};
 use crate::chat::Caller;
 
 /// Digits that a browser's numbers are sure to keep.
@@ -19,8 +20,10 @@ pub(super) struct Asked {
     pub(super) body: Bytes,
     /// What stands for `{id}` in the route's path.
     pub(super) id: String,
-    /// `None` only on a route that is open to all.
+    /// `None` on a route that is open to all, and for the user of a review's link.
     pub(super) user: Option<Caller>,
+    /// The reviews whose links this session has used.
+    pub(super) reviews: Vec<ReviewRight>,
 }
 
 pub(super) type Reply = Result<Response, Refusal>;
@@ -69,6 +72,9 @@ impl Asked {
 
     /// Whom a change is put down to.
     pub(super) fn actor(&self) -> Result<&str, Refusal> {
+        if self.user.is_none() && !self.reviews.is_empty() {
+            return Ok(REVIEWER);
+        }
         Ok(&self.caller()?.name)
     }
 

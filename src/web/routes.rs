@@ -15,6 +15,10 @@ pub(super) enum Access {
     /// Any user, signed in or by a token. No other route takes a token.
     Programs,
     For(Role),
+    /// Any session, also one that a review's link began. Such a route gives nothing of any run.
+    AnySession,
+    /// That role, or the link of the review that the query names.
+    Review(Role),
 }
 
 pub(super) struct Route {
@@ -40,10 +44,10 @@ pub(super) static ROUTES: &[Route] = &[
     post("/signin", Access::Open, signin::by_password),
     get("/assets/style.css", Access::Open, assets::file),
     get("/assets/icon.svg", Access::Open, assets::file),
-    get("/", Access::For(Viewer), assets::page),
-    get("/assets/*", Access::For(Viewer), assets::file),
-    get("/api/me", Access::For(Viewer), signin::me),
-    post("/api/signout", Access::For(Viewer), signin::sign_out),
+    get("/", Access::AnySession, assets::page),
+    get("/assets/*", Access::AnySession, assets::file),
+    get("/api/me", Access::AnySession, signin::me),
+    post("/api/signout", Access::AnySession, signin::sign_out),
     get("/api/workflows", Access::Programs, catalog::answer),
     get("/api/runs", Access::For(Viewer), runs::list),
     get("/api/run", Access::For(Viewer), runs::overview),
@@ -52,9 +56,9 @@ pub(super) static ROUTES: &[Route] = &[
     get("/api/run/records", Access::For(Viewer), records::page),
     get("/api/run/lineage", Access::For(Viewer), records::lineage),
     get("/api/run/changes", Access::For(Viewer), records::changes),
-    get("/api/run/review", Access::For(Viewer), reviews::page),
-    post("/api/run/review/decide", Access::For(Operator), reviews::decide),
-    post("/api/run/review/finish", Access::For(Operator), reviews::finish),
+    get("/api/run/review", Access::Review(Viewer), reviews::page),
+    post("/api/run/review/decide", Access::Review(Operator), reviews::decide),
+    post("/api/run/review/finish", Access::Review(Operator), reviews::finish),
     get("/api/assistant", Access::For(Viewer), chat::offer),
     get("/api/assistant/sessions", Access::Programs, chat::list),
     post("/api/assistant/sessions", Access::Programs, chat::open),
@@ -182,6 +186,20 @@ mod tests {
             }
             for proof in [("cookie", "agac_7=guess"), ("authorization", "Bearer guess")] {
                 assert_eq!(Try { proof, ..admin }.status().await, 401, "{path}");
+            }
+            let cookie = server.sessions.sample_reviewer("flow", "check");
+            let reviewer = Try { proof: ("cookie", &cookie), ..admin };
+            let is_frame = matches!(path, "/" | "/assets/*" | "/api/me" | "/api/signout");
+            for query in
+                ["run=flow&action=other", "run=other&action=check", "run=flow&action=check"]
+            {
+                if path == "/api/signout" {
+                    continue;
+                }
+                let is_own =
+                    path.starts_with("/api/run/review") && query == "run=flow&action=check";
+                let status = Try { path: &format!("{path}?{query}"), ..reviewer }.status().await;
+                assert_eq!(status != 403, is_frame || is_own, "{path}?{query}");
             }
             // The first would start the binary, which here is this test.
             if matches!(path, "/api/workflows" | "/api/unknown") {

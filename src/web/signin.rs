@@ -1,7 +1,7 @@
 //! Who is asking: sessions, the two ways to get one, and programs' tokens.
 //! Only hashes of the sessions' cookies are kept, in memory.
 
-use std::collections::{HashMap, HashSet, VecDeque};
+use std::collections::{HashMap, VecDeque};
 use std::io::Write;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
@@ -13,6 +13,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use super::reply::{Asked, Refusal, Reply, data, file};
+use super::reviewer::{REVIEWER, ReviewRight};
 use super::{Server, locked};
 use crate::chat::Caller;
 use crate::digest::{Digest, Hasher};
@@ -25,23 +26,34 @@ const MOST_TRIES: [usize; 2] = [5, 60];
 /// Audited failures of each kind in one window, so that a stranger cannot flush the log.
 const MOST_NOTED: usize = 60;
 
+/// Whose a session is.
 #[derive(Clone)]
-struct User {
-    name: String,
-    role: Role,
+enum Holder {
+    User {
+        name: String,
+        role: Role,
+        /// The account's hash at signing in. The local admin has no account.
+        password_hash: Option<String>,
+    },
+    /// Someone who has used the links of these reviews, and has no role.
+    Reviewer(Vec<ReviewRight>),
 }
 
 struct Session {
-    user: User,
-    /// The account's hash at signing in. The local admin has no account.
-    password_hash: Option<String>,
+    holder: Holder,
     since: Instant,
+}
+
+/// What a link that has not been used yet gives.
+pub(super) enum Invitation {
+    Admin,
+    Review(ReviewRight),
 }
 
 pub(super) struct Sessions {
     /// Browsers share cookies between the ports of a host.
     cookie: String,
-    invitations: Mutex<HashSet<Digest>>,
+    invitations: Mutex<HashMap<Digest, Invitation>>,
     open: Mutex<HashMap<Digest, Session>>,
     tries: Mutex<VecDeque<(Instant, Digest)>>,
     noted: Mutex<VecDeque<(Instant, &'static str)>>,
@@ -64,10 +76,10 @@ impl Sessions {
         Self { cookie: format!("agac_{port}"), invitations, open, tries, noted }
     }
 
-    pub(super) fn invite(&self) -> Result<String> {
-        token().inspect(|token| {
-            locked(&self.invitations).insert(hash(token));
-        })
+    pub(super) fn invite(&self, invitation: Invitation) -> Result<String> {
+        let token = token()?;
+        locked(&self.invitations).insert(hash(&token), invitation);
+        Ok(token)
     }
 
     fn key(&self, headers: &HeaderMap) -> Option<Digest> {
@@ -77,33 +89,50 @@ impl Sessions {
         pairs.find(|(name, _)| *name == self.cookie).map(|(_, token)| hash(token))
     }
 
+    fn holder(&self, headers: &HeaderMap) -> Option<Holder> {
+        let open = locked(&self.open);
+        let session = open.get(&self.key(headers)?)?;
+        (session.since.elapsed() < LIFETIME).then(|| session.holder.clone())
+    }
+
     /// Removing an account or changing its password ends its sessions.
     fn user(&self, headers: &HeaderMap, accounts: &Accounts) -> Result<Option<Caller>> {
-        let open = locked(&self.open);
-        let session = self.key(headers).and_then(|key| open.get(&key));
-        let Some(Session { user, password_hash, .. }) =
-            session.filter(|it| it.since.elapsed() < LIFETIME)
-        else {
+        let Some(Holder::User { name, role, password_hash }) = self.holder(headers) else {
             return Ok(None);
         };
         let is_local = password_hash.is_none();
-        let caller = |role| Caller { name: user.name.clone(), role, is_local, is_remote: false };
-        let Some(then) = password_hash else { return Ok(Some(caller(user.role))) };
-        let account = accounts.all()?.remove(&user.name).filter(|it| it.password_hash == *then);
+        let caller = |role| Caller { name: name.clone(), role, is_local, is_remote: false };
+        let Some(then) = password_hash else { return Ok(Some(caller(role))) };
+        let account = accounts.all()?.remove(&name).filter(|account| account.password_hash == then);
         Ok(account.map(|account| caller(account.role)))
     }
 
+    /// The reviews whose links the request's session has used.
+    pub(super) fn reviews(&self, headers: &HeaderMap) -> Vec<ReviewRight> {
+        match self.holder(headers) {
+            Some(Holder::Reviewer(reviews)) => reviews,
+            _ => Vec::new(),
+        }
+    }
+
     /// Gives the cookie's name and value.
-    fn begin(&self, user: User, password_hash: Option<String>) -> Result<String> {
-        let (token, mut open) = (token()?, locked(&self.open));
+    fn begin(&self, holder: Holder) -> Result<String> {
+        let token = token()?;
+        let mut open = locked(&self.open);
         open.retain(|_, session| session.since.elapsed() < LIFETIME);
-        open.insert(hash(&token), Session { user, password_hash, since: Instant::now() });
+        open.insert(hash(&token), Session { holder, since: Instant::now() });
         Ok(format!("{}={token}", self.cookie))
     }
 
     #[cfg(test)]
     pub(super) fn sample(&self, role: Role) -> String {
-        self.begin(User { name: "test".into(), role }, None).unwrap()
+        self.begin(Holder::User { name: "test".into(), role, password_hash: None }).unwrap()
+    }
+
+    #[cfg(test)]
+    pub(super) fn sample_reviewer(&self, run: &str, action: &str) -> String {
+        let right = ReviewRight { run: run.into(), action: action.into() };
+        self.begin(Holder::Reviewer(vec![right])).unwrap()
     }
 }
 
@@ -152,11 +181,15 @@ pub(super) fn turn_away(server: &Server, path: &str, headers: &HeaderMap) -> Rep
     Err(Refusal(StatusCode::UNAUTHORIZED, "the token is wrong, or has been revoked".into()))
 }
 
-fn welcome(server: &Server, user: User, password_hash: Option<String>) -> Reply {
-    let means = if password_hash.is_some() { "password" } else { "link" };
-    audit(server, &user.name, "signed_in", json!({"by": means}));
+fn welcome(server: &Server, holder: Holder) -> Reply {
+    let (name, means) = match &holder {
+        Holder::User { name, password_hash: Some(_), .. } => (name.as_str(), "password"),
+        Holder::User { name, .. } => (name.as_str(), "link"),
+        Holder::Reviewer(_) => (REVIEWER, "link"),
+    };
+    audit(server, name, "signed_in", json!({"by": means}));
     let secure = if server.origins.first().starts_with("https:") { "; Secure" } else { "" };
-    let cookie = server.sessions.begin(user, password_hash)?;
+    let cookie = server.sessions.begin(holder)?;
     let cookie = format!(
         "{cookie}; Path=/; HttpOnly; SameSite=Strict; Max-Age={}{secure}",
         LIFETIME.as_secs()
@@ -177,14 +210,19 @@ pub(super) fn by_link(server: &Arc<Server>, asked: &Asked) -> Reply {
         #[serde(default)]
         token: String,
     }
-    let is_valid =
+    let invitation =
         locked(&server.sessions.invitations).remove(&hash(&asked.query::<Link>()?.token));
-    match asked.user {
-        _ if is_valid => {
+    match invitation {
+        Some(Invitation::Admin) => {
             let Caller { name, role, .. } = Caller::local();
-            welcome(server, User { name, role }, None)
+            welcome(server, Holder::User { name, role, password_hash: None })
         }
-        Some(_) => Ok(Redirect::to("/").into_response()),
+        // A browser has one session, so the link of a second review adds to the first.
+        Some(Invitation::Review(right)) => {
+            let reviews = asked.reviews.iter().cloned().chain([right]);
+            welcome(server, Holder::Reviewer(reviews.collect()))
+        }
+        None if asked.actor().is_ok() => Ok(Redirect::to("/").into_response()),
         None => {
             audit_failure(server, "unknown", "link");
             let notice = "That link has been used, or is not this server's.";
@@ -206,7 +244,10 @@ pub(super) fn by_password(server: &Arc<Server>, asked: &Asked) -> Reply {
         return form(server, StatusCode::TOO_MANY_REQUESTS, "Too many tries. Wait a minute.");
     }
     match server.home.accounts().verify(&name, &password)? {
-        Some(it) => welcome(server, User { name, role: it.role }, Some(it.password_hash)),
+        Some(account) => {
+            let password_hash = Some(account.password_hash);
+            welcome(server, Holder::User { name, role: account.role, password_hash })
+        }
         None => {
             tries.push_back((Instant::now(), hash(&name)));
             // Any other name may be a password that was typed into the wrong field.
@@ -218,9 +259,12 @@ pub(super) fn by_password(server: &Arc<Server>, asked: &Asked) -> Reply {
 }
 
 pub(super) fn me(server: &Arc<Server>, asked: &Asked) -> Reply {
-    let (user, project) = (asked.user.as_ref(), server.root.file_name().unwrap_or_default());
-    let (name, role) = user.map(|user| (&user.name, user.role)).unzip();
-    data(json!({"name": name, "role": role, "project": project.to_string_lossy()}))
+    data(json!({
+        "name": asked.actor()?,
+        "role": asked.user.as_ref().map(|user| user.role),
+        "project": server.root.file_name().unwrap_or_default().to_string_lossy(),
+        "reviews": asked.reviews,
+    }))
 }
 
 pub(super) fn sign_out(server: &Arc<Server>, asked: &Asked) -> Reply {

@@ -200,3 +200,12 @@ interface Scene {
   /** Notes parameters in the address, without drawing the view again. */
   keep(params: Params): void;
 }
+
+/** What a review needs of its scene. The user of a review's link has no other view to link to. */
+type ReviewScene = Pick<Scene, "run" | "signal" | "mayOperate"> & Partial<Pick<Scene, "link">>;
+
+/** A review that a link has opened. */
+interface ReviewRight {
+  run: string;
+  action: string;
+}

@@ -19,7 +19,9 @@ use tokio::sync::Mutex;
 
 use super::process::{Fault, Process};
 use super::transpile::Source;
+use super::{ErrorMask, isolation};
 use crate::event::{Event, Events};
+use crate::permissions::private_temp_dir_in;
 use crate::plan::{Callback, State};
 use crate::text::printable;
 
@@ -143,10 +145,12 @@ impl Worker {
             None => self.start()?,
         };
         let request = self.imports.get(file).context("the workflow was never imported")?;
-        let label = file.strip_prefix(&self.root).unwrap_or(file).display().to_string();
+        let label = crate::config::show(&self.root, &isolation::real_path(file));
         let (process, result) = process.call(request, &label, Some(IMPORT_LIMIT)).await;
         self.process = process;
-        result.map_err(|failure| anyhow!("{}", failure.reason()))
+        let mut loaded = result.map_err(|failure| anyhow!("{}", failure.reason()))?;
+        ErrorMask::new(&self.root).apply_to_report(&mut loaded);
+        Ok(loaded)
     }
 
     fn start(&mut self) -> Result<Process> {
@@ -159,7 +163,7 @@ impl Worker {
         if !env::split_paths(&folders).chain([PathBuf::new()]).any(is_there) {
             return Err(anyhow!("`{}` was not found", program.display()));
         }
-        let home = tempfile::Builder::new().prefix("agac-node-").tempdir()?;
+        let home = private_temp_dir_in(&isolation::temp_dir())?;
         FILES.iter().try_for_each(|(name, text)| fs::write(home.path().join(name), text))?;
         // The pipes are moved aside, so that nothing which a function runs can write into them.
         let (mut command, pipes) = if cfg!(unix) {
@@ -170,8 +174,8 @@ impl Worker {
             (Command::new(&program), ["0", "1"])
         };
         command.arg("--enable-source-maps").arg(home.path().join(FILES[0].0));
-        command.arg(env::current_exe()?).arg(&self.root).args(pipes);
+        command.arg(env::current_exe()?).arg(isolation::worker_path(&self.root)).args(pipes);
         self.home = Some(home);
-        Ok(Process::spawn(&mut command, Arc::new(print))?.watched()?)
+        Ok(Process::spawn(&mut command, ErrorMask::new(&self.root), Arc::new(print))?.watched()?)
     }
 }

@@ -13,6 +13,7 @@ use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
 
+use super::{ErrorMask, isolation};
 use crate::event::{Event, Events};
 use crate::record::Failure;
 
@@ -23,6 +24,8 @@ const MAX_PRINTED_LINE: u64 = 64 << 10;
 const LAST_WORDS: usize = 12;
 /// How long it may take over flushing files and exit handlers.
 const GRACE: Duration = Duration::from_secs(5);
+const ISOLATED: &str = "a sandbox run writes only to its copy of the project and to TMPDIR; \
+    use a relative path, or set `stub: true` for the action in sandbox.yml";
 
 /// Why a call gave no value.
 #[derive(Debug)]
@@ -59,18 +62,24 @@ pub(super) struct Process {
     relay: JoinHandle<()>,
     watcher: Option<Child>,
     last_words: LastWords,
+    mask: ErrorMask,
 }
 
 impl Process {
-    pub(super) fn spawn(command: &mut Command, events: Events) -> io::Result<Self> {
+    /// `mask` hides keys in all that the worker prints and in its failures.
+    pub(super) fn spawn(
+        command: &mut Command,
+        mask: ErrorMask,
+        events: Events,
+    ) -> io::Result<Self> {
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         // In a group of its own, Ctrl-C does not reach it, so the call in flight can finish.
         #[cfg(unix)]
         command.process_group(0);
-        let mut child = command.kill_on_drop(true).spawn()?;
+        let mut child = isolation::spawn(command.kill_on_drop(true))?;
         let pipes = child.stdin.take().zip(child.stdout.take()).zip(child.stderr.take());
         let ((requests, replies), printed) = pipes.ok_or(io::ErrorKind::BrokenPipe)?;
-        let (last_words, relay) = LastWords::follow(printed, events);
+        let (last_words, relay) = LastWords::follow(printed, masking(mask.clone(), events));
         Ok(Self {
             child,
             requests,
@@ -78,6 +87,7 @@ impl Process {
             relay,
             watcher: None,
             last_words,
+            mask,
         })
     }
 
@@ -89,6 +99,17 @@ impl Process {
 
     /// Gives the process back unless the call was the end of it. `label` names the function.
     pub(super) async fn call(
+        self,
+        request: &[u8],
+        label: &str,
+        limit: Option<Duration>,
+    ) -> (Option<Self>, Result<Value, Failure>) {
+        let mask = self.mask.clone();
+        let (process, result) = self.call_unmasked(request, label, limit).await;
+        (process, result.map_err(|failure| mask.apply_to_failure(failure)))
+    }
+
+    async fn call_unmasked(
         mut self,
         request: &[u8],
         label: &str,
@@ -148,6 +169,14 @@ impl Process {
     }
 }
 
+/// Passes events on to `events`, with the keys in printed lines hidden.
+fn masking(mask: ErrorMask, events: Events) -> Events {
+    Arc::new(move |event| match event {
+        Event::Printed(line) => events(Event::Printed(mask.apply(&line))),
+        other => events(other),
+    })
+}
+
 fn read(line: &[u8], label: &str) -> Result<Value, Failure> {
     match serde_json::from_slice(line) {
         Ok(Reply::Value(value)) => Ok(value),
@@ -155,7 +184,9 @@ fn read(line: &[u8], label: &str) -> Result<Value, Failure> {
             let place = place.map(|place| format!(" at {place}")).unwrap_or_default();
             let parts = [message, traceback].into_iter().filter(|part| !part.is_empty());
             let detail = parts.collect::<Vec<_>>().join("\n");
-            Err(Failure::new(format!("`{label}` raised {kind}{place}")).detail(detail))
+            let is_denied = kind == "PermissionError" || detail.contains("EACCES");
+            let failure = Failure::new(format!("`{label}` raised {kind}{place}")).detail(detail);
+            Err(if is_denied && isolation::is_enabled() { failure.hint(ISOLATED) } else { failure })
         }
         Err(error) => {
             Err(Failure::new(format!("`{label}` returned something that cannot be stored"))

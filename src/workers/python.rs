@@ -14,6 +14,8 @@ use tokio::process::Command;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
+use super::ErrorMask;
+use super::isolation::worker_path;
 use super::process::{Fault, Process};
 use crate::event::Events;
 use crate::plan::{ActionId, Function, Plan, Tool, Work};
@@ -70,6 +72,7 @@ pub(crate) struct Python<'a> {
     events: Events,
     stop: CancellationToken,
     withheld: bool,
+    mask: ErrorMask,
 }
 
 struct Pool {
@@ -105,7 +108,7 @@ impl<'a> Python<'a> {
             users.peek().is_none() || users.any(|(action, _)| !action.is_spread)
         });
         let (shared, own) = (Pool::new(1, functions), own.collect());
-        Self { plan, shared, own, events, stop, withheld: false }
+        Self { plan, shared, own, events, stop, withheld: false, mask: ErrorMask::new(&plan.root) }
     }
 
     /// No function runs from now on.
@@ -141,8 +144,12 @@ impl<'a> Python<'a> {
         args: impl Serialize,
         limit: Duration,
     ) -> Result<Value, Fault> {
-        self.call_in(&self.shared, function, request(function, convention, args)?, Some(limit))
-            .await
+        let request = request(function, convention, args)?;
+        let mut value = self.call_in(&self.shared, function, request, Some(limit)).await?;
+        if matches!(convention, Convention::Validation | Convention::Check) {
+            self.mask.apply_to_report(&mut value);
+        }
+        Ok(value)
     }
 
     /// Calls the function of a tool action, on that action's own workers if it has any.
@@ -189,14 +196,16 @@ impl<'a> Python<'a> {
         let interpreter = interpreter(root);
         let shown = Path::new(&interpreter).display();
         let mut command = Command::new(&interpreter);
-        command.arg("-u").arg(home.join(FILES[0].0)).arg(root).args(tool_folders);
+        command.arg("-u").arg(home.join(FILES[0].0)).arg(worker_path(root));
+        command.args(tool_folders.iter().map(|folder| worker_path(folder)));
         command.env("PYTHONIOENCODING", "utf-8:replace");
-        let mut process = Process::spawn(&mut command, self.events.clone()).map_err(|error| {
-            Fault::Unavailable(anyhow!(
-                "the workflow has Python functions, and `{shown}` cannot be started: {error}\n\
+        let mut process = Process::spawn(&mut command, self.mask.clone(), self.events.clone())
+            .map_err(|error| {
+                Fault::Unavailable(anyhow!(
+                    "the workflow has Python functions, and `{shown}` cannot be started: {error}\n\
                  hint: install Python 3.9 or later, or set AGAC_PYTHON to an interpreter"
-            ))
-        })?;
+                ))
+            })?;
         for function in functions {
             let request = request(function, Convention::Load, [(); 0])?;
             process = match process.call(&request, &function.name, Some(IMPORT_LIMIT)).await {
@@ -228,7 +237,8 @@ fn request(
     convention: Convention,
     args: impl Serialize,
 ) -> Result<Vec<u8>, Fault> {
-    let request = Request { convention, file: &function.file, name: &function.name, args };
+    let file = worker_path(&function.file);
+    let request = Request { convention, file: &file, name: &function.name, args };
     let mut line =
         serde_json::to_vec(&request).map_err(|error| Fault::Unavailable(error.into()))?;
     line.push(b'\n');

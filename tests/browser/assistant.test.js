@@ -93,6 +93,9 @@ test("a new user adds a model, and has an action added, which is mended from the
   await page.locator(".launcher.working").waitFor();
   await shoot(page, "streaming");
   release();
+  for (const line of ["+  - {name: reply, dependencies: [lable]", "+  - {name: reply, dependencies: [label]"]) {
+    await button(log.locator(".pending", { hasText: line }), "Approve").click();
+  }
   await log.getByRole("heading", { name: "Done" }).waitFor();
   await page.locator(".node[data-name=reply]").waitFor();
   await page.locator("main .badge", { hasText: "valid" }).waitFor();
@@ -139,6 +142,8 @@ test("commands are approved, rejected and stopped, and a reload keeps a prompt",
   assert.deepEqual(await log.locator(".prompt .badge").allTextContents(), ["approved", "rejected"]);
 
   await say("Wait");
+  await pending.getByText("no rule allows").waitFor();
+  await button(pending, "Approve").click();
   while (!existsSync(join(root, "pid"))) await page.waitForTimeout(20);
   await button(page, "Stop").click();
   await log.getByText("Stopped.", { exact: true }).waitFor();

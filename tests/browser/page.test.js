@@ -81,6 +81,8 @@ test("a review is done by keyboard and in bulk, and the guard below obeys it", a
   const page = await open(after, await run.link);
   const status = (text) => page.getByRole("status").getByText(text).waitFor();
   await status("6 to go");
+  assert.deepEqual(await page.getByRole("link").allTextContents(), ["agacsupport-desk", "check"]);
+  assert.equal(await page.getByRole("button", { name: "Assistant" }).count(), 0);
   await page.keyboard.type("ar");
   await page.getByText("Say why it is rejected").waitFor();
   await page.keyboard.type("a rash remark\n");

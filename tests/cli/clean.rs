@@ -76,6 +76,52 @@ fn links_are_not_followed_and_a_data_source_is_kept() {
 }
 
 #[test]
+fn input_is_kept_while_a_workflow_does_not_load() {
+    for folder in ["source", "target/inbox"] {
+        let flow = format!("defaults: {{data_source: {folder}}}\n{SINGLE}");
+        let mock = Mock::new(echo);
+        let project = Project::new(&flow).served_by(&mock);
+        let rows = format!("agent_workflow/flow/agent_io/{folder}/in.json");
+        project.write(&rows, numbered(1).to_string()).run(&[]).exits(0);
+        for broken in [format!("{flow}]"), flow.replace(folder, "[a, b]"), String::new()] {
+            project.workflow(&broken);
+            for flags in [&["-f"][..], &["--prune", "-f"], &["--target", "-f"], &["--all", "-f"]] {
+                project.agac(&clean(flags)).exits(0);
+                assert!(project.root().join(&rows).exists(), "{broken} {flags:?}");
+            }
+        }
+        assert!(files(&project.io("target/a")).is_empty());
+    }
+}
+
+#[cfg(unix)]
+#[test]
+fn input_is_kept_if_a_link_leads_to_it_or_another_workflow_reads_it() {
+    let (project, _mock) = ran(SINGLE, 1);
+    project.write("agent_workflow/flow/agent_io/source/rows.json", "[]");
+    std::os::unix::fs::symlink("../source/rows.json", project.io("staging/rows.json")).unwrap();
+    project.agac(&clean(&["-f"])).exits(0).says("source/ is kept: `flow` reads its input there");
+
+    for folder in ["target/a", "staging"] {
+        let reader = format!("defaults: {{data_source: ../../flow/agent_io/{folder}}}\n{SINGLE}");
+        project.write("agent_workflow/next/agent_config/next.yml", reader);
+        let flag = if folder == "staging" { "--all" } else { "--target" };
+        project.agac(&clean(&[flag, "-f"])).exits(0).says("is kept: `next` reads its input there");
+        assert!(!files(&project.io(folder)).is_empty());
+    }
+}
+
+#[test]
+fn source_goes_only_if_it_holds_what_agent_actions_writes() {
+    let (project, _mock) = ran(SINGLE, 1);
+    project.write("agent_workflow/flow/agent_io/source/in.json", "[]");
+    project.agac(&clean(&["--target", "--prune", "-f"])).exits(0);
+    project.write("agent_workflow/flow/agent_io/source/mine.csv", "id\n1");
+    project.agac(&clean(&["-f"])).exits(0).says("mine.csv may be input");
+    assert_eq!(files(&project.io("source")).len(), 2);
+}
+
+#[test]
 fn nothing_is_deleted_under_a_run() {
     let mock = Mock::new(|request| echo(request).after(Duration::from_secs(300)));
     let project = Project::new(SINGLE).served_by(&mock);

@@ -30,9 +30,11 @@ mod mcp;
 mod mcp_server;
 mod money;
 mod plan;
+#[cfg(unix)]
 mod privacy;
 mod reading;
 mod reprompt;
+mod requests;
 mod resuming;
 mod running;
 mod sandbox;

@@ -21,7 +21,7 @@ use super::journal::Purpose;
 use super::llm::Dialogue;
 use super::reply::Flaw;
 use super::{Exit, Trail};
-use crate::agent::{Ending, Mask, Toolbox};
+use crate::agent::{Ending, Library, Mask, ReadScope, Toolbox};
 use crate::home::{Home, Role};
 use crate::plan::{Action, Agent, Checks, Plan};
 use crate::pyjson;
@@ -58,6 +58,7 @@ impl Crew {
         }
         let home = Home::of_user();
         let mask = Arc::new(Mask::new(&home, &plan.root)?);
+        let enabled_skills = home.config()?.enabled_skills;
         // All that work alone share the project's files, whichever action they are of.
         let only_seat = Arc::new(Semaphore::new(1));
         let crew = |action: &Action, agent: &Agent| Self {
@@ -72,6 +73,8 @@ impl Crew {
                 tools: agent.tool_names().cloned().collect(),
                 skills: agent.skills.clone(),
                 bash_policy: agent.bash_policy.clone(),
+                read_scope: Some(Arc::new(ReadScope::new(plan, agent, &enabled_skills))),
+                write_paths: write_paths(plan, agent),
                 // Not the run's: a command that has begun is seen through and stored.
                 stop: CancellationToken::new(),
             },
@@ -169,6 +172,12 @@ impl Conversation {
         }
         line
     }
+}
+
+/// An agent with `memory` is told to keep notes in its workflow's memory, so it may write there.
+fn write_paths(plan: &Plan, agent: &Agent) -> Vec<String> {
+    let memory = Library::memory_file(&plan.name).filter(|_| agent.memory);
+    agent.write_paths.iter().cloned().chain(memory).collect()
 }
 
 fn asks_again(Checks { reprompt, expect }: &Checks) -> bool {

@@ -8,6 +8,7 @@ use tokio::process::Command;
 
 use super::child::{self, Ran};
 use crate::agent::{Approval, Attendant, Toolbox};
+use crate::policy::DenialKind;
 
 const USUAL_SECONDS: u64 = 120;
 const MOST_SECONDS: u64 = 600;
@@ -28,10 +29,10 @@ pub(in crate::agent) async fn run(
     ensure!((1..=MOST_SECONDS).contains(&seconds), "`timeout` is 1 to {MOST_SECONDS} seconds");
     ensure!(!command.trim().is_empty(), "the command is empty");
     let global = toolbox.home.config()?.tool_policy.bash;
-    let denials =
-        [&global].into_iter().chain(&toolbox.bash_policy).filter_map(|it| it.judge(&command));
-    match denials.max_by_key(|denial| denial.is_final) {
-        Some(denial) if denial.is_final => bail!("the bash policy blocks it: {}", denial.reason),
+    match global.judge_with(toolbox.bash_policy.as_ref(), &command) {
+        Some(denial) if denial.kind == DenialKind::Blocked => {
+            bail!("the bash policy blocks it: {}", denial.reason)
+        }
         Some(denial) => {
             let approval = Approval {
                 tool: "bash",

@@ -66,10 +66,16 @@ pub(in crate::agent) async fn run(
         new.matches(HIDDEN).count() <= old.matches(HIDDEN).count(),
         "`{HIDDEN}` stands for a key, which writing it would destroy; replace only the text around it"
     );
-    let is_script = old.starts_with("#!") || new.starts_with("#!");
-    if let Some(reason) = concern(file, *operation, bytes.is_some(), is_script) {
+    if !is_writable(toolbox, file)? {
+        let reason = match operation {
+            Operation::Create if bytes.is_none() => "it creates a file",
+            Operation::Create => "it overwrites a file",
+            Operation::Replace => "it changes a file",
+            Operation::Delete => "it deletes a file",
+        };
+        let reason = reason.into();
+        let path = Some(file.names[1].clone());
         let diff = Some(diff(&file.names[1], old, new));
-        let (reason, path) = (reason.into(), Some(file.names[1].clone()));
         let approval = Approval { tool: "patch", reason, path, diff, ..Approval::default() };
         toolbox.clear(approval, attendant).await?;
     }
@@ -112,34 +118,16 @@ fn replaced(before: &str, Arguments { old_string, new_string, .. }: &Arguments) 
     }
 }
 
-/// Why safe mode asks first.
-fn concern(
-    file: &Confined,
-    operation: Operation,
-    exists: bool,
-    is_script: bool,
-) -> Option<&'static str> {
-    const CODE: [&str; 13] =
-        ["py", "pyc", "pyw", "pth", "so", "ts", "mts", "cts", "tsx", "js", "mjs", "cjs", "sh"];
-    let by_name = |name: &String| {
-        let name = name.to_lowercase();
-        let (last, end) = (name.rsplit('/').next()?, name.rsplit('.').next()?);
-        if CODE.contains(&end) || last == "package.json" || is_script {
-            Some("it changes code")
-        } else if name.starts_with("assistant/souls/") || name.starts_with("assistant/skills/") {
-            Some("it changes a soul or a skill")
-        } else if name == "assistant/memory/memory.md" {
-            Some("it changes the global memory")
-        } else {
-            let is_project = last.trim_start_matches('.').starts_with("agent_actions.");
-            is_project.then_some("it changes the project file, which can name programs to run")
-        }
+/// Whether the user has listed the file, or a folder around it, as one to change without asking.
+/// A link in such a folder does not extend that to the file that it leads to.
+fn is_writable(toolbox: &Toolbox, file: &Confined) -> Result<bool> {
+    let in_settings = toolbox.home.config()?.tool_policy.write_paths;
+    let root = toolbox.root.canonicalize()?;
+    let is_listed = |path: &Path| {
+        let mut listed = in_settings.iter().chain(&toolbox.write_paths);
+        listed.any(|listed| path.starts_with(root.join(listed)))
     };
-    match operation {
-        Operation::Delete => Some("it deletes a file"),
-        Operation::Create if exists => Some("it overwrites a file"),
-        _ => file.names.iter().find_map(by_name),
-    }
+    Ok(is_listed(&file.real) && is_listed(&file.entry))
 }
 
 fn diff(name: &str, before: &str, after: &str) -> String {
@@ -154,7 +142,7 @@ pub(in crate::agent) fn replace_file(file: &Path, text: &str) -> io::Result<()> 
     fs::create_dir_all(folder)?;
     let mut draft = tempfile::Builder::new().make_in(folder, |path| fs::File::create_new(path))?;
     if let Ok(metadata) = file.metadata() {
-        draft.as_file().set_permissions(metadata.permissions())?;
+        crate::permissions::copy_permissions(&metadata, draft.as_file())?;
     }
     draft.write_all(text.as_bytes())?;
     draft.as_file().sync_all()?;

@@ -8,8 +8,8 @@ use anyhow::{Context, Result, ensure};
 use encoding_rs_io::DecodeReaderBytes;
 use serde::Deserialize;
 
-use crate::agent::Toolbox;
 use crate::agent::confine::confine;
+use crate::agent::{ReadScope, Toolbox};
 
 const USUAL_LINES: usize = 2_000;
 const MOST_BYTES: usize = 1_000_000;
@@ -25,11 +25,17 @@ pub(in crate::agent) struct Arguments {
 pub(in crate::agent) async fn run(toolbox: &Toolbox, arguments: Arguments) -> Result<String> {
     let Arguments { path, offset, limit } = arguments;
     let real = confine(&toolbox.root, toolbox.home.base(), &path)?.real;
+    let scope = toolbox.read_scope.clone();
+    ensure!(
+        scope.as_ref().is_none_or(|scope| scope.shows(&real)),
+        "`{path}` is closed to you. You may read only seed data and the action's `read_paths`; \
+         list `.` to find them"
+    );
     let (offset, limit) = (offset.unwrap_or(1).max(1), limit.unwrap_or(USUAL_LINES).max(1));
     let read = tokio::task::spawn_blocking(move || {
         let kind = real.metadata()?.file_type();
         if kind.is_dir() {
-            return numbered(Cursor::new(listing(&real)?), offset, limit);
+            return numbered(Cursor::new(listing(&real, scope.as_deref())?), offset, limit);
         }
         // Opening a pipe would never return.
         ensure!(kind.is_file(), "it is not a file");
@@ -38,12 +44,15 @@ pub(in crate::agent) async fn run(toolbox: &Toolbox, arguments: Arguments) -> Re
     read.await?.with_context(|| format!("cannot read `{path}`"))
 }
 
-fn listing(folder: &Path) -> io::Result<String> {
+fn listing(folder: &Path, scope: Option<&ReadScope>) -> io::Result<String> {
     let line = |entry: fs::DirEntry| {
         let mark = if entry.path().is_dir() { "/" } else { "" };
         format!("{}{mark}\n", entry.file_name().display())
     };
-    let mut lines: Vec<_> = fs::read_dir(folder)?.flatten().map(line).collect();
+    let is_shown = |entry: &fs::DirEntry| {
+        scope.is_none_or(|scope| entry.path().canonicalize().is_ok_and(|real| scope.shows(&real)))
+    };
+    let mut lines: Vec<_> = fs::read_dir(folder)?.flatten().filter(is_shown).map(line).collect();
     lines.sort();
     Ok(lines.concat())
 }

@@ -8,7 +8,7 @@ use super::{ACTOR, word};
 use crate::cli::{print, verdict};
 use crate::home::Home;
 use crate::output::format::table;
-use crate::policy::{Action, BashPolicy, DenyBehavior, Rule};
+use crate::policy::{Action, BashPolicy, DefaultBehavior, DenialKind, DenyBehavior, Rule};
 use crate::text::printable;
 
 #[derive(clap::Subcommand)]
@@ -17,8 +17,8 @@ pub(super) enum Command {
     #[command(after_help = "Example:\n  agac assistant config bash --deny-behavior block")]
     Bash {
         /// What becomes of a command that no rule matches
-        #[arg(long, value_name = "ACTION")]
-        default_behavior: Option<Action>,
+        #[arg(long, value_name = "BEHAVIOR")]
+        default_behavior: Option<DefaultBehavior>,
         /// What becomes of a denied command
         #[arg(long, value_name = "BEHAVIOR")]
         deny_behavior: Option<DenyBehavior>,
@@ -31,7 +31,7 @@ pub(super) enum Command {
 Example:
   agac assistant config test 'ls && rm -r build'
 
-Exit codes: 0 allowed, 1 denied.")]
+Exit codes: 0 allowed, 1 denied or in need of approval.")]
     Test {
         /// The whole command, as one argument
         command: String,
@@ -106,11 +106,13 @@ pub(super) fn run(command: Command, home: &Home) -> Result<ExitCode> {
 
 fn test(policy: &BashPolicy, command: &str) -> Result<ExitCode> {
     let Some(denial) = policy.judge(command) else { return print("allowed\n") };
-    let outcome = match denial.is_final {
-        true => "It is blocked.",
-        false => "It needs approval in safe mode, and runs at once outside it.",
+    let needs_approval = "It needs approval in safe mode, and runs at once outside it.";
+    let (heading, outcome) = match denial.kind {
+        DenialKind::Unmatched => ("not allowed", needs_approval),
+        DenialKind::Denied => ("denied", needs_approval),
+        DenialKind::Blocked => ("denied", "It is blocked."),
     };
-    verdict(false, print(format_args!("denied: {}\n{outcome}\n", printable(&denial.reason))))
+    verdict(false, print(format_args!("{heading}: {}\n{outcome}\n", printable(&denial.reason))))
 }
 
 impl Edit {

@@ -46,6 +46,16 @@ pub(super) enum Change {
         #[arg(long, conflicts_with = "ids")]
         none: bool,
     },
+    /// Choose the files and folders that safe mode lets `patch` change without asking
+    #[command(after_help = "Example:\n  agac assistant config write-paths assistant/memory notes")]
+    WritePaths {
+        /// All of them, from a project's root, in place of those chosen before
+        #[arg(required_unless_present = "none")]
+        paths: Vec<String>,
+        /// Choose none
+        #[arg(long, conflicts_with = "paths")]
+        none: bool,
+    },
     /// Choose the soul that a message has unless it names another
     #[command(after_help = "Example:\n  agac assistant config soul default")]
     Soul {
@@ -125,6 +135,7 @@ impl Change {
                 ids.dedup();
                 config.enabled_skills = ids;
             }
+            Self::WritePaths { paths, none: _ } => config.tool_policy.write_paths = paths,
             Self::Soul { id } => config.selected_soul_id = Some(id),
             Self::Search(search) => config.web_search = search.settings(),
         }

@@ -11,7 +11,7 @@ use crate::config::node::{Entry, Kind, Node};
 use crate::config::project::Project;
 use crate::diagnostic::{Code, Finding, SourceFile, Span, Text};
 use crate::digest::{Digest, Hasher};
-use crate::workers::{node, transpile};
+use crate::workers::{isolation, node, transpile};
 
 /// How far after the start of a call its arguments are looked for.
 const CALL_BYTES: usize = 4 << 10;
@@ -91,10 +91,17 @@ pub(super) fn import<'a>(
     file: &Path,
 ) -> Result<(Sketch, Places<'a>, (PathBuf, Digest)), Finding> {
     let start = Span::new(&project.read(file)?, 0..0);
-    let sources = transpile::sources(file).map_err(|flaw| match project.read(&flaw.path) {
-        Ok(file) => Code::Syntax.at(&Span::new(&file, flaw.range), flaw.message).hint(flaw.hint),
-        Err(finding) => finding,
-    })?;
+    isolation::prepare(&project.root)
+        .map_err(|message| Code::Environment.unplaced(message).fix(isolation::REMEDY))?;
+    let sources =
+        transpile::sources(&isolation::worker_path(file)).map_err(|flaw| {
+            match project.read(&isolation::real_path(&flaw.path)) {
+                Ok(file) => {
+                    Code::Syntax.at(&Span::new(&file, flaw.range), flaw.message).hint(flaw.hint)
+                }
+                Err(finding) => finding,
+            }
+        })?;
     let loaded = node::load(&project.root, &sources).map_err(|error| {
         let message = format!("{} needs Node, but {error:#}", start.file.path);
         Code::Environment.unplaced(message).fix(node::REMEDY)
@@ -131,7 +138,7 @@ impl Places<'_> {
     pub(super) fn call(&mut self, at: Option<&At>) -> Span {
         let Some(At { file, line, column }) = at else { return self.start.clone() };
         let read = || {
-            let file = self.project.read(file).ok()?;
+            let file = self.project.read(&isolation::real_path(file)).ok()?;
             let lines = [0].into_iter().chain(file.text.match_indices('\n').map(|(at, _)| at + 1));
             Some((file.clone(), lines.collect()))
         };

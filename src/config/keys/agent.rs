@@ -27,7 +27,9 @@ const AGENT: &[Key] = &[
         Number(0.000_001, 1e6),
         "the dollars after which a record gets no further turn",
     ),
-    key("safe_mode", Flag, "whether all that needs approval is refused"),
+    key("read_paths", List(&Text), "a list of the files and folders to read besides seed data"),
+    key("write_paths", List(&Text), "a list of the files and folders to patch in safe mode"),
+    key("safe_mode", Flag, "whether each command and change that no rule allows is refused"),
     key("bash_policy", Map(&[POLICY]), "a map with `rules`, which a command must pass too"),
 ];
 
@@ -50,7 +52,7 @@ const POLICY: &[Key] = &[
     key("rules", List(&Map(&[RULE])), "a list such as `[{pattern: '^git log', action: allow}]`"),
     key(
         "default_behavior",
-        Word(&["allow", "deny"]),
+        Word(&["ask", "allow", "deny"]),
         "what holds for a command that no rule matches",
     ),
     key(

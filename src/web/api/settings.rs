@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 
 use crate::agent::{Kind, Library};
 use crate::home::{Account, ModelEntry, Node, Role, TOOLS};
-use crate::policy::BashPolicy;
+use crate::policy::{BashPolicy, DenialKind};
 use crate::vendors::{Model, Vendor};
 use crate::web::Server;
 use crate::web::reply::{Asked, Refusal, Reply, data, done};
@@ -82,7 +82,9 @@ pub(in crate::web) fn judge(_: &Arc<Server>, asked: &Asked) -> Reply {
     }
     let Trial { policy, command } = asked.json()?;
     policy.check().map_err(Refusal::invalid)?;
-    data(json!({"denial": policy.judge(&command).map(|it| it.reason)}))
+    let denial = policy.judge(&command);
+    let is_unmatched = denial.as_ref().is_some_and(|denial| denial.kind == DenialKind::Unmatched);
+    data(json!({"denial": denial.map(|denial| denial.reason), "is_unmatched": is_unmatched}))
 }
 
 pub(in crate::web) fn put_model(server: &Arc<Server>, asked: &Asked) -> Reply {

@@ -7,7 +7,7 @@ import { changes } from "./views/changes.js";
 import { home } from "./views/home.js";
 import { lineage } from "./views/lineage.js";
 import { records } from "./views/records.js";
-import { review } from "./views/review.js";
+import { invitedReview, review } from "./views/review.js";
 import { run } from "./views/run.js";
 import { workflow } from "./views/workflow.js";
 import { alarm, button, empty, select } from "./widgets.js";
@@ -100,14 +100,14 @@ async function showSettings(params, isAdmin) {
 }
 
 /**
- * @param {string | undefined} role
+ * @param {string | null | undefined} role
  * @param {boolean} isCurrent The workflows have just been read.
  */
 async function show(role, isCurrent) {
   leaving.abort();
   const { signal } = (leaving = new AbortController());
   const { view, params } = parse(location.hash);
-  const mayOperate = role !== undefined && role !== "viewer";
+  const mayOperate = Boolean(role) && role !== "viewer";
   const isUnknown = params.has("workflow") && !workflows.some((it) => it.name === params.get("workflow"));
   if (!isCurrent && (workflows.length === 0 || isUnknown || view === "" || view === "workflow")) {
     workflows = await ask(IS_STATIC ? "catalog.json" : "api/workflows");
@@ -150,6 +150,22 @@ async function show(role, isCurrent) {
   await draw(scene);
 }
 
+/** Draws the page for the user of a review's link: the review that the address names, or else the latest. */
+async function showInvitation() {
+  leaving.abort();
+  const { signal } = (leaving = new AbortController());
+  const { params } = parse(location.hash);
+  const isNamed = (/** @type {ReviewRight} */ right) => right.run === params.get("workflow") && right.action === params.get("action");
+  const current = invitations.find(isNamed) ?? invitations.at(-1);
+  if (!current) return;
+  const root = h("div", { class: "view" });
+  document.title = `${current.run} · agac`;
+  fill(list, invitations.map((right) =>
+    h("a", { href: address("review", { workflow: right.run, action: right.action }), "aria-current": right === current && "page" }, h("span", {}, right.action))));
+  fill(main, h("header", {}, h("h1", {}, current.run)), root);
+  await invitedReview(root, current, signal);
+}
+
 let rereads = 0;
 /** Draws what the assistant changed. A view of a run is left alone: it may hold what the user typed. */
 async function reread() {
@@ -170,14 +186,17 @@ function visit(path) {
 
 setTheme(localStorage.getItem("theme"));
 if (location.pathname === `/${SETTINGS}` && !IS_STATIC) history.replaceState(null, "", `/#/${SETTINGS}`);
-/** @type {{name: string, role: string, project: string} | null} */
+/** @type {{name: string, role: string | null, project: string, reviews: ReviewRight[]} | null} */
 const me = IS_STATIC ? null : await ask("api/me");
+/** The reviews whose links were used. Such a session has no role, and may open nothing else. */
+const invitations = me?.reviews ?? [];
+const hasRole = Boolean(me?.role);
 async function signOut() {
   await ask("api/signout", {}, {});
   sessionStorage.clear();
   location.reload();
 }
-if (me) {
+if (me && hasRole) {
   const attachable = () => [
     ...workflows.map((it) => ({ workflow: it.name })),
     ...runs.filter((it) => it.stepped).map(({ workflow, run }) => ({ workflow, run })),
@@ -208,7 +227,7 @@ function fail(error) {
   shown.show(error);
   main.append(shown.element);
 }
-const navigate = () => show(me?.role, false).catch(fail);
+const navigate = () => (invitations.length > 0 ? showInvitation() : show(me?.role, false)).catch(fail);
 addEventListener("hashchange", navigate);
 navigate();
 const look = async () => {
@@ -216,4 +235,4 @@ const look = async () => {
   follow();
   return 2000;
 };
-if (me) poll(new AbortController().signal, look, trouble.show);
+if (hasRole) poll(new AbortController().signal, look, trouble.show);

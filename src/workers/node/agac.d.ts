@@ -100,10 +100,14 @@ declare module "agac/api" {
     max_iterations?: number;
     /** The dollars after which a record gets no further turn. */
     max_cost?: number;
+    /** The files and folders that `read` reaches besides seed data, from the project's root. */
+    read_paths?: readonly string[];
+    /** The files and folders that `patch` may change in safe mode. */
+    write_paths?: readonly string[];
     safe_mode?: boolean;
     bash_policy?: {
       rules?: readonly { name?: string; pattern: string; action: "allow" | "deny"; enabled?: boolean }[];
-      default_behavior?: "allow" | "deny";
+      default_behavior?: "ask" | "allow" | "deny";
       deny_behavior?: "ask_user" | "block";
     };
   }

@@ -11,6 +11,15 @@ const FRAME = /^\s+at (?:async |.*? \()??((?:file:\/\/|\/|[A-Za-z]:\\).*):(\d+):
 const MAX_MESSAGE = 2_000;
 
 /**
+ * Drops the word in which a long message is cut, since agac could not mask part of a key.
+ * @param {string} message
+ */
+function clip(message) {
+  if (message.length <= MAX_MESSAGE) return message;
+  return message.slice(0, MAX_MESSAGE).replace(/\S{0,500}$/, "");
+}
+
+/**
  * The frames that are neither Node's nor this worker's, innermost first.
  * @param {unknown} error
  */
@@ -54,7 +63,7 @@ export function report(error, root) {
   const frames = framesOf(error);
   return {
     kind: error instanceof Error ? String(error.name) : "a value",
-    message: short(chain.map(said).filter(Boolean).join(": ").slice(0, MAX_MESSAGE)),
+    message: short(clip(chain.map(said).filter(Boolean).join(": "))),
     at,
     place: at && short(`${at.file}:${at.line}`),
     // A lone frame says no more than the place does.

@@ -36,8 +36,9 @@ actions:
 #[test]
 fn validate_plan_and_the_sandbox_need_no_key_and_run_no_tool() {
     let mock = Mock::new(|_| bash("echo ran >> done.txt"));
-    let agent = "{tools: [bash, {server: tracker, tool: find}]}";
+    let agent = "{tools: [bash, {server: tracker, tool: find}], safe_mode: false}";
     let project = project(&workflow(agent, ""), &["a", "b"], &mock).env("OPENAI_API_KEY", "");
+    std::fs::remove_dir_all(project.root().join("home")).unwrap();
     let mut bare = project.command(&["validate", "--strict"]);
     assert!(
         bare.env_remove("AGAC_HOME")

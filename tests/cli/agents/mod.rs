@@ -2,6 +2,7 @@
 
 mod checking;
 mod resuming;
+mod rights;
 mod working;
 
 use serde_json::{Value, json};
@@ -23,10 +24,12 @@ fn workflow(agent: &str, more: &str) -> String {
     )
 }
 
-/// The assistant's settings are in its folder `home`.
+/// The assistant's settings are in its folder `home`, and allow every command.
 fn project(workflow: &str, titles: &[&str], mock: &Mock) -> Project {
     let project = mcp::project(workflow, titles).served_by(mock);
     let home = project.root().join("home");
+    let settings = json!({"toolPolicy": {"bash": {"default_behavior": "allow"}}});
+    project.write("home/assistant/config.json", settings.to_string());
     project.env("AGAC_HOME", home.to_str().unwrap())
 }
 

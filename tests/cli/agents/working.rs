@@ -15,7 +15,8 @@ fn an_agent_uses_its_tools_and_its_transcript_is_kept() {
         1 => calls(&[("output", json!({"real": "yes"}))]),
         _ => output(),
     });
-    let agent = "{tools: [read, {server: tracker, tool: find}], instructions: Be strict.}";
+    let agent = "{tools: [read, {server: tracker, tool: find}], instructions: Be strict., \
+                 read_paths: [notes.txt]}";
     let project = project(&workflow(agent, ""), &["abc sk-test-secret"], &mock);
     project.write("notes.txt", "The key is sk-test-secret\n");
     project.run(&[]).exits(0).says("3 model calls");

@@ -89,6 +89,8 @@ fn chat_is_off_until_it_is_enabled_and_each_change_is_audited() {
 #[test]
 fn the_bash_policy_is_edited_and_tried() {
     let home = Home::new();
+    home.judge("ls | wc -l").exits(1).says("not allowed: no rule allows `ls`").says("approval");
+    home.does("config bash --default-behavior allow");
     assert_eq!(home.judge("ls | wc -l").exits(0).stdout, "allowed\n");
     home.judge("ls && /bin/rm x")
         .exits(1)

@@ -7,7 +7,7 @@ fn a_patch_returns_the_findings_so_that_the_mistake_is_mended() {
     let desk = Desk::new();
     let added = "{stars: integer!}\n  - {name: thank, dependencies: [rat], prompt: Thank., schema: {note: string}}";
     let results = desk.unattended(
-        &[],
+        &["--no-safe-mode"],
         &[replace(FILE, "{stars: integer!}", added), replace(FILE, "[rat]", "[rate]")],
     );
     each_has(&results, &["did you mean `rate`?", "flow: valid, 2 actions"]);
@@ -53,7 +53,7 @@ fn bad_calls_go_back_as_errors_and_change_nothing() {
             "stands for a key",
             "outside the project",
             "names a folder",
-            "it changes code",
+            "it creates a file",
         ],
     );
     assert_eq!(desk.file("a.txt").unwrap(), "aaa");
@@ -68,7 +68,7 @@ fn files_are_read_by_the_page_and_edited_as_they_were_saved() {
         .write("notes/wide.txt", wide);
     desk.project.write("long.txt", format!("{}\nend", "x".repeat(1_500_000)));
     let results = desk.unattended(
-        &[],
+        &["--no-safe-mode"],
         &[
             ("read", json!({"path": "notes/a.txt", "offset": 2.0, "limit": 1})),
             read("notes/wide.txt"),
@@ -104,32 +104,4 @@ fn nothing_outside_the_project_or_secret_in_it_is_reached_even_without_safe_mode
         &[["closed to the assistant"; 6].as_slice(), &["outside the project"; 4]].concat(),
     );
     assert_eq!(desk.file(".env").unwrap(), "A=b");
-}
-
-#[test]
-fn safe_mode_asks_before_deleting_or_changing_code_souls_and_skills() {
-    let desk = Desk::new();
-    desk.project.write("a.txt", "old\n");
-    let guarded = [
-        "tools/a.py",
-        ".agac/workflows/w/index.ts",
-        "assistant/souls/s.md",
-        "assistant/skills/s/SKILL.md",
-        "assistant/memory/MEMORY.md",
-        "a.txt",
-    ];
-    let delete = ("patch", json!({"path": "a.txt", "operation": "delete"}));
-    let mut calls: Vec<_> = guarded.iter().map(|path| create(path, "new\n")).collect();
-    calls.extend([delete.clone(), replace("agent_actions.yml", "test-model", "x")]);
-    each_has(&desk.unattended(&[], &calls), &["nobody is there to ask"; 8]);
-    assert_eq!((desk.file("tools/a.py"), desk.file("a.txt")), (None, Some("old\n".into())));
-
-    desk.script(&[create("tools/a.py", "x = 1\n"), delete]);
-    desk.typing(&["chat"], "Go.\ny\nn\n")
-        .exits(0)
-        .says("it changes code")
-        .says("| +x = 1")
-        .says("| -old");
-    each_has(&desk.results(), &["Wrote tools/a.py", "the user rejected it"]);
-    assert!(desk.file("tools/a.py").is_some() && desk.file("a.txt").is_some());
 }

@@ -4,6 +4,7 @@ mod commands;
 mod files;
 mod library;
 mod remote;
+mod safe_mode;
 mod sessions;
 
 use std::io::Write;
@@ -24,7 +25,7 @@ actions:
 const FILE: &str = "agent_workflow/flow/agent_config/flow.yml";
 const STORED_KEY: &str = "stored-key-of-the-model";
 
-/// A project with an assistant on a scripted model.
+/// A project with an assistant on a scripted model. At first its settings deny only `rm`.
 struct Desk {
     project: Project,
     model: Mock,
@@ -88,7 +89,10 @@ impl Desk {
             "baseUrl": format!("{}/v1", desk.model.url()), "inputPrice": 10, "outputPrice": 50,
         });
         desk.keep("models.json", json!({"models": [model]}));
-        desk.configure(json!({}));
+        let rules = json!([{"pattern": "^rm ", "action": "deny"}]);
+        desk.configure(
+            json!({"toolPolicy": {"bash": {"rules": rules, "default_behavior": "allow"}}}),
+        );
         desk
     }
 

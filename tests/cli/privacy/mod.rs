@@ -1,31 +1,29 @@
-//! What a request holds, and whose key it carries.
+//! Keys and records go nowhere that they should not, and a sandbox run changes no real file.
 
-mod drops;
-mod keys;
-mod prompts;
-mod settings;
+mod isolation;
+mod permissions;
+mod terminal;
+mod tool_errors;
 
-use serde_json::{Value, json};
+/// A workflow whose only action calls the Python function `work`.
+const TOOL_FLOW: &str = "
+actions:
+  - {name: work, kind: tool, impl: work, schema: {v: string!}, context_scope: {observe: [source.*]}}
+";
 
-use crate::support::{Mock, Project, Reply};
-
-const SSN: &str = "000-12-3456";
-
-/// A project whose model gives every action the same reply.
-fn project(workflow: &str, rows: Value) -> (Project, Mock) {
-    let mock = Mock::new(|_| Reply::json(json!({"out": "fine"})));
-    let project = Project::new(workflow).served_by(&mock);
-    project.rows(rows);
-    (project, mock)
+/// The file of the function `work`, whose body is `lines`.
+fn tool(lines: &[&str]) -> String {
+    let head = "import os, pathlib, sqlite3, subprocess, tempfile, urllib.parse\n\
+                from agent_actions import udf_tool\n@udf_tool\ndef work(data):";
+    format!("{head}\n    {}\n", lines.join("\n    "))
 }
 
-/// Adds keys to the project's `default_agent_config`.
-fn project_defaults(project: &Project, keys: &str) {
-    let defaults = format!("{{model_vendor: openai, model_name: test-model, {keys}}}");
-    project.write("agent_actions.yml", format!("default_agent_config: {defaults}"));
+/// A builder workflow that runs `prelude` when it is imported, and `body` as its only node.
+fn builder(prelude: &str, body: &str) -> String {
+    format!(
+        "import {{ node, workflow }} from 'agac/api';\nimport * as fs from 'node:fs';\n{prelude}\n\
+         export default workflow('flow', {{ state: {{}} }}).add('work', node(() => {{ {body} }})).build();\n"
+    )
 }
 
-/// The text of each request since the last call.
-fn sent(mock: &Mock) -> Vec<String> {
-    mock.take().iter().map(|request| request.text()).collect()
-}
+const BUILDER_FILE: &str = "agent_workflow/flow/index.ts";

@@ -49,7 +49,7 @@ actions:
     prompt: Look at {{ source.n }}.
     schema: {seen: string!}
     record_concurrency: 4
-    agent: {tools: [bash]}
+    agent: {tools: [bash], safe_mode: false}
 ";
 
 fn measure_and_rate() -> String {

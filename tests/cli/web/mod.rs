@@ -2,6 +2,7 @@
 
 mod access;
 mod assistant;
+mod released_settings;
 mod reviews;
 mod runs;
 

@@ -49,6 +49,37 @@ fn a_run_serves_the_page_and_goes_on_when_the_review_is_finished() {
 }
 
 #[test]
+fn the_link_of_a_review_opens_that_review_and_nothing_else() {
+    let mock = Mock::new(echo);
+    let project = project(&mock, FLOW);
+    let ui = Ui::of(&project, &["-q", "run", "-a", "flow"]).signed_in();
+    let me = ui.get("/api/me");
+    assert_eq!(me["role"], Value::Null);
+    assert_eq!(me["reviews"], json!([{"run": "flow", "action": "check"}]));
+    for path in ["/", "/assets/app.js", REVIEW] {
+        assert_eq!(ui.send("GET", path, "").status, 200, "{path}");
+    }
+    for path in [
+        "/api/workflows",
+        "/api/runs",
+        "/api/run?run=flow&action=check",
+        "/api/run/records?run=flow&action=check",
+        "/api/run/lineage?run=flow&action=check",
+        "/api/run/review?run=flow&action=label",
+        "/api/run/review?run=flow&action=check&run=other",
+        "/api/assistant/sessions",
+        "/api/settings",
+    ] {
+        assert_eq!(ui.send("GET", path, "").status, 403, "{path}");
+    }
+    for path in ["/api/run/cancel?run=flow&action=check", "/api/settings/user"] {
+        ui.post(path, json!({}), 403);
+    }
+    decide(&ui, 0, json!({"status": "approved"}), 200);
+    assert_eq!(ui.get(REVIEW)["items"][0]["decision"]["by"], "reviewer");
+}
+
+#[test]
 fn neither_a_closed_terminal_nor_a_timeout_loses_a_decision() {
     let mock = Mock::new(echo);
     let project = project(&mock, FLOW);

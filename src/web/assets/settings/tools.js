@@ -72,7 +72,7 @@ export function policy(desk) {
     list,
     h("div", { class: "row" }, button("plus", "Add a rule", add), button("undo", "Starter rules", restore)),
     h("div", { class: "pairs" },
-      choice("If no rule matches", "default_behavior", [["allow", "Allow"], ["deny", "Deny"]]),
+      choice("If no rule matches", "default_behavior", [["ask", "Asks, in safe mode; else runs"], ["allow", "Allow"], ["deny", "Deny"]]),
       choice("A denied command", "deny_behavior", [["ask_user", "Asks, in safe mode; else runs"], ["block", "Never runs"]])),
   ];
   return card(
@@ -90,7 +90,7 @@ function trial(policy) {
   element.addEventListener("submit", (event) => {
     event.preventDefault();
     ask("api/settings/judge", {}, { policy, command: command.value }).then(
-      ({ denial }) => fill(verdict, denial ? [badge("rejected", "denied"), " ", denial] : badge("approved", "allowed")),
+      ({ denial, is_unmatched }) => fill(verdict, denial ? [badge("rejected", is_unmatched ? "needs approval" : "denied"), " ", denial] : badge("approved", "allowed")),
       (error) => fill(verdict, error.message),
     );
   });

@@ -20,7 +20,7 @@ class Desk {
   parts = { head: h("div"), list: h("div", { class: "card queue" }), record: h("div"), buttons: h("div", { class: "row" }) };
 
   /**
-   * @param {Scene} scene
+   * @param {ReviewScene} scene
    * @param {string} action
    */
   constructor(scene, action) {
@@ -129,8 +129,8 @@ class Desk {
     const open = total - approved - rejected;
     const finish = async () => {
       await ask("api/run/review/finish", { run: scene.run, action }, {});
-      const done = empty("The review is finished", "A run that was waiting goes on now. Otherwise, ", h("a", { href: scene.link("run") }, "run the workflow"), " to go on.");
-      fill(this.element, done);
+      const otherwise = scene.link && [" Otherwise, ", h("a", { href: scene.link("run") }, "run the workflow"), " to go on."];
+      fill(this.element, empty("The review is finished", "A run that was waiting goes on now.", otherwise));
     };
     const later = (/** @type {() => unknown} */ work) => () => this.later(work);
     const rest = [
@@ -145,7 +145,7 @@ class Desk {
         h("span", { class: "muted grow", role: "status" }, `${number(approved)} approved, ${number(rejected)} rejected, ${number(open)} to go`),
         scene.mayOperate && open > 0 && rest,
         finished && open === 0
-          ? h("a", { href: scene.link("run") }, "Finished. Run the workflow to go on.")
+          ? (scene.link ? h("a", { href: scene.link("run") }, "Finished. Run the workflow to go on.") : "Finished.")
           : scene.mayOperate && button("play", "Finish review", later(finish), { class: "primary", disabled: open > 0 })),
     );
   }
@@ -167,7 +167,7 @@ class Desk {
     const { decision, row, path } = current;
     refresh(parts.record, current, () =>
       card(
-        [`Record ${number(offset + cursor + 1)} of ${number(page.total)}`, decision && badge(decision.status), h("a", { href: scene.link("lineage", { row, path }) }, h("small", {}, "Lineage"))],
+        [`Record ${number(offset + cursor + 1)} of ${number(page.total)}`, decision && badge(decision.status), scene.link && h("a", { href: scene.link("lineage", { row, path }) }, h("small", {}, "Lineage"))],
         fields(current.fields),
         decision && h("p", { class: "muted" }, [`By ${decision.by}`, ...new Set([decision.reason, decision.comment])].filter(Boolean).join(" · ")),
       ),
@@ -181,6 +181,19 @@ class Desk {
       decision && button("undo", "Undo", decide("undecided"), { disabled }),
     ]);
   }
+}
+
+/**
+ * Draws one review for the user of its link, who may ask for nothing else.
+ * @param {HTMLElement} root
+ * @param {ReviewRight} right
+ * @param {AbortSignal} signal
+ */
+export async function invitedReview(root, { run, action }, signal) {
+  const desk = new Desk({ run, signal, mayOperate: true }, action);
+  fill(root, desk.element);
+  await desk.later(() => desk.load());
+  if (desk.page?.total === 0) fill(root, empty("Nothing waits for this review", "Its records have been handed to the run."));
 }
 
 /** @param {Scene} scene */

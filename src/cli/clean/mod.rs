@@ -1,5 +1,7 @@
 //! `agac clean`
 
+mod inputs;
+
 use std::fs;
 use std::io::{self, BufRead};
 use std::path::{Path, PathBuf};
@@ -8,8 +10,10 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, bail, ensure};
 use indicatif::HumanBytes;
 use jiff::{SignedDuration, Timestamp};
+use uuid::Uuid;
 use walkdir::WalkDir;
 
+use self::inputs::Inputs;
 use super::tell;
 use super::workflow::{self, Agent, Stored};
 use crate::config::{self, Workflow};
@@ -31,7 +35,8 @@ Examples:
   agac clean -a my_workflow --target
   agac clean -a my_workflow --prune --keep-days 30 --force
 
-With no option, it deletes only agent_io/source/, which Agent Actions leaves behind.")]
+With no option, it deletes only agent_io/source/, which Agent Actions leaves behind.
+Only --all deletes input, and only from staging/.")]
 pub(super) struct Args {
     #[command(flatten)]
     workflow: Agent,
@@ -59,16 +64,28 @@ pub(super) fn run(args: Args) -> Result<ExitCode> {
     let project = workflow::project()?;
     let home = workflow::home(&project, &args.workflow.name)?;
     let location = Location::new(&home.io_dir, &home.name);
-    // Cleaning works while the workflow's files are broken, so their faults are not shown.
-    let loaded = config::load(&project, &home.name, None, &mut Findings::default());
-    let mut doomed = Doomed::find(&args, loaded.as_ref(), &home.io_dir);
+    let inputs = Inputs::of_all(&project);
+    let mut doomed = Doomed::default();
+    if args.all || !(args.target || args.prune) {
+        doomed.add_source(home.io_dir.join("source"), &inputs);
+    }
+    if args.all || args.target {
+        doomed.add_target(home.io_dir.join("target"), &inputs);
+    }
     if args.prune && location.exists() {
+        // Cleaning works while the workflow's files are broken, so their faults are not shown.
+        let loaded = config::load(&project, &home.name, None, &mut Findings::default());
         return prune(&args, loaded.as_ref(), &location, doomed);
     }
     let _held = location.hold()?;
     if args.all {
         doomed.add_store(&location);
-        doomed.add_input(&home.io_dir.join("staging"))?;
+        let staging = home.io_dir.join("staging");
+        let mut others = inputs;
+        others.retain(|other| other.workflow != home.name);
+        if !is_read(&staging, &others) && !may_be_read(&staging, &others) {
+            doomed.add_input(&staging)?;
+        }
     }
     if agreed(&args, &doomed.lines)? {
         doomed.delete()?;
@@ -134,6 +151,38 @@ fn agreed(args: &Args, lines: &[String]) -> Result<bool> {
     Ok(true)
 }
 
+/// Whether a workflow reads its input or seed data in the folder. If so, it tells the user.
+fn is_read(folder: &Path, inputs: &[Inputs]) -> bool {
+    let Some(reader) = inputs.iter().find(|inputs| inputs.overlaps(folder)) else { return false };
+    tell_kept(folder, format_args!("`{}` reads its input there", reader.workflow));
+    true
+}
+
+/// Whether a workflow whose input is unknown might read the folder. If so, it tells the user.
+fn may_be_read(folder: &Path, inputs: &[Inputs]) -> bool {
+    let broken = inputs.iter().find(|inputs| !inputs.is_complete);
+    let Some(broken) = broken.filter(|_| folder.exists()) else { return false };
+    let name = &broken.workflow;
+    tell_kept(folder, format_args!("`{name}` may read it, and has errors; see `agac validate`"));
+    true
+}
+
+fn tell_kept(folder: &Path, reason: std::fmt::Arguments) {
+    tell(format_args!("{}/ is kept: {reason}.\n", format::path(folder)));
+}
+
+/// The files below a folder. A link is not followed, and a folder that is one has none.
+fn files_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    let entries = WalkDir::new(folder).follow_root_links(false).min_depth(1).into_iter().flatten();
+    entries.filter(|entry| !entry.file_type().is_dir()).map(walkdir::DirEntry::into_path)
+}
+
+/// Whether a file is named as agac names the file of one record.
+fn is_record_file(file: &Path) -> bool {
+    let stem = file.file_name().and_then(|name| name.to_str()?.strip_suffix(".json"));
+    stem.and_then(|stem| Uuid::try_parse(stem).ok()).is_some_and(|id| id.get_version_num() == 5)
+}
+
 /// What will be deleted, in order, and how that is put to the user.
 #[derive(Default)]
 struct Doomed {
@@ -144,27 +193,50 @@ struct Doomed {
 }
 
 impl Doomed {
-    fn find(args: &Args, loaded: Option<&Workflow>, io_dir: &Path) -> Self {
-        let input = loaded.and_then(|workflow| workflow.source.folder.canonicalize().ok());
-        let mut doomed = Self::default();
-        for (name, wanted) in [("source", true), ("target", args.target || args.all)] {
-            let folder = io_dir.join(name);
-            if !wanted || folder.symlink_metadata().is_err() {
-                continue;
-            }
-            let (shown, real) = (format::path(&folder), folder.canonicalize().ok());
-            if input.as_ref().zip(real).is_some_and(|(input, real)| input.starts_with(real)) {
-                tell(format_args!("{shown}/ is kept: `data_source` reads the input there.\n"));
-            } else if folder.is_symlink() {
-                doomed.add_link(folder);
-            } else {
-                let entries = WalkDir::new(&folder).into_iter().flatten();
-                let files = entries.filter(|entry| !entry.file_type().is_dir()).count();
-                doomed.lines.push(format!("{shown}/, with {}", count(files as u64, "file")));
-                doomed.paths.push(folder);
-            }
+    /// Agent Actions keeps copies of the input there as JSON. Any other file is the user's.
+    fn add_source(&mut self, folder: PathBuf, inputs: &[Inputs]) {
+        if is_read(&folder, inputs) || may_be_read(&folder, inputs) {
+            return;
         }
-        doomed
+        let is_json = |file: &PathBuf| file.extension().is_some_and(|end| end == "json");
+        match files_in(&folder).find(|file| !is_json(file)) {
+            Some(file) => tell_kept(&folder, format_args!("{} may be input", format::path(&file))),
+            None => self.add_folder(folder),
+        }
+    }
+
+    fn add_target(&mut self, folder: PathBuf, inputs: &[Inputs]) {
+        if is_read(&folder, inputs) {
+            return;
+        }
+        let Some(broken) = inputs.iter().find(|inputs| !inputs.is_complete) else {
+            return self.add_folder(folder);
+        };
+        let shown = format::path(&folder);
+        let (records, others): (Vec<_>, Vec<_>) =
+            files_in(&folder).partition(|file| is_record_file(file));
+        if others.is_empty() {
+            return self.add_folder(folder);
+        }
+        tell(format_args!(
+            "Keeping {} in {shown}/: `{}` has errors, so its input is unknown.\n",
+            count(others.len() as u64, "file"),
+            broken.workflow
+        ));
+        if !records.is_empty() {
+            self.lines.push(format!("{} in {shown}/", count(records.len() as u64, "record file")));
+            self.paths.extend(records);
+        }
+    }
+
+    fn add_folder(&mut self, folder: PathBuf) {
+        if folder.is_symlink() {
+            self.add_link(folder);
+        } else if folder.exists() {
+            let files = count(files_in(&folder).count() as u64, "file");
+            self.lines.push(format!("{}/, with {files}", format::path(&folder)));
+            self.paths.push(folder);
+        }
     }
 
     fn add_link(&mut self, link: PathBuf) {

@@ -1,0 +1,96 @@
+//! The files that an agent action may read: seed data and the paths listed for it.
+//!
+//! Its `context_scope` decides what it sees of a record, so input and results stay closed.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+
+use super::confine::confine;
+use super::{Kind, Library};
+use crate::input::Source;
+use crate::plan::{Agent, Plan};
+
+/// Where a workflow's records are, by real path.
+struct RecordPaths {
+    input_folder: Option<PathBuf>,
+    /// The input files, wherever links lead, and the folders of the store, results and logs.
+    paths: HashSet<PathBuf>,
+}
+
+impl RecordPaths {
+    fn of(source: &Source) -> Self {
+        let files = source.list().map(|listing| listing.files).unwrap_or_default();
+        let paths = files.iter().map(|file| &file.path).chain(&source.own);
+        Self {
+            input_folder: source.folder.canonicalize().ok(),
+            paths: paths.filter_map(|path| path.canonicalize().ok()).collect(),
+        }
+    }
+}
+
+pub(crate) struct ReadScope {
+    root: PathBuf,
+    /// The seed folders, and the files of its skills and its memory.
+    implied: Vec<PathBuf>,
+    /// The agent's `read_paths`.
+    listed: Vec<PathBuf>,
+    records: RecordPaths,
+}
+
+impl ReadScope {
+    /// `enabled_skills` are those of the assistant's settings.
+    pub(crate) fn new(plan: &Plan, agent: &Agent, enabled_skills: &[String]) -> Self {
+        let mut implied = plan.seed_folders.clone();
+        if agent.tools.iter().any(|tool| tool == "use_skill") {
+            for id in agent.skills.as_deref().unwrap_or(enabled_skills) {
+                let Ok(file) = Kind::Skill.file(id) else { continue };
+                implied.extend(Path::new(&file).parent().map(|folder| plan.root.join(folder)));
+            }
+        }
+        if agent.memory {
+            let files = [Kind::Memory.file("global").ok(), Library::memory_file(&plan.name)];
+            implied.extend(files.iter().flatten().map(|file| plan.root.join(file)));
+        }
+        Self {
+            root: plan.root.canonicalize().unwrap_or_else(|_| plan.root.clone()),
+            implied,
+            listed: agent.read_paths.iter().map(|path| plan.root.join(path)).collect(),
+            records: RecordPaths::of(&plan.source),
+        }
+    }
+
+    /// Whether the file or folder at a real path may be read. Records are open only below a listed
+    /// path that itself names records, so listing a folder around them does not open them.
+    pub(super) fn allows(&self, real: &Path) -> bool {
+        let covers = |allowed: &PathBuf| real.starts_with(allowed);
+        if self.holds_records(real) {
+            let names_records = |listed: &PathBuf| {
+                self.holds_records(listed) || self.records.input_folder.as_ref() == Some(listed)
+            };
+            return self.resolve(&self.listed).filter(names_records).any(|path| covers(&path));
+        }
+        self.allowed().any(|path| covers(&path))
+    }
+
+    /// Whether a real path may be read, or is a folder on the way to one that may.
+    pub(super) fn shows(&self, real: &Path) -> bool {
+        self.allows(real) || self.allowed().any(|path| path.starts_with(real) && self.allows(&path))
+    }
+
+    fn allowed(&self) -> impl Iterator<Item = PathBuf> {
+        self.resolve(&self.implied).chain(self.resolve(&self.listed))
+    }
+
+    /// Gives the real paths of those that exist now, since a tool may make one during the run.
+    fn resolve(&self, paths: &[PathBuf]) -> impl Iterator<Item = PathBuf> {
+        let confined =
+            paths.iter().filter_map(|path| confine(&self.root, None, &path.to_string_lossy()).ok());
+        confined.map(|path| path.real).filter(|real| real.exists())
+    }
+
+    fn holds_records(&self, real: &Path) -> bool {
+        let inside = real.strip_prefix(&self.root).unwrap_or(real);
+        inside.iter().any(|name| name.eq_ignore_ascii_case("agent_io"))
+            || real.ancestors().any(|path| self.records.paths.contains(path))
+    }
+}

@@ -1,0 +1,66 @@
+//! Keeps the text of records and files from controlling a terminal.
+
+use std::borrow::Cow;
+use std::io::{self, IsTerminal, Write};
+use std::sync::LazyLock;
+
+use regex::bytes::{Captures, Regex};
+
+/// Matches a colour or a line end, which stay, or else a control character or a bidirectional
+/// override, which is captured.
+static CONTROL: LazyLock<Regex> = LazyLock::new(|| {
+    let control = r"[[\p{Cc}--[\n\t]]\u{202a}-\u{202e}\u{2066}-\u{2069}]";
+    Regex::new(&format!(r"\x1b\[[0-9;]*m|\r\n|({control})")).expect("the pattern is valid")
+});
+
+/// Writes each control character as `\uXXXX`, so that JSON keeps its meaning.
+pub(crate) fn escape(text: &[u8]) -> Cow<'_, [u8]> {
+    CONTROL.replace_all(text, |found: &Captures| {
+        let control = found.get(1).map(|control| String::from_utf8_lossy(control.as_bytes()));
+        match control.and_then(|control| control.chars().next()) {
+            Some(control) => format!("\\u{:04x}", u32::from(control)).into_bytes(),
+            None => found[0].to_vec(),
+        }
+    })
+}
+
+/// A stream that [escapes](escape) what is written to it if it is a terminal. The caller flushes it.
+pub(crate) struct EscapingWriter<W> {
+    stream: W,
+    is_terminal: bool,
+    /// The start of a line, which is held back since a write may end inside a character.
+    pending: Vec<u8>,
+}
+
+impl<W: Write + IsTerminal> EscapingWriter<W> {
+    pub(crate) fn new(stream: W) -> Self {
+        Self { is_terminal: stream.is_terminal(), stream, pending: Vec::new() }
+    }
+}
+
+impl<W: Write> EscapingWriter<W> {
+    fn write_pending(&mut self) -> io::Result<()> {
+        let pending = std::mem::take(&mut self.pending);
+        self.stream.write_all(&escape(&pending))
+    }
+}
+
+impl<W: Write> Write for EscapingWriter<W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if !self.is_terminal {
+            return self.stream.write(bytes);
+        }
+        for piece in bytes.split_inclusive(|&byte| byte == b'\n') {
+            self.pending.extend_from_slice(piece);
+            if piece.ends_with(b"\n") {
+                self.write_pending()?;
+            }
+        }
+        Ok(bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.write_pending()?;
+        self.stream.flush()
+    }
+}

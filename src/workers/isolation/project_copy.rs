@@ -1,0 +1,117 @@
+//! Copies a project's files for the workers of a sandbox run.
+
+use std::collections::VecDeque;
+use std::fs;
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+
+/// Past these limits the rest of a project is linked, if nothing can be written through a link.
+const MOST_ENTRIES: usize = 20_000;
+const MOST_BYTES: u64 = 512 << 20;
+
+struct Copier<'a> {
+    real_root: PathBuf,
+    copied_root: &'a Path,
+    entries_left: usize,
+    bytes_left: u64,
+    /// The folders that are still to be copied, from the root. The shallowest come first.
+    folders: VecDeque<PathBuf>,
+}
+
+/// Copies `root` to `copied_root`. With `is_write_protected`, the real files are safe from writes,
+/// so a large project need not be copied whole.
+pub(super) fn copy(root: &Path, copied_root: &Path, is_write_protected: bool) -> io::Result<()> {
+    let mut copier = Copier {
+        real_root: root.canonicalize()?,
+        copied_root,
+        entries_left: if is_write_protected { MOST_ENTRIES } else { usize::MAX },
+        bytes_left: if is_write_protected { MOST_BYTES } else { u64::MAX },
+        folders: VecDeque::from([PathBuf::new()]),
+    };
+    while let Some(folder) = copier.folders.pop_front() {
+        skip_unreadable(copier.copy_folder(&folder))?;
+    }
+    Ok(())
+}
+
+impl Copier<'_> {
+    fn copy_folder(&mut self, folder: &Path) -> io::Result<()> {
+        let real = self.real_root.join(folder);
+        let copy: PathBuf = self.copied_root.iter().chain(folder).collect();
+        // The temporary folder, and so the copy itself, may lie inside the project.
+        if is_run_data(folder) || self.copied_root.parent() == Some(&real) {
+            return fs::create_dir_all(copy);
+        }
+        let entries = fs::read_dir(&real)?.collect::<io::Result<Vec<_>>>()?;
+        let is_root = folder.as_os_str().is_empty();
+        if !is_root && (is_installed(&real) || entries.len() > self.entries_left) {
+            return link(&real, &copy);
+        }
+        self.entries_left = self.entries_left.saturating_sub(entries.len());
+        fs::create_dir_all(copy)?;
+        for entry in entries {
+            skip_unreadable(self.copy_entry(&folder.join(entry.file_name())))?;
+        }
+        Ok(())
+    }
+
+    fn copy_entry(&mut self, entry: &Path) -> io::Result<()> {
+        let path = self.real_root.join(entry);
+        let copy = self.copied_root.join(entry);
+        // A link that leads nowhere is left out.
+        let Ok(real) = path.canonicalize() else { return Ok(()) };
+        let is_link = real != path;
+        if is_link && let Ok(inside) = real.strip_prefix(&self.real_root) {
+            return link(&self.copied_root.join(inside), &copy);
+        }
+        let metadata = real.metadata()?;
+        if metadata.is_dir() && !is_link {
+            self.folders.push_back(entry.to_owned());
+            Ok(())
+        } else if metadata.is_file() && metadata.len() <= self.bytes_left {
+            self.bytes_left -= metadata.len();
+            fs::copy(&real, &copy).map(drop)
+        } else {
+            link(&real, &copy)
+        }
+    }
+}
+
+/// A file that vanished, or that this user may not read, is of no use to a tool either.
+fn skip_unreadable(copied: io::Result<()>) -> io::Result<()> {
+    match copied {
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::PermissionDenied) => {
+            Ok(())
+        }
+        copied => copied,
+    }
+}
+
+/// Whether a folder holds agac's own stores or logs, which stay empty in the copy.
+fn is_run_data(folder: &Path) -> bool {
+    ["agent_io/store", "agent_io/logs", "agent_io/sandbox", ".agac/runs"]
+        .iter()
+        .any(|name| folder.ends_with(name))
+}
+
+/// Whether a folder holds packages, build output or history, which are linked and not copied.
+fn is_installed(folder: &Path) -> bool {
+    [".git", "node_modules"].iter().any(|name| folder.ends_with(name))
+        || ["pyvenv.cfg", "conda-meta", "CACHEDIR.TAG"]
+            .iter()
+            .any(|mark| folder.join(mark).exists())
+}
+
+#[cfg(unix)]
+fn link(target: &Path, path: &Path) -> io::Result<()> {
+    std::os::unix::fs::symlink(target, path)
+}
+
+#[cfg(windows)]
+fn link(target: &Path, path: &Path) -> io::Result<()> {
+    if target.is_file() {
+        std::os::windows::fs::symlink_file(target, path)
+    } else {
+        std::os::windows::fs::symlink_dir(target, path)
+    }
+}

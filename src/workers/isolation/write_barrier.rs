@@ -1,0 +1,59 @@
+//! Has the kernel refuse a process's writes outside one folder. Only Linux can, with Landlock.
+
+use std::io;
+use std::path::Path;
+
+use tokio::process::{Child, Command};
+
+#[cfg(target_os = "linux")]
+use landlock::{
+    ABI, AccessFs, CompatLevel, Compatible, Ruleset, RulesetAttr, RulesetCreatedAttr, RulesetError,
+    path_beneath_rules,
+};
+
+/// The first version that covers truncating a file.
+#[cfg(target_os = "linux")]
+const VERSION: ABI = ABI::V3;
+
+/// Whether [`spawn`] stops every kind of write.
+#[cfg(target_os = "linux")]
+pub(super) fn is_available() -> bool {
+    let required = Ruleset::default().set_compatibility(CompatLevel::HardRequirement);
+    required.handle_access(AccessFs::from_write(VERSION)).and_then(Ruleset::create).is_ok()
+}
+
+/// Starts a process that, like all that it starts, can write only below `writable`.
+#[cfg(target_os = "linux")]
+pub(super) fn spawn(command: &mut Command, writable: &Path) -> io::Result<Child> {
+    let runtime = tokio::runtime::Handle::current();
+    // A restriction binds the thread that asks for it and its children, so it gets a thread.
+    let restricted = || {
+        let _context = runtime.enter();
+        restrict_this_thread(writable).map_err(io::Error::other)?;
+        command.spawn()
+    };
+    std::thread::scope(|scope| {
+        let thread = std::thread::Builder::new().spawn_scoped(scope, restricted)?;
+        thread.join().map_err(|_| io::Error::other("the thread that starts it has panicked"))?
+    })
+}
+
+#[cfg(target_os = "linux")]
+fn restrict_this_thread(writable: &Path) -> Result<(), RulesetError> {
+    let writes = AccessFs::from_write(VERSION);
+    // Programs write to /dev/null, to shared memory and to their own entries in /proc.
+    let allowed = [writable, Path::new("/dev"), Path::new("/proc")];
+    let ruleset = Ruleset::default().handle_access(writes)?.create()?;
+    ruleset.add_rules(path_beneath_rules(allowed, writes))?.restrict_self()?;
+    Ok(())
+}
+
+#[cfg(not(target_os = "linux"))]
+pub(super) fn is_available() -> bool {
+    false
+}
+
+#[cfg(not(target_os = "linux"))]
+pub(super) fn spawn(command: &mut Command, _writable: &Path) -> io::Result<Child> {
+    command.spawn()
+}

@@ -1,0 +1,107 @@
+//! What an agent may read, run and change.
+
+use std::os::unix::fs::symlink;
+
+use super::*;
+
+const IO: &str = "agent_workflow/flow/agent_io";
+const CLOSED: &str = "closed to";
+
+/// Runs an agent that makes these calls, and gives their results.
+fn results(project: &Project, mock: &Mock, wanted: Vec<(&'static str, Value)>) -> Vec<String> {
+    mock.script(move |request| if turn(request) == 0 { calls(&wanted) } else { output() });
+    project.run(&[]).exits(0);
+    said_by(mock.take().last().unwrap(), "tool").into_iter().map(Into::into).collect()
+}
+
+/// Has the agent read each path, and checks that the result holds the text beside it.
+#[track_caller]
+fn assert_reads(project: &Project, mock: &Mock, cases: &[(&str, &str)]) {
+    let reads = cases.iter().map(|(path, _)| ("read", json!({ "path": path }))).collect();
+    let results = results(project, mock, reads);
+    assert_eq!(results.len(), cases.len());
+    for (result, (path, text)) in results.iter().zip(cases) {
+        assert!(result.contains(text), "{path}: {result}");
+    }
+}
+
+#[test]
+fn read_reaches_seed_data_and_the_listed_paths_and_nothing_else() {
+    let mock = Mock::new(|_| output());
+    let project = project(&workflow("{read_paths: [docs, notes/a.txt]}", ""), &["a"], &mock);
+    for name in ["seed_data/tone.md", "agent_workflow/flow/seed_data/own.md", "docs/a.md"] {
+        project.write(name, "open");
+    }
+    project.write("notes/a.txt", "open").write("notes/b.txt", "").write(".env", "A=b");
+    project.write("export.csv", "").write("docs2/a.md", "");
+    symlink(project.io("staging"), project.root().join("seed_data/rows")).unwrap();
+    symlink("../export.csv", project.root().join("docs/export.csv")).unwrap();
+    assert_reads(
+        &project,
+        &mock,
+        &[
+            ("seed_data/tone.md", "open"),
+            ("agent_workflow/flow/seed_data/own.md", "open"),
+            ("docs/a.md", "open"),
+            ("notes/a.txt", "open"),
+            (".", "1\tagent_workflow/\n2\tdocs/\n3\tnotes/\n4\tseed_data/\n"),
+            ("agent_workflow/flow", "1\tseed_data/\n"),
+            (&format!("{IO}/staging/in.json"), CLOSED),
+            (&format!("{IO}/store"), CLOSED),
+            (&format!("seed_data/../{IO}/staging/in.json"), CLOSED),
+            ("seed_data/rows/in.json", CLOSED),
+            ("docs/export.csv", CLOSED),
+            ("docs2/a.md", CLOSED),
+            ("notes/b.txt", CLOSED),
+            ("agent_actions.yml", CLOSED),
+            (".env", CLOSED),
+        ],
+    );
+}
+
+#[test]
+fn input_is_read_only_if_it_is_listed_itself() {
+    let mock = Mock::new(|_| output());
+    let flow = |paths: &str| {
+        workflow(&format!("{{read_paths: {paths}}}"), "") + "defaults: {data_source: ../../../rows}"
+    };
+    let project = project(&flow("[.]"), &["a"], &mock);
+    project.write("rows/in.json", r#"[{"title": "a"}]"#);
+    let staged = format!("{IO}/staging/in.json");
+    let cases = [("server.py", "import json"), ("rows/in.json", CLOSED), (&staged, CLOSED)];
+    assert_reads(&project, &mock, &cases);
+
+    project.workflow(&flow("[rows]"));
+    assert_reads(
+        &project,
+        &mock,
+        &[("server.py", CLOSED), ("rows/in.json", "title"), (&staged, CLOSED)],
+    );
+    project.workflow(&flow("[../up]")).run(&[]).exits(1).says("is not a path inside the project");
+}
+
+#[test]
+fn safe_mode_refuses_what_no_rule_allows() {
+    let mock = Mock::new(|_| output());
+    let project = project(&workflow("{tools: [bash, patch]}", ""), &["a"], &mock);
+    project.write("home/assistant/config.json", "{}");
+    let create =
+        |path: &str| ("patch", json!({"path": path, "operation": "create", "content": ""}));
+    let command = |command: &str| ("bash", json!({ "command": command }));
+    let wanted = vec![command("touch a"), command("mkdir b"), create("out/c"), create("d")];
+    let made = || ["a", "b", "out/c", "d"].map(|name| project.root().join(name).exists());
+
+    project.agac(&["validate"]).says("refuse every call of `bash`").says("every call of `patch`");
+    results(&project, &mock, wanted.clone());
+    assert_eq!(made(), [false; 4]);
+
+    let rights = "write_paths: [out], bash_policy: {rules: [{pattern: ^touch, action: allow}]}";
+    project.workflow(&workflow(&format!("{{tools: [bash, patch], {rights}}}"), ""));
+    results(&project, &mock, wanted.clone());
+    assert_eq!(made(), [true, false, true, false]);
+
+    project
+        .workflow(&workflow("{tools: [bash, patch], bash_policy: {default_behavior: allow}}", ""));
+    results(&project, &mock, wanted);
+    assert_eq!(made(), [true, true, true, false]);
+}

@@ -1,0 +1,81 @@
+//! What a project's functions write in a sandbox run.
+
+use std::collections::BTreeMap;
+use std::os::unix::fs::symlink;
+
+use serde_json::json;
+
+use super::{BUILDER_FILE, TOOL_FLOW, builder, tool};
+use crate::running::numbered;
+use crate::support::{Project, files};
+
+fn real_files(project: &Project) -> BTreeMap<String, String> {
+    let mut all = files(project.root());
+    all.retain(|name, _| !name.contains("agent_io/sandbox/"));
+    all
+}
+
+#[test]
+fn a_tool_works_in_a_copy_that_is_deleted() {
+    let scratch = tempfile::tempdir().unwrap();
+    let project = Project::new(TOOL_FLOW).env("TMPDIR", scratch.path().to_str().unwrap());
+    let lines = [
+        "root = pathlib.Path(__file__).resolve().parents[1]",
+        "before = (root / 'out/report.txt').read_text()",
+        "(root / 'out/report.txt').write_text('changed')",
+        "open('latest/report.txt', 'a').write(' twice')",
+        "os.remove('agent_workflow/flow/agent_io/staging/in.json')",
+        "sqlite3.connect('shop.db').execute('create table t (a)')",
+        "subprocess.run('echo x > made.txt', shell=True, check=True)",
+        "tempfile.mkstemp()",
+        "return {'v': before + ', ' + open('out/report.txt').read()}",
+    ];
+    project.rows(numbered(1)).write("tools/work.py", tool(&lines)).write("out/report.txt", "real");
+    symlink(project.root().join("out"), project.root().join("latest")).unwrap();
+    let before = real_files(&project);
+
+    project.agac(&["sandbox", "check"]).exits(0);
+    project.run(&["--sandbox", "--fresh"]).exits(0);
+    let made = project.agac(&["records", "-w", "flow", "--sandbox", "--field", "content.work.v"]);
+    assert_eq!(made.json(), json!(["real, changed twice"]));
+    assert_eq!(real_files(&project), before);
+    assert_eq!(scratch.path().read_dir().unwrap().count(), 0);
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_write_by_an_absolute_path_fails_the_record() {
+    let elsewhere = tempfile::tempdir().unwrap();
+    let project = Project::new(TOOL_FLOW);
+    let outside = elsewhere.path().join("report.txt");
+    let inside = project.root().join("report.txt");
+    symlink(elsewhere.path(), project.root().join("shared")).unwrap();
+    project
+        .rows(json!([{"path": inside}, {"path": outside}, {"path": "shared/report.txt"}]))
+        .write("tools/work.py", tool(&["open(data['source']['path'], 'w')", "return {'v': ''}"]));
+    for file in [&inside, &outside] {
+        std::fs::write(file, "real").unwrap();
+    }
+    project
+        .run(&["--sandbox"])
+        .exits(1)
+        .says("3 × `work` raised PermissionError")
+        .says("stub: true");
+    for file in [&inside, &outside] {
+        assert_eq!(std::fs::read_to_string(file).unwrap(), "real");
+    }
+}
+
+#[test]
+fn a_builder_workflow_works_in_the_copy_from_its_import_on() {
+    let project = Project::empty();
+    let on_import = "fs.writeFileSync('imported.txt', 'x');";
+    let in_node = "fs.writeFileSync(new URL('beside.txt', import.meta.url), 'x');";
+    project.write("agent_actions.yml", "").write(BUILDER_FILE, builder(on_import, in_node));
+    let before = real_files(&project);
+    project.agac(&["sandbox", "check"]).exits(0);
+    assert_eq!(real_files(&project), before);
+
+    project.write(BUILDER_FILE, builder("throw new Error('early');", ""));
+    project.run(&["--sandbox"]).exits(1).says(&format!("--> {BUILDER_FILE}:3:"));
+}
