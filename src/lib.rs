@@ -36,6 +36,7 @@ mod store;
 mod template;
 mod text;
 mod vendors;
+mod watch;
 mod web;
 mod workers;
 

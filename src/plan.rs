@@ -3,6 +3,8 @@
 mod agent;
 mod checks;
 pub(crate) mod dropped;
+mod functions;
+mod max_failed;
 mod mcp;
 mod review;
 mod script;
@@ -22,6 +24,7 @@ pub(crate) use self::agent::Agent;
 pub(crate) use self::checks::{
     Checks, Expect, Judge, OnExhausted, OnMismatch, Repair, Reprompt, Test,
 };
+pub(crate) use self::max_failed::MaxFailed;
 pub(crate) use self::mcp::{Argument, Mcp};
 pub(crate) use self::review::Review;
 pub(crate) use self::script::{
@@ -126,6 +129,8 @@ pub(crate) struct Action {
     pub(crate) on_empty: OnEmpty,
     pub(crate) record_limit: Option<u64>,
     pub(crate) file_limit: Option<u64>,
+    /// For a file tool: the failed records that its aggregates may leave out. `None` allows none.
+    pub(crate) max_failed: Option<MaxFailed>,
     pub(crate) record_concurrency: Option<usize>,
     /// Which workers it goes to, in a run on many machines.
     pub(crate) queue: Option<String>,

@@ -9,6 +9,7 @@ use crate::digest::Hasher;
 use crate::fleet::{self, Done, Errand, Fleet, Undone, Voucher};
 use crate::plan::Action;
 use crate::record::RowId;
+use crate::watch::Owner;
 
 impl<'a> Performer<'a> {
     /// The workers that run this action's tools.
@@ -40,6 +41,10 @@ impl<'a> Performer<'a> {
         fleet.hold(row, voucher);
         match done {
             Done::Value(value) => Ok(Some(value)),
+            Done::Called { result, files } => {
+                self.python.observe_remote(&Owner::of(action), files);
+                Ok(Some(result?))
+            }
             other => Err(unexpected(other)),
         }
     }

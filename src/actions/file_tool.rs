@@ -8,18 +8,21 @@ use serde_json::{Map, Value};
 use uuid::Uuid;
 
 use super::{Exit, Performer, Stop, View, conclude, tool};
-use crate::plan::{Action, Scope, Tool};
-use crate::record::{Failure, NO_ROW, Outcome, Output};
+use crate::plan::{Action, Reference, Scope, Tool};
+use crate::record::{Failure, Input, NO_ROW, Outcome, Output};
 
 const RESERVED: [&str; 4] = ["source", "seed", "version", "workflow"];
-const SEVERAL_AGGREGATES: &str = "the tool returned several rows that name no input, so each \
-    carries the earlier fields of the file's first record; return the items themselves, or a \
-    FileUDFResult with `source_index`";
+const SEVERAL_AGGREGATES: &str = "the tool returned several rows that name no input, so they \
+    keep only the earlier fields that are equal in all records; to keep each record's own, return \
+    the items themselves, or a FileUDFResult with `source_index`";
 
 #[derive(Deserialize)]
 struct Returned {
     /// Positions among the items. An aggregate has none.
     sources: Vec<usize>,
+    /// Whether the tool gave the positions as a list.
+    #[serde(default)]
+    group: bool,
     data: Value,
 }
 
@@ -68,7 +71,7 @@ fn share_out(tool: &Tool, rows: Vec<Returned>, guids: &[Uuid]) -> Result<Vec<Out
     let aggregated = rows.iter().any(|row| row.sources.is_empty());
     let unnamed = if aggregated { Outcome::Consumed } else { Outcome::Unclaimed };
     let mut outcomes = vec![unnamed; guids.len()];
-    for (rank, Returned { sources, data }) in (0..).zip(rows) {
+    for (rank, Returned { sources, group, data }) in (0..).zip(rows) {
         if let Some(index) = sources.iter().find(|&&index| index >= guids.len()) {
             let name = &tool.function.name;
             return Err(Failure::new(format!("`{name}` names an input that it was not given"))
@@ -90,8 +93,13 @@ fn share_out(tool: &Tool, rows: Vec<Returned>, guids: &[Uuid]) -> Result<Vec<Out
             }
         }
         let folded = sources.iter().filter(|_| sources.len() > 1).map(|&index| guids[index]);
-        let (rank, aggregate) = (Some(rank), sources.is_empty());
-        let output = Output { data: data.into(), rank, sources: folded.collect(), aggregate };
+        let output = Output {
+            rank: Some(rank),
+            sources: folded.collect(),
+            aggregate: sources.is_empty(),
+            group,
+            ..Output::from(data)
+        };
         match &mut outcomes[sources.first().copied().unwrap_or(0)] {
             Outcome::Done(outputs) => outputs.push(output),
             Outcome::Failed(_) => {}
@@ -99,6 +107,29 @@ fn share_out(tool: &Tool, rows: Vec<Returned>, guids: &[Uuid]) -> Result<Vec<Out
         }
     }
     Ok(outcomes)
+}
+
+/// Fails if an action needs a field that a file tool's row above it does not keep.
+pub(super) fn require_kept_fields(scope: &Scope, input: &Input) -> Result<(), Failure> {
+    let observed = scope.observe.iter().chain(&scope.attachments);
+    for reference in observed.filter(|reference| reference.default.is_none()) {
+        let Reference { namespace, path, .. } = reference;
+        let Some(tool) = input.dropped_by(namespace, path) else { continue };
+        let is_hidden = scope
+            .drop
+            .iter()
+            .any(|hidden| hidden.namespace == *namespace && path.starts_with(&hidden.path));
+        if !path.is_empty() && !is_hidden {
+            let field = format!("{namespace}.{}", path.join("."));
+            return Err(Failure::new(format!(
+                "`{field}` differs among the records that `{tool}` made this row from"
+            ))
+            .hint(format!(
+                "have `{tool}` return the field, or name each row's one input with `source_index`"
+            )));
+        }
+    }
+    Ok(())
 }
 
 /// One record's observed fields, as an item.

@@ -1,5 +1,7 @@
 //! Does a coordinator's errands, on a worker.
 
+use std::cell::RefCell;
+
 use anyhow::{Context, Result, anyhow};
 use serde_json::Value;
 use tokio::sync::Semaphore;
@@ -13,7 +15,12 @@ use crate::mcp::Servers;
 use crate::plan::{Action, Plan, Work};
 use crate::record::Outcome;
 use crate::vendors::{Model, Transport};
-use crate::workers::Python;
+use crate::watch::{Access, WatchedFile};
+use crate::workers::{Fault, Python};
+
+/// A Python process reports each file once, and the result that carries it may be lost or go to
+/// another coordinator. So this many of a tool's first files go with every result.
+const REPEATED_FILES: usize = 32;
 
 pub(crate) struct Hand<'a> {
     /// The queue that only this worker serves.
@@ -24,6 +31,8 @@ pub(crate) struct Hand<'a> {
     crews: Vec<Option<Crew>>,
     /// By action, one for each of its Python processes.
     turns: Vec<Semaphore>,
+    /// By action, the files that go with every result.
+    repeated_files: RefCell<Vec<Vec<WatchedFile>>>,
 }
 
 impl<'a> Hand<'a> {
@@ -37,6 +46,7 @@ impl<'a> Hand<'a> {
             servers: Servers::new(plan.root.clone(), never()),
             crews: Crew::all(plan)?,
             turns: plan.actions.iter().map(|action| Semaphore::new(action.processes())).collect(),
+            repeated_files: vec![Vec::new(); plan.actions.len()].into(),
         })
     }
 
@@ -65,6 +75,21 @@ impl<'a> Hand<'a> {
         })
     }
 
+    /// The files to report with the result of the call that has just ended.
+    fn files_used(&self, action: &Action) -> Vec<WatchedFile> {
+        let repeated = &mut self.repeated_files.borrow_mut()[action.id];
+        let mut files = repeated.clone();
+        let observations = self.python.take_observations().into_iter();
+        for observation in observations.filter(|found| found.owner.action == action.name) {
+            let is_read = matches!(observation.file.access, Access::Content | Access::Database);
+            if is_read && repeated.len() < REPEATED_FILES {
+                repeated.push(observation.file.clone());
+            }
+            files.push(observation.file);
+        }
+        files
+    }
+
     async fn attempt(&self, action: &Action, errand: Errand) -> Result<Done, Exit> {
         let crew = self.crews.get(action.id).and_then(Option::as_ref);
         let agent = action.agent().zip(crew);
@@ -86,7 +111,11 @@ impl<'a> Hand<'a> {
                 Done::Attempt(self.transport.client(model)?.attempt_alone(&body, is_talk).await)
             }
             (Errand::Function(args), Work::Tool(tool), _) => {
-                Done::Value(tool::call(&self.python, action, tool, args).await?)
+                let result = match tool::call(&self.python, action, tool, args).await {
+                    Err(Fault::Failed(failure)) => Err(failure),
+                    returned => Ok(returned?),
+                };
+                Done::Called { result, files: self.files_used(action) }
             }
             (Errand::Mcp(arguments), Work::Mcp(mcp), _) => {
                 Done::Value(mcp::call(&self.servers, action, mcp, arguments).await?)

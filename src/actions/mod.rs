@@ -39,13 +39,14 @@ pub(crate) use guard::Verdict;
 pub(crate) use hand::Hand;
 pub(crate) use journal::Journal;
 pub(crate) use once::patch_of;
-pub(crate) use policy::{outcome_follows_checks, outcome_follows_policy};
+pub(crate) use policy::{outcome_follows_checks, outcome_follows_policy, overruled};
 pub(crate) use view::{View, choose};
 
 use crate::event::Events;
 use crate::mcp::Servers;
 use crate::plan::{Action, ActionId, OnEmpty, Plan, Work};
 use crate::record::{CallId, Failure, InvocationId, Notes, Outcome, RowId};
+use crate::store::Receipt;
 use crate::vendors::{Client, Halt, Slots, Transport};
 use crate::workers::{self, Python};
 
@@ -160,6 +161,12 @@ impl<'a> Performer<'a> {
             imported: OnceCell::new(),
             events,
         })
+    }
+
+    /// Sends the store the files that functions have used, ahead of the results that rest on them.
+    pub(crate) fn store_observations(&self) -> Option<Receipt> {
+        let observations = self.python.take_observations();
+        (!observations.is_empty()).then(|| self.journal.writer.watch(observations))
     }
 
     pub(crate) fn client(&self, action: ActionId) -> Option<&Client> {

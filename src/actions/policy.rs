@@ -9,9 +9,28 @@ use super::guard::{GUARD_BROKE, LET_THROUGH};
 use super::reprompt::{KEPT_FAILING, KEPT_MISMATCH};
 use super::verdict;
 use crate::checks::{Builtin, Rule, Ruling, Verdict};
-use crate::plan::{Action, Condition, Expect, OnExhausted, OnMismatch, Reply, Test, Wanted, Work};
-use crate::record::{Input, Leniency, Notes, Outcome, Output, Task};
+use crate::plan::{
+    Action, Condition, Expect, OnExhausted, OnMismatch, Plan, Reply, Test, Wanted, Work,
+};
+use crate::record::{Input, Leniency, Notes, Outcome, Outdated, Output, Task};
 use crate::schema::Schema;
+use crate::watch::{Check, ProjectFiles};
+
+/// Why `task` must be done again although its digests hold.
+pub(crate) fn overruled(
+    plan: &Plan,
+    action: &Action,
+    input: &Input,
+    task: &Task,
+) -> Option<Outdated> {
+    if !outcome_follows_policy(action, input, task) {
+        return Some(Outdated::Rules);
+    }
+    let read = &task.notes.files_read;
+    let has_changed =
+        !read.is_empty() && matches!(ProjectFiles::of(plan).check(read), Check::Changed(_));
+    has_changed.then_some(Outdated::Files)
+}
 
 /// False if `task`, which `action` did on `input`, must be done again. The new task then follows
 /// the policies, and it finds the model's answers among the stored calls.

@@ -37,6 +37,7 @@ enum Viewer {
 impl View {
     pub(crate) fn new(action: &Action, input: &Input, globals: &Globals) -> Result<Self, Failure> {
         let scope = &action.scope;
+        super::file_tool::require_kept_fields(scope, input)?;
         let attached = |llm: &Llm| Attached::find(&scope.attachments, &llm.model.root, input);
         let attached = action.llm().map(attached).unwrap_or_default();
         let cue = Cue::new(action, input).map(Box::new);
@@ -195,7 +196,8 @@ fn seeds(scope: &Scope, input: &Input) -> Result<Option<Map<String, Value>>, Fai
     }
     let mut seeds = scope.seed.clone();
     for seed in &scope.chosen_seeds {
-        seeds.insert(seed.name.clone(), choose(seed, input.row.data.value())?.clone());
+        let source = input.namespace("source").unwrap_or(&Value::Null);
+        seeds.insert(seed.name.clone(), choose(seed, source)?.clone());
     }
     Ok(Some(seeds))
 }

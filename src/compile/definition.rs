@@ -34,6 +34,7 @@ pub(super) fn digest(action: &Action, needs: &[&str]) -> Digest {
         on_empty,
         record_limit: _,
         file_limit: _,
+        max_failed,
         record_concurrency: _,
         queue: _,
         is_spread: _,
@@ -85,6 +86,9 @@ pub(super) fn digest(action: &Action, needs: &[&str]) -> Digest {
     hasher.part(parts.to_string());
     if action.llm().is_some() && !judge_only.is_empty() {
         hasher.part(judge_only.iter().map(reference).collect::<Value>().to_string());
+    }
+    if let Some(max_failed) = max_failed {
+        hasher.part(format!("max_failed {max_failed}"));
     }
     hasher.finish()
 }

@@ -142,6 +142,7 @@ fn plan(
             on_empty: written.on_empty,
             record_limit: written.record_limit,
             file_limit: written.file_limit,
+            max_failed: written.max_failed,
             record_concurrency: written.record_concurrency,
             queue: written.queue.clone(),
             is_spread: false,

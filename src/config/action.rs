@@ -14,7 +14,7 @@ use super::versions::Version;
 use super::work::WorkConfig;
 use crate::diagnostic::{Code, Finding, Findings, Span, Text};
 use crate::input::Chunking;
-use crate::plan::{Function, OnEmpty, OnFalse, OutputFormat, QUEUE_RULE, is_queue};
+use crate::plan::{Function, MaxFailed, OnEmpty, OnFalse, OutputFormat, QUEUE_RULE, is_queue};
 use crate::vendors::RunMode;
 
 /// What no action may be named, in any case.
@@ -47,6 +47,7 @@ pub(crate) struct ActionConfig {
     pub(crate) on_empty: OnEmpty,
     pub(crate) record_limit: Option<u64>,
     pub(crate) file_limit: Option<u64>,
+    pub(crate) max_failed: Option<MaxFailed>,
     pub(crate) record_concurrency: Option<usize>,
     pub(crate) queue: Option<String>,
     pub(crate) timeout: Option<Duration>,
@@ -83,6 +84,7 @@ impl ActionConfig {
             on_empty: OnEmpty::Warn,
             record_limit: None,
             file_limit: None,
+            max_failed: None,
             record_concurrency: None,
             queue: None,
             timeout: None,
@@ -189,6 +191,7 @@ impl Reader<'_> {
             action.scope.keep_own_fields(layers.own, action.version.as_ref());
         }
         action.work = self.work(layers, &action);
+        action.max_failed = self.findings.keep(max_failed(layers, &action)).flatten();
         action.checks = self.checks(layers, &action);
         let is_llm = matches!(action.work, WorkConfig::Llm(_));
         if is_llm && !action.work.agent().is_some_and(|agent| agent.works_alone) {
@@ -230,6 +233,24 @@ impl Reader<'_> {
         let passthrough_on_error = guard.flag_at("passthrough_on_error");
         Some(GuardConfig { condition, function, passthrough_on_error, on_false })
     }
+}
+
+/// Only a file tool has a use for the key, so other actions do not inherit it.
+fn max_failed(layers: &Layers, action: &ActionConfig) -> Result<Option<MaxFailed>, Finding> {
+    let Some(written) = layers.merged.text_at("max_failed") else { return Ok(None) };
+    if matches!(&action.work, WorkConfig::Tool(tool) if tool.per_file) {
+        return written.value.parse::<MaxFailed>().map(Some).map_err(|error| {
+            Code::InvalidValue
+                .at(&written.span, error.to_string())
+                .fix("write a count such as `2`, or a share such as `0.05` or `5%`")
+        });
+    }
+    if layers.own.get("max_failed").is_some() && action.sound {
+        return Err(Code::Incompatible
+            .at(&written.span, "only a tool with `granularity: file` takes `max_failed`")
+            .fix("move it to the file tool that makes the aggregate"));
+    }
+    Ok(None)
 }
 
 fn queue(name: Text, action: &ActionConfig) -> Result<String, Finding> {

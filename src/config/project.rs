@@ -194,7 +194,7 @@ impl Project {
 }
 
 /// Whether a folder holds data, build output or another project.
-pub(super) fn is_foreign(dir: &Path) -> bool {
+pub(crate) fn is_foreign(dir: &Path) -> bool {
     let name = dir.file_name().unwrap_or_default().to_string_lossy();
     name.starts_with('.')
         || matches!(&*name, "agent_io" | "node_modules" | "__pycache__")

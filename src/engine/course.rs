@@ -225,6 +225,9 @@ impl Engine<'_> {
             };
             deed.patch = patch_of(action, &outcome);
         }
+        if let Some(receipt) = performer.store_observations() {
+            receipt.committed().await.map_err(Stop::Broken)?;
+        }
         let goes_on = matches!(outcome, Outcome::Done(_) | Outcome::Skipped { .. });
         if let Some(choice) = action.choice.as_ref().filter(|_| goes_on) {
             state.extend(deed.patch.clone());

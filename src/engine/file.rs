@@ -8,12 +8,15 @@ use anyhow::Result;
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 
+use super::aggregate::Members;
+use super::family::Admission;
 use super::task::{Decision, Screened};
+use super::trial::{self, LeftOut};
 use super::{Engine, Parts, Pass};
-use crate::actions::{Job, Stop, Ticket, Trail, View, outcome_follows_checks};
+use crate::actions::{Job, Stop, Ticket, Trail, Verdict, View, outcome_follows_checks};
 use crate::digest::{Digest, Hasher};
 use crate::event::Event;
-use crate::plan::{Action, Tool};
+use crate::plan::{Action, Condition, Tool};
 use crate::record::{Arrival, Family, Input, Outcome, Step, Task, Tasks};
 use crate::store::Receipt;
 
@@ -64,6 +67,7 @@ impl Engine<'_> {
     async fn file(&self, pass: &Pass, mut families: Vec<Family>) -> Result<()> {
         let Parts { plan, graph, events, .. } = &self.parts;
         let (action, node) = (&plan.actions[pass.actions[0]], &graph.nodes[pass.actions[0]]);
+        let mut left_out = self.leave_out_rows(action, &mut families);
         let stored: Vec<Tasks> =
             families.iter_mut().map(|family| mem::take(&mut family.stored[node.id])).collect();
         let mut arrivals = Vec::new();
@@ -79,16 +83,23 @@ impl Engine<'_> {
 
         let (mut count, mut came) = (Some(0), vec![0; families.len()]);
         let (mut places, mut screened) = (Vec::new(), Vec::new());
+        let mut failed_above = 0;
         for (place @ (index, _), arrival) in arrivals {
             let admission = self.admit(action, &families[index].row, &arrival, &mut count);
+            if action.file_tool().is_some() && admission != Admission::Over {
+                failed_above += u64::from(self.is_missed(action, &arrival).await);
+            }
             let record = self.screen(action, arrival, admission, &stored[index]).await;
+            if self.leaves_out_result(&record) {
+                left_out = LeftOut::Results;
+            }
             came[index] += usize::from(record.counts());
             places.push(place);
             screened.push(record);
         }
         came.into_iter().for_each(|records| events(Event::Arrived { action: action.id, records }));
         let (steps, receipts) = match action.file_tool() {
-            Some(tool) => self.file_tool(action, tool, screened).await,
+            Some(tool) => self.file_tool(action, tool, screened, failed_above, left_out).await,
             None => self.steps(action, screened).await,
         };
         for receipt in receipts {
@@ -106,14 +117,46 @@ impl Engine<'_> {
         Ok(())
     }
 
+    /// Whether the record failed above, and the tool might have been given it otherwise.
+    async fn is_missed(&self, action: &Action, arrival: &Arrival) -> bool {
+        match arrival {
+            Arrival::Blocked(input, _) => {
+                !input.is_left_out() && !self.guard_excludes(action, input).await
+            }
+            Arrival::Unmatched(..) => true,
+            Arrival::Ready(_) | Arrival::Gone(..) | Arrival::Waiting(_) => false,
+        }
+    }
+
+    /// Whether the guard turns a failed record away on fields that it got before it failed.
+    async fn guard_excludes(&self, action: &Action, input: &Input) -> bool {
+        let Some(guard) = &action.guard else { return false };
+        let is_known = |path: &&[String]| {
+            let mut stopped = input.ancestors.iter().filter(|record| !record.state.goes_on());
+            stopped.all(|record| path.first() != Some(&record.node.name))
+        };
+        if !matches!(guard.condition, Condition::Expr(_)) || !guard.fields().iter().all(is_known) {
+            return false;
+        }
+        let verdict = self.parts.performer.guard(action, input, &self.globals(action)).await;
+        matches!(verdict, Ok(Verdict::Turn(outcome)) if outcome.failure().is_none())
+    }
+
     /// All of a file's tasks are committed together, so no reader sees half of one call's rows.
     async fn file_tool(
         &self,
         action: &Action,
         tool: &Tool,
         mut records: Vec<Screened<'_>>,
+        failed_above: u64,
+        left_out: LeftOut,
     ) -> (Vec<Step>, Vec<Receipt>) {
-        self.decide_file(action, tool, &mut records).await;
+        let mut inputs = records.iter().filter_map(|record| record.arrival.input());
+        if left_out == LeftOut::Results || inputs.any(|input| input.row.waits_upstream()) {
+            trial::leave_alone(&mut records);
+        } else {
+            self.decide_file(action, tool, &mut records, failed_above, left_out).await;
+        }
         let mut writes = Vec::new();
         let steps = (records.into_iter())
             .map(|record| self.conclude(action, record.arrival, record.decision, &mut writes))
@@ -121,11 +164,24 @@ impl Engine<'_> {
         (steps, vec![self.parts.writer.tasks(writes)])
     }
 
-    async fn decide_file(&self, action: &Action, tool: &Tool, records: &mut [Screened<'_>]) {
+    async fn decide_file(
+        &self,
+        action: &Action,
+        tool: &Tool,
+        records: &mut [Screened<'_>],
+        failed_above: u64,
+        left_out: LeftOut,
+    ) {
+        let mut inputs = records.iter().filter_map(|record| record.arrival.input());
+        let is_provisional = left_out == LeftOut::Rows || inputs.any(|input| input.is_outdated());
         let undecided = records.iter().any(|record| matches!(record.arrival, Arrival::Waiting(_)));
         let (mut given, mut items, mut hasher) = (Vec::new(), Vec::new(), Hasher::new());
+        let mut failed = failed_above;
         for record in records {
             let ticket = record.ticket.take();
+            if let Decision::Keep(Some(task)) | Decision::Write(task) = &record.decision {
+                failed += u64::from(task.result().failure().is_some());
+            }
             let (Decision::Pass(warnings), Some(input)) =
                 (&mut record.decision, record.arrival.ready().cloned())
             else {
@@ -139,6 +195,7 @@ impl Engine<'_> {
                     given.push((record, input, warnings, ticket));
                 }
                 Err(failure) => {
+                    failed += 1;
                     record.decision = Decision::unseen(action, &input, Outcome::Failed(failure));
                 }
             }
@@ -156,6 +213,8 @@ impl Engine<'_> {
             let made = self.parts.performer.file_tool(action, tool, items).await;
             outcomes = made.map_err(|why| self.stop(why)).ok().map(Vec::into_iter);
         }
+        let inputs: Vec<_> = given.iter().map(|(_, input, ..)| input.clone()).collect();
+        let members = Members::new(&inputs, failed, action.max_failed);
         for (record, input, warnings, ticket) in given {
             record.decision = match (outcomes.as_mut().and_then(Iterator::next), record.stored) {
                 (Some((outcome, warning)), _) => {
@@ -166,14 +225,18 @@ impl Engine<'_> {
                         .examine(action, (&input, record.stored), outcome, ticket, &mut trail)
                         .await
                     {
-                        Some(outcome) => Decision::done(action, &input, observed, outcome, trail)
-                            .replacing(record.stored, action, &input),
+                        Some(outcome) => {
+                            let done = Decision::done(action, &input, observed, outcome, trail);
+                            let done =
+                                members.settle(done.replacing(record.stored, action, &input));
+                            if is_provisional { done.provisional() } else { done }
+                        }
                         None => Decision::Keep(None),
                     }
                 }
                 (None, Some(task)) if unaffected && !undecided => {
                     ticket.into_iter().for_each(|ticket| ticket.settle(&task.notes.judged));
-                    Decision::reuse(task, input.digest)
+                    members.settle(Decision::reuse(task, input.digest))
                 }
                 // What the tool made of another set of records must not pass for today's result.
                 (None, Some(task)) if task.basis != Digest::default() => {

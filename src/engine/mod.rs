@@ -3,6 +3,7 @@
 //! A run is a series of passes over the input. Each pass streams the families from the store
 //! through some of the actions, holding only a window of them in memory.
 
+mod aggregate;
 mod course;
 mod family;
 mod file;
@@ -10,6 +11,7 @@ mod passes;
 mod settings;
 mod slots;
 mod task;
+mod trial;
 mod turn;
 mod unchecked;
 mod window;

@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::Engine;
 use super::family::Admission;
 use crate::actions::{
-    Allowance, Job, Stop, Ticket, Trail, Verdict, View, flow, outcome_follows_policy,
+    Allowance, Job, Stop, Ticket, Trail, Verdict, View, flow, outcome_follows_policy, overruled,
 };
 use crate::digest::Digest;
 use crate::event::{Due, Event};
@@ -19,7 +19,7 @@ use crate::store::{Receipt, TaskKey};
 /// A record that has met an action's limits and its guard.
 pub(super) struct Screened<'a> {
     pub(super) arrival: Arrival,
-    admission: Admission,
+    pub(super) admission: Admission,
     /// The task stored for its path, which may be out of date.
     pub(super) stored: Option<&'a Arc<Task>>,
     pub(super) decision: Decision,
@@ -99,6 +99,14 @@ impl Decision {
         self
     }
 
+    /// Marks a new task as made from an incomplete or outdated set of records.
+    pub(super) fn provisional(mut self) -> Self {
+        if let Self::Write(task) = &mut self {
+            Arc::make_mut(task).outdated = Some(Outdated::Input);
+        }
+        self
+    }
+
     /// Has a stored task stand for the record with this digest.
     pub(super) fn reuse(task: &Arc<Task>, basis: Digest) -> Self {
         if task.basis == basis {
@@ -163,7 +171,7 @@ impl Engine<'_> {
             _ if self.parts.plan.is_stepped && action.file_tool().is_none() => true,
             _ if action.follows_the_run() => false,
             _ if self.retests_guards && has_expression => false,
-            _ if !outcome_follows_policy(action, input, task) => false,
+            _ if overruled(self.parts.plan, action, input, task).is_some() => false,
             _ if looks_again && task.observed != Digest::default() => false,
             _ => admission == Admission::Within && task.definition == action.definition,
         };
@@ -229,6 +237,8 @@ impl Engine<'_> {
     ) -> Step {
         let task = match (decision, arrival.ready()) {
             (Decision::Write(task), Some(input)) => {
+                // The task's own receipt covers these, since the writer keeps their order.
+                drop(self.parts.performer.store_observations());
                 self.note_write(action).unwrap_or_else(|error| self.stop(Stop::Broken(error)));
                 writes
                     .push((TaskKey::new(&self.parts.graph.nodes[action.id], input), task.clone()));
@@ -278,7 +288,7 @@ impl Engine<'_> {
         if let Some(task) = stored
             && parked.is_none()
             && task.answers(action.definition, observed)
-            && outcome_follows_policy(action, input, task)
+            && overruled(self.parts.plan, action, input, task).is_none()
         {
             if let Some(ticket) = ticket {
                 ticket.settle(&task.notes.judged);
@@ -293,7 +303,10 @@ impl Engine<'_> {
             row: input.row.id,
             guid: input.identity.guid,
             view,
-            dispatched: parked.map(|task| task.notes.dispatched.clone()).unwrap_or_default(),
+            dispatched: parked
+                .filter(|task| task.outdated.is_none())
+                .map(|task| task.notes.dispatched.clone())
+                .unwrap_or_default(),
             ticket,
             redo: stored.and_then(|task| task.redo),
             was_parked: parked.is_some(),

@@ -7,6 +7,7 @@ use serde_json::{Map, Value};
 use super::Manifest;
 use crate::record::Failure;
 use crate::vendors::{Attempt, ToolCall, ToolResult, ToolSpec};
+use crate::watch::WatchedFile;
 
 /// The most JSON of errands, or of their results, in one payload. Temporal takes 2 MiB, and the
 /// rest is for the envelope.
@@ -39,6 +40,11 @@ pub(crate) enum Errand {
 pub(crate) enum Done {
     Attempt(Attempt),
     Value(Value),
+    /// A call of a Python function, with the project files that it used.
+    Called {
+        result: Result<Value, Failure>,
+        files: Vec<WatchedFile>,
+    },
     Tools(Vec<ToolSpec>),
     Claimed(String),
     Result(ToolResult),
@@ -57,6 +63,7 @@ impl Done {
     pub(super) fn is_lasting(&self) -> bool {
         match self {
             Self::Attempt(attempt) => attempt.is_answered(),
+            Self::Called { result, .. } => result.is_ok(),
             Self::Value(_) | Self::Claimed(_) | Self::Result(_) => true,
             _ => false,
         }

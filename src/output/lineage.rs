@@ -153,7 +153,7 @@ impl Builder<'_> {
             })
         });
         let reason = match task.map(|task| &task.outcome) {
-            Some(Outcome::Consumed) if !outdated => {
+            Some(Outcome::Consumed) if step.reason().is_none() => {
                 Some("the tool folded it into another record".into())
             }
             Some(Outcome::OverLimit) => Some("it lies past a record or file limit".into()),

@@ -132,6 +132,7 @@ pub(crate) fn settings(action: &Action) -> serde_json::Map<String, Value> {
         "timeout": action.timeout.map(|time| time.as_secs_f64()),
         "record_limit": action.record_limit,
         "file_limit": action.file_limit,
+        "max_failed": action.max_failed.map(|most| most.to_string()),
         "record_concurrency": action.record_concurrency,
         "on_empty": on_empty,
         "output_format": action.output_format,

@@ -148,7 +148,7 @@ impl ActionReport {
         }
         let Some(Task { notes, .. }) = step.task.as_deref() else { return };
         self.fake |= notes.origin.as_ref().is_some_and(|origin| origin.fake);
-        for warning in &notes.warnings {
+        for warning in notes.warnings.iter().chain(&notes.held_back) {
             if let Some(count) = self.warnings.get_mut(warning) {
                 *count += 1;
             } else if self.warnings.len() < DISTINCT_LIMIT {

@@ -35,6 +35,10 @@ pub(crate) struct Agent {
 }
 
 impl Agent {
+    pub(crate) fn can_change_files(&self) -> bool {
+        self.tools.iter().any(|tool| tool == "bash" || tool == "patch")
+    }
+
     /// All that shapes a conversation. The limits only end one, so with higher ones it goes on
     /// where it ended. With no `..`, a new field forces a decision.
     pub(crate) fn definition(&self) -> Value {

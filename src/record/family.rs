@@ -122,19 +122,21 @@ impl Family {
         self.settle(node, steps.collect());
     }
 
-    /// Marks the current tasks of a settled `node` for which `holds` is false as outdated.
-    pub(crate) fn outdate_unless(
+    /// Marks those current tasks of a settled `node` as outdated for which `find` gives a reason.
+    pub(crate) fn outdate(
         &mut self,
         node: &Arc<Node>,
-        holds: impl Fn(&Input, &Task) -> bool,
+        find: impl Fn(&Input, &Task) -> Option<Outdated>,
     ) {
         let mut is_changed = false;
         for step in &self.steps[node.id] {
             let Some((input, task)) = step.arrival.ready().zip(step.task.as_ref()) else {
                 continue;
             };
-            if task.outdated.is_none() && !holds(input, task) {
-                let task = Task { outdated: Some(Outdated::Rules), ..Task::clone(task) };
+            if task.outdated.is_none()
+                && let Some(reason) = find(input, task)
+            {
+                let task = Task { outdated: Some(reason), ..Task::clone(task) };
                 self.stored[node.id].insert(input.identity.path.clone(), task.into());
                 is_changed = true;
             }

@@ -1,12 +1,14 @@
 //! A record as it enters an action, and as it leaves.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
-use serde_json::Value;
+use serde_json::{Map, Value};
 use uuid::Uuid;
 
 use super::identity::Identity;
-use super::{Failure, NO_ROW, Node, Outdated, Output, RecordPath, Row, Task};
+use super::{
+    DifferingFields, Failure, NO_ROW, Node, Outcome, Outdated, Output, RecordPath, Row, Task,
+};
 use crate::digest::{Digest, Hasher};
 
 /// A record on its way into an action.
@@ -20,6 +22,8 @@ pub(crate) struct Input {
     pub(crate) ancestors: Vec<Arc<Record>>,
     /// Covers the whole content.
     pub(crate) digest: Digest,
+    /// Below a row that a file tool made from several records, the content that they agree on.
+    agreed: OnceLock<Option<Box<Map<String, Value>>>>,
 }
 
 impl Input {
@@ -30,6 +34,7 @@ impl Input {
             row: row.clone(),
             parents: Vec::new(),
             ancestors: Vec::new(),
+            agreed: OnceLock::new(),
         }
     }
 
@@ -67,15 +72,55 @@ impl Input {
         let mut digests: Vec<_> = parents.iter().map(|parent| parent.digest.0).collect();
         digests.sort_unstable();
         let digest = Hasher::new().part(digests.as_flattened()).finish();
-        Self { row: row.clone(), identity: deepest.identity.clone(), parents, ancestors, digest }
+        Self {
+            row: row.clone(),
+            identity: deepest.identity.clone(),
+            parents,
+            ancestors,
+            digest,
+            agreed: OnceLock::new(),
+        }
     }
 
     /// `source`, or an ancestor's output, which is null if that action skipped the record.
     pub(crate) fn namespace(&self, name: &str) -> Option<&Value> {
+        let whole = self.whole_namespace(name)?;
+        Some(self.agreed().and_then(|agreed| agreed.get(name)).unwrap_or(whole))
+    }
+
+    fn whole_namespace(&self, name: &str) -> Option<&Value> {
         if name == "source" {
             return Some(self.row.data.value());
         }
         self.ancestors.iter().find(|record| record.node.name == name).map(|record| record.value())
+    }
+
+    fn agreed(&self) -> Option<&Map<String, Value>> {
+        let build = || {
+            if self.ancestors.iter().all(|record| record.differing.is_empty()) {
+                return None;
+            }
+            let mut content = owned(self.whole_content());
+            for record in &self.ancestors {
+                record.differing.remove_from(&mut content);
+            }
+            Some(Box::new(content))
+        };
+        self.agreed.get_or_init(build).as_deref()
+    }
+
+    /// The file tool above whose row lacks this field because its records differ in it.
+    pub(crate) fn dropped_by(&self, namespace: &str, path: &[String]) -> Option<&str> {
+        self.agreed()?;
+        let field = format!("{namespace}.{}", path.join("."));
+        let record = self.ancestors.iter().find(|record| record.differing.covers(&field))?;
+        Some(&record.node.name)
+    }
+
+    /// Whether a file tool above chose to return no row for it, which is no failure.
+    pub(crate) fn is_left_out(&self) -> bool {
+        let mut tasks = self.ancestors.iter().filter_map(|record| record.task.as_deref());
+        tasks.any(|task| matches!(task.outcome, Outcome::Unclaimed))
     }
 
     /// What its row brings from another workflow.
@@ -107,10 +152,21 @@ impl Input {
 
     /// Every namespace, in order.
     pub(crate) fn content(&self) -> impl Iterator<Item = (&str, &Value)> {
+        let agreed = self.agreed();
+        self.whole_content().map(move |(name, whole)| {
+            (name, agreed.and_then(|agreed| agreed.get(name)).unwrap_or(whole))
+        })
+    }
+
+    fn whole_content(&self) -> impl Iterator<Item = (&str, &Value)> {
         let above = self.ancestors.iter().map(|record| (record.node.name.as_str(), record.value()));
-        let carried = self.carried().filter(|(name, _)| self.namespace(name).is_none());
+        let carried = self.carried().filter(|(name, _)| self.whole_namespace(name).is_none());
         [("source", self.row.data.value())].into_iter().chain(carried).chain(above)
     }
+}
+
+fn owned<'a>(content: impl Iterator<Item = (&'a str, &'a Value)>) -> Map<String, Value> {
+    content.map(|(name, value)| (name.to_owned(), value.clone())).collect()
 }
 
 #[derive(Clone, Debug)]
@@ -120,7 +176,7 @@ pub(crate) enum State {
         reason: String,
     },
     Failed(Box<Failure>),
-    /// It failed further up, so no work was done.
+    /// It failed further up, or a file tool left it out or holds it back.
     Unprocessed {
         reason: String,
     },
@@ -161,6 +217,10 @@ pub(crate) struct Record {
     /// `None` where the state follows from the branches above, with no work done.
     pub(crate) task: Option<Arc<Task>>,
     digest: Digest,
+    /// The earlier fields that it does not hand on, if a file tool made it from several records.
+    differing: DifferingFields,
+    /// The earlier namespaces without those fields.
+    agreed: OnceLock<Box<Map<String, Value>>>,
 }
 
 impl Record {
@@ -171,15 +231,52 @@ impl Record {
         state: State,
         task: Option<&Arc<Task>>,
     ) -> Arc<Self> {
+        Self::build(node, input, identity, state, task, DifferingFields::default())
+    }
+
+    /// The record for one of a task's outputs.
+    pub(super) fn of_output(
+        node: &Arc<Node>,
+        input: &Arc<Input>,
+        identity: Identity,
+        output: &Output,
+        task: Option<&Arc<Task>>,
+    ) -> Arc<Self> {
+        let state = match task.and_then(|task| task.notes.held_back.as_ref()) {
+            Some(reason) if output.is_combined() => State::Unprocessed { reason: reason.clone() },
+            _ => State::Processed(output.clone()),
+        };
+        Self::build(node, input, identity, state, task, output.differing.clone())
+    }
+
+    fn build(
+        node: &Arc<Node>,
+        input: &Arc<Input>,
+        identity: Identity,
+        state: State,
+        task: Option<&Arc<Task>>,
+        differing: DifferingFields,
+    ) -> Arc<Self> {
         let mut hasher = Hasher::new();
         hasher.part(input.digest).part(&node.name).part(identity.guid);
+        if !differing.is_empty() {
+            hasher.part(serde_json::to_vec(&differing).unwrap_or_default());
+        }
         let digest = match &state {
             State::Processed(output) => hasher.part(output.data.text()),
             other => hasher.part(other.name()),
         }
         .finish();
-        let (node, input, task) = (node.clone(), input.clone(), task.cloned());
-        Arc::new(Self { node, input, identity, state, task, digest })
+        Arc::new(Self {
+            node: node.clone(),
+            input: input.clone(),
+            identity,
+            state,
+            task: task.cloned(),
+            digest,
+            differing,
+            agreed: OnceLock::new(),
+        })
     }
 
     pub(crate) fn output(&self) -> Option<&Output> {
@@ -216,10 +313,33 @@ impl Record {
         self.output().map_or(&Value::Null, |output| output.data.value())
     }
 
-    /// Every namespace, ending with its own.
+    /// Every namespace, ending with its own. The row of a group has the id of the first record that
+    /// it names, and shows all of that record's fields.
     pub(crate) fn content(&self) -> impl Iterator<Item = (&str, &Value)> {
-        let name = self.node.name.as_str();
-        self.input.content().filter(move |(other, _)| *other != name).chain([(name, self.value())])
+        self.namespaces(self.identity.path.is_aggregate())
+    }
+
+    /// As [`Self::content`], but as the actions below see it.
+    pub(crate) fn content_below(&self) -> impl Iterator<Item = (&str, &Value)> {
+        self.namespaces(true)
+    }
+
+    fn namespaces(&self, only_agreed: bool) -> impl Iterator<Item = (&str, &Value)> {
+        let agreed = (only_agreed && !self.differing.is_empty()).then(|| {
+            self.agreed.get_or_init(|| {
+                let mut content = owned(self.input.content());
+                self.differing.remove_from(&mut content);
+                Box::new(content)
+            })
+        });
+        let own_name = self.node.name.as_str();
+        self.input
+            .content()
+            .filter(move |(name, _)| *name != own_name)
+            .map(move |(name, whole)| {
+                (name, agreed.and_then(|agreed| agreed.get(name)).unwrap_or(whole))
+            })
+            .chain([(own_name, self.value())])
     }
 
     /// Sorts the records of one file. Those that a file tool did not return come last.

@@ -3,6 +3,7 @@
 //! All of this is pure. The engine and every reader of the store derive records through the same
 //! functions, so they cannot disagree.
 
+mod agreement;
 mod course;
 mod data;
 mod envelope;
@@ -18,6 +19,7 @@ mod task;
 #[cfg(test)]
 mod tests;
 
+pub(crate) use agreement::DifferingFields;
 pub(crate) use course::{Course, Deed};
 pub(crate) use data::Data;
 pub(crate) use envelope::{Envelope, Published};

@@ -11,7 +11,7 @@ pub(crate) enum Outdated {
     Edited,
     /// The environment sends the action's calls to another server.
     Server,
-    /// A file that one of the action's Python functions read has changed.
+    /// A file that the action's agent or one of its Python functions read has changed.
     Files,
     /// The run's state or a seed file that records choose has changed.
     SharedData,
@@ -49,7 +49,7 @@ impl Outdated {
         match self {
             Self::Edited => "the action or its seed data has been edited since",
             Self::Server => "the action's calls now go to another server",
-            Self::Files => "a file that the action's function read has changed",
+            Self::Files => "a file that the action read has changed",
             Self::SharedData => "the state or a seed file that the action reads has changed",
             Self::AutoApproved => "it was approved automatically, and no person has seen it",
             Self::Rules => "the rules for what counts as a success have changed",

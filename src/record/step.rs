@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::family::{Entry, Gone};
 use super::identity::Identity;
-use super::{Arrival, Failure, Input, Node, Outcome, Outdated, Record, State, Task};
+use super::{Arrival, Failure, Input, Node, Outcome, Outdated, Output, Record, State, Task};
 
 const ELSEWHERE: &str = "sent_elsewhere";
 
@@ -61,8 +61,8 @@ impl Step {
                         _ => input.identity.split(&node.name, *count),
                     };
                     *count += 1;
-                    let state = State::Processed(output.clone());
-                    entries.push(Entry::Record(Record::new(node, input, identity, state, task)));
+                    let record = Record::of_output(node, input, identity, output, task);
+                    entries.push(Entry::Record(record));
                 }
                 if own > 0 {
                     return;
@@ -110,6 +110,16 @@ impl Step {
         })
     }
 
+    /// Why nothing that a file tool made from the record goes on, if it is all held back.
+    pub(crate) fn held_back(&self) -> Option<&str> {
+        let task = self.task.as_deref()?;
+        let reason = task.notes.held_back.as_deref()?;
+        match &task.outcome {
+            Outcome::Done(outputs) if !outputs.iter().all(Output::is_combined) => None,
+            _ => Some(reason),
+        }
+    }
+
     /// `None` for a record that ended above, or lies past a limit: it does not count as coming in.
     pub(crate) fn disposition(&self) -> Option<Disposition> {
         if self.outdated().is_some() || self.awaits_redo() {
@@ -127,6 +137,7 @@ impl Step {
             (Arrival::Blocked(..), _) | (_, Some(Outcome::Unclaimed)) => {
                 Some(Disposition::Unprocessed)
             }
+            _ if self.held_back().is_some() => Some(Disposition::Unprocessed),
             (_, Some(Outcome::Done(_) | Outcome::Consumed)) => Some(Disposition::Success),
             (_, Some(Outcome::Elsewhere)) => Some(Disposition::SentElsewhere),
             (_, Some(Outcome::Skipped { .. })) => Some(Disposition::Passthrough),
@@ -156,7 +167,7 @@ impl Step {
             ) => Some(reason.clone()),
             (_, Some(Outcome::Elsewhere)) => Some(ELSEWHERE.into()),
             (_, Some(Outcome::Unclaimed)) => Some("the tool returned no row for it".into()),
-            _ => self.failure().map(Failure::reason),
+            _ => self.failure().map(Failure::reason).or(self.held_back().map(str::to_owned)),
         }
     }
 }
@@ -167,7 +178,7 @@ pub(crate) enum Disposition {
     Success,
     Failed,
     Exhausted,
-    /// It failed further up, or a file tool left it out.
+    /// It failed further up, or a file tool left it out or holds its aggregate back.
     Unprocessed,
     /// Skipped here, and passed on.
     Passthrough,

@@ -4,8 +4,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use uuid::Uuid;
 
-use super::{Data, Outdated, RowId};
+use super::{Data, DifferingFields, Outdated, RowId};
 use crate::digest::Digest;
+use crate::watch::WatchedFile;
 
 /// Counts the commands that have worked on a store.
 pub(crate) type InvocationId = i64;
@@ -125,11 +126,31 @@ pub(crate) struct Output {
     /// It stands for the whole file. It is kept with the file's first record, under an id of its own.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub(crate) aggregate: bool,
+    /// The tool named its inputs as a list, so it stands for a group, even one of a single record.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) group: bool,
+    /// The earlier fields on which the records that it was made from differ.
+    #[serde(default, skip_serializing_if = "DifferingFields::is_empty")]
+    pub(crate) differing: DifferingFields,
+}
+
+impl Output {
+    /// Whether a file tool made it from a whole file or from a group, and not from one record.
+    pub(crate) fn is_combined(&self) -> bool {
+        self.aggregate || self.group || !self.sources.is_empty()
+    }
 }
 
 impl From<Data> for Output {
     fn from(data: Data) -> Self {
-        Self { data, rank: None, sources: Vec::new(), aggregate: false }
+        Self {
+            data,
+            rank: None,
+            sources: Vec::new(),
+            aggregate: false,
+            group: false,
+            differing: DifferingFields::default(),
+        }
     }
 }
 
@@ -223,6 +244,13 @@ pub(crate) struct Notes {
     /// out, as version 1 always sent them. `None` for its tasks, and where no model was asked.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) sent_context: Option<bool>,
+    /// Why the combined rows that a file tool made from this record do not go on. They are stored
+    /// all the same, so that giving up a failed record releases them without another call.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) held_back: Option<String>,
+    /// The files that an agent read.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) files_read: Vec<WatchedFile>,
     /// The earlier outcome, for as long as the attempt to renew it has failed or is parked.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) kept: Option<Box<Outcome>>,

@@ -15,6 +15,7 @@ mod staging;
 mod step;
 mod terms;
 mod upstream;
+mod watching;
 pub(crate) mod worker;
 
 use anyhow::Result;
@@ -65,6 +66,8 @@ pub(crate) struct Runner<'a> {
 impl Drop for Runner<'_> {
     fn drop(&mut self) {
         self.runtime.block_on(futures::future::join(self.python.close(), self.servers.close()));
+        // No result rests on what is left, such as the files that exit handlers wrote.
+        let _ = self.store_observations();
     }
 }
 
@@ -169,7 +172,8 @@ impl<'a> Runner<'a> {
         store.set(graph)?;
         let target = Target::claim(&plan.io_dir, store, graph)?;
         let invocation = store.begin_invocation(command)?;
-        let drive = || self.drive(invocation, settings, Some(&target));
+        let drive_once = || self.drive(invocation, settings, Some(&target));
+        let drive = || self.drive_until_files_settle(settings, drive_once);
         let rounds = || self.rounds(invocation, &target, drive);
         let worked = self.attend(settings, &target, rounds);
         let was_refused = self.was_refused(invocation, &worked)?;

@@ -11,8 +11,8 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::Runner;
-use crate::actions::outcome_follows_policy;
+use super::{Runner, watching};
+use crate::actions::overruled;
 use crate::compile::{self, Options};
 use crate::config::Project;
 use crate::digest::{Digest, Hasher};
@@ -20,6 +20,7 @@ use crate::event::Event;
 use crate::plan::{Action, Plan};
 use crate::record::{Course, Graph, Input, Node, Outdated, Task};
 use crate::store::{Setting, Store, TaskCheck, Upgrade};
+use crate::watch::{Check, Owner, ProjectFiles};
 
 /// What the last run's results rest on, besides their definitions.
 #[derive(Default, Serialize, Deserialize)]
@@ -133,6 +134,7 @@ impl Runner<'_> {
                 (self.events)(Event::Note(note));
             }
         }
+        self.outdate_changed_files()?;
         store.set(&Surroundings::of(plan))
     }
 
@@ -175,10 +177,15 @@ pub(crate) fn compare(store: &mut Store, project: &Project, workflow: &str) -> R
     }
     let actions: BTreeMap<_, _> =
         plan.actions.iter().map(|action| (action.name.as_str(), action)).collect();
+    let files = ProjectFiles::of(&plan);
     for node in &mut graph.nodes {
         match actions.get(node.name.as_str()) {
             Some(action) => update(Arc::make_mut(node), action),
             None => store.assume_outdated(&node.name, Outdated::Edited),
+        }
+        let owner = Owner { action: node.name.clone(), definition: node.definition };
+        if let Check::Changed(_) = watching::check(store, &files, &owner)? {
+            store.assume_outdated(&node.name, Outdated::Files);
         }
     }
     let plan = Arc::new(plan);
@@ -186,16 +193,16 @@ pub(crate) fn compare(store: &mut Store, project: &Project, workflow: &str) -> R
     Ok(Comparison { graph, plan: Some(plan) })
 }
 
-/// Tests stored tasks against the settings that no definition covers, such as `on_exhausted`.
+/// Tests stored tasks against what no definition covers, such as `on_exhausted`.
 fn policy_check(plan: Arc<Plan>, graph: &Graph) -> TaskCheck {
     let position =
         |node: &Arc<Node>| plan.actions.iter().position(|action| action.name == node.name);
     let actions: Vec<_> = graph.nodes.iter().map(position).collect();
     let reads_source = plan.actions.iter().any(|action| !action.required_verdicts.is_empty());
-    let holds = move |node: &Node, input: &Input, task: &Task| {
-        actions[node.id].is_none_or(|id| outcome_follows_policy(&plan.actions[id], input, task))
+    let outdated = move |node: &Node, input: &Input, task: &Task| {
+        overruled(&plan, &plan.actions[actions[node.id]?], input, task)
     };
-    TaskCheck { holds: Box::new(holds), reads_source }
+    TaskCheck { outdated: Box::new(outdated), reads_source }
 }
 
 fn update(node: &mut Node, action: &Action) {

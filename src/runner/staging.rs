@@ -18,6 +18,7 @@ use crate::plan::{Action, Feed, Function, Plan};
 use crate::record::Outdated;
 use crate::store::Staging;
 use crate::text::printable;
+use crate::watch::Owner;
 use crate::workers::{Convention, Fault};
 
 /// More faulty files than this are counted, and not described.
@@ -62,7 +63,7 @@ impl Runner<'_> {
         let signature =
             signature(&files, &format!("{}{feeds:?}", source.settings_key()), most_rows)?;
         let only_files = feeds.iter().all(|feed| matches!(feed, Feed::Files(_)));
-        if only_files && self.store.is_staged(signature)? {
+        if only_files && self.store.is_staged(signature)? && !self.splitter_files_changed()? {
             fitness::check(self.plan, &self.graph, &self.store)?;
             self.store.set(&extent)?;
             return Ok(true);
@@ -90,6 +91,8 @@ impl Runner<'_> {
         let Self { plan, graph, store, .. } = self;
         staging.commit(|| {
             fitness::check(plan, graph, store)?;
+            store.forget_reads(&Owner::splitters())?;
+            self.store_observations()?;
             for action in plan.actions.iter().filter(|action| action.rests_on_many_records()) {
                 store.mark_unchecked(&action.name, Outdated::Input, store.next_invocation()?)?;
             }

@@ -116,12 +116,15 @@ fn carry(family: &Family, pieces: &Pieces, feeds: u64, staging: &mut Staging) ->
         let mut carried = Map::new();
         let mut gaps = Gaps::new();
         for piece in inherited.chain([own]) {
-            let content = piece.records.iter().flat_map(|record| record.content().skip(1));
+            let content = piece.records.iter().flat_map(|record| record.content_below().skip(1));
             carried.extend(content.map(|(name, value)| (name.into(), value.clone())));
             gaps.extend(piece.gaps.clone());
         }
         is_waiting |= gaps.values().any(|gap| *gap == Gap::Waiting);
-        staging.carry(*guid, family.row.data.value(), feeds, carried, gaps)?;
+        // A file tool's row may keep only a part of `source`, which is the first namespace.
+        let source = own.records.last().and_then(|record| record.content_below().next());
+        let source = source.map_or(family.row.data.value(), |(_, source)| source);
+        staging.carry(*guid, source, feeds, carried, gaps)?;
     }
     Ok(is_waiting)
 }

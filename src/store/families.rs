@@ -60,7 +60,7 @@ impl Store {
         for node in &graph.nodes {
             family.replay(node);
             if let Some(check) = &self.task_check {
-                family.outdate_unless(node, |input, task| (check.holds)(node, input, task));
+                family.outdate(node, |input, task| (check.outdated)(node, input, task));
             }
         }
     }

@@ -30,12 +30,12 @@ impl Setting for Unchecked {
 
 /// A reader's test of each stored task, for what only the present workflow can tell.
 pub(crate) struct TaskCheck {
-    pub(crate) holds: Box<TaskTest>,
-    /// Whether `holds` reads the record's `source`.
+    pub(crate) outdated: Box<TaskTest>,
+    /// Whether `outdated` reads the record's `source`.
     pub(crate) reads_source: bool,
 }
 
-type TaskTest = dyn Fn(&Node, &Input, &Task) -> bool + Send;
+type TaskTest = dyn Fn(&Node, &Input, &Task) -> Option<Outdated> + Send;
 
 impl Store {
     /// Has this reader take each task that fails `check` as outdated. It writes nothing.

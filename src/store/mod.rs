@@ -19,6 +19,7 @@ mod stop;
 mod tasks;
 mod timeline;
 mod upkeep;
+mod watched;
 mod writer;
 
 use std::path::{Path, PathBuf};
@@ -41,6 +42,7 @@ pub(crate) use stop::StopWatch;
 pub(crate) use tasks::TaskKey;
 pub(crate) use timeline::Tick;
 pub(crate) use upkeep::{Held, Spared};
+pub(crate) use watched::UnknownReads;
 pub(crate) use writer::{Ledger, Receipt, Writer};
 
 /// Where a workflow's store is. Its name differs from that of Agent Actions' store, `<name>.db`.

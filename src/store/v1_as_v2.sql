@@ -3,3 +3,4 @@
 
 CREATE TEMP VIEW tasks AS SELECT *, NULL AS outdated, NULL AS redo FROM main.tasks;
 CREATE TEMP VIEW staged AS SELECT *, NULL AS gaps FROM main.staged;
+CREATE TEMP TABLE watched (run, action, definition, access, path, found, stamp);

@@ -19,3 +19,18 @@ ALTER TABLE staged ADD COLUMN gaps TEXT;
 -- Only a store that version 1 has worked on has a run at this point.
 INSERT INTO settings
 SELECT id, 'upgrade', '{"has_version_1_calls": true, "retests_guards": true}' FROM runs;
+
+-- The project files that an action's Python functions used, under one definition of the action.
+-- `access`, `found` and `stamp` are JSON. `path` is relative to the project's root.
+CREATE TABLE watched (
+    run        INTEGER NOT NULL,
+    action     TEXT NOT NULL,
+    definition BLOB NOT NULL,
+    access     TEXT NOT NULL,
+    path       TEXT NOT NULL,
+    found      TEXT NOT NULL,
+    stamp      TEXT NOT NULL,
+    PRIMARY KEY (run, action, definition, access, path)
+) WITHOUT ROWID;
+
+INSERT INTO settings SELECT id, 'unknown_reads', 'true' FROM runs;

@@ -11,9 +11,11 @@ use tokio::sync::oneshot;
 use super::flusher::Flusher;
 use super::{
     Call, Outstanding, Queued, Store, TaskKey, batches, calls, database, decisions, ledger, tasks,
+    watched,
 };
 use crate::digest::Digest;
 use crate::record::{RowId, Task};
+use crate::watch::Observation;
 
 /// How long a commit waits for company.
 const LINGER: Duration = Duration::from_millis(1);
@@ -26,6 +28,7 @@ enum Change {
     Tasks(Vec<(TaskKey, Arc<Task>)>),
     Entered(Box<Outstanding>),
     Struck(String),
+    Watched(Vec<Observation>),
     Reopened { row: RowId, action: String, key: Digest },
 }
 
@@ -103,6 +106,7 @@ fn commit(connection: &mut Connection, run: i64, invocation: i64, group: &[Chang
             Change::Queued(queued) => batches::queue(&transaction, run, queued)?,
             Change::Entered(chunk) => ledger::enter(&transaction, run, chunk)?,
             Change::Struck(id) => ledger::strike(&transaction, run, id)?,
+            Change::Watched(observations) => watched::put(&transaction, run, observations)?,
             Change::Reopened { row, action, key } => {
                 decisions::delete(&transaction, *row, action, *key)?
             }
@@ -129,6 +133,10 @@ impl Writer {
     /// because the task that waits for the new decision is committed after it.
     pub(crate) fn reopen_decision(&self, row: RowId, action: &str, key: Digest) {
         drop(self.queue.send(Change::Reopened { row, action: action.to_owned(), key }));
+    }
+
+    pub(crate) fn watch(&self, observations: Vec<Observation>) -> Receipt {
+        self.queue.send(Change::Watched(observations))
     }
 
     /// These tasks are committed together.

@@ -1,5 +1,7 @@
 //! Python workers: finding the interpreter, supplying `agent_actions`, and sharing out calls.
 
+mod report;
+
 use std::collections::HashMap;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
@@ -14,20 +16,29 @@ use tokio::process::Command;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
+use self::report::Report;
 use super::ErrorMask;
 use super::isolation::worker_path;
 use super::process::{Fault, Process};
 use crate::event::Events;
 use crate::plan::{ActionId, Function, Plan, Tool, Work};
+use crate::watch::{Observation, Owner, ProjectFiles, WatchedFile};
 
 macro_rules! files {
     ($($name:literal),* $(,)?) => { [$(($name, include_str!(concat!("python/", $name)))),*] };
 }
 
-const FILES: [(&str, &str); 10] = files![
+const FILES: [(&str, &str); 17] = files![
     "agac_worker.py",
+    "agac_async.py",
     "agac_calls.py",
+    "agac_hooks.py",
+    "agac_imports.py",
+    "agac_json.py",
     "agac_modules.py",
+    "agac_project.py",
+    "agac_reads.py",
+    "agac_state.py",
     "agent_actions/__init__.py",
     "agent_actions/config/__init__.py",
     "agent_actions/config/schema.py",
@@ -73,11 +84,18 @@ pub(crate) struct Python<'a> {
     stop: CancellationToken,
     withheld: bool,
     mask: ErrorMask,
+    /// The files that functions have used since [`Self::take_observations`].
+    observations: Mutex<Vec<Observation>>,
+}
+
+struct Worker {
+    process: Process,
+    report: Report,
 }
 
 struct Pool {
     permits: Semaphore,
-    idle: Mutex<Vec<Process>>,
+    idle: Mutex<Vec<Worker>>,
     /// What each new worker imports, so that no call's `timeout` pays for that.
     functions: Vec<Function>,
 }
@@ -87,7 +105,7 @@ impl Pool {
         Self { permits: Semaphore::new(size), idle: Mutex::default(), functions }
     }
 
-    fn idle(&self) -> MutexGuard<'_, Vec<Process>> {
+    fn idle(&self) -> MutexGuard<'_, Vec<Worker>> {
         self.idle.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
@@ -108,7 +126,17 @@ impl<'a> Python<'a> {
             users.peek().is_none() || users.any(|(action, _)| !action.is_spread)
         });
         let (shared, own) = (Pool::new(1, functions), own.collect());
-        Self { plan, shared, own, events, stop, withheld: false, mask: ErrorMask::new(&plan.root) }
+        let mask = ErrorMask::new(&plan.root);
+        Self {
+            plan,
+            shared,
+            own,
+            events,
+            stop,
+            withheld: false,
+            mask,
+            observations: Mutex::default(),
+        }
     }
 
     /// No function runs from now on.
@@ -178,16 +206,65 @@ impl<'a> Python<'a> {
         let permit = self.stop.run_until_cancelled(pool.permits.acquire()).await;
         let _permit = permit.filter(|_| !self.stop.is_cancelled()).ok_or(Fault::Stopped)?;
         let idle = pool.idle().pop();
-        let process = match idle {
-            Some(process) => process,
+        let Worker { process, mut report } = match idle {
+            Some(worker) => worker,
             None => Box::pin(self.start(&pool.functions)).await?,
         };
         let (process, result) = process.call(&request, &function.name, limit).await;
-        pool.idle().extend(process);
+        self.observe(&mut report).await.map_err(Fault::Unavailable)?;
+        pool.idle().extend(process.map(|process| Worker { process, report }));
         result.map_err(Fault::Failed)
     }
 
-    async fn start(&self, functions: &[Function]) -> Result<Process, Fault> {
+    /// Notes the files that a worker has reported, for each action that names their function.
+    async fn observe(&self, report: &mut Report) -> anyhow::Result<()> {
+        let lines = report.new_lines().context("cannot read which files a function used")?;
+        if lines.is_empty() {
+            return Ok(());
+        }
+        let files = ProjectFiles::of(self.plan);
+        let look = move || -> Vec<_> {
+            lines.into_iter().filter_map(|line| Some((line.watched(&files)?, line))).collect()
+        };
+        let watched = tokio::task::spawn_blocking(look).await?;
+        for action in &self.plan.actions {
+            let functions = action.functions();
+            for (file, line) in &watched {
+                if functions.iter().any(|own| own.file == line.file && own.name == line.name) {
+                    self.note(Owner::of(action), file.clone());
+                }
+            }
+        }
+        for (file, line) in watched {
+            if self.plan.splits_with(&line.file, &line.name) {
+                self.note(Owner::splitters(), file);
+            }
+        }
+        Ok(())
+    }
+
+    /// Notes the files that a call of the action's tool used on another machine.
+    pub(crate) fn observe_remote(&self, owner: &Owner, watched: Vec<WatchedFile>) {
+        let files = ProjectFiles::of(self.plan);
+        for file in watched {
+            self.note(owner.clone(), files.adopt(file));
+        }
+    }
+
+    fn note(&self, owner: Owner, file: WatchedFile) {
+        self.observations().push(Observation { owner, file });
+    }
+
+    fn observations(&self) -> MutexGuard<'_, Vec<Observation>> {
+        self.observations.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The files that calls have used since the last time. Store them no later than the results.
+    pub(crate) fn take_observations(&self) -> Vec<Observation> {
+        std::mem::take(&mut self.observations())
+    }
+
+    async fn start(&self, functions: &[Function]) -> Result<Worker, Fault> {
         let Plan { root, io_dir, tool_folders, .. } = self.plan;
         let home = io_dir.join("store").join("python");
         install(&home)
@@ -195,8 +272,10 @@ impl<'a> Python<'a> {
             .map_err(Fault::Unavailable)?;
         let interpreter = interpreter(root);
         let shown = Path::new(&interpreter).display();
+        let report =
+            Report::new().context("cannot make a temporary file").map_err(Fault::Unavailable)?;
         let mut command = Command::new(&interpreter);
-        command.arg("-u").arg(home.join(FILES[0].0)).arg(worker_path(root));
+        command.arg("-u").arg(home.join(FILES[0].0)).arg(report.path()).arg(worker_path(root));
         command.args(tool_folders.iter().map(|folder| worker_path(folder)));
         command.env("PYTHONIOENCODING", "utf-8:replace");
         let mut process = Process::spawn(&mut command, self.mask.clone(), self.events.clone())
@@ -214,21 +293,26 @@ impl<'a> Python<'a> {
                     let failure = result.err().unwrap_or_default();
                     let file = function.file.strip_prefix(root).unwrap_or(&function.file).display();
                     return Err(Fault::Unavailable(anyhow!(
-                        "cannot import {file} with `{shown}`\n{}\nhint: mend the file, or set \
+                        "cannot import {file} with `{shown}`\n{}\nhint: fix the file, or set \
                          AGAC_PYTHON to an interpreter that has the packages it needs",
                         failure.detail.unwrap_or(failure.cause)
                     )));
                 }
             };
         }
-        Ok(process)
+        Ok(Worker { process, report })
     }
 
     /// Lets the workers run their exit handlers, and waits for them.
     pub(crate) async fn close(&self) {
         let pools = self.own.values().chain([&self.shared]);
-        let processes: Vec<_> = pools.flat_map(|pool| std::mem::take(&mut *pool.idle())).collect();
-        futures::future::join_all(processes.into_iter().map(Process::close)).await;
+        let workers: Vec<_> = pools.flat_map(|pool| std::mem::take(&mut *pool.idle())).collect();
+        let close = async |Worker { process, mut report }| {
+            process.close().await;
+            // This only adds what exit handlers wrote. Without it, a tool may be redone needlessly.
+            let _ = self.observe(&mut report).await;
+        };
+        futures::future::join_all(workers.into_iter().map(close)).await;
     }
 }
 

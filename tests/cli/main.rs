@@ -2,6 +2,7 @@
 
 #[cfg(unix)]
 mod agents;
+mod aggregates;
 mod assistant;
 mod batch;
 #[cfg(unix)]
@@ -32,6 +33,7 @@ mod money;
 mod plan;
 #[cfg(unix)]
 mod privacy;
+mod python_worker;
 mod reading;
 mod reprompt;
 mod requests;
@@ -50,4 +52,5 @@ mod temporal;
 mod tools;
 mod validate;
 mod vendors;
+mod watched_files;
 mod web;

@@ -6,21 +6,21 @@ use crate::resuming::prompts;
 use crate::running::{echo, numbered};
 use crate::support::{Mock, Project, Reply, files};
 
-const ASK: &str = "{name: a, prompt: 'A {{ source.id }}', schema: {v: string!}}";
-const HEAD: &str = "from agent_actions import FileUDFResult, udf_tool\n";
+pub const ASK: &str = "{name: a, prompt: 'A {{ source.id }}', schema: {v: string!}}";
+pub const HEAD: &str = "from agent_actions import FileUDFResult, udf_tool\n";
 
 /// A tool action with `settings`, which calls the function of its own name.
-fn tool(name: &str, observe: &str, settings: &str) -> String {
+pub fn tool(name: &str, observe: &str, settings: &str) -> String {
     format!(
         "{{name: {name}, kind: tool, impl: {name}, context_scope: {{observe: [{observe}]}}, {settings}}}"
     )
 }
 
-fn file_tool(name: &str, observe: &str, schema: &str) -> String {
+pub fn file_tool(name: &str, observe: &str, schema: &str) -> String {
     tool(name, observe, &format!("granularity: file, dependencies: [a], schema: {{{schema}}}"))
 }
 
-fn setup(actions: &[&str], rows: usize, source: &str) -> (Project, Mock) {
+pub fn setup(actions: &[&str], rows: usize, source: &str) -> (Project, Mock) {
     let mock = Mock::new(echo);
     let project = Project::new(&format!("actions: [{}]", actions.join(", "))).served_by(&mock);
     project.rows(numbered(rows)).write("tools/work.py", format!("{HEAD}{source}"));
@@ -167,15 +167,15 @@ fn an_aggregate_follows_the_records_of_its_file() {
     mock.script(|r| if r.has("A r1") { Reply::error(400, "invalid") } else { echo(r) });
     project.stage("more.csv", "id\nx\n").run(&[]).exits(3);
     let counts = || project.column("total", "/content/total/n");
-    assert_eq!(counts(), json!([2, null, 1]));
-    let id = project.column("total", "/source_guid")[0].clone();
-    assert_eq!(project.column("total", "/aggregated_by")[0], "total");
+    assert_eq!(counts(), json!([null, null, 1]));
+    let id = project.column("total", "/source_guid")[1].clone();
 
     mock.script(echo);
     mock.take();
     project.agac(&["retry", "-a", "flow"]).exits(0);
     assert_eq!(prompts(&mock), ["A r1", "B 3"]);
     assert_eq!(project.column("total", "/source_guid")[0], id);
+    assert_eq!(project.column("total", "/aggregated_by")[0], "total");
     assert!(!project.run(&[]).exits(0).stderr.contains("counting"));
     project.rows(numbered(1)).run(&[]).exits(0);
     assert_eq!(counts(), json!([1, 1]));

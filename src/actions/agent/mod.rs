@@ -4,6 +4,7 @@
 //! gets as far as it had come, with no call and no command.
 
 mod briefing;
+mod reads;
 mod stage;
 mod tools;
 
@@ -27,6 +28,7 @@ use crate::plan::{Action, Agent, Checks, Plan};
 use crate::pyjson;
 use crate::record::Failure;
 use crate::vendors::{Answer, Finish, Message, Slots, Turn, Usage, Usd};
+use crate::watch::ProjectFiles;
 
 const REMINDER: &str =
     "Only a call of `output` counts as your answer. Call it now, or go on working.";
@@ -37,6 +39,7 @@ pub(super) struct Crew {
     toolbox: Toolbox,
     /// The workflow, whose memory it may be given.
     workflow: String,
+    files: ProjectFiles,
     /// Bounds whole records, since tools take no slot.
     seats: Option<Arc<Semaphore>>,
 }
@@ -79,6 +82,7 @@ impl Crew {
                 stop: CancellationToken::new(),
             },
             workflow: plan.name.clone(),
+            files: ProjectFiles::of(plan),
             seats: match agent.works_alone {
                 true => Some(only_seat.clone()),
                 false => action.record_concurrency.map(|count| Semaphore::new(count).into()),

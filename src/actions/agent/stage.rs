@@ -142,7 +142,14 @@ impl<'a, S: Slots> Stage<'a, S> {
             key: key.part(&call.name).part(&call.arguments).finish(),
         };
         let delegates = call.name == DELEGATE && self.wanted.is_some();
-        let stored = journal.log.history(id, task.job.redo)?.answer;
+        let mut stored = journal.log.history(id, task.job.redo)?.answer;
+        let watched_path = self.scene.watched_path(call);
+        if let Some((path, answer)) = watched_path.as_ref().zip(stored.as_ref())
+            && answer.finish == Finish::Complete
+            && !self.scene.reads_the_same(call, path, &answer.text).await
+        {
+            stored = None;
+        }
         let is_new = stored.is_none();
         let (result, _voucher) = match (stored, refusal) {
             (Some(Answer { text, finish, .. }), _) => {
@@ -166,6 +173,9 @@ impl<'a, S: Slots> Stage<'a, S> {
             }
         };
         self.trail.borrow_mut().calls.push(id);
+        if let Some(path) = watched_path.filter(|_| !result.is_error) {
+            self.trail.borrow_mut().notes.files_read.push(self.scene.look(&path));
+        }
         if is_new {
             let ToolResult { name, text, is_error, .. } = &result;
             let (purpose, arguments) = (Purpose::Tool, &call.arguments);

@@ -169,6 +169,7 @@ const INHERITED: &[Key] = &[
     key("is_operational", Flag, "whether the action runs"),
     key("record_limit", COUNT, "the most records taken from each file"),
     key("file_limit", COUNT, "the most files taken"),
+    key("max_failed", Text, "how many failed records an aggregate may lack, such as `2` or `5%`"),
     key("record_concurrency", Integer(1, 4096), "how many of its records are in flight at once"),
     key("prompt_debug", Flag, "whether each prompt is printed"),
     TIMEOUT,

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from typing import Any
 
 import agent_actions
@@ -50,10 +49,10 @@ def item(fields: dict[str, Any], aliases: dict[str, str], position: int) -> Item
 
 def plain(function: Function, *args: Any) -> Any:
     result = function(*args)
-    if inspect.iscoroutine(result):
-        import asyncio  # Slow to import, and seldom needed.
+    if isinstance(result, (Awaitable, AsyncIterator)):
+        import agac_async  # `asyncio` is slow to import, and seldom needed.
 
-        return asyncio.run(result)
+        result = agac_async.run(result)
     return list(result) if isinstance(result, Iterator) else result
 
 
@@ -74,7 +73,11 @@ def file(function: Function, items: list[dict[str, Any]], aliases: dict[str, str
     result = plain(function, [item(fields, aliases, at) for at, fields in enumerate(items)])
     if isinstance(result, agent_actions.FileUDFResult):
         return [
-            {"sources": positions(output["source_index"]), "data": output["data"]}
+            {
+                "sources": positions(output["source_index"]),
+                "group": isinstance(output["source_index"], (list, tuple)),
+                "data": output["data"],
+            }
             for output in result.outputs
         ]
     rows = [] if result is None else result if isinstance(result, (list, tuple)) else [result]
@@ -103,7 +106,6 @@ def check(function: Function, value: Any, params: dict[str, Any]) -> dict[str, A
 
 
 CONVENTIONS: dict[str, Function] = {
-    "load": lambda function: None,
     "plain": plain,
     "record": record,
     "guard": guard,

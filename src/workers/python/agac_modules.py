@@ -1,4 +1,8 @@
-"""Imports a project's tool files, so that they can import each other."""
+"""Imports a project's tool files into one process.
+
+Each tool file has its own `sys.path` and working directory, and finds the modules that it would
+find if it ran alone. Tools that reach the same file share that module and its state.
+"""
 
 from __future__ import annotations
 
@@ -6,76 +10,128 @@ import importlib
 import os
 import re
 import sys
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from importlib import machinery, util
-from types import CodeType, ModuleType
+from types import ModuleType
+
+from agac_project import Project, is_within
 
 RELATIVE_IMPORT = re.compile(rb"^\s*from\s+\.", re.MULTILINE)
 
+# Where a top-level module comes from: its file, or the folders of a namespace package.
+Origin = tuple[str, ...]
 
-class SourceLoader(machinery.SourceFileLoader):
-    """Skips the bytecode cache, which misses an edit that keeps a file's size and second."""
 
-    def get_code(self, fullname: str) -> CodeType:
-        return self.source_to_code(self.get_data(self.path), self.path)
+@dataclass
+class ToolFile:
+    path: list[str]
+    working_directory: str
+    module: ModuleType | None = None
+    # What each top-level name has meant to this file. As in any Python process, that stays fixed.
+    origins: dict[str, Origin] = field(default_factory=dict)
 
 
 class Modules:
-    def __init__(self, root: str, folders: list[str]) -> None:
-        self.folders = folders
-        self.loaded: dict[str, ModuleType] = {}
-        self.beside: list[str] = []
-        # Last on the path, so that a tool file named `json.py` hides nothing.
-        self.first_of_ours = len(sys.path)
-        sys.path += [*folders, root]
-        sys.path_hooks.insert(0, self.finder)
-
-    def finder(self, path: str) -> machinery.FileFinder:
-        if not any(is_within(path, folder) for folder in self.folders):
-            raise ImportError(path)
-        extensions = (machinery.ExtensionFileLoader, machinery.EXTENSION_SUFFIXES)
-        return machinery.FileFinder(path, extensions, (SourceLoader, machinery.SOURCE_SUFFIXES))
+    def __init__(self, project: Project) -> None:
+        self.project = project
+        self.installed_path = list(sys.path)
+        self.files: dict[str, ToolFile] = {}
+        self.current = ToolFile(list(sys.path), project.root)
+        # The origin of each of the project's top-level modules in `sys.modules`.
+        self.active: dict[str, Origin] = {}
+        # By name and origin, the modules that gave way to a namesake, with their submodules.
+        self.set_aside: dict[str, dict[Origin, dict[str, ModuleType]]] = {}
+        sys.meta_path.append(self)
 
     def load(self, file: str) -> ModuleType:
-        self.prefer(os.path.dirname(file))
-        if file not in self.loaded:
-            self.loaded[file] = importlib.import_module(self.name_of(file))
-        return self.loaded[file]
+        """Imports the file if need be, and sets the process up for a call to it."""
+        if file not in self.files:
+            # The project comes last, so that a tool file named `json.py` hides nothing.
+            own = [os.path.dirname(file), *self.project.tool_folders, self.project.root]
+            path = [*self.installed_path, *dict.fromkeys(own)]
+            self.files[file] = ToolFile(path, self.project.root)
+        tool = self.files[file]
+        self.switch_to(tool)
+        if tool.module is None:
+            tool.module = importlib.import_module(self.name_of(file))
+            tool.working_directory = os.getcwd()
+        return tool.module
 
-    def prefer(self, folder: str) -> None:
-        """Makes `import helpers` mean the one in `folder`, if several folders have one."""
-        if self.beside[:1] == [folder]:
+    def switch_to(self, tool: ToolFile) -> None:
+        os.chdir(tool.working_directory)
+        if tool is self.current:
             return
-        self.beside = [folder, *(other for other in self.beside if other != folder)]
-        if folder in sys.path[self.first_of_ours :]:
-            del sys.path[sys.path.index(folder, self.first_of_ours)]
-        sys.path.insert(self.first_of_ours, folder)
+        self.current.path = list(sys.path)
+        self.current = tool
+        sys.path[:] = tool.path
+        for name in list(self.set_aside):
+            self.before_import(name)
+
+    def before_import(self, name: str) -> None:
+        """Makes a top-level name mean the current tool's module, where tools have namesakes."""
+        if name not in self.active and name not in self.set_aside:
+            return
+        wanted = self.current.origins.get(name)
+        if wanted is None:
+            wanted = origin_of(machinery.PathFinder.find_spec(name))
+        if not wanted:
+            return
+        self.current.origins[name] = wanted
+        if self.active.get(name) == wanted:
+            return
+        namesakes = self.set_aside.setdefault(name, {})
+        if name in self.active:
+            loaded = [other for other in list(sys.modules) if other.partition(".")[0] == name]
+            namesakes[self.active.pop(name)] = {other: sys.modules.pop(other) for other in loaded}
+        if wanted in namesakes:
+            sys.modules.update(namesakes.pop(wanted))
+            self.active[name] = wanted
+
+    def after_import(self, name: str) -> None:
+        """Notes where a top-level module came from, if it is the project's."""
+        spec = getattr(sys.modules.get(name), "__spec__", None)
+        # The folders of a namespace package follow `sys.path`, so only the first ones identify it.
+        if name in self.active and not getattr(spec, "has_location", False):
+            return
+        origin = origin_of(spec)
+        if origin == self.active.get(name) or any(map(self.project.holds, origin)):
+            self.active[name] = origin
+            self.current.origins[name] = origin
+
+    def find_spec(
+        self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
+    ) -> machinery.ModuleSpec | None:
+        """The last resort of an import: the folders that other tool files have on their paths."""
+        if path is not None:
+            return None
+        others = [entry for tool in self.files.values() for entry in tool.path]
+        return machinery.PathFinder.find_spec(name, [*dict.fromkeys(others)])
 
     def name_of(self, file: str) -> str:
         """Its plain name if that leads to it, so that a sibling's import shares its state."""
         folder, base = os.path.split(file)
-        self.forget_namesakes(folder)
         stem = base[: -len(".py")]
         with open(file, "rb") as source:
             relative = RELATIVE_IMPORT.search(source.read())
         if not relative and stem.isidentifier():
+            self.before_import(stem)
             known = sys.modules.get(stem)
             spec = known.__spec__ if known else util.find_spec(stem)
             if spec and spec.origin == file:
                 return stem
-        top = next((top for top in self.folders if is_within(file, top)), folder)
+        top = next((top for top in self.project.tool_folders if is_within(file, top)), folder)
         package = "agac_tools_" + re.sub(r"\W", "_", top)
         if package not in sys.modules:
             sys.modules[package] = ModuleType(package)
             sys.modules[package].__path__ = [top]
         return ".".join([package, *os.path.relpath(file, top)[: -len(".py")].split(os.sep)])
 
-    def forget_namesakes(self, folder: str) -> None:
-        for base in os.listdir(folder):
-            stem, extension = os.path.splitext(base)
-            origin = getattr(sys.modules.get(stem), "__file__", None) or ""
-            if extension == ".py" and os.path.dirname(origin) in self.beside[1:]:
-                del sys.modules[stem]
 
-
-def is_within(path: str, folder: str) -> bool:
-    return (path + os.sep).startswith(folder + os.sep)
+def origin_of(spec: machinery.ModuleSpec | None) -> Origin:
+    """The result is empty for a module that is missing or built in."""
+    if not isinstance(spec, machinery.ModuleSpec):
+        return ()
+    if spec.has_location and spec.origin:
+        return (os.path.abspath(spec.origin),)
+    return tuple(map(os.path.abspath, spec.submodule_search_locations or ()))

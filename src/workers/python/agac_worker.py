@@ -1,8 +1,10 @@
 """Runs a project's functions for agac.
 
-Arguments: the project's root, then its tool folders. Each line of standard input is a request,
-{"convention", "file", "name", "args"}, and gets one line of standard output, {"value": ...} or
-{"raised": {"kind", "place", "traceback"}}. An empty line asks the worker to end.
+Arguments: the file for the report of `agac_reads`, the project's root, then its tool folders.
+
+Each line of standard input is a request, {"convention", "file", "name", "args"}, and gets one line
+of standard output, {"value": ...} or {"raised": {"kind", "place", "traceback"}}. An empty line asks
+the worker to end.
 """
 
 import sys
@@ -10,22 +12,23 @@ import sys
 if sys.version_info < (3, 9):  # noqa: UP036
     sys.exit(f"agac needs Python 3.9 or later, and this is {sys.version.split()[0]}")
 
-import decimal
-import enum
+import atexit
+import contextlib
 import faulthandler
 import json
 import os
 import select
 import signal
 import traceback
-import uuid
-from collections.abc import Iterable, Mapping, MappingView
 from typing import Any
 
 from agac_calls import CONVENTIONS
+from agac_hooks import Hooks
+from agac_imports import Imports
+from agac_json import encode
 from agac_modules import Modules
-
-HERE = os.path.dirname(os.path.abspath(__file__))
+from agac_project import HERE, Project
+from agac_reads import Reads
 
 
 def outlive_nobody(requests: int, replies: int) -> None:
@@ -48,39 +51,6 @@ def outlive_nobody(requests: int, replies: int) -> None:
     os._exit(0)
 
 
-def as_json(value: Any) -> Any:
-    """The JSON form of the values that tools commonly return."""
-    if isinstance(value, enum.Enum):
-        return value.value
-    if isinstance(value, Mapping):
-        return dict(value)
-    if isinstance(value, MappingView) and isinstance(value, Iterable):
-        return list(value)
-    if hasattr(value, "__dataclass_fields__") and not isinstance(value, type):
-        import dataclasses  # Already imported by whoever made the value.
-
-        return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-    if isinstance(value, (set, frozenset)):
-        return sorted(value, key=str)
-    if isinstance(value, decimal.Decimal):
-        return float(value)
-    if isinstance(value, (uuid.UUID, os.PathLike)):
-        return str(value)
-    for method in ("isoformat", "tolist", "model_dump"):
-        if hasattr(value, method):
-            return getattr(value, method)()
-    raise TypeError(f"the result holds a {type(value).__name__}, which JSON cannot")
-
-
-def encode(reply: dict[str, Any]) -> bytes:
-    try:
-        return json.dumps(reply, default=as_json, allow_nan=False).encode()
-    except ValueError:
-        # JSON has no NaN or infinity. They become null, as they do in pandas and JavaScript.
-        text = json.dumps(reply, default=as_json)
-        return json.dumps(json.loads(text, parse_constant=lambda _: None)).encode()
-
-
 def describe(error: BaseException, root: str) -> dict[str, Any]:
     """The exception, without the frames of this worker, the import system or `json`."""
     report = traceback.TracebackException.from_exception(error)
@@ -100,8 +70,55 @@ def describe(error: BaseException, root: str) -> dict[str, Any]:
     }
 
 
+class Worker:
+    def __init__(self, root: str, tool_folders: list[str], report: int) -> None:
+        self.pid = os.getpid()
+        self.started_in = os.getcwd()
+        self.project = Project(root, tool_folders)
+        self.modules = Modules(self.project)
+        self.reads = Reads(self.project, report)
+        Imports(self.modules, self.reads).install()
+        Hooks(self.reads).install()
+        # Handlers run in reverse order, so this one follows those of the tools.
+        atexit.register(self.reads.check_updatable, by_reader=True)
+
+    def answer(self, line: bytes) -> bytes:
+        try:
+            reply = self.call(json.loads(line))
+        except BaseException as error:  # noqa: BLE001
+            self.end_if_forked(error)
+            with self.reads.paused():
+                return encode({"raised": describe(error, self.project.root)})
+        self.end_if_forked(None)
+        return reply
+
+    def call(self, request: dict[str, Any]) -> bytes:
+        file = os.path.normpath(os.path.join(self.started_in, request["file"]))
+        self.reads.function = None
+        module = self.modules.load(file)
+        function = getattr(module, request["name"])
+        if request["convention"] == "load":
+            return encode({"value": None})
+        with self.reads.calling(request["file"], request["name"], module):
+            value = CONVENTIONS[request["convention"]](function, *request["args"])
+            return encode({"value": value})
+
+    def end_if_forked(self, error: object) -> None:
+        """A child that a function forked ends where the function does, and never answers agac."""
+        if os.getpid() == self.pid:
+            return
+        status = error.code if isinstance(error, SystemExit) else error
+        try:
+            if isinstance(status, BaseException):
+                print(describe(status, self.project.root)["traceback"], file=sys.stderr)
+            elif status is not None and not isinstance(status, int):
+                print(status, file=sys.stderr)
+        finally:
+            os._exit(status if isinstance(status, int) else int(status is not None))
+
+
 def main() -> None:
-    root, *folders = sys.argv[1:]
+    report_file, root, *tool_folders = sys.argv[1:]
     del sys.argv[1:]
     # The pipes move aside, so that a tool can print, or read its input, and disturb nothing.
     requests, replies = os.dup(0), os.dup(1)
@@ -109,18 +126,17 @@ def main() -> None:
     os.dup2(2, 1)
     outlive_nobody(requests, replies)
     faulthandler.enable()
-    modules = Modules(root, folders)
+    report = os.open(report_file, os.O_WRONLY | os.O_APPEND)
+    # agac has the file open too. Without a name, it is gone even after `kill -9`.
+    with contextlib.suppress(OSError):
+        os.unlink(report_file)
+    worker = Worker(root, tool_folders, report)
+    os.environ["PWD"] = worker.project.root
     with open(requests, "rb") as reader, open(replies, "wb") as writer:
         while line := reader.readline().strip():
-            try:
-                request = json.loads(line)
-                function = getattr(modules.load(request["file"]), request["name"])
-                value = CONVENTIONS[request["convention"]](function, *request["args"])
-                reply = encode({"value": value})
-            except BaseException as error:  # noqa: BLE001
-                reply = encode({"raised": describe(error, root)})
-            writer.write(reply + b"\n")
+            writer.write(worker.answer(line) + b"\n")
             writer.flush()
+    worker.reads.exiting()
 
 
 if __name__ == "__main__":

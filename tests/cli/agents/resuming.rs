@@ -126,3 +126,22 @@ fn a_change_of_keys_repeats_no_call_and_no_command() {
     assert_eq!((requests.len(), done(&project).as_str()), (6, "ran ran"));
     assert_eq!(title(&requests[4]), "[masked] New-12345 password");
 }
+
+#[test]
+fn a_changed_file_redoes_the_records_that_read_it_from_that_turn_on() {
+    let mock = Mock::new(|request| match turn(request) {
+        0 => calls(&[("read", json!({"path": format!("seed_data/{}.txt", title(request))}))]),
+        _ => calls(&[("output", json!({"real": request.has("exists")}))]),
+    });
+    let project = project(&workflow("{}", ""), &["rye", "oat"], &mock);
+    project.write("seed_data/rye.txt", "exists").write("seed_data/oat.txt", "exists");
+    project.run(&[]).exits(0);
+    mock.take();
+
+    project.write("seed_data/rye.txt", "exists").write("seed_data/oat.txt", "made up");
+    assert_eq!(project.column("check", "/_state"), json!(["processed", "outdated"]));
+    project.run(&[]).exits(0);
+    assert_eq!(project.column("check", "/content/check/real"), json!([true, false]));
+    project.run(&[]).exits(0);
+    assert_eq!(mock.take().len(), 1);
+}

@@ -66,7 +66,13 @@ fn every_version_opens_and_is_up_to_date() {
         assert!(plan["actions"].as_array().unwrap().iter().all(|a| a["to_run"] == 0), "{plan}");
         project.run(&[]).exits(3);
         assert!(mock.take().is_empty(), "version {version}");
-        assert!(holds(&read(&project)[0], &then[0]), "version {version}");
+        // The stored total left out a failed record, so the run holds it back.
+        assert_eq!(project.column("total", "/_state")[0], "cascade_skipped");
+        let others = |records: &Value| -> Value {
+            let records = records.as_array().unwrap().iter();
+            records.filter(|record| record["_action"] != "total").cloned().collect()
+        };
+        assert!(holds(&others(&read(&project)[0]), &others(&then[0])), "version {version}");
     }
 }
 

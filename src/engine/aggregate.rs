@@ -1,0 +1,92 @@
+//! Settles the rows that a file tool made from several records: which earlier fields they keep,
+//! and whether they are held back.
+//!
+//! Both depend on more than the tool is given, so each run works them out again, with no call.
+
+use std::cell::OnceCell;
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use uuid::Uuid;
+
+use super::task::Decision;
+use crate::plan::MaxFailed;
+use crate::record::{DifferingFields, Input, Outcome, Output, Task};
+
+/// Earlier versions stored this warning, which no longer holds.
+const OBSOLETE_WARNING: &str = "the tool returned several rows that name no input, so each carries";
+
+/// The records of one file that a file tool is given.
+pub(super) struct Members<'a> {
+    inputs: &'a [Arc<Input>],
+    by_guid: OnceCell<HashMap<Uuid, &'a Input>>,
+    differing_in_all: OnceCell<DifferingFields>,
+    /// Why rows made from several records are held back, if they are.
+    held_back: Option<String>,
+}
+
+impl<'a> Members<'a> {
+    /// `failed` counts the records that would be among `inputs` if they had not failed.
+    pub(super) fn new(
+        inputs: &'a [Arc<Input>],
+        failed: u64,
+        max_failed: Option<MaxFailed>,
+    ) -> Self {
+        let total = inputs.len() as u64 + failed;
+        let is_allowed = max_failed.map_or(failed == 0, |most| most.allows(failed, total));
+        let held_back = (!is_allowed).then(|| {
+            format!(
+                "the aggregate is held back, as {failed} of its {total} records failed; \
+                 retry them, or allow that many with `max_failed`"
+            )
+        });
+        Self { inputs, by_guid: OnceCell::new(), differing_in_all: OnceCell::new(), held_back }
+    }
+
+    /// Brings one member's task up to date.
+    pub(super) fn settle(&self, decision: Decision) -> Decision {
+        match &decision {
+            Decision::Keep(Some(task)) | Decision::Write(task) => {
+                self.updated(task).map_or(decision, |task| Decision::Write(task.into()))
+            }
+            Decision::Keep(None) | Decision::Pass(_) => decision,
+        }
+    }
+
+    /// `None` if the task needs no change.
+    fn updated(&self, task: &Task) -> Option<Task> {
+        let outputs = match task.result() {
+            Outcome::Done(outputs) if outputs.iter().any(Output::is_combined) => &outputs[..],
+            Outcome::Consumed => &[],
+            _ => return None,
+        };
+        let differing: Vec<_> = outputs.iter().map(|output| self.differing(output)).collect();
+        if task.notes.held_back == self.held_back
+            && outputs.iter().map(|output| &output.differing).eq(&differing)
+        {
+            return None;
+        }
+        let mut task = task.clone();
+        task.notes.held_back.clone_from(&self.held_back);
+        task.notes.warnings.retain(|warning| !warning.starts_with(OBSOLETE_WARNING));
+        if let Outcome::Done(outputs) = task.notes.kept.as_deref_mut().unwrap_or(&mut task.outcome)
+        {
+            for (output, differing) in outputs.iter_mut().zip(differing) {
+                output.differing = differing;
+            }
+        }
+        Some(task)
+    }
+
+    fn differing(&self, output: &Output) -> DifferingFields {
+        let all = || self.inputs.iter().map(Arc::as_ref);
+        if output.aggregate {
+            let among_all = || DifferingFields::among(&all().collect::<Vec<_>>());
+            return self.differing_in_all.get_or_init(among_all).clone();
+        }
+        let by_guid =
+            self.by_guid.get_or_init(|| all().map(|input| (input.identity.guid, input)).collect());
+        let named = output.sources.iter().filter_map(|guid| by_guid.get(guid).copied());
+        DifferingFields::among(&named.collect::<Vec<_>>())
+    }
+}

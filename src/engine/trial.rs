@@ -1,0 +1,53 @@
+//! Keeps a limited run from replacing what a file tool made of a whole file.
+
+use super::Engine;
+use super::family::Admission;
+use super::task::{Decision, Screened};
+use crate::plan::Action;
+use crate::record::{Family, Outcome, Task, Tasks};
+
+/// What a limit from the command line leaves out of one file. Later variants leave out more.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum LeftOut {
+    Nothing,
+    /// Rows that the action has no result for.
+    Rows,
+    /// Records that it has results for.
+    Results,
+}
+
+impl Engine<'_> {
+    /// Removes the families that lie past the limit.
+    pub(super) fn leave_out_rows(&self, action: &Action, families: &mut Vec<Family>) -> LeftOut {
+        let past = families.extract_if(.., |family| self.is_past_limit(family.row.id));
+        let each = past.map(|family| match has_result(&family.stored[action.id]) {
+            true => LeftOut::Results,
+            false => LeftOut::Rows,
+        });
+        each.max().unwrap_or(LeftOut::Nothing)
+    }
+
+    /// Whether the limit leaves out a piece of a split row that has a result.
+    pub(super) fn leaves_out_result(&self, record: &Screened) -> bool {
+        self.parts.settings.is_limited()
+            && record.admission == Admission::Over
+            && record.stored.is_some_and(|task| is_result(task))
+    }
+}
+
+/// Has every record keep what is stored for it.
+pub(super) fn leave_alone(records: &mut [Screened]) {
+    for record in records {
+        let basis = record.arrival.ready().map(|input| input.digest);
+        let current = record.stored.filter(|task| Some(task.basis) == basis);
+        record.decision = Decision::Keep(current.cloned());
+    }
+}
+
+fn has_result(tasks: &Tasks) -> bool {
+    tasks.values().any(|task| is_result(task))
+}
+
+fn is_result(task: &Task) -> bool {
+    !matches!(task.outcome, Outcome::OverLimit)
+}

@@ -1,0 +1,120 @@
+//! The project files that each action's Python functions used.
+
+use std::collections::HashSet;
+use std::ops::Range;
+
+use anyhow::Result;
+use jiff::Timestamp;
+use rusqlite::{Connection, params};
+use serde::{Deserialize, Serialize};
+use serde_json::to_string as json;
+
+use super::{Setting, Store};
+use crate::watch::{Access, Found, Observation, Owner, WatchedFile};
+
+/// Whether the store has results from a version that did not watch files, and no run has yet
+/// noted the files that they may rest on.
+#[derive(Default, Serialize, Deserialize)]
+pub(crate) struct UnknownReads(pub(crate) bool);
+
+impl Setting for UnknownReads {
+    const NAME: &str = "unknown_reads";
+}
+
+/// A file that was found in two states is unstable, since some results rest on each. A folder keeps
+/// its first listing, to which the function's own files may have been added since.
+pub(super) fn put(connection: &Connection, run: i64, observations: &[Observation]) -> Result<()> {
+    let mut upsert = connection.prepare_cached(
+        "INSERT INTO watched VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7) ON CONFLICT DO UPDATE
+         SET found = iif(found = ?6, found, ?8), stamp = iif(found = ?6, ?7, 'null') WHERE ?9",
+    )?;
+    let unstable = json(&Found::Unstable)?;
+    for Observation { owner, file } in observations {
+        upsert.execute(params![
+            run,
+            owner.action,
+            owner.definition.0,
+            json(&file.access)?,
+            file.path,
+            json(&file.found)?,
+            json(&file.stamp)?,
+            unstable,
+            file.access != Access::Listing,
+        ])?;
+    }
+    Ok(())
+}
+
+impl Store {
+    pub(crate) fn watched(&self, owner: &Owner) -> Result<Vec<WatchedFile>> {
+        let mut select = self.connection.prepare_cached(
+            "SELECT access, path, found, stamp FROM watched
+             WHERE run = ? AND action = ? AND definition = ?",
+        )?;
+        let key = params![self.run.id, owner.action, owner.definition.0];
+        let files = select.query_and_then(key, |row| {
+            Ok(WatchedFile {
+                access: serde_json::from_str(row.get_ref(0)?.as_str()?)?,
+                path: row.get(1)?,
+                found: serde_json::from_str(row.get_ref(2)?.as_str()?)?,
+                stamp: serde_json::from_str(row.get_ref(3)?.as_str()?)?,
+            })
+        })?;
+        files.collect()
+    }
+
+    /// The paths that any action's functions have written.
+    pub(crate) fn written_files(&self) -> Result<HashSet<String>> {
+        let sql = "SELECT path FROM watched WHERE run = ? AND access = ?";
+        let mut select = self.connection.prepare_cached(sql)?;
+        let key = params![self.run.id, json(&Access::Written)?];
+        Ok(select.query_map(key, |row| row.get(0))?.collect::<Result<_, _>>()?)
+    }
+
+    /// Commits them together, or as part of the transaction that is open.
+    pub(crate) fn watch(&self, observations: &[Observation]) -> Result<()> {
+        if !self.connection.is_autocommit() {
+            return put(&self.connection, self.run.id, observations);
+        }
+        let transaction = self.connection.unchecked_transaction()?;
+        put(&transaction, self.run.id, observations)?;
+        Ok(transaction.commit()?)
+    }
+
+    /// Forgets what the functions read, once all that rests on it is marked as outdated. What they
+    /// wrote stays theirs.
+    pub(crate) fn forget_reads(&self, owner: &Owner) -> Result<()> {
+        self.connection.execute(
+            "DELETE FROM watched WHERE run = ? AND action = ? AND definition = ? AND access <> ?",
+            params![self.run.id, owner.action, owner.definition.0, json(&Access::Written)?],
+        )?;
+        Ok(())
+    }
+
+    /// Forgets the files of the action's other definitions that no task has any more.
+    pub(crate) fn prune_watched(&self, owner: &Owner) -> Result<()> {
+        self.connection.execute(
+            "DELETE FROM watched WHERE run = ?1 AND action = ?2 AND definition <> ?3
+                 AND definition NOT IN (SELECT definition FROM tasks WHERE action = ?2)",
+            params![self.run.id, owner.action, owner.definition.0],
+        )?;
+        Ok(())
+    }
+
+    pub(crate) fn has_tasks(&self, owner: &Owner) -> Result<bool> {
+        let sql = "SELECT 1 FROM tasks WHERE action = ? AND definition = ?";
+        Ok(self.connection.prepare(sql)?.exists(params![owner.action, owner.definition.0])?)
+    }
+
+    /// When each invocation that has ended was at work.
+    pub(crate) fn working_times(&self) -> Result<Vec<Range<Timestamp>>> {
+        let mut select = self.connection.prepare(
+            "SELECT started_at, finished_at FROM invocations
+             WHERE run = ? AND finished_at IS NOT NULL",
+        )?;
+        let times = select.query_and_then([self.run.id], |row| {
+            Ok(row.get_ref(0)?.as_str()?.parse()?..row.get_ref(1)?.as_str()?.parse()?)
+        })?;
+        times.collect()
+    }
+}

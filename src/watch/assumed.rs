@@ -1,0 +1,61 @@
+//! The files that a function may have read, if it last ran in a version that did not watch.
+//!
+//! Its results stand until one of these changes. It is then redone once, and its reads are known.
+
+use std::ops::Range;
+use std::path::Path;
+
+use jiff::Timestamp;
+use walkdir::{DirEntry, WalkDir};
+
+use super::{Access, ProjectFiles, WatchedFile};
+use crate::config::{is_foreign, show};
+use crate::plan::Plan;
+
+/// These bound the work for a project whose root holds much else.
+const MAX_FILES: usize = 10_000;
+const MAX_FILE_BYTES: u64 = 256 << 20;
+
+/// The folders and files in which a project usually defines its workflows.
+const DEFINITIONS: [&str; 7] = [
+    "agent_config",
+    "prompt_store",
+    "schema",
+    "schemas",
+    "templates",
+    "agent_actions.yml",
+    "agent_actions.yaml",
+];
+const NOTES_AND_LOGS: [&str; 2] = ["md", "log"];
+
+/// A file that was last modified in one of `working_times` is taken for a function's own output.
+pub(crate) fn assumed_reads(plan: &Plan, working_times: &[Range<Timestamp>]) -> Vec<WatchedFile> {
+    let may_hold_data = |entry: &DirEntry| {
+        let name = entry.file_name().to_string_lossy();
+        let is_passed_over = name.starts_with('.')
+            || DEFINITIONS.contains(&&*name)
+            || entry.file_type().is_dir() && is_foreign(entry.path());
+        entry.depth() == 0 || !is_passed_over
+    };
+    let walk = WalkDir::new(&plan.root).follow_links(true).sort_by_file_name();
+    let entries = walk.into_iter().filter_entry(may_hold_data).flatten();
+    let files = ProjectFiles::of(plan);
+    entries
+        .filter(|entry| is_data(entry.path(), plan, working_times))
+        .take(MAX_FILES)
+        .map(|entry| files.look(Access::Assumed, &show(&plan.root, entry.path())))
+        .collect()
+}
+
+fn is_data(path: &Path, plan: &Plan, working_times: &[Range<Timestamp>]) -> bool {
+    let Ok(metadata) = path.metadata() else { return false };
+    let modified = metadata.modified().ok().and_then(|time| Timestamp::try_from(time).ok());
+    let is_output =
+        modified.is_some_and(|time| working_times.iter().any(|times| times.contains(&time)));
+    let extension = path.extension().unwrap_or_default().to_string_lossy();
+    metadata.is_file()
+        && metadata.len() <= MAX_FILE_BYTES
+        && !is_output
+        && !NOTES_AND_LOGS.contains(&&*extension)
+        && plan.functions.iter().all(|function| function.file != path)
+}

@@ -1,0 +1,142 @@
+//! Looks at a project's files as they are now.
+
+use std::collections::BTreeSet;
+use std::fs::{self, File, Metadata};
+use std::io;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use serde::{Deserialize, Serialize};
+
+use super::{Access, Found, WatchedFile};
+use crate::digest::Hasher;
+use crate::plan::Plan;
+use crate::workers::isolation::worker_path;
+
+/// A file that changed more recently than this could change again within one tick of its clock.
+const COARSEST_TICK: Duration = Duration::from_secs(2);
+
+/// The metadata that changes with any write to a file. Times are in nanoseconds since 1970.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Stamp {
+    size: u64,
+    modified: i64,
+    /// On Unix, the time of the last change of status, which no program can set back.
+    changed: i64,
+}
+
+impl Stamp {
+    fn of(metadata: &Metadata) -> Self {
+        let modified = metadata.modified().map_or(0, nanoseconds);
+        #[cfg(unix)]
+        let changed = {
+            use std::os::unix::fs::MetadataExt;
+            metadata.ctime().saturating_mul(1_000_000_000).saturating_add(metadata.ctime_nsec())
+        };
+        #[cfg(not(unix))]
+        let changed = modified;
+        Self { size: metadata.len(), modified, changed }
+    }
+
+    fn is_reliable(&self) -> bool {
+        self.changed < nanoseconds(SystemTime::now() - COARSEST_TICK)
+    }
+}
+
+fn nanoseconds(time: SystemTime) -> i64 {
+    let count = |duration: Duration| i64::try_from(duration.as_nanos()).unwrap_or(i64::MAX);
+    time.duration_since(UNIX_EPOCH).map_or_else(|before| -count(before.duration()), count)
+}
+
+pub(crate) struct ProjectFiles {
+    root: PathBuf,
+    /// The workflow's `target/`, which follows its results and so cannot be what they rest on.
+    target: PathBuf,
+}
+
+impl ProjectFiles {
+    /// In a sandbox run, these are the files of the copy that its functions work in.
+    pub(crate) fn of(plan: &Plan) -> Self {
+        Self { root: worker_path(&plan.root), target: worker_path(&plan.io_dir.join("target")) }
+    }
+
+    /// Whether the path belongs to agac or to Python, and is never watched.
+    pub(crate) fn ignores(&self, path: &str) -> bool {
+        let parts: Vec<_> = path.split('/').collect();
+        let is_agacs = |pair: &[&str]| {
+            matches!(pair, ["agent_io", "store" | "logs" | "sandbox"] | [".agac", "runs"])
+        };
+        let is_environment = |folder: &Path| {
+            let marks = ["pyvenv.cfg", "conda-meta"];
+            folder.file_name().is_some()
+                && marks.iter().any(|mark| self.root.join(folder).join(mark).exists())
+        };
+        parts.contains(&"__pycache__")
+            || parts.windows(2).any(is_agacs)
+            || self.root.join(path).starts_with(&self.target)
+            || Path::new(path).ancestors().any(is_environment)
+    }
+
+    pub(crate) fn look(&self, access: Access, path: &str) -> WatchedFile {
+        let file = self.root.join(path);
+        let mut stamp = None;
+        let found = match (access, fs::metadata(&file)) {
+            (Access::Listing, _) => Found::Names(names(&file)),
+            (Access::Written, _) | (_, Err(_)) => Found::Nothing,
+            (Access::Content | Access::Database | Access::Assumed, Ok(metadata))
+                if metadata.is_file() =>
+            {
+                let log = self.database_log(access, path);
+                stamp = Some(Stamp::of(&metadata)).filter(|new| new.is_reliable() && log.is_none());
+                content([file].into_iter().chain(log)).unwrap_or(Found::Something)
+            }
+            (_, Ok(_)) => Found::Something,
+        };
+        WatchedFile { access, path: path.to_owned(), found, stamp }
+    }
+
+    /// The file's size and time of modification, as the worker reports them.
+    pub(crate) fn size_and_time(&self, path: &str) -> Option<(u64, i64)> {
+        self.stamp(path).map(|stamp| (stamp.size, stamp.modified))
+    }
+
+    pub(super) fn has_same_stamp(&self, file: &WatchedFile) -> bool {
+        file.stamp.is_some()
+            && file.stamp == self.stamp(&file.path)
+            && self.database_log(file.access, &file.path).is_none()
+    }
+
+    /// What to keep of a file that a function used on another machine. Later checks see only this
+    /// machine's files, so the other's content counts only where both have the file.
+    pub(crate) fn adopt(&self, remote: WatchedFile) -> WatchedFile {
+        match remote.found {
+            Found::Content(_) | Found::Unstable if self.root.join(&remote.path).is_file() => {
+                WatchedFile { stamp: None, ..remote }
+            }
+            _ => self.look(remote.access, &remote.path),
+        }
+    }
+
+    fn stamp(&self, path: &str) -> Option<Stamp> {
+        fs::metadata(self.root.join(path)).ok().as_ref().map(Stamp::of)
+    }
+
+    /// The write-ahead log of a database, if it holds anything.
+    fn database_log(&self, access: Access, path: &str) -> Option<PathBuf> {
+        let log = (access == Access::Database).then(|| self.root.join(format!("{path}-wal")))?;
+        fs::metadata(&log).is_ok_and(|metadata| metadata.len() > 0).then_some(log)
+    }
+}
+
+fn names(folder: &Path) -> BTreeSet<String> {
+    let entries = fs::read_dir(folder).into_iter().flatten().flatten();
+    entries.map(|entry| entry.file_name().to_string_lossy().into_owned()).collect()
+}
+
+fn content(files: impl Iterator<Item = PathBuf>) -> io::Result<Found> {
+    let mut hasher = Hasher::new();
+    for file in files {
+        hasher.part(blake3::Hasher::new().update_reader(File::open(file)?)?.finalize().as_bytes());
+    }
+    Ok(Found::Content(hasher.finish()))
+}

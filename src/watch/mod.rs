@@ -1,0 +1,81 @@
+//! The project files that an action's Python functions used, and whether they have changed since.
+//!
+//! The worker reports each access (`workers/python/agac_reads.py`), and the store keeps what was
+//! found, by action.
+
+mod assumed;
+mod check;
+mod files;
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+pub(crate) use self::assumed::assumed_reads;
+pub(crate) use self::check::Check;
+pub(crate) use self::files::{ProjectFiles, Stamp};
+use crate::digest::Digest;
+use crate::plan::Action;
+
+/// How a function used a path.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Access {
+    Content,
+    /// As `Content`, together with the log that SQLite keeps beside a database.
+    Database,
+    /// It only asked whether the path exists.
+    Presence,
+    Listing,
+    /// It wrote, renamed or removed the file, whose changes therefore never count.
+    Written,
+    /// As `Content`, for a function whose real reads are unknown. See [`assumed_reads`].
+    Assumed,
+}
+
+/// What an access found.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Found {
+    Nothing,
+    /// Something is there, and its content does not count or cannot be read.
+    Something,
+    Content(Digest),
+    Names(BTreeSet<String>),
+    /// The file changed while it was in use, so no later state of it matches.
+    Unstable,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct WatchedFile {
+    pub(crate) access: Access,
+    /// Relative to the project's root, with `/` between its parts.
+    pub(crate) path: String,
+    pub(crate) found: Found,
+    /// While the file has this stamp, it need not be read again to be checked.
+    pub(crate) stamp: Option<Stamp>,
+}
+
+/// The results that rest on a set of files: those of one action, under one definition.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Owner {
+    pub(crate) action: String,
+    pub(crate) definition: Digest,
+}
+
+impl Owner {
+    pub(crate) fn of(action: &Action) -> Self {
+        Self { action: action.name.clone(), definition: action.definition }
+    }
+
+    /// Stands for the chunks that the project's own splitters made. No action has an empty name.
+    pub(crate) fn splitters() -> Self {
+        Self { action: String::new(), definition: Digest::default() }
+    }
+}
+
+/// A file that a function used.
+pub(crate) struct Observation {
+    pub(crate) owner: Owner,
+    pub(crate) file: WatchedFile,
+}

@@ -1,0 +1,130 @@
+"""Sees which files the project's code opens, lists, looks for and writes."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from agac_reads import Reads
+
+# These list every folder on `sys.path` in search of modules, which is no use of a folder's names.
+PATH_SCANNERS = ("importlib", "_frozen_importlib", "pkg_resources")
+
+
+class Hooks:
+    def __init__(self, reads: Reads) -> None:
+        self.reads = reads
+
+    def install(self) -> None:
+        # https://docs.python.org/3/library/audit_events.html has each event's arguments.
+        handlers: dict[str, Callable[..., None]] = {
+            "open": self.open,
+            "os.listdir": self.list_folder,
+            "os.scandir": self.list_folder,
+            "os.mkdir": self.create,
+            "os.remove": self.remove,
+            "os.rmdir": self.remove,
+            "shutil.rmtree": self.remove,
+            "os.rename": self.rename,
+            "os.link": self.link,
+            "os.symlink": self.link,
+            "os.truncate": lambda path, _length: self.reads.note("written", path),
+            "sqlite3.connect": self.connect,
+            "subprocess.Popen": self.start_program,
+        }
+
+        def audit(event: str, args: tuple[Any, ...]) -> None:
+            if event in handlers:
+                handlers[event](*args)
+
+        sys.addaudithook(audit)
+        self.wrap_lookups()
+
+    def wrap_lookups(self) -> None:
+        """Asking whether a file exists raises no audit event."""
+        for name in ("stat", "lstat", "access"):
+            plain = getattr(os, name)
+            lookup = Lookup(plain, self.reads)
+            setattr(os, name, lookup)
+            for functions in (os.supports_fd, os.supports_dir_fd, os.supports_follow_symlinks):
+                if plain in functions:
+                    functions.add(lookup)
+            # Before Python 3.11, `pathlib` keeps its own references.
+            accessor = getattr(sys.modules.get("pathlib"), "_NormalAccessor", None)
+            if hasattr(accessor, name):
+                setattr(accessor, name, lookup)
+        if sys.platform == "win32":  # There these do not go through `os.stat`.
+            for name in ("exists", "isfile", "isdir"):
+                setattr(os.path, name, Lookup(getattr(os.path, name), self.reads))
+
+    def open(self, path: Any, _mode: Any, flags: int) -> None:
+        if flags & os.O_EXCL:
+            self.create(path)
+        elif flags & (os.O_WRONLY | os.O_TRUNC | os.O_APPEND):
+            self.reads.note("written", path)
+        else:
+            self.reads.note("content", path, is_updatable=bool(flags & os.O_RDWR))
+
+    def list_folder(self, path: Any) -> None:
+        # The frames are this method's, the audit hook's, and then the caller's.
+        caller = sys._getframe(1).f_back
+        if not (caller and str(caller.f_globals.get("__name__")).startswith(PATH_SCANNERS)):
+            self.reads.note("listing", "." if path is None else path)
+
+    def create(self, path: Any, *_rest: Any) -> None:
+        """An attempt to create what already exists writes nothing."""
+        with self.reads.paused():
+            is_new = not os.path.lexists(path)
+        if is_new:
+            self.reads.note("written", path)
+
+    def remove(self, path: Any, dir_fd: int | None = None) -> None:
+        if dir_fd in (None, -1):
+            self.reads.note("written", path)
+
+    def rename(self, source: Any, destination: Any, *_rest: Any) -> None:
+        self.reads.note("written", source)
+        self.reads.note("written", destination)
+
+    def link(self, _source: Any, destination: Any, *_rest: Any) -> None:
+        self.reads.note("written", destination)
+
+    def connect(self, database: Any) -> None:
+        if isinstance(database, str) and database.startswith("file:"):
+            from urllib.parse import unquote, urlsplit  # Seldom needed.
+
+            database = unquote(urlsplit(database).path)
+        if database not in ("", ":memory:"):
+            self.reads.note("database", database, is_updatable=True)
+
+    def start_program(self, _program: Any, args: Any, cwd: Any, _env: Any) -> None:
+        """What another program opens cannot be seen, but its command line may name the files."""
+        for argument in args if isinstance(args, (list, tuple)) else [args]:
+            if not isinstance(argument, (str, bytes, os.PathLike)):
+                continue
+            path = os.path.join(os.fsdecode(cwd or "."), os.fsdecode(argument))
+            with self.reads.paused():
+                is_file = os.path.isfile(path)
+            if is_file:
+                self.reads.note("content", path, is_updatable=True)
+
+
+class Lookup:
+    """Wraps a function such as `os.stat`. Like a built-in, it never becomes a bound method."""
+
+    def __init__(self, plain: Callable[..., Any], reads: Reads) -> None:
+        self.plain = plain
+        self.reads = reads
+        self.__name__ = plain.__name__
+        self.__module__ = "os"
+
+    def __call__(self, *args: Any, **options: Any) -> Any:
+        if options.get("dir_fd") is None:
+            self.reads.note("presence", args[0] if args else options.get("path"))
+        return self.plain(*args, **options)
+
+    def __reduce__(self) -> str:
+        """It is pickled by name, as a function is."""
+        return self.__name__

@@ -1,0 +1,76 @@
+//! Reads a worker's report of the files that its functions use. `agac_reads.py` writes it.
+
+use std::collections::BTreeSet;
+use std::io::{self, Read};
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+use serde_json::Value;
+use tempfile::NamedTempFile;
+
+use crate::watch::{Access, Found, ProjectFiles, WatchedFile};
+use crate::workers::isolation;
+
+/// A file, and not a part of each reply, so that it also covers a call that crashes or hangs.
+pub(super) struct Report {
+    file: NamedTempFile,
+    /// The start of a line that a thread or a child process has not finished writing.
+    unread: Vec<u8>,
+}
+
+#[derive(Deserialize)]
+pub(super) struct Line {
+    /// The file and the name of the function.
+    pub(super) file: PathBuf,
+    pub(super) name: String,
+    access: Access,
+    path: String,
+    found: Value,
+}
+
+impl Report {
+    pub(super) fn new() -> io::Result<Self> {
+        let file =
+            tempfile::Builder::new().prefix("agac-reads-").tempfile_in(isolation::temp_dir())?;
+        Ok(Self { file, unread: Vec::new() })
+    }
+
+    pub(super) fn path(&self) -> &Path {
+        self.file.path()
+    }
+
+    pub(super) fn new_lines(&mut self) -> io::Result<Vec<Line>> {
+        self.file.read_to_end(&mut self.unread)?;
+        let end = self.unread.iter().rposition(|&byte| byte == b'\n').map_or(0, |last| last + 1);
+        let whole: Vec<_> = self.unread.drain(..end).collect();
+        // A path that is not Unicode cannot be stored, and its line does not parse.
+        let lines = whole.split(|&byte| byte == b'\n');
+        let lines = lines.filter_map(|line| serde_json::from_slice::<Line>(line).ok());
+        Ok(lines.map(|line| Line { file: isolation::real_path(&line.file), ..line }).collect())
+    }
+}
+
+impl Line {
+    /// What the function found. `None` for a path that is never watched.
+    pub(super) fn watched(&self, files: &ProjectFiles) -> Option<WatchedFile> {
+        if files.ignores(&self.path) {
+            return None;
+        }
+        let found = match (self.access, &self.found) {
+            (Access::Listing, names) => {
+                Found::Names(BTreeSet::deserialize(names).unwrap_or_default())
+            }
+            (_, Value::Null) => Found::Nothing,
+            (_, Value::Bool(_)) => Found::Something,
+            (_, size_and_time) => {
+                let now = files.look(self.access, &self.path);
+                // The digest stands for what the function read only if the file is still the same.
+                if files.size_and_time(&self.path) == Deserialize::deserialize(size_and_time).ok() {
+                    return Some(now);
+                }
+                Found::Unstable
+            }
+        };
+        Some(WatchedFile { access: self.access, path: self.path.clone(), found, stamp: None })
+    }
+}

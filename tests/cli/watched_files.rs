@@ -1,0 +1,294 @@
+//! A Python function is redone when a project file that it used has changed, and only then.
+
+use std::fs;
+use std::path::Path;
+
+use serde_json::{Value, json};
+
+use crate::python_worker::{source, text_tool};
+use crate::resuming::prompts;
+use crate::running::{echo, numbered};
+use crate::support::{Mock, Project, files};
+use crate::tools::{ASK, HEAD, setup, tool};
+
+/// A project whose tool `rate` prints `called`, and returns `value`.
+fn rating(head: &str, value: &str) -> (Project, Mock) {
+    setup(&[&text_tool("rate")], 1, &source("rate", head, "print('called')", value))
+}
+
+fn value_of(project: &Project, action: &str) -> Value {
+    project.column(action, &format!("/content/{action}/v"))[0].clone()
+}
+
+/// Runs the workflow, and counts the lines that are just `word`.
+fn printed(project: &Project, word: &str) -> usize {
+    project.run(&[]).exits(0).stderr.lines().filter(|line| line.trim() == word).count()
+}
+
+#[test]
+fn a_change_is_seen_however_the_file_is_used() {
+    let ways = [
+        ("", "open('data/rate.py').read()"),
+        ("from pathlib import Path\nRATE = Path('data/rate.py').read_text()", "RATE"),
+        ("import sys; sys.path.append('data'); from rate import RATE", "RATE"),
+        ("import importlib", "importlib.import_module('data.' + 'rate').RATE"),
+        ("import runpy", "runpy.run_path('data/rate.py')['RATE']"),
+        (
+            "from concurrent.futures import ThreadPoolExecutor as Pool",
+            "Pool().submit(open, 'data/rate.py').result().read()",
+        ),
+        (
+            "import multiprocessing, pathlib",
+            "multiprocessing.Pool(1).apply(pathlib.Path('data/rate.py').read_text)",
+        ),
+        ("import subprocess", "subprocess.check_output(['cat', 'data/rate.py'], text=True)"),
+    ];
+    for (head, value) in ways {
+        let (project, _mock) = rating(head, value);
+        project.write("data/rate.py", "RATE = 'low'").run(&[]).exits(0);
+        project
+            .write("data/rate.py", "RATE = 'top'")
+            .run(&[])
+            .exits(0)
+            .says("data/rate.py has changed");
+        assert!(value_of(&project, "rate").as_str().unwrap().contains("top"), "{value}");
+        assert_eq!(printed(&project, "called"), 0, "{value}");
+    }
+}
+
+#[test]
+fn a_file_that_was_missing_or_not_listed_counts_when_it_appears() {
+    let ways = [
+        ("import os", "os.path.exists('data/extra.py')"),
+        ("from pathlib import Path", "Path('data/extra.py').is_file()"),
+        ("import glob", "len(glob.glob('data/*.py')) > 1"),
+        ("try: found = open('data/extra.py')\nexcept OSError: found = None", "bool(found)"),
+        ("try: found = __import__('data.extra')\nexcept ImportError: found = None", "bool(found)"),
+    ];
+    for (head, is_there) in ways {
+        let (project, _mock) = rating(head, &format!("str({is_there})"));
+        project.write("data/usual.py", "").run(&[]).exits(0);
+        assert_eq!(value_of(&project, "rate"), "False", "{head}");
+        project.write("data/extra.py", "").run(&[]).exits(0);
+        assert_eq!(value_of(&project, "rate"), "True", "{head}");
+    }
+}
+
+#[test]
+fn a_database_counts_unless_the_tool_writes_it() {
+    let head = "import sqlite3\ndb = sqlite3.connect('rates.db')
+log = sqlite3.connect('log.db', isolation_level=None)";
+    let body = "print('called'); log.execute('INSERT INTO rates VALUES (1)')";
+    let text = source("rate", head, body, "db.execute('SELECT max(v) FROM rates').fetchone()[0]");
+    let (project, _mock) = setup(&[&text_tool("rate")], 1, &text);
+    let insert = |file: &str, value: &str| {
+        let sql =
+            format!("CREATE TABLE IF NOT EXISTS rates (v); INSERT INTO rates VALUES ('{value}')");
+        rusqlite::Connection::open(project.root().join(file)).unwrap().execute_batch(&sql).unwrap();
+    };
+    insert("rates.db", "low");
+    insert("log.db", "first");
+    assert_eq!(printed(&project, "called"), 1);
+    insert("log.db", "second");
+    assert_eq!(printed(&project, "called"), 0);
+    insert("rates.db", "top");
+    assert_eq!(printed(&project, "called"), 1);
+    assert_eq!(value_of(&project, "rate"), "top");
+}
+
+#[test]
+fn what_a_tool_writes_itself_does_not_count() {
+    let text = "import atexit, os, uuid
+def read(name): return open(name).read() if os.path.exists(name) else ''
+read('at_exit.txt')
+atexit.register(lambda: open('at_exit.txt', 'w').write(uuid.uuid4().hex))
+@udf_tool
+def rate(data):
+    print('called')
+    os.listdir('.')
+    if not read('cache/once.txt'):
+        os.makedirs('cache', exist_ok=True)
+        open('cache/once.txt', 'w').write('cached')
+    open('calls.txt', 'a').write(read('calls.txt') + 'x')
+    open('report.tmp', 'w').write(read('report.txt') + 'x')
+    os.replace('report.tmp', 'report.txt')
+    return {'v': 'done'}";
+    let (project, _mock) = setup(&[&text_tool("rate")], 2, text);
+    assert_eq!(printed(&project, "called"), 2);
+    assert_eq!(printed(&project, "called"), 0);
+    assert_eq!(printed(project.rows(numbered(3)), "called"), 1);
+    fs::remove_dir_all(project.root().join("cache")).unwrap();
+    assert_eq!(printed(project.write("report.txt", "edited"), "called"), 0);
+}
+
+#[test]
+fn a_touched_file_a_moved_project_and_an_unread_file_redo_nothing() {
+    let (project, _mock) = rating("", "open('rate.txt').read() + open('venv/x.txt').read()");
+    project.write("rate.txt", "low").write("venv/pyvenv.cfg", "").write("venv/x.txt", "1");
+    project.run(&[]).exits(0);
+    project.write("rate.txt", "low").write("other.txt", "new").write("venv/x.txt", "2");
+    assert_eq!(printed(&project, "called"), 0);
+
+    let moved = Project::empty();
+    for entry in fs::read_dir(project.root()).unwrap().flatten() {
+        fs::rename(entry.path(), moved.root().join(entry.file_name())).unwrap();
+    }
+    assert_eq!(printed(&moved, "called"), 0);
+    assert_eq!(printed(moved.write("rate.txt", "top"), "called"), 1);
+}
+
+#[test]
+fn a_read_that_another_tool_caused_counts_for_those_that_share_it() {
+    let helpers = [
+        "RATE = open('rate.txt').read()\ndef rate(): return RATE",
+        "import functools\n@functools.lru_cache\ndef rate(): return open('rate.txt').read()",
+        "R = None\ndef rate():\n    global R\n    R = R or open('rate.txt').read()\n    return R",
+    ];
+    for helper in helpers {
+        let names = ["first", "second", "apart"];
+        let actions = names.map(text_tool);
+        let (project, _mock) = setup(&[&actions[0], &actions[1], &actions[2]], 1, "");
+        project.write("tools/rates.py", helper).write("tools/front.py", "from rates import rate");
+        project.write("tools/plain.py", "def shout(text): return text.upper()");
+        project.write(
+            "tools/first.py",
+            source("first", "import rates, front, plain", "pass", "rates.rate()"),
+        );
+        project.write("tools/second.py", source("second", "import front", "pass", "front.rate()"));
+        project.write("tools/apart.py", source("apart", "import plain", "print('called')", "'x'"));
+        project.write("rate.txt", "low").run(&["--execution-mode", "sequential"]).exits(0);
+        assert_eq!(printed(project.write("rate.txt", "top"), "called"), 0, "{helper}");
+        assert_eq!(value_of(&project, "first"), "top", "{helper}");
+        assert_eq!(value_of(&project, "second"), "top", "{helper}");
+    }
+}
+
+#[test]
+fn readers_see_the_change_and_only_changed_records_are_redone_below() {
+    let below = "{name: b, dependencies: [rate], prompt: 'B {{ rate.v }}', schema: {v: string!}}";
+    let value = "json.load(open('rates.json'))[data['source']['id']]";
+    let text = source("rate", "import json", "pass", value);
+    let (project, mock) = setup(&[&text_tool("rate"), below], 2, &text);
+    project.write("rates.json", r#"{"r1": "one", "r2": "two"}"#).run(&[]).exits(0);
+    mock.take();
+    project.write("rates.json", r#"{"r1": "one", "r2": "three"}"#);
+    assert_eq!(project.column("rate", "/_state"), json!(["outdated", "outdated"]));
+    let plan = project.agac(&["plan", "-a", "flow", "--json"]).exits(0).json();
+    assert_eq!(plan["actions"][0]["to_run"], 2);
+    project.run(&[]).exits(0);
+    assert_eq!(prompts(&mock), ["B three"]);
+}
+
+#[test]
+fn a_tool_that_reads_what_another_rewrote_is_redone_in_the_same_run() {
+    let text = "@udf_tool
+def index(items):
+    open('index.txt', 'w').write(str(len(items)))
+    return items
+@udf_tool
+def rate(data):
+    print('called')
+    return {'v': open('index.txt').read()}";
+    let index = tool("index", "source.id", "granularity: file, schema: {id: string}");
+    let rate = tool("rate", "source.id", "dependencies: [index], schema: {v: string}");
+    let (project, _mock) = setup(&[&index, &rate], 1, text);
+    assert_eq!(printed(&project, "called"), 1);
+    project.rows(numbered(2)).run(&[]).exits(0);
+    assert_eq!(project.column("rate", "/content/rate/v"), json!(["2", "2"]));
+    assert_eq!(printed(&project, "called"), 0);
+}
+
+#[test]
+fn every_kind_of_function_is_watched() {
+    let text = "from agent_actions import expectation_check, reprompt_validation
+def used(result):
+    print('called')
+    open('rate.txt').read()
+    return result
+@udf_tool
+def rate(_): return used({'v': 'x'})
+def word(_): return used('word')
+@reprompt_validation('Again.')
+def valid(_): return used(True)
+@expectation_check('fine', scope='record')
+def fine(_, params): return used(True)";
+    let asking = |settings: &str| ASK.replace("name: a,", &format!("name: a, {settings},"));
+    let actions = [
+        tool("rate", "source.id", "granularity: file, schema: {v: string}"),
+        "{name: rate, kind: tool, impl: rate, granularity: run}".to_owned(),
+        asking("guard: 'udf:rate'"),
+        asking("reprompt: {validation: valid}"),
+        asking("expect: {expectations: [{type: fine}]}"),
+        ASK.replace("'A {{ source.id }}'", r#""dispatch_task('work.word') {{ source.id }}""#),
+    ];
+    for action in actions {
+        let (project, mock) = setup(&[&action], 1, text);
+        project.write("rate.txt", "low").run(&[]).exits(0);
+        mock.take();
+        assert_eq!(printed(project.write("rate.txt", "top"), "called"), 1, "{action}");
+        assert_eq!(printed(&project, "called"), 0, "{action}");
+        assert!(mock.take().is_empty(), "{action}");
+    }
+}
+
+#[test]
+fn a_splitter_cuts_the_input_again() {
+    let action = tool("rate", "source.content", "split_method: cut, schema: {v: string}");
+    let text = source("rate", "", "pass", "data['source']['content']");
+    let project = Project::new(&format!("actions: [{action}]"));
+    project.write("tools/work.py", text).stage("in.txt", "a,b;c");
+    project.write("tools/cut.py", "def cut(text, *_): return text.split(open('mark.txt').read())");
+    project.write("mark.txt", ",").run(&[]).exits(0);
+    project.write("mark.txt", ";").run(&[]).exits(0);
+    assert_eq!(project.column("rate", "/content/rate/v"), json!(["a,b", "c"]));
+}
+
+#[test]
+fn a_file_that_changes_during_a_call_is_not_taken_as_read() {
+    // The shell stands for another program: the tool does not write the file itself.
+    let body = "rate = open('rate.txt').read(); os.system('printf higher > rate.txt')";
+    let (project, _mock) =
+        setup(&[&text_tool("rate")], 1, &source("rate", "import os", body, "rate"));
+    project.write("rate.txt", "low").run(&[]).exits(0);
+    project.run(&[]).exits(0);
+    assert_eq!(value_of(&project, "rate"), "higher");
+}
+
+#[test]
+fn what_a_call_read_before_it_crashed_counts() {
+    let body = "rate = open('rate.txt').read() or os._exit(9)";
+    let (project, _mock) =
+        setup(&[&text_tool("rate")], 1, &source("rate", "import os", body, "rate"));
+    project.write("rate.txt", "").run(&[]).exits(1);
+    project.write("rate.txt", "top").run(&[]).exits(0);
+    assert_eq!(value_of(&project, "rate"), "top");
+}
+
+#[test]
+fn a_file_that_an_edited_tool_no_longer_reads_does_not_count() {
+    let (project, _mock) = rating("", "open('rate.txt').read()");
+    project.write("rate.txt", "low").run(&[]).exits(0);
+    let edited =
+        format!("{HEAD}@udf_tool\ndef rate(data):\n    print('called')\n    return {{'v': 'x'}}");
+    assert_eq!(printed(project.write("tools/work.py", edited), "called"), 1);
+    assert_eq!(printed(project.write("rate.txt", "top"), "called"), 0);
+}
+
+#[test]
+fn a_tool_from_before_watching_is_redone_once_when_any_data_changes() {
+    let fixtures = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/stores");
+    let mock = Mock::new(echo);
+    let project = Project::empty().served_by(&mock);
+    for (name, text) in files(&fixtures.join("project")) {
+        project.write(&name, text);
+    }
+    let store = fs::read(fixtures.join("v1.db")).unwrap();
+    project.write("agent_workflow/flow/agent_io/store/flow.agac.db", store);
+    let is_redone =
+        |file: &str, text: &str| project.write(file, text).run(&[]).stderr.contains("has changed");
+    assert!(!is_redone("data/rate.txt", "low"));
+    assert!(!is_redone("README.md", "notes"));
+    assert!(is_redone("data/rate.txt", "top"));
+    assert!(!is_redone("data/rate.txt", "higher"));
+    assert!(mock.take().is_empty());
+}
