@@ -19,8 +19,12 @@ impl Performer<'_> {
         let shown = Data::from(Value::Object(flatten(&action.scope, job.view.context)));
         let subject = Subject::key(job.guid, &shown);
         let mut decision = self.journal.log.decision(job.row, &action.name, subject)?;
-        if job.redo.is_some() && !job.was_parked && decision.take().is_some() {
-            self.journal.writer.reopen_decision(job.row, &action.name, subject);
+        let auto_approves = action.review().is_some_and(|review| review.auto_approves);
+        // An automatic approval never replaces what a person decided.
+        if let Some(redo) = job.redo.filter(|_| !job.was_parked && !auto_approves)
+            && decision.take().is_some()
+        {
+            self.journal.writer.reopen_decision(redo, job.row, &action.name, subject);
         }
         let outcome = match decision {
             Some(decision) => decided(action, namespace(decision)),
@@ -29,7 +33,7 @@ impl Performer<'_> {
                 let approval = json!({"hitl_status": "approved", "user_comment": "fake approval"});
                 return Ok(Outcome::Done(vec![approval.into()]));
             }
-            None if action.review().is_some_and(|review| review.auto_approves) => {
+            None if auto_approves => {
                 trail.notes.warnings.push(format!(
                     "{AUTO_APPROVED} {}, and seen by nobody; a run without it asks a person",
                     Review::AUTO_APPROVE

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use anyhow::{Result, bail};
 use serde_json::{Value, json};
 
-use super::workflow::{self, Agent, Stored};
+use super::workflow::{self, Agent, Present, Stored};
 use super::{print, print_json, tell};
 use crate::checks::{Rule, RuleScore, Score, Verdict};
 use crate::compile::{self, Options};
@@ -142,14 +142,12 @@ fn report(choice: &Choice, fail_under: Option<f64>) -> Result<ExitCode> {
     let name = &choice.workflow.name;
     let location = workflow::location(name)?;
     // Stored verdicts stay readable while the workflow's files are broken.
-    let (stored, plan) = if location.exists() {
-        let (stored, plan) = Stored::compared(name)?;
-        (Some(stored), plan)
+    let (stored, Present { plan, doubt }) = if location.exists() {
+        let (stored, present) = Stored::compared(name)?;
+        (Some(stored), present)
     } else {
-        (
-            None,
-            compile::compile(&workflow::project()?, name, &Options::default()).plan.map(Arc::new),
-        )
+        let plan = compile::compile(&workflow::project()?, name, &Options::default()).plan;
+        (None, Present { plan: plan.map(Arc::new), doubt: None })
     };
     let names: Vec<_> = match (&plan, &stored) {
         (Some(plan), _) => choice.checked(plan)?.iter().map(|(a, _)| a.name.as_str()).collect(),
@@ -171,10 +169,10 @@ fn report(choice: &Choice, fail_under: Option<f64>) -> Result<ExitCode> {
     let otherwise = "No verdicts are stored. A run writes them for each action with `expect`.\n";
     choice.print(shown.clone().map(as_json).collect(), shown.map(section).collect(), otherwise)?;
     if let Some(bar) = fail_under {
-        if plan.is_none() && !stored.as_ref().is_some_and(Stored::is_stepped) {
+        if let Some(doubt) = doubt {
             bail!(
-                "--fail-under cannot tell whether the verdicts are current, as `{name}` does not \
-                 pass its checks\nhint: `agac validate -a {name}` shows why"
+                "--fail-under cannot tell whether the verdicts are current, as {doubt}\n\
+                 hint: use the files and the variables that the run had, or run it again"
             );
         }
         gate(&standings, bar)?;

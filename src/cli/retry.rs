@@ -12,7 +12,7 @@ use super::workflow::{Agent, Stored};
 use super::{print, tell};
 use crate::compile::Options;
 use crate::output::format::{count, table};
-use crate::runner::{Ending, Runner, Selection, Terms};
+use crate::runner::{Abandon, Ending, Runner, Selection, Terms};
 
 /// Redo the failed records, and carry them through the actions below
 #[derive(clap::Args)]
@@ -99,7 +99,7 @@ pub(super) fn run(args: Args, quiet: bool) -> Result<ExitCode> {
         }
         let failed = runner.failed(&selection)?;
         if args.abandon_in_flight {
-            runner.abandon_batches()?;
+            runner.abandon_batches(Abandon::Always)?;
         }
         let resumes = args.abandon_in_flight || terms.wait.is_some() && selection.record.is_none();
         let parked = if resumes { runner.parked_rows()? } else { Default::default() };

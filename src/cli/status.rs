@@ -7,8 +7,10 @@ use serde_json::json;
 
 use super::workflow::{self, Agent, Stored};
 use super::{print, print_json, tell};
-use crate::output::Report;
 use crate::output::format::{number, table};
+use crate::output::{Report, Status};
+use crate::record::Tally;
+use crate::runner;
 use crate::text::printable;
 
 /// Show how far each action is, also while a run is going on
@@ -25,12 +27,17 @@ pub(super) struct Args {
 pub(super) fn run(args: Args) -> Result<ExitCode> {
     let name = &args.workflow.name;
     let location = workflow::location(name)?;
-    let actions = if location.exists() {
-        let Stored { store, graph } = Stored::open(name)?;
-        Report::of(&store, &graph)?.actions
-    } else {
-        Vec::new()
-    };
+    let mut is_trial = false;
+    let mut actions = Vec::new();
+    let mut added = Vec::new();
+    if location.exists() {
+        let (Stored { store, graph }, present) = Stored::compared(name)?;
+        is_trial = runner::is_trial(&store)?;
+        actions = Report::of(&store, &graph)?.actions;
+        let written = present.plan.iter().flat_map(|plan| &plan.actions);
+        let new = written.filter(|action| !actions.is_empty() && graph.find(&action.name).is_err());
+        added.extend(new.map(|action| action.name.clone()));
+    }
     let busy = location.is_busy();
     if args.json {
         let actions = actions.iter().map(|action| {
@@ -42,8 +49,14 @@ pub(super) fn run(args: Args) -> Result<ExitCode> {
                 "outdated": action.outdated_count(),
             })
         });
-        let actions: Vec<_> = actions.collect();
-        return print_json(&json!({"workflow": name, "running": busy, "actions": actions}));
+        let added = added.iter().map(|action| {
+            let status = Status::Pending.name();
+            json!({"action": action, "status": status, "dispositions": Tally::default(), "outdated": 0})
+        });
+        let actions: Vec<_> = actions.chain(added).collect();
+        return print_json(
+            &json!({"workflow": name, "running": busy, "limited": is_trial, "actions": actions}),
+        );
     }
     if actions.is_empty() {
         tell(format_args!("`{name}` has not run yet. `agac run -a {name}` starts it.\n"));
@@ -60,6 +73,12 @@ pub(super) fn run(args: Args) -> Result<ExitCode> {
     for line in actions.iter().flat_map(|action| action.outdated_lines()) {
         text += &printable(&line);
         text.push('\n');
+    }
+    for action in added {
+        text += &format!("{} has been added, and has not run.\n", printable(&action));
+    }
+    if is_trial {
+        text += "Only the start of the input has been read, as the last run had a limit.\n";
     }
     print(text)
 }

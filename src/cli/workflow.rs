@@ -12,7 +12,7 @@ use crate::compile::{self, Options};
 use crate::config::{Project, WorkflowDir};
 use crate::plan::Plan;
 use crate::record::Graph;
-use crate::runner::outdating::{self, Comparison};
+use crate::runner::{Comparison, compare};
 use crate::stepping::Runs;
 use crate::store::{Location, Store};
 use crate::text::printable;
@@ -110,40 +110,49 @@ pub(super) struct Stored {
     pub(super) graph: Graph,
 }
 
+/// What a reader knows of the workflow as it is now.
+#[derive(Default)]
+pub(super) struct Present {
+    /// `None` for a stepped run, and while the workflow does not pass its checks.
+    pub(super) plan: Option<Arc<Plan>>,
+    /// Why results that are not marked as outdated may be so all the same.
+    pub(super) doubt: Option<String>,
+}
+
 impl Stored {
     /// The results, with all that the workflow's present files have outdated marked so.
     pub(super) fn open(name: &str) -> Result<Self> {
-        let (stored, plan) = Self::compared(name)?;
-        if plan.is_none() && !stored.is_stepped() {
-            tell(format_args!(
-                "warning: `{}` does not pass its checks, so these results may be outdated\n",
-                printable(name)
-            ));
-        }
-        Ok(stored)
+        Ok(Self::compared(name)?.0)
     }
 
-    /// As [`Self::open`], with the plan that the results were held against, if there is one.
-    pub(super) fn compared(name: &str) -> Result<(Self, Option<Arc<Plan>>)> {
+    /// As [`Self::open`], with what the results were held against.
+    pub(super) fn compared(name: &str) -> Result<(Self, Present)> {
         let stored = Self::at(&location(name)?)?;
-        if stored.is_stepped() {
-            return Ok((stored, None));
+        if stored.graph.nodes.iter().any(|node| node.keeps_results()) {
+            return Ok((stored, Present::default()));
         }
         let project = project()?;
         let mut store = stored.store;
         let workflow = home(&project, name)?.name;
-        let Comparison { graph, plan } = outdating::compare(&mut store, &project, &workflow)?;
-        Ok((Self { store, graph }, plan))
+        let Comparison { graph, plan, from_unnamed_server } =
+            compare(&mut store, &project, &workflow)?;
+        let doubt = match (&plan, from_unnamed_server.first()) {
+            (None, _) => Some(format!("`{workflow}` does not pass its checks")),
+            (_, Some(action)) => Some(format!(
+                "the answers of `{action}` come from a server that no variable names here"
+            )),
+            _ => None,
+        };
+        if let Some(doubt) = &doubt {
+            tell(format_args!("warning: {}, so these results may be outdated\n", printable(doubt)));
+        }
+        Ok((Self { store, graph }, Present { plan, doubt }))
     }
 
     /// The results as the last run left them.
     pub(super) fn at(location: &Location) -> Result<Self> {
         let store = Store::read(location)?;
         Ok(Self { graph: store.get()?, store })
-    }
-
-    pub(super) fn is_stepped(&self) -> bool {
-        self.graph.nodes.iter().any(|node| node.keeps_results())
     }
 }
 

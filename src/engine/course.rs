@@ -171,11 +171,14 @@ impl Engine<'_> {
                 events(Event::Due { action: action.id, why });
                 let redo = stored.as_ref().and_then(|deed| deed.redo);
                 let begun = Deed { key, seen: action.part_of(&state), redo, ..Deed::default() };
-                self.commit(|course| {
-                    drop(course.deeds.insert(action.name.clone(), begun.clone()))
-                })?;
-                let dispatched = stored.filter(|it| it.key == key).map(|it| it.notes.dispatched);
-                self.act(action, begun, state, dispatched.unwrap_or_default()).await?
+                let earlier = stored.filter(|deed| deed.key == key).unwrap_or_default();
+                let mut unfinished = begun.clone();
+                unfinished.keep_result_of(&earlier);
+                self.commit(|course| drop(course.deeds.insert(action.name.clone(), unfinished)))?;
+                let mut deed =
+                    self.act(action, begun, state, earlier.notes.dispatched.clone()).await?;
+                deed.keep_result_of(&earlier);
+                deed
             }
             _ => {
                 self.bearing.borrow_mut().is_held = true;

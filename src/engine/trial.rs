@@ -35,12 +35,13 @@ impl Engine<'_> {
     }
 }
 
-/// Has every record keep what is stored for it.
+/// Has every record keep what is stored for it, as outdated where the record has changed.
 pub(super) fn leave_alone(records: &mut [Screened]) {
     for record in records {
-        let basis = record.arrival.ready().map(|input| input.digest);
-        let current = record.stored.filter(|task| Some(task.basis) == basis);
-        record.decision = Decision::Keep(current.cloned());
+        let stored = record.stored.zip(record.arrival.ready());
+        record.decision = stored.map_or(Decision::Keep(None), |(task, input)| {
+            Decision::reuse(task, input.digest).provisional()
+        });
     }
 }
 

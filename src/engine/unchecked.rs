@@ -25,6 +25,9 @@ impl Engine<'_> {
         if plan.is_stepped || !self.changes.borrow_mut().written.insert(action.id) {
             return Ok(());
         }
+        for reader in plan.state_readers_after(action) {
+            store.mark_unchecked(&reader.name, Outdated::SharedData, *invocation)?;
+        }
         let is_below = graph.with_descendants([action.id]);
         for other in plan.actions.iter().filter(|other| other.rests_on_many_records()) {
             if is_below[other.id] && other.id != action.id {

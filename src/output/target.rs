@@ -79,6 +79,10 @@ impl<'a> Target<'a> {
                 sums[node.id] = published(&family, node).fold(sums[node.id], u128::wrapping_add);
             }
         }
+        // Until a redo is over, the files that it has yet to replace must stay.
+        if report.is_unfinished() && self.store.has_redo()? {
+            return Ok(report);
+        }
         let (ours, wanted): (Ours, _) = (self.store.get()?, self.wanted()?);
         for name in &ours.folders {
             let node = self.graph.find(name).ok().filter(|_| wanted.folders.contains(name));

@@ -84,6 +84,15 @@ impl Plan {
         self.actions.iter().any(|action| action.steers_the_run() || action.follows_the_run())
     }
 
+    /// The actions that read the state after `action` has patched it.
+    pub(crate) fn state_readers_after(&self, action: &Action) -> impl Iterator<Item = &Action> {
+        let later = if action.once { &self.actions[action.id + 1..] } else { &[] };
+        let level = action.level;
+        later.iter().filter(move |other| {
+            !other.scope.state.is_empty() && (other.once || other.level > level)
+        })
+    }
+
     /// If not, and there are no input files, it runs on one empty record.
     pub(crate) fn needs_input(&self) -> bool {
         !self.is_stateful() || self.actions.iter().any(Action::reads_input)

@@ -48,9 +48,26 @@ impl Deed {
     pub(crate) fn is_done(&self) -> bool {
         matches!(self.outcome, Some(Outcome::Done(_) | Outcome::Skipped { .. }))
     }
+
+    /// Keeps the result of `earlier`, which this work was meant to renew, if it has none itself.
+    pub(crate) fn keep_result_of(&mut self, earlier: &Self) {
+        let renewed =
+            earlier.outcome.as_ref().filter(|_| earlier.is_done() && earlier.redo.is_some());
+        let result = earlier.notes.kept.as_deref().or(renewed);
+        if let Some(result) = result.filter(|_| !self.is_done() && self.key == earlier.key) {
+            self.notes.keep(result);
+            self.patch.clone_from(&earlier.patch);
+            self.picked.clone_from(&earlier.picked);
+        }
+    }
 }
 
 impl Course {
+    /// Whether some run-level work has yet to get the new answers that were asked for.
+    pub(crate) fn is_being_redone(&self) -> bool {
+        self.deeds.values().any(|deed| deed.redo.is_some() || deed.notes.kept.is_some())
+    }
+
     /// The user's edit, which work that is left in the current level sees too.
     pub(crate) fn edit(&mut self, patch: &State) {
         self.state.extend(patch.clone());

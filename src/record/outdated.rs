@@ -13,7 +13,7 @@ pub(crate) enum Outdated {
     Server,
     /// A file that the action's agent or one of its Python functions read has changed.
     Files,
-    /// The run's state or a seed file that records choose has changed.
+    /// The run's state, a seed file that records choose, or the way that input is read has changed.
     SharedData,
     AutoApproved,
     /// Today's rules for what counts as a success would not give this outcome.
@@ -50,7 +50,7 @@ impl Outdated {
             Self::Edited => "the action or its seed data has been edited since",
             Self::Server => "the action's calls now go to another server",
             Self::Files => "a file that the action read has changed",
-            Self::SharedData => "the state or a seed file that the action reads has changed",
+            Self::SharedData => "the state, a seed file or an input setting has changed",
             Self::AutoApproved => "it was approved automatically, and no person has seen it",
             Self::Rules => "the rules for what counts as a success have changed",
             Self::Input => "the records that it rests on are outdated or have changed",

@@ -66,8 +66,7 @@ impl Task {
             Outcome::Done(_) | Outcome::Skipped { .. } | Outcome::Consumed | Outcome::Unclaimed
         );
         if is_same_work && has_result && acceptable {
-            self.notes.kept = Some(Box::new(earlier.result().clone()));
-            self.notes.warnings.push(KEPT_WARNING.into());
+            self.notes.keep(earlier.result());
         }
     }
 }
@@ -257,6 +256,11 @@ pub(crate) struct Notes {
 }
 
 impl Notes {
+    pub(super) fn keep(&mut self, result: &Outcome) {
+        self.kept = Some(Box::new(result.clone()));
+        self.warnings.push(KEPT_WARNING.into());
+    }
+
     pub(crate) fn is_auto_approved(&self) -> bool {
         self.warnings.iter().any(|warning| warning.starts_with(AUTO_APPROVED))
     }

@@ -6,11 +6,11 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::Runner;
-use crate::engine::Settings;
+use crate::engine::{Limits, Settings};
 use crate::output::Report;
 use crate::plan::Action;
 use crate::record::RowId;
-use crate::store::Setting;
+use crate::store::{Setting, Store};
 
 /// How much of the input a run reads.
 #[derive(Clone, Copy, Serialize, Deserialize)]
@@ -34,6 +34,18 @@ impl Extent {
 
 impl Setting for Extent {
     const NAME: &str = "extent";
+}
+
+/// Whether a limit from the command line has kept every run so far from reading all the input.
+/// A file that ends exactly at the limit counts too, since nothing was read past it.
+pub(crate) fn is_trial(store: &Store) -> Result<bool> {
+    let limits: Limits = store.get()?;
+    let extent: Extent = store.get()?;
+    if limits.records.or(limits.files).is_none() || !extent.is_limited() {
+        return Ok(false);
+    }
+    let short_of_the_limit = store.first_rows(u64::MAX, extent.rows - 1)?.len() as u64;
+    Ok(short_of_the_limit < store.row_count()? || store.file_names()?.len() as u64 >= extent.files)
 }
 
 impl Runner<'_> {

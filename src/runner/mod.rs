@@ -1,11 +1,12 @@
 //! Puts the stages together for one invocation: input, engine, store and `target/`.
 
 mod batch;
+mod comparison;
 mod dropped_columns;
 mod fitness;
 mod guard_columns;
 mod limits;
-pub(crate) mod outdating;
+mod outdating;
 mod rehearsal;
 mod rerun;
 mod retry;
@@ -22,8 +23,9 @@ use anyhow::Result;
 use tokio::runtime::Runtime;
 use tokio_util::sync::CancellationToken;
 
-pub(crate) use batch::{Courier, Snag};
-pub(crate) use limits::Extent;
+pub(crate) use batch::{Abandon, Courier, Snag};
+pub(crate) use comparison::{Comparison, compare};
+pub(crate) use limits::{Extent, is_trial};
 pub(crate) use rehearsal::rehearse;
 pub(crate) use rerun::{Narrowing, Redo};
 pub(crate) use retry::Selection;
@@ -175,8 +177,9 @@ impl<'a> Runner<'a> {
         let drive_once = || self.drive(invocation, settings, Some(&target));
         let drive = || self.drive_until_files_settle(settings, drive_once);
         let rounds = || self.rounds(invocation, &target, drive);
+        let earlier_batches = store.batches()?.len();
         let worked = self.attend(settings, &target, rounds);
-        let was_refused = self.was_refused(invocation, &worked)?;
+        let was_refused = self.was_refused(invocation, &worked, earlier_batches)?;
         if was_refused {
             self.withdraw_redo(invocation)?;
         }
@@ -187,8 +190,9 @@ impl<'a> Runner<'a> {
         };
         let report = if was_refused { Report::of(store, graph)? } else { target.settle()? };
         let mut report = self.within_limits(report, settings)?;
-        if plan.is_stateful() && !was_refused {
-            target.write_state(&store.get::<Course>()?.state)?;
+        let course: Course = store.get()?;
+        if plan.is_stateful() && !was_refused && !course.is_being_redone() {
+            target.write_state(&course.state)?;
         }
         report.actions.retain(|action| settings.selects(action.node.id));
         let ending = self.ending(&report, halt.as_ref());
@@ -201,10 +205,15 @@ impl<'a> Runner<'a> {
 
     /// Whether a fault, such as a bad key, stopped the run before its first answer. Such a run
     /// leaves the earlier results and `target/` as they were.
-    fn was_refused(&self, invocation: InvocationId, worked: &Result<(), Stop>) -> Result<bool> {
+    fn was_refused(
+        &self,
+        invocation: InvocationId,
+        worked: &Result<(), Stop>,
+        earlier_batches: usize,
+    ) -> Result<bool> {
         Ok(matches!(worked, Err(Stop::Vendor(_) | Stop::Broken(_)))
             && !self.store.has_answers_from(invocation)?
-            && self.store.open_batches()?.is_empty())
+            && self.store.batches()?.len() <= earlier_batches)
     }
 
     /// Clears the marks that an invocation which did all its work has no more use for.
@@ -213,8 +222,12 @@ impl<'a> Runner<'a> {
             // The marks that are left lie past the limit.
             return self.withdraw_redo(invocation);
         }
+        if !settings.is_whole() {
+            return Ok(());
+        }
+        self.store.finish_redo()?;
         let upgrade: Upgrade = self.store.get()?;
-        if upgrade.retests_guards && settings.is_whole() {
+        if upgrade.retests_guards {
             self.store.set(&Upgrade { retests_guards: false, ..upgrade })?;
         }
         Ok(())

@@ -1,33 +1,31 @@
 //! Finds what has changed around a workflow since its results were stored.
 //!
 //! An action's definition leaves out the environment and the data that only some records read, so
-//! the store keeps those apart. A run marks what they outdate. A reader only assumes it.
+//! the store keeps those apart. A run marks what they outdate. For readers, see `comparison.rs`.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::sync::Arc;
 
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use super::{Runner, watching};
-use crate::actions::overruled;
-use crate::compile::{self, Options};
-use crate::config::Project;
+use super::Runner;
 use crate::digest::{Digest, Hasher};
 use crate::event::Event;
-use crate::plan::{Action, Plan};
-use crate::record::{Course, Graph, Input, Node, Outdated, Task};
-use crate::store::{Setting, Store, TaskCheck, Upgrade};
-use crate::watch::{Check, Owner, ProjectFiles};
+use crate::input::Method;
+use crate::plan::{Action, Feed, Plan, State};
+use crate::record::{Course, Outdated};
+use crate::store::{Setting, Store, Upgrade};
 
 /// What the last run's results rest on, besides their definitions.
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
-struct Surroundings {
+pub(super) struct Surroundings {
     /// The folder that `--user-code` named, which a reader needs to compile the same workflow.
-    user_code: Option<PathBuf>,
+    pub(super) user_code: Option<PathBuf>,
+    /// The workflow's `state`. `None` until this version has run it.
+    written_state: Option<State>,
     actions: BTreeMap<String, ActionSurroundings>,
 }
 
@@ -35,7 +33,7 @@ struct Surroundings {
 struct ActionSurroundings {
     /// The address of each of its models' servers, by vendor.
     servers: BTreeMap<String, String>,
-    /// Covers the seed files that records choose, and the part of the written state that it reads.
+    /// See [`shared_data`].
     shared_data: Digest,
 }
 
@@ -53,28 +51,56 @@ impl Surroundings {
             let shared_data = shared_data(plan, action);
             (action.name.clone(), ActionSurroundings { servers: servers.collect(), shared_data })
         });
-        Self { user_code: plan.user_code.clone(), actions: actions.collect() }
+        Self {
+            user_code: plan.user_code.clone(),
+            written_state: Some(plan.written_state.clone()),
+            actions: actions.collect(),
+        }
     }
 }
 
+/// Covers what shapes the action's results as a whole, and is not in its definition.
 fn shared_data(plan: &Plan, action: &Action) -> Digest {
     let mut hasher = Hasher::new();
     hasher.part(json!(action.part_of(&plan.written_state)).to_string());
     for (choice, data) in action.scope.chosen_seeds.iter().flat_map(|seed| &seed.files) {
         hasher.part(choice).part(data.to_string());
     }
+    if let Some(Feed::Files(chunking)) = action.feed.map(|feed| &plan.feeds[feed]) {
+        let method = match &chunking.method {
+            Method::Custom(splitter) => splitter.digest.to_string(),
+            built_in => format!("{built_in:?}"),
+        };
+        hasher.part(
+            json!([plan.source.settings_key(), chunking.size, chunking.overlap, method])
+                .to_string(),
+        );
+    }
+    if action.rests_on_many_records() {
+        let limits = plan.actions[..=action.id].iter().filter_map(|other| {
+            other
+                .record_limit
+                .or(other.file_limit)
+                .map(|_| json!([other.name, other.record_limit, other.file_limit]))
+        });
+        hasher.part(json!(limits.collect::<Vec<_>>()).to_string());
+    }
     hasher.finish()
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Asker {
+pub(super) enum Asker {
     Run,
     /// A reader is often started without the variables of the job whose results it reads.
     Reader,
 }
 
 /// The actions whose stored results are outdated by something outside their definitions.
-fn changes<'a>(plan: &'a Plan, store: &Store, asker: Asker) -> Result<Vec<(&'a Action, Outdated)>> {
+pub(super) fn changes<'a>(
+    plan: &'a Plan,
+    store: &Store,
+    asker: Asker,
+) -> Result<Vec<(&'a Action, Outdated)>> {
     let stored: Surroundings = store.get()?;
     let is_first_run_after_upgrade = asker == Asker::Run
         && stored.actions.is_empty()
@@ -128,7 +154,7 @@ impl Runner<'_> {
                 // The engine compares what each record sees, and redoes only those that differ.
                 store.mark_unchecked(&action.name, reason, store.next_invocation()?)?;
             } else {
-                store.outdate(&action.name, reason)?;
+                self.outdate(action, reason)?;
                 let note =
                     format!("The results of {} are outdated: {}", action.name, reason.reason());
                 (self.events)(Event::Note(note));
@@ -136,6 +162,30 @@ impl Runner<'_> {
         }
         self.outdate_changed_files()?;
         store.set(&Surroundings::of(plan))
+    }
+
+    /// Has this run do all of the action's work again, from the stored calls that still fit.
+    pub(super) fn outdate(&self, action: &Action, reason: Outdated) -> Result<()> {
+        self.store.outdate(&action.name, reason)?;
+        let mut course: Course = self.store.get()?;
+        if let Some(deed) = course.deeds.get_mut(&action.name).filter(|_| action.once) {
+            // No run computes this key.
+            deed.key = Digest::default();
+            self.store.set(&course)?;
+        }
+        Ok(())
+    }
+
+    /// A retry keeps the state that the last run began with, except for the keys edited since.
+    pub(super) fn apply_state_edits(&self) -> Result<()> {
+        let Some(earlier) = self.store.get::<Surroundings>()?.written_state else { return Ok(()) };
+        let written = &self.plan.written_state;
+        let mut course: Course = self.store.get()?;
+        course.initial.retain(|key, _| written.contains_key(key) || !earlier.contains_key(key));
+        for (key, value) in written.iter().filter(|(key, value)| earlier.get(*key) != Some(value)) {
+            course.initial.insert(key.clone(), value.clone());
+        }
+        self.store.set(&course)
     }
 
     /// Stores the state that this run starts from. `--set` may have changed it since the last.
@@ -152,66 +202,5 @@ impl Runner<'_> {
             }
         }
         store.set(&Course { initial: plan.state.clone(), state: plan.state.clone(), ..earlier })
-    }
-}
-
-/// Stored results, held against the workflow as it is now.
-pub(crate) struct Comparison {
-    /// The stored graph, with today's definitions.
-    pub(crate) graph: Graph,
-    /// `None` if the workflow does not pass its checks, so that edits cannot be seen.
-    pub(crate) plan: Option<Arc<Plan>>,
-}
-
-/// Makes `store` show as outdated whatever an edit or the environment has outdated since the last
-/// run. It writes nothing.
-pub(crate) fn compare(store: &mut Store, project: &Project, workflow: &str) -> Result<Comparison> {
-    let mut graph: Graph = store.get()?;
-    let user_code = store.get::<Surroundings>()?.user_code;
-    let options = Options { user_code, check_keys: false };
-    let Some(plan) = compile::compile(project, workflow, &options).plan else {
-        return Ok(Comparison { graph, plan: None });
-    };
-    for (action, reason) in changes(&plan, store, Asker::Reader)? {
-        store.assume_outdated(&action.name, reason);
-    }
-    let actions: BTreeMap<_, _> =
-        plan.actions.iter().map(|action| (action.name.as_str(), action)).collect();
-    let files = ProjectFiles::of(&plan);
-    for node in &mut graph.nodes {
-        match actions.get(node.name.as_str()) {
-            Some(action) => update(Arc::make_mut(node), action),
-            None => store.assume_outdated(&node.name, Outdated::Edited),
-        }
-        let owner = Owner { action: node.name.clone(), definition: node.definition };
-        if let Check::Changed(_) = watching::check(store, &files, &owner)? {
-            store.assume_outdated(&node.name, Outdated::Files);
-        }
-    }
-    let plan = Arc::new(plan);
-    store.check_tasks(policy_check(plan.clone(), &graph));
-    Ok(Comparison { graph, plan: Some(plan) })
-}
-
-/// Tests stored tasks against what no definition covers, such as `on_exhausted`.
-fn policy_check(plan: Arc<Plan>, graph: &Graph) -> TaskCheck {
-    let position =
-        |node: &Arc<Node>| plan.actions.iter().position(|action| action.name == node.name);
-    let actions: Vec<_> = graph.nodes.iter().map(position).collect();
-    let reads_source = plan.actions.iter().any(|action| !action.required_verdicts.is_empty());
-    let outdated = move |node: &Node, input: &Input, task: &Task| {
-        overruled(&plan, &plan.actions[actions[node.id]?], input, task)
-    };
-    TaskCheck { outdated: Box::new(outdated), reads_source }
-}
-
-fn update(node: &mut Node, action: &Action) {
-    // A sandbox run stores the definition that it made, beside the one that it made it from.
-    if node.written_definition != Some(action.definition) {
-        node.definition = action.definition;
-    }
-    node.sends_context = action.scope.sends_context;
-    if let Some((stored, review)) = node.review.as_mut().zip(action.review()) {
-        stored.auto_approves = review.auto_approves;
     }
 }

@@ -7,7 +7,7 @@ use anyhow::Result;
 use indexmap::IndexSet;
 use uuid::Uuid;
 
-use super::Runner;
+use super::{Abandon, Runner};
 use crate::engine::Settings;
 use crate::event::Event;
 use crate::expr::Expr;
@@ -113,7 +113,7 @@ impl Runner<'_> {
         // Open batches and run-level work serve the rows past a limit too.
         if trial_rows.is_none() {
             if matches!(redo, Redo::Everything) {
-                self.abandon_batches()?;
+                self.abandon_batches(Abandon::UnlessRefused)?;
             }
             self.request_redo_of_run_work(|name| names.contains(&name))?;
         }

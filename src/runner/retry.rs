@@ -7,7 +7,7 @@ use anyhow::Result;
 use uuid::Uuid;
 
 use super::{Finished, Runner};
-use crate::engine::Settings;
+use crate::engine::{Limits, Settings};
 use crate::event::Event;
 use crate::output::Report;
 use crate::record::{Disposition, Graph, Outcome, RowId, Task};
@@ -76,6 +76,14 @@ impl Runner<'_> {
         settings: Settings,
     ) -> Result<Finished> {
         let mut settings = Settings { limits: self.store.get()?, ..settings };
+        // A failure past the last run's limit comes from an earlier run, which had none.
+        let trial_rows = self.trial_rows(&settings)?;
+        if trial_rows
+            .is_some_and(|rows| failed.iter().any(|failed| !rows.contains(&failed.key.row)))
+        {
+            settings.limits = Limits::default();
+        }
+        self.apply_state_edits()?;
         let mut pass = 1;
         loop {
             self.redo_failures(&failed)?;

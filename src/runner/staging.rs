@@ -49,7 +49,7 @@ impl Runner<'_> {
             staging.begin_file("run");
             let all = self.chunkings().fold(0, |all, (feed, _)| all | feed);
             staging.add(&Value::Object(Default::default()), all)?;
-            upstream::stage(self.plan, &mut staging, &self.events)?;
+            upstream::stage(self.plan, settings, &mut staging, &self.events)?;
             return self.commit(staging, Extent::default()).map(|()| true);
         }
         let mut files = if reads_files { self.files()? } else { Vec::new() };
@@ -83,7 +83,7 @@ impl Runner<'_> {
                 printable(&file.name)
             );
         }
-        upstream::stage(self.plan, &mut staging, &self.events)?;
+        upstream::stage(self.plan, settings, &mut staging, &self.events)?;
         self.commit(staging, extent).map(|()| true)
     }
 

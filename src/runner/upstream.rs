@@ -2,52 +2,107 @@
 //!
 //! A record that failed or is unfinished there is staged too, so that it is counted here.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use indexmap::IndexMap;
-use serde_json::Map;
+use serde_json::{Map, Value, json};
 use uuid::Uuid;
 
-use super::outdating;
+use super::{compare, is_trial};
 use crate::config::Project;
+use crate::digest::{Digest, Hasher};
+use crate::engine::Settings;
 use crate::event::{Event, Events};
 use crate::plan::{Feed, Plan};
-use crate::record::{Disposition, Family, Gap, Gaps, Node, Record, RecordPath, Row};
+use crate::record::{Disposition, Family, Gap, Gaps, Input, Node, Record, RecordPath, Row};
 use crate::store::{Location, Staging, Store};
 
-pub(super) fn stage(plan: &Plan, staging: &mut Staging, events: &Events) -> Result<()> {
-    let mut links: IndexMap<(&str, &Path), (u64, Vec<&str>)> = IndexMap::new();
-    for (index, feed) in plan.feeds.iter().enumerate() {
-        if let Feed::Upstream { workflow, io_dir, action } = feed {
-            let (feeds, actions) = links.entry((workflow, io_dir)).or_default();
-            *feeds |= 1 << index;
-            actions.push(action);
+/// The actions that a workflow reads from another.
+struct Link<'a> {
+    workflow: &'a str,
+    location: Location,
+    /// A bit for each of their feeds.
+    feeds: u64,
+    actions: Vec<&'a str>,
+}
+
+/// A record of the other workflow, as a row of this one.
+struct LinkedRow<'a> {
+    guid: Uuid,
+    source: &'a Value,
+    carried: Map<String, Value>,
+    gaps: Gaps,
+}
+
+impl<'a> Link<'a> {
+    fn all(plan: &'a Plan) -> Vec<Self> {
+        let mut links: IndexMap<(&str, &Path), Self> = IndexMap::new();
+        for (index, feed) in plan.feeds.iter().enumerate() {
+            let Feed::Upstream { workflow, io_dir, action } = feed else { continue };
+            let link = links.entry((workflow, io_dir)).or_insert_with(|| {
+                let location = Location::new(io_dir, workflow);
+                Self { workflow, location, feeds: 0, actions: Vec::new() }
+            });
+            link.feeds |= 1 << index;
+            link.actions.push(action);
         }
+        links.into_values().collect()
     }
-    for ((workflow, io_dir), (feeds, actions)) in links {
-        let context = || format!("`{}` reads `{workflow}` (--upstream runs that first)", plan.name);
-        let mut store = Store::read(&Location::new(io_dir, workflow)).with_context(context)?;
-        let project = Project::find(&plan.root, None)?;
-        let graph = outdating::compare(&mut store, &project, workflow)?.graph;
-        let nodes = actions.iter().map(|name| graph.find(name).with_context(context));
-        let nodes = nodes.collect::<Result<Vec<_>>>()?;
-        let mut file = None;
-        let mut is_unfinished = false;
+
+    /// Gives `visit` each input row of the other workflow, with the rows that it yields here.
+    fn walk(
+        &self,
+        mut store: Store,
+        project: &Project,
+        mut visit: impl FnMut(&Row, Vec<LinkedRow>) -> Result<()>,
+    ) -> Result<()> {
+        let graph = compare(&mut store, project, self.workflow)?.graph;
+        let nodes = self.actions.iter().map(|name| graph.find(name)).collect::<Result<Vec<_>>>()?;
         for family in store.replay(&graph)? {
             let family = family?;
-            if file.replace(family.row.file_index) != Some(family.row.file_index) {
-                match &*family.row.file {
+            visit(&family.row, rows(&family, &pieces(&family, &nodes, self.workflow)))?;
+        }
+        Ok(())
+    }
+}
+
+pub(super) fn stage(
+    plan: &Plan,
+    settings: &Settings,
+    staging: &mut Staging,
+    events: &Events,
+) -> Result<()> {
+    for link in Link::all(plan) {
+        let workflow = link.workflow;
+        let context = || format!("`{}` reads `{workflow}` (--upstream runs that first)", plan.name);
+        let store = Store::read(&link.location).with_context(context)?;
+        if !settings.is_limited() && is_trial(&store)? {
+            bail!(
+                "`{workflow}` has only been tried on the start of its input\n\
+                 hint: add --upstream to run all of it first, or give this run a --record-limit too"
+            );
+        }
+        let mut file = None;
+        let mut is_unfinished = false;
+        let stage_rows = |input: &Row, rows: Vec<LinkedRow>| {
+            if file.replace(input.file_index) != Some(input.file_index) {
+                match &*input.file {
                     name if staging.has_file(name) => {
                         staging.begin_file(&format!("{workflow}/{name}"))
                     }
                     name => staging.begin_file(name),
                 }
             }
-            is_unfinished |= carry(&family, &pieces(&family, &nodes, workflow), feeds, staging)?;
-        }
+            for LinkedRow { guid, source, carried, gaps } in rows {
+                is_unfinished |= gaps.values().any(|gap| *gap == Gap::Waiting);
+                staging.carry(guid, source, link.feeds, carried, gaps)?;
+            }
+            Ok(())
+        };
+        link.walk(store, &Project::find(&plan.root, None)?, stage_rows).with_context(context)?;
         if is_unfinished {
             events(Event::Warning(format!(
                 "some records wait for `{workflow}`, where they are unfinished or outdated; \
@@ -56,6 +111,47 @@ pub(super) fn stage(plan: &Plan, staging: &mut Staging, events: &Events) -> Resu
         }
     }
     Ok(())
+}
+
+/// A digest of what each linked action holds now, by action and record.
+#[derive(Default)]
+pub(super) struct Results(HashMap<String, HashMap<Uuid, Digest>>);
+
+impl Results {
+    /// It leaves out a workflow whose results cannot be read, since a run will say why.
+    pub(super) fn read(plan: &Plan, project: &Project) -> Self {
+        let mut results = Self::default();
+        for link in Link::all(plan) {
+            let mut digests = vec![HashMap::new(); link.actions.len()];
+            let note = |_: &Row, rows: Vec<LinkedRow>| {
+                for row in rows {
+                    for (action, digests) in link.actions.iter().zip(&mut digests) {
+                        digests.insert(
+                            row.guid,
+                            digest(row.carried.get(*action), row.gaps.get(*action)),
+                        );
+                    }
+                }
+                Ok(())
+            };
+            if Store::read(&link.location).and_then(|store| link.walk(store, project, note)).is_ok()
+            {
+                results.0.extend(link.actions.iter().map(|&action| action.to_owned()).zip(digests));
+            }
+        }
+        results
+    }
+
+    /// Whether `action` no longer holds what `input` was staged with.
+    pub(super) fn has_changed(&self, action: &str, input: &Input) -> bool {
+        let staged = input.carried().find(|(name, _)| *name == action).map(|(_, value)| value);
+        let staged = digest(staged, input.row.gaps.get(action));
+        self.0.get(action).is_some_and(|digests| digests.get(&input.row.guid) != Some(&staged))
+    }
+}
+
+fn digest(value: Option<&Value>, gap: Option<&Gap>) -> Digest {
+    Hasher::new().part(json!([value, gap]).to_string()).finish()
 }
 
 /// What the linked actions hold for one record.
@@ -107,10 +203,10 @@ fn add_waiting(pieces: &mut Pieces, row: &Row, path: &RecordPath, node: &Node) {
     piece.gaps.insert(node.name.clone(), Gap::Waiting);
 }
 
-/// Stages one row for each record that was split furthest. Returns whether any of them waits.
-fn carry(family: &Family, pieces: &Pieces, feeds: u64, staging: &mut Staging) -> Result<bool> {
+/// One row for each record that was split furthest.
+fn rows<'a>(family: &'a Family, pieces: &Pieces<'a>) -> Vec<LinkedRow<'a>> {
     let split: HashSet<_> = pieces.values().flat_map(|piece| &piece.ancestors).collect();
-    let mut is_waiting = false;
+    let mut rows = Vec::new();
     for (guid, own) in pieces.iter().filter(|(guid, _)| !split.contains(guid)) {
         let inherited = own.ancestors.iter().filter_map(|guid| pieces.get(guid));
         let mut carried = Map::new();
@@ -120,11 +216,10 @@ fn carry(family: &Family, pieces: &Pieces, feeds: u64, staging: &mut Staging) ->
             carried.extend(content.map(|(name, value)| (name.into(), value.clone())));
             gaps.extend(piece.gaps.clone());
         }
-        is_waiting |= gaps.values().any(|gap| *gap == Gap::Waiting);
         // A file tool's row may keep only a part of `source`, which is the first namespace.
         let source = own.records.last().and_then(|record| record.content_below().next());
         let source = source.map_or(family.row.data.value(), |(_, source)| source);
-        staging.carry(*guid, source, feeds, carried, gaps)?;
+        rows.push(LinkedRow { guid: *guid, source, carried, gaps });
     }
-    Ok(is_waiting)
+    rows
 }

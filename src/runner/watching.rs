@@ -6,11 +6,10 @@ use anyhow::Result;
 
 use super::Runner;
 use crate::actions::Stop;
-use crate::digest::Digest;
 use crate::engine::Settings;
 use crate::event::Event;
 use crate::plan::Action;
-use crate::record::{Course, Outdated};
+use crate::record::Outdated;
 use crate::store::{Store, UnknownReads};
 use crate::text::printable;
 use crate::watch::{Access, Check, Observation, Owner, ProjectFiles, WatchedFile, assumed_reads};
@@ -79,13 +78,7 @@ impl Runner<'_> {
     }
 
     fn outdate_for_file(&self, action: &Action, path: &str) -> Result<()> {
-        self.store.outdate(&action.name, Outdated::Files)?;
-        let mut course: Course = self.store.get()?;
-        if let Some(deed) = course.deeds.get_mut(&action.name).filter(|_| action.once) {
-            // No run computes this key, so the work is done again, from the calls that still fit.
-            deed.key = Digest::default();
-            self.store.set(&course)?;
-        }
+        self.outdate(action, Outdated::Files)?;
         // This comes last, so that the change is found again after a crash.
         self.store.forget_reads(&Owner::of(action))?;
         let note = format!("The results of {} are outdated: {path} has changed", action.name);

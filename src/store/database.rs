@@ -16,8 +16,8 @@ const MIGRATIONS: [&str; 2] = [include_str!("v1.sql"), include_str!("v2.sql")];
 /// must not migrate: an earlier release may be writing.
 const READER_VIEWS: [&str; MIGRATIONS.len()] = [include_str!("v1_as_v2.sql"), ""];
 
-const DAMAGE_HINT: &str = "the store is damaged; put back a copy of it, or delete it with \
-    `agac clean`, after which a run pays for every call again";
+const DAMAGE_HINT: &str = "the store is damaged; put back a copy of it, or delete the \
+    workflow's agent_io/store/, after which a run pays for every call again";
 
 /// What a store that was migrated from version 1 still needs.
 #[derive(Default, Serialize, Deserialize)]

@@ -8,7 +8,7 @@ use uuid::Uuid;
 
 use super::{CallLog, Store, database};
 use crate::digest::{Digest, Hasher};
-use crate::record::{Data, RecordPath, RowId};
+use crate::record::{Data, InvocationId, RecordPath, RowId};
 
 /// The values of `stage`. Only a draft can be changed, and a task reads only a taken one, so no
 /// task ever rests on a decision that has been withdrawn.
@@ -61,7 +61,32 @@ fn find(
     Ok(found.optional()?)
 }
 
-pub(super) fn delete(connection: &Connection, row: RowId, action: &str, key: Digest) -> Result<()> {
+/// Sets a decision aside for the invocation `redo`, so that its record can be decided again.
+pub(super) fn reopen(
+    connection: &Connection,
+    redo: InvocationId,
+    row: RowId,
+    action: &str,
+    key: Digest,
+) -> Result<()> {
+    let sql = "INSERT INTO reopened_decisions
+        SELECT ?, * FROM decisions WHERE row = ? AND action = ? AND key = ?";
+    connection.prepare_cached(sql)?.execute(params![redo, row, action, key.0])?;
+    delete(connection, row, action, key)
+}
+
+/// Brings back the decisions that were set aside for `redo`, unless new ones have been made.
+pub(super) fn restore(connection: &Connection, redo: InvocationId) -> Result<()> {
+    connection.execute(
+        "INSERT OR IGNORE INTO decisions
+         SELECT row, action, key, path, run, stage, approved, comment, reason, decided_by, decided_at
+         FROM reopened_decisions WHERE redo = ?",
+        [redo],
+    )?;
+    Ok(())
+}
+
+fn delete(connection: &Connection, row: RowId, action: &str, key: Digest) -> Result<()> {
     let sql = "DELETE FROM decisions WHERE row = ? AND action = ? AND key = ?";
     connection.prepare_cached(sql)?.execute(params![row, action, key.0])?;
     Ok(())

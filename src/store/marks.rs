@@ -9,7 +9,7 @@ use rusqlite::params;
 use serde::{Deserialize, Serialize};
 
 use super::calls::OF_A_MODEL;
-use super::{Setting, Store, TaskKey};
+use super::{Setting, Store, TaskKey, decisions};
 use crate::record::{Input, InvocationId, Node, Outdated, RowId, Task};
 
 /// The actions whose results may have been outdated by a change that no digest of theirs shows.
@@ -117,7 +117,20 @@ impl Store {
     /// Takes back the requests of `invocation` that it has not met.
     pub(crate) fn withdraw_redo(&self, invocation: InvocationId) -> Result<()> {
         self.connection.execute("UPDATE tasks SET redo = NULL WHERE redo = ?", [invocation])?;
-        Ok(())
+        decisions::restore(&self.connection, invocation)
+    }
+
+    /// Whether any task is still to get the new answers that were asked for.
+    pub(crate) fn has_redo(&self) -> Result<bool> {
+        Ok(self.connection.prepare("SELECT 1 FROM tasks WHERE redo NOT NULL")?.exists([])?)
+    }
+
+    /// Call it after a run that left no work. The marks that remain are on tasks that no record
+    /// reaches.
+    pub(crate) fn finish_redo(&self) -> Result<()> {
+        let sql =
+            "UPDATE tasks SET redo = NULL WHERE redo NOT NULL; DELETE FROM reopened_decisions";
+        Ok(self.connection.execute_batch(sql)?)
     }
 
     /// Whether a model answered in `invocation`.

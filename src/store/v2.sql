@@ -4,6 +4,7 @@
 ALTER TABLE tasks ADD COLUMN outdated TEXT;
 -- The invocation that asked for new answers. Calls from before it do not answer this task.
 ALTER TABLE tasks ADD COLUMN redo INTEGER;
+CREATE INDEX tasks_to_redo ON tasks (redo) WHERE redo NOT NULL;
 
 -- Marking a task replaces no outcome.
 DROP TRIGGER keep_replaced;
@@ -34,3 +35,6 @@ CREATE TABLE watched (
 ) WITHOUT ROWID;
 
 INSERT INTO settings SELECT id, 'unknown_reads', 'true' FROM runs;
+
+-- Decisions that `--fresh` or `--rerun` set aside. They come back if that request is withdrawn.
+CREATE TABLE reopened_decisions AS SELECT 0 AS redo, * FROM decisions WHERE false;

@@ -14,7 +14,7 @@ use super::{
     watched,
 };
 use crate::digest::Digest;
-use crate::record::{RowId, Task};
+use crate::record::{InvocationId, RowId, Task};
 use crate::watch::Observation;
 
 /// How long a commit waits for company.
@@ -29,7 +29,7 @@ enum Change {
     Entered(Box<Outstanding>),
     Struck(String),
     Watched(Vec<Observation>),
-    Reopened { row: RowId, action: String, key: Digest },
+    Reopened { redo: InvocationId, row: RowId, action: String, key: Digest },
 }
 
 /// Changes are committed in the order given. After one fails, so do all the rest.
@@ -107,8 +107,8 @@ fn commit(connection: &mut Connection, run: i64, invocation: i64, group: &[Chang
             Change::Entered(chunk) => ledger::enter(&transaction, run, chunk)?,
             Change::Struck(id) => ledger::strike(&transaction, run, id)?,
             Change::Watched(observations) => watched::put(&transaction, run, observations)?,
-            Change::Reopened { row, action, key } => {
-                decisions::delete(&transaction, *row, action, *key)?
+            Change::Reopened { redo, row, action, key } => {
+                decisions::reopen(&transaction, *redo, *row, action, *key)?
             }
             Change::Tasks(list) => {
                 list.iter()
@@ -129,10 +129,16 @@ impl Writer {
         drop(self.queue.send(Change::Queued(Box::new(queued))));
     }
 
-    /// Deletes a reviewer's decision, so that the record can be decided again. There is no receipt,
+    /// Sets a reviewer's decision aside, so that the record can be decided again. There is no receipt,
     /// because the task that waits for the new decision is committed after it.
-    pub(crate) fn reopen_decision(&self, row: RowId, action: &str, key: Digest) {
-        drop(self.queue.send(Change::Reopened { row, action: action.to_owned(), key }));
+    pub(crate) fn reopen_decision(
+        &self,
+        redo: InvocationId,
+        row: RowId,
+        action: &str,
+        key: Digest,
+    ) {
+        drop(self.queue.send(Change::Reopened { redo, row, action: action.to_owned(), key }));
     }
 
     pub(crate) fn watch(&self, observations: Vec<Observation>) -> Receipt {

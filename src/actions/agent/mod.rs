@@ -191,6 +191,7 @@ fn asks_again(Checks { reprompt, expect }: &Checks) -> bool {
 
 fn absorb(trail: &mut Trail, part: Trail) {
     trail.calls.extend(part.calls);
+    trail.notes.files_read.extend(part.notes.files_read);
     for warning in part.notes.warnings {
         if !trail.notes.warnings.contains(&warning) {
             trail.notes.warnings.push(warning);

@@ -39,6 +39,13 @@ pub(crate) struct Courier<'a> {
     pub(crate) spent: Spent,
 }
 
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Abandon {
+    Always,
+    /// A batch stays open if a fault, such as a bad key, would also keep it from being replaced.
+    UnlessRefused,
+}
+
 /// Why a batch got no further.
 pub(crate) enum Snag {
     /// The service is failing, or contradicts itself. Later may be better.
@@ -165,9 +172,13 @@ impl<'a> Courier<'a> {
     }
 
     /// Gives up every open batch. Its vendor is asked to cancel it, but need not answer.
-    async fn abandon(&self) -> Result<()> {
+    async fn abandon(&self, how: Abandon) -> Result<()> {
         for batch in self.store.open_batches()? {
-            let is_cancelled = self.cancel(&batch).await.is_ok();
+            let cancelled = self.cancel(&batch).await;
+            if how == Abandon::UnlessRefused && matches!(cancelled, Err(Snag::Stop(_))) {
+                continue;
+            }
+            let is_cancelled = cancelled.is_ok();
             let batch = Batch { state: State::Abandoned, ..batch };
             self.store.save_batch(&batch)?;
             (self.events)(Event::Warning(format!(
@@ -188,8 +199,8 @@ impl Runner<'_> {
         Courier { purse, ..Courier::new(Some(self.plan), &self.store, invocation, events, stop) }
     }
 
-    pub(crate) fn abandon_batches(&self) -> Result<()> {
-        self.runtime.block_on(self.courier(0).abandon())
+    pub(crate) fn abandon_batches(&self, how: Abandon) -> Result<()> {
+        self.runtime.block_on(self.courier(0).abandon(how))
     }
 
     /// Calls `drive` as often as batches bring something new. An error says why it ended early.

@@ -159,3 +159,18 @@ fn the_fake_vendor_finishes_at_the_pace_that_is_set() {
     }
     assert_eq!(project.records("sort").len(), 2);
 }
+
+#[test]
+fn a_fresh_run_with_a_bad_key_leaves_the_open_batch_to_be_collected() {
+    let service = Service::new("openai");
+    service.state().starts_as = ("in_progress", None);
+    let project = project(&service, "openai", "rye oat", "");
+    project.run(&[]).exits(4);
+    service.state().before =
+        Box::new(|_| Some(crate::support::Reply::error(401, "invalid_api_key")));
+    project.run(&["--fresh"]).exits(1);
+    service.state().before = Box::new(|_| None);
+    service.finish();
+    project.run(&[]).exits(0);
+    assert_eq!(service.sent(), json!(["oat rye"]));
+}

@@ -73,3 +73,29 @@ fn a_total_of_the_trial_alone_is_not_current() {
     project.run(&[]).exits(0);
     assert_eq!(project.column("total", "/content/total/all"), json!(["A r1, A r2, A r3"]));
 }
+
+#[test]
+fn a_trial_of_an_edit_keeps_the_total_as_outdated() {
+    let mock = Mock::new(echo);
+    let project = Project::new(TOTAL).served_by(&mock);
+    project.write("tools/total.py", TOTAL_TOOL).rows(numbered(2)).run(&[]).exits(0);
+    project.workflow(&TOTAL.replace("'A ", "'New ")).run(ONE).exits(0);
+    assert_eq!(states(&project, "total"), json!(["outdated"]));
+    assert_eq!(files(&project.io("target/total")).len(), 1);
+    project.run(&[]).exits(0);
+    assert_eq!(project.column("total", "/content/total/all"), json!(["New r1, New r2"]));
+}
+
+#[test]
+fn a_retry_reaches_a_failure_past_the_limit_of_a_later_trial() {
+    let mock = Mock::new(|request| match request.has("r3") {
+        true => Reply::error(400, "invalid_request_error"),
+        false => echo(request),
+    });
+    let project = Project::new(SINGLE).served_by(&mock);
+    project.rows(numbered(3)).run(&[]).exits(3);
+    mock.script(echo);
+    project.run(ONE).exits(0);
+    project.agac(&["retry", "-a", "flow"]).exits(0);
+    assert_eq!(counts(&project, "a"), [3, 0, 0]);
+}

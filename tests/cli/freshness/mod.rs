@@ -4,6 +4,7 @@ mod damage;
 mod limits;
 mod outdated;
 mod redo;
+mod run_level;
 mod upstream;
 
 use serde_json::{Value, json};

@@ -113,6 +113,7 @@ fn another_server_redoes_the_answers_and_going_back_is_free() {
 
     let project = project.env("OPENAI_BASE_URL", "");
     assert_eq!(counts(&project, "a"), [2, 0, 0], "a reader needs none of the job's variables");
+    project.agac(&["status", "-a", "flow"]).says("a server that no variable names here");
     let project = project.served_by(&first);
     project.run(&[]).exits(0);
     assert_eq!(values(&project, "a"), json!(["A r1", "A r2"]));
@@ -180,6 +181,22 @@ actions:
     gate(&[]).exits(1).says("1 record left");
     project.run(&[]).exits(0);
     gate(&[]).exits(0);
+    let mut elsewhere = project.command(&["expect", "report", "-a", "flow", "--fail-under", "50"]);
+    assert!(!elsewhere.env_remove("OPENAI_BASE_URL").output().unwrap().status.success());
     project.workflow("actions: [");
     gate(&[]).exits(1).says("does not pass its checks");
+}
+
+#[test]
+fn a_new_limit_outdates_a_total_and_a_new_action_is_listed() {
+    let mock = Mock::new(echo);
+    let project = Project::new(TOTAL).served_by(&mock);
+    project.write("tools/total.py", TOTAL_TOOL).rows(numbered(3)).run(&[]).exits(0);
+    let added = "  - {name: later, prompt: '{{ source.id }}', schema: {v: string!}}";
+    project.workflow(&(TOTAL.replace("name: a,", "name: a, record_limit: 2,") + added));
+    assert_eq!(states(&project, "total"), json!(["outdated"]));
+    assert_eq!(counts(&project, "a"), [3, 0, 0]);
+    project.agac(&["status", "-a", "flow"]).says("later has been added, and has not run");
+    project.workflow(&format!("defaults: {{chunk_size: 50}}{TOTAL}"));
+    assert_eq!(counts(&project, "a"), [0, 0, 3]);
 }

@@ -115,3 +115,35 @@ fn two_file_names_that_read_alike_are_refused() {
     }
     project.run(&[]).exits(1).says("not UTF-8").says("rename them");
 }
+
+#[test]
+fn the_files_below_a_renewed_answer_stay_until_the_redo_is_over() {
+    let (project, mock) = finished(DIAMOND, 1);
+    mock.script(
+        |request| if request.has("A r1") { renewed(request) } else { out_of_quota(request) },
+    );
+    project.run(&["--fresh"]).exits(5);
+    assert_eq!(files(&project.io("target")).len(), 4);
+    assert_eq!(counts(&project, "d"), [0, 0, 1]);
+}
+
+#[test]
+fn decisions_outlast_a_refused_redo_and_an_automatic_one() {
+    let workflow = "actions:
+  - {name: check, kind: hitl, hitl: {instructions: Look}, context_scope: {observe: [source.id]}}
+  - {name: a, prompt: 'A {{ source.id }}', schema: {v: string!}}";
+    let mock = crate::support::Mock::new(echo);
+    let project = Project::new(workflow).served_by(&mock);
+    project.rows(numbered(2)).run(&["--park-reviews"]).exits(4);
+    Ui::start(&project).approve_the_rest("check");
+    project.run(&["--park-reviews"]).exits(0);
+    let decided = project.records("check");
+
+    mock.script(|_| Reply::error(401, "invalid_api_key"));
+    project.run(&["--fresh", "--park-reviews"]).exits(1);
+    project.run(&["--park-reviews"]).exits(0);
+    mock.script(echo);
+    let project = project.env("AGAC_HITL_AUTO_APPROVE", "true");
+    project.run(&["--fresh"]).exits(0);
+    assert_eq!(project.records("check"), decided);
+}

@@ -73,3 +73,27 @@ fn a_record_that_is_outdated_there_is_outdated_here_and_keeps_its_file() {
     assert_eq!(states(&project, "label"), json!(["processed", "outdated", "outdated"]));
     assert_eq!(files(&project.io("target/label")).len(), 3);
 }
+
+#[test]
+fn a_reader_here_sees_which_records_have_changed_there() {
+    let mock = Mock::new(echo);
+    let project = linked(&mock);
+    project.run(&["--upstream"]).exits(0);
+    project.write(INTAKE_FILE, INTAKE.replace("Sort", "New"));
+    assert_eq!(counts(&project, "label"), [0, 0, 3]);
+    project.write(INTAKE_FILE, INTAKE);
+    mock.script(super::renewed);
+    project.agac(&["run", "-a", "intake", "--rerun", "sort", "--record-limit", "1"]).exits(0);
+    assert_eq!(states(&project, "label"), json!(["outdated", "processed", "processed"]));
+}
+
+#[test]
+fn a_whole_run_on_a_trial_is_refused() {
+    let mock = Mock::new(echo);
+    let project = linked(&mock);
+    project.run(&["--upstream", "--record-limit", "2"]).exits(0);
+    project.agac(&["status", "-a", "intake"]).says("Only the start of the input");
+    project.run(&[]).exits(1).says("has only been tried");
+    project.agac(&["run", "-a", "intake", "--record-limit", "9"]).exits(0);
+    project.run(&[]).exits(0);
+}

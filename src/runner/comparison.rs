@@ -1,0 +1,116 @@
+//! Holds stored results against the workflow as it is now, for a command that only reads.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use super::outdating::{Asker, Surroundings, changes};
+use super::{upstream, watching};
+use crate::actions::overruled;
+use crate::compile::{self, Options};
+use crate::config::Project;
+use crate::plan::{Action, Plan, Work};
+use crate::record::{Graph, Input, Node, Outdated, Task};
+use crate::store::{Store, TaskCheck};
+use crate::watch::{Check, Owner, ProjectFiles};
+
+pub(crate) struct Comparison {
+    /// The stored graph, with today's definitions.
+    pub(crate) graph: Graph,
+    /// `None` if the workflow does not pass its checks, so that edits cannot be seen.
+    pub(crate) plan: Option<Arc<Plan>>,
+    /// The actions whose results come from a server that a variable named, which is not set here.
+    pub(crate) from_unnamed_server: Vec<String>,
+}
+
+/// Makes `store` show as outdated whatever an edit or the environment has outdated since the last
+/// run. It writes nothing.
+pub(crate) fn compare(store: &mut Store, project: &Project, workflow: &str) -> Result<Comparison> {
+    let mut graph: Graph = store.get()?;
+    let user_code = store.get::<Surroundings>()?.user_code;
+    let options = Options { user_code, check_keys: false };
+    let Some(plan) = compile::compile(project, workflow, &options).plan else {
+        return Ok(Comparison { graph, plan: None, from_unnamed_server: Vec::new() });
+    };
+    let plan = Arc::new(plan);
+    let mut outdated: Vec<_> = changes(&plan, store, Asker::Reader)?;
+    let for_a_run = changes(&plan, store, Asker::Run)?.into_iter();
+    let from_unnamed_server = for_a_run
+        .filter(|(action, reason)| {
+            *reason == Outdated::Server && outdated.iter().all(|(other, _)| other.id != action.id)
+        })
+        .map(|(action, _)| action.name.clone())
+        .collect();
+
+    let files = ProjectFiles::of(&plan);
+    let mut changed = BTreeSet::new();
+    for node in &mut graph.nodes {
+        let Some(action) = plan.actions.iter().find(|action| action.name == node.name) else {
+            store.assume_outdated(&node.name, Outdated::Edited);
+            continue;
+        };
+        let stored_definition = node.definition;
+        update(Arc::make_mut(node), action);
+        let owner = Owner { action: node.name.clone(), definition: node.definition };
+        if let Check::Changed(_) = watching::check(store, &files, &owner)? {
+            outdated.push((action, Outdated::Files));
+        }
+        if node.definition != stored_definition {
+            changed.insert(action.id);
+        }
+    }
+    for (action, reason) in outdated {
+        changed.insert(action.id);
+        store.assume_outdated(&action.name, reason);
+    }
+    outdate_state_readers(store, &plan, changed);
+    store.check_tasks(task_check(plan.clone(), &graph, project));
+    Ok(Comparison { graph, plan: Some(plan), from_unnamed_server })
+}
+
+fn update(node: &mut Node, action: &Action) {
+    // A sandbox run stores the definition that it made, beside the one that it made it from.
+    if node.written_definition != Some(action.definition) {
+        node.definition = action.definition;
+    }
+    node.sends_context = action.scope.sends_context;
+    if let Some((stored, review)) = node.review.as_mut().zip(action.review()) {
+        stored.auto_approves = review.auto_approves;
+    }
+}
+
+/// An action can read what a run-level action put into the state without depending on that action.
+fn outdate_state_readers(store: &mut Store, plan: &Plan, mut changed: BTreeSet<usize>) {
+    for action in &plan.actions {
+        if action.needs.iter().any(|need| changed.contains(need)) {
+            changed.insert(action.id);
+        }
+        if changed.contains(&action.id) {
+            for reader in plan.state_readers_after(action) {
+                changed.insert(reader.id);
+                store.assume_outdated(&reader.name, Outdated::SharedData);
+            }
+        }
+    }
+}
+
+/// Tests each stored task against what no definition covers, such as `on_exhausted` and the
+/// results of the workflows that this one reads.
+fn task_check(plan: Arc<Plan>, graph: &Graph, project: &Project) -> TaskCheck {
+    let position =
+        |node: &Arc<Node>| plan.actions.iter().position(|action| action.name == node.name);
+    let actions: Vec<_> = graph.nodes.iter().map(position).collect();
+    let reads_source = plan.actions.iter().any(|action| !action.required_verdicts.is_empty());
+    let is_sandbox = graph.nodes.iter().any(|node| node.written_definition.is_some());
+    let upstream =
+        if is_sandbox { Default::default() } else { upstream::Results::read(&plan, project) };
+    let outdated = move |node: &Node, input: &Input, task: &Task| {
+        let action = &plan.actions[actions[node.id]?];
+        if matches!(action.work, Work::Upstream) && upstream.has_changed(&action.name, input) {
+            return Some(Outdated::Input);
+        }
+        overruled(&plan, action, input, task)
+    };
+    TaskCheck { outdated: Box::new(outdated), reads_source }
+}
