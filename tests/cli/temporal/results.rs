@@ -99,3 +99,19 @@ fn a_large_record_fails_alone_if_only_the_workers_can_import_its_tool() {
     site.run(&[]).exits(3).says("the coordinator cannot run `measure`").says("no torch");
     assert_eq!(site.project.column("measure", "/content/measure/twice")[0], 2);
 }
+
+#[test]
+fn a_file_that_a_tool_read_on_a_worker_is_watched() {
+    let site = Site::new(MEASURE, numbered(2));
+    let tools = TOOLS.replacen("@udf_tool", "RATE = open('rate.txt').read()\n@udf_tool", 1);
+    site.project.write("tools/t.py", tools).write("rate.txt", "19");
+    let worker = site.worker("a");
+    site.run(&[]).exits(0);
+    site.run(&[]).exits(0);
+    assert_eq!(site.log().len(), 2);
+
+    site.project.write("rate.txt", "21");
+    worker.checkout.write("rate.txt", "21");
+    site.run(&[]).exits(0).says("rate.txt has changed");
+    assert_eq!(site.log().len(), 4);
+}
