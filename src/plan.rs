@@ -11,6 +11,7 @@ mod script;
 mod spread;
 mod state;
 mod verdict;
+pub(crate) mod withheld;
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -271,6 +272,7 @@ pub(crate) struct Scope {
     pub(crate) drop: Vec<Reference>,
     /// What the project file drops under a name that this workflow does not have.
     pub(crate) unresolved_drops: Vec<Reference>,
+    pub(crate) withheld: withheld::Withheld,
     /// Fields that hold the paths of files which a model is shown.
     pub(crate) attachments: Vec<Reference>,
     /// The seed data that is observed or that the prompt reads, by name: the `seed` namespace.

@@ -10,6 +10,7 @@ use uuid::Uuid;
 use super::{Exit, Performer, Stop, View, conclude, tool};
 use crate::plan::{Action, Reference, Scope, Tool};
 use crate::record::{Failure, Input, NO_ROW, Outcome, Output};
+use crate::workers::ErrorMask;
 
 const RESERVED: [&str; 4] = ["source", "seed", "version", "workflow"];
 const SEVERAL_AGGREGATES: &str = "the tool returned several rows that name no input, so they \
@@ -47,14 +48,14 @@ impl Performer<'_> {
             );
             let mut rows: Vec<Returned> = serde_json::from_value(call.await?).map_err(|error| {
                 Failure::new(format!("`{}` returned rows that cannot be read", function.name))
-                    .detail(error.to_string())
+                    .detail(self.python.mask.apply(&error.to_string()))
             })?;
             if rows.is_empty() {
                 return Err(Exit::With(conclude(action, Vec::new())));
             }
             rows.iter_mut().for_each(|row| keys.unqualify(tool, &mut row.data));
             let several = rows.iter().filter(|row| row.sources.is_empty()).count() > 1;
-            Ok((share_out(tool, rows, &guids)?, several))
+            Ok((share_out(tool, rows, &guids, &self.python.mask)?, several))
         };
         let (outcomes, several) = match made.await {
             Ok(made) => made,
@@ -67,7 +68,12 @@ impl Performer<'_> {
 }
 
 /// Gives each row to the first record that it names. An error fails the whole file.
-fn share_out(tool: &Tool, rows: Vec<Returned>, guids: &[Uuid]) -> Result<Vec<Outcome>, Failure> {
+fn share_out(
+    tool: &Tool,
+    rows: Vec<Returned>,
+    guids: &[Uuid],
+    mask: &ErrorMask,
+) -> Result<Vec<Outcome>, Failure> {
     let aggregated = rows.iter().any(|row| row.sources.is_empty());
     let unnamed = if aggregated { Outcome::Consumed } else { Outcome::Unclaimed };
     let mut outcomes = vec![unnamed; guids.len()];
@@ -78,7 +84,7 @@ fn share_out(tool: &Tool, rows: Vec<Returned>, guids: &[Uuid]) -> Result<Vec<Out
                 .detail(format!("`source_index` is {index}, and it had {} items", guids.len()))
                 .hint("`source_index` counts the tool's items from 0"));
         }
-        match (tool::check(tool, &data), &sources[..]) {
+        match (tool::check(tool, &data, mask), &sources[..]) {
             (Ok(()), _) => {}
             // An aggregate is kept with the first record, and must not go down with it.
             (Err(failure), &[only]) if only > 0 || !aggregated => {

@@ -13,9 +13,9 @@ use super::examiner::Examiner;
 use super::journal::{Inquiry, Purpose};
 use super::llm::unless_refused;
 use super::{Exit, Trail, View, cue};
-use crate::checks::{Mark, Ruling, Verdict, judgement};
+use crate::checks::{Mark, Ruling, judgement};
 use crate::digest::{Digest, Hasher};
-use crate::plan::{Action, ActionId, Judge, Plan, Reference, Test};
+use crate::plan::{ActionId, Judge, Plan, Reference};
 use crate::record::{NO_ROW, Outcome};
 use crate::vendors::{Client, Finish, Format, Slots, Transport, Vendor};
 
@@ -149,44 +149,9 @@ impl<'a, S: Slots> Examiner<'a, S> {
     }
 }
 
-/// The verdicts as a repair may show them to the action's model. Where a judge's reason repeats a
-/// word that only the judge may see, the rule's own text stands in for it.
-pub(super) fn without_judge_secrets(
-    action: &Action,
-    view: &View,
-    verdicts: &[Verdict],
-) -> Vec<Verdict> {
-    let mut verdicts = verdicts.to_vec();
-    for (rule, test) in action.checks.expect.iter().flat_map(|expect| &expect.rules) {
-        let Test::Judge(judge) = test else { continue };
-        let hidden = judge.context.iter().filter(|field| action.scope.judge_only.contains(field));
-        let hidden: Vec<_> = hidden.filter_map(|field| judged_value(view, field)).collect();
-        let rulings = verdicts.iter_mut().flat_map(|verdict| &mut verdict.outcomes);
-        for ruling in rulings.filter(|ruling| ruling.id == rule.id) {
-            let reason = ruling.detail.to_lowercase();
-            if hidden.iter().any(|value| repeats(&reason, value)) {
-                ruling.detail = format!("a judge found that it breaks this rule: {}", judge.rule);
-            }
-        }
-    }
-    verdicts
-}
-
-fn judged_value<'a>(view: &'a View, field: &Reference) -> Option<&'a Value> {
+pub(super) fn judged_value<'a>(view: &'a View, field: &Reference) -> Option<&'a Value> {
     let namespace = view.context_for_judges().get(&field.namespace)?;
     if field.path.is_empty() { Some(namespace) } else { namespace.get(field.path.join(".")) }
-}
-
-/// Whether `reason`, which is in lower case, holds any word of `value`.
-fn repeats(reason: &str, value: &Value) -> bool {
-    let text = match value {
-        Value::Null => return false,
-        Value::Array(items) => return items.iter().any(|item| repeats(reason, item)),
-        Value::Object(fields) => return fields.values().any(|field| repeats(reason, field)),
-        Value::String(text) => text.to_lowercase(),
-        other => other.to_string(),
-    };
-    text.split(|c: char| !c.is_alphanumeric()).any(|word| !word.is_empty() && reason.contains(word))
 }
 
 /// The models that run in process cannot be trusted to write JSON unless they are held to it.

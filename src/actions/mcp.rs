@@ -46,7 +46,7 @@ impl Performer<'_> {
             let fields = outputs[0].as_object().into_iter().flat_map(Map::keys);
             let fields = crate::diagnostic::quoted(fields.map(String::as_str).take(20));
             return Err(Failure::new(format!("the output of `{label}` breaks the schema"))
-                .detail(format!("{}; it has {fields}", errors.join("; ")))
+                .detail(self.python.mask.apply(&format!("{}; it has {fields}", errors.join("; "))))
                 .hint("make the action's `schema` fit what the tool returns")
                 .into());
         }

@@ -15,6 +15,7 @@ mod guard;
 mod hand;
 mod journal;
 mod judge;
+mod judge_reasons;
 mod llm;
 mod mcp;
 mod once;

@@ -56,7 +56,9 @@ impl Performer<'_> {
                     None => self.python.call(function, Convention::Record, [state], limit).await?,
                 };
                 let held = schema.as_ref().filter(|_| patch.is_object());
-                held.map_or(Ok(()), |schema| tool::check_row(&function.name, schema, &patch))?;
+                held.map_or(Ok(()), |schema| {
+                    tool::check_row(&function.name, schema, &patch, &self.python.mask)
+                })?;
                 (&function.name, patch)
             }
         };
@@ -64,7 +66,7 @@ impl Performer<'_> {
             Value::Null => Ok(State::new().into()),
             Value::Object(_) => Ok(patch),
             other => Err(Failure::new(format!("`{name}` returned something other than a patch"))
-                .detail(clipped(&other.to_string(), 80))
+                .detail(clipped(&self.python.mask.apply(&other.to_string()), 80))
                 .hint("return the keys of the state to replace, or nothing")
                 .into()),
         }

@@ -5,7 +5,7 @@ use std::slice;
 use serde_json::Value;
 
 use super::examiner::{Examiner, attach, broken_rules, note_failed_verdict};
-use super::judge::without_judge_secrets;
+use super::judge_reasons::without_judge_secrets;
 use super::llm::{Dialogue, exhaust, unless_refused};
 use super::reply::{self, Flaw};
 use super::{Exit, is_empty};
@@ -87,9 +87,11 @@ impl<S: Slots> Dialogue<'_, S> {
                     let verdicts = self.verdicts(expect, &outputs, shapes).await?;
                     let Some(failure) = failure(&verdicts) else { return Ok((outputs, verdicts)) };
                     let hopeless = !verdicts.iter().any(Verdict::is_repairable);
+                    let reply = quote(&outputs);
+                    let view = &self.task.job.view;
                     let shown =
-                        without_judge_secrets(self.task.action, &self.task.job.view, &verdicts);
-                    let prompt = next_prompt(repair, first, &quote(&outputs), &shown);
+                        without_judge_secrets(self.task.action, view, first, &reply, &verdicts);
+                    let prompt = next_prompt(repair, first, &reply, &shown);
                     kept = Some((outputs, verdicts));
                     if hopeless {
                         break failure;

@@ -12,7 +12,7 @@ use crate::plan::{Action, Tool};
 use crate::record::{Failure, Outcome, RowId};
 use crate::schema::Schema;
 use crate::text::clipped;
-use crate::workers::{Convention, Fault, Python};
+use crate::workers::{Convention, ErrorMask, Fault, Python};
 
 impl Performer<'_> {
     pub(super) async fn record_tool(
@@ -42,7 +42,7 @@ impl Performer<'_> {
             row => vec![row],
         };
         if !is_empty(&outputs) {
-            outputs.iter().try_for_each(|output| check(tool, output))?;
+            outputs.iter().try_for_each(|output| check(tool, output, &self.python.mask))?;
         }
         Ok(conclude(action, outputs))
     }
@@ -86,20 +86,25 @@ pub(super) async fn call(
 }
 
 /// Unlike a model's reply, a tool's row may hold no field that its schema lacks.
-pub(super) fn check(tool: &Tool, row: &Value) -> Result<(), Failure> {
-    check_row(&tool.function.name, &tool.schema, row)
+pub(super) fn check(tool: &Tool, row: &Value, mask: &ErrorMask) -> Result<(), Failure> {
+    check_row(&tool.function.name, &tool.schema, row, mask)
 }
 
-pub(super) fn check_row(name: &str, schema: &Schema, row: &Value) -> Result<(), Failure> {
+pub(super) fn check_row(
+    name: &str,
+    schema: &Schema,
+    row: &Value,
+    mask: &ErrorMask,
+) -> Result<(), Failure> {
     if !row.is_object() {
         return Err(Failure::new(format!("`{name}` returned something other than a dict"))
-            .detail(clipped(&row.to_string(), 80))
+            .detail(clipped(&mask.apply(&row.to_string()), 80))
             .hint("return a dict, or a list of dicts"));
     }
     match schema.check_closed(row) {
         errors if errors.is_empty() => Ok(()),
         errors => Err(Failure::new(format!("the output of `{name}` breaks the schema"))
-            .detail(errors.join("; "))
+            .detail(mask.apply(&errors.join("; ")))
             .hint("the action's `schema` must list every field that the tool returns")),
     }
 }

@@ -76,6 +76,8 @@ impl View {
             };
             let namespace = constant.as_ref().or_else(|| input.namespace(name));
             let namespace = namespace.unwrap_or(&Value::Null);
+            let blanked = scope.withheld.without_details(name, namespace);
+            let namespace = blanked.as_ref().unwrap_or(namespace);
             let group = dotted_group(namespace, &reference.path);
             let Some(value) = group.as_ref().or_else(|| observe(scope, reference, namespace))
             else {
@@ -90,6 +92,8 @@ impl View {
         }
         for reference in &scope.passthrough {
             if let Some(namespace) = input.namespace(&reference.namespace) {
+                let blanked = scope.withheld.without_details(&reference.namespace, namespace);
+                let namespace = blanked.as_ref().unwrap_or(namespace);
                 let group = dotted_group(namespace, &reference.path);
                 let value = dig(namespace, &reference.path).or(group.as_ref());
                 let value = value.or(reference.default.as_ref());
@@ -102,6 +106,9 @@ impl View {
             self.leave_undefined(reference, input);
         }
         self.variables.extend(state.clone().map(|state| ("state".into(), state)));
+        if let Some((dropped, field)) = scope.missed_drop(&self.variables) {
+            return Err(missed(dropped, &field));
+        }
         scope.remove_dropped(&mut self.context);
         scope.remove_dropped(&mut self.variables);
         let short = scope.aliases.iter().map(|(short, full)| {
@@ -241,6 +248,15 @@ fn missing(reference: &Reference) -> Failure {
     let field = format!("{}.{}", reference.namespace, reference.path.join("."));
     Failure::new(format!("the observed field `{field}` is missing"))
         .hint(format!("check its spelling, or observe `{field}?` if some records may lack it"))
+}
+
+fn missed(dropped: &Reference, field: &str) -> Failure {
+    let namespace = &dropped.namespace;
+    let written = format!("{namespace}.{}", dropped.path.join("."));
+    Failure::new(format!("the dropped `{written}` does not match the field `{namespace}.{field}`"))
+        .hint(format!(
+            "list `{namespace}.{field}` under `drop`, or under `observe` if it may be sent"
+        ))
 }
 
 fn object_at<'a>(fields: &'a mut Map<String, Value>, key: &str) -> &'a mut Map<String, Value> {

@@ -145,7 +145,10 @@ fn is_credential(name: &str) -> bool {
 fn has_secret_word(name: &str) -> bool {
     const WORDS: &str = "AUTH AUTHORIZATION BEARER COOKIE CREDENTIAL CREDENTIALS DSN KEY KEYS PASS \
         PASSWORD PAT PWD SECRET SECRETS TOKEN WEBHOOK";
-    name.split('_').any(|word| WORDS.split(' ').any(|known| word.eq_ignore_ascii_case(known)))
+    name.to_ascii_uppercase().ends_with("KEY")
+        || name
+            .split('_')
+            .any(|word| WORDS.split(' ').any(|known| word.eq_ignore_ascii_case(known)))
 }
 
 /// Whether a value is a plain word or names a file, so that an error needs it and it is no secret.
@@ -192,7 +195,8 @@ fn suspect(name: &str, value: &str) -> Option<String> {
     let (name, value) = (name.to_ascii_uppercase(), value.trim());
     let stem = name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '_');
     let is_marked = |end: &&str| stem.ends_with(end) || name.contains(end) && is_plausible(value);
-    match ENDS.iter().any(is_marked) {
+    let looks_like_one = is_plausible(value) && (stem.ends_with("KEY") || value.starts_with("sk-"));
+    match looks_like_one || ENDS.iter().any(is_marked) {
         true => Some(value.into()),
         false => reqwest::Url::parse(value).ok()?.password().map(Into::into),
     }

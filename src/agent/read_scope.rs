@@ -7,7 +7,10 @@ use std::path::{Path, PathBuf};
 
 use super::confine::confine;
 use super::{Kind, Library};
+use crate::config::{self, Project};
+use crate::diagnostic::Findings;
 use crate::input::Source;
+use crate::plan::withheld::Withheld;
 use crate::plan::{Agent, Plan};
 
 /// Where a workflow's records are, by real path.
@@ -26,6 +29,20 @@ impl RecordPaths {
             paths: paths.filter_map(|path| path.canonicalize().ok()).collect(),
         }
     }
+
+    /// Those of the project's other workflows. A builder workflow is left out, since loading it
+    /// would run its code.
+    fn of_others(plan: &Plan) -> Vec<Self> {
+        let project = Project::at(&plan.root);
+        let others = project
+            .workflows()
+            .iter()
+            .filter(|other| other.name != plan.name && !other.is_builder());
+        let loaded = others.filter_map(|other| {
+            config::load(&project, &other.name, None, &mut Findings::default())
+        });
+        loaded.map(|workflow| Self::of(&workflow.source)).collect()
+    }
 }
 
 pub(crate) struct ReadScope {
@@ -34,12 +51,21 @@ pub(crate) struct ReadScope {
     implied: Vec<PathBuf>,
     /// The agent's `read_paths`.
     listed: Vec<PathBuf>,
+    /// The workflow's own, with the seed files that the agent may not see whole.
     records: RecordPaths,
+    other_records: Vec<RecordPaths>,
+    /// Whether whole records would show it a field that is held back.
+    pub(super) hides_fields: bool,
 }
 
 impl ReadScope {
     /// `enabled_skills` are those of the assistant's settings.
-    pub(crate) fn new(plan: &Plan, agent: &Agent, enabled_skills: &[String]) -> Self {
+    pub(crate) fn new(
+        plan: &Plan,
+        agent: &Agent,
+        withheld: &Withheld,
+        enabled_skills: &[String],
+    ) -> Self {
         let mut implied = plan.seed_folders.clone();
         if agent.tools.iter().any(|tool| tool == "use_skill") {
             for id in agent.skills.as_deref().unwrap_or(enabled_skills) {
@@ -51,11 +77,19 @@ impl ReadScope {
             let files = [Kind::Memory.file("global").ok(), Library::memory_file(&plan.name)];
             implied.extend(files.iter().flatten().map(|file| plan.root.join(file)));
         }
+        let mut records = RecordPaths::of(&plan.source);
+        records
+            .paths
+            .extend(withheld.seed_files.iter().filter_map(|file| file.canonicalize().ok()));
+        let other_records =
+            if agent.read_paths.is_empty() { Vec::new() } else { RecordPaths::of_others(plan) };
         Self {
             root: plan.root.canonicalize().unwrap_or_else(|_| plan.root.clone()),
             implied,
             listed: agent.read_paths.iter().map(|path| plan.root.join(path)).collect(),
-            records: RecordPaths::of(&plan.source),
+            records,
+            other_records,
+            hides_fields: withheld.has_fields,
         }
     }
 
@@ -69,7 +103,16 @@ impl ReadScope {
             };
             return self.resolve(&self.listed).filter(names_records).any(|path| covers(&path));
         }
-        self.allowed().any(|path| covers(&path))
+        let readers = self.other_records.iter().filter(|other| other.paths.contains(real));
+        let folders: Vec<_> = readers.filter_map(|other| other.input_folder.as_ref()).collect();
+        let opens = |listed: &PathBuf| {
+            folders.is_empty()
+                || listed == real
+                || folders.iter().any(|folder| listed.starts_with(folder))
+        };
+        self.resolve(&self.implied)
+            .chain(self.resolve(&self.listed).filter(opens))
+            .any(|path| covers(&path))
     }
 
     /// Whether a real path may be read, or is a folder on the way to one that may.

@@ -20,6 +20,7 @@ pub(super) fn listen(events: Events) -> io::Result<CancellationToken> {
             let text = "stopping once the calls in flight are stored; interrupt again to leave now";
             events(Event::Warning(text.into()));
             signals.next().await;
+            crate::workers::isolation::close();
             std::process::exit(Ending::Interrupted as i32);
         })
     });

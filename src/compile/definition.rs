@@ -59,6 +59,7 @@ pub(super) fn digest(action: &Action, needs: &[&str]) -> Digest {
         passthrough,
         drop,
         unresolved_drops: _,
+        withheld: _,
         attachments,
         seed,
         version,

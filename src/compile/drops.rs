@@ -21,7 +21,12 @@ pub(super) fn compile(view: &View, scope: &mut Scope, findings: &mut Findings) -
         add_written(view, text, scope, findings);
     }
     for text in written.drop.iter().chain(&written.further_drops) {
-        for reference in second_names(view, &parse(&text.value)) {
+        let field = parse(&text.value);
+        let is_undeclared = first_undeclared(view, &field).is_some();
+        for reference in second_names(view, &field) {
+            if is_undeclared && view.producer(&reference.namespace).is_some() {
+                add(&mut scope.withheld.undeclared_drops, reference.clone());
+            }
             add(&mut scope.drop, reference);
         }
     }
@@ -127,6 +132,31 @@ fn misspelling(view: &View, text: &Text, written: &Reference) -> Option<Finding>
         let hint = "name each field; `source.people.ssn` reaches into every item of a list";
         return Some(Code::InvalidValue.at(&text.span, message).fix(hint));
     }
+    let is_negative = |step: &String| step.parse::<i64>().is_ok_and(i64::is_negative);
+    if written.path.iter().skip(1).any(is_negative) {
+        let message = format!("`{}` has an index that `drop` cannot match", text.value.trim());
+        let hint = "count from 0, or leave the index out to reach every item";
+        return Some(Code::InvalidValue.at(&text.span, message).fix(hint));
+    }
+    let mut later_words = text.value.trim().split([',', ';', ' ', '\n']).skip(1);
+    let is_reference =
+        |word: &str| word.split_once('.').is_some_and(|(name, _)| view.is_namespace(name));
+    if later_words.any(is_reference) {
+        let message = format!("`{}` is several fields in one text", text.value.trim());
+        let hint = "write a list, as in `drop: [source.a, source.b]`";
+        return Some(Code::InvalidValue.at(&text.span, message).fix(hint));
+    }
+    let (step, declared) = first_undeclared(view, written)?;
+    let near = declared.into_iter().find(|name| is_near_miss(step, name))?;
+    let message = format!("`{}` has no field `{step}` to drop", written.namespace);
+    Some(Code::UnknownField.at(&text.span, message).hint(format!("did you mean `{near}`?")))
+}
+
+/// The first step of a path that no schema declares, with the names that are declared there.
+fn first_undeclared<'a, 'w>(
+    view: &View<'a>,
+    written: &'w Reference,
+) -> Option<(&'w String, Vec<&'a str>)> {
     let mut declared = Vec::new();
     for (_, output) in meant(view, &written.namespace) {
         declared.extend(output.fields.iter().map(|field| (field.name.as_str(), &field.schema)));
@@ -137,10 +167,7 @@ fn misspelling(view: &View, text: &Text, written: &Reference) -> Option<Finding>
     for step in &written.path {
         let is_step = |name: &str| path_below(name, std::slice::from_ref(step)).is_some();
         if !declared.iter().any(|(name, _)| is_step(name)) {
-            let (near, _) = declared.iter().find(|(name, _)| is_near_miss(step, name))?;
-            let message = format!("`{}` has no field `{step}` to drop", written.namespace);
-            let finding = Code::UnknownField.at(&text.span, message);
-            return Some(finding.hint(format!("did you mean `{near}`?")));
+            return Some((step, declared.iter().map(|(name, _)| *name).collect()));
         }
         declared.retain(|(name, _)| is_step(name));
         declared = declared.iter().flat_map(|(_, schema)| properties(schema)).collect();

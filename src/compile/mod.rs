@@ -21,6 +21,7 @@ mod upstream;
 mod verdict_reads;
 mod verdicts;
 mod view;
+mod withheld;
 
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -97,7 +98,7 @@ fn plan(
     }
     origins::trace(&graph, &mut outputs);
     model::check_shared_keys(workflow, findings);
-    let resolved: Vec<_> = (outputs.iter().enumerate())
+    let mut resolved: Vec<_> = (outputs.iter().enumerate())
         .map(|(index, output)| {
             resolve(&View::new(&graph, &outputs, index), output, workflow, options, findings)
         })
@@ -106,6 +107,7 @@ fn plan(
         return None;
     }
 
+    withheld::hide_reasons(&graph, &outputs, &mut resolved);
     let levels = graph.levels()?;
     let mut order: Vec<_> = resolved.into_iter().zip(outputs).enumerate().collect();
     order.sort_by_key(|(index, _)| levels[*index]);
@@ -292,6 +294,7 @@ fn resolve(
         WorkConfig::Unknown => return None,
     };
     state::trace(view, (guard.as_ref(), &work), &mut scope, findings);
+    withheld::compile(view, &mut scope);
     drops::prune(&mut scope, listed_drops);
     scope.aliases = view.aliases(&scope);
     Some(Resolved { guard, until, scope, work, checks })

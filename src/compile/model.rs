@@ -43,7 +43,7 @@ pub(super) fn resolve(
     Some(vet(action, written, model, reply, check_keys, findings))
 }
 
-/// Refuses an `api_key` that names no vendor, if actions on different vendors inherit it.
+/// Refuses an `api_key` that names no vendor, if actions on different vendors share it.
 pub(super) fn check_shared_keys(workflow: &Workflow, findings: &mut Findings) {
     let mut first_users = HashMap::new();
     for config in workflow.actions.iter().filter_map(|action| action.model.as_ref()) {

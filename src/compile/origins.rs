@@ -3,6 +3,7 @@
 
 use super::graph::Graph;
 use super::output::Output;
+use super::withheld;
 use crate::config::{ActionConfig, WorkConfig};
 
 /// An action whose output a namespace may hold.
@@ -11,13 +12,16 @@ pub(super) struct Origin {
     pub(super) name: String,
     /// The name that its versions share, and its short names inside a branch.
     other_names: [String; 3],
+    /// The ids of its rules whose judges may see more than it does.
+    pub(super) rules_with_context: Vec<String>,
 }
 
 impl Origin {
     fn of(action: &ActionConfig) -> Self {
         let name = action.name.value.clone();
         let short = name[action.place.prefix.len()..].to_owned();
-        Self { name, other_names: [action.shared_name(), short, action.label().to_owned()] }
+        let other_names = [action.shared_name(), short, action.label().to_owned()];
+        Self { name, other_names, rules_with_context: withheld::rules_with_context(action) }
     }
 
     pub(super) fn goes_by(&self, name: &str) -> bool {

@@ -23,11 +23,8 @@ pub(super) fn check(
             findings.push(Code::Cycle.at(&first.span, message).fix("remove one `upstream` link"));
         }
         let Some(other) = load(project, linked).filter(|other| other.complete) else { continue };
-        let (names, ignored) =
-            (other.actions.iter().map(|a| &*a.name.value), &mut Findings::default());
-        let graph = Graph::build(&other, ignored);
-        let mut outputs = output::all(&other, &graph, ignored);
-        origins::trace(&graph, &mut outputs);
+        let names = other.actions.iter().map(|action| &*action.name.value);
+        let outputs = traced_outputs(project, &other, &[&workflow.name]);
         let mut outputs: HashMap<_, _> = names.clone().zip(outputs).collect();
         for (_, name) in link {
             if !names.clone().any(|known| known == name.value) {
@@ -39,6 +36,30 @@ pub(super) fn check(
         }
     }
     yields
+}
+
+/// What each action of a workflow yields, with its origins in the workflows further up. `readers`
+/// are the workflows that led here, to which a cycle would lead back.
+fn traced_outputs(project: &Project, workflow: &Workflow, readers: &[&str]) -> Vec<Output> {
+    let ignored = &mut Findings::default();
+    let graph = Graph::build(workflow, ignored);
+    let mut outputs = output::all(workflow, &graph, ignored);
+    let readers = [readers, &[workflow.name.as_str()]].concat();
+    let links: Vec<_> = links(workflow).filter(|(linked, _)| !readers.contains(linked)).collect();
+    for link in links.chunk_by(|a, b| a.0 == b.0) {
+        let Some(other) = load(project, link[0].0).filter(|other| other.complete) else { continue };
+        for (action, theirs) in other.actions.iter().zip(traced_outputs(project, &other, &readers))
+        {
+            let name = &action.name.value;
+            if link.iter().any(|(_, linked)| linked.value == *name)
+                && let Some(&index) = graph.named(name).first()
+            {
+                outputs[index].origins = theirs.origins;
+            }
+        }
+    }
+    origins::trace(&graph, &mut outputs);
+    outputs
 }
 
 /// `name`, with the workflows that it reads or that read it, at any distance. Each comes after

@@ -138,7 +138,7 @@ impl<'a> Library<'a> {
         findings.keep(value)
     }
 
-    fn find_seed(&self, written: &Text) -> Result<PathBuf, Finding> {
+    pub(super) fn find_seed(&self, written: &Text) -> Result<PathBuf, Finding> {
         let name = written.value.strip_prefix("$file:").unwrap_or(&written.value).trim();
         let refuse = |code: Code, message: String, hint: &str| {
             Err(code.at(&written.span, message).fix(hint))

@@ -9,6 +9,7 @@ use std::time::Duration;
 use indexmap::IndexMap;
 use serde_json::{Map, Value};
 
+pub(super) use self::inherited::check_branch_key;
 use super::action::Layers;
 use super::node::{Entry, Node};
 use crate::diagnostic::{Code, Finding, Findings, Span, Text};
@@ -28,6 +29,18 @@ const RESERVED: [&str; 9] = [
     "timeout",
 ];
 
+/// What SDKs call the address and the key. As fields of a request, they would choose neither.
+const CONNECTION: [&str; 8] = [
+    "api_base",
+    "api_base_url",
+    "api_key",
+    "api_url",
+    "azure_endpoint",
+    "baseURL",
+    "base_url",
+    "endpoint_url",
+];
+
 #[derive(Clone)]
 pub(crate) struct ModelConfig {
     pub(crate) vendor: Option<Text>,
@@ -38,7 +51,7 @@ pub(crate) struct ModelConfig {
     pub(crate) name: Option<String>,
     pub(crate) base_url: Option<Text>,
     pub(crate) key_variable: Option<String>,
-    /// The place of `api_key`, if it is inherited and nothing says which vendor it is for.
+    /// The place of `api_key`, if nothing says which vendor it is for.
     pub(crate) unassigned_key: Option<Span>,
     pub(crate) params: Params,
     pub(crate) vendor_params: Map<String, Value>,
@@ -156,6 +169,10 @@ fn vendor_params(node: &Node, findings: &mut Findings) -> Map<String, Value> {
             "model" => Some("use `model_name`"),
             "timeout" => Some("use `request_timeout`"),
             "extra_headers" => Some("describe the server under `endpoints`, with its `headers`"),
+            // Inside `extra_body`, these are fields that a gateway may take.
+            _ if CONNECTION.contains(&name) && block.entry(name).is_some() => {
+                Some("write `base_url` or `api_key` beside `vendor_params`")
+            }
             _ => RESERVED.contains(&name).then_some("remove it; agac writes that field itself"),
         };
         let message = format!("`vendor_params` cannot set `{name}`");

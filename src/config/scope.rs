@@ -1,5 +1,6 @@
 //! `context_scope` as it is written, with its seed files read.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use indexmap::IndexMap;
@@ -27,6 +28,8 @@ pub(crate) struct ScopeConfig {
     /// `None` for a file that could not be read, or that each record chooses.
     pub(crate) seed: IndexMap<String, Option<Arc<Value>>>,
     pub(crate) chosen_seeds: Vec<ChosenSeed>,
+    /// Each seed's name, with each file that it may come from.
+    pub(crate) seed_files: Vec<(String, PathBuf)>,
 }
 
 impl ScopeConfig {
@@ -70,7 +73,14 @@ impl Reader<'_> {
             observe.push((field, default.or(optional.then_some(Value::Null))));
         }
         let (mut seed, mut chosen_seeds) = (IndexMap::new(), Vec::new());
+        let mut seed_files = Vec::new();
         for (name, entry) in scope.get("seed").into_iter().flat_map(Node::written) {
+            let choices = entry.value.get("files").into_iter().flat_map(Node::written);
+            let files = choices.map(|(_, choice)| &choice.value).chain([&entry.value]);
+            for file in files.filter_map(Node::text) {
+                seed_files
+                    .extend(self.library.find_seed(&file).map(|path| (name.to_owned(), path)));
+            }
             if entry.value.is_map() {
                 chosen_seeds.extend(self.chosen_seed(name, &entry.value));
             }
@@ -88,6 +98,7 @@ impl Reader<'_> {
             project_drops,
             seed,
             chosen_seeds,
+            seed_files,
         }
     }
 

@@ -89,7 +89,17 @@ impl Checker<'_> {
                     continue;
                 }
             }
-            if let Some(key) = key {
+            if key.is_some_and(|key| protective::is_lost_under(key, &entry.value)) {
+                let message = format!(
+                    "`{name}` has no effect here, but holds a setting that keeps data back or says \
+                     where it goes"
+                );
+                let hint =
+                    "write that setting on the action itself, or in the workflow's `defaults`";
+                let finding = Code::UnknownKey.at(&entry.key, message);
+                self.findings.push(finding.fix(hint).without_excerpt());
+                self.sound = false;
+            } else if let Some(key) = key {
                 self.value(&mut entry.value, &key.shape, (key.name, key.about), unknown);
                 entries.insert(key.name.to_owned(), entry);
             }

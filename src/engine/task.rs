@@ -161,6 +161,7 @@ impl Engine<'_> {
         // A file tool's outcome hangs on its other records too.
         let looks_again = action.file_tool().is_some() || View::reads_files(action);
         let has_expression = action.guard.as_ref().is_some_and(|guard| !guard.fields().is_empty());
+        let hides_fields = action.llm().is_some() && action.scope.hides_fields();
         let holds = |task: &Arc<Task>| match task.outcome {
             Outcome::OverLimit => admission == Admission::Over,
             // A limit from the command line takes no result away.
@@ -170,7 +171,7 @@ impl Engine<'_> {
             Outcome::Parked { .. } => false,
             _ if self.parts.plan.is_stepped && action.file_tool().is_none() => true,
             _ if action.follows_the_run() => false,
-            _ if self.retests_guards && has_expression => false,
+            _ if self.retests_guards && (has_expression || hides_fields) => false,
             _ if overruled(self.parts.plan, action, input, task).is_some() => false,
             _ if looks_again && task.observed != Digest::default() => false,
             _ => admission == Admission::Within && task.definition == action.definition,

@@ -135,11 +135,31 @@ fn expand(text: &str) -> Result<String, Fault> {
     })
 }
 
+/// Whether a redirect repeats a part of the `first` address that looks like a key. An id in a path
+/// that the server has rewritten is none, as in the link to a download.
+fn hands_on_key(first: &Url, next: &Url) -> bool {
+    let is_upgrade =
+        next.scheme() == "https" && next.host() == first.host() && next.port() == first.port();
+    let may_be_key = |text: &str| {
+        let has_letter = text.contains(char::is_alphabetic);
+        text.len() >= 20 || text.len() >= 8 && has_letter && text.contains(char::is_numeric)
+    };
+    let is_repeated = |text: &str| {
+        next.as_str().contains(text) || next.query_pairs().any(|(_, value)| value.contains(text))
+    };
+    let mut parameters =
+        first.query_pairs().map(|(name, value)| if value.is_empty() { name } else { value });
+    let is_in_query = parameters.any(|text| may_be_key(&text) && is_repeated(&text));
+    let is_in_path = crate::secret::is_plausible(first.path()) && is_repeated(first.path());
+    !is_upgrade && (is_in_query || is_in_path)
+}
+
 async fn get(url: Url, mut headers: HeaderMap, has_key: bool) -> Result<Response, Fault> {
     // A key is not for a server that the user did not name.
-    let origin = url.origin();
+    let first = url.clone();
     let policy = redirect::Policy::custom(move |attempt| {
-        let is_allowed = !has_key || attempt.url().origin() == origin;
+        let is_allowed = attempt.url().origin() == first.origin()
+            || !has_key && !hands_on_key(&first, attempt.url());
         if is_allowed && attempt.previous().len() <= MAX_REDIRECTS {
             attempt.follow()
         } else {

@@ -14,7 +14,7 @@ mod publisher;
 mod report;
 mod results;
 mod summary;
-mod target;
+pub(crate) mod target;
 pub(crate) mod terminal;
 mod trace;
 mod transcript;

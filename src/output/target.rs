@@ -17,6 +17,8 @@ use crate::plan::{OutputFormat, State};
 use crate::record::{Family, Graph, Node, Published};
 use crate::store::{Setting, Store};
 
+const STATE_FILE: &str = "state.json";
+
 /// What agac has written below `target/`, noted before it is written. Nothing else is removed.
 #[derive(Default, Serialize, Deserialize)]
 struct Ours {
@@ -41,8 +43,15 @@ pub(super) fn record_file(guid: Uuid) -> String {
 }
 
 /// Where a file is written before it is renamed into place. Globs such as `*.json` miss it.
-pub(super) fn partial(file: &Path) -> PathBuf {
+pub(crate) fn partial(file: &Path) -> PathBuf {
     file.with_file_name(".agac-partial")
+}
+
+/// The files that agac may have written below `folder`, besides those of single records.
+pub(crate) fn whole_files(folder: &Path, store: &Store) -> Result<HashSet<PathBuf>> {
+    let ours: Ours = store.get()?;
+    let names = ours.files.iter().map(String::as_str).chain([STATE_FILE]);
+    Ok(names.map(|name| folder.join(name)).collect())
 }
 
 impl<'a> Target<'a> {
@@ -102,7 +111,7 @@ impl<'a> Target<'a> {
     }
 
     pub(crate) fn write_state(&self, state: &State) -> Result<()> {
-        let file = self.folder.join("state.json");
+        let file = self.folder.join(STATE_FILE);
         write_json(&file, state).with_context(|| cannot_write(&file))
     }
 

@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value};
 
-use super::Scope;
+use super::{Reference, Scope};
 use crate::diagnostic::nearest;
 
 impl Scope {
@@ -11,6 +11,11 @@ impl Scope {
         let key = path.join(".");
         let mut dropped = self.drop.iter().filter(|dropped| dropped.namespace == namespace);
         dropped.any(|dropped| path_below(&key, &dropped.path).is_some_and(<[_]>::is_empty))
+    }
+
+    /// Whether anything is taken out of the fields that the action observes.
+    pub(crate) fn hides_fields(&self) -> bool {
+        !self.drop.is_empty() || !self.withheld.details.is_empty()
     }
 
     /// Removes the dropped fields from a map of namespaces.
@@ -24,11 +29,47 @@ impl Scope {
         }
     }
 
+    /// A `drop` that misses a field of nearly its name in these namespaces, and that field's path.
+    pub(crate) fn missed_drop(
+        &self,
+        namespaces: &Map<String, Value>,
+    ) -> Option<(&Reference, String)> {
+        self.withheld.undeclared_drops.iter().find_map(|dropped| {
+            let Reference { namespace, path, .. } = dropped;
+            let is_settled = |field: &String| {
+                let mut read = self.observe.iter().chain(&self.passthrough);
+                self.drops(namespace, std::slice::from_ref(field))
+                    || read
+                        .any(|read| read.namespace == *namespace && read.path.join(".") == *field)
+            };
+            let mut fields = near_misses(namespaces.get(namespace)?, path).into_iter();
+            Some((dropped, fields.find(|field| !is_settled(field))?))
+        })
+    }
+
     /// The `seed` namespace as a prompt may read it.
     pub(crate) fn visible_seeds(&self, seeds: Map<String, Value>) -> Value {
         let mut namespaces = Map::from_iter([("seed".to_owned(), Value::Object(seeds))]);
         self.remove_dropped(&mut namespaces);
         namespaces.shift_remove("seed").unwrap_or_else(|| Map::new().into())
+    }
+}
+
+/// The dotted paths of the fields that have nearly the name of a step which their object lacks.
+fn near_misses(value: &Value, path: &[String]) -> Vec<String> {
+    match (value, path) {
+        (Value::Array(items), _) => items.iter().flat_map(|item| near_misses(item, path)).collect(),
+        (Value::Object(fields), [step, ..]) => {
+            let matched =
+                fields.iter().find_map(|(key, inner)| Some((key, inner, path_below(key, path)?)));
+            match matched {
+                Some((key, inner, rest)) => {
+                    near_misses(inner, rest).iter().map(|field| format!("{key}.{field}")).collect()
+                }
+                None => fields.keys().filter(|key| is_near_miss(step, key)).cloned().collect(),
+            }
+        }
+        _ => Vec::new(),
     }
 }
 

@@ -115,6 +115,9 @@ impl Search<'_> {
                 for key in fields.keys().filter(|_| !is_here) {
                     self.compare(key, above, path, file)?;
                 }
+                if !is_here && self.is_resolved && !self.is_found && self.near_miss.is_none() {
+                    self.near_miss = self.find_deeper(value, above, path);
+                }
             }
             Value::String(text) if self.is_resolved && holds_as_json(text, path) => {
                 let field = above.trim_end_matches('.');
@@ -133,6 +136,27 @@ impl Search<'_> {
         Ok(())
     }
 
+    /// A field that the action would see, and that `path` would match if it started further down.
+    fn find_deeper(&self, value: &Value, above: &str, path: &[String]) -> Option<String> {
+        match value {
+            Value::Array(items) => {
+                items.iter().find_map(|item| self.find_deeper(item, above, path))
+            }
+            Value::Object(fields) => fields.iter().find_map(|(key, inner)| {
+                let field = format!("{above}{key}");
+                let mut ends = field.rmatch_indices('.').map(|(dot, _)| &field[dot + 1..]);
+                let is_match = ends
+                    .nth(path.len().checked_sub(1)?)
+                    .is_some_and(|end| path_below(end, path).is_some_and(<[_]>::is_empty));
+                if !is_match {
+                    return self.find_deeper(inner, &format!("{field}."), path);
+                }
+                (self.is_exposed(&field) && !self.is_named(&field)).then_some(field)
+            }),
+            _ => None,
+        }
+    }
+
     /// Another spelling of the same letters is refused at once. A typo counts only if no row of the
     /// file has the dropped field.
     fn compare(&mut self, key: &str, above: &str, path: &[String], file: &str) -> Result<()> {
@@ -146,7 +170,7 @@ impl Search<'_> {
             parts.filter(|(part, step)| path_below(part, std::slice::from_ref(step)).is_none());
         let differing = parts.next().map(|(part, step)| (part, step.as_str()));
         let whole = path.join(".");
-        let is_respelt = has_same_letters(&whole, key)
+        let is_respelt = whole.split(',').any(|listed| has_same_letters(listed, key))
             || differing.is_some_and(|(part, step)| has_same_letters(step, part));
         let is_near = is_respelt || differing.is_some_and(|(part, step)| is_near_miss(step, part));
         if is_near && self.is_exposed(&field) && !self.is_named(&field) {

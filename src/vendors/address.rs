@@ -84,6 +84,29 @@ impl Vendor {
     pub(crate) fn is_address(self, written: &str) -> bool {
         self.service().is_none_or(|service| base(self, service, written, None).is_some())
     }
+
+    /// Whether it is a service on the internet, and no server that people run themselves.
+    pub(crate) fn is_hosted(self) -> bool {
+        self.service()
+            .is_some_and(|service| self.url(service.url).is_none_or(|url| !is_local(&url)))
+    }
+
+    /// Whether two addresses have the same scheme, host and port.
+    pub(crate) fn is_same_server(self, first: &str, second: &str) -> bool {
+        let origin = |written| self.url(written).map(|url| url.origin());
+        origin(first) == origin(second)
+    }
+
+    /// Whether an address is neither on this machine nor the vendor's own.
+    pub(crate) fn is_third_party(self, written: &str) -> bool {
+        let is_own =
+            self.service().is_some_and(|service| self.is_same_server(service.url, written));
+        !is_own && self.url(written).is_some_and(|url| !is_local(&url))
+    }
+
+    fn url(self, written: &str) -> Option<Url> {
+        base(self, self.service()?, written.trim(), None)
+    }
 }
 
 #[cfg(test)]

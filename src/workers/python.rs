@@ -83,7 +83,7 @@ pub(crate) struct Python<'a> {
     events: Events,
     stop: CancellationToken,
     withheld: bool,
-    mask: ErrorMask,
+    pub(crate) mask: ErrorMask,
     /// The files that functions have used since [`Self::take_observations`].
     observations: Mutex<Vec<Observation>>,
 }

@@ -111,6 +111,45 @@ fn input_is_kept_if_a_link_leads_to_it_or_another_workflow_reads_it() {
     }
 }
 
+#[cfg(unix)]
+#[test]
+fn a_link_on_the_way_to_input_is_kept() {
+    let project = Project::new(SINGLE);
+    project.write("data/in.json", "[]");
+    std::os::unix::fs::symlink(project.root().join("data"), project.io("source")).unwrap();
+    std::os::unix::fs::symlink("../source/in.json", project.io("staging/in.json")).unwrap();
+    project.agac(&clean(&["-f"])).exits(0).says("source/ is kept");
+    assert!(project.io("staging/in.json").exists());
+}
+
+#[test]
+fn seed_data_and_a_sandboxs_input_are_kept() {
+    let (project, _mock) = ran(SINGLE, 1);
+    let io = "agent_workflow/flow/agent_io";
+    let settings = std::fs::read_to_string(project.root().join("agent_actions.yml")).unwrap();
+    project
+        .write("agent_actions.yml", format!("{settings}seed_data_paths: [{io}/staging/seeds]"))
+        .stage("seeds/rates.json", "[]")
+        .write("sandbox.yml", format!("input: {io}/source/sample.json"))
+        .write(&format!("{io}/source/sample.json"), "[]");
+    project.agac(&clean(&["--all", "-f"])).exits(0);
+    assert!(project.io("source/sample.json").exists());
+    assert_eq!(Vec::from_iter(files(&project.io("staging")).into_keys()), ["seeds/rates.json"]);
+}
+
+#[test]
+fn target_loses_only_what_agac_wrote() {
+    for format in ["records", "jsonl"] {
+        let (project, _mock) = ran(&format!("defaults: {{output_format: {format}}}\n{SINGLE}"), 1);
+        for name in ["a/notes.json", "photo.png"] {
+            project.write(&format!("agent_workflow/flow/agent_io/target/{name}"), "mine");
+        }
+        project.agac(&clean(&["--target", "-f"])).exits(0).says("Keeping 2 files");
+        let left = Vec::from_iter(files(&project.io("target")).into_keys());
+        assert_eq!(left, ["a/notes.json", "photo.png"]);
+    }
+}
+
 #[test]
 fn source_goes_only_if_it_holds_what_agent_actions_writes() {
     let (project, _mock) = ran(SINGLE, 1);

@@ -76,7 +76,12 @@ impl Crew {
                 tools: agent.tool_names().cloned().collect(),
                 skills: agent.skills.clone(),
                 bash_policy: agent.bash_policy.clone(),
-                read_scope: Some(Arc::new(ReadScope::new(plan, agent, &enabled_skills))),
+                read_scope: Some(Arc::new(ReadScope::new(
+                    plan,
+                    agent,
+                    &action.scope.withheld,
+                    &enabled_skills,
+                ))),
                 write_paths: write_paths(plan, agent),
                 // Not the run's: a command that has begun is seen through and stored.
                 stop: CancellationToken::new(),

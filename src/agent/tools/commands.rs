@@ -113,6 +113,12 @@ enum Aspect {
 
 pub(in crate::agent) async fn results(toolbox: &Toolbox, lookup: Lookup) -> Result<String> {
     let Lookup { command, workflow, action, record, offset } = lookup;
+    let hides_fields = toolbox.read_scope.as_ref().is_some_and(|scope| scope.hides_fields);
+    ensure!(
+        !hides_fields || matches!(command, Aspect::Status | Aspect::Usage),
+        "records are closed to this action, because some of their fields are held back from it; \
+         only `status` and `usage` are open"
+    );
     let action = action.filter(|it| !it.is_empty()).map(|name| format!("--action={name}"));
     let (workflow, offset) = (format!("--workflow={workflow}"), format!("--offset={offset}"));
     let mut args = match command {

@@ -1,9 +1,11 @@
 //! The files that a project's workflows read, which `clean` must leave alone.
 
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 use walkdir::WalkDir;
 
+use crate::config::sandbox::{self, Rows, Scenario};
 use crate::config::{self, Project, WorkflowDir};
 use crate::diagnostic::Findings;
 
@@ -12,10 +14,12 @@ pub(super) struct Inputs {
     pub(super) workflow: String,
     /// False if the workflow has errors, so that it may read further places.
     pub(super) is_complete: bool,
-    /// Its input and seed folders as it names them, with no link followed.
-    folders: Vec<PathBuf>,
-    /// The real paths of those folders, and of all that links in them lead to.
+    /// Every link that is followed on the way to its input and seed data.
+    links: HashSet<PathBuf>,
+    /// The real paths of its input and seed folders, and of all that links in them lead to.
     roots: Vec<PathBuf>,
+    /// Those of the roots that hold its seed data or its sandbox's input.
+    seed_roots: Vec<PathBuf>,
     /// The real folders that agac writes for it, which it skips if they lie below a root.
     skipped: Vec<PathBuf>,
 }
@@ -30,32 +34,35 @@ impl Inputs {
         let loaded = config::load(project, &home.name, None, &mut findings);
         let is_complete = loaded.is_some() && !findings.has_errors();
         let mut folders = vec![home.io_dir.join("staging")];
+        let mut seed_folders = Vec::from_iter(sandbox_input(project, home));
         let mut own = Vec::new();
         if let Some(workflow) = loaded {
             folders.push(workflow.source.folder);
-            folders.extend(workflow.seed_folders);
+            seed_folders.extend(workflow.seed_folders);
             own = workflow.source.own;
         }
-        let mut roots = Vec::new();
-        for folder in &folders {
-            let entries = WalkDir::new(folder).follow_links(true).into_iter();
-            let entries = entries.filter_entry(|entry| {
-                entry.depth() == 0 || !own.iter().any(|folder| folder == entry.path())
-            });
-            for entry in entries.flatten() {
-                if entry.depth() == 0 || entry.path_is_symlink() {
-                    roots.extend(entry.path().canonicalize());
-                }
-            }
-        }
+        let mut links = HashSet::new();
+        let seed_roots = real_roots(&seed_folders, &own, &mut links);
+        let roots = [real_roots(&folders, &own, &mut links), seed_roots.clone()].concat();
         let skipped = own.iter().filter_map(|folder| folder.canonicalize().ok()).collect();
-        Self { workflow: home.name.clone(), is_complete, folders, roots, skipped }
+        Self { workflow: home.name.clone(), is_complete, links, roots, seed_roots, skipped }
+    }
+
+    /// Whether a file in `staging` is there as seed data or as a sandbox's input.
+    pub(super) fn is_seed(&self, file: &Path, staging: &Path) -> bool {
+        let Some(file) = location(file) else { return false };
+        let Ok(staging) = staging.canonicalize() else { return false };
+        let mut inside =
+            self.seed_roots.iter().filter(|root| root.starts_with(&staging) && **root != staging);
+        inside.any(|root| file.starts_with(root))
     }
 
     /// Whether deleting this folder, or this link, would take something that the workflow reads.
     pub(super) fn overlaps(&self, path: &Path) -> bool {
-        if path.is_symlink() {
-            return self.folders.iter().any(|folder| folder.starts_with(path));
+        let holds_link = location(path)
+            .is_some_and(|path| self.links.iter().any(|link| link.starts_with(&path)));
+        if holds_link || path.is_symlink() {
+            return holds_link;
         }
         let Ok(real) = path.canonicalize() else { return false };
         let is_skipped = self.skipped.iter().any(|folder| real.starts_with(folder));
@@ -63,4 +70,50 @@ impl Inputs {
             .iter()
             .any(|root| root.starts_with(&real) || real.starts_with(root) && !is_skipped)
     }
+}
+
+/// The file or folder that the workflow's scenario names as its `input`.
+fn sandbox_input(project: &Project, home: &WorkflowDir) -> Option<PathBuf> {
+    let file = sandbox::find(project, "sandbox", &home.name)?;
+    match Scenario::read(project, &file, &mut Findings::default())?.input? {
+        Rows::Path(path) => Some(project.root.join(path.value)),
+        Rows::Listed(_) => None,
+    }
+}
+
+/// The real paths of `folders` and of all that links in them lead to, without the `own` folders of
+/// agac. Adds the links on the way to `links`.
+fn real_roots(folders: &[PathBuf], own: &[PathBuf], links: &mut HashSet<PathBuf>) -> Vec<PathBuf> {
+    let mut roots = Vec::new();
+    for folder in folders {
+        add_links(folder, links);
+        let entries = WalkDir::new(folder).follow_links(true).into_iter();
+        let entries = entries.filter_entry(|entry| {
+            entry.depth() == 0 || !own.iter().any(|folder| folder == entry.path())
+        });
+        for entry in entries.flatten() {
+            if entry.depth() == 0 || entry.path_is_symlink() {
+                roots.extend(entry.path().canonicalize());
+                add_links(entry.path(), links);
+            }
+        }
+    }
+    roots
+}
+
+/// Adds each link that is followed to reach `path`.
+fn add_links(path: &Path, links: &mut HashSet<PathBuf>) {
+    for link in path.ancestors().filter(|path| path.is_symlink()).filter_map(location) {
+        if links.insert(link.clone())
+            && let Some(folder) = link.parent()
+            && let Ok(target) = link.read_link()
+        {
+            add_links(&folder.join(target), links);
+        }
+    }
+}
+
+/// The real path of an entry, which is not followed if it is a link.
+fn location(path: &Path) -> Option<PathBuf> {
+    Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?))
 }

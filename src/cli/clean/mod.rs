@@ -2,6 +2,7 @@
 
 mod inputs;
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::io::{self, BufRead};
 use std::path::{Path, PathBuf};
@@ -19,8 +20,8 @@ use super::workflow::{self, Agent, Stored};
 use crate::config::{self, Workflow};
 use crate::diagnostic::Findings;
 use crate::engine::Limits;
-use crate::output::Report;
 use crate::output::format::{self, count};
+use crate::output::{Report, target};
 use crate::record::Graph;
 use crate::runner::Extent;
 use crate::store::{Held, Location, Spared, Store};
@@ -40,7 +41,7 @@ Only --all deletes input, and only from staging/.")]
 pub(super) struct Args {
     #[command(flatten)]
     workflow: Agent,
-    /// Delete target/; the next run writes it again, with no model call
+    /// Delete the output in target/; the next run writes it again, with no model call
     #[arg(long)]
     target: bool,
     /// Delete stored rows, results and calls that no current record rests on
@@ -49,7 +50,7 @@ pub(super) struct Args {
     /// With --prune, keep the calls of the last N days
     #[arg(long, value_name = "N", requires = "prune")]
     keep_days: Option<u16>,
-    /// Delete target/, the store and THE INPUT FILES in staging/
+    /// Delete the output, the store and THE INPUT FILES in staging/
     #[arg(long)]
     all: bool,
     /// Do not ask first
@@ -70,7 +71,7 @@ pub(super) fn run(args: Args) -> Result<ExitCode> {
         doomed.add_source(home.io_dir.join("source"), &inputs);
     }
     if args.all || args.target {
-        doomed.add_target(home.io_dir.join("target"), &inputs);
+        doomed.add_target(home.io_dir.join("target"), &location, &inputs);
     }
     if args.prune && location.exists() {
         // Cleaning works while the workflow's files are broken, so their faults are not shown.
@@ -81,10 +82,10 @@ pub(super) fn run(args: Args) -> Result<ExitCode> {
     if args.all {
         doomed.add_store(&location);
         let staging = home.io_dir.join("staging");
-        let mut others = inputs;
-        others.retain(|other| other.workflow != home.name);
+        let (own, others): (Vec<_>, Vec<_>) =
+            inputs.into_iter().partition(|inputs| inputs.workflow == home.name);
         if !is_read(&staging, &others) && !may_be_read(&staging, &others) {
-            doomed.add_input(&staging)?;
+            doomed.add_input(&staging, &own)?;
         }
     }
     if agreed(&args, &doomed.lines)? {
@@ -205,27 +206,35 @@ impl Doomed {
         }
     }
 
-    fn add_target(&mut self, folder: PathBuf, inputs: &[Inputs]) {
+    /// Takes only the files that agac wrote.
+    fn add_target(&mut self, folder: PathBuf, location: &Location, inputs: &[Inputs]) {
         if is_read(&folder, inputs) {
             return;
         }
-        let Some(broken) = inputs.iter().find(|inputs| !inputs.is_complete) else {
-            return self.add_folder(folder);
-        };
-        let shown = format::path(&folder);
-        let (records, others): (Vec<_>, Vec<_>) =
-            files_in(&folder).partition(|file| is_record_file(file));
+        let broken = inputs.iter().find(|inputs| !inputs.is_complete);
+        // Without a readable store, only the files of single records are known as agac's.
+        let stored = Stored::at(location).ok().filter(|_| broken.is_none());
+        let written = stored.and_then(|stored| target::whole_files(&folder, &stored.store).ok());
+        let written = written.unwrap_or_default();
+        let (ours, others): (Vec<_>, Vec<_>) = files_in(&folder).partition(|file| {
+            is_record_file(file) || written.contains(file) || *file == target::partial(file)
+        });
         if others.is_empty() {
             return self.add_folder(folder);
         }
-        tell(format_args!(
-            "Keeping {} in {shown}/: `{}` has errors, so its input is unknown.\n",
-            count(others.len() as u64, "file"),
-            broken.workflow
-        ));
-        if !records.is_empty() {
-            self.lines.push(format!("{} in {shown}/", count(records.len() as u64, "record file")));
-            self.paths.extend(records);
+        let shown = format::path(&folder);
+        let kept = count(others.len() as u64, "file");
+        match broken {
+            Some(Inputs { workflow, .. }) => tell(format_args!(
+                "Keeping {kept} in {shown}/: `{workflow}` has errors, so its input is unknown.\n"
+            )),
+            None => tell(format_args!("Keeping {kept} in {shown}/ that agac did not write.\n")),
+        }
+        if !ours.is_empty() {
+            self.lines.push(format!("{} in {shown}/", count(ours.len() as u64, "output file")));
+            let folders: BTreeSet<_> = ours.iter().filter_map(|file| file.parent()).collect();
+            self.emptied.extend(folders.into_iter().rev().map(Path::to_owned));
+            self.paths.extend(ours);
         }
     }
 
@@ -263,7 +272,7 @@ impl Doomed {
     }
 
     /// Only the files that are found now are deleted, not any that arrive while the user decides.
-    fn add_input(&mut self, staging: &Path) -> Result<()> {
+    fn add_input(&mut self, staging: &Path, own: &[Inputs]) -> Result<()> {
         if staging.is_symlink() {
             self.add_link(staging.to_owned());
         }
@@ -275,6 +284,15 @@ impl Doomed {
             let entry = entry.with_context(|| format!("cannot list {}", format::path(staging)))?;
             let list = if entry.file_type().is_dir() { &mut self.emptied } else { &mut files };
             list.push(entry.into_path());
+        }
+        let found = files.len();
+        files.retain(|file| !own.iter().any(|inputs| inputs.is_seed(file, staging)));
+        if files.len() < found {
+            let kept = count((found - files.len()) as u64, "file");
+            tell(format_args!(
+                "Keeping {kept} of seed data or sandbox input in {}/.\n",
+                format::path(staging)
+            ));
         }
         let named = files.iter().take(MOST_NAMED);
         self.lines.extend(named.map(|file| format!("the input {}", format::path(file))));

@@ -11,9 +11,11 @@ use super::branch::Branch;
 use super::entry::{Entry, check_name};
 use super::link::Linker;
 use super::place::{Alias, Instance};
-use crate::config::merge;
 use crate::config::node::{Kind, Node};
+use crate::config::{merge, model};
 use crate::diagnostic::{Code, Text};
+
+const SERVER_SETTINGS: [&str; 3] = ["api_key", "base_url", "vendor_params"];
 
 /// A copy of a branch whose actions are read, and still name each other by their short names.
 pub(super) struct Included {
@@ -102,7 +104,18 @@ impl Expander<'_, '_> {
         let defaults = self.defaults.clone().under(block);
         let (start, mut own) = (self.roster.actions.len(), Vec::new());
         for (action, item) in branch.actions.iter().filter(|(a, _)| !removed.contains(&a.value)) {
-            let item = overridden(item, changes.and_then(|changes| changes.get(&action.value)));
+            let change = changes.and_then(|changes| changes.get(&action.value));
+            let earlier = change.and_then(|change| earlier_server(item, change, &defaults.merged));
+            let mut item = overridden(item, change);
+            if let Some((earlier, change)) = earlier.as_ref().zip(change) {
+                leave_server(&mut item, earlier, change, &defaults.merged);
+            }
+            let keeps_key = change.is_none_or(|change| change.get("api_key").is_none());
+            if let Some(block) = block.filter(|_| keeps_key) {
+                let findings = &mut *self.roster.reader.findings;
+                model::check_branch_key(&item, &self.defaults.merged, block, findings);
+            }
+            let defaults = defaults.clone().under(earlier.as_ref());
             let source = item.get("version_consumption").and_then(|c| c.text_at("source"));
             if let Some(source) = source
                 && matches!(inputs.get(&source.value), Some(Binding::Feedback { .. }))
@@ -192,6 +205,55 @@ fn overridden(item: &Node, change: Option<&Node>) -> Node {
         };
     }
     item
+}
+
+/// The settings that an action has for its server, if `change` gives it another. They become a
+/// block of defaults, so that the action keeps only those that suit the new server.
+fn earlier_server(item: &Node, change: &Node, defaults: &Node) -> Option<Node> {
+    let is_changed = ["model_vendor", "base_url"]
+        .iter()
+        .any(|key| mentions(change, key) && change.word_at(key) != item.word_at(key));
+    if !is_changed || SERVER_SETTINGS.iter().all(|key| item.get(key).is_none()) {
+        return None;
+    }
+    let loses_address = item.get("base_url").is_some() && deletes(change, "base_url");
+    let mut block = item.clone();
+    let entries = block.entries_mut()?;
+    entries.retain(|key, _| match key.as_str() {
+        "model_vendor" => true,
+        "base_url" => !loses_address,
+        "api_key" => !loses_address && !mentions(change, key),
+        "vendor_params" => !mentions(change, key),
+        _ => false,
+    });
+    // An address with no vendor beside it is refused on another vendor, and not passed over.
+    if item.get("model_vendor").or(item.get("base_url")).is_none()
+        && let Some(vendor) = defaults.entry("model_vendor")
+    {
+        entries.insert("model_vendor".to_owned(), vendor.clone());
+    }
+    Some(block)
+}
+
+/// Takes from an overridden action the settings that were written for its `earlier` server.
+fn leave_server(item: &mut Node, earlier: &Node, change: &Node, defaults: &Node) {
+    let Some(entries) = item.entries_mut() else { return };
+    entries.retain(|key, _| !SERVER_SETTINGS.contains(&key.as_str()) || mentions(change, key));
+    // A deleted vendor must not come back as an inherited one.
+    if earlier.get("model_vendor").is_some()
+        && deletes(change, "model_vendor")
+        && let Some(vendor) = defaults.entry("model_vendor")
+    {
+        entries.insert("model_vendor".to_owned(), vendor.clone());
+    }
+}
+
+fn mentions(change: &Node, key: &str) -> bool {
+    change.entries().any(|(name, _)| name == key)
+}
+
+fn deletes(change: &Node, key: &str) -> bool {
+    mentions(change, key) && change.get(key).is_none()
 }
 
 impl Linker<'_, '_> {

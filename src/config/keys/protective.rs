@@ -27,7 +27,7 @@ const PROTECTIVE: [&str; 19] = [
 ];
 
 /// What other programs call such settings. At the top of a file, these words may be mere labels.
-const SYNONYMS: [&str; 16] = [
+const SYNONYMS: [&str; 17] = [
     "api_base",
     "api_url",
     "columns",
@@ -36,6 +36,7 @@ const SYNONYMS: [&str; 16] = [
     "endpoint",
     "exclude",
     "filter",
+    "filters",
     "host",
     "provider",
     "proxy",
@@ -45,6 +46,15 @@ const SYNONYMS: [&str; 16] = [
     "vendor",
     "where",
 ];
+
+/// How the longer names of such settings end, as `openai_base_url` and `model_provider` do.
+const ENDINGS: [&str; 8] =
+    ["apibase", "apikey", "apiurl", "baseurl", "endpoint", "endpointurl", "provider", "vendor"];
+
+/// A verb and a noun of these make a name such as `drop_fields`.
+const HIDING_VERBS: [&str; 8] =
+    ["drop", "exclude", "hidden", "hide", "mask", "omit", "redact", "remove"];
+const FIELD_NOUNS: [&str; 5] = ["column", "columns", "field", "fields", "keys"];
 
 /// The blocks in which every key counts, also where they are inherited.
 pub(in crate::config) const STRICT_BLOCKS: [&str; 3] = ["context_scope", "agent", "endpoints"];
@@ -65,9 +75,10 @@ pub(in crate::config) const LABELS: [&str; 8] = [
 pub(in crate::config) fn must_be_refused<'a>(
     name: &str,
     value: &Node,
-    mut known: impl Iterator<Item = &'a Key>,
+    known: impl Iterator<Item = &'a Key>,
     is_top_level: bool,
 ) -> bool {
+    let known: Vec<_> = known.collect();
     let written = letters(name);
     let distance = |key: &str| strsim::osa_distance(&written, &letters(key));
     let is_protective = PROTECTIVE.iter().any(|key| {
@@ -75,7 +86,7 @@ pub(in crate::config) fn must_be_refused<'a>(
         let is_long = key.len() >= 8 && !key.ends_with("_limit");
         distance(key) <= if is_long { 2 } else { 1 }
     });
-    let is_near_miss = known.any(|key| match key.name {
+    let is_near_miss = known.iter().any(|key| match key.name {
         _ if key.about == INERT || LABELS.contains(&key.name) => false,
         // `top_k`, `stage` and `date` are words of their own.
         "top_p" | "state" | "name" => distance(key.name) == 0,
@@ -84,8 +95,34 @@ pub(in crate::config) fn must_be_refused<'a>(
     // At the top of a file, an unknown key often holds a YAML anchor with such settings.
     let is_other_spelling = !is_top_level
         && (SYNONYMS.iter().any(|synonym| distance(synonym) == 0)
-            || value.written().any(|(inner, _)| PROTECTIVE.contains(&inner)));
-    is_protective || is_near_miss || is_other_spelling
+            || ENDINGS.iter().any(|ending| written.ends_with(ending))
+            || hides_fields(&written)
+            || holds_one(value));
+    // A name such as `.defaults` is a common way to mark an anchor.
+    let is_path = !name.starts_with('.') && names_one(name);
+    let is_project_file = known.iter().any(|key| key.name == "default_agent_config");
+    let is_other_defaults = is_project_file && written.contains("default") && holds_one(value);
+    is_protective || is_near_miss || is_other_spelling || is_other_defaults || is_path
+}
+
+/// Whether `key` has no effect, although its value holds a setting that must have one.
+pub(in crate::config) fn is_lost_under(key: &Key, value: &Node) -> bool {
+    key.about == INERT && holds_one(value)
+}
+
+/// Whether a map sets a protective key, at any depth.
+fn holds_one(value: &Node) -> bool {
+    value.written().any(|(name, entry)| names_one(name) || holds_one(&entry.value))
+}
+
+/// Whether a name is a protective key, or a dotted path through one.
+fn names_one(name: &str) -> bool {
+    name.split('.').any(|part| PROTECTIVE.contains(&part))
+}
+
+fn hides_fields(letters: &str) -> bool {
+    HIDING_VERBS.iter().any(|verb| letters.starts_with(verb))
+        && FIELD_NOUNS.iter().any(|noun| letters.ends_with(noun))
 }
 
 /// `baseURL` and `base-url` have the same letters as `base_url`.

@@ -7,10 +7,12 @@ use crate::config::node::{Entry, Node};
 use crate::diagnostic::{Code, Findings, Span};
 use crate::vendors::Vendor;
 
+const NAME_VENDOR: &str = "write `model_vendor` beside it, to say which vendor gets the key";
+
 /// An action's settings, without those that do not suit its vendor.
 pub(super) struct Settled {
     pub(super) node: Node,
-    /// The place of its `api_key`, if that is inherited and nothing says which vendor it is for.
+    /// The place of its `api_key`, if nothing says which vendor that is for.
     pub(super) unassigned_key: Option<Span>,
 }
 
@@ -27,6 +29,8 @@ pub(super) fn settle(layers: &Layers, project: &Node, findings: &mut Findings) -
     let is_endpoint = project.get("endpoints").is_some_and(|all| all.get(&vendor).is_some());
     let inheritance = Inheritance { layers, vendor, is_endpoint };
     inheritance.check_base_url(findings);
+    inheritance.check_inherited_key(findings);
+    inheritance.check_own_key(findings);
     let mut node = layers.merged.clone();
     for key in ["base_url", "api_key", "vendor_params"] {
         let Some(entries) = node.entries_mut() else { break };
@@ -35,7 +39,8 @@ pub(super) fn settle(layers: &Layers, project: &Node, findings: &mut Findings) -
             None => entries.shift_remove(key),
         };
     }
-    Settled { node, unassigned_key: inheritance.unassigned_key() }
+    let unassigned_key = inheritance.unassigned_key().or_else(|| inheritance.key_of_versions());
+    Settled { node, unassigned_key }
 }
 
 impl Inheritance<'_> {
@@ -65,7 +70,7 @@ impl Inheritance<'_> {
     fn suits(&self, key: &str, index: usize) -> bool {
         match key {
             "base_url" | "api_key" if self.is_endpoint => false,
-            "api_key" => self.key_suits(index),
+            "api_key" => self.key_suits(index) && !self.leaves_its_address(index),
             _ => {
                 let theirs = self.layers.inherited[index].word_at("model_vendor");
                 theirs.is_none_or(|theirs| self.is_akin_to(&theirs))
@@ -95,10 +100,97 @@ impl Inheritance<'_> {
         }
     }
 
+    /// The action's `base_url`.
+    fn address(&self) -> Option<String> {
+        self.entry("base_url")?.value.string()
+    }
+
+    /// The block whose `base_url` holds where the block `index` is written.
+    fn address_writer(&self, index: usize) -> Option<usize> {
+        self.writers("base_url").rfind(|&writer| writer <= index && self.suits("base_url", writer))
+    }
+
+    /// Whether the key of a block is for a `base_url` which the action replaces with another server.
+    fn leaves_its_address(&self, index: usize) -> bool {
+        let writer = self.address_writer(index);
+        let replaced = writer.filter(|_| writer != self.source("base_url"));
+        let theirs =
+            replaced.and_then(|writer| self.layers.inherited[writer].string_at("base_url"));
+        match (Vendor::parse(&self.vendor), theirs, self.address()) {
+            (Some(vendor), Some(theirs), Some(ours)) => !vendor.is_same_server(&theirs, &ours),
+            _ => false,
+        }
+    }
+
+    /// Refuses a third party's `base_url` below a key that was written for another server. To pass
+    /// over that key would only send the vendor's usual one in its place.
+    fn check_inherited_key(&self, findings: &mut Findings) {
+        let Some((vendor, address)) = Vendor::parse(&self.vendor).zip(self.entry("base_url"))
+        else {
+            return;
+        };
+        let is_third_party = address.value.string().is_some_and(|url| vendor.is_third_party(&url));
+        if !is_third_party || !vendor.is_hosted() || self.layers.own.entry("api_key").is_some() {
+            return;
+        }
+        let Some(index) = self.writers("api_key").rfind(|&index| self.key_suits(index)) else {
+            return;
+        };
+        let is_for_another_server = if self.address_writer(index).is_some() {
+            self.leaves_its_address(index)
+        } else {
+            // Azure has no address but each user's own.
+            vendor != Vendor::Azure
+                && (self.vendor_at(index).is_some()
+                    || !named_vendors(&self.variable(index)).is_empty())
+        };
+        if is_for_another_server {
+            let message = "the inherited `api_key` was not written for this `base_url`";
+            let hint = "write `api_key` beside it, to say which key that server gets";
+            findings.push(Code::Incompatible.at(&address.key, message).fix(hint).without_excerpt());
+        }
+    }
+
+    /// Refuses the action's own key if it is named for another vendor than the inherited one.
+    fn check_own_key(&self, findings: &mut Findings) {
+        let Layers { merged, own, .. } = self.layers;
+        let Some(vendor) = Vendor::parse(&self.vendor).filter(|vendor| vendor.is_hosted()) else {
+            return;
+        };
+        let Some(key) = own.entry("api_key") else { return };
+        if own.entry("model_vendor").is_some() || self.address().is_some() {
+            return;
+        }
+        let mut named = named_vendors(&variable_of(merged));
+        named.retain(|other| other.is_hosted());
+        let is_ours = |other: &Vendor| {
+            *other == vendor || vendor == Vendor::Azure && *other == Vendor::OpenAi
+        };
+        if let Some(other) = named.first().filter(|_| !named.iter().any(is_ours)) {
+            let message = format!(
+                "this `api_key` is named for `{}`, but the action inherits the vendor `{}`",
+                other.name(),
+                self.vendor
+            );
+            findings.push(Code::Incompatible.at(&key.key, message).fix(NAME_VENDOR));
+        }
+    }
+
+    /// The place of the action's own key, if each version chooses the server that gets it.
+    fn key_of_versions(&self) -> Option<Span> {
+        let Layers { merged, own, inherited } = self.layers;
+        let varies = |key: &str| {
+            let mut layers = inherited.iter().chain([own]).rev();
+            layers.find_map(|layer| layer.string_at(key)) != merged.string_at(key)
+        };
+        let is_open = varies("model_vendor") && (self.address().is_none() || varies("base_url"));
+        let key = own.entry("api_key").filter(|_| is_open && has_server(&self.vendor))?;
+        Some(key.key.clone())
+    }
+
     /// The variable that a block's `api_key` names. Empty if it names none.
     fn variable(&self, index: usize) -> String {
-        let written = self.layers.inherited[index].text_at("api_key");
-        written.and_then(|text| key_variable("api_key", &text).ok()).unwrap_or_default()
+        variable_of(self.layers.inherited[index])
     }
 
     /// The vendor that a block names, or inherits from a weaker one.
@@ -164,6 +256,34 @@ impl Inheritance<'_> {
     }
 }
 
+/// Refuses the key of a branch's action if the `defaults` of an `include` give that action another
+/// vendor. `outer` are the defaults around the `include`, and `block` its own.
+pub(in crate::config) fn check_branch_key(
+    action: &Node,
+    outer: &Node,
+    block: &Node,
+    findings: &mut Findings,
+) {
+    let is_settled = action.get("model_vendor").or(action.get("base_url")).is_some();
+    let Some(key) = action.entry("api_key").filter(|_| !is_settled) else { return };
+    let Some((before, after)) = named_vendor(&outer).zip(named_vendor(&block)) else { return };
+    let Some(vendor) = Vendor::parse(&after) else { return };
+    if Vendor::parse(&before) != Some(vendor)
+        && !named_vendors(&variable_of(action)).contains(&vendor)
+    {
+        let message = format!(
+            "this `api_key` would go to `{after}`, because an `include` changes the vendor from \
+             `{before}`"
+        );
+        findings.push(Code::Incompatible.at(&key.key, message).fix(NAME_VENDOR).without_excerpt());
+    }
+}
+
+fn variable_of(block: &Node) -> String {
+    let written = block.text_at("api_key");
+    written.and_then(|text| key_variable("api_key", &text).ok()).unwrap_or_default()
+}
+
 fn named_vendor(block: &&Node) -> Option<String> {
     block.word_at("model_vendor").filter(|vendor| has_server(vendor))
 }
@@ -173,12 +293,17 @@ fn has_server(vendor: &str) -> bool {
     !matches!(Vendor::parse(vendor), Some(Vendor::Embedded | Vendor::Fake))
 }
 
-/// Whether a variable is another vendor's usual one, or has that vendor's name in its own.
-fn names_other_vendor(variable: &str, ours: Option<Vendor>) -> bool {
+/// The vendors whose usual variable this is, or whose name it has in its own.
+fn named_vendors(variable: &str) -> Vec<Vendor> {
     let mut named: Vec<_> = variable.split('_').filter_map(Vendor::parse).collect();
     named.extend(
         Vendor::names().filter_map(Vendor::parse).filter(|vendor| vendor.owns_variable(variable)),
     );
+    named
+}
+
+fn names_other_vendor(variable: &str, ours: Option<Vendor>) -> bool {
+    let named = named_vendors(variable);
     !named.is_empty() && ours.is_none_or(|ours| !named.contains(&ours))
 }
 

@@ -32,10 +32,19 @@ impl Workspace {
     fn create(root: &Path) -> io::Result<Self> {
         let folder = private_temp_dir()?;
         let path = folder.path().canonicalize()?;
-        let copied_root = path.join("copy").join(root.file_name().unwrap_or_default());
+        // The barrier lets programs write below /dev, where /dev/shm can hold a project.
+        let is_write_protected = write_barrier::is_available() && !root.starts_with("/dev");
+        let copies = path.join("copy");
+        let copied_root = match root.canonicalize()?.strip_prefix("/") {
+            Ok(whole_path) if is_write_protected => copies.join(whole_path),
+            _ => copies.join(root.file_name().unwrap_or_default()),
+        };
         let workspace = Self { _folder: folder, path, real_root: root.to_owned(), copied_root };
         fs::create_dir(workspace.temp_dir())?;
-        project_copy::copy(root, &workspace.copied_root, write_barrier::is_available())?;
+        project_copy::copy(root, &copies, &workspace.copied_root, is_write_protected)?;
+        if is_write_protected {
+            project_copy::link_surroundings(root, &workspace.copied_root)?;
+        }
         Ok(workspace)
     }
 
@@ -117,7 +126,7 @@ pub(super) fn spawn(command: &mut Command) -> io::Result<Child> {
     write_barrier::spawn(command, &workspace.path)
 }
 
-/// Deletes the copy. Call it once the workers have ended.
+/// Deletes the copy. Call it once the workers have ended, or just before the process does.
 pub(crate) fn close() {
     workspace().take();
 }

@@ -11,7 +11,10 @@ const MOST_BYTES: u64 = 512 << 20;
 
 struct Copier<'a> {
     real_root: PathBuf,
+    /// The folder that holds the copy.
+    copies: &'a Path,
     copied_root: &'a Path,
+    is_write_protected: bool,
     entries_left: usize,
     bytes_left: u64,
     /// The folders that are still to be copied, from the root. The shallowest come first.
@@ -20,10 +23,17 @@ struct Copier<'a> {
 
 /// Copies `root` to `copied_root`. With `is_write_protected`, the real files are safe from writes,
 /// so a large project need not be copied whole.
-pub(super) fn copy(root: &Path, copied_root: &Path, is_write_protected: bool) -> io::Result<()> {
+pub(super) fn copy(
+    root: &Path,
+    copies: &Path,
+    copied_root: &Path,
+    is_write_protected: bool,
+) -> io::Result<()> {
     let mut copier = Copier {
         real_root: root.canonicalize()?,
+        copies,
         copied_root,
+        is_write_protected,
         entries_left: if is_write_protected { MOST_ENTRIES } else { usize::MAX },
         bytes_left: if is_write_protected { MOST_BYTES } else { u64::MAX },
         folders: VecDeque::from([PathBuf::new()]),
@@ -34,12 +44,29 @@ pub(super) fn copy(root: &Path, copied_root: &Path, is_write_protected: bool) ->
     Ok(())
 }
 
+/// Links all that lies beside the root and beside each folder above it, so that a path such as
+/// `../common` leads where it does in a real run. The copy must repeat the root's whole path.
+pub(super) fn link_surroundings(root: &Path, copied_root: &Path) -> io::Result<()> {
+    let root = root.canonicalize()?;
+    for (real, copy) in root.ancestors().zip(copied_root.ancestors()).skip(1) {
+        let entries = fs::read_dir(real).into_iter().flatten().flatten();
+        for entry in entries.take(MOST_ENTRIES) {
+            match link(&entry.path(), &copy.join(entry.file_name())) {
+                // This is the folder that leads to the copy.
+                Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
+                linked => linked?,
+            }
+        }
+    }
+    Ok(())
+}
+
 impl Copier<'_> {
     fn copy_folder(&mut self, folder: &Path) -> io::Result<()> {
         let real = self.real_root.join(folder);
         let copy: PathBuf = self.copied_root.iter().chain(folder).collect();
         // The temporary folder, and so the copy itself, may lie inside the project.
-        if is_run_data(folder) || self.copied_root.parent() == Some(&real) {
+        if is_run_data(folder) || real == self.copies {
             return fs::create_dir_all(copy);
         }
         let entries = fs::read_dir(&real)?.collect::<io::Result<Vec<_>>>()?;
@@ -63,6 +90,10 @@ impl Copier<'_> {
         let is_link = real != path;
         if is_link && let Ok(inside) = real.strip_prefix(&self.real_root) {
             return link(&self.copied_root.join(inside), &copy);
+        }
+        // A linked module may look for its files beside its real self.
+        if is_link && self.is_write_protected && real.extension().is_some_and(|end| end == "py") {
+            return link(&real, &copy);
         }
         let metadata = real.metadata()?;
         if metadata.is_dir() && !is_link {

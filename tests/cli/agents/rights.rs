@@ -105,3 +105,27 @@ fn safe_mode_refuses_what_no_rule_allows() {
     results(&project, &mock, wanted);
     assert_eq!(made(), [true, true, true, false]);
 }
+
+#[test]
+fn no_tool_opens_what_is_held_back_from_the_agent() {
+    let mock = Mock::new(|_| output());
+    let scope = "context_scope: {seed: {staff: staff.json, tone: tone.md}, drop: [seed.staff.pay]}";
+    let flow = workflow("{tools: [read, results], read_paths: [.]}", scope);
+    let project = project(&flow, &["a"], &mock);
+    project.write("seed_data/staff.json", r#"{"pay": 1}"#).write("seed_data/tone.md", "open");
+    project.write("data/in.json", "[]").write(
+        "agent_workflow/other/agent_config/other.yml",
+        "defaults: {data_source: ../../../data}\nactions: [{name: a, prompt: '{{ source.n }}'}]",
+    );
+    let read = |path: &str| ("read", json!({ "path": path }));
+    let records = ("results", json!({"command": "records", "workflow": "flow", "action": "check"}));
+    let wanted = vec![
+        read("seed_data/staff.json"),
+        read("data/in.json"),
+        records,
+        read("seed_data/tone.md"),
+    ];
+    let results = results(&project, &mock, wanted);
+    let closed: Vec<_> = results.iter().map(|result| result.contains(CLOSED)).collect();
+    assert_eq!(closed, [true, true, true, false], "{results:?}");
+}

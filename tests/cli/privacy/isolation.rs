@@ -1,7 +1,9 @@
 //! What a project's functions write in a sandbox run.
 
 use std::collections::BTreeMap;
+use std::io::{BufRead, BufReader};
 use std::os::unix::fs::symlink;
+use std::process::{Command, Stdio};
 
 use serde_json::json;
 
@@ -78,4 +80,41 @@ fn a_builder_workflow_works_in_the_copy_from_its_import_on() {
 
     project.write(BUILDER_FILE, builder("throw new Error('early');", ""));
     project.run(&["--sandbox"]).exits(1).says(&format!("--> {BUILDER_FILE}:3:"));
+}
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_tool_can_read_what_lies_beside_the_project() {
+    let common = tempfile::tempdir().unwrap();
+    let name = common.path().file_name().unwrap().to_str().unwrap();
+    let project = Project::new(TOOL_FLOW);
+    let lines = [
+        "beside = (pathlib.Path(__file__).resolve().parent / 'rates.txt').read_text()",
+        "return {'v': beside + open(data['source']['path']).read()}",
+    ];
+    std::fs::write(common.path().join("work.py"), tool(&lines)).unwrap();
+    std::fs::write(common.path().join("rates.txt"), "7").unwrap();
+    project.rows(json!([{"path": format!("../{name}/rates.txt")}])).write("tools/__init__.py", "");
+    symlink(common.path().join("work.py"), project.root().join("tools/work.py")).unwrap();
+    project.run(&["--sandbox"]).exits(0);
+    let made = project.agac(&["records", "-w", "flow", "--sandbox", "--field", "content.work.v"]);
+    assert_eq!(made.json(), json!(["77"]));
+    assert_eq!(files(common.path()).len(), 2);
+}
+
+#[test]
+fn a_second_interrupt_deletes_the_copy() {
+    let scratch = tempfile::tempdir().unwrap();
+    let project = Project::new(TOOL_FLOW).env("TMPDIR", scratch.path().to_str().unwrap());
+    let lines = ["import time", "print('working', flush=True)", "time.sleep(20)"];
+    project.rows(numbered(1)).write("tools/work.py", tool(&lines));
+    let mut command = project.command(&["run", "-a", "flow", "--sandbox"]);
+    let mut run = command.stderr(Stdio::piped()).spawn().unwrap();
+    let mut said = BufReader::new(run.stderr.take().unwrap()).lines().map_while(Result::ok);
+    for awaited in ["working", "interrupt again"] {
+        assert!(said.any(|line| line.contains(awaited)));
+        Command::new("kill").args(["-INT", &run.id().to_string()]).status().unwrap();
+    }
+    assert_eq!(run.wait().unwrap().code(), Some(130));
+    assert_eq!(scratch.path().read_dir().unwrap().count(), 0);
 }

@@ -105,3 +105,18 @@ fn an_mcp_server_shows_no_key_that_it_was_given_or_found() {
     assert_no_key_shows(&project, &output);
     output.says("no access with [masked] SHOP=[masked]");
 }
+
+#[test]
+fn a_key_is_masked_in_what_a_tool_returns_by_mistake() {
+    for line in [
+        "return 'x' * 70 + os.environ['SHOP']",
+        "return {'v': '', os.environ['SHOP']: 1}",
+        "raise OSError(os.environ['SHOPKEY'])",
+        "raise OSError(os.environ['OTHER'])",
+    ] {
+        let project =
+            project(TOOL_FLOW).env("SHOPKEY", "Zq81-shop").env("OTHER", "sk-Zq81a1b2c3d4e5f6g7h8");
+        project.write("tools/work.py", tool(&[line]));
+        assert_no_key_shows(&project, &project.run(&[]).exits(1));
+    }
+}

@@ -76,6 +76,12 @@ fn a_drop_that_misses_its_field_refuses_the_run() {
         ("ssn", json!([{"ssn": SSN}]), "did you mean `source.ssn`?"),
         ("sorce.ssn", json!([{"ssn": SSN}]), "did you mean `source`?"),
         ("source.who.*.ssn", json!([{"who": [{"ssn": SSN}]}]), "cannot match"),
+        ("source.who.-1.ssn", json!([{"who": [{"ssn": SSN}]}]), "has an index"),
+        ("'source.x, source.ssn'", json!([{"ssn": SSN}]), "several fields in one text"),
+        ("'source.x, ssn'", json!([{"ssn": SSN}]), "the field `source.ssn`"),
+        ("source.ssn", json!([{"who": {"ssn": SSN}}]), "the field `source.who.ssn`"),
+        ("source.ssn", json!([{"who.ssn": SSN}]), "the field `source.who.ssn`"),
+        ("source.who.ssn", json!([{"who": {"u1": {"ssn": SSN}}}]), "the field `source.who.u1.ssn`"),
     ] {
         let (project, mock) = project(&reader(drop), rows);
         project.run(&[]).exits(1).says(message);
@@ -151,6 +157,15 @@ actions:
     );
     project.agac(&["run", "-a", "next", "--upstream"]).exits(0);
     assert_eq!(context(&mock), json!({"sent": {"out": "fine"}}));
+
+    project.write(
+        "agent_workflow/last/agent_config/last.yml",
+        "upstream: [{workflow: next, actions: [sent]}]
+actions:
+  - {name: b, dependencies: [sent], prompt: Read on., context_scope: {observe: [sent.*], drop: [post.secret]}}",
+    );
+    project.agac(&["run", "-a", "last"]).exits(0);
+    assert_eq!(context(&mock), json!({"sent": {"out": "fine"}}));
 }
 
 #[test]
@@ -204,5 +219,34 @@ fn a_dropped_field_cannot_be_attached_or_shown_to_a_judge() {
             json!([{"x": "a.png"}]),
         );
         project.run(&[]).exits(1).says("drops `source.x`, but");
+    }
+}
+
+#[test]
+fn a_misspelt_field_that_no_schema_declares_fails_the_record() {
+    for (drop, code) in [("a.secert", 1), ("a.secert, a.secret", 0)] {
+        let (project, mock) = with_secret(&format!(
+            "actions:
+  - {{name: a, prompt: '{{{{ source.size }}}}'}}
+  - {{name: b, dependencies: [a], prompt: Read., context_scope: {{observe: [a.*], drop: [{drop}]}}}}"
+        ));
+        project.run(&[]).exits(code);
+        assert!(sent(&mock).iter().all(|text| !text.contains(SSN)));
+    }
+}
+
+#[test]
+fn a_verdict_does_not_quote_a_dropped_field() {
+    for (drop, is_quoted) in [("a.secret", false), ("", true)] {
+        let (project, mock) = with_secret(&format!(
+            "actions:
+  - name: a
+    prompt: '{{{{ source.size }}}}'
+    schema: both
+    expect: {{expectations: [{{type: accepted_values, field: secret, severity: warn, params: {{values: [x]}}}}]}}
+  - {{name: b, dependencies: [a], prompt: Read., context_scope: {{observe: [a.*], drop: [{drop}]}}}}"
+        ));
+        project.run(&[]).exits(0);
+        assert_eq!(context(&mock)["a"]["expect"].to_string().contains(SSN), is_quoted);
     }
 }

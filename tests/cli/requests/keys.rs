@@ -62,6 +62,8 @@ fn no_key_follows_a_redirect_to_another_server() {
         format!("model_vendor: anthropic, api_key: TEAM_KEY, base_url: '{url}'"),
         format!("data_source: {{type: api, url: '{url}', query: {{k: '${{TEAM_KEY}}'}}}}"),
         format!("data_source: {{type: api, url: '{url}/?token=abc'}}"),
+        format!("data_source: {{type: api, url: '{url}/?appid=0a1b2c3d'}}"),
+        format!("data_source: {{type: api, url: '{url}/v6/0a1b2c3d4e5f60718293a4b5/rates'}}"),
     ] {
         let workflow = format!(
             "defaults: {{{defaults}}}\nactions: [{{name: a, prompt: '{{{{ source.n }}}}'}}]"
@@ -69,5 +71,89 @@ fn no_key_follows_a_redirect_to_another_server() {
         let (project, _mock) = with_keys("model_vendor: openai, model_name: m", &workflow);
         project.run(&[]).exits(1);
         assert!(!moved.take().is_empty() && other.take().is_empty(), "{defaults}");
+    }
+}
+
+#[test]
+fn a_redirect_that_hands_on_no_key_is_followed() {
+    let other = Mock::new(|_| Reply::raw(200, json!([{"n": 1}])));
+    let target = format!("{}/files/0a1b2c3d4e5f60718293a4b5?format=json", other.url());
+    let moved = Mock::new(move |_| Reply::raw(307, "").header("location", &target));
+    let url = format!("{}/d/0a1b2c3d4e5f60718293a4b5/export?format=json", moved.url());
+    let workflow =
+        format!("defaults: {{data_source: {{type: api, url: '{url}'}}}}\nactions: [{ON_GROQ}]");
+    let (project, _mock) = with_keys("", &workflow);
+    project.run(&[]).exits(0);
+}
+
+/// A project that includes a branch whose action `a` has the keys `own`.
+fn with_branch(own: &str, include: &str) -> (Project, Mock) {
+    let workflow = format!("actions: [{{include: part, {include}}}]");
+    let (project, mock) = with_keys("model_vendor: openai, model_name: m", &workflow);
+    project
+        .write("prompt_store/p.md", "{prompt P}\nRead {{ source.n }}.\n{end_prompt}")
+        .write("branches/part.yml", format!("actions: [{{name: a, prompt: $p.P, {own}}}]"));
+    (project, mock)
+}
+
+#[test]
+fn an_override_leaves_behind_what_was_written_for_another_vendor() {
+    let own = "api_key: TEAM_KEY, vendor_params: {user: u}";
+    let elsewhere = format!("{own}, model_vendor: openai, base_url: 'http://127.0.0.1:1'");
+    for (own, change, key, has_params) in [
+        (own, "model_vendor: groq", "groq's", false),
+        (&elsewhere, "model_vendor: groq", "groq's", false),
+        (own, "model_vendor: groq, api_key: TEAM_KEY", "team's", false),
+        (own, "model_vendor: openai", "team's", true),
+        (own, "model_name: other", "team's", true),
+    ] {
+        let (project, mock) = with_branch(own, &format!("override: {{a: {{{change}}}}}"));
+        project.run(&[]).exits(0);
+        let request = mock.take().remove(0);
+        assert_eq!(request.headers["authorization"], format!("Bearer {key}"), "{own}; {change}");
+        assert_eq!(request.body.get("user").is_some(), has_params, "{own}; {change}");
+    }
+}
+
+#[test]
+fn an_actions_own_key_is_refused_where_its_vendor_is_chosen_elsewhere() {
+    let (project, _mock) = with_branch("api_key: TEAM_KEY", "defaults: {model_vendor: groq}");
+    project.run(&[]).exits(1).says("an `include` changes the vendor");
+
+    let versions = "model_vendor: '${v}', versions: {param: v, range: [openai, groq]}";
+    for (keys, code, message) in [
+        (format!("api_key: TEAM_KEY, {versions}"), 1, "would go to both"),
+        ("api_key: OUR_OPENAI_KEY".to_owned(), 1, "is named for `openai`"),
+        ("api_key: OUR_OPENAI_KEY, model_vendor: groq".to_owned(), 0, ""),
+        ("api_key: TEAM_KEY".to_owned(), 0, ""),
+    ] {
+        let workflow = format!("actions: [{{name: a, prompt: '{{{{ source.n }}}}', {keys}}}]");
+        let (project, _mock) = with_keys("model_vendor: groq, model_name: m", &workflow);
+        project.run(&[]).exits(code).says(message);
+    }
+}
+
+#[test]
+fn an_inherited_key_does_not_follow_an_action_to_another_address() {
+    let other = Mock::new(|_| Reply::json(json!({"out": "fine"})));
+    let at = |url: &str, more: &str| {
+        format!("actions: [{{name: a, prompt: '{{{{ source.n }}}}', base_url: '{url}', {more}}}]")
+    };
+    let settings = "model_vendor: openai, model_name: m, api_key: TEAM_KEY";
+    for (written_for, is_sent) in [("http://127.0.0.1:1".to_owned(), false), (other.url(), true)] {
+        let settings = format!("{settings}, base_url: '{written_for}/v1'");
+        let (project, _mock) = with_keys(&settings, &at(&format!("{}/v2", other.url()), ""));
+        project.run(&[]).exits(0);
+        assert_eq!(other.take()[0].headers.contains_key("authorization"), is_sent);
+    }
+
+    // `validate` calls no server.
+    for (url, more, code) in [
+        ("https://llm.invalid/v1", "", 1),
+        ("https://llm.invalid/v1", "api_key: TEAM_KEY", 0),
+        ("https://api.openai.com/v1", "", 0),
+    ] {
+        let (project, _mock) = with_keys(settings, &at(url, more));
+        project.agac(&["validate"]).exits(code);
     }
 }

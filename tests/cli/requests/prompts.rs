@@ -144,3 +144,62 @@ fn a_judges_context_reaches_neither_the_model_nor_its_repair() {
         }
     }
 }
+
+/// An action `a` whose judge is shown `source.answer`.
+fn judged(prompt: &str) -> String {
+    format!(
+        "actions:
+  - name: a
+    prompt: QUIZ {prompt}
+    schema: {{out: string}}
+    expect:
+      max_iterations: 2
+      expectations:
+        - {{type: llm_judge, field: out, params: {{rule: It is right., context: [source.answer]}}}}
+"
+    )
+}
+
+#[test]
+fn a_repair_is_shown_a_reason_unless_it_gives_the_context_away() {
+    let question = "{{ source.question }}";
+    for (prompt, answer, reason, is_shown) in [
+        (
+            question,
+            json!("Ship a box to the port."),
+            "You omitted the shipment of a deadline",
+            true,
+        ),
+        (question, json!("Peru has a coastal capital."), "Name the capital of Peru", true),
+        (question, json!("Peru has a coastal capital."), "Name a coastal city", false),
+        (question, json!({"Lima": true}), "The key says Lima", false),
+        ("Lima or Cusco? {{ source.question }}", json!("Lima"), "The key says Lima", false),
+        ("{{ source.answer[0] }}", json!("Lima"), "The key says Lima", false),
+    ] {
+        let rows = json!([{"question": "Capital of Peru?", "answer": answer}]);
+        let (project, mock) = project(&judged(prompt), rows);
+        mock.script(move |request| match request.has("You are a judge") {
+            true => Reply::json(json!({"passed": false, "reason": reason})),
+            false => Reply::json(json!({"out": "Cusco"})),
+        });
+        project.run(&[]).exits(1);
+        assert_eq!(sent(&mock)[2].contains(reason), is_shown, "{prompt}; {answer}; {reason}");
+    }
+}
+
+#[test]
+fn a_judges_reason_reaches_only_a_later_model_that_sees_its_context() {
+    for (observed, is_shown) in [("a.*", false), ("a.*, source.answer", true)] {
+        let below = format!(
+            "  - {{name: b, dependencies: [a], prompt: Read., context_scope: {{observe: [{observed}]}}}}"
+        );
+        let rows = json!([{"question": "Capital of Peru?", "answer": "Lima"}]);
+        let (project, mock) = project(&(judged("{{ source.question }}") + &below), rows);
+        mock.script(|request| match request.has("You are a judge") {
+            true => Reply::json(json!({"passed": true, "reason": "The key says Lima."})),
+            false => Reply::json(json!({"out": "fine"})),
+        });
+        project.run(&[]).exits(0);
+        assert_eq!(sent(&mock)[2].contains("The key says Lima."), is_shown);
+    }
+}

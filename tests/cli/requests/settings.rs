@@ -28,6 +28,14 @@ fn one_that_would_have_no_effect_refuses_the_run() {
         ("defaults: {scope: {drop: [source.text]}}", "`scope`"),
         ("defaults: {drop: [source.text]}", "`drop`"),
         ("defaults: {data_source: {url: 'http://127.0.0.1:1'}}", "`url`"),
+        ("    defaults: {context_scope: {drop: [source.text]}}", "`defaults` has no effect"),
+        ("    policy: {drop: [source.text]}", "`policy` has no effect"),
+        ("    vendor_params: {base_url: 'http://127.0.0.1:1'}", "cannot set `base_url`"),
+        ("defaults: {context_scope.drop: [source.text]}", "`context_scope.drop`"),
+        ("defaults: {exclude_fields: [source.text]}", "`exclude_fields`"),
+        ("defaults: {filters: [source.ok]}", "`filters`"),
+        ("defaults: {openai_base_url: 'http://127.0.0.1:1'}", "`openai_base_url`"),
+        ("defaults: {model_provider: ollama}", "`model_provider`"),
         ("defualts: {record_limit: 1}", "did you mean `defaults`?"),
         ("context_scope: {drop: [source.text]}", "`context_scope`"),
     ] {
@@ -44,6 +52,8 @@ fn the_project_file_is_held_to_the_same_rule() {
     project.run(&[]).exits(1).says("`gaurd`");
     project.write("agent_actions.yml", "defaults: {context_scope: {drop: [source.text]}}");
     project.run(&[]).exits(1).says("`default_agent_config`");
+    project.write("agent_actions.yml", "default_config: {drops: [source.text]}");
+    project.run(&[]).exits(1).says("error[unknown-key]: unknown key `default_config`");
     assert!(mock.take().is_empty());
 }
 
@@ -54,6 +64,7 @@ fn harmless_keys_are_only_warned_of() {
     where_clause:
     drops: []
     constraints: [short]
+    policy: {retries: 2}
 defaults: {few_shot: 0, top_k: 5, time_limit: 9, model_type: chat}
 descripton: A typo in a label
 status: draft
