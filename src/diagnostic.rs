@@ -112,6 +112,7 @@ codes! {
     NoInput = "no-input",
     UnknownColumn = "unknown-column",
     ConstantComparison = "constant-comparison",
+    UnreadVerdict = "unread-verdict",
     UnusedAction = "unused-action",
     UnusedPrompt = "unused-prompt",
     UnusedSchema = "unused-schema",

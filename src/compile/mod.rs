@@ -6,6 +6,7 @@ mod cases;
 mod checks;
 mod definition;
 mod drops;
+mod function_text;
 mod graph;
 mod guard;
 mod mcp;
@@ -69,7 +70,7 @@ pub(crate) fn loaded(
 ) -> Option<Plan> {
     let linked = upstream::check(project, workflow, findings);
     let mut plan = plan(workflow, linked, options, findings)?;
-    verdicts::require(project, workflow, &mut plan);
+    verdicts::require(project, workflow, &mut plan, findings);
     Some(plan)
 }
 

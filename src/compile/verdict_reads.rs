@@ -1,5 +1,6 @@
 //! Finds out whether an action reads the verdict of a review or a loop.
 
+use super::function_text::FunctionText;
 use crate::config::Workflow;
 use crate::field_path::is_within;
 use crate::plan::{
@@ -15,8 +16,9 @@ pub(super) struct Reads<'a> {
     namespaces: Vec<&'a str>,
     /// The verdict's fields in such a namespace, written with dots.
     fields: Vec<String>,
-    /// Whether a prompt or a scope needs all of `fields` to tell the verdict.
-    needs_all: bool,
+    /// A loop's result holds more than its verdict, so a prompt or a scope reads that only if it
+    /// names each of `fields`.
+    is_loop: bool,
 }
 
 impl<'a> Reads<'a> {
@@ -35,15 +37,15 @@ impl<'a> Reads<'a> {
                 .collect(),
         };
         let namespaces = holders.iter().map(|&id| plan.actions[id].name.as_str()).collect();
-        let needs_all = matches!(verdict.kind, VerdictKind::Loop { .. });
-        Self { workflow, plan, namespaces, fields, needs_all }
+        let is_loop = matches!(verdict.kind, VerdictKind::Loop { .. });
+        Self { workflow, plan, namespaces, fields, is_loop }
     }
 
     pub(super) fn is_read_by(&self, action: &Action) -> bool {
         let is_shown = |field: &String| self.is_shown(action, field);
         self.fields.iter().any(|field| self.is_tested(action, field))
             || self.fields.iter().any(is_shown)
-                && (!self.needs_all || self.fields.iter().all(is_shown))
+                && (!self.is_loop || self.fields.iter().all(is_shown))
     }
 
     /// Whether the action's guard or route, or the `until` of the loop that it ends, reads `field`.
@@ -65,8 +67,15 @@ impl<'a> Reads<'a> {
         paths.iter().any(is_named)
             || matches!(
                 action.guard.as_ref().map(|guard| &guard.condition),
-                Some(Condition::Function { function, .. }) if mentions(function, field)
+                Some(Condition::Function { function, .. }) if self.is_looked_up(function, field)
             )
+    }
+
+    /// Whether a guard's function names a namespace that holds the verdict, and looks `field` up.
+    fn is_looked_up(&self, function: &Function, field: &str) -> bool {
+        let text = FunctionText::of(function);
+        self.namespaces.iter().any(|namespace| text.quotes(namespace))
+            && text.looks_up(field.rsplit('.').next().unwrap_or(field))
     }
 
     /// Whether the action's prompt or scope holds `field`.
@@ -80,16 +89,19 @@ impl<'a> Reads<'a> {
         {
             return false;
         }
+        let is_specific = |path: &[String]| !(self.is_loop && path.is_empty());
         let mut written = self.workflow.actions.iter();
         let is_listed = written.any(|other| other.name.value == action.name && other.scope.listed);
         let mut observed = scope.observe.iter().filter(|field| !scope.judge_only.contains(field));
         // With no list, a model action's `observe` is a rough copy of what its prompt reads.
-        let is_observed = (is_listed || action.llm().is_none()) && observed.any(covers);
+        let is_observed = (is_listed || action.llm().is_none())
+            && observed.any(|reference| is_specific(&reference.path) && covers(reference));
         let mut named = scope.passthrough.iter().filter(|reference| !reference.path.is_empty());
         let is_printed = action.llm().is_some_and(|llm| {
             llm.prompt.reads().iter().any(|read| {
                 let alias = scope.aliases.get(&read.path[0]).and_then(Option::as_ref);
                 self.covers(alias.unwrap_or(&read.path[0]), &read.path[1..], field)
+                    && is_specific(&read.path[1..])
                     && !only_tests_for_a_skip(llm.prompt.source(), read)
             })
         });
@@ -109,20 +121,4 @@ fn only_tests_for_a_skip(prompt: &str, read: &Read) -> bool {
     let before = prompt.get(..read.span.start).unwrap_or_default().trim_end();
     let word = before.rsplit(|c: char| !c.is_alphabetic()).next().unwrap_or_default();
     read.path.len() == 1 && ["if", "elif", "not", "and", "or"].contains(&word)
-}
-
-/// Whether the body of a guard's function names `field`. Such a function is given the whole record,
-/// so its text is the only evidence, before the run, of what it reads.
-fn mentions(function: &Function, field: &str) -> bool {
-    let source = crate::text::read(&function.file).unwrap_or_default();
-    let Some((_, rest)) = source.split_once(&format!("def {}(", function.name)) else {
-        return false;
-    };
-    let starts_a_statement = |line: &str| line.starts_with(|c: char| c.is_alphabetic() || c == '@');
-    let body = rest.lines().enumerate();
-    let body = body.take_while(|(number, line)| *number == 0 || !starts_a_statement(line));
-    let name = field.rsplit('.').next().unwrap_or(field);
-    let quoted = [format!("\"{name}\""), format!("'{name}'")];
-    body.filter(|(_, line)| !line.trim_start().starts_with('#'))
-        .any(|(_, line)| quoted.iter().any(|key| line.contains(key)))
 }

@@ -1,18 +1,24 @@
 //! Decides where a record stops if a review rejected it or its loop never passed.
 //!
 //! Such a record goes to each action that reads the verdict, through the actions on the way there,
-//! and on to those below a reader. It stops at the first action of any other branch.
+//! and on to those below a reader. It stops at the first action of any other branch, and
+//! never enters a file tool for the sake of a reader below it.
 
 use super::verdict_reads::Reads;
 use super::{Options, upstream};
 use crate::config::{self, Project, Workflow};
-use crate::diagnostic::Findings;
+use crate::diagnostic::{Code, Findings};
 use crate::plan::{Action, ActionId, Feed, Plan, RequiredVerdict, VerdictKind, Work};
 
 /// Fills in each action's `required_verdicts`.
-pub(super) fn require(project: &Project, workflow: &Workflow, plan: &mut Plan) {
-    let mut stops = own_stops(project, workflow, plan);
-    stops.extend(upstream_stops(project, workflow, plan));
+pub(super) fn require(
+    project: &Project,
+    workflow: &Workflow,
+    plan: &mut Plan,
+    findings: &mut Findings,
+) {
+    let mut stops = own_stops(project, workflow, plan, findings);
+    stops.extend(upstream_stops(project, workflow, plan, findings));
     for (id, verdict) in stops {
         let action = &mut plan.actions[id];
         action.scope.state.extend(state_keys(&verdict));
@@ -24,6 +30,7 @@ fn own_stops(
     project: &Project,
     workflow: &Workflow,
     plan: &Plan,
+    findings: &mut Findings,
 ) -> Vec<(ActionId, RequiredVerdict)> {
     let verdicts = verdicts(plan);
     if verdicts.is_empty() {
@@ -34,10 +41,11 @@ fn own_stops(
     let mut stops = Vec::new();
     for (id, verdict) in verdicts {
         let reach = VerdictReach::new(workflow, plan, &verdict, vec![id], vec![id]);
+        reach.warn_of_function_guards(workflow, &verdict, findings);
         let mut wanted = reach.readers.clone();
         for (other_workflow, other_plan) in &downstream {
             let theirs = reach.continued(other_workflow, other_plan, &verdict);
-            let on_the_way = with_ancestors(other_plan, theirs.readers);
+            let on_the_way = theirs.on_the_way(theirs.readers.clone());
             for (own, stand_in) in links(plan, other_plan) {
                 wanted[own] |= on_the_way[stand_in] && reach.reached[own];
             }
@@ -51,6 +59,7 @@ fn upstream_stops(
     project: &Project,
     workflow: &Workflow,
     plan: &Plan,
+    findings: &mut Findings,
 ) -> Vec<(ActionId, RequiredVerdict)> {
     let names: indexmap::IndexSet<_> = (plan.feeds.iter())
         .filter_map(|feed| match feed {
@@ -66,6 +75,7 @@ fn upstream_stops(
             let theirs =
                 VerdictReach::new(&other_workflow, &other_plan, &verdict, vec![id], vec![id]);
             let reach = theirs.continued(workflow, plan, &verdict);
+            reach.warn_of_function_guards(workflow, &verdict, findings);
             let verdict = RequiredVerdict { is_upstream: true, ..verdict };
             let found = reach.stops(reach.readers.clone());
             stops.extend(found.into_iter().map(|id| (id, verdict.clone())));
@@ -175,9 +185,50 @@ impl<'a> VerdictReach<'a> {
         VerdictReach::new(workflow, plan, verdict, entries, holders)
     }
 
+    /// The actions that a record goes through to those that are `wanted`. A file tool ends the way
+    /// unless the verdict has been read, since it would mix the record with those that passed.
+    fn on_the_way(&self, mut wanted: Vec<bool>) -> Vec<bool> {
+        let has_been_read = with_descendants(self.plan, self.readers.clone());
+        for action in self.plan.actions.iter().rev() {
+            wanted[action.id] &= action.file_tool().is_none() || has_been_read[action.id];
+            for &need in &action.needs {
+                wanted[need] |= wanted[action.id];
+            }
+        }
+        wanted
+    }
+
+    /// A guard's function may read the verdict in a way that its text does not show.
+    fn warn_of_function_guards(
+        &self,
+        workflow: &Workflow,
+        verdict: &RequiredVerdict,
+        findings: &mut Findings,
+    ) {
+        let has_been_read = with_descendants(self.plan, self.readers.clone());
+        let on_the_way = self.on_the_way(self.readers.clone());
+        for action in &self.plan.actions {
+            let is_below = action.needs.iter().any(|&need| self.reached[need]);
+            if !is_below || has_been_read[action.id] || on_the_way[action.id] {
+                continue;
+            }
+            let written = workflow.actions.iter().find(|own| own.name.value == action.name);
+            let guard = written.and_then(|written| written.guard.as_ref());
+            let Some(guard) = guard.filter(|guard| guard.function.is_some()) else { continue };
+            let message = format!(
+                "`{}` is not seen to read the verdict of `{}`, so it gets only the records that \
+                 passed",
+                guard.condition.value, verdict.action
+            );
+            let hint = "to give it the others too, name the verdict's fields under `observe`";
+            let finding = Code::UnreadVerdict.at(&guard.condition.span, message);
+            findings.push(finding.fix(hint).warning());
+        }
+    }
+
     /// The actions that stop a record, if it must get as far as those that are `wanted`.
     fn stops(&self, wanted: Vec<bool>) -> Vec<ActionId> {
-        let on_the_way = with_ancestors(self.plan, wanted);
+        let on_the_way = self.on_the_way(wanted);
         let has_been_read = with_descendants(self.plan, self.readers.clone());
         let passes = |id: ActionId| self.reached[id] && (on_the_way[id] || has_been_read[id]);
         let stops = self.plan.actions.iter().filter(|action| {
@@ -192,15 +243,6 @@ impl<'a> VerdictReach<'a> {
 fn with_descendants(plan: &Plan, mut marked: Vec<bool>) -> Vec<bool> {
     for action in &plan.actions {
         marked[action.id] |= action.needs.iter().any(|&need| marked[need]);
-    }
-    marked
-}
-
-fn with_ancestors(plan: &Plan, mut marked: Vec<bool>) -> Vec<bool> {
-    for action in plan.actions.iter().rev() {
-        for &need in &action.needs {
-            marked[need] |= marked[action.id];
-        }
     }
     marked
 }

@@ -11,10 +11,48 @@ use uuid::Uuid;
 
 use super::task::Decision;
 use crate::plan::MaxFailed;
-use crate::record::{DifferingFields, Input, Outcome, Output, Task};
+use crate::record::{Arrival, DifferingFields, Family, Input, Node, Outcome, Output, State, Task};
 
 /// Earlier versions stored this warning, which no longer holds.
 const OBSOLETE_WARNING: &str = "the tool returned several rows that name no input, so each carries";
+
+/// The records of one file that failed above a file tool, and might have been given to it otherwise.
+pub(super) struct FailedAbove {
+    count: u64,
+    /// The first file tool above that made rows from several records.
+    first_merge: Option<Arc<Node>>,
+    /// How many of `count` failed before that tool could merge them.
+    unmerged: u64,
+    /// How many records ended there, inside the row of another.
+    merged: u64,
+}
+
+impl FailedAbove {
+    pub(super) fn new<'a>(
+        families: &[Family],
+        inputs: impl Iterator<Item = &'a Arc<Input>>,
+    ) -> Self {
+        let combined = inputs
+            .flat_map(|input| &input.ancestors)
+            .filter(|record| record.output().is_some_and(Output::is_combined));
+        let first_merge = combined.map(|record| &record.node).min_by_key(|node| node.id).cloned();
+        let merged = first_merge.as_ref().map_or(0, |node| {
+            let steps = families.iter().flat_map(|family| family.steps(node));
+            let tasks = steps.filter_map(|step| step.task.as_ref());
+            tasks.filter(|task| matches!(task.result(), Outcome::Consumed)).count() as u64
+        });
+        Self { count: 0, first_merge, unmerged: 0, merged }
+    }
+
+    pub(super) fn add(&mut self, arrival: &Arrival) {
+        self.count += 1;
+        let Some((input, node)) = arrival.input().zip(self.first_merge.as_ref()) else { return };
+        let mut there = input.ancestors.iter().filter(|record| record.node.id == node.id);
+        let is_unmerged =
+            there.any(|record| record.task.is_none() || matches!(record.state, State::Failed(_)));
+        self.unmerged += u64::from(is_unmerged);
+    }
+}
 
 /// The records of one file that a file tool is given.
 pub(super) struct Members<'a> {
@@ -26,15 +64,23 @@ pub(super) struct Members<'a> {
 }
 
 impl<'a> Members<'a> {
-    /// `failed` counts the records that would be among `inputs` if they had not failed.
+    /// `failed_here` counts the records that failed in the tool's own guard or scope.
     pub(super) fn new(
         inputs: &'a [Arc<Input>],
-        failed: u64,
+        failed_here: u64,
+        above: &FailedAbove,
         max_failed: Option<MaxFailed>,
     ) -> Self {
-        let total = inputs.len() as u64 + failed;
-        let is_allowed = max_failed.map_or(failed == 0, |most| most.allows(failed, total));
-        let held_back = (!is_allowed).then(|| {
+        let failed = failed_here + above.count;
+        let rows = inputs.len() as u64 + failed;
+        // Below another aggregate, a failed record is a share of the records that were merged, and
+        // a failed row is a share of the rows that were made of them.
+        let shares =
+            [(failed, rows + above.merged), (failed - above.unmerged, rows - above.unmerged)];
+        let exceeded = shares.into_iter().find(|&(failed, total)| {
+            !max_failed.map_or(failed == 0, |most| most.allows(failed, total))
+        });
+        let held_back = exceeded.map(|(failed, total)| {
             format!(
                 "the aggregate is held back, as {failed} of its {total} records failed; \
                  retry them, or allow that many with `max_failed`"

@@ -8,7 +8,7 @@ use anyhow::Result;
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 
-use super::aggregate::Members;
+use super::aggregate::{FailedAbove, Members};
 use super::family::Admission;
 use super::task::{Decision, Screened};
 use super::trial::{self, LeftOut};
@@ -83,11 +83,15 @@ impl Engine<'_> {
 
         let (mut count, mut came) = (Some(0), vec![0; families.len()]);
         let (mut places, mut screened) = (Vec::new(), Vec::new());
-        let mut failed_above = 0;
+        let inputs = arrivals.iter().filter_map(|(_, arrival)| arrival.input());
+        let mut failed_above = FailedAbove::new(&families, inputs);
         for (place @ (index, _), arrival) in arrivals {
             let admission = self.admit(action, &families[index].row, &arrival, &mut count);
-            if action.file_tool().is_some() && admission != Admission::Over {
-                failed_above += u64::from(self.is_missed(action, &arrival).await);
+            if action.file_tool().is_some()
+                && admission != Admission::Over
+                && self.is_missed(action, &arrival).await
+            {
+                failed_above.add(&arrival);
             }
             let record = self.screen(action, arrival, admission, &stored[index]).await;
             if self.leaves_out_result(&record) {
@@ -148,7 +152,7 @@ impl Engine<'_> {
         action: &Action,
         tool: &Tool,
         mut records: Vec<Screened<'_>>,
-        failed_above: u64,
+        failed_above: FailedAbove,
         left_out: LeftOut,
     ) -> (Vec<Step>, Vec<Receipt>) {
         let mut inputs = records.iter().filter_map(|record| record.arrival.input());
@@ -169,14 +173,14 @@ impl Engine<'_> {
         action: &Action,
         tool: &Tool,
         records: &mut [Screened<'_>],
-        failed_above: u64,
+        failed_above: FailedAbove,
         left_out: LeftOut,
     ) {
         let mut inputs = records.iter().filter_map(|record| record.arrival.input());
         let is_provisional = left_out == LeftOut::Rows || inputs.any(|input| input.is_outdated());
         let undecided = records.iter().any(|record| matches!(record.arrival, Arrival::Waiting(_)));
         let (mut given, mut items, mut hasher) = (Vec::new(), Vec::new(), Hasher::new());
-        let mut failed = failed_above;
+        let mut failed = 0;
         for record in records {
             let ticket = record.ticket.take();
             if let Decision::Keep(Some(task)) | Decision::Write(task) = &record.decision {
@@ -214,7 +218,7 @@ impl Engine<'_> {
             outcomes = made.map_err(|why| self.stop(why)).ok().map(Vec::into_iter);
         }
         let inputs: Vec<_> = given.iter().map(|(_, input, ..)| input.clone()).collect();
-        let members = Members::new(&inputs, failed, action.max_failed);
+        let members = Members::new(&inputs, failed, &failed_above, action.max_failed);
         for (record, input, warnings, ticket) in given {
             record.decision = match (outcomes.as_mut().and_then(Iterator::next), record.stored) {
                 (Some((outcome, warning)), _) => {

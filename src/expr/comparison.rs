@@ -3,15 +3,19 @@
 
 use std::borrow::Cow;
 use std::cmp::Ordering;
-use std::sync::LazyLock;
 
-use regex::Regex;
 use serde_json::Value;
 
 use super::Operator;
 use super::decimal::Decimal;
+use super::text_order::{self, TextOperand, is_iso_date};
 use crate::pyjson;
 use crate::text::clipped;
+
+/// Texts that stand for false in some files and for themselves in others, as `NO` does for Norway.
+const MAYBE_FALSE: [&str; 13] = [
+    "no", "n", "f", "off", "null", "none", "0,0", "0,00", "nein", "non", "falsch", "faux", "falso",
+];
 
 /// `Ok(None)` is SQL's "unknown".
 pub(super) type Truth = Result<Option<bool>, Incomparable>;
@@ -23,10 +27,10 @@ pub(crate) struct Incomparable(String);
 
 /// One side of a comparison.
 #[derive(Clone, Copy)]
-pub(super) struct Operand<'a> {
-    pub(super) value: &'a Value,
+pub(crate) struct Operand<'a> {
+    pub(crate) value: &'a Value,
     /// Whether the condition spells it out, as opposed to reading it from the record.
-    pub(super) is_literal: bool,
+    pub(crate) is_literal: bool,
 }
 
 impl<'a> Operand<'a> {
@@ -83,7 +87,8 @@ fn equals(left: Operand<'_>, right: Operand<'_>) -> Truth {
     for (written, other) in [(left, right), (right, left)] {
         if written.is_literal && written.is_blank() {
             let is_known = written.value.is_null() || !other.value.is_null();
-            return Ok(is_known.then(|| written.value == other.value));
+            let are_both_empty = *written.value == "" && other.is_blank();
+            return Ok(is_known.then(|| are_both_empty || written.value == other.value));
         }
     }
     if left.is_unknown() || right.is_unknown() {
@@ -141,32 +146,23 @@ fn order(left: Operand<'_>, right: Operand<'_>) -> Result<Option<Ordering>, Inco
     if let (Some(left), Some(right)) = &numbers {
         return Ok(Some(left.cmp(right)));
     }
-    if let (Value::String(first), Value::String(second)) = (left.value, right.value)
-        && has_text_order(left, right)
-    {
-        return Ok(Some(first.cmp(second)));
+    if let (Value::String(first), Value::String(second)) = (left.value, right.value) {
+        let has_number = numbers.0.is_some() || numbers.1.is_some();
+        match text_order::order(
+            TextOperand { text: first, is_literal: left.is_literal },
+            TextOperand { text: second, is_literal: right.is_literal },
+        ) {
+            Ok(order) => return Ok(Some(order)),
+            Err(reason) if !has_number || is_iso_date(first) || is_iso_date(second) => {
+                let [first, second] = [left.value, right.value].map(shown);
+                let message = format!("{first} and {second} cannot be put in order: {reason}");
+                return Err(Incomparable(message));
+            }
+            Err(_) => {}
+        }
     }
     let (culprit, other) = if numbers.0.is_none() { (left, right) } else { (right, left) };
     Err(is_not("a number", culprit.value, other.value))
-}
-
-/// Whether two texts, which are not both numbers, are meant to be ordered as text. By code point,
-/// `12,5` would come before `9`, and `n/a` after every number.
-fn has_text_order(left: Operand<'_>, right: Operand<'_>) -> bool {
-    static DATE: LazyLock<Regex> = LazyLock::new(|| pattern(r"^\d{4}-\d\d"));
-    static WITH_COMMA: LazyLock<Regex> = LazyLock::new(|| pattern(r"^[-+]?[\d.]+(,[\d.]+)+$"));
-    let fits = |side: Operand<'_>, form: &Regex| {
-        side.value.as_str().is_some_and(|text| form.is_match(text.trim()))
-    };
-    let is_numeric =
-        |side: Operand<'_>| Decimal::of(side.value).is_some() || fits(side, &WITH_COMMA);
-    let asks_for_text =
-        |side: Operand<'_>| fits(side, &DATE) || side.is_literal && !is_numeric(side);
-    asks_for_text(left) || asks_for_text(right) || !is_numeric(left) && !is_numeric(right)
-}
-
-fn pattern(source: &str) -> Regex {
-    Regex::new(source).expect("the pattern is well-formed")
 }
 
 /// The number that a value stands for, where true is 1 and false is 0.
@@ -179,14 +175,29 @@ fn quantity(value: &Value) -> Option<Decimal> {
     flag.map(Decimal::of_flag).or_else(|| Decimal::of(value))
 }
 
-pub(super) fn is_truthy(value: &Value) -> bool {
-    match value {
+pub(super) fn is_truthy(value: &Value) -> Result<bool, Incomparable> {
+    let may_be_false = |text: &str| MAYBE_FALSE.iter().any(|word| word.eq_ignore_ascii_case(text));
+    Ok(match value {
         Value::Null => false,
         Value::String(text) if text.trim().is_empty() => false,
+        Value::String(text) if may_be_false(text.trim()) => {
+            return Err(Incomparable(format!(
+                "{} is not true or false; compare the field with quoted text, as in `== \"yes\"` \
+                 or `!= \"\"`",
+                shown(value)
+            )));
+        }
         Value::Array(items) => !items.is_empty(),
         Value::Object(map) => !map.is_empty(),
         _ => quantity(value).is_none_or(|number| !number.is_zero()),
-    }
+    })
+}
+
+/// Compares two values as a guard would, for a sign such as `>=`. `None` if a guard would find the
+/// result unknown, or could not compare them.
+pub(crate) fn compare_values(left: Operand<'_>, sign: &str, right: Operand<'_>) -> Option<bool> {
+    let operator = Operator::SIGNS.into_iter().find(|operator| operator.spelling() == sign)?;
+    compare(left, operator, right).ok()?
 }
 
 /// As Python compares: 1, 1.0 and true are equal, and text equals only text.

@@ -29,7 +29,7 @@ impl<'e, 'v: 'e> Record<'e, 'v> {
                 Ok(truth.map(|truth| truth != *negated))
             }
             Node::Literal(_) | Node::Field(_) | Node::Call(..) => {
-                Ok(self.value(node)?.map(|value| is_truthy(&value)))
+                self.value(node)?.map(|value| is_truthy(&value)).transpose()
             }
         }
     }

@@ -7,6 +7,7 @@ mod evaluation;
 mod parser;
 #[cfg(test)]
 mod tests;
+mod text_order;
 mod token;
 
 use std::collections::HashSet;
@@ -15,7 +16,7 @@ use std::ops::Range;
 
 use serde_json::Value;
 
-pub(crate) use self::comparison::{Incomparable, equal};
+pub(crate) use self::comparison::{Incomparable, Operand, compare_values, equal};
 pub(crate) use self::constant::Declared;
 pub(crate) use crate::text::SyntaxError;
 

@@ -1,5 +1,6 @@
-//! Refuses a run in which a guard, a route or a loop tests a column that no input row has. Such a
-//! test would turn every record away, and the run would look like a success.
+//! Refuses a run in which a guard, a route or a loop tests a column that no input row has, or a
+//! key that the state cannot have. Such a test would turn every record away, and the run would look
+//! like a success.
 
 use anyhow::{Result, bail};
 use indexmap::IndexMap;
@@ -13,6 +14,7 @@ use crate::record::Graph;
 use crate::store::Store;
 
 pub(super) fn check(plan: &Plan, store: &Store) -> Result<()> {
+    check_state_keys(plan)?;
     // Each column has the first action that tests it, since versions and rounds repeat a test.
     let mut unseen: IndexMap<&[String], &Action> = IndexMap::new();
     for action in &plan.actions {
@@ -49,12 +51,40 @@ pub(super) fn check(plan: &Plan, store: &Store) -> Result<()> {
     bail!("{}", problems.collect::<Vec<_>>().join("\n\nerror: "))
 }
 
-fn tested_paths(action: &Action) -> Vec<&[String]> {
+fn check_state_keys(plan: &Plan) -> Result<()> {
+    let may_gain_keys = plan.is_stepped || plan.actions.iter().any(|action| action.once);
+    if may_gain_keys || plan.actions.iter().any(|action| action.name == "state") {
+        return Ok(());
+    }
+    let state = Value::from(plan.state.clone());
+    for action in &plan.actions {
+        let mut paths = condition_paths(action).into_iter();
+        let Some(path) = paths.find(|path| path[0] == "state" && !has_column(&state, &path[1..]))
+        else {
+            continue;
+        };
+        let key = path[1..].join(".");
+        let otherwise = "give it a value under `state:` or with `--set`";
+        bail!(
+            "`{}` tests `state.{key}`, which the state does not have\nhint: {}",
+            action.name,
+            suggest(&key, plan.state.keys().map(String::as_str), otherwise)
+        );
+    }
+    Ok(())
+}
+
+/// The paths that the action's guard and `until` compare.
+fn condition_paths(action: &Action) -> Vec<&[String]> {
     let guard = action.guard.as_ref().and_then(|guard| match &guard.condition {
         Condition::Expr(condition) => Some(condition),
         Condition::Function { .. } => None,
     });
-    let mut paths: Vec<_> = guard.into_iter().chain(&action.until).flat_map(compared).collect();
+    guard.into_iter().chain(&action.until).flat_map(compared).collect()
+}
+
+fn tested_paths(action: &Action) -> Vec<&[String]> {
+    let mut paths = condition_paths(action);
     if let Work::Route(route) = &action.work {
         paths.push(&route.on);
     }

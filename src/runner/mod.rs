@@ -42,6 +42,7 @@ use crate::record::{Course, Graph, InvocationId, Tally};
 use crate::store::{Location, StopWatch, Store, Upgrade, Writer};
 use crate::vendors::batch::Batch;
 use crate::vendors::{Halt, HaltKind, Keys, Transport};
+use crate::watch::ProjectFiles;
 use crate::workers::{Python, node};
 
 const PASSED_OVER: &str = "an earlier run may have left finished work with Temporal; without \
@@ -70,6 +71,7 @@ impl Drop for Runner<'_> {
         self.runtime.block_on(futures::future::join(self.python.close(), self.servers.close()));
         // No result rests on what is left, such as the files that exit handlers wrote.
         let _ = self.store_observations();
+        let _ = self.store.keep_written_databases(&ProjectFiles::of(self.plan));
     }
 }
 

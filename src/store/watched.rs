@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::to_string as json;
 
 use super::{Setting, Store};
-use crate::watch::{Access, Found, Observation, Owner, WatchedFile};
+use crate::watch::{Access, Found, Observation, Owner, ProjectFiles, WatchedFile};
 
 /// Whether the store has results from a version that did not watch files, and no run has yet
 /// noted the files that they may rest on.
@@ -42,6 +42,25 @@ pub(super) fn put(connection: &Connection, run: i64, observations: &[Observation
             file.access != Access::Listing,
         ])?;
     }
+    let databases = observations.iter().filter(|found| found.file.access == Access::Database);
+    let databases: HashSet<_> = databases.map(|found| &found.file.path).collect();
+    for path in databases {
+        // The run may write to the database, so what the last one left of it no longer holds.
+        set_written(connection, run, path, &Found::Nothing)?;
+    }
+    Ok(())
+}
+
+/// Sets what is known of a database, for each action that both connects to it and writes it.
+fn set_written(connection: &Connection, run: i64, path: &str, found: &Found) -> Result<()> {
+    let mut update = connection.prepare_cached(
+        "UPDATE watched SET found = ?3, stamp = 'null'
+         WHERE (run, action, definition, access, path) IN (
+             SELECT run, action, definition, ?4, path FROM watched
+             WHERE run = ?1 AND path = ?2 AND access = ?5)",
+    )?;
+    let written = json(&Access::Written)?;
+    update.execute(params![run, path, json(found)?, written, json(&Access::Database)?])?;
     Ok(())
 }
 
@@ -81,12 +100,44 @@ impl Store {
         Ok(transaction.commit()?)
     }
 
+    /// Keeps the content of the databases that functions have written, as the run leaves them. The
+    /// workers must have ended.
+    pub(crate) fn keep_written_databases(&self, files: &ProjectFiles) -> Result<()> {
+        let mut select = self.connection.prepare(
+            "SELECT DISTINCT path FROM watched AS written
+             JOIN watched AS connected USING (run, action, definition, path)
+             WHERE run = ? AND written.access = ? AND connected.access = ?
+                 AND written.found IN (?, ?)",
+        )?;
+        let key = params![
+            self.run.id,
+            json(&Access::Written)?,
+            json(&Access::Database)?,
+            json(&Found::Nothing)?,
+            json(&Found::Unstable)?,
+        ];
+        let paths: Vec<String> =
+            select.query_map(key, |row| row.get(0))?.collect::<Result<_, _>>()?;
+        for path in paths {
+            let found = files.look(Access::Database, &path).found;
+            set_written(&self.connection, self.run.id, &path, &found)?;
+        }
+        Ok(())
+    }
+
     /// Forgets what the functions read, once all that rests on it is marked as outdated. What they
-    /// wrote stays theirs.
+    /// wrote counts as theirs again when they write it again.
     pub(crate) fn forget_reads(&self, owner: &Owner) -> Result<()> {
+        let Owner { action, definition } = owner;
+        let former = json(&Access::FormerlyWritten)?;
+        self.connection.execute(
+            "UPDATE OR REPLACE watched SET access = ?
+             WHERE run = ? AND action = ? AND definition = ? AND access = ?",
+            params![former, self.run.id, action, definition.0, json(&Access::Written)?],
+        )?;
         self.connection.execute(
             "DELETE FROM watched WHERE run = ? AND action = ? AND definition = ? AND access <> ?",
-            params![self.run.id, owner.action, owner.definition.0, json(&Access::Written)?],
+            params![self.run.id, action, definition.0, former],
         )?;
         Ok(())
     }

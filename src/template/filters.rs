@@ -113,6 +113,10 @@ fn float(
     let default = argument(default, &named, "default")?;
     named.assert_all_used()?;
     to_number("float", value, default, |value, default| {
+        let float = value.as_str().and_then(|text| text.parse::<f64>().ok());
+        if float.is_some_and(|float| !float.is_finite()) {
+            return Err(ErrorKind::InvalidOperation.into());
+        }
         minijinja::filters::float(state, value, default, no_names())
     })
 }
@@ -133,8 +137,17 @@ fn int(
         if float.is_some_and(|float| float.is_nan() || float.abs() > i128::MAX as f64) {
             return Err(ErrorKind::InvalidOperation.into());
         }
-        minijinja::filters::int(state, value, default, base, no_names())
+        match value.as_str().and_then(whole_part).filter(|_| base.is_none_or(|base| base == 10)) {
+            Some(whole) => Ok(whole.into()),
+            None => minijinja::filters::int(state, value, default, base, no_names()),
+        }
     })
+}
+
+/// The digits before the point of a decimal, which a float might not hold exactly.
+fn whole_part(text: &str) -> Option<i128> {
+    let (whole, fraction) = text.split_once('.')?;
+    whole.parse().ok().filter(|_| fraction.bytes().all(|byte| byte.is_ascii_digit()))
 }
 
 /// Where Jinja2 gives zero for a value that is no number, this fails unless there is a `default`.

@@ -85,8 +85,8 @@ pub(crate) fn value(data: &serde_json::Value) -> Value {
                 .unwrap_or_else(|_| Value::from(digits)),
         },
         Json::Array(items) => Value::from(items.iter().map(value).collect::<Vec<_>>()),
-        Json::Object(map) if map.keys().any(|key| key.contains('.')) => {
-            Value::from_object(dotted::DottedKeys(data.clone()))
+        Json::Object(map) if dotted::DottedKeys::is_needed_for(map) => {
+            dotted::DottedKeys::wrap(map, serde_json::Map::new())
         }
         Json::Object(map) => {
             Value::from_pairs(map.iter().map(|(key, item)| (key.as_str(), value(item))))

@@ -1,7 +1,7 @@
-//! Python's meaning for three things that minijinja has no hook for. Each is rewritten to a call.
+//! Three things that minijinja has no hook for. Each is rewritten to a call.
 //!
-//! - `<`, `<=`, `>` and `>=` fail on mixed types. minijinja orders any two values, so the CSV cell
-//!   `"2"` would be greater than 3, and the wrong prompt would go out in silence.
+//! - A comparison reads text as a guard does, and an ordering of other mixed types fails. minijinja
+//!   orders any two values, so the CSV cell `"2"` would be greater than 3.
 //! - `"%.2f" % x` formats.
 //! - A list that starts as `[]` can be appended to.
 //!
@@ -16,12 +16,13 @@ use minijinja::{Environment, Error, ErrorKind, State, Value};
 
 use super::FUEL;
 use super::filters::{defined, invalid};
+use crate::expr::{Operand, compare_values};
 
 /// Starts the name of each function that stands in for an operator.
 pub(super) const PREFIX: &str = "__";
 
 pub(super) fn register(environment: &mut Environment<'static>) {
-    environment.add_function("__order", order);
+    environment.add_function("__compare", compare);
     environment.add_function("__percent", percent);
     environment.add_function("__assigned", assigned);
     environment.add_function("__list", || Value::from_object(Growing::default()));
@@ -58,12 +59,19 @@ pub(super) fn rewrite(source: &str, environment: &Environment<'_>) -> String {
                 let after = reach(&tokens, at, 1, true);
                 (at - 1, after - 1, "__percent(", ",".to_owned())
             }
-            [_, Token::Lt | Token::Lte | Token::Gt | Token::Gte, ..] => {
+            [_, operator, ..] if is_comparison(operator) => {
                 let (before, after) = (reach(&tokens, at, -1, false), reach(&tokens, at, 1, false));
                 if is_comparison(&tokens[before]) || is_comparison(&tokens[after]) {
                     continue;
                 }
-                (before + 1, after - 1, "__order(", format!(",'{}',", &source[start(at)..end(at)]))
+                let is_quoted =
+                    |operand: &[Token<'_>]| matches!(operand, [Token::Str(_) | Token::String(_)]);
+                let left =
+                    if tokens.get(before + 1..at).is_some_and(is_quoted) { "left" } else { "" };
+                let right =
+                    if tokens.get(at + 1..after).is_some_and(is_quoted) { "right" } else { "" };
+                let sign = &source[start(at)..end(at)];
+                (before + 1, after - 1, "__compare(", format!(",'{sign}','{left} {right}',"))
             }
             _ => continue,
         };
@@ -126,14 +134,33 @@ fn reach(tokens: &[Token<'_>], mut at: usize, step: isize, tight: bool) -> usize
     at
 }
 
-fn order(
+fn compare(
     state: &mut State<'_, '_>,
     left: &Value,
     sign: &str,
+    quoted_sides: &str,
     right: &Value,
 ) -> Result<bool, Error> {
     defined(state, left)?;
     defined(state, right)?;
+    let has_text = left.as_str().is_some() || right.as_str().is_some();
+    if has_text && let Some((first, second)) = scalar(left).zip(scalar(right)) {
+        let first = Operand { value: &first, is_literal: quoted_sides.contains("left") };
+        let second = Operand { value: &second, is_literal: quoted_sides.contains("right") };
+        let is_text_equality = left.kind() == right.kind() && matches!(sign, "==" | "!=");
+        if !is_text_equality && let Some(result) = compare_values(first, sign, second) {
+            return Ok(result);
+        }
+    }
+    if matches!(sign, "==" | "!=") {
+        return state.perform_test(sign, &[left.clone(), right.clone()]);
+    }
+    let is_filled = |value: &Value| value.as_str().is_some_and(|text| !text.trim().is_empty());
+    if is_filled(left) && is_filled(right) {
+        return Err(invalid(format!(
+            "{sign} cannot order these texts; use plain numbers, or dates such as 2024-03-01"
+        )));
+    }
     let kind = |value: &Value| {
         if value.kind() == ValueKind::Bool { ValueKind::Number } else { value.kind() }
     };
@@ -144,6 +171,12 @@ fn order(
         )));
     }
     state.perform_test(sign, &[left.clone(), right.clone()])
+}
+
+/// The value as a guard sees it, if it is text, a number or a boolean.
+fn scalar(value: &Value) -> Option<serde_json::Value> {
+    let is_scalar = matches!(value.kind(), ValueKind::String | ValueKind::Number | ValueKind::Bool);
+    is_scalar.then(|| serde_json::to_value(value).ok())?
 }
 
 fn assigned(value: Value) -> Result<Value, Error> {

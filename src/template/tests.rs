@@ -100,7 +100,7 @@ fn a_failure_names_the_field_and_the_line_and_no_data() {
             "line 1 of the prompt fails at `format(s.text)`: invalid format spec at offset 1",
         ),
         (
-            "{% if s.cell > 3 %}many{% endif %}",
+            "{% if s.text > 3 %}many{% endif %}",
             "line 1 of the prompt fails: > cannot compare string with number; the filters int and float convert",
         ),
         (

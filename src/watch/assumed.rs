@@ -16,24 +16,23 @@ use crate::plan::Plan;
 const MAX_FILES: usize = 10_000;
 const MAX_FILE_BYTES: u64 = 256 << 20;
 
-/// The folders and files in which a project usually defines its workflows.
-const DEFINITIONS: [&str; 7] = [
-    "agent_config",
-    "prompt_store",
-    "schema",
-    "schemas",
-    "templates",
-    "agent_actions.yml",
-    "agent_actions.yaml",
+/// The folders in which a project defines its workflows, with the extensions of the definitions.
+const DEFINITIONS: [(&str, &[&str]); 5] = [
+    ("agent_config", &["yml", "yaml"]),
+    ("prompt_store", &["md"]),
+    ("schema", &["yml", "yaml", "json"]),
+    ("schemas", &["yml", "yaml", "json"]),
+    ("templates", &["j2", "jinja", "jinja2"]),
 ];
-const NOTES_AND_LOGS: [&str; 2] = ["md", "log"];
+const SETTINGS_AND_NOTES: [&str; 4] =
+    ["agent_actions.yml", "agent_actions.yaml", "README.md", "CHANGELOG.md"];
 
 /// A file that was last modified in one of `working_times` is taken for a function's own output.
 pub(crate) fn assumed_reads(plan: &Plan, working_times: &[Range<Timestamp>]) -> Vec<WatchedFile> {
     let may_hold_data = |entry: &DirEntry| {
         let name = entry.file_name().to_string_lossy();
         let is_passed_over = name.starts_with('.')
-            || DEFINITIONS.contains(&&*name)
+            || SETTINGS_AND_NOTES.contains(&&*name)
             || entry.file_type().is_dir() && is_foreign(entry.path());
         entry.depth() == 0 || !is_passed_over
     };
@@ -53,9 +52,14 @@ fn is_data(path: &Path, plan: &Plan, working_times: &[Range<Timestamp>]) -> bool
     let is_output =
         modified.is_some_and(|time| working_times.iter().any(|times| times.contains(&time)));
     let extension = path.extension().unwrap_or_default().to_string_lossy();
+    let in_project = path.strip_prefix(&plan.root).unwrap_or(path);
+    let is_definition = DEFINITIONS.iter().any(|(folder, extensions)| {
+        extensions.contains(&&*extension) && in_project.iter().any(|part| part == *folder)
+    });
     metadata.is_file()
         && metadata.len() <= MAX_FILE_BYTES
         && !is_output
-        && !NOTES_AND_LOGS.contains(&&*extension)
+        && !is_definition
+        && extension != "log"
         && plan.functions.iter().all(|function| function.file != path)
 }

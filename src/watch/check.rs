@@ -14,16 +14,32 @@ pub(crate) enum Check {
 impl ProjectFiles {
     /// `watched` holds all the files of one owner.
     pub(crate) fn check(&self, watched: &[WatchedFile]) -> Check {
-        let written = watched.iter().filter(|file| file.access == Access::Written);
-        let written: HashSet<_> = written.map(|file| file.path.as_str()).collect();
+        let paths_with = |access: Access| -> HashSet<&str> {
+            let files = watched.iter().filter(|file| file.access == access);
+            files.map(|file| file.path.as_str()).collect()
+        };
+        let written = paths_with(Access::Written);
+        let formerly_written = paths_with(Access::FormerlyWritten);
         let mut restamped = Vec::new();
         for before in watched {
-            let is_own = before.access != Access::Listing && written.contains(before.path.as_str());
-            if is_own || self.has_same_stamp(before) {
+            let path = before.path.as_str();
+            let access = match (before.access, &before.found) {
+                (Access::Listing, _) => Access::Listing,
+                (Access::Written, Found::Content(_)) => Access::Database,
+                (Access::FormerlyWritten, _) => continue,
+                _ if written.contains(path) => continue,
+                (access, _) => access,
+            };
+            if self.has_same_stamp(access, before) {
                 continue;
             }
-            let now = self.look(before.access, &before.path);
-            if let Some(path) = self.difference(before, &now, &written) {
+            let now = WatchedFile { access: before.access, ..self.look(access, path) };
+            let is_own = |path: &str| written.contains(path) || formerly_written.contains(path);
+            // A tool can make its own cache again.
+            if now.found == Found::Nothing && is_own(path) {
+                continue;
+            }
+            if let Some(path) = self.difference(before, &now, is_own) {
                 return Check::Changed(path);
             }
             if now.stamp.is_some() {
@@ -38,7 +54,7 @@ impl ProjectFiles {
         &self,
         before: &WatchedFile,
         now: &WatchedFile,
-        written: &HashSet<&str>,
+        is_own: impl Fn(&str) -> bool,
     ) -> Option<String> {
         match (&before.found, &now.found) {
             (Found::Names(old), Found::Names(new)) => {
@@ -47,7 +63,7 @@ impl ProjectFiles {
                     folder => format!("{folder}/{name}"),
                 };
                 let mut paths = old.symmetric_difference(new).map(path_of);
-                paths.find(|path| !written.contains(path.as_str()) && !self.ignores(path))
+                paths.find(|path| !is_own(path) && !self.ignores(path))
             }
             // Tidying up a project is no reason to redo a function that may never have read the file.
             (_, Found::Nothing) if before.access == Access::Assumed => None,

@@ -82,7 +82,7 @@ impl ProjectFiles {
         let mut stamp = None;
         let found = match (access, fs::metadata(&file)) {
             (Access::Listing, _) => Found::Names(names(&file)),
-            (Access::Written, _) | (_, Err(_)) => Found::Nothing,
+            (Access::Written | Access::FormerlyWritten, _) | (_, Err(_)) => Found::Nothing,
             (Access::Content | Access::Database | Access::Assumed, Ok(metadata))
                 if metadata.is_file() =>
             {
@@ -100,10 +100,10 @@ impl ProjectFiles {
         self.stamp(path).map(|stamp| (stamp.size, stamp.modified))
     }
 
-    pub(super) fn has_same_stamp(&self, file: &WatchedFile) -> bool {
+    pub(super) fn has_same_stamp(&self, access: Access, file: &WatchedFile) -> bool {
         file.stamp.is_some()
             && file.stamp == self.stamp(&file.path)
-            && self.database_log(file.access, &file.path).is_none()
+            && self.database_log(access, &file.path).is_none()
     }
 
     /// What to keep of a file that a function used on another machine. Later checks see only this

@@ -27,8 +27,11 @@ pub(crate) enum Access {
     /// It only asked whether the path exists.
     Presence,
     Listing,
-    /// It wrote, renamed or removed the file, whose changes therefore never count.
+    /// It wrote, renamed or removed the file, whose changes therefore do not count. The exception
+    /// is a database: its content is kept as a run left it, and a later difference counts.
     Written,
+    /// It wrote the file before it was last redone. Only the file's removal does not count.
+    FormerlyWritten,
     /// As `Content`, for a function whose real reads are unknown. See [`assumed_reads`].
     Assumed,
 }

@@ -28,7 +28,7 @@ macro_rules! files {
     ($($name:literal),* $(,)?) => { [$(($name, include_str!(concat!("python/", $name)))),*] };
 }
 
-const FILES: [(&str, &str); 17] = files![
+const FILES: [(&str, &str); 18] = files![
     "agac_worker.py",
     "agac_async.py",
     "agac_calls.py",
@@ -38,6 +38,7 @@ const FILES: [(&str, &str); 17] = files![
     "agac_modules.py",
     "agac_project.py",
     "agac_reads.py",
+    "agac_spawn.py",
     "agac_state.py",
     "agent_actions/__init__.py",
     "agent_actions/config/__init__.py",

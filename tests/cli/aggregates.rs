@@ -185,3 +185,35 @@ fn a_record_that_would_not_be_in_the_aggregate_holds_nothing_back() {
     project.run(&[]).exits(0);
     assert_eq!(outputs(&project, "total"), json!([{"n": 2}]));
 }
+
+#[test]
+fn a_share_below_another_aggregate_is_of_the_records_behind_it() {
+    let source = format!("{TOTAL}@udf_tool\ndef grand(items):\n    return [{{'n': len(items)}}]");
+    let (project, mock) = setup(&[], 5, &source);
+    fail_on(&mock, "A r2");
+    let total = total_with("max_failed: 20%");
+    for (most, expected) in [("20%", json!([{"n": 1}])), ("19%", json!([]))] {
+        let settings = "granularity: file, dependencies: [total], schema: {n: integer}";
+        let grand = tool("grand", "total.n", &format!("{settings}, max_failed: {most}"));
+        project.workflow(&format!("actions: [{ASK}, {total}, {grand}]")).run(&[]).exits(3);
+        assert_eq!(outputs(&project, "grand"), expected, "{most}");
+    }
+}
+
+#[test]
+fn a_failed_group_is_a_share_of_the_groups() {
+    let source = "@udf_tool
+def total(items):
+    groups = [[0], [1, 2, 3, 4]]
+    return FileUDFResult([{'source_index': at, 'data': {'n': len(at)}} for at in groups])
+@udf_tool
+def grand(items):
+    return [{'n': len(items)}]";
+    let settings = "granularity: file, dependencies: [b], schema: {n: integer}, max_failed: 20%";
+    let grand = tool("grand", "b.v", settings);
+    let (project, mock) =
+        setup(&[ASK, &total_with(""), &below("B {{ total.n }}"), &grand], 5, source);
+    fail_on(&mock, "B 4");
+    project.run(&[]).says("held back, as 1 of its 2 records failed");
+    assert_eq!(outputs(&project, "grand"), json!([]));
+}

@@ -42,6 +42,17 @@ fn a_change_is_seen_however_the_file_is_used() {
             "multiprocessing.Pool(1).apply(pathlib.Path('data/rate.py').read_text)",
         ),
         ("import subprocess", "subprocess.check_output(['cat', 'data/rate.py'], text=True)"),
+        ("import subprocess", "subprocess.getoutput('cat <data/rate.py')"),
+        ("import subprocess", "subprocess.check_output(['dd', 'if=data/rate.py'], text=True)"),
+        ("def read(file): file.seek(0); return file.read()", "read(open('data/rate.py', 'a+'))"),
+        (
+            "import multiprocessing as m\ndef read(): return open('data/rate.py').read()",
+            "m.get_context('spawn').Pool(1).apply(read)",
+        ),
+        (
+            "import multiprocessing as m\ndef read(): return open('data/rate.py').read()",
+            "m.get_context('forkserver').Pool(1).apply(read)",
+        ),
     ];
     for (head, value) in ways {
         let (project, _mock) = rating(head, value);
@@ -75,7 +86,7 @@ fn a_file_that_was_missing_or_not_listed_counts_when_it_appears() {
 }
 
 #[test]
-fn a_database_counts_unless_the_tool_writes_it() {
+fn a_database_counts_when_someone_else_changes_it() {
     let head = "import sqlite3\ndb = sqlite3.connect('rates.db')
 log = sqlite3.connect('log.db', isolation_level=None)";
     let body = "print('called'); log.execute('INSERT INTO rates VALUES (1)')";
@@ -89,7 +100,9 @@ log = sqlite3.connect('log.db', isolation_level=None)";
     insert("rates.db", "low");
     insert("log.db", "first");
     assert_eq!(printed(&project, "called"), 1);
+    assert_eq!(printed(&project, "called"), 0);
     insert("log.db", "second");
+    assert_eq!(printed(&project, "called"), 1);
     assert_eq!(printed(&project, "called"), 0);
     insert("rates.db", "top");
     assert_eq!(printed(&project, "called"), 1);
@@ -245,10 +258,11 @@ fn a_splitter_cuts_the_input_again() {
 
 #[test]
 fn a_file_that_changes_during_a_call_is_not_taken_as_read() {
-    // The shell stands for another program: the tool does not write the file itself.
-    let body = "rate = open('rate.txt').read(); os.system('printf higher > rate.txt')";
+    // The script stands for another program: nothing shows that the tool has it write the file.
+    let body = "rate = open('rate.txt').read(); os.system('sh edit.sh')";
     let (project, _mock) =
         setup(&[&text_tool("rate")], 1, &source("rate", "import os", body, "rate"));
+    project.write("edit.sh", "printf higher > rate.txt");
     project.write("rate.txt", "low").run(&[]).exits(0);
     project.run(&[]).exits(0);
     assert_eq!(value_of(&project, "rate"), "higher");
@@ -277,18 +291,103 @@ fn a_file_that_an_edited_tool_no_longer_reads_does_not_count() {
 #[test]
 fn a_tool_from_before_watching_is_redone_once_when_any_data_changes() {
     let fixtures = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/stores");
-    let mock = Mock::new(echo);
-    let project = Project::empty().served_by(&mock);
-    for (name, text) in files(&fixtures.join("project")) {
-        project.write(&name, text);
+    for data in ["data/rate.txt", "data/rate.md", "templates/rate.txt", "schema/rate.txt"] {
+        let mock = Mock::new(echo);
+        let project = Project::empty().served_by(&mock);
+        for (name, text) in files(&fixtures.join("project")) {
+            project.write(&name, text);
+        }
+        let store = fs::read(fixtures.join("v1.db")).unwrap();
+        project.write("agent_workflow/flow/agent_io/store/flow.agac.db", store);
+        project.write("README.md", "");
+        let is_redone = |file: &str, text: &str| {
+            project.write(file, text).run(&[]).stderr.contains("has changed")
+        };
+        assert!(!is_redone(data, "low"));
+        assert!(!is_redone("README.md", "notes"));
+        assert!(is_redone(data, "top"), "{data}");
+        assert!(!is_redone(data, "higher"));
+        assert!(mock.take().is_empty());
     }
-    let store = fs::read(fixtures.join("v1.db")).unwrap();
-    project.write("agent_workflow/flow/agent_io/store/flow.agac.db", store);
-    let is_redone =
-        |file: &str, text: &str| project.write(file, text).run(&[]).stderr.contains("has changed");
-    assert!(!is_redone("data/rate.txt", "low"));
-    assert!(!is_redone("README.md", "notes"));
-    assert!(is_redone("data/rate.txt", "top"));
-    assert!(!is_redone("data/rate.txt", "higher"));
-    assert!(mock.take().is_empty());
+}
+
+#[test]
+fn a_cache_database_redoes_none_of_the_tools_that_share_it() {
+    let text = "import sqlite3
+def remember(data):
+    print('called')
+    db = sqlite3.connect('cache.db', isolation_level=None)
+    db.executescript('PRAGMA journal_mode=wal; CREATE TABLE IF NOT EXISTS seen (id)')
+    db.execute('INSERT INTO seen VALUES (?)', [data['source']['id']])
+    return {'v': 'done'}
+@udf_tool
+def rate(data): return remember(data)
+@udf_tool
+def once(data): return remember(data)";
+    let once = tool("once", "source.id", "guard: \"source.id == 'r1'\", schema: {v: string}");
+    let (project, _mock) = setup(&[&text_tool("rate"), &once], 1, text);
+    assert_eq!(printed(&project, "called"), 2);
+    assert_eq!(printed(project.rows(numbered(2)), "called"), 1);
+    assert_eq!(printed(&project, "called"), 0);
+    fs::remove_file(project.root().join("cache.db")).unwrap();
+    assert_eq!(printed(&project, "called"), 0);
+    assert_eq!(printed(project.rows(numbered(3)), "called"), 1);
+    assert_eq!(printed(&project, "called"), 0);
+}
+
+#[test]
+fn a_file_that_a_redone_tool_no_longer_writes_counts_again() {
+    let (project, _mock) = rating("import helper", "open('rate.txt').read()");
+    project.write("tools/helper.py", "open('rate.txt', 'w').write('low')").run(&[]).exits(0);
+    project.write("tools/helper.py", "").run(&[]).exits(0);
+    project.write("rate.txt", "top").run(&[]).exits(0);
+    assert_eq!(value_of(&project, "rate"), "top");
+    fs::remove_file(project.root().join("rate.txt")).unwrap();
+    assert_eq!(printed(&project, "called"), 0);
+}
+
+#[test]
+fn what_a_tools_own_program_or_open_log_writes_does_not_count() {
+    let head = "import subprocess\nlog = open('calls.txt', 'a+')";
+    let body = "print('called'); log.write('x'); subprocess.run(['sh', 'get.sh', str(data)])";
+    let text = source("rate", head, body, "open('page.txt').read() + open('rate.txt').read()");
+    let (project, _mock) = setup(&[&text_tool("rate")], 2, &text);
+    project.write("get.sh", "echo $1 > page.txt").write("rate.txt", "low").write("calls.txt", "");
+    assert_eq!(printed(&project, "called"), 2);
+    assert_eq!(printed(&project, "called"), 0);
+    assert_eq!(printed(project.write("rate.txt", "top"), "called"), 2);
+}
+
+#[test]
+fn a_files_size_is_watched() {
+    let (project, _mock) = rating("import os", "str(os.path.getsize('rate.txt'))");
+    project.write("rate.txt", "low").run(&[]).exits(0);
+    project.write("rate.txt", "higher").run(&[]).exits(0);
+    assert_eq!(value_of(&project, "rate"), "6");
+}
+
+#[cfg(unix)]
+#[test]
+fn a_resolved_link_is_watched() {
+    let (project, _mock) = rating("import os", "open(os.path.realpath('data/rate.txt')).read()");
+    let outside = Project::empty();
+    outside.write("old/rate.txt", "low").write("new/rate.txt", "top");
+    let link = project.root().join("data");
+    std::os::unix::fs::symlink(outside.root().join("old"), &link).unwrap();
+    project.run(&[]).exits(0);
+    outside.write("old/rate.txt", "higher");
+    project.run(&[]).exits(0);
+    assert_eq!(value_of(&project, "rate"), "higher");
+    fs::remove_file(&link).unwrap();
+    std::os::unix::fs::symlink(outside.root().join("new"), &link).unwrap();
+    project.run(&[]).exits(0);
+    assert_eq!(value_of(&project, "rate"), "top");
+}
+
+#[test]
+fn watching_never_raises_into_a_tool() {
+    let value = "str(os.fdopen(os.open('new.txt', os.O_CREAT | os.O_WRONLY), 'x').write('ab'))";
+    let (project, _mock) = rating("import os", value);
+    project.run(&[]).exits(0);
+    assert_eq!(value_of(&project, "rate"), "2");
 }

@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import contextlib
 import os
+import shlex
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from functools import partial
 from typing import Any
 
 from agac_reads import Reads
@@ -33,20 +36,24 @@ class Hooks:
             "os.truncate": lambda path, _length: self.reads.note("written", path),
             "sqlite3.connect": self.connect,
             "subprocess.Popen": self.start_program,
+            "os.system": lambda command: self.start_program(None, ["-c", command], None, None),
         }
 
         def audit(event: str, args: tuple[Any, ...]) -> None:
             if event in handlers:
-                handlers[event](*args)
+                # An exception would fail the call that raised the event.
+                with contextlib.suppress(Exception):
+                    handlers[event](*args)
 
         sys.addaudithook(audit)
         self.wrap_lookups()
 
     def wrap_lookups(self) -> None:
-        """Asking whether a file exists raises no audit event."""
-        for name in ("stat", "lstat", "access"):
+        """Asking about a file raises no audit event."""
+        note_presence = partial(self.reads.note, "presence")
+        for name in ("stat", "lstat", "access", "readlink"):
             plain = getattr(os, name)
-            lookup = Lookup(plain, self.reads)
+            lookup = Lookup(plain, self.reads.note_link if name == "readlink" else note_presence)
             setattr(os, name, lookup)
             for functions in (os.supports_fd, os.supports_dir_fd, os.supports_follow_symlinks):
                 if plain in functions:
@@ -57,12 +64,13 @@ class Hooks:
                 setattr(accessor, name, lookup)
         if sys.platform == "win32":  # There these do not go through `os.stat`.
             for name in ("exists", "isfile", "isdir"):
-                setattr(os.path, name, Lookup(getattr(os.path, name), self.reads))
+                setattr(os.path, name, Lookup(getattr(os.path, name), note_presence))
+        os.path.getsize = Lookup(os.path.getsize, partial(self.reads.note, "content"), "os.path")
 
     def open(self, path: Any, _mode: Any, flags: int) -> None:
         if flags & os.O_EXCL:
             self.create(path)
-        elif flags & (os.O_WRONLY | os.O_TRUNC | os.O_APPEND):
+        elif flags & (os.O_WRONLY | os.O_TRUNC):
             self.reads.note("written", path)
         else:
             self.reads.note("content", path, is_updatable=bool(flags & os.O_RDWR))
@@ -101,28 +109,44 @@ class Hooks:
 
     def start_program(self, _program: Any, args: Any, cwd: Any, _env: Any) -> None:
         """What another program opens cannot be seen, but its command line may name the files."""
-        for argument in args if isinstance(args, (list, tuple)) else [args]:
-            if not isinstance(argument, (str, bytes, os.PathLike)):
-                continue
-            path = os.path.join(os.fsdecode(cwd or "."), os.fsdecode(argument))
+        self.reads.note_child()
+        for word in words_of(args if isinstance(args, (list, tuple)) else ["-c", args]):
+            path = os.path.join(os.fsdecode(cwd or "."), word)
             with self.reads.paused():
                 is_file = os.path.isfile(path)
             if is_file:
                 self.reads.note("content", path, is_updatable=True)
 
 
+def words_of(args: Any) -> Iterator[str]:
+    """The arguments, the words of a shell's command, and the values in words like `--in=a.csv`."""
+    previous = ""
+    for argument in map(os.fsdecode, args):
+        words = [argument]
+        if previous == "-c":
+            shell = shlex.shlex(argument, posix=True, punctuation_chars=True)
+            shell.whitespace_split = True
+            with contextlib.suppress(ValueError):
+                words.extend(shell)
+        yield from words
+        yield from (word.partition("=")[2] for word in words if "=" in word)
+        previous = argument
+
+
 class Lookup:
     """Wraps a function such as `os.stat`. Like a built-in, it never becomes a bound method."""
 
-    def __init__(self, plain: Callable[..., Any], reads: Reads) -> None:
+    def __init__(
+        self, plain: Callable[..., Any], note: Callable[[Any], None], module: str = "os"
+    ) -> None:
         self.plain = plain
-        self.reads = reads
+        self.note = note
         self.__name__ = plain.__name__
-        self.__module__ = "os"
+        self.__module__ = module
 
     def __call__(self, *args: Any, **options: Any) -> Any:
         if options.get("dir_fd") is None:
-            self.reads.note("presence", args[0] if args else options.get("path"))
+            self.note(args[0] if args else options.get("path", options.get("filename")))
         return self.plain(*args, **options)
 
     def __reduce__(self) -> str:

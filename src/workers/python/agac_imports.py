@@ -16,6 +16,7 @@ from types import CodeType, ModuleType
 from typing import Any
 
 from agac_modules import Modules
+from agac_project import Project
 from agac_reads import Reads
 
 
@@ -31,21 +32,10 @@ class Imports:
     def install(self) -> None:
         replace(builtins, "__import__", self.import_statement)
         replace(importlib, "import_module", self.import_module)
-        self.skip_bytecode()
+        skip_bytecode(self.modules.project)
         self.follow(machinery.SourceFileLoader)
         self.follow(machinery.ExtensionFileLoader)
         sys.meta_path.append(self)
-
-    def skip_bytecode(self) -> None:
-        """The bytecode cache misses an edit that keeps a file's size and second."""
-        cached_code = machinery.SourceFileLoader.get_code
-
-        def get_code(loader: machinery.SourceFileLoader, name: str) -> CodeType | None:
-            if self.modules.project.holds(os.path.abspath(loader.path)):
-                return loader.source_to_code(loader.get_data(loader.path), loader.path)
-            return cached_code(loader, name)
-
-        replace(machinery.SourceFileLoader, "get_code", get_code)
 
     def follow(self, loader_class: Any) -> None:
         """Has what a project's module reads while it runs count for all that import it."""
@@ -113,6 +103,18 @@ class Imports:
                 stem = os.path.join(folder, name.rpartition(".")[2])
                 for file in (f"{stem}.py", os.path.join(stem, "__init__.py")):
                     self.reads.note("presence", file)
+
+
+def skip_bytecode(project: Project) -> None:
+    """The bytecode cache misses an edit that keeps a file's size and second."""
+    cached_code = machinery.SourceFileLoader.get_code
+
+    def get_code(loader: machinery.SourceFileLoader, name: str) -> CodeType | None:
+        if project.holds(os.path.abspath(loader.path)):
+            return loader.source_to_code(loader.get_data(loader.path), loader.path)
+        return cached_code(loader, name)
+
+    replace(machinery.SourceFileLoader, "get_code", get_code)
 
 
 def absolute(name: str, package: str | None) -> str:

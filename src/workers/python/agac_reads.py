@@ -11,11 +11,14 @@ reads it. Lines are written at once, so that they outlast a crash, and forked ch
 from __future__ import annotations
 
 import contextlib
+import gc
+import io
 import json
 import os
 import stat
 import sys
 import threading
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from types import FrameType, ModuleType
@@ -28,6 +31,9 @@ Access = Literal["content", "database", "presence", "listing", "written"]
 
 # How many of the files that are open for both reading and writing are checked around each call.
 MAX_UPDATABLE = 64
+
+# Linux stamps files by this clock, which lags the exact one. Python has no name for it.
+CLOCK_REALTIME_COARSE = 5
 
 
 class Event(NamedTuple):
@@ -100,6 +106,10 @@ class Reads:
         self.function: Function | None = None
         self.being_imported: list[Module] = []
         self.updatable: dict[str, Any] = {}
+        # The project's links that have been resolved, by the real paths that they lead to.
+        self.links: dict[str, set[str]] = {}
+        # When the current call or import first started another program.
+        self.child_started: int | None = None
         self.is_exiting = False
         self.thread = ThreadState()
 
@@ -122,10 +132,12 @@ class Reads:
         self.function = function
         self.report_inherited(function)
         events_before = len(function.events)
+        self.child_started = None
         self.check_updatable(by_reader=False)
         try:
             yield
         finally:
+            self.child_started = None
             self.check_updatable(by_reader=True)
             if len(function.events) > events_before:
                 self.share(function, function.home)
@@ -144,6 +156,8 @@ class Reads:
         finally:
             self.check_updatable(by_reader=True)
             self.being_imported.remove(record)
+            if not (self.function or self.being_imported):
+                self.child_started = None
             record.initial = dict(vars(module))
             if record.events:
                 self.share(record, record)
@@ -152,6 +166,14 @@ class Reads:
         """What exit handlers write from now on, such as a cache, is every function's own."""
         self.check_updatable(by_reader=False)
         self.is_exiting = True
+
+    def finish(self) -> None:
+        """Python writes out the files that are still open only after the last exit handler."""
+        for file in gc.get_objects() if self.updatable else ():
+            if type(file) in (io.TextIOWrapper, io.BufferedRandom):
+                with contextlib.suppress(OSError, ValueError):
+                    file.flush()
+        self.check_updatable(by_reader=True)
 
     def use(self, module: ModuleType | None) -> None:
         """Notes that the project's code nearest on the stack imports `module`."""
@@ -173,29 +195,69 @@ class Reads:
         """Notes an access to `target`, if that is a path in the project. It never raises."""
         if self.thread.is_paused or not isinstance(target, (str, bytes, os.PathLike)):
             return
-        with self.paused(), contextlib.suppress(OSError, ValueError, TypeError):
-            path = os.path.abspath(os.fsdecode(target))
-            if not self.project.holds(path):
-                return
-            importing = self.being_imported[-1] if self.being_imported else None
-            if importing and access == "content" and importing is self.modules.get(path):
-                return
-            reader = importing or self.function
-            if reader and access == "listing" and path in reader.listed:
-                return
-            if is_updatable and path not in self.updatable:
-                self.updatable[path] = version_of(path)
-                if len(self.updatable) > MAX_UPDATABLE:
-                    del self.updatable[next(iter(self.updatable))]
-            event = Event(access, path, look_at(access, path))
-            if self.is_exiting:
-                for function in self.functions.values() if access == "written" else ():
-                    self.send(function, event)
-                return
-            if reader:
-                reader.add(event)
-            if self.function:
-                self.send(self.function, event)
+        with self.paused(), contextlib.suppress(Exception):
+            for path in self.project_paths(os.path.abspath(os.fsdecode(target))):
+                if access != "written" and self.is_written_by_child(path):
+                    self.record("written", path)
+                if is_updatable:
+                    self.track_updatable(path)
+                self.record(access, path)
+
+    def note_link(self, target: Any) -> None:
+        """Notes that a link is resolved, after which its files are used under their real paths."""
+        if self.thread.is_paused:
+            return
+        with self.paused(), contextlib.suppress(Exception):
+            link = os.path.abspath(os.fsdecode(target))
+            for path in self.project_paths(link) if os.path.islink(link) else ():
+                self.links.setdefault(os.path.realpath(link), set()).add(path)
+
+    def note_child(self) -> None:
+        if self.child_started is None:
+            self.child_started = file_clock()
+
+    def project_paths(self, path: str) -> list[str]:
+        """The names that the project has for `path`: its own, and those through resolved links."""
+        paths = [path]
+        folder = path
+        while self.links and folder != os.path.dirname(folder):
+            paths += [link + path[len(folder) :] for link in self.links.get(folder, ())]
+            folder = os.path.dirname(folder)
+        return [path for path in paths if self.project.holds(path)]
+
+    def is_written_by_child(self, path: str) -> bool:
+        """Whether the file has changed since this call started a program, and no tool wrote it."""
+        if self.child_started is None or not os.path.isfile(path):
+            return False
+        status = os.stat(path)
+        changed = status.st_mtime_ns if sys.platform == "win32" else status.st_ctime_ns
+        return changed >= self.child_started and not any(
+            path in function.written for function in self.functions.values()
+        )
+
+    def track_updatable(self, path: str) -> None:
+        self.updatable.setdefault(path, version_of(path))
+        if len(self.updatable) > MAX_UPDATABLE:
+            oldest = next(iter(self.updatable))
+            if self.updatable.pop(oldest) != version_of(oldest):
+                self.record("written", oldest)
+
+    def record(self, access: Access, path: str) -> None:
+        importing = self.being_imported[-1] if self.being_imported else None
+        if importing and access == "content" and importing is self.modules.get(path):
+            return
+        reader = importing or self.function
+        if reader and access == "listing" and path in reader.listed:
+            return
+        event = Event(access, path, look_at(access, path))
+        if self.is_exiting:
+            for function in self.functions.values() if access == "written" else ():
+                self.send(function, event)
+            return
+        if reader:
+            reader.add(event)
+        if self.function:
+            self.send(self.function, event)
 
     def check_updatable(self, *, by_reader: bool) -> None:
         """A file such as a database counts as written if it changed while the reader ran."""
@@ -245,6 +307,13 @@ class Reads:
 def file_of(module: ModuleType | None) -> str:
     file = getattr(module, "__dict__", {}).get("__file__")
     return os.path.abspath(file) if isinstance(file, str) else ""
+
+
+def file_clock() -> int:
+    """The time that a file would be stamped with now."""
+    if sys.platform == "linux":
+        return time.clock_gettime_ns(CLOCK_REALTIME_COARSE)
+    return time.time_ns()
 
 
 def look_at(access: Access, path: str) -> Any:

@@ -29,6 +29,7 @@ from agac_json import encode
 from agac_modules import Modules
 from agac_project import HERE, Project
 from agac_reads import Reads
+from agac_spawn import watch_children
 
 
 def outlive_nobody(requests: int, replies: int) -> None:
@@ -79,8 +80,9 @@ class Worker:
         self.reads = Reads(self.project, report)
         Imports(self.modules, self.reads).install()
         Hooks(self.reads).install()
+        watch_children(self.reads)
         # Handlers run in reverse order, so this one follows those of the tools.
-        atexit.register(self.reads.check_updatable, by_reader=True)
+        atexit.register(self.reads.finish)
 
     def answer(self, line: bytes) -> bytes:
         try:

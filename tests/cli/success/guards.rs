@@ -27,6 +27,7 @@ fn outcomes(condition: &str, cells: &[&str]) -> String {
 fn cells_are_compared_by_what_they_mean() {
     let numbers = ["10", "4", " 4.0 ", "-5", "1e1", "", "12,5", "NaN"];
     let flags = ["true", "TRUE", "False", "0", "1", "", "maybe"];
+    let dates = ["2024-05-01", "2023-12", "2025", "3/1/2019", "n/a", "45000", "2024-1-5"];
     for (condition, cells, expected) in [
         ("source.v >= 4", &numbers[..], "yyynyn!!"),
         ("NOT source.v >= 4", &numbers, "nnnynn!!"),
@@ -48,6 +49,15 @@ fn cells_are_compared_by_what_they_mean() {
             "ny",
         ),
         ("source.v < 'M'", &["3", "Ann", "Zoe"], "yyn"),
+        ("source.v >= '2024-03-01'", &dates, "yny!!!!"),
+        ("source.v >= '03/01/2024'", &["12/01/2019", "n/a"], "!!"),
+        ("source.v > '2024-03-01T09:00'", &["2024-03-01 10:00", "2024-03-01 8:00"], "y!"),
+        ("source.v > '2024-03-01T09:00Z'", &["2024-03-01T10:00+02:00"], "n"),
+        ("source.v > '$20'", &["$10", "$95", "$9", "$100", "n/a"], "ny!!!"),
+        ("source.v > '-10%'", &["-20%"], "!"),
+        ("source.v >= 'B200'", &["A900", "C100"], "ny"),
+        ("source.v", &["yes", "no", "N", " off ", "notes"], "y!!!y"),
+        ("source.v != ''", &["", "  ", "x"], "nny"),
         ("source.v >= '2024'", &["2023-12-31", "2024-01-01"], "ny"),
     ] {
         assert_eq!(outcomes(condition, cells), expected, "{condition}");
@@ -98,4 +108,16 @@ fn a_guard_that_raises_fails_its_record_unless_told_to_pass_it() {
         assert_eq!(processed(&project, "a"), done, "{setting}");
         assert_eq!(mock.take().len(), calls, "{setting}");
     }
+}
+
+#[test]
+fn a_key_that_the_state_cannot_have_refuses_the_run() {
+    let mock = echo();
+    let flow = format!("state: {{min: 2}}\n{}", guarded("source.id > state.mn"));
+    let project = Project::new(&flow).served_by(&mock);
+    project.rows(json!([{"id": 1}, {"id": 5}]));
+    project.run(&[]).exits(1).says("`a` tests `state.mn`").says("did you mean `min`?");
+    project.run(&["--set", "mn=2"]).exits(0);
+    assert_eq!(processed(&project, "a"), json!([5]));
+    project.run(&[]).exits(1).says("`a` tests `state.mn`");
 }

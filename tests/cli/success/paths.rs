@@ -68,3 +68,33 @@ fn tojson_can_leave_other_scripts_readable() {
     let prompt = "{{ source.v | tojson(ensure_ascii=false) }}";
     assert_eq!(printed(prompt, json!([{"v": {"é": "退货\n"}}])), json!([r#"{"é": "退货\n"}"#]));
 }
+
+#[test]
+fn a_prompt_reads_numbered_keys_and_a_column_beside_an_object() {
+    let row = json!({"q.1": "a", "m": {"0": "b"}, "u": {"id": "c"}, "u.name": "d"});
+    let prompt = "{{ source.q.1 }} {{ source.m.0 }} {{ source.u.id }} {{ source.u.name }}";
+    assert_eq!(printed(prompt, json!([row])), json!(["a b c d"]));
+    assert_eq!(printed("{{ source.u }}", json!([row])), json!(["{'id': 'c'}"]));
+}
+
+#[test]
+fn int_keeps_every_digit_and_float_takes_only_numbers() {
+    let long = json!([{"v": "12345678901234567890123.0"}, {"v": "-0.5"}]);
+    assert_eq!(printed("{{ source.v | int }}", long), json!(["12345678901234567890123", "0"]));
+    let words = json!([{"v": "nan"}, {"v": "inf"}]);
+    assert_eq!(printed("{{ source.v | float(-1) }}", words), json!(["-1", "-1"]));
+}
+
+#[test]
+fn a_prompt_compares_text_as_a_guard_does() {
+    let rows = json!([{"v": "4"}, {"v": "10"}, {"v": "n/a"}]);
+    for (test, expected) in [
+        ("source.v == 4", json!(["True", "False", "False"])),
+        ("source.v != '04'", json!(["True", "True", "True"])),
+        ("source.v > '9'", json!(["False", "True", null])),
+        ("source.v > 9", json!(["False", "True", null])),
+        ("source.v < 'M'", json!(["True", "True", "False"])),
+    ] {
+        assert_eq!(printed(&format!("{{{{ {test} }}}}"), rows.clone()), expected, "{test}");
+    }
+}

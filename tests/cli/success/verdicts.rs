@@ -17,6 +17,18 @@ def is_any(data):
 @udf_tool
 def is_rejected(data):
     return data['check']['hitl_status'] == 'rejected'
+@udf_tool
+def has_status(data):
+    return data['polish']['out'] and data['source'].get('status', 'ok') == 'ok'
+LOOP = 'polish'
+def _passed(data):
+    return data[LOOP].get('ok')
+@udf_tool
+def needs_work(data):
+    return not _passed(data)
+@udf_tool
+def total(items):
+    return [{'n': len(items)}]
 ";
 
 /// Row 1 passes the loop, and row 2 never does.
@@ -73,7 +85,10 @@ fn a_record_whose_loop_never_passed_goes_only_to_readers() {
         (json!({"prompt": "{{ polish.out }}"}), json!([1])),
         (json!({"prompt": "{{ polish.ok }}"}), json!([1, 2])),
         (json!({"prompt": "{% if polish %}{{ polish.out }}{% endif %}"}), json!([1])),
-        (json!({"context_scope": {"observe": ["source.id", "polish.*"]}}), json!([1, 2])),
+        (json!({"context_scope": {"observe": ["source.id", "polish.*"]}}), json!([1])),
+        (json!({"context_scope": {"observe": ["polish.*", "polish.ok"]}}), json!([1, 2])),
+        (json!({"guard": "udf:has_status"}), json!([1])),
+        (json!({"guard": "udf:needs_work"}), json!([2])),
         (
             json!({"context_scope": {"observe": ["source.id", "polish.*"], "drop": ["polish.ok"]}}),
             json!([1]),
@@ -146,5 +161,31 @@ fn a_downstream_workflow_gets_such_records_only_if_it_reads_the_verdict() {
         let shown =
             project.agac(&["records", "-w", name, "-a", "a", "--field", "content.source.id"]);
         assert_eq!(shown.json(), ids, "{name}");
+    }
+}
+
+#[test]
+fn validate_warns_of_a_function_guard_that_is_no_reader() {
+    let mock = model();
+    for (guard, is_warned) in [("udf:has_status", true), ("udf:needs_work", false)] {
+        let flow = format!("{LOOP}{}", action("a", "polish", json!({"guard": guard})));
+        let checked = project(&mock, &flow).agac(&["validate"]).exits(0);
+        let output = checked.stdout + &checked.stderr;
+        assert_eq!(output.contains("unread-verdict"), is_warned, "{guard}");
+    }
+}
+
+#[test]
+fn only_a_file_tool_that_reads_the_verdict_gets_records_that_did_not_pass() {
+    let mock = model();
+    let reader = action("a", "total", json!({"prompt": "{{ total.n }}", "guard": "polish.ok"}));
+    for (field, count) in [("out", 1), ("ok", 2)] {
+        let total = format!(
+            "  - {{name: total, kind: tool, impl: total, granularity: file, dependencies: [polish],
+     schema: {{n: integer}}, context_scope: {{observe: [polish.{field}]}}}}\n"
+        );
+        let project = project(&mock, &format!("{LOOP}{total}{reader}"));
+        project.run(&[]).exits(0);
+        assert_eq!(project.column("total", "/content/total/n"), json!([count]));
     }
 }
