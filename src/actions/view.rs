@@ -8,7 +8,7 @@ use super::attachments::Attached;
 use super::cue::Cue;
 use super::globals::Globals;
 use crate::digest::{Digest, Hasher};
-use crate::field_path::{dig, dotted_group};
+use crate::field_path::{dig, dotted_group, exists};
 use crate::plan::{Action, ChosenSeed, Llm, Reference, Scope};
 use crate::record::{Failure, Input};
 
@@ -44,22 +44,23 @@ impl View {
         let mut view =
             Self { context: Map::new(), variables: Map::new(), for_judges: None, attached, cue };
         if !scope.judge_only.is_empty() || !scope.prompt_and_judge.is_empty() {
-            view.fill(scope, input, globals, Viewer::Judges)?;
+            view.fill(action, input, globals, Viewer::Judges)?;
             let context = mem::take(&mut view.context);
             let variables = mem::take(&mut view.variables);
             view.for_judges = Some(Box::new(JudgeView { context, variables }));
         }
-        view.fill(scope, input, globals, Viewer::Action)?;
+        view.fill(action, input, globals, Viewer::Action)?;
         Ok(view)
     }
 
     fn fill(
         &mut self,
-        scope: &Scope,
+        action: &Action,
         input: &Input,
         globals: &Globals,
         viewer: Viewer,
     ) -> Result<(), Failure> {
+        let scope = &action.scope;
         let Globals { workflow, state } = globals;
         let seeds = seeds(scope, input)?;
         for reference in &scope.observe {
@@ -104,6 +105,9 @@ impl View {
         }
         for reference in &scope.probed {
             self.leave_undefined(reference, input);
+        }
+        for path in action.llm().into_iter().flat_map(|llm| llm.prompt.read_paths()) {
+            self.show_dotted_column(scope, path, input);
         }
         self.variables.extend(state.clone().map(|state| ("state".into(), state)));
         if let Some((dropped, field)) = scope.missed_drop(&self.variables) {
@@ -180,6 +184,22 @@ impl View {
             (None, Value::Object(all)) => fields.extend(all.clone()),
             (None, _) => {}
         }
+    }
+
+    /// A prompt that reads `source.user.name` is shown `user`. If that object has no `name`, this
+    /// adds the column `user.name` from beside it.
+    fn show_dotted_column(&mut self, scope: &Scope, read: &[String], input: &Input) -> Option<()> {
+        let (name, path) = read.split_first().filter(|(_, path)| path.len() > 1)?;
+        let name = scope.aliases.get(name).and_then(Option::as_ref).unwrap_or(name);
+        let shown = self.variables.get_mut(name)?;
+        if !shown.get(&path[0])?.is_object() || exists(shown, path) {
+            return None;
+        }
+        let namespace = input.namespace(name)?;
+        let mut keys = (2..=path.len()).map(|steps| path[..steps].join("."));
+        let (value, key) = keys.find_map(|key| Some((namespace.get(&key)?, key)))?;
+        shown.as_object_mut()?.insert(key, value.clone());
+        Some(())
     }
 
     /// Lets the prompt tell a missing field from a null one.

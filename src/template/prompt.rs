@@ -84,6 +84,11 @@ impl Prompt {
         self.compiled.reads.clone()
     }
 
+    /// The paths of [`Self::reads`].
+    pub(crate) fn read_paths(&self) -> impl Iterator<Item = &[String]> {
+        self.compiled.reads.iter().map(|read| &read.path[..])
+    }
+
     pub(crate) fn quoted_reads(&self) -> Vec<QuotedRead> {
         let source = self.source();
         let reads_of = |text: &str| {

@@ -337,9 +337,10 @@ def once(data): return remember(data)";
 
 #[test]
 fn a_file_that_a_redone_tool_no_longer_writes_counts_again() {
-    let (project, _mock) = rating("import helper", "open('rate.txt').read()");
-    project.write("tools/helper.py", "open('rate.txt', 'w').write('low')").run(&[]).exits(0);
-    project.write("tools/helper.py", "").run(&[]).exits(0);
+    let head = "if open('mode.txt').read() == 'make': open('rate.txt', 'w').write('low')";
+    let (project, _mock) = rating(head, "open('rate.txt').read()");
+    project.write("mode.txt", "make").run(&[]).exits(0);
+    project.write("mode.txt", "keep").run(&[]).exits(0);
     project.write("rate.txt", "top").run(&[]).exits(0);
     assert_eq!(value_of(&project, "rate"), "top");
     fs::remove_file(project.root().join("rate.txt")).unwrap();
