@@ -23,7 +23,7 @@ pub(super) fn stop<'a>(
             false => namespace(name),
         };
         let name = &verdict.action;
-        let VerdictKind::Loop { last_result, until } = &verdict.kind else {
+        let VerdictKind::Loop { last_result, until, .. } = &verdict.kind else {
             return rejection(name, root(name)?);
         };
         root(last_result)?;

@@ -16,9 +16,10 @@ pub(super) struct Reads<'a> {
     namespaces: Vec<&'a str>,
     /// The verdict's fields in such a namespace, written with dots.
     fields: Vec<String>,
-    /// A loop's result holds more than its verdict, so a prompt or a scope reads that only if it
-    /// names each of `fields`.
-    is_loop: bool,
+    /// Whether a prompt or a scope needs all of `fields` to tell the verdict.
+    needs_all: bool,
+    /// Whether the namespaces also hold the work, so that a wildcard is no sign of reading a verdict.
+    holds_work: bool,
 }
 
 impl<'a> Reads<'a> {
@@ -31,21 +32,22 @@ impl<'a> Reads<'a> {
     ) -> Self {
         let fields = match &verdict.kind {
             VerdictKind::Review => vec!["hitl_status".into(), "rejection_reason".into()],
-            VerdictKind::Loop { last_result, until } => (until.fields().iter())
+            VerdictKind::Loop { last_result, until, .. } => (until.fields().iter())
                 .filter(|field| field.path[0] == *last_result)
                 .map(|field| field.path[1..].join("."))
                 .collect(),
         };
         let namespaces = holders.iter().map(|&id| plan.actions[id].name.as_str()).collect();
-        let is_loop = matches!(verdict.kind, VerdictKind::Loop { .. });
-        Self { workflow, plan, namespaces, fields, is_loop }
+        let needs_all = matches!(verdict.kind, VerdictKind::Loop { .. });
+        let holds_work = matches!(verdict.kind, VerdictKind::Loop { is_critique: false, .. });
+        Self { workflow, plan, namespaces, fields, needs_all, holds_work }
     }
 
     pub(super) fn is_read_by(&self, action: &Action) -> bool {
         let is_shown = |field: &String| self.is_shown(action, field);
         self.fields.iter().any(|field| self.is_tested(action, field))
             || self.fields.iter().any(is_shown)
-                && (!self.is_loop || self.fields.iter().all(is_shown))
+                && (!self.needs_all || self.fields.iter().all(is_shown))
     }
 
     /// Whether the action's guard or route, or the `until` of the loop that it ends, reads `field`.
@@ -89,7 +91,7 @@ impl<'a> Reads<'a> {
         {
             return false;
         }
-        let is_specific = |path: &[String]| !(self.is_loop && path.is_empty());
+        let is_specific = |path: &[String]| !(self.holds_work && path.is_empty());
         let mut written = self.workflow.actions.iter();
         let is_listed = written.any(|other| other.name.value == action.name && other.scope.listed);
         let mut observed = scope.observe.iter().filter(|field| !scope.judge_only.contains(field));

@@ -6,7 +6,7 @@
 
 use super::verdict_reads::Reads;
 use super::{Options, upstream};
-use crate::config::{self, Project, Workflow};
+use crate::config::{self, Alias, Project, Workflow};
 use crate::diagnostic::{Code, Findings};
 use crate::plan::{Action, ActionId, Feed, Plan, RequiredVerdict, VerdictKind, Work};
 
@@ -32,7 +32,7 @@ fn own_stops(
     plan: &Plan,
     findings: &mut Findings,
 ) -> Vec<(ActionId, RequiredVerdict)> {
-    let verdicts = verdicts(plan);
+    let verdicts = verdicts(workflow, plan);
     if verdicts.is_empty() {
         return Vec::new();
     }
@@ -70,7 +70,7 @@ fn upstream_stops(
     let mut stops = Vec::new();
     for (other_workflow, other_plan) in names.iter().filter_map(|name| linked(project, name)) {
         // The other workflow's state is not known here.
-        let verdicts = verdicts(&other_plan).into_iter();
+        let verdicts = verdicts(&other_workflow, &other_plan).into_iter();
         for (id, verdict) in verdicts.filter(|(_, verdict)| state_keys(verdict).is_empty()) {
             let theirs =
                 VerdictReach::new(&other_workflow, &other_plan, &verdict, vec![id], vec![id]);
@@ -106,19 +106,34 @@ fn links(upstream: &Plan, downstream: &Plan) -> Vec<(ActionId, ActionId)> {
 }
 
 /// The reviews and loops of a plan.
-fn verdicts(plan: &Plan) -> Vec<(ActionId, RequiredVerdict)> {
+fn verdicts(workflow: &Workflow, plan: &Plan) -> Vec<(ActionId, RequiredVerdict)> {
     let verdict = |action: &Action| {
         let kind = match action.work {
             Work::Review(_) => VerdictKind::Review,
             Work::Pick => {
                 let last = &plan.actions[*action.needs.iter().max()?];
-                VerdictKind::Loop { last_result: last.name.clone(), until: last.until.clone()? }
+                VerdictKind::Loop {
+                    last_result: last.name.clone(),
+                    until: last.until.clone()?,
+                    is_critique: is_critique(workflow, plan, action, last),
+                }
             }
             _ => return None,
         };
         Some((action.id, RequiredVerdict { action: action.name.clone(), kind, is_upstream: false }))
     };
     plan.actions.iter().filter_map(verdict).collect()
+}
+
+/// Whether `last`, the last result of the loop that ends at `end`, follows another action of its
+/// round, and that round gets the result before it as feedback.
+fn is_critique(workflow: &Workflow, plan: &Plan, end: &Action, last: &Action) -> bool {
+    let written = workflow.actions.iter().find(|written| written.name.value == last.name);
+    let Some(place) = written.map(|written| &written.place) else { return false };
+    let is_result = |name: &String| end.needs.iter().any(|&id| plan.actions[id].name == *name);
+    let mut aliases = place.instance.iter().flat_map(|instance| instance.aliases.values());
+    last.needs.iter().any(|&id| plan.actions[id].name.starts_with(&place.prefix))
+        && aliases.any(|alias| matches!(alias, Alias::Feedback(Some(name)) if is_result(name)))
 }
 
 /// The keys of the run's state that a loop's `until` reads.

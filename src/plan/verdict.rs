@@ -19,5 +19,8 @@ pub(crate) enum VerdictKind {
         /// The `result` of the last round. A record that passed earlier never comes to it.
         last_result: String,
         until: Expr,
+        /// Whether the `result` judges another action of its round and is fed back to the next.
+        /// Like a review, it then holds a verdict and not the work.
+        is_critique: bool,
     },
 }

@@ -189,3 +189,19 @@ fn only_a_file_tool_that_reads_the_verdict_gets_records_that_did_not_pass() {
         assert_eq!(project.column("total", "/content/total/n"), json!([count]));
     }
 }
+
+#[test]
+fn a_wildcard_reads_the_verdict_of_a_result_that_is_a_critique() {
+    let mock = model();
+    let round = "inputs: {last: the critique of the round before}
+actions:
+  - {name: draft, prompt: $p.Proof, schema: {out: string!}, context_scope: {observe: [source.id, last.*]}}
+  - {name: proof, dependencies: [draft], prompt: $p.Proof, schema: {out: string!, ok: boolean!}}";
+    let scope = json!({"context_scope": {"observe": ["source.id", "polish.*"]}});
+    for (fed_back, reached) in [("proof", json!([1, 2])), ("draft", json!([1]))] {
+        let flow = LOOP.replace("until", &format!("feedback: {{last: {fed_back}}}, until"));
+        let project = project(&mock, &format!("{flow}{}", action("a", "polish", scope.clone())));
+        project.write("branches/round.yml", round).run(&[]).exits(0);
+        assert_eq!(processed(&project, "a"), reached, "{fed_back}");
+    }
+}
