@@ -28,7 +28,7 @@ macro_rules! files {
     ($($name:literal),* $(,)?) => { [$(($name, include_str!(concat!("python/", $name)))),*] };
 }
 
-const FILES: [(&str, &str); 18] = files![
+const FILES: [(&str, &str); 19] = files![
     "agac_worker.py",
     "agac_async.py",
     "agac_calls.py",
@@ -36,6 +36,7 @@ const FILES: [(&str, &str); 18] = files![
     "agac_imports.py",
     "agac_json.py",
     "agac_modules.py",
+    "agac_native.py",
     "agac_project.py",
     "agac_reads.py",
     "agac_spawn.py",

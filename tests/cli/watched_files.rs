@@ -392,3 +392,22 @@ fn watching_never_raises_into_a_tool() {
     project.run(&[]).exits(0);
     assert_eq!(value_of(&project, "rate"), "2");
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+fn a_file_that_native_code_or_another_program_opens_is_watched() {
+    let native = "import ctypes, os\ndef read(): return os.read(ctypes.CDLL(None).open(b'data/rate.txt', 0), 9).decode()";
+    let ways = [
+        (native.to_owned(), "read()"),
+        (format!("{native}\nRATE = read()"), "RATE"),
+        ("import subprocess".into(), "subprocess.getoutput('cat data/*.txt')"),
+    ];
+    for (head, value) in ways {
+        let (project, _mock) = rating(&head, value);
+        project.write("data/other.csv", "a").write("data/rate.txt", "low").run(&[]).exits(0);
+        project.write("data/other.csv", "b");
+        assert_eq!(printed(&project, "called"), 0, "{value}");
+        project.write("data/rate.txt", "top").run(&[]).exits(0);
+        assert_eq!(value_of(&project, "rate"), "top", "{value}");
+    }
+}

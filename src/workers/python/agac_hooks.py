@@ -34,6 +34,8 @@ class Hooks:
             "os.link": self.link,
             "os.symlink": self.link,
             "os.truncate": lambda path, _length: self.reads.note("written", path),
+            "import": self.load_module,
+            "ctypes.dlopen": self.load_library,
             "sqlite3.connect": self.connect,
             "subprocess.Popen": self.start_program,
             "os.system": lambda command: self.start_program(None, ["-c", command], None, None),
@@ -99,7 +101,17 @@ class Hooks:
     def link(self, _source: Any, destination: Any, *_rest: Any) -> None:
         self.reads.note("written", destination)
 
+    def load_module(self, _name: str, file: str | None, *_rest: Any) -> None:
+        """Only the loading of an extension module names a file. Python's own read no data."""
+        if file and "lib-dynload" not in file:
+            self.reads.has_native_code = True
+
+    def load_library(self, _name: Any) -> None:
+        self.reads.has_native_code = True
+
     def connect(self, database: Any) -> None:
+        # `ATTACH` opens further databases.
+        self.reads.has_native_code = True
         if isinstance(database, str) and database.startswith("file:"):
             from urllib.parse import unquote, urlsplit  # Seldom needed.
 
@@ -108,7 +120,7 @@ class Hooks:
             self.reads.note("database", database, is_updatable=True)
 
     def start_program(self, _program: Any, args: Any, cwd: Any, _env: Any) -> None:
-        """What another program opens cannot be seen, but its command line may name the files."""
+        """A program's command line may name its files, which is all that some systems show."""
         self.reads.note_child()
         for word in words_of(args if isinstance(args, (list, tuple)) else ["-c", args]):
             path = os.path.join(os.fsdecode(cwd or "."), word)

@@ -24,6 +24,7 @@ from dataclasses import dataclass, field
 from types import FrameType, ModuleType
 from typing import Any, Literal, NamedTuple
 
+from agac_native import OpenedFiles
 from agac_project import Project
 from agac_state import holds_state
 
@@ -112,6 +113,10 @@ class Reads:
         self.child_started: int | None = None
         self.is_exiting = False
         self.thread = ThreadState()
+        self.opened = OpenedFiles(project)
+        self.opened_since = file_clock()
+        # Whether code that can open files with no audit event has been loaded.
+        self.has_native_code = False
 
     @contextlib.contextmanager
     def paused(self) -> Iterator[None]:
@@ -130,6 +135,7 @@ class Reads:
             module = self.modules.get(file_of(home)) or Module()
             function = self.functions[file, name] = Function(file=file, name=name, home=module)
         self.function = function
+        self.check_opened(by_reader=False)
         self.report_inherited(function)
         events_before = len(function.events)
         self.child_started = None
@@ -137,6 +143,7 @@ class Reads:
         try:
             yield
         finally:
+            self.check_opened(by_reader=True)
             self.child_started = None
             self.check_updatable(by_reader=True)
             if len(function.events) > events_before:
@@ -150,10 +157,12 @@ class Reads:
         with self.paused():
             record.source.add(Event("content", file, look_at("content", file)))
         self.use(module)
+        self.check_opened(by_reader=bool(self.function or self.being_imported))
         self.being_imported.append(record)
         try:
             yield
         finally:
+            self.check_opened(by_reader=True)
             self.check_updatable(by_reader=True)
             self.being_imported.remove(record)
             if not (self.function or self.being_imported):
@@ -266,6 +275,21 @@ class Reads:
                 self.updatable[path] = version_of(path)
             if by_reader and self.updatable[path] != before:
                 self.note("written", path)
+
+    def check_opened(self, *, by_reader: bool) -> None:
+        """Notes the files that native code or another program may have read for the reader."""
+        since = self.opened_since
+        self.opened_since = file_clock()
+        paths = self.opened.take()
+        if not by_reader or not (self.has_native_code or self.child_started is not None):
+            return
+        for path in sorted(paths - self.modules.keys()):
+            with self.paused(), contextlib.suppress(OSError):
+                status = os.stat(path)
+                # A file that has changed meanwhile was opened to be written.
+                if stat.S_ISREG(status.st_mode) and status.st_ctime_ns < since:
+                    self.track_updatable(path)
+                    self.record("content", path)
 
     def share(self, reader: Reader, home: Module) -> None:
         with self.paused():
