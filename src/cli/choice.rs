@@ -93,7 +93,7 @@ impl Choice {
 
     /// Prints the stored records that `--rerun` matches, in the form that `--records` reads.
     pub(super) fn list_matches(&self, plan: &Plan) -> Result<()> {
-        let stored = Stored::at(&super::workflow::location(&plan.name)?)?;
+        let stored = Stored::as_last_run(&plan.name)?;
         let graph = Graph::of(plan);
         let (actions, narrowing) = self.rerun(plan, &graph)?;
         let (narrowing, mut out, mut matched) = (narrowing.unwrap_or_default(), stdout(), 0);

@@ -29,7 +29,7 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(args: Args) -> Result<ExitCode> {
-    let Stored { store, graph } = Stored::at(&super::workflow::location(&args.workflow.name)?)?;
+    let Stored { store, graph } = Stored::as_last_run(&args.workflow.name)?;
     let chosen = match &args.action {
         Some(name) => selector::named(&graph, name)?,
         None => (0..graph.nodes.len()).collect(),

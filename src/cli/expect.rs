@@ -14,7 +14,7 @@ use crate::compile::{self, Options};
 use crate::output::format::{count, number, table};
 use crate::plan::{Action, Expect, Plan};
 use crate::pyjson;
-use crate::record::{Disposition, State, Step};
+use crate::record::{State, Step};
 use crate::text::{clipped, printable};
 
 /// Show the rules that outputs must meet, and how they fared
@@ -215,9 +215,7 @@ fn add_up(Stored { store, graph }: &Stored, standings: &mut [Standing]) -> Resul
 
 fn count_waiting(steps: &[Step]) -> usize {
     let dispositions = steps.iter().filter_map(Step::disposition);
-    dispositions
-        .filter(|found| matches!(found, Disposition::Pending | Disposition::Deferred))
-        .count()
+    dispositions.filter(|disposition| disposition.is_waiting()).count()
 }
 
 fn gate(standings: &[Standing], bar: f64) -> Result<()> {

@@ -68,7 +68,7 @@ pub(super) fn run(args: Args, quiet: bool) -> Result<ExitCode> {
     args.sandbox.choose();
     let name = &args.workflow.name;
     let selection = Selection { from: args.from, record: args.record };
-    let stored = Stored::at(&super::workflow::location(name)?)?;
+    let stored = Stored::as_last_run(name)?;
     if args.dry_run {
         let failed = selection.find(&stored.store, &stored.graph)?;
         tell(format_args!("A retry would redo {}.\n", count(failed.len() as u64, "failed record")));

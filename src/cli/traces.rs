@@ -31,7 +31,7 @@ pub(super) struct Args {
 }
 
 pub(super) fn run(args: Args) -> Result<ExitCode> {
-    let stored = Stored::at(&workflow::location(&args.workflow)?)?;
+    let stored = Stored::as_last_run(&args.workflow)?;
     let node = stored.graph.find(&args.action)?;
     let traces = stored.store.outline(&stored.graph)?.flat_map(|family| {
         match family.and_then(|family| of_family(&stored, node, &family, args.record)) {

@@ -125,9 +125,9 @@ impl Stored {
         Ok(Self::compared(name)?.0)
     }
 
-    /// As [`Self::open`], with what the results were held against.
+    /// As [`Self::open`], with the workflow that the results were compared with.
     pub(super) fn compared(name: &str) -> Result<(Self, Present)> {
-        let stored = Self::at(&location(name)?)?;
+        let stored = Self::as_last_run(name)?;
         if stored.graph.nodes.iter().any(|node| node.keeps_results()) {
             return Ok((stored, Present::default()));
         }
@@ -150,6 +150,11 @@ impl Stored {
     }
 
     /// The results as the last run left them.
+    pub(super) fn as_last_run(name: &str) -> Result<Self> {
+        Self::at(&location(name)?)
+    }
+
+    /// As [`Self::as_last_run`], for the store at `location`.
     pub(super) fn at(location: &Location) -> Result<Self> {
         let store = Store::read(location)?;
         Ok(Self { graph: store.get()?, store })

@@ -53,7 +53,7 @@ pub(crate) use library::SchemaText;
 pub(crate) use mcp::{ArgumentConfig, McpConfig};
 pub(crate) use model::ModelConfig;
 pub(crate) use prices::prices;
-pub(crate) use project::{Project, is_foreign, show};
+pub(crate) use project::{Project, is_environment_or_cache, is_foreign, is_run_data, show};
 pub(crate) use prompts::PromptText;
 pub(crate) use stock::{Item, Stock};
 pub(crate) use work::{ReplyConfig, RouteConfig, WorkConfig};

@@ -9,7 +9,7 @@ use std::time::Duration;
 use indexmap::IndexMap;
 use serde_json::{Map, Value};
 
-pub(super) use self::inherited::check_branch_key;
+pub(super) use self::inherited::{SERVER_SETTINGS, check_branch_key};
 use super::action::Layers;
 use super::node::{Entry, Node};
 use crate::diagnostic::{Code, Finding, Findings, Span, Text};

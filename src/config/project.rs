@@ -199,8 +199,18 @@ pub(crate) fn is_foreign(dir: &Path) -> bool {
     name.starts_with('.')
         || matches!(&*name, "agent_io" | "node_modules" | "__pycache__")
         || (name == "target" && dir.with_file_name("Cargo.toml").exists())
-        || ["pyvenv.cfg", "conda-meta", "CACHEDIR.TAG"].iter().any(|mark| dir.join(mark).exists())
+        || is_environment_or_cache(dir)
         || project_file(dir).is_some()
+}
+
+pub(crate) fn is_environment_or_cache(dir: &Path) -> bool {
+    ["pyvenv.cfg", "conda-meta", "CACHEDIR.TAG"].iter().any(|mark| dir.join(mark).exists())
+}
+
+/// Whether a folder holds agac's own stores or logs.
+pub(crate) fn is_run_data(dir: &Path) -> bool {
+    let names = ["agent_io/store", "agent_io/logs", "agent_io/sandbox", ".agac/runs"];
+    names.iter().any(|name| dir.ends_with(name))
 }
 
 fn project_file(dir: &Path) -> Option<PathBuf> {

@@ -66,7 +66,7 @@ struct Engine<'a> {
     allowances: Vec<Option<Allowance>>,
     bearing: RefCell<Bearing>,
     is_stateful: bool,
-    /// Whether every guard expression is tested again, as it is once after an upgrade.
+    /// Whether guard expressions and `drop` lists are applied again, once after an upgrade.
     retests_guards: bool,
     changes: RefCell<unchecked::Changes>,
     /// The actions that have parked a task on a batch. Those below them wait, so that it makes no

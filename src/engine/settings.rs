@@ -54,6 +54,12 @@ pub(crate) struct Limits {
     pub(crate) files: Option<u64>,
 }
 
+impl Limits {
+    pub(crate) fn is_set(self) -> bool {
+        self.records.is_some() || self.files.is_some()
+    }
+}
+
 impl Setting for Limits {
     const NAME: &str = "limits";
 }
@@ -66,7 +72,7 @@ impl Settings {
 
     /// Whether the command line or the environment limits the records or files.
     pub(crate) fn is_limited(&self) -> bool {
-        self.limits.records.or(self.limits.files).is_some()
+        self.limits.is_set()
     }
 
     /// Whether it asks for all the work that there is.

@@ -330,14 +330,14 @@ impl Engine<'_> {
 
     /// Says why a task is about to be done, given the one that is stored.
     pub(super) fn announce(&self, action: &Action, stored: Option<&Arc<Task>>) {
-        let why = match stored.map(|task| (&task.outcome, task)) {
-            None | Some((Outcome::OverLimit, _)) => Due::New,
-            Some((_, task)) if task.outdated == Some(Outdated::Edited) => Due::Edited,
-            Some((Outcome::Parked { .. }, _)) => Due::Unfinished,
-            Some((_, task)) if task.redo.is_some() => Due::Requested,
-            Some((_, task)) if task.outdated.is_some() => Due::Outdated,
-            Some(_) => Due::InputChanged,
-        };
+        let why = stored.map_or(Due::New, |task| match task.outcome {
+            Outcome::OverLimit => Due::New,
+            _ if task.outdated == Some(Outdated::Edited) => Due::Edited,
+            Outcome::Parked { .. } => Due::Unfinished,
+            _ if task.redo.is_some() => Due::Requested,
+            _ if task.outdated.is_some() => Due::Outdated,
+            _ => Due::InputChanged,
+        });
         (self.parts.events)(Event::Due { action: action.id, why });
     }
 

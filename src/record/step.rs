@@ -192,6 +192,11 @@ pub(crate) enum Disposition {
 }
 
 impl Disposition {
+    /// Whether the action has yet to give a result.
+    pub(crate) fn is_waiting(self) -> bool {
+        matches!(self, Self::Pending | Self::Deferred)
+    }
+
     pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Success => "success",

@@ -1,4 +1,4 @@
-//! Holds stored results against the workflow as it is now, for a command that only reads.
+//! Compares stored results with the workflow as it is now, for a command that only reads.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -28,19 +28,17 @@ pub(crate) struct Comparison {
 /// run. It writes nothing.
 pub(crate) fn compare(store: &mut Store, project: &Project, workflow: &str) -> Result<Comparison> {
     let mut graph: Graph = store.get()?;
-    let user_code = store.get::<Surroundings>()?.user_code;
-    let options = Options { user_code, check_keys: false };
+    let surroundings: Surroundings = store.get()?;
+    let options = Options { user_code: surroundings.user_code.clone(), check_keys: false };
     let Some(plan) = compile::compile(project, workflow, &options).plan else {
         return Ok(Comparison { graph, plan: None, from_unnamed_server: Vec::new() });
     };
     let plan = Arc::new(plan);
     let mut outdated: Vec<_> = changes(&plan, store, Asker::Reader)?;
-    let for_a_run = changes(&plan, store, Asker::Run)?.into_iter();
-    let from_unnamed_server = for_a_run
-        .filter(|(action, reason)| {
-            *reason == Outdated::Server && outdated.iter().all(|(other, _)| other.id != action.id)
-        })
-        .map(|(action, _)| action.name.clone())
+    let from_unnamed_server = surroundings
+        .with_other_server(&plan)
+        .filter(|action| outdated.iter().all(|(other, _)| other.id != action.id))
+        .map(|action| action.name.clone())
         .collect();
 
     let files = ProjectFiles::of(&plan);

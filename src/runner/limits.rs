@@ -41,7 +41,7 @@ impl Setting for Extent {
 pub(crate) fn is_trial(store: &Store) -> Result<bool> {
     let limits: Limits = store.get()?;
     let extent: Extent = store.get()?;
-    if limits.records.or(limits.files).is_none() || !extent.is_limited() {
+    if !limits.is_set() || !extent.is_limited() {
         return Ok(false);
     }
     let short_of_the_limit = store.first_rows(u64::MAX, extent.rows - 1)?.len() as u64;

@@ -57,6 +57,14 @@ impl Surroundings {
             actions: actions.collect(),
         }
     }
+
+    /// The actions that a run in this environment would send to another server than before.
+    pub(super) fn with_other_server<'a>(&self, plan: &'a Plan) -> impl Iterator<Item = &'a Action> {
+        plan.actions.iter().filter(|action| {
+            let before = self.actions.get(&action.name);
+            before.is_some_and(|before| has_other_server(action, before, Asker::Run))
+        })
+    }
 }
 
 /// Covers what shapes the action's results as a whole, and is not in its definition.
@@ -77,12 +85,10 @@ fn shared_data(plan: &Plan, action: &Action) -> Digest {
         );
     }
     if action.rests_on_many_records() {
-        let limits = plan.actions[..=action.id].iter().filter_map(|other| {
-            other
-                .record_limit
-                .or(other.file_limit)
-                .map(|_| json!([other.name, other.record_limit, other.file_limit]))
-        });
+        let limits = plan.actions[..=action.id]
+            .iter()
+            .filter(|other| other.record_limit.is_some() || other.file_limit.is_some())
+            .map(|other| json!([other.name, other.record_limit, other.file_limit]));
         hasher.part(json!(limits.collect::<Vec<_>>()).to_string());
     }
     hasher.finish()

@@ -38,7 +38,10 @@ pub(crate) fn rehearse(
         Err(Stop::Vendor(halt)) => bail!("{}\nhint: {}", halt.message, halt.hint),
         Err(Stop::Broken(error)) => return Err(error),
     }
-    let mut report = runner.trial_report(settings)?.map_or_else(|| Report::of(store, graph), Ok)?;
+    let mut report = match runner.trial_report(settings)? {
+        Some(report) => report,
+        None => Report::of(store, graph)?,
+    };
     report.actions.retain(|action| settings.selects(action.node.id));
     let history = store.spending()?.into_iter().map(|(_, spending)| spending).collect();
     Ok((!interrupt.is_cancelled()).then_some((report, history)))

@@ -119,7 +119,7 @@ impl Runner<'_> {
             let steps = self.graph.nodes.iter().flat_map(|node| family.steps(node));
             for disposition in steps.filter_map(|step| step.disposition()) {
                 is_parked |= disposition == Disposition::Deferred;
-                if matches!(disposition, Disposition::Deferred | Disposition::Pending) {
+                if disposition.is_waiting() {
                     rows.insert(family.row.id);
                 }
             }

@@ -187,7 +187,7 @@ fn pieces<'a>(family: &'a Family, nodes: &[&Arc<Node>], workflow: &str) -> Piece
             piece.gaps.extend(gap.map(|gap| (node.name.clone(), gap)));
         }
         for step in family.steps(node) {
-            if matches!(step.disposition(), Some(Disposition::Pending | Disposition::Deferred)) {
+            if step.disposition().is_some_and(Disposition::is_waiting) {
                 add_waiting(&mut pieces, &family.row, step.arrival.path(), node);
             }
         }

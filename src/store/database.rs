@@ -24,7 +24,7 @@ const DAMAGE_HINT: &str = "the store is damaged; put back a copy of it, or delet
 pub(crate) struct Upgrade {
     /// Some calls may be stored under the requests that version 1 wrote.
     pub(crate) has_version_1_calls: bool,
-    /// Version 1 compared values in guards differently, and no whole run has tested them since.
+    /// Version 1 applied guards and `drop` differently, and no whole run has applied them since.
     pub(crate) retests_guards: bool,
 }
 

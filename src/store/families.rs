@@ -115,7 +115,7 @@ impl Store {
         Ok(first)
     }
 
-    /// As [`Self::replay`], but quicker, because each row's `source` is left null.
+    /// As [`Self::replay`], but quicker: a row's `source` is null unless a task check reads it.
     pub(crate) fn outline<'a>(
         &'a self,
         graph: &'a Graph,

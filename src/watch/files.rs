@@ -9,6 +9,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 use serde::{Deserialize, Serialize};
 
 use super::{Access, Found, WatchedFile};
+use crate::config::is_run_data;
 use crate::digest::Hasher;
 use crate::plan::Plan;
 use crate::workers::isolation::worker_path;
@@ -62,17 +63,13 @@ impl ProjectFiles {
 
     /// Whether the path belongs to agac or to Python, and is never watched.
     pub(crate) fn ignores(&self, path: &str) -> bool {
-        let parts: Vec<_> = path.split('/').collect();
-        let is_agacs = |pair: &[&str]| {
-            matches!(pair, ["agent_io", "store" | "logs" | "sandbox"] | [".agac", "runs"])
-        };
         let is_environment = |folder: &Path| {
             let marks = ["pyvenv.cfg", "conda-meta"];
             folder.file_name().is_some()
                 && marks.iter().any(|mark| self.root.join(folder).join(mark).exists())
         };
-        parts.contains(&"__pycache__")
-            || parts.windows(2).any(is_agacs)
+        path.split('/').any(|part| part == "__pycache__")
+            || Path::new(path).ancestors().any(is_run_data)
             || self.root.join(path).starts_with(&self.target)
             || Path::new(path).ancestors().any(is_environment)
     }

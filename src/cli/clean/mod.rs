@@ -106,7 +106,7 @@ fn prune(
     let (graph, limits): (Graph, Limits) = (store.get()?, store.get()?);
     // After a trial on a few rows, the rest of the input only seems to have gone.
     let mut actions = workflow.iter().flat_map(|workflow| &workflow.actions);
-    let absent_rows = limits.records.or(limits.files).is_some()
+    let absent_rows = limits.is_set()
         || store.get::<Extent>()?.is_limited()
         || actions
             .any(|it| it.dependencies.is_empty() && it.record_limit.or(it.file_limit).is_some());

@@ -11,11 +11,10 @@ use super::branch::Branch;
 use super::entry::{Entry, check_name};
 use super::link::Linker;
 use super::place::{Alias, Instance};
+use crate::config::model::SERVER_SETTINGS;
 use crate::config::node::{Kind, Node};
 use crate::config::{merge, model};
 use crate::diagnostic::{Code, Text};
-
-const SERVER_SETTINGS: [&str; 3] = ["api_key", "base_url", "vendor_params"];
 
 /// A copy of a branch whose actions are read, and still name each other by their short names.
 pub(super) struct Included {

@@ -7,6 +7,9 @@ use crate::config::node::{Entry, Node};
 use crate::diagnostic::{Code, Findings, Span};
 use crate::vendors::Vendor;
 
+/// The settings that suit only the server that they were written for.
+pub(crate) const SERVER_SETTINGS: [&str; 3] = ["base_url", "api_key", "vendor_params"];
+
 const NAME_VENDOR: &str = "write `model_vendor` beside it, to say which vendor gets the key";
 
 /// An action's settings, without those that do not suit its vendor.
@@ -32,7 +35,7 @@ pub(super) fn settle(layers: &Layers, project: &Node, findings: &mut Findings) -
     inheritance.check_inherited_key(findings);
     inheritance.check_own_key(findings);
     let mut node = layers.merged.clone();
-    for key in ["base_url", "api_key", "vendor_params"] {
+    for key in SERVER_SETTINGS {
         let Some(entries) = node.entries_mut() else { break };
         match inheritance.entry(key) {
             Some(entry) => entries.insert(key.to_owned(), entry),

@@ -5,6 +5,8 @@ use std::fs;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
+use crate::config::{is_environment_or_cache, is_run_data};
+
 /// Past these limits the rest of a project is linked, if nothing can be written through a link.
 const MOST_ENTRIES: usize = 20_000;
 const MOST_BYTES: u64 = 512 << 20;
@@ -65,7 +67,7 @@ impl Copier<'_> {
     fn copy_folder(&mut self, folder: &Path) -> io::Result<()> {
         let real = self.real_root.join(folder);
         let copy: PathBuf = self.copied_root.iter().chain(folder).collect();
-        // The temporary folder, and so the copy itself, may lie inside the project.
+        // Stores and logs stay empty. So does the copy itself, if TMPDIR is inside the project.
         if is_run_data(folder) || real == self.copies {
             return fs::create_dir_all(copy);
         }
@@ -118,19 +120,10 @@ fn skip_unreadable(copied: io::Result<()>) -> io::Result<()> {
     }
 }
 
-/// Whether a folder holds agac's own stores or logs, which stay empty in the copy.
-fn is_run_data(folder: &Path) -> bool {
-    ["agent_io/store", "agent_io/logs", "agent_io/sandbox", ".agac/runs"]
-        .iter()
-        .any(|name| folder.ends_with(name))
-}
-
 /// Whether a folder holds packages, build output or history, which are linked and not copied.
 fn is_installed(folder: &Path) -> bool {
     [".git", "node_modules"].iter().any(|name| folder.ends_with(name))
-        || ["pyvenv.cfg", "conda-meta", "CACHEDIR.TAG"]
-            .iter()
-            .any(|mark| folder.join(mark).exists())
+        || is_environment_or_cache(folder)
 }
 
 #[cfg(unix)]
