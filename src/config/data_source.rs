@@ -52,7 +52,9 @@ pub(super) fn read(
         .map(|extension| extension.value.trim_start_matches('.').to_lowercase())
         .collect();
     source.extensions = (!extensions.is_empty()).then_some(extensions);
-    source.sheet = node.string_at("sheet");
+    source.sheets = node.texts_at("sheet").into_iter().map(|name| name.value).collect();
+    source.keeps_summary_rows = node.word_at("summary_rows").as_deref() == Some("keep");
+    source.skips_scanned_pages = node.word_at("scanned_pages").as_deref() == Some("skip");
     source.header_row = node.number_at("header_row").map(|row| row as u64);
     if let Some(label) = node.text_at("encoding") {
         source.encoding = encoding_rs::Encoding::for_label_no_replacement(label.value.as_bytes());

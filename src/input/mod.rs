@@ -54,7 +54,12 @@ pub(crate) struct Source {
     pub(crate) delimiter: Option<u8>,
     /// The line that names a table's columns, counting from 1.
     pub(crate) header_row: Option<u64>,
-    pub(crate) sheet: Option<String>,
+    /// The names of the sheets to read. `*` stands for all, and an empty list for the first.
+    pub(crate) sheets: Vec<String>,
+    /// Whether a table's rows of totals or units are records too.
+    pub(crate) keeps_summary_rows: bool,
+    /// Whether a PDF's scanned pages are left out, and are no failure.
+    pub(crate) skips_scanned_pages: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -69,8 +74,10 @@ pub(crate) struct InputFile {
 pub(crate) struct Reading {
     /// The text of a document. It has no rows until it is cut.
     pub(crate) text: Option<String>,
-    /// The parts of the file that were left out or changed.
+    /// What a user should know about how the file was read.
     pub(crate) warnings: Vec<String>,
+    /// The parts of the file that could not be read. Each makes the file a failed input.
+    unread: Vec<Fault>,
 }
 
 impl Source {
@@ -83,7 +90,9 @@ impl Source {
             encoding: None,
             delimiter: None,
             header_row: None,
-            sheet: None,
+            sheets: Vec::new(),
+            keeps_summary_rows: false,
+            skips_scanned_pages: false,
         }
     }
 
@@ -98,7 +107,6 @@ impl Source {
 
     fn reading(&self, file: &InputFile, each: &mut Each<'_>) -> Result<Reading, Fault> {
         let (path, mut reading) = (&file.path, Reading::default());
-        let warnings = &mut reading.warnings;
         let open = || Decoded::open(path, self.encoding);
         let mut margins = Margins::default();
         let mut watched = |row: Map<String, Value>| {
@@ -109,16 +117,16 @@ impl Source {
             Some(Format::Json) => json::read(open()?, true, each)?,
             Some(Format::JsonLines) => json::read(open()?, false, each)?,
             Some(Format::Table(usual)) => table::read(open()?, usual, self, &mut watched)?,
-            Some(Format::Workbook) => workbook::read(path, self, &mut watched, warnings)?,
-            Some(Format::Parquet) => parquet::read(path, each, warnings)?,
+            Some(Format::Workbook) => workbook::read(path, self, &mut watched, &mut reading)?,
+            Some(Format::Parquet) => parquet::read(path, each, &mut reading.warnings)?,
             Some(Format::Document(kind)) => {
-                reading.text = Some(document::text(kind, path, self.encoding, warnings)?);
+                reading.text = Some(document::text(kind, path, self, &mut reading)?);
             }
             None => {
                 return Err(Fault::new(None, "this kind of file cannot be read", Format::advice()));
             }
         }
-        warnings.extend(margins.warnings());
+        reading.warnings.extend(margins.warnings());
         Ok(reading)
     }
 
@@ -132,8 +140,11 @@ impl Source {
             encoding,
             delimiter,
             header_row,
-            sheet,
+            sheets,
+            keeps_summary_rows,
+            skips_scanned_pages,
         } = self;
-        format!("{:?}", (encoding.map(Encoding::name), delimiter, header_row, sheet))
+        let table = (delimiter, header_row, sheets, keeps_summary_rows);
+        format!("{:?}", (encoding.map(Encoding::name), table, skips_scanned_pages))
     }
 }

@@ -13,7 +13,7 @@ use super::header::Header;
 use super::layout::{SAMPLE_ROWS, find_header, two_headers};
 use super::limits::MAX_ROW_BYTES;
 use super::rows::{Row, is_blank};
-use super::{Each, Fault, Source, archive};
+use super::{Each, Fault, Reading, Source, archive};
 use crate::diagnostic::quoted;
 
 const KIND: &str = "a workbook";
@@ -26,12 +26,13 @@ pub(super) fn read(
     path: &Path,
     source: &Source,
     each: &mut Each<'_>,
-    warnings: &mut Vec<String>,
+    reading: &mut Reading,
 ) -> Result<(), Fault> {
+    let warnings = &mut reading.warnings;
     archive::open(path, KIND)?;
     let file = BufReader::new(File::open(path)?);
     let mut book = contained(KIND, || Xlsx::new(file))?;
-    let name = choose(&mut book, source.sheet.as_deref(), warnings)?;
+    let name = choose(&mut book, source.sheets.first().map(String::as_str), warnings)?;
     let mut lines = Lines::new(&mut book, &name)?;
 
     let first = source.header_row.unwrap_or(1);

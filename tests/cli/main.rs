@@ -11,11 +11,13 @@ mod choosing;
 mod ci;
 mod clean;
 mod diff;
+mod documents;
 mod examples;
 mod expect;
 mod exports;
 mod flow;
 mod freshness;
+mod growth;
 mod help;
 mod inputs;
 mod inspect;
@@ -30,6 +32,8 @@ mod manual;
 mod mcp;
 mod mcp_server;
 mod money;
+#[cfg(unix)]
+mod operations;
 mod plan;
 #[cfg(unix)]
 mod privacy;
@@ -47,6 +51,7 @@ mod stepping;
 mod stores;
 mod success;
 mod support;
+mod tables;
 #[cfg(all(unix, feature = "temporal"))]
 mod temporal;
 mod tools;

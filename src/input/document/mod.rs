@@ -8,9 +8,9 @@ use std::path::Path;
 
 use encoding_rs::Encoding;
 
-use super::Fault;
 use super::decoded::{Decoded, line_breaks};
 use super::limits::MAX_TEXT_BYTES;
+use super::{Fault, Reading, Source};
 
 #[derive(Clone, Copy)]
 pub(super) enum Kind {
@@ -23,13 +23,14 @@ pub(super) enum Kind {
 pub(super) fn text(
     kind: Kind,
     path: &Path,
-    encoding: Option<&'static Encoding>,
-    warnings: &mut Vec<String>,
+    source: &Source,
+    reading: &mut Reading,
 ) -> Result<String, Fault> {
+    let encoding = source.encoding;
     match kind {
         Kind::Plain => plain(path, encoding),
         Kind::Html => html::text(&plain(path, encoding)?),
-        Kind::Pdf => pdf::text(path, warnings),
+        Kind::Pdf => pdf::text(path, &mut reading.warnings),
         Kind::Word => word::text(path),
     }
 }

@@ -1,0 +1,1 @@
+//! The text of PDF, Word and HTML files.

@@ -1,0 +1,1 @@
+//! Limits, and work that must not grow faster than the job.

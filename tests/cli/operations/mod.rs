@@ -1,0 +1,1 @@
+//! Signals, and files that change or vanish while a job runs.

@@ -1,0 +1,1 @@
+//! Rows from CSV files, workbooks and Parquet, as input and as seed data.
