@@ -87,11 +87,7 @@ fn find(references: &[Reference], root: &Path, input: &Input) -> Result<Vec<Foun
     for Reference { namespace, path, default } in references {
         let field = format!("{namespace}.{}", path.join("."));
         let value = input.namespace(namespace).and_then(|fields| dig(fields, path));
-        let values = match value.unwrap_or(&Value::Null) {
-            Value::Array(values) => values.as_slice(),
-            value => std::slice::from_ref(value),
-        };
-        for value in values {
+        for value in items(value) {
             let written = match value {
                 Value::String(text) => text.trim(),
                 Value::Null => "",
@@ -116,6 +112,20 @@ fn find(references: &[Reference], root: &Path, input: &Input) -> Result<Vec<Foun
         }
     }
     Ok(found)
+}
+
+/// A field holds one path, or a list of them.
+fn items(field: Option<&Value>) -> &[Value] {
+    match field.unwrap_or(&Value::Null) {
+        Value::Array(values) => values,
+        value => std::slice::from_ref(value),
+    }
+}
+
+/// The real paths of the project's files that the field at `path` names in an input row.
+pub(crate) fn attached_files(root: &Path, row: &Value, path: &[String]) -> Vec<PathBuf> {
+    let written = items(dig(row, path)).iter().filter_map(Value::as_str);
+    written.filter_map(|written| locate(root, written.trim(), "").ok()).collect()
 }
 
 /// A record, or a model's answer, must not be able to have any file of this machine sent out.

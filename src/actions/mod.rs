@@ -35,6 +35,7 @@ use tokio::sync::OnceCell;
 use uuid::Uuid;
 
 pub(crate) use allowance::{Allowance, Ticket};
+pub(crate) use attachments::attached_files;
 pub(crate) use globals::Globals;
 pub(crate) use guard::Verdict;
 pub(crate) use hand::Hand;

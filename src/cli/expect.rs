@@ -11,6 +11,7 @@ use super::workflow::{self, Agent, Present, Stored};
 use super::{print, print_json, tell};
 use crate::checks::{Rule, RuleScore, Score, Verdict};
 use crate::compile::{self, Options};
+use crate::output::failed_inputs;
 use crate::output::format::{count, number, table};
 use crate::plan::{Action, Expect, Plan};
 use crate::pyjson;
@@ -176,6 +177,13 @@ fn report(choice: &Choice, fail_under: Option<f64>) -> Result<ExitCode> {
             );
         }
         gate(&standings, bar)?;
+        let failed = stored.map(|stored| stored.store.failed_inputs()).transpose()?;
+        if let Some(failed) = failed.filter(|failed| !failed.is_empty()) {
+            bail!(
+                "--fail-under {bar} was missed, as {}",
+                failed_inputs::describe(&failed).trim_end()
+            );
+        }
     }
     Ok(ExitCode::SUCCESS)
 }

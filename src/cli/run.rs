@@ -25,8 +25,8 @@ use crate::vendors::{HaltKind, Transport};
 Example:
   agac run -a my_workflow --concurrency-limit 20
 
-Exit codes: 0 done, 1 error, 2 usage, 3 some records failed, 4 waiting, 5 out of quota
-or budget, 130 interrupted. AGAC_EXIT_CODES=lenient turns 3 and 4 into 0.")]
+Exit codes: 0 done, 1 error, 2 usage, 3 some records or input files failed, 4 waiting,
+5 out of quota or budget, 130 interrupted. AGAC_EXIT_CODES=lenient turns 3 and 4 into 0.")]
 pub(super) struct Args {
     #[command(flatten)]
     workflow: Agent,

@@ -8,7 +8,7 @@ use serde_json::json;
 use super::workflow::{self, Agent, Stored};
 use super::{print, print_json, tell};
 use crate::output::format::{number, table};
-use crate::output::{Report, Status};
+use crate::output::{Report, Status, failed_inputs};
 use crate::record::Tally;
 use crate::runner;
 use crate::text::printable;
@@ -30,10 +30,11 @@ pub(super) fn run(args: Args) -> Result<ExitCode> {
     let mut is_trial = false;
     let mut actions = Vec::new();
     let mut added = Vec::new();
+    let mut failed = Vec::new();
     if location.exists() {
         let (Stored { store, graph }, present) = Stored::compared(name)?;
         is_trial = runner::is_trial(&store)?;
-        actions = Report::of(&store, &graph)?.actions;
+        Report { actions, failed_inputs: failed } = Report::of(&store, &graph)?;
         let written = present.plan.iter().flat_map(|plan| &plan.actions);
         let new = written.filter(|action| !actions.is_empty() && graph.find(&action.name).is_err());
         added.extend(new.map(|action| action.name.clone()));
@@ -55,7 +56,7 @@ pub(super) fn run(args: Args) -> Result<ExitCode> {
         });
         let actions: Vec<_> = actions.chain(added).collect();
         return print_json(
-            &json!({"workflow": name, "running": busy, "limited": is_trial, "actions": actions}),
+            &json!({"workflow": name, "running": busy, "limited": is_trial, "actions": actions, "failed_inputs": failed_inputs::to_json(&failed)}),
         );
     }
     if actions.is_empty() {
@@ -77,6 +78,7 @@ pub(super) fn run(args: Args) -> Result<ExitCode> {
     for action in added {
         text += &format!("{} has been added, and has not run.\n", printable(&action));
     }
+    text += &failed_inputs::describe(&failed);
     if is_trial {
         text += "Only the start of the input has been read, as the last run had a limit.\n";
     }

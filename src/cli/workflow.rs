@@ -122,7 +122,16 @@ pub(super) struct Present {
 impl Stored {
     /// The results, with all that the workflow's present files have outdated marked so.
     pub(super) fn open(name: &str) -> Result<Self> {
-        Ok(Self::compared(name)?.0)
+        let (stored, _) = Self::compared(name)?;
+        let failed = stored.store.failed_inputs()?;
+        if !failed.is_empty() {
+            tell(format_args!(
+                "warning: {}, so these results may be incomplete; `agac status -a {}` says more\n",
+                crate::output::failed_inputs::headline(&failed),
+                printable(name)
+            ));
+        }
+        Ok(stored)
     }
 
     /// As [`Self::open`], with the workflow that the results were compared with.

@@ -2,17 +2,20 @@
 
 use std::path::Path;
 
+use glob::Pattern;
+
 use super::discovery::WorkflowDir;
 use super::library::normal;
 use super::node::Node;
 use super::project::Project;
 use super::unsupported;
 use crate::diagnostic::{Code, Finding, Findings, Severity, Text};
-use crate::input::{Api, Source};
+use crate::input::{Api, Cursor, Reuse, Source};
 
 const REMOTE_CACHE: &str = "_remote_cache";
 const OWN_FOLDERS: [&str; 5] = ["store", "target", "logs", "sandbox", REMOTE_CACHE];
-const API_KEYS: [&str; 4] = ["url", "headers", "query", "cache"];
+const API_KEYS: [&str; 7] =
+    ["url", "headers", "query", "cursor", "cursor_parameter", "max_pages", "cache"];
 
 pub(super) fn read(
     node: Option<&Node>,
@@ -52,6 +55,12 @@ pub(super) fn read(
         .map(|extension| extension.value.trim_start_matches('.').to_lowercase())
         .collect();
     source.extensions = (!extensions.is_empty()).then_some(extensions);
+    source.excluded = node
+        .texts_at("exclude_files")
+        .iter()
+        .filter_map(|text| findings.keep(pattern(text)))
+        .collect();
+    source.rows_key = node.string_at("rows");
     source.sheets = node.texts_at("sheet").into_iter().map(|name| name.value).collect();
     source.keeps_summary_rows = node.word_at("summary_rows").as_deref() == Some("keep");
     source.skips_scanned_pages = node.word_at("scanned_pages").as_deref() == Some("skip");
@@ -79,13 +88,22 @@ pub(super) fn read(
     source
 }
 
+fn pattern(text: &Text) -> Result<Pattern, Finding> {
+    let written = text.value.replace('\\', "/");
+    let below_folder = written.trim_start_matches("./").trim_matches('/');
+    Pattern::new(below_folder).map_err(|error| {
+        let message = format!("`{}` is no pattern of file names: {}", text.value, error.msg);
+        Code::InvalidValue.at(&text.span, message).fix("write one such as `drafts/*.pdf`")
+    })
+}
+
 /// Such as a `url` with no `type: api`, which would leave the staging folder as the input.
 fn report_strays(node: &Node, kind: Option<&str>, findings: &mut Findings) {
     for (name, entry) in node.written().filter(|(name, _)| *name != "type") {
         let hint = match kind {
             Some("database") => continue,
             _ if ["connection", "sql"].contains(&name) => "remove it; agac reads no database",
-            Some("api") if API_KEYS.contains(&name) => continue,
+            Some("api") if name == "rows" || API_KEYS.contains(&name) => continue,
             Some("api") => "remove it; an API's answer is read as JSON",
             _ if API_KEYS.contains(&name) => "add `type: api`, or remove it",
             Some("staging") if name == "folder" => "write `type: local`, or remove it",
@@ -122,6 +140,30 @@ fn api(node: &Node, kind: &Text) -> Result<Api, Finding> {
         });
         pairs.collect()
     };
-    let cached = node.flag_at("cache") != Some(false);
-    Ok(Api { url: url.value, query: pairs("query"), headers: pairs("headers"), cached })
+    let reuse = match node.flag_at("cache") {
+        Some(true) => Reuse::Always,
+        Some(false) => Reuse::Never,
+        None => Reuse::WhenResuming,
+    };
+    Ok(Api {
+        url: url.value,
+        query: pairs("query"),
+        headers: pairs("headers"),
+        rows_key: node.string_at("rows"),
+        cursor: cursor(node)?,
+        max_pages: node.number_at("max_pages").map(|pages| pages as u64),
+        reuse,
+    })
+}
+
+fn cursor(node: &Node) -> Result<Option<Cursor>, Finding> {
+    match (node.string_at("cursor"), node.text_at("cursor_parameter")) {
+        (Some(field), parameter) => {
+            Ok(Some(Cursor { field, parameter: parameter.map(|name| name.value) }))
+        }
+        (None, Some(parameter)) => Err(Code::MissingKey
+            .at(&parameter.span, "`cursor_parameter` needs a `cursor`")
+            .fix("name the field of a page that holds the value to send")),
+        (None, None) => Ok(None),
+    }
 }

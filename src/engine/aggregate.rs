@@ -25,6 +25,8 @@ pub(super) struct FailedAbove {
     unmerged: u64,
     /// How many records ended there, inside the row of another.
     merged: u64,
+    /// Whether the file is a failed input, whose rows are not those of one whole reading.
+    pub(super) is_partly_read: bool,
 }
 
 impl FailedAbove {
@@ -41,7 +43,7 @@ impl FailedAbove {
             let tasks = steps.filter_map(|step| step.task.as_ref());
             tasks.filter(|task| matches!(task.result(), Outcome::Consumed)).count() as u64
         });
-        Self { count: 0, first_merge, unmerged: 0, merged }
+        Self { count: 0, first_merge, unmerged: 0, merged, is_partly_read: false }
     }
 
     pub(super) fn add(&mut self, arrival: &Arrival) {
@@ -86,6 +88,10 @@ impl<'a> Members<'a> {
                  retry them, or allow that many with `max_failed`"
             )
         });
+        let partly_read = above
+            .is_partly_read
+            .then(|| "the aggregate is held back, as its input file was not read whole".to_owned());
+        let held_back = partly_read.or(held_back);
         Self { inputs, by_guid: OnceCell::new(), differing_in_all: OnceCell::new(), held_back }
     }
 

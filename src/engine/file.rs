@@ -1,5 +1,6 @@
 //! Takes the records of one input file at a time through an action that needs them all at once.
 
+use std::collections::HashSet;
 use std::iter::Peekable;
 use std::mem;
 use std::sync::Arc;
@@ -30,13 +31,17 @@ impl Engine<'_> {
         let action = &plan.actions[pass.actions[0]];
         let most = if action.is_spread && !settings.is_ordered(action) { SPREAD_FILES } else { 1 };
         let mut families = store.families(graph)?.peekable();
+        let failed = store.failed_inputs()?.into_iter();
+        let partly_read: HashSet<_> =
+            failed.filter(|input| !input.is_last_good_reading).map(|input| input.file).collect();
         let (mut working, mut bytes) = (FuturesUnordered::new(), 0);
         loop {
             while working.len() < most && bytes < SPREAD_BYTES && !stop.is_cancelled() {
                 let Some(file) = self.next_file(pass, &mut families) else { break };
                 let size: usize = file.iter().map(|family| family.row.data.text().len()).sum();
                 bytes += size;
-                working.push(async move { (self.file(pass, file).await, size) });
+                let is_partly_read = partly_read.contains(&*file[0].row.file);
+                working.push(async move { (self.file(pass, file, is_partly_read).await, size) });
             }
             let Some((ended, size)) = working.next().await else { return Ok(()) };
             bytes -= size;
@@ -64,7 +69,12 @@ impl Engine<'_> {
         (!file.is_empty()).then_some(file)
     }
 
-    async fn file(&self, pass: &Pass, mut families: Vec<Family>) -> Result<()> {
+    async fn file(
+        &self,
+        pass: &Pass,
+        mut families: Vec<Family>,
+        is_partly_read: bool,
+    ) -> Result<()> {
         let Parts { plan, graph, events, .. } = &self.parts;
         let (action, node) = (&plan.actions[pass.actions[0]], &graph.nodes[pass.actions[0]]);
         let mut left_out = self.leave_out_rows(action, &mut families);
@@ -85,6 +95,7 @@ impl Engine<'_> {
         let (mut places, mut screened) = (Vec::new(), Vec::new());
         let inputs = arrivals.iter().filter_map(|(_, arrival)| arrival.input());
         let mut failed_above = FailedAbove::new(&families, inputs);
+        failed_above.is_partly_read = is_partly_read;
         for (place @ (index, _), arrival) in arrivals {
             let admission = self.admit(action, &families[index].row, &arrival, &mut count);
             if action.file_tool().is_some()

@@ -6,6 +6,9 @@ use std::io;
 use std::panic::{self, AssertUnwindSafe};
 use std::sync::Once;
 
+use serde::{Deserialize, Serialize};
+
+use super::format::Format;
 use super::limits::{MAX_DEPTH, MAX_ROW_BYTES, MAX_TEXT_BYTES};
 use crate::text::{clipped, printable};
 
@@ -13,15 +16,16 @@ use crate::text::{clipped, printable};
 #[error("{}{}: {}\nhint: {}", printable(.file), .fault.line.map(|line| format!(":{line}")).unwrap_or_default(), printable(&.fault.cause), printable(&.fault.hint))]
 pub(crate) struct Error {
     file: String,
-    fault: Fault,
+    pub(crate) fault: Fault,
 }
 
 /// What is wrong, and where, in a file that the reader does not know by name.
-#[derive(Debug)]
-pub(super) struct Fault {
-    line: Option<u64>,
-    cause: String,
-    hint: String,
+/// The field names are stored.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Fault {
+    pub(crate) line: Option<u64>,
+    pub(crate) cause: String,
+    pub(crate) hint: String,
 }
 
 impl From<io::Error> for Fault {
@@ -38,6 +42,14 @@ impl Fault {
         hint: impl Into<String>,
     ) -> Self {
         Self { line: line.into(), cause: cause.into(), hint: hint.into() }
+    }
+
+    pub(crate) fn unknown_type() -> Self {
+        let hint = format!(
+            "convert it, or leave it out with `file_type` or `exclude_files` in `defaults.data_source`; {}",
+            Format::advice()
+        );
+        Self::new(None, "this kind of file cannot be read", hint)
     }
 
     pub(super) fn empty() -> Self {

@@ -54,6 +54,10 @@ pub(crate) enum Columns {
 }
 
 impl InputFile {
+    pub(crate) fn has_extension(&self, extension: &str) -> bool {
+        has_extension(&self.path, extension)
+    }
+
     pub(crate) fn columns(&self) -> Columns {
         match Format::of(&self.path) {
             Some(Format::Json | Format::JsonLines) | None => Columns::Varying,

@@ -26,16 +26,18 @@ use std::path::PathBuf;
 use encoding_rs::Encoding;
 use serde_json::{Map, Value};
 
-pub(crate) use self::api::Api;
+pub(crate) use self::api::{Answer, Api, Cursor, Reuse};
 pub(crate) use self::chunking::{Chunking, Method, Splitter, Tokenizer, chunk_row};
 use self::decoded::Decoded;
-pub(crate) use self::fault::Error;
-use self::fault::Fault;
+pub(crate) use self::fault::{Error, Fault};
 pub(crate) use self::format::Columns;
 use self::format::Format;
 pub(crate) use self::listing::Listing;
 use self::margins::Margins;
 use crate::text::printable;
+
+/// Raise it when a reader gives other rows for the same bytes, so that staged input is read again.
+pub(crate) const READERS_VERSION: u32 = 2;
 
 type Each<'a> = dyn FnMut(Map<String, Value>) -> ControlFlow<()> + 'a;
 
@@ -49,6 +51,10 @@ pub(crate) struct Source {
     pub(crate) own: Vec<PathBuf>,
     /// Only files with one of these extensions are read. Case and a leading dot do not matter.
     pub(crate) extensions: Option<Vec<String>>,
+    /// The files and folders that are left out, by their names below `folder`.
+    pub(crate) excluded: Vec<glob::Pattern>,
+    /// The dotted path of the list of rows in a `.json` file that holds an object.
+    pub(crate) rows_key: Option<String>,
     /// For files with no byte-order mark; UTF-8 if unset.
     pub(crate) encoding: Option<&'static Encoding>,
     pub(crate) delimiter: Option<u8>,
@@ -77,7 +83,7 @@ pub(crate) struct Reading {
     /// What a user should know about how the file was read.
     pub(crate) warnings: Vec<String>,
     /// The parts of the file that could not be read. Each makes the file a failed input.
-    unread: Vec<Fault>,
+    pub(crate) unread: Vec<Fault>,
 }
 
 impl Source {
@@ -87,6 +93,8 @@ impl Source {
             api: None,
             own: Vec::new(),
             extensions: None,
+            excluded: Vec::new(),
+            rows_key: None,
             encoding: None,
             delimiter: None,
             header_row: None,
@@ -114,17 +122,19 @@ impl Source {
             each(row)
         };
         match Format::of(path) {
-            Some(Format::Json) => json::read(open()?, true, each)?,
-            Some(Format::JsonLines) => json::read(open()?, false, each)?,
+            Some(Format::Json) => {
+                let layout =
+                    json::Layout { rows_key: self.rows_key.as_deref(), keeps_envelope: false };
+                reading.warnings.extend(json::read(open()?, layout, each)?.warning());
+            }
+            Some(Format::JsonLines) => json::read_lines(open()?, each)?,
             Some(Format::Table(usual)) => table::read(open()?, usual, self, &mut watched)?,
             Some(Format::Workbook) => workbook::read(path, self, &mut watched, &mut reading)?,
             Some(Format::Parquet) => parquet::read(path, each, &mut reading.warnings)?,
             Some(Format::Document(kind)) => {
                 reading.text = Some(document::text(kind, path, self, &mut reading)?);
             }
-            None => {
-                return Err(Fault::new(None, "this kind of file cannot be read", Format::advice()));
-            }
+            None => return Err(Fault::unknown_type()),
         }
         reading.warnings.extend(margins.warnings());
         Ok(reading)
@@ -137,6 +147,8 @@ impl Source {
             api: _,
             own: _,
             extensions: _,
+            excluded: _,
+            rows_key,
             encoding,
             delimiter,
             header_row,
@@ -145,6 +157,6 @@ impl Source {
             skips_scanned_pages,
         } = self;
         let table = (delimiter, header_row, sheets, keeps_summary_rows);
-        format!("{:?}", (encoding.map(Encoding::name), table, skips_scanned_pages))
+        format!("{:?}", (encoding.map(Encoding::name), rows_key, table, skips_scanned_pages))
     }
 }

@@ -159,7 +159,7 @@ fn faults_name_the_line_and_the_remedy() {
             "list of objects",
         ),
         ("a.json", b"[{},\n{}", "a.json:2: the file ends", "cut off"),
-        ("a.json", b"[{\n\"a\": NaN}]", "a.json:2: invalid JSON", "`null`"),
+        ("a.json", b"[{\n\"a\": None}]", "a.json:2: invalid JSON", "starts on line 1"),
         (
             "a.json",
             b"[{\n\"a\": \"caf\xe9\"}]",
@@ -226,8 +226,8 @@ fn listing_is_sorted_and_passes_over_clutter() {
     let names = |source: &Source| {
         source.list().unwrap().files.into_iter().map(|file| file.name).collect::<Vec<_>>()
     };
-    assert_eq!(names(&source), ["sub/a.CSV", "z.json"]);
-    assert!(matches!(source.list().unwrap().warnings.as_slice(), [only] if only.contains("b.xml")));
+    assert_eq!(names(&source), ["batch/a.json", "sub/a.CSV", "z.json"]);
+    assert!(matches!(source.list().unwrap().unknown.as_slice(), [only] if only.name == "b.xml"));
     source.extensions = Some(vec![".csv".into()]);
     assert_eq!(names(&source), ["sub/a.CSV"]);
 }

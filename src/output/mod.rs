@@ -4,6 +4,7 @@ mod change;
 pub(crate) mod describe;
 pub(crate) mod diagram;
 pub(crate) mod export;
+pub(crate) mod failed_inputs;
 mod forecast;
 pub(crate) mod format;
 mod lineage;

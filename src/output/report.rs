@@ -7,7 +7,7 @@ use indexmap::IndexMap;
 use uuid::Uuid;
 
 use super::format::count;
-use crate::record::{Failure, Family, Graph, Node, Step, Tally, Task};
+use crate::record::{FailedInput, Failure, Family, Graph, Node, Step, Tally, Task};
 use crate::store::Store;
 
 /// Causes and warnings that are told apart for one action. Further ones are only counted.
@@ -15,6 +15,7 @@ const DISTINCT_LIMIT: usize = 100;
 
 pub(crate) struct Report {
     pub(crate) actions: Vec<ActionReport>,
+    pub(crate) failed_inputs: Vec<FailedInput>,
 }
 
 pub(crate) struct ActionReport {
@@ -78,6 +79,7 @@ impl Report {
         for family in store.outline(graph)? {
             report.add(&family?);
         }
+        report.failed_inputs = store.failed_inputs()?;
         Ok(report)
     }
 
@@ -94,7 +96,7 @@ impl Report {
             fatal: false,
             bypassed: false,
         });
-        Self { actions: actions.collect() }
+        Self { actions: actions.collect(), failed_inputs: Vec::new() }
     }
 
     pub(crate) fn add(&mut self, family: &Family) {

@@ -8,14 +8,16 @@ use jiff::Timestamp;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::Report;
 use super::report::ActionReport;
 use super::target::partial;
+use super::{Report, failed_inputs};
 use crate::record::Tally;
 use crate::vendors::{Spent, Usd};
 
 /// Earlier results that are kept, unless `AGENT_ACTIONS_LOG_RETAIN_RUNS` says otherwise.
 const RETAINED: usize = 30;
+/// The most failed inputs that are listed. `agac status --json` has them all.
+const LISTED_INPUTS: usize = 100;
 
 #[derive(Serialize)]
 pub(crate) struct Results<'a> {
@@ -39,6 +41,7 @@ pub(crate) struct Times {
 #[derive(Serialize)]
 pub(crate) struct Work {
     actions: Vec<Value>,
+    failed_inputs: Value,
     total: Value,
 }
 
@@ -61,7 +64,10 @@ impl Work {
         let mut total = bill(spent.iter().copied().sum());
         total["failed"] = json!(report.map(|report| report.sum(Tally::failures)));
         total["waiting"] = json!(report.map(|report| report.sum(Tally::waiting)));
-        Self { actions: actions.collect(), total }
+        total["failed_inputs"] = json!(report.map(|report| report.failed_inputs.len()));
+        let inputs = report.map_or(&[][..], |report| &report.failed_inputs);
+        let failed_inputs = failed_inputs::to_json(&inputs[..inputs.len().min(LISTED_INPUTS)]);
+        Self { actions: actions.collect(), failed_inputs, total }
     }
 }
 

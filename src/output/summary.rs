@@ -8,7 +8,7 @@ use console::style;
 
 use super::format::{self, count, duration, number};
 use super::report::ActionReport;
-use super::{Report, Status};
+use super::{Report, Status, failed_inputs};
 use crate::plan::{OutputFormat, Sandbox};
 use crate::record::Tally;
 use crate::text::printable;
@@ -40,6 +40,10 @@ pub(crate) struct Summary<'a> {
 impl Display for Summary<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         writeln!(f, "\n{}", self.table())?;
+        if !self.report.failed_inputs.is_empty() {
+            let text = failed_inputs::describe(&self.report.failed_inputs);
+            writeln!(f, "{text}")?;
+        }
         for action in &self.report.actions {
             failures(f, action)?;
             let warnings = action.warnings.iter().map(|(warning, records)| {
@@ -128,7 +132,7 @@ impl Summary<'_> {
         let verdict = match (
             failed,
             self.cut_short || self.report.is_unfinished(),
-            self.report.sum(Tally::failures),
+            self.report.sum(Tally::failures) + self.report.failed_inputs.len() as u64,
         ) {
             (true, ..) => style("Failed".to_owned()).red(),
             _ if !self.cut_short && (self.awaits_batches() || self.awaits_review()) => {
@@ -170,6 +174,10 @@ impl Summary<'_> {
                 "lists the failed records",
             ));
             commands.push((format!("agac retry -a {workflow}{flags}"), "tries them again"));
+        }
+        if !self.report.failed_inputs.is_empty() {
+            commands
+                .push((format!("agac status -a {workflow} --json"), "lists every failed input"));
         }
         if self.awaits_review() {
             commands.push(("agac ui".to_owned(), "shows the records that wait for a review"));

@@ -98,6 +98,12 @@ impl Runner<'_> {
         if settings.is_limited() && !self.stop.is_cancelled() {
             report.leave_out_due_results();
         }
+        report.failed_inputs = self.store.failed_inputs()?;
+        if let Some(files) = settings.limits.files {
+            let names = self.store.file_names()?;
+            let within: HashSet<_> = names.iter().take(files as usize).collect();
+            report.failed_inputs.retain(|input| within.contains(&input.file));
+        }
         Ok(report)
     }
 }

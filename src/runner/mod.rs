@@ -6,6 +6,7 @@ mod dropped_columns;
 mod fitness;
 mod guard_columns;
 mod limits;
+mod listing;
 mod outdating;
 mod rehearsal;
 mod rerun;
@@ -31,6 +32,7 @@ pub(crate) use rerun::{Narrowing, Redo};
 pub(crate) use retry::Selection;
 pub(crate) use terms::{Host, Terms, Wait, Workers};
 
+use self::listing::SavedAnswer;
 use crate::actions::{Journal, Performer, Stop};
 use crate::engine::{self, Settings};
 use crate::event::{Event, Events};
@@ -159,7 +161,9 @@ impl<'a> Runner<'a> {
 
     /// Reads the input and does whatever is not done. `redo` gets new answers.
     pub(crate) fn run(&self, settings: &Settings, redo: &Redo) -> Result<Finished> {
-        if !self.stage(settings)? {
+        let saved =
+            SavedAnswer { may_resume: !matches!(redo, Redo::Everything), may_replace: true };
+        if !self.stage(settings, saved)? {
             let report = Report::of(&self.store, &self.graph)?;
             return Ok(Finished { report, halt: None, ending: Ending::Interrupted });
         }
@@ -342,7 +346,9 @@ impl<'a> Runner<'a> {
                 Ending::Failed
             }
             None if waiting => Ending::Waiting,
-            None if report.sum(Tally::failures) > 0 => Ending::FailedRecords,
+            None if report.sum(Tally::failures) > 0 || !report.failed_inputs.is_empty() => {
+                Ending::FailedRecords
+            }
             None => Ending::Done,
         }
     }

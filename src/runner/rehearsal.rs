@@ -3,6 +3,7 @@
 use anyhow::{Context, Result, bail};
 use tokio_util::sync::CancellationToken;
 
+use super::listing::SavedAnswer;
 use super::{Redo, Runner, Terms};
 use crate::actions::Stop;
 use crate::engine::Settings;
@@ -25,9 +26,11 @@ pub(crate) fn rehearse(
     let (copy, terms) = (Location::new(scratch.path(), &plan.name), Terms::default());
     Location::new(&plan.io_dir, &plan.name).copy_to(&copy)?;
     let mut runner = Runner::claim_at(&copy, plan, &terms, events, interrupt)?;
-    if !runner.stage(settings)? {
+    let saved = SavedAnswer { may_resume: !matches!(redo, Redo::Everything), may_replace: false };
+    if !runner.stage(settings, saved)? {
         return Ok(None);
     }
+    runner.warn_of_failed_inputs()?;
     runner.python.withhold();
     let Runner { graph, store, interrupt, .. } = &runner;
     runner.request_redo(redo, settings)?;

@@ -8,21 +8,24 @@ use anyhow::{Context, Result, anyhow, bail};
 use serde_json::Value;
 
 use super::limits::Extent;
+use super::listing::{RunInput, SavedAnswer};
 use super::{Runner, fitness, upstream};
 use crate::digest::{Digest, Hasher};
 use crate::engine::Settings;
 use crate::event::Event;
-use crate::input::{Chunking, InputFile, Method, Splitter, chunk_row};
-use crate::output::format;
+use crate::input::{self, Chunking, Columns, InputFile, Listing, Method, Splitter, chunk_row};
+use crate::output::{failed_inputs, format};
 use crate::plan::{Action, Feed, Function, Plan};
-use crate::record::Outdated;
+use crate::record::{FailedInput, Outdated};
 use crate::store::Staging;
-use crate::text::printable;
+use crate::text::{clipped, printable};
 use crate::watch::Owner;
 use crate::workers::{Convention, Fault};
 
 /// More faulty files than this are counted, and not described.
 const MOST_PROBLEMS: usize = 20;
+/// The same for warnings about files.
+const MOST_WARNINGS: usize = 10;
 
 /// Why a file was not staged.
 enum Refusal {
@@ -40,28 +43,28 @@ impl From<crate::input::Error> for Refusal {
 impl Runner<'_> {
     /// Reads the input, and checks that the workflow can work on it. False if it was interrupted.
     /// On that or an error, the store keeps the input that it had.
-    pub(super) fn stage(&self, settings: &Settings) -> Result<bool> {
+    pub(super) fn stage(&self, settings: &Settings, saved: SavedAnswer) -> Result<bool> {
         let Plan { source, feeds, .. } = self.plan;
         let reads_files = self.chunkings().next().is_some();
         if reads_files && !self.plan.needs_input() && source.api.is_none() && source.list().is_err()
         {
             let mut staging = self.store.begin_staging(Digest::default())?;
             staging.begin_file("run");
-            let all = self.chunkings().fold(0, |all, (feed, _)| all | feed);
-            staging.add(&Value::Object(Default::default()), all)?;
+            staging.add(&Value::Object(Default::default()), self.file_feeds())?;
             upstream::stage(self.plan, settings, &mut staging, &self.events)?;
             return self.commit(staging, Extent::default()).map(|()| true);
         }
-        let mut files = if reads_files { self.files()? } else { Vec::new() };
+        let mut input = if reads_files { self.list_input(saved)? } else { RunInput::default() };
         if self.interrupt.is_cancelled() {
             return Ok(false);
         }
         let extent = self.extent(settings)?;
         let most_rows = extent.rows;
-        files.truncate(usize::try_from(extent.files).unwrap_or(usize::MAX));
-        let stamps: Vec<_> = files.iter().map(stamp).collect();
+        input.listing.files.truncate(usize::try_from(extent.files).unwrap_or(usize::MAX));
+        let listing = &input.listing;
+        let stamps: Vec<_> = listing.files.iter().map(stamp).collect();
         let signature =
-            signature(&files, &format!("{}{feeds:?}", source.settings_key()), most_rows)?;
+            signature(listing, &format!("{}{feeds:?}", source.settings_key()), most_rows);
         let only_files = feeds.iter().all(|feed| matches!(feed, Feed::Files(_)));
         if only_files && self.store.is_staged(signature)? && !self.splitter_files_changed()? {
             fitness::check(self.plan, &self.graph, &self.store)?;
@@ -71,13 +74,15 @@ impl Runner<'_> {
 
         let mut staging = self.store.begin_staging(signature)?;
         if reads_files {
-            self.stage_files(&mut staging, &files, most_rows)?;
+            self.stage_files(&mut staging, listing, most_rows)?;
         }
         if self.interrupt.is_cancelled() {
             return Ok(false);
         }
         // Otherwise the signature would stand for other rows than were read.
-        if let Some((file, _)) = files.iter().zip(stamps).find(|(file, was)| stamp(file) != *was) {
+        if let Some((file, _)) =
+            listing.files.iter().zip(stamps).find(|(file, was)| stamp(file) != *was)
+        {
             bail!(
                 "{} changed while the input was being read\nhint: run again once it is written",
                 printable(&file.name)
@@ -100,42 +105,39 @@ impl Runner<'_> {
         })
     }
 
-    /// Empty if it was interrupted.
-    fn files(&self) -> Result<Vec<InputFile>> {
-        let source = &self.plan.source;
-        let listing = match &source.api {
-            Some(api) => {
-                let fetch = self.interrupt.run_until_cancelled(api.fetch(&source.folder));
-                let Some(fetched) = self.runtime.block_on(fetch) else { return Ok(Vec::new()) };
-                fetched?
-            }
-            None => source.list()?,
-        };
-        self.warn(listing.warnings);
-        Ok(listing.files)
-    }
-
-    fn stage_files(
-        &self,
-        staging: &mut Staging,
-        files: &[InputFile],
-        most_rows: u64,
-    ) -> Result<()> {
-        let (mut problems, mut empty) = (Vec::new(), Vec::new());
-        for file in files {
+    fn stage_files(&self, staging: &mut Staging, listing: &Listing, most_rows: u64) -> Result<()> {
+        let mut problems = Vec::new();
+        let mut warnings = Vec::new();
+        let mut empty = Vec::new();
+        for file in &listing.files {
             staging.begin_file(&file.name);
             let before = staging.rows();
-            match self.stage_file(staging, file, most_rows) {
+            match self.stage_file(staging, file, most_rows, &mut warnings) {
                 _ if self.interrupt.is_cancelled() => return Ok(()),
                 Err(Refusal::Run(error)) => return Err(error),
                 Err(Refusal::File(problem)) => problems.push(problem),
-                Ok(()) if staging.rows() == before => empty.push(printable(&file.name)),
-                Ok(()) => {}
+                Ok(unread) if !unread.is_empty() => {
+                    let failed = FailedInput::new(file.name.clone(), unread);
+                    staging
+                        .fail_file(failed, self.file_feeds())
+                        .context("cannot store the input")?;
+                }
+                Ok(_) if staging.rows() == before => empty.push(file.name.as_str()),
+                Ok(_) => {}
             }
         }
+        for file in &listing.unknown {
+            let faults = vec![input::Fault::unknown_type()];
+            staging.note_failed(FailedInput::new(file.name.clone(), faults));
+        }
+        self.warn(warnings);
         if problems.len() > MOST_PROBLEMS {
             let rest = problems.split_off(MOST_PROBLEMS).len() as u64;
             problems.push(format!("{} cannot be read either", format::count(rest, "more file")));
+        }
+        let failed = failed_inputs::describe(staging.failed());
+        if !failed.is_empty() && (!problems.is_empty() || staging.rows() == 0) {
+            problems.push(failed.trim_end().to_owned());
         }
         if !problems.is_empty() {
             bail!("{}", problems.join("\n\nerror: "));
@@ -144,23 +146,25 @@ impl Runner<'_> {
         if staging.rows() == 0 {
             bail!(
                 "there are no rows in {}\nhint: put the input in {}",
-                empty.join(", "),
+                printable(&clipped(&empty.join(", "), 500)),
                 format::path(&self.plan.source.folder)
             );
         }
-        self.warn(empty.iter().map(|name| format!("{name} has no rows")));
+        self.warn(empty.iter().map(|name| format!("{name} has no rows")).collect());
         Ok(())
     }
 
     /// A file is read once. Its rows go to every feed; a document is cut once for each.
+    /// It returns what could not be read of the file.
     fn stage_file(
         &self,
         staging: &mut Staging,
         file: &InputFile,
         most_rows: u64,
-    ) -> Result<(), Refusal> {
+        warnings: &mut Vec<String>,
+    ) -> Result<Vec<input::Fault>, Refusal> {
         let unstored = |error: anyhow::Error| Refusal::Run(error.context("cannot store the input"));
-        let all = self.chunkings().fold(0, |all, (feed, _)| all | feed);
+        let all = self.file_feeds();
         let (mut rows, mut added) = (0, Ok(()));
         let reading = self.plan.source.read(file, &mut |row| {
             added = staging.add(&Value::Object(row), all);
@@ -172,9 +176,14 @@ impl Runner<'_> {
             }
         });
         added.map_err(unstored)?;
-        let reading = reading?;
-        self.warn(reading.warnings);
-        let Some(text) = reading.text.filter(|text| !text.trim().is_empty()) else { return Ok(()) };
+        let reading = match reading {
+            Err(error) if file.columns() == Columns::Content => return Ok(vec![error.fault]),
+            reading => reading?,
+        };
+        warnings.extend(reading.warnings);
+        let Some(text) = reading.text.filter(|text| !text.trim().is_empty()) else {
+            return Ok(reading.unread);
+        };
         for (feed, chunking) in self.chunkings() {
             let custom = match &chunking.method {
                 Method::Custom(splitter) => self.split(splitter, chunking, &text, file)?,
@@ -186,7 +195,7 @@ impl Runner<'_> {
                 staging.add(&chunk_row(chunk, file)?, feed).map_err(unstored)?;
             }
         }
-        Ok(())
+        Ok(reading.unread)
     }
 
     fn split(
@@ -233,12 +242,32 @@ impl Runner<'_> {
         })
     }
 
+    /// The bits of all feeds that read files.
+    fn file_feeds(&self) -> u64 {
+        self.chunkings().fold(0, |all, (feed, _)| all | feed)
+    }
+
     pub(super) fn first_actions(&self) -> impl Iterator<Item = &Action> {
         self.plan.actions.iter().filter(|action| action.needs.is_empty())
     }
 
-    fn warn(&self, warnings: impl IntoIterator<Item = String>) {
-        warnings.into_iter().for_each(|text| (self.events)(Event::Warning(text)));
+    pub(super) fn warn(&self, mut warnings: Vec<String>) {
+        if warnings.len() > MOST_WARNINGS {
+            let rest = warnings.split_off(MOST_WARNINGS).len() as u64;
+            warnings.push(format!("and {} about the input", format::count(rest, "more warning")));
+        }
+        for text in warnings {
+            (self.events)(Event::Warning(printable(&text).into_owned()));
+        }
+    }
+
+    /// Names the failed inputs, for a command that prints no summary of a run.
+    pub(super) fn warn_of_failed_inputs(&self) -> Result<()> {
+        let text = failed_inputs::describe(&self.store.failed_inputs()?);
+        if !text.is_empty() {
+            (self.events)(Event::Warning(text.trim_end().to_owned()));
+        }
+        Ok(())
     }
 }
 
@@ -249,14 +278,19 @@ fn stamp(file: &InputFile) -> Option<(u64, SystemTime)> {
 }
 
 /// Covers the files' bytes, since sizes and times can stay the same across an edit.
-fn signature(files: &[InputFile], settings: &str, most_rows: u64) -> Result<Digest> {
+fn signature(listing: &Listing, settings: &str, most_rows: u64) -> Digest {
     let mut hasher = Hasher::new();
-    hasher.part(env!("CARGO_PKG_VERSION")).part(settings).part(most_rows.to_le_bytes());
-    for file in files {
+    hasher.part(env!("CARGO_PKG_VERSION")).part(input::READERS_VERSION.to_le_bytes());
+    hasher.part(settings).part(most_rows.to_le_bytes());
+    for file in &listing.files {
         let content = File::open(&file.path)
-            .and_then(|opened| Ok(blake3::Hasher::new().update_reader(opened)?.finalize()))
-            .with_context(|| format!("cannot read {}", format::path(&file.path)))?;
-        hasher.part(&file.name).part(content.as_bytes());
+            .and_then(|opened| Ok(blake3::Hasher::new().update_reader(opened)?.finalize()));
+        // The file's reader meets the same error, and reports it.
+        let content = content.map_or_else(|error| error.to_string(), |hash| hash.to_string());
+        hasher.part(&file.name).part(content);
     }
-    Ok(hasher.finish())
+    for file in &listing.unknown {
+        hasher.part(&file.name);
+    }
+    hasher.finish()
 }

@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 
+use super::listing::SavedAnswer;
 use super::{Finished, Runner, Selection};
 use crate::engine::{self, Settings};
 use crate::store::Store;
@@ -13,9 +14,11 @@ impl Runner<'_> {
 
     /// Takes in the input and the state, and does no work. False if it was interrupted.
     pub(crate) fn prepare(&self) -> Result<bool> {
-        if !self.stage(&Settings::default())? {
+        let saved = SavedAnswer { may_resume: false, may_replace: false };
+        if !self.stage(&Settings::default(), saved)? {
             return Ok(false);
         }
+        self.warn_of_failed_inputs()?;
         self.store.set(&self.graph)?;
         self.begin_course().map(|()| true)
     }

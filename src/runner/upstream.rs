@@ -17,7 +17,9 @@ use crate::digest::{Digest, Hasher};
 use crate::engine::Settings;
 use crate::event::{Event, Events};
 use crate::plan::{Feed, Plan};
-use crate::record::{Disposition, Family, Gap, Gaps, Input, Node, Record, RecordPath, Row};
+use crate::record::{
+    Disposition, FailedInput, Family, Gap, Gaps, Input, Node, Record, RecordPath, Row,
+};
 use crate::store::{Location, Staging, Store};
 
 /// The actions that a workflow reads from another.
@@ -85,16 +87,14 @@ pub(super) fn stage(
                  hint: add --upstream to run all of it first, or give this run a --record-limit too"
             );
         }
+        for input in store.failed_inputs()? {
+            staging.note_failed(failed_upstream(input, workflow, staging));
+        }
         let mut file = None;
         let mut is_unfinished = false;
         let stage_rows = |input: &Row, rows: Vec<LinkedRow>| {
             if file.replace(input.file_index) != Some(input.file_index) {
-                match &*input.file {
-                    name if staging.has_file(name) => {
-                        staging.begin_file(&format!("{workflow}/{name}"))
-                    }
-                    name => staging.begin_file(name),
-                }
+                staging.begin_file(&name_here(&input.file, workflow, staging));
             }
             for LinkedRow { guid, source, carried, gaps } in rows {
                 is_unfinished |= gaps.values().any(|gap| *gap == Gap::Waiting);
@@ -111,6 +111,20 @@ pub(super) fn stage(
         }
     }
     Ok(())
+}
+
+/// The name that a file of another workflow has in this one.
+fn name_here(file: &str, workflow: &str, staging: &Staging) -> String {
+    if staging.has_file(file) { format!("{workflow}/{file}") } else { file.to_owned() }
+}
+
+/// What another workflow has not read is missing from this one too.
+fn failed_upstream(mut input: FailedInput, workflow: &str, staging: &Staging) -> FailedInput {
+    input.file = name_here(&input.file, workflow, staging);
+    for fault in &mut input.faults {
+        fault.cause = format!("in `{workflow}`, {}", fault.cause);
+    }
+    input
 }
 
 /// A digest of what each linked action holds now, by action and record.

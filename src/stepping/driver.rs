@@ -9,7 +9,7 @@ use super::{Run, RunStatus, Shape, Snapshot, Standing, TaskStatus, refusal};
 use crate::diagnostic::suggest;
 use crate::engine::Settings;
 use crate::output::format::count;
-use crate::output::{ActionReport, Status};
+use crate::output::{ActionReport, Status, failed_inputs};
 use crate::plan::{Action, Plan};
 use crate::record::{Course, Failure};
 use crate::runner::{Ending, Finished, Runner};
@@ -127,10 +127,14 @@ impl<'a> Driver<'a> {
         match finished {
             Ok(Finished { report, halt, ending }) => {
                 self.is_interrupted = ending == Ending::Interrupted;
+                let unread = failed_inputs::describe(&report.failed_inputs);
                 for action in self.plan.actions.iter().filter(|it| begun.contains(&it.name)) {
                     let (task, report) =
                         (&mut self.standing.tasks[&action.name], &report.actions[action.id]);
                     judge(task, (action, report), &course, halt.as_ref());
+                    if action.needs.is_empty() && task.error.is_none() && !unread.is_empty() {
+                        task.error = Some(unread.trim_end().to_owned());
+                    }
                 }
                 let is_finished = self.standing.current().all(|task| task.status.is_finished());
                 self.standing.level += usize::from(is_finished);

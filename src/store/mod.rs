@@ -6,6 +6,7 @@ mod changes;
 mod copy;
 mod database;
 mod decisions;
+mod failed_inputs;
 mod families;
 mod flusher;
 mod ledger;

@@ -31,6 +31,11 @@ pub(super) fn ensure_standing(connection: &Connection, workflow: &str) -> rusqli
     Ok(Run { id: connection.last_insert_rowid(), name })
 }
 
+pub(crate) struct LastRun {
+    /// `None` if the process was killed, or broke off with an error.
+    pub(crate) ending: Option<String>,
+}
+
 /// A small value kept with a run, as JSON.
 pub(crate) trait Setting: Serialize + DeserializeOwned + Default {
     const NAME: &str;
@@ -82,6 +87,16 @@ impl Store {
     pub(crate) fn next_invocation(&self) -> Result<InvocationId> {
         let sql = "SELECT coalesce(max(id), 0) + 1 FROM invocations";
         Ok(self.connection.query_row(sql, [], |row| row.get(0))?)
+    }
+
+    /// The latest `run` or `retry` that began work.
+    pub(crate) fn last_run(&self) -> Result<Option<LastRun>> {
+        let sql = "SELECT ending FROM invocations WHERE run = ? AND command IN ('run', 'retry')
+                   ORDER BY id DESC LIMIT 1";
+        let found = self
+            .connection
+            .query_row(sql, [self.run.id], |row| Ok(LastRun { ending: row.get(0)? }));
+        Ok(found.optional()?)
     }
 
     pub(crate) fn end_invocation(&self, id: i64, ending: &str) -> Result<()> {

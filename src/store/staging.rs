@@ -8,9 +8,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use uuid::Uuid;
 
+use super::failed_inputs::{EarlierInput, Keep};
 use super::{Setting, Store};
 use crate::digest::{Digest, Hasher};
-use crate::record::{Gaps, RowId, repeat_guid, row_guid};
+use crate::record::{FailedInput, Gaps, RowId, repeat_guid, row_guid};
 
 /// Fewer repeats of a row are counted by trying each id in turn, which takes no memory.
 const OFTEN: u64 = 4;
@@ -33,6 +34,11 @@ pub(crate) struct Staging<'a> {
     files: Files,
     /// How often a row has come again by these feeds, once that is `OFTEN`.
     repeats: HashMap<(Uuid, u64), u64>,
+    /// The position of the current file's first row.
+    file_start: u64,
+    failed: Vec<FailedInput>,
+    /// It is opened when the first file fails.
+    earlier: Option<EarlierInput>,
 }
 
 impl Store {
@@ -54,7 +60,15 @@ impl Store {
             Transaction::new_unchecked(&self.connection, TransactionBehavior::Immediate)?;
         transaction.execute("DELETE FROM staged WHERE run = ?", [self.run.id])?;
         let files = Files { signature, ..Files::default() };
-        Ok(Staging { store: self, transaction, files, repeats: HashMap::new() })
+        Ok(Staging {
+            store: self,
+            transaction,
+            files,
+            repeats: HashMap::new(),
+            file_start: 0,
+            failed: Vec::new(),
+            earlier: None,
+        })
     }
 }
 
@@ -66,6 +80,53 @@ impl Staging<'_> {
     /// The rows that follow belong to this file.
     pub(crate) fn begin_file(&mut self, name: &str) {
         self.files.names.push(name.to_owned());
+        self.file_start = self.files.rows;
+    }
+
+    /// Notes a failed input that has no rows of its own here.
+    pub(crate) fn note_failed(&mut self, input: FailedInput) {
+        self.failed.push(input);
+    }
+
+    /// Notes that the current file was not read whole, and keeps the rows that it had before, so
+    /// that their results stay. `feeds` has a bit for each feed that reads files.
+    pub(crate) fn fail_file(&mut self, mut input: FailedInput, feeds: u64) -> Result<()> {
+        let run = self.store.run.id;
+        let start = self.file_start as i64;
+        let gave: Vec<RowId> = self
+            .transaction
+            .prepare_cached("SELECT row FROM staged WHERE run = ? AND position >= ?")?
+            .query_map([run, start], |row| row.get(0))?
+            .collect::<Result<_, _>>()?;
+        let earlier = match &self.earlier {
+            Some(earlier) => earlier,
+            None => self.earlier.insert(EarlierInput::open(self.store)?),
+        };
+        let kept = match earlier.rows_to_keep(&input, &gave)? {
+            Keep::AfterNew(rows) => rows,
+            Keep::InPlaceOfNew(rows) => {
+                let sql = "DELETE FROM staged WHERE run = ? AND position >= ?";
+                self.transaction.execute(sql, [run, start])?;
+                self.files.rows = self.file_start;
+                self.repeats.clear();
+                input.is_last_good_reading = true;
+                rows
+            }
+        };
+        for row in kept {
+            // The workflow's feeds may have changed since.
+            let shared = row.feeds & feeds;
+            if self.append(row.id, if shared == 0 { feeds } else { shared })? {
+                self.files.rows += 1;
+                input.kept_rows += 1;
+            }
+        }
+        self.failed.push(input);
+        Ok(())
+    }
+
+    pub(crate) fn failed(&self) -> &[FailedInput] {
+        &self.failed
     }
 
     /// `feeds` has a bit for each feed that the row comes by. Equal rows of different feeds are one.
@@ -144,12 +205,7 @@ impl Staging<'_> {
                     text
                 ])?,
         };
-        let (position, file) = (self.files.rows as i64, self.files.names.len() as i64 - 1);
-        let placed = self
-            .transaction
-            .prepare_cached("INSERT OR IGNORE INTO staged VALUES (?, ?, ?, ?, ?, NULL, NULL)")?
-            .execute(params![run, position, file, id, feeds as i64])?;
-        if placed == 0 {
+        if !self.append(id, feeds)? {
             let sql = "UPDATE staged SET feeds = feeds | ?1 WHERE row = ?2 AND feeds & ?1 = 0";
             return Ok(self.transaction.prepare_cached(sql)?.execute([feeds as i64, id])? == 1);
         }
@@ -158,6 +214,17 @@ impl Staging<'_> {
         }
         self.files.rows += 1;
         Ok(true)
+    }
+
+    /// Puts a row at the next position. False if the row is in the input already.
+    fn append(&self, id: RowId, feeds: u64) -> Result<bool> {
+        let position = self.files.rows as i64;
+        let file = self.files.names.len() as i64 - 1;
+        let inserted = self
+            .transaction
+            .prepare_cached("INSERT OR IGNORE INTO staged VALUES (?, ?, ?, ?, ?, NULL, NULL)")?
+            .execute(params![self.store.run.id, position, file, id, feeds as i64])?;
+        Ok(inserted == 1)
     }
 
     /// Rows with one id can differ in the order of their keys, which is no change, and in digits
@@ -180,7 +247,10 @@ impl Staging<'_> {
     }
 
     /// `accept` reads the store as if the new input were there. If it fails, the old input stays.
-    pub(crate) fn commit(self, accept: impl FnOnce() -> Result<()>) -> Result<()> {
+    pub(crate) fn commit(mut self, accept: impl FnOnce() -> Result<()>) -> Result<()> {
+        self.earlier = None;
+        self.failed.sort_by(|a, b| a.file.cmp(&b.file));
+        self.store.set(&self.failed).context("cannot store the input")?;
         self.store.set(&self.files).context("cannot store the input")?;
         accept()?;
         self.transaction.commit().context("cannot store the input")

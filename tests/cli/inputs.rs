@@ -7,13 +7,13 @@ use serde_json::{Value, json};
 use crate::support::{Mock, Output, Project, Reply};
 
 /// A project whose one action, `read`, takes every row. `defaults` is the inside of a YAML map.
-fn reading(defaults: &str) -> Project {
+pub(crate) fn reading(defaults: &str) -> Project {
     let project = Project::new("");
     configure(&project, defaults);
     project
 }
 
-fn configure(project: &Project, defaults: &str) {
+pub(crate) fn configure(project: &Project, defaults: &str) {
     project.workflow(&format!(
         "defaults: {{model_vendor: agac-provider, {defaults}}}\nactions: [{{name: read, {ACTION}}}]"
     ));
@@ -231,43 +231,4 @@ fn every_repeat_of_a_row_has_its_own_id() {
         let name = format!("agac:repeat:{first}:{n}");
         assert_eq!(ids[n], json!(uuid::Uuid::new_v5(&uuid::Uuid::NAMESPACE_URL, name.as_bytes())));
     }
-}
-
-fn api(server: &Mock, more: &str) -> String {
-    let request = "headers: {X-Key: '${SHOP_KEY}'}, query: {q: a&b, id: [1, 2], all: true}";
-    format!("data_source: {{type: api, url: '{}/rows?v=1', {request}, {more}}}", server.url())
-}
-
-#[test]
-fn an_api_is_asked_once() {
-    let server = Mock::new(|_| Reply::raw(200, r#"{"n": 1}"#).header("link", "</2>; rel=\"next\""));
-    let project = reading(&api(&server, "")).env("SHOP_KEY", "k1");
-    project.run(&[]).exits(0).says("has further pages");
-    let request = server.take().remove(0);
-    assert_eq!(request.uri, "/rows?v=1&q=a%26b&id=1&id=2&all=true");
-    assert_eq!(request.headers["x-key"], "k1");
-
-    server.script(|_| Reply::raw(200, r#"[{"n": 2}, {"n": 3}]"#));
-    project.run(&[]).exits(0).says("delete agent_io/_remote_cache/");
-    assert_eq!(project.column("read", "/content/source/n"), json!([1]));
-    configure(&project, &api(&server, "cache: false"));
-    project.run(&[]).exits(0);
-    assert_eq!(project.column("read", "/content/source/n"), json!([2, 3]));
-    assert_eq!(server.take().len(), 1);
-}
-
-#[test]
-fn a_bad_answer_is_not_kept_and_a_key_goes_nowhere_else() {
-    let other = Mock::new(|_| Reply::raw(200, "[{}]"));
-    let server = Mock::new(|_| Reply::raw(401, ""));
-    reading(&api(&server, "")).run(&[]).exits(1).says("`SHOP_KEY` is not set");
-    let project = reading(&api(&server, "")).env("SHOP_KEY", "k1");
-    project.run(&[]).exits(1).says("/rows: the server answered 401 Unauthorized");
-    server.script(|_| Reply::raw(200, "<html>Sign in"));
-    project.run(&[]).exits(1).says("found `<html>Sign in`");
-    let elsewhere = other.url();
-    server.script(move |_| Reply::raw(302, "").header("location", &elsewhere));
-    project.run(&[]).exits(1).says("write the final address");
-    assert!(other.take().is_empty());
-    assert_eq!(project.io("_remote_cache").read_dir().unwrap().count(), 0);
 }

@@ -3,6 +3,7 @@
 #[cfg(unix)]
 mod agents;
 mod aggregates;
+mod api_input;
 mod assistant;
 mod batch;
 #[cfg(unix)]
@@ -15,12 +16,14 @@ mod documents;
 mod examples;
 mod expect;
 mod exports;
+mod failed_inputs;
 mod flow;
 mod freshness;
 mod growth;
 mod help;
 mod inputs;
 mod inspect;
+mod json_input;
 mod judges;
 mod lineage;
 mod lint;

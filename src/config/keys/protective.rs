@@ -4,7 +4,7 @@ use super::{INERT, Key};
 use crate::config::node::Node;
 
 /// The keys that hold data back or say where it goes. They are refused wherever they have no effect.
-const PROTECTIVE: [&str; 19] = [
+const PROTECTIVE: [&str; 20] = [
     "api_key",
     "base_url",
     "context_scope",
@@ -14,6 +14,7 @@ const PROTECTIVE: [&str; 19] = [
     "drop",
     "drops",
     "endpoints",
+    "exclude_files",
     "file_limit",
     "guard",
     "is_operational",

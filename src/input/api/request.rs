@@ -1,0 +1,230 @@
+//! Sends an API's requests, and keeps their keys from other servers.
+
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use regex::{Captures, Regex};
+use reqwest::header::{ACCEPT, HeaderMap, HeaderName, HeaderValue, RETRY_AFTER};
+use reqwest::{Client, Response, StatusCode, Url, redirect};
+
+use super::{Api, CHECK};
+use crate::input::Fault;
+use crate::secret::is_named_as_one;
+
+const SILENCE: Duration = Duration::from_secs(30);
+const TOTAL: Duration = Duration::from_secs(600);
+const MAX_REDIRECTS: usize = 10;
+/// How often a page is asked for, while the server answers with `Retry-After`.
+const MAX_ATTEMPTS: u32 = 5;
+const MAX_WAIT: Duration = Duration::from_secs(120);
+
+static VARIABLE: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"\$\{(\w+)\}").expect("the pattern is valid"));
+
+/// A request with its variables filled in.
+pub(super) struct Request {
+    /// The address of the first page.
+    pub(super) first: Url,
+    pub(super) headers: HeaderMap,
+    has_key: bool,
+    client: Client,
+}
+
+impl Request {
+    pub(super) fn new(api: &Api) -> Result<Self, Fault> {
+        let first = api.url()?;
+        let has_key = api.may_hold_key(&first);
+        let client = client(first.clone(), has_key)?;
+        Ok(Self { first, headers: api.headers()?, has_key, client })
+    }
+
+    /// The first address, with `value` in place of any that the parameter has there.
+    pub(super) fn with_parameter(&self, name: &str, value: &str) -> Url {
+        let others = self.first.query_pairs().filter(|(other, _)| other != name);
+        let mut url = self.first.clone();
+        url.query_pairs_mut().clear().extend_pairs(others).append_pair(name, value);
+        url
+    }
+
+    /// The address of a page that the page at `base` links to.
+    pub(super) fn follow(&self, base: &Url, link: &str) -> Result<Url, Fault> {
+        let hint = "name a `cursor` in `defaults.data_source`, or set `max_pages: 1`";
+        let url = base.join(link).ok().filter(is_web_address);
+        let mut url =
+            url.ok_or_else(|| Fault::new(None, "the next page has no web address", hint))?;
+        if !may_go_to(&self.first, self.has_key, &url) {
+            let cause = format!(
+                "the next page is on another server, {}, which is not sent this request's keys",
+                url.origin().ascii_serialization()
+            );
+            return Err(Fault::new(None, cause, format!("write that server in `url`, {hint}")));
+        }
+        if url.origin() == self.first.origin() {
+            self.add_keys(&mut url);
+        }
+        Ok(url)
+    }
+
+    /// Servers leave the login and the keys out of their links, and expect them all the same.
+    fn add_keys(&self, url: &mut Url) {
+        for (name, value) in self.first.query_pairs() {
+            if is_named_as_one(&name) && url.query_pairs().all(|(other, _)| other != name) {
+                url.query_pairs_mut().append_pair(&name, &value);
+            }
+        }
+        // These fail only on an address that has no host.
+        let _ = url.set_username(self.first.username());
+        let _ = url.set_password(self.first.password());
+    }
+
+    pub(super) async fn get(&self, url: &Url) -> Result<Response, Fault> {
+        let mut headers = self.headers.clone();
+        headers.entry(ACCEPT).or_insert(HeaderValue::from_static("application/json"));
+        let mut attempts = 1;
+        loop {
+            let sent = self.client.get(url.clone()).headers(headers.clone()).send().await;
+            let response = sent.map_err(lost)?;
+            match wait_before_retry(&response).filter(|_| attempts < MAX_ATTEMPTS) {
+                Some(wait) => tokio::time::sleep(wait).await,
+                None => return successful(response),
+            }
+            attempts += 1;
+        }
+    }
+}
+
+impl Api {
+    /// Any header or variable may be a key, as may a login or a parameter that is named like one.
+    fn may_hold_key(&self, url: &Url) -> bool {
+        let mut written = self.query.iter().map(|(_, value)| value).chain([&self.url]);
+        !self.headers.is_empty()
+            || written.any(|text| VARIABLE.is_match(text))
+            || !url.username().is_empty()
+            || url.password().is_some()
+            || url.query_pairs().any(|(name, _)| is_named_as_one(&name))
+    }
+
+    fn url(&self) -> Result<Url, Fault> {
+        let url = Url::parse(&expand(&self.url)?).ok();
+        let mut url = url.filter(is_web_address).ok_or_else(|| {
+            Fault::new(None, "this is not a web address", "start `url` with https:// or http://")
+        })?;
+        for (name, value) in &self.query {
+            url.query_pairs_mut().append_pair(name, &expand(value)?);
+        }
+        Ok(url)
+    }
+
+    fn headers(&self) -> Result<HeaderMap, Fault> {
+        let headers = self.headers.iter().map(|(name, value)| {
+            let value = HeaderValue::from_str(expand(value)?.trim()).ok();
+            name.parse::<HeaderName>().ok().zip(value).ok_or_else(|| {
+                let hint = "a header's name has no spaces, and its value is one line";
+                Fault::new(None, format!("the header `{name}` cannot be sent"), hint)
+            })
+        });
+        headers.collect()
+    }
+}
+
+fn is_web_address(url: &Url) -> bool {
+    matches!(url.scheme(), "http" | "https")
+}
+
+fn expand(text: &str) -> Result<String, Fault> {
+    let mut unset = None;
+    let expanded = VARIABLE.replace_all(text, |found: &Captures| {
+        std::env::var(&found[1])
+            .inspect_err(|_| unset = Some(found[1].to_owned()))
+            .unwrap_or_default()
+    });
+    unset.map_or(Ok(expanded.into_owned()), |name| {
+        Err(Fault::new(
+            None,
+            format!("`{name}` is not set"),
+            "set it in the environment or in .env",
+        ))
+    })
+}
+
+/// A key is not for a server that the user did not name.
+fn may_go_to(first: &Url, has_key: bool, next: &Url) -> bool {
+    next.origin() == first.origin() || !has_key && !hands_on_key(first, next)
+}
+
+/// Whether a redirect repeats a part of the `first` address that looks like a key. An id in a path
+/// that the server has rewritten is none, as in the link to a download.
+fn hands_on_key(first: &Url, next: &Url) -> bool {
+    let is_upgrade =
+        next.scheme() == "https" && next.host() == first.host() && next.port() == first.port();
+    let may_be_key = |text: &str| {
+        let has_letter = text.contains(char::is_alphabetic);
+        text.len() >= 20 || text.len() >= 8 && has_letter && text.contains(char::is_numeric)
+    };
+    let is_repeated = |text: &str| {
+        next.as_str().contains(text) || next.query_pairs().any(|(_, value)| value.contains(text))
+    };
+    let mut parameters =
+        first.query_pairs().map(|(name, value)| if value.is_empty() { name } else { value });
+    let is_in_query = parameters.any(|text| may_be_key(&text) && is_repeated(&text));
+    let is_in_path = crate::secret::is_plausible(first.path()) && is_repeated(first.path());
+    !is_upgrade && (is_in_query || is_in_path)
+}
+
+fn client(first: Url, has_key: bool) -> Result<Client, Fault> {
+    let is_local = matches!(first.host_str(), Some("localhost" | "127.0.0.1" | "[::1]"));
+    let policy = redirect::Policy::custom(move |attempt| {
+        let is_allowed = may_go_to(&first, has_key, attempt.url());
+        if is_allowed && attempt.previous().len() <= MAX_REDIRECTS {
+            attempt.follow()
+        } else {
+            attempt.stop()
+        }
+    });
+    let mut client = Client::builder()
+        .user_agent(concat!("agac/", env!("CARGO_PKG_VERSION")))
+        .redirect(policy)
+        .referer(false)
+        .read_timeout(SILENCE)
+        .connect_timeout(SILENCE)
+        .timeout(TOTAL);
+    if is_local {
+        client = client.no_proxy();
+    }
+    client.build().map_err(lost)
+}
+
+/// The wait that a busy server asks for, if it is short enough to sit out.
+fn wait_before_retry(response: &Response) -> Option<Duration> {
+    let busy = [StatusCode::TOO_MANY_REQUESTS, StatusCode::SERVICE_UNAVAILABLE];
+    let seconds = response.headers().get(RETRY_AFTER)?.to_str().ok()?.trim().parse().ok()?;
+    let wait = Duration::from_secs(seconds);
+    (busy.contains(&response.status()) && wait <= MAX_WAIT).then_some(wait)
+}
+
+fn successful(response: Response) -> Result<Response, Fault> {
+    let hint = match response.status() {
+        status if status.is_success() => return Ok(response),
+        StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN => {
+            "check the key in `defaults.data_source.headers`"
+        }
+        status if status.is_redirection() => {
+            "write the final address in `url`; headers and keys are not sent on to another server"
+        }
+        status if status.is_server_error() || status == StatusCode::TOO_MANY_REQUESTS => {
+            "run again later"
+        }
+        _ => CHECK,
+    };
+    Err(Fault::new(None, format!("the server answered {}", response.status()), hint))
+}
+
+pub(super) fn lost(error: reqwest::Error) -> Fault {
+    let error = error.without_url();
+    let causes =
+        std::iter::successors(Some(&error as &dyn std::error::Error), |&cause| cause.source());
+    let cause = causes.last().map(ToString::to_string).unwrap_or_default();
+    let hint =
+        "check that the server is up and `defaults.data_source.url` is right, then run again";
+    Fault::new(None, format!("no answer: {cause}"), hint)
+}

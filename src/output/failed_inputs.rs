@@ -1,0 +1,61 @@
+//! Names the input files that were not read whole, for people and for programs.
+
+use indexmap::IndexMap;
+use serde_json::{Value, json};
+
+use super::format::count;
+use crate::input::Fault;
+use crate::record::FailedInput;
+use crate::text::printable;
+
+/// How many remedies are spelled out, and how many files for each.
+const SHOWN: usize = 5;
+
+/// As in `2 input files were not read whole`.
+pub(crate) fn headline(inputs: &[FailedInput]) -> String {
+    let verb = if inputs.len() == 1 { "was" } else { "were" };
+    format!("{} {verb} not read whole", count(inputs.len() as u64, "input file"))
+}
+
+/// The headline, and the first few files for each remedy. It is empty if there is no file.
+pub(crate) fn describe(inputs: &[FailedInput]) -> String {
+    if inputs.is_empty() {
+        return String::new();
+    }
+    let mut by_hint: IndexMap<&str, Vec<(&FailedInput, &Fault)>> = IndexMap::new();
+    for input in inputs {
+        for fault in &input.faults {
+            by_hint.entry(&fault.hint).or_default().push((input, fault));
+        }
+    }
+    let mut lines = Vec::new();
+    for (hint, faults) in by_hint.iter().take(SHOWN) {
+        lines.extend(faults.iter().take(SHOWN).map(|(input, fault)| line(input, fault)));
+        if faults.len() > SHOWN {
+            lines.push(format!("and {}", count((faults.len() - SHOWN) as u64, "more file")));
+        }
+        lines.push(format!("    hint: {hint}"));
+    }
+    let others: usize = by_hint.values().skip(SHOWN).map(Vec::len).sum();
+    if others > 0 {
+        lines.push(format!("and {}", count(others as u64, "other fault")));
+    }
+    let indented = lines.iter().map(|line| format!("  {}\n", printable(&line.replace('\n', " "))));
+    format!("{}:\n{}", headline(inputs), indented.collect::<String>())
+}
+
+fn line(input: &FailedInput, fault: &Fault) -> String {
+    let place = fault.line.map(|line| format!(":{line}")).unwrap_or_default();
+    let kept = match input.kept_rows {
+        0 => String::new(),
+        rows => format!(" ({} kept)", count(rows, "earlier record")),
+    };
+    format!("{}{place}: {}{kept}", input.file, fault.cause)
+}
+
+pub(crate) fn to_json(inputs: &[FailedInput]) -> Value {
+    let each = inputs.iter().map(|input| {
+        json!({"file": input.file, "faults": input.faults, "kept_records": input.kept_rows})
+    });
+    each.collect()
+}

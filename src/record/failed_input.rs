@@ -1,0 +1,23 @@
+//! An input file that a run could not read, or could read only in part.
+
+use serde::{Deserialize, Serialize};
+
+use crate::input::Fault;
+
+/// The field names are stored.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub(crate) struct FailedInput {
+    /// The path below the input folder.
+    pub(crate) file: String,
+    pub(crate) faults: Vec<Fault>,
+    /// How many of the file's staged rows come from an earlier run. They are its last.
+    pub(crate) kept_rows: u64,
+    /// Whether its staged rows are exactly those of an earlier run that read it without a fault.
+    pub(crate) is_last_good_reading: bool,
+}
+
+impl FailedInput {
+    pub(crate) fn new(file: String, faults: Vec<Fault>) -> Self {
+        Self { file, faults, kept_rows: 0, is_last_good_reading: false }
+    }
+}

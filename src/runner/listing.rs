@@ -1,0 +1,137 @@
+//! Decides which files a run reads: those of its folder, or an answer of its API.
+
+use std::collections::HashSet;
+use std::ops::ControlFlow;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use serde_json::Value;
+use tempfile::TempDir;
+
+use super::{Ending, Runner};
+use crate::actions::attached_files;
+use crate::event::Event;
+use crate::input::{Answer, Api, Columns, InputFile, Listing, Reuse};
+use crate::output::format;
+use crate::permissions::private_temp_dir;
+use crate::plan::Reference;
+
+/// The oldest answer that a stopped run goes on with, so that the next night's run asks again.
+const RESUMABLE_AGE: Duration = Duration::from_hours(12);
+const IMAGE_EXTENSIONS: [&str; 5] = ["png", "jpg", "jpeg", "gif", "webp"];
+
+/// What a command may do with the answer of an API that is saved in the project.
+#[derive(Clone, Copy)]
+pub(super) struct SavedAnswer {
+    /// Whether it may go on with the answer of a run that did not finish.
+    pub(super) may_resume: bool,
+    /// Whether a new answer takes its place. Only the holder of the workflow's lock may do that.
+    pub(super) may_replace: bool,
+}
+
+#[derive(Default)]
+pub(super) struct RunInput {
+    pub(super) listing: Listing,
+    /// The folder of an answer that is not saved in the project.
+    _scratch: Option<TempDir>,
+}
+
+impl Runner<'_> {
+    /// It has no files if the run was interrupted.
+    pub(super) fn list_input(&self, saved: SavedAnswer) -> Result<RunInput> {
+        let source = &self.plan.source;
+        match &source.api {
+            Some(api) => self.api_input(api, saved),
+            None => {
+                Ok(RunInput { listing: self.without_attachments(source.list()?), _scratch: None })
+            }
+        }
+    }
+
+    fn api_input(&self, api: &Api, saved: SavedAnswer) -> Result<RunInput> {
+        let only = |file| Listing { files: vec![file], unknown: Vec::new() };
+        if let Some(answer) = self.reusable_answer(api, saved)? {
+            return Ok(RunInput { listing: only(answer.file), _scratch: None });
+        }
+        let is_saved = saved.may_replace || api.reuse == Reuse::Always;
+        let scratch = (!is_saved).then(private_temp_dir).transpose();
+        let scratch = scratch.context("cannot make a temporary folder")?;
+        let folder = scratch.as_ref().map_or(self.plan.source.folder.as_path(), TempDir::path);
+        let fetch = self.interrupt.run_until_cancelled(api.fetch(folder));
+        let Some(fetched) = self.runtime.block_on(fetch) else { return Ok(RunInput::default()) };
+        let Answer { file, warnings, .. } = fetched?;
+        self.warn(warnings);
+        Ok(RunInput { listing: only(file), _scratch: scratch })
+    }
+
+    fn reusable_answer(&self, api: &Api, saved: SavedAnswer) -> Result<Option<Answer>> {
+        let Some(answer) = api.saved(&self.plan.source.folder) else { return Ok(None) };
+        let reason = match api.reuse {
+            Reuse::Always => "as `cache` is true; to ask again, delete agent_io/_remote_cache/",
+            Reuse::WhenResuming if saved.may_resume && self.resumes_run(answer.age)? => {
+                "to finish the run that read it; the run after this one asks again"
+            }
+            Reuse::WhenResuming | Reuse::Never => return Ok(None),
+        };
+        (self.events)(Event::Warning(format!(
+            "the input is the answer that {} gave {} ago, {reason}",
+            api.shown(),
+            format::duration(answer.age)
+        )));
+        Ok(Some(answer))
+    }
+
+    /// Whether the last run is unfinished. New rows could make it pay again for what it has done.
+    fn resumes_run(&self, answer_age: Duration) -> Result<bool> {
+        let Some(last) = self.store.last_run()? else { return Ok(false) };
+        let ended = |ending: Ending| last.ending.as_deref() == Some(ending.name());
+        let was_stopped =
+            last.ending.is_none() || ended(Ending::Interrupted) || ended(Ending::OutOfQuota);
+        let waits = ended(Ending::Waiting) || !self.store.open_batches()?.is_empty();
+        Ok(waits || was_stopped && answer_age < RESUMABLE_AGE)
+    }
+
+    /// Leaves out the files that are sent to a model as attachments.
+    fn without_attachments(&self, mut listing: Listing) -> Listing {
+        let references = self.plan.actions.iter().flat_map(|action| &action.scope.attachments);
+        let (from_rows, from_actions): (Vec<_>, Vec<_>) =
+            references.partition(|reference| reference.namespace == "source");
+        // What an action will name cannot be known yet, and an image has no other use.
+        if !from_actions.is_empty() {
+            listing
+                .unknown
+                .retain(|file| !IMAGE_EXTENSIONS.iter().any(|end| file.has_extension(end)));
+        }
+        let has_documents = listing.files.iter().any(|file| file.columns() == Columns::Content);
+        if from_rows.is_empty() || listing.unknown.is_empty() && !has_documents {
+            return listing;
+        }
+        let attached = self.attached_by_rows(&listing.files, &from_rows);
+        let is_input =
+            |file: &InputFile| !file.path.canonicalize().is_ok_and(|real| attached.contains(&real));
+        listing.files.retain(|file| file.columns() != Columns::Content || is_input(file));
+        listing.unknown.retain(is_input);
+        listing
+    }
+
+    /// The real paths of the files that rows name in these fields.
+    fn attached_by_rows(&self, files: &[InputFile], fields: &[&Reference]) -> HashSet<PathBuf> {
+        let mut attached = HashSet::new();
+        for file in files.iter().filter(|file| file.columns() != Columns::Content) {
+            // A fault is reported when the file is staged.
+            let _ = self.plan.source.read(file, &mut |row| {
+                let row = Value::Object(row);
+                for field in fields {
+                    attached.extend(attached_files(&self.plan.root, &row, &field.path));
+                }
+                if self.interrupt.is_cancelled() {
+                    ControlFlow::Break(())
+                } else {
+                    ControlFlow::Continue(())
+                }
+            });
+        }
+        attached
+    }
+}

@@ -1,0 +1,203 @@
+//! Input from an API: its pages, and when it is asked again.
+
+use std::fs::File;
+use std::time::{Duration, SystemTime};
+
+use serde_json::{Value, json};
+
+use crate::inputs::{configure, reading};
+use crate::support::{Mock, Project, Reply};
+
+fn api(server: &Mock, more: &str) -> String {
+    let request = "headers: {X-Key: '${SHOP_KEY}'}, query: {q: a&b, id: [1, 2], all: true}";
+    format!("data_source: {{type: api, url: '{}/rows?v=1', {request}, {more}}}", server.url())
+}
+
+fn shop(server: &Mock, more: &str) -> Project {
+    reading(&api(server, more)).env("SHOP_KEY", "k1")
+}
+
+fn page(body: Value) -> Reply {
+    Reply::raw(200, body)
+}
+
+/// A server that gives these answers in turn, and then the last one again.
+fn serving(pages: Vec<Value>) -> Mock {
+    let mut asked = 0;
+    Mock::new(move |_| {
+        asked += 1;
+        page(pages[asked.min(pages.len()) - 1].clone())
+    })
+}
+
+fn numbers(project: &Project) -> Value {
+    project.column("read", "/content/source/n")
+}
+
+fn addresses(server: &Mock) -> Vec<String> {
+    server.take().iter().map(|request| request.uri.to_string()).collect()
+}
+
+fn saved(project: &Project) -> Vec<std::path::PathBuf> {
+    let entries = project.io("_remote_cache").read_dir().unwrap();
+    entries.map(|entry| entry.unwrap().path()).collect()
+}
+
+#[test]
+fn each_new_run_asks_again_unless_the_answer_is_cached() {
+    let server = serving(vec![json!({"n": 1}), json!([{"n": 2}, {"n": 3}]), json!([{"n": 4}])]);
+    let project = shop(&server, "");
+    project.run(&[]).exits(0);
+    let request = server.take().remove(0);
+    assert_eq!(request.uri, "/rows?v=1&q=a%26b&id=1&id=2&all=true");
+    assert_eq!(request.headers["x-key"], "k1");
+    project.run(&[]).exits(0);
+    assert_eq!(numbers(&project), json!([2, 3]));
+
+    configure(&project, &api(&server, "cache: true"));
+    project.run(&[]).exits(0).says("delete agent_io/_remote_cache/");
+    assert_eq!(numbers(&project), json!([2, 3]));
+    assert_eq!(server.take().len(), 1);
+}
+
+#[test]
+fn a_stopped_run_goes_on_with_its_answer_for_twelve_hours() {
+    let server = serving((1..5).map(|n| json!([{"n": n}])).collect());
+    let model = Mock::new(|_| Reply::error(402, "insufficient_quota"));
+    let project = shop(&server, "").served_by(&model);
+    let action = "{name: read, prompt: 'N {{ source.n }}', schema: {ok: boolean}}";
+    let with = |more| format!("defaults: {{{}}}\nactions: [{action}]", api(&server, more));
+    project.workflow(&with("")).run(&[]).exits(5);
+    project.run(&[]).exits(5).says("to finish the run that read it");
+    assert_eq!(server.take().len(), 1);
+
+    let yesterday = SystemTime::now() - Duration::from_hours(13);
+    File::options().write(true).open(&saved(&project)[0]).unwrap().set_modified(yesterday).unwrap();
+    project.run(&[]).exits(5);
+    assert_eq!(server.take().len(), 1);
+    project.workflow(&with("cache: false")).run(&[]).exits(5);
+    assert_eq!(server.take().len(), 1);
+
+    model.script(|_| Reply::json(json!({"ok": true})));
+    project.workflow(&with("")).run(&[]).exits(0);
+    assert_eq!(numbers(&project), json!([3]));
+    project.run(&[]).exits(0);
+    assert_eq!(numbers(&project), json!([4]));
+}
+
+#[test]
+fn only_the_last_answer_of_a_run_is_saved() {
+    let server = serving((1..5).map(|n| json!([{"n": n}])).collect());
+    let project = shop(&server, "");
+    project.run(&[]).exits(0);
+    let project = project.env("SHOP_KEY", "k2");
+    project.run(&[]).exits(0);
+    project.agac(&["plan", "-a", "flow"]).exits(0).says("1 new");
+    let [answer] = saved(&project).try_into().unwrap();
+    assert_eq!(std::fs::read_to_string(answer).unwrap(), "[\n{\"n\":2}\n]\n");
+}
+
+#[test]
+fn pages_are_followed_by_their_links() {
+    let server = Mock::new(|request| match request.uri.path() {
+        "/rows" => page(json!([{"n": 1}]))
+            .header("link", r#"</9>; rel="last", </2?a=x,y>; title="<b>"; REL="first next""#),
+        "/2" => page(json!([])).header("link", "<3>; rel=next"),
+        _ => page(json!([{"n": 3}])).header("link", "</2>; rel=prev"),
+    });
+    let source = format!("type: api, url: '{}/rows?api_key=k&size=1'", server.url());
+    let project = reading(&format!("data_source: {{{source}}}"));
+    project.run(&[]).exits(0);
+    assert_eq!(numbers(&project), json!([1, 3]));
+    assert_eq!(
+        addresses(&server),
+        ["/rows?api_key=k&size=1", "/2?a=x,y&api_key=k", "/3?api_key=k"]
+    );
+    configure(&project, &format!("data_source: {{{source}, max_pages: 1}}"));
+    project.run(&[]).exits(0);
+    assert_eq!(numbers(&project), json!([1]));
+}
+
+#[test]
+fn pages_are_followed_by_a_cursor() {
+    let token = (
+        "rows: data.items, cursor: meta.after, cursor_parameter: v",
+        json!({"meta": {"after": "a b&c"}, "data": {"items": [{"n": 1}]}}),
+        json!({"data": {"items": [{"n": 2}]}, "meta": {"after": null}}),
+        "/rows?q=a%26b&id=1&id=2&all=true&v=a+b%26c",
+    );
+    let address = (
+        "rows: value, cursor: '@odata.nextLink'",
+        json!({"value": [{"n": 1}], "@odata.nextLink": "/rows?skip=1"}),
+        json!({"value": [{"n": 2}]}),
+        "/rows?skip=1",
+    );
+    let last_row = (
+        "rows: data, cursor: data.last.n, cursor_parameter: v",
+        json!({"data": [{"n": 1}], "has_more": true}),
+        json!({"data": [{"n": 2}], "has_more": false}),
+        "/rows?q=a%26b&id=1&id=2&all=true&v=1",
+    );
+    for (settings, first, second, second_address) in [token, address, last_row] {
+        let server = serving(vec![first, second]);
+        let project = shop(&server, settings);
+        project.run(&[]).exits(0);
+        assert_eq!(numbers(&project), json!([1, 2]), "{settings}");
+        assert_eq!(addresses(&server)[1..], [second_address]);
+    }
+}
+
+#[test]
+fn pages_that_cannot_be_reached_stop_the_run() {
+    let server = serving(vec![json!({"data": [{"n": 1}], "paging": {"nextCursor": "c"}})]);
+    let refused = |settings| shop(&server, settings).run(&[]).exits(1);
+    refused("").says("`paging.nextCursor` says that there are further pages");
+    refused("rows: data").says("as `cursor`");
+    refused("rows: data, cursor: next_cursor").says("did you mean `paging.nextCursor`?");
+    refused("rows: data, cursor: paging.nextCursor").says("`cursor_parameter`");
+    refused("rows: data, cursor: paging.nextCursor, cursor_parameter: wrong")
+        .says("on page 2, the next page has been read before");
+    refused("rows: date").says("did you mean `data`?");
+    refused("cursor_parameter: after").says("needs a `cursor`");
+    shop(&server, "rows: data, max_pages: 1").run(&[]).exits(0);
+}
+
+#[test]
+fn a_failed_page_leaves_the_earlier_input_and_a_busy_server_is_asked_again() {
+    let server = serving(vec![json!([{"n": 0}])]);
+    let project = shop(&server, "");
+    project.run(&[]).exits(0);
+    let mut second = vec![
+        Reply::raw(500, ""),
+        Reply::raw(429, "").header("retry-after", "0"),
+        page(json!([{"n": 2}])),
+    ];
+    server.script(move |request| match request.uri.path() {
+        "/rows" => page(json!([{"n": 1}])).header("link", "</2>; rel=next"),
+        _ => second.remove(0),
+    });
+    project.run(&[]).exits(1).says("on page 2, the server answered 500");
+    assert_eq!(numbers(&project), json!([0]));
+    assert_eq!(saved(&project).len(), 1);
+    project.run(&[]).exits(0);
+    assert_eq!(numbers(&project), json!([1, 2]));
+}
+
+#[test]
+fn a_bad_answer_is_not_kept_and_a_key_goes_nowhere_else() {
+    let other = Mock::new(|_| Reply::raw(200, "[{}]"));
+    let server = Mock::new(|_| Reply::raw(401, ""));
+    reading(&api(&server, "")).run(&[]).exits(1).says("`SHOP_KEY` is not set");
+    let project = shop(&server, "");
+    project.run(&[]).exits(1).says("/rows: the server answered 401 Unauthorized");
+    server.script(|_| Reply::raw(200, "<html>Sign in"));
+    project.run(&[]).exits(1).says("found `<html>Sign in`");
+    let elsewhere = other.url();
+    server.script(move |_| Reply::raw(302, "").header("location", &elsewhere));
+    project.run(&[]).exits(1).says("write the final address");
+    let link = format!("<{}/2>; rel=next", other.url());
+    server.script(move |_| page(json!([{"n": 1}])).header("link", &link));
+    project.run(&[]).exits(1).says("the next page is on another server");
+    assert!(other.take().is_empty());
+    assert!(saved(&project).is_empty());
+}
