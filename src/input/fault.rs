@@ -80,7 +80,7 @@ impl Fault {
         Self::new(line, "this line is not text in the expected encoding", hint)
     }
 
-    pub(super) fn of(self, file: impl ToString) -> Error {
+    pub(crate) fn of(self, file: impl ToString) -> Error {
         Error { file: file.to_string(), fault: self }
     }
 }

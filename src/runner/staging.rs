@@ -126,6 +126,12 @@ impl Runner<'_> {
                 Ok(_) => {}
             }
         }
+        // A run that cannot start names the failed inputs among its errors.
+        if !problems.is_empty() || staging.rows() == 0 {
+            for FailedInput { file, faults, .. } in staging.failed() {
+                problems.extend(faults.iter().map(|fault| fault.clone().of(file).to_string()));
+            }
+        }
         for file in &listing.unknown {
             let faults = vec![input::Fault::unknown_type()];
             staging.note_failed(FailedInput::new(file.name.clone(), faults));
@@ -134,10 +140,6 @@ impl Runner<'_> {
         if problems.len() > MOST_PROBLEMS {
             let rest = problems.split_off(MOST_PROBLEMS).len() as u64;
             problems.push(format!("{} cannot be read either", format::count(rest, "more file")));
-        }
-        let failed = failed_inputs::describe(staging.failed());
-        if !failed.is_empty() && (!problems.is_empty() || staging.rows() == 0) {
-            problems.push(failed.trim_end().to_owned());
         }
         if !problems.is_empty() {
             bail!("{}", problems.join("\n\nerror: "));
