@@ -197,7 +197,7 @@ pub(super) fn seed_folders(
 }
 
 /// Resolves `.` and `..` without looking at the disk, where the path may not exist yet.
-pub(super) fn normal(path: &Path) -> PathBuf {
+pub(crate) fn normal(path: &Path) -> PathBuf {
     let mut normal = PathBuf::new();
     for part in path.components() {
         if part == Component::ParentDir {

@@ -49,7 +49,7 @@ pub(crate) use flow::{Alias, Gate, Instance};
 pub(crate) use front_matter::front_matter;
 pub(crate) use functions::Catalog;
 pub(crate) use keys::{FileKind, reference};
-pub(crate) use library::SchemaText;
+pub(crate) use library::{SchemaText, normal};
 pub(crate) use mcp::{ArgumentConfig, McpConfig};
 pub(crate) use model::ModelConfig;
 pub(crate) use prices::prices;

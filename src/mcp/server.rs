@@ -1,11 +1,12 @@
 //! How a server is started, and what must not be shown of that.
 
 use std::env;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 use tokio::process::Command;
 
+use crate::config::normal;
 use crate::secret;
 use crate::vendors::Missing;
 use crate::workers::ErrorMask;
@@ -33,6 +34,8 @@ const INHERITED: &[&str] = if cfg!(windows) {
 } else {
     &["HOME", "LANG", "LC_ALL", "LOGNAME", "PATH", "SHELL", "TERM", "TMPDIR", "TZ", "USER"]
 };
+
+const SCRIPT_EXTENSIONS: [&str; 8] = ["py", "js", "mjs", "cjs", "ts", "mts", "sh", "rb"];
 
 /// Hiding anything shorter would garble messages, and guard nothing.
 const SHORTEST_HIDDEN: usize = 4;
@@ -63,6 +66,21 @@ impl Server {
     pub(crate) fn definition(&self) -> Value {
         let Self { name: _, command, args, env, cwd } = self;
         json!([command, args, env, cwd])
+    }
+
+    /// The project's source files that its command line names. Other files that it names may be
+    /// ones that it writes.
+    pub(crate) fn scripts(&self, root: &Path) -> Vec<PathBuf> {
+        let folder = root.join(self.cwd.as_deref().unwrap_or_default());
+        let named = self.args.iter().chain([&self.command]).map(|word| folder.join(word));
+        let is_script = |path: &PathBuf| {
+            path.extension().is_some_and(|end| SCRIPT_EXTENSIONS.iter().any(|known| end == *known))
+        };
+        named
+            .filter(is_script)
+            .map(|path| normal(&path))
+            .filter(|path| path.starts_with(root))
+            .collect()
     }
 
     /// Checks what can be known without starting it.

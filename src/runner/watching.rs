@@ -1,14 +1,16 @@
-//! Outdates the results of Python functions whose files have changed.
+//! Outdates the results of Python functions and MCP servers whose files have changed.
 
 use std::collections::HashSet;
+use std::path::PathBuf;
 
 use anyhow::Result;
 
 use super::Runner;
 use crate::actions::Stop;
+use crate::config::show;
 use crate::engine::Settings;
 use crate::event::Event;
-use crate::plan::Action;
+use crate::plan::{Action, Work};
 use crate::record::Outdated;
 use crate::store::{Store, UnknownReads};
 use crate::text::printable;
@@ -26,18 +28,26 @@ pub(super) fn check(store: &Store, files: &ProjectFiles, owner: &Owner) -> Resul
 impl Runner<'_> {
     pub(super) fn outdate_changed_files(&self) -> Result<()> {
         let Self { plan, store, .. } = self;
-        let actions: Vec<_> =
-            plan.actions.iter().filter(|action| !action.functions().is_empty()).collect();
+        let has_functions = |action: &&Action| !action.functions().is_empty();
         let files = ProjectFiles::of(plan);
-        for &action in &actions {
+        for action in &plan.actions {
+            let scripts = match &action.work {
+                Work::Mcp(mcp) => mcp.tool.server.scripts(&plan.root),
+                _ => Vec::new(),
+            };
+            if scripts.is_empty() && !has_functions(&action) {
+                continue;
+            }
             let owner = Owner::of(action);
             store.prune_watched(&owner)?;
             match check(store, &files, &owner)? {
                 Check::Changed(path) => self.outdate_for_file(action, &path)?,
                 Check::Unchanged(restamped) => self.watch(&owner, restamped)?,
             }
+            let look = |script: &PathBuf| files.look(Access::Content, &show(&plan.root, script));
+            self.watch(&owner, scripts.iter().map(look).collect())?;
         }
-        self.assume_unknown_reads(&actions)
+        self.assume_unknown_reads(&plan.actions.iter().filter(has_functions).collect::<Vec<_>>())
     }
 
     /// One tool may rewrite a file that another has read. The reader is then redone in the same

@@ -52,6 +52,19 @@ fn assert_token_is_not_kept(project: &Project) {
 }
 
 #[test]
+fn an_edit_to_the_servers_script_redoes_its_records() {
+    let project = project(FIND, &["abc"]);
+    project.run(&[]).exits(0);
+    log(&project);
+    project.write("server.py", format!("{}\n# Edited.\n", include_str!("support/mcp_server.py")));
+    assert_eq!(project.column("find", "/_state"), json!(["outdated"]));
+    project.run(&[]).exits(0).says("server.py has changed");
+    assert_eq!(log(&project), "start, find abc, end");
+    project.run(&[]).exits(0);
+    assert_eq!(log(&project), "");
+}
+
+#[test]
 fn one_process_serves_a_run_and_starts_only_for_work() {
     let project = project(&format!("{FIND}    guard: source.title != 'x'"), &["abc", "x", "json"]);
     project.agac(&["validate"]).exits(0);
