@@ -2,20 +2,27 @@
 
 use std::path::Path;
 
-use glob::Pattern;
-
 use super::discovery::WorkflowDir;
 use super::library::normal;
 use super::node::Node;
 use super::project::Project;
 use super::unsupported;
 use crate::diagnostic::{Code, Finding, Findings, Severity, Text};
-use crate::input::{Api, Cursor, Reuse, Source};
+use crate::input::{Api, Cursor, Exclusion, Paging, Reuse, Source};
 
 const REMOTE_CACHE: &str = "_remote_cache";
 const OWN_FOLDERS: [&str; 5] = ["store", "target", "logs", "sandbox", REMOTE_CACHE];
-const API_KEYS: [&str; 7] =
-    ["url", "headers", "query", "cursor", "cursor_parameter", "max_pages", "cache"];
+const API_KEYS: [&str; 9] = [
+    "url",
+    "headers",
+    "query",
+    "cursor",
+    "cursor_parameter",
+    "page_parameter",
+    "offset_parameter",
+    "max_pages",
+    "cache",
+];
 
 pub(super) fn read(
     node: Option<&Node>,
@@ -58,7 +65,7 @@ pub(super) fn read(
     source.excluded = node
         .texts_at("exclude_files")
         .iter()
-        .filter_map(|text| findings.keep(pattern(text)))
+        .filter_map(|text| findings.keep(exclusion(text, &source.folder)))
         .collect();
     source.rows_key = node.string_at("rows");
     source.sheets = node.texts_at("sheet").into_iter().map(|name| name.value).collect();
@@ -88,12 +95,26 @@ pub(super) fn read(
     source
 }
 
-fn pattern(text: &Text) -> Result<Pattern, Finding> {
-    let written = text.value.replace('\\', "/");
-    let below_folder = written.trim_start_matches("./").trim_matches('/');
-    Pattern::new(below_folder).map_err(|error| {
-        let message = format!("`{}` is no pattern of file names: {}", text.value, error.msg);
-        Code::InvalidValue.at(&text.span, message).fix("write one such as `drafts/*.pdf`")
+/// An entry that could never match is refused, since the files would be read in spite of it.
+fn exclusion(text: &Text, folder: &Path) -> Result<Exclusion, Finding> {
+    let refusal = |why: &str, fix: &str| {
+        Code::InvalidValue.at(&text.span, format!("`{}` {why}", text.value)).fix(fix)
+    };
+    if text.value.contains('{') && text.value.contains(',') {
+        return Err(refusal("has choices in braces", "write an entry for each choice"));
+    }
+    let steps = text.value.trim_start_matches("./").trim_matches('/').split_once('/');
+    let first_step = steps.map_or(".", |(first, _)| first);
+    let starts_above =
+        ["agent_workflow", "agent_io"].contains(&first_step) || folder.ends_with(first_step);
+    if first_step == ".." || starts_above && !folder.join(first_step).exists() {
+        return Err(refusal("does not start in the input folder", "write the path from inside it"));
+    }
+    Exclusion::new(&text.value).map_err(|error| {
+        refusal(
+            &format!("is no pattern of file names: {}", error.msg),
+            "write one such as `drafts/*.pdf`",
+        )
     })
 }
 
@@ -150,20 +171,30 @@ fn api(node: &Node, kind: &Text) -> Result<Api, Finding> {
         query: pairs("query"),
         headers: pairs("headers"),
         rows_key: node.string_at("rows"),
-        cursor: cursor(node)?,
+        paging: paging(node)?,
         max_pages: node.number_at("max_pages").map(|pages| pages as u64),
         reuse,
     })
 }
 
-fn cursor(node: &Node) -> Result<Option<Cursor>, Finding> {
-    match (node.string_at("cursor"), node.text_at("cursor_parameter")) {
-        (Some(field), parameter) => {
-            Ok(Some(Cursor { field, parameter: parameter.map(|name| name.value) }))
-        }
-        (None, Some(parameter)) => Err(Code::MissingKey
-            .at(&parameter.span, "`cursor_parameter` needs a `cursor`")
-            .fix("name the field of a page that holds the value to send")),
-        (None, None) => Ok(None),
+fn paging(node: &Node) -> Result<Paging, Finding> {
+    let parameter = node.text_at("cursor_parameter");
+    if let Some(parameter) = parameter.as_ref().filter(|_| node.text_at("cursor").is_none()) {
+        let finding = Code::MissingKey.at(&parameter.span, "`cursor_parameter` needs a `cursor`");
+        return Err(finding.fix("name the field of a page that holds the value to send"));
     }
+    let parameter = parameter.map(|name| name.value);
+    let ways = [
+        node.text_at("cursor")
+            .map(|field| (field.span, Paging::Cursor(Cursor { field: field.value, parameter }))),
+        node.text_at("page_parameter").map(|name| (name.span, Paging::Number(name.value))),
+        node.text_at("offset_parameter").map(|name| (name.span, Paging::Offset(name.value))),
+    ];
+    let mut ways = ways.into_iter().flatten();
+    let first = ways.next();
+    if let Some((span, _)) = ways.next() {
+        let finding = Code::InvalidValue.at(&span, "an API is paged in one way");
+        return Err(finding.fix("keep one of `cursor`, `page_parameter` and `offset_parameter`"));
+    }
+    Ok(first.map_or(Paging::Links, |(_, paging)| paging))
 }

@@ -3,8 +3,8 @@
 use std::ffi::OsStr;
 use std::path::Path;
 
-use glob::{MatchOptions, Pattern};
-use walkdir::{DirEntry, WalkDir};
+use glob::{MatchOptions, Pattern, PatternError};
+use walkdir::WalkDir;
 
 use super::format::{Format, has_extension};
 use super::{Error, Fault, InputFile, Source};
@@ -18,12 +18,44 @@ const CLUTTER_STARTS: [&str; 3] = ["~$", "_started_", "_committed_"];
 /// Editors' backups, and the download marks that Windows leaves on other file systems.
 const CLUTTER_ENDS: [&str; 2] = ["~", ":Zone.Identifier"];
 
-/// Both lists are sorted by name.
+/// An entry of `exclude_files`.
+#[derive(Clone, Debug)]
+pub(crate) struct Exclusion {
+    written: String,
+    pattern: Pattern,
+    /// Whether it is matched against a whole name, and not against the last part at any depth.
+    is_anchored: bool,
+}
+
+impl Exclusion {
+    pub(crate) fn new(written: &str) -> Result<Self, PatternError> {
+        let with_slashes = written.replace('\\', "/");
+        let path = with_slashes.trim_end_matches('/');
+        let pattern = Pattern::new(path.trim_start_matches("./").trim_start_matches('/'))?;
+        Ok(Self { written: written.to_owned(), pattern, is_anchored: path.contains('/') })
+    }
+
+    fn matches(&self, name: &str) -> bool {
+        let options = MatchOptions {
+            case_sensitive: false,
+            require_literal_separator: true,
+            ..MatchOptions::new()
+        };
+        let last_part = name.rsplit('/').next().unwrap_or(name);
+        let text = if self.is_anchored { name } else { last_part };
+        // A name such as `report [old].pdf` may be written as it is.
+        text == self.pattern.as_str() || self.pattern.matches_with(text, options)
+    }
+}
+
+/// The files are sorted by name.
 #[derive(Debug, Default)]
 pub(crate) struct Listing {
     pub(crate) files: Vec<InputFile>,
     /// The files of a kind that cannot be read.
     pub(crate) unknown: Vec<InputFile>,
+    /// The entries of `exclude_files` that left nothing out.
+    pub(crate) unused_exclusions: Vec<String>,
 }
 
 impl Source {
@@ -31,7 +63,7 @@ impl Source {
         let folder = self.folder.display();
         if let Some(name) = self.folder.file_name().filter(|_| self.folder.is_file()) {
             let file = InputFile { name: name.to_string_lossy().into(), path: self.folder.clone() };
-            return Ok(Listing { files: vec![file], unknown: Vec::new() });
+            return Ok(Listing { files: vec![file], ..Listing::default() });
         }
         if !self.folder.is_dir() {
             let hint = "create it and put input files in it";
@@ -54,26 +86,43 @@ impl Source {
 
     fn walk(&self) -> Result<Listing, Error> {
         let mut listing = Listing::default();
-        let entries = WalkDir::new(&self.folder).min_depth(1).follow_links(true).into_iter();
-        for entry in entries.filter_entry(|entry| !is_clutter(entry) && !self.skips(entry.path())) {
-            let entry = match entry {
-                Ok(entry) => entry,
-                Err(error) => {
-                    let path = error.path().unwrap_or(&self.folder).to_owned();
-                    // An editor's lock may be a link that leads nowhere.
-                    if path.file_name().is_some_and(is_hidden) || self.skips(&path) {
-                        continue;
-                    }
-                    return Err(Fault::from(std::io::Error::from(error)).of(path.display()));
-                }
+        let mut unused: Vec<_> = self.excluded.iter().collect();
+        let mut entries = WalkDir::new(&self.folder).min_depth(1).follow_links(true).into_iter();
+        while let Some(entry) = entries.next() {
+            let (path, kind) = match &entry {
+                Ok(entry) => (entry.path(), Some(entry.file_type())),
+                Err(error) => (error.path().unwrap_or(&self.folder), None),
             };
-            if entry.file_type().is_dir() || !self.has_wanted_type(entry.path()) {
+            let name = self.name_of(path);
+            let is_folder = kind.is_some_and(|kind| kind.is_dir());
+            unused.retain(|exclusion| !exclusion.matches(&name));
+            if self.skips(path, &name, is_folder) {
+                if is_folder {
+                    entries.skip_current_dir();
+                }
                 continue;
             }
-            let is_known = entry.file_type().is_file() && Format::of(entry.path()).is_some();
+            // A broken link may stand for a whole folder, unless it is named like a file.
+            let is_broken_file_link =
+                path.extension().is_some() && path.is_symlink() && !path.exists();
+            if let Err(error) = &entry
+                && !is_broken_file_link
+            {
+                let cause = error.io_error().map_or_else(|| error.to_string(), ToString::to_string);
+                let hint = "check that it exists and that you may read it";
+                return Err(
+                    Fault::new(None, format!("cannot be read: {cause}"), hint).of(path.display())
+                );
+            }
+            if is_folder || !self.has_wanted_type(path) {
+                continue;
+            }
+            let is_known = kind.is_none_or(|kind| kind.is_file()) && Format::of(path).is_some();
             let list = if is_known { &mut listing.files } else { &mut listing.unknown };
-            list.push(InputFile { name: self.name_of(entry.path()), path: entry.into_path() });
+            list.push(InputFile { name, path: path.to_owned() });
         }
+        listing.unused_exclusions =
+            unused.iter().map(|exclusion| exclusion.written.clone()).collect();
         Ok(listing)
     }
 
@@ -87,10 +136,13 @@ impl Source {
         extensions.iter().any(|extension| has_extension(path, extension))
     }
 
-    /// Whether agac writes this file or folder, or `exclude_files` names it.
-    fn skips(&self, path: &Path) -> bool {
-        self.own.iter().any(|own| own == path)
-            || self.excluded.iter().any(|pattern| matches(pattern, &self.name_of(path)))
+    /// Whether a file or folder is clutter, is written by agac, or is named by `exclude_files`.
+    fn skips(&self, path: &Path, name: &str, is_folder: bool) -> bool {
+        let is_below_folder = path != self.folder;
+        is_below_folder
+            && (is_clutter(&path.file_name().unwrap_or_default().to_string_lossy(), is_folder)
+                || self.own.iter().any(|own| own == path)
+                || self.excluded.iter().any(|exclusion| exclusion.matches(name)))
     }
 
     fn why_empty(&self, listing: &Listing) -> String {
@@ -107,30 +159,13 @@ impl Source {
     }
 }
 
-/// A pattern with no slash is matched against the last part of the name, at any depth.
-fn matches(pattern: &Pattern, name: &str) -> bool {
-    let options = MatchOptions {
-        case_sensitive: false,
-        require_literal_separator: true,
-        ..MatchOptions::new()
-    };
-    let last = name.rsplit('/').next().unwrap_or(name);
-    // A name such as `report [old].pdf` may be written as it is.
-    [name, last].iter().any(|text| *text == pattern.as_str() || pattern.matches_with(text, options))
-}
-
-fn is_hidden(name: &OsStr) -> bool {
-    name.as_encoded_bytes().starts_with(b".")
-}
-
-/// What editors, file managers and archivers leave beside the data.
-fn is_clutter(entry: &DirEntry) -> bool {
-    let name = entry.file_name().to_string_lossy();
-    if entry.file_type().is_dir() {
-        return is_hidden(entry.file_name()) || name == "__MACOSX";
+/// Whether editors, file managers or archivers leave something of this name beside the data.
+fn is_clutter(name: &str, is_folder: bool) -> bool {
+    if is_folder {
+        return name.starts_with('.') || name == "__MACOSX";
     }
-    is_hidden(entry.file_name())
-        || CLUTTER_NAMES.iter().any(|known| known.eq_ignore_ascii_case(&name))
+    name.starts_with('.')
+        || CLUTTER_NAMES.iter().any(|known| known.eq_ignore_ascii_case(name))
         || CLUTTER_STARTS.iter().any(|start| name.starts_with(start))
         || CLUTTER_ENDS.iter().any(|end| name.ends_with(end))
 }

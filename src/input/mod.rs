@@ -26,13 +26,13 @@ use std::path::PathBuf;
 use encoding_rs::Encoding;
 use serde_json::{Map, Value};
 
-pub(crate) use self::api::{Answer, Api, Cursor, Reuse};
+pub(crate) use self::api::{Answer, Api, Cursor, Paging, Reuse};
 pub(crate) use self::chunking::{Chunking, Method, Splitter, Tokenizer, chunk_row};
 use self::decoded::Decoded;
 pub(crate) use self::fault::{Error, Fault};
 pub(crate) use self::format::Columns;
 use self::format::Format;
-pub(crate) use self::listing::Listing;
+pub(crate) use self::listing::{Exclusion, Listing};
 use self::margins::Margins;
 use crate::text::printable;
 
@@ -52,7 +52,7 @@ pub(crate) struct Source {
     /// Only files with one of these extensions are read. Case and a leading dot do not matter.
     pub(crate) extensions: Option<Vec<String>>,
     /// The files and folders that are left out, by their names below `folder`.
-    pub(crate) excluded: Vec<glob::Pattern>,
+    pub(crate) excluded: Vec<Exclusion>,
     /// The dotted path of the list of rows in a `.json` file that holds an object.
     pub(crate) rows_key: Option<String>,
     /// For files with no byte-order mark; UTF-8 if unset.

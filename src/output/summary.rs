@@ -184,6 +184,8 @@ impl Summary<'_> {
         }
         if self.report.is_unfinished() {
             commands.push((format!("agac run -a {workflow}{flags}"), "goes on from here"));
+        } else if !self.report.failed_inputs.is_empty() {
+            commands.push((format!("agac run -a {workflow}{flags}"), "reads the files again"));
         }
         if self.awaits_batches() {
             commands.push((

@@ -99,10 +99,10 @@ impl Runner<'_> {
             report.leave_out_due_results();
         }
         report.failed_inputs = self.store.failed_inputs()?;
-        if let Some(files) = settings.limits.files {
-            let names = self.store.file_names()?;
-            let within: HashSet<_> = names.iter().take(files as usize).collect();
-            report.failed_inputs.retain(|input| within.contains(&input.file));
+        let names = self.store.file_names()?;
+        let last_index = settings.limits.files.map(|files| files.saturating_sub(1) as usize);
+        if let Some(last) = last_index.and_then(|index| names.get(index)) {
+            report.failed_inputs.retain(|input| input.file <= *last);
         }
         Ok(report)
     }

@@ -17,7 +17,7 @@ use crate::output::format;
 use crate::permissions::private_temp_dir;
 use crate::plan::Reference;
 
-/// The oldest answer that a stopped run goes on with, so that the next night's run asks again.
+/// The oldest answer that an unfinished run goes on with, so that the next night's run asks again.
 const RESUMABLE_AGE: Duration = Duration::from_hours(12);
 const IMAGE_EXTENSIONS: [&str; 5] = ["png", "jpg", "jpeg", "gif", "webp"];
 
@@ -26,7 +26,7 @@ const IMAGE_EXTENSIONS: [&str; 5] = ["png", "jpg", "jpeg", "gif", "webp"];
 pub(super) struct SavedAnswer {
     /// Whether it may go on with the answer of a run that did not finish.
     pub(super) may_resume: bool,
-    /// Whether a new answer takes its place. Only the holder of the workflow's lock may do that.
+    /// Whether a new answer takes its place. `cache: true` lets a stepped run do that too.
     pub(super) may_replace: bool,
 }
 
@@ -41,20 +41,23 @@ impl Runner<'_> {
     /// It has no files if the run was interrupted.
     pub(super) fn list_input(&self, saved: SavedAnswer) -> Result<RunInput> {
         let source = &self.plan.source;
-        match &source.api {
-            Some(api) => self.api_input(api, saved),
-            None => {
-                Ok(RunInput { listing: self.without_attachments(source.list()?), _scratch: None })
-            }
+        if let Some(api) = &source.api {
+            return self.api_input(api, saved);
         }
+        let listing = source.list()?;
+        let unused = listing.unused_exclusions.iter();
+        self.warn(
+            unused.map(|entry| format!("`{entry}` in `exclude_files` matches no file")).collect(),
+        );
+        Ok(RunInput { listing: self.without_attachments(listing), _scratch: None })
     }
 
     fn api_input(&self, api: &Api, saved: SavedAnswer) -> Result<RunInput> {
-        let only = |file| Listing { files: vec![file], unknown: Vec::new() };
+        let only = |file| Listing { files: vec![file], ..Listing::default() };
         if let Some(answer) = self.reusable_answer(api, saved)? {
             return Ok(RunInput { listing: only(answer.file), _scratch: None });
         }
-        let is_saved = saved.may_replace || api.reuse == Reuse::Always;
+        let is_saved = saved.may_replace || self.plan.is_stepped && api.reuse == Reuse::Always;
         let scratch = (!is_saved).then(private_temp_dir).transpose();
         let scratch = scratch.context("cannot make a temporary folder")?;
         let folder = scratch.as_ref().map_or(self.plan.source.folder.as_path(), TempDir::path);
@@ -70,7 +73,7 @@ impl Runner<'_> {
         let reason = match api.reuse {
             Reuse::Always => "as `cache` is true; to ask again, delete agent_io/_remote_cache/",
             Reuse::WhenResuming if saved.may_resume && self.resumes_run(answer.age)? => {
-                "to finish the run that read it; the run after this one asks again"
+                "to finish the run that read it; with `cache: false`, every run asks again"
             }
             Reuse::WhenResuming | Reuse::Never => return Ok(None),
         };
@@ -84,12 +87,14 @@ impl Runner<'_> {
 
     /// Whether the last run is unfinished. New rows could make it pay again for what it has done.
     fn resumes_run(&self, answer_age: Duration) -> Result<bool> {
-        let Some(last) = self.store.last_run()? else { return Ok(false) };
-        let ended = |ending: Ending| last.ending.as_deref() == Some(ending.name());
-        let was_stopped =
-            last.ending.is_none() || ended(Ending::Interrupted) || ended(Ending::OutOfQuota);
-        let waits = ended(Ending::Waiting) || !self.store.open_batches()?.is_empty();
-        Ok(waits || was_stopped && answer_age < RESUMABLE_AGE)
+        let Some(last) = self.store.last_invocation()? else { return Ok(false) };
+        if last.command == "batch retrieve" || !self.store.open_batches()?.is_empty() {
+            return Ok(true);
+        }
+        let unfinished =
+            [Ending::Interrupted, Ending::OutOfQuota, Ending::Waiting].map(Ending::name);
+        let is_unfinished = last.ending.is_none_or(|ending| unfinished.contains(&ending.as_str()));
+        Ok(is_unfinished && answer_age < RESUMABLE_AGE)
     }
 
     /// Leaves out the files that are sent to a model as attachments.

@@ -31,7 +31,8 @@ pub(super) fn ensure_standing(connection: &Connection, workflow: &str) -> rusqli
     Ok(Run { id: connection.last_insert_rowid(), name })
 }
 
-pub(crate) struct LastRun {
+pub(crate) struct LastInvocation {
+    pub(crate) command: String,
     /// `None` if the process was killed, or broke off with an error.
     pub(crate) ending: Option<String>,
 }
@@ -89,13 +90,13 @@ impl Store {
         Ok(self.connection.query_row(sql, [], |row| row.get(0))?)
     }
 
-    /// The latest `run` or `retry` that began work.
-    pub(crate) fn last_run(&self) -> Result<Option<LastRun>> {
-        let sql = "SELECT ending FROM invocations WHERE run = ? AND command IN ('run', 'retry')
+    /// The latest command that began work, leaving out those that only forecast it.
+    pub(crate) fn last_invocation(&self) -> Result<Option<LastInvocation>> {
+        let sql = "SELECT command, ending FROM invocations WHERE run = ? AND command <> 'plan'
                    ORDER BY id DESC LIMIT 1";
-        let found = self
-            .connection
-            .query_row(sql, [self.run.id], |row| Ok(LastRun { ending: row.get(0)? }));
+        let found = self.connection.query_row(sql, [self.run.id], |row| {
+            Ok(LastInvocation { command: row.get(0)?, ending: row.get(1)? })
+        });
         Ok(found.optional()?)
     }
 

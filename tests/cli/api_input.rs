@@ -92,6 +92,7 @@ fn only_the_last_answer_of_a_run_is_saved() {
     project.run(&[]).exits(0);
     let project = project.env("SHOP_KEY", "k2");
     project.run(&[]).exits(0);
+    configure(&project, &api(&server, "cache: true, max_pages: 9"));
     project.agac(&["plan", "-a", "flow"]).exits(0).says("1 new");
     let [answer] = saved(&project).try_into().unwrap();
     assert_eq!(std::fs::read_to_string(answer).unwrap(), "[\n{\"n\":2}\n]\n");
@@ -133,12 +134,18 @@ fn pages_are_followed_by_a_cursor() {
         "/rows?skip=1",
     );
     let last_row = (
-        "rows: data, cursor: data.last.n, cursor_parameter: v",
+        "rows: data, cursor: last.n, cursor_parameter: v",
         json!({"data": [{"n": 1}], "has_more": true}),
         json!({"data": [{"n": 2}], "has_more": false}),
         "/rows?q=a%26b&id=1&id=2&all=true&v=1",
     );
-    for (settings, first, second, second_address) in [token, address, last_row] {
+    let other_flag = (
+        "rows: data, cursor: after, cursor_parameter: v",
+        json!({"data": [{"n": 1}], "after": 7, "facets": {"has_more": false}}),
+        json!({"data": [{"n": 2}], "after": 0}),
+        "/rows?q=a%26b&id=1&id=2&all=true&v=7",
+    );
+    for (settings, first, second, second_address) in [token, address, last_row, other_flag] {
         let server = serving(vec![first, second]);
         let project = shop(&server, settings);
         project.run(&[]).exits(0);
@@ -148,15 +155,70 @@ fn pages_are_followed_by_a_cursor() {
 }
 
 #[test]
+fn pages_are_counted_until_one_is_empty() {
+    let lists = vec![json!([{"n": 1}, {"n": 2}]), json!([{"n": 3}]), json!([])];
+    let mut wrapped: Vec<_> = lists.iter().map(|rows| json!({"items": rows})).collect();
+    wrapped[2] = json!({"size": 0});
+    for (settings, pages, ends) in [
+        ("page_parameter: p", &lists, ["p=2", "p=3"]),
+        ("rows: items, offset_parameter: skip", &wrapped, ["skip=2", "skip=3"]),
+        ("cursor: last.n, cursor_parameter: since", &lists, ["since=2", "since=3"]),
+    ] {
+        let server = serving(pages.clone());
+        let project = shop(&server, settings);
+        project.run(&[]).exits(0);
+        assert_eq!(numbers(&project), json!([1, 2, 3]), "{settings}");
+        let asked = addresses(&server);
+        let last_parameters = asked[1..].iter().map(|address| address.rsplit('&').next().unwrap());
+        assert_eq!(last_parameters.collect::<Vec<_>>(), ends);
+    }
+}
+
+#[test]
+fn the_usual_signs_of_further_pages_are_heeded() {
+    for (sign, value) in [
+        ("offset", json!("itrA/recB")),
+        ("isLast", json!(false)),
+        ("more", json!(true)),
+        ("next_page_uri", json!("/2")),
+        ("total_count", json!(2)),
+    ] {
+        let server = serving(vec![json!({"data": [{"n": 1}], sign: value})]);
+        shop(&server, "rows: data")
+            .run(&[])
+            .exits(1)
+            .says(&format!("`{sign}` says that there are"));
+    }
+    let whole = json!({"data": [{"n": 1}], "total": 1, "offset": "0", "next": null});
+    shop(&serving(vec![whole]), "rows: data").run(&[]).exits(0);
+}
+
+#[test]
+fn a_bad_later_page_is_not_taken_for_the_end() {
+    for (body, message) in [
+        ("", "the answer is empty"),
+        (r#"{"data": null, "errors": ["timeout"]}"#, "reports an error in `errors`: [\"timeout\"]"),
+        (r#"{"message": "k1 is over its limit"}"#, "reports an error in `message`\n"),
+        (r#"{"data": [{"n": 2}], "has_more": true, "next": null}"#, "`next` holds no cursor"),
+    ] {
+        let server = Mock::new(move |request| match request.uri.path() {
+            "/rows" => page(json!({"data": [{"n": 1}], "next": "/2"})),
+            _ => Reply::raw(200, body),
+        });
+        shop(&server, "rows: data, cursor: next").run(&[]).exits(1).says("on page 2").says(message);
+    }
+}
+
+#[test]
 fn pages_that_cannot_be_reached_stop_the_run() {
     let server = serving(vec![json!({"data": [{"n": 1}], "paging": {"nextCursor": "c"}})]);
     let refused = |settings| shop(&server, settings).run(&[]).exits(1);
     refused("").says("`paging.nextCursor` says that there are further pages");
-    refused("rows: data").says("as `cursor`");
+    refused("rows: data").says("with `cursor`");
     refused("rows: data, cursor: next_cursor").says("did you mean `paging.nextCursor`?");
     refused("rows: data, cursor: paging.nextCursor").says("`cursor_parameter`");
     refused("rows: data, cursor: paging.nextCursor, cursor_parameter: wrong")
-        .says("on page 2, the next page has been read before");
+        .says("on page 2, the server gave the page before it again");
     refused("rows: date").says("did you mean `data`?");
     refused("cursor_parameter: after").says("needs a `cursor`");
     shop(&server, "rows: data, max_pages: 1").run(&[]).exits(0);

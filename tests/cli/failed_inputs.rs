@@ -39,6 +39,7 @@ fn the_rest_runs_and_every_run_exits_with_3_until_a_setting_settles_it() {
     project.agac(&["plan", "-a", "flow"]).exits(0).says("c.xml");
     project.agac(&["records", "-w", "flow"]).exits(0).says("these results may be incomplete");
     project.run(&["--file-limit", "1"]).exits(0);
+    project.run(&["--file-limit", "9"]).exits(3).says("c.xml");
 
     configure(&project, "data_source: {file_type: [txt, pdf]}");
     project.run(&[]).exits(3).says("1 input file was not read whole");
@@ -100,8 +101,27 @@ fn a_folder_named_batch_is_read_and_clutter_is_not() {
     configure(&project, "data_source: {exclude_files: [batch/]}");
     project.run(&[]).exits(0);
     assert_eq!(contents(&project), json!(["one", "three"]));
+    configure(&project, "data_source: {exclude_files: [./b.txt, 'old/*']}");
+    project.run(&[]).exits(0).says("`./b.txt` in `exclude_files` matches no file");
+    assert_eq!(contents(&project), json!(["one", "two"]));
+    configure(&project, "data_source: {exclude_files: [staging/a.txt, '*.{a,b}']}");
+    project.run(&[]).exits(1).says("does not start in the input folder").says("choices in braces");
     configure(&project, "data_source: {exclude_file: [batch]}");
     project.run(&[]).exits(1).says("`exclude_files`");
+}
+
+#[cfg(unix)]
+#[test]
+fn a_broken_link_fails_as_a_file_and_stops_the_run_as_a_folder() {
+    let project = reading("data_source: {file_type: [txt]}");
+    let link = |name| std::os::unix::fs::symlink("gone", project.io("staging").join(name)).unwrap();
+    project.stage("a.txt", "one");
+    link("latest.log");
+    project.run(&[]).exits(0);
+    link("b.txt");
+    project.run(&[]).exits(3).says("b.txt: cannot be read");
+    link("archive");
+    project.run(&[]).exits(1).says("archive: cannot be read");
 }
 
 #[test]

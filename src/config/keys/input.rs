@@ -52,6 +52,8 @@ const DATA_SOURCE: &[Key] = &[
     key("query", Dict(&List(&PARAMETER)), "a map of the parameters sent to an API"),
     key("cursor", Text, "the field of an API's page that holds the next page's token or address"),
     key("cursor_parameter", Text, "the query parameter that a cursor's token is sent as"),
+    key("page_parameter", Text, "the query parameter that numbers an API's pages"),
+    key("offset_parameter", Text, "the query parameter that counts the rows of earlier pages"),
     key("max_pages", COUNT, "how many of an API's pages are read"),
     key("cache", Flag, "whether later runs use an API's first answer"),
     refused("connection"),

@@ -1,34 +1,32 @@
 //! Input from an HTTP API. The rows of all its pages are saved as one JSON file.
 
+mod download;
+mod page;
 mod paging;
 mod request;
 
 use std::collections::HashSet;
-use std::fs;
-use std::io::{self, BufWriter, Write};
-use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
+use std::{fs, io};
 
-use reqwest::{Response, Url};
-use serde_json::{Map, Value};
-use tempfile::TempPath;
+use reqwest::Url;
+use serde_json::json;
 
-pub(crate) use self::paging::Cursor;
-use self::paging::Page;
-use self::request::{Request, lost};
-use super::decoded::Decoded;
-use super::json::{self, Layout, Outline};
+use self::download::{Download, unwritable};
+use self::page::{Head, Page};
+pub(crate) use self::paging::{Cursor, Paging};
+use self::request::Request;
 use super::{Error, Fault, InputFile};
 use crate::digest::Hasher;
-use crate::permissions::create_replacement;
+use crate::secret;
+use crate::text::clipped;
 
 const FILE_NAME: &str = "api.json";
-/// The limit on all pages together.
-const MAX_BYTES: u64 = 1 << 30;
 /// The limit on pages, where `max_pages` is not set.
 const MAX_PAGES: u64 = 100_000;
 const CHECK: &str = "check `url`, `query` and `headers` in `defaults.data_source`";
+const PAGING: &str = "check that `defaults.data_source` names the parameter that the API pages by";
 
 /// The request as written. `${NAME}` stands for an environment variable.
 #[derive(Clone, Debug)]
@@ -38,7 +36,7 @@ pub(crate) struct Api {
     pub(crate) headers: Vec<(String, String)>,
     /// The dotted path of the list of rows in each page.
     pub(crate) rows_key: Option<String>,
-    pub(crate) cursor: Option<Cursor>,
+    pub(crate) paging: Paging,
     /// The pages after this many are left unread on purpose.
     pub(crate) max_pages: Option<u64>,
     pub(crate) reuse: Reuse,
@@ -94,8 +92,8 @@ impl Api {
         for (name, value) in &request.headers {
             key.part(name).part(value);
         }
-        if self.rows_key.is_some() || self.cursor.is_some() || self.max_pages.is_some() {
-            key.part(format!("{:?}", (&self.rows_key, &self.cursor, self.max_pages)));
+        if self.rows_key.is_some() || self.paging != Paging::Links || self.max_pages.is_some() {
+            key.part(json!([self.rows_key, self.paging, self.max_pages]).to_string());
         }
         let key = u128::from_be_bytes(key.finish().0) as u64;
         folder.join(format!("{key:016x}.json"))
@@ -127,111 +125,95 @@ impl Api {
         let mut url = request.first.clone();
         let mut asked: HashSet<Url> = HashSet::new();
         let mut warnings = Vec::new();
+        let mut previous: Option<Page> = None;
         for number in 1.. {
             let on_page = |fault: Fault| match number {
                 1 => fault,
                 _ => Fault { cause: format!("on page {number}, {}", fault.cause), ..fault },
             };
-            let response = request.get(&url).await.map_err(on_page)?;
-            let mut page = Page::of(&response);
-            let rows_before = download.rows;
-            let outline =
-                download.add(response, self.rows_key.as_deref()).await.map_err(on_page)?;
-            if number == 1 {
-                warnings.extend(outline.warning());
-            }
-            page.envelope = Value::Object(outline.envelope);
-            if let Some(cursor) = self.cursor.as_ref().filter(|_| number == 1) {
-                warnings.extend(cursor.check(&page.envelope)?);
+            let page = self.read_page(request, &url, number, download).await.map_err(on_page)?;
+            match &previous {
+                Some(previous) => check_later_page(&page, previous).map_err(on_page)?,
+                None => warnings = self.check_first_page(&page)?,
             }
             if self.max_pages == Some(number) {
                 break;
             }
-            let Some(next) = page.next(self.cursor.as_ref(), request).map_err(on_page)? else {
-                break;
-            };
+            let next = self.paging.next(&page, download.rows, request).map_err(on_page)?;
+            let Some(next) = next else { break };
             asked.insert(url);
             if asked.contains(&next) {
                 // Some APIs mark their end with an empty page that repeats the cursor.
-                if download.rows == rows_before {
+                if page.rows == 0 {
                     break;
                 }
-                let hint = "check `cursor` and `cursor_parameter` in `defaults.data_source`";
-                return Err(on_page(Fault::new(None, "the next page has been read before", hint)));
+                return Err(on_page(Fault::new(
+                    None,
+                    "the next page has been read before",
+                    PAGING,
+                )));
             }
             if number == MAX_PAGES && self.max_pages.is_none() {
                 let hint = "ask for larger pages, or set `max_pages` in `defaults.data_source`";
                 return Err(Fault::new(None, format!("it has more than {MAX_PAGES} pages"), hint));
             }
             url = next;
+            previous = Some(page);
+        }
+        Ok(warnings)
+    }
+
+    async fn read_page(
+        &self,
+        request: &Request,
+        url: &Url,
+        number: u64,
+        download: &mut Download,
+    ) -> Result<Page, Fault> {
+        let response = request.get(url).await?;
+        let head = Head::of(&response);
+        let rows_before = download.rows;
+        let outline = download.add(response, self.rows_key.as_deref()).await?;
+        let page = Page { head, outline, number, rows: download.rows - rows_before };
+        // A lone object may well be a record of an error.
+        let is_lone_object = page.outline.is_row && number == 1;
+        let Some((field, value)) = page.error().filter(|_| !is_lone_object) else {
+            return Ok(page);
+        };
+        let said = value.to_string();
+        let cause = match secret::is_plausible(&said) || request.is_key_in(&said) {
+            true => format!("the answer reports an error in `{field}`"),
+            false => format!("the answer reports an error in `{field}`: {}", clipped(&said, 200)),
+        };
+        Err(Fault::new(None, cause, format!("{CHECK}, or run again later")))
+    }
+
+    /// Returns its warnings.
+    fn check_first_page(&self, page: &Page) -> Result<Vec<String>, Fault> {
+        if let Some(fault) = &page.outline.missing_rows {
+            return Err(fault.clone());
+        }
+        let mut warnings = Vec::from_iter(page.outline.warning());
+        if let Paging::Cursor(cursor) = &self.paging {
+            warnings.extend(cursor.check(page)?);
         }
         Ok(warnings)
     }
 }
 
-/// The rows of the pages so far, as an open JSON list. Its files are removed when it is dropped.
-struct Download {
-    out: BufWriter<fs::File>,
-    partial: TempPath,
-    /// The page that is being read.
-    page: TempPath,
-    rows: u64,
-    bytes: u64,
-}
-
-impl Download {
-    fn begin(path: &Path) -> io::Result<Self> {
-        let partial = TempPath::try_from_path(path.with_extension("part"))?;
-        let page = TempPath::try_from_path(path.with_extension("page"))?;
-        let mut out = BufWriter::new(create_replacement(&partial, path)?);
-        out.write_all(b"[")?;
-        Ok(Self { out, partial, page, rows: 0, bytes: 0 })
+/// A later page may lack the list of rows, since some servers leave an empty list out.
+fn check_later_page(page: &Page, previous: &Page) -> Result<(), Fault> {
+    if page.outline.is_row && !previous.outline.is_row {
+        let cause = "the answer is an object, where the pages before it were lists";
+        return Err(Fault::new(None, cause, "it may report an error; run again later"));
     }
-
-    /// Each page is read as JSON, so that a login page is never kept as the input.
-    async fn add(&mut self, response: Response, rows_key: Option<&str>) -> Result<Outline, Fault> {
-        if self.receive(response).await? == 0 {
-            return Ok(Outline::default());
-        }
-        let text = Decoded::open(&self.page, None)?;
-        let mut written = Ok(());
-        let outline = json::read(text, Layout { rows_key, keeps_envelope: true }, &mut |row| {
-            written = self.write_row(&row);
-            if written.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
-        });
-        written.map_err(unwritable)?;
-        outline
+    if page.rows > 0
+        && page.rows == previous.rows
+        && page.outline.last_row == previous.outline.last_row
+    {
+        return Err(Fault::new(None, "the server gave the page before it again", PAGING));
     }
-
-    /// Writes the body to `page`, and returns its size.
-    async fn receive(&mut self, mut response: Response) -> Result<u64, Fault> {
-        let mut file = create_replacement(&self.page, &self.partial).map_err(unwritable)?;
-        let announced = response.content_length().unwrap_or(0);
-        let mut size = 0;
-        while let Some(bytes) = response.chunk().await.map_err(lost)? {
-            size += bytes.len() as u64;
-            if self.bytes.saturating_add(size.max(announced)) > MAX_BYTES {
-                let cause = format!("the answer is larger than {} GiB", MAX_BYTES >> 30);
-                return Err(Fault::new(None, cause, "download it into agent_io/staging/ instead"));
-            }
-            file.write_all(&bytes).map_err(unwritable)?;
-        }
-        self.bytes += size;
-        Ok(size)
-    }
-
-    fn write_row(&mut self, row: &Map<String, Value>) -> io::Result<()> {
-        let separator = if self.rows == 0 { "\n" } else { ",\n" };
-        self.out.write_all(separator.as_bytes())?;
-        self.rows += 1;
-        Ok(serde_json::to_writer(&mut self.out, row)?)
-    }
-
-    fn finish(mut self, path: &Path) -> io::Result<()> {
-        self.out.write_all(b"\n]\n")?;
-        self.out.into_inner()?.sync_all()?;
-        Ok(self.partial.persist(path)?)
-    }
+    Ok(())
 }
 
 /// Removes the answers to earlier requests, and the parts that a killed run has left.
@@ -245,9 +227,4 @@ fn remove_other_answers(folder: &Path, kept: &Path) -> io::Result<()> {
         }
     }
     Ok(())
-}
-
-fn unwritable(error: io::Error) -> Fault {
-    let hint = "check that agent_io/_remote_cache/ can be written, and that the disk has room";
-    Fault::new(None, format!("the answer cannot be kept: {error}"), hint)
 }

@@ -1,46 +1,29 @@
-//! Finds the page that follows a page of an API.
+//! Finds the address of the page that follows a page of an API.
 
-use std::sync::LazyLock;
-
-use regex::Regex;
-use reqwest::header::LINK;
-use reqwest::{Response, Url};
+use reqwest::Url;
+use serde::Serialize;
 use serde_json::Value;
 
+use super::page::{Page, plain_name};
 use super::request::Request;
 use crate::field_path::dig_written;
 use crate::input::Fault;
 
-/// Fields by which APIs commonly name their next page, in lower case and with letters only.
-const NEXT_FIELDS: [&str; 11] = [
-    "next",
-    "nextcursor",
-    "nextlink",
-    "nextpage",
-    "nextpagetoken",
-    "nextpageurl",
-    "nextrecordsurl",
-    "nexttoken",
-    "nexturl",
-    "nextoffset",
-    "continuationtoken",
-];
-/// Fields by which they say whether there is one, spelt in the same way.
-const MORE_FIELDS: [&str; 3] = ["hasmore", "hasnext", "hasnextpage"];
-/// How many levels of objects are searched for those fields.
-const SEARCHED_LEVELS: usize = 4;
-
-/// One link of a `Link` header, by RFC 8288.
-static LINK_VALUE: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r#"<(?<target>[^>]*)>(?<parameters>(?:"[^"]*"|[^<"])*)"#)
-        .expect("the pattern is valid")
-});
-static RELATIONS: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r#"(?i);\s*rel\s*=\s*("[^"]*"|[^;,\s]+)"#).expect("the pattern is valid")
-});
+/// How the pages of an API are reached. Its JSON is part of the name of a saved answer.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Paging {
+    /// Only by the links that a page gives.
+    Links,
+    Cursor(Cursor),
+    /// This query parameter counts the pages.
+    Number(String),
+    /// This query parameter counts the rows to skip.
+    Offset(String),
+}
 
 /// The field of a page that names the next page.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub(crate) struct Cursor {
     /// Its dotted path.
     pub(crate) field: String,
@@ -48,105 +31,108 @@ pub(crate) struct Cursor {
     pub(crate) parameter: Option<String>,
 }
 
-pub(super) struct Page {
-    /// The address that answered, after any redirects.
-    url: Url,
-    /// The target of the `Link` header's `next`.
-    link: Option<String>,
-    /// The page without its rows, except for the last.
-    pub(super) envelope: Value,
-}
-
-impl Page {
-    pub(super) fn of(response: &Response) -> Self {
-        let mut headers = response.headers().get_all(LINK).iter();
-        let link =
-            headers.find_map(|header| next_link(&String::from_utf8_lossy(header.as_bytes())));
-        Self { url: response.url().clone(), link, envelope: Value::Null }
-    }
-
+impl Paging {
     /// `None` after the last page. It fails if there are pages that it cannot reach.
+    /// `rows_so_far` includes the rows of `page`.
     pub(super) fn next(
         &self,
-        cursor: Option<&Cursor>,
+        page: &Page,
+        rows_so_far: u64,
         request: &Request,
     ) -> Result<Option<Url>, Fault> {
-        let fields = fields(&self.envelope, SEARCHED_LEVELS);
-        let says_last = |(path, value): &(String, &Value)| {
-            is_named(path, &MORE_FIELDS) && value.as_bool() == Some(false)
+        let counted = |parameter: &str, usual_start: u64, steps: u64| {
+            let start = request.number(parameter).unwrap_or(usual_start);
+            let has_ended = page.rows == 0 || page.has_more("") == Some(false);
+            let next = start.saturating_add(steps).to_string();
+            (!has_ended).then(|| request.with_parameter(parameter, &next))
         };
-        if let Some(cursor) = cursor
-            && !fields.iter().any(says_last)
-            && let Some(value) = cursor.value(&self.envelope)?
-        {
-            return self.follow(cursor, &value, request).map(Some);
-        }
-        if let Some(link) = &self.link {
-            return request.follow(&self.url, link).map(Some);
-        }
-        let has_list = fields.iter().any(|(_, value)| value.is_array());
-        let has_ended = fields.iter().any(says_last)
-            || cursor.is_some_and(|cursor| cursor.find(&self.envelope).is_some());
-        let sign = fields.iter().find(|(path, value)| promises_more(path, value));
-        match sign.filter(|_| has_list && !has_ended) {
-            Some((path, _)) => Err(Fault::new(
-                None,
-                format!("`{path}` says that there are further pages"),
-                "name the field that leads to the next page as `cursor` in \
-                 `defaults.data_source`, or set `max_pages: 1`",
-            )),
-            None => Ok(None),
+        match self {
+            Self::Links => linked(page, request),
+            Self::Cursor(cursor) => cursor.next(page, request),
+            Self::Number(parameter) => Ok(counted(parameter, 1, page.number)),
+            Self::Offset(parameter) => Ok(counted(parameter, 0, rows_so_far)),
         }
     }
+}
 
-    fn follow(&self, cursor: &Cursor, value: &str, request: &Request) -> Result<Url, Fault> {
-        if let Some(parameter) = &cursor.parameter {
-            return Ok(request.with_parameter(parameter, value));
-        }
-        if ["http://", "https://", "/", "?"].iter().any(|start| value.starts_with(start)) {
-            return request.follow(&self.url, value);
-        }
-        Err(Fault::new(
-            None,
-            format!("`{}` holds no web address", cursor.field),
-            "name the query parameter that takes it as `cursor_parameter` in `defaults.data_source`",
-        ))
+fn linked(page: &Page, request: &Request) -> Result<Option<Url>, Fault> {
+    if let Some(link) = page.next_link() {
+        return request.follow(&page.head.url, link).map(Some);
     }
+    let Some(sign) = page.sign_of_more() else { return Ok(None) };
+    Err(Fault::new(
+        None,
+        format!("`{sign}` says that there are further pages"),
+        "say how to reach them with `cursor`, `page_parameter` or `offset_parameter` in \
+         `defaults.data_source`, or set `max_pages: 1`",
+    ))
 }
 
 impl Cursor {
+    fn next(&self, page: &Page, request: &Request) -> Result<Option<Url>, Fault> {
+        match (page.has_more(&self.field), self.token(page)?) {
+            (Some(false), _) => Ok(None),
+            (_, Some(token)) => self.follow(&token, page, request).map(Some),
+            (Some(true), None) => Err(Fault::new(
+                None,
+                format!("the page says that more follow, but `{}` holds no cursor", self.field),
+                "check `cursor` in `defaults.data_source`, or run again later",
+            )),
+            (None, None) if self.find(page).is_some() => Ok(None),
+            (None, None) => linked(page, request),
+        }
+    }
+
+    fn follow(&self, token: &str, page: &Page, request: &Request) -> Result<Url, Fault> {
+        if let Some(parameter) = &self.parameter {
+            return Ok(request.with_parameter(parameter, token));
+        }
+        if ["http://", "https://", "/", "?"].iter().any(|start| token.starts_with(start)) {
+            return request.follow(&page.head.url, token);
+        }
+        Err(Fault::new(
+            None,
+            format!("`{}` holds no web address", self.field),
+            "name the query parameter that takes it as `cursor_parameter` in `defaults.data_source`",
+        ))
+    }
+
     /// Returns a warning if the first page lacks the field, which is right if it is the only page.
-    /// It fails if the page has a value in a field of nearly that name.
-    pub(super) fn check(&self, envelope: &Value) -> Result<Option<String>, Fault> {
-        if self.find(envelope).is_some() {
+    /// It fails where the field must be a mistake.
+    pub(super) fn check(&self, first: &Page) -> Result<Option<String>, Fault> {
+        if self.find(first).is_some() || first.rows == 0 {
             return Ok(None);
         }
         let cause = format!("the first page has no field `{}`, the `cursor`", self.field);
-        let fields = fields(envelope, SEARCHED_LEVELS);
-        let filled =
-            fields.iter().filter(|(_, value)| value.as_str().is_some_and(|text| !text.is_empty()));
-        let mut paths = filled.map(|(path, _)| path.as_str());
-        let wanted = letters_of_last_step(&self.field);
-        let is_meant =
-            |path: &&str| strsim::osa_distance(&letters_of_last_step(path), &wanted) <= 1;
-        match paths.find(is_meant) {
-            Some(path) => Err(Fault::new(None, cause, format!("did you mean `{path}`?"))),
+        if first.outline.envelope.is_null() || self.path_in_last_row().is_some() {
+            return Err(Fault::new(None, cause, "name a field of the last row, as in `last.id`"));
+        }
+        let wanted = plain_name(&self.field);
+        let is_meant = |(path, value): &(String, &Value)| {
+            value.as_str().is_some_and(|text| !text.is_empty())
+                && strsim::osa_distance(&plain_name(path), &wanted) <= 1
+        };
+        match first.fields().into_iter().find(is_meant) {
+            Some((path, _)) => Err(Fault::new(None, cause, format!("did you mean `{path}`?"))),
             None => Ok(Some(cause)),
         }
     }
 
-    /// The step `last` takes the last item of a list.
-    fn find<'a>(&self, envelope: &'a Value) -> Option<&'a Value> {
-        dig_written(envelope, &self.field).or_else(|| {
-            let (list, field) = self.field.split_once(".last.")?;
-            dig_written(dig_written(envelope, list)?.as_array()?.last()?, field)
-        })
+    fn path_in_last_row(&self) -> Option<&str> {
+        self.field.strip_prefix("last.")
     }
 
-    fn value(&self, envelope: &Value) -> Result<Option<String>, Fault> {
-        match self.find(envelope) {
+    fn find<'a>(&self, page: &'a Page) -> Option<&'a Value> {
+        let in_last_row = || dig_written(page.outline.last_row.as_ref()?, self.path_in_last_row()?);
+        dig_written(&page.outline.envelope, &self.field).or_else(in_last_row)
+    }
+
+    fn token(&self, page: &Page) -> Result<Option<String>, Fault> {
+        match self.find(page) {
             None | Some(Value::Null | Value::Bool(false)) => Ok(None),
             Some(Value::String(text)) => Ok(Some(text.clone()).filter(|text| !text.is_empty())),
+            // A row's id may be 0, but as a page's cursor 0 marks the end.
+            Some(zero) if *zero == 0 && self.path_in_last_row().is_none() => Ok(None),
             Some(Value::Number(number)) => Ok(Some(number.to_string())),
             Some(_) => Err(Fault::new(
                 None,
@@ -155,46 +141,4 @@ impl Cursor {
             )),
         }
     }
-}
-
-fn next_link(header: &str) -> Option<String> {
-    LINK_VALUE.captures_iter(header).find_map(|link| {
-        let relations = RELATIONS.captures(&link["parameters"])?;
-        let mut names = relations[1].trim_matches('"').split_whitespace();
-        let is_next = names.any(|name| name.eq_ignore_ascii_case("next"));
-        is_next.then(|| link["target"].trim().to_owned())
-    })
-}
-
-/// The fields of nested objects, with their dotted paths. Lists are not entered.
-fn fields(value: &Value, levels: usize) -> Vec<(String, &Value)> {
-    let mut found = Vec::new();
-    for (key, value) in value.as_object().into_iter().flatten() {
-        found.push((key.clone(), value));
-        if levels > 1 {
-            let inner = fields(value, levels - 1).into_iter();
-            found.extend(inner.map(|(path, value)| (format!("{key}.{path}"), value)));
-        }
-    }
-    found
-}
-
-fn promises_more(path: &str, value: &Value) -> bool {
-    match value {
-        Value::Bool(more) => *more && is_named(path, &MORE_FIELDS),
-        Value::String(text) => !text.is_empty() && is_named(path, &NEXT_FIELDS),
-        Value::Number(number) => number.as_u64() > Some(0) && is_named(path, &NEXT_FIELDS),
-        Value::Object(object) => !object.is_empty() && is_named(path, &NEXT_FIELDS),
-        Value::Null | Value::Array(_) => false,
-    }
-}
-
-/// Whether the last step of `path` is one of `names`, however it is cased or joined.
-fn is_named(path: &str, names: &[&str]) -> bool {
-    names.contains(&letters_of_last_step(path).as_str())
-}
-
-fn letters_of_last_step(path: &str) -> String {
-    let last = path.rsplit('.').next().unwrap_or(path);
-    last.to_ascii_lowercase().chars().filter(char::is_ascii_alphabetic).collect()
 }

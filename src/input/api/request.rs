@@ -38,6 +38,19 @@ impl Request {
         Ok(Self { first, headers: api.headers()?, has_key, client })
     }
 
+    /// The number that the first address has for a parameter.
+    pub(super) fn number(&self, name: &str) -> Option<u64> {
+        self.first.query_pairs().find(|(other, _)| other == name)?.1.parse().ok()
+    }
+
+    /// Whether `text` repeats a word of a header, or a parameter that is named like a key.
+    pub(super) fn is_key_in(&self, text: &str) -> bool {
+        let headers = self.headers.values().filter_map(|value| value.to_str().ok());
+        let mut words = headers.flat_map(str::split_whitespace);
+        let mut keys = self.first.query_pairs().filter(|(name, _)| is_named_as_one(name));
+        words.any(|word| text.contains(word)) || keys.any(|(_, key)| text.contains(&*key))
+    }
+
     /// The first address, with `value` in place of any that the parameter has there.
     pub(super) fn with_parameter(&self, name: &str, value: &str) -> Url {
         let others = self.first.query_pairs().filter(|(other, _)| other != name);
@@ -48,7 +61,7 @@ impl Request {
 
     /// The address of a page that the page at `base` links to.
     pub(super) fn follow(&self, base: &Url, link: &str) -> Result<Url, Fault> {
-        let hint = "name a `cursor` in `defaults.data_source`, or set `max_pages: 1`";
+        let hint = "name a `cursor` or a `page_parameter` in `defaults.data_source`, or set `max_pages: 1`";
         let url = base.join(link).ok().filter(is_web_address);
         let mut url =
             url.ok_or_else(|| Fault::new(None, "the next page has no web address", hint))?;

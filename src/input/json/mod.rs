@@ -14,7 +14,7 @@ use super::{Each, Fault};
 use crate::diagnostic::suggest;
 
 /// Keys that APIs and exports commonly put their rows under.
-const USUAL_ROWS_KEYS: [&str; 5] = ["data", "rows", "results", "records", "value"];
+const USUAL_ROWS_KEYS: [&str; 6] = ["data", "items", "rows", "results", "records", "value"];
 /// The most keys of one object that a hint chooses among.
 const MOST_NAMES: usize = 100;
 
@@ -23,15 +23,20 @@ const MOST_NAMES: usize = 100;
 pub(super) struct Layout<'a> {
     /// The dotted path of the list of rows in an object. Without it, an object is one row.
     pub(super) rows_key: Option<&'a str>,
-    /// Whether [`Outline::envelope`] is filled.
+    /// Whether the caller looks at the whole [`Outline`], and not only at its warning.
     pub(super) keeps_envelope: bool,
 }
 
 /// What a JSON document holds besides its rows.
 #[derive(Default)]
 pub(super) struct Outline {
-    /// The outermost object, with only the last row left in its list of rows.
-    pub(super) envelope: Map<String, Value>,
+    /// The outermost object without its list of rows, or null if the document is a list.
+    pub(super) envelope: Value,
+    /// Whether the outermost object was itself read as a row.
+    pub(super) is_row: bool,
+    pub(super) last_row: Option<Value>,
+    /// The fault to report if the object must have its list of rows, and lacks it.
+    pub(super) missing_rows: Option<Fault>,
     /// The key that seems to hold the rows of a lone object, which was read as one row.
     likely_rows_key: Option<String>,
 }
@@ -65,6 +70,7 @@ pub(super) fn read(text: Decoded, layout: Layout, each: &mut Each<'_>) -> Result
         each,
         envelope_bytes: 0,
         last_row: None,
+        missing_rows: None,
         is_stopped: false,
     };
     let mut outline = Outline::default();
@@ -75,25 +81,30 @@ pub(super) fn read(text: Decoded, layout: Layout, each: &mut Each<'_>) -> Result
         outline = Outline::default();
         match (next, layout.rows_key) {
             (b'[', _) => reader.list()?,
-            (b'{', Some(path)) => outline.envelope = reader.wrapper(path)?,
+            (b'{', Some(path)) => outline.envelope = Value::Object(reader.wrapper(path)?),
             _ => {
                 let row = reader.stream.object()?;
                 outline.likely_rows_key = likely_rows_key(&row).filter(|_| is_first);
                 reader.hand_over(row);
-                outline.envelope = reader.last_row.take().unwrap_or_default();
+                outline.envelope = reader.last_row.clone().unwrap_or_default();
+                outline.is_row = true;
             }
         }
         is_first = false;
     }
-    Ok(outline)
+    match reader.missing_rows {
+        Some(fault) if !layout.keeps_envelope => Err(fault),
+        missing_rows => Ok(Outline { last_row: reader.last_row, missing_rows, ..outline }),
+    }
 }
 
 fn likely_rows_key(object: &Map<String, Value>) -> Option<String> {
-    let is_likely = |(key, value): &(&String, &Value)| {
-        let has_rows = value.as_array().is_some_and(|list| list.len() > 1 && list[0].is_object());
-        has_rows && (object.len() == 1 || USUAL_ROWS_KEYS.contains(&key.as_str()))
-    };
-    object.iter().find(is_likely).map(|(key, _)| key.clone())
+    let is_likely = |key: &str| object.len() == 1 || USUAL_ROWS_KEYS.contains(&key);
+    object.iter().filter(|(key, _)| is_likely(key)).find_map(|(key, value)| match value {
+        Value::Array(list) if list.len() > 1 && list[0].is_object() => Some(key.clone()),
+        Value::Object(inner) => Some(format!("{key}.{}", likely_rows_key(inner)?)),
+        _ => None,
+    })
 }
 
 struct Reader<'a, 'each> {
@@ -101,8 +112,8 @@ struct Reader<'a, 'each> {
     layout: Layout<'a>,
     each: &'a mut Each<'each>,
     envelope_bytes: usize,
-    /// It is kept only for the envelope.
-    last_row: Option<Map<String, Value>>,
+    last_row: Option<Value>,
+    missing_rows: Option<Fault>,
     /// Whether `each` wants no more rows.
     is_stopped: bool,
 }
@@ -110,7 +121,7 @@ struct Reader<'a, 'each> {
 impl Reader<'_, '_> {
     fn hand_over(&mut self, row: Map<String, Value>) {
         if self.layout.keeps_envelope {
-            self.last_row = Some(row.clone());
+            self.last_row = Some(Value::Object(row.clone()));
         }
         self.is_stopped = (self.each)(row) == ControlFlow::Break(());
     }
@@ -140,8 +151,13 @@ impl Reader<'_, '_> {
             let inner_path = path.strip_prefix(&key).and_then(|rest| rest.strip_prefix('.'));
             let is_object = self.stream.peek()? == Some(b'{');
             let value = if key == path {
+                if is_found {
+                    let cause = format!("this object has `{key}` twice");
+                    return Err(Fault::new(line, cause, "join the two lists"));
+                }
                 is_found = true;
-                Some(self.rows(&key)?)
+                self.rows(&key)?;
+                None
             } else if let Some(inner_path) = inner_path.filter(|_| is_object) {
                 is_found = true;
                 Some(Value::Object(self.wrapper(inner_path)?))
@@ -162,11 +178,16 @@ impl Reader<'_, '_> {
         }
         let otherwise = "remove `rows` from `defaults.data_source`";
         let hint = suggest(path, names.iter().map(String::as_str), otherwise);
-        Err(Fault::new(line, format!("this object has no list of rows at `{path}`"), hint))
+        let cause = format!(
+            "this object has no list of rows at `{}`",
+            self.layout.rows_key.unwrap_or(path)
+        );
+        self.missing_rows.get_or_insert(Fault::new(line, cause, hint));
+        Ok(envelope)
     }
 
-    /// Reads the value that `rows` names, and returns what the envelope keeps of it.
-    fn rows(&mut self, key: &str) -> Result<Value, Fault> {
+    /// Reads the value that `rows` names.
+    fn rows(&mut self, key: &str) -> Result<(), Fault> {
         match self.stream.peek()? {
             Some(b'[') => self.list()?,
             // Some servers write `null` for an empty list.
@@ -178,7 +199,7 @@ impl Reader<'_, '_> {
                 return Err(Fault::new(self.stream.line(), format!("`{key}` is no list"), hint));
             }
         }
-        Ok(Value::Array(self.last_row.take().map(Value::Object).into_iter().collect()))
+        Ok(())
     }
 
     fn other_value(&mut self) -> Result<Option<Value>, Fault> {
