@@ -4,6 +4,7 @@
 
 mod actions;
 mod agent;
+mod backlog;
 mod bundle;
 mod chat;
 mod checks;
@@ -30,7 +31,9 @@ mod record;
 mod runner;
 mod sandbox;
 mod schema;
+mod scratch;
 mod secret;
+mod shutdown;
 mod stepping;
 mod store;
 mod template;

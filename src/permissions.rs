@@ -4,21 +4,6 @@ use std::fs::{self, DirBuilder, File, Metadata};
 use std::io::{self, ErrorKind, Write};
 use std::path::Path;
 
-use tempfile::TempDir;
-
-/// Makes a temporary folder in `parent` that only its owner can enter.
-pub(crate) fn private_temp_dir_in(parent: &Path) -> io::Result<TempDir> {
-    let mut builder = tempfile::Builder::new();
-    #[cfg(unix)]
-    builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
-    builder.prefix("agac-").tempdir_in(parent)
-}
-
-/// Makes a folder among the system's temporary files that only its owner can enter.
-pub(crate) fn private_temp_dir() -> io::Result<TempDir> {
-    private_temp_dir_in(&std::env::temp_dir())
-}
-
 /// Makes a folder that only its owner can enter, or closes an existing one to all others.
 pub(crate) fn create_private_dir(folder: &Path) -> io::Result<()> {
     if let Some(parent) = folder.parent() {
@@ -61,8 +46,9 @@ pub(crate) fn create_replacement(partial: &Path, file: &Path) -> io::Result<File
 
 /// Replaces `file` in one step by way of `partial`, and keeps its permissions.
 pub(crate) fn replace(file: &Path, partial: &Path, bytes: &[u8]) -> io::Result<()> {
-    create_replacement(partial, file)?.write_all(bytes)?;
-    fs::rename(partial, file)
+    let written = create_replacement(partial, file).and_then(|mut out| out.write_all(bytes));
+    let replaced = written.and_then(|()| fs::rename(partial, file));
+    replaced.inspect_err(|_| drop(fs::remove_file(partial)))
 }
 
 /// Gives `file` the owner, the group and the mode in `original`, as far as this user may.

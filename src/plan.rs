@@ -67,6 +67,8 @@ pub(crate) struct Plan {
     pub(crate) user_code: Option<PathBuf>,
     /// Every Python function that it names.
     pub(crate) functions: Vec<Function>,
+    /// The files that their digests cover. Workers run this text, whatever is edited meanwhile.
+    pub(crate) function_sources: std::collections::BTreeMap<PathBuf, Arc<[u8]>>,
     /// Ordered by level, then as declared, so an action follows all that it needs.
     pub(crate) actions: Vec<Action>,
     pub(crate) sandbox: Option<Sandbox>,

@@ -54,7 +54,7 @@ impl<'a> Hand<'a> {
         tokio::join!(self.python.close(), self.servers.close());
     }
 
-    /// `None` if it is cancelled while it waits for a process.
+    /// `None` if it is cancelled while it waits for a process, or if a signal ends that process.
     pub(crate) async fn run(
         &self,
         action: &Action,
@@ -71,6 +71,8 @@ impl<'a> Hand<'a> {
             Ok(done) => done,
             Err(Exit::With(Outcome::Failed(failure))) => Done::Failed(failure),
             Err(Exit::Stop(Stop::Broken(error))) => Done::Unavailable(format!("{error:#}")),
+            // A signal to this worker cut it short, so it goes back to the coordinator.
+            Err(Exit::Stop(Stop::Cancelled)) => return None,
             Err(_) => Done::Unavailable("the errand was stopped".into()),
         })
     }

@@ -1,48 +1,123 @@
-//! Ctrl-C and termination: the first signal ends a run in good order, the second at once.
+//! Ctrl-C, SIGTERM and SIGHUP: the first signal ends a run in good order, the second at once.
 
 use std::io;
+use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 
+use super::results;
 use crate::event::{Event, Events};
 use crate::runner::Ending;
+use crate::{scratch, shutdown};
 
-/// Listens on a thread of its own, so that signals are heard while the main thread reads input.
-pub(super) fn listen(events: Events) -> io::Result<CancellationToken> {
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_io().build()?;
-    let mut signals = runtime.block_on(async { Signals::new() })?;
-    let interrupt = CancellationToken::new();
-    let token = interrupt.clone();
-    std::thread::spawn(move || {
-        runtime.block_on(async {
+/// Signals that come this close together count as one. `timeout` signals its command and then the
+/// whole process group, and wrappers such as `npm run` pass on a Ctrl-C that has arrived already.
+const SAME_REQUEST: Duration = Duration::from_millis(100);
+
+const STOPPING: &str = "stopping once the calls in flight are stored; interrupt again to leave now";
+const FORCED: &str = "a second signal ended the run before its calls in flight were stored";
+
+/// Where the first signal is reported. It is set once the process listens.
+static EVENTS: Mutex<Option<Events>> = Mutex::new(None);
+
+fn events() -> MutexGuard<'static, Option<Events>> {
+    EVENTS.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// Returns a token that the first signal cancels, even one from before this call.
+pub(super) fn listen(report_to: Events) -> io::Result<CancellationToken> {
+    let was_listening = events().replace(report_to).is_some();
+    if !was_listening {
+        on_own_thread(stop_in_two_steps)?;
+    }
+    Ok(shutdown::token())
+}
+
+/// For a command with no work to finish: any signal ends it, and its scratch files are removed.
+pub(super) fn exit_on_signal() -> io::Result<()> {
+    on_own_thread(async |mut signals| {
+        signals.next().await;
+        exit_now();
+    })
+}
+
+/// The thread receives signals even while the main thread reads input.
+fn on_own_thread(handle: impl AsyncFnOnce(Signals) + Send + 'static) -> io::Result<()> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let signals = runtime.block_on(async { Signals::new() })?;
+    std::thread::Builder::new().spawn(move || runtime.block_on(handle(signals)))?;
+    Ok(())
+}
+
+async fn stop_in_two_steps(mut signals: Signals) {
+    signals.next().await;
+    shutdown::request();
+    let repeats = async {
+        loop {
             signals.next().await;
-            token.cancel();
-            let text = "stopping once the calls in flight are stored; interrupt again to leave now";
-            events(Event::Warning(text.into()));
-            signals.next().await;
-            crate::workers::isolation::close();
-            std::process::exit(Ending::Interrupted as i32);
-        })
-    });
-    Ok(interrupt)
+        }
+    };
+    let _: Result<(), _> = tokio::time::timeout(SAME_REQUEST, repeats).await;
+    let report_to = events().clone();
+    if let Some(report_to) = report_to {
+        // A log that nobody reads may block, and must not keep the second signal from working.
+        tokio::task::spawn_blocking(move || report_to(Event::Warning(STOPPING.into())));
+    }
+    signals.next_interrupt().await;
+    exit_now();
+}
+
+fn exit_now() -> ! {
+    scratch::remove_own();
+    results::end_unfinished(Ending::Interrupted, FORCED);
+    std::process::exit(Ending::Interrupted as i32)
 }
 
 #[cfg(unix)]
-pub(super) struct Signals([tokio::signal::unix::Signal; 2]);
+pub(super) struct Signals {
+    interrupt: tokio::signal::unix::Signal,
+    terminate: tokio::signal::unix::Signal,
+    /// `None` under `nohup`.
+    hangup: Option<tokio::signal::unix::Signal>,
+}
 
 #[cfg(unix)]
 impl Signals {
     pub(super) fn new() -> io::Result<Self> {
         use tokio::signal::unix::{SignalKind, signal};
-        Ok(Self([signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?]))
+        Ok(Self {
+            interrupt: signal(SignalKind::interrupt())?,
+            terminate: signal(SignalKind::terminate())?,
+            hangup: if is_hangup_ignored() { None } else { Some(signal(SignalKind::hangup())?) },
+        })
     }
 
     pub(super) async fn next(&mut self) {
-        let [interrupt, terminate] = &mut self.0;
+        let Some(hangup) = &mut self.hangup else { return self.next_interrupt().await };
         tokio::select! {
-            _ = interrupt.recv() => {}
-            _ = terminate.recv() => {}
+            _ = self.interrupt.recv() => {}
+            _ = self.terminate.recv() => {}
+            _ = hangup.recv() => {}
         }
+    }
+
+    /// Passes over SIGHUP, which a terminal that closes sends several times.
+    async fn next_interrupt(&mut self) {
+        tokio::select! {
+            _ = self.interrupt.recv() => {}
+            _ = self.terminate.recv() => {}
+        }
+    }
+}
+
+#[cfg(unix)]
+fn is_hangup_ignored() -> bool {
+    // SAFETY: all zeros are a valid `sigaction`, and with no new action the call only fills it in.
+    unsafe {
+        let mut current: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(libc::SIGHUP, std::ptr::null(), &mut current) == 0
+            && current.sa_sigaction == libc::SIG_IGN
     }
 }
 
@@ -57,5 +132,9 @@ impl Signals {
 
     pub(super) async fn next(&mut self) {
         self.0.recv().await;
+    }
+
+    async fn next_interrupt(&mut self) {
+        self.next().await;
     }
 }

@@ -130,6 +130,8 @@ enum Command {
 
 /// Runs the command named by the process's arguments.
 pub fn main() -> ExitCode {
+    crate::runner::raise_open_file_limit();
+    crate::scratch::remove_abandoned();
     let result = parse().and_then(dispatch);
     crate::workers::node::close();
     crate::workers::isolation::close();
@@ -164,6 +166,9 @@ fn parse() -> Result<Cli> {
                 });
                 if steps && given("--json") && error.use_stderr() {
                     stepping::print_error("usage", error.to_string().trim());
+                }
+                if error.use_stderr() {
+                    results::record_usage_error(error.to_string().trim());
                 }
                 error.exit()
             }
@@ -242,15 +247,16 @@ fn stdout() -> io::BufWriter<EscapingWriter<io::StdoutLock<'static>>> {
     io::BufWriter::new(EscapingWriter::new(io::stdout().lock()))
 }
 
-/// Ends a command by printing its data.
+/// Prints a command's data. A reader that has gone changes nothing for the command.
 fn print(text: impl std::fmt::Display) -> Result<ExitCode> {
     let mut out = stdout();
-    write!(out, "{text}")?;
-    out.flush()?;
-    Ok(ExitCode::SUCCESS)
+    match write!(out, "{text}").and_then(|()| out.flush()) {
+        Err(error) if !terminal::is_stdout_closed(&error) => Err(error.into()),
+        _ => Ok(ExitCode::SUCCESS),
+    }
 }
 
-/// Ends a check. A reader that has gone must not turn its failure into a success.
+/// Ends a check, whose outcome has been printed.
 fn verdict(passed: bool, printed: Result<ExitCode>) -> Result<ExitCode> {
     if passed { printed } else { Ok(ExitCode::FAILURE) }
 }

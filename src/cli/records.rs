@@ -1,6 +1,6 @@
 //! `agac records`
 
-use std::fs::{self, File};
+use std::fs::File;
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -17,8 +17,8 @@ use super::workflow::Stored;
 use crate::output::export::{self, Columns, Row};
 use crate::output::format::{self, json_array};
 use crate::output::terminal::EscapingWriter;
-use crate::permissions::create_replacement;
 use crate::record::{Envelope, Graph, Node, Record, State};
+use crate::scratch::Replacement;
 
 /// The columns of a table that come before those of `content`.
 const LEADING: [&str; 5] = ["_action", "_file", "source_guid", "_state", "_reason"];
@@ -112,10 +112,10 @@ impl Export<'_> {
         if path.symlink_metadata().is_ok_and(|found| !found.is_file()) {
             return self.write(File::create(path)?);
         }
-        let partial = path.with_added_extension(format!("{}.part", std::process::id()));
-        let written = self.write(create_replacement(&partial, path)?);
-        let saved = written.and_then(|()| Ok(fs::rename(&partial, path)?));
-        saved.inspect_err(|_| drop(fs::remove_file(&partial)))
+        super::interrupt::exit_on_signal()?;
+        let replacement = Replacement::create_tracked(path)?;
+        self.write(replacement.writer()?)?;
+        Ok(replacement.finish()?)
     }
 
     fn write(&self, out: impl Write + IsTerminal + Send) -> Result<()> {

@@ -6,10 +6,9 @@ use std::process::ExitCode;
 use anyhow::{Result, bail};
 use uuid::Uuid;
 
-use super::results::Recorder;
-use super::run::{Pace, exit_code, watch};
-use super::workflow::{Agent, Stored};
-use super::{print, tell};
+use super::run::{Pace, watch};
+use super::workflow::{self, Agent, Stored};
+use super::{print, results, tell};
 use crate::compile::Options;
 use crate::output::format::{count, table};
 use crate::runner::{Abandon, Ending, Runner, Selection, Terms};
@@ -67,37 +66,44 @@ fn action_and_guid(text: &str) -> Result<(String, Uuid), String> {
 pub(super) fn run(args: Args, quiet: bool) -> Result<ExitCode> {
     args.sandbox.choose();
     let name = &args.workflow.name;
-    let selection = Selection { from: args.from, record: args.record };
-    let stored = Stored::as_last_run(name)?;
+    let selection = Selection { from: args.from.clone(), record: args.record };
     if args.dry_run {
-        let failed = selection.find(&stored.store, &stored.graph)?;
-        tell(format_args!("A retry would redo {}.\n", count(failed.len() as u64, "failed record")));
-        let rows =
-            failed.into_iter().map(|f| vec![f.key.node.name.clone(), f.guid.to_string(), f.reason]);
-        let rows: Vec<_> = rows.collect();
-        return print(if rows.is_empty() {
-            String::new()
-        } else {
-            table(&["action", "record", "reason"], &rows)
-        });
+        return list(name, &selection);
     }
-    drop(stored);
+    let names = std::slice::from_ref(name);
+    Ok(results::record(&workflow::project()?, names, || retry(&args, &selection, quiet)))
+}
 
+fn list(name: &str, selection: &Selection) -> Result<ExitCode> {
+    let stored = Stored::as_last_run(name)?;
+    let failed = selection.find(&stored.store, &stored.graph)?;
+    tell(format_args!("A retry would redo {}.\n", count(failed.len() as u64, "failed record")));
+    let rows =
+        failed.into_iter().map(|f| vec![f.key.node.name.clone(), f.guid.to_string(), f.reason]);
+    let rows: Vec<_> = rows.collect();
+    print(if rows.is_empty() {
+        String::new()
+    } else {
+        table(&["action", "record", "reason"], &rows)
+    })
+}
+
+fn retry(args: &Args, selection: &Selection, quiet: bool) -> Result<Ending> {
+    let name = &args.workflow.name;
+    // This refuses a workflow that has never run.
+    Stored::as_last_run(name)?;
     let options = Options {
         check_keys: args.filter.is_empty() && !args.temporal.is_on(),
-        user_code: args.user_code,
+        user_code: args.user_code.clone(),
     };
-    let mut plan = args
-        .sandbox
-        .plan((name, name), &options, true)
-        .inspect_err(|error| Recorder::start(name).refused(error))?;
+    let mut plan = args.sandbox.plan((name, name), &options, true)?;
     let workers = args.temporal.spread(std::slice::from_mut(&mut plan))?;
     let terms = Terms { workers, ..args.terms.for_plans(std::slice::from_ref(&plan))? };
     watch(&plan, &terms, quiet, |runner| {
         if let Some(reason) = &args.reason {
             return dismiss(runner, name, &args.filter, reason).map(|()| None);
         }
-        let failed = runner.failed(&selection)?;
+        let failed = runner.failed(selection)?;
         if args.abandon_in_flight {
             runner.abandon_batches(Abandon::Always)?;
         }
@@ -111,9 +117,8 @@ pub(super) fn run(args: Args, quiet: bool) -> Result<ExitCode> {
             return Ok(Some(runner.standing()?).filter(|stands| stands.ending != Ending::Done));
         }
         let passes = if args.all { args.max_passes } else { 1 };
-        runner.retry(failed, &parked, &selection, passes, args.pace.settings()).map(Some)
+        runner.retry(failed, &parked, selection, passes, args.pace.settings()).map(Some)
     })
-    .map(exit_code)
 }
 
 fn dismiss(runner: &Runner, name: &str, named: &[(String, Uuid)], reason: &str) -> Result<()> {

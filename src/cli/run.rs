@@ -6,17 +6,16 @@ use std::time::Instant;
 
 use anyhow::Result;
 use clap::builder::RangedU64ValueParser;
-use tokio_util::sync::CancellationToken;
 
 use super::choice::Choice;
-use super::results::Recorder;
 use super::workflow::{self, Agent};
-use super::{complain, interrupt, sandbox, tell};
+use super::{complain, describe, interrupt, results, sandbox, tell};
 use crate::compile::{self, Options};
 use crate::engine::{Mode, Settings};
 use crate::output::{Progress, Summary, Work, log};
 use crate::plan::{Action, Plan};
 use crate::runner::{Ending, Finished, Runner, Terms};
+use crate::shutdown;
 use crate::vendors::{HaltKind, Transport};
 
 /// Run a workflow, or go on where the last run stopped
@@ -90,58 +89,60 @@ impl Pace {
 
 pub(super) fn run(args: Args, quiet: bool) -> Result<ExitCode> {
     args.sandbox.choose();
-    let recorder = Recorder::start(&args.workflow.name);
-    let refused = |error: &anyhow::Error| {
-        if !args.dry_run {
-            recorder.refused(error);
-        }
-    };
+    let project = workflow::project()?;
+    let names = compile::chain(&project, &args.workflow.name, args.upstream, args.downstream);
+    if args.dry_run {
+        let plans = plans(&args, &names)?;
+        return args.choice.list_matches(&plans[0]).map(|()| ExitCode::SUCCESS);
+    }
+    Ok(results::record(&project, &names, || run_all(&args, &names, quiet)))
+}
+
+fn plans(args: &Args, names: &[String]) -> Result<Vec<Plan>> {
     let options = Options {
         check_keys: !args.dry_run && !args.temporal.is_on(),
         user_code: args.user_code.clone(),
     };
-    let names =
-        compile::chain(&workflow::project()?, &args.workflow.name, args.upstream, args.downstream);
     let mut plans = names
         .iter()
         .map(|name| args.sandbox.plan((name, &args.workflow.name), &options, false))
-        .collect::<Result<Vec<_>>>()
-        .inspect_err(refused)?;
+        .collect::<Result<Vec<_>>>()?;
     for plan in plans.iter_mut().filter(|plan| plan.name == args.workflow.name) {
-        args.overlay.apply(plan).inspect_err(refused)?;
+        args.overlay.apply(plan)?;
     }
-    if args.dry_run {
-        return args.choice.list_matches(&plans[0]).map(|()| ExitCode::SUCCESS);
-    }
-    let workers = args.temporal.spread(&mut plans).inspect_err(refused)?;
-    let terms = Terms { workers, ..args.terms.for_plans(&plans).inspect_err(refused)? };
+    Ok(plans)
+}
+
+/// Runs the workflows in order, as far as the first that does not finish.
+fn run_all(args: &Args, names: &[String], quiet: bool) -> Result<Ending> {
+    let mut plans = plans(args, names)?;
+    let workers = args.temporal.spread(&mut plans)?;
+    let terms = Terms { workers, ..args.terms.for_plans(&plans)? };
     if args.verify_keys
-        && let Some(ending) = verify_keys(&plans, quiet).inspect_err(refused)?
+        && let Some(ending) = verify_keys(&plans, quiet)?
     {
-        let (io_dir, error) = (&plans[0].io_dir, "a key did not pass --verify-keys".to_owned());
-        Recorder::start(&plans[0].name).ended(io_dir, ending, Some(error), Work::of(None, &[]));
-        return Ok(exit_code(ending));
+        results::end_unfinished(ending, "a key did not pass --verify-keys");
+        return Ok(ending);
     }
     let mut worst = Ending::Done;
     for plan in &plans {
-        let (settings, redo) =
-            args.choice.resolve(plan, args.pace.settings()).inspect_err(refused)?;
+        let (settings, redo) = args.choice.resolve(plan, args.pace.settings())?;
         let ending = watch(plan, &terms, quiet, |runner| runner.run(&settings, &redo).map(Some))?;
         sandbox::warn_of_unmatched(plan)?;
         match ending {
             Ending::Done => {}
             Ending::FailedRecords => worst = Ending::FailedRecords,
-            ending => return Ok(exit_code(ending)),
+            ending => return Ok(ending),
         }
     }
-    Ok(exit_code(worst))
+    Ok(worst)
 }
 
 /// Reports every key that does not work. `None` if all do.
 fn verify_keys(plans: &[Plan], quiet: bool) -> Result<Option<Ending>> {
     let Some(first) = plans.first() else { return Ok(None) };
     let progress = Progress::new(first, quiet);
-    let transport = Transport::new(progress.events(), CancellationToken::new());
+    let transport = Transport::new(progress.events(), shutdown::token());
     let models = plans.iter().flat_map(|plan| &plan.actions).flat_map(Action::models);
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let halts = runtime.block_on(transport.verify(models));
@@ -154,27 +155,34 @@ fn verify_keys(plans: &[Plan], quiet: bool) -> Result<Option<Ending>> {
     Ok(halts.first().map(|_| if is_quota { Ending::OutOfQuota } else { Ending::Failed }))
 }
 
-/// Does `work` with progress shown and signals heard, then prints how it ended.
+/// Does `work` with progress shown and signals heard, then prints how it ended. `work` gives
+/// `None` if it found nothing to run.
 pub(super) fn watch(
     plan: &Plan,
     terms: &Terms,
     quiet: bool,
     work: impl FnOnce(&Runner) -> Result<Option<Finished>>,
 ) -> Result<Ending> {
-    let (started, recorder) = (Instant::now(), Recorder::start(&plan.name));
+    let started = Instant::now();
+    results::begin(&plan.name, &plan.io_dir);
     let progress = Progress::new(plan, quiet);
+    let record_error = |error: &anyhow::Error| {
+        let work = Work::of(None, &progress.finish());
+        results::end(&plan.name, Ending::Failed, Some(describe(error)), work);
+    };
     let runner =
         Runner::claim(plan, terms, progress.events(), interrupt::listen(progress.events())?)
-            .inspect_err(|error| recorder.refused(error))?;
+            .inspect_err(record_error)?;
     let finished = work(&runner);
     let batches = runner.batches().unwrap_or_default();
+    let standing = if matches!(finished, Ok(None)) { runner.standing().ok() } else { None };
     drop(runner);
     let spent = progress.finish();
-    let finished = finished.inspect_err(|error| {
-        let error = Some(format!("{error:#}"));
-        recorder.ended(&plan.io_dir, Ending::Failed, error, Work::of(None, &spent));
-    });
-    let Some(Finished { report, halt, ending }) = finished? else { return Ok(Ending::Done) };
+    let Some(Finished { report, halt, ending }) = finished.inspect_err(record_error)? else {
+        let report = standing.as_ref().map(|standing| &standing.report);
+        results::end(&plan.name, Ending::Done, None, Work::of(report, &spent));
+        return Ok(Ending::Done);
+    };
 
     if !log::is_json() && (!quiet || ending != Ending::Done) {
         tell(Summary {
@@ -194,7 +202,7 @@ pub(super) fn watch(
         tell("\n");
         complain(error);
     }
-    recorder.ended(&plan.io_dir, ending, error, Work::of(Some(&report), &spent));
+    results::end(&plan.name, ending, error, Work::of(Some(&report), &spent));
     Ok(ending)
 }
 

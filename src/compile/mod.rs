@@ -176,6 +176,7 @@ fn plan(
         seed_folders: workflow.seed_folders.clone(),
         tool_folders: workflow.functions.folders.clone(),
         functions: workflow.functions.used(),
+        function_sources: workflow.functions.sources(),
         sandbox: None,
         actions,
     })

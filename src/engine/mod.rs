@@ -18,12 +18,10 @@ mod window;
 
 use std::cell::RefCell;
 use std::collections::{BTreeSet, HashSet};
-use std::sync::Arc;
 
 use anyhow::Result;
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
-use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
 pub(crate) use course::is_idle;
@@ -35,9 +33,10 @@ use self::slots::Dispatcher;
 use self::turn::Turnstiles;
 use self::window::Window;
 use crate::actions::{Allowance, Performer, Stop};
+use crate::backlog;
 use crate::event::Events;
 use crate::plan::{ActionId, Plan};
-use crate::record::{Graph, InvocationId, Outcome, Record, RowId};
+use crate::record::{Graph, InvocationId, Outcome, RowId};
 use crate::store::{Store, Upgrade, Writer};
 use crate::vendors::RunMode;
 
@@ -56,7 +55,7 @@ pub(crate) struct Parts<'a> {
     /// Once cancelled, no new work starts. The engine cancels it too, when it cannot go on.
     pub(crate) stop: CancellationToken,
     /// Receives each family's records once they are stored.
-    pub(crate) stored: mpsc::Sender<Vec<Arc<Record>>>,
+    pub(crate) stored: backlog::Sender,
 }
 
 struct Engine<'a> {

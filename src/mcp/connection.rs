@@ -3,7 +3,6 @@
 use std::io;
 use std::path::Path;
 use std::process::Stdio;
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::Duration;
 
@@ -175,7 +174,7 @@ impl Process {
         // That fails if the server is gone already, which the greeting will show.
         let _watcher = watcher(&child).unwrap_or_default();
         // Servers log freely, so what they print is shown only to explain a fault.
-        let (last_words, relay) = LastWords::follow(printed, Arc::new(drop));
+        let (last_words, relay) = LastWords::follow(printed, |_| {});
         let (sender, ending) = watch::channel(None);
         tokio::spawn(async move {
             let status = tokio::select! {

@@ -16,6 +16,7 @@ use self::connection::Connection;
 pub(crate) use self::connection::Returned;
 pub(crate) use self::server::Server;
 use crate::diagnostic::suggest;
+use crate::shutdown;
 use crate::vendors::ToolSpec;
 use crate::workers::Fault;
 
@@ -57,7 +58,14 @@ impl Servers {
         limit: Duration,
     ) -> Result<Returned, Fault> {
         let (connection, _) = self.reach(tool).await?;
-        connection.call(&tool.name, arguments, limit).await.map_err(Fault::Failed)
+        let failure = match connection.call(&tool.name, arguments, limit).await {
+            Ok(returned) => return Ok(returned),
+            Err(failure) => failure,
+        };
+        // The signal that stops agac may have ended the server, or a program that it had started.
+        let is_stopped =
+            shutdown::is_requested() || connection.is_lost() && shutdown::is_imminent().await;
+        Err(if is_stopped { Fault::Stopped } else { Fault::Failed(failure) })
     }
 
     async fn reach(
@@ -77,6 +85,9 @@ impl Servers {
             }
         });
         let reached = reached.await.filter(|_| !self.stop.is_cancelled()).ok_or(Fault::Stopped)?;
+        if reached.is_err() && shutdown::is_imminent().await {
+            return Err(Fault::Stopped);
+        }
         let connection = reached.map_err(|message| Fault::Unavailable(anyhow!(message)))?;
         let Some(spec) = connection.tools.iter().find(|spec| spec.name == *name).cloned() else {
             let names = connection.tools.iter().map(|spec| spec.name.as_str());

@@ -1,5 +1,6 @@
 //! What users read: `target/`, reports and progress.
 
+mod bar_terminal;
 mod change;
 pub(crate) mod describe;
 pub(crate) mod diagram;

@@ -10,7 +10,7 @@ use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressStyle};
 use serde_json::json;
 
 use super::format::{count, duration, number};
-use super::log;
+use super::{bar_terminal, log};
 use crate::event::{Event, Events};
 use crate::plan::Plan;
 use crate::record::{Disposition, Tally};
@@ -65,7 +65,7 @@ impl Progress {
         Self(Arc::new(Mutex::new(State {
             workflow: plan.name.clone(),
             quiet,
-            screen: drawn.then(MultiProgress::new),
+            screen: drawn.then(|| MultiProgress::with_draw_target(bar_terminal::draw_target())),
             lanes: lanes.collect(),
             download: None,
             said: HashSet::new(),

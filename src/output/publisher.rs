@@ -4,41 +4,33 @@ use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 
 use anyhow::{Context, Result, anyhow};
-use tokio::sync::mpsc;
 
 use super::target::{partial, record_file};
-use crate::permissions;
-use crate::plan::OutputFormat;
-use crate::record::{Published, Record};
-
-/// Families that may wait for the disk before the engine is held back.
-const BACKLOG: usize = 256;
+use crate::record::Published;
+use crate::{backlog, permissions};
 
 pub(crate) struct Publisher(JoinHandle<Result<()>>);
 
 impl Publisher {
     /// It ends when the sender is dropped, or at its first error. With no `target`, it writes nothing.
-    pub(crate) fn start(target: Option<PathBuf>) -> (Self, mpsc::Sender<Vec<Arc<Record>>>) {
-        let (sender, mut families) = mpsc::channel::<Vec<Arc<Record>>>(BACKLOG);
+    pub(crate) fn start(target: Option<PathBuf>) -> (Self, backlog::Sender) {
+        let (sender, mut families) = backlog::channel();
         let thread = thread::spawn(move || {
             let mut folders = HashSet::new();
-            let (mut batch, mut bytes) = (Vec::new(), Vec::new());
-            while families.blocking_recv_many(&mut batch, BACKLOG) > 0 {
-                for record in batch.drain(..).flatten() {
-                    let is_file = record.node.output_format == OutputFormat::Records
-                        && record.state.goes_on();
-                    let Some(target) = target.as_ref().filter(|_| is_file) else { continue };
+            let mut bytes = Vec::new();
+            while let Some(family) = families.blocking_recv() {
+                let Some(target) = &target else { continue };
+                for record in &family.records {
                     let folder = target.join(&record.node.name);
                     if folders.insert(record.node.id) {
                         fs::create_dir_all(&folder).with_context(|| cannot_write(&folder))?;
                     }
                     let file = folder.join(record_file(record.identity.guid));
                     bytes.clear();
-                    serde_json::to_writer_pretty(&mut bytes, &Published(record))?;
+                    serde_json::to_writer_pretty(&mut bytes, &Published(record.clone()))?;
                     bytes.push(b'\n');
                     update(&file, &bytes).with_context(|| cannot_write(&file))?;
                 }

@@ -1,7 +1,7 @@
 //! `run_results.json`: how one invocation ended, for a scheduler to read.
 
 use std::fs;
-use std::io;
+use std::io::{self, Write};
 use std::path::Path;
 
 use jiff::Timestamp;
@@ -10,8 +10,8 @@ use serde_json::{Value, json};
 
 use super::Report;
 use super::report::ActionReport;
-use super::target::partial;
 use crate::record::Tally;
+use crate::scratch::Replacement;
 use crate::vendors::{Spent, Usd};
 
 /// Earlier results that are kept, unless `AGENT_ACTIONS_LOG_RETAIN_RUNS` says otherwise.
@@ -36,7 +36,7 @@ pub(crate) struct Times {
     elapsed_seconds: f64,
 }
 
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 pub(crate) struct Work {
     actions: Vec<Value>,
     total: Value,
@@ -98,13 +98,34 @@ fn bill(spent: Spent) -> Value {
 }
 
 impl Results<'_> {
+    /// Has `logs/run_results.json` say that a run has begun, with the keys of a finished one.
+    pub(crate) fn write_running(
+        workflow: &str,
+        started: Timestamp,
+        io_dir: &Path,
+    ) -> io::Result<()> {
+        let Work { actions, total } = Work::of(None, &[]);
+        let running = json!({
+            "workflow": workflow,
+            "status": "running",
+            "exit_code": null,
+            "error": null,
+            "started_at": format!("{started:.3}"),
+            "finished_at": null,
+            "elapsed_seconds": null,
+            "actions": actions,
+            "total": total,
+        });
+        replace_latest(io_dir, &format!("{running:#}\n"))
+    }
+
     /// Replaces `logs/run_results.json`, and keeps a copy in `logs/runs/`.
     pub(crate) fn write(&self, io_dir: &Path) -> io::Result<()> {
-        let (latest, runs) = (io_dir.join("logs/run_results.json"), io_dir.join("logs/runs"));
         let text = serde_json::to_string_pretty(self)? + "\n";
+        replace_latest(io_dir, &text)?;
+        let runs = io_dir.join("logs/runs");
         fs::create_dir_all(&runs)?;
         fs::write(runs.join(format!("{}Z.json", stamp(&self.times.started_at))), &text)?;
-        crate::permissions::replace(&latest, &partial(&latest), text.as_bytes())?;
 
         let retained = std::env::var("AGENT_ACTIONS_LOG_RETAIN_RUNS").ok();
         let retained = retained.and_then(|text| text.trim().parse().ok()).unwrap_or(RETAINED);
@@ -115,6 +136,18 @@ impl Results<'_> {
         names.sort();
         names.iter().rev().skip(retained).try_for_each(|name| fs::remove_file(runs.join(name)))
     }
+}
+
+/// If that fails, as on a full disk, the earlier file is removed.
+fn replace_latest(io_dir: &Path, text: &str) -> io::Result<()> {
+    let latest = io_dir.join("logs/run_results.json");
+    let replace = || {
+        fs::create_dir_all(io_dir.join("logs"))?;
+        let replacement = Replacement::create(&latest)?;
+        replacement.writer()?.write_all(text.as_bytes())?;
+        replacement.finish()
+    };
+    replace().inspect_err(|_| drop(fs::remove_file(&latest)))
 }
 
 /// A time as a file name that sorts, and that Windows accepts.

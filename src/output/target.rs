@@ -14,10 +14,11 @@ use super::Report;
 use super::format::json_array;
 use super::publisher::cannot_write;
 use crate::plan::{OutputFormat, State};
-use crate::record::{Family, Graph, Node, Published};
+use crate::record::{Disposition, Family, Graph, Node, Published, Step};
 use crate::store::{Setting, Store};
 
 const STATE_FILE: &str = "state.json";
+const PARTIAL_FILE: &str = ".agac-partial";
 
 /// What agac has written below `target/`, noted before it is written. Nothing else is removed.
 #[derive(Default, Serialize, Deserialize)]
@@ -44,7 +45,7 @@ pub(super) fn record_file(guid: Uuid) -> String {
 
 /// Where a file is written before it is renamed into place. Globs such as `*.json` miss it.
 pub(crate) fn partial(file: &Path) -> PathBuf {
-    file.with_file_name(".agac-partial")
+    file.with_file_name(PARTIAL_FILE)
 }
 
 /// The files that agac may have written below `folder`, besides those of single records.
@@ -62,7 +63,19 @@ impl<'a> Target<'a> {
         ours.folders.extend(now.folders);
         ours.files.extend(now.files);
         store.set(&ours)?;
+        target.remove_partials(&ours);
         Ok(target)
+    }
+
+    /// Removes the half-written files that a killed run has left.
+    fn remove_partials(&self, ours: &Ours) {
+        let in_folders = ours.folders.iter().map(|name| self.folder.join(name).join(PARTIAL_FILE));
+        let names = ours.files.iter().map(String::as_str).chain([STATE_FILE]);
+        let beside_files = names.map(|name| partial(&self.folder.join(name)));
+        for file in in_folders.chain(beside_files).collect::<BTreeSet<_>>() {
+            // If the folder cannot be written to, the first result that goes there says so.
+            let _ = fs::remove_file(file);
+        }
     }
 
     fn wanted(&self) -> Result<Ours> {
@@ -81,10 +94,15 @@ impl<'a> Target<'a> {
         let mut report = Report::new(self.graph);
         // Equal sums of ids mean equal sets, so the usual run needs no list of them.
         let mut sums = vec![0u128; self.graph.nodes.len()];
+        // By action, the input files of which some record is still waiting.
+        let mut unfinished = vec![HashSet::new(); self.graph.nodes.len()];
         for family in self.store.outline(self.graph)? {
             let family = family?;
             report.add(&family);
             for node in &self.graph.nodes {
+                if is_bundled(node) && is_waiting(&family, node) {
+                    unfinished[node.id].insert(family.row.file_index);
+                }
                 sums[node.id] = published(&family, node).fold(sums[node.id], u128::wrapping_add);
             }
         }
@@ -105,7 +123,9 @@ impl<'a> Target<'a> {
             let folders = file.ancestors().skip(1).take_while(|folder| *folder != self.folder);
             folders.for_each(remove_if_empty);
         }
-        self.graph.nodes.iter().try_for_each(|node| self.write_bundles(node))?;
+        for node in self.graph.nodes.iter().filter(|node| is_bundled(node)) {
+            self.write_bundles(node, &unfinished[node.id])?;
+        }
         self.store.set(&wanted)?;
         Ok(report)
     }
@@ -117,7 +137,6 @@ impl<'a> Target<'a> {
 
     /// Removes the record files that `action` does not hold; with `None`, all of them.
     fn sweep(&self, folder: &Path, action: Option<(&Node, u128)>) -> Result<()> {
-        remove(&partial(&folder.join("any")))?;
         let mut live = HashSet::new();
         if let Some((node, sum)) = action {
             let mut on_disk = 0u128;
@@ -141,7 +160,9 @@ impl<'a> Target<'a> {
         Ok(())
     }
 
-    fn write_bundles(&self, node: &Node) -> Result<()> {
+    /// The files for `unfinished` inputs stay as they are, since a reader cannot tell a part of such
+    /// a file from the whole.
+    fn write_bundles(&self, node: &Node, unfinished: &HashSet<u64>) -> Result<()> {
         let names = bundle_names(node, &self.store.file_names()?);
         if names.is_empty() {
             return Ok(());
@@ -153,6 +174,12 @@ impl<'a> Target<'a> {
                     |next| !matches!(next, Ok(r) if r.input.row.file_index != index as u64),
                 )
             });
+            if unfinished.contains(&(index as u64)) {
+                for record in of_file {
+                    record?;
+                }
+                continue;
+            }
             let of_file = of_file.filter(|next| !matches!(next, Ok(r) if !r.state.goes_on()));
             let file = self.folder.join(name);
             let written = replace(&file, |out| match node.output_format {
@@ -168,6 +195,14 @@ impl<'a> Target<'a> {
         }
         Ok(())
     }
+}
+
+fn is_bundled(node: &Node) -> bool {
+    matches!(node.output_format, OutputFormat::Json | OutputFormat::Jsonl)
+}
+
+fn is_waiting(family: &Family, node: &Node) -> bool {
+    family.steps(node).iter().filter_map(Step::disposition).any(Disposition::is_waiting)
 }
 
 fn published<'a>(family: &'a Family, node: &Node) -> impl Iterator<Item = u128> + use<'a> {
@@ -208,14 +243,18 @@ fn replace(file: &Path, write: impl FnOnce(&mut BufWriter<File>) -> Result<()>) 
     };
     let partial = partial(file);
     fs::create_dir_all(file.parent().unwrap_or(file))?;
-    let mut out = BufWriter::new(crate::permissions::create_replacement(&partial, file)?);
-    write(&mut out)?;
-    out.flush()?;
-    drop(out);
-    if hash(file).ok() == Some(hash(&partial)?) {
-        return Ok(fs::remove_file(partial)?);
-    }
-    Ok(fs::rename(partial, file)?)
+    let write_and_rename = || -> Result<()> {
+        let mut out = BufWriter::new(crate::permissions::create_replacement(&partial, file)?);
+        write(&mut out)?;
+        out.flush()?;
+        if hash(file).ok() == Some(hash(&partial)?) {
+            return Ok(fs::remove_file(&partial)?);
+        }
+        // Otherwise a power cut could leave the name on a file that lacks its end.
+        out.get_ref().sync_data()?;
+        Ok(fs::rename(&partial, file)?)
+    };
+    write_and_rename().inspect_err(|_| drop(fs::remove_file(&partial)))
 }
 
 fn each_record_file(folder: &Path, mut each: impl FnMut(Uuid) -> io::Result<()>) -> io::Result<()> {
@@ -229,9 +268,11 @@ fn each_record_file(folder: &Path, mut each: impl FnMut(Uuid) -> io::Result<()>)
     Ok(())
 }
 
-fn guid_of(name: &OsStr) -> Option<Uuid> {
+/// The id of the record whose file has this name.
+pub(crate) fn guid_of(name: &OsStr) -> Option<Uuid> {
     let guid: uuid::fmt::Hyphenated = name.to_str()?.strip_suffix(".json")?.parse().ok()?;
-    Some(guid.into_uuid()).filter(|guid| guid.get_version_num() == 5)
+    let guid = guid.into_uuid();
+    (guid.get_version_num() == 5 && *name == *record_file(guid)).then_some(guid)
 }
 
 fn remove(file: &Path) -> io::Result<()> {

@@ -24,6 +24,20 @@ pub(crate) fn escape(text: &[u8]) -> Cow<'_, [u8]> {
     })
 }
 
+/// Whether a write to standard output failed because its pipe or terminal has been closed.
+pub(crate) fn is_stdout_closed(error: &io::Error) -> bool {
+    #[cfg(unix)]
+    if error.raw_os_error() == Some(libc::EIO) {
+        use std::os::fd::AsFd;
+        use std::os::unix::fs::FileTypeExt;
+        // A closed terminal no longer passes `is_terminal`, and a failing disk gives this error too.
+        let stdout = io::stdout().as_fd().try_clone_to_owned().map(std::fs::File::from);
+        let metadata = stdout.and_then(|stdout| stdout.metadata());
+        return metadata.is_ok_and(|metadata| metadata.file_type().is_char_device());
+    }
+    error.kind() == io::ErrorKind::BrokenPipe
+}
+
 /// A stream that [escapes](escape) what is written to it if it is a terminal. The caller flushes it.
 pub(crate) struct EscapingWriter<W> {
     stream: W,
@@ -41,7 +55,10 @@ impl<W: Write + IsTerminal> EscapingWriter<W> {
 impl<W: Write> EscapingWriter<W> {
     fn write_pending(&mut self) -> io::Result<()> {
         let pending = std::mem::take(&mut self.pending);
-        self.stream.write_all(&escape(&pending))
+        self.stream.write_all(&escape(&pending)).map_err(|error| {
+            // Commands then end as they do when a pipe's reader has gone.
+            if is_stdout_closed(&error) { io::ErrorKind::BrokenPipe.into() } else { error }
+        })
     }
 }
 

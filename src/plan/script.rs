@@ -4,11 +4,11 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use serde_json::{Map, Value};
-use tempfile::TempDir;
 
 use crate::diagnostic::Span;
 use crate::expr;
 use crate::field_path::dig;
+use crate::scratch::ScratchDir;
 
 /// Marks a plan as a sandbox run's.
 pub(crate) struct Sandbox {
@@ -22,7 +22,7 @@ pub(crate) struct Sandbox {
     /// The scenario's `records`, each of which should match some record.
     pub(crate) cases: Vec<(Match, Span)>,
     /// Holds the rows that the scenario lists, for as long as the plan lives.
-    pub(crate) _rows: Option<TempDir>,
+    pub(crate) _rows: Option<ScratchDir>,
 }
 
 /// The faults that this process has acted out.

@@ -6,6 +6,7 @@ mod dropped_columns;
 mod fitness;
 mod guard_columns;
 mod limits;
+mod open_files;
 mod outdating;
 mod rehearsal;
 mod rerun;
@@ -26,6 +27,7 @@ use tokio_util::sync::CancellationToken;
 pub(crate) use batch::{Abandon, Courier, Snag};
 pub(crate) use comparison::{Comparison, compare};
 pub(crate) use limits::{Extent, is_trial};
+pub(crate) use open_files::raise_limit as raise_open_file_limit;
 pub(crate) use rehearsal::rehearse;
 pub(crate) use rerun::{Narrowing, Redo};
 pub(crate) use retry::Selection;
@@ -39,7 +41,7 @@ use crate::mcp::Servers;
 use crate::output::{Publisher, Report, Status, Target};
 use crate::plan::Plan;
 use crate::record::{Course, Graph, InvocationId, Tally};
-use crate::store::{Location, StopWatch, Store, Upgrade, Writer};
+use crate::store::{Location, StopReason, StopWatch, Store, Upgrade, Writer};
 use crate::vendors::batch::Batch;
 use crate::vendors::{Halt, HaltKind, Keys, Transport};
 use crate::watch::ProjectFiles;
@@ -136,10 +138,18 @@ impl<'a> Runner<'a> {
         let stop = interrupt.child_token();
         node::print_to(events.clone());
         let python = Python::new(plan, events.clone(), stop.clone());
-        let (asked, tell) = (interrupt.clone(), events.clone());
-        let _stop_watch = store.on_stop_request(move || {
-            asked.cancel();
-            tell(Event::Warning("cancelled in `agac ui`; storing the calls in flight".into()));
+        let _stop_watch = store.watch_for_stop({
+            let interrupt = interrupt.clone();
+            let stop = stop.clone();
+            let events = events.clone();
+            move |reason| match reason {
+                StopReason::Requested => {
+                    interrupt.cancel();
+                    let text = "cancelled in `agac ui`; storing the calls in flight";
+                    events(Event::Warning(text.into()));
+                }
+                StopReason::StoreDeleted => stop.cancel(),
+            }
         });
         Ok(Self {
             plan,
@@ -159,6 +169,7 @@ impl<'a> Runner<'a> {
 
     /// Reads the input and does whatever is not done. `redo` gets new answers.
     pub(crate) fn run(&self, settings: &Settings, redo: &Redo) -> Result<Finished> {
+        self.check_open_files(settings)?;
         if !self.stage(settings)? {
             let report = Report::of(&self.store, &self.graph)?;
             return Ok(Finished { report, halt: None, ending: Ending::Interrupted });
@@ -171,6 +182,12 @@ impl<'a> Runner<'a> {
     }
 
     fn work(&self, command: &str, settings: &Settings) -> Result<Finished> {
+        let finished = self.work_and_settle(command, settings);
+        self.store.recover_if_deleted()?;
+        finished
+    }
+
+    fn work_and_settle(&self, command: &str, settings: &Settings) -> Result<Finished> {
         let Self { plan, graph, store, .. } = self;
         self.mark_outdated()?;
         store.set(graph)?;

@@ -8,8 +8,8 @@ use crate::actions::Stop;
 use crate::engine::Settings;
 use crate::event::Events;
 use crate::output::Report;
-use crate::permissions::private_temp_dir;
 use crate::plan::Plan;
+use crate::scratch::ScratchDir;
 use crate::store::{Location, Spending};
 
 /// What would have taken a call or a tool is left parked. With the report come the calls of earlier
@@ -21,7 +21,7 @@ pub(crate) fn rehearse(
     events: Events,
     interrupt: CancellationToken,
 ) -> Result<Option<(Report, Vec<Spending>)>> {
-    let scratch = private_temp_dir().context("cannot make a temporary folder")?;
+    let scratch = ScratchDir::new().context("cannot make a temporary folder")?;
     let (copy, terms) = (Location::new(scratch.path(), &plan.name), Terms::default());
     Location::new(&plan.io_dir, &plan.name).copy_to(&copy)?;
     let mut runner = Runner::claim_at(&copy, plan, &terms, events, interrupt)?;

@@ -75,6 +75,7 @@ impl Runner<'_> {
         passes: u32,
         settings: Settings,
     ) -> Result<Finished> {
+        self.check_open_files(&settings)?;
         let mut settings = Settings { limits: self.store.get()?, ..settings };
         // A failure past the last run's limit comes from an earlier run, which had none.
         let trial_rows = self.trial_rows(&settings)?;

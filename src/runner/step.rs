@@ -22,6 +22,7 @@ impl Runner<'_> {
 
     /// `settings` name the level.
     pub(crate) fn step(&self, settings: &Settings) -> Result<Finished> {
+        self.check_open_files(settings)?;
         self.work("next", settings)
     }
 

@@ -69,6 +69,7 @@ impl Runner<'_> {
             }
             // The workers hold what they have read, and report each file only once.
             self.runtime.block_on(self.python.close());
+            self.python.unpin(&written);
             self.store_observations()?;
             for (action, path) in changes {
                 self.outdate_for_file(action, &path)?;

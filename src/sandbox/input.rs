@@ -4,21 +4,20 @@ use std::path::{Path, PathBuf};
 use std::{fs, io};
 
 use serde_json::Value;
-use tempfile::TempDir;
 
 use crate::config::sandbox::Rows;
 use crate::config::show;
 use crate::diagnostic::{Code, Findings};
 use crate::input::Source;
-use crate::permissions::private_temp_dir;
 use crate::plan::{Feed, Plan};
+use crate::scratch::ScratchDir;
 
 /// Returns the folder that holds listed rows.
 pub(super) fn replace(
     plan: &mut Plan,
     rows: Option<&Rows>,
     findings: &mut Findings,
-) -> Option<TempDir> {
+) -> Option<ScratchDir> {
     let reads_files = plan.feeds.iter().any(|feed| matches!(feed, Feed::Files(_)));
     let api = plan.source.api.take().filter(|_| reads_files);
     if rows.is_some() && !reads_files {
@@ -65,8 +64,8 @@ pub(super) fn replace(
     None
 }
 
-fn write(rows: &Value) -> io::Result<TempDir> {
-    let folder = private_temp_dir()?;
+fn write(rows: &Value) -> io::Result<ScratchDir> {
+    let folder = ScratchDir::new()?;
     fs::write(folder.path().join("input.json"), rows.to_string())?;
     Ok(folder)
 }

@@ -5,7 +5,7 @@ use jiff::Timestamp;
 use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ValueRef};
 use rusqlite::{Connection, OptionalExtension, params};
 
-use super::{Store, Upgrade, database};
+use super::{Store, Upgrade};
 use crate::record::{CallId, InvocationId, RowId};
 use crate::vendors::{Answer, Finish, Usage, Usd};
 
@@ -208,7 +208,7 @@ impl CallLog {
 
 impl Store {
     pub(crate) fn call_log(&self) -> Result<CallLog> {
-        let connection = database::connect(&self.location.file)?;
+        let connection = self.connect()?;
         let sql = "SELECT coalesce(max(owner), 0) FROM calls WHERE run = ?";
         let last_owner = connection.query_row(sql, [self.run.id], |row| row.get(0))?;
         let has_batches = !self.open_batches()?.is_empty();

@@ -7,6 +7,7 @@ use super::{Location, database};
 impl Location {
     /// Copies one snapshot of the store to `copy`, without the prompts, which no run reads back.
     pub(crate) fn copy_to(&self, copy: &Self) -> Result<()> {
+        self.check_unambiguous()?;
         let fill = || -> Result<()> {
             let Some(original) = database::snapshot(&self.file)? else { return Ok(()) };
             std::fs::create_dir_all(copy.file.parent().unwrap_or(&copy.file))?;

@@ -32,10 +32,9 @@ impl Setting for Upgrade {
     const NAME: &str = "upgrade";
 }
 
+/// The file must exist, so that a deleted store is not replaced by an empty one.
 pub(super) fn connect(file: &Path) -> rusqlite::Result<Connection> {
-    let flags = OpenFlags::SQLITE_OPEN_READ_WRITE
-        | OpenFlags::SQLITE_OPEN_CREATE
-        | OpenFlags::SQLITE_OPEN_NO_MUTEX;
+    let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
     let connection = Connection::open_with_flags(file, flags)?;
     connection.busy_timeout(Duration::from_secs(60))?;
     // A commit survives the death of the process. The flusher covers a power cut.
@@ -60,19 +59,42 @@ pub(super) fn open_for_writing(file: &Path) -> Result<Connection> {
 
 /// Makes an empty store of this version. It appears whole, so a file with no tables is damaged.
 pub(super) fn create(file: &Path, version: usize) -> Result<()> {
+    write_whole(file, |draft| migrate(&mut Connection::open(draft)?, 0, version))
+}
+
+/// Replaces `file` with all that `original` holds. It needs only the files that are open already.
+pub(super) fn write_copy(original: &Connection, file: &Path) -> Result<()> {
+    std::fs::create_dir_all(file.parent().unwrap_or(file))?;
+    write_whole(file, |draft| {
+        // The connection may not create files, but it may fill an empty one.
+        std::fs::File::create(draft)?;
+        original.execute("VACUUM INTO ?", [draft.to_string_lossy()])?;
+        Ok(())
+    })
+}
+
+/// Has `fill` make a database under another name, and moves that to `file`.
+fn write_whole(file: &Path, fill: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
     let draft = file.with_extension("new");
-    // SQLite would apply a log that outlived its database to the new one.
-    for extension in ["db-wal", "db-shm", "new", "new-wal", "new-shm", "new-journal"] {
-        let leftover = file.with_extension(extension);
-        if leftover.exists() {
-            std::fs::remove_file(leftover)?;
-        }
-    }
-    let mut connection = connect(&draft)?;
-    migrate(&mut connection, 0, version)?;
+    remove_with_suffixes(&draft, &["", "-wal", "-shm", "-journal"])?;
+    fill(&draft)?;
+    let connection = connect(&draft)?;
     connection.pragma_update(None, "journal_mode", "WAL")?;
     connection.close().map_err(|(_, error)| error)?;
+    // SQLite would apply a log that outlived its database to the new one.
+    remove_with_suffixes(file, &["-wal", "-shm"])?;
     Ok(std::fs::rename(draft, file)?)
+}
+
+fn remove_with_suffixes(file: &Path, suffixes: &[&str]) -> std::io::Result<()> {
+    for suffix in suffixes {
+        let mut name = file.as_os_str().to_owned();
+        name.push(suffix);
+        if Path::new(&name).exists() {
+            std::fs::remove_file(name)?;
+        }
+    }
+    Ok(())
 }
 
 fn migrate(connection: &mut Connection, from: usize, to: usize) -> Result<()> {

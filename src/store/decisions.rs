@@ -6,7 +6,7 @@ use anyhow::Result;
 use rusqlite::{Connection, OptionalExtension, TransactionBehavior, params};
 use uuid::Uuid;
 
-use super::{CallLog, Store, database};
+use super::{CallLog, Store};
 use crate::digest::{Digest, Hasher};
 use crate::record::{Data, InvocationId, RecordPath, RowId};
 
@@ -170,7 +170,7 @@ impl Store {
 
     /// Nothing else would force its commits to the disk.
     fn durable_connection(&self) -> Result<Connection> {
-        let connection = database::connect(&self.location.file)?;
+        let connection = self.connect()?;
         connection.pragma_update(None, "synchronous", "FULL")?;
         Ok(connection)
     }

@@ -1,7 +1,6 @@
 //! Forces commits to the disk from a thread of its own, so that no commit waits for the disk.
 
 use std::fs::File;
-use std::path::PathBuf;
 use std::sync::mpsc::{self, RecvTimeoutError};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
@@ -23,12 +22,16 @@ pub(super) struct Flusher {
 }
 
 impl Flusher {
-    pub(super) fn start(file: PathBuf) -> Self {
+    pub(super) fn start(store: &Store) -> Self {
+        let file = store.location.file.clone();
+        let open_files = store.open_files.clone();
         let (alive, ended) = mpsc::channel();
         let thread = thread::spawn(move || {
             let mut connection = None;
             while ended.recv_timeout(FLUSH_EVERY) == Err(RecvTimeoutError::Timeout) {
-                connection = connection.or_else(|| database::connect(&file).ok());
+                if connection.is_none() && open_files.are_in_place() {
+                    connection = database::connect(&file).ok();
+                }
                 connection.iter().for_each(flush);
             }
         });
@@ -42,6 +45,10 @@ impl Drop for Store {
             drop(alive);
             let _ = thread.join();
         });
+        // A run has reported the deletion already. This covers the commands that do not look.
+        if self.recover_if_deleted().is_err() {
+            return;
+        }
         // Closing would flush too, but not while a reader has the store open.
         if self.keep_log().is_none() && has_written.is_some() {
             flush(&self.connection);

@@ -1,4 +1,7 @@
 //! Keeps a second writer off a run. The system frees the lock when its holder dies.
+//!
+//! A lock file alone would not do, because deleting it lets the next process lock a new one. So the
+//! folders above the store are locked too, where the system can lock a folder.
 
 use std::fs::{File, TryLockError};
 use std::io;
@@ -6,24 +9,50 @@ use std::path::Path;
 use std::time::Duration;
 
 pub(super) struct Lock {
-    _file: File,
+    _files: Vec<File>,
 }
 
-/// `None` if another process holds it.
+/// `None` if another process holds it. With no folder for the file, only those above are locked.
 pub(super) fn take(path: &Path) -> io::Result<Option<Lock>> {
-    let file = File::options().create(true).append(true).open(path)?;
-    // `is_held` takes the lock for an instant, which must not pass for a running job.
-    for _ in 0..10 {
-        match file.try_lock() {
-            Ok(()) => return Ok(Some(Lock { _file: file })),
-            Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_millis(5)),
+    let mut files = Vec::new();
+    for folder in open_folders(path) {
+        match try_lock(&folder) {
+            Ok(()) => files.push(folder),
+            Err(TryLockError::WouldBlock) => return Ok(None),
+            Err(TryLockError::Error(_)) => {}
+        }
+    }
+    if path.parent().is_some_and(Path::is_dir) {
+        let file = File::options().create(true).append(true).open(path)?;
+        match try_lock(&file) {
+            Ok(()) => files.push(file),
+            Err(TryLockError::WouldBlock) => return Ok(None),
             Err(TryLockError::Error(error)) => return Err(error),
         }
     }
-    Ok(None)
+    Ok(Some(Lock { _files: files }))
 }
 
 pub(super) fn is_held(path: &Path) -> bool {
-    File::open(path)
-        .is_ok_and(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
+    let mut files = open_folders(path).chain(File::open(path));
+    files.any(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
+}
+
+/// The folder that holds `store/`. If that is `agent_io`, which may be deleted as a whole, also
+/// the workflow's own.
+fn open_folders(lock_file: &Path) -> impl Iterator<Item = File> {
+    let io_dir = lock_file.ancestors().nth(2);
+    let workflow = io_dir.filter(|folder| folder.ends_with("agent_io")).and_then(Path::parent);
+    workflow.into_iter().chain(io_dir).filter_map(|folder| File::open(folder).ok())
+}
+
+/// [`is_held`] takes the lock for an instant, which must not pass for a running job.
+fn try_lock(file: &File) -> Result<(), TryLockError> {
+    for _ in 0..10 {
+        match file.try_lock() {
+            Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_millis(5)),
+            result => return result,
+        }
+    }
+    Err(TryLockError::WouldBlock)
 }

@@ -12,6 +12,7 @@ mod ledger;
 mod lock;
 mod lookup;
 mod marks;
+mod recovery;
 mod runs;
 mod spending;
 mod staging;
@@ -25,7 +26,7 @@ mod writer;
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use rusqlite::Connection;
 
 pub(crate) use batches::{Closing, Queued};
@@ -38,12 +39,14 @@ pub(crate) use marks::TaskCheck;
 pub(crate) use runs::Setting;
 pub(crate) use spending::{Invocation, Spending};
 pub(crate) use staging::Staging;
-pub(crate) use stop::StopWatch;
+pub(crate) use stop::{StopReason, StopWatch};
 pub(crate) use tasks::TaskKey;
 pub(crate) use timeline::Tick;
 pub(crate) use upkeep::{Held, Spared};
 pub(crate) use watched::UnknownReads;
 pub(crate) use writer::{Ledger, Receipt, Writer};
+
+const FILE_SUFFIX: &str = ".agac.db";
 
 /// Where a workflow's store is. Its name differs from that of Agent Actions' store, `<name>.db`.
 #[derive(Clone)]
@@ -54,9 +57,32 @@ pub(crate) struct Location {
 }
 
 impl Location {
+    /// A workflow that was renamed keeps the store that bears its earlier name.
     pub(crate) fn new(io_dir: &Path, workflow: &str) -> Self {
-        let file = io_dir.join("store").join(format!("{workflow}.agac.db"));
+        let folder = io_dir.join("store");
+        let mut file = folder.join(format!("{workflow}{FILE_SUFFIX}"));
+        if !file.exists()
+            && let [only] = &stores_in(&folder)[..]
+        {
+            file = folder.join(only);
+        }
         Self { workflow: workflow.to_owned(), file, is_stepped: false }
+    }
+
+    /// Refuses to start an empty store beside several that may be this workflow's.
+    fn check_unambiguous(&self) -> Result<()> {
+        let Some(folder) = self.file.parent().filter(|_| !self.exists()) else { return Ok(()) };
+        let others = stores_in(folder);
+        if others.len() > 1 {
+            bail!(
+                "`{workflow}` has no store of its name, and {} holds several others: {}\n\
+                 hint: move all but the one to go on with out of that folder",
+                folder.display(),
+                others.join(", "),
+                workflow = self.workflow
+            );
+        }
+        Ok(())
     }
 
     /// For a store that many short commands open, one after another.
@@ -92,6 +118,17 @@ impl Location {
     }
 }
 
+/// The names of the stores in a folder, in order.
+fn stores_in(folder: &Path) -> Vec<String> {
+    let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
+    let names = entries.filter_map(|entry| entry.file_name().into_string().ok());
+    // macOS leaves a hidden `._name` beside each file that it copies to another file system.
+    let is_store = |name: &String| name.ends_with(FILE_SUFFIX) && !name.starts_with("._");
+    let mut names: Vec<_> = names.filter(is_store).collect();
+    names.sort();
+    names
+}
+
 /// One run's part of the store.
 pub(crate) struct Store {
     connection: Connection,
@@ -101,6 +138,9 @@ pub(crate) struct Store {
     /// What this reader takes as outdated, besides what the store says.
     assumed: marks::Unchecked,
     task_check: Option<TaskCheck>,
+    open_files: recovery::OpenFiles,
+    /// What became of the store, once its files were found to be gone.
+    recovery: OnceLock<String>,
     /// Dropped last, after the connection has closed.
     _lock: Option<lock::Lock>,
 }
@@ -119,6 +159,11 @@ impl Store {
             flusher: OnceLock::new(),
             assumed: Default::default(),
             task_check: None,
+            open_files: match _lock {
+                Some(_) => recovery::OpenFiles::of(&location.file),
+                None => recovery::OpenFiles::default(),
+            },
+            recovery: OnceLock::new(),
             _lock,
         }
     }
@@ -129,6 +174,7 @@ impl Store {
             std::fs::create_dir_all(folder).with_context(|| location.trouble())?;
         }
         let lock = location.lock()?;
+        location.check_unambiguous()?;
         let open = || -> Result<Self> {
             let connection = database::open_for_writing(&location.file)?;
             let run = runs::ensure_standing(&connection, &location.workflow)?;

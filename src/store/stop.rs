@@ -10,6 +10,13 @@ use super::{Location, Store};
 
 const LOOK_EVERY: Duration = Duration::from_millis(200);
 
+/// Why the process that holds a run should stop.
+pub(crate) enum StopReason {
+    Requested,
+    /// See [`Store::recover_if_deleted`].
+    StoreDeleted,
+}
+
 /// Listens for as long as it lives.
 pub(crate) struct StopWatch {
     file: PathBuf,
@@ -38,15 +45,23 @@ impl Location {
 }
 
 impl Store {
-    pub(crate) fn on_stop_request(&self, stop: impl FnOnce() + Send + 'static) -> StopWatch {
+    /// Calls `stop` at a request, or when the store's files are gone.
+    pub(crate) fn watch_for_stop(
+        &self,
+        stop: impl FnOnce(StopReason) + Send + 'static,
+    ) -> StopWatch {
         let (file, (alive, ended)) = (self.location.stop_file(), mpsc::channel());
         // A request from before was meant for another process.
         let _ = fs::remove_file(&file);
         let watch = StopWatch { file: file.clone(), _alive: alive };
+        let open_files = self.open_files.clone();
         thread::spawn(move || {
             while ended.recv_timeout(LOOK_EVERY) == Err(RecvTimeoutError::Timeout) {
                 if file.exists() {
-                    return stop();
+                    return stop(StopReason::Requested);
+                }
+                if !open_files.are_in_place() {
+                    return stop(StopReason::StoreDeleted);
                 }
             }
         });

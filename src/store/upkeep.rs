@@ -34,7 +34,7 @@ impl Location {
     /// Keeps runs away for as long as the result lives. It does not open the database, which may
     /// be damaged.
     pub(crate) fn hold(&self) -> Result<impl Sized + use<>> {
-        self.file.parent().filter(|folder| folder.is_dir()).map(|_| self.lock()).transpose()
+        self.lock()
     }
 }
 

@@ -10,8 +10,7 @@ use tokio::sync::oneshot;
 
 use super::flusher::Flusher;
 use super::{
-    Call, Outstanding, Queued, Store, TaskKey, batches, calls, database, decisions, ledger, tasks,
-    watched,
+    Call, Outstanding, Queued, Store, TaskKey, batches, calls, decisions, ledger, tasks, watched,
 };
 use crate::digest::Digest;
 use crate::record::{InvocationId, RowId, Task};
@@ -72,7 +71,7 @@ fn failure(trouble: &OnceLock<String>) -> anyhow::Error {
 
 impl Store {
     pub(crate) fn writer(&self, invocation: i64) -> Result<Writer> {
-        let mut connection = database::connect(&self.location.file)?;
+        let mut connection = self.connect()?;
         let (queue, changes) = mpsc::channel();
         let trouble = Arc::new(OnceLock::new());
         let (run, location, report) = (self.run.id, self.location.clone(), trouble.clone());
@@ -93,7 +92,7 @@ impl Store {
                 }
             }
         });
-        self.flusher.get_or_init(|| Flusher::start(self.location.file.clone()));
+        self.flusher.get_or_init(|| Flusher::start(self));
         Ok(Writer { queue: Queue { changes: queue, trouble }, thread })
     }
 }

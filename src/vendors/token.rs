@@ -67,10 +67,17 @@ impl Token {
         let mut command =
             Command::new(if is_path { self.folder.join(program) } else { program.into() });
         command.args(arguments).current_dir(&self.folder).stdin(Stdio::null()).kill_on_drop(true);
-        let output = timeout(TIME_LIMIT, command.output())
-            .await
-            .map_err(|_| failed(format!("did not end within {TIME_LIMIT:?}")))?
-            .map_err(|error| failed(format!("cannot be started: {error}")))?;
+        let mut run = async || {
+            timeout(TIME_LIMIT, command.output())
+                .await
+                .map_err(|_| failed(format!("did not end within {TIME_LIMIT:?}")))?
+                .map_err(|error| failed(format!("cannot be started: {error}")))
+        };
+        let mut output = run().await?;
+        // The signal that stops agac reaches the program too, and is no fault of the setting.
+        if !output.status.success() && crate::shutdown::is_imminent().await {
+            output = run().await?;
+        }
         let token = String::from_utf8_lossy(&output.stdout).trim().to_owned();
         if !token.is_empty() {
             self.printed.lock().unwrap_or_else(PoisonError::into_inner).push(token.clone());

@@ -291,4 +291,9 @@ impl Vendor {
             Self::Fake => return Access::Fake,
         })
     }
+
+    /// Whether its calls go over a network connection.
+    pub(crate) fn is_remote(self) -> bool {
+        matches!(self.access(), Access::Http(_))
+    }
 }

@@ -12,17 +12,18 @@ use std::{env, fs};
 use anyhow::{Context, Result, anyhow};
 use serde::Serialize;
 use serde_json::{Value, json};
-use tempfile::TempDir;
 use tokio::process::Command;
 use tokio::runtime::Runtime;
 use tokio::sync::Mutex;
 
-use super::process::{Fault, Process};
+use super::process::{Call, CallError, Fault, Process};
+use super::result_size::ResultSize;
 use super::transpile::Source;
 use super::{ErrorMask, isolation};
 use crate::event::{Event, Events};
-use crate::permissions::private_temp_dir_in;
 use crate::plan::{Callback, State};
+use crate::scratch::ScratchDir;
+use crate::shutdown;
 use crate::text::printable;
 
 macro_rules! files {
@@ -59,7 +60,7 @@ pub(crate) enum Role {
 #[derive(Default)]
 struct Worker {
     root: PathBuf,
-    home: Option<TempDir>,
+    home: Option<ScratchDir>,
     process: Option<Process>,
     /// By file, the request that imports it. A worker that replaces a dead one needs it again.
     imports: HashMap<PathBuf, Vec<u8>>,
@@ -114,14 +115,14 @@ pub(crate) async fn call(
     let request = line(&json!({"convention": role, "file": file, "name": name, "args": [state]}));
     let calling = runtime().map_err(Fault::Unavailable)?.spawn(async move {
         let mut worker = WORKER.lock().await;
-        if worker.process.is_none() {
-            worker.import(&file).await.map_err(Fault::Unavailable)?;
-        }
-        let gone = || Fault::Unavailable(anyhow!("the Node worker has ended"));
-        let process = worker.process.take().ok_or_else(gone)?;
-        let (process, result) = process.call(&request, &name, Some(limit)).await;
-        worker.process = process;
-        result.map_err(Fault::Failed)
+        let result_limit = ResultSize::file_limit(&request);
+        let call = Call { request: &request, label: &name, time_limit: Some(limit), result_limit };
+        let result = match worker.call(&file, &call).await? {
+            // The worker died while it was idle, and a new one takes its place.
+            Err(CallError::Unread(_)) => worker.call(&file, &call).await?,
+            result => result,
+        };
+        Ok(result?)
     });
     calling.await.map_err(|error| Fault::Unavailable(error.into()))?
 }
@@ -139,16 +140,39 @@ pub(crate) fn close() {
 }
 
 impl Worker {
+    /// The outer error means that there is no worker to call.
+    async fn call(
+        &mut self,
+        file: &Path,
+        call: &Call<'_>,
+    ) -> Result<Result<Value, CallError>, Fault> {
+        if self.process.is_none()
+            && let Err(error) = self.import(file).await
+        {
+            let is_stopping = shutdown::is_requested();
+            return Err(if is_stopping { Fault::Stopped } else { Fault::Unavailable(error) });
+        }
+        let gone = || Fault::Unavailable(anyhow!("the Node worker has ended"));
+        let (process, result) = self.process.take().ok_or_else(gone)?.call(call).await;
+        self.process = process;
+        Ok(result)
+    }
+
     async fn import(&mut self, file: &Path) -> Result<Value> {
         let process = match self.process.take() {
             Some(process) => process,
             None => self.start()?,
         };
         let request = self.imports.get(file).context("the workflow was never imported")?;
-        let label = crate::config::show(&self.root, &isolation::real_path(file));
-        let (process, result) = process.call(request, &label, Some(IMPORT_LIMIT)).await;
+        let label = &crate::config::show(&self.root, &isolation::real_path(file));
+        let result_limit = ResultSize::file_limit(request);
+        let call = Call { request, label, time_limit: Some(IMPORT_LIMIT), result_limit };
+        let (process, result) = process.call(&call).await;
         self.process = process;
-        let mut loaded = result.map_err(|failure| anyhow!("{}", failure.reason()))?;
+        let mut loaded = result.map_err(|error| match error {
+            CallError::Failed(failure) | CallError::Unread(failure) => anyhow!(failure.reason()),
+            CallError::Stopped => anyhow!("the import was stopped"),
+        })?;
         ErrorMask::new(&self.root).apply_to_report(&mut loaded);
         Ok(loaded)
     }
@@ -163,7 +187,7 @@ impl Worker {
         if !env::split_paths(&folders).chain([PathBuf::new()]).any(is_there) {
             return Err(anyhow!("`{}` was not found", program.display()));
         }
-        let home = private_temp_dir_in(&isolation::temp_dir())?;
+        let home = ScratchDir::new_in(&isolation::temp_dir())?;
         FILES.iter().try_for_each(|(name, text)| fs::write(home.path().join(name), text))?;
         // The pipes are moved aside, so that nothing which a function runs can write into them.
         let (mut command, pipes) = if cfg!(unix) {

@@ -1,27 +1,26 @@
 //! One worker process: a line of JSON in, a line of JSON out, and a watch on its health.
 
-use std::collections::VecDeque;
 use std::io;
 use std::process::{ExitStatus, Stdio};
-use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use serde::Deserialize;
 use serde_json::Value;
-use tokio::io::{AsyncBufReadExt, AsyncReadExt, AsyncWriteExt, BufReader};
-use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+use tokio::process::{Child, ChildStdin, ChildStdout, Command};
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
 
+use super::printed::{LastWords, PrintLimit};
+use super::result_size::{LimitedLines, ResultSize};
 use super::{ErrorMask, isolation};
-use crate::event::{Event, Events};
+use crate::event::Events;
 use crate::record::Failure;
+use crate::shutdown;
 
-const MAX_REPLY_BYTES: u64 = 1 << 30;
-/// What a function prints is passed on in pieces no longer than this.
-const MAX_PRINTED_LINE: u64 = 64 << 10;
-/// Lines of what it printed last that go into the report of a crash.
-const LAST_WORDS: usize = 12;
+/// Kills its process group once its input closes. It outlasts a signal to all of agac's processes.
+pub(crate) const WATCHER_SCRIPT: &str = "trap '' HUP INT TERM; read line; kill -s KILL 0";
+
 /// How long it may take over flushing files and exit handlers.
 const GRACE: Duration = Duration::from_secs(5);
 const ISOLATED: &str = "a sandbox run writes only to its copy of the project and to TMPDIR; \
@@ -34,16 +33,46 @@ pub(crate) enum Fault {
     Failed(Failure),
     /// No function can run.
     Unavailable(anyhow::Error),
-    /// The run is ending, and the call was not started.
+    /// The run is ending, and the call was not started or not finished.
     Stopped,
     /// This is a rehearsal, which runs none of the project's code.
     Withheld,
+}
+
+/// Why one process gave no value.
+pub(super) enum CallError {
+    Failed(Failure),
+    /// The process had died before it read the request, so the function was never called.
+    Unread(Failure),
+    /// It failed while agac was stopping, perhaps of the same signal.
+    Stopped,
+}
+
+impl From<CallError> for Fault {
+    fn from(error: CallError) -> Self {
+        match error {
+            CallError::Failed(failure) | CallError::Unread(failure) => Self::Failed(failure),
+            CallError::Stopped => Self::Stopped,
+        }
+    }
+}
+
+/// One request to a worker.
+pub(super) struct Call<'a> {
+    /// A line of JSON.
+    pub(super) request: &'a [u8],
+    /// Names the function in messages.
+    pub(super) label: &'a str,
+    pub(super) time_limit: Option<Duration>,
+    pub(super) result_limit: ResultSize,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Reply {
     Value(Value),
+    /// A generator was stopped at the limit on a result.
+    TooLarge(()),
     Raised {
         kind: String,
         place: Option<String>,
@@ -58,10 +87,11 @@ pub(super) struct Process {
     child: Child,
     /// The worker and all that it started are killed when this closes.
     requests: ChildStdin,
-    replies: BufReader<ChildStdout>,
+    replies: BufReader<LimitedLines<ChildStdout>>,
     relay: JoinHandle<()>,
     watcher: Option<Child>,
     last_words: LastWords,
+    print_limit: PrintLimit,
     mask: ErrorMask,
 }
 
@@ -79,14 +109,17 @@ impl Process {
         let mut child = isolation::spawn(command.kill_on_drop(true))?;
         let pipes = child.stdin.take().zip(child.stdout.take()).zip(child.stderr.take());
         let ((requests, replies), printed) = pipes.ok_or(io::ErrorKind::BrokenPipe)?;
-        let (last_words, relay) = LastWords::follow(printed, masking(mask.clone(), events));
+        let print_limit = PrintLimit::default();
+        let (last_words, relay) =
+            LastWords::follow(printed, print_limit.apply(mask.clone(), events));
         Ok(Self {
             child,
             requests,
-            replies: BufReader::new(replies),
+            replies: BufReader::new(LimitedLines::new(replies)),
             relay,
             watcher: None,
             last_words,
+            print_limit,
             mask,
         })
     }
@@ -97,30 +130,38 @@ impl Process {
         Ok(self)
     }
 
-    /// Gives the process back unless the call was the end of it. `label` names the function.
-    pub(super) async fn call(
-        self,
-        request: &[u8],
-        label: &str,
-        limit: Option<Duration>,
-    ) -> (Option<Self>, Result<Value, Failure>) {
+    /// Gives the process back unless the call was the end of it.
+    pub(super) async fn call(self, call: &Call<'_>) -> (Option<Self>, Result<Value, CallError>) {
         let mask = self.mask.clone();
-        let (process, result) = self.call_unmasked(request, label, limit).await;
-        (process, result.map_err(|failure| mask.apply_to_failure(failure)))
+        let (process, result) = self.call_unmasked(call).await;
+        let result = result.map_err(|error| match error {
+            _ if shutdown::is_requested() => CallError::Stopped,
+            CallError::Failed(failure) => CallError::Failed(mask.apply_to_failure(failure)),
+            CallError::Unread(failure) => CallError::Unread(mask.apply_to_failure(failure)),
+            CallError::Stopped => CallError::Stopped,
+        });
+        (process, result)
     }
 
-    async fn call_unmasked(
-        mut self,
-        request: &[u8],
-        label: &str,
-        limit: Option<Duration>,
-    ) -> (Option<Self>, Result<Value, Failure>) {
+    async fn call_unmasked(mut self, call: &Call<'_>) -> (Option<Self>, Result<Value, CallError>) {
+        let Call { request, label, time_limit, result_limit } = *call;
+        if matches!(self.child.try_wait(), Ok(Some(_))) {
+            return (None, Err(self.explain_end(label, false).await));
+        }
+        self.replies.get_mut().limit = result_limit;
+        self.print_limit.begin_call(label);
         let mut line = Vec::new();
+        let mut is_sent = false;
         let exchange = async {
             self.requests.write_all(request).await?;
-            (&mut self.replies).take(MAX_REPLY_BYTES).read_until(b'\n', &mut line).await
+            is_sent = true;
+            tokio::select! {
+                biased;
+                read = self.replies.read_until(b'\n', &mut line) => read,
+                never = announce_shutdown(&mut self.requests) => match never {},
+            }
         };
-        let within = timeout(limit.unwrap_or(Duration::MAX), async {
+        let within = timeout(time_limit.unwrap_or(Duration::MAX), async {
             tokio::select! {
                 biased;
                 _ = exchange => {}
@@ -129,20 +170,16 @@ impl Process {
             }
         });
         let failure = match within.await {
-            Ok(()) if line.ends_with(b"\n") => return (Some(self), read(&line, label)),
-            Ok(()) if line.len() as u64 == MAX_REPLY_BYTES => {
-                Failure::new(format!("`{label}` returned more than 1 GiB"))
-                    .hint("have it write large results to files, and return their names")
+            Ok(()) if line.ends_with(b"\n") => {
+                return (Some(self), read(&line, call).map_err(CallError::Failed));
             }
+            Ok(()) if self.replies.get_ref().is_exceeded => result_limit.failure(label),
             Ok(()) => {
-                let (status, words) = self.end().await;
-                let status =
-                    status.map_or("it closed its pipe".into(), |status| status.to_string());
-                let failure = Failure::new(format!("`{label}` ended its interpreter ({status})"));
-                return (None, Err(Failure { detail: words, ..failure }));
+                let was_read = is_sent && !holds_unread_bytes(&self.requests);
+                return (None, Err(self.explain_end(label, was_read).await));
             }
             Err(_) => {
-                let seconds = limit.unwrap_or_default().as_secs_f64();
+                let seconds = time_limit.unwrap_or_default().as_secs_f64();
                 Failure::new(format!("`{label}` did not return within {seconds} s"))
                     .hint("raise `timeout` on the action if it needs longer")
             }
@@ -150,7 +187,21 @@ impl Process {
         // It may be gone already.
         let _ = self.child.kill().await;
         self.end().await;
-        (None, Err(failure))
+        (None, Err(CallError::Failed(failure)))
+    }
+
+    /// The error for a process that has ended in place of answering.
+    async fn explain_end(self, label: &str, was_read: bool) -> CallError {
+        let (status, words) = self.end().await;
+        if let Some(status) = status
+            && shutdown::has_ended(status).await
+        {
+            return CallError::Stopped;
+        }
+        let status = status.map_or("it closed its pipe".into(), |status| status.to_string());
+        let failure = Failure::new(format!("`{label}` ended its interpreter ({status})"));
+        let failure = Failure { detail: words, ..failure };
+        if was_read { CallError::Failed(failure) } else { CallError::Unread(failure) }
     }
 
     /// Lets it end in good order.
@@ -169,17 +220,33 @@ impl Process {
     }
 }
 
-/// Passes events on to `events`, with the keys in printed lines hidden.
-fn masking(mask: ErrorMask, events: Events) -> Events {
-    Arc::new(move |event| match event {
-        Event::Printed(line) => events(Event::Printed(mask.apply(&line))),
-        other => events(other),
-    })
+/// Tells a worker that is in a call when agac is stopping. `python/agac_signals.py` reads it.
+async fn announce_shutdown(requests: &mut ChildStdin) -> std::convert::Infallible {
+    shutdown::requested().await;
+    // If that fails, the worker is dead, which the call finds out.
+    let _ = requests.write_all(b" ").await;
+    std::future::pending().await
 }
 
-fn read(line: &[u8], label: &str) -> Result<Value, Failure> {
+/// Linux tells this at either end of a pipe. Other systems may answer no.
+#[cfg(unix)]
+fn holds_unread_bytes(pipe: &ChildStdin) -> bool {
+    let descriptor = std::os::fd::AsRawFd::as_raw_fd(pipe);
+    let mut count: libc::c_int = 0;
+    // SAFETY: the pipe is open, and the call only writes one integer to `count`.
+    unsafe { libc::ioctl(descriptor, libc::FIONREAD, &mut count) == 0 && count > 0 }
+}
+
+#[cfg(not(unix))]
+fn holds_unread_bytes(_: &ChildStdin) -> bool {
+    false
+}
+
+fn read(line: &[u8], call: &Call) -> Result<Value, Failure> {
+    let label = call.label;
     match serde_json::from_slice(line) {
         Ok(Reply::Value(value)) => Ok(value),
+        Ok(Reply::TooLarge(())) => Err(call.result_limit.failure(label)),
         Ok(Reply::Raised { kind, place, traceback, message }) => {
             let place = place.map(|place| format!(" at {place}")).unwrap_or_default();
             let parts = [message, traceback].into_iter().filter(|part| !part.is_empty());
@@ -201,42 +268,9 @@ pub(crate) fn watcher(child: &Child) -> io::Result<Option<Child>> {
     #[cfg(unix)]
     if let Some(group) = child.id().and_then(|id| i32::try_from(id).ok()) {
         let mut shell = Command::new("/bin/sh");
-        shell.args(["-c", "read line; kill -s KILL 0"]).process_group(group);
+        shell.args(["-c", WATCHER_SCRIPT]).process_group(group);
         shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
         return shell.spawn().map(Some);
     }
     Ok(None)
-}
-
-/// The lines that a process printed last.
-#[derive(Clone, Default)]
-pub(crate) struct LastWords(Arc<Mutex<VecDeque<String>>>);
-
-impl LastWords {
-    /// Passes each line on to `events`, until the pipe closes.
-    pub(crate) fn follow(printed: ChildStderr, events: Events) -> (Self, JoinHandle<()>) {
-        let words = Self::default();
-        (words.clone(), tokio::spawn(words.relay(printed, events)))
-    }
-
-    async fn relay(self, printed: ChildStderr, events: Events) {
-        let (mut printed, mut bytes) = (BufReader::new(printed), Vec::new());
-        while let Ok(1..) =
-            (&mut printed).take(MAX_PRINTED_LINE).read_until(b'\n', &mut bytes).await
-        {
-            let line = String::from_utf8_lossy(&bytes).trim_end().to_owned();
-            bytes.clear();
-            events(Event::Printed(line.clone()));
-            let mut last = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-            if last.len() == LAST_WORDS {
-                last.pop_front();
-            }
-            last.push_back(line);
-        }
-    }
-
-    pub(crate) fn text(&self) -> Option<String> {
-        let mut words = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        (!words.is_empty()).then(|| words.make_contiguous().join("\n"))
-    }
 }

@@ -1,79 +1,37 @@
 //! Python workers: finding the interpreter, supplying `agent_actions`, and sharing out calls.
 
+mod install;
 mod report;
+mod request;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
+use std::env;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
-use std::{env, fs, io};
 
 use anyhow::{Context, anyhow};
+use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Serialize;
 use serde_json::Value;
 use tokio::process::Command;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
+use self::install::{MAIN_FILE, install, is_installed};
 use self::report::Report;
+pub(crate) use self::request::Convention;
+use self::request::Request;
 use super::ErrorMask;
 use super::isolation::worker_path;
-use super::process::{Fault, Process};
+use super::process::{Call, CallError, Fault, Process};
 use crate::event::Events;
 use crate::plan::{ActionId, Function, Plan, Tool, Work};
 use crate::watch::{Observation, Owner, ProjectFiles, WatchedFile};
 
-macro_rules! files {
-    ($($name:literal),* $(,)?) => { [$(($name, include_str!(concat!("python/", $name)))),*] };
-}
-
-const FILES: [(&str, &str); 19] = files![
-    "agac_worker.py",
-    "agac_async.py",
-    "agac_calls.py",
-    "agac_hooks.py",
-    "agac_imports.py",
-    "agac_json.py",
-    "agac_modules.py",
-    "agac_native.py",
-    "agac_project.py",
-    "agac_reads.py",
-    "agac_spawn.py",
-    "agac_state.py",
-    "agent_actions/__init__.py",
-    "agent_actions/config/__init__.py",
-    "agent_actions/config/schema.py",
-    "agent_actions/config/types.py",
-    "agent_actions/utils/__init__.py",
-    "agent_actions/utils/udf_management/__init__.py",
-    "agent_actions/utils/udf_management/registry.py",
-];
-
 /// For importing a file, which may load a model of its own.
 const IMPORT_LIMIT: Duration = Duration::from_secs(1800);
-
-/// How a function is called. `python/agac_calls.py` has the arguments and result of each.
-#[derive(Clone, Copy, Debug, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum Convention {
-    Load,
-    Plain,
-    Record,
-    Guard,
-    Text,
-    File,
-    Validation,
-    Check,
-}
-
-#[derive(Serialize)]
-struct Request<'a, A> {
-    convention: Convention,
-    file: &'a Path,
-    name: &'a str,
-    args: A,
-}
 
 /// Starts no process until the first call.
 pub(crate) struct Python<'a> {
@@ -88,6 +46,8 @@ pub(crate) struct Python<'a> {
     pub(crate) mask: ErrorMask,
     /// The files that functions have used since [`Self::take_observations`].
     observations: Mutex<Vec<Observation>>,
+    /// The source files that new workers take from the disk, and not from the plan.
+    unpinned: Mutex<HashSet<PathBuf>>,
 }
 
 struct Worker {
@@ -138,6 +98,7 @@ impl<'a> Python<'a> {
             withheld: false,
             mask,
             observations: Mutex::default(),
+            unpinned: Mutex::default(),
         }
     }
 
@@ -174,8 +135,8 @@ impl<'a> Python<'a> {
         args: impl Serialize,
         limit: Duration,
     ) -> Result<Value, Fault> {
-        let request = request(function, convention, args)?;
-        let mut value = self.call_in(&self.shared, function, request, Some(limit)).await?;
+        let request = Request::new(function, convention, args)?;
+        let mut value = self.call_in(&self.shared, &request.within(Some(limit))).await?;
         if matches!(convention, Convention::Validation | Convention::Check) {
             self.mask.apply_to_report(&mut value);
         }
@@ -192,30 +153,65 @@ impl<'a> Python<'a> {
         limit: Option<Duration>,
     ) -> Result<Value, Fault> {
         let pool = self.own.get(&action).unwrap_or(&self.shared);
-        self.call_in(pool, function, request(function, convention, args)?, limit).await
+        let request = Request::new(function, convention, args)?;
+        self.call_in(pool, &request.within(limit)).await
     }
 
-    async fn call_in(
-        &self,
-        pool: &Pool,
-        function: &Function,
-        request: Vec<u8>,
-        limit: Option<Duration>,
-    ) -> Result<Value, Fault> {
+    async fn call_in(&self, pool: &Pool, call: &Call<'_>) -> Result<Value, Fault> {
         if self.withheld {
             return Err(Fault::Withheld);
         }
         let permit = self.stop.run_until_cancelled(pool.permits.acquire()).await;
         let _permit = permit.filter(|_| !self.stop.is_cancelled()).ok_or(Fault::Stopped)?;
-        let idle = pool.idle().pop();
-        let Worker { process, mut report } = match idle {
-            Some(worker) => worker,
-            None => Box::pin(self.start(&pool.functions)).await?,
-        };
-        let (process, result) = process.call(&request, &function.name, limit).await;
-        self.observe(&mut report).await.map_err(Fault::Unavailable)?;
-        pool.idle().extend(process.map(|process| Worker { process, report }));
-        result.map_err(Fault::Failed)
+        loop {
+            let idle = pool.idle().pop();
+            let is_new = idle.is_none();
+            let Worker { process, mut report } = match idle {
+                Some(worker) => worker,
+                None => Box::pin(self.start(&pool.functions)).await?,
+            };
+            let (process, result) = process.call(call).await;
+            self.observe(&mut report).await.map_err(Fault::Unavailable)?;
+            pool.idle().extend(process.map(|process| Worker { process, report }));
+            match result {
+                // The worker died while it was idle, and another takes its place.
+                Err(CallError::Unread(_)) if !is_new => {}
+                Err(CallError::Failed(_)) if !is_installed(&self.home()) => {
+                    return Err(Fault::Unavailable(anyhow!(
+                        "{} was deleted during the run\nhint: run again to go on",
+                        self.home().display()
+                    )));
+                }
+                result => return Ok(result?),
+            }
+        }
+    }
+
+    /// The folder of the worker's own modules.
+    fn home(&self) -> PathBuf {
+        self.plan.io_dir.join("store").join("python")
+    }
+
+    /// Has new workers read these files from the disk, since the run's own functions write them.
+    /// The paths start at the project's root.
+    pub(crate) fn unpin(&self, paths: &HashSet<String>) {
+        self.unpinned().extend(paths.iter().map(|path| self.plan.root.join(path)));
+    }
+
+    fn unpinned(&self) -> MutexGuard<'_, HashSet<PathBuf>> {
+        self.unpinned.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// The source files as the plan has them, by path and in Base64.
+    fn pinned_sources(&self) -> HashMap<String, String> {
+        let unpinned = self.unpinned();
+        let sources = self.plan.function_sources.iter();
+        sources
+            .filter(|(path, _)| !unpinned.contains(*path))
+            .map(|(path, text)| {
+                (worker_path(path).display().to_string(), BASE64_STANDARD.encode(text))
+            })
+            .collect()
     }
 
     /// Notes the files that a worker has reported, for each action that names their function.
@@ -267,17 +263,17 @@ impl<'a> Python<'a> {
     }
 
     async fn start(&self, functions: &[Function]) -> Result<Worker, Fault> {
-        let Plan { root, io_dir, tool_folders, .. } = self.plan;
-        let home = io_dir.join("store").join("python");
+        let Plan { root, tool_folders, .. } = self.plan;
+        let home = self.home();
         install(&home)
             .with_context(|| format!("cannot write {}", home.display()))
             .map_err(Fault::Unavailable)?;
         let interpreter = interpreter(root);
         let shown = Path::new(&interpreter).display();
-        let report =
+        let mut report =
             Report::new().context("cannot make a temporary file").map_err(Fault::Unavailable)?;
         let mut command = Command::new(&interpreter);
-        command.arg("-u").arg(home.join(FILES[0].0)).arg(report.path()).arg(worker_path(root));
+        command.arg("-u").arg(home.join(MAIN_FILE)).arg(report.path()).arg(worker_path(root));
         command.args(tool_folders.iter().map(|folder| worker_path(folder)));
         command.env("PYTHONIOENCODING", "utf-8:replace");
         let mut process = Process::spawn(&mut command, self.mask.clone(), self.events.clone())
@@ -287,12 +283,13 @@ impl<'a> Python<'a> {
                  hint: install Python 3.9 or later, or set AGAC_PYTHON to an interpreter"
                 ))
             })?;
+        let mut sources = Some(self.pinned_sources());
         for function in functions {
-            let request = request(function, Convention::Load, [(); 0])?;
-            process = match process.call(&request, &function.name, Some(IMPORT_LIMIT)).await {
+            let request = Request::new(function, Convention::Load, sources.take().as_slice())?;
+            process = match process.call(&request.within(Some(IMPORT_LIMIT))).await {
                 (Some(process), Ok(_)) => process,
-                (_, result) => {
-                    let failure = result.err().unwrap_or_default();
+                (_, Ok(_) | Err(CallError::Stopped)) => return Err(Fault::Stopped),
+                (_, Err(CallError::Failed(failure) | CallError::Unread(failure))) => {
                     let file = function.file.strip_prefix(root).unwrap_or(&function.file).display();
                     return Err(Fault::Unavailable(anyhow!(
                         "cannot import {file} with `{shown}`\n{}\nhint: fix the file, or set \
@@ -301,6 +298,7 @@ impl<'a> Python<'a> {
                     )));
                 }
             };
+            report.unlink();
         }
         Ok(Worker { process, report })
     }
@@ -318,19 +316,6 @@ impl<'a> Python<'a> {
     }
 }
 
-fn request(
-    function: &Function,
-    convention: Convention,
-    args: impl Serialize,
-) -> Result<Vec<u8>, Fault> {
-    let file = worker_path(&function.file);
-    let request = Request { convention, file: &file, name: &function.name, args };
-    let mut line =
-        serde_json::to_vec(&request).map_err(|error| Fault::Unavailable(error.into()))?;
-    line.push(b'\n');
-    Ok(line)
-}
-
 /// `AGAC_PYTHON`, else the active environment, else the project's, else the one on the path.
 pub(crate) fn interpreter(root: &Path) -> OsString {
     let set = |name| env::var_os(name).filter(|value| !value.is_empty());
@@ -343,19 +328,4 @@ pub(crate) fn interpreter(root: &Path) -> OsString {
     set("AGAC_PYTHON")
         .or_else(|| found.find(|program| program.is_file()).map(Into::into))
         .unwrap_or_else(|| if cfg!(windows) { "python" } else { "python3" }.into())
-}
-
-/// They are real files so that a tool's own subprocesses can import them too.
-fn install(home: &Path) -> io::Result<()> {
-    for (name, text) in FILES {
-        let file = home.join(name);
-        if !fs::read(&file).is_ok_and(|old| old == text.as_bytes()) {
-            fs::create_dir_all(file.parent().unwrap_or(home))?;
-            // Workers that share a checkout must not import half a file.
-            let part = file.with_extension(format!("{:x}", fastrand::u64(..)));
-            fs::write(&part, text)?;
-            fs::rename(part, file)?;
-        }
-    }
-    Ok(())
 }

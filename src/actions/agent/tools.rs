@@ -16,6 +16,7 @@ use crate::fleet::{Done, Errand, Voucher};
 use crate::mcp::{Servers, Tool};
 use crate::plan::{Action, Agent};
 use crate::record::Failure;
+use crate::shutdown;
 use crate::text::clipped;
 use crate::vendors::{ToolCall, ToolResult, ToolSpec};
 use crate::workers::Fault;
@@ -52,7 +53,12 @@ impl Crew {
     ) -> Result<ToolResult, Exit> {
         match agent.mcp_tools.iter().find(|(name, _)| *name == call.name) {
             Some((_, tool)) => self.guarded(call, mcp(servers, action, tool, call)).await,
-            None => Ok(self.toolbox.call(call, &Unattended).await),
+            None => match self.toolbox.call(call, &Unattended).await {
+                // The signal that stops agac may have ended the command, which the model must not
+                // take for its result.
+                result if result.is_error && shutdown::is_requested() => Err(Fault::Stopped.into()),
+                result => Ok(result),
+            },
         }
     }
 

@@ -11,6 +11,7 @@ use tokio::process::{Child, Command};
 use tokio::time::{sleep, timeout};
 
 use crate::agent::Toolbox;
+use crate::shutdown;
 
 const MOST_CHARACTERS: usize = 100_000;
 /// Kept of each end of the output. It is more than is shown, so that no key is cut before masking.
@@ -60,6 +61,7 @@ pub(super) async fn run(
     }
     let output = ends.take().text(toolbox);
     match ended {
+        Ok(Ok(status)) if shutdown::has_ended(status).await => bail!("it was stopped\n{output}"),
         Ok(status) => Ok(Ran { code: status?.code(), output }),
         Err(why) => bail!("{why}\n{output}"),
     }
@@ -103,7 +105,7 @@ struct Group(#[cfg(unix)] Child);
 impl Group {
     fn around(command: &mut Command) -> Result<Self> {
         let mut leader = Command::new("/bin/sh");
-        leader.args(["-c", "read line; kill -s KILL 0"]).env_clear().process_group(0);
+        leader.args(["-c", crate::workers::WATCHER_SCRIPT]).env_clear().process_group(0);
         let leader =
             leader.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
         command.process_group(leader.id().map_or(0, u32::cast_signed));

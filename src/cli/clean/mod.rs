@@ -11,7 +11,6 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, bail, ensure};
 use indicatif::HumanBytes;
 use jiff::{SignedDuration, Timestamp};
-use uuid::Uuid;
 use walkdir::WalkDir;
 
 use self::inputs::Inputs;
@@ -180,8 +179,7 @@ fn files_in(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
 
 /// Whether a file is named as agac names the file of one record.
 fn is_record_file(file: &Path) -> bool {
-    let stem = file.file_name().and_then(|name| name.to_str()?.strip_suffix(".json"));
-    stem.and_then(|stem| Uuid::try_parse(stem).ok()).is_some_and(|id| id.get_version_num() == 5)
+    file.file_name().and_then(target::guid_of).is_some()
 }
 
 /// What will be deleted, in order, and how that is put to the user.

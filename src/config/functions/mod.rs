@@ -3,7 +3,7 @@
 mod source;
 
 use std::cell::{OnceCell, RefCell};
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::Arc;
@@ -21,10 +21,12 @@ pub(crate) struct Catalog {
     files: OnceCell<Vec<PathBuf>>,
     modules: RefCell<HashMap<PathBuf, Option<Rc<Module>>>>,
     used: RefCell<Vec<Function>>,
+    sources: RefCell<BTreeMap<PathBuf, Arc<[u8]>>>,
 }
 
 struct Module {
     path: PathBuf,
+    bytes: Arc<[u8]>,
     file: Arc<SourceFile>,
     outline: Outline,
 }
@@ -46,13 +48,18 @@ impl Marked {
 
 impl Catalog {
     pub(crate) fn new(project: &Project, folders: Vec<PathBuf>) -> Self {
-        let (files, modules, used) = Default::default();
-        Self { root: project.root.clone(), folders, files, modules, used }
+        let (files, modules, used, sources) = Default::default();
+        Self { root: project.root.clone(), folders, files, modules, used, sources }
     }
 
     /// Every function that has been looked up, once each.
     pub(crate) fn used(&self) -> Vec<Function> {
         self.used.borrow().clone()
+    }
+
+    /// The files that the digests of those functions cover, as they were read.
+    pub(crate) fn sources(&self) -> BTreeMap<PathBuf, Arc<[u8]>> {
+        self.sources.borrow().clone()
     }
 
     /// The functions with this decorator, in order of file.
@@ -161,6 +168,7 @@ impl Catalog {
         hasher.part(name);
         for module in self.with_imports(module) {
             hasher.part(module.file.text.replace("\r\n", "\n"));
+            self.sources.borrow_mut().insert(module.path.clone(), module.bytes.clone());
         }
         let function =
             Function { file: module.path.clone(), name: name.into(), digest: hasher.finish() };
@@ -225,7 +233,7 @@ impl Catalog {
             let text = encoding_rs::UTF_8.decode(&bytes).0.into_owned();
             let outline = source::outline(&text);
             let file = Arc::new(SourceFile { path: show(&self.root, path), text });
-            Some(Rc::new(Module { path: path.to_owned(), file, outline }))
+            Some(Rc::new(Module { path: path.to_owned(), bytes: bytes.into(), file, outline }))
         };
         self.modules.borrow_mut().entry(path.to_owned()).or_insert_with(read).clone()
     }

@@ -11,10 +11,9 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::{env, fs, io};
 
-use tempfile::TempDir;
 use tokio::process::{Child, Command};
 
-use crate::permissions::private_temp_dir;
+use crate::scratch::ScratchDir;
 
 /// A builder workflow's code runs before there is a plan, so the choice holds for the process.
 static IS_ENABLED: AtomicBool = AtomicBool::new(false);
@@ -22,7 +21,7 @@ static WORKSPACE: Mutex<Option<Workspace>> = Mutex::new(None);
 
 /// The only folder that isolated workers may write to.
 struct Workspace {
-    _folder: TempDir,
+    _folder: ScratchDir,
     path: PathBuf,
     real_root: PathBuf,
     copied_root: PathBuf,
@@ -30,7 +29,7 @@ struct Workspace {
 
 impl Workspace {
     fn create(root: &Path) -> io::Result<Self> {
-        let folder = private_temp_dir()?;
+        let folder = ScratchDir::new()?;
         let path = folder.path().canonicalize()?;
         // The barrier lets programs write below /dev, where /dev/shm can hold a project.
         let is_write_protected = write_barrier::is_available() && !root.starts_with("/dev");
@@ -126,7 +125,7 @@ pub(super) fn spawn(command: &mut Command) -> io::Result<Child> {
     write_barrier::spawn(command, &workspace.path)
 }
 
-/// Deletes the copy. Call it once the workers have ended, or just before the process does.
+/// Deletes the copy. Call it once the workers have ended.
 pub(crate) fn close() {
     workspace().take();
 }

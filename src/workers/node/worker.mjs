@@ -89,9 +89,9 @@ process.on("exit", () => {
 
 let pending = "";
 input.on("end", leave).on("data", (/** @type {string} */ text) => {
-  // agac sends no more until it has the reply.
+  // Until it has the reply, agac sends no more than a space.
   pending += text;
-  if (!text.endsWith("\n")) return;
+  if (!text.includes("\n")) return;
   const line = pending.trim();
   pending = "";
   if (line) serve(line);

@@ -8,6 +8,8 @@ import warnings
 from collections.abc import AsyncIterator, Awaitable
 from typing import Any
 
+from agac_size import Items
+
 _loop: asyncio.AbstractEventLoop | None = None
 
 
@@ -23,7 +25,10 @@ def run(result: Awaitable[Any] | AsyncIterator[Any]) -> Any:
 
 async def collect(result: Awaitable[Any] | AsyncIterator[Any]) -> Any:
     if isinstance(result, AsyncIterator):
-        return [item async for item in result]
+        items = Items()
+        async for item in result:
+            items.add(item)
+        return items.all
     return await result
 
 

@@ -6,6 +6,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from typing import Any
 
 import agent_actions
+from agac_size import Items
 
 Function = Callable[..., Any]
 
@@ -53,7 +54,12 @@ def plain(function: Function, *args: Any) -> Any:
         import agac_async  # `asyncio` is slow to import, and seldom needed.
 
         result = agac_async.run(result)
-    return list(result) if isinstance(result, Iterator) else result
+    if not isinstance(result, Iterator):
+        return result
+    items = Items()
+    for yielded in result:
+        items.add(yielded)
+    return items.all
 
 
 def record(function: Function, context: dict[str, Any]) -> Any:

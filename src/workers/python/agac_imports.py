@@ -110,7 +110,10 @@ def skip_bytecode(project: Project) -> None:
     cached_code = machinery.SourceFileLoader.get_code
 
     def get_code(loader: machinery.SourceFileLoader, name: str) -> CodeType | None:
-        if project.holds(os.path.abspath(loader.path)):
+        file = os.path.abspath(loader.path)
+        if file in project.pinned:
+            return loader.source_to_code(project.pinned[file], loader.path)
+        if project.holds(file):
             return loader.source_to_code(loader.get_data(loader.path), loader.path)
         return cached_code(loader, name)
 

@@ -17,6 +17,8 @@ class Project:
         homes = [self.root, *self.tool_folders]
         self.homes = list(dict.fromkeys([*homes, *map(os.path.realpath, homes)]))
         self.foreign = (HERE, os.path.dirname(os.__file__))
+        # By path, the source files as the run found them. An edit takes effect in the next run.
+        self.pinned: dict[str, bytes] = {}
 
     def holds(self, path: str) -> bool:
         """`path` must be absolute and normalized."""
@@ -26,6 +28,16 @@ class Project:
             and FOREIGN_FOLDERS.isdisjoint(path[len(home) :].split(os.sep))
             and not any(is_within(path, folder) for folder in self.foreign)
         )
+
+    def is_edited(self, path: str) -> bool:
+        """Whether a pinned file no longer holds the text that is run."""
+        if path not in self.pinned:
+            return False
+        try:
+            with open(path, "rb") as file:
+                return file.read() != self.pinned[path]
+        except OSError:
+            return True
 
     def relative(self, path: str) -> str:
         """The form of a path that stays the same when the project moves."""

@@ -33,6 +33,9 @@ Access = Literal["content", "database", "presence", "listing", "written"]
 # How many of the files that are open for both reading and writing are checked around each call.
 MAX_UPDATABLE = 64
 
+# A size and a time that no file has, so that what rests on them is redone.
+NO_SUCH_VERSION = (0, -1)
+
 # Linux stamps files by this clock, which lags the exact one. Python has no name for it.
 CLOCK_REALTIME_COARSE = 5
 
@@ -111,6 +114,8 @@ class Reads:
         self.links: dict[str, set[str]] = {}
         # When the current call or import first started another program.
         self.child_started: int | None = None
+        # Whether any call or import has started another process, which may still be running.
+        self.has_started_children = False
         self.is_exiting = False
         self.thread = ThreadState()
         self.opened = OpenedFiles(project)
@@ -155,7 +160,10 @@ class Reads:
         record = self.modules.setdefault(file, Module())
         record.module = module
         with self.paused():
-            record.source.add(Event("content", file, look_at("content", file)))
+            found = look_at("content", file)
+            if self.project.is_edited(file):
+                found = NO_SUCH_VERSION
+            record.source.add(Event("content", file, found))
         self.use(module)
         self.check_opened(by_reader=bool(self.function or self.being_imported))
         self.being_imported.append(record)
@@ -222,6 +230,7 @@ class Reads:
                 self.links.setdefault(os.path.realpath(link), set()).add(path)
 
     def note_child(self) -> None:
+        self.has_started_children = True
         if self.child_started is None:
             self.child_started = file_clock()
 

@@ -41,6 +41,7 @@ def watch_children(reads: Reads) -> None:
 
     def get_preparation_data(name: str) -> dict[str, Any]:
         data = plain(name)
+        reads.has_started_children = True
         if reads.function:
             data["agac"] = ChildSetup(reads, reads.function)
         return data

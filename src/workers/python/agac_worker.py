@@ -2,9 +2,10 @@
 
 Arguments: the file for the report of `agac_reads`, the project's root, then its tool folders.
 
-Each line of standard input is a request, {"convention", "file", "name", "args"}, and gets one line
-of standard output, {"value": ...} or {"raised": {"kind", "place", "traceback"}}. An empty line asks
-the worker to end.
+Each line of standard input is a request, {"convention", "file", "name", "limit", "args"}, and gets
+one line of standard output: {"value": ...}, {"raised": {"kind", "place", "traceback"}} or
+{"too_large": null}. An empty line asks the worker to end. The argument of the first "load" holds
+the project's source files as the run found them, by path and in Base64.
 """
 
 import sys
@@ -13,7 +14,7 @@ if sys.version_info < (3, 9):  # noqa: UP036
     sys.exit(f"agac needs Python 3.9 or later, and this is {sys.version.split()[0]}")
 
 import atexit
-import contextlib
+import binascii
 import faulthandler
 import json
 import os
@@ -29,6 +30,8 @@ from agac_json import encode
 from agac_modules import Modules
 from agac_project import HERE, Project
 from agac_reads import Reads
+from agac_signals import StopSignals
+from agac_size import Items, ResultTooLarge
 from agac_spawn import watch_children
 
 
@@ -43,6 +46,8 @@ def outlive_nobody(requests: int, replies: int) -> None:
         os.waitpid(child, 0)
         return
     if not os.fork():
+        for number in (signal.SIGHUP, signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, signal.SIG_IGN)
         for descriptor in (replies, 1, 2):
             os.close(descriptor)
         watch = select.poll()
@@ -89,6 +94,8 @@ class Worker:
             reply = self.call(json.loads(line))
         except BaseException as error:  # noqa: BLE001
             self.end_if_forked(error)
+            if isinstance(error, ResultTooLarge):
+                return encode({"too_large": None})
             with self.reads.paused():
                 return encode({"raised": describe(error, self.project.root)})
         self.end_if_forked(None)
@@ -97,6 +104,9 @@ class Worker:
     def call(self, request: dict[str, Any]) -> bytes:
         file = os.path.normpath(os.path.join(self.started_in, request["file"]))
         self.reads.function = None
+        Items.limit = request["limit"]
+        if request["convention"] == "load" and request["args"]:
+            self.pin(*request["args"])
         module = self.modules.load(file)
         function = getattr(module, request["name"])
         if request["convention"] == "load":
@@ -104,6 +114,11 @@ class Worker:
         with self.reads.calling(request["file"], request["name"], module):
             value = CONVENTIONS[request["convention"]](function, *request["args"])
             return encode({"value": value})
+
+    def pin(self, sources: dict[str, str]) -> None:
+        for path, text in sources.items():
+            file = os.path.normpath(os.path.join(self.started_in, path))
+            self.project.pinned[file] = binascii.a2b_base64(text)
 
     def end_if_forked(self, error: object) -> None:
         """A child that a function forked ends where the function does, and never answers agac."""
@@ -129,16 +144,20 @@ def main() -> None:
     outlive_nobody(requests, replies)
     faulthandler.enable()
     report = os.open(report_file, os.O_WRONLY | os.O_APPEND)
-    # agac has the file open too. Without a name, it is gone even after `kill -9`.
-    with contextlib.suppress(OSError):
-        os.unlink(report_file)
     worker = Worker(root, tool_folders, report)
     os.environ["PWD"] = worker.project.root
-    with open(requests, "rb") as reader, open(replies, "wb") as writer:
-        while line := reader.readline().strip():
-            writer.write(worker.answer(line) + b"\n")
-            writer.flush()
-    worker.reads.exiting()
+    signals = StopSignals(requests, worker.reads)
+    signals.install()
+    try:
+        with open(requests, "rb") as reader, open(replies, "wb") as writer:
+            while line := reader.readline().strip():
+                signals.state = "calling"
+                writer.write(worker.answer(line) + b"\n")
+                writer.flush()
+                signals.state = "idle"
+    finally:
+        signals.state = "exiting"
+        worker.reads.exiting()
 
 
 if __name__ == "__main__":

@@ -1,19 +1,22 @@
 //! Reads a worker's report of the files that its functions use. `agac_reads.py` writes it.
 
 use std::collections::BTreeSet;
+use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 use serde_json::Value;
-use tempfile::NamedTempFile;
 
+use crate::scratch::ScratchDir;
 use crate::watch::{Access, Found, ProjectFiles, WatchedFile};
 use crate::workers::isolation;
 
 /// A file, and not a part of each reply, so that it also covers a call that crashes or hangs.
 pub(super) struct Report {
-    file: NamedTempFile,
+    file: File,
+    path: PathBuf,
+    folder: Option<ScratchDir>,
     /// The start of a line that a thread or a child process has not finished writing.
     unread: Vec<u8>,
 }
@@ -30,13 +33,20 @@ pub(super) struct Line {
 
 impl Report {
     pub(super) fn new() -> io::Result<Self> {
-        let file =
-            tempfile::Builder::new().prefix("agac-reads-").tempfile_in(isolation::temp_dir())?;
-        Ok(Self { file, unread: Vec::new() })
+        let folder = ScratchDir::new_in(&isolation::temp_dir())?;
+        let path = folder.path().join("reads");
+        let file = File::create_new(&path)?;
+        Ok(Self { file, path, folder: Some(folder), unread: Vec::new() })
     }
 
     pub(super) fn path(&self) -> &Path {
-        self.file.path()
+        &self.path
+    }
+
+    /// Call it once the worker has opened the file. Without a name, the file is gone even after
+    /// `kill -9`. Windows cannot remove an open file.
+    pub(super) fn unlink(&mut self) {
+        self.folder.take_if(|_| cfg!(unix));
     }
 
     pub(super) fn new_lines(&mut self) -> io::Result<Vec<Line>> {

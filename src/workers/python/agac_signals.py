@@ -1,0 +1,65 @@
+"""Lets a call finish when a service manager signals agac and all its processes at once.
+
+Once agac is stopping, it writes a space to the pipe of each worker that is in a call. A signal that
+no such notice follows was meant for the worker alone, and ends it.
+"""
+
+from __future__ import annotations
+
+import os
+import select
+import signal
+import sys
+from typing import Literal
+
+from agac_reads import Reads
+
+# How long after a signal the notice may take.
+NOTICE_SECONDS = 1.0
+
+
+class StopSignals:
+    def __init__(self, requests: int, reads: Reads) -> None:
+        self.requests = requests
+        self.reads = reads
+        self.state: Literal["idle", "calling", "exiting"] = "idle"
+        self.numbers: list[int] = []
+        self.blocked_before_fork: set[int] = set()
+
+    def install(self) -> None:
+        if sys.platform == "win32":
+            return
+        for number in (signal.SIGHUP, signal.SIGTERM):
+            # Under `nohup`, SIGHUP is ignored and stays so.
+            if signal.getsignal(number) == signal.SIG_DFL:
+                signal.signal(number, self.handle)
+                self.numbers.append(number)
+        os.register_at_fork(
+            before=self.before_fork, after_in_parent=self.unblock, after_in_child=self.reset_child
+        )
+
+    def handle(self, number: int, _frame: object) -> None:
+        if self.state == "exiting":
+            return
+        if self.state == "idle":
+            raise SystemExit(128 + number)
+        is_agac_stopping = select.select([self.requests], [], [], NOTICE_SECONDS)[0]
+        # The signal has ended the children too, and a result that rests on them may be incomplete.
+        if not is_agac_stopping or self.reads.has_started_children:
+            signal.signal(number, signal.SIG_DFL)
+            os.kill(os.getpid(), number)
+
+    def before_fork(self) -> None:
+        """Python drops a signal that reaches a new child while it still has these handlers."""
+        self.reads.has_started_children = True
+        self.blocked_before_fork = set(signal.pthread_sigmask(signal.SIG_BLOCK, self.numbers))
+
+    def unblock(self) -> None:
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, set(self.numbers) - self.blocked_before_fork)
+
+    def reset_child(self) -> None:
+        """`multiprocessing` ends its children with SIGTERM."""
+        for number in self.numbers:
+            if signal.getsignal(number) == self.handle:
+                signal.signal(number, signal.SIG_DFL)
+        self.unblock()

@@ -1,0 +1,65 @@
+//! What a stopped run leaves in `target/`, and what `clean` takes from there.
+
+use super::*;
+use crate::resuming::finished;
+use crate::support::{Reply, files};
+
+#[test]
+fn a_file_of_many_records_is_whole_or_stays_as_it_was() {
+    for format in ["jsonl", "json"] {
+        let second = "{name: b, dependencies: [a], prompt: 'B {{ a.v }}', schema: {v: string!}}]";
+        let actions = SINGLE.replace("}]", &format!("}}, {second}"));
+        let workflow = format!("defaults: {{output_format: {format}}}\n{actions}");
+        let (project, mock) = finished(&workflow, 2);
+        let yesterday = files(&project.io("target"));
+
+        mock.script(|request| match request.has("r5") || request.has("late") {
+            true => Reply::error(402, "insufficient_quota"),
+            false => echo(request),
+        });
+        project.rows(numbered(6)).stage("early.json", r#"[{"id": "early"}]"#);
+        project.stage("new.json", r#"[{"id": "new"}, {"id": "late"}]"#);
+        project.run(&["--concurrency-limit", "1"]).exits(5);
+        let mut stopped = files(&project.io("target"));
+        assert!(stopped.remove(&format!("a/early.{format}")).unwrap().contains("A early"));
+        stopped.remove(&format!("b/early.{format}"));
+        assert_eq!(stopped, yesterday);
+
+        mock.script(echo);
+        project.run(&[]).exits(0);
+        let done = files(&project.io("target"));
+        assert_eq!(done[&format!("b/in.{format}")].matches("\"_action\"").count(), 6);
+        assert_eq!(done[&format!("b/new.{format}")].matches("\"_action\"").count(), 2);
+    }
+}
+
+#[test]
+fn the_next_run_removes_half_written_files() {
+    for format in ["records", "jsonl"] {
+        let (project, mock) =
+            finished(&format!("defaults: {{output_format: {format}}}\n{SINGLE}"), 2);
+        let whole = files(&project.io("target"));
+        for folder in ["target", "target/a"] {
+            std::fs::write(project.io(folder).join(".agac-partial"), "{\"half").unwrap();
+        }
+        mock.script(|_| Reply::error(401, "invalid_api_key"));
+        project.rows(numbered(3)).run(&[]).exits(1);
+        assert_eq!(files(&project.io("target")), whole);
+    }
+}
+
+#[test]
+fn clean_and_run_agree_on_which_files_are_records() {
+    let (project, _mock) = finished(SINGLE, 1);
+    let id = "886313e1-3b8a-5372-9b90-0c9aee199e5d";
+    let mut others = [id.replace('-', ""), format!("{{{id}}}"), id.to_uppercase()];
+    others.sort();
+    let others = others.map(|stem| format!("{stem}.json"));
+    for name in &others {
+        std::fs::write(project.io("target/a").join(name), "mine").unwrap();
+    }
+    project.run(&[]).exits(0);
+    assert_eq!(files(&project.io("target/a")).len(), 4);
+    project.agac(&["clean", "-a", "flow", "--target", "-f"]).exits(0).says("Keeping 3 files");
+    assert_eq!(files(&project.io("target/a")).into_keys().collect::<Vec<_>>(), others);
+}
