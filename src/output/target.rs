@@ -5,6 +5,7 @@ use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
@@ -94,15 +95,12 @@ impl<'a> Target<'a> {
         let mut report = Report::new(self.graph);
         // Equal sums of ids mean equal sets, so the usual run needs no list of them.
         let mut sums = vec![0u128; self.graph.nodes.len()];
-        // By action, the input files of which some record is still waiting.
-        let mut unfinished = vec![HashSet::new(); self.graph.nodes.len()];
+        let mut unfinished = UnfinishedInputs::new(self.graph);
         for family in self.store.outline(self.graph)? {
             let family = family?;
             report.add(&family);
+            unfinished.add(&family);
             for node in &self.graph.nodes {
-                if is_bundled(node) && is_waiting(&family, node) {
-                    unfinished[node.id].insert(family.row.file_index);
-                }
                 sums[node.id] = published(&family, node).fold(sums[node.id], u128::wrapping_add);
             }
         }
@@ -124,7 +122,7 @@ impl<'a> Target<'a> {
             folders.for_each(remove_if_empty);
         }
         for node in self.graph.nodes.iter().filter(|node| is_bundled(node)) {
-            self.write_bundles(node, &unfinished[node.id])?;
+            self.write_bundles(node, &unfinished.by_action[node.id])?;
         }
         self.store.set(&wanted)?;
         Ok(report)
@@ -201,8 +199,31 @@ fn is_bundled(node: &Node) -> bool {
     matches!(node.output_format, OutputFormat::Json | OutputFormat::Jsonl)
 }
 
-fn is_waiting(family: &Family, node: &Node) -> bool {
-    family.steps(node).iter().filter_map(Step::disposition).any(Disposition::is_waiting)
+/// The input files of which a record is waiting at an action, or may yet reach it from above.
+struct UnfinishedInputs<'a> {
+    /// Empty if no action writes a file for each input file.
+    nodes: &'a [Arc<Node>],
+    by_action: Vec<HashSet<u64>>,
+}
+
+impl<'a> UnfinishedInputs<'a> {
+    fn new(graph: &'a Graph) -> Self {
+        let has_bundles = graph.nodes.iter().any(|node| is_bundled(node));
+        let nodes = if has_bundles { &graph.nodes[..] } else { &[] };
+        Self { nodes, by_action: vec![HashSet::new(); nodes.len()] }
+    }
+
+    fn add(&mut self, family: &Family) {
+        let file = family.row.file_index;
+        for node in self.nodes {
+            let mut dispositions = family.steps(node).iter().filter_map(Step::disposition);
+            if dispositions.any(Disposition::is_waiting)
+                || node.branches.iter().any(|&above| self.by_action[above].contains(&file))
+            {
+                self.by_action[node.id].insert(file);
+            }
+        }
+    }
 }
 
 fn published<'a>(family: &'a Family, node: &Node) -> impl Iterator<Item = u128> + use<'a> {
@@ -250,8 +271,10 @@ fn replace(file: &Path, write: impl FnOnce(&mut BufWriter<File>) -> Result<()>) 
         if hash(file).ok() == Some(hash(&partial)?) {
             return Ok(fs::remove_file(&partial)?);
         }
-        // Otherwise a power cut could leave the name on a file that lacks its end.
-        out.get_ref().sync_data()?;
+        // Otherwise a power cut could take the earlier file, and leave only a part of this one.
+        if file.exists() {
+            out.get_ref().sync_data()?;
+        }
         Ok(fs::rename(&partial, file)?)
     };
     write_and_rename().inspect_err(|_| drop(fs::remove_file(&partial)))

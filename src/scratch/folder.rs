@@ -113,7 +113,25 @@ fn remove(outer: &Path) {
         let _ = fs::remove_file(part);
     }
     let content = outer.join(CONTENT);
-    if fs::remove_dir_all(&content).is_ok() || !content.exists() {
-        let _ = fs::remove_dir_all(outer);
+    if fs::remove_dir_all(&content).is_err() && content.exists() {
+        make_writable(&content);
+        if fs::remove_dir_all(&content).is_err() {
+            return;
+        }
+    }
+    let _ = fs::remove_dir_all(outer);
+}
+
+/// A function in a sandbox may have made folders read-only. Links are not followed.
+#[cfg(unix)]
+fn make_writable(folder: &Path) {
+    for entry in walkdir::WalkDir::new(folder).follow_root_links(false).into_iter().flatten() {
+        if entry.file_type().is_dir() {
+            let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);
+            let _ = fs::set_permissions(entry.path(), private);
+        }
     }
 }
+
+#[cfg(not(unix))]
+fn make_writable(_: &Path) {}

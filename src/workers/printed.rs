@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
 use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
 use tokio::process::ChildStderr;
@@ -16,6 +17,9 @@ const MAX_LINE_BYTES: u64 = 64 << 10;
 /// The most that is passed on of what one call prints.
 const MAX_CALL_BYTES: usize = 16 << 20;
 const MAX_CALL_LINES: u64 = 200_000;
+/// A pipe that gives no line for this long is taken for empty.
+const PAUSE: Duration = Duration::from_millis(20);
+const MAX_PAUSES: usize = 50;
 /// Lines of what it printed last that go into the report of a crash.
 const LAST_WORDS: usize = 12;
 
@@ -41,15 +45,31 @@ impl PrintLimit {
         let limit = self.clone();
         move |line| {
             let mut printed = limit.printed();
+            printed.lines += 1;
             if printed.is_cut {
                 return;
             }
             printed.bytes += line.len();
-            printed.lines += 1;
             printed.is_cut = printed.bytes > MAX_CALL_BYTES || printed.lines > MAX_CALL_LINES;
             let shown = if printed.is_cut { printed.cut_notice() } else { mask.apply(line) };
             drop(printed);
             events(Event::Printed(shown));
+        }
+    }
+
+    /// After a call whose printing was cut, waits for the lines that are still in the pipe, which
+    /// would otherwise be shown as the next call's.
+    pub(super) async fn skip_rest(&self) {
+        if !self.printed().is_cut {
+            return;
+        }
+        // A thread of the function may go on printing for ever.
+        for _ in 0..MAX_PAUSES {
+            let lines = self.printed().lines;
+            tokio::time::sleep(PAUSE).await;
+            if self.printed().lines == lines {
+                return;
+            }
         }
     }
 

@@ -17,10 +17,13 @@ use super::{ErrorMask, isolation};
 use crate::event::Events;
 use crate::record::Failure;
 use crate::shutdown;
+use crate::text::clipped;
 
 /// Kills its process group once its input closes. It outlasts a signal to all of agac's processes.
 pub(crate) const WATCHER_SCRIPT: &str = "trap '' HUP INT TERM; read line; kill -s KILL 0";
 
+/// An exception's message may quote all of a function's input.
+const MAX_ERROR_CHARS: usize = 100_000;
 /// How long it may take over flushing files and exit handlers.
 const GRACE: Duration = Duration::from_secs(5);
 const ISOLATED: &str = "a sandbox run writes only to its copy of the project and to TMPDIR; \
@@ -136,8 +139,8 @@ impl Process {
         let (process, result) = self.call_unmasked(call).await;
         let result = result.map_err(|error| match error {
             _ if shutdown::is_requested() => CallError::Stopped,
-            CallError::Failed(failure) => CallError::Failed(mask.apply_to_failure(failure)),
-            CallError::Unread(failure) => CallError::Unread(mask.apply_to_failure(failure)),
+            CallError::Failed(failure) => CallError::Failed(for_storing(failure, &mask)),
+            CallError::Unread(failure) => CallError::Unread(for_storing(failure, &mask)),
             CallError::Stopped => CallError::Stopped,
         });
         (process, result)
@@ -171,6 +174,7 @@ impl Process {
         });
         let failure = match within.await {
             Ok(()) if line.ends_with(b"\n") => {
+                self.print_limit.skip_rest().await;
                 return (Some(self), read(&line, call).map_err(CallError::Failed));
             }
             Ok(()) if self.replies.get_ref().is_exceeded => result_limit.failure(label),
@@ -218,6 +222,13 @@ impl Process {
         let _ = timeout(Duration::from_millis(500), self.relay).await;
         (status, self.last_words.text())
     }
+}
+
+/// Hides keys before it cuts the detail, so that no part of a key is left.
+fn for_storing(failure: Failure, mask: &ErrorMask) -> Failure {
+    let failure = mask.apply_to_failure(failure);
+    let detail = failure.detail.as_deref().map(|text| clipped(text, MAX_ERROR_CHARS).into_owned());
+    Failure { detail, ..failure }
 }
 
 /// Tells a worker that is in a call when agac is stopping. `python/agac_signals.py` reads it.

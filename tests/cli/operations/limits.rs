@@ -68,6 +68,13 @@ fn a_file_tool_may_return_more_than_a_record_tool() {
 }
 
 #[test]
+fn a_huge_exception_is_cut() {
+    let source = "@udf_tool\ndef work(data):\n    raise ValueError('x' * 1_000_000)";
+    let output = tool_project(1, source).run(&[]).exits(1).says("ValueError: xxx");
+    assert!(output.stderr.len() < 110_000);
+}
+
+#[test]
 fn printing_is_cut_at_the_limit_and_goes_on_with_the_next_call() {
     for flood in ["('x' * 9_999 + '\\n') * 3_000", "'x\\n' * 400_000"] {
         let source = format!(

@@ -1,5 +1,7 @@
 //! What a stopped run leaves in `target/`, and what `clean` takes from there.
 
+use serde_json::json;
+
 use super::*;
 use crate::resuming::finished;
 use crate::support::{Reply, files};
@@ -31,6 +33,50 @@ fn a_file_of_many_records_is_whole_or_stays_as_it_was() {
         assert_eq!(done[&format!("b/in.{format}")].matches("\"_action\"").count(), 6);
         assert_eq!(done[&format!("b/new.{format}")].matches("\"_action\"").count(), 2);
     }
+}
+
+#[test]
+fn such_a_file_also_waits_for_records_that_an_edited_guard_may_let_through() {
+    let workflow = |guard: &str| {
+        format!(
+            "actions:
+  - {{name: a, guard: {{condition: \"{guard}\", on_false: filter}}, prompt: 'A {{{{ source.id }}}}', schema: {{v: string!}}}}
+  - {{name: b, dependencies: [a], output_format: jsonl, prompt: 'B {{{{ a.v }}}}', schema: {{v: string!}}}}"
+        )
+    };
+    let (project, _mock) = finished(&workflow("source.id == 'none'"), 2);
+    std::fs::remove_dir_all(project.io("target")).unwrap();
+    project.workflow(&workflow("source.id != 'none'")).run(&["--select", "b"]);
+    assert!(!project.io("target/b/in.jsonl").exists());
+    project.run(&[]).exits(0);
+    assert_eq!(files(&project.io("target/b"))["in.jsonl"].lines().count(), 2);
+}
+
+#[test]
+fn large_rows_wait_for_a_slow_disk_before_they_are_read() {
+    let mock = Mock::new(echo);
+    let project = Project::new(SINGLE).served_by(&mock);
+    let rows = (0..40).map(|id| json!({"id": id, "text": "x".repeat(1_200_000)}));
+    project.rows(rows.collect()).run(&["--record-limit", "1"]).exits(0);
+    // Reading a named pipe blocks, which holds up the writing of every file after this one.
+    let first = project.io("target/a").join(files(&project.io("target/a")).keys().next().unwrap());
+    std::fs::remove_file(&first).unwrap();
+    assert!(Command::new("mkfifo").arg(&first).status().unwrap().success());
+
+    let run = start(&project, RUN);
+    mock.wait_for(12);
+    let mut calls = mock.take().len();
+    loop {
+        std::thread::sleep(Duration::from_millis(500));
+        match mock.take().len() {
+            0 => break,
+            more => calls += more,
+        }
+    }
+    std::fs::write(&first, "").unwrap();
+    assert_eq!(exit_code(run), Some(0));
+    assert!(calls < 32, "{calls} rows were held at once");
+    assert_eq!(std::fs::read_dir(project.io("target/a")).unwrap().count(), 40);
 }
 
 #[test]
