@@ -7,15 +7,14 @@ use std::time::Duration;
 
 use anyhow::{Context, Result};
 use serde_json::Value;
-use tempfile::TempDir;
 
 use super::{Ending, Runner};
 use crate::actions::attached_files;
 use crate::event::Event;
 use crate::input::{Answer, Api, Columns, InputFile, Listing, Reuse};
 use crate::output::format;
-use crate::permissions::private_temp_dir;
 use crate::plan::Reference;
+use crate::scratch::ScratchDir;
 
 /// The oldest answer that an unfinished run goes on with, so that the next night's run asks again.
 const RESUMABLE_AGE: Duration = Duration::from_hours(12);
@@ -34,7 +33,7 @@ pub(super) struct SavedAnswer {
 pub(super) struct RunInput {
     pub(super) listing: Listing,
     /// The folder of an answer that is not saved in the project.
-    _scratch: Option<TempDir>,
+    _scratch: Option<ScratchDir>,
 }
 
 impl Runner<'_> {
@@ -58,9 +57,9 @@ impl Runner<'_> {
             return Ok(RunInput { listing: only(answer.file), _scratch: None });
         }
         let is_saved = saved.may_replace || self.plan.is_stepped && api.reuse == Reuse::Always;
-        let scratch = (!is_saved).then(private_temp_dir).transpose();
+        let scratch = (!is_saved).then(ScratchDir::new).transpose();
         let scratch = scratch.context("cannot make a temporary folder")?;
-        let folder = scratch.as_ref().map_or(self.plan.source.folder.as_path(), TempDir::path);
+        let folder = scratch.as_ref().map_or(self.plan.source.folder.as_path(), ScratchDir::path);
         let fetch = self.interrupt.run_until_cancelled(api.fetch(folder));
         let Some(fetched) = self.runtime.block_on(fetch) else { return Ok(RunInput::default()) };
         let Answer { file, warnings, .. } = fetched?;
