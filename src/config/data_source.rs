@@ -52,6 +52,12 @@ pub(super) fn read(
         .map(|extension| extension.value.trim_start_matches('.').to_lowercase())
         .collect();
     source.extensions = (!extensions.is_empty()).then_some(extensions);
+    read_file_settings(node, &mut source, findings);
+    source
+}
+
+/// The settings that say how a file is read. A seed table has them too.
+pub(super) fn read_file_settings(node: &Node, source: &mut Source, findings: &mut Findings) {
     source.sheets = node.texts_at("sheet").into_iter().map(|name| name.value).collect();
     source.keeps_summary_rows = node.word_at("summary_rows").as_deref() == Some("keep");
     source.skips_scanned_pages = node.word_at("scanned_pages").as_deref() == Some("skip");
@@ -76,7 +82,6 @@ pub(super) fn read(
             ),
         }
     }
-    source
 }
 
 /// Such as a `url` with no `type: api`, which would leave the staging folder as the input.

@@ -10,8 +10,9 @@ use super::discovery::{Tree, WorkflowDir};
 use super::node::Node;
 use super::project::{Project, extension, stem};
 use super::stock::Stock;
-use super::{FileKind, text_choices, yaml};
+use super::{FileKind, seed_table, text_choices, yaml};
 use crate::diagnostic::{Code, Finding, Findings, SourceFile, Span, Text, nearest, quoted};
+use crate::input::Source;
 
 /// A schema as it was written.
 pub(crate) struct SchemaText {
@@ -30,7 +31,8 @@ pub(super) struct Library<'a> {
     /// The workflow's own first.
     seed_folders: Vec<PathBuf>,
     schemas: HashMap<PathBuf, Option<Arc<SchemaText>>>,
-    seeds: HashMap<PathBuf, Result<Arc<Value>, Finding>>,
+    /// By file and table settings.
+    seeds: HashMap<(PathBuf, String), Result<Arc<Value>, Finding>>,
 }
 
 impl<'a> Library<'a> {
@@ -123,18 +125,28 @@ impl<'a> Library<'a> {
         Some((*path).clone())
     }
 
-    pub(super) fn seed(&mut self, written: &Text, findings: &mut Findings) -> Option<Arc<Value>> {
+    /// `settings` says how to read a table.
+    pub(super) fn seed(
+        &mut self,
+        written: &Text,
+        settings: &Source,
+        findings: &mut Findings,
+    ) -> Option<Arc<Value>> {
         let path = findings.keep(self.find_seed(written))?;
         let read = || {
+            if seed_table::EXTENSIONS.contains(&extension(&path).as_str()) {
+                let rows = seed_table::read(self.project, &path, written, settings, findings)?;
+                return Ok(Arc::new(rows));
+            }
             let file = self.project.read(&path)?;
             Ok(Arc::new(match extension(&path).as_str() {
                 "json" => json(&file)?,
                 "yml" | "yaml" => yaml::parse_file(&file, findings)?.to_json(),
-                "csv" => table(&file)?,
                 _ => Value::String(file.text.clone()),
             }))
         };
-        let value = self.seeds.entry(path.clone()).or_insert_with(read).clone();
+        let key = (path.clone(), settings.settings_key());
+        let value = self.seeds.entry(key).or_insert_with(read).clone();
         findings.keep(value)
     }
 
@@ -151,9 +163,12 @@ impl<'a> Library<'a> {
         if Path::new(name).is_absolute() || !normal(&own.join(name)).starts_with(own) {
             return leaves();
         }
-        if !matches!(&*extension(Path::new(name)), "json" | "yml" | "yaml" | "csv" | "md" | "txt") {
+        let kind = extension(Path::new(name));
+        let is_table = seed_table::EXTENSIONS.contains(&kind.as_str());
+        if !is_table && !matches!(&*kind, "json" | "yml" | "yaml" | "md" | "txt") {
             let message = format!("`{name}` is not a kind of file that seed data can be");
-            return refuse(Code::InvalidValue, message, "use .json, .yml, .csv, .md or .txt");
+            let hint = "use .json, .yml, .csv, .tsv, .xlsx, .parquet, .md or .txt";
+            return refuse(Code::InvalidValue, message, hint);
         }
         let holders: Vec<_> = self.seed_folders.iter().filter(|f| f.join(name).is_file()).collect();
         let Some(folder) = holders.first() else {
@@ -219,24 +234,4 @@ fn json(file: &Arc<SourceFile>) -> Result<Value, Finding> {
             .at(&Span::new(file, at..at + 1), format!("invalid JSON: {cause}"))
             .fix("JSON needs double quotes, and allows no comments or trailing commas")
     })
-}
-
-fn table(file: &Arc<SourceFile>) -> Result<Value, Finding> {
-    let fault = |at: u64, message: String| {
-        let at = at as usize;
-        Code::Syntax
-            .at(&Span::new(file, at..at + 1), message)
-            .fix("give each column its own name and each row as many cells, separated by commas")
-    };
-    let invalid = |error: csv::Error| {
-        fault(error.position().map_or(0, csv::Position::byte), error.to_string())
-    };
-    let mut reader = csv::Reader::from_reader(file.text.as_bytes());
-    let names = reader.headers().map_err(invalid)?.clone();
-    let mut seen = std::collections::HashSet::new();
-    if let Some(name) = names.iter().find(|name| !name.is_empty() && !seen.insert(*name)) {
-        return Err(fault(0, format!("two columns are named `{name}`")));
-    }
-    let row = |cells: csv::StringRecord| names.iter().zip(&cells).collect::<Value>();
-    reader.records().map(|cells| cells.map(row).map_err(invalid)).collect()
 }

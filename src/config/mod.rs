@@ -30,6 +30,7 @@ mod review;
 mod roster;
 pub(crate) mod sandbox;
 mod scope;
+mod seed_table;
 mod shape;
 mod stock;
 mod text_choices;

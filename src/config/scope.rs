@@ -7,10 +7,11 @@ use indexmap::IndexMap;
 use serde_json::Value;
 
 use super::action::Reader;
-use super::merge;
 use super::node::Node;
 use super::versions::Version;
+use super::{data_source, merge};
 use crate::diagnostic::{Code, Text};
+use crate::input::Source;
 use crate::plan::ChosenSeed;
 
 #[derive(Default)]
@@ -75,16 +76,19 @@ impl Reader<'_> {
         let (mut seed, mut chosen_seeds) = (IndexMap::new(), Vec::new());
         let mut seed_files = Vec::new();
         for (name, entry) in scope.get("seed").into_iter().flat_map(Node::written) {
+            let single = entry.value.get("file").unwrap_or(&entry.value);
             let choices = entry.value.get("files").into_iter().flat_map(Node::written);
-            let files = choices.map(|(_, choice)| &choice.value).chain([&entry.value]);
+            let files = choices.map(|(_, choice)| &choice.value).chain([single]);
             for file in files.filter_map(Node::text) {
                 seed_files
                     .extend(self.library.find_seed(&file).map(|path| (name.to_owned(), path)));
             }
-            if entry.value.is_map() {
-                chosen_seeds.extend(self.chosen_seed(name, &entry.value));
+            let settings = self.seed_settings(&entry.value);
+            if single.is_map() {
+                chosen_seeds.extend(self.chosen_seed(name, &entry.value, &settings));
             }
-            let data = entry.value.text().and_then(|file| self.library.seed(&file, self.findings));
+            let data =
+                single.text().and_then(|file| self.library.seed(&file, &settings, self.findings));
             seed.insert(name.to_owned(), data);
         }
         let project_drops = self.project.get("default_agent_config").map(merge::dropped);
@@ -102,16 +106,32 @@ impl Reader<'_> {
         }
     }
 
-    fn chosen_seed(&mut self, name: &str, block: &Node) -> Option<ChosenSeed> {
+    /// How the tables of the seed `block` are read.
+    fn seed_settings(&mut self, block: &Node) -> Source {
+        if block.get("file").is_some() && block.get("select_by").or(block.get("files")).is_some() {
+            let finding =
+                Code::InvalidValue.at(&block.span, "this seed names its file in two ways");
+            self.findings.push(finding.fix("keep `file`, or else `select_by` and `files`"));
+        }
+        let mut settings = Source::folder(PathBuf::new());
+        data_source::read_file_settings(block, &mut settings, self.findings);
+        settings
+    }
+
+    fn chosen_seed(&mut self, name: &str, block: &Node, settings: &Source) -> Option<ChosenSeed> {
         let files = block.get("files").filter(|files| files.written().next().is_some());
         let Some((field, files)) = block.text_at("select_by").zip(files) else {
-            let message = "a seed that each record chooses needs `select_by` and `files`";
+            let message =
+                "a seed needs a `file`, or `select_by` and `files` for each record to choose one";
             let hint = "write `{select_by: source.country, files: {fr: $file:fr.json}}`";
             self.findings.push(Code::MissingKey.at(&block.span, message).fix(hint));
             return None;
         };
         let files = files.written().filter_map(|(value, entry)| {
-            Some((value.to_owned(), self.library.seed(&entry.value.text()?, self.findings)?))
+            Some((
+                value.to_owned(),
+                self.library.seed(&entry.value.text()?, settings, self.findings)?,
+            ))
         });
         let files = files.collect();
         match field.value.trim().strip_prefix("source.").filter(|name| !name.contains(['.', '*'])) {

@@ -19,9 +19,9 @@ pub(crate) struct Error {
 /// What is wrong, and where, in a file that the reader does not know by name.
 #[derive(Debug)]
 pub(super) struct Fault {
-    line: Option<u64>,
-    cause: String,
-    hint: String,
+    pub(super) line: Option<u64>,
+    pub(super) cause: String,
+    pub(super) hint: String,
 }
 
 impl From<io::Error> for Fault {

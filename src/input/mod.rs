@@ -7,18 +7,12 @@ mod decoded;
 mod document;
 mod fault;
 mod format;
-mod header;
 mod json;
-mod layout;
 mod limits;
 mod listing;
-mod margins;
-mod parquet;
-mod rows;
 mod table;
 #[cfg(test)]
 mod tests;
-mod workbook;
 
 use std::ops::ControlFlow;
 use std::path::PathBuf;
@@ -34,7 +28,7 @@ use self::fault::Fault;
 pub(crate) use self::format::Columns;
 use self::format::Format;
 pub(crate) use self::listing::Listing;
-use self::margins::Margins;
+pub(crate) use self::table::{SHEET_FIELD, SeedTableError};
 use crate::text::printable;
 
 type Each<'a> = dyn FnMut(Map<String, Value>) -> ControlFlow<()> + 'a;
@@ -108,17 +102,14 @@ impl Source {
     fn reading(&self, file: &InputFile, each: &mut Each<'_>) -> Result<Reading, Fault> {
         let (path, mut reading) = (&file.path, Reading::default());
         let open = || Decoded::open(path, self.encoding);
-        let mut margins = Margins::default();
-        let mut watched = |row: Map<String, Value>| {
-            margins.see(&row);
-            each(row)
-        };
         match Format::of(path) {
             Some(Format::Json) => json::read(open()?, true, each)?,
             Some(Format::JsonLines) => json::read(open()?, false, each)?,
-            Some(Format::Table(usual)) => table::read(open()?, usual, self, &mut watched)?,
-            Some(Format::Workbook) => workbook::read(path, self, &mut watched, &mut reading)?,
-            Some(Format::Parquet) => parquet::read(path, each, &mut reading.warnings)?,
+            Some(Format::Table(usual)) => {
+                table::read_delimited(open()?, usual, self, each, &mut reading)?;
+            }
+            Some(Format::Workbook) => table::read_workbook(path, self, each, &mut reading)?,
+            Some(Format::Parquet) => table::read_parquet(path, each, &mut reading.warnings)?,
             Some(Format::Document(kind)) => {
                 reading.text = Some(document::text(kind, path, self, &mut reading)?);
             }
@@ -126,7 +117,6 @@ impl Source {
                 return Err(Fault::new(None, "this kind of file cannot be read", Format::advice()));
             }
         }
-        reading.warnings.extend(margins.warnings());
         Ok(reading)
     }
 

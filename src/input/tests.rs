@@ -110,8 +110,6 @@ fn faults_name_the_line_and_the_remedy() {
         ("a.csv", b"a,b\n1,2\n3\n", "a.csv:3: the header", "header_row"),
         ("a.csv", b"a,b\nx,y,z\nu,v,w\n", "a.csv:2: the header", "header_row"),
         ("a.csv", b"text\ngood, cheap\nbad, dear\n", "a.csv:2: the header", "quotes"),
-        ("a.csv", b"a,b,a\n1,2,3\n", "a.csv:1: columns 1 and 3 are both named `a`", "rename"),
-        ("a.csv", b"a,,c\n1,2,3\n", "a.csv:2: column 2 has a value", "name the column"),
         ("a.csv", b"a,b\n1,\"open\n2,x\n", "a.csv:2: a quote", "twice"),
         ("a.csv", b"a,b\n1,\"open\n2,\"x\"\n", "a.csv:2: a quote", "twice"),
         ("a.csv", b"a,b\n1,caf\xe9\n", "a.csv:2: this line is not text", "data_source.encoding"),

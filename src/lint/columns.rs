@@ -11,7 +11,7 @@ use super::Written;
 use super::mentions::{self, Mention, Need};
 use crate::diagnostic::{Code, Finding, Findings, nearest, suggest};
 use crate::field_path::exists;
-use crate::input::{Columns, InputFile, Source, chunk_row};
+use crate::input::{Columns, InputFile, SHEET_FIELD, Source, chunk_row};
 use crate::plan::Plan;
 
 const MOST_FILES: usize = 50;
@@ -95,7 +95,9 @@ impl Survey<'_> {
         self.see(&row);
         self.bytes += row.to_string().len();
         // A table's first row has all its columns, though what lies inside one may vary.
-        let may_come = |gap: &Gap| columns == Columns::Varying || gap.depth > 0;
+        // That holds for one sheet, and the next may have others.
+        let may_vary = columns == Columns::Varying || row.get(SHEET_FIELD).is_some();
+        let may_come = |gap: &Gap| may_vary || gap.depth > 0;
         if self.unseen.values().any(may_come) {
             ControlFlow::Continue(())
         } else {

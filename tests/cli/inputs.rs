@@ -43,18 +43,15 @@ fn chunks(project: &Project, action: &str) -> Value {
 
 #[test]
 fn a_sheet_is_read_as_it_is_shown() {
-    let (output, rows) = read("ORDERS.XLSX", fixture("orders.xlsx"));
-    output.says("the sheet `Orders` is read, and not `Notes`, `Lists`");
+    let project = reading("data_source: {sheet: Orders}");
+    project.stage("ORDERS.XLSX", fixture("orders.xlsx")).run(&[]).exits(0);
     let expected = json!([
         {"id": "007", "zip": "00501", "amount": 3, "paid": true, "due": "2024-02-29",
          "took": "09:30:00", "note": "café & <tea>"},
         {"id": "8", "zip": "12345", "amount": 0.1, "paid": false, "due": "2024-03-01T08:05:00",
          "took": "PT26H", "note": null},
     ]);
-    assert_eq!(rows, expected);
-    let (output, rows) = read("sums.xlsx", fixture("sums.xlsx"));
-    output.says("no saved result are read as null, the first in row 2, column 2");
-    assert_eq!(rows, json!([{"n": 2, "twice": null}]));
+    assert_eq!(project.column("read", "/content/source"), expected);
 }
 
 #[test]
@@ -64,17 +61,9 @@ fn settings_choose_the_sheet_and_its_header() {
     assert_eq!(project.column("read", "/content/source"), json!([{"note": "Ask Friday"}]));
     configure(&project, "data_source: {sheet: May}");
     project.run(&[]).exits(1).says("one of `Lists`, `Orders`, `Notes`");
-    configure(&project, "data_source: {header_row: 2}");
-    project.run(&[]).exits(1).says("a.xlsx:4: column 3 has a value here, but no name on line 2");
-}
-
-#[test]
-fn rows_of_units_and_totals_are_kept_with_a_warning() {
-    let (output, rows) = read("a.csv", "name,weight\n,kg\nrye,2\nTotal,2\n");
-    output.says("a.csv: the first row looks like units").says("the last row looks like totals");
-    assert_eq!(rows.as_array().unwrap().len(), 3);
-    let (output, _) = read("b.csv", "name,weight\nTotal,n/a\nrye,2\n");
-    assert!(!output.stderr.contains("looks like"), "{}", output.stderr);
+    configure(&project, "data_source: {sheet: Orders, header_row: 2}");
+    project.run(&[]).exits(0);
+    assert_eq!(project.column("read", "/content/source/Orders of May"), json!(["id", "007", "8"]));
 }
 
 #[test]

@@ -197,7 +197,16 @@ const REVIEW: &[Key] = &[
     key("rejection_reasons", List(&Text), "a list of labels to pick from"),
 ];
 
-const SEEDS: Shape = Dict(&OneOf(&[Text, Map(&[CHOSEN_SEED])]));
+const SEEDS: Shape = Dict(&OneOf(&[Text, Map(&[SEED_FILE, CHOSEN_SEED])]));
+
+const SEED_FILE: &[Key] = &[
+    key("file", Text, "the seed's file, such as `$file:rates.csv`"),
+    key("encoding", Text, "the encoding of a table, such as `windows-1252`"),
+    key("delimiter", Text, "the character between CSV cells"),
+    key("header_row", COUNT, "the line that names the columns, counted from 1"),
+    key("sheet", List(&Text), "the sheets to read in a workbook, or `*` for all"),
+    key("summary_rows", Word(&["skip", "keep"]), "whether rows of totals or units are read"),
+];
 
 const CHOSEN_SEED: &[Key] = &[
     key("select_by", Text, "the field of the input that picks the file, such as `source.country`"),

@@ -1,121 +1,50 @@
-//! Parquet files. Values keep their types, and one page of each column is in memory at a time.
+//! Turns the fields of a Parquet row into JSON.
 
-use std::collections::{BTreeSet, HashSet};
-use std::fs::File;
-use std::path::Path;
+use std::collections::BTreeSet;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use jiff::SignedDuration;
 use jiff::civil::{DateTime, datetime};
 use parquet::basic::{ConvertedType, LogicalType, TimeUnit};
 use parquet::data_type::Decimal;
-use parquet::file::reader::{FileReader, SerializedFileReader};
 use parquet::record::{Field, Row};
-use parquet::schema::types::Type;
 use serde_json::{Map, Number, Value};
 
-use super::fault::contained;
-use super::limits::{Expansion, MAX_DEPTH, MAX_ROW_BYTES};
-use super::{Each, Fault};
-use crate::diagnostic::quoted;
+use super::schema::Column;
+use crate::input::limits::MAX_ROW_BYTES;
 
-const KIND: &str = "a Parquet file";
-/// Values decoded ahead in each column.
-const BATCH: usize = 128;
 const EPOCH: DateTime = datetime(1970, 1, 1, 0, 0, 0, 0);
 const NANOS_IN_MILLI: i128 = 1_000_000;
 const NANOS_IN_MICRO: i128 = 1_000;
 
-pub(super) fn read(
-    path: &Path,
-    each: &mut Each<'_>,
-    warnings: &mut Vec<String>,
-) -> Result<(), Fault> {
-    let file = File::open(path)?;
-    let allowed = Expansion::COLUMNAR.most(file.metadata()?.len());
-    let reader = contained(KIND, || SerializedFileReader::new(file))?;
-    let columns = reader.metadata().row_groups().iter().flat_map(|group| group.columns());
-    let sizes = columns.map(|column| column.uncompressed_size().unsigned_abs());
-    if sizes.fold(0, u64::saturating_add) > allowed {
-        return Err(Expansion::COLUMNAR.exceeded());
-    }
-    let schema = reader.metadata().file_metadata().schema();
-    check(schema, 0)?;
-
-    let mut rows = contained(KIND, || reader.get_row_iter(None))?.with_batch_size(BATCH);
-    let (mut values, mut number) = (Values::default(), 0);
-    while let Some(row) = contained(KIND, || rows.next().transpose())? {
-        (values.bytes, number) = (0, number + 1);
-        let row = values.object(&row, schema);
-        if values.bytes > MAX_ROW_BYTES {
-            return Err(Fault::oversized(number, "export the file without its largest column"));
-        }
-        if each(row).is_break() {
-            break;
-        }
-    }
-    if !values.binary.is_empty() {
-        let names = quoted(values.binary.iter().map(String::as_str));
-        warnings.push(format!("values of {names} that are not text are read as Base64"));
-    }
-    Ok(())
-}
-
-fn check(kind: &Type, depth: usize) -> Result<(), Fault> {
-    if depth > MAX_DEPTH {
-        return Err(Fault::too_deep(None));
-    }
-    let mut names = HashSet::new();
-    parts(kind).try_for_each(|part| {
-        if !names.insert(part.name()) {
-            let cause = format!("two columns are named `{}`", part.name());
-            return Err(Fault::new(None, cause, "rename one of them"));
-        }
-        check(part, depth + 1)
-    })
-}
-
-fn parts(kind: &Type) -> impl Iterator<Item = &Type> {
-    let parts = if kind.is_group() { kind.get_fields() } else { &[] };
-    parts.iter().map(AsRef::as_ref)
-}
-
-/// The type of a list's items, in each of the layouts that the format has had.
-fn element(list: &Type) -> &Type {
-    let is_annotated = list.get_basic_info().converted_type() != ConvertedType::NONE;
-    let Some(repeated) = parts(list).next().filter(|_| is_annotated) else { return list };
-    let is_item = repeated.name() == "array" || repeated.name().ends_with("_tuple");
-    parts(repeated).next().filter(|_| !is_item && parts(repeated).count() == 1).unwrap_or(repeated)
-}
-
-/// Turns fields into JSON. The crate's fields leave out units and time zones, so the schema is
-/// walked beside them.
+/// The crate's fields leave out units and time zones, so the schema is walked beside them.
 #[derive(Default)]
-struct Values {
+pub(super) struct Values {
     /// About the size of the row so far.
-    bytes: usize,
+    pub(super) bytes: usize,
     /// The columns that held bytes that are not text.
-    binary: BTreeSet<String>,
+    pub(super) binary: BTreeSet<String>,
 }
 
 impl Values {
-    fn object(&mut self, row: &Row, kind: &Type) -> Map<String, Value> {
-        let fields = row.get_column_iter().zip(parts(kind).chain(std::iter::repeat(kind)));
-        fields.map(|((name, field), kind)| (name.clone(), self.value(field, kind))).collect()
+    pub(super) fn object(&mut self, row: &Row, column: &Column) -> Map<String, Value> {
+        let parts = column.parts.iter().chain(std::iter::repeat(column));
+        let fields = row.get_column_iter().zip(parts);
+        fields.map(|((name, field), part)| (name.clone(), self.value(field, part))).collect()
     }
 
-    fn value(&mut self, field: &Field, kind: &Type) -> Value {
+    fn value(&mut self, field: &Field, column: &Column) -> Value {
         if self.bytes > MAX_ROW_BYTES {
             return Value::Null;
         }
         let value = match field {
-            Field::Group(row) => self.object(row, kind).into(),
+            Field::Group(row) => self.object(row, column).into(),
             Field::ListInternal(list) => {
-                list.elements().iter().map(|item| self.value(item, element(kind))).collect()
+                list.elements().iter().map(|item| self.value(item, column.element())).collect()
             }
             Field::MapInternal(map) => {
-                let pair = parts(kind).next().unwrap_or(kind);
-                let [keys, values] = [0, 1].map(|at| parts(pair).nth(at).unwrap_or(pair));
+                let pair = column.parts.first().unwrap_or(column);
+                let [keys, values] = [0, 1].map(|at| pair.parts.get(at).unwrap_or(pair));
                 let entries = map.entries().iter().map(|(key, value)| {
                     let key = self.value(key, keys);
                     let key = key.as_str().map_or_else(|| key.to_string(), str::to_owned);
@@ -123,28 +52,38 @@ impl Values {
                 });
                 entries.collect()
             }
-            Field::Bytes(bytes) => self.binary(bytes.data(), kind).into(),
-            other => scalar(other, kind),
+            Field::Bytes(bytes) => self.binary(bytes.data(), column).into(),
+            other => scalar(other, column),
         };
         self.bytes += value.as_str().map_or(2, str::len);
         value
     }
 
-    /// Older writers do not mark text as such.
-    fn binary(&mut self, bytes: &[u8], kind: &Type) -> String {
-        if kind.get_basic_info().logical_type_ref() == Some(&LogicalType::Uuid)
+    fn binary(&mut self, bytes: &[u8], column: &Column) -> String {
+        let info = column.kind.get_basic_info();
+        if info.logical_type_ref() == Some(&LogicalType::Uuid)
             && let Ok(id) = uuid::Uuid::from_slice(bytes)
         {
             return id.to_string();
         }
+        if info.converted_type() == ConvertedType::INTERVAL
+            && let Some(text) = interval(bytes)
+        {
+            return text;
+        }
+        // Older writers do not mark text as such.
         str::from_utf8(bytes).map(str::to_owned).unwrap_or_else(|_| {
-            self.binary.insert(kind.name().to_owned());
+            self.binary.insert(info.name().to_owned());
             BASE64_STANDARD.encode(bytes)
         })
     }
 }
 
-fn scalar(field: &Field, kind: &Type) -> Value {
+fn scalar(field: &Field, column: &Column) -> Value {
+    if let (&Field::Long(count), Some(unit)) = (field, column.duration_unit) {
+        return duration(i128::from(count) * unit);
+    }
+    let kind = column.kind;
     let logical = kind.get_basic_info().logical_type_ref();
     let is_utc = match logical {
         Some(LogicalType::Timestamp(stamp)) => stamp.is_adjusted_to_u_t_c,
@@ -163,12 +102,14 @@ fn scalar(field: &Field, kind: &Type) -> Value {
         let zone = if is_utc { "Z" } else { "" };
         civil(count, unit).map_or(count.into(), |at| Value::from(format!("{at}{zone}")))
     };
-    let time = |count: i64, unit| {
-        civil(count, unit).map_or(count.into(), |at| Value::from(at.time().to_string()))
+    // fastparquet writes a duration as a time of day, which may then lie outside the day.
+    let time = |count: i64, unit| match civil(count, unit) {
+        Some(at) if at.date() == EPOCH.date() => Value::from(at.time().to_string()),
+        _ => duration(nanos(count, unit)),
     };
     match (field, logical) {
-        (&Field::Long(count), Some(LogicalType::Timestamp(it))) => stamp(count, &it.unit),
-        (&Field::Long(count), Some(LogicalType::Time(it))) => time(count, &it.unit),
+        (&Field::Long(count), Some(LogicalType::Timestamp(of))) => stamp(count, &of.unit),
+        (&Field::Long(count), Some(LogicalType::Time(of))) => time(count, &of.unit),
         (&Field::TimestampMillis(count), _) => stamp(count, &TimeUnit::MILLIS),
         (&Field::TimestampMicros(count), _) => stamp(count, &TimeUnit::MICROS),
         (&Field::TimeMillis(count), _) => time(count.into(), &TimeUnit::MILLIS),
@@ -194,6 +135,29 @@ fn scalar(field: &Field, kind: &Type) -> Value {
         (Field::Str(text), _) => text.as_str().into(),
         _ => Value::Null,
     }
+}
+
+/// A length of time in ISO 8601, such as `PT26H`.
+fn duration(nanos: i128) -> Value {
+    SignedDuration::try_from_nanos_i128(nanos).map_or(Value::Null, |span| span.to_string().into())
+}
+
+/// An interval in ISO 8601, such as `P1M2DT3H`. It is stored as months, days and milliseconds.
+fn interval(bytes: &[u8]) -> Option<String> {
+    let (&[months, days, millis], []) = bytes.as_chunks::<4>() else { return None };
+    let [months, days, millis] = [months, days, millis].map(u32::from_le_bytes);
+    let mut text = "P".to_owned();
+    for (count, unit) in [(months / 12, 'Y'), (months % 12, 'M'), (days, 'D')] {
+        if count > 0 {
+            text.push_str(&count.to_string());
+            text.push(unit);
+        }
+    }
+    if millis > 0 || text == "P" {
+        let time = SignedDuration::from_millis(millis.into()).to_string();
+        text.push_str(time.trim_start_matches('P'));
+    }
+    Some(text)
 }
 
 /// Goes through its shortest digits, so that 0.1 does not become 0.10000000149.

@@ -2,9 +2,9 @@
 
 use std::io::{self, Read};
 
-use super::Fault;
-use super::decoded::{Damage, line_breaks};
-use super::limits::MAX_ROW_BYTES;
+use crate::input::Fault;
+use crate::input::decoded::{Damage, line_breaks};
+use crate::input::limits::MAX_ROW_BYTES;
 
 const QUOTING: &str = "a cell that starts with a quote must end with one, and a quote inside it is written twice (\"\")";
 
@@ -19,6 +19,11 @@ impl Row {
     /// The number of cells, less the empty ones at the end.
     pub(super) fn extent(&self) -> usize {
         self.cells.iter().rposition(|cell| !is_blank(cell)).map_or(0, |last| last + 1)
+    }
+
+    /// The cells that hold anything, without the spaces around them.
+    pub(super) fn filled(&self) -> impl Iterator<Item = &str> {
+        self.cells.iter().map(|cell| cell.trim()).filter(|cell| !cell.is_empty())
     }
 }
 

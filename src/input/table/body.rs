@@ -1,0 +1,208 @@
+//! Turns the rows below a header into records.
+
+use std::ops::{ControlFlow, RangeInclusive};
+use std::rc::Rc;
+
+use serde_json::Value;
+
+use super::SAMPLE_ROWS;
+use super::cell::{NO_RESULT, as_text};
+use super::header::{Header, Label};
+use super::rows::Row;
+use super::totals::Totals;
+use super::units;
+use crate::input::{Each, Fault};
+
+/// A message names this many lines or cells, and counts the rest.
+const MOST_PLACES: usize = 5;
+
+/// A row that holds something, with its values as a record would have them.
+#[derive(Default)]
+pub(super) struct DataRow {
+    pub(super) line: u64,
+    /// Its own values. A merged cell's value is only in the cell at its top left.
+    pub(super) cells: Vec<Value>,
+    /// An empty row lies just above it.
+    pub(super) after_gap: bool,
+    /// The merged cells that it lies in, from left to right.
+    pub(super) merged: Vec<MergedCell>,
+    /// The columns in which it has a formula with no saved result.
+    pub(super) uncalculated: Vec<usize>,
+    /// One of its cells is a formula that adds up the cells above it.
+    pub(super) has_sum_formula: bool,
+}
+
+#[derive(Clone)]
+pub(super) struct MergedCell {
+    pub(super) lines: RangeInclusive<u64>,
+    pub(super) columns: RangeInclusive<usize>,
+    pub(super) value: Rc<Value>,
+}
+
+impl DataRow {
+    /// The row as delimited text would have it, with `width` cells.
+    pub(super) fn as_text(&self, width: usize) -> Row {
+        let mut cells: Vec<String> = self.cells.iter().map(as_text).collect();
+        cells.resize(width, String::new());
+        for &column in &self.uncalculated {
+            cells[column] = NO_RESULT.to_owned();
+        }
+        Row { line: self.line, cells, after_gap: self.after_gap }
+    }
+
+    /// Each of the first `width` columns that a merged cell covers, once.
+    pub(super) fn merged_columns(
+        &self,
+        width: usize,
+    ) -> impl Iterator<Item = (usize, &MergedCell)> {
+        let mut covered = 0;
+        self.merged.iter().flat_map(move |merged| {
+            let start = covered.max(*merged.columns.start());
+            covered = covered.max(merged.columns.end() + 1);
+            (start..covered.min(width)).map(move |column| (column, merged))
+        })
+    }
+}
+
+/// Whether a row is one of totals or units.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Summary {
+    No,
+    /// It could be, so it is read as a record, and the user is told.
+    Perhaps,
+    Plainly,
+}
+
+/// The first few of some places in a file, and how many there are.
+#[derive(Default)]
+pub(super) struct Places {
+    first: Vec<String>,
+    count: usize,
+}
+
+impl Places {
+    pub(super) fn add(&mut self, place: impl FnOnce() -> String) {
+        self.count += 1;
+        if self.first.len() < MOST_PLACES {
+            self.first.push(place());
+        }
+    }
+
+    pub(super) fn list(&self) -> Option<String> {
+        match self.count - self.first.len() {
+            _ if self.count == 0 => None,
+            0 => Some(self.first.join(", ")),
+            more => Some(format!("{} and {more} more", self.first.join(", "))),
+        }
+    }
+}
+
+/// The rows of a file that are no records, or that may be none.
+#[derive(Default)]
+pub(super) struct Notes {
+    summaries: Places,
+    possible_summaries: Places,
+    /// The cells that hold a formula with no saved result.
+    pub(super) uncalculated: Places,
+}
+
+impl Notes {
+    pub(super) fn warnings(&self) -> impl Iterator<Item = String> {
+        let setting = "`defaults.data_source.summary_rows: keep`";
+        let left_out = self
+            .summaries
+            .list()
+            .map(|rows| format!("left out {rows}; to read such rows as records, set {setting}"));
+        let kept = self.possible_summaries.list().map(|rows| {
+            format!("kept what may be {rows}; delete a row that is no record, or set {setting}")
+        });
+        left_out.into_iter().chain(kept)
+    }
+}
+
+/// One table of a file.
+pub(super) struct Body<'a> {
+    pub(super) labels: Vec<Label>,
+    /// The name of its sheet, if records and messages must say which that is.
+    pub(super) sheet: Option<&'a str>,
+    pub(super) keeps_summary_rows: bool,
+}
+
+impl Body<'_> {
+    /// Hands over the records, until `each` breaks.
+    pub(super) fn read(
+        &self,
+        mut rows: impl Iterator<Item = Result<DataRow, Fault>>,
+        each: &mut Each<'_>,
+        notes: &mut Notes,
+    ) -> Result<ControlFlow<()>, Fault> {
+        let mut first_rows = Vec::new();
+        for row in rows.by_ref().take(SAMPLE_ROWS) {
+            let is_fault = row.is_err();
+            first_rows.push(row);
+            if is_fault {
+                break;
+            }
+        }
+        let sample: Vec<&DataRow> = first_rows.iter().flatten().collect();
+        let mut header = Header::new(&self.labels, &sample, self.sheet);
+        let mut skipped = 0;
+        if let [first, below @ ..] = sample.as_slice()
+            && !self.keeps_summary_rows
+        {
+            let summary = units::judge(first, below);
+            self.note(summary, "units", first, notes);
+            skipped = usize::from(summary == Summary::Plainly);
+        }
+
+        let mut totals = Totals::default();
+        let mut rows = first_rows.into_iter().skip(skipped).chain(rows).peekable();
+        while let Some(row) = rows.next() {
+            let row = row?;
+            if !self.keeps_summary_rows {
+                let next = rows.peek().and_then(|next| next.as_ref().ok());
+                let summary = totals.judge(&row, next);
+                self.note(summary, "totals", &row, notes);
+                if summary == Summary::Plainly {
+                    continue;
+                }
+            }
+            for &column in &row.uncalculated {
+                notes.uncalculated.add(|| self.in_sheet(cell_name(row.line, column)));
+            }
+            if row.uncalculated.is_empty() && each(header.record(row)?).is_break() {
+                return Ok(ControlFlow::Break(()));
+            }
+        }
+        Ok(ControlFlow::Continue(()))
+    }
+
+    fn note(&self, summary: Summary, kind: &str, row: &DataRow, notes: &mut Notes) {
+        let place = || self.in_sheet(format!("the {kind} on line {}", row.line));
+        match summary {
+            Summary::No => {}
+            Summary::Perhaps => notes.possible_summaries.add(place),
+            Summary::Plainly => notes.summaries.add(place),
+        }
+    }
+
+    fn in_sheet(&self, place: String) -> String {
+        match self.sheet {
+            Some(sheet) => format!("{place} of `{sheet}`"),
+            None => place,
+        }
+    }
+}
+
+/// A cell's name in a spreadsheet, such as `B7`. Columns count from 0.
+pub(super) fn cell_name(line: u64, column: usize) -> String {
+    format!("{}{line}", column_letters(column))
+}
+
+pub(super) fn column_letters(column: usize) -> String {
+    let last = char::from(b'A' + (column % 26) as u8);
+    match column / 26 {
+        0 => last.to_string(),
+        higher => format!("{}{last}", column_letters(higher - 1)),
+    }
+}

@@ -1,0 +1,146 @@
+//! Whether a row reads as column names or as data, compared with the rows below it.
+
+use std::collections::HashSet;
+use std::sync::LazyLock;
+
+use super::cell::CellKind;
+use super::rows::Row;
+
+/// Words that often name a column, or end its name. They are singular, as titles rarely are.
+const COLUMN_WORDS: &str = "\
+    account address age amount answer author body brand category city class code color colour \
+    comment company content cost count country currency customer date day department description \
+    email id item key label language link location message month name note number order owner \
+    phone price priority product prompt qty quantity question rank rate rating region response \
+    review role score size sku source state status street subject summary tag task team term text \
+    time title topic town type unit url user value weight word year zip \
+    adresse anzahl beschreibung betrag datum frage nachname nummer ort preis stadt vorname \
+    montant nom numéro pays prix prénom texte ville \
+    apellido cidade ciudad código descripción fecha nombre nome país precio preço texto";
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Evidence {
+    /// The row holds values like those below it.
+    Data,
+    /// Nothing speaks for names or for data, as in a table of plain words.
+    Neither,
+    /// One thing speaks for names.
+    Weak,
+    /// Several things do.
+    Strong,
+}
+
+/// Compares `rows[at]` with the rows below it, column by column.
+pub(super) fn weigh(rows: &[Row], at: usize) -> Evidence {
+    let row = &rows[at];
+    // Files that were joined repeat their header.
+    let below: Vec<&Row> = rows[at + 1..].iter().filter(|other| other.cells != row.cells).collect();
+    let style = RowStyle::of(row);
+    let mut for_names = 0;
+    let mut for_data = 0;
+    for (column, cell) in row.cells.iter().enumerate() {
+        let values = below.iter().filter_map(|other| other.cells.get(column));
+        let values = Values::new(values);
+        let cell = cell.trim();
+        if values.resemble(cell) {
+            for_data += 1;
+        } else {
+            for_names += usize::from(values.contrast_with(cell, &style));
+            for_names += usize::from(is_column_word(cell) && !values.has_column_word());
+        }
+    }
+    match (for_names, for_data) {
+        (0, 0) => Evidence::Neither,
+        _ if for_data >= for_names => Evidence::Data,
+        (2.., 0) => Evidence::Strong,
+        _ => Evidence::Weak,
+    }
+}
+
+/// Whether most of the row's cells are usual names for columns.
+pub(super) fn has_usual_names(row: &Row) -> bool {
+    row.filled().filter(|cell| is_column_word(cell)).count() * 2 > row.filled().count()
+}
+
+/// Whether the text is such as `name`, `Order ID` or `unit_price`.
+fn is_column_word(text: &str) -> bool {
+    static KNOWN: LazyLock<HashSet<&str>> =
+        LazyLock::new(|| COLUMN_WORDS.split_whitespace().collect());
+    let mut words = text.rsplit([' ', '_']);
+    let last = words.next().unwrap_or_default();
+    words.nth(1).is_none() && KNOWN.contains(last.to_lowercase().as_str())
+}
+
+/// What holds for a row as a whole.
+struct RowStyle {
+    is_lower_case: bool,
+    /// A cell starts with a space, as it does when a sentence is cut at a comma.
+    is_spaced: bool,
+    /// Several cells are years or dates, as in a table with a column for each period.
+    has_periods: bool,
+}
+
+impl RowStyle {
+    fn of(row: &Row) -> Self {
+        let is_period =
+            |cell: &&str| matches!(CellKind::of(cell), CellKind::Year | CellKind::Digits);
+        Self {
+            is_lower_case: row.filled().all(|cell| cell.starts_with(char::is_lowercase)),
+            is_spaced: row.cells.iter().any(|cell| cell.starts_with(' ')),
+            has_periods: row.filled().filter(is_period).count() > 1,
+        }
+    }
+}
+
+/// The values of one column, without the missing ones.
+struct Values<'a>(Vec<(&'a str, CellKind)>);
+
+impl<'a> Values<'a> {
+    fn new(cells: impl Iterator<Item = &'a String>) -> Self {
+        let values = cells.map(|cell| (cell.trim(), CellKind::of(cell)));
+        Self(values.filter(|(_, kind)| *kind != CellKind::Missing).collect())
+    }
+
+    fn are_mostly(&self, wanted: impl Fn(CellKind) -> bool) -> bool {
+        self.0.iter().filter(|(_, kind)| wanted(*kind)).count() * 2 > self.0.len()
+    }
+
+    fn are_all(&self, wanted: impl Fn(&str) -> bool) -> bool {
+        !self.0.is_empty() && self.0.iter().all(|(text, _)| wanted(text))
+    }
+
+    fn has_column_word(&self) -> bool {
+        self.0.iter().any(|(text, _)| is_column_word(text))
+    }
+
+    /// Whether `cell` could be one more of them, and is no likely name.
+    fn resemble(&self, cell: &str) -> bool {
+        match CellKind::of(cell) {
+            CellKind::Missing => false,
+            CellKind::Number | CellKind::Address => true,
+            CellKind::Words => self.0.iter().any(|(text, _)| *text == cell),
+            own => self.are_mostly(|kind| kind == own),
+        }
+    }
+
+    /// Whether `cell` is plainly another sort of thing than they are.
+    fn contrast_with(&self, cell: &str, style: &RowStyle) -> bool {
+        match CellKind::of(cell) {
+            CellKind::Missing | CellKind::Number | CellKind::Address => false,
+            CellKind::Year | CellKind::Digits => {
+                style.has_periods && self.are_mostly(|kind| kind == CellKind::Number)
+            }
+            CellKind::Code => {
+                self.are_mostly(|kind| !matches!(kind, CellKind::Code | CellKind::Words))
+            }
+            CellKind::Words | CellKind::YesOrNo => {
+                let words = |text: &str| text.split_whitespace().count();
+                let is_far_longer = |text: &str| words(text) >= words(cell) + 3;
+                let is_capitalised = |text: &str| text.starts_with(char::is_uppercase);
+                self.are_mostly(|kind| kind != CellKind::Words)
+                    || !style.is_spaced && words(cell) == 1 && self.are_all(is_far_longer)
+                    || style.is_lower_case && self.are_all(is_capitalised)
+            }
+        }
+    }
+}

@@ -1,0 +1,282 @@
+//! Finds the header among a table's first rows.
+//!
+//! The first row is the header unless something shows that it is not. Where a later row has as good
+//! a claim, the user is asked.
+
+use std::collections::HashSet;
+use std::ops::Range;
+
+use super::evidence::{Evidence, has_usual_names, weigh};
+use super::rows::{Row, is_blank};
+use crate::input::Fault;
+
+const MOST_TITLE_ROWS: usize = 5;
+const LONGEST_NAME: usize = 80;
+
+/// Where the header is, as indexes of rows.
+pub(super) enum Placement {
+    /// The header's rows. There are two if group names stand above the column names.
+    Found(Range<usize>),
+    Unclear {
+        first: usize,
+        rival: usize,
+    },
+}
+
+/// Which of the first row and a later one is the header.
+enum Choice {
+    First,
+    Later,
+    Unclear,
+}
+
+pub(super) fn find_header(rows: &[Row]) -> Placement {
+    if rows.iter().all(is_lone) {
+        return match rival_in_one_column(rows) {
+            Some(rival) => Placement::Unclear { first: 0, rival },
+            None => Placement::Found(0..1),
+        };
+    }
+    if last_header_row(rows, 0) > 0 {
+        return settle(rows, 0);
+    }
+    // A row of plain, distinct names has a better claim than one with years or repeats.
+    for is_candidate in [has_distinct_names, has_no_label] {
+        let Some(later) = (1..rows.len()).find(|&at| follows_title(rows, at, is_candidate)) else {
+            continue;
+        };
+        match choose(rows, later) {
+            Choice::First => {}
+            Choice::Later => return settle(rows, later),
+            Choice::Unclear => return Placement::Unclear { first: 0, rival: later },
+        }
+    }
+    settle(rows, 0)
+}
+
+pub(super) fn two_headers(line: u64, rival: u64) -> Fault {
+    let cause = format!("the column names could be on this line or on line {rival}");
+    Fault::new(line, cause, "set `defaults.data_source.header_row` to their line")
+}
+
+/// Decides between the first row and `rows[later]`, which stands below what may be a title.
+fn choose(rows: &[Row], later: usize) -> Choice {
+    let first = &rows[0];
+    let between = &rows[1..later];
+    let last = last_header_row(rows, later);
+    let candidate = &rows[last];
+    let evidence = weigh(rows, last);
+
+    let names_every_column = filled_columns(candidate).all(|at| at == 0 || is_filled(first, at));
+    if names_every_column {
+        let is_doubtful = match evidence {
+            Evidence::Data => false,
+            Evidence::Neither => !has_names(first) && between.is_empty(),
+            Evidence::Weak => !has_names(first),
+            Evidence::Strong => !has_names(first) || weigh(&rows[..later], 0) < Evidence::Weak,
+        };
+        return if is_doubtful { Choice::Unclear } else { Choice::First };
+    }
+
+    let columns = candidate.filled().count();
+    let wide_rows = between.iter().filter(|row| row.filled().count() >= columns).count();
+    let is_title_apart = is_lone(first) && rows[1].after_gap;
+    let has_usual_names = has_usual_names(first) && !is_title_apart;
+    let heads_a_table = has_usual_names && !between.is_empty()
+        || has_names(first) && wide_rows > 0
+        || columns > 2 && wide_rows > 1;
+    match evidence {
+        Evidence::Data => Choice::First,
+        Evidence::Neither if heads_a_table || has_usual_names && !is_lone(first) => Choice::First,
+        Evidence::Neither if !has_usual_names && is_plain_title(rows, later) => Choice::Later,
+        Evidence::Weak if !has_usual_names && !heads_a_table => Choice::Later,
+        Evidence::Strong if !heads_a_table => Choice::Later,
+        _ => Choice::Unclear,
+    }
+}
+
+/// Takes `rows[top]` for the header, unless the names that it lacks stand in a row below it.
+fn settle(rows: &[Row], top: usize) -> Placement {
+    let header = &rows[top];
+    let is_usual = has_usual_names(header);
+    if has_groups(rows, top) {
+        let lower = &rows[top + 1];
+        let drops_usual_names = is_usual && !has_usual_names(lower) && replaces(lower, header);
+        match weigh(rows, top + 1) {
+            Evidence::Strong if !drops_usual_names => return Placement::Found(top..top + 2),
+            Evidence::Strong | Evidence::Weak => {
+                return Placement::Unclear { first: top, rival: top + 1 };
+            }
+            Evidence::Data | Evidence::Neither => {}
+        }
+    }
+
+    let below = &rows[top + 1..];
+    let is_in_use =
+        |column| below.iter().filter(|row| is_filled(row, column)).count() * 2 > below.len();
+    let unnamed: Vec<usize> = (1..header.cells.len())
+        .filter(|&column| !is_filled(header, column) && is_in_use(column))
+        .collect();
+    let fills_unnamed = |&at: &usize| unnamed.iter().any(|&column| is_filled(&rows[at], column));
+    let Some(rival) = (top + 1..rows.len()).find(fills_unnamed) else {
+        return Placement::Found(top..top + 1);
+    };
+    let is_sparse = header.filled().count() <= unnamed.len();
+    let is_phrase = is_lone(header) && header.filled().any(|cell| cell.contains(' '));
+    let could_be_title = is_sparse && (is_phrase || !is_usual);
+    match weigh(rows, rival) {
+        Evidence::Strong if could_be_title => settle(rows, rival),
+        Evidence::Strong => Placement::Unclear { first: top, rival },
+        Evidence::Data if !is_lone(header) => Placement::Found(top..top + 1),
+        _ if could_be_title => Placement::Unclear { first: top, rival },
+        _ => Placement::Found(top..top + 1),
+    }
+}
+
+/// Whether `lower` names every column that `upper` does, and no two columns alike.
+pub(super) fn replaces(lower: &Row, upper: &Row) -> bool {
+    are_distinct(lower) && filled_columns(upper).all(|column| is_filled(lower, column))
+}
+
+/// `top`, or the row below it if that plainly holds the column names for the groups in `top`.
+fn last_header_row(rows: &[Row], top: usize) -> usize {
+    top + usize::from(has_groups(rows, top) && weigh(rows, top + 1) == Evidence::Strong)
+}
+
+/// Whether a name in `rows[top]` stretches over several cells of the next row.
+fn has_groups(rows: &[Row], top: usize) -> bool {
+    let [upper, lower, _, ..] = &rows[top..] else { return false };
+    if is_lone(upper) || lower.after_gap || lower.extent() > upper.cells.len() {
+        return false;
+    }
+    let start = filled_columns(upper).next().unwrap_or(0);
+    filled_columns(lower)
+        .filter(|&column| column > start)
+        .any(|column| !is_filled(upper, column) || upper.cells[column] == upper.cells[column - 1])
+}
+
+/// Whether `rows[top]` is shaped like a header, and the rows above it like a title or notes.
+fn follows_title(rows: &[Row], top: usize, is_candidate: fn(&Row) -> bool) -> bool {
+    let above = &rows[..top];
+    // In a file with an empty line after every row, a gap sets nothing apart.
+    let is_set_apart = rows[top].after_gap && !rows[top + 1..].iter().all(|row| row.after_gap);
+    if !is_set_apart && !above.iter().all(|row| is_lone(row) || is_comment(row)) {
+        return false;
+    }
+    let last = last_header_row(rows, top);
+    let header = &rows[last];
+    let below = &rows[last + 1..];
+    let extent = header.extent().max(rows[top].extent());
+    let wide = below.iter().filter(|row| row.cells.len() >= extent).count();
+    if wide * 2 <= below.len() || !is_candidate(header) || extent < median_extent(below) {
+        return false;
+    }
+    let is_title = |row: &Row| {
+        // One bare word is more likely the name of a lone column whose text has delimiters in it,
+        // and so is any line above "names" that go on after a space, as a sentence does.
+        let is_phrase = row.cells[0].trim().contains(' ')
+            && (!is_spaced(header) || weigh(rows, last) == Evidence::Strong)
+            && below.iter().all(|row| row.cells.len() == header.cells.len());
+        is_comment(row) || is_lone(row) && (row.cells.len() == header.cells.len() || is_phrase)
+    };
+    is_set_apart && above.iter().all(|row| row.extent() <= extent) || above.iter().all(is_title)
+}
+
+/// Whether the rows above `rows[top]` are a title by their shape alone.
+fn is_plain_title(rows: &[Row], top: usize) -> bool {
+    let above = &rows[..top];
+    let header = &rows[top];
+    let first = &rows[0];
+    if above.iter().all(is_comment) {
+        return true;
+    }
+    let columns = header.filled().count();
+    if !is_lone(first)
+        || is_spaced(header)
+        || above.iter().any(|row| row.filled().count() >= columns)
+    {
+        return false;
+    }
+    let is_padded = first.cells.len() == header.cells.len();
+    if is_padded {
+        header.after_gap || columns > 2
+    } else {
+        header.after_gap && top == 1 && first.cells[0].trim().contains(' ')
+    }
+}
+
+/// In one column a title is as wide as the table, so only the wording tells it from the header.
+/// That is too weak to choose by, and enough to ask.
+fn rival_in_one_column(rows: &[Row]) -> Option<usize> {
+    let texts: Vec<&str> = rows.iter().flat_map(Row::filled).collect();
+    let words = |text: &str| text.split_whitespace().count();
+    let is_name = |text: &str| {
+        text.len() <= 40
+            && words(text) <= 3
+            && text.starts_with(char::is_alphabetic)
+            && text.chars().all(|c| c.is_alphanumeric() || "_- ".contains(c))
+    };
+    let is_word = |text: &str| is_name(text) && words(text) == 1;
+    // A survey's export has a question for its header.
+    let first = texts.first().filter(|first| !first.ends_with('?'))?;
+    let is_phrase = words(first) > 1;
+    let is_title = first.starts_with("# ")
+        || is_phrase && first.split(|c: char| !c.is_ascii_digit()).any(|digits| digits.len() == 4);
+    let could_be_header = |&at: &usize| {
+        let is_set_apart = rows[at].after_gap && !rows[at + 1..].iter().all(|row| row.after_gap);
+        let stands_out = is_word(texts[at]) && !texts[at + 1..].iter().any(|text| is_word(text));
+        match (is_set_apart, is_phrase) {
+            (true, true) => is_name(texts[at]),
+            (true, false) => stands_out,
+            (false, true) => is_title && is_word(texts[at]) || at == 1 && stands_out,
+            (false, false) => false,
+        }
+    };
+    (1..rows.len().min(MOST_TITLE_ROWS + 2) - 1).find(could_be_header)
+}
+
+fn is_filled(row: &Row, column: usize) -> bool {
+    row.cells.get(column).is_some_and(|cell| !is_blank(cell))
+}
+
+fn filled_columns(row: &Row) -> impl Iterator<Item = usize> {
+    (0..row.cells.len()).filter(|&column| is_filled(row, column))
+}
+
+fn is_lone(row: &Row) -> bool {
+    row.filled().count() == 1
+}
+
+fn is_comment(row: &Row) -> bool {
+    row.cells[0].starts_with("# ")
+}
+
+pub(super) fn is_spaced(row: &Row) -> bool {
+    row.cells.iter().any(|cell| cell.starts_with(' '))
+}
+
+fn median_extent(rows: &[Row]) -> usize {
+    let mut extents: Vec<usize> = rows.iter().map(Row::extent).collect();
+    extents.sort_unstable();
+    extents.get(extents.len() / 2).copied().unwrap_or(0)
+}
+
+/// Whether the row has several cells, and none is a label such as `Date:` or an exclamation.
+fn has_no_label(row: &Row) -> bool {
+    !is_lone(row) && !row.filled().any(|cell| cell.ends_with(['!', ':']))
+}
+
+/// Whether each cell could name a column: it is short, and has a letter.
+fn has_names(row: &Row) -> bool {
+    let is_name = |cell: &str| cell.len() <= LONGEST_NAME && cell.contains(char::is_alphabetic);
+    has_no_label(row) && row.filled().all(is_name)
+}
+
+fn are_distinct(row: &Row) -> bool {
+    let mut seen = HashSet::new();
+    row.filled().all(|cell| seen.insert(cell))
+}
+
+pub(super) fn has_distinct_names(row: &Row) -> bool {
+    has_names(row) && are_distinct(row)
+}

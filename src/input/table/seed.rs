@@ -1,0 +1,63 @@
+//! A table as seed data. It is read as input is, but whole, and with settings of its own.
+
+use std::ops::ControlFlow;
+
+use serde_json::Value;
+
+use crate::input::{Fault, InputFile, Source};
+
+/// How large a seed table may be as JSON. A small workbook or Parquet file can hold far more.
+const MAX_SEED_BYTES: usize = 100 << 20;
+/// How the readers' hints name a setting.
+const INPUT_SETTINGS: &str = "defaults.data_source.";
+
+pub(crate) struct SeedTable {
+    pub(crate) rows: Vec<Value>,
+    pub(crate) warnings: Vec<String>,
+}
+
+/// Why a seed table cannot be read whole.
+pub(crate) struct SeedTableError {
+    /// Starts with the file and the line.
+    pub(crate) message: String,
+    pub(crate) hint: String,
+    /// Whether the hint names a setting.
+    pub(crate) needs_setting: bool,
+}
+
+impl Source {
+    /// Reads a table whole. A part that cannot be read is an error.
+    pub(crate) fn read_seed_table(&self, file: &InputFile) -> Result<SeedTable, SeedTableError> {
+        let mut rows = Vec::new();
+        let mut bytes = 0;
+        let reading = self.reading(file, &mut |row| {
+            let row = Value::Object(row);
+            bytes += row.to_string().len();
+            rows.push(row);
+            if bytes > MAX_SEED_BYTES { ControlFlow::Break(()) } else { ControlFlow::Continue(()) }
+        });
+        let reading = reading.map_err(|fault| SeedTableError::new(file, fault))?;
+        if bytes > MAX_SEED_BYTES {
+            let cause = format!("its rows take more than {} MiB as JSON", MAX_SEED_BYTES >> 20);
+            let fault = Fault::new(None, cause, "split it, or stage bulk data as input");
+            return Err(SeedTableError::new(file, fault));
+        }
+        if let Some(fault) = reading.unread.into_iter().next() {
+            return Err(SeedTableError::new(file, fault));
+        }
+        let for_seed =
+            |text: &String| format!("{}: {}", file.name, text.replace(INPUT_SETTINGS, ""));
+        Ok(SeedTable { rows, warnings: reading.warnings.iter().map(for_seed).collect() })
+    }
+}
+
+impl SeedTableError {
+    fn new(file: &InputFile, fault: Fault) -> Self {
+        let line = fault.line.map(|line| format!(":{line}")).unwrap_or_default();
+        Self {
+            message: format!("{}{line}: {}", file.name, fault.cause),
+            hint: fault.hint.replace(INPUT_SETTINGS, ""),
+            needs_setting: fault.hint.contains(INPUT_SETTINGS),
+        }
+    }
+}

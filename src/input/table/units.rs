@@ -1,0 +1,98 @@
+//! Recognises a row of units directly below the header.
+
+use std::collections::HashSet;
+use std::sync::LazyLock;
+
+use serde_json::Value;
+
+use super::body::{DataRow, Summary};
+use super::cell::{CURRENCY_SIGNS, CellKind, as_text, is_dash, is_empty};
+
+const UNITS: &str = "\
+    % ‰ # percent pct ppm ppb count pcs pieces qty units points years year yr yrs months weeks \
+    days day d h hr hrs hours min mins minutes s sec secs seconds ms µs μs us ns \
+    mm cm m km µm μm um nm in inch inches ft yd mi miles meters metres ha acres sqft sqm \
+    mg µg μg ug g kg t oz lb lbs grams tons tonnes ml cl dl l gal liters litres mol mmol \
+    c f k ° °c °f ℃ ℉ deg degc degf degrees rad pa hpa kpa mpa bar mbar psi mmhg n kn \
+    j kj mj cal kcal w kw mw gw wh kwh mwh gwh v mv kv a ma mah ohm ω hz khz mhz ghz rpm bpm \
+    db lux mph kph kmh mpg knots b kb mb gb tb bytes px thousands millions \
+    usd eur gbp jpy cny chf cad aud nzd inr brl mxn sek nok dkk pln czk krw zar cents dollars euros \
+    utc date yyyy-mm-dd dd/mm/yyyy mm/dd/yyyy dd.mm.yyyy hh:mm hh:mm:ss";
+/// What a row of units may be called in its first cell.
+const ROW_LABELS: [&str; 7] = ["unit", "units", "einheit", "unité", "unités", "unidad", "unidades"];
+const LONGEST_UNIT: usize = 12;
+
+/// Whether the text is a known unit, or is made of such, as `km/h`, `m²` and `[kg]` are.
+pub(super) fn is_unit(text: &str) -> bool {
+    static KNOWN: LazyLock<HashSet<&str>> = LazyLock::new(|| UNITS.split_whitespace().collect());
+    if text.len() > 2 * LONGEST_UNIT {
+        return false;
+    }
+    let text = unbracketed(text).unwrap_or(text).trim().to_lowercase();
+    let is_listed = |part: &str| {
+        let is_currency = !part.is_empty() && part.trim_start_matches(CURRENCY_SIGNS).is_empty();
+        is_currency || KNOWN.contains(part)
+    };
+    let is_factor = |part: &str| {
+        let base = part.strip_suffix(['2', '3', '²', '³']).unwrap_or(part);
+        is_listed(base.trim_end_matches(['^', '.']))
+    };
+    is_listed(&text) || text.split(['/', '·', ' ']).all(is_factor)
+}
+
+fn unbracketed(text: &str) -> Option<&str> {
+    text.strip_prefix(['(', '['])?.strip_suffix([')', ']'])
+}
+
+/// Judges the first row of a table. Units stand above numbers, and have no text beside them that
+/// could name a record.
+pub(super) fn judge(row: &DataRow, below: &[&DataRow]) -> Summary {
+    if row.cells.len() < 2 && below.iter().all(|other| other.cells.len() < 2) {
+        return Summary::No;
+    }
+    let mut known = 0;
+    let mut unknown = 0;
+    let mut dashes = 0;
+    let mut is_labelled = false;
+    let filled = row.cells.iter().enumerate().filter(|(_, cell)| !is_empty(cell));
+    for (position, (column, cell)) in filled.enumerate() {
+        let Value::String(text) = cell else { return Summary::No };
+        let text = text.trim();
+        let label = text.trim_end_matches(':').to_lowercase();
+        if is_dash(text) {
+            dashes += usize::from(holds_numbers(below, column));
+        } else if position == 0 && ROW_LABELS.contains(&label.as_str()) {
+            is_labelled = true;
+        } else if !holds_numbers(below, column) || CellKind::of(text) == CellKind::Missing {
+            return Summary::No;
+        } else if is_unit(text) {
+            known += 1;
+        } else if text.len() > LONGEST_UNIT || text.contains(|c: char| c.is_ascii_digit()) {
+            return Summary::No;
+        } else if unbracketed(text).is_some() {
+            known += 1;
+        } else {
+            unknown += 1;
+        }
+    }
+    if unknown == 0 && known + dashes > 0 || known > unknown || is_labelled && known + unknown > 0 {
+        Summary::Plainly
+    } else if unknown > 0 {
+        Summary::Perhaps
+    } else {
+        Summary::No
+    }
+}
+
+/// Whether most values of the column are numbers, dates or times.
+fn holds_numbers(rows: &[&DataRow], column: usize) -> bool {
+    let mut values = 0;
+    let mut numbers = 0;
+    for cell in rows.iter().filter_map(|row| row.cells.get(column)) {
+        let kind = CellKind::of(&as_text(cell));
+        values += usize::from(kind != CellKind::Missing);
+        numbers +=
+            usize::from(matches!(kind, CellKind::Number | CellKind::Year | CellKind::Digits));
+    }
+    numbers * 2 > values
+}

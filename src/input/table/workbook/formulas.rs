@@ -1,0 +1,114 @@
+//! Finds the formulas that have no saved result, and those that add up a column.
+
+use std::collections::HashSet;
+use std::io::BufReader;
+use std::sync::LazyLock;
+
+use calamine::{DataRef, XlsxError, XlsxFormulaMetadata};
+use quick_xml::events::Event;
+use regex::Regex;
+
+use super::{Book, KIND};
+use crate::input::Fault;
+use crate::input::archive::Archive;
+use crate::input::fault::contained;
+use crate::input::table::body::column_letters;
+
+pub(super) const REMEDY: &str =
+    "open the workbook in a spreadsheet program, have it recalculate, and save it";
+
+/// A cell's row and column, both from 0.
+pub(super) type Position = (u32, u32);
+
+#[derive(Default)]
+pub(super) struct Formulas {
+    /// The cells that have no result, in order.
+    uncalculated: Vec<Position>,
+    /// The rows with a cell that adds up the cells above it.
+    sum_rows: HashSet<u32>,
+}
+
+impl Formulas {
+    pub(super) fn scan(
+        book: &mut Book,
+        sheet: &str,
+        awaits_calculation: bool,
+    ) -> Result<Self, Fault> {
+        contained(KIND, || {
+            let mut formulas = Self::default();
+            // XlsxWriter, which pandas uses, writes 0 for each result that it does not know.
+            let mut placeholders = awaits_calculation.then(Vec::new);
+            let mut cells = book.worksheet_cells_reader(sheet)?;
+            while let Some(cell) = cells.next_cell_with_formula_metadata()? {
+                let Some(formula) = &cell.formula else { continue };
+                if let XlsxFormulaMetadata::Normal { formula }
+                | XlsxFormulaMetadata::Shared { formula, .. } = formula
+                    && adds_up_column(formula, cell.pos)
+                {
+                    formulas.sum_rows.insert(cell.pos.0);
+                }
+                match (&cell.value, &mut placeholders) {
+                    (DataRef::Empty, _) => formulas.uncalculated.push(cell.pos),
+                    (value, Some(placeholders)) if is_zero(value) => placeholders.push(cell.pos),
+                    _ => placeholders = None,
+                }
+            }
+            formulas.uncalculated.extend(placeholders.into_iter().flatten());
+            formulas.uncalculated.sort_unstable();
+            Ok::<_, XlsxError>(formulas)
+        })
+    }
+
+    pub(super) fn lacks_result(&self, cell: Position) -> bool {
+        self.uncalculated.binary_search(&cell).is_ok()
+    }
+
+    pub(super) fn has_sum_in(&self, row: u32) -> bool {
+        self.sum_rows.contains(&row)
+    }
+}
+
+fn is_zero(value: &DataRef) -> bool {
+    match value {
+        DataRef::Float(number) => *number == 0.0,
+        DataRef::DateTime(time) => time.as_f64() == 0.0,
+        _ => false,
+    }
+}
+
+/// Whether the formula is such as `SUM(B2:B9)` in B10, or that of a table's total row.
+fn adds_up_column(formula: &str, (row, column): Position) -> bool {
+    static SUM: LazyLock<Regex> = LazyLock::new(|| {
+        let range = r"\$?(?<left>[A-Z]+)\$?[0-9]+:\$?(?<right>[A-Z]+)\$?(?<bottom>[0-9]+)";
+        let pattern = format!(r"^=?(?:SUM\(|SUBTOTAL\(9,|SUBTOTAL\(109,){range}\)$");
+        Regex::new(&pattern).expect("the pattern is valid")
+    });
+    let formula = formula.to_ascii_uppercase();
+    if formula.starts_with("SUBTOTAL(109,") && formula.ends_with("])") {
+        return true;
+    }
+    SUM.captures(&formula).is_some_and(|range| {
+        let own = column_letters(column as usize);
+        range["left"] == own
+            && range["right"] == own
+            && range["bottom"].parse().is_ok_and(|bottom: u32| bottom <= row)
+    })
+}
+
+/// Whether the workbook asks to be calculated when it is opened, as one that a script wrote does.
+pub(super) fn awaits_calculation(archive: &mut Archive) -> bool {
+    let Ok(part) = archive.by_name("xl/workbook.xml") else { return false };
+    let mut reader = quick_xml::Reader::from_reader(BufReader::new(part));
+    let mut buffer = Vec::new();
+    loop {
+        buffer.clear();
+        match reader.read_event_into(&mut buffer) {
+            Ok(Event::Start(tag) | Event::Empty(tag)) if tag.local_name().as_ref() == "calcPr" => {
+                let flag = tag.try_get_attribute("fullCalcOnLoad").ok().flatten();
+                return flag.is_some_and(|flag| matches!(&*flag.value, "1" | "true"));
+            }
+            Ok(Event::Eof) | Err(_) => return false,
+            Ok(_) => {}
+        }
+    }
+}
