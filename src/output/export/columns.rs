@@ -2,7 +2,7 @@
 
 use anyhow::{Result, bail};
 use indexmap::IndexMap;
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::kind::Kind;
 
@@ -79,15 +79,44 @@ impl Columns {
         })
     }
 
+    /// The cells of `row` that are not null, each with the index of its column. The work is in
+    /// proportion to the row, however many columns there are.
+    pub(super) fn filled_cells<'a>(&self, row: &'a Row) -> Vec<(usize, &'a Value)> {
+        let mut cells = Vec::new();
+        let mut start = 0;
+        for (name, group) in &self.groups {
+            let (whole, object) = values_named(row, name);
+            if group.whole.is_some() {
+                cells.extend(whole.map(|value| (start, value)));
+                start += 1;
+            }
+            for (field, value) in object.into_iter().flatten() {
+                cells.extend(group.fields.get_index_of(field).map(|index| (start + index, value)));
+            }
+            start += group.fields.len();
+        }
+        cells.retain(|(_, value)| !value.is_null());
+        cells
+    }
+
     /// One for each column, in order. Null stands for what the row lacks.
     pub(super) fn cells<'a>(&'a self, row: &'a Row) -> impl Iterator<Item = &'a Value> {
         self.groups.iter().flat_map(|(name, group)| {
-            // An action may share its name with one of the record's own columns.
-            let values = row.iter().filter(move |(own, _)| own == name).map(|(_, value)| value);
-            let object = values.clone().find_map(Value::as_object);
-            let whole = group.whole.map(|_| values.clone().find(|value| !value.is_object()));
+            let (whole, object) = values_named(row, name);
+            let whole = group.whole.map(|_| whole);
             let fields = group.fields.keys().map(move |field| object?.get(field));
             whole.into_iter().chain(fields).map(|cell| cell.unwrap_or(&Value::Null))
         })
     }
+}
+
+/// The plain value and the object that `row` has under `name`. It may have both, since an action
+/// may share its name with one of the record's own columns.
+fn values_named<'a>(
+    row: &'a Row,
+    name: &str,
+) -> (Option<&'a Value>, Option<&'a Map<String, Value>>) {
+    let mut values = row.iter().filter(|(own, _)| own == name).map(|(_, value)| value);
+    let object = values.clone().find_map(Value::as_object);
+    (values.find(|value| !value.is_object()), object)
 }

@@ -4,8 +4,6 @@ use serde_json::{Number, Value};
 
 /// A float holds every whole number up to this one.
 const EXACT: u64 = 1 << 53;
-/// As many digits as it takes to write any float.
-const FLOAT_DIGITS: usize = 17;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Scalar {
@@ -101,8 +99,13 @@ pub(super) fn whole(value: &Value) -> Option<i64> {
     value.as_i64().or_else(|| float().map(|float| float as i64))
 }
 
+/// Whether the nearest float reads back as the same number. Some of 16 or 17 digits do not.
 fn fits_a_float(number: &Number) -> bool {
-    let mantissa = number.as_str().split(['e', 'E']).next().unwrap_or_default();
-    let digits = mantissa.replace(['-', '.'], "");
-    number.is_f64() && digits.trim_matches('0').len() <= FLOAT_DIGITS
+    let Some(float) = number.as_f64().filter(|_| number.is_f64()) else { return false };
+    significant_digits(number.as_str()) == significant_digits(&format!("{float:e}"))
+}
+
+fn significant_digits(number: &str) -> String {
+    let mantissa = number.split(['e', 'E']).next().unwrap_or_default();
+    mantissa.replace(['-', '.'], "").trim_matches('0').to_owned()
 }

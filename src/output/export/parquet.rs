@@ -17,6 +17,9 @@ use super::{Columns, Row};
 
 /// About how much memory a group of rows takes before it is written.
 const GROUP_BYTES: usize = 16 << 20;
+/// The writer keeps a description of each column in each group until the end, so a wide table needs
+/// fewer and larger groups.
+const GROUP_BYTES_PER_COLUMN: usize = 4 << 10;
 
 pub(crate) fn write(
     out: impl Write + Send,
@@ -28,13 +31,19 @@ pub(crate) fn write(
     let properties = WriterProperties::builder().set_compression(Compression::SNAPPY).build();
     let mut writer = SerializedFileWriter::new(out, schema.build()?.into(), properties.into())?;
     let mut buffers: Vec<_> = columns.named().map(|(_, kind)| Buffer::new(kind)).collect();
-    let (mut rows, mut bytes) = (rows.peekable(), 0);
+    let most_bytes = GROUP_BYTES.max(buffers.len() * GROUP_BYTES_PER_COLUMN);
+    let mut rows = rows.peekable();
+    let mut group_rows = 0;
+    let mut bytes = 0;
     while let Some(row) = rows.next() {
-        let row = row?;
-        let cells = buffers.iter_mut().zip(columns.cells(&row));
-        bytes += cells.map(|(buffer, cell)| buffer.push(cell)).sum::<usize>();
-        if bytes >= GROUP_BYTES || rows.peek().is_none() {
-            write_group(&mut writer, &mut buffers).map_err(as_io)?;
+        for (column, cell) in columns.filled_cells(&row?) {
+            bytes += buffers[column].push(group_rows, cell);
+        }
+        group_rows += 1;
+        bytes += size_of::<Levels>();
+        if bytes >= most_bytes || rows.peek().is_none() {
+            write_group(&mut writer, &mut buffers, group_rows).map_err(as_io)?;
+            group_rows = 0;
             bytes = 0;
         }
     }
@@ -78,23 +87,31 @@ fn field(name: &str, kind: Kind) -> Result<Type, ParquetError> {
 fn write_group<W: Write + Send>(
     writer: &mut SerializedFileWriter<W>,
     buffers: &mut [Buffer],
+    rows: usize,
 ) -> Result<(), ParquetError> {
     let mut group = writer.next_row_group()?;
     for buffer in buffers {
         let Some(column) = group.next_column()? else { break };
-        std::mem::replace(buffer, Buffer::new(buffer.kind)).write(column)?;
+        std::mem::replace(buffer, Buffer::new(buffer.kind)).write(column, rows)?;
     }
     group.close().map(drop)
 }
 
-/// One column of the rows that are not written yet.
+/// One column of the rows that are not written yet. A null cell takes no room in it.
 struct Buffer {
     kind: Kind,
     values: Values,
-    /// For each value or gap, how many of the levels above it are there.
-    definitions: Vec<i16>,
-    /// For each, 1 if it goes on with a list.
-    repetitions: Vec<i16>,
+    levels: Vec<Levels>,
+}
+
+/// Where a value stands, or an empty list, or a null in a list.
+struct Levels {
+    /// Its row in the group.
+    row: usize,
+    /// How many of the levels down to it are there.
+    definition: i16,
+    /// 1 if it goes on with a list.
+    repetition: i16,
 }
 
 enum Values {
@@ -113,25 +130,27 @@ impl Buffer {
             Scalar::Float => Values::Floats(Vec::new()),
             Scalar::Text | Scalar::Unknown => Values::Texts(Vec::new()),
         };
-        Self { kind, values, definitions: Vec::new(), repetitions: Vec::new() }
+        Self { kind, values, levels: Vec::new() }
     }
 
     /// Returns about how much memory that took.
-    fn push(&mut self, cell: &Value) -> usize {
+    fn push(&mut self, row: usize, cell: &Value) -> usize {
         match (self.kind, cell) {
             (Kind::List(_), Value::Array(items)) if items.is_empty() => {
-                self.put(&Value::Null, 1, 0)
+                self.put(row, &Value::Null, 1, 0)
             }
-            (Kind::List(_), Value::Array(items)) => {
-                items.iter().enumerate().map(|(at, item)| self.put(item, 2, (at > 0).into())).sum()
-            }
-            _ => self.put(cell, 0, 0),
+            (Kind::List(_), Value::Array(items)) => items
+                .iter()
+                .enumerate()
+                .map(|(at, item)| self.put(row, item, 2, (at > 0).into()))
+                .sum(),
+            _ => self.put(row, cell, 0, 0),
         }
     }
 
-    fn put(&mut self, value: &Value, levels_above: i16, repetition: i16) -> usize {
-        self.definitions.push(levels_above + i16::from(!value.is_null()));
-        self.repetitions.push(repetition);
+    fn put(&mut self, row: usize, value: &Value, levels_above: i16, repetition: i16) -> usize {
+        let definition = levels_above + i16::from(!value.is_null());
+        self.levels.push(Levels { row, definition, repetition });
         // The column's kind was widened over these same rows, so each value fits.
         match &mut self.values {
             _ if value.is_null() => {}
@@ -141,20 +160,20 @@ impl Buffer {
             Values::Texts(values) => {
                 let plain = value.as_str().filter(|_| self.kind != Kind::Json);
                 let text = plain.map_or_else(|| value.to_string(), str::to_owned);
-                let size = text.len() + 2 * size_of::<ByteArray>();
+                let size = text.len() + size_of::<Levels>() + 2 * size_of::<ByteArray>();
                 values.push(text.into_bytes().into());
                 return size;
             }
         }
-        size_of::<(i64, i16, i16)>()
+        size_of::<(i64, Levels)>()
     }
 
-    fn write(self, mut column: SerializedColumnWriter) -> Result<(), ParquetError> {
+    fn write(self, mut column: SerializedColumnWriter, rows: usize) -> Result<(), ParquetError> {
         match &self.values {
-            Values::Booleans(values) => self.write_as::<BoolType>(values, &mut column),
-            Values::Integers(values) => self.write_as::<Int64Type>(values, &mut column),
-            Values::Floats(values) => self.write_as::<DoubleType>(values, &mut column),
-            Values::Texts(values) => self.write_as::<ByteArrayType>(values, &mut column),
+            Values::Booleans(values) => self.write_as::<BoolType>(values, rows, &mut column),
+            Values::Integers(values) => self.write_as::<Int64Type>(values, rows, &mut column),
+            Values::Floats(values) => self.write_as::<DoubleType>(values, rows, &mut column),
+            Values::Texts(values) => self.write_as::<ByteArrayType>(values, rows, &mut column),
         }?;
         column.close()
     }
@@ -162,9 +181,24 @@ impl Buffer {
     fn write_as<T: DataType>(
         &self,
         values: &[T::T],
+        rows: usize,
         column: &mut SerializedColumnWriter,
     ) -> Result<usize, ParquetError> {
-        let repetitions = matches!(self.kind, Kind::List(_)).then_some(&self.repetitions[..]);
-        column.typed::<T>().write_batch(values, Some(&self.definitions), repetitions)
+        let mut definitions = Vec::with_capacity(rows);
+        let mut repetitions = Vec::with_capacity(rows);
+        let mut next_row = 0;
+        for levels in &self.levels {
+            // A null cell is a 0 in both lists.
+            let length = definitions.len() + levels.row.saturating_sub(next_row);
+            definitions.resize(length, 0);
+            repetitions.resize(length, 0);
+            definitions.push(levels.definition);
+            repetitions.push(levels.repetition);
+            next_row = levels.row + 1;
+        }
+        definitions.resize(definitions.len() + rows - next_row, 0);
+        repetitions.resize(definitions.len(), 0);
+        let repetitions = matches!(self.kind, Kind::List(_)).then_some(&repetitions[..]);
+        column.typed::<T>().write_batch(values, Some(&definitions), repetitions)
     }
 }
