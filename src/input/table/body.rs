@@ -125,6 +125,8 @@ pub(super) struct Body<'a> {
     pub(super) labels: Vec<Label>,
     /// The name of its sheet, if records and messages must say which that is.
     pub(super) sheet: Option<&'a str>,
+    /// What a record holds for a cell that its row lacks.
+    pub(super) empty_cell: Value,
     pub(super) keeps_summary_rows: bool,
 }
 
@@ -151,7 +153,7 @@ impl Body<'_> {
             && !self.keeps_summary_rows
         {
             let summary = units::judge(first, below);
-            self.note(summary, "units", first, notes);
+            self.note(summary, "units", first.line, notes);
             skipped = usize::from(summary == Summary::Plainly);
         }
 
@@ -162,7 +164,7 @@ impl Body<'_> {
             if !self.keeps_summary_rows {
                 let next = rows.peek().and_then(|next| next.as_ref().ok());
                 let summary = totals.judge(&row, next);
-                self.note(summary, "totals", &row, notes);
+                self.note(summary, "totals", row.line, notes);
                 if summary == Summary::Plainly {
                     continue;
                 }
@@ -170,15 +172,19 @@ impl Body<'_> {
             for &column in &row.uncalculated {
                 notes.uncalculated.add(|| self.in_sheet(cell_name(row.line, column)));
             }
-            if row.uncalculated.is_empty() && each(header.record(row)?).is_break() {
+            if row.uncalculated.is_empty() && each(header.record(row, &self.empty_cell)?).is_break()
+            {
                 return Ok(ControlFlow::Break(()));
             }
+        }
+        if let Some(line) = totals.leading_total() {
+            self.note(Summary::Perhaps, "totals", line, notes);
         }
         Ok(ControlFlow::Continue(()))
     }
 
-    fn note(&self, summary: Summary, kind: &str, row: &DataRow, notes: &mut Notes) {
-        let place = || self.in_sheet(format!("the {kind} on line {}", row.line));
+    fn note(&self, summary: Summary, kind: &str, line: u64, notes: &mut Notes) {
+        let place = || self.in_sheet(format!("the {kind} on line {line}"));
         match summary {
             Summary::No => {}
             Summary::Perhaps => notes.possible_summaries.add(place),

@@ -12,6 +12,7 @@ use crate::input::decoded::Decoded;
 use crate::input::{Each, Fault, Reading, Source};
 
 const SAMPLE_BYTES: usize = 256 * 1024;
+const FENCE: &str = "```";
 
 /// `usual` is the delimiter that the file's extension suggests.
 pub(in crate::input) fn read(
@@ -33,25 +34,28 @@ pub(in crate::input) fn read(
     if head.iter().take(4).any(|&byte| byte == 0) {
         return Err(Fault::undecodable(1));
     }
-    if head.starts_with(b"```") && source.header_row.is_none() {
-        let hint = "delete this line, and the ``` at the end of the file";
-        return Err(Fault::new(1, "the table is inside a Markdown code fence", hint));
-    }
+    // A table that was copied from a chat or a README may still be in its Markdown code fence.
+    let is_fenced = head.starts_with(FENCE.as_bytes());
     let announced = announced_delimiter(&head);
-    let line = source.header_row.unwrap_or(1).max(1 + u64::from(announced.is_some()));
+    let first_line = 1 + u64::from(is_fenced || announced.is_some());
+    let line = source.header_row.unwrap_or(1).max(first_line);
+    let unfenced = head.trim_ascii_end().strip_suffix(FENCE.as_bytes()).filter(|_| is_fenced);
     let sample = Sample {
-        text: from_line(&head, line),
+        text: from_line(unfenced.unwrap_or(&head), line),
         line,
         starts_at_header: source.header_row.is_some(),
     };
     let layout = sample.layout(source.delimiter.or(announced), usual)?;
     let table = from_line(&head, layout.header_line).chain(text.bytes);
-    let mut rows = Rows::new(table, layout.header_line, layout.delimiter, text.damage);
+    let closes_fence = |row: &Row| is_fenced && row.cells == [FENCE];
+    let mut rows = Rows::new(table, layout.header_line, layout.delimiter, text.damage)
+        .filter(|row| !row.as_ref().is_ok_and(closes_fence));
     let header = rows.by_ref().take(layout.header_rows).collect::<Result<Vec<_>, _>>()?;
     let shape = RowShape::of(&header).ok_or_else(|| header::missing(source.header_row))?;
     let body = Body {
         labels: header::labels(header.into_iter().map(HeaderRow::of_text).collect())?,
         sheet: None,
+        empty_cell: Value::from(""),
         keeps_summary_rows: source.keeps_summary_rows,
     };
     let mut notes = Notes::default();
@@ -128,8 +132,7 @@ impl RowShape {
             let is_padded = self.is_spaced && cell.starts_with(' ');
             Value::String(if is_padded { unpadded(&cell) } else { cell })
         };
-        let mut cells: Vec<Value> = row.cells.into_iter().map(value).collect();
-        cells.resize(self.cells.max(self.named), Value::from(""));
+        let cells = row.cells.into_iter().map(value).collect();
         Ok(DataRow { line: row.line, cells, after_gap: row.after_gap, ..DataRow::default() })
     }
 

@@ -14,6 +14,7 @@ const COLUMN_WORDS: &str = "\
     phone price priority product prompt qty quantity question rank rate rating region response \
     review role score size sku source state status street subject summary tag task team term text \
     time title topic town type unit url user value weight word year zip \
+    client employee job member person student supplier vendor \
     adresse anzahl beschreibung betrag datum frage nachname nummer ort preis stadt vorname \
     montant nom numéro pays prix prénom texte ville \
     apellido cidade ciudad código descripción fecha nombre nome país precio preço texto";

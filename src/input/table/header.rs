@@ -114,6 +114,8 @@ struct Column {
 /// Turns the cells of a row into fields.
 pub(super) struct Header {
     columns: Vec<Column>,
+    /// The number of columns up to the last that is in every row.
+    least_width: usize,
     names: DistinctNames,
     /// The value of `SHEET_FIELD`, if rows have it.
     sheet: Option<String>,
@@ -128,6 +130,7 @@ impl Header {
         });
         let mut header = Self {
             columns: Vec::new(),
+            least_width: 0,
             names: DistinctNames::new(written),
             sheet: sheet.map(str::to_owned),
         };
@@ -151,17 +154,26 @@ impl Header {
             Label::Missing if number == 1 => (String::new(), false),
             Label::Missing => (self.names.for_unnamed(&format!("column_{number}")), has_values),
         };
+        if is_in_every_row {
+            self.least_width = number;
+        }
         self.columns.push(Column { name, is_in_every_row });
     }
 
-    pub(super) fn record(&mut self, mut row: DataRow) -> Result<Map<String, Value>, Fault> {
-        while self.columns.len() < row.cells.len() {
+    pub(super) fn record(
+        &mut self,
+        mut row: DataRow,
+        empty_cell: &Value,
+    ) -> Result<Map<String, Value>, Fault> {
+        let merged_width = row.merged.last().map_or(0, |merged| merged.columns.start() + 1);
+        let width = row.cells.len().max(self.least_width).max(merged_width);
+        while self.columns.len() < width {
             self.add(&Label::Missing, false);
         }
         let mut cells = std::mem::take(&mut row.cells);
-        cells.resize(self.columns.len(), Value::Null);
+        cells.resize(width, empty_cell.clone());
         let mut bytes = 0;
-        for (column, merged) in row.merged_columns(cells.len()) {
+        for (column, merged) in row.merged_columns(width) {
             // A cell that is merged across unnamed columns is only a wide cell.
             let is_field =
                 column == *merged.columns.start() || self.columns[column].is_in_every_row;

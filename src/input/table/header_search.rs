@@ -6,16 +6,19 @@
 use std::collections::HashSet;
 use std::ops::Range;
 
+use super::cell::CellKind;
 use super::evidence::{Evidence, has_usual_names, weigh};
 use super::rows::{Row, is_blank};
 use crate::input::Fault;
 
 const MOST_TITLE_ROWS: usize = 5;
+/// How far below a header that lacks names a better one is looked for.
+const MOST_NOTE_ROWS: usize = 15;
 const LONGEST_NAME: usize = 80;
 
 /// Where the header is, as indexes of rows.
 pub(super) enum Placement {
-    /// The header's rows. There are two if group names stand above the column names.
+    /// The header's rows. There are several if group names stand above the column names.
     Found(Range<usize>),
     Unclear {
         first: usize,
@@ -33,6 +36,7 @@ enum Choice {
 pub(super) fn find_header(rows: &[Row]) -> Placement {
     if rows.iter().all(is_lone) {
         return match rival_in_one_column(rows) {
+            Some(rival) if names_lone_column(rows, rival) => Placement::Found(rival..rival + 1),
             Some(rival) => Placement::Unclear { first: 0, rival },
             None => Placement::Found(0..1),
         };
@@ -48,7 +52,13 @@ pub(super) fn find_header(rows: &[Row]) -> Placement {
         match choose(rows, later) {
             Choice::First => {}
             Choice::Later => return settle(rows, later),
-            Choice::Unclear => return Placement::Unclear { first: 0, rival: later },
+            Choice::Unclear => {
+                // Both may be notes above a header that leaves no doubt.
+                return match settle(rows, 0) {
+                    Placement::Found(header) if header.start > later => Placement::Found(header),
+                    _ => Placement::Unclear { first: 0, rival: later },
+                };
+            }
         }
     }
     settle(rows, 0)
@@ -83,7 +93,7 @@ fn choose(rows: &[Row], later: usize) -> Choice {
     let is_title_apart = is_lone(first) && rows[1].after_gap;
     let has_usual_names = has_usual_names(first) && !is_title_apart;
     let heads_a_table = has_usual_names && !between.is_empty()
-        || has_names(first) && wide_rows > 0
+        || has_names(first) && (wide_rows > 0 || are_records(between))
         || columns > 2 && wide_rows > 1;
     match evidence {
         Evidence::Data => Choice::First,
@@ -98,39 +108,87 @@ fn choose(rows: &[Row], later: usize) -> Choice {
 /// Takes `rows[top]` for the header, unless the names that it lacks stand in a row below it.
 fn settle(rows: &[Row], top: usize) -> Placement {
     let header = &rows[top];
-    let is_usual = has_usual_names(header);
-    if has_groups(rows, top) {
-        let lower = &rows[top + 1];
-        let drops_usual_names = is_usual && !has_usual_names(lower) && replaces(lower, header);
-        match weigh(rows, top + 1) {
-            Evidence::Strong if !drops_usual_names => return Placement::Found(top..top + 2),
-            Evidence::Strong | Evidence::Weak => {
-                return Placement::Unclear { first: top, rival: top + 1 };
-            }
-            Evidence::Data | Evidence::Neither => {}
-        }
+    let in_use = columns_in_use(&rows[top + 1..]);
+    let mut unnamed = in_use.clone();
+    unnamed
+        .retain(|&column| (1..header.cells.len()).contains(&column) && !is_filled(header, column));
+    let count_filled = |at: usize, columns: &[usize]| {
+        columns.iter().filter(|&&column| is_filled(&rows[at], column)).count()
+    };
+    let is_complete_header = |&at: &usize| {
+        count_filled(at, &in_use) == in_use.len() && weigh(rows, at) == Evidence::Strong
+    };
+    let near = top + 1..rows.len().min(top + 1 + MOST_NOTE_ROWS);
+    let complete = near.filter(|_| !unnamed.is_empty()).find(is_complete_header);
+    if complete.is_none_or(|at| at == top + 1)
+        && let Some(placement) = with_groups(rows, top)
+    {
+        return placement;
     }
 
-    let below = &rows[top + 1..];
-    let is_in_use =
-        |column| below.iter().filter(|row| is_filled(row, column)).count() * 2 > below.len();
-    let unnamed: Vec<usize> = (1..header.cells.len())
-        .filter(|&column| !is_filled(header, column) && is_in_use(column))
-        .collect();
-    let fills_unnamed = |&at: &usize| unnamed.iter().any(|&column| is_filled(&rows[at], column));
-    let Some(rival) = (top + 1..rows.len()).find(fills_unnamed) else {
+    let fills_unnamed =
+        |&at: &usize| !unnamed.is_empty() && count_filled(at, &unnamed) * 2 >= unnamed.len();
+    let Some(rival) = complete.or_else(|| (top + 1..rows.len()).find(fills_unnamed)) else {
         return Placement::Found(top..top + 1);
     };
-    let is_sparse = header.filled().count() <= unnamed.len();
-    let is_phrase = is_lone(header) && header.filled().any(|cell| cell.contains(' '));
-    let could_be_title = is_sparse && (is_phrase || !is_usual);
+    let could_be_title = header.filled().count() <= unnamed.len()
+        && (is_lone(header) && has_phrase(header) || !has_usual_names(header));
     match weigh(rows, rival) {
         Evidence::Strong if could_be_title => settle(rows, rival),
         Evidence::Strong => Placement::Unclear { first: top, rival },
-        Evidence::Data if !is_lone(header) => Placement::Found(top..top + 1),
+        Evidence::Data if has_no_label(header) && rival == top + 1 => {
+            Placement::Found(top..top + 1)
+        }
         _ if could_be_title => Placement::Unclear { first: top, rival },
         _ => Placement::Found(top..top + 1),
     }
+}
+
+/// The header, if `rows[top]` holds or may hold group names for the column names below it.
+fn with_groups(rows: &[Row], top: usize) -> Option<Placement> {
+    let [upper, lower, data @ ..] = &rows[top..] else { return None };
+    if !has_groups(rows, top) {
+        return None;
+    }
+    let drops_usual_names =
+        has_usual_names(upper) && !has_usual_names(lower) && replaces(lower, upper);
+    // A survey's export lists the choices below each question, and nothing below the id.
+    let lacks_id =
+        has_names(lower) && !is_filled(lower, 0) && data.iter().all(|row| is_filled(row, 0));
+    match weigh(rows, top + 1) {
+        Evidence::Strong if !drops_usual_names => {
+            Some(Placement::Found(top..top + 2 + usize::from(has_index_name(rows, top))))
+        }
+        Evidence::Data | Evidence::Neither if !lacks_id => None,
+        _ => Some(Placement::Unclear { first: top, rival: top + 1 }),
+    }
+}
+
+/// Whether the rows are alike, column by column, and hold numbers. Notes are seldom so regular.
+fn are_records(rows: &[Row]) -> bool {
+    let kinds = |row: &Row| row.cells.iter().map(|cell| CellKind::of(cell)).collect::<Vec<_>>();
+    let [first, rest @ ..] = rows else { return false };
+    let wanted = kinds(first);
+    wanted.contains(&CellKind::Number)
+        && !rest.is_empty()
+        && rest.iter().all(|row| kinds(row) == wanted)
+}
+
+/// The columns that most rows fill, or most of the later ones, since the first may be notes.
+fn columns_in_use(rows: &[Row]) -> Vec<usize> {
+    let later = &rows[rows.len() / 2..];
+    let width = later.iter().map(Row::extent).max().unwrap_or(0);
+    let is_in_use = |&column: &usize| {
+        let filling = |rows: &[Row]| rows.iter().filter(|row| is_filled(row, column)).count();
+        filling(later) * 2 > later.len() || filling(rows) * 2 > rows.len()
+    };
+    (0..width).filter(is_in_use).collect()
+}
+
+/// Whether the two-row header at `top` has a third row, with only the name of a data frame's index.
+fn has_index_name(rows: &[Row], top: usize) -> bool {
+    let [upper, _, third, data @ ..] = &rows[top..] else { return false };
+    !is_filled(upper, 0) && third.extent() == 1 && !data.is_empty() && !data.iter().any(is_lone)
 }
 
 /// Whether `lower` names every column that `upper` does, and no two columns alike.
@@ -191,8 +249,10 @@ fn is_plain_title(rows: &[Row], top: usize) -> bool {
         return true;
     }
     let columns = header.filled().count();
+    let is_prose = |cell: &str| cell.starts_with(char::is_lowercase) && cell.contains(' ');
     if !is_lone(first)
         || is_spaced(header)
+        || header.filled().any(is_prose)
         || above.iter().any(|row| row.filled().count() >= columns)
     {
         return false;
@@ -201,12 +261,11 @@ fn is_plain_title(rows: &[Row], top: usize) -> bool {
     if is_padded {
         header.after_gap || columns > 2
     } else {
-        header.after_gap && top == 1 && first.cells[0].trim().contains(' ')
+        header.after_gap && top == 1 && has_phrase(first) && !has_usual_names(first)
     }
 }
 
 /// In one column a title is as wide as the table, so only the wording tells it from the header.
-/// That is too weak to choose by, and enough to ask.
 fn rival_in_one_column(rows: &[Row]) -> Option<usize> {
     let texts: Vec<&str> = rows.iter().flat_map(Row::filled).collect();
     let words = |text: &str| text.split_whitespace().count();
@@ -235,6 +294,13 @@ fn rival_in_one_column(rows: &[Row]) -> Option<usize> {
     (1..rows.len().min(MOST_TITLE_ROWS + 2) - 1).find(could_be_header)
 }
 
+/// Whether `rows[at]` is a usual name, unlike its values, below comments or a title set apart.
+fn names_lone_column(rows: &[Row], at: usize) -> bool {
+    let follows_title = rows[at].after_gap && has_phrase(&rows[0]) && !has_usual_names(&rows[0]);
+    let stands_out = weigh(rows, at) == Evidence::Strong || rows[at + 1..].iter().all(has_phrase);
+    has_usual_names(&rows[at]) && stands_out && (follows_title || rows[..at].iter().all(is_comment))
+}
+
 fn is_filled(row: &Row, column: usize) -> bool {
     row.cells.get(column).is_some_and(|cell| !is_blank(cell))
 }
@@ -245,6 +311,10 @@ fn filled_columns(row: &Row) -> impl Iterator<Item = usize> {
 
 fn is_lone(row: &Row) -> bool {
     row.filled().count() == 1
+}
+
+fn has_phrase(row: &Row) -> bool {
+    row.filled().any(|cell| cell.contains(' '))
 }
 
 fn is_comment(row: &Row) -> bool {
@@ -263,7 +333,7 @@ fn median_extent(rows: &[Row]) -> usize {
 
 /// Whether the row has several cells, and none is a label such as `Date:` or an exclamation.
 fn has_no_label(row: &Row) -> bool {
-    !is_lone(row) && !row.filled().any(|cell| cell.ends_with(['!', ':']))
+    !is_lone(row) && !row.filled().any(|cell| cell.ends_with(['!', ':', '：']))
 }
 
 /// Whether each cell could name a column: it is short, and has a letter.

@@ -74,11 +74,15 @@ pub(super) struct Totals {
     table: Sums,
     /// Those of the records since the last total.
     group: Sums,
+    /// The line and the numbers of the first row, if it is labelled as a total.
+    leading: Option<(u64, Vec<(usize, Amount)>)>,
 }
 
 #[derive(Default)]
 struct Sums {
     rows: usize,
+    /// The number of cells in the latest row.
+    latest_width: usize,
     columns: Vec<ColumnSum>,
 }
 
@@ -108,11 +112,16 @@ struct Comparison {
 impl Totals {
     /// Judges each row of a table in turn. `next` is the row below it.
     pub(super) fn judge(&mut self, row: &DataRow, next: Option<&DataRow>) -> Summary {
-        let Some(candidate) = Candidate::of(row).filter(|_| self.table.rows > 0) else {
+        let Some(candidate) = Candidate::of(row) else {
             self.add(row);
             return Summary::No;
         };
         let Candidate { label, numbers, has_other_values } = candidate;
+        if self.table.rows == 0 {
+            self.leading = (label != TotalLabel::Absent).then_some((row.line, numbers));
+            self.add(row);
+            return Summary::No;
+        }
         let comparisons = [&self.group, &self.table].map(|sums| sums.compare(row, &numbers));
         let ends_block = ends_block(row, next);
         let adds_up = comparisons.iter().any(Comparison::adds_up);
@@ -135,9 +144,26 @@ impl Totals {
         }
     }
 
+    /// The line of the first row, if it adds up all the others. That shows only at the table's end,
+    /// when the row is a record already.
+    pub(super) fn leading_total(&self) -> Option<u64> {
+        let (line, numbers) = self.leading.as_ref()?;
+        // The sums include the first row.
+        let is_sum = |&(column, amount): &(usize, Amount)| {
+            let all = &self.table.columns[column];
+            let doubled = Amount {
+                with_decimal_point: 2.0 * amount.with_decimal_point,
+                with_decimal_comma: 2.0 * amount.with_decimal_comma,
+            };
+            all.terms > 2 && all.equal_reading(doubled).is_some()
+        };
+        numbers.iter().any(is_sum).then_some(*line)
+    }
+
     fn add(&mut self, row: &DataRow) {
         for sums in [&mut self.table, &mut self.group] {
             sums.rows += 1;
+            sums.latest_width = row.cells.len();
             sums.columns.resize(sums.columns.len().max(row.cells.len()), ColumnSum::default());
         }
         for (column, cell) in row.cells.iter().enumerate().filter(|(_, cell)| !is_empty(cell)) {
@@ -187,9 +213,10 @@ impl Sums {
                 None => comparison.different += 1,
             }
         }
-        comparison.has_gap = self.columns.iter().enumerate().any(|(column, above)| {
-            above.filled == self.rows && row.cells.get(column).is_none_or(holds_nothing)
-        });
+        comparison.has_gap =
+            self.columns[..self.latest_width].iter().enumerate().any(|(column, above)| {
+                above.filled == self.rows && row.cells.get(column).is_none_or(holds_nothing)
+            });
         comparison
     }
 }
@@ -271,7 +298,8 @@ fn ends_block(row: &DataRow, next: Option<&DataRow>) -> bool {
     let Some(next) = next else { return true };
     let mut filled = next.cells.iter().filter(|cell| !is_empty(cell));
     let first = filled.next().and_then(Value::as_str).unwrap_or_default();
-    let is_note = filled.next().is_none() && first.split_whitespace().count() > 2;
+    let is_note =
+        filled.next().is_none() && (first.contains(':') || first.split_whitespace().count() > 2);
     next.after_gap && !row.after_gap || is_note || label(first) == Some(TotalLabel::Certain)
 }
 

@@ -47,7 +47,8 @@ fn unbracketed(text: &str) -> Option<&str> {
 /// Judges the first row of a table. Units stand above numbers, and have no text beside them that
 /// could name a record.
 pub(super) fn judge(row: &DataRow, below: &[&DataRow]) -> Summary {
-    if row.cells.len() < 2 && below.iter().all(|other| other.cells.len() < 2) {
+    // A lone value in the first column may be a record's name.
+    if row.cells.iter().skip(1).all(is_empty) {
         return Summary::No;
     }
     let mut known = 0;

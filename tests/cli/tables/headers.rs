@@ -44,6 +44,13 @@ fn a_title_above_a_plain_header_needs_no_setting() {
             "Bakery,May,,\nBy,Ann,,\nid,name,price,day\n1,rye,2,Mon\n2,oat,3,Tue\n",
             "id|name|price|day",
         ),
+        (
+            "Bakery,,\nas of,,May\nfor,the,\nname,price,day\nrye,2,Mon\noat,3,Tue\n",
+            "name|price|day",
+        ),
+        ("What buyers wrote\n\ntext\nSo soft\nToo dark\n", "text"),
+        ("# Saved on Monday\nprice\n2\n3\n", "price"),
+        ("```\nLoaves sold\nid;name\n1;rye\n```", "id|name"),
         ("Loaves sold\nid, name\n1, rye\n2, oat\n", "id|name"),
     ] {
         assert_eq!(names(&csv_rows(text)), header);
@@ -59,6 +66,11 @@ fn an_unclear_header_is_settled_by_header_row() {
 
     for text in [
         "Loaves sold,,\n1,2,3\n4,5,6\n",
+        "By:,Ann,,\nOn:,Monday,,\nLaji,Jauho,Uuni,Maku\nRuis,Tumma,Kivi,Hapan\n",
+        "Buyer message\n\nHello,loaf came\nHi,too dark\n",
+        "Complaints,,\ntoo dark,high,open\nlate,low,closed\n",
+        "flour,sold\nrye,3\noat,4\n\ncode,rate,day\n1,2,3\n4,5,6\n",
+        "Buyer,Which flours?,\n,Rye,Oat\n101,Rye,\n102,Rye,Oat\n",
         "Bakery,Bonn\n\nid,amount\n1,2\n3,4\n",
         "Loaf kind,shelf\nrye,Bread|dark\noat,Cake|2\nspelt,Bun, iced|3\n",
     ] {
@@ -88,6 +100,7 @@ fn group_names_are_joined_to_column_names_that_need_them() {
     for (text, header) in [
         ("Loaf,,Sales,\nid,name,price,qty\n1,rye,2,3\n2,oat,4,5\n", "id|name|price|qty"),
         ("Loaf,Sold,\n,Q1,Q2\nrye,2,3\noat,4,5\n", "Loaf|Sold Q1|Sold Q2"),
+        (",sold,sold\n,sum,max\nloaf,,\nrye,2,3\noat,4,5\n", "loaf|sold sum|sold max"),
         ("Bonn,,Graz,\nAm,Pm,Am,Pm\n1,2,3,4\n5,6,7,8\n", "Bonn Am|Bonn Pm|Graz Am|Graz Pm"),
     ] {
         let rows = csv_rows(text);

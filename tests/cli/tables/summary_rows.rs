@@ -54,10 +54,13 @@ fn a_record_that_is_called_total_is_kept() {
 }
 
 #[test]
-fn a_last_total_that_does_not_add_up_is_kept_with_a_warning() {
+fn doubtful_totals_are_kept_with_a_warning() {
     let (output, rows) = read("", "in.csv", "item,n\nrye,4\noat,5\nTotal,12\n");
     output.says("kept what may be the totals on line 4");
     assert_eq!(labels(&rows), "rye|oat|Total");
+    let (output, rows) = read("", "in.csv", "item,n\nTotal,9\nrye,4\noat,5\n");
+    output.says("kept what may be the totals on line 2");
+    assert_eq!(labels(&rows), "Total|rye|oat");
 }
 
 #[test]

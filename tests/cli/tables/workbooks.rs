@@ -46,6 +46,9 @@ fn merged_names_name_each_column_below_them() {
     let expected =
         json!([{"Shop": "Bonn", "Baker Early": "Ann", "Baker Late": "Bo", "Spare": "Cy"}]);
     assert_eq!(merged_rows(two_rows, &["A1:A2", "B1:C1"]), expected);
+
+    let with_units = json!([["item", "weight"], [null, "kg"], ["rye", 2]]);
+    assert_eq!(merged_rows(with_units, &["A1:A2"]), json!([{"item": "rye", "weight": 2}]));
 }
 
 #[test]

@@ -12,6 +12,7 @@ use std::ops::{ControlFlow, Range};
 use std::path::Path;
 
 use calamine::{Reader, Xlsx};
+use serde_json::Value;
 use zip::ZipWriter;
 use zip::result::ZipResult;
 
@@ -19,6 +20,7 @@ use self::formulas::Formulas;
 use self::sheet::SheetRows;
 use super::SAMPLE_ROWS;
 use super::body::{Body, DataRow, Notes, cell_name};
+use super::cell::is_empty;
 use super::evidence::{Evidence, weigh};
 use super::header::{self, HeaderRow};
 use super::header_search::{Placement, find_header, two_headers};
@@ -116,6 +118,7 @@ impl Workbook<'_> {
         let body = Body {
             labels: header::labels(header_rows)?,
             sheet: names_sheet.then_some(sheet),
+            empty_cell: Value::Null,
             keeps_summary_rows: self.source.keeps_summary_rows,
         };
         let header_end = sample[place.end - 1].line;
@@ -129,7 +132,7 @@ impl Workbook<'_> {
 }
 
 /// The indexes of the header's rows in the sample. A cell that is merged down from the header
-/// brings the rows of names beside it into the header too.
+/// brings the rows beside it into the header too, if they name further columns.
 fn place_header(
     sample: &[DataRow],
     width: usize,
@@ -140,14 +143,21 @@ fn place_header(
     }
     let rows: Vec<Row> = sample.iter().map(|row| row.as_text(width)).collect();
     let with_merged_rows = |found: Range<usize>| {
-        let merged = sample[found.start].merged.iter();
-        let last_line = merged.map(|merged| *merged.lines.end()).max().unwrap_or(0);
-        let end = rows.iter().take_while(|row| row.line <= last_line).count();
-        let are_names = end - found.start.min(end) <= MOST_HEADER_ROWS
+        let top = &sample[found.start];
+        let last_line = top.merged.iter().map(|merged| *merged.lines.end()).max().unwrap_or(0);
+        let end = rows.iter().take_while(|row| row.line <= last_line).count().max(found.end);
+        let has_value =
+            |row: &DataRow, column| row.cells.get(column).is_some_and(|cell| !is_empty(cell));
+        let names_further_column = |row: &DataRow| {
+            (0..width).any(|column| has_value(row, column) && !has_value(top, column))
+        };
+        let are_names = end - found.start <= MOST_HEADER_ROWS
+            && sample[found.end..end].iter().any(names_further_column)
             && (found.end..end).all(|at| weigh(&rows, at) != Evidence::Data);
-        if are_names { found.start..end.max(found.end) } else { found }
+        if are_names { found.start..end } else { found }
     };
-    match if stated.is_some() { Placement::Found(0..1) } else { find_header(&rows) } {
+    let placement = if stated.is_some() { Placement::Found(0..1) } else { find_header(&rows) };
+    match placement {
         Placement::Found(found) => Ok(with_merged_rows(found)),
         Placement::Unclear { first, rival } => Some(with_merged_rows(first..first + 1))
             .filter(|header| header.contains(&rival))
