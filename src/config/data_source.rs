@@ -68,6 +68,12 @@ pub(super) fn read(
         .filter_map(|text| findings.keep(exclusion(text, &source.folder)))
         .collect();
     source.rows_key = node.string_at("rows");
+    read_file_settings(node, &mut source, findings);
+    source
+}
+
+/// The settings that say how a file is read. A seed table has them too.
+pub(super) fn read_file_settings(node: &Node, source: &mut Source, findings: &mut Findings) {
     source.sheets = node.texts_at("sheet").into_iter().map(|name| name.value).collect();
     source.keeps_summary_rows = node.word_at("summary_rows").as_deref() == Some("keep");
     source.skips_scanned_pages = node.word_at("scanned_pages").as_deref() == Some("skip");
@@ -92,7 +98,6 @@ pub(super) fn read(
             ),
         }
     }
-    source
 }
 
 /// An entry that could never match is refused, since the files would be read in spite of it.
