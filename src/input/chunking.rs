@@ -2,7 +2,9 @@
 
 use std::ops::Range;
 use std::path::PathBuf;
+use std::sync::LazyLock;
 
+use regex::Regex;
 use serde_json::{Value, json};
 use tiktoken_rs::CoreBPE;
 use unicode_segmentation::UnicodeSegmentation;
@@ -13,6 +15,11 @@ use crate::digest::Digest;
 
 /// The tokenizer's pattern runs out of room on a longer run of white space, or of anything else.
 const LONGEST_RUN: usize = 100_000;
+/// The most chunks that one document may be cut into.
+const MAX_CHUNKS: usize = 1_000_000;
+/// A document's chunks may hold this many times its text, or `MIN_ALLOWED_BYTES` if that is more.
+const MAX_GROWTH: usize = 20;
+const MIN_ALLOWED_BYTES: usize = 16 << 20;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Chunking {
@@ -113,19 +120,69 @@ impl Chunking {
             }
         };
         let trims = matches!(self.method, Method::Sentences(_));
-        // A character that two tokens share goes whole to the later chunk.
-        let whole = |offset| text.floor_char_boundary(offset);
-        let chunks =
-            ranges.into_iter().map(move |range| &text[whole(range.start)..whole(range.end)]);
-        let chunks = chunks.map(move |chunk| if trims { chunk.trim() } else { chunk });
-        Ok(chunks.filter(|chunk| !chunk.is_empty()))
+        let mut chunks = Vec::new();
+        let mut covered = 0;
+        for range in &ranges {
+            // A character that two tokens share goes whole to the later chunk.
+            let start = text.floor_char_boundary(range.start);
+            let end = text.floor_char_boundary(range.end);
+            // A chunk that adds only white space to those before it is not worth a call.
+            if !text[covered.clamp(start, end)..end].trim_start().is_empty() {
+                let chunk = &text[start..end];
+                chunks.push(if trims { chunk.trim() } else { chunk });
+            }
+            covered = end;
+        }
+        let bytes = chunks.iter().map(|chunk| chunk.len()).sum();
+        self.check_size(text, ranges.len(), bytes, file)?;
+        Ok(chunks.into_iter())
     }
 
-    /// Windows over units of these lengths. One starts at every step that lies inside the text.
+    /// Refuses what a custom splitter returned for a text, if it is past the limits of a split.
+    pub(crate) fn check_custom(
+        &self,
+        text: &str,
+        chunks: &[String],
+        file: &InputFile,
+    ) -> Result<(), Error> {
+        self.check_size(text, chunks.len(), chunks.iter().map(String::len).sum(), file)
+    }
+
+    fn check_size(
+        &self,
+        text: &str,
+        chunks: usize,
+        bytes: usize,
+        file: &InputFile,
+    ) -> Result<(), Error> {
+        let cause = if chunks > MAX_CHUNKS {
+            format!("it would be cut into more than {MAX_CHUNKS} chunks")
+        } else if bytes > MIN_ALLOWED_BYTES.max(MAX_GROWTH * text.len()) {
+            let floor = MIN_ALLOWED_BYTES >> 20;
+            format!("its chunks would hold more than {floor} MiB and {MAX_GROWTH} times its text")
+        } else {
+            return Ok(());
+        };
+        let hint = match &self.method {
+            Method::Custom(Splitter { name, .. }) => {
+                format!("make `{name}` return fewer chunks, which repeat less of each other")
+            }
+            _ => "raise `chunk_size`, or lower `chunk_overlap`".to_owned(),
+        };
+        Err(Fault::new(None, cause, hint).of(&file.name))
+    }
+
+    /// Windows over units of these lengths. One starts at every step that lies inside the text,
+    /// until there are more than `MAX_CHUNKS`.
     fn windows(&self, lengths: impl Iterator<Item = usize>) -> Vec<Range<usize>> {
         let step = self.size - self.overlap;
-        let (mut windows, mut closed, mut offset) = (Vec::<Range<usize>>::new(), 0, 0);
+        let mut windows: Vec<Range<usize>> = Vec::new();
+        let mut closed = 0;
+        let mut offset = 0;
         for (unit, length) in lengths.enumerate() {
+            if windows.len() > MAX_CHUNKS {
+                break;
+            }
             if unit % step == 0 {
                 windows.push(offset..offset);
             }
@@ -135,7 +192,9 @@ impl Chunking {
                 closed += 1;
             }
         }
-        windows[closed..].iter_mut().for_each(|window| window.end = offset);
+        for window in &mut windows[closed..] {
+            window.end = offset;
+        }
         windows
     }
 
@@ -144,8 +203,14 @@ impl Chunking {
     fn sentences(&self, text: &str, tokenizer: Tokenizer) -> Vec<Range<usize>> {
         let mut held = std::collections::VecDeque::<(usize, usize)>::new();
         let (mut chunks, mut tokens) = (Vec::new(), 0);
-        for (start, sentence) in unwrapped(text).split_sentence_bound_indices() {
-            let count = tokenizer.lengths(sentence.trim()).count();
+        let unwrapped = unwrapped(text);
+        let mut next_start = 0;
+        for end in sentence_ends(&unwrapped) {
+            if chunks.len() > MAX_CHUNKS {
+                break;
+            }
+            let start = std::mem::replace(&mut next_start, end);
+            let count = tokenizer.lengths(unwrapped[start..end].trim()).count();
             if count == 0 {
                 continue;
             }
@@ -187,6 +252,41 @@ fn unwrapped(text: &str) -> String {
         }
     }
     joined
+}
+
+/// The offsets at which sentences end, by Unicode's rules.
+///
+/// The library looks ahead from each space or closing mark after a full stop, which takes quadratic
+/// time for a long run of them. No sentence ends inside such a run, so it sees only the run's start.
+fn sentence_ends(text: &str) -> Vec<usize> {
+    static LONG_RUN: LazyLock<Regex> = LazyLock::new(|| {
+        let ignored = r"\p{SB=Extend}\p{SB=Format}";
+        let pattern = format!(r"[\p{{SB=Sp}}{ignored}]{{16,}}|[\p{{SB=Close}}{ignored}]{{16,}}");
+        Regex::new(&pattern).expect("the pattern is valid")
+    });
+    let mut shortened = String::with_capacity(text.len());
+    // For each run, where it ends in `shortened` and in `text`.
+    let mut run_ends = Vec::new();
+    let mut copied = 0;
+    for run in LONG_RUN.find_iter(text) {
+        shortened.push_str(&text[copied..run.start()]);
+        shortened.extend(run.as_str().chars().take(8));
+        copied = run.end();
+        run_ends.push((shortened.len(), copied));
+    }
+    shortened.push_str(&text[copied..]);
+
+    let mut run_ends = run_ends.into_iter().peekable();
+    let mut left_out = 0;
+    let mut ends = Vec::new();
+    for (start, sentence) in shortened.split_sentence_bound_indices() {
+        let end = start + sentence.len();
+        while let Some((short, full)) = run_ends.next_if(|&(short, _)| short <= end) {
+            left_out = full - short;
+        }
+        ends.push(end + left_out);
+    }
+    ends
 }
 
 /// The text in pieces, cut only inside a run that is too long for the tokenizer.

@@ -254,10 +254,11 @@ fn cut(text: &str, size: usize, overlap: usize, method: Method) -> Vec<&str> {
 fn tokens_are_cut_between_characters() {
     let tokens = || Method::Tokens(Tokenizer::Cl100k);
     let chunks = cut("one two three four five", 3, 1, tokens());
-    assert_eq!(chunks, ["one two three", " three four five", " five"]);
-    for text in ["🦀🦀 crabs 螃蟹 <|endoftext|>", &" ".repeat(1_100_000)] {
-        assert_eq!(cut(text, 1, 0, tokens()).concat(), text);
-    }
+    assert_eq!(chunks, ["one two three", " three four five"]);
+    let text = "🦀🦀 crabs螃蟹<|endoftext|>";
+    assert_eq!(cut(text, 1, 0, tokens()).concat(), text);
+    let text = " ".repeat(1_100_000) + "end";
+    assert_eq!(cut(&text, 1, 0, tokens()), [" end"]);
 }
 
 #[test]
@@ -290,10 +291,12 @@ proptest! {
     }
 
     #[test]
-    fn windows_start_at_every_step(text in "[aé🦀 ]{0,30}", step in 1_usize..8, overlap in 0_usize..8) {
+    fn windows_start_at_every_step_until_the_text_is_covered(text in "[aé🦀]{0,30}", step in 1_usize..8, overlap in 0_usize..8) {
         let characters: Vec<char> = text.chars().collect();
         let window = |start| characters.iter().skip(start).take(step + overlap).collect();
-        let expected: Vec<String> = (0..characters.len()).step_by(step).map(window).collect();
+        let adds_text = |&start: &usize| start == 0 || start + overlap < characters.len();
+        let starts = (0..characters.len()).step_by(step).filter(adds_text);
+        let expected: Vec<String> = starts.map(window).collect();
         prop_assert_eq!(cut(&text, step + overlap, overlap, Method::Characters), expected);
     }
 

@@ -180,6 +180,7 @@ impl Runner<'_> {
                 Method::Custom(splitter) => self.split(splitter, chunking, &text, file)?,
                 _ => Vec::new(),
             };
+            chunking.check_custom(&text, &custom, file)?;
             let chunks = chunking.cut(&text, file)?.chain(custom.iter().map(String::as_str));
             let wanted = chunks.take(usize::try_from(most_rows).unwrap_or(usize::MAX));
             for chunk in wanted.take_while(|_| !self.interrupt.is_cancelled()) {

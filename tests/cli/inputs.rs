@@ -109,7 +109,7 @@ fn documents_give_their_text() {
         "Rye\n\nSoak overnight, then\nbake & eat\n\none\ntwo\n\na\tb\tc\n1\t\t3\n\n  if\n    x"
     );
     let (output, rows) = read("a.pdf", fixture("report.pdf"));
-    output.says("a.pdf: no text on 1 of 3 pages (2)");
+    output.says("a.pdf: only shapes and no text on 1 of 3 pages (2)");
     assert_eq!(rows[0]["content"], "Rye costs 2 € at the café.\nOats cost less.\n\nThe end.");
 }
 
@@ -121,32 +121,10 @@ fn every_unreadable_file_is_named_before_any_call() {
     project.stage("c.pdf", fixture("locked.pdf")).stage("d.xlsx", &fixture("orders.xlsx")[..3000]);
     (project.run(&[]).exits(1))
         .says("b.pdf: this PDF has no text")
-        .says("data_source.file_type")
+        .says("scanned_pages: skip")
         .says("c.pdf: it has a password")
         .says("d.xlsx: cannot be read as a workbook");
     assert!(mock.take().is_empty());
-}
-
-/// A PDF of one page that draws `content`. The form `/F`, which it may draw, draws itself.
-fn pdf(content: &str) -> String {
-    let resources = "/Resources << /XObject << /F 5 0 R >> >>";
-    let stream = |keys, body: &str| {
-        format!("<< {keys} /Length {} >>\nstream\n{body}\nendstream", body.len())
-    };
-    let objects = [
-        "<< /Type /Catalog /Pages 2 0 R >>".to_owned(),
-        "<< /Type /Pages /Kids [3 0 R] /Count 1 >>".to_owned(),
-        format!("<< /Type /Page /Parent 2 0 R /MediaBox [0 0 9 9] /Contents 4 0 R {resources} >>"),
-        stream("", content),
-        stream("/Subtype /Form", "/F Do"),
-    ];
-    let (mut file, mut table) = ("%PDF-1.4\n".to_owned(), "0000000000 65535 f \n".to_owned());
-    for (number, object) in (1..).zip(objects) {
-        table += &format!("{:010} 00000 n \n", file.len());
-        file += &format!("{number} 0 obj\n{object}\nendobj\n");
-    }
-    let trailer = "trailer\n<< /Size 6 /Root 1 0 R >>";
-    format!("{file}xref\n0 6\n{table}{trailer}\nstartxref\n{}\n%%EOF\n", file.len())
 }
 
 #[test]
@@ -160,8 +138,6 @@ fn files_past_the_limits_are_refused() {
         refusal(name, &archive).says("unpacks to more than 64 MiB and 200 times its size");
     }
     refusal("a.html", "<div>".repeat(100_000)).says("nest more than 1000 levels");
-    refusal("a.pdf", pdf("/F Do")).says("nest more than 32 levels");
-    refusal("a.pdf", pdf("BT /None 9 Tf (x) Tj ET")).says("cannot be read as a PDF, on page 1");
 }
 
 #[test]

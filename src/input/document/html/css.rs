@@ -1,0 +1,243 @@
+//! The little of CSS that decides what a page's text is: whether an element is hidden, raised or
+//! set in a symbol font.
+
+use std::collections::HashMap;
+
+use cssparser::{ParseError, Parser, Token};
+
+use super::parser::Element;
+use crate::input::document::notation::Role;
+use crate::input::document::symbols::SymbolFont;
+
+/// Rules past this many for one class or id are ignored, which bounds the work for each element.
+const MAX_RULES_FOR_A_NAME: usize = 64;
+
+/// The declarations of a `style` attribute or of a rule. `None` is a property that is not set.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Style {
+    /// Whether `display` takes the element and all that it holds off the page.
+    pub(super) is_removed: Option<bool>,
+    /// Whether `visibility` hides the text. An element inside may show its own again.
+    pub(super) is_invisible: Option<bool>,
+    pub(super) role: Option<Role>,
+    /// `Some(None)` is a font of ordinary letters.
+    pub(super) font: Option<Option<SymbolFont>>,
+    /// The `list-style-type`, as the letter that the `type` attribute has for it.
+    pub(super) list_type: Option<char>,
+}
+
+impl Style {
+    /// The `list_type` of a list that shows no numbers.
+    pub(super) const UNNUMBERED: char = '-';
+
+    pub(super) fn parse(declarations: &str) -> Self {
+        Self::read(&mut Parser::new(declarations))
+    }
+
+    fn read(parser: &mut Parser<'_>) -> Self {
+        let mut style = Self::default();
+        let mut words = Vec::new();
+        loop {
+            match parser.next() {
+                Ok(Token::Ident(word) | Token::QuotedString(word)) => {
+                    words.push(word.to_ascii_lowercase());
+                }
+                Ok(Token::Number { int_value: Some(number), .. }) => words.push(number.to_string()),
+                Ok(Token::Comma) => words.push(",".to_owned()),
+                Ok(Token::Semicolon) => style.declare(&std::mem::take(&mut words)),
+                Ok(_) => {}
+                Err(_) => break,
+            }
+        }
+        style.declare(&words);
+        style
+    }
+
+    fn declare(&mut self, words: &[String]) {
+        let [property, value, ..] = words else { return };
+        match (property.as_str(), value.as_str()) {
+            ("display", value) => self.is_removed = Some(value == "none"),
+            ("content-visibility", "hidden") | ("mso-hide", "all") => self.is_removed = Some(true),
+            ("visibility", "hidden" | "collapse") => self.is_invisible = Some(true),
+            ("visibility", "visible") => self.is_invisible = Some(false),
+            ("vertical-align", "super") => self.role = Some(Role::Raised),
+            ("vertical-align", "sub") => self.role = Some(Role::Lowered),
+            ("font-family", _) => {
+                let family = words[1..].split(|word| word == ",").next().unwrap_or_default();
+                self.font = Some(SymbolFont::named(&family.concat()));
+            }
+            ("list-style" | "list-style-type", value) => {
+                self.list_type = match value {
+                    "decimal" | "decimal-leading-zero" => Some('1'),
+                    "lower-alpha" | "lower-latin" => Some('a'),
+                    "upper-alpha" | "upper-latin" => Some('A'),
+                    "lower-roman" => Some('i'),
+                    "upper-roman" => Some('I'),
+                    "none" | "disc" | "circle" | "square" => Some(Self::UNNUMBERED),
+                    _ => self.list_type,
+                };
+            }
+            _ => {}
+        }
+    }
+
+    /// This style, with `weaker` for the properties that it does not set.
+    pub(super) fn or(self, weaker: Self) -> Self {
+        Self {
+            is_removed: self.is_removed.or(weaker.is_removed),
+            is_invisible: self.is_invisible.or(weaker.is_invisible),
+            role: self.role.or(weaker.role),
+            font: self.font.or(weaker.font),
+            list_type: self.list_type.or(weaker.list_type),
+        }
+    }
+
+    /// Only the declarations that show an element.
+    fn showing(self) -> Self {
+        Self {
+            is_removed: self.is_removed.filter(|&is_removed| !is_removed),
+            is_invisible: self.is_invisible.filter(|&is_invisible| !is_invisible),
+            ..Self::default()
+        }
+    }
+
+    fn is_empty(self) -> bool {
+        let Self { is_removed, is_invisible, role, font, list_type } = self;
+        let has_visibility = is_removed.is_some() || is_invisible.is_some();
+        !has_visibility && role.is_none() && font.flatten().is_none() && list_type.is_none()
+    }
+}
+
+/// The rules of a page's `<style>` elements that name a class or an id.
+///
+/// A rule with a condition, such as an ancestor, `:hover` or `@media`, is not evaluated. It never
+/// hides an element, and an element that it may show is shown.
+#[derive(Default)]
+pub(super) struct StyleSheet {
+    /// The rules by the last name in their selector, such as `.note` or `#top`.
+    rules: HashMap<String, Vec<(Selector, Style)>>,
+}
+
+/// What a selector asks of the element itself.
+#[derive(Default)]
+struct Selector {
+    tag: Option<String>,
+    /// Classes and ids, each with its `.` or `#`.
+    names: Vec<String>,
+    has_condition: bool,
+}
+
+impl StyleSheet {
+    /// Returns whether the text held a rule that matters.
+    pub(super) fn add(&mut self, text: &str, has_condition: bool) -> bool {
+        self.add_rules(&mut Parser::new(text), has_condition)
+    }
+
+    fn add_rules(&mut self, parser: &mut Parser<'_>, has_condition: bool) -> bool {
+        let mut has_added = false;
+        let mut prelude = Vec::new();
+        while let Ok(token) = parser.next_including_whitespace() {
+            match token {
+                Token::CurlyBracketBlock => {
+                    let prelude = std::mem::take(&mut prelude);
+                    let added = parser.parse_nested_block(|block| {
+                        Ok::<_, ParseError<()>>(self.add_block(&prelude, block, has_condition))
+                    });
+                    has_added |= added.unwrap_or(false);
+                }
+                Token::Semicolon | Token::CDO | Token::CDC => prelude.clear(),
+                Token::WhiteSpace(_) if prelude.is_empty() => {}
+                _ => prelude.push(token.clone()),
+            }
+        }
+        has_added
+    }
+
+    fn add_block(
+        &mut self,
+        prelude: &[Token<'_>],
+        block: &mut Parser<'_>,
+        has_condition: bool,
+    ) -> bool {
+        if let Some(Token::AtKeyword(_)) = prelude.first() {
+            return self.add_rules(block, true);
+        }
+        let style = Style::read(block);
+        let mut has_added = false;
+        for tokens in prelude.split(|token| *token == Token::Comma) {
+            let selector = Selector::parse(tokens);
+            let is_certain = !has_condition && !selector.has_condition;
+            let style = if is_certain { style } else { style.showing() };
+            let Some(name) = selector.names.last().filter(|_| !style.is_empty()) else { continue };
+            let rules = self.rules.entry(name.clone()).or_default();
+            if rules.len() < MAX_RULES_FOR_A_NAME {
+                rules.push((Selector { has_condition: !is_certain, ..selector }, style));
+                has_added = true;
+            }
+        }
+        has_added
+    }
+
+    pub(super) fn style_of(&self, element: &Element) -> Style {
+        if self.rules.is_empty() {
+            return Style::default();
+        }
+        let classes = element.attribute("class").unwrap_or_default().split_ascii_whitespace();
+        let mut names: Vec<_> = classes.map(|class| format!(".{class}")).collect();
+        names.extend(element.attribute("id").map(|id| format!("#{id}")));
+        names.sort_unstable();
+        names.dedup();
+
+        let mut matching = Vec::new();
+        for (selector, style) in names.iter().filter_map(|name| self.rules.get(name)).flatten() {
+            let has_names = selector.names.iter().all(|name| names.binary_search(name).is_ok());
+            if has_names && selector.tag.as_ref().is_none_or(|tag| tag == element.name()) {
+                matching.push((selector.weight(), *style));
+            }
+        }
+        // Between rules of one weight, the one that shows the element wins.
+        matching.sort_by_key(|(weight, style)| (*weight, !style.showing().is_empty()));
+        matching.into_iter().fold(Style::default(), |weaker, (_, style)| style.or(weaker))
+    }
+}
+
+impl Selector {
+    fn parse(tokens: &[Token<'_>]) -> Self {
+        let mut selector = Self::default();
+        let mut previous = None;
+        let mut is_after_combinator = false;
+        for token in tokens {
+            if matches!(token, Token::WhiteSpace(_) | Token::Delim('>' | '+' | '~')) {
+                is_after_combinator = previous.is_some();
+                continue;
+            }
+            if std::mem::take(&mut is_after_combinator) {
+                selector = Self { has_condition: true, ..Self::default() };
+            }
+            match (previous, token) {
+                (_, Token::Delim('.' | '*')) => {}
+                (Some(&Token::Delim('.')), Token::Ident(class)) => {
+                    selector.names.push(format!(".{}", &**class));
+                }
+                // Such a rule styles text that CSS adds, and not the element.
+                (Some(&Token::Colon), Token::Ident(name))
+                    if matches!(&**name, "before" | "after") =>
+                {
+                    return Self::default();
+                }
+                (Some(&Token::Colon), _) => {}
+                (_, Token::Ident(tag)) => selector.tag = Some(tag.to_ascii_lowercase()),
+                (_, Token::IDHash(id)) => selector.names.push(format!("#{}", &**id)),
+                _ => selector.has_condition = true,
+            }
+            previous = Some(token);
+        }
+        selector
+    }
+
+    /// CSS's specificity, except that a rule with a condition outweighs all others.
+    fn weight(&self) -> (bool, usize, usize, bool) {
+        let ids = self.names.iter().filter(|name| name.starts_with('#')).count();
+        (self.has_condition, ids, self.names.len(), self.tag.is_some())
+    }
+}

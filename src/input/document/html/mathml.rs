@@ -1,0 +1,43 @@
+//! How the parts of a MathML formula are written on one line.
+
+use crate::input::document::notation::Role;
+
+/// The role of the child at this index of a MathML element.
+pub(super) fn child_role(parent: &str, index: usize) -> Option<Role> {
+    match (parent, index) {
+        ("mfrac", 0) => Some(Role::Numerator),
+        ("mfrac", 1) => Some(Role::Denominator),
+        ("msup" | "msub" | "msubsup" | "mroot", 0) => Some(Role::Base),
+        ("msup" | "mover", 1) | ("msubsup" | "munderover", 2) => Some(Role::Raised),
+        ("msub" | "munder" | "msubsup" | "munderover", 1) => Some(Role::Lowered),
+        _ => None,
+    }
+}
+
+/// What stands before the child at this index.
+pub(super) fn child_prefix(parent: &str, index: usize) -> &'static str {
+    match (parent, index) {
+        ("mroot", 1) => "^(1/",
+        ("mfenced", 0) => "(",
+        ("mtable", 0) => "[",
+        ("mtable", _) => "; ",
+        ("mfenced" | "mtr", 1..) => ", ",
+        _ => "",
+    }
+}
+
+/// What stands after an element's last child.
+pub(super) fn suffix(element: &str) -> &'static str {
+    match element {
+        "mroot" | "mfenced" => ")",
+        "mtable" => "]",
+        _ => "",
+    }
+}
+
+/// Whether an element only arranges others, so that the white space in it means nothing.
+pub(super) fn is_layout(element: &str) -> bool {
+    child_role(element, 1).is_some()
+        || !suffix(element).is_empty()
+        || matches!(element, "math" | "semantics" | "mrow" | "mstyle" | "msqrt" | "mtr" | "mtd")
+}

@@ -1,0 +1,154 @@
+//! The ways to write the number of a list's item.
+
+const LATIN: &str = "abcdefghijklmnopqrstuvwxyz";
+/// Word's letters start again after this many rounds of the alphabet.
+const MAX_LETTER_REPEATS: usize = 30;
+
+/// Writes a number in one of Word's formats, or in digits if the format is unknown or has no form
+/// for it.
+pub(super) fn in_word_format(number: i64, format: &str) -> String {
+    let written = usize::try_from(number).ok().and_then(|number| match format {
+        "none" | "bullet" => Some(String::new()),
+        "decimalZero" => Some(format!("{number:02}")),
+        "numberInDash" => Some(format!("- {number} -")),
+        "lowerRoman" => roman(number),
+        "upperRoman" => roman(number).map(|text| text.to_uppercase()),
+        "lowerLetter" => repeated_letter(number, LATIN),
+        "upperLetter" => repeated_letter(number, LATIN).map(|text| text.to_uppercase()),
+        "russianLower" => repeated_letter(number, "абвгдежзиклмнопрстуфхцчшщыэюя"),
+        "russianUpper" => repeated_letter(number, "АБВГДЕЖЗИКЛМНОПРСТУФХЦЧШЩЫЭЮЯ"),
+        "arabicAlpha" => repeated_letter(number, "أبتثجحخدذرزسشصضطظعغفقكلمنهوي"),
+        "chicago" => repeated_letter(number, "*†‡§"),
+        "hebrew1" => nth_letter(number, "אבגדהוזחטי"),
+        "hebrew2" => nth_letter(number, "אבגדהוזחטיכלמנסעפצקרשת"),
+        "ganada" => nth_letter(number, "가나다라마바사아자차카타파하"),
+        "aiueo" | "aiueoFullWidth" => {
+            nth_letter(number, "アイウエオカキクケコサシスセソタチツテト")
+        }
+        "iroha" | "irohaFullWidth" => {
+            nth_letter(number, "イロハニホヘトチリヌルヲワカヨタレソツネ")
+        }
+        "ideographTraditional" => nth_letter(number, "甲乙丙丁戊己庚辛壬癸"),
+        "decimalEnclosedCircle" | "decimalEnclosedCircleChinese" => {
+            nth_letter(number, "①②③④⑤⑥⑦⑧⑨⑩⑪⑫⑬⑭⑮⑯⑰⑱⑲⑳")
+        }
+        "chineseCounting"
+        | "chineseCountingThousand"
+        | "japaneseCounting"
+        | "taiwaneseCounting"
+        | "taiwaneseCountingThousand" => chinese(number),
+        "ordinal" => Some(format!("{number}{}", ordinal_ending(number))),
+        "cardinalText" => english(number).map(|words| capitalized(&words)),
+        "ordinalText" => english_ordinal(number).map(|words| capitalized(&words)),
+        // A custom format shows its first numbers, as in `001, 002, 003, ...`.
+        _ if format.starts_with('0') => format.find("1,").filter(|&zeros| zeros < 9).map(|zeros| {
+            let width = zeros + 1;
+            format!("{number:0width$}")
+        }),
+        _ => None,
+    });
+    written.unwrap_or_else(|| number.to_string())
+}
+
+/// Writes a number as the `type` of an HTML list asks.
+pub(super) fn in_html_format(number: i64, format: char) -> String {
+    let written = usize::try_from(number).ok().and_then(|number| match format {
+        'a' | 'A' => column_letters(number),
+        'i' | 'I' => roman(number),
+        _ => None,
+    });
+    let written = written.unwrap_or_else(|| number.to_string());
+    if format.is_ascii_uppercase() { written.to_uppercase() } else { written }
+}
+
+fn roman(mut number: usize) -> Option<String> {
+    const VALUES: [usize; 13] = [1000, 900, 500, 400, 100, 90, 50, 40, 10, 9, 5, 4, 1];
+    const LETTERS: &str = "m cm d cd c xc l xl x ix v iv i";
+    if !(1..4000).contains(&number) {
+        return None;
+    }
+    let mut text = String::new();
+    for (value, letters) in VALUES.into_iter().zip(LETTERS.split(' ')) {
+        text.push_str(&letters.repeat(number / value));
+        number %= value;
+    }
+    Some(text)
+}
+
+fn nth_letter(number: usize, alphabet: &str) -> Option<String> {
+    alphabet.chars().nth(number.checked_sub(1)?).map(String::from)
+}
+
+/// Counts `y`, `z`, `aa`, `bb`.
+fn repeated_letter(number: usize, alphabet: &str) -> Option<String> {
+    let index = number.checked_sub(1)?;
+    let length = alphabet.chars().count();
+    let letter = nth_letter(index % length + 1, alphabet)?;
+    Some(letter.repeat(index / length % MAX_LETTER_REPEATS + 1))
+}
+
+/// Counts `y`, `z`, `aa`, `ab`.
+fn column_letters(number: usize) -> Option<String> {
+    let index = number.checked_sub(1)?;
+    let front = column_letters(index / 26).unwrap_or_default();
+    Some(front + &nth_letter(index % 26 + 1, LATIN)?)
+}
+
+fn chinese(number: usize) -> Option<String> {
+    let digit = |digit| nth_letter(digit, "一二三四五六七八九").unwrap_or_default();
+    match number {
+        1..10 => Some(digit(number)),
+        10..20 => Some(format!("十{}", digit(number % 10))),
+        20..100 => Some(format!("{}十{}", digit(number / 10), digit(number % 10))),
+        _ => None,
+    }
+}
+
+fn ordinal_ending(number: usize) -> &'static str {
+    match (number % 100, number % 10) {
+        (11..=13, _) => "th",
+        (_, 1) => "st",
+        (_, 2) => "nd",
+        (_, 3) => "rd",
+        _ => "th",
+    }
+}
+
+fn english(number: usize) -> Option<String> {
+    const UNITS: &str = "zero one two three four five six seven eight nine ten eleven twelve \
+                         thirteen fourteen fifteen sixteen seventeen eighteen nineteen";
+    const TENS: &str = "twenty thirty forty fifty sixty seventy eighty ninety";
+    if number < 20 {
+        return UNITS.split(' ').nth(number).map(String::from);
+    }
+    let tens = TENS.split(' ').nth(number / 10 - 2)?;
+    match number % 10 {
+        0 => Some(tens.to_owned()),
+        units => Some(format!("{tens}-{}", english(units)?)),
+    }
+}
+
+fn english_ordinal(number: usize) -> Option<String> {
+    const ENDINGS: [(&str, &str); 8] = [
+        ("one", "first"),
+        ("two", "second"),
+        ("three", "third"),
+        ("five", "fifth"),
+        ("eight", "eighth"),
+        ("nine", "ninth"),
+        ("twelve", "twelfth"),
+        ("y", "ieth"),
+    ];
+    let words = english(number)?;
+    for (cardinal, ordinal) in ENDINGS {
+        if let Some(front) = words.strip_suffix(cardinal) {
+            return Some(format!("{front}{ordinal}"));
+        }
+    }
+    Some(words + "th")
+}
+
+fn capitalized(ascii: &str) -> String {
+    let (first, rest) = ascii.split_at(1);
+    first.to_ascii_uppercase() + rest
+}

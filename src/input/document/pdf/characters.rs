@@ -1,0 +1,90 @@
+//! The characters that a PDF's glyphs and strings stand for.
+
+use hayro_interpret::font::Glyph;
+use hayro_interpret::hayro_cmap::BfString;
+use unicode_normalization::UnicodeNormalization;
+use unicode_normalization::char::is_combining_mark;
+
+use crate::input::document::symbols::{PRIVATE_CODES, SymbolFont};
+
+/// The text of a glyph whose font does not say which letter it is.
+pub(super) const UNKNOWN: &str = "\u{fffd}";
+/// The characters of PDFDocEncoding from 0x80 to 0xA0, where it differs from Latin-1.
+const DOCUMENT_ENCODING: &str = "•†‡…—–ƒ⁄‹›−‰„“”‘’‚™ﬁﬂŁŒŠŸŽıłœšž\u{fffd}€";
+
+pub(super) fn of_glyph(glyph: &Glyph<'_>) -> String {
+    let mut text = match glyph.as_unicode() {
+        Some(BfString::Char(character)) => character.to_string(),
+        Some(BfString::String(text)) => text,
+        None => return of_unnamed_glyph(glyph),
+    };
+    if let Glyph::Outline(outline) = glyph
+        && text.contains(|character| PRIVATE_CODES.contains(&character))
+        && let Some(name) = outline.font_data().and_then(|font| font.postscript_name)
+        && let Some(font) = SymbolFont::named(&name)
+    {
+        text = font.shown_text(&text);
+    }
+    tidied(&text)
+}
+
+fn of_unnamed_glyph(glyph: &Glyph<'_>) -> String {
+    match (glyph, char::from_u32(glyph.char_code())) {
+        (Glyph::Outline(outline), _) if outline.outline().is_empty() => " ".to_owned(),
+        // TeX's bitmap fonts name no letters, and use their ASCII codes.
+        (Glyph::Type3(_), Some(code @ ' '..='~')) => code.to_string(),
+        _ => UNKNOWN.to_owned(),
+    }
+}
+
+/// Spells out ligatures and other forms that only fonts use, and drops control characters.
+pub(super) fn tidied(text: &str) -> String {
+    let mut tidy = String::new();
+    for character in text.chars() {
+        match character {
+            // Kangxi radicals, then the presentation forms of Latin, Hebrew and Arabic.
+            '\u{2f00}'..='\u{2fdf}' | '\u{fb00}'..='\u{fdff}' | '\u{fe70}'..='\u{fefc}' => {
+                tidy.extend(std::iter::once(character).nfkc());
+            }
+            // A soft hyphen that is drawn is a hyphen.
+            '\u{ad}' => tidy.push('-'),
+            _ if character.is_whitespace() => tidy.push(' '),
+            _ if character.is_control() || character == '\u{feff}' => {}
+            _ => tidy.push(character),
+        }
+    }
+    tidy
+}
+
+/// The combining form of an accent that is drawn as a glyph of its own.
+pub(super) fn as_accent(text: &str) -> Option<&str> {
+    Some(match text {
+        "`" => "\u{300}",
+        "´" => "\u{301}",
+        "ˆ" => "\u{302}",
+        "˜" => "\u{303}",
+        "¯" => "\u{304}",
+        "˘" => "\u{306}",
+        "˙" => "\u{307}",
+        "¨" => "\u{308}",
+        "˚" => "\u{30a}",
+        "˝" => "\u{30b}",
+        "ˇ" => "\u{30c}",
+        "¸" => "\u{327}",
+        "˛" => "\u{328}",
+        _ if !text.is_empty() && text.chars().all(is_combining_mark) => text,
+        _ => return None,
+    })
+}
+
+/// Decodes a text string, such as the value of a form's field.
+pub(super) fn of_string(bytes: &[u8]) -> String {
+    if let Some((encoding, _)) = encoding_rs::Encoding::for_bom(bytes) {
+        return encoding.decode_with_bom_removal(bytes).0.into_owned();
+    }
+    let decode = |&byte: &u8| {
+        let index = usize::from(byte).checked_sub(0x80);
+        index.and_then(|index| DOCUMENT_ENCODING.chars().nth(index)).unwrap_or(byte.into())
+    };
+    bytes.iter().map(decode).collect()
+}

@@ -1,0 +1,90 @@
+//! Joins the words that a hyphen splits at the end of a line.
+
+use std::collections::HashMap;
+
+/// After these, a hyphen stands for a part that is left out, as in `pre- and postwar`.
+const CONJUNCTIONS: [&str; 6] = ["and", "or", "und", "oder", "bzw", "sowie"];
+/// A shorter half, such as `in` or `be`, is too often a mere syllable to count as a word.
+const MIN_WORD_CHARACTERS: usize = 4;
+
+/// A word that is split over two lines.
+struct Split<'a> {
+    /// The offset of the hyphen.
+    hyphen: usize,
+    front: &'a str,
+    back: &'a str,
+}
+
+impl Split<'_> {
+    /// The spellings whose use elsewhere tells whether the hyphen belongs to the word: without the
+    /// hyphen, with it, and each half alone.
+    fn spellings(&self) -> [String; 4] {
+        let front = self.front.to_lowercase();
+        let back = self.back.to_lowercase();
+        [format!("{front}{back}"), format!("{front}-{back}"), front, back]
+    }
+
+    fn keeps_hyphen(&self, uses: &HashMap<String, usize>) -> bool {
+        let [joined, hyphenated, front, back] = self.spellings().map(|spelling| uses[&spelling]);
+        if joined > 0 || hyphenated > 0 {
+            return hyphenated > joined;
+        }
+        let is_long = |half: &str| half.chars().count() >= MIN_WORD_CHARACTERS;
+        let are_words = front > 0 && back > 0 && is_long(self.front) && is_long(self.back);
+        let is_name = self.back.starts_with(char::is_uppercase) && !is_all_capitals(self.front);
+        let is_abbreviation = is_all_capitals(self.front) && !is_all_capitals(self.back);
+        let is_compound = self.front.contains('-') || self.back.contains('-');
+        are_words || is_name || is_abbreviation || is_compound
+    }
+}
+
+/// Moves the second half of each split word up to the first, with or without the hyphen.
+pub(super) fn join_split_words(text: &str) -> String {
+    let mut uses: HashMap<String, usize> =
+        splits(text).flat_map(|split| split.spellings()).map(|spelling| (spelling, 0)).collect();
+    if uses.is_empty() {
+        return text.to_owned();
+    }
+    let mut is_second_half = false;
+    for line in text.lines() {
+        for word in line.split(|c| !is_in_word(c)).skip(usize::from(is_second_half)) {
+            if let Some(count) = uses.get_mut(&word.to_lowercase()) {
+                *count += 1;
+            }
+        }
+        is_second_half = line.ends_with('-');
+    }
+
+    let mut joined = String::with_capacity(text.len());
+    let mut copied = 0;
+    for split in splits(text) {
+        joined.push_str(&text[copied..split.hyphen + usize::from(split.keeps_hyphen(&uses))]);
+        copied = split.hyphen + "-\n".len();
+        // The line now ends after the whole word.
+        let rest = &text[copied..];
+        if let Some(end) = rest.find([' ', '\n']).filter(|&end| rest[end..].starts_with(' ')) {
+            joined.push_str(&rest[..end]);
+            joined.push('\n');
+            copied += end + 1;
+        }
+    }
+    joined + &text[copied..]
+}
+
+fn splits(text: &str) -> impl Iterator<Item = Split<'_>> {
+    text.match_indices("-\n").filter_map(|(hyphen, found)| {
+        let front = text[..hyphen].rsplit(|c| !is_in_word(c)).next()?;
+        let back = text[hyphen + found.len()..].split(|c| !is_in_word(c)).next()?;
+        let is_word = front.ends_with(char::is_alphabetic) && back.starts_with(char::is_alphabetic);
+        let back = back.trim_end_matches('-');
+        (is_word && !CONJUNCTIONS.contains(&back)).then_some(Split { hyphen, front, back })
+    })
+}
+
+fn is_in_word(character: char) -> bool {
+    character.is_alphabetic() || character == '-'
+}
+
+fn is_all_capitals(word: &str) -> bool {
+    !word.contains(char::is_lowercase)
+}

@@ -1,0 +1,205 @@
+//! The text of a PDF. hayro draws each page, and the glyphs that it draws are laid out as lines.
+
+mod characters;
+mod drawing;
+mod fields;
+mod hyphens;
+mod layout;
+mod streams;
+mod survey;
+
+use std::convert::Infallible;
+use std::path::Path;
+
+use hayro_interpret::kurbo::Rect;
+use hayro_interpret::{InterpreterCache, RenderContent};
+use hayro_syntax::object::Dict;
+use hayro_syntax::page::Page;
+use hayro_syntax::{DecryptionError, LoadPdfError, Pdf};
+
+use self::drawing::Drawing;
+use self::survey::Survey;
+use super::prose::{Gap, Prose};
+use super::{Fault, MAX_TEXT_BYTES, Reading, Source};
+use crate::input::fault::contained;
+
+const KIND: &str = "a PDF";
+const OCR_HINT: &str = "add the text with an OCR program such as ocrmypdf, or set \
+                        `scanned_pages: skip` in `defaults.data_source` to do without it";
+const EXPORT_HINT: &str = "export the file again, or print it to a new PDF";
+/// A list of pages names this many runs of them, and leaves out the rest.
+const MAX_LISTED_RUNS: usize = 8;
+/// The part of a page's height, at its top and at its bottom, in which stamps and numbers stand.
+const MARGIN: f64 = 0.08;
+
+/// What a page holds.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Content {
+    Text,
+    Blank,
+    /// Lines and shapes, with no text.
+    Shapes,
+    /// An image, with no text but what is stamped in its margins.
+    Scan,
+    /// Text in fonts that do not say which letters their glyphs are.
+    UnknownGlyphs,
+    /// Operators that could be read only in part.
+    Damage,
+}
+
+pub(super) fn text(path: &Path, source: &Source, reading: &mut Reading) -> Result<String, Fault> {
+    let file = std::fs::read(path)?;
+    // hayro may panic on a damaged file.
+    contained(KIND, || Ok::<_, Infallible>(read(file, source, reading)))?
+}
+
+fn read(file: Vec<u8>, source: &Source, reading: &mut Reading) -> Result<String, Fault> {
+    let mut survey = Survey::new(file.len());
+    let pdf = open(file)?;
+    let catalog = pdf.xref().get::<Dict<'_>>(pdf.xref().root_id()).unwrap_or_default();
+    let form = catalog.get::<Dict<'_>>("AcroForm").unwrap_or_default();
+    let are_fields_outdated = form.get::<bool>("NeedAppearances") == Some(true);
+
+    let cache = InterpreterCache::new();
+    let mut prose = Prose::default();
+    let mut contents = Vec::new();
+    for (index, page) in pdf.pages().iter().enumerate() {
+        let is_damaged = survey.check_page(page, index + 1)?;
+        let (text, content) = read_page(page, &cache, are_fields_outdated)?;
+        contents.push(if is_damaged { Content::Damage } else { content });
+        prose.separate(Gap::Paragraph);
+        prose.push_exactly(&text);
+        if prose.len() > MAX_TEXT_BYTES {
+            return Err(Fault::too_long());
+        }
+    }
+
+    let text = hyphens::join_split_words(&prose.into_text());
+    let mut unread = Vec::from_iter(missing_part(&pdf, &catalog));
+    unread.extend(unread_pages(&contents, source, text.is_empty()));
+    if text.is_empty() && !unread.is_empty() {
+        return Err(unread.swap_remove(0));
+    }
+    reading.unread.extend(unread);
+    if let Some(pages) = listed(&contents, Content::Shapes).filter(|_| !source.skips_scanned_pages)
+    {
+        reading.warnings.push(format!("only shapes and no text on {pages}"));
+    }
+    Ok(text)
+}
+
+fn open(file: Vec<u8>) -> Result<Pdf, Fault> {
+    streams::check_structure(&file)?;
+    let pdf = Pdf::new(file).map_err(|error| match error {
+        LoadPdfError::Decryption(DecryptionError::PasswordProtected) => {
+            Fault::new(None, "it has a password", "save a copy with none")
+        }
+        LoadPdfError::Decryption(error) => Fault::new(
+            None,
+            format!("it cannot be decrypted: {error}"),
+            "save a copy that is not encrypted",
+        ),
+        LoadPdfError::Invalid => Fault::damaged(KIND, "its pages cannot be found"),
+    })?;
+    streams::check_all(&pdf)?;
+    Ok(pdf)
+}
+
+fn read_page<'a>(
+    page: &Page<'a>,
+    cache: &InterpreterCache<'a>,
+    are_fields_outdated: bool,
+) -> Result<(String, Content), Fault> {
+    let drawing = Drawing::of(page, RenderContent::PAGE, cache);
+    let annotations = Drawing::of(page, RenderContent::ANNOTATIONS, cache);
+    if drawing.text_bytes + annotations.text_bytes > MAX_TEXT_BYTES {
+        return Err(Fault::too_long());
+    }
+    let content = content_of(&drawing, drawing::page_bounds(page));
+    let glyphs = if content == Content::UnknownGlyphs { Vec::new() } else { drawing.glyphs };
+    let mut lines = layout::lines(glyphs);
+    fields::add(page, annotations.glyphs, are_fields_outdated, &mut lines)?;
+    let is_filled_in = content == Content::Shapes && !lines.is_empty();
+    Ok((layout::page_text(&lines), if is_filled_in { Content::Text } else { content }))
+}
+
+fn content_of(drawing: &Drawing, page: Rect) -> Content {
+    let letters = || drawing.glyphs.iter().filter(|glyph| !glyph.text.trim().is_empty());
+    let count = letters().count();
+    let unknown = letters().filter(|glyph| glyph.text == characters::UNKNOWN).count();
+    let body = page.inflate(0.0, -MARGIN * page.height());
+    let is_stamped_scan = drawing.image_area > 0.8 * page.area()
+        && !letters().any(|glyph| body.contains(glyph.start));
+    match count {
+        0 if drawing.has_images => Content::Scan,
+        0 if drawing.has_paths => Content::Shapes,
+        0 => Content::Blank,
+        _ if 2 * unknown > count => Content::UnknownGlyphs,
+        _ if is_stamped_scan => Content::Scan,
+        _ => Content::Text,
+    }
+}
+
+/// Finds content that the file has, or should have, outside the pages that were read.
+fn missing_part(pdf: &Pdf, catalog: &Dict<'_>) -> Option<Fault> {
+    if catalog.get::<bool>("NeedsRendering") == Some(true) {
+        let cause = "it is an XFA form, whose pages only some viewers can draw";
+        return Some(Fault::new(None, cause, "print it to a new PDF from Adobe Acrobat Reader"));
+    }
+    if catalog.contains_key("Collection") {
+        let cause = "it is a portfolio, whose documents are attached files";
+        return Some(Fault::new(None, cause, "save each of them as a file of its own"));
+    }
+    let found = pdf.pages().len();
+    let stated = catalog.get::<Dict<'_>>("Pages").and_then(|tree| tree.get::<usize>("Count"));
+    match stated {
+        Some(stated) if stated > found => {
+            Some(Fault::damaged(KIND, format!("only {found} of its {stated} pages can be found")))
+        }
+        None if !pdf.data().as_ref().trim_ascii_end().ends_with(b"%%EOF") => {
+            Some(Fault::damaged(KIND, "its end and its list of pages are missing"))
+        }
+        _ => None,
+    }
+}
+
+fn unread_pages(contents: &[Content], source: &Source, has_no_text: bool) -> Vec<Fault> {
+    let mut faults = Vec::new();
+    if let Some(pages) = listed(contents, Content::Damage) {
+        faults.push(Fault::new(None, format!("damage hides text on {pages}"), EXPORT_HINT));
+    }
+    if source.skips_scanned_pages {
+        return faults;
+    }
+    if let Some(pages) = listed(contents, Content::UnknownGlyphs) {
+        let cause = format!("the fonts on {pages} do not say which letters they draw");
+        faults.push(Fault::new(None, cause, OCR_HINT));
+    }
+    let scans = listed(contents, Content::Scan);
+    if has_no_text && (scans.is_some() || contents.contains(&Content::Shapes)) {
+        faults.push(Fault::new(None, "this PDF has no text, and may be a scan", OCR_HINT));
+    } else if let Some(pages) = scans {
+        faults.push(Fault::new(None, format!("a scanned image and no text on {pages}"), OCR_HINT));
+    }
+    faults
+}
+
+/// The pages with this content, as in `4 of 9 pages (2, 5-7)`.
+fn listed(contents: &[Content], wanted: Content) -> Option<String> {
+    let mut runs = Vec::new();
+    let mut first = 1;
+    for run in contents.chunk_by(|a, b| a == b) {
+        if run[0] == wanted {
+            let last = first + run.len() - 1;
+            runs.push(if last == first { first.to_string() } else { format!("{first}-{last}") });
+        }
+        first += run.len();
+    }
+    if runs.len() > MAX_LISTED_RUNS {
+        runs.truncate(MAX_LISTED_RUNS);
+        runs.push("…".to_owned());
+    }
+    let count = contents.iter().filter(|&&content| content == wanted).count();
+    let pages = if contents.len() == 1 { "page" } else { "pages" };
+    (count > 0).then(|| format!("{count} of {} {pages} ({})", contents.len(), runs.join(", ")))
+}

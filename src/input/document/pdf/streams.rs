@@ -1,0 +1,149 @@
+//! Measures how far a PDF's streams unpack, since hayro unpacks them without a limit.
+
+use std::io::Read;
+use std::sync::LazyLock;
+
+use flate2::read::DeflateDecoder;
+use hayro_syntax::object::{Dict, Name, Object, Stream};
+use hayro_syntax::reader::{Reader, ReaderContext, ReaderExt};
+use hayro_syntax::{Filter, Pdf};
+use regex::bytes::Regex;
+
+use super::Fault;
+use crate::input::limits::Expansion;
+
+/// How much more may be unpacked, in bytes.
+pub(super) struct Allowance(u64);
+
+/// The content of a stream, as far as it could be unpacked.
+pub(super) struct Unpacked {
+    pub(super) bytes: Vec<u8>,
+    pub(super) is_damaged: bool,
+}
+
+impl Allowance {
+    pub(super) fn for_file(size: usize) -> Self {
+        Self(Expansion::DEFLATED.most(size as u64))
+    }
+
+    pub(super) fn spend(&mut self, bytes: u64) -> Result<(), Fault> {
+        self.0 = self.0.checked_sub(bytes).ok_or_else(|| Expansion::DEFLATED.exceeded())?;
+        Ok(())
+    }
+
+    /// Unpacks a stream, and stops soon after the allowance is spent. Predictors are not undone,
+    /// since they never add to the size.
+    pub(super) fn unpack(&mut self, stream: &Stream<'_>) -> Result<Unpacked, Fault> {
+        let mut unpacked = Unpacked { bytes: stream.raw_data().into_owned(), is_damaged: false };
+        for filter in stream.filters() {
+            let packed = &unpacked.bytes;
+            let step = match filter {
+                Filter::Crypt => continue,
+                Filter::FlateDecode => inflate(packed, self.0),
+                Filter::LzwDecode => expand_lzw(packed, self.0, has_early_change(stream)),
+                Filter::Ascii85Decode => apply_filter("A85", packed),
+                Filter::AsciiHexDecode => apply_filter("AHx", packed),
+                // Two bytes of this filter stand for at most 128.
+                Filter::RunLengthDecode if packed.len() as u64 * 64 > self.0 => {
+                    return Err(Expansion::DEFLATED.exceeded());
+                }
+                Filter::RunLengthDecode => apply_filter("RL", packed),
+                // hayro unpacks the filters for images only when an image is painted.
+                _ => Unpacked { bytes: Vec::new(), is_damaged: true },
+            };
+            unpacked = Unpacked { is_damaged: unpacked.is_damaged || step.is_damaged, ..step };
+            if unpacked.bytes.len() as u64 > self.0 {
+                break;
+            }
+        }
+        self.spend(unpacked.bytes.len() as u64)?;
+        Ok(unpacked)
+    }
+}
+
+/// Checks the streams that hayro unpacks while it opens a file, which hold objects or their places.
+pub(super) fn check_structure(file: &[u8]) -> Result<(), Fault> {
+    static DICTIONARY_OBJECT: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"(?-u)[\d\s]obj\s*<<").expect("the pattern is valid"));
+    let mut allowance = Allowance::for_file(file.len());
+    let mut starts = DICTIONARY_OBJECT.find_iter(file).map(|found| found.end() - 2).peekable();
+    while let Some(start) = starts.next() {
+        let object = &file[start..starts.peek().copied().unwrap_or(file.len())];
+        let Some(stream) = parse_stream(object) else { continue };
+        if stream.dict().contains_key("First") || stream.dict().contains_key("W") {
+            allowance.unpack(&stream)?;
+        }
+    }
+    Ok(())
+}
+
+/// Checks all streams but images and attached files, which are never unpacked.
+pub(super) fn check_all(pdf: &Pdf) -> Result<(), Fault> {
+    let mut allowance = Allowance::for_file(pdf.data().as_ref().len());
+    for stream in pdf.objects().into_iter().filter_map(Object::into_stream) {
+        let dictionary = stream.dict();
+        if !has_name(dictionary, "Subtype", "Image")
+            && !has_name(dictionary, "Type", "EmbeddedFile")
+        {
+            allowance.unpack(&stream)?;
+        }
+    }
+    Ok(())
+}
+
+pub(super) fn has_name(dictionary: &Dict<'_>, key: &str, name: &str) -> bool {
+    dictionary.get::<Name<'_>>(key).is_some_and(|value| value.as_str() == name)
+}
+
+fn parse_stream(object: &[u8]) -> Option<Stream<'_>> {
+    Reader::new(object).read_indirect(&ReaderContext::dummy())
+}
+
+/// Has hayro undo one filter, which it offers only for a whole stream.
+fn apply_filter(name: &str, packed: &[u8]) -> Unpacked {
+    let head = format!("<< /Filter /{name} /Length {} >>\nstream\n", packed.len());
+    let object = [head.as_bytes(), packed, b"\nendstream"].concat();
+    let bytes = parse_stream(&object).and_then(|stream| Some(stream.decoded().ok()?.into_owned()));
+    Unpacked { is_damaged: bytes.is_none(), bytes: bytes.unwrap_or_default() }
+}
+
+/// Like PDF viewers, this does without zlib's header, and ignores its checksum.
+fn inflate(packed: &[u8], limit: u64) -> Unpacked {
+    let deflated = match packed {
+        [method, flags, rest @ ..]
+            if method & 0x0f == 8 && u16::from_be_bytes([*method, *flags]).is_multiple_of(31) =>
+        {
+            rest
+        }
+        _ => packed,
+    };
+    let mut bytes = Vec::new();
+    let result = DeflateDecoder::new(deflated).take(limit + 1).read_to_end(&mut bytes);
+    Unpacked { bytes, is_damaged: result.is_err() && !packed.is_empty() }
+}
+
+fn has_early_change(stream: &Stream<'_>) -> bool {
+    let parameters = stream.dict().get::<Dict<'_>>("DecodeParms");
+    parameters.and_then(|parameters| parameters.get::<u8>("EarlyChange")) != Some(0)
+}
+
+fn expand_lzw(mut packed: &[u8], limit: u64, has_early_change: bool) -> Unpacked {
+    use weezl::decode::Decoder;
+    use weezl::{BitOrder, LzwStatus};
+
+    let mut decoder = if has_early_change {
+        Decoder::with_tiff_size_switch(BitOrder::Msb, 8)
+    } else {
+        Decoder::new(BitOrder::Msb, 8)
+    };
+    let mut bytes = Vec::new();
+    let mut buffer = [0; 8192];
+    loop {
+        let step = decoder.decode_bytes(packed, &mut buffer);
+        packed = &packed[step.consumed_in..];
+        bytes.extend_from_slice(&buffer[..step.consumed_out]);
+        if !matches!(step.status, Ok(LzwStatus::Ok)) || bytes.len() as u64 > limit {
+            return Unpacked { bytes, is_damaged: step.status.is_err() };
+        }
+    }
+}

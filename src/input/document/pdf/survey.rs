@@ -1,0 +1,173 @@
+//! Goes through a page's operators before hayro draws it. hayro sets no limit on the work of a
+//! page, and passes over damage in silence.
+
+use std::collections::HashMap;
+
+use hayro_syntax::content::TypedIter;
+use hayro_syntax::content::ops::TypedInstruction;
+use hayro_syntax::object::{Array, Dict, Object, ObjectIdentifier, Stream};
+use hayro_syntax::page::{Page, Resources};
+
+use super::streams::{Allowance, has_name};
+use super::{Fault, KIND};
+
+/// How deep forms may lie in forms.
+const MAX_DEPTH: usize = 32;
+/// Each glyph of a page is held in memory until the page is laid out.
+const MAX_PAGE_TEXT_BYTES: u64 = 2 << 20;
+/// Setting a form up is work too, however little it holds.
+const WORK_FOR_A_FORM: u64 = 256;
+/// An operator that is put after the last one. If it is not reached, something before it is damaged.
+const END: &str = "agacEnd";
+
+pub(super) struct Survey {
+    /// The work that is left, in bytes of operators. A form counts each time that it is drawn.
+    allowance: Allowance,
+    /// The forms that are known already, by their id and the address of the resources that they use.
+    forms: HashMap<(ObjectIdentifier, usize), Summary>,
+}
+
+/// What drawing some operators takes, the forms that they draw included.
+#[derive(Clone, Copy, Default)]
+struct Summary {
+    work: u64,
+    text_bytes: u64,
+    form_levels: usize,
+    is_damaged: bool,
+}
+
+impl Summary {
+    fn add(&mut self, other: Self) {
+        self.work = self.work.saturating_add(other.work);
+        self.text_bytes = self.text_bytes.saturating_add(other.text_bytes);
+        self.form_levels = self.form_levels.max(other.form_levels);
+        self.is_damaged |= other.is_damaged;
+    }
+}
+
+impl Survey {
+    pub(super) fn new(file_size: usize) -> Self {
+        Self { allowance: Allowance::for_file(file_size), forms: HashMap::new() }
+    }
+
+    /// Refuses a page that is past a limit. Returns whether damage costs some of its text.
+    pub(super) fn check_page(&mut self, page: &Page<'_>, number: usize) -> Result<bool, Fault> {
+        let contents = match page.raw().get::<Object<'_>>("Contents") {
+            Some(Object::Stream(stream)) => vec![Some(stream)],
+            Some(Object::Array(array)) => {
+                let mut items = array.flex_iter();
+                array.raw_iter().map(|_| items.next::<Stream<'_>>()).collect()
+            }
+            _ if page.raw().get_ref("Contents").is_some() => vec![None],
+            _ => Vec::new(),
+        };
+        let mut is_damaged = contents.iter().any(Option::is_none);
+        let mut operators = Vec::new();
+        for stream in contents.iter().flatten() {
+            is_damaged |= self.unpack(stream, &mut operators)?;
+        }
+        let mut summary = self.follow(operators, page.resources(), 0)?;
+        is_damaged |= summary.is_damaged;
+
+        let annotations = page.raw().get::<Array<'_>>("Annots");
+        for annotation in annotations.iter().flat_map(Array::filter_iter::<Dict<'_>>) {
+            for appearance in appearances(&annotation) {
+                summary.add(self.form(&appearance, page.resources(), 1)?);
+            }
+        }
+        if summary.text_bytes > MAX_PAGE_TEXT_BYTES {
+            let limit = MAX_PAGE_TEXT_BYTES >> 20;
+            let cause = format!("page {number} holds more than {limit} MiB of text");
+            return Err(Fault::new(None, cause, "export it with smaller pages, or as plain text"));
+        }
+        Ok(is_damaged)
+    }
+
+    /// Adds a stream's operators to `operators`, and returns whether the stream is damaged.
+    fn unpack(&mut self, stream: &Stream<'_>, operators: &mut Vec<u8>) -> Result<bool, Fault> {
+        let is_damaged = self.allowance.unpack(stream)?.is_damaged;
+        let Ok(bytes) = stream.decoded_data() else { return Ok(true) };
+        operators.extend_from_slice(&bytes);
+        operators.push(b'\n');
+        Ok(is_damaged)
+    }
+
+    fn follow(
+        &mut self,
+        mut operators: Vec<u8>,
+        resources: &Resources<'_>,
+        depth: usize,
+    ) -> Result<Summary, Fault> {
+        let mut summary = Summary { work: operators.len() as u64, ..Summary::default() };
+        operators.extend_from_slice(END.as_bytes());
+        let mut instructions = TypedIter::new(&operators);
+        let mut fonts = HashMap::new();
+        let mut has_font = true;
+        let mut has_reached_end = false;
+        while let Some(instruction) = instructions.next() {
+            let mut shown: &[u8] = &[];
+            match instruction {
+                TypedInstruction::ShowText(text) => shown = text.0.as_bytes(),
+                TypedInstruction::NextLineAndShowText(text) => shown = text.0.as_bytes(),
+                TypedInstruction::ShowTextWithParameters(text) => shown = text.2.as_bytes(),
+                TypedInstruction::ShowTexts(texts) => shown = texts.0.data(),
+                TypedInstruction::TextFont(font) => {
+                    let known = fonts.entry(font.0.to_vec());
+                    has_font = *known.or_insert_with(|| resources.get_font(font.0).is_some());
+                }
+                TypedInstruction::XObject(name) => match resources.get_x_object(name.0) {
+                    Some(form) if has_name(form.dict(), "Subtype", "Form") => {
+                        summary.add(self.form(&form, resources, depth + 1)?);
+                    }
+                    Some(_) => {}
+                    None => summary.is_damaged |= resources.x_objects.get_ref(name.0).is_some(),
+                },
+                TypedInstruction::Fallback(operator) => {
+                    has_reached_end = &**operator == END.as_bytes();
+                }
+                _ => {}
+            }
+            summary.text_bytes = summary.text_bytes.saturating_add(shown.len() as u64);
+            summary.is_damaged |= !has_font && !shown.is_empty();
+        }
+        summary.is_damaged |= !has_reached_end;
+        Ok(summary)
+    }
+
+    fn form(
+        &mut self,
+        form: &Stream<'_>,
+        inherited: &Resources<'_>,
+        depth: usize,
+    ) -> Result<Summary, Fault> {
+        let own = form.dict().get::<Dict<'_>>("Resources").map(Resources::new);
+        let resources = own.as_ref().unwrap_or(inherited);
+        let key = (form.obj_id(), resources.x_objects.data().as_ptr().addr());
+        let known = self.forms.get(&key).copied();
+        if depth + known.map_or(1, |summary| summary.form_levels) > MAX_DEPTH + 1 {
+            let cause = format!("its parts nest more than {MAX_DEPTH} levels deep");
+            return Err(Fault::damaged(KIND, cause));
+        }
+        if let Some(summary) = known {
+            self.allowance.spend(summary.work)?;
+            return Ok(summary);
+        }
+        self.allowance.spend(WORK_FOR_A_FORM)?;
+        let mut operators = Vec::new();
+        let is_damaged = self.unpack(form, &mut operators)?;
+        let mut summary = self.follow(operators, resources, depth)?;
+        summary.add(Summary { work: WORK_FOR_A_FORM, is_damaged, ..Summary::default() });
+        summary.form_levels += 1;
+        self.forms.insert(key, summary);
+        Ok(summary)
+    }
+}
+
+/// The forms that may be drawn for an annotation: one, or one for each of its states.
+fn appearances<'a>(annotation: &Dict<'a>) -> Vec<Stream<'a>> {
+    match annotation.get::<Dict<'_>>("AP").and_then(|all| all.get::<Object<'_>>("N")) {
+        Some(Object::Stream(stream)) => vec![stream],
+        Some(Object::Dict(states)) => states.keys().filter_map(|key| states.get(key)).collect(),
+        _ => Vec::new(),
+    }
+}

@@ -1,0 +1,103 @@
+//! Text that is put together from marked-up pieces.
+
+/// A longer piece is never rewritten, so that nested markup cannot take quadratic time.
+const MAX_REWRITTEN_BYTES: usize = 1024;
+
+/// What separates two pieces is written only once the second has come, so gaps never pile up, and
+/// there is none at either end.
+#[derive(Default)]
+pub(super) struct Prose {
+    text: String,
+    gap: Gap,
+    /// The borders of table cells that lie before the next piece.
+    tabs: usize,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Gap {
+    #[default]
+    None,
+    /// A space, but only where letters or digits would otherwise touch.
+    Word,
+    Space,
+    Line,
+    Paragraph,
+}
+
+impl Prose {
+    pub(super) fn len(&self) -> usize {
+        self.text.len()
+    }
+
+    pub(super) fn into_text(self) -> String {
+        self.text
+    }
+
+    /// Asks for at least this gap before the next piece.
+    pub(super) fn separate(&mut self, gap: Gap) {
+        self.gap = self.gap.max(gap);
+        if gap >= Gap::Line {
+            self.tabs = 0;
+        }
+    }
+
+    /// A second break in a row leaves an empty line.
+    pub(super) fn break_line(&mut self) {
+        self.separate(if self.gap >= Gap::Line { Gap::Paragraph } else { Gap::Line });
+    }
+
+    /// Moves to the right in a table's row. An empty cell keeps its place.
+    pub(super) fn skip_columns(&mut self, count: usize) {
+        self.tabs += count;
+    }
+
+    pub(super) fn push_exactly(&mut self, text: &str) {
+        if text.is_empty() {
+            return;
+        }
+        let tabs = std::mem::take(&mut self.tabs);
+        let gap = match std::mem::take(&mut self.gap) {
+            _ if self.text.is_empty() => "",
+            Gap::Paragraph => "\n\n",
+            Gap::Line => "\n",
+            _ if tabs > 0 => "",
+            Gap::Space if !self.text.ends_with([' ', '\t', '\n']) => " ",
+            Gap::Word if self.would_touch(text) => " ",
+            Gap::None | Gap::Word | Gap::Space => "",
+        };
+        self.text.push_str(gap);
+        self.text.extend(std::iter::repeat_n('\t', tabs));
+        self.text.push_str(text);
+    }
+
+    fn would_touch(&self, next: &str) -> bool {
+        self.text.ends_with(char::is_alphanumeric) && next.starts_with(char::is_alphanumeric)
+    }
+
+    /// Any run of white space counts as one space.
+    pub(super) fn push_words(&mut self, text: &str) {
+        for (index, word) in text.split(|c: char| c.is_ascii_whitespace()).enumerate() {
+            if index > 0 {
+                self.separate(Gap::Space);
+            }
+            self.push_exactly(word);
+        }
+    }
+
+    /// Replaces what was written since the text had the length `start`, if that is a short piece of
+    /// one line and one cell. `rewrite` gets the text before the piece, and the piece.
+    pub(super) fn rewrite(&mut self, start: usize, rewrite: impl FnOnce(&str, &str) -> String) {
+        let Some(tail) = self.text.get(start..).filter(|tail| tail.len() <= MAX_REWRITTEN_BYTES)
+        else {
+            return;
+        };
+        let piece = tail.trim();
+        if piece.is_empty() || piece.contains(['\n', '\t']) {
+            return;
+        }
+        let start = self.text.len() - tail.trim_start().len();
+        let range = start..start + piece.len();
+        let replacement = rewrite(&self.text[..start], piece);
+        self.text.replace_range(range, &replacement);
+    }
+}

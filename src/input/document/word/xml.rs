@@ -1,0 +1,116 @@
+//! Reads one XML part of a Word document as a stream.
+
+use std::borrow::Cow;
+use std::io::{BufReader, Read};
+
+use quick_xml::XmlVersion;
+use quick_xml::escape::resolve_predefined_entity;
+use quick_xml::events::{BytesStart, Event};
+
+use super::{Fault, KIND};
+
+pub(super) enum Node<'a> {
+    Open(Tag<'a>),
+    /// The text in an element, or a piece of it.
+    Text {
+        parent: &'a str,
+        text: &'a str,
+    },
+    Close(&'a str),
+}
+
+/// An opening tag. Names have no namespace prefix.
+pub(super) struct Tag<'a> {
+    pub(super) name: &'a str,
+    pub(super) parent: &'a str,
+    pub(super) grandparent: &'a str,
+    start: &'a BytesStart<'a>,
+}
+
+impl Tag<'_> {
+    pub(super) fn attribute(&self, name: &str) -> Option<String> {
+        let mut attributes = self.start.attributes();
+        let mut attributes = attributes.with_checks(false).flatten();
+        let found = attributes.find(|attribute| attribute.key.local_name().as_ref() == name)?;
+        found.normalized_value(XmlVersion::Implicit1_0).ok().map(Cow::into_owned)
+    }
+
+    pub(super) fn value(&self) -> Option<String> {
+        self.attribute("val")
+    }
+
+    pub(super) fn number(&self, name: &str) -> Option<i32> {
+        self.attribute(name)?.trim().parse().ok()
+    }
+
+    /// The state of a switch such as `<w:vanish/>`, which is on unless its value says otherwise.
+    pub(super) fn is_on(&self) -> bool {
+        self.value().is_none_or(|value| is_true(&value))
+    }
+
+    pub(super) fn has_flag(&self, name: &str) -> bool {
+        self.attribute(name).is_some_and(|value| is_true(&value))
+    }
+}
+
+fn is_true(value: &str) -> bool {
+    !matches!(value, "0" | "false" | "off")
+}
+
+/// Hands each node to `visit`, except what no reader of the document sees.
+pub(super) fn read(
+    xml: impl Read,
+    mut visit: impl FnMut(Node<'_>) -> Result<(), Fault>,
+) -> Result<(), Fault> {
+    let mut reader = quick_xml::Reader::from_reader(BufReader::new(xml));
+    reader.config_mut().expand_empty_elements = true;
+    let mut buffer = Vec::new();
+    // The names of the open elements, each after a slash.
+    let mut path = String::new();
+    let mut skipped_depth = 0_usize;
+    loop {
+        buffer.clear();
+        let event =
+            reader.read_event_into(&mut buffer).map_err(|error| Fault::damaged(KIND, error))?;
+        let mut ancestors = path.rsplit('/');
+        let parent = ancestors.next().unwrap_or_default();
+        match event {
+            Event::Eof if path.is_empty() => return Ok(()),
+            Event::Eof => return Err(Fault::damaged(KIND, "a part of it ends too early")),
+            Event::Start(_) if skipped_depth > 0 => skipped_depth += 1,
+            Event::End(_) if skipped_depth > 0 => skipped_depth -= 1,
+            _ if skipped_depth > 0 => {}
+            Event::Start(start) => {
+                let name = start.local_name();
+                let name = name.as_ref();
+                if is_skipped(name) {
+                    skipped_depth = 1;
+                    continue;
+                }
+                let grandparent = ancestors.next().unwrap_or_default();
+                visit(Node::Open(Tag { name, parent, grandparent, start: &start }))?;
+                path.push('/');
+                path.push_str(&name.replace('/', ""));
+            }
+            Event::End(_) => {
+                visit(Node::Close(parent))?;
+                path.truncate(path.rfind('/').unwrap_or(0));
+            }
+            Event::Text(text) => visit(Node::Text { parent, text: &text.xml10_content() })?,
+            Event::CData(text) => visit(Node::Text { parent, text: &text })?,
+            Event::GeneralRef(entity) => {
+                let numbered = entity.resolve_char_ref().ok().flatten().map(String::from);
+                let text = numbered.as_deref().or_else(|| resolve_predefined_entity(&entity));
+                let unknown = || Fault::damaged(KIND, format!("`&{};` is unknown", &*entity));
+                visit(Node::Text { parent, text: text.ok_or_else(unknown)? })?;
+            }
+            _ => {}
+        }
+    }
+}
+
+/// Formatting from before a tracked change, tab stops, a table style's conditional parts, and the
+/// second copy of a drawing for older programs.
+fn is_skipped(name: &str) -> bool {
+    name.ends_with("PrChange") || matches!(name, "tabs" | "tblStylePr" | "Fallback")
+}
