@@ -48,10 +48,27 @@ fn plain(path: &Path, encoding: Option<&'static Encoding>) -> Result<String, Fau
     if bytes.len() > MAX_TEXT_BYTES {
         return Err(Fault::too_long());
     }
-    // UTF-16 with no byte-order mark passes for UTF-8, with a zero beside each letter.
-    let checked = file.damage.check(&bytes).and_then(|text| text.find('\0').map_or(Ok(text), Err));
-    let text = checked.map_err(|offset| Fault::undecodable(1 + line_breaks(&bytes[..offset])))?;
-    let text = text.replace("\r\n", "\n");
+    let text = file.damage.check(&bytes);
+    let text = text.map_err(|offset| Fault::undecodable(1 + line_breaks(&bytes[..offset])))?;
+    let mut text = text.replace("\r\n", "\n");
     drop(bytes);
-    Ok(text.replace('\r', "\n"))
+    text = text.replace('\r', "\n");
+    if text.contains('\0') { without_padding(&text) } else { Ok(text) }
+}
+
+/// Drops the NUL characters with which fixed-width exports fill their lines. One inside a line is
+/// refused, since UTF-16 with no byte-order mark passes for UTF-8 with a NUL beside each letter.
+fn without_padding(text: &str) -> Result<String, Fault> {
+    for (number, line) in (1..).zip(text.split('\n')) {
+        if line.trim_end_matches('\0').contains('\0') {
+            let hint = "if the file is UTF-16, set `defaults.data_source.encoding` to `utf-16le` \
+                        or `utf-16be`; otherwise remove the character";
+            return Err(Fault::new(
+                number,
+                "this line is not text: it holds a NUL character",
+                hint,
+            ));
+        }
+    }
+    Ok(text.replace('\0', ""))
 }

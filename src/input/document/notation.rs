@@ -1,5 +1,7 @@
 //! How raised text, lowered text, fractions and roots are written on one line.
 
+use unicode_normalization::char::is_combining_mark;
+
 use super::prose::{Gap, Prose};
 
 const DIGITS_AND_SIGNS: &str = "0123456789+-−–";
@@ -40,13 +42,20 @@ impl Piece {
     }
 
     pub(super) fn close(self, prose: &mut Prose) {
+        // Whether a letter that follows would seem to belong to the piece, as in `x^i` and `y`.
+        let mut needs_gap = matches!(self.role, Role::Denominator | Role::Radicand);
         prose.rewrite(self.start, |before, text| match self.role {
-            Role::Raised if is_ordinal(before, text) => text.to_owned(),
-            Role::Raised | Role::Lowered => shifted(text, self.role),
-            Role::Base if text.chars().all(char::is_alphanumeric) => text.to_owned(),
+            Role::Raised | Role::Lowered => {
+                let written = shifted(before, text, self.role);
+                needs_gap = written.starts_with(['^', '_']);
+                written
+            }
+            Role::Base if text.chars().all(|c| c.is_alphanumeric() || is_combining_mark(c)) => {
+                text.to_owned()
+            }
             Role::Base | Role::Numerator | Role::Denominator | Role::Radicand => grouped(text),
         });
-        if matches!(self.role, Role::Denominator | Role::Radicand) {
+        if needs_gap {
             prose.separate(Gap::Word);
         }
     }
@@ -62,7 +71,8 @@ pub(super) fn small_digits(text: &str, role: Role) -> Option<String> {
     text.chars().map(convert).collect()
 }
 
-fn shifted(text: &str, role: Role) -> String {
+/// Writes raised or lowered text that follows the text `before`.
+pub(super) fn shifted(before: &str, text: &str, role: Role) -> String {
     if let Some(digits) = small_digits(text, role) {
         return digits;
     }
@@ -71,7 +81,7 @@ fn shifted(text: &str, role: Role) -> String {
         || text.starts_with('[')
         || matches!(text, "TM" | "SM");
     let is_sentence = text.split(' ').filter(|word| word.len() > 2).count() > 3;
-    if is_mark || is_sentence {
+    if is_mark || is_sentence || (role == Role::Raised && is_ordinal(before, text)) {
         return text.to_owned();
     }
     let sign = if role == Role::Raised { '^' } else { '_' };

@@ -49,6 +49,7 @@ fn formulas_are_written_on_one_line() {
         <mfrac><mrow><mi>a</mi><mo>+</mo><mn>1</mn></mrow><msqrt><msup><mi>b</mi><mn>2</mn></msup>
         </msqrt></mfrac></mrow><annotation>x</annotation></semantics></math>";
     assert_eq!(shown(page), "3 1/2=(a+1)/(√b²)");
+    assert_eq!(shown("so<img class='math-inline' alt='x^2'><img alt=logo>holds"), "so x^2 holds");
 }
 
 #[test]

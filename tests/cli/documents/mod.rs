@@ -3,6 +3,7 @@
 mod chunks;
 mod html;
 mod pdf;
+mod plain;
 mod word;
 
 use crate::support::{Output, Project};

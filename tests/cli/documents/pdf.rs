@@ -107,6 +107,10 @@ fn words_are_found_by_their_gaps() {
     assert_eq!(shown("[(ke) 40 (rn) -30 (ed) -250 (apart)] TJ"), "kerned apart");
     assert_eq!(shown("2 Tc (WIDE TITLE) Tj 30 Tc (305) '"), "WIDE TITLE\n3 0 5");
     assert_eq!(shown("(bold) Tj 0.2 0 Td (bold) Tj 0 -900 Td (off the page) Tj"), "bold");
+    assert_eq!(
+        shown("(ab) Tj 0.2 0 Td (abc) Tj 0 -12 Td (100) Tj 0 0 Td (150) Tj"),
+        "abc\n100 150"
+    );
     assert_eq!(shown("(a) Tj (b) ' (c) ' T* (d) '"), "a\nb\nc\n\nd");
 }
 
@@ -147,6 +151,7 @@ fn ligatures_accents_and_exponents_read_as_they_look() {
     assert_eq!(pdf.page("", &text("/U 10 Tf (abcd) Tj")).text(), "office");
     assert_eq!(shown(r"[(f) -110 (\310) 443 (ur)] TJ"), "für");
     assert_eq!(shown("(10) Tj /F 7 Tf 4 Ts (-6) Tj /F 10 Tf 0 Ts ( m) Tj"), "10⁻⁶ m");
+    assert_eq!(shown("(2) Tj /F 7 Tf 4 Ts (n+1) Tj"), "2^(n+1)");
     assert_eq!(shown("(a) Tj /Span << /ActualText (ct) >> BDC (X) Tj EMC (s) Tj"), "acts");
 }
 
@@ -196,6 +201,9 @@ fn blank_pages_and_skipped_scans_are_no_failure() {
 fn a_file_that_gives_no_text_names_the_cause() {
     Pdf::default().page("", IMAGE).is_refused_with("`scanned_pages: skip`");
     Pdf::default().page("", "BT (never closed Tj ET").is_refused_with("damage hides text on 1 of");
+    let mut private = Pdf::default();
+    private.font_of(&["\u{e001}", "\u{e002}"]).page("", &text("/U 10 Tf (abba) Tj"));
+    private.is_refused_with("do not say which letters they draw");
     let file = Pdf::default().page("", &text("(lost) Tj")).bytes();
     let cut = file.windows(4).position(|bytes| bytes == b"lost").unwrap();
     refusal(&project(WHOLE, "a.pdf", &file[..cut])).says("it may be cut off");

@@ -1,5 +1,6 @@
 //! How the parts of a MathML formula are written on one line.
 
+use super::parser::Element;
 use crate::input::document::notation::Role;
 
 /// The role of the child at this index of a MathML element.
@@ -40,4 +41,16 @@ pub(super) fn is_layout(element: &str) -> bool {
     child_role(element, 1).is_some()
         || !suffix(element).is_empty()
         || matches!(element, "math" | "semantics" | "mrow" | "mstyle" | "msqrt" | "mtr" | "mtd")
+}
+
+/// Whether an element holds one name, number or operator, without the white space around it.
+pub(super) fn is_token(element: &str) -> bool {
+    matches!(element, "mi" | "mn" | "mo")
+}
+
+/// The source of a formula that is shown as an image. Wikipedia does so, and hides its MathML.
+pub(super) fn formula_of_image(image: &Element) -> Option<&str> {
+    let mut class_words = image.attribute("class")?.split([' ', '-']);
+    let is_formula = class_words.any(|word| matches!(word, "math" | "latex" | "tex"));
+    image.attribute("alt").filter(|_| is_formula)
 }

@@ -173,7 +173,8 @@ impl Writer {
         } else if self.frames.last().is_some_and(|frame| mathml::is_layout(&frame.name)) {
             return;
         }
-        let mut text = Cow::Borrowed(text);
+        let is_token = self.frames.last().is_some_and(|frame| mathml::is_token(&frame.name));
+        let mut text = Cow::Borrowed(if is_token { text.trim_ascii() } else { text });
         if let Some(font) = context.font {
             text = font.shown_text(&text).into();
         }
@@ -222,6 +223,9 @@ impl Writer {
             ("br", _) => self.prose.break_line(),
             ("ol" | "ul" | "menu", _) => self.open_list(element, style),
             ("li", _) => self.open_item(element, style),
+            ("img", _) if !context.is_invisible => {
+                self.prose.push_words(mathml::formula_of_image(element).unwrap_or_default());
+            }
             ("input", _) if !context.is_invisible => {
                 if let Some(shown) = shown_input(element) {
                     self.write_marker();

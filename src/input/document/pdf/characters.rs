@@ -1,6 +1,6 @@
 //! The characters that a PDF's glyphs and strings stand for.
 
-use hayro_interpret::font::Glyph;
+use hayro_interpret::font::{Glyph, GlyphId};
 use hayro_interpret::hayro_cmap::BfString;
 use unicode_normalization::UnicodeNormalization;
 use unicode_normalization::char::is_combining_mark;
@@ -25,16 +25,42 @@ pub(super) fn of_glyph(glyph: &Glyph<'_>) -> String {
     {
         text = font.shown_text(&text);
     }
-    tidied(&text)
+    let tidy = tidied(&text);
+    if tidy.is_empty() && !text.is_empty() { of_unnamed_glyph(glyph) } else { tidy }
 }
 
 fn of_unnamed_glyph(glyph: &Glyph<'_>) -> String {
-    match (glyph, char::from_u32(glyph.char_code())) {
-        (Glyph::Outline(outline), _) if outline.outline().is_empty() => " ".to_owned(),
-        // TeX's bitmap fonts name no letters, and use their ASCII codes.
-        (Glyph::Type3(_), Some(code @ ' '..='~')) => code.to_string(),
-        _ => UNKNOWN.to_owned(),
+    let code = glyph.char_code();
+    match glyph {
+        Glyph::Outline(outline) => {
+            let is_missing = outline.glyph_id() == GlyphId::NOTDEF && code != u32::from(b' ');
+            let is_space = !is_missing && outline.outline().is_empty();
+            if is_space { " " } else { UNKNOWN }.to_owned()
+        }
+        Glyph::Type3(_) => of_tex_code(code),
     }
+}
+
+/// TeX's bitmap fonts name no letters. Their codes are those of its encodings OT1 and T1.
+fn of_tex_code(code: u32) -> String {
+    let text = match code {
+        0x0b | 0x1b => "ff",
+        0x0c | 0x1c => "fi",
+        0x0d | 0x1d => "fl",
+        0x0e | 0x1e => "ffi",
+        0x0f | 0x1f => "ffl",
+        0xd7 => "Œ",
+        0xf7 => "œ",
+        0xff => "ß",
+        0x20..=0x7e | 0xc0..=0xfe => return char::from(code as u8).to_string(),
+        _ => UNKNOWN,
+    };
+    text.to_owned()
+}
+
+/// Whether a glyph's text is no letter that a reader could know, as a private character is not.
+pub(super) fn is_unknown(text: &str) -> bool {
+    text == UNKNOWN || text.starts_with(|c| matches!(c, '\u{e000}'..='\u{f8ff}'))
 }
 
 /// Spells out ligatures and other forms that only fonts use, and drops control characters.

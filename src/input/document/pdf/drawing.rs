@@ -1,27 +1,26 @@
 //! Collects the glyphs and images that hayro draws for a page.
 
 use std::collections::HashMap;
-use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 
 use hayro_interpret::font::{self, GlyphRun, PositionedGlyph};
 use hayro_interpret::hayro_cmap::WritingMode;
 use hayro_interpret::kurbo::{Affine, BezPath, Point, Rect, Shape, Vec2};
 use hayro_interpret::{
     BlendMode, ClipPath, Context, Device, DrawMode, DrawProps, Image, ImageDrawProps,
-    InterpreterCache, InterpreterSettings, RenderContent, SoftMask, TransformExt, interpret_page,
+    InterpreterCache, InterpreterSettings, InterpreterWarning, RenderContent, SoftMask,
+    TransformExt, interpret_page,
 };
 use hayro_syntax::object::{self, Dict};
 use hayro_syntax::page::Page;
 
 use super::MAX_TEXT_BYTES;
 use super::characters::{self, UNKNOWN};
+use super::overprint::DrawnGlyphs;
 
 /// The size of an em in a font's own units.
 const EM: f64 = 1000.0;
-/// Text that is drawn again within this many ems only makes the first copy look bold.
-const OVERPRINT_DISTANCE: f64 = 0.07;
-/// The side of the squares in which drawn text is looked up, in points.
-const SQUARE: f64 = 2.0;
 
 /// A glyph on the page as it is shown: upright, with y pointing up.
 #[derive(Clone)]
@@ -45,11 +44,12 @@ pub(super) struct Drawing {
     pub(super) image_area: f64,
     pub(super) has_images: bool,
     pub(super) has_paths: bool,
+    /// Whether a font could not be loaded, so that its text is missing or wrong.
+    pub(super) has_broken_font: bool,
     /// Past `MAX_TEXT_BYTES`, no more glyphs are kept.
     pub(super) text_bytes: usize,
     page: Rect,
-    /// Where each text was drawn, by the text's hash and its square.
-    drawn: HashMap<(u64, i64, i64), Point>,
+    drawn: DrawnGlyphs,
     /// How wide each font's em was last found to be, for a height of 1.
     proportions: HashMap<u128, f64>,
     /// The open marked sections. One with an `ActualText` has that, and its first glyph's index.
@@ -63,10 +63,20 @@ impl Drawing {
         cache: &InterpreterCache<'a>,
     ) -> Self {
         let bounds = page_bounds(page);
-        let settings = InterpreterSettings { render_content: part, ..Default::default() };
+        let has_broken_font = Arc::new(AtomicBool::new(false));
+        let flag = has_broken_font.clone();
+        let warning_sink = Arc::new(move |warning| {
+            flag.fetch_or(
+                matches!(warning, InterpreterWarning::UnsupportedFont),
+                Ordering::Relaxed,
+            );
+        });
+        let settings =
+            InterpreterSettings { render_content: part, warning_sink, ..Default::default() };
         let mut context = Context::new(page_transform(page), bounds, cache, page.xref(), settings);
         let mut drawing = Self { page: bounds, ..Self::default() };
         interpret_page(page, &mut context, &mut drawing);
+        drawing.has_broken_font = has_broken_font.load(Ordering::Relaxed);
         drawing
     }
 
@@ -98,27 +108,6 @@ impl Drawing {
         }
         // A glyph that has its natural proportion was not stretched.
         if (proportion - 1.0).abs() < 1e-6 { 1.0 } else { *known }
-    }
-
-    /// Notes a run, and returns whether the same one was drawn in that place before.
-    fn is_overprint(&mut self, run: &[Glyph]) -> bool {
-        let Some(first) = run.first().filter(|first| first.start != first.end) else {
-            return false;
-        };
-        let mut hasher = DefaultHasher::new();
-        for glyph in run {
-            glyph.text.hash(&mut hasher);
-        }
-        let key = |x: f64, y: f64| (hasher.finish(), (x / SQUARE) as i64, (y / SQUARE) as i64);
-        let Point { x, y } = first.start;
-        let reach = SQUARE / 2.0;
-        let corners = [(-reach, -reach), (-reach, reach), (reach, -reach), (reach, reach)];
-        let mut nearby = corners.iter().filter_map(|(dx, dy)| self.drawn.get(&key(x + dx, y + dy)));
-        if nearby.any(|start| start.distance(first.start) < OVERPRINT_DISTANCE * first.size) {
-            return true;
-        }
-        self.drawn.insert(key(x, y), first.start);
-        false
     }
 
     /// Replaces the glyphs from this index on with one that holds the text which they stand for.
@@ -213,11 +202,16 @@ impl<'a> Device<'a> for Drawing {
             }
             glyphs.push(Glyph { text, start, end, direction, size, middle });
         }
-        // A glyph with no known letter that takes no room is no loss to the word around it.
-        glyphs.retain(|glyph| glyph.text != UNKNOWN || glyph.start != glyph.end);
-        if !self.is_overprint(&glyphs) {
-            self.glyphs.append(&mut glyphs);
+        // A glyph with no known letter is no loss if it takes no room, or if another glyph of the
+        // run stands for the whole cluster of letters.
+        let unknown = glyphs.iter().filter(|glyph| glyph.text == UNKNOWN).count();
+        let has_cluster = glyphs.iter().any(|glyph| glyph.text.chars().count() > unknown.max(3));
+        for glyph in &mut glyphs {
+            if glyph.text == UNKNOWN && (has_cluster || glyph.start == glyph.end) {
+                glyph.text.clear();
+            }
         }
+        self.glyphs.extend(self.drawn.without_copies(glyphs));
     }
 
     fn begin_marked_content(&mut self, _: &[u8], properties: Option<&Dict<'_>>) {

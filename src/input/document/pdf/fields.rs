@@ -53,7 +53,8 @@ pub(super) fn add(
         if text_bytes > MAX_TEXT_BYTES {
             return Err(Fault::too_long());
         }
-        if !text.is_empty() {
+        let is_on_page = can_place && page_text_in(area, lines) == text;
+        if !text.is_empty() && !is_on_page {
             values.push(Word { text: characters::tidied(&text), area });
         }
     }
@@ -77,6 +78,13 @@ pub(super) fn add(
     lines.append(&mut unplaced);
     lines.extend(layout::lines(drawn));
     Ok(())
+}
+
+/// The page's own words in an area. Some programs draw a field's value there too.
+fn page_text_in(area: Rect, lines: &[Line]) -> String {
+    let words = lines.iter().flat_map(|line| &line.words);
+    let inside = words.filter(|word| area.contains(word.area.center()));
+    inside.map(|word| word.text.as_str()).collect::<Vec<_>>().join(" ")
 }
 
 /// Whether an annotation is a visible field, or text that was typed onto the page.

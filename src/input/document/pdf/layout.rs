@@ -7,16 +7,20 @@ use unicode_normalization::UnicodeNormalization;
 
 use super::characters::as_accent;
 use super::drawing::Glyph;
-use crate::input::document::notation::{Role, small_digits};
+use crate::input::document::notation::{self, Role};
 
 /// A glyph whose baseline lies further than this from the one before starts a line.
 const LINE_SHIFT: f64 = 0.5;
 /// A gap of this width separates two words.
 const WORD_GAP: f64 = 0.13;
+/// A gap of this width separates Chinese or Japanese from other text.
+const SCRIPT_GAP: f64 = 0.03;
 /// Up to this width, even gaps between letters are the spacing of one word.
 const MAX_LETTER_SPACING: f64 = 0.4;
 /// How many glyphs before and after an accent may be its letter.
 const ACCENT_REACH: usize = 3;
+/// The slash that TeX draws over `=` for `≠`.
+const NEGATION: &str = "\u{338}";
 
 pub(super) struct Line {
     /// The words in reading order. There is at least one.
@@ -42,8 +46,11 @@ impl Line {
         self.words.iter().map(|word| word.text.as_str()).collect::<Vec<_>>().join(" ")
     }
 
-    /// How far this line lies below another.
+    /// How far this line lies below another of its direction.
     fn distance_below(&self, above: &Self) -> f64 {
+        if self.direction.dot(above.direction) < 0.9 {
+            return 0.0;
+        }
         above.direction.cross(above.start - self.start) / self.size.max(above.size)
     }
 }
@@ -97,7 +104,8 @@ fn attach_accents(glyphs: &mut Vec<Glyph>) {
         let carries = |letter: &Glyph| {
             let offset = accent.middle - letter.start;
             let width = letter.start.distance(letter.end);
-            letter.text.starts_with(char::is_alphabetic)
+            let is_struck = mark == NEGATION && !letter.text.trim().is_empty();
+            (is_struck || letter.text.starts_with(char::is_alphabetic))
                 && as_accent(&letter.text).is_none()
                 && (0.0..width).contains(&letter.direction.dot(offset))
                 && letter.direction.cross(offset).abs() < 1.3 * letter.size
@@ -122,11 +130,12 @@ fn finish_line(mut glyphs: Vec<Glyph>) -> Option<Line> {
         let position = |glyph: &Glyph| direction.dot(glyph.middle.to_vec2());
         glyphs.sort_by(|a, b| position(a).total_cmp(&position(b)));
     }
+    drop_covered_spaces(&mut glyphs);
     let mut glyphs = with_spaces(glyphs);
     if has_right_to_left {
         glyphs = in_reading_order(&glyphs);
     } else {
-        write_small_digits(&mut glyphs);
+        write_shifted_text(&mut glyphs);
     }
     let words = glyphs.split(|glyph| glyph.text == " ").filter_map(word).collect();
     Some(Line { words, start, direction, size })
@@ -140,6 +149,18 @@ fn word(glyphs: &[Glyph]) -> Option<Word> {
     let area = areas.reduce(|all, area| all.union(area))?;
     let text = text.trim();
     (!text.is_empty()).then(|| Word { text: text.to_owned(), area })
+}
+
+/// Drops the space that some programs put under the second letter of a ligature.
+fn drop_covered_spaces(glyphs: &mut Vec<Glyph>) {
+    for index in 2..glyphs.len() {
+        let [ligature, space, next] = &glyphs[index - 2..=index] else { continue };
+        let gap = ligature.direction.dot(next.start - ligature.end) / ligature.size;
+        if space.text == " " && ligature.text.chars().count() > 1 && gap.abs() < WORD_GAP {
+            glyphs[index - 1].size = 0.0;
+        }
+    }
+    glyphs.retain(|glyph| glyph.size > 0.0);
 }
 
 /// Adds a space in each gap between two words.
@@ -161,7 +182,10 @@ fn with_spaces(glyphs: Vec<Glyph>) -> Vec<Glyph> {
 
     let mut spaced = Vec::with_capacity(glyphs.len());
     for (glyph, gap) in glyphs.into_iter().zip(gaps) {
-        if !(-1.0..WORD_GAP).contains(&gap) {
+        let changes_script =
+            spaced.last().is_some_and(|before| is_ideograph(before) != is_ideograph(&glyph));
+        let word_gap = if changes_script { SCRIPT_GAP } else { WORD_GAP };
+        if !(-1.0..word_gap).contains(&gap) {
             spaced.push(Glyph { text: " ".to_owned(), ..glyph.clone() });
         }
         spaced.push(glyph);
@@ -172,9 +196,6 @@ fn with_spaces(glyphs: Vec<Glyph>) -> Vec<Glyph> {
 /// Closes the gaps in a word that is spaced out, as in a heading or in justified Chinese.
 fn close_letter_spacing(glyphs: &[Glyph], gaps: &mut [f64]) {
     let is_letter = |index: usize| glyphs[index].text.starts_with(char::is_alphabetic);
-    let is_ideograph = |index: usize| {
-        glyphs[index].text.starts_with(|c| matches!(c, '\u{3001}'..='\u{9fff}' | '！'..='｠'))
-    };
     let mut start = 1;
     while start < gaps.len() {
         let spacing = gaps[start];
@@ -186,40 +207,59 @@ fn close_letter_spacing(glyphs: &[Glyph], gaps: &mut [f64]) {
             is_letter(index - 1) && is_letter(index) && (gaps[index] - spacing).abs() < 0.08
         };
         let count = (start..gaps.len()).take_while(is_spaced).count();
-        // Without this, the short words of `it is a b` would be taken for letters of one.
+        // In `box a b c`, the `x` is not the first letter of a spaced word.
         let is_whole_word = start == 1 || gaps[start - 1] >= WORD_GAP || !is_letter(start - 2);
         if count >= 3 && is_whole_word {
             gaps[start..start + count].fill(0.0);
             start += count;
             continue;
         }
-        if is_ideograph(start - 1) && is_ideograph(start) {
+        if is_ideograph(&glyphs[start - 1]) && is_ideograph(&glyphs[start]) {
             gaps[start] = 0.0;
         }
         start += 1;
     }
 }
 
-/// Writes the digits of an exponent or an index in Unicode's raised or lowered forms.
-fn write_small_digits(glyphs: &mut [Glyph]) {
+/// Whether a glyph is a Chinese or Japanese character or punctuation mark.
+fn is_ideograph(glyph: &Glyph) -> bool {
+    glyph.text.starts_with(|c| matches!(c, '\u{3001}'..='\u{9fff}' | '！'..='｠'))
+}
+
+/// Marks exponents and indices that are digits or follow one, which would read as another number.
+fn write_shifted_text(glyphs: &mut [Glyph]) {
     for word in glyphs.split_mut(|glyph| glyph.text == " ") {
         let mut base = 0;
-        for index in 1..word.len() {
-            let glyph = &word[index];
-            let size = word[base].size;
-            let rise = glyph.direction.cross(glyph.start - word[base].start) / size;
-            let role = match rise {
-                _ if glyph.size > 0.9 * size => None,
-                0.2.. => Some(Role::Raised),
-                ..-0.08 => Some(Role::Lowered),
-                _ => None,
+        let mut next = 1;
+        while next < word.len() {
+            let Some(role) = role_beside(&word[base], &word[next]) else {
+                base = next;
+                next += 1;
+                continue;
             };
-            match role.map(|role| small_digits(&glyph.text, role)) {
-                Some(Some(digits)) => word[index].text = digits,
-                Some(None) => {}
-                None => base = index,
-            }
+            let (front, rest) = word.split_at_mut(next);
+            let base = &front[base];
+            let count =
+                rest.iter().take_while(|glyph| role_beside(base, glyph) == Some(role)).count();
+            let text: String =
+                rest[..count].iter_mut().map(|glyph| std::mem::take(&mut glyph.text)).collect();
+            rest[0].text = if base.text.ends_with(|c: char| c.is_ascii_digit()) {
+                notation::shifted(&base.text, &text, role)
+            } else {
+                notation::small_digits(&text, role).unwrap_or(text)
+            };
+            next += count;
         }
+    }
+}
+
+/// Whether a glyph is smaller than the one that it follows, and raised or lowered.
+fn role_beside(base: &Glyph, glyph: &Glyph) -> Option<Role> {
+    match base.direction.cross(glyph.start - base.start) / base.size {
+        _ if glyph.size > 0.9 * base.size => None,
+        0.2.. => Some(Role::Raised),
+        ..-0.08 => Some(Role::Lowered),
+        _ => None,
     }
 }
 

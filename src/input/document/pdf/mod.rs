@@ -5,6 +5,7 @@ mod drawing;
 mod fields;
 mod hyphens;
 mod layout;
+mod overprint;
 mod streams;
 mod survey;
 
@@ -85,6 +86,11 @@ fn read(file: Vec<u8>, source: &Source, reading: &mut Reading) -> Result<String,
     {
         reading.warnings.push(format!("only shapes and no text on {pages}"));
     }
+    let unknown = text.matches(characters::UNKNOWN).count();
+    if unknown > 0 {
+        let warning = "glyphs whose font does not say which letter they are became `\u{fffd}`";
+        reading.warnings.push(format!("{warning} ({unknown} in all)"));
+    }
     Ok(text)
 }
 
@@ -119,14 +125,18 @@ fn read_page<'a>(
     let glyphs = if content == Content::UnknownGlyphs { Vec::new() } else { drawing.glyphs };
     let mut lines = layout::lines(glyphs);
     fields::add(page, annotations.glyphs, are_fields_outdated, &mut lines)?;
-    let is_filled_in = content == Content::Shapes && !lines.is_empty();
-    Ok((layout::page_text(&lines), if is_filled_in { Content::Text } else { content }))
+    let content = match content {
+        _ if drawing.has_broken_font => Content::UnknownGlyphs,
+        Content::Shapes if !lines.is_empty() => Content::Text,
+        _ => content,
+    };
+    Ok((layout::page_text(&lines), content))
 }
 
 fn content_of(drawing: &Drawing, page: Rect) -> Content {
     let letters = || drawing.glyphs.iter().filter(|glyph| !glyph.text.trim().is_empty());
     let count = letters().count();
-    let unknown = letters().filter(|glyph| glyph.text == characters::UNKNOWN).count();
+    let unknown = letters().filter(|glyph| characters::is_unknown(&glyph.text)).count();
     let body = page.inflate(0.0, -MARGIN * page.height());
     let is_stamped_scan = drawing.image_area > 0.8 * page.area()
         && !letters().any(|glyph| body.contains(glyph.start));

@@ -12,6 +12,8 @@ use crate::input::document::symbols::SymbolFont;
 
 /// Word's tables have at most 63 columns.
 const MAX_SPAN: i32 = 64;
+/// Word's fields nest at most this deep.
+const MAX_FIELD_DEPTH: usize = 20;
 
 pub(super) struct Writer {
     /// Whether the document holds a file that Word reads only when it opens the document.
@@ -261,7 +263,9 @@ impl Writer {
 
     fn close_paragraph(&mut self) {
         // A field that is never closed must not hide the rest of the document.
-        self.end_instruction();
+        for field in self.fields.iter_mut().rev().take(MAX_FIELD_DEPTH) {
+            field.is_in_result = true;
+        }
         let inherited = self.inherited_format();
         let Some(paragraph) = self.paragraphs.last() else { return };
         if paragraph.is_mark_deleted {
@@ -319,7 +323,7 @@ impl Writer {
 
     fn write_text(&mut self, text: &str, role: Option<Role>) {
         // The result of a field that lies in the code of another is not shown.
-        if self.fields.iter().rev().take(2).any(|field| !field.is_in_result) {
+        if self.fields.iter().rev().take(MAX_FIELD_DEPTH).any(|field| !field.is_in_result) {
             return;
         }
         if let Some(field) = self.fields.last_mut() {
