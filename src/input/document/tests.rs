@@ -57,6 +57,14 @@ fn damaged_and_missing_pages_are_unread_even_if_scans_are_skipped() {
 }
 
 #[test]
+fn a_pdf_that_is_cut_off_is_unread_in_part() {
+    let file = pdf(&[TEXT], 1);
+    let (text, unread) = read(Kind::Pdf, file.split("trailer").next().unwrap(), false);
+    assert_eq!(text, "Rye");
+    assert!(unread[0].contains("its end is missing"), "{unread:?}");
+}
+
+#[test]
 fn a_file_inside_a_word_document_is_unread() {
     let mut archive = zip::ZipWriter::new(Cursor::new(Vec::new()));
     archive.start_file("word/document.xml", zip::write::SimpleFileOptions::default()).unwrap();

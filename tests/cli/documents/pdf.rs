@@ -210,6 +210,23 @@ fn a_file_that_gives_no_text_names_the_cause() {
 }
 
 #[test]
+fn a_wrong_checksum_is_damage_and_a_missing_one_is_not() {
+    let with_content = |packed: &[u8]| {
+        let mut pdf = Pdf::default();
+        let content = pdf.stream("/Filter /FlateDecode", packed);
+        let page = pdf.add(format!("<< /Type /Page /Contents {content} >>"));
+        pdf.pages.push(page);
+        pdf
+    };
+    let packed = deflated(text("(Rye) Tj").as_bytes());
+    assert_eq!(with_content(&packed[..packed.len() - 4]).text(), "Rye");
+
+    let mut packed = deflated(b"q Q");
+    *packed.last_mut().unwrap() ^= 1;
+    with_content(&packed).is_refused_with("damage hides text");
+}
+
+#[test]
 fn files_past_the_limits_are_refused() {
     let packed = deflated(&deflated(&vec![b' '; 65 << 20]));
     for keys in ["", "/Type /ObjStm /N 1 /First 4"] {

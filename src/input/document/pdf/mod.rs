@@ -166,11 +166,15 @@ fn missing_part(pdf: &Pdf, catalog: &Dict<'_>) -> Option<Fault> {
         Some(stated) if stated > found => {
             Some(Fault::damaged(KIND, format!("only {found} of its {stated} pages can be found")))
         }
-        None if !pdf.data().as_ref().trim_ascii_end().ends_with(b"%%EOF") => {
-            Some(Fault::damaged(KIND, "its end and its list of pages are missing"))
-        }
+        _ if is_cut_off(pdf.data().as_ref()) => Some(Fault::damaged(KIND, "its end is missing")),
         _ => None,
     }
+}
+
+/// Whether no trailer follows the file's last object.
+fn is_cut_off(file: &[u8]) -> bool {
+    let last = |word: &[u8]| file.windows(word.len()).rposition(|bytes| bytes == word);
+    last(b"%%EOF").or_else(|| last(b"startxref")) < last(b"endobj")
 }
 
 fn unread_pages(contents: &[Content], source: &Source, has_no_text: bool) -> Vec<Fault> {

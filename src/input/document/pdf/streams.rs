@@ -1,9 +1,9 @@
 //! Measures how far a PDF's streams unpack, since hayro unpacks them without a limit.
 
-use std::io::Read;
+use std::io::{ErrorKind, Read};
 use std::sync::LazyLock;
 
-use flate2::read::DeflateDecoder;
+use flate2::read::{DeflateDecoder, ZlibDecoder};
 use hayro_syntax::object::{Dict, Name, Object, Stream};
 use hayro_syntax::reader::{Reader, ReaderContext, ReaderExt};
 use hayro_syntax::{Filter, Pdf};
@@ -34,8 +34,11 @@ impl Allowance {
     /// Unpacks a stream, and stops soon after the allowance is spent. Predictors are not undone,
     /// since they never add to the size.
     pub(super) fn unpack(&mut self, stream: &Stream<'_>) -> Result<Unpacked, Fault> {
-        let mut unpacked = Unpacked { bytes: stream.raw_data().into_owned(), is_damaged: false };
-        for filter in stream.filters() {
+        let filters = stream.filters();
+        // hayro passes over a filter that it does not know.
+        let is_damaged = filters.is_empty() && stream.dict().get::<Name<'_>>("Filter").is_some();
+        let mut unpacked = Unpacked { bytes: stream.raw_data().into_owned(), is_damaged };
+        for filter in filters {
             let packed = &unpacked.bytes;
             let step = match filter {
                 Filter::Crypt => continue,
@@ -107,19 +110,26 @@ fn apply_filter(name: &str, packed: &[u8]) -> Unpacked {
     Unpacked { is_damaged: bytes.is_none(), bytes: bytes.unwrap_or_default() }
 }
 
-/// Like PDF viewers, this does without zlib's header, and ignores its checksum.
+/// Some programs leave out zlib's header or its checksum, which is no damage. A wrong checksum is.
 fn inflate(packed: &[u8], limit: u64) -> Unpacked {
+    let mut bytes = Vec::new();
     let deflated = match packed {
-        [method, flags, rest @ ..]
-            if method & 0x0f == 8 && u16::from_be_bytes([*method, *flags]).is_multiple_of(31) =>
-        {
-            rest
+        [] => return Unpacked { bytes, is_damaged: false },
+        [method, flags, rest @ ..] if is_zlib_header(*method, *flags) => {
+            match ZlibDecoder::new(packed).take(limit + 1).read_to_end(&mut bytes) {
+                Err(error) if error.kind() == ErrorKind::UnexpectedEof => rest,
+                result => return Unpacked { bytes, is_damaged: result.is_err() },
+            }
         }
         _ => packed,
     };
-    let mut bytes = Vec::new();
+    bytes.clear();
     let result = DeflateDecoder::new(deflated).take(limit + 1).read_to_end(&mut bytes);
-    Unpacked { bytes, is_damaged: result.is_err() && !packed.is_empty() }
+    Unpacked { bytes, is_damaged: result.is_err() }
+}
+
+fn is_zlib_header(method: u8, flags: u8) -> bool {
+    method & 0x0f == 8 && u16::from_be_bytes([method, flags]).is_multiple_of(31)
 }
 
 fn has_early_change(stream: &Stream<'_>) -> bool {
