@@ -147,8 +147,8 @@ fn chinese_and_vertical_japanese_need_no_unicode_map() {
 #[test]
 fn ligatures_accents_and_exponents_read_as_they_look() {
     let mut pdf = Pdf::default();
-    pdf.font_of(&["o", "ﬃ", "c", "e"]);
-    assert_eq!(pdf.page("", &text("/U 10 Tf (abcd) Tj")).text(), "office");
+    pdf.font_of(&["o", "ﬃ", "c", "\u{f765}", "\u{f737}"]);
+    assert_eq!(pdf.page("", &text("/U 10 Tf (abcde) Tj")).text(), "office7");
     assert_eq!(shown(r"[(f) -110 (\310) 443 (ur)] TJ"), "für");
     assert_eq!(shown("(10) Tj /F 7 Tf 4 Ts (-6) Tj /F 10 Tf 0 Ts ( m) Tj"), "10⁻⁶ m");
     assert_eq!(shown("(2) Tj /F 7 Tf 4 Ts (n+1) Tj"), "2^(n+1)");

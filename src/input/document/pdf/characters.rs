@@ -72,6 +72,10 @@ pub(super) fn tidied(text: &str) -> String {
             '\u{2f00}'..='\u{2fdf}' | '\u{fb00}'..='\u{fdff}' | '\u{fe70}'..='\u{fefc}' => {
                 tidy.extend(std::iter::once(character).nfkc());
             }
+            // Adobe's private codes for old-style digits and small capitals end in their Latin-1 codes.
+            '\u{f730}'..='\u{f739}' | '\u{f761}'..='\u{f77a}' | '\u{f7e0}'..='\u{f7ff}' => {
+                tidy.push(char::from(character as u8));
+            }
             // A soft hyphen that is drawn is a hyphen.
             '\u{ad}' => tidy.push('-'),
             _ if character.is_whitespace() => tidy.push(' '),
