@@ -7,10 +7,10 @@ pub(crate) const GUIDE: &str = include_str!("skill.md");
 
 const MANUAL: &[(&str, &str)] = carried!["docs/":
     "actions.md", "agents.md", "assistant-settings.md", "assistant.md", "batch.md", "ci.md",
-    "commands.md", "expectations.md", "exports.md", "flow.md", "guards.md", "inputs.md",
+    "commands.md", "documents.md", "expectations.md", "exports.md", "flow.md", "guards.md", "inputs.md",
     "install.md", "limits.md", "mcp-server.md", "mcp.md", "migrating.md", "models.md", "money.md",
     "nightly.md", "performance.md", "project.md", "prompts.md", "results.md", "running.md",
-    "sandbox.md", "schemas.md", "security.md", "stepping.md", "temporal.md", "tools.md",
+    "sandbox.md", "schemas.md", "security.md", "stepping.md", "tables.md", "temporal.md", "tools.md",
     "typescript.md", "ui.md",
 ];
 

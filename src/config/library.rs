@@ -12,7 +12,7 @@ use super::project::{Project, extension, stem};
 use super::stock::Stock;
 use super::{FileKind, seed_table, text_choices, yaml};
 use crate::diagnostic::{Code, Finding, Findings, SourceFile, Span, Text, nearest, quoted};
-use crate::input::Source;
+use crate::input::{Source, parse_json};
 
 /// A schema as it was written.
 pub(crate) struct SchemaText {
@@ -140,7 +140,10 @@ impl<'a> Library<'a> {
             }
             let file = self.project.read(&path)?;
             Ok(Arc::new(match extension(&path).as_str() {
-                "json" => json(&file)?,
+                "json" => parse_json(&file.text).map_err(|error| {
+                    invalid_json(&file, &error)
+                        .fix("JSON needs double quotes, and commas between items")
+                })?,
                 "yml" | "yaml" => yaml::parse_file(&file, findings)?.to_json(),
                 _ => Value::String(file.text.clone()),
             }))
@@ -226,12 +229,16 @@ pub(crate) fn normal(path: &Path) -> PathBuf {
 
 fn json(file: &Arc<SourceFile>) -> Result<Value, Finding> {
     serde_json::from_str(&file.text).map_err(|error| {
-        let lines = file.text.split_inclusive('\n').take(error.line().saturating_sub(1));
-        let at = lines.map(str::len).sum::<usize>() + error.column().saturating_sub(1);
-        let error = error.to_string();
-        let cause = error.split(" at line ").next().unwrap_or_default();
-        Code::Syntax
-            .at(&Span::new(file, at..at + 1), format!("invalid JSON: {cause}"))
+        invalid_json(file, &error)
             .fix("JSON needs double quotes, and allows no comments or trailing commas")
     })
+}
+
+fn invalid_json(file: &Arc<SourceFile>, error: &serde_json::Error) -> Finding {
+    let lines = file.text.split_inclusive('\n').take(error.line().saturating_sub(1));
+    let offset = lines.map(str::len).sum::<usize>() + error.column().saturating_sub(1);
+    let at = file.text.floor_char_boundary(offset);
+    let error = error.to_string();
+    let cause = error.split(" at line ").next().unwrap_or_default();
+    Code::Syntax.at(&Span::new(file, at..at + 1), format!("invalid JSON: {cause}"))
 }

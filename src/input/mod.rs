@@ -26,6 +26,7 @@ use self::decoded::Decoded;
 pub(crate) use self::fault::{Error, Fault};
 pub(crate) use self::format::Columns;
 use self::format::Format;
+pub(crate) use self::json::parse_json;
 pub(crate) use self::listing::{Exclusion, Listing};
 pub(crate) use self::table::{SHEET_FIELD, SeedTableError};
 use crate::text::printable;

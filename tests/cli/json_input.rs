@@ -3,7 +3,9 @@
 use serde_json::{Value, json};
 
 use crate::inputs::{configure, reading};
-use crate::support::Project;
+use crate::resuming::prompts;
+use crate::running::echo;
+use crate::support::{Mock, Project};
 
 fn sources(project: &Project) -> Value {
     project.column("read", "/content/source")
@@ -22,6 +24,31 @@ fn what_python_writes_is_read() {
         project.stage(name, lines).run(&[]).exits(0);
         assert_eq!(sources(&project), expected);
     }
+}
+
+#[test]
+fn what_people_type_is_read_as_input_and_as_a_seed() {
+    let typed = r#"```json
+// Rates, "as of" May ]
+[{"n": 1, /* a } and a " */ "url": "http://a/*,]", // it's {
+  "tags": [1, NaN,],}, /** last **/
+]
+```"#;
+    let expected = json!([{"n": 1, "url": "http://a/*,]", "tags": [1, null]}]);
+    let mock = Mock::new(echo);
+    let scope = "context_scope: {seed: {rates: $file:rates.json}}";
+    let action = format!(
+        "{{name: read, prompt: '{{{{ seed.rates | tojson }}}}', schema: {{v: string}}, {scope}}}"
+    );
+    let project = Project::new(&format!("actions: [{action}]")).served_by(&mock);
+    project.write("seed_data/rates.json", typed).stage("a.json", typed).run(&[]).exits(0);
+    assert_eq!(sources(&project), expected);
+    assert_eq!(serde_json::from_str::<Value>(&prompts(&mock)[0]).unwrap(), expected);
+    project
+        .stage("a.json", "[{}]\n/* [{}]")
+        .run(&[])
+        .exits(1)
+        .says("a.json:2: this comment is not");
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! What Python's `json.dumps` writes beyond the standard.
+//! What Python and people write beyond the JSON standard, where it can mean only one thing.
 
 use std::borrow::Cow;
 use std::sync::LazyLock;
@@ -8,7 +8,17 @@ use serde::de::DeserializeOwned;
 
 /// Strings are matched whole, so that the words inside them are left alone.
 static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r#"(?s)"(?:[^"\\]|\\.)*"?|NaN|-?Infinity"#).expect("the pattern is valid")
+    let pattern = r#"(?sx)
+        (?<string> "(?:[^"\\]|\\.)*"? )
+        | (?<comment> //[^\n]* | /\*.*?(?:\*/|\z) | ```\w* )
+        | NaN | -?Infinity"#;
+    Regex::new(pattern).expect("the pattern is valid")
+});
+
+/// A string, or a comma with nothing after it in its list or object.
+static LAST_COMMA: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r#"(?s)(?<string>"(?:[^"\\]|\\.)*"?)|,(?<end>\s*[\]}])"#)
+        .expect("the pattern is valid")
 });
 
 /// A surrogate pair, half of one, or any other escape.
@@ -19,6 +29,7 @@ static ESCAPE: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 /// Parses JSON, with `NaN` as null, `Infinity` as text, and half a surrogate pair as U+FFFD.
+/// Comments, a code fence and a comma after the last item are ignored.
 pub(crate) fn parse<T: DeserializeOwned>(text: &str) -> serde_json::Result<T> {
     match serde_json::from_str(text) {
         Err(error) if !error.is_eof() => serde_json::from_str(&standard(text)),
@@ -27,12 +38,14 @@ pub(crate) fn parse<T: DeserializeOwned>(text: &str) -> serde_json::Result<T> {
 }
 
 /// The same text as standard JSON. Every line keeps its number.
-fn standard(text: &str) -> Cow<'_, str> {
-    TOKEN.replace_all(text, |token: &Captures| match &token[0] {
+fn standard(text: &str) -> String {
+    let text = TOKEN.replace_all(text, |token: &Captures| match &token[0] {
+        string if token.name("string").is_some() => without_half_pairs(string).into_owned(),
+        comment if token.name("comment").is_some() => comment.replace(|c| c != '\n', " "),
         "NaN" => "null".to_owned(),
-        infinity @ ("Infinity" | "-Infinity") => format!("\"{infinity}\""),
-        string => without_half_pairs(string).into_owned(),
-    })
+        infinity => format!("\"{infinity}\""),
+    });
+    LAST_COMMA.replace_all(&text, "${string}${end}").into_owned()
 }
 
 fn without_half_pairs(string: &str) -> Cow<'_, str> {

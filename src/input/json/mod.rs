@@ -7,6 +7,7 @@ use std::ops::ControlFlow;
 
 use serde_json::{Map, Value};
 
+pub(crate) use self::lenient::parse as parse_json;
 use self::stream::Stream;
 use super::decoded::Decoded;
 use super::limits::MAX_ROW_BYTES;

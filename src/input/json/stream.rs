@@ -28,6 +28,35 @@ struct Nesting {
     depth: usize,
     is_in_string: bool,
     is_escaped: bool,
+    comment: Comment,
+}
+
+/// Where the reading is in a comment.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum Comment {
+    #[default]
+    Outside,
+    AfterSlash,
+    InLine,
+    InBlock,
+    InBlockAfterStar,
+    /// In the backticks of a Markdown code fence, or the language after them.
+    InFence,
+}
+
+impl Comment {
+    fn after(self, byte: u8) -> Self {
+        match (self, byte) {
+            (Self::Outside, b'/') => Self::AfterSlash,
+            (Self::AfterSlash, b'/') => Self::InLine,
+            (Self::AfterSlash, b'*') => Self::InBlock,
+            (Self::Outside | Self::AfterSlash | Self::InFence, _) => Self::Outside,
+            (Self::InLine, b'\n') | (Self::InBlockAfterStar, b'/') => Self::Outside,
+            (Self::InLine, _) => Self::InLine,
+            (Self::InBlock | Self::InBlockAfterStar, b'*') => Self::InBlockAfterStar,
+            (Self::InBlock | Self::InBlockAfterStar, _) => Self::InBlock,
+        }
+    }
 }
 
 impl Nesting {
@@ -38,8 +67,13 @@ impl Nesting {
             match byte {
                 _ if self.is_escaped => self.is_escaped = false,
                 b'\\' if self.is_in_string => self.is_escaped = true,
-                b'"' => self.is_in_string = !self.is_in_string,
-                _ if self.is_in_string => {}
+                b'"' if self.is_in_string => self.is_in_string = false,
+                _ if self.is_in_string => continue,
+                _ if byte == b'/' || self.comment != Comment::Outside => {
+                    self.comment = self.comment.after(byte);
+                    continue;
+                }
+                b'"' => self.is_in_string = true,
                 b',' | b'}' | b']' if is_outside => return Some(index),
                 b'{' | b'[' => self.depth += 1,
                 b'}' | b']' => self.depth -= 1,
@@ -71,14 +105,31 @@ impl Stream {
         self.bytes.len()
     }
 
-    /// The next byte that is not white space.
+    /// The next byte that is not white space, a comment or a Markdown code fence.
     pub(super) fn peek(&mut self) -> Result<Option<u8>, Fault> {
-        loop {
-            match self.text.bytes.fill_buf()?.first().copied() {
-                Some(byte) if byte.is_ascii_whitespace() => self.line += u64::from(byte == b'\n'),
-                next => return Ok(next),
-            }
+        let mut comment = Comment::Outside;
+        let mut comment_line = self.line;
+        while let Some(byte) = self.text.bytes.fill_buf()?.first().copied() {
+            comment = match (comment, byte) {
+                (Comment::Outside | Comment::InFence, b'`') => Comment::InFence,
+                (Comment::InFence, _) if byte.is_ascii_alphanumeric() => Comment::InFence,
+                (Comment::InFence, _) if !byte.is_ascii_whitespace() => return Ok(Some(byte)),
+                (Comment::Outside, b'/') => {
+                    comment_line = self.line;
+                    Comment::AfterSlash
+                }
+                (Comment::Outside, _) if !byte.is_ascii_whitespace() => return Ok(Some(byte)),
+                (Comment::AfterSlash, _) if !b"/*".contains(&byte) => {
+                    return Err(self.unexpected("`/` or `*` to start a comment")?);
+                }
+                _ => comment.after(byte),
+            };
+            self.line += u64::from(byte == b'\n');
             self.text.bytes.consume(1);
+        }
+        match comment {
+            Comment::Outside | Comment::InLine | Comment::InFence => Ok(None),
+            _ => Err(Fault::new(comment_line, "this comment is not closed", "end it with `*/`")),
         }
     }
 
@@ -200,10 +251,8 @@ impl Stream {
         }
         let message = error.to_string();
         let cause = message.split(" at line ").next().unwrap_or_default();
-        let hint = format!(
-            "fix the row that starts on line {}; JSON takes double quotes and no comments",
-            self.line
-        );
+        let hint =
+            format!("fix the row that starts on line {}; JSON takes double quotes", self.line);
         Fault::new(self.line + lines_above as u64, format!("invalid JSON: {cause}"), hint)
     }
 }
