@@ -20,6 +20,7 @@ mod fleet;
 mod home;
 mod input;
 mod lint;
+mod locator;
 mod mcp;
 mod output;
 mod permissions;

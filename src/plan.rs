@@ -8,6 +8,7 @@ mod max_failed;
 mod mcp;
 mod review;
 mod script;
+mod seed;
 mod spread;
 mod state;
 mod verdict;
@@ -19,7 +20,7 @@ use std::time::Duration;
 
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
-use serde_json::{Map, Value};
+use serde_json::Value;
 
 pub(crate) use self::agent::Agent;
 pub(crate) use self::checks::{
@@ -31,6 +32,7 @@ pub(crate) use self::review::Review;
 pub(crate) use self::script::{
     BatchFaults, Chance, ErrorKind, Given, Match, Mishaps, Part, Sandbox, Script,
 };
+pub(crate) use self::seed::{ChosenSeed, Seed, Seeds, seed_texts};
 pub(crate) use self::spread::{QUEUE_RULE, is_queue};
 pub(crate) use self::state::{About, Callback, Choice, Patcher, State};
 pub(crate) use self::verdict::{RequiredVerdict, VerdictKind};
@@ -276,7 +278,7 @@ pub(crate) struct Scope {
     /// Fields that hold the paths of files which a model is shown.
     pub(crate) attachments: Vec<Reference>,
     /// The seed data that is observed or that the prompt reads, by name: the `seed` namespace.
-    pub(crate) seed: Map<String, Value>,
+    pub(crate) seed: Seeds,
     /// The `version` namespace, for an action expanded from `versions`.
     pub(crate) version: Option<Value>,
     pub(crate) chosen_seeds: Vec<ChosenSeed>,
@@ -285,15 +287,6 @@ pub(crate) struct Scope {
     /// Inside a branch: the short names by which a prompt or a record tool knows other actions.
     /// One that stands for no action is null in a prompt.
     pub(crate) aliases: IndexMap<String, Option<String>>,
-}
-
-/// Seed data whose file depends on the record.
-#[derive(Clone)]
-pub(crate) struct ChosenSeed {
-    pub(crate) name: String,
-    /// The field of `source` that chooses.
-    pub(crate) field: String,
-    pub(crate) files: IndexMap<String, Arc<Value>>,
 }
 
 /// `namespace.*`, `namespace.field` or a deeper path.
@@ -363,7 +356,7 @@ pub(crate) struct Route {
 
 pub(crate) struct Llm {
     pub(crate) model: Model,
-    /// Holds `seed`, `version` and the bare version names as globals.
+    /// Holds `version` and the bare version names as globals.
     pub(crate) prompt: Prompt,
     /// What the prompt's `dispatch_task` calls name, in order.
     pub(crate) dispatched: Vec<Function>,

@@ -9,6 +9,7 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 use fastrand::Rng;
 use serde_json::{Map, Value, json};
 
+use super::context::Context;
 use super::forgery::Forger;
 use crate::digest::{Digest, Hasher};
 use crate::plan::{Action, Chance, ErrorKind, Given, Part, Reply, Script};
@@ -53,7 +54,7 @@ impl Cue {
         &self,
         action: &Action,
         schema: Option<Arc<Schema>>,
-        seen: &Map<String, Value>,
+        seen: &Context,
     ) -> Value {
         let wanted = Reply::Json { schema };
         self.value(&Forger::new(action, &wanted, seen))
@@ -69,7 +70,7 @@ impl Cue {
         &self,
         (action, model): (&Action, &Model),
         wanted: &Reply,
-        seen: &Map<String, Value>,
+        seen: &Context,
     ) -> Played {
         let mut played = Played::saying(String::new());
         let (attempt, fault) = match self.deliver(model, &mut played.retries) {

@@ -10,16 +10,21 @@ use crate::plan::{Function, Reply, SchemaDispatch, Wanted};
 use crate::pyjson;
 use crate::record::Failure;
 use crate::schema::{self, Schema};
+use crate::template;
 use crate::template::dispatch::{self, Piece};
 use crate::workers::Convention;
 
 impl<S> Task<'_, S> {
     /// The record's prompt, and the reply that is wanted.
     pub(super) async fn prepare(&self, trail: &mut Trail) -> Result<(String, Reply), Exit> {
-        let mut prompt = self.llm.prompt.render(&self.job.view.variables).map_err(|error| {
-            Failure::new(format!("the prompt cannot be rendered: {error}"))
-                .hint("guard the field with `{% if %}` or `default()`, or mend the record")
-        })?;
+        let view = &self.job.view;
+        let seeds = view.seeds.iter().map(|(name, seed)| (name.as_str(), seed.for_templates()));
+        let seed = template::object(seeds.collect());
+        let mut prompt =
+            self.llm.prompt.render_with_seed(&view.variables, seed).map_err(|error| {
+                Failure::new(format!("the prompt cannot be rendered: {error}"))
+                    .hint("guard the field with `{% if %}` or `default()`, or mend the record")
+            })?;
         if !self.llm.dispatched.is_empty() {
             prompt = Box::pin(self.complete_prompt(&prompt, trail)).await?;
         }

@@ -4,14 +4,18 @@ use std::collections::HashSet;
 
 use indexmap::IndexMap;
 use serde::Deserialize;
-use serde_json::{Map, Value};
+use serde_json::Value;
 use uuid::Uuid;
 
+use super::context::{Context, Fields, to_object};
 use super::{Exit, Performer, Stop, View, conclude, tool};
 use crate::plan::{Action, Reference, Scope, Tool};
 use crate::record::{Failure, Input, NO_ROW, Outcome, Output};
+use crate::text::clipped;
 use crate::workers::ErrorMask;
 
+/// How much of an error each record of the file is given.
+const MAX_COPIED_CHARS: usize = 1_000;
 const RESERVED: [&str; 4] = ["source", "seed", "version", "workflow"];
 const SEVERAL_AGGREGATES: &str = "the tool returned several rows that name no input, so they \
     keep only the earlier fields that are equal in all records; to keep each record's own, return \
@@ -59,12 +63,25 @@ impl Performer<'_> {
         };
         let (outcomes, several) = match made.await {
             Ok(made) => made,
-            Err(Exit::With(outcome)) => (vec![outcome; guids.len()], false),
+            Err(Exit::With(outcome)) => (for_each_record(outcome, guids.len()), false),
             Err(Exit::Stop(stop)) => return Err(stop),
         };
         let mut warning = several.then(|| SEVERAL_AGGREGATES.to_owned());
         Ok(outcomes.into_iter().map(|outcome| (outcome, warning.take())).collect())
     }
+}
+
+/// Gives the whole file one outcome. An error may quote every item, so only the first record keeps
+/// all of its text.
+fn for_each_record(mut outcome: Outcome, count: usize) -> Vec<Outcome> {
+    let mut copy = outcome.clone();
+    if let (Outcome::Failed(first), Outcome::Failed(other)) = (&mut outcome, &mut copy) {
+        // The summary groups by the cause, so it must be the same in all.
+        first.cause = clipped(&first.cause, MAX_COPIED_CHARS).into_owned();
+        other.cause.clone_from(&first.cause);
+        other.detail = first.detail.as_ref().map(|text| clipped(text, MAX_COPIED_CHARS).into());
+    }
+    std::iter::once(outcome).chain(std::iter::repeat(copy)).take(count).collect()
 }
 
 /// Gives each row to the first record that it names. An error fails the whole file.
@@ -139,8 +156,8 @@ pub(super) fn require_kept_fields(scope: &Scope, input: &Input) -> Result<(), Fa
 }
 
 /// One record's observed fields, as an item.
-pub(super) fn flatten(scope: &Scope, context: Map<String, Value>) -> Map<String, Value> {
-    Keys::new(scope).flatten(context)
+pub(super) fn flatten(scope: &Scope, context: Context) -> Value {
+    to_object(&Keys::new(scope).flatten(context))
 }
 
 /// The keys of a flat item. Where a field's name could be ambiguous it is `namespace.field`, and
@@ -173,10 +190,9 @@ impl<'a> Keys<'a> {
             || named_twice()
     }
 
-    fn flatten(&mut self, context: Map<String, Value>) -> Map<String, Value> {
-        let mut item = Map::new();
-        for (namespace, fields) in context {
-            let Value::Object(fields) = fields else { continue };
+    fn flatten(&mut self, context: Context) -> Fields {
+        let mut item = Fields::new();
+        for (namespace, fields) in context.0 {
             for (field, value) in fields {
                 let qualified = format!("{namespace}.{field}");
                 if self.is_ambiguous(&namespace, &field) {

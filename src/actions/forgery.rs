@@ -3,6 +3,7 @@
 use fastrand::Rng;
 use serde_json::{Map, Value, json};
 
+use super::context::Context;
 use crate::checks::{Bounds, Builtin, Rule, Selector, Severity};
 use crate::plan::{Action, Reply, Test};
 use crate::schema::Schema;
@@ -22,14 +23,14 @@ pub(super) struct Forger<'a> {
 
 impl<'a> Forger<'a> {
     /// `seen` holds the observed fields, by namespace.
-    pub(super) fn new(action: &'a Action, wanted: &'a Reply, seen: &'a Map<String, Value>) -> Self {
+    pub(super) fn new(action: &'a Action, wanted: &'a Reply, seen: &'a Context) -> Self {
         let rules = action.checks.expect.iter().flat_map(|expect| &expect.rules);
         let rules = rules.filter_map(|(rule, test)| match test {
             Test::Builtin(test) => Some((rule, test)),
             _ => None,
         });
         let echoes = action.scope.observe.iter().filter_map(|reference| {
-            let value = seen.get(&reference.namespace)?.get(reference.path.join("."))?;
+            let value = seen.field(reference)?;
             Some((reference.path.last()?, value))
         });
         Self { wanted, rules: rules.collect(), echoes: echoes.collect() }

@@ -94,6 +94,7 @@ impl Journal<'_> {
         let id = CallId { owner: inquiry.owner, key: key(&request, &inquiry.sample) };
         let id = version_1::call_id(&self.log, id, &inquiry, &question)?;
         let Inquiry { prompt, context, .. } = inquiry;
+        slots.note_request(request.body.len() + prompt.len() + context.len());
         trail.calls.push(id);
         let History { answer, failures, last_failure } = self.log.history(id, inquiry.redo)?;
         if let Some(answer) = answer {

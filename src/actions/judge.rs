@@ -12,10 +12,10 @@ use tokio::sync::Mutex;
 use super::examiner::Examiner;
 use super::journal::{Inquiry, Purpose};
 use super::llm::unless_refused;
-use super::{Exit, Trail, View, cue};
+use super::{Exit, Trail, cue};
 use crate::checks::{Mark, Ruling, judgement};
 use crate::digest::{Digest, Hasher};
-use crate::plan::{ActionId, Judge, Plan, Reference};
+use crate::plan::{ActionId, Judge, Plan};
 use crate::record::{NO_ROW, Outcome};
 use crate::vendors::{Client, Finish, Format, Slots, Transport, Vendor};
 
@@ -62,10 +62,11 @@ impl Judges {
 
 impl<'a, S: Slots> Examiner<'a, S> {
     pub(super) fn case(&self, rule: usize, judge: &'a Judge, value: &Value) -> Case<'a> {
+        let shown = self.job.view.context_for_judges();
         let grounds = judge.context.iter().map(|reference| {
             let name =
                 [std::slice::from_ref(&reference.namespace), &reference.path].concat().join(".");
-            (name, judged_value(&self.job.view, reference).cloned().unwrap_or_default())
+            (name, shown.get(reference).unwrap_or_default().into_owned())
         });
         let context = judgement::context(value, &grounds.collect::<Map<_, _>>());
         let key =
@@ -147,11 +148,6 @@ impl<'a, S: Slots> Examiner<'a, S> {
         });
         (mark, trail)
     }
-}
-
-pub(super) fn judged_value<'a>(view: &'a View, field: &Reference) -> Option<&'a Value> {
-    let namespace = view.context_for_judges().get(&field.namespace)?;
-    if field.path.is_empty() { Some(namespace) } else { namespace.get(field.path.join(".")) }
 }
 
 /// The models that run in process cannot be trusted to write JSON unless they are held to it.

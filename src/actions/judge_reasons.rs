@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use serde_json::Value;
 
 use super::View;
-use super::judge::judged_value;
+use super::context::to_object;
 use crate::checks::Verdict;
 use crate::plan::{Action, Reference, Test};
 
@@ -28,8 +28,8 @@ pub(super) fn without_judge_secrets(
 ) -> Vec<Verdict> {
     let mut verdicts = verdicts.to_vec();
     let mut sent = vec![prompt.to_owned(), reply.to_owned(), COMMON.to_owned()];
-    for fields in view.context.values().filter(|_| action.scope.sends_context) {
-        collect_texts(fields, &mut sent);
+    for fields in view.context.0.values().filter(|_| action.scope.sends_context) {
+        collect_texts(&to_object(fields), &mut sent);
     }
     for (rule, test) in action.checks.expect.iter().flat_map(|expect| &expect.rules) {
         let Test::Judge(judge) = test else { continue };
@@ -59,7 +59,7 @@ pub(super) fn without_judge_secrets(
 /// The texts in one field of a judge's context. The names of a record's own fields are no secret.
 fn context_texts(view: &View, field: &Reference) -> Vec<String> {
     let mut texts = Vec::new();
-    match judged_value(view, field) {
+    match view.context_for_judges().get(field).as_deref() {
         Some(Value::Object(fields)) if field.path.is_empty() => {
             for value in fields.values() {
                 collect_texts(value, &mut texts);

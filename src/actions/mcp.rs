@@ -2,6 +2,7 @@
 
 use serde_json::{Map, Value};
 
+use super::context::Context;
 use super::{Exit, Job, Performer, conclude, is_empty};
 use crate::fleet::Errand;
 use crate::mcp::Servers;
@@ -63,16 +64,11 @@ pub(super) async fn call(
     Ok(servers.call(&mcp.tool, arguments, action.function_limit()).await?.into_output())
 }
 
-fn value(argument: &Argument, seen: &Map<String, Value>) -> Option<Value> {
+fn value(argument: &Argument, seen: &Context) -> Option<Value> {
     let reference = match argument {
         Argument::Constant(value) => return Some(value.clone()),
         Argument::Field(reference) => reference,
     };
-    let namespace = seen.get(&reference.namespace);
-    let value = match &reference.path[..] {
-        [] => namespace,
-        path => namespace.and_then(|fields| fields.get(path.join("."))),
-    };
-    Some(value.cloned().unwrap_or_default())
+    Some(seen.get(reference).unwrap_or_default().into_owned())
         .filter(|it| !it.is_null() || reference.default.is_none())
 }

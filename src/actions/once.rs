@@ -2,6 +2,7 @@
 
 use serde_json::Value;
 
+use super::context::Context;
 use super::{Exit, Job, Performer, Stop, Trail, tool};
 use crate::checks::VERDICT_KEY;
 use crate::diagnostic::quoted;
@@ -52,7 +53,7 @@ impl Performer<'_> {
             Patcher::Python { function, schema } => {
                 let limit = action.function_limit();
                 let patch = match &job.view.cue {
-                    Some(cue) => cue.stub(action, schema.clone(), state),
+                    Some(cue) => cue.stub(action, schema.clone(), &Context::of(state)),
                     None => self.python.call(function, Convention::Record, [state], limit).await?,
                 };
                 let held = schema.as_ref().filter(|_| patch.is_object());

@@ -16,7 +16,7 @@ impl Performer<'_> {
         job: Job,
         trail: &mut Trail,
     ) -> Result<Outcome, Exit> {
-        let shown = Data::from(Value::Object(flatten(&action.scope, job.view.context)));
+        let shown = Data::from(flatten(&action.scope, job.view.context));
         let subject = Subject::key(job.guid, &shown);
         let mut decision = self.journal.log.decision(job.row, &action.name, subject)?;
         let auto_approves = action.review().is_some_and(|review| review.auto_approves);

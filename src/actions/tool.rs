@@ -23,7 +23,7 @@ impl Performer<'_> {
     ) -> Result<Outcome, Exit> {
         // Inside a branch, a tool knows other actions by their short names.
         let mut data = IndexMap::new();
-        for (name, value) in &job.view.context {
+        for (name, value) in &job.view.context.0 {
             let aliases = action.scope.aliases.iter();
             let short = aliases.filter(|(_, full)| full.as_ref() == Some(name));
             let before = data.len();

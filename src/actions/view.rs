@@ -2,30 +2,46 @@
 
 use std::mem;
 
+use indexmap::IndexMap;
+use serde::Serialize;
+use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
 use super::attachments::Attached;
+use super::context::{Context, Field};
 use super::cue::Cue;
 use super::globals::Globals;
+use super::seeds;
 use crate::digest::{Digest, Hasher};
 use crate::field_path::{dig, dotted_group, exists};
-use crate::plan::{Action, ChosenSeed, Llm, Reference, Scope};
+use crate::plan::{Action, Llm, Reference, Scope, Seeds, seed_texts};
 use crate::record::{Failure, Input};
 
 pub(crate) struct View {
     /// The observed fields, by namespace. A model gets them only if its action lists `observe`.
-    pub(super) context: Map<String, Value>,
+    pub(super) context: Context,
     /// What the prompt can read: the observed and passthrough fields.
     pub(super) variables: Map<String, Value>,
-    /// The same two with the fields that are observed for judges, if there are such.
+    /// The `seed` namespace, as the prompt can read it.
+    pub(super) seeds: Seeds,
+    /// Whether the record has a say in `seeds`. If not, the action's definition covers them.
+    chooses_seeds: bool,
+    /// The context and the variables with the fields that are observed for judges, if there are such.
     for_judges: Option<Box<JudgeView>>,
     pub(super) attached: Attached,
     pub(super) cue: Option<Box<Cue>>,
 }
 
 struct JudgeView {
-    context: Map<String, Value>,
+    context: Context,
     variables: Map<String, Value>,
+}
+
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Variable<'a> {
+    Value(&'a Value),
+    Seeds(IndexMap<&'a str, &'a RawValue>),
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -41,15 +57,23 @@ impl View {
         let attached = |llm: &Llm| Attached::find(&scope.attachments, &llm.model.root, input);
         let attached = action.llm().map(attached).unwrap_or_default();
         let cue = Cue::new(action, input).map(Box::new);
-        let mut view =
-            Self { context: Map::new(), variables: Map::new(), for_judges: None, attached, cue };
+        let seeds = seeds::of_record(scope, input)?;
+        let mut view = Self {
+            context: Context::default(),
+            variables: Map::new(),
+            seeds: scope.visible_seeds(&seeds),
+            chooses_seeds: !scope.chosen_seeds.is_empty(),
+            for_judges: None,
+            attached,
+            cue,
+        };
         if !scope.judge_only.is_empty() || !scope.prompt_and_judge.is_empty() {
-            view.fill(action, input, globals, Viewer::Judges)?;
+            view.fill(action, input, globals, &seeds, Viewer::Judges)?;
             let context = mem::take(&mut view.context);
             let variables = mem::take(&mut view.variables);
             view.for_judges = Some(Box::new(JudgeView { context, variables }));
         }
-        view.fill(action, input, globals, Viewer::Action)?;
+        view.fill(action, input, globals, &seeds, Viewer::Action)?;
         Ok(view)
     }
 
@@ -58,18 +82,26 @@ impl View {
         action: &Action,
         input: &Input,
         globals: &Globals,
+        seeds: &Seeds,
         viewer: Viewer,
     ) -> Result<(), Failure> {
         let scope = &action.scope;
         let Globals { workflow, state } = globals;
-        let seeds = seeds(scope, input)?;
         for reference in &scope.observe {
             if viewer == Viewer::Action && scope.judge_only.contains(reference) {
                 continue;
             }
             let name = reference.namespace.as_str();
+            let is_sent = viewer == Viewer::Judges || !scope.prompt_and_judge.contains(reference);
+            if name == "seed" {
+                let fields =
+                    seeds::observe(scope, seeds, reference).ok_or_else(|| missing(reference))?;
+                if is_sent {
+                    self.context.fields_mut(name).extend(fields);
+                }
+                continue;
+            }
             let constant = match name {
-                "seed" => Some(observe_seed(seeds.as_ref().unwrap_or(&scope.seed), reference)),
                 "version" => scope.version.clone(),
                 "workflow" => Some(workflow.clone()),
                 "state" => state.clone(),
@@ -84,7 +116,7 @@ impl View {
             else {
                 return Err(missing(reference));
             };
-            if viewer == Viewer::Judges || !scope.prompt_and_judge.contains(reference) {
+            if is_sent {
                 self.send(reference, value);
             }
             if constant.is_none() {
@@ -113,7 +145,7 @@ impl View {
         if let Some((dropped, field)) = scope.missed_drop(&self.variables) {
             return Err(missed(dropped, &field));
         }
-        scope.remove_dropped(&mut self.context);
+        self.context.remove_dropped(scope);
         scope.remove_dropped(&mut self.variables);
         let short = scope.aliases.iter().map(|(short, full)| {
             let value = full.as_ref().and_then(|full| self.variables.get(full));
@@ -121,13 +153,12 @@ impl View {
         });
         let short: Vec<_> = short.collect();
         self.variables.extend(short);
-        self.variables.extend(seeds.map(|seeds| ("seed".into(), scope.visible_seeds(seeds))));
         self.variables.insert("workflow".into(), workflow.clone());
         Ok(())
     }
 
     /// The observed fields, with those that only judges see.
-    pub(super) fn context_for_judges(&self) -> &Map<String, Value> {
+    pub(super) fn context_for_judges(&self) -> &Context {
         self.for_judges.as_ref().map_or(&self.context, |view| &view.context)
     }
 
@@ -139,24 +170,50 @@ impl View {
     /// Covers all that varies between records: the rest of the context is in the definition.
     /// `warnings` are the guard's, which are stored with the outcome.
     pub(crate) fn digest(&self, warnings: &[String]) -> Digest {
-        let variables = self.for_judges.as_ref().map_or(&self.variables, |view| &view.variables);
-        let seen = serde_json::to_vec(&(variables, warnings)).unwrap_or_default();
-        let mut hasher = Hasher::new();
-        self.attached.digest(hasher.part(seen));
-        self.cue.iter().for_each(|cue| cue.digest(&mut hasher));
+        let mut hasher = self.hash(&(self.all_variables(), warnings));
+        if self.chooses_seeds {
+            for (name, seed) in &self.seeds {
+                hasher.part(name).part(seed.digest());
+            }
+        }
         hasher.finish()
+    }
+
+    /// The other digest under which a store may hold the task, if the record chooses seed data.
+    /// It hashes the seeds' whole text, so it is only for a task that [`Self::digest`] misses.
+    pub(crate) fn version_1_digest(&self, warnings: &[String]) -> Option<Digest> {
+        if !self.chooses_seeds {
+            return None;
+        }
+        let variables = self.all_variables().iter().map(|(name, value)| (name.as_str(), value));
+        let mut variables: IndexMap<_, _> =
+            variables.map(|(name, value)| (name, Variable::Value(value))).collect();
+        let place = variables.get_index_of("workflow")?;
+        variables.insert_before(place, "seed", Variable::Seeds(seed_texts(&self.seeds)));
+        Some(self.hash(&(variables, warnings)).finish())
+    }
+
+    fn all_variables(&self) -> &Map<String, Value> {
+        self.for_judges.as_ref().map_or(&self.variables, |view| &view.variables)
+    }
+
+    fn hash(&self, seen: &impl Serialize) -> Hasher {
+        let mut hasher = Hasher::new();
+        self.attached.digest(hasher.part(serde_json::to_vec(seen).unwrap_or_default()));
+        if let Some(cue) = &self.cue {
+            cue.digest(&mut hasher);
+        }
+        hasher
     }
 
     fn send(&mut self, reference: &Reference, value: &Value) {
         match (reference.path.is_empty(), value) {
-            (true, Value::Object(fields)) => {
-                object_at(&mut self.context, &reference.namespace).extend(fields.clone());
-            }
+            (true, Value::Object(fields)) => self.context.add_all(&reference.namespace, fields),
             // A wildcard on a skipped action leaves the namespace out.
             (true, _) => {}
             (false, _) => {
-                let fields = object_at(&mut self.context, &reference.namespace);
-                fields.insert(reference.path.join("."), value.clone());
+                let fields = self.context.fields_mut(&reference.namespace);
+                fields.insert(reference.path.join("."), Field::Own(value.clone()));
             }
         }
     }
@@ -214,39 +271,6 @@ impl View {
             fields.shift_remove(&key);
         }
     }
-}
-
-/// The `seed` namespace, if the record has a say in it.
-fn seeds(scope: &Scope, input: &Input) -> Result<Option<Map<String, Value>>, Failure> {
-    if scope.chosen_seeds.is_empty() {
-        return Ok(None);
-    }
-    let mut seeds = scope.seed.clone();
-    for seed in &scope.chosen_seeds {
-        let source = input.namespace("source").unwrap_or(&Value::Null);
-        seeds.insert(seed.name.clone(), choose(seed, source)?.clone());
-    }
-    Ok(Some(seeds))
-}
-
-/// The seed data that an input row chooses.
-pub(crate) fn choose<'a>(seed: &'a ChosenSeed, row: &Value) -> Result<&'a Value, Failure> {
-    let ChosenSeed { name, field, files } = seed;
-    let value = row.get(field).unwrap_or(&Value::Null);
-    let key = value.as_str().map_or_else(|| value.to_string(), str::to_owned);
-    files.get(&key).map(AsRef::as_ref).ok_or_else(|| {
-        let listed: Vec<_> = files.keys().map(String::as_str).collect();
-        Failure::new(format!("`source.{field}` chooses no file for the seed `{name}`"))
-            .detail(format!("it is {value}"))
-            .hint(format!("mend the row, or add to `files`, which has {}", listed.join(", ")))
-    })
-}
-
-/// The part of the `seed` namespace that `reference` reaches into. The whole can be megabytes.
-fn observe_seed(seeds: &Map<String, Value>, reference: &Reference) -> Value {
-    let wanted = |name: &String| reference.path.first().is_none_or(|first| first == name);
-    let seeds = seeds.iter().filter(|(name, _)| wanted(name));
-    Value::Object(seeds.map(|(name, value)| (name.clone(), value.clone())).collect())
 }
 
 fn observe<'a>(scope: &Scope, reference: &'a Reference, namespace: &'a Value) -> Option<&'a Value> {

@@ -126,12 +126,12 @@ impl Export<'_> {
             Format::Parquet if to_terminal => {
                 bail!("Parquet is not for a terminal\nhint: add --output records.parquet")
             }
-            Format::Parquet => export::write_parquet(out, &self.columns()?, self.rows()?),
-            Format::Csv => export::write_csv(out, &self.columns()?, self.rows()?, to_terminal),
+            Format::Parquet => export::write_parquet(out, &self.columns()?, self.rows()),
+            Format::Csv => export::write_csv(out, &self.columns()?, self.rows(), to_terminal),
             _ if args.is_projected() => {
-                self.write_json(out, self.records()?.map(|record| args.project(record?)))
+                self.write_json(out, self.records().map(|record| args.project(record?)))
             }
-            _ => self.write_json(out, self.records()?.map(|record| record.map(Envelope))),
+            _ => self.write_json(out, self.records().map(|record| record.map(Envelope))),
         }
     }
 
@@ -151,11 +151,10 @@ impl Export<'_> {
     }
 
     /// The same each time, even during a run, since the store is read in one transaction.
-    fn records(&self) -> Result<impl Iterator<Item = Result<Arc<Record>>>> {
+    fn records(&self) -> impl Iterator<Item = Result<Arc<Record>>> {
         let Stored { store, graph } = self.stored;
-        let streams = self.nodes.iter().map(|node| store.records(graph, node));
-        let records = streams.collect::<Result<Vec<_>>>()?.into_iter().flatten();
-        Ok(records.filter(|record| record.as_ref().map_or(true, |record| self.shows(record))))
+        let records = store.records_of_all(graph, &self.nodes);
+        records.filter(|record| record.as_ref().map_or(true, |record| self.shows(record)))
     }
 
     fn shows(&self, record: &Record) -> bool {
@@ -167,14 +166,14 @@ impl Export<'_> {
         !is_outdated || self.args.can_show_state()
     }
 
-    fn rows(&self) -> Result<impl Iterator<Item = Result<Row>>> {
-        Ok(self.records()?.map(|record| self.args.row(record?)))
+    fn rows(&self) -> impl Iterator<Item = Result<Row>> {
+        self.records().map(|record| self.args.row(record?))
     }
 
     fn columns(&self) -> Result<Columns> {
         let mut columns = Columns::default();
         self.declare(&mut columns, &self.stored.graph);
-        self.rows()?.try_for_each(|row| columns.admit(row?))?;
+        self.rows().try_for_each(|row| columns.admit(row?))?;
         columns.or_only(self.args.field.as_deref().unwrap_or(LEADING[0]));
         Ok(columns)
     }
@@ -253,13 +252,13 @@ impl Args {
     }
 
     fn project(&self, record: Arc<Record>) -> Result<Value> {
-        let whole = if self.snapshots {
-            snapshot(&record)
+        let Some(path) = &self.field else { return Ok(snapshot(&record)) };
+        let value = if self.snapshots {
+            crate::field_path::dig_written(&snapshot(&record), path).cloned()
         } else {
-            serde_json::to_value(Envelope(record))?
+            Envelope(record).field(path)?
         };
-        let Some(path) = &self.field else { return Ok(whole) };
-        Ok(crate::field_path::dig_written(&whole, path).cloned().unwrap_or_default())
+        Ok(value.unwrap_or_default())
     }
 }
 

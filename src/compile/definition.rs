@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 use crate::digest::{Digest, Hasher};
 use crate::plan::{
     Action, Argument, Callback, Condition, Function, Guard, Llm, Mcp, OnEmpty, Patcher, Reference,
-    Reply, Route, SchemaCall, SchemaDispatch, Scope, Tool, Wanted, Work,
+    Reply, Route, SchemaCall, SchemaDispatch, Scope, Tool, Wanted, Work, seed_texts,
 };
 use crate::schema::Schema;
 
@@ -70,21 +70,21 @@ pub(super) fn digest(action: &Action, needs: &[&str]) -> Digest {
     let chosen: Vec<_> = chosen_seeds.iter().map(|seed| [&seed.name, &seed.field]).collect();
     let lists = [observe, passthrough, drop, attachments]
         .map(|list| list.iter().map(reference).collect::<Value>());
-    let parts = json!([
+    let parts = (
         needs,
         guard.as_ref().map(self::guard),
         lists,
-        seed,
+        seed_texts(seed),
         chosen,
         version,
         aliases,
         on_empty,
         once,
         self::work(work),
-        super::checks::definition(checks)
-    ]);
+        super::checks::definition(checks),
+    );
     let mut hasher = Hasher::new();
-    hasher.part(parts.to_string());
+    hasher.part(serde_json::to_vec(&parts).expect("the parts fit JSON"));
     if action.llm().is_some() && !judge_only.is_empty() {
         hasher.part(judge_only.iter().map(reference).collect::<Value>().to_string());
     }

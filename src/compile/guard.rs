@@ -2,9 +2,13 @@
 
 use super::view::{Checked, View};
 use crate::config::{ActionConfig, Alias, Gate, ReplyConfig, WorkConfig};
-use crate::diagnostic::{Code, Findings, Span, Text, quoted};
+use crate::diagnostic::{Code, Findings, Severity, Span, Text, quoted};
 use crate::expr::{Declared, Expr, SyntaxError};
+use crate::locator::Locator;
 use crate::plan::{Condition, Guard, OnExhausted, OnFalse, OnMismatch};
+
+/// The errors, and the warnings, that one condition reports. Each quotes the condition's line.
+const MOST_FINDINGS: usize = 20;
 
 pub(super) fn compile(view: &View, findings: &mut Findings) -> Option<Guard> {
     if let Some(gate) = &view.action.place.gate {
@@ -47,18 +51,24 @@ fn expression(view: &View, text: &Text, findings: &mut Findings) -> Option<Expr>
     let parsed = Expr::parse(&text.value)
         .map_err(|error| Code::Syntax.at(&text.locate(error.span), error.message).hint(error.hint));
     let mut condition = findings.keep(parsed)?;
+    let locator = Locator::new(text);
+    let mut own = Findings::default();
     for field in condition.fields_mut() {
-        let at = text.locate(field.span.clone());
-        if let Err(finding) = qualify(view, &mut field.path, &at, findings) {
-            findings.extend(finding);
+        let at = locator.locate(field.span.clone());
+        if let Err(finding) = qualify(view, &mut field.path, &at, &mut own) {
+            own.extend(finding);
         } else if let Some(namespace) = view.namespace(&field.path[0]).map(str::to_owned) {
             field.path[0] = namespace;
         }
     }
     for constant in condition.constants(&|path| declared(view, path)) {
-        let at = text.locate(constant.field.span.clone());
+        let at = locator.locate(constant.field.span.clone());
         let finding = Code::ConstantComparison.at(&at, constant.message(&text.value));
-        findings.push(finding.hint(constant.hint).warning());
+        own.push(finding.hint(constant.hint).warning());
+    }
+    for severity in [Severity::Error, Severity::Warning] {
+        let alike = own.all().iter().filter(|finding| finding.severity == severity);
+        findings.extend(alike.take(MOST_FINDINGS).cloned());
     }
     Some(condition)
 }

@@ -22,7 +22,8 @@ pub(super) struct Reader<'a> {
 impl Reader<'_> {
     pub(super) fn compile(mut self, text: &PromptText) -> Option<Prompt> {
         let action = self.view.action;
-        let place = |range| text.locate(&range).unwrap_or_else(|| action.name.span.clone());
+        let locator = text.locator();
+        let place = |range| locator.locate(&range).unwrap_or_else(|| action.name.span.clone());
         let prompt = Prompt::compile(&text.source())
             .map_err(|error| Code::Syntax.at(&place(error.span), error.message).hint(error.hint));
         let prompt = self.findings.keep(prompt)?;
@@ -71,9 +72,7 @@ impl Reader<'_> {
 
         let read = reads.iter().filter(|read| read.path[0] == "seed");
         keep_seeds(self.view, self.scope, read.map(|read| read.path.get(1)));
-        let mut globals = self.view.variables.clone();
-        globals.insert("seed".into(), self.scope.visible_seeds(self.scope.seed.clone()));
-        Some(prompt.with_globals(globals))
+        Some(prompt.with_globals(self.view.variables.clone()))
     }
 
     fn read(&mut self, read: &Read, at: &Span) -> Checked<()> {
@@ -196,7 +195,7 @@ impl Reader<'_> {
 
     /// A warning only, since the read may be in a branch that this action never takes.
     fn seed_gap(&self, path: &[String], at: &Span) -> Option<Finding> {
-        let mut data = &**self.view.action.scope.seed.get(path.first()?)?.as_ref()?;
+        let mut data = self.view.action.scope.seed.get(path.first()?)?.as_ref()?.value();
         for (depth, key) in path.iter().enumerate().skip(1) {
             let map = data.as_object()?;
             let Some(inner) = map.get(key) else {

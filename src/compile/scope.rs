@@ -86,7 +86,7 @@ pub(super) fn keep_seeds<'a>(
     let is_used = |name: &String| used.iter().any(|used| used.is_none_or(|used| used == name));
     let written = &view.action.scope;
     scope.seed = (written.seed.iter().filter(|(name, _)| is_used(name)))
-        .filter_map(|(name, data)| Some((name.clone(), Value::clone(data.as_ref()?))))
+        .filter_map(|(name, data)| Some((name.clone(), data.clone()?)))
         .collect();
     scope.chosen_seeds =
         written.chosen_seeds.iter().filter(|seed| is_used(&seed.name)).cloned().collect();

@@ -24,8 +24,9 @@ pub(crate) struct SchemaDispatchConfig {
 impl Reader<'_> {
     pub(super) fn dispatched(&mut self, prompt: &PromptText) -> Vec<Function> {
         let source = prompt.source();
+        let locator = prompt.locator();
         let named = dispatch::calls(&source)
-            .filter_map(|call| self.dispatch_function(call.function, prompt.locate(&call.span)?));
+            .filter_map(|call| self.dispatch_function(call.function, locator.locate(&call.span)?));
         named.collect()
     }
 

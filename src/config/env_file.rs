@@ -7,6 +7,9 @@ use regex::{Captures, Regex};
 
 use crate::diagnostic::{Code, Findings, SourceFile, Span};
 
+/// Bounds the bytes that all of a file's `${NAME}` put into its values.
+const MAX_EXPANDED: usize = 1 << 20;
+
 static ASSIGNMENT: LazyLock<Regex> = LazyLock::new(|| {
     let name = r"(?:export[ \t]+)?([^=#\s\x00]+)[ \t]*=[ \t]*";
     let value = r#"(?:"((?:\\.|[^"\\])*)"[ \t]*(?:#.*)?|'([^']*)'[ \t]*(?:#.*)?|([^"'\s].*)?)"#;
@@ -18,18 +21,24 @@ static EXPANSION: LazyLock<Regex> =
 pub(super) fn parse(file: &Arc<SourceFile>, findings: &mut Findings) -> IndexMap<String, String> {
     let mut variables = IndexMap::<String, String>::new();
     let mut rest = file.text.trim_start();
+    let mut room = MAX_EXPANDED;
     while !rest.is_empty() {
+        let at = file.text.len() - rest.len();
         let mut length = rest.find('\n').unwrap_or(rest.len());
         if let Some(found) = ASSIGNMENT.captures(rest).filter(|found| !found[0].contains('\0')) {
             length = found[0].len();
-            let value = value(&found);
-            let value = EXPANSION.replace_all(&value, |found: &Captures| {
-                let known = std::env::var(&found[1]).ok().or(variables.get(&found[1]).cloned());
-                known.unwrap_or_else(|| found.get(2).map_or("", |text| text.as_str()).to_owned())
-            });
-            variables.insert(found[1].to_owned(), value.into_owned());
+            let Some(value) = expand(&value(&found), &variables, &mut room) else {
+                let message =
+                    format!("`${{NAME}}` expands to more than {} MB in all", MAX_EXPANDED >> 20);
+                let finding = Code::Limit
+                    .at(&Span::new(file, at..at), message)
+                    .fix("look for variables that repeat one another");
+                findings.push(finding.without_excerpt());
+                // The values so far are too long to hand to another program.
+                return IndexMap::new();
+            };
+            variables.insert(found[1].to_owned(), value);
         } else if !rest.starts_with('#') {
-            let at = file.text.len() - rest.len();
             let finding = Code::Syntax
                 .at(&Span::new(file, at..at), "this line is passed over, as it sets no variable")
                 .fix("write NAME=value, and close any quotes");
@@ -38,6 +47,22 @@ pub(super) fn parse(file: &Arc<SourceFile>, findings: &mut Findings) -> IndexMap
         rest = rest[length..].trim_start();
     }
     variables
+}
+
+/// Fills in each `${NAME}`, and takes its length from `room`. `None` if that runs out.
+fn expand(value: &str, variables: &IndexMap<String, String>, room: &mut usize) -> Option<String> {
+    let mut expanded = String::new();
+    let mut done = 0;
+    for found in EXPANSION.captures_iter(value) {
+        let inherited = std::env::var(&found[1]).ok();
+        let known = inherited.as_ref().or(variables.get(&found[1])).map(String::as_str);
+        let text = known.or(found.get(2).map(|default| default.as_str())).unwrap_or_default();
+        *room = room.checked_sub(text.len())?;
+        expanded += &value[done..found.get_match().start()];
+        expanded += text;
+        done = found.get_match().end();
+    }
+    Some(expanded + &value[done..])
 }
 
 fn value(found: &Captures) -> String {

@@ -12,6 +12,7 @@ use super::project::{Project, extension, stem};
 use super::stock::Stock;
 use super::{FileKind, text_choices, yaml};
 use crate::diagnostic::{Code, Finding, Findings, SourceFile, Span, Text, nearest, quoted};
+use crate::plan::Seed;
 
 /// A schema as it was written.
 pub(crate) struct SchemaText {
@@ -30,7 +31,7 @@ pub(super) struct Library<'a> {
     /// The workflow's own first.
     seed_folders: Vec<PathBuf>,
     schemas: HashMap<PathBuf, Option<Arc<SchemaText>>>,
-    seeds: HashMap<PathBuf, Result<Arc<Value>, Finding>>,
+    seeds: HashMap<PathBuf, Result<Arc<Seed>, Finding>>,
 }
 
 impl<'a> Library<'a> {
@@ -123,16 +124,16 @@ impl<'a> Library<'a> {
         Some((*path).clone())
     }
 
-    pub(super) fn seed(&mut self, written: &Text, findings: &mut Findings) -> Option<Arc<Value>> {
+    pub(super) fn seed(&mut self, written: &Text, findings: &mut Findings) -> Option<Arc<Seed>> {
         let path = findings.keep(self.find_seed(written))?;
         let read = || {
             let file = self.project.read(&path)?;
-            Ok(Arc::new(match extension(&path).as_str() {
+            Ok(Arc::new(Seed::from(match extension(&path).as_str() {
                 "json" => json(&file)?,
                 "yml" | "yaml" => yaml::parse_file(&file, findings)?.to_json(),
                 "csv" => table(&file)?,
                 _ => Value::String(file.text.clone()),
-            }))
+            })))
         };
         let value = self.seeds.entry(path.clone()).or_insert_with(read).clone();
         findings.keep(value)

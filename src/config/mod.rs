@@ -13,6 +13,7 @@ mod discovery;
 mod dispatch;
 mod env_file;
 mod expanded;
+mod expansion;
 mod flow;
 mod front_matter;
 mod functions;

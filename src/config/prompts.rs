@@ -10,6 +10,7 @@ use indexmap::IndexMap;
 use super::discovery::WorkflowDir;
 use super::project::{self, MAX_FILE_BYTES, Project};
 use crate::diagnostic::{Code, Finding, SourceFile, Span, Text, suggest};
+use crate::locator::Locator;
 
 const OPEN: &str = "{prompt ";
 const CLOSE: &str = "{end_prompt}";
@@ -28,14 +29,28 @@ impl PromptText {
 
     /// Where a range of [`Self::source`] was written.
     pub(crate) fn locate(&self, range: &Range<usize>) -> Option<Span> {
+        self.locator().locate(range)
+    }
+
+    /// For locating many ranges.
+    pub(crate) fn locator(&self) -> PromptLocator<'_> {
+        PromptLocator(self.pieces.iter().map(|piece| (piece, Locator::new(piece))).collect())
+    }
+}
+
+pub(crate) struct PromptLocator<'a>(Vec<(&'a Text, Locator<'a>)>);
+
+impl PromptLocator<'_> {
+    /// As [`PromptText::locate`].
+    pub(crate) fn locate(&self, range: &Range<usize>) -> Option<Span> {
         let mut start = range.start;
-        for piece in &self.pieces {
+        for (piece, locator) in &self.0 {
             if start < piece.value.len() {
-                return Some(piece.locate(start..(start + range.len()).min(piece.value.len())));
+                return Some(locator.locate(start..(start + range.len()).min(piece.value.len())));
             }
             start -= piece.value.len();
         }
-        self.pieces.last().map(|piece| piece.span.clone())
+        self.0.last().map(|(piece, _)| piece.span.clone())
     }
 }
 

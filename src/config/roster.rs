@@ -3,6 +3,7 @@
 use minijinja::Environment;
 
 use super::action::{ActionConfig, Layers, Reader, output_format};
+use super::expansion::Expansion;
 use super::node::Node;
 use super::versions::{self, Version};
 use super::work::WorkConfig;
@@ -43,8 +44,9 @@ pub(super) struct Roster<'a> {
     pub(super) disabled: Vec<String>,
     /// False if an error hides some actions.
     pub(super) complete: bool,
-    /// Whether there are more actions than a workflow may have.
+    /// Whether there are more actions, or larger ones, than a workflow may have.
     pub(super) overfull: bool,
+    expansion: Expansion,
     /// False if the files around the actions have errors.
     sound: bool,
     environment: Environment<'static>,
@@ -53,7 +55,16 @@ pub(super) struct Roster<'a> {
 impl<'a> Roster<'a> {
     pub(super) fn new(reader: Reader<'a>, actions: Vec<ActionConfig>, sound: bool) -> Self {
         let (disabled, environment) = (Vec::new(), jinja::environment());
-        Self { reader, actions, disabled, complete: true, overfull: false, sound, environment }
+        Self {
+            reader,
+            actions,
+            disabled,
+            complete: true,
+            overfull: false,
+            expansion: Expansion::default(),
+            sound,
+            environment,
+        }
     }
 
     /// Adds a written action, or each of its versions, with `prefix` before the name. Returns
@@ -77,7 +88,20 @@ impl<'a> Roster<'a> {
             let findings = &mut *self.reader.findings;
             let mut node = merge::action(&defaults.merged, item);
             let mut sound = self.sound;
-            sound &= versions::apply(&mut node, version.as_ref(), &self.environment, findings);
+            let expansion = &mut self.expansion;
+            expansion.add_node(&node);
+            sound &= versions::apply(
+                &mut node,
+                version.as_ref(),
+                &self.environment,
+                expansion,
+                findings,
+            );
+            if expansion.is_past_limit() {
+                findings.push(Expansion::refusal(&name.span));
+                self.overfull = true;
+                break;
+            }
             sound &= shape::check(&mut node, &keys::ACTION, "an action", findings);
             if node.flag_at("is_operational") == Some(false) {
                 self.disabled.extend([&name.value, &value].map(|name| format!("{prefix}{name}")));
@@ -89,6 +113,11 @@ impl<'a> Roster<'a> {
             let mut action = self.reader.action(&layers, name, version, sound);
             action.name.value.insert_str(0, prefix);
             prefix.clone_into(&mut action.place.prefix);
+            if let WorkConfig::Llm(llm) = &action.work {
+                for piece in llm.prompt.iter().flat_map(|prompt| &prompt.pieces) {
+                    self.expansion.add_template(&piece.value);
+                }
+            }
             self.actions.push(action);
         }
         names

@@ -11,7 +11,7 @@ use super::merge;
 use super::node::Node;
 use super::versions::Version;
 use crate::diagnostic::{Code, Text};
-use crate::plan::ChosenSeed;
+use crate::plan::{ChosenSeed, Seed};
 
 #[derive(Default)]
 pub(crate) struct ScopeConfig {
@@ -26,7 +26,7 @@ pub(crate) struct ScopeConfig {
     /// Those of both lists that the project file writes, for all its workflows.
     pub(crate) project_drops: Vec<String>,
     /// `None` for a file that could not be read, or that each record chooses.
-    pub(crate) seed: IndexMap<String, Option<Arc<Value>>>,
+    pub(crate) seed: IndexMap<String, Option<Arc<Seed>>>,
     pub(crate) chosen_seeds: Vec<ChosenSeed>,
     /// Each seed's name, with each file that it may come from.
     pub(crate) seed_files: Vec<(String, PathBuf)>,

@@ -3,6 +3,7 @@
 use minijinja::Environment;
 use serde_json::{Map, Value, json};
 
+use super::expansion::Expansion;
 use super::node::{Kind, Node};
 use super::{jinja, prompts};
 use crate::diagnostic::{Code, Finding, Findings};
@@ -74,6 +75,12 @@ impl Version {
         names
     }
 
+    /// The most that [`Self::substitute`] can add to `text`.
+    fn substituted_bytes(&self, text: &str) -> usize {
+        let values = self.previous.iter().chain([&self.value]);
+        text.matches("${").count() * values.map(|value| plain(value).len()).max().unwrap_or(0)
+    }
+
     /// Fills in `${param}` and `${param-1}`.
     pub(super) fn substitute(&self, text: &str) -> String {
         if !text.contains("${") {
@@ -90,11 +97,12 @@ fn plain(value: &Value) -> String {
 }
 
 /// Puts a version's values into an action. An inline prompt's tags go on waiting for the record.
-/// Returns false if a tag could not be rendered.
+/// Returns false if a tag could not be rendered. It stops early once `expansion` is past its limit.
 pub(super) fn apply(
     action: &mut Node,
     version: Option<&Version>,
     environment: &Environment,
+    expansion: &mut Expansion,
     findings: &mut Findings,
 ) -> bool {
     if let Some(prompt) = action.entries_mut().and_then(|entries| entries.get_mut("prompt"))
@@ -107,13 +115,22 @@ pub(super) fn apply(
     let variables = version.map(Version::variables).unwrap_or_default();
     let mut sound = true;
     action.walk(&mut |node| {
+        if expansion.is_past_limit() {
+            return;
+        }
         if let Kind::Deferred(text) = &node.kind {
             let rendered = findings.keep(jinja::finish(environment, text, &node.span, &variables));
             sound &= rendered.is_some();
+            expansion.add_bytes(rendered.as_ref().map_or(0, String::len));
             node.kind = rendered.map_or(Kind::Null, Kind::Text);
         }
         match (version, &mut node.kind) {
-            (Some(version), Kind::Text(text)) => *text = version.substitute(text),
+            (Some(version), Kind::Text(text)) => {
+                expansion.add_bytes(version.substituted_bytes(text));
+                if !expansion.is_past_limit() {
+                    *text = version.substitute(text);
+                }
+            }
             (Some(version), _) => {
                 let span = node.span.clone();
                 node.rename_keys(|name| {

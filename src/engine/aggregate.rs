@@ -33,7 +33,7 @@ impl FailedAbove {
         inputs: impl Iterator<Item = &'a Arc<Input>>,
     ) -> Self {
         let combined = inputs
-            .flat_map(|input| &input.ancestors)
+            .flat_map(|input| input.nearest_ancestors())
             .filter(|record| record.output().is_some_and(Output::is_combined));
         let first_merge = combined.map(|record| &record.node).min_by_key(|node| node.id).cloned();
         let merged = first_merge.as_ref().map_or(0, |node| {
@@ -47,7 +47,7 @@ impl FailedAbove {
     pub(super) fn add(&mut self, arrival: &Arrival) {
         self.count += 1;
         let Some((input, node)) = arrival.input().zip(self.first_merge.as_ref()) else { return };
-        let mut there = input.ancestors.iter().filter(|record| record.node.id == node.id);
+        let mut there = input.nearest_ancestors().filter(|record| record.node.id == node.id);
         let is_unmerged =
             there.any(|record| record.task.is_none() || matches!(record.state, State::Failed(_)));
         self.unmerged += u64::from(is_unmerged);

@@ -18,7 +18,7 @@ use crate::record::{
     Arrival, CallId, Course, Deed, Disposition, Failure, Graph, Input, NO_ROW, Outcome, RecordPath,
     RowId,
 };
-use crate::store::Store;
+use crate::store::{Part, Store};
 
 /// Which records have come to an action that works once, or have left one that chooses.
 enum Reach {
@@ -259,14 +259,14 @@ impl Engine<'_> {
     async fn survey(&self, action: &Action) -> Result<(Reach, Option<(RowId, RecordPath)>), Stop> {
         let Parts { plan, graph, store, performer, stop, .. } = &self.parts;
         let (node, globals) = (&graph.nodes[action.id], self.globals(action));
-        let above = graph.with_ancestors([action.id]);
+        let part =
+            Part { settled: vec![action.id], unsettled: Vec::new(), kept: self.kept.clone() };
         let (mut sum, mut first) = (0u128, None);
-        for family in store.families(graph).map_err(Stop::Broken)? {
+        for family in store.families_in_part(graph, part).map_err(Stop::Broken)? {
             let mut family = family.map_err(Stop::Broken)?;
             if stop.is_cancelled() {
                 return Err(Stop::Cancelled);
             }
-            graph.nodes.iter().filter(|it| above[it.id]).for_each(|it| family.replay(it));
             let is_past_limit = self.is_past_limit(family.row.id);
             for step in family.steps(node) {
                 let counts = match (&step.arrival, step.disposition()) {
@@ -294,6 +294,9 @@ impl Engine<'_> {
                     first.get_or_insert_with(|| (input.row.id, input.identity.path.clone()));
                 }
             }
+            // The action's own pass may be yet to come.
+            family.forget(action.id);
+            self.kept.offer(family);
         }
         let reach =
             if first.is_some() { Reach::Some(Digest(sum.to_le_bytes())) } else { Reach::None };

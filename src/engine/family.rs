@@ -1,13 +1,13 @@
 //! Takes one family through the actions of a pass.
 
 use std::collections::HashMap;
-use std::mem;
 use std::sync::Arc;
 
 use anyhow::Result;
-use futures::StreamExt;
 use futures::stream::{self, FuturesUnordered};
+use futures::{FutureExt, StreamExt, TryStreamExt};
 
+use super::holdings::Holdings;
 use super::task::Screened;
 use super::turn::{Count, Turn};
 use super::{Engine, Parts, Pass};
@@ -30,46 +30,56 @@ impl Engine<'_> {
         pass: &Pass,
         mut family: Family,
         mut turns: HashMap<ActionId, Turn>,
+        holdings: &Holdings,
     ) -> Result<()> {
         let Parts { plan, graph, .. } = &self.parts;
-        let mut settled = vec![false; graph.nodes.len()];
-        for &id in &pass.earlier {
-            family.replay(&graph.nodes[id]);
-            settled[id] = true;
-        }
         let row = family.row.clone();
-        let mut unstarted = pass.actions.clone();
+        let mut waits_for = pass.waits_for.clone();
+        let mut ready: Vec<_> =
+            (0..waits_for.len()).filter(|&place| waits_for[place] == 0).collect();
         let mut working = FuturesUnordered::new();
         let mut receipts = Vec::new();
         loop {
-            let is_ready =
-                |id: &mut ActionId| graph.nodes[*id].branches.iter().all(|&b| settled[b]);
-            for id in unstarted.extract_if(.., is_ready) {
+            for place in ready.drain(..) {
+                let id = pass.actions[place];
                 let arrivals = family.arrivals(&graph.nodes[id]);
-                let tasks = mem::take(&mut family.stored[id]);
-                let action = &plan.actions[id];
-                working.push(self.action(action, &row, arrivals, tasks, turns.remove(&id)));
+                let tasks = family.take_stored(id);
+                let turn = turns.remove(&id);
+                let work = self.action(&plan.actions[id], &row, arrivals, tasks, turn, holdings);
+                working.push(work.map(move |done| (place, done)));
             }
-            let Some((id, steps, written)) = working.next().await else { break };
-            family.settle(&graph.nodes[id], steps);
-            settled[id] = true;
+            let Some((place, (steps, written))) = working.next().await else { break };
+            family.settle(&graph.nodes[pass.actions[place]], steps);
             receipts.extend(written);
+            for &dependent in &pass.dependents[place] {
+                waits_for[dependent] -= 1;
+                ready.extend((waits_for[dependent] == 0).then_some(dependent));
+            }
         }
         // Waiting here is what keeps a slow disk from filling memory.
-        for receipt in receipts {
-            receipt.committed().await?;
+        let committed = stream::iter(receipts).map(Ok).try_for_each(Receipt::committed).await;
+        if committed.is_ok() {
+            self.parts.performer.release(row.id);
+            self.publish(pass, family).await;
         }
-        self.parts.performer.release(row.id);
-        self.publish(pass, &family).await;
-        Ok(())
+        holdings.release(row.position);
+        committed
     }
 
-    pub(super) async fn publish(&self, pass: &Pass, family: &Family) {
+    /// Hands the pass's records on to `target/`, and what lies above them to the next pass.
+    pub(super) async fn publish(&self, pass: &Pass, mut family: Family) {
         let Parts { graph, stored, stop, .. } = &self.parts;
         let records = pass.actions.iter().flat_map(|&id| family.records(&graph.nodes[id]));
         if stored.send(records.cloned().collect()).await.is_err() {
             // The receiver has failed, and will say why.
             stop.cancel();
+        }
+        if !pass.is_last {
+            // A later pass takes these from the store, as it does for a family that is not kept.
+            for &action in &pass.actions {
+                family.forget(action);
+            }
+            self.kept.offer(family);
         }
     }
 
@@ -80,7 +90,8 @@ impl Engine<'_> {
         arrivals: Vec<Arrival>,
         stored: Tasks,
         mut turn: Option<Turn>,
-    ) -> (ActionId, Vec<Step>, Vec<Receipt>) {
+        holdings: &Holdings,
+    ) -> (Vec<Step>, Vec<Receipt>) {
         let mut count = match &mut turn {
             Some(turn) => turn.wait().await,
             None => Some(0),
@@ -95,30 +106,32 @@ impl Engine<'_> {
         if let Some(turn) = turn.take_if(|_| !action.works_in_order()) {
             turn.pass(count);
         }
-        let (steps, receipts) = self.steps(action, screened).await;
+        let (steps, receipts) = self.steps(action, screened, Some(holdings)).await;
         if let Some(turn) = turn {
             turn.pass(count);
         }
-        (action.id, steps, receipts)
+        (steps, receipts)
     }
 
-    /// Does what is left to do for these records. The steps come in the same order.
+    /// Does what is left to do for these records. The steps come in the same order. A pass that
+    /// takes a whole file at a time has no `holdings`.
     pub(super) async fn steps(
         &self,
         action: &Action,
         screened: Vec<Screened<'_>>,
+        holdings: Option<&Holdings>,
     ) -> (Vec<Step>, Vec<Receipt>) {
         // The usual case is worth sparing the queue.
         let screened = match <[_; 1]>::try_from(screened) {
             Ok([only]) => {
-                let (step, receipt) = self.step(action, only).await;
+                let (step, receipt) = self.step(action, only, holdings).await;
                 return (vec![step], receipt.into_iter().collect());
             }
             Err(several) => several,
         };
         let mut receipts = Vec::new();
         let steps = stream::iter(screened)
-            .map(|screened| self.step(action, screened))
+            .map(|screened| self.step(action, screened, holdings))
             .buffered(if action.works_in_order() { 1 } else { self.dispatcher.window(false) })
             .map(|(step, receipt)| {
                 receipts.extend(receipt);

@@ -10,7 +10,7 @@ use futures::stream::FuturesUnordered;
 
 use super::aggregate::{FailedAbove, Members};
 use super::family::Admission;
-use super::task::{Decision, Screened};
+use super::task::{Decision, Screened, observed_digest};
 use super::trial::{self, LeftOut};
 use super::{Engine, Parts, Pass};
 use crate::actions::{Job, Stop, Ticket, Trail, Verdict, View, outcome_follows_checks};
@@ -26,15 +26,15 @@ const SPREAD_BYTES: usize = 16 << 20;
 
 impl Engine<'_> {
     pub(super) async fn by_file(&self, pass: &Pass) -> Result<()> {
-        let Parts { plan, graph, store, settings, stop, .. } = &self.parts;
+        let Parts { plan, settings, stop, .. } = &self.parts;
         let action = &plan.actions[pass.actions[0]];
         let most = if action.is_spread && !settings.is_ordered(action) { SPREAD_FILES } else { 1 };
-        let mut families = store.families(graph)?.peekable();
+        let mut families = self.families(pass)?.peekable();
         let (mut working, mut bytes) = (FuturesUnordered::new(), 0);
         loop {
             while working.len() < most && bytes < SPREAD_BYTES && !stop.is_cancelled() {
-                let Some(file) = self.next_file(pass, &mut families) else { break };
-                let size: usize = file.iter().map(|family| family.row.data.text().len()).sum();
+                let Some(file) = self.next_file(&mut families) else { break };
+                let size: usize = file.iter().map(Family::bytes).sum();
                 bytes += size;
                 working.push(async move { (self.file(pass, file).await, size) });
             }
@@ -48,7 +48,6 @@ impl Engine<'_> {
     /// `None` also if the run stops before the file is whole.
     fn next_file(
         &self,
-        pass: &Pass,
         families: &mut Peekable<impl Iterator<Item = Result<Family>>>,
     ) -> Option<Vec<Family>> {
         let mut file: Vec<Family> = Vec::new();
@@ -57,9 +56,7 @@ impl Engine<'_> {
             _ => true,
         }) {
             let family = family.map_err(|error| self.stop(Stop::Broken(error)));
-            let mut family = family.ok().filter(|_| !self.parts.stop.is_cancelled())?;
-            pass.earlier.iter().for_each(|&id| family.replay(&self.parts.graph.nodes[id]));
-            file.push(family);
+            file.push(family.ok().filter(|_| !self.parts.stop.is_cancelled())?);
         }
         (!file.is_empty()).then_some(file)
     }
@@ -69,7 +66,7 @@ impl Engine<'_> {
         let (action, node) = (&plan.actions[pass.actions[0]], &graph.nodes[pass.actions[0]]);
         let mut left_out = self.leave_out_rows(action, &mut families);
         let stored: Vec<Tasks> =
-            families.iter_mut().map(|family| mem::take(&mut family.stored[node.id])).collect();
+            families.iter_mut().map(|family| family.take_stored(node.id)).collect();
         let mut arrivals = Vec::new();
         for (index, family) in families.iter().enumerate() {
             let own = family.arrivals(node).into_iter().enumerate();
@@ -104,7 +101,7 @@ impl Engine<'_> {
         came.into_iter().for_each(|records| events(Event::Arrived { action: action.id, records }));
         let (steps, receipts) = match action.file_tool() {
             Some(tool) => self.file_tool(action, tool, screened, failed_above, left_out).await,
-            None => self.steps(action, screened).await,
+            None => self.steps(action, screened, None).await,
         };
         for receipt in receipts {
             receipt.committed().await?;
@@ -116,7 +113,7 @@ impl Engine<'_> {
         for (index, mut family) in families.into_iter().enumerate() {
             let own = std::iter::from_fn(|| steps.next_if(|((of, _), _)| *of == index));
             family.settle(node, own.map(|(_, step)| step).collect());
-            self.publish(pass, &family).await;
+            self.publish(pass, family).await;
         }
         Ok(())
     }
@@ -136,7 +133,7 @@ impl Engine<'_> {
     async fn guard_excludes(&self, action: &Action, input: &Input) -> bool {
         let Some(guard) = &action.guard else { return false };
         let is_known = |path: &&[String]| {
-            let mut stopped = input.ancestors.iter().filter(|record| !record.state.goes_on());
+            let mut stopped = input.nearest_ancestors().filter(|record| !record.state.goes_on());
             stopped.all(|record| path.first() != Some(&record.node.name))
         };
         if !matches!(guard.condition, Condition::Expr(_)) || !guard.fields().iter().all(is_known) {
@@ -204,7 +201,14 @@ impl Engine<'_> {
                 }
             }
         }
-        let observed = hasher.finish();
+        let first_stored = given.first().and_then(|(record, ..)| record.stored);
+        let observed = observed_digest(hasher.finish(), first_stored, || {
+            let mut hasher = Hasher::new();
+            for ((guid, view), (_, _, warnings, _)) in items.iter().zip(&given) {
+                hasher.part(guid).part(view.version_1_digest(warnings)?);
+            }
+            Some(hasher.finish())
+        });
         let unaffected = given.iter().all(|(record, ..)| {
             record.stored.is_some_and(|task| {
                 task.answers(action.definition, observed)

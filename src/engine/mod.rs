@@ -7,7 +7,9 @@ mod aggregate;
 mod course;
 mod family;
 mod file;
+mod holdings;
 mod passes;
+mod prompts;
 mod settings;
 mod slots;
 mod task;
@@ -18,6 +20,7 @@ mod window;
 
 use std::cell::RefCell;
 use std::collections::{BTreeSet, HashSet};
+use std::rc::Rc;
 use std::sync::Arc;
 
 use anyhow::Result;
@@ -30,15 +33,17 @@ pub(crate) use course::is_idle;
 pub(crate) use settings::{Limits, Mode, Settings};
 
 use self::course::Bearing;
+use self::holdings::Holdings;
 use self::passes::Pass;
+use self::prompts::WaitingPrompts;
 use self::slots::Dispatcher;
 use self::turn::Turnstiles;
 use self::window::Window;
 use crate::actions::{Allowance, Performer, Stop};
 use crate::event::Events;
-use crate::plan::{ActionId, Plan};
-use crate::record::{Graph, InvocationId, Outcome, Record, RowId};
-use crate::store::{Store, Upgrade, Writer};
+use crate::plan::{Action, ActionId, Plan};
+use crate::record::{Family, Graph, InvocationId, Outcome, Record, RowId};
+use crate::store::{KeptFamilies, Part, Store, Upgrade, Writer};
 use crate::vendors::RunMode;
 
 /// What a run works with.
@@ -62,10 +67,15 @@ pub(crate) struct Parts<'a> {
 struct Engine<'a> {
     parts: Parts<'a>,
     dispatcher: Dispatcher,
+    prompts: WaitingPrompts,
+    /// The families of earlier passes, as far as those read them back from the store.
+    kept: Rc<KeptFamilies>,
     /// By action, for those with a `judge_budget`.
     allowances: Vec<Option<Allowance>>,
     bearing: RefCell<Bearing>,
     is_stateful: bool,
+    /// Whether any action's outcome rests on many records.
+    has_aggregates: bool,
     /// Whether guard expressions and `drop` lists are applied again, once after an upgrade.
     retests_guards: bool,
     changes: RefCell<unchecked::Changes>,
@@ -80,9 +90,12 @@ struct Engine<'a> {
 pub(crate) async fn drive(parts: Parts<'_>) -> Result<(), Stop> {
     let engine = Engine {
         dispatcher: Dispatcher::new(parts.plan, parts.settings),
+        prompts: WaitingPrompts::default(),
+        kept: Rc::default(),
         allowances: parts.plan.actions.iter().map(Allowance::of).collect(),
         bearing: Bearing::new(parts.plan, parts.store).map_err(Stop::Broken)?.into(),
         is_stateful: parts.plan.is_stateful(),
+        has_aggregates: parts.plan.actions.iter().any(Action::rests_on_many_records),
         retests_guards: parts.store.get::<Upgrade>().map_err(Stop::Broken)?.retests_guards,
         changes: RefCell::default(),
         barriers: RefCell::default(),
@@ -128,31 +141,34 @@ impl Engine<'_> {
     }
 
     async fn stream(&self, pass: &Pass) -> Result<()> {
-        let Parts { plan, graph, store, settings, stop, .. } = &self.parts;
+        let Parts { plan, settings, stop, .. } = &self.parts;
         let ordered = pass.actions.iter().copied();
         let ordered = ordered.filter(|&id| settings.is_ordered(&plan.actions[id]));
         let mut turnstiles = Turnstiles::new(ordered);
-        let mut window = Window::new(self, pass);
-        let mut families = store.families(graph)?;
+        let usual = self.dispatcher.window(pass.is_chained());
+        let holdings = Holdings::new(usual, self.dispatcher.slots());
+        let mut window = Window::new(self, pass, &holdings);
+        let mut families = self.families(pass)?;
         let mut admitted = FuturesUnordered::new();
         loop {
-            while admitted.len() < window.size() && !stop.is_cancelled() {
+            while window.has_room(admitted.len()) && !stop.is_cancelled() {
                 match families.next() {
                     Some(Ok(family)) if self.is_past_limit(family.row.id) => {}
                     Some(Ok(family)) => {
-                        window.admit(family.row.data.text().len());
+                        holdings.admit(&family);
                         let turns = turnstiles.admit(family.row.file_index);
-                        admitted.push(self.family(pass, family, turns));
+                        admitted.push(self.family(pass, family, turns, &holdings));
                     }
                     Some(Err(error)) => self.stop(Stop::Broken(error)),
                     None => break,
                 }
             }
+            let count = admitted.len();
             // Even after an error, the calls in flight are seen through and stored.
             let ended = tokio::select! {
                 biased;
                 ended = admitted.next() => ended,
-                () = window.growth() => continue,
+                () = window.growth(count) => continue,
             };
             window.release();
             match ended {
@@ -161,6 +177,16 @@ impl Engine<'_> {
                 None => return Ok(()),
             }
         }
+    }
+
+    /// The families with the pass's own tasks read, and all the actions above settled.
+    fn families(&self, pass: &Pass) -> Result<impl Iterator<Item = Result<Family>> + use<'_>> {
+        let part = Part {
+            settled: pass.earlier.clone(),
+            unsettled: pass.actions.clone(),
+            kept: self.kept.clone(),
+        };
+        self.parts.store.families_in_part(self.parts.graph, part)
     }
 
     /// In a batch, an early record's repair comes a round after a later record's judging, so what

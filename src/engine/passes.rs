@@ -1,6 +1,6 @@
 //! Cuts a plan into passes. The execution modes differ in nothing else.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Mode, Settings};
 use crate::plan::{Action, ActionId, Plan};
@@ -9,10 +9,15 @@ use crate::record::Graph;
 pub(super) struct Pass {
     /// The actions that do work, in the plan's order.
     pub(super) actions: Vec<ActionId>,
-    /// Those above them, whose results are read back from the store.
+    /// Their branches in earlier passes, whose results are read back from the store.
     pub(super) earlier: Vec<ActionId>,
+    /// By place in `actions`: how many of its branches are in this pass.
+    pub(super) waits_for: Vec<usize>,
+    /// By place in `actions`: the places of those that have it as a branch.
+    pub(super) dependents: Vec<Vec<usize>>,
     /// Its one action needs all the records of a file at once.
     pub(super) by_file: bool,
+    pub(super) is_last: bool,
 }
 
 pub(super) fn of(plan: &Plan, graph: &Graph, settings: &Settings) -> Vec<Pass> {
@@ -23,21 +28,27 @@ pub(super) fn of(plan: &Plan, graph: &Graph, settings: &Settings) -> Vec<Pass> {
     let is_barrier = |action: &Action| by_file(action) || action.parks();
     let by_level = plan.is_stateful() || settings.level.is_some();
     let mut stages = Vec::with_capacity(plan.actions.len());
+    let mut by_stage: BTreeMap<usize, Vec<ActionId>> = BTreeMap::new();
     for action in &plan.actions {
         let after = |&need: &ActionId| stages[need] + usize::from(is_barrier(&plan.actions[need]));
-        stages.push(match settings.mode {
+        let stage = match settings.mode {
             Mode::Auto if by_level => action.level,
             Mode::Auto => action.needs.iter().map(after).max().unwrap_or(0),
             Mode::Parallel => action.level,
             Mode::Sequential => action.id,
-        });
+        };
+        stages.push(stage);
+        by_stage.entry(stage).or_default().push(action.id);
     }
     let mut passes = Vec::new();
-    for stage in 0..=stages.iter().copied().max().unwrap_or(0) {
-        let actions = (0..stages.len()).filter(|&id| stages[id] == stage);
-        let (alone, streamed): (Vec<_>, _) = actions.partition(|&id| by_file(&plan.actions[id]));
+    for actions in by_stage.into_values() {
+        let (alone, streamed): (Vec<_>, _) =
+            actions.into_iter().partition(|&id| by_file(&plan.actions[id]));
         passes.extend((!streamed.is_empty()).then(|| Pass::new(graph, streamed, false)));
         passes.extend(alone.into_iter().map(|id| Pass::new(graph, vec![id], true)));
+    }
+    if let Some(last) = passes.last_mut() {
+        last.is_last = true;
     }
     passes
 }
@@ -45,14 +56,35 @@ pub(super) fn of(plan: &Plan, graph: &Graph, settings: &Settings) -> Vec<Pass> {
 impl Pass {
     /// Without the actions below `barriers`. `None` if that leaves nothing to do.
     pub(super) fn short_of(self, graph: &Graph, barriers: &BTreeSet<ActionId>) -> Option<Self> {
+        if barriers.is_empty() {
+            return Some(self);
+        }
         let held = graph.with_descendants(barriers.iter().copied());
         let actions: Vec<_> = self.actions.into_iter().filter(|&id| !held[id]).collect();
-        (!actions.is_empty()).then(|| Self::new(graph, actions, self.by_file))
+        (!actions.is_empty())
+            .then(|| Self { is_last: self.is_last, ..Self::new(graph, actions, self.by_file) })
+    }
+
+    /// Whether one of its actions follows another.
+    pub(super) fn is_chained(&self) -> bool {
+        self.waits_for.iter().any(|&branches| branches > 0)
     }
 
     fn new(graph: &Graph, actions: Vec<ActionId>, by_file: bool) -> Self {
-        let mut above = graph.with_ancestors(actions.iter().copied());
-        actions.iter().for_each(|&id| above[id] = false);
-        Self { actions, earlier: (0..above.len()).filter(|&id| above[id]).collect(), by_file }
+        let mut earlier = BTreeSet::new();
+        let mut waits_for = vec![0; actions.len()];
+        let mut dependents = vec![Vec::new(); actions.len()];
+        for (place, &action) in actions.iter().enumerate() {
+            for branch in &graph.nodes[action].branches {
+                if let Ok(above) = actions.binary_search(branch) {
+                    waits_for[place] += 1;
+                    dependents[above].push(place);
+                } else {
+                    earlier.insert(*branch);
+                }
+            }
+        }
+        let earlier = earlier.into_iter().collect();
+        Self { actions, earlier, waits_for, dependents, by_file, is_last: false }
     }
 }

@@ -4,7 +4,7 @@
 //! earliest row. Starting long chains first is what keeps the slots full until the very end.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use tokio::sync::oneshot;
@@ -33,6 +33,8 @@ pub(super) struct Dispatcher {
 struct State {
     /// By action.
     lanes: Vec<Lane>,
+    /// The lanes that have waiters, the most pressing first.
+    ranks: BTreeSet<Rank>,
     /// For each level, how many of its actions hold a slot.
     working: Vec<usize>,
     actions_at_once: usize,
@@ -40,6 +42,9 @@ struct State {
     total_free: usize,
     tickets: u64,
 }
+
+/// A lane's height, the place of its first waiter, and its action.
+type Rank = (Reverse<usize>, (u64, u64), ActionId);
 
 struct Lane {
     level: usize,
@@ -49,8 +54,10 @@ struct Lane {
     own_slots: Option<usize>,
     in_flight: usize,
     /// By row, then by time of asking.
-    queue: BTreeMap<(u64, u64), oneshot::Sender<Slot>>,
+    queue: Queue,
 }
+
+type Queue = BTreeMap<(u64, u64), oneshot::Sender<Slot>>;
 
 /// Frees itself when dropped.
 pub(super) struct Slot {
@@ -85,6 +92,7 @@ impl Dispatcher {
         let slots = settings.max_in_flight.unwrap_or(shared + own);
         let state = State {
             lanes: lanes.collect(),
+            ranks: BTreeSet::new(),
             working: vec![0; plan.levels().count()],
             actions_at_once: settings.concurrency_limit,
             shared_free: shared,
@@ -137,17 +145,27 @@ impl State {
             && (lane.in_flight > 0 || self.working[lane.level] < self.actions_at_once)
     }
 
+    fn rank(&self, action: ActionId) -> Option<Rank> {
+        let lane = &self.lanes[action];
+        lane.queue.keys().next().map(|&first| (Reverse(lane.height), first, action))
+    }
+
+    /// Keeps `ranks` in step with the change.
+    fn change_queue<T>(&mut self, action: ActionId, change: impl FnOnce(&mut Queue) -> T) -> T {
+        if let Some(rank) = self.rank(action) {
+            self.ranks.remove(&rank);
+        }
+        let result = change(&mut self.lanes[action].queue);
+        self.ranks.extend(self.rank(action));
+        result
+    }
+
     fn grant(&mut self) -> Option<(ActionId, oneshot::Sender<Slot>)> {
         while self.total_free > 0 {
-            let open = self.lanes.iter().enumerate().filter(|(_, lane)| self.has_room(lane));
-            let ranked = open.filter_map(|(action, lane)| {
-                lane.queue
-                    .first_key_value()
-                    .map(|(&first, _)| (Reverse(lane.height), first, action))
-            });
-            let (.., action) = ranked.min()?;
+            let mut ranked = self.ranks.iter().map(|&(.., action)| action);
+            let action = ranked.find(|&action| self.has_room(&self.lanes[action]))?;
+            let (_, waiter) = self.change_queue(action, Queue::pop_first)?;
             let lane = &mut self.lanes[action];
-            let (_, waiter) = lane.queue.pop_first()?;
             if waiter.is_closed() {
                 continue;
             }
@@ -185,7 +203,7 @@ impl Slots for Claimant<'_> {
             let mut state = self.dispatcher.state();
             state.tickets += 1;
             let place = (self.row, state.tickets);
-            state.lanes[self.action].queue.insert(place, sender);
+            state.change_queue(self.action, |queue| queue.insert(place, sender));
         }
         self.dispatcher.dispatch();
         receiver.await.expect("the dispatcher answers every waiter that is still there")

@@ -5,6 +5,8 @@ use std::sync::Arc;
 
 use super::Engine;
 use super::family::Admission;
+use super::holdings::Holdings;
+use super::prompts::CountingClaimant;
 use crate::actions::{
     Allowance, Job, Stop, Ticket, Trail, Verdict, View, flow, outcome_follows_policy, overruled,
 };
@@ -68,6 +70,13 @@ impl Decision {
         Self::done(action, input, Digest::default(), outcome, Trail::default())
     }
 
+    fn written_bytes(&self) -> Option<usize> {
+        match self {
+            Self::Write(task) => Some(task.bytes()),
+            Self::Keep(_) | Self::Pass(_) => None,
+        }
+    }
+
     /// Spares the store a write that would change nothing.
     fn unless_stored(self, stored: Option<&Arc<Task>>) -> Self {
         let gist = |task: &Task| {
@@ -113,6 +122,20 @@ impl Decision {
             return Self::Keep(Some(task.clone()));
         }
         Self::Write(Task { basis, ..Task::clone(task) }.into())
+    }
+}
+
+/// The digest of what an action sees: `current`, unless `stored` has it in the form of version 1.
+pub(super) fn observed_digest(
+    current: Digest,
+    stored: Option<&Arc<Task>>,
+    version_1: impl FnOnce() -> Option<Digest>,
+) -> Digest {
+    match stored {
+        Some(task) if task.observed != current && version_1() == Some(task.observed) => {
+            task.observed
+        }
+        _ => current,
     }
 }
 
@@ -212,12 +235,31 @@ impl Engine<'_> {
         &self,
         action: &Action,
         screened: Screened<'_>,
+        holdings: Option<&Holdings>,
     ) -> (Step, Option<Receipt>) {
         let Screened { arrival, stored, decision, ticket, .. } = screened;
         let decision = match (decision, arrival.ready()) {
-            // Boxed, because a rerun holds many steps and performs few.
             (Decision::Pass(warnings), Some(input)) => {
-                Box::pin(self.perform(action, input, stored, warnings, ticket)).await
+                // Later records wait for a ticket's holder, so it must not wait for them.
+                let is_urgent = ticket.is_some();
+                let row = input.row.position;
+                let reservation = match holdings {
+                    Some(holdings) => Some(holdings.reserve(action, row, is_urgent).await),
+                    None => None,
+                };
+                let permit = match action.llm() {
+                    Some(_) => Some(self.prompts.permit(action.id, is_urgent).await),
+                    None => None,
+                };
+                let claimant = self.dispatcher.claimant(action.id, row);
+                let slots = CountingClaimant { claimant, permit };
+                // Boxed, because a rerun holds many steps and performs few.
+                let decision =
+                    Box::pin(self.perform(action, input, stored, warnings, ticket, slots)).await;
+                if let Some(reservation) = reservation {
+                    reservation.settle(decision.written_bytes());
+                }
+                decision
             }
             (decision, _) => decision,
         };
@@ -266,6 +308,7 @@ impl Engine<'_> {
         stored: Option<&Arc<Task>>,
         warnings: Vec<String>,
         ticket: Option<Ticket>,
+        slots: CountingClaimant<'_>,
     ) -> Decision {
         if self.is_stopped(action) {
             return Decision::Keep(None);
@@ -280,7 +323,8 @@ impl Engine<'_> {
             Ok(view) => view,
             Err(failure) => return Decision::unseen(action, input, Outcome::Failed(failure)),
         };
-        let observed = view.digest(&warnings);
+        let observed =
+            observed_digest(view.digest(&warnings), stored, || view.version_1_digest(&warnings));
         let parked = stored.filter(|task| {
             matches!(task.outcome, Outcome::Parked { .. })
                 && task.observed == observed
@@ -314,7 +358,6 @@ impl Engine<'_> {
         };
         let mut trail = Trail::default();
         trail.notes.warnings = warnings;
-        let slots = self.dispatcher.claimant(action.id, input.row.position);
         match self.parts.performer.perform(action, job, &slots, &mut trail).await {
             Ok(outcome) => {
                 self.stop_if_fatal(action, &outcome);

@@ -4,7 +4,7 @@ use super::Engine;
 use super::family::Admission;
 use super::task::{Decision, Screened};
 use crate::plan::Action;
-use crate::record::{Family, Outcome, Task, Tasks};
+use crate::record::{Family, Outcome, Task};
 
 /// What a limit from the command line leaves out of one file. Later variants leave out more.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -20,7 +20,7 @@ impl Engine<'_> {
     /// Removes the families that lie past the limit.
     pub(super) fn leave_out_rows(&self, action: &Action, families: &mut Vec<Family>) -> LeftOut {
         let past = families.extract_if(.., |family| self.is_past_limit(family.row.id));
-        let each = past.map(|family| match has_result(&family.stored[action.id]) {
+        let each = past.map(|family| match has_result(&family, action) {
             true => LeftOut::Results,
             false => LeftOut::Rows,
         });
@@ -45,8 +45,8 @@ pub(super) fn leave_alone(records: &mut [Screened]) {
     }
 }
 
-fn has_result(tasks: &Tasks) -> bool {
-    tasks.values().any(|task| is_result(task))
+fn has_result(family: &Family, action: &Action) -> bool {
+    family.stored(action.id).any(|(_, task)| is_result(task))
 }
 
 fn is_result(task: &Task) -> bool {

@@ -15,6 +15,8 @@ use crate::record::{Outdated, Step};
 #[derive(Default)]
 pub(super) struct Changes {
     written: BTreeSet<ActionId>,
+    /// Those that it has marked as unchecked.
+    marked: BTreeSet<ActionId>,
     left_outdated: BTreeSet<ActionId>,
 }
 
@@ -22,19 +24,23 @@ impl Engine<'_> {
     /// Call it before a task of `action` is written.
     pub(super) fn note_write(&self, action: &Action) -> Result<()> {
         let Parts { plan, graph, store, invocation, .. } = &self.parts;
-        if plan.is_stepped || !self.changes.borrow_mut().written.insert(action.id) {
+        let changes = &mut *self.changes.borrow_mut();
+        if plan.is_stepped || !self.has_aggregates || !changes.written.insert(action.id) {
             return Ok(());
         }
-        for reader in plan.state_readers_after(action) {
-            store.mark_unchecked(&reader.name, Outdated::SharedData, *invocation)?;
-        }
         let is_below = graph.with_descendants([action.id]);
-        for other in plan.actions.iter().filter(|other| other.rests_on_many_records()) {
-            if is_below[other.id] && other.id != action.id {
-                store.mark_unchecked(&other.name, Outdated::Input, *invocation)?;
+        let aggregates = plan.actions.iter().filter(|other| {
+            other.rests_on_many_records() && is_below[other.id] && other.id != action.id
+        });
+        let readers = plan.state_readers_after(action).map(|reader| (reader, Outdated::SharedData));
+        let mut marks = Vec::new();
+        // All of these have their passes yet to come, so an earlier mark still stands.
+        for (other, reason) in aggregates.map(|other| (other, Outdated::Input)).chain(readers) {
+            if changes.marked.insert(other.id) {
+                marks.push((other.name.as_str(), reason));
             }
         }
-        Ok(())
+        store.mark_all_unchecked(&marks, *invocation)
     }
 
     pub(super) fn note_step(&self, action: &Action, step: &Step) {
@@ -50,10 +56,11 @@ impl Engine<'_> {
             return Ok(());
         }
         let left_outdated = self.changes.borrow().left_outdated.clone();
-        let is_below_outdated = graph.with_descendants(left_outdated);
+        let is_below_outdated =
+            (!left_outdated.is_empty()).then(|| graph.with_descendants(left_outdated));
         for action in pass.actions.iter().map(|&id| &plan.actions[id]) {
             let saw_all = settings.selects(action.id) && self.retried_rows(action).is_none();
-            if saw_all && !is_below_outdated[action.id] {
+            if saw_all && is_below_outdated.as_ref().is_none_or(|is_below| !is_below[action.id]) {
                 store.mark_checked(&action.name)?;
             }
         }

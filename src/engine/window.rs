@@ -8,58 +8,44 @@ use std::time::Duration;
 use tokio::time::{Interval, MissedTickBehavior, interval};
 
 use super::Engine;
+use super::holdings::Holdings;
 use super::passes::Pass;
-use crate::plan::ActionId;
 
 const MOST_ROWS: usize = 10_000;
-const MOST_BYTES: usize = 16 << 20;
 
 const LOOK_EVERY: Duration = Duration::from_millis(50);
 
 pub(super) struct Window<'a> {
     engine: &'a Engine<'a>,
+    pass: &'a Pass,
+    holdings: &'a Holdings,
     usual: usize,
     size: usize,
-    /// Each action that could starve, with those above it, and each that could starve it.
-    rivals: Vec<(Vec<ActionId>, ActionId)>,
-    rows_seen: usize,
-    bytes_seen: usize,
+    /// Whether the pass has models with separate limits, so that one could starve another.
+    has_rivals: bool,
     looks: Interval,
 }
 
 impl<'a> Window<'a> {
-    pub(super) fn new(engine: &'a Engine<'a>, pass: &Pass) -> Self {
-        let client = |&id: &ActionId| Some((id, engine.parts.performer.client(id)?));
-        let clients: Vec<_> = pass.actions.iter().filter_map(client).collect();
-        let mut rivals = Vec::new();
-        for (id, client) in &clients {
-            let above = engine.parts.graph.with_ancestors([*id]);
-            let line = || clients.iter().map(|(id, _)| *id).filter(|&id| above[id]).collect();
-            let others = clients.iter().filter(|it| !above[it.0] && !it.1.shares_limits(client));
-            rivals.extend(others.map(|(other, _)| (line(), *other)));
-        }
-        let chained = pass.actions.iter().any(|&id| {
-            let branches = &engine.parts.graph.nodes[id].branches;
-            branches.iter().any(|branch| pass.actions.contains(branch))
-        });
-        let usual = engine.dispatcher.window(chained);
+    pub(super) fn new(engine: &'a Engine<'a>, pass: &'a Pass, holdings: &'a Holdings) -> Self {
+        let mut clients = pass.actions.iter().filter_map(|&id| engine.parts.performer.client(id));
+        let has_rivals =
+            clients.next().is_some_and(|first| clients.any(|other| !other.shares_limits(first)));
+        let usual = engine.dispatcher.window(pass.is_chained());
         let mut looks = interval(LOOK_EVERY);
         looks.set_missed_tick_behavior(MissedTickBehavior::Delay);
-        Self { engine, usual, size: usual, rivals, rows_seen: 0, bytes_seen: 0, looks }
+        Self { engine, pass, holdings, usual, size: usual, has_rivals, looks }
     }
 
-    /// Large rows narrow it, down to what keeps every slot busy.
-    pub(super) fn size(&self) -> usize {
-        self.size.min(self.most().max(self.engine.dispatcher.slots() + 1))
+    /// Whether one more family may join the `admitted`. Large rows, results and prompts narrow the
+    /// window, down to what keeps every slot busy.
+    pub(super) fn has_room(&self, admitted: usize) -> bool {
+        let is_needed = admitted <= self.engine.dispatcher.slots();
+        admitted < self.size && (is_needed || admitted < MOST_ROWS && self.has_bytes_left())
     }
 
-    fn most(&self) -> usize {
-        MOST_ROWS.min(MOST_BYTES / (1 + self.bytes_seen / self.rows_seen.max(1)))
-    }
-
-    pub(super) fn admit(&mut self, bytes: usize) {
-        self.rows_seen += 1;
-        self.bytes_seen += bytes;
+    fn has_bytes_left(&self) -> bool {
+        self.holdings.has_room() && !self.engine.prompts.is_overfull()
     }
 
     /// Gives back the room that a finished family had beyond the usual.
@@ -68,20 +54,37 @@ impl<'a> Window<'a> {
     }
 
     /// Ends when the window has grown, which may be never.
-    pub(super) async fn growth(&mut self) {
-        let most = self.most();
-        if self.rivals.is_empty() || self.size >= most {
+    pub(super) async fn growth(&mut self, admitted: usize) {
+        if !self.has_rivals || admitted >= MOST_ROWS {
             return std::future::pending().await;
         }
-        let Engine { parts, dispatcher, .. } = self.engine;
-        let is_held = |id| parts.performer.client(id).is_some_and(|client| client.is_held());
-        let is_idle = |&id: &ActionId| !is_held(id) && !dispatcher.has_waiters(id);
         loop {
             self.looks.tick().await;
-            if self.rivals.iter().any(|(line, other)| is_held(*other) && line.iter().all(is_idle)) {
-                self.size = most.min(self.size + self.usual);
+            if self.has_bytes_left() && self.is_starving() {
+                self.size = self.size.max(admitted + self.usual);
                 return;
             }
         }
+    }
+
+    /// Whether one model is held back while another's action, and all above it, have nothing to do.
+    fn is_starving(&self) -> bool {
+        let Engine { parts, dispatcher, .. } = self.engine;
+        let mut is_any_held = false;
+        let mut is_any_idle = false;
+        let mut is_below_busy = vec![false; self.pass.actions.len()];
+        for (place, &action) in self.pass.actions.iter().enumerate() {
+            let mut is_busy = is_below_busy[place];
+            if let Some(client) = parts.performer.client(action) {
+                let is_held = client.is_held();
+                is_busy |= is_held || dispatcher.has_waiters(action);
+                is_any_held |= is_held;
+                is_any_idle |= !is_busy;
+            }
+            for &dependent in &self.pass.dependents[place] {
+                is_below_busy[dependent] |= is_busy;
+            }
+        }
+        is_any_held && is_any_idle
     }
 }

@@ -3,6 +3,7 @@
 use super::Written;
 use crate::config::{ActionConfig, ArgumentConfig, Gate, TestConfig, WorkConfig};
 use crate::diagnostic::{Span, Text};
+use crate::locator::Locator;
 use crate::plan::{Action, Condition, Plan, Work};
 
 /// How much a mention counts on its field.
@@ -91,10 +92,11 @@ impl Mentions {
         let condition = action.guard.as_ref().map(|guard| &guard.condition);
         let (Some(Condition::Expr(condition)), Some(text)) = (condition, text) else { return };
         let probed = condition.probed();
+        let locator = Locator::new(text);
         for field in condition.fields() {
             let is_probed = probed.contains(&field.path[..]);
             let need = if is_probed { Need::Optional } else { Need::Sometimes };
-            self.add(&field.path, || text.locate(field.span.clone()), need);
+            self.add(&field.path, || locator.locate(field.span.clone()), need);
         }
     }
 
@@ -136,6 +138,7 @@ impl Mentions {
         let mut tags = source.split("{{").skip(1).filter_map(|rest| rest.split("}}").next());
         let has_branches = source.contains("{%")
             || tags.any(|tag| tag.split_whitespace().any(|it| ["if", "and", "or"].contains(&it)));
+        let locator = text.locator();
         for read in llm.prompt.reads() {
             let observed = action.scope.observe.iter().find(|reference| {
                 reference.namespace == read.path[0] && reference.path == read.path[1..]
@@ -147,7 +150,7 @@ impl Mentions {
                 None if has_branches => Need::Conditional,
                 _ => Need::Always,
             };
-            let at = || text.locate(&read.span).unwrap_or_else(|| config.name.span.clone());
+            let at = || locator.locate(&read.span).unwrap_or_else(|| config.name.span.clone());
             self.add(&read.path, at, need);
         }
     }

@@ -93,12 +93,7 @@ impl<'a> Target<'a> {
             return Ok(report);
         }
         let (ours, wanted): (Ours, _) = (self.store.get()?, self.wanted()?);
-        for name in &ours.folders {
-            let node = self.graph.find(name).ok().filter(|_| wanted.folders.contains(name));
-            let folder = self.folder.join(name);
-            let swept = self.sweep(&folder, node.map(|node| (node.as_ref(), sums[node.id])));
-            swept.with_context(|| cannot_write(&folder))?;
-        }
+        self.sweep(&ours, &wanted, &sums)?;
         for name in ours.files.difference(&wanted.files) {
             let file = self.folder.join(name);
             remove(&file).with_context(|| cannot_write(&file))?;
@@ -115,29 +110,41 @@ impl<'a> Target<'a> {
         write_json(&file, state).with_context(|| cannot_write(&file))
     }
 
-    /// Removes the record files that `action` does not hold; with `None`, all of them.
-    fn sweep(&self, folder: &Path, action: Option<(&Node, u128)>) -> Result<()> {
-        remove(&partial(&folder.join("any")))?;
-        let mut live = HashSet::new();
-        if let Some((node, sum)) = action {
-            let mut on_disk = 0u128;
-            each_record_file(folder, |guid| {
-                on_disk = on_disk.wrapping_add(guid.as_u128());
-                Ok(())
-            })?;
-            if on_disk == sum {
-                remove_if_empty(folder);
-                return Ok(());
-            }
-            for family in self.store.outline(self.graph)? {
-                live.extend(published(&family?, node).map(|guid| guid as u64));
+    /// Removes the files of records that are gone. `sums` are those of each action's ids.
+    fn sweep(&self, ours: &Ours, wanted: &Ours, sums: &[u128]) -> Result<()> {
+        let nodes = self.graph.nodes.iter().filter(|node| wanted.folders.contains(&node.name));
+        let mut stale = Vec::new();
+        for node in nodes {
+            let folder = self.folder.join(&node.name);
+            if sum_of_ids(&folder).with_context(|| cannot_write(&folder))? != sums[node.id] {
+                stale.push((node, HashSet::new()));
             }
         }
-        each_record_file(folder, |guid| match live.contains(&(guid.as_u128() as u64)) {
-            true => Ok(()),
-            false => remove(&folder.join(record_file(guid))),
-        })?;
-        remove_if_empty(folder);
+        // One walk through the store serves all the folders.
+        if !stale.is_empty() {
+            for family in self.store.outline(self.graph)? {
+                let family = family?;
+                for (node, live) in &mut stale {
+                    live.extend(published(&family, node).map(|guid| guid as u64));
+                }
+            }
+        }
+        let unwanted = ours.folders.difference(&wanted.folders).map(|name| (name, HashSet::new()));
+        for (name, live) in stale.into_iter().map(|(node, live)| (&node.name, live)).chain(unwanted)
+        {
+            let folder = self.folder.join(name);
+            let swept =
+                each_record_file(&folder, |guid| match live.contains(&(guid.as_u128() as u64)) {
+                    true => Ok(()),
+                    false => remove(&folder.join(record_file(guid))),
+                });
+            swept.with_context(|| cannot_write(&folder))?;
+        }
+        for name in &ours.folders {
+            let folder = self.folder.join(name);
+            remove(&partial(&folder.join("any"))).with_context(|| cannot_write(&folder))?;
+            remove_if_empty(&folder);
+        }
         Ok(())
     }
 
@@ -227,6 +234,15 @@ fn each_record_file(folder: &Path, mut each: impl FnMut(Uuid) -> io::Result<()>)
         guid_of(&entry?.file_name()).map_or(Ok(()), &mut each)?;
     }
     Ok(())
+}
+
+fn sum_of_ids(folder: &Path) -> io::Result<u128> {
+    let mut sum = 0u128;
+    each_record_file(folder, |guid| {
+        sum = sum.wrapping_add(guid.as_u128());
+        Ok(())
+    })?;
+    Ok(sum)
 }
 
 fn guid_of(name: &OsStr) -> Option<Uuid> {

@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value};
 
-use super::{Reference, Scope};
+use super::{Reference, Scope, Seeds};
 use crate::diagnostic::nearest;
 
 impl Scope {
@@ -47,11 +47,19 @@ impl Scope {
         })
     }
 
+    /// The paths that `drop` removes inside the field `key`. `None` if it hides the whole field.
+    pub(crate) fn drops_inside(&self, namespace: &str, key: &str) -> Option<Vec<&[String]>> {
+        let dropped = self.drop.iter().filter(|dropped| dropped.namespace == namespace);
+        let paths: Vec<_> = dropped.filter_map(|dropped| path_below(key, &dropped.path)).collect();
+        paths.iter().all(|path| !path.is_empty()).then_some(paths)
+    }
+
     /// The `seed` namespace as a prompt may read it.
-    pub(crate) fn visible_seeds(&self, seeds: Map<String, Value>) -> Value {
-        let mut namespaces = Map::from_iter([("seed".to_owned(), Value::Object(seeds))]);
-        self.remove_dropped(&mut namespaces);
-        namespaces.shift_remove("seed").unwrap_or_else(|| Map::new().into())
+    pub(crate) fn visible_seeds(&self, seeds: &Seeds) -> Seeds {
+        let visible = seeds.iter().filter_map(|(name, seed)| {
+            Some((name.clone(), seed.without(&self.drops_inside("seed", name)?)))
+        });
+        visible.collect()
     }
 }
 
@@ -73,7 +81,8 @@ fn near_misses(value: &Value, path: &[String]) -> Vec<String> {
     }
 }
 
-fn remove(value: &mut Value, path: &[String]) {
+/// Removes the field at a dropped path.
+pub(crate) fn remove(value: &mut Value, path: &[String]) {
     match value {
         Value::Object(fields) => fields.retain(|key, inner| match path_below(key, path) {
             Some([]) => false,

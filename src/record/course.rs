@@ -85,7 +85,7 @@ impl Course {
         };
         let is_led = || {
             let mut others = input.parents.iter().filter(|parent| !is_chooser(parent));
-            others.any(|parent| parent.input.ancestors.iter().any(|above| is_chooser(above)))
+            others.any(|parent| parent.input.nearest_ancestors().any(|above| is_chooser(above)))
         };
         self.given_up.contains(&action.name)
             || !(action.choosers.is_empty() || action.choosers.iter().any(picks) || is_led())

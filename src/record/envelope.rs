@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use serde::ser::{Serialize, SerializeMap, Serializer};
-use serde_json::json;
+use serde_json::{Value, json};
 use uuid::Uuid;
 
 use super::Record;
+use crate::field_path::{dig, is_within};
 
 /// Holds no time and no random id, so equal work gives equal bytes.
 pub(crate) struct Envelope(pub(crate) Arc<Record>);
@@ -17,14 +18,33 @@ pub(crate) struct Published(pub(crate) Arc<Record>);
 impl Serialize for Envelope {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let (state, reason) = self.0.shown_state();
-        Fields { record: &self.0, state, reason }.serialize(serializer)
+        Fields { record: &self.0, state, reason, has_ancestors: true }.serialize(serializer)
+    }
+}
+
+impl Envelope {
+    /// The value at a dotted path. It leaves the records above unread unless the path needs them.
+    pub(crate) fn field(&self, path: &str) -> serde_json::Result<Option<Value>> {
+        let record = &self.0;
+        let steps: Vec<_> = path.split('.').collect();
+        let has_ancestors = match steps[..] {
+            ["content", name, ref inner @ ..] if let Some(fields) = record.namespace(name) => {
+                return Ok(dig(fields, inner).cloned());
+            }
+            ["content", name, ..] => record.content().any(|(own, _)| is_within(own, name)),
+            ["content" | "lineage" | "root_target_id", ..] => true,
+            _ => false,
+        };
+        let (state, reason) = record.shown_state();
+        let whole = serde_json::to_value(Fields { record, state, reason, has_ancestors })?;
+        Ok(dig(&whole, &steps).cloned())
     }
 }
 
 impl Serialize for Published {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let state = &self.0.state;
-        Fields { record: &self.0, state: state.name(), reason: state.reason() }
+        Fields { record: &self.0, state: state.name(), reason: state.reason(), has_ancestors: true }
             .serialize(serializer)
     }
 }
@@ -33,6 +53,8 @@ struct Fields<'a> {
     record: &'a Record,
     state: &'static str,
     reason: Option<String>,
+    /// If not, `content`, `lineage` and `root_target_id` are not to be read.
+    has_ancestors: bool,
 }
 
 impl Serialize for Fields<'_> {
@@ -40,8 +62,9 @@ impl Serialize for Fields<'_> {
         let record = self.record;
         let input = &record.input;
         let notes = record.task.as_deref().map(|task| &task.notes);
-        let chain = || input.ancestors.iter().map(AsRef::as_ref).chain([record]);
-        let root = input.ancestors.first().map_or(record, AsRef::as_ref);
+        let ancestors = if self.has_ancestors { input.ancestors() } else { Vec::new() };
+        let chain = || ancestors.iter().map(|above| &***above).chain([record]);
+        let root = chain().next().unwrap_or(record);
 
         let mut map = serializer.serialize_map(None)?;
         map.serialize_entry("_action", &record.node.name)?;
@@ -78,7 +101,9 @@ impl Serialize for Fields<'_> {
             Some(origin) => map.serialize_entry("metadata", origin)?,
             None => map.serialize_entry("metadata", &json!({}))?,
         }
-        map.serialize_entry("content", &Content(record))?;
+        if self.has_ancestors {
+            map.serialize_entry("content", &Content(record))?;
+        }
         if let Some(reprompt) = notes.and_then(|notes| notes.reprompt.as_ref()) {
             map.serialize_entry("_recovery", &json!({ "reprompt": reprompt }))?;
         }

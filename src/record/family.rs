@@ -1,15 +1,16 @@
 //! A family is one input row with all that descends from it. It is the unit that the engine admits
 //! and that the store reads, since records of different rows never need each other to join.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::join::{self, Arrival};
-use super::{Data, Input, Node, Outcome, Outdated, Record, RecordPath, Step, Task};
+use super::{Data, Graph, Input, Node, Outcome, Outdated, Record, RecordPath, Step, Task};
 use crate::digest::Digest;
+use crate::plan::ActionId;
 
 pub(crate) type RowId = i64;
 
@@ -91,32 +92,90 @@ impl Entry {
     }
 }
 
+/// It holds only the actions that have been read or settled.
 #[derive(Debug)]
 pub(crate) struct Family {
     pub(crate) row: Arc<Row>,
-    /// By action. The tasks as the store had them, some of which may be out of date.
-    pub(crate) stored: Vec<Tasks>,
-    steps: Vec<Vec<Step>>,
-    entries: Vec<Vec<Entry>>,
+    /// The tasks as the store had them, some of which may be out of date.
+    stored: BTreeMap<ActionId, Tasks>,
+    stored_bytes: usize,
+    settled: BTreeMap<ActionId, Settled>,
+}
+
+#[derive(Debug)]
+struct Settled {
+    steps: Vec<Step>,
+    entries: Vec<Entry>,
 }
 
 impl Family {
-    pub(crate) fn new(row: Row, stored: Vec<Tasks>) -> Self {
-        let steps = stored.iter().map(|_| Vec::new()).collect();
-        Self { row: Arc::new(row), entries: vec![Vec::new(); stored.len()], steps, stored }
+    pub(crate) fn new(row: Row) -> Self {
+        Self {
+            row: Arc::new(row),
+            stored: BTreeMap::new(),
+            stored_bytes: 0,
+            settled: BTreeMap::new(),
+        }
+    }
+
+    /// The size of its row and its stored tasks.
+    pub(crate) fn bytes(&self) -> usize {
+        let carried = self.row.carried.as_ref().map_or(0, |data| data.text().len());
+        self.row.data.text().len() + carried + self.stored_bytes
+    }
+
+    pub(crate) fn add_stored(&mut self, action: ActionId, path: RecordPath, task: Task) {
+        self.stored_bytes += task.bytes();
+        let replaced = self.stored.entry(action).or_default().insert(path, task.into());
+        self.stored_bytes -= replaced.map_or(0, |task| task.bytes());
+    }
+
+    pub(crate) fn stored(
+        &self,
+        action: ActionId,
+    ) -> impl Iterator<Item = (&RecordPath, &Arc<Task>)> {
+        self.stored.get(&action).into_iter().flatten()
+    }
+
+    pub(crate) fn take_stored(&mut self, action: ActionId) -> Tasks {
+        let tasks = self.stored.remove(&action).unwrap_or_default();
+        self.stored_bytes -= tasks.values().map(|task| task.bytes()).sum::<usize>();
+        tasks
+    }
+
+    /// Drops all that it holds of an action that no settled action lies below.
+    pub(crate) fn forget(&mut self, action: ActionId) {
+        self.take_stored(action);
+        self.settled.remove(&action);
+    }
+
+    pub(crate) fn settled_count(&self) -> usize {
+        self.settled.len()
+    }
+
+    /// Those of `actions`, and of the actions above them, that are not settled, in the plan's order.
+    pub(crate) fn unsettled(&self, graph: &Graph, actions: &[ActionId]) -> BTreeSet<ActionId> {
+        let mut unsettled = BTreeSet::new();
+        let mut open = actions.to_vec();
+        while let Some(action) = open.pop() {
+            if !self.settled.contains_key(&action) && unsettled.insert(action) {
+                open.extend(&graph.nodes[action].branches);
+            }
+        }
+        unsettled
     }
 
     /// The records that reach `node`, once all its branches are settled.
     pub(crate) fn arrivals(&self, node: &Node) -> Vec<Arrival> {
-        let branches: Vec<_> = node.branches.iter().map(|&id| &self.entries[id][..]).collect();
+        let branches: Vec<_> = node.branches.iter().map(|&id| self.entries(id)).collect();
         join::arrivals(&self.row, node, &branches)
     }
 
     /// Settles `node` from the stored tasks that still apply, doing no work.
     pub(crate) fn replay(&mut self, node: &Arc<Node>) {
-        let stored = &self.stored[node.id];
+        let stored = self.stored.get(&node.id);
         let steps = self.arrivals(node).into_iter().map(|arrival| {
-            let task = arrival.ready().and_then(|input| Self::current(stored, input)).cloned();
+            let task = arrival.ready().and_then(|input| Self::current(stored?, input)).cloned();
             Step { arrival, task }
         });
         self.settle(node, steps.collect());
@@ -128,8 +187,8 @@ impl Family {
         node: &Arc<Node>,
         find: impl Fn(&Input, &Task) -> Option<Outdated>,
     ) {
-        let mut is_changed = false;
-        for step in &self.steps[node.id] {
+        let mut changed = Vec::new();
+        for step in self.steps(node) {
             let Some((input, task)) = step.arrival.ready().zip(step.task.as_ref()) else {
                 continue;
             };
@@ -137,13 +196,16 @@ impl Family {
                 && let Some(reason) = find(input, task)
             {
                 let task = Task { outdated: Some(reason), ..Task::clone(task) };
-                self.stored[node.id].insert(input.identity.path.clone(), task.into());
-                is_changed = true;
+                changed.push((input.identity.path.clone(), task));
             }
         }
-        if is_changed {
-            self.replay(node);
+        if changed.is_empty() {
+            return;
         }
+        for (path, task) in changed {
+            self.add_stored(node.id, path, task);
+        }
+        self.replay(node);
     }
 
     /// The stored task that was run on this very record. A dismissal outlasts edits above, except
@@ -159,16 +221,19 @@ impl Family {
     pub(crate) fn settle(&mut self, node: &Arc<Node>, steps: Vec<Step>) {
         let mut entries = Vec::with_capacity(steps.len());
         steps.iter().for_each(|step| step.leave(node, &mut entries));
-        self.entries[node.id] = entries;
-        self.steps[node.id] = steps;
+        self.settled.insert(node.id, Settled { steps, entries });
     }
 
     pub(crate) fn steps(&self, node: &Node) -> &[Step] {
-        &self.steps[node.id]
+        self.settled.get(&node.id).map_or(&[], |settled| &settled.steps)
+    }
+
+    fn entries(&self, action: ActionId) -> &[Entry] {
+        self.settled.get(&action).map_or(&[], |settled| &settled.entries)
     }
 
     pub(crate) fn records(&self, node: &Node) -> impl Iterator<Item = &Arc<Record>> + use<'_> {
-        self.entries[node.id].iter().filter_map(|entry| match entry {
+        self.entries(node.id).iter().filter_map(|entry| match entry {
             Entry::Record(record) => Some(record),
             Entry::Gone(..) | Entry::Waiting(_) => None,
         })

@@ -5,10 +5,9 @@ use std::sync::{Arc, OnceLock};
 use serde_json::{Map, Value};
 use uuid::Uuid;
 
+use super::ancestry::Ancestry;
 use super::identity::Identity;
-use super::{
-    DifferingFields, Failure, NO_ROW, Node, Outcome, Outdated, Output, RecordPath, Row, Task,
-};
+use super::{DifferingFields, Failure, NO_ROW, Node, Outdated, Output, RecordPath, Row, Task};
 use crate::digest::{Digest, Hasher};
 
 /// A record on its way into an action.
@@ -18,8 +17,7 @@ pub(crate) struct Input {
     pub(crate) identity: Identity,
     /// One record from each joined branch.
     pub(crate) parents: Vec<Arc<Record>>,
-    /// The record at every action above, in the plan's order.
-    pub(crate) ancestors: Vec<Arc<Record>>,
+    pub(super) ancestry: Ancestry,
     /// Covers the whole content.
     pub(crate) digest: Digest,
     /// Below a row that a file tool made from several records, the content that they agree on.
@@ -33,7 +31,7 @@ impl Input {
             digest: row.digest,
             row: row.clone(),
             parents: Vec::new(),
-            ancestors: Vec::new(),
+            ancestry: Ancestry::default(),
             agreed: OnceLock::new(),
         }
     }
@@ -61,13 +59,7 @@ impl Input {
         else {
             return Self::of_row(row);
         };
-        let mut ancestors: Vec<_> = parents
-            .iter()
-            .flat_map(|parent| parent.input.ancestors.iter().chain([parent]))
-            .cloned()
-            .collect();
-        ancestors.sort_by_key(|record| record.node.id);
-        ancestors.dedup_by_key(|record| record.node.id);
+        let ancestry = Ancestry::of(&parents);
         // Sorted, so that the order of `dependencies` does not matter.
         let mut digests: Vec<_> = parents.iter().map(|parent| parent.digest.0).collect();
         digests.sort_unstable();
@@ -76,7 +68,7 @@ impl Input {
             row: row.clone(),
             identity: deepest.identity.clone(),
             parents,
-            ancestors,
+            ancestry,
             digest,
             agreed: OnceLock::new(),
         }
@@ -92,16 +84,18 @@ impl Input {
         if name == "source" {
             return Some(self.row.data.value());
         }
-        self.ancestors.iter().find(|record| record.node.name == name).map(|record| record.value())
+        // Most actions read their parents, which takes no search.
+        let mut above = self.parents.iter().chain(self.nearest_ancestors());
+        above.find(|record| record.node.name == name).map(|record| record.value())
     }
 
     fn agreed(&self) -> Option<&Map<String, Value>> {
         let build = || {
-            if self.ancestors.iter().all(|record| record.differing.is_empty()) {
+            if !self.ancestry.has_differing {
                 return None;
             }
             let mut content = owned(self.whole_content());
-            for record in &self.ancestors {
+            for record in self.ancestors() {
                 record.differing.remove_from(&mut content);
             }
             Some(Box::new(content))
@@ -113,14 +107,13 @@ impl Input {
     pub(crate) fn dropped_by(&self, namespace: &str, path: &[String]) -> Option<&str> {
         self.agreed()?;
         let field = format!("{namespace}.{}", path.join("."));
-        let record = self.ancestors.iter().find(|record| record.differing.covers(&field))?;
+        let record = self.ancestors().into_iter().find(|record| record.differing.covers(&field))?;
         Some(&record.node.name)
     }
 
     /// Whether a file tool above chose to return no row for it, which is no failure.
     pub(crate) fn is_left_out(&self) -> bool {
-        let mut tasks = self.ancestors.iter().filter_map(|record| record.task.as_deref());
-        tasks.any(|task| matches!(task.outcome, Outcome::Unclaimed))
+        self.ancestry.is_left_out
     }
 
     /// What its row brings from another workflow.
@@ -131,18 +124,18 @@ impl Input {
 
     /// Its place in what the last file tool above returned for its file.
     pub(crate) fn rank(&self) -> Option<u64> {
-        self.ancestors.iter().rev().find_map(|record| record.output()?.rank)
+        self.ancestry.rank.map(|(_, rank)| rank)
     }
 
     /// Its id, and those of the records that it was split from. Some come more than once.
     pub(crate) fn guids(&self) -> impl Iterator<Item = Uuid> {
-        [self.row.guid].into_iter().chain(self.ancestors.iter().map(|record| record.identity.guid))
+        let above = if self.ancestry.has_other_guid { self.ancestors() } else { Vec::new() };
+        [self.row.guid].into_iter().chain(above.into_iter().map(|record| record.identity.guid))
     }
 
     /// Whether any result above it is outdated.
     pub(crate) fn is_outdated(&self) -> bool {
-        let mut tasks = self.ancestors.iter().filter_map(|record| record.task.as_ref());
-        self.row.waits_upstream() || tasks.any(|task| task.outdated.is_some())
+        self.row.waits_upstream() || self.ancestry.is_outdated
     }
 
     /// Whether this is the record `guid`, or was split from it.
@@ -159,7 +152,8 @@ impl Input {
     }
 
     fn whole_content(&self) -> impl Iterator<Item = (&str, &Value)> {
-        let above = self.ancestors.iter().map(|record| (record.node.name.as_str(), record.value()));
+        let above =
+            self.ancestors().into_iter().map(|record| (record.node.name.as_str(), record.value()));
         let carried = self.carried().filter(|(name, _)| self.whole_namespace(name).is_none());
         [("source", self.row.data.value())].into_iter().chain(carried).chain(above)
     }
@@ -218,7 +212,7 @@ pub(crate) struct Record {
     pub(crate) task: Option<Arc<Task>>,
     digest: Digest,
     /// The earlier fields that it does not hand on, if a file tool made it from several records.
-    differing: DifferingFields,
+    pub(super) differing: DifferingFields,
     /// The earlier namespaces without those fields.
     agreed: OnceLock<Box<Map<String, Value>>>,
 }
@@ -301,7 +295,7 @@ impl Record {
 
     /// The action at which it failed, here or above, and the failure.
     pub(crate) fn failure(&self) -> Option<(&str, &Failure)> {
-        let mut records = self.input.ancestors.iter().map(AsRef::as_ref).chain([self]);
+        let mut records = self.input.ancestors().into_iter().map(AsRef::as_ref).chain([self]);
         records.find_map(|record| match &record.state {
             State::Failed(failure) => Some((record.node.name.as_str(), failure.as_ref())),
             _ => None,
@@ -317,6 +311,15 @@ impl Record {
     /// it names, and shows all of that record's fields.
     pub(crate) fn content(&self) -> impl Iterator<Item = (&str, &Value)> {
         self.namespaces(self.identity.path.is_aggregate())
+    }
+
+    /// One namespace of [`Self::content`].
+    pub(crate) fn namespace(&self, name: &str) -> Option<&Value> {
+        if name == self.node.name {
+            return Some(self.value());
+        }
+        let above = self.input.namespace(name).filter(|_| self.differing.is_empty());
+        above.or_else(|| self.content().find(|(own, _)| *own == name).map(|(_, value)| value))
     }
 
     /// As [`Self::content`], but as the actions below see it.

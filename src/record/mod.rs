@@ -4,6 +4,7 @@
 //! functions, so they cannot disagree.
 
 mod agreement;
+mod ancestry;
 mod course;
 mod data;
 mod envelope;

@@ -14,6 +14,9 @@ pub(crate) type InvocationId = i64;
 /// The start of the warning on a review's task that no person decided. It is stored.
 pub(crate) const AUTO_APPROVED: &str = "auto-approved by";
 
+/// What a task counts for besides its data.
+const FIXED_BYTES: usize = 400;
+
 const KEPT_WARNING: &str = "the earlier result is kept until a new one succeeds";
 
 #[derive(Clone, Debug)]
@@ -37,6 +40,13 @@ impl Task {
     /// What the actions below are given.
     pub(crate) fn result(&self) -> &Outcome {
         self.notes.kept.as_deref().unwrap_or(&self.outcome)
+    }
+
+    /// About how much memory it takes, for the bounds on pages and windows.
+    pub(crate) fn bytes(&self) -> usize {
+        let Notes { shown, failed_verdict, kept, .. } = &self.notes;
+        let noted: usize = shown.iter().chain(failed_verdict).map(|data| data.text().len()).sum();
+        FIXED_BYTES + self.outcome.bytes() + kept.as_deref().map_or(0, Outcome::bytes) + noted
     }
 
     /// Whether a run may take the outcome for an action that sees what `observed` covers.
@@ -105,6 +115,18 @@ pub(crate) enum Outcome {
 }
 
 impl Outcome {
+    fn bytes(&self) -> usize {
+        match self {
+            Self::Done(outputs) => {
+                outputs.iter().map(|output| size_of::<Output>() + output.data.text().len()).sum()
+            }
+            Self::Failed(Failure { cause, detail, .. }) => {
+                cause.len() + detail.as_ref().map_or(0, String::len)
+            }
+            _ => 0,
+        }
+    }
+
     pub(crate) fn failure(&self) -> Option<&Failure> {
         match self {
             Self::Failed(failure) => Some(failure),

@@ -35,7 +35,7 @@ impl Trial {
             gaps: Default::default(),
             digest: Digest::default(),
         };
-        let family = Family::new(row, vec![Default::default(); MOST_ACTIONS]);
+        let family = Family::new(row);
         Self { seed, family, nodes: Vec::new() }
     }
 
@@ -146,8 +146,8 @@ proptest! {
         });
         prop_assert_eq!(trial.records(join), expected.collect::<Vec<_>>());
         for record in trial.family.records(&trial.nodes[join]) {
-            prop_assert_eq!(record.input.ancestors.len(), trunk.len() + sides.len());
-            for ancestor in &record.input.ancestors {
+            prop_assert_eq!(record.input.ancestors().len(), trunk.len() + sides.len());
+            for ancestor in record.input.ancestors() {
                 prop_assert!(starts(record.identity.path.as_str(), ancestor.identity.path.as_str()));
             }
         }

@@ -72,7 +72,7 @@ fn shared_data(plan: &Plan, action: &Action) -> Digest {
     let mut hasher = Hasher::new();
     hasher.part(json!(action.part_of(&plan.written_state)).to_string());
     for (choice, data) in action.scope.chosen_seeds.iter().flat_map(|seed| &seed.files) {
-        hasher.part(choice).part(data.to_string());
+        hasher.part(choice).part(data.text().get());
     }
     if let Some(Feed::Files(chunking)) = action.feed.map(|feed| &plan.feeds[feed]) {
         let method = match &chunking.method {

@@ -1,11 +1,14 @@
 //! Checks values against a schema, and words the faults for people and for models.
 
+use std::sync::OnceLock;
+
 use jsonschema::error::ValidationErrorKind;
 use jsonschema::paths::LocationSegment;
-use jsonschema::{Draft, ValidationError, Validator};
+use jsonschema::{Draft, ValidationError, ValidationOptions, Validator};
 use serde_json::{Map, Value, json};
 
 use super::lists;
+use super::metered::Metered;
 use crate::text::clipped;
 
 const MAX_FAULTS: usize = 8;
@@ -26,17 +29,22 @@ pub(super) struct Fault {
 }
 
 #[derive(Debug)]
-pub(super) struct Checker(Validator);
+pub(super) struct Checker {
+    schema: Value,
+    validator: Validator,
+    /// Built for the first value that is at fault.
+    metered: OnceLock<Option<Metered>>,
+}
+
+fn options() -> ValidationOptions<'static> {
+    jsonschema::options().with_draft(Draft::Draft202012).offline().should_validate_formats(true)
+}
 
 impl Checker {
     pub(super) fn new(whole: &Value, extras: Extras) -> Result<Self, Fault> {
         let mut schema = whole.clone();
         adapt(&mut schema, extras, false);
-        let options = jsonschema::options()
-            .with_draft(Draft::Draft202012)
-            .offline()
-            .should_validate_formats(true);
-        options.build(&schema).map(Self).map_err(|error| {
+        let validator = options().build(&schema).map_err(|error| {
             let hint = match error.kind() {
                 ValidationErrorKind::Referencing(_) => {
                     "a `$ref` can only point into the same schema, as `#/$defs/name` does"
@@ -52,14 +60,22 @@ impl Checker {
                 path,
                 hint: hint.into(),
             }
-        })
+        })?;
+        Ok(Self { schema, validator, metered: OnceLock::new() })
     }
 
     pub(super) fn faults(&self, value: &Value) -> Vec<String> {
-        if self.0.is_valid(value) {
+        if self.validator.is_valid(value) {
             return Vec::new();
         }
-        let mut errors = self.0.iter_errors(value);
+        if let Some(metered) = self.metered.get_or_init(|| Metered::new(&self.schema, options()))
+            && !metered.can_gather_all(value)
+        {
+            let first = metered.first_fault(value).map(|error| describe(&error));
+            let first = first.unwrap_or_else(|| "the value breaks the schema".to_owned());
+            return vec![clipped(&first, MAX_FAULT_CHARS).into_owned()];
+        }
+        let mut errors = self.validator.iter_errors(value);
         let described = errors.by_ref().take(MAX_FAULTS).map(|error| describe(&error));
         let mut faults: Vec<String> =
             described.map(|fault| clipped(&fault, MAX_FAULT_CHARS).into_owned()).collect();

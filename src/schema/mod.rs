@@ -2,6 +2,7 @@
 
 mod checker;
 mod forms;
+mod metered;
 mod reply;
 #[cfg(test)]
 mod tests;

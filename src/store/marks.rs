@@ -66,8 +66,22 @@ impl Store {
         reason: Outdated,
         invocation: InvocationId,
     ) -> Result<()> {
+        self.mark_all_unchecked(&[(action, reason)], invocation)
+    }
+
+    /// As [`Self::mark_unchecked`], for each of these actions.
+    pub(crate) fn mark_all_unchecked(
+        &self,
+        marks: &[(&str, Outdated)],
+        invocation: InvocationId,
+    ) -> Result<()> {
+        if marks.is_empty() {
+            return Ok(());
+        }
         let mut unchecked: Unchecked = self.get()?;
-        unchecked.0.insert(action.to_owned(), Change { reason, invocation });
+        for &(action, reason) in marks {
+            unchecked.0.insert(action.to_owned(), Change { reason, invocation });
+        }
         self.set(&unchecked)
     }
 

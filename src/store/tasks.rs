@@ -1,6 +1,6 @@
 //! Tasks in the store.
 
-use std::sync::Arc;
+use std::sync::{Arc, LazyLock};
 
 use anyhow::Result;
 use rusqlite::{Connection, params};
@@ -26,6 +26,9 @@ pub(super) const SELECT: &str = "
     SELECT action, path, definition, basis, observed, outcome, notes, calls, outdated, redo,
         invocation
     FROM tasks WHERE row = ?";
+
+pub(super) static SELECT_OF_ACTION: LazyLock<String> =
+    LazyLock::new(|| format!("{SELECT} AND action = ?"));
 
 /// A call's owner, big-endian, and then its key.
 const CALL_BYTES: usize = 8 + 16;

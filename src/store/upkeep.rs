@@ -164,7 +164,7 @@ fn drop_unused_tasks(transaction: &Transaction, graph: &Graph, family: &Family) 
     for node in &graph.nodes {
         let current = family.steps(node).iter().filter_map(|step| step.task.as_ref());
         let current: HashSet<_> = current.map(Arc::as_ptr).collect();
-        for (path, task) in &family.stored[node.id] {
+        for (path, task) in family.stored(node.id) {
             let is_dismissal = matches!(task.outcome, Outcome::Dismissed { .. });
             if !is_dismissal && !current.contains(&Arc::as_ptr(task)) {
                 removed += transaction

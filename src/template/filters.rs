@@ -4,6 +4,7 @@ use minijinja::value::{ArgType, Kwargs, Rest, ValueKind, ValueOrKwargs, from_arg
 use minijinja::{Environment, Error, ErrorKind, State, Value};
 use minijinja_contrib::{filters, globals};
 
+use super::limits;
 use crate::pyjson;
 
 type Filtered<T> = Result<T, Error>;
@@ -12,7 +13,6 @@ type Filtered<T> = Result<T, Error>;
 const MAX_WIDTH: usize = 1000;
 
 pub(super) fn register(environment: &mut Environment<'static>) {
-    environment.add_function("cycler", |items: Rest<Value>| globals::cycler(items.0));
     environment.add_function("joiner", globals::joiner);
     environment.add_test("iterable", is_collection);
     environment.add_test("sequence", is_collection);
@@ -195,13 +195,10 @@ fn urlencode(value: &Value) -> Filtered<String> {
 }
 
 /// minijinja-contrib's takes its arguments by name only.
-fn wordwrap(
-    text: String,
-    width: Option<Value>,
-    split: Option<Value>,
-    joint: Option<Value>,
-    named: Kwargs,
-) -> Filtered<Value> {
+fn wordwrap(state: &State<'_, '_>, text: String, args: Rest<ValueOrKwargs>) -> Filtered<Value> {
+    let args = args.into_values();
+    let (width, split, joint, named): (Option<Value>, Option<Value>, Option<Value>, Kwargs) =
+        from_args(&args)?;
     let all = [
         ("width", width),
         ("break_long_words", split),
@@ -213,6 +210,12 @@ fn wordwrap(
         given.extend(argument(positional, &named, name)?.map(|value| (name, value)));
     }
     named.assert_all_used()?;
+    let given_for = |wanted| given.iter().find(|(name, _)| *name == wanted).map(|(_, value)| value);
+    let width = given_for("width").and_then(Value::as_usize).unwrap_or(79);
+    let joint = given_for("wrapstring").and_then(Value::as_str).unwrap_or("\n");
+    // Any two lines in a row are together longer than the width.
+    let lines = text.lines().count() + 2 * text.len() / width.max(1);
+    limits::afford(state, (lines as u64).saturating_mul(joint.len() as u64))?;
     filters::wordwrap(&text.into(), given.into_iter().collect())
 }
 
@@ -226,6 +229,8 @@ fn tojson(
     let ensure_ascii = named.get::<Option<bool>>("ensure_ascii")?.unwrap_or(true);
     named.assert_all_used()?;
     defined(state, value)?;
+    let size = limits::measure(value)?;
+    limits::afford(state, size.text_bytes + size.levels * indent.unwrap_or(0) as u64)?;
     let data = serde_json::to_value(value).map_err(|_| invalid("the value does not fit JSON"))?;
     let text = pyjson::sorted(&data, indent, ensure_ascii);
     Ok(text

@@ -1,10 +1,12 @@
 //! The Python methods that minijinja-contrib lacks or does differently.
 
+use minijinja::formatting::FormatStyle;
 use minijinja::value::{Tuple, ValueKind, from_args};
 use minijinja::{Error, State, Value};
 use minijinja_contrib::pycompat;
 
 use super::filters::{invalid, padded};
+use super::limits;
 
 pub(super) fn call(
     state: &mut State<'_, '_>,
@@ -23,6 +25,9 @@ pub(super) fn call(
             _ => pycompat::unknown_method_callback(state, value, method, args),
         };
     };
+    if method == "format" {
+        limits::check_format(state, FormatStyle::StrFormat, text, args)?;
+    }
     let part = || from_args::<(&str,)>(args).map(|(part,)| part);
     Ok(match method {
         "center" | "ljust" | "rjust" => {

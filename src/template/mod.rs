@@ -4,7 +4,11 @@ pub(crate) mod cache_point;
 pub(crate) mod dispatch;
 mod dotted;
 mod filters;
+mod growing;
+mod instrumented;
+mod limits;
 mod methods;
+mod nesting;
 mod operators;
 mod prompt;
 mod reads;
@@ -13,56 +17,39 @@ mod tests;
 mod verbatim;
 
 use minijinja::value::ValueKind;
-use minijinja::{AutoEscape, Environment, Error, ErrorKind, Output, State, Value};
+use minijinja::{AutoEscape, Environment, Error, Output, State, Value};
 
+use self::dotted::DottedKeys;
+pub(crate) use self::instrumented::Instrumented;
+pub(crate) use self::limits::WORK_LIMIT;
+pub(crate) use self::nesting::check_nesting;
 pub(crate) use self::prompt::{Prompt, QuotedRead};
 pub(crate) use self::reads::Read;
 use crate::pyjson::{self, Numeral};
 pub(crate) use crate::text::SyntaxError;
-
-/// Bounds one rendering. A unit pays for one step, or for 64 bytes built or written.
-const FUEL: u64 = 2_000_000;
 
 /// Jinja2's filters and Python's methods, with Jinja's default whitespace and undefined names.
 pub(crate) fn environment() -> Environment<'static> {
     let mut environment = Environment::new();
     // Release builds would otherwise lose the name and the place of an undefined value.
     environment.set_debug(true);
-    environment.set_fuel(Some(FUEL));
+    environment.set_fuel(Some(limits::FUEL));
     environment.set_auto_escape_callback(|_| AutoEscape::None);
     environment.set_formatter(print);
     environment.set_unknown_method_callback(methods::call);
     filters::register(&mut environment);
+    limits::register(&mut environment);
     environment
 }
 
 fn print(out: &mut Output<'_>, state: &mut State<'_, '_>, value: &Value) -> Result<(), Error> {
     if value.as_object().is_some() {
-        bounded(value)?;
+        limits::measure(value)?;
     }
     match as_float(value) {
         Some(float) => Ok(out.write_str(&pyjson::float(float))?),
         None => minijinja::escape_formatter(out, state, value),
     }
-}
-
-/// Lists share their parts, so a few steps can build one that would take for ever to write out.
-fn bounded(value: &Value) -> Result<(), Error> {
-    let (mut waiting, mut count) = (vec![value.clone()], 0);
-    while let Some(value) = waiting.pop() {
-        // What has no length may be used up by going through it.
-        let Some(length) = value.as_object().and(value.len()) else { continue };
-        count += length as u64;
-        if count > FUEL {
-            return Err(ErrorKind::OutOfFuel.into());
-        }
-        let items = value.try_iter().into_iter().flatten();
-        match value.kind() {
-            ValueKind::Map => waiting.extend(items.filter_map(|key| value.get_item(&key).ok())),
-            _ => waiting.extend(items),
-        }
-    }
-    Ok(())
 }
 
 fn as_float(value: &Value) -> Option<f64> {
@@ -85,11 +72,14 @@ pub(crate) fn value(data: &serde_json::Value) -> Value {
                 .unwrap_or_else(|_| Value::from(digits)),
         },
         Json::Array(items) => Value::from(items.iter().map(value).collect::<Vec<_>>()),
-        Json::Object(map) if dotted::DottedKeys::is_needed_for(map) => {
-            dotted::DottedKeys::wrap(map, serde_json::Map::new())
-        }
-        Json::Object(map) => {
-            Value::from_pairs(map.iter().map(|(key, item)| (key.as_str(), value(item))))
-        }
+        Json::Object(map) => object(map.iter().map(|(key, item)| (&**key, value(item))).collect()),
     }
+}
+
+/// An object as templates see it.
+pub(crate) fn object(fields: Vec<(&str, Value)>) -> Value {
+    if fields.iter().any(|(key, _)| DottedKeys::is_needed_for(key)) {
+        return DottedKeys::wrap(fields, Vec::new());
+    }
+    Value::from_pairs(fields)
 }

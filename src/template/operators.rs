@@ -4,18 +4,15 @@
 //!   orders any two values, so the CSV cell `"2"` would be greater than 3.
 //! - `"%.2f" % x` formats.
 //! - A list that starts as `[]` can be appended to.
-//!
-//! A sum that is assigned is checked too: `+` joins lists at no cost in fuel, however long they are.
-
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use minijinja::formatting::{FormatStyle, format};
 use minijinja::machinery::{Span, Token, tokenize};
-use minijinja::value::{Enumerator, Object, ObjectRepr, ValueKind};
-use minijinja::{Environment, Error, ErrorKind, State, Value};
+use minijinja::value::ValueKind;
+use minijinja::{Environment, Error, State, Value};
 
-use super::FUEL;
 use super::filters::{defined, invalid};
+use super::growing::Growing;
+use super::limits;
 use crate::expr::{Operand, compare_values};
 
 /// Starts the name of each function that stands in for an operator.
@@ -24,7 +21,6 @@ pub(super) const PREFIX: &str = "__";
 pub(super) fn register(environment: &mut Environment<'static>) {
     environment.add_function("__compare", compare);
     environment.add_function("__percent", percent);
-    environment.add_function("__assigned", assigned);
     environment.add_function("__list", || Value::from_object(Growing::default()));
 }
 
@@ -40,19 +36,6 @@ pub(super) fn rewrite(source: &str, environment: &Environment<'_>) -> String {
         let (first, last, call, middle) = match &tokens[at - 1..] {
             [Token::Assign, Token::BracketOpen, Token::BracketClose, ..] if grows => {
                 edits.push((start(at), end(at + 1), "__list()".into()));
-                continue;
-            }
-            [Token::BlockStart, Token::Ident("set"), rest @ ..] => {
-                let length = rest.iter().take_while(|it| !matches!(it, Token::BlockEnd)).count();
-                let sign = rest[..length].iter().position(|it| matches!(it, Token::Assign));
-                // A block's filter may have an argument with a name.
-                let is_target = |it: &Token<'_>| matches!(it, Token::Ident(_) | Token::Dot);
-                if let Some(sign) = sign.filter(|&sign| rest[..sign].iter().all(is_target))
-                    && rest[sign..length].iter().any(|it| matches!(it, Token::Plus))
-                {
-                    let (sign, last) = (end(at + 1 + sign), end(at + length));
-                    edits.extend([(sign, sign, " __assigned((".into()), (last, last, "))".into())]);
-                }
                 continue;
             }
             [Token::Str(_) | Token::String(_), Token::Mod, ..] => {
@@ -179,62 +162,10 @@ fn scalar(value: &Value) -> Option<serde_json::Value> {
     is_scalar.then(|| serde_json::to_value(value).ok())?
 }
 
-fn assigned(value: Value) -> Result<Value, Error> {
-    match value.as_object().and(value.len()) {
-        Some(length) if length as u64 > FUEL => Err(ErrorKind::OutOfFuel.into()),
-        _ => Ok(value),
-    }
-}
-
 fn percent(state: &mut State<'_, '_>, pattern: &str, values: &Value) -> Result<String, Error> {
     defined(state, values)?;
     let values =
         if values.is_tuple() { values.try_iter()?.collect() } else { vec![values.clone()] };
+    limits::check_format(state, FormatStyle::Printf, pattern, &values)?;
     format(FormatStyle::Printf, pattern, &values)
-}
-
-#[derive(Debug, Default)]
-struct Growing(Mutex<Vec<Value>>);
-
-impl Growing {
-    fn items(&self) -> MutexGuard<'_, Vec<Value>> {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-}
-
-impl Object for Growing {
-    fn repr(self: &Arc<Self>) -> ObjectRepr {
-        ObjectRepr::Seq
-    }
-
-    fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
-        self.items().get(key.as_usize()?).cloned()
-    }
-
-    fn enumerate(self: &Arc<Self>) -> Enumerator {
-        Enumerator::Seq(self.items().len())
-    }
-
-    fn call_method(
-        self: &Arc<Self>,
-        state: &mut State<'_, '_>,
-        method: &str,
-        args: &[Value],
-    ) -> Result<Value, Error> {
-        let added: Vec<Value> = match (method, args) {
-            ("append", [item]) => vec![item.clone()],
-            ("extend", [items]) => items.try_iter()?.collect(),
-            _ => return Err(ErrorKind::UnknownMethod.into()),
-        };
-        defined(state, &args[0])?;
-        state.consume_fuel(added.len() as u64)?;
-        if added
-            .iter()
-            .any(|item| item.downcast_object::<Self>().is_some_and(|list| Arc::ptr_eq(&list, self)))
-        {
-            return Err(invalid("a list cannot hold itself"));
-        }
-        self.items().extend(added);
-        Ok(Value::from(()))
-    }
 }

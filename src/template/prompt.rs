@@ -1,5 +1,7 @@
 //! A prompt: compiled once, rendered for each record.
 
+use std::collections::HashSet;
+use std::mem;
 use std::sync::{Arc, LazyLock};
 
 use indexmap::IndexMap;
@@ -7,7 +9,10 @@ use minijinja::syntax::SyntaxConfig;
 use minijinja::{Environment, Error, ErrorKind, UndefinedBehavior, Value};
 use serde_json::Map;
 
-use super::{Read, SyntaxError, cache_point, dispatch, operators, reads, verbatim};
+use super::{
+    Instrumented, Read, SyntaxError, WORK_LIMIT, cache_point, check_nesting, dispatch, operators,
+    reads, verbatim,
+};
 use crate::text::clipped;
 
 const NAME: &str = "prompt";
@@ -38,6 +43,8 @@ pub(crate) struct Prompt {
 struct Compiled {
     source: String,
     environment: Environment<'static>,
+    /// Where the checks are in the text that the environment runs.
+    runnable: Instrumented,
     reads: Vec<Read>,
 }
 
@@ -61,6 +68,7 @@ impl Prompt {
         let mistake = |error: Error| syntax_error(source, &error);
         // A stand-in of the same length keeps the spans true to the source.
         let masked = cache_point::mask(&verbatim::disarm(source, "_"))?;
+        check_nesting(&masked, ENVIRONMENT.syntax())?;
         let tree = minijinja::machinery::parse(&masked, NAME, ENVIRONMENT.syntax().clone())
             .map_err(mistake)?;
         let reads = reads::collect(&tree, &ENVIRONMENT)?;
@@ -68,10 +76,11 @@ impl Prompt {
         // Jinja2 reads every line ending in a template as a newline.
         let runnable = verbatim::disarm(&dispatch::mark(source), "{{'{'}}").replace("\r\n", "\n");
         let runnable = cache_point::mark(&runnable);
-        environment
-            .add_template_owned(NAME, operators::rewrite(&runnable, &ENVIRONMENT))
-            .map_err(mistake)?;
-        let compiled = Arc::new(Compiled { source: source.to_owned(), environment, reads });
+        let runnable = operators::rewrite(&runnable, &ENVIRONMENT);
+        let mut runnable = Instrumented::new(&runnable, ENVIRONMENT.syntax());
+        environment.add_template_owned(NAME, mem::take(&mut runnable.text)).map_err(mistake)?;
+        let source = source.to_owned();
+        let compiled = Arc::new(Compiled { source, environment, runnable, reads });
         Ok(Self { compiled, globals: IndexMap::new() })
     }
 
@@ -92,6 +101,7 @@ impl Prompt {
     pub(crate) fn quoted_reads(&self) -> Vec<QuotedRead> {
         let source = self.source();
         let reads_of = |text: &str| {
+            check_nesting(text, ENVIRONMENT.syntax()).ok()?;
             let tree =
                 minijinja::machinery::parse(text, NAME, ENVIRONMENT.syntax().clone()).ok()?;
             reads::collect(&tree, &ENVIRONMENT).ok()
@@ -111,9 +121,9 @@ impl Prompt {
         }
         // A name that a tag reads by itself, but not in its place, is one of the template's own.
         let in_place = cache_point::mask(&unquoted).ok().and_then(|text| reads_of(&text));
-        let is_local = |read: &Read| {
-            in_place.as_ref().is_some_and(|all| all.iter().all(|other| other.span != read.span))
-        };
+        let spans: Option<HashSet<_>> =
+            in_place.map(|reads| reads.into_iter().map(|read| read.span).collect());
+        let is_local = |read: &Read| spans.as_ref().is_some_and(|all| !all.contains(&read.span));
         quoted.into_iter().map(|read| QuotedRead { is_local: is_local(&read), read }).collect()
     }
 
@@ -126,16 +136,25 @@ impl Prompt {
         prompt
     }
 
-    /// A name in `vars` hides the global of that name. Cache points and calls of `dispatch_task`
-    /// come out marked.
+    #[cfg(test)]
     pub(crate) fn render(
         &self,
         vars: &Map<String, serde_json::Value>,
     ) -> Result<String, RenderError> {
+        self.render_with_seed(vars, Value::UNDEFINED)
+    }
+
+    /// A name in `vars` hides the global of that name. Cache points and calls of `dispatch_task`
+    /// come out marked.
+    pub(crate) fn render_with_seed(
+        &self,
+        vars: &Map<String, serde_json::Value>,
+        seed: Value,
+    ) -> Result<String, RenderError> {
         let globals =
             self.globals.iter().map(|(name, value)| (Value::from(name.clone()), value.clone()));
         let vars = vars.iter().map(|(name, data)| (Value::from(name.as_str()), super::value(data)));
-        let context = Value::from_pairs(globals.chain(vars));
+        let context = Value::from_pairs(globals.chain([(Value::from("seed"), seed)]).chain(vars));
         let rendered = self
             .compiled
             .environment
@@ -146,13 +165,14 @@ impl Prompt {
 
     fn explain(&self, error: &Error, context: &Value) -> RenderError {
         let line = error.line().unwrap_or(1);
-        let code =
-            error.range().and_then(|range| error.template_source()?.get(range)).unwrap_or_default();
+        let place = error.template_source().zip(error.range());
+        let code = place.map(|(text, range)| self.compiled.runnable.excerpt(text, range));
+        let code = code.unwrap_or_default();
         let detail = error.detail().unwrap_or_default();
         let undefined =
             detail.split_once("` is undefined").and_then(|(before, _)| before.rsplit('`').next());
         let cause = if error.kind() == ErrorKind::OutOfFuel {
-            "takes too much work or writes too much text".to_owned()
+            format!("takes too much work or writes too much text; the limit is {WORK_LIMIT}")
         } else if let Some(name) = undefined {
             self.absence(line, Some(name), context)
                 .unwrap_or_else(|| format!("reads `{name}`, which is missing"))
@@ -168,7 +188,7 @@ impl Prompt {
             let failure = if code.is_empty() || code.contains(operators::PREFIX) {
                 format!("fails: {reason}")
             } else {
-                format!("fails at `{}`: {reason}", clipped(code, 60))
+                format!("fails at `{}`: {reason}", clipped(&code, 60))
             };
             match self.absence(line, None, context) {
                 Some(absence) => format!("{absence}, and {failure}"),
@@ -181,8 +201,10 @@ impl Prompt {
     /// Describes the first read that finds nothing: of the path `name` if that is known, else on `line`.
     fn absence(&self, line: usize, name: Option<&str>, context: &Value) -> Option<String> {
         let name = name.map(|name| name.replace("['", ".").replace("']", ""));
-        let on_line =
-            |read: &Read| self.source()[..read.span.start].matches('\n').count() + 1 == line;
+        let mut lengths = self.source().split_inclusive('\n').map(str::len);
+        let start: usize = lengths.by_ref().take(line.saturating_sub(1)).sum();
+        let bytes = start..start + lengths.next().unwrap_or(0);
+        let on_line = |read: &Read| bytes.contains(&read.span.start);
         let mut reads: Vec<_> = self.compiled.reads.iter().collect();
         reads.sort_by_cached_key(|read| !on_line(read));
         reads.into_iter().find_map(|read| {

@@ -105,15 +105,15 @@ fn a_failure_names_the_field_and_the_line_and_no_data() {
         ),
         (
             "{% set n = namespace(s=[1]) %}{% for i in range(60) %}{% set n.s=n.s+n.s %}{% endfor %}",
-            "line 1 of the prompt takes too much work or writes too much text",
+            "line 1 of the prompt takes too much work or writes too much text; the limit is 2 million steps",
         ),
         (
             "{% set n = namespace(s=[1]) %}{% for i in range(60) %}{% set n.s = [n.s, n.s] %}{% endfor %}{{ n.s }}",
-            "line 1 of the prompt takes too much work or writes too much text",
+            "line 1 of the prompt takes too much work or writes too much text; the limit is 2 million steps",
         ),
         (
             "{% set big = 'x' * 1000000 %}{% for i in range(1000) %}{{ big }}{% endfor %}",
-            "line 1 of the prompt takes too much work or writes too much text",
+            "line 1 of the prompt takes too much work or writes too much text; the limit is 2 million steps",
         ),
     ] {
         assert_eq!(render(source).unwrap_err(), failure);

@@ -44,8 +44,8 @@ pub(super) fn quoted_tags(source: &str) -> Vec<Range<usize>> {
     let disarmed = disarm(source, "_");
     let starts = source.match_indices("{{").filter(|(at, _)| disarmed.as_bytes()[*at] == b'_');
     let tags = starts.filter_map(|(start, _)| {
-        let line = source[start..].lines().next()?;
-        Some(start..start + line.find("}}")? + 2)
+        let tag = start..start + source[start..].find("}}")? + 2;
+        (!source[tag.clone()].contains('\n')).then_some(tag)
     });
     tags.collect()
 }

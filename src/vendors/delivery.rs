@@ -15,6 +15,9 @@ pub(crate) trait Slots: Sync {
     type Slot: Send;
 
     fn acquire(&self) -> impl Future<Output = Self::Slot> + Send;
+
+    /// Says how much memory a request takes, before it waits to be sent.
+    fn note_request(&self, _bytes: usize) {}
 }
 
 /// For requests that are not bounded.

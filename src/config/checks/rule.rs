@@ -11,6 +11,7 @@ use crate::config::shape;
 use crate::config::text_choices::spelling;
 use crate::diagnostic::{Code, Finding, Text, nearest, quoted, suggest};
 use crate::expr::Expr;
+use crate::locator::Locator;
 use crate::plan::Function;
 
 pub(crate) struct RuleConfig {
@@ -247,12 +248,11 @@ fn condition(text: &Text, reads: &mut Vec<Text>) -> Result<Expr, Finding> {
     let condition = Expr::parse(&text.value).map_err(|error| {
         Code::Syntax.at(&text.locate(error.span), error.message).hint(error.hint)
     })?;
-    reads.extend(
-        condition.fields().into_iter().map(|field| Text {
-            value: field.path[0].clone(),
-            span: text.locate(field.span.clone()),
-        }),
-    );
+    let locator = Locator::new(text);
+    reads.extend(condition.fields().into_iter().map(|field| Text {
+        value: field.path[0].clone(),
+        span: locator.locate(field.span.clone()),
+    }));
     Ok(condition)
 }
 

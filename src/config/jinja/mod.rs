@@ -18,6 +18,7 @@ use super::project::{self, MAX_FILE_BYTES, Project};
 use super::prompts::PromptStore;
 use super::yaml;
 use crate::diagnostic::{Code, Finding, Findings, SourceFile, Span};
+use crate::template::{Instrumented, WORK_LIMIT, check_nesting};
 
 // Noncharacters, which Unicode sets aside for a program's own use.
 const MARK_START: char = '\u{fdd0}';
@@ -152,9 +153,16 @@ pub(super) fn load(
     let main = &sources[&file.path];
     let mut node = if has_tags(&main.text) {
         let mut environment = environment();
-        let texts: BTreeMap<_, _> =
-            sources.iter().map(|(name, source)| (name.clone(), source.text.clone())).collect();
-        environment.set_loader(move |name| Ok(texts.get(name.trim_start_matches("./")).cloned()));
+        let mut runnable = BTreeMap::new();
+        for (name, source) in &sources {
+            let text = instrument(&environment, &source.text, |range| source.span(range))?;
+            runnable.insert(name.clone(), text);
+        }
+        let runnable = Arc::new(runnable);
+        let texts = runnable.clone();
+        environment.set_loader(move |name| {
+            Ok(texts.get(name.trim_start_matches("./")).map(|source| source.text.clone()))
+        });
         let deferring = stash.clone();
         environment.add_function("_defer", move |parts: Rest<Value>| deferring.defer(&parts));
         let (prompts, at) = (prompts.clone(), Span::new(file, 0..0));
@@ -164,7 +172,10 @@ pub(super) fn load(
                 .map(|prompt| prompt.source())
                 .map_err(|finding| Error::new(ErrorKind::InvalidOperation, finding.message))
         });
-        let place = |name: &str, range| sources.get(name).unwrap_or(main).span(range);
+        let place = |name: &str, range| {
+            let name = if sources.contains_key(name) { name } else { &file.path };
+            sources[name].span(runnable[name].source_range(range))
+        };
         let (text, spans) = (environment.get_template(&file.path))
             .and_then(|template| template.render_with_spans(()))
             .map_err(|error| {
@@ -282,7 +293,19 @@ pub(super) fn finish(
     variables: &serde_json::Map<String, serde_json::Value>,
 ) -> Result<String, Finding> {
     let variables = crate::template::value(&variables.clone().into());
-    environment.render_str(text, variables).map_err(|error| template_error(&error, span))
+    let runnable = instrument(environment, text, |_| span.clone())?;
+    environment.render_str(&runnable.text, variables).map_err(|error| template_error(&error, span))
+}
+
+/// Checks a template's nesting, and adds the checks on the values that it builds.
+fn instrument(
+    environment: &Environment,
+    text: &str,
+    place: impl FnOnce(Range<usize>) -> Span,
+) -> Result<Instrumented, Finding> {
+    check_nesting(text, environment.syntax())
+        .map_err(|error| Code::Limit.at(&place(error.span), error.message).hint(error.hint))?;
+    Ok(Instrumented::new(text, environment.syntax()))
 }
 
 fn innermost(error: &Error) -> &Error {
@@ -303,7 +326,8 @@ fn template_error(error: &Error, span: &Span) -> Finding {
                 )
         }
         ErrorKind::OutOfFuel => {
-            Code::Limit.at(span, "the template does too much work").fix("shorten its loops")
+            let message = format!("the template does too much work; the limit is {WORK_LIMIT}");
+            Code::Limit.at(span, message).fix("shorten its loops and lists")
         }
         _ => Code::Syntax.at(span, format!("invalid template: {detail}")).fix(
             "the whole file is Jinja; keep literal braces inside `{% raw %}` and `{% endraw %}`",

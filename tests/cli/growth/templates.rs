@@ -1,0 +1,117 @@
+//! An extreme template is refused, or fails its record, with the limit that it passed.
+
+use serde_json::json;
+
+use super::{agreeable, ask, project};
+use crate::support::{Output, Project};
+
+const WORK: &str = "2 million steps";
+const DEPTH: &str = "nest more than 200 deep";
+const PADDING: &str = "add up to over 1000000";
+const NAMESPACE: &str = "a namespace cannot be stored";
+
+/// Runs `step` in a long loop, in which `ns.x` starts as a list.
+fn looped(step: &str) -> String {
+    format!("{{% set ns = namespace(x=[1]) %}}{{% for _ in range(90000) %}}{step}{{% endfor %}}")
+}
+
+/// Templates that mean the same in a prompt and in a workflow's file, each with its limit.
+fn extremes() -> Vec<(String, &'static str)> {
+    let doubling = |twice: &str| {
+        format!(
+            "{{% macro grow(x, n) %}}{{{{ grow({twice}, n - 1) if n else x | string }}}}\
+             {{% endmacro %}}{{{{ grow(['x' * 9999], 45) }}}}"
+        )
+    };
+    vec![
+        (format!("{{% if 0 %}}{}{{% endif %}}", "{% elif 0 %}".repeat(20_000)), "500 `elif`"),
+        (format!("{{{{ 1{} }}}}", " + 1".repeat(50_000)), "500 operators"),
+        (format!("{{{{ {}1 }}}}", "not ".repeat(50_000)), "500 operators"),
+        (format!("{{{{ 'a'{} }}}}", " | upper".repeat(50_000)), "500 operators"),
+        (format!("{{{{ 'a'{} }}}}", "[0]".repeat(50_000)), "500 operators"),
+        ("{{ '%9999999999s' | format(1) }}".into(), PADDING),
+        ("{{ '{:>9999999999}'.format(1) }}".into(), PADDING),
+        ("{{ '{:.999999999f}'.format(1.5) }}".into(), PADDING),
+        ("{{ ('{0}' * 9999).format('x' * 1000000) }}".into(), WORK),
+        ("{{ 'x' * 99999999 ~ 'y' }}".into(), WORK),
+        ("{{ (['x' * 999999] * 999999) ~ '' }}".into(), WORK),
+        ("{{ ('a ' * 99999) | wordwrap(1, true, 'x' * 99999) }}".into(), WORK),
+        ("{{ range(99999) | join('x' * 99999) }}".into(), WORK),
+        (looped("{% set ns.x = ns.x + ns.x %}"), WORK),
+        (looped("{% set ns.x = [ns.x] %}"), DEPTH),
+        (looped("{% set ns.x = dict(x=ns.x) %}"), DEPTH),
+        (looped("{% set ns.x = ns %}"), NAMESPACE),
+        (looped("{% set ns.x = ns.x + [ns] %}"), NAMESPACE),
+        (looped("{% set ns.x = cycler(ns.x) %}"), "cannot hold another"),
+        (looped("{{ loop.cycle(*[]) }}"), "no items to cycle through"),
+        (doubling("dict(a=x, b=x)"), WORK),
+        (doubling("[x, x]"), WORK),
+        (doubling("x + x"), WORK),
+    ]
+}
+
+fn run_prompt(template: &str) -> Output {
+    let project = project(&[ask("a", "$store.Odd", json!({}))], 1);
+    let block = format!("{{prompt Odd}}\n{{{{ source.n }}}}{template}\n{{end_prompt}}\n");
+    project.write("prompt_store/store.md", block).run(&[])
+}
+
+#[test]
+fn an_extreme_prompt_names_its_limit() {
+    for (template, limit) in extremes() {
+        run_prompt(&template).exits(1).says(limit);
+    }
+}
+
+#[test]
+fn an_extreme_workflow_file_names_its_limit() {
+    for (template, limit) in extremes() {
+        let project = Project::new(&format!("{template}\nactions: []"));
+        project.agac(&["validate"]).exits(1).says(limit).says("flow.yml:2:");
+    }
+}
+
+#[test]
+fn what_only_a_prompt_can_do_is_bounded_too() {
+    let lists = "{% set a = [] %}{% set b = [] %}";
+    let appended = "{% set new = [] %}{{ ns.x.append(new) }}{% set ns.x = new %}";
+    for (template, limit) in [
+        ("{{ '%9999999999s' % source.n }}".to_owned(), PADDING),
+        ("{{ '%.999999999f' % source.n }}".to_owned(), PADDING),
+        (format!("{lists}{{{{ a.append(b) }}}}{{{{ b.append([a]) }}}}"), "cannot hold itself"),
+        (looped(appended).replace("[1]", "[]"), DEPTH),
+    ] {
+        run_prompt(&template).exits(1).says(limit);
+    }
+}
+
+#[test]
+fn a_prompt_within_the_limits_renders() {
+    let branches: String =
+        (1..500).map(|n| format!("{{% elif source.n + 499 == {n} %}}b{n}")).collect();
+    let template = format!(
+        "{{% if false %}}{branches}{{% endif %}} {{{{ source.n{} }}}} \
+         {{% set ns = namespace(x=[]) %}}{{% for i in range(5000) %}}\
+         {{% set ns.x = ns.x + [{{'i': i}}] %}}{{% endfor %}}{{{{ ns.x | length }}}} \
+         {{{{ 2 is in [source.n, 1 + 1] }}}} {{{{ '%.9999999s' % 'cut' }}}} \
+         {{% for _ in [1] | chain([2], [3]) %}}{{{{ loop.cycle('a', 'b') }}}}{{% endfor %}}",
+        " + 1".repeat(490)
+    );
+    let mock = agreeable();
+    let project = project(&[ask("a", "$store.Long", json!({}))], 1).served_by(&mock);
+    project.write("prompt_store/store.md", format!("{{prompt Long}}\n{template}\n{{end_prompt}}"));
+    project.run(&[]).exits(0);
+    let text = mock.take()[0].text();
+    assert!(text.contains("b499 490 5000 True cut aba"), "{text}");
+}
+
+#[test]
+fn a_mistake_after_a_sum_keeps_its_place() {
+    let project =
+        Project::new("{% set all = [1] + [2] * 2 %}{{ all | length + missing }}\nactions: []");
+    project
+        .agac(&["validate"])
+        .exits(1)
+        .says(&format!(" {}\n", "^".repeat(22)))
+        .says("flow.yml:2:33");
+}
