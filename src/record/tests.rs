@@ -18,8 +18,6 @@ struct Trial {
     nodes: Vec<Arc<Node>>,
 }
 
-const MOST_ACTIONS: usize = 20;
-
 impl Trial {
     fn new(seed: u64) -> Self {
         let row = Row {
