@@ -13,6 +13,7 @@ use super::stock::Stock;
 use super::{FileKind, seed_table, text_choices, yaml};
 use crate::diagnostic::{Code, Finding, Findings, SourceFile, Span, Text, nearest, quoted};
 use crate::input::{Source, parse_json};
+use crate::plan::Seed;
 
 /// A schema as it was written.
 pub(crate) struct SchemaText {
@@ -32,7 +33,7 @@ pub(super) struct Library<'a> {
     seed_folders: Vec<PathBuf>,
     schemas: HashMap<PathBuf, Option<Arc<SchemaText>>>,
     /// By file and table settings.
-    seeds: HashMap<(PathBuf, String), Result<Arc<Value>, Finding>>,
+    seeds: HashMap<(PathBuf, String), Result<Arc<Seed>, Finding>>,
 }
 
 impl<'a> Library<'a> {
@@ -131,22 +132,22 @@ impl<'a> Library<'a> {
         written: &Text,
         settings: &Source,
         findings: &mut Findings,
-    ) -> Option<Arc<Value>> {
+    ) -> Option<Arc<Seed>> {
         let path = findings.keep(self.find_seed(written))?;
         let read = || {
             if seed_table::EXTENSIONS.contains(&extension(&path).as_str()) {
                 let rows = seed_table::read(self.project, &path, written, settings, findings)?;
-                return Ok(Arc::new(rows));
+                return Ok(Arc::new(Seed::from(rows)));
             }
             let file = self.project.read(&path)?;
-            Ok(Arc::new(match extension(&path).as_str() {
+            Ok(Arc::new(Seed::from(match extension(&path).as_str() {
                 "json" => parse_json(&file.text).map_err(|error| {
                     invalid_json(&file, &error)
                         .fix("JSON needs double quotes, and commas between items")
                 })?,
                 "yml" | "yaml" => yaml::parse_file(&file, findings)?.to_json(),
                 _ => Value::String(file.text.clone()),
-            }))
+            })))
         };
         let key = (path.clone(), settings.settings_key());
         let value = self.seeds.entry(key).or_insert_with(read).clone();

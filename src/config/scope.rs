@@ -12,7 +12,7 @@ use super::versions::Version;
 use super::{data_source, merge};
 use crate::diagnostic::{Code, Text};
 use crate::input::Source;
-use crate::plan::ChosenSeed;
+use crate::plan::{ChosenSeed, Seed};
 
 #[derive(Default)]
 pub(crate) struct ScopeConfig {
@@ -27,7 +27,7 @@ pub(crate) struct ScopeConfig {
     /// Those of both lists that the project file writes, for all its workflows.
     pub(crate) project_drops: Vec<String>,
     /// `None` for a file that could not be read, or that each record chooses.
-    pub(crate) seed: IndexMap<String, Option<Arc<Value>>>,
+    pub(crate) seed: IndexMap<String, Option<Arc<Seed>>>,
     pub(crate) chosen_seeds: Vec<ChosenSeed>,
     /// Each seed's name, with each file that it may come from.
     pub(crate) seed_files: Vec<(String, PathBuf)>,

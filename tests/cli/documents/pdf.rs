@@ -198,6 +198,14 @@ fn blank_pages_and_skipped_scans_are_no_failure() {
 }
 
 #[test]
+fn a_scanned_page_fails_the_file_and_its_other_pages_are_read() {
+    let mut pdf = Pdf::default();
+    let project = project(WHOLE, "a.pdf", pdf.page("", &text("(one) Tj")).page("", IMAGE).bytes());
+    project.run(&[]).exits(3).says("a.pdf: ").says("`scanned_pages: skip`");
+    assert_eq!(project.column("read", "/content/source/content"), serde_json::json!(["one"]));
+}
+
+#[test]
 fn a_file_that_gives_no_text_names_the_cause() {
     Pdf::default().page("", IMAGE).is_refused_with("`scanned_pages: skip`");
     Pdf::default().page("", "BT (never closed Tj ET").is_refused_with("damage hides text on 1 of");

@@ -2,6 +2,7 @@
 
 mod headers;
 mod parquet_files;
+mod partly_read;
 mod seeds;
 mod summary_rows;
 mod workbooks;
