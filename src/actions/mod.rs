@@ -26,6 +26,7 @@ mod reply;
 mod reprompt;
 mod review;
 mod seeds;
+mod split_limit;
 mod tool;
 mod verdict;
 mod version_1;
@@ -45,6 +46,7 @@ pub(crate) use journal::Journal;
 pub(crate) use once::patch_of;
 pub(crate) use policy::{outcome_follows_checks, outcome_follows_policy, overruled};
 pub(crate) use seeds::choose;
+pub(crate) use split_limit::within_split_limit;
 pub(crate) use view::View;
 
 use crate::event::Events;

@@ -6,6 +6,7 @@ use serde_json::Value;
 use serde_json::value::to_raw_value;
 use uuid::Uuid;
 
+use super::split_limit::check_split;
 use super::{Exit, Job, Performer, conclude, is_empty};
 use crate::fleet::Errand;
 use crate::plan::{Action, Tool};
@@ -41,6 +42,7 @@ impl Performer<'_> {
             Value::Array(rows) => rows,
             row => vec![row],
         };
+        check_split(outputs.len(), 1)?;
         if !is_empty(&outputs) {
             outputs.iter().try_for_each(|output| check(tool, output, &self.python.mask))?;
         }

@@ -119,12 +119,15 @@ fn subcommand(words: &[String]) -> Option<&str> {
     names.find(|word| <super::Command as clap::Subcommand>::has_subcommand(word))
 }
 
-/// The value of an option that has one of these names, as in `-a NAME` or `--agent=NAME`.
+/// The value of an option that has one of these names, as in `-a NAME`, `-aNAME` or `--agent=NAME`.
 fn value_of<'a>(words: &'a [String], names: &[&str]) -> Option<&'a str> {
     words.iter().enumerate().find_map(|(index, word)| match word.split_once('=') {
         Some((name, value)) => names.contains(&name).then_some(value),
         None if names.contains(&word.as_str()) => words.get(index + 1).map(String::as_str),
-        None => None,
+        None => {
+            let mut short_names = names.iter().filter(|name| !name.starts_with("--"));
+            short_names.find_map(|name| word.strip_prefix(name))
+        }
     })
 }
 

@@ -34,7 +34,7 @@ pub(super) fn run(args: Args) -> Result<ExitCode> {
     if location.exists() {
         let (Stored { store, graph }, present) = Stored::compared(name)?;
         is_trial = runner::is_trial(&store)?;
-        Report { actions, failed_inputs: failed } = Report::of(&store, &graph)?;
+        Report { actions, failed_inputs: failed, .. } = Report::of(&store, &graph)?;
         let written = present.plan.iter().flat_map(|plan| &plan.actions);
         let new = written.filter(|action| !actions.is_empty() && graph.find(&action.name).is_err());
         added.extend(new.map(|action| action.name.clone()));

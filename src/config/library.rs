@@ -145,6 +145,11 @@ impl<'a> Library<'a> {
                     invalid_json(&file, &error)
                         .fix("JSON needs double quotes, and commas between items")
                 })?,
+                "yml" | "yaml" if file.text.trim().is_empty() => {
+                    let message = format!("the seed file `{}` is empty", written.value);
+                    let finding = Code::InvalidValue.at(&written.span, message);
+                    return Err(finding.fix("put its data in it, or write `{}` for none"));
+                }
                 "yml" | "yaml" => yaml::parse_file(&file, findings)?.to_json(),
                 _ => Value::String(file.text.clone()),
             })))

@@ -183,6 +183,10 @@ impl Reader<'_> {
         let span = (self.locate)(at..at + 1);
         let hint = if tab.is_some() || line.trim_start_matches(' ').starts_with('\t') {
             "indent with spaces, not tabs".to_owned()
+        } else if line.starts_with("```") {
+            "remove the lines of the Markdown code fence".to_owned()
+        } else if let Some(index) = self.text.lines().position(|line| line.contains(":\u{a0}")) {
+            format!("line {} has a no-break space after a colon; type a plain space", index + 1)
         } else if span.file.text[span.range.clone()].chars().count() > 1 {
             format!("the template wrote this line: {line}")
         } else {

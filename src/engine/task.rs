@@ -9,6 +9,7 @@ use super::holdings::Holdings;
 use super::prompts::CountingClaimant;
 use crate::actions::{
     Allowance, Job, Stop, Ticket, Trail, Verdict, View, flow, outcome_follows_policy, overruled,
+    within_split_limit,
 };
 use crate::digest::Digest;
 use crate::event::{Due, Event};
@@ -360,6 +361,7 @@ impl Engine<'_> {
         trail.notes.warnings = warnings;
         match self.parts.performer.perform(action, job, &slots, &mut trail).await {
             Ok(outcome) => {
+                let outcome = within_split_limit(outcome, input);
                 self.stop_if_fatal(action, &outcome);
                 Decision::done(action, input, observed, outcome, trail)
                     .replacing(stored, action, input)

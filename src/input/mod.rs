@@ -117,7 +117,9 @@ impl Source {
                     json::Layout { rows_key: self.rows_key.as_deref(), keeps_envelope: false };
                 reading.warnings.extend(json::read(open()?, layout, each)?.warning());
             }
-            Some(Format::JsonLines) => json::read_lines(open()?, each)?,
+            Some(Format::JsonLines) => {
+                json::read(open()?, json::Layout::default(), each)?;
+            }
             Some(Format::Table(usual)) => {
                 table::read_delimited(open()?, usual, self, each, &mut reading)?;
             }

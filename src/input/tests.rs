@@ -94,6 +94,7 @@ fn json_as_people_save_it() {
         assert_eq!(read("a.json", text), clean());
     }
     assert_eq!(read("a.jsonl", utf16(&format!("\u{feff}{a}\r\n\r\n{b}\r\n"))), clean());
+    assert_eq!(read("a.jsonl", format!("[{a},{b}]")), clean());
     let lone = r#"{"id":12345678901234567890123,"price":1.50,"s":"}\"\\"}"#;
     assert_eq!(read("a.json", lone).unwrap()[0].to_string(), lone);
 }

@@ -16,6 +16,8 @@ const DISTINCT_LIMIT: usize = 100;
 pub(crate) struct Report {
     pub(crate) actions: Vec<ActionReport>,
     pub(crate) failed_inputs: Vec<FailedInput>,
+    /// The files of many records in `target/` that a run has left as they were.
+    pub(crate) unwritten_files: Vec<String>,
 }
 
 pub(crate) struct ActionReport {
@@ -96,7 +98,7 @@ impl Report {
             fatal: false,
             bypassed: false,
         });
-        Self { actions: actions.collect(), failed_inputs: Vec::new() }
+        Self { actions: actions.collect(), failed_inputs: Vec::new(), unwritten_files: Vec::new() }
     }
 
     pub(crate) fn add(&mut self, family: &Family) {

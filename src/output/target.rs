@@ -11,9 +11,9 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::Report;
 use super::format::json_array;
 use super::publisher::cannot_write;
+use super::{Report, Status};
 use crate::plan::{OutputFormat, State};
 use crate::record::{Disposition, Family, Graph, Node, Published, Step};
 use crate::store::{Setting, Store};
@@ -116,8 +116,12 @@ impl<'a> Target<'a> {
             let folders = file.ancestors().skip(1).take_while(|folder| *folder != self.folder);
             folders.for_each(remove_if_empty);
         }
+        let failed = report.actions.iter().filter(|action| action.status(false) == Status::Failed);
+        let is_failed = self.graph.with_descendants(failed.map(|action| action.node.id));
         for node in self.graph.nodes.iter().filter(|node| is_bundled(node)) {
-            self.write_bundles(node, &unfinished.by_action[node.id])?;
+            let is_whole =
+                |file| !is_failed[node.id] && !unfinished.by_action[node.id].contains(&file);
+            report.unwritten_files.extend(self.write_bundles(node, is_whole)?);
         }
         self.store.set(&wanted)?;
         Ok(report)
@@ -164,13 +168,11 @@ impl<'a> Target<'a> {
         Ok(())
     }
 
-    /// The files for `unfinished` inputs stay as they are, since a reader cannot tell a part of such
-    /// a file from the whole.
-    fn write_bundles(&self, node: &Node, unfinished: &HashSet<u64>) -> Result<()> {
+    /// A file that would not be whole stays as it is, since a reader cannot tell a part of it from
+    /// the whole. It returns the names of those files.
+    fn write_bundles(&self, node: &Node, is_whole: impl Fn(u64) -> bool) -> Result<Vec<String>> {
         let names = bundle_names(node, &self.store.file_names()?);
-        if names.is_empty() {
-            return Ok(());
-        }
+        let mut unwritten = Vec::new();
         let mut records = self.store.records(self.graph, node)?.peekable();
         for (index, name) in names.iter().enumerate() {
             let of_file = std::iter::from_fn(|| {
@@ -178,7 +180,8 @@ impl<'a> Target<'a> {
                     |next| !matches!(next, Ok(r) if r.input.row.file_index != index as u64),
                 )
             });
-            if unfinished.contains(&(index as u64)) {
+            if !is_whole(index as u64) {
+                unwritten.push(name.clone());
                 for record in of_file {
                     record?;
                 }
@@ -197,7 +200,7 @@ impl<'a> Target<'a> {
             });
             written.with_context(|| cannot_write(&file))?;
         }
-        Ok(())
+        Ok(unwritten)
     }
 }
 

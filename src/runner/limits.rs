@@ -93,7 +93,10 @@ impl Runner<'_> {
 
     /// Narrows the report on the whole store to what a limited run was asked to do.
     pub(super) fn within_limits(&self, whole: Report, settings: &Settings) -> Result<Report> {
-        let mut report = self.trial_report(settings)?.unwrap_or(whole);
+        let mut report = match self.trial_report(settings)? {
+            Some(trial) => Report { unwritten_files: whole.unwritten_files, ..trial },
+            None => whole,
+        };
         // The limit also holds among the pieces of a split row, and a file tool may be left alone.
         if settings.is_limited() && !self.stop.is_cancelled() {
             report.leave_out_due_results();

@@ -36,6 +36,7 @@ pub(crate) use terms::{Host, Terms, Wait, Workers};
 
 use self::listing::SavedAnswer;
 use crate::actions::{Journal, Performer, Stop};
+use crate::diagnostic::quoted;
 use crate::engine::{self, Settings};
 use crate::event::{Event, Events};
 use crate::fleet::{self, Fleet, Link};
@@ -219,6 +220,9 @@ impl<'a> Runner<'a> {
         }
         report.actions.retain(|action| settings.selects(action.node.id));
         let ending = self.ending(&report, halt.as_ref());
+        if matches!(ending, Ending::Done | Ending::FailedRecords | Ending::Failed) {
+            self.warn_of_unwritten(&report.unwritten_files);
+        }
         if matches!(ending, Ending::Done | Ending::FailedRecords) {
             self.close_finished(invocation, settings)?;
         }
@@ -254,6 +258,17 @@ impl<'a> Runner<'a> {
             self.store.set(&Upgrade { retests_guards: false, ..upgrade })?;
         }
         Ok(())
+    }
+
+    fn warn_of_unwritten(&self, files: &[String]) {
+        if files.is_empty() || self.plan.is_stepped {
+            return;
+        }
+        (self.events)(Event::Warning(format!(
+            "this run has not written {} in target/, as an action failed or records are \
+             unfinished; `agac records` shows the results so far",
+            quoted(files.iter().map(String::as_str))
+        )));
     }
 
     fn announce(&self) -> Result<()> {

@@ -67,7 +67,7 @@ impl Location {
         let folder = io_dir.join("store");
         let mut file = folder.join(format!("{workflow}{FILE_SUFFIX}"));
         if !file.exists()
-            && let [only] = &stores_in(&folder)[..]
+            && let [only] = &ownerless_stores(&folder)[..]
         {
             file = folder.join(only);
         }
@@ -77,7 +77,7 @@ impl Location {
     /// Refuses to start an empty store beside several that may be this workflow's.
     fn check_unambiguous(&self) -> Result<()> {
         let Some(folder) = self.file.parent().filter(|_| !self.exists()) else { return Ok(()) };
-        let others = stores_in(folder);
+        let others = ownerless_stores(folder);
         if others.len() > 1 {
             bail!(
                 "`{workflow}` has no store of its name, and {} holds several others: {}\n\
@@ -123,15 +123,29 @@ impl Location {
     }
 }
 
-/// The names of the stores in a folder, in order.
-fn stores_in(folder: &Path) -> Vec<String> {
+/// The names of a folder's stores that no other workflow uses, in order.
+fn ownerless_stores(folder: &Path) -> Vec<String> {
     let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
     let names = entries.filter_map(|entry| entry.file_name().into_string().ok());
     // macOS leaves a hidden `._name` beside each file that it copies to another file system.
     let is_store = |name: &String| name.ends_with(FILE_SUFFIX) && !name.starts_with("._");
     let mut names: Vec<_> = names.filter(is_store).collect();
+    names.retain(|name| !has_owner(folder, name.trim_end_matches(FILE_SUFFIX)));
     names.sort();
     names
+}
+
+/// Whether a workflow of this name still keeps its store in `folder`, as when two workflows share
+/// one `agent_io/` through a link.
+fn has_owner(folder: &Path, workflow: &str) -> bool {
+    let Some(own_home) = folder.ancestors().nth(2) else { return false };
+    let is_its_home = |home: &Path| {
+        let config = home.join("agent_config");
+        let is_defined =
+            ["yml", "yaml"].iter().any(|end| config.join(format!("{workflow}.{end}")).is_file());
+        is_defined && home.join("agent_io/store").canonicalize().ok() == folder.canonicalize().ok()
+    };
+    is_its_home(own_home) || is_its_home(&own_home.with_file_name(workflow))
 }
 
 /// One run's part of the store.

@@ -10,6 +10,7 @@ use minijinja::value::{Rest, ValueKind, ValueOrKwargs};
 use minijinja::{Environment, Error, ErrorKind, State, Value, filters, functions};
 use regex::Regex;
 
+use super::data::Data;
 use super::filters::invalid;
 use super::growing::Growing;
 
@@ -55,12 +56,32 @@ fn checked(
 }
 
 /// How large a value is once it is written out.
-#[derive(Default)]
+#[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Size {
     pub(super) values: u64,
     pub(super) text_bytes: u64,
     /// The sum of the depths of its values, which is what an indent is multiplied by.
     pub(super) levels: u64,
+    /// The depth of its deepest value.
+    depth: usize,
+    /// How many of `values` lie in [`Data`], and so were not looked at.
+    known_values: u64,
+}
+
+impl Size {
+    /// Adds the size of what lies in a value at `depth`.
+    fn add_known(&mut self, inner: Self, depth: usize) {
+        self.values += inner.values;
+        self.known_values += inner.values;
+        self.text_bytes += inner.text_bytes;
+        self.levels += inner.levels + inner.values * depth as u64;
+        self.depth = self.depth.max(depth + inner.depth);
+    }
+
+    /// What measuring it has cost.
+    fn fuel(self) -> u64 {
+        (self.values - self.known_values) / VALUES_PER_STEP
+    }
 }
 
 /// Fails on a value that is too large or too deep to write out.
@@ -77,8 +98,11 @@ fn walk(
     let mut size = Size::default();
     let mut waiting = vec![(value.clone(), depth)];
     while let Some((value, depth)) = waiting.pop() {
+        let data = value.downcast_object_ref::<Data>();
+        let known = data.map_or(Some(Size::default()), Data::size).ok_or(ErrorKind::OutOfFuel)?;
+        size.add_known(known, depth);
         // What has no length may be used up by going through it.
-        let length = value.as_object().and_then(|_| value.len());
+        let length = value.as_object().filter(|_| data.is_none()).and_then(|_| value.len());
         size.values += length.unwrap_or(0) as u64;
         size.text_bytes += value.as_str().map_or(0, str::len) as u64;
         size.levels += depth as u64;
@@ -88,7 +112,7 @@ fn walk(
         if value.as_object().is_none() {
             continue;
         }
-        if depth >= MAX_DEPTH {
+        if depth + known.depth.saturating_sub(1) >= MAX_DEPTH {
             return Err(invalid(format!("lists and objects nest more than {MAX_DEPTH} deep")));
         }
         visit(&value, depth)?;
@@ -121,7 +145,7 @@ pub(super) fn check_stored(
         }
         refuse_namespace(part)
     })?;
-    state.consume_fuel(size.values / VALUES_PER_STEP)
+    state.consume_fuel(size.fuel())
 }
 
 fn refuse_namespace(value: &Value) -> Result<(), Error> {
@@ -149,7 +173,7 @@ fn joined(value: Value) -> Result<Value, Error> {
 
 fn built(state: &State<'_, '_>, value: Value) -> Result<Value, Error> {
     if value.as_object().is_some() {
-        state.consume_fuel(measure(&value)?.values / VALUES_PER_STEP)?;
+        state.consume_fuel(measure(&value)?.fuel())?;
     }
     Ok(value)
 }

@@ -1,6 +1,7 @@
 //! Jinja templates that render as they do in Python. See `docs/prompts.md`.
 
 pub(crate) mod cache_point;
+mod data;
 pub(crate) mod dispatch;
 mod dotted;
 mod filters;
@@ -19,6 +20,7 @@ mod verbatim;
 use minijinja::value::ValueKind;
 use minijinja::{AutoEscape, Environment, Error, Output, State, Value};
 
+use self::data::Data;
 use self::dotted::DottedKeys;
 pub(crate) use self::instrumented::Instrumented;
 pub(crate) use self::limits::WORK_LIMIT;
@@ -71,8 +73,10 @@ pub(crate) fn value(data: &serde_json::Value) -> Value {
                 .or_else(|_| digits.parse::<i128>().map(Value::from))
                 .unwrap_or_else(|_| Value::from(digits)),
         },
-        Json::Array(items) => Value::from(items.iter().map(value).collect::<Vec<_>>()),
-        Json::Object(map) => object(map.iter().map(|(key, item)| (&**key, value(item))).collect()),
+        Json::Array(items) => Data::wrap(items.iter().map(value).collect::<Vec<_>>().into()),
+        Json::Object(map) => {
+            Data::wrap(object(map.iter().map(|(key, item)| (&**key, value(item))).collect()))
+        }
     }
 }
 

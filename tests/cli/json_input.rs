@@ -44,7 +44,16 @@ fn what_people_type_is_read_as_input_and_as_a_seed() {
     project.write("seed_data/rates.json", typed).stage("a.json", typed).run(&[]).exits(0);
     assert_eq!(sources(&project), expected);
     assert_eq!(serde_json::from_str::<Value>(&prompts(&mock)[0]).unwrap(), expected);
+    project.workflow(&format!("actions: [{}]", action.replace("rates.json", "rates.yml")));
+    project.write("seed_data/rates.yml", "\n").run(&[]).exits(1).says("rates.yml` is empty");
+    project.write("seed_data/rates.yml", "```\na: 1\n```").run(&[]).exits(1).says("code fence");
     project
+        .write("seed_data/rates.yml", "a:\u{a0}1\nb: 2")
+        .run(&[])
+        .exits(1)
+        .says("line 1 has a no-break");
+    project
+        .write("seed_data/rates.yml", "{}")
         .stage("a.json", "[{}]\n/* [{}]")
         .run(&[])
         .exits(1)

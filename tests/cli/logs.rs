@@ -31,7 +31,7 @@ fn every_line_is_json_and_the_last_one_is_the_result() {
     assert_eq!(results["actions"], log[3]["actions"]);
     assert_eq!((&results["status"], &results["exit_code"]), (&json!("failed_records"), &json!(3)));
     assert_eq!(results["actions"][0]["failures"][0]["count"], 1);
-    let total = json!({"calls": 2, "input_tokens": 200, "output_tokens": 40, "cost": null, "failed": 1, "waiting": 0});
+    let total = json!({"calls": 2, "input_tokens": 200, "output_tokens": 40, "cost": null, "failed": 1, "waiting": 0, "failed_inputs": 0});
     assert_eq!(results["total"], total);
 }
 

@@ -52,17 +52,6 @@ impl Outline {
     }
 }
 
-/// Reads objects that follow one another.
-pub(super) fn read_lines(text: Decoded, each: &mut Each<'_>) -> Result<(), Fault> {
-    let mut stream = Stream::new(text)?;
-    while stream.peek()?.is_some() {
-        if each(stream.object()?).is_break() {
-            break;
-        }
-    }
-    Ok(())
-}
-
 /// Reads a list of objects or an object, or several that follow one another.
 pub(super) fn read(text: Decoded, layout: Layout, each: &mut Each<'_>) -> Result<Outline, Fault> {
     let mut reader = Reader {

@@ -173,10 +173,13 @@ impl Header {
         let mut cells = std::mem::take(&mut row.cells);
         cells.resize(width, empty_cell.clone());
         let mut bytes = 0;
+        let is_section_title = row.merged.len() == 1
+            && cells.iter().filter(|cell| !is_empty(cell)).count() == 1
+            && row.merged.iter().all(|merged| !is_empty(&cells[*merged.columns.start()]));
         for (column, merged) in row.merged_columns(width) {
-            // A cell that is merged across unnamed columns is only a wide cell.
-            let is_field =
-                column == *merged.columns.start() || self.columns[column].is_in_every_row;
+            // A section's title, or a cell that is merged across unnamed columns, is only wide.
+            let is_field = column == *merged.columns.start()
+                || self.columns[column].is_in_every_row && !is_section_title;
             if is_field && cells[column].is_null() {
                 cells[column] = Value::clone(&merged.value);
                 bytes += merged.value.as_str().map_or(0, str::len);

@@ -91,15 +91,15 @@ fn choose(rows: &[Row], later: usize) -> Choice {
     let columns = candidate.filled().count();
     let wide_rows = between.iter().filter(|row| row.filled().count() >= columns).count();
     let is_title_apart = is_lone(first) && rows[1].after_gap;
-    let has_usual_names = has_usual_names(first) && !is_title_apart;
-    let heads_a_table = has_usual_names && !between.is_empty()
+    let looks_like_header = has_usual_names(first) && !is_title_apart;
+    let heads_a_table = looks_like_header && !between.is_empty()
         || has_names(first) && (wide_rows > 0 || are_records(between))
         || columns > 2 && wide_rows > 1;
     match evidence {
         Evidence::Data => Choice::First,
-        Evidence::Neither if heads_a_table || has_usual_names && !is_lone(first) => Choice::First,
-        Evidence::Neither if !has_usual_names && is_plain_title(rows, later) => Choice::Later,
-        Evidence::Weak if !has_usual_names && !heads_a_table => Choice::Later,
+        Evidence::Neither if heads_a_table || looks_like_header && !is_lone(first) => Choice::First,
+        Evidence::Neither if !looks_like_header && is_plain_title(rows, later) => Choice::Later,
+        Evidence::Weak if !looks_like_header && !heads_a_table => Choice::Later,
         Evidence::Strong if !heads_a_table => Choice::Later,
         _ => Choice::Unclear,
     }
@@ -150,18 +150,41 @@ fn with_groups(rows: &[Row], top: usize) -> Option<Placement> {
     if !has_groups(rows, top) {
         return None;
     }
-    let drops_usual_names =
-        has_usual_names(upper) && !has_usual_names(lower) && replaces(lower, upper);
     // A survey's export lists the choices below each question, and nothing below the id.
     let lacks_id =
         has_names(lower) && !is_filled(lower, 0) && data.iter().all(|row| is_filled(row, 0));
     match weigh(rows, top + 1) {
-        Evidence::Strong if !drops_usual_names => {
+        Evidence::Strong if !may_be_record(upper, lower) => {
             Some(Placement::Found(top..top + 2 + usize::from(has_index_name(rows, top))))
         }
         Evidence::Data | Evidence::Neither if !lacks_id => None,
         _ => Some(Placement::Unclear { first: top, rival: top + 1 }),
     }
+}
+
+/// Whether the row below a header with repeated or missing names may be its first record.
+fn may_be_record(upper: &Row, lower: &Row) -> bool {
+    if has_usual_names(lower) {
+        return false;
+    }
+    let drops_usual_names = has_usual_names(upper) && replaces(lower, upper);
+    // A data frame's header starts with the empty cell above its index.
+    let renamed = if is_filled(upper, 0) { renamed_columns(upper, lower) } else { 0 };
+    drops_usual_names || renamed > 1 || renamed == 1 && !are_distinct(lower)
+}
+
+/// Counts the names in `upper` that head one column only, and have other text below them. In a
+/// header of two rows, that is rare.
+fn renamed_columns(upper: &Row, lower: &Row) -> usize {
+    let heads_one_column = |&column: &usize| {
+        let name = &upper.cells[column];
+        let ends_here = column + 1 >= lower.extent()
+            || is_filled(upper, column + 1) && upper.cells[column + 1] != *name;
+        ends_here && (column == 0 || upper.cells[column - 1] != *name)
+    };
+    let is_renamed =
+        |&column: &usize| is_filled(lower, column) && lower.cells[column] != upper.cells[column];
+    filled_columns(upper).filter(heads_one_column).filter(is_renamed).count()
 }
 
 /// Whether the rows are alike, column by column, and hold numbers. Notes are seldom so regular.
@@ -204,7 +227,8 @@ fn last_header_row(rows: &[Row], top: usize) -> usize {
 /// Whether a name in `rows[top]` stretches over several cells of the next row.
 fn has_groups(rows: &[Row], top: usize) -> bool {
     let [upper, lower, _, ..] = &rows[top..] else { return false };
-    if is_lone(upper) || lower.after_gap || lower.extent() > upper.cells.len() {
+    let may_be_title = is_lone(upper) && !has_index_name(rows, top);
+    if may_be_title || lower.after_gap || lower.extent() > upper.cells.len() {
         return false;
     }
     let start = filled_columns(upper).next().unwrap_or(0);
@@ -259,7 +283,8 @@ fn is_plain_title(rows: &[Row], top: usize) -> bool {
     }
     let is_padded = first.cells.len() == header.cells.len();
     if is_padded {
-        header.after_gap || columns > 2
+        // One word may be the only name in a header whose other columns have none.
+        header.after_gap || columns > 2 && has_phrase(first)
     } else {
         header.after_gap && top == 1 && has_phrase(first) && !has_usual_names(first)
     }
@@ -281,13 +306,16 @@ fn rival_in_one_column(rows: &[Row]) -> Option<usize> {
     let is_phrase = words(first) > 1;
     let is_title = first.starts_with("# ")
         || is_phrase && first.split(|c: char| !c.is_ascii_digit()).any(|digits| digits.len() == 4);
+    let outranks = |at: usize| has_usual_names(&rows[0]) && !has_usual_names(&rows[at]);
     let could_be_header = |&at: &usize| {
         let is_set_apart = rows[at].after_gap && !rows[at + 1..].iter().all(|row| row.after_gap);
         let stands_out = is_word(texts[at]) && !texts[at + 1..].iter().any(|text| is_word(text));
         match (is_set_apart, is_phrase) {
             (true, true) => is_name(texts[at]),
             (true, false) => stands_out,
-            (false, true) => is_title && is_word(texts[at]) || at == 1 && stands_out,
+            (false, true) => {
+                is_title && is_word(texts[at]) || at == 1 && stands_out && !outranks(at)
+            }
             (false, false) => false,
         }
     };

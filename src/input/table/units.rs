@@ -53,6 +53,7 @@ pub(super) fn judge(row: &DataRow, below: &[&DataRow]) -> Summary {
     }
     let mut known = 0;
     let mut unknown = 0;
+    let mut doubtful = 0;
     let mut dashes = 0;
     let mut is_labelled = false;
     let filled = row.cells.iter().enumerate().filter(|(_, cell)| !is_empty(cell));
@@ -66,19 +67,24 @@ pub(super) fn judge(row: &DataRow, below: &[&DataRow]) -> Summary {
             is_labelled = true;
         } else if !holds_numbers(below, column) || CellKind::of(text) == CellKind::Missing {
             return Summary::No;
+        } else if text.len() == 1 && text.starts_with(char::is_uppercase) && is_unit(text) {
+            // It may as well be a grade or a size.
+            doubtful += 1;
         } else if is_unit(text) {
             known += 1;
         } else if text.len() > LONGEST_UNIT || text.contains(|c: char| c.is_ascii_digit()) {
             return Summary::No;
         } else if unbracketed(text).is_some() {
-            known += 1;
+            doubtful += 1;
         } else {
             unknown += 1;
         }
     }
-    if unknown == 0 && known + dashes > 0 || known > unknown || is_labelled && known + unknown > 0 {
+    let has_only_dashes = dashes > 0 && doubtful + unknown == 0;
+    let has_mostly_units = known > 0 && known + doubtful > unknown;
+    if has_only_dashes || has_mostly_units || is_labelled && known + doubtful + unknown > 0 {
         Summary::Plainly
-    } else if unknown > 0 {
+    } else if doubtful + unknown > 0 {
         Summary::Perhaps
     } else {
         Summary::No

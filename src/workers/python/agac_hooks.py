@@ -38,6 +38,7 @@ class Hooks:
             "ctypes.dlopen": self.load_library,
             "sqlite3.connect": self.connect,
             "subprocess.Popen": self.start_program,
+            "os.posix_spawn": lambda path, args, _env: self.start_program(path, args, None, None),
             "os.system": lambda command: self.start_program(None, ["-c", command], None, None),
         }
 

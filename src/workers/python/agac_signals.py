@@ -49,6 +49,13 @@ class StopSignals:
             signal.signal(number, signal.SIG_DFL)
             os.kill(os.getpid(), number)
 
+    def check_before_reply(self) -> None:
+        """A function's own handler hides the signal, so a stop counts as having ended children."""
+        is_replaced = any(signal.getsignal(number) != self.handle for number in self.numbers)
+        may_be_incomplete = is_replaced and self.reads.has_started_children
+        if may_be_incomplete and select.select([self.requests], [], [], 0)[0]:
+            os._exit(128 + signal.SIGTERM)
+
     def before_fork(self) -> None:
         """Python drops a signal that reaches a new child while it still has these handlers."""
         self.reads.has_started_children = True

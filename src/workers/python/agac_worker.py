@@ -152,7 +152,9 @@ def main() -> None:
         with open(requests, "rb") as reader, open(replies, "wb") as writer:
             while line := reader.readline().strip():
                 signals.state = "calling"
-                writer.write(worker.answer(line) + b"\n")
+                reply = worker.answer(line)
+                signals.check_before_reply()
+                writer.write(reply + b"\n")
                 writer.flush()
                 signals.state = "idle"
     finally:

@@ -23,7 +23,10 @@ fn a_style_sheet_hides_only_what_it_surely_hides() {
         <style>/* .a {} */ i.key, #top, .tab, .wide, .menu { display: none } .tab.open {display: block}
         @media (min-width: 9em) { .wide { display: block } } @media print { .print { display: none } }
         nav .deep { display: none } li:hover > .menu { display: block }</style>";
-    assert_eq!(shown(page), "1 234 567");
+    assert_eq!(shown(page), "1 2 34 567");
+    let page = "<style>.hide {display: none !important} .note, .button {display: block} .gone {display: none}</style>
+        <i class='note gone'>x</i><i class='hide button' style='display: flex'>x</i><i class=note>12</i><i class=note>34</i>";
+    assert_eq!(shown(page), "12 34");
 }
 
 #[test]
@@ -71,6 +74,7 @@ fn misnested_tags_lose_no_text() {
 fn filled_inputs_show_their_values() {
     let page = "<input value=Rye> <input type=checkbox checked>sliced<input type=password value=x>";
     assert_eq!(shown(page), "Rye ☒ sliced");
+    assert_eq!(shown("<select><option>oat<option selected>rye</select>"), "oat\n☒ rye");
 }
 
 #[test]

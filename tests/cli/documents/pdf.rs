@@ -151,6 +151,12 @@ fn ligatures_accents_and_exponents_read_as_they_look() {
     assert_eq!(pdf.page("", &text("/U 10 Tf (abcde) Tj")).text(), "office7");
     assert_eq!(shown(r"[(f) -110 (\310) 443 (ur)] TJ"), "für");
     assert_eq!(shown("(10) Tj /F 7 Tf 4 Ts (-6) Tj /F 10 Tf 0 Ts ( m) Tj"), "10⁻⁶ m");
+    assert_eq!(
+        shown(
+            "(10) Tj /F 8 Tf 5 Ts (12) Tj /F 10 Tf 0 Ts ( H) Tj /F 8 Tf -5 Ts (2) Tj /F 10 Tf 0 Ts (O) Tj"
+        ),
+        "10¹² H₂O"
+    );
     assert_eq!(shown("(2) Tj /F 7 Tf 4 Ts (n+1) Tj"), "2^(n+1)");
     assert_eq!(shown("(a) Tj /Span << /ActualText (ct) >> BDC (X) Tj EMC (s) Tj"), "acts");
 }
@@ -160,6 +166,8 @@ fn a_hyphen_at_the_end_of_a_line_stays_only_if_it_belongs_to_the_word() {
     let lines =
         "(an inter-) Tj (national co-) ' (op, a co-op, pre-) ' (and post-) ' (Roman 3-) ' (4) '";
     assert_eq!(shown(lines), "an international\nco-op,\na co-op, pre-\nand post-Roman\n3-\n4");
+    let lines = "(rye-) Tj (mill@a.test www.a.test/my-) ' (page self-) ' (service) '";
+    assert_eq!(shown(lines), "rye-mill@a.test\nwww.a.test/my-page\nself-service");
 }
 
 #[test]

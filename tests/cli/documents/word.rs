@@ -220,3 +220,9 @@ fn a_body_that_is_cut_off_is_refused() {
     let file = archive.finish().unwrap().into_inner();
     refusal(&project(WHOLE, "a.docx", file)).says("a.docx: cannot be read as a Word document");
 }
+
+#[test]
+fn struck_text_stays_apart_from_what_replaces_it() {
+    let price = paragraph("", &[plain("$"), run("<w:strike/>", "20"), plain("15")]);
+    assert_eq!(shown(&[("document", &price)]), "$20 15");
+}

@@ -46,3 +46,22 @@ fn only_the_first_record_keeps_all_of_a_file_tools_error() {
     assert!(reasons[0].contains("{'n': 299}"), "{}", reasons[0]);
     assert!(reasons[1..].iter().all(|reason| reason.contains("bad: ") && reason.len() < 1_200));
 }
+
+#[test]
+fn a_split_past_the_limit_fails_its_record() {
+    let only_first = json!({"dependencies": ["first"], "guard": "first.out == 'x0'"});
+    let project = project(&[tool("first", json!({})), tool("second", only_first)], 2);
+    let code = "@udf_tool
+def first(data):
+    size = 500_001 if data['source']['n'] else 100
+    return [{'out': f'x{n}'} for n in range(size)]
+@udf_tool
+def second(data):
+    return [{'out': 'y'}] * 5_001
+";
+    project.write("tools/work.py", format!("{TOOL_HEAD}{code}"));
+    (project.run(&[]).says("into more than 500,000 records"))
+        .says("it has 500001 rows")
+        .says("it has 5001 rows, and the splits above it multiply that by 100");
+    assert_eq!(project.records("first").len(), 101);
+}

@@ -115,3 +115,18 @@ fn a_mistake_after_a_sum_keeps_its_place() {
         .says(&format!(" {}\n", "^".repeat(22)))
         .says("flow.yml:2:33");
 }
+
+#[test]
+fn putting_seed_data_into_a_value_costs_no_step_for_each_of_its_parts() {
+    let body = "{% set ns.all = seed.items %}{% set pair = {'all': seed.items, 'one': item} %}";
+    let prompt = format!(
+        "{{% set ns = namespace() %}}{{% for item in seed.items %}}{body}{{% endfor %}}\
+         {{{{ ns.all | length }}}} {{{{ source.n }}}}"
+    );
+    let scope = json!({"context_scope": {"seed": {"items": "$file:items.json"}}});
+    let mock = agreeable();
+    let project = project(&[ask("a", &prompt, scope)], 1).served_by(&mock);
+    let items: Vec<_> = (0..5_000).map(|id| json!({"id": id, "name": "rye"})).collect();
+    project.write("seed_data/items.json", json!(items).to_string()).run(&[]).exits(0);
+    assert!(mock.take()[0].has("5000 0"));
+}

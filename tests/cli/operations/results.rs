@@ -44,8 +44,9 @@ fn a_forced_stop_is_recorded() {
 #[test]
 fn every_refusal_is_recorded() {
     let (project, _mock) = finished(SINGLE, 1);
-    let refusals: [(&[&str], i32); 6] = [
+    let refusals: [(&[&str], i32); 7] = [
         (&["run", "--no-such-flag", "-a", "flow"], 2),
+        (&["run", "-aflow", "--no-such-flag"], 2),
         (&["-q", "retry", "--max-in-flight", "0", "--agent=flow"], 2),
         (&["run", "-a", "flow", "--select", "absent"], 1),
         (&["run", "-a", "flow", "--state", "absent.json"], 1),

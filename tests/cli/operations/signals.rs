@@ -74,9 +74,11 @@ fn a_tool_that_is_signalled_with_agac_finishes_its_call() {
 
 #[test]
 fn what_a_tool_makes_of_a_signalled_program_is_not_kept() {
-    for check in ["True", "False"] {
+    let own_handler = "signal.signal(signal.SIGTERM, lambda *_: time.sleep(0.5))";
+    for (check, setup) in [("True", ""), ("False", ""), ("False", own_handler)] {
         let source = format!(
-            "import os, subprocess
+            "import os, signal, subprocess, time
+{setup}
 @udf_tool
 def work(data):
     script = f'test -e go || {{{{ echo {{os.getpgid(0)}} > begun; sleep 60; }}}}; echo whole'

@@ -87,3 +87,17 @@ fn a_renamed_workflow_with_several_stores_is_refused() {
     project.agac(&["run", "-a", "orders"]).exits(1).says("flow.agac.db, old.agac.db");
     assert!(mock.take().is_empty());
 }
+
+#[test]
+fn a_workflow_that_shares_a_folder_does_not_take_the_others_store() {
+    let (project, _mock) = finished(SINGLE, 2);
+    project.write(
+        "agent_workflow/orders/agent_config/orders.yml",
+        SINGLE.replace("name: a", "name: b"),
+    );
+    let link = project.root().join("agent_workflow/orders/agent_io");
+    std::os::unix::fs::symlink(project.io(""), link).unwrap();
+    project.agac(&["run", "-a", "orders"]).exits(0);
+    assert_eq!(project.records("a").len(), 2);
+    assert!(project.io("target/a").is_dir() && project.io("store/orders.agac.db").is_file());
+}

@@ -36,6 +36,18 @@ fn a_file_of_many_records_is_whole_or_stays_as_it_was() {
 }
 
 #[test]
+fn such_a_file_outlasts_a_failed_run_and_a_trial_which_say_so() {
+    let (project, mock) = finished(&format!("defaults: {{output_format: jsonl}}\n{SINGLE}"), 2);
+    let yesterday = files(&project.io("target"));
+    project.rows(json!([{"id": "x"}, {"id": "y"}, {"id": "z"}]));
+    project.run(&["--record-limit", "1"]).exits(0).says("has not written `a/in.jsonl`");
+    mock.script(|_| Reply::error(400, "invalid"));
+    project.rows(json!([{"id": "y"}, {"id": "z"}]));
+    project.run(&[]).exits(1).says("has not written `a/in.jsonl`");
+    assert_eq!(files(&project.io("target")), yesterday);
+}
+
+#[test]
 fn such_a_file_also_waits_for_records_that_an_edited_guard_may_let_through() {
     let workflow = |guard: &str| {
         format!(

@@ -12,6 +12,7 @@ fn a_later_line_of_data_does_not_replace_the_header() {
         ("note\nrye\noats\n\nsoft;warm\nhard;cold\n", "note"),
         ("Loaf kind,shelf\nrye,Bread|Dark\nspelt,Bread|Light\n", "Loaf kind|shelf"),
         ("name,,city\nAnn,new,Bonn\n\nBo,old,Graz\nCy,new,Linz\n", "name|column_2|city"),
+        ("Company name\nMill\nCorner Bakery\nStone Oven\n", "Company name"),
         ("name,\nAnn,3\nBo,4\n", "name|column_2"),
     ] {
         let rows = csv_rows(text);
@@ -35,7 +36,7 @@ fn a_title_above_a_plain_header_needs_no_setting() {
     for (text, header) in [
         ("Loaves sold\nkind;sold\nrye;4\noat;5\n", "kind|sold"),
         ("Our staff,\nName,City\nAnn,Bonn\nBo,Graz\n", "Name|City"),
-        ("Leivät,,\nLaji,Jauho,Uuni\nRuis,Tumma,Kivi\n", "Laji|Jauho|Uuni"),
+        ("Meidän leivät,,\nLaji,Jauho,Uuni\nRuis,Tumma,Kivi\n", "Laji|Jauho|Uuni"),
         ("Meidän leivät\n\nLaji;Jauho\nRuis;Tumma\n", "Laji|Jauho"),
         ("Loaves sold,,\nkind,2023,2024\nrye,4,6\noat,5,7\n", "kind|2023|2024"),
         ("Loaves sold,,\n\nid,note,note\n1,soft,warm\n2,hard,cold\n", "id|note|note_2"),
@@ -65,6 +66,9 @@ fn an_unclear_header_is_settled_by_header_row() {
     assert_eq!(names(&read("header_row: 2", "in.csv", text).1), "rye|spelt");
 
     for text in [
+        "Keyword,,\nloaf,dark,x\nbun,light,y\n",
+        "name,score,score\nAnn,absent,absent\nBo,3,4\nCy,5,6\n",
+        "shop,,loaves,buns\nCorner,Bonn,pending,pending\nMill,Graz,3,4\nOven,Linz,1,2\n",
         "Loaves sold,,\n1,2,3\n4,5,6\n",
         "By:,Ann,,\nOn:,Monday,,\nLaji,Jauho,Uuni,Maku\nRuis,Tumma,Kivi,Hapan\n",
         "Buyer message\n\nHello,loaf came\nHi,too dark\n",
@@ -101,6 +105,7 @@ fn group_names_are_joined_to_column_names_that_need_them() {
         ("Loaf,,Sales,\nid,name,price,qty\n1,rye,2,3\n2,oat,4,5\n", "id|name|price|qty"),
         ("Loaf,Sold,\n,Q1,Q2\nrye,2,3\noat,4,5\n", "Loaf|Sold Q1|Sold Q2"),
         (",sold,sold\n,sum,max\nloaf,,\nrye,2,3\noat,4,5\n", "loaf|sold sum|sold max"),
+        (",sold,\n,sum,max\nloaf,,\nrye,2,3\noat,4,5\n", "loaf|sold sum|sold max"),
         ("Bonn,,Graz,\nAm,Pm,Am,Pm\n1,2,3,4\n5,6,7,8\n", "Bonn Am|Bonn Pm|Graz Am|Graz Pm"),
     ] {
         let rows = csv_rows(text);

@@ -87,7 +87,9 @@ fn plain_units_are_left_out() {
 
 #[test]
 fn a_first_record_with_words_for_numbers_is_kept() {
-    for first in ["spelt,kg,€", "m,s,", ",n/a,n/a", ",absent,", "Unit,1,2"] {
+    for first in
+        ["spelt,kg,€", "m,s,", ",n/a,n/a", ",absent,", ",A,B", ",[redacted],[redacted]", "Unit,1,2"]
+    {
         let rows = read("", "in.csv", format!("item,a,b\n{first}\nrye,1,2\noat,3,4\n")).1;
         assert_eq!(rows.as_array().unwrap().len(), 3, "{first}");
     }

@@ -17,6 +17,10 @@ const MAX_RULES_FOR_A_NAME: usize = 64;
 pub(super) struct Style {
     /// Whether `display` takes the element and all that it holds off the page.
     pub(super) is_removed: Option<bool>,
+    /// Whether `display` is marked `!important`.
+    is_display_important: bool,
+    /// Whether `display` makes the element a box of its own, whose text touches no other.
+    pub(super) is_box: bool,
     /// Whether `visibility` hides the text. An element inside may show its own again.
     pub(super) is_invisible: Option<bool>,
     pub(super) role: Option<Role>,
@@ -56,7 +60,11 @@ impl Style {
     fn declare(&mut self, words: &[String]) {
         let [property, value, ..] = words else { return };
         match (property.as_str(), value.as_str()) {
-            ("display", value) => self.is_removed = Some(value == "none"),
+            ("display", value) => {
+                self.is_removed = Some(value == "none");
+                self.is_display_important = words.last().is_some_and(|word| word == "important");
+                self.is_box = !matches!(value, "none" | "inline" | "contents");
+            }
             ("content-visibility", "hidden") | ("mso-hide", "all") => self.is_removed = Some(true),
             ("visibility", "hidden" | "collapse") => self.is_invisible = Some(true),
             ("visibility", "visible") => self.is_invisible = Some(false),
@@ -83,8 +91,12 @@ impl Style {
 
     /// This style, with `weaker` for the properties that it does not set.
     pub(super) fn or(self, weaker: Self) -> Self {
+        let is_overruled = weaker.is_display_important && !self.is_display_important;
+        let display = if self.is_removed.is_none() || is_overruled { weaker } else { self };
         Self {
-            is_removed: self.is_removed.or(weaker.is_removed),
+            is_removed: display.is_removed,
+            is_display_important: display.is_display_important,
+            is_box: display.is_box,
             is_invisible: self.is_invisible.or(weaker.is_invisible),
             role: self.role.or(weaker.role),
             font: self.font.or(weaker.font),
@@ -96,13 +108,14 @@ impl Style {
     fn showing(self) -> Self {
         Self {
             is_removed: self.is_removed.filter(|&is_removed| !is_removed),
+            is_display_important: self.is_display_important && self.is_removed == Some(false),
             is_invisible: self.is_invisible.filter(|&is_invisible| !is_invisible),
             ..Self::default()
         }
     }
 
     fn is_empty(self) -> bool {
-        let Self { is_removed, is_invisible, role, font, list_type } = self;
+        let Self { is_removed, is_invisible, role, font, list_type, .. } = self;
         let has_visibility = is_removed.is_some() || is_invisible.is_some();
         !has_visibility && role.is_none() && font.flatten().is_none() && list_type.is_none()
     }
@@ -116,6 +129,7 @@ impl Style {
 pub(super) struct StyleSheet {
     /// The rules by the last name in their selector, such as `.note` or `#top`.
     rules: HashMap<String, Vec<(Selector, Style)>>,
+    count: usize,
 }
 
 /// What a selector asks of the element itself.
@@ -125,6 +139,8 @@ struct Selector {
     /// Classes and ids, each with its `.` or `#`.
     names: Vec<String>,
     has_condition: bool,
+    /// Its place among the page's rules. Of two with one weight, the later one wins.
+    position: usize,
 }
 
 impl StyleSheet {
@@ -171,7 +187,11 @@ impl StyleSheet {
             let Some(name) = selector.names.last().filter(|_| !style.is_empty()) else { continue };
             let rules = self.rules.entry(name.clone()).or_default();
             if rules.len() < MAX_RULES_FOR_A_NAME {
-                rules.push((Selector { has_condition: !is_certain, ..selector }, style));
+                self.count += 1;
+                rules.push((
+                    Selector { has_condition: !is_certain, position: self.count, ..selector },
+                    style,
+                ));
                 has_added = true;
             }
         }
@@ -192,11 +212,10 @@ impl StyleSheet {
         for (selector, style) in names.iter().filter_map(|name| self.rules.get(name)).flatten() {
             let has_names = selector.names.iter().all(|name| names.binary_search(name).is_ok());
             if has_names && selector.tag.as_ref().is_none_or(|tag| tag == element.name()) {
-                matching.push((selector.weight(), *style));
+                matching.push(((selector.weight(), selector.position), *style));
             }
         }
-        // Between rules of one weight, the one that shows the element wins.
-        matching.sort_by_key(|(weight, style)| (*weight, !style.showing().is_empty()));
+        matching.sort_by_key(|(rank, _)| *rank);
         matching.into_iter().fold(Style::default(), |weaker, (_, style)| style.or(weaker))
     }
 }

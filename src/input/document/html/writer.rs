@@ -43,6 +43,7 @@ struct Frame {
     name: html5ever::LocalName,
     context: Context,
     children: usize,
+    is_box: bool,
     /// The element's role in its parent, then its own.
     pieces: [Option<Piece>; 2],
 }
@@ -118,6 +119,9 @@ impl Writer {
             font: style.font.or(face.map(SymbolFont::named)).unwrap_or(inherited.font),
         };
         self.separate(name);
+        if style.is_box {
+            self.prose.separate(Gap::Word);
+        }
         self.open_structure(element, style, context);
 
         let piece_in_parent = self.open_child();
@@ -129,7 +133,13 @@ impl Writer {
             _ => None,
         };
         let pieces = [piece_in_parent, role.map(|role| Piece::open(role, &mut self.prose))];
-        self.frames.push(Frame { name: name.into(), context, children: 0, pieces });
+        self.frames.push(Frame {
+            name: name.into(),
+            context,
+            children: 0,
+            is_box: style.is_box,
+            pieces,
+        });
     }
 
     pub(super) fn close(&mut self, element: &Element) {
@@ -154,8 +164,11 @@ impl Writer {
         match name {
             "table" => drop(self.tables.pop()),
             "ol" | "ul" | "menu" => drop(self.lists.pop()),
-            "li" => self.marker.clear(),
+            "li" | "option" => self.marker.clear(),
             _ => {}
+        }
+        if frame.is_box {
+            self.prose.separate(Gap::Word);
         }
         self.separate(name);
     }
@@ -223,6 +236,9 @@ impl Writer {
             ("br", _) => self.prose.break_line(),
             ("ol" | "ul" | "menu", _) => self.open_list(element, style),
             ("li", _) => self.open_item(element, style),
+            ("option", _) if element.attribute("selected").is_some() => {
+                self.marker = "☒".to_owned()
+            }
             ("img", _) if !context.is_invisible => {
                 self.prose.push_words(mathml::formula_of_image(element).unwrap_or_default());
             }

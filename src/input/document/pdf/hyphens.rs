@@ -4,6 +4,7 @@ use std::collections::HashMap;
 
 /// After these, a hyphen stands for a part that is left out, as in `pre- and postwar`.
 const CONJUNCTIONS: [&str; 6] = ["and", "or", "und", "oder", "bzw", "sowie"];
+const HYPHENATED_PREFIXES: [&str; 2] = ["self", "non"];
 /// A shorter half, such as `in` or `be`, is too often a mere syllable to count as a word.
 const MIN_WORD_CHARACTERS: usize = 4;
 
@@ -13,6 +14,8 @@ struct Split<'a> {
     hyphen: usize,
     front: &'a str,
     back: &'a str,
+    /// Whether it is part of a mail or web address, in which no program adds a hyphen.
+    is_in_address: bool,
 }
 
 impl Split<'_> {
@@ -25,6 +28,9 @@ impl Split<'_> {
     }
 
     fn keeps_hyphen(&self, uses: &HashMap<String, usize>) -> bool {
+        if self.is_in_address {
+            return true;
+        }
         let [joined, hyphenated, front, back] = self.spellings().map(|spelling| uses[&spelling]);
         if joined > 0 || hyphenated > 0 {
             return hyphenated > joined;
@@ -33,7 +39,9 @@ impl Split<'_> {
         let are_words = front > 0 && back > 0 && is_long(self.front) && is_long(self.back);
         let is_name = self.back.starts_with(char::is_uppercase) && !is_all_capitals(self.front);
         let is_abbreviation = is_all_capitals(self.front) && !is_all_capitals(self.back);
-        let is_compound = self.front.contains('-') || self.back.contains('-');
+        let has_prefix =
+            HYPHENATED_PREFIXES.iter().any(|prefix| self.front.eq_ignore_ascii_case(prefix));
+        let is_compound = has_prefix || self.front.contains('-') || self.back.contains('-');
         are_words || is_name || is_abbreviation || is_compound
     }
 }
@@ -77,7 +85,16 @@ fn splits(text: &str) -> impl Iterator<Item = Split<'_>> {
         let back = text[hyphen + found.len()..].split(|c| !is_in_word(c)).next()?;
         let is_word = front.ends_with(char::is_alphabetic) && back.starts_with(char::is_alphabetic);
         let back = back.trim_end_matches('-');
-        (is_word && !CONJUNCTIONS.contains(&back)).then_some(Split { hyphen, front, back })
+        let before = text[..hyphen].rsplit(char::is_whitespace).next()?;
+        let after = text[hyphen + found.len()..].split(char::is_whitespace).next()?;
+        let is_in_address =
+            after.contains('@') || ["@", "://", "www."].iter().any(|mark| before.contains(mark));
+        (is_word && !CONJUNCTIONS.contains(&back)).then_some(Split {
+            hyphen,
+            front,
+            back,
+            is_in_address,
+        })
     })
 }
 

@@ -11,6 +11,8 @@ use crate::input::document::notation::{self, Role};
 
 /// A glyph whose baseline lies further than this from the one before starts a line.
 const LINE_SHIFT: f64 = 0.5;
+/// The same for a smaller glyph that directly follows the one before.
+const EXPONENT_SHIFT: f64 = 0.7;
 /// A gap of this width separates two words.
 const WORD_GAP: f64 = 0.13;
 /// A gap of this width separates Chinese or Japanese from other text.
@@ -93,7 +95,10 @@ pub(super) fn page_text(lines: &[Line]) -> String {
 
 fn is_in_line(before: &Glyph, glyph: &Glyph) -> bool {
     let shift = before.direction.cross(glyph.start - before.start).abs();
-    before.direction.dot(glyph.direction) > 0.9 && shift < LINE_SHIFT * before.size.max(glyph.size)
+    let gap = before.direction.dot(glyph.start - before.end) / before.size;
+    let is_exponent_or_index = glyph.size < 0.9 * before.size && gap.abs() < WORD_GAP;
+    let most_shift = if is_exponent_or_index { EXPONENT_SHIFT } else { LINE_SHIFT };
+    before.direction.dot(glyph.direction) > 0.9 && shift < most_shift * before.size.max(glyph.size)
 }
 
 /// Moves each accent that is drawn on its own into the letter that it stands over or under.

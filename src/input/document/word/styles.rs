@@ -15,6 +15,7 @@ const MAX_INHERITANCE: usize = 64;
 #[derive(Clone, Copy, Default)]
 pub(super) struct Format {
     pub(super) is_hidden: Option<bool>,
+    pub(super) is_struck: Option<bool>,
     /// `Some(None)` is the baseline.
     pub(super) role: Option<Option<Role>>,
     /// `Some(None)` is a font of ordinary letters.
@@ -27,6 +28,9 @@ impl Format {
     pub(super) fn read(&mut self, tag: &Tag<'_>) {
         match (tag.parent, tag.name) {
             ("rPr", "vanish") => self.is_hidden = Some(tag.is_on()),
+            ("rPr", "strike" | "dstrike") if self.is_struck != Some(true) => {
+                self.is_struck = Some(tag.is_on())
+            }
             ("rPr", "vertAlign") => {
                 self.role = Some(match tag.value().as_deref() {
                     Some("superscript") => Some(Role::Raised),
@@ -48,6 +52,7 @@ impl Format {
     pub(super) fn or(self, weaker: Self) -> Self {
         Self {
             is_hidden: self.is_hidden.or(weaker.is_hidden),
+            is_struck: self.is_struck.or(weaker.is_struck),
             role: self.role.or(weaker.role),
             font: self.font.or(weaker.font),
             list: self.list.or(weaker.list),

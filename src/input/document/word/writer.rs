@@ -37,6 +37,8 @@ pub(super) struct Writer {
     left_out_at: Option<usize>,
     /// The raised or lowered text that is being written, which may span several runs.
     shifted: Option<Piece>,
+    /// Whether the latest text was struck through.
+    was_struck: bool,
     /// Whether the next paragraph continues one whose end was deleted.
     is_continuing: bool,
 }
@@ -84,6 +86,7 @@ impl Writer {
             depth: 0,
             left_out_at: None,
             shifted: None,
+            was_struck: false,
             is_continuing: false,
         }
     }
@@ -315,6 +318,11 @@ impl Writer {
 
     fn write_run_text(&mut self, text: &str) {
         let format = self.run_format();
+        // A struck number must not fuse with the one that replaces it.
+        let is_struck = format.is_struck == Some(true);
+        if std::mem::replace(&mut self.was_struck, is_struck) != is_struck {
+            self.prose.separate(Gap::Word);
+        }
         match format.font.flatten() {
             Some(font) => self.write_text(&font.shown_text(text), format.role.flatten()),
             None => self.write_text(text, format.role.flatten()),
