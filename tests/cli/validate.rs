@@ -108,7 +108,7 @@ actions:
             "{prompt Rate}\n{{ load_prompt('shop.Rate') }}\n{end_prompt}",
         )
         .write("schema/shelf.yml", "fields:\n  - {id: aisle, type: strng}\n")
-        .write("seed_data/bad.json", "{\n  \"a\": 1,\n}");
+        .write("seed_data/bad.json", "{\n  \"a\": 1 2\n}");
     assert_snapshot!(report(&project, 1));
 }
 
