@@ -64,8 +64,8 @@ struct Candidate {
     label: TotalLabel,
     /// The numbers after the label, by column.
     numbers: Vec<(usize, Amount)>,
-    /// It also holds text, or a value before the label, as a record would.
-    has_other_values: bool,
+    /// The columns in which it holds text, or a value before the label, as a record would.
+    other_columns: Vec<usize>,
 }
 
 /// The sums of the records so far.
@@ -76,6 +76,8 @@ pub(super) struct Totals {
     group: Sums,
     /// The line and the numbers of the first row, if it is labelled as a total.
     leading: Option<(u64, Vec<(usize, Amount)>)>,
+    /// For each column, the value that all records have in it, such as a currency, or else null.
+    shared_values: Vec<Value>,
 }
 
 #[derive(Default)]
@@ -116,7 +118,8 @@ impl Totals {
             self.add(row);
             return Summary::No;
         };
-        let Candidate { label, numbers, has_other_values } = candidate;
+        let Candidate { label, numbers, other_columns } = candidate;
+        let has_other_values = !other_columns.is_empty();
         if self.table.rows == 0 {
             self.leading = (label != TotalLabel::Absent).then_some((row.line, numbers));
             self.add(row);
@@ -127,7 +130,12 @@ impl Totals {
         let adds_up = comparisons.iter().any(Comparison::adds_up);
         let shows_total = comparisons.iter().any(|sums| sums.shows_total(label, ends_block));
         let is_plain = if has_other_values {
-            label == TotalLabel::Certain && adds_up || row.has_sum_formula
+            let is_shared =
+                |&column: &usize| self.shared_values.get(column) == row.cells.get(column);
+            let is_exact = |sums: &Comparison| sums.adds_up() && sums.is_beyond_chance();
+            let repeats_others =
+                other_columns.iter().all(is_shared) && comparisons.iter().any(is_exact);
+            label == TotalLabel::Certain && adds_up || repeats_others || row.has_sum_formula
         } else {
             shows_total || row.has_sum_formula
         };
@@ -161,6 +169,15 @@ impl Totals {
     }
 
     fn add(&mut self, row: &DataRow) {
+        if self.table.rows == 0 {
+            self.shared_values.clone_from(&row.cells);
+        }
+        self.shared_values.truncate(row.cells.len());
+        for (shared, cell) in self.shared_values.iter_mut().zip(&row.cells) {
+            if shared != cell {
+                *shared = Value::Null;
+            }
+        }
         for sums in [&mut self.table, &mut self.group] {
             sums.rows += 1;
             sums.latest_width = row.cells.len();
@@ -226,10 +243,14 @@ impl Comparison {
         self.equal > 0 && self.different == 0
     }
 
+    fn is_beyond_chance(&self) -> bool {
+        self.has_several_terms
+            && (self.is_convincing || self.equal > 1 && self.equal > self.different)
+    }
+
     /// The less a label says, the more the numbers must. Numbers that differ may be averages.
     fn shows_total(&self, label: TotalLabel, ends_block: bool) -> bool {
-        let is_beyond_chance = self.has_several_terms
-            && (self.is_convincing || self.equal > 1 && self.equal > self.different);
+        let is_beyond_chance = self.is_beyond_chance();
         match label {
             TotalLabel::Certain => self.equal > 0,
             TotalLabel::Word => {
@@ -261,13 +282,14 @@ impl Candidate {
             }
             let numbers = rest.map(|(column, cell)| Some((column, Amount::of(cell)?)));
             let numbers = numbers.collect::<Option<_>>()?;
-            return Some(Self { label: TotalLabel::Absent, numbers, has_other_values: false });
+            return Some(Self { label: TotalLabel::Absent, numbers, other_columns: Vec::new() });
         };
-        let mut candidate = Self { label, numbers: Vec::new(), has_other_values: before > 0 };
+        let other_columns = filled().take(before).map(|(column, _)| column).collect();
+        let mut candidate = Self { label, numbers: Vec::new(), other_columns };
         for (column, cell) in rest {
             match Amount::of(cell) {
                 Some(amount) => candidate.numbers.push((column, amount)),
-                None => candidate.has_other_values = true,
+                None => candidate.other_columns.push(column),
             }
         }
         Some(candidate)

@@ -23,6 +23,7 @@ fn plain_totals_are_left_out() {
         "item,shop,n\nrye,Bonn,4\noat,Graz,5\n,Total,9\n",
         "shop,item,n\nBonn,rye,4\nBonn,oat,5\nBonn,Subtotal,9\n",
         "item,n\nrye,120\noat,37\n,157\n",
+        "item,n,currency\nrye,10.25,EUR\noat,20.50,EUR\nTotal,30.75,EUR\n",
         "item,n\nrye,4\nSubtotal,4\noat,5\nSubtotal,5\nTotal,9\n",
         "item,shop,n\nrye,Bonn,4\noat,Bonn,5\nBonn Total,,9\nGrand Total,,9\n",
     ] {
@@ -43,6 +44,7 @@ fn a_record_that_is_called_total_is_kept() {
         "item,n\nEni,0\nBP,0\nTotal,0\n",
         "item,n\nEni,4\nBP,5\nTotal Energies,9\n",
         "item,land,n\nEni,Italy,4\nBP,UK,5\nTotal,France,9\n",
+        "item,land,n\nEni,Italy,120\nBP,UK,37\nTotal,France,157\n",
         "id,item,n\n1,Eni,4\n2,BP,5\n3,Total,9\n",
         "item,rank,n\nEni,1,40\nBP,2,70\nTotal,3,50\n",
         "item,n\nEni,4\nBP,5\n,9\n",
