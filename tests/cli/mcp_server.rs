@@ -217,6 +217,8 @@ fn long_output_is_cut_at_a_line() {
         note.starts_with("[Cut at 100000 bytes") && (50_000..=100_000).contains(&records.len())
     );
     assert!(records.lines().all(|line| serde_json::from_str::<Value>(line).is_ok()));
+    let schema = client.json("config_schema", json!({"kind": "workflow"}));
+    assert!(schema["properties"]["actions"].is_object());
 }
 
 #[cfg(unix)]

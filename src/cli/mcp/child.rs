@@ -63,7 +63,11 @@ impl Launcher {
         let log = tempfile::tempfile().context("cannot make a temporary file")?;
         let spawned = self.command(arguments).stderr(log.try_clone()?).spawn();
         let mut child = spawned.context("cannot start agac with these arguments")?;
-        let data = tokio::spawn(data(child.stdout.take().context("no output")?, only_reads));
+        // A schema is of no use in part, and no project makes it longer.
+        let is_schema = arguments.first().is_some_and(|command| command == "config-schema");
+        let most_bytes = if is_schema { usize::MAX } else { MOST_DATA };
+        let pipe = child.stdout.take().context("no output")?;
+        let data = tokio::spawn(data(pipe, only_reads, most_bytes));
         let seconds = self.timeout.as_secs();
         let stopped = tokio::select! {
             _ = child.wait() => None,
@@ -124,19 +128,19 @@ async fn end(child: &mut Child) -> io::Result<ExitStatus> {
 }
 
 /// A command that only reads ends quietly when its pipe closes. Any other is heard out.
-async fn data(mut pipe: ChildStdout, only_reads: bool) -> io::Result<String> {
+async fn data(mut pipe: ChildStdout, only_reads: bool, most_bytes: usize) -> io::Result<String> {
     let mut bytes = Vec::new();
-    (&mut pipe).take(MOST_DATA as u64 + 1).read_to_end(&mut bytes).await?;
-    if bytes.len() <= MOST_DATA {
+    (&mut pipe).take((most_bytes as u64).saturating_add(1)).read_to_end(&mut bytes).await?;
+    if bytes.len() <= most_bytes {
         return Ok(String::from_utf8_lossy(&bytes).into_owned());
     }
     if !only_reads {
         tokio::io::copy(&mut pipe, &mut tokio::io::sink()).await?;
     }
-    let whole_lines = bytes[..MOST_DATA].iter().rposition(|&byte| byte == b'\n');
-    bytes.truncate(whole_lines.filter(|&end| end > MOST_DATA / 2).unwrap_or(MOST_DATA));
+    let whole_lines = bytes[..most_bytes].iter().rposition(|&byte| byte == b'\n');
+    bytes.truncate(whole_lines.filter(|&end| end > most_bytes / 2).unwrap_or(most_bytes));
     Ok(format!(
-        "{}\n[Cut at {MOST_DATA} bytes. Ask for less, such as one action, record or field.]",
+        "{}\n[Cut at {most_bytes} bytes. Ask for less, such as one action, record or field.]",
         String::from_utf8_lossy(&bytes)
     ))
 }
