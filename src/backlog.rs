@@ -53,7 +53,7 @@ impl Sender {
 
 /// The size of the row and of the outputs that a record keeps in memory.
 fn content_bytes(record: &Record) -> usize {
-    let lineage = record.input.ancestors().into_iter().map(Arc::as_ref).chain([record]);
+    let lineage = record.input.nearest_ancestors().map(Arc::as_ref).chain([record]);
     let outputs = lineage.filter_map(Record::output).map(|output| output.data.text().len());
     record.input.row.data.text().len() + outputs.sum::<usize>()
 }

@@ -13,7 +13,7 @@ use super::limits::{MAX_DEPTH, MAX_ROW_BYTES, MAX_TEXT_BYTES};
 use crate::text::{clipped, printable};
 
 #[derive(Debug, thiserror::Error)]
-#[error("{}{}: {}\nhint: {}", printable(.file), .fault.line.map(|line| format!(":{line}")).unwrap_or_default(), printable(&.fault.cause), printable(&.fault.hint))]
+#[error("{}\nhint: {}", printable(&.fault.in_file(.file)), printable(&.fault.hint))]
 pub(crate) struct Error {
     file: String,
     pub(crate) fault: Fault,
@@ -30,8 +30,7 @@ pub(crate) struct Fault {
 
 impl From<io::Error> for Fault {
     fn from(error: io::Error) -> Self {
-        let hint = "check that it exists and that you may read it";
-        Self::new(None, format!("cannot be read: {error}"), hint)
+        Self::unreadable(error)
     }
 }
 
@@ -42,6 +41,17 @@ impl Fault {
         hint: impl Into<String>,
     ) -> Self {
         Self { line: line.into(), cause: cause.into(), hint: hint.into() }
+    }
+
+    /// The place and the cause, as in `orders.csv:14: a quote is not closed`.
+    pub(crate) fn in_file(&self, file: &str) -> String {
+        let line = self.line.map(|line| format!(":{line}")).unwrap_or_default();
+        format!("{file}{line}: {}", self.cause)
+    }
+
+    pub(super) fn unreadable(error: impl Display) -> Self {
+        let hint = "check that it exists and that you may read it";
+        Self::new(None, format!("cannot be read: {error}"), hint)
     }
 
     pub(crate) fn unknown_type() -> Self {

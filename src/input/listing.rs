@@ -109,10 +109,7 @@ impl Source {
                 && !is_broken_file_link
             {
                 let cause = error.io_error().map_or_else(|| error.to_string(), ToString::to_string);
-                let hint = "check that it exists and that you may read it";
-                return Err(
-                    Fault::new(None, format!("cannot be read: {cause}"), hint).of(path.display())
-                );
+                return Err(Fault::unreadable(cause).of(path.display()));
             }
             if is_folder || !self.has_wanted_type(path) {
                 continue;

@@ -45,12 +45,11 @@ pub(crate) fn describe(inputs: &[FailedInput]) -> String {
 }
 
 fn line(input: &FailedInput, fault: &Fault) -> String {
-    let place = fault.line.map(|line| format!(":{line}")).unwrap_or_default();
     let kept = match input.kept_rows {
         0 => String::new(),
         rows => format!(" ({} kept)", count(rows, "earlier record")),
     };
-    format!("{}{place}: {}{kept}", input.file, fault.cause)
+    fault.in_file(&input.file) + &kept
 }
 
 pub(crate) fn to_json(inputs: &[FailedInput]) -> Value {

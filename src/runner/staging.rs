@@ -24,7 +24,7 @@ use crate::workers::{Convention, Fault};
 
 /// More faulty files than this are counted, and not described.
 const MOST_PROBLEMS: usize = 20;
-/// The same for warnings about files.
+/// More warnings about the input than this are counted, and not shown.
 const MOST_WARNINGS: usize = 10;
 
 /// Why a file was not staged.

@@ -5,7 +5,7 @@ use std::collections::{HashMap, HashSet};
 use anyhow::Result;
 use rusqlite::{Connection, params};
 
-use super::{Setting, Store, database};
+use super::{Setting, Store};
 use crate::record::{FailedInput, RowId};
 
 impl Setting for Vec<FailedInput> {
@@ -38,7 +38,7 @@ pub(super) struct EarlierInput {
 impl EarlierInput {
     /// Call it before the new input's settings are stored.
     pub(super) fn open(store: &Store) -> Result<Self> {
-        let connection = database::connect(&store.location.file)?;
+        let connection = store.connect()?;
         let names = store.file_names()?;
         let mut positions = HashMap::new();
         let mut select = connection.prepare(
@@ -54,13 +54,13 @@ impl EarlierInput {
         Ok(Self { connection, run: store.run.id, positions, failed: failed.collect() })
     }
 
-    /// Decides what stays of a failed input's earlier rows, given the rows that it `gave` now.
-    pub(super) fn rows_to_keep(&self, input: &FailedInput, gave: &[RowId]) -> Result<Keep> {
+    /// Decides what stays of a failed input's earlier rows, given those that were `read_now`.
+    pub(super) fn rows_to_keep(&self, input: &FailedInput, read_now: &[RowId]) -> Result<Keep> {
         let mut earlier = self.rows(&input.file)?;
         let before = self.failed.get(&input.file);
         let was_good = !earlier.is_empty() && before.is_none_or(|input| input.is_last_good_reading);
         let known: HashSet<_> = earlier.iter().map(|row| row.id).collect();
-        if was_good && gave.iter().all(|id| known.contains(id)) {
+        if was_good && read_now.iter().all(|id| known.contains(id)) {
             return Ok(Keep::InPlaceOfNew(earlier));
         }
         // The same parts were unread then, so a row that was read then has been removed since.

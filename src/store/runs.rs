@@ -90,10 +90,9 @@ impl Store {
         Ok(self.connection.query_row(sql, [], |row| row.get(0))?)
     }
 
-    /// The latest command that began work, leaving out those that only forecast it.
+    /// The latest command that began work.
     pub(crate) fn last_invocation(&self) -> Result<Option<LastInvocation>> {
-        let sql = "SELECT command, ending FROM invocations WHERE run = ? AND command <> 'plan'
-                   ORDER BY id DESC LIMIT 1";
+        let sql = "SELECT command, ending FROM invocations WHERE run = ? ORDER BY id DESC LIMIT 1";
         let found = self.connection.query_row(sql, [self.run.id], |row| {
             Ok(LastInvocation { command: row.get(0)?, ending: row.get(1)? })
         });

@@ -93,7 +93,7 @@ impl Staging<'_> {
     pub(crate) fn fail_file(&mut self, mut input: FailedInput, feeds: u64) -> Result<()> {
         let run = self.store.run.id;
         let start = self.file_start as i64;
-        let gave: Vec<RowId> = self
+        let read_now: Vec<RowId> = self
             .transaction
             .prepare_cached("SELECT row FROM staged WHERE run = ? AND position >= ?")?
             .query_map([run, start], |row| row.get(0))?
@@ -102,7 +102,7 @@ impl Staging<'_> {
             Some(earlier) => earlier,
             None => self.earlier.insert(EarlierInput::open(self.store)?),
         };
-        let kept = match earlier.rows_to_keep(&input, &gave)? {
+        let kept = match earlier.rows_to_keep(&input, &read_now)? {
             Keep::AfterNew(rows) => rows,
             Keep::InPlaceOfNew(rows) => {
                 let sql = "DELETE FROM staged WHERE run = ? AND position >= ?";

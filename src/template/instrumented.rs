@@ -7,6 +7,7 @@ use minijinja::machinery::ast::{BinOp, BinOpKind, Call, CallArg, Expr, Macro, Se
 use minijinja::syntax::SyntaxConfig;
 
 use super::limits::{BUILT, CYCLED, JOINED, STORED};
+use super::reads::argument_value;
 
 /// In a long sum, one in so many `+` is checked, since each check nests the sum in a call.
 const OPERATORS_PER_CHECK: usize = 16;
@@ -249,12 +250,7 @@ impl Finder<'_> {
     }
 
     fn arguments(&mut self, arguments: &[CallArg<'_>]) {
-        self.expressions(arguments.iter().map(|argument| match argument {
-            CallArg::Pos(value)
-            | CallArg::Kwarg(_, value)
-            | CallArg::PosSplat(value)
-            | CallArg::KwargSplat(value) => value,
-        }));
+        self.expressions(arguments.iter().map(argument_value));
     }
 }
 

@@ -220,12 +220,7 @@ impl<'a> Walk<'a> {
     }
 
     fn arguments(&mut self, arguments: &[CallArg<'a>]) {
-        self.expressions(arguments.iter().map(|argument| match argument {
-            CallArg::Pos(value)
-            | CallArg::Kwarg(_, value)
-            | CallArg::PosSplat(value)
-            | CallArg::KwargSplat(value) => value,
-        }));
+        self.expressions(arguments.iter().map(argument_value));
     }
 
     /// The read that `expression` is, if it is nothing but names that start outside the template.
@@ -290,4 +285,14 @@ fn constant<'e>(expression: &'e Expr<'_>) -> Option<&'e str> {
 
 fn bytes(span: Span) -> Range<usize> {
     span.start_offset as usize..span.end_offset as usize
+}
+
+/// The expression of an argument, however it is passed.
+pub(super) fn argument_value<'e, 's>(argument: &'e CallArg<'s>) -> &'e Expr<'s> {
+    match argument {
+        CallArg::Pos(value)
+        | CallArg::Kwarg(_, value)
+        | CallArg::PosSplat(value)
+        | CallArg::KwargSplat(value) => value,
+    }
 }

@@ -11,6 +11,7 @@ use std::time::Duration;
 use std::{fs, io};
 
 use reqwest::Url;
+use reqwest::header::HeaderMap;
 use serde_json::json;
 
 use self::download::{Download, unwritable};
@@ -76,7 +77,7 @@ impl Api {
 
     /// The answer to this request that `folder` holds, if any.
     pub(crate) fn saved(&self, folder: &Path) -> Option<Answer> {
-        let path = self.path(&Request::new(self).ok()?, folder);
+        let path = self.path(&self.url().ok()?, &self.headers().ok()?, folder);
         let written = path.metadata().ok()?.modified().ok()?;
         Some(Answer { age: written.elapsed().unwrap_or_default(), ..Answer::at(path) })
     }
@@ -86,10 +87,10 @@ impl Api {
         self.save(folder).await.map_err(|fault| fault.of(self.shown()))
     }
 
-    fn path(&self, request: &Request, folder: &Path) -> PathBuf {
+    fn path(&self, url: &Url, headers: &HeaderMap, folder: &Path) -> PathBuf {
         let mut key = Hasher::new();
-        key.part(request.first.as_str());
-        for (name, value) in &request.headers {
+        key.part(url.as_str());
+        for (name, value) in headers {
             key.part(name).part(value);
         }
         if self.rows_key.is_some() || self.paging != Paging::Links || self.max_pages.is_some() {
@@ -101,7 +102,7 @@ impl Api {
 
     async fn save(&self, folder: &Path) -> Result<Answer, Fault> {
         let request = Request::new(self)?;
-        let path = self.path(&request, folder);
+        let path = self.path(&request.first, &request.headers, folder);
         fs::create_dir_all(folder).map_err(unwritable)?;
         let mut download = Download::begin(&path).map_err(unwritable)?;
         let mut warnings = self.read_pages(&request, &mut download).await?;
@@ -188,7 +189,7 @@ impl Api {
         Err(Fault::new(None, cause, format!("{CHECK}, or run again later")))
     }
 
-    /// Returns its warnings.
+    /// Fails if the settings do not fit the first page, and otherwise returns the warnings about it.
     fn check_first_page(&self, page: &Page) -> Result<Vec<String>, Fault> {
         if let Some(fault) = &page.outline.missing_rows {
             return Err(fault.clone());

@@ -114,7 +114,8 @@ impl Page {
         fields.iter().find(is_sign).filter(|_| !is_lone_row).map(|(path, _)| path.clone())
     }
 
-    /// Only a first page is judged so, since rows may come and go while later ones are read.
+    /// Whether a first page states a total above its own rows, or several pages. Later pages are
+    /// not tested, since rows may come and go while they are read.
     fn counts_more_rows(&self, path: &str, value: &Value) -> bool {
         let is_first_list = self.number == 1 && !self.outline.is_row;
         let has_more_rows = is_named(path, &TOTAL_FIELDS) && value.as_u64() > Some(self.rows);

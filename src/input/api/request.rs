@@ -117,7 +117,7 @@ impl Api {
             || url.query_pairs().any(|(name, _)| is_named_as_one(&name))
     }
 
-    fn url(&self) -> Result<Url, Fault> {
+    pub(super) fn url(&self) -> Result<Url, Fault> {
         let url = Url::parse(&expand(&self.url)?).ok();
         let mut url = url.filter(is_web_address).ok_or_else(|| {
             Fault::new(None, "this is not a web address", "start `url` with https:// or http://")
@@ -128,7 +128,7 @@ impl Api {
         Ok(url)
     }
 
-    fn headers(&self) -> Result<HeaderMap, Fault> {
+    pub(super) fn headers(&self) -> Result<HeaderMap, Fault> {
         let headers = self.headers.iter().map(|(name, value)| {
             let value = HeaderValue::from_str(expand(value)?.trim()).ok();
             name.parse::<HeaderName>().ok().zip(value).ok_or_else(|| {

@@ -53,9 +53,8 @@ impl Source {
 
 impl SeedTableError {
     fn new(file: &InputFile, fault: Fault) -> Self {
-        let line = fault.line.map(|line| format!(":{line}")).unwrap_or_default();
         Self {
-            message: format!("{}{line}: {}", file.name, fault.cause),
+            message: fault.in_file(&file.name),
             hint: fault.hint.replace(INPUT_SETTINGS, ""),
             needs_setting: fault.hint.contains(INPUT_SETTINGS),
         }

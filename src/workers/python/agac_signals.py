@@ -50,7 +50,10 @@ class StopSignals:
             os.kill(os.getpid(), number)
 
     def check_before_reply(self) -> None:
-        """A function's own handler hides the signal, so a stop counts as having ended children."""
+        """Ends the worker if agac is stopping and the signal may have ended a child unseen.
+
+        The worker cannot see a signal whose handler a function has replaced.
+        """
         is_replaced = any(signal.getsignal(number) != self.handle for number in self.numbers)
         may_be_incomplete = is_replaced and self.reads.has_started_children
         if may_be_incomplete and select.select([self.requests], [], [], 0)[0]:
