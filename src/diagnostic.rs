@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
 
+use crate::error::UserError;
 use crate::text::printable;
 
 #[derive(Debug, PartialEq, Eq)]
@@ -141,11 +142,10 @@ impl Code {
         Finding { span: Some(span.clone()), ..self.unplaced(message) }
     }
 
-    /// An error that may end in a hint of its own, which wins over `otherwise`.
+    /// The finding for an error. The error's own hint wins over `otherwise`.
     pub(crate) fn explain(self, span: &Span, error: &anyhow::Error, otherwise: &str) -> Finding {
-        let text = format!("{error:#}");
-        let (message, hint) = text.split_once("\nhint: ").unwrap_or((&text, otherwise));
-        self.at(span, message).fix(hint)
+        let UserError { message, hint, .. } = UserError::from_chain(error);
+        self.at(span, message).fix(hint.as_deref().unwrap_or(otherwise))
     }
 
     pub(crate) fn unplaced(self, message: impl Into<String>) -> Finding {

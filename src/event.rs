@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use crate::plan::ActionId;
 use crate::record::Disposition;
-use crate::vendors::{Usage, Usd};
+use crate::vendors::{Notice, NoticeSink, Usage, Usd};
 
 #[derive(Clone, Debug)]
 pub(crate) enum Event {
@@ -81,3 +81,15 @@ pub(crate) enum Due {
 
 /// Where events go. It is called on the working thread, so it must be quick.
 pub(crate) type Events = Arc<dyn Fn(Event) + Send + Sync>;
+
+/// Passes the notices of a transport on as events.
+pub(crate) fn notices_to(events: Events) -> NoticeSink {
+    Arc::new(move |notice| {
+        events(match notice {
+            Notice::Warning(text) => Event::Warning(text),
+            Notice::Note(text) => Event::Note(text),
+            Notice::Waiting { endpoint, wait, reason } => Event::Waiting { endpoint, wait, reason },
+            Notice::Download { file, done, total } => Event::Download { file, done, total },
+        });
+    })
+}

@@ -1,11 +1,13 @@
 //! A checked workflow: every name is resolved and every default applied.
 
 mod agent;
+pub(crate) mod agent_names;
 mod checks;
 pub(crate) mod dropped;
 mod functions;
 mod max_failed;
 mod mcp;
+pub(crate) mod mcp_server;
 mod review;
 mod script;
 mod seed;
@@ -37,6 +39,7 @@ pub(crate) use self::spread::{QUEUE_RULE, is_queue};
 pub(crate) use self::state::{About, Callback, Choice, Patcher, State};
 pub(crate) use self::verdict::{RequiredVerdict, VerdictKind};
 use crate::digest::Digest;
+use crate::environment::Environment;
 use crate::expr::Expr;
 use crate::input::{Chunking, Source};
 use crate::schema::{Field, Schema};
@@ -58,6 +61,7 @@ pub(crate) struct Plan {
     pub(crate) is_stepped: bool,
     /// The project's root folder.
     pub(crate) root: PathBuf,
+    pub(crate) environment: Environment,
     /// The workflow's `agent_io` folder.
     pub(crate) io_dir: PathBuf,
     pub(crate) source: Source,

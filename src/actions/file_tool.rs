@@ -9,10 +9,10 @@ use uuid::Uuid;
 
 use super::context::{Context, Fields, to_object};
 use super::{Exit, Performer, Stop, View, conclude, tool};
+use crate::agent::ErrorMask;
 use crate::plan::{Action, Reference, Scope, Tool};
 use crate::record::{Failure, Input, NO_ROW, Outcome, Output};
 use crate::text::clipped;
-use crate::workers::ErrorMask;
 
 /// How much of an error each record of the file is given.
 const MAX_COPIED_CHARS: usize = 1_000;

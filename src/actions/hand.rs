@@ -9,7 +9,9 @@ use tokio_util::sync::CancellationToken;
 
 use super::agent::Crew;
 use super::{Exit, Stop, mcp, tool};
-use crate::event::Events;
+use crate::context::ProjectContext;
+use crate::error::UserError;
+use crate::event::{Events, notices_to};
 use crate::fleet::{Done, Errand};
 use crate::mcp::Servers;
 use crate::plan::{Action, Plan, Work};
@@ -36,15 +38,20 @@ pub(crate) struct Hand<'a> {
 }
 
 impl<'a> Hand<'a> {
-    pub(crate) fn new(plan: &'a Plan, own_queue: &'a str, events: &Events) -> Result<Self> {
+    pub(crate) fn new(
+        context: &'a ProjectContext,
+        plan: &'a Plan,
+        own_queue: &'a str,
+        events: &Events,
+    ) -> Result<Self> {
         // An errand that has begun is seen through.
         let never = CancellationToken::new;
         Ok(Self {
             own_queue,
-            transport: Transport::new(events.clone(), never()),
-            python: Python::new(plan, events.clone(), never()),
-            servers: Servers::new(plan.root.clone(), never()),
-            crews: Crew::all(plan)?,
+            transport: Transport::new(notices_to(events.clone()), never()),
+            python: Python::new(plan, context.isolation(), events.clone(), never()),
+            servers: Servers::new(context.location().clone(), never()),
+            crews: Crew::all(context, plan)?,
             turns: plan.actions.iter().map(|action| Semaphore::new(action.processes())).collect(),
             repeated_files: vec![Vec::new(); plan.actions.len()].into(),
         })
@@ -70,10 +77,12 @@ impl<'a> Hand<'a> {
         Some(match self.attempt(action, errand).await {
             Ok(done) => done,
             Err(Exit::With(Outcome::Failed(failure))) => Done::Failed(failure),
-            Err(Exit::Stop(Stop::Broken(error))) => Done::Unavailable(format!("{error:#}")),
+            Err(Exit::Stop(Stop::Broken(error))) => {
+                Done::Unavailable(UserError::from_chain(&error))
+            }
             // A signal to this worker cut it short, so it goes back to the coordinator.
             Err(Exit::Stop(Stop::Cancelled)) => return None,
-            Err(_) => Done::Unavailable("the errand was stopped".into()),
+            Err(_) => Done::unavailable("the errand was stopped"),
         })
     }
 

@@ -37,18 +37,18 @@ use serde_json::Value;
 use tokio::sync::OnceCell;
 use uuid::Uuid;
 
-pub(crate) use allowance::{Allowance, Ticket};
-pub(crate) use attachments::attached_files;
-pub(crate) use globals::Globals;
-pub(crate) use guard::Verdict;
-pub(crate) use hand::Hand;
-pub(crate) use journal::Journal;
-pub(crate) use once::patch_of;
-pub(crate) use policy::{outcome_follows_checks, outcome_follows_policy, overruled};
-pub(crate) use seeds::choose;
-pub(crate) use split_limit::within_split_limit;
-pub(crate) use view::View;
-
+pub(crate) use self::allowance::{Allowance, Ticket};
+pub(crate) use self::attachments::attached_files;
+pub(crate) use self::globals::Globals;
+pub(crate) use self::guard::Verdict;
+pub(crate) use self::hand::Hand;
+pub(crate) use self::journal::Journal;
+pub(crate) use self::once::patch_of;
+pub(crate) use self::policy::{outcome_follows_checks, outcome_follows_policy, overruled};
+pub(crate) use self::seeds::choose;
+pub(crate) use self::split_limit::within_split_limit;
+pub(crate) use self::view::View;
+use crate::context::ProjectContext;
 use crate::event::Events;
 use crate::mcp::Servers;
 use crate::plan::{Action, ActionId, OnEmpty, Plan, Work};
@@ -121,6 +121,12 @@ impl From<anyhow::Error> for Exit {
     }
 }
 
+impl From<crate::mcp::McpError> for Exit {
+    fn from(error: crate::mcp::McpError) -> Self {
+        workers::Fault::from(error).into()
+    }
+}
+
 impl From<workers::Fault> for Exit {
     fn from(fault: workers::Fault) -> Self {
         match fault {
@@ -133,6 +139,7 @@ impl From<workers::Fault> for Exit {
 }
 
 pub(crate) struct Performer<'a> {
+    context: &'a ProjectContext,
     /// By action, for those that ask a model.
     clients: Vec<Option<Client>>,
     judges: judge::Judges,
@@ -147,6 +154,7 @@ pub(crate) struct Performer<'a> {
 
 impl<'a> Performer<'a> {
     pub(crate) fn new(
+        context: &'a ProjectContext,
         plan: &Plan,
         transport: &Transport,
         journal: Journal<'a>,
@@ -157,8 +165,9 @@ impl<'a> Performer<'a> {
         let clients = plan.actions.iter().map(|action| client(action).transpose());
         let clients = clients.collect::<Result<_>>()?;
         let judges = judge::Judges::new(plan, transport)?;
-        let crews = agent::Crew::all(plan)?;
+        let crews = agent::Crew::all(context, plan)?;
         Ok(Self {
+            context,
             clients,
             judges,
             crews,

@@ -115,7 +115,7 @@ impl Performer<'_> {
         if self.journal.rehearsal {
             return Err(Exit::rehearsed());
         }
-        Ok(node::call(callback, role, state, action.function_limit()).await?)
+        Ok(self.context.node_worker().call(callback, role, state, action.function_limit()).await?)
     }
 }
 

@@ -8,12 +8,14 @@ use uuid::Uuid;
 
 use super::split_limit::check_split;
 use super::{Exit, Job, Performer, conclude, is_empty};
+use crate::agent::ErrorMask;
+use crate::error::UserError;
 use crate::fleet::Errand;
 use crate::plan::{Action, Tool};
 use crate::record::{Failure, Outcome, RowId};
 use crate::schema::Schema;
 use crate::text::clipped;
-use crate::workers::{Convention, ErrorMask, Fault, Python};
+use crate::workers::{Convention, Fault, Python};
 
 impl Performer<'_> {
     pub(super) async fn record_tool(
@@ -63,9 +65,9 @@ impl Performer<'_> {
         }
         match call(self.python, action, tool, args).await {
             Err(Fault::Unavailable(error)) if action.is_spread => {
-                let (why, name) = (format!("{error:#}"), &tool.function.name);
+                let (why, name) = (UserError::from_chain(&error).message, &tool.function.name);
                 Err(Failure::new(format!("it is too large for Temporal, and the coordinator cannot run `{name}`"))
-                    .detail(why.split("\nhint: ").next().unwrap_or_default())
+                    .detail(why)
                     .hint("install the tool's packages on the coordinator, or pass large data by its path")
                     .into())
             }

@@ -9,8 +9,9 @@ use serde_json::Value;
 
 use super::confine::confine;
 use super::tools::patch::replace_file;
-use crate::bundle::skill;
+use crate::agent::manual;
 use crate::config::{front_matter, is_fit_for_a_folder};
+use crate::error::UserError;
 use crate::home::is_id;
 
 const DEFAULT_SOUL: &str = include_str!("soul.md");
@@ -52,7 +53,8 @@ impl Kind {
             }
             (Self::Memory, _) => bail!("a memory is `global` or `workflows/NAME`, not `{id}`"),
             _ => bail!(
-                "`{id}` cannot be an id\nhint: use up to 128 lowercase letters, digits and hyphens"
+                UserError::invalid(format!("`{id}` cannot be an id"))
+                    .with_hint("use up to 128 lowercase letters, digits and hyphens")
             ),
         })
     }
@@ -61,7 +63,7 @@ impl Kind {
     fn built_in(self) -> (&'static str, &'static str) {
         match self {
             Self::Soul => ("default", DEFAULT_SOUL),
-            Self::Skill => (skill::NAME, skill::GUIDE),
+            Self::Skill => (manual::NAME, manual::GUIDE),
             Self::Memory => ("global", ""),
         }
     }
@@ -76,8 +78,10 @@ impl Kind {
         let (head, body) = front_matter(&file, text)?;
         let plain = |value: &Value| value.as_str().map_or_else(|| value.to_string(), Into::into);
         let field = |key: &str| head.get(key).filter(|it| !it.is_null()).map(plain);
-        let lacks =
-            |key| format!("{file} has no `{key}`\nhint: add `{key}: ...` between its `---` lines");
+        let lacks = |key| {
+            UserError::invalid(format!("{file} has no `{key}`"))
+                .with_hint(format!("add `{key}: ...` between its `---` lines"))
+        };
         let name = field("name").with_context(|| lacks("name"))?;
         let description = field("description").or((self == Self::Soul).then(String::new));
         let description = description.with_context(|| lacks("description"))?;
@@ -199,6 +203,10 @@ impl Library {
 }
 
 fn check_size(file: &str, bytes: usize) -> Result<()> {
-    ensure!(bytes <= MOST_BYTES, "{file} is larger than {} KB\nhint: shorten it", MOST_BYTES >> 10);
+    ensure!(
+        bytes <= MOST_BYTES,
+        UserError::limit(format!("{file} is larger than {} KB", MOST_BYTES >> 10))
+            .with_hint("shorten it")
+    );
     Ok(())
 }

@@ -8,7 +8,7 @@ use anyhow::Result;
 use regex::Regex;
 use serde_json::Value;
 
-use crate::config::Project;
+use crate::config::{Project, ProjectLocation};
 use crate::home::Home;
 use crate::secret::is_plausible;
 use crate::vendors::Vendor;
@@ -37,11 +37,11 @@ pub(crate) struct Mask {
 }
 
 impl Mask {
-    pub(crate) fn new(home: &Home, root: &Path) -> Result<Self> {
-        let project = Project::at(root);
+    pub(crate) fn new(home: &Home, location: &ProjectLocation) -> Result<Self> {
+        let project = Project::open(&location.with_workflows_dir(None));
         let mut named = named_variables(&project, &NAMED);
         named.extend(home.models()?.into_iter().filter_map(|model| model.api_key_variable));
-        let set = environment();
+        let set = location.environment.all();
         let in_file = project.env_file();
         let mut secrets = home.secrets()?;
         for (name, value) in set.iter().chain(&in_file) {
@@ -57,14 +57,14 @@ impl Mask {
         let barred = set.into_iter().filter(|(name, value)| {
             named.contains(name) || suspect(name, value).is_some() || holds_one(value)
         });
-        let variables = barred.map(|(name, _)| name).chain(Project::variables()).collect();
+        let variables = barred.map(|(name, _)| name).collect();
         Ok(Self { secrets, variables })
     }
 
     /// A stricter mask, for errors and printed lines. They are no data, so it also hides what
     /// only may be secret, and the forms that a key takes in a URL or in a quoted string.
-    pub(crate) fn for_errors(root: &Path) -> Self {
-        let project = Project::at(root);
+    pub(crate) fn for_errors(location: &ProjectLocation) -> Self {
+        let project = Project::open(&location.with_workflows_dir(None));
         let home = Home::of_user();
         // Damaged settings must not keep the project's own keys from being hidden.
         let mut secrets = home.secrets().unwrap_or_default();
@@ -74,7 +74,7 @@ impl Mask {
         let in_file = project.env_file();
         let mut private = named_variables(&project, &EXPANDED);
         private.extend(in_file.iter().map(|(name, _)| name.clone()));
-        for (name, value) in environment().iter().chain(&in_file) {
+        for (name, value) in location.environment.all().iter().chain(&in_file) {
             let value = value.trim();
             let is_key = keys.contains(name) || is_credential(name);
             let is_private = private.contains(name) || has_secret_word(name);
@@ -115,12 +115,6 @@ impl Mask {
             _ => {}
         }
     }
-}
-
-fn environment() -> Vec<(String, String)> {
-    std::env::vars_os()
-        .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()))
-        .collect()
 }
 
 /// The vendors' key variables, and those that `pattern` finds in the project's files.

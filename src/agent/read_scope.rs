@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use super::confine::confine;
 use super::{Kind, Library};
-use crate::config::{self, Project};
+use crate::config::{self, Project, ProjectLocation};
 use crate::diagnostic::Findings;
 use crate::input::Source;
 use crate::plan::withheld::Withheld;
@@ -33,7 +33,7 @@ impl RecordPaths {
     /// Those of the project's other workflows. A builder workflow is left out, since loading it
     /// would run its code.
     fn of_others(plan: &Plan) -> Vec<Self> {
-        let project = Project::at(&plan.root);
+        let project = Project::open(&ProjectLocation::new(&plan.root, &plan.environment));
         let others = project
             .workflows()
             .iter()

@@ -1,6 +1,5 @@
 //! The gate before every built-in tool: the switches, the role, approval, masking and the audit.
 
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, anyhow, ensure};
@@ -11,7 +10,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::tools::{self, bash, commands, patch, read, remote, skills};
 use super::{Mask, ReadScope};
-use crate::config::{Project, reference};
+use crate::config::{Project, ProjectLocation, reference};
 use crate::home::{Home, Role};
 use crate::policy::BashPolicy;
 use crate::text::clipped;
@@ -23,8 +22,8 @@ const AUDITED: usize = 2_000;
 /// One agent's tools and rights. The settings are read again for each call.
 #[derive(Clone)]
 pub(crate) struct Toolbox {
-    pub(crate) root: PathBuf,
-    pub(crate) shelf: Option<PathBuf>,
+    pub(crate) location: ProjectLocation,
+    pub(crate) commands: Arc<dyn ProjectCommands>,
     pub(crate) home: Home,
     pub(crate) mask: Arc<Mask>,
     /// Who the audit log says is acting.
@@ -43,6 +42,12 @@ pub(crate) struct Toolbox {
     pub(crate) write_paths: Vec<String>,
     /// Ends commands and remote work.
     pub(crate) stop: CancellationToken,
+}
+
+/// What the `workflow` and `results` tools need of the engine.
+pub(crate) trait ProjectCommands: Send + Sync {
+    /// The id of a stepped run. With no `id`, it is that of the active run.
+    fn find_run(&self, id: Option<&str>) -> Result<String>;
 }
 
 /// What a person is asked to allow, once.
@@ -158,13 +163,13 @@ impl Toolbox {
     }
 
     fn audit(&self, event: &str, mut details: Value) -> Result<()> {
-        details["project"] = self.root.to_string_lossy().into();
+        details["project"] = self.location.root.to_string_lossy().into();
         self.mask.scrub(&mut details);
         self.home.audit(&self.actor, event, details)
     }
 
     pub(super) fn project(&self) -> Project {
-        Project::reopen(&self.root, self.shelf.clone())
+        Project::open(&self.location)
     }
 }
 

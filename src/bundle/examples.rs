@@ -4,6 +4,7 @@ use anyhow::{Context, Result};
 
 use super::{Bundle, carried};
 use crate::diagnostic::suggest;
+use crate::error::UserError;
 
 /// Listed by name, because a checkout's `examples/` also holds what runs have left there.
 const FILES: &[(&str, &str)] = carried!["":
@@ -58,7 +59,7 @@ pub(crate) fn all() -> impl Iterator<Item = Example> {
 pub(crate) fn find(name: &str) -> Result<Example> {
     all().find(|example| example.name == name).with_context(|| {
         let hint = suggest(name, all().map(|example| example.name), "see `agac example list`");
-        format!("there is no example `{name}`\nhint: {hint}")
+        UserError::not_found(format!("there is no example `{name}`")).with_hint(hint)
     })
 }
 

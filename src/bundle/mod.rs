@@ -12,6 +12,7 @@ use anyhow::{Context, Result, bail};
 
 use crate::config::FileKind;
 use crate::diagnostic::quoted;
+use crate::error::UserError;
 use crate::output::format;
 
 /// Files of the repository, each with its path below `$folder`.
@@ -64,10 +65,12 @@ impl Bundle {
         let names: Vec<_> = differing.map(|(path, _)| path.as_str()).collect();
         if !names.is_empty() {
             bail!(
-                "{} already has other versions of {}\n\
-                 hint: add --force to replace them; other files are left alone",
-                format::path(folder),
-                quoted(names)
+                UserError::conflict(format!(
+                    "{} already has other versions of {}",
+                    format::path(folder),
+                    quoted(names)
+                ))
+                .with_hint("add --force to replace them; other files are left alone")
             );
         }
         Ok(())

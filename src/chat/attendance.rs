@@ -120,7 +120,11 @@ mod tests {
         files.create(None).unwrap();
         let (session, stop) = (Arc::new(Session::load(files).unwrap()), CancellationToken::new());
         session.begin(Entry::Navigate { path: String::new() }, stop.clone()).unwrap();
-        let mask = Mask::new(&Home::at(folder.path()), folder.path()).unwrap();
+        let mask = Mask::new(
+            &Home::at(folder.path()),
+            &crate::config::ProjectLocation::discover(folder.path(), None),
+        )
+        .unwrap();
         let (desk, start) =
             (Desk::new(session.clone(), mask.into(), true, stop), tokio::time::Instant::now());
         assert_eq!(desk.approve(&Approval::default()).await, Err("nobody answered in time"));

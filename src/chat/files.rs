@@ -11,6 +11,7 @@ use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::entry::Entry;
+use crate::error::UserError;
 use crate::vendors::{Spent, Usd};
 
 const VERSION: u32 = 1;
@@ -103,7 +104,10 @@ impl Files {
         let read = || {
             let text = crate::text::read(&self.path("json"))?;
             let is_known = serde_json::from_str::<serde_json::Value>(&text)?["version"] == VERSION;
-            ensure!(is_known, "it was written by a later agac\nhint: upgrade agac");
+            ensure!(
+                is_known,
+                UserError::damaged("it was written by a later agac").with_hint("upgrade agac")
+            );
             Ok(serde_json::from_str::<Summary>(&text)?)
         };
         let summary = read().with_context(|| self.trouble("json"))?;

@@ -22,13 +22,14 @@ pub(crate) use self::entry::Attachment;
 use self::files::Files;
 pub(crate) use self::files::Summary;
 pub(crate) use self::session::Session;
+use crate::context::ProjectContext;
 use crate::digest::Hasher;
+use crate::error::UserError;
 use crate::home::{Home, Role, is_id};
 
 /// The assistant of one project.
 pub(crate) struct Chat {
-    root: PathBuf,
-    shelf: Option<PathBuf>,
+    context: ProjectContext,
     home: Home,
     /// The sessions in use, by their file.
     live: Mutex<HashMap<PathBuf, Weak<Session>>>,
@@ -82,12 +83,11 @@ pub(crate) enum Refusal {
 impl Display for Refusal {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Disabled => f.write_str(
-                "the assistant is off\nhint: an admin turns it on at /agent-settings, or with \
-                 `agac assistant config enable`",
-            ),
+            Self::Disabled => UserError::conflict("the assistant is off")
+                .with_hint("an admin turns it on at /agent-settings, or with `agac assistant config enable`")
+                .fmt(f),
             Self::Missing => f.write_str("there is no such session"),
-            Self::Busy => f.write_str("the session is still working\nhint: wait, or stop it"),
+            Self::Busy => UserError::conflict("the session is still working").with_hint("wait, or stop it").fmt(f),
             Self::Invalid(message) => f.write_str(message),
             Self::Broken(error) => write!(f, "{error:#}"),
         }
@@ -117,14 +117,15 @@ impl Caller {
 }
 
 impl Chat {
-    pub(crate) fn new(root: PathBuf, shelf: Option<PathBuf>, home: Home) -> Arc<Self> {
-        Arc::new(Self { root, shelf, home, live: Mutex::default() })
+    pub(crate) fn new(context: ProjectContext, home: Home) -> Arc<Self> {
+        Arc::new(Self { context, home, live: Mutex::default() })
     }
 
     /// Each user has a folder for each project, so no id can lead to another's session.
     fn folder(&self, caller: &Caller) -> Result<PathBuf> {
         let user = Home::sessions_of(Some(&*caller.name).filter(|_| !caller.is_local));
-        let project = Hasher::new().part(&*self.root.canonicalize()?.to_string_lossy()).finish();
+        let project =
+            Hasher::new().part(&*self.context.root().canonicalize()?.to_string_lossy()).finish();
         self.home.folder(&user.join(project.to_string()))
     }
 

@@ -10,7 +10,7 @@ use super::entry::Entry;
 use super::{Caller, Chat, Post, Refusal, Session, Surface, briefing, locked, new_id, page_tools};
 use crate::agent::delegation::{self, Errand};
 use crate::agent::{Brief, Front, Kind, Library, Mask, Toolbox, converse};
-use crate::config::Project;
+use crate::error::UserError;
 use crate::home::{ModelEntry, Role, TOOLS};
 use crate::vendors::{
     Answer, Client, Delta, Fault, Finish, Message, NoSlots, Spent, Talk, ToolCall, ToolResult,
@@ -44,9 +44,9 @@ impl Chat {
         if !self.home.config()?.is_enabled() {
             return Err(Refusal::Disabled);
         }
-        let project = Project::reopen(&self.root, self.shelf.clone());
+        let project = self.context.project();
         self.home.model(post.model.as_deref())?;
-        Library::new(&self.root).soul(post.soul.as_deref())?;
+        Library::new(self.context.root()).soul(post.soul.as_deref())?;
         Ok(briefing::context(&project, &post.attachments).map(drop)?)
     }
 
@@ -91,19 +91,21 @@ impl Chat {
         ensure!(!text.trim().is_empty(), "the message is empty");
         ensure!(
             text.len() <= MOST_MESSAGE_BYTES,
-            "the message is larger than {} KB\nhint: put the text in a file, and name that",
-            MOST_MESSAGE_BYTES >> 10
+            UserError::limit(format!("the message is larger than {} KB", MOST_MESSAGE_BYTES >> 10))
+                .with_hint("put the text in a file, and name that")
         );
         ensure!(session.summary().parent.is_none(), "a sub-agent's session takes no messages");
         let (config, stop) = (self.home.config()?, CancellationToken::new());
         let entry = self.home.model(model.as_deref().filter(|id| !id.is_empty()))?;
-        let (model, search) =
-            (entry.to_model(&self.root)?, Some(config.web_search).filter(|it| it.enabled));
+        let (model, search) = (
+            entry.to_model(self.context.root(), self.context.environment())?,
+            Some(config.web_search).filter(|it| it.enabled),
+        );
         model.check_talk(search.as_ref())?;
-        let project = Project::reopen(&self.root, self.shelf.clone());
-        let mask = Arc::new(Mask::new(&self.home, &self.root)?);
+        let project = self.context.project();
+        let mask = Arc::new(Mask::new(&self.home, self.context.location())?);
         // The settings serve every project, so their soul may be one that this project lacks.
-        let library = Library::new(&self.root);
+        let library = Library::new(self.context.root());
         let selected = config.selected_soul_id.filter(|id| library.has(Kind::Soul, id));
         let soul = soul.filter(|id| !id.is_empty()).or(selected);
         let context = briefing::context(&project, &attachments)?;
@@ -130,8 +132,8 @@ impl Chat {
         };
         let (text, model) = (mask.apply(&text), job.model.id.clone());
         let toolbox = Toolbox {
-            root: self.root.clone(),
-            shelf: self.shelf.clone(),
+            location: self.context.location().clone(),
+            commands: Arc::new(self.context.clone()),
             home: self.home.clone(),
             mask,
             actor: caller.name.clone(),
@@ -275,7 +277,7 @@ impl Front for Agent<'_> {
                 }
                 return Err(match fault {
                     Fault::Rejected(why) | Fault::Exhausted(why) => anyhow!(why),
-                    Fault::Halt(halt) => anyhow!("{}\nhint: {}", halt.message, halt.hint),
+                    Fault::Halt(halt) => anyhow!(UserError::from(halt)),
                     Fault::Stopped => anyhow!("it was stopped"),
                 });
             }

@@ -12,6 +12,7 @@ use super::{complain, print, print_json, tell, workflow};
 use crate::actions::Stop;
 use crate::compile::{self, Options};
 use crate::config::Project;
+use crate::error::UserError;
 use crate::event::{Event, Events};
 use crate::output::format::{count, table};
 use crate::runner::{Courier, Ending, Snag};
@@ -86,7 +87,10 @@ impl Choice {
         }
         match self.batch_id.as_ref().or(self.action.as_ref()).filter(|_| found.is_empty()) {
             Some(name) => {
-                bail!("no batch is stored for `{name}`\nhint: `agac batch status` lists them")
+                bail!(
+                    UserError::not_found(format!("no batch is stored for `{name}`"))
+                        .with_hint("`agac batch status` lists them")
+                )
             }
             None => Ok(found),
         }
@@ -103,7 +107,10 @@ pub(super) fn run(args: Args) -> Result<ExitCode> {
         if workflows.is_empty() {
             tell("No such batch is open.\n");
         } else if workflows.len() > 1 && matches!(args.command, Command::Cancel(_)) {
-            bail!("several workflows have open batches\nhint: name one with `-a`");
+            bail!(
+                UserError::conflict("several workflows have open batches")
+                    .with_hint("name one with `-a`")
+            );
         }
     }
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
@@ -215,7 +222,7 @@ impl Errands {
         let reason = match result {
             Ok(value) => return Some(value),
             Err(Snag::Trouble(reason)) => reason,
-            Err(Snag::Stop(Stop::Vendor(halt))) => format!("{}\nhint: {}", halt.message, halt.hint),
+            Err(Snag::Stop(Stop::Vendor(halt))) => UserError::from(halt).to_string(),
             Err(Snag::Stop(Stop::Broken(error))) => format!("{error:#}"),
             Err(Snag::Stop(Stop::Cancelled)) => "interrupted".into(),
         };

@@ -11,6 +11,8 @@ use super::workflow::Stored;
 use super::{stdout, tell};
 use crate::diagnostic::suggest;
 use crate::engine::{Limits, Settings};
+use crate::environment::Environment;
+use crate::error::UserError;
 use crate::expr::Expr;
 use crate::output::format::{self, count};
 use crate::plan::{ActionId, Plan};
@@ -47,12 +49,15 @@ pub(super) struct Choice {
 impl Choice {
     /// `settings` with the choice made, and what to get new answers for.
     pub(super) fn resolve(&self, plan: &Plan, settings: Settings) -> Result<(Settings, Redo)> {
-        if std::env::var_os("AGAC_MAX_RECORDS").is_some() {
-            bail!("AGAC_MAX_RECORDS is no longer read\nhint: set AGAC_RECORD_LIMIT instead");
+        if plan.environment.get_os("AGAC_MAX_RECORDS").is_some() {
+            bail!(
+                UserError::invalid("AGAC_MAX_RECORDS is no longer read")
+                    .with_hint("set AGAC_RECORD_LIMIT instead")
+            );
         }
         let limits = Limits {
-            records: limit(self.record_limit, "AGAC_RECORD_LIMIT")?,
-            files: limit(self.file_limit, "AGAC_FILE_LIMIT")?,
+            records: limit(self.record_limit, "AGAC_RECORD_LIMIT", &plan.environment)?,
+            files: limit(self.file_limit, "AGAC_FILE_LIMIT", &plan.environment)?,
         };
         let graph = Graph::of(plan);
         let selected = (!self.select.is_empty()).then(|| selector::select(&graph, &self.select));
@@ -62,7 +67,12 @@ impl Choice {
         if let Some(selected) = &selected {
             if let Some(&left) = actions.iter().find(|&&id| !selected[id]) {
                 let name = &graph.nodes[left].name;
-                bail!("--rerun names `{name}`, which --select leaves out\nhint: select it too");
+                bail!(
+                    UserError::invalid(format!(
+                        "--rerun names `{name}`, which --select leaves out"
+                    ))
+                    .with_hint("select it too")
+                );
             }
             redone.iter_mut().zip(selected).for_each(|(redone, selected)| *redone &= selected);
         }
@@ -83,7 +93,10 @@ impl Choice {
             return Ok((actions, None));
         }
         if self.rerun.len() > 1 {
-            bail!("--where and --records narrow one action\nhint: give --rerun once");
+            bail!(
+                UserError::invalid("--where and --records narrow one action")
+                    .with_hint("give --rerun once")
+            );
         }
         let condition = self.condition.as_ref().map(|text| condition(text, plan, graph, &actions));
         let records = self.records.as_deref().map(guids);
@@ -111,21 +124,23 @@ impl Choice {
 }
 
 /// The variable is read here, and not by the parser, because it may come from `.env`.
-fn limit(flag: Option<u64>, variable: &str) -> Result<Option<u64>> {
-    let text = std::env::var(variable).unwrap_or_default();
+fn limit(flag: Option<u64>, variable: &str, environment: &Environment) -> Result<Option<u64>> {
+    let text = environment.get(variable).unwrap_or_default();
     if flag.is_some() || text.trim().is_empty() {
         return Ok(flag);
     }
     let limit = text.trim().parse().ok().filter(|&limit| limit > 0);
     limit.map(Some).with_context(|| {
-        format!("{variable} is `{text}`\nhint: set it to a whole number from 1 up, or unset it")
+        UserError::invalid(format!("{variable} is `{text}`"))
+            .with_hint("set it to a whole number from 1 up, or unset it")
     })
 }
 
 /// A bare field is the action's own.
 fn condition(text: &str, plan: &Plan, graph: &Graph, actions: &[ActionId]) -> Result<Expr> {
-    let mut expr = Expr::parse(text)
-        .map_err(|error| anyhow!("--where: {}\nhint: {}", error.message, error.hint))?;
+    let mut expr = Expr::parse(text).map_err(|error| {
+        anyhow!(UserError::invalid(format!("--where: {}", error.message)).with_hint(error.hint))
+    })?;
     let visible = graph.with_ancestors(actions.iter().copied());
     let visible = || plan.actions.iter().filter(|action| visible[action.id]);
     for field in expr.fields_mut() {
@@ -138,7 +153,13 @@ fn condition(text: &str, plan: &Plan, graph: &Graph, actions: &[ActionId]) -> Re
         } else if !is_namespace {
             let names = visible().map(|action| action.name.as_str()).chain(["source"]);
             let hint = suggest(name, names, "put text in quotes");
-            bail!("--where reads `{name}`, which `{}` does not hold\nhint: {hint}", own.name);
+            bail!(
+                UserError::invalid(format!(
+                    "--where reads `{name}`, which `{}` does not hold",
+                    own.name
+                ))
+                .with_hint(hint)
+            );
         }
     }
     Ok(expr)
@@ -151,7 +172,10 @@ fn guids(file: &Path) -> Result<HashSet<Uuid>> {
     let parse = |(number, line): (u64, &str)| {
         line.parse().map_err(|_| {
             let line = text::clipped(line, 60);
-            anyhow!("{shown}:{number}: `{line}` is not a source_guid\nhint: put one on each line")
+            anyhow!(
+                UserError::invalid(format!("{shown}:{number}: `{line}` is not a source_guid"))
+                    .with_hint("put one on each line")
+            )
         })
     };
     lines.map(parse).collect()

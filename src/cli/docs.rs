@@ -7,6 +7,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, ensure};
 
 use super::{print, print_json, tell, workflow};
+use crate::error::UserError;
 use crate::output::format;
 use crate::web::{bind_near, catalog, site};
 
@@ -47,20 +48,22 @@ pub(super) fn run(args: Args) -> Result<ExitCode> {
     let project = workflow::project()?;
     let (site, folder) = (site::build(&project), project.root.join(&args.output));
     let (shown, read) = (format::path(&folder), |name: &str| crate::text::read(&folder.join(name)));
-    crate::workers::node::close();
+    workflow::close();
     if args.command.is_some() {
         for (name, text) in &site {
             let is_current = read(name).is_ok_and(|old| old.replace("\r\n", "\n") == *text);
             ensure!(
                 is_current,
-                "{shown}/{name} is missing or out of date\nhint: run `agac docs --no-serve`"
+                UserError::conflict(format!("{shown}/{name} is missing or out of date"))
+                    .with_hint("run `agac docs --no-serve`")
             );
         }
         return print(format_args!("{shown} is up to date.\n"));
     }
     ensure!(
         read("index.html").is_err() || folder.join("catalog.json").exists(),
-        "{shown} holds another site\nhint: name a folder for this one with -o"
+        UserError::conflict(format!("{shown} holds another site"))
+            .with_hint("name a folder for this one with -o")
     );
     for (name, text) in &site {
         let file = folder.join(name);

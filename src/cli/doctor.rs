@@ -12,16 +12,16 @@ use indexmap::{IndexMap, IndexSet};
 use serde::Serialize;
 use tokio_util::sync::CancellationToken;
 
-use super::workflow;
-use super::{print, print_json, verdict};
+use super::{print, print_json, verdict, workflow};
 use crate::compile::{Options, compile};
 use crate::config::Project;
 use crate::diagnostic::Severity;
+use crate::error::UserError;
 use crate::output::format::count;
 use crate::plan::{Action, Plan};
 use crate::store::{Location, Store};
 use crate::text::{clipped, printable};
-use crate::vendors::{Missing, Model, Site, Supply, Transport, Vendor, embedded_files};
+use crate::vendors::{Model, Site, Supply, Transport, Vendor, embedded_files};
 use crate::workers::{interpreter, node};
 
 const OLDEST_PYTHON: [u32; 2] = [3, 9];
@@ -63,10 +63,10 @@ struct Check {
 }
 
 impl Check {
-    fn new(subject: &'static str, found: Result<String, Missing>) -> Self {
+    fn new(subject: &'static str, found: Result<String, UserError>) -> Self {
         let (status, message, remedy) = match found {
             Ok(message) => (Status::Ok, message, None),
-            Err(Missing { message, hint }) => (Status::Problem, message, Some(hint)),
+            Err(UserError { message, hint, .. }) => (Status::Problem, message, hint),
         };
         Self { subject, status, message, remedy }
     }
@@ -89,8 +89,8 @@ impl Check {
     }
 }
 
-fn lacking(message: String, hint: impl Into<String>) -> Result<String, Missing> {
-    Err(Missing { message, hint: hint.into() })
+fn lacking(message: String, hint: impl Into<String>) -> Result<String, UserError> {
+    Err(UserError::environment(message).with_hint(hint))
 }
 
 pub(super) fn run(args: Args) -> Result<ExitCode> {
@@ -114,7 +114,11 @@ pub(super) fn run(args: Args) -> Result<ExitCode> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     checks.extend(runtime.block_on(suppliers(&models, &args))?);
     if !models.iter().any(|model| model.vendor == Vendor::Embedded) {
-        let files = embedded_files(&root, Vendor::Embedded.default_model().unwrap_or_default());
+        let files = embedded_files(
+            &root,
+            Vendor::Embedded.default_model().unwrap_or_default(),
+            &workflow::environment(),
+        );
         checks.insert(Check::new("model", files).needed(false));
     }
     let has_functions = plans.iter().any(|plan| !plan.functions.is_empty());
@@ -152,16 +156,14 @@ fn plans(project: &Project, only: Option<&str>, checks: &mut IndexSet<Check>) ->
 }
 
 /// `None` if the workflow has not run.
-fn store(project: &Project, workflow: &str) -> Option<Result<String, Missing>> {
+fn store(project: &Project, workflow: &str) -> Option<Result<String, UserError>> {
     let home = project.workflow(workflow).ok()?;
     let found = Store::find(&Location::new(&home.io_dir, &home.name)).transpose()?;
     let Err(error) = found.and_then(|store| store.check_integrity()) else {
         return Some(Ok(format!("the store of `{workflow}` is sound")));
     };
-    let text = super::describe(&error);
-    let (message, hint) =
-        text.split_once("\nhint: ").unwrap_or((&text, "check that it can be read"));
-    Some(lacking(message.to_owned(), hint))
+    let UserError { message, hint, .. } = super::user_error(&error);
+    Some(lacking(message, hint.as_deref().unwrap_or("check that it can be read")))
 }
 
 async fn suppliers(models: &[&Model], args: &Args) -> Result<Vec<Check>> {
@@ -176,8 +178,9 @@ async fn suppliers(models: &[&Model], args: &Args) -> Result<Vec<Check>> {
             }
             Ok(Supply::Files(files)) => checks.push(Check::new("model", files)),
             Ok(Supply::Nothing) => {}
-            Err(Missing { message, hint }) => {
-                checks.push(Check::new("key", lacking(of_vendor(message), hint)));
+            Err(error) => {
+                let message = of_vendor(error.message);
+                checks.push(Check::new("key", Err(UserError { message, ..error })));
             }
         }
     }
@@ -208,8 +211,8 @@ async fn visit(site: &Site, models: &[&Model], args: &Args) -> Result<Vec<Check>
     Ok(checks)
 }
 
-async fn python(root: &Path) -> Result<String, Missing> {
-    let program = interpreter(root);
+async fn python(root: &Path) -> Result<String, UserError> {
+    let program = interpreter(root, &workflow::environment());
     let (shown, [major, minor]) = (Path::new(&program).display(), OLDEST_PYTHON);
     let hint = format!(
         "Python tools need {major}.{minor} or later: install it, or set AGAC_PYTHON to an interpreter"
@@ -224,8 +227,8 @@ async fn python(root: &Path) -> Result<String, Missing> {
     if numbers[..] >= OLDEST_PYTHON[..] { Ok(message) } else { lacking(message, hint) }
 }
 
-async fn node() -> Result<String, Missing> {
-    match version_of(&node::program()).await {
+async fn node() -> Result<String, UserError> {
+    match version_of(&node::program(&workflow::environment())).await {
         Ok(version) => Ok(format!("`node` is {version}")),
         Err(why) => {
             lacking(format!("`node` {why}"), format!("for TypeScript workflows, {}", node::REMEDY))
@@ -236,6 +239,7 @@ async fn node() -> Result<String, Missing> {
 /// The first line that `--version` prints, or why there is none.
 async fn version_of(program: &OsStr) -> Result<String, String> {
     let mut command = tokio::process::Command::new(program);
+    command.envs(workflow::environment().file_variables());
     let asked = command.arg("--version").stdin(Stdio::null()).kill_on_drop(true).output();
     let output = match tokio::time::timeout(Duration::from_secs(30), asked).await {
         Err(_) => return Err("does not answer `--version`".into()),

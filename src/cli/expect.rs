@@ -11,6 +11,7 @@ use super::workflow::{self, Agent, Present, Stored};
 use super::{print, print_json, tell};
 use crate::checks::{Rule, RuleScore, Score, Verdict};
 use crate::compile::{self, Options};
+use crate::error::UserError;
 use crate::output::failed_inputs;
 use crate::output::format::{count, number, table};
 use crate::plan::{Action, Expect, Plan};
@@ -73,7 +74,10 @@ impl Choice {
             self.action.as_ref().filter(|n| plan.actions.iter().all(|a| a.name != **n))
         {
             let names: Vec<_> = plan.actions.iter().map(|action| action.name.as_str()).collect();
-            bail!("there is no action `{name}`\nhint: name one of {}", names.join(", "));
+            bail!(
+                UserError::not_found(format!("there is no action `{name}`"))
+                    .with_hint(format!("name one of {}", names.join(", ")))
+            );
         }
         let chosen = plan.actions.iter().filter(|action| self.takes(&action.name));
         Ok(chosen.filter_map(|action| Some((action, action.checks.expect.as_ref()?))).collect())
@@ -172,8 +176,10 @@ fn report(choice: &Choice, fail_under: Option<f64>) -> Result<ExitCode> {
     if let Some(bar) = fail_under {
         if let Some(doubt) = doubt {
             bail!(
-                "--fail-under cannot tell whether the verdicts are current, as {doubt}\n\
-                 hint: use the files and the variables that the run had, or run it again"
+                UserError::conflict(format!(
+                    "--fail-under cannot tell whether the verdicts are current, as {doubt}"
+                ))
+                .with_hint("use the files and the variables that the run had, or run it again")
             );
         }
         gate(&standings, bar)?;
@@ -229,7 +235,8 @@ fn count_waiting(steps: &[Step]) -> usize {
 fn gate(standings: &[Standing], bar: f64) -> Result<()> {
     if standings.is_empty() {
         bail!(
-            "--fail-under has nothing to test\nhint: give an action an `expect` block, and run it"
+            UserError::invalid("--fail-under has nothing to test")
+                .with_hint("give an action an `expect` block, and run it")
         );
     }
     let mut faults = String::new();

@@ -8,6 +8,7 @@ use anyhow::{Context, Result, ensure};
 use super::{print, tell};
 use crate::bundle::examples::{self, Example};
 use crate::bundle::{Bundle, starter};
+use crate::error::UserError;
 use crate::output::format::{self, table};
 use crate::text::printable;
 
@@ -137,7 +138,10 @@ impl Place {
         workflow: &str,
     ) -> Result<ExitCode> {
         let shown = format::path(folder);
-        ensure!(!folder.is_file(), "{shown} is a file\nhint: choose another name");
+        ensure!(
+            !folder.is_file(),
+            UserError::conflict(format!("{shown} is a file")).with_hint("choose another name")
+        );
         if !self.force {
             bundle.check(folder)?;
         }

@@ -9,6 +9,7 @@ use uuid::Uuid;
 use super::workflow::{Agent, Stored};
 use super::{print, print_json};
 use crate::diagnostic::quoted;
+use crate::error::UserError;
 use crate::output::Lineage;
 use crate::record::Family;
 
@@ -75,13 +76,16 @@ fn locate(stored: &Stored, args: &Args) -> Result<(u64, String)> {
     }
     if found.len() > 1 {
         let ids = quoted(found.keys().map(String::as_str));
-        bail!("several ids start with `{}`: {ids}\nhint: give more of it", args.id);
+        bail!(
+            UserError::conflict(format!("several ids start with `{}`: {ids}", args.id))
+                .with_hint("give more of it")
+        );
     }
     found.into_values().next().with_context(|| {
         let name = &args.workflow.name;
-        format!(
-            "no record of `{name}` has that id\n\
-             hint: `agac preview -w {name} -a ACTION` shows ids; a row's id changes with its content"
-        )
+        UserError::not_found(format!("no record of `{name}` has that id")).with_hint(format!(
+            "`agac preview -w {name} -a ACTION` shows ids; a row's id changes with its \
+                 content"
+        ))
     })
 }

@@ -49,6 +49,7 @@ use clap::{Parser, Subcommand};
 use console::style;
 
 use self::sandbox::Either;
+use crate::error::UserError;
 use crate::output::terminal::{self, EscapingWriter};
 use crate::output::{describe, log};
 use crate::text::printable;
@@ -133,8 +134,7 @@ pub fn main() -> ExitCode {
     crate::runner::raise_open_file_limit();
     crate::scratch::remove_abandoned();
     let result = parse().and_then(dispatch);
-    crate::workers::node::close();
-    crate::workers::isolation::close();
+    workflow::close();
     result.unwrap_or_else(|error| {
         let mut causes = error.chain().filter_map(|cause| cause.downcast_ref::<io::Error>());
         // The reader has seen enough, as in `agac records | head`.
@@ -157,7 +157,10 @@ fn parse() -> Result<Cli> {
         let unknown = error.get(ContextKind::InvalidSubcommand).map(ToString::to_string);
         match LACKING.iter().find(|(name, _)| unknown.as_deref() == Some(name)) {
             Some((name, hint)) => {
-                bail!("`agac {name}` is not available in this version\nhint: {hint}")
+                bail!(
+                    UserError::not_found(format!("`agac {name}` is not available in this version"))
+                        .with_hint(*hint)
+                )
             }
             None => {
                 let given = |word: &str| std::env::args_os().any(|arg| arg == word);
@@ -223,11 +226,16 @@ fn dispatch(cli: Cli) -> Result<ExitCode> {
 }
 
 /// The error with its causes, and the remedy if it comes from a damaged store.
-fn describe(error: &anyhow::Error) -> String {
+fn user_error(error: &anyhow::Error) -> UserError {
+    let user_error = UserError::from_chain(error);
     match crate::store::damage_hint(error) {
-        Some(hint) => format!("{error:#}\nhint: {hint}"),
-        None => format!("{error:#}"),
+        Some(hint) => UserError::damaged(user_error.message).with_hint(hint),
+        None => user_error,
     }
+}
+
+fn describe(error: &anyhow::Error) -> String {
+    user_error(error).to_string()
 }
 
 fn complain(message: &str) {

@@ -36,7 +36,9 @@ pub(super) fn run(args: Args) -> Result<ExitCode> {
     let foresight = Foresight::new(&plan);
     let events = foresight.events(Progress::new(&plan, true).events());
     let interrupt = interrupt::listen(events.clone())?;
-    let Some((report, history)) = rehearse(&plan, &settings, &redo, events, interrupt)? else {
+    let Some((report, history)) =
+        rehearse(workflow::context()?, &plan, &settings, &redo, events, interrupt)?
+    else {
         return Ok(ExitCode::from(Ending::Interrupted as u8));
     };
     let forecast = foresight.conclude(&plan, &report, &history);

@@ -5,7 +5,8 @@ use std::io::{self, BufWriter, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use anyhow::{Context, Result, bail};
 use clap::ValueEnum;
@@ -14,6 +15,7 @@ use serde_json::{Map, Value, json};
 use uuid::Uuid;
 
 use super::workflow::Stored;
+use crate::error::UserError;
 use crate::output::export::{self, Columns, Row};
 use crate::output::format::{self, json_array};
 use crate::output::terminal::EscapingWriter;
@@ -124,7 +126,10 @@ impl Export<'_> {
         let args = self.args;
         match self.format {
             Format::Parquet if to_terminal => {
-                bail!("Parquet is not for a terminal\nhint: add --output records.parquet")
+                bail!(
+                    UserError::invalid("Parquet is not for a terminal")
+                        .with_hint("add --output records.parquet")
+                )
             }
             Format::Parquet => export::write_parquet(out, &self.columns()?, self.rows()),
             Format::Csv => export::write_csv(out, &self.columns()?, self.rows(), to_terminal),
@@ -208,10 +213,10 @@ impl Args {
             (Some(format), _) => Ok(format),
             (None, None) => Ok(Format::Json),
             (None, Some(extension)) => Format::from_str(&extension, true).ok().with_context(|| {
-                format!(
-                    "`.{extension}` is not a format that records are written in\n\
-                     hint: end the name with .json, .jsonl, .csv or .parquet, or add --format"
-                )
+                UserError::invalid(format!(
+                    "`.{extension}` is not a format that records are written in"
+                ))
+                .with_hint("end the name with .json, .jsonl, .csv or .parquet, or add --format")
             }),
         }
     }

@@ -141,7 +141,7 @@ impl Unfinished {
             times: Times::since(self.started),
             work,
         };
-        if let Err(error) = results.write(&self.io_dir) {
+        if let Err(error) = results.write(&self.io_dir, &workflow::environment()) {
             self.warn(&error);
         }
         if log::is_json() {

@@ -10,6 +10,7 @@ use super::run::{Pace, watch};
 use super::workflow::{self, Agent, Stored};
 use super::{print, results, tell};
 use crate::compile::Options;
+use crate::error::UserError;
 use crate::output::format::{count, table};
 use crate::runner::{Abandon, Ending, Runner, Selection, Terms};
 
@@ -111,7 +112,10 @@ fn retry(args: &Args, selection: &Selection, quiet: bool) -> Result<Ending> {
         let parked = if resumes { runner.parked_rows()? } else { Default::default() };
         if failed.is_empty() && parked.is_empty() {
             if let Some(guid) = selection.record {
-                bail!("record {guid} has not failed\n{}", list_hint(name));
+                bail!(
+                    UserError::invalid(format!("record {guid} has not failed"))
+                        .with_hint(list_hint(name))
+                );
             }
             tell("There is no failed record to retry.\n");
             return Ok(Some(runner.standing()?).filter(|stands| stands.ending != Ending::Done));
@@ -128,7 +132,10 @@ fn dismiss(runner: &Runner, name: &str, named: &[(String, Uuid)], reason: &str) 
     });
     for (action, guid) in named {
         if !failed.iter().any(|f| *action == f.key.node.name && *guid == f.guid) {
-            bail!("record {guid} has not failed at `{action}`\n{}", list_hint(name));
+            bail!(
+                UserError::invalid(format!("record {guid} has not failed at `{action}`"))
+                    .with_hint(list_hint(name))
+            );
         }
     }
     runner.dismiss(&failed, reason)?;
@@ -137,5 +144,5 @@ fn dismiss(runner: &Runner, name: &str, named: &[(String, Uuid)], reason: &str) 
 }
 
 fn list_hint(workflow: &str) -> String {
-    format!("hint: `agac retry -a {workflow} --dry-run` lists the failed records")
+    format!("`agac retry -a {workflow} --dry-run` lists the failed records")
 }

@@ -12,6 +12,8 @@ use super::workflow::{self, Agent};
 use super::{complain, describe, interrupt, results, sandbox, tell};
 use crate::compile::{self, Options};
 use crate::engine::{Mode, Settings};
+use crate::error::UserError;
+use crate::event::notices_to;
 use crate::output::{Progress, Summary, Work, log};
 use crate::plan::{Action, Plan};
 use crate::runner::{Ending, Finished, Runner, Terms};
@@ -142,14 +144,14 @@ fn run_all(args: &Args, names: &[String], quiet: bool) -> Result<Ending> {
 fn verify_keys(plans: &[Plan], quiet: bool) -> Result<Option<Ending>> {
     let Some(first) = plans.first() else { return Ok(None) };
     let progress = Progress::new(first, quiet);
-    let transport = Transport::new(progress.events(), shutdown::token());
+    let transport = Transport::new(notices_to(progress.events()), shutdown::token());
     let models = plans.iter().flat_map(|plan| &plan.actions).flat_map(Action::models);
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let halts = runtime.block_on(transport.verify(models));
     progress.finish();
     let halts = halts?;
     for halt in &halts {
-        complain(&format!("{}\nhint: {}", halt.message, halt.hint));
+        complain(&UserError::from(halt.clone()).to_string());
     }
     let is_quota = halts.iter().all(|halt| halt.kind == HaltKind::Quota);
     Ok(halts.first().map(|_| if is_quota { Ending::OutOfQuota } else { Ending::Failed }))
@@ -170,9 +172,14 @@ pub(super) fn watch(
         let work = Work::of(None, &progress.finish());
         results::end(&plan.name, Ending::Failed, Some(describe(error)), work);
     };
-    let runner =
-        Runner::claim(plan, terms, progress.events(), interrupt::listen(progress.events())?)
-            .inspect_err(record_error)?;
+    let runner = Runner::claim(
+        workflow::context()?,
+        plan,
+        terms,
+        progress.events(),
+        interrupt::listen(progress.events())?,
+    )
+    .inspect_err(record_error)?;
     let finished = work(&runner);
     let batches = runner.batches().unwrap_or_default();
     let standing = if matches!(finished, Ok(None)) { runner.standing().ok() } else { None };
@@ -197,7 +204,7 @@ pub(super) fn watch(
             target: &plan.io_dir.join("target"),
         });
     }
-    let error = halt.map(|halt| format!("{}\nhint: {}", halt.message, halt.hint));
+    let error = halt.map(|halt| UserError::from(halt).to_string());
     if let Some(error) = &error {
         tell("\n");
         complain(error);
@@ -207,7 +214,8 @@ pub(super) fn watch(
 }
 
 pub(super) fn exit_code(ending: Ending) -> ExitCode {
-    let lenient = std::env::var("AGAC_EXIT_CODES").is_ok_and(|value| value == "lenient");
+    let lenient =
+        workflow::environment().get("AGAC_EXIT_CODES").is_some_and(|value| value == "lenient");
     if lenient && matches!(ending, Ending::FailedRecords | Ending::Waiting) {
         tell(format_args!(
             "Exit code 0 in place of {}, as AGAC_EXIT_CODES=lenient.\n",

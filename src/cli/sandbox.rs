@@ -13,6 +13,7 @@ use super::{print, print_json, tell};
 use crate::compile::{self, Options};
 use crate::config::Project;
 use crate::diagnostic::{Code, Finding, Findings, suggest};
+use crate::error::UserError;
 use crate::output::format::count;
 use crate::plan::Plan;
 use crate::runner::{Ending, Redo, Terms};
@@ -72,7 +73,14 @@ impl Flags {
         let plan = workflow::plan(name, &Options { check_keys: false, ..options.clone() })?;
         let scenario = scenario_of(self.scenario.as_deref(), name == named);
         let mut findings = Findings::default();
-        let plan = sandbox::enter(&workflow::project()?, plan, scenario, is_retry, &mut findings);
+        let plan = sandbox::enter(
+            workflow::context()?,
+            &workflow::project()?,
+            plan,
+            scenario,
+            is_retry,
+            &mut findings,
+        );
         show(&findings);
         plan.with_context(|| format!("`{name}` cannot run in the sandbox as it is"))
     }
@@ -176,7 +184,10 @@ pub(super) fn run(Args { command: Command::Check(args) }: Args) -> Result<ExitCo
     };
     named.sort();
     named.dedup();
-    ensure!(!named.is_empty(), "the project has no workflows\nhint: `agac init .` writes one");
+    ensure!(
+        !named.is_empty(),
+        UserError::not_found("the project has no workflows").with_hint("`agac init .` writes one")
+    );
     let mut order = indexmap::IndexSet::new();
     order.extend(named.iter().flat_map(|name| compile::chain(&project, name, true, false)));
 
@@ -259,8 +270,10 @@ impl Check {
             compile::compile(project, name, &Options { user_code, ..Options::default() });
         findings.append(compiled.findings);
         let scenario = scenario_of(self.scenario.as_deref(), is_named);
-        let plan =
-            compiled.plan.and_then(|it| sandbox::enter(project, it, scenario, false, findings));
+        let context = workflow::context()?;
+        let plan = compiled
+            .plan
+            .and_then(|it| sandbox::enter(context, project, it, scenario, false, findings));
         let Some(plan) = plan else { return Ok(verdict) };
         let checklist = match is_named {
             true => match Checklist::read(project, &plan, self.expected.as_deref(), findings) {
@@ -279,10 +292,8 @@ impl Check {
                 findings.extend(unmet);
             }
             Err(error) => {
-                let error = format!("{error:#}");
-                let (message, hint) = error.rsplit_once("\nhint: ").unzip();
-                let finding = Code::Environment.unplaced(message.unwrap_or(&error));
-                findings.push(finding.hint(hint.map(str::to_owned)));
+                let UserError { message, hint, .. } = UserError::from_chain(&error);
+                findings.push(Code::Environment.unplaced(message).hint(hint));
             }
         }
         Ok(verdict)

@@ -5,6 +5,7 @@ use std::process::ExitCode;
 use anyhow::Result;
 
 use super::{print, tell, workflow};
+use crate::agent::manual;
 use crate::bundle::skill;
 use crate::output::format;
 
@@ -39,11 +40,11 @@ enum Command {
 
 pub(super) fn run(args: Args) -> Result<ExitCode> {
     let Command::Install { claude, codex, force } = args.command else {
-        return print(format_args!("{}: {}\n", skill::NAME, skill::description()));
+        return print(format_args!("{}: {}\n", manual::NAME, manual::description()));
     };
     let (root, bundle) = (workflow::project()?.root, skill::bundle());
     let homes = [claude.then_some(".claude"), codex.then_some(".agents")].into_iter().flatten();
-    let folders: Vec<_> = homes.map(|it| root.join(it).join("skills").join(skill::NAME)).collect();
+    let folders: Vec<_> = homes.map(|it| root.join(it).join("skills").join(manual::NAME)).collect();
     if !force {
         folders.iter().try_for_each(|folder| bundle.check(folder))?;
     }

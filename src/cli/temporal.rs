@@ -11,7 +11,8 @@ use super::{interrupt, tell};
 use crate::event::{Event, Events};
 use crate::fleet::Address;
 use crate::plan::{Plan, QUEUE_RULE, is_queue};
-use crate::runner::{Workers, worker::Worker};
+use crate::runner::Workers;
+use crate::runner::worker::Worker;
 use crate::text::printable;
 
 const USUAL_QUEUE: &str = "agac";
@@ -105,6 +106,6 @@ pub(super) fn work(mut args: Args, quiet: bool) -> Result<ExitCode> {
     args.task_queue.dedup();
     let address = Address { server: args.temporal, namespace: args.namespace };
     let leaving = interrupt::listen(events.clone())?;
-    let worker = Worker { root: project.root, shelf: workflow::shelf()?, user_code, events };
+    let worker = Worker { context: workflow::context()?.clone(), user_code, events };
     worker.serve(&address, &args.task_queue, leaving).map(|()| ExitCode::SUCCESS)
 }

@@ -47,8 +47,10 @@ fn dollars(text: &str) -> Result<Usd, &'static str> {
 impl Args {
     pub(super) fn for_plans(&self, plans: &[Plan]) -> Result<Terms> {
         let wait = self.wait.then_some(Wait { poll: self.poll, timeout: self.wait_timeout });
-        let host =
-            (!self.park_reviews).then(workflow::shelf).transpose()?.map(crate::web::review_host);
+        let host = (!self.park_reviews)
+            .then(workflow::context)
+            .transpose()?
+            .map(|context| crate::web::review_host(context.location().clone()));
         let terms = Terms { budget: self.budget.map(Budget::new), wait, host, workers: None };
         plans.iter().try_for_each(|plan| terms.check(plan))?;
         Ok(terms)

@@ -12,7 +12,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::workflow::{self, Agent, Tools};
 use super::{print, print_json, tell};
-use crate::config::{self, Catalog, Project};
+use crate::config::{self, Catalog, Project, ProjectLocation};
 use crate::diagnostic::{Code, Findings};
 use crate::event::{Event, Events};
 use crate::output::format::{count, table};
@@ -57,7 +57,10 @@ struct Listed {
 pub(super) fn list(args: List) -> Result<ExitCode> {
     let written = args.tools.user_code.as_deref();
     let project = match workflow::project() {
-        Err(_) if written.is_some() => Project::at(&std::env::current_dir()?),
+        Err(_) if written.is_some() => Project::open(&ProjectLocation::new(
+            &std::env::current_dir()?,
+            &workflow::environment(),
+        )),
         found => found?,
     };
     let given = workflow::user_code(&project, written)?;
@@ -127,7 +130,8 @@ fn import(plan: &Plan) -> Result<()> {
             tell(format_args!("{}\n", printable(&line)));
         }
     });
-    let python = Python::new(plan, events, CancellationToken::new());
+    let python =
+        Python::new(plan, workflow::context()?.isolation(), events, CancellationToken::new());
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let checked = runtime.block_on(python.check());
     runtime.block_on(python.close());

@@ -8,6 +8,7 @@ use anyhow::{Context, Result, ensure};
 use reqwest::Url;
 
 use super::{print, tell, workflow};
+use crate::error::UserError;
 use crate::home::{Accounts, Home};
 use crate::web::{Server, bind_near};
 
@@ -39,14 +40,15 @@ fn secure_origin(text: &str) -> Result<Url, &'static str> {
 pub(super) fn run(args: Args) -> Result<ExitCode> {
     ensure!(
         args.host.is_loopback() || args.public_url.is_some(),
-        "other machines may reach the page only through a proxy that ends TLS\n\
-         hint: give its address with --public-url, or tunnel to loopback with ssh -L"
+        UserError::invalid("other machines may reach the page only through a proxy that ends TLS")
+            .with_hint("give its address with --public-url, or tunnel to loopback with ssh -L")
     );
     ensure!(
         args.public_url.is_none() || !Accounts::of_user().all()?.is_empty(),
-        "nobody could sign in\nhint: add a user with `agac assistant user add NAME --role operator`"
+        UserError::environment("nobody could sign in")
+            .with_hint("add a user with `agac assistant user add NAME --role operator`")
     );
-    let place = (workflow::project()?.root, workflow::shelf()?);
+    workflow::project()?;
     let listener = match args.port {
         None if args.public_url.is_none() && args.host == IpAddr::from([127, 0, 0, 1]) => {
             bind_near(USUAL_PORT)?
@@ -54,12 +56,22 @@ pub(super) fn run(args: Args) -> Result<ExitCode> {
         port => {
             let (host, port) = (args.host, port.unwrap_or(USUAL_PORT));
             TcpListener::bind((host, port)).map_err(|error| {
-                anyhow::anyhow!("cannot listen on port {port} of {host}: {error}\nhint: `--port 0` picks a free one")
+                anyhow::anyhow!(
+                    UserError::environment(format!(
+                        "cannot listen on port {port} of {host}: {error}"
+                    ))
+                    .with_hint("`--port 0` picks a free one")
+                )
             })?
         }
     };
     let address = listener.local_addr()?;
-    let server = Server::new(place, Home::of_user(), address, args.public_url.as_ref());
+    let server = Server::new(
+        workflow::context()?.clone(),
+        Home::of_user(),
+        address,
+        args.public_url.as_ref(),
+    );
     if let Some(url) = args.public_url {
         tell(format_args!("Listening on {address}, for the proxy at\n"));
         print(format_args!("{url}\n"))?;

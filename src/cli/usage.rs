@@ -10,6 +10,7 @@ use super::workflow::{self, Agent, Stored};
 use super::{print, print_json, tell};
 use crate::config;
 use crate::diagnostic::quoted;
+use crate::error::UserError;
 use crate::output::format::{number, table};
 use crate::store::{Invocation, Location, Spending};
 use crate::text::printable;
@@ -43,7 +44,10 @@ pub(super) fn run(args: Args) -> Result<ExitCode> {
     if let Some(run) = args.run.as_deref().filter(|run| *run != stored.store.run_name()) {
         let named = invocations.iter().rfind(|it| run == "last" || run == it.id.to_string());
         let Some(Invocation { id, .. }) = named else {
-            bail!("`{name}` has no run `{run}`\nhint: `agac usage -a {name} --runs` lists them");
+            bail!(
+                UserError::not_found(format!("`{name}` has no run `{run}`"))
+                    .with_hint(format!("`agac usage -a {name} --runs` lists them"))
+            );
         };
         spending.retain(|(invocation, _)| invocation == id);
     }

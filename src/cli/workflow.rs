@@ -2,14 +2,18 @@
 
 use std::convert::Infallible;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, Result, bail};
 
 use super::tell;
 use crate::compile::{self, Options};
-use crate::config::{Project, WorkflowDir};
+use crate::config::{Project, ProjectLocation, WorkflowDir};
+use crate::context::ProjectContext;
+use crate::environment::Environment;
+use crate::error::UserError;
 use crate::plan::Plan;
 use crate::record::Graph;
 use crate::runner::{Comparison, compare};
@@ -66,23 +70,50 @@ pub(super) fn shelf() -> Result<Option<PathBuf>> {
     found.transpose()
 }
 
+static CONTEXT: OnceLock<ProjectContext> = OnceLock::new();
+
+pub(super) fn context() -> Result<&'static ProjectContext> {
+    if let Some(context) = CONTEXT.get() {
+        return Ok(context);
+    }
+    let location = ProjectLocation::discover(&std::env::current_dir()?, shelf()?);
+    let open =
+        if IS_SANDBOX.load(Relaxed) { ProjectContext::for_sandbox } else { ProjectContext::new };
+    Ok(CONTEXT.get_or_init(|| open(location)))
+}
+
+pub(super) fn environment() -> Environment {
+    CONTEXT.get().map(|context| context.environment().clone()).unwrap_or_default()
+}
+
+pub(super) fn close() {
+    if let Some(context) = CONTEXT.get() {
+        context.close();
+    }
+}
+
 pub(super) fn project() -> Result<Project> {
-    Project::find(&std::env::current_dir()?, shelf()?)
+    let project = surroundings()?;
+    if !project.exists() {
+        bail!(UserError::not_found(format!(
+            "no agent_actions.yml in {} or above it; run agac inside a project",
+            std::env::current_dir()?.display()
+        )));
+    }
+    Ok(project)
 }
 
 /// The project, or else the working directory as one.
 pub(super) fn surroundings() -> Result<Project> {
-    Ok(Project::around(&std::env::current_dir()?, shelf()?))
+    Ok(context()?.project())
 }
 
 /// A folder that `flag` names: from the working directory, else from the project's root.
 pub(super) fn folder(project: &Project, flag: &str, written: &Path) -> Result<PathBuf> {
     let found = [std::path::absolute(written)?, project.root.join(written)];
     found.into_iter().find(|folder| folder.is_dir()).with_context(|| {
-        format!(
-            "there is no folder {}\nhint: give {flag} a path from here, or from the project's root",
-            written.display()
-        )
+        UserError::not_found(format!("there is no folder {}", written.display()))
+            .with_hint(format!("give {flag} a path from here, or from the project's root"))
     })
 }
 
@@ -174,7 +205,6 @@ static IS_SANDBOX: AtomicBool = AtomicBool::new(false);
 
 /// From here on, this command's results are those of sandbox runs, and its workers are isolated.
 pub(super) fn use_sandbox() {
-    crate::workers::isolation::enable();
     IS_SANDBOX.store(true, Relaxed);
 }
 
@@ -186,7 +216,7 @@ pub(super) fn home(project: &Project, name: &str) -> Result<WorkflowDir> {
         return Ok(WorkflowDir::of_results(run.workflow(), &run.folder));
     }
     let mut home = project.workflow(name)?;
-    if IS_SANDBOX.load(Relaxed) {
+    if context()?.is_sandbox() {
         home.io_dir = crate::sandbox::folder(&home.io_dir);
     }
     Ok(home)

@@ -2,16 +2,14 @@
 //!
 //! Only a workflow with an agent has those read.
 
-use std::path::Path;
-
 use super::{mcp, model};
-use crate::agent::{Kind, Library};
-use crate::config::{ActionConfig, AgentConfig, ModelConfig};
+use crate::config::host::{AgentDocumentKind, AgentRights, AssistantModel};
+use crate::config::{ActionConfig, AgentConfig, ModelConfig, Project};
 use crate::diagnostic::{Code, Findings, Span, Text, suggest};
 use crate::digest::Hasher;
-use crate::home::{Home, ModelEntry, TOOLS, ToolPolicy, check_listed_path, is_id};
-use crate::mcp::Tool;
 use crate::plan::Agent;
+use crate::plan::agent_names::{TOOLS, check_listed_path, is_id};
+use crate::plan::mcp_server::Tool;
 use crate::policy::BashPolicy;
 use crate::vendors::{Model, Params, RunMode, Usage};
 
@@ -24,20 +22,24 @@ const LONGEST_NAME: usize = 64;
 pub(super) struct Reader<'a> {
     pub(super) action: &'a ActionConfig,
     pub(super) written: &'a AgentConfig,
-    pub(super) root: &'a Path,
+    pub(super) project: &'a Project,
     pub(super) check_keys: bool,
     pub(super) findings: &'a mut Findings,
 }
 
 impl Reader<'_> {
     pub(super) fn compile(mut self) -> Option<(Agent, Model)> {
-        let (written, home) = (self.written, Home::of_user());
-        let (tools, mcp_tools) = (self.tools(&home), self.mcp_tools());
+        let written = self.written;
+        let (tools, mcp_tools) = (self.tools(), self.mcp_tools());
         let mut library = Hasher::new();
         let default = Text { value: "default".into(), span: self.action.name.span.clone() };
-        let soul = self.entry(Kind::Soul, written.soul.as_ref().unwrap_or(&default), &mut library);
+        let soul = self.entry(
+            AgentDocumentKind::Soul,
+            written.soul.as_ref().unwrap_or(&default),
+            &mut library,
+        );
         for skill in written.skills.iter().flatten() {
-            self.entry(Kind::Skill, skill, &mut library);
+            self.entry(AgentDocumentKind::Skill, skill, &mut library);
         }
         if let Some(first) = written.skills.iter().flatten().next()
             && !tools.iter().any(|tool| tool == "use_skill")
@@ -45,7 +47,7 @@ impl Reader<'_> {
             let finding = Code::Incompatible.at(&first.span, "the agent cannot load its skills");
             self.findings.push(finding.fix("add `search_skills` and `use_skill` to `tools`"));
         }
-        let (model, entry) = self.model(&home, self.action.model.as_ref()?)?;
+        let (model, entry) = self.model(self.action.model.as_ref()?)?;
         let agent = Agent {
             tools,
             mcp_tools,
@@ -68,8 +70,8 @@ impl Reader<'_> {
             max_cost: written.max_cost,
             works_alone: written.works_alone,
         };
-        if let Ok(settings) = home.config() {
-            self.warn_of_unusable_tools(&agent, &settings.tool_policy);
+        if let Ok(rights) = self.project.host.agent_rights() {
+            self.warn_of_unusable_tools(&agent, &rights);
         }
         Some((agent, model))
     }
@@ -84,14 +86,14 @@ impl Reader<'_> {
     }
 
     /// Nobody can approve anything during a run, so safe mode refuses what no rule allows.
-    fn warn_of_unusable_tools(&mut self, agent: &Agent, settings: &ToolPolicy) {
+    fn warn_of_unusable_tools(&mut self, agent: &Agent, rights: &AgentRights) {
         if !agent.safe_mode {
             return;
         }
-        let mut policies = [&settings.bash].into_iter().chain(&agent.bash_policy);
+        let mut policies = [&rights.bash_policy].into_iter().chain(&agent.bash_policy);
         let may_run = policies.any(BashPolicy::allows_anything);
         let may_write =
-            agent.memory || !agent.write_paths.is_empty() || !settings.write_paths.is_empty();
+            agent.memory || !agent.write_paths.is_empty() || !rights.write_paths.is_empty();
         let listed = self.written.tools.iter().flatten();
         for tool in listed.filter(|tool| agent.tools.contains(&tool.value)) {
             let hint = match tool.value.as_str() {
@@ -110,15 +112,15 @@ impl Reader<'_> {
         self.action.place_of(&["agent", key])
     }
 
-    fn tools(&mut self, home: &Home) -> Vec<String> {
-        let config = home.config().map_err(|error| {
+    fn tools(&mut self) -> Vec<String> {
+        let rights = self.project.host.agent_rights().map_err(|error| {
             Code::Environment.explain(
                 &self.action.name.span,
                 &error,
                 "mend the assistant's settings",
             )
         });
-        let config = self.findings.keep(config);
+        let rights = self.findings.keep(rights);
         let Some(listed) = &self.written.tools else { return USUAL_TOOLS.map(Into::into).into() };
         let mut tools = Vec::new();
         for Text { value: name, span } in listed.iter().filter(|tool| tool.value != "output") {
@@ -130,7 +132,7 @@ impl Reader<'_> {
                 let known = TOOLS.into_iter().filter(|tool| !ATTENDED_TOOLS.contains(tool));
                 let hint = suggest(name, known, "list an MCP tool as `{server: x, tool: y}`");
                 Code::UnknownName.at(span, format!("there is no tool `{name}`")).hint(hint)
-            } else if config.as_ref().is_some_and(|config| !config.allows(name)) {
+            } else if rights.as_ref().is_some_and(|rights| rights.disabled_tools.contains(name)) {
                 Code::Incompatible
                     .at(span, format!("`{name}` is switched off in the assistant's settings"))
                     .fix("remove it, or have an admin switch it on with `agac assistant config`")
@@ -154,7 +156,7 @@ impl Reader<'_> {
                 self.findings.push(Code::InvalidName.at(at, message).fix(hint));
             }
             if self.check_keys {
-                mcp::check_environment(tool, at, self.root, self.findings);
+                mcp::check_environment(tool, at, self.project, self.findings);
             }
             tools.push((name, tool.clone()));
         }
@@ -162,29 +164,29 @@ impl Reader<'_> {
     }
 
     /// The body of a soul or a skill. A new release's built-in ones must redo nothing.
-    fn entry(&mut self, kind: Kind, id: &Text, digest: &mut Hasher) -> Option<String> {
-        let library = Library::new(self.root);
-        let body = library.body(kind, &id.value).map_err(|error| {
-            let entries = library.list(kind);
-            if !is_id(&id.value) || entries.iter().any(|entry| entry.id == id.value) {
+    fn entry(&mut self, kind: AgentDocumentKind, id: &Text, digest: &mut Hasher) -> Option<String> {
+        let host = &self.project.host;
+        let document = host.agent_document(kind, &id.value).map_err(|error| {
+            let ids = host.agent_document_ids(kind);
+            if !is_id(&id.value) || ids.contains(&id.value) {
                 return Code::InvalidValue.explain(&id.span, &error, "mend the file");
             }
             let (noun, file) = match kind {
-                Kind::Soul => ("soul", format!("souls/{}.md", id.value)),
-                _ => ("skill", format!("skills/{}/SKILL.md", id.value)),
+                AgentDocumentKind::Soul => ("soul", format!("souls/{}.md", id.value)),
+                AgentDocumentKind::Skill => ("skill", format!("skills/{}/SKILL.md", id.value)),
             };
-            let ids = entries.iter().map(|entry| entry.id.as_str());
+            let ids = ids.iter().map(String::as_str);
             let hint = suggest(&id.value, ids, &format!("write assistant/{file}"));
             Code::UnknownName.at(&id.span, format!("there is no {noun} `{}`", id.value)).hint(hint)
         });
-        let body = self.findings.keep(body)?;
-        digest.part(if library.has(kind, &id.value) { body.as_str() } else { "" });
-        Some(body)
+        let document = self.findings.keep(document)?;
+        digest.part(if document.is_built_in { "" } else { document.body.as_str() });
+        Some(document.body)
     }
 
     /// With its entry, if it is one of the assistant's.
-    fn model(&mut self, home: &Home, config: &ModelConfig) -> Option<(Model, Option<ModelEntry>)> {
-        let Self { action, written, root, check_keys, .. } = *self;
+    fn model(&mut self, config: &ModelConfig) -> Option<(Model, Option<AssistantModel>)> {
+        let Self { action, written, project, check_keys, .. } = *self;
         let place = |key| action.place_of(&[key]);
         if config.run_mode == RunMode::Batch {
             let finding =
@@ -199,10 +201,10 @@ impl Reader<'_> {
         let is_named =
             written.model.is_none() && (config.vendor.is_some() || config.name.is_some());
         let (mut model, entry, at) = if is_named {
-            let model = model::resolve(action, config, None, root, check_keys, self.findings)?;
+            let model = model::resolve(action, config, None, project, check_keys, self.findings)?;
             (model, None, place("model_vendor"))
         } else {
-            let (model, entry) = self.assistants(home, config)?;
+            let (model, entry) = self.assistants(config)?;
             let model = model::vet(action, config, model, None, check_keys, self.findings);
             (model, Some(entry), self.place("model"))
         };
@@ -226,16 +228,17 @@ impl Reader<'_> {
     }
 
     /// One of the assistant's models, called as the action says.
-    fn assistants(&mut self, home: &Home, config: &ModelConfig) -> Option<(Model, ModelEntry)> {
+    fn assistants(&mut self, config: &ModelConfig) -> Option<(Model, AssistantModel)> {
         let id = self.written.model.as_ref().map(|id| id.value.trim());
-        let found = home.model(id).and_then(|entry| Ok((entry.to_model(self.root)?, entry)));
+        let found = self.project.host.assistant_model(id);
         let found = found.map_err(|error| match id {
             Some(_) => Code::UnknownName.explain(&self.place("model"), &error, "see `agac assistant model`"),
             None => Code::MissingKey
                 .at(&self.action.name.span, format!("the agent `{}` has no model", self.action.label()))
                 .fix("set `model_vendor` and `model_name`, or add a default with `agac assistant model add`"),
         });
-        let (model, entry) = self.findings.keep(found)?;
+        let entry = self.findings.keep(found)?;
+        let model = entry.model.clone();
         let max_tokens = config.params.max_tokens.or(model.params.max_tokens);
         let model = Model {
             params: Params { max_tokens, ..config.params.clone() },

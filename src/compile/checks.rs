@@ -1,14 +1,12 @@
 //! An action's rules, checked against what it yields, with a model for each judge.
 
-use std::path::Path;
-
 use serde_json::{Value, json};
 
 use super::output::Output;
 use super::view::View;
 use super::{drops, model, scope};
 use crate::checks::{Template, VERDICT_KEY};
-use crate::config::{ExpectConfig, JudgeConfig, TestConfig, WorkConfig};
+use crate::config::{ExpectConfig, JudgeConfig, Project, TestConfig, WorkConfig};
 use crate::diagnostic::{Code, Findings, Severity, Text, suggest};
 use crate::field_path::is_within;
 use crate::plan::{Checks, Expect, Function, Judge, Repair, Reply, Reprompt, Scope, Test};
@@ -24,7 +22,7 @@ pub(super) struct Reader<'a> {
     pub(super) own: Option<&'a Model>,
     /// Gains the fields that judges are shown.
     pub(super) scope: &'a mut Scope,
-    pub(super) root: &'a Path,
+    pub(super) project: &'a Project,
     pub(super) check_keys: bool,
     pub(super) findings: &'a mut Findings,
 }
@@ -127,7 +125,7 @@ impl Reader<'_> {
             action,
             &config,
             Some(&reply),
-            self.root,
+            self.project,
             self.check_keys,
             self.findings,
         )?;

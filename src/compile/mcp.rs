@@ -1,14 +1,12 @@
 //! An MCP action, with the fields that its arguments name.
 
-use std::path::Path;
-
 use serde_json::Value;
 
 use super::scope;
 use super::view::{Checked, View};
-use crate::config::{ArgumentConfig, McpConfig};
+use crate::config::{ArgumentConfig, McpConfig, Project};
 use crate::diagnostic::{Code, Findings, Severity, Span, Text, nearest};
-use crate::mcp::Tool;
+use crate::plan::mcp_server::Tool;
 use crate::plan::{Argument, Scope};
 
 /// `scope` gains the fields that they name.
@@ -35,8 +33,13 @@ pub(super) fn arguments(
     arguments
 }
 
-pub(super) fn check_environment(tool: &Tool, at: &Span, root: &Path, findings: &mut Findings) {
-    if let Err(missing) = tool.server.check_environment(root) {
+pub(super) fn check_environment(
+    tool: &Tool,
+    at: &Span,
+    project: &Project,
+    findings: &mut Findings,
+) {
+    if let Err(missing) = tool.server.check_environment(&project.root, &project.environment) {
         findings.push(Code::Environment.at(at, missing.message).hint(missing.hint));
     }
 }

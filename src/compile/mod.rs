@@ -69,7 +69,7 @@ pub(crate) fn loaded(
     findings: &mut Findings,
 ) -> Option<Plan> {
     let linked = upstream::check(project, workflow, findings);
-    let mut plan = plan(workflow, linked, options, findings)?;
+    let mut plan = plan(project, workflow, linked, options, findings)?;
     verdicts::require(project, workflow, &mut plan, findings);
     Some(plan)
 }
@@ -85,6 +85,7 @@ struct Resolved {
 
 /// `linked` is what the actions of other workflows yield.
 fn plan(
+    project: &Project,
     workflow: &Workflow,
     mut linked: HashMap<String, Output>,
     options: &Options,
@@ -101,7 +102,7 @@ fn plan(
     model::check_shared_keys(workflow, findings);
     let mut resolved: Vec<_> = (outputs.iter().enumerate())
         .map(|(index, output)| {
-            resolve(&View::new(&graph, &outputs, index), output, workflow, options, findings)
+            resolve(&View::new(&graph, &outputs, index), output, project, options, findings)
         })
         .collect();
     if findings.has_errors() {
@@ -170,6 +171,7 @@ fn plan(
         user_code: options.user_code.clone(),
         is_stepped: false,
         root: workflow.root.clone(),
+        environment: project.environment.clone(),
         io_dir: workflow.io_dir.clone(),
         source: workflow.source.clone(),
         feeds,
@@ -208,7 +210,7 @@ fn feed(action: &ActionConfig, feeds: &mut Vec<Feed>, findings: &mut Findings) -
 fn resolve(
     view: &View,
     output: &Output,
-    workflow: &Workflow,
+    project: &Project,
     options: &Options,
     findings: &mut Findings,
 ) -> Option<Resolved> {
@@ -221,16 +223,17 @@ fn resolve(
         Some(Wanted::Fixed(reply)) => Some(reply),
         _ => None,
     };
-    let (action, root, check_keys) = (view.action, workflow.root.as_path(), options.check_keys);
+    let action = view.action;
+    let check_keys = options.check_keys;
     let (agent, model) = match action.work.agent() {
         Some(written) => {
-            agent::Reader { action, written, root, check_keys, findings }.compile().unzip()
+            agent::Reader { action, written, project, check_keys, findings }.compile().unzip()
         }
-        None => (None, model::compile(action, reply, root, check_keys, findings)),
+        None => (None, model::compile(action, reply, project, check_keys, findings)),
     };
     let own = model.as_ref();
     let checks =
-        checks::Reader { view, output, own, scope: &mut scope, root, check_keys, findings }
+        checks::Reader { view, output, own, scope: &mut scope, project, check_keys, findings }
             .compile();
     let work = match &view.action.work {
         WorkConfig::Llm(llm) => {
@@ -274,7 +277,12 @@ fn resolve(
             scope::keep_seeds(view, &mut scope, std::iter::empty());
             let tool = written.tool.clone()?;
             if check_keys {
-                mcp::check_environment(&tool, &view.action.place_of(&["server"]), root, findings);
+                mcp::check_environment(
+                    &tool,
+                    &view.action.place_of(&["server"]),
+                    project,
+                    findings,
+                );
             }
             let Reply::Json { schema } = reply? else { return None };
             Work::Mcp(Box::new(Mcp { tool, arguments, schema: schema.clone()? }))

@@ -1,9 +1,8 @@
 //! The model that an action calls.
 
 use std::collections::HashMap;
-use std::path::Path;
 
-use crate::config::{ActionConfig, ModelConfig, WorkConfig, Workflow};
+use crate::config::{ActionConfig, ModelConfig, Project, WorkConfig, Workflow};
 use crate::diagnostic::{Code, Finding, Findings, Severity, Text, nearest};
 use crate::plan::Reply;
 use crate::vendors::{Media, Model, Vendor};
@@ -15,12 +14,12 @@ const WORKERS: &str = "OLLAMA_BATCH_MAX_WORKERS";
 pub(super) fn compile(
     action: &ActionConfig,
     reply: Option<&Reply>,
-    root: &Path,
+    project: &Project,
     check_keys: bool,
     findings: &mut Findings,
 ) -> Option<Model> {
     let written = action.model.as_ref()?;
-    let model = resolve(action, written, reply, root, check_keys, findings)?;
+    let model = resolve(action, written, reply, project, check_keys, findings)?;
     let is_blind = matches!(action.work, WorkConfig::Llm(_)) && !model.takes(Media::Png);
     if let Some(first) = written.attachments.first().filter(|_| is_blind) {
         let message = format!("`{}` takes no attachments", model.provider);
@@ -35,11 +34,11 @@ pub(super) fn resolve(
     action: &ActionConfig,
     written: &ModelConfig,
     reply: Option<&Reply>,
-    root: &Path,
+    project: &Project,
     check_keys: bool,
     findings: &mut Findings,
 ) -> Option<Model> {
-    let model = build(action, written, root, findings)?;
+    let model = build(action, written, project, findings)?;
     Some(vet(action, written, model, reply, check_keys, findings))
 }
 
@@ -95,7 +94,7 @@ pub(super) fn vet(
 fn build(
     action: &ActionConfig,
     llm: &ModelConfig,
-    root: &Path,
+    project: &Project,
     findings: &mut Findings,
 ) -> Option<Model> {
     let mut missing = |key: &str, value: &str| {
@@ -121,13 +120,14 @@ fn build(
     let base_url =
         findings.keep(llm.base_url.as_ref().map(|url| base_url(vendor, url)).transpose());
     let version = findings.keep(llm.anthropic_version.as_ref().map(anthropic_version).transpose());
-    let workers = || std::env::var(WORKERS).ok()?.trim().parse().ok();
+    let workers = || project.environment.get(WORKERS)?.trim().parse().ok();
     Some(Model {
         vendor,
         provider,
         endpoint: llm.endpoint.clone(),
         name: name?.trim().to_owned(),
-        root: root.to_owned(),
+        root: project.root.clone(),
+        environment: project.environment.clone(),
         base_url: base_url?,
         key_variable: llm.key_variable.clone(),
         key: None,

@@ -89,7 +89,7 @@ fn linked(project: &Project, name: &str) -> Option<(Workflow, Plan)> {
     let findings = &mut Findings::default();
     let workflow = config::load(project, name, None, findings)?;
     let outputs = upstream::check(project, &workflow, findings);
-    let plan = super::plan(&workflow, outputs, &Options::default(), findings)?;
+    let plan = super::plan(project, &workflow, outputs, &Options::default(), findings)?;
     Some((workflow, plan))
 }
 

@@ -13,6 +13,7 @@ use super::scope::ScopeConfig;
 use super::versions::Version;
 use super::work::WorkConfig;
 use crate::diagnostic::{Code, Finding, Findings, Span, Text};
+use crate::environment::Environment;
 use crate::input::Chunking;
 use crate::plan::{Function, MaxFailed, OnEmpty, OnFalse, OutputFormat, QUEUE_RULE, is_queue};
 use crate::vendors::RunMode;
@@ -136,6 +137,7 @@ impl ActionConfig {
 pub(super) struct Reader<'a> {
     /// The project file.
     pub(super) project: &'a Node,
+    pub(super) environment: &'a Environment,
     pub(super) library: Library<'a>,
     pub(super) prompts: &'a PromptStore,
     pub(super) functions: &'a Catalog,

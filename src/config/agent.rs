@@ -4,7 +4,7 @@ use super::action::{ActionConfig, Layers, Reader};
 use super::node::Node;
 use super::work::{LlmConfig, ReplyConfig};
 use crate::diagnostic::{Code, Span, Text};
-use crate::mcp::Tool;
+use crate::plan::mcp_server::Tool;
 use crate::policy::{Action, BashPolicy, DefaultBehavior, DenyBehavior, Rule};
 use crate::vendors::{Usd, UserLocation, WebSearch};
 

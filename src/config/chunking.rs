@@ -57,7 +57,7 @@ impl Reader<'_> {
     }
 
     fn splitter(&self, name: &Text) -> Result<Function, Finding> {
-        let named = std::env::var_os("TOOLS_PATH").filter(|folder| !folder.is_empty());
+        let named = self.environment.non_empty("TOOLS_PATH");
         let folder = named.and_then(|folder| std::path::absolute(folder).ok());
         let found = self.functions.find_by_file(name, folder.map(|it| normal(&it)).as_deref());
         found.map_err(|finding| {

@@ -8,6 +8,7 @@ use super::node::Node;
 use super::project::Project;
 use super::unsupported;
 use crate::diagnostic::{Code, Finding, Findings, Severity, Text};
+use crate::environment::Environment;
 use crate::input::{Api, Cursor, Exclusion, Paging, Reuse, Source};
 
 const REMOTE_CACHE: &str = "_remote_cache";
@@ -40,7 +41,7 @@ pub(super) fn read(
     match (node.text_at("type"), kind.as_deref(), folder) {
         (Some(kind), Some("database"), _) => findings.push(unsupported::data_source(&kind)),
         (Some(kind), Some("api"), _) => {
-            source.api = findings.keep(api(node, &kind));
+            source.api = findings.keep(api(node, &kind, &project.environment));
             source.folder = workflow.io_dir.join(REMOTE_CACHE);
             return source;
         }
@@ -148,7 +149,7 @@ fn report_strays(node: &Node, kind: Option<&str>, findings: &mut Findings) {
     }
 }
 
-fn api(node: &Node, kind: &Text) -> Result<Api, Finding> {
+fn api(node: &Node, kind: &Text, environment: &Environment) -> Result<Api, Finding> {
     let url = node.text_at("url").ok_or_else(|| {
         Code::MissingKey.at(&kind.span, "API input needs a `url`").fix("add the address to GET")
     })?;
@@ -179,6 +180,7 @@ fn api(node: &Node, kind: &Text) -> Result<Api, Finding> {
         paging: paging(node)?,
         max_pages: node.number_at("max_pages").map(|pages| pages as u64),
         reuse,
+        environment: environment.clone(),
     })
 }
 

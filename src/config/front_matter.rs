@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use super::yaml;
 use crate::diagnostic::{Findings, SourceFile};
+use crate::error::UserError;
 
 /// Gives a map, and the text after it. `path` names the file in errors.
 pub(crate) fn front_matter<'a>(path: &str, text: &'a str) -> Result<(Value, &'a str)> {
@@ -16,9 +17,8 @@ pub(crate) fn front_matter<'a>(path: &str, text: &'a str) -> Result<(Value, &'a 
     });
     let opens = lines.find(|it| !it.0.is_empty()).is_some_and(|it| it.0 == "---");
     let (_, start, end) = lines.find(|it| opens && it.0 == "---").with_context(|| {
-        format!(
-            "{path} has no front matter\nhint: start it with three lines: `---`, `name: ...`, `---`"
-        )
+        UserError::invalid(format!("{path} has no front matter"))
+            .with_hint("start it with three lines: `---`, `name: ...`, `---`")
     })?;
     let file = Arc::new(SourceFile { path: path.into(), text: text[..start].into() });
     let head = yaml::parse_file(&file, &mut Findings::default()).map_err(|finding| {
@@ -27,6 +27,10 @@ pub(crate) fn front_matter<'a>(path: &str, text: &'a str) -> Result<(Value, &'a 
         anyhow!("{}", findings.render(false).trim().trim_start_matches("error: "))
     });
     let head = head?.to_json();
-    ensure!(head.is_object(), "the front matter of {path} is not a map\nhint: write `name: ...`");
+    ensure!(
+        head.is_object(),
+        UserError::invalid(format!("the front matter of {path} is not a map"))
+            .with_hint("write `name: ...`")
+    );
     Ok((head, &text[end..]))
 }

@@ -8,7 +8,7 @@ use super::action::{ActionConfig, Layers, Reader};
 use super::library::SchemaText;
 use super::node::{Entry, Kind, Node};
 use crate::diagnostic::{Code, Finding, Findings, Text, suggest};
-use crate::mcp::{Server, Tool};
+use crate::plan::mcp_server::{Server, Tool};
 use crate::secret;
 
 pub(crate) struct McpConfig {

@@ -1,102 +1,111 @@
 //! A project's folder: its root, its workflows and the files that are found by name.
 
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 
 use anyhow::bail;
 
 use super::discovery::{MARKS, Tree, WorkflowDir};
 use super::env_file;
+use super::host::{FilesOnlyHost, LoadHost};
 use crate::diagnostic::{Code, Finding, Findings, SourceFile, quoted, suggest};
+use crate::environment::Environment;
 use crate::text::printable;
 
 const PROJECT_FILES: [&str; 3] = ["agent_actions.yml", "agent_actions.yaml", ".agent_actions.yml"];
 pub(super) const MAX_FILE_BYTES: u64 = 10 << 20;
 
-static FROM_ENV_FILE: Mutex<Vec<String>> = Mutex::new(Vec::new());
-
-pub(crate) struct Project {
+/// Where a project is, and the variables that it sees. Clones are cheap.
+#[derive(Clone)]
+pub(crate) struct ProjectLocation {
     pub(crate) root: PathBuf,
-    /// The folder of macros for workflow files.
-    pub(crate) templates: PathBuf,
+    /// Replaces all the places where workflows are looked for.
+    pub(crate) workflows_dir: Option<PathBuf>,
+    pub(crate) environment: Environment,
     /// Problems in `.env`, which are shown with each workflow's own.
-    pub(super) findings: Findings,
-    shelf: Option<PathBuf>,
-    tree: OnceLock<Tree>,
+    env_findings: Findings,
 }
 
-impl Project {
-    /// As [`Self::around`], but it must be a project, or at least have a workflow.
-    pub(crate) fn find(cwd: &Path, shelf: Option<PathBuf>) -> anyhow::Result<Self> {
-        let project = Self::around(cwd, shelf);
-        if project.is_bare() && project.discovered().is_empty() {
-            bail!(
-                "no agent_actions.yml in {} or above it; run agac inside a project",
-                cwd.display()
-            );
+impl ProjectLocation {
+    /// Takes any folder for a project, and reads no `.env`.
+    pub(crate) fn new(root: &Path, environment: &Environment) -> Self {
+        Self {
+            root: root.to_owned(),
+            workflows_dir: None,
+            environment: environment.clone(),
+            env_findings: Findings::default(),
         }
-        Ok(project)
     }
 
-    /// Finds the project around `cwd`, and adds its `.env` to the environment. Call it before any
-    /// thread starts. `shelf` replaces all the places where workflows are looked for.
-    pub(crate) fn around(cwd: &Path, shelf: Option<PathBuf>) -> Self {
+    /// Finds the project around `folder`, and reads its `.env`. With no project there, `folder`
+    /// itself is taken for one.
+    pub(crate) fn discover(folder: &Path, workflows_dir: Option<PathBuf>) -> Self {
         let home = std::env::home_dir();
         let is_root = |dir: &&Path| {
             let is_shelved = dir.parent().is_some_and(|parent| parent.ends_with("workflows"));
             dir.join("agent_config").is_dir() && !is_shelved
                 || MARKS.iter().any(|mark| dir.join(mark).is_dir()) && home.as_deref() != Some(dir)
         };
-        let root = cwd.ancestors().find(|dir| project_file(dir).is_some());
-        let root = root.or_else(|| cwd.ancestors().find(is_root)).unwrap_or(cwd);
-        let mut findings = Findings::default();
-        let env = root.join(".env");
-        if env.is_file() {
-            match read(root, &env) {
-                Err(finding) => findings.push(finding),
-                Ok(file) => {
-                    for (name, value) in env_file::parse(&file, &mut findings) {
-                        if std::env::var_os(&name).is_none() {
-                            FROM_ENV_FILE
-                                .lock()
-                                .unwrap_or_else(PoisonError::into_inner)
-                                .push(name.clone());
-                            // SAFETY: no other thread has started, so none reads the environment.
-                            unsafe { std::env::set_var(name, value) };
-                        }
-                    }
-                }
-            }
+        let root = folder.ancestors().find(|dir| project_file(dir).is_some());
+        let root = root.or_else(|| folder.ancestors().find(is_root)).unwrap_or(folder);
+        let mut env_findings = Findings::default();
+        let mut environment = Environment::default();
+        let env_path = root.join(".env");
+        if env_path.is_file()
+            && let Some(file) = env_findings.keep(read(root, &env_path))
+        {
+            environment = Environment::with_file(env_file::parse(&file, &mut env_findings));
         }
-        Self { findings, shelf, ..Self::at(root) }
+        Self { root: root.to_owned(), workflows_dir, environment, env_findings }
     }
 
-    /// The project at a known root, as it is now. It leaves the environment alone.
-    pub(crate) fn reopen(root: &Path, shelf: Option<PathBuf>) -> Self {
-        Self { shelf, ..Self::at(root) }
+    /// The same project, with its workflows looked for in another place.
+    pub(crate) fn with_workflows_dir(&self, workflows_dir: Option<PathBuf>) -> Self {
+        Self { workflows_dir, ..self.clone() }
+    }
+}
+
+/// A project's files as they are at one moment: its folders are listed once, at the first use.
+pub(crate) struct Project {
+    pub(crate) root: PathBuf,
+    /// The folder of macros for workflow files.
+    pub(crate) templates: PathBuf,
+    pub(crate) environment: Environment,
+    /// Problems in `.env`, which are shown with each workflow's own.
+    pub(super) findings: Findings,
+    pub(crate) host: Arc<dyn LoadHost>,
+    shelf: Option<PathBuf>,
+    tree: OnceLock<Tree>,
+}
+
+impl Project {
+    /// Opens a project for reading its files. It runs no code and knows no assistant, so
+    /// TypeScript workflows and agents need [`Self::with_host`].
+    pub(crate) fn open(location: &ProjectLocation) -> Self {
+        Self::with_host(location, Arc::new(FilesOnlyHost))
     }
 
-    /// The variables that `.env` has set. A child that inherited them would miss an edit to it.
-    pub(crate) fn variables() -> Vec<String> {
-        FROM_ENV_FILE.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    pub(crate) fn with_host(location: &ProjectLocation, host: Arc<dyn LoadHost>) -> Self {
+        Self {
+            root: location.root.clone(),
+            templates: location.root.join("templates"),
+            environment: location.environment.clone(),
+            findings: location.env_findings.clone(),
+            host,
+            shelf: location.workflows_dir.clone(),
+            tree: OnceLock::new(),
+        }
+    }
+
+    /// Whether the folder has a project file, or at least a workflow.
+    pub(crate) fn exists(&self) -> bool {
+        !self.is_bare() || !self.discovered().is_empty()
     }
 
     /// What `.env` says now.
     pub(crate) fn env_file(&self) -> Vec<(String, String)> {
         let file = self.read(&self.root.join(".env")).into_iter();
         file.flat_map(|file| env_file::parse(&file, &mut Findings::default())).collect()
-    }
-
-    /// Takes any folder for a project, and leaves the environment alone.
-    pub(crate) fn at(root: &Path) -> Self {
-        let (findings, tree) = Default::default();
-        Self {
-            root: root.to_owned(),
-            templates: root.join("templates"),
-            findings,
-            shelf: None,
-            tree,
-        }
     }
 
     /// Its own, without the global ones.

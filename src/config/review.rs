@@ -31,7 +31,9 @@ impl Reader<'_> {
             rejection_reasons: reasons.into_iter().map(|reason| reason.value).collect(),
             port: number("port").map_or(3001, |port| port as u16),
             timeout: timeout.map_or(300, |seconds| seconds as u64),
-            auto_approves: std::env::var_os(Review::AUTO_APPROVE)
+            auto_approves: self
+                .environment
+                .get_os(Review::AUTO_APPROVE)
                 .is_some_and(|value| value.eq_ignore_ascii_case("true")),
         }
     }

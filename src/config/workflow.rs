@@ -108,7 +108,14 @@ pub(crate) fn load(
     let linked = upstream::actions(&file, project, findings);
     let library = Library::new(project, home, &settings);
     let functions = &workflow.functions;
-    let reader = Reader { project: &settings, library, prompts: &prompts, functions, findings };
+    let reader = Reader {
+        project: &settings,
+        environment: &project.environment,
+        library,
+        prompts: &prompts,
+        functions,
+        findings,
+    };
     let mut roster = Roster::new(reader, linked, sound);
     let items = file.get("actions").map_or(&[][..], Node::items);
     match built {

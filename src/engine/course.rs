@@ -12,6 +12,7 @@ use crate::actions::{
     Globals, Job, Stop, Trail, Verdict, View, flow, outcome_follows_checks, patch_of,
 };
 use crate::digest::{Digest, Hasher};
+use crate::error::UserError;
 use crate::event::{Due, Event};
 use crate::plan::{Action, ActionId, Plan, State};
 use crate::record::{
@@ -115,7 +116,9 @@ impl Engine<'_> {
             // No record carries this failure into the summary.
             if let Some(failure) = failure.filter(|_| !self.parts.plan.is_stepped) {
                 let hint = failure.hint.as_deref().unwrap_or("mend the function, and run again");
-                return Err(Stop::Broken(anyhow!("{}\nhint: {hint}", failure.reason())));
+                return Err(Stop::Broken(anyhow!(
+                    UserError::invalid(failure.reason()).with_hint(hint)
+                )));
             }
         }
         self.commit(|_| {})

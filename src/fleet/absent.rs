@@ -5,14 +5,16 @@ use tokio_util::sync::CancellationToken;
 
 use super::Harvest;
 use super::link::{Address, Post, Snag, Start};
+use crate::environment::Environment;
+use crate::error::UserError;
 
 pub(crate) enum Link {}
 
 impl Link {
-    pub(crate) async fn connect(_: &Address) -> Result<Self> {
+    pub(crate) async fn connect(_: &Address, _: &Environment) -> Result<Self> {
         bail!(
-            "this build of agac has no Temporal support\n\
-             hint: use a release wheel, or build it with `--features temporal`"
+            UserError::environment("this build of agac has no Temporal support")
+                .with_hint("use a release wheel, or build it with `--features temporal`")
         )
     }
 

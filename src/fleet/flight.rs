@@ -9,6 +9,7 @@ use tokio_util::sync::CancellationToken;
 use super::lane::{Kind, Reply};
 use super::link::{Snag, Start};
 use super::{Done, Fleet, Harvest, Voucher};
+use crate::error::UserError;
 use crate::store::Receipt;
 
 /// How often a chunk that is still at work is asked what it has finished.
@@ -129,13 +130,12 @@ impl Fleet<'_> {
                 continue;
             };
             let unreadable =
-                |error| Done::Unavailable(format!("its result cannot be read: {error}"));
+                |error| Done::unavailable(format!("its result cannot be read: {error}"));
             match serde_json::from_str(done.get()).unwrap_or_else(unreadable) {
-                Done::Unavailable(why) if is_ours => {
-                    let (why, hint) = why.rsplit_once("\nhint: ").unwrap_or((&why, RESTART));
+                Done::Unavailable(UserError { message, hint, .. }) if is_ours => {
                     self.give_up(
-                        format!("on the worker {worker}: {why}"),
-                        crate::text::printable(hint),
+                        format!("on the worker {worker}: {message}"),
+                        crate::text::printable(hint.as_deref().unwrap_or(RESTART)),
                     );
                 }
                 Done::Attempt(mut attempt) => {

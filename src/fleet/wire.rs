@@ -5,6 +5,7 @@ use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
 use super::Manifest;
+use crate::error::UserError;
 use crate::record::Failure;
 use crate::vendors::{Attempt, ToolCall, ToolResult, ToolSpec};
 use crate::watch::WatchedFile;
@@ -51,11 +52,17 @@ pub(crate) enum Done {
     /// The record's fault.
     Failed(Failure),
     /// The worker's fault, which would meet every record.
-    Unavailable(String),
+    Unavailable(UserError),
     /// The result had no room beside the others.
     Crowded,
     /// The result would not fit even alone.
     TooLarge,
+}
+
+impl Done {
+    pub(crate) fn unavailable(message: impl Into<String>) -> Self {
+        Self::Unavailable(UserError::environment(message))
+    }
 }
 
 impl Done {

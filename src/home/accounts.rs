@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::Home;
+use crate::error::UserError;
 
 const FILE: &str = "users.json";
 const SHORTEST_PASSWORD: usize = 12;
@@ -71,11 +72,13 @@ impl Accounts {
         let fits = |c: char| c.is_ascii_alphanumeric() || "._-@".contains(c);
         ensure!(
             (1..=64).contains(&name.len()) && name.chars().all(fits),
-            "that cannot be a user's name\nhint: use up to 64 letters, digits and `._-@`"
+            UserError::invalid("that cannot be a user's name")
+                .with_hint("use up to 64 letters, digits and `._-@`")
         );
         ensure!(
             password.chars().count() >= SHORTEST_PASSWORD,
-            "the password is too short\nhint: use at least {SHORTEST_PASSWORD} characters"
+            UserError::invalid("the password is too short")
+                .with_hint(format!("use at least {SHORTEST_PASSWORD} characters"))
         );
         let hash =
             Argon2::default().hash_password(password.as_bytes()).map_err(|it| anyhow!("{it}"))?;
@@ -135,7 +138,8 @@ impl Accounts {
             let ids: Vec<_> = ended.map(|token| token.id).collect();
             ensure!(
                 !ids.is_empty(),
-                "`{name}` has no such token\nhint: `agac assistant user tokens` lists their ids"
+                UserError::not_found(format!("`{name}` has no such token"))
+                    .with_hint("`agac assistant user tokens` lists their ids")
             );
             Ok(json!({"user": name, "ids": ids}))
         })
@@ -167,5 +171,7 @@ impl Accounts {
 
 fn find<'a>(users: &'a mut Users, name: &str) -> Result<&'a mut Account> {
     let hint = "`agac assistant user list` lists them";
-    users.get_mut(name).with_context(|| format!("there is no user `{name}`\nhint: {hint}"))
+    users
+        .get_mut(name)
+        .with_context(|| UserError::not_found(format!("there is no user `{name}`")).with_hint(hint))
 }

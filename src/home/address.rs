@@ -5,9 +5,14 @@ use std::net::IpAddr;
 use anyhow::{Context, Result, ensure};
 use reqwest::Url;
 
+use crate::error::UserError;
+
 pub(super) fn parse(written: &str) -> Result<Url> {
     let url = Url::parse(written).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-    let url = url.context("the URL is not valid\nhint: start it with `https://` or `http://`")?;
+    let url = url.context(
+        UserError::invalid("the URL is not valid")
+            .with_hint("start it with `https://` or `http://`"),
+    )?;
     let is_secret = |name: &str| {
         ["key", "token", "secret", "password", "auth", "sig"].iter().any(|it| name.contains(it))
     };
@@ -15,7 +20,8 @@ pub(super) fn parse(written: &str) -> Result<Url> {
         url.username().is_empty()
             && url.password().is_none()
             && !url.query_pairs().any(|(name, _)| is_secret(&name.to_lowercase())),
-        "the URL holds credentials\nhint: leave them out, and give the key or token by itself"
+        UserError::invalid("the URL holds credentials")
+            .with_hint("leave them out, and give the key or token by itself")
     );
     Ok(url)
 }

@@ -1,9 +1,8 @@
 //! `config.json`: the settings that hold no secret.
 
 use std::collections::BTreeMap;
-use std::path::{Component, Path};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -11,28 +10,13 @@ use serde_json::{Value, json};
 use super::file::Lock;
 use super::{Home, ModelEntry, check_id, model, variable};
 use crate::diagnostic::nearest;
+use crate::error::UserError;
+use crate::plan::agent_names::{TOOLS, check_listed_path};
 use crate::policy::{BashPolicy, DefaultBehavior};
 use crate::text::clipped;
 use crate::vendors::WebSearch;
 
 const FILE: &str = "config.json";
-
-pub(crate) const TOOLS: [&str; 14] = [
-    "bash",
-    "read",
-    "patch",
-    "think",
-    "navigate",
-    "ask_user",
-    "read_schema",
-    "workflow",
-    "delegate",
-    "search_skills",
-    "use_skill",
-    "list_remote_nodes",
-    "remote_agent",
-    "results",
-];
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
@@ -82,7 +66,13 @@ impl Config {
                 Some(name) => format!("did you mean `{name}`?"),
                 None => format!("the tools are {}", TOOLS.join(", ")),
             };
-            bail!("`toolPolicy.tools`: there is no tool `{}`\nhint: {hint}", clipped(tool, 40));
+            bail!(
+                UserError::invalid(format!(
+                    "`toolPolicy.tools`: there is no tool `{}`",
+                    clipped(tool, 40)
+                ))
+                .with_hint(hint)
+            );
         }
         self.tool_policy.bash.check().context("`toolPolicy.bash.rules`")?;
         for path in &self.tool_policy.write_paths {
@@ -126,29 +116,20 @@ fn has_old_defaults(file: &Value) -> bool {
         && file.pointer("/toolPolicy/write_paths").is_none()
 }
 
-/// Checks an item of `read_paths` or `write_paths`.
-pub(crate) fn check_listed_path(path: &str) -> Result<()> {
-    let is_plain = |part| matches!(part, Component::Normal(_) | Component::CurDir);
-    ensure!(
-        !path.trim().is_empty()
-            && !path.starts_with('~')
-            && !path.contains(['*', '?'])
-            && Path::new(path).components().all(is_plain),
-        "`{}` is not a path inside the project\n\
-         hint: name a file or a folder from the project's root, with no `..` and no wildcard",
-        clipped(path, 80)
-    );
-    Ok(())
-}
-
 fn check_search(search: &WebSearch) -> Result<()> {
     if search.max_uses == Some(0) {
-        bail!("`max_uses` is 0\nhint: give 1 or more, or switch web search off");
+        bail!(
+            UserError::invalid("`max_uses` is 0")
+                .with_hint("give 1 or more, or switch web search off")
+        );
     }
     let is_odd = |it: &&String| it.is_empty() || it.contains("://") || it.contains([' ', ',']);
     if let Some(domain) = search.allowed_domains.iter().chain(&search.blocked_domains).find(is_odd)
     {
-        bail!("`{}` is not a domain\nhint: write it as `example.com`", clipped(domain, 80));
+        bail!(
+            UserError::invalid(format!("`{}` is not a domain", clipped(domain, 80)))
+                .with_hint("write it as `example.com`")
+        );
     }
     Ok(())
 }

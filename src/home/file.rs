@@ -9,6 +9,7 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::Home;
+use crate::error::UserError;
 
 const VERSION: u32 = 1;
 
@@ -45,13 +46,16 @@ impl Home {
             text => text.with_context(|| format!("cannot read {}", path.display()))?,
         };
         let damaged = |error: serde_json::Error| {
-            anyhow!("cannot read {}: {error}\nhint: correct the file, or delete it", path.display())
+            anyhow!(
+                UserError::damaged(format!("cannot read {}: {error}", path.display()))
+                    .with_hint("correct the file, or delete it")
+            )
         };
         let Head { version } = serde_json::from_str(&text).map_err(damaged)?;
         ensure!(
             version <= VERSION,
-            "{} was written by a later agac\nhint: upgrade agac",
-            path.display()
+            UserError::damaged(format!("{} was written by a later agac", path.display()))
+                .with_hint("upgrade agac")
         );
         serde_json::from_str(&text).map_err(damaged)
     }

@@ -18,11 +18,12 @@ use std::{env, fs};
 use anyhow::{Context, Result, ensure};
 
 pub(crate) use self::accounts::{Account, Accounts, Role};
-pub(crate) use self::config::{Config, TOOLS, ToolPolicy, check_listed_path};
+pub(crate) use self::config::Config;
 pub(crate) use self::model::ModelEntry;
 pub(crate) use self::node::Node;
-use crate::config::Project;
 use crate::digest::Hasher;
+use crate::error::UserError;
+pub(crate) use crate::plan::agent_names::{TOOLS, is_id};
 use crate::text::clipped;
 
 /// `None` for a user who has no home folder, and so no settings.
@@ -31,9 +32,9 @@ pub(crate) struct Home(Option<PathBuf>);
 
 impl Home {
     pub(crate) fn of_user() -> Self {
-        let usual = || env::home_dir().filter(|_| !is_from_project("HOME"));
         let base = variable("AGAC_HOME").map(PathBuf::from);
-        base.or_else(|| Some(usual()?.join(".agac"))).map_or(Self(None), |base| Self::at(&base))
+        base.or_else(|| Some(env::home_dir()?.join(".agac")))
+            .map_or(Self(None), |base| Self::at(&base))
     }
 
     pub(crate) fn at(agac_home: &Path) -> Self {
@@ -57,7 +58,9 @@ impl Home {
 
     /// Makes a folder under `assistant/` that only its owner can enter.
     pub(crate) fn folder(&self, below: &Path) -> Result<PathBuf> {
-        let base = self.base().context("there is no home folder\nhint: set AGAC_HOME")?;
+        let base = self.base().context(
+            UserError::environment("there is no home folder").with_hint("set AGAC_HOME"),
+        )?;
         let is_inside = below.components().all(|step| matches!(step, Component::Normal(_)));
         ensure!(is_inside, "{} is not inside the assistant's folder", below.display());
         let top = base.join("assistant");
@@ -86,26 +89,16 @@ impl Home {
     }
 }
 
-/// A variable of the environment. A project's `.env` has no say in these settings.
+/// A variable of the process. A project's `.env` has no say in these settings.
 fn variable(name: &str) -> Option<OsString> {
-    env::var_os(name).filter(|value| !value.is_empty() && !is_from_project(name))
-}
-
-fn is_from_project(variable: &str) -> bool {
-    Project::variables().iter().any(|name| name == variable)
-}
-
-/// Whether this can name a model, node, session, soul or skill, and so a file.
-pub(crate) fn is_id(text: &str) -> bool {
-    let fits = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-';
-    (1..=128).contains(&text.len()) && text.bytes().all(fits)
+    env::var_os(name).filter(|value| !value.is_empty())
 }
 
 fn check_id(what: &str, text: &str) -> Result<()> {
     ensure!(
         is_id(text),
-        "`{}` cannot be {what}\nhint: use 1 to 128 lowercase letters, digits and hyphens",
-        clipped(text, 40)
+        UserError::invalid(format!("`{}` cannot be {what}", clipped(text, 40)))
+            .with_hint("use 1 to 128 lowercase letters, digits and hyphens")
     );
     Ok(())
 }
@@ -114,8 +107,10 @@ fn check_id(what: &str, text: &str) -> Result<()> {
 fn check_secret(what: &str, secret: &str) -> Result<()> {
     ensure!(
         secret.len() <= 8192 && secret.bytes().all(|byte| byte.is_ascii_graphic()),
-        "the {what} is too long, or has spaces or other characters that none has\n\
-         hint: paste the {what} alone"
+        UserError::invalid(format!(
+            "the {what} is too long, or has spaces or other characters that none has"
+        ))
+        .with_hint(format!("paste the {what} alone"))
     );
     Ok(())
 }

@@ -9,6 +9,8 @@ use serde_json::{Value, json};
 
 use super::{Home, address, check_id, check_secret};
 use crate::diagnostic::suggest;
+use crate::environment::Environment;
+use crate::error::UserError;
 use crate::secret;
 use crate::text::clipped;
 use crate::vendors::{Model, Rates, Vendor, WebSearch};
@@ -56,7 +58,7 @@ impl ModelEntry {
         shown
     }
 
-    pub(crate) fn to_model(&self, root: &Path) -> Result<Model> {
+    pub(crate) fn to_model(&self, root: &Path, environment: &Environment) -> Result<Model> {
         let mut model = Model::described(
             &self.provider,
             &self.model,
@@ -65,6 +67,7 @@ impl ModelEntry {
             self.api_key.as_deref(),
         )?;
         model.root = root.to_owned();
+        model.environment = environment.clone();
         model.params.max_tokens = self.max_output_tokens;
         model.rates = self.input_price.zip(self.output_price).map(|(input, output)| Rates {
             input,
@@ -77,7 +80,7 @@ impl ModelEntry {
     }
 
     pub(super) fn check_talk(&self, search: Option<&WebSearch>) -> Result<()> {
-        Ok(self.to_model(Path::new(""))?.check_talk(search)?)
+        Ok(self.to_model(Path::new(""), &Environment::default())?.check_talk(search)?)
     }
 
     /// Without the spaces that pasting leaves, and the empty fields that a form sends.
@@ -100,25 +103,35 @@ impl ModelEntry {
         check_id("a model's id", &self.id)?;
         let Some(vendor) = Vendor::parse(&self.provider) else {
             let hint = suggest(&self.provider, Vendor::names(), "start from a preset");
-            bail!("there is no provider `{}`\nhint: {hint}", clipped(&self.provider, 40));
+            bail!(
+                UserError::invalid(format!(
+                    "there is no provider `{}`",
+                    clipped(&self.provider, 40)
+                ))
+                .with_hint(hint)
+            );
         };
         for (what, text) in [("display name", &self.name), ("identifier", &self.model)] {
             ensure!(
                 (1..=256).contains(&text.len()) && !text.contains(char::is_control),
-                "the model's {what} is missing, or is not one short line\nhint: give up to 256 bytes"
+                UserError::invalid(format!(
+                    "the model's {what} is missing, or is not one short line"
+                ))
+                .with_hint("give up to 256 bytes")
             );
         }
         match &self.base_url {
             Some(url) => drop(address::parse(url)?),
             None => ensure!(
                 vendor != Vendor::Local,
-                "a `local` model needs a base URL\nhint: give one such as http://localhost:8000/v1"
+                UserError::invalid("a `local` model needs a base URL")
+                    .with_hint("give one such as http://localhost:8000/v1")
             ),
         }
         ensure!(
             self.api_key_variable.as_deref().is_none_or(|it| secret::variable(it).is_some()),
-            "the key's variable is not the name of one\n\
-             hint: give a name such as OPENAI_API_KEY, or store the key itself instead"
+            UserError::invalid("the key's variable is not the name of one")
+                .with_hint("give a name such as OPENAI_API_KEY, or store the key itself instead")
         );
         self.api_key.iter().try_for_each(|key| check_secret("key", key))?;
         self.check_numbers()
@@ -128,20 +141,24 @@ impl ModelEntry {
         let (window, output) = (self.context_window, self.max_output_tokens);
         ensure!(
             window != Some(0) && output != Some(0),
-            "a limit on tokens is 0\nhint: give 1 or more, or leave it out"
+            UserError::invalid("a limit on tokens is 0")
+                .with_hint("give 1 or more, or leave it out")
         );
         ensure!(
             window.zip(output).is_none_or(|(window, output)| output < window),
-            "the output would fill the context window\nhint: lower the maximum of output tokens"
+            UserError::invalid("the output would fill the context window")
+                .with_hint("lower the maximum of output tokens")
         );
         ensure!(
             self.input_price.is_some() == self.output_price.is_some(),
-            "the model has only one of its two prices\nhint: give both, or neither"
+            UserError::invalid("the model has only one of its two prices")
+                .with_hint("give both, or neither")
         );
         let mut prices = self.input_price.iter().chain(&self.output_price);
         ensure!(
             prices.all(|price| (0.0..=1e6).contains(price)),
-            "a price is out of range\nhint: give dollars for a million tokens, 0 or more"
+            UserError::invalid("a price is out of range")
+                .with_hint("give dollars for a million tokens, 0 or more")
         );
         Ok(())
     }
@@ -159,7 +176,10 @@ pub(super) fn find<'a>(models: &'a [ModelEntry], id: &str) -> Result<&'a ModelEn
     models.iter().find(|model| model.id == id).ok_or_else(|| {
         let ids = models.iter().map(|model| model.id.as_str());
         let hint = suggest(id, ids, "add it with `agac assistant model add`");
-        anyhow!("there is no model `{}`\nhint: {hint}", clipped(id, 128))
+        anyhow!(
+            UserError::not_found(format!("there is no model `{}`", clipped(id, 128)))
+                .with_hint(hint)
+        )
     })
 }
 
@@ -186,7 +206,7 @@ impl Home {
                 true => "add one with `agac assistant model add`, or at /agent-settings",
                 false => "choose one with `agac assistant model default ID`",
             };
-            bail!("the assistant has no default model\nhint: {hint}");
+            bail!(UserError::not_found("the assistant has no default model").with_hint(hint));
         };
         find(&models, &id).cloned()
     }

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 
 use super::{Home, address, check_id, check_secret};
 use crate::diagnostic::suggest;
+use crate::error::UserError;
 use crate::text::clipped;
 
 const FILE: &str = "nodes.json";
@@ -54,16 +55,18 @@ impl Node {
         let url = address::parse(self.url.trim())?;
         ensure!(
             url.scheme() == "https" || address::is_loopback(&url),
-            "a node on another machine needs HTTPS\n\
-             hint: use an `https://` URL, or a tunnel to a port of 127.0.0.1"
+            UserError::invalid("a node on another machine needs HTTPS")
+                .with_hint("use an `https://` URL, or a tunnel to a port of 127.0.0.1")
         );
         ensure!(
             url.path() == "/" && url.query().is_none(),
-            "the node's URL has a path or a query\nhint: give only the scheme, host and port"
+            UserError::invalid("the node's URL has a path or a query")
+                .with_hint("give only the scheme, host and port")
         );
         ensure!(
             (1..=LONGEST_TIMEOUT).contains(&self.timeout),
-            "the node's timeout is out of range\nhint: give 1 to {LONGEST_TIMEOUT} seconds"
+            UserError::invalid("the node's timeout is out of range")
+                .with_hint(format!("give 1 to {LONGEST_TIMEOUT} seconds"))
         );
         let token = self.token.trim().to_owned();
         check_secret("token", &token)?;
@@ -89,8 +92,8 @@ impl Home {
         let has_new_token = !node.token.is_empty();
         if !has_new_token {
             let same = old.map(|at| &nodes[at]).filter(|old| old.url == node.url);
-            let missing = "a new node, or one with a new URL, needs a token\n\
-                           hint: `agac assistant user token NAME` on the node makes one";
+            let missing = UserError::invalid("a new node, or one with a new URL, needs a token")
+                .with_hint("`agac assistant user token NAME` on the node makes one");
             node.token.clone_from(&same.context(missing)?.token);
         }
         let mut details = node.shown();
@@ -109,7 +112,10 @@ impl Home {
         let Some(at) = nodes.iter().position(|node| node.name == name) else {
             let names = nodes.iter().map(|node| node.name.as_str());
             let hint = suggest(name, names, "see `agac assistant node list`");
-            bail!("there is no node `{}`\nhint: {hint}", clipped(name, 128));
+            bail!(
+                UserError::not_found(format!("there is no node `{}`", clipped(name, 128)))
+                    .with_hint(hint)
+            );
         };
         nodes.remove(at);
         lock.write(FILE, &File { nodes })?;

@@ -10,13 +10,20 @@ use serde::{Deserialize, Serialize};
 
 use super::format::Format;
 use super::limits::{MAX_DEPTH, MAX_ROW_BYTES, MAX_TEXT_BYTES};
+use crate::error::UserError;
 use crate::text::{clipped, printable};
 
 #[derive(Debug, thiserror::Error)]
-#[error("{}\nhint: {}", printable(&.fault.in_file(.file)), printable(&.fault.hint))]
+#[error("{}", UserError::from(self))]
 pub(crate) struct Error {
     file: String,
     pub(crate) fault: Fault,
+}
+
+impl From<&Error> for UserError {
+    fn from(Error { file, fault }: &Error) -> Self {
+        Self::invalid(printable(&fault.in_file(file))).with_hint(printable(&fault.hint))
+    }
 }
 
 /// What is wrong, and where, in a file that the reader does not know by name.

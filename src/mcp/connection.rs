@@ -1,9 +1,9 @@
 //! One process of a server, and the session with it.
 
 use std::io;
-use std::path::Path;
 use std::process::Stdio;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
 use rmcp::model::{
@@ -17,11 +17,14 @@ use tokio::process::{Child, ChildStdin, ChildStdout, Command};
 use tokio::sync::watch;
 use tokio::time::timeout;
 
-use super::server::{Filled, Server};
-use crate::record::Failure;
+use super::error::McpCallFailure;
+use super::server::{self, Filled};
+use crate::child_process::{LastWords, watcher};
+use crate::config::ProjectLocation;
+use crate::error::UserError;
+use crate::plan::mcp_server::Server;
 use crate::text::{clipped, printable};
 use crate::vendors::ToolSpec;
-use crate::workers::{LastWords, watcher};
 
 /// A server may have to install itself first.
 const START_LIMIT: Duration = Duration::from_secs(120);
@@ -56,14 +59,19 @@ pub(crate) struct Returned {
 }
 
 impl Connection {
-    /// The error is a whole message, with its hint.
-    pub(super) async fn open(server: &Server, root: &Path) -> Result<Self, String> {
+    pub(super) async fn open(
+        server: &Server,
+        location: &ProjectLocation,
+    ) -> Result<Self, UserError> {
         let name = server.name.clone();
-        let (mut command, filled) = server.command(root).map_err(|missing| missing.to_string())?;
-        let hint = format!("hint: check `mcp_servers.{name}` in agent_actions.yml");
+        let (mut command, filled) = server::command(server, location)?;
+        let hint = format!("check `mcp_servers.{name}` in agent_actions.yml");
         let (process, pipes) = Process::spawn(&mut command, filled).map_err(|error| {
             let program = printable(&server.command);
-            format!("cannot start `{program}`, the MCP server `{name}`: {error}\n{hint}")
+            UserError::environment(format!(
+                "cannot start `{program}`, the MCP server `{name}`: {error}"
+            ))
+            .with_hint(printable(&hint))
         })?;
         let greeting = async {
             let us = Implementation::new("agac", env!("CARGO_PKG_VERSION"));
@@ -91,10 +99,10 @@ impl Connection {
             Ok(None) => process.ended().await,
             Err(_) => format!("it gave no answer within {} s", START_LIMIT.as_secs()),
         };
-        let words = process.last_words().map(|words| words + "\n").unwrap_or_default();
+        let words = process.last_words().map(|words| format!("\n{words}")).unwrap_or_default();
         let why = process.filled.hide(&why);
-        let message = format!("the MCP server `{name}` did not start ({why})\n{words}{hint}");
-        Err(printable(&message).into_owned())
+        let message = format!("the MCP server `{name}` did not start ({why}){words}");
+        Err(UserError::environment(printable(&message)).with_hint(printable(&hint)))
     }
 
     /// Whether later calls need a new process.
@@ -113,7 +121,7 @@ impl Connection {
         tool: &str,
         arguments: Map<String, Value>,
         limit: Duration,
-    ) -> Result<Returned, Failure> {
+    ) -> Result<Returned, McpCallFailure> {
         let (label, process) = (format!("`{}.{tool}`", self.name), &self.process);
         let request = CallToolRequestParams::new(tool.to_owned()).with_arguments(arguments);
         // Dropping the call tells the server that it is cancelled.
@@ -136,20 +144,26 @@ impl Connection {
                 self.is_doubted.store(true, Relaxed);
                 let ending = timeout(GRACE, process.ended()).await;
                 let ending = ending.unwrap_or_else(|_| "it closed its pipe".into());
-                let failure = Failure::new(format!("the server ended during {label} ({ending})"));
-                return Err(Failure { detail: process.last_words(), ..failure });
+                let cause = format!("the server ended during {label} ({ending})");
+                return Err(McpCallFailure { cause, detail: process.last_words(), hint: None });
             }
             Ok(Some(Err(error))) => error.to_string(),
             Err(_) => {
                 self.is_doubted.store(true, Relaxed);
                 let seconds = limit.as_secs_f64();
-                return Err(Failure::new(format!("{label} did not return within {seconds} s"))
-                    .hint("raise `timeout` on the action if it needs longer"));
+                return Err(McpCallFailure {
+                    cause: format!("{label} did not return within {seconds} s"),
+                    detail: None,
+                    hint: Some("raise `timeout` on the action if it needs longer".into()),
+                });
             }
         };
         let said = process.filled.hide(&said);
-        Err(Failure::new(format!("{label} reported an error"))
-            .detail(clipped(&said, LONGEST_ERROR)))
+        Err(McpCallFailure {
+            cause: format!("{label} reported an error"),
+            detail: Some(clipped(&said, LONGEST_ERROR).into_owned()),
+            hint: None,
+        })
     }
 
     pub(super) async fn close(self) {

@@ -1,15 +1,13 @@
 //! How a server is started, and what must not be shown of that.
 
-use std::env;
-use std::path::{Path, PathBuf};
-
-use serde_json::{Value, json};
+use serde_json::Value;
 use tokio::process::Command;
 
-use crate::config::normal;
+use crate::agent::ErrorMask;
+use crate::config::ProjectLocation;
+use crate::error::UserError;
+use crate::plan::mcp_server::Server;
 use crate::secret;
-use crate::vendors::Missing;
-use crate::workers::ErrorMask;
 
 /// All that a server gets of our environment, besides its `env`.
 const INHERITED: &[&str] = if cfg!(windows) {
@@ -35,22 +33,9 @@ const INHERITED: &[&str] = if cfg!(windows) {
     &["HOME", "LANG", "LC_ALL", "LOGNAME", "PATH", "SHELL", "TERM", "TMPDIR", "TZ", "USER"]
 };
 
-const SCRIPT_EXTENSIONS: [&str; 8] = ["py", "js", "mjs", "cjs", "ts", "mts", "sh", "rb"];
-
 /// Hiding anything shorter would garble messages, and guard nothing.
 const SHORTEST_HIDDEN: usize = 4;
 const SHORTEST_SECRET: usize = 8;
-
-/// An entry of `mcp_servers`, with each `${VARIABLE}` still in place.
-#[derive(Debug)]
-pub(crate) struct Server {
-    pub(crate) name: String,
-    pub(crate) command: String,
-    pub(crate) args: Vec<String>,
-    pub(crate) env: Vec<(String, String)>,
-    /// From the project's root.
-    pub(crate) cwd: Option<String>,
-}
 
 /// The variables that were filled in, with their values.
 pub(super) struct Filled {
@@ -61,84 +46,28 @@ pub(super) struct Filled {
     mask: ErrorMask,
 }
 
-impl Server {
-    /// All of it that may shape a result. With no `..`, a new field forces a decision.
-    pub(crate) fn definition(&self) -> Value {
-        let Self { name: _, command, args, env, cwd } = self;
-        json!([command, args, env, cwd])
-    }
+/// The command that starts a server, and what must be hidden in all that the server says.
+pub(super) fn command(
+    server: &Server,
+    location: &ProjectLocation,
+) -> Result<(Command, Filled), UserError> {
+    let environment = &location.environment;
+    let line = server.command_line(&location.root, environment)?;
+    let inherited = INHERITED.iter().filter_map(|name| Some((name, environment.get_os(name)?)));
+    let mut command = Command::new(line.program);
+    command.args(line.args).current_dir(line.folder).env_clear().envs(inherited).envs(line.env);
 
-    /// The project's source files that its command line names. Other files that it names may be
-    /// ones that it writes.
-    pub(crate) fn scripts(&self, root: &Path) -> Vec<PathBuf> {
-        let folder = root.join(self.cwd.as_deref().unwrap_or_default());
-        let named = self.args.iter().chain([&self.command]).map(|word| folder.join(word));
-        let is_script = |path: &PathBuf| {
-            path.extension().is_some_and(|end| SCRIPT_EXTENSIONS.iter().any(|known| end == *known))
-        };
-        named
-            .filter(is_script)
-            .map(|path| normal(&path))
-            .filter(|path| path.starts_with(root))
-            .collect()
-    }
-
-    /// Checks what can be known without starting it.
-    pub(crate) fn check_environment(&self, root: &Path) -> Result<(), Missing> {
-        self.command(root).map(drop)
-    }
-
-    pub(super) fn command(&self, root: &Path) -> Result<(Command, Filled), Missing> {
-        let mut filled =
-            Filled { variables: Vec::new(), written_keys: Vec::new(), mask: ErrorMask::new(root) };
-        let folder = root.join(self.cwd.as_deref().unwrap_or_default());
-        if !folder.is_dir() {
-            return Err(Missing {
-                message: format!("the `cwd` of the MCP server `{}` is not a folder", self.name),
-                hint: "write a folder's path, from the project's root".into(),
-            });
+    let mut variables = line.variables;
+    // One value may hold another.
+    variables.sort_by_key(|(_, value)| std::cmp::Reverse(value.len()));
+    let mut written_keys = Vec::new();
+    for (name, value) in &server.env {
+        let is_written_out = !value.contains("${") && value.len() >= SHORTEST_SECRET;
+        if is_written_out && secret::is_named_as_one(name) {
+            written_keys.push(value.clone());
         }
-        let program = self.expand(&self.command, &mut filled)?;
-        // Platforms differ on where a relative path starts.
-        let mut command = match program.contains(std::path::is_separator) {
-            true => Command::new(folder.join(program)),
-            false => Command::new(program),
-        };
-        let inherited = INHERITED.iter().filter_map(|name| Some((name, env::var_os(name)?)));
-        command.current_dir(folder).env_clear().envs(inherited);
-        for argument in &self.args {
-            command.arg(self.expand(argument, &mut filled)?);
-        }
-        for (name, value) in &self.env {
-            command.env(name, self.expand(value, &mut filled)?);
-            let is_written_out = !value.contains("${") && value.len() >= SHORTEST_SECRET;
-            if is_written_out && secret::is_named_as_one(name) {
-                filled.written_keys.push(value.clone());
-            }
-        }
-        // One value may hold another.
-        filled.variables.sort_by_key(|(_, value)| std::cmp::Reverse(value.len()));
-        Ok((command, filled))
     }
-
-    fn expand(&self, text: &str, filled: &mut Filled) -> Result<String, Missing> {
-        let (mut expanded, mut rest) = (String::new(), text);
-        while let Some((before, tail)) = rest.split_once("${")
-            && let Some((name, after)) = tail.split_once('}')
-        {
-            let value = env::var(name).map_err(|_| Missing {
-                message: format!(
-                    "the MCP server `{}` needs the environment variable `{name}`, which is not set",
-                    self.name
-                ),
-                hint: format!("export it, or add `{name}=...` to the project's .env file"),
-            })?;
-            expanded.extend([before, &value]);
-            filled.variables.push((name.to_owned(), value));
-            rest = after;
-        }
-        Ok(expanded + rest)
-    }
+    Ok((command, Filled { variables, written_keys, mask: ErrorMask::new(location) }))
 }
 
 impl Filled {

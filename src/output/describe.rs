@@ -4,6 +4,7 @@ use anyhow::{Context, Result};
 use serde_json::Value;
 
 use crate::diagnostic::suggest;
+use crate::error::UserError;
 use crate::plan::{Action, Plan, Reference, Reply, Wanted, Work};
 use crate::schema::{Field, Schema};
 
@@ -11,7 +12,7 @@ pub(crate) fn find<'a>(plan: &'a Plan, name: &str) -> Result<&'a Action> {
     plan.actions.iter().find(|action| action.name == name).with_context(|| {
         let names = plan.actions.iter().map(|action| action.name.as_str());
         let hint = suggest(name, names, &format!("see `agac inspect -a {}`", plan.name));
-        format!("`{}` has no action `{name}`\nhint: {hint}", plan.name)
+        UserError::not_found(format!("`{}` has no action `{name}`", plan.name)).with_hint(hint)
     })
 }
 

@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 
 use super::report::ActionReport;
 use super::{Report, failed_inputs};
+use crate::environment::Environment;
 use crate::record::Tally;
 use crate::scratch::Replacement;
 use crate::vendors::{Spent, Usd};
@@ -127,14 +128,14 @@ impl Results<'_> {
     }
 
     /// Replaces `logs/run_results.json`, and keeps a copy in `logs/runs/`.
-    pub(crate) fn write(&self, io_dir: &Path) -> io::Result<()> {
+    pub(crate) fn write(&self, io_dir: &Path, environment: &Environment) -> io::Result<()> {
         let text = serde_json::to_string_pretty(self)? + "\n";
         replace_latest(io_dir, &text)?;
         let runs = io_dir.join("logs/runs");
         fs::create_dir_all(&runs)?;
         fs::write(runs.join(format!("{}Z.json", stamp(&self.times.started_at))), &text)?;
 
-        let retained = std::env::var("AGENT_ACTIONS_LOG_RETAIN_RUNS").ok();
+        let retained = environment.get("AGENT_ACTIONS_LOG_RETAIN_RUNS");
         let retained = retained.and_then(|text| text.trim().parse().ok()).unwrap_or(RETAINED);
         let names = fs::read_dir(&runs)?.map(|entry| Ok(entry?.file_name()));
         let mut names = names.collect::<io::Result<Vec<_>>>()?;

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::digest::Digest;
-use crate::mcp::Tool;
+use crate::plan::mcp_server::Tool;
 use crate::policy::{BashPolicy, DefaultBehavior};
 use crate::vendors::{Usd, WebSearch};
 

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use serde_json::Value;
 
 use super::Reference;
-use crate::mcp::Tool;
+use crate::plan::mcp_server::Tool;
 use crate::schema::Schema;
 
 pub(crate) struct Mcp {

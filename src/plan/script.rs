@@ -1,7 +1,8 @@
 //! What stands in for models and stubbed tools in a sandbox run. See `docs/sandbox.md`.
 
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 
 use serde_json::{Map, Value};
 
@@ -21,6 +22,8 @@ pub(crate) struct Sandbox {
     pub(crate) mishaps: Arc<Mishaps>,
     /// The scenario's `records`, each of which should match some record.
     pub(crate) cases: Vec<(Match, Span)>,
+    /// The copy of the project in which its functions work, if it has any.
+    pub(crate) copied_root: Option<std::path::PathBuf>,
     /// Holds the rows that the scenario lists, for as long as the plan lives.
     pub(crate) _rows: Option<ScratchDir>,
 }

@@ -16,6 +16,7 @@ use regex::{Regex, RegexBuilder};
 use serde::{Deserialize, Serialize};
 
 use self::parts::Part;
+use crate::error::UserError;
 use crate::text::clipped;
 
 const MOST_RULES: usize = 200;
@@ -150,11 +151,14 @@ impl BashPolicy {
     pub(crate) fn check(&self) -> Result<()> {
         ensure!(
             self.rules.len() <= MOST_RULES,
-            "there are more than {MOST_RULES} bash rules\nhint: join patterns with `|`"
+            UserError::limit(format!("there are more than {MOST_RULES} bash rules"))
+                .with_hint("join patterns with `|`")
         );
         for (rule, number) in self.rules.iter().zip(1..) {
             let hint = r"write a pattern such as `^git\s+push`; there is no look-around";
-            rule.regex().map_err(|why| anyhow!("bash rule {number}: {why}\nhint: {hint}"))?;
+            rule.regex().map_err(|why| {
+                anyhow!(UserError::invalid(format!("bash rule {number}: {why}")).with_hint(hint))
+            })?;
         }
         Ok(())
     }

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::digest::Digest;
+use crate::error::UserError;
 use crate::plan::{ActionId, OutputFormat, Plan, Review, Work};
 
 /// Stored with each run, so that results stay readable while the workflow's files are being edited.
@@ -106,7 +107,10 @@ impl Graph {
     pub(crate) fn find(&self, name: &str) -> anyhow::Result<&Arc<Node>> {
         self.nodes.iter().find(|node| node.name == name).ok_or_else(|| {
             let names: Vec<_> = self.nodes.iter().map(|node| node.name.as_str()).collect();
-            anyhow::anyhow!("there is no action `{name}`\nhint: name one of {}", names.join(", "))
+            anyhow::anyhow!(
+                UserError::not_found(format!("there is no action `{name}`"))
+                    .with_hint(format!("name one of {}", names.join(", ")))
+            )
         })
     }
 

@@ -5,6 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::{Result, bail};
 use serde_json::Value;
 
+use crate::error::UserError;
 use crate::plan::dropped::{has_same_letters, is_near_miss, path_below};
 use crate::plan::{Action, Plan, Reference};
 use crate::record::Graph;
@@ -123,12 +124,8 @@ impl Search<'_> {
                 let field = above.trim_end_matches('.');
                 if self.is_exposed(field) {
                     bail!(
-                        "`{}` drops `{}`, but in {file} `source.{field}` is text, in which `drop` \
-                         cannot remove a field\nhint: drop all of `source.{field}`, or stage the \
-                         rows as JSON with an object there",
-                        self.action.name,
-                        self.written
-                    );
+                        UserError::invalid(format!("`{}` drops `{}`, but in {file} `source.{field}` is text, in which `drop` \
+                 cannot remove a field", self.action.name, self.written)).with_hint(format!("drop all of `source.{field}`, or stage the rows as JSON with an object there")));
                 }
             }
             _ => {}

@@ -4,6 +4,7 @@ use anyhow::{Result, bail};
 
 use crate::actions::choose;
 use crate::diagnostic::suggest;
+use crate::error::UserError;
 use crate::field_path::exists;
 use crate::plan::{Action, Plan, Reference, Work};
 use crate::record::Graph;
@@ -36,7 +37,10 @@ pub(super) fn check(plan: &Plan, graph: &Graph, store: &Store) -> Result<()> {
         unseen.retain(|(_, reference)| !exists(row.data.value(), &reference.path));
         if let Some(failure) = seeds.iter().find_map(|seed| choose(seed, row.data.value()).err()) {
             let (reason, hint) = (failure.reason(), failure.hint.unwrap_or_default());
-            bail!("{}, record {}: {reason}\nhint: {hint}", row.file, row.guid);
+            bail!(
+                UserError::invalid(format!("{}, record {}: {reason}", row.file, row.guid))
+                    .with_hint(hint)
+            );
         }
         first.get_or_insert(row);
     }
@@ -45,11 +49,12 @@ pub(super) fn check(plan: &Plan, graph: &Graph, store: &Store) -> Result<()> {
     let problems = unseen.iter().map(|(action, reference)| {
         let field = reference.path.join(".");
         let otherwise = format!("add it to the input, or observe `source.{field}?`");
-        format!(
-            "`{}` observes `source.{field}`, which no input row has\nhint: {}",
-            action.name,
-            suggest(&field, columns.clone(), &otherwise)
-        )
+        UserError::invalid(format!(
+            "`{}` observes `source.{field}`, which no input row has",
+            action.name
+        ))
+        .with_hint(suggest(&field, columns.clone(), &otherwise))
+        .to_string()
     });
     bail!("{}", problems.collect::<Vec<_>>().join("\n\nerror: "))
 }

@@ -7,6 +7,7 @@ use indexmap::IndexMap;
 use serde_json::Value;
 
 use crate::diagnostic::suggest;
+use crate::error::UserError;
 use crate::expr::Expr;
 use crate::field_path::dig;
 use crate::plan::{Action, Condition, Plan, Work};
@@ -42,11 +43,12 @@ pub(super) fn check(plan: &Plan, store: &Store) -> Result<()> {
                  `IS NOT NULL` in the same condition"
             ),
         };
-        format!(
-            "`{}` tests `source.{column}`, which no input row has\nhint: {}",
-            action.name,
-            suggest(&column, columns.clone(), &otherwise)
-        )
+        UserError::invalid(format!(
+            "`{}` tests `source.{column}`, which no input row has",
+            action.name
+        ))
+        .with_hint(suggest(&column, columns.clone(), &otherwise))
+        .to_string()
     });
     bail!("{}", problems.collect::<Vec<_>>().join("\n\nerror: "))
 }
@@ -66,9 +68,15 @@ fn check_state_keys(plan: &Plan) -> Result<()> {
         let key = path[1..].join(".");
         let otherwise = "give it a value under `state:` or with `--set`";
         bail!(
-            "`{}` tests `state.{key}`, which the state does not have\nhint: {}",
-            action.name,
-            suggest(&key, plan.state.keys().map(String::as_str), otherwise)
+            UserError::invalid(format!(
+                "`{}` tests `state.{key}`, which the state does not have",
+                action.name
+            ))
+            .with_hint(suggest(
+                &key,
+                plan.state.keys().map(String::as_str),
+                otherwise
+            ))
         );
     }
     Ok(())

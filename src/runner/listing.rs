@@ -57,7 +57,8 @@ impl Runner<'_> {
             return Ok(RunInput { listing: only(answer.file), _scratch: None });
         }
         let is_saved = saved.may_replace || self.plan.is_stepped && api.reuse == Reuse::Always;
-        let scratch = (!is_saved).then(ScratchDir::new).transpose();
+        let scratch =
+            (!is_saved).then(|| ScratchDir::new_in(&self.plan.environment.temp_dir())).transpose();
         let scratch = scratch.context("cannot make a temporary folder")?;
         let folder = scratch.as_ref().map_or(self.plan.source.folder.as_path(), ScratchDir::path);
         let fetch = self.interrupt.run_until_cancelled(api.fetch(folder));

@@ -1,5 +1,6 @@
 //! Puts the stages together for one invocation: input, engine, store and `target/`.
 
+mod assumed_reads;
 mod batch;
 mod comparison;
 mod dropped_columns;
@@ -25,20 +26,20 @@ use anyhow::Result;
 use tokio::runtime::Runtime;
 use tokio_util::sync::CancellationToken;
 
-pub(crate) use batch::{Abandon, Courier, Snag};
-pub(crate) use comparison::{Comparison, compare};
-pub(crate) use limits::{Extent, is_trial};
-pub(crate) use open_files::raise_limit as raise_open_file_limit;
-pub(crate) use rehearsal::rehearse;
-pub(crate) use rerun::{Narrowing, Redo};
-pub(crate) use retry::Selection;
-pub(crate) use terms::{Host, Terms, Wait, Workers};
-
+pub(crate) use self::batch::{Abandon, Courier, Snag};
+pub(crate) use self::comparison::{Comparison, compare};
+pub(crate) use self::limits::{Extent, is_trial};
 use self::listing::SavedAnswer;
+pub(crate) use self::open_files::raise_limit as raise_open_file_limit;
+pub(crate) use self::rehearsal::rehearse;
+pub(crate) use self::rerun::{Narrowing, Redo};
+pub(crate) use self::retry::Selection;
+pub(crate) use self::terms::{Host, Terms, Wait, Workers};
 use crate::actions::{Journal, Performer, Stop};
+use crate::context::ProjectContext;
 use crate::diagnostic::quoted;
 use crate::engine::{self, Settings};
-use crate::event::{Event, Events};
+use crate::event::{Event, Events, notices_to};
 use crate::fleet::{self, Fleet, Link};
 use crate::mcp::Servers;
 use crate::output::{Publisher, Report, Status, Target};
@@ -48,13 +49,14 @@ use crate::store::{Location, StopReason, StopWatch, Store, Upgrade, Writer};
 use crate::vendors::batch::Batch;
 use crate::vendors::{Halt, HaltKind, Keys, Transport};
 use crate::watch::ProjectFiles;
-use crate::workers::{Python, node};
+use crate::workers::Python;
 
 const PASSED_OVER: &str = "an earlier run may have left finished work with Temporal; without \
     --temporal, that is done again";
 
 /// A run, held by this process.
 pub(crate) struct Runner<'a> {
+    context: &'a ProjectContext,
     plan: &'a Plan,
     terms: &'a Terms,
     graph: Graph,
@@ -114,16 +116,18 @@ impl Ending {
 impl<'a> Runner<'a> {
     /// Cancelling `interrupt` ends the work in good order: calls in flight are finished and stored.
     pub(crate) fn claim(
+        context: &'a ProjectContext,
         plan: &'a Plan,
         terms: &'a Terms,
         events: Events,
         interrupt: CancellationToken,
     ) -> Result<Self> {
         let location = Location::new(&plan.io_dir, &plan.name).stepped(plan.is_stepped);
-        Self::claim_at(&location, plan, terms, events, interrupt)
+        Self::claim_at(context, &location, plan, terms, events, interrupt)
     }
 
     fn claim_at(
+        context: &'a ProjectContext,
         location: &Location,
         plan: &'a Plan,
         terms: &'a Terms,
@@ -136,11 +140,11 @@ impl<'a> Runner<'a> {
         let link = terms
             .workers
             .as_ref()
-            .map(|it| runtime.block_on(Link::connect(&it.address)))
+            .map(|it| runtime.block_on(Link::connect(&it.address, context.environment())))
             .transpose()?;
         let stop = interrupt.child_token();
-        node::print_to(events.clone());
-        let python = Python::new(plan, events.clone(), stop.clone());
+        context.node_worker().print_to(events.clone());
+        let python = Python::new(plan, context.isolation(), events.clone(), stop.clone());
         let _stop_watch = store.watch_for_stop({
             let interrupt = interrupt.clone();
             let stop = stop.clone();
@@ -155,6 +159,7 @@ impl<'a> Runner<'a> {
             }
         });
         Ok(Self {
+            context,
             plan,
             terms,
             graph: Graph::of(plan),
@@ -162,7 +167,7 @@ impl<'a> Runner<'a> {
             store,
             events,
             interrupt,
-            servers: Servers::new(plan.root.clone(), stop.clone()),
+            servers: Servers::new(context.location().clone(), stop.clone()),
             stop,
             python,
             link,
@@ -294,8 +299,10 @@ impl<'a> Runner<'a> {
         self.take_decisions(settings)?;
         let writer = store.writer(invocation)?;
         let rehearsal = target.is_none();
-        let (transport, fleet) =
-            (Transport::new(events.clone(), stop.clone()), self.fleet(settings, &writer));
+        let (transport, fleet) = (
+            Transport::new(notices_to(events.clone()), stop.clone()),
+            self.fleet(settings, &writer),
+        );
         let transport = transport.with_keys(match (rehearsal, &fleet) {
             (true, _) => Keys::Unused,
             (false, Some(_)) => Keys::Optional,
@@ -318,8 +325,14 @@ impl<'a> Runner<'a> {
         if is_passed_over {
             events(Event::Warning(PASSED_OVER.into()));
         }
-        let performer =
-            Performer::new(plan, &transport, journal, (python, servers), events.clone())?;
+        let performer = Performer::new(
+            self.context,
+            plan,
+            &transport,
+            journal,
+            (python, servers),
+            events.clone(),
+        )?;
         let (publisher, stored) = Publisher::start(target.map(|target| target.folder.clone()));
         let work = engine::drive(engine::Parts {
             plan,

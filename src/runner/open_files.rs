@@ -6,6 +6,7 @@ use anyhow::{Result, bail};
 
 use super::Runner;
 use crate::engine::Settings;
+use crate::error::UserError;
 use crate::plan::{Action, Work};
 
 /// For the store, its locks, input, output and the runtimes.
@@ -55,9 +56,13 @@ impl Runner<'_> {
         let needed = self.needed_files(settings);
         if let Some(allowed) = allowed_files().filter(|&allowed| allowed < needed) {
             bail!(
-                "this run may need {needed} open files, and the system allows {allowed}\n\
-                 hint: raise the limit (`ulimit -n`, or `LimitNOFILE` for a service), or lower \
+                UserError::limit(format!(
+                    "this run may need {needed} open files, and the system allows {allowed}"
+                ))
+                .with_hint(
+                    "raise the limit (`ulimit -n`, or `LimitNOFILE` for a service), or lower \
                  --max-in-flight, --concurrency-limit or `record_concurrency`"
+                )
             );
         }
         Ok(())

@@ -6,7 +6,9 @@ use tokio_util::sync::CancellationToken;
 use super::listing::SavedAnswer;
 use super::{Redo, Runner, Terms};
 use crate::actions::Stop;
+use crate::context::ProjectContext;
 use crate::engine::Settings;
+use crate::error::UserError;
 use crate::event::Events;
 use crate::output::Report;
 use crate::plan::Plan;
@@ -16,16 +18,18 @@ use crate::store::{Location, Spending};
 /// What would have taken a call or a tool is left parked. With the report come the calls of earlier
 /// runs. `None` if it was interrupted.
 pub(crate) fn rehearse(
+    context: &ProjectContext,
     plan: &Plan,
     settings: &Settings,
     redo: &Redo,
     events: Events,
     interrupt: CancellationToken,
 ) -> Result<Option<(Report, Vec<Spending>)>> {
-    let scratch = ScratchDir::new().context("cannot make a temporary folder")?;
+    let scratch = ScratchDir::new_in(&plan.environment.temp_dir())
+        .context("cannot make a temporary folder")?;
     let (copy, terms) = (Location::new(scratch.path(), &plan.name), Terms::default());
     Location::new(&plan.io_dir, &plan.name).copy_to(&copy)?;
-    let mut runner = Runner::claim_at(&copy, plan, &terms, events, interrupt)?;
+    let mut runner = Runner::claim_at(context, &copy, plan, &terms, events, interrupt)?;
     let saved = SavedAnswer { may_resume: !matches!(redo, Redo::Everything), may_replace: false };
     if !runner.stage(settings, saved)? {
         return Ok(None);
@@ -38,7 +42,7 @@ pub(crate) fn rehearse(
     runner.mark_outdated()?;
     match runner.drive(store.begin_invocation("plan")?, settings, None)? {
         Ok(()) | Err(Stop::Cancelled) => {}
-        Err(Stop::Vendor(halt)) => bail!("{}\nhint: {}", halt.message, halt.hint),
+        Err(Stop::Vendor(halt)) => bail!(UserError::from(halt)),
         Err(Stop::Broken(error)) => return Err(error),
     }
     let mut report = match runner.trial_report(settings)? {

@@ -9,6 +9,7 @@ use uuid::Uuid;
 
 use super::{Abandon, Runner};
 use crate::engine::Settings;
+use crate::error::UserError;
 use crate::event::Event;
 use crate::expr::Expr;
 use crate::plan::ActionId;
@@ -73,8 +74,11 @@ impl Narrowing {
             });
             holds.map_err(|error| {
                 anyhow::anyhow!(
-                    "--where cannot be tested on record {}: {error}\nhint: fix the value, or rule it out with `!=` and `AND`",
-                    input.identity.guid
+                    UserError::invalid(format!(
+                        "--where cannot be tested on record {}: {error}",
+                        input.identity.guid
+                    ))
+                    .with_hint("fix the value, or rule it out with `!=` and `AND`")
                 )
             })
         };

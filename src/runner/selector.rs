@@ -3,6 +3,7 @@
 use anyhow::{Result, bail};
 
 use crate::diagnostic::suggest;
+use crate::error::UserError;
 use crate::plan::ActionId;
 use crate::record::{Graph, Node};
 
@@ -15,15 +16,18 @@ pub(crate) fn select(graph: &Graph, selectors: &[String]) -> Result<Vec<bool>> {
         let taken: Vec<_> =
             (0..any.len()).filter(|&id| terms.iter().all(|term| term[id])).collect();
         if taken.is_empty() {
-            bail!(
-                "`{selector}` selects no action\nhint: a comma keeps what both sides select; \
-                 put a space between actions to run them all"
-            );
+            bail!(UserError::invalid(format!("`{selector}` selects no action")).with_hint(
+                "a comma keeps what both sides select; put a space between actions to run \
+                 them all"
+            ));
         }
         taken.into_iter().for_each(|id| any[id] = true);
     }
     if !any.contains(&true) {
-        bail!("--select is empty\nhint: name an action, as in `--select sort+`");
+        bail!(
+            UserError::invalid("--select is empty")
+                .with_hint("name an action, as in `--select sort+`")
+        );
     }
     Ok(any)
 }
@@ -37,7 +41,11 @@ pub(crate) fn named(graph: &Graph, name: &str) -> Result<Vec<ActionId>> {
     let found: Vec<_> = graph.nodes.iter().filter(|node| is_named(node)).map(|n| n.id).collect();
     if found.is_empty() {
         let names = graph.nodes.iter().map(|node| node.name.as_str());
-        bail!("there is no action `{name}`\nhint: {}", suggest(name, names, "leave it out"));
+        bail!(UserError::not_found(format!("there is no action `{name}`")).with_hint(suggest(
+            name,
+            names,
+            "leave it out"
+        )));
     }
     Ok(found)
 }

@@ -12,6 +12,7 @@ use super::listing::{RunInput, SavedAnswer};
 use super::{Runner, fitness, upstream};
 use crate::digest::{Digest, Hasher};
 use crate::engine::Settings;
+use crate::error::UserError;
 use crate::event::Event;
 use crate::input::{self, Chunking, Columns, InputFile, Listing, Method, Splitter, chunk_row};
 use crate::output::{failed_inputs, format};
@@ -30,13 +31,13 @@ const MOST_WARNINGS: usize = 10;
 /// Why a file was not staged.
 enum Refusal {
     /// Other files can still be read, so that all such faults are shown at once.
-    File(String),
+    File(UserError),
     Run(anyhow::Error),
 }
 
 impl From<crate::input::Error> for Refusal {
     fn from(error: crate::input::Error) -> Self {
-        Self::File(error.to_string())
+        Self::File(UserError::from(&error))
     }
 }
 
@@ -51,7 +52,7 @@ impl Runner<'_> {
             let mut staging = self.store.begin_staging(Digest::default())?;
             staging.begin_file("run");
             staging.add(&Value::Object(Default::default()), self.file_feeds())?;
-            upstream::stage(self.plan, settings, &mut staging, &self.events)?;
+            upstream::stage(self.context, self.plan, settings, &mut staging, &self.events)?;
             return self.commit(staging, Extent::default()).map(|()| true);
         }
         let mut input = if reads_files { self.list_input(saved)? } else { RunInput::default() };
@@ -84,11 +85,14 @@ impl Runner<'_> {
             listing.files.iter().zip(stamps).find(|(file, was)| stamp(file) != *was)
         {
             bail!(
-                "{} changed while the input was being read\nhint: run again once it is written",
-                printable(&file.name)
+                UserError::conflict(format!(
+                    "{} changed while the input was being read",
+                    printable(&file.name)
+                ))
+                .with_hint("run again once it is written")
             );
         }
-        upstream::stage(self.plan, settings, &mut staging, &self.events)?;
+        upstream::stage(self.context, self.plan, settings, &mut staging, &self.events)?;
         self.commit(staging, extent).map(|()| true)
     }
 
@@ -129,7 +133,8 @@ impl Runner<'_> {
         // A run that cannot start names the failed inputs among its errors.
         if !problems.is_empty() || staging.rows() == 0 {
             for FailedInput { file, faults, .. } in staging.failed() {
-                problems.extend(faults.iter().map(|fault| fault.clone().of(file).to_string()));
+                problems
+                    .extend(faults.iter().map(|fault| UserError::from(&fault.clone().of(file))));
             }
         }
         for file in &listing.unknown {
@@ -139,17 +144,22 @@ impl Runner<'_> {
         self.warn(warnings);
         if problems.len() > MOST_PROBLEMS {
             let rest = problems.split_off(MOST_PROBLEMS).len() as u64;
-            problems.push(format!("{} cannot be read either", format::count(rest, "more file")));
+            problems.push(UserError::invalid(format!(
+                "{} cannot be read either",
+                format::count(rest, "more file")
+            )));
         }
-        if !problems.is_empty() {
-            bail!("{}", problems.join("\n\nerror: "));
+        if let Some(error) = UserError::combine(problems) {
+            bail!(error);
         }
         // An export that came out empty must not wipe yesterday's results from `target/`.
         if staging.rows() == 0 {
             bail!(
-                "there are no rows in {}\nhint: put the input in {}",
-                printable(&clipped(&empty.join(", "), 500)),
-                format::path(&self.plan.source.folder)
+                UserError::invalid(format!(
+                    "there are no rows in {}",
+                    printable(&clipped(&empty.join(", "), 500))
+                ))
+                .with_hint(format!("put the input in {}", format::path(&self.plan.source.folder)))
             );
         }
         self.warn(empty.iter().map(|name| format!("{name} has no rows")).collect());
@@ -215,7 +225,9 @@ impl Runner<'_> {
         let limit = self.first_actions().map(Action::function_limit).max().unwrap_or_default();
         let call = self.python.call(&function, Convention::Plain, arguments, limit);
         let refusal = |cause: &str, hint: &str| {
-            Refusal::File(format!("{}: {cause}\nhint: {hint}", printable(&file.name)))
+            Refusal::File(
+                UserError::invalid(format!("{}: {cause}", printable(&file.name))).with_hint(hint),
+            )
         };
         match self.runtime.block_on(call) {
             Ok(chunks) => serde_json::from_value(chunks).map_err(|_| {

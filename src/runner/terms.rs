@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use anyhow::{Result, anyhow};
 
+use crate::error::UserError;
 use crate::fleet::Address;
 use crate::plan::{Action, Plan};
 use crate::vendors::Budget;
@@ -42,6 +43,6 @@ impl Terms {
     pub(crate) fn check(&self, plan: &Plan) -> Result<()> {
         let models = plan.actions.iter().flat_map(Action::models);
         let checked = models.filter(|_| self.budget.is_some()).try_for_each(Budget::covers);
-        checked.map_err(|halt| anyhow!("{}\nhint: {}", halt.message, halt.hint))
+        checked.map_err(|halt| anyhow!(UserError::from(halt)))
     }
 }

@@ -13,8 +13,10 @@ use uuid::Uuid;
 
 use super::{compare, is_trial};
 use crate::config::Project;
+use crate::context::ProjectContext;
 use crate::digest::{Digest, Hasher};
 use crate::engine::Settings;
+use crate::error::UserError;
 use crate::event::{Event, Events};
 use crate::plan::{Feed, Plan};
 use crate::record::{
@@ -72,6 +74,7 @@ impl<'a> Link<'a> {
 }
 
 pub(super) fn stage(
+    project_context: &ProjectContext,
     plan: &Plan,
     settings: &Settings,
     staging: &mut Staging,
@@ -83,8 +86,12 @@ pub(super) fn stage(
         let store = Store::read(&link.location).with_context(context)?;
         if !settings.is_limited() && is_trial(&store)? {
             bail!(
-                "`{workflow}` has only been tried on the start of its input\n\
-                 hint: add --upstream to run all of it first, or give this run a --record-limit too"
+                UserError::conflict(format!(
+                    "`{workflow}` has only been tried on the start of its input"
+                ))
+                .with_hint(
+                    "add --upstream to run all of it first, or give this run a --record-limit too"
+                )
             );
         }
         for input in store.failed_inputs()? {
@@ -102,7 +109,8 @@ pub(super) fn stage(
             }
             Ok(())
         };
-        link.walk(store, &Project::find(&plan.root, None)?, stage_rows).with_context(context)?;
+        link.walk(store, &project_context.with_workflows_dir(None).project(), stage_rows)
+            .with_context(context)?;
         if is_unfinished {
             events(Event::Warning(format!(
                 "some records wait for `{workflow}`, where they are unfinished or outdated; \

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use anyhow::Result;
 
 use super::Runner;
+use super::assumed_reads::assumed_reads;
 use crate::actions::Stop;
 use crate::config::show;
 use crate::engine::Settings;
@@ -14,7 +15,7 @@ use crate::plan::{Action, Work};
 use crate::record::Outdated;
 use crate::store::{Store, UnknownReads};
 use crate::text::printable;
-use crate::watch::{Access, Check, Observation, Owner, ProjectFiles, WatchedFile, assumed_reads};
+use crate::watch::{Access, Check, Observation, Owner, ProjectFiles, WatchedFile};
 
 pub(super) fn check(store: &Store, files: &ProjectFiles, owner: &Owner) -> Result<Check> {
     let mut watched = store.watched(owner)?;

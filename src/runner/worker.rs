@@ -15,7 +15,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::actions::Hand;
 use crate::compile::{self, Options};
-use crate::config::Project;
+use crate::context::ProjectContext;
 use crate::event::{Event, Events};
 use crate::fleet::{
     Address, Assignment, Chunk, Done, Errand, Link, MOST_BYTES, Manifest, Post, VERSION,
@@ -31,8 +31,7 @@ const OTHER_CHUNKS: usize = 4096;
 const IDLE: Duration = Duration::from_secs(600);
 
 pub(crate) struct Worker {
-    pub(crate) root: PathBuf,
-    pub(crate) shelf: Option<PathBuf>,
+    pub(crate) context: ProjectContext,
     pub(crate) user_code: Option<PathBuf>,
     pub(crate) events: Events,
 }
@@ -52,7 +51,7 @@ impl Worker {
     ) -> Result<()> {
         let runtime = || tokio::runtime::Builder::new_current_thread().enable_all().build();
         let (polling, working) = (runtime()?, runtime()?);
-        let link = polling.block_on(Link::connect(address))?;
+        let link = polling.block_on(Link::connect(address, self.context.environment()))?;
         let own = &format!("agac-worker/{:032x}", fastrand::u128(..));
         let each = |queue: &String| {
             [(queue.clone(), OTHER_CHUNKS), (function_queue(queue), FUNCTION_CHUNKS)]
@@ -136,7 +135,7 @@ impl Worker {
             };
             sessions.retain(|_, manifest| *manifest == job.chunk.manifest);
             sessions.insert(job.chunk.session.clone(), job.chunk.manifest.clone());
-            match Hand::new(&plan, own, &self.events) {
+            match Hand::new(&self.context, &plan, own, &self.events) {
                 Err(error) => self.refuse(&job.assignment, &error),
                 Ok(hand) => {
                     self.note(format!("Working on {}", plan.name));
@@ -153,7 +152,7 @@ impl Worker {
 
     /// The workflow as its files are now, if that is the coordinator's.
     async fn load(&self, Chunk { workflow, manifest, .. }: &Chunk) -> Result<Plan> {
-        let (project, name) = (Project::reopen(&self.root, self.shelf.clone()), workflow.clone());
+        let (project, name) = (self.context.project(), workflow.clone());
         let options = Options { user_code: self.user_code.clone(), check_keys: false };
         let compiled =
             tokio::task::spawn_blocking(move || compile::compile(&project, &name, &options))
@@ -235,7 +234,7 @@ async fn reap(plan: &Plan, hand: &Hand<'_>, Job { chunk, assignment }: Job) {
     let work = begun.for_each_concurrent(width, async |(index, errand)| {
         let done = match errand {
             Some((action, errand)) => hand.run(action, errand, &assignment.cancel).await,
-            None => Some(Done::Unavailable("its build of agac is not the coordinator's".into())),
+            None => Some(Done::unavailable("its build of agac is not the coordinator's")),
         };
         let Some(done) = done else { return };
         if matches!(done, Done::Unavailable(_)) {

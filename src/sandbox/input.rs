@@ -8,6 +8,7 @@ use serde_json::Value;
 use crate::config::sandbox::Rows;
 use crate::config::show;
 use crate::diagnostic::{Code, Findings};
+use crate::environment::Environment;
 use crate::input::Source;
 use crate::plan::{Feed, Plan};
 use crate::scratch::ScratchDir;
@@ -37,7 +38,7 @@ pub(super) fn replace(
             }
         }
         (Some(Rows::Listed(rows)), _) => {
-            let folder = findings.keep(write(rows).map_err(|error| {
+            let folder = findings.keep(write(rows, &plan.environment).map_err(|error| {
                 Code::Environment.unplaced(format!("cannot write to a temporary folder: {error}"))
             }))?;
             plan.source = Source::folder(folder.path().to_owned());
@@ -64,8 +65,8 @@ pub(super) fn replace(
     None
 }
 
-fn write(rows: &Value) -> io::Result<ScratchDir> {
-    let folder = ScratchDir::new()?;
+fn write(rows: &Value, environment: &Environment) -> io::Result<ScratchDir> {
+    let folder = ScratchDir::new_in(&environment.temp_dir())?;
     fs::write(folder.path().join("input.json"), rows.to_string())?;
     Ok(folder)
 }

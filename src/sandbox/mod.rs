@@ -12,10 +12,10 @@ use std::sync::Arc;
 pub(crate) use self::check::{Checklist, Outcome, unmatched};
 use crate::config::Project;
 use crate::config::sandbox::{self as files, Scenario};
+use crate::context::ProjectContext;
 use crate::diagnostic::{Code, Finding, Findings};
 use crate::permissions::create_private_dir;
 use crate::plan::{Feed, Plan, Sandbox};
-use crate::workers::isolation;
 
 /// Where a sandbox run keeps what a real run keeps in `agent_io`.
 pub(crate) fn folder(io_dir: &Path) -> PathBuf {
@@ -29,6 +29,7 @@ pub(crate) fn is_preset(scenario: &str) -> bool {
 /// Turns the plan of a real run into that of a sandbox run. `chosen` is a preset or the path of a
 /// scenario. `None` once an error is noted.
 pub(crate) fn enter(
+    context: &ProjectContext,
     project: &Project,
     mut plan: Plan,
     chosen: Option<&str>,
@@ -55,7 +56,7 @@ pub(crate) fn enter(
 
     plan.io_dir = folder(&plan.io_dir);
     if !findings.has_errors() {
-        findings.keep(prepare_folders(&plan));
+        findings.keep(prepare_folders(context, &plan));
     }
     for feed in &mut plan.feeds {
         if let Feed::Upstream { io_dir, .. } = feed {
@@ -69,13 +70,14 @@ pub(crate) fn enter(
         written_definitions,
         mishaps,
         cases: scenario.records.into_iter().map(|case| (case.matches, case.span)).collect(),
+        copied_root: context.isolation().copied_root(),
         _rows: rows,
     });
     (!findings.has_errors()).then_some(plan)
 }
 
 /// Makes the private folder of the run's results, and the copy in which its functions work.
-fn prepare_folders(plan: &Plan) -> Result<(), Finding> {
+fn prepare_folders(context: &ProjectContext, plan: &Plan) -> Result<(), Finding> {
     create_private_dir(&plan.io_dir).map_err(|error| {
         let message = format!("cannot make {} private: {error}", plan.io_dir.display());
         Code::Environment.unplaced(message).fix("delete that folder, or run agac as its owner")
@@ -83,8 +85,7 @@ fn prepare_folders(plan: &Plan) -> Result<(), Finding> {
     if plan.functions.is_empty() {
         return Ok(());
     }
-    isolation::prepare(&plan.root)
-        .map_err(|message| Code::Environment.unplaced(message).fix(isolation::REMEDY))
+    context.isolation().prepare()
 }
 
 /// A file that an option names: from the working directory, else from the project's root.

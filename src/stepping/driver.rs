@@ -8,6 +8,7 @@ use super::standing::Task;
 use super::{Run, RunStatus, Shape, Snapshot, Standing, TaskStatus, refusal};
 use crate::diagnostic::suggest;
 use crate::engine::Settings;
+use crate::error::{ErrorKind, UserError};
 use crate::output::format::count;
 use crate::output::{ActionReport, Status, failed_inputs};
 use crate::plan::{Action, Plan};
@@ -49,11 +50,10 @@ impl<'a> Driver<'a> {
         let differences = standing.shape.differences(&Shape::of(plan));
         if !differences.is_empty() {
             let (name, differences) = (&plan.name, differences.join("; "));
-            let message = format!(
-                "the graph of `{name}` has changed since the run began: {differences}\n\
-                 hint: undo that, or begin again with `agac start {name}`"
-            );
-            return Err(refusal("graph_changed", message));
+            let message =
+                format!("the graph of `{name}` has changed since the run began: {differences}");
+            let hint = format!("undo that, or begin again with `agac start {name}`");
+            return Err(refusal("graph_changed", UserError::conflict(message).with_hint(hint)));
         }
         Ok(Self { run, plan, runner, standing, executed: Vec::new(), is_interrupted: false })
     }
@@ -97,8 +97,11 @@ impl<'a> Driver<'a> {
             else {
                 let open = tasks.values().filter(|task| !task.status.is_finished());
                 let hint = suggest(&name, open.map(|task| &*task.node_id), "leave out --skip");
-                let message = format!("the run has no unfinished task `{written}`\nhint: {hint}");
-                return Err(refusal("task_not_found", message));
+                let message = format!("the run has no unfinished task `{written}`");
+                return Err(refusal(
+                    "task_not_found",
+                    UserError::not_found(message).with_hint(hint),
+                ));
             };
             (task.status, task.error) = (TaskStatus::Skipped, None);
             course.given_up.insert(name);
@@ -160,7 +163,9 @@ fn judge(
 ) {
     let (tally, deed) = (&report.tally, course.deeds.get(&action.name));
     let explained = |failure: &Failure| match &failure.hint {
-        Some(hint) => format!("{}\nhint: {hint}", failure.reason()),
+        Some(hint) => {
+            UserError::new(ErrorKind::Other, failure.reason()).with_hint(hint).to_string()
+        }
         None => failure.reason(),
     };
     let is_unfinished = tally.pending > 0 || deed.is_some_and(|deed| deed.outcome.is_none());
@@ -171,7 +176,7 @@ fn judge(
         (_, _, Some(halt))
             if (is_unfinished || tally.deferred > 0) && action.models().next().is_some() =>
         {
-            Some(format!("{}\nhint: {}", halt.message, halt.hint))
+            Some(UserError::from(halt.clone()).to_string())
         }
         (_, Some(cause), _) => Some(format!(
             "{} failed: {}",

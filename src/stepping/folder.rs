@@ -8,6 +8,7 @@ use anyhow::{Context, Result};
 use super::standing::now;
 use super::{RunStatus, Standing, TaskStatus, mirror, refusal};
 use crate::config::is_fit_for_a_folder;
+use crate::error::UserError;
 use crate::plan::State;
 use crate::record::Course;
 use crate::store::{Location, Store};
@@ -63,13 +64,12 @@ impl Runs {
     pub(crate) fn find(&self, id: Option<&str>) -> Result<Run> {
         let id = id.map(str::to_owned).or_else(|| self.active()).ok_or_else(|| {
             let hint = "`agac start WORKFLOW` starts one, and `agac use ID` picks one";
-            refusal("no_active_run", format_args!("there is no active run\nhint: {hint}"))
+            refusal("no_active_run", UserError::not_found("there is no active run").with_hint(hint))
         })?;
         let run = self.at(id);
         if !run.exists() {
-            let message =
-                format!("there is no run `{}`\nhint: `agac ps -a` lists the runs", run.id);
-            return Err(refusal("run_not_found", message));
+            let error = UserError::not_found(format!("there is no run `{}`", run.id));
+            return Err(refusal("run_not_found", error.with_hint("`agac ps -a` lists the runs")));
         }
         Ok(run)
     }
@@ -113,7 +113,7 @@ impl Run {
         let (id, hint) = (&self.id, "wait for it; `agac next --step` shows where it is");
         Err(refusal(
             "run_locked",
-            format_args!("another agac process holds the run {id}\nhint: {hint}"),
+            UserError::conflict(format!("another agac process holds the run {id}")).with_hint(hint),
         ))
     }
 
@@ -153,8 +153,9 @@ impl Run {
             return Ok(());
         }
         let (id, status, name) = (&self.id, standing.status.name(), self.workflow());
-        let message = format!("the run {id} is {status}\nhint: `agac start {name}` starts another");
-        Err(refusal("run_over", message))
+        let error = UserError::conflict(format!("the run {id} is {status}"))
+            .with_hint(format!("`agac start {name}` starts another"));
+        Err(refusal("run_over", error))
     }
 
     fn change(

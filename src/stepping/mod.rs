@@ -13,21 +13,22 @@ pub(crate) use self::driver::{Driver, Order};
 pub(crate) use self::folder::{Run, Runs, Snapshot};
 pub(crate) use self::shape::Shape;
 pub(crate) use self::standing::{RunStatus, Standing, TaskStatus};
+use crate::error::UserError;
 
 /// An error with a code for scripts.
 #[derive(Debug)]
 pub(crate) struct Coded {
     pub(crate) code: &'static str,
-    message: String,
+    error: UserError,
 }
 
-pub(crate) fn refusal(code: &'static str, message: impl Display) -> anyhow::Error {
-    Coded { code, message: message.to_string() }.into()
+pub(crate) fn refusal(code: &'static str, error: UserError) -> anyhow::Error {
+    Coded { code, error }.into()
 }
 
 impl Display for Coded {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.message)
+        self.error.fmt(f)
     }
 }
 

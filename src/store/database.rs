@@ -8,6 +8,7 @@ use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
 use serde::{Deserialize, Serialize};
 
 use super::Setting;
+use crate::error::UserError;
 
 /// Entry `n` takes a store from version `n` to `n + 1`. A released entry never changes.
 const MIGRATIONS: [&str; 2] = [include_str!("v1.sql"), include_str!("v2.sql")];
@@ -143,12 +144,15 @@ fn connect_for_reading(file: &Path) -> Result<Connection> {
 pub(super) fn version(connection: &Connection) -> Result<usize> {
     let version: u32 = connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
     if version == 0 {
-        bail!("it is empty\nhint: {DAMAGE_HINT}");
+        bail!(UserError::damaged("it is empty").with_hint(DAMAGE_HINT));
     }
     if version as usize > MIGRATIONS.len() {
         bail!(
-            "it has format version {version}, and this agac reads up to {}\nhint: upgrade agac",
-            MIGRATIONS.len()
+            UserError::damaged(format!(
+                "it has format version {version}, and this agac reads up to {}",
+                MIGRATIONS.len()
+            ))
+            .with_hint("upgrade agac")
         );
     }
     Ok(version as usize)
@@ -158,7 +162,7 @@ pub(super) fn version(connection: &Connection) -> Result<usize> {
 pub(super) fn check_integrity(connection: &Connection) -> Result<()> {
     let found: String = connection.query_row("PRAGMA main.quick_check(1)", [], |row| row.get(0))?;
     if found != "ok" {
-        bail!("{}\nhint: {DAMAGE_HINT}", found.replace('\n', " "));
+        bail!(UserError::damaged(found.replace('\n', " ")).with_hint(DAMAGE_HINT));
     }
     Ok(())
 }

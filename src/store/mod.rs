@@ -32,24 +32,25 @@ use std::sync::OnceLock;
 use anyhow::{Context, Result, bail};
 use rusqlite::Connection;
 
-pub(crate) use batches::{Closing, Queued};
-pub(crate) use calls::{Call, CallLog, History, Purpose};
-pub(crate) use changes::Before;
-pub(crate) use database::{Upgrade, damage_hint};
-pub(crate) use decisions::{Decision, Subject};
-pub(crate) use families::Part;
-pub(crate) use kept::KeptFamilies;
-pub(crate) use ledger::Outstanding;
-pub(crate) use marks::TaskCheck;
-pub(crate) use runs::Setting;
-pub(crate) use spending::{Invocation, Spending};
-pub(crate) use staging::Staging;
-pub(crate) use stop::{StopReason, StopWatch};
-pub(crate) use tasks::TaskKey;
-pub(crate) use timeline::Tick;
-pub(crate) use upkeep::{Held, Spared};
-pub(crate) use watched::UnknownReads;
-pub(crate) use writer::{Ledger, Receipt, Writer};
+pub(crate) use self::batches::{Closing, Queued};
+pub(crate) use self::calls::{Call, CallLog, History, Purpose};
+pub(crate) use self::changes::Before;
+pub(crate) use self::database::{Upgrade, damage_hint};
+pub(crate) use self::decisions::{Decision, Subject};
+pub(crate) use self::families::Part;
+pub(crate) use self::kept::KeptFamilies;
+pub(crate) use self::ledger::Outstanding;
+pub(crate) use self::marks::TaskCheck;
+pub(crate) use self::runs::Setting;
+pub(crate) use self::spending::{Invocation, Spending};
+pub(crate) use self::staging::Staging;
+pub(crate) use self::stop::{StopReason, StopWatch};
+pub(crate) use self::tasks::TaskKey;
+pub(crate) use self::timeline::Tick;
+pub(crate) use self::upkeep::{Held, Spared};
+pub(crate) use self::watched::UnknownReads;
+pub(crate) use self::writer::{Ledger, Receipt, Writer};
+use crate::error::UserError;
 
 const FILE_SUFFIX: &str = ".agac.db";
 
@@ -80,11 +81,13 @@ impl Location {
         let others = ownerless_stores(folder);
         if others.len() > 1 {
             bail!(
-                "`{workflow}` has no store of its name, and {} holds several others: {}\n\
-                 hint: move all but the one to go on with out of that folder",
-                folder.display(),
-                others.join(", "),
-                workflow = self.workflow
+                UserError::invalid(format!(
+                    "`{}` has no store of its name, and {} holds several others: {}",
+                    self.workflow,
+                    folder.display(),
+                    others.join(", ")
+                ))
+                .with_hint("move all but the one to go on with out of that folder")
             );
         }
         Ok(())
@@ -101,11 +104,11 @@ impl Location {
 
     fn lock(&self) -> Result<lock::Lock> {
         lock::take(&self.lock_file()).with_context(|| self.trouble())?.with_context(|| {
-            format!(
-                "another agac process is running `{0}`\nhint: wait for it to end; \
-                 `agac status -a {0}` shows how far it is",
-                self.workflow
-            )
+            UserError::conflict(format!("another agac process is running `{}`", self.workflow))
+                .with_hint(format!(
+                    "wait for it to end; `agac status -a {}` shows how far it is",
+                    self.workflow
+                ))
         })
     }
 
@@ -159,7 +162,7 @@ pub(crate) struct Store {
     task_check: Option<TaskCheck>,
     open_files: recovery::OpenFiles,
     /// What became of the store, once its files were found to be gone.
-    recovery: OnceLock<String>,
+    recovery: OnceLock<UserError>,
     /// Dropped last, after the connection has closed.
     _lock: Option<lock::Lock>,
 }
@@ -206,7 +209,8 @@ impl Store {
     pub(crate) fn read(location: &Location) -> Result<Self> {
         Self::find(location)?.with_context(|| {
             let workflow = &location.workflow;
-            format!("nothing is stored for `{workflow}`\nhint: run `agac run -a {workflow}` first")
+            UserError::not_found(format!("nothing is stored for `{workflow}`"))
+                .with_hint(format!("run `agac run -a {workflow}` first"))
         })
     }
 

@@ -10,6 +10,7 @@ use anyhow::{Result, bail, ensure};
 use rusqlite::Connection;
 
 use super::{Store, database};
+use crate::error::UserError;
 
 /// A file's device and inode.
 type FileId = (u64, u64);
@@ -65,30 +66,31 @@ impl Store {
         if self.recovery.get().is_none() && self.open_files.are_in_place() {
             return Ok(());
         }
-        bail!("{}", self.recovery.get_or_init(|| self.recover()))
+        bail!(self.recovery.get_or_init(|| self.recover()).clone())
     }
 
-    /// Returns the message for the user.
-    fn recover(&self) -> String {
+    /// Returns the error for the user.
+    fn recover(&self) -> UserError {
         let file = &self.location.file;
         let shown = file.display();
         let is_replaced = self.open_files.is_replaced(file);
         let copy = if is_replaced { file.with_extension("recovered") } else { file.clone() };
         match database::write_copy(&self.connection, &copy) {
-            Ok(()) if is_replaced => format!(
-                "the store {shown} was replaced during the run, which therefore stopped\n\
-                 hint: all that the run had is in {}; to go on from there, give that file the \
-                 store's name",
+            Ok(()) if is_replaced => UserError::conflict(format!(
+                "the store {shown} was replaced during the run, which therefore stopped"
+            ))
+            .with_hint(format!(
+                "all that the run had is in {}; to go on from there, give that file the store's name",
                 copy.display()
-            ),
-            Ok(()) => format!(
-                "the store {shown} was deleted or moved during the run, which therefore stopped\n\
-                 hint: it has been written again, with every answer; run again to go on"
-            ),
-            Err(error) => format!(
-                "the store {shown} was deleted during the run, and cannot be written again: \
-                 {error:#}\nhint: put back a copy of it, or the next run pays for every call again"
-            ),
+            )),
+            Ok(()) => UserError::conflict(format!(
+                "the store {shown} was deleted or moved during the run, which therefore stopped"
+            ))
+            .with_hint("it has been written again, with every answer; run again to go on"),
+            Err(error) => UserError::damaged(format!(
+                "the store {shown} was deleted during the run, and cannot be written again: {error:#}"
+            ))
+            .with_hint("put back a copy of it, or the next run pays for every call again"),
         }
     }
 }

@@ -13,6 +13,7 @@ use super::{
     Call, Outstanding, Queued, Store, TaskKey, batches, calls, decisions, ledger, tasks, watched,
 };
 use crate::digest::Digest;
+use crate::error::UserError;
 use crate::record::{InvocationId, RowId, Task};
 use crate::watch::Observation;
 
@@ -64,8 +65,11 @@ impl Receipt {
 
 fn failure(trouble: &OnceLock<String>) -> anyhow::Error {
     anyhow!(
-        "{}\nhint: what was stored is safe; free some disk space or mend the cause, and run again",
-        trouble.get().map_or("the store's writer stopped", String::as_str)
+        UserError::environment(trouble.get().map_or("the store's writer stopped", String::as_str))
+            .with_hint(
+                "what was stored is safe; free some disk space or mend the cause, and run \
+                 again"
+            )
     )
 }
 

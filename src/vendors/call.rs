@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::attachment::Attachment;
 use super::fake::Played;
 use crate::digest::Hasher;
+use crate::error::{ErrorKind, UserError};
 use crate::schema::Schema;
 
 #[derive(Clone, Copy)]
@@ -124,6 +125,23 @@ pub(crate) enum HaltKind {
     Misconfigured,
     /// An empty account, or a rate limit that does not lift.
     Quota,
+}
+
+impl From<Halt> for UserError {
+    fn from(Halt { kind, message, hint }: Halt) -> Self {
+        let kind = match kind {
+            HaltKind::Misconfigured => ErrorKind::Environment,
+            HaltKind::Quota => ErrorKind::Quota,
+        };
+        Self::new(kind, message).with_hint(hint)
+    }
+}
+
+impl From<UserError> for Halt {
+    fn from(UserError { kind, message, hint }: UserError) -> Self {
+        let kind = if kind == ErrorKind::Quota { HaltKind::Quota } else { HaltKind::Misconfigured };
+        Self { kind, message, hint: hint.unwrap_or_default() }
+    }
 }
 
 impl Halt {

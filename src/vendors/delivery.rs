@@ -159,8 +159,8 @@ mod tests {
     use tokio::time::Instant;
 
     use super::*;
-    use crate::event::Event;
     use crate::vendors::HaltKind;
+    use crate::vendors::notice::Notice;
 
     const SECOND: Duration = Duration::from_secs(1);
 
@@ -170,7 +170,7 @@ mod tests {
         lane: Lane,
         stop: CancellationToken,
         slots: Arc<Semaphore>,
-        events: Arc<Mutex<Vec<Event>>>,
+        notices: Arc<Mutex<Vec<Notice>>>,
         start: Instant,
         /// When each request was sent, in seconds.
         sent: RefCell<Vec<f64>>,
@@ -178,8 +178,8 @@ mod tests {
 
     impl Bench {
         fn new(slots: usize) -> Self {
-            let events = Arc::new(Mutex::new(Vec::new()));
-            let log = events.clone();
+            let notices = Arc::new(Mutex::new(Vec::new()));
+            let log = notices.clone();
             let log = Arc::new(move |event| log.lock().unwrap().push(event));
             Self {
                 retry: Retry::default(),
@@ -187,7 +187,7 @@ mod tests {
                 lane: Lane::new(None),
                 stop: CancellationToken::new(),
                 slots: Arc::new(Semaphore::new(slots)),
-                events,
+                notices,
                 start: Instant::now(),
                 sent: RefCell::default(),
             }
@@ -242,7 +242,7 @@ mod tests {
         let sent = bench.sent.take();
         assert_eq!(sent[..10], [0.0, 0.0, 5.0, 5.0, 10.0, 10.0, 15.0, 15.0, 20.0, 20.0]);
         assert_eq!(sent.len(), 14);
-        assert_eq!(bench.events.lock().unwrap().len(), 4);
+        assert_eq!(bench.notices.lock().unwrap().len(), 4);
     }
 
     #[tokio::test(start_paused = true)]

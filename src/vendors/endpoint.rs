@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use super::model::Missing;
+use super::model::missing_variable;
+use crate::error::UserError;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Endpoint {
@@ -35,12 +36,12 @@ pub(super) fn expand(
     text: &str,
     lookup: impl Fn(&str) -> Option<String>,
     values: &mut Vec<String>,
-) -> Result<String, Missing> {
+) -> Result<String, UserError> {
     let (mut expanded, mut rest) = (String::new(), text);
     while let Some((before, (name, after))) =
         rest.split_once("${").and_then(|(before, tail)| Some((before, tail.split_once('}')?)))
     {
-        let value = lookup(name).ok_or_else(|| Missing::variable(name))?;
+        let value = lookup(name).ok_or_else(|| missing_variable(name))?;
         expanded.extend([before, &value]);
         values.push(value);
         rest = after;

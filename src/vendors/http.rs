@@ -12,6 +12,8 @@ use super::address::is_local;
 use super::call::{Fault, Halt};
 use super::delivery::Failure;
 use super::server::Server;
+use crate::environment::Environment;
+use crate::http_client;
 
 /// As long as OpenAI's own clients wait, because a request given up on may still be billed.
 pub(super) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
@@ -39,19 +41,27 @@ pub(super) fn is_plain_local(url: &Url) -> bool {
 
 /// A client that trusts the system's certificates, and obeys the proxy variables unless the
 /// server is on this machine.
-pub(super) fn builder(plain_local: bool) -> reqwest::ClientBuilder {
-    let builder = reqwest::Client::builder()
-        .user_agent(concat!("agac/", env!("CARGO_PKG_VERSION")))
-        .connect_timeout(CONNECT_TIMEOUT);
-    if plain_local { builder.no_proxy().tls_certs_only([]) } else { builder }
+pub(super) fn builder(
+    plain_local: bool,
+    environment: &Environment,
+) -> reqwest::Result<reqwest::ClientBuilder> {
+    let builder =
+        if plain_local { http_client::local_builder() } else { http_client::builder(environment)? };
+    Ok(builder.connect_timeout(CONNECT_TIMEOUT))
 }
 
 impl Connections {
-    pub(super) async fn client(&self, url: &Url) -> Result<&reqwest::Client, Halt> {
+    pub(super) async fn client(
+        &self,
+        url: &Url,
+        environment: &Environment,
+    ) -> Result<&reqwest::Client, Halt> {
         let plain_local = is_plain_local(url);
         let cell = if plain_local { &self.plain_local } else { &self.other };
+        let environment = environment.clone();
         // A redirect would hand the key or the records to a server that the user did not name.
-        let build = move || builder(plain_local).redirect(redirect::Policy::none()).build();
+        let build =
+            move || builder(plain_local, &environment)?.redirect(redirect::Policy::none()).build();
         // Building reads the certificates from disk.
         let made =
             cell.get_or_try_init(|| async { Ok(tokio::task::spawn_blocking(build).await??) });

@@ -18,6 +18,7 @@ mod generation;
 mod http;
 mod limits;
 mod model;
+mod notice;
 mod price;
 mod protocol;
 mod remote;
@@ -28,16 +29,19 @@ mod token;
 mod transport;
 mod vendor;
 
-pub(crate) use attachment::{Attachment, Media};
-pub(crate) use call::{Answer, Fault, Finish, Format, Halt, HaltKind, Question, Request, Usage};
-pub(crate) use checkup::{Site, Supply, embedded_files};
-pub(crate) use delivery::{NoSlots, Slots};
-pub(crate) use endpoint::{Auth, Credential, Endpoint};
-pub(crate) use limits::RateLimit;
-pub(crate) use model::{Missing, Model, Params, Retry, RunMode};
-pub(crate) use price::{Budget, Expense, Rates, Spent, Usd};
-pub(crate) use talk::{
+pub(crate) use self::attachment::{Attachment, Media};
+pub(crate) use self::call::{
+    Answer, Fault, Finish, Format, Halt, HaltKind, Question, Request, Usage,
+};
+pub(crate) use self::checkup::{Site, Supply, embedded_files};
+pub(crate) use self::delivery::{NoSlots, Slots};
+pub(crate) use self::endpoint::{Auth, Credential, Endpoint};
+pub(crate) use self::limits::RateLimit;
+pub(crate) use self::model::{Model, Params, Retry, RunMode};
+pub(crate) use self::notice::{Notice, NoticeSink};
+pub(crate) use self::price::{Budget, Expense, Rates, Spent, Usd};
+pub(crate) use self::talk::{
     Delta, Message, Source, Talk, ToolCall, ToolResult, ToolSpec, Turn, UserLocation, WebSearch,
 };
-pub(crate) use transport::{Attempt, Client, Keys, Transport};
-pub(crate) use vendor::Vendor;
+pub(crate) use self::transport::{Attempt, Client, Keys, Transport};
+pub(crate) use self::vendor::Vendor;

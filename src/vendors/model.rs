@@ -11,6 +11,8 @@ use super::endpoint::Endpoint;
 use super::limits::RateLimit;
 use super::server::Server;
 use super::vendor::{Access, Vendor};
+use crate::environment::Environment;
+use crate::error::UserError;
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) struct Model {
@@ -22,6 +24,8 @@ pub(crate) struct Model {
     pub(crate) name: String,
     /// The project's folder, from which a `name` that is a relative path starts.
     pub(crate) root: PathBuf,
+    /// Where its key, its address and its proxies are looked up.
+    pub(crate) environment: Environment,
     pub(crate) base_url: Option<String>,
     /// The name of the environment variable that holds the key.
     pub(crate) key_variable: Option<String>,
@@ -109,25 +113,10 @@ pub(crate) struct Address {
     pub(crate) is_default: bool,
 }
 
-/// Something that a model needs and this machine lacks.
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{message}\nhint: {hint}")]
-pub(crate) struct Missing {
-    pub(crate) message: String,
-    pub(crate) hint: String,
-}
-
-impl Missing {
-    pub(super) fn new(message: impl Into<String>, hint: impl Into<String>) -> Self {
-        Self { message: message.into(), hint: hint.into() }
-    }
-
-    pub(super) fn variable(name: &str) -> Self {
-        Self::new(
-            format!("the environment variable `{name}` is not set"),
-            format!("export it, or add `{name}=<your key>` to the project's .env file"),
-        )
-    }
+/// The error for a variable that a model needs and this machine lacks.
+pub(super) fn missing_variable(name: &str) -> UserError {
+    UserError::environment(format!("the environment variable `{name}` is not set"))
+        .with_hint(format!("export it, or add `{name}=<your key>` to the project's .env file"))
 }
 
 impl Model {
@@ -138,18 +127,19 @@ impl Model {
         base_url: Option<&str>,
         key_variable: Option<&str>,
         key: Option<&str>,
-    ) -> Result<Self, Missing> {
+    ) -> Result<Self, UserError> {
         let vendor = Vendor::parse(provider).ok_or_else(|| {
             let known = Vendor::names().collect::<Vec<_>>().join(", ");
-            Missing::new(format!("unknown provider `{provider}`"), format!("use one of {known}"))
+            UserError::environment(format!("unknown provider `{provider}`"))
+                .with_hint(format!("use one of {known}"))
         })?;
         let given = |text: Option<&str>| Some(text?.trim().to_owned()).filter(|it| !it.is_empty());
         let base_url = given(base_url);
         if base_url.as_ref().is_some_and(|url| !vendor.is_address(url)) {
-            return Err(Missing::new(
+            return Err(UserError::environment(
                 "the base URL does not start with http:// or https://",
-                "write it in full, as in `http://localhost:8080/v1`",
-            ));
+            )
+            .with_hint("write it in full, as in `http://localhost:8080/v1`"));
         }
         Ok(Self {
             provider: provider.trim().to_ascii_lowercase(),
@@ -170,6 +160,7 @@ impl Model {
             endpoint,
             name,
             root: _,
+            environment: _,
             base_url,
             key_variable: _,
             key: _,
@@ -201,23 +192,35 @@ impl Model {
             return None;
         }
         let locate = |is_set: bool| {
-            let server = Server::locate(self, service, |name| variable(name).filter(|_| is_set));
+            let server =
+                Server::locate(self, service, |name| self.variable(name).filter(|_| is_set));
             server.ok().map(|server| server.public_url(&server.base))
         };
         let url = locate(true)?;
         Some(Address { is_default: locate(false).as_ref() == Some(&url), url })
     }
 
+    pub(super) fn variable(&self, name: &str) -> Option<String> {
+        self.environment.trimmed(name)
+    }
+
     /// Puts the fake vendor in its place.
     pub(crate) fn fake(&mut self) {
-        let (root, retry, batching) = (self.root.clone(), self.retry, self.batching);
-        *self = Self { root, retry, batching, ..Self::bare(Vendor::Fake, &self.name) };
+        *self = Self {
+            root: self.root.clone(),
+            environment: self.environment.clone(),
+            retry: self.retry,
+            batching: self.batching,
+            ..Self::bare(Vendor::Fake, &self.name)
+        };
     }
 
     /// Checks what can be known without a call or a download.
-    pub(crate) fn check_environment(&self) -> Result<(), Missing> {
+    pub(crate) fn check_environment(&self) -> Result<(), UserError> {
         match self.vendor.access() {
-            Access::Http(service) => Server::find(self, service, variable).map(drop),
+            Access::Http(service) => {
+                Server::find(self, service, |name| self.variable(name)).map(drop)
+            }
             #[cfg(feature = "embedded")]
             Access::Embedded => super::embedded::Source::find(&self.root, &self.name).map(drop),
             #[cfg(not(feature = "embedded"))]
@@ -228,17 +231,9 @@ impl Model {
 }
 
 #[cfg(not(feature = "embedded"))]
-pub(super) fn no_embedded() -> Missing {
-    Missing::new(
-        "this build of agac has no embedded model",
-        "build it with the `embedded` feature, or set `model_vendor: openai`",
-    )
-}
-
-/// An environment variable without the spaces that pasting leaves. An empty one counts as unset.
-pub(super) fn variable(name: &str) -> Option<String> {
-    let value = std::env::var(name).ok()?;
-    Some(value.trim().to_owned()).filter(|value| !value.is_empty())
+pub(super) fn no_embedded() -> UserError {
+    UserError::environment("this build of agac has no embedded model")
+        .with_hint("build it with the `embedded` feature, or set `model_vendor: openai`")
 }
 
 impl Model {
@@ -255,6 +250,7 @@ impl Model {
             endpoint: None,
             name: name.into(),
             root: PathBuf::new(),
+            environment: Environment::default(),
             base_url: None,
             key_variable: None,
             key: None,

@@ -58,7 +58,10 @@ impl Remote {
             (url.scheme(), url.host_str(), url.port())
                 == (base.scheme(), base.host_str(), base.port())
         };
-        let (is_ours, client) = (is_ours(&self.server.base), self.connections.client(&url).await?);
+        let (is_ours, client) = (
+            is_ours(&self.server.base),
+            self.connections.client(&url, &self.model.environment).await?,
+        );
         let request = client.request(method, url);
         if !is_ours {
             return Ok(request);

@@ -8,10 +8,11 @@ use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 
 use super::address::{self, API_VERSION, is_local};
 use super::endpoint::{Auth, Credential, Endpoint, expand};
-use super::model::{Key, Missing, Model};
+use super::model::{Key, Model, missing_variable};
 use super::token::Token;
 use super::vendor::{AZURE_TOKEN, Service, Vendor};
 use crate::digest::{Digest, Hasher};
+use crate::error::UserError;
 use crate::text::{clipped, printable};
 
 /// The most characters of a server's own words that a message quotes.
@@ -35,7 +36,7 @@ impl Server {
         model: &Model,
         service: &Service,
         lookup: impl Fn(&str) -> Option<String>,
-    ) -> Result<Self, Missing> {
+    ) -> Result<Self, UserError> {
         let mut server = Self::locate(model, service, &lookup)?;
         match &model.endpoint {
             Some(endpoint) => server.take_credentials(model, endpoint, &lookup)?,
@@ -49,14 +50,14 @@ impl Server {
         model: &Model,
         service: &Service,
         lookup: impl Fn(&str) -> Option<String>,
-    ) -> Result<Self, Missing> {
+    ) -> Result<Self, UserError> {
         let (url, setting) = written_url(model, service, &lookup)?;
         let base = address::base(model.vendor, service, &url, lookup("OPENAI_API_VERSION"));
         let base = base.ok_or_else(|| {
-            Missing::new(
-                format!("`{setting}` is not a URL that starts with http:// or https://"),
-                "write it in full, as in `http://localhost:8080/v1`",
-            )
+            UserError::environment(format!(
+                "`{setting}` is not a URL that starts with http:// or https://"
+            ))
+            .with_hint("write it in full, as in `http://localhost:8080/v1`")
         })?;
         let in_query = base.query_pairs().filter(|(name, _)| name != API_VERSION);
         let mut secrets: Vec<_> = in_query.map(|(_, value)| value.into_owned()).collect();
@@ -70,7 +71,7 @@ impl Server {
         model: &Model,
         service: &Service,
         lookup: impl Fn(&str) -> Option<String>,
-    ) -> Result<(), Missing> {
+    ) -> Result<(), UserError> {
         if let Some(Key(key)) = &model.key {
             return self.take_stored_key(key, service);
         }
@@ -97,13 +98,14 @@ impl Server {
         }
     }
 
-    fn take_stored_key(&mut self, key: &str, service: &Service) -> Result<(), Missing> {
+    fn take_stored_key(&mut self, key: &str, service: &Service) -> Result<(), UserError> {
         // A project's .env file can set the variable, and must not choose who is given the key.
         if self.setting != "base_url" && !is_local(&self.base) {
-            return Err(Missing::new(
-                format!("a stored key is not sent to the address in `{}`", self.setting),
-                "give the model that base URL, or unset the variable",
-            ));
+            return Err(UserError::environment(format!(
+                "a stored key is not sent to the address in `{}`",
+                self.setting
+            ))
+            .with_hint("give the model that base URL, or unset the variable"));
         }
         let (header, prefix) =
             service.key_header.map_or(("authorization", "Bearer "), |header| (header, ""));
@@ -118,7 +120,7 @@ impl Server {
         model: &Model,
         endpoint: &Endpoint,
         lookup: impl Fn(&str) -> Option<String>,
-    ) -> Result<(), Missing> {
+    ) -> Result<(), UserError> {
         for (name, value) in &endpoint.headers {
             let value = expand(value, &lookup, &mut self.secrets)?;
             let value = secret_header(&value).ok_or_else(|| torn(&format!("header `{name}`")))?;
@@ -127,13 +129,20 @@ impl Server {
         let Some(Auth { header, prefix, credential }) = &endpoint.auth else { return Ok(()) };
         match credential {
             Credential::Variable(variable) => {
-                let key = lookup(variable).ok_or_else(|| Missing::variable(variable))?;
+                let key = lookup(variable).ok_or_else(|| missing_variable(variable))?;
                 self.set_key(header, prefix, variable, key)?;
             }
             Credential::Command { arguments, refresh } => {
                 let (prefix, arguments) = (prefix.clone(), arguments.clone());
                 let (header, folder) = (header_name(header)?, model.root.clone());
-                self.token = Some(Token::new(header, prefix, arguments, folder, *refresh));
+                self.token = Some(Token::new(
+                    header,
+                    prefix,
+                    arguments,
+                    folder,
+                    model.environment.clone(),
+                    *refresh,
+                ));
             }
         }
         Ok(())
@@ -145,7 +154,7 @@ impl Server {
         prefix: &str,
         variable: &str,
         key: String,
-    ) -> Result<(), Missing> {
+    ) -> Result<(), UserError> {
         let value = secret_header(&format!("{prefix}{key}"));
         let value = value.ok_or_else(|| torn(&format!("key in `{variable}`")))?;
         self.headers.insert(header_name(header)?, value);
@@ -208,7 +217,7 @@ fn written_url(
     model: &Model,
     service: &Service,
     lookup: impl Fn(&str) -> Option<String>,
-) -> Result<(String, String), Missing> {
+) -> Result<(String, String), UserError> {
     if let Some(Endpoint { name, url, .. }) = model.endpoint.as_deref() {
         return Ok((expand(url, lookup, &mut Vec::new())?, format!("endpoints.{name}.url")));
     }
@@ -222,13 +231,14 @@ fn written_url(
     match (&model.base_url, from_environment) {
         (Some(url), _) => Ok((url.clone(), "base_url".into())),
         (None, Some(found)) => Ok(found),
-        (None, None) if service.url.is_empty() => Err(Missing::new(
-            format!("`{}` needs the address of your resource", model.provider),
-            format!(
-                "set `base_url` or `{}`, as in `https://NAME.openai.azure.com`",
-                service.url_variable.unwrap_or_default()
-            ),
-        )),
+        (None, None) if service.url.is_empty() => Err(UserError::environment(format!(
+            "`{}` needs the address of your resource",
+            model.provider
+        ))
+        .with_hint(format!(
+            "set `base_url` or `{}`, as in `https://NAME.openai.azure.com`",
+            service.url_variable.unwrap_or_default()
+        ))),
         (None, None) => Ok((service.url.to_owned(), "base_url".into())),
     }
 }
@@ -239,28 +249,27 @@ pub(super) fn secret_header(text: &str) -> Option<HeaderValue> {
     Some(value)
 }
 
-fn header_name(name: &str) -> Result<HeaderName, Missing> {
+fn header_name(name: &str) -> Result<HeaderName, UserError> {
     HeaderName::try_from(name).map_err(|_| {
-        Missing::new(format!("`{name}` cannot name a header"), "use letters, digits and hyphens")
+        UserError::environment(format!("`{name}` cannot name a header"))
+            .with_hint("use letters, digits and hyphens")
     })
 }
 
-fn torn(what: &str) -> Missing {
-    Missing::new(
-        format!("the {what} holds a line break or a character outside ASCII"),
-        "copy it again, with nothing around it",
-    )
+fn torn(what: &str) -> UserError {
+    UserError::environment(format!("the {what} holds a line break or a character outside ASCII"))
+        .with_hint("copy it again, with nothing around it")
 }
 
-fn unset(variable: &str, service: &Service) -> Missing {
+fn unset(variable: &str, service: &Service) -> UserError {
     if is_safe_to_show(variable) {
-        return Missing::variable(variable);
+        return missing_variable(variable);
     }
     let usual = service.key_variables.first().unwrap_or(&"MY_KEY");
-    Missing::new(
-        "`api_key` names no environment variable, and looks like a key itself",
-        format!("write `api_key: {usual}`, and put `{usual}=<your key>` in the .env file"),
-    )
+    UserError::environment("`api_key` names no environment variable, and looks like a key itself")
+        .with_hint(format!(
+            "write `api_key: {usual}`, and put `{usual}=<your key>` in the .env file"
+        ))
 }
 
 /// Names are short words joined by underscores, whereas a key has a hyphen or a long random run.
@@ -278,7 +287,7 @@ mod tests {
         base_url: Option<&str>,
         named: Option<&str>,
         env: &[(&str, &str)],
-    ) -> Result<Server, Missing> {
+    ) -> Result<Server, UserError> {
         let mut model = Model::sample(vendor, base_url);
         model.key_variable = named.map(Into::into);
         let lookup = |name: &str| env.iter().find(|it| it.0 == name).map(|it| it.1.to_owned());
@@ -289,7 +298,7 @@ mod tests {
         url: Option<&str>,
         named: Option<&str>,
         env: &[(&str, &str)],
-    ) -> Result<Server, Missing> {
+    ) -> Result<Server, UserError> {
         find_for(Vendor::OpenAi, url, named, env)
     }
 

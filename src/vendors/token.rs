@@ -11,6 +11,7 @@ use tokio::time::{Instant, timeout};
 
 use super::call::Halt;
 use super::server::{Server, secret_header};
+use crate::environment::Environment;
 
 const TIME_LIMIT: Duration = Duration::from_secs(60);
 
@@ -19,6 +20,7 @@ pub(super) struct Token {
     prefix: String,
     arguments: Vec<String>,
     folder: PathBuf,
+    environment: Environment,
     refresh: Duration,
     /// Locked while the program runs, so that all who wait share one run.
     current: tokio::sync::Mutex<Option<(Instant, Result<HeaderValue, Halt>)>>,
@@ -31,10 +33,11 @@ impl Token {
         prefix: String,
         arguments: Vec<String>,
         folder: PathBuf,
+        environment: Environment,
         refresh: Duration,
     ) -> Self {
         let (current, printed) = Default::default();
-        Self { header, prefix, arguments, folder, refresh, current, printed }
+        Self { header, prefix, arguments, folder, environment, refresh, current, printed }
     }
 
     pub(super) async fn value(&self, server: &Server) -> Result<HeaderValue, Halt> {
@@ -67,6 +70,7 @@ impl Token {
         let mut command =
             Command::new(if is_path { self.folder.join(program) } else { program.into() });
         command.args(arguments).current_dir(&self.folder).stdin(Stdio::null()).kill_on_drop(true);
+        command.envs(self.environment.file_variables());
         let mut run = async || {
             timeout(TIME_LIMIT, command.output())
                 .await

@@ -17,17 +17,16 @@ use super::call::{Answer, Fault, Halt, Question, Request};
 use super::delivery::{Delivery, Failure, NoSlots, Slots};
 #[cfg(feature = "embedded")]
 use super::embedded::{self, Runner, Source};
-use super::fake;
 use super::http::Connections;
 use super::limits::{Lane, Throttle, Ticket};
-use super::model::{Model, variable};
-use super::protocol;
+use super::model::Model;
 use super::remote::Remote;
 use super::server::Server;
 use super::talk::{Delta, Talk, Turn};
 use super::vendor::{Access, Service};
+use super::{fake, protocol};
 use crate::digest::Digest;
-use crate::event::{Event, Events};
+use crate::vendors::notice::{Notice, NoticeSink};
 
 /// Lives for one run.
 #[derive(Clone)]
@@ -44,7 +43,7 @@ pub(crate) enum Keys {
 
 struct Shared {
     keys: Keys,
-    events: Events,
+    notices: NoticeSink,
     stop: CancellationToken,
     connections: Arc<Connections>,
     #[cfg(feature = "embedded")]
@@ -84,13 +83,13 @@ enum Route {
 
 impl Transport {
     /// Once `stop` is cancelled, waits end and nothing new is sent. Requests in flight finish.
-    pub(crate) fn new(events: Events, stop: CancellationToken) -> Self {
+    pub(crate) fn new(notices: NoticeSink, stop: CancellationToken) -> Self {
         let (connections, endpoints, accounts) = Default::default();
         Self(Arc::new(Shared {
             keys: Keys::Needed,
             #[cfg(feature = "embedded")]
-            embedded: Runner::new(events.clone(), stop.clone()),
-            events,
+            embedded: Runner::new(notices.clone(), stop.clone()),
+            notices,
             stop,
             connections,
             endpoints,
@@ -125,7 +124,7 @@ impl Transport {
             Access::Embedded => return Err(super::model::no_embedded().into()),
             Access::Fake => Route::Fake,
         };
-        let throttle = || Throttle::new(name.clone(), self.0.events.clone());
+        let throttle = || Throttle::new(name.clone(), self.0.notices.clone());
         let new = || Account { throttle: throttle(), errands: throttle(), vouched: None.into() };
         let mut accounts = self.0.accounts.lock().unwrap_or_else(PoisonError::into_inner);
         let account = accounts.entry((account, model.name.clone()));
@@ -136,6 +135,7 @@ impl Transport {
     }
 
     fn server(&self, model: &Model, service: &Service) -> anyhow::Result<Arc<Server>> {
+        let variable = |name: &str| model.variable(name);
         let locate = || Server::locate(model, service, variable);
         let server = Arc::new(match self.0.keys {
             Keys::Needed => Server::find(model, service, variable)?,
@@ -164,7 +164,7 @@ impl Transport {
             let name = format!("{} at {}", client.model.name, remote.server.name());
             Some(async move {
                 match client.persist(|| remote.verify()).await {
-                    Ok(()) => (self.0.events)(Event::Note(format!("Verified access to {name}"))),
+                    Ok(()) => (self.0.notices)(Notice::Note(format!("Verified access to {name}"))),
                     Err(Fault::Halt(halt)) => return Some(halt),
                     Err(Fault::Rejected(reason) | Fault::Exhausted(reason)) => {
                         let message = format!("cannot verify access to {name}: {reason}");
@@ -252,9 +252,7 @@ impl Client {
         slots: &S,
         on_delta: &(dyn Fn(Delta) + Sync),
     ) -> Result<(Answer, S::Slot), Fault> {
-        self.model
-            .check_talk(None)
-            .map_err(|it| Fault::Halt(Halt::misconfigured(it.message, it.hint)))?;
+        self.model.check_talk(None).map_err(|error| Fault::Halt(error.into()))?;
         let Some(remote) = self.remote() else {
             let (answer, slot) = self.send(request, slots).await?;
             Turn::of(&answer).tell(on_delta);
@@ -319,9 +317,12 @@ impl Client {
                 answer
             }
             #[cfg(feature = "embedded")]
-            Route::Embedded(source) => {
-                self.shared.embedded.answer(source, body).await.map_err(Failure::Final)
-            }
+            Route::Embedded(source) => self
+                .shared
+                .embedded
+                .answer(source, body, &self.model.environment)
+                .await
+                .map_err(Failure::Final),
             Route::Fake => fake::answer(body).await.map_err(Failure::Final),
         }
     }

@@ -12,7 +12,6 @@ use super::{Access, Found, WatchedFile};
 use crate::config::is_run_data;
 use crate::digest::Hasher;
 use crate::plan::Plan;
-use crate::workers::isolation::worker_path;
 
 /// A file that changed more recently than this could change again within one tick of its clock.
 const COARSEST_TICK: Duration = Duration::from_secs(2);
@@ -58,7 +57,14 @@ pub(crate) struct ProjectFiles {
 impl ProjectFiles {
     /// In a sandbox run, these are the files of the copy that its functions work in.
     pub(crate) fn of(plan: &Plan) -> Self {
-        Self { root: worker_path(&plan.root), target: worker_path(&plan.io_dir.join("target")) }
+        let copy = plan.sandbox.as_ref().and_then(|sandbox| sandbox.copied_root.as_ref());
+        let root = copy.unwrap_or(&plan.root).clone();
+        let target = plan.io_dir.join("target");
+        let target = match target.strip_prefix(&plan.root) {
+            Ok(inside) => root.join(inside),
+            Err(_) => target,
+        };
+        Self { root, target }
     }
 
     /// Whether the path belongs to agac or to Python, and is never watched.

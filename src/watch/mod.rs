@@ -3,7 +3,6 @@
 //! The worker reports each access (`workers/python/agac_reads.py`), and the store keeps what was
 //! found, by action.
 
-mod assumed;
 mod check;
 mod files;
 
@@ -11,7 +10,6 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::assumed::assumed_reads;
 pub(crate) use self::check::Check;
 pub(crate) use self::files::{ProjectFiles, Stamp};
 use crate::digest::Digest;
@@ -32,7 +30,7 @@ pub(crate) enum Access {
     Written,
     /// It wrote the file before it was last redone. Only the file's removal does not count.
     FormerlyWritten,
-    /// As `Content`, for a function whose real reads are unknown. See [`assumed_reads`].
+    /// As `Content`, for a function whose real reads are unknown.
     Assumed,
 }
 

@@ -11,7 +11,6 @@ use serde::Serialize;
 
 use super::reply::Refusal;
 use super::{Server, locked};
-use crate::config::Project;
 
 /// How much of the end of a job's output is kept.
 const KEPT_BYTES: u64 = 8 << 10;
@@ -36,14 +35,11 @@ impl Jobs {
 impl Server {
     pub(super) fn agac(&self, args: &[String]) -> Result<Command> {
         let mut command = Command::new(std::env::current_exe()?);
-        command.current_dir(&self.root).stdin(Stdio::null()).env("NO_COLOR", "1");
-        if let Some(shelf) = &self.shelf {
+        command.current_dir(self.context.root()).stdin(Stdio::null()).env("NO_COLOR", "1");
+        if let Some(shelf) = &self.context.location().workflows_dir {
             command.arg("--workflows-dir").arg(shelf);
         }
         command.args(args);
-        for name in Project::variables() {
-            command.env_remove(name);
-        }
         // Ctrl-C in the server's terminal must not reach it.
         #[cfg(unix)]
         std::os::unix::process::CommandExt::process_group(&mut command, 0);

@@ -17,7 +17,6 @@ mod timeline;
 mod watch;
 
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
-use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use anyhow::{Context, Result};
@@ -29,7 +28,8 @@ use self::reviewer::ReviewRight;
 use self::signin::{Invitation, Sessions};
 use self::watch::Watches;
 use crate::chat::Chat;
-use crate::config::Project;
+use crate::config::{Project, ProjectLocation};
+use crate::context::ProjectContext;
 use crate::home::Home;
 use crate::runner::Host;
 
@@ -38,8 +38,7 @@ const SPARE_PORTS: u16 = 10;
 
 /// All that the routes share.
 pub(crate) struct Server {
-    root: PathBuf,
-    shelf: Option<PathBuf>,
+    context: ProjectContext,
     origins: Origins,
     home: Home,
     chat: Arc<Chat>,
@@ -76,15 +75,14 @@ fn serve(listener: TcpListener, router: axum::Router) -> Result<()> {
 impl Server {
     /// `public` is the address of a proxy in front of it.
     pub(crate) fn new(
-        (root, shelf): (PathBuf, Option<PathBuf>),
+        context: ProjectContext,
         home: Home,
         address: SocketAddr,
         public: Option<&Url>,
     ) -> Arc<Self> {
         Arc::new(Self {
-            chat: Chat::new(root.clone(), shelf.clone(), home.clone()),
-            root,
-            shelf,
+            chat: Chat::new(context.clone(), home.clone()),
+            context,
             home,
             origins: Origins::new(address, public),
             sessions: Sessions::new(address.port()),
@@ -109,12 +107,12 @@ impl Server {
     }
 
     fn project(&self) -> Project {
-        Project::reopen(&self.root, self.shelf.clone())
+        self.context.project()
     }
 }
 
 /// Starts a server when the first review needs one. It ends with the process.
-pub(crate) fn review_host(shelf: Option<PathBuf>) -> Host {
+pub(crate) fn review_host(location: ProjectLocation) -> Host {
     let running = Mutex::new(None::<Arc<Server>>);
     Box::new(move |plan, action, port| {
         let mut running = locked(&running);
@@ -122,8 +120,8 @@ pub(crate) fn review_host(shelf: Option<PathBuf>) -> Host {
             Some(server) => server,
             None => {
                 let listener = bind_near(port).or_else(|_| bind_near(0))?;
-                let place = (plan.root.clone(), shelf.clone());
-                let server = Server::new(place, Home::of_user(), listener.local_addr()?, None);
+                let context = ProjectContext::new(location.clone());
+                let server = Server::new(context, Home::of_user(), listener.local_addr()?, None);
                 let serving = server.clone();
                 std::thread::spawn(move || serving.serve(listener));
                 server

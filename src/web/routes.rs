@@ -159,7 +159,15 @@ mod tests {
         .unwrap();
         home.accounts().add("test", "robot", Admin, "twelve letters").unwrap();
         let token = format!("Bearer {}", home.accounts().add_token("test", "robot").unwrap());
-        let server = &Server::new((root.path().into(), None), home, HOST.parse().unwrap(), None);
+        let server = &Server::new(
+            crate::context::ProjectContext::new(crate::config::ProjectLocation::discover(
+                root.path(),
+                None,
+            )),
+            home,
+            HOST.parse().unwrap(),
+            None,
+        );
         let open: Vec<_> =
             ROUTES.iter().filter(|it| it.access == Access::Open).map(|it| it.path).collect();
         assert_eq!(open, ["/signin", "/signin", "/assets/style.css", "/assets/icon.svg"]);

@@ -262,7 +262,7 @@ pub(super) fn me(server: &Arc<Server>, asked: &Asked) -> Reply {
     data(json!({
         "name": asked.actor()?,
         "role": asked.user.as_ref().map(|user| user.role),
-        "project": server.root.file_name().unwrap_or_default().to_string_lossy(),
+        "project": server.context.root().file_name().unwrap_or_default().to_string_lossy(),
         "reviews": asked.reviews,
     }))
 }

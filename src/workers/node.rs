@@ -1,11 +1,11 @@
-//! The Node worker. A command has at most one, which first builds a workflow and then runs its
+//! The Node worker. A project has at most one, which first builds a workflow and then runs its
 //! functions, so it lives on a runtime of its own.
 
 use std::collections::HashMap;
 use std::ffi::OsString;
 use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, LazyLock, OnceLock, PoisonError, RwLock};
+use std::sync::{Arc, OnceLock, PoisonError, RwLock};
 use std::time::Duration;
 use std::{env, fs};
 
@@ -16,10 +16,13 @@ use tokio::process::Command;
 use tokio::runtime::Runtime;
 use tokio::sync::Mutex;
 
+use super::isolation::Isolation;
 use super::process::{Call, CallError, Fault, Process};
 use super::result_size::ResultSize;
 use super::transpile::Source;
-use super::{ErrorMask, isolation};
+use crate::agent::ErrorMask;
+use crate::config::ProjectLocation;
+use crate::environment::Environment;
 use crate::event::{Event, Events};
 use crate::plan::{Callback, State};
 use crate::scratch::ScratchDir;
@@ -46,10 +49,6 @@ pub(crate) const REMEDY: &str =
     "install Node 18.19, 20.6 or later, or set AGAC_NODE to where it is";
 const IMPORT_LIMIT: Duration = Duration::from_secs(600);
 
-static RUNTIME: OnceLock<std::io::Result<Runtime>> = OnceLock::new();
-static WORKER: LazyLock<Mutex<Worker>> = LazyLock::new(Mutex::default);
-static PRINTER: RwLock<Option<Events>> = RwLock::new(None);
-
 #[derive(Clone, Copy, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Role {
@@ -57,85 +56,126 @@ pub(crate) enum Role {
     Route,
 }
 
-#[derive(Default)]
+/// One project's Node process, which starts at its first use.
+pub(crate) struct NodeWorker {
+    runtime: OnceLock<std::io::Result<Runtime>>,
+    worker: Arc<Mutex<Worker>>,
+    printer: Printer,
+}
+
+/// Where the worker's console output goes. With `None`, it goes to standard error.
+type Printer = Arc<RwLock<Option<Events>>>;
+
 struct Worker {
-    root: PathBuf,
+    location: ProjectLocation,
+    isolation: Arc<Isolation>,
+    printer: Printer,
     home: Option<ScratchDir>,
     process: Option<Process>,
     /// By file, the request that imports it. A worker that replaces a dead one needs it again.
     imports: HashMap<PathBuf, Vec<u8>>,
 }
 
-pub(crate) fn program() -> OsString {
-    env::var_os("AGAC_NODE").filter(|it| !it.is_empty()).unwrap_or_else(|| "node".into())
+pub(crate) fn program(environment: &Environment) -> OsString {
+    environment.non_empty("AGAC_NODE").unwrap_or_else(|| "node".into())
 }
 
-/// Where its console output goes from now on, in place of standard error.
-pub(crate) fn print_to(events: Events) {
-    *PRINTER.write().unwrap_or_else(PoisonError::into_inner) = Some(events);
-}
-
-fn print(event: Event) {
-    match (&*PRINTER.read().unwrap_or_else(PoisonError::into_inner), event) {
+fn print(printer: &Printer, event: Event) {
+    match (&*printer.read().unwrap_or_else(PoisonError::into_inner), event) {
         (Some(events), event) => events(event),
         (None, Event::Printed(line)) => drop(writeln!(std::io::stderr(), "{}", printable(&line))),
         (None, _) => {}
     }
 }
 
-fn runtime() -> Result<&'static Runtime> {
-    let build =
-        || tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build();
-    RUNTIME.get_or_init(build).as_ref().map_err(|error| anyhow!("cannot start a thread: {error}"))
-}
-
 fn line(request: &Value) -> Vec<u8> {
     format!("{request}\n").into_bytes()
 }
 
-/// Imports a workflow, whose own file is the first of `sources`. `node/worker.mjs` has the answer.
-pub(crate) fn load(root: &Path, sources: &[Source]) -> Result<Value> {
-    let file = &sources[0].path;
-    let request = line(&json!({"convention": "load", "file": file, "args": [sources]}));
-    runtime()?.block_on(async {
-        let mut worker = WORKER.lock().await;
-        root.clone_into(&mut worker.root);
-        worker.imports.insert(file.clone(), request);
-        worker.import(file).await
-    })
-}
-
-pub(crate) async fn call(
-    callback: &Callback,
-    role: Role,
-    state: &State,
-    limit: Duration,
-) -> Result<Value, Fault> {
-    let Callback { file, name, .. } = callback.clone();
-    let request = line(&json!({"convention": role, "file": file, "name": name, "args": [state]}));
-    let calling = runtime().map_err(Fault::Unavailable)?.spawn(async move {
-        let mut worker = WORKER.lock().await;
-        let result_limit = ResultSize::file_limit(&request);
-        let call = Call { request: &request, label: &name, time_limit: Some(limit), result_limit };
-        let result = match worker.call(&file, &call).await? {
-            // The worker died while it was idle, and a new one takes its place.
-            Err(CallError::Unread(_)) => worker.call(&file, &call).await?,
-            result => result,
+impl NodeWorker {
+    pub(crate) fn new(location: &ProjectLocation, isolation: Arc<Isolation>) -> Self {
+        let printer = Printer::default();
+        let worker = Worker {
+            location: location.clone(),
+            isolation,
+            printer: printer.clone(),
+            home: None,
+            process: None,
+            imports: HashMap::new(),
         };
-        Ok(result?)
-    });
-    calling.await.map_err(|error| Fault::Unavailable(error.into()))?
-}
+        Self { runtime: OnceLock::new(), worker: Arc::new(Mutex::new(worker)), printer }
+    }
 
-/// Ends the worker, if there is one. A later import sees the files as they are then.
-pub(crate) fn close() {
-    if let Some(Ok(runtime)) = RUNTIME.get() {
+    /// Sends the worker's console output to `events` from now on.
+    pub(crate) fn print_to(&self, events: Events) {
+        *self.printer.write().unwrap_or_else(PoisonError::into_inner) = Some(events);
+    }
+
+    fn runtime(&self) -> Result<&Runtime> {
+        let build =
+            || tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build();
+        let runtime = self.runtime.get_or_init(build).as_ref();
+        runtime.map_err(|error| anyhow!("cannot start a thread: {error}"))
+    }
+
+    /// Imports a workflow, whose own file is the first of `sources`. `node/worker.mjs` describes
+    /// the answer.
+    pub(crate) fn import_workflow(&self, sources: &[Source]) -> Result<Value> {
+        let file = &sources[0].path;
+        let request = line(&json!({"convention": "load", "file": file, "args": [sources]}));
+        self.runtime()?.block_on(async {
+            let mut worker = self.worker.lock().await;
+            worker.imports.insert(file.clone(), request);
+            worker.import(file).await
+        })
+    }
+
+    pub(crate) async fn call(
+        &self,
+        callback: &Callback,
+        role: Role,
+        state: &State,
+        limit: Duration,
+    ) -> Result<Value, Fault> {
+        let Callback { file, name, .. } = callback.clone();
+        let request =
+            line(&json!({"convention": role, "file": file, "name": name, "args": [state]}));
+        let worker = self.worker.clone();
+        let calling = self.runtime().map_err(Fault::Unavailable)?.spawn(async move {
+            let mut worker = worker.lock().await;
+            let result_limit = ResultSize::file_limit(&request);
+            let call =
+                Call { request: &request, label: &name, time_limit: Some(limit), result_limit };
+            let result = match worker.call(&file, &call).await? {
+                // The worker died while it was idle, and a new one takes its place.
+                Err(CallError::Unread(_)) => worker.call(&file, &call).await?,
+                result => result,
+            };
+            Ok(result?)
+        });
+        calling.await.map_err(|error| Fault::Unavailable(error.into()))?
+    }
+
+    /// Ends the process, if there is one. A later import sees the files as they are then.
+    pub(crate) fn close(&self) {
+        let Some(Ok(runtime)) = self.runtime.get() else { return };
         runtime.block_on(async {
-            let Worker { process, home: _home, .. } = std::mem::take(&mut *WORKER.lock().await);
-            if let Some(process) = process {
+            let mut worker = self.worker.lock().await;
+            if let Some(process) = worker.process.take() {
                 process.close().await;
             }
+            worker.imports.clear();
+            worker.home = None;
         });
+    }
+}
+
+impl Drop for NodeWorker {
+    fn drop(&mut self) {
+        // Dropping a runtime would block, which panics on the thread of another runtime.
+        if let Some(Ok(runtime)) = self.runtime.take() {
+            runtime.shutdown_background();
+        }
     }
 }
 
@@ -164,7 +204,7 @@ impl Worker {
             None => self.start()?,
         };
         let request = self.imports.get(file).context("the workflow was never imported")?;
-        let label = &crate::config::show(&self.root, &isolation::real_path(file));
+        let label = &crate::config::show(&self.location.root, &self.isolation.real_path(file));
         let result_limit = ResultSize::file_limit(request);
         let call = Call { request, label, time_limit: Some(IMPORT_LIMIT), result_limit };
         let (process, result) = process.call(&call).await;
@@ -173,21 +213,21 @@ impl Worker {
             CallError::Failed(failure) | CallError::Unread(failure) => anyhow!(failure.reason()),
             CallError::Stopped => anyhow!("the import was stopped"),
         })?;
-        ErrorMask::new(&self.root).apply_to_report(&mut loaded);
+        ErrorMask::new(&self.location).apply_to_report(&mut loaded);
         Ok(loaded)
     }
 
     fn start(&mut self) -> Result<Process> {
-        let program = program();
+        let program = program(&self.location.environment);
         let is_there = |folder: PathBuf| {
             let path = folder.join(&program);
             path.is_file() || path.with_extension(env::consts::EXE_EXTENSION).is_file()
         };
-        let folders = env::var_os("PATH").unwrap_or_default();
+        let folders = self.location.environment.get_os("PATH").unwrap_or_default();
         if !env::split_paths(&folders).chain([PathBuf::new()]).any(is_there) {
             return Err(anyhow!("`{}` was not found", program.display()));
         }
-        let home = ScratchDir::new_in(&isolation::temp_dir())?;
+        let home = ScratchDir::new_in(&self.isolation.temp_dir())?;
         FILES.iter().try_for_each(|(name, text)| fs::write(home.path().join(name), text))?;
         // The pipes are moved aside, so that nothing which a function runs can write into them.
         let (mut command, pipes) = if cfg!(unix) {
@@ -198,8 +238,14 @@ impl Worker {
             (Command::new(&program), ["0", "1"])
         };
         command.arg("--enable-source-maps").arg(home.path().join(FILES[0].0));
-        command.arg(env::current_exe()?).arg(isolation::worker_path(&self.root)).args(pipes);
+        command
+            .arg(env::current_exe()?)
+            .arg(self.isolation.worker_path(&self.location.root))
+            .args(pipes);
         self.home = Some(home);
-        Ok(Process::spawn(&mut command, ErrorMask::new(&self.root), Arc::new(print))?.watched()?)
+        let printer = self.printer.clone();
+        let events = Arc::new(move |event| print(&printer, event));
+        let mask = ErrorMask::new(&self.location);
+        Ok(Process::spawn(&mut command, &self.isolation, mask, events)?.watched()?)
     }
 }

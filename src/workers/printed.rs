@@ -1,27 +1,18 @@
 //! What a worker or a server writes to standard error.
 
-use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
-use tokio::process::ChildStderr;
-use tokio::task::JoinHandle;
-
-use super::ErrorMask;
+use crate::agent::ErrorMask;
 use crate::event::{Event, Events};
 use crate::output::format::number;
 
-/// What a function prints is passed on in pieces no longer than this.
-const MAX_LINE_BYTES: u64 = 64 << 10;
 /// The most that is passed on of what one call prints.
 const MAX_CALL_BYTES: usize = 16 << 20;
 const MAX_CALL_LINES: u64 = 200_000;
 /// A pipe that gives no line for this long is taken for empty.
 const PAUSE: Duration = Duration::from_millis(20);
 const MAX_PAUSES: usize = 50;
-/// Lines of what it printed last that go into the report of a crash.
-const LAST_WORDS: usize = 12;
 
 /// How much a worker has printed since its latest call began.
 #[derive(Clone, Default)]
@@ -87,47 +78,5 @@ impl Printed {
             MAX_CALL_BYTES >> 20,
             number(MAX_CALL_LINES)
         )
-    }
-}
-
-/// The lines that a process printed last.
-#[derive(Clone, Default)]
-pub(crate) struct LastWords(Arc<Mutex<VecDeque<String>>>);
-
-impl LastWords {
-    /// Passes each line on to `show`, until the pipe closes.
-    pub(crate) fn follow(
-        printed: ChildStderr,
-        show: impl Fn(&str) + Send + 'static,
-    ) -> (Self, JoinHandle<()>) {
-        let words = Self::default();
-        (words.clone(), tokio::spawn(words.relay(printed, show)))
-    }
-
-    async fn relay(self, printed: ChildStderr, show: impl Fn(&str)) {
-        let mut printed = BufReader::new(printed);
-        let mut bytes = Vec::new();
-        while let Ok(1..) = (&mut printed).take(MAX_LINE_BYTES).read_until(b'\n', &mut bytes).await
-        {
-            let line = String::from_utf8_lossy(&bytes).trim_end().to_owned();
-            bytes.clear();
-            show(&line);
-            self.keep(line);
-            // A flood of short lines must not keep the thread from timeouts and other calls.
-            tokio::task::coop::consume_budget().await;
-        }
-    }
-
-    fn keep(&self, line: String) {
-        let mut last = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if last.len() == LAST_WORDS {
-            last.pop_front();
-        }
-        last.push_back(line);
-    }
-
-    pub(crate) fn text(&self) -> Option<String> {
-        let mut words = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        (!words.is_empty()).then(|| words.make_contiguous().join("\n"))
     }
 }

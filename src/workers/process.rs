@@ -11,16 +11,16 @@ use tokio::process::{Child, ChildStdin, ChildStdout, Command};
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
 
-use super::printed::{LastWords, PrintLimit};
+use super::isolation::Isolation;
+use super::printed::PrintLimit;
 use super::result_size::{LimitedLines, ResultSize};
-use super::{ErrorMask, isolation};
+use crate::agent::ErrorMask;
+use crate::child_process::{LastWords, watcher};
 use crate::event::Events;
+use crate::mcp::{McpCallFailure, McpError};
 use crate::record::Failure;
 use crate::shutdown;
 use crate::text::clipped;
-
-/// Kills its process group once its input closes. It outlasts a signal to all of agac's processes.
-pub(crate) const WATCHER_SCRIPT: &str = "trap '' HUP INT TERM; read line; kill -s KILL 0";
 
 /// An exception's message may quote all of a function's input.
 const MAX_ERROR_CHARS: usize = 100_000;
@@ -40,6 +40,18 @@ pub(crate) enum Fault {
     Stopped,
     /// This is a rehearsal, which runs none of the project's code.
     Withheld,
+}
+
+impl From<McpError> for Fault {
+    fn from(error: McpError) -> Self {
+        match error {
+            McpError::Failed(McpCallFailure { cause, detail, hint }) => {
+                Self::Failed(Failure { detail, hint, ..Failure::new(cause) })
+            }
+            McpError::Unavailable(error) => Self::Unavailable(error.into()),
+            McpError::Stopped => Self::Stopped,
+        }
+    }
 }
 
 /// Why one process gave no value.
@@ -96,12 +108,14 @@ pub(super) struct Process {
     last_words: LastWords,
     print_limit: PrintLimit,
     mask: ErrorMask,
+    is_isolated: bool,
 }
 
 impl Process {
     /// `mask` hides keys in all that the worker prints and in its failures.
     pub(super) fn spawn(
         command: &mut Command,
+        isolation: &Isolation,
         mask: ErrorMask,
         events: Events,
     ) -> io::Result<Self> {
@@ -109,7 +123,7 @@ impl Process {
         // In a group of its own, Ctrl-C does not reach it, so the call in flight can finish.
         #[cfg(unix)]
         command.process_group(0);
-        let mut child = isolation::spawn(command.kill_on_drop(true))?;
+        let mut child = isolation.spawn(command.kill_on_drop(true))?;
         let pipes = child.stdin.take().zip(child.stdout.take()).zip(child.stderr.take());
         let ((requests, replies), printed) = pipes.ok_or(io::ErrorKind::BrokenPipe)?;
         let print_limit = PrintLimit::default();
@@ -124,6 +138,7 @@ impl Process {
             last_words,
             print_limit,
             mask,
+            is_isolated: isolation.is_enabled(),
         })
     }
 
@@ -175,7 +190,8 @@ impl Process {
         let failure = match within.await {
             Ok(()) if line.ends_with(b"\n") => {
                 self.print_limit.skip_rest().await;
-                return (Some(self), read(&line, call).map_err(CallError::Failed));
+                let result = read(&line, call, self.is_isolated);
+                return (Some(self), result.map_err(CallError::Failed));
             }
             Ok(()) if self.replies.get_ref().is_exceeded => result_limit.failure(label),
             Ok(()) => {
@@ -226,9 +242,10 @@ impl Process {
 
 /// Hides keys before it cuts the detail, so that no part of a key is left.
 fn for_storing(failure: Failure, mask: &ErrorMask) -> Failure {
-    let failure = mask.apply_to_failure(failure);
-    let detail = failure.detail.as_deref().map(|text| clipped(text, MAX_ERROR_CHARS).into_owned());
-    Failure { detail, ..failure }
+    let cause = mask.apply(&failure.cause);
+    let detail = failure.detail.as_deref().map(|text| mask.apply(text));
+    let detail = detail.map(|text| clipped(&text, MAX_ERROR_CHARS).into_owned());
+    Failure { cause, detail, ..failure }
 }
 
 /// Tells a worker that is in a call when agac is stopping. `python/agac_signals.py` reads it.
@@ -253,7 +270,7 @@ fn holds_unread_bytes(_: &ChildStdin) -> bool {
     false
 }
 
-fn read(line: &[u8], call: &Call) -> Result<Value, Failure> {
+fn read(line: &[u8], call: &Call, is_isolated: bool) -> Result<Value, Failure> {
     let label = call.label;
     match serde_json::from_slice(line) {
         Ok(Reply::Value(value)) => Ok(value),
@@ -264,7 +281,7 @@ fn read(line: &[u8], call: &Call) -> Result<Value, Failure> {
             let detail = parts.collect::<Vec<_>>().join("\n");
             let is_denied = kind == "PermissionError" || detail.contains("EACCES");
             let failure = Failure::new(format!("`{label}` raised {kind}{place}")).detail(detail);
-            Err(if is_denied && isolation::is_enabled() { failure.hint(ISOLATED) } else { failure })
+            Err(if is_denied && is_isolated { failure.hint(ISOLATED) } else { failure })
         }
         Err(error) => {
             Err(Failure::new(format!("`{label}` returned something that cannot be stored"))
@@ -272,16 +289,4 @@ fn read(line: &[u8], call: &Call) -> Result<Value, Failure> {
                 .hint("return valid Unicode text, nested fewer than 100 levels deep"))
         }
     }
-}
-
-/// A shell in the child's process group, which kills the group once it is dropped or agac dies.
-pub(crate) fn watcher(child: &Child) -> io::Result<Option<Child>> {
-    #[cfg(unix)]
-    if let Some(group) = child.id().and_then(|id| i32::try_from(id).ok()) {
-        let mut shell = Command::new("/bin/sh");
-        shell.args(["-c", WATCHER_SCRIPT]).process_group(group);
-        shell.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null());
-        return shell.spawn().map(Some);
-    }
-    Ok(None)
 }

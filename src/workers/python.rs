@@ -5,7 +5,6 @@ mod report;
 mod request;
 
 use std::collections::{HashMap, HashSet};
-use std::env;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
@@ -23,9 +22,12 @@ use self::install::{MAIN_FILE, install, is_installed};
 use self::report::Report;
 pub(crate) use self::request::Convention;
 use self::request::Request;
-use super::ErrorMask;
-use super::isolation::worker_path;
+use super::isolation::Isolation;
 use super::process::{Call, CallError, Fault, Process};
+use crate::agent::ErrorMask;
+use crate::config::ProjectLocation;
+use crate::environment::Environment;
+use crate::error::UserError;
 use crate::event::Events;
 use crate::plan::{ActionId, Function, Plan, Tool, Work};
 use crate::watch::{Observation, Owner, ProjectFiles, WatchedFile};
@@ -36,6 +38,7 @@ const IMPORT_LIMIT: Duration = Duration::from_secs(1800);
 /// Starts no process until the first call.
 pub(crate) struct Python<'a> {
     plan: &'a Plan,
+    isolation: &'a Isolation,
     /// One worker runs all functions, because they may share module state.
     shared: Pool,
     /// For tools that ask for several workers, and for those that are spread over machines.
@@ -73,7 +76,12 @@ impl Pool {
 }
 
 impl<'a> Python<'a> {
-    pub(crate) fn new(plan: &'a Plan, events: Events, stop: CancellationToken) -> Self {
+    pub(crate) fn new(
+        plan: &'a Plan,
+        isolation: &'a Isolation,
+        events: Events,
+        stop: CancellationToken,
+    ) -> Self {
         let tools = plan.actions.iter().filter_map(|action| match &action.work {
             Work::Tool(tool) => Some((action, tool)),
             _ => None,
@@ -88,9 +96,10 @@ impl<'a> Python<'a> {
             users.peek().is_none() || users.any(|(action, _)| !action.is_spread)
         });
         let (shared, own) = (Pool::new(1, functions), own.collect());
-        let mask = ErrorMask::new(&plan.root);
+        let mask = ErrorMask::new(&ProjectLocation::new(&plan.root, &plan.environment));
         Self {
             plan,
+            isolation,
             shared,
             own,
             events,
@@ -135,7 +144,7 @@ impl<'a> Python<'a> {
         args: impl Serialize,
         limit: Duration,
     ) -> Result<Value, Fault> {
-        let request = Request::new(function, convention, args)?;
+        let request = Request::new(function, self.isolation, convention, args)?;
         let mut value = self.call_in(&self.shared, &request.within(Some(limit))).await?;
         if matches!(convention, Convention::Validation | Convention::Check) {
             self.mask.apply_to_report(&mut value);
@@ -153,7 +162,7 @@ impl<'a> Python<'a> {
         limit: Option<Duration>,
     ) -> Result<Value, Fault> {
         let pool = self.own.get(&action).unwrap_or(&self.shared);
-        let request = Request::new(function, convention, args)?;
+        let request = Request::new(function, self.isolation, convention, args)?;
         self.call_in(pool, &request.within(limit)).await
     }
 
@@ -178,8 +187,11 @@ impl<'a> Python<'a> {
                 Err(CallError::Unread(_)) if !is_new => {}
                 Err(CallError::Failed(_)) if !is_installed(&self.home()) => {
                     return Err(Fault::Unavailable(anyhow!(
-                        "{} was deleted during the run\nhint: run again to go on",
-                        self.home().display()
+                        UserError::environment(format!(
+                            "{} was deleted during the run",
+                            self.home().display()
+                        ))
+                        .with_hint("run again to go on")
                     )));
                 }
                 result => return Ok(result?),
@@ -209,14 +221,18 @@ impl<'a> Python<'a> {
         sources
             .filter(|(path, _)| !unpinned.contains(*path))
             .map(|(path, text)| {
-                (worker_path(path).display().to_string(), BASE64_STANDARD.encode(text))
+                (
+                    self.isolation.worker_path(path).display().to_string(),
+                    BASE64_STANDARD.encode(text),
+                )
             })
             .collect()
     }
 
     /// Notes the files that a worker has reported, for each action that names their function.
     async fn observe(&self, report: &mut Report) -> anyhow::Result<()> {
-        let lines = report.new_lines().context("cannot read which files a function used")?;
+        let lines =
+            report.new_lines(self.isolation).context("cannot read which files a function used")?;
         if lines.is_empty() {
             return Ok(());
         }
@@ -268,34 +284,49 @@ impl<'a> Python<'a> {
         install(&home)
             .with_context(|| format!("cannot write {}", home.display()))
             .map_err(Fault::Unavailable)?;
-        let interpreter = interpreter(root);
+        let interpreter = interpreter(root, &self.plan.environment);
         let shown = Path::new(&interpreter).display();
-        let mut report =
-            Report::new().context("cannot make a temporary file").map_err(Fault::Unavailable)?;
+        let mut report = Report::new(&self.isolation.temp_dir())
+            .context("cannot make a temporary file")
+            .map_err(Fault::Unavailable)?;
         let mut command = Command::new(&interpreter);
-        command.arg("-u").arg(home.join(MAIN_FILE)).arg(report.path()).arg(worker_path(root));
-        command.args(tool_folders.iter().map(|folder| worker_path(folder)));
+        command
+            .arg("-u")
+            .arg(home.join(MAIN_FILE))
+            .arg(report.path())
+            .arg(self.isolation.worker_path(root));
+        command.args(tool_folders.iter().map(|folder| self.isolation.worker_path(folder)));
         command.env("PYTHONIOENCODING", "utf-8:replace");
-        let mut process = Process::spawn(&mut command, self.mask.clone(), self.events.clone())
-            .map_err(|error| {
-                Fault::Unavailable(anyhow!(
-                    "the workflow has Python functions, and `{shown}` cannot be started: {error}\n\
-                 hint: install Python 3.9 or later, or set AGAC_PYTHON to an interpreter"
+        let mut process = Process::spawn(
+            &mut command,
+            self.isolation,
+            self.mask.clone(),
+            self.events.clone(),
+        )
+        .map_err(|error| {
+            Fault::Unavailable(anyhow!(
+                UserError::environment(format!(
+                    "the workflow has Python functions, and `{shown}` cannot be started: {error}"
                 ))
-            })?;
+                .with_hint("install Python 3.9 or later, or set AGAC_PYTHON to an interpreter")
+            ))
+        })?;
         let mut sources = Some(self.pinned_sources());
         for function in functions {
-            let request = Request::new(function, Convention::Load, sources.take().as_slice())?;
+            let request = Request::new(
+                function,
+                self.isolation,
+                Convention::Load,
+                sources.take().as_slice(),
+            )?;
             process = match process.call(&request.within(Some(IMPORT_LIMIT))).await {
                 (Some(process), Ok(_)) => process,
                 (_, Ok(_) | Err(CallError::Stopped)) => return Err(Fault::Stopped),
                 (_, Err(CallError::Failed(failure) | CallError::Unread(failure))) => {
                     let file = function.file.strip_prefix(root).unwrap_or(&function.file).display();
                     return Err(Fault::Unavailable(anyhow!(
-                        "cannot import {file} with `{shown}`\n{}\nhint: fix the file, or set \
-                         AGAC_PYTHON to an interpreter that has the packages it needs",
-                        failure.detail.unwrap_or(failure.cause)
-                    )));
+                        UserError::environment(format!("cannot import {file} with `{shown}`\n{}", failure.detail.unwrap_or(failure.cause))).with_hint("fix the file, or set AGAC_PYTHON to an interpreter that has the packages \
+                 it needs"))));
                 }
             };
             report.unlink();
@@ -317,8 +348,8 @@ impl<'a> Python<'a> {
 }
 
 /// `AGAC_PYTHON`, else the active environment, else the project's, else the one on the path.
-pub(crate) fn interpreter(root: &Path) -> OsString {
-    let set = |name| env::var_os(name).filter(|value| !value.is_empty());
+pub(crate) fn interpreter(root: &Path, environment: &Environment) -> OsString {
+    let set = |name| environment.non_empty(name);
     let programs: &[&str] =
         if cfg!(windows) { &["Scripts/python.exe", "python.exe"] } else { &["bin/python"] };
     let homes =

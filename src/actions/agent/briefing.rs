@@ -138,7 +138,7 @@ impl<S> Task<'_, S> {
 }
 
 fn system(agent: &Agent, crew: &Crew) -> String {
-    let library = Library::new(&crew.toolbox.root);
+    let library = Library::new(&crew.toolbox.location.root);
     let memory = agent.memory.then(|| library.memory(std::slice::from_ref(&crew.workflow)));
     let notes = (agent.memory && agent.tools.iter().any(|tool| tool == "patch")).then(|| {
         let file = format!("assistant/memory/workflows/{}/MEMORY.md", crew.workflow);

@@ -23,6 +23,7 @@ use super::llm::Dialogue;
 use super::reply::Flaw;
 use super::{Exit, Trail};
 use crate::agent::{Ending, Library, Mask, ReadScope, Toolbox};
+use crate::context::ProjectContext;
 use crate::home::{Home, Role};
 use crate::plan::{Action, Agent, Checks, Plan};
 use crate::pyjson;
@@ -55,19 +56,19 @@ pub(super) struct Conversation {
 
 impl Crew {
     /// By action. A sandbox run has none.
-    pub(super) fn all(plan: &Plan) -> Result<Vec<Option<Self>>> {
+    pub(super) fn all(context: &ProjectContext, plan: &Plan) -> Result<Vec<Option<Self>>> {
         if plan.sandbox.is_some() || plan.actions.iter().all(|action| action.agent().is_none()) {
             return Ok(Vec::new());
         }
         let home = Home::of_user();
-        let mask = Arc::new(Mask::new(&home, &plan.root)?);
+        let mask = Arc::new(Mask::new(&home, context.location())?);
         let enabled_skills = home.config()?.enabled_skills;
         // All that work alone share the project's files, whichever action they are of.
         let only_seat = Arc::new(Semaphore::new(1));
         let crew = |action: &Action, agent: &Agent| Self {
             toolbox: Toolbox {
-                root: plan.root.clone(),
-                shelf: None,
+                location: context.location().with_workflows_dir(None),
+                commands: Arc::new(context.clone()),
                 home: home.clone(),
                 mask: mask.clone(),
                 actor: format!("action {}/{}", plan.name, action.name),

@@ -19,7 +19,7 @@ impl<S> Scene<'_, S> {
     }
 
     pub(super) fn look(&self, path: &str) -> WatchedFile {
-        let is_folder = self.crew.toolbox.root.join(path).is_dir();
+        let is_folder = self.crew.toolbox.location.root.join(path).is_dir();
         let access = if is_folder { Access::Listing } else { Access::Content };
         self.crew.files.look(access, path)
     }
@@ -29,6 +29,6 @@ impl<S> Scene<'_, S> {
     pub(super) async fn reads_the_same(&self, call: &ToolCall, path: &str, stored: &str) -> bool {
         let toolbox = &self.crew.toolbox;
         let now = toolbox.call(call, &Unattended).await;
-        if now.is_error { toolbox.root.join(path).exists() } else { now.text == stored }
+        if now.is_error { toolbox.location.root.join(path).exists() } else { now.text == stored }
     }
 }

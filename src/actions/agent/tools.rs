@@ -13,9 +13,9 @@ use crate::actions::{Exit, Trail};
 use crate::agent::{Unattended, arguments, delegation};
 use crate::digest::Digest;
 use crate::fleet::{Done, Errand, Voucher};
-use crate::mcp::{Servers, Tool};
+use crate::mcp::{McpError, Servers};
+use crate::plan::mcp_server::Tool;
 use crate::plan::{Action, Agent};
-use crate::record::Failure;
 use crate::shutdown;
 use crate::text::clipped;
 use crate::vendors::{ToolCall, ToolResult, ToolSpec};
@@ -92,7 +92,7 @@ async fn mcp(
     };
     match servers.call(tool, arguments, action.function_limit()).await {
         Ok(returned) => Ok(Ok(clipped(&returned.into_text(), LONGEST_RESULT).into_owned())),
-        Err(Fault::Failed(Failure { cause, detail, .. })) => {
+        Err(McpError::Failed(crate::mcp::McpCallFailure { cause, detail, .. })) => {
             Ok(Err(anyhow!([cause].into_iter().chain(detail).collect::<Vec<_>>().join(": "))))
         }
         Err(fault) => Err(fault.into()),

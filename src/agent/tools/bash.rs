@@ -38,7 +38,7 @@ pub(in crate::agent) async fn run(
                 tool: "bash",
                 reason: denial.reason,
                 command: Some(command.clone()),
-                directory: Some(toolbox.root.display().to_string()),
+                directory: Some(toolbox.location.root.display().to_string()),
                 ..Approval::default()
             };
             toolbox.clear(approval, attendant).await?;

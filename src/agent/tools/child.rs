@@ -31,7 +31,7 @@ pub(super) async fn run(
     limit: Duration,
     grace: Duration,
 ) -> Result<Ran> {
-    command.current_dir(&toolbox.root).env("NO_COLOR", "1").kill_on_drop(true);
+    command.current_dir(&toolbox.location.root).env("NO_COLOR", "1").kill_on_drop(true);
     command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
     let group = Group::around(command)?;
     let mut child = command.spawn()?;
@@ -105,7 +105,7 @@ struct Group(#[cfg(unix)] Child);
 impl Group {
     fn around(command: &mut Command) -> Result<Self> {
         let mut leader = Command::new("/bin/sh");
-        leader.args(["-c", crate::workers::WATCHER_SCRIPT]).env_clear().process_group(0);
+        leader.args(["-c", crate::child_process::WATCHER_SCRIPT]).env_clear().process_group(0);
         let leader =
             leader.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::null()).spawn()?;
         command.process_group(leader.id().map_or(0, u32::cast_signed));

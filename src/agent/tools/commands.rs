@@ -9,9 +9,7 @@ use tokio::process::Command;
 
 use super::child::{self, Ran};
 use crate::agent::{Approval, Attendant, Toolbox};
-use crate::config::Project;
 use crate::home::Role;
-use crate::stepping::Runs;
 
 const READING_LIMIT: Duration = Duration::from_secs(120);
 const STEP_LIMIT: Duration = Duration::from_secs(24 * 3600);
@@ -22,11 +20,8 @@ const GRACE: Duration = Duration::from_secs(30);
 pub(super) async fn agac(toolbox: &Toolbox, args: &[&str]) -> Result<Ran> {
     let mut command = Command::new(std::env::current_exe()?);
     command.args(["--quiet", "--log-format=text"]);
-    if let Some(shelf) = &toolbox.shelf {
+    if let Some(shelf) = &toolbox.location.workflows_dir {
         command.arg("--workflows-dir").arg(shelf);
-    }
-    for name in Project::variables() {
-        command.env_remove(name);
     }
     let limit = if matches!(args, ["start" | "next", ..]) { STEP_LIMIT } else { READING_LIMIT };
     child::run(toolbox, command.args(args), limit, GRACE).await
@@ -73,8 +68,8 @@ pub(in crate::agent) async fn workflow(
         Step::Start => ("start", vec!["--".into(), workflow()?], "it starts a run"),
         // The approval names the run, so another that becomes active meanwhile is not stepped.
         Step::Next => {
-            let run = Runs::of(&toolbox.root).find(target.as_deref())?;
-            ("next", vec![format!("--run={}", run.id)], "a step runs tools and may cost money")
+            let run = toolbox.commands.find_run(target.as_deref())?;
+            ("next", vec![format!("--run={run}")], "a step runs tools and may cost money")
         }
     };
     ensure!(toolbox.role >= Role::Operator, "`{verb}` needs the role `operator`");
@@ -82,7 +77,7 @@ pub(in crate::agent) async fn workflow(
         tool: "workflow",
         reason: reason.into(),
         command: subject.last().map(|subject| format!("agac {verb} {subject}")),
-        directory: Some(toolbox.root.display().to_string()),
+        directory: Some(toolbox.location.root.display().to_string()),
         ..Approval::default()
     };
     toolbox.clear(approval, attendant).await?;

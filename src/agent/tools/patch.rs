@@ -46,7 +46,7 @@ pub(in crate::agent) async fn run(
     let Arguments { path, operation, .. } = &arguments;
     ensure!(!path.ends_with('/'), "`{path}` names a folder, which is made with its first file");
     let look = || {
-        let file = confine(&toolbox.root, toolbox.home.base(), path)?;
+        let file = confine(&toolbox.location.root, toolbox.home.base(), path)?;
         let bytes = contents(&file.real).with_context(|| format!("cannot change `{path}`"))?;
         anyhow::Ok((file, bytes))
     };
@@ -122,7 +122,7 @@ fn replaced(before: &str, Arguments { old_string, new_string, .. }: &Arguments) 
 /// A link in such a folder does not extend that to the file that it leads to.
 fn is_writable(toolbox: &Toolbox, file: &Confined) -> Result<bool> {
     let in_settings = toolbox.home.config()?.tool_policy.write_paths;
-    let root = toolbox.root.canonicalize()?;
+    let root = toolbox.location.root.canonicalize()?;
     let is_listed = |path: &Path| {
         let mut listed = in_settings.iter().chain(&toolbox.write_paths);
         listed.any(|listed| path.starts_with(root.join(listed)))

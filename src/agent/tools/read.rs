@@ -24,7 +24,7 @@ pub(in crate::agent) struct Arguments {
 
 pub(in crate::agent) async fn run(toolbox: &Toolbox, arguments: Arguments) -> Result<String> {
     let Arguments { path, offset, limit } = arguments;
-    let real = confine(&toolbox.root, toolbox.home.base(), &path)?.real;
+    let real = confine(&toolbox.location.root, toolbox.home.base(), &path)?.real;
     let scope = toolbox.read_scope.clone();
     ensure!(
         scope.as_ref().is_none_or(|scope| scope.shows(&real)),

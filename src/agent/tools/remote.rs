@@ -12,7 +12,9 @@ use tokio::time::{sleep, timeout};
 
 use crate::agent::Toolbox;
 use crate::diagnostic::suggest;
+use crate::environment::Environment;
 use crate::home::Node;
+use crate::http_client;
 use crate::text::clipped;
 
 const MOST_CHARACTERS: usize = 10_000;
@@ -39,7 +41,8 @@ pub(in crate::agent) async fn ask(toolbox: &Toolbox, arguments: Arguments) -> Re
         let hint = suggest(name, nodes.iter().map(|it| &*it.name), "try `list_remote_nodes`");
         format!("there is no node `{name}`; {hint}")
     })?;
-    let (visit, message) = (Visit::new(node)?, toolbox.mask.apply(&arguments.message));
+    let (visit, message) =
+        (Visit::new(node, &toolbox.location.environment)?, toolbox.mask.apply(&arguments.message));
     let answer = tokio::select! {
         answer = visit.converse(&message) => answer,
         () = sleep(Duration::from_secs(node.timeout)) => {
@@ -65,16 +68,21 @@ struct Visit<'a> {
 }
 
 impl<'a> Visit<'a> {
-    fn new(node: &'a Node) -> Result<Self> {
+    fn new(node: &'a Node, environment: &Environment) -> Result<Self> {
         let url = Url::parse(&node.url)?;
-        let client = reqwest::Client::builder().redirect(redirect::Policy::none());
         // The settings take plain HTTP only on loopback.
-        let client =
-            if url.scheme() == "http" { client.no_proxy().tls_certs_only([]) } else { client };
+        let client = if url.scheme() == "http" {
+            http_client::local_builder()
+        } else {
+            http_client::builder(environment)?
+        };
         Ok(Self {
             node,
             origin: url.origin().ascii_serialization(),
-            client: client.connect_timeout(SHORT_WAIT).build()?,
+            client: client
+                .redirect(redirect::Policy::none())
+                .connect_timeout(SHORT_WAIT)
+                .build()?,
             id: format!("remote-{:032x}", fastrand::u128(..)),
         })
     }

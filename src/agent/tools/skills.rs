@@ -5,8 +5,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::agent::library::Entry;
-use crate::agent::{Kind, Library, Toolbox};
-use crate::bundle::skill;
+use crate::agent::{Kind, Library, Toolbox, manual};
 
 /// With any skill enabled, the manual is too.
 pub(in crate::agent) fn available(toolbox: &Toolbox) -> Result<Vec<Entry>> {
@@ -17,7 +16,7 @@ pub(in crate::agent) fn available(toolbox: &Toolbox) -> Result<Vec<Entry>> {
     if enabled.is_empty() {
         return Ok(Vec::new());
     }
-    let mut skills = Library::new(&toolbox.root).list(Kind::Skill);
+    let mut skills = Library::new(&toolbox.location.root).list(Kind::Skill);
     skills.retain(|skill| skill.is_built_in || enabled.contains(&skill.id));
     Ok(skills)
 }
@@ -63,10 +62,10 @@ pub(in crate::agent) fn open(toolbox: &Toolbox, Wanted { id, page }: Wanted) -> 
         found.with_context(|| format!("no skill `{id}` is enabled; try `search_skills`"))?;
     let page = page.filter(|page| !page.is_empty());
     if found.is_built_in {
-        let Some(page) = page else { return Ok(skill::guide()) };
-        let text = skill::page(page.trim_start_matches("references/"));
+        let Some(page) = page else { return Ok(manual::guide()) };
+        let text = manual::page(page.trim_start_matches("references/"));
         return Ok(text.with_context(|| format!("the manual has no page `{page}`"))?.into());
     }
     ensure!(page.is_none(), "`read` that skill's other files, in assistant/skills/{id}/");
-    Library::new(&toolbox.root).body(Kind::Skill, &id)
+    Library::new(&toolbox.location.root).body(Kind::Skill, &id)
 }

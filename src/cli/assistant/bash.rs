@@ -6,6 +6,7 @@ use anyhow::{Context, Result, ensure};
 
 use super::{ACTOR, word};
 use crate::cli::{print, verdict};
+use crate::error::UserError;
 use crate::home::Home;
 use crate::output::format::table;
 use crate::policy::{Action, BashPolicy, DefaultBehavior, DenialKind, DenyBehavior, Rule};
@@ -121,7 +122,11 @@ impl Edit {
             Self::Add { action, pattern, name, at } => {
                 let last = rules.len() + 1;
                 let at = at.unwrap_or(last);
-                ensure!((1..=last).contains(&at), "--at is out of range\nhint: give 1 to {last}");
+                ensure!(
+                    (1..=last).contains(&at),
+                    UserError::invalid("--at is out of range")
+                        .with_hint(format!("give 1 to {last}"))
+                );
                 rules.insert(at - 1, Rule { name, pattern, action, enabled: true });
             }
             Self::Remove(which) => drop(rules.remove(which.among(rules)?)),
@@ -145,9 +150,13 @@ impl Which {
         }
         let mut named = (0..rules.len()).filter(|&at| rules[at].name.as_ref() == Some(rule));
         let hint = "`agac assistant config bash` lists the rules with their numbers";
-        let at =
-            named.next().with_context(|| format!("there is no rule `{rule}`\nhint: {hint}"))?;
-        ensure!(named.next().is_none(), "several rules are named `{rule}`\nhint: {hint}");
+        let at = named.next().with_context(|| {
+            UserError::not_found(format!("there is no rule `{rule}`")).with_hint(hint)
+        })?;
+        ensure!(
+            named.next().is_none(),
+            UserError::conflict(format!("several rules are named `{rule}`")).with_hint(hint)
+        );
         Ok(at)
     }
 }

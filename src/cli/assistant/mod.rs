@@ -12,6 +12,7 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, ensure};
 
 use super::tell;
+use crate::error::UserError;
 use crate::home::Home;
 
 /// In the audit log. No user can have this name.
@@ -65,8 +66,8 @@ fn secret(label: &str) -> Result<String> {
     let line = line.context("cannot read standard input")?.unwrap_or_default();
     ensure!(
         (line.len() as u64) < LONGEST_SECRET,
-        "the line on standard input is too long\nhint: give the {} alone",
-        label.to_lowercase()
+        UserError::limit("the line on standard input is too long")
+            .with_hint(format!("give the {} alone", label.to_lowercase()))
     );
     Ok(line.trim_start_matches('\u{feff}').to_owned())
 }

@@ -8,6 +8,8 @@ use anyhow::{Context, Result, ensure};
 use super::{ACTOR, secret};
 use crate::cli::{print, print_json, tell};
 use crate::diagnostic::suggest;
+use crate::environment::Environment;
+use crate::error::UserError;
 use crate::home::{Home, ModelEntry};
 use crate::output::format::{number, table};
 use crate::vendors::Usage;
@@ -151,7 +153,10 @@ impl Add {
 
 fn key() -> Result<String> {
     let key = secret("Key")?;
-    ensure!(!key.trim().is_empty(), "no key was given\nhint: write it to standard input");
+    ensure!(
+        !key.trim().is_empty(),
+        UserError::invalid("no key was given").with_hint("write it to standard input")
+    );
     Ok(key)
 }
 
@@ -160,7 +165,7 @@ fn preset(name: &str) -> Result<ModelEntry> {
     presets.iter().find(|preset| preset.id == name).cloned().with_context(|| {
         let ids = presets.iter().map(|preset| preset.id.as_str());
         let hint = suggest(name, ids, "give --provider and --model");
-        format!("there is no preset `{name}`\nhint: {hint}")
+        UserError::not_found(format!("there is no preset `{name}`")).with_hint(hint)
     })
 }
 
@@ -191,7 +196,7 @@ fn list(models: &[ModelEntry], default: Option<&str>, is_json: bool) -> Result<E
 
 /// Those of a short prompt, as the table has higher ones for some long prompts.
 fn prices(entry: &ModelEntry) -> Option<String> {
-    let model = entry.to_model(Path::new("")).ok()?;
+    let model = entry.to_model(Path::new(""), &Environment::default()).ok()?;
     let price = |input, output| {
         let cost = model.cost(Usage { input, output, ..Usage::default() })?;
         Some((cost.dollars() * 1e6).round() / 1e4)

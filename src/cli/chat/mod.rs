@@ -66,8 +66,8 @@ fn explained(refusal: Refusal) -> anyhow::Error {
 }
 
 pub(super) fn run(args: Args, quiet: bool) -> Result<ExitCode> {
-    let project = workflow::project()?;
-    let chat = Chat::new(project.root.clone(), workflow::shelf()?, Home::of_user());
+    workflow::project()?;
+    let chat = Chat::new(workflow::context()?.clone(), Home::of_user());
     if args.list {
         let row = |it: Summary| vec![it.id.clone(), it.updated_at.clone(), cost(&it), it.title];
         let rows: Vec<_> =

@@ -19,6 +19,7 @@ use super::workflow::{self, Agent, Stored};
 use crate::config::{self, Workflow};
 use crate::diagnostic::Findings;
 use crate::engine::Limits;
+use crate::error::UserError;
 use crate::output::format::{self, count};
 use crate::output::{Report, target};
 use crate::record::Graph;
@@ -145,7 +146,10 @@ fn agreed(args: &Args, lines: &[String]) -> Result<bool> {
     let mut answer = String::new();
     if io::stdin().lock().read_line(&mut answer)? == 0 {
         tell("\n");
-        bail!("there was no answer, so nothing was deleted\nhint: add --force in a script");
+        bail!(
+            UserError::environment("there was no answer, so nothing was deleted")
+                .with_hint("add --force in a script")
+        );
     }
     ensure!(matches!(&*answer.trim().to_lowercase(), "y" | "yes"), "nothing was deleted");
     Ok(true)

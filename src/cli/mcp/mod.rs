@@ -21,6 +21,7 @@ use tokio_util::sync::CancellationToken;
 use self::child::Launcher;
 use self::server::Server;
 use super::{interrupt, workflow};
+use crate::error::UserError;
 
 /// Serve agac's commands to a coding assistant, as an MCP server on standard input and output
 #[derive(clap::Args)]
@@ -43,7 +44,7 @@ pub(super) fn run(args: Args) -> Result<ExitCode> {
     let folder = std::path::absolute(&written).ok().filter(|folder| folder.is_dir());
     let folder = folder.with_context(|| {
         let hint = "give --project the folder that holds agent_actions.yml";
-        format!("there is no folder {}\nhint: {hint}", written.display())
+        UserError::not_found(format!("there is no folder {}", written.display())).with_hint(hint)
     })?;
     // The project is not opened here, so each command reads its `.env` afresh.
     let timeout = Duration::from_secs(args.timeout.into());

@@ -15,7 +15,7 @@ use tokio_util::sync::CancellationToken;
 use super::catalog::{MANUAL, TOOLS};
 use super::child::{Launcher, Outcome};
 use super::tool::{Effect, Tool};
-use crate::bundle::skill;
+use crate::agent::manual;
 use crate::diagnostic::suggest;
 use crate::text::clipped;
 
@@ -61,9 +61,9 @@ impl Server {
 }
 
 fn manual(page: Option<&str>) -> Result<String, String> {
-    let Some(page) = page else { return Ok(skill::guide()) };
+    let Some(page) = page else { return Ok(manual::guide()) };
     let name = page.trim_start_matches("references/").trim_end_matches(".md");
-    skill::page(&format!("{name}.md")).map(str::to_owned).ok_or_else(|| {
+    manual::page(&format!("{name}.md")).map(str::to_owned).ok_or_else(|| {
         format!(
             "the manual has no page `{}`\nhint: without `page`, it lists them",
             clipped(page, 80)

@@ -14,6 +14,7 @@ use super::{print_json, tell, workflow};
 use crate::compile::{Options, compile};
 use crate::config::Project;
 use crate::diagnostic::{Findings, Severity};
+use crate::error::UserError;
 use crate::output::format;
 use crate::plan::{Plan, State};
 use crate::stepping::{Coded, Run, Runs, refusal};
@@ -130,7 +131,10 @@ impl Overlay {
                     bail!("{shown} is nested more than {DEEPEST} levels deep")
                 }
                 Ok(Value::Object(state)) => plan.state.extend(state),
-                Ok(_) => bail!("{shown} holds no JSON object\nhint: write {{\"key\": value}}"),
+                Ok(_) => bail!(
+                    UserError::invalid(format!("{shown} holds no JSON object"))
+                        .with_hint("write {\"key\": value}")
+                ),
                 Err(error) => bail!("{shown} is not valid JSON: {error}"),
             }
         }
@@ -153,13 +157,18 @@ fn errors(findings: &Findings) -> String {
 
 /// With `json`, the error spells out what text would show above it.
 fn plan(project: &Project, name: &str, check_keys: bool, json: bool) -> Result<Plan> {
-    project.workflow(name).map_err(|error| refusal("workflow_not_found", error))?;
+    project
+        .workflow(name)
+        .map_err(|error| refusal("workflow_not_found", UserError::from_chain(&error)))?;
     let compiled = compile(project, name, &Options { check_keys, user_code: None });
     if !json || compiled.plan.is_some() {
         tell(compiled.findings.render(console::colors_enabled_stderr()));
     }
     compiled.plan.ok_or_else(|| {
         let why = if json { format!(":\n{}", errors(&compiled.findings)) } else { String::new() };
-        refusal("invalid_workflow", format_args!("`{name}` did not pass its checks{why}"))
+        refusal(
+            "invalid_workflow",
+            UserError::invalid(format!("`{name}` did not pass its checks{why}")),
+        )
     })
 }

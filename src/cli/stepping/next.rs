@@ -86,8 +86,13 @@ pub(super) fn next(args: Next, json: bool, quiet: bool) -> Result<ExitCode> {
         let progress = Progress::new(&plan, quiet || json || !is_watched);
         // A review makes the run wait, and holds no terminal.
         let terms = Terms { host: None, ..args.terms.for_plans(std::slice::from_ref(&plan))? };
-        let runner =
-            Runner::claim(&plan, &terms, progress.events(), interrupt::listen(progress.events())?);
+        let runner = Runner::claim(
+            workflow::context()?,
+            &plan,
+            &terms,
+            progress.events(),
+            interrupt::listen(progress.events())?,
+        );
         let runner = runner.or_else(|error| run.check_free().and(Err(error)))?;
         let mut driver = Driver::take_up(&run, &plan, &runner)?;
         let order = Order { retry: args.retry, skip: &args.skip, until_done: args.until_done };
@@ -113,7 +118,7 @@ fn plan(mut project: Project, run: &Run, standing: &Standing, json: bool) -> Res
     let (name, home) = (run.workflow(), project.root.join(&standing.home));
     let is_found = project.workflow(name).is_ok_and(|found| found.dir == home);
     if !is_found && home.is_dir() && !workflow::has_shelf() {
-        project = Project::around(&project.root, home.parent().map(Into::into));
+        project = workflow::context()?.with_workflows_dir(home.parent().map(Into::into)).project();
     }
     let plan = super::plan(&project, name, true, json)?;
     Ok(Plan { io_dir: run.folder.clone(), is_stepped: true, ..plan })

@@ -67,15 +67,21 @@ pub(super) fn start(args: Start, json: bool) -> Result<ExitCode> {
     let (run, terms) = (runs.create(&plan.name)?, Terms::default());
     (plan.io_dir, plan.is_stepped) = (run.folder.clone(), true);
     let events = Progress::new(&plan, true).events();
-    let started = Runner::claim(&plan, &terms, events.clone(), interrupt::listen(events)?)
-        .and_then(|runner| {
-            Driver::start(
-                &run,
-                &plan,
-                &runner,
-                home.strip_prefix(&project.root).unwrap_or(&home).into(),
-            )
-        });
+    let started = Runner::claim(
+        workflow::context()?,
+        &plan,
+        &terms,
+        events.clone(),
+        interrupt::listen(events)?,
+    )
+    .and_then(|runner| {
+        Driver::start(
+            &run,
+            &plan,
+            &runner,
+            home.strip_prefix(&project.root).unwrap_or(&home).into(),
+        )
+    });
     if !matches!(started, Ok(true)) {
         // What is left would be passed over, as it has no `run.json`.
         let _ = std::fs::remove_dir_all(&run.folder);

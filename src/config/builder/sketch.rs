@@ -7,11 +7,11 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde_json::Value;
 
+use crate::config::host::TypeScriptError;
 use crate::config::node::{Entry, Kind, Node};
 use crate::config::project::Project;
 use crate::diagnostic::{Code, Finding, SourceFile, Span, Text};
-use crate::digest::{Digest, Hasher};
-use crate::workers::{isolation, node, transpile};
+use crate::digest::Digest;
 
 /// How far after the start of a call its arguments are looked for.
 const CALL_BYTES: usize = 4 << 10;
@@ -91,30 +91,21 @@ pub(super) fn import<'a>(
     file: &Path,
 ) -> Result<(Sketch, Places<'a>, (PathBuf, Digest)), Finding> {
     let start = Span::new(&project.read(file)?, 0..0);
-    isolation::prepare(&project.root)
-        .map_err(|message| Code::Environment.unplaced(message).fix(isolation::REMEDY))?;
-    let sources =
-        transpile::sources(&isolation::worker_path(file)).map_err(|flaw| {
-            match project.read(&isolation::real_path(&flaw.path)) {
-                Ok(file) => {
-                    Code::Syntax.at(&Span::new(&file, flaw.range), flaw.message).hint(flaw.hint)
-                }
-                Err(finding) => finding,
-            }
-        })?;
-    let loaded = node::load(&project.root, &sources).map_err(|error| {
-        let message = format!("{} needs Node, but {error:#}", start.file.path);
-        Code::Environment.unplaced(message).fix(node::REMEDY)
+    let imported = project.host.import_typescript(file).map_err(|error| match error {
+        TypeScriptError::Syntax { path, range, message, hint } => match project.read(&path) {
+            Ok(file) => Code::Syntax.at(&Span::new(&file, range), message).hint(hint),
+            Err(finding) => finding,
+        },
+        TypeScriptError::Node { cause, hint } => Code::Environment
+            .unplaced(format!("{} needs Node, but {cause}", start.file.path))
+            .fix(hint),
+        TypeScriptError::Other(finding) => finding,
     })?;
     let mut places = Places { project, start, files: HashMap::new() };
-    let loaded = serde_json::from_str(&loaded.to_string());
+    let loaded = serde_json::from_str(&imported.description.to_string());
     let (at, message, hint) = match loaded {
         Ok(Loaded::Built(sketch)) => {
-            let mut hasher = Hasher::new();
-            for source in &sources {
-                hasher.part(source.digest);
-            }
-            return Ok((sketch, places, (sources[0].path.clone(), hasher.finish())));
+            return Ok((sketch, places, (imported.entry_file, imported.code_digest)));
         }
         Ok(Loaded::Other(what)) => (
             None,
@@ -138,7 +129,7 @@ impl Places<'_> {
     pub(super) fn call(&mut self, at: Option<&At>) -> Span {
         let Some(At { file, line, column }) = at else { return self.start.clone() };
         let read = || {
-            let file = self.project.read(&isolation::real_path(file)).ok()?;
+            let file = self.project.read(&self.project.host.project_path(file)).ok()?;
             let lines = [0].into_iter().chain(file.text.match_indices('\n').map(|(at, _)| at + 1));
             Some((file.clone(), lines.collect()))
         };

@@ -356,7 +356,7 @@ mod tests {
         let dir = tempfile::tempdir().unwrap();
         std::fs::create_dir(dir.path().join("agent_config")).unwrap();
         std::fs::write(dir.path().join("agent_actions.yml"), "").unwrap();
-        let project = Project::find(dir.path(), None).unwrap();
+        let project = Project::open(&crate::config::ProjectLocation::discover(dir.path(), None));
         let prompts = Arc::new(PromptStore::new(&project, &project.workflows()[0]));
         let mut random = fastrand::Rng::with_seed(7);
         for _ in 0..5_000 {

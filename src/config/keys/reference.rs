@@ -5,6 +5,7 @@ use anyhow::{Result, bail};
 use super::{ACTION, INERT, Key, PROJECT, REFUSED, Shape, WORKFLOW};
 use crate::config::flow;
 use crate::diagnostic::suggest;
+use crate::error::UserError;
 
 /// What may be written at a dotted path of a workflow file, or after `project` of the project file.
 pub(crate) fn reference(path: &str) -> Result<String> {
@@ -31,7 +32,13 @@ pub(crate) fn reference(path: &str) -> Result<String> {
                 (None, _) => {
                     let names = keys(shape).into_iter().map(|key| key.name);
                     let hint = suggest(part, names, "ask for the key above it, such as `actions`");
-                    bail!("there is no key `{part}` in `{}`\nhint: {hint}", walked.join("."));
+                    bail!(
+                        UserError::not_found(format!(
+                            "there is no key `{part}` in `{}`",
+                            walked.join(".")
+                        ))
+                        .with_hint(hint)
+                    );
                 }
             },
         };

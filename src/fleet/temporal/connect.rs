@@ -1,7 +1,7 @@
 //! Connects to a server, with the settings that Temporal's own tools read.
 
 use std::fmt::Display;
-use std::{env, fs};
+use std::fs;
 
 use anyhow::{Context, Error, Result, anyhow};
 use temporalio_client::errors::ClientConnectError;
@@ -11,12 +11,17 @@ use temporalio_common::envconfig::{ClientConfigProfile, DataSource, load_client_
 use tokio::time::timeout;
 
 use super::{ANSWER_TIME, Chunks, Link, identity};
+use crate::environment::Environment;
+use crate::error::UserError;
 use crate::fleet::Address;
 use crate::text::printable;
 
 impl Link {
-    pub(crate) async fn connect(Address { server, namespace }: &Address) -> Result<Self> {
-        let mut profile = profile().map_err(unusable)?;
+    pub(crate) async fn connect(
+        Address { server, namespace }: &Address,
+        environment: &Environment,
+    ) -> Result<Self> {
+        let mut profile = profile(environment).map_err(unusable)?;
         profile.address = Some(server.clone());
         let namespace = namespace.clone().or(profile.namespace.clone()).unwrap_or("default".into());
         let mut options = ConnectionOptions::try_from(profile).map_err(unusable)?;
@@ -27,9 +32,14 @@ impl Link {
         };
         let connection = connection.map_err(|why| {
             anyhow!(
-                "cannot reach Temporal at {server}: {}\nhint: check that the server is up, and \
-                 TEMPORAL_TLS and TEMPORAL_API_KEY if it needs them",
-                printable(&why)
+                UserError::environment(format!(
+                    "cannot reach Temporal at {server}: {}",
+                    printable(&why)
+                ))
+                .with_hint(
+                    "check that the server is up, and TEMPORAL_TLS and TEMPORAL_API_KEY if it \
+                 needs them"
+                )
             )
         })?;
         let link = Self(Client::new(connection, ClientOptions::new(namespace.clone()).build())?);
@@ -42,20 +52,23 @@ impl Link {
         match refusal.filter(|it| it.code() != Code::NotFound || it.message().contains("amespace"))
         {
             Some(status) => Err(anyhow!(
-                "Temporal at {server} refuses the namespace `{namespace}`: {}\nhint: check \
-                 --namespace and the key; the server needs standalone activities (1.31 or later)",
-                printable(status.message())
+                UserError::environment(format!(
+                    "Temporal at {server} refuses the namespace `{namespace}`: {}",
+                    printable(status.message())
+                ))
+                .with_hint(
+                    "check --namespace and the key; the server needs standalone activities \
+                 (1.31 or later)"
+                )
             )),
             None => Ok(link),
         }
     }
 }
 
-fn profile() -> Result<ClientConfigProfile> {
+fn profile(environment: &Environment) -> Result<ClientConfigProfile> {
     // To Temporal's CLI an empty variable is unset. The SDK would take it for a key or a path.
-    let variables = env::vars_os().filter(|(_, value)| !value.is_empty());
-    let variables =
-        variables.filter_map(|(name, it)| name.into_string().ok().zip(it.into_string().ok()));
+    let variables = environment.all().into_iter().filter(|(_, value)| !value.is_empty());
     let profile = load_client_config_profile(Default::default(), Some(&variables.collect()))
         .map_err(|error| anyhow!("{error}"))?;
     let tls = profile.tls.iter().filter(|tls| tls.disabled != Some(true));
@@ -69,7 +82,10 @@ fn profile() -> Result<ClientConfigProfile> {
 }
 
 fn unusable(error: impl Display) -> Error {
-    anyhow!("cannot use Temporal's settings: {error:#}\nhint: check TEMPORAL_* and temporal.toml")
+    anyhow!(
+        UserError::environment(format!("cannot use Temporal's settings: {error:#}"))
+            .with_hint("check TEMPORAL_* and temporal.toml")
+    )
 }
 
 fn cause(error: ClientConnectError) -> String {

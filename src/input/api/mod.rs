@@ -20,6 +20,7 @@ pub(crate) use self::paging::{Cursor, Paging};
 use self::request::Request;
 use super::{Error, Fault, InputFile};
 use crate::digest::Hasher;
+use crate::environment::Environment;
 use crate::secret;
 use crate::text::clipped;
 
@@ -41,6 +42,8 @@ pub(crate) struct Api {
     /// The pages after this many are left unread on purpose.
     pub(crate) max_pages: Option<u64>,
     pub(crate) reuse: Reuse,
+    /// Fills in each `${NAME}`, and names the proxies.
+    pub(crate) environment: Environment,
 }
 
 /// When a saved answer is used in place of a new one.

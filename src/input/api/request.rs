@@ -8,6 +8,7 @@ use reqwest::header::{ACCEPT, HeaderMap, HeaderName, HeaderValue, RETRY_AFTER};
 use reqwest::{Client, Response, StatusCode, Url, redirect};
 
 use super::{Api, CHECK};
+use crate::environment::Environment;
 use crate::input::Fault;
 use crate::secret::is_named_as_one;
 
@@ -34,7 +35,7 @@ impl Request {
     pub(super) fn new(api: &Api) -> Result<Self, Fault> {
         let first = api.url()?;
         let has_key = api.may_hold_key(&first);
-        let client = client(first.clone(), has_key)?;
+        let client = client(first.clone(), has_key, &api.environment)?;
         Ok(Self { first, headers: api.headers()?, has_key, client })
     }
 
@@ -118,19 +119,19 @@ impl Api {
     }
 
     pub(super) fn url(&self) -> Result<Url, Fault> {
-        let url = Url::parse(&expand(&self.url)?).ok();
+        let url = Url::parse(&expand(&self.url, &self.environment)?).ok();
         let mut url = url.filter(is_web_address).ok_or_else(|| {
             Fault::new(None, "this is not a web address", "start `url` with https:// or http://")
         })?;
         for (name, value) in &self.query {
-            url.query_pairs_mut().append_pair(name, &expand(value)?);
+            url.query_pairs_mut().append_pair(name, &expand(value, &self.environment)?);
         }
         Ok(url)
     }
 
     pub(super) fn headers(&self) -> Result<HeaderMap, Fault> {
         let headers = self.headers.iter().map(|(name, value)| {
-            let value = HeaderValue::from_str(expand(value)?.trim()).ok();
+            let value = HeaderValue::from_str(expand(value, &self.environment)?.trim()).ok();
             name.parse::<HeaderName>().ok().zip(value).ok_or_else(|| {
                 let hint = "a header's name has no spaces, and its value is one line";
                 Fault::new(None, format!("the header `{name}` cannot be sent"), hint)
@@ -144,12 +145,13 @@ fn is_web_address(url: &Url) -> bool {
     matches!(url.scheme(), "http" | "https")
 }
 
-fn expand(text: &str) -> Result<String, Fault> {
+fn expand(text: &str, environment: &Environment) -> Result<String, Fault> {
     let mut unset = None;
     let expanded = VARIABLE.replace_all(text, |found: &Captures| {
-        std::env::var(&found[1])
-            .inspect_err(|_| unset = Some(found[1].to_owned()))
-            .unwrap_or_default()
+        environment.get(&found[1]).unwrap_or_else(|| {
+            unset = Some(found[1].to_owned());
+            String::new()
+        })
     });
     unset.map_or(Ok(expanded.into_owned()), |name| {
         Err(Fault::new(
@@ -184,7 +186,7 @@ fn hands_on_key(first: &Url, next: &Url) -> bool {
     !is_upgrade && (is_in_query || is_in_path)
 }
 
-fn client(first: Url, has_key: bool) -> Result<Client, Fault> {
+fn client(first: Url, has_key: bool, environment: &Environment) -> Result<Client, Fault> {
     let is_local = matches!(first.host_str(), Some("localhost" | "127.0.0.1" | "[::1]"));
     let policy = redirect::Policy::custom(move |attempt| {
         let is_allowed = may_go_to(&first, has_key, attempt.url());
@@ -194,8 +196,8 @@ fn client(first: Url, has_key: bool) -> Result<Client, Fault> {
             attempt.stop()
         }
     });
-    let mut client = Client::builder()
-        .user_agent(concat!("agac/", env!("CARGO_PKG_VERSION")))
+    let mut client = crate::http_client::builder(environment)
+        .map_err(lost)?
         .redirect(policy)
         .referer(false)
         .read_timeout(SILENCE)

@@ -5,6 +5,7 @@ use indexmap::IndexMap;
 use serde_json::{Map, Value};
 
 use super::kind::Kind;
+use crate::error::UserError;
 
 /// As many as a spreadsheet shows.
 const MOST: usize = 16_384;
@@ -59,7 +60,10 @@ impl Columns {
             }
         }
         if self.count > MOST {
-            bail!("the records have more than {MOST} different fields\nhint: use --format jsonl");
+            bail!(
+                UserError::limit(format!("the records have more than {MOST} different fields"))
+                    .with_hint("use --format jsonl")
+            );
         }
         Ok(())
     }

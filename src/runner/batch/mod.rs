@@ -15,7 +15,7 @@ use tokio_util::sync::CancellationToken;
 use self::purse::Purse;
 use super::{Runner, Wait};
 use crate::actions::Stop;
-use crate::event::{Event, Events};
+use crate::event::{Event, Events, notices_to};
 use crate::output::Target;
 use crate::output::format::{count, duration};
 use crate::plan::{Action, Plan};
@@ -92,7 +92,8 @@ impl<'a> Courier<'a> {
         events: Events,
         stop: CancellationToken,
     ) -> Self {
-        let (transport, spent) = (Transport::new(events.clone(), stop.clone()), Spent::default());
+        let (transport, spent) =
+            (Transport::new(notices_to(events.clone()), stop.clone()), Spent::default());
         Self { plan, store, transport, events, stop, invocation, purse: None, spent }
     }
 

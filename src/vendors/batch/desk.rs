@@ -13,9 +13,9 @@ use super::ledger::Batch;
 use super::openai::CROWDED;
 use super::parcel::Parcel;
 use super::protocol::{self, End, Job, Protocol, name};
+use crate::environment::Environment;
 use crate::vendors::delivery::Failure;
 use crate::vendors::http::{self, DEFAULT_TIMEOUT, Response};
-use crate::vendors::model::variable;
 use crate::vendors::remote::Remote;
 use crate::vendors::{Client, Fault, Halt, Model};
 
@@ -209,7 +209,7 @@ impl Desk {
 
     pub(crate) async fn look(&self, batch: &Batch) -> Result<Job, Fault> {
         if self.client.remote().is_none() {
-            return Ok(fake_job(batch));
+            return Ok(fake_job(batch, &self.client.model().environment));
         }
         let path = format!("{}/{}", self.protocol.path(), batch.name());
         let job = self.protocol.job(self.fetch(Method::GET, &path).await?);
@@ -313,8 +313,9 @@ fn no_service(remote: &Remote) -> Failure {
 }
 
 /// The fake vendor's batch is finished at the first look, unless the environment slows it down.
-fn fake_job(batch: &Batch) -> Job {
-    let setting = |name| variable(name).and_then(|value| value.parse().ok()).unwrap_or(0.0);
+fn fake_job(batch: &Batch, environment: &Environment) -> Job {
+    let setting =
+        |name| environment.trimmed(name).and_then(|value| value.parse().ok()).unwrap_or(0.0);
     let is_due = batch.looks as f64 + 1.0 >= setting("AGAC_BATCH_POLLS_UNTIL_COMPLETE")
         && batch.age().as_secs_f64() >= setting("AGAC_BATCH_COMPLETE_AFTER_SECONDS");
     Job {

@@ -13,7 +13,8 @@ use reqwest::header::{LOCATION, RANGE};
 use reqwest::{Client, Method, RequestBuilder, Response, StatusCode, Url, redirect};
 use tokio::time::sleep;
 
-use crate::event::{Event, Events};
+use crate::environment::Environment;
+use crate::vendors::notice::{Notice, NoticeSink};
 use crate::vendors::{Retry, http};
 
 /// How long a download may stall.
@@ -26,7 +27,8 @@ pub(super) struct Hub {
     pub(super) offline: bool,
     pub(super) folder: PathBuf,
     locks: PathBuf,
-    events: Events,
+    environment: Environment,
+    notices: NoticeSink,
 }
 
 struct Remote {
@@ -39,7 +41,8 @@ impl Hub {
     pub(super) fn new(
         model: &str,
         lookup: impl Fn(&str) -> Option<String>,
-        events: Events,
+        environment: &Environment,
+        notices: NoticeSink,
     ) -> Result<Self> {
         let below = |name, path| lookup(name).map(|folder| Path::new(&folder).join(path));
         let cache = below("HF_HUB_CACHE", "")
@@ -57,7 +60,8 @@ impl Hub {
             offline: lookup("HF_HUB_OFFLINE").is_some_and(is_on),
             folder: cache.join(&entry),
             locks: cache.join(".locks").join(entry),
-            events,
+            environment: environment.clone(),
+            notices,
         })
     }
 
@@ -148,7 +152,7 @@ impl Hub {
     }
 
     fn client(&self, policy: redirect::Policy) -> Result<Client> {
-        let builder = http::builder(http::is_plain_local(&self.url));
+        let builder = http::builder(http::is_plain_local(&self.url), &self.environment)?;
         Ok(builder.redirect(policy).read_timeout(READ_TIMEOUT).build()?)
     }
 
@@ -182,7 +186,7 @@ impl Hub {
                 Err(TryLockError::WouldBlock) => {}
             }
             if let Some(note) = note.take() {
-                (self.events)(Event::Note(note));
+                (self.notices)(Notice::Note(note));
             }
             sleep(Duration::from_millis(200)).await;
         }
@@ -220,7 +224,7 @@ impl Hub {
             done += chunk.len() as u64;
             // Small files would only make a bar flicker.
             if done - shown >= 4 << 20 || done == total && shown > 0 {
-                (self.events)(Event::Download { file: file.into(), done, total });
+                (self.notices)(Notice::Download { file: file.into(), done, total });
                 shown = done;
             }
         }
@@ -286,7 +290,7 @@ mod tests {
         let home = home.path().to_str().unwrap();
         let env = [("HF_HOME", home), ("HF_ENDPOINT", url), ("HF_HUB_OFFLINE", offline)];
         let lookup = |name: &str| env.iter().find(|it| it.0 == name).map(|it| it.1.to_owned());
-        Hub::new("a/b", lookup, Arc::new(drop)).unwrap()
+        Hub::new("a/b", lookup, &Environment::default(), Arc::new(drop)).unwrap()
     }
 
     #[tokio::test]

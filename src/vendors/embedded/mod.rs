@@ -21,7 +21,8 @@ use self::generator::Generator;
 pub(super) use self::source::Source;
 use super::call::{Answer, Fault, Format, Question};
 use super::model::{Model, Params};
-use crate::event::{Event, Events};
+use crate::environment::Environment;
+use crate::vendors::notice::{Notice, NoticeSink};
 
 #[derive(Serialize, Deserialize)]
 struct Body {
@@ -63,34 +64,45 @@ pub(super) fn body(model: &Model, question: &Question) -> String {
 
 struct Job {
     source: Source,
+    environment: Environment,
     body: Body,
     reply: oneshot::Sender<Result<Answer, Fault>>,
 }
 
 /// The thread that answers calls one at a time. It starts with the first call.
 pub(super) struct Runner {
-    events: Events,
+    notices: NoticeSink,
     stop: CancellationToken,
     jobs: OnceLock<mpsc::Sender<Job>>,
 }
 
 impl Runner {
-    pub(super) fn new(events: Events, stop: CancellationToken) -> Self {
-        Self { events, stop, jobs: OnceLock::new() }
+    pub(super) fn new(notices: NoticeSink, stop: CancellationToken) -> Self {
+        Self { notices, stop, jobs: OnceLock::new() }
     }
 
-    pub(super) async fn answer(&self, source: &Source, body: &str) -> Result<Answer, Fault> {
+    pub(super) async fn answer(
+        &self,
+        source: &Source,
+        body: &str,
+        environment: &Environment,
+    ) -> Result<Answer, Fault> {
         let body =
             serde_json::from_str(body).map_err(|error| Fault::Rejected(error.to_string()))?;
         let jobs = self.jobs.get_or_init(|| {
             let (jobs, queue) = mpsc::channel();
-            let (events, stop) = (self.events.clone(), self.stop.clone());
-            std::thread::spawn(move || serve(queue, &events, &stop));
+            let (notices, stop) = (self.notices.clone(), self.stop.clone());
+            std::thread::spawn(move || serve(queue, &notices, &stop));
             jobs
         });
         let (reply, answer) = oneshot::channel();
         // If the thread is gone, the job is dropped, and that shows below.
-        let _ = jobs.send(Job { source: source.clone(), body, reply });
+        let _ = jobs.send(Job {
+            source: source.clone(),
+            environment: environment.clone(),
+            body,
+            reply,
+        });
         // Nothing is paid for this answer, so a stop does not wait for it.
         match self.stop.run_until_cancelled(answer).await {
             Some(Ok(answer)) => answer,
@@ -100,14 +112,15 @@ impl Runner {
     }
 }
 
-fn serve(queue: mpsc::Receiver<Job>, events: &Events, stop: &CancellationToken) {
+fn serve(queue: mpsc::Receiver<Job>, notices: &NoticeSink, stop: &CancellationToken) {
     if cfg!(debug_assertions) {
         let warning = "the embedded model is very slow in a debug build: build with --release";
-        events(Event::Warning(warning.into()));
+        notices(Notice::Warning(warning.into()));
     }
     let mut loaded: HashMap<Source, Result<Generator, Fault>> = HashMap::new();
-    for Job { source, body, reply } in queue {
-        let generator = loaded.entry(source).or_insert_with_key(|it| load(it, events, stop));
+    for Job { source, environment, body, reply } in queue {
+        let generator =
+            loaded.entry(source).or_insert_with_key(|it| load(it, &environment, notices, stop));
         let answer = match generator {
             Ok(generator) => generator.answer(&body, stop),
             Err(fault) => Err(fault.clone()),
@@ -116,8 +129,13 @@ fn serve(queue: mpsc::Receiver<Job>, events: &Events, stop: &CancellationToken) 
     }
 }
 
-fn load(source: &Source, events: &Events, stop: &CancellationToken) -> Result<Generator, Fault> {
-    let folder = source.fetch(events, stop)?;
-    events(Event::Note(format!("loading {source}")));
+fn load(
+    source: &Source,
+    environment: &Environment,
+    notices: &NoticeSink,
+    stop: &CancellationToken,
+) -> Result<Generator, Fault> {
+    let folder = source.fetch(environment, notices, stop)?;
+    notices(Notice::Note(format!("loading {source}")));
     Generator::load(&folder).map_err(|error| Fault::Halt(source.unusable(&format!("{error:#}"))))
 }

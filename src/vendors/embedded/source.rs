@@ -6,10 +6,11 @@ use std::path::{Path, PathBuf};
 use tokio_util::sync::CancellationToken;
 
 use super::hub::Hub;
-use crate::event::Events;
+use crate::environment::Environment;
+use crate::error::UserError;
 use crate::text::printable;
-use crate::vendors::model::variable;
-use crate::vendors::{Fault, Halt, Missing};
+use crate::vendors::notice::NoticeSink;
+use crate::vendors::{Fault, Halt};
 
 pub(super) const CONFIG: &str = "config.json";
 pub(super) const TOKENIZER_CONFIG: &str = "tokenizer_config.json";
@@ -33,12 +34,13 @@ pub(in crate::vendors) enum Source {
 }
 
 impl Source {
-    pub(in crate::vendors) fn find(root: &Path, name: &str) -> Result<Self, Missing> {
+    pub(in crate::vendors) fn find(root: &Path, name: &str) -> Result<Self, UserError> {
         let path = root.join(name);
         if path.is_dir() {
             return match FILES.into_iter().find(|file| !path.join(file).is_file()) {
                 Some(file) => {
-                    Err(Missing::new(format!("the folder `{name}` has no {file}"), SUPPORTED))
+                    Err(UserError::environment(format!("the folder `{name}` has no {file}"))
+                        .with_hint(SUPPORTED))
                 }
                 None => Ok(Self::Folder(path)),
             };
@@ -50,17 +52,29 @@ impl Source {
         if name.split_once('/').is_some_and(|(owner, model)| is_part(owner) && is_part(model)) {
             return Ok(Self::Hub(name.into()));
         }
-        Err(Missing::new(
-            format!("the embedded model `{name}` is neither a folder nor a Hugging Face name"),
+        Err(UserError::environment(format!(
+            "the embedded model `{name}` is neither a folder nor a Hugging Face name"
+        ))
+        .with_hint(
             "write `model_name: HuggingFaceTB/SmolLM2-360M-Instruct`, or the path of a folder",
         ))
     }
 
     /// Says where the files are or will be, without fetching any.
-    pub(in crate::vendors) fn whereabouts(&self) -> Result<String, Missing> {
+    pub(in crate::vendors) fn whereabouts(
+        &self,
+        environment: &Environment,
+    ) -> Result<String, UserError> {
         let Self::Hub(name) = self else { return Ok(format!("the model is in {self}")) };
-        let hub = Hub::new(name, variable, std::sync::Arc::new(|_| {})).map_err(|error| {
-            Missing::new(format!("{error:#}"), "mend the variable, or set `model_name` to a folder")
+        let hub = Hub::new(
+            name,
+            |name| environment.trimmed(name),
+            environment,
+            std::sync::Arc::new(|_| {}),
+        )
+        .map_err(|error| {
+            UserError::environment(format!("{error:#}"))
+                .with_hint("mend the variable, or set `model_name` to a folder")
         })?;
         let folder = hub.folder.display();
         match (FILES.iter().all(|file| hub.cached(file).is_some()), hub.offline) {
@@ -68,17 +82,18 @@ impl Source {
             (false, false) => {
                 Ok(format!("{name} is not cached; its first use downloads it to {folder}"))
             }
-            (false, true) => Err(Missing::new(
-                format!("{name} is not in {folder}, and HF_HUB_OFFLINE is set"),
-                "unset it for one run, or copy that folder from another machine",
-            )),
+            (false, true) => Err(UserError::environment(format!(
+                "{name} is not in {folder}, and HF_HUB_OFFLINE is set"
+            ))
+            .with_hint("unset it for one run, or copy that folder from another machine")),
         }
     }
 
     /// The folder with the model's files, downloaded if need be. Blocks.
     pub(super) fn fetch(
         &self,
-        events: &Events,
+        environment: &Environment,
+        notices: &NoticeSink,
         stop: &CancellationToken,
     ) -> Result<PathBuf, Fault> {
         let name = match self {
@@ -89,7 +104,8 @@ impl Source {
             let message = format!("cannot download {name}: {}", printable(&format!("{error:#}")));
             Fault::Halt(Halt::misconfigured(message, OTHER_WAYS))
         };
-        let hub = Hub::new(name, variable, events.clone()).map_err(failed)?;
+        let hub = Hub::new(name, |name| environment.trimmed(name), environment, notices.clone())
+            .map_err(failed)?;
         let download = async {
             // The configuration comes first, so that no weights are fetched in vain.
             let folder = hub.fetch(CONFIG).await.map_err(failed)?;

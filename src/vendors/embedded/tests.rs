@@ -9,6 +9,7 @@ use tokenizers::pre_tokenizers::byte_level::ByteLevel;
 
 use super::chat::Chat;
 use super::*;
+use crate::environment::Environment;
 use crate::vendors::Finish;
 
 /// One token for each byte, then `<s>` and `</s>`.
@@ -137,7 +138,9 @@ async fn a_damaged_or_incomplete_folder_is_named() {
     fs::write(&weights, "version https://git-lfs.github.com/spec/v1").unwrap();
     let runner = Runner::new(std::sync::Arc::new(drop), CancellationToken::new());
     let body = serde_json::to_string(&question("x", None, 0)).unwrap();
-    let fault = runner.answer(&Source::find(folder.path(), name).unwrap(), &body).await;
+    let fault = runner
+        .answer(&Source::find(folder.path(), name).unwrap(), &body, &Environment::default())
+        .await;
     assert!(matches!(fault, Err(Fault::Halt(halt)) if halt.message.contains(source::WEIGHTS)));
 
     fs::remove_file(weights).unwrap();

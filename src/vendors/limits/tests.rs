@@ -11,8 +11,8 @@ use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
 use super::{Lane, RateLimit, Throttle, Ticket};
-use crate::event::Event;
 use crate::vendors::delivery::{Delivery, Failure};
+use crate::vendors::notice::Notice;
 use crate::vendors::{Retry, Usage};
 
 const LATENCY: Duration = Duration::from_millis(20);
@@ -22,7 +22,7 @@ type Verdict = (Option<Option<Duration>>, Vec<(&'static str, String)>);
 
 struct Account {
     throttle: Throttle,
-    events: Arc<Mutex<Vec<Event>>>,
+    notices: Arc<Mutex<Vec<Notice>>>,
     start: Instant,
     refused: Cell<u32>,
     accepted: RefCell<Vec<f64>>,
@@ -30,12 +30,12 @@ struct Account {
 
 impl Account {
     fn new(limit: RateLimit) -> Self {
-        let events = Arc::new(Mutex::new(Vec::new()));
-        let log = events.clone();
+        let notices = Arc::new(Mutex::new(Vec::new()));
+        let log = notices.clone();
         let throttle = Throttle::new("m".into(), Arc::new(move |it| log.lock().unwrap().push(it)));
         throttle.keep_to(limit);
         let (refused, accepted) = Default::default();
-        Self { throttle, events, start: Instant::now(), refused, accepted }
+        Self { throttle, notices, start: Instant::now(), refused, accepted }
     }
 
     /// Makes calls of 100 tokens in and 20 out. Returns when the last was answered.
@@ -111,8 +111,8 @@ async fn headers_pace_calls_to_the_limit() {
         let account = Account::new(RateLimit::default());
         let took = account.run(1000, &slots(50), bucket(Some(meter), 50.0 * cost, cost)).await;
         assert!(took < 20.5 && account.refused.get() <= 5, "{meter} {took} {:?}", account.refused);
-        let events = account.events.lock().unwrap();
-        assert!(matches!(&events[0], Event::Note(text) if text.contains("the server's limit")));
+        let notices = account.notices.lock().unwrap();
+        assert!(matches!(&notices[0], Notice::Note(text) if text.contains("the server's limit")));
     }
 }
 
@@ -144,7 +144,7 @@ async fn an_ample_limit_holds_nothing_back() {
     let account = Account::new(RateLimit::default());
     let server = |_| (None, reported("requests", 500.0, 499.0, 0.12));
     assert!(account.run(1000, &slots(50), server).await < 0.5);
-    assert!(account.events.lock().unwrap().is_empty());
+    assert!(account.notices.lock().unwrap().is_empty());
 }
 
 #[tokio::test(start_paused = true)]
@@ -176,7 +176,7 @@ async fn a_long_gap_is_shown_and_leaves_the_slots_to_other_accounts() {
     let (free, slots) = (Account::new(RateLimit::default()), slots(1));
     let took = tokio::join!(slow.run(5, &slots, open), free.run(100, &slots, open));
     assert!(took.0 > 39.0 && took.1 < 2.5, "{took:?}");
-    let events = slow.events.lock().unwrap();
-    let is_wait = |event: &Event| matches!(event, Event::Waiting { reason, .. } if reason.contains("6 requests"));
-    assert_eq!(events.iter().filter(|event| is_wait(event)).count(), 4);
+    let notices = slow.notices.lock().unwrap();
+    let is_wait = |event: &Notice| matches!(event, Notice::Waiting { reason, .. } if reason.contains("6 requests"));
+    assert_eq!(notices.iter().filter(|event| is_wait(event)).count(), 4);
 }

@@ -12,7 +12,7 @@ use super::headers::{self, Report};
 use super::mirror::{Mirror, Sighting};
 use super::ramp::Ramp;
 use super::{Cost, Lane, Meter, RateLimit, cost};
-use crate::event::{Event, Events};
+use crate::vendors::notice::{Notice, NoticeSink};
 use crate::vendors::{Halt, Retry, Usage};
 
 /// How long a rate limit may last with no answer in between.
@@ -30,7 +30,7 @@ const NOTICEABLE: Duration = Duration::from_secs(2);
 
 pub(in crate::vendors) struct Throttle {
     name: String,
-    events: Events,
+    notices: NoticeSink,
     state: Mutex<State>,
     /// Signals that a wait may have become shorter.
     changed: Notify,
@@ -98,8 +98,8 @@ impl State {
 }
 
 impl Throttle {
-    pub(in crate::vendors) fn new(name: String, events: Events) -> Self {
-        Self { name, events, state: Mutex::default(), changed: Notify::new() }
+    pub(in crate::vendors) fn new(name: String, notices: NoticeSink) -> Self {
+        Self { name, notices, state: Mutex::default(), changed: Notify::new() }
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -170,9 +170,9 @@ impl Throttle {
         let reason = || format!("{whose} is {limit} {} a minute", meter.unit());
         if is_long {
             let (endpoint, wait) = (self.name.clone(), until - now);
-            (self.events)(Event::Waiting { endpoint, wait, reason: reason() });
+            (self.notices)(Notice::Waiting { endpoint, wait, reason: reason() });
         } else if is_first {
-            (self.events)(Event::Note(format!("Pacing calls to {}: {}", self.name, reason())));
+            (self.notices)(Notice::Note(format!("Pacing calls to {}: {}", self.name, reason())));
         }
     }
 
@@ -221,7 +221,7 @@ impl Throttle {
         drop(state);
         if is_new {
             let reason = "rate limited".to_owned();
-            (self.events)(Event::Waiting { endpoint: self.name.clone(), wait, reason });
+            (self.notices)(Notice::Waiting { endpoint: self.name.clone(), wait, reason });
         }
     }
 }

@@ -8,10 +8,8 @@ use std::sync::Once;
 use genai_prices::{Calculator, ErrorKind, PriceRequest, UsageKey};
 use serde::{Deserialize, Serialize};
 
-pub(crate) use budget::{Budget, Expense};
-pub(crate) use money::{Spent, Usd};
-
-use super::model::variable;
+pub(crate) use self::budget::{Budget, Expense};
+pub(crate) use self::money::{Spent, Usd};
 use super::{Model, Usage, Vendor};
 
 /// An entry of `prices`, in dollars for a million tokens.
@@ -105,7 +103,8 @@ impl Model {
 
     fn written_url(&self) -> Option<String> {
         let described = self.endpoint.as_ref().map(|endpoint| &endpoint.url);
-        let compatible = || variable("OPENAI_BASE_URL").filter(|_| self.vendor == Vendor::OpenAi);
+        let compatible =
+            || self.variable("OPENAI_BASE_URL").filter(|_| self.vendor == Vendor::OpenAi);
         described.or(self.base_url.as_ref()).cloned().or_else(compatible)
     }
 

@@ -64,7 +64,10 @@ impl Client {
                 None => {
                     self.model.check_environment().map_err(|missing| {
                         let why = "a call is too large for a worker, and on this machine";
-                        Halt::misconfigured(format!("{why} {}", missing.message), missing.hint)
+                        Halt::misconfigured(
+                            format!("{why} {}", missing.message),
+                            missing.hint.unwrap_or_default(),
+                        )
                     })?;
                     self.attempt_alone(body, is_talk).await
                 }

@@ -59,7 +59,7 @@ fn whole(session: &Session, after: u64) -> Reply {
 /// What a message may be sent with.
 pub(in crate::web) fn offer(server: &Arc<Server>, _: &Asked) -> Reply {
     let (config, models) = (server.home.config()?, server.home.models()?);
-    let souls = Library::new(&server.root).list(Kind::Soul);
+    let souls = Library::new(server.context.root()).list(Kind::Soul);
     let souls = souls.iter().filter(|it| it.problem.is_none());
     data(json!({
         "enabled": config.is_enabled(),

@@ -17,7 +17,7 @@ struct Named {
 
 pub(in crate::web) fn read(server: &Arc<Server>, asked: &Asked) -> Reply {
     let Named { kind, id } = asked.query()?;
-    let text = Library::new(&server.root).text(kind, &id).map_err(Refusal::invalid)?;
+    let text = Library::new(server.context.root()).text(kind, &id).map_err(Refusal::invalid)?;
     data(json!({"text": text}))
 }
 
@@ -27,13 +27,13 @@ pub(in crate::web) fn write(server: &Arc<Server>, asked: &Asked) -> Reply {
         text: String,
     }
     let (Named { kind, id }, Written { text }) = (asked.json()?, asked.json()?);
-    Library::new(&server.root).write(kind, &id, &text).map_err(Refusal::invalid)?;
+    Library::new(server.context.root()).write(kind, &id, &text).map_err(Refusal::invalid)?;
     server.home.audit(asked.actor()?, "library_saved", json!({"kind": kind, "id": id}))?;
     data(json!({}))
 }
 
 pub(in crate::web) fn remove(server: &Arc<Server>, asked: &Asked) -> Reply {
-    let (Named { kind, id }, library) = (asked.json()?, Library::new(&server.root));
+    let (Named { kind, id }, library) = (asked.json()?, Library::new(server.context.root()));
     library.remove(kind, &id).map_err(Refusal::invalid)?;
     server.home.audit(asked.actor()?, "library_removed", json!({"kind": kind, "id": id}))?;
     // No setting may name what is gone. A built-in one may have taken its place.

@@ -42,7 +42,7 @@ impl Target {
             run: String,
         }
         let name = asked.query::<Named>()?.run;
-        if let Ok(run) = Runs::of(&server.root).find(Some(&name)) {
+        if let Ok(run) = Runs::of(server.context.root()).find(Some(&name)) {
             return Ok(Self { name, location: run.location(), stepped: Some(run) });
         }
         let home = server.project().workflow(&name).map_err(Refusal::missing)?;

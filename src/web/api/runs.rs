@@ -56,7 +56,7 @@ fn summary(
 }
 
 pub(in crate::web) fn list(server: &Arc<Server>, _: &Asked) -> Reply {
-    let (project, runs) = (server.project(), Runs::of(&server.root).all());
+    let (project, runs) = (server.project(), Runs::of(server.context.root()).all());
     let standing = project
         .discovered()
         .iter()

@@ -31,7 +31,7 @@ fn user((name, account): (String, Account)) -> Value {
 }
 
 pub(in crate::web) fn all(server: &Arc<Server>, _: &Asked) -> Reply {
-    let (home, library) = (&server.home, Library::new(&server.root));
+    let (home, library) = (&server.home, Library::new(server.context.root()));
     let config = home.config()?;
     data(json!({
         "is_enabled": config.is_enabled(),

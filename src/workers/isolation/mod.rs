@@ -7,17 +7,28 @@ mod project_copy;
 mod write_barrier;
 
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::{env, fs, io};
 
 use tokio::process::{Child, Command};
 
+use crate::config::ProjectLocation;
+use crate::diagnostic::{Code, Finding};
+use crate::environment::Environment;
 use crate::scratch::ScratchDir;
 
-/// A builder workflow's code runs before there is a plan, so the choice holds for the process.
-static IS_ENABLED: AtomicBool = AtomicBool::new(false);
-static WORKSPACE: Mutex<Option<Workspace>> = Mutex::new(None);
+/// The hint for an error of [`Isolation::prepare`].
+const REMEDY: &str =
+    "a sandbox run's functions work in a copy; set TMPDIR to a folder that has room for it";
+
+/// Where one project's workers run: in the project itself, or in a copy of it.
+pub(crate) struct Isolation {
+    is_enabled: bool,
+    root: PathBuf,
+    environment: Environment,
+    /// `None` until a worker needs the copy.
+    workspace: Mutex<Option<Workspace>>,
+}
 
 /// The only folder that isolated workers may write to.
 struct Workspace {
@@ -28,8 +39,8 @@ struct Workspace {
 }
 
 impl Workspace {
-    fn create(root: &Path) -> io::Result<Self> {
-        let folder = ScratchDir::new()?;
+    fn create(root: &Path, temp_dir: &Path) -> io::Result<Self> {
+        let folder = ScratchDir::new_in(temp_dir)?;
         let path = folder.path().canonicalize()?;
         // The barrier lets programs write below /dev, where /dev/shm can hold a project.
         let is_write_protected = write_barrier::is_available() && !root.starts_with("/dev");
@@ -52,10 +63,6 @@ impl Workspace {
     }
 }
 
-fn workspace() -> MutexGuard<'static, Option<Workspace>> {
-    WORKSPACE.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
 fn rebase(path: &Path, from: &Path, to: &Path) -> PathBuf {
     match path.strip_prefix(from) {
         Ok(inside) => to.iter().chain(inside).collect(),
@@ -63,69 +70,89 @@ fn rebase(path: &Path, from: &Path, to: &Path) -> PathBuf {
     }
 }
 
-/// Isolates every worker that this process starts from now on.
-pub(crate) fn enable() {
-    IS_ENABLED.store(true, Relaxed);
-}
-
-pub(super) fn is_enabled() -> bool {
-    IS_ENABLED.load(Relaxed)
-}
-
-/// Copies the project if workers are isolated and there is no copy yet.
-pub(crate) fn prepare(root: &Path) -> Result<(), String> {
-    let mut workspace = workspace();
-    if is_enabled() && workspace.is_none() {
-        let created = Workspace::create(root).map_err(|error| {
-            format!("cannot copy the project to {}: {error}", env::temp_dir().display())
-        })?;
-        *workspace = Some(created);
+impl Isolation {
+    pub(crate) fn new(location: &ProjectLocation, is_enabled: bool) -> Self {
+        Self {
+            is_enabled,
+            root: location.root.clone(),
+            environment: location.environment.clone(),
+            workspace: Mutex::default(),
+        }
     }
-    Ok(())
-}
 
-/// The hint for an error of [`prepare`].
-pub(crate) const REMEDY: &str =
-    "a sandbox run's functions work in a copy; set TMPDIR to a folder that has room for it";
-
-/// Where workers find a path of the project.
-pub(crate) fn worker_path(path: &Path) -> PathBuf {
-    match &*workspace() {
-        Some(workspace) => rebase(path, &workspace.real_root, &workspace.copied_root),
-        None => path.to_owned(),
+    pub(crate) fn is_enabled(&self) -> bool {
+        self.is_enabled
     }
-}
 
-/// The inverse of [`worker_path`].
-pub(crate) fn real_path(path: &Path) -> PathBuf {
-    match &*workspace() {
-        Some(workspace) => rebase(path, &workspace.copied_root, &workspace.real_root),
-        None => path.to_owned(),
+    fn workspace(&self) -> MutexGuard<'_, Option<Workspace>> {
+        self.workspace.lock().unwrap_or_else(PoisonError::into_inner)
     }
-}
 
-/// Where workers may keep temporary files.
-pub(super) fn temp_dir() -> PathBuf {
-    workspace().as_ref().map_or_else(env::temp_dir, Workspace::temp_dir)
-}
-
-/// Starts a worker, isolated if that is enabled.
-pub(super) fn spawn(command: &mut Command) -> io::Result<Child> {
-    if !is_enabled() {
-        return command.spawn();
+    /// Copies the project if workers are isolated and there is no copy yet.
+    pub(crate) fn prepare(&self) -> Result<(), Finding> {
+        let mut workspace = self.workspace();
+        if self.is_enabled && workspace.is_none() {
+            let temp_dir = self.environment.temp_dir();
+            let created = Workspace::create(&self.root, &temp_dir).map_err(|error| {
+                let message = format!("cannot copy the project to {}: {error}", temp_dir.display());
+                Code::Environment.unplaced(message).fix(REMEDY)
+            })?;
+            *workspace = Some(created);
+        }
+        Ok(())
     }
-    let workspace = workspace();
-    let workspace =
-        workspace.as_ref().ok_or_else(|| io::Error::other("the project has not been copied"))?;
-    let here = rebase(&env::current_dir()?, &workspace.real_root, &workspace.copied_root);
-    command.current_dir(&here).env("PWD", &here);
-    for name in ["TMPDIR", "TEMP", "TMP"] {
-        command.env(name, workspace.temp_dir());
-    }
-    write_barrier::spawn(command, &workspace.path)
-}
 
-/// Deletes the copy. Call it once the workers have ended.
-pub(crate) fn close() {
-    workspace().take();
+    /// The root of the project's copy, once there is one.
+    pub(crate) fn copied_root(&self) -> Option<PathBuf> {
+        self.workspace().as_ref().map(|workspace| workspace.copied_root.clone())
+    }
+
+    /// Where workers find a path of the project.
+    pub(crate) fn worker_path(&self, path: &Path) -> PathBuf {
+        match &*self.workspace() {
+            Some(workspace) => rebase(path, &workspace.real_root, &workspace.copied_root),
+            None => path.to_owned(),
+        }
+    }
+
+    /// The inverse of [`Self::worker_path`].
+    pub(crate) fn real_path(&self, path: &Path) -> PathBuf {
+        match &*self.workspace() {
+            Some(workspace) => rebase(path, &workspace.copied_root, &workspace.real_root),
+            None => path.to_owned(),
+        }
+    }
+
+    /// Where workers may keep temporary files.
+    pub(super) fn temp_dir(&self) -> PathBuf {
+        self.workspace().as_ref().map_or_else(|| self.environment.temp_dir(), Workspace::temp_dir)
+    }
+
+    /// Starts a worker with the project's variables, isolated if that is enabled.
+    pub(super) fn spawn(&self, command: &mut Command) -> io::Result<Child> {
+        for (name, value) in self.environment.file_variables() {
+            let is_set = command.as_std().get_envs().any(|(set, _)| set == name.as_str());
+            if !is_set {
+                command.env(name, value);
+            }
+        }
+        if !self.is_enabled {
+            return command.spawn();
+        }
+        let workspace = self.workspace();
+        let workspace = workspace
+            .as_ref()
+            .ok_or_else(|| io::Error::other("the project has not been copied"))?;
+        let here = rebase(&env::current_dir()?, &workspace.real_root, &workspace.copied_root);
+        command.current_dir(&here).env("PWD", &here);
+        for name in ["TMPDIR", "TEMP", "TMP"] {
+            command.env(name, workspace.temp_dir());
+        }
+        write_barrier::spawn(command, &workspace.path)
+    }
+
+    /// Deletes the copy. Call it once the workers have ended.
+    pub(crate) fn close(&self) {
+        self.workspace().take();
+    }
 }

@@ -10,7 +10,7 @@ use serde_json::Value;
 
 use crate::scratch::ScratchDir;
 use crate::watch::{Access, Found, ProjectFiles, WatchedFile};
-use crate::workers::isolation;
+use crate::workers::isolation::Isolation;
 
 /// A file, and not a part of each reply, so that it also covers a call that crashes or hangs.
 pub(super) struct Report {
@@ -32,8 +32,8 @@ pub(super) struct Line {
 }
 
 impl Report {
-    pub(super) fn new() -> io::Result<Self> {
-        let folder = ScratchDir::new_in(&isolation::temp_dir())?;
+    pub(super) fn new(temp_dir: &Path) -> io::Result<Self> {
+        let folder = ScratchDir::new_in(temp_dir)?;
         let path = folder.path().join("reads");
         let file = File::create_new(&path)?;
         Ok(Self { file, path, folder: Some(folder), unread: Vec::new() })
@@ -49,14 +49,14 @@ impl Report {
         self.folder.take_if(|_| cfg!(unix));
     }
 
-    pub(super) fn new_lines(&mut self) -> io::Result<Vec<Line>> {
+    pub(super) fn new_lines(&mut self, isolation: &Isolation) -> io::Result<Vec<Line>> {
         self.file.read_to_end(&mut self.unread)?;
         let end = self.unread.iter().rposition(|&byte| byte == b'\n').map_or(0, |last| last + 1);
         let whole: Vec<_> = self.unread.drain(..end).collect();
         // A path that is not Unicode cannot be stored, and its line does not parse.
         let lines = whole.split(|&byte| byte == b'\n');
         let lines = lines.filter_map(|line| serde_json::from_slice::<Line>(line).ok());
-        Ok(lines.map(|line| Line { file: isolation::real_path(&line.file), ..line }).collect())
+        Ok(lines.map(|line| Line { file: isolation.real_path(&line.file), ..line }).collect())
     }
 }
 

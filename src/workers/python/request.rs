@@ -8,7 +8,7 @@ use serde_json::value::{RawValue, to_raw_value};
 
 use crate::plan::Function;
 use crate::workers::Fault;
-use crate::workers::isolation::worker_path;
+use crate::workers::isolation::Isolation;
 use crate::workers::process::Call;
 use crate::workers::result_size::ResultSize;
 
@@ -45,6 +45,7 @@ impl<'a> Request<'a> {
     /// `args` must serialize as an array.
     pub(super) fn new(
         function: &'a Function,
+        isolation: &Isolation,
         convention: Convention,
         args: impl Serialize,
     ) -> Result<Self, Fault> {
@@ -54,7 +55,7 @@ impl<'a> Request<'a> {
             Convention::File | Convention::Plain => ResultSize::file_limit(args.get().as_bytes()),
             _ => ResultSize::RECORD_LIMIT,
         };
-        let file = &worker_path(&function.file);
+        let file = &isolation.worker_path(&function.file);
         let fields = Fields { convention, file, name: &function.name, limit, args };
         let mut line = serde_json::to_vec(&fields).map_err(unavailable)?;
         line.push(b'\n');

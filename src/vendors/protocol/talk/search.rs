@@ -3,57 +3,60 @@
 use serde_json::{Map, Value, json};
 
 use crate::diagnostic::quoted;
+use crate::error::UserError;
 use crate::vendors::protocol::filled;
-use crate::vendors::{Missing, Model, Vendor, WebSearch};
+use crate::vendors::{Model, Vendor, WebSearch};
 
 const EVERY_OPTION: &[&str] = &["max_uses", "allowed_domains", "blocked_domains", "user_location"];
 
 impl Model {
     /// Refuses a vendor with no tool calling here, and each search option that it lacks, by name.
-    pub(crate) fn check_talk(&self, search: Option<&WebSearch>) -> Result<(), Missing> {
+    pub(crate) fn check_talk(&self, search: Option<&WebSearch>) -> Result<(), UserError> {
         if matches!(self.vendor, Vendor::Cohere | Vendor::Embedded) {
-            return Err(Missing::new(
-                format!("agac cannot give tools to a model of `{}`", self.provider),
-                "use another vendor, such as `anthropic`, `openai`, `gemini` or `ollama`",
-            ));
+            return Err(UserError::environment(format!(
+                "agac cannot give tools to a model of `{}`",
+                self.provider
+            ))
+            .with_hint("use another vendor, such as `anthropic`, `openai`, `gemini` or `ollama`"));
         }
         search.filter(|search| search.enabled).map_or(Ok(()), |search| self.check_search(search))
     }
 
-    fn check_search(&self, search: &WebSearch) -> Result<(), Missing> {
+    fn check_search(&self, search: &WebSearch) -> Result<(), UserError> {
         let provider = &self.provider;
         let offered = match self.vendor {
             Vendor::Gemini if self.gemini().is_some_and(|version| version < (3, 0)) => {
-                return Err(Missing::new(
-                    format!("`{}` cannot both search the web and call tools", self.name),
-                    "use Gemini 3 or later, or turn web search off",
-                ));
+                return Err(UserError::environment(format!(
+                    "`{}` cannot both search the web and call tools",
+                    self.name
+                ))
+                .with_hint("use Gemini 3 or later, or turn web search off"));
             }
             Vendor::Anthropic | Vendor::OpenRouter | Vendor::Fake => EVERY_OPTION,
             Vendor::OpenAi => &["user_location"],
             Vendor::Gemini | Vendor::Zai => &[],
             _ => {
-                return Err(Missing::new(
-                    format!("`{provider}` has no web search that agac can use"),
-                    "turn web search off, or use `anthropic`, `gemini`, `openai`, `openrouter` or `zai`",
-                ));
+                return Err(UserError::environment(format!("`{provider}` has no web search that agac can use")).with_hint("turn web search off, or use `anthropic`, `gemini`, `openai`, `openrouter` or `zai`"));
             }
         };
         let set = filled(json!(search));
         let is_lacking = |option: &&str| set.contains_key(*option) && !offered.contains(option);
         let lacking: Vec<_> = EVERY_OPTION.iter().copied().filter(is_lacking).collect();
         if !lacking.is_empty() {
-            return Err(Missing::new(
-                format!("the web search of `{provider}` does not take {}", quoted(lacking)),
+            return Err(UserError::environment(format!(
+                "the web search of `{provider}` does not take {}",
+                quoted(lacking)
+            ))
+            .with_hint(
                 "remove that from the search settings, or use `anthropic` or `openrouter`",
             ));
         }
         let has_both = !search.allowed_domains.is_empty() && !search.blocked_domains.is_empty();
         if has_both && self.vendor == Vendor::Anthropic {
-            return Err(Missing::new(
-                format!("`{provider}` takes `allowed_domains` or `blocked_domains`, but not both"),
-                "keep one of the two lists",
-            ));
+            return Err(UserError::environment(format!(
+                "`{provider}` takes `allowed_domains` or `blocked_domains`, but not both"
+            ))
+            .with_hint("keep one of the two lists"));
         }
         Ok(())
     }

@@ -8,9 +8,9 @@ use std::path::Path;
 use jiff::Timestamp;
 use walkdir::{DirEntry, WalkDir};
 
-use super::{Access, ProjectFiles, WatchedFile};
 use crate::config::{is_foreign, show};
 use crate::plan::Plan;
+use crate::watch::{Access, ProjectFiles, WatchedFile};
 
 /// These bound the work for a project whose root holds much else.
 const MAX_FILES: usize = 10_000;

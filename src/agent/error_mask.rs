@@ -1,41 +1,34 @@
 //! Keeps keys out of the errors and the printed lines of a project's functions and MCP servers.
 
-use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use serde_json::Value;
 
 use crate::agent::Mask;
-use crate::record::Failure;
+use crate::config::ProjectLocation;
 
 /// Looks for the project's keys at its first use, since most workers neither fail nor print.
 #[derive(Clone)]
 pub(crate) struct ErrorMask {
-    root: PathBuf,
+    location: ProjectLocation,
     mask: Arc<OnceLock<Mask>>,
 }
 
 impl ErrorMask {
-    pub(crate) fn new(root: &Path) -> Self {
-        Self { root: root.to_owned(), mask: Arc::default() }
+    pub(crate) fn new(location: &ProjectLocation) -> Self {
+        Self { location: location.clone(), mask: Arc::default() }
     }
 
     fn mask(&self) -> &Mask {
-        self.mask.get_or_init(|| Mask::for_errors(&self.root))
+        self.mask.get_or_init(|| Mask::for_errors(&self.location))
     }
 
     pub(crate) fn apply(&self, text: &str) -> String {
         self.mask().apply(text)
     }
 
-    pub(super) fn apply_to_failure(&self, mut failure: Failure) -> Failure {
-        failure.cause = self.apply(&failure.cause);
-        failure.detail = failure.detail.map(|detail| self.apply(&detail));
-        failure
-    }
-
     /// Masks the `raised` and `detail` of a reply that reports an error as its value.
-    pub(super) fn apply_to_report(&self, report: &mut Value) {
+    pub(crate) fn apply_to_report(&self, report: &mut Value) {
         for name in ["raised", "detail"] {
             if let Some(part) = report.get_mut(name).filter(|part| **part != "") {
                 self.mask().scrub(part);
