@@ -8,46 +8,57 @@ use crate::plan::OutputFormat;
 use crate::record::Record;
 
 /// What may wait for the disk before the engine is held back.
-const MOST_BYTES: u32 = 16 << 20;
+const MAX_QUEUED_BYTES: u32 = 16 << 20;
 /// What a family counts as at the least, which keeps the queue to 256 of them.
-const LEAST_BYTES: u32 = 64 << 10;
+const MIN_ENTRY_BYTES: u32 = 64 << 10;
 
-pub(crate) struct Sender {
-    queue: mpsc::UnboundedSender<Entry>,
+pub(crate) struct BacklogSender {
+    queue: mpsc::UnboundedSender<BacklogEntry>,
     free_bytes: Arc<Semaphore>,
 }
 
-pub(crate) type Receiver = mpsc::UnboundedReceiver<Entry>;
+pub(crate) type BacklogReceiver = mpsc::UnboundedReceiver<BacklogEntry>;
 
 /// The records of one family. Dropping it makes room for others.
-pub(crate) struct Entry {
+pub(crate) struct BacklogEntry {
     pub(crate) records: Vec<Arc<Record>>,
-    _room: OwnedSemaphorePermit,
+    _permit: OwnedSemaphorePermit,
 }
 
 /// The receiver has been dropped.
-pub(crate) struct Closed;
+pub(crate) struct BacklogClosedError;
 
-pub(crate) fn channel() -> (Sender, Receiver) {
+pub(crate) fn channel() -> (BacklogSender, BacklogReceiver) {
     let (queue, receiver) = mpsc::unbounded_channel();
-    let free_bytes = Arc::new(Semaphore::new(MOST_BYTES as usize));
-    (Sender { queue, free_bytes }, receiver)
+    let free_bytes = Arc::new(Semaphore::new(MAX_QUEUED_BYTES as usize));
+    (BacklogSender { queue, free_bytes }, receiver)
 }
 
-impl Sender {
+impl BacklogSender {
     /// Queues those of the records that get a file of their own, once there is room. A family that
     /// is larger than the queue waits until that is empty.
-    pub(crate) async fn send(&self, mut records: Vec<Arc<Record>>) -> Result<(), Closed> {
+    pub(crate) async fn send(
+        &self,
+        mut records: Vec<Arc<Record>>,
+    ) -> Result<(), BacklogClosedError> {
         records.retain(|record| {
-            record.node.output_format == OutputFormat::Records && record.state.goes_on()
+            record.node.output_format == OutputFormat::Records
+                && record.state.continues_downstream()
         });
         if records.is_empty() {
             return Ok(());
         }
         let bytes: usize = records.iter().map(|record| content_bytes(record)).sum();
-        let bytes = u32::try_from(bytes).unwrap_or(MOST_BYTES).clamp(LEAST_BYTES, MOST_BYTES);
-        let room = self.free_bytes.clone().acquire_many_owned(bytes).await.map_err(|_| Closed)?;
-        self.queue.send(Entry { records, _room: room }).map_err(|_| Closed)
+        let bytes = u32::try_from(bytes)
+            .unwrap_or(MAX_QUEUED_BYTES)
+            .clamp(MIN_ENTRY_BYTES, MAX_QUEUED_BYTES);
+        let room = self
+            .free_bytes
+            .clone()
+            .acquire_many_owned(bytes)
+            .await
+            .map_err(|_| BacklogClosedError)?;
+        self.queue.send(BacklogEntry { records, _permit: room }).map_err(|_| BacklogClosedError)
     }
 }
 

@@ -15,10 +15,10 @@ pub(crate) const WATCHER_SCRIPT: &str = "trap '' HUP INT TERM; read line; kill -
 /// What a function prints is passed on in pieces no longer than this.
 const MAX_LINE_BYTES: u64 = 64 << 10;
 /// Lines of what it printed last that go into the report of a crash.
-const LAST_WORDS: usize = 12;
+const MAX_TAIL_LINES: usize = 12;
 
 /// A shell in the child's process group, which kills the group once it is dropped or agac dies.
-pub(crate) fn watcher(child: &Child) -> io::Result<Option<Child>> {
+pub(crate) fn spawn_group_watcher(child: &Child) -> io::Result<Option<Child>> {
     #[cfg(unix)]
     if let Some(group) = child.id().and_then(|id| i32::try_from(id).ok()) {
         let mut shell = Command::new("/bin/sh");
@@ -31,19 +31,19 @@ pub(crate) fn watcher(child: &Child) -> io::Result<Option<Child>> {
 
 /// The lines that a process printed last.
 #[derive(Clone, Default)]
-pub(crate) struct LastWords(Arc<Mutex<VecDeque<String>>>);
+pub(crate) struct OutputTail(Arc<Mutex<VecDeque<String>>>);
 
-impl LastWords {
+impl OutputTail {
     /// Passes each line on to `show`, until the pipe closes.
-    pub(crate) fn follow(
+    pub(crate) fn spawn_reader(
         printed: ChildStderr,
         show: impl Fn(&str) + Send + 'static,
     ) -> (Self, JoinHandle<()>) {
         let words = Self::default();
-        (words.clone(), tokio::spawn(words.relay(printed, show)))
+        (words.clone(), tokio::spawn(words.forward_lines(printed, show)))
     }
 
-    async fn relay(self, printed: ChildStderr, show: impl Fn(&str)) {
+    async fn forward_lines(self, printed: ChildStderr, show: impl Fn(&str)) {
         let mut printed = BufReader::new(printed);
         let mut bytes = Vec::new();
         while let Ok(1..) = (&mut printed).take(MAX_LINE_BYTES).read_until(b'\n', &mut bytes).await
@@ -51,15 +51,15 @@ impl LastWords {
             let line = String::from_utf8_lossy(&bytes).trim_end().to_owned();
             bytes.clear();
             show(&line);
-            self.keep(line);
+            self.push_line(line);
             // A flood of short lines must not keep the thread from timeouts and other calls.
             tokio::task::coop::consume_budget().await;
         }
     }
 
-    fn keep(&self, line: String) {
+    fn push_line(&self, line: String) {
         let mut last = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if last.len() == LAST_WORDS {
+        if last.len() == MAX_TAIL_LINES {
             last.pop_front();
         }
         last.push_back(line);

@@ -7,16 +7,16 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use crate::agent::{Kind, Library, ProjectCommands};
+use crate::agent::{AgentLibrary, LibraryKind, ProjectCommands};
 use crate::config::host::{
     AgentDocument, AgentDocumentKind, AgentRights, AssistantModel, LoadHost, TypeScriptError,
     TypeScriptImport,
 };
 use crate::config::{Project, ProjectLocation};
-use crate::digest::Hasher;
+use crate::digest::DigestBuilder;
 use crate::environment::Environment;
-use crate::home::{Home, TOOLS};
-use crate::stepping::Runs;
+use crate::home::{TOOL_NAMES, UserSettings};
+use crate::stepping::SteppedRuns;
 use crate::workers::isolation::Isolation;
 use crate::workers::node::{self, NodeWorker};
 use crate::workers::transpile;
@@ -90,20 +90,19 @@ impl ProjectContext {
 impl LoadHost for ProjectContext {
     fn import_typescript(&self, file: &Path) -> Result<TypeScriptImport, TypeScriptError> {
         self.isolation.prepare().map_err(TypeScriptError::Other)?;
-        let sources = transpile::sources(&self.isolation.worker_path(file)).map_err(|error| {
-            TypeScriptError::Syntax {
+        let sources = transpile::transpile_with_imports(&self.isolation.worker_path(file))
+            .map_err(|error| TypeScriptError::Syntax {
                 path: self.project_path(&error.path),
                 range: error.range,
                 message: error.message,
                 hint: error.hint,
-            }
-        })?;
+            })?;
         let description = self.node_worker.import_workflow(&sources).map_err(|error| {
-            TypeScriptError::Node { cause: format!("{error:#}"), hint: node::REMEDY }
+            TypeScriptError::Node { cause: format!("{error:#}"), hint: node::INSTALL_HINT }
         })?;
-        let mut hasher = Hasher::new();
+        let mut hasher = DigestBuilder::new();
         for source in &sources {
-            hasher.part(source.digest);
+            hasher.add_part(source.digest);
         }
         Ok(TypeScriptImport {
             description,
@@ -117,8 +116,8 @@ impl LoadHost for ProjectContext {
     }
 
     fn agent_rights(&self) -> Result<AgentRights> {
-        let config = Home::of_user().config()?;
-        let disabled_tools = TOOLS.into_iter().filter(|tool| !config.allows(tool));
+        let config = UserSettings::for_current_user().config()?;
+        let disabled_tools = TOOL_NAMES.into_iter().filter(|tool| !config.allows_tool(tool));
         Ok(AgentRights {
             disabled_tools: disabled_tools.map(Into::into).collect(),
             bash_policy: config.tool_policy.bash,
@@ -127,7 +126,7 @@ impl LoadHost for ProjectContext {
     }
 
     fn assistant_model(&self, id: Option<&str>) -> Result<AssistantModel> {
-        let entry = Home::of_user().model(id)?;
+        let entry = UserSettings::for_current_user().model(id)?;
         Ok(AssistantModel {
             model: entry.to_model(self.root(), self.environment())?,
             supports_thinking: entry.supports_thinking,
@@ -136,26 +135,29 @@ impl LoadHost for ProjectContext {
     }
 
     fn agent_document(&self, kind: AgentDocumentKind, id: &str) -> Result<AgentDocument> {
-        let library = Library::new(self.root());
+        let library = AgentLibrary::new(self.root());
         let kind = library_kind(kind);
-        Ok(AgentDocument { body: library.body(kind, id)?, is_built_in: !library.has(kind, id) })
+        Ok(AgentDocument {
+            body: library.read_body(kind, id)?,
+            is_built_in: !library.has_file(kind, id),
+        })
     }
 
     fn agent_document_ids(&self, kind: AgentDocumentKind) -> Vec<String> {
-        let entries = Library::new(self.root()).list(library_kind(kind));
+        let entries = AgentLibrary::new(self.root()).list(library_kind(kind));
         entries.into_iter().map(|entry| entry.id).collect()
     }
 }
 
-fn library_kind(kind: AgentDocumentKind) -> Kind {
+fn library_kind(kind: AgentDocumentKind) -> LibraryKind {
     match kind {
-        AgentDocumentKind::Soul => Kind::Soul,
-        AgentDocumentKind::Skill => Kind::Skill,
+        AgentDocumentKind::Soul => LibraryKind::Soul,
+        AgentDocumentKind::Skill => LibraryKind::Skill,
     }
 }
 
 impl ProjectCommands for ProjectContext {
     fn find_run(&self, id: Option<&str>) -> Result<String> {
-        Ok(Runs::of(self.root()).find(id)?.id)
+        Ok(SteppedRuns::new(self.root()).find(id)?.id)
     }
 }

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
 
 use crate::error::UserError;
-use crate::text::printable;
+use crate::text::escape_controls;
 
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) struct SourceFile {
@@ -33,7 +33,7 @@ impl Span {
     /// The line and column of its start, both from 1.
     pub(crate) fn position(&self) -> (usize, usize) {
         let before = &self.file.text[..self.range.start];
-        (before.matches('\n').count() + 1, before[self.line().start..].chars().count() + 1)
+        (before.matches('\n').count() + 1, before[self.line_range().start..].chars().count() + 1)
     }
 
     /// The position just past its end.
@@ -46,7 +46,7 @@ impl Span {
         self.range.contains(&other.range.start) && self.file.path == other.file.path
     }
 
-    fn line(&self) -> Range<usize> {
+    fn line_range(&self) -> Range<usize> {
         let (text, at) = (&self.file.text, self.range.start);
         let start = text[..at].rfind('\n').map_or(0, |newline| newline + 1);
         start..text[at..].find('\n').map_or(text.len(), |length| at + length)
@@ -55,15 +55,15 @@ impl Span {
 
 /// A string and the place where it was written.
 #[derive(Clone, Debug)]
-pub(crate) struct Text {
+pub(crate) struct SpannedText {
     pub(crate) value: String,
     pub(crate) span: Span,
 }
 
-impl Text {
+impl SpannedText {
     /// Where a part of the value was written. Quoting, folding and templating shift offsets, so
     /// this looks for the same occurrence of the same characters, and settles for the whole.
-    pub(crate) fn locate(&self, part: Range<usize>) -> Span {
+    pub(crate) fn span_of(&self, part: Range<usize>) -> Span {
         let (file, whole) = (&self.span.file, &self.span.range);
         let written = &file.text[whole.clone()];
         let offset = if written == self.value {
@@ -138,30 +138,30 @@ impl Code {
     }
 
     /// An error of this kind.
-    pub(crate) fn at(self, span: &Span, message: impl Into<String>) -> Finding {
-        Finding { span: Some(span.clone()), ..self.unplaced(message) }
+    pub(crate) fn error_at(self, span: &Span, message: impl Into<String>) -> Finding {
+        Finding { span: Some(span.clone()), ..self.error_without_span(message) }
     }
 
     /// The finding for an error. The error's own hint wins over `otherwise`.
-    pub(crate) fn explain(self, span: &Span, error: &anyhow::Error, otherwise: &str) -> Finding {
+    pub(crate) fn wrap_error(self, span: &Span, error: &anyhow::Error, otherwise: &str) -> Finding {
         let UserError { message, hint, .. } = UserError::from_chain(error);
-        self.at(span, message).fix(hint.as_deref().unwrap_or(otherwise))
+        self.error_at(span, message).with_hint_text(hint.as_deref().unwrap_or(otherwise))
     }
 
-    pub(crate) fn unplaced(self, message: impl Into<String>) -> Finding {
+    pub(crate) fn error_without_span(self, message: impl Into<String>) -> Finding {
         Finding {
-            severity: Severity::Error,
+            severity: FindingSeverity::Error,
             code: self,
             message: message.into(),
             span: None,
             hint: None,
-            excerpt: true,
+            shows_excerpt: true,
         }
     }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Severity {
+pub(crate) enum FindingSeverity {
     Error,
     Warning,
 }
@@ -169,66 +169,67 @@ pub(crate) enum Severity {
 #[derive(Clone, Debug)]
 #[must_use]
 pub(crate) struct Finding {
-    pub(crate) severity: Severity,
+    pub(crate) severity: FindingSeverity,
     pub(crate) code: Code,
     pub(crate) message: String,
     pub(crate) span: Option<Span>,
     pub(crate) hint: Option<String>,
-    excerpt: bool,
+    shows_excerpt: bool,
 }
 
 impl Finding {
-    pub(crate) fn hint(self, hint: impl Into<Option<String>>) -> Self {
+    pub(crate) fn with_hint(self, hint: impl Into<Option<String>>) -> Self {
         Self { hint: hint.into(), ..self }
     }
 
-    pub(crate) fn fix(self, hint: &str) -> Self {
-        self.hint(hint.to_owned())
+    pub(crate) fn with_hint_text(self, hint: &str) -> Self {
+        self.with_hint(hint.to_owned())
     }
 
-    pub(crate) fn reworded(self, message: String) -> Self {
+    pub(crate) fn with_message(self, message: String) -> Self {
         Self { message, ..self }
     }
 
-    pub(crate) fn severity(self, severity: Severity) -> Self {
+    pub(crate) fn with_severity(self, severity: FindingSeverity) -> Self {
         Self { severity, ..self }
     }
 
-    pub(crate) fn warning(self) -> Self {
-        self.severity(Severity::Warning)
+    pub(crate) fn into_warning(self) -> Self {
+        self.with_severity(FindingSeverity::Warning)
     }
 
     /// For a line that may hold a secret.
     pub(crate) fn without_excerpt(self) -> Self {
-        Self { excerpt: false, ..self }
+        Self { shows_excerpt: false, ..self }
     }
 
     /// The line that it points at, if that may be shown.
     pub(crate) fn excerpt(&self) -> Option<&str> {
         self.span
             .as_ref()
-            .filter(|_| self.excerpt)
-            .map(|span| &span.file.text[span.line()])
-            .filter(|line| crate::secret::pasted(line).is_empty())
+            .filter(|_| self.shows_excerpt)
+            .map(|span| &span.file.text[span.line_range()])
+            .filter(|line| crate::secret::find_literal_keys(line).is_empty())
     }
 
-    fn place(&self) -> Option<(&str, usize)> {
+    fn location(&self) -> Option<(&str, usize)> {
         self.span.as_ref().map(|span| (span.file.path.as_str(), span.range.start))
     }
 
     fn render(&self, renderer: &Renderer) -> String {
         let level = match self.severity {
-            Severity::Error => Level::ERROR,
-            Severity::Warning => Level::WARNING,
+            FindingSeverity::Error => Level::ERROR,
+            FindingSeverity::Warning => Level::WARNING,
         };
-        let title = level.primary_title(printable(&self.message)).id(self.code.name());
+        let title = level.primary_title(escape_controls(&self.message)).id(self.code.name());
         let mut group = Group::with_title(title);
         if let Some(span) = &self.span {
             let (path, line, (number, column)) =
-                (printable(&span.file.path), span.line(), span.position());
+                (escape_controls(&span.file.path), span.line_range(), span.position());
             let marked = span.range.start - line.start..span.range.end.min(line.end) - line.start;
-            let is_safe = crate::secret::pasted(&span.file.text[line.clone()]).is_empty();
-            group = if self.excerpt && is_safe {
+            let is_safe =
+                crate::secret::find_literal_keys(&span.file.text[line.clone()]).is_empty();
+            group = if self.shows_excerpt && is_safe {
                 // The renderer pictures ASCII controls itself. The others are two bytes, like `¿`.
                 let text =
                     span.file.text[line].replace(|c: char| c.is_control() && !c.is_ascii(), "¿");
@@ -239,7 +240,7 @@ impl Finding {
             };
         }
         if let Some(hint) = &self.hint {
-            group = group.element(Level::HELP.message(printable(hint)));
+            group = group.element(Level::HELP.message(escape_controls(hint)));
         }
         renderer.render(&[group])
     }
@@ -255,14 +256,14 @@ pub(crate) struct Findings {
 
 impl Findings {
     pub(crate) fn push(&mut self, finding: Finding) {
-        let (path, offset) = finding.place().unwrap_or_default();
+        let (path, offset) = finding.location().unwrap_or_default();
         if self.seen.insert((finding.code, path.to_owned(), offset, finding.message.clone())) {
             self.list.push(finding);
         }
     }
 
     /// The value, or nothing once the error is noted.
-    pub(crate) fn keep<T>(&mut self, result: Result<T, Finding>) -> Option<T> {
+    pub(crate) fn ok_or_report<T>(&mut self, result: Result<T, Finding>) -> Option<T> {
         result.map_err(|finding| self.push(finding)).ok()
     }
 
@@ -275,29 +276,29 @@ impl Findings {
     }
 
     /// In the order in which they were found.
-    pub(crate) fn all(&self) -> &[Finding] {
+    pub(crate) fn as_slice(&self) -> &[Finding] {
         &self.list
     }
 
-    pub(crate) fn count(&self, severity: Severity) -> usize {
+    pub(crate) fn count(&self, severity: FindingSeverity) -> usize {
         self.list.iter().filter(|finding| finding.severity == severity).count()
     }
 
     pub(crate) fn has_errors(&self) -> bool {
-        self.count(Severity::Error) > 0
+        self.count(FindingSeverity::Error) > 0
     }
 
     /// In order of file and line, each followed by a blank line. Empty if there are none.
     pub(crate) fn render(&self, colour: bool) -> String {
         let renderer = if colour { Renderer::styled() } else { Renderer::plain() };
         let mut sorted: Vec<_> = self.list.iter().collect();
-        sorted.sort_by_key(|finding| finding.place());
+        sorted.sort_by_key(|finding| finding.location());
         sorted.iter().map(|finding| finding.render(&renderer) + "\n\n").collect()
     }
 }
 
 /// The name that `wrong` is most likely a slip for.
-pub(crate) fn nearest<'a>(
+pub(crate) fn closest_name<'a>(
     wrong: &str,
     names: impl IntoIterator<Item = &'a str>,
 ) -> Option<&'a str> {
@@ -313,21 +314,21 @@ pub(crate) fn nearest<'a>(
 }
 
 /// A hint for an unknown name: the nearest one, else those there are, else `otherwise`.
-pub(crate) fn suggest<'a>(
+pub(crate) fn unknown_name_hint<'a>(
     wrong: &str,
     names: impl IntoIterator<Item = &'a str>,
     otherwise: &str,
 ) -> String {
     let names: Vec<_> = names.into_iter().collect();
-    match nearest(wrong, names.iter().copied()) {
+    match closest_name(wrong, names.iter().copied()) {
         Some(name) => format!("did you mean `{name}`?"),
         None if names.is_empty() => otherwise.to_owned(),
-        None => format!("use one of {}, or {otherwise}", quoted(names)),
+        None => format!("use one of {}, or {otherwise}", quoted_list(names)),
     }
 }
 
 /// Names in backticks, cut short if there are many.
-pub(crate) fn quoted<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
+pub(crate) fn quoted_list<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
     let mut names = names.into_iter();
     let shown: Vec<_> = names.by_ref().take(10).map(|name| format!("`{name}`")).collect();
     match names.count() {

@@ -8,14 +8,14 @@ pub(crate) struct Digest(pub(crate) [u8; 16]);
 
 /// Builds a [`Digest`] from parts. Each part is framed, so `ab`+`c` differs from `a`+`bc`.
 #[derive(Clone, Default)]
-pub(crate) struct Hasher(blake3::Hasher);
+pub(crate) struct DigestBuilder(blake3::Hasher);
 
-impl Hasher {
+impl DigestBuilder {
     pub(crate) fn new() -> Self {
         Self::default()
     }
 
-    pub(crate) fn part(&mut self, bytes: impl AsRef<[u8]>) -> &mut Self {
+    pub(crate) fn add_part(&mut self, bytes: impl AsRef<[u8]>) -> &mut Self {
         let bytes = bytes.as_ref();
         self.0.update(&(bytes.len() as u64).to_le_bytes());
         self.0.update(bytes);

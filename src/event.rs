@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use crate::plan::ActionId;
 use crate::record::Disposition;
-use crate::vendors::{Notice, NoticeSink, Usage, Usd};
+use crate::vendors::{Notice, NoticeSink, TokenUsage, Usd};
 
 #[derive(Clone, Debug)]
 pub(crate) enum Event {
@@ -16,29 +16,29 @@ pub(crate) enum Event {
     },
     /// One input row brings this many records to an action: none if it ended above, several if it
     /// was split.
-    Arrived {
+    RecordsArrived {
         action: ActionId,
         records: usize,
     },
     /// A task's stored outcome does not hold, so it is about to be done.
-    Due {
+    TaskDue {
         action: ActionId,
-        why: Due,
+        why: DueReason,
     },
     /// A rehearsal has come to a call that is not stored. `text` is all that the model would read,
     /// unless the call is already in a batch.
-    Unasked {
+    UncachedCall {
         action: ActionId,
         text: Option<String>,
     },
-    Settled {
+    TaskFinished {
         action: ActionId,
         disposition: Disposition,
     },
     /// A model answered. Stored answers that are used again raise no event.
-    Answered {
+    CallAnswered {
         action: ActionId,
-        usage: Usage,
+        usage: TokenUsage,
         /// `None` if it is unknown.
         cost: Option<Usd>,
     },
@@ -50,7 +50,7 @@ pub(crate) enum Event {
     /// Something that the user should know. Repeats of one text are shown once.
     Warning(String),
     /// A line that one of the project's functions printed.
-    Printed(String),
+    FunctionOutput(String),
     /// A step that takes a while, such as loading a model.
     Note(String),
     /// Calls to `endpoint` are held back.
@@ -68,7 +68,7 @@ pub(crate) enum Event {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(crate) enum Due {
+pub(crate) enum DueReason {
     New,
     Edited,
     InputChanged,
@@ -80,10 +80,10 @@ pub(crate) enum Due {
 }
 
 /// Where events go. It is called on the working thread, so it must be quick.
-pub(crate) type Events = Arc<dyn Fn(Event) + Send + Sync>;
+pub(crate) type EventSink = Arc<dyn Fn(Event) + Send + Sync>;
 
 /// Passes the notices of a transport on as events.
-pub(crate) fn notices_to(events: Events) -> NoticeSink {
+pub(crate) fn notices_to(events: EventSink) -> NoticeSink {
     Arc::new(move |notice| {
         events(match notice {
             Notice::Warning(text) => Event::Warning(text),

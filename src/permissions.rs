@@ -45,7 +45,7 @@ pub(crate) fn create_replacement(partial: &Path, file: &Path) -> io::Result<File
 }
 
 /// Replaces `file` in one step by way of `partial`, and keeps its permissions.
-pub(crate) fn replace(file: &Path, partial: &Path, bytes: &[u8]) -> io::Result<()> {
+pub(crate) fn replace_atomically(file: &Path, partial: &Path, bytes: &[u8]) -> io::Result<()> {
     let written = create_replacement(partial, file).and_then(|mut out| out.write_all(bytes));
     let replaced = written.and_then(|()| fs::rename(partial, file));
     replaced.inspect_err(|_| drop(fs::remove_file(partial)))

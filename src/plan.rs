@@ -24,26 +24,29 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-pub(crate) use self::agent::Agent;
+pub(crate) use self::agent::AgentSpec;
 pub(crate) use self::checks::{
-    Checks, Expect, Judge, OnExhausted, OnMismatch, Repair, Reprompt, Test,
+    Checks, Expectations, Judge, OnExhausted, OnMismatch, RepairPolicy, RepromptPolicy, RuleTest,
 };
 pub(crate) use self::max_failed::MaxFailed;
-pub(crate) use self::mcp::{Argument, Mcp};
+pub(crate) use self::mcp::{McpAction, McpArgument};
 pub(crate) use self::review::Review;
 pub(crate) use self::script::{
-    BatchFaults, Chance, ErrorKind, Given, Match, Mishaps, Part, Sandbox, Script,
+    BatchFaults, FaultChance, InjectedErrorKind, InjectedFaults, MockBehavior, MockScript,
+    RecordMatcher, Sandbox, ScriptedOutput,
 };
-pub(crate) use self::seed::{ChosenSeed, Seed, Seeds, seed_texts};
-pub(crate) use self::spread::{QUEUE_RULE, is_queue};
-pub(crate) use self::state::{About, Callback, Choice, Patcher, State};
+pub(crate) use self::seed::{PerRecordSeed, Seed, Seeds, seeds_as_json};
+pub(crate) use self::spread::{QUEUE_NAME_HINT, is_valid_queue_name};
+pub(crate) use self::state::{
+    BuilderCallback, CondEdge, StatePatcher, StateValues, WorkflowMetadata,
+};
 pub(crate) use self::verdict::{RequiredVerdict, VerdictKind};
 use crate::digest::Digest;
 use crate::environment::Environment;
 use crate::expr::Expr;
-use crate::input::{Chunking, Source};
-use crate::schema::{Field, Schema};
-use crate::template::Prompt;
+use crate::input::{Chunking, DataSource};
+use crate::schema::{Schema, SchemaField};
+use crate::template::PromptTemplate;
 use crate::vendors::Model;
 
 /// An index into [`Plan::actions`].
@@ -52,11 +55,11 @@ pub(crate) type ActionId = usize;
 pub(crate) struct Plan {
     pub(crate) name: String,
     pub(crate) description: String,
-    pub(crate) about: About,
+    pub(crate) metadata: WorkflowMetadata,
     /// What a run's state starts as.
-    pub(crate) state: State,
+    pub(crate) initial_state: StateValues,
     /// The same, without what the command line set.
-    pub(crate) written_state: State,
+    pub(crate) configured_state: StateValues,
     /// It is the plan of a stepped run, in which finished work stands whatever is edited.
     pub(crate) is_stepped: bool,
     /// The project's root folder.
@@ -64,15 +67,15 @@ pub(crate) struct Plan {
     pub(crate) environment: Environment,
     /// The workflow's `agent_io` folder.
     pub(crate) io_dir: PathBuf,
-    pub(crate) source: Source,
+    pub(crate) source: DataSource,
     /// The kinds of row that its first actions read. There are at most [`Feed::MOST`].
-    pub(crate) feeds: Vec<Feed>,
+    pub(crate) input_sources: Vec<InputSource>,
     pub(crate) seed_folders: Vec<PathBuf>,
     pub(crate) tool_folders: Vec<PathBuf>,
     /// The folder that `--user-code` named.
     pub(crate) user_code: Option<PathBuf>,
     /// Every Python function that it names.
-    pub(crate) functions: Vec<Function>,
+    pub(crate) functions: Vec<PythonFunction>,
     /// The files that their digests cover. Workers run this text, whatever is edited meanwhile.
     pub(crate) function_sources: std::collections::BTreeMap<PathBuf, Arc<[u8]>>,
     /// Ordered by level, then as declared, so an action follows all that it needs.
@@ -87,21 +90,21 @@ impl Plan {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum Feed {
+pub(crate) enum InputSource {
     /// The input files, with text cut in this way.
     Files(Chunking),
     /// The stored records of an action in another workflow.
     Upstream { workflow: String, io_dir: PathBuf, action: String },
 }
 
-impl Feed {
+impl InputSource {
     /// A row notes its feeds as the bits of one number.
-    pub(crate) const MOST: usize = 63;
+    pub(crate) const MAX_PER_PLAN: usize = 63;
 }
 
 /// A Python function of the project.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Function {
+pub(crate) struct PythonFunction {
     pub(crate) file: PathBuf,
     pub(crate) name: String,
     /// Covers its file, and the project's files that this imports.
@@ -117,23 +120,23 @@ pub(crate) struct Action {
     /// Its dependencies, without repeats. With none, it reads a feed.
     pub(crate) needs: Vec<ActionId>,
     /// An index into [`Plan::feeds`], for an action that needs no other.
-    pub(crate) feed: Option<usize>,
+    pub(crate) input_source: Option<usize>,
     /// It takes a record that some of its dependencies sent elsewhere.
-    pub(crate) gathers: bool,
+    pub(crate) merges_branches: bool,
     /// The dependencies whose `choice` must pick it.
-    pub(crate) choosers: Vec<ActionId>,
-    pub(crate) choice: Option<Choice>,
+    pub(crate) cond_edge_sources: Vec<ActionId>,
+    pub(crate) cond_edge: Option<CondEdge>,
     /// It works once in a run. Its output patches the state, and each record gets a copy.
-    pub(crate) once: bool,
+    pub(crate) is_run_level: bool,
     pub(crate) guard: Option<Guard>,
     /// For a round's `result`: the condition on which a record leaves the loop after it.
     pub(crate) until: Option<Expr>,
     /// The reviews and loops whose verdict stops a record here, since no action on its way reads it.
     pub(crate) required_verdicts: Vec<RequiredVerdict>,
-    pub(crate) scope: Scope,
-    pub(crate) work: Work,
+    pub(crate) scope: ContextScope,
+    pub(crate) work: ActionWork,
     /// The fields that it declares.
-    pub(crate) yields: Vec<Field>,
+    pub(crate) output_fields: Vec<SchemaField>,
     pub(crate) checks: Checks,
     pub(crate) on_empty: OnEmpty,
     pub(crate) record_limit: Option<u64>,
@@ -144,7 +147,7 @@ pub(crate) struct Action {
     /// Which workers it goes to, in a run on many machines.
     pub(crate) queue: Option<String>,
     /// In this run, its tools are called on workers. See [`Plan::spread`].
-    pub(crate) is_spread: bool,
+    pub(crate) is_remote: bool,
     /// The limit on one call of a Python function or an MCP tool, if it sets one.
     pub(crate) timeout: Option<Duration>,
     pub(crate) output_format: OutputFormat,
@@ -153,18 +156,18 @@ pub(crate) struct Action {
     /// limits and key names, and all that comes from the environment or the project's location.
     pub(crate) definition: Digest,
     /// In a sandbox run.
-    pub(crate) script: Option<Arc<Script>>,
+    pub(crate) mock_script: Option<Arc<MockScript>>,
 }
 
 impl Action {
-    pub(crate) fn llm(&self) -> Option<&Llm> {
+    pub(crate) fn llm(&self) -> Option<&LlmAction> {
         match &self.work {
-            Work::Llm(llm) => Some(llm),
+            ActionWork::Llm(llm) => Some(llm),
             _ => None,
         }
     }
 
-    pub(crate) fn agent(&self) -> Option<&Agent> {
+    pub(crate) fn agent(&self) -> Option<&AgentSpec> {
         self.llm()?.agent.as_ref()
     }
 
@@ -175,8 +178,8 @@ impl Action {
     }
 
     /// Whether it is the first action of a case or a round, which only some records take.
-    pub(crate) fn starts_a_way(&self) -> bool {
-        self.guard.as_ref().is_some_and(|guard| guard.on_false == OnFalse::Elsewhere)
+    pub(crate) fn starts_case_or_round(&self) -> bool {
+        self.guard.as_ref().is_some_and(|guard| guard.on_false == OnFalse::SendElsewhere)
     }
 
     /// Whether some of its calls wait for a batch.
@@ -186,48 +189,48 @@ impl Action {
 
     pub(crate) fn review(&self) -> Option<&Review> {
         match &self.work {
-            Work::Review(review) => Some(review),
+            ActionWork::Review(review) => Some(review),
             _ => None,
         }
     }
 
     /// Whether the actions below wait for as long as any of its tasks is parked.
-    pub(crate) fn parks(&self) -> bool {
+    pub(crate) fn parks_tasks(&self) -> bool {
         self.is_batched() || self.review().is_some()
     }
 
-    pub(crate) fn file_tool(&self) -> Option<&Tool> {
+    pub(crate) fn file_tool(&self) -> Option<&ToolAction> {
         match &self.work {
-            Work::Tool(tool) if tool.per_file => Some(tool),
+            ActionWork::Tool(tool) if tool.is_file_tool => Some(tool),
             _ => None,
         }
     }
 
     /// Whether one record's outcome depends on other records.
-    pub(crate) fn rests_on_many_records(&self) -> bool {
-        self.once || self.file_tool().is_some()
+    pub(crate) fn depends_on_many_records(&self) -> bool {
+        self.is_run_level || self.file_tool().is_some()
     }
 
     /// The limit on a function that is given one record.
-    pub(crate) fn function_limit(&self) -> Duration {
+    pub(crate) fn function_timeout(&self) -> Duration {
         self.timeout.unwrap_or(Duration::from_secs(600))
     }
 }
 
 pub(crate) struct Guard {
-    pub(crate) condition: Condition,
+    pub(crate) condition: GuardCondition,
     /// A record passes unless the condition holds.
-    pub(crate) inverted: bool,
+    pub(crate) is_inverted: bool,
     /// The condition as written, for messages.
     pub(crate) text: String,
     pub(crate) on_false: OnFalse,
 }
 
-pub(crate) enum Condition {
+pub(crate) enum GuardCondition {
     /// Every field in it starts with a namespace.
     Expr(Expr),
     Function {
-        function: Function,
+        function: PythonFunction,
         /// As it is written. Only `true` lets a record through.
         passthrough_on_error: Option<bool>,
     },
@@ -235,10 +238,12 @@ pub(crate) enum Condition {
 
 impl Guard {
     /// The paths that its expression reads.
-    pub(crate) fn fields(&self) -> Vec<&[String]> {
+    pub(crate) fn field_paths(&self) -> Vec<&[String]> {
         match &self.condition {
-            Condition::Expr(expr) => expr.fields().iter().map(|field| &field.path[..]).collect(),
-            Condition::Function { .. } => Vec::new(),
+            GuardCondition::Expr(expr) => {
+                expr.fields().iter().map(|field| &field.path[..]).collect()
+            }
+            GuardCondition::Function { .. } => Vec::new(),
         }
     }
 }
@@ -249,7 +254,7 @@ pub(crate) enum OnFalse {
     Skip,
     Warn,
     /// The record takes another way, and a join may bring it back.
-    Elsewhere,
+    SendElsewhere,
 }
 
 impl OnFalse {
@@ -258,38 +263,38 @@ impl OnFalse {
             Self::Filter => "filter",
             Self::Skip => "skip",
             Self::Warn => "warn",
-            Self::Elsewhere => "sent_elsewhere",
+            Self::SendElsewhere => "sent_elsewhere",
         }
     }
 }
 
 /// What an action sees of a record.
 #[derive(Default)]
-pub(crate) struct Scope {
+pub(crate) struct ContextScope {
     /// The fields that it lists, and those that its prompt, arguments and judges need.
-    pub(crate) observe: Vec<Reference>,
+    pub(crate) observe: Vec<FieldRef>,
     /// Whether `observe` is written. If not, a model is sent its prompt alone.
     pub(crate) sends_context: bool,
     /// The part of `observe` that only judges see.
-    pub(crate) judge_only: Vec<Reference>,
+    pub(crate) judge_only: Vec<FieldRef>,
     /// The part of `observe` that judges see and the prompt reads, but that is not sent as context.
-    pub(crate) prompt_and_judge: Vec<Reference>,
+    pub(crate) prompt_and_judge: Vec<FieldRef>,
     /// The fields that the prompt allows to be missing, as with `default` or `is defined`.
-    pub(crate) probed: Vec<Reference>,
-    pub(crate) passthrough: Vec<Reference>,
-    pub(crate) drop: Vec<Reference>,
+    pub(crate) optional_fields: Vec<FieldRef>,
+    pub(crate) passthrough: Vec<FieldRef>,
+    pub(crate) drop: Vec<FieldRef>,
     /// What the project file drops under a name that this workflow does not have.
-    pub(crate) unresolved_drops: Vec<Reference>,
-    pub(crate) withheld: withheld::Withheld,
+    pub(crate) unresolved_drops: Vec<FieldRef>,
+    pub(crate) withheld: withheld::WithheldData,
     /// Fields that hold the paths of files which a model is shown.
-    pub(crate) attachments: Vec<Reference>,
+    pub(crate) attachments: Vec<FieldRef>,
     /// The seed data that is observed or that the prompt reads, by name: the `seed` namespace.
     pub(crate) seed: Seeds,
     /// The `version` namespace, for an action expanded from `versions`.
     pub(crate) version: Option<Value>,
-    pub(crate) chosen_seeds: Vec<ChosenSeed>,
+    pub(crate) per_record_seeds: Vec<PerRecordSeed>,
     /// The keys of the run's state that the action reads. `None` stands for all.
-    pub(crate) state: Vec<Option<String>>,
+    pub(crate) state_keys: Vec<Option<String>>,
     /// Inside a branch: the short names by which a prompt or a record tool knows other actions.
     /// One that stands for no action is null in a prompt.
     pub(crate) aliases: IndexMap<String, Option<String>>,
@@ -297,7 +302,7 @@ pub(crate) struct Scope {
 
 /// `namespace.*`, `namespace.field` or a deeper path.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Reference {
+pub(crate) struct FieldRef {
     /// `source`, `seed`, `version`, `workflow`, `state` or an ancestor's name.
     pub(crate) namespace: String,
     /// Empty for the wildcard.
@@ -306,97 +311,97 @@ pub(crate) struct Reference {
     pub(crate) default: Option<Value>,
 }
 
-impl Reference {
+impl FieldRef {
     /// Whether all that `other` names is part of what this one names.
     pub(crate) fn covers(&self, other: &Self) -> bool {
         self.namespace == other.namespace && other.path.starts_with(&self.path)
     }
 }
 
-pub(crate) enum Work {
-    Llm(Box<Llm>),
-    Tool(Tool),
-    Mcp(Box<Mcp>),
-    Patch(Patcher),
+pub(crate) enum ActionWork {
+    Llm(Box<LlmAction>),
+    Tool(ToolAction),
+    Mcp(Box<McpAction>),
+    StatePatch(StatePatcher),
     Review(Review),
-    Route(Route),
+    Route(RouteAction),
     /// Hands on the output of the last of its dependencies that the record went through. Unlike
     /// other joins, it takes a record that some of them sent elsewhere.
-    Pick,
+    Join,
     /// Hands on the namespace of its own name, which its rows bring from another workflow.
     Upstream,
 }
 
-impl Work {
+impl ActionWork {
     pub(crate) fn kind(&self) -> &'static str {
         match self {
             Self::Llm(llm) if llm.agent.is_some() => "agent",
             Self::Llm(_) => "llm",
-            Self::Tool(_) | Self::Patch(Patcher::Python { .. }) => "tool",
-            Self::Patch(Patcher::Node(_)) => "node",
+            Self::Tool(_) | Self::StatePatch(StatePatcher::Python { .. }) => "tool",
+            Self::StatePatch(StatePatcher::Node(_)) => "node",
             Self::Mcp(_) => "mcp",
             Self::Review(_) => "hitl",
             Self::Route(_) => "route",
-            Self::Pick => "join",
+            Self::Join => "join",
             Self::Upstream => "upstream",
         }
     }
 }
 
-pub(crate) struct Tool {
-    pub(crate) function: Function,
+pub(crate) struct ToolAction {
+    pub(crate) function: PythonFunction,
     pub(crate) schema: Arc<Schema>,
-    pub(crate) per_file: bool,
+    pub(crate) is_file_tool: bool,
     /// With one, it shares the common worker and gets its records in order.
     pub(crate) workers: usize,
 }
 
 /// Yields `{case: ...}`: the value of a field if it is one of `cases`, else `default`.
-pub(crate) struct Route {
+pub(crate) struct RouteAction {
     /// A namespace, then the keys inside it.
-    pub(crate) on: Vec<String>,
+    pub(crate) field_path: Vec<String>,
     pub(crate) cases: Vec<String>,
     /// Whether a record that no case takes is filtered.
-    pub(crate) filters: bool,
+    pub(crate) filters_unmatched: bool,
 }
 
-pub(crate) struct Llm {
+pub(crate) struct LlmAction {
     pub(crate) model: Model,
     /// Holds `version` and the bare version names as globals.
-    pub(crate) prompt: Prompt,
+    pub(crate) prompt: PromptTemplate,
     /// What the prompt's `dispatch_task` calls name, in order.
-    pub(crate) dispatched: Vec<Function>,
-    pub(crate) reply: Wanted,
+    pub(crate) dispatched_functions: Vec<PythonFunction>,
+    pub(crate) reply: ReplySpec,
     pub(crate) prompt_debug: bool,
-    pub(crate) agent: Option<Agent>,
+    pub(crate) agent: Option<AgentSpec>,
 }
 
 /// The reply that an action wants, or the way to find that out for a record.
 #[derive(Clone)]
-pub(crate) enum Wanted {
-    Fixed(Reply),
+pub(crate) enum ReplySpec {
+    Fixed(ExpectedReply),
     Dispatched(Arc<SchemaDispatch>),
 }
 
 /// A schema that functions complete, or pick, for each record.
 pub(crate) struct SchemaDispatch {
     pub(crate) name: Option<String>,
-    pub(crate) written: Value,
+    pub(crate) raw_schema: Value,
     pub(crate) required_by_default: bool,
     pub(crate) calls: Vec<SchemaCall>,
-    pub(crate) options: IndexMap<String, Arc<Schema>>,
+    pub(crate) candidate_schemas: IndexMap<String, Arc<Schema>>,
 }
 
 #[derive(Clone)]
 pub(crate) struct SchemaCall {
     /// The keys and indexes that lead to the string that its result replaces.
     pub(crate) path: Vec<String>,
-    pub(crate) function: Function,
+    pub(crate) function: PythonFunction,
     pub(crate) arguments: Vec<String>,
 }
 
 #[derive(Clone)]
-pub(crate) enum Reply {
+pub(crate) enum ExpectedReply {
     Text { field: String },
     Json { schema: Option<Arc<Schema>> },
 }

@@ -9,17 +9,17 @@ use serde_json::{Number, Value};
 /// `json.dumps(value, ensure_ascii=False)`, with numbers exactly as they were read.
 ///
 /// Panics on a type that JSON cannot hold, such as a map whose keys are lists.
-pub(crate) fn spaced<T: Serialize + ?Sized>(value: &T) -> String {
+pub(crate) fn to_spaced_json<T: Serialize + ?Sized>(value: &T) -> String {
     let mut bytes = Vec::with_capacity(256);
     value
-        .serialize(&mut serde_json::Serializer::with_formatter(&mut bytes, Spaced))
+        .serialize(&mut serde_json::Serializer::with_formatter(&mut bytes, SpacedFormatter))
         .expect("the type fits JSON");
     String::from_utf8(bytes).expect("serde_json writes UTF-8")
 }
 
-struct Spaced;
+struct SpacedFormatter;
 
-impl serde_json::ser::Formatter for Spaced {
+impl serde_json::ser::Formatter for SpacedFormatter {
     fn begin_array_value<W: io::Write + ?Sized>(
         &mut self,
         out: &mut W,
@@ -42,52 +42,58 @@ impl serde_json::ser::Formatter for Spaced {
 }
 
 /// `json.dumps(value, sort_keys=True)`.
-pub(crate) fn canonical(value: &Value) -> String {
-    sorted(value, None, true)
+pub(crate) fn to_canonical_json(value: &Value) -> String {
+    to_sorted_json(value, None, true)
 }
 
 /// `json.dumps(value, sort_keys=True, separators=(",", ":"))`.
-pub(crate) fn compact(value: &Value) -> String {
-    let mut writer = Sorted { out: String::new(), indent: None, tight: true, ensure_ascii: true };
-    writer.value(value, 0);
+pub(crate) fn to_compact_json(value: &Value) -> String {
+    let mut writer =
+        SortedJsonWriter { out: String::new(), indent: None, is_compact: true, ensure_ascii: true };
+    writer.write_value(value, 0);
     writer.out
 }
 
 /// `json.dumps(value, sort_keys=True, indent=indent, ensure_ascii=ensure_ascii)`.
-pub(crate) fn sorted(value: &Value, indent: Option<usize>, ensure_ascii: bool) -> String {
-    let mut writer = Sorted { out: String::with_capacity(256), indent, tight: false, ensure_ascii };
-    writer.value(value, 0);
+pub(crate) fn to_sorted_json(value: &Value, indent: Option<usize>, ensure_ascii: bool) -> String {
+    let mut writer = SortedJsonWriter {
+        out: String::with_capacity(256),
+        indent,
+        is_compact: false,
+        ensure_ascii,
+    };
+    writer.write_value(value, 0);
     writer.out
 }
 
-struct Sorted {
+struct SortedJsonWriter {
     out: String,
     indent: Option<usize>,
     /// No space follows a comma or a colon.
-    tight: bool,
+    is_compact: bool,
     ensure_ascii: bool,
 }
 
-impl Sorted {
-    fn value(&mut self, value: &Value, depth: usize) {
+impl SortedJsonWriter {
+    fn write_value(&mut self, value: &Value, depth: usize) {
         match value {
             Value::Null => self.out.push_str("null"),
             Value::Bool(flag) => self.out.push_str(if *flag { "true" } else { "false" }),
-            Value::Number(number) => self.number(number),
-            Value::String(text) => self.string(text),
+            Value::Number(number) => self.write_number(number),
+            Value::String(text) => self.write_string(text),
             Value::Array(items) => {
-                self.members(['[', ']'], items.iter().map(|item| (None, item)), depth)
+                self.write_members(['[', ']'], items.iter().map(|item| (None, item)), depth)
             }
             Value::Object(map) => {
                 let mut entries: Vec<_> =
                     map.iter().map(|(key, value)| (Some(key.as_str()), value)).collect();
                 entries.sort_unstable_by_key(|entry| entry.0);
-                self.members(['{', '}'], entries.into_iter(), depth);
+                self.write_members(['{', '}'], entries.into_iter(), depth);
             }
         }
     }
 
-    fn members<'a>(
+    fn write_members<'a>(
         &mut self,
         [open, close]: [char; 2],
         members: impl Iterator<Item = (Option<&'a str>, &'a Value)>,
@@ -97,39 +103,45 @@ impl Sorted {
         let mut any = false;
         for (key, value) in members {
             if any {
-                self.out.push_str(if self.indent.is_some() || self.tight { "," } else { ", " });
+                self.out.push_str(if self.indent.is_some() || self.is_compact {
+                    ","
+                } else {
+                    ", "
+                });
             }
             any = true;
-            self.new_line(depth + 1);
+            self.write_newline(depth + 1);
             if let Some(key) = key {
-                self.string(key);
-                self.out.push_str(if self.tight { ":" } else { ": " });
+                self.write_string(key);
+                self.out.push_str(if self.is_compact { ":" } else { ": " });
             }
-            self.value(value, depth + 1);
+            self.write_value(value, depth + 1);
         }
         if any {
-            self.new_line(depth);
+            self.write_newline(depth);
         }
         self.out.push(close);
     }
 
-    fn new_line(&mut self, depth: usize) {
+    fn write_newline(&mut self, depth: usize) {
         if let Some(width) = self.indent {
             self.out.push('\n');
             self.out.extend(std::iter::repeat_n(' ', width * depth));
         }
     }
 
-    fn number(&mut self, number: &Number) {
-        match Numeral::of(number) {
-            Numeral::Integer(digits) => self.out.push_str(digits),
-            Numeral::Float(value) => self.out.push_str(&float(value).replace("inf", "Infinity")),
+    fn write_number(&mut self, number: &Number) {
+        match PythonNumber::from_json(number) {
+            PythonNumber::Integer(digits) => self.out.push_str(digits),
+            PythonNumber::Float(value) => {
+                self.out.push_str(&float_repr(value).replace("inf", "Infinity"))
+            }
         }
     }
 
-    fn string(&mut self, text: &str) {
+    fn write_string(&mut self, text: &str) {
         if !self.ensure_ascii {
-            return self.out.push_str(&spaced(text));
+            return self.out.push_str(&to_spaced_json(text));
         }
         self.out.push('"');
         let mut rest = text;
@@ -159,14 +171,14 @@ impl Sorted {
 
 /// A JSON number as Python reads it.
 #[derive(Clone, Copy)]
-pub(crate) enum Numeral<'a> {
+pub(crate) enum PythonNumber<'a> {
     /// Any number of digits, with no leading zero and a sign only below zero.
     Integer(&'a str),
     Float(f64),
 }
 
-impl<'a> Numeral<'a> {
-    pub(crate) fn of(number: &'a Number) -> Self {
+impl<'a> PythonNumber<'a> {
+    pub(crate) fn from_json(number: &'a Number) -> Self {
         match number.as_str() {
             "-0" => Self::Integer("0"),
             text if text.contains(['.', 'e', 'E']) => Self::Float(text.parse().unwrap_or(f64::NAN)),
@@ -176,7 +188,7 @@ impl<'a> Numeral<'a> {
 }
 
 /// Python's `repr` of a float.
-pub(crate) fn float(value: f64) -> String {
+pub(crate) fn float_repr(value: f64) -> String {
     if !value.is_finite() {
         return value.to_string().to_lowercase();
     }
@@ -210,14 +222,14 @@ mod tests {
     #[test]
     fn spaced_keeps_order_accents_and_numbers() {
         let text = r#"{"z": [1.50, 12345678901234567890123, {}], "a": "é\n", "n": null}"#;
-        assert_eq!(spaced(&parse(text)), text);
+        assert_eq!(to_spaced_json(&parse(text)), text);
     }
 
     #[test]
     fn canonical_sorts_and_escapes() {
         let value = parse(r#"{"é":{"b":[],"a":"😀\u007f\b\"/"},"Z":[true,null]}"#);
         assert_eq!(
-            canonical(&value),
+            to_canonical_json(&value),
             r#"{"Z": [true, null], "\u00e9": {"a": "\ud83d\ude00\u007f\b\"/", "b": []}}"#
         );
     }
@@ -229,13 +241,13 @@ mod tests {
         );
         let python = "[2.0, 1.5, 1000.0, 1e-07, 0.0001, 1000000000000000.0, 1e+16, 0, -0.0, Infinity, \
                       99999999999999999999, 2.9802322387695312e-08]";
-        assert_eq!(canonical(&value), python);
+        assert_eq!(to_canonical_json(&value), python);
     }
 
     #[test]
     fn indentation_leaves_empty_containers_closed() {
         assert_eq!(
-            sorted(&parse(r#"{"b":[1,2],"a":{}}"#), Some(1), true),
+            to_sorted_json(&parse(r#"{"b":[1,2],"a":{}}"#), Some(1), true),
             "{\n \"a\": {},\n \"b\": [\n  1,\n  2\n ]\n}"
         );
     }

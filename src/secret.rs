@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 /// The name in `NAME`, `$NAME` or `${NAME}`, unless it looks like a key.
-pub(crate) fn variable(written: &str) -> Option<&str> {
+pub(crate) fn variable_name(written: &str) -> Option<&str> {
     let written = written.trim();
     let braced = written.strip_prefix("${").and_then(|name| name.strip_suffix('}'));
     let name = braced.or(written.strip_prefix('$')).unwrap_or(written);
@@ -16,7 +16,7 @@ pub(crate) fn variable(written: &str) -> Option<&str> {
 }
 
 /// Where `text` gives `api_key`, however that is spelt, something other than a variable's name.
-pub(crate) fn pasted(text: &str) -> Vec<Range<usize>> {
+pub(crate) fn find_literal_keys(text: &str) -> Vec<Range<usize>> {
     let lower = text.to_ascii_lowercase();
     let value = |(at, _): (usize, &str)| {
         let rest = lower[at + 3..].trim_start_matches(['_', '-', ' ']).strip_prefix("key")?;
@@ -25,19 +25,19 @@ pub(crate) fn pasted(text: &str) -> Vec<Range<usize>> {
         let start = text.len() - rest.len();
         let is_end = |c: char| c.is_whitespace() || ",\"'[]{}".contains(c);
         let range = start..start + rest.find(is_end).unwrap_or(rest.len());
-        (!range.is_empty() && variable(&text[range.clone()]).is_none()).then_some(range)
+        (!range.is_empty() && variable_name(&text[range.clone()]).is_none()).then_some(range)
     };
     lower.match_indices("api").filter_map(value).collect()
 }
 
 /// Whether the name of a header or a variable suggests that it holds a secret.
-pub(crate) fn is_named_as_one(name: &str) -> bool {
+pub(crate) fn is_secret_name(name: &str) -> bool {
     let name = name.to_lowercase();
     ["auth", "key", "token", "secret", "password", "cookie"].iter().any(|word| name.contains(word))
 }
 
 /// Whether a value is too long and too random to be a placeholder.
-pub(crate) fn is_plausible(value: &str) -> bool {
+pub(crate) fn looks_like_secret(value: &str) -> bool {
     let mut words = value.split(|c: char| !c.is_ascii_alphanumeric());
     let is_mixed = |word: &str| {
         word.contains(|c: char| c.is_ascii_digit()) && word.contains(char::is_alphabetic)

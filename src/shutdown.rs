@@ -28,17 +28,17 @@ pub(crate) fn token() -> CancellationToken {
 }
 
 /// Ends once there is a request, which may be never.
-pub(crate) async fn requested() {
+pub(crate) async fn wait_for_request() {
     REQUESTED.cancelled().await;
 }
 
 /// Whether there is a request by now, or in a moment. Call it after a child has ended unexpectedly.
 pub(crate) async fn is_imminent() -> bool {
-    tokio::time::timeout(SIGNAL_DELAY, requested()).await.is_ok()
+    tokio::time::timeout(SIGNAL_DELAY, wait_for_request()).await.is_ok()
 }
 
 /// Whether a child was ended by a signal that stops this process too.
-pub(crate) async fn has_ended(child: ExitStatus) -> bool {
+pub(crate) async fn was_stopped_by_shutdown(child: ExitStatus) -> bool {
     is_stop_signal(child) && is_imminent().await
 }
 

@@ -5,7 +5,7 @@ use std::io;
 use std::path::Path;
 
 /// Reads a file as UTF-8, or as what its byte-order mark says. Bytes that do not decode are an error.
-pub(crate) fn read(path: &Path) -> io::Result<String> {
+pub(crate) fn read_text_file(path: &Path) -> io::Result<String> {
     let bytes = std::fs::read(path)?;
     let (text, encoding, damaged) = encoding_rs::UTF_8.decode(&bytes);
     if damaged {
@@ -23,7 +23,7 @@ pub(crate) fn read(path: &Path) -> io::Result<String> {
 }
 
 /// Spells out the characters that would steer a terminal. Newlines and tabs stay.
-pub(crate) fn printable(text: &str) -> Cow<'_, str> {
+pub(crate) fn escape_controls(text: &str) -> Cow<'_, str> {
     // The two ranges are the overrides and isolates that reorder a line on screen.
     let steers = |c: char| {
         (c.is_control() && c != '\n' && c != '\t')
@@ -44,7 +44,7 @@ pub(crate) fn printable(text: &str) -> Cow<'_, str> {
 }
 
 /// The first `limit` characters, with an ellipsis if there were more.
-pub(crate) fn clipped(text: &str, limit: usize) -> Cow<'_, str> {
+pub(crate) fn truncate_chars(text: &str, limit: usize) -> Cow<'_, str> {
     match text.char_indices().nth(limit) {
         Some((end, _)) => Cow::Owned(format!("{}…", &text[..end])),
         None => Cow::Borrowed(text),
@@ -78,7 +78,7 @@ mod tests {
     fn read_bytes(bytes: &[u8]) -> io::Result<String> {
         let file = tempfile::NamedTempFile::new()?;
         std::fs::write(file.path(), bytes)?;
-        read(file.path())
+        read_text_file(file.path())
     }
 
     #[test]
@@ -104,7 +104,7 @@ mod tests {
     #[test]
     fn control_characters_are_spelled_out() {
         assert_eq!(
-            printable("a\tb\r\nc\x1b[2J\rd\u{9b}\u{202e}é"),
+            escape_controls("a\tb\r\nc\x1b[2J\rd\u{9b}\u{202e}é"),
             "a\tb\nc\\u{1b}[2J\\rd\\u{9b}\\u{202e}é"
         );
     }

@@ -10,101 +10,112 @@ use crate::digest::Digest;
 use crate::plan::Action;
 
 /// One action's budget, for one pass over its records.
-pub(crate) struct Allowance(Rc<RefCell<Ledger>>);
+pub(crate) struct JudgeBudget(Rc<RefCell<JudgeBudgetState>>);
 
 #[derive(Default)]
-struct Ledger {
+struct JudgeBudgetState {
     limit: usize,
     /// A case that is here costs nothing more.
-    cases: HashSet<Digest>,
-    issued: u64,
+    charged_cases: HashSet<Digest>,
+    issued_turns: u64,
     /// The first ticket that is still out. Only it may spend.
-    head: u64,
+    current_turn: u64,
     /// Later tickets that are back, with what their tasks had spent in an earlier invocation.
-    returned: HashMap<u64, Vec<Digest>>,
-    waiting: HashMap<u64, oneshot::Sender<()>>,
+    finished_turns: HashMap<u64, Vec<Digest>>,
+    waiters: HashMap<u64, oneshot::Sender<()>>,
 }
 
 /// A record's place in line. Dropping it lets the next one spend.
-pub(crate) struct Ticket {
-    ledger: Rc<RefCell<Ledger>>,
+pub(crate) struct BudgetTurn {
+    budget: Rc<RefCell<JudgeBudgetState>>,
     number: u64,
-    spent_before: Vec<Digest>,
+    earlier_cases: Vec<Digest>,
 }
 
-impl Allowance {
-    pub(crate) fn of(action: &Action) -> Option<Self> {
-        let ledger = Ledger { limit: action.checks.judge_budget()?, ..Ledger::default() };
+impl JudgeBudget {
+    pub(crate) fn for_action(action: &Action) -> Option<Self> {
+        let ledger = JudgeBudgetState {
+            limit: action.checks.judge_budget()?,
+            ..JudgeBudgetState::default()
+        };
         Some(Self(Rc::new(ledger.into())))
     }
 
     /// Counts what earlier rounds of a batch spent, wherever in line their records are.
-    pub(crate) fn resume(&self, cases: Vec<Digest>) {
-        self.0.borrow_mut().cases.extend(cases);
+    pub(crate) fn restore_charged_cases(&self, cases: Vec<Digest>) {
+        self.0.borrow_mut().charged_cases.extend(cases);
     }
 
     /// To be called for each record, in input order.
-    pub(crate) fn ticket(&self) -> Ticket {
+    pub(crate) fn next_turn(&self) -> BudgetTurn {
         let mut ledger = self.0.borrow_mut();
-        ledger.issued += 1;
-        Ticket { ledger: self.0.clone(), number: ledger.issued - 1, spent_before: Vec::new() }
+        ledger.issued_turns += 1;
+        BudgetTurn {
+            budget: self.0.clone(),
+            number: ledger.issued_turns - 1,
+            earlier_cases: Vec::new(),
+        }
     }
 }
 
-impl Ledger {
-    fn is_spent(&self) -> bool {
-        self.cases.len() >= self.limit
+impl JudgeBudgetState {
+    fn is_exhausted(&self) -> bool {
+        self.charged_cases.len() >= self.limit
     }
 
-    fn spend(&mut self, case: Digest) -> bool {
-        if !self.is_spent() {
-            self.cases.insert(case);
+    fn try_charge(&mut self, case: Digest) -> bool {
+        if !self.is_exhausted() {
+            self.charged_cases.insert(case);
         }
-        self.cases.contains(&case)
+        self.charged_cases.contains(&case)
     }
 
-    fn wake(&mut self) {
+    fn wake_waiters(&mut self) {
         // Dropping a sender wakes its ticket. Once all is spent, order decides nothing more.
-        self.waiting.remove(&self.head);
-        if self.is_spent() {
-            self.waiting.clear();
+        self.waiters.remove(&self.current_turn);
+        if self.is_exhausted() {
+            self.waiters.clear();
         }
     }
 }
 
-impl Ticket {
+impl BudgetTurn {
     /// For a record whose stored task stands.
-    pub(crate) fn settle(mut self, spent: &[Digest]) {
-        self.spent_before = spent.to_vec();
+    pub(crate) fn finish_with_stored_cases(mut self, spent: &[Digest]) {
+        self.earlier_cases = spent.to_vec();
     }
 
     /// Whether each case may be judged. Those that may are added to `spent`.
-    pub(super) async fn spend(&self, cases: &[Digest], spent: &mut Vec<Digest>) -> Vec<bool> {
+    pub(super) async fn charge_cases(
+        &self,
+        cases: &[Digest],
+        spent: &mut Vec<Digest>,
+    ) -> Vec<bool> {
         let (sender, turn) = oneshot::channel();
         {
-            let mut ledger = self.ledger.borrow_mut();
-            ledger.waiting.insert(self.number, sender);
-            ledger.wake();
+            let mut ledger = self.budget.borrow_mut();
+            ledger.waiters.insert(self.number, sender);
+            ledger.wake_waiters();
         }
         let _ = turn.await;
-        let mut ledger = self.ledger.borrow_mut();
-        let afforded: Vec<_> = cases.iter().map(|&case| ledger.spend(case)).collect();
-        ledger.wake();
+        let mut ledger = self.budget.borrow_mut();
+        let afforded: Vec<_> = cases.iter().map(|&case| ledger.try_charge(case)).collect();
+        ledger.wake_waiters();
         spent.extend(cases.iter().zip(&afforded).filter(|(_, yes)| **yes).map(|(case, _)| case));
         afforded
     }
 }
 
-impl Drop for Ticket {
+impl Drop for BudgetTurn {
     fn drop(&mut self) {
-        let ledger = &mut *self.ledger.borrow_mut();
-        ledger.returned.insert(self.number, std::mem::take(&mut self.spent_before));
-        while let Some(spent) = ledger.returned.remove(&ledger.head) {
+        let ledger = &mut *self.budget.borrow_mut();
+        ledger.finished_turns.insert(self.number, std::mem::take(&mut self.earlier_cases));
+        while let Some(spent) = ledger.finished_turns.remove(&ledger.current_turn) {
             for case in spent {
-                ledger.spend(case);
+                ledger.try_charge(case);
             }
-            ledger.head += 1;
+            ledger.current_turn += 1;
         }
-        ledger.wake();
+        ledger.wake_waiters();
     }
 }

@@ -4,64 +4,69 @@ use anyhow::anyhow;
 use serde_json::Value;
 use uuid::Uuid;
 
-use super::{Exit, Performer, Stop};
-use crate::digest::Hasher;
-use crate::fleet::{self, Done, Errand, Fleet, Undone, Voucher};
+use super::{Executor, RunStop, TaskExit};
+use crate::digest::DigestBuilder;
+use crate::fleet::{self, ChunkGuard, Coordinator, RemoteError, RemoteOutput, RemoteTask};
 use crate::plan::Action;
 use crate::record::RowId;
-use crate::watch::Owner;
+use crate::watch::WatchOwner;
 
-impl<'a> Performer<'a> {
+impl<'a> Executor<'a> {
     /// The workers that run this action's tools.
-    pub(super) fn fleet(&self, action: &Action) -> Option<&'a Fleet<'a>> {
-        self.journal.fleet.filter(|_| action.is_spread)
+    pub(super) fn remote_workers(&self, action: &Action) -> Option<&'a Coordinator<'a>> {
+        self.call_cache.remote_workers.filter(|_| action.is_remote)
     }
 
     /// To be called once a row's tasks are committed.
-    pub(crate) fn release(&self, row: RowId) {
-        self.journal.fleet.iter().for_each(|fleet| fleet.release(row));
+    pub(crate) fn release_remote_results(&self, row: RowId) {
+        self.call_cache.remote_workers.iter().for_each(|fleet| fleet.release_row(row));
     }
 
     /// What a function or an MCP tool returns on a worker. `None` if it is to be called here.
-    pub(super) async fn away(
+    pub(super) async fn run_remotely(
         &self,
         action: &Action,
         (row, guid): (RowId, Uuid),
-        errand: impl FnOnce() -> serde_json::Result<Errand>,
-    ) -> Result<Option<Value>, Exit> {
-        let Some(fleet) = self.fleet(action) else { return Ok(None) };
+        errand: impl FnOnce() -> serde_json::Result<RemoteTask>,
+    ) -> Result<Option<Value>, TaskExit> {
+        let Some(fleet) = self.remote_workers(action) else { return Ok(None) };
         let errand = errand().map_err(anyhow::Error::from)?;
-        let mut key = Hasher::new();
-        key.part(action.definition).part(&action.name).part(guid);
-        let key = key.part(serde_json::to_vec(&errand).map_err(anyhow::Error::from)?).finish();
-        let Some((done, voucher)) = arrived(Box::pin(fleet.ask(action, key, &errand)).await)?
+        let mut key = DigestBuilder::new();
+        key.add_part(action.definition).add_part(&action.name).add_part(guid);
+        let key = key.add_part(serde_json::to_vec(&errand).map_err(anyhow::Error::from)?).finish();
+        let Some((done, voucher)) =
+            remote_result(Box::pin(fleet.run_task(action, key, &errand)).await)?
         else {
             return Ok(None);
         };
-        fleet.hold(row, voucher);
+        fleet.hold_guard(row, voucher);
         match done {
-            Done::Value(value) => Ok(Some(value)),
-            Done::Called { result, files } => {
-                self.python.observe_remote(&Owner::of(action), files);
+            RemoteOutput::Value(value) => Ok(Some(value)),
+            RemoteOutput::FunctionResult { result, files } => {
+                self.python.add_remote_file_accesses(&WatchOwner::from_action(action), files);
                 Ok(Some(result?))
             }
-            other => Err(unexpected(other)),
+            other => Err(unexpected_remote_result(other)),
         }
     }
 }
 
 /// `None` if the errand is to be done here.
-pub(super) fn arrived(outcome: fleet::Outcome) -> Result<Option<(Done, Voucher)>, Exit> {
+pub(super) fn remote_result(
+    outcome: fleet::RemoteResult,
+) -> Result<Option<(RemoteOutput, ChunkGuard)>, TaskExit> {
     match outcome {
         Ok(done) => Ok(Some(done)),
-        Err(Undone::TooLarge) => Ok(None),
-        Err(Undone::Stopped | Undone::Unclaimed) => Err(Exit::Stop(Stop::Cancelled)),
+        Err(RemoteError::TooLarge) => Ok(None),
+        Err(RemoteError::Stopped | RemoteError::Unclaimed) => {
+            Err(TaskExit::Stop(RunStop::Cancelled))
+        }
     }
 }
 
-pub(super) fn unexpected(done: Done) -> Exit {
+pub(super) fn unexpected_remote_result(done: RemoteOutput) -> TaskExit {
     match done {
-        Done::Failed(failure) => failure.into(),
+        RemoteOutput::Failed(failure) => failure.into(),
         _ => anyhow!("a worker's result is not of the kind that was asked for").into(),
     }
 }

@@ -4,51 +4,59 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::llm::Task;
-use super::{Exit, Trail};
-use crate::plan::{Function, Reply, SchemaDispatch, Wanted};
+use super::llm::LlmTask;
+use super::{TaskExit, TaskLog};
+use crate::plan::{ExpectedReply, PythonFunction, ReplySpec, SchemaDispatch};
 use crate::pyjson;
-use crate::record::Failure;
+use crate::record::RecordFailure;
 use crate::schema::{self, Schema};
 use crate::template;
-use crate::template::dispatch::{self, Piece};
-use crate::workers::Convention;
+use crate::template::dispatch::{self, RenderedSegment};
+use crate::workers::CallConvention;
 
-impl<S> Task<'_, S> {
+impl<S> LlmTask<'_, S> {
     /// The record's prompt, and the reply that is wanted.
-    pub(super) async fn prepare(&self, trail: &mut Trail) -> Result<(String, Reply), Exit> {
+    pub(super) async fn render_prompt_and_schema(
+        &self,
+        trail: &mut TaskLog,
+    ) -> Result<(String, ExpectedReply), TaskExit> {
         let view = &self.job.view;
-        let seeds = view.seeds.iter().map(|(name, seed)| (name.as_str(), seed.for_templates()));
-        let seed = template::object(seeds.collect());
+        let seeds = view.seeds.iter().map(|(name, seed)| (name.as_str(), seed.template_value()));
+        let seed = template::to_template_object(seeds.collect());
         let mut prompt =
             self.llm.prompt.render_with_seed(&view.variables, seed).map_err(|error| {
-                Failure::new(format!("the prompt cannot be rendered: {error}"))
+                RecordFailure::new(format!("the prompt cannot be rendered: {error}"))
                     .hint("guard the field with `{% if %}` or `default()`, or mend the record")
             })?;
-        if !self.llm.dispatched.is_empty() {
-            prompt = Box::pin(self.complete_prompt(&prompt, trail)).await?;
+        if !self.llm.dispatched_functions.is_empty() {
+            prompt = Box::pin(self.expand_prompt_dispatches(&prompt, trail)).await?;
         }
         let reply = match &self.llm.reply {
-            Wanted::Fixed(reply) => reply.clone(),
-            Wanted::Dispatched(dispatch) => {
-                Reply::Json { schema: Some(Box::pin(self.complete_schema(dispatch, trail)).await?) }
-            }
+            ReplySpec::Fixed(reply) => reply.clone(),
+            ReplySpec::Dispatched(dispatch) => ExpectedReply::Json {
+                schema: Some(Box::pin(self.expand_schema_dispatches(dispatch, trail)).await?),
+            },
         };
         Ok((prompt, reply))
     }
 
-    async fn complete_prompt(&self, rendered: &str, trail: &mut Trail) -> Result<String, Exit> {
+    async fn expand_prompt_dispatches(
+        &self,
+        rendered: &str,
+        trail: &mut TaskLog,
+    ) -> Result<String, TaskExit> {
         let mut prompt = String::with_capacity(rendered.len());
-        for piece in dispatch::pieces(rendered) {
+        for piece in dispatch::split_rendered(rendered) {
             match piece {
-                Piece::Text(text) => prompt += text,
-                Piece::Call { index, arguments } => {
-                    let function = self.llm.dispatched.get(index).ok_or_else(|| {
-                        Failure::new("the template changes a `dispatch_task` call")
+                RenderedSegment::Text(text) => prompt += text,
+                RenderedSegment::Call { index, arguments } => {
+                    let function = self.llm.dispatched_functions.get(index).ok_or_else(|| {
+                        RecordFailure::new("the template changes a `dispatch_task` call")
                             .hint("apply no filter to the call")
                     })?;
-                    let value =
-                        self.dispatch(function, Convention::Text, &arguments, trail).await?;
+                    let value = self
+                        .call_dispatch_function(function, CallConvention::Text, &arguments, trail)
+                        .await?;
                     prompt += value.as_str().unwrap_or_default();
                 }
             }
@@ -56,12 +64,12 @@ impl<S> Task<'_, S> {
         Ok(prompt)
     }
 
-    async fn complete_schema(
+    async fn expand_schema_dispatches(
         &self,
         dispatch: &SchemaDispatch,
-        trail: &mut Trail,
-    ) -> Result<Arc<Schema>, Exit> {
-        let mut written = dispatch.written.clone();
+        trail: &mut TaskLog,
+    ) -> Result<Arc<Schema>, TaskExit> {
+        let mut written = dispatch.raw_schema.clone();
         for call in &dispatch.calls {
             let place = call.path.iter().try_fold(&mut written, |value, step| match value {
                 Value::Array(items) => items.get_mut(step.parse::<usize>().ok()?),
@@ -69,49 +77,56 @@ impl<S> Task<'_, S> {
             });
             if let Some(place) = place {
                 *place = self
-                    .dispatch(&call.function, Convention::Plain, &call.arguments, trail)
+                    .call_dispatch_function(
+                        &call.function,
+                        CallConvention::Plain,
+                        &call.arguments,
+                        trail,
+                    )
                     .await?;
             }
         }
         if let Value::String(name) = &written {
-            return dispatch.options.get(name).cloned().ok_or_else(|| {
-                Failure::new("`dispatch_task` picked a schema that is not in `schema_options`")
-                    .detail(format!("it picked {name:?}"))
-                    .hint("list that name under `schema_options`")
-                    .into()
+            return dispatch.candidate_schemas.get(name).cloned().ok_or_else(|| {
+                RecordFailure::new(
+                    "`dispatch_task` picked a schema that is not in `schema_options`",
+                )
+                .detail(format!("it picked {name:?}"))
+                .hint("list that name under `schema_options`")
+                .into()
             });
         }
         let (name, required_by_default) = (dispatch.name.as_deref(), dispatch.required_by_default);
-        let options = schema::Options { name, required_by_default, for_tool: false };
+        let options = schema::SchemaOptions { name, required_by_default, for_tool: false };
         Schema::build(&written, &options).map(Arc::new).map_err(|problems| {
             let problems: Vec<_> = problems.into_iter().map(|problem| problem.message).collect();
-            Failure::new("`dispatch_task` made an invalid schema")
+            RecordFailure::new("`dispatch_task` made an invalid schema")
                 .detail(problems.join("; "))
                 .into()
         })
     }
 
-    async fn dispatch(
+    async fn call_dispatch_function(
         &self,
-        function: &Function,
-        convention: Convention,
+        function: &PythonFunction,
+        convention: CallConvention,
         arguments: &[String],
-        trail: &mut Trail,
-    ) -> Result<Value, Exit> {
-        let value = match self.job.dispatched.get(trail.notes.dispatched.len()) {
+        trail: &mut TaskLog,
+    ) -> Result<Value, TaskExit> {
+        let value = match self.job.dispatch_results.get(trail.notes.dispatch_results.len()) {
             Some(earlier) => earlier.clone(),
             None => {
-                let context = pyjson::spaced(&self.job.view.context);
+                let context = pyjson::to_spaced_json(&self.job.view.context);
                 let args: Vec<_> = [&context].into_iter().chain(arguments).collect();
-                let limit = self.action.function_limit();
-                self.performer.python.call(function, convention, args, limit).await?
+                let limit = self.action.function_timeout();
+                self.executor.python.call(function, convention, args, limit).await?
             }
         };
         if value.is_null() {
-            let failure = Failure::new(format!("`{}` returned None", function.name));
+            let failure = RecordFailure::new(format!("`{}` returned None", function.name));
             return Err(failure.hint("a `dispatch_task` function must return a value").into());
         }
-        trail.notes.dispatched.push(value.clone());
+        trail.notes.dispatch_results.push(value.clone());
         Ok(value)
     }
 }

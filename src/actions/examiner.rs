@@ -4,50 +4,50 @@ use std::borrow::Cow;
 
 use serde_json::{Value, json};
 
-use super::judge::Case;
-use super::policy::leniency;
-use super::{Exit, Job, Performer, Stop, Trail};
-use crate::checks::{Mark, Rule, Ruling, Severity, Verdict};
-use crate::diagnostic::quoted;
-use crate::plan::{Action, Expect, Function, Test};
-use crate::record::{Failure, Outcome};
-use crate::vendors::Slots;
-use crate::workers::{Convention, Fault};
+use super::judge::JudgeCase;
+use super::policy::action_leniency;
+use super::{Executor, RunStop, TaskExit, TaskLog, TaskRequest};
+use crate::checks::{CheckResult, ExpectRule, RuleOutcome, RuleSeverity, Verdict};
+use crate::diagnostic::quoted_list;
+use crate::plan::{Action, Expectations, PythonFunction, RuleTest};
+use crate::record::{Outcome, RecordFailure};
+use crate::vendors::SlotProvider;
+use crate::workers::{CallConvention, FunctionCallError};
 
-pub(super) struct Examiner<'a, S> {
-    pub(super) performer: &'a Performer<'a>,
+pub(super) struct RuleChecker<'a, S> {
+    pub(super) executor: &'a Executor<'a>,
     pub(super) action: &'a Action,
-    pub(super) expect: &'a Expect,
-    pub(super) job: &'a Job,
+    pub(super) expect: &'a Expectations,
+    pub(super) job: &'a TaskRequest,
     pub(super) slots: &'a S,
     /// Which of the task's replies the outputs are from.
     pub(super) attempt: u32,
 }
 
-enum Progress<'a> {
-    Ruled(Ruling),
+enum RuleProgress<'a> {
+    Decided(RuleOutcome),
     /// It waits for the marks of this many cases.
-    Judging(&'a Rule, usize),
+    AwaitingJudge(&'a ExpectRule, usize),
 }
 
-impl<'a, S: Slots> Examiner<'a, S> {
+impl<'a, S: SlotProvider> RuleChecker<'a, S> {
     /// One for each output. The judges are asked last, all at once.
-    pub(super) async fn verdicts(
+    pub(super) async fn check_outputs(
         &self,
         outputs: &[&Value],
-        trail: &mut Trail,
-    ) -> Result<Vec<Verdict>, Exit> {
+        trail: &mut TaskLog,
+    ) -> Result<Vec<Verdict>, TaskExit> {
         let (mut progress, mut cases) = (Vec::new(), Vec::new());
         for output in outputs {
             for index in 0..self.expect.rules.len() {
-                progress.push(self.begin(index, output, &mut cases).await?);
+                progress.push(self.start_rule(index, output, &mut cases).await?);
             }
         }
-        let mut marks = self.judge(cases, trail).await?.into_iter();
+        let mut marks = self.run_judges(cases, trail).await?.into_iter();
         let mut rulings = progress.into_iter().map(|progress| match progress {
-            Progress::Ruled(ruling) => ruling,
-            Progress::Judging(rule, count) => {
-                Ruling::of_values(rule, marks.by_ref().take(count).collect())
+            RuleProgress::Decided(ruling) => ruling,
+            RuleProgress::AwaitingJudge(rule, count) => {
+                RuleOutcome::from_results(rule, marks.by_ref().take(count).collect())
             }
         });
         let count = self.expect.rules.len();
@@ -55,53 +55,59 @@ impl<'a, S: Slots> Examiner<'a, S> {
         Ok((0..outputs.len()).map(verdict).collect())
     }
 
-    async fn begin(
+    async fn start_rule(
         &self,
         index: usize,
         output: &Value,
-        cases: &mut Vec<Case<'a>>,
-    ) -> Result<Progress<'a>, Exit> {
+        cases: &mut Vec<JudgeCase<'a>>,
+    ) -> Result<RuleProgress<'a>, TaskExit> {
         let (rule, test) = &self.expect.rules[index];
-        let selected = match rule.waiver(output) {
-            Err(why) => Err(Mark::Fail(why)),
-            Ok(Some(why)) => Err(Mark::Waived(why)),
-            Ok(None) => rule.selector.select(output).map_err(Mark::Fail),
+        let selected = match rule.skip_reason(output) {
+            Err(why) => Err(CheckResult::Fail(why)),
+            Ok(Some(why)) => Err(CheckResult::NotApplicable(why)),
+            Ok(None) => rule.selector.select(output).map_err(CheckResult::Fail),
         };
         let values = match selected {
             Ok(values) => values,
-            Err(mark) => return Ok(Progress::Ruled(Ruling::new(rule, mark))),
+            Err(mark) => return Ok(RuleProgress::Decided(RuleOutcome::new(rule, mark))),
         };
         let marks = match test {
-            Test::Builtin(test) => values.iter().map(|value| test.check(value).into()).collect(),
-            Test::Function(function) => self.call(function, rule, &values).await?,
-            Test::Judge(judge) => {
-                cases.extend(values.iter().map(|value| self.case(index, judge, value)));
-                return Ok(Progress::Judging(rule, values.len()));
+            RuleTest::Builtin(test) => {
+                values.iter().map(|value| test.check(value).into()).collect()
+            }
+            RuleTest::Function(function) => {
+                self.call_check_function(function, rule, &values).await?
+            }
+            RuleTest::Judge(judge) => {
+                cases.extend(values.iter().map(|value| self.judge_case(index, judge, value)));
+                return Ok(RuleProgress::AwaitingJudge(rule, values.len()));
             }
         };
-        Ok(Progress::Ruled(Ruling::of_values(rule, marks)))
+        Ok(RuleProgress::Decided(RuleOutcome::from_results(rule, marks)))
     }
 
-    async fn call(
+    async fn call_check_function(
         &self,
-        function: &Function,
-        rule: &Rule,
+        function: &PythonFunction,
+        rule: &ExpectRule,
         values: &[Cow<'_, Value>],
-    ) -> Result<Vec<Mark>, Exit> {
+    ) -> Result<Vec<CheckResult>, TaskExit> {
         let mut params = rule.params.clone();
         params.shift_remove("row_condition");
-        let (python, limit) = (self.performer.python, self.action.function_limit());
+        let (python, limit) = (self.executor.python, self.action.function_timeout());
         let mut marks = Vec::new();
         for value in values {
             marks.push(
-                match python.call(function, Convention::Check, (value, &params), limit).await {
-                    Ok(result) if result["passed"] == true => Mark::Pass(String::new()),
-                    Ok(result) => Mark::Fail(result["detail"].as_str().unwrap_or_default().into()),
-                    Err(Fault::Failed(failure)) => {
+                match python.call(function, CallConvention::Check, (value, &params), limit).await {
+                    Ok(result) if result["passed"] == true => CheckResult::Pass(String::new()),
+                    Ok(result) => {
+                        CheckResult::Fail(result["detail"].as_str().unwrap_or_default().into())
+                    }
+                    Err(FunctionCallError::Failed(failure)) => {
                         let last =
                             failure.detail.as_deref().and_then(|detail| detail.lines().last());
                         let last = last.map(|line| format!(": {line}")).unwrap_or_default();
-                        Mark::Fail(format!("{}{last}", failure.cause))
+                        CheckResult::Fail(format!("{}{last}", failure.cause))
                     }
                     Err(fault) => return Err(fault.into()),
                 },
@@ -111,69 +117,72 @@ impl<'a, S: Slots> Examiner<'a, S> {
     }
 }
 
-impl Performer<'_> {
+impl Executor<'_> {
     /// Adds a verdict to each row of a tool that has rules, or fails the record by them.
-    pub(crate) async fn examine_tool(
+    pub(crate) async fn check_tool_outputs(
         &self,
         action: &Action,
         outcome: Outcome,
-        job: &Job,
-        slots: &impl Slots,
-        trail: &mut Trail,
-    ) -> Result<Outcome, Stop> {
+        job: &TaskRequest,
+        slots: &impl SlotProvider,
+        trail: &mut TaskLog,
+    ) -> Result<Outcome, RunStop> {
         let (expect, mut rows) = match (&action.checks.expect, outcome) {
             (Some(expect), Outcome::Done(rows)) => (expect, rows),
             (_, outcome) => return Ok(outcome),
         };
         let outputs: Vec<_> = rows.iter().map(|row| row.data.value()).collect();
-        let examiner = Examiner { performer: self, action, expect, job, slots, attempt: 1 };
-        let verdicts = match Box::pin(examiner.verdicts(&outputs, trail)).await {
+        let examiner = RuleChecker { executor: self, action, expect, job, slots, attempt: 1 };
+        let verdicts = match Box::pin(examiner.check_outputs(&outputs, trail)).await {
             Ok(verdicts) => verdicts,
-            Err(Exit::With(outcome)) => return Ok(outcome),
-            Err(Exit::Stop(stop)) => return Err(stop),
+            Err(TaskExit::Outcome(outcome)) => return Ok(outcome),
+            Err(TaskExit::Stop(stop)) => return Err(stop),
         };
-        let is_fatal =
-            |ruling: &&Ruling| ruling.fails_record() && expect.enforced.contains(&ruling.id);
+        let is_fatal = |ruling: &&RuleOutcome| {
+            ruling.fails_record() && expect.enforced_rule_ids.contains(&ruling.id)
+        };
         for verdict in &verdicts {
             let failed: Vec<_> = verdict.outcomes.iter().filter(is_fatal).collect();
             if !failed.is_empty() {
-                note_failed_verdict(verdict, trail);
-                let failure = broken_rules("the output", &failed).under(leniency(action));
+                record_failed_verdict(verdict, trail);
+                let failure = failed_rules_failure("the output", &failed)
+                    .with_leniency(action_leniency(action));
                 let hint = "fix the tool, or write `repair: none` to only record the verdict";
                 return Ok(Outcome::Failed(failure.hint(hint)));
             }
         }
-        let outputs = attach(outputs.into_iter().cloned().collect(), &verdicts, trail);
+        let outputs = attach_verdicts(outputs.into_iter().cloned().collect(), &verdicts, trail);
         rows.iter_mut().zip(outputs).for_each(|(row, output)| row.data = output.into());
         Ok(Outcome::Done(rows))
     }
 }
 
 /// The failure of a record whose `subject`, such as its reply, did not pass these rules.
-pub(super) fn broken_rules(subject: &str, failed: &[&Ruling]) -> Failure {
-    let ids = quoted(failed.iter().map(|ruling| ruling.id.as_str()));
+pub(super) fn failed_rules_failure(subject: &str, failed: &[&RuleOutcome]) -> RecordFailure {
+    let ids = quoted_list(failed.iter().map(|ruling| ruling.id.as_str()));
     let verb =
         if failed.iter().all(|ruling| ruling.skipped) { "was not judged by" } else { "fails" };
     let details: Vec<_> = failed.iter().map(|ruling| ruling.detail.as_str()).collect();
-    Failure::new(format!("{subject} {verb} {ids}")).detail(details.join("; "))
+    RecordFailure::new(format!("{subject} {verb} {ids}")).detail(details.join("; "))
 }
 
 /// Keeps the verdict of a record that has no output, so that `agac expect report` counts its rules.
-pub(super) fn note_failed_verdict(verdict: &Verdict, trail: &mut Trail) {
+pub(super) fn record_failed_verdict(verdict: &Verdict, trail: &mut TaskLog) {
     let mut output = json!({});
-    verdict.attach(&mut output);
+    verdict.attach_to(&mut output);
     trail.notes.failed_verdict = Some(output.into());
 }
 
 /// Puts each verdict into its output, and has the run's summary name the rules that failed.
-pub(super) fn attach(
+pub(super) fn attach_verdicts(
     mut outputs: Vec<Value>,
     verdicts: &[Verdict],
-    trail: &mut Trail,
+    trail: &mut TaskLog,
 ) -> Vec<Value> {
     for (output, verdict) in outputs.iter_mut().zip(verdicts) {
-        verdict.attach(output);
-        for ruling in verdict.outcomes.iter().filter(|r| !r.passed && r.severity != Severity::Info)
+        verdict.attach_to(output);
+        for ruling in
+            verdict.outcomes.iter().filter(|r| !r.passed && r.severity != RuleSeverity::Info)
         {
             let warning = match &ruling.id {
                 id if ruling.skipped => format!("the output was kept, but `{id}` was not judged"),

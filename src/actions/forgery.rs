@@ -3,58 +3,64 @@
 use fastrand::Rng;
 use serde_json::{Map, Value, json};
 
-use super::context::Context;
-use crate::checks::{Bounds, Builtin, Rule, Selector, Severity};
-use crate::plan::{Action, Reply, Test};
+use super::context::ObservedContext;
+use crate::checks::{BuiltinCheck, CountBounds, ExpectRule, FieldSelector, RuleSeverity};
+use crate::plan::{Action, ExpectedReply, RuleTest};
 use crate::schema::Schema;
 use crate::vendors::fake;
 
 /// Rules that no keyword can state, such as `expression`, are met by drawing again.
-const DRAWS: usize = 64;
+const MAX_DRAWS: usize = 64;
 /// The most words or items that a rule's bound adds to a value.
-const MOST_ADDED: usize = 10_000;
+const MAX_ADDED_ITEMS: usize = 10_000;
 
-pub(super) struct Forger<'a> {
-    wanted: &'a Reply,
-    rules: Vec<(&'a Rule, &'a Builtin)>,
+pub(super) struct MockOutputBuilder<'a> {
+    reply_format: &'a ExpectedReply,
+    rules: Vec<(&'a ExpectRule, &'a BuiltinCheck)>,
     /// The fields that the action observes by name.
-    echoes: Vec<(&'a String, &'a Value)>,
+    echoed_fields: Vec<(&'a String, &'a Value)>,
 }
 
-impl<'a> Forger<'a> {
+impl<'a> MockOutputBuilder<'a> {
     /// `seen` holds the observed fields, by namespace.
-    pub(super) fn new(action: &'a Action, wanted: &'a Reply, seen: &'a Context) -> Self {
+    pub(super) fn new(
+        action: &'a Action,
+        wanted: &'a ExpectedReply,
+        seen: &'a ObservedContext,
+    ) -> Self {
         let rules = action.checks.expect.iter().flat_map(|expect| &expect.rules);
         let rules = rules.filter_map(|(rule, test)| match test {
-            Test::Builtin(test) => Some((rule, test)),
+            RuleTest::Builtin(test) => Some((rule, test)),
             _ => None,
         });
         let echoes = action.scope.observe.iter().filter_map(|reference| {
             let value = seen.field(reference)?;
             Some((reference.path.last()?, value))
         });
-        Self { wanted, rules: rules.collect(), echoes: echoes.collect() }
+        Self { reply_format: wanted, rules: rules.collect(), echoed_fields: echoes.collect() }
     }
 
     fn schema(&self) -> Option<&Schema> {
-        match self.wanted {
-            Reply::Json { schema } => schema.as_deref(),
-            Reply::Text { .. } => None,
+        match self.reply_format {
+            ExpectedReply::Json { schema } => schema.as_deref(),
+            ExpectedReply::Text { .. } => None,
         }
     }
 
     /// The draw with the fewest faults. `pins` stay, whatever they break.
-    pub(super) fn forge(&self, pins: &Map<String, Value>, random: &mut Rng) -> Value {
-        let (shape, mut best) = (self.shape(), (usize::MAX, Value::Null));
-        for draw in 0..DRAWS {
-            let mut output = fake::draw(&shape, random, draw >= DRAWS / 2);
+    pub(super) fn build_output(&self, pins: &Map<String, Value>, random: &mut Rng) -> Value {
+        let (shape, mut best) = (self.constrained_schema(), (usize::MAX, Value::Null));
+        for draw in 0..MAX_DRAWS {
+            let mut output = fake::generate_value(&shape, random, draw >= MAX_DRAWS / 2);
             for (rule, test) in &self.rules {
-                targets(&rule.selector, &mut output).into_iter().for_each(|it| reword(test, it));
+                selected_values_mut(&rule.selector, &mut output)
+                    .into_iter()
+                    .for_each(|it| fit_text_to_rule(test, it));
             }
             if let Some(fields) = output.as_object_mut() {
                 fields.extend(pins.clone());
             }
-            let faults = self.faults(&output);
+            let faults = self.violation_score(&output);
             if faults < best.0 {
                 best = (faults, output);
             }
@@ -63,11 +69,11 @@ impl<'a> Forger<'a> {
             }
         }
         // An id that a model is asked to repeat must come back, or the tools below cannot join on it.
-        for (name, value) in self.echoes.iter().filter(|_| self.schema().is_some()) {
+        for (name, value) in self.echoed_fields.iter().filter(|_| self.schema().is_some()) {
             if best.1.get(name).is_some() && !pins.contains_key(*name) && !value.is_null() {
                 let mut echoed = best.1.clone();
                 echoed[name] = Value::clone(value);
-                if self.faults(&echoed) <= best.0 {
+                if self.violation_score(&echoed) <= best.0 {
                     best.1 = echoed;
                 }
             }
@@ -76,8 +82,8 @@ impl<'a> Forger<'a> {
     }
 
     /// The reply that a model would write for `output`. Text stands for itself.
-    pub(super) fn text(&self, mut output: Value) -> String {
-        if let Reply::Text { field } = self.wanted
+    pub(super) fn reply_text(&self, mut output: Value) -> String {
+        if let ExpectedReply::Text { field } = self.reply_format
             && let Some(text) = output.get_mut(field)
         {
             output = text.take();
@@ -86,10 +92,15 @@ impl<'a> Forger<'a> {
     }
 
     /// Breaks each rule of these types, or with none, one that blocks. Returns how many it broke.
-    pub(super) fn spoil(&self, output: &mut Value, types: &[String], random: &mut Rng) -> u64 {
+    pub(super) fn break_rules(
+        &self,
+        output: &mut Value,
+        types: &[String],
+        random: &mut Rng,
+    ) -> u64 {
         let mut rules = self.rules.clone();
         rules.retain(|(rule, _)| match types {
-            [] => rule.severity == Severity::Error,
+            [] => rule.severity == RuleSeverity::Error,
             _ => types.contains(&rule.kind),
         });
         random.shuffle(&mut rules);
@@ -98,10 +109,11 @@ impl<'a> Forger<'a> {
             if !output.is_object() || types.is_empty() && broken > 0 {
                 break;
             }
-            let mut variants = self.variants(output, rule, test, random);
-            variants.retain(|variant| !meets(rule, test, variant));
+            let mut variants = self.candidate_variants(output, rule, test, random);
+            variants.retain(|variant| !satisfies_rule(rule, test, variant));
             // One that also breaks the schema would never come before the rule.
-            if let Some(variant) = variants.into_iter().min_by_key(|it| self.mismatches(it)) {
+            if let Some(variant) = variants.into_iter().min_by_key(|it| self.schema_error_count(it))
+            {
                 (*output, broken) = (variant, broken + 1);
             }
         }
@@ -109,49 +121,58 @@ impl<'a> Forger<'a> {
     }
 
     /// Outputs that differ from `output` where `rule` looks.
-    fn variants(
+    fn candidate_variants(
         &self,
         output: &Value,
-        rule: &Rule,
-        test: &Builtin,
+        rule: &ExpectRule,
+        test: &BuiltinCheck,
         random: &mut Rng,
     ) -> Vec<Value> {
         let mut variants = Vec::new();
         let mut probe = output.clone();
-        let old = targets(&rule.selector, &mut probe).into_iter().next().map(Value::take);
-        for new in old.map(|old| misfits(test, &old, random)).unwrap_or_default() {
+        let old =
+            selected_values_mut(&rule.selector, &mut probe).into_iter().next().map(Value::take);
+        for new in old.map(|old| failing_candidates(test, &old, random)).unwrap_or_default() {
             let mut variant = output.clone();
-            if let Some(target) = targets(&rule.selector, &mut variant).into_iter().next() {
+            if let Some(target) =
+                selected_values_mut(&rule.selector, &mut variant).into_iter().next()
+            {
                 *target = new;
             }
             variants.push(variant);
         }
-        let plain = self.schema().map(Schema::whole).into_iter();
-        let draws = plain.flat_map(|schema| std::iter::repeat_n(schema, DRAWS));
-        variants.extend(draws.map(|schema| fake::draw(schema, random, false)));
+        let plain = self.schema().map(Schema::json_schema).into_iter();
+        let draws = plain.flat_map(|schema| std::iter::repeat_n(schema, MAX_DRAWS));
+        variants.extend(draws.map(|schema| fake::generate_value(schema, random, false)));
         variants
     }
 
-    fn mismatches(&self, output: &Value) -> usize {
+    fn schema_error_count(&self, output: &Value) -> usize {
         self.schema().map_or(0, |schema| schema.check(output).len())
     }
 
-    fn faults(&self, output: &Value) -> usize {
-        let unmet = self.rules.iter().filter(|(rule, test)| !meets(rule, test, output)).count();
-        self.mismatches(output) * (self.rules.len() + 1) + unmet
+    fn violation_score(&self, output: &Value) -> usize {
+        let unmet =
+            self.rules.iter().filter(|(rule, test)| !satisfies_rule(rule, test, output)).count();
+        self.schema_error_count(output) * (self.rules.len() + 1) + unmet
     }
 
     /// The schema, with the keywords that say what its rules say.
-    fn shape(&self) -> Value {
-        let mut shape = match (self.schema(), self.wanted) {
-            (Some(schema), _) => schema.whole().clone(),
-            (_, Reply::Text { field }) => json!({"properties": {field: {}}, "required": [field]}),
+    fn constrained_schema(&self) -> Value {
+        let mut shape = match (self.schema(), self.reply_format) {
+            (Some(schema), _) => schema.json_schema().clone(),
+            (_, ExpectedReply::Text { field }) => {
+                json!({"properties": {field: {}}, "required": [field]})
+            }
             _ => json!({"properties": {"reply": {}}, "required": ["reply"]}),
         };
         for (rule, test) in &self.rules {
-            let (Selector::Field(name) | Selector::Each(name)) = &rule.selector else { continue };
+            let (FieldSelector::Field(name) | FieldSelector::EachItem(name)) = &rule.selector
+            else {
+                continue;
+            };
             let mut field = shape.get_mut("properties").and_then(|fields| fields.get_mut(name));
-            if matches!(rule.selector, Selector::Each(_)) {
+            if matches!(rule.selector, FieldSelector::EachItem(_)) {
                 field = field.and_then(|field| field.get_mut("items"));
             }
             let Some(Value::Object(keywords)) = field else { continue };
@@ -159,11 +180,11 @@ impl<'a> Forger<'a> {
                 keywords.extend(value.map(|value| (keyword.to_owned(), value)));
             };
             match test {
-                Builtin::Accepted(values) => set("enum", Some(values.clone().into())),
-                Builtin::Matches { pattern, negate: false } => {
+                BuiltinCheck::AcceptedValues(values) => set("enum", Some(values.clone().into())),
+                BuiltinCheck::Matches { pattern, negate: false } => {
                     set("pattern", Some(pattern.source().into()));
                 }
-                Builtin::ItemCount(Bounds { equals, min, max }) => {
+                BuiltinCheck::ItemCount(CountBounds { equals, min, max }) => {
                     set("minItems", equals.or(*min).map(Value::from));
                     set("maxItems", equals.or(*max).map(Value::from));
                 }
@@ -174,38 +195,38 @@ impl<'a> Forger<'a> {
     }
 }
 
-fn meets(rule: &Rule, test: &Builtin, output: &Value) -> bool {
+fn satisfies_rule(rule: &ExpectRule, test: &BuiltinCheck, output: &Value) -> bool {
     let values = rule.selector.select(output);
-    matches!(rule.waiver(output), Ok(Some(_)))
+    matches!(rule.skip_reason(output), Ok(Some(_)))
         || values.is_ok_and(|values| values.iter().all(|value| test.check(value).is_ok()))
 }
 
 /// The values that a rule tests, or that make up what it tests.
-fn targets<'v>(selector: &Selector, output: &'v mut Value) -> Vec<&'v mut Value> {
+fn selected_values_mut<'v>(selector: &FieldSelector, output: &'v mut Value) -> Vec<&'v mut Value> {
     let is_named = |field: &String| match selector {
-        Selector::Record => true,
-        Selector::Field(name) | Selector::Each(name) => name == field,
-        Selector::Several(names) => names.contains(field),
+        FieldSelector::Record => true,
+        FieldSelector::Field(name) | FieldSelector::EachItem(name) => name == field,
+        FieldSelector::Fields(names) => names.contains(field),
     };
     let fields = output.as_object_mut().into_iter().flatten();
     let values = fields.filter(|(field, _)| is_named(field)).map(|(_, value)| value);
     match selector {
-        Selector::Each(_) => values.filter_map(Value::as_array_mut).flatten().collect(),
+        FieldSelector::EachItem(_) => values.filter_map(Value::as_array_mut).flatten().collect(),
         _ => values.collect(),
     }
 }
 
 /// Gives text the words that a rule asks for.
-fn reword(test: &Builtin, value: &mut Value) {
+fn fit_text_to_rule(test: &BuiltinCheck, value: &mut Value) {
     let Some(text) = value.as_str().filter(|_| test.check(value).is_err()) else { return };
     let mut words: Vec<_> = text.split_whitespace().collect();
     match test {
-        Builtin::Terms { terms, least } => {
+        BuiltinCheck::ContainsTerms { terms, least } => {
             words.extend(terms.iter().take(*least).map(String::as_str))
         }
-        Builtin::WordCount(Bounds { equals, min, max }) => {
+        BuiltinCheck::WordCount(CountBounds { equals, min, max }) => {
             let count = words.len().max(min.unwrap_or(0)).min(max.unwrap_or(usize::MAX));
-            words.resize(equals.unwrap_or(count).min(MOST_ADDED), "fake");
+            words.resize(equals.unwrap_or(count).min(MAX_ADDED_ITEMS), "fake");
         }
         _ => return,
     }
@@ -213,18 +234,21 @@ fn reword(test: &Builtin, value: &mut Value) {
 }
 
 /// Values that may fail `test` in place of `old`, those of its type first.
-fn misfits(test: &Builtin, old: &Value, random: &mut Rng) -> Vec<Value> {
-    let past = |bounds: &Bounds| (bounds.equals.or(bounds.max).unwrap_or(0) + 1).min(MOST_ADDED);
+fn failing_candidates(test: &BuiltinCheck, old: &Value, random: &mut Rng) -> Vec<Value> {
+    let past =
+        |bounds: &CountBounds| (bounds.equals.or(bounds.max).unwrap_or(0) + 1).min(MAX_ADDED_ITEMS);
     let item = old.get(0).cloned().unwrap_or_default();
     let special: Option<Value> = match test {
-        Builtin::Matches { pattern, negate: true } => {
-            fake::matching(pattern.source(), 4, random).map(Value::from)
+        BuiltinCheck::Matches { pattern, negate: true } => {
+            fake::generate_match(pattern.source(), 4, random).map(Value::from)
         }
-        Builtin::NoPhrases { phrases, .. } => phrases.first().map(|it| format!("fake {it}").into()),
-        Builtin::WordCount(bounds) => Some(vec!["fake"; past(bounds)].join(" ").into()),
-        Builtin::ItemCount(bounds) => Some(vec![item; past(bounds)].into()),
-        Builtin::WordRatio { most } => {
-            Some(json!(["fake", vec!["fake"; (*most as usize + 1).min(MOST_ADDED)].join(" ")]))
+        BuiltinCheck::NoPhrases { phrases, .. } => {
+            phrases.first().map(|it| format!("fake {it}").into())
+        }
+        BuiltinCheck::WordCount(bounds) => Some(vec!["fake"; past(bounds)].join(" ").into()),
+        BuiltinCheck::ItemCount(bounds) => Some(vec![item; past(bounds)].into()),
+        BuiltinCheck::WordRatio { most } => {
+            Some(json!(["fake", vec!["fake"; (*most as usize + 1).min(MAX_ADDED_ITEMS)].join(" ")]))
         }
         _ => None,
     };

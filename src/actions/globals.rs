@@ -2,23 +2,24 @@
 
 use serde_json::Value;
 
-use crate::plan::{Action, State};
-use crate::record::Input;
+use crate::plan::{Action, StateValues};
+use crate::record::ActionInput;
 
-pub(crate) struct Globals {
+pub(crate) struct RunNamespaces {
     pub(super) workflow: Value,
     /// Only for an action that reads it, since another action may be named `state`.
     pub(super) state: Option<Value>,
 }
 
-impl Globals {
-    pub(crate) fn new(workflow: &Value, action: &Action, state: &State) -> Self {
-        let state = (!action.scope.state.is_empty()).then(|| action.part_of(state).into());
+impl RunNamespaces {
+    pub(crate) fn new(workflow: &Value, action: &Action, state: &StateValues) -> Self {
+        let state =
+            (!action.scope.state_keys.is_empty()).then(|| action.visible_state(state).into());
         Self { workflow: workflow.clone(), state }
     }
 
     /// One of its own, or else one of the record's.
-    pub(super) fn namespace<'a>(&'a self, input: &'a Input, name: &str) -> Option<&'a Value> {
+    pub(super) fn namespace<'a>(&'a self, input: &'a ActionInput, name: &str) -> Option<&'a Value> {
         match (name, &self.state) {
             ("workflow", _) => Some(&self.workflow),
             ("state", Some(state)) => Some(state),

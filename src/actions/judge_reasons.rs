@@ -4,43 +4,43 @@ use std::collections::HashSet;
 
 use serde_json::Value;
 
-use super::View;
-use super::context::to_object;
+use super::RecordView;
+use super::context::fields_to_object;
 use crate::checks::Verdict;
-use crate::plan::{Action, Reference, Test};
+use crate::plan::{Action, FieldRef, RuleTest};
 
 /// A value of at most this many words may be the answer itself, even if the prompt offers it.
-const SHORT_VALUE: usize = 3;
+const MAX_SHORT_VALUE_WORDS: usize = 3;
 
 /// Words that any two English texts share.
-const COMMON: &str = "a an and any are as at be been but by can do does for from has have if in is \
+const STOP_WORDS: &str = "a an and any are as at be been but by can do does for from has have if in is \
     it its must no not of on only or s should so than that the their there they this to was were \
     when which will with you your";
 
 /// The verdicts as a repair may show them to the action's model, which was sent `prompt` and gave
 /// `reply`. Where a judge's reason gives away its context, the rule's own text stands in for it.
-pub(super) fn without_judge_secrets(
+pub(super) fn redact_judge_context(
     action: &Action,
-    view: &View,
+    view: &RecordView,
     prompt: &str,
     reply: &str,
     verdicts: &[Verdict],
 ) -> Vec<Verdict> {
     let mut verdicts = verdicts.to_vec();
-    let mut sent = vec![prompt.to_owned(), reply.to_owned(), COMMON.to_owned()];
+    let mut sent = vec![prompt.to_owned(), reply.to_owned(), STOP_WORDS.to_owned()];
     for fields in view.context.0.values().filter(|_| action.scope.sends_context) {
-        collect_texts(&to_object(fields), &mut sent);
+        collect_texts(&fields_to_object(fields), &mut sent);
     }
     for (rule, test) in action.checks.expect.iter().flat_map(|expect| &expect.rules) {
-        let Test::Judge(judge) = test else { continue };
+        let RuleTest::Judge(judge) = test else { continue };
         let seen: HashSet<_> =
-            sent.iter().chain([&judge.rule]).flat_map(|text| words(text)).collect();
+            sent.iter().chain([&judge.rule]).flat_map(|text| lowercase_words(text)).collect();
         let mut secrets = HashSet::new();
         for field in &judge.context {
             for text in context_texts(view, field) {
-                let words = words(&text);
+                let words = lowercase_words(&text);
                 let is_hidden = action.scope.judge_only.contains(field) && !sent.contains(&text);
-                if is_hidden && (1..=SHORT_VALUE).contains(&words.len()) {
+                if is_hidden && (1..=MAX_SHORT_VALUE_WORDS).contains(&words.len()) {
                     secrets.insert(words.join(" "));
                 }
                 secrets.extend(words.into_iter().filter(|word| !seen.contains(word)));
@@ -48,7 +48,7 @@ pub(super) fn without_judge_secrets(
         }
         let rulings = verdicts.iter_mut().flat_map(|verdict| &mut verdict.outcomes);
         for ruling in rulings.filter(|ruling| ruling.id == rule.id) {
-            if repeats(&ruling.detail, &secrets) {
+            if contains_secret(&ruling.detail, &secrets) {
                 ruling.detail = format!("a judge found that it breaks this rule: {}", judge.rule);
             }
         }
@@ -57,7 +57,7 @@ pub(super) fn without_judge_secrets(
 }
 
 /// The texts in one field of a judge's context. The names of a record's own fields are no secret.
-fn context_texts(view: &View, field: &Reference) -> Vec<String> {
+fn context_texts(view: &RecordView, field: &FieldRef) -> Vec<String> {
     let mut texts = Vec::new();
     match view.context_for_judges().get(field).as_deref() {
         Some(Value::Object(fields)) if field.path.is_empty() => {
@@ -93,7 +93,7 @@ fn collect_texts(value: &Value, texts: &mut Vec<String>) {
 
 /// The words of a text, in lower case. Chinese and Japanese have no spaces, so each of their
 /// characters counts as a word.
-fn words(text: &str) -> Vec<String> {
+fn lowercase_words(text: &str) -> Vec<String> {
     let mut spaced = String::new();
     for c in text.to_lowercase().chars() {
         match c {
@@ -106,8 +106,8 @@ fn words(text: &str) -> Vec<String> {
 }
 
 /// Whether `reason` holds one of the words or short phrases in `secrets`.
-fn repeats(reason: &str, secrets: &HashSet<String>) -> bool {
-    let words = words(reason);
-    let mut phrases = (1..=SHORT_VALUE).flat_map(|length| words.windows(length));
+fn contains_secret(reason: &str, secrets: &HashSet<String>) -> bool {
+    let words = lowercase_words(reason);
+    let mut phrases = (1..=MAX_SHORT_VALUE_WORDS).flat_map(|length| words.windows(length));
     phrases.any(|phrase| secrets.contains(&phrase.join(" ")))
 }

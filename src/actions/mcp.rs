@@ -2,37 +2,40 @@
 
 use serde_json::{Map, Value};
 
-use super::context::Context;
-use super::{Exit, Job, Performer, conclude, is_empty};
-use crate::fleet::Errand;
-use crate::mcp::Servers;
-use crate::plan::{Action, Argument, Mcp};
-use crate::record::{Failure, Outcome};
-use crate::vendors::Slots;
-use crate::workers::Fault;
+use super::context::ObservedContext;
+use super::{Executor, TaskExit, TaskRequest, is_empty_output, outcome_from_outputs};
+use crate::fleet::RemoteTask;
+use crate::mcp::McpServerPool;
+use crate::plan::{Action, McpAction, McpArgument};
+use crate::record::{Outcome, RecordFailure};
+use crate::vendors::SlotProvider;
+use crate::workers::FunctionCallError;
 
-impl Performer<'_> {
-    pub(super) async fn mcp(
+impl Executor<'_> {
+    pub(super) async fn run_mcp_action(
         &self,
         action: &Action,
-        mcp @ Mcp { tool, arguments, schema }: &Mcp,
-        job: &Job,
-        slots: &impl Slots,
-    ) -> Result<Outcome, Exit> {
+        mcp @ McpAction { tool, arguments, schema }: &McpAction,
+        job: &TaskRequest,
+        slots: &impl SlotProvider,
+    ) -> Result<Outcome, TaskExit> {
         let seen = &job.view.context;
-        let output = match &job.view.cue {
-            Some(cue) => cue.stub(action, Some(schema.clone()), seen),
-            None if self.journal.rehearsal => return Err(Exit::rehearsed()),
+        let output = match &job.view.mock {
+            Some(cue) => cue.stub_output(action, Some(schema.clone()), seen),
+            None if self.call_cache.is_dry_run => return Err(TaskExit::parked_for_dry_run()),
             None => {
-                let given = |(name, it): &(String, _)| Some((name.clone(), value(it, seen)?));
+                let given =
+                    |(name, it): &(String, _)| Some((name.clone(), argument_value(it, seen)?));
                 let arguments: Map<_, _> = arguments.iter().filter_map(given).collect();
                 let _slot = slots.acquire().await;
                 match self
-                    .away(action, (job.row, job.guid), || Ok(Errand::Mcp(arguments.clone())))
+                    .run_remotely(action, (job.row, job.guid), || {
+                        Ok(RemoteTask::Mcp(arguments.clone()))
+                    })
                     .await?
                 {
                     Some(output) => output,
-                    None => call(self.servers, action, mcp, arguments).await?,
+                    None => call_server_tool(self.servers, action, mcp, arguments).await?,
                 }
             }
         };
@@ -42,32 +45,32 @@ impl Performer<'_> {
         if errors.is_empty() {
             errors.extend(schema.check_any_field(&outputs[0]));
         }
-        if !errors.is_empty() && !is_empty(&outputs) {
+        if !errors.is_empty() && !is_empty_output(&outputs) {
             let label = format!("{}.{}", tool.server.name, tool.name);
             let fields = outputs[0].as_object().into_iter().flat_map(Map::keys);
-            let fields = crate::diagnostic::quoted(fields.map(String::as_str).take(20));
-            return Err(Failure::new(format!("the output of `{label}` breaks the schema"))
+            let fields = crate::diagnostic::quoted_list(fields.map(String::as_str).take(20));
+            return Err(RecordFailure::new(format!("the output of `{label}` breaks the schema"))
                 .detail(self.python.mask.apply(&format!("{}; it has {fields}", errors.join("; "))))
                 .hint("make the action's `schema` fit what the tool returns")
                 .into());
         }
-        Ok(conclude(action, outputs))
+        Ok(outcome_from_outputs(action, outputs))
     }
 }
 
-pub(super) async fn call(
-    servers: &Servers,
+pub(super) async fn call_server_tool(
+    servers: &McpServerPool,
     action: &Action,
-    mcp: &Mcp,
+    mcp: &McpAction,
     arguments: Map<String, Value>,
-) -> Result<Value, Fault> {
-    Ok(servers.call(&mcp.tool, arguments, action.function_limit()).await?.into_output())
+) -> Result<Value, FunctionCallError> {
+    Ok(servers.call(&mcp.tool, arguments, action.function_timeout()).await?.into_output())
 }
 
-fn value(argument: &Argument, seen: &Context) -> Option<Value> {
+fn argument_value(argument: &McpArgument, seen: &ObservedContext) -> Option<Value> {
     let reference = match argument {
-        Argument::Constant(value) => return Some(value.clone()),
-        Argument::Field(reference) => reference,
+        McpArgument::Constant(value) => return Some(value.clone()),
+        McpArgument::Field(reference) => reference,
     };
     Some(seen.get(reference).unwrap_or_default().into_owned())
         .filter(|it| !it.is_null() || reference.default.is_none())

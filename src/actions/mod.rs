@@ -37,35 +37,35 @@ use serde_json::Value;
 use tokio::sync::OnceCell;
 use uuid::Uuid;
 
-pub(crate) use self::allowance::{Allowance, Ticket};
+pub(crate) use self::allowance::{BudgetTurn, JudgeBudget};
 pub(crate) use self::attachments::attached_files;
-pub(crate) use self::globals::Globals;
-pub(crate) use self::guard::Verdict;
-pub(crate) use self::hand::Hand;
-pub(crate) use self::journal::Journal;
-pub(crate) use self::once::patch_of;
-pub(crate) use self::policy::{outcome_follows_checks, outcome_follows_policy, overruled};
-pub(crate) use self::seeds::choose;
-pub(crate) use self::split_limit::within_split_limit;
-pub(crate) use self::view::View;
+pub(crate) use self::globals::RunNamespaces;
+pub(crate) use self::guard::GuardResult;
+pub(crate) use self::hand::RemoteExecutor;
+pub(crate) use self::journal::CallCache;
+pub(crate) use self::once::state_patch;
+pub(crate) use self::policy::{outcome_follows_checks, outcome_follows_policy, redo_reason};
+pub(crate) use self::seeds::choose_seed;
+pub(crate) use self::split_limit::enforce_split_limit;
+pub(crate) use self::view::RecordView;
 use crate::context::ProjectContext;
-use crate::event::Events;
-use crate::mcp::Servers;
-use crate::plan::{Action, ActionId, OnEmpty, Plan, Work};
-use crate::record::{CallId, Failure, InvocationId, Notes, Outcome, RowId};
-use crate::store::Receipt;
-use crate::vendors::{Client, Halt, Slots, Transport};
-use crate::workers::{self, Python};
+use crate::event::EventSink;
+use crate::mcp::McpServerPool;
+use crate::plan::{Action, ActionId, ActionWork, OnEmpty, Plan};
+use crate::record::{CallId, InvocationId, Outcome, RecordFailure, RowId, TaskNotes};
+use crate::store::CommitReceipt;
+use crate::vendors::{FatalError, ModelClient, SlotProvider, Transport};
+use crate::workers::{self, PythonWorkers};
 
 /// All that one task needs of its record.
-pub(crate) struct Job {
+pub(crate) struct TaskRequest {
     pub(crate) row: RowId,
     pub(crate) guid: Uuid,
-    pub(crate) view: View,
+    pub(crate) view: RecordView,
     /// What `dispatch_task` calls returned before the task was parked.
-    pub(crate) dispatched: Vec<Value>,
+    pub(crate) dispatch_results: Vec<Value>,
     /// For an action with a `judge_budget`.
-    pub(crate) ticket: Option<Ticket>,
+    pub(crate) budget_turn: Option<BudgetTurn>,
     /// If new answers were asked for: the first invocation whose calls count.
     pub(crate) redo: Option<InvocationId>,
     /// Whether the task goes on after it was parked.
@@ -74,164 +74,172 @@ pub(crate) struct Job {
 
 /// What a task leaves behind besides its outcome.
 #[derive(Default)]
-pub(crate) struct Trail {
-    pub(crate) notes: Notes,
+pub(crate) struct TaskLog {
+    pub(crate) notes: TaskNotes,
     pub(crate) calls: Vec<CallId>,
 }
 
 /// Why work stops with no outcome. The task stays to be done, and no record fails.
 #[derive(Debug)]
-pub(crate) enum Stop {
+pub(crate) enum RunStop {
     /// The run is ending for another reason.
     Cancelled,
-    Vendor(Halt),
+    Vendor(FatalError),
     /// The store or the disk failed, or the project's functions cannot run.
-    Broken(anyhow::Error),
+    Fatal(anyhow::Error),
 }
 
 /// The short ways out of a task, for use with `?`.
-enum Exit {
-    With(Outcome),
-    Stop(Stop),
+enum TaskExit {
+    Outcome(Outcome),
+    Stop(RunStop),
 }
 
-impl Exit {
-    fn outcome(self) -> Result<Outcome, Stop> {
+impl TaskExit {
+    fn into_outcome(self) -> Result<Outcome, RunStop> {
         match self {
-            Self::With(outcome) => Ok(outcome),
+            Self::Outcome(outcome) => Ok(outcome),
             Self::Stop(stop) => Err(stop),
         }
     }
 
     /// Where a rehearsal leaves a task that has real work to do.
-    fn rehearsed() -> Self {
-        Self::With(Outcome::Parked { on: "a real run".into() })
+    fn parked_for_dry_run() -> Self {
+        Self::Outcome(Outcome::Parked { on: "a real run".into() })
     }
 }
 
-impl From<Failure> for Exit {
-    fn from(failure: Failure) -> Self {
-        Self::With(Outcome::Failed(failure))
+impl From<RecordFailure> for TaskExit {
+    fn from(failure: RecordFailure) -> Self {
+        Self::Outcome(Outcome::Failed(failure))
     }
 }
 
-impl From<anyhow::Error> for Exit {
+impl From<anyhow::Error> for TaskExit {
     fn from(error: anyhow::Error) -> Self {
-        Self::Stop(Stop::Broken(error))
+        Self::Stop(RunStop::Fatal(error))
     }
 }
 
-impl From<crate::mcp::McpError> for Exit {
+impl From<crate::mcp::McpError> for TaskExit {
     fn from(error: crate::mcp::McpError) -> Self {
-        workers::Fault::from(error).into()
+        workers::FunctionCallError::from(error).into()
     }
 }
 
-impl From<workers::Fault> for Exit {
-    fn from(fault: workers::Fault) -> Self {
+impl From<workers::FunctionCallError> for TaskExit {
+    fn from(fault: workers::FunctionCallError) -> Self {
         match fault {
-            workers::Fault::Failed(failure) => failure.into(),
-            workers::Fault::Unavailable(error) => error.into(),
-            workers::Fault::Withheld => Self::rehearsed(),
-            workers::Fault::Stopped => Self::Stop(Stop::Cancelled),
+            workers::FunctionCallError::Failed(failure) => failure.into(),
+            workers::FunctionCallError::Unavailable(error) => error.into(),
+            workers::FunctionCallError::DryRun => Self::parked_for_dry_run(),
+            workers::FunctionCallError::Stopped => Self::Stop(RunStop::Cancelled),
         }
     }
 }
 
-pub(crate) struct Performer<'a> {
+pub(crate) struct Executor<'a> {
     context: &'a ProjectContext,
     /// By action, for those that ask a model.
-    clients: Vec<Option<Client>>,
-    judges: judge::Judges,
-    crews: Vec<Option<agent::Crew>>,
-    journal: Journal<'a>,
-    python: &'a Python<'a>,
-    servers: &'a Servers,
+    clients: Vec<Option<ModelClient>>,
+    judges: judge::JudgeClients,
+    agent_resources: Vec<Option<agent::AgentResources>>,
+    call_cache: CallCache<'a>,
+    python: &'a PythonWorkers<'a>,
+    servers: &'a McpServerPool,
     /// Set once the project's functions have all been imported.
-    imported: OnceCell<()>,
-    events: Events,
+    import_check: OnceCell<()>,
+    events: EventSink,
 }
 
-impl<'a> Performer<'a> {
+impl<'a> Executor<'a> {
     pub(crate) fn new(
         context: &'a ProjectContext,
         plan: &Plan,
         transport: &Transport,
-        journal: Journal<'a>,
-        (python, servers): (&'a Python<'a>, &'a Servers),
-        events: Events,
+        journal: CallCache<'a>,
+        (python, servers): (&'a PythonWorkers<'a>, &'a McpServerPool),
+        events: EventSink,
     ) -> Result<Self> {
         let client = |action: &Action| action.llm().map(|llm| transport.client(&llm.model));
         let clients = plan.actions.iter().map(|action| client(action).transpose());
         let clients = clients.collect::<Result<_>>()?;
-        let judges = judge::Judges::new(plan, transport)?;
-        let crews = agent::Crew::all(context, plan)?;
+        let judges = judge::JudgeClients::new(plan, transport)?;
+        let crews = agent::AgentResources::for_all_actions(context, plan)?;
         Ok(Self {
             context,
             clients,
             judges,
-            crews,
-            journal,
+            agent_resources: crews,
+            call_cache: journal,
             python,
             servers,
-            imported: OnceCell::new(),
+            import_check: OnceCell::new(),
             events,
         })
     }
 
     /// Sends the store the files that functions have used, ahead of the results that rest on them.
-    pub(crate) fn store_observations(&self) -> Option<Receipt> {
+    pub(crate) fn store_file_observations(&self) -> Option<CommitReceipt> {
         let observations = self.python.take_observations();
-        (!observations.is_empty()).then(|| self.journal.writer.watch(observations))
+        (!observations.is_empty()).then(|| self.call_cache.writer.save_observations(observations))
     }
 
-    pub(crate) fn client(&self, action: ActionId) -> Option<&Client> {
+    pub(crate) fn client(&self, action: ActionId) -> Option<&ModelClient> {
         self.clients[action].as_ref()
     }
 
-    fn crew(&self, action: &Action) -> Option<&agent::Crew> {
-        self.crews.get(action.id)?.as_ref()
+    fn agent_resources_for(&self, action: &Action) -> Option<&agent::AgentResources> {
+        self.agent_resources.get(action.id)?.as_ref()
     }
 
     /// Has a model or a record tool work on one record.
-    pub(crate) async fn perform(
+    pub(crate) async fn execute_task(
         &self,
         action: &Action,
-        job: Job,
-        slots: &impl Slots,
-        trail: &mut Trail,
-    ) -> Result<Outcome, Stop> {
+        job: TaskRequest,
+        slots: &impl SlotProvider,
+        trail: &mut TaskLog,
+    ) -> Result<Outcome, RunStop> {
         let result = async {
             // First of all, so that records are seated in the order of their tickets.
-            let _seat = match self.crew(action) {
-                Some(crew) => Box::pin(crew.seat()).await,
+            let _seat = match self.agent_resources_for(action) {
+                Some(crew) => Box::pin(crew.acquire_record_permit()).await,
                 None => None,
             };
             // A tool that cannot be imported must cost no call, yet an idle run starts no Python.
-            self.imported.get_or_try_init(|| Box::pin(self.python.check())).await?;
+            self.import_check.get_or_try_init(|| Box::pin(self.python.check_imports())).await?;
             match (&action.work, &self.clients[action.id]) {
-                (Work::Llm(llm), Some(client)) => {
-                    llm::Task { performer: self, action, llm, client, job, slots }.run(trail).await
+                (ActionWork::Llm(llm), Some(client)) => {
+                    llm::LlmTask { executor: self, action, llm, client, job, slots }
+                        .run(trail)
+                        .await
                 }
-                (Work::Tool(tool), _) => {
-                    trail.notes.origin = job.view.cue.as_ref().map(|_| cue::Cue::origin());
-                    let outcome = self.record_tool(action, tool, &job).await?;
-                    self.examine_tool(action, outcome, &job, slots, trail).await.map_err(Exit::Stop)
+                (ActionWork::Tool(tool), _) => {
+                    trail.notes.origin =
+                        job.view.mock.as_ref().map(|_| cue::MockRule::stub_origin());
+                    let outcome = self.run_record_tool(action, tool, &job).await?;
+                    self.check_tool_outputs(action, outcome, &job, slots, trail)
+                        .await
+                        .map_err(TaskExit::Stop)
                 }
-                (Work::Mcp(mcp), _) => {
-                    trail.notes.origin = job.view.cue.as_ref().map(|_| cue::Cue::origin());
-                    let outcome = Box::pin(self.mcp(action, mcp, &job, slots)).await?;
-                    self.examine_tool(action, outcome, &job, slots, trail).await.map_err(Exit::Stop)
+                (ActionWork::Mcp(mcp), _) => {
+                    trail.notes.origin =
+                        job.view.mock.as_ref().map(|_| cue::MockRule::stub_origin());
+                    let outcome = Box::pin(self.run_mcp_action(action, mcp, &job, slots)).await?;
+                    self.check_tool_outputs(action, outcome, &job, slots, trail)
+                        .await
+                        .map_err(TaskExit::Stop)
                 }
-                (Work::Review(_), _) => self.review(action, job, trail),
+                (ActionWork::Review(_), _) => self.run_review(action, job, trail),
                 _ => unreachable!("`flow::outcome` and `once` settle the other kinds of work"),
             }
         };
-        result.await.or_else(Exit::outcome)
+        result.await.or_else(TaskExit::into_outcome)
     }
 }
 
-fn is_empty(outputs: &[Value]) -> bool {
+fn is_empty_output(outputs: &[Value]) -> bool {
     match outputs {
         [] => true,
         [Value::Object(fields)] => fields.is_empty(),
@@ -240,15 +248,15 @@ fn is_empty(outputs: &[Value]) -> bool {
 }
 
 /// The outcome of an action that made these outputs.
-fn conclude(action: &Action, outputs: Vec<Value>) -> Outcome {
+fn outcome_from_outputs(action: &Action, outputs: Vec<Value>) -> Outcome {
     const EMPTY: &str = "the output is empty";
-    if !is_empty(&outputs) {
+    if !is_empty_output(&outputs) {
         return Outcome::Done(outputs.into_iter().map(Into::into).collect());
     }
-    let failure = Failure::new(EMPTY).hint("set `on_empty: skip` to pass such records on");
+    let failure = RecordFailure::new(EMPTY).hint("set `on_empty: skip` to pass such records on");
     match action.on_empty {
         OnEmpty::Skip => Outcome::Skipped { reason: EMPTY.into() },
         OnEmpty::Warn => Outcome::Failed(failure),
-        OnEmpty::Error => Outcome::Failed(Failure { fatal: true, ..failure }),
+        OnEmpty::Error => Outcome::Failed(RecordFailure { fatal: true, ..failure }),
     }
 }

@@ -4,94 +4,102 @@ use std::slice;
 
 use serde_json::Value;
 
-use super::examiner::{Examiner, attach, broken_rules, note_failed_verdict};
-use super::judge_reasons::without_judge_secrets;
-use super::llm::{Dialogue, exhaust, unless_refused};
-use super::reply::{self, Flaw};
-use super::{Exit, is_empty};
-use crate::checks::feedback::CUT_OFF;
-use crate::checks::{Ruling, Verdict};
-use crate::plan::{Expect, OnEmpty, Repair, Reply};
+use super::examiner::{RuleChecker, attach_verdicts, failed_rules_failure, record_failed_verdict};
+use super::judge_reasons::redact_judge_context;
+use super::llm::{ReplyLoop, apply_on_exhausted, catch_permanent_failure};
+use super::reply::{self, ReplyParseError};
+use super::{TaskExit, is_empty_output};
+use crate::checks::feedback::TRUNCATED_REPLY_PROMPT;
+use crate::checks::{RuleOutcome, Verdict};
+use crate::plan::{Expectations, ExpectedReply, OnEmpty, RepairPolicy};
 use crate::pyjson;
-use crate::record::Failure;
-use crate::vendors::Slots;
+use crate::record::RecordFailure;
+use crate::vendors::SlotProvider;
 
-type Draft = Result<Vec<Value>, Flaw>;
+type ParsedReply = Result<Vec<Value>, ReplyParseError>;
 
-impl<S: Slots> Dialogue<'_, S> {
-    pub(super) async fn examined(
+impl<S: SlotProvider> ReplyLoop<'_, S> {
+    pub(super) async fn ask_with_expect(
         &mut self,
-        expect: &Expect,
+        expect: &Expectations,
         first: &str,
-    ) -> Result<Vec<Value>, Exit> {
+    ) -> Result<Vec<Value>, TaskExit> {
         let (outputs, verdicts) = match &expect.repair {
-            Some(repair) => self.repaired(expect, repair, first).await?,
-            None => self.observed(expect, first).await?,
+            Some(repair) => self.ask_with_repair(expect, repair, first).await?,
+            None => self.ask_without_repair(expect, first).await?,
         };
-        self.passed &= verdicts.iter().all(Verdict::passed);
-        Ok(attach(outputs, &verdicts, self.trail))
+        self.passed_checks &= verdicts.iter().all(Verdict::passed);
+        Ok(attach_verdicts(outputs, &verdicts, self.task_log))
     }
 
-    async fn observed(
+    async fn ask_without_repair(
         &mut self,
-        expect: &Expect,
+        expect: &Expectations,
         prompt: &str,
-    ) -> Result<(Vec<Value>, Vec<Verdict>), Exit> {
-        let outputs = self.draft(prompt).await?.map_err(|flaw| flaw.failure())?;
-        if is_empty(&outputs) {
+    ) -> Result<(Vec<Value>, Vec<Verdict>), TaskExit> {
+        let outputs = self.request_parsed_reply(prompt).await?.map_err(|flaw| flaw.to_failure())?;
+        if is_empty_output(&outputs) {
             return Ok((outputs, Vec::new()));
         }
-        if !reply::mismatches(&self.wanted, &outputs, false).is_empty() {
+        if !reply::schema_errors(&self.reply_format, &outputs, false).is_empty() {
             let warning = "a reply that breaks the schema was kept (`repair: none`)";
-            self.trail.notes.warnings.push(warning.into());
+            self.task_log.notes.warnings.push(warning.into());
         }
-        let verdicts = self.verdicts(expect, &outputs, vec![None; outputs.len()]).await?;
+        let verdicts = self.check_outputs(expect, &outputs, vec![None; outputs.len()]).await?;
         Ok((outputs, verdicts))
     }
 
-    async fn repaired(
+    async fn ask_with_repair(
         &mut self,
-        expect: &Expect,
-        repair: &Repair,
+        expect: &Expectations,
+        repair: &RepairPolicy,
         first: &str,
-    ) -> Result<(Vec<Value>, Vec<Verdict>), Exit> {
-        let warned = self.trail.notes.warnings.len();
+    ) -> Result<(Vec<Value>, Vec<Verdict>), TaskExit> {
+        let warned = self.task_log.notes.warnings.len();
         let (mut turn, mut kept) = (1, None);
-        let mut draft = self.draft(first).await?;
+        let mut draft = self.request_parsed_reply(first).await?;
         let failure = loop {
-            let last = turn >= repair.iterations;
+            let last = turn >= repair.max_iterations;
             let malformed = |text: &str, problem: &str| {
-                next_prompt(repair, first, text, &[self.structural(problem.to_owned())])
+                repair_prompt(repair, first, text, &[self.structural_verdict(problem.to_owned())])
             };
             let (failure, prompt) = match draft {
                 // The same request would be cut off again, whatever `structural` says.
-                Err(Flaw::CutOff) => (Flaw::CutOff.failure(), format!("{first}\n\n{CUT_OFF}")),
-                Err(ref flaw @ Flaw::NotJson { ref problem, ref text }) => {
-                    (flaw.failure(), malformed(text, problem))
+                Err(ReplyParseError::CutOff) => (
+                    ReplyParseError::CutOff.to_failure(),
+                    format!("{first}\n\n{TRUNCATED_REPLY_PROMPT}"),
+                ),
+                Err(ref flaw @ ReplyParseError::NotJson { ref problem, ref text }) => {
+                    (flaw.to_failure(), malformed(text, problem))
                 }
-                Ok(outputs) if is_empty(&outputs) => {
+                Ok(outputs) if is_empty_output(&outputs) => {
                     if self.task.action.on_empty == OnEmpty::Skip || (last && kept.is_none()) {
-                        self.passed = false;
+                        self.passed_checks = false;
                         return Ok((outputs, Vec::new()));
                     }
                     let problem = "the reply is empty";
-                    (Failure::new(problem), malformed(&quote(&outputs), problem))
+                    (RecordFailure::new(problem), malformed(&outputs_as_json(&outputs), problem))
                 }
                 Ok(outputs) => {
                     let shapes = outputs.iter().map(|output| {
-                        let errors =
-                            reply::mismatches(&self.wanted, slice::from_ref(output), false);
-                        (!errors.is_empty()).then(|| self.structural(errors.join("; ")))
+                        let errors = reply::schema_errors(
+                            &self.reply_format,
+                            slice::from_ref(output),
+                            false,
+                        );
+                        (!errors.is_empty()).then(|| self.structural_verdict(errors.join("; ")))
                     });
                     let shapes = shapes.collect();
-                    let verdicts = self.verdicts(expect, &outputs, shapes).await?;
-                    let Some(failure) = failure(&verdicts) else { return Ok((outputs, verdicts)) };
+                    let verdicts = self.check_outputs(expect, &outputs, shapes).await?;
+                    let Some(failure) = failure_from_verdicts(&verdicts) else {
+                        return Ok((outputs, verdicts));
+                    };
                     let hopeless = !verdicts.iter().any(Verdict::is_repairable);
-                    let reply = quote(&outputs);
+                    let reply = outputs_as_json(&outputs);
                     let view = &self.task.job.view;
                     let shown =
-                        without_judge_secrets(self.task.action, view, first, &reply, &verdicts);
-                    let prompt = next_prompt(repair, first, &reply, &shown);
+                        redact_judge_context(self.task.action, view, first, &reply, &verdicts);
+                    let prompt = repair_prompt(repair, first, &reply, &shown);
                     kept = Some((outputs, verdicts));
                     if hopeless {
                         break failure;
@@ -102,79 +110,81 @@ impl<S: Slots> Dialogue<'_, S> {
             if last {
                 break failure;
             }
-            self.trail.notes.warnings.truncate(warned);
-            match unless_refused(self.draft(&prompt).await)? {
+            self.task_log.notes.warnings.truncate(warned);
+            match catch_permanent_failure(self.request_parsed_reply(&prompt).await)? {
                 Ok(next) => draft = next,
                 Err(refused) => break refused,
             }
             turn += 1;
         };
-        self.passed = false;
+        self.passed_checks = false;
         if !expect.keeps_failing_output()
             && let Some((_, verdicts)) = &kept
             && let Some(verdict) = verdicts.iter().find(|verdict| !verdict.passed())
         {
-            note_failed_verdict(verdict, self.trail);
+            record_failed_verdict(verdict, self.task_log);
         }
-        Ok(exhaust(self.task.action, repair.on_exhausted, failure, kept)?)
+        Ok(apply_on_exhausted(self.task.action, repair.on_exhausted, failure, kept)?)
     }
 
     /// One turn's reply.
-    async fn draft(&mut self, prompt: &str) -> Result<Draft, Exit> {
+    async fn request_parsed_reply(&mut self, prompt: &str) -> Result<ParsedReply, TaskExit> {
         let action = self.task.action;
         if let Some(policy) = &action.checks.reprompt {
-            return self.reprompted(policy, prompt).await.map(Ok);
+            return self.ask_with_reprompt(policy, prompt).await.map(Ok);
         }
-        let answer = self.ask(prompt.to_owned()).await?;
-        Ok(reply::read(&self.wanted, &answer))
+        let answer = self.request_reply(prompt.to_owned()).await?;
+        Ok(reply::parse_outputs(&self.reply_format, &answer))
     }
 
-    fn structural(&self, detail: String) -> Verdict {
-        let schema = match &self.wanted {
-            Reply::Json { schema } => schema.as_deref().map(|schema| schema.whole()),
-            Reply::Text { .. } => None,
+    fn structural_verdict(&self, detail: String) -> Verdict {
+        let schema = match &self.reply_format {
+            ExpectedReply::Json { schema } => schema.as_deref().map(|schema| schema.json_schema()),
+            ExpectedReply::Text { .. } => None,
         };
-        Verdict::structural(schema, detail)
+        Verdict::structural_failure(schema, detail)
     }
 
     /// Runs the rules on each output that has no verdict in `shapes` yet.
-    async fn verdicts(
+    async fn check_outputs(
         &mut self,
-        expect: &Expect,
+        expect: &Expectations,
         outputs: &[Value],
         shapes: Vec<Option<Verdict>>,
-    ) -> Result<Vec<Verdict>, Exit> {
+    ) -> Result<Vec<Verdict>, TaskExit> {
         let task = self.task;
-        let (performer, action, job, slots) = (task.performer, task.action, &task.job, task.slots);
-        let examiner = Examiner { performer, action, expect, job, slots, attempt: self.attempts };
+        let (performer, action, job, slots) = (task.executor, task.action, &task.job, task.slots);
+        let examiner =
+            RuleChecker { executor: performer, action, expect, job, slots, attempt: self.attempts };
         let sound = outputs.iter().zip(&shapes).filter(|(_, shape)| shape.is_none());
         let sound: Vec<_> = sound.map(|(output, _)| output).collect();
-        let mut ruled = examiner.verdicts(&sound, self.trail).await?.into_iter();
+        let mut ruled = examiner.check_outputs(&sound, self.task_log).await?.into_iter();
         Ok(shapes.into_iter().filter_map(|shape| shape.or_else(|| ruled.next())).collect())
     }
 }
 
-fn quote(outputs: &[Value]) -> String {
+fn outputs_as_json(outputs: &[Value]) -> String {
     match outputs {
-        [only] => pyjson::spaced(only),
-        all => pyjson::spaced(all),
+        [only] => pyjson::to_spaced_json(only),
+        all => pyjson::to_spaced_json(all),
     }
 }
 
-fn next_prompt(repair: &Repair, first: &str, reply: &str, verdicts: &[Verdict]) -> String {
+fn repair_prompt(repair: &RepairPolicy, first: &str, reply: &str, verdicts: &[Verdict]) -> String {
     let structural = verdicts.iter().all(|verdict| verdict.passed() || verdict.is_structural());
-    let template = if structural { &repair.after_structure } else { &repair.after_rule };
+    let template =
+        if structural { &repair.structure_failure_prompt } else { &repair.rule_failure_prompt };
     template.as_ref().map_or_else(|| first.to_owned(), |t| t.render(first, reply, verdicts))
 }
 
 /// `None` if no ruling fails the record.
-fn failure(verdicts: &[Verdict]) -> Option<Failure> {
+fn failure_from_verdicts(verdicts: &[Verdict]) -> Option<RecordFailure> {
     let verdict =
-        verdicts.iter().find(|verdict| verdict.outcomes.iter().any(Ruling::fails_record))?;
+        verdicts.iter().find(|verdict| verdict.outcomes.iter().any(RuleOutcome::fails_record))?;
     let failed: Vec<_> = verdict.outcomes.iter().filter(|ruling| ruling.fails_record()).collect();
     if verdict.is_structural() {
         let details: Vec<_> = failed.iter().map(|ruling| ruling.detail.clone()).collect();
-        return Some(reply::breaks_schema(&details));
+        return Some(reply::schema_failure(&details));
     }
-    Some(broken_rules("the reply", &failed))
+    Some(failed_rules_failure("the reply", &failed))
 }

@@ -3,29 +3,32 @@
 use serde_json::{Value, json};
 
 use crate::checks::feedback;
-use crate::plan::Reply;
-use crate::record::Failure;
+use crate::plan::ExpectedReply;
+use crate::record::RecordFailure;
 use crate::schema;
-use crate::text::clipped;
-use crate::vendors::{Answer, Finish};
+use crate::text::truncate_chars;
+use crate::vendors::{FinishReason, ModelAnswer};
 
-const SHOWN_ERRORS: usize = 10;
+const MAX_SCHEMA_ERRORS: usize = 10;
 
 /// Why an answer holds no outputs.
-pub(super) enum Flaw {
+pub(super) enum ReplyParseError {
     CutOff,
     NotJson { problem: String, text: String },
 }
 
-pub(super) fn read(reply: &Reply, answer: &Answer) -> Result<Vec<Value>, Flaw> {
-    if matches!(answer.finish, Finish::CutOff) {
-        return Err(Flaw::CutOff);
+pub(super) fn parse_outputs(
+    reply: &ExpectedReply,
+    answer: &ModelAnswer,
+) -> Result<Vec<Value>, ReplyParseError> {
+    if matches!(answer.finish, FinishReason::CutOff) {
+        return Err(ReplyParseError::CutOff);
     }
-    let not_json = |problem| Flaw::NotJson { problem, text: answer.text.clone() };
+    let not_json = |problem| ReplyParseError::NotJson { problem, text: answer.text.clone() };
     let outputs = match reply {
-        Reply::Text { .. } if answer.text.trim().is_empty() => Vec::new(),
-        Reply::Text { field } => vec![json!({ field: answer.text })],
-        Reply::Json { .. } => match schema::extract(&answer.text).map_err(not_json)? {
+        ExpectedReply::Text { .. } if answer.text.trim().is_empty() => Vec::new(),
+        ExpectedReply::Text { field } => vec![json!({ field: answer.text })],
+        ExpectedReply::Json { .. } => match schema::extract_json(&answer.text).map_err(not_json)? {
             Value::Array(items) => items,
             value => vec![value],
         },
@@ -37,30 +40,30 @@ pub(super) fn read(reply: &Reply, answer: &Answer) -> Result<Vec<Value>, Flaw> {
 }
 
 /// The first ways in which `outputs` break the schema. With `strict`, an undeclared field is one.
-pub(super) fn mismatches(reply: &Reply, outputs: &[Value], strict: bool) -> Vec<String> {
-    let Reply::Json { schema: Some(schema) } = reply else { return Vec::new() };
+pub(super) fn schema_errors(reply: &ExpectedReply, outputs: &[Value], strict: bool) -> Vec<String> {
+    let ExpectedReply::Json { schema: Some(schema) } = reply else { return Vec::new() };
     let errors = outputs.iter().enumerate().flat_map(|(index, output)| {
-        let place = feedback::item(index, outputs.len());
+        let place = feedback::item_prefix(index, outputs.len());
         let mut errors = if strict { schema.check_closed(output) } else { schema.check(output) };
         if errors.is_empty() {
             errors.extend(schema.check_any_field(output));
         }
         errors.into_iter().map(move |error| format!("{place}{error}"))
     });
-    errors.take(SHOWN_ERRORS).collect()
+    errors.take(MAX_SCHEMA_ERRORS).collect()
 }
 
-pub(super) fn breaks_schema(errors: &[String]) -> Failure {
-    Failure::new("the reply breaks the schema").detail(errors.join("; "))
+pub(super) fn schema_failure(errors: &[String]) -> RecordFailure {
+    RecordFailure::new("the reply breaks the schema").detail(errors.join("; "))
 }
 
-impl Flaw {
-    pub(super) fn failure(&self) -> Failure {
+impl ReplyParseError {
+    pub(super) fn to_failure(&self) -> RecordFailure {
         match self {
-            Self::CutOff => Failure::new("the reply was cut off at the output limit")
+            Self::CutOff => RecordFailure::new("the reply was cut off at the output limit")
                 .hint("raise `max_tokens` on this action, or ask for a shorter reply"),
-            Self::NotJson { problem, text } => Failure::new("the reply is not usable JSON")
-                .detail(format!("{problem}; it began {:?}", clipped(text, 80))),
+            Self::NotJson { problem, text } => RecordFailure::new("the reply is not usable JSON")
+                .detail(format!("{problem}; it began {:?}", truncate_chars(text, 80))),
         }
     }
 }

@@ -3,38 +3,40 @@
 use serde_json::Value;
 
 use crate::plan::{Action, RequiredVerdict, VerdictKind};
-use crate::record::{Failure, Input, Outcome};
+use crate::record::{ActionInput, Outcome, RecordFailure};
 
 // A stored outcome is known as a verdict's by how its reason starts.
-const REJECTED: &str = "rejected at the review";
-const NEVER_PASSED: &str = "never passed the loop";
-const UNTESTABLE: &str = "cannot test the `until` of the loop";
+const REJECTED_PREFIX: &str = "rejected at the review";
+const NEVER_PASSED_PREFIX: &str = "never passed the loop";
+const UNTESTABLE_PREFIX: &str = "cannot test the `until` of the loop";
 
 /// The outcome of a record that a verdict from above stops at `action`. `namespace` finds the
 /// record's namespaces and those of the run.
-pub(super) fn stop<'a>(
+pub(super) fn blocking_outcome<'a>(
     action: &Action,
-    input: &'a Input,
+    input: &'a ActionInput,
     namespace: &dyn Fn(&str) -> Option<&'a Value>,
 ) -> Option<Outcome> {
     action.required_verdicts.iter().find_map(|verdict| {
         let root = |name: &str| match verdict.is_upstream && name != "source" {
-            true => input.carried().find(|(own, _)| *own == name).map(|(_, value)| value),
+            true => {
+                input.upstream_namespaces().find(|(own, _)| *own == name).map(|(_, value)| value)
+            }
             false => namespace(name),
         };
         let name = &verdict.action;
         let VerdictKind::Loop { last_result, until, .. } = &verdict.kind else {
-            return rejection(name, root(name)?);
+            return rejection_outcome(name, root(name)?);
         };
         root(last_result)?;
-        match until.holds(&root) {
+        match until.evaluate(&root) {
             Ok(true) => None,
             Ok(false) => {
-                let reason = format!("{NEVER_PASSED} `{name}`: `{until}` does not hold");
+                let reason = format!("{NEVER_PASSED_PREFIX} `{name}`: `{until}` does not hold");
                 Some(Outcome::Filtered { reason })
             }
             Err(error) => {
-                let failure = Failure::new(format!("{UNTESTABLE} `{name}`"));
+                let failure = RecordFailure::new(format!("{UNTESTABLE_PREFIX} `{name}`"));
                 Some(Outcome::Failed(failure.detail(error.to_string())))
             }
         }
@@ -48,23 +50,23 @@ pub(super) fn stops_own_rejections(action: &Action) -> bool {
 }
 
 /// The outcome that stops a record, if `output` of the action `review` rejects it.
-pub(super) fn rejection(review: &str, output: &Value) -> Option<Outcome> {
+pub(super) fn rejection_outcome(review: &str, output: &Value) -> Option<Outcome> {
     (output["hitl_status"] == "rejected").then(|| {
         let reason = match output["user_comment"].as_str().unwrap_or_default() {
-            "" => format!("{REJECTED} `{review}`"),
-            comment => format!("{REJECTED} `{review}`: {comment}"),
+            "" => format!("{REJECTED_PREFIX} `{review}`"),
+            comment => format!("{REJECTED_PREFIX} `{review}`: {comment}"),
         };
         Outcome::Filtered { reason }
     })
 }
 
 /// Why a verdict stopped the record, if that is the outcome.
-pub(super) fn reason(outcome: &Outcome) -> Option<&str> {
+pub(super) fn blocking_reason(outcome: &Outcome) -> Option<&str> {
     let reason = match outcome {
         Outcome::Filtered { reason } => reason,
         Outcome::Failed(failure) => &failure.cause,
         _ => return None,
     };
-    let starts = [REJECTED, NEVER_PASSED, UNTESTABLE];
+    let starts = [REJECTED_PREFIX, NEVER_PASSED_PREFIX, UNTESTABLE_PREFIX];
     starts.iter().any(|start| reason.starts_with(start)).then_some(reason)
 }

@@ -6,31 +6,31 @@
 use anyhow::Result;
 
 use super::agent::opening_message;
-use super::journal::{Inquiry, key};
-use super::llm::Task;
+use super::journal::{ModelCall, call_key};
+use super::llm::LlmTask;
 use crate::pyjson;
 use crate::record::CallId;
-use crate::store::CallLog;
-use crate::vendors::{Message, Question, Talk};
+use crate::store::CallReader;
+use crate::vendors::{ChatMessage, ChatRequest, ModelQuery};
 
-impl<S> Task<'_, S> {
+impl<S> LlmTask<'_, S> {
     /// The context that version 1 sent for this record, if it differs from today's and an answer
     /// to it still holds. One that was given with a judge's fields in view does not.
     pub(super) fn version_1_context(&self) -> Option<String> {
         let scope = &self.action.scope;
         let differs = !scope.sends_context || !scope.prompt_and_judge.is_empty();
         let is_wanted =
-            self.performer.journal.log.has_version_1_calls() && scope.judge_only.is_empty();
-        (differs && is_wanted).then(|| pyjson::spaced(self.job.view.context_for_judges()))
+            self.executor.call_cache.reader.has_version_1_calls() && scope.judge_only.is_empty();
+        (differs && is_wanted).then(|| pyjson::to_spaced_json(self.job.view.context_for_judges()))
     }
 }
 
 /// The call to look up: `current`, unless only its version 1 form has ended or is in an open batch.
-pub(super) fn call_id(
-    log: &CallLog,
+pub(super) fn resolve_call_id(
+    log: &CallReader,
     current: CallId,
-    inquiry: &Inquiry,
-    question: &Question,
+    inquiry: &ModelCall,
+    question: &ModelQuery,
 ) -> Result<CallId> {
     let is_known = |id| {
         let history = log.history(id, inquiry.redo)?;
@@ -41,14 +41,14 @@ pub(super) fn call_id(
     if is_known(current)? {
         return Ok(current);
     }
-    let request = match inquiry.talk {
-        None => inquiry.client.request(&Question { context, ..*question }),
+    let request = match inquiry.chat {
+        None => inquiry.client.build_request(&ModelQuery { context, ..*question }),
         Some((talk, _)) => {
-            let [Message::User(prompt), later @ ..] = talk.messages else { return Ok(current) };
+            let [ChatMessage::User(prompt), later @ ..] = talk.messages else { return Ok(current) };
             let messages = [&[opening_message(prompt, context)], later].concat();
-            inquiry.client.talk_request(&Talk { messages: &messages, ..*talk })
+            inquiry.client.build_chat_request(&ChatRequest { messages: &messages, ..*talk })
         }
     };
-    let old = CallId { key: key(&request, &inquiry.sample), ..current };
+    let old = CallId { key: call_key(&request, &inquiry.sample_key), ..current };
     Ok(if is_known(old)? { old } else { current })
 }

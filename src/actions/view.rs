@@ -7,95 +7,102 @@ use serde::Serialize;
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
-use super::attachments::Attached;
-use super::context::{Context, Field};
-use super::cue::Cue;
-use super::globals::Globals;
+use super::attachments::RecordAttachments;
+use super::context::{ObservedContext, ObservedField};
+use super::cue::MockRule;
+use super::globals::RunNamespaces;
 use super::seeds;
-use crate::digest::{Digest, Hasher};
-use crate::field_path::{dig, dotted_group, exists};
-use crate::plan::{Action, Llm, Reference, Scope, Seeds, seed_texts};
-use crate::record::{Failure, Input};
+use crate::digest::{Digest, DigestBuilder};
+use crate::field_path::{dotted_group, exists, value_at};
+use crate::plan::{Action, ContextScope, FieldRef, LlmAction, Seeds, seeds_as_json};
+use crate::record::{ActionInput, RecordFailure};
 
-pub(crate) struct View {
+pub(crate) struct RecordView {
     /// The observed fields, by namespace. A model gets them only if its action lists `observe`.
-    pub(super) context: Context,
+    pub(super) context: ObservedContext,
     /// What the prompt can read: the observed and passthrough fields.
     pub(super) variables: Map<String, Value>,
     /// The `seed` namespace, as the prompt can read it.
     pub(super) seeds: Seeds,
     /// Whether the record has a say in `seeds`. If not, the action's definition covers them.
-    chooses_seeds: bool,
+    has_chosen_seeds: bool,
     /// The context and the variables with the fields that are observed for judges, if there are such.
-    for_judges: Option<Box<JudgeView>>,
-    pub(super) attached: Attached,
-    pub(super) cue: Option<Box<Cue>>,
+    judge_view: Option<Box<JudgeView>>,
+    pub(super) attachments: RecordAttachments,
+    pub(super) mock: Option<Box<MockRule>>,
 }
 
 struct JudgeView {
-    context: Context,
+    context: ObservedContext,
     variables: Map<String, Value>,
 }
 
 #[derive(Serialize)]
 #[serde(untagged)]
-enum Variable<'a> {
+enum HashedVariable<'a> {
     Value(&'a Value),
     Seeds(IndexMap<&'a str, &'a RawValue>),
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Viewer {
+enum ViewAudience {
     Action,
     Judges,
 }
 
-impl View {
-    pub(crate) fn new(action: &Action, input: &Input, globals: &Globals) -> Result<Self, Failure> {
+impl RecordView {
+    pub(crate) fn new(
+        action: &Action,
+        input: &ActionInput,
+        globals: &RunNamespaces,
+    ) -> Result<Self, RecordFailure> {
         let scope = &action.scope;
         super::file_tool::require_kept_fields(scope, input)?;
-        let attached = |llm: &Llm| Attached::find(&scope.attachments, &llm.model.root, input);
+        let attached = |llm: &LlmAction| {
+            RecordAttachments::resolve(&scope.attachments, &llm.model.root, input)
+        };
         let attached = action.llm().map(attached).unwrap_or_default();
-        let cue = Cue::new(action, input).map(Box::new);
-        let seeds = seeds::of_record(scope, input)?;
+        let cue = MockRule::new(action, input).map(Box::new);
+        let seeds = seeds::seeds_for_record(scope, input)?;
         let mut view = Self {
-            context: Context::default(),
+            context: ObservedContext::default(),
             variables: Map::new(),
             seeds: scope.visible_seeds(&seeds),
-            chooses_seeds: !scope.chosen_seeds.is_empty(),
-            for_judges: None,
-            attached,
-            cue,
+            has_chosen_seeds: !scope.per_record_seeds.is_empty(),
+            judge_view: None,
+            attachments: attached,
+            mock: cue,
         };
         if !scope.judge_only.is_empty() || !scope.prompt_and_judge.is_empty() {
-            view.fill(action, input, globals, &seeds, Viewer::Judges)?;
+            view.add_scoped_fields(action, input, globals, &seeds, ViewAudience::Judges)?;
             let context = mem::take(&mut view.context);
             let variables = mem::take(&mut view.variables);
-            view.for_judges = Some(Box::new(JudgeView { context, variables }));
+            view.judge_view = Some(Box::new(JudgeView { context, variables }));
         }
-        view.fill(action, input, globals, &seeds, Viewer::Action)?;
+        view.add_scoped_fields(action, input, globals, &seeds, ViewAudience::Action)?;
         Ok(view)
     }
 
-    fn fill(
+    fn add_scoped_fields(
         &mut self,
         action: &Action,
-        input: &Input,
-        globals: &Globals,
+        input: &ActionInput,
+        globals: &RunNamespaces,
         seeds: &Seeds,
-        viewer: Viewer,
-    ) -> Result<(), Failure> {
+        viewer: ViewAudience,
+    ) -> Result<(), RecordFailure> {
         let scope = &action.scope;
-        let Globals { workflow, state } = globals;
+        let RunNamespaces { workflow, state } = globals;
         for reference in &scope.observe {
-            if viewer == Viewer::Action && scope.judge_only.contains(reference) {
+            if viewer == ViewAudience::Action && scope.judge_only.contains(reference) {
                 continue;
             }
             let name = reference.namespace.as_str();
-            let is_sent = viewer == Viewer::Judges || !scope.prompt_and_judge.contains(reference);
+            let is_sent =
+                viewer == ViewAudience::Judges || !scope.prompt_and_judge.contains(reference);
             if name == "seed" {
-                let fields =
-                    seeds::observe(scope, seeds, reference).ok_or_else(|| missing(reference))?;
+                let fields = seeds::observed_seed_fields(scope, seeds, reference)
+                    .ok_or_else(|| missing_field_failure(reference))?;
                 if is_sent {
                     self.context.fields_mut(name).extend(fields);
                 }
@@ -109,41 +116,42 @@ impl View {
             };
             let namespace = constant.as_ref().or_else(|| input.namespace(name));
             let namespace = namespace.unwrap_or(&Value::Null);
-            let blanked = scope.withheld.without_details(name, namespace);
+            let blanked = scope.withheld.redact_details(name, namespace);
             let namespace = blanked.as_ref().unwrap_or(namespace);
             let group = dotted_group(namespace, &reference.path);
-            let Some(value) = group.as_ref().or_else(|| observe(scope, reference, namespace))
+            let Some(value) =
+                group.as_ref().or_else(|| observed_value(scope, reference, namespace))
             else {
-                return Err(missing(reference));
+                return Err(missing_field_failure(reference));
             };
             if is_sent {
-                self.send(reference, value);
+                self.add_to_context(reference, value);
             }
             if constant.is_none() {
-                self.show(reference, namespace, value);
+                self.add_to_variables(reference, namespace, value);
             }
         }
         for reference in &scope.passthrough {
             if let Some(namespace) = input.namespace(&reference.namespace) {
-                let blanked = scope.withheld.without_details(&reference.namespace, namespace);
+                let blanked = scope.withheld.redact_details(&reference.namespace, namespace);
                 let namespace = blanked.as_ref().unwrap_or(namespace);
                 let group = dotted_group(namespace, &reference.path);
-                let value = dig(namespace, &reference.path).or(group.as_ref());
+                let value = value_at(namespace, &reference.path).or(group.as_ref());
                 let value = value.or(reference.default.as_ref());
                 if let Some(value) = value.or(namespace.is_null().then_some(namespace)) {
-                    self.show(reference, namespace, value);
+                    self.add_to_variables(reference, namespace, value);
                 }
             }
         }
-        for reference in &scope.probed {
+        for reference in &scope.optional_fields {
             self.leave_undefined(reference, input);
         }
         for path in action.llm().into_iter().flat_map(|llm| llm.prompt.read_paths()) {
-            self.show_dotted_column(scope, path, input);
+            self.add_dotted_column(scope, path, input);
         }
         self.variables.extend(state.clone().map(|state| ("state".into(), state)));
-        if let Some((dropped, field)) = scope.missed_drop(&self.variables) {
-            return Err(missed(dropped, &field));
+        if let Some((dropped, field)) = scope.find_misspelled_drop(&self.variables) {
+            return Err(unmatched_drop_failure(dropped, &field));
         }
         self.context.remove_dropped(scope);
         scope.remove_dropped(&mut self.variables);
@@ -158,22 +166,22 @@ impl View {
     }
 
     /// The observed fields, with those that only judges see.
-    pub(super) fn context_for_judges(&self) -> &Context {
-        self.for_judges.as_ref().map_or(&self.context, |view| &view.context)
+    pub(super) fn context_for_judges(&self) -> &ObservedContext {
+        self.judge_view.as_ref().map_or(&self.context, |view| &view.context)
     }
 
     /// Whether the action's view can change while both its definition and the record stay the same.
     pub(crate) fn reads_files(action: &Action) -> bool {
-        !action.scope.chosen_seeds.is_empty() || !action.scope.attachments.is_empty()
+        !action.scope.per_record_seeds.is_empty() || !action.scope.attachments.is_empty()
     }
 
     /// Covers all that varies between records: the rest of the context is in the definition.
     /// `warnings` are the guard's, which are stored with the outcome.
     pub(crate) fn digest(&self, warnings: &[String]) -> Digest {
-        let mut hasher = self.hash(&(self.all_variables(), warnings));
-        if self.chooses_seeds {
+        let mut hasher = self.hasher_with(&(self.all_variables(), warnings));
+        if self.has_chosen_seeds {
             for (name, seed) in &self.seeds {
-                hasher.part(name).part(seed.digest());
+                hasher.add_part(name).add_part(seed.digest());
             }
         }
         hasher.finish()
@@ -182,57 +190,57 @@ impl View {
     /// The other digest under which a store may hold the task, if the record chooses seed data.
     /// It hashes the seeds' whole text, so it is only for a task that [`Self::digest`] misses.
     pub(crate) fn version_1_digest(&self, warnings: &[String]) -> Option<Digest> {
-        if !self.chooses_seeds {
+        if !self.has_chosen_seeds {
             return None;
         }
         let variables = self.all_variables().iter().map(|(name, value)| (name.as_str(), value));
         let mut variables: IndexMap<_, _> =
-            variables.map(|(name, value)| (name, Variable::Value(value))).collect();
+            variables.map(|(name, value)| (name, HashedVariable::Value(value))).collect();
         let place = variables.get_index_of("workflow")?;
-        variables.insert_before(place, "seed", Variable::Seeds(seed_texts(&self.seeds)));
-        Some(self.hash(&(variables, warnings)).finish())
+        variables.insert_before(place, "seed", HashedVariable::Seeds(seeds_as_json(&self.seeds)));
+        Some(self.hasher_with(&(variables, warnings)).finish())
     }
 
     fn all_variables(&self) -> &Map<String, Value> {
-        self.for_judges.as_ref().map_or(&self.variables, |view| &view.variables)
+        self.judge_view.as_ref().map_or(&self.variables, |view| &view.variables)
     }
 
-    fn hash(&self, seen: &impl Serialize) -> Hasher {
-        let mut hasher = Hasher::new();
-        self.attached.digest(hasher.part(serde_json::to_vec(seen).unwrap_or_default()));
-        if let Some(cue) = &self.cue {
-            cue.digest(&mut hasher);
+    fn hasher_with(&self, seen: &impl Serialize) -> DigestBuilder {
+        let mut hasher = DigestBuilder::new();
+        self.attachments.hash_into(hasher.add_part(serde_json::to_vec(seen).unwrap_or_default()));
+        if let Some(cue) = &self.mock {
+            cue.hash_into(&mut hasher);
         }
         hasher
     }
 
-    fn send(&mut self, reference: &Reference, value: &Value) {
+    fn add_to_context(&mut self, reference: &FieldRef, value: &Value) {
         match (reference.path.is_empty(), value) {
-            (true, Value::Object(fields)) => self.context.add_all(&reference.namespace, fields),
+            (true, Value::Object(fields)) => self.context.add_fields(&reference.namespace, fields),
             // A wildcard on a skipped action leaves the namespace out.
             (true, _) => {}
             (false, _) => {
                 let fields = self.context.fields_mut(&reference.namespace);
-                fields.insert(reference.path.join("."), Field::Own(value.clone()));
+                fields.insert(reference.path.join("."), ObservedField::Owned(value.clone()));
             }
         }
     }
 
-    fn show(&mut self, reference: &Reference, namespace: &Value, value: &Value) {
+    fn add_to_variables(&mut self, reference: &FieldRef, namespace: &Value, value: &Value) {
         let name = &reference.namespace;
         // A skipped action stays null, so that `{% if action %}` tells it apart.
         if namespace.is_null() && reference.default.as_ref().is_none_or(Value::is_null) {
             self.variables.entry(name).or_insert(Value::Null);
             return;
         }
-        let fields = object_at(&mut self.variables, name);
+        let fields = ensure_object(&mut self.variables, name);
         match (reference.path.split_last(), value) {
             (Some((last, above)), _) => {
                 // A value that is shown already, and is no object, stays as it is.
                 let parent = above.iter().try_fold(fields, |fields, key| {
                     let is_free =
                         fields.get(key).is_none_or(|old| old.is_object() || old.is_null());
-                    is_free.then(|| object_at(fields, key))
+                    is_free.then(|| ensure_object(fields, key))
                 });
                 if let Some(parent) = parent {
                     parent.insert(last.clone(), value.clone());
@@ -245,7 +253,12 @@ impl View {
 
     /// A prompt that reads `source.user.name` is shown `user`. If that object has no `name`, this
     /// adds the column `user.name` from beside it.
-    fn show_dotted_column(&mut self, scope: &Scope, read: &[String], input: &Input) -> Option<()> {
+    fn add_dotted_column(
+        &mut self,
+        scope: &ContextScope,
+        read: &[String],
+        input: &ActionInput,
+    ) -> Option<()> {
         let (name, path) = read.split_first().filter(|(_, path)| path.len() > 1)?;
         let name = scope.aliases.get(name).and_then(Option::as_ref).unwrap_or(name);
         let shown = self.variables.get_mut(name)?;
@@ -260,50 +273,54 @@ impl View {
     }
 
     /// Lets the prompt tell a missing field from a null one.
-    fn leave_undefined(&mut self, reference: &Reference, input: &Input) {
-        let Reference { namespace: name, path, .. } = reference;
+    fn leave_undefined(&mut self, reference: &FieldRef, input: &ActionInput) {
+        let FieldRef { namespace: name, path, .. } = reference;
         let Some(namespace) = input.namespace(name).filter(|value| value.is_object()) else {
             return;
         };
-        let fields = object_at(&mut self.variables, name);
+        let fields = ensure_object(&mut self.variables, name);
         let key = path.join(".");
-        if fields.get(&key).is_some_and(Value::is_null) && dig(namespace, path).is_none() {
+        if fields.get(&key).is_some_and(Value::is_null) && value_at(namespace, path).is_none() {
             fields.shift_remove(&key);
         }
     }
 }
 
-fn observe<'a>(scope: &Scope, reference: &'a Reference, namespace: &'a Value) -> Option<&'a Value> {
+fn observed_value<'a>(
+    scope: &ContextScope,
+    reference: &'a FieldRef,
+    namespace: &'a Value,
+) -> Option<&'a Value> {
     if reference.path.is_empty() {
         return Some(namespace);
     }
-    dig(namespace, &reference.path).or(reference.default.as_ref()).or_else(|| {
+    value_at(namespace, &reference.path).or(reference.default.as_ref()).or_else(|| {
         // As in Agent Actions, an action that gave none of what is observed counts as skipped.
         let gave_nothing = reference.namespace != "source"
             && (scope.observe.iter())
                 .filter(|other| other.namespace == reference.namespace && !other.path.is_empty())
-                .all(|other| dig(namespace, &other.path).is_none());
-        let dropped = scope.drops(&reference.namespace, &reference.path);
+                .all(|other| value_at(namespace, &other.path).is_none());
+        let dropped = scope.is_dropped(&reference.namespace, &reference.path);
         (gave_nothing || dropped).then_some(&Value::Null)
     })
 }
 
-fn missing(reference: &Reference) -> Failure {
+fn missing_field_failure(reference: &FieldRef) -> RecordFailure {
     let field = format!("{}.{}", reference.namespace, reference.path.join("."));
-    Failure::new(format!("the observed field `{field}` is missing"))
+    RecordFailure::new(format!("the observed field `{field}` is missing"))
         .hint(format!("check its spelling, or observe `{field}?` if some records may lack it"))
 }
 
-fn missed(dropped: &Reference, field: &str) -> Failure {
+fn unmatched_drop_failure(dropped: &FieldRef, field: &str) -> RecordFailure {
     let namespace = &dropped.namespace;
     let written = format!("{namespace}.{}", dropped.path.join("."));
-    Failure::new(format!("the dropped `{written}` does not match the field `{namespace}.{field}`"))
-        .hint(format!(
-            "list `{namespace}.{field}` under `drop`, or under `observe` if it may be sent"
-        ))
+    RecordFailure::new(format!(
+        "the dropped `{written}` does not match the field `{namespace}.{field}`"
+    ))
+    .hint(format!("list `{namespace}.{field}` under `drop`, or under `observe` if it may be sent"))
 }
 
-fn object_at<'a>(fields: &'a mut Map<String, Value>, key: &str) -> &'a mut Map<String, Value> {
+fn ensure_object<'a>(fields: &'a mut Map<String, Value>, key: &str) -> &'a mut Map<String, Value> {
     let slot = fields.entry(key).or_insert(Value::Null);
     if !slot.is_object() {
         *slot = Value::Object(Map::new());

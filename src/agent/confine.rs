@@ -5,25 +5,29 @@ use std::path::{Component, Path, PathBuf};
 
 use anyhow::{Context, Result, bail, ensure};
 
-use crate::config::show;
+use crate::config::display_path;
 
 /// A path in the project, which need not exist.
 #[derive(PartialEq)]
-pub(super) struct Confined {
+pub(super) struct ConfinedPath {
     /// With every link followed.
-    pub(super) real: PathBuf,
+    pub(super) real_path: PathBuf,
     /// With all links followed but the last.
-    pub(super) entry: PathBuf,
+    pub(super) entry_path: PathBuf,
     /// From the root and with slashes: as it was asked for, and where it leads.
-    pub(super) names: [String; 2],
+    pub(super) relative_names: [String; 2],
 }
 
 /// `home` is `$AGAC_HOME`, which may lie inside a project.
-pub(super) fn confine(root: &Path, home: Option<&Path>, written: &str) -> Result<Confined> {
+pub(super) fn confine_path(
+    root: &Path,
+    home: Option<&Path>,
+    written: &str,
+) -> Result<ConfinedPath> {
     ensure!(!Path::new(written).starts_with("~"), "`{written}` is outside the project");
     let real_root = root.canonicalize()?;
     let asked = real_root.join(Path::new(written).strip_prefix(root).unwrap_or(written.as_ref()));
-    let follow = |path| follow(path).with_context(|| format!("cannot use `{written}`"));
+    let follow = |path| resolve_links(path).with_context(|| format!("cannot use `{written}`"));
     let real = follow(&asked)?;
     let entry = match asked.parent().zip(asked.file_name()).filter(|_| real != real_root) {
         Some((parent, name)) => follow(parent)?.join(name),
@@ -35,15 +39,15 @@ pub(super) fn confine(root: &Path, home: Option<&Path>, written: &str) -> Result
         let is_settings = home.as_ref().is_some_and(|home| path.starts_with(home));
         ensure!(!is_settings, "`{written}` is among the assistant's own settings");
     }
-    let names = [&asked, &real].map(|path| show(&real_root, path));
-    if let Some(part) = names.iter().find_map(|name| barred(name)) {
+    let names = [&asked, &real].map(|path| display_path(&real_root, path));
+    if let Some(part) = names.iter().find_map(|name| forbidden_component(name)) {
         bail!("`{written}` is closed to the assistant, as is every `{part}`");
     }
-    Ok(Confined { real, entry, names })
+    Ok(ConfinedPath { real_path: real, entry_path: entry, relative_names: names })
 }
 
 /// Follows the links of the part that exists.
-fn follow(path: &Path) -> Result<PathBuf> {
+fn resolve_links(path: &Path) -> Result<PathBuf> {
     for known in path.ancestors() {
         match known.symlink_metadata() {
             Err(error) if error.kind() == ErrorKind::NotFound => continue,
@@ -60,7 +64,7 @@ fn follow(path: &Path) -> Result<PathBuf> {
 }
 
 /// Case is ignored, as some file systems ignore it.
-fn barred(name: &str) -> Option<&'static str> {
+fn forbidden_component(name: &str) -> Option<&'static str> {
     let name = name.to_lowercase();
     let parts: Vec<_> = name.split('/').collect();
     parts.iter().enumerate().find_map(|(index, part)| match *part {
@@ -89,7 +93,7 @@ mod tests {
         let links = [("up", ".."), ("keys", ".env"), ("lost", "../new"), ("manual", "docs")];
         links.iter().for_each(|(name, target)| symlink(target, root.join(name)).unwrap());
         let inside = root.join("docs/a.md").display().to_string();
-        let resolve = |path| confine(&root, Some(&root.join("home")), path);
+        let resolve = |path| confine_path(&root, Some(&root.join("home")), path);
         for (path, real) in [
             (".", ""),
             ("docs/../new/deep/a.yml", "new/deep/a.yml"),
@@ -98,7 +102,7 @@ mod tests {
             (".agac/workflows/w/index.ts", ".agac/workflows/w/index.ts"),
             (".gitignore", ".gitignore"),
         ] {
-            assert_eq!(resolve(path).unwrap().names[1], real);
+            assert_eq!(resolve(path).unwrap().relative_names[1], real);
         }
         let outside = outer.path().join("a").display().to_string();
         for (path, why) in [

@@ -4,20 +4,20 @@ use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::toolbox::tidy;
-use super::{arguments, spec};
+use super::toolbox::normalize_arguments;
+use super::{build_tool_spec, parse_arguments};
 use crate::vendors::{ToolCall, ToolSpec};
 
-const MOST_TASKS: usize = 8;
-const MOST_TURNS: u32 = 100;
+const MAX_TASKS: usize = 8;
+const MAX_TURNS: u32 = 100;
 
 /// Added to a sub-agent's system prompt.
-pub(crate) const BRIEFING: &str = "Another agent has handed you one task. Nobody will answer \
+pub(crate) const SUB_AGENT_INSTRUCTIONS: &str = "Another agent has handed you one task. Nobody will answer \
     questions. Do the task, and reply with what that agent needs to know.";
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct Errand {
+pub(crate) struct DelegatedTask {
     pub(crate) task: String,
     #[serde(default = "usual_turns")]
     pub(crate) max_iterations: u32,
@@ -27,7 +27,7 @@ fn usual_turns() -> u32 {
     20
 }
 
-pub(crate) fn tool() -> ToolSpec {
+pub(crate) fn tool_spec() -> ToolSpec {
     let errand = json!({
         "type": "object",
         "properties": {
@@ -36,7 +36,7 @@ pub(crate) fn tool() -> ToolSpec {
         },
         "required": ["task"],
     });
-    spec(
+    build_tool_spec(
         "delegate",
         "Run up to 8 independent tasks at once, each by a sub-agent with your tools and none of \
          this conversation. Returns each one's answer or error.",
@@ -45,28 +45,28 @@ pub(crate) fn tool() -> ToolSpec {
     )
 }
 
-pub(crate) fn errands(call: &ToolCall) -> Result<Vec<Errand>> {
+pub(crate) fn parse_tasks(call: &ToolCall) -> Result<Vec<DelegatedTask>> {
     #[derive(Deserialize)]
     #[serde(deny_unknown_fields)]
     struct Arguments {
         tasks: Vec<Map<String, Value>>,
     }
     let errand = |mut fields| {
-        tidy(&mut fields);
+        normalize_arguments(&mut fields);
         serde_json::from_value(fields.into()).context("a task does not fit the tool")
     };
-    let tasks = arguments::<Arguments>(call)?.tasks.into_iter().map(errand);
-    let tasks: Vec<Errand> = tasks.collect::<Result<_>>()?;
+    let tasks = parse_arguments::<Arguments>(call)?.tasks.into_iter().map(errand);
+    let tasks: Vec<DelegatedTask> = tasks.collect::<Result<_>>()?;
     let count = tasks.len();
-    ensure!((1..=MOST_TASKS).contains(&count), "give 1 to {MOST_TASKS} tasks, not {count}");
-    for Errand { task, max_iterations } in &tasks {
+    ensure!((1..=MAX_TASKS).contains(&count), "give 1 to {MAX_TASKS} tasks, not {count}");
+    for DelegatedTask { task, max_iterations } in &tasks {
         ensure!(!task.trim().is_empty(), "a task is empty");
-        ensure!((1..=MOST_TURNS).contains(max_iterations), "`max_iterations` is 1 to {MOST_TURNS}");
+        ensure!((1..=MAX_TURNS).contains(max_iterations), "`max_iterations` is 1 to {MAX_TURNS}");
     }
     Ok(tasks)
 }
 
-pub(crate) fn report(answers: impl IntoIterator<Item = Result<String, String>>) -> String {
+pub(crate) fn format_answers(answers: impl IntoIterator<Item = Result<String, String>>) -> String {
     let item = |(number, answer)| match answer {
         Ok(answer) => json!({"task": number, "answer": answer}),
         Err(error) => json!({"task": number, "error": error}),

@@ -2,17 +2,18 @@
 
 use super::window;
 use crate::vendors::{
-    Answer, Finish, Message, Talk, ToolCall, ToolResult, ToolSpec, Turn, WebSearch,
+    ChatMessage, ChatRequest, FinishReason, ModelAnswer, ModelTurn, ToolCall, ToolResult, ToolSpec,
+    WebSearch,
 };
 
 /// Where a conversation takes place. It decides how calls are made, shown and stored.
-pub(crate) trait Front {
+pub(crate) trait AgentHost {
     type Exit;
 
-    async fn ask(&self, talk: &Talk<'_>) -> Result<Answer, Self::Exit>;
+    async fn call_model(&self, talk: &ChatRequest<'_>) -> Result<ModelAnswer, Self::Exit>;
 
     /// Gives a result for each call of one turn, in order.
-    async fn run(&self, calls: &[ToolCall]) -> Result<Vec<ToolResult>, Self::Exit>;
+    async fn run_tools(&self, calls: &[ToolCall]) -> Result<Vec<ToolResult>, Self::Exit>;
 
     /// Whether a tool has ended the conversation.
     fn is_done(&self) -> bool {
@@ -21,22 +22,22 @@ pub(crate) trait Front {
 }
 
 #[derive(Clone, Copy)]
-pub(crate) struct Brief<'a> {
-    pub(crate) system: &'a str,
+pub(crate) struct ConversationOptions<'a> {
+    pub(crate) system_prompt: &'a str,
     pub(crate) tools: &'a [ToolSpec],
-    pub(crate) thinks: bool,
-    pub(crate) search: Option<&'a WebSearch>,
-    pub(crate) streams: bool,
+    pub(crate) uses_thinking: bool,
+    pub(crate) web_search: Option<&'a WebSearch>,
+    pub(crate) is_streaming: bool,
     /// In tokens.
     pub(crate) context_window: Option<u32>,
     /// Whether the first message is the task, which no later one can stand in for.
-    pub(crate) is_one_task: bool,
+    pub(crate) is_single_task: bool,
     /// The most calls to the model.
     pub(crate) max_iterations: u32,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) enum Ending {
+pub(crate) enum ConversationStatus {
     /// With text, and no call.
     Answered(String),
     /// [`Front::is_done`].
@@ -49,39 +50,56 @@ pub(crate) enum Ending {
 }
 
 /// Adds each turn and its results to `messages`.
-pub(crate) async fn converse<F: Front>(
+pub(crate) async fn run_conversation<F: AgentHost>(
     front: &F,
-    brief: &Brief<'_>,
-    messages: &mut Vec<Message>,
-) -> Result<Ending, F::Exit> {
-    let Brief { system, tools, thinks, search, streams, .. } = *brief;
+    brief: &ConversationOptions<'_>,
+    messages: &mut Vec<ChatMessage>,
+) -> Result<ConversationStatus, F::Exit> {
+    let ConversationOptions {
+        system_prompt: system,
+        tools,
+        uses_thinking: thinks,
+        web_search: search,
+        is_streaming: streams,
+        ..
+    } = *brief;
     for _ in 0..brief.max_iterations {
-        let Some(sent) = window::fit(brief, messages) else { return Ok(Ending::TooLong) };
-        let answer =
-            front.ask(&Talk { system, messages: &sent, tools, thinks, search, streams }).await?;
-        let turn = Turn::of(&answer);
+        let Some(sent) = window::fit_messages(brief, messages) else {
+            return Ok(ConversationStatus::TooLong);
+        };
+        let answer = front
+            .call_model(&ChatRequest {
+                system,
+                messages: &sent,
+                tools,
+                is_thinking_enabled: thinks,
+                search,
+                is_streaming: streams,
+            })
+            .await?;
+        let turn = ModelTurn::from_answer(&answer);
         match answer.finish {
-            Finish::Complete => {}
+            FinishReason::Complete => {}
             // A call that is cut off may still parse, and mean something else.
-            Finish::CutOff => return Ok(Ending::CutOff),
-            Finish::Refused(why) => return Ok(Ending::Refused(why)),
+            FinishReason::CutOff => return Ok(ConversationStatus::CutOff),
+            FinishReason::Refused(why) => return Ok(ConversationStatus::Refused(why)),
         }
-        messages.push(Message::Model(turn.clone()));
+        messages.push(ChatMessage::Model(turn.clone()));
         if !turn.calls.is_empty() {
-            messages.push(Message::Results(front.run(&turn.calls).await?));
+            messages.push(ChatMessage::ToolResults(front.run_tools(&turn.calls).await?));
             if front.is_done() {
-                return Ok(Ending::Done);
+                return Ok(ConversationStatus::Done);
             }
         } else if !turn.is_paused {
-            return Ok(Ending::Answered(turn.text));
+            return Ok(ConversationStatus::Answered(turn.text));
         }
     }
-    Ok(Ending::OutOfTurns)
+    Ok(ConversationStatus::OutOfTurns)
 }
 
-impl Ending {
+impl ConversationStatus {
     /// The answer, or why there is none.
-    pub(crate) fn answer(self, max_iterations: u32) -> Result<String, String> {
+    pub(crate) fn into_answer(self, max_iterations: u32) -> Result<String, String> {
         match self {
             Self::Answered(text) => Ok(text),
             Self::Done => Ok(String::new()),

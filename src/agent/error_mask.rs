@@ -4,14 +4,14 @@ use std::sync::{Arc, OnceLock};
 
 use serde_json::Value;
 
-use crate::agent::Mask;
+use crate::agent::SecretMask;
 use crate::config::ProjectLocation;
 
 /// Looks for the project's keys at its first use, since most workers neither fail nor print.
 #[derive(Clone)]
 pub(crate) struct ErrorMask {
     location: ProjectLocation,
-    mask: Arc<OnceLock<Mask>>,
+    mask: Arc<OnceLock<SecretMask>>,
 }
 
 impl ErrorMask {
@@ -19,8 +19,8 @@ impl ErrorMask {
         Self { location: location.clone(), mask: Arc::default() }
     }
 
-    fn mask(&self) -> &Mask {
-        self.mask.get_or_init(|| Mask::for_errors(&self.location))
+    fn mask(&self) -> &SecretMask {
+        self.mask.get_or_init(|| SecretMask::for_errors(&self.location))
     }
 
     pub(crate) fn apply(&self, text: &str) -> String {
@@ -31,7 +31,7 @@ impl ErrorMask {
     pub(crate) fn apply_to_report(&self, report: &mut Value) {
         for name in ["raised", "detail"] {
             if let Some(part) = report.get_mut(name).filter(|part| **part != "") {
-                self.mask().scrub(part);
+                self.mask().apply_to_json(part);
             }
         }
     }

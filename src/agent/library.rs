@@ -7,20 +7,20 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::confine::confine;
+use super::confine::confine_path;
 use super::tools::patch::replace_file;
 use crate::agent::manual;
-use crate::config::{front_matter, is_fit_for_a_folder};
+use crate::config::{is_valid_folder_name, parse_front_matter};
 use crate::error::UserError;
-use crate::home::is_id;
+use crate::home::is_valid_id;
 
 const DEFAULT_SOUL: &str = include_str!("soul.md");
-const MEMORY_LINES: usize = 200;
-const MOST_BYTES: usize = 256 << 10;
+const MAX_MEMORY_LINES: usize = 200;
+const MAX_FILE_BYTES: usize = 256 << 10;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Kind {
+pub(crate) enum LibraryKind {
     Soul,
     Skill,
     /// Its ids are `global` and `workflows/NAME`.
@@ -28,26 +28,27 @@ pub(crate) enum Kind {
 }
 
 #[derive(Clone, Debug, Default, Serialize)]
-pub(crate) struct Entry {
+pub(crate) struct LibraryEntry {
     pub(crate) id: String,
     pub(crate) name: String,
     pub(crate) description: String,
     pub(crate) tags: Vec<String>,
     pub(crate) is_built_in: bool,
     /// Why it cannot be used.
-    pub(crate) problem: Option<String>,
+    #[serde(rename = "problem")]
+    pub(crate) error: Option<String>,
 }
 
-pub(crate) struct Library(PathBuf);
+pub(crate) struct AgentLibrary(PathBuf);
 
-impl Kind {
-    pub(super) fn file(self, id: &str) -> Result<String> {
+impl LibraryKind {
+    pub(super) fn relative_path(self, id: &str) -> Result<String> {
         Ok(match (self, id.strip_prefix("workflows/")) {
-            (Self::Soul, _) if is_id(id) => format!("assistant/souls/{id}.md"),
-            (Self::Skill, _) if is_id(id) => format!("assistant/skills/{id}/SKILL.md"),
+            (Self::Soul, _) if is_valid_id(id) => format!("assistant/souls/{id}.md"),
+            (Self::Skill, _) if is_valid_id(id) => format!("assistant/skills/{id}/SKILL.md"),
             (Self::Memory, None) if id == "global" => "assistant/memory/MEMORY.md".into(),
             (Self::Memory, Some(name))
-                if is_fit_for_a_folder(&name.replace('.', "_")) && !name.starts_with('.') =>
+                if is_valid_folder_name(&name.replace('.', "_")) && !name.starts_with('.') =>
             {
                 format!("assistant/memory/{id}/MEMORY.md")
             }
@@ -69,13 +70,13 @@ impl Kind {
     }
 
     /// Its front matter, and its body.
-    fn read<'a>(self, id: &str, text: &'a str) -> Result<(Entry, &'a str)> {
-        let entry = Entry { id: id.into(), name: id.into(), ..Entry::default() };
+    fn parse_entry<'a>(self, id: &str, text: &'a str) -> Result<(LibraryEntry, &'a str)> {
+        let entry = LibraryEntry { id: id.into(), name: id.into(), ..LibraryEntry::default() };
         if self == Self::Memory {
             return Ok((entry, text));
         }
-        let file = self.file(id)?;
-        let (head, body) = front_matter(&file, text)?;
+        let file = self.relative_path(id)?;
+        let (head, body) = parse_front_matter(&file, text)?;
         let plain = |value: &Value| value.as_str().map_or_else(|| value.to_string(), Into::into);
         let field = |key: &str| head.get(key).filter(|it| !it.is_null()).map(plain);
         let lacks = |key| {
@@ -90,29 +91,31 @@ impl Kind {
             Value::String(tags) => tags.split(',').map(|tag| tag.trim().into()).collect(),
             _ => Vec::new(),
         };
-        Ok((Entry { name, description, tags, ..entry }, body.trim()))
+        Ok((LibraryEntry { name, description, tags, ..entry }, body.trim()))
     }
 }
 
-impl Library {
+impl AgentLibrary {
     pub(crate) fn new(root: &Path) -> Self {
         Self(root.to_owned())
     }
 
-    pub(crate) fn list(&self, kind: Kind) -> Vec<Entry> {
+    pub(crate) fn list(&self, kind: LibraryKind) -> Vec<LibraryEntry> {
         let names = |folder: &str| {
             let entries = fs::read_dir(self.0.join("assistant").join(folder)).into_iter().flatten();
             let names = entries.flatten().filter_map(|entry| entry.file_name().into_string().ok());
             names.filter(|name| !name.starts_with('.'))
         };
         let mut ids: Vec<String> = match kind {
-            Kind::Soul => {
+            LibraryKind::Soul => {
                 names("souls").filter_map(|it| Some(it.strip_suffix(".md")?.into())).collect()
             }
-            Kind::Skill => names("skills")
+            LibraryKind::Skill => names("skills")
                 .filter(|it| self.0.join("assistant/skills").join(it).is_dir())
                 .collect(),
-            Kind::Memory => names("memory/workflows").map(|it| format!("workflows/{it}")).collect(),
+            LibraryKind::Memory => {
+                names("memory/workflows").map(|it| format!("workflows/{it}")).collect()
+            }
         };
         let built_in = kind.built_in().0;
         ids.retain(|id| id != built_in);
@@ -120,44 +123,45 @@ impl Library {
         ids.insert(0, built_in.into());
         let entry = |id: String| {
             let is_built_in = id == built_in && self.path(kind, &id).is_ok_and(|it| !it.exists());
-            match self.text(kind, &id).and_then(|text| Ok(kind.read(&id, &text)?.0)) {
-                Ok(entry) => Entry { is_built_in, ..entry },
+            match self.read_text(kind, &id).and_then(|text| Ok(kind.parse_entry(&id, &text)?.0)) {
+                Ok(entry) => LibraryEntry { is_built_in, ..entry },
                 Err(error) => {
                     let problem = Some(format!("{error:#}"));
-                    Entry { name: id.clone(), id, problem, ..Entry::default() }
+                    LibraryEntry { name: id.clone(), id, error: problem, ..LibraryEntry::default() }
                 }
             }
         };
         ids.into_iter().map(entry).collect()
     }
 
-    fn path(&self, kind: Kind, id: &str) -> Result<PathBuf> {
-        Ok(confine(&self.0, None, &kind.file(id)?)?.real)
+    fn path(&self, kind: LibraryKind, id: &str) -> Result<PathBuf> {
+        Ok(confine_path(&self.0, None, &kind.relative_path(id)?)?.real_path)
     }
 
     /// The whole file. A memory that has none is empty.
-    pub(crate) fn text(&self, kind: Kind, id: &str) -> Result<String> {
-        let (file, path) = (kind.file(id)?, self.path(kind, id)?);
+    pub(crate) fn read_text(&self, kind: LibraryKind, id: &str) -> Result<String> {
+        let (file, path) = (kind.relative_path(id)?, self.path(kind, id)?);
         if !path.is_file() {
             let (known, text) = kind.built_in();
-            ensure!(id == known || kind == Kind::Memory, "there is no {file}");
+            ensure!(id == known || kind == LibraryKind::Memory, "there is no {file}");
             return Ok(text.into());
         }
         check_size(&file, path.metadata()?.len() as usize)?;
-        let text = crate::text::read(&path).with_context(|| format!("cannot read {file}"))?;
+        let text =
+            crate::text::read_text_file(&path).with_context(|| format!("cannot read {file}"))?;
         Ok(text.replace("\r\n", "\n").replace('\r', "\n"))
     }
 
-    pub(crate) fn write(&self, kind: Kind, id: &str, text: &str) -> Result<()> {
-        let (file, text) = (kind.file(id)?, text.replace("\r\n", "\n"));
+    pub(crate) fn write(&self, kind: LibraryKind, id: &str, text: &str) -> Result<()> {
+        let (file, text) = (kind.relative_path(id)?, text.replace("\r\n", "\n"));
         check_size(&file, text.len())?;
-        kind.read(id, &text)?;
+        kind.parse_entry(id, &text)?;
         replace_file(&self.path(kind, id)?, &text).with_context(|| format!("cannot write {file}"))
     }
 
-    pub(crate) fn remove(&self, kind: Kind, id: &str) -> Result<()> {
-        let file = kind.file(id)?;
-        let path = confine(&self.0, None, &file)?.entry;
+    pub(crate) fn remove(&self, kind: LibraryKind, id: &str) -> Result<()> {
+        let file = kind.relative_path(id)?;
+        let path = confine_path(&self.0, None, &file)?.entry_path;
         fs::remove_file(&path).with_context(|| format!("cannot remove {file}"))?;
         // Its folder stays if anything else is in it.
         let _ = path.parent().map(fs::remove_dir);
@@ -165,36 +169,38 @@ impl Library {
     }
 
     /// Without the front matter.
-    pub(crate) fn body(&self, kind: Kind, id: &str) -> Result<String> {
-        Ok(kind.read(id, &self.text(kind, id)?)?.1.to_owned())
+    pub(crate) fn read_body(&self, kind: LibraryKind, id: &str) -> Result<String> {
+        Ok(kind.parse_entry(id, &self.read_text(kind, id)?)?.1.to_owned())
     }
 
     /// With no id, the default.
-    pub(crate) fn soul(&self, id: Option<&str>) -> Result<String> {
-        self.body(Kind::Soul, id.unwrap_or("default"))
+    pub(crate) fn read_soul(&self, id: Option<&str>) -> Result<String> {
+        self.read_body(LibraryKind::Soul, id.unwrap_or("default"))
     }
 
     /// Whether the project has a file for it.
-    pub(crate) fn has(&self, kind: Kind, id: &str) -> bool {
+    pub(crate) fn has_file(&self, kind: LibraryKind, id: &str) -> bool {
         self.path(kind, id).is_ok_and(|path| path.is_file())
     }
 
     /// The file of a workflow's own memory, from the project's root.
     pub(crate) fn memory_file(workflow: &str) -> Option<String> {
-        Kind::Memory.file(&format!("workflows/{workflow}")).ok()
+        LibraryKind::Memory.relative_path(&format!("workflows/{workflow}")).ok()
     }
 
     /// The global memory and that of each workflow, as a part of a prompt.
-    pub(crate) fn memory(&self, workflows: &[String]) -> String {
+    pub(crate) fn memory_prompt(&self, workflows: &[String]) -> String {
         let ids = workflows.iter().map(|name| format!("workflows/{name}"));
         let part = |id: String| {
-            let file = Kind::Memory.file(&id).ok()?;
-            let text = self.text(Kind::Memory, &id).unwrap_or_else(|error| format!("[{error:#}]"));
+            let file = LibraryKind::Memory.relative_path(&id).ok()?;
+            let text = self
+                .read_text(LibraryKind::Memory, &id)
+                .unwrap_or_else(|error| format!("[{error:#}]"));
             let lines: Vec<_> = text.trim_end().lines().collect();
-            let mut shown = lines[..lines.len().min(MEMORY_LINES)].join("\n");
-            if lines.len() > MEMORY_LINES {
+            let mut shown = lines[..lines.len().min(MAX_MEMORY_LINES)].join("\n");
+            if lines.len() > MAX_MEMORY_LINES {
                 shown +=
-                    &format!("\n[For the rest, `read` {file} from line {}.]", MEMORY_LINES + 1);
+                    &format!("\n[For the rest, `read` {file} from line {}.]", MAX_MEMORY_LINES + 1);
             }
             (!lines.is_empty()).then(|| format!("<memory file=\"{file}\">\n{shown}\n</memory>\n"))
         };
@@ -204,8 +210,8 @@ impl Library {
 
 fn check_size(file: &str, bytes: usize) -> Result<()> {
     ensure!(
-        bytes <= MOST_BYTES,
-        UserError::limit(format!("{file} is larger than {} KB", MOST_BYTES >> 10))
+        bytes <= MAX_FILE_BYTES,
+        UserError::limit(format!("{file} is larger than {} KB", MAX_FILE_BYTES >> 10))
             .with_hint("shorten it")
     );
     Ok(())

@@ -53,7 +53,7 @@ pub(crate) fn description() -> &'static str {
 }
 
 /// With a link to each page of the manual.
-pub(crate) fn guide() -> String {
+pub(crate) fn guide_with_links() -> String {
     let link = |(name, text): &(&str, &str)| {
         let title = text.lines().next().unwrap_or_default().trim_start_matches("# ");
         format!("- [{title}](references/{name})\n")
@@ -61,6 +61,6 @@ pub(crate) fn guide() -> String {
     GUIDE.to_owned() + &MANUAL.iter().map(link).collect::<String>()
 }
 
-pub(crate) fn page(name: &str) -> Option<&'static str> {
+pub(crate) fn manual_page(name: &str) -> Option<&'static str> {
     MANUAL.iter().find(|(known, _)| *known == name).map(|(_, text)| *text)
 }

@@ -9,96 +9,102 @@ use regex::Regex;
 use serde_json::Value;
 
 use crate::config::{Project, ProjectLocation};
-use crate::home::Home;
-use crate::secret::is_plausible;
+use crate::home::UserSettings;
+use crate::secret::looks_like_secret;
 use crate::vendors::Vendor;
 
-pub(crate) const HIDDEN: &str = "[masked]";
+pub(crate) const MASK_PLACEHOLDER: &str = "[masked]";
 /// A shorter value is a placeholder, and would also be found in ordinary words.
-const SHORTEST: usize = 8;
+const MIN_SECRET_BYTES: usize = 8;
 /// The same for a variable whose name leaves no doubt that it holds a credential.
-const SHORTEST_CREDENTIAL: usize = 6;
+const MIN_CREDENTIAL_BYTES: usize = 6;
 
 /// Where a project's files fill in a variable, as in the `env` of an MCP server.
-static EXPANDED: LazyLock<Regex> =
+static EXPANDED_VARIABLE_PATTERN: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"\$\{([A-Za-z_]\w*)").expect("the pattern is valid"));
 
 /// Where a project's files name the variable of a key.
-static NAMED: LazyLock<Regex> = LazyLock::new(|| {
+static KEY_VARIABLE_PATTERN: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r#"(?:\b(?:api_key|env)["']?[ \t]*:[ \t]*["']?\$?\{?)([A-Za-z_]\w*)"#)
         .expect("the pattern is valid")
 });
 
-pub(crate) struct Mask {
+pub(crate) struct SecretMask {
     /// Longest first, so that no key is left half shown by one that it contains.
     secrets: Vec<String>,
     /// Those of this process that a command must not be given.
-    pub(super) variables: Vec<String>,
+    pub(super) secret_variables: Vec<String>,
 }
 
-impl Mask {
-    pub(crate) fn new(home: &Home, location: &ProjectLocation) -> Result<Self> {
+impl SecretMask {
+    pub(crate) fn new(home: &UserSettings, location: &ProjectLocation) -> Result<Self> {
         let project = Project::open(&location.with_workflows_dir(None));
-        let mut named = named_variables(&project, &NAMED);
+        let mut named = named_variables(&project, &KEY_VARIABLE_PATTERN);
         named.extend(home.models()?.into_iter().filter_map(|model| model.api_key_variable));
         let set = location.environment.all();
-        let in_file = project.env_file();
+        let in_file = project.read_env_file();
         let mut secrets = home.secrets()?;
         for (name, value) in set.iter().chain(&in_file) {
             match named.contains(name) {
                 true => secrets.push(value.trim().into()),
-                false => secrets.extend(suspect(name, value).filter(|it| !is_word(it))),
+                false => {
+                    secrets.extend(suspected_secret(name, value).filter(|it| !is_plain_word(it)))
+                }
             }
         }
-        secrets.extend(in_file.into_iter().map(|it| it.1).filter(|it| is_plausible(it)));
-        secrets.retain(|secret| secret.len() >= SHORTEST);
+        secrets.extend(in_file.into_iter().map(|it| it.1).filter(|it| looks_like_secret(it)));
+        secrets.retain(|secret| secret.len() >= MIN_SECRET_BYTES);
         secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
         let holds_one = |value: &str| secrets.iter().any(|secret| value.contains(secret));
         let barred = set.into_iter().filter(|(name, value)| {
-            named.contains(name) || suspect(name, value).is_some() || holds_one(value)
+            named.contains(name) || suspected_secret(name, value).is_some() || holds_one(value)
         });
         let variables = barred.map(|(name, _)| name).collect();
-        Ok(Self { secrets, variables })
+        Ok(Self { secrets, secret_variables: variables })
     }
 
     /// A stricter mask, for errors and printed lines. They are no data, so it also hides what
     /// only may be secret, and the forms that a key takes in a URL or in a quoted string.
     pub(crate) fn for_errors(location: &ProjectLocation) -> Self {
         let project = Project::open(&location.with_workflows_dir(None));
-        let home = Home::of_user();
+        let home = UserSettings::for_current_user();
         // Damaged settings must not keep the project's own keys from being hidden.
         let mut secrets = home.secrets().unwrap_or_default();
-        let mut keys = named_variables(&project, &NAMED);
+        let mut keys = named_variables(&project, &KEY_VARIABLE_PATTERN);
         let models = home.models().unwrap_or_default();
         keys.extend(models.into_iter().filter_map(|model| model.api_key_variable));
-        let in_file = project.env_file();
-        let mut private = named_variables(&project, &EXPANDED);
+        let in_file = project.read_env_file();
+        let mut private = named_variables(&project, &EXPANDED_VARIABLE_PATTERN);
         private.extend(in_file.iter().map(|(name, _)| name.clone()));
         for (name, value) in location.environment.all().iter().chain(&in_file) {
             let value = value.trim();
-            let is_key = keys.contains(name) || is_credential(name);
+            let is_key = keys.contains(name) || is_credential_name(name);
             let is_private = private.contains(name) || has_secret_word(name);
-            if is_key && value.len() >= SHORTEST_CREDENTIAL
-                || is_private && value.len() >= SHORTEST && !is_setting(value)
+            if is_key && value.len() >= MIN_CREDENTIAL_BYTES
+                || is_private && value.len() >= MIN_SECRET_BYTES && !is_word_or_path(value)
             {
-                secrets.extend(parts(value));
+                secrets.extend(quotable_parts(value));
             }
-            let suspected = suspect(name, value);
-            secrets.extend(suspected.filter(|part| part.len() >= SHORTEST && !is_word(part)));
+            let suspected = suspected_secret(name, value);
+            secrets.extend(
+                suspected.filter(|part| part.len() >= MIN_SECRET_BYTES && !is_plain_word(part)),
+            );
         }
-        let mut secrets: Vec<_> = secrets.iter().flat_map(|secret| spellings(secret)).collect();
-        secrets.retain(|secret| secret.len() >= SHORTEST_CREDENTIAL);
+        let mut secrets: Vec<_> = secrets.iter().flat_map(|secret| encoded_forms(secret)).collect();
+        secrets.retain(|secret| secret.len() >= MIN_CREDENTIAL_BYTES);
         secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
-        Self { secrets, variables: Vec::new() }
+        Self { secrets, secret_variables: Vec::new() }
     }
 
     pub(crate) fn apply(&self, text: &str) -> String {
-        self.secrets.iter().fold(text.to_owned(), |text, secret| text.replace(secret, HIDDEN))
+        self.secrets
+            .iter()
+            .fold(text.to_owned(), |text, secret| text.replace(secret, MASK_PLACEHOLDER))
     }
 
     /// What may be shown of a text that arrives in pieces. An end that could be the start of a key
     /// stays in `withheld` until the next piece.
-    pub(crate) fn trickle(&self, withheld: &mut String, piece: &str) -> String {
+    pub(crate) fn apply_to_chunk(&self, withheld: &mut String, piece: &str) -> String {
         let mut shown = self.apply(&(std::mem::take(withheld) + piece));
         let is_start = |&at: &usize| self.secrets.iter().any(|it| it.starts_with(&shown[at..]));
         let start = shown.char_indices().map(|(at, _)| at).find(is_start);
@@ -107,11 +113,13 @@ impl Mask {
     }
 
     /// Masks every string in it.
-    pub(crate) fn scrub(&self, value: &mut Value) {
+    pub(crate) fn apply_to_json(&self, value: &mut Value) {
         match value {
             Value::String(text) => *text = self.apply(text),
-            Value::Array(items) => items.iter_mut().for_each(|item| self.scrub(item)),
-            Value::Object(fields) => fields.values_mut().for_each(|field| self.scrub(field)),
+            Value::Array(items) => items.iter_mut().for_each(|item| self.apply_to_json(item)),
+            Value::Object(fields) => {
+                fields.values_mut().for_each(|field| self.apply_to_json(field))
+            }
             _ => {}
         }
     }
@@ -120,7 +128,7 @@ impl Mask {
 /// The vendors' key variables, and those that `pattern` finds in the project's files.
 fn named_variables(project: &Project, pattern: &Regex) -> BTreeSet<String> {
     let mut named: BTreeSet<String> = Vendor::key_variables().map(Into::into).collect();
-    for workflow in project.discovered() {
+    for workflow in project.all_workflows() {
         for file in project.settings_files(&workflow.name) {
             named.extend(pattern.captures_iter(&file.text).map(|found| found[1].to_owned()));
         }
@@ -129,7 +137,7 @@ fn named_variables(project: &Project, pattern: &Regex) -> BTreeSet<String> {
 }
 
 /// Whether a variable's name says that its value is a credential, however plain that looks.
-fn is_credential(name: &str) -> bool {
+fn is_credential_name(name: &str) -> bool {
     const ENDS: [&str; 7] =
         ["API_KEY", "APIKEY", "TOKEN", "SECRET", "PASSWORD", "PASSWD", "PASSPHRASE"];
     let name = name.to_ascii_uppercase();
@@ -146,20 +154,20 @@ fn has_secret_word(name: &str) -> bool {
 }
 
 /// Whether a value is a plain word or names a file, so that an error needs it and it is no secret.
-fn is_setting(value: &str) -> bool {
-    is_word(value) || Path::new(value).exists()
+fn is_word_or_path(value: &str) -> bool {
+    is_plain_word(value) || Path::new(value).exists()
 }
 
 /// The value, and what an error may quote of it: a line, or the token in `Bearer TOKEN` or a URL.
-fn parts(value: &str) -> Vec<String> {
-    let lines = value.lines().map(str::trim).filter(|line| line.len() >= SHORTEST);
+fn quotable_parts(value: &str) -> Vec<String> {
+    let lines = value.lines().map(str::trim).filter(|line| line.len() >= MIN_SECRET_BYTES);
     let words = value.split(|c: char| c.is_whitespace() || "/?&=:@;,\"'".contains(c));
-    let tokens = words.filter(|word| is_plausible(word));
+    let tokens = words.filter(|word| looks_like_secret(word));
     [value].into_iter().chain(lines).chain(tokens).map(Into::into).collect()
 }
 
 /// A secret as it is, inside a quoted string, and inside a URL's path or query.
-fn spellings(secret: &str) -> BTreeSet<String> {
+fn encoded_forms(secret: &str) -> BTreeSet<String> {
     let percent_encoded = |unescaped: &str| {
         let encode = |byte: u8| {
             if byte.is_ascii_alphanumeric() || unescaped.as_bytes().contains(&byte) {
@@ -184,12 +192,14 @@ fn spellings(secret: &str) -> BTreeSet<String> {
 }
 
 /// What may be secret in a variable that nothing names as a key's.
-fn suspect(name: &str, value: &str) -> Option<String> {
+fn suspected_secret(name: &str, value: &str) -> Option<String> {
     const ENDS: [&str; 7] = ["_KEY", "APIKEY", "TOKEN", "SECRET", "PASSWORD", "PASSWD", "_PASS"];
     let (name, value) = (name.to_ascii_uppercase(), value.trim());
     let stem = name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '_');
-    let is_marked = |end: &&str| stem.ends_with(end) || name.contains(end) && is_plausible(value);
-    let looks_like_one = is_plausible(value) && (stem.ends_with("KEY") || value.starts_with("sk-"));
+    let is_marked =
+        |end: &&str| stem.ends_with(end) || name.contains(end) && looks_like_secret(value);
+    let looks_like_one =
+        looks_like_secret(value) && (stem.ends_with("KEY") || value.starts_with("sk-"));
     match looks_like_one || ENDS.iter().any(is_marked) {
         true => Some(value.into()),
         false => reqwest::Url::parse(value).ok()?.password().map(Into::into),
@@ -197,7 +207,7 @@ fn suspect(name: &str, value: &str) -> Option<String> {
 }
 
 /// Such as `postgres` or `customer_id`. To mask it would spoil the records that have that word.
-fn is_word(value: &str) -> bool {
+fn is_plain_word(value: &str) -> bool {
     let is_plain = |part: &str| part.len() <= 12 && part.chars().all(|c| c.is_ascii_lowercase());
     value.len() <= 24 && value.split('_').all(is_plain)
 }
@@ -220,15 +230,20 @@ mod tests {
             ("TOKEN_LIMIT", "10000000", None),
             ("SSH_KEY_FILE", "/home/me/.ssh/id_ed25519", None),
         ] {
-            assert_eq!(suspect(name, value).filter(|it| !is_word(it)).as_deref(), secret, "{name}");
+            assert_eq!(
+                suspected_secret(name, value).filter(|it| !is_plain_word(it)).as_deref(),
+                secret,
+                "{name}"
+            );
         }
     }
 
     #[test]
     fn a_key_that_arrives_in_pieces_is_never_shown() {
-        let mask = Mask { secrets: vec!["sk-secret".into()], variables: Vec::new() };
+        let mask = SecretMask { secrets: vec!["sk-secret".into()], secret_variables: Vec::new() };
         let mut withheld = String::new();
-        let shown = ["é sk", "-sec", "ret, sk-", "y"].map(|it| mask.trickle(&mut withheld, it));
+        let shown =
+            ["é sk", "-sec", "ret, sk-", "y"].map(|it| mask.apply_to_chunk(&mut withheld, it));
         assert_eq!(shown, ["é ", "", "[masked], ", "sk-y"]);
     }
 }

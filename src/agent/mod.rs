@@ -13,11 +13,14 @@ mod toolbox;
 mod tools;
 mod window;
 
-pub(crate) use self::dialogue::{Brief, Ending, Front, converse};
+pub(crate) use self::dialogue::{
+    AgentHost, ConversationOptions, ConversationStatus, run_conversation,
+};
 pub(crate) use self::error_mask::ErrorMask;
-pub(crate) use self::library::{Kind, Library};
-pub(crate) use self::mask::{HIDDEN, Mask};
+pub(crate) use self::library::{AgentLibrary, LibraryKind};
+pub(crate) use self::mask::{MASK_PLACEHOLDER, SecretMask};
 pub(crate) use self::read_scope::ReadScope;
 pub(crate) use self::toolbox::{
-    Approval, Attendant, ProjectCommands, Toolbox, Unattended, arguments, spec,
+    ApprovalRequest, Approver, ProjectCommands, RejectingApprover, Toolbox, build_tool_spec,
+    parse_arguments,
 };

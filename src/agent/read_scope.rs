@@ -5,13 +5,13 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use super::confine::confine;
-use super::{Kind, Library};
+use super::confine::confine_path;
+use super::{AgentLibrary, LibraryKind};
 use crate::config::{self, Project, ProjectLocation};
 use crate::diagnostic::Findings;
-use crate::input::Source;
-use crate::plan::withheld::Withheld;
-use crate::plan::{Agent, Plan};
+use crate::input::DataSource;
+use crate::plan::withheld::WithheldData;
+use crate::plan::{AgentSpec, Plan};
 
 /// Where a workflow's records are, by real path.
 struct RecordPaths {
@@ -21,9 +21,9 @@ struct RecordPaths {
 }
 
 impl RecordPaths {
-    fn of(source: &Source) -> Self {
-        let files = source.list().map(|listing| listing.files).unwrap_or_default();
-        let paths = files.iter().map(|file| &file.path).chain(&source.own);
+    fn from_source(source: &DataSource) -> Self {
+        let files = source.list_files().map(|listing| listing.files).unwrap_or_default();
+        let paths = files.iter().map(|file| &file.path).chain(&source.generated_folders);
         Self {
             input_folder: source.folder.canonicalize().ok(),
             paths: paths.filter_map(|path| path.canonicalize().ok()).collect(),
@@ -32,25 +32,25 @@ impl RecordPaths {
 
     /// Those of the project's other workflows. A builder workflow is left out, since loading it
     /// would run its code.
-    fn of_others(plan: &Plan) -> Vec<Self> {
+    fn from_other_workflows(plan: &Plan) -> Vec<Self> {
         let project = Project::open(&ProjectLocation::new(&plan.root, &plan.environment));
         let others = project
             .workflows()
             .iter()
             .filter(|other| other.name != plan.name && !other.is_builder());
         let loaded = others.filter_map(|other| {
-            config::load(&project, &other.name, None, &mut Findings::default())
+            config::load_workflow(&project, &other.name, None, &mut Findings::default())
         });
-        loaded.map(|workflow| Self::of(&workflow.source)).collect()
+        loaded.map(|workflow| Self::from_source(&workflow.source)).collect()
     }
 }
 
 pub(crate) struct ReadScope {
     root: PathBuf,
     /// The seed folders, and the files of its skills and its memory.
-    implied: Vec<PathBuf>,
+    implied_paths: Vec<PathBuf>,
     /// The agent's `read_paths`.
-    listed: Vec<PathBuf>,
+    listed_paths: Vec<PathBuf>,
     /// The workflow's own, with the seed files that the agent may not see whole.
     records: RecordPaths,
     other_records: Vec<RecordPaths>,
@@ -62,46 +62,55 @@ impl ReadScope {
     /// `enabled_skills` are those of the assistant's settings.
     pub(crate) fn new(
         plan: &Plan,
-        agent: &Agent,
-        withheld: &Withheld,
+        agent: &AgentSpec,
+        withheld: &WithheldData,
         enabled_skills: &[String],
     ) -> Self {
         let mut implied = plan.seed_folders.clone();
         if agent.tools.iter().any(|tool| tool == "use_skill") {
             for id in agent.skills.as_deref().unwrap_or(enabled_skills) {
-                let Ok(file) = Kind::Skill.file(id) else { continue };
+                let Ok(file) = LibraryKind::Skill.relative_path(id) else { continue };
                 implied.extend(Path::new(&file).parent().map(|folder| plan.root.join(folder)));
             }
         }
         if agent.memory {
-            let files = [Kind::Memory.file("global").ok(), Library::memory_file(&plan.name)];
+            let files = [
+                LibraryKind::Memory.relative_path("global").ok(),
+                AgentLibrary::memory_file(&plan.name),
+            ];
             implied.extend(files.iter().flatten().map(|file| plan.root.join(file)));
         }
-        let mut records = RecordPaths::of(&plan.source);
+        let mut records = RecordPaths::from_source(&plan.source);
         records
             .paths
             .extend(withheld.seed_files.iter().filter_map(|file| file.canonicalize().ok()));
-        let other_records =
-            if agent.read_paths.is_empty() { Vec::new() } else { RecordPaths::of_others(plan) };
+        let other_records = if agent.read_paths.is_empty() {
+            Vec::new()
+        } else {
+            RecordPaths::from_other_workflows(plan)
+        };
         Self {
             root: plan.root.canonicalize().unwrap_or_else(|_| plan.root.clone()),
-            implied,
-            listed: agent.read_paths.iter().map(|path| plan.root.join(path)).collect(),
+            implied_paths: implied,
+            listed_paths: agent.read_paths.iter().map(|path| plan.root.join(path)).collect(),
             records,
             other_records,
-            hides_fields: withheld.has_fields,
+            hides_fields: withheld.has_hidden_fields,
         }
     }
 
     /// Whether the file or folder at a real path may be read. Records are open only below a listed
     /// path that itself names records, so listing a folder around them does not open them.
-    pub(super) fn allows(&self, real: &Path) -> bool {
+    pub(super) fn is_readable(&self, real: &Path) -> bool {
         let covers = |allowed: &PathBuf| real.starts_with(allowed);
-        if self.holds_records(real) {
+        if self.contains_records(real) {
             let names_records = |listed: &PathBuf| {
-                self.holds_records(listed) || self.records.input_folder.as_ref() == Some(listed)
+                self.contains_records(listed) || self.records.input_folder.as_ref() == Some(listed)
             };
-            return self.resolve(&self.listed).filter(names_records).any(|path| covers(&path));
+            return self
+                .real_paths(&self.listed_paths)
+                .filter(names_records)
+                .any(|path| covers(&path));
         }
         let readers = self.other_records.iter().filter(|other| other.paths.contains(real));
         let folders: Vec<_> = readers.filter_map(|other| other.input_folder.as_ref()).collect();
@@ -110,28 +119,30 @@ impl ReadScope {
                 || listed == real
                 || folders.iter().any(|folder| listed.starts_with(folder))
         };
-        self.resolve(&self.implied)
-            .chain(self.resolve(&self.listed).filter(opens))
+        self.real_paths(&self.implied_paths)
+            .chain(self.real_paths(&self.listed_paths).filter(opens))
             .any(|path| covers(&path))
     }
 
     /// Whether a real path may be read, or is a folder on the way to one that may.
-    pub(super) fn shows(&self, real: &Path) -> bool {
-        self.allows(real) || self.allowed().any(|path| path.starts_with(real) && self.allows(&path))
+    pub(super) fn is_visible(&self, real: &Path) -> bool {
+        self.is_readable(real)
+            || self.allowed_paths().any(|path| path.starts_with(real) && self.is_readable(&path))
     }
 
-    fn allowed(&self) -> impl Iterator<Item = PathBuf> {
-        self.resolve(&self.implied).chain(self.resolve(&self.listed))
+    fn allowed_paths(&self) -> impl Iterator<Item = PathBuf> {
+        self.real_paths(&self.implied_paths).chain(self.real_paths(&self.listed_paths))
     }
 
     /// Gives the real paths of those that exist now, since a tool may make one during the run.
-    fn resolve(&self, paths: &[PathBuf]) -> impl Iterator<Item = PathBuf> {
-        let confined =
-            paths.iter().filter_map(|path| confine(&self.root, None, &path.to_string_lossy()).ok());
-        confined.map(|path| path.real).filter(|real| real.exists())
+    fn real_paths(&self, paths: &[PathBuf]) -> impl Iterator<Item = PathBuf> {
+        let confined = paths
+            .iter()
+            .filter_map(|path| confine_path(&self.root, None, &path.to_string_lossy()).ok());
+        confined.map(|path| path.real_path).filter(|real| real.exists())
     }
 
-    fn holds_records(&self, real: &Path) -> bool {
+    fn contains_records(&self, real: &Path) -> bool {
         let inside = real.strip_prefix(&self.root).unwrap_or(real);
         inside.iter().any(|name| name.eq_ignore_ascii_case("agent_io"))
             || real.ancestors().any(|path| self.records.paths.contains(path))

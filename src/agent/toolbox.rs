@@ -9,26 +9,26 @@ use serde_json::{Map, Value, json};
 use tokio_util::sync::CancellationToken;
 
 use super::tools::{self, bash, commands, patch, read, remote, skills};
-use super::{Mask, ReadScope};
-use crate::config::{Project, ProjectLocation, reference};
-use crate::home::{Home, Role};
+use super::{ReadScope, SecretMask};
+use crate::config::{Project, ProjectLocation, key_reference};
+use crate::home::{UserRole, UserSettings};
 use crate::policy::BashPolicy;
-use crate::text::clipped;
+use crate::text::truncate_chars;
 use crate::vendors::{ToolCall, ToolResult, ToolSpec};
 
 /// The most characters of a call's arguments that go into the audit log.
-const AUDITED: usize = 2_000;
+const MAX_AUDITED_ARGUMENT_CHARS: usize = 2_000;
 
 /// One agent's tools and rights. The settings are read again for each call.
 #[derive(Clone)]
 pub(crate) struct Toolbox {
     pub(crate) location: ProjectLocation,
     pub(crate) commands: Arc<dyn ProjectCommands>,
-    pub(crate) home: Home,
-    pub(crate) mask: Arc<Mask>,
+    pub(crate) user_settings: UserSettings,
+    pub(crate) mask: Arc<SecretMask>,
     /// Who the audit log says is acting.
     pub(crate) actor: String,
-    pub(crate) role: Role,
+    pub(crate) role: UserRole,
     pub(crate) safe_mode: bool,
     /// All that it may be given, including those that its front runs.
     pub(crate) tools: Vec<String>,
@@ -52,7 +52,7 @@ pub(crate) trait ProjectCommands: Send + Sync {
 
 /// What a person is asked to allow, once.
 #[derive(Clone, Default, Serialize)]
-pub(crate) struct Approval {
+pub(crate) struct ApprovalRequest {
     pub(crate) tool: &'static str,
     pub(crate) reason: String,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -65,27 +65,27 @@ pub(crate) struct Approval {
     pub(crate) diff: Option<String>,
 }
 
-pub(crate) trait Attendant {
+pub(crate) trait Approver {
     /// The error says who or what refused.
-    async fn approve(&self, approval: &Approval) -> Result<(), &'static str>;
+    async fn approve(&self, approval: &ApprovalRequest) -> Result<(), &'static str>;
 }
 
-pub(crate) struct Unattended;
+pub(crate) struct RejectingApprover;
 
-impl Attendant for Unattended {
-    async fn approve(&self, _: &Approval) -> Result<(), &'static str> {
+impl Approver for RejectingApprover {
+    async fn approve(&self, _: &ApprovalRequest) -> Result<(), &'static str> {
         Err("it needs approval, and nobody is there to ask")
     }
 }
 
 impl Toolbox {
     /// The built-in tools that it may use now.
-    pub(crate) fn specs(&self) -> Result<Vec<ToolSpec>> {
+    pub(crate) fn available_specs(&self) -> Result<Vec<ToolSpec>> {
         let (has_skills, has_nodes) =
-            (!skills::available(self)?.is_empty(), !self.home.nodes()?.is_empty());
-        let mut specs = tools::specs();
+            (!skills::available_skills(self)?.is_empty(), !self.user_settings.nodes()?.is_empty());
+        let mut specs = tools::built_in_specs();
         specs.retain(|spec| match spec.name.as_str() {
-            name if self.admit(name).is_err() => false,
+            name if self.check_allowed(name).is_err() => false,
             "search_skills" | "use_skill" => has_skills,
             "list_remote_nodes" | "remote_agent" => has_nodes,
             _ => true,
@@ -93,44 +93,56 @@ impl Toolbox {
         Ok(specs)
     }
 
-    pub(crate) fn admit(&self, tool: &str) -> Result<()> {
+    pub(crate) fn check_allowed(&self, tool: &str) -> Result<()> {
         ensure!(self.tools.iter().any(|it| it == tool), "you have no tool `{tool}`");
-        ensure!(self.home.config()?.allows(tool), "`{tool}` is switched off in the settings");
+        ensure!(
+            self.user_settings.config()?.allows_tool(tool),
+            "`{tool}` is switched off in the settings"
+        );
         let changes = matches!(tool, "bash" | "patch" | "remote_agent");
-        ensure!(!changes || self.role >= Role::Developer, "`{tool}` needs the role `developer`");
+        ensure!(
+            !changes || self.role >= UserRole::Developer,
+            "`{tool}` needs the role `developer`"
+        );
         Ok(())
     }
 
-    pub(crate) async fn call(&self, call: &ToolCall, attendant: &impl Attendant) -> ToolResult {
+    pub(crate) async fn call(&self, call: &ToolCall, attendant: &impl Approver) -> ToolResult {
         let work = async {
             match call.name.as_str() {
-                "bash" => bash::run(self, arguments(call)?, attendant).await,
-                "read" => read::run(self, arguments(call)?).await,
-                "patch" => patch::run(self, arguments(call)?, attendant).await,
+                "bash" => bash::run(self, parse_arguments(call)?, attendant).await,
+                "read" => read::run(self, parse_arguments(call)?).await,
+                "patch" => patch::run(self, parse_arguments(call)?, attendant).await,
                 "think" => Ok("Noted.".into()),
-                "read_schema" => reference(&arguments::<tools::Key>(call)?.path),
-                "workflow" => commands::workflow(self, arguments(call)?, attendant).await,
-                "results" => commands::results(self, arguments(call)?).await,
-                "search_skills" => skills::search(self, arguments(call)?),
-                "use_skill" => skills::open(self, arguments(call)?),
-                "list_remote_nodes" => remote::list(self),
-                "remote_agent" => remote::ask(self, arguments(call)?).await,
+                "read_schema" => {
+                    key_reference(&parse_arguments::<tools::ReadSchemaToolArgs>(call)?.path)
+                }
+                "workflow" => {
+                    commands::run_workflow_tool(self, parse_arguments(call)?, attendant).await
+                }
+                "results" => commands::run_results_tool(self, parse_arguments(call)?).await,
+                "search_skills" => skills::search(self, parse_arguments(call)?),
+                "use_skill" => skills::load_skill(self, parse_arguments(call)?),
+                "list_remote_nodes" => remote::list_nodes(self),
+                "remote_agent" => remote::ask_node(self, parse_arguments(call)?).await,
                 name => Err(anyhow!("you have no tool `{name}`")),
             }
         };
-        self.guarded(call, work).await
+        self.run_if_allowed(call, work).await
     }
 
     /// Does `work` for a call if the call is allowed. What cannot be audited is not done.
-    pub(crate) async fn guarded(
+    pub(crate) async fn run_if_allowed(
         &self,
         call: &ToolCall,
         work: impl Future<Output = Result<String>>,
     ) -> ToolResult {
         let outcome = async {
-            let admitted = self.admit(&call.name);
-            let arguments = clipped(&self.mask.apply(&call.arguments), AUDITED).into_owned();
-            let (tool, allowed) = (clipped(&call.name, 100), admitted.is_ok());
+            let admitted = self.check_allowed(&call.name);
+            let arguments =
+                truncate_chars(&self.mask.apply(&call.arguments), MAX_AUDITED_ARGUMENT_CHARS)
+                    .into_owned();
+            let (tool, allowed) = (truncate_chars(&call.name, 100), admitted.is_ok());
             self.audit(
                 "tool_call",
                 json!({"tool": tool, "arguments": arguments, "allowed": allowed}),
@@ -145,12 +157,16 @@ impl Toolbox {
     }
 
     /// Returns once the approval is given, and at once outside safe mode.
-    pub(super) async fn clear(&self, approval: Approval, attendant: &impl Attendant) -> Result<()> {
+    pub(super) async fn require_approval(
+        &self,
+        approval: ApprovalRequest,
+        attendant: &impl Approver,
+    ) -> Result<()> {
         if !self.safe_mode {
             return Ok(());
         }
         let verdict = attendant.approve(&approval).await;
-        let Approval { tool, reason, command, path, .. } = approval;
+        let ApprovalRequest { tool, reason, command, path, .. } = approval;
         let (approved, refusal) = (verdict.is_ok(), verdict.err());
         self.audit(
             "approval",
@@ -159,13 +175,13 @@ impl Toolbox {
         verdict
             .map_err(|why| anyhow!("not done: {why} ({reason}). Do not try another way round."))?;
         // The answer may have been minutes in coming.
-        self.admit(tool)
+        self.check_allowed(tool)
     }
 
     fn audit(&self, event: &str, mut details: Value) -> Result<()> {
         details["project"] = self.location.root.to_string_lossy().into();
-        self.mask.scrub(&mut details);
-        self.home.audit(&self.actor, event, details)
+        self.mask.apply_to_json(&mut details);
+        self.user_settings.audit(&self.actor, event, details)
     }
 
     pub(super) fn project(&self) -> Project {
@@ -173,23 +189,28 @@ impl Toolbox {
     }
 }
 
-pub(crate) fn spec(name: &str, about: &str, properties: Value, required: &[&str]) -> ToolSpec {
+pub(crate) fn build_tool_spec(
+    name: &str,
+    about: &str,
+    properties: Value,
+    required: &[&str],
+) -> ToolSpec {
     let parameters = json!({"type": "object", "properties": properties, "required": required});
     ToolSpec { name: name.into(), description: about.into(), parameters }
 }
 
 /// Models write nothing at all where there is no argument.
-pub(crate) fn arguments<T: DeserializeOwned>(call: &ToolCall) -> Result<T> {
+pub(crate) fn parse_arguments<T: DeserializeOwned>(call: &ToolCall) -> Result<T> {
     let written = Some(call.arguments.trim()).filter(|it| !it.is_empty()).unwrap_or("{}");
     let mut fields: Map<_, _> =
         serde_json::from_str(written).context("the arguments are not a JSON object")?;
-    tidy(&mut fields);
+    normalize_arguments(&mut fields);
     serde_json::from_value(fields.into()).context("the arguments do not fit the tool")
 }
 
 /// Models write null for what they leave out, and `30.0` for a whole number. What is nested is a
 /// tool's data, and stays as it is.
-pub(super) fn tidy(fields: &mut Map<String, Value>) {
+pub(super) fn normalize_arguments(fields: &mut Map<String, Value>) {
     fields.retain(|_, value| !value.is_null());
     for value in fields.values_mut() {
         let whole =

@@ -3,7 +3,7 @@
 use anyhow::{Context, Result};
 
 use super::{Bundle, carried};
-use crate::diagnostic::suggest;
+use crate::diagnostic::unknown_name_hint;
 use crate::error::UserError;
 
 /// Listed by name, because a checkout's `examples/` also holds what runs have left there.
@@ -45,33 +45,35 @@ const TSCONFIG: &str = r#"{
 
 pub(crate) struct Example {
     pub(crate) name: &'static str,
-    workflow: &'static str,
+    workflow_text: &'static str,
 }
 
 pub(crate) fn all() -> impl Iterator<Item = Example> {
     FILES.iter().filter_map(|(path, workflow)| {
         let (name, file) = path.strip_prefix("examples/")?.split_once('/')?;
         (file.starts_with("agent_config/") || file == "index.ts")
-            .then_some(Example { name, workflow })
+            .then_some(Example { name, workflow_text: workflow })
     })
 }
 
 pub(crate) fn find(name: &str) -> Result<Example> {
     all().find(|example| example.name == name).with_context(|| {
-        let hint = suggest(name, all().map(|example| example.name), "see `agac example list`");
+        let hint =
+            unknown_name_hint(name, all().map(|example| example.name), "see `agac example list`");
         UserError::not_found(format!("there is no example `{name}`")).with_hint(hint)
     })
 }
 
 impl Example {
     pub(crate) fn description(&self) -> String {
-        let line = self.workflow.lines().find_map(|line| line.trim().strip_prefix("description: "));
+        let line =
+            self.workflow_text.lines().find_map(|line| line.trim().strip_prefix("description: "));
         line.unwrap_or_default().trim_matches(['"', '\'', ',']).to_owned()
     }
 
     /// In the usual layout, with `agent_workflow/` and `schema/`.
     pub(crate) fn bundle(&self) -> Bundle {
-        let mut bundle = Bundle::project();
+        let mut bundle = Bundle::for_new_project();
         bundle.add("agent_actions.yml", PROJECT_FILE);
         let moves = [("examples", "agent_workflow"), ("schemas", "schema")]
             .map(|(from, to)| (format!("{from}/{}/", self.name), format!("{to}/{}/", self.name)));
@@ -83,8 +85,8 @@ impl Example {
                 bundle.add(moved(path), moved(text));
             }
         }
-        if self.workflow.contains("agac/api") {
-            bundle.add("agac.d.ts", crate::workers::node::TYPES);
+        if self.workflow_text.contains("agac/api") {
+            bundle.add("agac.d.ts", crate::workers::node::TYPE_DECLARATIONS);
             bundle.add("tsconfig.json", TSCONFIG);
         }
         bundle

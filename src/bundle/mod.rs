@@ -10,8 +10,8 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail};
 
-use crate::config::FileKind;
-use crate::diagnostic::quoted;
+use crate::config::ConfigFileKind;
+use crate::diagnostic::quoted_list;
 use crate::error::UserError;
 use crate::output::format;
 
@@ -28,36 +28,36 @@ use carried;
 pub(crate) struct Bundle {
     files: Vec<(String, Cow<'static, str>)>,
     /// Written only where there is no such file yet.
-    extras: &'static [(&'static str, &'static str)],
+    files_if_missing: &'static [(&'static str, &'static str)],
 }
 
 impl Bundle {
     /// What every new project gets.
-    fn project() -> Self {
+    fn for_new_project() -> Self {
         let extras = &[
             (".gitignore", include_str!("starter/gitignore")),
             (".env.example", include_str!("starter/env.example")),
         ];
-        Self { files: Vec::new(), extras }
+        Self { files: Vec::new(), files_if_missing: extras }
     }
 
     /// A settings file gets a first line that leads editors to its schema, which is added too.
     fn add(&mut self, path: impl Into<String>, text: impl Into<Cow<'static, str>>) {
         let (path, mut text) = (path.into(), text.into());
-        if let Some(kind) = FileKind::of(&path) {
-            let schema = format!(".editor/{}", kind.schema_name());
+        if let Some(kind) = ConfigFileKind::from_path(&path) {
+            let schema = format!(".editor/{}", kind.schema_file_name());
             let up = "../".repeat(path.matches('/').count());
             let up = if up.is_empty() { "./" } else { &up };
             text = format!("# yaml-language-server: $schema={up}{schema}\n{text}").into();
             if !self.files.iter().any(|(known, _)| *known == schema) {
-                self.files.push((schema, kind.schema().into()));
+                self.files.push((schema, kind.json_schema().into()));
             }
         }
         self.files.push((path, text));
     }
 
     /// Refuses a folder in which writing would change a file.
-    pub(crate) fn check(&self, folder: &Path) -> Result<()> {
+    pub(crate) fn check_no_conflicts(&self, folder: &Path) -> Result<()> {
         let differing = self.files.iter().filter(|(path, text)| {
             let file = folder.join(path);
             file.symlink_metadata().is_ok() && !fs::read(file).is_ok_and(|it| it == text.as_bytes())
@@ -67,8 +67,8 @@ impl Bundle {
             bail!(
                 UserError::conflict(format!(
                     "{} already has other versions of {}",
-                    format::path(folder),
-                    quoted(names)
+                    format::display_path(folder),
+                    quoted_list(names)
                 ))
                 .with_hint("add --force to replace them; other files are left alone")
             );
@@ -77,13 +77,13 @@ impl Bundle {
     }
 
     pub(crate) fn write(&self, folder: &Path) -> Result<()> {
-        let extras = self.extras.iter().filter(|(path, _)| !folder.join(path).exists());
+        let extras = self.files_if_missing.iter().filter(|(path, _)| !folder.join(path).exists());
         let files = self.files.iter().map(|(path, text)| (path.as_str(), text.as_ref()));
         for (path, text) in files.chain(extras.copied()) {
             let file = folder.join(path);
             fs::create_dir_all(file.parent().unwrap_or(folder))
                 .and_then(|()| fs::write(&file, text))
-                .with_context(|| format!("cannot write {}", format::path(&file)))?;
+                .with_context(|| format!("cannot write {}", format::display_path(&file)))?;
         }
         Ok(())
     }

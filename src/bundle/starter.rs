@@ -16,7 +16,7 @@ pub(crate) fn bundle(workflow: &str) -> Bundle {
     let home = format!("agent_workflow/{workflow}");
     let name = crate::config::to_yaml(&workflow.into());
     let text = include_str!("starter/workflow.yml").replace("WORKFLOW_NAME", name.trim_end());
-    let mut bundle = Bundle::project();
+    let mut bundle = Bundle::for_new_project();
     bundle.add("agent_actions.yml", include_str!("starter/agent_actions.yml"));
     bundle.add(format!("{home}/agent_config/{workflow}.yml"), text);
     bundle.add(

@@ -3,61 +3,65 @@
 use anyhow::{Result, ensure};
 use serde_json::json;
 
-use super::Attachment;
-use crate::agent::Library;
+use super::WorkflowAttachment;
+use crate::agent::AgentLibrary;
 use crate::config::Project;
-use crate::stepping::Runs;
-use crate::store::{Location, Store};
+use crate::stepping::SteppedRuns;
+use crate::store::{Store, StoreLocation};
 
-const JOB: &str = include_str!("briefing.md");
-const MOST_ATTACHMENTS: usize = 20;
-const LISTED_WORKFLOWS: usize = 50;
+const INSTRUCTIONS: &str = include_str!("briefing.md");
+const MAX_ATTACHMENTS: usize = 20;
+const MAX_LISTED_WORKFLOWS: usize = 50;
 
-pub(super) fn system(
+pub(super) fn system_prompt(
     project: &Project,
     soul: Option<&str>,
-    about: &[Attachment],
+    about: &[WorkflowAttachment],
 ) -> Result<String> {
-    let library = Library::new(&project.root);
+    let library = AgentLibrary::new(&project.root);
     let mut names: Vec<_> = about.iter().map(|it| it.workflow.clone()).collect();
     names.sort();
     names.dedup();
-    let listed = project.workflows().iter().take(LISTED_WORKFLOWS);
-    let files = listed.filter_map(|it| Some(format!("- {}\n", project.show(&it.file()?))));
+    let listed = project.workflows().iter().take(MAX_LISTED_WORKFLOWS);
+    let files = listed
+        .filter_map(|it| Some(format!("- {}\n", project.display_path(&it.definition_file()?))));
     let (soul, files, memory) =
-        (library.soul(soul)?, files.collect::<String>(), library.memory(&names));
-    Ok(format!("{soul}\n\n{JOB}\nThe project's workflows include:\n{files}\n{memory}"))
+        (library.read_soul(soul)?, files.collect::<String>(), library.memory_prompt(&names));
+    Ok(format!("{soul}\n\n{INSTRUCTIONS}\nThe project's workflows include:\n{files}\n{memory}"))
 }
 
 /// Goes before the message's text.
-pub(super) fn context(project: &Project, attachments: &[Attachment]) -> Result<String> {
-    ensure!(attachments.len() <= MOST_ATTACHMENTS, "attach at most {MOST_ATTACHMENTS} workflows");
+pub(super) fn attachment_context(
+    project: &Project,
+    attachments: &[WorkflowAttachment],
+) -> Result<String> {
+    ensure!(attachments.len() <= MAX_ATTACHMENTS, "attach at most {MAX_ATTACHMENTS} workflows");
     let mut context = String::new();
-    for Attachment { workflow, run } in attachments {
+    for WorkflowAttachment { workflow, run } in attachments {
         let home = project.workflow(workflow)?;
         let run = run.as_ref().filter(|run| !run.is_empty()).unwrap_or(workflow);
         let status = match run == workflow {
-            true => status(&Location::new(&home.io_dir, workflow)),
+            true => latest_run_status(&StoreLocation::new(&home.io_dir, workflow)),
             false => {
-                let stepped = Runs::of(&project.root).find(Some(run))?.read();
-                stepped.map(|it| it.standing.status.name().into())
+                let stepped = SteppedRuns::new(&project.root).find(Some(run))?.read_snapshot();
+                stepped.map(|it| it.progress.status.name().into())
             }
         };
         let status = status.unwrap_or_else(|error| format!("{error:#}"));
-        let file = project.workflow_file(workflow);
+        let file = project.display_workflow_file(workflow);
         let facts = json!({"workflow": workflow, "file": file, "run": run, "status": status});
         context += &format!("<attached>{facts}</attached>\n");
     }
     Ok(context)
 }
 
-fn status(location: &Location) -> Result<String> {
+fn latest_run_status(location: &StoreLocation) -> Result<String> {
     if location.is_busy() {
         return Ok("running".into());
     }
-    let latest = Store::find(location)?.map(|store| store.invocations()).transpose()?;
+    let latest = Store::open_if_exists(location)?.map(|store| store.invocations()).transpose()?;
     Ok(match latest.unwrap_or_default().pop() {
-        Some(invocation) => invocation.ending.unwrap_or_else(|| "interrupted".into()),
+        Some(invocation) => invocation.status.unwrap_or_else(|| "interrupted".into()),
         None => "not run".into(),
     })
 }

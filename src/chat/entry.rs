@@ -3,21 +3,21 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use crate::vendors::{Message, ToolCall, ToolResult, Turn};
+use crate::vendors::{ChatMessage, ModelTurn, ToolCall, ToolResult};
 
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
-pub(super) enum Entry {
+pub(super) enum SessionEntry {
     User {
         text: String,
         id: Option<String>,
         model: String,
         soul: Option<String>,
-        attachments: Vec<Attachment>,
+        attachments: Vec<WorkflowAttachment>,
         /// What the model is told of the attachments.
         context: String,
     },
-    Reply(Turn),
+    Reply(ModelTurn),
     Result(ToolResult),
     Navigate {
         path: String,
@@ -43,16 +43,16 @@ pub(super) enum Entry {
 
 /// A workflow, or one of its runs, that a message is about.
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Attachment {
+pub(crate) struct WorkflowAttachment {
     pub(crate) workflow: String,
     pub(crate) run: Option<String>,
 }
 
-impl Entry {
+impl SessionEntry {
     /// As the page and other machines get it. `seq` counts from 1.
-    pub(super) fn shown(&self, seq: usize) -> Value {
+    pub(super) fn to_client_json(&self, seq: usize) -> Value {
         let mut shown = match self {
-            Self::Reply(Turn { text, thinking, calls, sources, .. }) => json!({
+            Self::Reply(ModelTurn { text, thinking, calls, sources, .. }) => json!({
                 "type": "reply", "text": text, "thinking": thinking, "calls": calls, "sources": sources,
             }),
             entry => json!(entry),
@@ -63,20 +63,20 @@ impl Entry {
 }
 
 /// The conversation as the model is sent it.
-pub(super) fn history(entries: &[Entry]) -> Vec<Message> {
+pub(super) fn message_history(entries: &[SessionEntry]) -> Vec<ChatMessage> {
     let mut messages = Vec::new();
     for entry in entries {
         match (entry, messages.last_mut()) {
-            (Entry::User { text, context, .. }, _) => {
-                messages.push(Message::User(format!("{context}{text}")));
+            (SessionEntry::User { text, context, .. }, _) => {
+                messages.push(ChatMessage::User(format!("{context}{text}")));
             }
-            (Entry::Reply(turn), _) => {
-                messages.push(Message::Model(turn.clone()));
+            (SessionEntry::Reply(turn), _) => {
+                messages.push(ChatMessage::Model(turn.clone()));
                 // Vendors refuse a call that has no result.
-                let results: Vec<_> = turn.calls.iter().map(unfinished).collect();
-                messages.extend((!results.is_empty()).then_some(Message::Results(results)));
+                let results: Vec<_> = turn.calls.iter().map(unfinished_result).collect();
+                messages.extend((!results.is_empty()).then_some(ChatMessage::ToolResults(results)));
             }
-            (Entry::Result(result), Some(Message::Results(results))) => {
+            (SessionEntry::Result(result), Some(ChatMessage::ToolResults(results))) => {
                 results
                     .iter_mut()
                     .filter(|it| it.id == result.id)
@@ -88,7 +88,7 @@ pub(super) fn history(entries: &[Entry]) -> Vec<Message> {
     messages
 }
 
-fn unfinished(ToolCall { id, name, .. }: &ToolCall) -> ToolResult {
+fn unfinished_result(ToolCall { id, name, .. }: &ToolCall) -> ToolResult {
     let text = "The work was stopped before this call had a result.".into();
     ToolResult { id: id.clone(), name: name.clone(), text, is_error: true }
 }

@@ -10,14 +10,14 @@ use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::entry::Entry;
+use super::entry::SessionEntry;
 use crate::error::UserError;
-use crate::vendors::{Spent, Usd};
+use crate::vendors::{CallTotals, Usd};
 
-const VERSION: u32 = 1;
+const FORMAT_VERSION: u32 = 1;
 
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub(crate) struct Summary {
+pub(crate) struct SessionSummary {
     version: u32,
     pub(crate) id: String,
     pub(crate) title: String,
@@ -32,8 +32,8 @@ pub(crate) struct Summary {
     pub(crate) output_tokens: u64,
 }
 
-impl Summary {
-    pub(super) fn charge(&mut self, spent: Spent) {
+impl SessionSummary {
+    pub(super) fn add_spending(&mut self, spent: CallTotals) {
         let add = |(sum, cost)| (Usd::from_dollars(sum) + cost).dollars();
         self.cost = self.cost.zip(spent.known_cost()).map(add);
         self.input_tokens += spent.usage.input;
@@ -41,25 +41,25 @@ impl Summary {
     }
 }
 
-pub(super) struct Files(PathBuf);
+pub(super) struct SessionFiles(PathBuf);
 
-fn now() -> String {
+fn timestamp_now() -> String {
     format!("{:.3}", Timestamp::now())
 }
 
-impl Files {
+impl SessionFiles {
     pub(super) fn new(folder: &Path, id: &str) -> Self {
         Self(folder.join(id))
     }
 
     /// One that cannot be read is listed with the reason as its title.
-    pub(super) fn all(folder: &Path) -> Vec<Summary> {
+    pub(super) fn list_summaries(folder: &Path) -> Vec<SessionSummary> {
         let names = fs::read_dir(folder).into_iter().flatten().flatten().map(|it| it.file_name());
         let summary = |id: &str| {
-            Self::new(folder, id).summary().unwrap_or_else(|error| Summary {
+            Self::new(folder, id).read_summary().unwrap_or_else(|error| SessionSummary {
                 id: id.into(),
                 title: format!("{error:#}"),
-                ..Summary::default()
+                ..SessionSummary::default()
             })
         };
         names.filter_map(|name| name.to_str()?.strip_suffix(".json").map(summary)).collect()
@@ -73,7 +73,7 @@ impl Files {
         self.0.with_extension(extension)
     }
 
-    fn trouble(&self, extension: &str) -> String {
+    fn error_context(&self, extension: &str) -> String {
         format!("cannot use {}", self.path(extension).display())
     }
 
@@ -83,65 +83,68 @@ impl Files {
 
     /// Leaves one that exists as it is.
     pub(super) fn create(&self, parent: Option<&str>) -> Result<()> {
-        let summary = Summary {
-            version: VERSION,
+        let summary = SessionSummary {
+            version: FORMAT_VERSION,
             id: self.0.file_name().unwrap_or_default().to_string_lossy().into(),
             parent: parent.map(Into::into),
-            created_at: now(),
-            updated_at: now(),
+            created_at: timestamp_now(),
+            updated_at: timestamp_now(),
             cost: Some(0.0),
-            ..Summary::default()
+            ..SessionSummary::default()
         };
-        match self.draft(&summary)?.persist_noclobber(self.path("json")) {
+        match self.write_temp_summary(&summary)?.persist_noclobber(self.path("json")) {
             Err(failed) if failed.error.kind() != ErrorKind::AlreadyExists => {
-                Err(failed.error).with_context(|| self.trouble("json"))
+                Err(failed.error).with_context(|| self.error_context("json"))
             }
             _ => Ok(()),
         }
     }
 
-    pub(super) fn summary(&self) -> Result<Summary> {
+    pub(super) fn read_summary(&self) -> Result<SessionSummary> {
         let read = || {
-            let text = crate::text::read(&self.path("json"))?;
-            let is_known = serde_json::from_str::<serde_json::Value>(&text)?["version"] == VERSION;
+            let text = crate::text::read_text_file(&self.path("json"))?;
+            let is_known =
+                serde_json::from_str::<serde_json::Value>(&text)?["version"] == FORMAT_VERSION;
             ensure!(
                 is_known,
                 UserError::damaged("it was written by a later agac").with_hint("upgrade agac")
             );
-            Ok(serde_json::from_str::<Summary>(&text)?)
+            Ok(serde_json::from_str::<SessionSummary>(&text)?)
         };
-        let summary = read().with_context(|| self.trouble("json"))?;
+        let summary = read().with_context(|| self.error_context("json"))?;
         // A process that was killed could not say that it had finished.
-        Ok(Summary { working: summary.working && self.hold()?.is_none(), ..summary })
+        Ok(SessionSummary { working: summary.working && self.try_lock()?.is_none(), ..summary })
     }
 
-    pub(super) fn save(&self, summary: &mut Summary) -> Result<()> {
-        summary.updated_at = now();
-        let saved = self.draft(summary)?.persist(self.path("json"));
-        saved.map(drop).with_context(|| self.trouble("json"))
+    pub(super) fn save_summary(&self, summary: &mut SessionSummary) -> Result<()> {
+        summary.updated_at = timestamp_now();
+        let saved = self.write_temp_summary(summary)?.persist(self.path("json"));
+        saved.map(drop).with_context(|| self.error_context("json"))
     }
 
-    fn draft(&self, summary: &Summary) -> Result<tempfile::NamedTempFile> {
+    fn write_temp_summary(&self, summary: &SessionSummary) -> Result<tempfile::NamedTempFile> {
         let write = || {
             let mut draft = tempfile::NamedTempFile::new_in(self.0.parent().unwrap_or(&self.0))?;
             draft.write_all(&serde_json::to_vec(summary)?)?;
             draft.as_file().sync_data()?;
             anyhow::Ok(draft)
         };
-        write().with_context(|| self.trouble("json"))
+        write().with_context(|| self.error_context("json"))
     }
 
     /// `None` if it is held already.
-    pub(super) fn hold(&self) -> Result<Option<Held>> {
+    pub(super) fn try_lock(&self) -> Result<Option<SessionLock>> {
         let file = self.open("lock")?;
         match file.try_lock() {
-            Ok(()) => Ok(Some(Held(file))),
+            Ok(()) => Ok(Some(SessionLock(file))),
             Err(TryLockError::WouldBlock) => Ok(None),
-            Err(TryLockError::Error(error)) => Err(error).with_context(|| self.trouble("lock")),
+            Err(TryLockError::Error(error)) => {
+                Err(error).with_context(|| self.error_context("lock"))
+            }
         }
     }
 
-    pub(super) fn ask_to_stop(&self) -> Result<()> {
+    pub(super) fn request_stop(&self) -> Result<()> {
         self.open("stop").map(drop)
     }
 
@@ -154,11 +157,15 @@ impl Files {
         #[cfg(unix)]
         std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
         let file = options.write(true).create(true).truncate(false).open(self.path(extension));
-        file.with_context(|| self.trouble(extension))
+        file.with_context(|| self.error_context(extension))
     }
 
     /// Adds the whole lines after `offset`, and moves it past them.
-    pub(super) fn read(&self, offset: &mut u64, entries: &mut Vec<Entry>) -> Result<()> {
+    pub(super) fn read_entries(
+        &self,
+        offset: &mut u64,
+        entries: &mut Vec<SessionEntry>,
+    ) -> Result<()> {
         let mut read = || {
             let mut file = match File::open(self.path("jsonl")) {
                 Err(error) if error.kind() == ErrorKind::NotFound => return Ok(()),
@@ -175,18 +182,18 @@ impl Files {
             }
             anyhow::Ok(())
         };
-        read().with_context(|| self.trouble("jsonl"))
+        read().with_context(|| self.error_context("jsonl"))
     }
 
     /// Writes at `offset`, over any part of a line that a crash has left.
-    pub(super) fn append(&self, offset: &mut u64, entry: &Entry) -> Result<()> {
+    pub(super) fn append_entry(&self, offset: &mut u64, entry: &SessionEntry) -> Result<()> {
         let (mut file, line) = (self.open("jsonl")?, serde_json::to_string(entry)? + "\n");
         let mut write = || {
             file.set_len(*offset)?;
             file.seek(SeekFrom::Start(*offset))?;
             file.write_all(line.as_bytes())
         };
-        write().with_context(|| self.trouble("jsonl"))?;
+        write().with_context(|| self.error_context("jsonl"))?;
         *offset += line.len() as u64;
         Ok(())
     }
@@ -195,16 +202,16 @@ impl Files {
         ["jsonl", "json", "stop", "lock"].into_iter().try_for_each(|end| {
             match fs::remove_file(self.path(end)) {
                 Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
-                removed => removed.with_context(|| self.trouble(end)),
+                removed => removed.with_context(|| self.error_context(end)),
             }
         })
     }
 }
 
-pub(super) struct Held(File);
+pub(super) struct SessionLock(File);
 
 /// Closing would not do, while a child that is being started has a copy of the file.
-impl Drop for Held {
+impl Drop for SessionLock {
     fn drop(&mut self) {
         let _ = self.0.unlock();
     }

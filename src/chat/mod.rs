@@ -17,28 +17,28 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 use anyhow::Result;
 use serde::Deserialize;
 
-pub(crate) use self::attendance::Response;
-pub(crate) use self::entry::Attachment;
-use self::files::Files;
-pub(crate) use self::files::Summary;
-pub(crate) use self::session::Session;
+pub(crate) use self::attendance::PromptResponse;
+pub(crate) use self::entry::WorkflowAttachment;
+use self::files::SessionFiles;
+pub(crate) use self::files::SessionSummary;
+pub(crate) use self::session::ChatSession;
 use crate::context::ProjectContext;
-use crate::digest::Hasher;
+use crate::digest::DigestBuilder;
 use crate::error::UserError;
-use crate::home::{Home, Role, is_id};
+use crate::home::{UserRole, UserSettings, is_valid_id};
 
 /// The assistant of one project.
-pub(crate) struct Chat {
+pub(crate) struct ChatService {
     context: ProjectContext,
-    home: Home,
+    user_settings: UserSettings,
     /// The sessions in use, by their file.
-    live: Mutex<HashMap<PathBuf, Weak<Session>>>,
+    live_sessions: Mutex<HashMap<PathBuf, Weak<ChatSession>>>,
 }
 
 #[derive(Clone)]
 pub(crate) struct Caller {
     pub(crate) name: String,
-    pub(crate) role: Role,
+    pub(crate) role: UserRole,
     /// The person at this machine, who is none of the accounts, whatever their names.
     pub(crate) is_local: bool,
     /// Another machine's assistant. It works in safe mode, is never asked, and cannot forward.
@@ -47,7 +47,7 @@ pub(crate) struct Caller {
 
 /// Who is there to be asked and shown things.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Surface {
+pub(crate) enum ChatSurface {
     Browser,
     Terminal,
     Unattended,
@@ -55,52 +55,52 @@ pub(crate) enum Surface {
 
 /// A message to the assistant.
 #[derive(Clone, Deserialize)]
-pub(crate) struct Post {
+pub(crate) struct UserMessage {
     pub(crate) text: String,
     /// A message that comes again under the same id is taken once.
     pub(crate) id: Option<String>,
     pub(crate) model: Option<String>,
     pub(crate) soul: Option<String>,
-    #[serde(default = "on")]
+    #[serde(default = "default_true")]
     pub(crate) safe_mode: bool,
     #[serde(default)]
-    pub(crate) attachments: Vec<Attachment>,
+    pub(crate) attachments: Vec<WorkflowAttachment>,
 }
 
-fn on() -> bool {
+fn default_true() -> bool {
     true
 }
 
 #[derive(Debug)]
-pub(crate) enum Refusal {
+pub(crate) enum ChatError {
     Disabled,
-    Missing,
+    NotFound,
     Busy,
     Invalid(String),
-    Broken(anyhow::Error),
+    Internal(anyhow::Error),
 }
 
-impl Display for Refusal {
+impl Display for ChatError {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         match self {
             Self::Disabled => UserError::conflict("the assistant is off")
                 .with_hint("an admin turns it on at /agent-settings, or with `agac assistant config enable`")
                 .fmt(f),
-            Self::Missing => f.write_str("there is no such session"),
+            Self::NotFound => f.write_str("there is no such session"),
             Self::Busy => UserError::conflict("the session is still working").with_hint("wait, or stop it").fmt(f),
             Self::Invalid(message) => f.write_str(message),
-            Self::Broken(error) => write!(f, "{error:#}"),
+            Self::Internal(error) => write!(f, "{error:#}"),
         }
     }
 }
 
-impl From<anyhow::Error> for Refusal {
+impl From<anyhow::Error> for ChatError {
     fn from(error: anyhow::Error) -> Self {
-        Self::Broken(error)
+        Self::Internal(error)
     }
 }
 
-impl Refusal {
+impl ChatError {
     fn invalid(error: anyhow::Error) -> Self {
         Self::Invalid(format!("{error:#}"))
     }
@@ -112,76 +112,85 @@ fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 impl Caller {
     pub(crate) fn local() -> Self {
-        Self { name: "local admin".into(), role: Role::Admin, is_local: true, is_remote: false }
+        Self { name: "local admin".into(), role: UserRole::Admin, is_local: true, is_remote: false }
     }
 }
 
-impl Chat {
-    pub(crate) fn new(context: ProjectContext, home: Home) -> Arc<Self> {
-        Arc::new(Self { context, home, live: Mutex::default() })
+impl ChatService {
+    pub(crate) fn new(context: ProjectContext, home: UserSettings) -> Arc<Self> {
+        Arc::new(Self { context, user_settings: home, live_sessions: Mutex::default() })
     }
 
     /// Each user has a folder for each project, so no id can lead to another's session.
-    fn folder(&self, caller: &Caller) -> Result<PathBuf> {
-        let user = Home::sessions_of(Some(&*caller.name).filter(|_| !caller.is_local));
-        let project =
-            Hasher::new().part(&*self.context.root().canonicalize()?.to_string_lossy()).finish();
-        self.home.folder(&user.join(project.to_string()))
+    fn sessions_dir(&self, caller: &Caller) -> Result<PathBuf> {
+        let user = UserSettings::sessions_dir(Some(&*caller.name).filter(|_| !caller.is_local));
+        let project = DigestBuilder::new()
+            .add_part(&*self.context.root().canonicalize()?.to_string_lossy())
+            .finish();
+        self.user_settings.create_private_dir(&user.join(project.to_string()))
     }
 
     /// The latest first, without those of sub-agents.
-    pub(crate) fn list(&self, caller: &Caller) -> Result<Vec<Summary>, Refusal> {
-        let all = Files::all(&self.folder(caller)?).into_iter();
+    pub(crate) fn list_sessions(&self, caller: &Caller) -> Result<Vec<SessionSummary>, ChatError> {
+        let all = SessionFiles::list_summaries(&self.sessions_dir(caller)?).into_iter();
         let mut all: Vec<_> = all.filter(|summary| summary.parent.is_none()).collect();
         all.sort_by(|a, b| b.updated_at.cmp(&a.updated_at));
         Ok(all)
     }
 
     /// Creates the session, unless it exists.
-    pub(crate) fn open(&self, caller: &Caller, id: &str) -> Result<Arc<Session>, Refusal> {
-        if !self.home.config()?.is_enabled() {
-            return Err(Refusal::Disabled);
+    pub(crate) fn open_session(
+        &self,
+        caller: &Caller,
+        id: &str,
+    ) -> Result<Arc<ChatSession>, ChatError> {
+        if !self.user_settings.config()?.is_enabled() {
+            return Err(ChatError::Disabled);
         }
-        self.files(caller, id)?.create(None)?;
-        self.find(caller, id)
+        self.session_files(caller, id)?.create(None)?;
+        self.find_session(caller, id)
     }
 
-    pub(crate) fn find(&self, caller: &Caller, id: &str) -> Result<Arc<Session>, Refusal> {
-        let files = self.files(caller, id)?;
+    pub(crate) fn find_session(
+        &self,
+        caller: &Caller,
+        id: &str,
+    ) -> Result<Arc<ChatSession>, ChatError> {
+        let files = self.session_files(caller, id)?;
         if !files.exist() {
-            return Err(Refusal::Missing);
+            return Err(ChatError::NotFound);
         }
-        let mut live = locked(&self.live);
+        let mut live = locked(&self.live_sessions);
         live.retain(|_, session| session.strong_count() > 0);
         if let Some(session) = live.get(files.stem()).and_then(Weak::upgrade) {
             return Ok(session);
         }
-        let (stem, session) = (files.stem().to_owned(), Arc::new(Session::load(files)?));
+        let (stem, session) = (files.stem().to_owned(), Arc::new(ChatSession::load(files)?));
         live.insert(stem, Arc::downgrade(&session));
         Ok(session)
     }
 
     /// Those of its sub-agents go with it.
-    pub(crate) fn remove(&self, caller: &Caller, id: &str) -> Result<(), Refusal> {
-        let files = self.files(caller, id)?;
+    pub(crate) fn remove_session(&self, caller: &Caller, id: &str) -> Result<(), ChatError> {
+        let files = self.session_files(caller, id)?;
         if !files.exist() {
-            return Err(Refusal::Missing);
+            return Err(ChatError::NotFound);
         }
-        let _held = files.hold()?.ok_or(Refusal::Busy)?;
-        let all = Files::all(&self.folder(caller)?).into_iter();
+        let _held = files.try_lock()?.ok_or(ChatError::Busy)?;
+        let all = SessionFiles::list_summaries(&self.sessions_dir(caller)?).into_iter();
         for child in all.filter(|summary| summary.parent.as_deref() == Some(id)) {
-            self.files(caller, &child.id)?.remove()?;
+            self.session_files(caller, &child.id)?.remove()?;
         }
-        locked(&self.live).remove(files.stem());
+        locked(&self.live_sessions).remove(files.stem());
         Ok(files.remove()?)
     }
 
-    fn files(&self, caller: &Caller, id: &str) -> Result<Files, Refusal> {
-        if !is_id(id) {
+    fn session_files(&self, caller: &Caller, id: &str) -> Result<SessionFiles, ChatError> {
+        if !is_valid_id(id) {
             let rule = "a session's id is up to 128 lowercase letters, digits and hyphens";
-            return Err(Refusal::Invalid(rule.into()));
+            return Err(ChatError::Invalid(rule.into()));
         }
-        Ok(Files::new(&self.folder(caller)?, id))
+        Ok(SessionFiles::new(&self.sessions_dir(caller)?, id))
     }
 }
 

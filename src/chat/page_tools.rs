@@ -5,20 +5,20 @@ use reqwest::Url;
 use serde::Deserialize;
 use serde_json::json;
 
-use super::Session;
-use super::attendance::Desk;
-use super::entry::Entry;
-use crate::agent::{arguments, spec};
+use super::ChatSession;
+use super::attendance::UserPrompter;
+use super::entry::SessionEntry;
+use crate::agent::{build_tool_spec, parse_arguments};
 use crate::vendors::{ToolCall, ToolSpec};
 
 const VIEWS: [&str; 7] = ["", "workflow", "run", "records", "lineage", "changes", "review"];
-const PLACES: &str = "`/`, or `/VIEW?workflow=NAME` with workflow, run, records, changes or review \
+const PATH_DESCRIPTION: &str = "`/`, or `/VIEW?workflow=NAME` with workflow, run, records, changes or review \
     as the view, and `&run=ID` for a stepped run";
 
 pub(super) fn specs() -> [ToolSpec; 2] {
     let (text, flag) = (json!({"type": "string"}), json!({"type": "boolean"}));
     [
-        spec(
+        build_tool_spec(
             "ask_user",
             "Ask the user a question, and wait for the answer.",
             json!({
@@ -30,16 +30,16 @@ pub(super) fn specs() -> [ToolSpec; 2] {
             }),
             &["question"],
         ),
-        spec(
+        build_tool_spec(
             "navigate",
             "Open a view of the page in the user's browser.",
-            json!({"path": {"type": "string", "description": PLACES}}),
+            json!({"path": {"type": "string", "description": PATH_DESCRIPTION}}),
             &["path"],
         ),
     ]
 }
 
-pub(super) async fn ask_user(desk: &Desk, call: &ToolCall) -> Result<String> {
+pub(super) async fn ask_user(desk: &UserPrompter, call: &ToolCall) -> Result<String> {
     #[derive(Default, Deserialize)]
     #[serde(default, deny_unknown_fields)]
     struct Question {
@@ -49,7 +49,7 @@ pub(super) async fn ask_user(desk: &Desk, call: &ToolCall) -> Result<String> {
         allow_free_text: bool,
         free_text_placeholder: String,
     }
-    let asked: Question = arguments(call)?;
+    let asked: Question = parse_arguments(call)?;
     ensure!(!asked.question.trim().is_empty(), "give a `question`");
     ensure!(matches!(asked.options.len(), 0 | 2..=4), "give 2 to 4 `options`, or none");
     let question = json!({
@@ -59,21 +59,21 @@ pub(super) async fn ask_user(desk: &Desk, call: &ToolCall) -> Result<String> {
         "allow_free_text": asked.allow_free_text || asked.options.is_empty(),
         "placeholder": asked.free_text_placeholder,
     });
-    let answer = desk.question(question).await.map_err(|why| anyhow!(why))?;
+    let answer = desk.ask_question(question).await.map_err(|why| anyhow!(why))?;
     Ok(if answer.is_empty() { "The user gave no answer.".into() } else { answer })
 }
 
-pub(super) fn navigate(session: &Session, call: &ToolCall) -> Result<String> {
+pub(super) fn navigate(session: &ChatSession, call: &ToolCall) -> Result<String> {
     #[derive(Deserialize)]
     #[serde(deny_unknown_fields)]
     struct Place {
         path: String,
     }
-    let Place { path } = arguments(call)?;
+    let Place { path } = parse_arguments(call)?;
     let url = Url::parse(&format!("page:/{}", path.trim_start_matches(['#', '/'])));
     let url = url.ok().filter(|url| VIEWS.contains(&url.path().trim_matches('/')));
-    let url = url.with_context(|| format!("the page has no such view; give {PLACES}"))?;
+    let url = url.with_context(|| format!("the page has no such view; give {PATH_DESCRIPTION}"))?;
     let path = format!("#/{}?{}", url.path().trim_matches('/'), url.query().unwrap_or_default());
-    session.add(Entry::Navigate { path })?;
+    session.add_entry(SessionEntry::Navigate { path })?;
     Ok("It is open.".into())
 }

@@ -4,38 +4,38 @@ use std::borrow::Cow;
 
 use serde_json::Value;
 
-use super::Pattern;
+use super::RulePattern;
 use crate::expr::{self, Expr};
-use crate::field_path::dig;
+use crate::field_path::value_at;
 use crate::pyjson;
-use crate::text::clipped;
+use crate::text::truncate_chars;
 
 /// The most characters of a value that a detail repeats.
-const SHOWN: usize = 200;
+const MAX_DISPLAY_CHARS: usize = 200;
 
 #[derive(Clone, Debug)]
-pub(crate) enum Builtin {
+pub(crate) enum BuiltinCheck {
     NotNull,
     NoNullFields { exclude: Vec<String> },
-    ItemCount(Bounds),
-    WordCount(Bounds),
+    ItemCount(CountBounds),
+    WordCount(CountBounds),
     WordRatio { most: f64 },
-    Accepted(Vec<Value>),
-    Matches { pattern: Pattern, negate: bool },
+    AcceptedValues(Vec<Value>),
+    Matches { pattern: RulePattern, negate: bool },
     NoPhrases { phrases: Vec<String>, case_sensitive: bool },
-    Terms { terms: Vec<String>, least: usize },
+    ContainsTerms { terms: Vec<String>, least: usize },
     Expression(Expr),
 }
 
 /// Inclusive.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Bounds {
+pub(crate) struct CountBounds {
     pub(crate) equals: Option<usize>,
     pub(crate) min: Option<usize>,
     pub(crate) max: Option<usize>,
 }
 
-impl Bounds {
+impl CountBounds {
     fn check(self, count: usize, noun: &str) -> Result<(), String> {
         let (relation, bound) = match self {
             Self { equals: Some(equals), .. } if count != equals => ("exactly", equals),
@@ -53,39 +53,44 @@ impl Bounds {
     }
 }
 
-impl Builtin {
+impl BuiltinCheck {
     /// The error says what was found, for a person and for the model that must put it right.
     pub(crate) fn check(&self, value: &Value) -> Result<(), String> {
         match self {
-            Self::NotNull => not_null(value),
-            Self::NoNullFields { exclude } => no_null_fields(value, exclude),
-            Self::ItemCount(bounds) => bounds.check(list(value)?.len(), "item"),
-            Self::WordCount(bounds) => bounds.check(words(value), "word"),
-            Self::WordRatio { most } => word_ratio(list(value)?, *most),
-            Self::Accepted(values) => {
-                require(values.iter().any(|accepted| expr::equal(accepted, value)), || {
-                    format!("{} is not one of {}", shown(value), pyjson::spaced(values))
+            Self::NotNull => check_not_null(value),
+            Self::NoNullFields { exclude } => check_no_null_fields(value, exclude),
+            Self::ItemCount(bounds) => bounds.check(require_list(value)?.len(), "item"),
+            Self::WordCount(bounds) => bounds.check(word_count(value), "word"),
+            Self::WordRatio { most } => check_word_ratio(require_list(value)?, *most),
+            Self::AcceptedValues(values) => {
+                require(values.iter().any(|accepted| expr::loosely_equal(accepted, value)), || {
+                    format!(
+                        "{} is not one of {}",
+                        display_value(value),
+                        pyjson::to_spaced_json(values)
+                    )
                 })
             }
             Self::Matches { pattern, negate } => {
-                require(pattern.is_match(&text(value))? != *negate, || {
+                require(pattern.is_match(&python_str(value))? != *negate, || {
                     let verb = if *negate { "must not" } else { "does not" };
-                    format!("{} {verb} match `{}`", shown(value), pattern.written)
+                    format!("{} {verb} match `{}`", display_value(value), pattern.original)
                 })
             }
             Self::NoPhrases { phrases, case_sensitive } => {
-                let found = found_in(value, phrases, *case_sensitive);
+                let found = find_phrases(value, phrases, *case_sensitive);
                 require(found.is_empty(), || {
-                    format!("it has the forbidden phrases {}", pyjson::spaced(&found))
+                    format!("it has the forbidden phrases {}", pyjson::to_spaced_json(&found))
                 })
             }
-            Self::Terms { terms, least } => {
-                let (found, terms) = (found_in(value, terms, false).len(), pyjson::spaced(terms));
+            Self::ContainsTerms { terms, least } => {
+                let (found, terms) =
+                    (find_phrases(value, terms, false).len(), pyjson::to_spaced_json(terms));
                 require(found >= *least, || {
                     format!("it has {found} of {terms}, and must have at least {least}")
                 })
             }
-            Self::Expression(condition) => expression(condition, value),
+            Self::Expression(condition) => check_expression(condition, value),
         }
     }
 }
@@ -94,7 +99,7 @@ fn require(holds: bool, detail: impl FnOnce() -> String) -> Result<(), String> {
     if holds { Ok(()) } else { Err(detail()) }
 }
 
-fn not_null(value: &Value) -> Result<(), String> {
+fn check_not_null(value: &Value) -> Result<(), String> {
     let empty = match value {
         Value::Null => return Err("it is null".into()),
         Value::String(text) => text.is_empty(),
@@ -105,7 +110,7 @@ fn not_null(value: &Value) -> Result<(), String> {
     require(!empty, || "it is empty".into())
 }
 
-fn no_null_fields(output: &Value, exclude: &[String]) -> Result<(), String> {
+fn check_no_null_fields(output: &Value, exclude: &[String]) -> Result<(), String> {
     let fields = output.as_object().into_iter().flatten();
     let fields: Vec<_> =
         fields.filter(|(name, _)| !name.starts_with('_') && !exclude.contains(name)).collect();
@@ -115,8 +120,8 @@ fn no_null_fields(output: &Value, exclude: &[String]) -> Result<(), String> {
     require(nulls.is_empty(), || format!("these fields are null: {}", nulls.join(", ")))
 }
 
-fn word_ratio(items: &[Value], most: f64) -> Result<(), String> {
-    let counts: Vec<_> = items.iter().map(words).collect();
+fn check_word_ratio(items: &[Value], most: f64) -> Result<(), String> {
+    let counts: Vec<_> = items.iter().map(word_count).collect();
     match counts.iter().min().zip(counts.iter().max()) {
         None => Err("the list is empty".into()),
         Some((0, _)) => Err("an item is empty".into()),
@@ -129,13 +134,13 @@ fn word_ratio(items: &[Value], most: f64) -> Result<(), String> {
     }
 }
 
-fn expression(condition: &Expr, output: &Value) -> Result<(), String> {
-    let holds = condition.holds(&|name| output.get(name));
+fn check_expression(condition: &Expr, output: &Value) -> Result<(), String> {
+    let holds = condition.evaluate(&|name| output.get(name));
     require(holds.map_err(|error| format!("`{condition}` cannot be tested: {error}"))?, || {
         let mut values = Vec::new();
         for field in condition.fields() {
-            let value = dig(output, &field.path);
-            let value = value.map_or_else(|| "missing".into(), shown);
+            let value = value_at(output, &field.path);
+            let value = value.map_or_else(|| "missing".into(), display_value);
             let line = format!(", {} is {value}", field.path.join("."));
             if !values.contains(&line) {
                 values.push(line);
@@ -145,44 +150,48 @@ fn expression(condition: &Expr, output: &Value) -> Result<(), String> {
     })
 }
 
-fn list(value: &Value) -> Result<&[Value], String> {
-    value.as_array().map(Vec::as_slice).ok_or_else(|| format!("{} is not a list", shown(value)))
+fn require_list(value: &Value) -> Result<&[Value], String> {
+    value
+        .as_array()
+        .map(Vec::as_slice)
+        .ok_or_else(|| format!("{} is not a list", display_value(value)))
 }
 
-fn words(value: &Value) -> usize {
-    text(value).split_whitespace().count()
+fn word_count(value: &Value) -> usize {
+    python_str(value).split_whitespace().count()
 }
 
-fn found_in<'a>(value: &Value, needles: &'a [String], case_sensitive: bool) -> Vec<&'a String> {
+fn find_phrases<'a>(value: &Value, needles: &'a [String], case_sensitive: bool) -> Vec<&'a String> {
     let folded = |text: &str| if case_sensitive { text.to_owned() } else { text.to_lowercase() };
-    let haystack = folded(&text(value));
+    let haystack = folded(&python_str(value));
     needles.iter().filter(|needle| haystack.contains(&folded(needle))).collect()
 }
 
-fn shown(value: &Value) -> String {
-    clipped(&pyjson::spaced(value), SHOWN).into_owned()
+fn display_value(value: &Value) -> String {
+    truncate_chars(&pyjson::to_spaced_json(value), MAX_DISPLAY_CHARS).into_owned()
 }
 
 /// As Python's `str` gives it, which existing patterns were written for. Null, though, is no text.
-fn text(value: &Value) -> Cow<'_, str> {
+fn python_str(value: &Value) -> Cow<'_, str> {
     match value {
         Value::Null => "".into(),
         Value::String(text) => text.into(),
-        _ => literal(value).into(),
+        _ => python_repr(value).into(),
     }
 }
 
-fn literal(value: &Value) -> String {
+fn python_repr(value: &Value) -> String {
     let joined = |parts: Vec<String>| parts.join(", ");
     match value {
         Value::Null => "None".into(),
         Value::Bool(flag) => if *flag { "True" } else { "False" }.into(),
-        Value::Number(_) => pyjson::canonical(value),
+        Value::Number(_) => pyjson::to_canonical_json(value),
         Value::String(text) if text.contains('\'') && !text.contains('"') => format!("\"{text}\""),
         Value::String(text) => format!("'{text}'"),
-        Value::Array(items) => format!("[{}]", joined(items.iter().map(literal).collect())),
+        Value::Array(items) => format!("[{}]", joined(items.iter().map(python_repr).collect())),
         Value::Object(fields) => {
-            let pairs = fields.iter().map(|(key, value)| format!("'{key}': {}", literal(value)));
+            let pairs =
+                fields.iter().map(|(key, value)| format!("'{key}': {}", python_repr(value)));
             format!("{{{}}}", joined(pairs.collect()))
         }
     }

@@ -1,12 +1,12 @@
 //! What a model is told when it is asked again.
 
-use super::{Ruling, Severity, Verdict};
-use crate::text::{SyntaxError, clipped};
+use super::{RuleOutcome, RuleSeverity, Verdict};
+use crate::text::{SyntaxError, truncate_chars};
 
 /// The most characters of a failed reply that go back to the model.
-const QUOTE_LIMIT: usize = 20_000;
+const MAX_QUOTED_REPLY_CHARS: usize = 20_000;
 
-const REPAIR: &str = "{original_prompt}
+const DEFAULT_REPAIR_PROMPT: &str = "{original_prompt}
 
 Your last reply was:
 {response_json}
@@ -20,53 +20,53 @@ It passes these, and must go on passing them:
 Write the whole reply again, with every failure put right.";
 
 /// For a reply that ran into the output cap. The fragment is not quoted.
-pub(crate) const CUT_OFF: &str =
+pub(crate) const TRUNCATED_REPLY_PROMPT: &str =
     "Your last reply was cut off before its end. Write the whole reply again, more briefly.";
 
-const REFLECTION: &str = "Before you write, work out what was wrong with that reply and why. \
+const REFLECTION_PROMPT: &str = "Before you write, work out what was wrong with that reply and why. \
                           Leave that reasoning out of your answer.";
 
 /// The instructions of a critique. The reply and its faults are the call's context.
-pub(crate) const CRITIC: &str = "A model wrote `reply`, which was refused for the reasons in \
+pub(crate) const CRITIQUE_PROMPT: &str = "A model wrote `reply`, which was refused for the reasons in \
     `problems`. Write a short critique in plain text: why the reply fails, and what exactly must \
     change. Do not write the reply yourself.";
 
 /// The prompt of a repair, as a Python format string.
 #[derive(Clone, Debug)]
-pub(crate) struct Template {
+pub(crate) struct RepairTemplate {
     source: String,
-    pieces: Vec<Piece>,
+    segments: Vec<RepairSegment>,
 }
 
 #[derive(Clone, Debug)]
-enum Piece {
+enum RepairSegment {
     Text(String),
-    Prompt,
+    OriginalPrompt,
     Reply,
-    Failed,
-    Passing,
+    FailedLines,
+    PassingLines,
 }
 
-impl Template {
+impl RepairTemplate {
     /// What `auto` stands for.
     pub(crate) fn standard() -> Self {
-        Self::parse(REPAIR).expect("the template is well-formed")
+        Self::parse(DEFAULT_REPAIR_PROMPT).expect("the template is well-formed")
     }
 
     pub(crate) fn parse(source: &str) -> Result<Self, SyntaxError> {
         let (mut pieces, mut at) = (Vec::new(), 0);
         while let Some(brace) = source[at..].find(['{', '}']).map(|offset| at + offset) {
-            pieces.push(Piece::Text(source[at..brace].to_owned()));
+            pieces.push(RepairSegment::Text(source[at..brace].to_owned()));
             let rest = &source[brace..];
             let name = rest.strip_prefix('{').and_then(|rest| rest.split_once('}'));
             let (piece, length) = match name.map(|(name, _)| name) {
                 _ if rest.starts_with("{{") || rest.starts_with("}}") => {
-                    (Piece::Text(rest[..1].to_owned()), 0)
+                    (RepairSegment::Text(rest[..1].to_owned()), 0)
                 }
-                Some(name @ "original_prompt") => (Piece::Prompt, name.len()),
-                Some(name @ "response_json") => (Piece::Reply, name.len()),
-                Some(name @ "failed_lines") => (Piece::Failed, name.len()),
-                Some(name @ "passing_lines") => (Piece::Passing, name.len()),
+                Some(name @ "original_prompt") => (RepairSegment::OriginalPrompt, name.len()),
+                Some(name @ "response_json") => (RepairSegment::Reply, name.len()),
+                Some(name @ "failed_lines") => (RepairSegment::FailedLines, name.len()),
+                Some(name @ "passing_lines") => (RepairSegment::PassingLines, name.len()),
                 name => {
                     return Err(SyntaxError::new(
                         brace..brace + name.map_or(1, |name| name.len() + 2),
@@ -79,8 +79,8 @@ impl Template {
             pieces.push(piece);
             at = brace + length + 2;
         }
-        pieces.push(Piece::Text(source[at..].to_owned()));
-        Ok(Self { source: source.to_owned(), pieces })
+        pieces.push(RepairSegment::Text(source[at..].to_owned()));
+        Ok(Self { source: source.to_owned(), segments: pieces })
     }
 
     pub(crate) fn source(&self) -> &str {
@@ -89,33 +89,35 @@ impl Template {
 
     /// `verdicts` has one for each output of `reply`.
     pub(crate) fn render(&self, prompt: &str, reply: &str, verdicts: &[Verdict]) -> String {
-        let lines = |line: fn(&Ruling) -> Option<String>| {
+        let lines = |line: fn(&RuleOutcome) -> Option<String>| {
             let lines = verdicts.iter().enumerate().flat_map(|(index, verdict)| {
-                let place = item(index, verdicts.len());
+                let place = item_prefix(index, verdicts.len());
                 verdict.outcomes.iter().filter_map(line).map(move |line| format!("- {place}{line}"))
             });
             let lines: Vec<_> = lines.collect();
             if lines.is_empty() { "(none)".into() } else { lines.join("\n") }
         };
-        let pieces = self.pieces.iter().map(|piece| match piece {
-            Piece::Text(text) => text.clone(),
-            Piece::Prompt => prompt.to_owned(),
-            Piece::Reply => clipped(reply, QUOTE_LIMIT).into_owned(),
-            Piece::Failed => lines(failed_line),
-            Piece::Passing => lines(|r| (r.passed && !r.skipped).then(|| r.id.clone())),
+        let pieces = self.segments.iter().map(|piece| match piece {
+            RepairSegment::Text(text) => text.clone(),
+            RepairSegment::OriginalPrompt => prompt.to_owned(),
+            RepairSegment::Reply => truncate_chars(reply, MAX_QUOTED_REPLY_CHARS).into_owned(),
+            RepairSegment::FailedLines => lines(failed_line),
+            RepairSegment::PassingLines => {
+                lines(|r| (r.passed && !r.skipped).then(|| r.id.clone()))
+            }
         });
         pieces.collect()
     }
 }
 
 /// What a line about one of a reply's `count` outputs starts with.
-pub(crate) fn item(index: usize, count: usize) -> String {
+pub(crate) fn item_prefix(index: usize, count: usize) -> String {
     if count > 1 { format!("item {}: ", index + 1) } else { String::new() }
 }
 
-fn failed_line(ruling: &Ruling) -> Option<String> {
-    let mut line = ruling.is_fault().then(|| ruling.id.clone())?;
-    if ruling.severity != Severity::Error {
+fn failed_line(ruling: &RuleOutcome) -> Option<String> {
+    let mut line = ruling.is_failure().then(|| ruling.id.clone())?;
+    if ruling.severity != RuleSeverity::Error {
         line += &format!(" [{}]", ruling.severity.name());
     }
     if !ruling.detail.is_empty() {
@@ -128,23 +130,23 @@ fn failed_line(ruling: &Ruling) -> Option<String> {
 }
 
 /// What `reprompt` adds to the first prompt.
-pub(crate) struct Correction<'a> {
+pub(crate) struct RepromptFeedback<'a> {
     pub(crate) reply: &'a str,
     pub(crate) problems: &'a [String],
     pub(crate) critique: Option<&'a str>,
     pub(crate) reflect: bool,
-    pub(crate) json: bool,
+    pub(crate) expects_json: bool,
 }
 
-impl Correction<'_> {
-    pub(crate) fn text(&self) -> String {
+impl RepromptFeedback<'_> {
+    pub(crate) fn render(&self) -> String {
         let mut parts = vec![
-            format!("Your last reply was:\n{}", clipped(self.reply, QUOTE_LIMIT)),
+            format!("Your last reply was:\n{}", truncate_chars(self.reply, MAX_QUOTED_REPLY_CHARS)),
             format!("It cannot be used:\n- {}", self.problems.join("\n- ")),
         ];
         parts.extend(self.critique.map(|text| format!("A critique of it:\n{}", text.trim())));
-        parts.extend(self.reflect.then(|| REFLECTION.to_owned()));
-        let form = if self.json { ", as JSON only" } else { "" };
+        parts.extend(self.reflect.then(|| REFLECTION_PROMPT.to_owned()));
+        let form = if self.expects_json { ", as JSON only" } else { "" };
         parts.push(format!("Write the whole reply again{form}, with that put right."));
         parts.join("\n\n")
     }

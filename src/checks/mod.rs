@@ -11,9 +11,9 @@ mod score;
 mod tests;
 mod verdict;
 
-pub(crate) use builtin::{Bounds, Builtin};
-pub(crate) use feedback::Template;
-pub(crate) use pattern::Pattern;
-pub(crate) use rule::{Rule, Selector, Severity, short_hash};
-pub(crate) use score::{RuleScore, Score};
-pub(crate) use verdict::{Mark, Ruling, VERDICT_KEY, Verdict};
+pub(crate) use builtin::{BuiltinCheck, CountBounds};
+pub(crate) use feedback::RepairTemplate;
+pub(crate) use pattern::RulePattern;
+pub(crate) use rule::{ExpectRule, FieldSelector, RuleSeverity, short_hash};
+pub(crate) use score::{RuleScore, VerdictCounts};
+pub(crate) use verdict::{CheckResult, RuleOutcome, VERDICT_KEY, Verdict};

@@ -3,19 +3,19 @@
 use fancy_regex::Regex;
 
 #[derive(Clone, Debug)]
-pub(crate) struct Pattern {
-    pub(super) written: String,
+pub(crate) struct RulePattern {
+    pub(super) original: String,
     regex: Regex,
 }
 
-impl Pattern {
+impl RulePattern {
     /// Found anywhere, as by `re.search`.
-    pub(crate) fn python(written: &str) -> Result<Self, String> {
-        Self::new(written, &translate(written))
+    pub(crate) fn from_python_regex(written: &str) -> Result<Self, String> {
+        Self::new(written, &translate_python_regex(written))
     }
 
     /// Fits the whole text, where `%` is any run of characters and `_` is one.
-    pub(crate) fn like(written: &str) -> Result<Self, String> {
+    pub(crate) fn from_sql_like(written: &str) -> Result<Self, String> {
         let pieces = written.chars().map(|c| match c {
             '%' => ".*".to_owned(),
             '_' => ".".to_owned(),
@@ -30,7 +30,7 @@ impl Pattern {
             fancy_regex::Error::ParseError(_, kind) => kind.to_string(),
             other => other.to_string(),
         })?;
-        Ok(Self { written: written.to_owned(), regex })
+        Ok(Self { original: written.to_owned(), regex })
     }
 
     /// As a regular expression.
@@ -40,12 +40,12 @@ impl Pattern {
 
     pub(super) fn is_match(&self, text: &str) -> Result<bool, String> {
         let result = self.regex.is_match(text);
-        result.map_err(|_| format!("the pattern `{}` backtracks too much on it", self.written))
+        result.map_err(|_| format!("the pattern `{}` backtracks too much on it", self.original))
     }
 }
 
 /// Respells the few things that Python's `re` reads differently.
-fn translate(python: &str) -> String {
+fn translate_python_regex(python: &str) -> String {
     let multiline = python
         .split("(?")
         .skip(1)

@@ -8,33 +8,33 @@ use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
 
 use crate::expr::Expr;
-use crate::field_path::dig_written;
+use crate::field_path::value_at_dotted;
 use crate::pyjson;
 
 #[derive(Clone, Debug)]
-pub(crate) struct Rule {
+pub(crate) struct ExpectRule {
     pub(crate) id: String,
     /// Its `type`.
     pub(crate) kind: String,
-    pub(crate) selector: Selector,
+    pub(crate) selector: FieldSelector,
     /// As written, with `row_condition`.
     pub(crate) params: Map<String, Value>,
-    pub(crate) severity: Severity,
+    pub(crate) severity: RuleSeverity,
     pub(crate) hint: Option<String>,
     /// `row_condition`: the rule applies only to outputs that meet it.
-    pub(crate) when: Option<Expr>,
+    pub(crate) row_condition: Option<Expr>,
     pub(crate) hash: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Severity {
+pub(crate) enum RuleSeverity {
     Error,
     Warn,
     Info,
 }
 
-impl Severity {
+impl RuleSeverity {
     pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Error => "error",
@@ -46,21 +46,21 @@ impl Severity {
 
 /// The part of an output that a rule tests.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum Selector {
+pub(crate) enum FieldSelector {
     Record,
     Field(String),
     /// `name[*]`
-    Each(String),
+    EachItem(String),
     /// One list of these fields' values.
-    Several(Vec<String>),
+    Fields(Vec<String>),
 }
 
-impl Rule {
+impl ExpectRule {
     /// Fills in `hash`, and `id` if that is empty.
-    pub(crate) fn sealed(mut self) -> Self {
+    pub(crate) fn with_hash_and_id(mut self) -> Self {
         let mut definition = json!({
             "type": self.kind,
-            "field": self.selector.written(),
+            "field": self.selector.to_json(),
             "params": self.params,
             "severity": self.severity,
             "hint": self.hint,
@@ -76,9 +76,9 @@ impl Rule {
     }
 
     /// Why the rule does not apply to `output`, if it does not. The error is the rule's detail.
-    pub(crate) fn waiver(&self, output: &Value) -> Result<Option<String>, String> {
-        let Some(when) = &self.when else { return Ok(None) };
-        match when.holds(&|name| output.get(name)) {
+    pub(crate) fn skip_reason(&self, output: &Value) -> Result<Option<String>, String> {
+        let Some(when) = &self.row_condition else { return Ok(None) };
+        match when.evaluate(&|name| output.get(name)) {
             Ok(holds) => Ok((!holds).then(|| format!("the row_condition `{when}` is false"))),
             Err(error) => Err(format!("the row_condition `{when}` cannot be tested: {error}")),
         }
@@ -87,33 +87,33 @@ impl Rule {
 
 /// Agent Actions' `definition_hash`, which default ids are made of.
 pub(crate) fn short_hash(value: &Value) -> String {
-    let digest = Sha256::digest(pyjson::compact(value).as_bytes());
+    let digest = Sha256::digest(pyjson::to_compact_json(value).as_bytes());
     digest[..6].iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
-impl Selector {
+impl FieldSelector {
     /// The rule's `field`, or null.
-    pub(crate) fn written(&self) -> Value {
+    pub(crate) fn to_json(&self) -> Value {
         match self {
             Self::Record => Value::Null,
-            Self::Field(_) | Self::Each(_) => self.to_string().into(),
-            Self::Several(names) => json!(names),
+            Self::Field(_) | Self::EachItem(_) => self.to_string().into(),
+            Self::Fields(names) => json!(names),
         }
     }
 
     /// The values to test, one at a time. The error is the rule's detail.
     pub(crate) fn select<'a>(&self, output: &'a Value) -> Result<Vec<Cow<'a, Value>>, String> {
         let field = |name: &String| {
-            dig_written(output, name).ok_or_else(|| format!("the field `{name}` is missing"))
+            value_at_dotted(output, name).ok_or_else(|| format!("the field `{name}` is missing"))
         };
         Ok(match self {
             Self::Record => vec![Cow::Borrowed(output)],
             Self::Field(name) => vec![Cow::Borrowed(field(name)?)],
-            Self::Each(name) => match field(name)? {
+            Self::EachItem(name) => match field(name)? {
                 Value::Array(items) => items.iter().map(Cow::Borrowed).collect(),
                 _ => return Err(format!("the field `{name}` is not a list")),
             },
-            Self::Several(names) => {
+            Self::Fields(names) => {
                 let values = names.iter().map(|name| field(name).cloned());
                 vec![Cow::Owned(values.collect::<Result<Value, _>>()?)]
             }
@@ -121,13 +121,13 @@ impl Selector {
     }
 }
 
-impl Display for Selector {
+impl Display for FieldSelector {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         match self {
             Self::Record => f.write_str("(record)"),
             Self::Field(name) => f.write_str(name),
-            Self::Each(name) => write!(f, "{name}[*]"),
-            Self::Several(names) => f.write_str(&names.join(", ")),
+            Self::EachItem(name) => write!(f, "{name}[*]"),
+            Self::Fields(names) => f.write_str(&names.join(", ")),
         }
     }
 }

@@ -2,12 +2,12 @@
 
 use indexmap::IndexMap;
 
-use super::{Severity, Verdict};
+use super::{RuleSeverity, Verdict};
 
 #[derive(Default)]
-pub(crate) struct Score {
+pub(crate) struct VerdictCounts {
     /// Records with a verdict.
-    pub(crate) records: u64,
+    pub(crate) verified: u64,
     pub(crate) passed: u64,
     /// Records that the action worked on and that have no verdict, as when they failed.
     pub(crate) unverified: u64,
@@ -17,16 +17,16 @@ pub(crate) struct Score {
 pub(crate) struct RuleScore {
     pub(crate) id: String,
     pub(crate) kind: String,
-    pub(crate) severity: Severity,
+    pub(crate) severity: RuleSeverity,
     pub(crate) passed: u64,
     pub(crate) failed: u64,
     pub(crate) skipped: u64,
 }
 
-impl Score {
+impl VerdictCounts {
     pub(crate) fn add(&mut self, verdict: Option<Verdict>) {
         let Some(verdict) = verdict else { return self.unverified += 1 };
-        self.records += 1;
+        self.verified += 1;
         self.passed += u64::from(verdict.passed());
         for ruling in verdict.outcomes {
             let rule = self.rules.entry(ruling.id).or_insert_with_key(|id| RuleScore {
@@ -46,16 +46,16 @@ impl Score {
     }
 
     pub(crate) fn total(&self) -> u64 {
-        self.records + self.unverified
+        self.verified + self.unverified
     }
 
     /// Of the records with a verdict.
     pub(crate) fn pass_rate(&self) -> Option<f64> {
-        rate(self.passed, self.records)
+        rate(self.passed, self.verified)
     }
 
     /// Whether at least `percent` of all its records passed.
-    pub(crate) fn reaches(&self, percent: f64) -> bool {
+    pub(crate) fn meets_threshold(&self, percent: f64) -> bool {
         // One division rounds as the parsing of `percent` does, so 324 of 375 reaches 86.4.
         rate(self.passed * 100, self.total()).is_none_or(|reached| reached >= percent)
     }

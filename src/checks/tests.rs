@@ -3,74 +3,84 @@ use serde_json::{Map, Value, json};
 use super::*;
 use crate::expr::Expr;
 
-fn rule(kind: &str, selector: Selector, params: Value, hint: Option<&str>) -> Rule {
-    Rule {
+fn rule(kind: &str, selector: FieldSelector, params: Value, hint: Option<&str>) -> ExpectRule {
+    ExpectRule {
         id: String::new(),
         kind: kind.into(),
         selector,
         params: params.as_object().cloned().unwrap_or_else(Map::new),
-        severity: Severity::Error,
+        severity: RuleSeverity::Error,
         hint: hint.map(Into::into),
-        when: None,
+        row_condition: None,
         hash: String::new(),
     }
-    .sealed()
+    .with_hash_and_id()
 }
 
 #[test]
 fn default_ids_are_those_that_python_computes() {
-    let aisle = Selector::Field("aisle".into());
+    let aisle = FieldSelector::Field("aisle".into());
     let params = json!({"values": ["épicerie, fine", 1.5]});
     assert_eq!(
         rule("accepted_values", aisle, params, Some("Pick one")).id,
         "accepted_values_7202a8a36951"
     );
-    assert_eq!(rule("no_null_fields", Selector::Record, json!({}), None).hash, "60102c5d9a29");
+    assert_eq!(rule("no_null_fields", FieldSelector::Record, json!({}), None).hash, "60102c5d9a29");
 }
 
 #[test]
 fn each_builtin_passes_and_fails_where_it_should() {
     let strings = |all: &[&str]| all.iter().map(|text| text.to_string()).collect::<Vec<_>>();
-    let between = |min, max| Bounds { equals: None, min: Some(min), max: Some(max) };
-    let like = |text, negate| Builtin::Matches { pattern: Pattern::like(text).unwrap(), negate };
+    let between = |min, max| CountBounds { equals: None, min: Some(min), max: Some(max) };
+    let like = |text, negate| BuiltinCheck::Matches {
+        pattern: RulePattern::from_sql_like(text).unwrap(),
+        negate,
+    };
     let table = [
-        (Builtin::NotNull, json!([0, false, " ", [null]]), json!([null, "", [], {}])),
+        (BuiltinCheck::NotNull, json!([0, false, " ", [null]]), json!([null, "", [], {}])),
         (
-            Builtin::NoNullFields { exclude: strings(&["note"]) },
+            BuiltinCheck::NoNullFields { exclude: strings(&["note"]) },
             json!([{"a": "", "note": null, "_b": null}]),
             json!([{"a": 1, "b": null}, {"note": 1, "_b": 1}]),
         ),
-        (Builtin::ItemCount(between(1, 2)), json!([[0], [0, 0]]), json!([[], [0, 0, 0], "a"])),
-        (Builtin::WordCount(between(1, 2)), json!(["a", " a\n b ", 7]), json!(["", "a b c", null])),
+        (BuiltinCheck::ItemCount(between(1, 2)), json!([[0], [0, 0]]), json!([[], [0, 0, 0], "a"])),
         (
-            Builtin::WordRatio { most: 2.0 },
+            BuiltinCheck::WordCount(between(1, 2)),
+            json!(["a", " a\n b ", 7]),
+            json!(["", "a b c", null]),
+        ),
+        (
+            BuiltinCheck::WordRatio { most: 2.0 },
             json!([["a"], ["a b", "c"]]),
             json!([[], ["a", " "], ["a", "b c d"], "a"]),
         ),
         (
-            Builtin::Accepted(vec![json!("a"), json!(1)]),
+            BuiltinCheck::AcceptedValues(vec![json!("a"), json!(1)]),
             json!(["a", 1.0]),
             json!(["A", "1", ["a"]]),
         ),
         (like("a_c.%", false), json!(["abc.", "aéc.\nd"]), json!(["Abc.", "abcd", " abc."])),
         (like("%x%", true), json!(["X"]), json!(["axb"])),
         (
-            Builtin::NoPhrases { phrases: strings(&["As an AI", "none"]), case_sensitive: false },
+            BuiltinCheck::NoPhrases {
+                phrases: strings(&["As an AI", "none"]),
+                case_sensitive: false,
+            },
             json!(["as an", null]),
             json!(["Well, AS AN AI", ["fine", "None at all"]]),
         ),
         (
-            Builtin::NoPhrases { phrases: strings(&["AI"]), case_sensitive: true },
+            BuiltinCheck::NoPhrases { phrases: strings(&["AI"]), case_sensitive: true },
             json!(["said"]),
             json!(["AI"]),
         ),
         (
-            Builtin::Terms { terms: strings(&["Rye", "jam", "tea"]), least: 2 },
+            BuiltinCheck::ContainsTerms { terms: strings(&["Rye", "jam", "tea"]), least: 2 },
             json!(["JAM on rye", ["tea", "jam"]]),
             json!(["jam jam"]),
         ),
         (
-            Builtin::Expression(Expr::parse("low < range.high").unwrap()),
+            BuiltinCheck::Expression(Expr::parse("low < range.high").unwrap()),
             json!([{"low": 1, "range": {"high": 2}}]),
             json!([{"low": 2, "range": {"high": 2}}, {"low": 1}]),
         ),
@@ -109,15 +119,15 @@ fn patterns_are_read_as_python_reads_them() {
         ["^\\['a', 1\\]$", ["a", 1], true],
     ]);
     for case in table.as_array().unwrap() {
-        let pattern = Pattern::python(case[0].as_str().unwrap());
-        let test = Builtin::Matches { pattern: pattern.unwrap(), negate: false };
+        let pattern = RulePattern::from_python_regex(case[0].as_str().unwrap());
+        let test = BuiltinCheck::Matches { pattern: pattern.unwrap(), negate: false };
         assert_eq!(test.check(&case[1]).is_ok(), case[2], "{case}");
     }
 }
 
 #[test]
 fn only_a_whole_verdict_counts_as_a_vote() {
-    let passes = |text| matches!(judgement::vote(text), Mark::Pass(_));
+    let passes = |text| matches!(judgement::parse_vote(text), CheckResult::Pass(_));
     assert!(passes(r#" {"passed": true} "#));
     assert!(passes("```json\n{\"passed\": true, \"reason\": \"it has ```\"}\n```"));
     assert!(passes("<think>{\"passed\": false}</think>\n{\"passed\": true}"));
@@ -128,38 +138,41 @@ fn only_a_whole_verdict_counts_as_a_vote() {
 
 #[test]
 fn a_majority_must_be_strict_and_certain() {
-    let (aye, no) = (Mark::Pass("ok".into()), Mark::Fail("dull".into()));
-    let silent = Mark::Unjudged("refused".into());
-    let of = |votes: &[&Mark]| judgement::majority(votes.iter().copied().cloned().collect());
-    assert_eq!(of(&[&aye, &no, &aye]), Mark::Pass("2 of 3 votes passed".into()));
-    assert_eq!(of(&[&aye, &no]), Mark::Fail("1 of 2 votes passed: dull".into()));
+    let (aye, no) = (CheckResult::Pass("ok".into()), CheckResult::Fail("dull".into()));
+    let silent = CheckResult::Unjudged("refused".into());
+    let of = |votes: &[&CheckResult]| {
+        judgement::majority_result(votes.iter().copied().cloned().collect())
+    };
+    assert_eq!(of(&[&aye, &no, &aye]), CheckResult::Pass("2 of 3 votes passed".into()));
+    assert_eq!(of(&[&aye, &no]), CheckResult::Fail("1 of 2 votes passed: dull".into()));
     assert_eq!(of(&[&aye, &no, &silent]), silent);
-    assert_eq!(of(&[&no, &no, &silent]), Mark::Fail("0 of 3 votes passed: dull".into()));
+    assert_eq!(of(&[&no, &no, &silent]), CheckResult::Fail("0 of 3 votes passed: dull".into()));
 }
 
 #[test]
 fn a_template_fills_its_placeholders_once() {
-    let rule = Rule {
+    let rule = ExpectRule {
         id: "tags".into(),
-        ..rule("x", Selector::Each("t".into()), json!({}), Some("Be\nbrief"))
+        ..rule("x", FieldSelector::EachItem("t".into()), json!({}), Some("Be\nbrief"))
     };
-    let marks = vec![Ok(()).into(), Mark::Fail("too long".into())];
+    let marks = vec![Ok(()).into(), CheckResult::Fail("too long".into())];
     let verdicts = [marks, Vec::new()]
-        .map(|marks| Verdict { outcomes: vec![Ruling::of_values(&rule, marks)] });
-    let template =
-        Template::parse("{{{original_prompt}}} {response_json}\n{failed_lines}\n{passing_lines}");
+        .map(|marks| Verdict { outcomes: vec![RuleOutcome::from_results(&rule, marks)] });
+    let template = RepairTemplate::parse(
+        "{{{original_prompt}}} {response_json}\n{failed_lines}\n{passing_lines}",
+    );
     assert_eq!(
         template.unwrap().render("{failed_lines}", "[]", &verdicts),
         "{{failed_lines}} []\n- item 1: tags: t[1]: too long (hint: Be brief)\n- item 2: tags"
     );
-    assert_eq!(Template::parse("é {reply} ").unwrap_err().span, 3..10);
-    assert_eq!(Template::parse("a }").unwrap_err().span, 2..3);
+    assert_eq!(RepairTemplate::parse("é {reply} ").unwrap_err().span, 3..10);
+    assert_eq!(RepairTemplate::parse("a }").unwrap_err().span, 2..3);
 }
 
 #[test]
 fn a_bar_is_reached_exactly() {
-    let mut score = Score::default();
+    let mut score = VerdictCounts::default();
     (0..375).for_each(|n| score.add((n < 324).then(|| Verdict { outcomes: Vec::new() })));
-    assert!(score.reaches(86.4) && !score.reaches(86.41));
+    assert!(score.meets_threshold(86.4) && !score.meets_threshold(86.41));
     assert_eq!(score.pass_rate(), Some(1.0));
 }

@@ -3,26 +3,26 @@
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Rule, Selector, Severity, short_hash};
+use super::{ExpectRule, FieldSelector, RuleSeverity, short_hash};
 
 /// The field of an action's namespace that holds the verdict.
 pub(crate) const VERDICT_KEY: &str = "expect";
-const STRUCTURAL: &str = "_structural";
+const STRUCTURAL_RULE_ID: &str = "_structural";
 /// The most elements of a list whose faults one detail names.
-const SHOWN_FAULTS: usize = 10;
+const MAX_LISTED_FAILURES: usize = 10;
 
 /// How one value fared against one rule.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum Mark {
+pub(crate) enum CheckResult {
     Pass(String),
     Fail(String),
     /// The rule does not apply.
-    Waived(String),
+    NotApplicable(String),
     /// It applies, but no judge gave an answer.
     Unjudged(String),
 }
 
-impl From<Result<(), String>> for Mark {
+impl From<Result<(), String>> for CheckResult {
     fn from(result: Result<(), String>) -> Self {
         result.map_or_else(Self::Fail, |()| Self::Pass(String::new()))
     }
@@ -30,11 +30,11 @@ impl From<Result<(), String>> for Mark {
 
 /// One rule's outcome.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Ruling {
+pub(crate) struct RuleOutcome {
     pub(crate) id: String,
     #[serde(rename = "type")]
     pub(crate) kind: String,
-    pub(crate) severity: Severity,
+    pub(crate) severity: RuleSeverity,
     pub(crate) passed: bool,
     pub(crate) detail: String,
     definition_hash: String,
@@ -44,16 +44,16 @@ pub(crate) struct Ruling {
     pub(super) hint: Option<String>,
 }
 
-impl Ruling {
+impl RuleOutcome {
     /// The detail of a rule that `judge_budget` left unjudged. It is stored.
-    pub(crate) const PAST_BUDGET: &str = "the action's `judge_budget` is used up";
+    pub(crate) const OVER_BUDGET_DETAIL: &str = "the action's `judge_budget` is used up";
 
-    pub(crate) fn new(rule: &Rule, mark: Mark) -> Self {
+    pub(crate) fn new(rule: &ExpectRule, mark: CheckResult) -> Self {
         let (passed, skipped, detail) = match mark {
-            Mark::Pass(detail) => (true, false, detail),
-            Mark::Fail(detail) => (false, false, detail),
-            Mark::Waived(detail) => (true, true, detail),
-            Mark::Unjudged(detail) => (false, true, detail),
+            CheckResult::Pass(detail) => (true, false, detail),
+            CheckResult::Fail(detail) => (false, false, detail),
+            CheckResult::NotApplicable(detail) => (true, true, detail),
+            CheckResult::Unjudged(detail) => (false, true, detail),
         };
         Self {
             id: rule.id.clone(),
@@ -68,21 +68,21 @@ impl Ruling {
     }
 
     /// `marks` has one for each value that the rule selected.
-    pub(crate) fn of_values(rule: &Rule, mut marks: Vec<Mark>) -> Self {
-        let Selector::Each(name) = &rule.selector else {
+    pub(crate) fn from_results(rule: &ExpectRule, mut marks: Vec<CheckResult>) -> Self {
+        let FieldSelector::EachItem(name) = &rule.selector else {
             return Self::new(rule, marks.pop().unwrap_or(Ok(()).into()));
         };
         let faults = marks.iter().enumerate().filter_map(|(index, mark)| match mark {
-            Mark::Fail(detail) => Some(format!("{name}[{index}]: {detail}")),
+            CheckResult::Fail(detail) => Some(format!("{name}[{index}]: {detail}")),
             _ => None,
         });
         let mut faults: Vec<_> = faults.collect();
-        if faults.len() > SHOWN_FAULTS {
-            let more = faults.split_off(SHOWN_FAULTS).len();
+        if faults.len() > MAX_LISTED_FAILURES {
+            let more = faults.split_off(MAX_LISTED_FAILURES).len();
             faults.push(format!("and {more} more"));
         }
-        let mark = match marks.into_iter().find(|mark| matches!(mark, Mark::Unjudged(_))) {
-            _ if !faults.is_empty() => Mark::Fail(faults.join("; ")),
+        let mark = match marks.into_iter().find(|mark| matches!(mark, CheckResult::Unjudged(_))) {
+            _ if !faults.is_empty() => CheckResult::Fail(faults.join("; ")),
             Some(unjudged) => unjudged,
             None => Ok(()).into(),
         };
@@ -90,32 +90,32 @@ impl Ruling {
     }
 
     /// It was tested, and it failed.
-    pub(crate) fn is_fault(&self) -> bool {
+    pub(crate) fn is_failure(&self) -> bool {
         !self.passed && !self.skipped
     }
 
-    pub(crate) fn blocks(&self) -> bool {
-        !self.passed && self.severity == Severity::Error
+    pub(crate) fn is_blocking(&self) -> bool {
+        !self.passed && self.severity == RuleSeverity::Error
     }
 
     /// Whether it can fail the record. Writing a `judge_budget` allows records past it to go on.
     pub(crate) fn fails_record(&self) -> bool {
-        self.blocks() && !(self.skipped && self.detail == Self::PAST_BUDGET)
+        self.is_blocking() && !(self.skipped && self.detail == Self::OVER_BUDGET_DETAIL)
     }
 }
 
 #[derive(Clone, Debug, Deserialize)]
 pub(crate) struct Verdict {
-    pub(crate) outcomes: Vec<Ruling>,
+    pub(crate) outcomes: Vec<RuleOutcome>,
 }
 
 impl Verdict {
     /// For an output that is not of the shape that `schema` asks for. No rule runs on it.
-    pub(crate) fn structural(schema: Option<&Value>, detail: String) -> Self {
-        let ruling = Ruling {
-            id: STRUCTURAL.into(),
+    pub(crate) fn structural_failure(schema: Option<&Value>, detail: String) -> Self {
+        let ruling = RuleOutcome {
+            id: STRUCTURAL_RULE_ID.into(),
             kind: "schema".into(),
-            severity: Severity::Error,
+            severity: RuleSeverity::Error,
             passed: false,
             detail,
             definition_hash: short_hash(schema.unwrap_or(&json!({}))),
@@ -126,25 +126,25 @@ impl Verdict {
     }
 
     /// The verdict that is stored in an output.
-    pub(crate) fn of_output(output: &Value) -> Option<Self> {
+    pub(crate) fn from_output(output: &Value) -> Option<Self> {
         Self::deserialize(output.get(VERDICT_KEY)?).ok()
     }
 
     pub(crate) fn passed(&self) -> bool {
-        !self.outcomes.iter().any(Ruling::blocks)
+        !self.outcomes.iter().any(RuleOutcome::is_blocking)
     }
 
     pub(crate) fn is_structural(&self) -> bool {
-        self.outcomes.iter().any(|ruling| ruling.id == STRUCTURAL)
+        self.outcomes.iter().any(|ruling| ruling.id == STRUCTURAL_RULE_ID)
     }
 
     /// Whether it fails for a reason that another reply could put right.
     pub(crate) fn is_repairable(&self) -> bool {
-        self.outcomes.iter().any(|ruling| ruling.blocks() && ruling.is_fault())
+        self.outcomes.iter().any(|ruling| ruling.is_blocking() && ruling.is_failure())
     }
 
-    pub(crate) fn attach(&self, output: &mut Value) {
-        let failed = self.outcomes.iter().filter(|ruling| ruling.blocks());
+    pub(crate) fn attach_to(&self, output: &mut Value) {
+        let failed = self.outcomes.iter().filter(|ruling| ruling.is_blocking());
         let skipped = failed.clone().filter(|ruling| ruling.skipped);
         let verdict = json!({
             "overall_pass": self.passed(),

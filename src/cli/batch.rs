@@ -8,47 +8,47 @@ use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 use tokio_util::sync::CancellationToken;
 
-use super::{complain, print, print_json, tell, workflow};
-use crate::actions::Stop;
-use crate::compile::{self, Options};
+use super::{print, print_error, print_json, print_stderr, workflow};
+use crate::actions::RunStop;
+use crate::compile::{self, CompileOptions};
 use crate::config::Project;
 use crate::error::UserError;
-use crate::event::{Event, Events};
-use crate::output::format::{count, table};
-use crate::runner::{Courier, Ending, Snag};
-use crate::store::{Location, Store};
-use crate::text::printable;
-use crate::vendors::batch::{Batch, State};
+use crate::event::{Event, EventSink};
+use crate::output::format::{pluralize, table};
+use crate::runner::{BatchError, BatchRunner, RunStatus};
+use crate::store::{Store, StoreLocation};
+use crate::text::escape_controls;
+use crate::vendors::batch::{Batch, BatchState};
 
 /// Look at, download or cancel the batches that vendors are working on
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  agac batch status -a my_workflow")]
-pub(super) struct Args {
+pub(super) struct BatchArgs {
     #[command(subcommand)]
-    command: Command,
+    command: BatchCommand,
 }
 
 #[derive(clap::Subcommand)]
-enum Command {
+enum BatchCommand {
     /// List the batches, and ask the vendors how far the open ones are
     #[command(after_help = "Example:\n  agac batch status -a my_workflow")]
     Status {
         #[command(flatten)]
-        choice: Choice,
+        choice: BatchFilterArgs,
         /// Print JSON
         #[arg(long)]
         json: bool,
     },
     /// Store the results of finished batches, and run nothing
     #[command(after_help = "Example:\n  agac batch retrieve -a my_workflow")]
-    Retrieve(Choice),
+    Retrieve(BatchFilterArgs),
     /// Ask the vendors to stop; the next run collects what they have answered
     #[command(after_help = "Example:\n  agac batch cancel -a my_workflow")]
-    Cancel(Choice),
+    Cancel(BatchFilterArgs),
 }
 
 #[derive(clap::Args)]
-struct Choice {
+struct BatchFilterArgs {
     /// The workflow [default: all of the project's]
     #[arg(short = 'a', long = "agent", value_name = "WORKFLOW")]
     #[arg(visible_short_alias = 'w', visible_alias = "workflow")]
@@ -61,8 +61,8 @@ struct Choice {
     batch_id: Option<String>,
 }
 
-impl Choice {
-    fn batches(&self, store: &Store) -> Result<Vec<Batch>> {
+impl BatchFilterArgs {
+    fn matching_batches(&self, store: &Store) -> Result<Vec<Batch>> {
         let mut batches = store.batches()?;
         batches.retain(|batch| {
             self.action.as_ref().is_none_or(|action| *action == batch.action)
@@ -72,15 +72,17 @@ impl Choice {
     }
 
     /// The workflows that have such batches, each with whether any of them is open.
-    fn workflows(&self, project: &Project) -> Result<Vec<(String, Location, bool)>> {
+    fn matching_workflows(&self, project: &Project) -> Result<Vec<(String, StoreLocation, bool)>> {
         let homes = match &self.workflow {
-            Some(name) => vec![workflow::home(project, name)?],
+            Some(name) => vec![workflow::resolve_dir(project, name)?],
             None => project.workflows().to_vec(),
         };
         let mut found = Vec::new();
         for home in homes {
-            let location = Location::new(&home.io_dir, &home.name);
-            let batches = location.exists().then(|| self.batches(&Store::read(&location)?));
+            let location = StoreLocation::new(&home.io_dir, &home.name);
+            let batches = location
+                .exists()
+                .then(|| self.matching_batches(&Store::open_for_reading(&location)?));
             if let Some(batches) = batches.transpose()?.filter(|batches| !batches.is_empty()) {
                 found.push((home.name, location, batches.iter().any(|it| it.state.is_open())));
             }
@@ -97,16 +99,17 @@ impl Choice {
     }
 }
 
-pub(super) fn run(args: Args) -> Result<ExitCode> {
-    let (Command::Status { choice, .. } | Command::Retrieve(choice) | Command::Cancel(choice)) =
-        &args.command;
-    let project = workflow::project()?;
-    let mut workflows = choice.workflows(&project)?;
-    if !matches!(args.command, Command::Status { .. }) {
+pub(super) fn run(args: BatchArgs) -> Result<ExitCode> {
+    let (BatchCommand::Status { choice, .. }
+    | BatchCommand::Retrieve(choice)
+    | BatchCommand::Cancel(choice)) = &args.command;
+    let project = workflow::find_project()?;
+    let mut workflows = choice.matching_workflows(&project)?;
+    if !matches!(args.command, BatchCommand::Status { .. }) {
         workflows.retain(|(.., open)| *open);
         if workflows.is_empty() {
-            tell("No such batch is open.\n");
-        } else if workflows.len() > 1 && matches!(args.command, Command::Cancel(_)) {
+            print_stderr("No such batch is open.\n");
+        } else if workflows.len() > 1 && matches!(args.command, BatchCommand::Cancel(_)) {
             bail!(
                 UserError::conflict("several workflows have open batches")
                     .with_hint("name one with `-a`")
@@ -114,91 +117,97 @@ pub(super) fn run(args: Args) -> Result<ExitCode> {
         }
     }
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let mut errands = Errands { runtime, lines: Vec::new(), failed: false, waiting: false };
+    let mut errands =
+        BatchOperations { runtime, status_rows: Vec::new(), has_failed: false, is_waiting: false };
     for (name, location, _) in workflows {
-        let plan = compile::compile(&project, &name, &Options::default()).plan;
-        let writes = matches!(args.command, Command::Retrieve(_));
-        let store = if writes { Store::claim(&location) } else { Store::read(&location) }?;
+        let plan = compile::compile(&project, &name, &CompileOptions::default()).plan;
+        let writes = matches!(args.command, BatchCommand::Retrieve(_));
+        let store = if writes {
+            Store::open_for_writing(&location)
+        } else {
+            Store::open_for_reading(&location)
+        }?;
         let invocation = if writes { store.begin_invocation("batch retrieve")? } else { 0 };
         let stop = CancellationToken::new();
-        let mut courier = Courier::new(plan.as_ref(), &store, invocation, notes(), stop);
-        for batch in choice.batches(&store)? {
+        let mut courier =
+            BatchRunner::new(plan.as_ref(), &store, invocation, stderr_event_sink(), stop);
+        for batch in choice.matching_batches(&store)? {
             match args.command {
-                Command::Status { .. } => errands.status(&courier, &name, &batch),
+                BatchCommand::Status { .. } => errands.add_status_row(&courier, &name, &batch),
                 _ if !batch.state.is_open() => {}
-                Command::Retrieve(_) => errands.retrieve(&mut courier, batch),
-                Command::Cancel(_) => errands.cancel(&courier, &name, &batch),
+                BatchCommand::Retrieve(_) => errands.retrieve(&mut courier, batch),
+                BatchCommand::Cancel(_) => errands.cancel(&courier, &name, &batch),
             }
         }
         if writes {
-            store.end_invocation(invocation, errands.ending().name())?;
+            store.end_invocation(invocation, errands.run_status().name())?;
             if courier.spent.calls > 0 {
                 let (answers, cost) =
-                    (count(courier.spent.calls, "answer"), courier.spent.cost_text());
-                let name = printable(&name);
-                tell(format_args!(
+                    (pluralize(courier.spent.calls, "answer"), courier.spent.cost_text());
+                let name = escape_controls(&name);
+                print_stderr(format_args!(
                     "Stored {answers} (cost: {cost}). `agac run -a {name}` goes on from here.\n"
                 ));
             }
         }
     }
     match args.command {
-        Command::Status { json: true, .. } => drop(print_json(&errands.lines)?),
-        Command::Status { .. } if errands.lines.is_empty() => {
-            tell("No batch has been submitted.\n")
+        BatchCommand::Status { json: true, .. } => drop(print_json(&errands.status_rows)?),
+        BatchCommand::Status { .. } if errands.status_rows.is_empty() => {
+            print_stderr("No batch has been submitted.\n")
         }
-        Command::Status { .. } => drop(print(errands.table())?),
+        BatchCommand::Status { .. } => drop(print(errands.status_table())?),
         _ => {}
     }
-    Ok(super::run::exit_code(errands.ending()))
+    Ok(super::run::exit_code(errands.run_status()))
 }
 
-fn notes() -> Events {
+fn stderr_event_sink() -> EventSink {
     Arc::new(|event| {
         if let Event::Note(text) | Event::Warning(text) = event {
-            tell(format_args!("{}\n", printable(&text)));
+            print_stderr(format_args!("{}\n", escape_controls(&text)));
         }
     })
 }
 
 /// One batch's trouble does not keep the others from being seen to.
-struct Errands {
+struct BatchOperations {
     runtime: Runtime,
-    lines: Vec<Value>,
-    failed: bool,
-    waiting: bool,
+    status_rows: Vec<Value>,
+    has_failed: bool,
+    is_waiting: bool,
 }
 
-impl Errands {
-    fn status(&mut self, courier: &Courier, workflow: &str, batch: &Batch) {
-        let asked =
-            (batch.state == State::Submitted).then(|| self.runtime.block_on(courier.status(batch)));
-        let job = asked.and_then(|job| self.report("ask about", batch, job));
+impl BatchOperations {
+    fn add_status_row(&mut self, courier: &BatchRunner, workflow: &str, batch: &Batch) {
+        let asked = (batch.state == BatchState::Submitted)
+            .then(|| self.runtime.block_on(courier.fetch_status(batch)));
+        let job = asked.and_then(|job| self.ok_or_report("ask about", batch, job));
         let state = match &job {
-            Some(job) if job.end.is_some() => "ready",
+            Some(job) if job.final_status.is_some() => "ready",
             _ => batch.state.name(),
         };
-        self.lines.push(json!({
+        self.status_rows.push(json!({
             "workflow": workflow,
             "action": batch.action,
             "batch_id": batch.name(),
             "vendor": batch.account.vendor,
             "model": batch.account.model,
-            "submitted_at": batch.sent().strftime("%Y-%m-%dT%H:%M:%SZ").to_string(),
+            "submitted_at": batch.sent_time().strftime("%Y-%m-%dT%H:%M:%SZ").to_string(),
             "state": state,
             "vendor_status": job.as_ref().map(|job| &job.status).or(batch.status.as_ref()),
-            "requests": batch.requests,
-            "answered": job.as_ref().map_or(batch.answered, |job| job.succeeded),
+            "requests": batch.request_count,
+            "answered": job.as_ref().map_or(batch.answered_count, |job| job.succeeded),
         }));
     }
 
-    fn retrieve(&mut self, courier: &mut Courier, mut batch: Batch) {
+    fn retrieve(&mut self, courier: &mut BatchRunner, mut batch: Batch) {
         let before = batch.status.clone();
-        let result = self.runtime.block_on(courier.retrieve(&mut batch));
-        if self.report("collect", &batch, result).is_some() && batch.state.is_open() {
-            self.waiting = true;
+        let result = self.runtime.block_on(courier.retrieve_batch(&mut batch));
+        if self.ok_or_report("collect", &batch, result).is_some() && batch.state.is_open() {
+            self.is_waiting = true;
             if before == batch.status {
-                tell(printable(&format!(
+                print_stderr(escape_controls(&format!(
                     "Batch {} of {} is not finished\n",
                     batch.name(),
                     batch.action
@@ -207,10 +216,10 @@ impl Errands {
         }
     }
 
-    fn cancel(&mut self, courier: &Courier, workflow: &str, batch: &Batch) {
+    fn cancel(&mut self, courier: &BatchRunner, workflow: &str, batch: &Batch) {
         let result = self.runtime.block_on(courier.cancel(batch));
-        if self.report("cancel", batch, result).is_some() {
-            tell(printable(&format!(
+        if self.ok_or_report("cancel", batch, result).is_some() {
+            print_stderr(escape_controls(&format!(
                 "Cancelling batch {} of {}. `agac run -a {workflow}` collects what it has answered.\n",
                 batch.name(),
                 batch.action
@@ -218,28 +227,33 @@ impl Errands {
         }
     }
 
-    fn report<T>(&mut self, verb: &str, batch: &Batch, result: Result<T, Snag>) -> Option<T> {
+    fn ok_or_report<T>(
+        &mut self,
+        verb: &str,
+        batch: &Batch,
+        result: Result<T, BatchError>,
+    ) -> Option<T> {
         let reason = match result {
             Ok(value) => return Some(value),
-            Err(Snag::Trouble(reason)) => reason,
-            Err(Snag::Stop(Stop::Vendor(halt))) => UserError::from(halt).to_string(),
-            Err(Snag::Stop(Stop::Broken(error))) => format!("{error:#}"),
-            Err(Snag::Stop(Stop::Cancelled)) => "interrupted".into(),
+            Err(BatchError::Transient(reason)) => reason,
+            Err(BatchError::Stop(RunStop::Vendor(halt))) => UserError::from(halt).to_string(),
+            Err(BatchError::Stop(RunStop::Fatal(error))) => format!("{error:#}"),
+            Err(BatchError::Stop(RunStop::Cancelled)) => "interrupted".into(),
         };
-        complain(&format!("cannot {verb} batch {}: {reason}", batch.name()));
-        self.failed = true;
+        print_error(&format!("cannot {verb} batch {}: {reason}", batch.name()));
+        self.has_failed = true;
         None
     }
 
-    fn ending(&self) -> Ending {
-        match (self.failed, self.waiting) {
-            (true, _) => Ending::Failed,
-            (_, true) => Ending::Waiting,
-            _ => Ending::Done,
+    fn run_status(&self) -> RunStatus {
+        match (self.has_failed, self.is_waiting) {
+            (true, _) => RunStatus::Failed,
+            (_, true) => RunStatus::Waiting,
+            _ => RunStatus::Done,
         }
     }
 
-    fn table(&self) -> String {
+    fn status_table(&self) -> String {
         let header = [
             "workflow",
             "action",
@@ -255,7 +269,7 @@ impl Errands {
             Value::Null => "-".into(),
             other => other.to_string(),
         };
-        let rows = self.lines.iter().map(|line| header.map(|key| cell(&line[key])).into());
+        let rows = self.status_rows.iter().map(|line| header.map(|key| cell(&line[key])).into());
         table(&header, &rows.collect::<Vec<_>>())
     }
 }

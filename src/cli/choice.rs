@@ -7,22 +7,22 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, Result, anyhow, bail};
 use uuid::Uuid;
 
-use super::workflow::Stored;
-use super::{stdout, tell};
-use crate::diagnostic::suggest;
-use crate::engine::{Limits, Settings};
+use super::workflow::StoredResults;
+use super::{buffered_stdout, print_stderr};
+use crate::diagnostic::unknown_name_hint;
+use crate::engine::{EngineSettings, InputLimits};
 use crate::environment::Environment;
 use crate::error::UserError;
 use crate::expr::Expr;
-use crate::output::format::{self, count};
+use crate::output::format::{self, pluralize};
 use crate::plan::{ActionId, Plan};
-use crate::record::Graph;
-use crate::runner::{Narrowing, Redo, selector};
-use crate::text::{self, printable};
+use crate::record::WorkflowGraph;
+use crate::runner::{RedoFilter, RedoRequest, selector};
+use crate::text::{self, escape_controls};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "What to run")]
-pub(super) struct Choice {
+pub(super) struct RunSelectionArgs {
     /// Only these actions: `a`, `a+` with those below it, `+a` with those above (repeatable)
     #[arg(short, long, value_name = "ACTIONS", num_args = 1..)]
     select: Vec<String>,
@@ -46,23 +46,31 @@ pub(super) struct Choice {
     file_limit: Option<u64>,
 }
 
-impl Choice {
+impl RunSelectionArgs {
     /// `settings` with the choice made, and what to get new answers for.
-    pub(super) fn resolve(&self, plan: &Plan, settings: Settings) -> Result<(Settings, Redo)> {
+    pub(super) fn resolve(
+        &self,
+        plan: &Plan,
+        settings: EngineSettings,
+    ) -> Result<(EngineSettings, RedoRequest)> {
         if plan.environment.get_os("AGAC_MAX_RECORDS").is_some() {
             bail!(
                 UserError::invalid("AGAC_MAX_RECORDS is no longer read")
                     .with_hint("set AGAC_RECORD_LIMIT instead")
             );
         }
-        let limits = Limits {
-            records: limit(self.record_limit, "AGAC_RECORD_LIMIT", &plan.environment)?,
-            files: limit(self.file_limit, "AGAC_FILE_LIMIT", &plan.environment)?,
+        let limits = InputLimits {
+            records: limit_from_flag_or_env(
+                self.record_limit,
+                "AGAC_RECORD_LIMIT",
+                &plan.environment,
+            )?,
+            files: limit_from_flag_or_env(self.file_limit, "AGAC_FILE_LIMIT", &plan.environment)?,
         };
-        let graph = Graph::of(plan);
+        let graph = WorkflowGraph::from_plan(plan);
         let selected = (!self.select.is_empty()).then(|| selector::select(&graph, &self.select));
         let selected = selected.transpose()?;
-        let (actions, narrowing) = self.rerun(plan, &graph)?;
+        let (actions, narrowing) = self.resolve_rerun(plan, &graph)?;
         let mut redone = graph.with_descendants(actions.iter().copied());
         if let Some(selected) = &selected {
             if let Some(&left) = actions.iter().find(|&&id| !selected[id]) {
@@ -77,17 +85,21 @@ impl Choice {
             redone.iter_mut().zip(selected).for_each(|(redone, selected)| *redone &= selected);
         }
         let redo = match (&selected, narrowing) {
-            (Some(selected), _) if self.fresh => Redo::Actions(selected.clone()),
-            (None, _) if self.fresh => Redo::Everything,
-            _ if actions.is_empty() => Redo::Nothing,
-            (_, Some(narrowing)) => Redo::Records { actions, redone, narrowing },
-            (_, None) => Redo::Actions(redone),
+            (Some(selected), _) if self.fresh => RedoRequest::Actions(selected.clone()),
+            (None, _) if self.fresh => RedoRequest::Everything,
+            _ if actions.is_empty() => RedoRequest::Nothing,
+            (_, Some(narrowing)) => RedoRequest::Records { actions, redone, narrowing },
+            (_, None) => RedoRequest::Actions(redone),
         };
-        Ok((Settings { limits, selected, ..settings }, redo))
+        Ok((EngineSettings { limits, selected_actions: selected, ..settings }, redo))
     }
 
-    fn rerun(&self, plan: &Plan, graph: &Graph) -> Result<(Vec<ActionId>, Option<Narrowing>)> {
-        let named = self.rerun.iter().map(|name| selector::named(graph, name));
+    fn resolve_rerun(
+        &self,
+        plan: &Plan,
+        graph: &WorkflowGraph,
+    ) -> Result<(Vec<ActionId>, Option<RedoFilter>)> {
+        let named = self.rerun.iter().map(|name| selector::actions_named(graph, name));
         let actions = named.collect::<Result<Vec<_>>>()?.concat();
         if self.condition.is_none() && self.records.is_none() {
             return Ok((actions, None));
@@ -98,33 +110,42 @@ impl Choice {
                     .with_hint("give --rerun once")
             );
         }
-        let condition = self.condition.as_ref().map(|text| condition(text, plan, graph, &actions));
-        let records = self.records.as_deref().map(guids);
+        let condition =
+            self.condition.as_ref().map(|text| parse_condition(text, plan, graph, &actions));
+        let records = self.records.as_deref().map(read_guids);
         let (condition, records) = (condition.transpose()?, records.transpose()?);
-        Ok((actions, Some(Narrowing { condition, records })))
+        Ok((actions, Some(RedoFilter { condition, records })))
     }
 
     /// Prints the stored records that `--rerun` matches, in the form that `--records` reads.
-    pub(super) fn list_matches(&self, plan: &Plan) -> Result<()> {
-        let stored = Stored::as_last_run(&plan.name)?;
-        let graph = Graph::of(plan);
-        let (actions, narrowing) = self.rerun(plan, &graph)?;
-        let (narrowing, mut out, mut matched) = (narrowing.unwrap_or_default(), stdout(), 0);
-        for family in stored.store.replay(&graph)? {
-            for guid in narrowing.matches(&family?, &graph, &actions)? {
+    pub(super) fn print_rerun_matches(&self, plan: &Plan) -> Result<()> {
+        let stored = StoredResults::open_as_last_run(&plan.name)?;
+        let graph = WorkflowGraph::from_plan(plan);
+        let (actions, narrowing) = self.resolve_rerun(plan, &graph)?;
+        let (narrowing, mut out, mut matched) =
+            (narrowing.unwrap_or_default(), buffered_stdout(), 0);
+        for family in stored.store.resolved_row_trees(&graph)? {
+            for guid in narrowing.matching_guids(&family?, &graph, &actions)? {
                 writeln!(out, "{guid}")?;
                 matched += 1;
             }
         }
         out.flush()?;
-        let names = printable(&self.rerun.join(", ")).into_owned();
-        tell(format_args!("A rerun would redo {} from {names} down.\n", count(matched, "record")));
+        let names = escape_controls(&self.rerun.join(", ")).into_owned();
+        print_stderr(format_args!(
+            "A rerun would redo {} from {names} down.\n",
+            pluralize(matched, "record")
+        ));
         Ok(())
     }
 }
 
 /// The variable is read here, and not by the parser, because it may come from `.env`.
-fn limit(flag: Option<u64>, variable: &str, environment: &Environment) -> Result<Option<u64>> {
+fn limit_from_flag_or_env(
+    flag: Option<u64>,
+    variable: &str,
+    environment: &Environment,
+) -> Result<Option<u64>> {
     let text = environment.get(variable).unwrap_or_default();
     if flag.is_some() || text.trim().is_empty() {
         return Ok(flag);
@@ -137,7 +158,12 @@ fn limit(flag: Option<u64>, variable: &str, environment: &Environment) -> Result
 }
 
 /// A bare field is the action's own.
-fn condition(text: &str, plan: &Plan, graph: &Graph, actions: &[ActionId]) -> Result<Expr> {
+fn parse_condition(
+    text: &str,
+    plan: &Plan,
+    graph: &WorkflowGraph,
+    actions: &[ActionId],
+) -> Result<Expr> {
     let mut expr = Expr::parse(text).map_err(|error| {
         anyhow!(UserError::invalid(format!("--where: {}", error.message)).with_hint(error.hint))
     })?;
@@ -146,13 +172,13 @@ fn condition(text: &str, plan: &Plan, graph: &Graph, actions: &[ActionId]) -> Re
     for field in expr.fields_mut() {
         let (own, name) = (&plan.actions[actions[0]], &field.path[0]);
         let is_namespace = name == "source" || visible().any(|action| action.name == *name);
-        if own.yields.iter().any(|field| field.name == *name)
+        if own.output_fields.iter().any(|field| field.name == *name)
             && (field.path.len() == 1 || !is_namespace)
         {
             field.path.insert(0, own.name.clone());
         } else if !is_namespace {
             let names = visible().map(|action| action.name.as_str()).chain(["source"]);
-            let hint = suggest(name, names, "put text in quotes");
+            let hint = unknown_name_hint(name, names, "put text in quotes");
             bail!(
                 UserError::invalid(format!(
                     "--where reads `{name}`, which `{}` does not hold",
@@ -165,13 +191,13 @@ fn condition(text: &str, plan: &Plan, graph: &Graph, actions: &[ActionId]) -> Re
     Ok(expr)
 }
 
-fn guids(file: &Path) -> Result<HashSet<Uuid>> {
-    let shown = format::path(file);
-    let text = text::read(file).with_context(|| format!("cannot read {shown}"))?;
+fn read_guids(file: &Path) -> Result<HashSet<Uuid>> {
+    let shown = format::display_path(file);
+    let text = text::read_text_file(file).with_context(|| format!("cannot read {shown}"))?;
     let lines = (1..).zip(text.lines().map(str::trim)).filter(|(_, line)| !line.is_empty());
     let parse = |(number, line): (u64, &str)| {
         line.parse().map_err(|_| {
-            let line = text::clipped(line, 60);
+            let line = text::truncate_chars(line, 60);
             anyhow!(
                 UserError::invalid(format!("{shown}:{number}: `{line}` is not a source_guid"))
                     .with_hint("put one on each line")

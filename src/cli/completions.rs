@@ -14,12 +14,12 @@ use super::{Cli, print};
 Examples:
   agac completions bash > ~/.local/share/bash-completion/completions/agac
   agac completions fish > ~/.config/fish/completions/agac.fish")]
-pub(super) struct Args {
+pub(super) struct CompletionsArgs {
     /// The shell
     shell: Shell,
 }
 
-pub(super) fn run(args: Args) -> Result<ExitCode> {
+pub(super) fn run(args: CompletionsArgs) -> Result<ExitCode> {
     // The generator panics if it cannot write, as it cannot to a closed pipe.
     let mut script = Vec::new();
     clap_complete::generate(args.shell, &mut Cli::command(), "agac", &mut script);

@@ -5,18 +5,18 @@ use std::process::ExitCode;
 use anyhow::Result;
 
 use super::print;
-use crate::config::FileKind;
+use crate::config::ConfigFileKind;
 
 /// Print the JSON Schema of a kind of settings file, for an editor
 #[derive(clap::Args)]
 #[command(after_help = "\
 Example:
   agac config-schema workflow > .editor/agac-workflow.schema.json")]
-pub(super) struct Args {
+pub(super) struct ConfigSchemaArgs {
     /// The kind of file
-    kind: FileKind,
+    kind: ConfigFileKind,
 }
 
-pub(super) fn run(args: Args) -> Result<ExitCode> {
-    print(args.kind.schema())
+pub(super) fn run(args: ConfigSchemaArgs) -> Result<ExitCode> {
+    print(args.kind.json_schema())
 }

@@ -6,19 +6,19 @@ use std::process::ExitCode;
 use anyhow::Result;
 use serde_json::json;
 
-use super::workflow::{Agent, Stored};
-use super::{print, print_json, stdout, tell};
-use crate::output::Report;
-use crate::output::format::{json_array, number, table};
-use crate::record::{Disposition, Node};
-use crate::text::printable;
+use super::workflow::{StoredResults, WorkflowArg};
+use super::{buffered_stdout, print, print_json, print_stderr};
+use crate::output::RunReport;
+use crate::output::format::{number, table, write_json_array};
+use crate::record::{ActionNode, Disposition};
+use crate::text::escape_controls;
 
 /// Count what became of each action's records
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  agac dispositions -a my_workflow --quarantined")]
-pub(super) struct Args {
+pub(super) struct DispositionsArgs {
     #[command(flatten)]
-    workflow: Agent,
+    workflow: WorkflowArg,
     /// Only this action
     #[arg(short = 'A', long)]
     action: Option<String>,
@@ -33,21 +33,21 @@ pub(super) struct Args {
     json: bool,
 }
 
-pub(super) fn run(args: Args) -> Result<ExitCode> {
-    let stored = Stored::open(&args.workflow.name)?;
+pub(super) fn run(args: DispositionsArgs) -> Result<ExitCode> {
+    let stored = StoredResults::open(&args.workflow.name)?;
     let only = args.action.as_deref().map(|name| stored.graph.find(name)).transpose()?;
-    let chosen = |node: &Node| only.is_none_or(|only| only.id == node.id);
+    let chosen = |node: &ActionNode| only.is_none_or(|only| only.id == node.id);
     if args.quarantined || args.filtered {
-        return list(&args, &stored, chosen);
+        return print_records(&args, &stored, chosen);
     }
-    let mut actions = Report::of(&stored.store, &stored.graph)?.actions;
+    let mut actions = RunReport::load(&stored.store, &stored.graph)?.actions;
     actions.retain(|action| chosen(&action.node));
     if args.json {
         let actions = actions.iter().map(|action| {
             json!({
                 "action": action.node.name,
-                "dispositions": action.tally,
-                "total": action.tally.total(),
+                "dispositions": action.counts,
+                "total": action.counts.total(),
                 "records": action.records,
             })
         });
@@ -55,7 +55,7 @@ pub(super) fn run(args: Args) -> Result<ExitCode> {
     }
     let header = "Action Success Failed Exhausted Unprocessed Passthrough Filtered Elsewhere Waiting Total Records";
     let rows = actions.iter().map(|action| {
-        let t = &action.tally;
+        let t = &action.counts;
         let counts = [t.success, t.failed, t.exhausted, t.unprocessed, t.passthrough, t.filtered];
         let counts =
             counts.into_iter().chain([t.sent_elsewhere, t.waiting(), t.total(), action.records]);
@@ -65,7 +65,7 @@ pub(super) fn run(args: Args) -> Result<ExitCode> {
 }
 
 #[derive(serde::Serialize)]
-struct Listed {
+struct DispositionRow {
     action: String,
     source_guid: uuid::Uuid,
     file: String,
@@ -73,7 +73,11 @@ struct Listed {
     reason: String,
 }
 
-fn list(args: &Args, stored: &Stored, chosen: impl Fn(&Node) -> bool) -> Result<ExitCode> {
+fn print_records(
+    args: &DispositionsArgs,
+    stored: &StoredResults,
+    chosen: impl Fn(&ActionNode) -> bool,
+) -> Result<ExitCode> {
     let wanted = |disposition: &Disposition| match disposition {
         Disposition::Failed | Disposition::Exhausted | Disposition::Unprocessed => args.quarantined,
         Disposition::Filtered | Disposition::SentElsewhere | Disposition::Passthrough => {
@@ -82,38 +86,40 @@ fn list(args: &Args, stored: &Stored, chosen: impl Fn(&Node) -> bool) -> Result<
         Disposition::Success | Disposition::Deferred | Disposition::Pending => false,
     };
     let nodes: Vec<_> = stored.graph.nodes.iter().filter(|node| chosen(node)).collect();
-    let listed = stored.store.outline(&stored.graph)?.flat_map(|family| {
-        let family = match family {
-            Ok(family) => family,
-            Err(error) => return vec![Err(error)],
-        };
-        let steps = nodes.iter().flat_map(|node| family.steps(node).iter().map(move |s| (node, s)));
-        let listed = steps.filter_map(|(node, step)| {
-            Some(Ok(Listed {
-                disposition: step.disposition().filter(wanted)?.name(),
-                action: node.name.clone(),
-                source_guid: step.arrival.input()?.identity.guid,
-                file: family.row.file.to_string(),
-                reason: step.reason()?,
-            }))
+    let listed =
+        stored.store.resolved_row_trees_without_source(&stored.graph)?.flat_map(|family| {
+            let family = match family {
+                Ok(family) => family,
+                Err(error) => return vec![Err(error)],
+            };
+            let steps =
+                nodes.iter().flat_map(|node| family.steps(node).iter().map(move |s| (node, s)));
+            let listed = steps.filter_map(|(node, step)| {
+                Some(Ok(DispositionRow {
+                    disposition: step.disposition().filter(wanted)?.name(),
+                    action: node.name.clone(),
+                    source_guid: step.join_result.input()?.identity.guid,
+                    file: family.row.file.to_string(),
+                    reason: step.reason()?,
+                }))
+            });
+            listed.collect()
         });
-        listed.collect()
-    });
-    let mut out = stdout();
+    let mut out = buffered_stdout();
     if args.json {
-        return json_array(out, listed).map(|()| ExitCode::SUCCESS);
+        return write_json_array(out, listed).map(|()| ExitCode::SUCCESS);
     }
     let width = nodes.iter().map(|node| node.name.chars().count()).max().unwrap_or(0);
     let mut none = true;
     for item in listed {
-        let Listed { action, source_guid, disposition, reason, .. } = item?;
+        let DispositionRow { action, source_guid, disposition, reason, .. } = item?;
         let line = format!("{action:width$}  {source_guid}  {disposition:11}  {reason}");
-        writeln!(out, "{}", printable(&line.replace('\n', "\n    ")))?;
+        writeln!(out, "{}", escape_controls(&line.replace('\n', "\n    ")))?;
         none = false;
     }
     out.flush()?;
     if none {
-        tell("There are no such records.\n");
+        print_stderr("There are no such records.\n");
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -6,15 +6,15 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
 
-use super::{print, print_json, tell, workflow};
+use super::{print, print_json, print_stderr, workflow};
 use crate::error::UserError;
 use crate::output::format;
-use crate::web::{bind_near, catalog, site};
+use crate::web::{bind_loopback_near, catalog, site};
 
 /// Write the workflows' graphs as a static site, and serve it
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  agac docs -o site --no-serve")]
-pub(super) struct Args {
+pub(super) struct DocsArgs {
     /// The site's folder, from the project's root
     #[arg(short, long, value_name = "DIR", default_value = "artefact", global = true)]
     output: PathBuf,
@@ -25,11 +25,11 @@ pub(super) struct Args {
     #[arg(long)]
     no_serve: bool,
     #[command(subcommand)]
-    command: Option<Command>,
+    command: Option<DocsCommand>,
 }
 
 #[derive(clap::Subcommand)]
-enum Command {
+enum DocsCommand {
     /// Check that the written site shows the workflows as they are
     #[command(after_help = "Example:\n  agac docs test -o site")]
     Test,
@@ -37,17 +37,19 @@ enum Command {
 
 #[derive(clap::Args)]
 #[command(hide = true)]
-pub(super) struct Catalog {}
+pub(super) struct CatalogArgs {}
 
-pub(super) fn catalog(_: Catalog) -> Result<ExitCode> {
-    let project = workflow::surroundings()?;
-    print_json(&catalog::of(&project, project.discovered()))
+pub(super) fn print_catalog(_: CatalogArgs) -> Result<ExitCode> {
+    let project = workflow::project_or_current_dir()?;
+    print_json(&catalog::build(&project, project.all_workflows()))
 }
 
-pub(super) fn run(args: Args) -> Result<ExitCode> {
-    let project = workflow::project()?;
+pub(super) fn run(args: DocsArgs) -> Result<ExitCode> {
+    let project = workflow::find_project()?;
     let (site, folder) = (site::build(&project), project.root.join(&args.output));
-    let (shown, read) = (format::path(&folder), |name: &str| crate::text::read(&folder.join(name)));
+    let (shown, read) = (format::display_path(&folder), |name: &str| {
+        crate::text::read_text_file(&folder.join(name))
+    });
     workflow::close();
     if args.command.is_some() {
         for (name, text) in &site {
@@ -69,11 +71,11 @@ pub(super) fn run(args: Args) -> Result<ExitCode> {
         let file = folder.join(name);
         let written = fs::create_dir_all(file.parent().unwrap_or(&folder))
             .and_then(|()| fs::write(&file, text));
-        written.with_context(|| format!("cannot write {}", format::path(&file)))?;
+        written.with_context(|| format!("cannot write {}", format::display_path(&file)))?;
     }
-    tell(format_args!("Wrote the site to {shown}.\n"));
+    print_stderr(format_args!("Wrote the site to {shown}.\n"));
     if !args.no_serve {
-        let listener = bind_near(args.port)?;
+        let listener = bind_loopback_near(args.port)?;
         print(format_args!("http://{}/\n", listener.local_addr()?))?;
         site::serve(site, listener)?;
     }

@@ -7,46 +7,46 @@ use std::sync::Arc;
 use anyhow::{Result, bail};
 use serde_json::{Value, json};
 
-use super::workflow::{self, Agent, Present, Stored};
-use super::{print, print_json, tell};
-use crate::checks::{Rule, RuleScore, Score, Verdict};
-use crate::compile::{self, Options};
+use super::workflow::{self, CurrentWorkflow, StoredResults, WorkflowArg};
+use super::{print, print_json, print_stderr};
+use crate::checks::{ExpectRule, RuleScore, Verdict, VerdictCounts};
+use crate::compile::{self, CompileOptions};
 use crate::error::UserError;
 use crate::output::failed_inputs;
-use crate::output::format::{count, number, table};
-use crate::plan::{Action, Expect, Plan};
+use crate::output::format::{number, pluralize, table};
+use crate::plan::{Action, Expectations, Plan};
 use crate::pyjson;
-use crate::record::{State, Step};
-use crate::text::{clipped, printable};
+use crate::record::{RecordState, RecordStep};
+use crate::text::{escape_controls, truncate_chars};
 
 /// Show the rules that outputs must meet, and how they fared
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  agac expect report -a my_workflow --fail-under 95")]
-pub(super) struct Args {
+pub(super) struct ExpectArgs {
     #[command(subcommand)]
-    command: Command,
+    command: ExpectCommand,
 }
 
 #[derive(clap::Subcommand)]
-enum Command {
+enum ExpectCommand {
     /// List the rules that a run would apply
     #[command(after_help = "Example:\n  agac expect list -a my_workflow")]
-    List(Choice),
+    List(ExpectFilterArgs),
     /// Count the stored verdicts, by action and by rule
     #[command(after_help = "Example:\n  agac expect report -a my_workflow --fail-under 95")]
     Report {
         #[command(flatten)]
-        choice: Choice,
+        choice: ExpectFilterArgs,
         /// Exit 1 if less than this share of an action's records passed
-        #[arg(long, value_name = "PERCENT", value_parser = percentage)]
+        #[arg(long, value_name = "PERCENT", value_parser = parse_percentage)]
         fail_under: Option<f64>,
     },
 }
 
 #[derive(clap::Args)]
-struct Choice {
+struct ExpectFilterArgs {
     #[command(flatten)]
-    workflow: Agent,
+    workflow: WorkflowArg,
     /// Only this action
     #[arg(short = 'A', long)]
     action: Option<String>,
@@ -55,21 +55,24 @@ struct Choice {
     json: bool,
 }
 
-fn percentage(text: &str) -> Result<f64, &'static str> {
+fn parse_percentage(text: &str) -> Result<f64, &'static str> {
     let number = text.trim_end_matches('%').parse().ok();
     number.filter(|n| (0.0..=100.0).contains(n)).ok_or("give a number from 0 to 100")
 }
 
-pub(super) fn run(args: Args) -> Result<ExitCode> {
+pub(super) fn run(args: ExpectArgs) -> Result<ExitCode> {
     match args.command {
-        Command::List(choice) => list(&choice),
-        Command::Report { choice, fail_under } => report(&choice, fail_under),
+        ExpectCommand::List(choice) => print_rules(&choice),
+        ExpectCommand::Report { choice, fail_under } => print_report(&choice, fail_under),
     }
 }
 
-impl Choice {
+impl ExpectFilterArgs {
     /// The chosen actions that have an `expect` block.
-    fn checked<'a>(&self, plan: &'a Plan) -> Result<Vec<(&'a Action, &'a Expect)>> {
+    fn actions_with_expect<'a>(
+        &self,
+        plan: &'a Plan,
+    ) -> Result<Vec<(&'a Action, &'a Expectations)>> {
         if let Some(name) =
             self.action.as_ref().filter(|n| plan.actions.iter().all(|a| a.name != **n))
         {
@@ -79,11 +82,11 @@ impl Choice {
                     .with_hint(format!("name one of {}", names.join(", ")))
             );
         }
-        let chosen = plan.actions.iter().filter(|action| self.takes(&action.name));
+        let chosen = plan.actions.iter().filter(|action| self.includes_action(&action.name));
         Ok(chosen.filter_map(|action| Some((action, action.checks.expect.as_ref()?))).collect())
     }
 
-    fn takes(&self, action: &str) -> bool {
+    fn includes_action(&self, action: &str) -> bool {
         self.action.as_ref().is_none_or(|only| only == action)
     }
 
@@ -92,37 +95,40 @@ impl Choice {
             return print_json(&json!({"workflow": self.workflow.name, "actions": json}));
         }
         if sections.is_empty() {
-            tell(otherwise);
+            print_stderr(otherwise);
         }
         print(sections.join("\n"))
     }
 }
 
-fn list(choice: &Choice) -> Result<ExitCode> {
-    let plan = workflow::plan(&choice.workflow.name, &Options::default())?;
-    let actions = choice.checked(&plan)?;
+fn print_rules(choice: &ExpectFilterArgs) -> Result<ExitCode> {
+    let plan = workflow::compile_plan(&choice.workflow.name, &CompileOptions::default())?;
+    let actions = choice.actions_with_expect(&plan)?;
     let json = actions.iter().map(|(action, expect)| {
         let rules = expect.rules.iter().map(|(rule, _)| {
-            let Rule { id, kind, selector, severity, params, hint, .. } = rule;
+            let ExpectRule { id, kind, selector, severity, params, hint, .. } = rule;
             json!({
-                "id": id, "type": kind, "field": selector.written(),
+                "id": id, "type": kind, "field": selector.to_json(),
                 "severity": severity, "params": params, "hint": hint,
             })
         });
         json!({
-            "action": action.name, "suite": expect.suite, "repair": expect.mode(),
+            "action": action.name, "suite": expect.suite, "repair": expect.repair_mode(),
             "executes": true, "inert_because": null, "rules": rules.collect::<Value>(),
         })
     });
     let sections = actions.iter().map(|(action, expect)| {
-        let heading = format!("{} (repair: {})", printable(&action.name), expect.mode());
+        let heading =
+            format!("{} (repair: {})", escape_controls(&action.name), expect.repair_mode());
         if expect.rules.is_empty() {
             return format!("{heading}: no rules; replies must fit the schema\n");
         }
         let rows = expect.rules.iter().map(|(rule, _)| {
-            let params =
-                rule.params.iter().map(|(k, value)| format!("{k}={}", pyjson::spaced(value)));
-            let params = clipped(&params.collect::<Vec<_>>().join(", "), 80).into_owned();
+            let params = rule
+                .params
+                .iter()
+                .map(|(k, value)| format!("{k}={}", pyjson::to_spaced_json(value)));
+            let params = truncate_chars(&params.collect::<Vec<_>>().join(", "), 80).into_owned();
             let (field, severity) = (rule.selector.to_string(), rule.severity.name().into());
             vec![rule.id.clone(), rule.kind.clone(), field, severity, params]
         });
@@ -134,45 +140,53 @@ fn list(choice: &Choice) -> Result<ExitCode> {
 
 /// How an action stands.
 #[derive(Default)]
-struct Standing {
+struct ActionScore {
     action: String,
-    score: Score,
+    score: VerdictCounts,
     /// Records that a run has yet to finish.
     waiting: u64,
     /// Whether any record came to it, or was filtered on the way.
-    reached: bool,
+    is_reached: bool,
 }
 
-fn report(choice: &Choice, fail_under: Option<f64>) -> Result<ExitCode> {
+fn print_report(choice: &ExpectFilterArgs, fail_under: Option<f64>) -> Result<ExitCode> {
     let name = &choice.workflow.name;
-    let location = workflow::location(name)?;
+    let location = workflow::store_location(name)?;
     // Stored verdicts stay readable while the workflow's files are broken.
-    let (stored, Present { plan, doubt }) = if location.exists() {
-        let (stored, present) = Stored::compared(name)?;
+    let (stored, CurrentWorkflow { plan, outdated_warning: doubt }) = if location.exists() {
+        let (stored, present) = StoredResults::open_and_compare(name)?;
         (Some(stored), present)
     } else {
-        let plan = compile::compile(&workflow::project()?, name, &Options::default()).plan;
-        (None, Present { plan: plan.map(Arc::new), doubt: None })
+        let plan =
+            compile::compile(&workflow::find_project()?, name, &CompileOptions::default()).plan;
+        (None, CurrentWorkflow { plan: plan.map(Arc::new), outdated_warning: None })
     };
     let names: Vec<_> = match (&plan, &stored) {
-        (Some(plan), _) => choice.checked(plan)?.iter().map(|(a, _)| a.name.as_str()).collect(),
+        (Some(plan), _) => {
+            choice.actions_with_expect(plan)?.iter().map(|(a, _)| a.name.as_str()).collect()
+        }
         (None, Some(stored)) => {
             choice.action.as_ref().map(|name| stored.graph.find(name)).transpose()?;
             let names = stored.graph.nodes.iter().map(|node| node.name.as_str());
-            names.filter(|name| choice.takes(name)).collect()
+            names.filter(|name| choice.includes_action(name)).collect()
         }
         (None, None) => Vec::new(),
     };
-    let standing = |name: &&str| Standing { action: (*name).to_owned(), ..Standing::default() };
+    let standing =
+        |name: &&str| ActionScore { action: (*name).to_owned(), ..ActionScore::default() };
     let mut standings: Vec<_> = names.iter().map(standing).collect();
     if let Some(stored) = &stored {
-        add_up(stored, &mut standings)?;
+        add_stored_verdicts(stored, &mut standings)?;
     }
-    standings.retain(|standing| plan.is_some() || standing.score.records > 0);
+    standings.retain(|standing| plan.is_some() || standing.score.verified > 0);
 
     let shown = standings.iter().filter(|standing| standing.score.total() + standing.waiting > 0);
     let otherwise = "No verdicts are stored. A run writes them for each action with `expect`.\n";
-    choice.print(shown.clone().map(as_json).collect(), shown.map(section).collect(), otherwise)?;
+    choice.print(
+        shown.clone().map(score_json).collect(),
+        shown.map(format_section).collect(),
+        otherwise,
+    )?;
     if let Some(bar) = fail_under {
         if let Some(doubt) = doubt {
             bail!(
@@ -182,7 +196,7 @@ fn report(choice: &Choice, fail_under: Option<f64>) -> Result<ExitCode> {
                 .with_hint("use the files and the variables that the run had, or run it again")
             );
         }
-        gate(&standings, bar)?;
+        check_fail_under(&standings, bar)?;
         let failed = stored.map(|stored| stored.store.failed_inputs()).transpose()?;
         if let Some(failed) = failed.filter(|failed| !failed.is_empty()) {
             bail!(
@@ -194,30 +208,37 @@ fn report(choice: &Choice, fail_under: Option<f64>) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn add_up(Stored { store, graph }: &Stored, standings: &mut [Standing]) -> Result<()> {
+fn add_stored_verdicts(
+    StoredResults { store, graph }: &StoredResults,
+    standings: &mut [ActionScore],
+) -> Result<()> {
     let nodes = standings.iter().map(|standing| {
         let node = graph.find(&standing.action).ok()?;
         Some((node, graph.with_ancestors([node.id])))
     });
     let nodes: Vec<_> = nodes.collect();
-    for family in store.outline(graph)? {
+    for family in store.resolved_row_trees_without_source(graph)? {
         let family = family?;
         for (standing, node) in standings.iter_mut().zip(&nodes) {
             let Some((node, is_above)) = node else { continue };
-            standing.reached = true;
+            standing.is_reached = true;
             // A record that an outdated guard filtered above may yet arrive.
             let above = graph.nodes.iter().filter(|other| is_above[other.id]);
             let waiting = above.map(|other| count_waiting(family.steps(other))).max();
             standing.waiting += waiting.unwrap_or(0) as u64;
-            for record in family.records(node).filter(|record| record.outdated().is_none()) {
+            for record in family.records(node).filter(|record| record.outdated_reason().is_none()) {
                 match &record.state {
-                    State::Processed(_) => standing.score.add(Verdict::of_output(record.value())),
-                    State::Failed(_) => {
+                    RecordState::Processed(_) => {
+                        standing.score.add(Verdict::from_output(record.value()))
+                    }
+                    RecordState::Failed(_) => {
                         let noted = record
                             .task
                             .as_ref()
                             .and_then(|task| task.notes.failed_verdict.as_ref());
-                        standing.score.add(noted.and_then(|data| Verdict::of_output(data.value())));
+                        standing
+                            .score
+                            .add(noted.and_then(|data| Verdict::from_output(data.value())));
                     }
                     _ => {}
                 }
@@ -227,12 +248,12 @@ fn add_up(Stored { store, graph }: &Stored, standings: &mut [Standing]) -> Resul
     Ok(())
 }
 
-fn count_waiting(steps: &[Step]) -> usize {
-    let dispositions = steps.iter().filter_map(Step::disposition);
+fn count_waiting(steps: &[RecordStep]) -> usize {
+    let dispositions = steps.iter().filter_map(RecordStep::disposition);
     dispositions.filter(|disposition| disposition.is_waiting()).count()
 }
 
-fn gate(standings: &[Standing], bar: f64) -> Result<()> {
+fn check_fail_under(standings: &[ActionScore], bar: f64) -> Result<()> {
     if standings.is_empty() {
         bail!(
             UserError::invalid("--fail-under has nothing to test")
@@ -240,17 +261,17 @@ fn gate(standings: &[Standing], bar: f64) -> Result<()> {
         );
     }
     let mut faults = String::new();
-    for Standing { action, score, waiting, reached } in standings {
+    for ActionScore { action, score, waiting, is_reached: reached } in standings {
         if !reached {
             write!(faults, "\n  {action}: it has not run")?;
         } else if *waiting > 0 {
             write!(
                 faults,
                 "\n  {action}: the run has {} left, unfinished or outdated",
-                count(*waiting, "record")
+                pluralize(*waiting, "record")
             )?;
-        } else if !score.reaches(bar) {
-            write!(faults, "\n  {action}: {}", passed(score))?;
+        } else if !score.meets_threshold(bar) {
+            write!(faults, "\n  {action}: {}", format_pass_rate(score))?;
         }
     }
     if !faults.is_empty() {
@@ -259,7 +280,7 @@ fn gate(standings: &[Standing], bar: f64) -> Result<()> {
     Ok(())
 }
 
-fn as_json(Standing { action, score, .. }: &Standing) -> Value {
+fn score_json(ActionScore { action, score, .. }: &ActionScore) -> Value {
     let rules = score.rules().into_iter().map(|rule| {
         let RuleScore { id, kind, severity, passed, failed, skipped } = rule;
         json!({
@@ -268,14 +289,14 @@ fn as_json(Standing { action, score, .. }: &Standing) -> Value {
         })
     });
     json!({
-        "action": action, "records": score.records, "records_passed": score.passed,
+        "action": action, "records": score.verified, "records_passed": score.passed,
         "records_total": score.total(), "unverified": score.unverified,
         "pass_rate": score.pass_rate(), "rules": rules.collect::<Value>(),
     })
 }
 
-fn section(Standing { action, score, waiting, .. }: &Standing) -> String {
-    let mut text = format!("{}: {}", printable(action), passed(score));
+fn format_section(ActionScore { action, score, waiting, .. }: &ActionScore) -> String {
+    let mut text = format!("{}: {}", escape_controls(action), format_pass_rate(score));
     for (records, what) in [(score.unverified, "with no verdict"), (*waiting, "more still to run")]
     {
         if records > 0 {
@@ -287,7 +308,7 @@ fn section(Standing { action, score, waiting, .. }: &Standing) -> String {
         let RuleScore { id, kind, severity, passed, failed, skipped } = rule;
         let names = [id.clone(), kind.clone(), severity.name().to_owned()];
         let counts = [*passed, *failed, *skipped].map(number);
-        names.into_iter().chain(counts).chain([percent(*passed, passed + failed)]).collect()
+        names.into_iter().chain(counts).chain([format_percent(*passed, passed + failed)]).collect()
     });
     let rows: Vec<_> = rows.collect();
     if !rows.is_empty() {
@@ -296,13 +317,18 @@ fn section(Standing { action, score, waiting, .. }: &Standing) -> String {
     text
 }
 
-fn passed(score: &Score) -> String {
+fn format_pass_rate(score: &VerdictCounts) -> String {
     let (passed, total) = (score.passed, score.total());
-    format!("{} of {} passed ({})", number(passed), count(total, "record"), percent(passed, total))
+    format!(
+        "{} of {} passed ({})",
+        number(passed),
+        pluralize(total, "record"),
+        format_percent(passed, total)
+    )
 }
 
 /// Rounded down, so that a rate never reads as reaching a bar that it misses.
-fn percent(part: u64, whole: u64) -> String {
+fn format_percent(part: u64, whole: u64) -> String {
     match (part * 1000).checked_div(whole) {
         Some(tenths) => format!("{}.{}%", tenths / 10, tenths % 10),
         None => "-".into(),

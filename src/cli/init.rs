@@ -5,12 +5,12 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
 
-use super::{print, tell};
+use super::{print, print_stderr};
 use crate::bundle::examples::{self, Example};
 use crate::bundle::{Bundle, starter};
 use crate::error::UserError;
 use crate::output::format::{self, table};
-use crate::text::printable;
+use crate::text::escape_controls;
 
 /// Create a project that runs at once, with no key
 #[derive(clap::Args)]
@@ -22,30 +22,30 @@ Examples:
   agac init inbox
   agac init example my_workflow"
 )]
-pub(super) struct Init {
+pub(super) struct InitArgs {
     #[command(subcommand)]
     command: Option<InitCommand>,
     #[command(flatten)]
-    new: New,
+    new: NewProjectArgs,
 }
 
 #[derive(clap::Subcommand)]
 enum InitCommand {
     /// The same as `agac init NAME`, for a name such as `list`
     #[command(after_help = "Example:\n  agac init new inbox")]
-    New(New),
+    New(NewProjectArgs),
     /// List the examples
     #[command(after_help = "Example:\n  agac init list")]
     List,
     /// Create a project from an example
     #[command(after_help = "Example:\n  agac init example my_workflow reviews")]
-    Example(Install),
+    Example(InstallExampleArgs),
 }
 
 /// List the examples that agac carries, or create a project from one
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  agac example install my_workflow")]
-pub(super) struct Examples {
+pub(super) struct ExampleArgs {
     #[command(subcommand)]
     command: ExampleCommand,
 }
@@ -57,33 +57,33 @@ enum ExampleCommand {
     List,
     /// Create a project from an example
     #[command(after_help = "Example:\n  agac example install my_workflow reviews")]
-    Install(Install),
+    Install(InstallExampleArgs),
 }
 
 #[derive(clap::Args)]
-struct New {
+struct NewProjectArgs {
     /// The project's folder, which also names its workflow; `.` is this folder
     #[arg(required = true)]
     name: Option<PathBuf>,
     #[command(flatten)]
-    place: Place,
+    place: DestinationArgs,
     /// Accepted for Agent Actions' scripts
     #[arg(short, long, hide = true, value_parser = ["default"])]
     template: Option<String>,
 }
 
 #[derive(clap::Args)]
-struct Install {
+struct InstallExampleArgs {
     /// The example
     name: String,
     /// The project's folder [default: the example's name]
     project: Option<PathBuf>,
     #[command(flatten)]
-    place: Place,
+    place: DestinationArgs,
 }
 
 #[derive(clap::Args)]
-struct Place {
+struct DestinationArgs {
     /// Create the project's folder in this one [default: here]
     #[arg(short, long, value_name = "DIR")]
     output_dir: Option<PathBuf>,
@@ -92,58 +92,58 @@ struct Place {
     force: bool,
 }
 
-pub(super) fn init(args: Init) -> Result<ExitCode> {
+pub(super) fn run_init(args: InitArgs) -> Result<ExitCode> {
     match args.command {
-        None => new(args.new),
-        Some(InitCommand::New(args)) => new(args),
-        Some(InitCommand::List) => list(),
-        Some(InitCommand::Example(args)) => install(args),
+        None => create_starter_project(args.new),
+        Some(InitCommand::New(args)) => create_starter_project(args),
+        Some(InitCommand::List) => print_examples(),
+        Some(InitCommand::Example(args)) => install_example(args),
     }
 }
 
-pub(super) fn example(args: Examples) -> Result<ExitCode> {
+pub(super) fn run_example(args: ExampleArgs) -> Result<ExitCode> {
     match args.command {
-        ExampleCommand::List => list(),
-        ExampleCommand::Install(args) => install(args),
+        ExampleCommand::List => print_examples(),
+        ExampleCommand::Install(args) => install_example(args),
     }
 }
 
-fn new(args: New) -> Result<ExitCode> {
-    let folder = args.place.folder(args.name.unwrap_or_default())?;
+fn create_starter_project(args: NewProjectArgs) -> Result<ExitCode> {
+    let folder = args.place.project_dir(args.name.unwrap_or_default())?;
     let name = starter::workflow_name(&folder.file_name().unwrap_or_default().to_string_lossy());
-    args.place.create(&folder, &starter::bundle(&name), &name)
+    args.place.create_project(&folder, &starter::bundle(&name), &name)
 }
 
-fn list() -> Result<ExitCode> {
+fn print_examples() -> Result<ExitCode> {
     let row = |example: Example| vec![example.name.to_owned(), example.description()];
     print(table(&["example", "about"], &examples::all().map(row).collect::<Vec<_>>()))
 }
 
-fn install(args: Install) -> Result<ExitCode> {
+fn install_example(args: InstallExampleArgs) -> Result<ExitCode> {
     let example = examples::find(&args.name)?;
-    let folder = args.place.folder(args.project.unwrap_or_else(|| example.name.into()))?;
-    args.place.create(&folder, &example.bundle(), example.name)
+    let folder = args.place.project_dir(args.project.unwrap_or_else(|| example.name.into()))?;
+    args.place.create_project(&folder, &example.bundle(), example.name)
 }
 
-impl Place {
-    fn folder(&self, name: PathBuf) -> Result<PathBuf> {
+impl DestinationArgs {
+    fn project_dir(&self, name: PathBuf) -> Result<PathBuf> {
         let folder = self.output_dir.clone().unwrap_or_default().join(name);
         std::path::absolute(folder).context("cannot find the working directory")
     }
 
-    fn create(
+    fn create_project(
         &self,
         folder: &std::path::Path,
         bundle: &Bundle,
         workflow: &str,
     ) -> Result<ExitCode> {
-        let shown = format::path(folder);
+        let shown = format::display_path(folder);
         ensure!(
             !folder.is_file(),
             UserError::conflict(format!("{shown} is a file")).with_hint("choose another name")
         );
         if !self.force {
-            bundle.check(folder)?;
+            bundle.check_no_conflicts(folder)?;
         }
         bundle.write(folder)?;
         let is_plain = shown.chars().all(|c| c.is_alphanumeric() || "_-./\\:".contains(c));
@@ -152,7 +152,7 @@ impl Place {
             _ if is_plain => format!("  cd {shown}\n"),
             _ => format!("  cd '{}'\n", shown.replace('\'', r"'\''")),
         };
-        tell(printable(&format!(
+        print_stderr(escape_controls(&format!(
             "Created a project with the workflow `{workflow}`. Next:\n{enter}  agac validate\n  \
              agac run -a {workflow}\n  agac preview -w {workflow}\n"
         )));

@@ -7,43 +7,45 @@ use std::time::Duration;
 use tokio_util::sync::CancellationToken;
 
 use super::results;
-use crate::event::{Event, Events};
-use crate::runner::Ending;
+use crate::event::{Event, EventSink};
+use crate::runner::RunStatus;
 use crate::{scratch, shutdown};
 
 /// Signals that come this close together count as one. `timeout` signals its command and then the
 /// whole process group, and wrappers such as `npm run` pass on a Ctrl-C that has arrived already.
-const SAME_REQUEST: Duration = Duration::from_millis(100);
+const SIGNAL_DEBOUNCE: Duration = Duration::from_millis(100);
 
-const STOPPING: &str = "stopping once the calls in flight are stored; interrupt again to leave now";
-const FORCED: &str = "a second signal ended the run before its calls in flight were stored";
+const STOPPING_MESSAGE: &str =
+    "stopping once the calls in flight are stored; interrupt again to leave now";
+const FORCED_EXIT_MESSAGE: &str =
+    "a second signal ended the run before its calls in flight were stored";
 
 /// Where the first signal is reported. It is set once the process listens.
-static EVENTS: Mutex<Option<Events>> = Mutex::new(None);
+static EVENT_SINK: Mutex<Option<EventSink>> = Mutex::new(None);
 
-fn events() -> MutexGuard<'static, Option<Events>> {
-    EVENTS.lock().unwrap_or_else(PoisonError::into_inner)
+fn lock_event_sink() -> MutexGuard<'static, Option<EventSink>> {
+    EVENT_SINK.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// Returns a token that the first signal cancels, even one from before this call.
-pub(super) fn listen(report_to: Events) -> io::Result<CancellationToken> {
-    let was_listening = events().replace(report_to).is_some();
+pub(super) fn listen(report_to: EventSink) -> io::Result<CancellationToken> {
+    let was_listening = lock_event_sink().replace(report_to).is_some();
     if !was_listening {
-        on_own_thread(stop_in_two_steps)?;
+        spawn_signal_thread(stop_in_two_steps)?;
     }
     Ok(shutdown::token())
 }
 
 /// For a command with no work to finish: any signal ends it, and its scratch files are removed.
 pub(super) fn exit_on_signal() -> io::Result<()> {
-    on_own_thread(async |mut signals| {
+    spawn_signal_thread(async |mut signals| {
         signals.next().await;
         exit_now();
     })
 }
 
 /// The thread receives signals even while the main thread reads input.
-fn on_own_thread(handle: impl AsyncFnOnce(Signals) + Send + 'static) -> io::Result<()> {
+fn spawn_signal_thread(handle: impl AsyncFnOnce(Signals) + Send + 'static) -> io::Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let signals = runtime.block_on(async { Signals::new() })?;
     std::thread::Builder::new().spawn(move || runtime.block_on(handle(signals)))?;
@@ -58,20 +60,20 @@ async fn stop_in_two_steps(mut signals: Signals) {
             signals.next().await;
         }
     };
-    let _: Result<(), _> = tokio::time::timeout(SAME_REQUEST, repeats).await;
-    let report_to = events().clone();
+    let _: Result<(), _> = tokio::time::timeout(SIGNAL_DEBOUNCE, repeats).await;
+    let report_to = lock_event_sink().clone();
     if let Some(report_to) = report_to {
         // A log that nobody reads may block, and must not keep the second signal from working.
-        tokio::task::spawn_blocking(move || report_to(Event::Warning(STOPPING.into())));
+        tokio::task::spawn_blocking(move || report_to(Event::Warning(STOPPING_MESSAGE.into())));
     }
     signals.next_interrupt().await;
     exit_now();
 }
 
 fn exit_now() -> ! {
-    scratch::remove_own();
-    results::end_unfinished(Ending::Interrupted, FORCED);
-    std::process::exit(Ending::Interrupted as i32)
+    scratch::remove_process_dirs();
+    results::end_unfinished(RunStatus::Interrupted, FORCED_EXIT_MESSAGE);
+    std::process::exit(RunStatus::Interrupted as i32)
 }
 
 #[cfg(unix)]

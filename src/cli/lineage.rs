@@ -6,21 +6,21 @@ use anyhow::{Context, Result, bail};
 use indexmap::IndexMap;
 use uuid::Uuid;
 
-use super::workflow::{Agent, Stored};
+use super::workflow::{StoredResults, WorkflowArg};
 use super::{print, print_json};
-use crate::diagnostic::quoted;
+use crate::diagnostic::quoted_list;
 use crate::error::UserError;
 use crate::output::Lineage;
-use crate::record::Family;
+use crate::record::RowTree;
 
 /// Show all that happened to one record, from its input row on
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  agac lineage -w my_workflow 5d1c0a7e")]
-pub(super) struct Args {
+pub(super) struct LineageArgs {
     #[command(flatten)]
-    workflow: Agent,
+    workflow: WorkflowArg,
     /// A source_guid or a target_id, or its first 6 or more characters
-    #[arg(value_name = "GUID", value_parser = digits)]
+    #[arg(value_name = "GUID", value_parser = parse_id_prefix)]
     id: String,
     /// Leave out prompts and replies
     #[arg(long, conflicts_with = "json")]
@@ -31,43 +31,45 @@ pub(super) struct Args {
 }
 
 /// Also takes a record's file name, and its `node_id`.
-fn digits(written: &str) -> Result<String, &'static str> {
+fn parse_id_prefix(written: &str) -> Result<String, &'static str> {
     let id = written.trim().trim_end_matches(".json").rsplit(['/', '\\', '_']).next();
     let digits = id.unwrap_or_default().replace('-', "").to_ascii_lowercase();
     let fits = (6..=32).contains(&digits.len()) && digits.chars().all(|c| c.is_ascii_hexdigit());
     fits.then_some(digits).ok_or("give 6 to 32 hex digits of an id, as `agac preview` shows them")
 }
 
-pub(super) fn run(args: Args) -> Result<ExitCode> {
-    let stored = Stored::open(&args.workflow.name)?;
-    let (position, path) = locate(&stored, &args)?;
-    let family = stored.store.family_at(&stored.graph, position)?;
-    let lineage = Lineage::of(&stored.store, &stored.graph, &family, &path)?;
+pub(super) fn run(args: LineageArgs) -> Result<ExitCode> {
+    let stored = StoredResults::open(&args.workflow.name)?;
+    let (position, path) = locate_record(&stored, &args)?;
+    let family = stored.store.row_tree_at(&stored.graph, position)?;
+    let lineage = Lineage::load(&stored.store, &stored.graph, &family, &path)?;
     match args {
-        Args { json: true, .. } => print_json(&lineage),
-        Args { brief: true, .. } => print(lineage.brief()),
+        LineageArgs { json: true, .. } => print_json(&lineage),
+        LineageArgs { brief: true, .. } => print(lineage.display_without_calls()),
         _ => print(lineage),
     }
 }
 
 /// The position of the record's row, and the record's path.
-fn locate(stored: &Stored, args: &Args) -> Result<(u64, String)> {
-    let Stored { store, graph } = stored;
+fn locate_record(stored: &StoredResults, args: &LineageArgs) -> Result<(u64, String)> {
+    let StoredResults { store, graph } = stored;
     let whole = Uuid::try_parse(&args.id).ok();
-    if let Some(position) = whole.map(|guid| store.position_of(guid)).transpose()?.flatten() {
-        return Ok((position, Lineage::ROW.to_owned()));
+    if let Some(position) = whole.map(|guid| store.row_position(guid)).transpose()?.flatten() {
+        return Ok((position, Lineage::ROW_PATH.to_owned()));
     }
     // The ids of split records and of records at an action are derived, so no index holds them.
     let start = u128::from_str_radix(&args.id, 16)?;
     let fits = |id: Uuid| id.as_u128() >> (128 - 4 * args.id.len()) == start;
     let mut found = IndexMap::new();
-    for family in store.outline(graph)? {
-        let family: Family = family?;
+    for family in store.resolved_row_trees_without_source(graph)? {
+        let family: RowTree = family?;
         let records = graph.nodes.iter().flat_map(|node| family.records(node));
         let ids = records.flat_map(|record| {
             [record.identity.guid, record.target_id()].map(|id| (id, record.identity.path.as_str()))
         });
-        for (id, path) in ids.chain([(family.row.guid, Lineage::ROW)]).filter(|(id, _)| fits(*id)) {
+        for (id, path) in
+            ids.chain([(family.row.guid, Lineage::ROW_PATH)]).filter(|(id, _)| fits(*id))
+        {
             found.insert(id.to_string(), (family.row.position, path.to_owned()));
         }
         if whole.is_some() && !found.is_empty() {
@@ -75,7 +77,7 @@ fn locate(stored: &Stored, args: &Args) -> Result<(u64, String)> {
         }
     }
     if found.len() > 1 {
-        let ids = quoted(found.keys().map(String::as_str));
+        let ids = quoted_list(found.keys().map(String::as_str));
         bail!(
             UserError::conflict(format!("several ids start with `{}`: {ids}", args.id))
                 .with_hint("give more of it")

@@ -48,11 +48,11 @@ use clap::error::ContextKind;
 use clap::{Parser, Subcommand};
 use console::style;
 
-use self::sandbox::Either;
+use self::sandbox::WithSandboxFlag;
 use crate::error::UserError;
 use crate::output::terminal::{self, EscapingWriter};
 use crate::output::{describe, log};
-use crate::text::printable;
+use crate::text::escape_controls;
 
 /// Runs batch LLM pipelines written as YAML action graphs
 #[derive(Parser)]
@@ -76,7 +76,7 @@ struct Cli {
     #[arg(long, hide = true)]
     debug: bool,
     #[command(subcommand)]
-    command: Command,
+    command: CliCommand,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -87,53 +87,53 @@ enum LogFormat {
 }
 
 #[derive(Subcommand)]
-enum Command {
-    Init(init::Init),
-    Example(init::Examples),
-    Plan(plan::Args),
-    Run(run::Args),
-    Retry(retry::Args),
-    Batch(batch::Args),
-    Worker(temporal::Args),
+enum CliCommand {
+    Init(init::InitArgs),
+    Example(init::ExampleArgs),
+    Plan(plan::PlanArgs),
+    Run(run::RunArgs),
+    Retry(retry::RetryArgs),
+    Batch(batch::BatchArgs),
+    Worker(temporal::WorkerArgs),
     #[command(flatten)]
-    Stepping(stepping::Command),
-    Validate(validate::Args),
-    Sandbox(sandbox::Args),
-    Inspect(inspect::Args),
-    Schema(schema::Args),
-    ConfigSchema(config_schema::Args),
-    Types(types::Types),
-    Transpile(types::Transpile),
+    Stepping(stepping::SteppingCommand),
+    Validate(validate::ValidateArgs),
+    Sandbox(sandbox::SandboxArgs),
+    Inspect(inspect::InspectArgs),
+    Schema(schema::SchemaArgs),
+    ConfigSchema(config_schema::ConfigSchemaArgs),
+    Types(types::TypesArgs),
+    Transpile(types::TranspileArgs),
     #[command(visible_alias = "compile")]
-    Render(render::Args),
-    ListUdfs(udfs::List),
-    ValidateUdfs(udfs::Validate),
-    Status(Either<status::Args>),
-    Preview(Either<preview::Args>),
-    Lineage(Either<lineage::Args>),
-    Records(Either<records::Args>),
-    Traces(Either<traces::Args>),
-    Usage(Either<usage::Args>),
-    Dispositions(Either<dispositions::Args>),
-    Expect(Either<expect::Args>),
-    Diff(Either<diff::Args>),
-    Ui(ui::Args),
-    Docs(docs::Args),
-    Catalog(docs::Catalog),
-    Chat(chat::Args),
-    Assistant(assistant::Args),
-    Mcp(mcp::Args),
-    Clean(Either<clean::Args>),
-    Doctor(doctor::Args),
-    Skills(skills::Args),
-    Completions(completions::Args),
+    Render(render::RenderArgs),
+    ListUdfs(udfs::ListUdfsArgs),
+    ValidateUdfs(udfs::ValidateUdfsArgs),
+    Status(WithSandboxFlag<status::StatusArgs>),
+    Preview(WithSandboxFlag<preview::PreviewArgs>),
+    Lineage(WithSandboxFlag<lineage::LineageArgs>),
+    Records(WithSandboxFlag<records::RecordsArgs>),
+    Traces(WithSandboxFlag<traces::TracesArgs>),
+    Usage(WithSandboxFlag<usage::UsageArgs>),
+    Dispositions(WithSandboxFlag<dispositions::DispositionsArgs>),
+    Expect(WithSandboxFlag<expect::ExpectArgs>),
+    Diff(WithSandboxFlag<diff::DiffArgs>),
+    Ui(ui::UiArgs),
+    Docs(docs::DocsArgs),
+    Catalog(docs::CatalogArgs),
+    Chat(chat::ChatArgs),
+    Assistant(assistant::AssistantArgs),
+    Mcp(mcp::McpArgs),
+    Clean(WithSandboxFlag<clean::CleanArgs>),
+    Doctor(doctor::DoctorArgs),
+    Skills(skills::SkillsArgs),
+    Completions(completions::CompletionsArgs),
 }
 
 /// Runs the command named by the process's arguments.
 pub fn main() -> ExitCode {
     crate::runner::raise_open_file_limit();
-    crate::scratch::remove_abandoned();
-    let result = parse().and_then(dispatch);
+    crate::scratch::remove_abandoned_dirs();
+    let result = parse_args().and_then(dispatch);
     workflow::close();
     result.unwrap_or_else(|error| {
         let mut causes = error.chain().filter_map(|cause| cause.downcast_ref::<io::Error>());
@@ -141,21 +141,21 @@ pub fn main() -> ExitCode {
         if causes.any(|cause| cause.kind() == io::ErrorKind::BrokenPipe) {
             return ExitCode::SUCCESS;
         }
-        complain(&describe(&error));
+        print_error(&describe(&error));
         ExitCode::FAILURE
     })
 }
 
 /// Agent Actions' commands that agac lacks, and what comes nearest.
-const LACKING: [(&str, &str); 2] = [
+const UNSUPPORTED_COMMANDS: [(&str, &str); 2] = [
     ("export", "`agac records` prints an action's records"),
     ("knowledge", "give reference text to an action as seed data"),
 ];
 
-fn parse() -> Result<Cli> {
+fn parse_args() -> Result<Cli> {
     Cli::try_parse().or_else(|error| {
         let unknown = error.get(ContextKind::InvalidSubcommand).map(ToString::to_string);
-        match LACKING.iter().find(|(name, _)| unknown.as_deref() == Some(name)) {
+        match UNSUPPORTED_COMMANDS.iter().find(|(name, _)| unknown.as_deref() == Some(name)) {
             Some((name, hint)) => {
                 bail!(
                     UserError::not_found(format!("`agac {name}` is not available in this version"))
@@ -165,10 +165,10 @@ fn parse() -> Result<Cli> {
             None => {
                 let given = |word: &str| std::env::args_os().any(|arg| arg == word);
                 let steps = std::env::args_os().nth(1).is_some_and(|command| {
-                    stepping::Command::has_subcommand(&command.to_string_lossy())
+                    stepping::SteppingCommand::has_subcommand(&command.to_string_lossy())
                 });
                 if steps && given("--json") && error.use_stderr() {
-                    stepping::print_error("usage", error.to_string().trim());
+                    stepping::print_json_error("usage", error.to_string().trim());
                 }
                 if error.use_stderr() {
                     results::record_usage_error(error.to_string().trim());
@@ -183,45 +183,45 @@ fn dispatch(cli: Cli) -> Result<ExitCode> {
     if cli.log_format == LogFormat::Json {
         log::use_json();
     }
-    cli.workflows_dir.into_iter().for_each(workflow::use_shelf);
+    cli.workflows_dir.into_iter().for_each(workflow::set_workflows_dir);
     match cli.command {
-        Command::Init(args) => init::init(args),
-        Command::Example(args) => init::example(args),
-        Command::Plan(args) => plan::run(args),
-        Command::Run(args) => run::run(args, cli.quiet),
-        Command::Retry(args) => retry::run(args, cli.quiet),
-        Command::Validate(args) => validate::run(args),
-        Command::Sandbox(args) => sandbox::run(args),
-        Command::Inspect(args) => inspect::run(args),
-        Command::Schema(args) => schema::run(args),
-        Command::ConfigSchema(args) => config_schema::run(args),
-        Command::Types(args) => types::types(args),
-        Command::Transpile(args) => types::transpile(args),
-        Command::Stepping(command) => stepping::run(command, cli.quiet),
-        Command::Render(args) => render::run(args),
-        Command::ListUdfs(args) => udfs::list(args),
-        Command::ValidateUdfs(args) => udfs::validate(args),
-        Command::Preview(args) => preview::run(args.chosen()),
-        Command::Lineage(args) => lineage::run(args.chosen()),
-        Command::Ui(args) => ui::run(args),
-        Command::Docs(args) => docs::run(args),
-        Command::Catalog(args) => docs::catalog(args),
-        Command::Chat(args) => chat::run(args, cli.quiet),
-        Command::Assistant(args) => assistant::run(args),
-        Command::Mcp(args) => mcp::run(args),
-        Command::Clean(args) => clean::run(args.chosen()),
-        Command::Doctor(args) => doctor::run(args),
-        Command::Completions(args) => completions::run(args),
-        Command::Skills(args) => skills::run(args),
-        Command::Status(args) => status::run(args.chosen()),
-        Command::Records(args) => records::run(args.chosen()),
-        Command::Traces(args) => traces::run(args.chosen()),
-        Command::Worker(args) => temporal::work(args, cli.quiet),
-        Command::Batch(args) => batch::run(args),
-        Command::Usage(args) => usage::run(args.chosen()),
-        Command::Dispositions(args) => dispositions::run(args.chosen()),
-        Command::Expect(args) => expect::run(args.chosen()),
-        Command::Diff(args) => diff::run(args.chosen()),
+        CliCommand::Init(args) => init::run_init(args),
+        CliCommand::Example(args) => init::run_example(args),
+        CliCommand::Plan(args) => plan::run(args),
+        CliCommand::Run(args) => run::run(args, cli.quiet),
+        CliCommand::Retry(args) => retry::run(args, cli.quiet),
+        CliCommand::Validate(args) => validate::run(args),
+        CliCommand::Sandbox(args) => sandbox::run(args),
+        CliCommand::Inspect(args) => inspect::run(args),
+        CliCommand::Schema(args) => schema::run(args),
+        CliCommand::ConfigSchema(args) => config_schema::run(args),
+        CliCommand::Types(args) => types::print_types(args),
+        CliCommand::Transpile(args) => types::print_transpiled(args),
+        CliCommand::Stepping(command) => stepping::run(command, cli.quiet),
+        CliCommand::Render(args) => render::run(args),
+        CliCommand::ListUdfs(args) => udfs::list(args),
+        CliCommand::ValidateUdfs(args) => udfs::validate(args),
+        CliCommand::Preview(args) => preview::run(args.apply_sandbox_flag()),
+        CliCommand::Lineage(args) => lineage::run(args.apply_sandbox_flag()),
+        CliCommand::Ui(args) => ui::run(args),
+        CliCommand::Docs(args) => docs::run(args),
+        CliCommand::Catalog(args) => docs::print_catalog(args),
+        CliCommand::Chat(args) => chat::run(args, cli.quiet),
+        CliCommand::Assistant(args) => assistant::run(args),
+        CliCommand::Mcp(args) => mcp::run(args),
+        CliCommand::Clean(args) => clean::run(args.apply_sandbox_flag()),
+        CliCommand::Doctor(args) => doctor::run(args),
+        CliCommand::Completions(args) => completions::run(args),
+        CliCommand::Skills(args) => skills::run(args),
+        CliCommand::Status(args) => status::run(args.apply_sandbox_flag()),
+        CliCommand::Records(args) => records::run(args.apply_sandbox_flag()),
+        CliCommand::Traces(args) => traces::run(args.apply_sandbox_flag()),
+        CliCommand::Worker(args) => temporal::run_worker(args, cli.quiet),
+        CliCommand::Batch(args) => batch::run(args),
+        CliCommand::Usage(args) => usage::run(args.apply_sandbox_flag()),
+        CliCommand::Dispositions(args) => dispositions::run(args.apply_sandbox_flag()),
+        CliCommand::Expect(args) => expect::run(args.apply_sandbox_flag()),
+        CliCommand::Diff(args) => diff::run(args.apply_sandbox_flag()),
     }
 }
 
@@ -238,26 +238,30 @@ fn describe(error: &anyhow::Error) -> String {
     user_error(error).to_string()
 }
 
-fn complain(message: &str) {
-    tell(format_args!("{} {}\n", style("error:").for_stderr().red().bold(), printable(message)));
+fn print_error(message: &str) {
+    print_stderr(format_args!(
+        "{} {}\n",
+        style("error:").for_stderr().red().bold(),
+        escape_controls(message)
+    ));
 }
 
 /// Writes to standard error. Unlike `eprint!`, it survives a log that has been closed.
-fn tell(text: impl std::fmt::Display) {
+fn print_stderr(text: impl std::fmt::Display) {
     if log::is_json() {
-        return log::message(&text.to_string());
+        return log::write_message(&text.to_string());
     }
-    let _ = io::stderr().write_all(&terminal::escape(text.to_string().as_bytes()));
+    let _ = io::stderr().write_all(&terminal::escape_controls(text.to_string().as_bytes()));
 }
 
 /// Standard output, buffered. The caller flushes it.
-fn stdout() -> io::BufWriter<EscapingWriter<io::StdoutLock<'static>>> {
+fn buffered_stdout() -> io::BufWriter<EscapingWriter<io::StdoutLock<'static>>> {
     io::BufWriter::new(EscapingWriter::new(io::stdout().lock()))
 }
 
 /// Prints a command's data. A reader that has gone changes nothing for the command.
 fn print(text: impl std::fmt::Display) -> Result<ExitCode> {
-    let mut out = stdout();
+    let mut out = buffered_stdout();
     match write!(out, "{text}").and_then(|()| out.flush()) {
         Err(error) if !terminal::is_stdout_closed(&error) => Err(error.into()),
         _ => Ok(ExitCode::SUCCESS),
@@ -265,7 +269,7 @@ fn print(text: impl std::fmt::Display) -> Result<ExitCode> {
 }
 
 /// Ends a check, whose outcome has been printed.
-fn verdict(passed: bool, printed: Result<ExitCode>) -> Result<ExitCode> {
+fn check_exit_code(passed: bool, printed: Result<ExitCode>) -> Result<ExitCode> {
     if passed { printed } else { Ok(ExitCode::FAILURE) }
 }
 

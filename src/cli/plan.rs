@@ -4,13 +4,13 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
-use super::choice::Choice;
-use super::workflow::{self, Agent, Tools};
+use super::choice::RunSelectionArgs;
+use super::workflow::{self, UserCodeArgs, WorkflowArg};
 use super::{interrupt, print, print_json};
-use crate::engine::Settings;
-use crate::output::format::{count, number, table};
-use crate::output::{ActionForecast, Bill, Forecast, Foresight, Progress};
-use crate::runner::{Ending, rehearse};
+use crate::engine::EngineSettings;
+use crate::output::format::{number, pluralize, table};
+use crate::output::{ActionForecast, CostEstimate, Forecast, ForecastCollector, ProgressReporter};
+use crate::runner::{RunStatus, dry_run};
 use crate::vendors::Usd;
 
 /// Show what a run would do and cost, and spend nothing
@@ -18,39 +18,42 @@ use crate::vendors::Usd;
 #[command(
     after_help = "Examples:\n  agac plan -a my_workflow\n  agac plan -a my_workflow --fresh --json"
 )]
-pub(super) struct Args {
+pub(super) struct PlanArgs {
     #[command(flatten)]
-    workflow: Agent,
+    workflow: WorkflowArg,
     #[command(flatten)]
-    tools: Tools,
+    tools: UserCodeArgs,
     /// Print JSON
     #[arg(long)]
     json: bool,
     #[command(flatten)]
-    choice: Choice,
+    choice: RunSelectionArgs,
 }
 
-pub(super) fn run(args: Args) -> Result<ExitCode> {
-    let plan = workflow::plan(&args.workflow.name, &args.tools.options())?;
-    let (settings, redo) = args.choice.resolve(&plan, Settings::default())?;
-    let foresight = Foresight::new(&plan);
-    let events = foresight.events(Progress::new(&plan, true).events());
+pub(super) fn run(args: PlanArgs) -> Result<ExitCode> {
+    let plan = workflow::compile_plan(&args.workflow.name, &args.tools.compile_options())?;
+    let (settings, redo) = args.choice.resolve(&plan, EngineSettings::default())?;
+    let foresight = ForecastCollector::new(&plan);
+    let events = foresight.event_sink(ProgressReporter::new(&plan, true).event_sink());
     let interrupt = interrupt::listen(events.clone())?;
     let Some((report, history)) =
-        rehearse(workflow::context()?, &plan, &settings, &redo, events, interrupt)?
+        dry_run(workflow::context()?, &plan, &settings, &redo, events, interrupt)?
     else {
-        return Ok(ExitCode::from(Ending::Interrupted as u8));
+        return Ok(ExitCode::from(RunStatus::Interrupted as u8));
     };
-    let forecast = foresight.conclude(&plan, &report, &history);
-    if args.json { print_json(&forecast) } else { print(text(&forecast)) }
+    let forecast = foresight.build_forecast(&plan, &report, &history);
+    if args.json { print_json(&forecast) } else { print(format_forecast(&forecast)) }
 }
 
-fn text(Forecast { workflow, actions, total }: &Forecast) -> String {
+fn format_forecast(Forecast { workflow, actions, total }: &Forecast) -> String {
     let header = ["action", "reused", "to run", "calls", "tokens in", "tokens out", "cost", "why"];
     let rows = actions.iter().map(|action| {
-        let Bill { calls, input_tokens, output_tokens, .. } = action.bill;
+        let CostEstimate { calls, input_tokens, output_tokens, .. } = action.estimate;
         let counts = [action.reused, action.to_run, calls, input_tokens, output_tokens].map(number);
-        [action.action.clone()].into_iter().chain(counts).chain([cost(&action.bill), why(action)])
+        [action.action.clone()]
+            .into_iter()
+            .chain(counts)
+            .chain([format_cost(&action.estimate), format_reasons(action)])
     });
     let mut text = table(&header, &rows.map(Iterator::collect).collect::<Vec<_>>()) + "\n";
     if total.calls == 0 {
@@ -58,10 +61,10 @@ fn text(Forecast { workflow, actions, total }: &Forecast) -> String {
     } else {
         text += &format!(
             "Estimate: {}, {} tokens in and {} out, cost {}.\n",
-            count(total.calls, "model call"),
+            pluralize(total.calls, "model call"),
             number(total.input_tokens),
             number(total.output_tokens),
-            cost(total),
+            format_cost(total),
         );
     }
     let guessed = actions.iter().filter(|action| action.basis == Some("a guess"));
@@ -76,15 +79,15 @@ fn text(Forecast { workflow, actions, total }: &Forecast) -> String {
     if total.cost.is_none() {
         text += "A model has no known price; add it under `prices` in agent_actions.yml.\n";
     }
-    crate::text::printable(&text).into_owned()
+    crate::text::escape_controls(&text).into_owned()
 }
 
-fn cost(bill: &Bill) -> String {
+fn format_cost(bill: &CostEstimate) -> String {
     bill.cost.map_or("unknown".into(), |dollars| Usd::from_dollars(dollars).to_string())
 }
 
-fn why(action: &ActionForecast) -> String {
-    let why = &action.why;
+fn format_reasons(action: &ActionForecast) -> String {
+    let why = &action.reasons;
     let parts = [
         (why.new, "new"),
         (why.edited, "action edited"),

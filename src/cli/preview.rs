@@ -9,18 +9,18 @@ use indexmap::IndexSet;
 use indicatif::HumanBytes;
 use serde_json::{Value, json};
 
-use super::describe::labelled;
-use super::workflow::{self, Stored};
-use super::{print, print_json, stdout, tell};
-use crate::output::Report;
-use crate::output::format::{self, count, json_array, number, table};
-use crate::record::{Envelope, Record};
-use crate::store::Location;
-use crate::text::{clipped, printable};
+use super::describe::labelled_lines;
+use super::workflow::{self, StoredResults};
+use super::{buffered_stdout, print, print_json, print_stderr};
+use crate::output::RunReport;
+use crate::output::format::{self, number, pluralize, table, write_json_array};
+use crate::record::{Record, RecordEnvelope};
+use crate::store::StoreLocation;
+use crate::text::{escape_controls, truncate_chars};
 
-const MOST_COLUMNS: usize = 6;
+const MAX_COLUMNS: usize = 6;
 /// The characters that a table's fields share.
-const WIDTH: usize = 120;
+const TABLE_WIDTH: usize = 120;
 
 /// Show a page of an action's records, or the actions that have any
 #[derive(clap::Args)]
@@ -28,9 +28,9 @@ const WIDTH: usize = 120;
 Examples:
   agac preview -w my_workflow
   agac preview -w my_workflow -a draft_reply -n 5")]
-pub(super) struct Args {
+pub(super) struct PreviewArgs {
     /// The workflow
-    #[arg(short, long, value_parser = workflow::name)]
+    #[arg(short, long, value_parser = workflow::parse_name)]
     workflow: String,
     /// The action [default: list those with records]
     #[arg(short = 'a', long, visible_short_alias = 'A')]
@@ -44,14 +44,14 @@ pub(super) struct Args {
     offset: usize,
     /// How to print
     #[arg(short, long, default_value = "table", ignore_case = true)]
-    format: Format,
+    format: PreviewFormat,
     /// Show the store's size and counts instead
     #[arg(long)]
     stats: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
-enum Format {
+enum PreviewFormat {
     /// The action's own fields, cut short
     Table,
     /// Whole records, indented
@@ -60,33 +60,37 @@ enum Format {
     Raw,
 }
 
-impl Format {
+impl PreviewFormat {
     fn print(self, text: &str, json: &Value) -> Result<ExitCode> {
         match self {
-            Self::Table => print(printable(text)),
+            Self::Table => print(escape_controls(text)),
             Self::Json => print_json(json),
             Self::Raw => print(format_args!("{json}\n")),
         }
     }
 }
 
-pub(super) fn run(args: Args) -> Result<ExitCode> {
+pub(super) fn run(args: PreviewArgs) -> Result<ExitCode> {
     let name = &args.workflow;
-    let location = workflow::location(name)?;
+    let location = workflow::store_location(name)?;
     if !location.exists() {
-        tell(format_args!("`{name}` has not run yet. `agac run -a {name}` starts it.\n"));
+        print_stderr(format_args!("`{name}` has not run yet. `agac run -a {name}` starts it.\n"));
         return args.format.print("", &if args.stats { json!({}) } else { json!([]) });
     }
-    let stored = Stored::open(name)?;
+    let stored = StoredResults::open(name)?;
     match &args.action {
-        Some(action) if !args.stats => page(&args, &stored, action),
-        _ => overview(&args, &stored, &location),
+        Some(action) if !args.stats => print_page(&args, &stored, action),
+        _ => print_overview(&args, &stored, &location),
     }
 }
 
-fn overview(args: &Args, Stored { store, graph }: &Stored, at: &Location) -> Result<ExitCode> {
+fn print_overview(
+    args: &PreviewArgs,
+    StoredResults { store, graph }: &StoredResults,
+    at: &StoreLocation,
+) -> Result<ExitCode> {
     let only = args.action.as_deref().map(|name| graph.find(name)).transpose()?;
-    let mut actions = Report::of(store, graph)?.actions;
+    let mut actions = RunReport::load(store, graph)?.actions;
     actions.retain(|it| only.map_or(it.records > 0, |only| only.id == it.node.id));
     let rows: Vec<_> =
         actions.iter().map(|it| vec![it.node.name.clone(), number(it.records)]).collect();
@@ -96,11 +100,11 @@ fn overview(args: &Args, Stored { store, graph }: &Stored, at: &Location) -> Res
     if !args.stats {
         return args.format.print(&listing, &actions);
     }
-    let (path, bytes, held) = (format::path(at.file()), at.bytes(), store.held()?);
+    let (path, bytes, held) = (format::display_path(at.file()), at.bytes(), store.counts()?);
     let (inputs, files) = (store.row_count()?, store.file_names()?.len() as u64);
     let facts = [
         ("store", format!("{path}, {}", HumanBytes(bytes))),
-        ("input", format!("{} in {}", count(inputs, "row"), count(files, "file"))),
+        ("input", format!("{} in {}", pluralize(inputs, "row"), pluralize(files, "file"))),
         ("holds", held.to_string()),
     ];
     let json = json!({
@@ -111,41 +115,47 @@ fn overview(args: &Args, Stored { store, graph }: &Stored, at: &Location) -> Res
         "held": held,
         "actions": actions,
     });
-    args.format.print(&format!("{}\n{listing}", labelled(0, &facts)), &json)
+    args.format.print(&format!("{}\n{listing}", labelled_lines(0, &facts)), &json)
 }
 
-fn page(args: &Args, Stored { store, graph }: &Stored, action: &str) -> Result<ExitCode> {
+fn print_page(
+    args: &PreviewArgs,
+    StoredResults { store, graph }: &StoredResults,
+    action: &str,
+) -> Result<ExitCode> {
     let mut records = store.records(graph, graph.find(action)?)?;
     // `skip` would pass over an error too.
     let passed = records.by_ref().take(args.offset).try_fold(0, |n, it| it.map(|_| n + 1))?;
     let page = records.by_ref().take(args.limit);
     match args.format {
-        Format::Json => json_array(stdout(), page.map(|record| record.map(Envelope)))?,
-        Format::Raw => {
-            let page = page.map(|record| record.map(Envelope)).collect::<Result<Vec<_>>>()?;
+        PreviewFormat::Json => {
+            write_json_array(buffered_stdout(), page.map(|record| record.map(RecordEnvelope)))?
+        }
+        PreviewFormat::Raw => {
+            let page = page.map(|record| record.map(RecordEnvelope)).collect::<Result<Vec<_>>>()?;
             print(serde_json::to_string(&page)? + "\n")?;
         }
-        Format::Table => match &page.collect::<Result<Vec<_>>>()?[..] {
-            [] => tell(format_args!("`{action}` has {}.\n", count(passed, "record"))),
-            page => tabulate(page, args.offset)?,
+        PreviewFormat::Table => match &page.collect::<Result<Vec<_>>>()?[..] {
+            [] => print_stderr(format_args!("`{action}` has {}.\n", pluralize(passed, "record"))),
+            page => print_table(page, args.offset)?,
         },
     }
     if records.next().is_some() {
         let next = args.offset.saturating_add(args.limit);
-        tell(format_args!("More follow: add --offset {next}.\n"));
+        print_stderr(format_args!("More follow: add --offset {next}.\n"));
     }
     Ok(ExitCode::SUCCESS)
 }
 
-fn tabulate(records: &[Arc<Record>], offset: usize) -> Result<()> {
+fn print_table(records: &[Arc<Record>], offset: usize) -> Result<()> {
     let objects = records.iter().filter_map(|record| record.value().as_object());
     let names: IndexSet<_> = objects.flat_map(|fields| fields.keys()).collect();
-    let shown: Vec<_> = names.iter().take(MOST_COLUMNS).collect();
+    let shown: Vec<_> = names.iter().take(MAX_COLUMNS).collect();
     let has_notes = records.iter().any(|record| record.output().is_none());
-    let width = WIDTH / (shown.len() + usize::from(has_notes)).max(1);
+    let width = TABLE_WIDTH / (shown.len() + usize::from(has_notes)).max(1);
     let cell = |text: &str| {
-        let start = clipped(text.trim_start(), WIDTH * 4);
-        clipped(&start.split_whitespace().collect::<Vec<_>>().join(" "), width).into_owned()
+        let start = truncate_chars(text.trim_start(), TABLE_WIDTH * 4);
+        truncate_chars(&start.split_whitespace().collect::<Vec<_>>().join(" "), width).into_owned()
     };
     let row = |(index, record): (usize, &Arc<Record>)| {
         let id = record.identity.guid.to_string()[..8].to_owned();
@@ -153,19 +163,19 @@ fn tabulate(records: &[Arc<Record>], offset: usize) -> Result<()> {
             Some(Value::String(text)) => cell(text),
             value => cell(&value.map(Value::to_string).unwrap_or_default()),
         });
-        let (state, reason) = record.shown_state();
+        let (state, reason) = record.display_state();
         let note = reason.map(|why| format!("{state}: {why}"));
         let lead = [number((offset + index + 1) as u64), id];
         lead.into_iter().chain(fields).chain(note.as_deref().map(cell)).collect()
     };
     let mut header = vec!["#".to_owned(), "source_guid".to_owned()];
-    header.extend(shown.iter().map(|name| printable(&cell(name)).into_owned()));
+    header.extend(shown.iter().map(|name| escape_controls(&cell(name)).into_owned()));
     header.extend(has_notes.then(|| "_state".to_owned()));
     let header: Vec<_> = header.iter().map(String::as_str).collect();
     print(table(&header, &records.iter().enumerate().map(row).collect::<Vec<_>>()))?;
     if names.len() > shown.len() {
-        let hidden = count((names.len() - shown.len()) as u64, "more field");
-        tell(format_args!("--format json shows {hidden}.\n"));
+        let hidden = pluralize((names.len() - shown.len()) as u64, "more field");
+        print_stderr(format_args!("--format json shows {hidden}.\n"));
     }
     Ok(())
 }

@@ -14,23 +14,23 @@ use serde::Serialize;
 use serde_json::{Map, Value, json};
 use uuid::Uuid;
 
-use super::workflow::Stored;
+use super::workflow::StoredResults;
 use crate::error::UserError;
-use crate::output::export::{self, Columns, Row};
-use crate::output::format::{self, json_array};
+use crate::output::export::{self, ExportColumns, ExportRow};
+use crate::output::format::{self, write_json_array};
 use crate::output::terminal::EscapingWriter;
-use crate::record::{Envelope, Graph, Node, Record, State};
-use crate::scratch::Replacement;
+use crate::record::{ActionNode, Record, RecordEnvelope, RecordState, WorkflowGraph};
+use crate::scratch::AtomicFile;
 
 /// The columns of a table that come before those of `content`.
-const LEADING: [&str; 5] = ["_action", "_file", "source_guid", "_state", "_reason"];
+const LEADING_COLUMNS: [&str; 5] = ["_action", "_file", "source_guid", "_state", "_reason"];
 
 /// Print stored records as JSON, or export them as a table
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
   agac records -w my_workflow --field content.source
   agac records -w my_workflow -a reply -o replies.csv")]
-pub(super) struct Args {
+pub(super) struct RecordsArgs {
     /// The workflow
     #[arg(short, long)]
     workflow: String,
@@ -51,14 +51,14 @@ pub(super) struct Args {
     snapshots: bool,
     /// [default: as the extension of --output says, or else json]
     #[arg(short, long, value_enum, ignore_case = true)]
-    format: Option<Format>,
+    format: Option<RecordsFormat>,
     /// Write to this file, which appears only once it is whole
     #[arg(short, long, value_name = "FILE")]
     output: Option<PathBuf>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
-enum Format {
+enum RecordsFormat {
     /// One array
     Json,
     /// One record on each line
@@ -70,52 +70,52 @@ enum Format {
     Parquet,
 }
 
-pub(super) fn run(args: Args) -> Result<ExitCode> {
-    let stored = Stored::open(&args.workflow)?;
+pub(super) fn run(args: RecordsArgs) -> Result<ExitCode> {
+    let stored = StoredResults::open(&args.workflow)?;
     let mut nodes = match &args.action {
         Some(name) => vec![stored.graph.find(name)?],
         None => stored.graph.nodes.iter().collect(),
     };
     nodes.sort_by_key(|node| &node.name);
-    let export = Export {
+    let export = RecordExporter {
         args: &args,
         stored: &stored,
         nodes,
-        format: args.format()?,
+        format: args.output_format()?,
         has_outdated: AtomicBool::new(false),
     };
     match &args.output {
-        Some(path) => {
-            export.save(path).with_context(|| format!("cannot write {}", format::path(path)))?
-        }
+        Some(path) => export
+            .save(path)
+            .with_context(|| format!("cannot write {}", format::display_path(path)))?,
         None => export.write(io::stdout())?,
     }
     if export.has_outdated.into_inner() {
         let treatment = if args.can_show_state() { "have that `_state`" } else { "are left out" };
-        super::tell(format_args!(
+        super::print_stderr(format_args!(
             "warning: some records are outdated, and {treatment}; `agac run -a {}` redoes them\n",
-            crate::text::printable(&args.workflow)
+            crate::text::escape_controls(&args.workflow)
         ));
     }
     Ok(ExitCode::SUCCESS)
 }
 
-struct Export<'a> {
-    args: &'a Args,
-    stored: &'a Stored,
-    nodes: Vec<&'a Arc<Node>>,
-    format: Format,
+struct RecordExporter<'a> {
+    args: &'a RecordsArgs,
+    stored: &'a StoredResults,
+    nodes: Vec<&'a Arc<ActionNode>>,
+    format: RecordsFormat,
     has_outdated: AtomicBool,
 }
 
-impl Export<'_> {
+impl RecordExporter<'_> {
     fn save(&self, path: &Path) -> Result<()> {
         // A pipe, a device or a link must not be replaced.
         if path.symlink_metadata().is_ok_and(|found| !found.is_file()) {
             return self.write(File::create(path)?);
         }
         super::interrupt::exit_on_signal()?;
-        let replacement = Replacement::create_tracked(path)?;
+        let replacement = AtomicFile::create_tracked(path)?;
         self.write(replacement.writer()?)?;
         Ok(replacement.finish()?)
     }
@@ -125,18 +125,20 @@ impl Export<'_> {
         let out = BufWriter::new(EscapingWriter::new(out));
         let args = self.args;
         match self.format {
-            Format::Parquet if to_terminal => {
+            RecordsFormat::Parquet if to_terminal => {
                 bail!(
                     UserError::invalid("Parquet is not for a terminal")
                         .with_hint("add --output records.parquet")
                 )
             }
-            Format::Parquet => export::write_parquet(out, &self.columns()?, self.rows()),
-            Format::Csv => export::write_csv(out, &self.columns()?, self.rows(), to_terminal),
-            _ if args.is_projected() => {
-                self.write_json(out, self.records().map(|record| args.project(record?)))
+            RecordsFormat::Parquet => export::write_parquet(out, &self.columns()?, self.rows()),
+            RecordsFormat::Csv => {
+                export::write_csv(out, &self.columns()?, self.rows(), to_terminal)
             }
-            _ => self.write_json(out, self.records().map(|record| record.map(Envelope))),
+            _ if args.is_projected() => {
+                self.write_json(out, self.records().map(|record| args.project_record(record?)))
+            }
+            _ => self.write_json(out, self.records().map(|record| record.map(RecordEnvelope))),
         }
     }
 
@@ -145,8 +147,8 @@ impl Export<'_> {
         mut out: impl Write,
         items: impl Iterator<Item = Result<T>>,
     ) -> Result<()> {
-        if self.format == Format::Json {
-            return json_array(out, items);
+        if self.format == RecordsFormat::Json {
+            return write_json_array(out, items);
         }
         for item in items {
             serde_json::to_writer(&mut out, &item?).map_err(io::Error::from)?;
@@ -157,67 +159,72 @@ impl Export<'_> {
 
     /// The same each time, even during a run, since the store is read in one transaction.
     fn records(&self) -> impl Iterator<Item = Result<Arc<Record>>> {
-        let Stored { store, graph } = self.stored;
+        let StoredResults { store, graph } = self.stored;
         let records = store.records_of_all(graph, &self.nodes);
-        records.filter(|record| record.as_ref().map_or(true, |record| self.shows(record)))
+        records.filter(|record| record.as_ref().map_or(true, |record| self.should_export(record)))
     }
 
-    fn shows(&self, record: &Record) -> bool {
-        if !self.args.selects(record) {
+    fn should_export(&self, record: &Record) -> bool {
+        if !self.args.matches_record(record) {
             return false;
         }
-        let is_outdated = record.outdated().is_some();
+        let is_outdated = record.outdated_reason().is_some();
         self.has_outdated.fetch_or(is_outdated, Relaxed);
         !is_outdated || self.args.can_show_state()
     }
 
-    fn rows(&self) -> impl Iterator<Item = Result<Row>> {
-        self.records().map(|record| self.args.row(record?))
+    fn rows(&self) -> impl Iterator<Item = Result<ExportRow>> {
+        self.records().map(|record| self.args.table_row(record?))
     }
 
-    fn columns(&self) -> Result<Columns> {
-        let mut columns = Columns::default();
-        self.declare(&mut columns, &self.stored.graph);
-        self.rows().try_for_each(|row| columns.admit(row?))?;
-        columns.or_only(self.args.field.as_deref().unwrap_or(LEADING[0]));
+    fn columns(&self) -> Result<ExportColumns> {
+        let mut columns = ExportColumns::default();
+        self.declare_columns(&mut columns, &self.stored.graph);
+        self.rows().try_for_each(|row| columns.widen_for_row(row?))?;
+        columns.add_if_empty(self.args.field.as_deref().unwrap_or(LEADING_COLUMNS[0]));
         Ok(columns)
     }
 
-    fn declare(&self, columns: &mut Columns, graph: &Graph) {
+    fn declare_columns(&self, columns: &mut ExportColumns, graph: &WorkflowGraph) {
         let is_shown = graph.with_ancestors(self.nodes.iter().map(|node| node.id));
         let nodes = graph.nodes.iter().filter(|node| is_shown[node.id] && !self.args.snapshots);
         let fields = nodes.clone().flat_map(|node| node.fields.iter().map(|it| (&node.name, it)));
         if let Some(path) = &self.args.field {
             for (action, (field, schema)) in fields {
                 if *path == format!("content.{action}") {
-                    columns.declare(path, Some(field), schema);
+                    columns.declare_column(path, Some(field), schema);
                 } else if *path == format!("content.{action}.{field}") && schema["type"] != "object"
                 {
-                    columns.declare(path, None, schema);
+                    columns.declare_column(path, None, schema);
                 }
             }
         } else if !self.args.snapshots {
-            LEADING.iter().for_each(|name| columns.declare(name, None, &Value::Null));
-            columns.reserve("source");
-            nodes.for_each(|node| columns.reserve(&node.name));
-            fields
-                .for_each(|(action, (field, schema))| columns.declare(action, Some(field), schema));
+            LEADING_COLUMNS
+                .iter()
+                .for_each(|name| columns.declare_column(name, None, &Value::Null));
+            columns.reserve_group("source");
+            nodes.for_each(|node| columns.reserve_group(&node.name));
+            fields.for_each(|(action, (field, schema))| {
+                columns.declare_column(action, Some(field), schema)
+            });
         }
     }
 }
 
-impl Args {
-    fn format(&self) -> Result<Format> {
+impl RecordsArgs {
+    fn output_format(&self) -> Result<RecordsFormat> {
         let extension = self.output.as_deref().and_then(Path::extension);
         match (self.format, extension.map(|extension| extension.to_string_lossy())) {
             (Some(format), _) => Ok(format),
-            (None, None) => Ok(Format::Json),
-            (None, Some(extension)) => Format::from_str(&extension, true).ok().with_context(|| {
-                UserError::invalid(format!(
-                    "`.{extension}` is not a format that records are written in"
-                ))
-                .with_hint("end the name with .json, .jsonl, .csv or .parquet, or add --format")
-            }),
+            (None, None) => Ok(RecordsFormat::Json),
+            (None, Some(extension)) => {
+                RecordsFormat::from_str(&extension, true).ok().with_context(|| {
+                    UserError::invalid(format!(
+                        "`.{extension}` is not a format that records are written in"
+                    ))
+                    .with_hint("end the name with .json, .jsonl, .csv or .parquet, or add --format")
+                })
+            }
         }
     }
 
@@ -230,14 +237,14 @@ impl Args {
         self.snapshots || self.field.is_some()
     }
 
-    fn row(&self, record: Arc<Record>) -> Result<Row> {
+    fn table_row(&self, record: Arc<Record>) -> Result<ExportRow> {
         if self.is_projected() {
-            return Ok(match (&self.field, self.project(record)?) {
+            return Ok(match (&self.field, self.project_record(record)?) {
                 (None, Value::Object(snapshot)) => snapshot.into_iter().collect(),
                 (path, value) => vec![(path.clone().unwrap_or_default(), value)],
             });
         }
-        let (state, reason) = record.shown_state();
+        let (state, reason) = record.display_state();
         let leading = [
             json!(record.node.name),
             json!(record.input.row.file),
@@ -246,28 +253,28 @@ impl Args {
             json!(reason),
         ];
         let content = record.content().map(|(name, value)| (name, value.clone()));
-        let values = LEADING.into_iter().zip(leading).chain(content);
+        let values = LEADING_COLUMNS.into_iter().zip(leading).chain(content);
         Ok(values.map(|(name, value)| (name.to_owned(), value)).collect())
     }
 
-    fn selects(&self, record: &Record) -> bool {
-        self.source_guid.is_none_or(|guid| record.stems_from(guid))
+    fn matches_record(&self, record: &Record) -> bool {
+        self.source_guid.is_none_or(|guid| record.descends_from(guid))
             && self.file.as_deref().is_none_or(|file| *record.input.row.file == *file)
-            && (!self.snapshots || matches!(record.state, State::Failed(_)))
+            && (!self.snapshots || matches!(record.state, RecordState::Failed(_)))
     }
 
-    fn project(&self, record: Arc<Record>) -> Result<Value> {
-        let Some(path) = &self.field else { return Ok(snapshot(&record)) };
+    fn project_record(&self, record: Arc<Record>) -> Result<Value> {
+        let Some(path) = &self.field else { return Ok(input_snapshot(&record)) };
         let value = if self.snapshots {
-            crate::field_path::dig_written(&snapshot(&record), path).cloned()
+            crate::field_path::value_at_dotted(&input_snapshot(&record), path).cloned()
         } else {
-            Envelope(record).field(path)?
+            RecordEnvelope(record).field(path)?
         };
         Ok(value.unwrap_or_default())
     }
 }
 
-fn snapshot(record: &Record) -> Value {
+fn input_snapshot(record: &Record) -> Value {
     let content = record.input.content().map(|(name, value)| (name.to_owned(), value.clone()));
     let guid = record.identity.guid;
     json!({

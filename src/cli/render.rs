@@ -5,19 +5,19 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 
-use super::workflow::{self, Agent, Tools};
-use super::{print, print_json, tell};
+use super::workflow::{self, UserCodeArgs, WorkflowArg};
+use super::{print, print_json, print_stderr};
 use crate::config;
 use crate::diagnostic::Findings;
 
 /// Print a workflow with its templates, defaults, versions, prompts and schemas filled in
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  agac render -a my_workflow")]
-pub(super) struct Args {
+pub(super) struct RenderArgs {
     #[command(flatten)]
-    workflow: Agent,
+    workflow: WorkflowArg,
     #[command(flatten)]
-    tools: Tools,
+    tools: UserCodeArgs,
     /// Look for macros in this folder, in place of templates/
     #[arg(short, long, value_name = "DIR")]
     template_dir: Option<PathBuf>,
@@ -29,25 +29,27 @@ pub(super) struct Args {
     json: bool,
 }
 
-pub(super) fn run(args: Args) -> Result<ExitCode> {
-    let mut project = workflow::project()?;
+pub(super) fn run(args: RenderArgs) -> Result<ExitCode> {
+    let mut project = workflow::find_project()?;
     if let Some(written) = &args.template_dir {
-        project.templates = match workflow::folder(&project, "--template-dir", written) {
-            Err(_) if args.create_dirs => std::path::absolute(written)?,
-            found => found?,
-        };
+        project.templates_dir =
+            match workflow::resolve_folder_flag(&project, "--template-dir", written) {
+                Err(_) if args.create_dirs => std::path::absolute(written)?,
+                found => found?,
+            };
     }
     if args.create_dirs {
-        std::fs::create_dir_all(&project.templates)
-            .with_context(|| format!("cannot create {}", project.templates.display()))?;
+        std::fs::create_dir_all(&project.templates_dir)
+            .with_context(|| format!("cannot create {}", project.templates_dir.display()))?;
     }
-    let user_code = workflow::user_code(&project, args.tools.user_code.as_deref())?;
+    let user_code = workflow::resolve_user_code(&project, args.tools.user_code.as_deref())?;
     let mut findings = Findings::default();
-    let loaded = config::load(&project, &args.workflow.name, user_code.as_deref(), &mut findings);
+    let loaded =
+        config::load_workflow(&project, &args.workflow.name, user_code.as_deref(), &mut findings);
     // Seeing what a template wrote is most needed when that is wrong, so a fault stops no printing.
-    if let Some(expanded) = loaded.as_ref().map(config::expanded) {
+    if let Some(expanded) = loaded.as_ref().map(config::expanded_workflow_json) {
         if args.json { print_json(&expanded) } else { print(config::to_yaml(&expanded)) }?;
     }
-    tell(findings.render(console::colors_enabled_stderr()));
+    print_stderr(findings.render(console::colors_enabled_stderr()));
     Ok(if findings.has_errors() { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }

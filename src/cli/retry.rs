@@ -6,20 +6,20 @@ use std::process::ExitCode;
 use anyhow::{Result, bail};
 use uuid::Uuid;
 
-use super::run::{Pace, watch};
-use super::workflow::{self, Agent, Stored};
-use super::{print, results, tell};
-use crate::compile::Options;
+use super::run::{ConcurrencyArgs, run_with_progress};
+use super::workflow::{self, StoredResults, WorkflowArg};
+use super::{print, print_stderr, results};
+use crate::compile::CompileOptions;
 use crate::error::UserError;
-use crate::output::format::{count, table};
-use crate::runner::{Abandon, Ending, Runner, Selection, Terms};
+use crate::output::format::{pluralize, table};
+use crate::runner::{AbandonMode, RetrySelection, RunOptions, RunStatus, WorkflowRunner};
 
 /// Redo the failed records, and carry them through the actions below
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  agac retry -a my_workflow --dry-run")]
-pub(super) struct Args {
+pub(super) struct RetryArgs {
     #[command(flatten)]
-    workflow: Agent,
+    workflow: WorkflowArg,
     /// Only failures at this action and below it
     #[arg(long, value_name = "ACTION")]
     from: Option<String>,
@@ -40,7 +40,7 @@ pub(super) struct Args {
     #[arg(long)]
     dry_run: bool,
     /// Mark a failed record as filtered for good, and run nothing (repeatable)
-    #[arg(long, value_name = "ACTION:GUID", value_parser = action_and_guid, requires = "reason")]
+    #[arg(long, value_name = "ACTION:GUID", value_parser = parse_action_and_guid, requires = "reason")]
     #[arg(conflicts_with_all = ["from", "record", "dry_run", "all"])]
     filter: Vec<(String, Uuid)>,
     /// Give up the open batches uncollected, and send their requests again
@@ -50,35 +50,40 @@ pub(super) struct Args {
     #[arg(long, value_name = "TEXT", requires = "filter")]
     reason: Option<String>,
     #[command(flatten)]
-    sandbox: super::sandbox::Flags,
+    sandbox: super::sandbox::SandboxRunArgs,
     #[command(flatten)]
-    pace: Pace,
+    pace: ConcurrencyArgs,
     #[command(flatten)]
-    terms: super::terms::Args,
+    terms: super::terms::RunOptionsArgs,
     #[command(flatten)]
-    temporal: super::temporal::Flags,
+    temporal: super::temporal::TemporalArgs,
 }
 
-fn action_and_guid(text: &str) -> Result<(String, Uuid), String> {
+fn parse_action_and_guid(text: &str) -> Result<(String, Uuid), String> {
     let (action, guid) = text.rsplit_once(':').ok_or("write it as ACTION:GUID")?;
     Ok((action.to_owned(), guid.parse().map_err(|_| format!("`{guid}` is not a source_guid"))?))
 }
 
-pub(super) fn run(args: Args, quiet: bool) -> Result<ExitCode> {
-    args.sandbox.choose();
+pub(super) fn run(args: RetryArgs, quiet: bool) -> Result<ExitCode> {
+    args.sandbox.enable_if_requested();
     let name = &args.workflow.name;
-    let selection = Selection { from: args.from.clone(), record: args.record };
+    let selection = RetrySelection { from_action: args.from.clone(), record: args.record };
     if args.dry_run {
-        return list(name, &selection);
+        return print_failed_records(name, &selection);
     }
     let names = std::slice::from_ref(name);
-    Ok(results::record(&workflow::project()?, names, || retry(&args, &selection, quiet)))
+    Ok(results::run_and_record(&workflow::find_project()?, names, || {
+        retry_failed(&args, &selection, quiet)
+    }))
 }
 
-fn list(name: &str, selection: &Selection) -> Result<ExitCode> {
-    let stored = Stored::as_last_run(name)?;
-    let failed = selection.find(&stored.store, &stored.graph)?;
-    tell(format_args!("A retry would redo {}.\n", count(failed.len() as u64, "failed record")));
+fn print_failed_records(name: &str, selection: &RetrySelection) -> Result<ExitCode> {
+    let stored = StoredResults::open_as_last_run(name)?;
+    let failed = selection.find_failed(&stored.store, &stored.graph)?;
+    print_stderr(format_args!(
+        "A retry would redo {}.\n",
+        pluralize(failed.len() as u64, "failed record")
+    ));
     let rows =
         failed.into_iter().map(|f| vec![f.key.node.name.clone(), f.guid.to_string(), f.reason]);
     let rows: Vec<_> = rows.collect();
@@ -89,26 +94,30 @@ fn list(name: &str, selection: &Selection) -> Result<ExitCode> {
     })
 }
 
-fn retry(args: &Args, selection: &Selection, quiet: bool) -> Result<Ending> {
+fn retry_failed(args: &RetryArgs, selection: &RetrySelection, quiet: bool) -> Result<RunStatus> {
     let name = &args.workflow.name;
     // This refuses a workflow that has never run.
-    Stored::as_last_run(name)?;
-    let options = Options {
-        check_keys: args.filter.is_empty() && !args.temporal.is_on(),
+    StoredResults::open_as_last_run(name)?;
+    let options = CompileOptions {
+        check_keys: args.filter.is_empty() && !args.temporal.is_enabled(),
         user_code: args.user_code.clone(),
     };
-    let mut plan = args.sandbox.plan((name, name), &options, true)?;
-    let workers = args.temporal.spread(std::slice::from_mut(&mut plan))?;
-    let terms = Terms { workers, ..args.terms.for_plans(std::slice::from_ref(&plan))? };
-    watch(&plan, &terms, quiet, |runner| {
+    let mut plan = args.sandbox.compile_plan((name, name), &options, true)?;
+    let workers = args.temporal.distribute_plans(std::slice::from_mut(&mut plan))?;
+    let terms = RunOptions {
+        remote_workers: workers,
+        ..args.terms.to_run_options(std::slice::from_ref(&plan))?
+    };
+    run_with_progress(&plan, &terms, quiet, |runner| {
         if let Some(reason) = &args.reason {
-            return dismiss(runner, name, &args.filter, reason).map(|()| None);
+            return mark_filtered(runner, name, &args.filter, reason).map(|()| None);
         }
-        let failed = runner.failed(selection)?;
+        let failed = runner.failed_tasks(selection)?;
         if args.abandon_in_flight {
-            runner.abandon_batches(Abandon::Always)?;
+            runner.abandon_batches(AbandonMode::Always)?;
         }
-        let resumes = args.abandon_in_flight || terms.wait.is_some() && selection.record.is_none();
+        let resumes =
+            args.abandon_in_flight || terms.batch_wait.is_some() && selection.record.is_none();
         let parked = if resumes { runner.parked_rows()? } else { Default::default() };
         if failed.is_empty() && parked.is_empty() {
             if let Some(guid) = selection.record {
@@ -117,16 +126,23 @@ fn retry(args: &Args, selection: &Selection, quiet: bool) -> Result<Ending> {
                         .with_hint(list_hint(name))
                 );
             }
-            tell("There is no failed record to retry.\n");
-            return Ok(Some(runner.standing()?).filter(|stands| stands.ending != Ending::Done));
+            print_stderr("There is no failed record to retry.\n");
+            return Ok(
+                Some(runner.current_result()?).filter(|stands| stands.status != RunStatus::Done)
+            );
         }
         let passes = if args.all { args.max_passes } else { 1 };
         runner.retry(failed, &parked, selection, passes, args.pace.settings()).map(Some)
     })
 }
 
-fn dismiss(runner: &Runner, name: &str, named: &[(String, Uuid)], reason: &str) -> Result<()> {
-    let mut failed = runner.failed(&Selection::default())?;
+fn mark_filtered(
+    runner: &WorkflowRunner,
+    name: &str,
+    named: &[(String, Uuid)],
+    reason: &str,
+) -> Result<()> {
+    let mut failed = runner.failed_tasks(&RetrySelection::default())?;
     failed.retain(|f| {
         named.iter().any(|(action, guid)| *action == f.key.node.name && *guid == f.guid)
     });
@@ -139,7 +155,10 @@ fn dismiss(runner: &Runner, name: &str, named: &[(String, Uuid)], reason: &str) 
         }
     }
     runner.dismiss(&failed, reason)?;
-    tell(format_args!("Marked {} as filtered.\n", count(failed.len() as u64, "record")));
+    print_stderr(format_args!(
+        "Marked {} as filtered.\n",
+        pluralize(failed.len() as u64, "record")
+    ));
     Ok(())
 }
 

@@ -7,18 +7,18 @@ use std::time::Instant;
 use anyhow::Result;
 use clap::builder::RangedU64ValueParser;
 
-use super::choice::Choice;
-use super::workflow::{self, Agent};
-use super::{complain, describe, interrupt, results, sandbox, tell};
-use crate::compile::{self, Options};
-use crate::engine::{Mode, Settings};
+use super::choice::RunSelectionArgs;
+use super::workflow::{self, WorkflowArg};
+use super::{describe, interrupt, print_error, print_stderr, results, sandbox};
+use crate::compile::{self, CompileOptions};
+use crate::engine::{EngineSettings, ExecutionMode};
 use crate::error::UserError;
 use crate::event::notices_to;
-use crate::output::{Progress, Summary, Work, log};
+use crate::output::{ProgressReporter, RunResultDetails, RunSummary, log};
 use crate::plan::{Action, Plan};
-use crate::runner::{Ending, Finished, Runner, Terms};
+use crate::runner::{FinishedRun, RunOptions, RunStatus, WorkflowRunner};
 use crate::shutdown;
-use crate::vendors::{HaltKind, Transport};
+use crate::vendors::{FatalErrorKind, Transport};
 
 /// Run a workflow, or go on where the last run stopped
 #[derive(clap::Args)]
@@ -28,9 +28,9 @@ Example:
 
 Exit codes: 0 done, 1 error, 2 usage, 3 some records or input files failed, 4 waiting,
 5 out of quota or budget, 130 interrupted. AGAC_EXIT_CODES=lenient turns 3 and 4 into 0.")]
-pub(super) struct Args {
+pub(super) struct RunArgs {
     #[command(flatten)]
-    workflow: Agent,
+    workflow: WorkflowArg,
     /// Look for Python functions in this folder, in place of the project's
     #[arg(short, long, value_name = "DIR")]
     user_code: Option<PathBuf>,
@@ -47,29 +47,29 @@ pub(super) struct Args {
     #[arg(long, conflicts_with_all = ["select", "rerun"])]
     downstream: bool,
     #[command(flatten)]
-    sandbox: sandbox::Flags,
+    sandbox: sandbox::SandboxRunArgs,
     #[command(flatten)]
-    pace: Pace,
+    pace: ConcurrencyArgs,
     #[command(flatten)]
-    terms: super::terms::Args,
+    terms: super::terms::RunOptionsArgs,
     #[command(flatten)]
-    temporal: super::temporal::Flags,
+    temporal: super::temporal::TemporalArgs,
     #[command(flatten)]
-    overlay: super::stepping::Overlay,
+    overlay: super::stepping::StateOverlayArgs,
     #[command(flatten)]
-    choice: Choice,
+    choice: RunSelectionArgs,
     /// List the records that --rerun matches, and change nothing
     #[arg(long, requires = "rerun")]
     dry_run: bool,
 }
 
 #[derive(clap::Args)]
-pub(super) struct Pace {
+pub(super) struct ConcurrencyArgs {
     /// The order of work; the results are the same in each
     #[arg(short, long, value_name = "MODE", default_value = "auto", ignore_case = true)]
-    execution_mode: Mode,
+    execution_mode: ExecutionMode,
     /// Most requests in flight, and most actions of one level at work (1 to 50)
-    #[arg(long, value_name = "N", default_value_t = Settings::default().concurrency_limit)]
+    #[arg(long, value_name = "N", default_value_t = EngineSettings::default().concurrency_limit)]
     #[arg(value_parser = RangedU64ValueParser::<usize>::new().range(1..=50))]
     concurrency_limit: usize,
     /// Most requests in flight, in place of --concurrency-limit (1 to 4096)
@@ -78,36 +78,37 @@ pub(super) struct Pace {
     max_in_flight: Option<usize>,
 }
 
-impl Pace {
-    pub(super) fn settings(&self) -> Settings {
-        Settings {
+impl ConcurrencyArgs {
+    pub(super) fn settings(&self) -> EngineSettings {
+        EngineSettings {
             mode: self.execution_mode,
             concurrency_limit: self.concurrency_limit,
             max_in_flight: self.max_in_flight,
-            ..Settings::default()
+            ..EngineSettings::default()
         }
     }
 }
 
-pub(super) fn run(args: Args, quiet: bool) -> Result<ExitCode> {
-    args.sandbox.choose();
-    let project = workflow::project()?;
-    let names = compile::chain(&project, &args.workflow.name, args.upstream, args.downstream);
+pub(super) fn run(args: RunArgs, quiet: bool) -> Result<ExitCode> {
+    args.sandbox.enable_if_requested();
+    let project = workflow::find_project()?;
+    let names =
+        compile::workflow_chain(&project, &args.workflow.name, args.upstream, args.downstream);
     if args.dry_run {
-        let plans = plans(&args, &names)?;
-        return args.choice.list_matches(&plans[0]).map(|()| ExitCode::SUCCESS);
+        let plans = compile_plans(&args, &names)?;
+        return args.choice.print_rerun_matches(&plans[0]).map(|()| ExitCode::SUCCESS);
     }
-    Ok(results::record(&project, &names, || run_all(&args, &names, quiet)))
+    Ok(results::run_and_record(&project, &names, || run_all(&args, &names, quiet)))
 }
 
-fn plans(args: &Args, names: &[String]) -> Result<Vec<Plan>> {
-    let options = Options {
-        check_keys: !args.dry_run && !args.temporal.is_on(),
+fn compile_plans(args: &RunArgs, names: &[String]) -> Result<Vec<Plan>> {
+    let options = CompileOptions {
+        check_keys: !args.dry_run && !args.temporal.is_enabled(),
         user_code: args.user_code.clone(),
     };
     let mut plans = names
         .iter()
-        .map(|name| args.sandbox.plan((name, &args.workflow.name), &options, false))
+        .map(|name| args.sandbox.compile_plan((name, &args.workflow.name), &options, false))
         .collect::<Result<Vec<_>>>()?;
     for plan in plans.iter_mut().filter(|plan| plan.name == args.workflow.name) {
         args.overlay.apply(plan)?;
@@ -116,24 +117,26 @@ fn plans(args: &Args, names: &[String]) -> Result<Vec<Plan>> {
 }
 
 /// Runs the workflows in order, as far as the first that does not finish.
-fn run_all(args: &Args, names: &[String], quiet: bool) -> Result<Ending> {
-    let mut plans = plans(args, names)?;
-    let workers = args.temporal.spread(&mut plans)?;
-    let terms = Terms { workers, ..args.terms.for_plans(&plans)? };
+fn run_all(args: &RunArgs, names: &[String], quiet: bool) -> Result<RunStatus> {
+    let mut plans = compile_plans(args, names)?;
+    let workers = args.temporal.distribute_plans(&mut plans)?;
+    let terms = RunOptions { remote_workers: workers, ..args.terms.to_run_options(&plans)? };
     if args.verify_keys
         && let Some(ending) = verify_keys(&plans, quiet)?
     {
         results::end_unfinished(ending, "a key did not pass --verify-keys");
         return Ok(ending);
     }
-    let mut worst = Ending::Done;
+    let mut worst = RunStatus::Done;
     for plan in &plans {
         let (settings, redo) = args.choice.resolve(plan, args.pace.settings())?;
-        let ending = watch(plan, &terms, quiet, |runner| runner.run(&settings, &redo).map(Some))?;
+        let ending = run_with_progress(plan, &terms, quiet, |runner| {
+            runner.run(&settings, &redo).map(Some)
+        })?;
         sandbox::warn_of_unmatched(plan)?;
         match ending {
-            Ending::Done => {}
-            Ending::FailedRecords => worst = Ending::FailedRecords,
+            RunStatus::Done => {}
+            RunStatus::FailedRecords => worst = RunStatus::FailedRecords,
             ending => return Ok(ending),
         }
     }
@@ -141,83 +144,95 @@ fn run_all(args: &Args, names: &[String], quiet: bool) -> Result<Ending> {
 }
 
 /// Reports every key that does not work. `None` if all do.
-fn verify_keys(plans: &[Plan], quiet: bool) -> Result<Option<Ending>> {
+fn verify_keys(plans: &[Plan], quiet: bool) -> Result<Option<RunStatus>> {
     let Some(first) = plans.first() else { return Ok(None) };
-    let progress = Progress::new(first, quiet);
-    let transport = Transport::new(notices_to(progress.events()), shutdown::token());
+    let progress = ProgressReporter::new(first, quiet);
+    let transport = Transport::new(notices_to(progress.event_sink()), shutdown::token());
     let models = plans.iter().flat_map(|plan| &plan.actions).flat_map(Action::models);
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let halts = runtime.block_on(transport.verify(models));
+    let halts = runtime.block_on(transport.verify_keys(models));
     progress.finish();
     let halts = halts?;
     for halt in &halts {
-        complain(&UserError::from(halt.clone()).to_string());
+        print_error(&UserError::from(halt.clone()).to_string());
     }
-    let is_quota = halts.iter().all(|halt| halt.kind == HaltKind::Quota);
-    Ok(halts.first().map(|_| if is_quota { Ending::OutOfQuota } else { Ending::Failed }))
+    let is_quota = halts.iter().all(|halt| halt.kind == FatalErrorKind::Quota);
+    Ok(halts.first().map(|_| if is_quota { RunStatus::OutOfQuota } else { RunStatus::Failed }))
 }
 
 /// Does `work` with progress shown and signals heard, then prints how it ended. `work` gives
 /// `None` if it found nothing to run.
-pub(super) fn watch(
+pub(super) fn run_with_progress(
     plan: &Plan,
-    terms: &Terms,
+    terms: &RunOptions,
     quiet: bool,
-    work: impl FnOnce(&Runner) -> Result<Option<Finished>>,
-) -> Result<Ending> {
+    work: impl FnOnce(&WorkflowRunner) -> Result<Option<FinishedRun>>,
+) -> Result<RunStatus> {
     let started = Instant::now();
-    results::begin(&plan.name, &plan.io_dir);
-    let progress = Progress::new(plan, quiet);
+    results::record_start(&plan.name, &plan.io_dir);
+    let progress = ProgressReporter::new(plan, quiet);
     let record_error = |error: &anyhow::Error| {
-        let work = Work::of(None, &progress.finish());
-        results::end(&plan.name, Ending::Failed, Some(describe(error)), work);
+        let work = RunResultDetails::from_report(None, &progress.finish());
+        results::record_end(&plan.name, RunStatus::Failed, Some(describe(error)), work);
     };
-    let runner = Runner::claim(
+    let runner = WorkflowRunner::open(
         workflow::context()?,
         plan,
         terms,
-        progress.events(),
-        interrupt::listen(progress.events())?,
+        progress.event_sink(),
+        interrupt::listen(progress.event_sink())?,
     )
     .inspect_err(record_error)?;
     let finished = work(&runner);
-    let batches = runner.batches().unwrap_or_default();
-    let standing = if matches!(finished, Ok(None)) { runner.standing().ok() } else { None };
+    let batches = runner.open_batches().unwrap_or_default();
+    let standing = if matches!(finished, Ok(None)) { runner.current_result().ok() } else { None };
     drop(runner);
     let spent = progress.finish();
-    let Some(Finished { report, halt, ending }) = finished.inspect_err(record_error)? else {
+    let Some(FinishedRun { report, vendor_error: halt, status: ending }) =
+        finished.inspect_err(record_error)?
+    else {
         let report = standing.as_ref().map(|standing| &standing.report);
-        results::end(&plan.name, Ending::Done, None, Work::of(report, &spent));
-        return Ok(Ending::Done);
+        results::record_end(
+            &plan.name,
+            RunStatus::Done,
+            None,
+            RunResultDetails::from_report(report, &spent),
+        );
+        return Ok(RunStatus::Done);
     };
 
-    if !log::is_json() && (!quiet || ending != Ending::Done) {
-        tell(Summary {
+    if !log::is_json() && (!quiet || ending != RunStatus::Done) {
+        print_stderr(RunSummary {
             workflow: &plan.name,
             sandbox: plan.sandbox.as_ref(),
-            flags: terms.workers.as_ref().map_or("", |workers| &workers.flags),
+            flags: terms.remote_workers.as_ref().map_or("", |workers| &workers.flags),
             report: &report,
             spent: &spent,
-            batches: &batches,
-            cut_short: halt.is_some() || ending == Ending::Interrupted,
+            open_batches: &batches,
+            was_stopped_early: halt.is_some() || ending == RunStatus::Interrupted,
             elapsed: started.elapsed(),
             target: &plan.io_dir.join("target"),
         });
     }
     let error = halt.map(|halt| UserError::from(halt).to_string());
     if let Some(error) = &error {
-        tell("\n");
-        complain(error);
+        print_stderr("\n");
+        print_error(error);
     }
-    results::end(&plan.name, ending, error, Work::of(Some(&report), &spent));
+    results::record_end(
+        &plan.name,
+        ending,
+        error,
+        RunResultDetails::from_report(Some(&report), &spent),
+    );
     Ok(ending)
 }
 
-pub(super) fn exit_code(ending: Ending) -> ExitCode {
+pub(super) fn exit_code(ending: RunStatus) -> ExitCode {
     let lenient =
         workflow::environment().get("AGAC_EXIT_CODES").is_some_and(|value| value == "lenient");
-    if lenient && matches!(ending, Ending::FailedRecords | Ending::Waiting) {
-        tell(format_args!(
+    if lenient && matches!(ending, RunStatus::FailedRecords | RunStatus::Waiting) {
+        print_stderr(format_args!(
             "Exit code 0 in place of {}, as AGAC_EXIT_CODES=lenient.\n",
             ending as u8
         ));

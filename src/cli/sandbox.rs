@@ -6,24 +6,24 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, bail, ensure};
 use serde::Serialize;
 
-use super::run::{Pace, watch};
-use super::validate::formats::{self, Located};
-use super::workflow::{self, Stored, Tools};
-use super::{print, print_json, tell};
-use crate::compile::{self, Options};
+use super::run::{ConcurrencyArgs, run_with_progress};
+use super::validate::formats::{self, LocatedFinding};
+use super::workflow::{self, StoredResults, UserCodeArgs};
+use super::{print, print_json, print_stderr};
+use crate::compile::{self, CompileOptions};
 use crate::config::Project;
-use crate::diagnostic::{Code, Finding, Findings, suggest};
+use crate::diagnostic::{Code, Finding, Findings, unknown_name_hint};
 use crate::error::UserError;
-use crate::output::format::count;
+use crate::output::format::pluralize;
 use crate::plan::Plan;
-use crate::runner::{Ending, Redo, Terms};
-use crate::sandbox::{self, Checklist, Outcome};
-use crate::store::Location;
-use crate::text::printable;
+use crate::runner::{RedoRequest, RunOptions, RunStatus};
+use crate::sandbox::{self, ExpectationResults, ResolvedExpectations};
+use crate::store::StoreLocation;
+use crate::text::escape_controls;
 
 // Adds `--sandbox` to a command that reads results. A doc comment would replace that one's help.
 #[derive(clap::Args)]
-pub(super) struct Either<A: clap::Args> {
+pub(super) struct WithSandboxFlag<A: clap::Args> {
     #[command(flatten)]
     args: A,
     /// Read the results of sandbox runs, in place of the real ones
@@ -31,11 +31,11 @@ pub(super) struct Either<A: clap::Args> {
     sandbox: bool,
 }
 
-impl<A: clap::Args> Either<A> {
-    pub(super) fn chosen(self) -> A {
+impl<A: clap::Args> WithSandboxFlag<A> {
+    pub(super) fn apply_sandbox_flag(self) -> A {
         if self.sandbox {
-            workflow::use_sandbox();
-            tell("SANDBOX: these results rest on FAKE answers.\n");
+            workflow::enable_sandbox();
+            print_stderr("SANDBOX: these results rest on FAKE answers.\n");
         }
         self.args
     }
@@ -43,7 +43,7 @@ impl<A: clap::Args> Either<A> {
 
 // The options that make `run` or `retry` a sandbox run.
 #[derive(clap::Args)]
-pub(super) struct Flags {
+pub(super) struct SandboxRunArgs {
     /// Use fake answers in place of every model, and keep the results in agent_io/sandbox/
     #[arg(long)]
     sandbox: bool,
@@ -52,59 +52,61 @@ pub(super) struct Flags {
     scenario: Option<String>,
 }
 
-impl Flags {
+impl SandboxRunArgs {
     /// Call it before the store or the logs are looked for.
-    pub(super) fn choose(&self) {
+    pub(super) fn enable_if_requested(&self) {
         if self.sandbox {
-            workflow::use_sandbox();
+            workflow::enable_sandbox();
         }
     }
 
     /// The plan of `name`, which is `named` or a workflow that is linked to it.
-    pub(super) fn plan(
+    pub(super) fn compile_plan(
         &self,
         (name, named): (&str, &str),
-        options: &Options,
+        options: &CompileOptions,
         is_retry: bool,
     ) -> Result<Plan> {
         if !self.sandbox {
-            return workflow::plan(name, options);
+            return workflow::compile_plan(name, options);
         }
-        let plan = workflow::plan(name, &Options { check_keys: false, ..options.clone() })?;
-        let scenario = scenario_of(self.scenario.as_deref(), name == named);
+        let plan =
+            workflow::compile_plan(name, &CompileOptions { check_keys: false, ..options.clone() })?;
+        let scenario = applicable_scenario(self.scenario.as_deref(), name == named);
         let mut findings = Findings::default();
-        let plan = sandbox::enter(
+        let plan = sandbox::sandbox_plan(
             workflow::context()?,
-            &workflow::project()?,
+            &workflow::find_project()?,
             plan,
             scenario,
             is_retry,
             &mut findings,
         );
-        show(&findings);
+        print_findings(&findings);
         plan.with_context(|| format!("`{name}` cannot run in the sandbox as it is"))
     }
 }
 
 /// A file names the actions of one workflow, but a preset suits any.
-fn scenario_of(chosen: Option<&str>, is_named: bool) -> Option<&str> {
+fn applicable_scenario(chosen: Option<&str>, is_named: bool) -> Option<&str> {
     chosen.filter(|chosen| is_named || sandbox::is_preset(chosen))
 }
 
-fn show(findings: &Findings) {
-    tell(findings.render(console::colors_enabled_stderr()));
+fn print_findings(findings: &Findings) {
+    print_stderr(findings.render(console::colors_enabled_stderr()));
 }
 
-fn stored(plan: &Plan) -> Result<Stored> {
-    Stored::at(&Location::new(&plan.io_dir, &plan.name))
+fn read_results(plan: &Plan) -> Result<StoredResults> {
+    StoredResults::open_at(&StoreLocation::new(&plan.io_dir, &plan.name))
 }
 
 /// After a run, warns of the scenario's `records` that it never used.
 pub(super) fn warn_of_unmatched(plan: &Plan) -> Result<()> {
-    if plan.sandbox.as_ref().is_some_and(|sandbox| !sandbox.cases.is_empty()) {
-        let (Stored { store, graph }, mut findings) = (stored(plan)?, Findings::default());
-        findings.extend(sandbox::unmatched(plan, &store, &graph)?);
-        show(&findings);
+    if plan.sandbox.as_ref().is_some_and(|sandbox| !sandbox.record_matchers.is_empty()) {
+        let (StoredResults { store, graph }, mut findings) =
+            (read_results(plan)?, Findings::default());
+        findings.extend(sandbox::unmatched_case_warnings(plan, &store, &graph)?);
+        print_findings(&findings);
     }
     Ok(())
 }
@@ -112,14 +114,14 @@ pub(super) fn warn_of_unmatched(plan: &Plan) -> Result<()> {
 /// Test workflows on fake answers, with no key and no network
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  agac sandbox check")]
-pub(super) struct Args {
+pub(super) struct SandboxArgs {
     #[command(subcommand)]
-    command: Command,
+    command: SandboxCommand,
 }
 
 #[derive(clap::Subcommand)]
-enum Command {
-    Check(Check),
+enum SandboxCommand {
+    Check(SandboxCheckArgs),
 }
 
 /// Run workflows afresh in the sandbox, and compare them with sandbox_expected.yml
@@ -131,9 +133,9 @@ Examples:
 
 Exit codes: 0 every expectation holds, 1 one does not or a workflow cannot run, 2 usage or a
 faulty expectations file, 130 interrupted.")]
-struct Check {
+struct SandboxCheckArgs {
     /// The workflow [default: all]
-    #[arg(short, long, value_name = "WORKFLOW", value_parser = workflow::name)]
+    #[arg(short, long, value_name = "WORKFLOW", value_parser = workflow::parse_name)]
     #[arg(visible_short_alias = 'w', visible_alias = "workflow")]
     agent: Option<String>,
     /// The expectations [default: the project's sandbox_expected.yml]
@@ -144,15 +146,15 @@ struct Check {
     scenario: Option<String>,
     /// How to print what does not hold
     #[arg(long, default_value = "text", ignore_case = true)]
-    format: Format,
+    format: SandboxCheckFormat,
     #[command(flatten)]
-    tools: Tools,
+    tools: UserCodeArgs,
     #[command(flatten)]
-    pace: Pace,
+    pace: ConcurrencyArgs,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
-enum Format {
+enum SandboxCheckFormat {
     /// For people
     Text,
     /// For scripts
@@ -162,7 +164,7 @@ enum Format {
 }
 
 #[derive(Serialize)]
-struct Verdict {
+struct SandboxCheckResult {
     name: String,
     passed: bool,
     /// Of the run, if it came to an end.
@@ -172,12 +174,14 @@ struct Verdict {
     unmet: u64,
     /// What the command exits with on its account.
     #[serde(skip)]
-    gravity: u8,
+    command_exit_code: u8,
 }
 
-pub(super) fn run(Args { command: Command::Check(args) }: Args) -> Result<ExitCode> {
-    workflow::use_sandbox();
-    let project = workflow::project()?;
+pub(super) fn run(
+    SandboxArgs { command: SandboxCommand::Check(args) }: SandboxArgs,
+) -> Result<ExitCode> {
+    workflow::enable_sandbox();
+    let project = workflow::find_project()?;
     let mut named: Vec<_> = match &args.agent {
         Some(name) => vec![project.workflow(name)?.name],
         None => project.workflows().iter().map(|workflow| workflow.name.clone()).collect(),
@@ -189,132 +193,146 @@ pub(super) fn run(Args { command: Command::Check(args) }: Args) -> Result<ExitCo
         UserError::not_found("the project has no workflows").with_hint("`agac init .` writes one")
     );
     let mut order = indexmap::IndexSet::new();
-    order.extend(named.iter().flat_map(|name| compile::chain(&project, name, true, false)));
+    order
+        .extend(named.iter().flat_map(|name| compile::workflow_chain(&project, name, true, false)));
 
     let (mut findings, mut located, mut verdicts) = (Findings::default(), Vec::new(), Vec::new());
     for name in &order {
         let mut own = Findings::default();
         if args.agent.is_none() && verdicts.is_empty() {
-            own.extend(strays(&project, &named));
+            own.extend(orphaned_expectation_warnings(&project, &named));
         }
-        let verdict = args.check(&project, name, named.contains(name), &mut own)?;
-        if verdict.exit_code == Some(Ending::Interrupted as u8) {
-            return Ok(ExitCode::from(Ending::Interrupted as u8));
+        let verdict = args.check_workflow(&project, name, named.contains(name), &mut own)?;
+        if verdict.exit_code == Some(RunStatus::Interrupted as u8) {
+            return Ok(ExitCode::from(RunStatus::Interrupted as u8));
         }
         // Workflows share files, and a fault in one of those is shown once.
-        let (home, known) = (project.workflow_file(name), findings.all().len());
+        let (home, known) = (project.display_workflow_file(name), findings.as_slice().len());
         findings.append(own);
-        located.extend(findings.all()[known..].iter().map(|finding| Located::new(finding, &home)));
+        located.extend(
+            findings.as_slice()[known..].iter().map(|finding| LocatedFinding::new(finding, &home)),
+        );
         if named.contains(name) || !verdict.passed {
             verdicts.push(verdict);
         }
     }
-    let summary: String = verdicts.iter().map(Verdict::line).collect();
+    let summary: String = verdicts.iter().map(SandboxCheckResult::summary_line).collect();
     let printed = match args.format {
-        Format::Text => {
-            show(&findings);
+        SandboxCheckFormat::Text => {
+            print_findings(&findings);
             print(summary)
         }
-        Format::Json => {
+        SandboxCheckFormat::Json => {
             let passed = verdicts.iter().all(|verdict| verdict.passed);
             print_json(&serde_json::json!(
                 {"passed": passed, "fake": true, "workflows": verdicts, "findings": located}
             ))
         }
-        Format::Github => {
-            tell(summary);
-            print(formats::github(&located, &project.root))
+        SandboxCheckFormat::Github => {
+            print_stderr(summary);
+            print(formats::github_annotations(&located, &project.root))
         }
     };
-    match verdicts.iter().map(|verdict| verdict.gravity).max() {
+    match verdicts.iter().map(|verdict| verdict.command_exit_code).max() {
         None | Some(0) => printed,
         Some(code) => Ok(ExitCode::from(code)),
     }
 }
 
 /// After a workflow is renamed, the expectations under its old name would be passed over.
-fn strays(project: &Project, workflows: &[String]) -> Vec<Finding> {
+fn orphaned_expectation_warnings(project: &Project, workflows: &[String]) -> Vec<Finding> {
     let files = project.root.read_dir().into_iter().flatten().flatten();
     let strays = files.filter_map(|file| {
         let file = file.file_name().into_string().ok()?;
         let stem = file.strip_suffix(".yml").or_else(|| file.strip_suffix(".yaml"))?;
         let name = stem.strip_prefix("sandbox_expected.")?;
-        let hint = suggest(name, workflows.iter().map(String::as_str), "give it with --expected");
+        let hint = unknown_name_hint(
+            name,
+            workflows.iter().map(String::as_str),
+            "give it with --expected",
+        );
         let message = format!("{file} is not checked, as there is no workflow `{name}`");
-        let finding = Code::UnknownWorkflow.unplaced(message).hint(hint).warning();
+        let finding =
+            Code::UnknownWorkflow.error_without_span(message).with_hint(hint).into_warning();
         (!workflows.iter().any(|known| known == name)).then_some(finding)
     });
     strays.collect()
 }
 
-impl Check {
+impl SandboxCheckArgs {
     /// A workflow that `is_named` is compared. Any other only has to run, for those that read it.
-    fn check(
+    fn check_workflow(
         &self,
         project: &Project,
         name: &str,
         is_named: bool,
         findings: &mut Findings,
-    ) -> Result<Verdict> {
-        let mut verdict = Verdict {
+    ) -> Result<SandboxCheckResult> {
+        let mut verdict = SandboxCheckResult {
             name: name.to_owned(),
             passed: false,
             exit_code: None,
             expectations_file: None,
             expectations: 0,
             unmet: 0,
-            gravity: 1,
+            command_exit_code: 1,
         };
-        let user_code = workflow::user_code(project, self.tools.user_code.as_deref())?;
-        let compiled =
-            compile::compile(project, name, &Options { user_code, ..Options::default() });
+        let user_code = workflow::resolve_user_code(project, self.tools.user_code.as_deref())?;
+        let compiled = compile::compile(
+            project,
+            name,
+            &CompileOptions { user_code, ..CompileOptions::default() },
+        );
         findings.append(compiled.findings);
-        let scenario = scenario_of(self.scenario.as_deref(), is_named);
+        let scenario = applicable_scenario(self.scenario.as_deref(), is_named);
         let context = workflow::context()?;
         let plan = compiled
             .plan
-            .and_then(|it| sandbox::enter(context, project, it, scenario, false, findings));
+            .and_then(|it| sandbox::sandbox_plan(context, project, it, scenario, false, findings));
         let Some(plan) = plan else { return Ok(verdict) };
         let checklist = match is_named {
-            true => match Checklist::read(project, &plan, self.expected.as_deref(), findings) {
-                None => return Ok(Verdict { gravity: 2, ..verdict }),
-                checklist => checklist,
-            },
+            true => {
+                match ResolvedExpectations::load(project, &plan, self.expected.as_deref(), findings)
+                {
+                    None => return Ok(SandboxCheckResult { command_exit_code: 2, ..verdict }),
+                    checklist => checklist,
+                }
+            }
             false => None,
         };
         let file = checklist.as_ref().and_then(|checklist| checklist.file.as_ref());
-        verdict.expectations_file = file.map(|file| project.show(file));
-        match self.attempt(&plan, checklist.as_ref(), findings) {
-            Ok((ending, Outcome { checked, unmet })) => {
+        verdict.expectations_file = file.map(|file| project.display_path(file));
+        match self.run_and_compare(&plan, checklist.as_ref(), findings) {
+            Ok((ending, ExpectationResults { checked_count: checked, unmet })) => {
                 (verdict.expectations, verdict.unmet) = (checked, unmet.len() as u64);
                 (verdict.exit_code, verdict.passed) = (Some(ending as u8), unmet.is_empty());
-                verdict.gravity = u8::from(!verdict.passed);
+                verdict.command_exit_code = u8::from(!verdict.passed);
                 findings.extend(unmet);
             }
             Err(error) => {
                 let UserError { message, hint, .. } = UserError::from_chain(&error);
-                findings.push(Code::Environment.unplaced(message).hint(hint));
+                findings.push(Code::Environment.error_without_span(message).with_hint(hint));
             }
         }
         Ok(verdict)
     }
 
-    fn attempt(
+    fn run_and_compare(
         &self,
         plan: &Plan,
-        checklist: Option<&Checklist>,
+        checklist: Option<&ResolvedExpectations>,
         findings: &mut Findings,
-    ) -> Result<(Ending, Outcome)> {
+    ) -> Result<(RunStatus, ExpectationResults)> {
         let Some(sandbox) = &plan.sandbox else { bail!("`{}` is not in the sandbox", plan.name) };
-        let mut outcome = Outcome::default();
-        let ending = watch(plan, &Terms::default(), true, |runner| {
-            let finished = runner.run(&self.pace.settings(), &Redo::Everything)?;
+        let mut outcome = ExpectationResults::default();
+        let ending = run_with_progress(plan, &RunOptions::default(), true, |runner| {
+            let finished = runner.run(&self.pace.settings(), &RedoRequest::Everything)?;
             // Read while the run is still held, so that no other can have changed it.
-            if finished.ending != Ending::Interrupted {
-                let Stored { store, graph } = stored(plan)?;
-                findings.extend(sandbox::unmatched(plan, &store, &graph)?);
-                let (code, mishaps) = (finished.ending as u8, sandbox.mishaps.counts());
-                let compared = checklist.map(|it| it.compare((&store, &graph), code, mishaps));
+            if finished.status != RunStatus::Interrupted {
+                let StoredResults { store, graph } = read_results(plan)?;
+                findings.extend(sandbox::unmatched_case_warnings(plan, &store, &graph)?);
+                let (code, mishaps) = (finished.status as u8, sandbox.injected_faults.counts());
+                let compared = checklist.map(|it| it.check_run((&store, &graph), code, mishaps));
                 outcome = compared.transpose()?.unwrap_or_default();
             }
             Ok(Some(finished))
@@ -323,10 +341,10 @@ impl Check {
     }
 }
 
-impl Verdict {
-    fn line(&self) -> String {
+impl SandboxCheckResult {
+    fn summary_line(&self) -> String {
         let Self { name, expectations, unmet, .. } = self;
-        let total = count(*expectations, "expectation");
+        let total = pluralize(*expectations, "expectation");
         let line = match (self.exit_code, &self.expectations_file) {
             (None, _) => format!("{name}: FAILED, it could not be checked"),
             (Some(_), Some(file)) if self.passed => {
@@ -342,6 +360,6 @@ impl Verdict {
                 if self.passed { "passed" } else { "FAILED" }
             ),
         };
-        format!("{}\n", printable(&line))
+        format!("{}\n", escape_controls(&line))
     }
 }

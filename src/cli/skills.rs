@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
-use super::{print, tell, workflow};
+use super::{print, print_stderr, workflow};
 use crate::agent::manual;
 use crate::bundle::skill;
 use crate::output::format;
@@ -12,13 +12,13 @@ use crate::output::format;
 /// Install notes that teach a coding assistant to write workflows
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  agac skills install --claude")]
-pub(super) struct Args {
+pub(super) struct SkillsArgs {
     #[command(subcommand)]
-    command: Command,
+    command: SkillsCommand,
 }
 
 #[derive(clap::Subcommand)]
-enum Command {
+enum SkillsCommand {
     /// List the skills that agac carries
     #[command(after_help = "Example:\n  agac skills list")]
     List,
@@ -38,19 +38,19 @@ enum Command {
     },
 }
 
-pub(super) fn run(args: Args) -> Result<ExitCode> {
-    let Command::Install { claude, codex, force } = args.command else {
+pub(super) fn run(args: SkillsArgs) -> Result<ExitCode> {
+    let SkillsCommand::Install { claude, codex, force } = args.command else {
         return print(format_args!("{}: {}\n", manual::NAME, manual::description()));
     };
-    let (root, bundle) = (workflow::project()?.root, skill::bundle());
+    let (root, bundle) = (workflow::find_project()?.root, skill::bundle());
     let homes = [claude.then_some(".claude"), codex.then_some(".agents")].into_iter().flatten();
     let folders: Vec<_> = homes.map(|it| root.join(it).join("skills").join(manual::NAME)).collect();
     if !force {
-        folders.iter().try_for_each(|folder| bundle.check(folder))?;
+        folders.iter().try_for_each(|folder| bundle.check_no_conflicts(folder))?;
     }
     for folder in &folders {
         bundle.write(folder)?;
-        tell(format_args!("Installed {}\n", format::path(folder)));
+        print_stderr(format_args!("Installed {}\n", format::display_path(folder)));
     }
     Ok(ExitCode::SUCCESS)
 }

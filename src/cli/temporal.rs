@@ -6,28 +6,28 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::Result;
 
-use super::workflow::{self, Tools};
-use super::{interrupt, tell};
-use crate::event::{Event, Events};
-use crate::fleet::Address;
-use crate::plan::{Plan, QUEUE_RULE, is_queue};
-use crate::runner::Workers;
-use crate::runner::worker::Worker;
-use crate::text::printable;
+use super::workflow::{self, UserCodeArgs};
+use super::{interrupt, print_stderr};
+use crate::event::{Event, EventSink};
+use crate::fleet::TemporalAddress;
+use crate::plan::{Plan, QUEUE_NAME_HINT, is_valid_queue_name};
+use crate::runner::RemoteWorkerOptions;
+use crate::runner::worker::RemoteWorker;
+use crate::text::escape_controls;
 
-const USUAL_QUEUE: &str = "agac";
+const DEFAULT_QUEUE: &str = "agac";
 
 #[derive(clap::Args)]
 #[group(id = "coordinating")]
-pub(super) struct Flags {
+pub(super) struct TemporalArgs {
     /// Have the machines that run `agac worker` do the work, through this Temporal server
-    #[arg(long, value_name = "HOST:PORT", value_parser = server, conflicts_with = "sandbox")]
+    #[arg(long, value_name = "HOST:PORT", value_parser = parse_server, conflicts_with = "sandbox")]
     temporal: Option<String>,
     /// Temporal's namespace [default: TEMPORAL_NAMESPACE, or `default`]
     #[arg(long, value_name = "NAME", requires = "temporal")]
     namespace: Option<String>,
     /// The queue of the actions that name none
-    #[arg(long, value_name = "NAME", default_value = USUAL_QUEUE, value_parser = queue, requires = "temporal")]
+    #[arg(long, value_name = "NAME", default_value = DEFAULT_QUEUE, value_parser = parse_queue, requires = "temporal")]
     task_queue: String,
 }
 
@@ -38,21 +38,21 @@ Example:
   agac worker --temporal 127.0.0.1:7233 --task-queue gpu
 
 TLS and API keys are read from TEMPORAL_* and temporal.toml, as by Temporal's own tools.")]
-pub(super) struct Args {
+pub(super) struct WorkerArgs {
     /// The Temporal server
-    #[arg(long, value_name = "HOST:PORT", value_parser = server)]
+    #[arg(long, value_name = "HOST:PORT", value_parser = parse_server)]
     temporal: String,
     /// Temporal's namespace [default: TEMPORAL_NAMESPACE, or `default`]
     #[arg(long, value_name = "NAME")]
     namespace: Option<String>,
     /// A queue to serve; repeatable
-    #[arg(long, value_name = "NAME", default_value = USUAL_QUEUE, value_parser = queue)]
+    #[arg(long, value_name = "NAME", default_value = DEFAULT_QUEUE, value_parser = parse_queue)]
     task_queue: Vec<String>,
     #[command(flatten)]
-    tools: Tools,
+    tools: UserCodeArgs,
 }
 
-fn server(text: &str) -> Result<String, &'static str> {
+fn parse_server(text: &str) -> Result<String, &'static str> {
     let is_host = |host: &str| !host.is_empty() && !host.contains(['/', '@', ' ']);
     let fits = text
         .trim()
@@ -61,20 +61,23 @@ fn server(text: &str) -> Result<String, &'static str> {
     fits.then(|| text.trim().into()).ok_or("write a host and a port, such as 127.0.0.1:7233")
 }
 
-fn queue(text: &str) -> Result<String, &'static str> {
-    is_queue(text).then(|| text.into()).ok_or(QUEUE_RULE)
+fn parse_queue(text: &str) -> Result<String, &'static str> {
+    is_valid_queue_name(text).then(|| text.into()).ok_or(QUEUE_NAME_HINT)
 }
 
-impl Flags {
+impl TemporalArgs {
     /// The vendors' keys are then the workers' business.
-    pub(super) fn is_on(&self) -> bool {
+    pub(super) fn is_enabled(&self) -> bool {
         self.temporal.is_some()
     }
 
-    pub(super) fn spread(&self, plans: &mut [Plan]) -> Result<Option<Workers>> {
+    pub(super) fn distribute_plans(
+        &self,
+        plans: &mut [Plan],
+    ) -> Result<Option<RemoteWorkerOptions>> {
         let Some(server) = self.temporal.clone() else { return Ok(None) };
         for plan in plans {
-            plan.spread();
+            plan.mark_remote_actions();
             // Batches are submitted from here.
             let models = plan.actions.iter().flat_map(|action| action.models());
             models.filter(|model| model.is_batched()).try_for_each(|it| it.check_environment())?;
@@ -82,30 +85,34 @@ impl Flags {
         let (namespace, queue) = (self.namespace.clone(), self.task_queue.clone());
         let mut flags = format!(" --temporal {server}");
         flags.extend(namespace.as_ref().map(|name| format!(" --namespace {name}")));
-        flags.extend((queue != USUAL_QUEUE).then(|| format!(" --task-queue {queue}")));
-        Ok(Some(Workers { address: Address { server, namespace }, queue, flags }))
+        flags.extend((queue != DEFAULT_QUEUE).then(|| format!(" --task-queue {queue}")));
+        Ok(Some(RemoteWorkerOptions {
+            address: TemporalAddress { server, namespace },
+            default_queue: queue,
+            flags,
+        }))
     }
 }
 
-pub(super) fn work(mut args: Args, quiet: bool) -> Result<ExitCode> {
-    let project = workflow::project()?;
-    let user_code = workflow::user_code(&project, args.tools.user_code.as_deref())?;
+pub(super) fn run_worker(mut args: WorkerArgs, quiet: bool) -> Result<ExitCode> {
+    let project = workflow::find_project()?;
+    let user_code = workflow::resolve_user_code(&project, args.tools.user_code.as_deref())?;
     let warned = Mutex::new(HashSet::new());
-    let events: Events = Arc::new(move |event| match event {
+    let events: EventSink = Arc::new(move |event| match event {
         Event::Warning(text)
             if warned.lock().unwrap_or_else(PoisonError::into_inner).insert(text.clone()) =>
         {
-            tell(format_args!("warning: {}\n", printable(&text)));
+            print_stderr(format_args!("warning: {}\n", escape_controls(&text)));
         }
-        Event::Note(text) | Event::Printed(text) if !quiet => {
-            tell(format_args!("{}\n", printable(&text)))
+        Event::Note(text) | Event::FunctionOutput(text) if !quiet => {
+            print_stderr(format_args!("{}\n", escape_controls(&text)))
         }
         _ => {}
     });
     args.task_queue.sort();
     args.task_queue.dedup();
-    let address = Address { server: args.temporal, namespace: args.namespace };
+    let address = TemporalAddress { server: args.temporal, namespace: args.namespace };
     let leaving = interrupt::listen(events.clone())?;
-    let worker = Worker { context: workflow::context()?.clone(), user_code, events };
+    let worker = RemoteWorker { context: workflow::context()?.clone(), user_code, events };
     worker.serve(&address, &args.task_queue, leaving).map(|()| ExitCode::SUCCESS)
 }

@@ -6,18 +6,18 @@ use std::process::ExitCode;
 use anyhow::Result;
 use uuid::Uuid;
 
-use super::workflow::{self, Stored};
-use super::{stdout, tell};
-use crate::output::Trace;
-use crate::output::format::json_array;
-use crate::record::{Family, Node};
+use super::workflow::{self, StoredResults};
+use super::{buffered_stdout, print_stderr};
+use crate::output::CallTrace;
+use crate::output::format::write_json_array;
+use crate::record::{ActionNode, RowTree};
 
 /// Show the prompts that were sent and the replies that came back
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  agac traces -w my_workflow -a classify")]
-pub(super) struct Args {
+pub(super) struct TracesArgs {
     /// The workflow
-    #[arg(short, long, value_parser = workflow::name)]
+    #[arg(short, long, value_parser = workflow::parse_name)]
     workflow: String,
     /// The action
     #[arg(short = 'a', long, visible_short_alias = 'A')]
@@ -30,18 +30,19 @@ pub(super) struct Args {
     json: bool,
 }
 
-pub(super) fn run(args: Args) -> Result<ExitCode> {
-    let stored = Stored::as_last_run(&args.workflow)?;
+pub(super) fn run(args: TracesArgs) -> Result<ExitCode> {
+    let stored = StoredResults::open_as_last_run(&args.workflow)?;
     let node = stored.graph.find(&args.action)?;
-    let traces = stored.store.outline(&stored.graph)?.flat_map(|family| {
-        match family.and_then(|family| of_family(&stored, node, &family, args.record)) {
-            Ok(traces) => traces.into_iter().map(Ok).collect(),
-            Err(error) => vec![Err(error)],
-        }
-    });
-    let mut out = stdout();
+    let traces =
+        stored.store.resolved_row_trees_without_source(&stored.graph)?.flat_map(|family| {
+            match family.and_then(|family| row_tree_traces(&stored, node, &family, args.record)) {
+                Ok(traces) => traces.into_iter().map(Ok).collect(),
+                Err(error) => vec![Err(error)],
+            }
+        });
+    let mut out = buffered_stdout();
     if args.json {
-        return json_array(out, traces).map(|()| ExitCode::SUCCESS);
+        return write_json_array(out, traces).map(|()| ExitCode::SUCCESS);
     }
     let mut none = true;
     for trace in traces {
@@ -50,29 +51,31 @@ pub(super) fn run(args: Args) -> Result<ExitCode> {
     }
     out.flush()?;
     if none {
-        tell("There are no such calls.\n");
+        print_stderr("There are no such calls.\n");
     }
     Ok(ExitCode::SUCCESS)
 }
 
-fn of_family(
-    stored: &Stored,
-    node: &Node,
-    family: &Family,
+fn row_tree_traces(
+    stored: &StoredResults,
+    node: &ActionNode,
+    family: &RowTree,
     id: Option<Uuid>,
-) -> Result<Vec<Trace>> {
+) -> Result<Vec<CallTrace>> {
     let mut traces = Vec::new();
     for step in family.steps(node) {
-        let Some((input, task)) = step.arrival.ready().zip(step.task.as_ref()) else { continue };
+        let Some((input, task)) = step.join_result.ready_input().zip(step.task.as_ref()) else {
+            continue;
+        };
         let mut made =
             family.records(node).filter(|record| std::sync::Arc::ptr_eq(&record.input, input));
         let wanted = id.is_none_or(|id| {
-            input.stems_from(id)
+            input.descends_from(id)
                 || input.identity.target_id(&node.name) == id
                 || made.any(|record| record.identity.guid == id || record.target_id() == id)
         });
         if wanted {
-            traces.extend(Trace::of_task(&stored.store, input, task)?);
+            traces.extend(CallTrace::load_for_task(&stored.store, input, task)?);
         }
     }
     Ok(traces)

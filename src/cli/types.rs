@@ -11,21 +11,22 @@ use crate::workers::{node, transpile};
 /// Print the TypeScript declarations of `agac/api`, for an editor
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  agac types > agac.d.ts")]
-pub(super) struct Types {}
+pub(super) struct TypesArgs {}
 
 #[derive(clap::Args)]
 #[command(hide = true)]
-pub(super) struct Transpile {
+pub(super) struct TranspileArgs {
     file: PathBuf,
 }
 
-pub(super) fn types(_: Types) -> Result<ExitCode> {
-    print(node::TYPES)
+pub(super) fn print_types(_: TypesArgs) -> Result<ExitCode> {
+    print(node::TYPE_DECLARATIONS)
 }
 
-pub(super) fn transpile(args: Transpile) -> Result<ExitCode> {
-    let sources = transpile::sources(&args.file).map_err(|flaw| {
-        let text = crate::text::read(&flaw.path).unwrap_or_default().replace("\r\n", "\n");
+pub(super) fn print_transpiled(args: TranspileArgs) -> Result<ExitCode> {
+    let sources = transpile::transpile_with_imports(&args.file).map_err(|flaw| {
+        let text =
+            crate::text::read_text_file(&flaw.path).unwrap_or_default().replace("\r\n", "\n");
         let line = text.bytes().take(flaw.range.start).filter(|&byte| byte == b'\n').count() + 1;
         anyhow!("{}:{line}: {}", flaw.path.display(), flaw.message)
     });

@@ -10,22 +10,22 @@ use indexmap::IndexSet;
 use serde::Serialize;
 use tokio_util::sync::CancellationToken;
 
-use super::workflow::{self, Agent, Tools};
-use super::{print, print_json, tell};
-use crate::config::{self, Catalog, Project, ProjectLocation};
+use super::workflow::{self, UserCodeArgs, WorkflowArg};
+use super::{print, print_json, print_stderr};
+use crate::config::{self, FunctionCatalog, Project, ProjectLocation};
 use crate::diagnostic::{Code, Findings};
-use crate::event::{Event, Events};
-use crate::output::format::{count, table};
+use crate::event::{Event, EventSink};
+use crate::output::format::{pluralize, table};
 use crate::plan::Plan;
-use crate::text::printable;
-use crate::workers::{Fault, Python};
+use crate::text::escape_controls;
+use crate::workers::{FunctionCallError, PythonWorkers};
 
 /// List the functions that have @udf_tool, without running them
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  agac list-udfs -u tools --verbose")]
-pub(super) struct List {
+pub(super) struct ListUdfsArgs {
     #[command(flatten)]
-    tools: Tools,
+    tools: UserCodeArgs,
     /// Print JSON
     #[arg(long)]
     json: bool,
@@ -37,15 +37,15 @@ pub(super) struct List {
 /// Check a workflow, then import the Python functions that it names
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  agac validate-udfs -a my_workflow")]
-pub(super) struct Validate {
+pub(super) struct ValidateUdfsArgs {
     #[command(flatten)]
-    workflow: Agent,
+    workflow: WorkflowArg,
     #[command(flatten)]
-    tools: Tools,
+    tools: UserCodeArgs,
 }
 
 #[derive(Serialize)]
-struct Listed {
+struct UdfListing {
     name: String,
     module: String,
     file: String,
@@ -54,49 +54,55 @@ struct Listed {
     docstring: String,
 }
 
-pub(super) fn list(args: List) -> Result<ExitCode> {
+pub(super) fn list(args: ListUdfsArgs) -> Result<ExitCode> {
     let written = args.tools.user_code.as_deref();
-    let project = match workflow::project() {
+    let project = match workflow::find_project() {
         Err(_) if written.is_some() => Project::open(&ProjectLocation::new(
             &std::env::current_dir()?,
             &workflow::environment(),
         )),
         found => found?,
     };
-    let given = workflow::user_code(&project, written)?;
-    let catalog = Catalog::new(&project, given.map_or_else(|| folders(&project), |it| vec![it]));
+    let given = workflow::resolve_user_code(&project, written)?;
+    let catalog =
+        FunctionCatalog::new(&project, given.map_or_else(|| tool_folders(&project), |it| vec![it]));
     let (mut listed, mut files, mut findings) = (Vec::new(), HashMap::new(), Findings::default());
-    for marked in catalog.marked("udf_tool") {
+    for marked in catalog.functions_with_decorator("udf_tool") {
         let (name, span) = (&marked.name.value, &marked.name.span);
         let first = files.entry(name.to_lowercase()).or_insert_with(|| span.file.path.clone());
         if *first != span.file.path {
             let message = format!("`{name}` is also defined in {first}");
-            let finding = Code::AmbiguousFile.at(span, message).warning();
-            findings.push(finding.fix("a workflow that sees both cannot name either; rename one"));
+            let finding = Code::AmbiguousFile.error_at(span, message).into_warning();
+            findings.push(
+                finding.with_hint_text("a workflow that sees both cannot name either; rename one"),
+            );
         }
-        let (signature, docstring) = marked.heading();
+        let (signature, docstring) = marked.signature_and_docstring();
         let (file, line) = (span.file.path.clone(), span.position().0);
         let module = catalog.module_name(&marked);
-        listed.push(Listed { name: name.clone(), module, file, line, signature, docstring });
+        listed.push(UdfListing { name: name.clone(), module, file, line, signature, docstring });
     }
-    tell(findings.render(console::colors_enabled_stderr()));
+    print_stderr(findings.render(console::colors_enabled_stderr()));
     if args.json {
         return print_json(&listed);
     }
     if listed.is_empty() {
-        let folders = catalog.shown_folders();
-        tell(format_args!("No function under {} has @udf_tool.\n", printable(&folders)));
+        let folders = catalog.display_folders();
+        print_stderr(format_args!(
+            "No function under {} has @udf_tool.\n",
+            escape_controls(&folders)
+        ));
         return Ok(ExitCode::SUCCESS);
     }
     if args.verbose {
-        let block = |Listed { name, file, line, signature, docstring, .. }: &Listed| {
+        let block = |UdfListing { name, file, line, signature, docstring, .. }: &UdfListing| {
             let about = docstring.lines().map(|line| format!("  {line}").trim_end().to_owned());
             let lines = [format!("{name}{signature}"), format!("  {file}:{line}")];
             lines.into_iter().chain(about).map(|line| line + "\n").collect::<String>()
         };
-        return print(printable(&listed.iter().map(block).collect::<Vec<_>>().join("\n")));
+        return print(escape_controls(&listed.iter().map(block).collect::<Vec<_>>().join("\n")));
     }
-    let row = |Listed { name, file, line, docstring, .. }: &Listed| {
+    let row = |UdfListing { name, file, line, docstring, .. }: &UdfListing| {
         let about = docstring.lines().next().unwrap_or_default();
         vec![name.clone(), format!("{file}:{line}"), about.to_owned()]
     };
@@ -104,40 +110,49 @@ pub(super) fn list(args: List) -> Result<ExitCode> {
 }
 
 /// The tool folders of all workflows. Their faults are for `agac validate` to report.
-fn folders(project: &Project) -> Vec<PathBuf> {
-    let loaded = (project.workflows().iter())
-        .filter_map(|home| config::load(project, &home.name, None, &mut Findings::default()));
+fn tool_folders(project: &Project) -> Vec<PathBuf> {
+    let loaded = (project.workflows().iter()).filter_map(|home| {
+        config::load_workflow(project, &home.name, None, &mut Findings::default())
+    });
     let folders: IndexSet<_> = loaded.flat_map(|workflow| workflow.functions.folders).collect();
     if folders.is_empty() { vec![project.root.join("tools")] } else { Vec::from_iter(folders) }
 }
 
-pub(super) fn validate(args: Validate) -> Result<ExitCode> {
-    let plan = workflow::plan(&args.workflow.name, &args.tools.options())?;
-    import(&plan)?;
+pub(super) fn validate(args: ValidateUdfsArgs) -> Result<ExitCode> {
+    let plan = workflow::compile_plan(&args.workflow.name, &args.tools.compile_options())?;
+    import_functions(&plan)?;
     let mut text = match plan.functions.len() {
         0 => format!("{}: valid, and names no Python function\n", plan.name),
-        n => format!("{}: valid, {} imported\n", plan.name, count(n as u64, "function")),
+        n => format!("{}: valid, {} imported\n", plan.name, pluralize(n as u64, "function")),
     };
     for function in &plan.functions {
-        text += &format!("  {} in {}\n", function.name, config::show(&plan.root, &function.file));
+        text += &format!(
+            "  {} in {}\n",
+            function.name,
+            config::display_path(&plan.root, &function.file)
+        );
     }
-    print(printable(&text))
+    print(escape_controls(&text))
 }
 
-fn import(plan: &Plan) -> Result<()> {
-    let events: Events = Arc::new(|event| {
-        if let Event::Printed(line) = event {
-            tell(format_args!("{}\n", printable(&line)));
+fn import_functions(plan: &Plan) -> Result<()> {
+    let events: EventSink = Arc::new(|event| {
+        if let Event::FunctionOutput(line) = event {
+            print_stderr(format_args!("{}\n", escape_controls(&line)));
         }
     });
-    let python =
-        Python::new(plan, workflow::context()?.isolation(), events, CancellationToken::new());
+    let python = PythonWorkers::new(
+        plan,
+        workflow::context()?.isolation(),
+        events,
+        CancellationToken::new(),
+    );
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let checked = runtime.block_on(python.check());
+    let checked = runtime.block_on(python.check_imports());
     runtime.block_on(python.close());
     match checked {
-        Ok(()) | Err(Fault::Stopped | Fault::Withheld) => Ok(()),
-        Err(Fault::Unavailable(error)) => Err(error),
-        Err(Fault::Failed(failure)) => bail!("{}", failure.reason()),
+        Ok(()) | Err(FunctionCallError::Stopped | FunctionCallError::DryRun) => Ok(()),
+        Err(FunctionCallError::Unavailable(error)) => Err(error),
+        Err(FunctionCallError::Failed(failure)) => bail!("{}", failure.reason()),
     }
 }

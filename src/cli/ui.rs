@@ -7,17 +7,17 @@ use std::process::{Command, ExitCode, Stdio};
 use anyhow::{Context, Result, ensure};
 use reqwest::Url;
 
-use super::{print, tell, workflow};
+use super::{print, print_stderr, workflow};
 use crate::error::UserError;
-use crate::home::{Accounts, Home};
-use crate::web::{Server, bind_near};
+use crate::home::{UserAccounts, UserSettings};
+use crate::web::{WebServer, bind_loopback_near};
 
-const USUAL_PORT: u16 = 7420;
+const DEFAULT_PORT: u16 = 7420;
 
 /// Serve a web page to watch runs, trace records and review results
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  agac ui --port 0 --no-open")]
-pub(super) struct Args {
+pub(super) struct UiArgs {
     /// The port; 0 picks a free one [default: 7420, or the next that is free]
     #[arg(short, long, value_name = "N")]
     port: Option<u16>,
@@ -28,33 +28,33 @@ pub(super) struct Args {
     #[arg(long, value_name = "IP", default_value = "127.0.0.1")]
     host: IpAddr,
     /// The https address of a proxy in front of it; users then sign in with passwords
-    #[arg(long, value_name = "URL", value_parser = secure_origin)]
+    #[arg(long, value_name = "URL", value_parser = parse_https_origin)]
     public_url: Option<Url>,
 }
 
-fn secure_origin(text: &str) -> Result<Url, &'static str> {
+fn parse_https_origin(text: &str) -> Result<Url, &'static str> {
     let url = Url::parse(text).ok().filter(|url| url.scheme() == "https" && url.path() == "/");
     url.ok_or("write it as https://HOST, with no path")
 }
 
-pub(super) fn run(args: Args) -> Result<ExitCode> {
+pub(super) fn run(args: UiArgs) -> Result<ExitCode> {
     ensure!(
         args.host.is_loopback() || args.public_url.is_some(),
         UserError::invalid("other machines may reach the page only through a proxy that ends TLS")
             .with_hint("give its address with --public-url, or tunnel to loopback with ssh -L")
     );
     ensure!(
-        args.public_url.is_none() || !Accounts::of_user().all()?.is_empty(),
+        args.public_url.is_none() || !UserAccounts::for_current_user().load_all()?.is_empty(),
         UserError::environment("nobody could sign in")
             .with_hint("add a user with `agac assistant user add NAME --role operator`")
     );
-    workflow::project()?;
+    workflow::find_project()?;
     let listener = match args.port {
         None if args.public_url.is_none() && args.host == IpAddr::from([127, 0, 0, 1]) => {
-            bind_near(USUAL_PORT)?
+            bind_loopback_near(DEFAULT_PORT)?
         }
         port => {
-            let (host, port) = (args.host, port.unwrap_or(USUAL_PORT));
+            let (host, port) = (args.host, port.unwrap_or(DEFAULT_PORT));
             TcpListener::bind((host, port)).map_err(|error| {
                 anyhow::anyhow!(
                     UserError::environment(format!(
@@ -66,20 +66,20 @@ pub(super) fn run(args: Args) -> Result<ExitCode> {
         }
     };
     let address = listener.local_addr()?;
-    let server = Server::new(
+    let server = WebServer::new(
         workflow::context()?.clone(),
-        Home::of_user(),
+        UserSettings::for_current_user(),
         address,
         args.public_url.as_ref(),
     );
     if let Some(url) = args.public_url {
-        tell(format_args!("Listening on {address}, for the proxy at\n"));
+        print_stderr(format_args!("Listening on {address}, for the proxy at\n"));
         print(format_args!("{url}\n"))?;
     } else {
-        tell("Open this link to sign in. It works once. Ctrl-C stops the server.\n");
+        print_stderr("Open this link to sign in. It works once. Ctrl-C stops the server.\n");
         print(format_args!("{}\n", server.admin_link()?))?;
         if !args.no_open {
-            open(&server.admin_link()?);
+            open_browser(&server.admin_link()?);
         }
         if io::stdin().is_terminal() {
             let server = server.clone();
@@ -95,7 +95,7 @@ pub(super) fn run(args: Args) -> Result<ExitCode> {
 }
 
 /// If there is no browser, the printed link remains.
-fn open(link: &str) {
+fn open_browser(link: &str) {
     let (program, args): (_, &[&str]) = match std::env::consts::OS {
         "macos" => ("open", &[]),
         "windows" => ("rundll32", &["url.dll,FileProtocolHandler"]),

@@ -6,22 +6,22 @@ use std::process::ExitCode;
 use anyhow::{Result, bail};
 use serde_json::{Value, json};
 
-use super::workflow::{self, Agent, Stored};
-use super::{print, print_json, tell};
+use super::workflow::{self, StoredResults, WorkflowArg};
+use super::{print, print_json, print_stderr};
 use crate::config;
-use crate::diagnostic::quoted;
+use crate::diagnostic::quoted_list;
 use crate::error::UserError;
 use crate::output::format::{number, table};
-use crate::store::{Invocation, Location, Spending};
-use crate::text::printable;
-use crate::vendors::{Spent, Usage, Usd};
+use crate::store::{SpendingGroup, StoreLocation, StoredInvocation};
+use crate::text::escape_controls;
+use crate::vendors::{CallTotals, TokenUsage, Usd};
 
 /// Show the tokens and the cost of the calls that were made
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  agac usage -a my_workflow --run last")]
-pub(super) struct Args {
+pub(super) struct UsageArgs {
     #[command(flatten)]
-    workflow: Agent,
+    workflow: WorkflowArg,
     /// Only one run: its number from --runs, or `last`
     #[arg(long, value_name = "ID")]
     run: Option<String>,
@@ -34,16 +34,16 @@ pub(super) struct Args {
 }
 
 /// A line of the report: what its calls share, and what they came to.
-type Line = (Vec<Value>, Spent);
+type UsageRow = (Vec<Value>, CallTotals);
 
-pub(super) fn run(args: Args) -> Result<ExitCode> {
-    let (name, project) = (&args.workflow.name, workflow::project()?);
-    let home = workflow::home(&project, name)?;
-    let stored = Stored::at(&Location::new(&home.io_dir, &home.name))?;
+pub(super) fn run(args: UsageArgs) -> Result<ExitCode> {
+    let (name, project) = (&args.workflow.name, workflow::find_project()?);
+    let home = workflow::resolve_dir(&project, name)?;
+    let stored = StoredResults::open_at(&StoreLocation::new(&home.io_dir, &home.name))?;
     let (mut spending, invocations) = (stored.store.spending()?, stored.store.invocations()?);
     if let Some(run) = args.run.as_deref().filter(|run| *run != stored.store.run_name()) {
         let named = invocations.iter().rfind(|it| run == "last" || run == it.id.to_string());
-        let Some(Invocation { id, .. }) = named else {
+        let Some(StoredInvocation { id, .. }) = named else {
             bail!(
                 UserError::not_found(format!("`{name}` has no run `{run}`"))
                     .with_hint(format!("`agac usage -a {name} --runs` lists them"))
@@ -51,48 +51,54 @@ pub(super) fn run(args: Args) -> Result<ExitCode> {
         };
         spending.retain(|(invocation, _)| invocation == id);
     }
-    let prices = config::prices(&project, &home);
+    let prices = config::load_prices(&project, &home);
     let mut unpriced = BTreeSet::new();
-    for (_, Spending { model, batched, spent, .. }) in &mut spending {
+    for (_, SpendingGroup { model, is_batched: batched, spent, .. }) in &mut spending {
         match prices.get(model) {
-            _ if spent.unpriced == 0 || spent.usage == Usage::default() => {}
-            Some(rates) => (spent.cost, spent.unpriced) = (rates.cost(spent.usage, *batched), 0),
+            _ if spent.unpriced_calls == 0 || spent.usage == TokenUsage::default() => {}
+            Some(rates) => {
+                (spent.cost, spent.unpriced_calls) = (rates.cost(spent.usage, *batched), 0)
+            }
             None => drop(unpriced.insert(model.clone())),
         }
     }
 
     let (list, columns, lines): (_, &[_], _) = match args.runs {
-        true => ("runs", &["run", "command", "started", "ending"], by_run(invocations, &spending)),
+        true => {
+            ("runs", &["run", "command", "started", "ending"], rows_by_run(invocations, &spending))
+        }
         false => {
             let columns = &["action", "kind", "vendor", "model", "run_mode"];
-            ("usage", columns, by_action(&stored, &spending))
+            ("usage", columns, rows_by_action(&stored, &spending))
         }
     };
-    let total: Spent = lines.iter().map(|(_, spent)| *spent).sum();
+    let total: CallTotals = lines.iter().map(|(_, spent)| *spent).sum();
     if args.json {
-        let lines = lines.into_iter().map(|line| object(columns, line)).collect::<Vec<_>>();
-        let total = object(&[], (Vec::new(), total));
+        let lines = lines.into_iter().map(|line| row_json(columns, line)).collect::<Vec<_>>();
+        let total = row_json(&[], (Vec::new(), total));
         return print_json(&json!({"workflow": name, list: lines, "total": total}));
     }
     if lines.is_empty() {
-        tell("No model call was answered.\n");
+        print_stderr("No model call was answered.\n");
         return Ok(ExitCode::SUCCESS);
     }
-    let code = print(text(columns, lines, total))?;
+    let code = print(format_table(columns, lines, total))?;
     if !unpriced.is_empty() {
-        let models = quoted(unpriced.iter().map(String::as_str));
-        tell(format_args!(
+        let models = quoted_list(unpriced.iter().map(String::as_str));
+        print_stderr(format_args!(
             "No price is known for {}. Add it under `prices` in agent_actions.yml.\n",
-            printable(&models)
+            escape_controls(&models)
         ));
     }
     Ok(code)
 }
 
 /// In the workflow's order. Actions that it no longer has come last.
-fn by_action(stored: &Stored, spending: &[(i64, Spending)]) -> Vec<Line> {
-    let mut sums = BTreeMap::<_, Spent>::new();
-    for (_, Spending { action, purpose, vendor, model, batched, spent }) in spending {
+fn rows_by_action(stored: &StoredResults, spending: &[(i64, SpendingGroup)]) -> Vec<UsageRow> {
+    let mut sums = BTreeMap::<_, CallTotals>::new();
+    for (_, SpendingGroup { action, purpose, vendor, model, is_batched: batched, spent }) in
+        spending
+    {
         let place = stored.graph.find(action).map_or(usize::MAX, |node| node.id);
         *sums.entry((place, action, purpose, vendor, model, batched)).or_default() += *spent;
     }
@@ -103,9 +109,12 @@ fn by_action(stored: &Stored, spending: &[(i64, Spending)]) -> Vec<Line> {
     lines.collect()
 }
 
-fn by_run(invocations: Vec<Invocation>, spending: &[(i64, Spending)]) -> Vec<Line> {
-    let lines =
-        invocations.into_iter().map(|Invocation { id, command, started_at, ending, .. }| {
+fn rows_by_run(
+    invocations: Vec<StoredInvocation>,
+    spending: &[(i64, SpendingGroup)],
+) -> Vec<UsageRow> {
+    let lines = invocations.into_iter().map(
+        |StoredInvocation { id, command, started_at, status: ending, .. }| {
             let own = spending.iter().filter(|(invocation, _)| *invocation == id);
             let started = started_at.split_once('.').map(|(seconds, _)| format!("{seconds}Z"));
             let labels = vec![
@@ -115,12 +124,13 @@ fn by_run(invocations: Vec<Invocation>, spending: &[(i64, Spending)]) -> Vec<Lin
                 ending.into(),
             ];
             (labels, own.map(|(_, spending)| spending.spent).sum())
-        });
+        },
+    );
     lines.collect()
 }
 
-fn object(columns: &[&str], (labels, spent): Line) -> Value {
-    let Usage { input, output, cache_read, cache_write, .. } = spent.usage;
+fn row_json(columns: &[&str], (labels, spent): UsageRow) -> Value {
+    let TokenUsage { input, output, cache_read, cache_write, .. } = spent.usage;
     let figures = [
         ("calls", spent.calls.into()),
         ("input_tokens", input.into()),
@@ -132,7 +142,7 @@ fn object(columns: &[&str], (labels, spent): Line) -> Value {
     columns.iter().copied().zip(labels).chain(figures).collect()
 }
 
-fn text(columns: &[&str], lines: Vec<Line>, total: Spent) -> String {
+fn format_table(columns: &[&str], lines: Vec<UsageRow>, total: CallTotals) -> String {
     let cached = total.usage.cache_read + total.usage.cache_write > 0;
     let figures =
         &["calls", "input", "output", "cache read", "cache write"][..if cached { 5 } else { 3 }];
@@ -144,7 +154,7 @@ fn text(columns: &[&str], lines: Vec<Line>, total: Spent) -> String {
             Value::Null => "-".into(),
             other => other.to_string(),
         });
-        let Usage { input, output, cache_read, cache_write, .. } = spent.usage;
+        let TokenUsage { input, output, cache_read, cache_write, .. } = spent.usage;
         let counts = [spent.calls, input, output, cache_read, cache_write].map(number);
         labels.chain(counts.into_iter().take(figures.len())).chain([spent.cost_text()]).collect()
     });

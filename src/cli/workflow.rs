@@ -8,30 +8,30 @@ use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, Result, bail};
 
-use super::tell;
-use crate::compile::{self, Options};
+use super::print_stderr;
+use crate::compile::{self, CompileOptions};
 use crate::config::{Project, ProjectLocation, WorkflowDir};
 use crate::context::ProjectContext;
 use crate::environment::Environment;
 use crate::error::UserError;
 use crate::plan::Plan;
-use crate::record::Graph;
-use crate::runner::{Comparison, compare};
-use crate::stepping::Runs;
-use crate::store::{Location, Store};
-use crate::text::printable;
+use crate::record::WorkflowGraph;
+use crate::runner::{WorkflowComparison, compare_with_workflow};
+use crate::stepping::SteppedRuns;
+use crate::store::{Store, StoreLocation};
+use crate::text::escape_controls;
 
 /// Names the workflow with `-a`, as most of Agent Actions' commands do.
 #[derive(clap::Args)]
-pub(super) struct Agent {
+pub(super) struct WorkflowArg {
     /// The workflow
-    #[arg(short = 'a', long = "agent", value_name = "WORKFLOW", value_parser = name)]
+    #[arg(short = 'a', long = "agent", value_name = "WORKFLOW", value_parser = parse_name)]
     #[arg(visible_short_alias = 'w', visible_alias = "workflow")]
     pub(super) name: String,
 }
 
 /// Agent Actions also takes the path of a workflow's file.
-pub(super) fn name(written: &str) -> Result<String, Infallible> {
+pub(super) fn parse_name(written: &str) -> Result<String, Infallible> {
     let path = Path::new(written);
     let is_file = path.extension().is_some_and(|end| end == "yml" || end == "yaml");
     let name = if is_file { path.file_stem() } else { path.file_name() };
@@ -39,31 +39,31 @@ pub(super) fn name(written: &str) -> Result<String, Infallible> {
 }
 
 #[derive(clap::Args)]
-pub(super) struct Tools {
+pub(super) struct UserCodeArgs {
     /// Look for Python functions in this folder, in place of the project's
     #[arg(short, long, value_name = "DIR", global = true)]
     pub(super) user_code: Option<PathBuf>,
 }
 
-impl Tools {
+impl UserCodeArgs {
     /// For checks that need no keys.
-    pub(super) fn options(&self) -> Options {
-        Options { user_code: self.user_code.clone(), ..Options::default() }
+    pub(super) fn compile_options(&self) -> CompileOptions {
+        CompileOptions { user_code: self.user_code.clone(), ..CompileOptions::default() }
     }
 }
 
-static SHELF: OnceLock<PathBuf> = OnceLock::new();
+static WORKFLOWS_DIR: OnceLock<PathBuf> = OnceLock::new();
 
-pub(super) fn use_shelf(folder: PathBuf) {
-    SHELF.get_or_init(|| folder);
+pub(super) fn set_workflows_dir(folder: PathBuf) {
+    WORKFLOWS_DIR.get_or_init(|| folder);
 }
 
-pub(super) fn has_shelf() -> bool {
-    SHELF.get().is_some()
+pub(super) fn has_workflows_dir() -> bool {
+    WORKFLOWS_DIR.get().is_some()
 }
 
-pub(super) fn shelf() -> Result<Option<PathBuf>> {
-    let found = SHELF.get().map(|folder| {
+pub(super) fn workflows_dir() -> Result<Option<PathBuf>> {
+    let found = WORKFLOWS_DIR.get().map(|folder| {
         let found = folder.canonicalize().ok().filter(|it| it.is_dir());
         found.with_context(|| format!("--workflows-dir: there is no folder {}", folder.display()))
     });
@@ -76,7 +76,7 @@ pub(super) fn context() -> Result<&'static ProjectContext> {
     if let Some(context) = CONTEXT.get() {
         return Ok(context);
     }
-    let location = ProjectLocation::discover(&std::env::current_dir()?, shelf()?);
+    let location = ProjectLocation::discover(&std::env::current_dir()?, workflows_dir()?);
     let open =
         if IS_SANDBOX.load(Relaxed) { ProjectContext::for_sandbox } else { ProjectContext::new };
     Ok(CONTEXT.get_or_init(|| open(location)))
@@ -92,8 +92,8 @@ pub(super) fn close() {
     }
 }
 
-pub(super) fn project() -> Result<Project> {
-    let project = surroundings()?;
+pub(super) fn find_project() -> Result<Project> {
+    let project = project_or_current_dir()?;
     if !project.exists() {
         bail!(UserError::not_found(format!(
             "no agent_actions.yml in {} or above it; run agac inside a project",
@@ -104,12 +104,16 @@ pub(super) fn project() -> Result<Project> {
 }
 
 /// The project, or else the working directory as one.
-pub(super) fn surroundings() -> Result<Project> {
+pub(super) fn project_or_current_dir() -> Result<Project> {
     Ok(context()?.project())
 }
 
 /// A folder that `flag` names: from the working directory, else from the project's root.
-pub(super) fn folder(project: &Project, flag: &str, written: &Path) -> Result<PathBuf> {
+pub(super) fn resolve_folder_flag(
+    project: &Project,
+    flag: &str,
+    written: &Path,
+) -> Result<PathBuf> {
     let found = [std::path::absolute(written)?, project.root.join(written)];
     found.into_iter().find(|folder| folder.is_dir()).with_context(|| {
         UserError::not_found(format!("there is no folder {}", written.display()))
@@ -117,17 +121,20 @@ pub(super) fn folder(project: &Project, flag: &str, written: &Path) -> Result<Pa
     })
 }
 
-pub(super) fn user_code(project: &Project, written: Option<&Path>) -> Result<Option<PathBuf>> {
-    written.map(|written| folder(project, "--user-code", written)).transpose()
+pub(super) fn resolve_user_code(
+    project: &Project,
+    written: Option<&Path>,
+) -> Result<Option<PathBuf>> {
+    written.map(|written| resolve_folder_flag(project, "--user-code", written)).transpose()
 }
 
 /// Checks the workflow, and prints what was found.
-pub(super) fn plan(name: &str, options: &Options) -> Result<Plan> {
-    let project = project()?;
+pub(super) fn compile_plan(name: &str, options: &CompileOptions) -> Result<Plan> {
+    let project = find_project()?;
     let mut options = options.clone();
-    options.user_code = user_code(&project, options.user_code.as_deref())?;
+    options.user_code = resolve_user_code(&project, options.user_code.as_deref())?;
     let compiled = compile::compile(&project, name, &options);
-    tell(compiled.findings.render(console::colors_enabled_stderr()));
+    print_stderr(compiled.findings.render(console::colors_enabled_stderr()));
     match compiled.plan {
         Some(plan) => Ok(plan),
         None if options.check_keys => bail!("`{name}` did not pass its checks, so nothing was run"),
@@ -136,46 +143,46 @@ pub(super) fn plan(name: &str, options: &Options) -> Result<Plan> {
 }
 
 /// A workflow's results. Reading them works while its files are broken, too.
-pub(super) struct Stored {
+pub(super) struct StoredResults {
     pub(super) store: Store,
-    pub(super) graph: Graph,
+    pub(super) graph: WorkflowGraph,
 }
 
 /// What a reader knows of the workflow as it is now.
 #[derive(Default)]
-pub(super) struct Present {
+pub(super) struct CurrentWorkflow {
     /// `None` for a stepped run, and while the workflow does not pass its checks.
     pub(super) plan: Option<Arc<Plan>>,
     /// Why results that are not marked as outdated may be so all the same.
-    pub(super) doubt: Option<String>,
+    pub(super) outdated_warning: Option<String>,
 }
 
-impl Stored {
+impl StoredResults {
     /// The results, with all that the workflow's present files have outdated marked so.
     pub(super) fn open(name: &str) -> Result<Self> {
-        let (stored, _) = Self::compared(name)?;
+        let (stored, _) = Self::open_and_compare(name)?;
         let failed = stored.store.failed_inputs()?;
         if !failed.is_empty() {
-            tell(format_args!(
+            print_stderr(format_args!(
                 "warning: {}, so these results may be incomplete; `agac status -a {}` says more\n",
                 crate::output::failed_inputs::headline(&failed),
-                printable(name)
+                escape_controls(name)
             ));
         }
         Ok(stored)
     }
 
     /// As [`Self::open`], with the workflow that the results were compared with.
-    pub(super) fn compared(name: &str) -> Result<(Self, Present)> {
-        let stored = Self::as_last_run(name)?;
+    pub(super) fn open_and_compare(name: &str) -> Result<(Self, CurrentWorkflow)> {
+        let stored = Self::open_as_last_run(name)?;
         if stored.graph.nodes.iter().any(|node| node.keeps_results()) {
-            return Ok((stored, Present::default()));
+            return Ok((stored, CurrentWorkflow::default()));
         }
-        let project = project()?;
+        let project = find_project()?;
         let mut store = stored.store;
-        let workflow = home(&project, name)?.name;
-        let Comparison { graph, plan, from_unnamed_server } =
-            compare(&mut store, &project, &workflow)?;
+        let workflow = resolve_dir(&project, name)?.name;
+        let WorkflowComparison { graph, plan, from_unnamed_server } =
+            compare_with_workflow(&mut store, &project, &workflow)?;
         let doubt = match (&plan, from_unnamed_server.first()) {
             (None, _) => Some(format!("`{workflow}` does not pass its checks")),
             (_, Some(action)) => Some(format!(
@@ -184,45 +191,51 @@ impl Stored {
             _ => None,
         };
         if let Some(doubt) = &doubt {
-            tell(format_args!("warning: {}, so these results may be outdated\n", printable(doubt)));
+            print_stderr(format_args!(
+                "warning: {}, so these results may be outdated\n",
+                escape_controls(doubt)
+            ));
         }
-        Ok((Self { store, graph }, Present { plan, doubt }))
+        Ok((Self { store, graph }, CurrentWorkflow { plan, outdated_warning: doubt }))
     }
 
     /// The results as the last run left them.
-    pub(super) fn as_last_run(name: &str) -> Result<Self> {
-        Self::at(&location(name)?)
+    pub(super) fn open_as_last_run(name: &str) -> Result<Self> {
+        Self::open_at(&store_location(name)?)
     }
 
     /// As [`Self::as_last_run`], for the store at `location`.
-    pub(super) fn at(location: &Location) -> Result<Self> {
-        let store = Store::read(location)?;
-        Ok(Self { graph: store.get()?, store })
+    pub(super) fn open_at(location: &StoreLocation) -> Result<Self> {
+        let store = Store::open_for_reading(location)?;
+        Ok(Self { graph: store.load_setting()?, store })
     }
 }
 
 static IS_SANDBOX: AtomicBool = AtomicBool::new(false);
 
 /// From here on, this command's results are those of sandbox runs, and its workers are isolated.
-pub(super) fn use_sandbox() {
+pub(super) fn enable_sandbox() {
     IS_SANDBOX.store(true, Relaxed);
 }
 
 /// The workflow, with the folder of the results that this command is about as its `io_dir`.
 /// `name` may be the id of a stepped run.
-pub(super) fn home(project: &Project, name: &str) -> Result<WorkflowDir> {
-    if Runs::is_id(name) && project.workflow(name).is_err() {
-        let run = Runs::of(&project.root).find(Some(name))?;
-        return Ok(WorkflowDir::of_results(run.workflow(), &run.folder));
+pub(super) fn resolve_dir(project: &Project, name: &str) -> Result<WorkflowDir> {
+    if SteppedRuns::is_run_id(name) && project.workflow(name).is_err() {
+        let run = SteppedRuns::new(&project.root).find(Some(name))?;
+        return Ok(WorkflowDir::from_results_dir(run.workflow(), &run.folder));
     }
     let mut home = project.workflow(name)?;
     if context()?.is_sandbox() {
-        home.io_dir = crate::sandbox::folder(&home.io_dir);
+        home.io_dir = crate::sandbox::sandbox_dir(&home.io_dir);
     }
     Ok(home)
 }
 
-pub(super) fn location(name: &str) -> Result<Location> {
-    let home = home(&if Runs::is_id(name) { surroundings()? } else { project()? }, name)?;
-    Ok(Location::new(&home.io_dir, &home.name))
+pub(super) fn store_location(name: &str) -> Result<StoreLocation> {
+    let home = resolve_dir(
+        &if SteppedRuns::is_run_id(name) { project_or_current_dir()? } else { find_project()? },
+        name,
+    )?;
+    Ok(StoreLocation::new(&home.io_dir, &home.name))
 }

@@ -5,50 +5,52 @@
 use super::{mcp, model};
 use crate::config::host::{AgentDocumentKind, AgentRights, AssistantModel};
 use crate::config::{ActionConfig, AgentConfig, ModelConfig, Project};
-use crate::diagnostic::{Code, Findings, Span, Text, suggest};
-use crate::digest::Hasher;
-use crate::plan::Agent;
-use crate::plan::agent_names::{TOOLS, check_listed_path, is_id};
-use crate::plan::mcp_server::Tool;
+use crate::diagnostic::{Code, Findings, Span, SpannedText, unknown_name_hint};
+use crate::digest::DigestBuilder;
+use crate::plan::AgentSpec;
+use crate::plan::agent_names::{TOOL_NAMES, check_listed_path, is_valid_id};
+use crate::plan::mcp_server::McpToolRef;
 use crate::policy::BashPolicy;
-use crate::vendors::{Model, Params, RunMode, Usage};
+use crate::vendors::{GenerationParams, Model, RunMode, TokenUsage};
 
 /// Records are untrusted, so these change nothing.
-const USUAL_TOOLS: [&str; 5] = ["read", "think", "read_schema", "search_skills", "use_skill"];
-const ATTENDED_TOOLS: [&str; 2] = ["ask_user", "navigate"];
+const DEFAULT_TOOLS: [&str; 5] = ["read", "think", "read_schema", "search_skills", "use_skill"];
+const INTERACTIVE_TOOLS: [&str; 2] = ["ask_user", "navigate"];
 /// The longest name of a tool that vendors take.
-const LONGEST_NAME: usize = 64;
+const MAX_TOOL_NAME_CHARS: usize = 64;
 
-pub(super) struct Reader<'a> {
+pub(super) struct AgentCompiler<'a> {
     pub(super) action: &'a ActionConfig,
-    pub(super) written: &'a AgentConfig,
+    pub(super) config: &'a AgentConfig,
     pub(super) project: &'a Project,
     pub(super) check_keys: bool,
     pub(super) findings: &'a mut Findings,
 }
 
-impl Reader<'_> {
-    pub(super) fn compile(mut self) -> Option<(Agent, Model)> {
-        let written = self.written;
-        let (tools, mcp_tools) = (self.tools(), self.mcp_tools());
-        let mut library = Hasher::new();
-        let default = Text { value: "default".into(), span: self.action.name.span.clone() };
-        let soul = self.entry(
+impl AgentCompiler<'_> {
+    pub(super) fn compile(mut self) -> Option<(AgentSpec, Model)> {
+        let written = self.config;
+        let (tools, mcp_tools) = (self.resolve_tools(), self.resolve_mcp_tools());
+        let mut library = DigestBuilder::new();
+        let default = SpannedText { value: "default".into(), span: self.action.name.span.clone() };
+        let soul = self.load_library_entry(
             AgentDocumentKind::Soul,
             written.soul.as_ref().unwrap_or(&default),
             &mut library,
         );
         for skill in written.skills.iter().flatten() {
-            self.entry(AgentDocumentKind::Skill, skill, &mut library);
+            self.load_library_entry(AgentDocumentKind::Skill, skill, &mut library);
         }
         if let Some(first) = written.skills.iter().flatten().next()
             && !tools.iter().any(|tool| tool == "use_skill")
         {
-            let finding = Code::Incompatible.at(&first.span, "the agent cannot load its skills");
-            self.findings.push(finding.fix("add `search_skills` and `use_skill` to `tools`"));
+            let finding =
+                Code::Incompatible.error_at(&first.span, "the agent cannot load its skills");
+            self.findings
+                .push(finding.with_hint_text("add `search_skills` and `use_skill` to `tools`"));
         }
-        let (model, entry) = self.model(self.action.model.as_ref()?)?;
-        let agent = Agent {
+        let (model, entry) = self.resolve_model(self.action.model.as_ref()?)?;
+        let agent = AgentSpec {
             tools,
             mcp_tools,
             soul: soul?,
@@ -56,19 +58,19 @@ impl Reader<'_> {
                 .skills
                 .as_ref()
                 .map(|all| all.iter().map(|it| it.value.clone()).collect()),
-            library: library.finish(),
+            library_digest: library.finish(),
             instructions: written.instructions.clone(),
             memory: written.memory,
-            search: written.search.clone(),
-            read_paths: self.paths(&written.read_paths),
-            write_paths: self.paths(&written.write_paths),
+            web_search: written.web_search.clone(),
+            read_paths: self.check_paths(&written.read_paths),
+            write_paths: self.check_paths(&written.write_paths),
             safe_mode: written.safe_mode,
             bash_policy: written.bash_policy.clone(),
-            thinks: entry.as_ref().is_some_and(|entry| entry.supports_thinking),
+            supports_thinking: entry.as_ref().is_some_and(|entry| entry.supports_thinking),
             context_window: entry.and_then(|entry| entry.context_window),
             max_iterations: written.max_iterations,
             max_cost: written.max_cost,
-            works_alone: written.works_alone,
+            is_sequential: written.is_sequential,
         };
         if let Ok(rights) = self.project.host.agent_rights() {
             self.warn_of_unusable_tools(&agent, &rights);
@@ -76,25 +78,29 @@ impl Reader<'_> {
         Some((agent, model))
     }
 
-    fn paths(&mut self, written: &[Text]) -> Vec<String> {
+    fn check_paths(&mut self, written: &[SpannedText]) -> Vec<String> {
         for path in written {
             if let Err(error) = check_listed_path(&path.value) {
-                self.findings.push(Code::InvalidValue.explain(&path.span, &error, "fix the path"));
+                self.findings.push(Code::InvalidValue.wrap_error(
+                    &path.span,
+                    &error,
+                    "fix the path",
+                ));
             }
         }
         written.iter().map(|path| path.value.clone()).collect()
     }
 
     /// Nobody can approve anything during a run, so safe mode refuses what no rule allows.
-    fn warn_of_unusable_tools(&mut self, agent: &Agent, rights: &AgentRights) {
+    fn warn_of_unusable_tools(&mut self, agent: &AgentSpec, rights: &AgentRights) {
         if !agent.safe_mode {
             return;
         }
         let mut policies = [&rights.bash_policy].into_iter().chain(&agent.bash_policy);
-        let may_run = policies.any(BashPolicy::allows_anything);
+        let may_run = policies.any(BashPolicy::allows_any_command);
         let may_write =
             agent.memory || !agent.write_paths.is_empty() || !rights.write_paths.is_empty();
-        let listed = self.written.tools.iter().flatten();
+        let listed = self.config.tools.iter().flatten();
         for tool in listed.filter(|tool| agent.tools.contains(&tool.value)) {
             let hint = match tool.value.as_str() {
                 "bash" if !may_run => {
@@ -104,38 +110,49 @@ impl Reader<'_> {
                 _ => continue,
             };
             let message = format!("safe mode will refuse every call of `{}`", tool.value);
-            self.findings.push(Code::Incompatible.at(&tool.span, message).fix(hint).warning());
+            self.findings.push(
+                Code::Incompatible
+                    .error_at(&tool.span, message)
+                    .with_hint_text(hint)
+                    .into_warning(),
+            );
         }
     }
 
-    fn place(&self, key: &str) -> Span {
-        self.action.place_of(&["agent", key])
+    fn key_span(&self, key: &str) -> Span {
+        self.action.span_of(&["agent", key])
     }
 
-    fn tools(&mut self) -> Vec<String> {
+    fn resolve_tools(&mut self) -> Vec<String> {
         let rights = self.project.host.agent_rights().map_err(|error| {
-            Code::Environment.explain(
+            Code::Environment.wrap_error(
                 &self.action.name.span,
                 &error,
                 "mend the assistant's settings",
             )
         });
-        let rights = self.findings.keep(rights);
-        let Some(listed) = &self.written.tools else { return USUAL_TOOLS.map(Into::into).into() };
+        let rights = self.findings.ok_or_report(rights);
+        let Some(listed) = &self.config.tools else { return DEFAULT_TOOLS.map(Into::into).into() };
         let mut tools = Vec::new();
-        for Text { value: name, span } in listed.iter().filter(|tool| tool.value != "output") {
-            self.findings.push(if ATTENDED_TOOLS.contains(&name.as_str()) {
+        for SpannedText { value: name, span } in listed.iter().filter(|tool| tool.value != "output")
+        {
+            self.findings.push(if INTERACTIVE_TOOLS.contains(&name.as_str()) {
                 Code::Incompatible
-                    .at(span, format!("`{name}` needs a person, and a run has none"))
-                    .fix("remove it; an action of `kind: hitl` can ask one")
-            } else if !TOOLS.contains(&name.as_str()) {
-                let known = TOOLS.into_iter().filter(|tool| !ATTENDED_TOOLS.contains(tool));
-                let hint = suggest(name, known, "list an MCP tool as `{server: x, tool: y}`");
-                Code::UnknownName.at(span, format!("there is no tool `{name}`")).hint(hint)
+                    .error_at(span, format!("`{name}` needs a person, and a run has none"))
+                    .with_hint_text("remove it; an action of `kind: hitl` can ask one")
+            } else if !TOOL_NAMES.contains(&name.as_str()) {
+                let known = TOOL_NAMES.into_iter().filter(|tool| !INTERACTIVE_TOOLS.contains(tool));
+                let hint =
+                    unknown_name_hint(name, known, "list an MCP tool as `{server: x, tool: y}`");
+                Code::UnknownName
+                    .error_at(span, format!("there is no tool `{name}`"))
+                    .with_hint(hint)
             } else if rights.as_ref().is_some_and(|rights| rights.disabled_tools.contains(name)) {
                 Code::Incompatible
-                    .at(span, format!("`{name}` is switched off in the assistant's settings"))
-                    .fix("remove it, or have an admin switch it on with `agac assistant config`")
+                    .error_at(span, format!("`{name}` is switched off in the assistant's settings"))
+                    .with_hint_text(
+                        "remove it, or have an admin switch it on with `agac assistant config`",
+                    )
             } else {
                 tools.extend((!tools.contains(name)).then(|| name.clone()));
                 continue;
@@ -144,16 +161,16 @@ impl Reader<'_> {
         tools
     }
 
-    fn mcp_tools(&mut self) -> Vec<(String, Tool)> {
-        let mut tools: Vec<(String, Tool)> = Vec::new();
-        for (tool, at) in &self.written.mcp_tools {
+    fn resolve_mcp_tools(&mut self) -> Vec<(String, McpToolRef)> {
+        let mut tools: Vec<(String, McpToolRef)> = Vec::new();
+        for (tool, at) in &self.config.mcp_tools {
             let plain = |c: char| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' };
             let name = format!("{}__{}", tool.server.name, tool.name);
-            let name: String = name.chars().map(plain).take(LONGEST_NAME).collect();
+            let name: String = name.chars().map(plain).take(MAX_TOOL_NAME_CHARS).collect();
             if tools.iter().any(|(other, _)| *other == name) {
                 let message = format!("the model would know two tools as `{name}`");
                 let hint = "list each tool once, or give the server a shorter name";
-                self.findings.push(Code::InvalidName.at(at, message).fix(hint));
+                self.findings.push(Code::InvalidName.error_at(at, message).with_hint_text(hint));
             }
             if self.check_keys {
                 mcp::check_environment(tool, at, self.project, self.findings);
@@ -164,38 +181,45 @@ impl Reader<'_> {
     }
 
     /// The body of a soul or a skill. A new release's built-in ones must redo nothing.
-    fn entry(&mut self, kind: AgentDocumentKind, id: &Text, digest: &mut Hasher) -> Option<String> {
+    fn load_library_entry(
+        &mut self,
+        kind: AgentDocumentKind,
+        id: &SpannedText,
+        digest: &mut DigestBuilder,
+    ) -> Option<String> {
         let host = &self.project.host;
         let document = host.agent_document(kind, &id.value).map_err(|error| {
             let ids = host.agent_document_ids(kind);
-            if !is_id(&id.value) || ids.contains(&id.value) {
-                return Code::InvalidValue.explain(&id.span, &error, "mend the file");
+            if !is_valid_id(&id.value) || ids.contains(&id.value) {
+                return Code::InvalidValue.wrap_error(&id.span, &error, "mend the file");
             }
             let (noun, file) = match kind {
                 AgentDocumentKind::Soul => ("soul", format!("souls/{}.md", id.value)),
                 AgentDocumentKind::Skill => ("skill", format!("skills/{}/SKILL.md", id.value)),
             };
             let ids = ids.iter().map(String::as_str);
-            let hint = suggest(&id.value, ids, &format!("write assistant/{file}"));
-            Code::UnknownName.at(&id.span, format!("there is no {noun} `{}`", id.value)).hint(hint)
+            let hint = unknown_name_hint(&id.value, ids, &format!("write assistant/{file}"));
+            Code::UnknownName
+                .error_at(&id.span, format!("there is no {noun} `{}`", id.value))
+                .with_hint(hint)
         });
-        let document = self.findings.keep(document)?;
-        digest.part(if document.is_built_in { "" } else { document.body.as_str() });
+        let document = self.findings.ok_or_report(document)?;
+        digest.add_part(if document.is_built_in { "" } else { document.body.as_str() });
         Some(document.body)
     }
 
     /// With its entry, if it is one of the assistant's.
-    fn model(&mut self, config: &ModelConfig) -> Option<(Model, Option<AssistantModel>)> {
-        let Self { action, written, project, check_keys, .. } = *self;
-        let place = |key| action.place_of(&[key]);
+    fn resolve_model(&mut self, config: &ModelConfig) -> Option<(Model, Option<AssistantModel>)> {
+        let Self { action, config: written, project, check_keys, .. } = *self;
+        let place = |key| action.span_of(&[key]);
         if config.run_mode == RunMode::Batch {
             let finding =
-                Code::Incompatible.at(&place("run_mode"), "an agent cannot work in a batch");
-            self.findings.push(finding.fix("set `run_mode: online` on the action"));
+                Code::Incompatible.error_at(&place("run_mode"), "an agent cannot work in a batch");
+            self.findings.push(finding.with_hint_text("set `run_mode: online` on the action"));
         }
         if let Some(first) = config.attachments.first() {
-            let finding = Code::Incompatible.at(&first.span, "an agent takes no attachments");
-            self.findings.push(finding.fix("let a model action above it describe them"));
+            let finding = Code::Incompatible.error_at(&first.span, "an agent takes no attachments");
+            self.findings.push(finding.with_hint_text("let a model action above it describe them"));
         }
         let config = &ModelConfig { run_mode: RunMode::Online, ..config.clone() };
         let is_named =
@@ -204,44 +228,50 @@ impl Reader<'_> {
             let model = model::resolve(action, config, None, project, check_keys, self.findings)?;
             (model, None, place("model_vendor"))
         } else {
-            let (model, entry) = self.assistants(config)?;
-            let model = model::vet(action, config, model, None, check_keys, self.findings);
-            (model, Some(entry), self.place("model"))
+            let (model, entry) = self.resolve_assistant_model(config)?;
+            let model =
+                model::validate_model(action, config, model, None, check_keys, self.findings);
+            (model, Some(entry), self.key_span("model"))
         };
         // Each turn repeats all before it.
         model.caches_prompt =
-            config.caches_prompt || !config.places.contains_key("enable_prompt_caching");
-        let checked = model.check_talk(None).map_err(|missing| (missing, at)).and_then(|()| {
-            let search = written.search.as_ref();
-            model.check_talk(search).map_err(|missing| (missing, self.place("web_search")))
-        });
+            config.caches_prompt || !config.value_spans.contains_key("enable_prompt_caching");
+        let checked =
+            model.check_chat_support(None).map_err(|missing| (missing, at)).and_then(|()| {
+                let search = written.web_search.as_ref();
+                model
+                    .check_chat_support(search)
+                    .map_err(|missing| (missing, self.key_span("web_search")))
+            });
         if let Err((missing, at)) = checked {
-            self.findings.push(Code::Incompatible.at(&at, missing.message).hint(missing.hint));
+            self.findings
+                .push(Code::Incompatible.error_at(&at, missing.message).with_hint(missing.hint));
         }
-        if written.max_cost.is_some() && model.cost(Usage::default()).is_none() {
+        if written.max_cost.is_some() && model.cost(TokenUsage::default()).is_none() {
             let message =
                 format!("`max_cost` needs the price of `{}`, which is unknown", model.name);
-            let finding = Code::Incompatible.at(&self.place("max_cost"), message);
-            self.findings.push(finding.fix("add it under `prices` in agent_actions.yml"));
+            let finding = Code::Incompatible.error_at(&self.key_span("max_cost"), message);
+            self.findings
+                .push(finding.with_hint_text("add it under `prices` in agent_actions.yml"));
         }
         Some((model, entry))
     }
 
     /// One of the assistant's models, called as the action says.
-    fn assistants(&mut self, config: &ModelConfig) -> Option<(Model, AssistantModel)> {
-        let id = self.written.model.as_ref().map(|id| id.value.trim());
+    fn resolve_assistant_model(&mut self, config: &ModelConfig) -> Option<(Model, AssistantModel)> {
+        let id = self.config.model.as_ref().map(|id| id.value.trim());
         let found = self.project.host.assistant_model(id);
         let found = found.map_err(|error| match id {
-            Some(_) => Code::UnknownName.explain(&self.place("model"), &error, "see `agac assistant model`"),
+            Some(_) => Code::UnknownName.wrap_error(&self.key_span("model"), &error, "see `agac assistant model`"),
             None => Code::MissingKey
-                .at(&self.action.name.span, format!("the agent `{}` has no model", self.action.label()))
-                .fix("set `model_vendor` and `model_name`, or add a default with `agac assistant model add`"),
+                .error_at(&self.action.name.span, format!("the agent `{}` has no model", self.action.base_name()))
+                .with_hint_text("set `model_vendor` and `model_name`, or add a default with `agac assistant model add`"),
         });
-        let entry = self.findings.keep(found)?;
+        let entry = self.findings.ok_or_report(found)?;
         let model = entry.model.clone();
         let max_tokens = config.params.max_tokens.or(model.params.max_tokens);
         let model = Model {
-            params: Params { max_tokens, ..config.params.clone() },
+            params: GenerationParams { max_tokens, ..config.params.clone() },
             rates: config.prices.get(&model.name).copied().or(model.rates),
             rate_limit: config.rate_limit,
             retry: config.retry,

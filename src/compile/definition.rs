@@ -4,32 +4,33 @@
 
 use serde_json::{Value, json};
 
-use crate::digest::{Digest, Hasher};
+use crate::digest::{Digest, DigestBuilder};
 use crate::plan::{
-    Action, Argument, Callback, Condition, Function, Guard, Llm, Mcp, OnEmpty, Patcher, Reference,
-    Reply, Route, SchemaCall, SchemaDispatch, Scope, Tool, Wanted, Work, seed_texts,
+    Action, ActionWork, BuilderCallback, ContextScope, ExpectedReply, FieldRef, Guard,
+    GuardCondition, LlmAction, McpAction, McpArgument, OnEmpty, PythonFunction, ReplySpec,
+    RouteAction, SchemaCall, SchemaDispatch, StatePatcher, ToolAction, seeds_as_json,
 };
 use crate::schema::Schema;
 
 /// `needs` are the names of the action's dependencies.
-pub(super) fn digest(action: &Action, needs: &[&str]) -> Digest {
+pub(super) fn definition_digest(action: &Action, needs: &[&str]) -> Digest {
     let Action {
         id: _,
         name: _,
         intent: _,
         level: _,
         needs: _,
-        feed: _,
-        gathers: _,
-        choosers: _,
-        choice: _,
-        once,
+        input_source: _,
+        merges_branches: _,
+        cond_edge_sources: _,
+        cond_edge: _,
+        is_run_level: once,
         guard,
         until: _,
         required_verdicts: _,
         scope,
         work,
-        yields: _,
+        output_fields: _,
         checks,
         on_empty,
         record_limit: _,
@@ -37,11 +38,11 @@ pub(super) fn digest(action: &Action, needs: &[&str]) -> Digest {
         max_failed,
         record_concurrency: _,
         queue: _,
-        is_spread: _,
+        is_remote: _,
         timeout: _,
         output_format: _,
         definition: _,
-        script: _,
+        mock_script: _,
     } = action;
     let on_empty = match on_empty {
         OnEmpty::Warn => "warn",
@@ -49,13 +50,13 @@ pub(super) fn digest(action: &Action, needs: &[&str]) -> Digest {
         OnEmpty::Skip => "skip",
     };
     // The chosen seed data and the state count among what each record observes.
-    let Scope {
+    let ContextScope {
         observe,
         // Finished records are not redone for how their fields reached the model.
         sends_context: _,
         judge_only,
         prompt_and_judge: _,
-        probed: _,
+        optional_fields: _,
         passthrough,
         drop,
         unresolved_drops: _,
@@ -63,112 +64,128 @@ pub(super) fn digest(action: &Action, needs: &[&str]) -> Digest {
         attachments,
         seed,
         version,
-        chosen_seeds,
-        state: _,
+        per_record_seeds: chosen_seeds,
+        state_keys: _,
         aliases,
     } = scope;
     let chosen: Vec<_> = chosen_seeds.iter().map(|seed| [&seed.name, &seed.field]).collect();
     let lists = [observe, passthrough, drop, attachments]
-        .map(|list| list.iter().map(reference).collect::<Value>());
+        .map(|list| list.iter().map(reference_definition).collect::<Value>());
     let parts = (
         needs,
-        guard.as_ref().map(self::guard),
+        guard.as_ref().map(self::guard_definition),
         lists,
-        seed_texts(seed),
+        seeds_as_json(seed),
         chosen,
         version,
         aliases,
         on_empty,
         once,
-        self::work(work),
-        super::checks::definition(checks),
+        self::work_definition(work),
+        super::checks::checks_definition(checks),
     );
-    let mut hasher = Hasher::new();
-    hasher.part(serde_json::to_vec(&parts).expect("the parts fit JSON"));
+    let mut hasher = DigestBuilder::new();
+    hasher.add_part(serde_json::to_vec(&parts).expect("the parts fit JSON"));
     if action.llm().is_some() && !judge_only.is_empty() {
-        hasher.part(judge_only.iter().map(reference).collect::<Value>().to_string());
+        hasher.add_part(judge_only.iter().map(reference_definition).collect::<Value>().to_string());
     }
     if let Some(max_failed) = max_failed {
-        hasher.part(format!("max_failed {max_failed}"));
+        hasher.add_part(format!("max_failed {max_failed}"));
     }
     hasher.finish()
 }
 
-fn reference(Reference { namespace, path, default }: &Reference) -> Value {
+fn reference_definition(FieldRef { namespace, path, default }: &FieldRef) -> Value {
     json!([namespace, path, default.as_slice()])
 }
 
-fn function(Function { file: _, name: _, digest }: &Function) -> String {
+fn function_digest(PythonFunction { file: _, name: _, digest }: &PythonFunction) -> String {
     digest.to_string()
 }
 
-fn guard(guard: &Guard) -> Value {
-    let Guard { condition, inverted, text, on_false } = guard;
+fn guard_definition(guard: &Guard) -> Value {
+    let Guard { condition, is_inverted: inverted, text, on_false } = guard;
     let condition = match condition {
         // The same bare field may come to mean another action's.
-        Condition::Expr(_) => json!(guard.fields()),
-        Condition::Function { function, passthrough_on_error } => {
+        GuardCondition::Expr(_) => json!(guard.field_paths()),
+        GuardCondition::Function { function, passthrough_on_error } => {
             // The default hashes as `true`, so that stored tasks keep their definition.
-            json!([self::function(function), passthrough_on_error.unwrap_or(true)])
+            json!([self::function_digest(function), passthrough_on_error.unwrap_or(true)])
         }
     };
     json!([text, condition, inverted, on_false.name()])
 }
 
-fn work(work: &Work) -> Value {
+fn work_definition(work: &ActionWork) -> Value {
     match work {
-        Work::Llm(llm) => self::llm(llm),
-        Work::Tool(Tool { function, schema, per_file, workers: _ }) => {
-            json!(["tool", self::function(function), schema.whole(), per_file])
+        ActionWork::Llm(llm) => self::llm_definition(llm),
+        ActionWork::Tool(ToolAction { function, schema, is_file_tool: per_file, workers: _ }) => {
+            json!(["tool", self::function_digest(function), schema.json_schema(), per_file])
         }
-        Work::Mcp(mcp) => self::mcp(mcp),
-        Work::Patch(Patcher::Python { function, schema }) => {
-            json!(["patch", self::function(function), schema.as_ref().map(|it| it.whole())])
+        ActionWork::Mcp(mcp) => self::mcp_definition(mcp),
+        ActionWork::StatePatch(StatePatcher::Python { function, schema }) => {
+            json!([
+                "patch",
+                self::function_digest(function),
+                schema.as_ref().map(|it| it.json_schema())
+            ])
         }
-        Work::Patch(Patcher::Node(Callback { file: _, name, digest })) => {
+        ActionWork::StatePatch(StatePatcher::Node(BuilderCallback { file: _, name, digest })) => {
             json!(["node", name, digest.to_string()])
         }
-        Work::Route(Route { on, cases, filters }) => json!(["route", on, cases, filters]),
-        Work::Review(_) => json!("review"),
-        Work::Pick => json!("pick"),
-        Work::Upstream => json!("upstream"),
+        ActionWork::Route(RouteAction { field_path: on, cases, filters_unmatched: filters }) => {
+            json!(["route", on, cases, filters])
+        }
+        ActionWork::Review(_) => json!("review"),
+        ActionWork::Join => json!("pick"),
+        ActionWork::Upstream => json!("upstream"),
     }
 }
 
-fn mcp(Mcp { tool, arguments, schema }: &Mcp) -> Value {
+fn mcp_definition(McpAction { tool, arguments, schema }: &McpAction) -> Value {
     let arguments = arguments.iter().map(|(name, argument)| match argument {
-        Argument::Field(field) => json!([name, "field", reference(field)]),
-        Argument::Constant(value) => json!([name, "constant", value]),
+        McpArgument::Field(field) => json!([name, "field", reference_definition(field)]),
+        McpArgument::Constant(value) => json!([name, "constant", value]),
     });
     json!([
         "mcp",
         tool.server.definition(),
         tool.name,
         arguments.collect::<Value>(),
-        schema.whole()
+        schema.json_schema()
     ])
 }
 
-fn llm(Llm { model, prompt, dispatched, reply, prompt_debug: _, agent }: &Llm) -> Value {
+fn llm_definition(
+    LlmAction { model, prompt, dispatched_functions: dispatched, reply, prompt_debug: _, agent }: &LlmAction,
+) -> Value {
     let reply = match reply {
-        Wanted::Fixed(Reply::Text { field }) => json!(field),
-        Wanted::Fixed(Reply::Json { schema }) => json!(schema.as_deref().map(self::schema)),
-        Wanted::Dispatched(dispatch) => self::dispatch(dispatch),
+        ReplySpec::Fixed(ExpectedReply::Text { field }) => json!(field),
+        ReplySpec::Fixed(ExpectedReply::Json { schema }) => {
+            json!(schema.as_deref().map(self::schema_definition))
+        }
+        ReplySpec::Dispatched(dispatch) => self::dispatch_definition(dispatch),
     };
-    let dispatched: Vec<_> = dispatched.iter().map(function).collect();
+    let dispatched: Vec<_> = dispatched.iter().map(function_digest).collect();
     let parts = json!([model.definition(), prompt.source(), dispatched, reply]);
     let Some(agent) = agent else { return parts };
     json!([parts, agent.definition(), agent.max_iterations, agent.max_cost.map(|most| most.0)])
 }
 
-fn schema(schema: &Schema) -> Value {
-    json!([schema.name(), schema.whole(), schema.sent()])
+fn schema_definition(schema: &Schema) -> Value {
+    json!([schema.name(), schema.json_schema(), schema.vendor_schema()])
 }
 
-fn dispatch(dispatch: &SchemaDispatch) -> Value {
-    let SchemaDispatch { name, written, required_by_default, calls, options } = dispatch;
+fn dispatch_definition(dispatch: &SchemaDispatch) -> Value {
+    let SchemaDispatch {
+        name,
+        raw_schema: written,
+        required_by_default,
+        calls,
+        candidate_schemas: options,
+    } = dispatch;
     let calls: Vec<_> =
-        calls.iter().map(|SchemaCall { function, .. }| self::function(function)).collect();
-    let options: Vec<_> = options.values().map(|option| schema(option)).collect();
+        calls.iter().map(|SchemaCall { function, .. }| self::function_digest(function)).collect();
+    let options: Vec<_> = options.values().map(|option| schema_definition(option)).collect();
     json!([name, written, required_by_default, calls, options])
 }

@@ -5,40 +5,40 @@ use std::collections::HashSet;
 
 use regex::Regex;
 
-use crate::plan::Function;
+use crate::plan::PythonFunction;
 
 /// The function, with the top-level functions, classes and variables of its file that it uses.
 pub(super) struct FunctionText(String);
 
 impl FunctionText {
-    pub(super) fn of(function: &Function) -> Self {
-        let source = crate::text::read(&function.file).unwrap_or_default();
-        let statements = statements(&source);
+    pub(super) fn load(function: &PythonFunction) -> Self {
+        let source = crate::text::read_text_file(&function.file).unwrap_or_default();
+        let statements = top_level_statements(&source);
         let mut text = String::new();
         let mut seen = HashSet::from([function.name.as_str()]);
         let mut pending = vec![function.name.as_str()];
         while let Some(name) = pending.pop() {
             for statement in statements.iter().filter(|own| defined_name(own) == Some(name)) {
                 text.push_str(statement);
-                pending.extend(words(statement).filter(|word| seen.insert(word)));
+                pending.extend(identifiers(statement).filter(|word| seen.insert(word)));
             }
         }
         Self(text)
     }
 
-    pub(super) fn quotes(&self, name: &str) -> bool {
+    pub(super) fn has_string_literal(&self, name: &str) -> bool {
         self.0.contains(&format!("\"{name}\"")) || self.0.contains(&format!("'{name}'"))
     }
 
     /// Whether it has `x["key"]` or `x.get("key")`.
-    pub(super) fn looks_up(&self, key: &str) -> bool {
+    pub(super) fn has_key_lookup(&self, key: &str) -> bool {
         let lookup = format!(r#"([\w\])]\[|\.get\()\s*["']{}["']"#, regex::escape(key));
         Regex::new(&lookup).is_ok_and(|lookup| lookup.is_match(&self.0))
     }
 }
 
 /// The top-level statements, without the lines that are comments.
-fn statements(source: &str) -> Vec<String> {
+fn top_level_statements(source: &str) -> Vec<String> {
     let mut statements: Vec<String> = Vec::new();
     for line in source.split_inclusive('\n').filter(|line| !line.trim_start().starts_with('#')) {
         let is_start = line.starts_with(|c: char| c.is_alphabetic() || c == '_' || c == '@');
@@ -51,10 +51,10 @@ fn statements(source: &str) -> Vec<String> {
 }
 
 fn defined_name(statement: &str) -> Option<&str> {
-    let name = words(statement).find(|word| !["async", "def", "class"].contains(word))?;
+    let name = identifiers(statement).find(|word| !["async", "def", "class"].contains(word))?;
     (!["if", "for", "try", "with", "import", "from"].contains(&name)).then_some(name)
 }
 
-fn words(text: &str) -> impl Iterator<Item = &str> {
+fn identifiers(text: &str) -> impl Iterator<Item = &str> {
     text.split(|c: char| !c.is_alphanumeric() && c != '_').filter(|word| !word.is_empty())
 }

@@ -27,89 +27,98 @@ mod withheld;
 use std::collections::HashMap;
 use std::path::PathBuf;
 
-use self::graph::Graph;
-use self::output::Output;
-pub(crate) use self::sketch::sketch;
-pub(crate) use self::upstream::chain;
-use self::view::View;
-use crate::config::{self, ActionConfig, Project, WorkConfig, Workflow};
+use self::graph::DependencyGraph;
+use self::output::DeclaredOutput;
+pub(crate) use self::sketch::outline_actions;
+pub(crate) use self::upstream::workflow_chain;
+use self::view::NameResolver;
+use crate::config::{self, ActionConfig, Project, WorkConfig, WorkflowConfig};
 use crate::diagnostic::{Code, Findings};
 use crate::digest::Digest;
 use crate::expr::Expr;
 use crate::plan::{
-    Action, Checks, Feed, Guard, Llm, Mcp, Patcher, Plan, Reply, Scope, Tool, Wanted, Work,
+    Action, ActionWork, Checks, ContextScope, ExpectedReply, Guard, InputSource, LlmAction,
+    McpAction, Plan, ReplySpec, StatePatcher, ToolAction,
 };
 
 #[derive(Clone, Default)]
-pub(crate) struct Options {
+pub(crate) struct CompileOptions {
     /// Whether the environment must hold what each model needs, such as its key.
     pub(crate) check_keys: bool,
     /// Replaces the project's tool folders.
     pub(crate) user_code: Option<PathBuf>,
 }
 
-pub(crate) struct Compiled {
+pub(crate) struct CompileResult {
     /// `None` if any finding is an error.
     pub(crate) plan: Option<Plan>,
     pub(crate) findings: Findings,
 }
 
-pub(crate) fn compile(project: &Project, name: &str, options: &Options) -> Compiled {
+pub(crate) fn compile(project: &Project, name: &str, options: &CompileOptions) -> CompileResult {
     let mut findings = Findings::default();
-    let workflow = config::load(project, name, options.user_code.as_deref(), &mut findings);
-    let plan = workflow.and_then(|workflow| loaded(project, &workflow, options, &mut findings));
-    Compiled { plan, findings }
+    let workflow =
+        config::load_workflow(project, name, options.user_code.as_deref(), &mut findings);
+    let plan =
+        workflow.and_then(|workflow| compile_loaded(project, &workflow, options, &mut findings));
+    CompileResult { plan, findings }
 }
 
 /// As [`compile`], for a workflow that has been loaded with these `findings`.
-pub(crate) fn loaded(
+pub(crate) fn compile_loaded(
     project: &Project,
-    workflow: &Workflow,
-    options: &Options,
+    workflow: &WorkflowConfig,
+    options: &CompileOptions,
     findings: &mut Findings,
 ) -> Option<Plan> {
-    let linked = upstream::check(project, workflow, findings);
-    let mut plan = plan(project, workflow, linked, options, findings)?;
-    verdicts::require(project, workflow, &mut plan, findings);
+    let linked = upstream::check_links(project, workflow, findings);
+    let mut plan = build_plan(project, workflow, linked, options, findings)?;
+    verdicts::assign_required_verdicts(project, workflow, &mut plan, findings);
     Some(plan)
 }
 
 /// The parts of an action that needed resolving.
-struct Resolved {
+struct CompiledActionParts {
     guard: Option<Guard>,
     until: Option<Expr>,
-    scope: Scope,
-    work: Work,
+    scope: ContextScope,
+    work: ActionWork,
     checks: Checks,
 }
 
 /// `linked` is what the actions of other workflows yield.
-fn plan(
+fn build_plan(
     project: &Project,
-    workflow: &Workflow,
-    mut linked: HashMap<String, Output>,
-    options: &Options,
+    workflow: &WorkflowConfig,
+    mut linked: HashMap<String, DeclaredOutput>,
+    options: &CompileOptions,
     findings: &mut Findings,
 ) -> Option<Plan> {
-    let graph = Graph::build(workflow, findings);
-    let mut outputs = output::all(workflow, &graph, findings);
+    let graph = DependencyGraph::build(workflow, findings);
+    let mut outputs = output::declared_outputs(workflow, &graph, findings);
     for (action, output) in workflow.actions.iter().zip(&mut outputs) {
         if let Some(theirs) = linked.remove(&action.name.value) {
-            *output = Output { reply: None, ..theirs };
+            *output = DeclaredOutput { reply: None, ..theirs };
         }
     }
-    origins::trace(&graph, &mut outputs);
+    origins::assign_origins(&graph, &mut outputs);
     model::check_shared_keys(workflow, findings);
     let mut resolved: Vec<_> = (outputs.iter().enumerate())
         .map(|(index, output)| {
-            resolve(&View::new(&graph, &outputs, index), output, project, options, findings)
+            resolve_action(
+                &NameResolver::new(&graph, &outputs, index),
+                output,
+                project,
+                options,
+                findings,
+            )
         })
         .collect();
     if findings.has_errors() {
         return None;
     }
 
-    withheld::hide_reasons(&graph, &outputs, &mut resolved);
+    withheld::hide_judge_reasons(&graph, &outputs, &mut resolved);
     let levels = graph.levels()?;
     let mut order: Vec<_> = resolved.into_iter().zip(outputs).enumerate().collect();
     order.sort_by_key(|(index, _)| levels[*index]);
@@ -118,30 +127,32 @@ fn plan(
     let (mut actions, mut feeds) = (Vec::new(), Vec::new());
     for (index, (resolved, output)) in order {
         let written = graph.action(index);
-        let Resolved { guard, until, scope, work, checks } = resolved?;
+        let CompiledActionParts { guard, until, scope, work, checks } = resolved?;
         let mut action = Action {
             id: ids[index],
             name: written.name.value.clone(),
             intent: written.intent.clone(),
             level: levels[index],
             needs: graph.needs(index).map(|need| ids[need]).collect(),
-            feed: match levels[index] {
-                0 => Some(feed(written, &mut feeds, findings)?),
+            input_source: match levels[index] {
+                0 => Some(register_input_source(written, &mut feeds, findings)?),
                 _ => None,
             },
-            gathers: written.place.gathers && graph.needs(index).nth(1).is_some(),
-            choosers: (graph.needs(index))
-                .filter(|&need| written.place.choosers.contains(&graph.action(need).name.value))
+            merges_branches: written.flow.has_builder_edges && graph.needs(index).nth(1).is_some(),
+            cond_edge_sources: (graph.needs(index))
+                .filter(|&need| {
+                    written.flow.choosing_dependencies.contains(&graph.action(need).name.value)
+                })
                 .map(|need| ids[need])
                 .collect(),
-            choice: written.place.choice.clone(),
-            once: written.once,
+            cond_edge: written.flow.choice.clone(),
+            is_run_level: written.is_run_level,
             guard,
             until,
             required_verdicts: Vec::new(),
             scope,
             work,
-            yields: output.fields,
+            output_fields: output.fields,
             checks,
             on_empty: written.on_empty,
             record_limit: written.record_limit,
@@ -149,35 +160,35 @@ fn plan(
             max_failed: written.max_failed,
             record_concurrency: written.record_concurrency,
             queue: written.queue.clone(),
-            is_spread: false,
+            is_remote: false,
             timeout: written.timeout,
             output_format: written.output_format,
             definition: Digest::default(),
-            script: None,
+            mock_script: None,
         };
         let needs: Vec<_> =
             graph.needs(index).map(|n| graph.action(n).name.value.as_str()).collect();
-        let workers = action.llm().and_then(|llm| llm.model.imitated_workers());
+        let workers = action.llm().and_then(|llm| llm.model.emulated_batch_workers());
         action.record_concurrency = workers.or(action.record_concurrency);
-        action.definition = definition::digest(&action, &needs);
+        action.definition = definition::definition_digest(&action, &needs);
         actions.push(action);
     }
     Some(Plan {
         name: workflow.name.clone(),
         description: workflow.description.clone(),
-        about: workflow.about.clone(),
-        state: workflow.state.clone().unwrap_or_default(),
-        written_state: workflow.state.clone().unwrap_or_default(),
+        metadata: workflow.about.clone(),
+        initial_state: workflow.state.clone().unwrap_or_default(),
+        configured_state: workflow.state.clone().unwrap_or_default(),
         user_code: options.user_code.clone(),
         is_stepped: false,
         root: workflow.root.clone(),
         environment: project.environment.clone(),
         io_dir: workflow.io_dir.clone(),
         source: workflow.source.clone(),
-        feeds,
+        input_sources: feeds,
         seed_folders: workflow.seed_folders.clone(),
         tool_folders: workflow.functions.folders.clone(),
-        functions: workflow.functions.used(),
+        functions: workflow.functions.used_functions(),
         function_sources: workflow.functions.sources(),
         sandbox: None,
         actions,
@@ -185,127 +196,160 @@ fn plan(
 }
 
 /// Where in `feeds` the rows of a first action are.
-fn feed(action: &ActionConfig, feeds: &mut Vec<Feed>, findings: &mut Findings) -> Option<usize> {
+fn register_input_source(
+    action: &ActionConfig,
+    feeds: &mut Vec<InputSource>,
+    findings: &mut Findings,
+) -> Option<usize> {
     let feed = match &action.work {
         WorkConfig::Upstream { workflow, io_dir } => {
             let (workflow, io_dir) = (workflow.clone(), io_dir.clone());
-            Feed::Upstream { workflow, io_dir, action: action.name.value.clone() }
+            InputSource::Upstream { workflow, io_dir, action: action.name.value.clone() }
         }
-        _ => Feed::Files(action.chunking.clone()),
+        _ => InputSource::Files(action.chunking.clone()),
     };
     let index = feeds.iter().position(|known| *known == feed).unwrap_or_else(|| {
         feeds.push(feed);
         feeds.len() - 1
     });
-    if index >= Feed::MOST {
-        let message = format!("the workflow reads its input in more than {} ways", Feed::MOST);
+    if index >= InputSource::MAX_PER_PLAN {
+        let message =
+            format!("the workflow reads its input in more than {} ways", InputSource::MAX_PER_PLAN);
         let hint = "list fewer `upstream` actions, or use fewer chunk settings";
-        findings.push(Code::Limit.at(&action.name.span, message).fix(hint));
+        findings.push(Code::Limit.error_at(&action.name.span, message).with_hint_text(hint));
         return None;
     }
     Some(index)
 }
 
 /// Runs every check on one action, whatever the earlier ones find.
-fn resolve(
-    view: &View,
-    output: &Output,
+fn resolve_action(
+    view: &NameResolver,
+    output: &DeclaredOutput,
     project: &Project,
-    options: &Options,
+    options: &CompileOptions,
     findings: &mut Findings,
-) -> Option<Resolved> {
-    let until = guard::until(view, &view.action.name.value, findings);
+) -> Option<CompiledActionParts> {
+    let until = guard::compile_until(view, &view.action.name.value, findings);
     let guard = guard::compile(view, findings);
     let (mut scope, whole_scope) = scope::compile(view, findings);
     let listed_drops = drops::compile(view, &mut scope, findings);
-    scope.attachments = scope::attachments(view, &scope, findings);
+    scope.attachments = scope::compile_attachments(view, &scope, findings);
     let reply = match &output.reply {
-        Some(Wanted::Fixed(reply)) => Some(reply),
+        Some(ReplySpec::Fixed(reply)) => Some(reply),
         _ => None,
     };
     let action = view.action;
     let check_keys = options.check_keys;
     let (agent, model) = match action.work.agent() {
         Some(written) => {
-            agent::Reader { action, written, project, check_keys, findings }.compile().unzip()
+            agent::AgentCompiler { action, config: written, project, check_keys, findings }
+                .compile()
+                .unzip()
         }
         None => (None, model::compile(action, reply, project, check_keys, findings)),
     };
     let own = model.as_ref();
-    let checks =
-        checks::Reader { view, output, own, scope: &mut scope, project, check_keys, findings }
-            .compile();
+    let checks = checks::ChecksCompiler {
+        view,
+        output,
+        action_model: own,
+        scope: &mut scope,
+        project,
+        check_keys,
+        findings,
+    }
+    .compile();
     let work = match &view.action.work {
         WorkConfig::Llm(llm) => {
             let (guard, scope) = (guard.as_ref(), &mut scope);
-            let reader = prompt::Reader { view, guard, scope, whole_scope, findings };
-            Work::Llm(Box::new(Llm {
+            let reader = prompt::PromptCompiler {
+                view,
+                guard,
+                scope,
+                is_scope_complete: whole_scope,
+                findings,
+            };
+            ActionWork::Llm(Box::new(LlmAction {
                 prompt: reader.compile(llm.prompt.as_ref()?)?,
                 model: model?,
-                dispatched: llm.dispatched.clone(),
+                dispatched_functions: llm.dispatched_functions.clone(),
                 reply: output.reply.clone()?,
                 prompt_debug: llm.prompt_debug,
                 agent,
             }))
         }
-        WorkConfig::Node(callback) => Work::Patch(Patcher::Node(callback.clone())),
-        WorkConfig::Tool(tool) if view.action.once => {
-            let schema =
-                if let Some(Reply::Json { schema }) = reply { schema.clone() } else { None };
-            Work::Patch(Patcher::Python { function: tool.function.clone()?, schema })
+        WorkConfig::BuilderNode(callback) => {
+            ActionWork::StatePatch(StatePatcher::Node(callback.clone()))
+        }
+        WorkConfig::Tool(tool) if view.action.is_run_level => {
+            let schema = if let Some(ExpectedReply::Json { schema }) = reply {
+                schema.clone()
+            } else {
+                None
+            };
+            ActionWork::StatePatch(StatePatcher::Python {
+                function: tool.function.clone()?,
+                schema,
+            })
         }
         WorkConfig::Tool(tool) => {
-            if !view.action.scope.listed && view.action.sound {
-                let message =
-                    format!("the tool `{}` is given nothing of the record", view.action.label());
+            if !view.action.scope.is_explicit && view.action.is_well_formed {
+                let message = format!(
+                    "the tool `{}` is given nothing of the record",
+                    view.action.base_name()
+                );
                 let hint =
                     "add `context_scope: {observe: [source.*]}`, or the fields that it reads";
-                findings
-                    .push(Code::NoInput.at(&view.action.name.span, message).fix(hint).warning());
+                findings.push(
+                    Code::NoInput
+                        .error_at(&view.action.name.span, message)
+                        .with_hint_text(hint)
+                        .into_warning(),
+                );
             }
-            scope::keep_seeds(view, &mut scope, std::iter::empty());
-            let Reply::Json { schema } = reply? else { return None };
-            Work::Tool(Tool {
+            scope::retain_used_seeds(view, &mut scope, std::iter::empty());
+            let ExpectedReply::Json { schema } = reply? else { return None };
+            ActionWork::Tool(ToolAction {
                 function: tool.function.clone()?,
                 schema: schema.clone()?,
-                per_file: tool.per_file,
+                is_file_tool: tool.is_per_file,
                 workers: tool.workers,
             })
         }
         WorkConfig::Mcp(written) => {
-            let arguments = mcp::arguments(view, written, &mut scope, findings);
-            scope::keep_seeds(view, &mut scope, std::iter::empty());
+            let arguments = mcp::compile_arguments(view, written, &mut scope, findings);
+            scope::retain_used_seeds(view, &mut scope, std::iter::empty());
             let tool = written.tool.clone()?;
             if check_keys {
-                mcp::check_environment(
-                    &tool,
-                    &view.action.place_of(&["server"]),
-                    project,
-                    findings,
-                );
+                mcp::check_environment(&tool, &view.action.span_of(&["server"]), project, findings);
             }
-            let Reply::Json { schema } = reply? else { return None };
-            Work::Mcp(Box::new(Mcp { tool, arguments, schema: schema.clone()? }))
+            let ExpectedReply::Json { schema } = reply? else { return None };
+            ActionWork::Mcp(Box::new(McpAction { tool, arguments, schema: schema.clone()? }))
         }
         WorkConfig::Review(review) => {
-            if !view.action.scope.listed && view.action.sound {
+            if !view.action.scope.is_explicit && view.action.is_well_formed {
                 let message =
-                    format!("the review `{}` shows nothing of the record", view.action.label());
+                    format!("the review `{}` shows nothing of the record", view.action.base_name());
                 let hint = "add `context_scope: {observe: [source.*]}`, or the fields to judge";
-                findings
-                    .push(Code::NoInput.at(&view.action.name.span, message).fix(hint).warning());
+                findings.push(
+                    Code::NoInput
+                        .error_at(&view.action.name.span, message)
+                        .with_hint_text(hint)
+                        .into_warning(),
+                );
             }
-            scope::keep_seeds(view, &mut scope, std::iter::empty());
-            Work::Review(review.clone())
+            scope::retain_used_seeds(view, &mut scope, std::iter::empty());
+            ActionWork::Review(review.clone())
         }
-        WorkConfig::Route(route) => Work::Route(route::compile(view, route, findings)),
-        WorkConfig::Pick => Work::Pick,
-        WorkConfig::Upstream { .. } => Work::Upstream,
+        WorkConfig::Route(route) => ActionWork::Route(route::compile(view, route, findings)),
+        WorkConfig::Pick => ActionWork::Join,
+        WorkConfig::Upstream { .. } => ActionWork::Upstream,
         WorkConfig::Unknown => return None,
     };
-    state::trace(view, (guard.as_ref(), &work), &mut scope, findings);
+    state::collect_state_reads(view, (guard.as_ref(), &work), &mut scope, findings);
     withheld::compile(view, &mut scope);
-    drops::prune(&mut scope, listed_drops);
+    drops::prune_unused(&mut scope, listed_drops);
     scope.aliases = view.aliases(&scope);
-    Some(Resolved { guard, until, scope, work, checks })
+    Some(CompiledActionParts { guard, until, scope, work, checks })
 }

@@ -2,29 +2,30 @@
 
 use std::collections::HashMap;
 
-use crate::config::{ActionConfig, ModelConfig, Project, WorkConfig, Workflow};
-use crate::diagnostic::{Code, Finding, Findings, Severity, Text, nearest};
-use crate::plan::Reply;
-use crate::vendors::{Media, Model, Vendor};
+use crate::config::{ActionConfig, ModelConfig, Project, WorkConfig, WorkflowConfig};
+use crate::diagnostic::{Code, Finding, FindingSeverity, Findings, SpannedText, closest_name};
+use crate::plan::ExpectedReply;
+use crate::vendors::{MediaType, Model, Vendor};
 
-const WORKERS: &str = "OLLAMA_BATCH_MAX_WORKERS";
+const BATCH_WORKERS_ENV_VAR: &str = "OLLAMA_BATCH_MAX_WORKERS";
 
 /// `reply` is what the model is asked for, where that is known before a record comes. With
 /// `check_keys`, the environment must hold what the model needs.
 pub(super) fn compile(
     action: &ActionConfig,
-    reply: Option<&Reply>,
+    reply: Option<&ExpectedReply>,
     project: &Project,
     check_keys: bool,
     findings: &mut Findings,
 ) -> Option<Model> {
     let written = action.model.as_ref()?;
     let model = resolve(action, written, reply, project, check_keys, findings)?;
-    let is_blind = matches!(action.work, WorkConfig::Llm(_)) && !model.takes(Media::Png);
+    let is_blind =
+        matches!(action.work, WorkConfig::Llm(_)) && !model.accepts_media(MediaType::Png);
     if let Some(first) = written.attachments.first().filter(|_| is_blind) {
         let message = format!("`{}` takes no attachments", model.provider);
         let hint = "use a vendor that serves a model with vision, such as `ollama` or `openai`";
-        findings.push(Code::Incompatible.at(&first.span, message).fix(hint));
+        findings.push(Code::Incompatible.error_at(&first.span, message).with_hint_text(hint));
     }
     Some(model)
 }
@@ -33,20 +34,20 @@ pub(super) fn compile(
 pub(super) fn resolve(
     action: &ActionConfig,
     written: &ModelConfig,
-    reply: Option<&Reply>,
+    reply: Option<&ExpectedReply>,
     project: &Project,
     check_keys: bool,
     findings: &mut Findings,
 ) -> Option<Model> {
-    let model = build(action, written, project, findings)?;
-    Some(vet(action, written, model, reply, check_keys, findings))
+    let model = build_model(action, written, project, findings)?;
+    Some(validate_model(action, written, model, reply, check_keys, findings))
 }
 
 /// Refuses an `api_key` that names no vendor, if actions on different vendors share it.
-pub(super) fn check_shared_keys(workflow: &Workflow, findings: &mut Findings) {
+pub(super) fn check_shared_keys(workflow: &WorkflowConfig, findings: &mut Findings) {
     let mut first_users = HashMap::new();
     for config in workflow.actions.iter().filter_map(|action| action.model.as_ref()) {
-        let Some(at) = &config.unassigned_key else { continue };
+        let Some(at) = &config.unassigned_key_span else { continue };
         let Some(vendor) = config.vendor.as_ref().and_then(|name| Vendor::parse(&name.value))
         else {
             continue;
@@ -59,49 +60,50 @@ pub(super) fn check_shared_keys(workflow: &Workflow, findings: &mut Findings) {
                 vendor.name()
             );
             let hint = "write `model_vendor` beside it, or move it to the actions that it is for";
-            findings.push(Code::Incompatible.at(at, message).fix(hint));
+            findings.push(Code::Incompatible.error_at(at, message).with_hint_text(hint));
         }
     }
 }
 
 /// Reports the settings that do not suit the model, and leaves out those that it rejects.
-pub(super) fn vet(
+pub(super) fn validate_model(
     action: &ActionConfig,
     written: &ModelConfig,
     mut model: Model,
-    reply: Option<&Reply>,
+    reply: Option<&ExpectedReply>,
     check_keys: bool,
     findings: &mut Findings,
 ) -> Model {
-    let place = |key: &str| written.places.get(key).unwrap_or(&action.name.span);
+    let place = |key: &str| written.value_spans.get(key).unwrap_or(&action.name.span);
     let schema = match reply {
-        Some(Reply::Json { schema }) => schema.as_deref(),
+        Some(ExpectedReply::Json { schema }) => schema.as_deref(),
         _ => None,
     };
-    for mismatch in model.fit(schema) {
-        let severity = if mismatch.is_fatal { Severity::Error } else { Severity::Warning };
-        let finding = Code::Incompatible.at(place(mismatch.key), mismatch.message);
-        findings.push(finding.hint(mismatch.hint).severity(severity));
+    for mismatch in model.adapt_settings(schema) {
+        let severity =
+            if mismatch.is_fatal { FindingSeverity::Error } else { FindingSeverity::Warning };
+        let finding = Code::Incompatible.error_at(place(mismatch.key), mismatch.message);
+        findings.push(finding.with_hint(mismatch.hint).with_severity(severity));
     }
     if let Some(Err(missing)) = check_keys.then(|| model.check_environment()) {
         let is_named = model.key_variable.as_ref().is_some_and(|it| missing.message.contains(it));
         let at = place(if is_named { "api_key" } else { "model_vendor" });
-        findings.push(Code::Environment.at(at, missing.message).hint(missing.hint));
+        findings.push(Code::Environment.error_at(at, missing.message).with_hint(missing.hint));
     }
     model
 }
 
-fn build(
+fn build_model(
     action: &ActionConfig,
     llm: &ModelConfig,
     project: &Project,
     findings: &mut Findings,
 ) -> Option<Model> {
     let mut missing = |key: &str, value: &str| {
-        let message = format!("action `{}` has no `{key}`", action.label());
+        let message = format!("action `{}` has no `{key}`", action.base_name());
         let hint = format!("set it to {value}, here or under `defaults`");
-        let finding = Code::MissingKey.at(&action.name.span, message).hint(hint);
-        findings.extend(action.sound.then_some(finding));
+        let finding = Code::MissingKey.error_at(&action.name.span, message).with_hint(hint);
+        findings.extend(action.is_well_formed.then_some(finding));
     };
     let Some(written) = &llm.vendor else {
         missing("model_vendor", "a vendor such as `openai`, `anthropic`, `ollama` or `embedded`");
@@ -110,17 +112,18 @@ fn build(
     let provider = written.value.trim().to_lowercase();
     let Some(vendor) = llm.endpoint.as_ref().map(|_| Vendor::Endpoint).or(Vendor::parse(&provider))
     else {
-        findings.push(unknown_vendor(written, llm));
+        findings.push(unknown_vendor_error(written, llm));
         return None;
     };
     let name = llm.name.as_deref().or(vendor.default_model());
     if name.is_none() {
         missing("model_name", &format!("a model that `{provider}` serves"));
     }
-    let base_url =
-        findings.keep(llm.base_url.as_ref().map(|url| base_url(vendor, url)).transpose());
-    let version = findings.keep(llm.anthropic_version.as_ref().map(anthropic_version).transpose());
-    let workers = || project.environment.get(WORKERS)?.trim().parse().ok();
+    let base_url = findings
+        .ok_or_report(llm.base_url.as_ref().map(|url| parse_base_url(vendor, url)).transpose());
+    let version = findings
+        .ok_or_report(llm.anthropic_version.as_ref().map(parse_anthropic_version).transpose());
+    let workers = || project.environment.get(BATCH_WORKERS_ENV_VAR)?.trim().parse().ok();
     Some(Model {
         vendor,
         provider,
@@ -145,33 +148,35 @@ fn build(
     })
 }
 
-fn unknown_vendor(written: &Text, llm: &ModelConfig) -> Finding {
+fn unknown_vendor_error(written: &SpannedText, llm: &ModelConfig) -> Finding {
     let mut names: Vec<&str> = Vendor::names().collect();
-    names.extend(llm.endpoints.iter().map(String::as_str));
-    let hint = match nearest(&written.value, names.iter().copied()) {
+    names.extend(llm.endpoint_names.iter().map(String::as_str));
+    let hint = match closest_name(&written.value, names.iter().copied()) {
         Some(near) => format!("did you mean `{near}`?"),
         None => format!(
             "use one of {}; `local` with `base_url` reaches any OpenAI-compatible server",
             names.join(", ")
         ),
     };
-    Code::UnknownVendor.at(&written.span, format!("unknown vendor `{}`", written.value)).hint(hint)
+    Code::UnknownVendor
+        .error_at(&written.span, format!("unknown vendor `{}`", written.value))
+        .with_hint(hint)
 }
 
-fn base_url(vendor: Vendor, text: &Text) -> Result<String, Finding> {
+fn parse_base_url(vendor: Vendor, text: &SpannedText) -> Result<String, Finding> {
     let written = text.value.trim();
-    vendor.is_address(written).then(|| written.to_owned()).ok_or_else(|| {
+    vendor.is_valid_base_url(written).then(|| written.to_owned()).ok_or_else(|| {
         Code::InvalidValue
-            .at(&text.span, "`base_url` is not an http or https address")
-            .fix("write one such as `http://localhost:8080/v1`")
+            .error_at(&text.span, "`base_url` is not an http or https address")
+            .with_hint_text("write one such as `http://localhost:8080/v1`")
     })
 }
 
-fn anthropic_version(text: &Text) -> Result<String, Finding> {
+fn parse_anthropic_version(text: &SpannedText) -> Result<String, Finding> {
     let date = text.value.trim().parse::<jiff::civil::Date>();
     date.map(|date| date.to_string()).map_err(|_| {
         Code::InvalidValue
-            .at(&text.span, "`anthropic_version` is not a date")
-            .fix("write one of Anthropic's versions, such as `2023-06-01`, or remove it")
+            .error_at(&text.span, "`anthropic_version` is not a date")
+            .with_hint_text("write one of Anthropic's versions, such as `2023-06-01`, or remove it")
     })
 }

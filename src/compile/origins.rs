@@ -1,14 +1,14 @@
 //! Whose output each namespace holds. A join, a loop and an `upstream` link hand on the output of
 //! other actions under a name of their own.
 
-use super::graph::Graph;
-use super::output::Output;
+use super::graph::DependencyGraph;
+use super::output::DeclaredOutput;
 use super::withheld;
 use crate::config::{ActionConfig, WorkConfig};
 
 /// An action whose output a namespace may hold.
 #[derive(Clone, PartialEq)]
-pub(super) struct Origin {
+pub(super) struct OutputOrigin {
     pub(super) name: String,
     /// The name that its versions share, and its short names inside a branch.
     other_names: [String; 3],
@@ -16,24 +16,24 @@ pub(super) struct Origin {
     pub(super) rules_with_context: Vec<String>,
 }
 
-impl Origin {
-    fn of(action: &ActionConfig) -> Self {
+impl OutputOrigin {
+    fn from_action(action: &ActionConfig) -> Self {
         let name = action.name.value.clone();
-        let short = name[action.place.prefix.len()..].to_owned();
-        let other_names = [action.shared_name(), short, action.label().to_owned()];
+        let short = name[action.flow.prefix.len()..].to_owned();
+        let other_names = [action.prefixed_base_name(), short, action.base_name().to_owned()];
         Self { name, other_names, rules_with_context: withheld::rules_with_context(action) }
     }
 
-    pub(super) fn goes_by(&self, name: &str) -> bool {
+    pub(super) fn has_name(&self, name: &str) -> bool {
         self.name == name || self.other_names.iter().any(|other| other == name)
     }
 }
 
 /// Gives each output its origins, of which the first is its own action. An output that comes from
 /// another workflow keeps those that it has.
-pub(super) fn trace(graph: &Graph, outputs: &mut [Output]) {
+pub(super) fn assign_origins(graph: &DependencyGraph, outputs: &mut [DeclaredOutput]) {
     for (index, output) in outputs.iter_mut().enumerate() {
-        output.origins.insert(0, Origin::of(graph.action(index)));
+        output.origins.insert(0, OutputOrigin::from_action(graph.action(index)));
     }
     let levels = graph.levels().unwrap_or_default();
     let is_pick = |index: &usize| matches!(graph.action(*index).work, WorkConfig::Pick);

@@ -5,27 +5,27 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use super::graph::Graph;
-use super::origins::Origin;
+use super::graph::DependencyGraph;
+use super::origins::OutputOrigin;
 use crate::checks::VERDICT_KEY;
-use crate::config::{ActionConfig, ReplyConfig, SchemaText, WorkConfig, Workflow};
+use crate::config::{ActionConfig, RawSchema, ReplyConfig, WorkConfig, WorkflowConfig};
 use crate::diagnostic::{Code, Findings};
-use crate::plan::{Reply, Review, SchemaDispatch, Wanted};
-use crate::schema::{self, Field, Schema};
+use crate::plan::{ExpectedReply, ReplySpec, Review, SchemaDispatch};
+use crate::schema::{self, Schema, SchemaField};
 
-pub(super) struct Output {
+pub(super) struct DeclaredOutput {
     /// For a model action or a tool, unless there is an error.
-    pub(super) reply: Option<Wanted>,
+    pub(super) reply: Option<ReplySpec>,
     /// The fields that it declares.
-    pub(super) fields: Vec<Field>,
+    pub(super) fields: Vec<SchemaField>,
     /// Whether it may hold other fields too.
-    pub(super) open: bool,
+    pub(super) allows_extra_fields: bool,
     /// The actions whose output it may be, once they have been traced.
-    pub(super) origins: Vec<Origin>,
+    pub(super) origins: Vec<OutputOrigin>,
 }
 
-impl Output {
-    pub(super) fn field(&self, name: &str) -> Option<&Field> {
+impl DeclaredOutput {
+    pub(super) fn field(&self, name: &str) -> Option<&SchemaField> {
         self.fields.iter().find(|field| field.name == name)
     }
 
@@ -34,16 +34,18 @@ impl Output {
     }
 
     fn unknown() -> Self {
-        Self { reply: None, fields: Vec::new(), open: true, origins: Vec::new() }
+        Self { reply: None, fields: Vec::new(), allows_extra_fields: true, origins: Vec::new() }
     }
 
-    fn text(name: &str) -> Self {
-        let field = Field { name: name.into(), required: true, schema: json!({"type": "string"}) };
-        Self { fields: vec![field], open: false, ..Self::unknown() }
+    fn text_field(name: &str) -> Self {
+        let field =
+            SchemaField { name: name.into(), required: true, schema: json!({"type": "string"}) };
+        Self { fields: vec![field], allows_extra_fields: false, ..Self::unknown() }
     }
 
-    fn review(review: &Review) -> Self {
-        let field = |name: &str, required, schema| Field { name: name.into(), required, schema };
+    fn for_review(review: &Review) -> Self {
+        let field =
+            |name: &str, required, schema| SchemaField { name: name.into(), required, schema };
         let one_of = |values| json!({"type": "string", "enum": values});
         let mut fields = vec![
             field("hitl_status", true, one_of(json!(["approved", "rejected"]))),
@@ -53,27 +55,27 @@ impl Output {
         if !review.rejection_reasons.is_empty() {
             fields.push(field("rejection_reason", false, one_of(json!(review.rejection_reasons))));
         }
-        Self { fields, open: false, ..Self::unknown() }
+        Self { fields, allows_extra_fields: false, ..Self::unknown() }
     }
 
-    fn json(schema: Arc<Schema>) -> Self {
-        let (fields, open) = (schema.fields().to_vec(), schema.is_open());
-        let reply = Some(Wanted::Fixed(Reply::Json { schema: Some(schema) }));
-        Self { reply, fields, open, origins: Vec::new() }
+    fn from_schema(schema: Arc<Schema>) -> Self {
+        let (fields, open) = (schema.fields().to_vec(), schema.allows_extra_fields());
+        let reply = Some(ReplySpec::Fixed(ExpectedReply::Json { schema: Some(schema) }));
+        Self { reply, fields, allows_extra_fields: open, origins: Vec::new() }
     }
 
     /// What is one of `outputs`. A field is required only if all of them require it.
     fn any_of(outputs: &[&Self]) -> Self {
-        let mut any = Self { open: outputs.is_empty(), ..Self::unknown() };
+        let mut any = Self { allows_extra_fields: outputs.is_empty(), ..Self::unknown() };
         for output in outputs {
-            any.open |= output.open;
+            any.allows_extra_fields |= output.allows_extra_fields;
             for field in output.fields.iter() {
                 let alike = || outputs.iter().map(|other| other.field(&field.name));
                 let required = alike().all(|other| other.is_some_and(|other| other.required));
                 let same = alike().flatten().all(|other| other.schema == field.schema);
                 let schema = if same { field.schema.clone() } else { Value::Bool(true) };
                 if !any.declares(&field.name) {
-                    any.fields.push(Field { name: field.name.clone(), required, schema });
+                    any.fields.push(SchemaField { name: field.name.clone(), required, schema });
                 }
             }
         }
@@ -82,21 +84,29 @@ impl Output {
 }
 
 /// One for each action.
-pub(super) fn all(workflow: &Workflow, graph: &Graph, findings: &mut Findings) -> Vec<Output> {
+pub(super) fn declared_outputs(
+    workflow: &WorkflowConfig,
+    graph: &DependencyGraph,
+    findings: &mut Findings,
+) -> Vec<DeclaredOutput> {
     let required_by_default = workflow.required_by_default;
-    let mut schemas = Schemas { built: HashMap::new(), required_by_default, findings };
+    let mut schemas = SchemaCache { compiled: HashMap::new(), required_by_default, findings };
     let mut outputs: Vec<_> = (workflow.actions.iter())
-        .map(|action| schemas.output(action).unwrap_or_else(Output::unknown))
+        .map(|action| schemas.declared_output(action).unwrap_or_else(DeclaredOutput::unknown))
         .collect();
     for (action, output) in workflow.actions.iter().zip(&mut outputs) {
         let Some(expect) = &action.checks.expect else { continue };
         if output.declares(VERDICT_KEY) {
             let message =
-                format!("the verdict would replace the field `expect` of `{}`", action.label());
-            findings.push(Code::Incompatible.at(&expect.place, message).fix("rename that field"));
+                format!("the verdict would replace the field `expect` of `{}`", action.base_name());
+            findings.push(
+                Code::Incompatible
+                    .error_at(&expect.span, message)
+                    .with_hint_text("rename that field"),
+            );
         }
         let schema = json!({"type": "object"});
-        output.fields.push(Field { name: VERDICT_KEY.into(), required: true, schema });
+        output.fields.push(SchemaField { name: VERDICT_KEY.into(), required: true, schema });
     }
     let levels = graph.levels().unwrap_or_default();
     let mut order: Vec<_> = (0..levels.len()).collect();
@@ -104,79 +114,88 @@ pub(super) fn all(workflow: &Workflow, graph: &Graph, findings: &mut Findings) -
     for index in order {
         if matches!(graph.action(index).work, WorkConfig::Pick) {
             let branches: Vec<_> = graph.needs(index).map(|need| &outputs[need]).collect();
-            outputs[index] = Output::any_of(&branches);
+            outputs[index] = DeclaredOutput::any_of(&branches);
         }
-        outputs[index].open |= !graph.action(index).sound;
+        outputs[index].allows_extra_fields |= !graph.action(index).is_well_formed;
     }
     outputs
 }
 
 /// A schema file that several actions share is compiled once.
-struct Schemas<'a> {
-    built: HashMap<(*const SchemaText, bool), Option<Arc<Schema>>>,
+struct SchemaCache<'a> {
+    compiled: HashMap<(*const RawSchema, bool), Option<Arc<Schema>>>,
     required_by_default: bool,
     findings: &'a mut Findings,
 }
 
-impl Schemas<'_> {
-    fn output(&mut self, action: &ActionConfig) -> Option<Output> {
+impl SchemaCache<'_> {
+    fn declared_output(&mut self, action: &ActionConfig) -> Option<DeclaredOutput> {
         let llm = match &action.work {
             WorkConfig::Llm(llm) => llm,
             WorkConfig::Tool(tool) => {
-                return self.build(tool.schema.as_ref()?, true).map(Output::json);
+                return self
+                    .get_or_build(tool.schema.as_ref()?, true)
+                    .map(DeclaredOutput::from_schema);
             }
             WorkConfig::Mcp(mcp) => {
-                return self.build(mcp.schema.as_ref()?, false).map(Output::json);
+                return self
+                    .get_or_build(mcp.schema.as_ref()?, false)
+                    .map(DeclaredOutput::from_schema);
             }
-            WorkConfig::Review(review) => return Some(Output::review(review)),
-            WorkConfig::Route(_) => return Some(Output::text("case")),
-            WorkConfig::Node(_)
+            WorkConfig::Review(review) => return Some(DeclaredOutput::for_review(review)),
+            WorkConfig::Route(_) => return Some(DeclaredOutput::text_field("case")),
+            WorkConfig::BuilderNode(_)
             | WorkConfig::Pick
             | WorkConfig::Upstream { .. }
             | WorkConfig::Unknown => return None,
         };
         let (reply, output) = match &llm.reply {
             ReplyConfig::Json { schema: Some(text) } => {
-                return self.build(text, false).map(Output::json);
+                return self.get_or_build(text, false).map(DeclaredOutput::from_schema);
             }
             ReplyConfig::Json { schema: None } => {
-                (Wanted::Fixed(Reply::Json { schema: None }), Output::unknown())
+                (ReplySpec::Fixed(ExpectedReply::Json { schema: None }), DeclaredOutput::unknown())
             }
-            ReplyConfig::Text { field } => {
-                (Wanted::Fixed(Reply::Text { field: field.clone() }), Output::text(field))
-            }
+            ReplyConfig::Text { field } => (
+                ReplySpec::Fixed(ExpectedReply::Text { field: field.clone() }),
+                DeclaredOutput::text_field(field),
+            ),
             ReplyConfig::Dispatched(dispatch) => {
                 let options = dispatch.options.iter();
-                let options =
-                    options.filter_map(|text| text.name.clone().zip(self.build(text, false)));
+                let options = options
+                    .filter_map(|text| text.name.clone().zip(self.get_or_build(text, false)));
                 let dispatch = SchemaDispatch {
-                    options: options.collect(),
-                    name: dispatch.written.name.clone(),
-                    written: dispatch.written.value.clone(),
+                    candidate_schemas: options.collect(),
+                    name: dispatch.schema.name.clone(),
+                    raw_schema: dispatch.schema.value.clone(),
                     required_by_default: self.required_by_default,
                     calls: dispatch.calls.clone(),
                 };
-                let outputs: Vec<_> =
-                    dispatch.options.values().cloned().map(Output::json).collect();
-                let output = Output::any_of(&outputs.iter().collect::<Vec<_>>());
-                (Wanted::Dispatched(dispatch.into()), output)
+                let outputs: Vec<_> = dispatch
+                    .candidate_schemas
+                    .values()
+                    .cloned()
+                    .map(DeclaredOutput::from_schema)
+                    .collect();
+                let output = DeclaredOutput::any_of(&outputs.iter().collect::<Vec<_>>());
+                (ReplySpec::Dispatched(dispatch.into()), output)
             }
         };
-        Some(Output { reply: Some(reply), ..output })
+        Some(DeclaredOutput { reply: Some(reply), ..output })
     }
 
-    fn build(&mut self, text: &Arc<SchemaText>, for_tool: bool) -> Option<Arc<Schema>> {
+    fn get_or_build(&mut self, text: &Arc<RawSchema>, for_tool: bool) -> Option<Arc<Schema>> {
         let (name, required_by_default) = (text.name.as_deref(), self.required_by_default);
-        let report = |problems: Vec<schema::Problem>| {
+        let report = |problems: Vec<schema::SchemaDefinitionError>| {
             self.findings.extend(problems.into_iter().map(|problem| {
                 let at = text.node.locate(&problem.path);
-                Code::InvalidSchema.at(at, problem.message).hint(problem.hint)
+                Code::InvalidSchema.error_at(at, problem.message).with_hint(problem.hint)
             }));
         };
         let build = || {
-            let options = schema::Options { name, required_by_default, for_tool };
+            let options = schema::SchemaOptions { name, required_by_default, for_tool };
             Schema::build(&text.value, &options).map(Arc::new).map_err(report).ok()
         };
-        self.built.entry((Arc::as_ptr(text), for_tool)).or_insert_with(build).clone()
+        self.compiled.entry((Arc::as_ptr(text), for_tool)).or_insert_with(build).clone()
     }
 }

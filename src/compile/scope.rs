@@ -3,65 +3,80 @@
 use serde_json::Value;
 
 use super::drops;
-use super::view::{Checked, View};
-use crate::config::{Gate, WorkConfig};
-use crate::diagnostic::{Code, Findings, Severity, Text};
-use crate::plan::{Reference, Scope};
+use super::view::{NameResolver, ResolveResult};
+use crate::config::{FlowGate, WorkConfig};
+use crate::diagnostic::{Code, FindingSeverity, Findings, SpannedText};
+use crate::plan::{ContextScope, FieldRef};
 
 /// What the scope observes and passes through. The flag is false if a reference had to be left out.
-pub(super) fn compile(view: &View, findings: &mut Findings) -> (Scope, bool) {
+pub(super) fn compile(view: &NameResolver, findings: &mut Findings) -> (ContextScope, bool) {
     let written = &view.action.scope;
-    let version = view.variables.get("version").cloned();
+    let version = view.version_variables.get("version").cloned();
     let sends_context = !written.observe.is_empty();
-    let mut scope = Scope { version, sends_context, ..Scope::default() };
+    let mut scope = ContextScope { version, sends_context, ..ContextScope::default() };
     let mut whole = true;
-    let mut list = |into: &mut Vec<Reference>, text, default, missing| match resolve(
+    let mut list = |into: &mut Vec<FieldRef>, text, default, missing| match resolve_reference(
         view, text, default, missing, findings,
     ) {
-        Ok(references) => references.into_iter().for_each(|reference| add(into, reference)),
+        Ok(references) => {
+            references.into_iter().for_each(|reference| add_reference(into, reference))
+        }
         Err(finding) => {
             whole = false;
             findings.extend(finding);
         }
     };
     for (text, default) in &written.observe {
-        let missing = if default.is_some() { Severity::Warning } else { Severity::Error };
+        let missing =
+            if default.is_some() { FindingSeverity::Warning } else { FindingSeverity::Error };
         list(&mut scope.observe, text, default.clone(), missing);
     }
     for text in &written.passthrough {
-        list(&mut scope.passthrough, text, None, Severity::Warning);
+        list(&mut scope.passthrough, text, None, FindingSeverity::Warning);
     }
-    if let Some(Gate::Case { router, .. }) = &view.action.place.gate
-        && !view.action.once
+    if let Some(FlowGate::Case { router, .. }) = &view.action.flow.gate
+        && !view.action.is_run_level
     {
-        let case =
-            Reference { namespace: router.clone(), path: vec!["case".into()], default: None };
-        add(&mut scope.observe, case);
+        let case = FieldRef { namespace: router.clone(), path: vec!["case".into()], default: None };
+        add_reference(&mut scope.observe, case);
     }
     (scope, whole)
 }
 
-pub(super) fn attachments(view: &View, scope: &Scope, findings: &mut Findings) -> Vec<Reference> {
+pub(super) fn compile_attachments(
+    view: &NameResolver,
+    scope: &ContextScope,
+    findings: &mut Findings,
+) -> Vec<FieldRef> {
     let model =
         view.action.model.as_ref().filter(|_| matches!(view.action.work, WorkConfig::Llm(_)));
     let mut attached = Vec::new();
     for text in model.into_iter().flat_map(|model| &model.attachments) {
         let optional = text.value.trim().strip_suffix('?');
-        let field = Text { value: optional.unwrap_or(&text.value).into(), span: text.span.clone() };
-        let is_field = |it: &Reference| {
+        let field =
+            SpannedText { value: optional.unwrap_or(&text.value).into(), span: text.span.clone() };
+        let is_field = |it: &FieldRef| {
             !it.path.is_empty()
                 && !["seed", "version", "workflow"].contains(&it.namespace.as_str())
-                && !view.is_state(&it.namespace)
+                && !view.is_state_namespace(&it.namespace)
         };
-        match resolve(view, &field, optional.map(|_| Value::Null), Severity::Error, findings) {
+        match resolve_reference(
+            view,
+            &field,
+            optional.map(|_| Value::Null),
+            FindingSeverity::Error,
+            findings,
+        ) {
             Ok(references) if is_any_dropped(scope, &references) => {
-                findings.push(drops::conflict(view, &field, "`attachments`"));
+                findings.push(drops::dropped_but_read_error(view, &field, "`attachments`"));
             }
             Ok(references) if references.iter().all(is_field) => attached.extend(references),
             Ok(_) => findings.push(
                 Code::InvalidValue
-                    .at(&text.span, "an attachment must be one field of the record")
-                    .fix("name the field that holds the file's path, such as `source.photo`"),
+                    .error_at(&text.span, "an attachment must be one field of the record")
+                    .with_hint_text(
+                        "name the field that holds the file's path, such as `source.photo`",
+                    ),
             ),
             Err(finding) => findings.extend(finding),
         }
@@ -69,15 +84,15 @@ pub(super) fn attachments(view: &View, scope: &Scope, findings: &mut Findings) -
     attached
 }
 
-pub(super) fn is_any_dropped(scope: &Scope, references: &[Reference]) -> bool {
-    references.iter().any(|reference| scope.drops(&reference.namespace, &reference.path))
+pub(super) fn is_any_dropped(scope: &ContextScope, references: &[FieldRef]) -> bool {
+    references.iter().any(|reference| scope.is_dropped(&reference.namespace, &reference.path))
 }
 
 /// Keeps only the seed data in use, so that editing other seed files redoes nothing. `read` are
 /// the names that a prompt reads, with `None` for all of them.
-pub(super) fn keep_seeds<'a>(
-    view: &View,
-    scope: &mut Scope,
+pub(super) fn retain_used_seeds<'a>(
+    view: &NameResolver,
+    scope: &mut ContextScope,
     read: impl Iterator<Item = Option<&'a String>>,
 ) {
     let observed = scope.observe.iter().filter(|reference| reference.namespace == "seed");
@@ -88,14 +103,14 @@ pub(super) fn keep_seeds<'a>(
     scope.seed = (written.seed.iter().filter(|(name, _)| is_used(name)))
         .filter_map(|(name, data)| Some((name.clone(), data.clone()?)))
         .collect();
-    scope.chosen_seeds =
+    scope.per_record_seeds =
         written.chosen_seeds.iter().filter(|seed| is_used(&seed.name)).cloned().collect();
 }
 
 /// Adds a reference unless the list has it. A field that is needed anywhere is not optional.
-pub(super) fn add(list: &mut Vec<Reference>, reference: Reference) {
+pub(super) fn add_reference(list: &mut Vec<FieldRef>, reference: FieldRef) {
     let same =
-        |old: &&mut Reference| old.namespace == reference.namespace && old.path == reference.path;
+        |old: &&mut FieldRef| old.namespace == reference.namespace && old.path == reference.path;
     match list.iter_mut().find(same) {
         Some(old) if reference.default.is_none() => old.default = None,
         Some(_) => {}
@@ -104,38 +119,38 @@ pub(super) fn add(list: &mut Vec<Reference>, reference: Reference) {
 }
 
 /// `missing` is how grave an undeclared field is.
-pub(super) fn resolve(
-    view: &View,
-    text: &Text,
+pub(super) fn resolve_reference(
+    view: &NameResolver,
+    text: &SpannedText,
     default: Option<Value>,
-    missing: Severity,
+    missing: FindingSeverity,
     findings: &mut Findings,
-) -> Checked<Vec<Reference>> {
+) -> ResolveResult<Vec<FieldRef>> {
     let written = text.value.trim();
     let mut path: Vec<_> = written.split('.').map(str::to_owned).collect();
     let name = path.remove(0);
     let bare = path.is_empty();
     path.pop_if(|last| last == "*");
     if bare || name.is_empty() || path.iter().any(|step| step.is_empty() || step == "*") {
-        let hint = match view.owners(written).first() {
+        let hint = match view.actions_declaring(written).first() {
             _ if !bare => "write `namespace.field`, or `namespace.*` for all its fields".to_owned(),
             _ if view.is_namespace(written) => format!("write `{written}.*` for all its fields"),
             owner => format!("did you mean `{}.{written}`?", owner.unwrap_or(&"source")),
         };
         let message = format!("`{written}` is not of the form `namespace.field`");
-        return Err(Some(Code::InvalidValue.at(&text.span, message).hint(hint)));
+        return Err(Some(Code::InvalidValue.error_at(&text.span, message).with_hint(hint)));
     }
     let mut references = Vec::new();
-    for namespace in view.namespaces(&name, &text.span)? {
+    for namespace in view.resolve_namespaces(&name, &text.span)? {
         if let Some(Err(finding)) =
-            path.first().map(|field| view.field(&namespace, field, &text.span))
+            path.first().map(|field| view.check_field(&namespace, field, &text.span))
         {
-            if missing == Severity::Error {
+            if missing == FindingSeverity::Error {
                 return Err(Some(finding));
             }
-            findings.push(finding.warning());
+            findings.push(finding.into_warning());
         }
-        references.push(Reference { namespace, path: path.clone(), default: default.clone() });
+        references.push(FieldRef { namespace, path: path.clone(), default: default.clone() });
     }
     Ok(references)
 }

@@ -1,24 +1,27 @@
 //! What can be drawn of a workflow even if it has errors.
 
-use super::graph::Graph;
-use crate::config::{WorkConfig, Workflow};
+use super::graph::DependencyGraph;
+use crate::config::{WorkConfig, WorkflowConfig};
 use crate::diagnostic::{Finding, Findings};
 
-pub(crate) struct Sketch {
+pub(crate) struct ActionOutline {
     pub(crate) name: String,
     pub(crate) kind: &'static str,
     pub(crate) intent: String,
     pub(crate) level: usize,
     pub(crate) needs: Vec<String>,
     /// The indexes of the findings that lie in its settings, prompt or schema.
-    pub(crate) findings: Vec<usize>,
+    pub(crate) finding_indexes: Vec<usize>,
 }
 
 /// The actions that could be read, by level.
-pub(crate) fn sketch(workflow: &Workflow, findings: &[Finding]) -> Vec<Sketch> {
-    let graph = Graph::build(workflow, &mut Findings::default());
+pub(crate) fn outline_actions(
+    workflow: &WorkflowConfig,
+    findings: &[Finding],
+) -> Vec<ActionOutline> {
+    let graph = DependencyGraph::build(workflow, &mut Findings::default());
     let levels = graph.levels();
-    let sketches = workflow.actions.iter().enumerate().map(|(index, action)| Sketch {
+    let sketches = workflow.actions.iter().enumerate().map(|(index, action)| ActionOutline {
         name: action.name.value.clone(),
         kind: match action.work {
             WorkConfig::Llm(_) if action.work.agent().is_some() => "agent",
@@ -26,7 +29,7 @@ pub(crate) fn sketch(workflow: &Workflow, findings: &[Finding]) -> Vec<Sketch> {
             WorkConfig::Tool(_) => "tool",
             WorkConfig::Mcp(_) => "mcp",
             WorkConfig::Review(_) => "hitl",
-            WorkConfig::Node(_) => "node",
+            WorkConfig::BuilderNode(_) => "node",
             WorkConfig::Route(_) => "route",
             WorkConfig::Pick => "join",
             WorkConfig::Upstream { .. } => "upstream",
@@ -36,8 +39,8 @@ pub(crate) fn sketch(workflow: &Workflow, findings: &[Finding]) -> Vec<Sketch> {
         // A cycle has no levels, so its actions are drawn as they were declared.
         level: levels.as_ref().map_or(index, |levels| levels[index]),
         needs: graph.needs(index).map(|need| graph.action(need).name.value.clone()).collect(),
-        findings: (0..findings.len())
-            .filter(|&at| findings[at].span.as_ref().is_some_and(|span| action.covers(span)))
+        finding_indexes: (0..findings.len())
+            .filter(|&at| findings[at].span.as_ref().is_some_and(|span| action.contains_span(span)))
             .collect(),
     });
     let mut sketches: Vec<_> = sketches.collect();

@@ -1,31 +1,31 @@
 //! Finds out whether an action reads the verdict of a review or a loop.
 
 use super::function_text::FunctionText;
-use crate::config::Workflow;
+use crate::config::WorkflowConfig;
 use crate::field_path::is_within;
 use crate::plan::{
-    Action, ActionId, Condition, Function, Guard, Plan, Reference, RequiredVerdict, VerdictKind,
-    Work,
+    Action, ActionId, ActionWork, FieldRef, Guard, GuardCondition, Plan, PythonFunction,
+    RequiredVerdict, VerdictKind,
 };
-use crate::template::Read;
+use crate::template::TemplateRead;
 
-pub(super) struct Reads<'a> {
-    workflow: &'a Workflow,
+pub(super) struct VerdictReadDetector<'a> {
+    workflow: &'a WorkflowConfig,
     plan: &'a Plan,
     /// The namespaces that hold the verdict.
     namespaces: Vec<&'a str>,
     /// The verdict's fields in such a namespace, written with dots.
     fields: Vec<String>,
     /// Whether a prompt or a scope needs all of `fields` to tell the verdict.
-    needs_all: bool,
+    needs_all_fields: bool,
     /// Whether the namespaces also hold the work, so that a wildcard is no sign of reading a verdict.
-    holds_work: bool,
+    includes_work_output: bool,
 }
 
-impl<'a> Reads<'a> {
+impl<'a> VerdictReadDetector<'a> {
     /// `holders` are the actions whose output holds the verdict.
     pub(super) fn new(
-        workflow: &'a Workflow,
+        workflow: &'a WorkflowConfig,
         plan: &'a Plan,
         verdict: &RequiredVerdict,
         holders: &[ActionId],
@@ -40,22 +40,29 @@ impl<'a> Reads<'a> {
         let namespaces = holders.iter().map(|&id| plan.actions[id].name.as_str()).collect();
         let needs_all = matches!(verdict.kind, VerdictKind::Loop { .. });
         let holds_work = matches!(verdict.kind, VerdictKind::Loop { is_critique: false, .. });
-        Self { workflow, plan, namespaces, fields, needs_all, holds_work }
+        Self {
+            workflow,
+            plan,
+            namespaces,
+            fields,
+            needs_all_fields: needs_all,
+            includes_work_output: holds_work,
+        }
     }
 
     pub(super) fn is_read_by(&self, action: &Action) -> bool {
-        let is_shown = |field: &String| self.is_shown(action, field);
-        self.fields.iter().any(|field| self.is_tested(action, field))
+        let is_shown = |field: &String| self.is_in_prompt_or_scope(action, field);
+        self.fields.iter().any(|field| self.is_read_by_condition(action, field))
             || self.fields.iter().any(is_shown)
-                && (!self.needs_all || self.fields.iter().all(is_shown))
+                && (!self.needs_all_fields || self.fields.iter().all(is_shown))
     }
 
     /// Whether the action's guard or route, or the `until` of the loop that it ends, reads `field`.
-    fn is_tested(&self, action: &Action, field: &str) -> bool {
-        let mut paths = action.guard.as_ref().map(Guard::fields).unwrap_or_default();
+    fn is_read_by_condition(&self, action: &Action, field: &str) -> bool {
+        let mut paths = action.guard.as_ref().map(Guard::field_paths).unwrap_or_default();
         match &action.work {
-            Work::Route(route) => paths.push(&route.on),
-            Work::Pick => {
+            ActionWork::Route(route) => paths.push(&route.field_path),
+            ActionWork::Join => {
                 let results = action.needs.iter().map(|&need| &self.plan.actions[need]);
                 let conditions = results.filter_map(|result| result.until.as_ref());
                 paths
@@ -69,31 +76,32 @@ impl<'a> Reads<'a> {
         paths.iter().any(is_named)
             || matches!(
                 action.guard.as_ref().map(|guard| &guard.condition),
-                Some(Condition::Function { function, .. }) if self.is_looked_up(function, field)
+                Some(GuardCondition::Function { function, .. }) if self.is_read_by_function(function, field)
             )
     }
 
     /// Whether a guard's function names a namespace that holds the verdict, and looks `field` up.
-    fn is_looked_up(&self, function: &Function, field: &str) -> bool {
-        let text = FunctionText::of(function);
-        self.namespaces.iter().any(|namespace| text.quotes(namespace))
-            && text.looks_up(field.rsplit('.').next().unwrap_or(field))
+    fn is_read_by_function(&self, function: &PythonFunction, field: &str) -> bool {
+        let text = FunctionText::load(function);
+        self.namespaces.iter().any(|namespace| text.has_string_literal(namespace))
+            && text.has_key_lookup(field.rsplit('.').next().unwrap_or(field))
     }
 
     /// Whether the action's prompt or scope holds `field`.
-    fn is_shown(&self, action: &Action, field: &str) -> bool {
+    fn is_in_prompt_or_scope(&self, action: &Action, field: &str) -> bool {
         let scope = &action.scope;
         let covers =
-            |reference: &Reference| self.covers(&reference.namespace, &reference.path, field);
+            |reference: &FieldRef| self.covers(&reference.namespace, &reference.path, field);
         let path: Vec<_> = field.split('.').map(str::to_owned).collect();
         if scope.drop.iter().any(covers)
-            || self.namespaces.iter().any(|namespace| scope.drops(namespace, &path))
+            || self.namespaces.iter().any(|namespace| scope.is_dropped(namespace, &path))
         {
             return false;
         }
-        let is_specific = |path: &[String]| !(self.holds_work && path.is_empty());
+        let is_specific = |path: &[String]| !(self.includes_work_output && path.is_empty());
         let mut written = self.workflow.actions.iter();
-        let is_listed = written.any(|other| other.name.value == action.name && other.scope.listed);
+        let is_listed =
+            written.any(|other| other.name.value == action.name && other.scope.is_explicit);
         let mut observed = scope.observe.iter().filter(|field| !scope.judge_only.contains(field));
         // With no list, a model action's `observe` is a rough copy of what its prompt reads.
         let is_observed = (is_listed || action.llm().is_none())
@@ -104,7 +112,7 @@ impl<'a> Reads<'a> {
                 let alias = scope.aliases.get(&read.path[0]).and_then(Option::as_ref);
                 self.covers(alias.unwrap_or(&read.path[0]), &read.path[1..], field)
                     && is_specific(&read.path[1..])
-                    && !only_tests_for_a_skip(llm.prompt.source(), read)
+                    && !is_skip_check(llm.prompt.source(), read)
             })
         });
         is_observed || is_printed || named.any(covers)
@@ -119,7 +127,7 @@ impl<'a> Reads<'a> {
 }
 
 /// Whether a read is like that in `{% if review %}`.
-fn only_tests_for_a_skip(prompt: &str, read: &Read) -> bool {
+fn is_skip_check(prompt: &str, read: &TemplateRead) -> bool {
     let before = prompt.get(..read.span.start).unwrap_or_default().trim_end();
     let word = before.rsplit(|c: char| !c.is_alphabetic()).next().unwrap_or_default();
     read.path.len() == 1 && ["if", "elif", "not", "and", "or"].contains(&word)

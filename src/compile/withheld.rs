@@ -1,22 +1,25 @@
 //! Finds the verdicts and seed files through which an action could see a field that is held back.
 
-use super::Resolved;
-use super::graph::Graph;
-use super::output::Output;
-use super::view::View;
+use super::CompiledActionParts;
+use super::graph::DependencyGraph;
+use super::output::DeclaredOutput;
+use super::view::NameResolver;
 use crate::checks::VERDICT_KEY;
-use crate::config::{ActionConfig, TestConfig};
+use crate::config::{ActionConfig, RuleTestConfig};
 use crate::plan::dropped::path_below;
-use crate::plan::withheld::HiddenDetail;
-use crate::plan::{Reference, Scope, Test, Work};
+use crate::plan::withheld::HiddenVerdictDetail;
+use crate::plan::{ActionWork, ContextScope, FieldRef, RuleTest};
 
 /// Follows up the action's own drops and judges. Call it before `scope.drop` is pruned.
-pub(super) fn compile(view: &View, scope: &mut Scope) {
-    scope.withheld.has_fields = !scope.drop.is_empty() || !scope.judge_only.is_empty();
-    for Reference { namespace, path, .. } in &scope.drop {
+pub(super) fn compile(view: &NameResolver, scope: &mut ContextScope) {
+    scope.withheld.has_hidden_fields = !scope.drop.is_empty() || !scope.judge_only.is_empty();
+    for FieldRef { namespace, path, .. } in &scope.drop {
         let is_field = path.first().is_some_and(|first| first != VERDICT_KEY);
         if is_field && view.producer(namespace).is_some() && reads_verdict(scope, namespace) {
-            scope.withheld.details.push(HiddenDetail { namespace: namespace.clone(), rule: None });
+            scope
+                .withheld
+                .hidden_details
+                .push(HiddenVerdictDetail { namespace: namespace.clone(), rule_id: None });
         }
     }
     for (name, file) in &view.action.scope.seed_files {
@@ -29,9 +32,16 @@ pub(super) fn compile(view: &View, scope: &mut Scope) {
 }
 
 /// Keeps from each model the reasons of the judges above it that saw more than it does.
-pub(super) fn hide_reasons(graph: &Graph, outputs: &[Output], resolved: &mut [Option<Resolved>]) {
+pub(super) fn hide_judge_reasons(
+    graph: &DependencyGraph,
+    outputs: &[DeclaredOutput],
+    resolved: &mut [Option<CompiledActionParts>],
+) {
     for index in 0..resolved.len() {
-        let Some(Resolved { scope, work: Work::Llm(_), .. }) = &resolved[index] else { continue };
+        let Some(CompiledActionParts { scope, work: ActionWork::Llm(_), .. }) = &resolved[index]
+        else {
+            continue;
+        };
         let mut details = Vec::new();
         for (above, output) in outputs.iter().enumerate() {
             let namespace = &graph.action(above).name.value;
@@ -39,20 +49,23 @@ pub(super) fn hide_reasons(graph: &Graph, outputs: &[Output], resolved: &mut [Op
                 continue;
             }
             for origin in &output.origins {
-                let judged = graph.named(&origin.name).first();
+                let judged = graph.indexes_named(&origin.name).first();
                 let rules = match judged.and_then(|&judged| resolved[judged].as_ref()) {
-                    Some(Resolved { work: Work::Upstream, .. }) | None => {
+                    Some(CompiledActionParts { work: ActionWork::Upstream, .. }) | None => {
                         origin.rules_with_context.clone()
                     }
-                    Some(judged) => rules_that_see_more(judged, scope),
+                    Some(judged) => rules_with_hidden_context(judged, scope),
                 };
                 for rule in rules {
-                    details.push(HiddenDetail { namespace: namespace.clone(), rule: Some(rule) });
+                    details.push(HiddenVerdictDetail {
+                        namespace: namespace.clone(),
+                        rule_id: Some(rule),
+                    });
                 }
             }
         }
         if let Some(reader) = &mut resolved[index] {
-            reader.scope.withheld.details.extend(details);
+            reader.scope.withheld.hidden_details.extend(details);
         }
     }
 }
@@ -68,7 +81,7 @@ pub(super) fn rules_with_context(action: &ActionConfig) -> Vec<String> {
     };
     let mut ids = Vec::new();
     for rule in action.checks.expect.iter().flat_map(|expect| &expect.rules) {
-        if let TestConfig::Judge(judge) = &rule.test
+        if let RuleTestConfig::Judge(judge) = &rule.test
             && !judge.context.iter().all(|field| is_observed(&field.value))
         {
             ids.push(rule.rule.id.clone());
@@ -78,16 +91,16 @@ pub(super) fn rules_with_context(action: &ActionConfig) -> Vec<String> {
 }
 
 /// The ids of the rules whose judge is shown a field that neither its action nor `reader` sees.
-fn rules_that_see_more(judged: &Resolved, reader: &Scope) -> Vec<String> {
-    let is_shown = |field: &Reference| {
+fn rules_with_hidden_context(judged: &CompiledActionParts, reader: &ContextScope) -> Vec<String> {
+    let is_shown = |field: &FieldRef| {
         let mut own = reader.observe.iter().filter(|own| !reader.judge_only.contains(own));
         own.any(|own| own.covers(field))
             && !reader.drop.iter().any(|dropped| dropped.covers(field) || field.covers(dropped))
     };
-    let is_hidden = |field: &Reference| judged.scope.judge_only.contains(field) && !is_shown(field);
+    let is_hidden = |field: &FieldRef| judged.scope.judge_only.contains(field) && !is_shown(field);
     let mut ids = Vec::new();
     for (rule, test) in judged.checks.expect.iter().flat_map(|expect| &expect.rules) {
-        if let Test::Judge(judge) = test
+        if let RuleTest::Judge(judge) = test
             && judge.context.iter().any(is_hidden)
         {
             ids.push(rule.id.clone());
@@ -96,7 +109,7 @@ fn rules_that_see_more(judged: &Resolved, reader: &Scope) -> Vec<String> {
     ids
 }
 
-fn reads_verdict(scope: &Scope, namespace: &str) -> bool {
+fn reads_verdict(scope: &ContextScope, namespace: &str) -> bool {
     scope.observe.iter().chain(&scope.passthrough).any(|read| {
         read.namespace == namespace && read.path.first().is_none_or(|first| first == VERDICT_KEY)
     })

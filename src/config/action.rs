@@ -3,43 +3,45 @@
 use std::time::Duration;
 
 use super::checks::ChecksConfig;
-use super::flow::Place;
-use super::functions::Catalog;
-use super::library::Library;
+use super::flow::FlowContext;
+use super::functions::FunctionCatalog;
+use super::library::AssetLoader;
 use super::model::{self, ModelConfig};
-use super::node::Node;
+use super::node::YamlNode;
 use super::prompts::PromptStore;
 use super::scope::ScopeConfig;
-use super::versions::Version;
+use super::versions::ActionVersion;
 use super::work::WorkConfig;
-use crate::diagnostic::{Code, Finding, Findings, Span, Text};
+use crate::diagnostic::{Code, Finding, Findings, Span, SpannedText};
 use crate::environment::Environment;
 use crate::input::Chunking;
-use crate::plan::{Function, MaxFailed, OnEmpty, OnFalse, OutputFormat, QUEUE_RULE, is_queue};
+use crate::plan::{
+    MaxFailed, OnEmpty, OnFalse, OutputFormat, PythonFunction, QUEUE_NAME_HINT, is_valid_queue_name,
+};
 use crate::vendors::RunMode;
 
 /// What no action may be named, in any case.
-pub(crate) const RESERVED: [&str; 8] =
+pub(crate) const RESERVED_ACTION_NAMES: [&str; 8] =
     ["source", "version", "workflow", "seed", "prompt", "schema", "context_scope", "action"];
 
-pub(crate) fn is_fit_for_a_folder(name: &str) -> bool {
+pub(crate) fn is_valid_folder_name(name: &str) -> bool {
     let barred = |c: char| c.is_control() || r#"./\<>:"|?*{}"#.contains(c);
     (1..=200).contains(&name.len()) && name.trim() == name && !name.contains(barred)
 }
 
 pub(crate) struct ActionConfig {
-    pub(crate) name: Text,
-    pub(crate) version: Option<Version>,
+    pub(crate) name: SpannedText,
+    pub(crate) version: Option<ActionVersion>,
     pub(crate) intent: String,
     /// False if an error has left part of it unread. What it then seems to lack is not reported.
-    pub(crate) sound: bool,
-    pub(crate) dependencies: Vec<Text>,
-    pub(crate) place: Place,
+    pub(crate) is_well_formed: bool,
+    pub(crate) dependencies: Vec<SpannedText>,
+    pub(crate) flow: FlowContext,
     pub(crate) guard: Option<GuardConfig>,
     pub(crate) scope: ScopeConfig,
     pub(crate) work: WorkConfig,
     /// `granularity: run`.
-    pub(crate) once: bool,
+    pub(crate) is_run_level: bool,
     /// For a model action, or a tool whose checks ask a model.
     pub(crate) model: Option<ModelConfig>,
     pub(crate) checks: ChecksConfig,
@@ -54,31 +56,31 @@ pub(crate) struct ActionConfig {
     pub(crate) timeout: Option<Duration>,
     pub(crate) output_format: OutputFormat,
     /// Its keys after merging, for showing it. None for an action that the workflow implies.
-    pub(super) written: Option<Node>,
+    pub(super) merged_yaml: Option<YamlNode>,
 }
 
 pub(crate) struct GuardConfig {
-    pub(crate) condition: Text,
+    pub(crate) condition: SpannedText,
     /// What a `udf:` condition names.
-    pub(crate) function: Option<Function>,
+    pub(crate) function: Option<PythonFunction>,
     pub(crate) passthrough_on_error: Option<bool>,
     pub(crate) on_false: OnFalse,
 }
 
 impl ActionConfig {
     /// An action with no settings, such as one that the workflow implies.
-    pub(super) fn new(name: Text, work: WorkConfig) -> Self {
+    pub(super) fn new(name: SpannedText, work: WorkConfig) -> Self {
         Self {
             name,
             version: None,
             intent: String::new(),
-            sound: true,
+            is_well_formed: true,
             dependencies: Vec::new(),
-            place: Place::default(),
+            flow: FlowContext::default(),
             guard: None,
             scope: ScopeConfig::default(),
             work,
-            once: false,
+            is_run_level: false,
             model: None,
             checks: ChecksConfig::default(),
             chunking: Chunking::default(),
@@ -90,76 +92,77 @@ impl ActionConfig {
             queue: None,
             timeout: None,
             output_format: OutputFormat::Records,
-            written: None,
+            merged_yaml: None,
         }
     }
 
     /// The name that it was written under, which all its versions share.
-    pub(crate) fn label(&self) -> &str {
-        let short = &self.name.value[self.place.prefix.len()..];
-        self.version.as_ref().map_or(short, |version| &version.base)
+    pub(crate) fn base_name(&self) -> &str {
+        let short = &self.name.value[self.flow.prefix.len()..];
+        self.version.as_ref().map_or(short, |version| &version.base_name)
     }
 
     /// The name by which the workflow knows it, with all its versions.
-    pub(crate) fn shared_name(&self) -> String {
-        format!("{}{}", self.place.prefix, self.label())
+    pub(crate) fn prefixed_base_name(&self) -> String {
+        format!("{}{}", self.flow.prefix, self.base_name())
     }
 
     /// Where the value under a path of keys is written.
-    pub(crate) fn place_of(&self, keys: &[&str]) -> Span {
+    pub(crate) fn span_of(&self, keys: &[&str]) -> Span {
         let found =
-            self.written.as_ref().and_then(|it| keys.iter().try_fold(it, |it, k| it.get(k)));
+            self.merged_yaml.as_ref().and_then(|it| keys.iter().try_fold(it, |it, k| it.get(k)));
         found.map_or(&self.name.span, |node| &node.span).clone()
     }
 
     /// Whether `span` lies in its settings, its prompt or its schema.
-    pub(crate) fn covers(&self, span: &Span) -> bool {
+    pub(crate) fn contains_span(&self, span: &Span) -> bool {
         let pieces = match &self.work {
             WorkConfig::Llm(llm) => llm.prompt.as_ref().map_or(&[][..], |prompt| &prompt.pieces),
             _ => &[],
         };
-        let mut nodes = self.written.iter().chain(self.work.schema().map(|schema| &schema.node));
-        nodes.any(|node| node.covers(span))
+        let mut nodes =
+            self.merged_yaml.iter().chain(self.work.schema().map(|schema| &schema.node));
+        nodes.any(|node| node.contains_span(span))
             || pieces.iter().chain([&self.name]).any(|text| text.span.contains(span))
     }
 
     /// Whether a flow entry stands for it.
-    pub(crate) fn is_implied(&self) -> bool {
+    pub(crate) fn is_flow_generated(&self) -> bool {
         matches!(self.work, WorkConfig::Route(_) | WorkConfig::Pick)
     }
 
     /// The error for reading it from the workflow, if its branch keeps it to itself.
-    pub(crate) fn refuse_outsider(&self, at: &Span) -> Option<Finding> {
-        self.place.instance.as_ref()?.refuse_outsider(&self.shared_name(), at)
+    pub(crate) fn private_access_error(&self, at: &Span) -> Option<Finding> {
+        self.flow.branch_instance.as_ref()?.private_access_error(&self.prefixed_base_name(), at)
     }
 }
 
-pub(super) struct Reader<'a> {
+pub(super) struct ActionReader<'a> {
     /// The project file.
-    pub(super) project: &'a Node,
+    pub(super) project_yaml: &'a YamlNode,
     pub(super) environment: &'a Environment,
-    pub(super) library: Library<'a>,
+    pub(super) assets: AssetLoader<'a>,
     pub(super) prompts: &'a PromptStore,
-    pub(super) functions: &'a Catalog,
+    pub(super) functions: &'a FunctionCatalog,
     pub(super) findings: &'a mut Findings,
 }
 
 /// An action's settings before and after merging.
-pub(super) struct Layers<'a> {
+pub(super) struct SettingLayers<'a> {
     /// Checked against the table of keys.
-    pub(super) merged: &'a Node,
+    pub(super) merged: &'a YamlNode,
     /// As written on the action itself.
-    pub(super) own: &'a Node,
+    pub(super) own: &'a YamlNode,
     /// The blocks of defaults, weakest first.
-    pub(super) inherited: &'a [&'a Node],
+    pub(super) inherited: &'a [&'a YamlNode],
 }
 
-impl Reader<'_> {
-    pub(super) fn action(
+impl ActionReader<'_> {
+    pub(super) fn read_action(
         &mut self,
-        layers: &Layers,
-        name: Text,
-        version: Option<Version>,
+        layers: &SettingLayers,
+        name: SpannedText,
+        version: Option<ActionVersion>,
         sound: bool,
     ) -> ActionConfig {
         let node = layers.merged;
@@ -170,12 +173,12 @@ impl Reader<'_> {
         let mut action = ActionConfig {
             version,
             intent: node.string_at("intent").unwrap_or_default(),
-            sound,
+            is_well_formed: sound,
             dependencies,
-            guard: node.get("guard").and_then(|guard| self.guard(guard, sound)),
-            scope: self.scope(node),
-            chunking: self.chunking(layers),
-            on_empty: match node.word_at("on_empty").as_deref() {
+            guard: node.get("guard").and_then(|guard| self.read_guard(guard, sound)),
+            scope: self.read_scope(node),
+            chunking: self.read_chunking(layers),
+            on_empty: match node.lowercase_at("on_empty").as_deref() {
                 Some("error") => OnEmpty::Error,
                 Some("skip") => OnEmpty::Skip,
                 _ => OnEmpty::Warn,
@@ -183,20 +186,20 @@ impl Reader<'_> {
             record_limit: count("record_limit"),
             file_limit: count("file_limit"),
             timeout: node.seconds_at("timeout"),
-            output_format: output_format(node),
-            once: node.word_at("granularity").as_deref() == Some("run")
-                && node.word_at("kind").as_deref() != Some("hitl"),
-            written: Some(node.clone()),
+            output_format: read_output_format(node),
+            is_run_level: node.lowercase_at("granularity").as_deref() == Some("run")
+                && node.lowercase_at("kind").as_deref() != Some("hitl"),
+            merged_yaml: Some(node.clone()),
             ..ActionConfig::new(name, WorkConfig::Unknown)
         };
-        if action.once {
-            action.scope.keep_own_fields(layers.own, action.version.as_ref());
+        if action.is_run_level {
+            action.scope.remove_inherited_fields(layers.own, action.version.as_ref());
         }
-        action.work = self.work(layers, &action);
-        action.max_failed = self.findings.keep(max_failed(layers, &action)).flatten();
-        action.checks = self.checks(layers, &action);
+        action.work = self.read_work(layers, &action);
+        action.max_failed = self.findings.ok_or_report(read_max_failed(layers, &action)).flatten();
+        action.checks = self.read_checks(layers, &action);
         let is_llm = matches!(action.work, WorkConfig::Llm(_));
-        if is_llm && !action.work.agent().is_some_and(|agent| agent.works_alone) {
+        if is_llm && !action.work.agent().is_some_and(|agent| agent.is_sequential) {
             action.record_concurrency = count("record_concurrency").map(|count| count as usize);
         }
         if matches!(action.work, WorkConfig::Mcp(_)) {
@@ -204,29 +207,31 @@ impl Reader<'_> {
             let own = layers.own.get("record_concurrency").and(count("record_concurrency"));
             action.record_concurrency = Some(own.unwrap_or(1) as usize);
         }
-        if is_llm || action.checks.asks_a_model() {
-            action.model = model::read(layers, self.project, self.findings);
+        if is_llm || action.checks.calls_model() {
+            action.model = model::read(layers, self.project_yaml, self.findings);
         }
-        action.queue =
-            node.text_at("queue").and_then(|name| self.findings.keep(queue(name, &action)));
+        action.queue = node
+            .text_at("queue")
+            .and_then(|name| self.findings.ok_or_report(validate_queue(name, &action)));
         action
     }
 
-    fn guard(&mut self, guard: &Node, sound: bool) -> Option<GuardConfig> {
+    fn read_guard(&mut self, guard: &YamlNode, sound: bool) -> Option<GuardConfig> {
         let condition = guard.text().or_else(|| guard.text_at("condition"));
         if condition.is_none() && sound {
-            let finding = Code::MissingKey.at(&guard.span, "this guard has no `condition`");
-            self.findings.push(finding.fix("add one, such as `condition: rate.stars >= 4`"));
+            let finding = Code::MissingKey.error_at(&guard.span, "this guard has no `condition`");
+            self.findings
+                .push(finding.with_hint_text("add one, such as `condition: rate.stars >= 4`"));
         }
         let condition = condition?;
         let function = match condition.value.trim().strip_prefix("udf:") {
             Some(name) => {
-                let name = Text { value: name.to_owned(), span: condition.span.clone() };
-                Some(self.findings.keep(self.functions.find("udf_tool", &name))?)
+                let name = SpannedText { value: name.to_owned(), span: condition.span.clone() };
+                Some(self.findings.ok_or_report(self.functions.find("udf_tool", &name))?)
             }
             None => None,
         };
-        let on_false = match guard.word_at("on_false").as_deref() {
+        let on_false = match guard.lowercase_at("on_false").as_deref() {
             Some("skip") => OnFalse::Skip,
             Some("warn") => OnFalse::Warn,
             None if function.is_some() => OnFalse::Skip,
@@ -238,43 +243,48 @@ impl Reader<'_> {
 }
 
 /// Only a file tool has a use for the key, so other actions do not inherit it.
-fn max_failed(layers: &Layers, action: &ActionConfig) -> Result<Option<MaxFailed>, Finding> {
+fn read_max_failed(
+    layers: &SettingLayers,
+    action: &ActionConfig,
+) -> Result<Option<MaxFailed>, Finding> {
     let Some(written) = layers.merged.text_at("max_failed") else { return Ok(None) };
-    if matches!(&action.work, WorkConfig::Tool(tool) if tool.per_file) {
+    if matches!(&action.work, WorkConfig::Tool(tool) if tool.is_per_file) {
         return written.value.parse::<MaxFailed>().map(Some).map_err(|error| {
             Code::InvalidValue
-                .at(&written.span, error.to_string())
-                .fix("write a count such as `2`, or a share such as `0.05` or `5%`")
+                .error_at(&written.span, error.to_string())
+                .with_hint_text("write a count such as `2`, or a share such as `0.05` or `5%`")
         });
     }
-    if layers.own.get("max_failed").is_some() && action.sound {
+    if layers.own.get("max_failed").is_some() && action.is_well_formed {
         return Err(Code::Incompatible
-            .at(&written.span, "only a tool with `granularity: file` takes `max_failed`")
-            .fix("move it to the file tool that makes the aggregate"));
+            .error_at(&written.span, "only a tool with `granularity: file` takes `max_failed`")
+            .with_hint_text("move it to the file tool that makes the aggregate"));
     }
     Ok(None)
 }
 
-fn queue(name: Text, action: &ActionConfig) -> Result<String, Finding> {
+fn validate_queue(name: SpannedText, action: &ActionConfig) -> Result<String, Finding> {
     let is_batch = action.model.as_ref().is_some_and(|model| model.run_mode == RunMode::Batch);
     let stays = match action.work {
         WorkConfig::Review(_) => Some("a review"),
-        WorkConfig::Tool(_) if action.once => Some("a tool with `granularity: run`"),
+        WorkConfig::Tool(_) if action.is_run_level => Some("a tool with `granularity: run`"),
         WorkConfig::Llm(_) if is_batch => Some("a batch"),
         _ => None,
     };
     match stays {
         Some(what) => {
             let message = format!("{what} stays with the coordinator, and takes no `queue`");
-            Err(Code::Incompatible.at(&name.span, message).fix("remove `queue`"))
+            Err(Code::Incompatible.error_at(&name.span, message).with_hint_text("remove `queue`"))
         }
-        None if is_queue(&name.value) => Ok(name.value),
-        None => Err(Code::InvalidValue.at(&name.span, "that cannot name a queue").fix(QUEUE_RULE)),
+        None if is_valid_queue_name(&name.value) => Ok(name.value),
+        None => Err(Code::InvalidValue
+            .error_at(&name.span, "that cannot name a queue")
+            .with_hint_text(QUEUE_NAME_HINT)),
     }
 }
 
-pub(super) fn output_format(node: &Node) -> OutputFormat {
-    match node.word_at("output_format").as_deref() {
+pub(super) fn read_output_format(node: &YamlNode) -> OutputFormat {
+    match node.lowercase_at("output_format").as_deref() {
         Some("json") => OutputFormat::Json,
         Some("jsonl") => OutputFormat::Jsonl,
         Some("none") => OutputFormat::None,

@@ -3,16 +3,16 @@
 use std::path::Path;
 
 use super::discovery::WorkflowDir;
-use super::library::normal;
-use super::node::Node;
+use super::library::normalize_path;
+use super::node::YamlNode;
 use super::project::Project;
 use super::unsupported;
-use crate::diagnostic::{Code, Finding, Findings, Severity, Text};
+use crate::diagnostic::{Code, Finding, FindingSeverity, Findings, SpannedText};
 use crate::environment::Environment;
-use crate::input::{Api, Cursor, Exclusion, Paging, Reuse, Source};
+use crate::input::{ApiSource, DataSource, DownloadReuse, FileExclusion, PageCursor, Paging};
 
-const REMOTE_CACHE: &str = "_remote_cache";
-const OWN_FOLDERS: [&str; 5] = ["store", "target", "logs", "sandbox", REMOTE_CACHE];
+const REMOTE_CACHE_FOLDER: &str = "_remote_cache";
+const GENERATED_FOLDERS: [&str; 5] = ["store", "target", "logs", "sandbox", REMOTE_CACHE_FOLDER];
 const API_KEYS: [&str; 9] = [
     "url",
     "headers",
@@ -26,35 +26,36 @@ const API_KEYS: [&str; 9] = [
 ];
 
 pub(super) fn read(
-    node: Option<&Node>,
+    node: Option<&YamlNode>,
     project: &Project,
     workflow: &WorkflowDir,
     findings: &mut Findings,
-) -> Source {
-    let mut source = Source::folder(workflow.io_dir.join("staging"));
-    source.own = OWN_FOLDERS.map(|name| workflow.io_dir.join(name)).into();
+) -> DataSource {
+    let mut source = DataSource::from_folder(workflow.io_dir.join("staging"));
+    source.generated_folders = GENERATED_FOLDERS.map(|name| workflow.io_dir.join(name)).into();
     let Some(node) = node else { return source };
     let short = node.text().filter(|text| !text.value.eq_ignore_ascii_case("staging"));
     let folder = short.or_else(|| node.text_at("folder"));
-    let kind = node.word_at("type");
-    report_strays(node, kind.as_deref(), findings);
+    let kind = node.lowercase_at("type");
+    report_ineffective_keys(node, kind.as_deref(), findings);
     match (node.text_at("type"), kind.as_deref(), folder) {
-        (Some(kind), Some("database"), _) => findings.push(unsupported::data_source(&kind)),
+        (Some(kind), Some("database"), _) => findings.push(unsupported::data_source_error(&kind)),
         (Some(kind), Some("api"), _) => {
-            source.api = findings.keep(api(node, &kind, &project.environment));
-            source.folder = workflow.io_dir.join(REMOTE_CACHE);
+            source.api = findings.ok_or_report(read_api(node, &kind, &project.environment));
+            source.folder = workflow.io_dir.join(REMOTE_CACHE_FOLDER);
             return source;
         }
         (Some(kind), Some("local"), None) => {
-            let finding = Code::MissingKey.at(&kind.span, "local input needs a `folder`");
-            findings.push(finding.fix("add one, relative to agent_io/"));
+            let finding = Code::MissingKey.error_at(&kind.span, "local input needs a `folder`");
+            findings.push(finding.with_hint_text("add one, relative to agent_io/"));
         }
         (_, None | Some("local"), Some(folder)) => {
-            source.folder = normal(&workflow.io_dir.join(&folder.value));
+            source.folder = normalize_path(&workflow.io_dir.join(&folder.value));
             if !source.folder.starts_with(&project.root) {
                 let message = format!("`{}` is outside the project", folder.value);
-                let finding = Code::InvalidValue.at(&folder.span, message);
-                findings.push(finding.fix("name a folder inside it, relative to agent_io/"));
+                let finding = Code::InvalidValue.error_at(&folder.span, message);
+                findings
+                    .push(finding.with_hint_text("name a folder inside it, relative to agent_io/"));
             }
         }
         _ => {}
@@ -63,10 +64,10 @@ pub(super) fn read(
         .map(|extension| extension.value.trim_start_matches('.').to_lowercase())
         .collect();
     source.extensions = (!extensions.is_empty()).then_some(extensions);
-    source.excluded = node
+    source.exclusions = node
         .texts_at("exclude_files")
         .iter()
-        .filter_map(|text| findings.keep(exclusion(text, &source.folder)))
+        .filter_map(|text| findings.ok_or_report(parse_exclusion(text, &source.folder)))
         .collect();
     source.rows_key = node.string_at("rows");
     read_file_settings(node, &mut source, findings);
@@ -74,18 +75,24 @@ pub(super) fn read(
 }
 
 /// The settings that say how a file is read. A seed table has them too.
-pub(super) fn read_file_settings(node: &Node, source: &mut Source, findings: &mut Findings) {
+pub(super) fn read_file_settings(
+    node: &YamlNode,
+    source: &mut DataSource,
+    findings: &mut Findings,
+) {
     source.sheets = node.texts_at("sheet").into_iter().map(|name| name.value).collect();
-    source.keeps_summary_rows = node.word_at("summary_rows").as_deref() == Some("keep");
-    source.skips_scanned_pages = node.word_at("scanned_pages").as_deref() == Some("skip");
+    source.keeps_summary_rows = node.lowercase_at("summary_rows").as_deref() == Some("keep");
+    source.skips_scanned_pages = node.lowercase_at("scanned_pages").as_deref() == Some("skip");
     source.header_row = node.number_at("header_row").map(|row| row as u64);
     if let Some(label) = node.text_at("encoding") {
         source.encoding = encoding_rs::Encoding::for_label_no_replacement(label.value.as_bytes());
         if source.encoding.is_none() {
             let message = format!("unknown encoding `{}`", label.value);
-            let finding = Code::InvalidValue.at(&label.span, message);
-            findings
-                .push(finding.fix("use a name such as `windows-1252`, `latin1` or `shift_jis`"));
+            let finding = Code::InvalidValue.error_at(&label.span, message);
+            findings.push(
+                finding
+                    .with_hint_text("use a name such as `windows-1252`, `latin1` or `shift_jis`"),
+            );
         }
     }
     if let Some(delimiter) = node.text_at("delimiter") {
@@ -94,17 +101,19 @@ pub(super) fn read_file_settings(node: &Node, source: &mut Source, findings: &mu
             [byte] if !b"\"\r\n".contains(byte) => source.delimiter = Some(*byte),
             _ => findings.push(
                 Code::InvalidValue
-                    .at(&delimiter.span, "a delimiter is one ASCII character")
-                    .fix("write one such as \";\", or `tab`"),
+                    .error_at(&delimiter.span, "a delimiter is one ASCII character")
+                    .with_hint_text("write one such as \";\", or `tab`"),
             ),
         }
     }
 }
 
 /// An entry that could never match is refused, since the files would be read in spite of it.
-fn exclusion(text: &Text, folder: &Path) -> Result<Exclusion, Finding> {
+fn parse_exclusion(text: &SpannedText, folder: &Path) -> Result<FileExclusion, Finding> {
     let refusal = |why: &str, fix: &str| {
-        Code::InvalidValue.at(&text.span, format!("`{}` {why}", text.value)).fix(fix)
+        Code::InvalidValue
+            .error_at(&text.span, format!("`{}` {why}", text.value))
+            .with_hint_text(fix)
     };
     if text.value.contains('{') && text.value.contains(',') {
         return Err(refusal("has choices in braces", "write an entry for each choice"));
@@ -116,7 +125,7 @@ fn exclusion(text: &Text, folder: &Path) -> Result<Exclusion, Finding> {
     if first_step == ".." || starts_above && !folder.join(first_step).exists() {
         return Err(refusal("does not start in the input folder", "write the path from inside it"));
     }
-    Exclusion::new(&text.value).map_err(|error| {
+    FileExclusion::new(&text.value).map_err(|error| {
         refusal(
             &format!("is no pattern of file names: {}", error.msg),
             "write one such as `drafts/*.pdf`",
@@ -125,8 +134,8 @@ fn exclusion(text: &Text, folder: &Path) -> Result<Exclusion, Finding> {
 }
 
 /// Such as a `url` with no `type: api`, which would leave the staging folder as the input.
-fn report_strays(node: &Node, kind: Option<&str>, findings: &mut Findings) {
-    for (name, entry) in node.written().filter(|(name, _)| *name != "type") {
+fn report_ineffective_keys(node: &YamlNode, kind: Option<&str>, findings: &mut Findings) {
+    for (name, entry) in node.non_null_entries().filter(|(name, _)| *name != "type") {
         let hint = match kind {
             Some("database") => continue,
             _ if ["connection", "sql"].contains(&name) => "remove it; agac reads no database",
@@ -144,64 +153,79 @@ fn report_strays(node: &Node, kind: Option<&str>, findings: &mut Findings) {
             }
             _ => ["url", "query", "connection", "sql"].contains(&name),
         };
-        let severity = if selects_rows { Severity::Error } else { Severity::Warning };
-        findings.push(Code::InvalidValue.at(&entry.key, message).fix(hint).severity(severity));
+        let severity = if selects_rows { FindingSeverity::Error } else { FindingSeverity::Warning };
+        findings.push(
+            Code::InvalidValue
+                .error_at(&entry.key_span, message)
+                .with_hint_text(hint)
+                .with_severity(severity),
+        );
     }
 }
 
-fn api(node: &Node, kind: &Text, environment: &Environment) -> Result<Api, Finding> {
+fn read_api(
+    node: &YamlNode,
+    kind: &SpannedText,
+    environment: &Environment,
+) -> Result<ApiSource, Finding> {
     let url = node.text_at("url").ok_or_else(|| {
-        Code::MissingKey.at(&kind.span, "API input needs a `url`").fix("add the address to GET")
+        Code::MissingKey
+            .error_at(&kind.span, "API input needs a `url`")
+            .with_hint_text("add the address to GET")
     })?;
     let start = url.value.to_lowercase();
     if !["http://", "https://", "${"].iter().any(|known| start.starts_with(known)) {
-        let finding = Code::InvalidValue.at(&url.span, "this is not a web address");
-        return Err(finding.fix("start it with https:// or http://"));
+        let finding = Code::InvalidValue.error_at(&url.span, "this is not a web address");
+        return Err(finding.with_hint_text("start it with https:// or http://"));
     }
     // A list repeats its name.
     let pairs = |key| {
-        let entries = node.get(key).into_iter().flat_map(Node::written);
+        let entries = node.get(key).into_iter().flat_map(YamlNode::non_null_entries);
         let pairs = entries.flat_map(|(name, entry)| {
-            let text = |item: &Node| item.string().or_else(|| Some(item.flag()?.to_string()));
+            let text = |item: &YamlNode| item.string().or_else(|| Some(item.flag()?.to_string()));
             entry.value.items().iter().filter_map(text).map(|value| (name.to_owned(), value))
         });
         pairs.collect()
     };
     let reuse = match node.flag_at("cache") {
-        Some(true) => Reuse::Always,
-        Some(false) => Reuse::Never,
-        None => Reuse::WhenResuming,
+        Some(true) => DownloadReuse::Always,
+        Some(false) => DownloadReuse::Never,
+        None => DownloadReuse::WhenResuming,
     };
-    Ok(Api {
+    Ok(ApiSource {
         url: url.value,
         query: pairs("query"),
         headers: pairs("headers"),
         rows_key: node.string_at("rows"),
-        paging: paging(node)?,
+        paging: read_paging(node)?,
         max_pages: node.number_at("max_pages").map(|pages| pages as u64),
         reuse,
         environment: environment.clone(),
     })
 }
 
-fn paging(node: &Node) -> Result<Paging, Finding> {
+fn read_paging(node: &YamlNode) -> Result<Paging, Finding> {
     let parameter = node.text_at("cursor_parameter");
     if let Some(parameter) = parameter.as_ref().filter(|_| node.text_at("cursor").is_none()) {
-        let finding = Code::MissingKey.at(&parameter.span, "`cursor_parameter` needs a `cursor`");
-        return Err(finding.fix("name the field of a page that holds the value to send"));
+        let finding =
+            Code::MissingKey.error_at(&parameter.span, "`cursor_parameter` needs a `cursor`");
+        return Err(finding.with_hint_text("name the field of a page that holds the value to send"));
     }
     let parameter = parameter.map(|name| name.value);
     let ways = [
-        node.text_at("cursor")
-            .map(|field| (field.span, Paging::Cursor(Cursor { field: field.value, parameter }))),
+        node.text_at("cursor").map(|field| {
+            (field.span, Paging::Cursor(PageCursor { field: field.value, parameter }))
+        }),
         node.text_at("page_parameter").map(|name| (name.span, Paging::Number(name.value))),
         node.text_at("offset_parameter").map(|name| (name.span, Paging::Offset(name.value))),
     ];
     let mut ways = ways.into_iter().flatten();
     let first = ways.next();
     if let Some((span, _)) = ways.next() {
-        let finding = Code::InvalidValue.at(&span, "an API is paged in one way");
-        return Err(finding.fix("keep one of `cursor`, `page_parameter` and `offset_parameter`"));
+        let finding = Code::InvalidValue.error_at(&span, "an API is paged in one way");
+        return Err(
+            finding.with_hint_text("keep one of `cursor`, `page_parameter` and `offset_parameter`")
+        );
     }
     Ok(first.map_or(Paging::Links, |(_, paging)| paging))
 }

@@ -8,31 +8,36 @@ use regex::{Captures, Regex};
 use crate::diagnostic::{Code, Findings, SourceFile, Span};
 
 /// Bounds the bytes that all of a file's `${NAME}` put into its values.
-const MAX_EXPANDED: usize = 1 << 20;
+const MAX_EXPANDED_BYTES: usize = 1 << 20;
 
-static ASSIGNMENT: LazyLock<Regex> = LazyLock::new(|| {
+static ASSIGNMENT_PATTERN: LazyLock<Regex> = LazyLock::new(|| {
     let name = r"(?:export[ \t]+)?([^=#\s\x00]+)[ \t]*=[ \t]*";
     let value = r#"(?:"((?:\\.|[^"\\])*)"[ \t]*(?:#.*)?|'([^']*)'[ \t]*(?:#.*)?|([^"'\s].*)?)"#;
     Regex::new(&format!(r"\A{name}{value}(?:\n|\z)")).expect("the pattern is valid")
 });
-static EXPANSION: LazyLock<Regex> =
+static VARIABLE_PATTERN: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"\$\{([^}:=]+)(?::-([^}]*))?\}").expect("the pattern is valid"));
 
 pub(super) fn parse(file: &Arc<SourceFile>, findings: &mut Findings) -> IndexMap<String, String> {
     let mut variables = IndexMap::<String, String>::new();
     let mut rest = file.text.trim_start();
-    let mut room = MAX_EXPANDED;
+    let mut room = MAX_EXPANDED_BYTES;
     while !rest.is_empty() {
         let at = file.text.len() - rest.len();
         let mut length = rest.find('\n').unwrap_or(rest.len());
-        if let Some(found) = ASSIGNMENT.captures(rest).filter(|found| !found[0].contains('\0')) {
+        if let Some(found) =
+            ASSIGNMENT_PATTERN.captures(rest).filter(|found| !found[0].contains('\0'))
+        {
             length = found[0].len();
-            let Some(value) = expand(&value(&found), &variables, &mut room) else {
-                let message =
-                    format!("`${{NAME}}` expands to more than {} MB in all", MAX_EXPANDED >> 20);
+            let Some(value) = expand_variables(&unquote_value(&found), &variables, &mut room)
+            else {
+                let message = format!(
+                    "`${{NAME}}` expands to more than {} MB in all",
+                    MAX_EXPANDED_BYTES >> 20
+                );
                 let finding = Code::Limit
-                    .at(&Span::new(file, at..at), message)
-                    .fix("look for variables that repeat one another");
+                    .error_at(&Span::new(file, at..at), message)
+                    .with_hint_text("look for variables that repeat one another");
                 findings.push(finding.without_excerpt());
                 // The values so far are too long to hand to another program.
                 return IndexMap::new();
@@ -40,9 +45,12 @@ pub(super) fn parse(file: &Arc<SourceFile>, findings: &mut Findings) -> IndexMap
             variables.insert(found[1].to_owned(), value);
         } else if !rest.starts_with('#') {
             let finding = Code::Syntax
-                .at(&Span::new(file, at..at), "this line is passed over, as it sets no variable")
-                .fix("write NAME=value, and close any quotes");
-            findings.push(finding.warning().without_excerpt());
+                .error_at(
+                    &Span::new(file, at..at),
+                    "this line is passed over, as it sets no variable",
+                )
+                .with_hint_text("write NAME=value, and close any quotes");
+            findings.push(finding.into_warning().without_excerpt());
         }
         rest = rest[length..].trim_start();
     }
@@ -50,10 +58,14 @@ pub(super) fn parse(file: &Arc<SourceFile>, findings: &mut Findings) -> IndexMap
 }
 
 /// Fills in each `${NAME}`, and takes its length from `room`. `None` if that runs out.
-fn expand(value: &str, variables: &IndexMap<String, String>, room: &mut usize) -> Option<String> {
+fn expand_variables(
+    value: &str,
+    variables: &IndexMap<String, String>,
+    room: &mut usize,
+) -> Option<String> {
     let mut expanded = String::new();
     let mut done = 0;
-    for found in EXPANSION.captures_iter(value) {
+    for found in VARIABLE_PATTERN.captures_iter(value) {
         let inherited = std::env::var(&found[1]).ok();
         let known = inherited.as_ref().or(variables.get(&found[1])).map(String::as_str);
         let text = known.or(found.get(2).map(|default| default.as_str())).unwrap_or_default();
@@ -65,7 +77,7 @@ fn expand(value: &str, variables: &IndexMap<String, String>, room: &mut usize) -
     Some(expanded + &value[done..])
 }
 
-fn value(found: &Captures) -> String {
+fn unquote_value(found: &Captures) -> String {
     if let Some(quoted) = found.get(2) {
         let unescape =
             |part: &str| part.replace("\\n", "\n").replace("\\t", "\t").replace("\\\"", "\"");

@@ -2,23 +2,23 @@
 
 use serde_json::{Map, Value, json};
 
-use super::{ActionConfig, Gate, WorkConfig, Workflow};
+use super::{ActionConfig, FlowGate, WorkConfig, WorkflowConfig};
 
-pub(crate) fn expanded(workflow: &Workflow) -> Value {
-    let actions: Vec<_> = workflow.actions.iter().map(action).collect();
+pub(crate) fn expanded_workflow_json(workflow: &WorkflowConfig) -> Value {
+    let actions: Vec<_> = workflow.actions.iter().map(expanded_action_json).collect();
     json!({"name": workflow.name, "description": workflow.description, "actions": actions})
 }
 
-fn action(action: &ActionConfig) -> Map<String, Value> {
+fn expanded_action_json(action: &ActionConfig) -> Map<String, Value> {
     let mut keys = Map::from_iter([("name".to_owned(), json!(action.name.value))]);
     let spent = ["name", "versions", "version_consumption", "schema_name"];
-    let written = action.written.iter().flat_map(|node| node.written());
+    let written = action.merged_yaml.iter().flat_map(|node| node.non_null_entries());
     let kept = written.filter(|(key, _)| !spent.contains(key));
     keys.extend(kept.map(|(key, entry)| (key.to_owned(), entry.value.to_json())));
 
     let mut set = |key: &str, value: Value| keys.insert(key.to_owned(), value);
-    let key = action.written.as_ref().and_then(|node| node.string_at("api_key"));
-    if key.is_some_and(|key| !key.is_empty() && crate::secret::variable(&key).is_none()) {
+    let key = action.merged_yaml.as_ref().and_then(|node| node.string_at("api_key"));
+    if key.is_some_and(|key| !key.is_empty() && crate::secret::variable_name(&key).is_none()) {
         set("api_key", "[key]".into());
     }
     if let Some(version) = &action.version {
@@ -36,15 +36,15 @@ fn action(action: &ActionConfig) -> Map<String, Value> {
         }
         set("guard", block);
     }
-    match &action.place.gate {
-        Some(Gate::Case { router, case }) => {
+    match &action.flow.gate {
+        Some(FlowGate::Case { router, case }) => {
             set("case", json!({"route": router, "is": case.value}))
         }
-        Some(Gate::Again { after }) => set("unless_done_after", json!(after)),
+        Some(FlowGate::NextRound { after }) => set("unless_done_after", json!(after)),
         None => None,
     };
-    action.place.until.as_ref().and_then(|until| set("done_if", json!(until.value)));
-    if let Some(instance) = &action.place.instance {
+    action.flow.until.as_ref().and_then(|until| set("done_if", json!(until.value)));
+    if let Some(instance) = &action.flow.branch_instance {
         let names = instance.aliases.iter().map(|(short, alias)| (short, json!(alias.target())));
         set("short_names", names.collect());
     }
@@ -57,9 +57,12 @@ fn action(action: &ActionConfig) -> Map<String, Value> {
         }
         WorkConfig::Route(route) => {
             let cases: Vec<_> = route.cases.iter().map(|case| &case.value).collect();
-            set("route", json!({"on": route.on.value, "cases": cases, "filters": route.filters}))
+            set(
+                "route",
+                json!({"on": route.on.value, "cases": cases, "filters": route.filters_unmatched}),
+            )
         }
-        WorkConfig::Node(_) => set("kind", "node".into()),
+        WorkConfig::BuilderNode(_) => set("kind", "node".into()),
         WorkConfig::Pick => set("kind", "join".into()),
         WorkConfig::Upstream { workflow, .. } => set("upstream", json!(workflow)),
         WorkConfig::Tool(_) | WorkConfig::Mcp(_) | WorkConfig::Review(_) | WorkConfig::Unknown => {
@@ -72,35 +75,35 @@ fn action(action: &ActionConfig) -> Map<String, Value> {
 /// YAML that reads back as the same value under the rules of both 1.1 and 1.2.
 pub(crate) fn to_yaml(value: &Value) -> String {
     let mut text = String::new();
-    write(value, "", &mut text);
+    write_yaml(value, "", &mut text);
     text
 }
 
 /// The first line goes on where `out` ends. The others start with `indent`.
-fn write(value: &Value, indent: &str, out: &mut String) {
+fn write_yaml(value: &Value, indent: &str, out: &mut String) {
     let deeper = format!("{indent}  ");
     let lead = |index| if index == 0 { "" } else { indent };
     match value {
         Value::Object(entries) if is_nested(value) => {
             for (index, (key, value)) in entries.iter().enumerate() {
-                *out += &format!("{}{}:", lead(index), scalar(key));
+                *out += &format!("{}{}:", lead(index), format_scalar(key));
                 *out += &if is_nested(value) { format!("\n{deeper}") } else { " ".to_owned() };
-                write(value, &deeper, out);
+                write_yaml(value, &deeper, out);
             }
         }
         Value::Array(items) if is_nested(value) => {
             for (index, item) in items.iter().enumerate() {
                 *out += &format!("{}- ", lead(index));
-                write(item, &deeper, out);
+                write_yaml(item, &deeper, out);
             }
         }
-        Value::String(text) if suits_a_block(text) => {
+        Value::String(text) if can_use_block_scalar(text) => {
             *out += if text.ends_with('\n') { "|\n" } else { "|-\n" };
             for line in text.lines() {
                 *out += &format!("{}{line}\n", if line.is_empty() { "" } else { indent });
             }
         }
-        Value::String(text) => *out += &format!("{}\n", scalar(text)),
+        Value::String(text) => *out += &format!("{}\n", format_scalar(text)),
         _ => *out += &format!("{value}\n"),
     }
 }
@@ -117,7 +120,7 @@ fn needs_escape(c: char) -> bool {
         || matches!(c, '\u{feff}' | '\u{fffe}' | '\u{ffff}')
 }
 
-fn suits_a_block(text: &str) -> bool {
+fn can_use_block_scalar(text: &str) -> bool {
     let body = text.strip_suffix('\n').unwrap_or(text);
     text.contains('\n')
         && !body.is_empty()
@@ -125,7 +128,7 @@ fn suits_a_block(text: &str) -> bool {
         && !body.contains(|c| c != '\n' && needs_escape(c))
 }
 
-fn scalar(text: &str) -> String {
+fn format_scalar(text: &str) -> String {
     let keywords = ["y", "n", "yes", "no", "on", "off", "true", "false", "null"];
     let is_plain = text.starts_with(char::is_alphabetic)
         && !text.ends_with(' ')

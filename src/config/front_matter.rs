@@ -10,7 +10,7 @@ use crate::diagnostic::{Findings, SourceFile};
 use crate::error::UserError;
 
 /// Gives a map, and the text after it. `path` names the file in errors.
-pub(crate) fn front_matter<'a>(path: &str, text: &'a str) -> Result<(Value, &'a str)> {
+pub(crate) fn parse_front_matter<'a>(path: &str, text: &'a str) -> Result<(Value, &'a str)> {
     let mut lines = text.split_inclusive('\n').scan(0, |end, line| {
         *end += line.len();
         Some((line.trim(), *end - line.len(), *end))

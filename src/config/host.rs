@@ -89,7 +89,9 @@ impl FilesOnlyHost {
 
 impl LoadHost for FilesOnlyHost {
     fn import_typescript(&self, _file: &Path) -> Result<TypeScriptImport, TypeScriptError> {
-        Err(TypeScriptError::Other(Code::Unsupported.unplaced("TypeScript is not run here")))
+        Err(TypeScriptError::Other(
+            Code::Unsupported.error_without_span("TypeScript is not run here"),
+        ))
     }
 
     fn project_path(&self, reported: &Path) -> PathBuf {

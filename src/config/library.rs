@@ -6,48 +6,60 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::discovery::{Tree, WorkflowDir};
-use super::node::Node;
-use super::project::{Project, extension, stem};
-use super::stock::Stock;
-use super::{FileKind, seed_table, text_choices, yaml};
-use crate::diagnostic::{Code, Finding, Findings, SourceFile, Span, Text, nearest, quoted};
-use crate::input::{Source, parse_json};
+use super::discovery::{ProjectTree, WorkflowDir};
+use super::node::YamlNode;
+use super::project::{Project, file_stem, lowercase_extension};
+use super::stock::ProjectAssets;
+use super::{ConfigFileKind, seed_table, text_choices, yaml};
+use crate::diagnostic::{
+    Code, Finding, Findings, SourceFile, Span, SpannedText, closest_name, quoted_list,
+};
+use crate::input::{DataSource, parse_json};
 use crate::plan::Seed;
 
 /// A schema as it was written.
-pub(crate) struct SchemaText {
+pub(crate) struct RawSchema {
     /// The file's stem; none for a schema written in the action.
     pub(crate) name: Option<String>,
     pub(crate) value: Value,
     /// For finding the place of a fault.
-    pub(crate) node: Node,
+    pub(crate) node: YamlNode,
 }
 
-pub(super) struct Library<'a> {
+pub(super) struct AssetLoader<'a> {
     project: &'a Project,
     workflow: &'a WorkflowDir,
     schema_folder: String,
     schema_files: Vec<PathBuf>,
     /// The workflow's own first.
     seed_folders: Vec<PathBuf>,
-    schemas: HashMap<PathBuf, Option<Arc<SchemaText>>>,
+    schemas: HashMap<PathBuf, Option<Arc<RawSchema>>>,
     /// By file and table settings.
     seeds: HashMap<(PathBuf, String), Result<Arc<Seed>, Finding>>,
 }
 
-impl<'a> Library<'a> {
-    pub(super) fn new(project: &'a Project, workflow: &'a WorkflowDir, settings: &Node) -> Self {
+impl<'a> AssetLoader<'a> {
+    pub(super) fn new(
+        project: &'a Project,
+        workflow: &'a WorkflowDir,
+        settings: &YamlNode,
+    ) -> Self {
         let schema_folder = settings.string_at("schema_path").unwrap_or_else(|| "schema".into());
         let homes = project.workflows().iter().chain([workflow]).map(|workflow| &workflow.dir);
-        let folders: Vec<_> =
-            homes.chain([&project.root]).map(|home| normal(&home.join(&schema_folder))).collect();
-        let shared = normal(&project.root.join(&schema_folder));
-        let outside = (!shared.starts_with(&project.root)).then(|| Tree::walk(&shared));
+        let folders: Vec<_> = homes
+            .chain([&project.root])
+            .map(|home| normalize_path(&home.join(&schema_folder)))
+            .collect();
+        let shared = normalize_path(&project.root.join(&schema_folder));
+        let outside = (!shared.starts_with(&project.root)).then(|| ProjectTree::walk(&shared));
         let schema_files = (outside.iter().chain([project.tree()]))
             .flat_map(|tree| &tree.files)
-            .filter(|path| extension(path) != "md" && folders.iter().any(|f| path.starts_with(f)))
-            .filter(|path| !FileKind::ALL.iter().any(|kind| path.ends_with(kind.schema_name())))
+            .filter(|path| {
+                lowercase_extension(path) != "md" && folders.iter().any(|f| path.starts_with(f))
+            })
+            .filter(|path| {
+                !ConfigFileKind::ALL.iter().any(|kind| path.ends_with(kind.schema_file_name()))
+            })
             .cloned()
             .collect();
 
@@ -56,49 +68,52 @@ impl<'a> Library<'a> {
         Self { project, workflow, schema_folder, schema_files, seed_folders, schemas, seeds }
     }
 
-    pub(super) fn stock(&self) -> Stock {
+    pub(super) fn used_assets(&self) -> ProjectAssets {
         // With `schema_path: .`, there is no telling which files are meant as schemas.
-        let is_apart =
-            !self.workflow.dir.starts_with(normal(&self.project.root.join(&self.schema_folder)));
-        Stock {
+        let is_apart = !self
+            .workflow
+            .dir
+            .starts_with(normalize_path(&self.project.root.join(&self.schema_folder)));
+        ProjectAssets {
             schema_files: self.schema_files.iter().filter(|_| is_apart).cloned().collect(),
-            schemas: self.schemas.keys().cloned().collect(),
-            ..Stock::default()
+            used_schemas: self.schemas.keys().cloned().collect(),
+            ..ProjectAssets::default()
         }
     }
 
-    pub(super) fn schema(
+    pub(super) fn load_schema(
         &mut self,
-        node: &Node,
+        node: &YamlNode,
         findings: &mut Findings,
-    ) -> Option<Arc<SchemaText>> {
+    ) -> Option<Arc<RawSchema>> {
         let Some(name) = node.text() else {
             let mut node = node.clone();
-            text_choices::read_as_text(&mut node);
-            return Some(Arc::new(SchemaText { name: None, value: node.to_json(), node }));
+            text_choices::convert_choices_to_text(&mut node);
+            return Some(Arc::new(RawSchema { name: None, value: node.to_json(), node }));
         };
         let path = self.find_schema(&name, findings)?;
         let read = || {
-            let file = findings.keep(self.project.read(&path))?;
-            let (value, node) = if extension(&path) == "json" {
+            let file = findings.ok_or_report(self.project.read_file(&path))?;
+            let (value, node) = if lowercase_extension(&path) == "json" {
                 // JSON is YAML too, near enough to lend it positions.
                 let node = yaml::parse_file(&file, &mut Findings::default());
-                let whole = || Node::empty_map(&Span::new(&file, 0..1));
-                (findings.keep(json(&file))?, node.unwrap_or_else(|_| whole()))
+                let whole = || YamlNode::empty_map(&Span::new(&file, 0..1));
+                (findings.ok_or_report(parse_json_file(&file))?, node.unwrap_or_else(|_| whole()))
             } else {
                 let node = yaml::parse_file(&file, findings);
-                let mut node = findings.keep(node)?;
-                text_choices::read_as_text(&mut node);
+                let mut node = findings.ok_or_report(node)?;
+                text_choices::convert_choices_to_text(&mut node);
                 (node.to_json(), node)
             };
-            Some(Arc::new(SchemaText { name: Some(name.value), value, node }))
+            Some(Arc::new(RawSchema { name: Some(name.value), value, node }))
         };
         self.schemas.entry(path.clone()).or_insert_with(read).clone()
     }
 
-    fn find_schema(&self, name: &Text, findings: &mut Findings) -> Option<PathBuf> {
+    fn find_schema(&self, name: &SpannedText, findings: &mut Findings) -> Option<PathBuf> {
         let wanted = name.value.as_str();
-        let mut found: Vec<_> = self.schema_files.iter().filter(|p| stem(p) == wanted).collect();
+        let mut found: Vec<_> =
+            self.schema_files.iter().filter(|p| file_stem(p) == wanted).collect();
         let is_own = |path: &&PathBuf| {
             path.starts_with(&self.workflow.dir)
                 || path.parent().is_some_and(|folder| folder.ends_with(&self.workflow.name))
@@ -107,48 +122,54 @@ impl<'a> Library<'a> {
             found.retain(is_own);
         }
         let Some(path) = found.first() else {
-            let stems = self.schema_files.iter().map(|path| stem(path));
-            let hint = match nearest(stem(Path::new(wanted)), stems) {
+            let stems = self.schema_files.iter().map(|path| file_stem(path));
+            let hint = match closest_name(file_stem(Path::new(wanted)), stems) {
                 Some(near) => format!("did you mean `{near}`?"),
                 None => format!("create {}/{wanted}.yml", self.schema_folder),
             };
             let message = format!("no schema file is named `{wanted}`");
-            findings.push(Code::MissingSchema.at(&name.span, message).hint(hint));
+            findings.push(Code::MissingSchema.error_at(&name.span, message).with_hint(hint));
             return None;
         };
         if found.len() > 1 {
-            let text = |path: &Path| self.project.read(path).ok().map(|file| file.text.clone());
+            let text =
+                |path: &Path| self.project.read_file(path).ok().map(|file| file.text.clone());
             let are_equal = found.iter().all(|other| text(other) == text(path));
-            let message = format!("several schemas are named `{wanted}`: {}", self.list(&found));
-            let finding = Code::AmbiguousFile.at(&name.span, message).fix("rename all but one");
-            findings.push(if are_equal { finding.warning() } else { finding });
+            let message =
+                format!("several schemas are named `{wanted}`: {}", self.display_paths(&found));
+            let finding = Code::AmbiguousFile
+                .error_at(&name.span, message)
+                .with_hint_text("rename all but one");
+            findings.push(if are_equal { finding.into_warning() } else { finding });
         }
         Some((*path).clone())
     }
 
     /// `settings` says how to read a table.
-    pub(super) fn seed(
+    pub(super) fn load_seed(
         &mut self,
-        written: &Text,
-        settings: &Source,
+        written: &SpannedText,
+        settings: &DataSource,
         findings: &mut Findings,
     ) -> Option<Arc<Seed>> {
-        let path = findings.keep(self.find_seed(written))?;
+        let path = findings.ok_or_report(self.find_seed(written))?;
         let read = || {
-            if seed_table::EXTENSIONS.contains(&extension(&path).as_str()) {
+            if seed_table::EXTENSIONS.contains(&lowercase_extension(&path).as_str()) {
                 let rows = seed_table::read(self.project, &path, written, settings, findings)?;
                 return Ok(Arc::new(Seed::from(rows)));
             }
-            let file = self.project.read(&path)?;
-            Ok(Arc::new(Seed::from(match extension(&path).as_str() {
+            let file = self.project.read_file(&path)?;
+            Ok(Arc::new(Seed::from(match lowercase_extension(&path).as_str() {
                 "json" => parse_json(&file.text).map_err(|error| {
-                    invalid_json(&file, &error)
-                        .fix("JSON needs double quotes, and commas between items")
+                    invalid_json_error(&file, &error)
+                        .with_hint_text("JSON needs double quotes, and commas between items")
                 })?,
                 "yml" | "yaml" if file.text.trim().is_empty() => {
                     let message = format!("the seed file `{}` is empty", written.value);
-                    let finding = Code::InvalidValue.at(&written.span, message);
-                    return Err(finding.fix("put its data in it, or write `{}` for none"));
+                    let finding = Code::InvalidValue.error_at(&written.span, message);
+                    return Err(
+                        finding.with_hint_text("put its data in it, or write `{}` for none")
+                    );
                 }
                 "yml" | "yaml" => yaml::parse_file(&file, findings)?.to_json(),
                 _ => Value::String(file.text.clone()),
@@ -156,23 +177,23 @@ impl<'a> Library<'a> {
         };
         let key = (path.clone(), settings.settings_key());
         let value = self.seeds.entry(key).or_insert_with(read).clone();
-        findings.keep(value)
+        findings.ok_or_report(value)
     }
 
-    pub(super) fn find_seed(&self, written: &Text) -> Result<PathBuf, Finding> {
+    pub(super) fn find_seed(&self, written: &SpannedText) -> Result<PathBuf, Finding> {
         let name = written.value.strip_prefix("$file:").unwrap_or(&written.value).trim();
         let refuse = |code: Code, message: String, hint: &str| {
-            Err(code.at(&written.span, message).fix(hint))
+            Err(code.error_at(&written.span, message).with_hint_text(hint))
         };
         let leaves = || {
             let message = format!("`{name}` is outside the seed folder");
             refuse(Code::InvalidValue, message, "move the file into the seed folder")
         };
         let own = &self.seed_folders[0];
-        if Path::new(name).is_absolute() || !normal(&own.join(name)).starts_with(own) {
+        if Path::new(name).is_absolute() || !normalize_path(&own.join(name)).starts_with(own) {
             return leaves();
         }
-        let kind = extension(Path::new(name));
+        let kind = lowercase_extension(Path::new(name));
         let is_table = seed_table::EXTENSIONS.contains(&kind.as_str());
         if !is_table && !matches!(&*kind, "json" | "yml" | "yaml" | "md" | "txt") {
             let message = format!("`{name}` is not a kind of file that seed data can be");
@@ -181,11 +202,12 @@ impl<'a> Library<'a> {
         }
         let holders: Vec<_> = self.seed_folders.iter().filter(|f| f.join(name).is_file()).collect();
         let Some(folder) = holders.first() else {
-            let hint = format!("create {}", self.project.show(&own.join(name)));
+            let hint = format!("create {}", self.project.display_path(&own.join(name)));
             return refuse(Code::MissingSeed, format!("no seed file is named `{name}`"), &hint);
         };
         if *folder != own && holders.len() > 1 {
-            let message = format!("`{name}` is in several seed folders: {}", self.list(&holders));
+            let message =
+                format!("`{name}` is in several seed folders: {}", self.display_paths(&holders));
             return refuse(Code::AmbiguousFile, message, "keep one of them");
         }
         let path = folder.join(name);
@@ -195,9 +217,9 @@ impl<'a> Library<'a> {
         }
     }
 
-    fn list(&self, paths: &[&PathBuf]) -> String {
-        let shown: Vec<_> = paths.iter().map(|path| self.project.show(path)).collect();
-        quoted(shown.iter().map(String::as_str))
+    fn display_paths(&self, paths: &[&PathBuf]) -> String {
+        let shown: Vec<_> = paths.iter().map(|path| self.project.display_path(path)).collect();
+        quoted_list(shown.iter().map(String::as_str))
     }
 }
 
@@ -205,14 +227,14 @@ impl<'a> Library<'a> {
 pub(super) fn seed_folders(
     project: &Project,
     workflow: &WorkflowDir,
-    settings: &Node,
+    settings: &YamlNode,
 ) -> Vec<PathBuf> {
     let seed_folder = (settings.string_at("seed_data_path"))
         .filter(|name| !name.contains('/') && !name.contains(".."))
         .unwrap_or_else(|| "seed_data".into());
     let mut seed_folders = vec![workflow.dir.join(&seed_folder), project.root.join(seed_folder)];
     for folder in settings.texts_at("seed_data_paths") {
-        let folder = normal(&project.root.join(folder.value));
+        let folder = normalize_path(&project.root.join(folder.value));
         if folder.starts_with(&project.root) && !seed_folders.contains(&folder) {
             seed_folders.push(folder);
         }
@@ -221,7 +243,7 @@ pub(super) fn seed_folders(
 }
 
 /// Resolves `.` and `..` without looking at the disk, where the path may not exist yet.
-pub(crate) fn normal(path: &Path) -> PathBuf {
+pub(crate) fn normalize_path(path: &Path) -> PathBuf {
     let mut normal = PathBuf::new();
     for part in path.components() {
         if part == Component::ParentDir {
@@ -233,18 +255,18 @@ pub(crate) fn normal(path: &Path) -> PathBuf {
     normal
 }
 
-fn json(file: &Arc<SourceFile>) -> Result<Value, Finding> {
+fn parse_json_file(file: &Arc<SourceFile>) -> Result<Value, Finding> {
     serde_json::from_str(&file.text).map_err(|error| {
-        invalid_json(file, &error)
-            .fix("JSON needs double quotes, and allows no comments or trailing commas")
+        invalid_json_error(file, &error)
+            .with_hint_text("JSON needs double quotes, and allows no comments or trailing commas")
     })
 }
 
-fn invalid_json(file: &Arc<SourceFile>, error: &serde_json::Error) -> Finding {
+fn invalid_json_error(file: &Arc<SourceFile>, error: &serde_json::Error) -> Finding {
     let lines = file.text.split_inclusive('\n').take(error.line().saturating_sub(1));
     let offset = lines.map(str::len).sum::<usize>() + error.column().saturating_sub(1);
     let at = file.text.floor_char_boundary(offset);
     let error = error.to_string();
     let cause = error.split(" at line ").next().unwrap_or_default();
-    Code::Syntax.at(&Span::new(file, at..at + 1), format!("invalid JSON: {cause}"))
+    Code::Syntax.error_at(&Span::new(file, at..at + 1), format!("invalid JSON: {cause}"))
 }

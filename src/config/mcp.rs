@@ -4,57 +4,64 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::action::{ActionConfig, Layers, Reader};
-use super::library::SchemaText;
-use super::node::{Entry, Kind, Node};
-use crate::diagnostic::{Code, Finding, Findings, Text, suggest};
-use crate::plan::mcp_server::{Server, Tool};
+use super::action::{ActionConfig, ActionReader, SettingLayers};
+use super::library::RawSchema;
+use super::node::{YamlEntry, YamlKind, YamlNode};
+use crate::diagnostic::{Code, Finding, Findings, SpannedText, unknown_name_hint};
+use crate::plan::mcp_server::{McpServer, McpToolRef};
 use crate::secret;
 
-pub(crate) struct McpConfig {
+pub(crate) struct McpActionConfig {
     /// None after an error. So is the schema.
-    pub(crate) tool: Option<Tool>,
-    pub(crate) schema: Option<Arc<SchemaText>>,
-    pub(crate) arguments: Vec<(String, ArgumentConfig)>,
+    pub(crate) tool: Option<McpToolRef>,
+    pub(crate) schema: Option<Arc<RawSchema>>,
+    pub(crate) arguments: Vec<(String, McpArgumentConfig)>,
 }
 
-pub(crate) enum ArgumentConfig {
+pub(crate) enum McpArgumentConfig {
     /// A field, if it starts with a namespace.
-    Text(Text),
+    Text(SpannedText),
     Constant(Value),
 }
 
-pub(super) fn check_project(project: &Node, findings: &mut Findings) {
-    for (name, entry) in servers(project) {
-        findings.keep(server(name, entry));
-        for (variable, entry) in entry.value.get("env").into_iter().flat_map(Node::written) {
+pub(super) fn check_project(project: &YamlNode, findings: &mut Findings) {
+    for (name, entry) in server_entries(project) {
+        findings.ok_or_report(read_server(name, entry));
+        for (variable, entry) in
+            entry.value.get("env").into_iter().flat_map(YamlNode::non_null_entries)
+        {
             let value = entry.value.string().unwrap_or_default();
-            if secret::is_named_as_one(variable) && secret::is_plausible(&value) {
+            if secret::is_secret_name(variable) && secret::looks_like_secret(&value) {
                 let finding = Code::LiteralSecret
-                    .at(&entry.key, format!("`{variable}` seems to hold a secret"));
+                    .error_at(&entry.key_span, format!("`{variable}` seems to hold a secret"));
                 let hint = format!("write `{variable}: ${{{variable}}}`, and set that in .env");
-                let finding = finding.hint(hint).without_excerpt().warning();
+                let finding = finding.with_hint(hint).without_excerpt().into_warning();
                 findings.extend((!value.contains("${")).then_some(finding));
             }
         }
     }
 }
 
-fn servers(project: &Node) -> impl Iterator<Item = (&str, &Entry)> {
-    project.get("mcp_servers").into_iter().flat_map(Node::entries)
+fn server_entries(project: &YamlNode) -> impl Iterator<Item = (&str, &YamlEntry)> {
+    project.get("mcp_servers").into_iter().flat_map(YamlNode::entries)
 }
 
-fn server(name: &str, Entry { key, value: node }: &Entry) -> Result<Server, Finding> {
+fn read_server(
+    name: &str,
+    YamlEntry { key_span: key, value: node }: &YamlEntry,
+) -> Result<McpServer, Finding> {
     let command = node.string_at("command").filter(|command| !command.trim().is_empty());
     let command = command.ok_or_else(|| {
         Code::MissingKey
-            .at(key, format!("the MCP server `{name}` has no `command`"))
-            .fix("name the program that serves over stdio, with its arguments under `args`")
+            .error_at(key, format!("the MCP server `{name}` has no `command`"))
+            .with_hint_text(
+                "name the program that serves over stdio, with its arguments under `args`",
+            )
             .without_excerpt()
     })?;
-    let text = |node: &Node| node.string().or_else(|| Some(node.flag()?.to_string()));
-    let env = node.get("env").into_iter().flat_map(Node::written);
-    Ok(Server {
+    let text = |node: &YamlNode| node.string().or_else(|| Some(node.flag()?.to_string()));
+    let env = node.get("env").into_iter().flat_map(YamlNode::non_null_entries);
+    Ok(McpServer {
         name: name.to_owned(),
         command,
         args: node.texts_at("args").into_iter().map(|argument| argument.value).collect(),
@@ -63,8 +70,12 @@ fn server(name: &str, Entry { key, value: node }: &Entry) -> Result<Server, Find
     })
 }
 
-impl Reader<'_> {
-    pub(super) fn mcp(&mut self, layers: &Layers, action: &ActionConfig) -> McpConfig {
+impl ActionReader<'_> {
+    pub(super) fn read_mcp(
+        &mut self,
+        layers: &SettingLayers,
+        action: &ActionConfig,
+    ) -> McpActionConfig {
         let node = layers.merged;
         let schema = node.get("schema").or(node.get("schema_name"));
         for (key, value, hint) in [
@@ -72,16 +83,20 @@ impl Reader<'_> {
             ("tool", node.get("tool"), "name the server's tool that is to be called"),
             ("schema", schema, "list the fields that it returns, as in `schema: {result: string}`"),
         ] {
-            if value.is_none() && action.sound {
-                let message = format!("the MCP action `{}` has no `{key}`", action.label());
-                self.findings.push(Code::MissingKey.at(&action.name.span, message).fix(hint));
+            if value.is_none() && action.is_well_formed {
+                let message = format!("the MCP action `{}` has no `{key}`", action.base_name());
+                self.findings.push(
+                    Code::MissingKey.error_at(&action.name.span, message).with_hint_text(hint),
+                );
             }
         }
         for key in ["prompt", "impl"] {
             if let Some(entry) = node.entry(key) {
                 let message = format!("an MCP action makes one fixed call, so it takes no `{key}`");
                 let hint = "remove it; to let a model choose the calls, use `kind: agent`";
-                self.findings.push(Code::Incompatible.at(&entry.key, message).fix(hint));
+                self.findings.push(
+                    Code::Incompatible.error_at(&entry.key_span, message).with_hint_text(hint),
+                );
             }
         }
         for (key, word, message) in [
@@ -91,51 +106,57 @@ impl Reader<'_> {
             if let Some(text) =
                 layers.own.text_at(key).filter(|it| it.value.eq_ignore_ascii_case(word))
             {
-                let finding = Code::InvalidValue.at(&text.span, message);
-                self.findings.push(finding.hint(format!("remove `{key}`")));
+                let finding = Code::InvalidValue.error_at(&text.span, message);
+                self.findings.push(finding.with_hint(format!("remove `{key}`")));
             }
         }
-        let arguments = node.get("arguments").into_iter().flat_map(Node::entries);
-        McpConfig {
-            arguments: arguments.map(|(name, it)| (name.into(), argument(&it.value))).collect(),
-            tool: self.mcp_tool(node),
-            schema: schema.and_then(|schema| self.library.schema(schema, self.findings)),
+        let arguments = node.get("arguments").into_iter().flat_map(YamlNode::entries);
+        McpActionConfig {
+            arguments: arguments
+                .map(|(name, it)| (name.into(), read_argument(&it.value)))
+                .collect(),
+            tool: self.read_mcp_tool(node),
+            schema: schema.and_then(|schema| self.assets.load_schema(schema, self.findings)),
         }
     }
 
     /// What the `server` and `tool` of a map name.
-    pub(super) fn mcp_tool(&mut self, node: &Node) -> Option<Tool> {
+    pub(super) fn read_mcp_tool(&mut self, node: &YamlNode) -> Option<McpToolRef> {
         let written = node.text_at("server")?;
-        let Some((name, entry)) = servers(self.project).find(|(name, _)| *name == written.value)
+        let Some((name, entry)) =
+            server_entries(self.project_yaml).find(|(name, _)| *name == written.value)
         else {
             let message = format!("the project has no MCP server `{}`", written.value);
-            let names = servers(self.project).map(|(name, _)| name);
+            let names = server_entries(self.project_yaml).map(|(name, _)| name);
             let otherwise = "describe it under `mcp_servers` in agent_actions.yml";
-            let hint = suggest(&written.value, names, otherwise);
-            self.findings.push(Code::UnknownName.at(&written.span, message).hint(hint));
+            let hint = unknown_name_hint(&written.value, names, otherwise);
+            self.findings.push(Code::UnknownName.error_at(&written.span, message).with_hint(hint));
             return None;
         };
         // Its faults have been reported with the project file's.
-        Some(Tool { server: server(name, entry).ok()?.into(), name: node.string_at("tool")? })
+        Some(McpToolRef {
+            server: read_server(name, entry).ok()?.into(),
+            name: node.string_at("tool")?,
+        })
     }
 }
 
-fn argument(node: &Node) -> ArgumentConfig {
+fn read_argument(node: &YamlNode) -> McpArgumentConfig {
     match (&node.entries().collect::<Vec<_>>()[..], &node.kind) {
-        ([("value", entry)], _) => ArgumentConfig::Constant(entry.value.to_json()),
-        (_, Kind::Text(text) | Kind::Deferred(text)) => {
-            ArgumentConfig::Text(Text { value: text.clone(), span: node.span.clone() })
+        ([("value", entry)], _) => McpArgumentConfig::Constant(entry.value.to_json()),
+        (_, YamlKind::Text(text) | YamlKind::Deferred(text)) => {
+            McpArgumentConfig::Text(SpannedText { value: text.clone(), span: node.span.clone() })
         }
-        _ => ArgumentConfig::Constant(node.to_json()),
+        _ => McpArgumentConfig::Constant(node.to_json()),
     }
 }
 
 /// Warns of an MCP action's keys on any other.
-pub(super) fn doubt_strays(node: &Node, findings: &mut Findings) {
+pub(super) fn warn_of_misplaced_keys(node: &YamlNode, findings: &mut Findings) {
     let mut keys = ["server", "tool", "arguments"].into_iter();
     if let Some((key, entry)) = keys.find_map(|key| Some((key, node.entry(key)?))) {
-        let finding =
-            Code::Incompatible.at(&entry.key, format!("`{key}` belongs to an MCP action"));
-        findings.push(finding.fix("add `kind: mcp`, or remove it").warning());
+        let finding = Code::Incompatible
+            .error_at(&entry.key_span, format!("`{key}` belongs to an MCP action"));
+        findings.push(finding.with_hint_text("add `kind: mcp`, or remove it").into_warning());
     }
 }

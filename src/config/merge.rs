@@ -1,10 +1,10 @@
 //! Layers of action settings: the project's, the workflow's, then the action's own.
 
-use super::node::{Entries, Entry, Kind, Node};
+use super::node::{YamlEntries, YamlEntry, YamlKind, YamlNode};
 
 /// `defaults` over `default_agent_config`.
-pub(super) fn defaults(project: &Node, workflow: &Node) -> Node {
-    let mut merged = Node::empty_map(&workflow.span);
+pub(super) fn merge_defaults(project: &YamlNode, workflow: &YamlNode) -> YamlNode {
+    let mut merged = YamlNode::empty_map(&workflow.span);
     if let Some(entries) = merged.entries_mut() {
         let general = project.entry("output_format");
         entries.extend(general.map(|entry| ("output_format".to_owned(), entry.clone())));
@@ -16,23 +16,23 @@ pub(super) fn defaults(project: &Node, workflow: &Node) -> Node {
 }
 
 /// The references that one layer drops, in either spelling.
-pub(super) fn dropped(layer: &Node) -> Vec<Node> {
+pub(super) fn dropped_fields(layer: &YamlNode) -> Vec<YamlNode> {
     let lists =
         [layer.get("context_scope").and_then(|scope| scope.get("drop")), layer.get("drops")];
-    lists.into_iter().flatten().flat_map(Node::items).cloned().collect()
+    lists.into_iter().flatten().flat_map(YamlNode::items).cloned().collect()
 }
 
 /// Adds a list of references to `drops`.
-fn add_drops(entries: &mut Entries, more: &Entry) {
+fn add_drops(entries: &mut YamlEntries, more: &YamlEntry) {
     let earlier = entries.get("drops").map_or(&[][..], |entry| entry.value.items());
-    let kind = Kind::List([earlier, more.value.items()].concat());
-    let value = Node { kind, span: more.value.span.clone() };
-    entries.insert("drops".to_owned(), Entry { key: more.key.clone(), value });
+    let kind = YamlKind::List([earlier, more.value.items()].concat());
+    let value = YamlNode { kind, span: more.value.span.clone() };
+    entries.insert("drops".to_owned(), YamlEntry { key_span: more.key_span.clone(), value });
 }
 
 /// Keeps all that `entries` and the stronger `layer` drop, before the layer replaces their other
 /// keys. The `drop` of a scope that is about to be replaced moves to `drops`.
-pub(super) fn keep_drops(entries: &mut Entries, layer: &Node) {
+pub(super) fn preserve_drops(entries: &mut YamlEntries, layer: &YamlNode) {
     let is_replaced = layer.entries().any(|(name, _)| name == "context_scope");
     let scope = entries.get("context_scope").filter(|_| is_replaced);
     let replaced = scope.and_then(|scope| scope.value.entry("drop")).cloned();
@@ -43,9 +43,9 @@ pub(super) fn keep_drops(entries: &mut Entries, layer: &Node) {
 
 /// Lays a block of defaults over weaker ones. `agent` is joined and dropped fields add up; other
 /// keys are replaced whole.
-pub(super) fn overlay(entries: &mut Entries, layer: &Node) {
-    keep_drops(entries, layer);
-    for (name, entry) in layer.written().filter(|(name, _)| *name != "drops") {
+pub(super) fn overlay(entries: &mut YamlEntries, layer: &YamlNode) {
+    preserve_drops(entries, layer);
+    for (name, entry) in layer.non_null_entries().filter(|(name, _)| *name != "drops") {
         let mut entry = entry.clone();
         if let Some(weaker) = entries.get(name).filter(|_| name == "agent") {
             inherit_agent(&weaker.value, &mut entry.value);
@@ -54,20 +54,20 @@ pub(super) fn overlay(entries: &mut Entries, layer: &Node) {
     }
 }
 
-fn inherit_agent(inherited: &Node, own: &mut Node) {
+fn inherit_agent(inherited: &YamlNode, own: &mut YamlNode) {
     let Some(own) = own.entries_mut() else { return };
-    own.retain(|_, entry| !matches!(entry.value.kind, Kind::Null));
-    for (name, entry) in inherited.written() {
+    own.retain(|_, entry| !matches!(entry.value.kind, YamlKind::Null));
+    for (name, entry) in inherited.non_null_entries() {
         own.entry(name.to_owned()).or_insert_with(|| entry.clone());
     }
 }
 
 /// An action over its defaults. `context_scope`, `drops`, `expect` and `agent` are joined;
 /// other keys are replaced whole.
-pub(super) fn action(defaults: &Node, action: &Node) -> Node {
+pub(super) fn merge_action(defaults: &YamlNode, action: &YamlNode) -> YamlNode {
     let mut merged = action.clone();
     let Some(entries) = merged.entries_mut() else { return merged };
-    for (name, entry) in defaults.written().filter(|(name, _)| *name != "data_source") {
+    for (name, entry) in defaults.non_null_entries().filter(|(name, _)| *name != "data_source") {
         if action.get(name).is_none() {
             entries.insert(name.to_owned(), entry.clone());
         }
@@ -77,7 +77,7 @@ pub(super) fn action(defaults: &Node, action: &Node) -> Node {
     }
     if let Some(scope) = entries.get_mut("context_scope").filter(|scope| scope.value.is_map()) {
         let layers = [defaults, action].map(|layer| layer.get("context_scope"));
-        scope.value = joined_scope(layers.into_iter().flatten(), &scope.value);
+        scope.value = merge_scopes(layers.into_iter().flatten(), &scope.value);
     }
     if let Some(inherited) = defaults.get("expect")
         && let Some(own) = entries.get_mut("expect").and_then(|own| own.value.entries_mut())
@@ -90,29 +90,31 @@ pub(super) fn action(defaults: &Node, action: &Node) -> Node {
     merged
 }
 
-fn inherit_expect(inherited: &Node, own: &mut Entries) {
-    own.retain(|_, entry| !matches!(entry.value.kind, Kind::Null));
+fn inherit_expect(inherited: &YamlNode, own: &mut YamlEntries) {
+    own.retain(|_, entry| !matches!(entry.value.kind, YamlKind::Null));
     // The two ways to name rules stand for one setting.
     let is_rules = |name: &str| matches!(name, "expectations" | "suite");
     let has_rules = own.keys().any(|name| is_rules(name));
-    for (name, entry) in inherited.written().filter(|(name, _)| !(has_rules && is_rules(name))) {
+    for (name, entry) in
+        inherited.non_null_entries().filter(|(name, _)| !(has_rules && is_rules(name)))
+    {
         own.entry(name.to_owned()).or_insert_with(|| entry.clone());
     }
 }
 
-fn joined_scope<'a>(layers: impl Iterator<Item = &'a Node>, place: &Node) -> Node {
-    let mut joined = Entries::new();
-    for (name, entry) in layers.flat_map(Node::written) {
+fn merge_scopes<'a>(layers: impl Iterator<Item = &'a YamlNode>, place: &YamlNode) -> YamlNode {
+    let mut joined = YamlEntries::new();
+    for (name, entry) in layers.flat_map(YamlNode::non_null_entries) {
         let name = if name == "seed_path" { "seed" } else { name };
-        let Some(Entry { value: earlier, .. }) = joined.get_mut(name) else {
+        let Some(YamlEntry { value: earlier, .. }) = joined.get_mut(name) else {
             joined.insert(name.to_owned(), entry.clone());
             continue;
         };
         match (&mut earlier.kind, &entry.value.kind) {
-            (Kind::Map(earlier), Kind::Map(later)) => earlier.extend(later.clone()),
-            (Kind::Map(_), _) | (_, Kind::Map(_)) => *earlier = entry.value.clone(),
-            _ => earlier.kind = Kind::List([earlier.items(), entry.value.items()].concat()),
+            (YamlKind::Map(earlier), YamlKind::Map(later)) => earlier.extend(later.clone()),
+            (YamlKind::Map(_), _) | (_, YamlKind::Map(_)) => *earlier = entry.value.clone(),
+            _ => earlier.kind = YamlKind::List([earlier.items(), entry.value.items()].concat()),
         }
     }
-    Node { kind: Kind::Map(joined), span: place.span.clone() }
+    YamlNode { kind: YamlKind::Map(joined), span: place.span.clone() }
 }

@@ -43,23 +43,23 @@ mod work;
 mod workflow;
 mod yaml;
 
-pub(crate) use self::action::{ActionConfig, RESERVED, is_fit_for_a_folder};
+pub(crate) use self::action::{ActionConfig, RESERVED_ACTION_NAMES, is_valid_folder_name};
 pub(crate) use self::agent::AgentConfig;
-pub(crate) use self::checks::{ExpectConfig, JudgeConfig, TestConfig};
+pub(crate) use self::checks::{ExpectConfig, JudgeConfig, RuleTestConfig};
 pub(crate) use self::discovery::WorkflowDir;
-pub(crate) use self::expanded::{expanded, to_yaml};
-pub(crate) use self::flow::{Alias, Gate, Instance};
-pub(crate) use self::front_matter::front_matter;
-pub(crate) use self::functions::Catalog;
-pub(crate) use self::keys::{FileKind, reference};
-pub(crate) use self::library::{SchemaText, normal};
-pub(crate) use self::mcp::{ArgumentConfig, McpConfig};
+pub(crate) use self::expanded::{expanded_workflow_json, to_yaml};
+pub(crate) use self::flow::{BranchAlias, BranchInstance, FlowGate};
+pub(crate) use self::front_matter::parse_front_matter;
+pub(crate) use self::functions::FunctionCatalog;
+pub(crate) use self::keys::{ConfigFileKind, key_reference};
+pub(crate) use self::library::{RawSchema, normalize_path};
+pub(crate) use self::mcp::{McpActionConfig, McpArgumentConfig};
 pub(crate) use self::model::ModelConfig;
-pub(crate) use self::prices::prices;
+pub(crate) use self::prices::load_prices;
 pub(crate) use self::project::{
-    Project, ProjectLocation, is_environment_or_cache, is_foreign, is_run_data, show,
+    Project, ProjectLocation, display_path, is_environment_or_cache, is_non_source_dir, is_run_data,
 };
 pub(crate) use self::prompts::PromptText;
-pub(crate) use self::stock::{Item, Stock};
+pub(crate) use self::stock::{ProjectAsset, ProjectAssets};
 pub(crate) use self::work::{ReplyConfig, RouteConfig, WorkConfig};
-pub(crate) use self::workflow::{Workflow, load};
+pub(crate) use self::workflow::{WorkflowConfig, load_workflow};

@@ -10,14 +10,14 @@ use indexmap::IndexMap;
 use serde_json::{Map, Value};
 
 pub(super) use self::inherited::{SERVER_SETTINGS, check_branch_key};
-use super::action::Layers;
-use super::node::{Entry, Node};
-use crate::diagnostic::{Code, Finding, Findings, Span, Text};
-use crate::vendors::batch::Batching;
-use crate::vendors::{Endpoint, Params, RateLimit, Retry, RunMode};
+use super::action::SettingLayers;
+use super::node::{YamlEntry, YamlNode};
+use crate::diagnostic::{Code, Finding, Findings, Span, SpannedText};
+use crate::vendors::batch::BatchOptions;
+use crate::vendors::{Endpoint, GenerationParams, RateLimit, Retry, RunMode};
 
 /// The request fields that are ours alone to write.
-const RESERVED: [&str; 9] = [
+const RESERVED_REQUEST_FIELDS: [&str; 9] = [
     "model",
     "messages",
     "contents",
@@ -30,7 +30,7 @@ const RESERVED: [&str; 9] = [
 ];
 
 /// What SDKs call the address and the key. As fields of a request, they would choose neither.
-const CONNECTION: [&str; 8] = [
+const CONNECTION_FIELDS: [&str; 8] = [
     "api_base",
     "api_base_url",
     "api_key",
@@ -43,67 +43,76 @@ const CONNECTION: [&str; 8] = [
 
 #[derive(Clone)]
 pub(crate) struct ModelConfig {
-    pub(crate) vendor: Option<Text>,
+    pub(crate) vendor: Option<SpannedText>,
     /// What `vendor` names, if it is not built in.
     pub(crate) endpoint: Option<Arc<Endpoint>>,
     /// The names of all the project's endpoints.
-    pub(crate) endpoints: Vec<String>,
+    pub(crate) endpoint_names: Vec<String>,
     pub(crate) name: Option<String>,
-    pub(crate) base_url: Option<Text>,
+    pub(crate) base_url: Option<SpannedText>,
     pub(crate) key_variable: Option<String>,
     /// The place of `api_key`, if nothing says which vendor it is for.
-    pub(crate) unassigned_key: Option<Span>,
-    pub(crate) params: Params,
+    pub(crate) unassigned_key_span: Option<Span>,
+    pub(crate) params: GenerationParams,
     pub(crate) vendor_params: Map<String, Value>,
-    pub(crate) attachments: Vec<Text>,
+    pub(crate) attachments: Vec<SpannedText>,
     pub(crate) caches_prompt: bool,
-    pub(crate) anthropic_version: Option<Text>,
+    pub(crate) anthropic_version: Option<SpannedText>,
     pub(crate) run_mode: RunMode,
     pub(crate) batch_max_workers: Option<usize>,
-    pub(crate) batching: Batching,
+    pub(crate) batching: BatchOptions,
     pub(crate) rate_limit: RateLimit,
     pub(crate) retry: Retry,
     pub(crate) timeout: Option<Duration>,
-    pub(crate) prices: super::prices::Prices,
+    pub(crate) prices: super::prices::ProjectPrices,
     /// Where the value of each key is written.
-    pub(crate) places: IndexMap<String, Span>,
+    pub(crate) value_spans: IndexMap<String, Span>,
 }
 
 impl ModelConfig {
     /// Another model of the same vendor.
-    pub(crate) fn named(&self, name: &str) -> Self {
+    pub(crate) fn with_model_name(&self, name: &str) -> Self {
         Self { name: Some(name.to_owned()), ..self.clone() }
     }
 }
 
 /// Checks the blocks of the project file that concern models.
-pub(super) fn check_project(project: &Node, findings: &mut Findings) {
+pub(super) fn check_project(project: &YamlNode, findings: &mut Findings) {
     super::prices::check(project, findings);
-    for (name, entry) in project.get("endpoints").into_iter().flat_map(Node::entries) {
-        findings.keep(endpoint::read(name, entry));
+    for (name, entry) in project.get("endpoints").into_iter().flat_map(YamlNode::entries) {
+        findings.ok_or_report(endpoint::read(name, entry));
     }
 }
 
 /// `project` is the project file. `None` after an error.
 pub(super) fn read(
-    layers: &Layers,
-    project: &Node,
+    layers: &SettingLayers,
+    project: &YamlNode,
     findings: &mut Findings,
 ) -> Option<ModelConfig> {
-    let inherited::Settled { node, unassigned_key } = inherited::settle(layers, project, findings);
-    Some(ModelConfig { unassigned_key, ..settings(&node, project, findings)? })
+    let inherited::ResolvedModelSettings { node, unassigned_key_span: unassigned_key } =
+        inherited::resolve_settings(layers, project, findings);
+    Some(ModelConfig {
+        unassigned_key_span: unassigned_key,
+        ..read_settings(&node, project, findings)?
+    })
 }
 
-fn settings(node: &Node, project: &Node, findings: &mut Findings) -> Option<ModelConfig> {
+fn read_settings(
+    node: &YamlNode,
+    project: &YamlNode,
+    findings: &mut Findings,
+) -> Option<ModelConfig> {
     let filled = |key| node.text_at(key).filter(|text| !text.value.trim().is_empty());
-    let endpoints = || project.get("endpoints").into_iter().flat_map(Node::entries);
-    let vendor = node.word_at("model_vendor");
+    let endpoints = || project.get("endpoints").into_iter().flat_map(YamlNode::entries);
+    let vendor = node.lowercase_at("model_vendor");
     let described = endpoints().find(|(name, _)| Some(*name) == vendor.as_deref());
     if let Some((name, _)) = described {
         for (key, entry) in ["api_key", "base_url"].map(|key| (key, node.entry(key))) {
             let message = format!("`{key}` cannot be used with the endpoint `{name}`");
             let hint = format!("remove it; `endpoints.{name}` has the `url` and the `auth`");
-            let finding = |it: &Entry| Code::Incompatible.at(&it.key, message).hint(hint);
+            let finding =
+                |it: &YamlEntry| Code::Incompatible.error_at(&it.key_span, message).with_hint(hint);
             findings.extend(entry.map(finding).map(Finding::without_excerpt));
         }
     }
@@ -112,19 +121,20 @@ fn settings(node: &Node, project: &Node, findings: &mut Findings) -> Option<Mode
         let limits = [node.get("rate_limit"), of_endpoint("rate_limit")].into_iter().flatten();
         limits.filter_map(|limit| limit.number_at(key)).reduce(f64::min)
     };
-    let vendor_params = vendor_params(node, findings);
-    let key_variable = filled("api_key").map(|text| key_variable("api_key", &text)).transpose();
-    let key_variable = findings.keep(key_variable);
+    let vendor_params = read_vendor_params(node, findings);
+    let key_variable =
+        filled("api_key").map(|text| parse_key_variable("api_key", &text)).transpose();
+    let key_variable = findings.ok_or_report(key_variable);
     let endpoint = described.map(|(name, entry)| endpoint::read(name, entry)).transpose();
     Some(ModelConfig {
         vendor: filled("model_vendor"),
-        endpoint: findings.keep(endpoint)?.map(Arc::new),
-        endpoints: endpoints().map(|(name, _)| name.to_owned()).collect(),
+        endpoint: findings.ok_or_report(endpoint)?.map(Arc::new),
+        endpoint_names: endpoints().map(|(name, _)| name.to_owned()).collect(),
         name: filled("model_name").map(|name| name.value),
         base_url: filled("base_url"),
         key_variable: key_variable?,
-        unassigned_key: None,
-        params: Params {
+        unassigned_key_span: None,
+        params: GenerationParams {
             temperature: node.number_at("temperature"),
             top_p: node.number_at("top_p"),
             max_tokens: node.number_at("max_tokens").map(|tokens| tokens as u32),
@@ -136,33 +146,42 @@ fn settings(node: &Node, project: &Node, findings: &mut Findings) -> Option<Mode
         attachments: node.texts_at("attachments"),
         caches_prompt: node.flag_at("enable_prompt_caching") == Some(true),
         anthropic_version: filled("anthropic_version"),
-        run_mode: match node.word_at("run_mode").as_deref() {
+        run_mode: match node.lowercase_at("run_mode").as_deref() {
             Some("batch") => RunMode::Batch,
             _ => RunMode::Online,
         },
         batch_max_workers: node.number_at("batch_max_workers").map(|count| count as usize),
-        batching: Batching {
+        batching: BatchOptions {
             max_requests: node.number_at("batch_max_requests").map(|count| count as usize),
             max_bytes: node.number_at("batch_max_bytes").map(|count| count as usize),
-            resends_missing: node.get("retry").is_some_and(|block| retry(block).attempts > 1),
+            resends_missing: node.get("retry").is_some_and(|block| read_retry(block).attempts > 1),
         },
         rate_limit: RateLimit {
             requests_per_minute: per_minute("requests_per_minute"),
             tokens_per_minute: per_minute("tokens_per_minute"),
         },
-        retry: node.get("retry").map(retry).unwrap_or_default(),
+        retry: node.get("retry").map(read_retry).unwrap_or_default(),
         timeout: node.seconds_at("request_timeout").or_else(|| {
-            Some(described?.1.value.seconds_at("timeout_seconds").unwrap_or(endpoint::TIMEOUT))
+            Some(
+                described?
+                    .1
+                    .value
+                    .seconds_at("timeout_seconds")
+                    .unwrap_or(endpoint::DEFAULT_TIMEOUT),
+            )
         }),
-        places: node.written().map(|(key, entry)| (key.into(), entry.value.span.clone())).collect(),
+        value_spans: node
+            .non_null_entries()
+            .map(|(key, entry)| (key.into(), entry.value.span.clone()))
+            .collect(),
         prices: super::prices::read(project),
     })
 }
 
-fn vendor_params(node: &Node, findings: &mut Findings) -> Map<String, Value> {
+fn read_vendor_params(node: &YamlNode, findings: &mut Findings) -> Map<String, Value> {
     let Some(block) = node.get("vendor_params") else { return Map::new() };
     // Python SDKs need this wrapper for fields that they do not know.
-    let wrapped = block.get("extra_body").into_iter().flat_map(Node::entries);
+    let wrapped = block.get("extra_body").into_iter().flat_map(YamlNode::entries);
     let fields = block.entries().filter(|(name, _)| *name != "extra_body").chain(wrapped);
     let fields = fields.map(|(name, entry)| {
         let hint = match name {
@@ -170,13 +189,20 @@ fn vendor_params(node: &Node, findings: &mut Findings) -> Map<String, Value> {
             "timeout" => Some("use `request_timeout`"),
             "extra_headers" => Some("describe the server under `endpoints`, with its `headers`"),
             // Inside `extra_body`, these are fields that a gateway may take.
-            _ if CONNECTION.contains(&name) && block.entry(name).is_some() => {
+            _ if CONNECTION_FIELDS.contains(&name) && block.entry(name).is_some() => {
                 Some("write `base_url` or `api_key` beside `vendor_params`")
             }
-            _ => RESERVED.contains(&name).then_some("remove it; agac writes that field itself"),
+            _ => RESERVED_REQUEST_FIELDS
+                .contains(&name)
+                .then_some("remove it; agac writes that field itself"),
         };
         let message = format!("`vendor_params` cannot set `{name}`");
-        let finding = |hint| Code::InvalidValue.at(&entry.key, message).fix(hint).without_excerpt();
+        let finding = |hint| {
+            Code::InvalidValue
+                .error_at(&entry.key_span, message)
+                .with_hint_text(hint)
+                .without_excerpt()
+        };
         findings.extend(hint.map(finding));
         (name.to_owned(), entry.value.to_json())
     });
@@ -184,17 +210,20 @@ fn vendor_params(node: &Node, findings: &mut Findings) -> Map<String, Value> {
 }
 
 /// `NAME` or `${NAME}`. Anything else may be a pasted key, so it is never shown.
-fn key_variable(key: &str, text: &Text) -> Result<String, Finding> {
-    if let Some(name) = crate::secret::variable(&text.value) {
+fn parse_key_variable(key: &str, text: &SpannedText) -> Result<String, Finding> {
+    if let Some(name) = crate::secret::variable_name(&text.value) {
         return Ok(name.to_owned());
     }
     Err(Code::LiteralSecret
-        .at(&text.span, format!("`{key}` takes the name of an environment variable, not a key"))
-        .hint(format!("write `{key}: MY_KEY`, and set MY_KEY in the environment or in .env"))
+        .error_at(
+            &text.span,
+            format!("`{key}` takes the name of an environment variable, not a key"),
+        )
+        .with_hint(format!("write `{key}: MY_KEY`, and set MY_KEY in the environment or in .env"))
         .without_excerpt())
 }
 
-fn retry(block: &Node) -> Retry {
+fn read_retry(block: &YamlNode) -> Retry {
     let default = Retry::default();
     let off = block.flag().or(block.flag_at("enabled")) == Some(false);
     let attempts = block.number_at("max_attempts").map_or(default.attempts, |count| count as u32);
@@ -202,6 +231,6 @@ fn retry(block: &Node) -> Retry {
         attempts: if off { 1 } else { attempts },
         base_delay: block.seconds_at("base_delay").unwrap_or(default.base_delay),
         max_delay: block.seconds_at("max_delay").unwrap_or(default.max_delay),
-        raise: !off && block.word_at("on_exhausted").as_deref() == Some("raise"),
+        raise: !off && block.lowercase_at("on_exhausted").as_deref() == Some("raise"),
     }
 }

@@ -5,107 +5,107 @@ use std::time::Duration;
 use indexmap::IndexMap;
 use serde_json::{Number, Value};
 
-use crate::diagnostic::{Span, Text};
+use crate::diagnostic::{Span, SpannedText};
 
 #[derive(Clone, Debug)]
-pub(crate) struct Node {
-    pub(super) kind: Kind,
+pub(crate) struct YamlNode {
+    pub(super) kind: YamlKind,
     pub(super) span: Span,
 }
 
 #[derive(Clone, Debug)]
-pub(super) enum Kind {
+pub(super) enum YamlKind {
     Null,
     Bool(bool),
     Number(Number),
     Text(String),
     /// Text with Jinja tags that wait for a version or a record.
     Deferred(String),
-    List(Vec<Node>),
-    Map(Entries),
+    List(Vec<YamlNode>),
+    Map(YamlEntries),
 }
 
-pub(super) type Entries = IndexMap<String, Entry>;
+pub(super) type YamlEntries = IndexMap<String, YamlEntry>;
 
 #[derive(Clone, Debug)]
-pub(super) struct Entry {
-    pub(super) key: Span,
-    pub(super) value: Node,
+pub(super) struct YamlEntry {
+    pub(super) key_span: Span,
+    pub(super) value: YamlNode,
 }
 
-impl Node {
+impl YamlNode {
     pub(super) fn empty_map(span: &Span) -> Self {
-        Self { kind: Kind::Map(Entries::new()), span: span.clone() }
+        Self { kind: YamlKind::Map(YamlEntries::new()), span: span.clone() }
     }
 
-    pub(super) fn entries(&self) -> impl Iterator<Item = (&str, &Entry)> {
-        let entries = if let Kind::Map(entries) = &self.kind { Some(entries) } else { None };
+    pub(super) fn entries(&self) -> impl Iterator<Item = (&str, &YamlEntry)> {
+        let entries = if let YamlKind::Map(entries) = &self.kind { Some(entries) } else { None };
         entries.into_iter().flatten().map(|(name, entry)| (name.as_str(), entry))
     }
 
     /// The entries that are not null.
-    pub(super) fn written(&self) -> impl Iterator<Item = (&str, &Entry)> {
-        self.entries().filter(|(_, entry)| !matches!(entry.value.kind, Kind::Null))
+    pub(super) fn non_null_entries(&self) -> impl Iterator<Item = (&str, &YamlEntry)> {
+        self.entries().filter(|(_, entry)| !matches!(entry.value.kind, YamlKind::Null))
     }
 
-    pub(super) fn entries_mut(&mut self) -> Option<&mut Entries> {
-        if let Kind::Map(entries) = &mut self.kind { Some(entries) } else { None }
+    pub(super) fn entries_mut(&mut self) -> Option<&mut YamlEntries> {
+        if let YamlKind::Map(entries) = &mut self.kind { Some(entries) } else { None }
     }
 
     /// A key that is null counts as not written.
-    pub(super) fn entry(&self, key: &str) -> Option<&Entry> {
-        let Kind::Map(entries) = &self.kind else { return None };
-        entries.get(key).filter(|entry| !matches!(entry.value.kind, Kind::Null))
+    pub(super) fn entry(&self, key: &str) -> Option<&YamlEntry> {
+        let YamlKind::Map(entries) = &self.kind else { return None };
+        entries.get(key).filter(|entry| !matches!(entry.value.kind, YamlKind::Null))
     }
 
-    pub(super) fn get(&self, key: &str) -> Option<&Node> {
+    pub(super) fn get(&self, key: &str) -> Option<&YamlNode> {
         self.entry(key).map(|entry| &entry.value)
     }
 
     /// Whether `span` starts in one of its keys or values.
-    pub(super) fn covers(&self, span: &Span) -> bool {
+    pub(super) fn contains_span(&self, span: &Span) -> bool {
         match &self.kind {
-            Kind::List(items) => items.iter().any(|item| item.covers(span)),
-            _ if self.is_map() => {
-                self.entries().any(|(_, it)| it.key.contains(span) || it.value.covers(span))
-            }
+            YamlKind::List(items) => items.iter().any(|item| item.contains_span(span)),
+            _ if self.is_map() => self
+                .entries()
+                .any(|(_, it)| it.key_span.contains(span) || it.value.contains_span(span)),
             _ => self.span.contains(span),
         }
     }
 
     pub(super) fn is_map(&self) -> bool {
-        matches!(self.kind, Kind::Map(_))
+        matches!(self.kind, YamlKind::Map(_))
     }
 
     /// Whether it is null, false, or an empty text, list or map.
     pub(super) fn is_unset(&self) -> bool {
         match &self.kind {
-            Kind::Null | Kind::Bool(false) => true,
-            Kind::Bool(true) | Kind::Number(_) => false,
-            Kind::Text(text) | Kind::Deferred(text) => text.is_empty(),
-            Kind::List(items) => items.is_empty(),
-            Kind::Map(entries) => entries.is_empty(),
+            YamlKind::Null | YamlKind::Bool(false) => true,
+            YamlKind::Bool(true) | YamlKind::Number(_) => false,
+            YamlKind::Text(text) | YamlKind::Deferred(text) => text.is_empty(),
+            YamlKind::List(items) => items.is_empty(),
+            YamlKind::Map(entries) => entries.is_empty(),
         }
     }
 
     /// A list's items. Any other value stands for a list of one.
-    pub(super) fn items(&self) -> &[Node] {
+    pub(super) fn items(&self) -> &[YamlNode] {
         match &self.kind {
-            Kind::List(items) => items,
+            YamlKind::List(items) => items,
             _ => std::slice::from_ref(self),
         }
     }
 
     pub(super) fn string(&self) -> Option<String> {
         match &self.kind {
-            Kind::Text(text) | Kind::Deferred(text) => Some(text.clone()),
-            Kind::Number(number) => Some(number.to_string()),
+            YamlKind::Text(text) | YamlKind::Deferred(text) => Some(text.clone()),
+            YamlKind::Number(number) => Some(number.to_string()),
             _ => None,
         }
     }
 
-    pub(super) fn text(&self) -> Option<Text> {
-        Some(Text { value: self.string()?, span: self.span.clone() })
+    pub(super) fn text(&self) -> Option<SpannedText> {
+        Some(SpannedText { value: self.string()?, span: self.span.clone() })
     }
 
     pub(super) fn number(&self) -> Option<f64> {
@@ -113,7 +113,7 @@ impl Node {
     }
 
     pub(super) fn flag(&self) -> Option<bool> {
-        if let Kind::Bool(flag) = self.kind {
+        if let YamlKind::Bool(flag) = self.kind {
             return Some(flag);
         }
         match self.string()?.to_lowercase().as_str() {
@@ -123,12 +123,12 @@ impl Node {
         }
     }
 
-    pub(super) fn text_at(&self, key: &str) -> Option<Text> {
+    pub(super) fn text_at(&self, key: &str) -> Option<SpannedText> {
         self.get(key)?.text()
     }
 
-    pub(super) fn texts_at(&self, key: &str) -> Vec<Text> {
-        self.get(key).map_or(&[][..], Node::items).iter().filter_map(Node::text).collect()
+    pub(super) fn texts_at(&self, key: &str) -> Vec<SpannedText> {
+        self.get(key).map_or(&[][..], YamlNode::items).iter().filter_map(YamlNode::text).collect()
     }
 
     pub(super) fn string_at(&self, key: &str) -> Option<String> {
@@ -136,7 +136,7 @@ impl Node {
     }
 
     /// One of a fixed set of words, which may be written in any case.
-    pub(super) fn word_at(&self, key: &str) -> Option<String> {
+    pub(super) fn lowercase_at(&self, key: &str) -> Option<String> {
         Some(self.string_at(key)?.to_lowercase())
     }
 
@@ -154,12 +154,12 @@ impl Node {
 
     pub(super) fn to_json(&self) -> Value {
         match &self.kind {
-            Kind::Null => Value::Null,
-            Kind::Bool(flag) => Value::Bool(*flag),
-            Kind::Number(number) => Value::Number(number.clone()),
-            Kind::Text(text) | Kind::Deferred(text) => Value::String(text.clone()),
-            Kind::List(items) => items.iter().map(Node::to_json).collect(),
-            Kind::Map(_) => {
+            YamlKind::Null => Value::Null,
+            YamlKind::Bool(flag) => Value::Bool(*flag),
+            YamlKind::Number(number) => Value::Number(number.clone()),
+            YamlKind::Text(text) | YamlKind::Deferred(text) => Value::String(text.clone()),
+            YamlKind::List(items) => items.iter().map(YamlNode::to_json).collect(),
+            YamlKind::Map(_) => {
                 self.entries().map(|(name, entry)| (name, entry.value.to_json())).collect()
             }
         }
@@ -168,18 +168,20 @@ impl Node {
     /// The place of the deepest value that a path of keys and indexes reaches.
     pub(crate) fn locate(&self, path: &[String]) -> &Span {
         let child = path.first().and_then(|step| match &self.kind {
-            Kind::List(items) => items.get(step.parse::<usize>().ok()?),
+            YamlKind::List(items) => items.get(step.parse::<usize>().ok()?),
             _ => self.get(step),
         });
         child.map_or(&self.span, |child| child.locate(&path[1..]))
     }
 
     /// Visits this value and all inside it, each before its parts.
-    pub(super) fn walk(&mut self, visit: &mut impl FnMut(&mut Node)) {
+    pub(super) fn walk(&mut self, visit: &mut impl FnMut(&mut YamlNode)) {
         visit(self);
         match &mut self.kind {
-            Kind::List(items) => items.iter_mut().for_each(|item| item.walk(visit)),
-            Kind::Map(entries) => entries.values_mut().for_each(|entry| entry.value.walk(visit)),
+            YamlKind::List(items) => items.iter_mut().for_each(|item| item.walk(visit)),
+            YamlKind::Map(entries) => {
+                entries.values_mut().for_each(|entry| entry.value.walk(visit))
+            }
             _ => {}
         }
     }

@@ -5,12 +5,12 @@ use std::sync::{Arc, OnceLock};
 
 use anyhow::bail;
 
-use super::discovery::{MARKS, Tree, WorkflowDir};
+use super::discovery::{MARKER_FOLDERS, ProjectTree, WorkflowDir};
 use super::env_file;
 use super::host::{FilesOnlyHost, LoadHost};
-use crate::diagnostic::{Code, Finding, Findings, SourceFile, quoted, suggest};
+use crate::diagnostic::{Code, Finding, Findings, SourceFile, quoted_list, unknown_name_hint};
 use crate::environment::Environment;
-use crate::text::printable;
+use crate::text::escape_controls;
 
 const PROJECT_FILES: [&str; 3] = ["agent_actions.yml", "agent_actions.yaml", ".agent_actions.yml"];
 pub(super) const MAX_FILE_BYTES: u64 = 10 << 20;
@@ -44,15 +44,16 @@ impl ProjectLocation {
         let is_root = |dir: &&Path| {
             let is_shelved = dir.parent().is_some_and(|parent| parent.ends_with("workflows"));
             dir.join("agent_config").is_dir() && !is_shelved
-                || MARKS.iter().any(|mark| dir.join(mark).is_dir()) && home.as_deref() != Some(dir)
+                || MARKER_FOLDERS.iter().any(|mark| dir.join(mark).is_dir())
+                    && home.as_deref() != Some(dir)
         };
-        let root = folder.ancestors().find(|dir| project_file(dir).is_some());
+        let root = folder.ancestors().find(|dir| find_project_file(dir).is_some());
         let root = root.or_else(|| folder.ancestors().find(is_root)).unwrap_or(folder);
         let mut env_findings = Findings::default();
         let mut environment = Environment::default();
         let env_path = root.join(".env");
         if env_path.is_file()
-            && let Some(file) = env_findings.keep(read(root, &env_path))
+            && let Some(file) = env_findings.ok_or_report(read_source_file(root, &env_path))
         {
             environment = Environment::with_file(env_file::parse(&file, &mut env_findings));
         }
@@ -69,13 +70,13 @@ impl ProjectLocation {
 pub(crate) struct Project {
     pub(crate) root: PathBuf,
     /// The folder of macros for workflow files.
-    pub(crate) templates: PathBuf,
+    pub(crate) templates_dir: PathBuf,
     pub(crate) environment: Environment,
     /// Problems in `.env`, which are shown with each workflow's own.
-    pub(super) findings: Findings,
+    pub(super) env_findings: Findings,
     pub(crate) host: Arc<dyn LoadHost>,
-    shelf: Option<PathBuf>,
-    tree: OnceLock<Tree>,
+    workflows_dir: Option<PathBuf>,
+    tree: OnceLock<ProjectTree>,
 }
 
 impl Project {
@@ -88,128 +89,143 @@ impl Project {
     pub(crate) fn with_host(location: &ProjectLocation, host: Arc<dyn LoadHost>) -> Self {
         Self {
             root: location.root.clone(),
-            templates: location.root.join("templates"),
+            templates_dir: location.root.join("templates"),
             environment: location.environment.clone(),
-            findings: location.env_findings.clone(),
+            env_findings: location.env_findings.clone(),
             host,
-            shelf: location.workflows_dir.clone(),
+            workflows_dir: location.workflows_dir.clone(),
             tree: OnceLock::new(),
         }
     }
 
     /// Whether the folder has a project file, or at least a workflow.
     pub(crate) fn exists(&self) -> bool {
-        !self.is_bare() || !self.discovered().is_empty()
+        !self.lacks_project_config() || !self.all_workflows().is_empty()
     }
 
     /// What `.env` says now.
-    pub(crate) fn env_file(&self) -> Vec<(String, String)> {
-        let file = self.read(&self.root.join(".env")).into_iter();
+    pub(crate) fn read_env_file(&self) -> Vec<(String, String)> {
+        let file = self.read_file(&self.root.join(".env")).into_iter();
         file.flat_map(|file| env_file::parse(&file, &mut Findings::default())).collect()
     }
 
     /// Its own, without the global ones.
     pub(crate) fn workflows(&self) -> &[WorkflowDir] {
-        let all = self.discovered();
+        let all = self.all_workflows();
         &all[..all.partition_point(|workflow| !workflow.is_global)]
     }
 
-    pub(crate) fn discovered(&self) -> &[WorkflowDir] {
+    pub(crate) fn all_workflows(&self) -> &[WorkflowDir] {
         &self.tree().workflows
     }
 
     /// It may be any folder, such as the user's home, which must not be walked.
-    fn is_bare(&self) -> bool {
-        self.file().is_none() && !self.root.join("agent_config").is_dir()
+    fn lacks_project_config(&self) -> bool {
+        self.config_file().is_none() && !self.root.join("agent_config").is_dir()
     }
 
-    fn survey(&self) -> Tree {
-        let mut tree = Tree::default();
+    fn scan_tree(&self) -> ProjectTree {
+        let mut tree = ProjectTree::default();
         let usual = ["agent_workflow", "prompt_store", "schema", "branches"];
         let usual = usual.map(|name| self.root.join(name));
-        for folder in if self.is_bare() { &usual[..] } else { std::slice::from_ref(&self.root) } {
-            let Tree { workflows, files } = Tree::walk(folder);
+        for folder in
+            if self.lacks_project_config() { &usual[..] } else { std::slice::from_ref(&self.root) }
+        {
+            let ProjectTree { workflows, files } = ProjectTree::walk(folder);
             tree.workflows.extend(workflows);
             tree.files.extend(files);
         }
-        if let Some(shelf) = &self.shelf {
+        if let Some(shelf) = &self.workflows_dir {
             tree.workflows.clear();
-            tree.shelve(shelf, false);
+            tree.add_workflows_dir(shelf, false);
             let mut seen = std::collections::HashSet::new();
             tree.files.retain(|file| seen.insert(file.clone()));
             return tree;
         }
         let home = std::env::home_dir();
         for base in [Some(&self.root), home.as_ref()].into_iter().flatten() {
-            for mark in MARKS {
-                tree.shelve(&base.join(mark).join("workflows"), Some(base) == home.as_ref());
+            for mark in MARKER_FOLDERS {
+                tree.add_workflows_dir(
+                    &base.join(mark).join("workflows"),
+                    Some(base) == home.as_ref(),
+                );
             }
         }
         tree
     }
 
     pub(crate) fn workflow(&self, name: &str) -> anyhow::Result<WorkflowDir> {
-        match self.lookup(name) {
+        match self.find_workflow(name) {
             Ok(workflow) => Ok(workflow.clone()),
             Err(Finding { message, hint, .. }) => {
-                bail!("{}; {}", printable(&message), printable(&hint.unwrap_or_default()))
+                bail!(
+                    "{}; {}",
+                    escape_controls(&message),
+                    escape_controls(&hint.unwrap_or_default())
+                )
             }
         }
     }
 
     /// A workflow's file as messages give it, or the project's if there is no such workflow.
-    pub(crate) fn workflow_file(&self, name: &str) -> String {
-        let found = self.lookup(name).ok().and_then(WorkflowDir::file).or_else(|| self.file());
-        found.map_or_else(|| PROJECT_FILES[0].to_owned(), |path| self.show(&path))
+    pub(crate) fn display_workflow_file(&self, name: &str) -> String {
+        let found = self
+            .find_workflow(name)
+            .ok()
+            .and_then(WorkflowDir::definition_file)
+            .or_else(|| self.config_file());
+        found.map_or_else(|| PROJECT_FILES[0].to_owned(), |path| self.display_path(&path))
     }
 
-    pub(super) fn lookup(&self, name: &str) -> Result<&WorkflowDir, Finding> {
-        let found: Vec<_> = self.discovered().iter().filter(|found| found.name == name).collect();
+    pub(super) fn find_workflow(&self, name: &str) -> Result<&WorkflowDir, Finding> {
+        let found: Vec<_> =
+            self.all_workflows().iter().filter(|found| found.name == name).collect();
         match found[..] {
             [workflow] => Ok(workflow),
             [] => {
-                let names = self.discovered().iter().map(|workflow| workflow.name.as_str());
+                let names = self.all_workflows().iter().map(|workflow| workflow.name.as_str());
                 let create = format!("create agent_workflow/{name}/agent_config/{name}.yml");
                 Err(Code::UnknownWorkflow
-                    .unplaced(format!("the project has no workflow `{name}`"))
-                    .hint(suggest(name, names, &create)))
+                    .error_without_span(format!("the project has no workflow `{name}`"))
+                    .with_hint(unknown_name_hint(name, names, &create)))
             }
             _ => {
-                let dirs: Vec<_> = found.iter().map(|found| self.show(&found.dir)).collect();
-                let dirs = quoted(dirs.iter().map(String::as_str));
+                let dirs: Vec<_> =
+                    found.iter().map(|found| self.display_path(&found.dir)).collect();
+                let dirs = quoted_list(dirs.iter().map(String::as_str));
                 Err(Code::AmbiguousFile
-                    .unplaced(format!("several workflows are named `{name}`: {dirs}"))
-                    .fix("rename all but one"))
+                    .error_without_span(format!("several workflows are named `{name}`: {dirs}"))
+                    .with_hint_text("rename all but one"))
             }
         }
     }
 
-    pub(super) fn tree(&self) -> &Tree {
-        self.tree.get_or_init(|| self.survey())
+    pub(super) fn tree(&self) -> &ProjectTree {
+        self.tree.get_or_init(|| self.scan_tree())
     }
 
-    pub(super) fn file(&self) -> Option<PathBuf> {
-        project_file(&self.root)
+    pub(super) fn config_file(&self) -> Option<PathBuf> {
+        find_project_file(&self.root)
     }
 
-    pub(super) fn read(&self, path: &Path) -> Result<Arc<SourceFile>, Finding> {
-        read(&self.root, path)
+    pub(super) fn read_file(&self, path: &Path) -> Result<Arc<SourceFile>, Finding> {
+        read_source_file(&self.root, path)
     }
 
     /// A path as messages give it.
-    pub(crate) fn show(&self, path: &Path) -> String {
-        show(&self.root, path)
+    pub(crate) fn display_path(&self, path: &Path) -> String {
+        display_path(&self.root, path)
     }
 }
 
 /// Whether a folder holds data, build output or another project.
-pub(crate) fn is_foreign(dir: &Path) -> bool {
+pub(crate) fn is_non_source_dir(dir: &Path) -> bool {
     let name = dir.file_name().unwrap_or_default().to_string_lossy();
     name.starts_with('.')
         || matches!(&*name, "agent_io" | "node_modules" | "__pycache__")
         || (name == "target" && dir.with_file_name("Cargo.toml").exists())
         || is_environment_or_cache(dir)
-        || project_file(dir).is_some()
+        || find_project_file(dir).is_some()
 }
 
 pub(crate) fn is_environment_or_cache(dir: &Path) -> bool {
@@ -222,35 +238,35 @@ pub(crate) fn is_run_data(dir: &Path) -> bool {
     names.iter().any(|name| dir.ends_with(name))
 }
 
-fn project_file(dir: &Path) -> Option<PathBuf> {
+fn find_project_file(dir: &Path) -> Option<PathBuf> {
     PROJECT_FILES.iter().map(|name| dir.join(name)).find(|path| path.is_file())
 }
 
-pub(super) fn extension(path: &Path) -> String {
+pub(super) fn lowercase_extension(path: &Path) -> String {
     path.extension().unwrap_or_default().to_string_lossy().to_lowercase()
 }
 
-pub(super) fn stem(path: &Path) -> &str {
+pub(super) fn file_stem(path: &Path) -> &str {
     path.file_stem().and_then(|stem| stem.to_str()).unwrap_or_default()
 }
 
-pub(crate) fn show(root: &Path, path: &Path) -> String {
+pub(crate) fn display_path(root: &Path, path: &Path) -> String {
     let relative = path.strip_prefix(root).unwrap_or(path);
     relative.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/")
 }
 
 /// Reads a file with its line ends made `\n`, so that a checkout's style changes no prompt.
-pub(super) fn read(root: &Path, path: &Path) -> Result<Arc<SourceFile>, Finding> {
-    let shown = show(root, path);
+pub(super) fn read_source_file(root: &Path, path: &Path) -> Result<Arc<SourceFile>, Finding> {
+    let shown = display_path(root, path);
     if path.metadata().is_ok_and(|metadata| metadata.len() > MAX_FILE_BYTES) {
         return Err(Code::Limit
-            .unplaced(format!("{shown} is larger than {} MB", MAX_FILE_BYTES >> 20))
-            .fix("split it, or stage bulk data as input"));
+            .error_without_span(format!("{shown} is larger than {} MB", MAX_FILE_BYTES >> 20))
+            .with_hint_text("split it, or stage bulk data as input"));
     }
-    match crate::text::read(path) {
+    match crate::text::read_text_file(path) {
         Ok(text) => Ok(Arc::new(SourceFile { path: shown, text: text.replace("\r\n", "\n") })),
         Err(error) => Err(Code::UnreadableFile
-            .unplaced(format!("cannot read {shown}: {error}"))
-            .fix("it must be a readable file of UTF-8 text")),
+            .error_without_span(format!("cannot read {shown}: {error}"))
+            .with_hint_text("it must be a readable file of UTF-8 text")),
     }
 }

@@ -2,33 +2,33 @@
 
 use minijinja::Environment;
 
-use super::action::{ActionConfig, Layers, Reader, output_format};
-use super::expansion::Expansion;
-use super::node::Node;
-use super::versions::{self, Version};
+use super::action::{ActionConfig, ActionReader, SettingLayers, read_output_format};
+use super::expansion::ExpandedSize;
+use super::node::YamlNode;
+use super::versions::{self, ActionVersion};
 use super::work::WorkConfig;
 use super::{jinja, keys, merge, shape, unsupported};
-use crate::diagnostic::{Code, Findings, Text};
+use crate::diagnostic::{Code, Findings, SpannedText};
 
 const MAX_ACTIONS: usize = 2_000;
 
 /// The settings that actions start from.
 #[derive(Clone)]
-pub(super) struct Defaults<'a> {
-    pub(super) merged: Node,
+pub(super) struct ActionDefaults<'a> {
+    pub(super) merged: YamlNode,
     /// The blocks as written, weakest first.
-    layers: Vec<&'a Node>,
+    layers: Vec<&'a YamlNode>,
 }
 
-impl<'a> Defaults<'a> {
-    pub(super) fn new(project: &'a Node, workflow: &'a Node) -> Self {
+impl<'a> ActionDefaults<'a> {
+    pub(super) fn new(project: &'a YamlNode, workflow: &'a YamlNode) -> Self {
         let layers = [project.get("default_agent_config"), workflow.get("defaults")];
         let layers = layers.into_iter().flatten().collect();
-        Self { merged: merge::defaults(project, workflow), layers }
+        Self { merged: merge::merge_defaults(project, workflow), layers }
     }
 
     /// These with a stronger block over them.
-    pub(super) fn under(mut self, block: Option<&'a Node>) -> Self {
+    pub(super) fn with_overrides(mut self, block: Option<&'a YamlNode>) -> Self {
         if let Some((block, entries)) = block.zip(self.merged.entries_mut()) {
             merge::overlay(entries, block);
             self.layers.push(block);
@@ -37,85 +37,87 @@ impl<'a> Defaults<'a> {
     }
 }
 
-pub(super) struct Roster<'a> {
-    pub(super) reader: Reader<'a>,
+pub(super) struct ActionList<'a> {
+    pub(super) reader: ActionReader<'a>,
     pub(super) actions: Vec<ActionConfig>,
     /// The names of actions with `is_operational: false`.
-    pub(super) disabled: Vec<String>,
+    pub(super) disabled_names: Vec<String>,
     /// False if an error hides some actions.
-    pub(super) complete: bool,
+    pub(super) is_complete: bool,
     /// Whether there are more actions, or larger ones, than a workflow may have.
-    pub(super) overfull: bool,
-    expansion: Expansion,
+    pub(super) is_over_limit: bool,
+    expanded_size: ExpandedSize,
     /// False if the files around the actions have errors.
-    sound: bool,
-    environment: Environment<'static>,
+    is_well_formed: bool,
+    jinja_environment: Environment<'static>,
 }
 
-impl<'a> Roster<'a> {
-    pub(super) fn new(reader: Reader<'a>, actions: Vec<ActionConfig>, sound: bool) -> Self {
+impl<'a> ActionList<'a> {
+    pub(super) fn new(reader: ActionReader<'a>, actions: Vec<ActionConfig>, sound: bool) -> Self {
         let (disabled, environment) = (Vec::new(), jinja::environment());
         Self {
             reader,
             actions,
-            disabled,
-            complete: true,
-            overfull: false,
-            expansion: Expansion::default(),
-            sound,
-            environment,
+            disabled_names: disabled,
+            is_complete: true,
+            is_over_limit: false,
+            expanded_size: ExpandedSize::default(),
+            is_well_formed: sound,
+            jinja_environment: environment,
         }
     }
 
     /// Adds a written action, or each of its versions, with `prefix` before the name. Returns
     /// every name that it goes by without the prefix.
-    pub(super) fn declare(
+    pub(super) fn add_declared(
         &mut self,
-        item: &Node,
-        defaults: &Defaults,
+        item: &YamlNode,
+        defaults: &ActionDefaults,
         prefix: &str,
     ) -> Vec<String> {
-        let declared = declaration(item, self.reader.findings);
-        let Some((name, versions)) = declared.filter(|(name, all)| self.admit(name, all.len()))
+        let declared = read_name_and_versions(item, self.reader.findings);
+        let Some((name, versions)) =
+            declared.filter(|(name, all)| self.check_capacity(name, all.len()))
         else {
-            self.complete = false;
+            self.is_complete = false;
             return Vec::new();
         };
         let mut names = vec![name.value.clone()];
         for version in versions {
-            let value = version.as_ref().map_or_else(|| name.value.clone(), Version::name);
+            let value = version.as_ref().map_or_else(|| name.value.clone(), ActionVersion::name);
             names.extend(version.is_some().then(|| value.clone()));
             let findings = &mut *self.reader.findings;
-            let mut node = merge::action(&defaults.merged, item);
-            let mut sound = self.sound;
-            let expansion = &mut self.expansion;
+            let mut node = merge::merge_action(&defaults.merged, item);
+            let mut sound = self.is_well_formed;
+            let expansion = &mut self.expanded_size;
             expansion.add_node(&node);
             sound &= versions::apply(
                 &mut node,
                 version.as_ref(),
-                &self.environment,
+                &self.jinja_environment,
                 expansion,
                 findings,
             );
             if expansion.is_past_limit() {
-                findings.push(Expansion::refusal(&name.span));
-                self.overfull = true;
+                findings.push(ExpandedSize::limit_error(&name.span));
+                self.is_over_limit = true;
                 break;
             }
-            sound &= shape::check(&mut node, &keys::ACTION, "an action", findings);
+            sound &= shape::check(&mut node, &keys::ACTION_SHAPE, "an action", findings);
             if node.flag_at("is_operational") == Some(false) {
-                self.disabled.extend([&name.value, &value].map(|name| format!("{prefix}{name}")));
+                self.disabled_names
+                    .extend([&name.value, &value].map(|name| format!("{prefix}{name}")));
                 continue;
             }
-            sound &= unsupported::action(&node, findings);
-            let name = Text { value, span: name.span.clone() };
-            let layers = Layers { merged: &node, own: item, inherited: &defaults.layers };
-            let mut action = self.reader.action(&layers, name, version, sound);
+            sound &= unsupported::check_action(&node, findings);
+            let name = SpannedText { value, span: name.span.clone() };
+            let layers = SettingLayers { merged: &node, own: item, inherited: &defaults.layers };
+            let mut action = self.reader.read_action(&layers, name, version, sound);
             action.name.value.insert_str(0, prefix);
-            prefix.clone_into(&mut action.place.prefix);
+            prefix.clone_into(&mut action.flow.prefix);
             if let WorkConfig::Llm(llm) = &action.work {
                 for piece in llm.prompt.iter().flat_map(|prompt| &prompt.pieces) {
-                    self.expansion.add_template(&piece.value);
+                    self.expanded_size.add_template(&piece.value);
                 }
             }
             self.actions.push(action);
@@ -124,58 +126,69 @@ impl<'a> Roster<'a> {
     }
 
     /// Adds an action that a flow entry stands for, and returns its index.
-    pub(super) fn imply(
+    pub(super) fn add_generated(
         &mut self,
-        name: Text,
+        name: SpannedText,
         work: WorkConfig,
-        defaults: &Defaults,
+        defaults: &ActionDefaults,
     ) -> Option<usize> {
-        if !self.admit(&name, 1) {
+        if !self.check_capacity(&name, 1) {
             return None;
         }
-        let (merged, own) = (&defaults.merged, &Node::empty_map(&name.span));
-        let mut action =
-            ActionConfig { output_format: output_format(merged), ..ActionConfig::new(name, work) };
+        let (merged, own) = (&defaults.merged, &YamlNode::empty_map(&name.span));
+        let mut action = ActionConfig {
+            output_format: read_output_format(merged),
+            ..ActionConfig::new(name, work)
+        };
         // A router or a node may read the input, and must then take the rows that other actions would.
-        if matches!(action.work, WorkConfig::Route(_) | WorkConfig::Node(_)) {
+        if matches!(action.work, WorkConfig::Route(_) | WorkConfig::BuilderNode(_)) {
             let count = |key| merged.number_at(key).map(|count| count as u64);
             (action.record_limit, action.file_limit) = (count("record_limit"), count("file_limit"));
-            action.chunking =
-                self.reader.chunking(&Layers { merged, own, inherited: &defaults.layers });
+            action.chunking = self.reader.read_chunking(&SettingLayers {
+                merged,
+                own,
+                inherited: &defaults.layers,
+            });
         }
         self.actions.push(action);
         Some(self.actions.len() - 1)
     }
 
-    fn admit(&mut self, name: &Text, count: usize) -> bool {
-        let total = self.actions.len() + self.disabled.len() / 2 + count;
-        if total > MAX_ACTIONS && !self.overfull {
+    fn check_capacity(&mut self, name: &SpannedText, count: usize) -> bool {
+        let total = self.actions.len() + self.disabled_names.len() / 2 + count;
+        if total > MAX_ACTIONS && !self.is_over_limit {
             let message = format!("the workflow has more than {MAX_ACTIONS} actions");
-            self.reader.findings.push(Code::Limit.at(&name.span, message).fix("split it"));
-            self.overfull = true;
+            self.reader
+                .findings
+                .push(Code::Limit.error_at(&name.span, message).with_hint_text("split it"));
+            self.is_over_limit = true;
         }
-        !self.overfull
+        !self.is_over_limit
     }
 }
 
-pub(super) fn name(item: &Node, findings: &mut Findings) -> Option<Text> {
+pub(super) fn read_action_name(item: &YamlNode, findings: &mut Findings) -> Option<SpannedText> {
     let name = item.text_at("name");
     if name.is_none() {
-        let at = item.entries().next().map_or(&item.span, |(_, entry)| &entry.key);
+        let at = item.entries().next().map_or(&item.span, |(_, entry)| &entry.key_span);
         let at = item.get("name").map_or(at, |name| &name.span);
-        let finding = Code::MissingKey.at(at, "this action has no `name`");
-        findings.push(finding.fix("name it with text; only its first line starts with `-`"));
+        let finding = Code::MissingKey.error_at(at, "this action has no `name`");
+        findings
+            .push(finding.with_hint_text("name it with text; only its first line starts with `-`"));
     }
     name
 }
 
 /// The name and versions of an action. One without `versions` has a single `None`.
-fn declaration(item: &Node, findings: &mut Findings) -> Option<(Text, Vec<Option<Version>>)> {
-    let name = name(item, findings)?;
+fn read_name_and_versions(
+    item: &YamlNode,
+    findings: &mut Findings,
+) -> Option<(SpannedText, Vec<Option<ActionVersion>>)> {
+    let name = read_action_name(item, findings)?;
     let Some(mut block) = item.get("versions").cloned() else { return Some((name, vec![None])) };
-    if !shape::check(&mut block, &keys::VERSIONS, "versions", findings) {
+    if !shape::check(&mut block, &keys::VERSIONS_SHAPE, "versions", findings) {
         return None;
     }
-    let versions = findings.keep(versions::expand(&name.value, &block))?;
+    let versions = findings.ok_or_report(versions::expand(&name.value, &block))?;
     Some((name, versions.into_iter().map(Some).collect()))
 }

@@ -3,17 +3,17 @@
 use minijinja::Environment;
 use serde_json::{Map, Value, json};
 
-use super::expansion::Expansion;
-use super::node::{Kind, Node};
+use super::expansion::ExpandedSize;
+use super::node::{YamlKind, YamlNode};
 use super::{jinja, prompts};
 use crate::diagnostic::{Code, Finding, Findings};
 
 const MAX_VERSIONS: usize = 1_000;
 
 #[derive(Clone)]
-pub(crate) struct Version {
+pub(crate) struct ActionVersion {
     /// The name that the action was written under.
-    pub(crate) base: String,
+    pub(crate) base_name: String,
     param: String,
     value: Value,
     previous: Option<Value>,
@@ -22,14 +22,16 @@ pub(crate) struct Version {
 }
 
 /// The versions that a checked `versions` block asks for.
-pub(super) fn expand(base: &str, block: &Node) -> Result<Vec<Version>, Finding> {
+pub(super) fn expand(base: &str, block: &YamlNode) -> Result<Vec<ActionVersion>, Finding> {
     let param = block.string_at("param").unwrap_or_else(|| "i".into());
     let range = block.get("range");
     let refuse = |code: Code, message: String, hint| {
-        Err(code.at(&range.unwrap_or(block).span, message).fix(hint))
+        Err(code.error_at(&range.unwrap_or(block).span, message).with_hint_text(hint))
     };
     let mut values: Vec<Value> = match range {
-        Some(range) => range.items().iter().map(Node::to_json).filter(|v| !v.is_null()).collect(),
+        Some(range) => {
+            range.items().iter().map(YamlNode::to_json).filter(|v| !v.is_null()).collect()
+        }
         None => vec![1.into()],
     };
     if let [first, last] = &values[..]
@@ -45,8 +47,8 @@ pub(super) fn expand(base: &str, block: &Node) -> Result<Vec<Version>, Finding> 
         let message = format!("this range gives more than {MAX_VERSIONS} versions");
         return refuse(Code::Limit, message, "two numbers are the first and the last version");
     }
-    let version = |(index, value): (usize, &Value)| Version {
-        base: base.to_owned(),
+    let version = |(index, value): (usize, &Value)| ActionVersion {
+        base_name: base.to_owned(),
         param: param.clone(),
         value: value.clone(),
         previous: index.checked_sub(1).map(|previous| values[previous].clone()),
@@ -56,9 +58,9 @@ pub(super) fn expand(base: &str, block: &Node) -> Result<Vec<Version>, Finding> 
     Ok(values.iter().enumerate().map(version).collect())
 }
 
-impl Version {
+impl ActionVersion {
     pub(super) fn name(&self) -> String {
-        format!("{}_{}", self.substitute(&self.base), plain(&self.value))
+        format!("{}_{}", self.substitute(&self.base_name), unquoted_text(&self.value))
     }
 
     /// What templates see: the `version` namespace and the bare names.
@@ -76,9 +78,10 @@ impl Version {
     }
 
     /// The most that [`Self::substitute`] can add to `text`.
-    fn substituted_bytes(&self, text: &str) -> usize {
+    fn max_added_bytes(&self, text: &str) -> usize {
         let values = self.previous.iter().chain([&self.value]);
-        text.matches("${").count() * values.map(|value| plain(value).len()).max().unwrap_or(0)
+        text.matches("${").count()
+            * values.map(|value| unquoted_text(value).len()).max().unwrap_or(0)
     }
 
     /// Fills in `${param}` and `${param-1}`.
@@ -86,47 +89,52 @@ impl Version {
         if !text.contains("${") {
             return text.to_owned();
         }
-        let previous = self.previous.as_ref().map(plain).unwrap_or_default();
-        text.replace(&format!("${{{}}}", self.param), &plain(&self.value))
+        let previous = self.previous.as_ref().map(unquoted_text).unwrap_or_default();
+        text.replace(&format!("${{{}}}", self.param), &unquoted_text(&self.value))
             .replace(&format!("${{{}-1}}", self.param), &previous)
     }
 }
 
-fn plain(value: &Value) -> String {
+fn unquoted_text(value: &Value) -> String {
     value.as_str().map_or_else(|| value.to_string(), str::to_owned)
 }
 
 /// Puts a version's values into an action. An inline prompt's tags go on waiting for the record.
 /// Returns false if a tag could not be rendered. It stops early once `expansion` is past its limit.
 pub(super) fn apply(
-    action: &mut Node,
-    version: Option<&Version>,
+    action: &mut YamlNode,
+    version: Option<&ActionVersion>,
     environment: &Environment,
-    expansion: &mut Expansion,
+    expansion: &mut ExpandedSize,
     findings: &mut Findings,
 ) -> bool {
     if let Some(prompt) = action.entries_mut().and_then(|entries| entries.get_mut("prompt"))
-        && let Kind::Deferred(text) = &prompt.value.kind
-        && (prompts::reference(text).is_none()
+        && let YamlKind::Deferred(text) = &prompt.value.kind
+        && (prompts::parse_reference(text).is_none()
             || !text.split(' ').next().is_some_and(|w| w.contains("{{")))
     {
-        prompt.value.kind = Kind::Text(text.clone());
+        prompt.value.kind = YamlKind::Text(text.clone());
     }
-    let variables = version.map(Version::variables).unwrap_or_default();
+    let variables = version.map(ActionVersion::variables).unwrap_or_default();
     let mut sound = true;
     action.walk(&mut |node| {
         if expansion.is_past_limit() {
             return;
         }
-        if let Kind::Deferred(text) = &node.kind {
-            let rendered = findings.keep(jinja::finish(environment, text, &node.span, &variables));
+        if let YamlKind::Deferred(text) = &node.kind {
+            let rendered = findings.ok_or_report(jinja::render_deferred(
+                environment,
+                text,
+                &node.span,
+                &variables,
+            ));
             sound &= rendered.is_some();
             expansion.add_bytes(rendered.as_ref().map_or(0, String::len));
-            node.kind = rendered.map_or(Kind::Null, Kind::Text);
+            node.kind = rendered.map_or(YamlKind::Null, YamlKind::Text);
         }
         match (version, &mut node.kind) {
-            (Some(version), Kind::Text(text)) => {
-                expansion.add_bytes(version.substituted_bytes(text));
+            (Some(version), YamlKind::Text(text)) => {
+                expansion.add_bytes(version.max_added_bytes(text));
                 if !expansion.is_past_limit() {
                     *text = version.substitute(text);
                 }
@@ -136,7 +144,7 @@ pub(super) fn apply(
                 node.rename_keys(|name| {
                     let rendered = name
                         .contains("{{")
-                        .then(|| jinja::finish(environment, name, &span, &variables));
+                        .then(|| jinja::render_deferred(environment, name, &span, &variables));
                     version.substitute(rendered.and_then(Result::ok).as_deref().unwrap_or(name))
                 });
             }

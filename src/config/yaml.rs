@@ -7,15 +7,18 @@ use std::sync::Arc;
 use granit_parser::{Event, Parser, ScalarStyle, StrInput};
 use serde_json::Number;
 
-use super::keys::protective::LABELS;
-use super::node::{Entries, Entry, Kind, Node};
+use super::keys::protective::LABEL_KEYS;
+use super::node::{YamlEntries, YamlEntry, YamlKind, YamlNode};
 use crate::diagnostic::{Code, Finding, Findings, SourceFile, Span};
 
 const MAX_DEPTH: usize = 64;
 /// How much anchors and aliases may copy, counted in values and in runs of 100 bytes of text.
-const MAX_COPIED: usize = 200_000;
+const MAX_COPIED_VALUES: usize = 200_000;
 
-pub(super) fn parse_file(file: &Arc<SourceFile>, findings: &mut Findings) -> Result<Node, Finding> {
+pub(super) fn parse_file(
+    file: &Arc<SourceFile>,
+    findings: &mut Findings,
+) -> Result<YamlNode, Finding> {
     parse(&file.text, &|range| Span::new(file, range), findings)
 }
 
@@ -24,33 +27,41 @@ pub(super) fn parse(
     text: &str,
     locate: &dyn Fn(Range<usize>) -> Span,
     findings: &mut Findings,
-) -> Result<Node, Finding> {
+) -> Result<YamlNode, Finding> {
     let events = Parser::new_from_str(text);
-    let mut reader =
-        Reader { text, events, locate, findings, anchors: HashMap::new(), copied: 0, latest: 0..0 };
-    let root = reader.node(0)?.unwrap_or(Node { kind: Kind::Null, span: locate(0..0) });
-    match reader.node(0)? {
-        Some(second) if !matches!(second.kind, Kind::Null) => Err(Code::Syntax
-            .at(&second.span, "the file holds a second YAML document")
-            .fix("remove the `---` line above this")),
+    let mut reader = YamlReader {
+        text,
+        events,
+        locate,
+        findings,
+        anchors: HashMap::new(),
+        copied_values: 0,
+        latest_range: 0..0,
+    };
+    let root =
+        reader.read_node(0)?.unwrap_or(YamlNode { kind: YamlKind::Null, span: locate(0..0) });
+    match reader.read_node(0)? {
+        Some(second) if !matches!(second.kind, YamlKind::Null) => Err(Code::Syntax
+            .error_at(&second.span, "the file holds a second YAML document")
+            .with_hint_text("remove the `---` line above this")),
         _ => Ok(root),
     }
 }
 
-struct Reader<'a> {
+struct YamlReader<'a> {
     text: &'a str,
     events: Parser<'a, StrInput<'a>>,
     locate: &'a dyn Fn(Range<usize>) -> Span,
     findings: &'a mut Findings,
-    anchors: HashMap<usize, Node>,
-    copied: usize,
+    anchors: HashMap<usize, YamlNode>,
+    copied_values: usize,
     /// The range of `text` that the latest value starts with.
-    latest: Range<usize>,
+    latest_range: Range<usize>,
 }
 
-impl Reader<'_> {
+impl YamlReader<'_> {
     /// The next value, or `None` at the end of a list, a map or the file.
-    fn node(&mut self, depth: usize) -> Result<Option<Node>, Finding> {
+    fn read_node(&mut self, depth: usize) -> Result<Option<YamlNode>, Finding> {
         let (event, range) = loop {
             match self.events.next() {
                 None => return Ok(None),
@@ -64,24 +75,24 @@ impl Reader<'_> {
                 Some(Ok(_)) => {}
             }
         };
-        self.latest = range.clone();
+        self.latest_range = range.clone();
         let mut span = (self.locate)(range);
         if depth > MAX_DEPTH {
-            return Err(too_deep(&span));
+            return Err(too_deep_error(&span));
         }
         if let Some(tag) = event.tag().filter(|tag| tag.is_custom()) {
             return Err(Code::Syntax
-                .at(&span, format!("unknown YAML tag `{}`", tag.original()))
-                .fix("put text that starts with `!` in quotes"));
+                .error_at(&span, format!("unknown YAML tag `{}`", tag.original()))
+                .with_hint_text("put text that starts with `!` in quotes"));
         }
         let kind = match &event {
             Event::Alias { anchor_id, .. } => {
                 let Some(node) = self.anchors.get(anchor_id).cloned() else {
                     return Err(Code::Syntax
-                        .at(&span, "this alias is inside the value that it names")
-                        .fix("write the value out"));
+                        .error_at(&span, "this alias is inside the value that it names")
+                        .with_hint_text("write the value out"));
                 };
-                self.charge(&node, depth, &span)?;
+                self.count_copy(&node, depth, &span)?;
                 return Ok(Some(node));
             }
             Event::Scalar { value, style, tag, .. } => {
@@ -89,60 +100,65 @@ impl Reader<'_> {
                     Some(tag) => !tag.is_yaml_core_schema_tag("str"),
                     None => matches!(style, ScalarStyle::Plain { .. }),
                 };
-                if typed { resolve(value) } else { Kind::Text(value.to_string()) }
+                if typed { resolve_plain_scalar(value) } else { YamlKind::Text(value.to_string()) }
             }
             Event::SequenceStart { .. } => {
                 let mut items = Vec::new();
-                while let Some(item) = self.node(depth + 1)? {
+                while let Some(item) = self.read_node(depth + 1)? {
                     items.push(item);
                 }
-                Kind::List(items)
+                YamlKind::List(items)
             }
             _ => {
-                let entries = self.entries(depth + 1)?;
+                let entries = self.read_entries(depth + 1)?;
                 if let Some((_, first)) = entries.first().filter(|_| span.range.is_empty()) {
-                    span = first.key.clone();
+                    span = first.key_span.clone();
                 }
-                Kind::Map(entries)
+                YamlKind::Map(entries)
             }
         };
-        let node = Node { kind, span };
+        let node = YamlNode { kind, span };
         if let Some(anchor) = event.anchor_id() {
-            self.charge(&node, depth, &node.span)?;
+            self.count_copy(&node, depth, &node.span)?;
             self.anchors.insert(anchor, node.clone());
         }
         Ok(Some(node))
     }
 
-    fn entries(&mut self, depth: usize) -> Result<Entries, Finding> {
-        let (mut own, mut merged) = (Entries::new(), Entries::new());
-        while let Some(key) = self.node(depth)? {
-            let written = self.text.get(self.latest.clone()).unwrap_or_default();
-            let Some(value) = self.node(depth)? else { break };
+    fn read_entries(&mut self, depth: usize) -> Result<YamlEntries, Finding> {
+        let (mut own, mut merged) = (YamlEntries::new(), YamlEntries::new());
+        while let Some(key) = self.read_node(depth)? {
+            let written = self.text.get(self.latest_range.clone()).unwrap_or_default();
+            let Some(value) = self.read_node(depth)? else { break };
             let name = match key.kind {
-                Kind::Text(name) => name,
-                Kind::List(_) | Kind::Map(_) => {
+                YamlKind::Text(name) => name,
+                YamlKind::List(_) | YamlKind::Map(_) => {
                     return Err(Code::Syntax
-                        .at(&key.span, "a list or a map stands where a key should be")
-                        .fix("put text that starts with `{` or `[` in quotes"));
+                        .error_at(&key.span, "a list or a map stands where a key should be")
+                        .with_hint_text("put text that starts with `{` or `[` in quotes"));
                 }
                 // Keys are names to us, so `on` and `no` stay as they were written.
                 _ => written.to_owned(),
             };
             if name == "<<" {
-                if !value.items().iter().all(Node::is_map) {
+                if !value.items().iter().all(YamlNode::is_map) {
                     return Err(Code::Syntax
-                        .at(&key.span, "`<<` merges a map or a list of maps")
-                        .fix("write `<<: *name`, where `&name` marks a map"));
+                        .error_at(&key.span, "`<<` merges a map or a list of maps")
+                        .with_hint_text("write `<<: *name`, where `&name` marks a map"));
                 }
-                for (name, entry) in value.items().iter().rev().flat_map(Node::entries) {
+                for (name, entry) in value.items().iter().rev().flat_map(YamlNode::entries) {
                     merged.insert(name.to_owned(), entry.clone());
                 }
             } else {
                 if let Some(earlier) = own.get(&name) {
-                    self.findings.push(repeated_key(&name, &key.span, &earlier.value, &value));
+                    self.findings.push(repeated_key_finding(
+                        &name,
+                        &key.span,
+                        &earlier.value,
+                        &value,
+                    ));
                 }
-                own.insert(name, Entry { key: key.span, value });
+                own.insert(name, YamlEntry { key_span: key.span, value });
             }
         }
         merged.extend(own);
@@ -150,25 +166,25 @@ impl Reader<'_> {
     }
 
     /// Counts a copy of `node`, so that a few lines of aliases cannot fill the memory.
-    fn charge(&mut self, node: &Node, depth: usize, at: &Span) -> Result<(), Finding> {
-        self.copied += 1;
+    fn count_copy(&mut self, node: &YamlNode, depth: usize, at: &Span) -> Result<(), Finding> {
+        self.copied_values += 1;
         if depth > MAX_DEPTH {
-            return Err(too_deep(at));
+            return Err(too_deep_error(at));
         }
         match &node.kind {
-            Kind::Text(text) => self.copied += text.len() / 100,
-            Kind::List(items) => {
-                items.iter().try_for_each(|item| self.charge(item, depth + 1, at))?;
+            YamlKind::Text(text) => self.copied_values += text.len() / 100,
+            YamlKind::List(items) => {
+                items.iter().try_for_each(|item| self.count_copy(item, depth + 1, at))?;
             }
             _ => node.entries().try_for_each(|(name, entry)| {
-                self.copied += name.len() / 100;
-                self.charge(&entry.value, depth + 1, at)
+                self.copied_values += name.len() / 100;
+                self.count_copy(&entry.value, depth + 1, at)
             })?,
         }
-        if self.copied > MAX_COPIED {
+        if self.copied_values > MAX_COPIED_VALUES {
             return Err(Code::Limit
-                .at(at, format!("aliases copy more than {MAX_COPIED} values"))
-                .fix("use fewer aliases of values that hold aliases"));
+                .error_at(at, format!("aliases copy more than {MAX_COPIED_VALUES} values"))
+                .with_hint_text("use fewer aliases of values that hold aliases"));
         }
         Ok(())
     }
@@ -193,40 +209,47 @@ impl Reader<'_> {
             "check the indentation, and quote a value that holds `: ` or starts with a symbol"
                 .into()
         };
-        Code::Syntax.at(&span, format!("invalid YAML: {}", error.info())).hint(hint)
+        Code::Syntax.error_at(&span, format!("invalid YAML: {}", error.info())).with_hint(hint)
     }
 }
 
 /// An error, unless nothing that matters is lost with the earlier value.
-fn repeated_key(name: &str, at: &Span, earlier: &Node, later: &Node) -> Finding {
-    let is_label = LABELS.contains(&name) && earlier.string().is_some();
+fn repeated_key_finding(name: &str, at: &Span, earlier: &YamlNode, later: &YamlNode) -> Finding {
+    let is_label = LABEL_KEYS.contains(&name) && earlier.string().is_some();
     if is_label || earlier.to_json() == later.to_json() {
         let message = format!("`{name}` is written twice, and this later one is used");
-        return Code::RepeatedKey.at(at, message).fix("remove one of them").warning();
+        return Code::RepeatedKey
+            .error_at(at, message)
+            .with_hint_text("remove one of them")
+            .into_warning();
     }
     let message = format!("`{name}` is written twice, with different values");
-    Code::RepeatedKey.at(at, message).fix("remove one of them, or put both values in one list")
+    Code::RepeatedKey
+        .error_at(at, message)
+        .with_hint_text("remove one of them, or put both values in one list")
 }
 
-fn too_deep(span: &Span) -> Finding {
+fn too_deep_error(span: &Span) -> Finding {
     Code::Limit
-        .at(span, format!("values are nested more than {MAX_DEPTH} deep"))
-        .fix("flatten the structure")
+        .error_at(span, format!("values are nested more than {MAX_DEPTH} deep"))
+        .with_hint_text("flatten the structure")
 }
 
 /// The type of a value without quotes. Dates and infinities stay text, as JSON has neither.
-pub(super) fn resolve(text: &str) -> Kind {
+pub(super) fn resolve_plain_scalar(text: &str) -> YamlKind {
     match text {
-        "" | "~" | "null" | "Null" | "NULL" => Kind::Null,
-        "true" | "True" | "TRUE" | "yes" | "Yes" | "YES" | "on" | "On" | "ON" => Kind::Bool(true),
-        "false" | "False" | "FALSE" | "no" | "No" | "NO" | "off" | "Off" | "OFF" => {
-            Kind::Bool(false)
+        "" | "~" | "null" | "Null" | "NULL" => YamlKind::Null,
+        "true" | "True" | "TRUE" | "yes" | "Yes" | "YES" | "on" | "On" | "ON" => {
+            YamlKind::Bool(true)
         }
-        _ => number(text).map_or_else(|| Kind::Text(text.to_owned()), Kind::Number),
+        "false" | "False" | "FALSE" | "no" | "No" | "NO" | "off" | "Off" | "OFF" => {
+            YamlKind::Bool(false)
+        }
+        _ => parse_number(text).map_or_else(|| YamlKind::Text(text.to_owned()), YamlKind::Number),
     }
 }
 
-fn number(text: &str) -> Option<Number> {
+fn parse_number(text: &str) -> Option<Number> {
     let unsigned = text.strip_prefix(['-', '+']).unwrap_or(text);
     let sign = if text.starts_with('-') { "-" } else { "" };
     if !unsigned.starts_with(|c: char| c.is_ascii_digit()) && !text.starts_with('.') {

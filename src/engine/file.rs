@@ -9,110 +9,116 @@ use anyhow::Result;
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 
-use super::aggregate::{FailedAbove, Members};
-use super::family::Admission;
-use super::task::{Decision, Screened, observed_digest};
-use super::trial::{self, LeftOut};
-use super::{Engine, Parts, Pass};
-use crate::actions::{Job, Stop, Ticket, Trail, Verdict, View, outcome_follows_checks};
-use crate::digest::{Digest, Hasher};
+use super::aggregate::{AncestorFailures, FileToolInputs};
+use super::family::LimitStatus;
+use super::task::{ScreenedRecord, TaskDecision, observed_digest};
+use super::trial::{self, LimitExclusion};
+use super::{Engine, EngineContext, Pass};
+use crate::actions::{
+    BudgetTurn, GuardResult, RecordView, RunStop, TaskLog, TaskRequest, outcome_follows_checks,
+};
+use crate::digest::{Digest, DigestBuilder};
 use crate::event::Event;
-use crate::plan::{Action, Condition, Tool};
-use crate::record::{Arrival, Family, Input, Outcome, Step, Task, Tasks};
-use crate::store::Receipt;
+use crate::plan::{Action, GuardCondition, ToolAction};
+use crate::record::{ActionInput, JoinResult, Outcome, RecordStep, RowTree, Task, TasksByPath};
+use crate::store::CommitReceipt;
 
 /// Bounds the files of a tool that workers have at once, and the bytes of their rows.
-const SPREAD_FILES: usize = 256;
-const SPREAD_BYTES: usize = 16 << 20;
+const MAX_REMOTE_FILES: usize = 256;
+const MAX_REMOTE_FILE_BYTES: usize = 16 << 20;
 
 impl Engine<'_> {
-    pub(super) async fn by_file(&self, pass: &Pass) -> Result<()> {
-        let Parts { plan, store, settings, stop, .. } = &self.parts;
+    pub(super) async fn run_pass_by_file(&self, pass: &Pass) -> Result<()> {
+        let EngineContext { plan, store, settings, stop, .. } = &self.context;
         let action = &plan.actions[pass.actions[0]];
-        let most = if action.is_spread && !settings.is_ordered(action) { SPREAD_FILES } else { 1 };
-        let mut families = self.families(pass)?.peekable();
+        let most =
+            if action.is_remote && !settings.is_ordered(action) { MAX_REMOTE_FILES } else { 1 };
+        let mut families = self.read_row_trees(pass)?.peekable();
         let failed = store.failed_inputs()?.into_iter();
         let partly_read: HashSet<_> =
             failed.filter(|input| !input.is_last_good_reading).map(|input| input.file).collect();
         let (mut working, mut bytes) = (FuturesUnordered::new(), 0);
         loop {
-            while working.len() < most && bytes < SPREAD_BYTES && !stop.is_cancelled() {
-                let Some(file) = self.next_file(&mut families) else { break };
-                let size: usize = file.iter().map(Family::bytes).sum();
+            while working.len() < most && bytes < MAX_REMOTE_FILE_BYTES && !stop.is_cancelled() {
+                let Some(file) = self.read_next_file(&mut families) else { break };
+                let size: usize = file.iter().map(RowTree::bytes).sum();
                 bytes += size;
                 let is_partly_read = partly_read.contains(&*file[0].row.file);
-                working.push(async move { (self.file(pass, file, is_partly_read).await, size) });
+                working.push(
+                    async move { (self.process_file(pass, file, is_partly_read).await, size) },
+                );
             }
             let Some((ended, size)) = working.next().await else { return Ok(()) };
             bytes -= size;
             // The other files' calls are seen through and stored.
-            ended.unwrap_or_else(|error| self.stop(Stop::Broken(error)));
+            ended.unwrap_or_else(|error| self.stop_run(RunStop::Fatal(error)));
         }
     }
 
     /// `None` also if the run stops before the file is whole.
-    fn next_file(
+    fn read_next_file(
         &self,
-        families: &mut Peekable<impl Iterator<Item = Result<Family>>>,
-    ) -> Option<Vec<Family>> {
-        let mut file: Vec<Family> = Vec::new();
+        families: &mut Peekable<impl Iterator<Item = Result<RowTree>>>,
+    ) -> Option<Vec<RowTree>> {
+        let mut file: Vec<RowTree> = Vec::new();
         while let Some(family) = families.next_if(|next| match (file.first(), next) {
             (Some(first), Ok(next)) => first.row.file_index == next.row.file_index,
             _ => true,
         }) {
-            let family = family.map_err(|error| self.stop(Stop::Broken(error)));
-            file.push(family.ok().filter(|_| !self.parts.stop.is_cancelled())?);
+            let family = family.map_err(|error| self.stop_run(RunStop::Fatal(error)));
+            file.push(family.ok().filter(|_| !self.context.stop.is_cancelled())?);
         }
         (!file.is_empty()).then_some(file)
     }
 
-    async fn file(
+    async fn process_file(
         &self,
         pass: &Pass,
-        mut families: Vec<Family>,
+        mut families: Vec<RowTree>,
         is_partly_read: bool,
     ) -> Result<()> {
-        let Parts { plan, graph, events, .. } = &self.parts;
+        let EngineContext { plan, graph, events, .. } = &self.context;
         let (action, node) = (&plan.actions[pass.actions[0]], &graph.nodes[pass.actions[0]]);
-        let mut left_out = self.leave_out_rows(action, &mut families);
-        let stored: Vec<Tasks> =
-            families.iter_mut().map(|family| family.take_stored(node.id)).collect();
+        let mut left_out = self.remove_rows_past_limit(action, &mut families);
+        let stored: Vec<TasksByPath> =
+            families.iter_mut().map(|family| family.take_stored_tasks(node.id)).collect();
         let mut arrivals = Vec::new();
         for (index, family) in families.iter().enumerate() {
-            let own = family.arrivals(node).into_iter().enumerate();
+            let own = family.join_results(node).into_iter().enumerate();
             arrivals.extend(own.map(|(nth, arrival)| ((index, nth), arrival)));
         }
         // A record that is still undecided above may turn out to be the first.
         arrivals.sort_by_cached_key(|(_, arrival)| match arrival {
-            Arrival::Waiting(_) => None,
+            JoinResult::Waiting(_) => None,
             _ => Some(arrival.rank().unwrap_or(u64::MAX)),
         });
 
         let (mut count, mut came) = (Some(0), vec![0; families.len()]);
         let (mut places, mut screened) = (Vec::new(), Vec::new());
         let inputs = arrivals.iter().filter_map(|(_, arrival)| arrival.input());
-        let mut failed_above = FailedAbove::new(&families, inputs);
+        let mut failed_above = AncestorFailures::new(&families, inputs);
         failed_above.is_partly_read = is_partly_read;
         for (place @ (index, _), arrival) in arrivals {
-            let admission = self.admit(action, &families[index].row, &arrival, &mut count);
+            let admission = self.check_limits(action, &families[index].row, &arrival, &mut count);
             if action.file_tool().is_some()
-                && admission != Admission::Over
-                && self.is_missed(action, &arrival).await
+                && admission != LimitStatus::Over
+                && self.is_lost_to_failure(action, &arrival).await
             {
                 failed_above.add(&arrival);
             }
-            let record = self.screen(action, arrival, admission, &stored[index]).await;
-            if self.leaves_out_result(&record) {
-                left_out = LeftOut::Results;
+            let record = self.screen_record(action, arrival, admission, &stored[index]).await;
+            if self.limit_excludes_result(&record) {
+                left_out = LimitExclusion::Results;
             }
-            came[index] += usize::from(record.counts());
+            came[index] += usize::from(record.counts_as_input());
             places.push(place);
             screened.push(record);
         }
-        came.into_iter().for_each(|records| events(Event::Arrived { action: action.id, records }));
+        came.into_iter()
+            .for_each(|records| events(Event::RecordsArrived { action: action.id, records }));
         let (steps, receipts) = match action.file_tool() {
-            Some(tool) => self.file_tool(action, tool, screened, failed_above, left_out).await,
-            None => self.steps(action, screened, None).await,
+            Some(tool) => self.run_file_tool(action, tool, screened, failed_above, left_out).await,
+            None => self.run_steps(action, screened, None).await,
         };
         for receipt in receipts {
             receipt.committed().await?;
@@ -123,167 +129,201 @@ impl Engine<'_> {
         let mut steps = steps.into_iter().peekable();
         for (index, mut family) in families.into_iter().enumerate() {
             let own = std::iter::from_fn(|| steps.next_if(|((of, _), _)| *of == index));
-            family.settle(node, own.map(|(_, step)| step).collect());
-            self.publish(pass, family).await;
+            family.set_steps(node, own.map(|(_, step)| step).collect());
+            self.publish_records(pass, family).await;
         }
         Ok(())
     }
 
     /// Whether the record failed above, and the tool might have been given it otherwise.
-    async fn is_missed(&self, action: &Action, arrival: &Arrival) -> bool {
+    async fn is_lost_to_failure(&self, action: &Action, arrival: &JoinResult) -> bool {
         match arrival {
-            Arrival::Blocked(input, _) => {
+            JoinResult::Blocked(input, _) => {
                 !input.is_left_out() && !self.guard_excludes(action, input).await
             }
-            Arrival::Unmatched(..) => true,
-            Arrival::Ready(_) | Arrival::Gone(..) | Arrival::Waiting(_) => false,
+            JoinResult::Unmatched(..) => true,
+            JoinResult::Ready(_) | JoinResult::Excluded(..) | JoinResult::Waiting(_) => false,
         }
     }
 
     /// Whether the guard turns a failed record away on fields that it got before it failed.
-    async fn guard_excludes(&self, action: &Action, input: &Input) -> bool {
+    async fn guard_excludes(&self, action: &Action, input: &ActionInput) -> bool {
         let Some(guard) = &action.guard else { return false };
         let is_known = |path: &&[String]| {
-            let mut stopped = input.nearest_ancestors().filter(|record| !record.state.goes_on());
+            let mut stopped =
+                input.nearest_ancestors().filter(|record| !record.state.continues_downstream());
             stopped.all(|record| path.first() != Some(&record.node.name))
         };
-        if !matches!(guard.condition, Condition::Expr(_)) || !guard.fields().iter().all(is_known) {
+        if !matches!(guard.condition, GuardCondition::Expr(_))
+            || !guard.field_paths().iter().all(is_known)
+        {
             return false;
         }
-        let verdict = self.parts.performer.guard(action, input, &self.globals(action)).await;
-        matches!(verdict, Ok(Verdict::Turn(outcome)) if outcome.failure().is_none())
+        let verdict =
+            self.context.executor.check_guard(action, input, &self.run_namespaces(action)).await;
+        matches!(verdict, Ok(GuardResult::Reject(outcome)) if outcome.failure().is_none())
     }
 
     /// All of a file's tasks are committed together, so no reader sees half of one call's rows.
-    async fn file_tool(
+    async fn run_file_tool(
         &self,
         action: &Action,
-        tool: &Tool,
-        mut records: Vec<Screened<'_>>,
-        failed_above: FailedAbove,
-        left_out: LeftOut,
-    ) -> (Vec<Step>, Vec<Receipt>) {
-        let mut inputs = records.iter().filter_map(|record| record.arrival.input());
-        if left_out == LeftOut::Results || inputs.any(|input| input.row.waits_upstream()) {
-            trial::leave_alone(&mut records);
+        tool: &ToolAction,
+        mut records: Vec<ScreenedRecord<'_>>,
+        failed_above: AncestorFailures,
+        left_out: LimitExclusion,
+    ) -> (Vec<RecordStep>, Vec<CommitReceipt>) {
+        let mut inputs = records.iter().filter_map(|record| record.join_result.input());
+        if left_out == LimitExclusion::Results
+            || inputs.any(|input| input.row.is_waiting_on_upstream())
+        {
+            trial::keep_stored_tasks(&mut records);
         } else {
-            self.decide_file(action, tool, &mut records, failed_above, left_out).await;
+            self.decide_file_tasks(action, tool, &mut records, failed_above, left_out).await;
         }
         let mut writes = Vec::new();
         let steps = (records.into_iter())
-            .map(|record| self.conclude(action, record.arrival, record.decision, &mut writes))
+            .map(|record| {
+                self.finish_step(action, record.join_result, record.decision, &mut writes)
+            })
             .collect();
-        (steps, vec![self.parts.writer.tasks(writes)])
+        (steps, vec![self.context.writer.save_tasks(writes)])
     }
 
-    async fn decide_file(
+    async fn decide_file_tasks(
         &self,
         action: &Action,
-        tool: &Tool,
-        records: &mut [Screened<'_>],
-        failed_above: FailedAbove,
-        left_out: LeftOut,
+        tool: &ToolAction,
+        records: &mut [ScreenedRecord<'_>],
+        failed_above: AncestorFailures,
+        left_out: LimitExclusion,
     ) {
-        let mut inputs = records.iter().filter_map(|record| record.arrival.input());
-        let is_provisional = left_out == LeftOut::Rows || inputs.any(|input| input.is_outdated());
-        let undecided = records.iter().any(|record| matches!(record.arrival, Arrival::Waiting(_)));
-        let (mut given, mut items, mut hasher) = (Vec::new(), Vec::new(), Hasher::new());
+        let mut inputs = records.iter().filter_map(|record| record.join_result.input());
+        let is_provisional =
+            left_out == LimitExclusion::Rows || inputs.any(|input| input.is_outdated());
+        let undecided =
+            records.iter().any(|record| matches!(record.join_result, JoinResult::Waiting(_)));
+        let (mut given, mut items, mut hasher) = (Vec::new(), Vec::new(), DigestBuilder::new());
         let mut failed = 0;
         for record in records {
-            let ticket = record.ticket.take();
-            if let Decision::Keep(Some(task)) | Decision::Write(task) = &record.decision {
-                failed += u64::from(task.result().failure().is_some());
+            let ticket = record.budget_turn.take();
+            if let TaskDecision::Keep(Some(task)) | TaskDecision::Write(task) = &record.decision {
+                failed += u64::from(task.effective_outcome().failure().is_some());
             }
-            let (Decision::Pass(warnings), Some(input)) =
-                (&mut record.decision, record.arrival.ready().cloned())
+            let (TaskDecision::Execute(warnings), Some(input)) =
+                (&mut record.decision, record.join_result.ready_input().cloned())
             else {
                 continue;
             };
-            match View::new(action, &input, &self.globals(action)) {
+            match RecordView::new(action, &input, &self.run_namespaces(action)) {
                 Ok(view) => {
                     let warnings = mem::take(warnings);
-                    hasher.part(input.identity.guid).part(view.digest(&warnings));
+                    hasher.add_part(input.identity.guid).add_part(view.digest(&warnings));
                     items.push((input.identity.guid, view));
                     given.push((record, input, warnings, ticket));
                 }
                 Err(failure) => {
                     failed += 1;
-                    record.decision = Decision::unseen(action, &input, Outcome::Failed(failure));
+                    record.decision =
+                        TaskDecision::from_early_outcome(action, &input, Outcome::Failed(failure));
                 }
             }
         }
-        let first_stored = given.first().and_then(|(record, ..)| record.stored);
+        let first_stored = given.first().and_then(|(record, ..)| record.stored_task);
         let observed = observed_digest(hasher.finish(), first_stored, || {
-            let mut hasher = Hasher::new();
+            let mut hasher = DigestBuilder::new();
             for ((guid, view), (_, _, warnings, _)) in items.iter().zip(&given) {
-                hasher.part(guid).part(view.version_1_digest(warnings)?);
+                hasher.add_part(guid).add_part(view.version_1_digest(warnings)?);
             }
             Some(hasher.finish())
         });
         let unaffected = given.iter().all(|(record, ..)| {
-            record.stored.is_some_and(|task| {
-                task.answers(action.definition, observed)
+            record.stored_task.is_some_and(|task| {
+                task.is_reusable_for(action.definition, observed)
                     && outcome_follows_checks(action, &task.outcome, &task.notes)
             })
         });
         let mut outcomes = None;
-        if !(undecided || unaffected || self.parts.stop.is_cancelled()) {
-            given.iter().for_each(|(record, ..)| self.announce(action, record.stored));
-            let made = self.parts.performer.file_tool(action, tool, items).await;
-            outcomes = made.map_err(|why| self.stop(why)).ok().map(Vec::into_iter);
+        if !(undecided || unaffected || self.context.stop.is_cancelled()) {
+            given.iter().for_each(|(record, ..)| self.report_task_due(action, record.stored_task));
+            let made = self.context.executor.run_file_tool(action, tool, items).await;
+            outcomes = made.map_err(|why| self.stop_run(why)).ok().map(Vec::into_iter);
         }
         let inputs: Vec<_> = given.iter().map(|(_, input, ..)| input.clone()).collect();
-        let members = Members::new(&inputs, failed, &failed_above, action.max_failed);
+        let members = FileToolInputs::new(&inputs, failed, &failed_above, action.max_failed);
         for (record, input, warnings, ticket) in given {
-            record.decision = match (outcomes.as_mut().and_then(Iterator::next), record.stored) {
+            record.decision = match (outcomes.as_mut().and_then(Iterator::next), record.stored_task)
+            {
                 (Some((outcome, warning)), _) => {
                     self.stop_if_fatal(action, &outcome);
-                    let mut trail = Trail::default();
+                    let mut trail = TaskLog::default();
                     trail.notes.warnings = warnings.into_iter().chain(warning).collect();
                     match self
-                        .examine(action, (&input, record.stored), outcome, ticket, &mut trail)
+                        .check_file_tool_rows(
+                            action,
+                            (&input, record.stored_task),
+                            outcome,
+                            ticket,
+                            &mut trail,
+                        )
                         .await
                     {
                         Some(outcome) => {
-                            let done = Decision::done(action, &input, observed, outcome, trail);
-                            let done =
-                                members.settle(done.replacing(record.stored, action, &input));
-                            if is_provisional { done.provisional() } else { done }
+                            let done = TaskDecision::from_outcome(
+                                action, &input, observed, outcome, trail,
+                            );
+                            let done = members.update_decision(done.carry_over_from(
+                                record.stored_task,
+                                action,
+                                &input,
+                            ));
+                            if is_provisional { done.mark_provisional() } else { done }
                         }
-                        None => Decision::Keep(None),
+                        None => TaskDecision::Keep(None),
                     }
                 }
                 (None, Some(task)) if unaffected && !undecided => {
-                    ticket.into_iter().for_each(|ticket| ticket.settle(&task.notes.judged));
-                    members.settle(Decision::reuse(task, input.digest))
+                    ticket.into_iter().for_each(|ticket| {
+                        ticket.finish_with_stored_cases(&task.notes.judged_cases)
+                    });
+                    members.update_decision(TaskDecision::reuse(task, input.digest))
                 }
                 // What the tool made of another set of records must not pass for today's result.
                 (None, Some(task)) if task.basis != Digest::default() => {
-                    Decision::reuse(task, Digest::default())
+                    TaskDecision::reuse(task, Digest::default())
                 }
-                (None, _) => Decision::Keep(None),
+                (None, _) => TaskDecision::Keep(None),
             };
         }
     }
 
     /// Runs the tool's rules on one record's rows. `None` if the run stops first.
-    async fn examine(
+    async fn check_file_tool_rows(
         &self,
         action: &Action,
-        (input, stored): (&Input, Option<&Arc<Task>>),
+        (input, stored): (&ActionInput, Option<&Arc<Task>>),
         outcome: Outcome,
-        ticket: Option<Ticket>,
-        trail: &mut Trail,
+        ticket: Option<BudgetTurn>,
+        trail: &mut TaskLog,
     ) -> Option<Outcome> {
         if action.checks.expect.is_none() {
             return Some(outcome);
         }
         let (row, guid) = (input.row.id, input.identity.guid);
-        let view = View::new(action, input, &self.globals(action)).ok()?;
+        let view = RecordView::new(action, input, &self.run_namespaces(action)).ok()?;
         let redo = stored.and_then(|task| task.redo);
-        let job = Job { row, guid, view, dispatched: Vec::new(), ticket, redo, was_parked: false };
-        let slots = self.dispatcher.claimant(action.id, input.row.position);
-        let examined = self.parts.performer.examine_tool(action, outcome, &job, &slots, trail);
-        examined.await.map_err(|why| self.stop(why)).ok()
+        let job = TaskRequest {
+            row,
+            guid,
+            view,
+            dispatch_results: Vec::new(),
+            budget_turn: ticket,
+            redo,
+            was_parked: false,
+        };
+        let slots = self.slot_scheduler.requester(action.id, input.row.position);
+        let examined =
+            self.context.executor.check_tool_outputs(action, outcome, &job, &slots, trail);
+        examined.await.map_err(|why| self.stop_run(why)).ok()
     }
 }

@@ -27,138 +27,149 @@ use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use tokio_util::sync::CancellationToken;
 
-pub(crate) use course::is_idle;
-pub(crate) use settings::{Limits, Mode, Settings};
+pub(crate) use course::is_level_idle;
+pub(crate) use settings::{EngineSettings, ExecutionMode, InputLimits};
 
-use self::course::Bearing;
-use self::holdings::Holdings;
+use self::course::RunContext;
+use self::holdings::PassMemory;
 use self::passes::Pass;
-use self::prompts::WaitingPrompts;
-use self::slots::Dispatcher;
-use self::turn::Turnstiles;
-use self::window::Window;
-use crate::actions::{Allowance, Performer, Stop};
+use self::prompts::PromptMemory;
+use self::slots::SlotScheduler;
+use self::turn::OrderingGate;
+use self::window::PassWindow;
+use crate::actions::{Executor, JudgeBudget, RunStop};
 use crate::backlog;
-use crate::event::Events;
+use crate::event::EventSink;
 use crate::plan::{Action, ActionId, Plan};
-use crate::record::{Family, Graph, InvocationId, Outcome, RowId};
-use crate::store::{KeptFamilies, Part, Store, Upgrade, Writer};
+use crate::record::{InvocationId, Outcome, RowId, RowTree, WorkflowGraph};
+use crate::store::{RowTreeCache, Store, StoreUpgradeState, StoreWriter, TreeSelection};
 use crate::vendors::RunMode;
 
 /// What a run works with.
-pub(crate) struct Parts<'a> {
+pub(crate) struct EngineContext<'a> {
     pub(crate) plan: &'a Plan,
-    pub(crate) graph: &'a Graph,
-    pub(crate) settings: &'a Settings,
+    pub(crate) graph: &'a WorkflowGraph,
+    pub(crate) settings: &'a EngineSettings,
     /// The rows that a limited run works on, if it leaves some out.
-    pub(crate) trial_rows: Option<HashSet<RowId>>,
+    pub(crate) limited_rows: Option<HashSet<RowId>>,
     pub(crate) invocation: InvocationId,
     pub(crate) store: &'a Store,
-    pub(crate) writer: &'a Writer,
-    pub(crate) performer: &'a Performer<'a>,
-    pub(crate) events: Events,
+    pub(crate) writer: &'a StoreWriter,
+    pub(crate) executor: &'a Executor<'a>,
+    pub(crate) events: EventSink,
     /// Once cancelled, no new work starts. The engine cancels it too, when it cannot go on.
     pub(crate) stop: CancellationToken,
     /// Receives each family's records once they are stored.
-    pub(crate) stored: backlog::Sender,
+    pub(crate) backlog: backlog::BacklogSender,
 }
 
 struct Engine<'a> {
-    parts: Parts<'a>,
-    dispatcher: Dispatcher,
-    prompts: WaitingPrompts,
+    context: EngineContext<'a>,
+    slot_scheduler: SlotScheduler,
+    prompt_memory: PromptMemory,
     /// The families of earlier passes, as far as those read them back from the store.
-    kept: Rc<KeptFamilies>,
+    tree_cache: Rc<RowTreeCache>,
     /// By action, for those with a `judge_budget`.
-    allowances: Vec<Option<Allowance>>,
-    bearing: RefCell<Bearing>,
+    judge_budgets: Vec<Option<JudgeBudget>>,
+    run_context: RefCell<RunContext>,
     is_stateful: bool,
     /// Whether any action's outcome rests on many records.
     has_aggregates: bool,
     /// Whether guard expressions and `drop` lists are applied again, once after an upgrade.
     retests_guards: bool,
-    changes: RefCell<unchecked::Changes>,
+    changes: RefCell<unchecked::InvocationChanges>,
     /// The actions that have parked a task on a batch. Those below them wait, so that it makes no
     /// difference which batch ends first.
     barriers: RefCell<BTreeSet<ActionId>>,
     /// The first reason to stop.
-    stopped_by: RefCell<Option<Stop>>,
+    stop_reason: RefCell<Option<RunStop>>,
 }
 
 /// Does all the work that can be done now. An error says why it ended early.
-pub(crate) async fn drive(parts: Parts<'_>) -> Result<(), Stop> {
+pub(crate) async fn execute(parts: EngineContext<'_>) -> Result<(), RunStop> {
     let engine = Engine {
-        dispatcher: Dispatcher::new(parts.plan, parts.settings),
-        prompts: WaitingPrompts::default(),
-        kept: Rc::default(),
-        allowances: parts.plan.actions.iter().map(Allowance::of).collect(),
-        bearing: Bearing::new(parts.plan, parts.store).map_err(Stop::Broken)?.into(),
+        slot_scheduler: SlotScheduler::new(parts.plan, parts.settings),
+        prompt_memory: PromptMemory::default(),
+        tree_cache: Rc::default(),
+        judge_budgets: parts.plan.actions.iter().map(JudgeBudget::for_action).collect(),
+        run_context: RunContext::new(parts.plan, parts.store).map_err(RunStop::Fatal)?.into(),
         is_stateful: parts.plan.is_stateful(),
-        has_aggregates: parts.plan.actions.iter().any(Action::rests_on_many_records),
-        retests_guards: parts.store.get::<Upgrade>().map_err(Stop::Broken)?.retests_guards,
+        has_aggregates: parts.plan.actions.iter().any(Action::depends_on_many_records),
+        retests_guards: parts
+            .store
+            .load_setting::<StoreUpgradeState>()
+            .map_err(RunStop::Fatal)?
+            .retests_guards,
         changes: RefCell::default(),
         barriers: RefCell::default(),
-        stopped_by: RefCell::default(),
-        parts,
+        stop_reason: RefCell::default(),
+        context: parts,
     };
-    let Parts { plan, graph, settings, .. } = &engine.parts;
-    engine.resume_allowances().map_err(Stop::Broken)?;
-    let passes = passes::of(plan, graph, settings);
-    if !engine.is_stateful && settings.level.is_none() {
-        return engine.passes(passes).await;
+    let EngineContext { plan, graph, settings, .. } = &engine.context;
+    engine.restore_judge_budgets().map_err(RunStop::Fatal)?;
+    let passes = passes::split_into_passes(plan, graph, settings);
+    if !engine.is_stateful && settings.only_level.is_none() {
+        return engine.run_passes(passes).await;
     }
     let mut passes = passes.into_iter().peekable();
     for (number, level) in plan.levels().enumerate() {
         let is_own = |pass: &Pass| plan.actions[pass.actions[0]].level == number;
         let own: Vec<_> = std::iter::from_fn(|| passes.next_if(is_own)).collect();
-        if settings.level.is_none_or(|only| only == number) && !engine.bearing.borrow().is_held {
-            engine.open(level).await?;
-            engine.passes(own).await?;
-            engine.close(level).await?;
+        if settings.only_level.is_none_or(|only| only == number)
+            && !engine.run_context.borrow().is_blocked
+        {
+            engine.begin_level(level).await?;
+            engine.run_passes(own).await?;
+            engine.finish_level(level).await?;
         }
     }
     Ok(())
 }
 
 impl Engine<'_> {
-    async fn passes(&self, passes: Vec<Pass>) -> Result<(), Stop> {
+    async fn run_passes(&self, passes: Vec<Pass>) -> Result<(), RunStop> {
         for pass in passes {
-            let Some(pass) = pass.short_of(self.parts.graph, &self.barriers.borrow()) else {
+            let Some(pass) =
+                pass.without_blocked_actions(self.context.graph, &self.barriers.borrow())
+            else {
                 continue;
             };
-            let done =
-                if pass.by_file { self.by_file(&pass).await } else { self.stream(&pass).await };
+            let done = if pass.is_by_file {
+                self.run_pass_by_file(&pass).await
+            } else {
+                self.run_streaming_pass(&pass).await
+            };
             if let Err(error) = done {
-                self.stop(Stop::Broken(error));
+                self.stop_run(RunStop::Fatal(error));
             }
-            if self.parts.stop.is_cancelled() {
-                return Err(self.stopped_by.take().unwrap_or(Stop::Cancelled));
+            if self.context.stop.is_cancelled() {
+                return Err(self.stop_reason.take().unwrap_or(RunStop::Cancelled));
             }
-            self.note_pass(&pass).map_err(Stop::Broken)?;
+            self.mark_pass_checked(&pass).map_err(RunStop::Fatal)?;
         }
         Ok(())
     }
 
-    async fn stream(&self, pass: &Pass) -> Result<()> {
-        let Parts { plan, settings, stop, .. } = &self.parts;
+    async fn run_streaming_pass(&self, pass: &Pass) -> Result<()> {
+        let EngineContext { plan, settings, stop, .. } = &self.context;
         let ordered = pass.actions.iter().copied();
         let ordered = ordered.filter(|&id| settings.is_ordered(&plan.actions[id]));
-        let mut turnstiles = Turnstiles::new(ordered);
-        let usual = self.dispatcher.window(pass.is_chained());
-        let holdings = Holdings::new(usual, self.dispatcher.slots());
-        let mut window = Window::new(self, pass, &holdings);
-        let mut families = self.families(pass)?;
+        let mut turnstiles = OrderingGate::new(ordered);
+        let usual = self.slot_scheduler.window_size(pass.is_chained());
+        let holdings = PassMemory::new(usual, self.slot_scheduler.slot_count());
+        let mut window = PassWindow::new(self, pass, &holdings);
+        let mut families = self.read_row_trees(pass)?;
         let mut admitted = FuturesUnordered::new();
         loop {
             while window.has_room(admitted.len()) && !stop.is_cancelled() {
                 match families.next() {
                     Some(Ok(family)) if self.is_past_limit(family.row.id) => {}
                     Some(Ok(family)) => {
-                        holdings.admit(&family);
-                        let turns = turnstiles.admit(family.row.file_index);
-                        admitted.push(self.family(pass, family, turns, &holdings));
+                        holdings.add_row_tree(&family);
+                        let turns = turnstiles.issue_turns(family.row.file_index);
+                        admitted.push(self.process_row_tree(pass, family, turns, &holdings));
                     }
-                    Some(Err(error)) => self.stop(Stop::Broken(error)),
+                    Some(Err(error)) => self.stop_run(RunStop::Fatal(error)),
                     None => break,
                 }
             }
@@ -167,11 +178,11 @@ impl Engine<'_> {
             let ended = tokio::select! {
                 biased;
                 ended = admitted.next() => ended,
-                () = window.growth(count) => continue,
+                () = window.wait_for_growth(count) => continue,
             };
-            window.release();
+            window.shrink();
             match ended {
-                Some(Err(error)) => self.stop(Stop::Broken(error)),
+                Some(Err(error)) => self.stop_run(RunStop::Fatal(error)),
                 Some(Ok(())) => {}
                 None => return Ok(()),
             }
@@ -179,34 +190,37 @@ impl Engine<'_> {
     }
 
     /// The families with the pass's own tasks read, and all the actions above settled.
-    fn families(&self, pass: &Pass) -> Result<impl Iterator<Item = Result<Family>> + use<'_>> {
-        let part = Part {
-            settled: pass.earlier.clone(),
-            unsettled: pass.actions.clone(),
-            kept: self.kept.clone(),
+    fn read_row_trees(
+        &self,
+        pass: &Pass,
+    ) -> Result<impl Iterator<Item = Result<RowTree>> + use<'_>> {
+        let part = TreeSelection {
+            to_resolve: pass.earlier_dependencies.clone(),
+            to_load: pass.actions.clone(),
+            cache: self.tree_cache.clone(),
         };
-        self.parts.store.families_in_part(self.parts.graph, part)
+        self.context.store.selected_row_trees(self.context.graph, part)
     }
 
     /// In a batch, an early record's repair comes a round after a later record's judging, so what
     /// is already spent must be known before the first record asks.
-    fn resume_allowances(&self) -> Result<()> {
-        let Parts { plan, graph, store, .. } = &self.parts;
-        for (action, allowance) in plan.actions.iter().zip(&self.allowances) {
+    fn restore_judge_budgets(&self) -> Result<()> {
+        let EngineContext { plan, graph, store, .. } = &self.context;
+        for (action, allowance) in plan.actions.iter().zip(&self.judge_budgets) {
             let is_batched = action.models().any(|model| model.run_mode == RunMode::Batch);
             let Some(allowance) = allowance.as_ref().filter(|_| is_batched) else { continue };
             let (mut spent, mut parked) = (Vec::new(), false);
-            for family in store.outline(graph)? {
+            for family in store.resolved_row_trees_without_source(graph)? {
                 let family = family?;
                 let tasks =
                     family.steps(&graph.nodes[action.id]).iter().flat_map(|step| &step.task);
                 for task in tasks.filter(|task| task.definition == action.definition) {
                     parked |= matches!(task.outcome, Outcome::Parked { .. });
-                    spent.extend(&task.notes.judged);
+                    spent.extend(&task.notes.judged_cases);
                 }
             }
             if parked {
-                allowance.resume(spent);
+                allowance.restore_charged_cases(spent);
             }
         }
         Ok(())
@@ -214,13 +228,13 @@ impl Engine<'_> {
 
     /// Whether a limited run leaves this row and all its results alone.
     fn is_past_limit(&self, row: RowId) -> bool {
-        self.parts.trial_rows.as_ref().is_some_and(|rows| !rows.contains(&row))
+        self.context.limited_rows.as_ref().is_some_and(|rows| !rows.contains(&row))
     }
 
-    fn stop(&self, why: Stop) {
-        if !matches!(why, Stop::Cancelled) {
-            self.stopped_by.borrow_mut().get_or_insert(why);
+    fn stop_run(&self, why: RunStop) {
+        if !matches!(why, RunStop::Cancelled) {
+            self.stop_reason.borrow_mut().get_or_insert(why);
         }
-        self.parts.stop.cancel();
+        self.context.stop.cancel();
     }
 }

@@ -2,40 +2,45 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Mode, Settings};
+use super::{EngineSettings, ExecutionMode};
 use crate::plan::{Action, ActionId, Plan};
-use crate::record::Graph;
+use crate::record::WorkflowGraph;
 
 pub(super) struct Pass {
     /// The actions that do work, in the plan's order.
     pub(super) actions: Vec<ActionId>,
     /// Their branches in earlier passes, whose results are read back from the store.
-    pub(super) earlier: Vec<ActionId>,
+    pub(super) earlier_dependencies: Vec<ActionId>,
     /// By place in `actions`: how many of its branches are in this pass.
-    pub(super) waits_for: Vec<usize>,
+    pub(super) dependency_counts: Vec<usize>,
     /// By place in `actions`: the places of those that have it as a branch.
     pub(super) dependents: Vec<Vec<usize>>,
     /// Its one action needs all the records of a file at once.
-    pub(super) by_file: bool,
+    pub(super) is_by_file: bool,
     pub(super) is_last: bool,
 }
 
-pub(super) fn of(plan: &Plan, graph: &Graph, settings: &Settings) -> Vec<Pass> {
+pub(super) fn split_into_passes(
+    plan: &Plan,
+    graph: &WorkflowGraph,
+    settings: &EngineSettings,
+) -> Vec<Pass> {
     // From a file tool down, the order of records is known only for a whole file.
     let by_file = |action: &Action| {
-        action.file_tool().is_some() || graph.nodes[action.id].ranked && settings.is_ordered(action)
+        action.file_tool().is_some()
+            || graph.nodes[action.id].is_ordered_by_file_tool && settings.is_ordered(action)
     };
-    let is_barrier = |action: &Action| by_file(action) || action.parks();
-    let by_level = plan.is_stateful() || settings.level.is_some();
+    let is_barrier = |action: &Action| by_file(action) || action.parks_tasks();
+    let by_level = plan.is_stateful() || settings.only_level.is_some();
     let mut stages = Vec::with_capacity(plan.actions.len());
     let mut by_stage: BTreeMap<usize, Vec<ActionId>> = BTreeMap::new();
     for action in &plan.actions {
         let after = |&need: &ActionId| stages[need] + usize::from(is_barrier(&plan.actions[need]));
         let stage = match settings.mode {
-            Mode::Auto if by_level => action.level,
-            Mode::Auto => action.needs.iter().map(after).max().unwrap_or(0),
-            Mode::Parallel => action.level,
-            Mode::Sequential => action.id,
+            ExecutionMode::Auto if by_level => action.level,
+            ExecutionMode::Auto => action.needs.iter().map(after).max().unwrap_or(0),
+            ExecutionMode::Parallel => action.level,
+            ExecutionMode::Sequential => action.id,
         };
         stages.push(stage);
         by_stage.entry(stage).or_default().push(action.id);
@@ -55,22 +60,26 @@ pub(super) fn of(plan: &Plan, graph: &Graph, settings: &Settings) -> Vec<Pass> {
 
 impl Pass {
     /// Without the actions below `barriers`. `None` if that leaves nothing to do.
-    pub(super) fn short_of(self, graph: &Graph, barriers: &BTreeSet<ActionId>) -> Option<Self> {
+    pub(super) fn without_blocked_actions(
+        self,
+        graph: &WorkflowGraph,
+        barriers: &BTreeSet<ActionId>,
+    ) -> Option<Self> {
         if barriers.is_empty() {
             return Some(self);
         }
         let held = graph.with_descendants(barriers.iter().copied());
         let actions: Vec<_> = self.actions.into_iter().filter(|&id| !held[id]).collect();
         (!actions.is_empty())
-            .then(|| Self { is_last: self.is_last, ..Self::new(graph, actions, self.by_file) })
+            .then(|| Self { is_last: self.is_last, ..Self::new(graph, actions, self.is_by_file) })
     }
 
     /// Whether one of its actions follows another.
     pub(super) fn is_chained(&self) -> bool {
-        self.waits_for.iter().any(|&branches| branches > 0)
+        self.dependency_counts.iter().any(|&branches| branches > 0)
     }
 
-    fn new(graph: &Graph, actions: Vec<ActionId>, by_file: bool) -> Self {
+    fn new(graph: &WorkflowGraph, actions: Vec<ActionId>, by_file: bool) -> Self {
         let mut earlier = BTreeSet::new();
         let mut waits_for = vec![0; actions.len()];
         let mut dependents = vec![Vec::new(); actions.len()];
@@ -85,6 +94,13 @@ impl Pass {
             }
         }
         let earlier = earlier.into_iter().collect();
-        Self { actions, earlier, waits_for, dependents, by_file, is_last: false }
+        Self {
+            actions,
+            earlier_dependencies: earlier,
+            dependency_counts: waits_for,
+            dependents,
+            is_by_file: by_file,
+            is_last: false,
+        }
     }
 }

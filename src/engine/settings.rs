@@ -4,12 +4,12 @@ use std::collections::HashSet;
 
 use serde::{Deserialize, Serialize};
 
-use crate::plan::{Action, ActionId, Condition};
+use crate::plan::{Action, ActionId, GuardCondition};
 use crate::record::RowId;
-use crate::store::Setting;
+use crate::store::StoredSetting;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
-pub(crate) enum Mode {
+pub(crate) enum ExecutionMode {
     /// Each record moves on as soon as its own inputs are ready
     Auto,
     /// One level at a time, its actions together
@@ -18,55 +18,55 @@ pub(crate) enum Mode {
     Sequential,
 }
 
-pub(crate) struct Settings {
-    pub(crate) mode: Mode,
+pub(crate) struct EngineSettings {
+    pub(crate) mode: ExecutionMode,
     /// Bounds the actions of a level that work at once, and the requests in flight.
     pub(crate) concurrency_limit: usize,
     /// Replaces the bound on requests.
     pub(crate) max_in_flight: Option<usize>,
-    pub(crate) limits: Limits,
+    pub(crate) limits: InputLimits,
     /// When set, the other rows keep what they have.
     pub(crate) only_rows: Option<HashSet<RowId>>,
     /// When set, only the marked actions do work.
-    pub(crate) selected: Option<Vec<bool>>,
+    pub(crate) selected_actions: Option<Vec<bool>>,
     /// When set, only this level is looked at.
-    pub(crate) level: Option<usize>,
+    pub(crate) only_level: Option<usize>,
 }
 
-impl Default for Settings {
+impl Default for EngineSettings {
     fn default() -> Self {
         Self {
-            mode: Mode::Auto,
+            mode: ExecutionMode::Auto,
             concurrency_limit: 5,
             max_in_flight: None,
-            limits: Limits::default(),
+            limits: InputLimits::default(),
             only_rows: None,
-            selected: None,
-            level: None,
+            selected_actions: None,
+            only_level: None,
         }
     }
 }
 
 /// Limits that override every action's own. They are stored, so that a retry keeps to them.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
-pub(crate) struct Limits {
+pub(crate) struct InputLimits {
     pub(crate) records: Option<u64>,
     pub(crate) files: Option<u64>,
 }
 
-impl Limits {
+impl InputLimits {
     pub(crate) fn is_set(self) -> bool {
         self.records.is_some() || self.files.is_some()
     }
 }
 
-impl Setting for Limits {
+impl StoredSetting for InputLimits {
     const NAME: &str = "limits";
 }
 
-impl Settings {
+impl EngineSettings {
     /// The most requests in flight, besides those of actions with slots of their own.
-    pub(crate) fn slots(&self) -> usize {
+    pub(crate) fn shared_slot_count(&self) -> usize {
         self.max_in_flight.unwrap_or(self.concurrency_limit)
     }
 
@@ -76,24 +76,24 @@ impl Settings {
     }
 
     /// Whether it asks for all the work that there is.
-    pub(crate) fn is_whole(&self) -> bool {
+    pub(crate) fn is_full_run(&self) -> bool {
         !self.is_limited()
             && self.only_rows.is_none()
-            && self.selected.is_none()
-            && self.level.is_none()
+            && self.selected_actions.is_none()
+            && self.only_level.is_none()
     }
 
-    pub(crate) fn selects(&self, action: ActionId) -> bool {
-        self.selected.as_ref().is_none_or(|selected| selected[action])
+    pub(crate) fn is_selected(&self, action: ActionId) -> bool {
+        self.selected_actions.as_ref().is_none_or(|selected| selected[action])
     }
 
     /// Whether the action must meet its records in order.
     pub(super) fn is_ordered(&self, action: &Action) -> bool {
         let guard = action.guard.as_ref().map(|guard| &guard.condition);
         self.record_limit(action).is_some()
-            || action.works_in_order()
+            || action.is_sequential()
             || action.checks.judge_budget().is_some()
-            || matches!(guard, Some(Condition::Function { .. }))
+            || matches!(guard, Some(GuardCondition::Function { .. }))
     }
 
     pub(crate) fn record_limit(&self, action: &Action) -> Option<u64> {

@@ -4,61 +4,62 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use super::Engine;
-use super::family::Admission;
-use super::holdings::Holdings;
-use super::prompts::CountingClaimant;
+use super::family::LimitStatus;
+use super::holdings::PassMemory;
+use super::prompts::TrackedSlotRequester;
 use crate::actions::{
-    Allowance, Job, Stop, Ticket, Trail, Verdict, View, flow, outcome_follows_policy, overruled,
-    within_split_limit,
+    BudgetTurn, GuardResult, JudgeBudget, RecordView, RunStop, TaskLog, TaskRequest,
+    enforce_split_limit, flow, outcome_follows_policy, redo_reason,
 };
 use crate::digest::Digest;
-use crate::event::{Due, Event};
+use crate::event::{DueReason, Event};
 use crate::plan::Action;
 use crate::record::{
-    Arrival, Disposition, Family, Input, Outcome, Outdated, RowId, Step, Task, Tasks,
+    ActionInput, Disposition, JoinResult, Outcome, OutdatedReason, RecordStep, RowId, RowTree,
+    Task, TasksByPath,
 };
-use crate::store::{Receipt, TaskKey};
+use crate::store::{CommitReceipt, TaskKey};
 
 /// A record that has met an action's limits and its guard.
-pub(super) struct Screened<'a> {
-    pub(super) arrival: Arrival,
-    pub(super) admission: Admission,
+pub(super) struct ScreenedRecord<'a> {
+    pub(super) join_result: JoinResult,
+    pub(super) limit_status: LimitStatus,
     /// The task stored for its path, which may be out of date.
-    pub(super) stored: Option<&'a Arc<Task>>,
-    pub(super) decision: Decision,
-    pub(super) ticket: Option<Ticket>,
+    pub(super) stored_task: Option<&'a Arc<Task>>,
+    pub(super) decision: TaskDecision,
+    pub(super) budget_turn: Option<BudgetTurn>,
 }
 
-pub(super) enum Decision {
+pub(super) enum TaskDecision {
     /// The store already says all there is to say.
     Keep(Option<Arc<Task>>),
     Write(Arc<Task>),
     /// It gets through, with the guard's warnings.
-    Pass(Vec<String>),
+    Execute(Vec<String>),
 }
 
-impl Screened<'_> {
+impl ScreenedRecord<'_> {
     /// Whether it counts as coming in.
-    pub(super) fn counts(&self) -> bool {
-        match self.arrival {
-            Arrival::Gone(..) => false,
-            Arrival::Ready(_) => self.admission != Admission::Over,
+    pub(super) fn counts_as_input(&self) -> bool {
+        match self.join_result {
+            JoinResult::Excluded(..) => false,
+            JoinResult::Ready(_) => self.limit_status != LimitStatus::Over,
             _ => true,
         }
     }
 }
 
-impl Decision {
-    pub(super) fn done(
+impl TaskDecision {
+    pub(super) fn from_outcome(
         action: &Action,
-        input: &Input,
+        input: &ActionInput,
         observed: Digest,
         outcome: Outcome,
-        trail: Trail,
+        trail: TaskLog,
     ) -> Self {
-        let (Trail { mut notes, calls }, definition) = (trail, action.definition);
+        let (TaskLog { mut notes, calls }, definition) = (trail, action.definition);
         if !matches!(outcome, Outcome::Parked { .. }) {
-            notes.dispatched.clear();
+            notes.dispatch_results.clear();
         }
         let basis = input.digest;
         let task =
@@ -67,19 +68,23 @@ impl Decision {
     }
 
     /// An outcome that was reached before the action saw anything.
-    pub(super) fn unseen(action: &Action, input: &Input, outcome: Outcome) -> Self {
-        Self::done(action, input, Digest::default(), outcome, Trail::default())
+    pub(super) fn from_early_outcome(
+        action: &Action,
+        input: &ActionInput,
+        outcome: Outcome,
+    ) -> Self {
+        Self::from_outcome(action, input, Digest::default(), outcome, TaskLog::default())
     }
 
     fn written_bytes(&self) -> Option<usize> {
         match self {
             Self::Write(task) => Some(task.bytes()),
-            Self::Keep(_) | Self::Pass(_) => None,
+            Self::Keep(_) | Self::Execute(_) => None,
         }
     }
 
     /// Spares the store a write that would change nothing.
-    fn unless_stored(self, stored: Option<&Arc<Task>>) -> Self {
+    fn skip_unchanged_write(self, stored: Option<&Arc<Task>>) -> Self {
         let gist = |task: &Task| {
             let Task { definition, basis, observed, outcome, notes, calls, outdated, redo } = task;
             (
@@ -97,22 +102,23 @@ impl Decision {
     }
 
     /// Carries over what must outlast the stored task, if a new one replaces it.
-    pub(super) fn replacing(
+    pub(super) fn carry_over_from(
         mut self,
         stored: Option<&Arc<Task>>,
         action: &Action,
-        input: &Input,
+        input: &ActionInput,
     ) -> Self {
         if let (Self::Write(task), Some(stored)) = (&mut self, stored) {
-            Arc::make_mut(task).replace(stored, outcome_follows_policy(action, input, stored));
+            Arc::make_mut(task)
+                .carry_over_from(stored, outcome_follows_policy(action, input, stored));
         }
         self
     }
 
     /// Marks a new task as made from an incomplete or outdated set of records.
-    pub(super) fn provisional(mut self) -> Self {
+    pub(super) fn mark_provisional(mut self) -> Self {
         if let Self::Write(task) = &mut self {
-            Arc::make_mut(task).outdated = Some(Outdated::Input);
+            Arc::make_mut(task).outdated = Some(OutdatedReason::Input);
         }
         self
     }
@@ -141,106 +147,126 @@ pub(super) fn observed_digest(
 }
 
 impl Engine<'_> {
-    pub(super) async fn screen<'a>(
+    pub(super) async fn screen_record<'a>(
         &self,
         action: &Action,
-        arrival: Arrival,
-        admission: Admission,
-        tasks: &'a Tasks,
-    ) -> Screened<'a> {
-        let (stored, decision) = match arrival.ready() {
+        arrival: JoinResult,
+        admission: LimitStatus,
+        tasks: &'a TasksByPath,
+    ) -> ScreenedRecord<'a> {
+        let (stored, decision) = match arrival.ready_input() {
             Some(input) => {
                 let (current, stored) =
-                    (Family::current(tasks, input), tasks.get(&input.identity.path));
+                    (RowTree::current_task(tasks, input), tasks.get(&input.identity.path));
                 // An action that is not selected may still find that a change above left it as it was.
                 let may_hold = current.is_none()
                     && stored.is_some_and(|task| task.definition == action.definition);
-                if self.parts.settings.selects(action.id)
+                if self.context.settings.is_selected(action.id)
                     || may_hold && action.file_tool().is_none()
                 {
-                    (stored, self.decide(action, input, admission, current).await)
+                    (stored, self.decide_task(action, input, admission, current).await)
                 } else {
-                    (stored, Decision::Keep(current.cloned()))
+                    (stored, TaskDecision::Keep(current.cloned()))
                 }
             }
-            None => (None, Decision::Keep(None)),
+            None => (None, TaskDecision::Keep(None)),
         };
-        let mut ticket = self.allowances[action.id].as_ref().map(Allowance::ticket);
-        if let Decision::Keep(Some(task)) = &decision {
-            ticket.take().into_iter().for_each(|ticket| ticket.settle(&task.notes.judged));
+        let mut ticket = self.judge_budgets[action.id].as_ref().map(JudgeBudget::next_turn);
+        if let TaskDecision::Keep(Some(task)) = &decision {
+            ticket
+                .take()
+                .into_iter()
+                .for_each(|ticket| ticket.finish_with_stored_cases(&task.notes.judged_cases));
         }
-        Screened { arrival, admission, stored, decision, ticket }
+        ScreenedRecord {
+            join_result: arrival,
+            limit_status: admission,
+            stored_task: stored,
+            decision,
+            budget_turn: ticket,
+        }
     }
 
-    async fn decide(
+    async fn decide_task(
         &self,
         action: &Action,
-        input: &Input,
-        admission: Admission,
+        input: &ActionInput,
+        admission: LimitStatus,
         current: Option<&Arc<Task>>,
-    ) -> Decision {
-        if self.bearing.borrow().course.bars(self.parts.plan, action, input) {
-            return Decision::unseen(action, input, Outcome::Elsewhere);
+    ) -> TaskDecision {
+        if self.run_context.borrow().run_state.excludes_record(self.context.plan, action, input) {
+            return TaskDecision::from_early_outcome(action, input, Outcome::Elsewhere);
         }
         // A file tool's outcome hangs on its other records too.
-        let looks_again = action.file_tool().is_some() || View::reads_files(action);
-        let has_expression = action.guard.as_ref().is_some_and(|guard| !guard.fields().is_empty());
+        let looks_again = action.file_tool().is_some() || RecordView::reads_files(action);
+        let has_expression =
+            action.guard.as_ref().is_some_and(|guard| !guard.field_paths().is_empty());
         let hides_fields = action.llm().is_some() && action.scope.hides_fields();
         let holds = |task: &Arc<Task>| match task.outcome {
-            Outcome::OverLimit => admission == Admission::Over,
+            Outcome::OverLimit => admission == LimitStatus::Over,
             // A limit from the command line takes no result away.
-            _ if admission == Admission::Over && self.parts.settings.is_limited() => true,
-            _ if !task.is_settled() => false,
+            _ if admission == LimitStatus::Over && self.context.settings.is_limited() => true,
+            _ if !task.is_up_to_date() => false,
             Outcome::Dismissed { .. } => true,
             Outcome::Parked { .. } => false,
-            _ if self.parts.plan.is_stepped && action.file_tool().is_none() => true,
-            _ if action.follows_the_run() => false,
+            _ if self.context.plan.is_stepped && action.file_tool().is_none() => true,
+            _ if action.depends_on_run_state() => false,
             _ if self.retests_guards && (has_expression || hides_fields) => false,
-            _ if overruled(self.parts.plan, action, input, task).is_some() => false,
+            _ if redo_reason(self.context.plan, action, input, task).is_some() => false,
             _ if looks_again && task.observed != Digest::default() => false,
-            _ => admission == Admission::Within && task.definition == action.definition,
+            _ => admission == LimitStatus::Within && task.definition == action.definition,
         };
-        if self.sets_aside(action, input) || current.is_some_and(holds) {
-            return Decision::Keep(current.cloned());
+        if self.leaves_task_untouched(action, input) || current.is_some_and(holds) {
+            return TaskDecision::Keep(current.cloned());
         }
         match admission {
-            Admission::Unknown => return Decision::Keep(None),
-            Admission::Over => return Decision::unseen(action, input, Outcome::OverLimit),
-            Admission::Within => {}
+            LimitStatus::Unknown => return TaskDecision::Keep(None),
+            LimitStatus::Over => {
+                return TaskDecision::from_early_outcome(action, input, Outcome::OverLimit);
+            }
+            LimitStatus::Within => {}
         }
-        match self.parts.performer.guard(action, input, &self.globals(action)).await {
-            Ok(Verdict::Pass(warnings)) => Decision::Pass(warnings),
-            Ok(Verdict::Turn(outcome)) => Decision::unseen(action, input, outcome),
+        match self.context.executor.check_guard(action, input, &self.run_namespaces(action)).await {
+            Ok(GuardResult::Pass(warnings)) => TaskDecision::Execute(warnings),
+            Ok(GuardResult::Reject(outcome)) => {
+                TaskDecision::from_early_outcome(action, input, outcome)
+            }
             Err(why) => {
-                self.stop(why);
-                Decision::Keep(None)
+                self.stop_run(why);
+                TaskDecision::Keep(None)
             }
         }
     }
 
     /// Whether this invocation leaves the task as it is, done or not.
-    fn sets_aside(&self, action: &Action, input: &Input) -> bool {
+    fn leaves_task_untouched(&self, action: &Action, input: &ActionInput) -> bool {
         self.retried_rows(action).is_some_and(|rows| !rows.contains(&input.row.id))
-            || input.row.waits_upstream()
+            || input.row.is_waiting_on_upstream()
             || self.is_stopped(action)
     }
 
     /// In a retry, the only rows that the action works on.
     pub(super) fn retried_rows(&self, action: &Action) -> Option<&HashSet<RowId>> {
         // One row can change what a file tool or the state makes of all the others.
-        let rows = self.parts.settings.only_rows.as_ref().filter(|_| !self.is_stateful);
-        rows.filter(|_| !self.parts.graph.nodes[action.id].ranked)
+        let rows = self.context.settings.only_rows.as_ref().filter(|_| !self.is_stateful);
+        rows.filter(|_| !self.context.graph.nodes[action.id].is_ordered_by_file_tool)
     }
 
-    pub(super) async fn step(
+    pub(super) async fn run_step(
         &self,
         action: &Action,
-        screened: Screened<'_>,
-        holdings: Option<&Holdings>,
-    ) -> (Step, Option<Receipt>) {
-        let Screened { arrival, stored, decision, ticket, .. } = screened;
-        let decision = match (decision, arrival.ready()) {
-            (Decision::Pass(warnings), Some(input)) => {
+        screened: ScreenedRecord<'_>,
+        holdings: Option<&PassMemory>,
+    ) -> (RecordStep, Option<CommitReceipt>) {
+        let ScreenedRecord {
+            join_result: arrival,
+            stored_task: stored,
+            decision,
+            budget_turn: ticket,
+            ..
+        } = screened;
+        let decision = match (decision, arrival.ready_input()) {
+            (TaskDecision::Execute(warnings), Some(input)) => {
                 // Later records wait for a ticket's holder, so it must not wait for them.
                 let is_urgent = ticket.is_some();
                 let row = input.row.position;
@@ -249,80 +275,88 @@ impl Engine<'_> {
                     None => None,
                 };
                 let permit = match action.llm() {
-                    Some(_) => Some(self.prompts.permit(action.id, is_urgent).await),
+                    Some(_) => Some(self.prompt_memory.acquire_permit(action.id, is_urgent).await),
                     None => None,
                 };
-                let claimant = self.dispatcher.claimant(action.id, row);
-                let slots = CountingClaimant { claimant, permit };
+                let claimant = self.slot_scheduler.requester(action.id, row);
+                let slots = TrackedSlotRequester { requester: claimant, permit };
                 // Boxed, because a rerun holds many steps and performs few.
                 let decision =
-                    Box::pin(self.perform(action, input, stored, warnings, ticket, slots)).await;
+                    Box::pin(self.execute_task(action, input, stored, warnings, ticket, slots))
+                        .await;
                 if let Some(reservation) = reservation {
-                    reservation.settle(decision.written_bytes());
+                    reservation.finish(decision.written_bytes());
                 }
                 decision
             }
             (decision, _) => decision,
         };
-        let may_repeat = action.follows_the_run() || self.retests_guards;
-        let decision = if may_repeat { decision.unless_stored(stored) } else { decision };
+        let may_repeat = action.depends_on_run_state() || self.retests_guards;
+        let decision = if may_repeat { decision.skip_unchanged_write(stored) } else { decision };
         let mut writes = Vec::new();
-        let step = self.conclude(action, arrival, decision, &mut writes);
-        (step, (!writes.is_empty()).then(|| self.parts.writer.tasks(writes)))
+        let step = self.finish_step(action, arrival, decision, &mut writes);
+        (step, (!writes.is_empty()).then(|| self.context.writer.save_tasks(writes)))
     }
 
     /// Announces the step, and adds to `writes` what the store must learn of it.
-    pub(super) fn conclude(
+    pub(super) fn finish_step(
         &self,
         action: &Action,
-        arrival: Arrival,
-        decision: Decision,
+        arrival: JoinResult,
+        decision: TaskDecision,
         writes: &mut Vec<(TaskKey, Arc<Task>)>,
-    ) -> Step {
-        let task = match (decision, arrival.ready()) {
-            (Decision::Write(task), Some(input)) => {
+    ) -> RecordStep {
+        let task = match (decision, arrival.ready_input()) {
+            (TaskDecision::Write(task), Some(input)) => {
                 // The task's own receipt covers these, since the writer keeps their order.
-                drop(self.parts.performer.store_observations());
-                self.note_write(action).unwrap_or_else(|error| self.stop(Stop::Broken(error)));
-                writes
-                    .push((TaskKey::new(&self.parts.graph.nodes[action.id], input), task.clone()));
+                drop(self.context.executor.store_file_observations());
+                self.mark_dependents_unchecked(action)
+                    .unwrap_or_else(|error| self.stop_run(RunStop::Fatal(error)));
+                writes.push((
+                    TaskKey::new(&self.context.graph.nodes[action.id], input),
+                    task.clone(),
+                ));
                 Some(task).filter(|task| task.basis == input.digest)
             }
-            (Decision::Keep(task), _) => task,
+            (TaskDecision::Keep(task), _) => task,
             _ => None,
         };
-        let step = Step { arrival, task };
-        self.note_step(action, &step);
+        let step = RecordStep { join_result: arrival, task };
+        self.track_outdated_step(action, &step);
         if let Some(disposition) = step.disposition() {
-            if disposition == Disposition::Deferred && action.parks() {
+            if disposition == Disposition::Deferred && action.parks_tasks() {
                 self.barriers.borrow_mut().insert(action.id);
             }
-            (self.parts.events)(Event::Settled { action: action.id, disposition });
+            (self.context.events)(Event::TaskFinished { action: action.id, disposition });
         }
         step
     }
 
-    async fn perform(
+    async fn execute_task(
         &self,
         action: &Action,
-        input: &Input,
+        input: &ActionInput,
         stored: Option<&Arc<Task>>,
         warnings: Vec<String>,
-        ticket: Option<Ticket>,
-        slots: CountingClaimant<'_>,
-    ) -> Decision {
+        ticket: Option<BudgetTurn>,
+        slots: TrackedSlotRequester<'_>,
+    ) -> TaskDecision {
         if self.is_stopped(action) {
-            return Decision::Keep(None);
+            return TaskDecision::Keep(None);
         }
-        if action.once {
-            return self.copy(action, input);
+        if action.is_run_level {
+            return self.copy_run_task_outcome(action, input);
         }
-        if let Some(outcome) = flow::outcome(action, input, &self.globals(action)) {
-            return Decision::unseen(action, input, outcome);
+        if let Some(outcome) =
+            flow::control_flow_outcome(action, input, &self.run_namespaces(action))
+        {
+            return TaskDecision::from_early_outcome(action, input, outcome);
         }
-        let view = match View::new(action, input, &self.globals(action)) {
+        let view = match RecordView::new(action, input, &self.run_namespaces(action)) {
             Ok(view) => view,
-            Err(failure) => return Decision::unseen(action, input, Outcome::Failed(failure)),
+            Err(failure) => {
+                return TaskDecision::from_early_outcome(action, input, Outcome::Failed(failure));
+            }
         };
         let observed =
             observed_digest(view.digest(&warnings), stored, || view.version_1_digest(&warnings));
@@ -333,71 +367,72 @@ impl Engine<'_> {
         });
         if let Some(task) = stored
             && parked.is_none()
-            && task.answers(action.definition, observed)
-            && overruled(self.parts.plan, action, input, task).is_none()
+            && task.is_reusable_for(action.definition, observed)
+            && redo_reason(self.context.plan, action, input, task).is_none()
         {
             if let Some(ticket) = ticket {
-                ticket.settle(&task.notes.judged);
+                ticket.finish_with_stored_cases(&task.notes.judged_cases);
             }
-            return Decision::reuse(task, input.digest);
+            return TaskDecision::reuse(task, input.digest);
         }
-        if !self.parts.settings.selects(action.id) {
-            return Decision::Keep(None);
+        if !self.context.settings.is_selected(action.id) {
+            return TaskDecision::Keep(None);
         }
-        self.announce(action, stored);
-        let job = Job {
+        self.report_task_due(action, stored);
+        let job = TaskRequest {
             row: input.row.id,
             guid: input.identity.guid,
             view,
-            dispatched: parked
+            dispatch_results: parked
                 .filter(|task| task.outdated.is_none())
-                .map(|task| task.notes.dispatched.clone())
+                .map(|task| task.notes.dispatch_results.clone())
                 .unwrap_or_default(),
-            ticket,
+            budget_turn: ticket,
             redo: stored.and_then(|task| task.redo),
             was_parked: parked.is_some(),
         };
-        let mut trail = Trail::default();
+        let mut trail = TaskLog::default();
         trail.notes.warnings = warnings;
-        match self.parts.performer.perform(action, job, &slots, &mut trail).await {
+        match self.context.executor.execute_task(action, job, &slots, &mut trail).await {
             Ok(outcome) => {
-                let outcome = within_split_limit(outcome, input);
+                let outcome = enforce_split_limit(outcome, input);
                 self.stop_if_fatal(action, &outcome);
-                Decision::done(action, input, observed, outcome, trail)
-                    .replacing(stored, action, input)
+                TaskDecision::from_outcome(action, input, observed, outcome, trail)
+                    .carry_over_from(stored, action, input)
             }
             Err(why) => {
-                self.stop(why);
-                Decision::Keep(None)
+                self.stop_run(why);
+                TaskDecision::Keep(None)
             }
         }
     }
 
     /// Says why a task is about to be done, given the one that is stored.
-    pub(super) fn announce(&self, action: &Action, stored: Option<&Arc<Task>>) {
-        let why = stored.map_or(Due::New, |task| match task.outcome {
-            Outcome::OverLimit => Due::New,
-            _ if task.outdated == Some(Outdated::Edited) => Due::Edited,
-            Outcome::Parked { .. } => Due::Unfinished,
-            _ if task.redo.is_some() => Due::Requested,
-            _ if task.outdated.is_some() => Due::Outdated,
-            _ => Due::InputChanged,
+    pub(super) fn report_task_due(&self, action: &Action, stored: Option<&Arc<Task>>) {
+        let why = stored.map_or(DueReason::New, |task| match task.outcome {
+            Outcome::OverLimit => DueReason::New,
+            _ if task.outdated == Some(OutdatedReason::Edited) => DueReason::Edited,
+            Outcome::Parked { .. } => DueReason::Unfinished,
+            _ if task.redo.is_some() => DueReason::Requested,
+            _ if task.outdated.is_some() => DueReason::Outdated,
+            _ => DueReason::InputChanged,
         });
-        (self.parts.events)(Event::Due { action: action.id, why });
+        (self.context.events)(Event::TaskDue { action: action.id, why });
     }
 
     /// In a stepped run, the other actions of the level go on.
     pub(super) fn stop_if_fatal(&self, action: &Action, outcome: &Outcome) {
         match outcome.failure().is_some_and(|failure| failure.fatal) {
-            true if self.parts.plan.is_stepped => {
-                self.bearing.borrow_mut().halted.insert(action.id);
+            true if self.context.plan.is_stepped => {
+                self.run_context.borrow_mut().halted_actions.insert(action.id);
             }
-            true => self.stop(Stop::Cancelled),
+            true => self.stop_run(RunStop::Cancelled),
             false => {}
         }
     }
 
     fn is_stopped(&self, action: &Action) -> bool {
-        self.parts.stop.is_cancelled() || self.bearing.borrow().halted.contains(&action.id)
+        self.context.stop.is_cancelled()
+            || self.run_context.borrow().halted_actions.contains(&action.id)
     }
 }

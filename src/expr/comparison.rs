@@ -10,20 +10,20 @@ use super::Operator;
 use super::decimal::Decimal;
 use super::text_order::{self, TextOperand, is_iso_date};
 use crate::pyjson;
-use crate::text::clipped;
+use crate::text::truncate_chars;
 
 /// Texts that stand for false in some files and for themselves in others, as `NO` does for Norway.
-const MAYBE_FALSE: [&str; 13] = [
+const AMBIGUOUS_FALSE_WORDS: [&str; 13] = [
     "no", "n", "f", "off", "null", "none", "0,0", "0,00", "nein", "non", "falsch", "faux", "falso",
 ];
 
 /// `Ok(None)` is SQL's "unknown".
-pub(super) type Truth = Result<Option<bool>, Incomparable>;
+pub(super) type TruthResult = Result<Option<bool>, ComparisonError>;
 
 /// Says which values an operator cannot be applied to.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
-pub(crate) struct Incomparable(String);
+pub(crate) struct ComparisonError(String);
 
 /// One side of a comparison.
 #[derive(Clone, Copy)]
@@ -43,26 +43,27 @@ impl<'a> Operand<'a> {
         self.is_blank() && !self.is_literal
     }
 
-    fn items(self) -> Result<impl Iterator<Item = Operand<'a>>, Incomparable> {
-        let not_a_list = || Incomparable(format!("{} is not a list", shown(self.value)));
+    fn items(self) -> Result<impl Iterator<Item = Operand<'a>>, ComparisonError> {
+        let not_a_list = || ComparisonError(format!("{} is not a list", display_value(self.value)));
         let items = self.value.as_array().ok_or_else(not_a_list)?;
         Ok(items.iter().map(move |value| Self { value, ..self }))
     }
 }
 
-pub(super) fn compare(left: Operand<'_>, operator: Operator, right: Operand<'_>) -> Truth {
-    let ordered = |test: fn(Ordering) -> bool| order(left, right).map(|order| order.map(test));
-    let texts = || text(left.value).zip(text(right.value));
+pub(super) fn compare(left: Operand<'_>, operator: Operator, right: Operand<'_>) -> TruthResult {
+    let ordered =
+        |test: fn(Ordering) -> bool| order_operands(left, right).map(|order| order.map(test));
+    let texts = || value_as_text(left.value).zip(value_as_text(right.value));
     match operator {
-        Operator::Equal => equals(left, right),
-        Operator::Unequal => Ok(equals(left, right)?.map(|truth| !truth)),
+        Operator::Equal => operands_equal(left, right),
+        Operator::NotEqual => Ok(operands_equal(left, right)?.map(|truth| !truth)),
         Operator::Less => ordered(Ordering::is_lt),
-        Operator::AtMost => ordered(Ordering::is_le),
+        Operator::LessOrEqual => ordered(Ordering::is_le),
         Operator::Greater => ordered(Ordering::is_gt),
-        Operator::AtLeast => ordered(Ordering::is_ge),
+        Operator::GreaterOrEqual => ordered(Ordering::is_ge),
         Operator::In => is_member(left, right),
         Operator::Between => is_between(left, right),
-        Operator::Like => Ok(texts().map(|(text, pattern)| like(&text, &pattern))),
+        Operator::Like => Ok(texts().map(|(text, pattern)| matches_like(&text, &pattern))),
         Operator::Contains if left.value.is_array() => is_member(right, left),
         Operator::Contains => Ok(texts().map(|(text, part)| text.contains(part.as_ref()))),
     }
@@ -70,7 +71,10 @@ pub(super) fn compare(left: Operand<'_>, operator: Operator, right: Operand<'_>)
 
 /// Combines the parts of an `OR` if `decisive` is true, and of an `AND` if it is false. One decisive
 /// part settles the whole, even beside parts that are unknown or cannot be compared.
-pub(super) fn settled_by(decisive: bool, parts: impl IntoIterator<Item = Truth>) -> Truth {
+pub(super) fn combine_truths(
+    decisive: bool,
+    parts: impl IntoIterator<Item = TruthResult>,
+) -> TruthResult {
     let mut result = Ok(Some(!decisive));
     for part in parts {
         match part {
@@ -82,7 +86,7 @@ pub(super) fn settled_by(decisive: bool, parts: impl IntoIterator<Item = Truth>)
     result
 }
 
-fn equals(left: Operand<'_>, right: Operand<'_>) -> Truth {
+fn operands_equal(left: Operand<'_>, right: Operand<'_>) -> TruthResult {
     // `== ""` and `== null` ask for the very values that are unknown to other comparisons.
     for (written, other) in [(left, right), (right, left)] {
         if written.is_literal && written.is_blank() {
@@ -97,24 +101,25 @@ fn equals(left: Operand<'_>, right: Operand<'_>) -> Truth {
     match (left.value, right.value) {
         (Value::String(_), other @ (Value::Number(_) | Value::Bool(_)))
         | (other @ (Value::Number(_) | Value::Bool(_)), Value::String(_)) => {
-            let both = quantity(left.value).zip(quantity(right.value));
+            let both = numeric_value(left.value).zip(numeric_value(right.value));
             let kind = if other.is_number() { "a number" } else { "true or false" };
             let culprit = if left.value.is_string() { left } else { right };
-            let (left, right) = both.ok_or_else(|| is_not(kind, culprit.value, other))?;
+            let (left, right) =
+                both.ok_or_else(|| type_mismatch_error(kind, culprit.value, other))?;
             Ok(Some(left == right))
         }
-        (left, right) => Ok(Some(equal(left, right))),
+        (left, right) => Ok(Some(loosely_equal(left, right))),
     }
 }
 
-fn is_member(item: Operand<'_>, list: Operand<'_>) -> Truth {
+fn is_member(item: Operand<'_>, list: Operand<'_>) -> TruthResult {
     if list.is_unknown() {
         return Ok(None);
     }
     let mut error = None;
     let mut is_comparable = item.is_literal || !item.value.is_string();
     for candidate in list.items()? {
-        match equals(item, candidate) {
+        match operands_equal(item, candidate) {
             Ok(Some(true)) => return Ok(Some(true)),
             Ok(_) => is_comparable |= !candidate.is_blank(),
             Err(found) => error = error.or(Some(found)),
@@ -126,118 +131,126 @@ fn is_member(item: Operand<'_>, list: Operand<'_>) -> Truth {
     }
 }
 
-fn is_between(value: Operand<'_>, bounds: Operand<'_>) -> Truth {
+fn is_between(value: Operand<'_>, bounds: Operand<'_>) -> TruthResult {
     if bounds.is_unknown() {
         return Ok(None);
     }
     let [low, high] = bounds.items()?.collect::<Vec<_>>()[..] else {
-        return Err(Incomparable(format!("{} is not a list of two bounds", shown(bounds.value))));
+        return Err(ComparisonError(format!(
+            "{} is not a list of two bounds",
+            display_value(bounds.value)
+        )));
     };
-    let above = compare(value, Operator::AtLeast, low);
-    let below = compare(value, Operator::AtMost, high);
-    settled_by(false, [above, below])
+    let above = compare(value, Operator::GreaterOrEqual, low);
+    let below = compare(value, Operator::LessOrEqual, high);
+    combine_truths(false, [above, below])
 }
 
-fn order(left: Operand<'_>, right: Operand<'_>) -> Result<Option<Ordering>, Incomparable> {
+fn order_operands(
+    left: Operand<'_>,
+    right: Operand<'_>,
+) -> Result<Option<Ordering>, ComparisonError> {
     if [left, right].iter().any(|side| side.is_unknown() || side.value.is_null()) {
         return Ok(None);
     }
-    let numbers = (Decimal::of(left.value), Decimal::of(right.value));
+    let numbers = (Decimal::from_json(left.value), Decimal::from_json(right.value));
     if let (Some(left), Some(right)) = &numbers {
         return Ok(Some(left.cmp(right)));
     }
     if let (Value::String(first), Value::String(second)) = (left.value, right.value) {
         let has_number = numbers.0.is_some() || numbers.1.is_some();
-        match text_order::order(
+        match text_order::compare_texts(
             TextOperand { text: first, is_literal: left.is_literal },
             TextOperand { text: second, is_literal: right.is_literal },
         ) {
             Ok(order) => return Ok(Some(order)),
             Err(reason) if !has_number || is_iso_date(first) || is_iso_date(second) => {
-                let [first, second] = [left.value, right.value].map(shown);
+                let [first, second] = [left.value, right.value].map(display_value);
                 let message = format!("{first} and {second} cannot be put in order: {reason}");
-                return Err(Incomparable(message));
+                return Err(ComparisonError(message));
             }
             Err(_) => {}
         }
     }
     let (culprit, other) = if numbers.0.is_none() { (left, right) } else { (right, left) };
-    Err(is_not("a number", culprit.value, other.value))
+    Err(type_mismatch_error("a number", culprit.value, other.value))
 }
 
 /// The number that a value stands for, where true is 1 and false is 0.
-fn quantity(value: &Value) -> Option<Decimal> {
+fn numeric_value(value: &Value) -> Option<Decimal> {
     let flag = value.as_bool().or_else(|| {
         let text = value.as_str()?.trim();
         let is_true = text.eq_ignore_ascii_case("true");
         (is_true || text.eq_ignore_ascii_case("false")).then_some(is_true)
     });
-    flag.map(Decimal::of_flag).or_else(|| Decimal::of(value))
+    flag.map(Decimal::from_bool).or_else(|| Decimal::from_json(value))
 }
 
-pub(super) fn is_truthy(value: &Value) -> Result<bool, Incomparable> {
-    let may_be_false = |text: &str| MAYBE_FALSE.iter().any(|word| word.eq_ignore_ascii_case(text));
+pub(super) fn is_truthy(value: &Value) -> Result<bool, ComparisonError> {
+    let may_be_false =
+        |text: &str| AMBIGUOUS_FALSE_WORDS.iter().any(|word| word.eq_ignore_ascii_case(text));
     Ok(match value {
         Value::Null => false,
         Value::String(text) if text.trim().is_empty() => false,
         Value::String(text) if may_be_false(text.trim()) => {
-            return Err(Incomparable(format!(
+            return Err(ComparisonError(format!(
                 "{} is not true or false; compare the field with quoted text, as in `== \"yes\"` \
                  or `!= \"\"`",
-                shown(value)
+                display_value(value)
             )));
         }
         Value::Array(items) => !items.is_empty(),
         Value::Object(map) => !map.is_empty(),
-        _ => quantity(value).is_none_or(|number| !number.is_zero()),
+        _ => numeric_value(value).is_none_or(|number| !number.is_zero()),
     })
 }
 
 /// Compares two values as a guard would, for a sign such as `>=`. `None` if a guard would find the
 /// result unknown, or could not compare them.
 pub(crate) fn compare_values(left: Operand<'_>, sign: &str, right: Operand<'_>) -> Option<bool> {
-    let operator = Operator::SIGNS.into_iter().find(|operator| operator.spelling() == sign)?;
+    let operator = Operator::SYMBOLS.into_iter().find(|operator| operator.as_str() == sign)?;
     compare(left, operator, right).ok()?
 }
 
 /// As Python compares: 1, 1.0 and true are equal, and text equals only text.
-pub(crate) fn equal(left: &Value, right: &Value) -> bool {
+pub(crate) fn loosely_equal(left: &Value, right: &Value) -> bool {
     match (left, right) {
         _ if left == right => true,
         (Value::Number(_) | Value::Bool(_), Value::Number(_) | Value::Bool(_)) => {
-            quantity(left).is_some_and(|number| Some(number) == quantity(right))
+            numeric_value(left).is_some_and(|number| Some(number) == numeric_value(right))
         }
         (Value::Array(a), Value::Array(b)) => {
-            a.len() == b.len() && a.iter().zip(b).all(|(a, b)| equal(a, b))
+            a.len() == b.len() && a.iter().zip(b).all(|(a, b)| loosely_equal(a, b))
         }
         (Value::Object(a), Value::Object(b)) => {
-            a.len() == b.len() && a.iter().all(|(key, a)| b.get(key).is_some_and(|b| equal(a, b)))
+            a.len() == b.len()
+                && a.iter().all(|(key, a)| b.get(key).is_some_and(|b| loosely_equal(a, b)))
         }
         _ => false,
     }
 }
 
-fn is_not(kind: &str, value: &Value, other: &Value) -> Incomparable {
-    let [value, other] = [value, other].map(shown);
-    Incomparable(format!("{value} is not {kind}, so it cannot be compared with {other}"))
+fn type_mismatch_error(kind: &str, value: &Value, other: &Value) -> ComparisonError {
+    let [value, other] = [value, other].map(display_value);
+    ComparisonError(format!("{value} is not {kind}, so it cannot be compared with {other}"))
 }
 
-pub(super) fn shown(value: &Value) -> String {
-    clipped(&value.to_string(), 60).into_owned()
+pub(super) fn display_value(value: &Value) -> String {
+    truncate_chars(&value.to_string(), 60).into_owned()
 }
 
-pub(super) fn text(value: &Value) -> Option<Cow<'_, str>> {
+pub(super) fn value_as_text(value: &Value) -> Option<Cow<'_, str>> {
     Some(match value {
         Value::Null => return None,
         Value::String(text) => text.into(),
         Value::Bool(flag) => if *flag { "True" } else { "False" }.into(),
-        Value::Number(_) => pyjson::canonical(value).into(),
-        Value::Array(_) | Value::Object(_) => pyjson::spaced(value).into(),
+        Value::Number(_) => pyjson::to_canonical_json(value).into(),
+        Value::Array(_) | Value::Object(_) => pyjson::to_spaced_json(value).into(),
     })
 }
 
 /// Each piece between `%` signs is matched at the first place it fits, so nothing backtracks.
-fn like(text: &str, pattern: &str) -> bool {
+fn matches_like(text: &str, pattern: &str) -> bool {
     let folded = |text: &str| -> Vec<char> {
         text.chars().map(|c| c.to_lowercase().next().unwrap_or(c)).collect()
     };

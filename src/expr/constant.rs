@@ -5,50 +5,57 @@
 
 use serde_json::{Value, json};
 
-use super::comparison::{Operand, compare, shown, text};
-use super::evaluation::call;
-use super::{Expr, Field, Node, Operator};
-use crate::diagnostic::nearest;
+use super::comparison::{Operand, compare, display_value, value_as_text};
+use super::evaluation::apply_function;
+use super::{Expr, ExprField, ExprNode, Operator};
+use crate::diagnostic::closest_name;
 
 /// A longer `enum` is not gone through.
-const MOST_CHOICES: usize = 1_000;
+const MAX_ENUM_VALUES: usize = 1_000;
 
 /// What is known of a field.
 #[derive(Clone, Copy)]
-pub(crate) struct Declared<'a> {
+pub(crate) struct DeclaredField<'a> {
     pub(crate) schema: &'a Value,
     /// An optional field may be null.
     pub(crate) required: bool,
 }
 
-pub(crate) struct Constant<'e> {
-    pub(crate) field: &'e Field,
-    verdict: String,
+pub(crate) struct ConstantComparison<'e> {
+    pub(crate) field: &'e ExprField,
+    summary: String,
     /// Completes "the field is ...".
-    allowed: String,
+    allowed_values: String,
     pub(crate) hint: String,
 }
 
-impl Constant<'_> {
+impl ConstantComparison<'_> {
     /// `condition` is the text that was parsed.
     pub(crate) fn message(&self, condition: &str) -> String {
         let name = condition.get(self.field.span.clone()).unwrap_or_default();
-        format!("{}, since `{name}` is {}", self.verdict, self.allowed)
+        format!("{}, since `{name}` is {}", self.summary, self.allowed_values)
     }
 }
 
-type Lookup<'l, 's> = &'l dyn Fn(&[String]) -> Option<Declared<'s>>;
+type FieldSchemaLookup<'l, 's> = &'l dyn Fn(&[String]) -> Option<DeclaredField<'s>>;
 
 impl Expr {
-    pub(crate) fn constants(&self, declared: Lookup<'_, '_>) -> Vec<Constant<'_>> {
+    pub(crate) fn constant_comparisons(
+        &self,
+        declared: FieldSchemaLookup<'_, '_>,
+    ) -> Vec<ConstantComparison<'_>> {
         let (mut open, mut found) = (vec![&self.root], Vec::new());
         while let Some(node) = open.pop() {
             match node {
-                Node::All(parts) | Node::Any(parts) => open.extend(parts.iter().rev()),
-                Node::Not(operand) => open.push(operand),
-                Node::Compare { left, operator, negated, right } => {
-                    let sides = self.side(left, declared).zip(self.side(right, declared));
-                    found.extend(sides.and_then(|(a, b)| judge(a, *operator, *negated, b)));
+                ExprNode::And(parts) | ExprNode::Or(parts) => open.extend(parts.iter().rev()),
+                ExprNode::Not(operand) => open.push(operand),
+                ExprNode::Compare { left, operator, negated, right } => {
+                    let sides = self
+                        .operand_domain(left, declared)
+                        .zip(self.operand_domain(right, declared));
+                    found.extend(
+                        sides.and_then(|(a, b)| detect_constant(a, *operator, *negated, b)),
+                    );
                 }
                 _ => {}
             }
@@ -56,17 +63,23 @@ impl Expr {
         found
     }
 
-    fn side<'e, 's>(&'e self, node: &Node, declared: Lookup<'_, 's>) -> Option<Side<'e, 's>> {
+    fn operand_domain<'e, 's>(
+        &'e self,
+        node: &ExprNode,
+        declared: FieldSchemaLookup<'_, 's>,
+    ) -> Option<OperandDomain<'e, 's>> {
         match node {
-            Node::Literal(value) => Some(Side::only(value.clone())),
-            Node::Field(index) => {
+            ExprNode::Literal(value) => Some(OperandDomain::from_literal(value.clone())),
+            ExprNode::Field(index) => {
                 let field = &self.fields[*index];
-                Side::of(field, declared(&field.path)?)
+                OperandDomain::from_field(field, declared(&field.path)?)
             }
-            Node::Call(function, argument) => {
-                let side = self.side(argument, declared).filter(|side| side.types.is_empty())?;
-                let values = side.values.iter().map(|value| call(*function, value));
-                Some(Side { values: values.collect(), ..side })
+            ExprNode::Call(function, argument) => {
+                let side = self
+                    .operand_domain(argument, declared)
+                    .filter(|side| side.open_types.is_empty())?;
+                let values = side.values.iter().map(|value| apply_function(*function, value));
+                Some(OperandDomain { values: values.collect(), ..side })
             }
             _ => None,
         }
@@ -74,24 +87,27 @@ impl Expr {
 }
 
 /// The values that one side of a comparison can have.
-struct Side<'e, 's> {
-    field: Option<(&'e Field, &'s Value)>,
+struct OperandDomain<'e, 's> {
+    field: Option<(&'e ExprField, &'s Value)>,
     values: Vec<Value>,
     /// It can also be any value of these types.
-    types: Vec<&'s str>,
+    open_types: Vec<&'s str>,
 }
 
-impl<'e, 's> Side<'e, 's> {
-    fn only(value: Value) -> Self {
-        Self { field: None, values: vec![value], types: Vec::new() }
+impl<'e, 's> OperandDomain<'e, 's> {
+    fn from_literal(value: Value) -> Self {
+        Self { field: None, values: vec![value], open_types: Vec::new() }
     }
 
-    fn of(field: &'e Field, Declared { schema, required }: Declared<'s>) -> Option<Self> {
+    fn from_field(
+        field: &'e ExprField,
+        DeclaredField { schema, required }: DeclaredField<'s>,
+    ) -> Option<Self> {
         let (mut values, mut types) = (Vec::new(), Vec::new());
-        match choices(schema) {
+        match enum_values(schema) {
             Some(choices) => values.extend_from_slice(choices),
             None => {
-                for name in self::types(schema)? {
+                for name in self::schema_types(schema)? {
                     match name {
                         "null" => values.push(Value::Null),
                         "boolean" => values.extend([true, false].map(Value::Bool)),
@@ -101,27 +117,27 @@ impl<'e, 's> Side<'e, 's> {
             }
         }
         values.extend((!required).then_some(Value::Null));
-        Some(Self { field: Some((field, schema)), values, types })
+        Some(Self { field: Some((field, schema)), values, open_types: types })
     }
 
     /// For a field that is a list, its items.
-    fn items(&self) -> Option<Self> {
-        let (field, schema) = self.field.filter(|_| self.types == ["array"])?;
+    fn item_domain(&self) -> Option<Self> {
+        let (field, schema) = self.field.filter(|_| self.open_types == ["array"])?;
         let items = schema.get("items").filter(|_| schema.get("prefixItems").is_none())?;
-        Self::of(field, Declared { schema: items, required: true })
+        Self::from_field(field, DeclaredField { schema: items, required: true })
     }
 
     /// The least and the greatest of each type, and those of `others` that it can be.
-    fn samples(&self, others: &[Value]) -> Vec<Value> {
+    fn sample_values(&self, others: &[Value]) -> Vec<Value> {
         let mut samples = self.values.clone();
         let Some((_, schema)) = self.field else { return samples };
-        let others = others.iter().flat_map(|other| [other].into_iter().chain(listed(other)));
-        for name in &self.types {
+        let others = others.iter().flat_map(|other| [other].into_iter().chain(array_items(other)));
+        for name in &self.open_types {
             match *name {
                 "string" => {
                     samples.extend(["", "\0", "-1e999", "1e999"].map(Value::from));
                     samples.push(json!(char::MAX));
-                    samples.extend(others.clone().filter_map(text).map(Value::from));
+                    samples.extend(others.clone().filter_map(value_as_text).map(Value::from));
                 }
                 "array" => {
                     samples.push(json!([]));
@@ -132,7 +148,7 @@ impl<'e, 's> Side<'e, 's> {
                     samples.extend(others.clone().filter(|it| it.is_object()).cloned());
                 }
                 _ => {
-                    let [least, most] = bounds(schema);
+                    let [least, most] = numeric_bounds(schema);
                     let bounds = json!([
                         least.unwrap_or(&json!(f64::MIN)),
                         most.unwrap_or(&json!(f64::MAX))
@@ -146,15 +162,18 @@ impl<'e, 's> Side<'e, 's> {
                     };
                     samples.extend(others.clone().filter(within).cloned());
                     samples.extend(flags.iter().filter(within).cloned());
-                    samples.extend_from_slice(listed(&bounds));
+                    samples.extend_from_slice(array_items(&bounds));
                 }
             }
         }
         samples
     }
 
-    fn can(&self, operator: Operator, negated: bool, other: &Self) -> bool {
-        let (ours, theirs) = (self.samples(&other.samples(&[])), other.samples(&self.samples(&[])));
+    fn can_satisfy(&self, operator: Operator, negated: bool, other: &Self) -> bool {
+        let (ours, theirs) = (
+            self.sample_values(&other.sample_values(&[])),
+            other.sample_values(&self.sample_values(&[])),
+        );
         let holds =
             |a, b| compare(self.operand(a), operator, other.operand(b)) == Ok(Some(!negated));
         ours.iter().any(|a| theirs.iter().any(|b| holds(a, b)))
@@ -165,70 +184,81 @@ impl<'e, 's> Side<'e, 's> {
     }
 }
 
-fn judge<'e>(
-    left: Side<'e, '_>,
+fn detect_constant<'e>(
+    left: OperandDomain<'e, '_>,
     operator: Operator,
     negated: bool,
-    right: Side<'e, '_>,
-) -> Option<Constant<'e>> {
+    right: OperandDomain<'e, '_>,
+) -> Option<ConstantComparison<'e>> {
     let always = |is_true: bool| {
         let result = if is_true { "never false" } else { "always false" };
         format!("this comparison is {result}")
     };
-    let member = |list: &Side<'e, '_>, item: &Side<'e, '_>| {
-        let items = list.items().filter(|items| !items.can(Operator::Equal, false, item))?;
-        let constant = explain(&items, item, always(negated))?;
-        Some(Constant {
-            allowed: format!("a list whose items are each {}", constant.allowed),
+    let member = |list: &OperandDomain<'e, '_>, item: &OperandDomain<'e, '_>| {
+        let items =
+            list.item_domain().filter(|items| !items.can_satisfy(Operator::Equal, false, item))?;
+        let constant = explain_constant(&items, item, always(negated))?;
+        Some(ConstantComparison {
+            allowed_values: format!("a list whose items are each {}", constant.allowed_values),
             ..constant
         })
     };
-    let is_open = |side: &Side| !side.types.is_empty();
+    let is_open = |side: &OperandDomain| !side.open_types.is_empty();
     let verdict = match operator {
         Operator::Contains if is_open(&left) => return member(&left, &right),
         Operator::In if is_open(&right) => return member(&right, &left),
         Operator::Like | Operator::Contains if is_open(&left) || is_open(&right) => return None,
         Operator::Between if is_open(&right) => return None,
         Operator::In if let (None, [Value::Array(items)]) = (right.field, &right.values[..]) => {
-            let mut items = items.iter().map(|item| Side::only(item.clone()));
-            let stray = items.find(|item| !left.can(Operator::Equal, false, item))?;
-            return explain(&left, &stray, format!("{} never matches", shown(&stray.values[0])));
+            let mut items = items.iter().map(|item| OperandDomain::from_literal(item.clone()));
+            let stray = items.find(|item| !left.can_satisfy(Operator::Equal, false, item))?;
+            return explain_constant(
+                &left,
+                &stray,
+                format!("{} never matches", display_value(&stray.values[0])),
+            );
         }
-        Operator::Unequal => (!left.can(Operator::Equal, false, &right)).then(|| always(true))?,
-        _ => (!left.can(operator, negated, &right)).then(|| always(false))?,
+        Operator::NotEqual => {
+            (!left.can_satisfy(Operator::Equal, false, &right)).then(|| always(true))?
+        }
+        _ => (!left.can_satisfy(operator, negated, &right)).then(|| always(false))?,
     };
     match left.field {
-        Some(_) => explain(&left, &right, verdict),
-        None => explain(&right, &left, verdict),
+        Some(_) => explain_constant(&left, &right, verdict),
+        None => explain_constant(&right, &left, verdict),
     }
 }
 
-fn explain<'e>(side: &Side<'e, '_>, other: &Side, verdict: String) -> Option<Constant<'e>> {
+fn explain_constant<'e>(
+    side: &OperandDomain<'e, '_>,
+    other: &OperandDomain,
+    verdict: String,
+) -> Option<ConstantComparison<'e>> {
     let (field, schema) = side.field?;
     let literal = other.values.first().filter(|_| other.field.is_none());
-    let literal = literal.map(|value| listed(value).first().unwrap_or(value));
+    let literal = literal.map(|value| array_items(value).first().unwrap_or(value));
     let words = side.values.iter().filter_map(Value::as_str);
     let hint = match literal {
         Some(Value::Null) => "test it with `IS NULL` or `IS NOT NULL`".to_owned(),
-        Some(Value::String(text)) if let Some(near) = nearest(text, words) => {
-            format!("did you mean {}?", shown(&near.into()))
+        Some(Value::String(text)) if let Some(near) = closest_name(text, words) => {
+            format!("did you mean {}?", display_value(&near.into()))
         }
         _ => "change the condition, or the field's schema".to_owned(),
     };
-    let mut allowed = describe(schema);
+    let mut allowed = describe_schema(schema);
     if let Some((_, theirs)) = other.field {
-        allowed += &format!(", and the other side is {}", describe(theirs));
+        allowed += &format!(", and the other side is {}", describe_schema(theirs));
     }
-    Some(Constant { field, verdict, allowed, hint })
+    Some(ConstantComparison { field, summary: verdict, allowed_values: allowed, hint })
 }
 
-fn describe(schema: &Value) -> String {
-    if let Some(choices) = choices(schema) {
-        let first: Vec<_> = choices.iter().take(10).map(shown).collect();
+fn describe_schema(schema: &Value) -> String {
+    if let Some(choices) = enum_values(schema) {
+        let first: Vec<_> = choices.iter().take(10).map(display_value).collect();
         let rest = if choices.len() > first.len() { " and others" } else { "" };
         return format!("one of {}{rest}", first.join(", "));
     }
-    let name = |name| match (name, bounds(schema)) {
+    let name = |name| match (name, numeric_bounds(schema)) {
         ("string", _) => "text".to_owned(),
         ("boolean", _) => "true or false".to_owned(),
         ("array", _) => "a list".to_owned(),
@@ -239,24 +269,25 @@ fn describe(schema: &Value) -> String {
         (_, [None, Some(most)]) => format!("a number up to {most}"),
         (_, [None, None]) => "a number".to_owned(),
     };
-    types(schema).into_iter().flatten().map(name).collect::<Vec<_>>().join(" or ")
+    schema_types(schema).into_iter().flatten().map(name).collect::<Vec<_>>().join(" or ")
 }
 
-fn listed(value: &Value) -> &[Value] {
+fn array_items(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }
 
-fn choices(schema: &Value) -> Option<&[Value]> {
+fn enum_values(schema: &Value) -> Option<&[Value]> {
     let only = schema.get("const").map(std::slice::from_ref);
-    only.or(schema.get("enum").map(listed)).filter(|all| (1..=MOST_CHOICES).contains(&all.len()))
+    only.or(schema.get("enum").map(array_items))
+        .filter(|all| (1..=MAX_ENUM_VALUES).contains(&all.len()))
 }
 
-fn types(schema: &Value) -> Option<impl Iterator<Item = &str>> {
+fn schema_types(schema: &Value) -> Option<impl Iterator<Item = &str>> {
     let written = schema.get("type")?;
-    Some([written].into_iter().chain(listed(written)).filter_map(Value::as_str))
+    Some([written].into_iter().chain(array_items(written)).filter_map(Value::as_str))
 }
 
-fn bounds(schema: &Value) -> [Option<&Value>; 2] {
+fn numeric_bounds(schema: &Value) -> [Option<&Value>; 2] {
     [["minimum", "exclusiveMinimum"], ["maximum", "exclusiveMaximum"]]
         .map(|keys| keys.iter().find_map(|key| schema.get(key).filter(|bound| bound.is_number())))
 }
@@ -281,10 +312,14 @@ mod tests {
     fn messages(condition: &str) -> Vec<String> {
         let fields = fields();
         let declared = |path: &[String]| {
-            Some(Declared { schema: &fields.get(&path[0])?[0], required: path[0] != "note" })
+            Some(DeclaredField { schema: &fields.get(&path[0])?[0], required: path[0] != "note" })
         };
         let parsed = Expr::parse(condition).unwrap();
-        parsed.constants(&declared).iter().map(|found| found.message(condition)).collect()
+        parsed
+            .constant_comparisons(&declared)
+            .iter()
+            .map(|found| found.message(condition))
+            .collect()
     }
 
     #[test]
@@ -317,11 +352,12 @@ mod tests {
         let calls = ["UPPER(mood)", "LENGTH(mood)", "LENGTH(note)", "unknown"];
         let names = fields.as_object().unwrap().keys().map(String::as_str);
         let sides: Vec<_> = names.chain(calls).chain(literals.split(' ')).collect();
-        let words = Operator::WORDS.map(|word| format!("NOT {}", word.spelling()));
-        let plain = Operator::SIGNS.into_iter().chain(Operator::WORDS);
-        let plain = plain.map(|operator| operator.spelling().to_owned());
-        let values = |field: Option<&&Field>| match field.and_then(|it| fields.get(&it.path[0])) {
-            Some(field) => listed(&field[1]),
+        let words = Operator::KEYWORDS.map(|word| format!("NOT {}", word.as_str()));
+        let plain = Operator::SYMBOLS.into_iter().chain(Operator::KEYWORDS);
+        let plain = plain.map(|operator| operator.as_str().to_owned());
+        let values = |field: Option<&&ExprField>| match field.and_then(|it| fields.get(&it.path[0]))
+        {
+            Some(field) => array_items(&field[1]),
             None => std::slice::from_ref(&Value::Null),
         };
         let mut judged = 0;
@@ -339,7 +375,7 @@ mod tests {
                 for a in values(read.first()) {
                     for b in values(read.get(1)) {
                         let root = |name: &str| Some(if name == read[0].path[0] { a } else { b });
-                        assert_ne!(refuted.holds(&root), Ok(true), "{condition}: {a}, {b}");
+                        assert_ne!(refuted.evaluate(&root), Ok(true), "{condition}: {a}, {b}");
                         judged += 1;
                     }
                 }

@@ -16,7 +16,7 @@ pub(super) struct Decimal {
 
 impl Decimal {
     /// Reads a number, or text that holds nothing but a number.
-    pub(super) fn of(value: &Value) -> Option<Self> {
+    pub(super) fn from_json(value: &Value) -> Option<Self> {
         match value {
             Value::Number(number) => Self::parse(number.as_str()),
             Value::String(text) => Self::parse(text.trim()),
@@ -24,7 +24,7 @@ impl Decimal {
         }
     }
 
-    pub(super) fn of_flag(flag: bool) -> Self {
+    pub(super) fn from_bool(flag: bool) -> Self {
         if flag { Self { sign: 1, exponent: 1, digits: "1".into() } } else { Self::default() }
     }
 

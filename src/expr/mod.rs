@@ -16,54 +16,54 @@ use std::ops::Range;
 
 use serde_json::Value;
 
-pub(crate) use self::comparison::{Incomparable, Operand, compare_values, equal};
-pub(crate) use self::constant::Declared;
+pub(crate) use self::comparison::{ComparisonError, Operand, compare_values, loosely_equal};
+pub(crate) use self::constant::DeclaredField;
 pub(crate) use crate::text::SyntaxError;
 
 /// A parsed condition. It prints in one canonical spelling, whatever its spacing, case and quotes were.
 #[derive(Clone, Debug)]
 pub(crate) struct Expr {
-    root: Node,
-    fields: Vec<Field>,
+    root: ExprNode,
+    fields: Vec<ExprField>,
 }
 
 /// A dotted path that a condition reads.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Field {
+pub(crate) struct ExprField {
     pub(crate) path: Vec<String>,
     /// Bytes of the condition's text.
     pub(crate) span: Range<usize>,
 }
 
 #[derive(Clone, Debug)]
-enum Node {
+enum ExprNode {
     Literal(Value),
     /// An index into [`Expr::fields`].
     Field(usize),
-    Call(Function, Box<Node>),
+    Call(ExprFunction, Box<ExprNode>),
     IsNull {
-        operand: Box<Node>,
+        operand: Box<ExprNode>,
         negated: bool,
     },
     Compare {
-        left: Box<Node>,
+        left: Box<ExprNode>,
         operator: Operator,
         negated: bool,
-        right: Box<Node>,
+        right: Box<ExprNode>,
     },
-    Not(Box<Node>),
-    All(Vec<Node>),
-    Any(Vec<Node>),
+    Not(Box<ExprNode>),
+    And(Vec<ExprNode>),
+    Or(Vec<ExprNode>),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Operator {
     Equal,
-    Unequal,
+    NotEqual,
     Less,
-    AtMost,
+    LessOrEqual,
     Greater,
-    AtLeast,
+    GreaterOrEqual,
     In,
     Like,
     Contains,
@@ -71,19 +71,25 @@ enum Operator {
 }
 
 impl Operator {
-    const SIGNS: [Self; 6] =
-        [Self::Equal, Self::Unequal, Self::Less, Self::AtMost, Self::Greater, Self::AtLeast];
+    const SYMBOLS: [Self; 6] = [
+        Self::Equal,
+        Self::NotEqual,
+        Self::Less,
+        Self::LessOrEqual,
+        Self::Greater,
+        Self::GreaterOrEqual,
+    ];
     /// These can follow `NOT`.
-    const WORDS: [Self; 4] = [Self::In, Self::Like, Self::Contains, Self::Between];
+    const KEYWORDS: [Self; 4] = [Self::In, Self::Like, Self::Contains, Self::Between];
 
-    fn spelling(self) -> &'static str {
+    fn as_str(self) -> &'static str {
         match self {
             Self::Equal => "==",
-            Self::Unequal => "!=",
+            Self::NotEqual => "!=",
             Self::Less => "<",
-            Self::AtMost => "<=",
+            Self::LessOrEqual => "<=",
             Self::Greater => ">",
-            Self::AtLeast => ">=",
+            Self::GreaterOrEqual => ">=",
             Self::In => "IN",
             Self::Like => "LIKE",
             Self::Contains => "CONTAINS",
@@ -93,17 +99,17 @@ impl Operator {
 }
 
 #[derive(Clone, Copy, Debug)]
-enum Function {
+enum ExprFunction {
     Length,
     Upper,
     Lower,
     Trim,
 }
 
-impl Function {
+impl ExprFunction {
     const ALL: [Self; 4] = [Self::Length, Self::Upper, Self::Lower, Self::Trim];
 
-    fn spelling(self) -> &'static str {
+    fn as_str(self) -> &'static str {
         match self {
             Self::Length => "LENGTH",
             Self::Upper => "UPPER",
@@ -119,22 +125,22 @@ impl Expr {
     }
 
     /// Every mention of a field, from left to right.
-    pub(crate) fn fields(&self) -> Vec<&Field> {
+    pub(crate) fn fields(&self) -> Vec<&ExprField> {
         self.fields.iter().collect()
     }
 
-    pub(crate) fn fields_mut(&mut self) -> Vec<&mut Field> {
+    pub(crate) fn fields_mut(&mut self) -> Vec<&mut ExprField> {
         self.fields.iter_mut().collect()
     }
 
     /// The paths that it tests for null, as one does with a field that may be missing.
-    pub(crate) fn probed(&self) -> HashSet<&[String]> {
+    pub(crate) fn null_tested_paths(&self) -> HashSet<&[String]> {
         let (mut open, mut probed) = (vec![&self.root], HashSet::new());
         while let Some(node) = open.pop() {
             match node {
-                Node::All(parts) | Node::Any(parts) => open.extend(parts),
-                Node::Not(operand) => open.push(operand),
-                Node::IsNull { operand, .. } if let Node::Field(index) = **operand => {
+                ExprNode::And(parts) | ExprNode::Or(parts) => open.extend(parts),
+                ExprNode::Not(operand) => open.push(operand),
+                ExprNode::IsNull { operand, .. } if let ExprNode::Field(index) = **operand => {
                     probed.insert(&self.fields[index].path[..]);
                 }
                 _ => {}
@@ -144,66 +150,77 @@ impl Expr {
     }
 
     /// Whether the condition is true; unknown counts as false. `root` resolves a path's first name.
-    pub(crate) fn holds<'a>(
+    pub(crate) fn evaluate<'a>(
         &self,
         root: &dyn Fn(&str) -> Option<&'a Value>,
-    ) -> Result<bool, Incomparable> {
-        Ok(evaluation::Record { fields: &self.fields, root }.truth(&self.root)? == Some(true))
+    ) -> Result<bool, ComparisonError> {
+        Ok(evaluation::ExprEvaluator { fields: &self.fields, resolve_root: root }
+            .eval_truth(&self.root)?
+            == Some(true))
     }
 
-    fn print(&self, node: &Node, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+    fn write_node(&self, node: &ExprNode, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let not = |negated: &bool| if *negated { "NOT " } else { "" };
         match node {
-            Node::Literal(value) => f.write_str(&crate::pyjson::spaced(value)),
-            Node::Field(index) => f.write_str(&self.fields[*index].path.join(".")),
-            Node::Call(function, argument) => {
-                write!(f, "{}(", function.spelling())?;
-                self.print(argument, f)?;
+            ExprNode::Literal(value) => f.write_str(&crate::pyjson::to_spaced_json(value)),
+            ExprNode::Field(index) => f.write_str(&self.fields[*index].path.join(".")),
+            ExprNode::Call(function, argument) => {
+                write!(f, "{}(", function.as_str())?;
+                self.write_node(argument, f)?;
                 f.write_str(")")
             }
-            Node::IsNull { operand, negated } => {
-                self.print_within(node, operand, f)?;
+            ExprNode::IsNull { operand, negated } => {
+                self.write_child(node, operand, f)?;
                 write!(f, " IS {}NULL", not(negated))
             }
-            Node::Compare { left, operator, negated, right } => {
-                self.print_within(node, left, f)?;
-                write!(f, " {}{} ", not(negated), operator.spelling())?;
-                self.print_within(node, right, f)
+            ExprNode::Compare { left, operator, negated, right } => {
+                self.write_child(node, left, f)?;
+                write!(f, " {}{} ", not(negated), operator.as_str())?;
+                self.write_child(node, right, f)
             }
-            Node::Not(operand) => {
+            ExprNode::Not(operand) => {
                 f.write_str("NOT ")?;
-                self.print_within(node, operand, f)
+                self.write_child(node, operand, f)
             }
-            Node::All(parts) | Node::Any(parts) => {
+            ExprNode::And(parts) | ExprNode::Or(parts) => {
                 parts.iter().enumerate().try_for_each(|(index, part)| {
                     if index > 0 {
-                        f.write_str(if matches!(node, Node::All(_)) { " AND " } else { " OR " })?;
+                        f.write_str(if matches!(node, ExprNode::And(_)) {
+                            " AND "
+                        } else {
+                            " OR "
+                        })?;
                     }
-                    self.print_within(node, part, f)
+                    self.write_child(node, part, f)
                 })
             }
         }
     }
 
-    fn print_within(&self, parent: &Node, node: &Node, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let binding = |node: &Node| match node {
-            Node::Any(_) => 0,
-            Node::All(_) => 1,
-            Node::Not(_) => 2,
-            Node::Compare { .. } | Node::IsNull { .. } => 3,
-            Node::Literal(_) | Node::Field(_) | Node::Call(..) => 4,
+    fn write_child(
+        &self,
+        parent: &ExprNode,
+        node: &ExprNode,
+        f: &mut fmt::Formatter<'_>,
+    ) -> fmt::Result {
+        let binding = |node: &ExprNode| match node {
+            ExprNode::Or(_) => 0,
+            ExprNode::And(_) => 1,
+            ExprNode::Not(_) => 2,
+            ExprNode::Compare { .. } | ExprNode::IsNull { .. } => 3,
+            ExprNode::Literal(_) | ExprNode::Field(_) | ExprNode::Call(..) => 4,
         };
         if binding(node) > binding(parent) {
-            return self.print(node, f);
+            return self.write_node(node, f);
         }
         f.write_str("(")?;
-        self.print(node, f)?;
+        self.write_node(node, f)?;
         f.write_str(")")
     }
 }
 
 impl fmt::Display for Expr {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.print(&self.root, f)
+        self.write_node(&self.root, f)
     }
 }

@@ -2,13 +2,13 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::Value;
 
-use super::{Expr, Incomparable};
+use super::{ComparisonError, Expr};
 
-fn holds(condition: &str) -> bool {
-    test(condition) == Ok(true)
+fn is_true(condition: &str) -> bool {
+    evaluate(condition) == Ok(true)
 }
 
-fn test(condition: &str) -> Result<bool, Incomparable> {
+fn evaluate(condition: &str) -> Result<bool, ComparisonError> {
     let record: Value = serde_json::from_str(
         r#"{"skipped": null, "r": {"n": 5, "f": 5.0, "s": "Rye Loaf", "digits": "5", "yes": true, "no": false,
             "nil": null, "tags": ["category", 2], "range": [1, 9], "id": 12345678901234567890123, "file": "a"}}"#,
@@ -16,7 +16,7 @@ fn test(condition: &str) -> Result<bool, Incomparable> {
     .unwrap();
     Expr::parse(condition)
         .unwrap_or_else(|error| panic!("{condition}: {error}"))
-        .holds(&|name| record.get(name))
+        .evaluate(&|name| record.get(name))
 }
 
 #[test]
@@ -38,7 +38,7 @@ fn true_conditions() {
         "NOT (r.gone == 1 AND r.no)",
         r#"r.file == "a" and 'it\'s' == "it's" and '\d' == "\\d""#,
     ] {
-        assert!(holds(condition), "{condition}");
+        assert!(is_true(condition), "{condition}");
     }
 }
 
@@ -50,7 +50,7 @@ fn false_and_unknown_conditions() {
         "r.nil CONTAINS 'a' or r.nil NOT CONTAINS 'a' or r.nil LIKE '%'",
         "r.s == yes or skipped or r.nil or 0.0 or '' or []",
     ] {
-        assert_eq!(test(condition), Ok(false), "{condition}");
+        assert_eq!(evaluate(condition), Ok(false), "{condition}");
     }
 }
 
@@ -58,7 +58,7 @@ fn false_and_unknown_conditions() {
 fn what_cannot_be_compared_is_an_error() {
     for condition in ["r.n NOT IN r.s", "r.s NOT BETWEEN 1 AND 2", "r.tags > 1", "r.s == 1 OR r.no"]
     {
-        assert!(test(condition).is_err(), "{condition}");
+        assert!(evaluate(condition).is_err(), "{condition}");
     }
 }
 
@@ -88,7 +88,7 @@ fn depth_is_limited_and_length_costs_no_stack() {
         assert!(Expr::parse(&opener.repeat(10_000)).unwrap_err().message.contains("nests"));
     }
     assert!(Expr::parse(&["a"; 10_000].join("==")).unwrap_err().message.contains("in a row"));
-    assert!(holds(&["r.yes"; 10_000].join(" AND ")));
+    assert!(is_true(&["r.yes"; 10_000].join(" AND ")));
 }
 
 #[test]
@@ -103,7 +103,7 @@ fn fields_can_be_qualified() {
 }
 
 /// A condition, and its truth as 0 (false), 1 (unknown) or 2 (true): then AND is min, and OR is max.
-fn logic() -> impl Strategy<Value = (String, u8)> {
+fn condition_strategy() -> impl Strategy<Value = (String, u8)> {
     let leaves = vec![
         ("r.yes", 2),
         ("r.n < 5", 0),
@@ -131,11 +131,11 @@ proptest! {
     #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
 
     #[test]
-    fn logic_is_three_valued_and_survives_printing((text, truth) in logic()) {
+    fn logic_is_three_valued_and_survives_printing((text, truth) in condition_strategy()) {
         let printed = Expr::parse(&text).unwrap().to_string();
         prop_assert_eq!(&Expr::parse(&printed).unwrap().to_string(), &printed);
         for text in [text, printed] {
-            prop_assert_eq!((holds(&text), holds(&format!("NOT ({text})"))), (truth == 2, truth == 0));
+            prop_assert_eq!((is_true(&text), is_true(&format!("NOT ({text})"))), (truth == 2, truth == 0));
         }
     }
 
@@ -150,7 +150,7 @@ proptest! {
         text in r#"(r\.n|r\.s| NOT | IN | IS | NULL | AND | BETWEEN | LIKE |TRIM|==|[<()\[\],'"\\.1 -]|\PC){0,8}"#
     ) {
         match Expr::parse(&text) {
-            Ok(expr) => prop_assert_eq!(holds(&expr.to_string()), holds(&text)),
+            Ok(expr) => prop_assert_eq!(is_true(&expr.to_string()), is_true(&text)),
             Err(error) => prop_assert!(text.get(error.span).is_some()),
         }
     }
@@ -158,6 +158,6 @@ proptest! {
     #[test]
     fn like_agrees_with_a_regular_expression(text in "[abA]{0,6}", pattern in "[ab%_]{0,5}") {
         let regex = regex::Regex::new(&format!("(?i)^{}$", pattern.replace('%', ".*").replace('_', "."))).unwrap();
-        prop_assert_eq!(holds(&format!("'{text}' LIKE '{pattern}'")), regex.is_match(&text));
+        prop_assert_eq!(is_true(&format!("'{text}' LIKE '{pattern}'")), regex.is_match(&text));
     }
 }

@@ -9,13 +9,15 @@ use jiff::Timestamp;
 use regex::Regex;
 
 /// A year and a month, and perhaps a day with whatever follows it.
-static ISO_DATE: LazyLock<Regex> = LazyLock::new(|| pattern(r"^\d{4}-\d\d(-\d\d([T ].*)?)?$"));
-static YEAR: LazyLock<Regex> = LazyLock::new(|| pattern(r"^\d{4}$"));
-static ISO_TIME: LazyLock<Regex> = LazyLock::new(|| pattern(r"^\d\d[\d:.]* ?(Z|UTC|[-+][\d:]+)?$"));
+static ISO_DATE: LazyLock<Regex> =
+    LazyLock::new(|| compile_regex(r"^\d{4}-\d\d(-\d\d([T ].*)?)?$"));
+static YEAR: LazyLock<Regex> = LazyLock::new(|| compile_regex(r"^\d{4}$"));
+static ISO_TIME: LazyLock<Regex> =
+    LazyLock::new(|| compile_regex(r"^\d\d[\d:.]* ?(Z|UTC|[-+][\d:]+)?$"));
 
 /// Forms whose first characters are not the ones that weigh most.
 static UNSORTABLE: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(
+    compile_regex(
         r"(?xi)
           ^\d\d?[/-]\d\d?[/-]\d\d\b | ^\d\d\.\d\d\.\d\d\b    # a date with a short year
         | ^\D*\d\d?\D+(\d\d?\D+)?(19|20)\d\d\b               # a date whose year comes last
@@ -34,25 +36,29 @@ pub(super) struct TextOperand<'a> {
 }
 
 /// The error says why the two have no order.
-pub(super) fn order(
+pub(super) fn compare_texts(
     left: TextOperand<'_>,
     right: TextOperand<'_>,
 ) -> Result<Ordering, &'static str> {
     let first = left.text.trim();
     let second = right.text.trim();
     if is_iso_date(first) || is_iso_date(second) {
-        return date_order(first, second);
+        return compare_dates(first, second);
     }
     match (has_digits(first), has_digits(second)) {
         (true, true) if UNSORTABLE.is_match(first) || UNSORTABLE.is_match(second) => Err(
             "text of this form does not sort; write a date as 2024-03-01, and an amount as a plain number",
         ),
-        (true, true) if !layout(first).eq(layout(second)) => {
+        (true, true) if !character_classes(first).eq(character_classes(second)) => {
             Err("their digits are laid out differently")
         }
         (true, true) => Ok(first.cmp(second)),
-        (true, false) if !sorts_among_words(left, right) => Err("only the first holds digits"),
-        (false, true) if !sorts_among_words(right, left) => Err("only the second holds digits"),
+        (true, false) if !is_comparable_with_word(left, right) => {
+            Err("only the first holds digits")
+        }
+        (false, true) if !is_comparable_with_word(right, left) => {
+            Err("only the second holds digits")
+        }
         _ => Ok(left.text.cmp(right.text)),
     }
 }
@@ -61,7 +67,7 @@ pub(super) fn is_iso_date(text: &str) -> bool {
     ISO_DATE.is_match(text.trim())
 }
 
-fn date_order(first: &str, second: &str) -> Result<Ordering, &'static str> {
+fn compare_dates(first: &str, second: &str) -> Result<Ordering, &'static str> {
     if ![first, second].iter().all(|text| is_iso_date(text) || YEAR.is_match(text)) {
         return Err("only one of them is a date of the form 2024-03-01");
     }
@@ -80,7 +86,7 @@ fn date_order(first: &str, second: &str) -> Result<Ordering, &'static str> {
 }
 
 /// Whether a text with digits is ordered beside one without, as in `source.name < "M"`.
-fn sorts_among_words(with_digits: TextOperand<'_>, word: TextOperand<'_>) -> bool {
+fn is_comparable_with_word(with_digits: TextOperand<'_>, word: TextOperand<'_>) -> bool {
     let text = with_digits.text.trim();
     let is_name = text.starts_with(char::is_alphabetic) && !UNSORTABLE.is_match(text);
     word.is_literal || is_name && !with_digits.is_literal
@@ -91,7 +97,7 @@ fn has_digits(text: &str) -> bool {
 }
 
 /// The text with all digits made alike, and all letters.
-fn layout(text: &str) -> impl Iterator<Item = char> {
+fn character_classes(text: &str) -> impl Iterator<Item = char> {
     text.chars().map(|c| match c {
         '0'..='9' => '0',
         _ if c.is_alphabetic() => 'a',
@@ -99,6 +105,6 @@ fn layout(text: &str) -> impl Iterator<Item = char> {
     })
 }
 
-fn pattern(source: &str) -> Regex {
+fn compile_regex(source: &str) -> Regex {
     Regex::new(source).expect("the pattern is well-formed")
 }

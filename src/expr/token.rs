@@ -11,67 +11,70 @@ use winnow::token::{any, none_of, one_of, take, take_while};
 
 use super::SyntaxError;
 
-type Parsed<T> = winnow::Result<T, EmptyError>;
+type ExprLexResult<T> = winnow::Result<T, EmptyError>;
 
 #[derive(Clone)]
-pub(super) enum Kind {
+pub(super) enum ExprTokenKind {
     /// A keyword or a dotted path.
     Word,
-    Sign,
+    Symbol,
     /// A number or a quoted string.
     Literal(Value),
     End,
 }
 
 #[derive(Clone)]
-pub(super) struct Token<'a> {
-    pub(super) kind: Kind,
+pub(super) struct ExprToken<'a> {
+    pub(super) kind: ExprTokenKind,
     pub(super) text: &'a str,
     pub(super) span: Range<usize>,
 }
 
 /// The last token is always [`Kind::End`].
-pub(super) fn tokens(source: &str) -> Result<Vec<Token<'_>>, SyntaxError> {
+pub(super) fn tokenize(source: &str) -> Result<Vec<ExprToken<'_>>, SyntaxError> {
     let mut tokens = Vec::new();
     let mut rest = source.trim_start();
     while !rest.is_empty() {
         let start = source.len() - rest.len();
-        let (kind, text) =
-            token.with_taken().parse_next(&mut rest).map_err(|_| stray(source, start))?;
-        tokens.push(Token { kind, text, span: start..start + text.len() });
+        let (kind, text) = lex_token
+            .with_taken()
+            .parse_next(&mut rest)
+            .map_err(|_| unexpected_char_error(source, start))?;
+        tokens.push(ExprToken { kind, text, span: start..start + text.len() });
         rest = rest.trim_start();
     }
     let end = source.trim_end().len();
-    tokens.push(Token { kind: Kind::End, text: "", span: end..end });
+    tokens.push(ExprToken { kind: ExprTokenKind::End, text: "", span: end..end });
     Ok(tokens)
 }
 
-fn token(input: &mut &str) -> Parsed<Kind> {
+fn lex_token(input: &mut &str) -> ExprLexResult<ExprTokenKind> {
     let sign = alt((
         alt(("==", "!=", "<=", ">=", "<>")).void(),
         one_of(['<', '>', '(', ')', '[', ']', ',']).void(),
     ));
     alt((
-        (name, repeat(0.., ('.', step))).map(|((), ())| Kind::Word),
-        number.map(|number| Kind::Literal(Value::Number(number))),
-        alt((quoted('"'), quoted('\''))).map(|text| Kind::Literal(Value::String(text))),
-        sign.value(Kind::Sign),
+        (lex_identifier, repeat(0.., ('.', lex_path_segment))).map(|((), ())| ExprTokenKind::Word),
+        lex_number.map(|number| ExprTokenKind::Literal(Value::Number(number))),
+        alt((lex_string('"'), lex_string('\'')))
+            .map(|text| ExprTokenKind::Literal(Value::String(text))),
+        sign.value(ExprTokenKind::Symbol),
     ))
     .parse_next(input)
 }
 
-fn name(input: &mut &str) -> Parsed<()> {
+fn lex_identifier(input: &mut &str) -> ExprLexResult<()> {
     let first = one_of(|c: char| c.is_alphabetic() || c == '_');
     (first, take_while(0.., |c: char| c.is_alphanumeric() || c == '_')).void().parse_next(input)
 }
 
 /// A key or a list position inside a path.
-fn step(input: &mut &str) -> Parsed<()> {
+fn lex_path_segment(input: &mut &str) -> ExprLexResult<()> {
     take_while(1.., |c: char| c.is_alphanumeric() || c == '_').void().parse_next(input)
 }
 
 /// Takes `+1`, `007`, `.5` and `5.` too, which JSON does not.
-fn number(input: &mut &str) -> Parsed<Number> {
+fn lex_number(input: &mut &str) -> ExprLexResult<Number> {
     let digits =
         alt(((digit1, opt(preceded('.', digit0))), (digit0, preceded('.', digit1).map(Some))));
     let exponent = (one_of(['e', 'E']), opt(one_of(['+', '-'])), digit1).take();
@@ -92,12 +95,12 @@ fn number(input: &mut &str) -> Parsed<Number> {
         .parse_next(input)
 }
 
-fn quoted<'a>(quote: char) -> impl Parser<&'a str, String, EmptyError> {
+fn lex_string<'a>(quote: char) -> impl Parser<&'a str, String, EmptyError> {
     // A backslash that starts no known escape stays, as in Python.
-    delimited(quote, repeat(0.., alt((preceded('\\', escape), none_of([quote])))), quote)
+    delimited(quote, repeat(0.., alt((preceded('\\', lex_escape), none_of([quote])))), quote)
 }
 
-fn escape(input: &mut &str) -> Parsed<char> {
+fn lex_escape(input: &mut &str) -> ExprLexResult<char> {
     let code = take(4_usize).verify_map(|hex| char::from_u32(u32::from_str_radix(hex, 16).ok()?));
     let letter = any.verify_map(|c| match c {
         'n' => Some('\n'),
@@ -112,7 +115,7 @@ fn escape(input: &mut &str) -> Parsed<char> {
 }
 
 /// Explains the character at `start`, which begins no token.
-fn stray(source: &str, start: usize) -> SyntaxError {
+fn unexpected_char_error(source: &str, start: usize) -> SyntaxError {
     let rest = &source[start..];
     let found = rest.chars().next().unwrap_or_default();
     let hint = match found {
@@ -138,7 +141,7 @@ fn stray(source: &str, start: usize) -> SyntaxError {
     let text = &rest[..rest.len() - rest.trim_start_matches(found).len()];
     SyntaxError::new(
         start..start + text.len(),
-        format!("unexpected `{}`", crate::text::clipped(text, 3)),
+        format!("unexpected `{}`", crate::text::truncate_chars(text, 3)),
         hint,
     )
 }

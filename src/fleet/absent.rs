@@ -3,30 +3,30 @@
 use anyhow::{Result, bail};
 use tokio_util::sync::CancellationToken;
 
-use super::Harvest;
-use super::link::{Address, Post, Snag, Start};
+use super::ChunkResults;
+use super::link::{ChunkStartRequest, TemporalAddress, TemporalError, WorkerRegistration};
 use crate::environment::Environment;
 use crate::error::UserError;
 
-pub(crate) enum Link {}
+pub(crate) enum TemporalClient {}
 
-impl Link {
-    pub(crate) async fn connect(_: &Address, _: &Environment) -> Result<Self> {
+impl TemporalClient {
+    pub(crate) async fn connect(_: &TemporalAddress, _: &Environment) -> Result<Self> {
         bail!(
             UserError::environment("this build of agac has no Temporal support")
                 .with_hint("use a release wheel, or build it with `--features temporal`")
         )
     }
 
-    pub(super) async fn start(&self, _: &str, _: &Start) -> Result<(), Snag> {
+    pub(super) async fn start(&self, _: &str, _: &ChunkStartRequest) -> Result<(), TemporalError> {
         match *self {}
     }
 
-    pub(super) async fn result(&self, _: &str) -> Result<Harvest, Snag> {
+    pub(super) async fn result(&self, _: &str) -> Result<ChunkResults, TemporalError> {
         match *self {}
     }
 
-    pub(super) async fn progress(&self, _: &str) -> Option<Harvest> {
+    pub(super) async fn progress(&self, _: &str) -> Option<ChunkResults> {
         match *self {}
     }
 
@@ -34,7 +34,7 @@ impl Link {
         match *self {}
     }
 
-    pub(crate) async fn serve(&self, _: Post, _: CancellationToken) -> Result<()> {
+    pub(crate) async fn serve(&self, _: WorkerRegistration, _: CancellationToken) -> Result<()> {
         match *self {}
     }
 }

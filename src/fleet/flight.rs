@@ -6,93 +6,104 @@ use tokio::sync::oneshot;
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
-use super::lane::{Kind, Reply};
-use super::link::{Snag, Start};
-use super::{Done, Fleet, Harvest, Voucher};
+use super::lane::{ChunkKind, RemoteReply};
+use super::link::{ChunkStartRequest, TemporalError};
+use super::{ChunkGuard, ChunkResults, Coordinator, RemoteOutput};
 use crate::error::UserError;
-use crate::store::Receipt;
+use crate::store::CommitReceipt;
 
 /// How often a chunk that is still at work is asked what it has finished.
-const LOOK_EVERY: Duration = Duration::from_secs(2);
-const PAUSE: Duration = Duration::from_millis(500);
-const RESTART: &str = "mend that, and run again; finished work is kept";
+const PROGRESS_POLL_INTERVAL: Duration = Duration::from_secs(2);
+const RECONNECT_DELAY: Duration = Duration::from_millis(500);
+const RESTART_HINT: &str = "mend that, and run again; finished work is kept";
 
-pub(super) struct Flight {
-    pub(super) voucher: Voucher,
+pub(super) struct InFlightChunk {
+    pub(super) guard: ChunkGuard,
     /// As an action names it.
     pub(super) queue: String,
     /// `None` for an earlier run's chunk.
-    pub(super) kind: Option<Kind>,
+    pub(super) kind: Option<ChunkKind>,
     /// With the receipt for its entry in the ledger.
-    pub(super) start: Option<(Start, Option<Receipt>)>,
-    pub(super) replies: Vec<Option<oneshot::Sender<Reply>>>,
+    pub(super) pending_start: Option<(ChunkStartRequest, Option<CommitReceipt>)>,
+    pub(super) replies: Vec<Option<oneshot::Sender<RemoteReply>>>,
 }
 
-impl Fleet<'_> {
+impl Coordinator<'_> {
     /// `ending` cancels the chunk. What its worker has begun is still waited for.
-    pub(super) async fn fly(
+    pub(super) async fn run_chunk(
         &self,
-        flight: &mut Flight,
+        flight: &mut InFlightChunk,
         ending: &CancellationToken,
-    ) -> Option<Harvest> {
-        let ended = match self.launch(flight, ending).await {
-            Ok(()) => self.follow(flight, ending).await,
+    ) -> Option<ChunkResults> {
+        let ended = match self.start_chunk(flight, ending).await {
+            Ok(()) => self.await_chunk(flight, ending).await,
             Err(snag) => Err(snag),
         };
-        let (id, queue) = (flight.voucher.id().to_owned(), flight.queue.clone());
+        let (id, queue) = (flight.guard.id().to_owned(), flight.queue.clone());
         let snag = match ended {
             Ok(harvest) => {
-                self.hand_out(flight, &harvest);
+                self.deliver_results(flight, &harvest);
                 return Some(harvest);
             }
-            Err(Snag::Unreachable(_)) => {
-                flight.voucher.keep();
+            Err(TemporalError::Unreachable(_)) => {
+                flight.guard.keep_entry();
                 return None;
             }
             Err(snag) => snag,
         };
-        if flight.kind != Some(Kind::Greeting)
-            && let Some(harvest) = self.parts.link.progress(&id).await
+        if flight.kind != Some(ChunkKind::Probe)
+            && let Some(harvest) = self.context.client.progress(&id).await
         {
-            self.hand_out(flight, &harvest);
+            self.deliver_results(flight, &harvest);
         }
         match (snag, &flight.kind) {
-            (Snag::Unclaimed, Some(Kind::Greeting)) => self.give_up(
+            (TemporalError::Unclaimed, Some(ChunkKind::Probe)) => self.abort_run(
                 format!("no worker serves the queue `{queue}`"),
                 format!("start `agac worker --temporal HOST:PORT --task-queue {queue}` in a checkout of the project"),
             ),
-            (Snag::Unclaimed, Some(Kind::Pinned(_))) => {
-                flight.replies.drain(..).flatten().for_each(|reply| drop(reply.send(Reply::Unclaimed)));
+            (TemporalError::Unclaimed, Some(ChunkKind::Pinned(_))) => {
+                flight.replies.drain(..).flatten().for_each(|reply| drop(reply.send(RemoteReply::Unclaimed)));
             }
-            (Snag::Failed(why), Some(_)) => self.give_up(format!("the activity {id} failed: {why}"), RESTART),
+            (TemporalError::Failed(why), Some(_)) => self.abort_run(format!("the activity {id} failed: {why}"), RESTART_HINT),
             _ => {}
         }
         None
     }
 
-    async fn launch(&self, flight: &mut Flight, ending: &CancellationToken) -> Result<(), Snag> {
-        let Some((start, receipt)) = flight.start.take() else { return Ok(()) };
+    async fn start_chunk(
+        &self,
+        flight: &mut InFlightChunk,
+        ending: &CancellationToken,
+    ) -> Result<(), TemporalError> {
+        let Some((start, receipt)) = flight.pending_start.take() else { return Ok(()) };
         if let Some(receipt) = receipt {
-            receipt.committed().await.map_err(|error| Snag::Failed(format!("{error:#}")))?;
+            receipt
+                .committed()
+                .await
+                .map_err(|error| TemporalError::Failed(format!("{error:#}")))?;
         }
         loop {
-            match self.parts.link.start(flight.voucher.id(), &start).await {
-                Err(Snag::Unreachable(_)) if !ending.is_cancelled() => sleep(PAUSE).await,
+            match self.context.client.start(flight.guard.id(), &start).await {
+                Err(TemporalError::Unreachable(_)) if !ending.is_cancelled() => {
+                    sleep(RECONNECT_DELAY).await
+                }
                 started => return started,
             }
         }
     }
 
-    async fn follow(
+    async fn await_chunk(
         &self,
-        flight: &mut Flight,
+        flight: &mut InFlightChunk,
         ending: &CancellationToken,
-    ) -> Result<Harvest, Snag> {
-        let (link, id) = (self.parts.link, &flight.voucher.id().to_owned());
+    ) -> Result<ChunkResults, TemporalError> {
+        let (link, id) = (self.context.client, &flight.guard.id().to_owned());
         let result = async {
             loop {
                 match link.result(id).await {
-                    Err(Snag::Unreachable(_)) if !ending.is_cancelled() => sleep(PAUSE).await,
+                    Err(TemporalError::Unreachable(_)) if !ending.is_cancelled() => {
+                        sleep(RECONNECT_DELAY).await
+                    }
                     result => return result,
                 }
             }
@@ -101,13 +112,16 @@ impl Fleet<'_> {
             ending.cancelled().await;
             match link.cancel(id).await {
                 true => std::future::pending().await,
-                false => Err(Snag::Unreachable(String::new())),
+                false => Err(TemporalError::Unreachable(String::new())),
             }
         };
         let look = async {
             while flight.replies.len() > 1 {
-                sleep(LOOK_EVERY).await;
-                link.progress(id).await.iter().for_each(|harvest| self.hand_out(flight, harvest));
+                sleep(PROGRESS_POLL_INTERVAL).await;
+                link.progress(id)
+                    .await
+                    .iter()
+                    .for_each(|harvest| self.deliver_results(flight, harvest));
             }
             std::future::pending().await
         };
@@ -118,31 +132,38 @@ impl Fleet<'_> {
         }
     }
 
-    fn hand_out(&self, flight: &mut Flight, Harvest { worker, refusal, done, .. }: &Harvest) {
+    fn deliver_results(
+        &self,
+        flight: &mut InFlightChunk,
+        ChunkResults { worker, refusal, outputs: done, .. }: &ChunkResults,
+    ) {
         // What went wrong for an earlier run may have been mended since.
         let is_ours = flight.kind.is_some();
         if let Some(refusal) = refusal.as_ref().filter(|_| is_ours) {
             let hint = "give every worker the coordinator's agac and checkout, or stop that worker";
-            self.give_up(format!("the worker {worker} refuses the work: {refusal}"), hint);
+            self.abort_run(format!("the worker {worker} refuses the work: {refusal}"), hint);
         }
         for (index, done) in done {
             let Some(reply) = flight.replies.get_mut(*index).and_then(Option::take) else {
                 continue;
             };
             let unreadable =
-                |error| Done::unavailable(format!("its result cannot be read: {error}"));
+                |error| RemoteOutput::unavailable(format!("its result cannot be read: {error}"));
             match serde_json::from_str(done.get()).unwrap_or_else(unreadable) {
-                Done::Unavailable(UserError { message, hint, .. }) if is_ours => {
-                    self.give_up(
+                RemoteOutput::Unavailable(UserError { message, hint, .. }) if is_ours => {
+                    self.abort_run(
                         format!("on the worker {worker}: {message}"),
-                        crate::text::printable(hint.as_deref().unwrap_or(RESTART)),
+                        crate::text::escape_controls(hint.as_deref().unwrap_or(RESTART_HINT)),
                     );
                 }
-                Done::Attempt(mut attempt) => {
-                    attempt.blame(worker);
-                    drop(reply.send(Reply::Done(Done::Attempt(attempt), flight.voucher.clone())));
+                RemoteOutput::Attempt(mut attempt) => {
+                    attempt.add_worker_to_error(worker);
+                    drop(reply.send(RemoteReply::Done(
+                        RemoteOutput::Attempt(attempt),
+                        flight.guard.clone(),
+                    )));
                 }
-                done => drop(reply.send(Reply::Done(done, flight.voucher.clone()))),
+                done => drop(reply.send(RemoteReply::Done(done, flight.guard.clone()))),
             }
         }
     }

@@ -5,25 +5,25 @@ use std::time::Duration;
 use tokio::sync::{mpsc, watch};
 use tokio_util::sync::CancellationToken;
 
-use super::Harvest;
+use super::ChunkResults;
 
 /// What is not given here comes from Temporal's own variables and configuration file.
 #[derive(Clone)]
-pub(crate) struct Address {
+pub(crate) struct TemporalAddress {
     pub(crate) server: String,
     pub(crate) namespace: Option<String>,
 }
 
 /// How a chunk is started.
-pub(super) struct Start {
+pub(super) struct ChunkStartRequest {
     pub(super) queue: String,
     pub(super) chunk: Vec<u8>,
     /// How long it may wait for a worker.
-    pub(super) wait: Duration,
+    pub(super) queue_timeout: Duration,
 }
 
 /// Why the server has no result for a chunk.
-pub(super) enum Snag {
+pub(super) enum TemporalError {
     /// For now.
     Unreachable(String),
     /// No worker took it in time.
@@ -35,18 +35,18 @@ pub(super) enum Snag {
 }
 
 /// A chunk that a worker has taken.
-pub(crate) struct Assignment {
+pub(crate) struct ChunkAssignment {
     pub(crate) chunk: Vec<u8>,
     /// Starts with what an earlier attempt finished. Dropping it ends the activity.
-    pub(crate) harvest: watch::Sender<Harvest>,
+    pub(crate) results: watch::Sender<ChunkResults>,
     /// Once cancelled, no further errand is begun.
     pub(crate) cancel: CancellationToken,
 }
 
 /// What a worker serves.
-pub(crate) struct Post {
+pub(crate) struct WorkerRegistration {
     pub(crate) name: String,
     /// Each with the most chunks that are taken from it at once.
     pub(crate) queues: Vec<(String, usize)>,
-    pub(crate) assignments: mpsc::UnboundedSender<Assignment>,
+    pub(crate) assignments: mpsc::UnboundedSender<ChunkAssignment>,
 }

@@ -4,28 +4,30 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::config::show;
-use crate::digest::{Digest, Hasher};
+use crate::config::display_path;
+use crate::digest::{Digest, DigestBuilder};
 use crate::plan::{Action, Plan};
 
-const MOST_NAMED: usize = 10;
+const MAX_DIFFERENCES_LISTED: usize = 10;
 
 /// A digest for each part of a workflow, under the words that name it.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Manifest(IndexMap<String, String>);
+pub(crate) struct WorkflowManifest(IndexMap<String, String>);
 
-impl Manifest {
-    pub(crate) fn of(plan: &Plan) -> Self {
+impl WorkflowManifest {
+    pub(crate) fn from_plan(plan: &Plan) -> Self {
         let short = |digest: Digest| digest.to_string()[..16].to_owned();
         let functions = plan.functions.iter().map(|function| {
-            let file = show(&plan.root, &function.file);
+            let file = display_path(&plan.root, &function.file);
             (
                 format!("`{}` in {file}, or a file that it imports", function.name),
                 short(function.digest),
             )
         });
-        let actions =
-            plan.actions.iter().map(|it| (format!("the action `{}`", it.name), short(action(it))));
+        let actions = plan
+            .actions
+            .iter()
+            .map(|it| (format!("the action `{}`", it.name), short(action_digest(it))));
         Self(functions.chain(actions).collect())
     }
 
@@ -38,7 +40,7 @@ impl Manifest {
         let own = self.0.keys().filter(|part| !coordinators.0.contains_key(*part));
         let mut all = theirs.chain(own.map(|part| format!("only the worker has {part}")));
         let mut named: Vec<_> =
-            all.by_ref().take(MOST_NAMED).map(|it| format!("\n  {it}")).collect();
+            all.by_ref().take(MAX_DIFFERENCES_LISTED).map(|it| format!("\n  {it}")).collect();
         named.extend(all.next().map(|_| "\n  and more".into()));
         (!named.is_empty())
             .then(|| format!("its project is not the coordinator's:{}", named.concat()))
@@ -46,8 +48,8 @@ impl Manifest {
 }
 
 /// With the settings that shape no result, but that a worker acts on.
-fn action(action: &Action) -> Digest {
+fn action_digest(action: &Action) -> Digest {
     let models: Vec<_> = action.models().map(|it| (it.timeout, &it.key_variable)).collect();
     let settings = json!([action.queue, action.record_concurrency, action.timeout, models]);
-    Hasher::new().part(action.definition).part(settings.to_string()).finish()
+    DigestBuilder::new().add_part(action.definition).add_part(settings.to_string()).finish()
 }

@@ -24,25 +24,25 @@ use serde_json::value::to_raw_value;
 use tokio::sync::{Mutex, OnceCell, mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
-use self::lane::{Kind, Order, Reply};
-pub(crate) use self::link::{Address, Assignment, Post};
-pub(crate) use self::manifest::Manifest;
-pub(crate) use self::temporal::{Link, identity};
-pub(crate) use self::voucher::Voucher;
-pub(crate) use self::wire::{Chunk, Done, Errand, Harvest, MOST_BYTES};
-use crate::digest::{Digest, Hasher};
-use crate::event::{Event, Events};
+use self::lane::{ChunkKind, QueuedRemoteTask, RemoteReply};
+pub(crate) use self::link::{ChunkAssignment, TemporalAddress, WorkerRegistration};
+pub(crate) use self::manifest::WorkflowManifest;
+pub(crate) use self::temporal::{TemporalClient, identity};
+pub(crate) use self::voucher::ChunkGuard;
+pub(crate) use self::wire::{ChunkResults, MAX_PAYLOAD_BYTES, RemoteOutput, RemoteTask, TaskChunk};
+use crate::digest::{Digest, DigestBuilder};
+use crate::event::{Event, EventSink};
 use crate::plan::{Action, Plan};
 use crate::record::RowId;
-use crate::store::{Ledger, Outstanding};
-use crate::vendors::{Halt, HaltKind};
+use crate::store::{OutstandingChunk, OutstandingChunkWriter};
+use crate::vendors::{FatalError, FatalErrorKind};
 
 pub(crate) const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 /// Tells workers one command from the next.
-static SESSION: LazyLock<String> = LazyLock::new(nonce);
+static SESSION_ID: LazyLock<String> = LazyLock::new(random_nonce);
 
-fn nonce() -> String {
+fn random_nonce() -> String {
     format!("{:016x}", fastrand::u64(..))
 }
 
@@ -52,45 +52,45 @@ pub(crate) fn function_queue(queue: &str) -> String {
 }
 
 /// What the coordinator works with.
-pub(crate) struct Parts<'a> {
-    pub(crate) link: &'a Link,
+pub(crate) struct CoordinatorContext<'a> {
+    pub(crate) client: &'a TemporalClient,
     pub(crate) plan: &'a Plan,
     /// Those of its actions that may do work.
-    pub(crate) selected: Vec<&'a Action>,
+    pub(crate) selected_actions: Vec<&'a Action>,
     /// For the actions that name none.
-    pub(crate) queue: &'a str,
+    pub(crate) default_queue: &'a str,
     /// The most requests that the run has in flight.
     pub(crate) slots: usize,
-    pub(crate) ledger: Ledger,
-    pub(crate) events: Events,
+    pub(crate) chunk_journal: OutstandingChunkWriter,
+    pub(crate) events: EventSink,
     pub(crate) stop: &'a CancellationToken,
 }
 
 /// The coordinator's way to its workers, for one drive of the engine.
-pub(crate) struct Fleet<'a> {
-    parts: Parts<'a>,
+pub(crate) struct Coordinator<'a> {
+    context: CoordinatorContext<'a>,
     nonce: String,
-    manifest: Manifest,
-    orders: mpsc::UnboundedSender<Order>,
-    inbox: RefCell<Option<mpsc::UnboundedReceiver<Order>>>,
+    manifest: WorkflowManifest,
+    task_sender: mpsc::UnboundedSender<QueuedRemoteTask>,
+    task_receiver: RefCell<Option<mpsc::UnboundedReceiver<QueuedRemoteTask>>>,
     /// By key, what an earlier run sent and did not live to store.
-    inherited: RefCell<HashMap<Digest, Vec<oneshot::Receiver<Reply>>>>,
-    prepared: OnceCell<()>,
-    held: RefCell<HashMap<RowId, Held>>,
-    halt: RefCell<Option<Halt>>,
+    adopted_replies: RefCell<HashMap<Digest, Vec<oneshot::Receiver<RemoteReply>>>>,
+    workers_ready: OnceCell<()>,
+    row_resources: RefCell<HashMap<RowId, RemoteRowResources>>,
+    fatal_error: RefCell<Option<FatalError>>,
 }
 
 /// What is kept until a row's tasks are stored.
 #[derive(Default)]
-struct Held {
-    vouchers: Vec<Voucher>,
+struct RemoteRowResources {
+    guards: Vec<ChunkGuard>,
     /// For each conversation, the queue of the worker that has its files.
-    pins: HashMap<Digest, Rc<Mutex<Option<String>>>>,
+    pinned_queues: HashMap<Digest, Rc<Mutex<Option<String>>>>,
 }
 
 /// Why an errand has no result.
 #[derive(PartialEq)]
-pub(crate) enum Undone {
+pub(crate) enum RemoteError {
     /// It or its result is too large to travel, so the coordinator must do it.
     TooLarge,
     /// The only worker that could do it has gone.
@@ -98,101 +98,107 @@ pub(crate) enum Undone {
     Stopped,
 }
 
-pub(crate) type Outcome = Result<(Done, Voucher), Undone>;
+pub(crate) type RemoteResult = Result<(RemoteOutput, ChunkGuard), RemoteError>;
 
-impl<'a> Fleet<'a> {
-    pub(crate) fn new(parts: Parts<'a>) -> Self {
+impl<'a> Coordinator<'a> {
+    pub(crate) fn new(parts: CoordinatorContext<'a>) -> Self {
         let (orders, inbox) = mpsc::unbounded_channel();
         let (inherited, prepared, held, halt) = Default::default();
-        let manifest = Manifest::of(parts.plan);
+        let manifest = WorkflowManifest::from_plan(parts.plan);
         Self {
-            parts,
-            nonce: nonce(),
+            context: parts,
+            nonce: random_nonce(),
             manifest,
-            orders,
-            inbox: Some(inbox).into(),
-            inherited,
-            prepared,
-            held,
-            halt,
+            task_sender: orders,
+            task_receiver: Some(inbox).into(),
+            adopted_replies: inherited,
+            workers_ready: prepared,
+            row_resources: held,
+            fatal_error: halt,
         }
     }
 
     /// Sends and collects errands for as long as `work` lasts. `is_whole` says that the work asks
     /// for all that is undone, so that what it leaves of `outstanding` is wanted no more.
-    pub(crate) async fn during<T>(
+    pub(crate) async fn dispatch_during<T>(
         &self,
         work: impl Future<Output = T>,
-        outstanding: Vec<Outstanding>,
+        outstanding: Vec<OutstandingChunk>,
         is_whole: bool,
-    ) -> (T, Option<Halt>) {
-        let stay = self.parts.selected.iter().filter(|it| it.has_tools() && !it.is_spread);
+    ) -> (T, Option<FatalError>) {
+        let stay =
+            self.context.selected_actions.iter().filter(|it| it.has_tools() && !it.is_remote);
         for name in stay.map(|action| &action.name) {
-            (self.parts.events)(Event::Note(format!(
+            (self.context.events)(Event::Note(format!(
                 "The tools of `{name}` run on this machine, as they may keep state; `queue:` or \
                  `record_concurrency:` on the action sends them to workers"
             )));
         }
         let over = CancellationToken::new();
-        let inherited = self.inherit(outstanding);
-        let vouchers: Vec<_> = inherited.iter().map(|flight| flight.voucher.clone()).collect();
+        let inherited = self.adopt_earlier_chunks(outstanding);
+        let vouchers: Vec<_> = inherited.iter().map(|flight| flight.guard.clone()).collect();
         let work = async {
             let _over = over.drop_guard_ref();
             work.await
         };
         let (result, ()) = tokio::join!(work, self.dispatch(inherited, &over));
-        let is_stopped = self.parts.stop.is_cancelled();
-        let held = self.held.take().into_values().flat_map(|held| held.vouchers);
-        held.filter(|_| is_stopped).for_each(|voucher| voucher.keep());
-        vouchers.iter().filter(|_| is_stopped || !is_whole).for_each(Voucher::keep);
-        self.inherited.take();
-        (result, self.halt.take())
+        let is_stopped = self.context.stop.is_cancelled();
+        let held = self.row_resources.take().into_values().flat_map(|held| held.guards);
+        held.filter(|_| is_stopped).for_each(|voucher| voucher.keep_entry());
+        vouchers.iter().filter(|_| is_stopped || !is_whole).for_each(ChunkGuard::keep_entry);
+        self.adopted_replies.take();
+        (result, self.fatal_error.take())
     }
 
     /// Has a worker do it. `key` covers all that shapes the result.
-    pub(crate) async fn ask(&self, action: &Action, key: Digest, errand: &Errand) -> Outcome {
+    pub(crate) async fn run_task(
+        &self,
+        action: &Action,
+        key: Digest,
+        errand: &RemoteTask,
+    ) -> RemoteResult {
         let kind = match errand {
-            Errand::Function(_) => {
-                Kind::Function { action: action.id, processes: action.processes() }
+            RemoteTask::Function(_) => {
+                ChunkKind::Function { action: action.id, processes: action.process_count() }
             }
-            _ => Kind::Call,
+            _ => ChunkKind::Call,
         };
-        self.fetch(action, kind, key, errand).await
+        self.reuse_or_send(action, kind, key, errand).await
     }
 
     /// As [`Self::ask`], on the worker that has done the conversation's other errands. If that one
     /// has gone, `moved` is called and another takes over.
-    pub(crate) async fn ask_the_same(
+    pub(crate) async fn run_task_on_pinned_worker(
         &self,
         (action, row, conversation): (&Action, RowId, Digest),
-        (key, errand): (Digest, &Errand),
+        (key, errand): (Digest, &RemoteTask),
         moved: impl Fn(),
-    ) -> Outcome {
+    ) -> RemoteResult {
         let pin = self
-            .held
+            .row_resources
             .borrow_mut()
             .entry(row)
             .or_default()
-            .pins
+            .pinned_queues
             .entry(conversation)
             .or_default()
             .clone();
         loop {
             let mut pinned = pin.lock().await;
             if pinned.is_none() {
-                let key = Hasher::new().part(conversation).part("claim").finish();
-                match self.ask(action, key, &Errand::Claim).await? {
-                    (Done::Claimed(queue), voucher) => {
+                let key = DigestBuilder::new().add_part(conversation).add_part("claim").finish();
+                match self.run_task(action, key, &RemoteTask::ClaimWorker).await? {
+                    (RemoteOutput::WorkerQueue(queue), voucher) => {
                         *pinned = Some(queue);
-                        self.hold(row, voucher);
+                        self.hold_guard(row, voucher);
                     }
                     other => return Ok(other),
                 }
             }
             let queue = pinned.clone().unwrap_or_default();
             drop(pinned);
-            match self.fetch(action, Kind::Pinned(queue.clone()), key, errand).await {
-                Err(Undone::Unclaimed) => drop(pin.lock().await.take_if(|it| *it == queue)),
+            match self.reuse_or_send(action, ChunkKind::Pinned(queue.clone()), key, errand).await {
+                Err(RemoteError::Unclaimed) => drop(pin.lock().await.take_if(|it| *it == queue)),
                 outcome => return outcome,
             }
             moved();
@@ -200,87 +206,108 @@ impl<'a> Fleet<'a> {
     }
 
     /// For a result that is safe only once its row's tasks are stored.
-    pub(crate) fn hold(&self, row: RowId, voucher: Voucher) {
-        self.held.borrow_mut().entry(row).or_default().vouchers.push(voucher);
+    pub(crate) fn hold_guard(&self, row: RowId, voucher: ChunkGuard) {
+        self.row_resources.borrow_mut().entry(row).or_default().guards.push(voucher);
     }
 
-    pub(crate) fn release(&self, row: RowId) {
-        if !self.parts.stop.is_cancelled() {
-            self.held.borrow_mut().remove(&row);
+    pub(crate) fn release_row(&self, row: RowId) {
+        if !self.context.stop.is_cancelled() {
+            self.row_resources.borrow_mut().remove(&row);
         }
     }
 
-    async fn fetch(&self, action: &Action, kind: Kind, key: Digest, errand: &Errand) -> Outcome {
-        let inherited = self.inherited.borrow_mut().remove(&key).unwrap_or_default();
+    async fn reuse_or_send(
+        &self,
+        action: &Action,
+        kind: ChunkKind,
+        key: Digest,
+        errand: &RemoteTask,
+    ) -> RemoteResult {
+        let inherited = self.adopted_replies.borrow_mut().remove(&key).unwrap_or_default();
         for reply in inherited {
             match reply.await {
-                Ok(Reply::Done(done, voucher)) if done.is_lasting() => return Ok((done, voucher)),
+                Ok(RemoteReply::Done(done, voucher)) if done.is_reusable() => {
+                    return Ok((done, voucher));
+                }
                 _ => {}
             }
         }
-        self.prepared.get_or_init(|| self.prepare()).await;
-        self.send(action, kind, Some(key), errand).await
+        self.workers_ready.get_or_init(|| self.prepare_workers()).await;
+        self.send_task(action, kind, Some(key), errand).await
     }
 
     /// Waits until a worker is ready for each action. If none is, the run is stopped.
-    async fn prepare(&self) {
-        let actions = self.parts.selected.iter().filter(|action| action.has_errands());
-        let asked = actions.map(|action| self.send(action, Kind::Greeting, None, &Errand::Prepare));
+    async fn prepare_workers(&self) {
+        let actions =
+            self.context.selected_actions.iter().filter(|action| action.has_remote_tasks());
+        let asked = actions
+            .map(|action| self.send_task(action, ChunkKind::Probe, None, &RemoteTask::Prepare));
         futures::future::join_all(asked).await;
     }
 
-    async fn send(
+    async fn send_task(
         &self,
         action: &Action,
-        kind: Kind,
+        kind: ChunkKind,
         key: Option<Digest>,
-        errand: &Errand,
-    ) -> Outcome {
+        errand: &RemoteTask,
+    ) -> RemoteResult {
         let mut is_alone = false;
-        while !self.parts.stop.is_cancelled() {
-            let errand = to_raw_value(&(&action.name, errand)).or(Err(Undone::TooLarge))?;
-            if errand.get().len() > MOST_BYTES {
-                return Err(self.too_large(action));
+        while !self.context.stop.is_cancelled() {
+            let errand = to_raw_value(&(&action.name, errand)).or(Err(RemoteError::TooLarge))?;
+            if errand.get().len() > MAX_PAYLOAD_BYTES {
+                return Err(self.warn_too_large(action));
             }
             let (reply, replied) = oneshot::channel();
-            let (queue, kind) =
-                (action.queue.as_deref().unwrap_or(self.parts.queue).into(), kind.clone());
-            let order = Order { queue, kind, key, errand, is_alone, reply };
-            self.orders.send(order).or(Err(Undone::Stopped))?;
+            let (queue, kind) = (
+                action.queue.as_deref().unwrap_or(self.context.default_queue).into(),
+                kind.clone(),
+            );
+            let order = QueuedRemoteTask {
+                queue,
+                kind,
+                key,
+                task_json: errand,
+                needs_own_chunk: is_alone,
+                reply,
+            };
+            self.task_sender.send(order).or(Err(RemoteError::Stopped))?;
             match replied.await {
-                Ok(Reply::Done(Done::TooLarge, _)) => return Err(self.too_large(action)),
-                Ok(Reply::Done(Done::Crowded, _)) => is_alone = true,
-                Ok(Reply::Done(done, voucher)) => return Ok((done, voucher)),
-                Ok(Reply::Unclaimed) => return Err(Undone::Unclaimed),
+                Ok(RemoteReply::Done(RemoteOutput::TooLarge, _)) => {
+                    return Err(self.warn_too_large(action));
+                }
+                Ok(RemoteReply::Done(RemoteOutput::ChunkFull, _)) => is_alone = true,
+                Ok(RemoteReply::Done(done, voucher)) => return Ok((done, voucher)),
+                Ok(RemoteReply::Unclaimed) => return Err(RemoteError::Unclaimed),
                 // Its chunk ended before it was begun.
                 Err(_) => {}
             }
         }
-        Err(Undone::Stopped)
+        Err(RemoteError::Stopped)
     }
 
-    fn too_large(&self, action: &Action) -> Undone {
+    fn warn_too_large(&self, action: &Action) -> RemoteError {
         self.warn(format!(
             "work of `{}` that is too large for Temporal runs on this machine",
             action.name
         ));
-        Undone::TooLarge
+        RemoteError::TooLarge
     }
 
     fn warn(&self, warning: String) {
-        (self.parts.events)(Event::Warning(warning));
+        (self.context.events)(Event::Warning(warning));
     }
 
     /// Stops the run, which fails no record.
-    fn give_up(&self, message: String, hint: impl Into<String>) {
-        if !self.parts.stop.is_cancelled() {
-            let message = crate::text::printable(&message).into();
-            self.halt.replace(Some(Halt {
-                kind: HaltKind::Misconfigured,
+    fn abort_run(&self, message: String, hint: impl Into<String>) {
+        if !self.context.stop.is_cancelled() {
+            let message = crate::text::escape_controls(&message).into();
+            self.fatal_error.replace(Some(FatalError {
+                kind: FatalErrorKind::Misconfigured,
                 message,
                 hint: hint.into(),
             }));
-            self.parts.stop.cancel();
+            self.context.stop.cancel();
         }
     }
 }

@@ -3,21 +3,21 @@
 use std::cell::Cell;
 use std::rc::Rc;
 
-use crate::store::Ledger;
+use crate::store::OutstandingChunkWriter;
 
 /// Comes with each result, and is dropped once that is stored. The entry goes with the last.
 #[derive(Clone)]
-pub(crate) struct Voucher(Rc<Entry>);
+pub(crate) struct ChunkGuard(Rc<ChunkJournalEntry>);
 
-struct Entry {
+struct ChunkJournalEntry {
     id: String,
     /// `None` once the entry is to stay, and for a chunk that has none.
-    ledger: Cell<Option<Ledger>>,
+    journal: Cell<Option<OutstandingChunkWriter>>,
 }
 
-impl Voucher {
-    pub(super) fn new(id: String, ledger: Option<Ledger>) -> Self {
-        Self(Rc::new(Entry { id, ledger: ledger.into() }))
+impl ChunkGuard {
+    pub(super) fn new(id: String, ledger: Option<OutstandingChunkWriter>) -> Self {
+        Self(Rc::new(ChunkJournalEntry { id, journal: ledger.into() }))
     }
 
     pub(super) fn id(&self) -> &str {
@@ -25,15 +25,15 @@ impl Voucher {
     }
 
     /// Leaves the entry for the next run.
-    pub(super) fn keep(&self) {
-        self.0.ledger.take();
+    pub(super) fn keep_entry(&self) {
+        self.0.journal.take();
     }
 }
 
-impl Drop for Entry {
+impl Drop for ChunkJournalEntry {
     fn drop(&mut self) {
-        if let Some(ledger) = self.ledger.take() {
-            ledger.strike(std::mem::take(&mut self.id));
+        if let Some(ledger) = self.journal.take() {
+            ledger.remove_chunk(std::mem::take(&mut self.id));
         }
     }
 }

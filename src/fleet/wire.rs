@@ -4,20 +4,20 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
-use super::Manifest;
+use super::WorkflowManifest;
 use crate::error::UserError;
-use crate::record::Failure;
-use crate::vendors::{Attempt, ToolCall, ToolResult, ToolSpec};
+use crate::record::RecordFailure;
+use crate::vendors::{RelayedAttempt, ToolCall, ToolResult, ToolSpec};
 use crate::watch::WatchedFile;
 
 /// The most JSON of errands, or of their results, in one payload. Temporal takes 2 MiB, and the
 /// rest is for the envelope.
-pub(crate) const MOST_BYTES: usize = 1_800_000;
+pub(crate) const MAX_PAYLOAD_BYTES: usize = 1_800_000;
 
 /// One piece of an action's work, with all that it needs of its record.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Errand {
+pub(crate) enum RemoteTask {
     /// Gets ready for the action, so that what a worker lacks is known before anything is spent.
     Prepare,
     /// One attempt at one request. `model` counts among the action's.
@@ -30,48 +30,55 @@ pub(crate) enum Errand {
     Function(Box<RawValue>),
     Mcp(Map<String, Value>),
     /// Lists an agent's tools.
-    Tools,
+    #[serde(rename = "tools")]
+    ListTools,
     /// Names the queue that only this worker serves.
-    Claim,
+    #[serde(rename = "claim")]
+    ClaimWorker,
     Tool(ToolCall),
 }
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Done {
-    Attempt(Attempt),
+pub(crate) enum RemoteOutput {
+    Attempt(RelayedAttempt),
     Value(Value),
     /// A call of a Python function, with the project files that it used.
-    Called {
-        result: Result<Value, Failure>,
+    #[serde(rename = "called")]
+    FunctionResult {
+        result: Result<Value, RecordFailure>,
         files: Vec<WatchedFile>,
     },
-    Tools(Vec<ToolSpec>),
-    Claimed(String),
-    Result(ToolResult),
+    #[serde(rename = "tools")]
+    ToolList(Vec<ToolSpec>),
+    #[serde(rename = "claimed")]
+    WorkerQueue(String),
+    #[serde(rename = "result")]
+    ToolResult(ToolResult),
     /// The record's fault.
-    Failed(Failure),
+    Failed(RecordFailure),
     /// The worker's fault, which would meet every record.
     Unavailable(UserError),
     /// The result had no room beside the others.
-    Crowded,
+    #[serde(rename = "crowded")]
+    ChunkFull,
     /// The result would not fit even alone.
     TooLarge,
 }
 
-impl Done {
+impl RemoteOutput {
     pub(crate) fn unavailable(message: impl Into<String>) -> Self {
         Self::Unavailable(UserError::environment(message))
     }
 }
 
-impl Done {
+impl RemoteOutput {
     /// Whether a later run may take it. A failure is not replayed, as that run may be its retry.
-    pub(super) fn is_lasting(&self) -> bool {
+    pub(super) fn is_reusable(&self) -> bool {
         match self {
             Self::Attempt(attempt) => attempt.is_answered(),
-            Self::Called { result, .. } => result.is_ok(),
-            Self::Value(_) | Self::Claimed(_) | Self::Result(_) => true,
+            Self::FunctionResult { result, .. } => result.is_ok(),
+            Self::Value(_) | Self::WorkerQueue(_) | Self::ToolResult(_) => true,
             _ => false,
         }
     }
@@ -79,30 +86,32 @@ impl Done {
 
 /// The input of one activity.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Chunk {
+pub(crate) struct TaskChunk {
     pub(crate) version: String,
     pub(crate) workflow: String,
     /// Differs for each run, so that a worker looks at its files again.
     pub(crate) session: String,
-    pub(crate) manifest: Manifest,
+    pub(crate) manifest: WorkflowManifest,
     /// Each is an action's name and an [`Errand`].
-    pub(crate) errands: Vec<Box<RawValue>>,
+    #[serde(rename = "errands")]
+    pub(crate) tasks: Vec<Box<RawValue>>,
 }
 
 /// The result of one activity, and on the way there its heartbeats. `worker` and `refusal` must be
 /// read by every version.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub(crate) struct Harvest {
+pub(crate) struct ChunkResults {
     pub(crate) worker: String,
     pub(crate) refusal: Option<String>,
     /// Each is a [`Done`], with its errand's place in the chunk. The others were not begun.
-    pub(crate) done: Vec<(usize, Box<RawValue>)>,
+    #[serde(rename = "done")]
+    pub(crate) outputs: Vec<(usize, Box<RawValue>)>,
     pub(crate) seconds: f64,
 }
 
-impl Harvest {
-    pub(crate) fn bytes(&self) -> usize {
-        self.done.iter().map(|(_, done)| done.get().len()).sum()
+impl ChunkResults {
+    pub(crate) fn output_bytes(&self) -> usize {
+        self.outputs.iter().map(|(_, done)| done.get().len()).sum()
     }
 }

@@ -9,18 +9,18 @@ use argon2::password_hash::{PasswordHasher, PasswordVerifier};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::Home;
+use super::UserSettings;
 use crate::error::UserError;
 
-const FILE: &str = "users.json";
-const SHORTEST_PASSWORD: usize = 12;
+const USERS_FILE: &str = "users.json";
+const MIN_PASSWORD_CHARS: usize = 12;
 
 /// Each may do all that those before it may.
 #[derive(
     Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, clap::ValueEnum,
 )]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Role {
+pub(crate) enum UserRole {
     /// Reads
     Viewer,
     /// Also starts, steps and cancels runs, and reviews records
@@ -32,16 +32,16 @@ pub(crate) enum Role {
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Account {
-    pub(crate) role: Role,
+pub(crate) struct UserAccount {
+    pub(crate) role: UserRole,
     /// Argon2id, as a PHC string.
     pub(crate) password_hash: String,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
-    pub(crate) tokens: Vec<Token>,
+    pub(crate) tokens: Vec<UserApiToken>,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Token {
+pub(crate) struct UserApiToken {
     /// No secret. The token starts with `agac_<id>_`.
     pub(crate) id: String,
     pub(crate) created_at: String,
@@ -49,26 +49,32 @@ pub(crate) struct Token {
     hash: String,
 }
 
-type Users = BTreeMap<String, Account>;
+type AccountsByName = BTreeMap<String, UserAccount>;
 
 #[derive(Default, Serialize, Deserialize)]
-struct File {
-    users: Users,
+struct UsersFile {
+    users: AccountsByName,
 }
 
-pub(crate) struct Accounts(pub(super) Home);
+pub(crate) struct UserAccounts(pub(super) UserSettings);
 
-impl Accounts {
-    pub(crate) fn of_user() -> Self {
-        Home::of_user().accounts()
+impl UserAccounts {
+    pub(crate) fn for_current_user() -> Self {
+        UserSettings::for_current_user().accounts()
     }
 
-    pub(crate) fn all(&self) -> Result<Users> {
-        Ok(self.0.read::<File>(FILE)?.users)
+    pub(crate) fn load_all(&self) -> Result<AccountsByName> {
+        Ok(self.0.read_json::<UsersFile>(USERS_FILE)?.users)
     }
 
     /// Replaces an account of the same name, whose tokens end with it.
-    pub(crate) fn add(&self, actor: &str, name: &str, role: Role, password: &str) -> Result<()> {
+    pub(crate) fn add(
+        &self,
+        actor: &str,
+        name: &str,
+        role: UserRole,
+        password: &str,
+    ) -> Result<()> {
         let fits = |c: char| c.is_ascii_alphanumeric() || "._-@".contains(c);
         ensure!(
             (1..=64).contains(&name.len()) && name.chars().all(fits),
@@ -76,25 +82,25 @@ impl Accounts {
                 .with_hint("use up to 64 letters, digits and `._-@`")
         );
         ensure!(
-            password.chars().count() >= SHORTEST_PASSWORD,
+            password.chars().count() >= MIN_PASSWORD_CHARS,
             UserError::invalid("the password is too short")
-                .with_hint(format!("use at least {SHORTEST_PASSWORD} characters"))
+                .with_hint(format!("use at least {MIN_PASSWORD_CHARS} characters"))
         );
         let hash =
             Argon2::default().hash_password(password.as_bytes()).map_err(|it| anyhow!("{it}"))?;
-        let account = Account { role, password_hash: hash.to_string(), tokens: Vec::new() };
-        self.change(actor, "user_saved", |users| {
+        let account = UserAccount { role, password_hash: hash.to_string(), tokens: Vec::new() };
+        self.update_users(actor, "user_saved", |users| {
             let replaced = users.insert(name.to_owned(), account).is_some();
             Ok(json!({"user": name, "role": role, "replaced": replaced}))
         })
     }
 
     pub(crate) fn remove(&self, actor: &str, name: &str) -> Result<()> {
-        self.change(actor, "user_removed", |users| {
-            find(users, name)?;
+        self.update_users(actor, "user_removed", |users| {
+            find_account(users, name)?;
             users.remove(name);
             // A later user of that name must not find these chats.
-            let chats = self.0.folder(&Home::sessions_of(Some(name)))?;
+            let chats = self.0.create_private_dir(&UserSettings::sessions_dir(Some(name)))?;
             let aside = chats.with_extension(format!("removed-{:08x}", fastrand::u32(..)));
             std::fs::rename(&chats, aside)
                 .with_context(|| format!("cannot move {}", chats.display()))?;
@@ -103,8 +109,12 @@ impl Accounts {
     }
 
     /// An unknown name takes as long as a wrong password.
-    pub(crate) fn verify(&self, name: &str, password: &str) -> Result<Option<Account>> {
-        let users = self.all()?;
+    pub(crate) fn verify_password(
+        &self,
+        name: &str,
+        password: &str,
+    ) -> Result<Option<UserAccount>> {
+        let users = self.load_all()?;
         let Some(account) = users.get(name).or(users.values().next()) else { return Ok(None) };
         let hash = PasswordHash::new(&account.password_hash).map_err(|it| anyhow!("{it}"))?;
         let fits = Argon2::default().verify_password(password.as_bytes(), &hash).is_ok();
@@ -119,8 +129,8 @@ impl Accounts {
         let digits: String = bytes.iter().map(|byte| format!("{byte:02x}")).collect();
         let (id, secret) = digits.split_at(8);
         let token = format!("agac_{id}_{secret}");
-        self.change(actor, "token_added", |users| {
-            find(users, name)?.tokens.push(Token {
+        self.update_users(actor, "token_added", |users| {
+            find_account(users, name)?.tokens.push(UserApiToken {
                 id: id.to_owned(),
                 created_at: format!("{:.0}", jiff::Timestamp::now()),
                 hash: blake3::hash(token.as_bytes()).to_string(),
@@ -132,8 +142,8 @@ impl Accounts {
 
     /// Ends one of the user's tokens, or with `None` all of them.
     pub(crate) fn revoke_tokens(&self, actor: &str, name: &str, id: Option<&str>) -> Result<()> {
-        self.change(actor, "token_revoked", |users| {
-            let tokens = &mut find(users, name)?.tokens;
+        self.update_users(actor, "token_revoked", |users| {
+            let tokens = &mut find_account(users, name)?.tokens;
             let ended = tokens.extract_if(.., |token| id.is_none_or(|id| token.id == id));
             let ids: Vec<_> = ended.map(|token| token.id).collect();
             ensure!(
@@ -146,30 +156,32 @@ impl Accounts {
     }
 
     /// The user whom a token stands for, with the role that they have now.
-    pub(crate) fn by_token(&self, token: &str) -> Result<Option<(String, Role)>> {
+    pub(crate) fn find_by_token(&self, token: &str) -> Result<Option<(String, UserRole)>> {
         let given = blake3::hash(token.as_bytes());
         // Hashes are compared in constant time.
-        let fits = |token: &Token| blake3::Hash::from_hex(&token.hash).is_ok_and(|it| it == given);
-        let owner = self.all()?.into_iter().find(|(_, account)| account.tokens.iter().any(fits));
+        let fits =
+            |token: &UserApiToken| blake3::Hash::from_hex(&token.hash).is_ok_and(|it| it == given);
+        let owner =
+            self.load_all()?.into_iter().find(|(_, account)| account.tokens.iter().any(fits));
         Ok(owner.map(|(name, account)| (name, account.role)))
     }
 
     /// `change` gives the details for the audit log.
-    fn change(
+    fn update_users(
         &self,
         actor: &str,
         event: &str,
-        change: impl FnOnce(&mut Users) -> Result<Value>,
+        change: impl FnOnce(&mut AccountsByName) -> Result<Value>,
     ) -> Result<()> {
         let lock = self.0.lock()?;
-        let mut users = self.all()?;
+        let mut users = self.load_all()?;
         let details = change(&mut users)?;
-        lock.write(FILE, &File { users })?;
+        lock.write_json(USERS_FILE, &UsersFile { users })?;
         self.0.audit(actor, event, details)
     }
 }
 
-fn find<'a>(users: &'a mut Users, name: &str) -> Result<&'a mut Account> {
+fn find_account<'a>(users: &'a mut AccountsByName, name: &str) -> Result<&'a mut UserAccount> {
     let hint = "`agac assistant user list` lists them";
     users
         .get_mut(name)

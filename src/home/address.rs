@@ -7,7 +7,7 @@ use reqwest::Url;
 
 use crate::error::UserError;
 
-pub(super) fn parse(written: &str) -> Result<Url> {
+pub(super) fn parse_url(written: &str) -> Result<Url> {
     let url = Url::parse(written).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
     let url = url.context(
         UserError::invalid("the URL is not valid")

@@ -7,47 +7,47 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
-use super::Home;
-use super::file::appending;
-use crate::text::clipped;
+use super::UserSettings;
+use super::file::open_for_append;
+use crate::text::truncate_chars;
 
-const LOG: &str = "audit.jsonl";
-const LARGEST: u64 = 10 << 20;
+const AUDIT_FILE: &str = "audit.jsonl";
+const MAX_FILE_BYTES: u64 = 10 << 20;
 /// `audit.1.jsonl` is the latest of these.
-const OLDER_FILES: u32 = 4;
+const MAX_ROTATED_FILES: u32 = 4;
 /// In characters, so that one event cannot push all the others out.
-const LONGEST_DETAILS: usize = 32_000;
+const MAX_DETAILS_CHARS: usize = 32_000;
 
-impl Home {
+impl UserSettings {
     /// The caller keeps secrets out of `details`.
     pub(crate) fn audit(&self, actor: &str, event: &str, details: Value) -> Result<()> {
         let text = details.to_string();
-        let details = match text.chars().nth(LONGEST_DETAILS) {
-            Some(_) => json!({"clipped": clipped(&text, LONGEST_DETAILS)}),
+        let details = match text.chars().nth(MAX_DETAILS_CHARS) {
+            Some(_) => json!({"clipped": truncate_chars(&text, MAX_DETAILS_CHARS)}),
             None => details,
         };
-        let lock = self.lock_on("audit.lock")?;
+        let lock = self.lock_file("audit.lock")?;
         let time = format!("{:.3}", jiff::Timestamp::now());
-        let actor = clipped(actor, 200);
+        let actor = truncate_chars(actor, 200);
         let line =
             json!({"version": 1, "time": time, "actor": actor, "event": event, "details": details});
-        append(&lock.folder, &format!("{line}\n"))
-            .with_context(|| format!("cannot write {}", lock.folder.join(LOG).display()))
+        append_and_rotate(&lock.folder, &format!("{line}\n"))
+            .with_context(|| format!("cannot write {}", lock.folder.join(AUDIT_FILE).display()))
     }
 }
 
-fn append(folder: &Path, line: &str) -> io::Result<()> {
+fn append_and_rotate(folder: &Path, line: &str) -> io::Result<()> {
     let path = |age: u32| match age {
-        0 => folder.join(LOG),
+        0 => folder.join(AUDIT_FILE),
         _ => folder.join(format!("audit.{age}.jsonl")),
     };
-    if fs::metadata(path(0)).is_ok_and(|file| file.len() + line.len() as u64 > LARGEST) {
-        for age in (0..OLDER_FILES).rev() {
+    if fs::metadata(path(0)).is_ok_and(|file| file.len() + line.len() as u64 > MAX_FILE_BYTES) {
+        for age in (0..MAX_ROTATED_FILES).rev() {
             match fs::rename(path(age), path(age + 1)) {
                 Err(error) if error.kind() != ErrorKind::NotFound => return Err(error),
                 _ => {}
             }
         }
     }
-    appending(&path(0))?.write_all(line.as_bytes())
+    open_for_append(&path(0))?.write_all(line.as_bytes())
 }

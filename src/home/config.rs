@@ -7,20 +7,20 @@ use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::file::Lock;
-use super::{Home, ModelEntry, check_id, model, variable};
-use crate::diagnostic::nearest;
+use super::file::SettingsLock;
+use super::{ModelEntry, UserSettings, check_id, model, user_env_var};
+use crate::diagnostic::closest_name;
 use crate::error::UserError;
-use crate::plan::agent_names::{TOOLS, check_listed_path};
+use crate::plan::agent_names::{TOOL_NAMES, check_listed_path};
 use crate::policy::{BashPolicy, DefaultBehavior};
-use crate::text::clipped;
+use crate::text::truncate_chars;
 use crate::vendors::WebSearch;
 
-const FILE: &str = "config.json";
+const CONFIG_FILE: &str = "config.json";
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
-pub(crate) struct Config {
+pub(crate) struct AssistantConfig {
     /// The file's, which is checked before the rest is read.
     #[serde(skip_serializing)]
     pub(crate) version: IgnoredAny,
@@ -43,38 +43,44 @@ pub(crate) struct ToolPolicy {
 
 impl Default for ToolPolicy {
     fn default() -> Self {
-        Self { tools: BTreeMap::new(), bash: BashPolicy::starter(), write_paths: Vec::new() }
+        Self {
+            tools: BTreeMap::new(),
+            bash: BashPolicy::with_default_rules(),
+            write_paths: Vec::new(),
+        }
     }
 }
 
-impl Config {
+impl AssistantConfig {
     pub(crate) fn is_enabled(&self) -> bool {
         let is_true = |value: &str| value.trim().eq_ignore_ascii_case("true") || value == "1";
         self.enabled
-            || variable("AGAC_AGENT_ENABLED").is_some_and(|it| is_true(&it.to_string_lossy()))
+            || user_env_var("AGAC_AGENT_ENABLED").is_some_and(|it| is_true(&it.to_string_lossy()))
     }
 
     /// A tool that is not listed is on.
-    pub(crate) fn allows(&self, tool: &str) -> bool {
+    pub(crate) fn allows_tool(&self, tool: &str) -> bool {
         self.tool_policy.tools.get(tool).copied().unwrap_or(true)
     }
 
     /// What can be checked without the other files.
     fn check(&self) -> Result<()> {
-        if let Some(tool) = self.tool_policy.tools.keys().find(|it| !TOOLS.contains(&it.as_str())) {
-            let hint = match nearest(tool, TOOLS) {
+        if let Some(tool) =
+            self.tool_policy.tools.keys().find(|it| !TOOL_NAMES.contains(&it.as_str()))
+        {
+            let hint = match closest_name(tool, TOOL_NAMES) {
                 Some(name) => format!("did you mean `{name}`?"),
-                None => format!("the tools are {}", TOOLS.join(", ")),
+                None => format!("the tools are {}", TOOL_NAMES.join(", ")),
             };
             bail!(
                 UserError::invalid(format!(
                     "`toolPolicy.tools`: there is no tool `{}`",
-                    clipped(tool, 40)
+                    truncate_chars(tool, 40)
                 ))
                 .with_hint(hint)
             );
         }
-        self.tool_policy.bash.check().context("`toolPolicy.bash.rules`")?;
+        self.tool_policy.bash.validate().context("`toolPolicy.bash.rules`")?;
         for path in &self.tool_policy.write_paths {
             check_listed_path(path).context("`toolPolicy.write_paths`")?;
         }
@@ -88,12 +94,12 @@ impl Config {
     }
 
     /// The default model must exist, and be able to search as it is asked to.
-    pub(super) fn check_against(&self, models: &[ModelEntry]) -> Result<()> {
+    pub(super) fn check_default_model(&self, models: &[ModelEntry]) -> Result<()> {
         let Some(id) = &self.default_model_id else { return Ok(()) };
-        let entry = model::find(models, id)?;
+        let entry = model::find_model(models, id)?;
         if self.web_search.enabled {
             let context = || format!("web search does not suit the default model, `{id}`");
-            entry.check_talk(Some(&self.web_search)).with_context(context)?;
+            entry.check_chat_support(Some(&self.web_search)).with_context(context)?;
         }
         Ok(())
     }
@@ -127,26 +133,26 @@ fn check_search(search: &WebSearch) -> Result<()> {
     if let Some(domain) = search.allowed_domains.iter().chain(&search.blocked_domains).find(is_odd)
     {
         bail!(
-            UserError::invalid(format!("`{}` is not a domain", clipped(domain, 80)))
+            UserError::invalid(format!("`{}` is not a domain", truncate_chars(domain, 80)))
                 .with_hint("write it as `example.com`")
         );
     }
     Ok(())
 }
 
-impl Home {
-    pub(crate) fn config(&self) -> Result<Config> {
+impl UserSettings {
+    pub(crate) fn config(&self) -> Result<AssistantConfig> {
         let config = self.unchecked_config()?;
-        config.check().with_context(|| self.within(FILE))?;
+        config.check().with_context(|| self.error_location(CONFIG_FILE))?;
         Ok(config)
     }
 
     /// Changes some settings, and loses nothing that another writer does meanwhile. The settings
     /// need only be right afterwards, so a change can mend them.
-    pub(crate) fn change_config(
+    pub(crate) fn update_config(
         &self,
         actor: &str,
-        change: impl FnOnce(&mut Config) -> Result<()>,
+        change: impl FnOnce(&mut AssistantConfig) -> Result<()>,
     ) -> Result<()> {
         let lock = self.lock()?;
         let mut config = self.unchecked_config()?;
@@ -154,20 +160,27 @@ impl Home {
         self.save_config(&lock, actor, &config)
     }
 
-    fn unchecked_config(&self) -> Result<Config> {
-        let mut config: Config = self.read(FILE)?;
+    fn unchecked_config(&self) -> Result<AssistantConfig> {
+        let mut config: AssistantConfig = self.read_json(CONFIG_FILE)?;
         let default_behavior = &mut config.tool_policy.bash.default_behavior;
-        if *default_behavior == DefaultBehavior::Allow && has_old_defaults(&self.read(FILE)?) {
+        if *default_behavior == DefaultBehavior::Allow
+            && has_old_defaults(&self.read_json(CONFIG_FILE)?)
+        {
             *default_behavior = DefaultBehavior::Ask;
         }
         Ok(config)
     }
 
-    pub(super) fn save_config(&self, lock: &Lock, actor: &str, config: &Config) -> Result<()> {
+    pub(super) fn save_config(
+        &self,
+        lock: &SettingsLock,
+        actor: &str,
+        config: &AssistantConfig,
+    ) -> Result<()> {
         config.check()?;
-        config.check_against(&self.models()?)?;
+        config.check_default_model(&self.models()?)?;
         let before = json!(self.unchecked_config()?);
-        lock.write(FILE, config)?;
+        lock.write_json(CONFIG_FILE, config)?;
         let mut changed = json!(config);
         if let Some(settings) = changed.as_object_mut() {
             settings.retain(|name, value| before.get(name) != Some(value));

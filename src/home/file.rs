@@ -8,40 +8,40 @@ use anyhow::{Context, Result, anyhow, ensure};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::Home;
+use super::UserSettings;
 use crate::error::UserError;
 
-const VERSION: u32 = 1;
+const FORMAT_VERSION: u32 = 1;
 
 #[derive(Deserialize)]
 #[serde(expecting = "an object")]
-struct Head {
+struct SettingsFileHeader {
     #[serde(default)]
     version: u32,
 }
 
 #[derive(Serialize)]
-struct Versioned<'a, T> {
+struct VersionedSettingsFile<'a, T> {
     version: u32,
     #[serde(flatten)]
     content: &'a T,
 }
 
 /// Keeps other threads and processes from changing the files between a read and a write.
-pub(super) struct Lock {
+pub(super) struct SettingsLock {
     _file: File,
     pub(super) folder: PathBuf,
 }
 
-impl Home {
+impl UserSettings {
     pub(crate) fn path(&self, name: &str) -> Option<PathBuf> {
-        Some(self.base()?.join("assistant").join(name))
+        Some(self.base_dir()?.join("assistant").join(name))
     }
 
     /// The default if there is no such file.
-    pub(super) fn read<T: DeserializeOwned + Default>(&self, name: &str) -> Result<T> {
+    pub(super) fn read_json<T: DeserializeOwned + Default>(&self, name: &str) -> Result<T> {
         let Some(path) = self.path(name) else { return Ok(T::default()) };
-        let text = match crate::text::read(&path) {
+        let text = match crate::text::read_text_file(&path) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(T::default()),
             text => text.with_context(|| format!("cannot read {}", path.display()))?,
         };
@@ -51,9 +51,9 @@ impl Home {
                     .with_hint("correct the file, or delete it")
             )
         };
-        let Head { version } = serde_json::from_str(&text).map_err(damaged)?;
+        let SettingsFileHeader { version } = serde_json::from_str(&text).map_err(damaged)?;
         ensure!(
-            version <= VERSION,
+            version <= FORMAT_VERSION,
             UserError::damaged(format!("{} was written by a later agac", path.display()))
                 .with_hint("upgrade agac")
         );
@@ -61,27 +61,30 @@ impl Home {
     }
 
     /// Names the file in which a mistake was found.
-    pub(super) fn within(&self, name: &str) -> String {
+    pub(super) fn error_location(&self, name: &str) -> String {
         format!("in {}", self.path(name).unwrap_or_else(|| name.into()).display())
     }
 
-    pub(super) fn lock(&self) -> Result<Lock> {
-        self.lock_on("settings.lock")
+    pub(super) fn lock(&self) -> Result<SettingsLock> {
+        self.lock_file("settings.lock")
     }
 
-    pub(super) fn lock_on(&self, name: &str) -> Result<Lock> {
-        let folder = self.folder(Path::new(""))?;
-        let file = appending(&folder.join(name)).and_then(|file| file.lock().map(|()| file));
+    pub(super) fn lock_file(&self, name: &str) -> Result<SettingsLock> {
+        let folder = self.create_private_dir(Path::new(""))?;
+        let file = open_for_append(&folder.join(name)).and_then(|file| file.lock().map(|()| file));
         let file = file.with_context(|| format!("cannot write to {}", folder.display()))?;
-        Ok(Lock { _file: file, folder })
+        Ok(SettingsLock { _file: file, folder })
     }
 }
 
-impl Lock {
-    pub(super) fn write(&self, name: &str, content: &impl Serialize) -> Result<()> {
+impl SettingsLock {
+    pub(super) fn write_json(&self, name: &str, content: &impl Serialize) -> Result<()> {
         let path = self.folder.join(name);
         let write = || {
-            let text = serde_json::to_string_pretty(&Versioned { version: VERSION, content })?;
+            let text = serde_json::to_string_pretty(&VersionedSettingsFile {
+                version: FORMAT_VERSION,
+                content,
+            })?;
             // Only its owner can read a temporary file.
             let mut draft = tempfile::NamedTempFile::new_in(&self.folder)?;
             writeln!(draft, "{text}")?;
@@ -93,7 +96,7 @@ impl Lock {
     }
 }
 
-pub(super) fn appending(path: &Path) -> io::Result<File> {
+pub(super) fn open_for_append(path: &Path) -> io::Result<File> {
     let mut options = File::options();
     #[cfg(unix)]
     std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);

@@ -17,48 +17,48 @@ use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
 
-pub(crate) use self::accounts::{Account, Accounts, Role};
-pub(crate) use self::config::Config;
+pub(crate) use self::accounts::{UserAccount, UserAccounts, UserRole};
+pub(crate) use self::config::AssistantConfig;
 pub(crate) use self::model::ModelEntry;
-pub(crate) use self::node::Node;
-use crate::digest::Hasher;
+pub(crate) use self::node::RemoteNode;
+use crate::digest::DigestBuilder;
 use crate::error::UserError;
-pub(crate) use crate::plan::agent_names::{TOOLS, is_id};
-use crate::text::clipped;
+pub(crate) use crate::plan::agent_names::{TOOL_NAMES, is_valid_id};
+use crate::text::truncate_chars;
 
 /// `None` for a user who has no home folder, and so no settings.
 #[derive(Clone, Debug)]
-pub(crate) struct Home(Option<PathBuf>);
+pub(crate) struct UserSettings(Option<PathBuf>);
 
-impl Home {
-    pub(crate) fn of_user() -> Self {
-        let base = variable("AGAC_HOME").map(PathBuf::from);
+impl UserSettings {
+    pub(crate) fn for_current_user() -> Self {
+        let base = user_env_var("AGAC_HOME").map(PathBuf::from);
         base.or_else(|| Some(env::home_dir()?.join(".agac")))
-            .map_or(Self(None), |base| Self::at(&base))
+            .map_or(Self(None), |base| Self::from_dir(&base))
     }
 
-    pub(crate) fn at(agac_home: &Path) -> Self {
+    pub(crate) fn from_dir(agac_home: &Path) -> Self {
         Self(Some(std::path::absolute(agac_home).unwrap_or_else(|_| agac_home.to_owned())))
     }
 
     /// `$AGAC_HOME` itself.
-    pub(crate) fn base(&self) -> Option<&Path> {
+    pub(crate) fn base_dir(&self) -> Option<&Path> {
         self.0.as_deref()
     }
 
     /// Where a user's chats are, below the home. `None` is the local admin.
-    pub(crate) fn sessions_of(user: Option<&str>) -> PathBuf {
-        let digest = |name: &str| Hasher::new().part(name).finish().to_string();
+    pub(crate) fn sessions_dir(user: Option<&str>) -> PathBuf {
+        let digest = |name: &str| DigestBuilder::new().add_part(name).finish().to_string();
         Path::new("sessions").join(user.map_or("local".into(), digest))
     }
 
-    pub(crate) fn accounts(&self) -> Accounts {
-        Accounts(self.clone())
+    pub(crate) fn accounts(&self) -> UserAccounts {
+        UserAccounts(self.clone())
     }
 
     /// Makes a folder under `assistant/` that only its owner can enter.
-    pub(crate) fn folder(&self, below: &Path) -> Result<PathBuf> {
-        let base = self.base().context(
+    pub(crate) fn create_private_dir(&self, below: &Path) -> Result<PathBuf> {
+        let base = self.base_dir().context(
             UserError::environment("there is no home folder").with_hint("set AGAC_HOME"),
         )?;
         let is_inside = below.components().all(|step| matches!(step, Component::Normal(_)));
@@ -90,14 +90,14 @@ impl Home {
 }
 
 /// A variable of the process. A project's `.env` has no say in these settings.
-fn variable(name: &str) -> Option<OsString> {
+fn user_env_var(name: &str) -> Option<OsString> {
     env::var_os(name).filter(|value| !value.is_empty())
 }
 
 fn check_id(what: &str, text: &str) -> Result<()> {
     ensure!(
-        is_id(text),
-        UserError::invalid(format!("`{}` cannot be {what}", clipped(text, 40)))
+        is_valid_id(text),
+        UserError::invalid(format!("`{}` cannot be {what}", truncate_chars(text, 40)))
             .with_hint("use 1 to 128 lowercase letters, digits and hyphens")
     );
     Ok(())

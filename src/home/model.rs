@@ -7,15 +7,15 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Home, address, check_id, check_secret};
-use crate::diagnostic::suggest;
+use super::{UserSettings, address, check_id, check_secret};
+use crate::diagnostic::unknown_name_hint;
 use crate::environment::Environment;
 use crate::error::UserError;
 use crate::secret;
-use crate::text::clipped;
-use crate::vendors::{Model, Rates, Vendor, WebSearch};
+use crate::text::truncate_chars;
+use crate::vendors::{Model, TokenPrices, Vendor, WebSearch};
 
-const FILE: &str = "models.json";
+const MODELS_FILE: &str = "models.json";
 
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
@@ -37,19 +37,19 @@ pub(crate) struct ModelEntry {
 }
 
 #[derive(Default, Serialize, Deserialize)]
-struct File {
+struct ModelsFile {
     models: Vec<ModelEntry>,
 }
 
 impl fmt::Debug for ModelEntry {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(out, "{}", self.shown())
+        write!(out, "{}", self.to_redacted_json())
     }
 }
 
 impl ModelEntry {
     /// All but the key.
-    pub(crate) fn shown(&self) -> Value {
+    pub(crate) fn to_redacted_json(&self) -> Value {
         let mut shown = json!(Self { api_key: None, ..self.clone() });
         if let Some(fields) = shown.as_object_mut() {
             fields.shift_remove("apiKey");
@@ -59,7 +59,7 @@ impl ModelEntry {
     }
 
     pub(crate) fn to_model(&self, root: &Path, environment: &Environment) -> Result<Model> {
-        let mut model = Model::described(
+        let mut model = Model::from_settings(
             &self.provider,
             &self.model,
             self.base_url.as_deref(),
@@ -69,7 +69,7 @@ impl ModelEntry {
         model.root = root.to_owned();
         model.environment = environment.clone();
         model.params.max_tokens = self.max_output_tokens;
-        model.rates = self.input_price.zip(self.output_price).map(|(input, output)| Rates {
+        model.rates = self.input_price.zip(self.output_price).map(|(input, output)| TokenPrices {
             input,
             output,
             cache_read: input,
@@ -79,15 +79,15 @@ impl ModelEntry {
         Ok(model)
     }
 
-    pub(super) fn check_talk(&self, search: Option<&WebSearch>) -> Result<()> {
-        Ok(self.to_model(Path::new(""), &Environment::default())?.check_talk(search)?)
+    pub(super) fn check_chat_support(&self, search: Option<&WebSearch>) -> Result<()> {
+        Ok(self.to_model(Path::new(""), &Environment::default())?.check_chat_support(search)?)
     }
 
     /// Without the spaces that pasting leaves, and the empty fields that a form sends.
-    fn tidied(self) -> Self {
+    fn normalized(self) -> Self {
         let given =
             |text: Option<String>| Some(text?.trim().to_owned()).filter(|it| !it.is_empty());
-        let variable = |it: String| secret::variable(&it).map(str::to_owned).unwrap_or(it);
+        let variable = |it: String| secret::variable_name(&it).map(str::to_owned).unwrap_or(it);
         Self {
             name: given(Some(self.name)).unwrap_or_else(|| self.id.clone()),
             provider: self.provider.trim().to_lowercase(),
@@ -102,11 +102,11 @@ impl ModelEntry {
     fn check(&self) -> Result<()> {
         check_id("a model's id", &self.id)?;
         let Some(vendor) = Vendor::parse(&self.provider) else {
-            let hint = suggest(&self.provider, Vendor::names(), "start from a preset");
+            let hint = unknown_name_hint(&self.provider, Vendor::names(), "start from a preset");
             bail!(
                 UserError::invalid(format!(
                     "there is no provider `{}`",
-                    clipped(&self.provider, 40)
+                    truncate_chars(&self.provider, 40)
                 ))
                 .with_hint(hint)
             );
@@ -121,7 +121,7 @@ impl ModelEntry {
             );
         }
         match &self.base_url {
-            Some(url) => drop(address::parse(url)?),
+            Some(url) => drop(address::parse_url(url)?),
             None => ensure!(
                 vendor != Vendor::Local,
                 UserError::invalid("a `local` model needs a base URL")
@@ -129,7 +129,7 @@ impl ModelEntry {
             ),
         }
         ensure!(
-            self.api_key_variable.as_deref().is_none_or(|it| secret::variable(it).is_some()),
+            self.api_key_variable.as_deref().is_none_or(|it| secret::variable_name(it).is_some()),
             UserError::invalid("the key's variable is not the name of one")
                 .with_hint("give a name such as OPENAI_API_KEY, or store the key itself instead")
         );
@@ -172,23 +172,25 @@ impl ModelEntry {
     }
 }
 
-pub(super) fn find<'a>(models: &'a [ModelEntry], id: &str) -> Result<&'a ModelEntry> {
+pub(super) fn find_model<'a>(models: &'a [ModelEntry], id: &str) -> Result<&'a ModelEntry> {
     models.iter().find(|model| model.id == id).ok_or_else(|| {
         let ids = models.iter().map(|model| model.id.as_str());
-        let hint = suggest(id, ids, "add it with `agac assistant model add`");
+        let hint = unknown_name_hint(id, ids, "add it with `agac assistant model add`");
         anyhow!(
-            UserError::not_found(format!("there is no model `{}`", clipped(id, 128)))
+            UserError::not_found(format!("there is no model `{}`", truncate_chars(id, 128)))
                 .with_hint(hint)
         )
     })
 }
 
-impl Home {
+impl UserSettings {
     pub(crate) fn models(&self) -> Result<Vec<ModelEntry>> {
-        let File { models } = self.read(FILE)?;
+        let ModelsFile { models } = self.read_json(MODELS_FILE)?;
         let checked = |(model, number): (ModelEntry, u32)| {
-            let model = model.tidied();
-            model.check().with_context(|| format!("{}: model {number}", self.within(FILE)))?;
+            let model = model.normalized();
+            model
+                .check()
+                .with_context(|| format!("{}: model {number}", self.error_location(MODELS_FILE)))?;
             Ok(model)
         };
         models.into_iter().zip(1..).map(checked).collect()
@@ -208,15 +210,15 @@ impl Home {
             };
             bail!(UserError::not_found("the assistant has no default model").with_hint(hint));
         };
-        find(&models, &id).cloned()
+        find_model(&models, &id).cloned()
     }
 
     /// Adds a model, or replaces the one with its id. It becomes the default if there is none.
-    pub(crate) fn put_model(&self, actor: &str, entry: ModelEntry) -> Result<()> {
+    pub(crate) fn save_model(&self, actor: &str, entry: ModelEntry) -> Result<()> {
         let is_silent_on_key = entry.api_key.is_none();
-        let mut entry = entry.tidied();
+        let mut entry = entry.normalized();
         entry.check()?;
-        entry.check_talk(None)?;
+        entry.check_chat_support(None)?;
         let lock = self.lock()?;
         let (mut models, mut config) = (self.models()?, self.config()?);
         let old = models.iter().position(|model| model.id == entry.id);
@@ -224,19 +226,20 @@ impl Home {
         if is_silent_on_key && old.is_some_and(|at| entry.keeps_key_of(&models[at])) {
             entry.api_key.clone_from(&old_key);
         }
-        let mut details = entry.shown();
+        let mut details = entry.to_redacted_json();
         details["keyChanged"] = (entry.api_key != old_key).into();
         let id = entry.id.clone();
         match old {
             Some(at) => models[at] = entry,
             None => models.push(entry),
         }
-        let is_first = config.default_model_id.as_ref().is_none_or(|it| find(&models, it).is_err());
+        let is_first =
+            config.default_model_id.as_ref().is_none_or(|it| find_model(&models, it).is_err());
         if is_first {
             config.default_model_id = Some(id);
         }
-        config.check_against(&models)?;
-        lock.write(FILE, &File { models })?;
+        config.check_default_model(&models)?;
+        lock.write_json(MODELS_FILE, &ModelsFile { models })?;
         self.audit(actor, "model_saved", details)?;
         if is_first { self.save_config(&lock, actor, &config) } else { Ok(()) }
     }
@@ -245,12 +248,12 @@ impl Home {
     pub(crate) fn remove_model(&self, actor: &str, id: &str) -> Result<()> {
         let lock = self.lock()?;
         let (mut models, mut config) = (self.models()?, self.config()?);
-        find(&models, id)?;
+        find_model(&models, id)?;
         if config.default_model_id.take_if(|default| default == id).is_some() {
             self.save_config(&lock, actor, &config)?;
         }
         models.retain(|model| model.id != id);
-        lock.write(FILE, &File { models })?;
+        lock.write_json(MODELS_FILE, &ModelsFile { models })?;
         self.audit(actor, "model_removed", json!({"id": id}))
     }
 }

@@ -6,17 +6,17 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{Home, address, check_id, check_secret};
-use crate::diagnostic::suggest;
+use super::{UserSettings, address, check_id, check_secret};
+use crate::diagnostic::unknown_name_hint;
 use crate::error::UserError;
-use crate::text::clipped;
+use crate::text::truncate_chars;
 
-const FILE: &str = "nodes.json";
-const LONGEST_TIMEOUT: u64 = 86_400;
+const NODES_FILE: &str = "nodes.json";
+const MAX_TIMEOUT_SECONDS: u64 = 86_400;
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub(crate) struct Node {
+pub(crate) struct RemoteNode {
     pub(crate) name: String,
     /// Once saved, an origin: it has no path, not even `/`.
     pub(crate) url: String,
@@ -27,32 +27,32 @@ pub(crate) struct Node {
 }
 
 #[derive(Default, Serialize, Deserialize)]
-struct File {
-    nodes: Vec<Node>,
+struct NodesFile {
+    nodes: Vec<RemoteNode>,
 }
 
-impl Default for Node {
+impl Default for RemoteNode {
     fn default() -> Self {
         Self { name: String::new(), url: String::new(), token: String::new(), timeout: 300 }
     }
 }
 
-impl fmt::Debug for Node {
+impl fmt::Debug for RemoteNode {
     fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(out, "{}", self.shown())
+        write!(out, "{}", self.to_redacted_json())
     }
 }
 
-impl Node {
+impl RemoteNode {
     /// All but the token.
-    pub(crate) fn shown(&self) -> Value {
+    pub(crate) fn to_redacted_json(&self) -> Value {
         let Self { name, url, token, timeout } = self;
         json!({"name": name, "url": url, "timeout": timeout, "hasToken": !token.is_empty()})
     }
 
-    fn checked(self) -> Result<Self> {
+    fn validated(self) -> Result<Self> {
         check_id("a node's name", &self.name)?;
-        let url = address::parse(self.url.trim())?;
+        let url = address::parse_url(self.url.trim())?;
         ensure!(
             url.scheme() == "https" || address::is_loopback(&url),
             UserError::invalid("a node on another machine needs HTTPS")
@@ -64,9 +64,9 @@ impl Node {
                 .with_hint("give only the scheme, host and port")
         );
         ensure!(
-            (1..=LONGEST_TIMEOUT).contains(&self.timeout),
+            (1..=MAX_TIMEOUT_SECONDS).contains(&self.timeout),
             UserError::invalid("the node's timeout is out of range")
-                .with_hint(format!("give 1 to {LONGEST_TIMEOUT} seconds"))
+                .with_hint(format!("give 1 to {MAX_TIMEOUT_SECONDS} seconds"))
         );
         let token = self.token.trim().to_owned();
         check_secret("token", &token)?;
@@ -74,18 +74,19 @@ impl Node {
     }
 }
 
-impl Home {
-    pub(crate) fn nodes(&self) -> Result<Vec<Node>> {
-        let File { nodes } = self.read(FILE)?;
-        let checked = |(node, number): (Node, u32)| {
-            node.checked().with_context(|| format!("{}: node {number}", self.within(FILE)))
+impl UserSettings {
+    pub(crate) fn nodes(&self) -> Result<Vec<RemoteNode>> {
+        let NodesFile { nodes } = self.read_json(NODES_FILE)?;
+        let checked = |(node, number): (RemoteNode, u32)| {
+            node.validated()
+                .with_context(|| format!("{}: node {number}", self.error_location(NODES_FILE)))
         };
         nodes.into_iter().zip(1..).map(checked).collect()
     }
 
     /// Adds a node, or replaces the one with its name.
-    pub(crate) fn put_node(&self, actor: &str, node: Node) -> Result<()> {
-        let mut node = node.checked()?;
+    pub(crate) fn save_node(&self, actor: &str, node: RemoteNode) -> Result<()> {
+        let mut node = node.validated()?;
         let lock = self.lock()?;
         let mut nodes = self.nodes()?;
         let old = nodes.iter().position(|it| it.name == node.name);
@@ -96,13 +97,13 @@ impl Home {
                 .with_hint("`agac assistant user token NAME` on the node makes one");
             node.token.clone_from(&same.context(missing)?.token);
         }
-        let mut details = node.shown();
+        let mut details = node.to_redacted_json();
         details["tokenChanged"] = has_new_token.into();
         match old {
             Some(at) => nodes[at] = node,
             None => nodes.push(node),
         }
-        lock.write(FILE, &File { nodes })?;
+        lock.write_json(NODES_FILE, &NodesFile { nodes })?;
         self.audit(actor, "node_saved", details)
     }
 
@@ -111,14 +112,14 @@ impl Home {
         let mut nodes = self.nodes()?;
         let Some(at) = nodes.iter().position(|node| node.name == name) else {
             let names = nodes.iter().map(|node| node.name.as_str());
-            let hint = suggest(name, names, "see `agac assistant node list`");
+            let hint = unknown_name_hint(name, names, "see `agac assistant node list`");
             bail!(
-                UserError::not_found(format!("there is no node `{}`", clipped(name, 128)))
+                UserError::not_found(format!("there is no node `{}`", truncate_chars(name, 128)))
                     .with_hint(hint)
             );
         };
         nodes.remove(at);
-        lock.write(FILE, &File { nodes })?;
+        lock.write_json(NODES_FILE, &NodesFile { nodes })?;
         self.audit(actor, "node_removed", json!({"name": name}))
     }
 }

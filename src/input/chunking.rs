@@ -10,15 +10,15 @@ use tiktoken_rs::CoreBPE;
 use unicode_segmentation::UnicodeSegmentation;
 
 use super::limits::MAX_ROW_BYTES;
-use super::{Error, Fault, InputFile};
+use super::{InputFile, InputFileError, InputReadError};
 use crate::digest::Digest;
 
 /// The tokenizer's pattern runs out of room on a longer run of white space, or of anything else.
-const LONGEST_RUN: usize = 100_000;
+const MAX_RUN_BYTES: usize = 100_000;
 /// The most chunks that one document may be cut into.
 const MAX_CHUNKS: usize = 1_000_000;
 /// A document's chunks may hold this many times its text, or `MIN_ALLOWED_BYTES` if that is more.
-const MAX_GROWTH: usize = 20;
+const MAX_GROWTH_FACTOR: usize = 20;
 const MIN_ALLOWED_BYTES: usize = 16 << 20;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -26,11 +26,11 @@ pub(crate) struct Chunking {
     pub(crate) size: usize,
     /// Less than `size`.
     pub(crate) overlap: usize,
-    pub(crate) method: Method,
+    pub(crate) method: ChunkMethod,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) enum Method {
+pub(crate) enum ChunkMethod {
     Tokens(Tokenizer),
     Characters,
     Sentences(Tokenizer),
@@ -61,15 +61,15 @@ pub(crate) enum Tokenizer {
 }
 
 impl Tokenizer {
-    pub(crate) const USUAL: &str = "cl100k_base";
+    pub(crate) const DEFAULT_NAME: &str = "cl100k_base";
 
     /// By the name of a tiktoken encoding, or of a model that uses one.
-    pub(crate) fn named(name: &str) -> Option<Self> {
+    pub(crate) fn from_name(name: &str) -> Option<Self> {
         use tiktoken_rs::tokenizer::{Tokenizer as Known, get_tokenizer};
         Some(match (name, get_tokenizer(name)) {
             ("o200k_base" | "o200k_harmony", _)
             | (_, Some(Known::O200kBase | Known::O200kHarmony)) => Self::O200k,
-            (Self::USUAL, _) | (_, Some(Known::Cl100kBase)) => Self::Cl100k,
+            (Self::DEFAULT_NAME, _) | (_, Some(Known::Cl100kBase)) => Self::Cl100k,
             ("p50k_base" | "p50k_edit", _) | (_, Some(Known::P50kBase | Known::P50kEdit)) => {
                 Self::P50k
             }
@@ -88,38 +88,37 @@ impl Tokenizer {
     }
 
     /// The length of each token in bytes. A token may end inside a character.
-    fn lengths(self, text: &str) -> impl Iterator<Item = usize> {
+    fn token_lengths(self, text: &str) -> impl Iterator<Item = usize> {
         let vocabulary = self.vocabulary();
-        let tokens = short_runs(text).flat_map(|piece| vocabulary.encode_ordinary(piece));
+        let tokens = split_long_runs(text).flat_map(|piece| vocabulary.encode_ordinary(piece));
         tokens.map(|token| vocabulary.decode_bytes(&[token]).map_or(0, |bytes| bytes.len()))
     }
 }
 
 impl Default for Chunking {
     fn default() -> Self {
-        Self { size: 300, overlap: 10, method: Method::Tokens(Tokenizer::Cl100k) }
+        Self { size: 300, overlap: 10, method: ChunkMethod::Tokens(Tokenizer::Cl100k) }
     }
 }
 
 impl Chunking {
     /// The chunks, or none for a custom splitter, which the caller runs.
-    pub(crate) fn cut<'a>(
+    pub(crate) fn split_text<'a>(
         &self,
         text: &'a str,
         file: &InputFile,
-    ) -> Result<impl Iterator<Item = &'a str> + use<'a>, Error> {
+    ) -> Result<impl Iterator<Item = &'a str> + use<'a>, InputFileError> {
         let ranges = match &self.method {
-            Method::Characters => self.windows(text.chars().map(char::len_utf8)),
-            Method::Tokens(tokenizer) => self.windows(tokenizer.lengths(text)),
-            Method::Sentences(tokenizer) => self.sentences(text, *tokenizer),
-            Method::Custom(_) => Vec::new(),
-            Method::Unknown { cause, hint } => {
-                return Err(
-                    Fault::new(None, format!("cannot be cut: {cause}"), hint).of(&file.name)
-                );
+            ChunkMethod::Characters => self.window_ranges(text.chars().map(char::len_utf8)),
+            ChunkMethod::Tokens(tokenizer) => self.window_ranges(tokenizer.token_lengths(text)),
+            ChunkMethod::Sentences(tokenizer) => self.sentence_ranges(text, *tokenizer),
+            ChunkMethod::Custom(_) => Vec::new(),
+            ChunkMethod::Unknown { cause, hint } => {
+                return Err(InputReadError::new(None, format!("cannot be cut: {cause}"), hint)
+                    .with_file(&file.name));
             }
         };
-        let trims = matches!(self.method, Method::Sentences(_));
+        let trims = matches!(self.method, ChunkMethod::Sentences(_));
         let mut chunks = Vec::new();
         let mut covered = 0;
         for range in &ranges {
@@ -139,12 +138,12 @@ impl Chunking {
     }
 
     /// Refuses what a custom splitter returned for a text, if it is past the limits of a split.
-    pub(crate) fn check_custom(
+    pub(crate) fn check_custom_chunks(
         &self,
         text: &str,
         chunks: &[String],
         file: &InputFile,
-    ) -> Result<(), Error> {
+    ) -> Result<(), InputFileError> {
         self.check_size(text, chunks.len(), chunks.iter().map(String::len).sum(), file)
     }
 
@@ -154,27 +153,29 @@ impl Chunking {
         chunks: usize,
         bytes: usize,
         file: &InputFile,
-    ) -> Result<(), Error> {
+    ) -> Result<(), InputFileError> {
         let cause = if chunks > MAX_CHUNKS {
             format!("it would be cut into more than {MAX_CHUNKS} chunks")
-        } else if bytes > MIN_ALLOWED_BYTES.max(MAX_GROWTH * text.len()) {
+        } else if bytes > MIN_ALLOWED_BYTES.max(MAX_GROWTH_FACTOR * text.len()) {
             let floor = MIN_ALLOWED_BYTES >> 20;
-            format!("its chunks would hold more than {floor} MiB and {MAX_GROWTH} times its text")
+            format!(
+                "its chunks would hold more than {floor} MiB and {MAX_GROWTH_FACTOR} times its text"
+            )
         } else {
             return Ok(());
         };
         let hint = match &self.method {
-            Method::Custom(Splitter { name, .. }) => {
+            ChunkMethod::Custom(Splitter { name, .. }) => {
                 format!("make `{name}` return fewer chunks, which repeat less of each other")
             }
             _ => "raise `chunk_size`, or lower `chunk_overlap`".to_owned(),
         };
-        Err(Fault::new(None, cause, hint).of(&file.name))
+        Err(InputReadError::new(None, cause, hint).with_file(&file.name))
     }
 
     /// Windows over units of these lengths. One starts at every step that lies inside the text,
     /// until there are more than `MAX_CHUNKS`.
-    fn windows(&self, lengths: impl Iterator<Item = usize>) -> Vec<Range<usize>> {
+    fn window_ranges(&self, lengths: impl Iterator<Item = usize>) -> Vec<Range<usize>> {
         let step = self.size - self.overlap;
         let mut windows: Vec<Range<usize>> = Vec::new();
         let mut closed = 0;
@@ -200,17 +201,17 @@ impl Chunking {
 
     /// As many whole sentences as fit, starting with those at the end of the chunk before that fit
     /// in the overlap. A sentence longer than a chunk stands alone.
-    fn sentences(&self, text: &str, tokenizer: Tokenizer) -> Vec<Range<usize>> {
+    fn sentence_ranges(&self, text: &str, tokenizer: Tokenizer) -> Vec<Range<usize>> {
         let mut held = std::collections::VecDeque::<(usize, usize)>::new();
         let (mut chunks, mut tokens) = (Vec::new(), 0);
-        let unwrapped = unwrapped(text);
+        let unwrapped = join_wrapped_lines(text);
         let mut next_start = 0;
         for end in sentence_ends(&unwrapped) {
             if chunks.len() > MAX_CHUNKS {
                 break;
             }
             let start = std::mem::replace(&mut next_start, end);
-            let count = tokenizer.lengths(unwrapped[start..end].trim()).count();
+            let count = tokenizer.token_lengths(unwrapped[start..end].trim()).count();
             if count == 0 {
                 continue;
             }
@@ -229,17 +230,17 @@ impl Chunking {
 }
 
 /// The row that a chunk becomes.
-pub(crate) fn chunk_row(chunk: &str, file: &InputFile) -> Result<Value, Error> {
+pub(crate) fn chunk_row(chunk: &str, file: &InputFile) -> Result<Value, InputFileError> {
     if chunk.len() > MAX_ROW_BYTES {
         let cause = format!("a chunk is larger than {} MiB", MAX_ROW_BYTES >> 20);
-        return Err(Fault::new(None, cause, "lower `chunk_size`").of(&file.name));
+        return Err(InputReadError::new(None, cause, "lower `chunk_size`").with_file(&file.name));
     }
     Ok(json!({ "content": chunk }))
 }
 
 /// The text with a space for each line break that only wraps a paragraph, since Unicode's rules end
 /// a sentence at every break. Offsets stay the same.
-fn unwrapped(text: &str) -> String {
+fn join_wrapped_lines(text: &str) -> String {
     let mut joined = String::with_capacity(text.len());
     let mut lines = text.split('\n').peekable();
     while let Some(line) = lines.next() {
@@ -290,14 +291,14 @@ fn sentence_ends(text: &str) -> Vec<usize> {
 }
 
 /// The text in pieces, cut only inside a run that is too long for the tokenizer.
-fn short_runs(mut text: &str) -> impl Iterator<Item = &str> {
+fn split_long_runs(mut text: &str) -> impl Iterator<Item = &str> {
     std::iter::from_fn(move || {
         let (mut start, mut is_space) = (0, false);
         let end = text.char_indices().find(|&(at, c)| {
             if std::mem::replace(&mut is_space, c.is_whitespace()) != is_space {
                 start = at;
             }
-            at - start >= LONGEST_RUN
+            at - start >= MAX_RUN_BYTES
         });
         let (piece, rest) = text.split_at(end.map_or(text.len(), |(at, _)| at));
         text = rest;

@@ -8,40 +8,41 @@ use std::sync::Once;
 
 use serde::{Deserialize, Serialize};
 
-use super::format::Format;
-use super::limits::{MAX_DEPTH, MAX_ROW_BYTES, MAX_TEXT_BYTES};
+use super::format::InputFormat;
+use super::limits::{MAX_ROW_BYTES, MAX_ROW_DEPTH, MAX_TEXT_BYTES};
 use crate::error::UserError;
-use crate::text::{clipped, printable};
+use crate::text::{escape_controls, truncate_chars};
 
 #[derive(Debug, thiserror::Error)]
 #[error("{}", UserError::from(self))]
-pub(crate) struct Error {
+pub(crate) struct InputFileError {
     file: String,
-    pub(crate) fault: Fault,
+    pub(crate) error: InputReadError,
 }
 
-impl From<&Error> for UserError {
-    fn from(Error { file, fault }: &Error) -> Self {
-        Self::invalid(printable(&fault.in_file(file))).with_hint(printable(&fault.hint))
+impl From<&InputFileError> for UserError {
+    fn from(InputFileError { file, error: fault }: &InputFileError) -> Self {
+        Self::invalid(escape_controls(&fault.message_for_file(file)))
+            .with_hint(escape_controls(&fault.hint))
     }
 }
 
 /// What is wrong, and where, in a file that the reader does not know by name.
 /// The field names are stored.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Fault {
+pub(crate) struct InputReadError {
     pub(crate) line: Option<u64>,
     pub(crate) cause: String,
     pub(crate) hint: String,
 }
 
-impl From<io::Error> for Fault {
+impl From<io::Error> for InputReadError {
     fn from(error: io::Error) -> Self {
         Self::unreadable(error)
     }
 }
 
-impl Fault {
+impl InputReadError {
     pub(super) fn new(
         line: impl Into<Option<u64>>,
         cause: impl Into<String>,
@@ -51,7 +52,7 @@ impl Fault {
     }
 
     /// The place and the cause, as in `orders.csv:14: a quote is not closed`.
-    pub(crate) fn in_file(&self, file: &str) -> String {
+    pub(crate) fn message_for_file(&self, file: &str) -> String {
         let line = self.line.map(|line| format!(":{line}")).unwrap_or_default();
         format!("{file}{line}: {}", self.cause)
     }
@@ -61,33 +62,38 @@ impl Fault {
         Self::new(None, format!("cannot be read: {error}"), hint)
     }
 
-    pub(crate) fn unknown_type() -> Self {
+    pub(crate) fn unknown_file_type() -> Self {
         let hint = format!(
             "convert it, or leave it out with `file_type` or `exclude_files` in `defaults.data_source`; {}",
-            Format::advice()
+            InputFormat::supported_extensions_hint()
         );
         Self::new(None, "this kind of file cannot be read", hint)
     }
 
-    pub(super) fn empty() -> Self {
+    pub(super) fn empty_file() -> Self {
         Self::new(None, "the file is empty", "put rows in it, or remove it")
     }
 
     /// `kind` is what the file's name says that it is, such as "a workbook".
     pub(super) fn damaged(kind: &str, error: impl Display) -> Self {
-        let cause = format!("cannot be read as {kind}: {}", clipped(&error.to_string(), 200));
+        let cause =
+            format!("cannot be read as {kind}: {}", truncate_chars(&error.to_string(), 200));
         Self::new(None, cause, "it may be cut off, or misnamed; save or export it again")
     }
 
-    pub(super) fn oversized(line: impl Into<Option<u64>>, hint: &str) -> Self {
+    pub(super) fn row_too_large(line: impl Into<Option<u64>>, hint: &str) -> Self {
         Self::new(line, format!("this row is larger than {} MiB", MAX_ROW_BYTES >> 20), hint)
     }
 
-    pub(super) fn too_deep(line: impl Into<Option<u64>>) -> Self {
-        Self::new(line, format!("this row nests more than {MAX_DEPTH} levels deep"), "flatten it")
+    pub(super) fn row_too_deep(line: impl Into<Option<u64>>) -> Self {
+        Self::new(
+            line,
+            format!("this row nests more than {MAX_ROW_DEPTH} levels deep"),
+            "flatten it",
+        )
     }
 
-    pub(super) fn too_long() -> Self {
+    pub(super) fn text_too_long() -> Self {
         let cause = format!("it holds more than {} MiB of text", MAX_TEXT_BYTES >> 20);
         Self::new(None, cause, "split it into several files")
     }
@@ -97,16 +103,16 @@ impl Fault {
         Self::new(line, "this line is not text in the expected encoding", hint)
     }
 
-    pub(crate) fn of(self, file: impl ToString) -> Error {
-        Error { file: file.to_string(), fault: self }
+    pub(crate) fn with_file(self, file: impl ToString) -> InputFileError {
+        InputFileError { file: file.to_string(), error: self }
     }
 }
 
 /// Runs a step of a library that panics on some damaged files. A panic or an error becomes a fault.
-pub(super) fn contained<T, E: Display>(
+pub(super) fn catch_parser_panic<T, E: Display>(
     kind: &str,
     step: impl FnOnce() -> Result<T, E>,
-) -> Result<T, Fault> {
+) -> Result<T, InputReadError> {
     thread_local!(static INSIDE: Cell<bool> = const { Cell::new(false) });
     static QUIETED: Once = Once::new();
     QUIETED.call_once(|| {
@@ -121,7 +127,7 @@ pub(super) fn contained<T, E: Display>(
     let result = panic::catch_unwind(AssertUnwindSafe(step));
     INSIDE.set(false);
     match result {
-        Ok(result) => result.map_err(|error| Fault::damaged(kind, error)),
-        Err(_) => Err(Fault::damaged(kind, "a part of it is damaged, or of a rare kind")),
+        Ok(result) => result.map_err(|error| InputReadError::damaged(kind, error)),
+        Err(_) => Err(InputReadError::damaged(kind, "a part of it is damaged, or of a rare kind")),
     }
 }

@@ -3,54 +3,54 @@
 use std::path::Path;
 
 use super::InputFile;
-use super::document::Kind;
+use super::document::DocumentKind;
 
 #[derive(Clone, Copy)]
-pub(super) enum Format {
+pub(super) enum InputFormat {
     Json,
     JsonLines,
     /// With the delimiter that the extension suggests.
-    Table(u8),
+    Delimited(u8),
     Workbook,
     Parquet,
-    Document(Kind),
+    Document(DocumentKind),
 }
 
-impl Format {
-    pub(super) fn of(path: &Path) -> Option<Self> {
+impl InputFormat {
+    pub(super) fn from_path(path: &Path) -> Option<Self> {
         Some(match path.extension()?.to_str()?.to_ascii_lowercase().as_str() {
             "json" => Self::Json,
             "jsonl" | "ndjson" => Self::JsonLines,
-            "csv" => Self::Table(b','),
-            "tsv" => Self::Table(b'\t'),
+            "csv" => Self::Delimited(b','),
+            "tsv" => Self::Delimited(b'\t'),
             "xlsx" | "xlsm" => Self::Workbook,
             "parquet" => Self::Parquet,
-            "txt" | "md" | "markdown" => Self::Document(Kind::Plain),
-            "html" | "htm" => Self::Document(Kind::Html),
-            "pdf" => Self::Document(Kind::Pdf),
-            "docx" => Self::Document(Kind::Word),
+            "txt" | "md" | "markdown" => Self::Document(DocumentKind::Plain),
+            "html" | "htm" => Self::Document(DocumentKind::Html),
+            "pdf" => Self::Document(DocumentKind::Pdf),
+            "docx" => Self::Document(DocumentKind::Word),
             _ => return None,
         })
     }
 
-    pub(super) fn advice() -> &'static str {
+    pub(super) fn supported_extensions_hint() -> &'static str {
         "input files end in .json, .jsonl, .csv, .tsv, .xlsx, .parquet, .txt, .md, .html, .pdf or .docx"
     }
 }
 
 /// What a file's kind says about the fields of its rows.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Columns {
+pub(crate) enum InputColumnKind {
     /// Each row has its own.
-    Varying,
+    PerRow,
     /// Those of a header, and each holds text.
-    Text,
+    TextHeader,
     /// Those of a header in a workbook.
-    Sheet,
+    SheetHeader,
     /// Those of the file's own schema.
-    Declared,
+    FileSchema,
     /// The one that holds a chunk of a document.
-    Content,
+    DocumentChunk,
 }
 
 impl InputFile {
@@ -58,13 +58,13 @@ impl InputFile {
         has_extension(&self.path, extension)
     }
 
-    pub(crate) fn columns(&self) -> Columns {
-        match Format::of(&self.path) {
-            Some(Format::Json | Format::JsonLines) | None => Columns::Varying,
-            Some(Format::Table(_)) => Columns::Text,
-            Some(Format::Workbook) => Columns::Sheet,
-            Some(Format::Parquet) => Columns::Declared,
-            Some(Format::Document(_)) => Columns::Content,
+    pub(crate) fn column_kind(&self) -> InputColumnKind {
+        match InputFormat::from_path(&self.path) {
+            Some(InputFormat::Json | InputFormat::JsonLines) | None => InputColumnKind::PerRow,
+            Some(InputFormat::Delimited(_)) => InputColumnKind::TextHeader,
+            Some(InputFormat::Workbook) => InputColumnKind::SheetHeader,
+            Some(InputFormat::Parquet) => InputColumnKind::FileSchema,
+            Some(InputFormat::Document(_)) => InputColumnKind::DocumentChunk,
         }
     }
 }

@@ -20,34 +20,34 @@ use std::path::PathBuf;
 use encoding_rs::Encoding;
 use serde_json::{Map, Value};
 
-pub(crate) use self::api::{Answer, Api, Cursor, Paging, Reuse};
-pub(crate) use self::chunking::{Chunking, Method, Splitter, Tokenizer, chunk_row};
-use self::decoded::Decoded;
-pub(crate) use self::fault::{Error, Fault};
-pub(crate) use self::format::Columns;
-use self::format::Format;
+pub(crate) use self::api::{ApiSource, DownloadReuse, PageCursor, Paging, SavedDownload};
+pub(crate) use self::chunking::{ChunkMethod, Chunking, Splitter, Tokenizer, chunk_row};
+use self::decoded::DecodedFile;
+pub(crate) use self::fault::{InputFileError, InputReadError};
+pub(crate) use self::format::InputColumnKind;
+use self::format::InputFormat;
 pub(crate) use self::json::parse_json;
-pub(crate) use self::listing::{Exclusion, Listing};
+pub(crate) use self::listing::{FileExclusion, InputListing};
 pub(crate) use self::table::{SHEET_FIELD, SeedTableError};
-use crate::text::printable;
+use crate::text::escape_controls;
 
 /// Raise it when a reader gives other rows for the same bytes, so that staged input is read again.
 pub(crate) const READERS_VERSION: u32 = 2;
 
-type Each<'a> = dyn FnMut(Map<String, Value>) -> ControlFlow<()> + 'a;
+type RowCallback<'a> = dyn FnMut(Map<String, Value>) -> ControlFlow<()> + 'a;
 
 /// A folder of input files, with the settings of `defaults.data_source`.
 #[derive(Clone, Debug)]
-pub(crate) struct Source {
+pub(crate) struct DataSource {
     pub(crate) folder: PathBuf,
     /// If set, the input is its answer, and `folder` is where answers are kept.
-    pub(crate) api: Option<Api>,
+    pub(crate) api: Option<ApiSource>,
     /// The folders that agac writes. They are passed over if they lie below `folder`.
-    pub(crate) own: Vec<PathBuf>,
+    pub(crate) generated_folders: Vec<PathBuf>,
     /// Only files with one of these extensions are read. Case and a leading dot do not matter.
     pub(crate) extensions: Option<Vec<String>>,
     /// The files and folders that are left out, by their names below `folder`.
-    pub(crate) excluded: Vec<Exclusion>,
+    pub(crate) exclusions: Vec<FileExclusion>,
     /// The dotted path of the list of rows in a `.json` file that holds an object.
     pub(crate) rows_key: Option<String>,
     /// For files with no byte-order mark; UTF-8 if unset.
@@ -72,23 +72,23 @@ pub(crate) struct InputFile {
 
 /// What reading a file gave, besides rows.
 #[derive(Debug, Default)]
-pub(crate) struct Reading {
+pub(crate) struct FileReadOutcome {
     /// The text of a document. It has no rows until it is cut.
     pub(crate) text: Option<String>,
     /// What a user should know about how the file was read.
     pub(crate) warnings: Vec<String>,
     /// The parts of the file that could not be read. Each makes the file a failed input.
-    pub(crate) unread: Vec<Fault>,
+    pub(crate) unread_parts: Vec<InputReadError>,
 }
 
-impl Source {
-    pub(crate) fn folder(folder: PathBuf) -> Self {
+impl DataSource {
+    pub(crate) fn from_folder(folder: PathBuf) -> Self {
         Self {
             folder,
             api: None,
-            own: Vec::new(),
+            generated_folders: Vec::new(),
             extensions: None,
-            excluded: Vec::new(),
+            exclusions: Vec::new(),
             rows_key: None,
             encoding: None,
             delimiter: None,
@@ -100,35 +100,46 @@ impl Source {
     }
 
     /// Hands over the rows one at a time, until `each` breaks. Rows before a fault are handed over too.
-    pub(crate) fn read(&self, file: &InputFile, each: &mut Each<'_>) -> Result<Reading, Error> {
-        let mut reading = self.reading(file, each).map_err(|fault| fault.of(&file.name))?;
+    pub(crate) fn read_file(
+        &self,
+        file: &InputFile,
+        each: &mut RowCallback<'_>,
+    ) -> Result<FileReadOutcome, InputFileError> {
+        let mut reading =
+            self.read_by_format(file, each).map_err(|fault| fault.with_file(&file.name))?;
         for warning in &mut reading.warnings {
-            *warning = printable(&format!("{}: {warning}", file.name)).into_owned();
+            *warning = escape_controls(&format!("{}: {warning}", file.name)).into_owned();
         }
         Ok(reading)
     }
 
-    fn reading(&self, file: &InputFile, each: &mut Each<'_>) -> Result<Reading, Fault> {
-        let (path, mut reading) = (&file.path, Reading::default());
-        let open = || Decoded::open(path, self.encoding);
-        match Format::of(path) {
-            Some(Format::Json) => {
-                let layout =
-                    json::Layout { rows_key: self.rows_key.as_deref(), keeps_envelope: false };
-                reading.warnings.extend(json::read(open()?, layout, each)?.warning());
+    fn read_by_format(
+        &self,
+        file: &InputFile,
+        each: &mut RowCallback<'_>,
+    ) -> Result<FileReadOutcome, InputReadError> {
+        let (path, mut reading) = (&file.path, FileReadOutcome::default());
+        let open = || DecodedFile::open(path, self.encoding);
+        match InputFormat::from_path(path) {
+            Some(InputFormat::Json) => {
+                let layout = json::JsonReadOptions {
+                    rows_key: self.rows_key.as_deref(),
+                    keeps_envelope: false,
+                };
+                reading.warnings.extend(json::read_rows(open()?, layout, each)?.warning());
             }
-            Some(Format::JsonLines) => {
-                json::read(open()?, json::Layout::default(), each)?;
+            Some(InputFormat::JsonLines) => {
+                json::read_rows(open()?, json::JsonReadOptions::default(), each)?;
             }
-            Some(Format::Table(usual)) => {
+            Some(InputFormat::Delimited(usual)) => {
                 table::read_delimited(open()?, usual, self, each, &mut reading)?;
             }
-            Some(Format::Workbook) => table::read_workbook(path, self, each, &mut reading)?,
-            Some(Format::Parquet) => table::read_parquet(path, each, &mut reading.warnings)?,
-            Some(Format::Document(kind)) => {
-                reading.text = Some(document::text(kind, path, self, &mut reading)?);
+            Some(InputFormat::Workbook) => table::read_workbook(path, self, each, &mut reading)?,
+            Some(InputFormat::Parquet) => table::read_parquet(path, each, &mut reading.warnings)?,
+            Some(InputFormat::Document(kind)) => {
+                reading.text = Some(document::extract_text(kind, path, self, &mut reading)?);
             }
-            None => return Err(Fault::unknown_type()),
+            None => return Err(InputReadError::unknown_file_type()),
         }
         Ok(reading)
     }
@@ -138,9 +149,9 @@ impl Source {
         let Self {
             folder: _,
             api: _,
-            own: _,
+            generated_folders: _,
             extensions: _,
-            excluded: _,
+            exclusions: _,
             rows_key,
             encoding,
             delimiter,

@@ -5,19 +5,19 @@ use proptest::test_runner::RngSeed;
 use serde_json::{Value, json};
 
 use super::limits::MAX_ROW_BYTES;
-use super::{Chunking, InputFile, Method, Source, Tokenizer};
+use super::{ChunkMethod, Chunking, DataSource, InputFile, Tokenizer};
 
 fn read_with(
     name: &str,
     bytes: impl AsRef<[u8]>,
-    configure: fn(&mut Source),
+    configure: fn(&mut DataSource),
 ) -> Result<Value, String> {
     let folder = tempfile::tempdir().unwrap();
     std::fs::write(folder.path().join(name), bytes).unwrap();
-    let mut source = Source::folder(folder.path().into());
+    let mut source = DataSource::from_folder(folder.path().into());
     configure(&mut source);
     let mut rows = Vec::new();
-    let result = source.read(&source.list().unwrap().files[0], &mut |row| {
+    let result = source.read_file(&source.list_files().unwrap().files[0], &mut |row| {
         rows.push(Value::Object(row));
         ControlFlow::Continue(())
     });
@@ -204,10 +204,10 @@ fn an_oversized_row_is_refused() {
 #[test]
 fn listing_is_sorted_and_passes_over_clutter() {
     let folder = tempfile::tempdir().unwrap();
-    let mut source = Source::folder(folder.path().join("in"));
-    assert!(source.list().unwrap_err().to_string().contains("no such input folder"));
+    let mut source = DataSource::from_folder(folder.path().join("in"));
+    assert!(source.list_files().unwrap_err().to_string().contains("no such input folder"));
     std::fs::create_dir(&source.folder).unwrap();
-    assert!(source.list().unwrap_err().to_string().contains("no input files"));
+    assert!(source.list_files().unwrap_err().to_string().contains("no input files"));
     for name in [
         "z.json",
         "sub/a.CSV",
@@ -222,11 +222,13 @@ fn listing_is_sorted_and_passes_over_clutter() {
         std::fs::create_dir_all(path.parent().unwrap()).unwrap();
         std::fs::write(path, "").unwrap();
     }
-    let names = |source: &Source| {
-        source.list().unwrap().files.into_iter().map(|file| file.name).collect::<Vec<_>>()
+    let names = |source: &DataSource| {
+        source.list_files().unwrap().files.into_iter().map(|file| file.name).collect::<Vec<_>>()
     };
     assert_eq!(names(&source), ["batch/a.json", "sub/a.CSV", "z.json"]);
-    assert!(matches!(source.list().unwrap().unknown.as_slice(), [only] if only.name == "b.xml"));
+    assert!(
+        matches!(source.list_files().unwrap().unsupported_files.as_slice(), [only] if only.name == "b.xml")
+    );
     source.extensions = Some(vec![".csv".into()]);
     assert_eq!(names(&source), ["sub/a.CSV"]);
 }
@@ -244,14 +246,14 @@ fn a_plain_single_column_is_not_questioned() {
     }
 }
 
-fn cut(text: &str, size: usize, overlap: usize, method: Method) -> Vec<&str> {
+fn cut(text: &str, size: usize, overlap: usize, method: ChunkMethod) -> Vec<&str> {
     let file = InputFile { name: "a.txt".into(), path: "a.txt".into() };
-    Chunking { size, overlap, method }.cut(text, &file).unwrap().collect()
+    Chunking { size, overlap, method }.split_text(text, &file).unwrap().collect()
 }
 
 #[test]
 fn tokens_are_cut_between_characters() {
-    let tokens = || Method::Tokens(Tokenizer::Cl100k);
+    let tokens = || ChunkMethod::Tokens(Tokenizer::Cl100k);
     let chunks = cut("one two three four five", 3, 1, tokens());
     assert_eq!(chunks, ["one two three", " three four five"]);
     let text = "🦀🦀 crabs螃蟹<|endoftext|>";
@@ -264,7 +266,7 @@ fn tokens_are_cut_between_characters() {
 fn sentences_stay_whole() {
     let text = "One is\nhere. Two is here. Three is here.\n\nA far longer sentence than any chunk can hold stands alone. End.";
     assert_eq!(
-        cut(text, 9, 5, Method::Sentences(Tokenizer::Cl100k)),
+        cut(text, 9, 5, ChunkMethod::Sentences(Tokenizer::Cl100k)),
         [
             "One is\nhere. Two is here.",
             "Two is here. Three is here.",
@@ -296,7 +298,7 @@ proptest! {
         let adds_text = |&start: &usize| start == 0 || start + overlap < characters.len();
         let starts = (0..characters.len()).step_by(step).filter(adds_text);
         let expected: Vec<String> = starts.map(window).collect();
-        prop_assert_eq!(cut(&text, step + overlap, overlap, Method::Characters), expected);
+        prop_assert_eq!(cut(&text, step + overlap, overlap, ChunkMethod::Characters), expected);
     }
 
     #[test]

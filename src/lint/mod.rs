@@ -6,38 +6,39 @@ mod mentions;
 mod secrets;
 mod unused;
 
-pub(crate) use self::unused::Usage;
-use crate::compile::{self, Compiled, Options};
-use crate::config::{self, Project, Workflow};
+pub(crate) use self::unused::ProjectUsage;
+use crate::compile::{self, CompileOptions, CompileResult};
+use crate::config::{self, Project, WorkflowConfig};
 use crate::diagnostic::Findings;
 use crate::plan::Plan;
 
 /// As [`compile::compile`], with the further warnings if there is no error. `usage` learns what
 /// the workflow uses.
-pub(crate) fn workflow(
+pub(crate) fn lint_workflow(
     project: &Project,
     name: &str,
-    options: &Options,
-    usage: &mut Usage,
-) -> Compiled {
+    options: &CompileOptions,
+    usage: &mut ProjectUsage,
+) -> CompileResult {
     let mut findings = Findings::default();
-    let workflow = config::load(project, name, options.user_code.as_deref(), &mut findings);
+    let workflow =
+        config::load_workflow(project, name, options.user_code.as_deref(), &mut findings);
     let plan = workflow.and_then(|workflow| {
-        let plan = loaded(project, &workflow, options, &mut findings)?;
-        usage.add(workflow, &plan);
+        let plan = lint_loaded_workflow(project, &workflow, options, &mut findings)?;
+        usage.add_workflow(workflow, &plan);
         Some(plan)
     });
-    Compiled { plan, findings }
+    CompileResult { plan, findings }
 }
 
 /// The checks that need no other workflow, for one that has been loaded with these `findings`.
-pub(crate) fn loaded(
+pub(crate) fn lint_loaded_workflow(
     project: &Project,
-    workflow: &Workflow,
-    options: &Options,
+    workflow: &WorkflowConfig,
+    options: &CompileOptions,
     findings: &mut Findings,
 ) -> Option<Plan> {
-    let plan = compile::loaded(project, workflow, options, findings)?;
+    let plan = compile::compile_loaded(project, workflow, options, findings)?;
     let written = workflow.actions.iter().map(|action| (action.name.value.as_str(), action));
     columns::check(&plan, &written.collect(), findings);
     secrets::check(project, workflow, findings);
@@ -45,4 +46,4 @@ pub(crate) fn loaded(
 }
 
 /// A workflow's actions as they are written, by name.
-type Written<'a> = std::collections::HashMap<&'a str, &'a config::ActionConfig>;
+type ActionConfigsByName<'a> = std::collections::HashMap<&'a str, &'a config::ActionConfig>;

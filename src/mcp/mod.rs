@@ -11,70 +11,70 @@ use std::time::Duration;
 use serde_json::{Map, Value};
 use tokio_util::sync::CancellationToken;
 
-use self::connection::Connection;
-pub(crate) use self::connection::Returned;
+use self::connection::McpConnection;
+pub(crate) use self::connection::McpToolResult;
 pub(crate) use self::error::{McpCallFailure, McpError};
 use crate::config::ProjectLocation;
-use crate::diagnostic::suggest;
+use crate::diagnostic::unknown_name_hint;
 use crate::error::UserError;
-use crate::plan::mcp_server::Tool;
+use crate::plan::mcp_server::McpToolRef;
 use crate::shutdown;
 use crate::vendors::ToolSpec;
 
 /// Held while a server starts, so that it starts once. A failed start is not tried again.
-type Berth = tokio::sync::Mutex<Option<Result<Arc<Connection>, UserError>>>;
+type ServerSlot = tokio::sync::Mutex<Option<Result<Arc<McpConnection>, UserError>>>;
 
 /// The servers of one run. Each starts at its first use.
-pub(crate) struct Servers {
+pub(crate) struct McpServerPool {
     location: ProjectLocation,
-    berths: Mutex<HashMap<String, Arc<Berth>>>,
+    slots: Mutex<HashMap<String, Arc<ServerSlot>>>,
     stop: CancellationToken,
 }
 
-impl Servers {
+impl McpServerPool {
     pub(crate) fn new(location: ProjectLocation, stop: CancellationToken) -> Self {
-        Self { location, berths: Mutex::default(), stop }
+        Self { location, slots: Mutex::default(), stop }
     }
 
-    fn berths(&self) -> MutexGuard<'_, HashMap<String, Arc<Berth>>> {
-        self.berths.lock().unwrap_or_else(PoisonError::into_inner)
+    fn lock_slots(&self) -> MutexGuard<'_, HashMap<String, Arc<ServerSlot>>> {
+        self.slots.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// The tool as its server describes it.
-    pub(crate) async fn spec(&self, tool: &Tool) -> Result<ToolSpec, McpError> {
-        Ok(self.reach(tool).await?.1)
+    pub(crate) async fn tool_spec(&self, tool: &McpToolRef) -> Result<ToolSpec, McpError> {
+        Ok(self.connect_to_tool(tool).await?.1)
     }
 
     /// A call that has begun is seen through, even if the run is stopped.
     pub(crate) async fn call(
         &self,
-        tool: &Tool,
+        tool: &McpToolRef,
         arguments: Map<String, Value>,
         limit: Duration,
-    ) -> Result<Returned, McpError> {
-        let (connection, _) = self.reach(tool).await?;
+    ) -> Result<McpToolResult, McpError> {
+        let (connection, _) = self.connect_to_tool(tool).await?;
         let failure = match connection.call(&tool.name, arguments, limit).await {
             Ok(returned) => return Ok(returned),
             Err(failure) => failure,
         };
         // The signal that stops agac may have ended the server, or a program that it had started.
         let is_stopped =
-            shutdown::is_requested() || connection.is_lost() && shutdown::is_imminent().await;
+            shutdown::is_requested() || connection.needs_restart() && shutdown::is_imminent().await;
         Err(if is_stopped { McpError::Stopped } else { McpError::Failed(failure) })
     }
 
-    async fn reach(
+    async fn connect_to_tool(
         &self,
-        Tool { server, name }: &Tool,
-    ) -> Result<(Arc<Connection>, ToolSpec), McpError> {
-        let berth = self.berths().entry(server.name.clone()).or_default().clone();
+        McpToolRef { server, name }: &McpToolRef,
+    ) -> Result<(Arc<McpConnection>, ToolSpec), McpError> {
+        let berth = self.lock_slots().entry(server.name.clone()).or_default().clone();
         let reached = self.stop.run_until_cancelled(async {
             let mut berth = berth.lock().await;
-            berth.take_if(|it| it.as_ref().is_ok_and(|connection| connection.is_lost()));
+            berth.take_if(|it| it.as_ref().is_ok_and(|connection| connection.needs_restart()));
             match &*berth {
                 Some(started) => started.clone(),
                 None => {
-                    let started = Box::pin(Connection::open(server, &self.location)).await;
+                    let started = Box::pin(McpConnection::open(server, &self.location)).await;
                     berth.insert(started.map(Arc::new)).clone()
                 }
             }
@@ -91,9 +91,9 @@ impl Servers {
                 UserError::not_found(format!(
                     "the MCP server `{}` has no tool `{name}`{}",
                     server.name,
-                    connection.last_words().map(|words| format!("\n{words}")).unwrap_or_default()
+                    connection.output_tail().map(|words| format!("\n{words}")).unwrap_or_default()
                 ))
-                .with_hint(suggest(
+                .with_hint(unknown_name_hint(
                     name,
                     names,
                     "see the server's manual for its tools",
@@ -105,9 +105,9 @@ impl Servers {
 
     /// Lets the servers end in good order, and waits for them.
     pub(crate) async fn close(&self) {
-        let berths = std::mem::take(&mut *self.berths()).into_values();
+        let berths = std::mem::take(&mut *self.lock_slots()).into_values();
         let open =
             berths.filter_map(|it| Arc::into_inner(Arc::into_inner(it)?.into_inner()?.ok()?));
-        futures::future::join_all(open.map(Connection::close)).await;
+        futures::future::join_all(open.map(McpConnection::close)).await;
     }
 }

@@ -18,7 +18,7 @@ struct BarTerminal {
 }
 
 impl BarTerminal {
-    fn unless_closed(&self, write: impl FnOnce(&Term) -> io::Result<()>) -> io::Result<()> {
+    fn write_if_open(&self, write: impl FnOnce(&Term) -> io::Result<()>) -> io::Result<()> {
         if !self.is_closed.load(Relaxed) && write(&self.term).is_err() {
             self.is_closed.store(true, Relaxed);
         }
@@ -41,34 +41,34 @@ impl TermLike for BarTerminal {
     }
 
     fn move_cursor_up(&self, lines: usize) -> io::Result<()> {
-        self.unless_closed(|term| term.move_cursor_up(lines))
+        self.write_if_open(|term| term.move_cursor_up(lines))
     }
 
     fn move_cursor_down(&self, lines: usize) -> io::Result<()> {
-        self.unless_closed(|term| term.move_cursor_down(lines))
+        self.write_if_open(|term| term.move_cursor_down(lines))
     }
 
     fn move_cursor_right(&self, columns: usize) -> io::Result<()> {
-        self.unless_closed(|term| term.move_cursor_right(columns))
+        self.write_if_open(|term| term.move_cursor_right(columns))
     }
 
     fn move_cursor_left(&self, columns: usize) -> io::Result<()> {
-        self.unless_closed(|term| term.move_cursor_left(columns))
+        self.write_if_open(|term| term.move_cursor_left(columns))
     }
 
     fn write_line(&self, line: &str) -> io::Result<()> {
-        self.unless_closed(|term| term.write_line(line))
+        self.write_if_open(|term| term.write_line(line))
     }
 
     fn write_str(&self, text: &str) -> io::Result<()> {
-        self.unless_closed(|term| term.write_str(text))
+        self.write_if_open(|term| term.write_str(text))
     }
 
     fn clear_line(&self) -> io::Result<()> {
-        self.unless_closed(Term::clear_line)
+        self.write_if_open(Term::clear_line)
     }
 
     fn flush(&self) -> io::Result<()> {
-        self.unless_closed(Term::flush)
+        self.write_if_open(Term::flush)
     }
 }

@@ -9,12 +9,12 @@ use serde::Serialize;
 use serde_json::{Map, Value};
 use uuid::Uuid;
 
-use crate::record::{Family, Input, Node, Outcome};
-use crate::store::{Before, Store, TaskKey};
-use crate::text::printable;
+use crate::record::{ActionInput, ActionNode, Outcome, RowTree};
+use crate::store::{PreviousOutcome, Store, TaskKey};
+use crate::text::escape_controls;
 
 #[derive(Serialize)]
-pub(crate) struct Change {
+pub(crate) struct RecordChange {
     action: String,
     source_guid: Uuid,
     file: String,
@@ -33,7 +33,7 @@ struct FieldChange {
 
 /// What the latest run did to one action's records.
 #[derive(Default, Serialize)]
-pub(crate) struct Changes {
+pub(crate) struct ActionChanges {
     pub(crate) changed: u64,
     pub(crate) same: u64,
     pub(crate) new: u64,
@@ -41,26 +41,28 @@ pub(crate) struct Changes {
     pub(crate) fields: IndexMap<String, u64>,
 }
 
-impl Changes {
+impl ActionChanges {
     /// Counts a family's records at `node`, and adds those that changed to `changes`.
-    pub(crate) fn add(
+    pub(crate) fn add_row_tree(
         &mut self,
         store: &Store,
-        family: &Family,
-        node: &Arc<Node>,
-        changes: &mut Vec<Change>,
+        family: &RowTree,
+        node: &Arc<ActionNode>,
+        changes: &mut Vec<RecordChange>,
     ) -> Result<()> {
         for step in family.steps(node) {
-            let Some((input, task)) = step.arrival.ready().zip(step.task.as_ref()) else {
+            let Some((input, task)) = step.join_result.ready_input().zip(step.task.as_ref()) else {
                 continue;
             };
-            let change = match store.before(&TaskKey::new(node, input))? {
-                Before::Absent => {
+            let change = match store.previous_outcome(&TaskKey::new(node, input))? {
+                PreviousOutcome::Absent => {
                     self.new += u64::from(step.disposition().is_some());
                     continue;
                 }
-                Before::Same => None,
-                Before::Was(before) => Change::of(node, input, &before, &task.outcome),
+                PreviousOutcome::Unchanged => None,
+                PreviousOutcome::Replaced(before) => {
+                    RecordChange::from_outcomes(node, input, &before, &task.outcome)
+                }
             };
             match change {
                 Some(change) => {
@@ -77,12 +79,17 @@ impl Changes {
     }
 }
 
-impl Change {
+impl RecordChange {
     /// `None` if the two outcomes come to the same.
-    fn of(node: &Node, input: &Input, before: &Outcome, after: &Outcome) -> Option<Self> {
+    fn from_outcomes(
+        node: &ActionNode,
+        input: &ActionInput,
+        before: &Outcome,
+        after: &Outcome,
+    ) -> Option<Self> {
         let mut fields = Vec::new();
-        let states = [before, after].map(|outcome| Value::from(state(outcome)));
-        compare("_state", Some(&states[0]), Some(&states[1]), &mut fields);
+        let states = [before, after].map(|outcome| Value::from(state_name(outcome)));
+        collect_field_changes("_state", Some(&states[0]), Some(&states[1]), &mut fields);
         let outputs = [before, after].map(|outcome| match outcome {
             Outcome::Done(outputs) => &outputs[..],
             _ => &[],
@@ -92,7 +99,7 @@ impl Change {
             let [before, after] =
                 outputs.map(|all| all.get(index).map_or(&nothing, |output| output.data.value()));
             let path = if count > 1 { format!("[{index}]") } else { String::new() };
-            compare(&path, Some(before), Some(after), &mut fields);
+            collect_field_changes(&path, Some(before), Some(after), &mut fields);
         }
         (!fields.is_empty()).then(|| Self {
             action: node.name.clone(),
@@ -103,7 +110,7 @@ impl Change {
     }
 }
 
-fn state(outcome: &Outcome) -> &'static str {
+fn state_name(outcome: &Outcome) -> &'static str {
     match outcome {
         Outcome::Done(_) => "processed",
         Outcome::Skipped { .. } => "skipped",
@@ -118,11 +125,16 @@ fn state(outcome: &Outcome) -> &'static str {
 }
 
 /// Objects are compared key by key. A list is one value.
-fn compare(path: &str, before: Option<&Value>, after: Option<&Value>, into: &mut Vec<FieldChange>) {
+fn collect_field_changes(
+    path: &str,
+    before: Option<&Value>,
+    after: Option<&Value>,
+    into: &mut Vec<FieldChange>,
+) {
     if let (Some(Value::Object(before)), Some(Value::Object(after))) = (before, after) {
         for key in after.keys().chain(before.keys().filter(|key| !after.contains_key(*key))) {
             let path = if path.is_empty() { key.clone() } else { format!("{path}.{key}") };
-            compare(&path, before.get(key), after.get(key), into);
+            collect_field_changes(&path, before.get(key), after.get(key), into);
         }
     } else if before != after {
         into.push(FieldChange {
@@ -133,13 +145,14 @@ fn compare(path: &str, before: Option<&Value>, after: Option<&Value>, into: &mut
     }
 }
 
-impl Display for Change {
+impl Display for RecordChange {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let heading = format!("{}  {}  {}", self.action, self.source_guid, self.file);
-        writeln!(f, "{}", console::style(printable(&heading)).bold())?;
+        writeln!(f, "{}", console::style(escape_controls(&heading)).bold())?;
         for FieldChange { field, before, after } in &self.fields {
-            let line =
-                |sign, value: &Value| printable(&format!("  {sign} {field}: {value}")).into_owned();
+            let line = |sign, value: &Value| {
+                escape_controls(&format!("  {sign} {field}: {value}")).into_owned()
+            };
             if let Some(before) = before {
                 writeln!(f, "{}", console::style(line('-', before)).red())?;
             }

@@ -3,20 +3,20 @@
 use anyhow::{Context, Result};
 use serde_json::Value;
 
-use crate::diagnostic::suggest;
+use crate::diagnostic::unknown_name_hint;
 use crate::error::UserError;
-use crate::plan::{Action, Plan, Reference, Reply, Wanted, Work};
-use crate::schema::{Field, Schema};
+use crate::plan::{Action, ActionWork, ExpectedReply, FieldRef, Plan, ReplySpec};
+use crate::schema::{Schema, SchemaField};
 
-pub(crate) fn find<'a>(plan: &'a Plan, name: &str) -> Result<&'a Action> {
+pub(crate) fn find_action<'a>(plan: &'a Plan, name: &str) -> Result<&'a Action> {
     plan.actions.iter().find(|action| action.name == name).with_context(|| {
         let names = plan.actions.iter().map(|action| action.name.as_str());
-        let hint = suggest(name, names, &format!("see `agac inspect -a {}`", plan.name));
+        let hint = unknown_name_hint(name, names, &format!("see `agac inspect -a {}`", plan.name));
         UserError::not_found(format!("`{}` has no action `{name}`", plan.name)).with_hint(hint)
     })
 }
 
-pub(crate) fn needs<'a>(plan: &'a Plan, action: &Action) -> Vec<&'a str> {
+pub(crate) fn dependency_names<'a>(plan: &'a Plan, action: &Action) -> Vec<&'a str> {
     action.needs.iter().map(|need| plan.actions[*need].name.as_str()).collect()
 }
 
@@ -32,9 +32,9 @@ pub(crate) fn ancestors<'a>(plan: &'a Plan, action: &Action) -> Vec<&'a Action> 
 }
 
 /// The actions that it reads without naming them as dependencies.
-pub(crate) fn also_read<'a>(plan: &'a Plan, action: &Action) -> Vec<&'a str> {
+pub(crate) fn implicit_dependencies<'a>(plan: &'a Plan, action: &Action) -> Vec<&'a str> {
     let scope = action.scope.observe.iter().chain(&action.scope.passthrough);
-    let tested = tested(action);
+    let tested = tested_paths(action);
     let mut read: Vec<_> = scope.map(|reference| &reference.namespace).collect();
     read.extend(tested.iter().filter_map(|path| path.first()));
     let others = plan.actions[..action.id].iter().filter(|other| !action.needs.contains(&other.id));
@@ -42,55 +42,55 @@ pub(crate) fn also_read<'a>(plan: &'a Plan, action: &Action) -> Vec<&'a str> {
 }
 
 /// The paths that decide which way a record goes: those of its guard, and a router's field.
-pub(crate) fn tested(action: &Action) -> Vec<&[String]> {
-    let mut paths = action.guard.as_ref().map(|guard| guard.fields()).unwrap_or_default();
-    if let Work::Route(route) = &action.work {
-        paths.push(&route.on);
+pub(crate) fn tested_paths(action: &Action) -> Vec<&[String]> {
+    let mut paths = action.guard.as_ref().map(|guard| guard.field_paths()).unwrap_or_default();
+    if let ActionWork::Route(route) = &action.work {
+        paths.push(&route.field_path);
     }
     paths
 }
 
 /// `namespace.field` or `namespace.*`
-pub(crate) fn path(reference: &Reference) -> String {
+pub(crate) fn reference_path(reference: &FieldRef) -> String {
     let path = if reference.path.is_empty() { "*".into() } else { reference.path.join(".") };
     format!("{}.{path}", reference.namespace)
 }
 
 /// As they would be written in a `context_scope`.
-pub(crate) fn references(references: &[Reference]) -> Vec<String> {
-    let mark = |reference: &Reference| if reference.default.is_some() { "?" } else { "" };
-    references.iter().map(|reference| path(reference) + mark(reference)).collect()
+pub(crate) fn reference_labels(references: &[FieldRef]) -> Vec<String> {
+    let mark = |reference: &FieldRef| if reference.default.is_some() { "?" } else { "" };
+    references.iter().map(|reference| reference_path(reference) + mark(reference)).collect()
 }
 
-pub(crate) fn outputs(action: &Action) -> Vec<&str> {
-    action.yields.iter().map(|field| &*field.name).collect()
+pub(crate) fn output_fields(action: &Action) -> Vec<&str> {
+    action.output_fields.iter().map(|field| &*field.name).collect()
 }
 
 /// The schema that every output of the action must meet, if it has just one.
-pub(crate) fn schema(action: &Action) -> Option<&Schema> {
+pub(crate) fn output_schema(action: &Action) -> Option<&Schema> {
     match &action.work {
-        Work::Tool(tool) => Some(&tool.schema),
-        Work::Mcp(mcp) => Some(&mcp.schema),
-        Work::Llm(llm) => match &llm.reply {
-            Wanted::Fixed(Reply::Json { schema }) => schema.as_deref(),
+        ActionWork::Tool(tool) => Some(&tool.schema),
+        ActionWork::Mcp(mcp) => Some(&mcp.schema),
+        ActionWork::Llm(llm) => match &llm.reply {
+            ReplySpec::Fixed(ExpectedReply::Json { schema }) => schema.as_deref(),
             _ => None,
         },
         _ => None,
     }
 }
 
-pub(crate) fn field_type(field: &Field) -> String {
-    type_of(&field.schema)
+pub(crate) fn field_type(field: &SchemaField) -> String {
+    type_name(&field.schema)
 }
 
 /// `string`, `array[integer]`, `"low" | "high"`
-fn type_of(schema: &Value) -> String {
+fn type_name(schema: &Value) -> String {
     let either = |values: &[Value], show: &dyn Fn(&Value) -> String| {
         values.iter().map(show).collect::<Vec<_>>().join(" | ")
     };
     let word = |kind: &Value| match kind.as_str() {
         Some("array") if schema["items"].is_object() => {
-            format!("array[{}]", type_of(&schema["items"]))
+            format!("array[{}]", type_name(&schema["items"]))
         }
         kind => kind.unwrap_or("any").to_owned(),
     };
@@ -98,13 +98,13 @@ fn type_of(schema: &Value) -> String {
     match (&schema["enum"], &schema["type"], choices) {
         (Value::Array(values), ..) => either(values, &Value::to_string),
         (_, Value::Array(kinds), _) => either(kinds, &word),
-        (_, Value::Null, Some(choices)) => either(choices, &type_of),
+        (_, Value::Null, Some(choices)) => either(choices, &type_name),
         (_, kind, _) => word(kind),
     }
 }
 
 /// Labelled lines, less the empty ones. A value's later lines start under its first.
-pub(crate) fn labelled(indent: usize, rows: &[(&str, String)]) -> String {
+pub(crate) fn labelled_lines(indent: usize, rows: &[(&str, String)]) -> String {
     let mut text = String::new();
     for (label, value) in rows {
         for (index, line) in value.lines().enumerate() {

@@ -1,19 +1,19 @@
 //! A workflow's graph, for a terminal, Mermaid or Graphviz.
 
-use crate::plan::{Action, Plan, Work};
-use crate::text::{clipped, printable};
+use crate::plan::{Action, ActionWork, Plan};
+use crate::text::{escape_controls, truncate_chars};
 
 fn is_fork(action: &Action) -> bool {
-    action.choice.is_some() || matches!(action.work, Work::Route(_))
+    action.cond_edge.is_some() || matches!(action.work, ActionWork::Route(_))
 }
 
 /// What must hold for a record to come to the action.
-fn condition(action: &Action) -> Option<String> {
+fn condition_label(action: &Action) -> Option<String> {
     let guard = action.guard.as_ref().map(|guard| {
-        let word = if guard.inverted { "unless" } else { "if" };
+        let word = if guard.is_inverted { "unless" } else { "if" };
         format!("{word} {}", guard.text.split_whitespace().collect::<Vec<_>>().join(" "))
     });
-    match (action.choosers.is_empty(), guard) {
+    match (action.cond_edge_sources.is_empty(), guard) {
         (true, guard) => guard,
         (false, None) => Some("if chosen".into()),
         (false, Some(guard)) => Some(format!("if chosen, and {guard}")),
@@ -21,7 +21,7 @@ fn condition(action: &Action) -> Option<String> {
 }
 
 /// One row for each action. A line runs down from an action for as long as another needs it.
-pub(crate) fn terminal(plan: &Plan) -> String {
+pub(crate) fn render_terminal(plan: &Plan) -> String {
     let mut last_use: Vec<_> = (0..plan.actions.len()).collect();
     plan.actions.iter().for_each(|it| it.needs.iter().for_each(|&need| last_use[need] = it.id));
     let (mut lanes, mut rows) = (Vec::<Option<usize>>::new(), Vec::new());
@@ -65,25 +65,26 @@ pub(crate) fn terminal(plan: &Plan) -> String {
     let width = 2 * lanes.len();
     let names = plan.actions.iter().map(|it| it.name.chars().count()).max().unwrap_or(0);
     let lines = rows.into_iter().map(|(step, drawn, action): (_, String, _)| {
-        let label =
-            action.map(|it| format!("{:names$}  {}", it.name, remarks(it))).unwrap_or_default();
+        let label = action
+            .map(|it| format!("{:names$}  {}", it.name, action_remarks(it)))
+            .unwrap_or_default();
         let step = step.map(|step| step.to_string()).unwrap_or_default();
-        format!("{}\n", printable(format!("{step:>3}  {drawn:width$} {label}").trim_end()))
+        format!("{}\n", escape_controls(format!("{step:>3}  {drawn:width$} {label}").trim_end()))
     });
     lines.collect()
 }
 
-fn remarks(action: &Action) -> String {
+fn action_remarks(action: &Action) -> String {
     let mut remarks = vec![match &action.work {
-        Work::Route(route) => format!("route on {}", route.on.join(".")),
-        work if action.once && work.kind() != "node" => format!("{}, once", work.kind()),
+        ActionWork::Route(route) => format!("route on {}", route.field_path.join(".")),
+        work if action.is_run_level && work.kind() != "node" => format!("{}, once", work.kind()),
         work => work.kind().to_owned(),
     }];
-    if let Some(choice) = &action.choice {
+    if let Some(choice) = &action.cond_edge {
         let targets: Vec<_> = choice.targets.keys().map(String::as_str).collect();
         remarks.push(format!("routes to {}", targets.join(" | ")));
     }
-    remarks.extend(condition(action).map(|text| clipped(&text, 70).into_owned()));
+    remarks.extend(condition_label(action).map(|text| truncate_chars(&text, 70).into_owned()));
     remarks.join(", ")
 }
 
@@ -91,15 +92,15 @@ fn remarks(action: &Action) -> String {
 fn edges(plan: &Plan) -> impl Iterator<Item = (usize, usize, Option<String>)> {
     plan.actions.iter().flat_map(|action| {
         action.needs.iter().map(|&need| {
-            let is_plain = action.guard.is_none() && !action.choosers.contains(&need);
-            let label = condition(action).filter(|_| !is_plain);
+            let is_plain = action.guard.is_none() && !action.cond_edge_sources.contains(&need);
+            let label = condition_label(action).filter(|_| !is_plain);
             (need, action.id, label.map(|it| it.trim_start_matches("if ").to_owned()))
         })
     })
 }
 
 /// Nodes are numbered, because a name such as `end` is a keyword of Mermaid's.
-pub(crate) fn mermaid(plan: &Plan) -> String {
+pub(crate) fn render_mermaid(plan: &Plan) -> String {
     // All that Mermaid could read as syntax or markup becomes an entity code.
     let one = |c: char| match c {
         _ if c.is_alphanumeric() || "_.,=!-'".contains(c) => c.to_string(),
@@ -111,7 +112,7 @@ pub(crate) fn mermaid(plan: &Plan) -> String {
     for action in &plan.actions {
         let (open, close) = match action.work {
             _ if is_fork(action) => ("{", "}"),
-            Work::Llm(_) => ("(", ")"),
+            ActionWork::Llm(_) => ("(", ")"),
             _ => ("[", "]"),
         };
         text += &format!("  n{}{open}\"{}\"{close}\n", action.id, escaped(&action.name));
@@ -123,9 +124,10 @@ pub(crate) fn mermaid(plan: &Plan) -> String {
     text
 }
 
-pub(crate) fn dot(plan: &Plan) -> String {
+pub(crate) fn render_dot(plan: &Plan) -> String {
     let quoted = |text: &str| {
-        let text = printable(text).replace('\\', "\\\\").replace('"', "\\\"").replace('&', "&amp;");
+        let text =
+            escape_controls(text).replace('\\', "\\\\").replace('"', "\\\"").replace('&', "&amp;");
         format!("\"{text}\"")
     };
     let mut text = format!("digraph {} {{\n", quoted(&plan.name));

@@ -4,38 +4,38 @@ use std::sync::{Arc, Mutex, PoisonError};
 
 use serde::Serialize;
 
-use super::Report;
+use super::RunReport;
 use super::report::ActionReport;
-use crate::event::{Due, Event, Events};
-use crate::plan::{Action, Llm, Plan, Reply, Wanted};
-use crate::store::{Purpose, Spending};
-use crate::vendors::{Spent, Usage, Usd};
+use crate::event::{DueReason, Event, EventSink};
+use crate::plan::{Action, ExpectedReply, LlmAction, Plan, ReplySpec};
+use crate::store::{CallPurpose, SpendingGroup};
+use crate::vendors::{CallTotals, TokenUsage, Usd};
 
 /// Prompts of one action that go through the tokenizer. The rest are scaled by their length.
-const SAMPLED_BYTES: usize = 256 << 10;
+const MAX_SAMPLE_BYTES: usize = 256 << 10;
 /// With no earlier call to go by: the tokens of one field of a reply, and of free text.
-const FIELD_TOKENS: u64 = 30;
-const TEXT_TOKENS: u64 = 300;
+const DEFAULT_FIELD_TOKENS: u64 = 30;
+const DEFAULT_TEXT_TOKENS: u64 = 300;
 
 /// Collects a rehearsal's events.
 #[derive(Clone)]
-pub(crate) struct Foresight(Arc<Mutex<Vec<Seen>>>);
+pub(crate) struct ForecastCollector(Arc<Mutex<Vec<DryRunActionStats>>>);
 
 #[derive(Clone, Default)]
-struct Seen {
-    why: Why,
+struct DryRunActionStats {
+    reasons: WorkReasonCounts,
     /// Calls that a vendor already has, in a batch.
-    submitted: u64,
-    prompts: u64,
-    bytes: u64,
-    sample: String,
+    submitted_calls: u64,
+    prompt_count: u64,
+    prompt_bytes: u64,
+    prompt_sample: String,
 }
 
 #[derive(Serialize)]
 pub(crate) struct Forecast {
     pub(crate) workflow: String,
     pub(crate) actions: Vec<ActionForecast>,
-    pub(crate) total: Bill,
+    pub(crate) total: CostEstimate,
 }
 
 #[derive(Serialize)]
@@ -48,16 +48,17 @@ pub(crate) struct ActionForecast {
     /// Those that stay failed until they are retried.
     pub(crate) failed: u64,
     pub(crate) to_run: u64,
-    pub(crate) why: Why,
+    #[serde(rename = "why")]
+    pub(crate) reasons: WorkReasonCounts,
     #[serde(flatten)]
-    pub(crate) bill: Bill,
+    pub(crate) estimate: CostEstimate,
     /// What the token counts go by, besides the prompts that could be written out.
     pub(crate) basis: Option<&'static str>,
 }
 
 /// Why records are worked on. Some of them may then find their answers stored.
 #[derive(Clone, Copy, Default, Serialize)]
-pub(crate) struct Why {
+pub(crate) struct WorkReasonCounts {
     pub(crate) new: u64,
     pub(crate) edited: u64,
     pub(crate) input_changed: u64,
@@ -70,7 +71,7 @@ pub(crate) struct Why {
 }
 
 #[derive(Clone, Copy, Serialize)]
-pub(crate) struct Bill {
+pub(crate) struct CostEstimate {
     pub(crate) calls: u64,
     pub(crate) input_tokens: u64,
     pub(crate) output_tokens: u64,
@@ -80,8 +81,8 @@ pub(crate) struct Bill {
     pub(crate) estimated: bool,
 }
 
-impl From<Spent> for Bill {
-    fn from(spent: Spent) -> Self {
+impl From<CallTotals> for CostEstimate {
+    fn from(spent: CallTotals) -> Self {
         Self {
             calls: spent.calls,
             input_tokens: spent.usage.input,
@@ -92,35 +93,35 @@ impl From<Spent> for Bill {
     }
 }
 
-impl Foresight {
+impl ForecastCollector {
     pub(crate) fn new(plan: &Plan) -> Self {
-        Self(Arc::new(Mutex::new(vec![Seen::default(); plan.actions.len()])))
+        Self(Arc::new(Mutex::new(vec![DryRunActionStats::default(); plan.actions.len()])))
     }
 
     /// Hands the events that it has no use for to `others`.
-    pub(crate) fn events(&self, others: Events) -> Events {
+    pub(crate) fn event_sink(&self, others: EventSink) -> EventSink {
         let all = self.0.clone();
         Arc::new(move |event| {
             let mut all = all.lock().unwrap_or_else(PoisonError::into_inner);
             match event {
-                Event::Due { action, why } => {
-                    let counts = &mut all[action].why;
+                Event::TaskDue { action, why } => {
+                    let counts = &mut all[action].reasons;
                     *match why {
-                        Due::New => &mut counts.new,
-                        Due::Edited => &mut counts.edited,
-                        Due::InputChanged => &mut counts.input_changed,
-                        Due::Outdated => &mut counts.outdated,
-                        Due::Requested => &mut counts.requested,
-                        Due::Unfinished => &mut counts.unfinished,
+                        DueReason::New => &mut counts.new,
+                        DueReason::Edited => &mut counts.edited,
+                        DueReason::InputChanged => &mut counts.input_changed,
+                        DueReason::Outdated => &mut counts.outdated,
+                        DueReason::Requested => &mut counts.requested,
+                        DueReason::Unfinished => &mut counts.unfinished,
                     } += 1;
                 }
-                Event::Unasked { action, text: None } => all[action].submitted += 1,
-                Event::Unasked { action, text: Some(text) } => {
+                Event::UncachedCall { action, text: None } => all[action].submitted_calls += 1,
+                Event::UncachedCall { action, text: Some(text) } => {
                     let seen = &mut all[action];
-                    seen.prompts += 1;
-                    seen.bytes += text.len() as u64;
-                    let room = SAMPLED_BYTES.saturating_sub(seen.sample.len());
-                    seen.sample += &text[..text.floor_char_boundary(room)];
+                    seen.prompt_count += 1;
+                    seen.prompt_bytes += text.len() as u64;
+                    let room = MAX_SAMPLE_BYTES.saturating_sub(seen.prompt_sample.len());
+                    seen.prompt_sample += &text[..text.floor_char_boundary(room)];
                 }
                 other => others(other),
             }
@@ -128,12 +129,17 @@ impl Foresight {
     }
 
     /// `report` is of the rehearsal's store, and `history` of the calls that were really made.
-    pub(crate) fn conclude(&self, plan: &Plan, report: &Report, history: &[Spending]) -> Forecast {
+    pub(crate) fn build_forecast(
+        &self,
+        plan: &Plan,
+        report: &RunReport,
+        history: &[SpendingGroup],
+    ) -> Forecast {
         let all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let mut total = Spent::default();
+        let mut total = CallTotals::default();
         let actions = report.actions.iter().map(|report| {
             let (action, seen) = (&plan.actions[report.node.id], &all[report.node.id]);
-            let (forecast, spent) = foresee(action, report, seen, history);
+            let (forecast, spent) = forecast_action(action, report, seen, history);
             total += spent;
             forecast
         });
@@ -141,22 +147,22 @@ impl Foresight {
     }
 }
 
-fn foresee(
+fn forecast_action(
     action: &Action,
     report: &ActionReport,
-    seen: &Seen,
-    history: &[Spending],
-) -> (ActionForecast, Spent) {
-    let (tally, mut why) = (&report.tally, seen.why);
+    seen: &DryRunActionStats,
+    history: &[SpendingGroup],
+) -> (ActionForecast, CallTotals) {
+    let (tally, mut why) = (&report.counts, seen.reasons);
     let due =
         why.new + why.edited + why.input_changed + why.outdated + why.requested + why.unfinished;
     why.answers_stored = due.saturating_sub(tally.deferred);
     // A record that is parked and was never due has a Python guard ahead of it.
     why.after_others = tally.pending + tally.deferred.saturating_sub(due);
-    let unsent = tally.waiting().saturating_sub(seen.submitted);
+    let unsent = tally.waiting().saturating_sub(seen.submitted_calls);
     let (spent, basis) = match action.llm().filter(|_| unsent > 0) {
-        Some(llm) => estimate(action, llm, unsent, seen, history),
-        None => (Spent::default(), None),
+        Some(llm) => estimate_spending(action, llm, unsent, seen, history),
+        None => (CallTotals::default(), None),
     };
     let forecast = ActionForecast {
         action: action.name.clone(),
@@ -165,58 +171,69 @@ fn foresee(
         reused: tally.total() - tally.waiting() - tally.failures(),
         failed: tally.failures(),
         to_run: tally.waiting(),
-        why,
-        bill: spent.into(),
+        reasons: why,
+        estimate: spent.into(),
         basis,
     };
     (forecast, spent)
 }
 
-fn estimate(
+fn estimate_spending(
     action: &Action,
-    llm: &Llm,
+    llm: &LlmAction,
     records: u64,
-    seen: &Seen,
-    history: &[Spending],
-) -> (Spent, Option<&'static str>) {
-    let earlier = |main: bool| -> Spent {
+    seen: &DryRunActionStats,
+    history: &[SpendingGroup],
+) -> (CallTotals, Option<&'static str>) {
+    let earlier = |main: bool| -> CallTotals {
         let own = history.iter().filter(|spending| spending.action == action.name);
-        own.filter(|spending| (spending.purpose == Purpose::Main) == main).map(|s| s.spent).sum()
+        own.filter(|spending| (spending.purpose == CallPurpose::Main) == main)
+            .map(|s| s.spent)
+            .sum()
     };
     let (main, further) = (earlier(true), earlier(false));
     let (schema, reply) = match &llm.reply {
-        Wanted::Fixed(Reply::Json { schema: Some(schema) }) => {
-            (tokens(&schema.sent().to_string()), FIELD_TOKENS * schema.fields().len() as u64)
-        }
-        _ => (0, TEXT_TOKENS),
+        ReplySpec::Fixed(ExpectedReply::Json { schema: Some(schema) }) => (
+            count_tokens(&schema.vendor_schema().to_string()),
+            DEFAULT_FIELD_TOKENS * schema.fields().len() as u64,
+        ),
+        _ => (0, DEFAULT_TEXT_TOKENS),
     };
-    let written = scale(tokens(&seen.sample), seen.bytes, seen.sample.len() as u64);
-    let written = written + schema * seen.prompts;
-    let usual = main.average().unwrap_or_else(|| Usage {
-        input: (written.checked_div(seen.prompts))
-            .unwrap_or_else(|| tokens(llm.prompt.source()) + schema + TEXT_TOKENS),
+    let written = scale(
+        count_tokens(&seen.prompt_sample),
+        seen.prompt_bytes,
+        seen.prompt_sample.len() as u64,
+    );
+    let written = written + schema * seen.prompt_count;
+    let usual = main.average_usage().unwrap_or_else(|| TokenUsage {
+        input: (written.checked_div(seen.prompt_count))
+            .unwrap_or_else(|| count_tokens(llm.prompt.source()) + schema + DEFAULT_TEXT_TOKENS),
         output: reply,
-        ..Usage::default()
+        ..TokenUsage::default()
     });
-    let input = written + usual.input * records.saturating_sub(seen.prompts);
+    let input = written + usual.input * records.saturating_sub(seen.prompt_count);
     // Priced one call at a time, because some prices rise with the length of a prompt.
-    let one = Usage { input: input.div_ceil(records), output: usual.output, ..Usage::default() };
+    let one = TokenUsage {
+        input: input.div_ceil(records),
+        output: usual.output,
+        ..TokenUsage::default()
+    };
     let cost = llm.model.cost(one);
-    let mut spent = Spent {
+    let mut spent = CallTotals {
         calls: records,
-        usage: Usage { input, output: usual.output * records, ..Usage::default() },
+        usage: TokenUsage { input, output: usual.output * records, ..TokenUsage::default() },
         cost: Usd(cost.unwrap_or_default().0.saturating_mul(records)),
-        unpriced: cost.is_none().into(),
+        unpriced_calls: cost.is_none().into(),
     };
     // Repairs, judges and an agent's later turns are taken to be as frequent as they have been.
     let share = |count: u64| scale(count, records, main.calls);
     if share(further.calls) > 0 {
         let (input, output) = (share(further.usage.input), share(further.usage.output));
-        spent += Spent {
+        spent += CallTotals {
             calls: share(further.calls),
-            usage: Usage { input, output, ..Usage::default() },
+            usage: TokenUsage { input, output, ..TokenUsage::default() },
             cost: Usd(share(further.cost.0)),
-            unpriced: further.unpriced,
+            unpriced_calls: further.unpriced_calls,
         };
     }
     (spent, Some(if main.calls > 0 { "earlier runs" } else { "a guess" }))
@@ -229,7 +246,7 @@ fn scale(count: u64, to: u64, from: u64) -> u64 {
 
 /// By OpenAI's tokenizer, which is near enough to the others for an estimate. The text goes in
 /// pieces, because one long word would take time that grows with its square.
-fn tokens(mut text: &str) -> u64 {
+fn count_tokens(mut text: &str) -> u64 {
     let mut count = 0;
     while !text.is_empty() {
         let (piece, rest) = text.split_at(text.ceil_char_boundary(2048));

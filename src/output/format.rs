@@ -8,7 +8,7 @@ use comfy_table::{CellAlignment, Table, presets};
 use serde::Serialize;
 use serde::ser::{SerializeSeq, Serializer};
 
-use crate::text::printable;
+use crate::text::escape_controls;
 
 /// `12,345`
 pub(crate) fn number(count: u64) -> String {
@@ -16,7 +16,7 @@ pub(crate) fn number(count: u64) -> String {
 }
 
 /// `1 record`, `2 records`
-pub(crate) fn count(count: u64, noun: &str) -> String {
+pub(crate) fn pluralize(count: u64, noun: &str) -> String {
     format!("{} {noun}{}", number(count), if count == 1 { "" } else { "s" })
 }
 
@@ -29,16 +29,17 @@ pub(crate) fn duration(time: Duration) -> String {
 }
 
 /// Relative to the working directory, when it lies below that.
-pub(crate) fn path(path: &Path) -> String {
+pub(crate) fn display_path(path: &Path) -> String {
     let here = std::env::current_dir().unwrap_or_default();
-    printable(&path.strip_prefix(here).unwrap_or(path).to_string_lossy()).into_owned()
+    escape_controls(&path.strip_prefix(here).unwrap_or(path).to_string_lossy()).into_owned()
 }
 
 /// Aligned columns with no borders. A column that holds only figures is aligned to the right.
 pub(crate) fn table(header: &[&str], rows: &[Vec<String>]) -> String {
     let mut table = Table::new();
     table.load_style(presets::NOTHING).set_header(header);
-    table.add_rows(rows.iter().map(|row| row.iter().map(|cell| printable(cell).into_owned())));
+    table
+        .add_rows(rows.iter().map(|row| row.iter().map(|cell| escape_controls(cell).into_owned())));
     for (index, column) in table.column_iter_mut().enumerate() {
         column.set_padding((0, 1));
         let is_figure =
@@ -51,7 +52,7 @@ pub(crate) fn table(header: &[&str], rows: &[Vec<String>]) -> String {
 }
 
 /// Writes one indented JSON array, holding one item in memory at a time.
-pub(crate) fn json_array<T: Serialize>(
+pub(crate) fn write_json_array<T: Serialize>(
     mut out: impl Write,
     items: impl Iterator<Item = anyhow::Result<T>>,
 ) -> anyhow::Result<()> {

@@ -7,10 +7,10 @@ use serde::Serialize;
 use serde_json::json;
 
 /// There is one standard error, so the choice holds for the process.
-static JSON: AtomicBool = AtomicBool::new(false);
+static IS_JSON: AtomicBool = AtomicBool::new(false);
 
 #[derive(Serialize)]
-struct Entry<'a, T> {
+struct JsonLogEntry<'a, T> {
     time: String,
     level: &'a str,
     event: &'a str,
@@ -20,28 +20,29 @@ struct Entry<'a, T> {
 
 pub(crate) fn use_json() {
     console::set_colors_enabled_stderr(false);
-    JSON.store(true, Relaxed);
+    IS_JSON.store(true, Relaxed);
 }
 
 pub(crate) fn is_json() -> bool {
-    JSON.load(Relaxed)
+    IS_JSON.load(Relaxed)
 }
 
 /// `fields` must serialize as an object.
-pub(crate) fn entry(level: &str, event: &str, fields: impl Serialize) {
-    let entry = Entry { time: jiff::Timestamp::now().to_string(), level, event, fields };
+pub(crate) fn write_entry(level: &str, event: &str, fields: impl Serialize) {
+    let entry = JsonLogEntry { time: jiff::Timestamp::now().to_string(), level, event, fields };
     if let Ok(line) = serde_json::to_string(&entry) {
         // A closed log must not end a run that is being paid for.
-        let _ = std::io::stderr().write_all(&super::terminal::escape((line + "\n").as_bytes()));
+        let _ = std::io::stderr()
+            .write_all(&super::terminal::escape_controls((line + "\n").as_bytes()));
     }
 }
 
 /// Logs what would have been printed for a reader, at the level that its first word names.
-pub(crate) fn message(text: &str) {
+pub(crate) fn write_message(text: &str) {
     let text = text.trim();
     let level = ["error", "warning"].into_iter().find(|level| text.starts_with(level));
     let bare = level.and_then(|level| text.strip_prefix(level)?.strip_prefix(": "));
     if !text.is_empty() {
-        entry(level.unwrap_or("info"), "message", json!({"message": bare.unwrap_or(text)}));
+        write_entry(level.unwrap_or("info"), "message", json!({"message": bare.unwrap_or(text)}));
     }
 }

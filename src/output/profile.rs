@@ -4,78 +4,81 @@ use std::slice;
 
 use serde_json::{Value, json};
 
-use super::describe::{needs, outputs, references};
-use crate::config::show as relative;
-use crate::plan::{Action, Argument, Checks, Feed, OnEmpty, Plan, Work};
+use super::describe::{dependency_names, output_fields, reference_labels};
+use crate::config::display_path as relative;
+use crate::plan::{Action, ActionWork, Checks, InputSource, McpArgument, OnEmpty, Plan};
 
 /// What is shown of it in the whole graph.
 pub(crate) fn summary(plan: &Plan, action: &Action) -> Vec<(&'static str, String)> {
     let guard = (action.guard.as_ref()).map(|guard| {
         let text = format!("{}, else {}", guard.text.trim(), guard.on_false.name());
-        (if guard.inverted { "unless" } else { "if" }, text)
+        (if guard.is_inverted { "unless" } else { "if" }, text)
     });
-    let work = match (&action.work, action.feed.map(|feed| &plan.feeds[feed])) {
-        (Work::Llm(llm), _) => {
+    let work = match (&action.work, action.input_source.map(|feed| &plan.input_sources[feed])) {
+        (ActionWork::Llm(llm), _) => {
             let fake = if llm.model.vendor.is_fake() { " (fake answers)" } else { "" };
             ("model", format!("{} {}{fake}", llm.model.provider, llm.model.name))
         }
-        (Work::Tool(tool), _) => {
+        (ActionWork::Tool(tool), _) => {
             let file = relative(&plan.root, &tool.function.file);
-            let grain = if tool.per_file { ", once for each file" } else { "" };
+            let grain = if tool.is_file_tool { ", once for each file" } else { "" };
             ("tool", format!("{} in {file}{grain}", tool.function.name))
         }
-        (Work::Mcp(mcp), _) => {
+        (ActionWork::Mcp(mcp), _) => {
             let arguments = mcp.arguments.iter().map(|(name, argument)| match argument {
-                Argument::Field(field) => {
-                    format!("{name}: {}", references(slice::from_ref(field)).concat())
+                McpArgument::Field(field) => {
+                    format!("{name}: {}", reference_labels(slice::from_ref(field)).concat())
                 }
-                Argument::Constant(value) => format!("{name}: {value}"),
+                McpArgument::Constant(value) => format!("{name}: {value}"),
             });
             let arguments = arguments.collect::<Vec<_>>().join(", ");
             ("mcp", format!("{}.{}({arguments})", mcp.tool.server.name, mcp.tool.name))
         }
-        (Work::Review(review), _) => ("review", review.instructions.clone()),
-        (Work::Route(route), _) => {
-            let rest = if route.filters { "filtered" } else { "default" };
-            ("routes", format!("{}: {}; else {rest}", route.on.join("."), route.cases.join(", ")))
+        (ActionWork::Review(review), _) => ("review", review.instructions.clone()),
+        (ActionWork::Route(route), _) => {
+            let rest = if route.filters_unmatched { "filtered" } else { "default" };
+            (
+                "routes",
+                format!("{}: {}; else {rest}", route.field_path.join("."), route.cases.join(", ")),
+            )
         }
-        (Work::Upstream, Some(Feed::Upstream { workflow, .. })) => {
+        (ActionWork::Upstream, Some(InputSource::Upstream { workflow, .. })) => {
             ("from", format!("the workflow {workflow}"))
         }
         (work, _) => ("kind", work.kind().to_owned()),
     };
     vec![
-        ("after", needs(plan, action).join(", ")),
+        ("after", dependency_names(plan, action).join(", ")),
         guard.unwrap_or_default(),
-        ("observes", references(&action.scope.observe).join(", ")),
-        ("passes", references(&action.scope.passthrough).join(", ")),
-        ("drops", references(&action.scope.drop).join(", ")),
+        ("observes", reference_labels(&action.scope.observe).join(", ")),
+        ("passes", reference_labels(&action.scope.passthrough).join(", ")),
+        ("drops", reference_labels(&action.scope.drop).join(", ")),
         work,
-        ("tools", tools(action).unwrap_or_default().join(", ")),
-        ("checks", checks(action).join(", ")),
-        ("yields", outputs(action).join(", ")),
+        ("tools", agent_tool_names(action).unwrap_or_default().join(", ")),
+        ("checks", check_names(action).join(", ")),
+        ("yields", output_fields(action).join(", ")),
     ]
 }
 
 /// An agent's.
-fn tools(action: &Action) -> Option<Vec<&str>> {
+fn agent_tool_names(action: &Action) -> Option<Vec<&str>> {
     Some(action.agent()?.tool_names().map(String::as_str).chain(["output"]).collect())
 }
 
 /// What its output must meet besides the schema: a `reprompt` function, and the rules of `expect`.
-fn checks(action: &Action) -> Vec<&str> {
+fn check_names(action: &Action) -> Vec<&str> {
     let function = action.checks.reprompt.iter().filter_map(|it| it.validation.as_ref());
     let rules = action.checks.expect.iter().flat_map(|expect| &expect.rules);
     function.map(|it| it.name.as_str()).chain(rules.map(|(rule, _)| rule.id.as_str())).collect()
 }
 
-pub(crate) fn document(plan: &Plan, action: &Action) -> Value {
+pub(crate) fn to_json(plan: &Plan, action: &Action) -> Value {
     let llm = action.llm();
     let guard = action.guard.as_ref().map(|guard| {
-        json!({"condition": guard.text, "inverted": guard.inverted, "on_false": guard.on_false.name()})
+        json!({"condition": guard.text, "inverted": guard.is_inverted, "on_false": guard.on_false.name()})
     });
     let function = match &action.work {
-        Work::Tool(tool) => Some(&tool.function.name),
+        ActionWork::Tool(tool) => Some(&tool.function.name),
         _ => None,
     };
     json!({
@@ -83,17 +86,17 @@ pub(crate) fn document(plan: &Plan, action: &Action) -> Value {
         "intent": action.intent,
         "kind": action.work.kind(),
         "level": action.level,
-        "dependencies": needs(plan, action),
+        "dependencies": dependency_names(plan, action),
         "guard": guard,
-        "observe": references(&action.scope.observe),
-        "passthrough": references(&action.scope.passthrough),
-        "drop": references(&action.scope.drop),
+        "observe": reference_labels(&action.scope.observe),
+        "passthrough": reference_labels(&action.scope.passthrough),
+        "drop": reference_labels(&action.scope.drop),
         "model_vendor": llm.map(|llm| &llm.model.provider),
         "model_name": llm.map(|llm| &llm.model.name),
         "impl": function,
         "prompt": llm.map(|llm| llm.prompt.source()),
-        "checks": checks(action),
-        "output_fields": outputs(action),
+        "checks": check_names(action),
+        "output_fields": output_fields(action),
         "definition": action.definition.to_string(),
     })
 }
@@ -109,13 +112,13 @@ pub(crate) fn settings(action: &Action) -> serde_json::Map<String, Value> {
     };
     let Checks { reprompt, expect } = &action.checks;
     let (block, expect) = (reprompt.as_ref().filter(|r| r.on_exhausted.is_some()), expect.as_ref());
-    let tool = if let Work::Mcp(mcp) = &action.work { Some(&mcp.tool) } else { None };
+    let tool = if let ActionWork::Mcp(mcp) = &action.work { Some(&mcp.tool) } else { None };
     let agent = action.agent();
     let others = json!({
-        "agent.tools": tools(action),
+        "agent.tools": agent_tool_names(action),
         "agent.skills": agent.map(|agent| &agent.skills),
         "agent.memory": agent.map(|agent| agent.memory),
-        "agent.web_search": agent.map(|agent| agent.search.is_some()),
+        "agent.web_search": agent.map(|agent| agent.web_search.is_some()),
         "agent.max_iterations": agent.map(|agent| agent.max_iterations),
         "agent.max_cost": agent.and_then(|agent| Some(agent.max_cost?.dollars())),
         "agent.safe_mode": agent.map(|agent| agent.safe_mode),
@@ -124,10 +127,10 @@ pub(crate) fn settings(action: &Action) -> serde_json::Map<String, Value> {
         "api_key": model.map(|model| &model.key_variable),
         "retry.max_attempts": model.map(|model| model.retry.attempts),
         "request_timeout": model.and_then(|model| model.timeout).map(|time| time.as_secs_f64()),
-        "reprompt.max_attempts": block.map(|block| block.attempts),
+        "reprompt.max_attempts": block.map(|block| block.max_attempts),
         "reprompt.validation": block.and_then(|block| Some(&block.validation.as_ref()?.name)),
-        "expect.repair": expect.map(|expect| expect.mode()),
-        "expect.max_iterations": expect.and_then(|expect| Some(expect.repair.as_ref()?.iterations)),
+        "expect.repair": expect.map(|expect| expect.repair_mode()),
+        "expect.max_iterations": expect.and_then(|expect| Some(expect.repair.as_ref()?.max_iterations)),
         "expect.rules": expect.map(|e| e.rules.iter().map(|(rule, _)| &rule.id).collect::<Vec<_>>()),
         "timeout": action.timeout.map(|time| time.as_secs_f64()),
         "record_limit": action.record_limit,

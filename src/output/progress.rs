@@ -9,233 +9,242 @@ use console::style;
 use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressStyle};
 use serde_json::json;
 
-use super::format::{count, duration, number};
+use super::format::{duration, number, pluralize};
 use super::{bar_terminal, log};
-use crate::event::{Event, Events};
+use crate::event::{Event, EventSink};
 use crate::plan::Plan;
-use crate::record::{Disposition, Tally};
-use crate::text::printable;
-use crate::vendors::{Spent, Usd};
+use crate::record::{Disposition, DispositionCounts};
+use crate::text::escape_controls;
+use crate::vendors::{CallTotals, Usd};
 
-const REDRAW_EVERY: Duration = Duration::from_millis(100);
+const REDRAW_INTERVAL: Duration = Duration::from_millis(100);
 /// With no terminal, how often unfinished actions and waits are mentioned.
-const LINE_EVERY: Duration = Duration::from_secs(15);
+const PLAIN_LINE_INTERVAL: Duration = Duration::from_secs(15);
 
 #[derive(Clone)]
-pub(crate) struct Progress(Arc<Mutex<State>>);
+pub(crate) struct ProgressReporter(Arc<Mutex<ProgressState>>);
 
-struct State {
+struct ProgressState {
     workflow: String,
     quiet: bool,
     /// `None` with no terminal.
-    screen: Option<MultiProgress>,
-    lanes: Vec<Lane>,
-    download: Option<ProgressBar>,
-    said: HashSet<String>,
+    bars: Option<MultiProgress>,
+    actions: Vec<ActionProgress>,
+    download_bar: Option<ProgressBar>,
+    printed_messages: HashSet<String>,
     reported_at: Instant,
-    waited_at: Option<Instant>,
+    wait_reported_at: Option<Instant>,
 }
 
-struct Lane {
+struct ActionProgress {
     name: String,
     bar: Option<ProgressBar>,
     /// Rows that have not come this far yet. Each is taken for one record until it does.
     rows_ahead: u64,
-    arrived: u64,
-    tally: Tally,
-    spent: Spent,
-    ended: bool,
+    arrived_records: u64,
+    counts: DispositionCounts,
+    spent: CallTotals,
+    is_finished: bool,
 }
 
-impl Progress {
+impl ProgressReporter {
     pub(crate) fn new(plan: &Plan, quiet: bool) -> Self {
-        let lanes = plan.actions.iter().map(|action| Lane {
-            name: printable(&action.name).into_owned(),
+        let lanes = plan.actions.iter().map(|action| ActionProgress {
+            name: escape_controls(&action.name).into_owned(),
             bar: None,
             rows_ahead: 0,
-            arrived: 0,
-            tally: Tally::default(),
-            spent: Spent::default(),
-            ended: false,
+            arrived_records: 0,
+            counts: DispositionCounts::default(),
+            spent: CallTotals::default(),
+            is_finished: false,
         });
         let drawn = !quiet
             && !log::is_json()
             && std::io::stderr().is_terminal()
             && !ProgressDrawTarget::stderr().is_hidden();
-        Self(Arc::new(Mutex::new(State {
+        Self(Arc::new(Mutex::new(ProgressState {
             workflow: plan.name.clone(),
             quiet,
-            screen: drawn.then(|| MultiProgress::with_draw_target(bar_terminal::draw_target())),
-            lanes: lanes.collect(),
-            download: None,
-            said: HashSet::new(),
+            bars: drawn.then(|| MultiProgress::with_draw_target(bar_terminal::draw_target())),
+            actions: lanes.collect(),
+            download_bar: None,
+            printed_messages: HashSet::new(),
             reported_at: Instant::now(),
-            waited_at: None,
+            wait_reported_at: None,
         })))
     }
 
-    pub(crate) fn events(&self) -> Events {
+    pub(crate) fn event_sink(&self) -> EventSink {
         let progress = self.clone();
-        Arc::new(move |event| progress.state().handle(event))
+        Arc::new(move |event| progress.lock_state().handle_event(event))
     }
 
     /// Clears the bars, and gives what each action spent.
-    pub(crate) fn finish(&self) -> Vec<Spent> {
-        let mut state = self.state();
-        let download = state.download.take();
-        let bars = state.lanes.iter_mut().filter_map(|lane| lane.bar.take());
+    pub(crate) fn finish(&self) -> Vec<CallTotals> {
+        let mut state = self.lock_state();
+        let download = state.download_bar.take();
+        let bars = state.actions.iter_mut().filter_map(|lane| lane.bar.take());
         bars.chain(download).for_each(|bar| bar.finish_and_clear());
-        state.screen = None;
-        state.lanes.iter().map(|lane| lane.spent).collect()
+        state.bars = None;
+        state.actions.iter().map(|lane| lane.spent).collect()
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
+    fn lock_state(&self) -> MutexGuard<'_, ProgressState> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-impl State {
-    fn handle(&mut self, event: Event) {
+impl ProgressState {
+    fn handle_event(&mut self, event: Event) {
         match event {
             Event::Started { rows, files } => self.start(rows, files),
-            Event::Arrived { action, records } => {
-                let lane = &mut self.lanes[action];
+            Event::RecordsArrived { action, records } => {
+                let lane = &mut self.actions[action];
                 lane.rows_ahead = lane.rows_ahead.saturating_sub(1);
-                lane.arrived += records as u64;
-                self.show(action);
+                lane.arrived_records += records as u64;
+                self.update_action(action);
             }
-            Event::Due { .. }
-            | Event::Unasked { .. }
-            | Event::Settled { disposition: Disposition::Pending, .. } => {}
-            Event::Settled { action, disposition } => {
-                self.lanes[action].tally.add(disposition);
-                self.show(action);
+            Event::TaskDue { .. }
+            | Event::UncachedCall { .. }
+            | Event::TaskFinished { disposition: Disposition::Pending, .. } => {}
+            Event::TaskFinished { action, disposition } => {
+                self.actions[action].counts.add(disposition);
+                self.update_action(action);
             }
-            Event::Answered { action, usage, cost } => {
-                self.lanes[action].spent += Spent::call(usage, cost);
+            Event::CallAnswered { action, usage, cost } => {
+                self.actions[action].spent += CallTotals::from_call(usage, cost);
             }
             Event::Prompt { action, text } => {
-                self.say(&format!(
+                self.print_line(&format!(
                     "prompt of {}:\n{}\n",
-                    self.lanes[action].name,
-                    printable(&text)
+                    self.actions[action].name,
+                    escape_controls(&text)
                 ));
             }
             Event::Warning(text) => {
                 let label = style("warning:").for_stderr().yellow().bold();
-                if self.said.insert(text.clone()) {
-                    self.say(&format!("{label} {}", printable(&text)));
+                if self.printed_messages.insert(text.clone()) {
+                    self.print_line(&format!("{label} {}", escape_controls(&text)));
                 }
             }
-            Event::Printed(line) => self.say(&printable(&line)),
-            Event::Note(text) => self.note(&printable(&text)),
+            Event::FunctionOutput(line) => self.print_line(&escape_controls(&line)),
+            Event::Note(text) => self.print_unless_quiet(&escape_controls(&text)),
             Event::Waiting { endpoint, wait, reason } => {
-                if self.waited_at.is_none_or(|at| at.elapsed() >= LINE_EVERY) {
-                    self.waited_at = Some(Instant::now());
+                if self.wait_reported_at.is_none_or(|at| at.elapsed() >= PLAIN_LINE_INTERVAL) {
+                    self.wait_reported_at = Some(Instant::now());
                     let line = format!("Waiting {} for {endpoint}: {reason}", duration(wait));
-                    self.note(&printable(&line));
+                    self.print_unless_quiet(&escape_controls(&line));
                 }
             }
-            Event::Download { file, done, total } => self.download(&printable(&file), done, total),
+            Event::Download { file, done, total } => {
+                self.update_download(&escape_controls(&file), done, total)
+            }
         }
     }
 
     fn start(&mut self, rows: u64, files: usize) {
         if log::is_json() && !self.quiet {
             let fields = json!({"workflow": self.workflow, "records": rows, "files": files});
-            log::entry("info", "started", fields);
+            log::write_entry("info", "started", fields);
         } else {
-            let (records, files) = (count(rows, "record"), count(files as u64, "file"));
-            self.note(&format!("Running {} on {records} from {files}", printable(&self.workflow)));
+            let (records, files) = (pluralize(rows, "record"), pluralize(files as u64, "file"));
+            self.print_unless_quiet(&format!(
+                "Running {} on {records} from {files}",
+                escape_controls(&self.workflow)
+            ));
         }
-        let width = self.lanes.iter().map(|lane| lane.name.chars().count()).max().unwrap_or(0);
+        let width = self.actions.iter().map(|lane| lane.name.chars().count()).max().unwrap_or(0);
         let template = "{spinner} {prefix} {bar:24.cyan/dim} {human_pos}/{human_len} {wide_msg}";
         // A line that wraps would leave copies of itself behind.
         let narrow = usize::from(console::Term::stderr().size().1) < width + 50;
         let template = if narrow { "{spinner} {prefix} {percent}% {wide_msg}" } else { template };
-        for lane in &mut self.lanes {
+        for lane in &mut self.actions {
             // The counts start over with each pass of a retry; what was spent adds up.
-            (lane.rows_ahead, lane.arrived, lane.ended) = (rows, 0, false);
-            lane.tally = Tally::default();
+            (lane.rows_ahead, lane.arrived_records, lane.is_finished) = (rows, 0, false);
+            lane.counts = DispositionCounts::default();
             lane.bar.take().inspect(ProgressBar::finish_and_clear);
-            lane.bar = self.screen.as_ref().map(|screen| {
+            lane.bar = self.bars.as_ref().map(|screen| {
                 let bar = screen.add(ProgressBar::new(rows).with_style(bar_style(template)));
                 bar.set_prefix(format!("{:width$}", lane.name));
-                bar.enable_steady_tick(REDRAW_EVERY);
+                bar.enable_steady_tick(REDRAW_INTERVAL);
                 bar
             });
         }
     }
 
-    fn show(&mut self, action: usize) {
-        let lane = &mut self.lanes[action];
-        let ends = !lane.ended && lane.tally.total() == lane.expected();
-        lane.ended |= ends;
+    fn update_action(&mut self, action: usize) {
+        let lane = &mut self.actions[action];
+        let ends = !lane.is_finished && lane.counts.total() == lane.expected_records();
+        lane.is_finished |= ends;
         if let Some(bar) = &lane.bar {
-            bar.set_length(lane.expected());
-            bar.set_position(lane.tally.total());
-            bar.set_message(lane.remarks());
+            bar.set_length(lane.expected_records());
+            bar.set_position(lane.counts.total());
+            bar.set_message(lane.counts_text());
             if ends {
                 bar.finish();
             }
         } else if ends {
-            self.report(&self.lanes[action]);
-        } else if self.reported_at.elapsed() >= LINE_EVERY {
+            self.report_action(&self.actions[action]);
+        } else if self.reported_at.elapsed() >= PLAIN_LINE_INTERVAL {
             self.reported_at = Instant::now();
-            let working = self.lanes.iter().filter(|lane| !lane.ended && lane.tally.total() > 0);
-            working.for_each(|lane| self.report(lane));
+            let working =
+                self.actions.iter().filter(|lane| !lane.is_finished && lane.counts.total() > 0);
+            working.for_each(|lane| self.report_action(lane));
         }
     }
 
-    fn download(&mut self, file: &str, done: u64, total: u64) {
-        if self.said.insert(format!("download {file}")) {
-            self.note(&format!("Downloading {file} ({})", indicatif::DecimalBytes(total)));
+    fn update_download(&mut self, file: &str, done: u64, total: u64) {
+        if self.printed_messages.insert(format!("download {file}")) {
+            self.print_unless_quiet(&format!(
+                "Downloading {file} ({})",
+                indicatif::DecimalBytes(total)
+            ));
             let template = "  {bar:24.green/dim} {decimal_bytes}/{decimal_total_bytes}, {eta} left";
             let bar = ProgressBar::new(total).with_style(bar_style(template));
-            let bar = self.screen.as_ref().map(|screen| screen.insert(0, bar));
-            std::mem::replace(&mut self.download, bar).inspect(ProgressBar::finish_and_clear);
+            let bar = self.bars.as_ref().map(|screen| screen.insert(0, bar));
+            std::mem::replace(&mut self.download_bar, bar).inspect(ProgressBar::finish_and_clear);
         }
-        if let Some(bar) = &self.download {
+        if let Some(bar) = &self.download_bar {
             if done < total { bar.set_position(done) } else { bar.finish_and_clear() }
         }
     }
 
-    fn report(&self, lane: &Lane) {
+    fn report_action(&self, lane: &ActionProgress) {
         if self.quiet || !log::is_json() {
-            return self.note(&lane.line());
+            return self.print_unless_quiet(&lane.progress_line());
         }
-        let Lane { name, tally, .. } = lane;
-        let (done, total) = (tally.total(), lane.expected());
+        let ActionProgress { name, counts: tally, .. } = lane;
+        let (done, total) = (tally.total(), lane.expected_records());
         let fields = json!({"action": name, "done": done, "total": total, "dispositions": tally});
-        log::entry("info", "progress", fields);
+        log::write_entry("info", "progress", fields);
     }
 
-    fn note(&self, line: &str) {
+    fn print_unless_quiet(&self, line: &str) {
         if !self.quiet {
-            self.say(line);
+            self.print_line(line);
         }
     }
 
-    fn say(&self, line: &str) {
+    fn print_line(&self, line: &str) {
         if log::is_json() {
-            return log::message(line);
+            return log::write_message(line);
         }
         // A closed log must not end a run that is being paid for.
         let write = || drop(writeln!(std::io::stderr(), "{line}"));
-        match &self.screen {
+        match &self.bars {
             Some(screen) => screen.suspend(write),
             None => write(),
         }
     }
 }
 
-impl Lane {
-    fn expected(&self) -> u64 {
-        self.arrived + self.rows_ahead
+impl ActionProgress {
+    fn expected_records(&self) -> u64 {
+        self.arrived_records + self.rows_ahead
     }
 
-    fn remarks(&self) -> String {
-        let tally = &self.tally;
+    fn counts_text(&self) -> String {
+        let tally = &self.counts;
         let counts = [
             (tally.failures(), "failed"),
             (tally.filtered, "filtered"),
@@ -253,9 +262,9 @@ impl Lane {
             .join(", ")
     }
 
-    fn line(&self) -> String {
-        let (done, all) = (number(self.tally.total()), number(self.expected()));
-        format!("  {}: {done}/{all} {}", self.name, self.remarks()).trim_end().to_owned()
+    fn progress_line(&self) -> String {
+        let (done, all) = (number(self.counts.total()), number(self.expected_records()));
+        format!("  {}: {done}/{all} {}", self.name, self.counts_text()).trim_end().to_owned()
     }
 }
 

@@ -8,15 +8,15 @@ use std::thread::{self, JoinHandle};
 
 use anyhow::{Context, Result, anyhow};
 
-use super::target::{partial, record_file};
-use crate::record::Published;
+use super::target::{partial_path, record_file_name};
+use crate::record::TargetEnvelope;
 use crate::{backlog, permissions};
 
-pub(crate) struct Publisher(JoinHandle<Result<()>>);
+pub(crate) struct RecordPublisher(JoinHandle<Result<()>>);
 
-impl Publisher {
+impl RecordPublisher {
     /// It ends when the sender is dropped, or at its first error. With no `target`, it writes nothing.
-    pub(crate) fn start(target: Option<PathBuf>) -> (Self, backlog::Sender) {
+    pub(crate) fn start(target: Option<PathBuf>) -> (Self, backlog::BacklogSender) {
         let (sender, mut families) = backlog::channel();
         let thread = thread::spawn(move || {
             let mut folders = HashSet::new();
@@ -26,13 +26,14 @@ impl Publisher {
                 for record in &family.records {
                     let folder = target.join(&record.node.name);
                     if folders.insert(record.node.id) {
-                        fs::create_dir_all(&folder).with_context(|| cannot_write(&folder))?;
+                        fs::create_dir_all(&folder)
+                            .with_context(|| write_error_message(&folder))?;
                     }
-                    let file = folder.join(record_file(record.identity.guid));
+                    let file = folder.join(record_file_name(record.identity.guid));
                     bytes.clear();
-                    serde_json::to_writer_pretty(&mut bytes, &Published(record.clone()))?;
+                    serde_json::to_writer_pretty(&mut bytes, &TargetEnvelope(record.clone()))?;
                     bytes.push(b'\n');
-                    update(&file, &bytes).with_context(|| cannot_write(&file))?;
+                    write_if_changed(&file, &bytes).with_context(|| write_error_message(&file))?;
                 }
             }
             Ok(())
@@ -45,20 +46,20 @@ impl Publisher {
     }
 }
 
-pub(super) fn cannot_write(path: &Path) -> String {
+pub(super) fn write_error_message(path: &Path) -> String {
     format!("cannot write {}; the results are stored, and the next run writes them", path.display())
 }
 
 /// Comparing with the file itself, and not with a note of what was written, also mends files that
 /// were edited, deleted or lost in a power cut.
-fn update(file: &Path, bytes: &[u8]) -> io::Result<()> {
-    if holds(file, bytes).unwrap_or(false) {
+fn write_if_changed(file: &Path, bytes: &[u8]) -> io::Result<()> {
+    if has_contents(file, bytes).unwrap_or(false) {
         return Ok(());
     }
-    permissions::replace(file, &partial(file), bytes)
+    permissions::replace_atomically(file, &partial_path(file), bytes)
 }
 
-fn holds(file: &Path, bytes: &[u8]) -> io::Result<bool> {
+fn has_contents(file: &Path, bytes: &[u8]) -> io::Result<bool> {
     let mut options = File::options();
     // A rerun reads every file, and would otherwise write each one's time of access.
     #[cfg(target_os = "linux")]

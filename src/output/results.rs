@@ -9,44 +9,44 @@ use serde::Serialize;
 use serde_json::{Value, json};
 
 use super::report::ActionReport;
-use super::{Report, failed_inputs};
+use super::{RunReport, failed_inputs};
 use crate::environment::Environment;
-use crate::record::Tally;
-use crate::scratch::Replacement;
-use crate::vendors::{Spent, Usd};
+use crate::record::DispositionCounts;
+use crate::scratch::AtomicFile;
+use crate::vendors::{CallTotals, Usd};
 
 /// Earlier results that are kept, unless `AGENT_ACTIONS_LOG_RETAIN_RUNS` says otherwise.
-const RETAINED: usize = 30;
+const DEFAULT_RETAINED_RUNS: usize = 30;
 /// The most failed inputs that are listed. `agac status --json` has them all.
-const LISTED_INPUTS: usize = 100;
+const MAX_LISTED_INPUTS: usize = 100;
 
 #[derive(Serialize)]
-pub(crate) struct Results<'a> {
+pub(crate) struct RunResults<'a> {
     pub(crate) workflow: &'a str,
     pub(crate) status: &'static str,
     pub(crate) exit_code: u8,
     pub(crate) error: Option<String>,
     #[serde(flatten)]
-    pub(crate) times: Times,
+    pub(crate) times: RunTimes,
     #[serde(flatten)]
-    pub(crate) work: Work,
+    pub(crate) details: RunResultDetails,
 }
 
 #[derive(Serialize)]
-pub(crate) struct Times {
+pub(crate) struct RunTimes {
     started_at: String,
     finished_at: String,
     elapsed_seconds: f64,
 }
 
 #[derive(Clone, Serialize)]
-pub(crate) struct Work {
+pub(crate) struct RunResultDetails {
     actions: Vec<Value>,
     failed_inputs: Value,
     total: Value,
 }
 
-impl Times {
+impl RunTimes {
     pub(crate) fn since(start: Timestamp) -> Self {
         let now = Timestamp::now();
         Self {
@@ -57,45 +57,45 @@ impl Times {
     }
 }
 
-impl Work {
+impl RunResultDetails {
     /// `spent` is by action. A run that broke off has no report.
-    pub(crate) fn of(report: Option<&Report>, spent: &[Spent]) -> Self {
+    pub(crate) fn from_report(report: Option<&RunReport>, spent: &[CallTotals]) -> Self {
         let reports = report.iter().flat_map(|report| &report.actions);
-        let actions = reports.map(|report| action(report, spent[report.node.id]));
-        let mut total = bill(spent.iter().copied().sum());
-        total["failed"] = json!(report.map(|report| report.sum(Tally::failures)));
-        total["waiting"] = json!(report.map(|report| report.sum(Tally::waiting)));
+        let actions = reports.map(|report| action_json(report, spent[report.node.id]));
+        let mut total = spending_json(spent.iter().copied().sum());
+        total["failed"] = json!(report.map(|report| report.sum(DispositionCounts::failures)));
+        total["waiting"] = json!(report.map(|report| report.sum(DispositionCounts::waiting)));
         total["failed_inputs"] = json!(report.map(|report| report.failed_inputs.len()));
         let inputs = report.map_or(&[][..], |report| &report.failed_inputs);
-        let failed_inputs = failed_inputs::to_json(&inputs[..inputs.len().min(LISTED_INPUTS)]);
+        let failed_inputs = failed_inputs::to_json(&inputs[..inputs.len().min(MAX_LISTED_INPUTS)]);
         Self { actions: actions.collect(), failed_inputs, total }
     }
 }
 
-fn action(report: &ActionReport, spent: Spent) -> Value {
+fn action_json(report: &ActionReport, spent: CallTotals) -> Value {
     let failures = report.causes.values().map(|cause| {
         json!({
-            "cause": cause.first.cause,
+            "cause": cause.first_failure.cause,
             "count": cause.count,
-            "hint": cause.first.hint,
-            "first": {"source_guid": cause.guid, "file": cause.file, "detail": cause.first.detail},
+            "hint": cause.first_failure.hint,
+            "first": {"source_guid": cause.guid, "file": cause.file, "detail": cause.first_failure.detail},
         })
     });
     let mut action = json!({
         "action": report.node.name,
         "status": report.status(false).name(),
-        "dispositions": report.tally,
+        "dispositions": report.counts,
         "failures": failures.collect::<Value>(),
         "warnings": report.warnings,
-        "fake": report.fake,
+        "fake": report.has_fake_answers,
     });
-    if let (Value::Object(action), Value::Object(bill)) = (&mut action, bill(spent)) {
+    if let (Value::Object(action), Value::Object(bill)) = (&mut action, spending_json(spent)) {
         action.extend(bill);
     }
     action
 }
 
-fn bill(spent: Spent) -> Value {
+fn spending_json(spent: CallTotals) -> Value {
     json!({
         "calls": spent.calls,
         "input_tokens": spent.usage.input,
@@ -104,14 +104,15 @@ fn bill(spent: Spent) -> Value {
     })
 }
 
-impl Results<'_> {
+impl RunResults<'_> {
     /// Has `logs/run_results.json` say that a run has begun, with the keys of a finished one.
     pub(crate) fn write_running(
         workflow: &str,
         started: Timestamp,
         io_dir: &Path,
     ) -> io::Result<()> {
-        let Work { actions, failed_inputs, total } = Work::of(None, &[]);
+        let RunResultDetails { actions, failed_inputs, total } =
+            RunResultDetails::from_report(None, &[]);
         let running = json!({
             "workflow": workflow,
             "status": "running",
@@ -133,13 +134,19 @@ impl Results<'_> {
         replace_latest(io_dir, &text)?;
         let runs = io_dir.join("logs/runs");
         fs::create_dir_all(&runs)?;
-        fs::write(runs.join(format!("{}Z.json", stamp(&self.times.started_at))), &text)?;
+        fs::write(
+            runs.join(format!("{}Z.json", timestamp_for_file_name(&self.times.started_at))),
+            &text,
+        )?;
 
         let retained = environment.get("AGENT_ACTIONS_LOG_RETAIN_RUNS");
-        let retained = retained.and_then(|text| text.trim().parse().ok()).unwrap_or(RETAINED);
+        let retained =
+            retained.and_then(|text| text.trim().parse().ok()).unwrap_or(DEFAULT_RETAINED_RUNS);
         let names = fs::read_dir(&runs)?.map(|entry| Ok(entry?.file_name()));
         let mut names = names.collect::<io::Result<Vec<_>>>()?;
-        let is_ours = |name: &str| name.strip_suffix("Z.json").is_some_and(|s| s == stamp(s));
+        let is_ours = |name: &str| {
+            name.strip_suffix("Z.json").is_some_and(|s| s == timestamp_for_file_name(s))
+        };
         names.retain(|name| name.to_str().is_some_and(is_ours));
         names.sort();
         names.iter().rev().skip(retained).try_for_each(|name| fs::remove_file(runs.join(name)))
@@ -151,7 +158,7 @@ fn replace_latest(io_dir: &Path, text: &str) -> io::Result<()> {
     let latest = io_dir.join("logs/run_results.json");
     let replace = || {
         fs::create_dir_all(io_dir.join("logs"))?;
-        let replacement = Replacement::create(&latest)?;
+        let replacement = AtomicFile::create(&latest)?;
         replacement.writer()?.write_all(text.as_bytes())?;
         replacement.finish()
     };
@@ -159,6 +166,6 @@ fn replace_latest(io_dir: &Path, text: &str) -> io::Result<()> {
 }
 
 /// A time as a file name that sorts, and that Windows accepts.
-fn stamp(time: &str) -> String {
+fn timestamp_for_file_name(time: &str) -> String {
     time.chars().filter(|c| c.is_ascii_digit() || *c == 'T').collect()
 }

@@ -6,38 +6,38 @@ use std::time::Duration;
 
 use console::style;
 
-use super::format::{self, count, duration, number};
+use super::format::{self, duration, number, pluralize};
 use super::report::ActionReport;
-use super::{Report, Status, failed_inputs};
+use super::{ActionStatus, RunReport, failed_inputs};
 use crate::plan::{OutputFormat, Sandbox};
-use crate::record::Tally;
-use crate::text::printable;
+use crate::record::DispositionCounts;
+use crate::text::escape_controls;
 use crate::vendors::batch::Batch;
-use crate::vendors::{Spent, Usd};
+use crate::vendors::{CallTotals, Usd};
 
 /// Causes of failure that are spelled out for one action.
-const SHOWN_CAUSES: usize = 5;
-const SHOWN_BATCHES: usize = 10;
+const MAX_LISTED_CAUSES: usize = 5;
+const MAX_LISTED_BATCHES: usize = 10;
 
-type Column = (&'static str, fn(&Tally, &Spent) -> u64);
+type RunSummaryColumn = (&'static str, fn(&DispositionCounts, &CallTotals) -> u64);
 
-pub(crate) struct Summary<'a> {
+pub(crate) struct RunSummary<'a> {
     pub(crate) workflow: &'a str,
     pub(crate) sandbox: Option<&'a Sandbox>,
     /// What a command needs to go on in the same way.
     pub(crate) flags: &'a str,
-    pub(crate) report: &'a Report,
+    pub(crate) report: &'a RunReport,
     /// By action.
-    pub(crate) spent: &'a [Spent],
+    pub(crate) spent: &'a [CallTotals],
     /// Those that are still open.
-    pub(crate) batches: &'a [Batch],
+    pub(crate) open_batches: &'a [Batch],
     /// It was interrupted, or a vendor stopped it.
-    pub(crate) cut_short: bool,
+    pub(crate) was_stopped_early: bool,
     pub(crate) elapsed: Duration,
     pub(crate) target: &'a Path,
 }
 
-impl Display for Summary<'_> {
+impl Display for RunSummary<'_> {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         writeln!(f, "\n{}", self.table())?;
         if !self.report.failed_inputs.is_empty() {
@@ -45,54 +45,63 @@ impl Display for Summary<'_> {
             writeln!(f, "{text}")?;
         }
         for action in &self.report.actions {
-            failures(f, action)?;
+            write_failures(f, action)?;
             let warnings = action.warnings.iter().map(|(warning, records)| {
-                format!("{}, {}: {warning}", action.node.name, count(*records, "record"))
+                format!("{}, {}: {warning}", action.node.name, pluralize(*records, "record"))
             });
             for warning in warnings.chain(action.outdated_lines()) {
                 let label = style("warning:").for_stderr().yellow().bold();
-                writeln!(f, "{label} {}", printable(&warning))?;
+                writeln!(f, "{label} {}", escape_controls(&warning))?;
             }
         }
-        let fake: Vec<_> = self.report.actions.iter().filter(|action| action.fake).collect();
+        let fake: Vec<_> =
+            self.report.actions.iter().filter(|action| action.has_fake_answers).collect();
         if !fake.is_empty() {
             let names: Vec<_> = fake.iter().map(|action| action.node.name.as_str()).collect();
             let label = style("FAKE answers:").for_stderr().yellow().bold();
-            writeln!(f, "{label} no model was asked in {}", printable(&names.join(", ")))?;
+            writeln!(f, "{label} no model was asked in {}", escape_controls(&names.join(", ")))?;
         }
         if let Some(sandbox) = self.sandbox {
-            let [errors, broken, dropped] = sandbox.mishaps.counts();
+            let [errors, broken, dropped] = sandbox.injected_faults.counts();
             writeln!(
                 f,
                 "Sandbox scenario {}: {}, {} and {} acted out.",
-                printable(&sandbox.scenario),
-                count(errors, "error"),
-                count(broken, "broken rule"),
-                count(dropped, "dropped batch result"),
+                escape_controls(&sandbox.scenario_label),
+                pluralize(errors, "error"),
+                pluralize(broken, "broken rule"),
+                pluralize(dropped, "dropped batch result"),
             )?;
         }
-        for batch in self.batches.iter().take(SHOWN_BATCHES).filter(|_| self.awaits_batches()) {
+        for batch in
+            self.open_batches.iter().take(MAX_LISTED_BATCHES).filter(|_| self.awaits_batches())
+        {
             let line = format!(
                 "Waiting for batch {} of {}: {}, submitted {} ago",
                 batch.name(),
                 batch.action,
-                count(batch.requests as u64, "request"),
+                pluralize(batch.request_count as u64, "request"),
                 duration(batch.age().try_into().unwrap_or_default())
             );
-            writeln!(f, "{}", printable(&line))?;
+            writeln!(f, "{}", escape_controls(&line))?;
         }
-        writeln!(f, "{} in {}: {}.", self.verdict(), duration(self.elapsed), self.calls())?;
+        writeln!(
+            f,
+            "{} in {}: {}.",
+            self.status_text(),
+            duration(self.elapsed),
+            self.calls_text()
+        )?;
         if self.report.actions.iter().any(|action| action.node.output_format != OutputFormat::None)
         {
-            writeln!(f, "Output: {}", format::path(self.target))?;
+            writeln!(f, "Output: {}", format::display_path(self.target))?;
         }
-        self.next(f)
+        self.write_next_commands(f)
     }
 }
 
-impl Summary<'_> {
+impl RunSummary<'_> {
     fn table(&self) -> String {
-        let mut columns: Vec<Column> = vec![
+        let mut columns: Vec<RunSummaryColumn> = vec![
             ("in", |tally, _| tally.total()),
             ("ok", |tally, _| tally.success),
             ("failed", |tally, _| tally.failures()),
@@ -108,7 +117,7 @@ impl Summary<'_> {
         let paid = self.spent.iter().any(|spent| spent.cost > Usd::ZERO);
         let rows = self.report.actions.iter().map(|action| {
             let spent = &self.spent[action.node.id];
-            let counts = columns.iter().map(|(_, count)| number(count(&action.tally, spent)));
+            let counts = columns.iter().map(|(_, count)| number(count(&action.counts, spent)));
             let cost = paid.then(|| spent.cost_text());
             [action.node.name.clone()].into_iter().chain(counts).chain(cost).collect()
         });
@@ -119,37 +128,37 @@ impl Summary<'_> {
     }
 
     fn awaits_batches(&self) -> bool {
-        !self.batches.is_empty() && self.report.sum(|tally| tally.deferred) > 0
+        !self.open_batches.is_empty() && self.report.sum(|tally| tally.deferred) > 0
     }
 
     fn awaits_review(&self) -> bool {
         self.report.actions.iter().any(ActionReport::awaits_review)
     }
 
-    fn verdict(&self) -> String {
+    fn status_text(&self) -> String {
         let failed =
-            self.report.actions.iter().any(|action| action.status(false) == Status::Failed);
+            self.report.actions.iter().any(|action| action.status(false) == ActionStatus::Failed);
         let verdict = match (
             failed,
-            self.cut_short || self.report.is_unfinished(),
-            self.report.sum(Tally::failures) + self.report.failed_inputs.len() as u64,
+            self.was_stopped_early || self.report.is_unfinished(),
+            self.report.sum(DispositionCounts::failures) + self.report.failed_inputs.len() as u64,
         ) {
             (true, ..) => style("Failed".to_owned()).red(),
-            _ if !self.cut_short && (self.awaits_batches() || self.awaits_review()) => {
+            _ if !self.was_stopped_early && (self.awaits_batches() || self.awaits_review()) => {
                 style("Paused".to_owned()).yellow()
             }
             (_, true, _) => style("Stopped".to_owned()).yellow(),
             (_, _, 0) => style("Finished".to_owned()).green(),
             (_, _, failures) => {
-                style(format!("Finished with {}", count(failures, "failure"))).yellow()
+                style(format!("Finished with {}", pluralize(failures, "failure"))).yellow()
             }
         };
         verdict.for_stderr().bold().to_string()
     }
 
-    fn calls(&self) -> String {
-        let spent: Spent = self.spent.iter().copied().sum();
-        let cost = match (spent.unpriced, spent.cost) {
+    fn calls_text(&self) -> String {
+        let spent: CallTotals = self.spent.iter().copied().sum();
+        let cost = match (spent.unpriced_calls, spent.cost) {
             (0, Usd::ZERO) => String::new(),
             (_, Usd::ZERO) => ", cost unknown".into(),
             _ => format!(", {}", spent.cost_text()),
@@ -158,17 +167,17 @@ impl Summary<'_> {
             0 => "no new model answers".to_owned(),
             calls => format!(
                 "{}, {} tokens in and {} out{cost}",
-                count(calls, "model call"),
+                pluralize(calls, "model call"),
                 number(spent.usage.input),
                 number(spent.usage.output),
             ),
         }
     }
 
-    fn next(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let (workflow, flags) = (printable(self.workflow), printable(self.flags));
+    fn write_next_commands(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let (workflow, flags) = (escape_controls(self.workflow), escape_controls(self.flags));
         let mut commands = Vec::new();
-        if self.report.sum(Tally::failures) > 0 {
+        if self.report.sum(DispositionCounts::failures) > 0 {
             commands.push((
                 format!("agac dispositions -a {workflow} --quarantined"),
                 "lists the failed records",
@@ -194,9 +203,9 @@ impl Summary<'_> {
             ));
             commands.push((format!("agac batch status -a {workflow}"), "shows how far they are"));
         }
-        let last = self.report.actions.iter().rfind(|action| action.tally.success > 0);
+        let last = self.report.actions.iter().rfind(|action| action.counts.success > 0);
         if let Some(last) = last.filter(|_| commands.is_empty()) {
-            let action = printable(&last.node.name);
+            let action = escape_controls(&last.node.name);
             commands
                 .push((format!("agac records -w {workflow} -a {action}"), "prints the results"));
         }
@@ -204,8 +213,8 @@ impl Summary<'_> {
             for (command, _) in &mut commands {
                 let works = command.starts_with("agac run") || command.starts_with("agac retry");
                 *command += " --sandbox";
-                if let Some(chosen) = sandbox.chosen.as_ref().filter(|_| works) {
-                    *command += &format!(" --scenario {}", printable(chosen));
+                if let Some(chosen) = sandbox.scenario_argument.as_ref().filter(|_| works) {
+                    *command += &format!(" --scenario {}", escape_controls(chosen));
                 }
             }
         }
@@ -218,17 +227,17 @@ impl Summary<'_> {
     }
 }
 
-fn failures(f: &mut Formatter<'_>, action: &ActionReport) -> fmt::Result {
-    let total = action.tally.failures();
+fn write_failures(f: &mut Formatter<'_>, action: &ActionReport) -> fmt::Result {
+    let total = action.counts.failures();
     if total == 0 {
         return Ok(());
     }
-    let (name, records) = (printable(&action.node.name), count(total, "record"));
+    let (name, records) = (escape_controls(&action.node.name), pluralize(total, "record"));
     let heading = match action.status(false) {
-        Status::Failed if !action.failed_throughout() => {
+        ActionStatus::Failed if !action.has_only_failures() => {
             format!("{name} failed, as its settings demand when a record fails this way:")
         }
-        Status::Failed if total > 1 => {
+        ActionStatus::Failed if total > 1 => {
             format!("{name} failed on all its {records}, so it is probably misconfigured:")
         }
         _ => format!("{name} failed on {records}:"),
@@ -236,16 +245,16 @@ fn failures(f: &mut Formatter<'_>, action: &ActionReport) -> fmt::Result {
     writeln!(f, "{}", style(heading).for_stderr().red())?;
     let mut causes: Vec<_> = action.causes.values().collect();
     causes.sort_by_key(|cause| std::cmp::Reverse(cause.count));
-    causes.truncate(SHOWN_CAUSES);
+    causes.truncate(MAX_LISTED_CAUSES);
     for cause in &causes {
-        writeln!(f, "  {} × {}", number(cause.count), printable(&cause.first.cause))?;
+        writeln!(f, "  {} × {}", number(cause.count), escape_controls(&cause.first_failure.cause))?;
         let example = if cause.count == 1 { "record" } else { "first: record" };
-        writeln!(f, "      {example} {} of {}", cause.guid, printable(&cause.file))?;
-        for line in cause.first.detail.iter().flat_map(|detail| detail.lines()) {
-            writeln!(f, "      {}", printable(line))?;
+        writeln!(f, "      {example} {} of {}", cause.guid, escape_controls(&cause.file))?;
+        for line in cause.first_failure.detail.iter().flat_map(|detail| detail.lines()) {
+            writeln!(f, "      {}", escape_controls(line))?;
         }
-        if let Some(hint) = &cause.first.hint {
-            writeln!(f, "      hint: {}", printable(hint))?;
+        if let Some(hint) = &cause.first_failure.hint {
+            writeln!(f, "      hint: {}", escape_controls(hint))?;
         }
     }
     match total - causes.iter().map(|cause| cause.count).sum::<u64>() {

@@ -8,14 +8,14 @@ use regex::bytes::{Captures, Regex};
 
 /// Matches a colour or a line end, which stay, or else a control character or a bidirectional
 /// override, which is captured.
-static CONTROL: LazyLock<Regex> = LazyLock::new(|| {
+static CONTROL_PATTERN: LazyLock<Regex> = LazyLock::new(|| {
     let control = r"[[\p{Cc}--[\n\t]]\u{202a}-\u{202e}\u{2066}-\u{2069}]";
     Regex::new(&format!(r"\x1b\[[0-9;]*m|\r\n|({control})")).expect("the pattern is valid")
 });
 
 /// Writes each control character as `\uXXXX`, so that JSON keeps its meaning.
-pub(crate) fn escape(text: &[u8]) -> Cow<'_, [u8]> {
-    CONTROL.replace_all(text, |found: &Captures| {
+pub(crate) fn escape_controls(text: &[u8]) -> Cow<'_, [u8]> {
+    CONTROL_PATTERN.replace_all(text, |found: &Captures| {
         let control = found.get(1).map(|control| String::from_utf8_lossy(control.as_bytes()));
         match control.and_then(|control| control.chars().next()) {
             Some(control) => format!("\\u{:04x}", u32::from(control)).into_bytes(),
@@ -55,7 +55,7 @@ impl<W: Write + IsTerminal> EscapingWriter<W> {
 impl<W: Write> EscapingWriter<W> {
     fn write_pending(&mut self) -> io::Result<()> {
         let pending = std::mem::take(&mut self.pending);
-        self.stream.write_all(&escape(&pending)).map_err(|error| {
+        self.stream.write_all(&escape_controls(&pending)).map_err(|error| {
             // Commands then end as they do when a pipe's reader has gone.
             if is_stdout_closed(&error) { io::ErrorKind::BrokenPipe.into() } else { error }
         })

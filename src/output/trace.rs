@@ -6,14 +6,14 @@ use anyhow::Result;
 use serde::Serialize;
 use uuid::Uuid;
 
-use super::transcript::{self, Step};
-use crate::record::{Input, Task};
-use crate::store::{Call, Store};
-use crate::text::printable;
-use crate::vendors::{Finish, Usage, Usd};
+use super::transcript::{self, TranscriptTurn};
+use crate::record::{ActionInput, Task};
+use crate::store::{Store, StoredCall};
+use crate::text::escape_controls;
+use crate::vendors::{FinishReason, TokenUsage, Usd};
 
 #[derive(Serialize)]
-pub(crate) struct Trace {
+pub(crate) struct CallTrace {
     action_name: String,
     record_id: Uuid,
     source_guid: Uuid,
@@ -40,28 +40,35 @@ pub(crate) struct Trace {
     kind: &'static str,
     estimated_cost: Option<f64>,
     #[serde(flatten)]
-    step: Option<Step>,
+    agent_turn: Option<TranscriptTurn>,
 }
 
-impl Trace {
+impl CallTrace {
     /// The calls behind a task, in order.
-    pub(crate) fn of_task(store: &Store, input: &Input, task: &Task) -> Result<Vec<Self>> {
-        let calls = task.calls.iter().filter_map(|&id| store.call(id).transpose());
-        let calls = transcript::gather(calls.collect::<Result<_>>()?).into_iter();
+    pub(crate) fn load_for_task(
+        store: &Store,
+        input: &ActionInput,
+        task: &Task,
+    ) -> Result<Vec<Self>> {
+        let calls = task.calls.iter().filter_map(|&id| store.latest_call(id).transpose());
+        let calls = transcript::group_into_turns(calls.collect::<Result<_>>()?).into_iter();
         Ok(calls
-            .map(|(call, step)| Self { step, ..Self::new(call, input, store.run_name()) })
+            .map(|(call, step)| Self {
+                agent_turn: step,
+                ..Self::new(call, input, store.run_name())
+            })
             .collect())
     }
 
-    fn new(call: Call, input: &Input, run: &str) -> Self {
+    fn new(call: StoredCall, input: &ActionInput, run: &str) -> Self {
         let latency_ms = call.result.as_ref().ok().and_then(|answer| answer.latency_ms);
         let (text, usage, retries, finish, error) = match call.result {
-            Err(error) => (String::new(), Usage::default(), 0, "error", Some(error)),
+            Err(error) => (String::new(), TokenUsage::default(), 0, "error", Some(error)),
             Ok(answer) => {
                 let (finish, error) = match answer.finish {
-                    Finish::Complete => ("complete", None),
-                    Finish::CutOff => ("cut_off", None),
-                    Finish::Refused(why) => ("refused", Some(why)),
+                    FinishReason::Complete => ("complete", None),
+                    FinishReason::CutOff => ("cut_off", None),
+                    FinishReason::Refused(why) => ("refused", Some(why)),
                 };
                 (answer.text, answer.usage, answer.retries, finish, error)
             }
@@ -80,7 +87,7 @@ impl Trace {
             response_text: text,
             model_name: call.model,
             model_vendor: call.vendor,
-            run_mode: if call.batched { "batch" } else { "online" },
+            run_mode: if call.is_batched { "batch" } else { "online" },
             kind: call.purpose.name(),
             estimated_cost: call.cost.map(Usd::dollars),
             created_at: call.created_at.to_string(),
@@ -90,34 +97,42 @@ impl Trace {
             latency_ms,
             input_tokens: usage.input,
             output_tokens: usage.output,
-            step: None,
+            agent_turn: None,
         }
     }
 }
 
-impl Display for Trace {
+impl Display for CallTrace {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let Self { source_guid, attempt, model_vendor, model_name, finish, step, .. } = self;
-        let title = step.as_ref().map_or_else(|| format!("attempt {attempt}"), Step::title);
+        let Self {
+            source_guid, attempt, model_vendor, model_name, finish, agent_turn: step, ..
+        } = self;
+        let title =
+            step.as_ref().map_or_else(|| format!("attempt {attempt}"), TranscriptTurn::title);
         let heading = format!(
             "record {source_guid}, {title}: {model_vendor} {model_name}, {finish}, \
              {} tokens in and {} out",
             self.input_tokens, self.output_tokens
         );
-        writeln!(f, "{}", printable(&heading))?;
+        writeln!(f, "{}", escape_controls(&heading))?;
         let parts = [
-            ("system", step.as_ref().map_or("", Step::system_prompt)),
+            ("system", step.as_ref().map_or("", TranscriptTurn::system_prompt)),
             ("prompt", &self.compiled_prompt),
             ("context", &self.llm_context),
-            ("thinking", step.as_ref().map_or("", Step::thinking)),
+            ("thinking", step.as_ref().map_or("", TranscriptTurn::thinking)),
             ("reply", &self.response_text),
             ("error", self.error.as_deref().unwrap_or_default()),
         ];
-        let doings = step.as_ref().map(Step::doings).unwrap_or_default();
+        let doings = step.as_ref().map(TranscriptTurn::labelled_activity).unwrap_or_default();
         for (label, text) in parts.into_iter().chain(doings.iter().map(|it| (it.0, it.1.as_str())))
         {
             for (index, line) in text.lines().enumerate() {
-                writeln!(f, "  {:8} {}", if index == 0 { label } else { "" }, printable(line))?;
+                writeln!(
+                    f,
+                    "  {:8} {}",
+                    if index == 0 { label } else { "" },
+                    escape_controls(line)
+                )?;
             }
         }
         Ok(())

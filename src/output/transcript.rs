@@ -3,11 +3,11 @@
 use serde::Serialize;
 use serde_json::Value;
 
-use crate::store::{Call, Purpose};
-use crate::vendors::{Finish, Source, Turn};
+use crate::store::{CallPurpose, StoredCall};
+use crate::vendors::{FinishReason, ModelTurn, WebSource};
 
 #[derive(Serialize)]
-pub(super) struct Step {
+pub(super) struct TranscriptTurn {
     /// Counts the task's sub-agents, from 1.
     sub_agent: Option<usize>,
     /// Counts those of its agent, from 1.
@@ -15,12 +15,12 @@ pub(super) struct Step {
     /// On the first turn.
     system_prompt: Option<String>,
     thinking: String,
-    tool_calls: Vec<ToolUse>,
-    sources: Vec<Source>,
+    tool_calls: Vec<TranscriptToolCall>,
+    sources: Vec<WebSource>,
 }
 
 #[derive(Serialize)]
-struct ToolUse {
+struct TranscriptToolCall {
     name: String,
     arguments: String,
     /// `None` for an `output` that was taken, and for a call that was not run.
@@ -29,50 +29,53 @@ struct ToolUse {
 }
 
 /// Takes the briefing and the tools' results out of a task's calls, and gives each turn its own.
-pub(super) fn gather(calls: Vec<Call>) -> Vec<(Call, Option<Step>)> {
-    let mut gathered: Vec<(Call, Option<Step>)> = Vec::new();
-    let is_agent = calls.first().is_some_and(|call| call.purpose == Purpose::Briefing);
+pub(super) fn group_into_turns(
+    calls: Vec<StoredCall>,
+) -> Vec<(StoredCall, Option<TranscriptTurn>)> {
+    let mut gathered: Vec<(StoredCall, Option<TranscriptTurn>)> = Vec::new();
+    let is_agent = calls.first().is_some_and(|call| call.purpose == CallPurpose::Briefing);
     let (mut system_prompt, mut sub_agents) = (None, 0);
     // Where the latest turn of the agent is, and that of the sub-agent that it waits for.
     let (mut own, mut delegated) = (None::<usize>, None::<usize>);
     for mut call in calls {
         let text = call.result.as_ref().map_or("", |answer| &answer.text);
         // A critique is a repair too, but has a context.
-        let is_aside = call.purpose == Purpose::Repair && !call.context.is_empty();
+        let is_aside = call.purpose == CallPurpose::Repair && !call.context.is_empty();
         match call.purpose {
-            Purpose::Briefing => {
+            CallPurpose::Briefing => {
                 let briefing: Value = serde_json::from_str(text).unwrap_or_default();
                 system_prompt = briefing[0].as_str().map(str::to_owned);
             }
-            Purpose::Tool => {
+            CallPurpose::Tool => {
                 let mut takes = |at: Option<usize>| {
-                    at.and_then(|at| gathered[at].1.as_mut()).is_some_and(|step| step.take(&call))
+                    at.and_then(|at| gathered[at].1.as_mut())
+                        .is_some_and(|step| step.attach_result(&call))
                 };
                 if !takes(delegated) {
                     takes(own);
                     delegated = None;
                 }
             }
-            purpose if !is_agent || is_aside || purpose == Purpose::Judge => {
+            purpose if !is_agent || is_aside || purpose == CallPurpose::Judge => {
                 gathered.push((call, None))
             }
             purpose => {
                 // Only a sub-agent starts with a prompt that is neither the action's nor feedback.
-                let starts = purpose == Purpose::Turn && !call.prompt.is_empty();
+                let starts = purpose == CallPurpose::Turn && !call.prompt.is_empty();
                 sub_agents += usize::from(starts);
                 let sub_agent = (starts || delegated.is_some()).then_some(sub_agents);
                 let latest = if sub_agent.is_some() { &mut delegated } else { &mut own };
                 let before = latest.replace(gathered.len()).filter(|_| !starts);
                 let before = before.and_then(|at| gathered[at].1.as_ref());
-                let Turn { text, thinking, calls, sources, .. } =
-                    call.result.as_ref().map(Turn::of).unwrap_or_default();
-                let uses = calls.into_iter().map(|it| ToolUse {
+                let ModelTurn { text, thinking, calls, sources, .. } =
+                    call.result.as_ref().map(ModelTurn::from_answer).unwrap_or_default();
+                let uses = calls.into_iter().map(|it| TranscriptToolCall {
                     name: it.name,
                     arguments: it.arguments,
                     result: None,
                     is_error: false,
                 });
-                let step = Step {
+                let step = TranscriptTurn {
                     sub_agent,
                     turn: before.map_or(1, |step| step.turn + 1),
                     system_prompt: system_prompt.take(),
@@ -90,14 +93,14 @@ pub(super) fn gather(calls: Vec<Call>) -> Vec<(Call, Option<Step>)> {
     gathered
 }
 
-impl Step {
+impl TranscriptTurn {
     /// Whether the result is of one of its calls.
-    fn take(&mut self, result: &Call) -> bool {
+    fn attach_result(&mut self, result: &StoredCall) -> bool {
         let mut open = self.tool_calls.iter_mut().filter(|it| it.result.is_none());
         let found = open.find(|it| it.name == result.prompt && it.arguments == result.context);
         let Some((found, answer)) = found.zip(result.result.as_ref().ok()) else { return false };
         found.result = Some(answer.text.clone());
-        found.is_error = answer.finish != Finish::Complete;
+        found.is_error = answer.finish != FinishReason::Complete;
         true
     }
 
@@ -115,10 +118,10 @@ impl Step {
     }
 
     /// What follows the reply, with a label for each part.
-    pub(super) fn doings(&self) -> Vec<(&'static str, String)> {
+    pub(super) fn labelled_activity(&self) -> Vec<(&'static str, String)> {
         let mut parts: Vec<_> =
             self.sources.iter().map(|it| ("source", format!("{} {}", it.url, it.title))).collect();
-        for ToolUse { name, arguments, result, is_error } in &self.tool_calls {
+        for TranscriptToolCall { name, arguments, result, is_error } in &self.tool_calls {
             parts.push(("call", format!("{name} {arguments}")));
             parts.extend(
                 result.clone().map(|text| (if *is_error { "error" } else { "result" }, text)),

@@ -3,38 +3,38 @@
 use serde_json::{Value, json};
 
 use crate::digest::Digest;
-use crate::plan::mcp_server::Tool;
+use crate::plan::mcp_server::McpToolRef;
 use crate::policy::{BashPolicy, DefaultBehavior};
 use crate::vendors::{Usd, WebSearch};
 
-pub(crate) struct Agent {
+pub(crate) struct AgentSpec {
     /// The built-in ones, without `output`.
     pub(crate) tools: Vec<String>,
     /// Each with the name that the model knows it by.
-    pub(crate) mcp_tools: Vec<(String, Tool)>,
+    pub(crate) mcp_tools: Vec<(String, McpToolRef)>,
     pub(crate) soul: String,
     /// `None` for those that the assistant's settings enable.
     pub(crate) skills: Option<Vec<String>>,
     /// Covers the project's files of its soul and its listed skills.
-    pub(crate) library: Digest,
+    pub(crate) library_digest: Digest,
     pub(crate) instructions: String,
     pub(crate) memory: bool,
-    pub(crate) search: Option<WebSearch>,
+    pub(crate) web_search: Option<WebSearch>,
     /// What `read` reaches besides seed data, from the project's root.
     pub(crate) read_paths: Vec<String>,
     /// What `patch` may change in safe mode, from the project's root.
     pub(crate) write_paths: Vec<String>,
     pub(crate) safe_mode: bool,
     pub(crate) bash_policy: Option<BashPolicy>,
-    pub(crate) thinks: bool,
+    pub(crate) supports_thinking: bool,
     pub(crate) context_window: Option<u32>,
     pub(crate) max_iterations: u32,
     pub(crate) max_cost: Option<Usd>,
     /// Its records go one at a time, since they may change the same files.
-    pub(crate) works_alone: bool,
+    pub(crate) is_sequential: bool,
 }
 
-impl Agent {
+impl AgentSpec {
     pub(crate) fn can_change_files(&self) -> bool {
         self.tools.iter().any(|tool| tool == "bash" || tool == "patch")
     }
@@ -47,19 +47,19 @@ impl Agent {
             mcp_tools,
             soul: _,
             skills,
-            library,
+            library_digest: library,
             instructions,
             memory,
-            search,
+            web_search: search,
             read_paths,
             write_paths,
             safe_mode,
             bash_policy,
-            thinks,
+            supports_thinking: thinks,
             context_window: _,
             max_iterations: _,
             max_cost: _,
-            works_alone: _,
+            is_sequential: _,
         } = self;
         let mcp_tools = mcp_tools.iter().map(|(name, it)| json!([name, it.server.definition()]));
         let (mcp_tools, library) = (mcp_tools.collect::<Value>(), library.to_string());

@@ -5,10 +5,10 @@ use std::path::{Component, Path};
 use anyhow::{Result, ensure};
 
 use crate::error::UserError;
-use crate::text::clipped;
+use crate::text::truncate_chars;
 
 /// The names of the built-in tools.
-pub(crate) const TOOLS: [&str; 14] = [
+pub(crate) const TOOL_NAMES: [&str; 14] = [
     "bash",
     "read",
     "patch",
@@ -33,17 +33,20 @@ pub(crate) fn check_listed_path(path: &str) -> Result<()> {
             && !path.starts_with('~')
             && !path.contains(['*', '?'])
             && Path::new(path).components().all(is_plain),
-        UserError::invalid(format!("`{}` is not a path inside the project", clipped(path, 80)))
-            .with_hint(
-                "name a file or a folder from the project's root, with no `..` and no \
+        UserError::invalid(format!(
+            "`{}` is not a path inside the project",
+            truncate_chars(path, 80)
+        ))
+        .with_hint(
+            "name a file or a folder from the project's root, with no `..` and no \
                  wildcard"
-            )
+        )
     );
     Ok(())
 }
 
 /// Whether this can name a model, node, session, soul or skill, and so a file.
-pub(crate) fn is_id(text: &str) -> bool {
+pub(crate) fn is_valid_id(text: &str) -> bool {
     let fits = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-';
     (1..=128).contains(&text.len()) && text.bytes().all(fits)
 }

@@ -2,22 +2,22 @@
 
 use serde::Serialize;
 
-use super::{Function, Reference};
-use crate::checks::{Builtin, Rule, Template};
+use super::{FieldRef, PythonFunction};
+use crate::checks::{BuiltinCheck, ExpectRule, RepairTemplate};
 use crate::vendors::Model;
 
 #[derive(Default)]
 pub(crate) struct Checks {
     /// `None` leaves the reply's shape to `expect`. With both, this works within each of its turns.
-    pub(crate) reprompt: Option<Reprompt>,
-    pub(crate) expect: Option<Expect>,
+    pub(crate) reprompt: Option<RepromptPolicy>,
+    pub(crate) expect: Option<Expectations>,
 }
 
 #[derive(Clone)]
-pub(crate) struct Reprompt {
+pub(crate) struct RepromptPolicy {
     /// Counts the first call.
-    pub(crate) attempts: u32,
-    pub(crate) validation: Option<Function>,
+    pub(crate) max_attempts: u32,
+    pub(crate) validation: Option<PythonFunction>,
     pub(crate) on_mismatch: OnMismatch,
     /// Whether undeclared fields break the schema.
     pub(crate) strict: bool,
@@ -25,7 +25,7 @@ pub(crate) struct Reprompt {
     pub(crate) on_exhausted: Option<OnExhausted>,
     pub(crate) reflect: bool,
     /// The first failed attempt that gets a critique.
-    pub(crate) critique_from: Option<u32>,
+    pub(crate) critique_from_attempt: Option<u32>,
 }
 
 /// What becomes of a reply that parses but breaks the schema.
@@ -50,31 +50,31 @@ pub(crate) enum OnExhausted {
     Raise,
 }
 
-pub(crate) struct Expect {
+pub(crate) struct Expectations {
     /// Where the rules were written.
     pub(crate) suite: String,
-    pub(crate) rules: Vec<(Rule, Test)>,
+    pub(crate) rules: Vec<(ExpectRule, RuleTest)>,
     /// With `None`, no reply is asked for again.
-    pub(crate) repair: Option<Repair>,
+    pub(crate) repair: Option<RepairPolicy>,
     /// For a tool: the ids of the rules that fail its record. Other rules only record a verdict.
-    pub(crate) enforced: Vec<String>,
+    pub(crate) enforced_rule_ids: Vec<String>,
     pub(crate) judge_budget: Option<usize>,
 }
 
 #[derive(Clone)]
-pub(crate) struct Repair {
+pub(crate) struct RepairPolicy {
     /// The prompt after a failed rule. `None` sends the first one again.
-    pub(crate) after_rule: Option<Template>,
+    pub(crate) rule_failure_prompt: Option<RepairTemplate>,
     /// The same, after a reply of the wrong shape.
-    pub(crate) after_structure: Option<Template>,
+    pub(crate) structure_failure_prompt: Option<RepairTemplate>,
     /// Counts the first call.
-    pub(crate) iterations: u32,
+    pub(crate) max_iterations: u32,
     pub(crate) on_exhausted: OnExhausted,
 }
 
-pub(crate) enum Test {
-    Builtin(Builtin),
-    Function(Function),
+pub(crate) enum RuleTest {
+    Builtin(BuiltinCheck),
+    Function(PythonFunction),
     Judge(Box<Judge>),
 }
 
@@ -83,7 +83,7 @@ pub(crate) struct Judge {
     pub(crate) rule: String,
     pub(crate) votes: u32,
     /// The action observes each of them.
-    pub(crate) context: Vec<Reference>,
+    pub(crate) context: Vec<FieldRef>,
 }
 
 impl Checks {
@@ -92,11 +92,11 @@ impl Checks {
     }
 }
 
-impl Expect {
+impl Expectations {
     /// Each with its place among the rules.
     pub(crate) fn judges(&self) -> impl Iterator<Item = (usize, &Judge)> {
         self.rules.iter().enumerate().filter_map(|(index, (_, test))| match test {
-            Test::Judge(judge) => Some((index, &**judge)),
+            RuleTest::Judge(judge) => Some((index, &**judge)),
             _ => None,
         })
     }
@@ -105,15 +105,15 @@ impl Expect {
     pub(crate) fn keeps_failing_output(&self) -> bool {
         match &self.repair {
             Some(repair) => repair.on_exhausted == OnExhausted::ReturnLast,
-            None => self.enforced.is_empty(),
+            None => self.enforced_rule_ids.is_empty(),
         }
     }
 
     /// Its `repair`, as it is written.
-    pub(crate) fn mode(&self) -> &'static str {
+    pub(crate) fn repair_mode(&self) -> &'static str {
         match &self.repair {
             None => "none",
-            Some(Repair { after_rule: None, .. }) => "retry",
+            Some(RepairPolicy { rule_failure_prompt: None, .. }) => "retry",
             Some(_) => "auto",
         }
     }

@@ -2,12 +2,12 @@
 
 use serde_json::{Map, Value};
 
-use super::{Reference, Scope, Seeds};
-use crate::diagnostic::nearest;
+use super::{ContextScope, FieldRef, Seeds};
+use crate::diagnostic::closest_name;
 
-impl Scope {
+impl ContextScope {
     /// Whether `drop` hides all of the field at `path`.
-    pub(crate) fn drops(&self, namespace: &str, path: &[String]) -> bool {
+    pub(crate) fn is_dropped(&self, namespace: &str, path: &[String]) -> bool {
         let key = path.join(".");
         let mut dropped = self.drop.iter().filter(|dropped| dropped.namespace == namespace);
         dropped.any(|dropped| path_below(&key, &dropped.path).is_some_and(<[_]>::is_empty))
@@ -15,7 +15,7 @@ impl Scope {
 
     /// Whether anything is taken out of the fields that the action observes.
     pub(crate) fn hides_fields(&self) -> bool {
-        !self.drop.is_empty() || !self.withheld.details.is_empty()
+        !self.drop.is_empty() || !self.withheld.hidden_details.is_empty()
     }
 
     /// Removes the dropped fields from a map of namespaces.
@@ -24,31 +24,35 @@ impl Scope {
             if dropped.path.is_empty() {
                 namespaces.shift_remove(&dropped.namespace);
             } else if let Some(fields) = namespaces.get_mut(&dropped.namespace) {
-                remove(fields, &dropped.path);
+                remove_path(fields, &dropped.path);
             }
         }
     }
 
     /// A `drop` that misses a field of nearly its name in these namespaces, and that field's path.
-    pub(crate) fn missed_drop(
+    pub(crate) fn find_misspelled_drop(
         &self,
         namespaces: &Map<String, Value>,
-    ) -> Option<(&Reference, String)> {
+    ) -> Option<(&FieldRef, String)> {
         self.withheld.undeclared_drops.iter().find_map(|dropped| {
-            let Reference { namespace, path, .. } = dropped;
+            let FieldRef { namespace, path, .. } = dropped;
             let is_settled = |field: &String| {
                 let mut read = self.observe.iter().chain(&self.passthrough);
-                self.drops(namespace, std::slice::from_ref(field))
+                self.is_dropped(namespace, std::slice::from_ref(field))
                     || read
                         .any(|read| read.namespace == *namespace && read.path.join(".") == *field)
             };
-            let mut fields = near_misses(namespaces.get(namespace)?, path).into_iter();
+            let mut fields = misspelled_field_paths(namespaces.get(namespace)?, path).into_iter();
             Some((dropped, fields.find(|field| !is_settled(field))?))
         })
     }
 
     /// The paths that `drop` removes inside the field `key`. `None` if it hides the whole field.
-    pub(crate) fn drops_inside(&self, namespace: &str, key: &str) -> Option<Vec<&[String]>> {
+    pub(crate) fn dropped_paths_inside(
+        &self,
+        namespace: &str,
+        key: &str,
+    ) -> Option<Vec<&[String]>> {
         let dropped = self.drop.iter().filter(|dropped| dropped.namespace == namespace);
         let paths: Vec<_> = dropped.filter_map(|dropped| path_below(key, &dropped.path)).collect();
         paths.iter().all(|path| !path.is_empty()).then_some(paths)
@@ -57,24 +61,29 @@ impl Scope {
     /// The `seed` namespace as a prompt may read it.
     pub(crate) fn visible_seeds(&self, seeds: &Seeds) -> Seeds {
         let visible = seeds.iter().filter_map(|(name, seed)| {
-            Some((name.clone(), seed.without(&self.drops_inside("seed", name)?)))
+            Some((name.clone(), seed.without_paths(&self.dropped_paths_inside("seed", name)?)))
         });
         visible.collect()
     }
 }
 
 /// The dotted paths of the fields that have nearly the name of a step which their object lacks.
-fn near_misses(value: &Value, path: &[String]) -> Vec<String> {
+fn misspelled_field_paths(value: &Value, path: &[String]) -> Vec<String> {
     match (value, path) {
-        (Value::Array(items), _) => items.iter().flat_map(|item| near_misses(item, path)).collect(),
+        (Value::Array(items), _) => {
+            items.iter().flat_map(|item| misspelled_field_paths(item, path)).collect()
+        }
         (Value::Object(fields), [step, ..]) => {
             let matched =
                 fields.iter().find_map(|(key, inner)| Some((key, inner, path_below(key, path)?)));
             match matched {
-                Some((key, inner, rest)) => {
-                    near_misses(inner, rest).iter().map(|field| format!("{key}.{field}")).collect()
+                Some((key, inner, rest)) => misspelled_field_paths(inner, rest)
+                    .iter()
+                    .map(|field| format!("{key}.{field}"))
+                    .collect(),
+                None => {
+                    fields.keys().filter(|key| is_likely_misspelling(step, key)).cloned().collect()
                 }
-                None => fields.keys().filter(|key| is_near_miss(step, key)).cloned().collect(),
             }
         }
         _ => Vec::new(),
@@ -82,12 +91,12 @@ fn near_misses(value: &Value, path: &[String]) -> Vec<String> {
 }
 
 /// Removes the field at a dropped path.
-pub(crate) fn remove(value: &mut Value, path: &[String]) {
+pub(crate) fn remove_path(value: &mut Value, path: &[String]) {
     match value {
         Value::Object(fields) => fields.retain(|key, inner| match path_below(key, path) {
             Some([]) => false,
             Some(rest) => {
-                remove(inner, rest);
+                remove_path(inner, rest);
                 true
             }
             None => true,
@@ -97,8 +106,8 @@ pub(crate) fn remove(value: &mut Value, path: &[String]) {
                 match path {
                     // Null keeps the other items at their indexes.
                     [step] if step.parse() == Ok(index) => *item = Value::Null,
-                    [step, rest @ ..] if step.parse() == Ok(index) => remove(item, rest),
-                    _ => remove(item, path),
+                    [step, rest @ ..] if step.parse() == Ok(index) => remove_path(item, rest),
+                    _ => remove_path(item, path),
                 }
             }
         }
@@ -140,12 +149,13 @@ pub(crate) fn has_same_letters(first: &str, second: &str) -> bool {
 }
 
 /// Whether `written` is likely to be a misspelling of `name`.
-pub(crate) fn is_near_miss(written: &str, name: &str) -> bool {
+pub(crate) fn is_likely_misspelling(written: &str, name: &str) -> bool {
     // `line2` beside `line1` is one more of a series.
     let is_digit = |c: char| c.is_ascii_digit();
     let is_series = written.ends_with(is_digit)
         && name.ends_with(is_digit)
         && written.trim_end_matches(is_digit) == name.trim_end_matches(is_digit);
-    let is_typo = written.len().max(name.len()) > 2 && nearest(written, [name.trim()]).is_some();
+    let is_typo =
+        written.len().max(name.len()) > 2 && closest_name(written, [name.trim()]).is_some();
     !is_same_name(written, name) && (has_same_letters(written, name) || is_typo && !is_series)
 }

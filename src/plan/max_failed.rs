@@ -7,7 +7,7 @@ use std::str::FromStr;
 pub(crate) enum MaxFailed {
     Count(u64),
     /// From 0 to 1, of all the records that should be in the result.
-    Share(f64),
+    Fraction(f64),
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -19,7 +19,7 @@ impl MaxFailed {
     pub(crate) fn allows(self, failed: u64, total: u64) -> bool {
         match self {
             Self::Count(most) => failed <= most,
-            Self::Share(most) => failed == 0 || failed as f64 / total as f64 <= most,
+            Self::Fraction(most) => failed == 0 || failed as f64 / total as f64 <= most,
         }
     }
 }
@@ -39,7 +39,7 @@ impl FromStr for MaxFailed {
             None => text.parse(),
         };
         let share = share.ok().filter(|share| (0.0..=1.0).contains(share));
-        share.map(Self::Share).ok_or(ParseMaxFailedError)
+        share.map(Self::Fraction).ok_or(ParseMaxFailedError)
     }
 }
 
@@ -48,7 +48,7 @@ impl fmt::Display for MaxFailed {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Count(count) => write!(f, "{count}"),
-            Self::Share(share) => write!(f, "{share:?}"),
+            Self::Fraction(share) => write!(f, "{share:?}"),
         }
     }
 }

@@ -4,18 +4,18 @@ use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::Reference;
-use crate::plan::mcp_server::Tool;
+use super::FieldRef;
+use crate::plan::mcp_server::McpToolRef;
 use crate::schema::Schema;
 
-pub(crate) struct Mcp {
-    pub(crate) tool: Tool,
-    pub(crate) arguments: Vec<(String, Argument)>,
+pub(crate) struct McpAction {
+    pub(crate) tool: McpToolRef,
+    pub(crate) arguments: Vec<(String, McpArgument)>,
     pub(crate) schema: Arc<Schema>,
 }
 
-pub(crate) enum Argument {
+pub(crate) enum McpArgument {
     /// It is observed. If it is optional and null, the argument is left out.
-    Field(Reference),
+    Field(FieldRef),
     Constant(Value),
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use crate::config::normal;
+use crate::config::normalize_path;
 use crate::environment::Environment;
 use crate::error::UserError;
 
@@ -13,14 +13,14 @@ const SCRIPT_EXTENSIONS: [&str; 8] = ["py", "js", "mjs", "cjs", "ts", "mts", "sh
 
 /// One tool of one server.
 #[derive(Clone)]
-pub(crate) struct Tool {
-    pub(crate) server: Arc<Server>,
+pub(crate) struct McpToolRef {
+    pub(crate) server: Arc<McpServer>,
     pub(crate) name: String,
 }
 
 /// An entry of `mcp_servers`, with each `${VARIABLE}` still in place.
 #[derive(Debug)]
-pub(crate) struct Server {
+pub(crate) struct McpServer {
     pub(crate) name: String,
     pub(crate) command: String,
     pub(crate) args: Vec<String>,
@@ -39,7 +39,7 @@ pub(crate) struct ServerCommandLine {
     pub(crate) variables: Vec<(String, String)>,
 }
 
-impl Server {
+impl McpServer {
     /// All of it that may shape a result. With no `..`, a new field forces a decision.
     pub(crate) fn definition(&self) -> Value {
         let Self { name: _, command, args, env, cwd } = self;
@@ -56,7 +56,7 @@ impl Server {
         };
         named
             .filter(is_script)
-            .map(|path| normal(&path))
+            .map(|path| normalize_path(&path))
             .filter(|path| path.starts_with(root))
             .collect()
     }
@@ -82,7 +82,7 @@ impl Server {
                 .with_hint("write a folder's path, from the project's root"));
         }
         let mut variables = Vec::new();
-        let mut expand = |text: &str| self.expand(text, environment, &mut variables);
+        let mut expand = |text: &str| self.expand_variables(text, environment, &mut variables);
         let program = expand(&self.command)?;
         // Platforms differ on where a relative path starts.
         let program = if program.contains(std::path::is_separator) {
@@ -99,7 +99,7 @@ impl Server {
     }
 
     /// Fills in each `${NAME}`, and adds the name and its value to `variables`.
-    fn expand(
+    fn expand_variables(
         &self,
         text: &str,
         environment: &Environment,

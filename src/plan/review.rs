@@ -18,5 +18,5 @@ pub(crate) struct Review {
 }
 
 impl Review {
-    pub(crate) const AUTO_APPROVE: &str = "AGAC_HITL_AUTO_APPROVE";
+    pub(crate) const AUTO_APPROVE_ENV_VAR: &str = "AGAC_HITL_AUTO_APPROVE";
 }

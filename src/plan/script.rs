@@ -8,53 +8,53 @@ use serde_json::{Map, Value};
 
 use crate::diagnostic::Span;
 use crate::expr;
-use crate::field_path::dig;
+use crate::field_path::value_at;
 use crate::scratch::ScratchDir;
 
 /// Marks a plan as a sandbox run's.
 pub(crate) struct Sandbox {
     /// By action: its definition in a real run.
-    pub(crate) written_definitions: Vec<crate::digest::Digest>,
+    pub(crate) real_definitions: Vec<crate::digest::Digest>,
     /// The preset or the file, for showing.
-    pub(crate) scenario: String,
+    pub(crate) scenario_label: String,
     /// `--scenario`, as it was given.
-    pub(crate) chosen: Option<String>,
-    pub(crate) mishaps: Arc<Mishaps>,
+    pub(crate) scenario_argument: Option<String>,
+    pub(crate) injected_faults: Arc<InjectedFaults>,
     /// The scenario's `records`, each of which should match some record.
-    pub(crate) cases: Vec<(Match, Span)>,
+    pub(crate) record_matchers: Vec<(RecordMatcher, Span)>,
     /// The copy of the project in which its functions work, if it has any.
     pub(crate) copied_root: Option<std::path::PathBuf>,
     /// Holds the rows that the scenario lists, for as long as the plan lives.
-    pub(crate) _rows: Option<ScratchDir>,
+    pub(crate) _rows_dir: Option<ScratchDir>,
 }
 
 /// The faults that this process has acted out.
 #[derive(Debug, Default)]
-pub(crate) struct Mishaps {
+pub(crate) struct InjectedFaults {
     pub(crate) errors: AtomicU64,
     pub(crate) rules_broken: AtomicU64,
     pub(crate) results_dropped: AtomicU64,
 }
 
-impl Mishaps {
+impl InjectedFaults {
     pub(crate) fn counts(&self) -> [u64; 3] {
         [&self.errors, &self.rules_broken, &self.results_dropped].map(|count| count.load(Relaxed))
     }
 }
 
 /// One action's share of the scenario.
-pub(crate) struct Script {
+pub(crate) struct MockScript {
     pub(crate) seed: u64,
-    pub(crate) usual: Part,
+    pub(crate) default_behavior: MockBehavior,
     /// For single records. Of those that match, the first to set a key decides it.
-    pub(crate) cases: Vec<(Match, Part)>,
+    pub(crate) record_overrides: Vec<(RecordMatcher, MockBehavior)>,
     /// The action is a tool whose code does not run.
-    pub(crate) stub: bool,
+    pub(crate) is_stubbed: bool,
     /// For an action whose real calls go in batches.
-    pub(crate) batch: Option<BatchFaults>,
+    pub(crate) batch_faults: Option<BatchFaults>,
     /// The command is `retry`, by which time the faults that heal have healed.
     pub(crate) is_retry: bool,
-    pub(crate) mishaps: Arc<Mishaps>,
+    pub(crate) injected_faults: Arc<InjectedFaults>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -65,30 +65,30 @@ pub(crate) struct BatchFaults {
 
 /// How calls are answered. `None` leaves a key to the level below.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Part {
-    pub(crate) given: Option<Given>,
-    pub(crate) errors: Option<(Chance, Vec<ErrorKind>)>,
+pub(crate) struct MockBehavior {
+    pub(crate) output: Option<ScriptedOutput>,
+    pub(crate) errors: Option<(FaultChance, Vec<InjectedErrorKind>)>,
     /// With the types of rule to break. With none, it is one rule of severity `error`.
-    pub(crate) breaks: Option<(Chance, Vec<String>)>,
+    pub(crate) broken_rules: Option<(FaultChance, Vec<String>)>,
     /// The least and the most, in milliseconds.
-    pub(crate) latency: Option<(u64, u64)>,
+    pub(crate) latency_range_ms: Option<(u64, u64)>,
     pub(crate) pass_rate: Option<f64>,
 }
 
-impl Part {
-    pub(crate) fn or(self, below: &Self) -> Self {
+impl MockBehavior {
+    pub(crate) fn with_fallback(self, below: &Self) -> Self {
         Self {
-            given: self.given.or_else(|| below.given.clone()),
+            output: self.output.or_else(|| below.output.clone()),
             errors: self.errors.or_else(|| below.errors.clone()),
-            breaks: self.breaks.or_else(|| below.breaks.clone()),
-            latency: self.latency.or(below.latency),
+            broken_rules: self.broken_rules.or_else(|| below.broken_rules.clone()),
+            latency_range_ms: self.latency_range_ms.or(below.latency_range_ms),
             pass_rate: self.pass_rate.or(below.pass_rate),
         }
     }
 }
 
 #[derive(Clone, Debug)]
-pub(crate) enum Given {
+pub(crate) enum ScriptedOutput {
     /// The other fields are made up.
     Fields(Map<String, Value>),
     /// Whole replies in turn, of which the last repeats. Never empty.
@@ -96,14 +96,14 @@ pub(crate) enum Given {
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Chance {
+pub(crate) struct FaultChance {
     pub(crate) rate: f64,
     /// The first attempt that is safe from the fault.
-    pub(crate) heals_on: Option<u32>,
+    pub(crate) recovers_on_attempt: Option<u32>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum ErrorKind {
+pub(crate) enum InjectedErrorKind {
     RateLimit,
     Timeout,
     ServerError,
@@ -115,23 +115,24 @@ pub(crate) enum ErrorKind {
 
 /// Picks records by their values. Each path starts with a namespace.
 #[derive(Clone, Debug)]
-pub(crate) struct Match(pub(crate) Vec<(Vec<String>, Value)>);
+pub(crate) struct RecordMatcher(pub(crate) Vec<(Vec<String>, Value)>);
 
-impl Match {
-    pub(crate) fn holds<'a>(&self, namespace: impl Fn(&str) -> Option<&'a Value>) -> bool {
+impl RecordMatcher {
+    pub(crate) fn matches<'a>(&self, namespace: impl Fn(&str) -> Option<&'a Value>) -> bool {
         self.0.iter().all(|(path, wanted)| {
-            let found = path.split_first().and_then(|(name, rest)| dig(namespace(name)?, rest));
+            let found =
+                path.split_first().and_then(|(name, rest)| value_at(namespace(name)?, rest));
             match (found, wanted) {
                 // A table's cells are text, and nobody should have to know that to name a row.
                 (Some(Value::String(text)), Value::Number(number)) => text == number.as_str(),
-                (Some(found), _) => Self::same(found, wanted),
+                (Some(found), _) => Self::values_equal(found, wanted),
                 (None, _) => wanted.is_null(),
             }
         })
     }
 
     /// Whether two values are equal, where `1` is `1.0` but not `true`.
-    pub(crate) fn same(left: &Value, right: &Value) -> bool {
-        left.is_boolean() == right.is_boolean() && expr::equal(left, right)
+    pub(crate) fn values_equal(left: &Value, right: &Value) -> bool {
+        left.is_boolean() == right.is_boolean() && expr::loosely_equal(left, right)
     }
 }

@@ -8,8 +8,8 @@ use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
 
 use super::dropped;
-use crate::digest::{Digest, Hasher};
-use crate::field_path::{dig, dotted_group};
+use crate::digest::{Digest, DigestBuilder};
+use crate::field_path::{dotted_group, value_at};
 use crate::template;
 
 /// The `seed` namespace.
@@ -17,7 +17,7 @@ pub(crate) type Seeds = IndexMap<String, Arc<Seed>>;
 
 /// Seed data whose file depends on the record.
 #[derive(Clone)]
-pub(crate) struct ChosenSeed {
+pub(crate) struct PerRecordSeed {
     pub(crate) name: String,
     /// The field of `source` that chooses.
     pub(crate) field: String,
@@ -27,26 +27,26 @@ pub(crate) struct ChosenSeed {
 /// A seed file's content, or a part of it. Each form of it is made once, when first asked for.
 pub(crate) struct Seed {
     value: Value,
-    text: OnceLock<Box<RawValue>>,
+    json: OnceLock<Box<RawValue>>,
     digest: OnceLock<Digest>,
-    for_templates: OnceLock<minijinja::Value>,
-    derived: Mutex<HashMap<Derivation, Option<Arc<Seed>>>>,
+    template_value: OnceLock<minijinja::Value>,
+    derived_cache: Mutex<HashMap<SeedDerivation, Option<Arc<Seed>>>>,
 }
 
 #[derive(PartialEq, Eq, Hash)]
-enum Derivation {
-    Part(Vec<String>),
-    Without(Vec<Vec<String>>),
+enum SeedDerivation {
+    AtPath(Vec<String>),
+    WithoutPaths(Vec<Vec<String>>),
 }
 
 impl From<Value> for Seed {
     fn from(value: Value) -> Self {
         Self {
             value,
-            text: OnceLock::new(),
+            json: OnceLock::new(),
             digest: OnceLock::new(),
-            for_templates: OnceLock::new(),
-            derived: Mutex::default(),
+            template_value: OnceLock::new(),
+            derived_cache: Mutex::default(),
         }
     }
 }
@@ -57,38 +57,38 @@ impl Seed {
     }
 
     /// The value as compact JSON.
-    pub(crate) fn text(&self) -> &RawValue {
-        self.text.get_or_init(|| to_raw_value(&self.value).expect("a JSON value serializes"))
+    pub(crate) fn json(&self) -> &RawValue {
+        self.json.get_or_init(|| to_raw_value(&self.value).expect("a JSON value serializes"))
     }
 
     pub(crate) fn digest(&self) -> Digest {
-        *self.digest.get_or_init(|| Hasher::new().part(self.text().get()).finish())
+        *self.digest.get_or_init(|| DigestBuilder::new().add_part(self.json().get()).finish())
     }
 
-    pub(crate) fn for_templates(&self) -> minijinja::Value {
-        self.for_templates.get_or_init(|| template::value(&self.value)).clone()
+    pub(crate) fn template_value(&self) -> minijinja::Value {
+        self.template_value.get_or_init(|| template::to_template_value(&self.value)).clone()
     }
 
     /// The value at `path`, or the group of dotted keys there.
-    pub(crate) fn part(self: &Arc<Self>, path: &[String]) -> Option<Arc<Self>> {
+    pub(crate) fn at_path(self: &Arc<Self>, path: &[String]) -> Option<Arc<Self>> {
         if path.is_empty() {
             return Some(self.clone());
         }
-        self.derive(Derivation::Part(path.to_vec()), || {
-            dotted_group(&self.value, path).or_else(|| dig(&self.value, path).cloned())
+        self.derive_cached(SeedDerivation::AtPath(path.to_vec()), || {
+            dotted_group(&self.value, path).or_else(|| value_at(&self.value, path).cloned())
         })
     }
 
     /// The same data with the fields at `paths` dropped.
-    pub(crate) fn without(self: &Arc<Self>, paths: &[&[String]]) -> Arc<Self> {
+    pub(crate) fn without_paths(self: &Arc<Self>, paths: &[&[String]]) -> Arc<Self> {
         if paths.is_empty() {
             return self.clone();
         }
-        let key = Derivation::Without(paths.iter().map(|path| path.to_vec()).collect());
-        let reduced = self.derive(key, || {
+        let key = SeedDerivation::WithoutPaths(paths.iter().map(|path| path.to_vec()).collect());
+        let reduced = self.derive_cached(key, || {
             let mut value = self.value.clone();
             for path in paths {
-                dropped::remove(&mut value, path);
+                dropped::remove_path(&mut value, path);
             }
             // Actions whose drops match nothing here all share the original.
             (value != self.value).then_some(value)
@@ -96,13 +96,17 @@ impl Seed {
         reduced.unwrap_or_else(|| self.clone())
     }
 
-    fn derive(&self, key: Derivation, make: impl FnOnce() -> Option<Value>) -> Option<Arc<Self>> {
-        let mut derived = self.derived.lock().unwrap_or_else(PoisonError::into_inner);
+    fn derive_cached(
+        &self,
+        key: SeedDerivation,
+        make: impl FnOnce() -> Option<Value>,
+    ) -> Option<Arc<Self>> {
+        let mut derived = self.derived_cache.lock().unwrap_or_else(PoisonError::into_inner);
         derived.entry(key).or_insert_with(|| make().map(|value| Arc::new(value.into()))).clone()
     }
 }
 
 /// Each seed's name with its JSON, which serializes as the namespace does.
-pub(crate) fn seed_texts(seeds: &Seeds) -> IndexMap<&str, &RawValue> {
-    seeds.iter().map(|(name, seed)| (name.as_str(), seed.text())).collect()
+pub(crate) fn seeds_as_json(seeds: &Seeds) -> IndexMap<&str, &RawValue> {
+    seeds.iter().map(|(name, seed)| (name.as_str(), seed.json())).collect()
 }

@@ -1,10 +1,10 @@
 //! Which of a plan's work may go to other machines.
 
-use super::{Action, Plan, Work};
+use super::{Action, ActionWork, Plan};
 
-pub(crate) const QUEUE_RULE: &str = "a queue's name is up to 100 letters, digits and `._-`";
+pub(crate) const QUEUE_NAME_HINT: &str = "a queue's name is up to 100 letters, digits and `._-`";
 
-pub(crate) fn is_queue(name: &str) -> bool {
+pub(crate) fn is_valid_queue_name(name: &str) -> bool {
     let fits = |c: char| c.is_ascii_alphanumeric() || "._-".contains(c);
     (1..=100).contains(&name.len()) && name.chars().all(fits)
 }
@@ -12,35 +12,35 @@ pub(crate) fn is_queue(name: &str) -> bool {
 impl Plan {
     /// Makes it the plan of a run on many machines. What may keep state from one record to the
     /// next stays with the coordinator, unless it names a queue.
-    pub(crate) fn spread(&mut self) {
+    pub(crate) fn mark_remote_actions(&mut self) {
         for action in &mut self.actions {
-            action.is_spread =
-                action.has_tools() && (action.queue.is_some() || !action.works_in_order());
+            action.is_remote =
+                action.has_tools() && (action.queue.is_some() || !action.is_sequential());
         }
     }
 }
 
 impl Action {
     pub(crate) fn has_tools(&self) -> bool {
-        matches!(self.work, Work::Tool(_) | Work::Mcp(_)) || self.agent().is_some()
+        matches!(self.work, ActionWork::Tool(_) | ActionWork::Mcp(_)) || self.agent().is_some()
     }
 
     /// A tool may keep state from one record to the next.
-    pub(crate) fn works_in_order(&self) -> bool {
+    pub(crate) fn is_sequential(&self) -> bool {
         match &self.work {
-            Work::Tool(tool) => tool.workers == 1 && !self.is_spread,
-            Work::Mcp(_) => self.record_concurrency == Some(1),
-            _ => self.agent().is_some_and(|agent| agent.works_alone),
+            ActionWork::Tool(tool) => tool.workers == 1 && !self.is_remote,
+            ActionWork::Mcp(_) => self.record_concurrency == Some(1),
+            _ => self.agent().is_some_and(|agent| agent.is_sequential),
         }
     }
 
     /// How many calls of its function one machine makes at once.
-    pub(crate) fn processes(&self) -> usize {
-        if let Work::Tool(tool) = &self.work { tool.workers } else { 1 }
+    pub(crate) fn process_count(&self) -> usize {
+        if let ActionWork::Tool(tool) = &self.work { tool.workers } else { 1 }
     }
 
     /// Whether workers do any of its work.
-    pub(crate) fn has_errands(&self) -> bool {
-        self.is_spread || self.models().any(|model| !model.is_batched())
+    pub(crate) fn has_remote_tasks(&self) -> bool {
+        self.is_remote || self.models().any(|model| !model.is_batched())
     }
 }

@@ -7,15 +7,15 @@ use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{Action, Condition, Function, Plan, Work};
+use super::{Action, ActionWork, GuardCondition, Plan, PythonFunction};
 use crate::digest::Digest;
 use crate::schema::Schema;
 
-pub(crate) type State = Map<String, Value>;
+pub(crate) type StateValues = Map<String, Value>;
 
 /// What a workflow says of itself.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(crate) struct About {
+pub(crate) struct WorkflowMetadata {
     pub(crate) version: Option<String>,
     pub(crate) author: Option<String>,
     pub(crate) repository: Option<String>,
@@ -24,7 +24,7 @@ pub(crate) struct About {
 
 /// A function of a builder workflow.
 #[derive(Clone, Debug)]
-pub(crate) struct Callback {
+pub(crate) struct BuilderCallback {
     /// The workflow's file.
     pub(crate) file: PathBuf,
     /// Its node's name, after the prefixes of its subgraphs and dots.
@@ -34,33 +34,33 @@ pub(crate) struct Callback {
 }
 
 /// A function from the state to a patch.
-pub(crate) enum Patcher {
-    Python { function: Function, schema: Option<Arc<Schema>> },
-    Node(Callback),
+pub(crate) enum StatePatcher {
+    Python { function: PythonFunction, schema: Option<Arc<Schema>> },
+    Node(BuilderCallback),
 }
 
 /// A `condEdge`.
 #[derive(Clone, Debug)]
-pub(crate) struct Choice {
-    pub(crate) callback: Callback,
+pub(crate) struct CondEdge {
+    pub(crate) callback: BuilderCallback,
     /// Each name that it may return, with the actions that this starts.
     pub(crate) targets: IndexMap<String, Vec<String>>,
 }
 
 impl Action {
     /// Whether it is done, or decides something, once for the whole run.
-    pub(crate) fn steers_the_run(&self) -> bool {
-        self.once || self.choice.is_some()
+    pub(crate) fn affects_run_state(&self) -> bool {
+        self.is_run_level || self.cond_edge.is_some()
     }
 
     /// Whether its outcome can change while its definition and the record stay the same.
-    pub(crate) fn follows_the_run(&self) -> bool {
-        self.once || !self.scope.state.is_empty() || !self.choosers.is_empty()
+    pub(crate) fn depends_on_run_state(&self) -> bool {
+        self.is_run_level || !self.scope.state_keys.is_empty() || !self.cond_edge_sources.is_empty()
     }
 
     /// The part of `state` that its prompt, scope, guard or route reads.
-    pub(crate) fn part_of(&self, state: &State) -> State {
-        let reads = &self.scope.state;
+    pub(crate) fn visible_state(&self, state: &StateValues) -> StateValues {
+        let reads = &self.scope.state_keys;
         let is_read = |key: &String| reads.iter().any(|it| it.as_ref().is_none_or(|it| it == key));
         state.iter().filter(|(key, _)| is_read(key)).map(|(k, v)| (k.clone(), v.clone())).collect()
     }
@@ -70,26 +70,28 @@ impl Action {
         let mut references =
             scope.observe.iter().chain(&scope.passthrough).chain(&scope.attachments);
         references.any(|reference| reference.namespace == "source")
-            || !scope.chosen_seeds.is_empty()
-            || matches!(&self.work, Work::Route(route) if route.on[0] == "source")
+            || !scope.per_record_seeds.is_empty()
+            || matches!(&self.work, ActionWork::Route(route) if route.field_path[0] == "source")
             || self.guard.as_ref().is_some_and(|guard| {
-                matches!(guard.condition, Condition::Function { .. }) && !self.once
-                    || guard.fields().iter().any(|path| path[0] == "source")
+                matches!(guard.condition, GuardCondition::Function { .. }) && !self.is_run_level
+                    || guard.field_paths().iter().any(|path| path[0] == "source")
             })
     }
 }
 
 impl Plan {
     pub(crate) fn is_stateful(&self) -> bool {
-        self.actions.iter().any(|action| action.steers_the_run() || action.follows_the_run())
+        self.actions
+            .iter()
+            .any(|action| action.affects_run_state() || action.depends_on_run_state())
     }
 
     /// The actions that read the state after `action` has patched it.
     pub(crate) fn state_readers_after(&self, action: &Action) -> impl Iterator<Item = &Action> {
-        let later = if action.once { &self.actions[action.id + 1..] } else { &[] };
+        let later = if action.is_run_level { &self.actions[action.id + 1..] } else { &[] };
         let level = action.level;
         later.iter().filter(move |other| {
-            !other.scope.state.is_empty() && (other.once || other.level > level)
+            !other.scope.state_keys.is_empty() && (other.is_run_level || other.level > level)
         })
     }
 

@@ -4,33 +4,33 @@ use std::path::PathBuf;
 
 use serde_json::Value;
 
-use super::Reference;
+use super::FieldRef;
 use crate::checks::VERDICT_KEY;
 
 /// What is kept from an action besides the fields themselves.
 #[derive(Default)]
-pub(crate) struct Withheld {
+pub(crate) struct WithheldData {
     /// Whether the action drops any field, or has one that only its judges see.
-    pub(crate) has_fields: bool,
-    pub(crate) details: Vec<HiddenDetail>,
+    pub(crate) has_hidden_fields: bool,
+    pub(crate) hidden_details: Vec<HiddenVerdictDetail>,
     /// The files of the seeds that it may not see whole.
     pub(crate) seed_files: Vec<PathBuf>,
     /// The dropped fields that no schema declares, so that only a record can show a misspelling.
-    pub(crate) undeclared_drops: Vec<Reference>,
+    pub(crate) undeclared_drops: Vec<FieldRef>,
 }
 
 /// The `detail` in another action's verdict, which may quote a field that is held back.
-pub(crate) struct HiddenDetail {
+pub(crate) struct HiddenVerdictDetail {
     pub(crate) namespace: String,
     /// The rule's id. `None` stands for every rule.
-    pub(crate) rule: Option<String>,
+    pub(crate) rule_id: Option<String>,
 }
 
-impl Withheld {
+impl WithheldData {
     /// A copy of an action's output with the hidden details blank. `None` if none is hidden.
-    pub(crate) fn without_details(&self, namespace: &str, output: &Value) -> Option<Value> {
+    pub(crate) fn redact_details(&self, namespace: &str, output: &Value) -> Option<Value> {
         let hidden: Vec<_> =
-            self.details.iter().filter(|detail| detail.namespace == namespace).collect();
+            self.hidden_details.iter().filter(|detail| detail.namespace == namespace).collect();
         if hidden.is_empty() || output.get(VERDICT_KEY).is_none() {
             return None;
         }
@@ -38,7 +38,7 @@ impl Withheld {
         for outcome in output.get_mut(VERDICT_KEY)?.get_mut("outcomes")?.as_array_mut()? {
             let is_hidden = hidden
                 .iter()
-                .any(|detail| detail.rule.as_ref().is_none_or(|rule| outcome["id"] == *rule));
+                .any(|detail| detail.rule_id.as_ref().is_none_or(|rule| outcome["id"] == *rule));
             if is_hidden && let Some(detail) = outcome.get_mut("detail") {
                 *detail = "".into();
             }

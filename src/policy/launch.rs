@@ -1,10 +1,10 @@
 //! The programs that a simple command starts: its own, and those that it hands over to.
 
-use super::word::{Shape, Word};
-use super::wrapper::{Wrapper, filled};
-use super::{Opaque, screen};
+use super::word::{ShellWord, WordExpansion};
+use super::wrapper::{WrapperProgram, mark_placeholders};
+use super::{OpaqueCommandError, screen};
 
-const MOST_FORMS: usize = 32;
+const MAX_COMMAND_FORMS: usize = 32;
 
 const SHELLS: [&str; 13] = [
     "sh", "bash", "rbash", "dash", "ash", "zsh", "ksh", "mksh", "yash", "csh", "tcsh", "fish",
@@ -12,13 +12,13 @@ const SHELLS: [&str; 13] = [
 ];
 
 /// These take a command as text, or make a name stand for another program.
-const EVALUATORS: [&str; 11] = [
+const EVAL_COMMANDS: [&str; 11] = [
     "eval", "alias", "enable", "fc", "compgen", "su", "sg", "runuser", "script", "watch",
     "parallel",
 ];
 
 /// These evaluate the subscript in a variable's name, or store text that may be evaluated.
-const SETTERS: [&str; 12] = [
+const VARIABLE_COMMANDS: [&str; 12] = [
     "declare", "typeset", "local", "export", "readonly", "let", "read", "unset", "set", "wait",
     "test", "[",
 ];
@@ -28,51 +28,57 @@ const KEYWORDS: [&str; 9] =
     ["!", "if", "for", "while", "until", "case", "select", "function", "coproc"];
 
 /// Each command that these words run, without quoting, with and without its program's directory.
-pub(super) fn forms(words: &[Word]) -> Result<Vec<String>, Opaque> {
+pub(super) fn command_forms(words: &[ShellWord]) -> Result<Vec<String>, OpaqueCommandError> {
     let mut forms = Vec::new();
-    collect(words, &mut forms)?;
+    collect_forms(words, &mut forms)?;
     Ok(forms)
 }
 
-fn collect(words: &[Word], forms: &mut Vec<String>) -> Result<(), Opaque> {
+fn collect_forms(words: &[ShellWord], forms: &mut Vec<String>) -> Result<(), OpaqueCommandError> {
     let Some((first, rest)) = words.split_first() else { return Ok(()) };
-    if forms.len() > MOST_FORMS {
-        return Err(screen::too_deep());
+    if forms.len() > MAX_COMMAND_FORMS {
+        return Err(screen::too_complex_error());
     }
-    if first.shape != Shape::Fixed || first.text.contains('{') {
-        return Err(Opaque::uses("a program whose name is only known when it runs"));
+    if first.expansion != WordExpansion::Literal || first.text.contains('{') {
+        return Err(OpaqueCommandError::unsupported(
+            "a program whose name is only known when it runs",
+        ));
     }
     if first.text.starts_with('-') || KEYWORDS.contains(&first.text.as_str()) {
-        return Err(Opaque::uses(&format!("`{}` in the place of a program", first.text)));
+        return Err(OpaqueCommandError::unsupported(&format!(
+            "`{}` in the place of a program",
+            first.text
+        )));
     }
     let name = first.text.rsplit('/').next().unwrap_or_default();
     // Some file systems find `RM` too.
     let program = name.to_lowercase();
     let mut spellings = vec![first.text.as_str(), name, &program];
     spellings.dedup();
-    forms.extend(spellings.into_iter().map(|spelling| joined(spelling, rest)));
+    forms.extend(spellings.into_iter().map(|spelling| join_command(spelling, rest)));
 
     let has =
         |letter: char| rest.iter().any(|it| it.text.starts_with('-') && it.text.contains(letter));
-    let evaluates = || Err(Opaque::uses(&format!("`{program}`")));
+    let evaluates = || Err(OpaqueCommandError::unsupported(&format!("`{program}`")));
     match program.as_str() {
-        name if EVALUATORS.contains(&name) => evaluates(),
+        name if EVAL_COMMANDS.contains(&name) => evaluates(),
         "trap" if rest.first().is_some_and(|it| !["", "-", "-l", "-p"].contains(&&*it.text)) => {
             evaluates()
         }
         "hash" if has('p') => evaluates(),
         "mapfile" | "readarray" if has('C') => evaluates(),
         "jobs" if has('x') => evaluates(),
-        name if SETTERS.contains(&name) || name == "printf" && has('v') => {
-            rest.iter().try_for_each(Word::check_inert)
+        name if VARIABLE_COMMANDS.contains(&name) || name == "printf" && has('v') => {
+            rest.iter().try_for_each(ShellWord::check_no_substitution)
         }
         name if SHELLS.contains(&name) || matches!(name, "source" | ".") => {
             let what = format!("`{name}` on text instead of a named script");
-            if runs_a_script(rest) { Ok(()) } else { Err(Opaque::uses(&what)) }
+            if runs_a_script(rest) { Ok(()) } else { Err(OpaqueCommandError::unsupported(&what)) }
         }
         "find" => {
             let mut rest = rest;
-            let starts = |it: &Word| ["-exec", "-execdir", "-ok", "-okdir"].contains(&&*it.text);
+            let starts =
+                |it: &ShellWord| ["-exec", "-execdir", "-ok", "-okdir"].contains(&&*it.text);
             while let Some(at) = rest.iter().position(starts) {
                 rest = &rest[at + 1..];
                 let ends = |&at: &usize| {
@@ -80,30 +86,32 @@ fn collect(words: &[Word], forms: &mut Vec<String>) -> Result<(), Opaque> {
                 };
                 let command;
                 (command, rest) = rest.split_at((1..rest.len()).find(ends).unwrap_or(rest.len()));
-                collect(&filled(command, "{}"), forms)?;
+                collect_forms(&mark_placeholders(command, "{}"), forms)?;
             }
             Ok(())
         }
         "agac" => {
-            forms.push(joined("agac", subcommand(rest)?));
+            forms.push(join_command("agac", agac_subcommand(rest)?));
             Ok(())
         }
-        name => match Wrapper::find(name, rest) {
-            Some((wrapper, arguments)) => collect(&wrapper.command(arguments)?, forms),
+        name => match WrapperProgram::find(name, rest) {
+            Some((wrapper, arguments)) => {
+                collect_forms(&wrapper.wrapped_command(arguments)?, forms)
+            }
             None => Ok(()),
         },
     }
 }
 
-fn joined(program: &str, arguments: &[Word]) -> String {
+fn join_command(program: &str, arguments: &[ShellWord]) -> String {
     let arguments = arguments.iter().filter(|it| !it.text.is_empty());
     arguments.fold(program.to_owned(), |line, word| line + " " + &word.text)
 }
 
 /// Whether a shell with these arguments runs a file, or nothing. Otherwise it runs the text of
 /// `-c`, or its standard input.
-fn runs_a_script(mut rest: &[Word]) -> bool {
-    while let Some(Word { text, shape: Shape::Fixed }) = rest.split_off_first() {
+fn runs_a_script(mut rest: &[ShellWord]) -> bool {
+    while let Some(ShellWord { text, expansion: WordExpansion::Literal }) = rest.split_off_first() {
         let values = match text.as_str() {
             "--version" | "--help" => return true,
             "--" | "--login" | "--noprofile" | "--norc" | "--posix" | "--verbose" => 0,
@@ -121,7 +129,7 @@ fn runs_a_script(mut rest: &[Word]) -> bool {
             }
         };
         match rest.split_off(..values) {
-            Some(values) if values.iter().all(|it| it.shape == Shape::Fixed) => {}
+            Some(values) if values.iter().all(|it| it.expansion == WordExpansion::Literal) => {}
             _ => return false,
         }
     }
@@ -129,12 +137,14 @@ fn runs_a_script(mut rest: &[Word]) -> bool {
 }
 
 /// agac's arguments from its subcommand on, so that `agac -q run` is seen as `agac run`.
-fn subcommand(arguments: &[Word]) -> Result<&[Word], Opaque> {
+fn agac_subcommand(arguments: &[ShellWord]) -> Result<&[ShellWord], OpaqueCommandError> {
     let mut is_value = false;
-    for (at, Word { text, shape }) in arguments.iter().enumerate() {
+    for (at, ShellWord { text, expansion: shape }) in arguments.iter().enumerate() {
         let is_option = is_value || text.starts_with('-');
-        if *shape > if is_option { Shape::One } else { Shape::Fixed } {
-            return Err(Opaque::uses("a command of agac that is only known when it runs"));
+        if *shape > if is_option { WordExpansion::OneArgument } else { WordExpansion::Literal } {
+            return Err(OpaqueCommandError::unsupported(
+                "a command of agac that is only known when it runs",
+            ));
         }
         if !is_option {
             return Ok(&arguments[at..]);

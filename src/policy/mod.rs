@@ -15,16 +15,16 @@ use anyhow::{Result, anyhow, ensure};
 use regex::{Regex, RegexBuilder};
 use serde::{Deserialize, Serialize};
 
-use self::parts::Part;
+use self::parts::CommandPart;
 use crate::error::UserError;
-use crate::text::clipped;
+use crate::text::truncate_chars;
 
-const MOST_RULES: usize = 200;
+const MAX_RULES: usize = 200;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub(crate) struct BashPolicy {
-    pub(crate) rules: Vec<Rule>,
+    pub(crate) rules: Vec<BashRule>,
     #[serde(alias = "defaultBehavior")]
     pub(crate) default_behavior: DefaultBehavior,
     #[serde(alias = "denyBehavior")]
@@ -33,22 +33,22 @@ pub(crate) struct BashPolicy {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct Rule {
+pub(crate) struct BashRule {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) name: Option<String>,
     pub(crate) pattern: String,
-    pub(crate) action: Action,
-    #[serde(default = "yes")]
+    pub(crate) action: BashRuleAction,
+    #[serde(default = "default_enabled")]
     pub(crate) enabled: bool,
 }
 
-fn yes() -> bool {
+fn default_enabled() -> bool {
     true
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Action {
+pub(crate) enum BashRuleAction {
     Allow,
     Deny,
 }
@@ -97,10 +97,10 @@ pub(crate) enum DenialKind {
 
 /// Why the rules cannot be applied to a command, which therefore counts as denied.
 #[derive(Debug, PartialEq, Eq)]
-struct Opaque(String);
+struct OpaqueCommandError(String);
 
-impl Opaque {
-    fn uses(what: &str) -> Self {
+impl OpaqueCommandError {
+    fn unsupported(what: &str) -> Self {
         Self(format!("the command uses {what}, which the policy cannot see through"))
     }
 
@@ -109,7 +109,7 @@ impl Opaque {
     }
 }
 
-impl Rule {
+impl BashRule {
     /// The error is a message about the pattern alone.
     pub(crate) fn regex(&self) -> Result<Regex, String> {
         if self.pattern.trim().is_empty() {
@@ -118,7 +118,7 @@ impl Rule {
         RegexBuilder::new(&self.pattern).size_limit(1 << 20).build().map_err(|error| {
             let error = error.to_string();
             let why = error.lines().last().unwrap_or_default().trim_start_matches("error: ");
-            format!("`{}` is not a regular expression: {why}", clipped(&self.pattern, 80))
+            format!("`{}` is not a regular expression: {why}", truncate_chars(&self.pattern, 80))
         })
     }
 
@@ -129,7 +129,7 @@ impl Rule {
 
 impl BashPolicy {
     /// What a new installation has.
-    pub(crate) fn starter() -> Self {
+    pub(crate) fn with_default_rules() -> Self {
         let rules = [
             ("rm", r"^rm(\s|$)"),
             ("chmod", r"^chmod(\s|$)"),
@@ -139,19 +139,19 @@ impl BashPolicy {
                 r"^agac\s+(run|retry|batch|start|next|worker|clean|assistant|chat|mcp|ui)(\s|$)",
             ),
         ];
-        let rule = |(name, pattern): (&str, &str)| Rule {
+        let rule = |(name, pattern): (&str, &str)| BashRule {
             name: Some(name.into()),
             pattern: pattern.into(),
-            action: Action::Deny,
+            action: BashRuleAction::Deny,
             enabled: true,
         };
         Self { rules: rules.map(rule).into(), ..Self::default() }
     }
 
-    pub(crate) fn check(&self) -> Result<()> {
+    pub(crate) fn validate(&self) -> Result<()> {
         ensure!(
-            self.rules.len() <= MOST_RULES,
-            UserError::limit(format!("there are more than {MOST_RULES} bash rules"))
+            self.rules.len() <= MAX_RULES,
+            UserError::limit(format!("there are more than {MAX_RULES} bash rules"))
                 .with_hint("join patterns with `|`")
         );
         for (rule, number) in self.rules.iter().zip(1..) {
@@ -164,18 +164,18 @@ impl BashPolicy {
     }
 
     /// Whether any command can run without approval.
-    pub(crate) fn allows_anything(&self) -> bool {
+    pub(crate) fn allows_any_command(&self) -> bool {
         self.default_behavior == DefaultBehavior::Allow
-            || self.rules.iter().any(|rule| rule.enabled && rule.action == Action::Allow)
+            || self.rules.iter().any(|rule| rule.enabled && rule.action == BashRuleAction::Allow)
     }
 
     /// `None` if the command may run.
-    pub(crate) fn judge(&self, command: &str) -> Option<Denial> {
+    pub(crate) fn evaluate(&self, command: &str) -> Option<Denial> {
         let denied = match self.deny_behavior {
             DenyBehavior::AskUser => DenialKind::Denied,
             DenyBehavior::Block => DenialKind::Blocked,
         };
-        match self.objection(command) {
+        match self.apply_rules(command) {
             Ok(unmatched) => Some(Denial { reason: unmatched?, kind: DenialKind::Unmatched }),
             Err(reason) => Some(Denial { reason, kind: denied }),
         }
@@ -183,9 +183,9 @@ impl BashPolicy {
 
     /// Judges a command by this policy and an agent's own. It may run if one of them allows it
     /// and neither denies it.
-    pub(crate) fn judge_with(&self, other: Option<&Self>, command: &str) -> Option<Denial> {
+    pub(crate) fn evaluate_with(&self, other: Option<&Self>, command: &str) -> Option<Denial> {
         let verdicts: Vec<_> =
-            [self].into_iter().chain(other).map(|policy| policy.judge(command)).collect();
+            [self].into_iter().chain(other).map(|policy| policy.evaluate(command)).collect();
         let is_allowed = verdicts.contains(&None);
         let strongest = verdicts.into_iter().flatten().max_by_key(|denial| denial.kind);
         strongest.filter(|denial| denial.kind != DenialKind::Unmatched || !is_allowed)
@@ -193,20 +193,21 @@ impl BashPolicy {
 
     /// The error says why the command is denied. Otherwise it gives the reason, if any, for which
     /// the rules do not allow it.
-    fn objection(&self, command: &str) -> Result<Option<String>, String> {
-        let parts = parts::of(command).map_err(|Opaque(reason)| reason)?;
+    fn apply_rules(&self, command: &str) -> Result<Option<String>, String> {
+        let parts = parts::split_command(command).map_err(|OpaqueCommandError(reason)| reason)?;
         let enabled = self.rules.iter().filter(|rule| rule.enabled);
         let rules: Vec<_> =
             enabled.map(|rule| Ok((rule, rule.regex()?))).collect::<Result<_, String>>()?;
         let mut unmatched = None;
-        for Part { written, plain, writes } in &parts {
+        for CommandPart { text: written, normalized_forms: plain, writes_file: writes } in &parts {
             let decisive = rules.iter().find(|(rule, regex)| {
                 regex.is_match(written)
-                    || rule.action == Action::Deny && plain.iter().any(|form| regex.is_match(form))
+                    || rule.action == BashRuleAction::Deny
+                        && plain.iter().any(|form| regex.is_match(form))
             });
-            let part = clipped(written, 200);
+            let part = truncate_chars(written, 200);
             let reason = match decisive {
-                Some((rule, _)) if rule.action == Action::Deny => {
+                Some((rule, _)) if rule.action == BashRuleAction::Deny => {
                     return Err(format!("the rule `{}` denies `{part}`", rule.label()));
                 }
                 None => format!("no rule allows `{part}`"),

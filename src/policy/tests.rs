@@ -5,20 +5,20 @@ use proptest::test_runner::{Config, RngSeed};
 
 use super::*;
 
-fn rule(action: Action, pattern: &str) -> Rule {
-    Rule { name: None, pattern: pattern.into(), action, enabled: true }
+fn rule(action: BashRuleAction, pattern: &str) -> BashRule {
+    BashRule { name: None, pattern: pattern.into(), action, enabled: true }
 }
 
 /// The starter rules, with all else allowed.
-fn lenient() -> BashPolicy {
-    BashPolicy { default_behavior: DefaultBehavior::Allow, ..BashPolicy::starter() }
+fn lenient_policy() -> BashPolicy {
+    BashPolicy { default_behavior: DefaultBehavior::Allow, ..BashPolicy::with_default_rules() }
 }
 
 /// The starter rules, and then a list of what is allowed.
-fn strict() -> BashPolicy {
+fn strict_policy() -> BashPolicy {
     let mut policy =
-        BashPolicy { default_behavior: DefaultBehavior::Deny, ..BashPolicy::starter() };
-    policy.rules.push(rule(Action::Allow, r"^(ls|cat|echo|grep|wc|cd|git status)( |$)"));
+        BashPolicy { default_behavior: DefaultBehavior::Deny, ..BashPolicy::with_default_rules() };
+    policy.rules.push(rule(BashRuleAction::Allow, r"^(ls|cat|echo|grep|wc|cd|git status)( |$)"));
     policy
 }
 
@@ -29,13 +29,13 @@ fn commands(table: &str) -> impl Iterator<Item = String> {
 
 /// Fails with all the commands whose reason for a denial, or lack of one, does not fit.
 #[track_caller]
-fn expect(policy: &BashPolicy, table: &str, fits: impl Fn(Option<&str>) -> bool) {
-    let judged = commands(table).map(|it| (policy.judge(&it).map(|denial| denial.reason), it));
+fn assert_denial_reasons(policy: &BashPolicy, table: &str, fits: impl Fn(Option<&str>) -> bool) {
+    let judged = commands(table).map(|it| (policy.evaluate(&it).map(|denial| denial.reason), it));
     let wrong: Vec<_> = judged.filter(|(reason, _)| !fits(reason.as_deref())).collect();
     assert!(wrong.is_empty(), "{wrong:#?}");
 }
 
-const ON_THE_LIST: &str = r##"
+const ALLOWLISTED_COMMANDS: &str = r##"
 ls
 ls -la *.rs {a,b}.txt ~/x
 cat a | grep -v 'x; rm y' | wc -l
@@ -55,7 +55,7 @@ time git status
 # nothing
 "##;
 
-const HARMLESS: &str = r##"
+const HARMLESS_COMMANDS: &str = r##"
 rmdir build
 git rm --cached x
 timeout 5 git rm x
@@ -90,7 +90,7 @@ agac -q status -a "$name"
 agac --workflows-dir run ls
 "##;
 
-const AGAINST_A_RULE: &str = r##"
+const DENIED_COMMANDS: &str = r##"
 rm
 rm -rf x
 r'm' x
@@ -162,7 +162,7 @@ uv run --with x agac assistant config disable
 "##;
 
 /// Their headings are parts too, which a list must allow.
-const IN_A_BODY: &str = "
+const DENIED_IN_COMPOUND_BODY: &str = "
 for f in a b; do rm $f; done
 for ((i = 0; i < 2; i++)); do rm x; done
 case a in b) ls ;; a) rm x ;; esac
@@ -170,7 +170,7 @@ f() { rm x; }; f
 function f { rm x; }
 ";
 
-const OPAQUE: &str = r##"
+const OPAQUE_COMMANDS: &str = r##"
 echo `ls`
 echo "`ls`"
 echo $(ls)
@@ -274,60 +274,63 @@ ls 99999999999>a
 
 #[test]
 fn ordinary_commands_pass() {
-    for table in [ON_THE_LIST, HARMLESS] {
-        expect(&lenient(), table, |reason| reason.is_none());
+    for table in [ALLOWLISTED_COMMANDS, HARMLESS_COMMANDS] {
+        assert_denial_reasons(&lenient_policy(), table, |reason| reason.is_none());
     }
 }
 
 #[test]
 fn under_default_deny_only_the_list_passes_and_writes_no_file() {
-    expect(&strict(), ON_THE_LIST, |reason| reason.is_none());
-    expect(&strict(), HARMLESS, |reason| reason.is_some());
+    assert_denial_reasons(&strict_policy(), ALLOWLISTED_COMMANDS, |reason| reason.is_none());
+    assert_denial_reasons(&strict_policy(), HARMLESS_COMMANDS, |reason| reason.is_some());
 }
 
 #[test]
 fn a_deny_rule_sees_through_disguises() {
     let is_by_rule = |reason: Option<&str>| reason.is_some_and(|it| it.starts_with("the rule"));
-    expect(&lenient(), AGAINST_A_RULE, is_by_rule);
-    expect(&lenient(), IN_A_BODY, is_by_rule);
-    expect(&strict(), AGAINST_A_RULE, is_by_rule);
-    expect(&strict(), IN_A_BODY, |reason| reason.is_some());
+    assert_denial_reasons(&lenient_policy(), DENIED_COMMANDS, is_by_rule);
+    assert_denial_reasons(&lenient_policy(), DENIED_IN_COMPOUND_BODY, is_by_rule);
+    assert_denial_reasons(&strict_policy(), DENIED_COMMANDS, is_by_rule);
+    assert_denial_reasons(&strict_policy(), DENIED_IN_COMPOUND_BODY, |reason| reason.is_some());
 }
 
 #[test]
 fn what_cannot_be_seen_through_is_denied_whatever_the_rules() {
-    let open = BashPolicy { rules: vec![rule(Action::Allow, ".")], ..BashPolicy::default() };
-    for policy in [open, strict()] {
-        expect(&policy, OPAQUE, |reason| reason.is_some_and(|it| it.starts_with("the command")));
+    let open =
+        BashPolicy { rules: vec![rule(BashRuleAction::Allow, ".")], ..BashPolicy::default() };
+    for policy in [open, strict_policy()] {
+        assert_denial_reasons(&policy, OPAQUE_COMMANDS, |reason| {
+            reason.is_some_and(|it| it.starts_with("the command"))
+        });
     }
 }
 
 #[test]
 fn the_first_enabled_match_decides() {
-    let mut policy = BashPolicy::starter();
-    policy.rules.insert(0, rule(Action::Allow, r"^rm \w+\.tmp$"));
-    policy.rules.push(rule(Action::Deny, "> /etc/"));
-    let reason = |policy: &BashPolicy, command| policy.judge(command).map(|it| it.reason);
+    let mut policy = BashPolicy::with_default_rules();
+    policy.rules.insert(0, rule(BashRuleAction::Allow, r"^rm \w+\.tmp$"));
+    policy.rules.push(rule(BashRuleAction::Deny, "> /etc/"));
+    let reason = |policy: &BashPolicy, command| policy.evaluate(command).map(|it| it.reason);
     assert_eq!(reason(&policy, "rm   a.tmp"), None);
     assert_eq!(reason(&policy, "rm a.tmp; rm  b").unwrap(), "the rule `rm` denies `rm b`");
     // An allow rule sees only what was written.
-    assert!(policy.judge("./rm a.tmp").is_some_and(|denial| denial.kind == DenialKind::Denied));
+    assert!(policy.evaluate("./rm a.tmp").is_some_and(|denial| denial.kind == DenialKind::Denied));
     assert_eq!(
         reason(&policy, "(ls) 2>&1 >'/etc'/x").unwrap(),
         "the rule `> /etc/` denies `ls 2>&1 > '/etc'/x`"
     );
     policy.rules[0].enabled = false;
     policy.deny_behavior = DenyBehavior::Block;
-    assert!(policy.judge("rm a.tmp").is_some_and(|denial| denial.kind == DenialKind::Blocked));
+    assert!(policy.evaluate("rm a.tmp").is_some_and(|denial| denial.kind == DenialKind::Blocked));
 }
 
 #[test]
 fn a_bad_pattern_is_named_and_lets_nothing_through() {
-    let rules = vec![rule(Action::Allow, "ls"), rule(Action::Deny, "(rm")];
+    let rules = vec![rule(BashRuleAction::Allow, "ls"), rule(BashRuleAction::Deny, "(rm")];
     let policy = BashPolicy { rules, ..BashPolicy::default() };
-    let error = policy.check().unwrap_err().to_string();
+    let error = policy.validate().unwrap_err().to_string();
     assert!(error.starts_with("bash rule 2: `(rm` is not a regular expression: unclosed group"));
-    assert!(policy.judge("ls").is_some());
+    assert!(policy.evaluate("ls").is_some());
 }
 
 /// Without the bounds, these overflow a stack or keep the parser busy for years.
@@ -358,13 +361,13 @@ fn length_and_nesting_are_bounded() {
     for opening in openings {
         for times in [65, 900, 100_000] {
             let command = opening.repeat(times) + "ls";
-            assert!(lenient().judge(&command).is_some(), "{opening} {times}");
+            assert!(lenient_policy().evaluate(&command).is_some(), "{opening} {times}");
         }
     }
     let wide = format!("[[ a{} ]]", " && a".repeat(990));
     let deep = "if a; then ".repeat(60) + "ls" + &"; fi".repeat(60);
     for command in [wide, deep, format!("echo '{}'", "((a[".repeat(3_000))] {
-        assert_eq!(lenient().judge(&command), None);
+        assert_eq!(lenient_policy().evaluate(&command), None);
     }
 }
 
@@ -388,7 +391,7 @@ proptest! {
         )
     ) {
         let spaced = pieces.into_iter().flat_map(|(it, apart)| [it, if apart { " " } else { "" }]);
-        if let Err(Opaque(reason)) = parts::of(&spaced.collect::<String>()) {
+        if let Err(OpaqueCommandError(reason)) = parts::split_command(&spaced.collect::<String>()) {
             prop_assert!(!reason.starts_with("the parser failed"));
         }
     }

@@ -3,27 +3,27 @@
 use brush_parser::ParserOptions;
 use brush_parser::word::{WordPiece, WordPieceWithSource};
 
-use super::Opaque;
+use super::OpaqueCommandError;
 
 /// How much of a word is known before the command runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Shape {
-    Fixed,
+pub(super) enum WordExpansion {
+    Literal,
     /// One argument, whose text is not known.
-    One,
+    OneArgument,
     /// Any number of arguments.
-    Many,
+    ManyArguments,
 }
 
 #[derive(Clone, Debug)]
-pub(super) struct Word {
+pub(super) struct ShellWord {
     /// Without quoting. Expansions stay as they were written.
     pub(super) text: String,
-    pub(super) shape: Shape,
+    pub(super) expansion: WordExpansion,
 }
 
 /// Those of `bash -c`. A tilde stays text.
-pub(super) fn options() -> ParserOptions {
+pub(super) fn parser_options() -> ParserOptions {
     ParserOptions {
         enable_extended_globbing: false,
         tilde_expansion_at_word_start: false,
@@ -31,43 +31,46 @@ pub(super) fn options() -> ParserOptions {
     }
 }
 
-impl Word {
-    pub(super) fn read(written: &str) -> Result<Self, Opaque> {
-        let pieces =
-            brush_parser::word::parse(written, &options()).map_err(|_| Opaque::unparsable())?;
-        let mut word = Self { text: String::new(), shape: Shape::Fixed };
+impl ShellWord {
+    pub(super) fn parse(written: &str) -> Result<Self, OpaqueCommandError> {
+        let pieces = brush_parser::word::parse(written, &parser_options())
+            .map_err(|_| OpaqueCommandError::unparsable())?;
+        let mut word = Self { text: String::new(), expansion: WordExpansion::Literal };
         let mut bare = String::new();
         for piece in &pieces {
-            word.push(written, piece, Shape::Many)?;
+            word.push_piece(written, piece, WordExpansion::ManyArguments)?;
             if let WordPiece::Text(text) = &piece.piece {
                 bare.push_str(text);
             }
         }
         let has_braces = bare.contains('{') && (bare.contains(',') || bare.contains(".."));
         if has_braces || bare.contains(['*', '?']) || bare.contains('[') && word.text != "[" {
-            word.shape = Shape::Many;
+            word.expansion = WordExpansion::ManyArguments;
         } else if bare.starts_with('~') && !word.text.contains('/') {
-            word.shape = word.shape.max(Shape::One);
+            word.expansion = word.expansion.max(WordExpansion::OneArgument);
         }
         Ok(word)
     }
 
     /// `expanded` is what an expansion makes of the word at this place.
-    fn push(
+    fn push_piece(
         &mut self,
         written: &str,
         WordPieceWithSource { piece, start_index, end_index }: &WordPieceWithSource,
-        expanded: Shape,
-    ) -> Result<(), Opaque> {
+        expanded: WordExpansion,
+    ) -> Result<(), OpaqueCommandError> {
         match piece {
             WordPiece::Text(text) | WordPiece::SingleQuotedText(text) => self.text.push_str(text),
             WordPiece::EscapeSequence(text) => self.text.extend(text.chars().skip(1)),
             WordPiece::AnsiCQuotedText(text) => {
-                self.text += &unescaped(text).ok_or_else(|| Opaque::uses("a rare escape"))?;
+                self.text += &unescape_ansi_c(text)
+                    .ok_or_else(|| OpaqueCommandError::unsupported("a rare escape"))?;
             }
             WordPiece::DoubleQuotedSequence(pieces)
             | WordPiece::GettextDoubleQuotedSequence(pieces) => {
-                pieces.iter().try_for_each(|piece| self.push(written, piece, Shape::One))?;
+                pieces.iter().try_for_each(|piece| {
+                    self.push_piece(written, piece, WordExpansion::OneArgument)
+                })?;
             }
             WordPiece::TildeExpansion(_)
             | WordPiece::ParameterExpansion(_)
@@ -75,20 +78,23 @@ impl Word {
                 let source = written.get(*start_index..*end_index).unwrap_or("$");
                 self.text.push_str(source);
                 // `"$@"` is several words, in spite of its quotes.
-                let shape = if source.contains('@') { Shape::Many } else { expanded };
-                self.shape = self.shape.max(shape);
+                let shape =
+                    if source.contains('@') { WordExpansion::ManyArguments } else { expanded };
+                self.expansion = self.expansion.max(shape);
             }
             WordPiece::CommandSubstitution(_) | WordPiece::BackquotedCommandSubstitution(_) => {
-                return Err(Opaque::uses("`$(...)`"));
+                return Err(OpaqueCommandError::unsupported("`$(...)`"));
             }
         }
         Ok(())
     }
 
     /// For a word that bash may evaluate later, as it does `x='a[$(ls)]'` in `$((x))`.
-    pub(super) fn check_inert(&self) -> Result<(), Opaque> {
+    pub(super) fn check_no_substitution(&self) -> Result<(), OpaqueCommandError> {
         if ["$(", "`", "${ ", "${|"].iter().any(|start| self.text.contains(start)) {
-            return Err(Opaque::uses("a quoted substitution where bash may still evaluate it"));
+            return Err(OpaqueCommandError::unsupported(
+                "a quoted substitution where bash may still evaluate it",
+            ));
         }
         Ok(())
     }
@@ -99,7 +105,7 @@ impl Word {
 }
 
 /// The inside of `$'...'`. `None` for a control escape or a NUL, at which bash cuts the text.
-fn unescaped(mut rest: &str) -> Option<String> {
+fn unescape_ansi_c(mut rest: &str) -> Option<String> {
     let mut text = String::new();
     while let Some((before, escape)) = rest.split_once('\\') {
         text.push_str(before);

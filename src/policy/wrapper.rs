@@ -1,58 +1,68 @@
 //! Programs that run the command which follows their own options.
 
-use super::Opaque;
-use super::word::{Shape, Word};
+use super::OpaqueCommandError;
+use super::word::{ShellWord, WordExpansion};
 
-pub(super) struct Wrapper {
+pub(super) struct WrapperProgram {
     name: &'static str,
     /// The short options that take a value.
-    letters: &'static str,
+    short_value_options: &'static str,
     /// The long options that do, with spaces between them.
-    names: &'static str,
+    long_value_options: &'static str,
     /// How many arguments come between the options and the command.
-    operands: usize,
+    operand_count: usize,
 }
 
-const fn row(
+const fn wrapper_program(
     name: &'static str,
     letters: &'static str,
     names: &'static str,
     operands: usize,
-) -> Wrapper {
-    Wrapper { name, letters, names, operands }
+) -> WrapperProgram {
+    WrapperProgram {
+        name,
+        short_value_options: letters,
+        long_value_options: names,
+        operand_count: operands,
+    }
 }
 
-const UV: &str = "with with-editable with-requirements python project directory env-file extra \
+const UV_VALUE_OPTIONS: &str = "with with-editable with-requirements python project directory env-file extra \
                   group package from index";
 
-const WRAPPERS: [Wrapper; 27] = [
-    row("builtin", "", "", 0),
-    row("busybox", "", "", 0),
-    row("caffeinate", "tw", "", 0),
-    row("chroot", "", "groups userspec", 1),
-    row("chrt", "DPT", "sched-deadline sched-period sched-runtime", 1),
-    row("command", "", "", 0),
-    row("doas", "Cau", "", 0),
-    row("env", "CPSau", "argv0 chdir split-string unset", 0),
-    row("exec", "a", "", 0),
-    row("flock", "Ew", "conflict-exit-code timeout wait", 1),
-    row("gtimeout", "ks", "kill-after signal", 1),
-    row("ionice", "Pcnpu", "class classdata pgid pid uid", 0),
-    row("nice", "n", "adjustment", 0),
-    row("nohup", "", "", 0),
-    row("npx", "cpw", "call package workspace", 0),
-    row("pipenv run", "", "", 0),
-    row("poetry run", "CP", "directory project", 0),
-    row("setsid", "", "", 0),
-    row("stdbuf", "eio", "error input output", 0),
-    row("strace", "EIOPSXabeopsu", "attach env output user", 0),
-    row("sudo", "CDRTUghprtu", "chdir chroot close-from group host prompt role type user", 0),
-    row("taskset", "", "", 1),
-    row("time", "fo", "format output", 0),
-    row("timeout", "ks", "kill-after signal", 1),
-    row("uv run", "pw", UV, 0),
-    row("uvx", "pw", UV, 0),
-    row(
+const WRAPPERS: [WrapperProgram; 27] = [
+    wrapper_program("builtin", "", "", 0),
+    wrapper_program("busybox", "", "", 0),
+    wrapper_program("caffeinate", "tw", "", 0),
+    wrapper_program("chroot", "", "groups userspec", 1),
+    wrapper_program("chrt", "DPT", "sched-deadline sched-period sched-runtime", 1),
+    wrapper_program("command", "", "", 0),
+    wrapper_program("doas", "Cau", "", 0),
+    wrapper_program("env", "CPSau", "argv0 chdir split-string unset", 0),
+    wrapper_program("exec", "a", "", 0),
+    wrapper_program("flock", "Ew", "conflict-exit-code timeout wait", 1),
+    wrapper_program("gtimeout", "ks", "kill-after signal", 1),
+    wrapper_program("ionice", "Pcnpu", "class classdata pgid pid uid", 0),
+    wrapper_program("nice", "n", "adjustment", 0),
+    wrapper_program("nohup", "", "", 0),
+    wrapper_program("npx", "cpw", "call package workspace", 0),
+    wrapper_program("pipenv run", "", "", 0),
+    wrapper_program("poetry run", "CP", "directory project", 0),
+    wrapper_program("setsid", "", "", 0),
+    wrapper_program("stdbuf", "eio", "error input output", 0),
+    wrapper_program("strace", "EIOPSXabeopsu", "attach env output user", 0),
+    wrapper_program(
+        "sudo",
+        "CDRTUghprtu",
+        "chdir chroot close-from group host prompt role type user",
+        0,
+    ),
+    wrapper_program("taskset", "", "", 1),
+    wrapper_program("time", "fo", "format output", 0),
+    wrapper_program("timeout", "ks", "kill-after signal", 1),
+    wrapper_program("uv run", "pw", UV_VALUE_OPTIONS, 0),
+    wrapper_program("uvx", "pw", UV_VALUE_OPTIONS, 0),
+    wrapper_program(
         "xargs",
         "EIJLPRSadns",
         "arg-file delimiter max-args max-chars max-procs process-slot-var",
@@ -61,11 +71,14 @@ const WRAPPERS: [Wrapper; 27] = [
 ];
 
 /// An option as it was read: `-n` or `--name`, and its value.
-type Setting<'a> = (String, &'a str);
+type WrapperOption<'a> = (String, &'a str);
 
-impl Wrapper {
+impl WrapperProgram {
     /// The wrapper that `program` is, and its arguments after any subcommand.
-    pub(super) fn find<'a>(program: &str, rest: &'a [Word]) -> Option<(&'static Self, &'a [Word])> {
+    pub(super) fn find<'a>(
+        program: &str,
+        rest: &'a [ShellWord],
+    ) -> Option<(&'static Self, &'a [ShellWord])> {
         WRAPPERS.iter().find_map(|wrapper| match wrapper.name.split_once(' ') {
             None => (wrapper.name == program).then_some((wrapper, rest)),
             Some((name, _)) if name != program => None,
@@ -77,15 +90,18 @@ impl Wrapper {
     }
 
     /// The command that it runs, which may be empty.
-    pub(super) fn command(&self, arguments: &[Word]) -> Result<Vec<Word>, Opaque> {
-        let (settings, rest) = self.options(arguments);
-        let assignments = rest.iter().skip(self.operands).take_while(|it| it.is_assignment());
-        let command = rest.get(self.operands + assignments.count()..).unwrap_or_default();
+    pub(super) fn wrapped_command(
+        &self,
+        arguments: &[ShellWord],
+    ) -> Result<Vec<ShellWord>, OpaqueCommandError> {
+        let (settings, rest) = self.parse_options(arguments);
+        let assignments = rest.iter().skip(self.operand_count).take_while(|it| it.is_assignment());
+        let command = rest.get(self.operand_count + assignments.count()..).unwrap_or_default();
         for word in &arguments[..arguments.len() - command.len()] {
-            word.check_inert()?;
-            if word.shape == Shape::Many {
+            word.check_no_substitution()?;
+            if word.expansion == WordExpansion::ManyArguments {
                 let what = format!("an unquoted expansion among the options of `{}`", self.name);
-                return Err(Opaque::uses(&what));
+                return Err(OpaqueCommandError::unsupported(&what));
             }
         }
         let value = |short: &[&str], long: &str| {
@@ -100,22 +116,32 @@ impl Wrapper {
             _ => None,
         };
         if takes_text.is_some() {
-            return Err(Opaque::uses(&format!("`{}` to run text as a command", self.name)));
+            return Err(OpaqueCommandError::unsupported(&format!(
+                "`{}` to run text as a command",
+                self.name
+            )));
         }
         Ok(match self.name {
             "command" if value(&["-v", "-V"], "").is_some() => Vec::new(),
             "xargs" if !command.is_empty() => match value(&["-I", "-J", "-i"], "--replace") {
-                Some(mark) => filled(command, if mark.is_empty() { "{}" } else { mark }),
-                None => [command, &[Word { text: String::new(), shape: Shape::Many }]].concat(),
+                Some(mark) => mark_placeholders(command, if mark.is_empty() { "{}" } else { mark }),
+                None => [
+                    command,
+                    &[ShellWord { text: String::new(), expansion: WordExpansion::ManyArguments }],
+                ]
+                .concat(),
             },
             _ => command.to_vec(),
         })
     }
 
     /// Reads options as `getopt_long` does, and gives what is left.
-    fn options<'a>(&self, mut rest: &'a [Word]) -> (Vec<Setting<'a>>, &'a [Word]) {
+    fn parse_options<'a>(
+        &self,
+        mut rest: &'a [ShellWord],
+    ) -> (Vec<WrapperOption<'a>>, &'a [ShellWord]) {
         let mut settings = Vec::new();
-        while let [Word { text, .. }, tail @ ..] = rest
+        while let [ShellWord { text, .. }, tail @ ..] = rest
             && let Some(option) = text.strip_prefix('-')
         {
             rest = tail;
@@ -124,13 +150,14 @@ impl Wrapper {
                 Some(("", _)) => break,
                 Some((_, Some((name, value)))) => settings.push((format!("--{name}"), value)),
                 Some((name, None)) => {
-                    let has_value = self.names.split(' ').any(|known| known.starts_with(name));
+                    let has_value =
+                        self.long_value_options.split(' ').any(|known| known.starts_with(name));
                     settings.push((text.clone(), if has_value { next() } else { "" }));
                 }
                 None => {
                     for (at, letter) in option.char_indices() {
                         let attached = &option[at + letter.len_utf8()..];
-                        let needs_value = self.letters.contains(letter);
+                        let needs_value = self.short_value_options.contains(letter);
                         let may_have_value = self.name == "xargs" && "eil".contains(letter);
                         let value =
                             if needs_value && attached.is_empty() { next() } else { attached };
@@ -147,10 +174,14 @@ impl Wrapper {
 }
 
 /// A command in which `mark` will be replaced by text that is not known yet.
-pub(super) fn filled(command: &[Word], mark: &str) -> Vec<Word> {
-    let fill = |word: &Word| {
-        let least = if word.text.contains(mark) { Shape::One } else { Shape::Fixed };
-        Word { text: word.text.clone(), shape: word.shape.max(least) }
+pub(super) fn mark_placeholders(command: &[ShellWord], mark: &str) -> Vec<ShellWord> {
+    let fill = |word: &ShellWord| {
+        let least = if word.text.contains(mark) {
+            WordExpansion::OneArgument
+        } else {
+            WordExpansion::Literal
+        };
+        ShellWord { text: word.text.clone(), expansion: word.expansion.max(least) }
     };
     command.iter().map(fill).collect()
 }

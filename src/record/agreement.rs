@@ -7,14 +7,14 @@ use indexmap::IndexSet;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::Input;
+use super::ActionInput;
 
 /// Each path is a namespace, followed by the keys inside it.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct DifferingFields(Vec<Vec<String>>);
 
 impl DifferingFields {
-    pub(crate) fn among(members: &[&Input]) -> Self {
+    pub(crate) fn from_inputs(members: &[&ActionInput]) -> Self {
         let mut found = Self::default();
         let Some((first, others)) = members.split_first() else { return found };
         for (name, value) in first.content() {
@@ -22,13 +22,18 @@ impl DifferingFields {
                 .iter()
                 .map(|other| other.content().find(|(own, _)| *own == name).map(|(_, value)| value))
                 .collect();
-            found.compare(vec![name.to_owned()], value, &others);
+            found.collect_differences(vec![name.to_owned()], value, &others);
         }
         found
     }
 
     /// Adds the parts of `value` that differ in `others`. Returns whether any part is kept.
-    fn compare(&mut self, path: Vec<String>, value: &Value, others: &[Option<&Value>]) -> bool {
+    fn collect_differences(
+        &mut self,
+        path: Vec<String>,
+        value: &Value,
+        others: &[Option<&Value>],
+    ) -> bool {
         if others.iter().all(|other| *other == Some(value)) {
             return true;
         }
@@ -39,7 +44,7 @@ impl DifferingFields {
             let mut keeps_some = false;
             for (key, value) in fields {
                 let others: Vec<_> = objects.iter().map(|object| object.get(key)).collect();
-                keeps_some |= self.compare(below(key), value, &others);
+                keeps_some |= self.collect_differences(below(key), value, &others);
             }
             if keeps_some {
                 let other_keys = objects.iter().flat_map(|object| object.keys());

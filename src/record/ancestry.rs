@@ -4,25 +4,25 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use super::{Input, Outcome, Record};
+use super::{ActionInput, Outcome, Record};
 use crate::plan::ActionId;
 
 /// What is often asked of all the records above an input.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Ancestry {
+pub(super) struct AncestrySummary {
     pub(super) is_outdated: bool,
     /// A file tool returned no row for one.
     pub(super) is_left_out: bool,
     /// A file tool made one from records that differ in some fields.
-    pub(super) has_differing: bool,
+    pub(super) has_differing_fields: bool,
     /// One has an id other than its row's.
     pub(super) has_other_guid: bool,
     /// The last file tool, and the place that it gave the record.
     pub(super) rank: Option<(ActionId, u64)>,
 }
 
-impl Ancestry {
-    pub(super) fn of(parents: &[Arc<Record>]) -> Self {
+impl AncestrySummary {
+    pub(super) fn from_parents(parents: &[Arc<Record>]) -> Self {
         let mut all = Self::default();
         for parent in parents {
             let above = &parent.input.ancestry;
@@ -31,7 +31,8 @@ impl Ancestry {
                 above.is_outdated || task.is_some_and(|task| task.outdated.is_some());
             all.is_left_out |= above.is_left_out
                 || task.is_some_and(|task| matches!(task.outcome, Outcome::Unclaimed));
-            all.has_differing |= above.has_differing || !parent.differing.is_empty();
+            all.has_differing_fields |=
+                above.has_differing_fields || !parent.differing_fields.is_empty();
             all.has_other_guid |=
                 above.has_other_guid || parent.identity.guid != parent.input.row.guid;
             let own_rank = parent.output().and_then(|output| Some((parent.node.id, output.rank?)));
@@ -41,7 +42,7 @@ impl Ancestry {
     }
 }
 
-impl Input {
+impl ActionInput {
     /// The record at every action above, in the plan's order.
     pub(crate) fn ancestors(&self) -> Vec<&Arc<Record>> {
         let mut ancestors: Vec<_> = self.nearest_ancestors().collect();
@@ -53,8 +54,8 @@ impl Input {
     pub(crate) fn nearest_ancestors(&self) -> impl Iterator<Item = &Arc<Record>> {
         NearestAncestors {
             parents: self.parents.iter(),
-            waiting: VecDeque::new(),
-            is_seen: Vec::new(),
+            queue: VecDeque::new(),
+            visited: Vec::new(),
         }
     }
 }
@@ -62,9 +63,9 @@ impl Input {
 struct NearestAncestors<'a> {
     parents: std::slice::Iter<'a, Arc<Record>>,
     /// The records whose parents are yet to come.
-    waiting: VecDeque<&'a Record>,
+    queue: VecDeque<&'a Record>,
     /// By action. Branches meet again above a join.
-    is_seen: Vec<bool>,
+    visited: Vec<bool>,
 }
 
 impl<'a> Iterator for NearestAncestors<'a> {
@@ -73,15 +74,15 @@ impl<'a> Iterator for NearestAncestors<'a> {
     fn next(&mut self) -> Option<Self::Item> {
         loop {
             let Some(record) = self.parents.next() else {
-                self.parents = self.waiting.pop_front()?.input.parents.iter();
+                self.parents = self.queue.pop_front()?.input.parents.iter();
                 continue;
             };
             let action = record.node.id;
-            if self.is_seen.len() <= action {
-                self.is_seen.resize(action + 1, false);
+            if self.visited.len() <= action {
+                self.visited.resize(action + 1, false);
             }
-            if !std::mem::replace(&mut self.is_seen[action], true) {
-                self.waiting.push_back(record);
+            if !std::mem::replace(&mut self.visited[action], true) {
+                self.queue.push_back(record);
                 return Some(record);
             }
         }

@@ -5,38 +5,44 @@ use std::collections::BTreeSet;
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
-use super::{Input, InvocationId, Notes, Outcome, Record};
+use super::{ActionInput, InvocationId, Outcome, Record, TaskNotes};
 use crate::digest::Digest;
-use crate::plan::{Action, Plan, State};
+use crate::plan::{Action, Plan, StateValues};
 
 /// Stored as one value, so that an outcome, its patch and its choice are committed together.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub(crate) struct Course {
-    pub(crate) initial: State,
-    pub(crate) state: State,
+pub(crate) struct RunState {
+    #[serde(rename = "initial")]
+    pub(crate) initial_state: StateValues,
+    pub(crate) state: StateValues,
     /// In a stepped run: the level that is under way, and the state as it began.
-    pub(crate) opening: Option<(usize, State)>,
+    #[serde(rename = "opening")]
+    pub(crate) level_start: Option<(usize, StateValues)>,
     /// By action.
-    pub(crate) deeds: IndexMap<String, Deed>,
+    #[serde(rename = "deeds")]
+    pub(crate) run_tasks: IndexMap<String, RunTask>,
     /// The actions that the user gave up, as branches that are not taken.
-    pub(crate) given_up: BTreeSet<String>,
+    #[serde(rename = "given_up")]
+    pub(crate) abandoned_actions: BTreeSet<String>,
 }
 
 /// What an action did for the whole run.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub(crate) struct Deed {
+pub(crate) struct RunTask {
     /// Covers the action's definition, the state and the records that reached it.
     pub(crate) key: Digest,
     /// The part of the state that its guard was tested on.
-    pub(crate) seen: State,
+    #[serde(rename = "seen")]
+    pub(crate) guard_state: StateValues,
     /// `None` while it works, and after a crash.
     pub(crate) outcome: Option<Outcome>,
-    pub(crate) patch: State,
+    pub(crate) patch: StateValues,
     /// The actions that its choice starts.
-    pub(crate) picked: Vec<String>,
-    pub(crate) notes: Notes,
+    #[serde(rename = "picked")]
+    pub(crate) chosen_actions: Vec<String>,
+    pub(crate) notes: TaskNotes,
     /// The keys of its calls, which are filed under no row.
     pub(crate) calls: Vec<Digest>,
     /// The invocation that asked for new answers, which the action has yet to get.
@@ -44,7 +50,7 @@ pub(crate) struct Deed {
     pub(crate) redo: Option<InvocationId>,
 }
 
-impl Deed {
+impl RunTask {
     pub(crate) fn is_done(&self) -> bool {
         matches!(self.outcome, Some(Outcome::Done(_) | Outcome::Skipped { .. }))
     }
@@ -53,41 +59,48 @@ impl Deed {
     pub(crate) fn keep_result_of(&mut self, earlier: &Self) {
         let renewed =
             earlier.outcome.as_ref().filter(|_| earlier.is_done() && earlier.redo.is_some());
-        let result = earlier.notes.kept.as_deref().or(renewed);
+        let result = earlier.notes.kept_outcome.as_deref().or(renewed);
         if let Some(result) = result.filter(|_| !self.is_done() && self.key == earlier.key) {
-            self.notes.keep(result);
+            self.notes.keep_outcome(result);
             self.patch.clone_from(&earlier.patch);
-            self.picked.clone_from(&earlier.picked);
+            self.chosen_actions.clone_from(&earlier.chosen_actions);
         }
     }
 }
 
-impl Course {
+impl RunState {
     /// Whether some run-level work has yet to get the new answers that were asked for.
     pub(crate) fn is_being_redone(&self) -> bool {
-        self.deeds.values().any(|deed| deed.redo.is_some() || deed.notes.kept.is_some())
+        self.run_tasks.values().any(|deed| deed.redo.is_some() || deed.notes.kept_outcome.is_some())
     }
 
     /// The user's edit, which work that is left in the current level sees too.
-    pub(crate) fn edit(&mut self, patch: &State) {
+    pub(crate) fn apply_edit(&mut self, patch: &StateValues) {
         self.state.extend(patch.clone());
-        self.opening.iter_mut().for_each(|(_, state)| state.extend(patch.clone()));
+        self.level_start.iter_mut().for_each(|(_, state)| state.extend(patch.clone()));
     }
 
     /// Whether the run turns this record away from the action. One that was not picked still runs
     /// if another branch of the same choice leads to it.
-    pub(crate) fn bars(&self, plan: &Plan, action: &Action, input: &Input) -> bool {
-        let is_chooser = |record: &Record| action.choosers.contains(&record.node.id);
+    pub(crate) fn excludes_record(
+        &self,
+        plan: &Plan,
+        action: &Action,
+        input: &ActionInput,
+    ) -> bool {
+        let is_chooser = |record: &Record| action.cond_edge_sources.contains(&record.node.id);
         let picks = |&id: &usize| {
-            self.deeds
+            self.run_tasks
                 .get(&plan.actions[id].name)
-                .is_some_and(|it| it.picked.contains(&action.name))
+                .is_some_and(|it| it.chosen_actions.contains(&action.name))
         };
         let is_led = || {
             let mut others = input.parents.iter().filter(|parent| !is_chooser(parent));
             others.any(|parent| parent.input.nearest_ancestors().any(|above| is_chooser(above)))
         };
-        self.given_up.contains(&action.name)
-            || !(action.choosers.is_empty() || action.choosers.iter().any(picks) || is_led())
+        self.abandoned_actions.contains(&action.name)
+            || !(action.cond_edge_sources.is_empty()
+                || action.cond_edge_sources.iter().any(picks)
+                || is_led())
     }
 }

@@ -8,21 +8,21 @@ use serde_json::value::RawValue;
 
 /// Parsing is put off because a rerun only hashes most of what it reads.
 #[derive(Clone, Debug)]
-pub(crate) struct Data(Arc<Inner>);
+pub(crate) struct LazyJson(Arc<LazyJsonInner>);
 
 #[derive(Debug)]
-struct Inner {
+struct LazyJsonInner {
     text: Box<RawValue>,
     value: OnceLock<Value>,
 }
 
-impl Data {
+impl LazyJson {
     pub(crate) fn from_text(text: String) -> serde_json::Result<Self> {
         RawValue::from_string(text).map(Self::from_raw)
     }
 
     fn from_raw(text: Box<RawValue>) -> Self {
-        Self(Arc::new(Inner { text, value: OnceLock::new() }))
+        Self(Arc::new(LazyJsonInner { text, value: OnceLock::new() }))
     }
 
     pub(crate) fn text(&self) -> &str {
@@ -35,20 +35,20 @@ impl Data {
     }
 }
 
-impl From<Value> for Data {
+impl From<Value> for LazyJson {
     fn from(value: Value) -> Self {
         let text = serde_json::value::to_raw_value(&value).expect("a JSON value serializes");
-        Self(Arc::new(Inner { text, value: value.into() }))
+        Self(Arc::new(LazyJsonInner { text, value: value.into() }))
     }
 }
 
-impl Serialize for Data {
+impl Serialize for LazyJson {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         self.0.text.serialize(serializer)
     }
 }
 
-impl<'de> Deserialize<'de> for Data {
+impl<'de> Deserialize<'de> for LazyJson {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         Box::<RawValue>::deserialize(deserializer).map(Self::from_raw)
     }

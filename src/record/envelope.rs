@@ -7,62 +7,73 @@ use serde_json::{Value, json};
 use uuid::Uuid;
 
 use super::Record;
-use crate::field_path::{dig, is_within};
+use crate::field_path::{is_within, value_at};
 
 /// Holds no time and no random id, so equal work gives equal bytes.
-pub(crate) struct Envelope(pub(crate) Arc<Record>);
+pub(crate) struct RecordEnvelope(pub(crate) Arc<Record>);
 
 /// The envelope in `target/`, whose files stay as they are until a run replaces their records.
-pub(crate) struct Published(pub(crate) Arc<Record>);
+pub(crate) struct TargetEnvelope(pub(crate) Arc<Record>);
 
-impl Serialize for Envelope {
+impl Serialize for RecordEnvelope {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let (state, reason) = self.0.shown_state();
-        Fields { record: &self.0, state, reason, has_ancestors: true }.serialize(serializer)
+        let (state, reason) = self.0.display_state();
+        EnvelopeFields { record: &self.0, state, reason, includes_ancestors: true }
+            .serialize(serializer)
     }
 }
 
-impl Envelope {
+impl RecordEnvelope {
     /// The value at a dotted path. It leaves the records above unread unless the path needs them.
     pub(crate) fn field(&self, path: &str) -> serde_json::Result<Option<Value>> {
         let record = &self.0;
         let steps: Vec<_> = path.split('.').collect();
         let has_ancestors = match steps[..] {
             ["content", name, ref inner @ ..] if let Some(fields) = record.namespace(name) => {
-                return Ok(dig(fields, inner).cloned());
+                return Ok(value_at(fields, inner).cloned());
             }
             ["content", name, ..] => record.content().any(|(own, _)| is_within(own, name)),
             ["content" | "lineage" | "root_target_id", ..] => true,
             _ => false,
         };
-        let (state, reason) = record.shown_state();
-        let whole = serde_json::to_value(Fields { record, state, reason, has_ancestors })?;
-        Ok(dig(&whole, &steps).cloned())
+        let (state, reason) = record.display_state();
+        let whole = serde_json::to_value(EnvelopeFields {
+            record,
+            state,
+            reason,
+            includes_ancestors: has_ancestors,
+        })?;
+        Ok(value_at(&whole, &steps).cloned())
     }
 }
 
-impl Serialize for Published {
+impl Serialize for TargetEnvelope {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let state = &self.0.state;
-        Fields { record: &self.0, state: state.name(), reason: state.reason(), has_ancestors: true }
-            .serialize(serializer)
+        EnvelopeFields {
+            record: &self.0,
+            state: state.name(),
+            reason: state.reason(),
+            includes_ancestors: true,
+        }
+        .serialize(serializer)
     }
 }
 
-struct Fields<'a> {
+struct EnvelopeFields<'a> {
     record: &'a Record,
     state: &'static str,
     reason: Option<String>,
     /// If not, `content`, `lineage` and `root_target_id` are not to be read.
-    has_ancestors: bool,
+    includes_ancestors: bool,
 }
 
-impl Serialize for Fields<'_> {
+impl Serialize for EnvelopeFields<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let record = self.record;
         let input = &record.input;
         let notes = record.task.as_deref().map(|task| &task.notes);
-        let ancestors = if self.has_ancestors { input.ancestors() } else { Vec::new() };
+        let ancestors = if self.includes_ancestors { input.ancestors() } else { Vec::new() };
         let chain = || ancestors.iter().map(|above| &***above).chain([record]);
         let root = chain().next().unwrap_or(record);
 
@@ -80,7 +91,7 @@ impl Serialize for Fields<'_> {
             if !output.sources.is_empty() {
                 map.serialize_entry("producer_source_guids", &output.sources)?;
             }
-            if output.aggregate {
+            if output.is_aggregate {
                 map.serialize_entry("aggregated_by", &record.node.name)?;
             }
         }
@@ -93,7 +104,7 @@ impl Serialize for Fields<'_> {
             let sources: Vec<_> = input.parents.iter().map(|parent| node_id(parent)).collect();
             map.serialize_entry("lineage_sources", &sources)?;
         }
-        if record.node.versioned {
+        if record.node.is_versioned {
             let id = Uuid::new_v5(&input.identity.guid, b"/versions");
             map.serialize_entry("version_correlation_id", &id)?;
         }
@@ -101,8 +112,8 @@ impl Serialize for Fields<'_> {
             Some(origin) => map.serialize_entry("metadata", origin)?,
             None => map.serialize_entry("metadata", &json!({}))?,
         }
-        if self.has_ancestors {
-            map.serialize_entry("content", &Content(record))?;
+        if self.includes_ancestors {
+            map.serialize_entry("content", &EnvelopeContent(record))?;
         }
         if let Some(reprompt) = notes.and_then(|notes| notes.reprompt.as_ref()) {
             map.serialize_entry("_recovery", &json!({ "reprompt": reprompt }))?;
@@ -117,9 +128,9 @@ impl Serialize for Fields<'_> {
     }
 }
 
-struct Content<'a>(&'a Record);
+struct EnvelopeContent<'a>(&'a Record);
 
-impl Serialize for Content<'_> {
+impl Serialize for EnvelopeContent<'_> {
     fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         serializer.collect_map(self.0.content())
     }

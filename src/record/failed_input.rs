@@ -2,14 +2,15 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::input::Fault;
+use crate::input::InputReadError;
 
 /// The field names are stored.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct FailedInput {
     /// The path below the input folder.
     pub(crate) file: String,
-    pub(crate) faults: Vec<Fault>,
+    #[serde(rename = "faults")]
+    pub(crate) errors: Vec<InputReadError>,
     /// How many of the file's staged rows come from an earlier run. They are its last.
     pub(crate) kept_rows: u64,
     /// Whether its staged rows are exactly those of an earlier run that read it without a fault.
@@ -17,7 +18,7 @@ pub(crate) struct FailedInput {
 }
 
 impl FailedInput {
-    pub(crate) fn new(file: String, faults: Vec<Fault>) -> Self {
-        Self { file, faults, kept_rows: 0, is_last_good_reading: false }
+    pub(crate) fn new(file: String, faults: Vec<InputReadError>) -> Self {
+        Self { file, errors: faults, kept_rows: 0, is_last_good_reading: false }
     }
 }

@@ -7,8 +7,11 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::join::{self, Arrival};
-use super::{Data, Graph, Input, Node, Outcome, Outdated, Record, RecordPath, Step, Task};
+use super::join::{self, JoinResult};
+use super::{
+    ActionInput, ActionNode, LazyJson, Outcome, OutdatedReason, Record, RecordPath, RecordStep,
+    Task, WorkflowGraph,
+};
 use crate::digest::Digest;
 use crate::plan::ActionId;
 
@@ -18,7 +21,7 @@ pub(crate) type RowId = i64;
 pub(crate) const NO_ROW: RowId = 0;
 
 #[derive(Debug)]
-pub(crate) struct Row {
+pub(crate) struct InputRow {
     pub(crate) id: RowId,
     /// Its place in the whole input.
     pub(crate) position: u64,
@@ -27,29 +30,29 @@ pub(crate) struct Row {
     pub(crate) repeat_of: Option<Uuid>,
     pub(crate) file: Arc<str>,
     pub(crate) file_index: u64,
-    pub(crate) data: Data,
+    pub(crate) data: LazyJson,
     /// A bit for each of the plan's feeds that it came by.
-    pub(crate) feeds: u64,
+    pub(crate) source_mask: u64,
     /// The namespaces that it brings from another workflow.
-    pub(crate) carried: Option<Data>,
-    pub(crate) gaps: Gaps,
+    pub(crate) upstream_data: Option<LazyJson>,
+    pub(crate) upstream_gaps: UpstreamGaps,
     /// Covers `data`, `carried` and the failures among `gaps`.
     pub(crate) digest: Digest,
 }
 
-impl Row {
+impl InputRow {
     /// Whether another workflow has yet to finish or redo what this row brings from there.
-    pub(crate) fn waits_upstream(&self) -> bool {
-        self.gaps.values().any(|gap| *gap == Gap::Waiting)
+    pub(crate) fn is_waiting_on_upstream(&self) -> bool {
+        self.upstream_gaps.values().any(|gap| *gap == UpstreamGap::Waiting)
     }
 }
 
 /// The actions of another workflow that have no current result for a row, by name.
-pub(crate) type Gaps = BTreeMap<String, Gap>;
+pub(crate) type UpstreamGaps = BTreeMap<String, UpstreamGap>;
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Gap {
+pub(crate) enum UpstreamGap {
     Failed {
         workflow: String,
         /// The action that failed, which may lie above the one that is read.
@@ -61,104 +64,108 @@ pub(crate) enum Gap {
 }
 
 /// One action's stored tasks in one family, by the path of the incoming record.
-pub(crate) type Tasks = HashMap<RecordPath, Arc<Task>>;
+pub(crate) type TasksByPath = HashMap<RecordPath, Arc<Task>>;
 
 /// What an action holds for one path. An action's entries cover the whole family, with no gaps,
 /// which is what lets a join tell a filtered record from one that has not come yet.
 #[derive(Clone, Debug)]
-pub(crate) enum Entry {
+pub(crate) enum PathEntry {
     Record(Arc<Record>),
-    Gone(RecordPath, Gone),
+    Excluded(RecordPath, ExclusionReason),
     Waiting(RecordPath),
 }
 
 /// Where branches disagree, the earliest of these holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Gone {
+pub(crate) enum ExclusionReason {
     /// It took another way.
-    Elsewhere,
+    OtherBranch,
     Filtered,
     OverLimit,
     /// Its row is not of the kind that this branch reads.
-    OtherFeed,
+    OtherSource,
 }
 
-impl Entry {
+impl PathEntry {
     pub(super) fn path(&self) -> &RecordPath {
         match self {
             Self::Record(record) => &record.identity.path,
-            Self::Gone(path, _) | Self::Waiting(path) => path,
+            Self::Excluded(path, _) | Self::Waiting(path) => path,
         }
     }
 }
 
 /// It holds only the actions that have been read or settled.
 #[derive(Debug)]
-pub(crate) struct Family {
-    pub(crate) row: Arc<Row>,
+pub(crate) struct RowTree {
+    pub(crate) row: Arc<InputRow>,
     /// The tasks as the store had them, some of which may be out of date.
-    stored: BTreeMap<ActionId, Tasks>,
+    stored_tasks: BTreeMap<ActionId, TasksByPath>,
     stored_bytes: usize,
-    settled: BTreeMap<ActionId, Settled>,
+    resolved: BTreeMap<ActionId, ResolvedSteps>,
 }
 
 #[derive(Debug)]
-struct Settled {
-    steps: Vec<Step>,
-    entries: Vec<Entry>,
+struct ResolvedSteps {
+    steps: Vec<RecordStep>,
+    entries: Vec<PathEntry>,
 }
 
-impl Family {
-    pub(crate) fn new(row: Row) -> Self {
+impl RowTree {
+    pub(crate) fn new(row: InputRow) -> Self {
         Self {
             row: Arc::new(row),
-            stored: BTreeMap::new(),
+            stored_tasks: BTreeMap::new(),
             stored_bytes: 0,
-            settled: BTreeMap::new(),
+            resolved: BTreeMap::new(),
         }
     }
 
     /// The size of its row and its stored tasks.
     pub(crate) fn bytes(&self) -> usize {
-        let carried = self.row.carried.as_ref().map_or(0, |data| data.text().len());
+        let carried = self.row.upstream_data.as_ref().map_or(0, |data| data.text().len());
         self.row.data.text().len() + carried + self.stored_bytes
     }
 
-    pub(crate) fn add_stored(&mut self, action: ActionId, path: RecordPath, task: Task) {
+    pub(crate) fn add_stored_task(&mut self, action: ActionId, path: RecordPath, task: Task) {
         self.stored_bytes += task.bytes();
-        let replaced = self.stored.entry(action).or_default().insert(path, task.into());
+        let replaced = self.stored_tasks.entry(action).or_default().insert(path, task.into());
         self.stored_bytes -= replaced.map_or(0, |task| task.bytes());
     }
 
-    pub(crate) fn stored(
+    pub(crate) fn stored_tasks(
         &self,
         action: ActionId,
     ) -> impl Iterator<Item = (&RecordPath, &Arc<Task>)> {
-        self.stored.get(&action).into_iter().flatten()
+        self.stored_tasks.get(&action).into_iter().flatten()
     }
 
-    pub(crate) fn take_stored(&mut self, action: ActionId) -> Tasks {
-        let tasks = self.stored.remove(&action).unwrap_or_default();
+    pub(crate) fn take_stored_tasks(&mut self, action: ActionId) -> TasksByPath {
+        let tasks = self.stored_tasks.remove(&action).unwrap_or_default();
         self.stored_bytes -= tasks.values().map(|task| task.bytes()).sum::<usize>();
         tasks
     }
 
     /// Drops all that it holds of an action that no settled action lies below.
-    pub(crate) fn forget(&mut self, action: ActionId) {
-        self.take_stored(action);
-        self.settled.remove(&action);
+    pub(crate) fn remove_action(&mut self, action: ActionId) {
+        self.take_stored_tasks(action);
+        self.resolved.remove(&action);
     }
 
-    pub(crate) fn settled_count(&self) -> usize {
-        self.settled.len()
+    pub(crate) fn resolved_count(&self) -> usize {
+        self.resolved.len()
     }
 
     /// Those of `actions`, and of the actions above them, that are not settled, in the plan's order.
-    pub(crate) fn unsettled(&self, graph: &Graph, actions: &[ActionId]) -> BTreeSet<ActionId> {
+    pub(crate) fn unresolved_actions(
+        &self,
+        graph: &WorkflowGraph,
+        actions: &[ActionId],
+    ) -> BTreeSet<ActionId> {
         let mut unsettled = BTreeSet::new();
         let mut open = actions.to_vec();
         while let Some(action) = open.pop() {
-            if !self.settled.contains_key(&action) && unsettled.insert(action) {
+            if !self.resolved.contains_key(&action) && unsettled.insert(action) {
                 open.extend(&graph.nodes[action].branches);
             }
         }
@@ -166,30 +173,31 @@ impl Family {
     }
 
     /// The records that reach `node`, once all its branches are settled.
-    pub(crate) fn arrivals(&self, node: &Node) -> Vec<Arrival> {
+    pub(crate) fn join_results(&self, node: &ActionNode) -> Vec<JoinResult> {
         let branches: Vec<_> = node.branches.iter().map(|&id| self.entries(id)).collect();
-        join::arrivals(&self.row, node, &branches)
+        join::join_results(&self.row, node, &branches)
     }
 
     /// Settles `node` from the stored tasks that still apply, doing no work.
-    pub(crate) fn replay(&mut self, node: &Arc<Node>) {
-        let stored = self.stored.get(&node.id);
-        let steps = self.arrivals(node).into_iter().map(|arrival| {
-            let task = arrival.ready().and_then(|input| Self::current(stored?, input)).cloned();
-            Step { arrival, task }
+    pub(crate) fn resolve_from_stored(&mut self, node: &Arc<ActionNode>) {
+        let stored = self.stored_tasks.get(&node.id);
+        let steps = self.join_results(node).into_iter().map(|arrival| {
+            let task =
+                arrival.ready_input().and_then(|input| Self::current_task(stored?, input)).cloned();
+            RecordStep { join_result: arrival, task }
         });
-        self.settle(node, steps.collect());
+        self.set_steps(node, steps.collect());
     }
 
     /// Marks those current tasks of a settled `node` as outdated for which `find` gives a reason.
-    pub(crate) fn outdate(
+    pub(crate) fn mark_outdated(
         &mut self,
-        node: &Arc<Node>,
-        find: impl Fn(&Input, &Task) -> Option<Outdated>,
+        node: &Arc<ActionNode>,
+        find: impl Fn(&ActionInput, &Task) -> Option<OutdatedReason>,
     ) {
         let mut changed = Vec::new();
         for step in self.steps(node) {
-            let Some((input, task)) = step.arrival.ready().zip(step.task.as_ref()) else {
+            let Some((input, task)) = step.join_result.ready_input().zip(step.task.as_ref()) else {
                 continue;
             };
             if task.outdated.is_none()
@@ -203,14 +211,17 @@ impl Family {
             return;
         }
         for (path, task) in changed {
-            self.add_stored(node.id, path, task);
+            self.add_stored_task(node.id, path, task);
         }
-        self.replay(node);
+        self.resolve_from_stored(node);
     }
 
     /// The stored task that was run on this very record. A dismissal outlasts edits above, except
     /// after a split, where the same path may come to hold another item.
-    pub(crate) fn current<'a>(stored: &'a Tasks, input: &Input) -> Option<&'a Arc<Task>> {
+    pub(crate) fn current_task<'a>(
+        stored: &'a TasksByPath,
+        input: &ActionInput,
+    ) -> Option<&'a Arc<Task>> {
         stored.get(&input.identity.path).filter(|task| {
             task.basis == input.digest
                 || matches!(task.outcome, Outcome::Dismissed { .. })
@@ -218,24 +229,27 @@ impl Family {
         })
     }
 
-    pub(crate) fn settle(&mut self, node: &Arc<Node>, steps: Vec<Step>) {
+    pub(crate) fn set_steps(&mut self, node: &Arc<ActionNode>, steps: Vec<RecordStep>) {
         let mut entries = Vec::with_capacity(steps.len());
-        steps.iter().for_each(|step| step.leave(node, &mut entries));
-        self.settled.insert(node.id, Settled { steps, entries });
+        steps.iter().for_each(|step| step.append_entries(node, &mut entries));
+        self.resolved.insert(node.id, ResolvedSteps { steps, entries });
     }
 
-    pub(crate) fn steps(&self, node: &Node) -> &[Step] {
-        self.settled.get(&node.id).map_or(&[], |settled| &settled.steps)
+    pub(crate) fn steps(&self, node: &ActionNode) -> &[RecordStep] {
+        self.resolved.get(&node.id).map_or(&[], |settled| &settled.steps)
     }
 
-    fn entries(&self, action: ActionId) -> &[Entry] {
-        self.settled.get(&action).map_or(&[], |settled| &settled.entries)
+    fn entries(&self, action: ActionId) -> &[PathEntry] {
+        self.resolved.get(&action).map_or(&[], |settled| &settled.entries)
     }
 
-    pub(crate) fn records(&self, node: &Node) -> impl Iterator<Item = &Arc<Record>> + use<'_> {
+    pub(crate) fn records(
+        &self,
+        node: &ActionNode,
+    ) -> impl Iterator<Item = &Arc<Record>> + use<'_> {
         self.entries(node.id).iter().filter_map(|entry| match entry {
-            Entry::Record(record) => Some(record),
-            Entry::Gone(..) | Entry::Waiting(_) => None,
+            PathEntry::Record(record) => Some(record),
+            PathEntry::Excluded(..) | PathEntry::Waiting(_) => None,
         })
     }
 }

@@ -6,41 +6,47 @@ use serde::{Deserialize, Serialize};
 
 use crate::digest::Digest;
 use crate::error::UserError;
-use crate::plan::{ActionId, OutputFormat, Plan, Review, Work};
+use crate::plan::{ActionId, ActionWork, OutputFormat, Plan, Review};
 
 /// Stored with each run, so that results stay readable while the workflow's files are being edited.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(crate) struct Graph {
+pub(crate) struct WorkflowGraph {
     /// In the plan's order.
-    pub(crate) nodes: Vec<Arc<Node>>,
+    pub(crate) nodes: Vec<Arc<ActionNode>>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Node {
+pub(crate) struct ActionNode {
     pub(crate) id: ActionId,
     pub(crate) name: String,
     /// The branches to join: its dependencies, less those that another one already descends from.
     pub(crate) branches: Vec<ActionId>,
     /// For a first action, the feed that it reads.
-    pub(crate) feed: Option<usize>,
+    #[serde(rename = "feed")]
+    pub(crate) input_source: Option<usize>,
     /// It takes a record that some of its branches sent elsewhere.
-    pub(crate) picks: bool,
+    #[serde(rename = "picks")]
+    pub(crate) accepts_any_branch: bool,
     /// Unlike a `join` entry, it is given all the branches that the record did take.
     #[serde(default)]
-    pub(crate) gathers: bool,
+    #[serde(rename = "gathers")]
+    pub(crate) gathers_branches: bool,
     /// It is a file tool or lies below one, which sets the order of its records.
-    pub(crate) ranked: bool,
+    #[serde(rename = "ranked")]
+    pub(crate) is_ordered_by_file_tool: bool,
     /// Zero in a stepped run, whose results no edit outdates.
     pub(crate) definition: Digest,
     /// In a sandbox run, the definition before fake answers were put in.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub(crate) written_definition: Option<Digest>,
+    #[serde(rename = "written_definition")]
+    pub(crate) original_definition: Option<Digest>,
     /// What a record must meet to pass its guard, for showing.
     pub(crate) guard: Option<String>,
     /// Whether its model is sent the observed fields beside the prompt.
     #[serde(default)]
     pub(crate) sends_context: bool,
-    pub(crate) versioned: bool,
+    #[serde(rename = "versioned")]
+    pub(crate) is_versioned: bool,
     pub(crate) output_format: OutputFormat,
     /// The fields that it declares, each with its schema.
     #[serde(default)]
@@ -49,20 +55,20 @@ pub(crate) struct Node {
     pub(crate) review: Option<Review>,
 }
 
-impl Node {
+impl ActionNode {
     /// Whether it belongs to a stepped run, in which finished work stands.
     pub(crate) fn keeps_results(&self) -> bool {
         self.definition == Digest::default()
     }
 }
 
-impl Graph {
-    pub(crate) fn of(plan: &Plan) -> Self {
+impl WorkflowGraph {
+    pub(crate) fn from_plan(plan: &Plan) -> Self {
         let mut graph = Self::default();
         // By action: those that every one of its records has been through.
         let mut passed: Vec<Vec<bool>> = Vec::with_capacity(plan.actions.len());
         for action in &plan.actions {
-            let picks = matches!(action.work, Work::Pick) || action.gathers;
+            let picks = matches!(action.work, ActionWork::Join) || action.merges_branches;
             let needs = || action.needs.iter().copied();
             let implied: Vec<_> =
                 (0..plan.actions.len()).map(|id| needs().any(|need| passed[need][id])).collect();
@@ -72,30 +78,31 @@ impl Graph {
             };
             passed.push((0..plan.actions.len()).map(sure).collect());
             let branches = needs().filter(|&need| picks || !implied[need]);
-            let below_file_tool = action.needs.iter().any(|&need| graph.nodes[need].ranked);
-            graph.nodes.push(Arc::new(Node {
+            let below_file_tool =
+                action.needs.iter().any(|&need| graph.nodes[need].is_ordered_by_file_tool);
+            graph.nodes.push(Arc::new(ActionNode {
                 id: action.id,
                 name: action.name.clone(),
                 branches: branches.collect(),
-                feed: action.feed,
-                picks,
-                gathers: action.gathers,
-                ranked: below_file_tool || action.file_tool().is_some(),
+                input_source: action.input_source,
+                accepts_any_branch: picks,
+                gathers_branches: action.merges_branches,
+                is_ordered_by_file_tool: below_file_tool || action.file_tool().is_some(),
                 definition: if plan.is_stepped { Digest::default() } else { action.definition },
-                written_definition: plan
+                original_definition: plan
                     .sandbox
                     .as_ref()
-                    .map(|sandbox| sandbox.written_definitions[action.id]),
-                guard: action.guard.as_ref().map(|guard| match guard.inverted {
+                    .map(|sandbox| sandbox.real_definitions[action.id]),
+                guard: action.guard.as_ref().map(|guard| match guard.is_inverted {
                     true => format!("not ({})", guard.text),
                     false => guard.text.clone(),
                 }),
                 sends_context: action.scope.sends_context,
-                versioned: action.scope.version.is_some(),
+                is_versioned: action.scope.version.is_some(),
                 review: action.review().cloned(),
                 output_format: action.output_format,
                 fields: action
-                    .yields
+                    .output_fields
                     .iter()
                     .map(|it| (it.name.clone(), it.schema.clone()))
                     .collect(),
@@ -104,7 +111,7 @@ impl Graph {
         graph
     }
 
-    pub(crate) fn find(&self, name: &str) -> anyhow::Result<&Arc<Node>> {
+    pub(crate) fn find(&self, name: &str) -> anyhow::Result<&Arc<ActionNode>> {
         self.nodes.iter().find(|node| node.name == name).ok_or_else(|| {
             let names: Vec<_> = self.nodes.iter().map(|node| node.name.as_str()).collect();
             anyhow::anyhow!(
@@ -116,7 +123,7 @@ impl Graph {
 
     /// For each action, whether it is one of `actions` or lies above one.
     pub(crate) fn with_ancestors(&self, actions: impl IntoIterator<Item = ActionId>) -> Vec<bool> {
-        let mut marked = self.marks(actions);
+        let mut marked = self.action_mask(actions);
         for node in self.nodes.iter().rev() {
             if marked[node.id] {
                 node.branches.iter().for_each(|&branch| marked[branch] = true);
@@ -130,14 +137,14 @@ impl Graph {
         &self,
         actions: impl IntoIterator<Item = ActionId>,
     ) -> Vec<bool> {
-        let mut marked = self.marks(actions);
+        let mut marked = self.action_mask(actions);
         for node in &self.nodes {
             marked[node.id] |= node.branches.iter().any(|&branch| marked[branch]);
         }
         marked
     }
 
-    fn marks(&self, actions: impl IntoIterator<Item = ActionId>) -> Vec<bool> {
+    fn action_mask(&self, actions: impl IntoIterator<Item = ActionId>) -> Vec<bool> {
         let mut marked = vec![false; self.nodes.len()];
         actions.into_iter().for_each(|action| marked[action] = true);
         marked

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use serde_json::Value;
 use uuid::Uuid;
 
-use super::Row;
+use super::InputRow;
 use crate::pyjson;
 
 /// The `source_guid` of an input row, as Agent Actions computes it.
 pub(crate) fn row_guid(row: &Value) -> Uuid {
-    Uuid::new_v5(&Uuid::NAMESPACE_OID, pyjson::canonical(row).as_bytes())
+    Uuid::new_v5(&Uuid::NAMESPACE_OID, pyjson::to_canonical_json(row).as_bytes())
 }
 
 /// The `source_guid` of the `n`th repeat of a row, counting from 1.
@@ -29,7 +29,7 @@ fn aggregate_guid(file: &str, path: &str) -> Uuid {
 pub(crate) struct RecordPath(Arc<str>);
 
 impl RecordPath {
-    pub(super) fn row() -> Self {
+    pub(super) fn root() -> Self {
         Self("row".into())
     }
 
@@ -42,7 +42,7 @@ impl RecordPath {
     }
 
     /// The ids of the records that this one was split from, and then its own.
-    pub(crate) fn guids(&self, row: &Row) -> Vec<Uuid> {
+    pub(crate) fn guids(&self, row: &InputRow) -> Vec<Uuid> {
         let mut steps = self.0.split('/');
         let start = steps.next().filter(|_| self.is_aggregate());
         let mut guid = start.map_or(row.guid, |start| aggregate_guid(&row.file, start));
@@ -73,21 +73,21 @@ impl std::borrow::Borrow<str> for RecordPath {
 }
 
 #[derive(Clone, Debug)]
-pub(crate) struct Identity {
+pub(crate) struct RecordIdentity {
     pub(crate) path: RecordPath,
     pub(crate) guid: Uuid,
     /// The record that it was split from.
     pub(crate) parent: Option<Uuid>,
 }
 
-impl Identity {
-    pub(super) fn aggregate(file: &str, action: &str, index: usize) -> Self {
+impl RecordIdentity {
+    pub(super) fn for_aggregate(file: &str, action: &str, index: usize) -> Self {
         let path = format!("@{action}:{index}");
         let guid = aggregate_guid(file, &path);
         Self { path: path.as_str().into(), guid, parent: None }
     }
 
-    pub(super) fn split(&self, action: &str, index: usize) -> Self {
+    pub(super) fn split_child(&self, action: &str, index: usize) -> Self {
         let step = format!("/{action}:{index}");
         Self {
             path: format!("{}{step}", self.path.as_str()).as_str().into(),

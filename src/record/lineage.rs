@@ -5,40 +5,43 @@ use std::sync::{Arc, OnceLock};
 use serde_json::{Map, Value};
 use uuid::Uuid;
 
-use super::ancestry::Ancestry;
-use super::identity::Identity;
-use super::{DifferingFields, Failure, NO_ROW, Node, Outdated, Output, RecordPath, Row, Task};
-use crate::digest::{Digest, Hasher};
+use super::ancestry::AncestrySummary;
+use super::identity::RecordIdentity;
+use super::{
+    ActionNode, DifferingFields, InputRow, NO_ROW, OutdatedReason, RecordFailure, RecordPath, Task,
+    TaskOutput,
+};
+use crate::digest::{Digest, DigestBuilder};
 
 /// A record on its way into an action.
 #[derive(Debug)]
-pub(crate) struct Input {
-    pub(crate) row: Arc<Row>,
-    pub(crate) identity: Identity,
+pub(crate) struct ActionInput {
+    pub(crate) row: Arc<InputRow>,
+    pub(crate) identity: RecordIdentity,
     /// One record from each joined branch.
     pub(crate) parents: Vec<Arc<Record>>,
-    pub(super) ancestry: Ancestry,
+    pub(super) ancestry: AncestrySummary,
     /// Covers the whole content.
     pub(crate) digest: Digest,
     /// Below a row that a file tool made from several records, the content that they agree on.
-    agreed: OnceLock<Option<Box<Map<String, Value>>>>,
+    common_content: OnceLock<Option<Box<Map<String, Value>>>>,
 }
 
-impl Input {
-    pub(super) fn of_row(row: &Arc<Row>) -> Self {
+impl ActionInput {
+    pub(super) fn from_row(row: &Arc<InputRow>) -> Self {
         Self {
-            identity: Identity { path: RecordPath::row(), guid: row.guid, parent: None },
+            identity: RecordIdentity { path: RecordPath::root(), guid: row.guid, parent: None },
             digest: row.digest,
             row: row.clone(),
             parents: Vec::new(),
-            ancestry: Ancestry::default(),
-            agreed: OnceLock::new(),
+            ancestry: AncestrySummary::default(),
+            common_content: OnceLock::new(),
         }
     }
 
     /// What an action is given when it works for the whole run.
-    pub(crate) fn of_run() -> Self {
-        Self::of_row(&Arc::new(Row {
+    pub(crate) fn for_run_level() -> Self {
+        Self::from_row(&Arc::new(InputRow {
             id: NO_ROW,
             position: 0,
             guid: Uuid::nil(),
@@ -46,41 +49,41 @@ impl Input {
             file: "".into(),
             file_index: 0,
             data: Value::Object(Default::default()).into(),
-            feeds: 0,
-            carried: None,
-            gaps: Default::default(),
+            source_mask: 0,
+            upstream_data: None,
+            upstream_gaps: Default::default(),
             digest: Digest::default(),
         }))
     }
 
     /// Unites `parents`, under the identity of the one that was split furthest.
-    pub(super) fn of_parents(row: &Arc<Row>, parents: Vec<Arc<Record>>) -> Self {
+    pub(super) fn from_parents(row: &Arc<InputRow>, parents: Vec<Arc<Record>>) -> Self {
         let Some(deepest) = parents.iter().max_by_key(|parent| parent.identity.path.as_str().len())
         else {
-            return Self::of_row(row);
+            return Self::from_row(row);
         };
-        let ancestry = Ancestry::of(&parents);
+        let ancestry = AncestrySummary::from_parents(&parents);
         // Sorted, so that the order of `dependencies` does not matter.
         let mut digests: Vec<_> = parents.iter().map(|parent| parent.digest.0).collect();
         digests.sort_unstable();
-        let digest = Hasher::new().part(digests.as_flattened()).finish();
+        let digest = DigestBuilder::new().add_part(digests.as_flattened()).finish();
         Self {
             row: row.clone(),
             identity: deepest.identity.clone(),
             parents,
             ancestry,
             digest,
-            agreed: OnceLock::new(),
+            common_content: OnceLock::new(),
         }
     }
 
     /// `source`, or an ancestor's output, which is null if that action skipped the record.
     pub(crate) fn namespace(&self, name: &str) -> Option<&Value> {
-        let whole = self.whole_namespace(name)?;
-        Some(self.agreed().and_then(|agreed| agreed.get(name)).unwrap_or(whole))
+        let whole = self.unfiltered_namespace(name)?;
+        Some(self.common_content().and_then(|agreed| agreed.get(name)).unwrap_or(whole))
     }
 
-    fn whole_namespace(&self, name: &str) -> Option<&Value> {
+    fn unfiltered_namespace(&self, name: &str) -> Option<&Value> {
         if name == "source" {
             return Some(self.row.data.value());
         }
@@ -89,25 +92,26 @@ impl Input {
         above.find(|record| record.node.name == name).map(|record| record.value())
     }
 
-    fn agreed(&self) -> Option<&Map<String, Value>> {
+    fn common_content(&self) -> Option<&Map<String, Value>> {
         let build = || {
-            if !self.ancestry.has_differing {
+            if !self.ancestry.has_differing_fields {
                 return None;
             }
-            let mut content = owned(self.whole_content());
+            let mut content = to_owned_map(self.unfiltered_content());
             for record in self.ancestors() {
-                record.differing.remove_from(&mut content);
+                record.differing_fields.remove_from(&mut content);
             }
             Some(Box::new(content))
         };
-        self.agreed.get_or_init(build).as_deref()
+        self.common_content.get_or_init(build).as_deref()
     }
 
     /// The file tool above whose row lacks this field because its records differ in it.
     pub(crate) fn dropped_by(&self, namespace: &str, path: &[String]) -> Option<&str> {
-        self.agreed()?;
+        self.common_content()?;
         let field = format!("{namespace}.{}", path.join("."));
-        let record = self.ancestors().into_iter().find(|record| record.differing.covers(&field))?;
+        let record =
+            self.ancestors().into_iter().find(|record| record.differing_fields.covers(&field))?;
         Some(&record.node.name)
     }
 
@@ -117,8 +121,8 @@ impl Input {
     }
 
     /// What its row brings from another workflow.
-    pub(crate) fn carried(&self) -> impl Iterator<Item = (&str, &Value)> {
-        let carried = self.row.carried.as_ref().and_then(|data| data.value().as_object());
+    pub(crate) fn upstream_namespaces(&self) -> impl Iterator<Item = (&str, &Value)> {
+        let carried = self.row.upstream_data.as_ref().and_then(|data| data.value().as_object());
         carried.into_iter().flatten().map(|(name, value)| (name.as_str(), value))
     }
 
@@ -135,48 +139,50 @@ impl Input {
 
     /// Whether any result above it is outdated.
     pub(crate) fn is_outdated(&self) -> bool {
-        self.row.waits_upstream() || self.ancestry.is_outdated
+        self.row.is_waiting_on_upstream() || self.ancestry.is_outdated
     }
 
     /// Whether this is the record `guid`, or was split from it.
-    pub(crate) fn stems_from(&self, guid: Uuid) -> bool {
+    pub(crate) fn descends_from(&self, guid: Uuid) -> bool {
         self.guids().any(|own| own == guid)
     }
 
     /// Every namespace, in order.
     pub(crate) fn content(&self) -> impl Iterator<Item = (&str, &Value)> {
-        let agreed = self.agreed();
-        self.whole_content().map(move |(name, whole)| {
+        let agreed = self.common_content();
+        self.unfiltered_content().map(move |(name, whole)| {
             (name, agreed.and_then(|agreed| agreed.get(name)).unwrap_or(whole))
         })
     }
 
-    fn whole_content(&self) -> impl Iterator<Item = (&str, &Value)> {
+    fn unfiltered_content(&self) -> impl Iterator<Item = (&str, &Value)> {
         let above =
             self.ancestors().into_iter().map(|record| (record.node.name.as_str(), record.value()));
-        let carried = self.carried().filter(|(name, _)| self.whole_namespace(name).is_none());
+        let carried = self
+            .upstream_namespaces()
+            .filter(|(name, _)| self.unfiltered_namespace(name).is_none());
         [("source", self.row.data.value())].into_iter().chain(carried).chain(above)
     }
 }
 
-fn owned<'a>(content: impl Iterator<Item = (&'a str, &'a Value)>) -> Map<String, Value> {
+fn to_owned_map<'a>(content: impl Iterator<Item = (&'a str, &'a Value)>) -> Map<String, Value> {
     content.map(|(name, value)| (name.to_owned(), value.clone())).collect()
 }
 
 #[derive(Clone, Debug)]
-pub(crate) enum State {
-    Processed(Output),
+pub(crate) enum RecordState {
+    Processed(TaskOutput),
     Skipped {
         reason: String,
     },
-    Failed(Box<Failure>),
+    Failed(Box<RecordFailure>),
     /// It failed further up, or a file tool left it out or holds it back.
     Unprocessed {
         reason: String,
     },
 }
 
-impl State {
+impl RecordState {
     pub(crate) fn name(&self) -> &'static str {
         match self {
             Self::Processed(_) => "processed",
@@ -188,7 +194,7 @@ impl State {
     }
 
     /// Whether later actions work on it.
-    pub(crate) fn goes_on(&self) -> bool {
+    pub(crate) fn continues_downstream(&self) -> bool {
         matches!(self, Self::Processed(_) | Self::Skipped { .. })
     }
 
@@ -204,61 +210,63 @@ impl State {
 /// A record as one action left it.
 #[derive(Debug)]
 pub(crate) struct Record {
-    pub(crate) node: Arc<Node>,
-    pub(crate) input: Arc<Input>,
-    pub(crate) identity: Identity,
-    pub(crate) state: State,
+    pub(crate) node: Arc<ActionNode>,
+    pub(crate) input: Arc<ActionInput>,
+    pub(crate) identity: RecordIdentity,
+    pub(crate) state: RecordState,
     /// `None` where the state follows from the branches above, with no work done.
     pub(crate) task: Option<Arc<Task>>,
     digest: Digest,
     /// The earlier fields that it does not hand on, if a file tool made it from several records.
-    pub(super) differing: DifferingFields,
+    pub(super) differing_fields: DifferingFields,
     /// The earlier namespaces without those fields.
-    agreed: OnceLock<Box<Map<String, Value>>>,
+    common_content: OnceLock<Box<Map<String, Value>>>,
 }
 
 impl Record {
     pub(super) fn new(
-        node: &Arc<Node>,
-        input: &Arc<Input>,
-        identity: Identity,
-        state: State,
+        node: &Arc<ActionNode>,
+        input: &Arc<ActionInput>,
+        identity: RecordIdentity,
+        state: RecordState,
         task: Option<&Arc<Task>>,
     ) -> Arc<Self> {
         Self::build(node, input, identity, state, task, DifferingFields::default())
     }
 
     /// The record for one of a task's outputs.
-    pub(super) fn of_output(
-        node: &Arc<Node>,
-        input: &Arc<Input>,
-        identity: Identity,
-        output: &Output,
+    pub(super) fn from_output(
+        node: &Arc<ActionNode>,
+        input: &Arc<ActionInput>,
+        identity: RecordIdentity,
+        output: &TaskOutput,
         task: Option<&Arc<Task>>,
     ) -> Arc<Self> {
-        let state = match task.and_then(|task| task.notes.held_back.as_ref()) {
-            Some(reason) if output.is_combined() => State::Unprocessed { reason: reason.clone() },
-            _ => State::Processed(output.clone()),
+        let state = match task.and_then(|task| task.notes.held_back_reason.as_ref()) {
+            Some(reason) if output.is_combined() => {
+                RecordState::Unprocessed { reason: reason.clone() }
+            }
+            _ => RecordState::Processed(output.clone()),
         };
-        Self::build(node, input, identity, state, task, output.differing.clone())
+        Self::build(node, input, identity, state, task, output.differing_fields.clone())
     }
 
     fn build(
-        node: &Arc<Node>,
-        input: &Arc<Input>,
-        identity: Identity,
-        state: State,
+        node: &Arc<ActionNode>,
+        input: &Arc<ActionInput>,
+        identity: RecordIdentity,
+        state: RecordState,
         task: Option<&Arc<Task>>,
         differing: DifferingFields,
     ) -> Arc<Self> {
-        let mut hasher = Hasher::new();
-        hasher.part(input.digest).part(&node.name).part(identity.guid);
+        let mut hasher = DigestBuilder::new();
+        hasher.add_part(input.digest).add_part(&node.name).add_part(identity.guid);
         if !differing.is_empty() {
-            hasher.part(serde_json::to_vec(&differing).unwrap_or_default());
+            hasher.add_part(serde_json::to_vec(&differing).unwrap_or_default());
         }
         let digest = match &state {
-            State::Processed(output) => hasher.part(output.data.text()),
-            other => hasher.part(other.name()),
+            RecordState::Processed(output) => hasher.add_part(output.data.text()),
+            other => hasher.add_part(other.name()),
         }
         .finish();
         Arc::new(Self {
@@ -268,36 +276,36 @@ impl Record {
             state,
             task: task.cloned(),
             digest,
-            differing,
-            agreed: OnceLock::new(),
+            differing_fields: differing,
+            common_content: OnceLock::new(),
         })
     }
 
-    pub(crate) fn output(&self) -> Option<&Output> {
+    pub(crate) fn output(&self) -> Option<&TaskOutput> {
         match &self.state {
-            State::Processed(output) => Some(output),
+            RecordState::Processed(output) => Some(output),
             _ => None,
         }
     }
 
-    pub(crate) fn outdated(&self) -> Option<Outdated> {
+    pub(crate) fn outdated_reason(&self) -> Option<OutdatedReason> {
         let own = self.task.as_ref().and_then(|task| task.outdated);
-        own.or_else(|| self.input.is_outdated().then_some(Outdated::Input))
+        own.or_else(|| self.input.is_outdated().then_some(OutdatedReason::Input))
     }
 
     /// The state that readers are shown, with the reason for any but `processed`.
-    pub(crate) fn shown_state(&self) -> (&'static str, Option<String>) {
-        match self.outdated() {
-            Some(outdated) => ("outdated", Some(outdated.reason().to_owned())),
+    pub(crate) fn display_state(&self) -> (&'static str, Option<String>) {
+        match self.outdated_reason() {
+            Some(outdated) => ("outdated", Some(outdated.description().to_owned())),
             None => (self.state.name(), self.state.reason()),
         }
     }
 
     /// The action at which it failed, here or above, and the failure.
-    pub(crate) fn failure(&self) -> Option<(&str, &Failure)> {
+    pub(crate) fn failure(&self) -> Option<(&str, &RecordFailure)> {
         let mut records = self.input.ancestors().into_iter().map(AsRef::as_ref).chain([self]);
         records.find_map(|record| match &record.state {
-            State::Failed(failure) => Some((record.node.name.as_str(), failure.as_ref())),
+            RecordState::Failed(failure) => Some((record.node.name.as_str(), failure.as_ref())),
             _ => None,
         })
     }
@@ -318,20 +326,20 @@ impl Record {
         if name == self.node.name {
             return Some(self.value());
         }
-        let above = self.input.namespace(name).filter(|_| self.differing.is_empty());
+        let above = self.input.namespace(name).filter(|_| self.differing_fields.is_empty());
         above.or_else(|| self.content().find(|(own, _)| *own == name).map(|(_, value)| value))
     }
 
     /// As [`Self::content`], but as the actions below see it.
-    pub(crate) fn content_below(&self) -> impl Iterator<Item = (&str, &Value)> {
+    pub(crate) fn downstream_content(&self) -> impl Iterator<Item = (&str, &Value)> {
         self.namespaces(true)
     }
 
     fn namespaces(&self, only_agreed: bool) -> impl Iterator<Item = (&str, &Value)> {
-        let agreed = (only_agreed && !self.differing.is_empty()).then(|| {
-            self.agreed.get_or_init(|| {
-                let mut content = owned(self.input.content());
-                self.differing.remove_from(&mut content);
+        let agreed = (only_agreed && !self.differing_fields.is_empty()).then(|| {
+            self.common_content.get_or_init(|| {
+                let mut content = to_owned_map(self.input.content());
+                self.differing_fields.remove_from(&mut content);
                 Box::new(content)
             })
         });
@@ -350,8 +358,8 @@ impl Record {
         self.output().and_then(|output| output.rank).or(self.input.rank()).unwrap_or(u64::MAX)
     }
 
-    pub(crate) fn stems_from(&self, guid: Uuid) -> bool {
-        self.identity.guid == guid || self.input.stems_from(guid)
+    pub(crate) fn descends_from(&self, guid: Uuid) -> bool {
+        self.identity.guid == guid || self.input.descends_from(guid)
     }
 
     pub(crate) fn target_id(&self) -> Uuid {

@@ -22,19 +22,19 @@ mod task;
 mod tests;
 
 pub(crate) use agreement::DifferingFields;
-pub(crate) use course::{Course, Deed};
-pub(crate) use data::Data;
-pub(crate) use envelope::{Envelope, Published};
+pub(crate) use course::{RunState, RunTask};
+pub(crate) use data::LazyJson;
+pub(crate) use envelope::{RecordEnvelope, TargetEnvelope};
 pub(crate) use failed_input::FailedInput;
-pub(crate) use family::{Family, Gap, Gaps, NO_ROW, Row, RowId, Tasks};
-pub(crate) use graph::{Graph, Node};
+pub(crate) use family::{InputRow, NO_ROW, RowId, RowTree, TasksByPath, UpstreamGap, UpstreamGaps};
+pub(crate) use graph::{ActionNode, WorkflowGraph};
 pub(crate) use identity::{RecordPath, repeat_guid, row_guid};
-pub(crate) use join::Arrival;
-pub(crate) use lineage::{Input, Record, State};
-pub(crate) use outdated::Outdated;
-pub(crate) use step::{Disposition, Step};
-pub(crate) use tally::Tally;
+pub(crate) use join::JoinResult;
+pub(crate) use lineage::{ActionInput, Record, RecordState};
+pub(crate) use outdated::OutdatedReason;
+pub(crate) use step::{Disposition, RecordStep};
+pub(crate) use tally::DispositionCounts;
 pub(crate) use task::{
-    AUTO_APPROVED, CallId, Failure, InvocationId, Leniency, Notes, Origin, Outcome, Output,
-    Recovery, Task,
+    AUTO_APPROVED_PREFIX, CallId, InvocationId, Leniency, ModelOrigin, Outcome, RecordFailure,
+    RepromptSummary, Task, TaskNotes, TaskOutput,
 };

@@ -2,12 +2,12 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Node, Outcome, Task};
+use super::{ActionNode, Outcome, Task};
 
 /// The names are stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Outdated {
+pub(crate) enum OutdatedReason {
     Edited,
     /// The environment sends the action's calls to another server.
     Server,
@@ -22,9 +22,9 @@ pub(crate) enum Outdated {
     Input,
 }
 
-impl Outdated {
+impl OutdatedReason {
     /// Why `task` no longer holds for the action that `node` describes.
-    pub(crate) fn of(task: &Task, node: &Node) -> Option<Self> {
+    pub(crate) fn for_task(task: &Task, node: &ActionNode) -> Option<Self> {
         if node.keeps_results() || matches!(task.outcome, Outcome::Dismissed { .. }) {
             return None;
         }
@@ -45,7 +45,7 @@ impl Outdated {
         !matches!(self, Self::Edited | Self::AutoApproved)
     }
 
-    pub(crate) fn reason(self) -> &'static str {
+    pub(crate) fn description(self) -> &'static str {
         match self {
             Self::Edited => "the action or its seed data has been edited since",
             Self::Server => "the action's calls now go to another server",

@@ -2,97 +2,106 @@
 
 use std::sync::Arc;
 
-use super::family::{Entry, Gone};
-use super::identity::Identity;
-use super::{Arrival, Failure, Input, Node, Outcome, Outdated, Output, Record, State, Task};
+use super::family::{ExclusionReason, PathEntry};
+use super::identity::RecordIdentity;
+use super::{
+    ActionInput, ActionNode, JoinResult, Outcome, OutdatedReason, Record, RecordFailure,
+    RecordState, Task, TaskOutput,
+};
 
-const ELSEWHERE: &str = "sent_elsewhere";
+const SENT_ELSEWHERE: &str = "sent_elsewhere";
 
 /// What came to an action, and the task that dealt with it, if one has.
 #[derive(Debug)]
-pub(crate) struct Step {
-    pub(crate) arrival: Arrival,
+pub(crate) struct RecordStep {
+    pub(crate) join_result: JoinResult,
     pub(crate) task: Option<Arc<Task>>,
 }
 
-impl Step {
+impl RecordStep {
     /// Adds what this step hands to the actions below.
-    pub(super) fn leave(&self, node: &Arc<Node>, entries: &mut Vec<Entry>) {
+    pub(super) fn append_entries(&self, node: &Arc<ActionNode>, entries: &mut Vec<PathEntry>) {
         let task = self.task.as_ref();
-        let whole = |input: &Arc<Input>, state| {
-            Entry::Record(Record::new(node, input, input.identity.clone(), state, task))
+        let whole = |input: &Arc<ActionInput>, state| {
+            PathEntry::Record(Record::new(node, input, input.identity.clone(), state, task))
         };
-        let input = match &self.arrival {
-            Arrival::Ready(input) => input,
-            Arrival::Blocked(input, reason) => {
-                return entries.push(whole(input, State::Unprocessed { reason: reason.clone() }));
+        let input = match &self.join_result {
+            JoinResult::Ready(input) => input,
+            JoinResult::Blocked(input, reason) => {
+                return entries
+                    .push(whole(input, RecordState::Unprocessed { reason: reason.clone() }));
             }
-            Arrival::Unmatched(input, failure) => {
-                return entries.push(whole(input, State::Failed(failure.clone())));
+            JoinResult::Unmatched(input, failure) => {
+                return entries.push(whole(input, RecordState::Failed(failure.clone())));
             }
-            Arrival::Gone(path, why) => return entries.push(Entry::Gone(path.clone(), *why)),
-            Arrival::Waiting(path) => return entries.push(Entry::Waiting(path.clone())),
+            JoinResult::Excluded(path, why) => {
+                return entries.push(PathEntry::Excluded(path.clone(), *why));
+            }
+            JoinResult::Waiting(path) => return entries.push(PathEntry::Waiting(path.clone())),
         };
         let path = input.identity.path.clone();
-        let entry = match task.map(|task| task.result()) {
-            None | Some(Outcome::Parked { .. }) => Entry::Waiting(path),
+        let entry = match task.map(|task| task.effective_outcome()) {
+            None | Some(Outcome::Parked { .. }) => PathEntry::Waiting(path),
             Some(Outcome::Filtered { .. } | Outcome::Dismissed { .. } | Outcome::Consumed) => {
-                Entry::Gone(path, Gone::Filtered)
+                PathEntry::Excluded(path, ExclusionReason::Filtered)
             }
-            Some(Outcome::Elsewhere) => Entry::Gone(path, Gone::Elsewhere),
-            Some(Outcome::Unclaimed) => {
-                whole(input, State::Unprocessed { reason: format!("left out by {}", node.name) })
-            }
-            Some(Outcome::OverLimit) => Entry::Gone(path, Gone::OverLimit),
+            Some(Outcome::Elsewhere) => PathEntry::Excluded(path, ExclusionReason::OtherBranch),
+            Some(Outcome::Unclaimed) => whole(
+                input,
+                RecordState::Unprocessed { reason: format!("left out by {}", node.name) },
+            ),
+            Some(Outcome::OverLimit) => PathEntry::Excluded(path, ExclusionReason::OverLimit),
             Some(Outcome::Skipped { reason }) => {
-                whole(input, State::Skipped { reason: reason.clone() })
+                whole(input, RecordState::Skipped { reason: reason.clone() })
             }
-            Some(Outcome::Failed(failure)) => whole(input, State::Failed(failure.clone().into())),
+            Some(Outcome::Failed(failure)) => {
+                whole(input, RecordState::Failed(failure.clone().into()))
+            }
             Some(Outcome::Done(outputs)) => {
-                let own = outputs.iter().filter(|output| !output.aggregate).count();
+                let own = outputs.iter().filter(|output| !output.is_aggregate).count();
                 let mut counts = [0, 0];
                 for output in outputs {
-                    let count = &mut counts[usize::from(output.aggregate)];
+                    let count = &mut counts[usize::from(output.is_aggregate)];
                     let identity = match own {
-                        _ if output.aggregate => {
-                            Identity::aggregate(&input.row.file, &node.name, *count)
+                        _ if output.is_aggregate => {
+                            RecordIdentity::for_aggregate(&input.row.file, &node.name, *count)
                         }
                         1 => input.identity.clone(),
-                        _ => input.identity.split(&node.name, *count),
+                        _ => input.identity.split_child(&node.name, *count),
                     };
                     *count += 1;
-                    let record = Record::of_output(node, input, identity, output, task);
-                    entries.push(Entry::Record(record));
+                    let record = Record::from_output(node, input, identity, output, task);
+                    entries.push(PathEntry::Record(record));
                 }
                 if own > 0 {
                     return;
                 }
-                Entry::Gone(path, Gone::Filtered)
+                PathEntry::Excluded(path, ExclusionReason::Filtered)
             }
         };
         entries.push(entry);
     }
 
     /// Whether the record took another way, here or above.
-    pub(crate) fn went_elsewhere(&self) -> bool {
-        matches!(self.arrival, Arrival::Gone(_, Gone::Elsewhere))
+    pub(crate) fn took_other_branch(&self) -> bool {
+        matches!(self.join_result, JoinResult::Excluded(_, ExclusionReason::OtherBranch))
             || self.disposition() == Some(Disposition::SentElsewhere)
     }
 
-    pub(crate) fn failure(&self) -> Option<&Failure> {
-        match (&self.arrival, self.task.as_deref().map(|task| &task.outcome)) {
-            (Arrival::Unmatched(_, failure), _) => Some(failure),
+    pub(crate) fn failure(&self) -> Option<&RecordFailure> {
+        match (&self.join_result, self.task.as_deref().map(|task| &task.outcome)) {
+            (JoinResult::Unmatched(_, failure), _) => Some(failure),
             (_, Some(Outcome::Failed(failure))) => Some(failure),
             _ => None,
         }
     }
 
     /// Why what is stored for this step is not what a run would give now.
-    pub(crate) fn outdated(&self) -> Option<Outdated> {
-        let input = self.arrival.input()?;
-        let above = || input.is_outdated().then_some(Outdated::Input);
+    pub(crate) fn outdated_reason(&self) -> Option<OutdatedReason> {
+        let input = self.join_result.input()?;
+        let above = || input.is_outdated().then_some(OutdatedReason::Input);
         match self.task.as_deref() {
-            None if self.arrival.ready().is_some() => None,
+            None if self.join_result.ready_input().is_some() => None,
             None => above(),
             Some(task) => match task.outcome {
                 Outcome::OverLimit | Outcome::Dismissed { .. } => None,
@@ -111,18 +120,18 @@ impl Step {
     }
 
     /// Why nothing that a file tool made from the record goes on, if it is all held back.
-    pub(crate) fn held_back(&self) -> Option<&str> {
+    pub(crate) fn held_back_reason(&self) -> Option<&str> {
         let task = self.task.as_deref()?;
-        let reason = task.notes.held_back.as_deref()?;
+        let reason = task.notes.held_back_reason.as_deref()?;
         match &task.outcome {
-            Outcome::Done(outputs) if !outputs.iter().all(Output::is_combined) => None,
+            Outcome::Done(outputs) if !outputs.iter().all(TaskOutput::is_combined) => None,
             _ => Some(reason),
         }
     }
 
     /// `None` for a record that ended above, or lies past a limit: it does not count as coming in.
     pub(crate) fn disposition(&self) -> Option<Disposition> {
-        if self.outdated().is_some() || self.awaits_redo() {
+        if self.outdated_reason().is_some() || self.awaits_redo() {
             return Some(Disposition::Pending);
         }
         if let Some(failure) = self.failure() {
@@ -132,12 +141,12 @@ impl Step {
                 Disposition::Failed
             });
         }
-        match (&self.arrival, self.task.as_deref().map(|task| &task.outcome)) {
-            (Arrival::Gone(..), _) | (_, Some(Outcome::OverLimit)) => None,
-            (Arrival::Blocked(..), _) | (_, Some(Outcome::Unclaimed)) => {
+        match (&self.join_result, self.task.as_deref().map(|task| &task.outcome)) {
+            (JoinResult::Excluded(..), _) | (_, Some(Outcome::OverLimit)) => None,
+            (JoinResult::Blocked(..), _) | (_, Some(Outcome::Unclaimed)) => {
                 Some(Disposition::Unprocessed)
             }
-            _ if self.held_back().is_some() => Some(Disposition::Unprocessed),
+            _ if self.held_back_reason().is_some() => Some(Disposition::Unprocessed),
             (_, Some(Outcome::Done(_) | Outcome::Consumed)) => Some(Disposition::Success),
             (_, Some(Outcome::Elsewhere)) => Some(Disposition::SentElsewhere),
             (_, Some(Outcome::Skipped { .. })) => Some(Disposition::Passthrough),
@@ -151,11 +160,11 @@ impl Step {
 
     /// Why the record has no current output here.
     pub(crate) fn reason(&self) -> Option<String> {
-        if let Some(outdated) = self.outdated() {
-            return Some(format!("outdated: {}", outdated.reason()));
+        if let Some(outdated) = self.outdated_reason() {
+            return Some(format!("outdated: {}", outdated.description()));
         }
-        match (&self.arrival, self.task.as_deref().map(|task| &task.outcome)) {
-            (Arrival::Blocked(_, reason), _)
+        match (&self.join_result, self.task.as_deref().map(|task| &task.outcome)) {
+            (JoinResult::Blocked(_, reason), _)
             | (
                 _,
                 Some(
@@ -165,9 +174,12 @@ impl Step {
                     | Outcome::Parked { on: reason },
                 ),
             ) => Some(reason.clone()),
-            (_, Some(Outcome::Elsewhere)) => Some(ELSEWHERE.into()),
+            (_, Some(Outcome::Elsewhere)) => Some(SENT_ELSEWHERE.into()),
             (_, Some(Outcome::Unclaimed)) => Some("the tool returned no row for it".into()),
-            _ => self.failure().map(Failure::reason).or(self.held_back().map(str::to_owned)),
+            _ => self
+                .failure()
+                .map(RecordFailure::reason)
+                .or(self.held_back_reason().map(str::to_owned)),
         }
     }
 }
@@ -205,7 +217,7 @@ impl Disposition {
             Self::Unprocessed => "unprocessed",
             Self::Passthrough => "passthrough",
             Self::Filtered => "filtered",
-            Self::SentElsewhere => ELSEWHERE,
+            Self::SentElsewhere => SENT_ELSEWHERE,
             Self::Deferred => "deferred",
             Self::Pending => "pending",
         }

@@ -6,7 +6,7 @@ use super::Disposition;
 
 /// Every incoming record is in exactly one count.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
-pub(crate) struct Tally {
+pub(crate) struct DispositionCounts {
     pub(crate) success: u64,
     pub(crate) failed: u64,
     pub(crate) exhausted: u64,
@@ -18,7 +18,7 @@ pub(crate) struct Tally {
     pub(crate) pending: u64,
 }
 
-impl Tally {
+impl DispositionCounts {
     pub(crate) fn add(&mut self, disposition: Disposition) {
         *match disposition {
             Disposition::Success => &mut self.success,

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use uuid::Uuid;
 
-use super::{Data, DifferingFields, Outdated, RowId};
+use super::{DifferingFields, LazyJson, OutdatedReason, RowId};
 use crate::digest::Digest;
 use crate::watch::WatchedFile;
 
@@ -12,12 +12,12 @@ use crate::watch::WatchedFile;
 pub(crate) type InvocationId = i64;
 
 /// The start of the warning on a review's task that no person decided. It is stored.
-pub(crate) const AUTO_APPROVED: &str = "auto-approved by";
+pub(crate) const AUTO_APPROVED_PREFIX: &str = "auto-approved by";
 
 /// What a task counts for besides its data.
-const FIXED_BYTES: usize = 400;
+const TASK_OVERHEAD_BYTES: usize = 400;
 
-const KEPT_WARNING: &str = "the earlier result is kept until a new one succeeds";
+const KEPT_RESULT_WARNING: &str = "the earlier result is kept until a new one succeeds";
 
 #[derive(Clone, Debug)]
 pub(crate) struct Task {
@@ -28,40 +28,44 @@ pub(crate) struct Task {
     /// The part of the record that the action saw. While it holds, the outcome does.
     pub(crate) observed: Digest,
     pub(crate) outcome: Outcome,
-    pub(crate) notes: Notes,
+    pub(crate) notes: TaskNotes,
     /// The model calls behind the outcome, in order.
     pub(crate) calls: Vec<CallId>,
-    pub(crate) outdated: Option<Outdated>,
+    pub(crate) outdated: Option<OutdatedReason>,
     /// The invocation that asked for new answers, which the task has yet to get.
     pub(crate) redo: Option<InvocationId>,
 }
 
 impl Task {
     /// What the actions below are given.
-    pub(crate) fn result(&self) -> &Outcome {
-        self.notes.kept.as_deref().unwrap_or(&self.outcome)
+    pub(crate) fn effective_outcome(&self) -> &Outcome {
+        self.notes.kept_outcome.as_deref().unwrap_or(&self.outcome)
     }
 
     /// About how much memory it takes, for the bounds on pages and windows.
     pub(crate) fn bytes(&self) -> usize {
-        let Notes { shown, failed_verdict, kept, .. } = &self.notes;
+        let TaskNotes { review_fields: shown, failed_verdict, kept_outcome: kept, .. } =
+            &self.notes;
         let noted: usize = shown.iter().chain(failed_verdict).map(|data| data.text().len()).sum();
-        FIXED_BYTES + self.outcome.bytes() + kept.as_deref().map_or(0, Outcome::bytes) + noted
+        TASK_OVERHEAD_BYTES
+            + self.outcome.bytes()
+            + kept.as_deref().map_or(0, Outcome::bytes)
+            + noted
     }
 
     /// Whether a run may take the outcome for an action that sees what `observed` covers.
-    pub(crate) fn answers(&self, definition: Digest, observed: Digest) -> bool {
-        self.is_settled() && self.definition == definition && self.observed == observed
+    pub(crate) fn is_reusable_for(&self, definition: Digest, observed: Digest) -> bool {
+        self.is_up_to_date() && self.definition == definition && self.observed == observed
     }
 
     /// Whether it is neither outdated nor to be redone.
-    pub(crate) fn is_settled(&self) -> bool {
+    pub(crate) fn is_up_to_date(&self) -> bool {
         self.outdated.is_none() && self.redo.is_none()
     }
 
     /// Carries over what must outlast `earlier`, which this task replaces. A task that has failed
     /// or is parked keeps the result that it was meant to renew, if that is still `acceptable`.
-    pub(crate) fn replace(&mut self, earlier: &Self, acceptable: bool) {
+    pub(crate) fn carry_over_from(&mut self, earlier: &Self, acceptable: bool) {
         match self.outcome {
             Outcome::Parked { .. } => self.redo = earlier.redo,
             Outcome::Failed(_) => {}
@@ -72,11 +76,11 @@ impl Task {
             && earlier.observed == self.observed
             && self.observed != Digest::default();
         let has_result = matches!(
-            earlier.result(),
+            earlier.effective_outcome(),
             Outcome::Done(_) | Outcome::Skipped { .. } | Outcome::Consumed | Outcome::Unclaimed
         );
         if is_same_work && has_result && acceptable {
-            self.notes.keep(earlier.result());
+            self.notes.keep_outcome(earlier.effective_outcome());
         }
     }
 }
@@ -85,7 +89,7 @@ impl Task {
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Outcome {
     /// Never empty. With several outputs, the record splits.
-    Done(Vec<Output>),
+    Done(Vec<TaskOutput>),
     /// The record goes on, with a null namespace.
     Skipped {
         reason: String,
@@ -106,7 +110,7 @@ pub(crate) enum Outcome {
     },
     /// The record lies past `record_limit` or `file_limit`.
     OverLimit,
-    Failed(Failure),
+    Failed(RecordFailure),
     /// The answer will come from outside this process. The task starts over on the next run, and
     /// gets as far as the answers that are stored by then.
     Parked {
@@ -117,17 +121,18 @@ pub(crate) enum Outcome {
 impl Outcome {
     fn bytes(&self) -> usize {
         match self {
-            Self::Done(outputs) => {
-                outputs.iter().map(|output| size_of::<Output>() + output.data.text().len()).sum()
-            }
-            Self::Failed(Failure { cause, detail, .. }) => {
+            Self::Done(outputs) => outputs
+                .iter()
+                .map(|output| size_of::<TaskOutput>() + output.data.text().len())
+                .sum(),
+            Self::Failed(RecordFailure { cause, detail, .. }) => {
                 cause.len() + detail.as_ref().map_or(0, String::len)
             }
             _ => 0,
         }
     }
 
-    pub(crate) fn failure(&self) -> Option<&Failure> {
+    pub(crate) fn failure(&self) -> Option<&RecordFailure> {
         match self {
             Self::Failed(failure) => Some(failure),
             _ => None,
@@ -136,8 +141,8 @@ impl Outcome {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Output {
-    pub(crate) data: Data,
+pub(crate) struct TaskOutput {
+    pub(crate) data: LazyJson,
     /// Its place among the rows that a file tool returned.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub(crate) rank: Option<u64>,
@@ -146,44 +151,47 @@ pub(crate) struct Output {
     pub(crate) sources: Vec<Uuid>,
     /// It stands for the whole file. It is kept with the file's first record, under an id of its own.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub(crate) aggregate: bool,
+    #[serde(rename = "aggregate")]
+    pub(crate) is_aggregate: bool,
     /// The tool named its inputs as a list, so it stands for a group, even one of a single record.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
-    pub(crate) group: bool,
+    #[serde(rename = "group")]
+    pub(crate) is_group: bool,
     /// The earlier fields on which the records that it was made from differ.
     #[serde(default, skip_serializing_if = "DifferingFields::is_empty")]
-    pub(crate) differing: DifferingFields,
+    #[serde(rename = "differing")]
+    pub(crate) differing_fields: DifferingFields,
 }
 
-impl Output {
+impl TaskOutput {
     /// Whether a file tool made it from a whole file or from a group, and not from one record.
     pub(crate) fn is_combined(&self) -> bool {
-        self.aggregate || self.group || !self.sources.is_empty()
+        self.is_aggregate || self.is_group || !self.sources.is_empty()
     }
 }
 
-impl From<Data> for Output {
-    fn from(data: Data) -> Self {
+impl From<LazyJson> for TaskOutput {
+    fn from(data: LazyJson) -> Self {
         Self {
             data,
             rank: None,
             sources: Vec::new(),
-            aggregate: false,
-            group: false,
-            differing: DifferingFields::default(),
+            is_aggregate: false,
+            is_group: false,
+            differing_fields: DifferingFields::default(),
         }
     }
 }
 
-impl From<Value> for Output {
+impl From<Value> for TaskOutput {
     fn from(value: Value) -> Self {
-        Data::from(value).into()
+        LazyJson::from(value).into()
     }
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub(crate) struct Failure {
+pub(crate) struct RecordFailure {
     /// Short, and alike for records that fail alike: the summary groups by it.
     pub(crate) cause: String,
     /// What is particular to this record.
@@ -212,7 +220,7 @@ pub(crate) struct Leniency {
     pub(crate) failed_rules: bool,
 }
 
-impl Failure {
+impl RecordFailure {
     pub(crate) fn new(cause: impl Into<String>) -> Self {
         Self { cause: cause.into(), ..Self::default() }
     }
@@ -226,7 +234,7 @@ impl Failure {
     }
 
     /// Marks it as a failure that holds only while the action's settings are these.
-    pub(crate) fn under(self, leniency: Leniency) -> Self {
+    pub(crate) fn with_leniency(self, leniency: Leniency) -> Self {
         Self { leniency: Some(leniency), ..self }
     }
 
@@ -241,26 +249,29 @@ impl Failure {
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
-pub(crate) struct Notes {
+pub(crate) struct TaskNotes {
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) origin: Option<Origin>,
+    pub(crate) origin: Option<ModelOrigin>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) reprompt: Option<Recovery>,
+    pub(crate) reprompt: Option<RepromptSummary>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) warnings: Vec<String>,
     /// What `dispatch_task` calls returned, kept while the task is parked: a function may answer
     /// differently each time, and the task must ask the same question when it starts over.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub(crate) dispatched: Vec<Value>,
+    #[serde(rename = "dispatched")]
+    pub(crate) dispatch_results: Vec<Value>,
     /// The cases that it took from its action's `judge_budget`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub(crate) judged: Vec<Digest>,
+    #[serde(rename = "judged")]
+    pub(crate) judged_cases: Vec<Digest>,
     /// The fields that a reviewer is shown.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) shown: Option<Data>,
+    #[serde(rename = "shown")]
+    pub(crate) review_fields: Option<LazyJson>,
     /// For a record that its rules failed: the verdict, as the only field of an output.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) failed_verdict: Option<Data>,
+    pub(crate) failed_verdict: Option<LazyJson>,
     /// Whether the model was sent the observed fields beside its prompt. The definition leaves this
     /// out, as version 1 always sent them. `None` for its tasks, and where no model was asked.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -268,29 +279,31 @@ pub(crate) struct Notes {
     /// Why the combined rows that a file tool made from this record do not go on. They are stored
     /// all the same, so that giving up a failed record releases them without another call.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) held_back: Option<String>,
+    #[serde(rename = "held_back")]
+    pub(crate) held_back_reason: Option<String>,
     /// The files that an agent read.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub(crate) files_read: Vec<WatchedFile>,
     /// The earlier outcome, for as long as the attempt to renew it has failed or is parked.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub(crate) kept: Option<Box<Outcome>>,
+    #[serde(rename = "kept")]
+    pub(crate) kept_outcome: Option<Box<Outcome>>,
 }
 
-impl Notes {
-    pub(super) fn keep(&mut self, result: &Outcome) {
-        self.kept = Some(Box::new(result.clone()));
-        self.warnings.push(KEPT_WARNING.into());
+impl TaskNotes {
+    pub(super) fn keep_outcome(&mut self, result: &Outcome) {
+        self.kept_outcome = Some(Box::new(result.clone()));
+        self.warnings.push(KEPT_RESULT_WARNING.into());
     }
 
     pub(crate) fn is_auto_approved(&self) -> bool {
-        self.warnings.iter().any(|warning| warning.starts_with(AUTO_APPROVED))
+        self.warnings.iter().any(|warning| warning.starts_with(AUTO_APPROVED_PREFIX))
     }
 }
 
 /// The model that answered.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Origin {
+pub(crate) struct ModelOrigin {
     pub(crate) model: String,
     pub(crate) provider: String,
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -299,7 +312,7 @@ pub(crate) struct Origin {
 
 /// A reply that had to be asked for again.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Recovery {
+pub(crate) struct RepromptSummary {
     pub(crate) attempts: u32,
     pub(crate) passed: bool,
 }

@@ -5,19 +5,19 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::outdating::{Asker, Surroundings, changes};
+use super::outdating::{OutdatedCheckMode, RunEnvironment, outdated_actions};
 use super::{upstream, watching};
-use crate::actions::overruled;
-use crate::compile::{self, Options};
+use crate::actions::redo_reason;
+use crate::compile::{self, CompileOptions};
 use crate::config::Project;
-use crate::plan::{Action, Plan, Work};
-use crate::record::{Graph, Input, Node, Outdated, Task};
-use crate::store::{Store, TaskCheck};
-use crate::watch::{Check, Owner, ProjectFiles};
+use crate::plan::{Action, ActionWork, Plan};
+use crate::record::{ActionInput, ActionNode, OutdatedReason, Task, WorkflowGraph};
+use crate::store::{OutdatedCheck, Store};
+use crate::watch::{ProjectFiles, WatchOwner, WatchStatus};
 
-pub(crate) struct Comparison {
+pub(crate) struct WorkflowComparison {
     /// The stored graph, with today's definitions.
-    pub(crate) graph: Graph,
+    pub(crate) graph: WorkflowGraph,
     /// `None` if the workflow does not pass its checks, so that edits cannot be seen.
     pub(crate) plan: Option<Arc<Plan>>,
     /// The actions whose results come from a server that a variable named, which is not set here.
@@ -26,33 +26,37 @@ pub(crate) struct Comparison {
 
 /// Makes `store` show as outdated whatever an edit or the environment has outdated since the last
 /// run. It writes nothing.
-pub(crate) fn compare(store: &mut Store, project: &Project, workflow: &str) -> Result<Comparison> {
-    let mut graph: Graph = store.get()?;
-    let surroundings: Surroundings = store.get()?;
-    let options = Options { user_code: surroundings.user_code.clone(), check_keys: false };
+pub(crate) fn compare_with_workflow(
+    store: &mut Store,
+    project: &Project,
+    workflow: &str,
+) -> Result<WorkflowComparison> {
+    let mut graph: WorkflowGraph = store.load_setting()?;
+    let surroundings: RunEnvironment = store.load_setting()?;
+    let options = CompileOptions { user_code: surroundings.user_code.clone(), check_keys: false };
     let Some(plan) = compile::compile(project, workflow, &options).plan else {
-        return Ok(Comparison { graph, plan: None, from_unnamed_server: Vec::new() });
+        return Ok(WorkflowComparison { graph, plan: None, from_unnamed_server: Vec::new() });
     };
     let plan = Arc::new(plan);
-    let mut outdated: Vec<_> = changes(&plan, store, Asker::Reader)?;
+    let mut outdated: Vec<_> = outdated_actions(&plan, store, OutdatedCheckMode::Reader)?;
     let from_unnamed_server = surroundings
-        .with_other_server(&plan)
+        .actions_with_changed_server(&plan)
         .filter(|action| outdated.iter().all(|(other, _)| other.id != action.id))
         .map(|action| action.name.clone())
         .collect();
 
-    let files = ProjectFiles::of(&plan);
+    let files = ProjectFiles::from_plan(&plan);
     let mut changed = BTreeSet::new();
     for node in &mut graph.nodes {
         let Some(action) = plan.actions.iter().find(|action| action.name == node.name) else {
-            store.assume_outdated(&node.name, Outdated::Edited);
+            store.assume_outdated(&node.name, OutdatedReason::Edited);
             continue;
         };
         let stored_definition = node.definition;
-        update(Arc::make_mut(node), action);
-        let owner = Owner { action: node.name.clone(), definition: node.definition };
-        if let Check::Changed(_) = watching::check(store, &files, &owner)? {
-            outdated.push((action, Outdated::Files));
+        update_node(Arc::make_mut(node), action);
+        let owner = WatchOwner { action: node.name.clone(), definition: node.definition };
+        if let WatchStatus::Changed(_) = watching::check_watched_files(store, &files, &owner)? {
+            outdated.push((action, OutdatedReason::Files));
         }
         if node.definition != stored_definition {
             changed.insert(action.id);
@@ -63,13 +67,13 @@ pub(crate) fn compare(store: &mut Store, project: &Project, workflow: &str) -> R
         store.assume_outdated(&action.name, reason);
     }
     outdate_state_readers(store, &plan, changed);
-    store.check_tasks(task_check(plan.clone(), &graph, project));
-    Ok(Comparison { graph, plan: Some(plan), from_unnamed_server })
+    store.set_outdated_check(build_task_check(plan.clone(), &graph, project));
+    Ok(WorkflowComparison { graph, plan: Some(plan), from_unnamed_server })
 }
 
-fn update(node: &mut Node, action: &Action) {
+fn update_node(node: &mut ActionNode, action: &Action) {
     // A sandbox run stores the definition that it made, beside the one that it made it from.
-    if node.written_definition != Some(action.definition) {
+    if node.original_definition != Some(action.definition) {
         node.definition = action.definition;
     }
     node.sends_context = action.scope.sends_context;
@@ -87,7 +91,7 @@ fn outdate_state_readers(store: &mut Store, plan: &Plan, mut changed: BTreeSet<u
         if changed.contains(&action.id) {
             for reader in plan.state_readers_after(action) {
                 changed.insert(reader.id);
-                store.assume_outdated(&reader.name, Outdated::SharedData);
+                store.assume_outdated(&reader.name, OutdatedReason::SharedData);
             }
         }
     }
@@ -95,20 +99,24 @@ fn outdate_state_readers(store: &mut Store, plan: &Plan, mut changed: BTreeSet<u
 
 /// Tests each stored task against what no definition covers, such as `on_exhausted` and the
 /// results of the workflows that this one reads.
-fn task_check(plan: Arc<Plan>, graph: &Graph, project: &Project) -> TaskCheck {
+fn build_task_check(plan: Arc<Plan>, graph: &WorkflowGraph, project: &Project) -> OutdatedCheck {
     let position =
-        |node: &Arc<Node>| plan.actions.iter().position(|action| action.name == node.name);
+        |node: &Arc<ActionNode>| plan.actions.iter().position(|action| action.name == node.name);
     let actions: Vec<_> = graph.nodes.iter().map(position).collect();
     let reads_source = plan.actions.iter().any(|action| !action.required_verdicts.is_empty());
-    let is_sandbox = graph.nodes.iter().any(|node| node.written_definition.is_some());
-    let upstream =
-        if is_sandbox { Default::default() } else { upstream::Results::read(&plan, project) };
-    let outdated = move |node: &Node, input: &Input, task: &Task| {
-        let action = &plan.actions[actions[node.id]?];
-        if matches!(action.work, Work::Upstream) && upstream.has_changed(&action.name, input) {
-            return Some(Outdated::Input);
-        }
-        overruled(&plan, action, input, task)
+    let is_sandbox = graph.nodes.iter().any(|node| node.original_definition.is_some());
+    let upstream = if is_sandbox {
+        Default::default()
+    } else {
+        upstream::UpstreamDigests::load(&plan, project)
     };
-    TaskCheck { outdated: Box::new(outdated), reads_source }
+    let outdated = move |node: &ActionNode, input: &ActionInput, task: &Task| {
+        let action = &plan.actions[actions[node.id]?];
+        if matches!(action.work, ActionWork::Upstream) && upstream.has_changed(&action.name, input)
+        {
+            return Some(OutdatedReason::Input);
+        }
+        redo_reason(&plan, action, input, task)
+    };
+    OutdatedCheck { test: Box::new(outdated), reads_source }
 }

@@ -6,16 +6,16 @@ use anyhow::{Result, bail};
 use serde_json::Value;
 
 use crate::error::UserError;
-use crate::plan::dropped::{has_same_letters, is_near_miss, path_below};
-use crate::plan::{Action, Plan, Reference};
-use crate::record::Graph;
+use crate::plan::dropped::{has_same_letters, is_likely_misspelling, path_below};
+use crate::plan::{Action, FieldRef, Plan};
+use crate::record::WorkflowGraph;
 use crate::store::Store;
 
 /// One dropped path below `source`, and what the rows of the current file hold of it.
-struct Search<'a> {
+struct DroppedFieldSearch<'a> {
     action: &'a Action,
     /// The reference as it is written.
-    written: String,
+    reference: String,
     path: Vec<String>,
     /// False for a reference that lacks `source`, and so matches nothing.
     is_resolved: bool,
@@ -23,32 +23,32 @@ struct Search<'a> {
     /// The first near miss in the file.
     near_miss: Option<String>,
     /// The fields that are known to be no near miss, or to be only a typo away.
-    compared: BTreeSet<String>,
+    compared_fields: BTreeSet<String>,
 }
 
 pub(super) fn check(plan: &Plan, store: &Store) -> Result<()> {
-    let mut searches = searches(plan);
+    let mut searches = build_searches(plan);
     if searches.is_empty() {
         return Ok(());
     }
     let mut file = String::new();
-    for family in store.families(&Graph::default())? {
+    for family in store.row_trees(&WorkflowGraph::default())? {
         let row = family?.row;
         if *row.file != *file {
             for search in &mut searches {
-                search.finish(&file)?;
+                search.finish_file(&file)?;
             }
             file = row.file.to_string();
         }
         for search in &mut searches {
-            search.row(row.data.value(), &file)?;
+            search.check_row(row.data.value(), &file)?;
         }
     }
-    searches.iter_mut().try_for_each(|search| search.finish(&file))
+    searches.iter_mut().try_for_each(|search| search.finish_file(&file))
 }
 
 /// Actions that drop the same path and read the same input fields share a search.
-fn searches(plan: &Plan) -> Vec<Search<'_>> {
+fn build_searches(plan: &Plan) -> Vec<DroppedFieldSearch<'_>> {
     let mut searches = Vec::new();
     let mut seen = BTreeSet::new();
     for action in &plan.actions {
@@ -57,7 +57,7 @@ fn searches(plan: &Plan) -> Vec<Search<'_>> {
             source_paths(&scope.observe).chain(source_paths(&scope.passthrough)).collect();
         let dropped: Vec<_> = source_paths(&scope.drop).filter(|path| !path.is_empty()).collect();
         let mut paths: Vec<_> = dropped.iter().map(|path| (path.to_vec(), true)).collect();
-        for Reference { namespace, path, .. } in &scope.unresolved_drops {
+        for FieldRef { namespace, path, .. } in &scope.unresolved_drops {
             paths.push(([std::slice::from_ref(namespace), path].concat(), false));
         }
         for (path, is_resolved) in paths {
@@ -65,31 +65,31 @@ fn searches(plan: &Plan) -> Vec<Search<'_>> {
                 continue;
             }
             let namespace = if is_resolved { "source." } else { "" };
-            searches.push(Search {
+            searches.push(DroppedFieldSearch {
                 action,
-                written: format!("{namespace}{}", path.join(".")),
+                reference: format!("{namespace}{}", path.join(".")),
                 path,
                 is_resolved,
                 is_found: false,
                 near_miss: None,
-                compared: BTreeSet::new(),
+                compared_fields: BTreeSet::new(),
             });
         }
     }
     searches
 }
 
-fn source_paths(references: &[Reference]) -> impl Iterator<Item = &[String]> {
+fn source_paths(references: &[FieldRef]) -> impl Iterator<Item = &[String]> {
     let of_source = references.iter().filter(|reference| reference.namespace == "source");
     of_source.map(|reference| &reference.path[..])
 }
 
-impl Search<'_> {
-    fn row(&mut self, row: &Value, file: &str) -> Result<()> {
+impl DroppedFieldSearch<'_> {
+    fn check_row(&mut self, row: &Value, file: &str) -> Result<()> {
         let path = self.path.clone();
         self.walk(row, "", &path, file)?;
         if self.is_found && !self.is_resolved {
-            bail!(self.refusal(&path.join("."), file));
+            bail!(self.error_message(&path.join("."), file));
         }
         Ok(())
     }
@@ -114,18 +114,18 @@ impl Search<'_> {
                     }
                 }
                 for key in fields.keys().filter(|_| !is_here) {
-                    self.compare(key, above, path, file)?;
+                    self.check_near_miss(key, above, path, file)?;
                 }
                 if !is_here && self.is_resolved && !self.is_found && self.near_miss.is_none() {
                     self.near_miss = self.find_deeper(value, above, path);
                 }
             }
-            Value::String(text) if self.is_resolved && holds_as_json(text, path) => {
+            Value::String(text) if self.is_resolved && contains_json_key(text, path) => {
                 let field = above.trim_end_matches('.');
                 if self.is_exposed(field) {
                     bail!(
                         UserError::invalid(format!("`{}` drops `{}`, but in {file} `source.{field}` is text, in which `drop` \
-                 cannot remove a field", self.action.name, self.written)).with_hint(format!("drop all of `source.{field}`, or stage the rows as JSON with an object there")));
+                 cannot remove a field", self.action.name, self.reference)).with_hint(format!("drop all of `source.{field}`, or stage the rows as JSON with an object there")));
                 }
             }
             _ => {}
@@ -148,7 +148,7 @@ impl Search<'_> {
                 if !is_match {
                     return self.find_deeper(inner, &format!("{field}."), path);
                 }
-                (self.is_exposed(&field) && !self.is_named(&field)).then_some(field)
+                (self.is_exposed(&field) && !self.is_read_by_name(&field)).then_some(field)
             }),
             _ => None,
         }
@@ -156,9 +156,15 @@ impl Search<'_> {
 
     /// Another spelling of the same letters is refused at once. A typo counts only if no row of the
     /// file has the dropped field.
-    fn compare(&mut self, key: &str, above: &str, path: &[String], file: &str) -> Result<()> {
+    fn check_near_miss(
+        &mut self,
+        key: &str,
+        above: &str,
+        path: &[String],
+        file: &str,
+    ) -> Result<()> {
         let field = format!("{above}{key}");
-        if !self.is_resolved || self.compared.contains(&field) {
+        if !self.is_resolved || self.compared_fields.contains(&field) {
             return Ok(());
         }
         // A key with dots in it is compared whole, and at the first part that differs.
@@ -169,46 +175,47 @@ impl Search<'_> {
         let whole = path.join(".");
         let is_respelt = whole.split(',').any(|listed| has_same_letters(listed, key))
             || differing.is_some_and(|(part, step)| has_same_letters(step, part));
-        let is_near = is_respelt || differing.is_some_and(|(part, step)| is_near_miss(step, part));
-        if is_near && self.is_exposed(&field) && !self.is_named(&field) {
+        let is_near =
+            is_respelt || differing.is_some_and(|(part, step)| is_likely_misspelling(step, part));
+        if is_near && self.is_exposed(&field) && !self.is_read_by_name(&field) {
             if is_respelt {
-                bail!(self.refusal(&field, file));
+                bail!(self.error_message(&field, file));
             }
             self.near_miss.get_or_insert_with(|| field.clone());
         }
-        self.compared.insert(field);
+        self.compared_fields.insert(field);
         Ok(())
     }
 
     /// The paths below `source` that the action observes or passes through.
-    fn read(&self) -> impl Iterator<Item = &[String]> {
+    fn read_paths(&self) -> impl Iterator<Item = &[String]> {
         let scope = &self.action.scope;
         source_paths(&scope.observe).chain(source_paths(&scope.passthrough))
     }
 
     fn is_exposed(&self, field: &str) -> bool {
-        self.read().any(|path| path_below(field, path).is_some())
-            && !self.action.scope.drops("source", &[field.to_owned()])
+        self.read_paths().any(|path| path_below(field, path).is_some())
+            && !self.action.scope.is_dropped("source", &[field.to_owned()])
     }
 
     /// A field that the action asks for by name is meant to be seen.
-    fn is_named(&self, field: &str) -> bool {
-        self.read().any(|path| path.join(".") == field)
+    fn is_read_by_name(&self, field: &str) -> bool {
+        self.read_paths().any(|path| path.join(".") == field)
     }
 
-    fn finish(&mut self, file: &str) -> Result<()> {
+    fn finish_file(&mut self, file: &str) -> Result<()> {
         if let Some(field) = self.near_miss.take().filter(|_| !self.is_found) {
-            bail!(self.refusal(&field, file));
+            bail!(self.error_message(&field, file));
         }
         self.is_found = false;
-        self.compared.clear();
+        self.compared_fields.clear();
         Ok(())
     }
 
-    fn refusal(&self, field: &str, file: &str) -> String {
+    fn error_message(&self, field: &str, file: &str) -> String {
         let problem = format!(
             "`{}` drops `{}`, which does not match the field `source.{field}` in {file}",
-            self.action.name, self.written
+            self.action.name, self.reference
         );
         let otherwise =
             if self.is_resolved { ", or under `observe` if it may be sent" } else { " instead" };
@@ -217,7 +224,7 @@ impl Search<'_> {
 }
 
 /// Whether a text cell holds JSON with a key that `path` starts with.
-fn holds_as_json(text: &str, path: &[String]) -> bool {
+fn contains_json_key(text: &str, path: &[String]) -> bool {
     text.trim_start().starts_with(['{', '['])
         && path.first().is_some_and(|step| text.to_lowercase().contains(&step.to_lowercase()))
 }

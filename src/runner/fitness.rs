@@ -2,40 +2,44 @@
 
 use anyhow::{Result, bail};
 
-use crate::actions::choose;
-use crate::diagnostic::suggest;
+use crate::actions::choose_seed;
+use crate::diagnostic::unknown_name_hint;
 use crate::error::UserError;
 use crate::field_path::exists;
-use crate::plan::{Action, Plan, Reference, Work};
-use crate::record::Graph;
+use crate::plan::{Action, ActionWork, FieldRef, Plan};
+use crate::record::WorkflowGraph;
 use crate::store::Store;
 
-pub(super) fn check(plan: &Plan, graph: &Graph, store: &Store) -> Result<()> {
+pub(super) fn check(plan: &Plan, graph: &WorkflowGraph, store: &Store) -> Result<()> {
     super::dropped_columns::check(plan, store)?;
     super::guard_columns::check(plan, store)?;
     // Behind a guard or a router, a field may be one that only some rows are meant to have.
-    let turns = |action: &&Action| action.guard.is_some() || matches!(action.work, Work::Route(_));
+    let turns =
+        |action: &&Action| action.guard.is_some() || matches!(action.work, ActionWork::Route(_));
     let guarded = graph.with_descendants(plan.actions.iter().filter(turns).map(|action| action.id));
-    let mut unseen: Vec<(&Action, &Reference)> = Vec::new();
+    let mut unseen: Vec<(&Action, &FieldRef)> = Vec::new();
     for action in plan.actions.iter().filter(|action| !guarded[action.id]) {
         let needed = action.scope.observe.iter().filter(|reference| {
             reference.namespace == "source"
                 && !reference.path.is_empty()
                 && reference.default.is_none()
-                && !action.scope.drops("source", &reference.path)
+                && !action.scope.is_dropped("source", &reference.path)
         });
         unseen.extend(needed.map(|reference| (action, reference)));
     }
-    let seeds: Vec<_> = plan.actions.iter().flat_map(|action| &action.scope.chosen_seeds).collect();
+    let seeds: Vec<_> =
+        plan.actions.iter().flat_map(|action| &action.scope.per_record_seeds).collect();
 
     let mut first = None;
-    for family in store.families(&Graph::default())? {
+    for family in store.row_trees(&WorkflowGraph::default())? {
         if unseen.is_empty() && seeds.is_empty() {
             break;
         }
         let row = family?.row;
         unseen.retain(|(_, reference)| !exists(row.data.value(), &reference.path));
-        if let Some(failure) = seeds.iter().find_map(|seed| choose(seed, row.data.value()).err()) {
+        if let Some(failure) =
+            seeds.iter().find_map(|seed| choose_seed(seed, row.data.value()).err())
+        {
             let (reason, hint) = (failure.reason(), failure.hint.unwrap_or_default());
             bail!(
                 UserError::invalid(format!("{}, record {}: {reason}", row.file, row.guid))
@@ -53,7 +57,7 @@ pub(super) fn check(plan: &Plan, graph: &Graph, store: &Store) -> Result<()> {
             "`{}` observes `source.{field}`, which no input row has",
             action.name
         ))
-        .with_hint(suggest(&field, columns.clone(), &otherwise))
+        .with_hint(unknown_name_hint(&field, columns.clone(), &otherwise))
         .to_string()
     });
     bail!("{}", problems.collect::<Vec<_>>().join("\n\nerror: "))

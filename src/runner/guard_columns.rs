@@ -6,12 +6,12 @@ use anyhow::{Result, bail};
 use indexmap::IndexMap;
 use serde_json::Value;
 
-use crate::diagnostic::suggest;
+use crate::diagnostic::unknown_name_hint;
 use crate::error::UserError;
 use crate::expr::Expr;
-use crate::field_path::dig;
-use crate::plan::{Action, Condition, Plan, Work};
-use crate::record::Graph;
+use crate::field_path::value_at;
+use crate::plan::{Action, ActionWork, GuardCondition, Plan};
+use crate::record::WorkflowGraph;
 use crate::store::Store;
 
 pub(super) fn check(plan: &Plan, store: &Store) -> Result<()> {
@@ -24,7 +24,7 @@ pub(super) fn check(plan: &Plan, store: &Store) -> Result<()> {
         }
     }
     let mut first = None;
-    for family in store.families(&Graph::default())? {
+    for family in store.row_trees(&WorkflowGraph::default())? {
         if unseen.is_empty() {
             return Ok(());
         }
@@ -37,7 +37,7 @@ pub(super) fn check(plan: &Plan, store: &Store) -> Result<()> {
     let problems = unseen.iter().map(|(path, action)| {
         let column = path.join(".");
         let otherwise = match action.work {
-            Work::Route(_) => "add it to the input".to_owned(),
+            ActionWork::Route(_) => "add it to the input".to_owned(),
             _ => format!(
                 "add it to the input, or allow for its absence with `source.{column} IS NULL` or \
                  `IS NOT NULL` in the same condition"
@@ -47,18 +47,18 @@ pub(super) fn check(plan: &Plan, store: &Store) -> Result<()> {
             "`{}` tests `source.{column}`, which no input row has",
             action.name
         ))
-        .with_hint(suggest(&column, columns.clone(), &otherwise))
+        .with_hint(unknown_name_hint(&column, columns.clone(), &otherwise))
         .to_string()
     });
     bail!("{}", problems.collect::<Vec<_>>().join("\n\nerror: "))
 }
 
 fn check_state_keys(plan: &Plan) -> Result<()> {
-    let may_gain_keys = plan.is_stepped || plan.actions.iter().any(|action| action.once);
+    let may_gain_keys = plan.is_stepped || plan.actions.iter().any(|action| action.is_run_level);
     if may_gain_keys || plan.actions.iter().any(|action| action.name == "state") {
         return Ok(());
     }
-    let state = Value::from(plan.state.clone());
+    let state = Value::from(plan.initial_state.clone());
     for action in &plan.actions {
         let mut paths = condition_paths(action).into_iter();
         let Some(path) = paths.find(|path| path[0] == "state" && !has_column(&state, &path[1..]))
@@ -72,9 +72,9 @@ fn check_state_keys(plan: &Plan) -> Result<()> {
                 "`{}` tests `state.{key}`, which the state does not have",
                 action.name
             ))
-            .with_hint(suggest(
+            .with_hint(unknown_name_hint(
                 &key,
-                plan.state.keys().map(String::as_str),
+                plan.initial_state.keys().map(String::as_str),
                 otherwise
             ))
         );
@@ -85,31 +85,31 @@ fn check_state_keys(plan: &Plan) -> Result<()> {
 /// The paths that the action's guard and `until` compare.
 fn condition_paths(action: &Action) -> Vec<&[String]> {
     let guard = action.guard.as_ref().and_then(|guard| match &guard.condition {
-        Condition::Expr(condition) => Some(condition),
-        Condition::Function { .. } => None,
+        GuardCondition::Expr(condition) => Some(condition),
+        GuardCondition::Function { .. } => None,
     });
-    guard.into_iter().chain(&action.until).flat_map(compared).collect()
+    guard.into_iter().chain(&action.until).flat_map(required_paths).collect()
 }
 
 fn tested_paths(action: &Action) -> Vec<&[String]> {
     let mut paths = condition_paths(action);
-    if let Work::Route(route) = &action.work {
-        paths.push(&route.on);
+    if let ActionWork::Route(route) = &action.work {
+        paths.push(&route.field_path);
     }
     paths
 }
 
 /// The paths that a condition reads, less those whose absence it allows for with `IS NULL`.
-fn compared(condition: &Expr) -> Vec<&[String]> {
-    let probed = condition.probed();
+fn required_paths(condition: &Expr) -> Vec<&[String]> {
+    let probed = condition.null_tested_paths();
     let paths = condition.fields().into_iter().map(|field| &field.path[..]);
     paths.filter(|path| !probed.iter().any(|optional| path.starts_with(optional))).collect()
 }
 
 /// A null or a short list on the way to a field is no sign of a misspelt name.
 fn has_column(row: &Value, path: &[String]) -> bool {
-    dig(row, path).is_some()
-        || (1..path.len()).any(|steps| match dig(row, &path[..steps]) {
+    value_at(row, path).is_some()
+        || (1..path.len()).any(|steps| match value_at(row, &path[..steps]) {
             Some(Value::Null) => true,
             Some(Value::Array(items)) => {
                 path[steps].parse::<usize>().is_ok_and(|position| position >= items.len())

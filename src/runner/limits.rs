@@ -5,69 +5,78 @@ use std::collections::HashSet;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
-use super::Runner;
-use crate::engine::{Limits, Settings};
-use crate::output::Report;
+use super::WorkflowRunner;
+use crate::engine::{EngineSettings, InputLimits};
+use crate::output::RunReport;
 use crate::plan::Action;
 use crate::record::RowId;
-use crate::store::{Setting, Store};
+use crate::store::{Store, StoredSetting};
 
 /// How much of the input a run reads.
 #[derive(Clone, Copy, Serialize, Deserialize)]
-pub(crate) struct Extent {
-    pub(super) files: u64,
+pub(crate) struct InputExtent {
+    #[serde(rename = "files")]
+    pub(super) max_files: u64,
     /// Of each file.
-    pub(super) rows: u64,
+    #[serde(rename = "rows")]
+    pub(super) max_rows_per_file: u64,
 }
 
-impl Default for Extent {
+impl Default for InputExtent {
     fn default() -> Self {
-        Self { files: u64::MAX, rows: u64::MAX }
+        Self { max_files: u64::MAX, max_rows_per_file: u64::MAX }
     }
 }
 
-impl Extent {
+impl InputExtent {
     pub(crate) fn is_limited(self) -> bool {
-        self.files.min(self.rows) < u64::MAX
+        self.max_files.min(self.max_rows_per_file) < u64::MAX
     }
 }
 
-impl Setting for Extent {
+impl StoredSetting for InputExtent {
     const NAME: &str = "extent";
 }
 
 /// Whether a limit from the command line has kept every run so far from reading all the input.
 /// A file that ends exactly at the limit counts too, since nothing was read past it.
-pub(crate) fn is_trial(store: &Store) -> Result<bool> {
-    let limits: Limits = store.get()?;
-    let extent: Extent = store.get()?;
+pub(crate) fn has_only_limited_runs(store: &Store) -> Result<bool> {
+    let limits: InputLimits = store.load_setting()?;
+    let extent: InputExtent = store.load_setting()?;
     if !limits.is_set() || !extent.is_limited() {
         return Ok(false);
     }
-    let short_of_the_limit = store.first_rows(u64::MAX, extent.rows - 1)?.len() as u64;
-    Ok(short_of_the_limit < store.row_count()? || store.file_names()?.len() as u64 >= extent.files)
+    let short_of_the_limit = store.first_rows(u64::MAX, extent.max_rows_per_file - 1)?.len() as u64;
+    Ok(short_of_the_limit < store.row_count()?
+        || store.file_names()?.len() as u64 >= extent.max_files)
 }
 
-impl Runner<'_> {
+impl WorkflowRunner<'_> {
     /// The most that any action takes of the input. A limited run reads no less than the run
     /// before it did, since a row that is not read counts as removed.
-    pub(super) fn extent(&self, settings: &Settings) -> Result<Extent> {
-        let files = self.widest(|action| settings.file_limit(action));
-        let rows = self.widest(|action| settings.record_limit(action));
+    pub(super) fn input_extent(&self, settings: &EngineSettings) -> Result<InputExtent> {
+        let files = self.max_limit(|action| settings.file_limit(action));
+        let rows = self.max_limit(|action| settings.record_limit(action));
         if !settings.is_limited() || self.store.row_count()? == 0 {
-            return Ok(Extent { files, rows });
+            return Ok(InputExtent { max_files: files, max_rows_per_file: rows });
         }
-        let earlier: Extent = self.store.get()?;
-        Ok(Extent { files: files.max(earlier.files), rows: rows.max(earlier.rows) })
+        let earlier: InputExtent = self.store.load_setting()?;
+        Ok(InputExtent {
+            max_files: files.max(earlier.max_files),
+            max_rows_per_file: rows.max(earlier.max_rows_per_file),
+        })
     }
 
-    fn widest(&self, limit: impl Fn(&Action) -> Option<u64>) -> u64 {
-        let limits = self.first_actions().map(|action| limit(action).unwrap_or(u64::MAX));
+    fn max_limit(&self, limit: impl Fn(&Action) -> Option<u64>) -> u64 {
+        let limits = self.root_actions().map(|action| limit(action).unwrap_or(u64::MAX));
         limits.max().unwrap_or(u64::MAX)
     }
 
     /// The rows that a limited run works on. `None` if that is every staged row.
-    pub(super) fn trial_rows(&self, settings: &Settings) -> Result<Option<HashSet<RowId>>> {
+    pub(super) fn rows_within_limits(
+        &self,
+        settings: &EngineSettings,
+    ) -> Result<Option<HashSet<RowId>>> {
         if !settings.is_limited() {
             return Ok(None);
         }
@@ -79,27 +88,34 @@ impl Runner<'_> {
     }
 
     /// The report on the rows that a limited run works on. `None` if that is every staged row.
-    pub(super) fn trial_report(&self, settings: &Settings) -> Result<Option<Report>> {
-        let Some(rows) = self.trial_rows(settings)? else { return Ok(None) };
-        let mut report = Report::new(&self.graph);
-        for family in self.store.outline(&self.graph)? {
+    pub(super) fn report_within_limits(
+        &self,
+        settings: &EngineSettings,
+    ) -> Result<Option<RunReport>> {
+        let Some(rows) = self.rows_within_limits(settings)? else { return Ok(None) };
+        let mut report = RunReport::new(&self.graph);
+        for family in self.store.resolved_row_trees_without_source(&self.graph)? {
             let family = family?;
             if rows.contains(&family.row.id) {
-                report.add(&family);
+                report.add_row_tree(&family);
             }
         }
         Ok(Some(report))
     }
 
     /// Narrows the report on the whole store to what a limited run was asked to do.
-    pub(super) fn within_limits(&self, whole: Report, settings: &Settings) -> Result<Report> {
-        let mut report = match self.trial_report(settings)? {
-            Some(trial) => Report { unwritten_files: whole.unwritten_files, ..trial },
+    pub(super) fn narrow_report_to_limits(
+        &self,
+        whole: RunReport,
+        settings: &EngineSettings,
+    ) -> Result<RunReport> {
+        let mut report = match self.report_within_limits(settings)? {
+            Some(trial) => RunReport { unwritten_files: whole.unwritten_files, ..trial },
             None => whole,
         };
         // The limit also holds among the pieces of a split row, and a file tool may be left alone.
         if settings.is_limited() && !self.stop.is_cancelled() {
-            report.leave_out_due_results();
+            report.exclude_pending_with_results();
         }
         report.failed_inputs = self.store.failed_inputs()?;
         let names = self.store.file_names()?;

@@ -26,72 +26,74 @@ use anyhow::Result;
 use tokio::runtime::Runtime;
 use tokio_util::sync::CancellationToken;
 
-pub(crate) use self::batch::{Abandon, Courier, Snag};
-pub(crate) use self::comparison::{Comparison, compare};
-pub(crate) use self::limits::{Extent, is_trial};
-use self::listing::SavedAnswer;
+pub(crate) use self::batch::{AbandonMode, BatchError, BatchRunner};
+pub(crate) use self::comparison::{WorkflowComparison, compare_with_workflow};
+pub(crate) use self::limits::{InputExtent, has_only_limited_runs};
+use self::listing::ApiCachePolicy;
 pub(crate) use self::open_files::raise_limit as raise_open_file_limit;
-pub(crate) use self::rehearsal::rehearse;
-pub(crate) use self::rerun::{Narrowing, Redo};
-pub(crate) use self::retry::Selection;
-pub(crate) use self::terms::{Host, Terms, Wait, Workers};
-use crate::actions::{Journal, Performer, Stop};
+pub(crate) use self::rehearsal::dry_run;
+pub(crate) use self::rerun::{RedoFilter, RedoRequest};
+pub(crate) use self::retry::RetrySelection;
+pub(crate) use self::terms::{BatchWaitOptions, RemoteWorkerOptions, ReviewHost, RunOptions};
+use crate::actions::{CallCache, Executor, RunStop};
 use crate::context::ProjectContext;
-use crate::diagnostic::quoted;
-use crate::engine::{self, Settings};
-use crate::event::{Event, Events, notices_to};
-use crate::fleet::{self, Fleet, Link};
-use crate::mcp::Servers;
-use crate::output::{Publisher, Report, Status, Target};
+use crate::diagnostic::quoted_list;
+use crate::engine::{self, EngineSettings};
+use crate::event::{Event, EventSink, notices_to};
+use crate::fleet::{self, Coordinator, TemporalClient};
+use crate::mcp::McpServerPool;
+use crate::output::{ActionStatus, RecordPublisher, RunReport, TargetDir};
 use crate::plan::Plan;
-use crate::record::{Course, Graph, InvocationId, Tally};
-use crate::store::{Location, StopReason, StopWatch, Store, Upgrade, Writer};
+use crate::record::{DispositionCounts, InvocationId, RunState, WorkflowGraph};
+use crate::store::{
+    StopListener, StopReason, Store, StoreLocation, StoreUpgradeState, StoreWriter,
+};
 use crate::vendors::batch::Batch;
-use crate::vendors::{Halt, HaltKind, Keys, Transport};
+use crate::vendors::{FatalError, FatalErrorKind, KeyRequirement, Transport};
 use crate::watch::ProjectFiles;
-use crate::workers::Python;
+use crate::workers::PythonWorkers;
 
-const PASSED_OVER: &str = "an earlier run may have left finished work with Temporal; without \
+const IGNORED_REMOTE_WORK_WARNING: &str = "an earlier run may have left finished work with Temporal; without \
     --temporal, that is done again";
 
 /// A run, held by this process.
-pub(crate) struct Runner<'a> {
+pub(crate) struct WorkflowRunner<'a> {
     context: &'a ProjectContext,
     plan: &'a Plan,
-    terms: &'a Terms,
-    graph: Graph,
+    options: &'a RunOptions,
+    graph: WorkflowGraph,
     /// Dropped while the run is still held.
-    _stop_watch: StopWatch,
+    _stop_watch: StopListener,
     store: Store,
-    events: Events,
+    events: EventSink,
     interrupt: CancellationToken,
     /// Cancelled by an interrupt, and by a fault that ends the work.
     stop: CancellationToken,
-    python: Python<'a>,
-    servers: Servers,
-    link: Option<Link>,
+    python: PythonWorkers<'a>,
+    mcp_servers: McpServerPool,
+    remote_connection: Option<TemporalClient>,
     runtime: Runtime,
 }
 
-impl Drop for Runner<'_> {
+impl Drop for WorkflowRunner<'_> {
     fn drop(&mut self) {
-        self.runtime.block_on(futures::future::join(self.python.close(), self.servers.close()));
+        self.runtime.block_on(futures::future::join(self.python.close(), self.mcp_servers.close()));
         // No result rests on what is left, such as the files that exit handlers wrote.
         let _ = self.store_observations();
-        let _ = self.store.keep_written_databases(&ProjectFiles::of(self.plan));
+        let _ = self.store.snapshot_written_databases(&ProjectFiles::from_plan(self.plan));
     }
 }
 
-pub(crate) struct Finished {
-    pub(crate) report: Report,
+pub(crate) struct FinishedRun {
+    pub(crate) report: RunReport,
     /// Why a vendor stopped the run.
-    pub(crate) halt: Option<Halt>,
-    pub(crate) ending: Ending,
+    pub(crate) vendor_error: Option<FatalError>,
+    pub(crate) status: RunStatus,
 }
 
 /// How an invocation ended. The values are the exit codes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Ending {
+pub(crate) enum RunStatus {
     Done = 0,
     Failed = 1,
     FailedRecords = 3,
@@ -100,7 +102,7 @@ pub(crate) enum Ending {
     Interrupted = 130,
 }
 
-impl Ending {
+impl RunStatus {
     pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Done => "done",
@@ -113,38 +115,38 @@ impl Ending {
     }
 }
 
-impl<'a> Runner<'a> {
+impl<'a> WorkflowRunner<'a> {
     /// Cancelling `interrupt` ends the work in good order: calls in flight are finished and stored.
-    pub(crate) fn claim(
+    pub(crate) fn open(
         context: &'a ProjectContext,
         plan: &'a Plan,
-        terms: &'a Terms,
-        events: Events,
+        terms: &'a RunOptions,
+        events: EventSink,
         interrupt: CancellationToken,
     ) -> Result<Self> {
-        let location = Location::new(&plan.io_dir, &plan.name).stepped(plan.is_stepped);
-        Self::claim_at(context, &location, plan, terms, events, interrupt)
+        let location = StoreLocation::new(&plan.io_dir, &plan.name).with_stepped(plan.is_stepped);
+        Self::open_at(context, &location, plan, terms, events, interrupt)
     }
 
-    fn claim_at(
+    fn open_at(
         context: &'a ProjectContext,
-        location: &Location,
+        location: &StoreLocation,
         plan: &'a Plan,
-        terms: &'a Terms,
-        events: Events,
+        terms: &'a RunOptions,
+        events: EventSink,
         interrupt: CancellationToken,
     ) -> Result<Self> {
-        let store = Store::claim(location)?;
+        let store = Store::open_for_writing(location)?;
         // One thread is enough for thousands of calls a second, and the cheapest for each.
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let link = terms
-            .workers
+            .remote_workers
             .as_ref()
-            .map(|it| runtime.block_on(Link::connect(&it.address, context.environment())))
+            .map(|it| runtime.block_on(TemporalClient::connect(&it.address, context.environment())))
             .transpose()?;
         let stop = interrupt.child_token();
         context.node_worker().print_to(events.clone());
-        let python = Python::new(plan, context.isolation(), events.clone(), stop.clone());
+        let python = PythonWorkers::new(plan, context.isolation(), events.clone(), stop.clone());
         let _stop_watch = store.watch_for_stop({
             let interrupt = interrupt.clone();
             let stop = stop.clone();
@@ -161,106 +163,113 @@ impl<'a> Runner<'a> {
         Ok(Self {
             context,
             plan,
-            terms,
-            graph: Graph::of(plan),
+            options: terms,
+            graph: WorkflowGraph::from_plan(plan),
             _stop_watch,
             store,
             events,
             interrupt,
-            servers: Servers::new(context.location().clone(), stop.clone()),
+            mcp_servers: McpServerPool::new(context.location().clone(), stop.clone()),
             stop,
             python,
-            link,
+            remote_connection: link,
             runtime,
         })
     }
 
     /// Reads the input and does whatever is not done. `redo` gets new answers.
-    pub(crate) fn run(&self, settings: &Settings, redo: &Redo) -> Result<Finished> {
+    pub(crate) fn run(&self, settings: &EngineSettings, redo: &RedoRequest) -> Result<FinishedRun> {
         self.check_open_files(settings)?;
-        let saved =
-            SavedAnswer { may_resume: !matches!(redo, Redo::Everything), may_replace: true };
-        if !self.stage(settings, saved)? {
-            let report = Report::of(&self.store, &self.graph)?;
-            return Ok(Finished { report, halt: None, ending: Ending::Interrupted });
+        let saved = ApiCachePolicy {
+            may_resume: !matches!(redo, RedoRequest::Everything),
+            may_replace: true,
+        };
+        if !self.stage_input(settings, saved)? {
+            let report = RunReport::load(&self.store, &self.graph)?;
+            return Ok(FinishedRun { report, vendor_error: None, status: RunStatus::Interrupted });
         }
-        self.store.set(&settings.limits)?;
-        self.store.begin_changes(&self.graph)?;
+        self.store.save_setting(&settings.limits)?;
+        self.store.start_tracking_changes(&self.graph)?;
         self.request_redo(redo, settings)?;
-        self.begin_course()?;
-        self.work("run", settings)
+        self.init_run_state()?;
+        self.run_invocation("run", settings)
     }
 
-    fn work(&self, command: &str, settings: &Settings) -> Result<Finished> {
-        let finished = self.work_and_settle(command, settings);
+    fn run_invocation(&self, command: &str, settings: &EngineSettings) -> Result<FinishedRun> {
+        let finished = self.execute_and_report(command, settings);
         self.store.recover_if_deleted()?;
         finished
     }
 
-    fn work_and_settle(&self, command: &str, settings: &Settings) -> Result<Finished> {
+    fn execute_and_report(&self, command: &str, settings: &EngineSettings) -> Result<FinishedRun> {
         let Self { plan, graph, store, .. } = self;
         self.mark_outdated()?;
-        store.set(graph)?;
-        let target = Target::claim(&plan.io_dir, store, graph)?;
+        store.save_setting(graph)?;
+        let target = TargetDir::open(&plan.io_dir, store, graph)?;
         let invocation = store.begin_invocation(command)?;
-        let drive_once = || self.drive(invocation, settings, Some(&target));
-        let drive = || self.drive_until_files_settle(settings, drive_once);
-        let rounds = || self.rounds(invocation, &target, drive);
+        let drive_once = || self.execute(invocation, settings, Some(&target));
+        let drive = || self.execute_until_files_stable(settings, drive_once);
+        let rounds = || self.run_rounds(invocation, &target, drive);
         let earlier_batches = store.batches()?.len();
-        let worked = self.attend(settings, &target, rounds);
-        let was_refused = self.was_refused(invocation, &worked, earlier_batches)?;
+        let worked = self.run_with_reviews(settings, &target, rounds);
+        let was_refused = self.failed_before_first_answer(invocation, &worked, earlier_batches)?;
         if was_refused {
             self.withdraw_redo(invocation)?;
         }
         let halt = match worked {
-            Ok(()) | Err(Stop::Cancelled) => None,
-            Err(Stop::Vendor(halt)) => Some(halt),
-            Err(Stop::Broken(error)) => return Err(error),
+            Ok(()) | Err(RunStop::Cancelled) => None,
+            Err(RunStop::Vendor(halt)) => Some(halt),
+            Err(RunStop::Fatal(error)) => return Err(error),
         };
-        let report = if was_refused { Report::of(store, graph)? } else { target.settle()? };
-        let mut report = self.within_limits(report, settings)?;
-        let course: Course = store.get()?;
+        let report =
+            if was_refused { RunReport::load(store, graph)? } else { target.sync_and_report()? };
+        let mut report = self.narrow_report_to_limits(report, settings)?;
+        let course: RunState = store.load_setting()?;
         if plan.is_stateful() && !was_refused && !course.is_being_redone() {
             target.write_state(&course.state)?;
         }
-        report.actions.retain(|action| settings.selects(action.node.id));
-        let ending = self.ending(&report, halt.as_ref());
-        if matches!(ending, Ending::Done | Ending::FailedRecords | Ending::Failed) {
+        report.actions.retain(|action| settings.is_selected(action.node.id));
+        let ending = self.run_status(&report, halt.as_ref());
+        if matches!(ending, RunStatus::Done | RunStatus::FailedRecords | RunStatus::Failed) {
             self.warn_of_unwritten(&report.unwritten_files);
         }
-        if matches!(ending, Ending::Done | Ending::FailedRecords) {
-            self.close_finished(invocation, settings)?;
+        if matches!(ending, RunStatus::Done | RunStatus::FailedRecords) {
+            self.clear_finished_marks(invocation, settings)?;
         }
         store.end_invocation(invocation, ending.name())?;
-        Ok(Finished { report, halt, ending })
+        Ok(FinishedRun { report, vendor_error: halt, status: ending })
     }
 
     /// Whether a fault, such as a bad key, stopped the run before its first answer. Such a run
     /// leaves the earlier results and `target/` as they were.
-    fn was_refused(
+    fn failed_before_first_answer(
         &self,
         invocation: InvocationId,
-        worked: &Result<(), Stop>,
+        worked: &Result<(), RunStop>,
         earlier_batches: usize,
     ) -> Result<bool> {
-        Ok(matches!(worked, Err(Stop::Vendor(_) | Stop::Broken(_)))
+        Ok(matches!(worked, Err(RunStop::Vendor(_) | RunStop::Fatal(_)))
             && !self.store.has_answers_from(invocation)?
             && self.store.batches()?.len() <= earlier_batches)
     }
 
     /// Clears the marks that an invocation which did all its work has no more use for.
-    fn close_finished(&self, invocation: InvocationId, settings: &Settings) -> Result<()> {
+    fn clear_finished_marks(
+        &self,
+        invocation: InvocationId,
+        settings: &EngineSettings,
+    ) -> Result<()> {
         if settings.is_limited() {
             // The marks that are left lie past the limit.
             return self.withdraw_redo(invocation);
         }
-        if !settings.is_whole() {
+        if !settings.is_full_run() {
             return Ok(());
         }
         self.store.finish_redo()?;
-        let upgrade: Upgrade = self.store.get()?;
+        let upgrade: StoreUpgradeState = self.store.load_setting()?;
         if upgrade.retests_guards {
-            self.store.set(&Upgrade { retests_guards: false, ..upgrade })?;
+            self.store.save_setting(&StoreUpgradeState { retests_guards: false, ..upgrade })?;
         }
         Ok(())
     }
@@ -272,60 +281,62 @@ impl<'a> Runner<'a> {
         (self.events)(Event::Warning(format!(
             "this run has not written {} in target/, as an action failed or records are \
              unfinished; `agac records` shows the results so far",
-            quoted(files.iter().map(String::as_str))
+            quoted_list(files.iter().map(String::as_str))
         )));
     }
 
-    fn announce(&self) -> Result<()> {
+    fn report_start(&self) -> Result<()> {
         let (rows, files) = (self.store.row_count()?, self.store.file_names()?.len());
         (self.events)(Event::Started { rows, files });
         Ok(())
     }
 
     /// Those that are still open.
-    pub(crate) fn batches(&self) -> Result<Vec<Batch>> {
+    pub(crate) fn open_batches(&self) -> Result<Vec<Batch>> {
         self.store.open_batches()
     }
 
     /// With no `target`, it is a rehearsal.
-    fn drive(
+    fn execute(
         &self,
         invocation: i64,
-        settings: &Settings,
-        target: Option<&Target>,
-    ) -> Result<Result<(), Stop>> {
-        let Self { plan, graph, store, events, stop, python, servers, runtime, .. } = self;
+        settings: &EngineSettings,
+        target: Option<&TargetDir>,
+    ) -> Result<Result<(), RunStop>> {
+        let Self {
+            plan, graph, store, events, stop, python, mcp_servers: servers, runtime, ..
+        } = self;
         let _entered = runtime.enter();
-        self.take_decisions(settings)?;
-        let writer = store.writer(invocation)?;
+        self.take_review_decisions(settings)?;
+        let writer = store.start_writer(invocation)?;
         let rehearsal = target.is_none();
         let (transport, fleet) = (
             Transport::new(notices_to(events.clone()), stop.clone()),
-            self.fleet(settings, &writer),
+            self.remote_dispatcher(settings, &writer),
         );
-        let transport = transport.with_keys(match (rehearsal, &fleet) {
-            (true, _) => Keys::Unused,
-            (false, Some(_)) => Keys::Optional,
-            (false, None) => Keys::Needed,
+        let transport = transport.with_key_requirement(match (rehearsal, &fleet) {
+            (true, _) => KeyRequirement::Unused,
+            (false, Some(_)) => KeyRequirement::Optional,
+            (false, None) => KeyRequirement::Required,
         });
-        let (log, budget) = (store.call_log()?, self.terms.budget.as_ref());
-        let journal = Journal {
-            log,
+        let (log, budget) = (store.call_reader()?, self.options.budget.as_ref());
+        let journal = CallCache {
+            reader: log,
             writer: &writer,
             budget,
-            fleet: fleet.as_ref(),
-            rehearsal,
+            remote_workers: fleet.as_ref(),
+            is_dry_run: rehearsal,
             stop,
             events: events.clone(),
         };
         // A retry must not be handed the very results that failed.
         let takes_over = !rehearsal && settings.only_rows.is_none();
-        let outstanding = if takes_over { store.outstanding()? } else { Vec::new() };
+        let outstanding = if takes_over { store.outstanding_chunks()? } else { Vec::new() };
         let is_passed_over = fleet.is_none() && !outstanding.is_empty();
         if is_passed_over {
-            events(Event::Warning(PASSED_OVER.into()));
+            events(Event::Warning(IGNORED_REMOTE_WORK_WARNING.into()));
         }
-        let performer = Performer::new(
+        let performer = Executor::new(
             self.context,
             plan,
             &transport,
@@ -333,24 +344,29 @@ impl<'a> Runner<'a> {
             (python, servers),
             events.clone(),
         )?;
-        let (publisher, stored) = Publisher::start(target.map(|target| target.folder.clone()));
-        let work = engine::drive(engine::Parts {
+        let (publisher, stored) =
+            RecordPublisher::start(target.map(|target| target.folder.clone()));
+        let work = engine::execute(engine::EngineContext {
             plan,
             graph,
             settings,
-            trial_rows: self.trial_rows(settings)?,
+            limited_rows: self.rows_within_limits(settings)?,
             invocation,
             store,
             writer: &writer,
-            performer: &performer,
+            executor: &performer,
             events: events.clone(),
             stop: stop.clone(),
-            stored,
+            backlog: stored,
         });
         let result = match &fleet {
             Some(fleet) => {
-                match runtime.block_on(fleet.during(work, outstanding, settings.is_whole())) {
-                    (Ok(()) | Err(Stop::Cancelled), Some(halt)) => Err(Stop::Vendor(halt)),
+                match runtime.block_on(fleet.dispatch_during(
+                    work,
+                    outstanding,
+                    settings.is_full_run(),
+                )) {
+                    (Ok(()) | Err(RunStop::Cancelled), Some(halt)) => Err(RunStop::Vendor(halt)),
                     (result, _) => result,
                 }
             }
@@ -360,41 +376,57 @@ impl<'a> Runner<'a> {
         drop(fleet);
         let published = publisher.finish();
         writer.close()?;
-        if is_passed_over && result.is_ok() && settings.is_whole() {
-            store.forget_outstanding()?;
+        if is_passed_over && result.is_ok() && settings.is_full_run() {
+            store.clear_outstanding_chunks()?;
         }
         published.map(|()| result)
     }
 
-    fn fleet(&self, settings: &Settings, writer: &Writer) -> Option<Fleet<'_>> {
-        let (link, workers) = self.link.as_ref().zip(self.terms.workers.as_ref())?;
+    fn remote_dispatcher(
+        &self,
+        settings: &EngineSettings,
+        writer: &StoreWriter,
+    ) -> Option<Coordinator<'_>> {
+        let (link, workers) =
+            self.remote_connection.as_ref().zip(self.options.remote_workers.as_ref())?;
         let own = self.plan.actions.iter().filter_map(|action| action.record_concurrency);
-        Some(Fleet::new(fleet::Parts {
-            link,
+        Some(Coordinator::new(fleet::CoordinatorContext {
+            client: link,
             plan: self.plan,
-            selected: self.plan.actions.iter().filter(|it| settings.selects(it.id)).collect(),
-            queue: &workers.queue,
-            slots: own.fold(settings.slots(), usize::max),
-            ledger: writer.ledger(),
+            selected_actions: self
+                .plan
+                .actions
+                .iter()
+                .filter(|it| settings.is_selected(it.id))
+                .collect(),
+            default_queue: &workers.default_queue,
+            slots: own.fold(settings.shared_slot_count(), usize::max),
+            chunk_journal: writer.chunk_writer(),
             events: self.events.clone(),
             stop: &self.stop,
         }))
     }
 
-    fn ending(&self, report: &Report, halt: Option<&Halt>) -> Ending {
+    fn run_status(&self, report: &RunReport, halt: Option<&FatalError>) -> RunStatus {
         let waiting = report.is_unfinished();
         match halt.map(|halt| &halt.kind) {
-            Some(HaltKind::Misconfigured) => Ending::Failed,
-            Some(HaltKind::Quota) => Ending::OutOfQuota,
-            None if self.interrupt.is_cancelled() => Ending::Interrupted,
-            None if report.actions.iter().any(|action| action.status(false) == Status::Failed) => {
-                Ending::Failed
+            Some(FatalErrorKind::Misconfigured) => RunStatus::Failed,
+            Some(FatalErrorKind::Quota) => RunStatus::OutOfQuota,
+            None if self.interrupt.is_cancelled() => RunStatus::Interrupted,
+            None if report
+                .actions
+                .iter()
+                .any(|action| action.status(false) == ActionStatus::Failed) =>
+            {
+                RunStatus::Failed
             }
-            None if waiting => Ending::Waiting,
-            None if report.sum(Tally::failures) > 0 || !report.failed_inputs.is_empty() => {
-                Ending::FailedRecords
+            None if waiting => RunStatus::Waiting,
+            None if report.sum(DispositionCounts::failures) > 0
+                || !report.failed_inputs.is_empty() =>
+            {
+                RunStatus::FailedRecords
             }
-            None => Ending::Done,
+            None => RunStatus::Done,
         }
     }
 }

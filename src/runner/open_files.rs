@@ -4,20 +4,20 @@ use std::collections::HashSet;
 
 use anyhow::{Result, bail};
 
-use super::Runner;
-use crate::engine::Settings;
+use super::WorkflowRunner;
+use crate::engine::EngineSettings;
 use crate::error::UserError;
-use crate::plan::{Action, Work};
+use crate::plan::{Action, ActionWork};
 
 /// For the store, its locks, input, output and the runtimes.
-const FIXED_FILES: usize = 40;
+const BASE_OPEN_FILES: usize = 40;
 /// The pipes and handles of one child process.
 const FILES_PER_PROCESS: usize = 6;
 
 /// Raises the soft limit, which is often 256 or 1,024, as far as any run can need.
 #[cfg(unix)]
 pub(crate) fn raise_limit() {
-    let Some(limit) = limit() else { return };
+    let Some(limit) = current_limit() else { return };
     // Older releases of macOS refuse more than the second.
     for wanted in [65_536, 10_240] {
         let raised = libc::rlimit { rlim_cur: limit.rlim_max.min(wanted), ..limit };
@@ -31,7 +31,7 @@ pub(crate) fn raise_limit() {
 }
 
 #[cfg(unix)]
-fn limit() -> Option<libc::rlimit> {
+fn current_limit() -> Option<libc::rlimit> {
     let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
     // SAFETY: the call only fills `limit` in.
     (unsafe { libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit) } == 0).then_some(limit)
@@ -39,7 +39,7 @@ fn limit() -> Option<libc::rlimit> {
 
 #[cfg(unix)]
 fn allowed_files() -> Option<usize> {
-    usize::try_from(limit()?.rlim_cur).ok()
+    usize::try_from(current_limit()?.rlim_cur).ok()
 }
 
 #[cfg(not(unix))]
@@ -50,9 +50,9 @@ fn allowed_files() -> Option<usize> {
     None
 }
 
-impl Runner<'_> {
+impl WorkflowRunner<'_> {
     /// Refuses a run that could break off for want of files, with calls in flight.
-    pub(super) fn check_open_files(&self, settings: &Settings) -> Result<()> {
+    pub(super) fn check_open_files(&self, settings: &EngineSettings) -> Result<()> {
         let needed = self.needed_files(settings);
         if let Some(allowed) = allowed_files().filter(|&allowed| allowed < needed) {
             bail!(
@@ -68,27 +68,30 @@ impl Runner<'_> {
         Ok(())
     }
 
-    fn needed_files(&self, settings: &Settings) -> usize {
+    fn needed_files(&self, settings: &EngineSettings) -> usize {
         let actions: Vec<_> =
-            self.plan.actions.iter().filter(|action| settings.selects(action.id)).collect();
+            self.plan.actions.iter().filter(|action| settings.is_selected(action.id)).collect();
         let callers = actions.iter().filter(|action| action.models().next().is_some());
         let own_slots: usize = callers.filter_map(|action| action.record_concurrency).sum();
-        let slots = settings.max_in_flight.unwrap_or(settings.slots() + own_slots);
+        let slots = settings.max_in_flight.unwrap_or(settings.shared_slot_count() + own_slots);
         // Idle connections stay open, so each server may come to have one for every slot. On many
         // machines, the workers make the calls.
         let models = actions.iter().flat_map(|action| action.models());
         let servers: HashSet<_> = models
-            .filter(|model| model.vendor.is_remote() && !model.is_batched() && self.link.is_none())
+            .filter(|model| {
+                model.vendor.uses_http() && !model.is_batched() && self.remote_connection.is_none()
+            })
             .map(|model| (&model.provider, &model.base_url))
             .collect();
-        let own_workers = actions.iter().filter(|action| !action.is_spread);
-        let own_workers = own_workers.map(|action| action.processes()).filter(|&count| count > 1);
-        let is_mcp = |action: &&&Action| matches!(action.work, Work::Mcp(_));
+        let own_workers = actions.iter().filter(|action| !action.is_remote);
+        let own_workers =
+            own_workers.map(|action| action.process_count()).filter(|&count| count > 1);
+        let is_mcp = |action: &&&Action| matches!(action.work, ActionWork::Mcp(_));
         let has_agents = actions.iter().any(|action| action.agent().is_some());
         let processes = usize::from(!self.plan.functions.is_empty())
             + own_workers.sum::<usize>()
             + actions.iter().filter(is_mcp).count()
-            + if has_agents && self.link.is_none() { slots } else { 0 };
-        FIXED_FILES + slots * servers.len() + processes * FILES_PER_PROCESS
+            + if has_agents && self.remote_connection.is_none() { slots } else { 0 };
+        BASE_OPEN_FILES + slots * servers.len() + processes * FILES_PER_PROCESS
     }
 }

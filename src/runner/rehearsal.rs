@@ -3,53 +3,54 @@
 use anyhow::{Context, Result, bail};
 use tokio_util::sync::CancellationToken;
 
-use super::listing::SavedAnswer;
-use super::{Redo, Runner, Terms};
-use crate::actions::Stop;
+use super::listing::ApiCachePolicy;
+use super::{RedoRequest, RunOptions, WorkflowRunner};
+use crate::actions::RunStop;
 use crate::context::ProjectContext;
-use crate::engine::Settings;
+use crate::engine::EngineSettings;
 use crate::error::UserError;
-use crate::event::Events;
-use crate::output::Report;
+use crate::event::EventSink;
+use crate::output::RunReport;
 use crate::plan::Plan;
 use crate::scratch::ScratchDir;
-use crate::store::{Location, Spending};
+use crate::store::{SpendingGroup, StoreLocation};
 
 /// What would have taken a call or a tool is left parked. With the report come the calls of earlier
 /// runs. `None` if it was interrupted.
-pub(crate) fn rehearse(
+pub(crate) fn dry_run(
     context: &ProjectContext,
     plan: &Plan,
-    settings: &Settings,
-    redo: &Redo,
-    events: Events,
+    settings: &EngineSettings,
+    redo: &RedoRequest,
+    events: EventSink,
     interrupt: CancellationToken,
-) -> Result<Option<(Report, Vec<Spending>)>> {
+) -> Result<Option<(RunReport, Vec<SpendingGroup>)>> {
     let scratch = ScratchDir::new_in(&plan.environment.temp_dir())
         .context("cannot make a temporary folder")?;
-    let (copy, terms) = (Location::new(scratch.path(), &plan.name), Terms::default());
-    Location::new(&plan.io_dir, &plan.name).copy_to(&copy)?;
-    let mut runner = Runner::claim_at(context, &copy, plan, &terms, events, interrupt)?;
-    let saved = SavedAnswer { may_resume: !matches!(redo, Redo::Everything), may_replace: false };
-    if !runner.stage(settings, saved)? {
+    let (copy, terms) = (StoreLocation::new(scratch.path(), &plan.name), RunOptions::default());
+    StoreLocation::new(&plan.io_dir, &plan.name).copy_to(&copy)?;
+    let mut runner = WorkflowRunner::open_at(context, &copy, plan, &terms, events, interrupt)?;
+    let saved =
+        ApiCachePolicy { may_resume: !matches!(redo, RedoRequest::Everything), may_replace: false };
+    if !runner.stage_input(settings, saved)? {
         return Ok(None);
     }
     runner.warn_of_failed_inputs()?;
-    runner.python.withhold();
-    let Runner { graph, store, interrupt, .. } = &runner;
+    runner.python.enable_dry_run();
+    let WorkflowRunner { graph, store, interrupt, .. } = &runner;
     runner.request_redo(redo, settings)?;
-    runner.begin_course()?;
+    runner.init_run_state()?;
     runner.mark_outdated()?;
-    match runner.drive(store.begin_invocation("plan")?, settings, None)? {
-        Ok(()) | Err(Stop::Cancelled) => {}
-        Err(Stop::Vendor(halt)) => bail!(UserError::from(halt)),
-        Err(Stop::Broken(error)) => return Err(error),
+    match runner.execute(store.begin_invocation("plan")?, settings, None)? {
+        Ok(()) | Err(RunStop::Cancelled) => {}
+        Err(RunStop::Vendor(halt)) => bail!(UserError::from(halt)),
+        Err(RunStop::Fatal(error)) => return Err(error),
     }
-    let mut report = match runner.trial_report(settings)? {
+    let mut report = match runner.report_within_limits(settings)? {
         Some(report) => report,
-        None => Report::of(store, graph)?,
+        None => RunReport::load(store, graph)?,
     };
-    report.actions.retain(|action| settings.selects(action.node.id));
+    report.actions.retain(|action| settings.is_selected(action.node.id));
     let history = store.spending()?.into_iter().map(|(_, spending)| spending).collect();
     Ok((!interrupt.is_cancelled()).then_some((report, history)))
 }

@@ -5,50 +5,52 @@ use std::time::{Duration, Instant};
 
 use anyhow::Result;
 
-use super::{Host, Runner};
-use crate::actions::Stop;
-use crate::engine::Settings;
+use super::{ReviewHost, WorkflowRunner};
+use crate::actions::RunStop;
+use crate::engine::EngineSettings;
 use crate::event::Event;
-use crate::output::Target;
-use crate::output::format::{count, duration};
+use crate::output::TargetDir;
+use crate::output::format::{duration, pluralize};
 use crate::plan::{Action, ActionId, Review};
 
-const LOOK_EVERY: Duration = Duration::from_millis(200);
+const POLL_INTERVAL: Duration = Duration::from_millis(200);
 
 /// For each review that was announced, until when it is waited for.
-type Deadlines = BTreeMap<ActionId, Instant>;
+type ReviewDeadlines = BTreeMap<ActionId, Instant>;
 
-impl Runner<'_> {
-    fn reviews(&self, settings: &Settings) -> impl Iterator<Item = (&Action, &Review)> {
-        let selected = self.plan.actions.iter().filter(|action| settings.selects(action.id));
+impl WorkflowRunner<'_> {
+    fn reviews(&self, settings: &EngineSettings) -> impl Iterator<Item = (&Action, &Review)> {
+        let selected = self.plan.actions.iter().filter(|action| settings.is_selected(action.id));
         selected.filter_map(|action| Some((action, action.review()?)))
     }
 
-    pub(super) fn take_decisions(&self, settings: &Settings) -> Result<()> {
-        self.reviews(settings).try_for_each(|(action, _)| self.store.take_decisions(&action.name))
+    pub(super) fn take_review_decisions(&self, settings: &EngineSettings) -> Result<()> {
+        self.reviews(settings)
+            .try_for_each(|(action, _)| self.store.release_decisions_to_tasks(&action.name))
     }
 
     /// Calls `rounds`, and again whenever a review is finished or its time is up.
-    pub(super) fn attend(
+    pub(super) fn run_with_reviews(
         &self,
-        settings: &Settings,
-        target: &Target,
-        rounds: impl Fn() -> Result<(), Stop>,
-    ) -> Result<(), Stop> {
-        let host = self.terms.host.as_ref().filter(|_| self.reviews(settings).next().is_some());
+        settings: &EngineSettings,
+        target: &TargetDir,
+        rounds: impl Fn() -> Result<(), RunStop>,
+    ) -> Result<(), RunStop> {
+        let host =
+            self.options.review_host.as_ref().filter(|_| self.reviews(settings).next().is_some());
         let Some(host) = host else { return rounds() };
-        let mut deadlines = Deadlines::new();
+        let mut deadlines = ReviewDeadlines::new();
         loop {
             rounds()?;
-            let report = target.settle().map_err(Stop::Broken)?;
+            let report = target.sync_and_report().map_err(RunStop::Fatal)?;
             let mut awaited = Vec::new();
             for (action, review) in self.reviews(settings) {
-                let parked = report.actions[action.id].tally.deferred;
+                let parked = report.actions[action.id].counts.deferred;
                 if parked == 0 {
                     continue;
                 }
                 let deadline = deadlines.entry(action.id).or_insert_with(|| {
-                    self.invite(host, action, review, parked);
+                    self.announce_review(host, action, review, parked);
                     Instant::now() + Duration::from_secs(review.timeout)
                 });
                 awaited.extend((Instant::now() < *deadline).then_some(action));
@@ -56,12 +58,12 @@ impl Runner<'_> {
             if awaited.is_empty() {
                 return Ok(());
             }
-            self.await_one(&awaited, &mut deadlines)?;
+            self.wait_for_any_review(&awaited, &mut deadlines)?;
         }
     }
 
-    fn invite(&self, host: &Host, action: &Action, review: &Review, parked: u64) {
-        let (records, time) = (count(parked, "record"), Duration::from_secs(review.timeout));
+    fn announce_review(&self, host: &ReviewHost, action: &Action, review: &Review, parked: u64) {
+        let (records, time) = (pluralize(parked, "record"), Duration::from_secs(review.timeout));
         let waiting = format!(
             "Waiting up to {} for a review of {records} at {}",
             duration(time),
@@ -69,16 +71,22 @@ impl Runner<'_> {
         );
         // Not a note, because `--quiet` must not hide the link.
         (self.events)(match host(self.plan, &action.name, review.port) {
-            Ok(link) => Event::Printed(format!("{waiting}. Open this link, or `agac ui`: {link}")),
-            Err(error) => Event::Printed(format!("{waiting}. Use `agac ui`, as {error:#}")),
+            Ok(link) => {
+                Event::FunctionOutput(format!("{waiting}. Open this link, or `agac ui`: {link}"))
+            }
+            Err(error) => Event::FunctionOutput(format!("{waiting}. Use `agac ui`, as {error:#}")),
         });
     }
 
     /// Returns once one of `awaited` is over.
-    fn await_one(&self, awaited: &[&Action], deadlines: &mut Deadlines) -> Result<(), Stop> {
+    fn wait_for_any_review(
+        &self,
+        awaited: &[&Action],
+        deadlines: &mut ReviewDeadlines,
+    ) -> Result<(), RunStop> {
         while !self.stop.is_cancelled() {
             for action in awaited {
-                if self.store.is_review_finished(&action.name).map_err(Stop::Broken)? {
+                if self.store.is_review_finished(&action.name).map_err(RunStop::Fatal)? {
                     deadlines.insert(action.id, Instant::now());
                     return Ok(());
                 }
@@ -88,8 +96,8 @@ impl Runner<'_> {
                     return Ok(());
                 }
             }
-            std::thread::sleep(LOOK_EVERY);
+            std::thread::sleep(POLL_INTERVAL);
         }
-        Err(Stop::Cancelled)
+        Err(RunStop::Cancelled)
     }
 }

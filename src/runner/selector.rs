@@ -2,17 +2,17 @@
 
 use anyhow::{Result, bail};
 
-use crate::diagnostic::suggest;
+use crate::diagnostic::unknown_name_hint;
 use crate::error::UserError;
 use crate::plan::ActionId;
-use crate::record::{Graph, Node};
+use crate::record::{ActionNode, WorkflowGraph};
 
 /// For each action, whether any of `selectors` takes it. Spaces unite, and commas intersect.
-pub(crate) fn select(graph: &Graph, selectors: &[String]) -> Result<Vec<bool>> {
+pub(crate) fn select(graph: &WorkflowGraph, selectors: &[String]) -> Result<Vec<bool>> {
     let mut any = vec![false; graph.nodes.len()];
     for selector in selectors.iter().flat_map(|text| text.split_whitespace()) {
         let terms =
-            selector.split(',').map(|text| term(graph, text)).collect::<Result<Vec<_>>>()?;
+            selector.split(',').map(|text| select_term(graph, text)).collect::<Result<Vec<_>>>()?;
         let taken: Vec<_> =
             (0..any.len()).filter(|&id| terms.iter().all(|term| term[id])).collect();
         if taken.is_empty() {
@@ -33,24 +33,23 @@ pub(crate) fn select(graph: &Graph, selectors: &[String]) -> Result<Vec<bool>> {
 }
 
 /// The action of this name, or all its versions.
-pub(crate) fn named(graph: &Graph, name: &str) -> Result<Vec<ActionId>> {
-    let is_named = |node: &Node| {
+pub(crate) fn actions_named(graph: &WorkflowGraph, name: &str) -> Result<Vec<ActionId>> {
+    let is_named = |node: &ActionNode| {
         node.name == name
-            || node.versioned && node.name.rsplit_once('_').is_some_and(|(base, _)| base == name)
+            || node.is_versioned && node.name.rsplit_once('_').is_some_and(|(base, _)| base == name)
     };
     let found: Vec<_> = graph.nodes.iter().filter(|node| is_named(node)).map(|n| n.id).collect();
     if found.is_empty() {
         let names = graph.nodes.iter().map(|node| node.name.as_str());
-        bail!(UserError::not_found(format!("there is no action `{name}`")).with_hint(suggest(
-            name,
-            names,
-            "leave it out"
-        )));
+        bail!(
+            UserError::not_found(format!("there is no action `{name}`"))
+                .with_hint(unknown_name_hint(name, names, "leave it out"))
+        );
     }
     Ok(found)
 }
 
-fn term(graph: &Graph, text: &str) -> Result<Vec<bool>> {
+fn select_term(graph: &WorkflowGraph, text: &str) -> Result<Vec<bool>> {
     let depth =
         |digits: &str| if digits.is_empty() { Some(usize::MAX) } else { digits.parse().ok() };
     let above = text.split_once('+').and_then(|(digits, rest)| Some((depth(digits)?, rest)));
@@ -60,7 +59,7 @@ fn term(graph: &Graph, text: &str) -> Result<Vec<bool>> {
 
     // How many more steps each action may be from the named ones, upwards and downwards.
     let (mut up, mut down) = (vec![None; graph.nodes.len()], vec![None; graph.nodes.len()]);
-    for id in named(graph, name)? {
+    for id in actions_named(graph, name)? {
         (up[id], down[id]) = (Some(above), Some(below));
     }
     let further = |steps: Option<usize>| steps?.checked_sub(1);

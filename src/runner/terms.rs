@@ -5,44 +5,45 @@ use std::time::Duration;
 use anyhow::{Result, anyhow};
 
 use crate::error::UserError;
-use crate::fleet::Address;
+use crate::fleet::TemporalAddress;
 use crate::plan::{Action, Plan};
 use crate::vendors::Budget;
 
 /// Shared by all the workflows that one command runs.
 #[derive(Default)]
-pub(crate) struct Terms {
+pub(crate) struct RunOptions {
     pub(crate) budget: Option<Budget>,
-    pub(crate) wait: Option<Wait>,
+    pub(crate) batch_wait: Option<BatchWaitOptions>,
     /// With none, a review's records are left parked at once.
-    pub(crate) host: Option<Host>,
+    pub(crate) review_host: Option<ReviewHost>,
     /// With none, all work is done on this machine.
-    pub(crate) workers: Option<Workers>,
+    pub(crate) remote_workers: Option<RemoteWorkerOptions>,
 }
 
-pub(crate) struct Workers {
-    pub(crate) address: Address,
+pub(crate) struct RemoteWorkerOptions {
+    pub(crate) address: TemporalAddress,
     /// For the actions that name none.
-    pub(crate) queue: String,
+    pub(crate) default_queue: String,
     /// What chooses them on a command line, with a space before it.
     pub(crate) flags: String,
 }
 
 /// Serves the page for a review, given its action and its port, and returns a link to it.
-pub(crate) type Host = Box<dyn Fn(&Plan, &str, u16) -> Result<String> + Send + Sync>;
+pub(crate) type ReviewHost = Box<dyn Fn(&Plan, &str, u16) -> Result<String> + Send + Sync>;
 
 /// Stays until no record waits for a batch.
 #[derive(Clone, Copy)]
-pub(crate) struct Wait {
-    pub(crate) poll: Duration,
+pub(crate) struct BatchWaitOptions {
+    pub(crate) poll_interval: Duration,
     pub(crate) timeout: Option<Duration>,
 }
 
-impl Terms {
+impl RunOptions {
     /// Refuses a budget that could not be kept.
-    pub(crate) fn check(&self, plan: &Plan) -> Result<()> {
+    pub(crate) fn check_budget(&self, plan: &Plan) -> Result<()> {
         let models = plan.actions.iter().flat_map(Action::models);
-        let checked = models.filter(|_| self.budget.is_some()).try_for_each(Budget::covers);
+        let checked =
+            models.filter(|_| self.budget.is_some()).try_for_each(Budget::check_price_known);
         checked.map_err(|halt| anyhow!(UserError::from(halt)))
     }
 }

@@ -5,71 +5,83 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-use super::Runner;
+use super::WorkflowRunner;
 use super::assumed_reads::assumed_reads;
-use crate::actions::Stop;
-use crate::config::show;
-use crate::engine::Settings;
+use crate::actions::RunStop;
+use crate::config::display_path;
+use crate::engine::EngineSettings;
 use crate::event::Event;
-use crate::plan::{Action, Work};
-use crate::record::Outdated;
+use crate::plan::{Action, ActionWork};
+use crate::record::OutdatedReason;
 use crate::store::{Store, UnknownReads};
-use crate::text::printable;
-use crate::watch::{Access, Check, Observation, Owner, ProjectFiles, WatchedFile};
+use crate::text::escape_controls;
+use crate::watch::{
+    FileAccess, FileObservation, ProjectFiles, WatchOwner, WatchStatus, WatchedFile,
+};
 
-pub(super) fn check(store: &Store, files: &ProjectFiles, owner: &Owner) -> Result<Check> {
-    let mut watched = store.watched(owner)?;
-    if watched.iter().any(|file| file.access == Access::Assumed) {
+pub(super) fn check_watched_files(
+    store: &Store,
+    files: &ProjectFiles,
+    owner: &WatchOwner,
+) -> Result<WatchStatus> {
+    let mut watched = store.watched_files(owner)?;
+    if watched.iter().any(|file| file.access == FileAccess::Assumed) {
         let written = store.written_files()?;
-        watched.retain(|file| file.access != Access::Assumed || !written.contains(&file.path));
+        watched.retain(|file| file.access != FileAccess::Assumed || !written.contains(&file.path));
     }
-    Ok(files.check(&watched))
+    Ok(files.check_for_changes(&watched))
 }
 
-impl Runner<'_> {
+impl WorkflowRunner<'_> {
     pub(super) fn outdate_changed_files(&self) -> Result<()> {
         let Self { plan, store, .. } = self;
         let has_functions = |action: &&Action| !action.functions().is_empty();
-        let files = ProjectFiles::of(plan);
+        let files = ProjectFiles::from_plan(plan);
         for action in &plan.actions {
             let scripts = match &action.work {
-                Work::Mcp(mcp) => mcp.tool.server.scripts(&plan.root),
+                ActionWork::Mcp(mcp) => mcp.tool.server.scripts(&plan.root),
                 _ => Vec::new(),
             };
             if scripts.is_empty() && !has_functions(&action) {
                 continue;
             }
-            let owner = Owner::of(action);
+            let owner = WatchOwner::from_action(action);
             store.prune_watched(&owner)?;
-            match check(store, &files, &owner)? {
-                Check::Changed(path) => self.outdate_for_file(action, &path)?,
-                Check::Unchanged(restamped) => self.watch(&owner, restamped)?,
+            match check_watched_files(store, &files, &owner)? {
+                WatchStatus::Changed(path) => self.outdate_for_file(action, &path)?,
+                WatchStatus::Unchanged(restamped) => self.watch_files(&owner, restamped)?,
             }
-            let look = |script: &PathBuf| files.look(Access::Content, &show(&plan.root, script));
-            self.watch(&owner, scripts.iter().map(look).collect())?;
+            let look = |script: &PathBuf| {
+                files.snapshot(FileAccess::Content, &display_path(&plan.root, script))
+            };
+            self.watch_files(&owner, scripts.iter().map(look).collect())?;
         }
         self.assume_unknown_reads(&plan.actions.iter().filter(has_functions).collect::<Vec<_>>())
     }
 
     /// One tool may rewrite a file that another has read. The reader is then redone in the same
     /// run, but only once, since two tools could keep changing each other's files.
-    pub(super) fn drive_until_files_settle(
+    pub(super) fn execute_until_files_stable(
         &self,
-        settings: &Settings,
-        drive: impl Fn() -> Result<Result<(), Stop>>,
-    ) -> Result<Result<(), Stop>> {
-        let files = ProjectFiles::of(self.plan);
+        settings: &EngineSettings,
+        drive: impl Fn() -> Result<Result<(), RunStop>>,
+    ) -> Result<Result<(), RunStop>> {
+        let files = ProjectFiles::from_plan(self.plan);
         let mut redone = HashSet::new();
         loop {
             let result = drive()?;
             let written = self.store.written_files()?;
-            if result.is_err() || written.is_empty() || !settings.is_whole() || self.plan.is_stepped
+            if result.is_err()
+                || written.is_empty()
+                || !settings.is_full_run()
+                || self.plan.is_stepped
             {
                 return Ok(result);
             }
             let mut changes = Vec::new();
             for action in self.plan.actions.iter().filter(|action| !redone.contains(&action.id)) {
-                if let Check::Changed(path) = check(&self.store, &files, &Owner::of(action))?
+                if let WatchStatus::Changed(path) =
+                    check_watched_files(&self.store, &files, &WatchOwner::from_action(action))?
                     && written.contains(&path)
                 {
                     changes.push((action, path));
@@ -80,7 +92,7 @@ impl Runner<'_> {
             }
             // The workers hold what they have read, and report each file only once.
             self.runtime.block_on(self.python.close());
-            self.python.unpin(&written);
+            self.python.unpin_sources(&written);
             self.store_observations()?;
             for (action, path) in changes {
                 self.outdate_for_file(action, &path)?;
@@ -90,43 +102,47 @@ impl Runner<'_> {
     }
 
     fn outdate_for_file(&self, action: &Action, path: &str) -> Result<()> {
-        self.outdate(action, Outdated::Files)?;
+        self.outdate_action(action, OutdatedReason::Files)?;
         // This comes last, so that the change is found again after a crash.
-        self.store.forget_reads(&Owner::of(action))?;
+        self.store.forget_reads(&WatchOwner::from_action(action))?;
         let note = format!("The results of {} are outdated: {path} has changed", action.name);
-        (self.events)(Event::Note(printable(&note).into_owned()));
+        (self.events)(Event::Note(escape_controls(&note).into_owned()));
         Ok(())
     }
 
     fn assume_unknown_reads(&self, actions: &[&Action]) -> Result<()> {
         let Self { plan, store, .. } = self;
-        if !store.get::<UnknownReads>()?.0 {
+        if !store.load_setting::<UnknownReads>()?.0 {
             return Ok(());
         }
         if !actions.is_empty() {
-            let assumed = assumed_reads(plan, &store.working_times()?);
-            for owner in actions.iter().map(|action| Owner::of(action)) {
+            let assumed = assumed_reads(plan, &store.invocation_time_ranges()?);
+            for owner in actions.iter().map(|action| WatchOwner::from_action(action)) {
                 if store.has_tasks(&owner)? {
-                    self.watch(&owner, assumed.clone())?;
+                    self.watch_files(&owner, assumed.clone())?;
                 }
             }
         }
-        store.set(&UnknownReads(false))
+        store.save_setting(&UnknownReads(false))
     }
 
-    fn watch(&self, owner: &Owner, files: Vec<WatchedFile>) -> Result<()> {
-        let observe = |file| Observation { owner: owner.clone(), file };
-        self.store.watch(&files.into_iter().map(observe).collect::<Vec<_>>())
+    fn watch_files(&self, owner: &WatchOwner, files: Vec<WatchedFile>) -> Result<()> {
+        let observe = |file| FileObservation { owner: owner.clone(), file };
+        self.store.save_observations(&files.into_iter().map(observe).collect::<Vec<_>>())
     }
 
     /// Whether the staged chunks rest on a file that has changed.
     pub(super) fn splitter_files_changed(&self) -> Result<bool> {
-        let checked = check(&self.store, &ProjectFiles::of(self.plan), &Owner::splitters())?;
-        Ok(matches!(checked, Check::Changed(_)))
+        let checked = check_watched_files(
+            &self.store,
+            &ProjectFiles::from_plan(self.plan),
+            &WatchOwner::for_splitters(),
+        )?;
+        Ok(matches!(checked, WatchStatus::Changed(_)))
     }
 
     /// Stores the files that functions have used outside the engine.
     pub(super) fn store_observations(&self) -> Result<()> {
-        self.store.watch(&self.python.take_observations())
+        self.store.save_observations(&self.python.take_observations())
     }
 }

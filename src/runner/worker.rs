@@ -13,81 +13,82 @@ use serde_json::value::to_raw_value;
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio_util::sync::CancellationToken;
 
-use crate::actions::Hand;
-use crate::compile::{self, Options};
+use crate::actions::RemoteExecutor;
+use crate::compile::{self, CompileOptions};
 use crate::context::ProjectContext;
-use crate::event::{Event, Events};
+use crate::event::{Event, EventSink};
 use crate::fleet::{
-    Address, Assignment, Chunk, Done, Errand, Link, MOST_BYTES, Manifest, Post, VERSION,
-    function_queue, identity,
+    ChunkAssignment, MAX_PAYLOAD_BYTES, RemoteOutput, RemoteTask, TaskChunk, TemporalAddress,
+    TemporalClient, VERSION, WorkerRegistration, WorkflowManifest, function_queue, identity,
 };
 use crate::plan::Plan;
 
 /// One chunk of Python work is being done while the next is at hand.
-const FUNCTION_CHUNKS: usize = 2;
+const MAX_FUNCTION_CHUNKS: usize = 2;
 /// The other errands mostly wait, and the coordinator's slots bound them.
-const OTHER_CHUNKS: usize = 4096;
+const MAX_OTHER_CHUNKS: usize = 4096;
 /// After this long without work, a workflow's processes and models are let go.
-const IDLE: Duration = Duration::from_secs(600);
+const IDLE_TIMEOUT: Duration = Duration::from_secs(600);
 
-pub(crate) struct Worker {
+pub(crate) struct RemoteWorker {
     pub(crate) context: ProjectContext,
     pub(crate) user_code: Option<PathBuf>,
-    pub(crate) events: Events,
+    pub(crate) events: EventSink,
 }
 
-struct Job {
-    chunk: Chunk,
-    assignment: Assignment,
+struct WorkerChunkJob {
+    chunk: TaskChunk,
+    assignment: ChunkAssignment,
 }
 
-impl Worker {
+impl RemoteWorker {
     /// Returns once `leaving` is cancelled and the errands that have begun are reported.
     pub(crate) fn serve(
         &self,
-        address: &Address,
+        address: &TemporalAddress,
         queues: &[String],
         leaving: CancellationToken,
     ) -> Result<()> {
         let runtime = || tokio::runtime::Builder::new_current_thread().enable_all().build();
         let (polling, working) = (runtime()?, runtime()?);
-        let link = polling.block_on(Link::connect(address, self.context.environment()))?;
+        let link =
+            polling.block_on(TemporalClient::connect(address, self.context.environment()))?;
         let own = &format!("agac-worker/{:032x}", fastrand::u128(..));
         let each = |queue: &String| {
-            [(queue.clone(), OTHER_CHUNKS), (function_queue(queue), FUNCTION_CHUNKS)]
+            [(queue.clone(), MAX_OTHER_CHUNKS), (function_queue(queue), MAX_FUNCTION_CHUNKS)]
         };
         let (assignments, taken) = unbounded_channel();
-        let post = Post {
+        let post = WorkerRegistration {
             name: identity(),
-            queues: queues.iter().flat_map(each).chain([(own.clone(), OTHER_CHUNKS)]).collect(),
+            queues: queues.iter().flat_map(each).chain([(own.clone(), MAX_OTHER_CHUNKS)]).collect(),
             assignments,
         };
         let (name, queues) = (&post.name, queues.join(", "));
-        self.note(format!(
+        self.print_note(format!(
             "Worker {name} is serving {queues} at {}. Ctrl-C stops it.",
             address.server
         ));
         let over = &CancellationToken::new();
         // Heartbeats have a thread of their own, so that no errand can hold them up.
         std::thread::scope(|scope| {
-            scope.spawn(move || working.block_on(self.route(taken, own, over)));
+            scope.spawn(move || working.block_on(self.route_assignments(taken, own, over)));
             let _over = over.drop_guard_ref();
             polling.block_on(link.serve(post, leaving))
         })
     }
 
-    fn note(&self, text: String) {
+    fn print_note(&self, text: String) {
         (self.events)(Event::Note(text));
     }
 
     /// Gives each workflow a bench of its own.
-    async fn route(
+    async fn route_assignments(
         &self,
-        mut taken: UnboundedReceiver<Assignment>,
+        mut taken: UnboundedReceiver<ChunkAssignment>,
         own: &str,
         over: &CancellationToken,
     ) {
-        let mut queues: HashMap<String, UnboundedSender<Job>> = HashMap::new();
+        let mut queues: HashMap<String, UnboundedSender<WorkerChunkJob>> = HashMap::new();
         let mut benches = FuturesUnordered::new();
         loop {
             let assignment = tokio::select! {
@@ -95,18 +96,18 @@ impl Worker {
                 Some(()) = benches.next() => continue,
                 () = over.cancelled() => break,
             };
-            match read(&assignment.chunk) {
-                Err(error) => self.refuse(&assignment, &error),
+            match parse_chunk(&assignment.chunk) {
+                Err(error) => self.reject_assignment(&assignment, &error),
                 // It only asks whether a worker is there.
-                Ok(chunk) if chunk.errands.is_empty() => {}
+                Ok(chunk) if chunk.tasks.is_empty() => {}
                 Ok(chunk) => {
                     let queue = queues.entry(chunk.workflow.clone()).or_insert_with(|| {
                         let (queue, jobs) = unbounded_channel();
-                        benches.push(self.bench(jobs, own));
+                        benches.push(self.serve_workflow(jobs, own));
                         queue
                     });
                     // A bench lives as long as its queue.
-                    let _ = queue.send(Job { chunk, assignment });
+                    let _ = queue.send(WorkerChunkJob { chunk, assignment });
                 }
             }
         }
@@ -114,14 +115,14 @@ impl Worker {
         benches.count().await;
     }
 
-    fn refuse(&self, assignment: &Assignment, error: &anyhow::Error) {
+    fn reject_assignment(&self, assignment: &ChunkAssignment, error: &anyhow::Error) {
         (self.events)(Event::Warning(format!("refusing work: {error:#}")));
-        assignment.harvest.send_modify(|harvest| harvest.refusal = Some(format!("{error:#}")));
+        assignment.results.send_modify(|harvest| harvest.refusal = Some(format!("{error:#}")));
     }
 
     /// Each run gets new processes, as on one machine: what they have read may have changed. Runs
     /// that overlap share the later one's.
-    async fn bench(&self, mut jobs: UnboundedReceiver<Job>, own: &str) {
+    async fn serve_workflow(&self, mut jobs: UnboundedReceiver<WorkerChunkJob>, own: &str) {
         let (mut next, mut sessions) = (None, HashMap::new());
         loop {
             let (job, plan) = match next.take() {
@@ -129,31 +130,34 @@ impl Worker {
                 None => {
                     sessions.clear();
                     let Some(job) = jobs.recv().await else { return };
-                    let Some(plan) = self.accept(&job).await else { continue };
+                    let Some(plan) = self.load_plan_or_reject(&job).await else { continue };
                     (job, plan)
                 }
             };
             sessions.retain(|_, manifest| *manifest == job.chunk.manifest);
             sessions.insert(job.chunk.session.clone(), job.chunk.manifest.clone());
-            match Hand::new(&self.context, &plan, own, &self.events) {
-                Err(error) => self.refuse(&job.assignment, &error),
+            match RemoteExecutor::new(&self.context, &plan, own, &self.events) {
+                Err(error) => self.reject_assignment(&job.assignment, &error),
                 Ok(hand) => {
-                    self.note(format!("Working on {}", plan.name));
-                    next = self.work((&plan, &hand), &sessions, job, &mut jobs).await;
+                    self.print_note(format!("Working on {}", plan.name));
+                    next = self.run_jobs((&plan, &hand), &sessions, job, &mut jobs).await;
                     hand.close().await;
                 }
             }
         }
     }
 
-    async fn accept(&self, job: &Job) -> Option<Plan> {
-        self.load(&job.chunk).await.inspect_err(|error| self.refuse(&job.assignment, error)).ok()
+    async fn load_plan_or_reject(&self, job: &WorkerChunkJob) -> Option<Plan> {
+        self.load_plan(&job.chunk)
+            .await
+            .inspect_err(|error| self.reject_assignment(&job.assignment, error))
+            .ok()
     }
 
     /// The workflow as its files are now, if that is the coordinator's.
-    async fn load(&self, Chunk { workflow, manifest, .. }: &Chunk) -> Result<Plan> {
+    async fn load_plan(&self, TaskChunk { workflow, manifest, .. }: &TaskChunk) -> Result<Plan> {
         let (project, name) = (self.context.project(), workflow.clone());
-        let options = Options { user_code: self.user_code.clone(), check_keys: false };
+        let options = CompileOptions { user_code: self.user_code.clone(), check_keys: false };
         let compiled =
             tokio::task::spawn_blocking(move || compile::compile(&project, &name, &options))
                 .await?;
@@ -163,32 +167,32 @@ impl Worker {
                 compiled.findings.render(false).trim()
             );
         };
-        if let Some(differences) = Manifest::of(&plan).differences(manifest) {
+        if let Some(differences) = WorkflowManifest::from_plan(&plan).differences(manifest) {
             bail!(differences);
         }
-        plan.spread();
+        plan.mark_remote_actions();
         Ok(plan)
     }
 
     /// Goes on until it is idle, or has a job of a run that is not among `sessions`.
-    async fn work(
+    async fn run_jobs(
         &self,
-        (plan, hand): (&Plan, &Hand<'_>),
-        sessions: &HashMap<String, Manifest>,
-        first: Job,
-        jobs: &mut UnboundedReceiver<Job>,
-    ) -> Option<(Job, Plan)> {
-        let mut running = FuturesUnordered::from_iter([reap(plan, hand, first)]);
+        (plan, hand): (&Plan, &RemoteExecutor<'_>),
+        sessions: &HashMap<String, WorkflowManifest>,
+        first: WorkerChunkJob,
+        jobs: &mut UnboundedReceiver<WorkerChunkJob>,
+    ) -> Option<(WorkerChunkJob, Plan)> {
+        let mut running = FuturesUnordered::from_iter([run_chunk(plan, hand, first)]);
         let next = loop {
             let job = tokio::select! {
                 job = jobs.recv() => job,
                 Some(()) = running.next() => continue,
-                () = tokio::time::sleep(IDLE), if running.is_empty() => None,
+                () = tokio::time::sleep(IDLE_TIMEOUT), if running.is_empty() => None,
             };
             let Some(job) = job else { break None };
             if sessions.contains_key(&job.chunk.session) {
-                running.push(reap(plan, hand, job));
-            } else if let Some(plan) = self.accept(&job).await {
+                running.push(run_chunk(plan, hand, job));
+            } else if let Some(plan) = self.load_plan_or_reject(&job).await {
                 break Some((job, plan));
             }
         };
@@ -197,7 +201,7 @@ impl Worker {
     }
 }
 
-fn read(bytes: &[u8]) -> Result<Chunk> {
+fn parse_chunk(bytes: &[u8]) -> Result<TaskChunk> {
     #[derive(Deserialize)]
     struct Head {
         version: String,
@@ -208,12 +212,16 @@ fn read(bytes: &[u8]) -> Result<Chunk> {
 }
 
 /// Does the errands that no earlier attempt has finished.
-async fn reap(plan: &Plan, hand: &Hand<'_>, Job { chunk, assignment }: Job) {
-    let (started, harvest) = (Instant::now(), &assignment.harvest);
-    let finished: HashSet<_> = harvest.borrow().done.iter().map(|(index, _)| *index).collect();
-    let errands = chunk.errands.iter().enumerate().filter(|(index, _)| !finished.contains(index));
+async fn run_chunk(
+    plan: &Plan,
+    hand: &RemoteExecutor<'_>,
+    WorkerChunkJob { chunk, assignment }: WorkerChunkJob,
+) {
+    let (started, harvest) = (Instant::now(), &assignment.results);
+    let finished: HashSet<_> = harvest.borrow().outputs.iter().map(|(index, _)| *index).collect();
+    let errands = chunk.tasks.iter().enumerate().filter(|(index, _)| !finished.contains(index));
     let errands = errands.map(|(index, errand)| {
-        let errand = serde_json::from_str::<(String, Errand)>(errand.get()).ok();
+        let errand = serde_json::from_str::<(String, RemoteTask)>(errand.get()).ok();
         (
             index,
             errand.and_then(|(name, it)| {
@@ -223,34 +231,37 @@ async fn reap(plan: &Plan, hand: &Hand<'_>, Job { chunk, assignment }: Job) {
     });
     let mut errands = errands.peekable();
     let width = match errands.peek() {
-        Some((_, Some((action, Errand::Function(_))))) => action.processes(),
-        _ => chunk.errands.len().max(1),
+        Some((_, Some((action, RemoteTask::Function(_))))) => action.process_count(),
+        _ => chunk.tasks.len().max(1),
     };
     // What is left when the results fill half of the payload goes back to the coordinator.
-    let (bytes, is_failing) = (Cell::new(harvest.borrow().bytes()), Cell::new(false));
-    let goes_on =
-        || !assignment.cancel.is_cancelled() && !is_failing.get() && bytes.get() < MOST_BYTES / 2;
+    let (bytes, is_failing) = (Cell::new(harvest.borrow().output_bytes()), Cell::new(false));
+    let goes_on = || {
+        !assignment.cancel.is_cancelled()
+            && !is_failing.get()
+            && bytes.get() < MAX_PAYLOAD_BYTES / 2
+    };
     let begun = stream::iter(errands).take_while(|_| future::ready(goes_on()));
     let work = begun.for_each_concurrent(width, async |(index, errand)| {
         let done = match errand {
             Some((action, errand)) => hand.run(action, errand, &assignment.cancel).await,
-            None => Some(Done::unavailable("its build of agac is not the coordinator's")),
+            None => Some(RemoteOutput::unavailable("its build of agac is not the coordinator's")),
         };
         let Some(done) = done else { return };
-        if matches!(done, Done::Unavailable(_)) {
+        if matches!(done, RemoteOutput::Unavailable(_)) {
             is_failing.set(true);
         }
         let done = to_raw_value(&done).and_then(|done| match done.get().len() {
-            size if size > MOST_BYTES => to_raw_value(&Done::TooLarge),
-            size if size + bytes.get() > MOST_BYTES && chunk.errands.len() > 1 => {
-                to_raw_value(&Done::Crowded)
+            size if size > MAX_PAYLOAD_BYTES => to_raw_value(&RemoteOutput::TooLarge),
+            size if size + bytes.get() > MAX_PAYLOAD_BYTES && chunk.tasks.len() > 1 => {
+                to_raw_value(&RemoteOutput::ChunkFull)
             }
             _ => Ok(done),
         });
         let done = done.unwrap_or_default();
         bytes.set(bytes.get() + done.get().len());
         harvest.send_modify(|harvest| {
-            harvest.done.push((index, done));
+            harvest.outputs.push((index, done));
             harvest.seconds = started.elapsed().as_secs_f64();
         });
     });

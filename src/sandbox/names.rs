@@ -1,13 +1,17 @@
 //! Resolves the names in a scenario or an expectations file against a plan.
 
-use crate::config::sandbox::Case;
-use crate::diagnostic::{Code, Findings, Text, suggest};
-use crate::plan::{Action, ActionId, Plan, Reply, Wanted, Work};
-use crate::record::Graph;
+use crate::config::sandbox::SandboxCase;
+use crate::diagnostic::{Code, Findings, SpannedText, unknown_name_hint};
+use crate::plan::{Action, ActionId, ActionWork, ExpectedReply, Plan, ReplySpec};
+use crate::record::WorkflowGraph;
 use crate::schema::Schema;
 
 /// The action of this name; or else all its versions, and its copies in branches and loops.
-pub(super) fn actions(plan: &Plan, name: &Text, findings: &mut Findings) -> Vec<ActionId> {
+pub(super) fn resolve_actions(
+    plan: &Plan,
+    name: &SpannedText,
+    findings: &mut Findings,
+) -> Vec<ActionId> {
     if let Some(action) = plan.actions.iter().find(|action| action.name == name.value) {
         return vec![action.id];
     }
@@ -21,16 +25,20 @@ pub(super) fn actions(plan: &Plan, name: &Text, findings: &mut Findings) -> Vec<
     if found.is_empty() {
         let message = format!("`{}` has no action `{}`", plan.name, name.value);
         let otherwise = "put the name of the workflow that has it before this file's `.yml`";
-        let hint = suggest(&name.value, plan.actions.iter().map(|it| it.name.as_str()), otherwise);
-        findings.push(Code::UnknownAction.at(&name.span, message).hint(hint));
+        let hint = unknown_name_hint(
+            &name.value,
+            plan.actions.iter().map(|it| it.name.as_str()),
+            otherwise,
+        );
+        findings.push(Code::UnknownAction.error_at(&name.span, message).with_hint(hint));
     }
     found
 }
 
 /// Whether `case` can match a record on its way into `action`. If not, that is noted.
 pub(super) fn check_match<T>(
-    (plan, graph): (&Plan, &Graph),
-    case: &Case<T>,
+    (plan, graph): (&Plan, &WorkflowGraph),
+    case: &SandboxCase<T>,
     action: ActionId,
     findings: &mut Findings,
 ) {
@@ -39,26 +47,26 @@ pub(super) fn check_match<T>(
         let actions = plan.actions.iter().filter(|other| above[other.id]);
         ["source"].into_iter().chain(actions.map(|other| other.name.as_str()))
     };
-    for path in &case.paths {
+    for path in &case.match_paths {
         let (namespace, field) = path.value.split_once('.').unwrap_or((&path.value, ""));
         if !visible().any(|name| name == namespace) {
             let name = &plan.actions[action].name;
             let message = format!("a record has no `{namespace}` when it comes to `{name}`");
             let hint = match field {
                 "" => format!("start with the namespace, as in `source.{namespace}`"),
-                _ => suggest(namespace, visible(), "match on a field of the input"),
+                _ => unknown_name_hint(namespace, visible(), "match on a field of the input"),
             };
-            findings.push(Code::NotUpstream.at(&path.span, message).hint(hint));
+            findings.push(Code::NotUpstream.error_at(&path.span, message).with_hint(hint));
         }
     }
 }
 
 /// The schema that all of an action's outputs are held to.
-pub(super) fn schema(action: &Action) -> Option<&Schema> {
+pub(super) fn output_schema(action: &Action) -> Option<&Schema> {
     match (&action.work, action.llm().map(|llm| &llm.reply)) {
-        (Work::Tool(tool), _) => Some(&tool.schema),
-        (Work::Mcp(mcp), _) => Some(&mcp.schema),
-        (_, Some(Wanted::Fixed(Reply::Json { schema }))) => schema.as_deref(),
+        (ActionWork::Tool(tool), _) => Some(&tool.schema),
+        (ActionWork::Mcp(mcp), _) => Some(&mcp.schema),
+        (_, Some(ReplySpec::Fixed(ExpectedReply::Json { schema }))) => schema.as_deref(),
         _ => None,
     }
 }

@@ -7,44 +7,44 @@ use jsonschema::paths::LocationSegment;
 use jsonschema::{Draft, ValidationError, ValidationOptions, Validator};
 use serde_json::{Map, Value, json};
 
-use super::lists;
-use super::metered::Metered;
-use crate::text::clipped;
+use super::is_or_contains;
+use super::metered::MeteredValidator;
+use crate::text::truncate_chars;
 
-const MAX_FAULTS: usize = 8;
-const MAX_FAULT_CHARS: usize = 400;
+const MAX_ERRORS: usize = 8;
+const MAX_ERROR_CHARS: usize = 400;
 
 /// What becomes of a field that the schema does not declare.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Extras {
-    Pass,
-    Fail,
+pub(super) enum ExtraFields {
+    Allow,
+    Reject,
 }
 
 /// A mistake in the schema itself, at a path in its JSON Schema form.
-pub(super) struct Fault {
+pub(super) struct SchemaCompileError {
     pub(super) path: Vec<String>,
     pub(super) message: String,
     pub(super) hint: String,
 }
 
 #[derive(Debug)]
-pub(super) struct Checker {
+pub(super) struct SchemaValidator {
     schema: Value,
     validator: Validator,
     /// Built for the first value that is at fault.
-    metered: OnceLock<Option<Metered>>,
+    metered: OnceLock<Option<MeteredValidator>>,
 }
 
-fn options() -> ValidationOptions<'static> {
+fn validator_options() -> ValidationOptions<'static> {
     jsonschema::options().with_draft(Draft::Draft202012).offline().should_validate_formats(true)
 }
 
-impl Checker {
-    pub(super) fn new(whole: &Value, extras: Extras) -> Result<Self, Fault> {
+impl SchemaValidator {
+    pub(super) fn new(whole: &Value, extras: ExtraFields) -> Result<Self, SchemaCompileError> {
         let mut schema = whole.clone();
-        adapt(&mut schema, extras, false);
-        let validator = options().build(&schema).map_err(|error| {
+        adapt_schema(&mut schema, extras, false);
+        let validator = validator_options().build(&schema).map_err(|error| {
             let hint = match error.kind() {
                 ValidationErrorKind::Referencing(_) => {
                     "a `$ref` can only point into the same schema, as `#/$defs/name` does"
@@ -55,8 +55,11 @@ impl Checker {
                 error.instance_path().segments().map(|step| step.to_string()).collect();
             let keyword =
                 path.last().map(|keyword| format!("invalid `{keyword}`: ")).unwrap_or_default();
-            Fault {
-                message: format!("{keyword}{}", clipped(&error.to_string(), MAX_FAULT_CHARS)),
+            SchemaCompileError {
+                message: format!(
+                    "{keyword}{}",
+                    truncate_chars(&error.to_string(), MAX_ERROR_CHARS)
+                ),
                 path,
                 hint: hint.into(),
             }
@@ -64,21 +67,22 @@ impl Checker {
         Ok(Self { schema, validator, metered: OnceLock::new() })
     }
 
-    pub(super) fn faults(&self, value: &Value) -> Vec<String> {
+    pub(super) fn errors(&self, value: &Value) -> Vec<String> {
         if self.validator.is_valid(value) {
             return Vec::new();
         }
-        if let Some(metered) = self.metered.get_or_init(|| Metered::new(&self.schema, options()))
-            && !metered.can_gather_all(value)
+        if let Some(metered) =
+            self.metered.get_or_init(|| MeteredValidator::new(&self.schema, validator_options()))
+            && !metered.can_collect_all_errors(value)
         {
-            let first = metered.first_fault(value).map(|error| describe(&error));
+            let first = metered.first_error(value).map(|error| describe_error(&error));
             let first = first.unwrap_or_else(|| "the value breaks the schema".to_owned());
-            return vec![clipped(&first, MAX_FAULT_CHARS).into_owned()];
+            return vec![truncate_chars(&first, MAX_ERROR_CHARS).into_owned()];
         }
         let mut errors = self.validator.iter_errors(value);
-        let described = errors.by_ref().take(MAX_FAULTS).map(|error| describe(&error));
+        let described = errors.by_ref().take(MAX_ERRORS).map(|error| describe_error(&error));
         let mut faults: Vec<String> =
-            described.map(|fault| clipped(&fault, MAX_FAULT_CHARS).into_owned()).collect();
+            described.map(|fault| truncate_chars(&fault, MAX_ERROR_CHARS).into_owned()).collect();
         if errors.next().is_some() {
             faults.push("there are more faults".to_owned());
         }
@@ -88,7 +92,7 @@ impl Checker {
 
 /// Rewrites a schema so that optional fields take null, and undeclared ones are treated as `extras` says.
 /// A `partial` schema is one branch of several, and so does not know all the fields.
-fn adapt(schema: &mut Value, extras: Extras, partial: bool) {
+fn adapt_schema(schema: &mut Value, extras: ExtraFields, partial: bool) {
     let Some(node) = schema.as_object_mut() else { return };
     let required = node.get("required").cloned().unwrap_or_default();
     let mut overlaps = false;
@@ -96,28 +100,28 @@ fn adapt(schema: &mut Value, extras: Extras, partial: bool) {
         match (key.as_str(), value) {
             ("properties", Value::Object(properties)) => {
                 for (name, property) in properties {
-                    adapt(property, extras, false);
+                    adapt_schema(property, extras, false);
                     if let Some(property) =
-                        property.as_object_mut().filter(|_| !lists(&required, name))
+                        property.as_object_mut().filter(|_| !is_or_contains(&required, name))
                     {
-                        admit_null(property);
+                        allow_null(property);
                     }
                 }
             }
             ("$defs" | "definitions" | "patternProperties", Value::Object(nodes)) => {
-                nodes.values_mut().for_each(|node| adapt(node, extras, false));
+                nodes.values_mut().for_each(|node| adapt_schema(node, extras, false));
             }
             ("anyOf" | "oneOf" | "allOf" | "prefixItems", Value::Array(nodes)) => {
                 overlaps |= key == "oneOf"
                     && nodes.iter().any(|node| node["additionalProperties"] == false);
-                nodes.iter_mut().for_each(|node| adapt(node, extras, key != "prefixItems"));
+                nodes.iter_mut().for_each(|node| adapt_schema(node, extras, key != "prefixItems"));
             }
-            ("items" | "additionalProperties", node) => adapt(node, extras, false),
-            ("then" | "else", node) => adapt(node, extras, true),
+            ("items" | "additionalProperties", node) => adapt_schema(node, extras, false),
+            ("then" | "else", node) => adapt_schema(node, extras, true),
             _ => {}
         }
     }
-    if extras == Extras::Pass {
+    if extras == ExtraFields::Allow {
         node.retain(|key, value| {
             !matches!(key.as_str(), "additionalProperties" | "unevaluatedProperties")
                 || value != false
@@ -145,14 +149,14 @@ fn is_composite(node: &Map<String, Value>) -> bool {
         .any(|key| node.contains_key(*key))
 }
 
-pub(super) fn admit_null(node: &mut Map<String, Value>) {
+pub(super) fn allow_null(node: &mut Map<String, Value>) {
     if is_composite(node) {
         let rest = std::mem::take(node);
         node.insert("anyOf".into(), json!([rest, {"type": "null"}]));
         return;
     }
     match node.get_mut("type") {
-        Some(kind) if lists(kind, "null") => {}
+        Some(kind) if is_or_contains(kind, "null") => {}
         Some(Value::Array(kinds)) => kinds.push("null".into()),
         Some(kind) => *kind = json!([kind, "null"]),
         None => {}
@@ -165,16 +169,16 @@ pub(super) fn admit_null(node: &mut Map<String, Value>) {
 }
 
 /// Leaves the value out, so that one kind of fault reads the same for every record.
-fn describe(error: &ValidationError<'_>) -> String {
+fn describe_error(error: &ValidationError<'_>) -> String {
     let mut path = String::new();
     for step in error.instance_path().segments() {
         path += &match step {
             LocationSegment::Index(index) => format!("[{index}]"),
-            LocationSegment::Property(name) => format!(".{}", clipped(&name, 60)),
+            LocationSegment::Property(name) => format!(".{}", truncate_chars(&name, 60)),
         };
     }
     let member = |name: &str| {
-        format!("`{}`", format!("{path}.{}", clipped(name, 60)).trim_start_matches('.'))
+        format!("`{}`", format!("{path}.{}", truncate_chars(name, 60)).trim_start_matches('.'))
     };
     let subject = if path.is_empty() {
         "the value".to_owned()
@@ -188,7 +192,7 @@ fn describe(error: &ValidationError<'_>) -> String {
         ValidationErrorKind::AdditionalProperties { unexpected }
         | ValidationErrorKind::UnevaluatedProperties { unexpected } => {
             let names: Vec<_> =
-                unexpected.iter().take(MAX_FAULTS).map(|name| member(name)).collect();
+                unexpected.iter().take(MAX_ERRORS).map(|name| member(name)).collect();
             format!("the schema does not declare {}", names.join(", "))
         }
         ValidationErrorKind::Enum { options } => {
@@ -221,7 +225,7 @@ fn describe(error: &ValidationError<'_>) -> String {
                     kind: jsonschema::error::TypeKind::Single(jsonschema::JsonType::Null),
                 } = null.kind() =>
         {
-            describe(first)
+            describe_error(first)
         }
         ValidationErrorKind::Constant { expected_value } => {
             format!("{subject} must be {expected_value}")

@@ -2,14 +2,15 @@
 
 use serde_json::{Map, Value, json};
 
-use super::checker::Fault;
-use super::{Options, Problem, lists};
-use crate::text::clipped;
+use super::checker::SchemaCompileError;
+use super::{SchemaDefinitionError, SchemaOptions, is_or_contains};
+use crate::text::truncate_chars;
 
 const MAX_DEPTH: usize = 64;
-const TYPES: &str = "the types are string, number, integer, boolean, object, array and array[type]";
+const TYPES_HINT: &str =
+    "the types are string, number, integer, boolean, object, array and array[type]";
 /// Keys that speak to this program or to an editor, and not about the data.
-const OWN_KEYS: [&str; 10] = [
+const NON_SCHEMA_KEYS: [&str; 10] = [
     "id",
     "name",
     "fields",
@@ -22,43 +23,49 @@ const OWN_KEYS: [&str; 10] = [
     "$id",
 ];
 
-type Keywords = Map<String, Value>;
+type SchemaObject = Map<String, Value>;
 
-pub(super) struct Reading {
+pub(super) struct NormalizedSchema {
     pub(super) name: String,
-    pub(super) whole: Value,
-    pub(super) places: Places,
+    pub(super) json_schema: Value,
+    pub(super) field_locations: SchemaFieldLocations,
 }
 
 /// Where each top-level field was written.
 #[derive(Default)]
-pub(super) struct Places(Vec<(String, Vec<String>)>);
+pub(super) struct SchemaFieldLocations(Vec<(String, Vec<String>)>);
 
-impl Places {
+impl SchemaFieldLocations {
     /// Moves a fault of the finished JSON Schema to its place in what the user wrote.
-    pub(super) fn problem(&self, Fault { path, message, hint }: Fault) -> Problem {
+    pub(super) fn locate_error(
+        &self,
+        SchemaCompileError { path, message, hint }: SchemaCompileError,
+    ) -> SchemaDefinitionError {
         if let [properties, name, rest @ ..] = path.as_slice()
             && properties == "properties"
             && let Some((_, place)) = self.0.iter().find(|(field, _)| field == name)
         {
-            return Problem {
+            return SchemaDefinitionError {
                 path: [place, rest].concat(),
                 message: format!("field `{name}`: {message}"),
                 hint,
             };
         }
-        Problem { path, message, hint }
+        SchemaDefinitionError { path, message, hint }
     }
 }
 
-pub(super) fn read(written: &Value, options: &Options<'_>) -> Result<Reading, Vec<Problem>> {
+pub(super) fn normalize(
+    written: &Value,
+    options: &SchemaOptions<'_>,
+) -> Result<NormalizedSchema, Vec<SchemaDefinitionError>> {
     let required_by_default =
         written["required_by_default"].as_bool().unwrap_or(options.required_by_default);
-    let mut reader = Reader {
+    let mut reader = SchemaNormalizer {
         required_by_default,
         path: Vec::new(),
-        problems: Vec::new(),
-        places: Places::default(),
+        errors: Vec::new(),
+        field_locations: SchemaFieldLocations::default(),
     };
     let mut name = written["name"].as_str();
     let is_file = options.name.is_some();
@@ -68,34 +75,34 @@ pub(super) fn read(written: &Value, options: &Options<'_>) -> Result<Reading, Ve
                 && (written["items"].is_object() || is_file)
                 && !has_fields(written) =>
         {
-            reader.list(map, name.unwrap_or("response"), options.for_tool)
+            reader.convert_root_array(map, name.unwrap_or("response"), options.for_tool)
         }
         Some(map) if has_fields(written) || (is_file && written["type"] == "object") => {
-            reader.record(map)
+            reader.convert_root_object(map)
         }
-        Some(map) if let Some(target) = root_target(written) => {
+        Some(map) if let Some(target) = root_ref_target(written) => {
             let mut merged = target.clone();
             merged.extend(
                 map.iter()
                     .filter(|(key, _)| *key != "$ref")
                     .map(|(key, value)| (key.clone(), value.clone())),
             );
-            reader.record(&merged)
+            reader.convert_root_object(&merged)
         }
         Some(map) if !map.is_empty() => {
             name = None;
-            reader.shorthand(map, true)
+            reader.convert_shorthand(map, true)
         }
         _ => {
-            reader.refuse(
+            reader.report_error(
                 "the schema declares no fields",
                 "write `name: type` pairs, a `fields` list or a JSON Schema",
             );
-            Keywords::new()
+            SchemaObject::new()
         }
     };
-    if !reader.problems.is_empty() {
-        return Err(reader.problems);
+    if !reader.errors.is_empty() {
+        return Err(reader.errors);
     }
     whole.shift_insert(0, "type".into(), "object".into());
     if whole.entry("properties").or_insert(json!({})) == &json!({}) {
@@ -103,7 +110,11 @@ pub(super) fn read(written: &Value, options: &Options<'_>) -> Result<Reading, Ve
     }
     whole.entry("required").or_insert(json!([]));
     let name = name.or(options.name).unwrap_or("InlineSchema").to_owned();
-    Ok(Reading { name, whole: whole.into(), places: reader.places })
+    Ok(NormalizedSchema {
+        name,
+        json_schema: whole.into(),
+        field_locations: reader.field_locations,
+    })
 }
 
 fn has_fields(node: &Value) -> bool {
@@ -111,99 +122,113 @@ fn has_fields(node: &Value) -> bool {
 }
 
 /// What a schema that is only a `$ref` to one of its own definitions stands for.
-fn root_target(written: &Value) -> Option<&Keywords> {
+fn root_ref_target(written: &Value) -> Option<&SchemaObject> {
     written.pointer(written["$ref"].as_str()?.strip_prefix('#')?)?.as_object()
 }
 
-struct Reader {
+struct SchemaNormalizer {
     required_by_default: bool,
     path: Vec<String>,
-    problems: Vec<Problem>,
-    places: Places,
+    errors: Vec<SchemaDefinitionError>,
+    field_locations: SchemaFieldLocations,
 }
 
-impl Reader {
-    fn refuse(&mut self, message: impl Into<String>, hint: &str) {
-        self.problems.push(Problem {
+impl SchemaNormalizer {
+    fn report_error(&mut self, message: impl Into<String>, hint: &str) {
+        self.errors.push(SchemaDefinitionError {
             path: self.path.clone(),
             message: message.into(),
             hint: hint.to_owned(),
         });
     }
 
-    fn at<T>(&mut self, step: impl ToString, inside: impl FnOnce(&mut Self) -> T) -> T {
+    fn with_path_segment<T>(
+        &mut self,
+        step: impl ToString,
+        inside: impl FnOnce(&mut Self) -> T,
+    ) -> T {
         self.path.push(step.to_string());
         let result = inside(self);
         self.path.pop();
         result
     }
 
-    fn record(&mut self, written: &Keywords) -> Keywords {
-        self.keywords(written, true)
+    fn convert_root_object(&mut self, written: &SchemaObject) -> SchemaObject {
+        self.convert_keywords(written, true)
     }
 
-    fn list(&mut self, written: &Keywords, field: &str, for_tool: bool) -> Keywords {
-        let mut list = self.keywords(written, false);
-        let definitions: Keywords = ["$defs", "definitions"]
+    fn convert_root_array(
+        &mut self,
+        written: &SchemaObject,
+        field: &str,
+        for_tool: bool,
+    ) -> SchemaObject {
+        let mut list = self.convert_keywords(written, false);
+        let definitions: SchemaObject = ["$defs", "definitions"]
             .iter()
             .filter_map(|key| list.shift_remove_entry(*key))
             .collect();
         let mut whole = match written.get("items").and_then(Value::as_object) {
             _ if !for_tool => {
-                self.places.0.push((field.to_owned(), Vec::new()));
-                object(json!({"properties": {field: list}, "required": [field]}))
+                self.field_locations.0.push((field.to_owned(), Vec::new()));
+                into_object(json!({"properties": {field: list}, "required": [field]}))
             }
-            Some(items) if self.problems.is_empty() && has_fields(&written["items"]) => {
-                self.at("items", |reader| reader.record(items))
+            Some(items) if self.errors.is_empty() && has_fields(&written["items"]) => {
+                self.with_path_segment("items", |reader| reader.convert_root_object(items))
             }
-            _ => Keywords::new(),
+            _ => SchemaObject::new(),
         };
         whole.extend(definitions);
         whole
     }
 
-    fn shorthand(&mut self, written: &Keywords, top: bool) -> Keywords {
-        let (mut properties, mut required) = (Keywords::new(), Vec::new());
+    fn convert_shorthand(&mut self, written: &SchemaObject, top: bool) -> SchemaObject {
+        let (mut properties, mut required) = (SchemaObject::new(), Vec::new());
         for (name, kind) in written {
-            self.at(name, |reader| {
+            self.with_path_segment(name, |reader| {
                 let Some(kind) = kind.as_str().map(str::trim) else {
                     let hint = "give a type such as `string`, or `string!` if it is required; for more, use a `fields` list";
-                    return reader.refuse(format!("field `{name}` needs a type name"), hint);
+                    return reader.report_error(format!("field `{name}` needs a type name"), hint);
                 };
                 if kind.ends_with('!') {
                     required.push(name);
                 }
-                properties.insert(name.clone(), reader.named_type(kind, true).into());
+                properties.insert(name.clone(), reader.convert_type_name(kind, true).into());
                 if top {
-                    reader.places.0.push((name.clone(), reader.path.clone()));
+                    reader.field_locations.0.push((name.clone(), reader.path.clone()));
                 }
             });
         }
-        object(json!({"type": "object", "properties": properties, "required": required}))
+        into_object(json!({"type": "object", "properties": properties, "required": required}))
     }
 
     /// `string`, `array[number]` or `array[object:{'x': 'string!'}]`. In shorthand, a bare list holds strings.
-    fn named_type(&mut self, name: &str, shorthand: bool) -> Keywords {
+    fn convert_type_name(&mut self, name: &str, shorthand: bool) -> SchemaObject {
         let name = name.trim().trim_end_matches('!');
         if name.matches('[').count() > MAX_DEPTH {
-            self.refuse(format!("the type nests more than {MAX_DEPTH} levels deep"), "flatten it");
-            return Keywords::new();
+            self.report_error(
+                format!("the type nests more than {MAX_DEPTH} levels deep"),
+                "flatten it",
+            );
+            return SchemaObject::new();
         }
         if let Some(item) = name
             .strip_prefix("array[")
             .or(name.strip_prefix("list["))
             .and_then(|s| s.strip_suffix(']'))
         {
-            return object(json!({"type": "array", "items": self.named_type(item, shorthand)}));
+            return into_object(
+                json!({"type": "array", "items": self.convert_type_name(item, shorthand)}),
+            );
         }
         if let Some(fields) = name.strip_prefix("object:")
-            && let Ok(fields) = serde_json::from_str::<Keywords>(&fields.replace('\'', "\""))
+            && let Ok(fields) = serde_json::from_str::<SchemaObject>(&fields.replace('\'', "\""))
         {
-            return self.shorthand(&fields, false);
+            return self.convert_shorthand(&fields, false);
         }
         let kind = match name.to_ascii_lowercase().as_str() {
             "array" | "list" if shorthand => {
-                return object(json!({"type": "array", "items": {"type": "string"}}));
+                return into_object(json!({"type": "array", "items": {"type": "string"}}));
             }
             "string" | "str" | "text" => "string",
             "number" | "float" => "number",
@@ -212,28 +237,31 @@ impl Reader {
             "object" | "dict" => "object",
             "array" | "list" => "array",
             "null" => "null",
-            "any" => return Keywords::new(),
+            "any" => return SchemaObject::new(),
             _ => {
-                self.refuse(format!("unknown type `{}`", clipped(name, 60)), TYPES);
-                return Keywords::new();
+                self.report_error(
+                    format!("unknown type `{}`", truncate_chars(name, 60)),
+                    TYPES_HINT,
+                );
+                return SchemaObject::new();
             }
         };
-        object(json!({"type": kind}))
+        into_object(json!({"type": kind}))
     }
 
-    fn node(&mut self, written: &Value) -> Value {
+    fn convert_node(&mut self, written: &Value) -> Value {
         match written {
             _ if self.path.len() > MAX_DEPTH => {
-                self.refuse(
+                self.report_error(
                     format!("the schema nests more than {MAX_DEPTH} levels deep"),
                     "flatten it",
                 );
                 Value::Null
             }
-            Value::Object(keywords) => self.keywords(keywords, false).into(),
-            Value::String(name) => self.named_type(name, true).into(),
+            Value::Object(keywords) => self.convert_keywords(keywords, false).into(),
+            Value::String(name) => self.convert_type_name(name, true).into(),
             Value::Array(nodes) => (nodes.iter().enumerate())
-                .map(|(index, node)| self.at(index, |r| r.node(node)))
+                .map(|(index, node)| self.with_path_segment(index, |r| r.convert_node(node)))
                 .collect(),
             Value::Null => json!({}),
             other => other.clone(),
@@ -241,12 +269,14 @@ impl Reader {
     }
 
     /// Valid JSON Schema comes out as it went in.
-    fn keywords(&mut self, written: &Keywords, top: bool) -> Keywords {
-        let mut node = Keywords::new();
+    fn convert_keywords(&mut self, written: &SchemaObject, top: bool) -> SchemaObject {
+        let mut node = SchemaObject::new();
         for (key, value) in written {
-            self.at(key, |reader| reader.keyword(&mut node, key, value, written));
+            self.with_path_segment(key, |reader| {
+                reader.convert_keyword(&mut node, key, value, written)
+            });
         }
-        self.members(&mut node, written, top);
+        self.convert_properties(&mut node, written, top);
         for rule in written.get("validators").and_then(Value::as_array).into_iter().flatten() {
             node.extend(
                 ["not", "errorMessage"]
@@ -255,24 +285,30 @@ impl Reader {
             );
         }
         if written.get("nullable") == Some(&Value::Bool(true)) {
-            super::checker::admit_null(&mut node);
+            super::checker::allow_null(&mut node);
         }
         node
     }
 
-    fn keyword(&mut self, node: &mut Keywords, key: &str, value: &Value, siblings: &Keywords) {
+    fn convert_keyword(
+        &mut self,
+        node: &mut SchemaObject,
+        key: &str,
+        value: &Value,
+        siblings: &SchemaObject,
+    ) {
         let value = match (key, value) {
             ("const" | "default", _) => value.clone(),
             (_, Value::Null) | ("required", Value::Bool(_)) => return,
-            _ if OWN_KEYS.contains(&key) => return,
+            _ if NON_SCHEMA_KEYS.contains(&key) => return,
             ("mappings", _) => {
-                return self.refuse(
+                return self.report_error(
                     "`mappings` is not supported",
                     "remove it: a field has one name for every vendor",
                 );
             }
             ("type", Value::String(name)) => {
-                for (key, value) in self.named_type(name, false) {
+                for (key, value) in self.convert_type_name(name, false) {
                     node.entry(key).or_insert(value);
                 }
                 return;
@@ -280,16 +316,16 @@ impl Reader {
             // YAML reads the `null` of `[string, null]` as no value.
             ("type", Value::Array(names)) => (names.iter())
                 .filter_map(|name| {
-                    self.named_type(name.as_str().unwrap_or(&name.to_string()), false)
+                    self.convert_type_name(name.as_str().unwrap_or(&name.to_string()), false)
                         .remove("type")
                 })
                 .collect(),
             // Older drafts' spellings of a tuple and of a strict bound.
             ("items", Value::Array(_)) => {
-                return drop(node.insert("prefixItems".into(), self.node(value)));
+                return drop(node.insert("prefixItems".into(), self.convert_node(value)));
             }
             ("additionalItems", _) if siblings.get("items").is_some_and(Value::is_array) => {
-                return drop(node.insert("items".into(), self.node(value)));
+                return drop(node.insert("items".into(), self.convert_node(value)));
             }
             ("exclusiveMinimum" | "exclusiveMaximum", Value::Bool(strict)) => {
                 let bound = siblings.get(&key.trim_start_matches("exclusive").to_lowercase());
@@ -299,10 +335,12 @@ impl Reader {
             ("properties", _) => json!({}),
             ("$defs" | "definitions" | "patternProperties", Value::Object(nodes)) => nodes
                 .iter()
-                .map(|(name, node)| (name.clone(), self.at(name, |r| r.node(node))))
+                .map(|(name, node)| {
+                    (name.clone(), self.with_path_segment(name, |r| r.convert_node(node)))
+                })
                 .collect(),
             ("items" | "prefixItems" | "additionalProperties" | "anyOf" | "oneOf" | "allOf", _) => {
-                self.node(value)
+                self.convert_node(value)
             }
             _ => value.clone(),
         };
@@ -310,7 +348,7 @@ impl Reader {
     }
 
     /// Fills in `properties` and `required`, from a field list or a map of properties.
-    fn members(&mut self, node: &mut Keywords, written: &Keywords, top: bool) {
+    fn convert_properties(&mut self, node: &mut SchemaObject, written: &SchemaObject, top: bool) {
         let Some((key, members)) =
             ["fields", "properties"].iter().find_map(|key| written.get_key_value(*key))
         else {
@@ -328,8 +366,8 @@ impl Reader {
                 .collect(),
             Value::Null => Vec::new(),
             _ => {
-                return self.at(key, |r| {
-                    r.refuse(
+                return self.with_path_segment(key, |r| {
+                    r.report_error(
                         format!("`{key}` must list fields"),
                         "write `- {id: title, type: string}`",
                     )
@@ -339,16 +377,18 @@ impl Reader {
         let listed = written.get("required").unwrap_or(&Value::Null);
         // A nested list keeps its order. The record's follows the fields, and drops names that no model is asked for.
         let mut required = listed.as_array().filter(|_| !top).cloned().unwrap_or_default();
-        let mut properties = Keywords::new();
+        let mut properties = SchemaObject::new();
         self.path.push(key.clone());
         for (step, name, member) in members {
-            self.at(step, |reader| {
+            self.with_path_segment(step, |reader| {
                 let Some(name) = name else {
-                    return reader
-                        .refuse("this field has no `id`", "write `- {id: title, type: string}`");
+                    return reader.report_error(
+                        "this field has no `id`",
+                        "write `- {id: title, type: string}`",
+                    );
                 };
-                if properties.insert(name.to_owned(), reader.node(member)).is_some() {
-                    reader.refuse(
+                if properties.insert(name.to_owned(), reader.convert_node(member)).is_some() {
+                    reader.report_error(
                         format!("field `{name}` is declared twice"),
                         "remove or rename one of them",
                     );
@@ -358,7 +398,7 @@ impl Reader {
                     .or(member["type"].as_str())
                     .is_some_and(|kind| kind.ends_with('!'));
                 let is_required = (member["required"].as_bool())
-                    .or((marked || lists(listed, name)).then_some(true))
+                    .or((marked || is_or_contains(listed, name)).then_some(true))
                     .or(member["optional"].as_bool().map(|optional| !optional))
                     .unwrap_or(top && reader.required_by_default);
                 if !is_required {
@@ -367,7 +407,7 @@ impl Reader {
                     required.push(name.into());
                 }
                 if top {
-                    reader.places.0.push((name.to_owned(), reader.path.clone()));
+                    reader.field_locations.0.push((name.to_owned(), reader.path.clone()));
                 }
             });
         }
@@ -394,6 +434,6 @@ impl Reader {
     }
 }
 
-fn object(value: Value) -> Keywords {
-    if let Value::Object(keywords) = value { keywords } else { Keywords::new() }
+fn into_object(value: Value) -> SchemaObject {
+    if let Value::Object(keywords) = value { keywords } else { SchemaObject::new() }
 }

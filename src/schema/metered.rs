@@ -9,7 +9,7 @@ use jsonschema::{Keyword, ValidationError, ValidationOptions, Validator};
 use serde_json::{Value, json};
 
 /// How often a `$ref` may be followed to gather faults. Testing a value does not count.
-const MAX_VISITS: usize = 2_000;
+const MAX_REF_VISITS: usize = 2_000;
 
 const COUNT_VISIT: &str = "x-agac-count-visit";
 const HAS_VISITS_LEFT: &str = "x-agac-has-visits-left";
@@ -20,9 +20,9 @@ thread_local! {
 
 /// A validator that stops following references once it has followed too many.
 #[derive(Debug)]
-pub(super) struct Metered(Validator);
+pub(super) struct MeteredValidator(Validator);
 
-impl Metered {
+impl MeteredValidator {
     /// `None` for a schema with no references, whose faults are no more than its keywords.
     pub(super) fn new(schema: &Value, options: ValidationOptions<'_>) -> Option<Self> {
         let mut metered = schema.clone();
@@ -37,14 +37,14 @@ impl Metered {
     }
 
     /// Whether gathering all the faults of `value` stays within the bound.
-    pub(super) fn can_gather_all(&self, value: &Value) -> bool {
+    pub(super) fn can_collect_all_errors(&self, value: &Value) -> bool {
         VISITS.set(0);
         self.0.iter_errors(value).count();
-        VISITS.get() < MAX_VISITS
+        VISITS.get() < MAX_REF_VISITS
     }
 
     /// The value is found to be at fault before any visit is counted, so this fault is a true one.
-    pub(super) fn first_fault<'v>(&self, value: &'v Value) -> Option<ValidationError<'v>> {
+    pub(super) fn first_error<'v>(&self, value: &'v Value) -> Option<ValidationError<'v>> {
         VISITS.set(0);
         self.0.validate(value).err()
     }
@@ -113,6 +113,6 @@ impl<'i> Keyword<'i> for HasVisitsLeft {
     }
 
     fn is_valid(&self, _: &'i Value) -> bool {
-        VISITS.get() < MAX_VISITS
+        VISITS.get() < MAX_REF_VISITS
     }
 }

@@ -9,12 +9,12 @@ mod tests;
 
 use serde_json::{Map, Value, json};
 
-use self::checker::{Checker, Extras};
-pub(crate) use self::reply::extract;
-use crate::diagnostic::quoted;
+use self::checker::{ExtraFields, SchemaValidator};
+pub(crate) use self::reply::extract_json;
+use crate::diagnostic::quoted_list;
 
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Options<'a> {
+pub(crate) struct SchemaOptions<'a> {
     /// The file's stem, or `None` for a schema written inline.
     pub(crate) name: Option<&'a str>,
     /// The project's setting, which the schema's own overrides.
@@ -24,7 +24,7 @@ pub(crate) struct Options<'a> {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Problem {
+pub(crate) struct SchemaDefinitionError {
     /// Keys and list positions that lead to the place in what the user wrote.
     pub(crate) path: Vec<String>,
     pub(crate) message: String,
@@ -32,7 +32,7 @@ pub(crate) struct Problem {
 }
 
 #[derive(Clone, Debug)]
-pub(crate) struct Field {
+pub(crate) struct SchemaField {
     pub(crate) name: String,
     pub(crate) required: bool,
     pub(crate) schema: Value,
@@ -41,27 +41,39 @@ pub(crate) struct Field {
 #[derive(Debug)]
 pub(crate) struct Schema {
     name: String,
-    whole: Value,
-    sent: Value,
-    fields: Vec<Field>,
-    lenient: Checker,
-    closed: Checker,
+    json_schema: Value,
+    vendor_schema: Value,
+    fields: Vec<SchemaField>,
+    lenient_validator: SchemaValidator,
+    closed_validator: SchemaValidator,
 }
 
 impl Schema {
-    pub(crate) fn build(written: &Value, options: &Options<'_>) -> Result<Self, Vec<Problem>> {
-        let forms::Reading { name, whole, places } = forms::read(written, options)?;
-        let checker =
-            |extras| Checker::new(&whole, extras).map_err(|fault| vec![places.problem(fault)]);
-        let (closed, lenient) = (checker(Extras::Fail)?, checker(Extras::Pass)?);
-        let fields: Vec<Field> = (whole["properties"].as_object().into_iter().flatten())
-            .map(|(name, schema)| Field {
+    pub(crate) fn build(
+        written: &Value,
+        options: &SchemaOptions<'_>,
+    ) -> Result<Self, Vec<SchemaDefinitionError>> {
+        let forms::NormalizedSchema { name, json_schema: whole, field_locations: places } =
+            forms::normalize(written, options)?;
+        let checker = |extras| {
+            SchemaValidator::new(&whole, extras).map_err(|fault| vec![places.locate_error(fault)])
+        };
+        let (closed, lenient) = (checker(ExtraFields::Reject)?, checker(ExtraFields::Allow)?);
+        let fields: Vec<SchemaField> = (whole["properties"].as_object().into_iter().flatten())
+            .map(|(name, schema)| SchemaField {
                 name: name.clone(),
-                required: lists(&whole["required"], name),
+                required: is_or_contains(&whole["required"], name),
                 schema: schema.clone(),
             })
             .collect();
-        Ok(Self { name, sent: sent(&whole, &fields), whole, fields, lenient, closed })
+        Ok(Self {
+            name,
+            vendor_schema: build_vendor_schema(&whole, &fields),
+            json_schema: whole,
+            fields,
+            lenient_validator: lenient,
+            closed_validator: closed,
+        })
     }
 
     pub(crate) fn name(&self) -> &str {
@@ -69,55 +81,57 @@ impl Schema {
     }
 
     /// Everything that the user wrote, as JSON Schema (draft 2020-12) for an object.
-    pub(crate) fn whole(&self) -> &Value {
-        &self.whole
+    pub(crate) fn json_schema(&self) -> &Value {
+        &self.json_schema
     }
 
     /// The part that vendors are sent.
-    pub(crate) fn sent(&self) -> &Value {
-        &self.sent
+    pub(crate) fn vendor_schema(&self) -> &Value {
+        &self.vendor_schema
     }
 
-    pub(crate) fn fields(&self) -> &[Field] {
+    pub(crate) fn fields(&self) -> &[SchemaField] {
         &self.fields
     }
 
     /// Whether the schema invites fields that it does not declare.
-    pub(crate) fn is_open(&self) -> bool {
-        self.sent["additionalProperties"] != false
+    pub(crate) fn allows_extra_fields(&self) -> bool {
+        self.vendor_schema["additionalProperties"] != false
     }
 
     /// What is wrong with `value`. Extra fields pass, and so does null for an optional field.
     pub(crate) fn check(&self, value: &Value) -> Vec<String> {
-        self.lenient.faults(value)
+        self.lenient_validator.errors(value)
     }
 
     /// As [`Self::check`], but undeclared fields fail too, unless their object is open.
     pub(crate) fn check_closed(&self, value: &Value) -> Vec<String> {
-        self.closed.faults(value)
+        self.closed_validator.errors(value)
     }
 
     /// The fault of a value with none of the declared fields, such as `{"error": "I cannot help"}`,
     /// which meets a schema whose fields are all optional.
     pub(crate) fn check_any_field(&self, value: &Value) -> Option<String> {
-        let describes_other_fields = self.whole["additionalProperties"].is_object()
-            || self.whole.get("patternProperties").is_some();
+        let describes_other_fields = self.json_schema["additionalProperties"].is_object()
+            || self.json_schema.get("patternProperties").is_some();
         let names = || self.fields.iter().map(|field| field.name.as_str());
         let is_met = self.fields.is_empty()
             || describes_other_fields
             || names().any(|name| value.get(name).is_some());
-        (!is_met).then(|| format!("it has none of the fields {}", quoted(names())))
+        (!is_met).then(|| format!("it has none of the fields {}", quoted_list(names())))
     }
 }
 
 /// Whether `names` is `name`, or a list that holds it.
-fn lists(names: &Value, name: &str) -> bool {
+fn is_or_contains(names: &Value, name: &str) -> bool {
     names == name || names.as_array().is_some_and(|names| names.iter().any(|listed| listed == name))
 }
 
-fn sent(whole: &Value, fields: &[Field]) -> Value {
-    let properties: Map<_, _> =
-        fields.iter().map(|field| (field.name.clone(), sent_field(&field.schema))).collect();
+fn build_vendor_schema(whole: &Value, fields: &[SchemaField]) -> Value {
+    let properties: Map<_, _> = fields
+        .iter()
+        .map(|field| (field.name.clone(), vendor_field_schema(&field.schema)))
+        .collect();
     let required: Vec<_> =
         fields.iter().filter(|field| field.required).map(|field| &field.name).collect();
     let extras = whole.get("additionalProperties").unwrap_or(&Value::Bool(false));
@@ -130,7 +144,7 @@ fn sent(whole: &Value, fields: &[Field]) -> Value {
     sent
 }
 
-fn sent_field(field: &Value) -> Value {
+fn vendor_field_schema(field: &Value) -> Value {
     // With no type, the rest (`$ref`, `anyOf`) is all that says what the field is.
     let Some((kind, keywords)) = field.get("type").zip(field.as_object()) else {
         return field.clone();
@@ -139,7 +153,7 @@ fn sent_field(field: &Value) -> Value {
         "type" | "title" | "description" | "pattern" | "enum" | "minItems" | "maxItems"
         | "items" => true,
         "not" | "errorMessage" | "$ref" | "prefixItems" => true,
-        "properties" | "additionalProperties" | "required" => lists(kind, "object"),
+        "properties" | "additionalProperties" | "required" => is_or_contains(kind, "object"),
         _ => false,
     };
     keywords

@@ -7,11 +7,11 @@ use serde_json::Value;
 const MAX_DEPTH: usize = 100;
 /// Each bracket of prose that never closes costs one pass over the rest of the reply.
 const MAX_STRAY_BRACKETS: usize = 16;
-const UNFINISHED: &str = "the reply's JSON is not closed";
+const UNCLOSED_JSON_MESSAGE: &str = "the reply's JSON is not closed";
 
 /// The one JSON value in `reply`: bare, in a code fence, amid prose, or after a block of reasoning.
-pub(crate) fn extract(reply: &str) -> Result<Value, String> {
-    let text = after_reasoning(reply.trim_start_matches('\u{feff}').trim())?.trim();
+pub(crate) fn extract_json(reply: &str) -> Result<Value, String> {
+    let text = strip_reasoning(reply.trim_start_matches('\u{feff}').trim())?.trim();
     if text.is_empty() {
         return Err("the reply is empty".into());
     }
@@ -22,10 +22,10 @@ pub(crate) fn extract(reply: &str) -> Result<Value, String> {
     }
     let (mut found, mut at, mut strays) = (None, 0, 0);
     while let Some(start) = text[at..].find(['{', '[']).map(|offset| at + offset) {
-        let Some(length) = bracketed(&text[start..])? else {
+        let Some(length) = bracketed_length(&text[start..])? else {
             strays += 1;
-            if strays > MAX_STRAY_BRACKETS || !is_stray(&text[start..]) {
-                return Err(UNFINISHED.into());
+            if strays > MAX_STRAY_BRACKETS || !is_stray_bracket(&text[start..]) {
+                return Err(UNCLOSED_JSON_MESSAGE.into());
             }
             at = start + 1;
             continue;
@@ -33,12 +33,13 @@ pub(crate) fn extract(reply: &str) -> Result<Value, String> {
         // Whatever these brackets hold, nothing inside them is an answer by itself.
         at = start + length;
         let piece = &text[start..at];
-        let stands_alone = is_edge(text[..start].chars().rev()) && is_edge(text[at..].chars());
-        if !stands_alone && is_aside(piece) {
+        let stands_alone = is_at_line_or_fence_boundary(text[..start].chars().rev())
+            && is_at_line_or_fence_boundary(text[at..].chars());
+        if !stands_alone && is_prose_in_brackets(piece) {
             continue;
         }
         match serde_json::from_str::<Value>(piece) {
-            Ok(_) if is_continued(&text[at..]) => {
+            Ok(_) if has_more_members(&text[at..]) => {
                 return Err("the reply is not valid JSON: a bracket closes too early".into());
             }
             Ok(value) if found.as_ref().is_none_or(|earlier| *earlier == value) => {
@@ -52,7 +53,7 @@ pub(crate) fn extract(reply: &str) -> Result<Value, String> {
     found.ok_or_else(|| "the reply holds no JSON".into())
 }
 
-fn after_reasoning(text: &str) -> Result<&str, String> {
+fn strip_reasoning(text: &str) -> Result<&str, String> {
     for (open, close) in
         [("<think>", "</think>"), ("<thinking>", "</thinking>"), ("<reasoning>", "</reasoning>")]
     {
@@ -68,7 +69,7 @@ fn after_reasoning(text: &str) -> Result<&str, String> {
 }
 
 /// The length of the brackets that `text` starts with, if they close.
-fn bracketed(text: &str) -> Result<Option<usize>, String> {
+fn bracketed_length(text: &str) -> Result<Option<usize>, String> {
     let (mut depth, mut in_string, mut escaped) = (0, false, false);
     for (at, byte) in text.bytes().enumerate() {
         match byte {
@@ -89,14 +90,14 @@ fn bracketed(text: &str) -> Result<Option<usize>, String> {
 }
 
 /// Whether an unclosed bracket is prose, as in "[0, 1)": it stops being JSON before anything nests in it.
-fn is_stray(text: &str) -> bool {
+fn is_stray_bracket(text: &str) -> bool {
     let end = text[1..].find(['{', '[']).map_or(text.len(), |offset| offset + 1);
     text.starts_with('[')
         && serde_json::from_str::<IgnoredAny>(&text[..end]).is_err_and(|error| !error.is_eof())
 }
 
 /// Whether only a line's end or a fence lies in this direction.
-fn is_edge(chars: impl Iterator<Item = char>) -> bool {
+fn is_at_line_or_fence_boundary(chars: impl Iterator<Item = char>) -> bool {
     let mut chars = chars.skip_while(|&c| c == ' ' || c == '\t');
     match chars.next() {
         Some('`') => chars.next() == Some('`'),
@@ -105,13 +106,13 @@ fn is_edge(chars: impl Iterator<Item = char>) -> bool {
 }
 
 /// Brackets that a sentence may hold: "[1]", "[sic]", "{}" or "{name}".
-fn is_aside(piece: &str) -> bool {
+fn is_prose_in_brackets(piece: &str) -> bool {
     let has_members = piece.contains('{') && piece.contains(':');
     !has_members && !piece.contains('"')
 }
 
 /// Whether more members follow, as after the surplus brace in `{"a": 1}, "b": 2}`.
-fn is_continued(after: &str) -> bool {
+fn has_more_members(after: &str) -> bool {
     after
         .trim_start()
         .strip_prefix(',')

@@ -1,18 +1,18 @@
 use serde_json::{Value, json};
 
-use super::{Options, Schema, extract};
+use super::{Schema, SchemaOptions, extract_json};
 
-fn inline(written: Value) -> Schema {
-    Schema::build(&written, &Options::default()).unwrap()
+fn inline_schema(written: Value) -> Schema {
+    Schema::build(&written, &SchemaOptions::default()).unwrap()
 }
 
-fn required(schema: &Schema) -> Vec<&str> {
+fn required_fields(schema: &Schema) -> Vec<&str> {
     schema.fields().iter().filter(|field| field.required).map(|field| field.name.as_str()).collect()
 }
 
 #[test]
 fn shorthand() {
-    let schema = inline(
+    let schema = inline_schema(
         json!({"name": "string!", "type": "array", "fields": "array[object:{'x': 'integer!'}]"}),
     );
     let item =
@@ -24,7 +24,7 @@ fn shorthand() {
     });
     assert_eq!(schema.name(), "InlineSchema");
     assert_eq!(
-        schema.sent(),
+        schema.vendor_schema(),
         &json!({"type": "object", "properties": properties, "required": ["name"], "additionalProperties": false})
     );
 }
@@ -32,14 +32,14 @@ fn shorthand() {
 #[test]
 fn keywords_that_are_not_sent_are_still_checked() {
     let field = json!({"id": "stars", "type": "integer", "maximum": 5, "description": "d", "expectations": [{}]});
-    let schema = inline(json!({"name": "rating", "description": "d", "fields": [field]}));
+    let schema = inline_schema(json!({"name": "rating", "description": "d", "fields": [field]}));
     assert_eq!(schema.name(), "rating");
     assert_eq!(
-        schema.sent()["properties"]["stars"],
+        schema.vendor_schema()["properties"]["stars"],
         json!({"type": "integer", "description": "d"})
     );
     assert_eq!(
-        schema.whole()["properties"]["stars"],
+        schema.json_schema()["properties"]["stars"],
         json!({"type": "integer", "maximum": 5, "description": "d"})
     );
     assert_eq!(schema.check(&json!({"stars": 6})), ["`stars` is greater than the maximum of 5"]);
@@ -53,11 +53,13 @@ fn the_first_rule_on_being_required_wins() {
         {"id": "c", "type": "string", "optional": true},
         {"name": "d", "type": "string"},
     ]});
-    assert_eq!(inline(written.clone()).whole()["required"], json!(["b"]));
-    let strict =
-        Schema::build(&written, &Options { required_by_default: true, ..Options::default() })
-            .unwrap();
-    assert_eq!(required(&strict), ["b", "d"]);
+    assert_eq!(inline_schema(written.clone()).json_schema()["required"], json!(["b"]));
+    let strict = Schema::build(
+        &written,
+        &SchemaOptions { required_by_default: true, ..SchemaOptions::default() },
+    )
+    .unwrap();
+    assert_eq!(required_fields(&strict), ["b", "d"]);
 }
 
 #[test]
@@ -65,18 +67,21 @@ fn a_list_is_one_field_for_a_model_and_each_record_for_a_tool() {
     let items =
         json!({"type": "object", "properties": {"q": {"type": "string"}}, "required": ["q"]});
     let written = json!({"type": "array", "items": items});
-    assert_eq!(inline(written.clone()).sent()["properties"], json!({"response": written}));
+    assert_eq!(
+        inline_schema(written.clone()).vendor_schema()["properties"],
+        json!({"response": written})
+    );
     let tool = Schema::build(
         &written,
-        &Options { for_tool: true, name: Some("quiz"), ..Options::default() },
+        &SchemaOptions { for_tool: true, name: Some("quiz"), ..SchemaOptions::default() },
     )
     .unwrap();
-    assert_eq!((tool.name(), required(&tool)), ("quiz", vec!["q"]));
+    assert_eq!((tool.name(), required_fields(&tool)), ("quiz", vec!["q"]));
 }
 
 #[test]
 fn extras_and_optional_nulls_pass_at_every_depth() {
-    let schema = inline(json!({
+    let schema = inline_schema(json!({
         "$schema": "http://json-schema.org/draft-07/schema#",
         "type": "object",
         "additionalProperties": false,
@@ -109,19 +114,20 @@ fn extras_and_optional_nulls_pass_at_every_depth() {
         "`size` must be one of \"s\", \"l\"",
     ];
     assert_eq!(faults, expected);
-    assert!(!schema.is_open());
+    assert!(!schema.allows_extra_fields());
 }
 
 #[test]
 fn an_open_schema_takes_extras_even_when_checked_closed() {
-    let schema =
-        inline(json!({"fields": [{"id": "a", "type": "string"}], "additionalProperties": true}));
-    assert!(schema.is_open() && schema.check_closed(&json!({"b": 1})).is_empty());
+    let schema = inline_schema(
+        json!({"fields": [{"id": "a", "type": "string"}], "additionalProperties": true}),
+    );
+    assert!(schema.allows_extra_fields() && schema.check_closed(&json!({"b": 1})).is_empty());
 }
 
 #[test]
 fn faults_are_few() {
-    assert_eq!(inline(json!({"a": "array"})).check(&json!({"a": vec![1; 500]})).len(), 9);
+    assert_eq!(inline_schema(json!({"a": "array"})).check(&json!({"a": vec![1; 500]})).len(), 9);
 }
 
 #[test]
@@ -155,7 +161,7 @@ fn problems_point_into_what_was_written() {
         ),
         (field(json!({"id": "a", "$ref": "http://127.0.0.1:9/a.json"})), "", "a.json"),
     ] {
-        let problem = Schema::build(&written, &Options::default()).unwrap_err().remove(0);
+        let problem = Schema::build(&written, &SchemaOptions::default()).unwrap_err().remove(0);
         assert!(problem.path.join(".") == path && problem.message.contains(message), "{problem:?}");
     }
 }
@@ -171,9 +177,9 @@ fn wrappings_come_off_and_fences_inside_strings_stay() {
         format!("<think>Perhaps {{\"code\": 1}} or {{</think>{value}"),
         format!("Perhaps {{\"code\": 1}}\n</think>\n{value}"),
     ] {
-        assert_eq!(extract(&reply).as_ref(), Ok(&value), "{reply}");
+        assert_eq!(extract_json(&reply).as_ref(), Ok(&value), "{reply}");
     }
-    assert_eq!(extract("The list:\n[1, 2]"), Ok(json!([1, 2])));
+    assert_eq!(extract_json("The list:\n[1, 2]"), Ok(json!([1, 2])));
 }
 
 #[test]
@@ -191,9 +197,9 @@ fn nothing_is_patched_or_guessed() {
         (&"[".repeat(100_000), "nests"),
     ] {
         assert!(
-            extract(reply).is_err_and(|error| error.contains(cause)),
+            extract_json(reply).is_err_and(|error| error.contains(cause)),
             "{reply}: {:?}",
-            extract(reply)
+            extract_json(reply)
         );
     }
 }

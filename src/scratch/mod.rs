@@ -9,11 +9,11 @@ mod replacement;
 use std::fs::File;
 use std::path::Path;
 
-pub(crate) use folder::{ScratchDir, remove_abandoned, remove_own};
-pub(crate) use replacement::Replacement;
+pub(crate) use folder::{ScratchDir, remove_abandoned_dirs, remove_process_dirs};
+pub(crate) use replacement::AtomicFile;
 
 /// Locks a plain file, if there is one and its process has ended.
-fn lock_abandoned(path: &Path) -> Option<File> {
+fn lock_if_abandoned(path: &Path) -> Option<File> {
     if !path.symlink_metadata().ok()?.is_file() {
         return None;
     }

@@ -4,33 +4,33 @@ use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::{ScratchDir, lock_abandoned};
+use super::{ScratchDir, lock_if_abandoned};
 use crate::permissions::create_replacement;
 
-const EXTENSION: &str = "agac-part";
+const PARTIAL_EXTENSION: &str = "agac-part";
 
 /// The new content of a file. Dropping it unfinished leaves the file as it was.
-pub(crate) struct Replacement {
+pub(crate) struct AtomicFile {
     file: File,
-    part: PathBuf,
+    partial_path: PathBuf,
     destination: PathBuf,
-    _note: Option<ScratchDir>,
+    _tracking_dir: Option<ScratchDir>,
 }
 
-impl Replacement {
+impl AtomicFile {
     /// Also removes the parts that killed commands have left beside `destination`.
     pub(crate) fn create(destination: &Path) -> io::Result<Self> {
         let destination = std::path::absolute(destination)?;
-        remove_abandoned_parts(destination.parent().unwrap_or(&destination));
+        remove_abandoned_partial_files(destination.parent().unwrap_or(&destination));
         loop {
-            let name = format!(".{:016x}.{EXTENSION}", fastrand::u64(..));
+            let name = format!(".{:016x}.{PARTIAL_EXTENSION}", fastrand::u64(..));
             let part = destination.with_file_name(name);
             let file = create_replacement(&part, &destination)?;
             // Where a file system has no locks, no command takes the part for abandoned.
             let _ = file.lock();
             // Another command may have removed it before it was locked.
             if part.try_exists()? {
-                return Ok(Self { file, part, destination, _note: None });
+                return Ok(Self { file, partial_path: part, destination, _tracking_dir: None });
             }
         }
     }
@@ -41,7 +41,8 @@ impl Replacement {
         // An export must work without a temporary folder too.
         let note = ScratchDir::new().ok();
         let mut replacement = Self::create(destination)?;
-        replacement._note = note.filter(|note| note.note_part(&replacement.part).is_ok());
+        replacement._tracking_dir =
+            note.filter(|note| note.track_partial_file(&replacement.partial_path).is_ok());
         Ok(replacement)
     }
 
@@ -51,26 +52,26 @@ impl Replacement {
     }
 
     pub(crate) fn finish(self) -> io::Result<()> {
-        fs::rename(&self.part, &self.destination)
+        fs::rename(&self.partial_path, &self.destination)
     }
 }
 
-impl Drop for Replacement {
+impl Drop for AtomicFile {
     fn drop(&mut self) {
         // It is gone already if it was finished.
-        let _ = fs::remove_file(&self.part);
+        let _ = fs::remove_file(&self.partial_path);
     }
 }
 
-pub(super) fn is_part(path: &Path) -> bool {
-    path.extension().is_some_and(|extension| extension == EXTENSION)
+pub(super) fn is_partial_file(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension == PARTIAL_EXTENSION)
 }
 
-fn remove_abandoned_parts(folder: &Path) {
+fn remove_abandoned_partial_files(folder: &Path) {
     for entry in fs::read_dir(folder).into_iter().flatten().flatten() {
         let path = entry.path();
-        if is_part(&path)
-            && let Some(_lock) = lock_abandoned(&path)
+        if is_partial_file(&path)
+            && let Some(_lock) = lock_if_abandoned(&path)
         {
             // Another user's part may not be ours to remove.
             let _ = fs::remove_file(path);

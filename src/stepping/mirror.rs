@@ -6,16 +6,20 @@ use anyhow::{Context, Result};
 use indexmap::IndexMap;
 use serde_json::{Value, json};
 
-use super::{Run, Standing, TaskStatus};
+use super::{SteppedRun, SteppedRunProgress, SteppedTaskStatus};
 use crate::output::write_json;
-use crate::record::Course;
+use crate::record::RunState;
 
-pub(super) fn write(run: &Run, standing: &Standing, course: &Course) -> Result<()> {
+pub(super) fn write(
+    run: &SteppedRun,
+    standing: &SteppedRunProgress,
+    course: &RunState,
+) -> Result<()> {
     let summary = json!({
         "id": run.id,
         "graphName": run.workflow(),
         "status": standing.status,
-        "step": standing.step(),
+        "step": standing.current_step(),
         "totalSteps": standing.total_steps(),
         "createdAt": standing.created_at,
         "updatedAt": standing.updated_at,
@@ -25,29 +29,29 @@ pub(super) fn write(run: &Run, standing: &Standing, course: &Course) -> Result<(
         ("graph.json", json!({"name": run.workflow(), "layers": layers, "edges": edges})),
         ("state.json", json!(course.state)),
         ("tasks.json", json!(standing.tasks.values().collect::<Vec<_>>())),
-        ("channels.json", channels(standing, course)),
+        ("channels.json", channels_json(standing, course)),
         ("run.json", summary),
     ];
-    files.iter().try_for_each(|(name, value)| write_one(&run.folder.join(name), value))
+    files.iter().try_for_each(|(name, value)| write_file(&run.folder.join(name), value))
 }
 
-fn write_one(file: &Path, value: &Value) -> Result<()> {
+fn write_file(file: &Path, value: &Value) -> Result<()> {
     write_json(file, value).with_context(|| format!("cannot write {}", file.display()))
 }
 
 /// A source reports by succeeding, and over a conditional edge only if that is taken.
-fn channels(standing: &Standing, course: &Course) -> Value {
+fn channels_json(standing: &SteppedRunProgress, course: &RunState) -> Value {
     let mut targets: IndexMap<&str, (Vec<_>, Vec<_>, Vec<_>)> = IndexMap::new();
     for edge in &standing.shape.edges {
         let (sources, reported, skipped) = targets.entry(&edge.to).or_default();
         let is_taken = !edge.conditional
-            || match course.deeds.get(&edge.from) {
-                Some(deed) => deed.picked.contains(&edge.to),
-                None => standing.tasks[&edge.to].status != TaskStatus::Skipped,
+            || match course.run_tasks.get(&edge.from) {
+                Some(deed) => deed.chosen_actions.contains(&edge.to),
+                None => standing.tasks[&edge.to].status != SteppedTaskStatus::Skipped,
             };
         sources.push(&edge.from);
         match standing.tasks[&edge.from].status {
-            TaskStatus::Success if is_taken => reported.push(&edge.from),
+            SteppedTaskStatus::Success if is_taken => reported.push(&edge.from),
             status if status.is_finished() => skipped.push(&edge.from),
             _ => {}
         }

@@ -9,27 +9,27 @@ mod standing;
 
 use std::fmt::{self, Display, Formatter};
 
-pub(crate) use self::driver::{Driver, Order};
-pub(crate) use self::folder::{Run, Runs, Snapshot};
-pub(crate) use self::shape::Shape;
-pub(crate) use self::standing::{RunStatus, Standing, TaskStatus};
+pub(crate) use self::driver::{StepDriver, StepRequest};
+pub(crate) use self::folder::{SteppedRun, SteppedRunSnapshot, SteppedRuns};
+pub(crate) use self::shape::GraphShape;
+pub(crate) use self::standing::{SteppedRunProgress, SteppedRunStatus, SteppedTaskStatus};
 use crate::error::UserError;
 
 /// An error with a code for scripts.
 #[derive(Debug)]
-pub(crate) struct Coded {
+pub(crate) struct SteppingError {
     pub(crate) code: &'static str,
     error: UserError,
 }
 
-pub(crate) fn refusal(code: &'static str, error: UserError) -> anyhow::Error {
-    Coded { code, error }.into()
+pub(crate) fn coded_error(code: &'static str, error: UserError) -> anyhow::Error {
+    SteppingError { code, error }.into()
 }
 
-impl Display for Coded {
+impl Display for SteppingError {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         self.error.fmt(f)
     }
 }
 
-impl std::error::Error for Coded {}
+impl std::error::Error for SteppingError {}

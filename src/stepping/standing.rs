@@ -6,16 +6,16 @@ use indexmap::IndexMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::Shape;
+use super::GraphShape;
 use crate::plan::Plan;
-use crate::record::Course;
-use crate::store::Setting;
+use crate::record::RunState;
+use crate::store::StoredSetting;
 
-const CUT_OFF: &str = "it was cut off when agac ended unexpectedly";
+const CRASH_MESSAGE: &str = "it was cut off when agac ended unexpectedly";
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum RunStatus {
+pub(crate) enum SteppedRunStatus {
     #[default]
     Running,
     Waiting,
@@ -26,7 +26,7 @@ pub(crate) enum RunStatus {
 
 #[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum TaskStatus {
+pub(crate) enum SteppedTaskStatus {
     Ready,
     Running,
     Success,
@@ -38,36 +38,37 @@ pub(crate) enum TaskStatus {
 /// One action in one run.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
-pub(crate) struct Task {
+pub(crate) struct SteppedTask {
     pub(crate) id: String,
     pub(crate) node_id: String,
     /// From 1.
     pub(crate) step: usize,
-    pub(crate) status: TaskStatus,
+    pub(crate) status: SteppedTaskStatus,
     pub(crate) attempts: u32,
     pub(crate) error: Option<String>,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]
-pub(crate) struct Standing {
+pub(crate) struct SteppedRunProgress {
     pub(crate) version: Option<String>,
     /// The workflow's folder, from the project's root.
-    pub(crate) home: PathBuf,
-    pub(crate) shape: Shape,
-    pub(crate) status: RunStatus,
+    #[serde(rename = "home")]
+    pub(crate) workflow_dir: PathBuf,
+    pub(crate) shape: GraphShape,
+    pub(crate) status: SteppedRunStatus,
     /// The first one that is not finished. Past the last, once the run is complete.
     pub(crate) level: usize,
     /// By action.
-    pub(crate) tasks: IndexMap<String, Task>,
+    pub(crate) tasks: IndexMap<String, SteppedTask>,
     pub(crate) created_at: String,
     pub(crate) updated_at: String,
 }
 
-impl Setting for Standing {
+impl StoredSetting for SteppedRunProgress {
     const NAME: &str = "stepping";
 }
 
-impl RunStatus {
+impl SteppedRunStatus {
     pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Running => "running",
@@ -78,30 +79,40 @@ impl RunStatus {
         }
     }
 
-    pub(crate) fn is_over(self) -> bool {
+    pub(crate) fn is_finished(self) -> bool {
         matches!(self, Self::Completed | Self::Cancelled)
     }
 }
 
-impl TaskStatus {
+impl SteppedTaskStatus {
     pub(super) fn is_finished(self) -> bool {
         matches!(self, Self::Success | Self::Skipped)
     }
 }
 
-pub(super) fn now() -> String {
+pub(super) fn current_timestamp() -> String {
     format!("{:.3}", Timestamp::now())
 }
 
-impl Standing {
+impl SteppedRunProgress {
     pub(super) fn new(plan: &Plan, home: PathBuf) -> Self {
         let tasks = plan.actions.iter().map(|action| {
             let (node_id, step) = (action.name.clone(), action.level + 1);
-            let (id, status) = (format!("{node_id}@step{step}"), TaskStatus::Ready);
-            (action.name.clone(), Task { id, node_id, step, status, attempts: 0, error: None })
+            let (id, status) = (format!("{node_id}@step{step}"), SteppedTaskStatus::Ready);
+            (
+                action.name.clone(),
+                SteppedTask { id, node_id, step, status, attempts: 0, error: None },
+            )
         });
-        let (version, shape) = (plan.about.version.clone(), Shape::of(plan));
-        Self { version, home, shape, tasks: tasks.collect(), created_at: now(), ..Self::default() }
+        let (version, shape) = (plan.metadata.version.clone(), GraphShape::from_plan(plan));
+        Self {
+            version,
+            workflow_dir: home,
+            shape,
+            tasks: tasks.collect(),
+            created_at: current_timestamp(),
+            ..Self::default()
+        }
     }
 
     pub(crate) fn total_steps(&self) -> usize {
@@ -109,56 +120,58 @@ impl Standing {
     }
 
     /// The one that is next, or the last.
-    pub(crate) fn step(&self) -> usize {
+    pub(crate) fn current_step(&self) -> usize {
         (self.level + 1).min(self.total_steps())
     }
 
-    pub(super) fn current(&mut self) -> impl Iterator<Item = &mut Task> {
+    pub(super) fn current_tasks(&mut self) -> impl Iterator<Item = &mut SteppedTask> {
         let step = self.level + 1;
         self.tasks.values_mut().filter(move |task| task.step == step)
     }
 
-    pub(super) fn has(&self, status: TaskStatus) -> bool {
+    pub(super) fn has_task_with_status(&self, status: SteppedTaskStatus) -> bool {
         self.tasks.values().any(|task| task.status == status)
     }
 
     /// Settles the tasks that were running when their work broke off. Run-level actions go first
     /// and singly, so if one of them was at work, the rest had not begun.
-    pub(super) fn break_off(&mut self, course: &Course, error: Option<&str>) {
-        let (run_level, deed) = (self.shape.run_level.clone(), |name| course.deeds.get(name));
+    pub(super) fn resolve_interrupted_tasks(&mut self, course: &RunState, error: Option<&str>) {
+        let (run_level, deed) =
+            (self.shape.run_level_actions.clone(), |name| course.run_tasks.get(name));
         let was_at_work = |name| deed(name).is_some_and(|deed| deed.outcome.is_none());
         let is_one_cut = run_level.iter().any(was_at_work);
         let mut running: Vec<_> =
-            self.current().filter(|it| it.status == TaskStatus::Running).collect();
+            self.current_tasks().filter(|it| it.status == SteppedTaskStatus::Running).collect();
         for task in &mut running {
             let deed =
-                course.deeds.get(&task.node_id).filter(|_| run_level.contains(&task.node_id));
+                course.run_tasks.get(&task.node_id).filter(|_| run_level.contains(&task.node_id));
             let failure = deed.and_then(|deed| deed.outcome.as_ref()?.failure());
             task.status = match deed {
-                Some(deed) if deed.is_done() => TaskStatus::Success,
+                Some(deed) if deed.is_done() => SteppedTaskStatus::Success,
                 None if is_one_cut => {
                     task.attempts = task.attempts.saturating_sub(1);
-                    TaskStatus::Ready
+                    SteppedTaskStatus::Ready
                 }
                 _ => {
-                    task.error =
-                        failure.map(|it| it.reason()).or(Some(error.unwrap_or(CUT_OFF).into()));
-                    TaskStatus::Failed
+                    task.error = failure
+                        .map(|it| it.reason())
+                        .or(Some(error.unwrap_or(CRASH_MESSAGE).into()));
+                    SteppedTaskStatus::Failed
                 }
             };
         }
-        self.sum_up();
+        self.update_status();
     }
 
-    pub(super) fn sum_up(&mut self) {
-        self.status = if self.has(TaskStatus::Failed) {
-            RunStatus::PausedForIntervention
-        } else if self.has(TaskStatus::Waiting) {
-            RunStatus::Waiting
+    pub(super) fn update_status(&mut self) {
+        self.status = if self.has_task_with_status(SteppedTaskStatus::Failed) {
+            SteppedRunStatus::PausedForIntervention
+        } else if self.has_task_with_status(SteppedTaskStatus::Waiting) {
+            SteppedRunStatus::Waiting
         } else if self.level == self.total_steps() {
-            RunStatus::Completed
+            SteppedRunStatus::Completed
         } else {
-            RunStatus::Running
+            SteppedRunStatus::Running
         };
     }
 }

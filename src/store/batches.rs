@@ -6,41 +6,45 @@ use anyhow::Result;
 use jiff::Timestamp;
 use rusqlite::{Connection, OptionalExtension, params};
 
-use super::{Call, Purpose, Store, calls};
+use super::{CallPurpose, Store, StoredCall, calls};
 use crate::digest::Digest;
 use crate::record::CallId;
-use crate::vendors::batch::{Account, Batch};
-use crate::vendors::{Answer, Usd};
+use crate::vendors::batch::{Batch, BatchAccount};
+use crate::vendors::{ModelAnswer, Usd};
 
-pub(crate) struct Queued {
+pub(crate) struct NewOutboxRequest {
     pub(crate) id: CallId,
     pub(crate) action: String,
-    pub(crate) account: Account,
+    pub(crate) account: BatchAccount,
     pub(crate) attempt: u32,
-    pub(crate) purpose: Purpose,
+    pub(crate) purpose: CallPurpose,
     pub(crate) prompt: String,
     pub(crate) context: String,
     pub(crate) body: String,
 }
 
 /// A request in the outbox.
-pub(crate) struct Letter {
-    pub(crate) number: i64,
+pub(crate) struct QueuedRequest {
+    pub(crate) id: i64,
     pub(crate) body: String,
 }
 
 /// How one request of the outbox ended.
-pub(crate) struct Closing {
-    pub(crate) number: i64,
-    pub(crate) result: Result<Answer, String>,
+pub(crate) struct OutboxResult {
+    pub(crate) request_id: i64,
+    pub(crate) result: Result<ModelAnswer, String>,
     /// The error is worth another attempt.
-    pub(crate) transient: bool,
+    pub(crate) is_transient: bool,
     pub(crate) cost: Option<Usd>,
 }
 
 /// Several tasks may wait for one call, which is queued once.
-pub(super) fn queue(connection: &Connection, run: i64, queued: &Queued) -> Result<()> {
-    let Queued { id, action, account, attempt, purpose, prompt, context, body } = queued;
+pub(super) fn insert_request(
+    connection: &Connection,
+    run: i64,
+    queued: &NewOutboxRequest,
+) -> Result<()> {
+    let NewOutboxRequest { id, action, account, attempt, purpose, prompt, context, body } = queued;
     let sql = "INSERT OR IGNORE INTO outbox VALUES (NULL, ?, ?, ?, NULL, ?, ?, ?, ?, ?, ?, ?)";
     let (account, purpose) = (serde_json::to_string(account)?, purpose.name());
     connection.prepare_cached(sql)?.execute(params![
@@ -49,8 +53,8 @@ pub(super) fn queue(connection: &Connection, run: i64, queued: &Queued) -> Resul
     Ok(())
 }
 
-fn letter(row: &rusqlite::Row) -> rusqlite::Result<Letter> {
-    Ok(Letter { number: row.get(0)?, body: row.get(1)? })
+fn decode_request(row: &rusqlite::Row) -> rusqlite::Result<QueuedRequest> {
+    Ok(QueuedRequest { id: row.get(0)?, body: row.get(1)? })
 }
 
 impl Store {
@@ -67,14 +71,14 @@ impl Store {
     }
 
     /// The tasks that still want these requests will queue them again.
-    pub(crate) fn drop_unsent(&self) -> Result<()> {
+    pub(crate) fn delete_unsent_requests(&self) -> Result<()> {
         self.connection
             .execute("DELETE FROM outbox WHERE run = ? AND batch IS NULL", [self.run.id])?;
         Ok(())
     }
 
     /// The actions and accounts that have unsent requests.
-    pub(crate) fn unsent(&self) -> Result<Vec<(String, Account)>> {
+    pub(crate) fn unsent_groups(&self) -> Result<Vec<(String, BatchAccount)>> {
         let mut select = self.connection.prepare(
             "SELECT action, account FROM outbox WHERE run = ? AND batch IS NULL
              GROUP BY action, account ORDER BY min(id)",
@@ -87,31 +91,33 @@ impl Store {
         rows.collect()
     }
 
-    pub(crate) fn next_unsent(
+    pub(crate) fn next_unsent_request(
         &self,
         action: &str,
-        account: &Account,
+        account: &BatchAccount,
         after: i64,
-    ) -> Result<Option<Letter>> {
+    ) -> Result<Option<QueuedRequest>> {
         let mut select = self.connection.prepare_cached(
             "SELECT id, body FROM outbox INDEXED BY outbox_by_batch
              WHERE batch IS NULL AND action = ? AND id > ? AND run = ? AND account = ?
              ORDER BY id LIMIT 1",
         )?;
         let account = serde_json::to_string(account)?;
-        Ok(select.query_row(params![action, after, self.run.id, account], letter).optional()?)
+        Ok(select
+            .query_row(params![action, after, self.run.id, account], decode_request)
+            .optional()?)
     }
 
     /// Some of a batch's requests that have no result yet.
-    pub(crate) fn unanswered(&self, batch: &Batch) -> Result<Vec<Letter>> {
+    pub(crate) fn unanswered_requests(&self, batch: &Batch) -> Result<Vec<QueuedRequest>> {
         let mut select = self
             .connection
             .prepare_cached("SELECT id, body FROM outbox WHERE batch = ? LIMIT 200")?;
-        Ok(select.query_map([&batch.label], letter)?.collect::<Result<_, _>>()?)
+        Ok(select.query_map([&batch.label], decode_request)?.collect::<Result<_, _>>()?)
     }
 
     /// Notes that these requests are about to be submitted. Not even a power cut undoes it.
-    pub(crate) fn intend(&self, batch: &Batch, requests: &[i64]) -> Result<()> {
+    pub(crate) fn record_batch_intent(&self, batch: &Batch, requests: &[i64]) -> Result<()> {
         self.connection.pragma_update(None, "synchronous", "FULL")?;
         let transaction = self.connection.unchecked_transaction()?;
         transaction.execute(
@@ -141,7 +147,7 @@ impl Store {
     }
 
     /// Forgets a batch that never reached its vendor.
-    pub(crate) fn dissolve(&self, batch: &Batch) -> Result<()> {
+    pub(crate) fn discard_batch(&self, batch: &Batch) -> Result<()> {
         let transaction = self.connection.unchecked_transaction()?;
         transaction.execute("UPDATE outbox SET batch = NULL WHERE batch = ?", [&batch.label])?;
         transaction.execute("DELETE FROM batches WHERE label = ?", [&batch.label])?;
@@ -150,15 +156,17 @@ impl Store {
 
     /// Turns requests of this batch, or unsent ones, into stored calls. Returns those calls: a
     /// result that has been seen before makes none.
-    pub(crate) fn close(
+    pub(crate) fn store_outbox_results(
         &self,
         invocation: i64,
         batch: Option<&Batch>,
-        closings: Vec<Closing>,
-    ) -> Result<Vec<Call>> {
+        closings: Vec<OutboxResult>,
+    ) -> Result<Vec<StoredCall>> {
         let (transaction, run) = (self.connection.unchecked_transaction()?, self.run.id);
         let mut stored = Vec::new();
-        for Closing { number, mut result, transient, cost } in closings {
+        for OutboxResult { request_id: number, mut result, is_transient: transient, cost } in
+            closings
+        {
             let mut take = transaction.prepare_cached(
                 "DELETE FROM outbox WHERE id = ? AND batch IS ?
                  RETURNING owner, key, action, account, attempt, purpose, prompt, context",
@@ -171,11 +179,11 @@ impl Store {
                 continue;
             };
             let (id, account): (_, String) = (CallId { owner, key: Digest(key) }, account);
-            let Account { vendor, model, .. } = serde_json::from_str(&account)?;
+            let BatchAccount { vendor, model, .. } = serde_json::from_str(&account)?;
             if let Ok(answer) = &mut result {
-                answer.retries = calls::find(&transaction, run, id, None)?.failures;
+                answer.retries = calls::load_history(&transaction, run, id, None)?.failure_count;
             }
-            let call = Call {
+            let call = StoredCall {
                 id,
                 created_at: Timestamp::now(),
                 action,
@@ -183,14 +191,14 @@ impl Store {
                 purpose,
                 vendor,
                 model,
-                batched: true,
+                is_batched: true,
                 cost,
                 prompt,
                 context,
                 result,
-                transient,
+                is_transient: transient,
             };
-            calls::put(&transaction, run, invocation, &call)?;
+            calls::insert_call(&transaction, run, invocation, &call)?;
             stored.push(call);
         }
         transaction.commit()?;

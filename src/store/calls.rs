@@ -5,32 +5,32 @@ use jiff::Timestamp;
 use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ValueRef};
 use rusqlite::{Connection, OptionalExtension, params};
 
-use super::{Store, Upgrade};
+use super::{Store, StoreUpgradeState};
 use crate::record::{CallId, InvocationId, RowId};
-use crate::vendors::{Answer, Finish, Usage, Usd};
+use crate::vendors::{FinishReason, ModelAnswer, TokenUsage, Usd};
 
 #[derive(Debug)]
-pub(crate) struct Call {
+pub(crate) struct StoredCall {
     pub(crate) id: CallId,
     pub(crate) created_at: Timestamp,
     pub(crate) action: String,
     /// Counts replies asked for, from 1. Transport retries are within one attempt.
     pub(crate) attempt: u32,
-    pub(crate) purpose: Purpose,
+    pub(crate) purpose: CallPurpose,
     pub(crate) vendor: String,
     pub(crate) model: String,
     /// It went through a vendor's batch service.
-    pub(crate) batched: bool,
+    pub(crate) is_batched: bool,
     pub(crate) cost: Option<Usd>,
     pub(crate) prompt: String,
     pub(crate) context: String,
     pub(crate) result: CallResult,
     /// The error is one that the next batch may not meet.
-    pub(crate) transient: bool,
+    pub(crate) is_transient: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Purpose {
+pub(crate) enum CallPurpose {
     Main,
     /// Asks again after a reply that would not do.
     Repair,
@@ -45,9 +45,9 @@ pub(crate) enum Purpose {
 }
 
 /// In SQL, whether a row of `calls` is a model's.
-pub(super) const OF_A_MODEL: &str = "purpose NOT IN ('briefing', 'tool')";
+pub(super) const IS_MODEL_CALL_SQL: &str = "purpose NOT IN ('briefing', 'tool')";
 
-impl Purpose {
+impl CallPurpose {
     pub(crate) fn name(self) -> &'static str {
         match self {
             Self::Main => "main",
@@ -60,7 +60,7 @@ impl Purpose {
     }
 }
 
-impl FromSql for Purpose {
+impl FromSql for CallPurpose {
     fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
         let name = value.as_str()?;
         let all = [Self::Main, Self::Repair, Self::Judge, Self::Turn, Self::Briefing, Self::Tool];
@@ -70,18 +70,23 @@ impl FromSql for Purpose {
 
 /// The error is the vendor's. An online call's is only kept for traces. Those from batches are
 /// replayed, since that is how a parked task learns of them.
-pub(crate) type CallResult = Result<Answer, String>;
+pub(crate) type CallResult = Result<ModelAnswer, String>;
 
-pub(super) fn put(connection: &Connection, run: i64, invocation: i64, call: &Call) -> Result<()> {
+pub(super) fn insert_call(
+    connection: &Connection,
+    run: i64,
+    invocation: i64,
+    call: &StoredCall,
+) -> Result<()> {
     let (finish, remark) = match call.result.as_ref().map(|answer| &answer.finish) {
-        Ok(Finish::Complete) => ("complete", None),
-        Ok(Finish::CutOff) => ("cut_off", None),
-        Ok(Finish::Refused(why)) => ("refused", Some(why)),
-        Err(error) if call.transient => ("lost", Some(error)),
+        Ok(FinishReason::Complete) => ("complete", None),
+        Ok(FinishReason::CutOff) => ("cut_off", None),
+        Ok(FinishReason::Refused(why)) => ("refused", Some(why)),
+        Err(error) if call.is_transient => ("lost", Some(error)),
         Err(error) => ("error", Some(error)),
     };
     let answer = call.result.as_ref().ok();
-    let Usage { input, output, cache_read, cache_write, reasoning: _ } =
+    let TokenUsage { input, output, cache_read, cache_write, reasoning: _ } =
         answer.map(|answer| answer.usage).unwrap_or_default();
     let mut insert = connection.prepare_cached(
         "INSERT INTO calls
@@ -91,7 +96,7 @@ pub(super) fn put(connection: &Connection, run: i64, invocation: i64, call: &Cal
         run,
         call.id.owner,
         call.id.key.0,
-        answer.is_some() || call.batched,
+        answer.is_some() || call.is_batched,
         invocation,
         call.created_at.as_millisecond(),
         call.action,
@@ -99,7 +104,7 @@ pub(super) fn put(connection: &Connection, run: i64, invocation: i64, call: &Cal
         call.purpose.name(),
         call.vendor,
         call.model,
-        call.batched,
+        call.is_batched,
         call.cost.map(|cost| cost.0 as i64),
         finish,
         answer.map_or(0, |answer| answer.retries),
@@ -116,16 +121,16 @@ pub(super) fn put(connection: &Connection, run: i64, invocation: i64, call: &Cal
     Ok(())
 }
 
-fn result(row: &rusqlite::Row) -> rusqlite::Result<CallResult> {
+fn decode_result(row: &rusqlite::Row) -> rusqlite::Result<CallResult> {
     let remark = || row.get::<_, String>("remark");
     let count = |name| row.get::<_, i64>(name).map(|count| count as u64);
     let finish = match row.get_ref("finish")?.as_str()? {
-        "complete" => Finish::Complete,
-        "cut_off" => Finish::CutOff,
-        "refused" => Finish::Refused(remark()?),
+        "complete" => FinishReason::Complete,
+        "cut_off" => FinishReason::CutOff,
+        "refused" => FinishReason::Refused(remark()?),
         _ => return Ok(Err(remark()?)),
     };
-    let usage = Usage {
+    let usage = TokenUsage {
         reasoning: 0,
         input: count("input")?,
         output: count("output")?,
@@ -133,7 +138,7 @@ fn result(row: &rusqlite::Row) -> rusqlite::Result<CallResult> {
         cache_write: count("cache_write")?,
     };
     let (retries, latency_ms) = (row.get("retries")?, row.get("latency")?);
-    Ok(Ok(Answer { text: row.get("reply")?, finish, usage, retries, latency_ms }))
+    Ok(Ok(ModelAnswer { text: row.get("reply")?, finish, usage, retries, latency_ms }))
 }
 
 fn is_transient(row: &rusqlite::Row) -> rusqlite::Result<bool> {
@@ -142,32 +147,32 @@ fn is_transient(row: &rusqlite::Row) -> rusqlite::Result<bool> {
 
 /// What has come of one request so far.
 #[derive(Default)]
-pub(crate) struct History {
-    pub(crate) answer: Option<Answer>,
+pub(crate) struct CallHistory {
+    pub(crate) answer: Option<ModelAnswer>,
     /// How many batches brought no answer to it.
-    pub(crate) failures: u32,
+    pub(crate) failure_count: u32,
     /// Why the last of them did not, and whether another might.
     pub(crate) last_failure: Option<(String, bool)>,
 }
 
 /// The latest answer wins. With `since`, calls of earlier invocations are passed over.
-pub(super) fn find(
+pub(super) fn load_history(
     connection: &Connection,
     run: i64,
     id: CallId,
     since: Option<InvocationId>,
-) -> Result<History> {
+) -> Result<CallHistory> {
     let mut select = connection.prepare_cached(
         "SELECT finish, remark, reply, retries, latency, input, output, cache_read, cache_write
          FROM calls WHERE run = ? AND owner = ? AND key = ? AND live AND invocation >= ? ORDER BY id",
     )?;
     let mut rows = select.query(params![run, id.owner, id.key.0, since.unwrap_or(0)])?;
-    let mut history = History::default();
+    let mut history = CallHistory::default();
     while let Some(row) = rows.next()? {
-        match result(row)? {
-            Ok(answer) => history = History { answer: Some(answer), ..History::default() },
+        match decode_result(row)? {
+            Ok(answer) => history = CallHistory { answer: Some(answer), ..CallHistory::default() },
             Err(reason) => {
-                history.failures += 1;
+                history.failure_count += 1;
                 history.last_failure = Some((reason, is_transient(row)?));
             }
         }
@@ -176,7 +181,7 @@ pub(super) fn find(
 }
 
 /// Looks up what was stored before the engine started.
-pub(crate) struct CallLog {
+pub(crate) struct CallReader {
     pub(super) connection: Connection,
     run: i64,
     /// Rows staged after this one have no calls, which saves a first run every look-up.
@@ -185,12 +190,12 @@ pub(crate) struct CallLog {
     has_version_1_calls: bool,
 }
 
-impl CallLog {
-    pub(crate) fn history(&self, id: CallId, since: Option<InvocationId>) -> Result<History> {
+impl CallReader {
+    pub(crate) fn history(&self, id: CallId, since: Option<InvocationId>) -> Result<CallHistory> {
         if id.owner > self.last_owner {
-            return Ok(History::default());
+            return Ok(CallHistory::default());
         }
-        find(&self.connection, self.run, id, since)
+        load_history(&self.connection, self.run, id, since)
     }
 
     /// Whether some calls may have been stored, or submitted, with version 1 of the format.
@@ -207,22 +212,28 @@ impl CallLog {
 }
 
 impl Store {
-    pub(crate) fn call_log(&self) -> Result<CallLog> {
+    pub(crate) fn call_reader(&self) -> Result<CallReader> {
         let connection = self.connect()?;
         let sql = "SELECT coalesce(max(owner), 0) FROM calls WHERE run = ?";
         let last_owner = connection.query_row(sql, [self.run.id], |row| row.get(0))?;
         let has_batches = !self.open_batches()?.is_empty();
-        let Upgrade { has_version_1_calls, .. } = self.get()?;
-        Ok(CallLog { connection, run: self.run.id, last_owner, has_batches, has_version_1_calls })
+        let StoreUpgradeState { has_version_1_calls, .. } = self.load_setting()?;
+        Ok(CallReader {
+            connection,
+            run: self.run.id,
+            last_owner,
+            has_batches,
+            has_version_1_calls,
+        })
     }
 
     /// The latest call with this id.
-    pub(crate) fn call(&self, id: CallId) -> Result<Option<Call>> {
+    pub(crate) fn latest_call(&self, id: CallId) -> Result<Option<StoredCall>> {
         let mut select = self.connection.prepare_cached(
             "SELECT * FROM calls WHERE run = ? AND owner = ? AND key = ? ORDER BY id DESC LIMIT 1",
         )?;
         let call = select.query_row(params![self.run.id, id.owner, id.key.0], |row| {
-            Ok(Call {
+            Ok(StoredCall {
                 id,
                 created_at: Timestamp::from_millisecond(row.get("created_at")?).unwrap_or_default(),
                 action: row.get("action")?,
@@ -230,12 +241,12 @@ impl Store {
                 vendor: row.get("vendor")?,
                 model: row.get("model")?,
                 purpose: row.get("purpose")?,
-                batched: row.get("batched")?,
+                is_batched: row.get("batched")?,
                 cost: row.get::<_, Option<i64>>("cost")?.map(|cost| Usd(cost as u64)),
                 prompt: row.get("prompt")?,
                 context: row.get("context")?,
-                result: result(row)?,
-                transient: is_transient(row)?,
+                result: decode_result(row)?,
+                is_transient: is_transient(row)?,
             })
         });
         Ok(call.optional()?)

@@ -4,23 +4,23 @@ use anyhow::Result;
 use rusqlite::{OptionalExtension, params};
 
 use super::{Store, TaskKey};
-use crate::record::{Graph, Outcome};
+use crate::record::{Outcome, WorkflowGraph};
 
 /// How a task stood when the latest run began.
-pub(crate) enum Before {
+pub(crate) enum PreviousOutcome {
     /// That run did not touch it.
-    Same,
+    Unchanged,
     Absent,
-    Was(Outcome),
+    Replaced(Outcome),
 }
 
 impl Store {
     /// Starts to note changes anew, unless the last run is still to be finished. One that waits
     /// is over once the workflow is edited.
-    pub(crate) fn begin_changes(&self, graph: &Graph) -> Result<()> {
+    pub(crate) fn start_tracking_changes(&self, graph: &WorkflowGraph) -> Result<()> {
         let definitions =
-            |graph: &Graph| graph.nodes.iter().map(|it| it.definition).collect::<Vec<_>>();
-        let is_edited = definitions(&self.get()?) != definitions(graph);
+            |graph: &WorkflowGraph| graph.nodes.iter().map(|it| it.definition).collect::<Vec<_>>();
+        let is_edited = definitions(&self.load_setting()?) != definitions(graph);
         let transaction = self.connection.unchecked_transaction()?;
         let moved = transaction.execute(
             "UPDATE runs SET changes_since = (SELECT max(id) + 1 FROM invocations)
@@ -34,7 +34,7 @@ impl Store {
         Ok(transaction.commit()?)
     }
 
-    pub(crate) fn before(&self, key: &TaskKey) -> Result<Before> {
+    pub(crate) fn previous_outcome(&self, key: &TaskKey) -> Result<PreviousOutcome> {
         let mut select = self.connection.prepare_cached(
             "SELECT earlier.outcome FROM tasks LEFT JOIN earlier USING (row, action, path)
              WHERE row = ? AND action = ? AND path = ?
@@ -42,9 +42,9 @@ impl Store {
         )?;
         let key = params![key.row, key.node.name, key.path.as_str(), self.run.id];
         Ok(match select.query_row(key, |row| row.get::<_, Option<String>>(0)).optional()? {
-            None => Before::Same,
-            Some(None) => Before::Absent,
-            Some(Some(outcome)) => Before::Was(serde_json::from_str(&outcome)?),
+            None => PreviousOutcome::Unchanged,
+            Some(None) => PreviousOutcome::Absent,
+            Some(Some(outcome)) => PreviousOutcome::Replaced(serde_json::from_str(&outcome)?),
         })
     }
 }

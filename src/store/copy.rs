@@ -2,17 +2,17 @@
 
 use anyhow::{Context, Result};
 
-use super::{Location, database};
+use super::{StoreLocation, database};
 
-impl Location {
+impl StoreLocation {
     /// Copies one snapshot of the store to `copy`, without the prompts, which no run reads back.
     pub(crate) fn copy_to(&self, copy: &Self) -> Result<()> {
         self.check_unambiguous()?;
         let fill = || -> Result<()> {
-            let Some(original) = database::snapshot(&self.file)? else { return Ok(()) };
+            let Some(original) = database::open_snapshot(&self.file)? else { return Ok(()) };
             std::fs::create_dir_all(copy.file.parent().unwrap_or(&copy.file))?;
             // The copy is migrated when it is claimed, and the original stays as it is.
-            database::create(&copy.file, database::version(&original)?)?;
+            database::create(&copy.file, database::format_version(&original)?)?;
             let connection = database::connect(&copy.file)?;
             connection.execute("ATTACH ? AS original", [self.file.to_string_lossy()])?;
             let mut select = connection.prepare(

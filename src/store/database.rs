@@ -7,7 +7,7 @@ use anyhow::{Result, bail};
 use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
 use serde::{Deserialize, Serialize};
 
-use super::Setting;
+use super::StoredSetting;
 use crate::error::UserError;
 
 /// Entry `n` takes a store from version `n` to `n + 1`. A released entry never changes.
@@ -22,14 +22,14 @@ const DAMAGE_HINT: &str = "the store is damaged; put back a copy of it, or delet
 
 /// What a store that was migrated from version 1 still needs.
 #[derive(Default, Serialize, Deserialize)]
-pub(crate) struct Upgrade {
+pub(crate) struct StoreUpgradeState {
     /// Some calls may be stored under the requests that version 1 wrote.
     pub(crate) has_version_1_calls: bool,
     /// Version 1 applied guards and `drop` differently, and no whole run has applied them since.
     pub(crate) retests_guards: bool,
 }
 
-impl Setting for Upgrade {
+impl StoredSetting for StoreUpgradeState {
     const NAME: &str = "upgrade";
 }
 
@@ -53,20 +53,20 @@ pub(super) fn open_for_writing(file: &Path) -> Result<Connection> {
         create(file, MIGRATIONS.len())?;
     }
     let mut connection = connect(file)?;
-    let version = version(&connection)?;
+    let version = format_version(&connection)?;
     migrate(&mut connection, version, MIGRATIONS.len())?;
     Ok(connection)
 }
 
 /// Makes an empty store of this version. It appears whole, so a file with no tables is damaged.
 pub(super) fn create(file: &Path, version: usize) -> Result<()> {
-    write_whole(file, |draft| migrate(&mut Connection::open(draft)?, 0, version))
+    write_atomically(file, |draft| migrate(&mut Connection::open(draft)?, 0, version))
 }
 
 /// Replaces `file` with all that `original` holds. It needs only the files that are open already.
 pub(super) fn write_copy(original: &Connection, file: &Path) -> Result<()> {
     std::fs::create_dir_all(file.parent().unwrap_or(file))?;
-    write_whole(file, |draft| {
+    write_atomically(file, |draft| {
         // The connection may not create files, but it may fill an empty one.
         std::fs::File::create(draft)?;
         original.execute("VACUUM INTO ?", [draft.to_string_lossy()])?;
@@ -75,7 +75,7 @@ pub(super) fn write_copy(original: &Connection, file: &Path) -> Result<()> {
 }
 
 /// Has `fill` make a database under another name, and moves that to `file`.
-fn write_whole(file: &Path, fill: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
+fn write_atomically(file: &Path, fill: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
     let draft = file.with_extension("new");
     remove_with_suffixes(&draft, &["", "-wal", "-shm", "-journal"])?;
     fill(&draft)?;
@@ -111,13 +111,13 @@ fn migrate(connection: &mut Connection, from: usize, to: usize) -> Result<()> {
 }
 
 /// Opens the store inside one read transaction. `None` if there is no store yet.
-pub(super) fn snapshot(file: &Path) -> Result<Option<Connection>> {
+pub(super) fn open_snapshot(file: &Path) -> Result<Option<Connection>> {
     if !file.is_file() {
         return Ok(None);
     }
     let connection = connect_for_reading(file)?;
     connection.execute_batch("BEGIN")?;
-    connection.execute_batch(READER_VIEWS[version(&connection)? - 1])?;
+    connection.execute_batch(READER_VIEWS[format_version(&connection)? - 1])?;
     connection.execute_batch("PRAGMA query_only = ON")?;
     Ok(Some(connection))
 }
@@ -141,7 +141,7 @@ fn connect_for_reading(file: &Path) -> Result<Connection> {
 }
 
 /// The format's version, from 1 to the current one.
-pub(super) fn version(connection: &Connection) -> Result<usize> {
+pub(super) fn format_version(connection: &Connection) -> Result<usize> {
     let version: u32 = connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
     if version == 0 {
         bail!(UserError::damaged("it is empty").with_hint(DAMAGE_HINT));

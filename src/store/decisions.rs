@@ -6,63 +6,70 @@ use anyhow::Result;
 use rusqlite::{Connection, OptionalExtension, TransactionBehavior, params};
 use uuid::Uuid;
 
-use super::{CallLog, Store};
-use crate::digest::{Digest, Hasher};
-use crate::record::{Data, InvocationId, RecordPath, RowId};
+use super::{CallReader, Store};
+use crate::digest::{Digest, DigestBuilder};
+use crate::record::{InvocationId, LazyJson, RecordPath, RowId};
 
 /// The values of `stage`. Only a draft can be changed, and a task reads only a taken one, so no
 /// task ever rests on a decision that has been withdrawn.
-const DRAFT: u8 = 0;
-const FINISHED: u8 = 1;
-const TAKEN: u8 = 2;
+const STAGE_DRAFT: u8 = 0;
+const STAGE_FINISHED: u8 = 1;
+const STAGE_TAKEN: u8 = 2;
 
 /// What a decision is about: one record, with exactly the fields that were shown.
-pub(crate) struct Subject {
+pub(crate) struct ReviewSubject {
     pub(crate) row: RowId,
     pub(crate) path: RecordPath,
     pub(crate) key: Digest,
 }
 
-impl Subject {
-    pub(crate) fn key(guid: Uuid, shown: &Data) -> Digest {
-        Hasher::new().part(guid).part(shown.text()).finish()
+impl ReviewSubject {
+    pub(crate) fn compute_key(guid: Uuid, shown: &LazyJson) -> Digest {
+        DigestBuilder::new().add_part(guid).add_part(shown.text()).finish()
     }
 }
 
-pub(crate) struct Decision {
+pub(crate) struct ReviewDecision {
     pub(crate) approved: bool,
     pub(crate) comment: String,
     pub(crate) reason: Option<String>,
-    pub(crate) by: String,
-    pub(crate) at: String,
+    pub(crate) decided_by: String,
+    pub(crate) decided_at: String,
     /// It is a draft no longer.
-    pub(crate) locked: bool,
+    pub(crate) is_locked: bool,
 }
 
-impl Decision {
+impl ReviewDecision {
     pub(crate) fn status(&self) -> &'static str {
         if self.approved { "approved" } else { "rejected" }
     }
 }
 
-fn find(
+fn find_decision(
     connection: &Connection,
     (row, action, key): (RowId, &str, Digest),
     least_stage: u8,
-) -> Result<Option<Decision>> {
+) -> Result<Option<ReviewDecision>> {
     let mut select = connection.prepare_cached(
         "SELECT approved, comment, reason, decided_by, decided_at, stage > 0 FROM decisions
          WHERE row = ? AND action = ? AND key = ? AND stage >= ?",
     )?;
     let found = select.query_row(params![row, action, key.0, least_stage], |row| {
         let (approved, comment, reason, by, at, locked) = row.try_into()?;
-        Ok(Decision { approved, comment, reason, by, at, locked })
+        Ok(ReviewDecision {
+            approved,
+            comment,
+            reason,
+            decided_by: by,
+            decided_at: at,
+            is_locked: locked,
+        })
     });
     Ok(found.optional()?)
 }
 
 /// Sets a decision aside for the invocation `redo`, so that its record can be decided again.
-pub(super) fn reopen(
+pub(super) fn reopen_decision(
     connection: &Connection,
     redo: InvocationId,
     row: RowId,
@@ -72,11 +79,11 @@ pub(super) fn reopen(
     let sql = "INSERT INTO reopened_decisions
         SELECT ?, * FROM decisions WHERE row = ? AND action = ? AND key = ?";
     connection.prepare_cached(sql)?.execute(params![redo, row, action, key.0])?;
-    delete(connection, row, action, key)
+    delete_decision(connection, row, action, key)
 }
 
 /// Brings back the decisions that were set aside for `redo`, unless new ones have been made.
-pub(super) fn restore(connection: &Connection, redo: InvocationId) -> Result<()> {
+pub(super) fn restore_reopened(connection: &Connection, redo: InvocationId) -> Result<()> {
     connection.execute(
         "INSERT OR IGNORE INTO decisions
          SELECT row, action, key, path, run, stage, approved, comment, reason, decided_by, decided_at
@@ -86,26 +93,30 @@ pub(super) fn restore(connection: &Connection, redo: InvocationId) -> Result<()>
     Ok(())
 }
 
-fn delete(connection: &Connection, row: RowId, action: &str, key: Digest) -> Result<()> {
+fn delete_decision(connection: &Connection, row: RowId, action: &str, key: Digest) -> Result<()> {
     let sql = "DELETE FROM decisions WHERE row = ? AND action = ? AND key = ?";
     connection.prepare_cached(sql)?.execute(params![row, action, key.0])?;
     Ok(())
 }
 
-impl CallLog {
+impl CallReader {
     pub(crate) fn decision(
         &self,
         row: RowId,
         action: &str,
         key: Digest,
-    ) -> Result<Option<Decision>> {
-        find(&self.connection, (row, action, key), TAKEN)
+    ) -> Result<Option<ReviewDecision>> {
+        find_decision(&self.connection, (row, action, key), STAGE_TAKEN)
     }
 }
 
 impl Store {
-    pub(crate) fn decision(&self, action: &str, subject: &Subject) -> Result<Option<Decision>> {
-        find(&self.connection, (subject.row, action, subject.key), DRAFT)
+    pub(crate) fn decision(
+        &self,
+        action: &str,
+        subject: &ReviewSubject,
+    ) -> Result<Option<ReviewDecision>> {
+        find_decision(&self.connection, (subject.row, action, subject.key), STAGE_DRAFT)
     }
 
     /// Whether each decided subject is approved, by its key.
@@ -119,27 +130,45 @@ impl Store {
 
     /// Stores `decision` for all of `subjects`, or with `None` withdraws theirs. If one of them is
     /// locked, it changes nothing and returns false. It works on a snapshot too, which stays as it is.
-    pub(crate) fn decide(
+    pub(crate) fn set_decisions(
         &self,
         action: &str,
-        subjects: &[&Subject],
-        decision: Option<&Decision>,
+        subjects: &[&ReviewSubject],
+        decision: Option<&ReviewDecision>,
     ) -> Result<bool> {
         let mut connection = self.durable_connection()?;
         let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-        for Subject { row, path, key } in subjects {
-            if find(&transaction, (*row, action, *key), FINISHED)?.is_some() {
+        for ReviewSubject { row, path, key } in subjects {
+            if find_decision(&transaction, (*row, action, *key), STAGE_FINISHED)?.is_some() {
                 return Ok(false);
             }
-            delete(&transaction, *row, action, *key)?;
-            if let Some(Decision { approved, comment, reason, by, at, locked: _ }) = decision {
+            delete_decision(&transaction, *row, action, *key)?;
+            if let Some(ReviewDecision {
+                approved,
+                comment,
+                reason,
+                decided_by: by,
+                decided_at: at,
+                is_locked: _,
+            }) = decision
+            {
                 let (run, path) = (self.run.id, path.as_str());
                 transaction
                     .prepare_cached(
                         "INSERT INTO decisions VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
                     )?
                     .execute(params![
-                        row, action, key.0, path, run, DRAFT, approved, comment, reason, by, at
+                        row,
+                        action,
+                        key.0,
+                        path,
+                        run,
+                        STAGE_DRAFT,
+                        approved,
+                        comment,
+                        reason,
+                        by,
+                        at
                     ])?;
             }
         }
@@ -149,20 +178,29 @@ impl Store {
 
     /// Tells a run that waits for this review to go on.
     pub(crate) fn finish_review(&self, action: &str) -> Result<()> {
-        self.advance(&self.durable_connection()?, action, FINISHED)
+        self.advance_decision_stage(&self.durable_connection()?, action, STAGE_FINISHED)
     }
 
     pub(crate) fn is_review_finished(&self, action: &str) -> Result<bool> {
         let sql = "SELECT 1 FROM decisions WHERE run = ? AND action = ? AND stage = ?";
-        Ok(self.connection.prepare_cached(sql)?.exists(params![self.run.id, action, FINISHED])?)
+        Ok(self.connection.prepare_cached(sql)?.exists(params![
+            self.run.id,
+            action,
+            STAGE_FINISHED
+        ])?)
     }
 
     /// Hands the decisions made so far to the action's tasks.
-    pub(crate) fn take_decisions(&self, action: &str) -> Result<()> {
-        self.advance(&self.connection, action, TAKEN)
+    pub(crate) fn release_decisions_to_tasks(&self, action: &str) -> Result<()> {
+        self.advance_decision_stage(&self.connection, action, STAGE_TAKEN)
     }
 
-    fn advance(&self, connection: &Connection, action: &str, stage: u8) -> Result<()> {
+    fn advance_decision_stage(
+        &self,
+        connection: &Connection,
+        action: &str,
+        stage: u8,
+    ) -> Result<()> {
         let sql = "UPDATE decisions SET stage = ?3 WHERE run = ?1 AND action = ?2 AND stage < ?3";
         connection.execute(sql, params![self.run.id, action, stage])?;
         Ok(())

@@ -11,24 +11,24 @@ use rusqlite::config::DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE;
 use super::{Store, database};
 
 /// The most that a power cut can take.
-const FLUSH_EVERY: Duration = Duration::from_millis(250);
+const FLUSH_INTERVAL: Duration = Duration::from_millis(250);
 /// Opening a store reads all of a log that was kept.
-const KEPT_LOG_BYTES: u64 = 512 << 10;
+const MAX_KEPT_WAL_BYTES: u64 = 512 << 10;
 
 /// Runs from a store's first writer until the store is closed.
-pub(super) struct Flusher {
+pub(super) struct StoreFlusher {
     alive: mpsc::Sender<()>,
     thread: JoinHandle<()>,
 }
 
-impl Flusher {
+impl StoreFlusher {
     pub(super) fn start(store: &Store) -> Self {
         let file = store.location.file.clone();
         let open_files = store.open_files.clone();
         let (alive, ended) = mpsc::channel();
         let thread = thread::spawn(move || {
             let mut connection = None;
-            while ended.recv_timeout(FLUSH_EVERY) == Err(RecvTimeoutError::Timeout) {
+            while ended.recv_timeout(FLUSH_INTERVAL) == Err(RecvTimeoutError::Timeout) {
                 if connection.is_none() && open_files.are_in_place() {
                     connection = database::connect(&file).ok();
                 }
@@ -41,7 +41,7 @@ impl Flusher {
 
 impl Drop for Store {
     fn drop(&mut self) {
-        let has_written = self.flusher.take().map(|Flusher { alive, thread }| {
+        let has_written = self.flusher.take().map(|StoreFlusher { alive, thread }| {
             drop(alive);
             let _ = thread.join();
         });
@@ -50,7 +50,7 @@ impl Drop for Store {
             return;
         }
         // Closing would flush too, but not while a reader has the store open.
-        if self.keep_log().is_none() && has_written.is_some() {
+        if self.keep_wal_on_close().is_none() && has_written.is_some() {
             flush(&self.connection);
         }
     }
@@ -59,10 +59,10 @@ impl Drop for Store {
 impl Store {
     /// Leaves a short log for the next step to add to. Folding it into the store and starting
     /// another would wait for the disk four times, and this waits once.
-    fn keep_log(&self) -> Option<()> {
+    fn keep_wal_on_close(&self) -> Option<()> {
         let log = self.location.is_stepped.then(|| self.location.file.with_extension("db-wal"))?;
         let log = File::options().append(true).open(log).ok()?;
-        (log.metadata().ok()?.len() < KEPT_LOG_BYTES).then_some(())?;
+        (log.metadata().ok()?.len() < MAX_KEPT_WAL_BYTES).then_some(())?;
         if self._lock.is_some() {
             log.sync_data().ok()?;
         }

@@ -6,30 +6,30 @@
 use std::cell::{Cell, RefCell};
 use std::collections::HashMap;
 
-use crate::record::Family;
+use crate::record::RowTree;
 
-const MOST_BYTES: usize = 64 << 20;
+const MAX_CACHE_BYTES: usize = 64 << 20;
 /// A family with fewer settled actions is quick to read again.
-const LEAST_ACTIONS: usize = 8;
+const MIN_RESOLVED_ACTIONS: usize = 8;
 
 #[derive(Default)]
-pub(crate) struct KeptFamilies {
-    by_position: RefCell<HashMap<u64, Family>>,
+pub(crate) struct RowTreeCache {
+    by_position: RefCell<HashMap<u64, RowTree>>,
     bytes: Cell<usize>,
 }
 
-impl KeptFamilies {
+impl RowTreeCache {
     /// Keeps the family if there is room. The tasks of its settled actions must not change in the
     /// store for as long as it is kept.
-    pub(crate) fn offer(&self, family: Family) {
+    pub(crate) fn insert_if_room(&self, family: RowTree) {
         let bytes = self.bytes.get() + family.bytes();
-        if family.settled_count() >= LEAST_ACTIONS && bytes <= MOST_BYTES {
+        if family.resolved_count() >= MIN_RESOLVED_ACTIONS && bytes <= MAX_CACHE_BYTES {
             self.bytes.set(bytes);
             self.by_position.borrow_mut().insert(family.row.position, family);
         }
     }
 
-    pub(super) fn take(&self, position: u64) -> Option<Family> {
+    pub(super) fn take(&self, position: u64) -> Option<RowTree> {
         let family = self.by_position.borrow_mut().remove(&position)?;
         self.bytes.set(self.bytes.get() - family.bytes());
         Some(family)

@@ -8,12 +8,12 @@ use std::io;
 use std::path::Path;
 use std::time::Duration;
 
-pub(super) struct Lock {
+pub(super) struct StoreLock {
     _files: Vec<File>,
 }
 
 /// `None` if another process holds it. With no folder for the file, only those above are locked.
-pub(super) fn take(path: &Path) -> io::Result<Option<Lock>> {
+pub(super) fn try_acquire(path: &Path) -> io::Result<Option<StoreLock>> {
     let mut files = Vec::new();
     for folder in open_folders(path) {
         match try_lock(&folder) {
@@ -30,7 +30,7 @@ pub(super) fn take(path: &Path) -> io::Result<Option<Lock>> {
             Err(TryLockError::Error(error)) => return Err(error),
         }
     }
-    Ok(Some(Lock { _files: files }))
+    Ok(Some(StoreLock { _files: files }))
 }
 
 pub(super) fn is_held(path: &Path) -> bool {

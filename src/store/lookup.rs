@@ -5,11 +5,11 @@ use rusqlite::{OptionalExtension, params};
 use uuid::Uuid;
 
 use super::Store;
-use crate::record::{Family, Graph};
+use crate::record::{RowTree, WorkflowGraph};
 
 impl Store {
     /// Where in today's input the row with this id is.
-    pub(crate) fn position_of(&self, guid: Uuid) -> Result<Option<u64>> {
+    pub(crate) fn row_position(&self, guid: Uuid) -> Result<Option<u64>> {
         let sql =
             "SELECT position FROM rows JOIN staged ON row = id WHERE rows.run = ? AND guid = ?";
         let values = params![self.run.id, guid.as_bytes()];
@@ -18,7 +18,9 @@ impl Store {
     }
 
     /// With every action settled from what is stored.
-    pub(crate) fn family_at(&self, graph: &Graph, position: u64) -> Result<Family> {
-        self.families(graph)?.at(graph, position)?.context("the store lacks a row of the input")
+    pub(crate) fn row_tree_at(&self, graph: &WorkflowGraph, position: u64) -> Result<RowTree> {
+        self.row_trees(graph)?
+            .read_at(graph, position)?
+            .context("the store lacks a row of the input")
     }
 }

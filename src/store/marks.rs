@@ -8,43 +8,43 @@ use anyhow::Result;
 use rusqlite::params;
 use serde::{Deserialize, Serialize};
 
-use super::calls::OF_A_MODEL;
-use super::{Setting, Store, TaskKey, decisions};
-use crate::record::{Input, InvocationId, Node, Outdated, RowId, Task};
+use super::calls::IS_MODEL_CALL_SQL;
+use super::{Store, StoredSetting, TaskKey, decisions};
+use crate::record::{ActionInput, ActionNode, InvocationId, OutdatedReason, RowId, Task};
 
 /// The actions whose results may have been outdated by a change that no digest of theirs shows.
 /// Readers take those results as outdated until a run has looked at them again.
 #[derive(Default, Serialize, Deserialize)]
-pub(super) struct Unchecked(pub(super) BTreeMap<String, Change>);
+pub(super) struct UncheckedActions(pub(super) BTreeMap<String, UncheckedMark>);
 
 #[derive(Clone, Copy, Serialize, Deserialize)]
-pub(super) struct Change {
-    pub(super) reason: Outdated,
+pub(super) struct UncheckedMark {
+    pub(super) reason: OutdatedReason,
     /// Tasks that this invocation or a later one wrote have seen the change.
     pub(super) invocation: InvocationId,
 }
 
-impl Setting for Unchecked {
+impl StoredSetting for UncheckedActions {
     const NAME: &str = "unchecked";
 }
 
 /// A reader's test of each stored task, for what only the present workflow can tell.
-pub(crate) struct TaskCheck {
-    pub(crate) outdated: Box<TaskTest>,
+pub(crate) struct OutdatedCheck {
+    pub(crate) test: Box<OutdatedTestFn>,
     /// Whether `outdated` reads the record's `source`.
     pub(crate) reads_source: bool,
 }
 
-type TaskTest = dyn Fn(&Node, &Input, &Task) -> Option<Outdated> + Send;
+type OutdatedTestFn = dyn Fn(&ActionNode, &ActionInput, &Task) -> Option<OutdatedReason> + Send;
 
 impl Store {
     /// Has this reader take each task that fails `check` as outdated. It writes nothing.
-    pub(crate) fn check_tasks(&mut self, check: TaskCheck) {
-        self.task_check = Some(check);
+    pub(crate) fn set_outdated_check(&mut self, check: OutdatedCheck) {
+        self.outdated_check = Some(check);
     }
 
     /// Has the next run do all of the action's tasks again, from the stored calls that still fit.
-    pub(crate) fn outdate(&self, action: &str, reason: Outdated) -> Result<()> {
+    pub(crate) fn mark_outdated(&self, action: &str, reason: OutdatedReason) -> Result<()> {
         self.connection.execute(
             "UPDATE tasks SET outdated = ? WHERE action = ? AND outdated IS NULL",
             params![serde_json::to_string(&reason)?, action],
@@ -53,9 +53,9 @@ impl Store {
     }
 
     /// Has this reader take all of the action's results as outdated. It writes nothing.
-    pub(crate) fn assume_outdated(&mut self, action: &str, reason: Outdated) {
-        let change = Change { reason, invocation: InvocationId::MAX };
-        self.assumed.0.insert(action.to_owned(), change);
+    pub(crate) fn assume_outdated(&mut self, action: &str, reason: OutdatedReason) {
+        let change = UncheckedMark { reason, invocation: InvocationId::MAX };
+        self.assumed_outdated.0.insert(action.to_owned(), change);
     }
 
     /// Has readers take the results from before `invocation` as outdated, until
@@ -63,7 +63,7 @@ impl Store {
     pub(crate) fn mark_unchecked(
         &self,
         action: &str,
-        reason: Outdated,
+        reason: OutdatedReason,
         invocation: InvocationId,
     ) -> Result<()> {
         self.mark_all_unchecked(&[(action, reason)], invocation)
@@ -72,23 +72,23 @@ impl Store {
     /// As [`Self::mark_unchecked`], for each of these actions.
     pub(crate) fn mark_all_unchecked(
         &self,
-        marks: &[(&str, Outdated)],
+        marks: &[(&str, OutdatedReason)],
         invocation: InvocationId,
     ) -> Result<()> {
         if marks.is_empty() {
             return Ok(());
         }
-        let mut unchecked: Unchecked = self.get()?;
+        let mut unchecked: UncheckedActions = self.load_setting()?;
         for &(action, reason) in marks {
-            unchecked.0.insert(action.to_owned(), Change { reason, invocation });
+            unchecked.0.insert(action.to_owned(), UncheckedMark { reason, invocation });
         }
-        self.set(&unchecked)
+        self.save_setting(&unchecked)
     }
 
     pub(crate) fn mark_checked(&self, action: &str) -> Result<()> {
-        let mut unchecked: Unchecked = self.get()?;
+        let mut unchecked: UncheckedActions = self.load_setting()?;
         if unchecked.0.remove(action).is_some() {
-            self.set(&unchecked)?;
+            self.save_setting(&unchecked)?;
         }
         Ok(())
     }
@@ -105,7 +105,7 @@ impl Store {
              WHERE redo IS NULL AND action IN (SELECT value FROM json_each(?2))
                  AND row IN (SELECT row FROM staged)
                  AND (?3 IS NULL OR row IN (SELECT value FROM json_each(?3)))",
-            params![self.next_invocation()?, serde_json::to_string(actions)?, rows],
+            params![self.next_invocation_id()?, serde_json::to_string(actions)?, rows],
         )?;
         Ok(())
     }
@@ -115,7 +115,7 @@ impl Store {
         &self,
         tasks: impl IntoIterator<Item = &'a TaskKey>,
     ) -> Result<()> {
-        let invocation = self.next_invocation()?;
+        let invocation = self.next_invocation_id()?;
         let transaction = self.connection.unchecked_transaction()?;
         for key in tasks {
             transaction
@@ -131,11 +131,11 @@ impl Store {
     /// Takes back the requests of `invocation` that it has not met.
     pub(crate) fn withdraw_redo(&self, invocation: InvocationId) -> Result<()> {
         self.connection.execute("UPDATE tasks SET redo = NULL WHERE redo = ?", [invocation])?;
-        decisions::restore(&self.connection, invocation)
+        decisions::restore_reopened(&self.connection, invocation)
     }
 
     /// Whether any task is still to get the new answers that were asked for.
-    pub(crate) fn has_redo(&self) -> Result<bool> {
+    pub(crate) fn has_pending_redo(&self) -> Result<bool> {
         Ok(self.connection.prepare("SELECT 1 FROM tasks WHERE redo NOT NULL")?.exists([])?)
     }
 
@@ -149,7 +149,8 @@ impl Store {
 
     /// Whether a model answered in `invocation`.
     pub(crate) fn has_answers_from(&self, invocation: InvocationId) -> Result<bool> {
-        let sql = format!("SELECT 1 FROM calls WHERE invocation = ? AND live AND {OF_A_MODEL}");
+        let sql =
+            format!("SELECT 1 FROM calls WHERE invocation = ? AND live AND {IS_MODEL_CALL_SQL}");
         Ok(self.connection.prepare(&sql)?.exists([invocation])?)
     }
 }

@@ -32,37 +32,37 @@ use std::sync::OnceLock;
 use anyhow::{Context, Result, bail};
 use rusqlite::Connection;
 
-pub(crate) use self::batches::{Closing, Queued};
-pub(crate) use self::calls::{Call, CallLog, History, Purpose};
-pub(crate) use self::changes::Before;
-pub(crate) use self::database::{Upgrade, damage_hint};
-pub(crate) use self::decisions::{Decision, Subject};
-pub(crate) use self::families::Part;
-pub(crate) use self::kept::KeptFamilies;
-pub(crate) use self::ledger::Outstanding;
-pub(crate) use self::marks::TaskCheck;
-pub(crate) use self::runs::Setting;
-pub(crate) use self::spending::{Invocation, Spending};
-pub(crate) use self::staging::Staging;
-pub(crate) use self::stop::{StopReason, StopWatch};
+pub(crate) use self::batches::{NewOutboxRequest, OutboxResult};
+pub(crate) use self::calls::{CallHistory, CallPurpose, CallReader, StoredCall};
+pub(crate) use self::changes::PreviousOutcome;
+pub(crate) use self::database::{StoreUpgradeState, damage_hint};
+pub(crate) use self::decisions::{ReviewDecision, ReviewSubject};
+pub(crate) use self::families::TreeSelection;
+pub(crate) use self::kept::RowTreeCache;
+pub(crate) use self::ledger::OutstandingChunk;
+pub(crate) use self::marks::OutdatedCheck;
+pub(crate) use self::runs::StoredSetting;
+pub(crate) use self::spending::{SpendingGroup, StoredInvocation};
+pub(crate) use self::staging::StagingTransaction;
+pub(crate) use self::stop::{StopListener, StopReason};
 pub(crate) use self::tasks::TaskKey;
-pub(crate) use self::timeline::Tick;
-pub(crate) use self::upkeep::{Held, Spared};
+pub(crate) use self::timeline::CallMetrics;
+pub(crate) use self::upkeep::{Retention, StoreCounts};
 pub(crate) use self::watched::UnknownReads;
-pub(crate) use self::writer::{Ledger, Receipt, Writer};
+pub(crate) use self::writer::{CommitReceipt, OutstandingChunkWriter, StoreWriter};
 use crate::error::UserError;
 
 const FILE_SUFFIX: &str = ".agac.db";
 
 /// Where a workflow's store is. Its name differs from that of Agent Actions' store, `<name>.db`.
 #[derive(Clone)]
-pub(crate) struct Location {
+pub(crate) struct StoreLocation {
     workflow: String,
     file: PathBuf,
     is_stepped: bool,
 }
 
-impl Location {
+impl StoreLocation {
     /// A workflow that was renamed keeps the store that bears its earlier name.
     pub(crate) fn new(io_dir: &Path, workflow: &str) -> Self {
         let folder = io_dir.join("store");
@@ -94,7 +94,7 @@ impl Location {
     }
 
     /// For a store that many short commands open, one after another.
-    pub(crate) fn stepped(self, is_stepped: bool) -> Self {
+    pub(crate) fn with_stepped(self, is_stepped: bool) -> Self {
         Self { is_stepped, ..self }
     }
 
@@ -102,14 +102,16 @@ impl Location {
         self.file.with_extension("lock")
     }
 
-    fn lock(&self) -> Result<lock::Lock> {
-        lock::take(&self.lock_file()).with_context(|| self.trouble())?.with_context(|| {
-            UserError::conflict(format!("another agac process is running `{}`", self.workflow))
-                .with_hint(format!(
-                    "wait for it to end; `agac status -a {}` shows how far it is",
-                    self.workflow
-                ))
-        })
+    fn lock(&self) -> Result<lock::StoreLock> {
+        lock::try_acquire(&self.lock_file()).with_context(|| self.error_context())?.with_context(
+            || {
+                UserError::conflict(format!("another agac process is running `{}`", self.workflow))
+                    .with_hint(format!(
+                        "wait for it to end; `agac status -a {}` shows how far it is",
+                        self.workflow
+                    ))
+            },
+        )
     }
 
     /// Whether a process is working on the standing run.
@@ -121,7 +123,7 @@ impl Location {
         self.file.is_file()
     }
 
-    fn trouble(&self) -> String {
+    fn error_context(&self) -> String {
         format!("cannot use the store {}", self.file.display())
     }
 }
@@ -154,60 +156,60 @@ fn has_owner(folder: &Path, workflow: &str) -> bool {
 /// One run's part of the store.
 pub(crate) struct Store {
     connection: Connection,
-    location: Location,
-    run: runs::Run,
-    flusher: OnceLock<flusher::Flusher>,
+    location: StoreLocation,
+    run: runs::StoredRun,
+    flusher: OnceLock<flusher::StoreFlusher>,
     /// What this reader takes as outdated, besides what the store says.
-    assumed: marks::Unchecked,
-    task_check: Option<TaskCheck>,
-    open_files: recovery::OpenFiles,
+    assumed_outdated: marks::UncheckedActions,
+    outdated_check: Option<OutdatedCheck>,
+    open_files: recovery::OpenStoreFiles,
     /// What became of the store, once its files were found to be gone.
-    recovery: OnceLock<UserError>,
+    recovery_message: OnceLock<UserError>,
     /// Dropped last, after the connection has closed.
-    _lock: Option<lock::Lock>,
+    _lock: Option<lock::StoreLock>,
 }
 
 impl Store {
     fn new(
         connection: Connection,
-        location: &Location,
-        run: runs::Run,
-        _lock: Option<lock::Lock>,
+        location: &StoreLocation,
+        run: runs::StoredRun,
+        _lock: Option<lock::StoreLock>,
     ) -> Self {
         Self {
             connection,
             location: location.clone(),
             run,
             flusher: OnceLock::new(),
-            assumed: Default::default(),
-            task_check: None,
+            assumed_outdated: Default::default(),
+            outdated_check: None,
             open_files: match _lock {
-                Some(_) => recovery::OpenFiles::of(&location.file),
-                None => recovery::OpenFiles::default(),
+                Some(_) => recovery::OpenStoreFiles::from_database(&location.file),
+                None => recovery::OpenStoreFiles::default(),
             },
-            recovery: OnceLock::new(),
+            recovery_message: OnceLock::new(),
             _lock,
         }
     }
 
     /// Takes the standing run for this process alone, creating the store if need be.
-    pub(crate) fn claim(location: &Location) -> Result<Self> {
+    pub(crate) fn open_for_writing(location: &StoreLocation) -> Result<Self> {
         if let Some(folder) = location.file.parent() {
-            std::fs::create_dir_all(folder).with_context(|| location.trouble())?;
+            std::fs::create_dir_all(folder).with_context(|| location.error_context())?;
         }
         let lock = location.lock()?;
         location.check_unambiguous()?;
         let open = || -> Result<Self> {
             let connection = database::open_for_writing(&location.file)?;
-            let run = runs::ensure_standing(&connection, &location.workflow)?;
+            let run = runs::ensure_current_run(&connection, &location.workflow)?;
             Ok(Self::new(connection, location, run, Some(lock)))
         };
-        open().with_context(|| location.trouble())
+        open().with_context(|| location.error_context())
     }
 
     /// Opens one snapshot of the standing run. It never blocks a writer.
-    pub(crate) fn read(location: &Location) -> Result<Self> {
-        Self::find(location)?.with_context(|| {
+    pub(crate) fn open_for_reading(location: &StoreLocation) -> Result<Self> {
+        Self::open_if_exists(location)?.with_context(|| {
             let workflow = &location.workflow;
             UserError::not_found(format!("nothing is stored for `{workflow}`"))
                 .with_hint(format!("run `agac run -a {workflow}` first"))
@@ -215,18 +217,20 @@ impl Store {
     }
 
     /// As [`Self::read`], where nothing may be stored yet.
-    pub(crate) fn find(location: &Location) -> Result<Option<Self>> {
+    pub(crate) fn open_if_exists(location: &StoreLocation) -> Result<Option<Self>> {
         let open = || -> Result<Option<Self>> {
-            let Some(connection) = database::snapshot(&location.file)? else { return Ok(None) };
-            let run = runs::standing(&connection)?;
+            let Some(connection) = database::open_snapshot(&location.file)? else {
+                return Ok(None);
+            };
+            let run = runs::find_current_run(&connection)?;
             Ok(run.map(|run| Self::new(connection, location, run, None)))
         };
-        open().with_context(|| location.trouble())
+        open().with_context(|| location.error_context())
     }
 
     /// Reads the whole store, and fails if any of it is damaged.
     pub(crate) fn check_integrity(&self) -> Result<()> {
-        database::check_integrity(&self.connection).with_context(|| self.location.trouble())
+        database::check_integrity(&self.connection).with_context(|| self.location.error_context())
     }
 
     /// The id that prompts read as `workflow.run_id`.

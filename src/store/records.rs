@@ -5,15 +5,15 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::{KeptFamilies, Part, Store};
-use crate::record::{Family, Graph, Node, Record};
+use super::{RowTreeCache, Store, TreeSelection};
+use crate::record::{ActionNode, Record, RowTree, WorkflowGraph};
 
 impl Store {
     /// One action's records, in order.
     pub(crate) fn records<'a>(
         &'a self,
-        graph: &'a Graph,
-        node: &'a Node,
+        graph: &'a WorkflowGraph,
+        node: &'a ActionNode,
     ) -> Result<impl Iterator<Item = Result<Arc<Record>>> + 'a> {
         self.walk_records(graph, node, Rc::default(), false)
     }
@@ -21,10 +21,10 @@ impl Store {
     /// The records of each of these actions in turn. The store must be read in one transaction.
     pub(crate) fn records_of_all<'a>(
         &'a self,
-        graph: &'a Graph,
-        nodes: &'a [&'a Arc<Node>],
+        graph: &'a WorkflowGraph,
+        nodes: &'a [&'a Arc<ActionNode>],
     ) -> impl Iterator<Item = Result<Arc<Record>>> + 'a {
-        let kept = Rc::<KeptFamilies>::default();
+        let kept = Rc::<RowTreeCache>::default();
         nodes.iter().enumerate().flat_map(move |(index, node)| {
             let is_followed = index + 1 < nodes.len();
             let (records, error) = match self.walk_records(graph, node, kept.clone(), is_followed) {
@@ -38,17 +38,18 @@ impl Store {
     /// `is_followed` says that another walk will take what this one keeps.
     fn walk_records<'a>(
         &'a self,
-        graph: &'a Graph,
-        node: &'a Node,
-        kept: Rc<KeptFamilies>,
+        graph: &'a WorkflowGraph,
+        node: &'a ActionNode,
+        kept: Rc<RowTreeCache>,
         is_followed: bool,
     ) -> Result<impl Iterator<Item = Result<Arc<Record>>> + 'a> {
-        let part = Part { settled: vec![node.id], unsettled: Vec::new(), kept: kept.clone() };
-        let mut families = self.families_in_part(graph, part)?.for_reader().peekable();
-        let records_of = move |family: Family| {
+        let part =
+            TreeSelection { to_resolve: vec![node.id], to_load: Vec::new(), cache: kept.clone() };
+        let mut families = self.selected_row_trees(graph, part)?.for_reader().peekable();
+        let records_of = move |family: RowTree| {
             let records: Vec<_> = family.records(node).cloned().collect();
             if is_followed {
-                kept.offer(family);
+                kept.insert_if_room(family);
             }
             records
         };
@@ -60,8 +61,8 @@ impl Store {
             let file = first.row.file_index;
             let mut records = records_of(first);
             // A file tool's order can only be restored with all of its file at hand.
-            if node.ranked {
-                let same_file = |next: &Result<Family>| {
+            if node.is_ordered_by_file_tool {
+                let same_file = |next: &Result<RowTree>| {
                     next.as_ref().is_ok_and(|next| next.row.file_index == file)
                 };
                 while let Some(Ok(family)) = families.next_if(same_file) {

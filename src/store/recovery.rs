@@ -17,11 +17,11 @@ type FileId = (u64, u64);
 
 /// The database and its logs, as they were when the store was claimed. A reader has none.
 #[derive(Clone, Default)]
-pub(super) struct OpenFiles(Vec<(PathBuf, FileId)>);
+pub(super) struct OpenStoreFiles(Vec<(PathBuf, FileId)>);
 
-impl OpenFiles {
+impl OpenStoreFiles {
     /// Call it once a connection has read the database, which creates the logs.
-    pub(super) fn of(database: &Path) -> Self {
+    pub(super) fn from_database(database: &Path) -> Self {
         let paths = ["db", "db-wal", "db-shm"].map(|end| database.with_extension(end));
         let with_id = |path: PathBuf| file_id(&path).ok().map(|id| (path, id));
         Self(paths.into_iter().filter_map(with_id).collect())
@@ -56,17 +56,21 @@ fn file_id(_: &Path) -> io::Result<FileId> {
 impl Store {
     /// A further connection to the database that this store has open.
     pub(super) fn connect(&self) -> Result<Connection> {
-        ensure!(self.open_files.are_in_place(), "{}: it was deleted", self.location.trouble());
+        ensure!(
+            self.open_files.are_in_place(),
+            "{}: it was deleted",
+            self.location.error_context()
+        );
         Ok(database::connect(&self.location.file)?)
     }
 
     /// If the store's files are gone, writes them anew and fails with a message that says so.
     /// Call it when the writer has closed. What is stored afterwards is lost.
     pub(crate) fn recover_if_deleted(&self) -> Result<()> {
-        if self.recovery.get().is_none() && self.open_files.are_in_place() {
+        if self.recovery_message.get().is_none() && self.open_files.are_in_place() {
             return Ok(());
         }
-        bail!(self.recovery.get_or_init(|| self.recover()).clone())
+        bail!(self.recovery_message.get_or_init(|| self.recover()).clone())
     }
 
     /// Returns the error for the user.

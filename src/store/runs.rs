@@ -7,51 +7,54 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::Store;
-use crate::record::{Course, Graph, InvocationId};
+use crate::record::{InvocationId, RunState, WorkflowGraph};
 
-pub(super) struct Run {
+pub(super) struct StoredRun {
     pub(super) id: i64,
     pub(super) name: String,
 }
 
-pub(super) fn standing(connection: &Connection) -> rusqlite::Result<Option<Run>> {
+pub(super) fn find_current_run(connection: &Connection) -> rusqlite::Result<Option<StoredRun>> {
     connection
         .query_row("SELECT id, name FROM runs WHERE standing", [], |row| {
-            Ok(Run { id: row.get(0)?, name: row.get(1)? })
+            Ok(StoredRun { id: row.get(0)?, name: row.get(1)? })
         })
         .optional()
 }
 
-pub(super) fn ensure_standing(connection: &Connection, workflow: &str) -> rusqlite::Result<Run> {
-    if let Some(run) = standing(connection)? {
+pub(super) fn ensure_current_run(
+    connection: &Connection,
+    workflow: &str,
+) -> rusqlite::Result<StoredRun> {
+    if let Some(run) = find_current_run(connection)? {
         return Ok(run);
     }
     let name = format!("{workflow}@{:08x}", fastrand::u32(..));
     connection.execute("INSERT INTO runs (name, standing) VALUES (?, 1)", [&name])?;
-    Ok(Run { id: connection.last_insert_rowid(), name })
+    Ok(StoredRun { id: connection.last_insert_rowid(), name })
 }
 
 pub(crate) struct LastInvocation {
     pub(crate) command: String,
     /// `None` if the process was killed, or broke off with an error.
-    pub(crate) ending: Option<String>,
+    pub(crate) status: Option<String>,
 }
 
 /// A small value kept with a run, as JSON.
-pub(crate) trait Setting: Serialize + DeserializeOwned + Default {
+pub(crate) trait StoredSetting: Serialize + DeserializeOwned + Default {
     const NAME: &str;
 }
 
-impl Setting for Graph {
+impl StoredSetting for WorkflowGraph {
     const NAME: &str = "graph";
 }
 
-impl Setting for Course {
+impl StoredSetting for RunState {
     const NAME: &str = "course";
 }
 
 impl Store {
-    pub(crate) fn get<S: Setting>(&self) -> Result<S> {
+    pub(crate) fn load_setting<S: StoredSetting>(&self) -> Result<S> {
         let sql = "SELECT value FROM settings WHERE run = ? AND name = ?";
         let mut select = self.connection.prepare_cached(sql)?;
         let text: Option<String> =
@@ -59,7 +62,7 @@ impl Store {
         Ok(text.map(|text| serde_json::from_str(&text)).transpose()?.unwrap_or_default())
     }
 
-    pub(crate) fn set<S: Setting>(&self, value: &S) -> Result<()> {
+    pub(crate) fn save_setting<S: StoredSetting>(&self, value: &S) -> Result<()> {
         let mut upsert = self.connection.prepare_cached(
             "INSERT INTO settings VALUES (?, ?, ?)
              ON CONFLICT DO UPDATE SET value = excluded.value WHERE value <> excluded.value",
@@ -69,7 +72,7 @@ impl Store {
     }
 
     /// Sets what later commands give prompts as `workflow.run_id`.
-    pub(crate) fn name_run(&self, name: &str) -> Result<()> {
+    pub(crate) fn set_run_name(&self, name: &str) -> Result<()> {
         self.connection
             .execute("UPDATE runs SET name = ? WHERE id = ?", params![name, self.run.id])?;
         Ok(())
@@ -85,7 +88,7 @@ impl Store {
     }
 
     /// The id that [`Self::begin_invocation`] will return.
-    pub(crate) fn next_invocation(&self) -> Result<InvocationId> {
+    pub(crate) fn next_invocation_id(&self) -> Result<InvocationId> {
         let sql = "SELECT coalesce(max(id), 0) + 1 FROM invocations";
         Ok(self.connection.query_row(sql, [], |row| row.get(0))?)
     }
@@ -94,7 +97,7 @@ impl Store {
     pub(crate) fn last_invocation(&self) -> Result<Option<LastInvocation>> {
         let sql = "SELECT command, ending FROM invocations WHERE run = ? ORDER BY id DESC LIMIT 1";
         let found = self.connection.query_row(sql, [self.run.id], |row| {
-            Ok(LastInvocation { command: row.get(0)?, ending: row.get(1)? })
+            Ok(LastInvocation { command: row.get(0)?, status: row.get(1)? })
         });
         Ok(found.optional()?)
     }

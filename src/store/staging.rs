@@ -8,71 +8,71 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use uuid::Uuid;
 
-use super::failed_inputs::{EarlierInput, Keep};
-use super::{Setting, Store};
-use crate::digest::{Digest, Hasher};
-use crate::record::{FailedInput, Gaps, RowId, repeat_guid, row_guid};
+use super::failed_inputs::{PreviousInput, RowsToKeep};
+use super::{Store, StoredSetting};
+use crate::digest::{Digest, DigestBuilder};
+use crate::record::{FailedInput, RowId, UpstreamGaps, repeat_guid, row_guid};
 
 /// Fewer repeats of a row are counted by trying each id in turn, which takes no memory.
-const OFTEN: u64 = 4;
+const MIN_CACHED_REPEATS: u64 = 4;
 
 /// What the staged rows were read from.
 #[derive(Default, Serialize, Deserialize)]
-pub(super) struct Files {
+pub(super) struct StagedFiles {
     pub(super) names: Vec<String>,
     pub(super) rows: u64,
     signature: Digest,
 }
 
-impl Setting for Files {
+impl StoredSetting for StagedFiles {
     const NAME: &str = "files";
 }
 
-pub(crate) struct Staging<'a> {
+pub(crate) struct StagingTransaction<'a> {
     store: &'a Store,
     transaction: Transaction<'a>,
-    files: Files,
+    files: StagedFiles,
     /// How often a row has come again by these feeds, once that is `OFTEN`.
     repeats: HashMap<(Uuid, u64), u64>,
     /// The position of the current file's first row.
     file_start: u64,
-    failed: Vec<FailedInput>,
+    failed_inputs: Vec<FailedInput>,
     /// It is opened when the first file fails.
-    earlier: Option<EarlierInput>,
+    previous_input: Option<PreviousInput>,
 }
 
 impl Store {
     /// Whether the input with this signature is the one that is staged.
     pub(crate) fn is_staged(&self, signature: Digest) -> Result<bool> {
-        Ok(self.get::<Files>()?.signature == signature)
+        Ok(self.load_setting::<StagedFiles>()?.signature == signature)
     }
 
     pub(crate) fn row_count(&self) -> Result<u64> {
-        Ok(self.get::<Files>()?.rows)
+        Ok(self.load_setting::<StagedFiles>()?.rows)
     }
 
     pub(crate) fn file_names(&self) -> Result<Vec<String>> {
-        Ok(self.get::<Files>()?.names)
+        Ok(self.load_setting::<StagedFiles>()?.names)
     }
 
-    pub(crate) fn begin_staging(&self, signature: Digest) -> Result<Staging<'_>> {
+    pub(crate) fn begin_staging(&self, signature: Digest) -> Result<StagingTransaction<'_>> {
         let transaction =
             Transaction::new_unchecked(&self.connection, TransactionBehavior::Immediate)?;
         transaction.execute("DELETE FROM staged WHERE run = ?", [self.run.id])?;
-        let files = Files { signature, ..Files::default() };
-        Ok(Staging {
+        let files = StagedFiles { signature, ..StagedFiles::default() };
+        Ok(StagingTransaction {
             store: self,
             transaction,
             files,
             repeats: HashMap::new(),
             file_start: 0,
-            failed: Vec::new(),
-            earlier: None,
+            failed_inputs: Vec::new(),
+            previous_input: None,
         })
     }
 }
 
-impl Staging<'_> {
+impl StagingTransaction<'_> {
     pub(crate) fn has_file(&self, name: &str) -> bool {
         self.files.names.iter().any(|known| known == name)
     }
@@ -84,13 +84,13 @@ impl Staging<'_> {
     }
 
     /// Notes a failed input that has no rows of its own here.
-    pub(crate) fn note_failed(&mut self, input: FailedInput) {
-        self.failed.push(input);
+    pub(crate) fn add_failed_input(&mut self, input: FailedInput) {
+        self.failed_inputs.push(input);
     }
 
     /// Notes that the current file was not read whole, and keeps the rows that it had before, so
     /// that their results stay. `feeds` has a bit for each feed that reads files.
-    pub(crate) fn fail_file(&mut self, mut input: FailedInput, feeds: u64) -> Result<()> {
+    pub(crate) fn mark_file_failed(&mut self, mut input: FailedInput, feeds: u64) -> Result<()> {
         let run = self.store.run.id;
         let start = self.file_start as i64;
         let read_now: Vec<RowId> = self
@@ -98,13 +98,13 @@ impl Staging<'_> {
             .prepare_cached("SELECT row FROM staged WHERE run = ? AND position >= ?")?
             .query_map([run, start], |row| row.get(0))?
             .collect::<Result<_, _>>()?;
-        let earlier = match &self.earlier {
+        let earlier = match &self.previous_input {
             Some(earlier) => earlier,
-            None => self.earlier.insert(EarlierInput::open(self.store)?),
+            None => self.previous_input.insert(PreviousInput::open(self.store)?),
         };
         let kept = match earlier.rows_to_keep(&input, &read_now)? {
-            Keep::AfterNew(rows) => rows,
-            Keep::InPlaceOfNew(rows) => {
+            RowsToKeep::AfterNew(rows) => rows,
+            RowsToKeep::InPlaceOfNew(rows) => {
                 let sql = "DELETE FROM staged WHERE run = ? AND position >= ?";
                 self.transaction.execute(sql, [run, start])?;
                 self.files.rows = self.file_start;
@@ -115,45 +115,45 @@ impl Staging<'_> {
         };
         for row in kept {
             // The workflow's feeds may have changed since.
-            let shared = row.feeds & feeds;
+            let shared = row.source_mask & feeds;
             if self.append(row.id, if shared == 0 { feeds } else { shared })? {
                 self.files.rows += 1;
                 input.kept_rows += 1;
             }
         }
-        self.failed.push(input);
+        self.failed_inputs.push(input);
         Ok(())
     }
 
-    pub(crate) fn failed(&self) -> &[FailedInput] {
-        &self.failed
+    pub(crate) fn failed_inputs(&self) -> &[FailedInput] {
+        &self.failed_inputs
     }
 
     /// `feeds` has a bit for each feed that the row comes by. Equal rows of different feeds are one.
-    pub(crate) fn add(&mut self, row: &Value, feeds: u64) -> Result<()> {
+    pub(crate) fn add_row(&mut self, row: &Value, feeds: u64) -> Result<()> {
         let first = row_guid(row);
         let mut repeats = self.repeats.get(&(first, feeds)).copied().unwrap_or(0);
-        let mut placed = repeats == 0 && self.place(first, None, row, feeds)?;
+        let mut placed = repeats == 0 && self.try_stage_row(first, None, row, feeds)?;
         while !placed {
             repeats += 1;
-            placed = self.place(repeat_guid(first, repeats), Some(first), row, feeds)?;
+            placed = self.try_stage_row(repeat_guid(first, repeats), Some(first), row, feeds)?;
         }
-        if repeats >= OFTEN {
+        if repeats >= MIN_CACHED_REPEATS {
             self.repeats.insert((first, feeds), repeats);
         }
         Ok(())
     }
 
     /// Adds a record of another workflow, with the namespaces that it has besides `source`.
-    pub(crate) fn carry(
+    pub(crate) fn add_upstream_record(
         &mut self,
         guid: Uuid,
         source: &Value,
         feeds: u64,
         mut carried: Map<String, Value>,
-        mut gaps: Gaps,
+        mut gaps: UpstreamGaps,
     ) -> Result<()> {
-        self.place(guid, None, source, feeds)?;
+        self.try_stage_row(guid, None, source, feeds)?;
         let (id, earlier, earlier_gaps): (RowId, Option<String>, Option<String>) = self
             .transaction
             .prepare_cached(
@@ -177,7 +177,7 @@ impl Staging<'_> {
     }
 
     /// False if these feeds have already brought a row with this id.
-    fn place(
+    fn try_stage_row(
         &mut self,
         guid: Uuid,
         repeat_of: Option<Uuid>,
@@ -186,7 +186,7 @@ impl Staging<'_> {
     ) -> Result<bool> {
         let run = self.store.run.id;
         let text = serde_json::to_string(row)?;
-        let digest = Hasher::new().part(&text).finish();
+        let digest = DigestBuilder::new().add_part(&text).finish();
         let known: Option<(RowId, [u8; 16])> = self
             .transaction
             .prepare_cached("SELECT id, digest FROM rows WHERE run = ? AND guid = ?")?
@@ -210,7 +210,7 @@ impl Staging<'_> {
             return Ok(self.transaction.prepare_cached(sql)?.execute([feeds as i64, id])? == 1);
         }
         if known.is_some_and(|(_, stored)| stored != digest.0) {
-            self.refresh(id, row, &text, digest)?;
+            self.update_row_if_changed(id, row, &text, digest)?;
         }
         self.files.rows += 1;
         Ok(true)
@@ -229,7 +229,13 @@ impl Staging<'_> {
 
     /// Rows with one id can differ in the order of their keys, which is no change, and in digits
     /// beyond a float's precision, which is one.
-    fn refresh(&self, id: RowId, row: &Value, text: &str, digest: Digest) -> Result<()> {
+    fn update_row_if_changed(
+        &self,
+        id: RowId,
+        row: &Value,
+        text: &str,
+        digest: Digest,
+    ) -> Result<()> {
         let stored: String = self
             .transaction
             .prepare_cached("SELECT data FROM rows WHERE id = ?")?
@@ -242,16 +248,16 @@ impl Staging<'_> {
         Ok(())
     }
 
-    pub(crate) fn rows(&self) -> u64 {
+    pub(crate) fn row_count(&self) -> u64 {
         self.files.rows
     }
 
     /// `accept` reads the store as if the new input were there. If it fails, the old input stays.
     pub(crate) fn commit(mut self, accept: impl FnOnce() -> Result<()>) -> Result<()> {
-        self.earlier = None;
-        self.failed.sort_by(|a, b| a.file.cmp(&b.file));
-        self.store.set(&self.failed).context("cannot store the input")?;
-        self.store.set(&self.files).context("cannot store the input")?;
+        self.previous_input = None;
+        self.failed_inputs.sort_by(|a, b| a.file.cmp(&b.file));
+        self.store.save_setting(&self.failed_inputs).context("cannot store the input")?;
+        self.store.save_setting(&self.files).context("cannot store the input")?;
         accept()?;
         self.transaction.commit().context("cannot store the input")
     }

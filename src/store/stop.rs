@@ -6,9 +6,9 @@ use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::Duration;
 use std::{fs, io, thread};
 
-use super::{Location, Store};
+use super::{Store, StoreLocation};
 
-const LOOK_EVERY: Duration = Duration::from_millis(200);
+const STOP_POLL_INTERVAL: Duration = Duration::from_millis(200);
 
 /// Why the process that holds a run should stop.
 pub(crate) enum StopReason {
@@ -18,24 +18,24 @@ pub(crate) enum StopReason {
 }
 
 /// Listens for as long as it lives.
-pub(crate) struct StopWatch {
+pub(crate) struct StopListener {
     file: PathBuf,
     _alive: mpsc::Sender<()>,
 }
 
-impl Drop for StopWatch {
+impl Drop for StopListener {
     fn drop(&mut self) {
         // Mostly there is none, and the next holder removes one that is left.
         let _ = fs::remove_file(&self.file);
     }
 }
 
-impl Location {
+impl StoreLocation {
     fn stop_file(&self) -> PathBuf {
         self.lock_file().with_extension("stop")
     }
 
-    pub(crate) fn ask_to_stop(&self) -> io::Result<()> {
+    pub(crate) fn request_stop(&self) -> io::Result<()> {
         fs::write(self.stop_file(), "")
     }
 
@@ -49,14 +49,14 @@ impl Store {
     pub(crate) fn watch_for_stop(
         &self,
         stop: impl FnOnce(StopReason) + Send + 'static,
-    ) -> StopWatch {
+    ) -> StopListener {
         let (file, (alive, ended)) = (self.location.stop_file(), mpsc::channel());
         // A request from before was meant for another process.
         let _ = fs::remove_file(&file);
-        let watch = StopWatch { file: file.clone(), _alive: alive };
+        let watch = StopListener { file: file.clone(), _alive: alive };
         let open_files = self.open_files.clone();
         thread::spawn(move || {
-            while ended.recv_timeout(LOOK_EVERY) == Err(RecvTimeoutError::Timeout) {
+            while ended.recv_timeout(STOP_POLL_INTERVAL) == Err(RecvTimeoutError::Timeout) {
                 if file.exists() {
                     return stop(StopReason::Requested);
                 }

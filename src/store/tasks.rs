@@ -7,34 +7,34 @@ use rusqlite::{Connection, params};
 
 use super::Store;
 use crate::digest::Digest;
-use crate::record::{CallId, Input, Node, RecordPath, RowId, Task};
+use crate::record::{ActionInput, ActionNode, CallId, RecordPath, RowId, Task};
 
 #[derive(Clone, Debug)]
 pub(crate) struct TaskKey {
     pub(crate) row: RowId,
-    pub(crate) node: Arc<Node>,
+    pub(crate) node: Arc<ActionNode>,
     pub(crate) path: RecordPath,
 }
 
 impl TaskKey {
-    pub(crate) fn new(node: &Arc<Node>, input: &Input) -> Self {
+    pub(crate) fn new(node: &Arc<ActionNode>, input: &ActionInput) -> Self {
         Self { row: input.row.id, node: node.clone(), path: input.identity.path.clone() }
     }
 }
 
-pub(super) const SELECT: &str = "
+pub(super) const SELECT_ROW_TASKS: &str = "
     SELECT action, path, definition, basis, observed, outcome, notes, calls, outdated, redo,
         invocation
     FROM tasks WHERE row = ?";
 
-pub(super) static SELECT_OF_ACTION: LazyLock<String> =
-    LazyLock::new(|| format!("{SELECT} AND action = ?"));
+pub(super) static SELECT_ACTION_TASKS: LazyLock<String> =
+    LazyLock::new(|| format!("{SELECT_ROW_TASKS} AND action = ?"));
 
 /// A call's owner, big-endian, and then its key.
-const CALL_BYTES: usize = 8 + 16;
+const CALL_ID_BYTES: usize = 8 + 16;
 
-pub(super) fn decode(row: &rusqlite::Row) -> Result<Task> {
-    let calls = row.get_ref(7)?.as_blob()?.chunks_exact(CALL_BYTES).map(|bytes| -> Result<_> {
+pub(super) fn decode_task(row: &rusqlite::Row) -> Result<Task> {
+    let calls = row.get_ref(7)?.as_blob()?.chunks_exact(CALL_ID_BYTES).map(|bytes| -> Result<_> {
         let owner = RowId::from_be_bytes(bytes[..8].try_into()?);
         Ok(CallId { owner, key: Digest(bytes[8..].try_into()?) })
     });
@@ -51,7 +51,7 @@ pub(super) fn decode(row: &rusqlite::Row) -> Result<Task> {
     })
 }
 
-pub(super) fn put(
+pub(super) fn upsert_task(
     connection: &Connection,
     invocation: i64,
     key: &TaskKey,
@@ -88,9 +88,11 @@ pub(super) fn put(
 }
 
 impl Store {
-    pub(crate) fn replace(&self, invocation: i64, tasks: &[(TaskKey, Task)]) -> Result<()> {
+    pub(crate) fn replace_tasks(&self, invocation: i64, tasks: &[(TaskKey, Task)]) -> Result<()> {
         let transaction = self.connection.unchecked_transaction()?;
-        tasks.iter().try_for_each(|(key, task)| put(&transaction, invocation, key, task))?;
+        tasks
+            .iter()
+            .try_for_each(|(key, task)| upsert_task(&transaction, invocation, key, task))?;
         Ok(transaction.commit()?)
     }
 }

@@ -4,43 +4,47 @@ use anyhow::Result;
 use rusqlite::params;
 
 use super::Store;
-use super::calls::OF_A_MODEL;
-use crate::digest::{Digest, Hasher};
+use super::calls::IS_MODEL_CALL_SQL;
+use crate::digest::{Digest, DigestBuilder};
 use crate::vendors::Usd;
 
 /// A call without its texts.
 #[derive(Clone, Copy)]
-pub(crate) struct Tick {
+pub(crate) struct CallMetrics {
     pub(crate) id: i64,
     pub(crate) invocation: i64,
     /// When it was stored, in milliseconds since 1970.
-    pub(crate) at: i64,
-    pub(crate) answered: bool,
+    pub(crate) stored_at_ms: i64,
+    pub(crate) is_answered: bool,
     pub(crate) latency_ms: Option<u32>,
-    pub(crate) input: u64,
-    pub(crate) output: u64,
+    pub(crate) input_tokens: u64,
+    pub(crate) output_tokens: u64,
     pub(crate) cost: Option<Usd>,
 }
 
 impl Store {
     /// Visits the calls after `id`, in order.
-    pub(crate) fn ticks_after(&self, id: i64, mut visit: impl FnMut(Tick)) -> Result<()> {
+    pub(crate) fn visit_calls_after(
+        &self,
+        id: i64,
+        mut visit: impl FnMut(CallMetrics),
+    ) -> Result<()> {
         // The plus keeps SQLite from walking the run's whole index.
         let mut select = self.connection.prepare(&format!(
             "SELECT id, invocation, created_at, finish NOT IN ('error', 'lost'), latency,
                     input, output, cost
-             FROM calls WHERE id > ? AND +run = ? AND {OF_A_MODEL} ORDER BY id",
+             FROM calls WHERE id > ? AND +run = ? AND {IS_MODEL_CALL_SQL} ORDER BY id",
         ))?;
         let mut rows = select.query([id, self.run.id])?;
         while let Some(row) = rows.next()? {
-            let tick = Tick {
+            let tick = CallMetrics {
                 id: row.get(0)?,
                 invocation: row.get(1)?,
-                at: row.get(2)?,
-                answered: row.get(3)?,
+                stored_at_ms: row.get(2)?,
+                is_answered: row.get(3)?,
                 latency_ms: row.get(4)?,
-                input: row.get::<_, i64>(5)? as u64,
-                output: row.get::<_, i64>(6)? as u64,
+                input_tokens: row.get::<_, i64>(5)? as u64,
+                output_tokens: row.get::<_, i64>(6)? as u64,
                 cost: row.get::<_, Option<i64>>(7)?.map(|cost| Usd(cost as u64)),
             };
             visit(tick);
@@ -49,20 +53,21 @@ impl Store {
     }
 
     /// How many calls up to `id` are still stored.
-    pub(crate) fn calls_up_to(&self, id: i64) -> Result<usize> {
-        let sql =
-            &format!("SELECT count(*) FROM calls WHERE run = ? AND +id <= ? AND {OF_A_MODEL}");
+    pub(crate) fn count_calls_up_to(&self, id: i64) -> Result<usize> {
+        let sql = &format!(
+            "SELECT count(*) FROM calls WHERE run = ? AND +id <= ? AND {IS_MODEL_CALL_SQL}"
+        );
         let count: i64 = self.connection.query_row(sql, [self.run.id, id], |row| row.get(0))?;
         Ok(count as usize)
     }
 
     /// While no process holds the run, equal stamps mean equal records.
-    pub(crate) fn stamp(&self) -> Result<Digest> {
+    pub(crate) fn content_fingerprint(&self) -> Result<Digest> {
         let sql = "SELECT json_array(?2, (SELECT count(*) FROM tasks),
             (SELECT json_array(max(id), count(ending)) FROM invocations WHERE run = ?1),
             (SELECT group_concat(value) FROM settings WHERE run = ?1))";
         let values = params![self.run.id, self.run.name];
         let text: String = self.connection.query_row(sql, values, |row| row.get(0))?;
-        Ok(Hasher::new().part(text).finish())
+        Ok(DigestBuilder::new().add_part(text).finish())
     }
 }

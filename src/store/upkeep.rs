@@ -11,11 +11,11 @@ use jiff::Timestamp;
 use rusqlite::{Transaction, params};
 use serde::Serialize;
 
-use super::calls::OF_A_MODEL;
-use super::{Location, Store, tasks};
-use crate::record::{Arrival, Family, Graph, Outcome, RowId};
+use super::calls::IS_MODEL_CALL_SQL;
+use super::{Store, StoreLocation, tasks};
+use crate::record::{JoinResult, Outcome, RowId, RowTree, WorkflowGraph};
 
-impl Location {
+impl StoreLocation {
     pub(crate) fn file(&self) -> &Path {
         &self.file
     }
@@ -33,20 +33,20 @@ impl Location {
 
     /// Keeps runs away for as long as the result lives. It does not open the database, which may
     /// be damaged.
-    pub(crate) fn hold(&self) -> Result<impl Sized + use<>> {
+    pub(crate) fn lock_out_runs(&self) -> Result<impl Sized + use<>> {
         self.lock()
     }
 }
 
 /// What a store holds, or what pruning would take from it.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Serialize)]
-pub(crate) struct Held {
+pub(crate) struct StoreCounts {
     pub(crate) rows: u64,
     pub(crate) results: u64,
     pub(crate) calls: u64,
 }
 
-impl Display for Held {
+impl Display for StoreCounts {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let parts = [(self.rows, "row"), (self.results, "result"), (self.calls, "model call")];
         let [rows, results, calls] = parts.map(|(count, noun)| {
@@ -57,62 +57,66 @@ impl Display for Held {
 }
 
 /// What is kept besides all that the current records rest on.
-pub(crate) struct Spared {
+pub(crate) struct Retention {
     /// Rows that are no longer staged.
-    pub(crate) absent_rows: bool,
+    pub(crate) keeps_absent_rows: bool,
     /// Calls from this time on, with their rows.
-    pub(crate) since: Option<Timestamp>,
+    pub(crate) calls_since: Option<Timestamp>,
 }
 
 /// Deletions that take effect only on [`Self::commit`].
-pub(crate) struct Pruning<'a> {
+pub(crate) struct PruneTransaction<'a> {
     store: &'a Store,
     transaction: Transaction<'a>,
-    pub(crate) removed: Held,
+    pub(crate) removed: StoreCounts,
     /// The last run left work to do. Its input may have been the wrong one, so no row goes.
-    pub(crate) unfinished: bool,
+    pub(crate) has_unfinished_work: bool,
 }
 
 impl Store {
-    pub(crate) fn held(&self) -> Result<Held> {
+    pub(crate) fn counts(&self) -> Result<StoreCounts> {
         let sql = &format!(
             "SELECT (SELECT count(*) FROM rows WHERE run = ?1),
             (SELECT count(*) FROM tasks JOIN rows ON id = row WHERE run = ?1),
-            (SELECT count(*) FROM calls WHERE run = ?1 AND {OF_A_MODEL})"
+            (SELECT count(*) FROM calls WHERE run = ?1 AND {IS_MODEL_CALL_SQL})"
         );
         Ok(self.connection.query_row(sql, [self.run.id], |row| {
             let count = |index| row.get::<_, i64>(index).map(|count| count as u64);
-            Ok(Held { rows: count(0)?, results: count(1)?, calls: count(2)? })
+            Ok(StoreCounts { rows: count(0)?, results: count(1)?, calls: count(2)? })
         })?)
     }
 
     /// Deletes what neither a current record nor unfinished work needs. The marks are kept in
     /// temporary tables, so that memory does not grow with the store.
-    pub(crate) fn prune(&self, graph: &Graph, spared: &Spared) -> Result<Pruning<'_>> {
+    pub(crate) fn prune(
+        &self,
+        graph: &WorkflowGraph,
+        spared: &Retention,
+    ) -> Result<PruneTransaction<'_>> {
         let transaction = self.connection.unchecked_transaction()?;
         transaction.execute_batch(
             "CREATE TEMP TABLE whole_rows (id INTEGER PRIMARY KEY);
              CREATE TEMP TABLE used_calls (owner INTEGER, key BLOB, PRIMARY KEY (owner, key))
                  WITHOUT ROWID;",
         )?;
-        let (run, mut removed, mut unfinished) = (self.run.id, Held::default(), false);
-        for family in self.outline(graph)? {
+        let (run, mut removed, mut unfinished) = (self.run.id, StoreCounts::default(), false);
+        for family in self.resolved_row_trees_without_source(graph)? {
             let family = family?;
-            let progress = progress(graph, &family);
-            unfinished |= progress == Progress::Unfinished;
-            if progress == Progress::Finished {
+            let progress = row_tree_progress(graph, &family);
+            unfinished |= progress == RowTreeProgress::Unfinished;
+            if progress == RowTreeProgress::Finished {
                 removed.results += drop_unused_tasks(&transaction, graph, &family)?;
             } else {
                 let keep = "INSERT INTO whole_rows VALUES (?)";
                 transaction.prepare_cached(keep)?.execute([family.row.id])?;
             }
         }
-        let since = spared.since.map_or(i64::MAX, Timestamp::as_millisecond);
+        let since = spared.calls_since.map_or(i64::MAX, Timestamp::as_millisecond);
         transaction.execute(
             "INSERT INTO whole_rows SELECT id FROM rows
              WHERE run = ?1 AND id NOT IN (SELECT row FROM staged) AND (?2 OR EXISTS
                  (SELECT 1 FROM calls WHERE run = ?1 AND owner = rows.id AND created_at >= ?3))",
-            params![run, spared.absent_rows || unfinished, since],
+            params![run, spared.keeps_absent_rows || unfinished, since],
         )?;
         if unfinished {
             // The calls that rows share, such as a judge's, belong to row 0.
@@ -134,7 +138,7 @@ impl Store {
             [run],
         )?;
         mark_used_calls(&transaction, run)?;
-        let sql = format!("SELECT count(*) FROM calls WHERE run = ? AND {OF_A_MODEL}");
+        let sql = format!("SELECT count(*) FROM calls WHERE run = ? AND {IS_MODEL_CALL_SQL}");
         let count = || transaction.query_row(&sql, [run], |row| row.get::<_, i64>(0));
         let before = count()?;
         transaction.execute(
@@ -154,17 +158,21 @@ impl Store {
             [run],
         )? as u64;
         transaction.execute_batch("DROP TABLE whole_rows; DROP TABLE used_calls")?;
-        Ok(Pruning { store: self, transaction, removed, unfinished })
+        Ok(PruneTransaction { store: self, transaction, removed, has_unfinished_work: unfinished })
     }
 }
 
 /// Returns how many there were. A dismissal stays, as it outlasts edits.
-fn drop_unused_tasks(transaction: &Transaction, graph: &Graph, family: &Family) -> Result<u64> {
+fn drop_unused_tasks(
+    transaction: &Transaction,
+    graph: &WorkflowGraph,
+    family: &RowTree,
+) -> Result<u64> {
     let mut removed = 0;
     for node in &graph.nodes {
         let current = family.steps(node).iter().filter_map(|step| step.task.as_ref());
         let current: HashSet<_> = current.map(Arc::as_ptr).collect();
-        for (path, task) in family.stored(node.id) {
+        for (path, task) in family.stored_tasks(node.id) {
             let is_dismissal = matches!(task.outcome, Outcome::Dismissed { .. });
             if !is_dismissal && !current.contains(&Arc::as_ptr(task)) {
                 removed += transaction
@@ -179,10 +187,10 @@ fn drop_unused_tasks(transaction: &Transaction, graph: &Graph, family: &Family) 
 
 fn mark_used_calls(transaction: &Transaction, run: i64) -> Result<()> {
     let mut rows = transaction.prepare("SELECT id FROM rows WHERE run = ?")?;
-    let mut select = transaction.prepare(tasks::SELECT)?;
+    let mut select = transaction.prepare(tasks::SELECT_ROW_TASKS)?;
     let mut mark = transaction.prepare("INSERT OR IGNORE INTO used_calls VALUES (?, ?)")?;
     for row in rows.query_map([run], |row| row.get::<_, RowId>(0))? {
-        for task in select.query_and_then([row?], tasks::decode)? {
+        for task in select.query_and_then([row?], tasks::decode_task)? {
             for call in task?.calls {
                 mark.execute(params![call.owner, call.key.0])?;
             }
@@ -193,34 +201,34 @@ fn mark_used_calls(transaction: &Transaction, run: i64) -> Result<()> {
 
 /// Until a family is finished, an answer that no task names may be one that a later run would use.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Progress {
+enum RowTreeProgress {
     Finished,
     /// At a failure or a limit. The answers below come back into use once that is gone.
     Stopped,
     Unfinished,
 }
 
-fn progress(graph: &Graph, family: &Family) -> Progress {
+fn row_tree_progress(graph: &WorkflowGraph, family: &RowTree) -> RowTreeProgress {
     let steps = graph.nodes.iter().flat_map(|node| family.steps(node));
-    let each = steps.map(|step| match (&step.arrival, step.task.as_deref()) {
-        (Arrival::Waiting(_) | Arrival::Ready(_), None) => Progress::Unfinished,
-        (_, None) => Progress::Finished,
+    let each = steps.map(|step| match (&step.join_result, step.task.as_deref()) {
+        (JoinResult::Waiting(_) | JoinResult::Ready(_), None) => RowTreeProgress::Unfinished,
+        (_, None) => RowTreeProgress::Finished,
         (_, Some(task)) => match task.outcome {
-            Outcome::Dismissed { .. } => Progress::Finished,
-            Outcome::OverLimit => Progress::Stopped,
-            Outcome::Parked { .. } => Progress::Unfinished,
-            _ if !task.is_settled() => Progress::Unfinished,
-            Outcome::Failed(_) => Progress::Stopped,
-            _ => Progress::Finished,
+            Outcome::Dismissed { .. } => RowTreeProgress::Finished,
+            Outcome::OverLimit => RowTreeProgress::Stopped,
+            Outcome::Parked { .. } => RowTreeProgress::Unfinished,
+            _ if !task.is_up_to_date() => RowTreeProgress::Unfinished,
+            Outcome::Failed(_) => RowTreeProgress::Stopped,
+            _ => RowTreeProgress::Finished,
         },
     });
-    each.max().unwrap_or(Progress::Finished)
+    each.max().unwrap_or(RowTreeProgress::Finished)
 }
 
-impl Pruning<'_> {
+impl PruneTransaction<'_> {
     /// Also hands the freed space back to the file system.
     pub(crate) fn commit(self) -> Result<()> {
-        self.transaction.commit().with_context(|| self.store.location.trouble())?;
+        self.transaction.commit().with_context(|| self.store.location.error_context())?;
         self.store.connection.execute_batch("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)").context(
             "the store was pruned but not shrunk, which needs free space of twice its size",
         )

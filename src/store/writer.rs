@@ -8,62 +8,63 @@ use anyhow::{Result, anyhow};
 use rusqlite::{Connection, TransactionBehavior};
 use tokio::sync::oneshot;
 
-use super::flusher::Flusher;
+use super::flusher::StoreFlusher;
 use super::{
-    Call, Outstanding, Queued, Store, TaskKey, batches, calls, decisions, ledger, tasks, watched,
+    NewOutboxRequest, OutstandingChunk, Store, StoredCall, TaskKey, batches, calls, decisions,
+    ledger, tasks, watched,
 };
 use crate::digest::Digest;
 use crate::error::UserError;
 use crate::record::{InvocationId, RowId, Task};
-use crate::watch::Observation;
+use crate::watch::FileObservation;
 
 /// How long a commit waits for company.
-const LINGER: Duration = Duration::from_millis(1);
+const GROUP_COMMIT_DELAY: Duration = Duration::from_millis(1);
 /// The first commits do not wait, as a step over a few records has no others.
-const PROMPT_COMMITS: usize = 16;
+const UNDELAYED_COMMITS: usize = 16;
 
-enum Change {
-    Call(Box<Call>),
-    Queued(Box<Queued>),
-    Tasks(Vec<(TaskKey, Arc<Task>)>),
-    Entered(Box<Outstanding>),
-    Struck(String),
-    Watched(Vec<Observation>),
-    Reopened { redo: InvocationId, row: RowId, action: String, key: Digest },
+enum WriteOp {
+    InsertCall(Box<StoredCall>),
+    QueueRequest(Box<NewOutboxRequest>),
+    SaveTasks(Vec<(TaskKey, Arc<Task>)>),
+    AddChunk(Box<OutstandingChunk>),
+    RemoveChunk(String),
+    SaveObservations(Vec<FileObservation>),
+    ReopenDecision { redo: InvocationId, row: RowId, action: String, key: Digest },
 }
 
 /// Changes are committed in the order given. After one fails, so do all the rest.
-pub(crate) struct Writer {
-    queue: Queue,
+pub(crate) struct StoreWriter {
+    queue: WriteQueue,
     thread: JoinHandle<()>,
 }
 
 #[derive(Clone)]
-struct Queue {
-    changes: mpsc::Sender<(Change, oneshot::Sender<()>)>,
-    trouble: Arc<OnceLock<String>>,
+struct WriteQueue {
+    sender: mpsc::Sender<(WriteOp, oneshot::Sender<()>)>,
+    error: Arc<OnceLock<String>>,
 }
 
 /// Keeps the list of [`Outstanding`] chunks, in order with the writer's other changes. The writer
 /// cannot close while one lives.
 #[derive(Clone)]
-pub(crate) struct Ledger(Queue);
+pub(crate) struct OutstandingChunkWriter(WriteQueue);
 
 /// Tells when a change is committed.
 #[must_use]
-pub(crate) struct Receipt {
+pub(crate) struct CommitReceipt {
     committed: oneshot::Receiver<()>,
-    trouble: Arc<OnceLock<String>>,
+    error: Arc<OnceLock<String>>,
 }
 
-impl Receipt {
+impl CommitReceipt {
     pub(crate) async fn committed(self) -> Result<()> {
-        let Self { committed, trouble } = self;
-        committed.await.map_err(|_| failure(&trouble))
+        let Self { committed, error: trouble } = self;
+        committed.await.map_err(|_| writer_error(&trouble))
     }
 }
 
-fn failure(trouble: &OnceLock<String>) -> anyhow::Error {
+fn writer_error(trouble: &OnceLock<String>) -> anyhow::Error {
     anyhow!(
         UserError::environment(trouble.get().map_or("the store's writer stopped", String::as_str))
             .with_hint(
@@ -74,20 +75,20 @@ fn failure(trouble: &OnceLock<String>) -> anyhow::Error {
 }
 
 impl Store {
-    pub(crate) fn writer(&self, invocation: i64) -> Result<Writer> {
+    pub(crate) fn start_writer(&self, invocation: i64) -> Result<StoreWriter> {
         let mut connection = self.connect()?;
         let (queue, changes) = mpsc::channel();
         let trouble = Arc::new(OnceLock::new());
         let (run, location, report) = (self.run.id, self.location.clone(), trouble.clone());
         let thread = thread::spawn(move || {
             for (done, first) in changes.iter().enumerate() {
-                if done >= PROMPT_COMMITS {
-                    thread::sleep(LINGER);
+                if done >= UNDELAYED_COMMITS {
+                    thread::sleep(GROUP_COMMIT_DELAY);
                 }
-                let (group, waiting): (Vec<Change>, Vec<oneshot::Sender<()>>) =
+                let (group, waiting): (Vec<WriteOp>, Vec<oneshot::Sender<()>>) =
                     [first].into_iter().chain(changes.try_iter()).unzip();
-                if let Err(error) = commit(&mut connection, run, invocation, &group) {
-                    report.get_or_init(|| format!("{}: {error}", location.trouble()));
+                if let Err(error) = commit_group(&mut connection, run, invocation, &group) {
+                    report.get_or_init(|| format!("{}: {error}", location.error_context()));
                     return;
                 }
                 for sender in waiting {
@@ -96,40 +97,48 @@ impl Store {
                 }
             }
         });
-        self.flusher.get_or_init(|| Flusher::start(self));
-        Ok(Writer { queue: Queue { changes: queue, trouble }, thread })
+        self.flusher.get_or_init(|| StoreFlusher::start(self));
+        Ok(StoreWriter { queue: WriteQueue { sender: queue, error: trouble }, thread })
     }
 }
 
-fn commit(connection: &mut Connection, run: i64, invocation: i64, group: &[Change]) -> Result<()> {
+fn commit_group(
+    connection: &mut Connection,
+    run: i64,
+    invocation: i64,
+    group: &[WriteOp],
+) -> Result<()> {
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
     for change in group {
         match change {
-            Change::Call(call) => calls::put(&transaction, run, invocation, call)?,
-            Change::Queued(queued) => batches::queue(&transaction, run, queued)?,
-            Change::Entered(chunk) => ledger::enter(&transaction, run, chunk)?,
-            Change::Struck(id) => ledger::strike(&transaction, run, id)?,
-            Change::Watched(observations) => watched::put(&transaction, run, observations)?,
-            Change::Reopened { redo, row, action, key } => {
-                decisions::reopen(&transaction, *redo, *row, action, *key)?
+            WriteOp::InsertCall(call) => calls::insert_call(&transaction, run, invocation, call)?,
+            WriteOp::QueueRequest(queued) => batches::insert_request(&transaction, run, queued)?,
+            WriteOp::AddChunk(chunk) => ledger::insert_chunk(&transaction, run, chunk)?,
+            WriteOp::RemoveChunk(id) => ledger::delete_chunk(&transaction, run, id)?,
+            WriteOp::SaveObservations(observations) => {
+                watched::upsert_observations(&transaction, run, observations)?
             }
-            Change::Tasks(list) => {
-                list.iter()
-                    .try_for_each(|(key, task)| tasks::put(&transaction, invocation, key, task))?;
+            WriteOp::ReopenDecision { redo, row, action, key } => {
+                decisions::reopen_decision(&transaction, *redo, *row, action, *key)?
+            }
+            WriteOp::SaveTasks(list) => {
+                list.iter().try_for_each(|(key, task)| {
+                    tasks::upsert_task(&transaction, invocation, key, task)
+                })?;
             }
         }
     }
     Ok(transaction.commit()?)
 }
 
-impl Writer {
-    pub(crate) fn call(&self, call: Call) -> Receipt {
-        self.queue.send(Change::Call(Box::new(call)))
+impl StoreWriter {
+    pub(crate) fn save_call(&self, call: StoredCall) -> CommitReceipt {
+        self.queue.send(WriteOp::InsertCall(Box::new(call)))
     }
 
     /// There is no receipt, because the task that waits for the call is committed after it.
-    pub(crate) fn queue(&self, queued: Queued) {
-        drop(self.queue.send(Change::Queued(Box::new(queued))));
+    pub(crate) fn queue_batch_request(&self, queued: NewOutboxRequest) {
+        drop(self.queue.send(WriteOp::QueueRequest(Box::new(queued))));
     }
 
     /// Sets a reviewer's decision aside, so that the record can be decided again. There is no receipt,
@@ -141,48 +150,53 @@ impl Writer {
         action: &str,
         key: Digest,
     ) {
-        drop(self.queue.send(Change::Reopened { redo, row, action: action.to_owned(), key }));
+        drop(self.queue.send(WriteOp::ReopenDecision {
+            redo,
+            row,
+            action: action.to_owned(),
+            key,
+        }));
     }
 
-    pub(crate) fn watch(&self, observations: Vec<Observation>) -> Receipt {
-        self.queue.send(Change::Watched(observations))
+    pub(crate) fn save_observations(&self, observations: Vec<FileObservation>) -> CommitReceipt {
+        self.queue.send(WriteOp::SaveObservations(observations))
     }
 
     /// These tasks are committed together.
-    pub(crate) fn tasks(&self, tasks: Vec<(TaskKey, Arc<Task>)>) -> Receipt {
-        self.queue.send(Change::Tasks(tasks))
+    pub(crate) fn save_tasks(&self, tasks: Vec<(TaskKey, Arc<Task>)>) -> CommitReceipt {
+        self.queue.send(WriteOp::SaveTasks(tasks))
     }
 
-    pub(crate) fn ledger(&self) -> Ledger {
-        Ledger(self.queue.clone())
+    pub(crate) fn chunk_writer(&self) -> OutstandingChunkWriter {
+        OutstandingChunkWriter(self.queue.clone())
     }
 
     /// Waits until all that was sent is committed.
     pub(crate) fn close(self) -> Result<()> {
-        let Queue { changes, trouble } = self.queue;
+        let WriteQueue { sender: changes, error: trouble } = self.queue;
         drop(changes);
         if self.thread.join().is_err() || trouble.get().is_some() {
-            return Err(failure(&trouble));
+            return Err(writer_error(&trouble));
         }
         Ok(())
     }
 }
 
-impl Ledger {
-    pub(crate) fn enter(&self, chunk: Outstanding) -> Receipt {
-        self.0.send(Change::Entered(Box::new(chunk)))
+impl OutstandingChunkWriter {
+    pub(crate) fn add_chunk(&self, chunk: OutstandingChunk) -> CommitReceipt {
+        self.0.send(WriteOp::AddChunk(Box::new(chunk)))
     }
 
-    pub(crate) fn strike(&self, id: String) {
-        drop(self.0.send(Change::Struck(id)));
+    pub(crate) fn remove_chunk(&self, id: String) {
+        drop(self.0.send(WriteOp::RemoveChunk(id)));
     }
 }
 
-impl Queue {
-    fn send(&self, change: Change) -> Receipt {
+impl WriteQueue {
+    fn send(&self, change: WriteOp) -> CommitReceipt {
         let (sender, committed) = oneshot::channel();
         // If the thread has ended, `sender` is dropped here and the receipt reports it.
-        let _ = self.changes.send((change, sender));
-        Receipt { committed, trouble: self.trouble.clone() }
+        let _ = self.sender.send((change, sender));
+        CommitReceipt { committed, error: self.error.clone() }
     }
 }

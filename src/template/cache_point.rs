@@ -9,7 +9,7 @@ use regex::{Captures, Regex};
 use super::SyntaxError;
 
 const KEYWORD: &str = "cache_point";
-const MOST: usize = 3;
+const MAX_CACHE_POINTS: usize = 3;
 
 /// Raw blocks, expressions and comments, in which nothing counts; or else a tag.
 static TAG: LazyLock<Regex> = LazyLock::new(|| {
@@ -18,10 +18,10 @@ static TAG: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 /// All digits, which filters such as `upper` leave alone.
-static MARK: LazyLock<String> = LazyLock::new(|| format!("1{}1", fastrand::u128(1 << 120..)));
+static MARKER: LazyLock<String> = LazyLock::new(|| format!("1{}1", fastrand::u128(1 << 120..)));
 
 /// Checks where the points stand, and swaps each for a tag of the same length that Jinja knows.
-pub(super) fn mask(source: &str) -> Result<String, SyntaxError> {
+pub(super) fn check_and_mask(source: &str) -> Result<String, SyntaxError> {
     if !source.contains(KEYWORD) {
         return Ok(source.to_owned());
     }
@@ -42,23 +42,23 @@ pub(super) fn mask(source: &str) -> Result<String, SyntaxError> {
                     "move it after that",
                 );
             }
-            Some(KEYWORD) if count == MOST => {
-                let message = format!("a prompt may have at most {MOST} cache points");
+            Some(KEYWORD) if count == MAX_CACHE_POINTS => {
+                let message = format!("a prompt may have at most {MAX_CACHE_POINTS} cache points");
                 return mistake(&message, "keep those that follow the longest fixed parts");
             }
             Some(KEYWORD) => count += 1,
             _ => {}
         }
     }
-    Ok(replace(source, "set _cp = 0"))
+    Ok(replace_tags(source, "set _cp = 0"))
 }
 
 /// Makes each point print the mark, and treat the space around it as any block tag does.
-pub(super) fn mark(source: &str) -> String {
-    replace(source, &format!("if true %}}{}{{% endif", *MARK))
+pub(super) fn insert_markers(source: &str) -> String {
+    replace_tags(source, &format!("if true %}}{}{{% endif", *MARKER))
 }
 
-fn replace(source: &str, stand_in: &str) -> String {
+fn replace_tags(source: &str, stand_in: &str) -> String {
     if !source.contains(KEYWORD) {
         return source.to_owned();
     }
@@ -72,10 +72,10 @@ fn replace(source: &str, stand_in: &str) -> String {
 }
 
 /// Takes the marks out of a rendered prompt, and returns the offsets at which they stood.
-pub(crate) fn take(prompt: &mut String) -> Vec<usize> {
+pub(crate) fn extract_offsets(prompt: &mut String) -> Vec<usize> {
     let mut points = Vec::new();
-    while let Some(at) = prompt.find(MARK.as_str()) {
-        prompt.replace_range(at..at + MARK.len(), "");
+    while let Some(at) = prompt.find(MARKER.as_str()) {
+        prompt.replace_range(at..at + MARKER.len(), "");
         points.push(at);
     }
     points
@@ -83,12 +83,13 @@ pub(crate) fn take(prompt: &mut String) -> Vec<usize> {
 
 #[cfg(test)]
 mod tests {
-    use super::super::Prompt;
+    use super::super::PromptTemplate;
     use super::*;
 
     fn render(source: &str) -> (String, Vec<usize>) {
-        let mut text = Prompt::compile(source).unwrap().render(&Default::default()).unwrap();
-        let points = take(&mut text);
+        let mut text =
+            PromptTemplate::compile(source).unwrap().render(&Default::default()).unwrap();
+        let points = extract_offsets(&mut text);
         (text, points)
     }
 
@@ -104,7 +105,7 @@ mod tests {
 
     #[test]
     fn a_misplaced_point_is_refused() {
-        let error = |source: &str| Prompt::compile(source).unwrap_err();
+        let error = |source: &str| PromptTemplate::compile(source).unwrap_err();
         assert_eq!(error("{% for a in [] %}{% cache_point %}{% endfor %}").span, 17..34);
         assert!(error(&"a{% cache_point %}".repeat(4)).message.contains("at most 3"));
         assert!(error("{% cache_point 1 %}").message.contains("no arguments"));

@@ -9,15 +9,15 @@ use std::sync::{Arc, OnceLock};
 use minijinja::Value;
 use minijinja::value::{DynObject, Enumerator, Object, ObjectRepr};
 
-use super::limits::{Size, measure};
+use super::limits::{TemplateValueSize, measure};
 
 #[derive(Debug)]
-pub(super) struct Data {
+pub(super) struct MeasuredObject {
     object: DynObject,
-    size: OnceLock<Option<Size>>,
+    size: OnceLock<Option<TemplateValueSize>>,
 }
 
-impl Data {
+impl MeasuredObject {
     /// Any other value than a list or an object is returned as it is.
     pub(super) fn wrap(value: Value) -> Value {
         match value.as_object() {
@@ -29,12 +29,12 @@ impl Data {
     }
 
     /// `None` if it is too large to write out.
-    pub(super) fn size(&self) -> Option<Size> {
+    pub(super) fn size(&self) -> Option<TemplateValueSize> {
         *self.size.get_or_init(|| measure(&Value::from_dyn_object(self.object.clone())).ok())
     }
 }
 
-impl Object for Data {
+impl Object for MeasuredObject {
     fn repr(self: &Arc<Self>) -> ObjectRepr {
         self.object.repr()
     }

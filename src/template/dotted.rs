@@ -15,7 +15,7 @@ pub(super) struct DottedKeys {
     fields: IndexMap<Arc<str>, Value>,
     /// Its fields with dots in their keys, and those that lie beside it, as `user.name` does beside
     /// the object `user`. Each has its place in the written order.
-    dotted: BTreeMap<Arc<str>, (usize, Value)>,
+    dotted_fields: BTreeMap<Arc<str>, (usize, Value)>,
 }
 
 impl DottedKeys {
@@ -35,13 +35,14 @@ impl DottedKeys {
         dotted.extend(own.map(|(key, field)| (key.clone(), field.clone())));
         let numbered = dotted.into_iter().enumerate();
         let dotted = numbered.map(|(place, (key, field))| (key, (place, field))).collect();
-        Value::from_object(Self { fields, dotted })
+        Value::from_object(Self { fields, dotted_fields: dotted })
     }
 
     /// The dotted fields that start with `key`, by the rest of their keys.
-    fn group(&self, key: &str) -> Vec<(&str, Value)> {
+    fn fields_under(&self, key: &str) -> Vec<(&str, Value)> {
         let prefix = format!("{key}.");
-        let later = self.dotted.range::<str, _>((Bound::Included(&*prefix), Bound::Unbounded));
+        let later =
+            self.dotted_fields.range::<str, _>((Bound::Included(&*prefix), Bound::Unbounded));
         let mut group: Vec<_> =
             later.map_while(|(key, member)| Some((key.strip_prefix(&prefix)?, member))).collect();
         group.sort_by_key(|(_, (place, _))| *place);
@@ -52,12 +53,13 @@ impl DottedKeys {
 impl Object for DottedKeys {
     fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
         let key = (key.as_str().is_some() || key.is_integer()).then(|| key.to_string())?;
-        let beside = || self.dotted.get(&*key).map(|(_, field)| field);
+        let beside = || self.dotted_fields.get(&*key).map(|(_, field)| field);
         let Some(field) = self.fields.get(&*key).or_else(beside) else {
-            let group = self.group(&key);
-            return (!group.is_empty()).then(|| super::object(group));
+            let group = self.fields_under(&key);
+            return (!group.is_empty()).then(|| super::to_template_object(group));
         };
-        let group = if field.kind() == ValueKind::Map { self.group(&key) } else { Vec::new() };
+        let group =
+            if field.kind() == ValueKind::Map { self.fields_under(&key) } else { Vec::new() };
         if group.is_empty() {
             return Some(field.clone());
         }

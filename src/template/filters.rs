@@ -7,7 +7,7 @@ use minijinja_contrib::{filters, globals};
 use super::limits;
 use crate::pyjson;
 
-type Filtered<T> = Result<T, Error>;
+type FilterResult<T> = Result<T, Error>;
 
 /// The widest padding or indent that a template may ask for.
 const MAX_WIDTH: usize = 1000;
@@ -35,33 +35,37 @@ pub(super) fn register(environment: &mut Environment<'static>) {
 }
 
 /// Python takes any argument by position or by name.
-fn argument<'a, T>(positional: Option<T>, named: &'a Kwargs, name: &'a str) -> Filtered<Option<T>>
+fn positional_or_named<'a, T>(
+    positional: Option<T>,
+    named: &'a Kwargs,
+    name: &'a str,
+) -> FilterResult<Option<T>>
 where
     Option<T>: ArgType<'a, Output = Option<T>>,
 {
     Ok(positional.or(named.get::<Option<T>>(name)?))
 }
 
-pub(super) fn invalid(detail: impl Into<String>) -> Error {
+pub(super) fn invalid_operation(detail: impl Into<String>) -> Error {
     Error::new(ErrorKind::InvalidOperation, detail.into())
 }
 
-fn bounded(width: usize) -> Filtered<usize> {
+fn check_width(width: usize) -> FilterResult<usize> {
     if width > MAX_WIDTH {
-        Err(invalid(format!("the width is over {MAX_WIDTH}")))
+        Err(invalid_operation(format!("the width is over {MAX_WIDTH}")))
     } else {
         Ok(width)
     }
 }
 
 /// Fails on an undefined value, with its name, where the environment is strict.
-pub(super) fn defined(state: &mut State<'_, '_>, value: &Value) -> Filtered<()> {
+pub(super) fn require_defined(state: &mut State<'_, '_>, value: &Value) -> FilterResult<()> {
     if value.is_undefined() { state.format(value.clone()).map(drop) } else { Ok(()) }
 }
 
 /// Python's `center`, `ljust` or `rjust`, as `method` says.
-pub(super) fn padded(text: &str, method: &str, width: usize, fill: char) -> Filtered<String> {
-    let spare = bounded(width)?.saturating_sub(text.chars().count());
+pub(super) fn pad_text(text: &str, method: &str, width: usize, fill: char) -> FilterResult<String> {
+    let spare = check_width(width)?.saturating_sub(text.chars().count());
     let left = match method {
         "ljust" => 0,
         "rjust" => spare,
@@ -79,18 +83,18 @@ fn is_collection(value: &Value) -> bool {
     )
 }
 
-fn center(text: String, width: Option<usize>, named: Kwargs) -> Filtered<String> {
-    let width = argument(width, &named, "width")?.unwrap_or(80);
+fn center(text: String, width: Option<usize>, named: Kwargs) -> FilterResult<String> {
+    let width = positional_or_named(width, &named, "width")?.unwrap_or(80);
     named.assert_all_used()?;
-    padded(&text, "center", width, ' ')
+    pad_text(&text, "center", width, ' ')
 }
 
-fn default(value: &Value, args: Rest<ValueOrKwargs>) -> Filtered<Value> {
+fn default(value: &Value, args: Rest<ValueOrKwargs>) -> FilterResult<Value> {
     let args = args.into_values();
     let (positional, named): (&[Value], Kwargs) = from_args(&args)?;
-    let fallback = argument(positional.first().cloned(), &named, "default_value")?;
-    let if_false =
-        argument(positional.get(1).map(Value::is_true), &named, "boolean")?.unwrap_or(false);
+    let fallback = positional_or_named(positional.first().cloned(), &named, "default_value")?;
+    let if_false = positional_or_named(positional.get(1).map(Value::is_true), &named, "boolean")?
+        .unwrap_or(false);
     named.assert_all_used()?;
     let is_absent = value.is_undefined() || (if_false && !value.is_true());
     Ok(if is_absent { fallback.unwrap_or_else(|| "".into()) } else { value.clone() })
@@ -109,15 +113,15 @@ fn float(
     value: &Value,
     default: Option<Value>,
     named: Kwargs,
-) -> Filtered<Value> {
-    let default = argument(default, &named, "default")?;
+) -> FilterResult<Value> {
+    let default = positional_or_named(default, &named, "default")?;
     named.assert_all_used()?;
     to_number("float", value, default, |value, default| {
         let float = value.as_str().and_then(|text| text.parse::<f64>().ok());
         if float.is_some_and(|float| !float.is_finite()) {
             return Err(ErrorKind::InvalidOperation.into());
         }
-        minijinja::filters::float(state, value, default, no_names())
+        minijinja::filters::float(state, value, default, empty_kwargs())
     })
 }
 
@@ -127,9 +131,9 @@ fn int(
     default: Option<Value>,
     base: Option<u32>,
     named: Kwargs,
-) -> Filtered<Value> {
-    let default = argument(default, &named, "default")?;
-    let base = argument(base, &named, "base")?;
+) -> FilterResult<Value> {
+    let default = positional_or_named(default, &named, "default")?;
+    let base = positional_or_named(base, &named, "base")?;
     named.assert_all_used()?;
     to_number("int", value, default, |value, default| {
         // minijinja would turn `NaN` into 0, and clamp what is too large.
@@ -137,15 +141,15 @@ fn int(
         if float.is_some_and(|float| float.is_nan() || float.abs() > i128::MAX as f64) {
             return Err(ErrorKind::InvalidOperation.into());
         }
-        match value.as_str().and_then(whole_part).filter(|_| base.is_none_or(|base| base == 10)) {
+        match value.as_str().and_then(integer_part).filter(|_| base.is_none_or(|base| base == 10)) {
             Some(whole) => Ok(whole.into()),
-            None => minijinja::filters::int(state, value, default, base, no_names()),
+            None => minijinja::filters::int(state, value, default, base, empty_kwargs()),
         }
     })
 }
 
 /// The digits before the point of a decimal, which a float might not hold exactly.
-fn whole_part(text: &str) -> Option<i128> {
+fn integer_part(text: &str) -> Option<i128> {
     let (whole, fraction) = text.split_once('.')?;
     whole.parse().ok().filter(|_| fraction.bytes().all(|byte| byte.is_ascii_digit()))
 }
@@ -155,25 +159,25 @@ fn to_number(
     filter: &str,
     value: &Value,
     default: Option<Value>,
-    convert: impl Fn(&Value, Option<Value>) -> Filtered<Value>,
-) -> Filtered<Value> {
+    convert: impl Fn(&Value, Option<Value>) -> FilterResult<Value>,
+) -> FilterResult<Value> {
     if value.is_undefined() {
         return convert(value, default);
     }
     let trimmed = value.as_str().map_or_else(|| value.clone(), |text| text.trim().into());
     let number = if value.is_none() { None } else { convert(&trimmed, None).ok() };
     number.or(default).ok_or_else(|| {
-        invalid(format!(
+        invalid_operation(format!(
             "the value is not a plain number; fix it, or give a default as in {filter}(0)"
         ))
     })
 }
 
-fn no_names() -> Kwargs {
+fn empty_kwargs() -> Kwargs {
     std::iter::empty::<(&str, Value)>().collect()
 }
 
-fn urlencode(value: &Value) -> Filtered<String> {
+fn urlencode(value: &Value) -> FilterResult<String> {
     let quoted = |value: &Value, kept: &[u8]| -> String {
         let quote = |byte: u8| match byte.is_ascii_alphanumeric() || kept.contains(&byte) {
             true => char::from(byte).to_string(),
@@ -188,14 +192,14 @@ fn urlencode(value: &Value) -> Filtered<String> {
             let pairs = value
                 .try_iter()?
                 .map(|key| Ok(format!("{}={}", part(&key), part(&value.get_item(&key)?))));
-            Ok(pairs.collect::<Filtered<Vec<_>>>()?.join("&"))
+            Ok(pairs.collect::<FilterResult<Vec<_>>>()?.join("&"))
         }
         _ => Ok(quoted(value, b"_.-~/")),
     }
 }
 
 /// minijinja-contrib's takes its arguments by name only.
-fn wordwrap(state: &State<'_, '_>, text: String, args: Rest<ValueOrKwargs>) -> Filtered<Value> {
+fn wordwrap(state: &State<'_, '_>, text: String, args: Rest<ValueOrKwargs>) -> FilterResult<Value> {
     let args = args.into_values();
     let (width, split, joint, named): (Option<Value>, Option<Value>, Option<Value>, Kwargs) =
         from_args(&args)?;
@@ -207,7 +211,7 @@ fn wordwrap(state: &State<'_, '_>, text: String, args: Rest<ValueOrKwargs>) -> F
     ];
     let mut given = Vec::new();
     for (name, positional) in all {
-        given.extend(argument(positional, &named, name)?.map(|value| (name, value)));
+        given.extend(positional_or_named(positional, &named, name)?.map(|value| (name, value)));
     }
     named.assert_all_used()?;
     let given_for = |wanted| given.iter().find(|(name, _)| *name == wanted).map(|(_, value)| value);
@@ -215,7 +219,7 @@ fn wordwrap(state: &State<'_, '_>, text: String, args: Rest<ValueOrKwargs>) -> F
     let joint = given_for("wrapstring").and_then(Value::as_str).unwrap_or("\n");
     // Any two lines in a row are together longer than the width.
     let lines = text.lines().count() + 2 * text.len() / width.max(1);
-    limits::afford(state, (lines as u64).saturating_mul(joint.len() as u64))?;
+    limits::require_fuel_for(state, (lines as u64).saturating_mul(joint.len() as u64))?;
     filters::wordwrap(&text.into(), given.into_iter().collect())
 }
 
@@ -224,15 +228,16 @@ fn tojson(
     value: &Value,
     indent: Option<usize>,
     named: Kwargs,
-) -> Filtered<String> {
-    let indent = argument(indent, &named, "indent")?.map(bounded).transpose()?;
+) -> FilterResult<String> {
+    let indent = positional_or_named(indent, &named, "indent")?.map(check_width).transpose()?;
     let ensure_ascii = named.get::<Option<bool>>("ensure_ascii")?.unwrap_or(true);
     named.assert_all_used()?;
-    defined(state, value)?;
+    require_defined(state, value)?;
     let size = limits::measure(value)?;
-    limits::afford(state, size.text_bytes + size.levels * indent.unwrap_or(0) as u64)?;
-    let data = serde_json::to_value(value).map_err(|_| invalid("the value does not fit JSON"))?;
-    let text = pyjson::sorted(&data, indent, ensure_ascii);
+    limits::require_fuel_for(state, size.text_bytes + size.depth_sum * indent.unwrap_or(0) as u64)?;
+    let data = serde_json::to_value(value)
+        .map_err(|_| invalid_operation("the value does not fit JSON"))?;
+    let text = pyjson::to_sorted_json(&data, indent, ensure_ascii);
     Ok(text
         .replace('<', "\\u003c")
         .replace('>', "\\u003e")
@@ -246,15 +251,15 @@ fn truncate(
     killwords: Option<bool>,
     end: Option<&str>,
     named: Kwargs,
-) -> Filtered<String> {
-    let length = argument(length, &named, "length")?.unwrap_or(255);
-    let killwords = argument(killwords, &named, "killwords")?.unwrap_or(false);
-    let end = argument(end, &named, "end")?.unwrap_or("...");
-    let leeway = argument::<usize>(None, &named, "leeway")?.unwrap_or(5);
+) -> FilterResult<String> {
+    let length = positional_or_named(length, &named, "length")?.unwrap_or(255);
+    let killwords = positional_or_named(killwords, &named, "killwords")?.unwrap_or(false);
+    let end = positional_or_named(end, &named, "end")?.unwrap_or("...");
+    let leeway = positional_or_named::<usize>(None, &named, "leeway")?.unwrap_or(5);
     named.assert_all_used()?;
     let room = length
         .checked_sub(end.chars().count())
-        .ok_or_else(|| invalid("the length is less than its ending"))?;
+        .ok_or_else(|| invalid_operation("the length is less than its ending"))?;
     if text.chars().nth(length.saturating_add(leeway)).is_none() {
         return Ok(text.to_owned());
     }

@@ -10,14 +10,14 @@ use minijinja::value::{Rest, ValueKind, ValueOrKwargs};
 use minijinja::{Environment, Error, ErrorKind, State, Value, filters, functions};
 use regex::Regex;
 
-use super::data::Data;
-use super::filters::invalid;
-use super::growing::Growing;
+use super::data::MeasuredObject;
+use super::filters::invalid_operation;
+use super::growing::AppendableList;
 
 /// Bounds one rendering. A unit pays for one step, or for [`BYTES_PER_STEP`] built or written.
-pub(super) const FUEL: u64 = 2_000_000;
+pub(super) const MAX_FUEL: u64 = 2_000_000;
 /// [`FUEL`], for messages.
-pub(crate) const WORK_LIMIT: &str = "2 million steps";
+pub(crate) const MAX_FUEL_TEXT: &str = "2 million steps";
 const BYTES_PER_STEP: u64 = 64;
 /// Looking at a value is much quicker than a step.
 const VALUES_PER_STEP: u64 = 16;
@@ -27,93 +27,97 @@ const MAX_DEPTH: usize = 200;
 const MAX_PADDING: u64 = 1_000_000;
 
 /// The functions that [`super::Instrumented`] puts around expressions.
-pub(super) const JOINED: &str = "__joined";
-pub(super) const BUILT: &str = "__built";
-pub(super) const STORED: &str = "__stored";
-pub(super) const CYCLED: &str = "__cycled";
+pub(super) const CHECK_JOINED_FN: &str = "__joined";
+pub(super) const CHECK_BUILT_FN: &str = "__built";
+pub(super) const CHECK_STORED_FN: &str = "__stored";
+pub(super) const CHECK_CYCLE_FN: &str = "__cycled";
 
 pub(super) fn register(environment: &mut Environment<'static>) {
-    environment.add_function(JOINED, joined);
-    environment.add_function(BUILT, built);
-    environment.add_function(STORED, stored);
-    environment.add_function(CYCLED, cycled);
+    environment.add_function(CHECK_JOINED_FN, check_joined);
+    environment.add_function(CHECK_BUILT_FN, check_built);
+    environment.add_function(CHECK_STORED_FN, check_and_materialize);
+    environment.add_function(CHECK_CYCLE_FN, check_cycle_arguments);
     environment.add_filter("format", format);
     environment.add_filter("chain", chain);
-    environment.add_filter("batch", checked(Value::from_function(filters::batch)));
-    environment.add_filter("slice", checked(Value::from_function(filters::slice)));
-    environment.add_function("dict", checked(Value::from_function(functions::dict)));
+    environment.add_filter("batch", with_size_check(Value::from_function(filters::batch)));
+    environment.add_filter("slice", with_size_check(Value::from_function(filters::slice)));
+    environment.add_function("dict", with_size_check(Value::from_function(functions::dict)));
     environment.add_function("cycler", cycler);
 }
 
 /// The same function, with a check on the list or object that it builds.
-fn checked(
+fn with_size_check(
     function: Value,
 ) -> impl Fn(&mut State<'_, '_>, Rest<ValueOrKwargs>) -> Result<Value, Error> {
     move |state, arguments| {
         let result = function.call(state, &arguments.into_values())?;
-        built(state, result)
+        check_built(state, result)
     }
 }
 
 /// How large a value is once it is written out.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Size {
-    pub(super) values: u64,
+pub(super) struct TemplateValueSize {
+    pub(super) value_count: u64,
     pub(super) text_bytes: u64,
     /// The sum of the depths of its values, which is what an indent is multiplied by.
-    pub(super) levels: u64,
+    pub(super) depth_sum: u64,
     /// The depth of its deepest value.
-    depth: usize,
+    max_depth: usize,
     /// How many of `values` lie in [`Data`], and so were not looked at.
-    known_values: u64,
+    cached_value_count: u64,
 }
 
-impl Size {
+impl TemplateValueSize {
     /// Adds the size of what lies in a value at `depth`.
-    fn add_known(&mut self, inner: Self, depth: usize) {
-        self.values += inner.values;
-        self.known_values += inner.values;
+    fn add_cached(&mut self, inner: Self, depth: usize) {
+        self.value_count += inner.value_count;
+        self.cached_value_count += inner.value_count;
         self.text_bytes += inner.text_bytes;
-        self.levels += inner.levels + inner.values * depth as u64;
-        self.depth = self.depth.max(depth + inner.depth);
+        self.depth_sum += inner.depth_sum + inner.value_count * depth as u64;
+        self.max_depth = self.max_depth.max(depth + inner.max_depth);
     }
 
     /// What measuring it has cost.
-    fn fuel(self) -> u64 {
-        (self.values - self.known_values) / VALUES_PER_STEP
+    fn fuel_cost(self) -> u64 {
+        (self.value_count - self.cached_value_count) / VALUES_PER_STEP
     }
 }
 
 /// Fails on a value that is too large or too deep to write out.
-pub(super) fn measure(value: &Value) -> Result<Size, Error> {
-    walk(value, 0, |_, _| Ok(()))
+pub(super) fn measure(value: &Value) -> Result<TemplateValueSize, Error> {
+    measure_with(value, 0, |_, _| Ok(()))
 }
 
 /// As [`measure`], for a value at `depth`. `visit` is given each list and object with its depth.
-fn walk(
+fn measure_with(
     value: &Value,
     depth: usize,
     mut visit: impl FnMut(&Value, usize) -> Result<(), Error>,
-) -> Result<Size, Error> {
-    let mut size = Size::default();
+) -> Result<TemplateValueSize, Error> {
+    let mut size = TemplateValueSize::default();
     let mut waiting = vec![(value.clone(), depth)];
     while let Some((value, depth)) = waiting.pop() {
-        let data = value.downcast_object_ref::<Data>();
-        let known = data.map_or(Some(Size::default()), Data::size).ok_or(ErrorKind::OutOfFuel)?;
-        size.add_known(known, depth);
+        let data = value.downcast_object_ref::<MeasuredObject>();
+        let known = data
+            .map_or(Some(TemplateValueSize::default()), MeasuredObject::size)
+            .ok_or(ErrorKind::OutOfFuel)?;
+        size.add_cached(known, depth);
         // What has no length may be used up by going through it.
         let length = value.as_object().filter(|_| data.is_none()).and_then(|_| value.len());
-        size.values += length.unwrap_or(0) as u64;
+        size.value_count += length.unwrap_or(0) as u64;
         size.text_bytes += value.as_str().map_or(0, str::len) as u64;
-        size.levels += depth as u64;
-        if size.values + size.text_bytes / BYTES_PER_STEP > FUEL {
+        size.depth_sum += depth as u64;
+        if size.value_count + size.text_bytes / BYTES_PER_STEP > MAX_FUEL {
             return Err(ErrorKind::OutOfFuel.into());
         }
         if value.as_object().is_none() {
             continue;
         }
-        if depth + known.depth.saturating_sub(1) >= MAX_DEPTH {
-            return Err(invalid(format!("lists and objects nest more than {MAX_DEPTH} deep")));
+        if depth + known.max_depth.saturating_sub(1) >= MAX_DEPTH {
+            return Err(invalid_operation(format!(
+                "lists and objects nest more than {MAX_DEPTH} deep"
+            )));
         }
         visit(&value, depth)?;
         if length.is_none() {
@@ -134,63 +138,65 @@ fn walk(
 pub(super) fn check_stored(
     state: &State<'_, '_>,
     value: &Value,
-    list: Option<&Growing>,
+    list: Option<&AppendableList>,
 ) -> Result<(), Error> {
-    let size = walk(value, list.map_or(0, Growing::depth) + 1, |part, depth| {
-        if let Some(inner) = part.downcast_object_ref::<Growing>() {
+    let size = measure_with(value, list.map_or(0, AppendableList::depth) + 1, |part, depth| {
+        if let Some(inner) = part.downcast_object_ref::<AppendableList>() {
             if list.is_some_and(|list| std::ptr::eq(list, inner)) {
-                return Err(invalid("a list cannot hold itself"));
+                return Err(invalid_operation("a list cannot hold itself"));
             }
-            inner.note_depth(depth);
+            inner.raise_depth(depth);
         }
-        refuse_namespace(part)
+        reject_namespace(part)
     })?;
-    state.consume_fuel(size.fuel())
+    state.consume_fuel(size.fuel_cost())
 }
 
-fn refuse_namespace(value: &Value) -> Result<(), Error> {
+fn reject_namespace(value: &Value) -> Result<(), Error> {
     // minijinja keeps the type private.
     if value.as_object().is_some_and(|object| object.type_name().ends_with("::Namespace")) {
-        return Err(invalid("a namespace cannot be stored in a namespace or added to a list"));
+        return Err(invalid_operation(
+            "a namespace cannot be stored in a namespace or added to a list",
+        ));
     }
     Ok(())
 }
 
 /// Fails unless the fuel that is left can pay for this much text.
-pub(super) fn afford(state: &State<'_, '_>, bytes: u64) -> Result<(), Error> {
+pub(super) fn require_fuel_for(state: &State<'_, '_>, bytes: u64) -> Result<(), Error> {
     match state.fuel_levels() {
         Some((_, left)) if bytes / BYTES_PER_STEP > left => Err(ErrorKind::OutOfFuel.into()),
         _ => Ok(()),
     }
 }
 
-fn joined(value: Value) -> Result<Value, Error> {
+fn check_joined(value: Value) -> Result<Value, Error> {
     match value.as_object().and_then(|_| value.len()) {
-        Some(length) if length as u64 > FUEL => Err(ErrorKind::OutOfFuel.into()),
+        Some(length) if length as u64 > MAX_FUEL => Err(ErrorKind::OutOfFuel.into()),
         _ => Ok(value),
     }
 }
 
-fn built(state: &State<'_, '_>, value: Value) -> Result<Value, Error> {
+fn check_built(state: &State<'_, '_>, value: Value) -> Result<Value, Error> {
     if value.as_object().is_some() {
-        state.consume_fuel(measure(&value)?.fuel())?;
+        state.consume_fuel(measure(&value)?.fuel_cost())?;
     }
     Ok(value)
 }
 
-fn stored(state: &State<'_, '_>, value: Value) -> Result<Value, Error> {
+fn check_and_materialize(state: &State<'_, '_>, value: Value) -> Result<Value, Error> {
     check_stored(state, &value, None)?;
     if value.kind() != ValueKind::Iterable {
         return Ok(value);
     }
     // A lazy list wraps the one that it is made from, so a loop would nest them out of sight.
-    let items: Vec<_> = value.try_iter()?.take(FUEL as usize).collect();
+    let items: Vec<_> = value.try_iter()?.take(MAX_FUEL as usize).collect();
     Ok(Value::make_object_iterable(items, |items| Box::new(items.iter().cloned())))
 }
 
 /// minijinja's chain is lazy, and takes longer to read with each link.
 fn chain(state: &State<'_, '_>, first: Value, others: Rest<Value>) -> Result<Value, Error> {
-    let chained = joined(filters::chain(state, first, others)?)?;
+    let chained = check_joined(filters::chain(state, first, others)?)?;
     if chained.kind() != ValueKind::Seq {
         return Ok(chained);
     }
@@ -200,18 +206,18 @@ fn chain(state: &State<'_, '_>, first: Value, others: Rest<Value>) -> Result<Val
 /// No check can see into a cycler, so it may hold only plain data.
 fn cycler(items: Rest<Value>) -> Result<Value, Error> {
     for item in items.iter() {
-        walk(item, 0, |part, _| match part.kind() {
-            ValueKind::Plain => Err(invalid("a cycler cannot hold another")),
-            _ => refuse_namespace(part),
+        measure_with(item, 0, |part, _| match part.kind() {
+            ValueKind::Plain => Err(invalid_operation("a cycler cannot hold another")),
+            _ => reject_namespace(part),
         })?;
     }
     minijinja_contrib::globals::cycler(items.0)
 }
 
 /// The arguments of `loop.cycle`, which panics on none.
-fn cycled(items: Rest<Value>) -> Result<Vec<Value>, Error> {
+fn check_cycle_arguments(items: Rest<Value>) -> Result<Vec<Value>, Error> {
     if items.is_empty() {
-        return Err(invalid("there are no items to cycle through"));
+        return Err(invalid_operation("there are no items to cycle through"));
     }
     Ok(items.0)
 }
@@ -253,16 +259,18 @@ pub(super) fn check_format(
         }
     }
     if padding > MAX_PADDING {
-        return Err(invalid(format!("the widths and precisions add up to over {MAX_PADDING}")));
+        return Err(invalid_operation(format!(
+            "the widths and precisions add up to over {MAX_PADDING}"
+        )));
     }
     let mut total = 0;
     let mut largest = 0;
     for value in values {
         let size = measure(value)?;
-        total += size.values + size.text_bytes;
-        largest = largest.max(size.values + size.text_bytes);
+        total += size.value_count + size.text_bytes;
+        largest = largest.max(size.value_count + size.text_bytes);
     }
     // Fields that outnumber the values may each repeat the largest.
     let repeats = count.saturating_sub(values.len() as u64);
-    afford(state, total.saturating_add(repeats.saturating_mul(largest)))
+    require_fuel_for(state, total.saturating_add(repeats.saturating_mul(largest)))
 }

@@ -5,16 +5,16 @@ use minijinja::value::{Tuple, ValueKind, from_args};
 use minijinja::{Error, State, Value};
 use minijinja_contrib::pycompat;
 
-use super::filters::{invalid, padded};
+use super::filters::{invalid_operation, pad_text};
 use super::limits;
 
-pub(super) fn call(
+pub(super) fn call_python_method(
     state: &mut State<'_, '_>,
     value: &Value,
     method: &str,
     args: &[Value],
 ) -> Result<Value, Error> {
-    let absent = || invalid("index found no such item");
+    let absent = || invalid_operation("index found no such item");
     let Some(text) = value.as_str() else {
         return match (method, args) {
             ("index", [wanted]) if value.kind() == ValueKind::Seq => value
@@ -32,12 +32,12 @@ pub(super) fn call(
     Ok(match method {
         "center" | "ljust" | "rjust" => {
             let (width, fill): (usize, Option<char>) = from_args(args)?;
-            padded(text, method, width, fill.unwrap_or(' '))?.into()
+            pad_text(text, method, width, fill.unwrap_or(' '))?.into()
         }
         "zfill" => {
             let (width,): (usize,) = from_args(args)?;
             let (sign, digits) = text.split_at(usize::from(text.starts_with(['+', '-'])));
-            format!("{sign}{}", padded(digits, "rjust", width.saturating_sub(sign.len()), '0')?)
+            format!("{sign}{}", pad_text(digits, "rjust", width.saturating_sub(sign.len()), '0')?)
                 .into()
         }
         "removeprefix" => text.strip_prefix(part()?).unwrap_or(text).into(),

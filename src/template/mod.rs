@@ -20,36 +20,40 @@ mod verbatim;
 use minijinja::value::ValueKind;
 use minijinja::{AutoEscape, Environment, Error, Output, State, Value};
 
-use self::data::Data;
+use self::data::MeasuredObject;
 use self::dotted::DottedKeys;
-pub(crate) use self::instrumented::Instrumented;
-pub(crate) use self::limits::WORK_LIMIT;
+pub(crate) use self::instrumented::InstrumentedTemplate;
+pub(crate) use self::limits::MAX_FUEL_TEXT;
 pub(crate) use self::nesting::check_nesting;
-pub(crate) use self::prompt::{Prompt, QuotedRead};
-pub(crate) use self::reads::Read;
-use crate::pyjson::{self, Numeral};
+pub(crate) use self::prompt::{PromptTemplate, QuotedRead};
+pub(crate) use self::reads::TemplateRead;
+use crate::pyjson::{self, PythonNumber};
 pub(crate) use crate::text::SyntaxError;
 
 /// Jinja2's filters and Python's methods, with Jinja's default whitespace and undefined names.
-pub(crate) fn environment() -> Environment<'static> {
+pub(crate) fn new_environment() -> Environment<'static> {
     let mut environment = Environment::new();
     // Release builds would otherwise lose the name and the place of an undefined value.
     environment.set_debug(true);
-    environment.set_fuel(Some(limits::FUEL));
+    environment.set_fuel(Some(limits::MAX_FUEL));
     environment.set_auto_escape_callback(|_| AutoEscape::None);
-    environment.set_formatter(print);
-    environment.set_unknown_method_callback(methods::call);
+    environment.set_formatter(write_value);
+    environment.set_unknown_method_callback(methods::call_python_method);
     filters::register(&mut environment);
     limits::register(&mut environment);
     environment
 }
 
-fn print(out: &mut Output<'_>, state: &mut State<'_, '_>, value: &Value) -> Result<(), Error> {
+fn write_value(
+    out: &mut Output<'_>,
+    state: &mut State<'_, '_>,
+    value: &Value,
+) -> Result<(), Error> {
     if value.as_object().is_some() {
         limits::measure(value)?;
     }
     match as_float(value) {
-        Some(float) => Ok(out.write_str(&pyjson::float(float))?),
+        Some(float) => Ok(out.write_str(&pyjson::float_repr(float))?),
         None => minijinja::escape_formatter(out, state, value),
     }
 }
@@ -60,28 +64,30 @@ fn as_float(value: &Value) -> Option<f64> {
 }
 
 /// Data as templates see it. Going through serde would turn exact numbers into maps.
-pub(crate) fn value(data: &serde_json::Value) -> Value {
+pub(crate) fn to_template_value(data: &serde_json::Value) -> Value {
     use serde_json::Value as Json;
     match data {
         Json::Null => Value::from(()),
         Json::Bool(flag) => Value::from(*flag),
         Json::String(text) => Value::from(text.as_str()),
-        Json::Number(number) => match Numeral::of(number) {
-            Numeral::Float(float) => Value::from(float),
+        Json::Number(number) => match PythonNumber::from_json(number) {
+            PythonNumber::Float(float) => Value::from(float),
             // Past 128 bits, only text keeps every digit.
-            Numeral::Integer(digits) => (digits.parse::<i64>().map(Value::from))
+            PythonNumber::Integer(digits) => (digits.parse::<i64>().map(Value::from))
                 .or_else(|_| digits.parse::<i128>().map(Value::from))
                 .unwrap_or_else(|_| Value::from(digits)),
         },
-        Json::Array(items) => Data::wrap(items.iter().map(value).collect::<Vec<_>>().into()),
-        Json::Object(map) => {
-            Data::wrap(object(map.iter().map(|(key, item)| (&**key, value(item))).collect()))
+        Json::Array(items) => {
+            MeasuredObject::wrap(items.iter().map(to_template_value).collect::<Vec<_>>().into())
         }
+        Json::Object(map) => MeasuredObject::wrap(to_template_object(
+            map.iter().map(|(key, item)| (&**key, to_template_value(item))).collect(),
+        )),
     }
 }
 
 /// An object as templates see it.
-pub(crate) fn object(fields: Vec<(&str, Value)>) -> Value {
+pub(crate) fn to_template_object(fields: Vec<(&str, Value)>) -> Value {
     if fields.iter().any(|(key, _)| DottedKeys::is_needed_for(key)) {
         return DottedKeys::wrap(fields, Vec::new());
     }

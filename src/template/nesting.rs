@@ -13,8 +13,8 @@ const MAX_OPERATORS: usize = 500;
 
 /// Call it before `source` is parsed. It leaves other mistakes to the parser.
 pub(crate) fn check_nesting(source: &str, syntax: &SyntaxConfig) -> Result<(), SyntaxError> {
-    let mut branches = Branches::default();
-    let mut operators = Operators::default();
+    let mut branches = ElifCounter::default();
+    let mut operators = OperatorDepthCounter::default();
     let mut opens_block = false;
     for (token, span) in tokenize(source, false, syntax.clone()).map_while(Result::ok) {
         match token {
@@ -39,20 +39,20 @@ pub(crate) fn check_nesting(source: &str, syntax: &SyntaxConfig) -> Result<(), S
 
 /// Counts the `elif` branches of each open `if`.
 #[derive(Default)]
-struct Branches {
-    open: Vec<usize>,
+struct ElifCounter {
+    per_open_if: Vec<usize>,
     total: usize,
 }
 
-impl Branches {
+impl ElifCounter {
     fn add(&mut self, keyword: &str) {
-        match (keyword, self.open.last_mut()) {
-            ("if", _) => self.open.push(0),
+        match (keyword, self.per_open_if.last_mut()) {
+            ("if", _) => self.per_open_if.push(0),
             ("elif", Some(count)) => {
                 *count += 1;
                 self.total += 1;
             }
-            ("endif", _) => self.total -= self.open.pop().unwrap_or(0),
+            ("endif", _) => self.total -= self.per_open_if.pop().unwrap_or(0),
             _ => {}
         }
     }
@@ -60,31 +60,31 @@ impl Branches {
 
 /// Gives an upper bound on the depth of the expression that is being read.
 #[derive(Default)]
-struct Operators {
-    current: Bracket,
-    outer: Vec<Bracket>,
+struct OperatorDepthCounter {
+    current: BracketDepth,
+    outer: Vec<BracketDepth>,
     /// The operators that the outer brackets have had so far.
     outer_count: usize,
 }
 
 /// What has been read inside one pair of brackets.
 #[derive(Default)]
-struct Bracket {
+struct BracketDepth {
     /// The operators of the present item.
-    count: usize,
+    operator_count: usize,
     /// The depth of the present item's deepest part in brackets.
-    inner: usize,
+    inner_depth: usize,
     /// The depth of the deepest item before the last comma.
-    earlier: usize,
+    earlier_items_depth: usize,
 }
 
-impl Bracket {
+impl BracketDepth {
     fn depth(&self) -> usize {
-        self.earlier.max(self.count + self.inner)
+        self.earlier_items_depth.max(self.operator_count + self.inner_depth)
     }
 }
 
-impl Operators {
+impl OperatorDepthCounter {
     fn depth(&self) -> usize {
         self.outer_count + self.current.depth()
     }
@@ -93,18 +93,21 @@ impl Operators {
         match token {
             Token::VariableStart | Token::BlockStart => *self = Self::default(),
             Token::Comma => {
-                self.current = Bracket { earlier: self.current.depth(), ..Bracket::default() };
+                self.current = BracketDepth {
+                    earlier_items_depth: self.current.depth(),
+                    ..BracketDepth::default()
+                };
             }
             Token::ParenOpen | Token::BracketOpen | Token::BraceOpen => {
-                self.current.count += 1;
-                self.outer_count += self.current.count;
+                self.current.operator_count += 1;
+                self.outer_count += self.current.operator_count;
                 self.outer.push(std::mem::take(&mut self.current));
             }
             Token::ParenClose | Token::BracketClose | Token::BraceClose => {
                 let depth = self.current.depth();
                 self.current = self.outer.pop().unwrap_or_default();
-                self.outer_count -= self.current.count;
-                self.current.inner = self.current.inner.max(depth);
+                self.outer_count -= self.current.operator_count;
+                self.current.inner_depth = self.current.inner_depth.max(depth);
             }
             Token::Ident("and" | "or" | "not" | "if" | "is")
             | Token::Plus
@@ -116,7 +119,7 @@ impl Operators {
             | Token::Pow
             | Token::Tilde
             | Token::Pipe
-            | Token::Dot => self.current.count += 1,
+            | Token::Dot => self.current.operator_count += 1,
             _ => {}
         }
     }

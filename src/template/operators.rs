@@ -10,18 +10,18 @@ use minijinja::machinery::{Span, Token, tokenize};
 use minijinja::value::ValueKind;
 use minijinja::{Environment, Error, State, Value};
 
-use super::filters::{defined, invalid};
-use super::growing::Growing;
+use super::filters::{invalid_operation, require_defined};
+use super::growing::AppendableList;
 use super::limits;
 use crate::expr::{Operand, compare_values};
 
 /// Starts the name of each function that stands in for an operator.
-pub(super) const PREFIX: &str = "__";
+pub(super) const FUNCTION_PREFIX: &str = "__";
 
 pub(super) fn register(environment: &mut Environment<'static>) {
     environment.add_function("__compare", compare);
-    environment.add_function("__percent", percent);
-    environment.add_function("__list", || Value::from_object(Growing::default()));
+    environment.add_function("__percent", percent_format);
+    environment.add_function("__list", || Value::from_object(AppendableList::default()));
 }
 
 /// `source` must parse. Its lines keep their numbers.
@@ -39,11 +39,14 @@ pub(super) fn rewrite(source: &str, environment: &Environment<'_>) -> String {
                 continue;
             }
             [Token::Str(_) | Token::String(_), Token::Mod, ..] => {
-                let after = reach(&tokens, at, 1, true);
+                let after = find_operand_boundary(&tokens, at, 1, true);
                 (at - 1, after - 1, "__percent(", ",".to_owned())
             }
             [_, operator, ..] if is_comparison(operator) => {
-                let (before, after) = (reach(&tokens, at, -1, false), reach(&tokens, at, 1, false));
+                let (before, after) = (
+                    find_operand_boundary(&tokens, at, -1, false),
+                    find_operand_boundary(&tokens, at, 1, false),
+                );
                 if is_comparison(&tokens[before]) || is_comparison(&tokens[after]) {
                     continue;
                 }
@@ -80,7 +83,7 @@ fn is_comparison(token: &Token<'_>) -> bool {
 
 /// The first token past the operand beside the operator at `at`: to its right if `step` is 1, to its left if -1.
 /// A `tight` operand also ends at arithmetic.
-fn reach(tokens: &[Token<'_>], mut at: usize, step: isize, tight: bool) -> usize {
+fn find_operand_boundary(tokens: &[Token<'_>], mut at: usize, step: isize, tight: bool) -> usize {
     let mut depth = 0;
     while let Some(next) = at.checked_add_signed(step).filter(|&next| next < tokens.len()) {
         at = next;
@@ -124,10 +127,10 @@ fn compare(
     quoted_sides: &str,
     right: &Value,
 ) -> Result<bool, Error> {
-    defined(state, left)?;
-    defined(state, right)?;
+    require_defined(state, left)?;
+    require_defined(state, right)?;
     let has_text = left.as_str().is_some() || right.as_str().is_some();
-    if has_text && let Some((first, second)) = scalar(left).zip(scalar(right)) {
+    if has_text && let Some((first, second)) = to_json_scalar(left).zip(to_json_scalar(right)) {
         let first = Operand { value: &first, is_literal: quoted_sides.contains("left") };
         let second = Operand { value: &second, is_literal: quoted_sides.contains("right") };
         let is_text_equality = left.kind() == right.kind() && matches!(sign, "==" | "!=");
@@ -140,7 +143,7 @@ fn compare(
     }
     let is_filled = |value: &Value| value.as_str().is_some_and(|text| !text.trim().is_empty());
     if is_filled(left) && is_filled(right) {
-        return Err(invalid(format!(
+        return Err(invalid_operation(format!(
             "{sign} cannot order these texts; use plain numbers, or dates such as 2024-03-01"
         )));
     }
@@ -149,7 +152,7 @@ fn compare(
     };
     if kind(left) != kind(right) || left.is_none() {
         let (left, right) = (left.kind(), right.kind());
-        return Err(invalid(format!(
+        return Err(invalid_operation(format!(
             "{sign} cannot compare {left} with {right}; the filters int and float convert"
         )));
     }
@@ -157,13 +160,17 @@ fn compare(
 }
 
 /// The value as a guard sees it, if it is text, a number or a boolean.
-fn scalar(value: &Value) -> Option<serde_json::Value> {
+fn to_json_scalar(value: &Value) -> Option<serde_json::Value> {
     let is_scalar = matches!(value.kind(), ValueKind::String | ValueKind::Number | ValueKind::Bool);
     is_scalar.then(|| serde_json::to_value(value).ok())?
 }
 
-fn percent(state: &mut State<'_, '_>, pattern: &str, values: &Value) -> Result<String, Error> {
-    defined(state, values)?;
+fn percent_format(
+    state: &mut State<'_, '_>,
+    pattern: &str,
+    values: &Value,
+) -> Result<String, Error> {
+    require_defined(state, values)?;
     let values =
         if values.is_tuple() { values.try_iter()?.collect() } else { vec![values.clone()] };
     limits::check_format(state, FormatStyle::Printf, pattern, &values)?;

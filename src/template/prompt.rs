@@ -10,15 +10,15 @@ use minijinja::{Environment, Error, ErrorKind, UndefinedBehavior, Value};
 use serde_json::Map;
 
 use super::{
-    Instrumented, Read, SyntaxError, WORK_LIMIT, cache_point, check_nesting, dispatch, operators,
-    reads, verbatim,
+    InstrumentedTemplate, MAX_FUEL_TEXT, SyntaxError, TemplateRead, cache_point, check_nesting,
+    dispatch, operators, reads, verbatim,
 };
-use crate::text::clipped;
+use crate::text::truncate_chars;
 
-const NAME: &str = "prompt";
+const TEMPLATE_NAME: &str = "prompt";
 
 static ENVIRONMENT: LazyLock<Environment<'static>> = LazyLock::new(|| {
-    let mut environment = super::environment();
+    let mut environment = super::new_environment();
     let syntax = SyntaxConfig::builder()
         .trim_blocks(true)
         .lstrip_blocks(true)
@@ -28,29 +28,29 @@ static ENVIRONMENT: LazyLock<Environment<'static>> = LazyLock::new(|| {
     operators::register(&mut environment);
     environment.set_undefined_behavior(UndefinedBehavior::Strict);
     environment.set_formatter(|out, state, value| {
-        if value.is_none() { Ok(()) } else { super::print(out, state, value) }
+        if value.is_none() { Ok(()) } else { super::write_value(out, state, value) }
     });
     environment
 });
 
 #[derive(Clone, Debug)]
-pub(crate) struct Prompt {
-    compiled: Arc<Compiled>,
+pub(crate) struct PromptTemplate {
+    compiled: Arc<CompiledPrompt>,
     globals: IndexMap<Arc<str>, Value>,
 }
 
 #[derive(Debug)]
-struct Compiled {
+struct CompiledPrompt {
     source: String,
     environment: Environment<'static>,
     /// Where the checks are in the text that the environment runs.
-    runnable: Instrumented,
-    reads: Vec<Read>,
+    instrumented: InstrumentedTemplate,
+    reads: Vec<TemplateRead>,
 }
 
 /// What a tag between backticks would read if it were rendered.
 pub(crate) struct QuotedRead {
-    pub(crate) read: Read,
+    pub(crate) read: TemplateRead,
     /// It starts with a name that the template sets, such as a loop's variable.
     pub(crate) is_local: bool,
 }
@@ -63,24 +63,29 @@ pub(crate) struct RenderError {
     cause: String,
 }
 
-impl Prompt {
+impl PromptTemplate {
     pub(crate) fn compile(source: &str) -> Result<Self, SyntaxError> {
         let mistake = |error: Error| syntax_error(source, &error);
         // A stand-in of the same length keeps the spans true to the source.
-        let masked = cache_point::mask(&verbatim::disarm(source, "_"))?;
+        let masked = cache_point::check_and_mask(&verbatim::escape_quoted_tags(source, "_"))?;
         check_nesting(&masked, ENVIRONMENT.syntax())?;
-        let tree = minijinja::machinery::parse(&masked, NAME, ENVIRONMENT.syntax().clone())
-            .map_err(mistake)?;
-        let reads = reads::collect(&tree, &ENVIRONMENT)?;
+        let tree =
+            minijinja::machinery::parse(&masked, TEMPLATE_NAME, ENVIRONMENT.syntax().clone())
+                .map_err(mistake)?;
+        let reads = reads::collect_reads(&tree, &ENVIRONMENT)?;
         let mut environment = ENVIRONMENT.clone();
         // Jinja2 reads every line ending in a template as a newline.
-        let runnable = verbatim::disarm(&dispatch::mark(source), "{{'{'}}").replace("\r\n", "\n");
-        let runnable = cache_point::mark(&runnable);
+        let runnable = verbatim::escape_quoted_tags(&dispatch::insert_markers(source), "{{'{'}}")
+            .replace("\r\n", "\n");
+        let runnable = cache_point::insert_markers(&runnable);
         let runnable = operators::rewrite(&runnable, &ENVIRONMENT);
-        let mut runnable = Instrumented::new(&runnable, ENVIRONMENT.syntax());
-        environment.add_template_owned(NAME, mem::take(&mut runnable.text)).map_err(mistake)?;
+        let mut runnable = InstrumentedTemplate::new(&runnable, ENVIRONMENT.syntax());
+        environment
+            .add_template_owned(TEMPLATE_NAME, mem::take(&mut runnable.text))
+            .map_err(mistake)?;
         let source = source.to_owned();
-        let compiled = Arc::new(Compiled { source, environment, runnable, reads });
+        let compiled =
+            Arc::new(CompiledPrompt { source, environment, instrumented: runnable, reads });
         Ok(Self { compiled, globals: IndexMap::new() })
     }
 
@@ -89,7 +94,7 @@ impl Prompt {
     }
 
     /// Every mention of outside data, in the order of the source.
-    pub(crate) fn reads(&self) -> Vec<Read> {
+    pub(crate) fn reads(&self) -> Vec<TemplateRead> {
         self.compiled.reads.clone()
     }
 
@@ -103,36 +108,38 @@ impl Prompt {
         let reads_of = |text: &str| {
             check_nesting(text, ENVIRONMENT.syntax()).ok()?;
             let tree =
-                minijinja::machinery::parse(text, NAME, ENVIRONMENT.syntax().clone()).ok()?;
-            reads::collect(&tree, &ENVIRONMENT).ok()
+                minijinja::machinery::parse(text, TEMPLATE_NAME, ENVIRONMENT.syntax().clone())
+                    .ok()?;
+            reads::collect_reads(&tree, &ENVIRONMENT).ok()
         };
-        let mut unquoted = verbatim::disarm(source, "_");
+        let mut unquoted = verbatim::escape_quoted_tags(source, "_");
         let mut quoted = Vec::new();
         for tag in verbatim::quoted_tags(source) {
             let Some(reads) = reads_of(&source[tag.clone()]) else { continue };
             unquoted.replace_range(tag.clone(), &source[tag.clone()]);
             for read in reads {
                 let span = tag.start + read.span.start..tag.start + read.span.end;
-                quoted.push(Read { span, ..read });
+                quoted.push(TemplateRead { span, ..read });
             }
         }
         if quoted.is_empty() {
             return Vec::new();
         }
         // A name that a tag reads by itself, but not in its place, is one of the template's own.
-        let in_place = cache_point::mask(&unquoted).ok().and_then(|text| reads_of(&text));
+        let in_place = cache_point::check_and_mask(&unquoted).ok().and_then(|text| reads_of(&text));
         let spans: Option<HashSet<_>> =
             in_place.map(|reads| reads.into_iter().map(|read| read.span).collect());
-        let is_local = |read: &Read| spans.as_ref().is_some_and(|all| !all.contains(&read.span));
+        let is_local =
+            |read: &TemplateRead| spans.as_ref().is_some_and(|all| !all.contains(&read.span));
         quoted.into_iter().map(|read| QuotedRead { is_local: is_local(&read), read }).collect()
     }
 
     /// The same prompt, with names that hold for every record.
     pub(crate) fn with_globals(&self, globals: Map<String, serde_json::Value>) -> Self {
         let mut prompt = self.clone();
-        prompt
-            .globals
-            .extend(globals.into_iter().map(|(name, data)| (name.into(), super::value(&data))));
+        prompt.globals.extend(
+            globals.into_iter().map(|(name, data)| (name.into(), super::to_template_value(&data))),
+        );
         prompt
     }
 
@@ -153,28 +160,30 @@ impl Prompt {
     ) -> Result<String, RenderError> {
         let globals =
             self.globals.iter().map(|(name, value)| (Value::from(name.clone()), value.clone()));
-        let vars = vars.iter().map(|(name, data)| (Value::from(name.as_str()), super::value(data)));
+        let vars = vars
+            .iter()
+            .map(|(name, data)| (Value::from(name.as_str()), super::to_template_value(data)));
         let context = Value::from_pairs(globals.chain([(Value::from("seed"), seed)]).chain(vars));
         let rendered = self
             .compiled
             .environment
-            .get_template(NAME)
+            .get_template(TEMPLATE_NAME)
             .and_then(|template| template.render(context.clone()));
-        rendered.map_err(|error| self.explain(&error, &context))
+        rendered.map_err(|error| self.to_render_error(&error, &context))
     }
 
-    fn explain(&self, error: &Error, context: &Value) -> RenderError {
+    fn to_render_error(&self, error: &Error, context: &Value) -> RenderError {
         let line = error.line().unwrap_or(1);
         let place = error.template_source().zip(error.range());
-        let code = place.map(|(text, range)| self.compiled.runnable.excerpt(text, range));
+        let code = place.map(|(text, range)| self.compiled.instrumented.excerpt(text, range));
         let code = code.unwrap_or_default();
         let detail = error.detail().unwrap_or_default();
         let undefined =
             detail.split_once("` is undefined").and_then(|(before, _)| before.rsplit('`').next());
         let cause = if error.kind() == ErrorKind::OutOfFuel {
-            format!("takes too much work or writes too much text; the limit is {WORK_LIMIT}")
+            format!("takes too much work or writes too much text; the limit is {MAX_FUEL_TEXT}")
         } else if let Some(name) = undefined {
-            self.absence(line, Some(name), context)
+            self.describe_missing_read(line, Some(name), context)
                 .unwrap_or_else(|| format!("reads `{name}`, which is missing"))
         } else {
             // What follows a quote or a colon may be the record's own text.
@@ -185,12 +194,12 @@ impl Prompt {
                 .trim_end_matches([' ', ';']);
             let reason =
                 if reason.is_empty() { error.kind().to_string() } else { reason.to_owned() };
-            let failure = if code.is_empty() || code.contains(operators::PREFIX) {
+            let failure = if code.is_empty() || code.contains(operators::FUNCTION_PREFIX) {
                 format!("fails: {reason}")
             } else {
-                format!("fails at `{}`: {reason}", clipped(&code, 60))
+                format!("fails at `{}`: {reason}", truncate_chars(&code, 60))
             };
-            match self.absence(line, None, context) {
+            match self.describe_missing_read(line, None, context) {
                 Some(absence) => format!("{absence}, and {failure}"),
                 None => failure,
             }
@@ -199,19 +208,24 @@ impl Prompt {
     }
 
     /// Describes the first read that finds nothing: of the path `name` if that is known, else on `line`.
-    fn absence(&self, line: usize, name: Option<&str>, context: &Value) -> Option<String> {
+    fn describe_missing_read(
+        &self,
+        line: usize,
+        name: Option<&str>,
+        context: &Value,
+    ) -> Option<String> {
         let name = name.map(|name| name.replace("['", ".").replace("']", ""));
         let mut lengths = self.source().split_inclusive('\n').map(str::len);
         let start: usize = lengths.by_ref().take(line.saturating_sub(1)).sum();
         let bytes = start..start + lengths.next().unwrap_or(0);
-        let on_line = |read: &Read| bytes.contains(&read.span.start);
+        let on_line = |read: &TemplateRead| bytes.contains(&read.span.start);
         let mut reads: Vec<_> = self.compiled.reads.iter().collect();
         reads.sort_by_cached_key(|read| !on_line(read));
         reads.into_iter().find_map(|read| {
             let whole = read.path.join(".");
             let suspect = match &name {
                 Some(name) => format!("{whole}.").starts_with(&format!("{name}.")),
-                None => on_line(read) && !read.guarded,
+                None => on_line(read) && !read.is_guarded,
             };
             let mut value = context.clone();
             let steps = read.path.iter().take_while(|step| {

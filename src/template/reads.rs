@@ -10,280 +10,290 @@ use super::SyntaxError;
 
 /// One mention of outside data, as far as its names are written out: `a.b[0].c` reads `a.b`.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Read {
+pub(crate) struct TemplateRead {
     pub(crate) path: Vec<String>,
     /// Bytes of the template's source.
     pub(crate) span: Range<usize>,
     /// It stands behind `is defined`, `default`, `.get()`, or an `if` that tests it or what holds it.
     /// The subject of a plain `if` is not itself guarded: it must exist, though it may be null.
-    pub(crate) guarded: bool,
+    pub(crate) is_guarded: bool,
     /// It is itself the subject of `is defined`, `default` or `.get()`.
-    pub(crate) is_probe: bool,
+    pub(crate) is_existence_check: bool,
 }
 
 /// Also refuses what would fail for every record: unknown filters and tests, and other template files.
-pub(super) fn collect(
+pub(super) fn collect_reads(
     tree: &Stmt<'_>,
     environment: &Environment<'_>,
-) -> Result<Vec<Read>, SyntaxError> {
-    let mut walk = Walk {
+) -> Result<Vec<TemplateRead>, SyntaxError> {
+    let mut walk = ReadCollector {
         environment,
         locals: Vec::new(),
-        tested: Vec::new(),
+        tested_paths: Vec::new(),
         reads: Vec::new(),
-        mistake: None,
+        first_error: None,
     };
-    walk.statement(tree);
+    walk.visit_statement(tree);
     walk.reads.sort_by_key(|read| read.span.start);
-    walk.mistake.map_or(Ok(walk.reads), Err)
+    walk.first_error.map_or(Ok(walk.reads), Err)
 }
 
-struct Walk<'a> {
+struct ReadCollector<'a> {
     environment: &'a Environment<'a>,
     locals: Vec<&'a str>,
     /// The paths that enclosing conditions look at.
-    tested: Vec<Vec<String>>,
-    reads: Vec<Read>,
-    mistake: Option<SyntaxError>,
+    tested_paths: Vec<Vec<String>>,
+    reads: Vec<TemplateRead>,
+    first_error: Option<SyntaxError>,
 }
 
-impl<'a> Walk<'a> {
-    fn block(&mut self, body: &[Stmt<'a>]) {
+impl<'a> ReadCollector<'a> {
+    fn visit_block(&mut self, body: &[Stmt<'a>]) {
         // A macro may call one that is defined below it.
         self.locals.extend(
             body.iter().filter_map(|s| if let Stmt::Macro(m) = s { Some(m.name) } else { None }),
         );
-        body.iter().for_each(|statement| self.statement(statement));
+        body.iter().for_each(|statement| self.visit_statement(statement));
     }
 
-    fn scoped(&mut self, inside: impl FnOnce(&mut Self)) {
+    fn with_local_scope(&mut self, inside: impl FnOnce(&mut Self)) {
         let outer = self.locals.len();
         inside(self);
         self.locals.truncate(outer);
     }
 
-    fn under(&mut self, condition: &Expr<'a>, inside: impl FnOnce(&mut Self)) {
-        let (outer, first) = (self.tested.len(), self.reads.len());
-        self.expression(condition);
-        self.tested.extend(self.reads[first..].iter().map(|read| read.path.clone()));
+    fn with_condition(&mut self, condition: &Expr<'a>, inside: impl FnOnce(&mut Self)) {
+        let (outer, first) = (self.tested_paths.len(), self.reads.len());
+        self.visit_expression(condition);
+        self.tested_paths.extend(self.reads[first..].iter().map(|read| read.path.clone()));
         inside(self);
-        self.tested.truncate(outer);
+        self.tested_paths.truncate(outer);
     }
 
-    fn statement(&mut self, statement: &Stmt<'a>) {
+    fn visit_statement(&mut self, statement: &Stmt<'a>) {
         match statement {
-            Stmt::Template(template) => self.block(&template.children),
-            Stmt::EmitExpr(emit) => self.expression(&emit.expr),
+            Stmt::Template(template) => self.visit_block(&template.children),
+            Stmt::EmitExpr(emit) => self.visit_expression(&emit.expr),
             Stmt::EmitRaw(_) | Stmt::Continue(_) | Stmt::Break(_) => {}
-            Stmt::IfCond(branch) => self.under(&branch.expr, |walk| {
-                walk.block(&branch.true_body);
-                walk.block(&branch.false_body);
+            Stmt::IfCond(branch) => self.with_condition(&branch.expr, |walk| {
+                walk.visit_block(&branch.true_body);
+                walk.visit_block(&branch.false_body);
             }),
             Stmt::ForLoop(each) => {
-                self.expression(&each.iter);
-                self.scoped(|walk| {
-                    walk.assign(&each.target);
+                self.visit_expression(&each.iter);
+                self.with_local_scope(|walk| {
+                    walk.declare_locals(&each.target);
                     walk.locals.push("loop");
-                    walk.expressions(&each.filter_expr);
-                    walk.block(&each.body);
+                    walk.visit_expressions(&each.filter_expr);
+                    walk.visit_block(&each.body);
                 });
-                self.scoped(|walk| walk.block(&each.else_body));
+                self.with_local_scope(|walk| walk.visit_block(&each.else_body));
             }
-            Stmt::WithBlock(with) => self.scoped(|walk| {
+            Stmt::WithBlock(with) => self.with_local_scope(|walk| {
                 for (target, value) in &with.assignments {
-                    walk.expression(value);
-                    walk.assign(target);
+                    walk.visit_expression(value);
+                    walk.declare_locals(target);
                 }
-                walk.block(&with.body);
+                walk.visit_block(&with.body);
             }),
             Stmt::Set(set) => {
-                self.expression(&set.expr);
-                self.assign(&set.target);
+                self.visit_expression(&set.expr);
+                self.declare_locals(&set.target);
             }
             Stmt::SetBlock(set) => {
-                self.block(&set.body);
-                self.expressions(&set.filter);
-                self.assign(&set.target);
+                self.visit_block(&set.body);
+                self.visit_expressions(&set.filter);
+                self.declare_locals(&set.target);
             }
-            Stmt::AutoEscape(block) => self.block(&block.body),
-            Stmt::Block(block) => self.scoped(|walk| walk.block(&block.body)),
+            Stmt::AutoEscape(block) => self.visit_block(&block.body),
+            Stmt::Block(block) => self.with_local_scope(|walk| walk.visit_block(&block.body)),
             Stmt::FilterBlock(block) => {
-                self.expression(&block.filter);
-                self.block(&block.body);
+                self.visit_expression(&block.filter);
+                self.visit_block(&block.body);
             }
-            Stmt::Macro(definition) => self.definition(definition),
+            Stmt::Macro(definition) => self.visit_macro(definition),
             Stmt::CallBlock(block) => {
-                self.call(&block.call, block.call.span());
-                self.definition(&block.macro_decl);
+                self.visit_call(&block.call, block.call.span());
+                self.visit_macro(&block.macro_decl);
             }
-            Stmt::Do(effect) => self.call(&effect.call, effect.call.span()),
-            Stmt::Import(tag) => self.other_file(tag.span()),
-            Stmt::FromImport(tag) => self.other_file(tag.span()),
-            Stmt::Extends(tag) => self.other_file(tag.span()),
-            Stmt::Include(tag) => self.other_file(tag.span()),
+            Stmt::Do(effect) => self.visit_call(&effect.call, effect.call.span()),
+            Stmt::Import(tag) => self.reject_file_load(tag.span()),
+            Stmt::FromImport(tag) => self.reject_file_load(tag.span()),
+            Stmt::Extends(tag) => self.reject_file_load(tag.span()),
+            Stmt::Include(tag) => self.reject_file_load(tag.span()),
         }
     }
 
-    fn definition(&mut self, definition: &Macro<'a>) {
-        self.scoped(|walk| {
+    fn visit_macro(&mut self, definition: &Macro<'a>) {
+        self.with_local_scope(|walk| {
             walk.locals.extend(["caller", "varargs", "kwargs"]);
-            definition.args.iter().for_each(|argument| walk.assign(argument));
-            walk.expressions(&definition.defaults);
-            walk.block(&definition.body);
+            definition.args.iter().for_each(|argument| walk.declare_locals(argument));
+            walk.visit_expressions(&definition.defaults);
+            walk.visit_block(&definition.body);
         });
     }
 
-    fn assign(&mut self, target: &Expr<'a>) {
+    fn declare_locals(&mut self, target: &Expr<'a>) {
         match target {
             Expr::Var(name) => self.locals.push(name.id),
-            Expr::List(targets) => targets.items.iter().for_each(|target| self.assign(target)),
-            Expr::Tuple(targets) => targets.items.iter().for_each(|target| self.assign(target)),
+            Expr::List(targets) => {
+                targets.items.iter().for_each(|target| self.declare_locals(target))
+            }
+            Expr::Tuple(targets) => {
+                targets.items.iter().for_each(|target| self.declare_locals(target))
+            }
             _ => {}
         }
     }
 
-    fn expressions<'e>(&mut self, expressions: impl IntoIterator<Item = &'e Expr<'a>>)
+    fn visit_expressions<'e>(&mut self, expressions: impl IntoIterator<Item = &'e Expr<'a>>)
     where
         'a: 'e,
     {
-        expressions.into_iter().for_each(|expression| self.expression(expression));
+        expressions.into_iter().for_each(|expression| self.visit_expression(expression));
     }
 
-    fn expression(&mut self, expression: &Expr<'a>) {
-        if let Some(read) = self.path(expression) {
-            return self.note(read, false);
+    fn visit_expression(&mut self, expression: &Expr<'a>) {
+        if let Some(read) = self.as_read(expression) {
+            return self.record_read(read, false);
         }
         match expression {
             Expr::Var(_) | Expr::Const(_) => {}
-            Expr::GetAttr(access) => self.expression(&access.expr),
-            Expr::GetItem(access) => self.expressions([&access.expr, &access.subscript_expr]),
+            Expr::GetAttr(access) => self.visit_expression(&access.expr),
+            Expr::GetItem(access) => self.visit_expressions([&access.expr, &access.subscript_expr]),
             Expr::Slice(slice) => {
-                self.expression(&slice.expr);
-                self.expressions([&slice.start, &slice.stop, &slice.step].into_iter().flatten());
+                self.visit_expression(&slice.expr);
+                self.visit_expressions(
+                    [&slice.start, &slice.stop, &slice.step].into_iter().flatten(),
+                );
             }
-            Expr::UnaryOp(operation) => self.expression(&operation.expr),
+            Expr::UnaryOp(operation) => self.visit_expression(&operation.expr),
             Expr::BinOp(operation)
                 if matches!(operation.op, BinOpKind::ScAnd | BinOpKind::ScOr) =>
             {
-                self.under(&operation.left, |walk| walk.expression(&operation.right));
+                self.with_condition(&operation.left, |walk| {
+                    walk.visit_expression(&operation.right)
+                });
             }
-            Expr::BinOp(operation) => self.expressions([&operation.left, &operation.right]),
+            Expr::BinOp(operation) => self.visit_expressions([&operation.left, &operation.right]),
             Expr::Compare(chain) => {
-                self.expressions(chain.ops.iter().map(|link| &link.expr).chain([&chain.expr]))
+                self.visit_expressions(chain.ops.iter().map(|link| &link.expr).chain([&chain.expr]))
             }
-            Expr::IfExpr(choice) => self.under(&choice.test_expr, |walk| {
-                walk.expressions(choice.false_expr.iter().chain([&choice.true_expr]));
+            Expr::IfExpr(choice) => self.with_condition(&choice.test_expr, |walk| {
+                walk.visit_expressions(choice.false_expr.iter().chain([&choice.true_expr]));
             }),
             Expr::Filter(filter) => {
-                self.require("filter", filter.name, filter.span());
+                self.require_known("filter", filter.name, filter.span());
                 if let Some(subject) = &filter.expr {
-                    self.subject(subject, matches!(filter.name, "default" | "d"));
+                    self.visit_subject(subject, matches!(filter.name, "default" | "d"));
                 }
-                self.arguments(&filter.args);
+                self.visit_arguments(&filter.args);
             }
             Expr::Test(test) => {
-                self.require("test", test.name, test.span());
-                self.subject(&test.expr, matches!(test.name, "defined" | "undefined"));
-                self.arguments(&test.args);
+                self.require_known("test", test.name, test.span());
+                self.visit_subject(&test.expr, matches!(test.name, "defined" | "undefined"));
+                self.visit_arguments(&test.args);
             }
-            Expr::Call(call) => self.call(call, call.span()),
-            Expr::List(list) => self.expressions(&list.items),
-            Expr::Tuple(tuple) => self.expressions(&tuple.items),
-            Expr::Map(map) => self.expressions(map.keys.iter().chain(&map.values)),
+            Expr::Call(call) => self.visit_call(call, call.span()),
+            Expr::List(list) => self.visit_expressions(&list.items),
+            Expr::Tuple(tuple) => self.visit_expressions(&tuple.items),
+            Expr::Map(map) => self.visit_expressions(map.keys.iter().chain(&map.values)),
         }
     }
 
-    fn subject(&mut self, subject: &Expr<'a>, guarded: bool) {
-        match self.path(subject) {
-            Some(read) => self.note(read, guarded),
-            None => self.expression(subject),
+    fn visit_subject(&mut self, subject: &Expr<'a>, guarded: bool) {
+        match self.as_read(subject) {
+            Some(read) => self.record_read(read, guarded),
+            None => self.visit_expression(subject),
         }
     }
 
-    fn call(&mut self, call: &Call<'a>, span: Span) {
+    fn visit_call(&mut self, call: &Call<'a>, span: Span) {
         match &call.expr {
             Expr::Var(function)
                 if self.environment.globals().any(|(name, _)| name == function.id) => {}
             Expr::GetAttr(method) => {
-                match (method.name, call.args.first(), self.path(&method.expr)) {
+                match (method.name, call.args.first(), self.as_read(&method.expr)) {
                     ("get", Some(CallArg::Pos(key)), Some(owner))
-                        if let Some(key) = constant(key) =>
+                        if let Some(key) = string_literal(key) =>
                     {
-                        self.note(owner.child(key, span), true);
+                        self.record_read(owner.with_segment(key, span), true);
                     }
-                    _ => self.expression(&method.expr),
+                    _ => self.visit_expression(&method.expr),
                 }
             }
-            callee => self.expression(callee),
+            callee => self.visit_expression(callee),
         }
-        self.arguments(&call.args);
+        self.visit_arguments(&call.args);
     }
 
-    fn arguments(&mut self, arguments: &[CallArg<'a>]) {
-        self.expressions(arguments.iter().map(argument_value));
+    fn visit_arguments(&mut self, arguments: &[CallArg<'a>]) {
+        self.visit_expressions(arguments.iter().map(argument_value));
     }
 
     /// The read that `expression` is, if it is nothing but names that start outside the template.
-    fn path(&self, expression: &Expr<'a>) -> Option<Read> {
+    fn as_read(&self, expression: &Expr<'a>) -> Option<TemplateRead> {
         match expression {
-            Expr::Var(name) if !self.locals.contains(&name.id) => Some(Read {
+            Expr::Var(name) if !self.locals.contains(&name.id) => Some(TemplateRead {
                 path: vec![name.id.to_owned()],
-                span: bytes(name.span()),
-                guarded: false,
-                is_probe: false,
+                span: byte_range(name.span()),
+                is_guarded: false,
+                is_existence_check: false,
             }),
             Expr::GetAttr(access) => {
-                Some(self.path(&access.expr)?.child(access.name, access.span()))
+                Some(self.as_read(&access.expr)?.with_segment(access.name, access.span()))
             }
             Expr::GetItem(access) => Some(
-                self.path(&access.expr)?.child(constant(&access.subscript_expr)?, access.span()),
+                self.as_read(&access.expr)?
+                    .with_segment(string_literal(&access.subscript_expr)?, access.span()),
             ),
             _ => None,
         }
     }
 
-    fn note(&mut self, mut read: Read, guarded: bool) {
-        read.is_probe = guarded;
-        read.guarded = guarded || self.tested.iter().any(|tested| read.path.starts_with(tested));
+    fn record_read(&mut self, mut read: TemplateRead, guarded: bool) {
+        read.is_existence_check = guarded;
+        read.is_guarded =
+            guarded || self.tested_paths.iter().any(|tested| read.path.starts_with(tested));
         self.reads.push(read);
     }
 
     /// `kind` is `filter` or `test`, each of which is also the name of the test that looks one up.
-    fn require(&mut self, kind: &str, name: &str, span: Span) {
+    fn require_known(&mut self, kind: &str, name: &str, span: Span) {
         if !self.environment.empty_state().perform_test(kind, &[Value::from(name)]).unwrap_or(false)
         {
             let hint = format!("prompts have Jinja's built-in {kind}s; check the spelling");
-            self.mistake.get_or_insert(SyntaxError::new(
-                bytes(span),
+            self.first_error.get_or_insert(SyntaxError::new(
+                byte_range(span),
                 format!("unknown {kind} `{name}`"),
                 hint,
             ));
         }
     }
 
-    fn other_file(&mut self, span: Span) {
+    fn reject_file_load(&mut self, span: Span) {
         let hint = "share text between prompts with `{{ load_prompt(\"file.Name\") }}`";
-        self.mistake.get_or_insert(SyntaxError::new(
-            bytes(span),
+        self.first_error.get_or_insert(SyntaxError::new(
+            byte_range(span),
             "a prompt cannot load a template file",
             hint,
         ));
     }
 }
 
-impl Read {
-    fn child(mut self, name: &str, span: Span) -> Self {
+impl TemplateRead {
+    fn with_segment(mut self, name: &str, span: Span) -> Self {
         self.path.push(name.to_owned());
-        self.span.end = bytes(span).end;
+        self.span.end = byte_range(span).end;
         self
     }
 }
 
-fn constant<'e>(expression: &'e Expr<'_>) -> Option<&'e str> {
+fn string_literal<'e>(expression: &'e Expr<'_>) -> Option<&'e str> {
     if let Expr::Const(constant) = expression { constant.value.as_str() } else { None }
 }
 
-fn bytes(span: Span) -> Range<usize> {
+fn byte_range(span: Span) -> Range<usize> {
     span.start_offset as usize..span.end_offset as usize
 }
 

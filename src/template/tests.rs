@@ -1,17 +1,17 @@
 use serde_json::{Map, Value};
 
-use super::{Prompt, environment};
+use super::{PromptTemplate, new_environment};
 
-fn map(text: &str) -> Map<String, Value> {
+fn parse_object(text: &str) -> Map<String, Value> {
     serde_json::from_str(text).unwrap()
 }
 
 fn render(source: &str) -> Result<String, String> {
-    let vars = map(
+    let vars = parse_object(
         r#"{"skipped": null, "s": {"text": "one two three four five six", "cell": "2", "nil": null, "f": 2.0,
         "id": 12345678901234567890123, "list": [1, "a"], "o": {"z": "é<", "k": null}, "items": 3, "tag": "{{ s.id }}"}}"#,
     );
-    Prompt::compile(source).unwrap().render(&vars).map_err(|error| error.to_string())
+    PromptTemplate::compile(source).unwrap().render(&vars).map_err(|error| error.to_string())
 }
 
 #[test]
@@ -131,10 +131,10 @@ fn reads_leave_out_locals_and_methods() {
     let source = "é `{{ no }}` {% set n = a.b %}{% for k, v in c['d'].e.items() %}{{ k }}{{ v.x }}{{ loop.index }}{% endfor %}\
         {% macro m(p) %}{{ p }}{{ range(n) }}{% endmacro %}{{ m(f[0].g) }}{{ h.i | default(k) }}{{ h.get('j') }}\
         {% if p %}{{ p.q }}{% endif %}{{ r.s if r.s is defined }}";
-    let reads = Prompt::compile(source).unwrap().reads();
+    let reads = PromptTemplate::compile(source).unwrap().reads();
     let seen: Vec<_> = reads
         .iter()
-        .map(|read| (read.path.join("."), &source[read.span.clone()], read.guarded))
+        .map(|read| (read.path.join("."), &source[read.span.clone()], read.is_guarded))
         .collect();
     let expected = [
         ("a.b", "a.b", false),
@@ -159,7 +159,7 @@ fn what_would_fail_for_every_record_does_not_compile() {
         ("{% include 'x' %}", "cannot load"),
         ("é {% if a %}é", "end of input"),
     ] {
-        let error = Prompt::compile(source).unwrap_err();
+        let error = PromptTemplate::compile(source).unwrap_err();
         assert!(
             error.message.contains(message) && source.get(error.span.clone()).is_some(),
             "{error:?}"
@@ -169,14 +169,15 @@ fn what_would_fail_for_every_record_does_not_compile() {
 
 #[test]
 fn variables_hide_globals() {
-    let prompt =
-        Prompt::compile("{{ a }}{{ b }}").unwrap().with_globals(map(r#"{"a": 1, "b": 2}"#));
-    assert_eq!(prompt.render(&map(r#"{"b": 3}"#)).unwrap(), "13");
+    let prompt = PromptTemplate::compile("{{ a }}{{ b }}")
+        .unwrap()
+        .with_globals(parse_object(r#"{"a": 1, "b": 2}"#));
+    assert_eq!(prompt.render(&parse_object(r#"{"b": 3}"#)).unwrap(), "13");
 }
 
 #[test]
 fn the_shared_environment_keeps_jinjas_defaults() {
-    let rendered = environment().render_named_str(
+    let rendered = new_environment().render_named_str(
         "a.yml",
         "{% if true %}\n{{ none }} {{ '<' }}{% endif %}\n",
         (),

@@ -6,20 +6,20 @@ use std::sync::LazyLock;
 use regex::Regex;
 
 /// Raw blocks, tags and comments, whose backticks do not count; or else a run of backticks.
-static LANDMARK: LazyLock<Regex> = LazyLock::new(|| {
+static TAG_OR_BACKTICKS: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r"(?s)\{%[-+]?\s*raw\s*[-+]?%\}.*?\{%[-+]?\s*endraw\s*[-+]?%\}|\{\{.*?\}\}|\{%.*?%\}|\{#.*?#\}|`+")
         .expect("the pattern is valid")
 });
 
 /// Replaces each brace that would open a quoted tag with `stand_in`.
-pub(super) fn disarm(source: &str, stand_in: &str) -> String {
+pub(super) fn escape_quoted_tags(source: &str, stand_in: &str) -> String {
     // Most sources quote nothing, and then the pattern is never compiled.
     if !source.contains('`') {
         return source.to_owned();
     }
     let mut result = String::with_capacity(source.len());
     let mut rest = source;
-    while let Some(found) = LANDMARK.find(rest) {
+    while let Some(found) = TAG_OR_BACKTICKS.find(rest) {
         let (seen, after) = rest.split_at(found.end());
         result.push_str(seen);
         rest = after;
@@ -41,7 +41,7 @@ pub(super) fn disarm(source: &str, stand_in: &str) -> String {
 
 /// The bytes of each quoted `{{ ... }}` tag.
 pub(super) fn quoted_tags(source: &str) -> Vec<Range<usize>> {
-    let disarmed = disarm(source, "_");
+    let disarmed = escape_quoted_tags(source, "_");
     let starts = source.match_indices("{{").filter(|(at, _)| disarmed.as_bytes()[*at] == b'_');
     let tags = starts.filter_map(|(start, _)| {
         let tag = start..start + source[start..].find("}}")? + 2;

@@ -4,32 +4,32 @@ use std::net::IpAddr;
 
 use reqwest::Url;
 
-use super::protocol::Protocol;
-use super::vendor::{Service, Vendor};
+use super::protocol::WireProtocol;
+use super::vendor::{Vendor, VendorService};
 
 pub(super) const API_VERSION: &str = "api-version";
 
 const OLLAMA_PORT: u16 = 11434;
 
 /// The URL that paths such as `/models` follow. `api_version` is for Azure.
-pub(super) fn base(
+pub(super) fn base_url(
     vendor: Vendor,
-    service: &Service,
+    service: &VendorService,
     written: &str,
     api_version: Option<String>,
 ) -> Option<Url> {
-    let is_ollama = service.protocol == Protocol::Ollama;
+    let is_ollama = service.protocol == WireProtocol::Ollama;
     let mut url = if is_ollama && !written.contains("://") {
-        ollama_host(written)?
+        parse_ollama_host(written)?
     } else {
         Url::parse(written).ok().filter(|url| matches!(url.scheme(), "http" | "https"))?
     };
     let path = url.path().trim_end_matches('/').to_owned();
     // People also paste the whole URL of a request.
-    let path = without(&path, &["/chat/completions", "/messages", "/chat"]);
+    let path = strip_any_suffix(&path, &["/chat/completions", "/messages", "/chat"]);
     let path = match vendor {
-        _ if is_ollama => format!("{}/api", without(path, &["/api", "/v1"])),
-        Vendor::Azure => azure(&mut url, path, api_version),
+        _ if is_ollama => format!("{}/api", strip_any_suffix(path, &["/api", "/v1"])),
+        Vendor::Azure => azure_base_path(&mut url, path, api_version),
         Vendor::Llamafile | Vendor::Local if path.is_empty() => "/v1".to_owned(),
         _ if version_start(path).is_some() => path.to_owned(),
         _ => format!("{path}{}", service.version_path),
@@ -39,7 +39,7 @@ pub(super) fn base(
     Some(url)
 }
 
-fn without<'a>(path: &'a str, endings: &[&str]) -> &'a str {
+fn strip_any_suffix<'a>(path: &'a str, endings: &[&str]) -> &'a str {
     endings.iter().find_map(|ending| path.strip_suffix(ending)).unwrap_or(path)
 }
 
@@ -50,7 +50,7 @@ fn version_start(path: &str) -> Option<usize> {
 }
 
 /// `OLLAMA_HOST` may be a bare host, a bare `:port`, or both.
-fn ollama_host(written: &str) -> Option<Url> {
+fn parse_ollama_host(written: &str) -> Option<Url> {
     let host = if written.starts_with(':') { "127.0.0.1" } else { "" };
     let mut url = Url::parse(&format!("http://{host}{written}")).ok()?;
     if url.port().is_none() && !written.split('/').next()?.ends_with(":80") {
@@ -60,7 +60,7 @@ fn ollama_host(written: &str) -> Option<Url> {
 }
 
 /// Azure has two APIs: one that is addressed by deployment and dated, and one like OpenAI's.
-fn azure(url: &mut Url, path: &str, api_version: Option<String>) -> String {
+fn azure_base_path(url: &mut Url, path: &str, api_version: Option<String>) -> String {
     let start = format!("{path}/").find("/openai/").unwrap_or(path.len());
     let (root, rest) = path.split_at(start);
     let is_dated = url.query_pairs().any(|(name, _)| name == API_VERSION);
@@ -81,31 +81,32 @@ pub(super) fn is_local(url: &Url) -> bool {
 
 impl Vendor {
     /// Whether `base_url` may be this.
-    pub(crate) fn is_address(self, written: &str) -> bool {
-        self.service().is_none_or(|service| base(self, service, written, None).is_some())
+    pub(crate) fn is_valid_base_url(self, written: &str) -> bool {
+        self.service().is_none_or(|service| base_url(self, service, written, None).is_some())
     }
 
     /// Whether it is a service on the internet, and no server that people run themselves.
     pub(crate) fn is_hosted(self) -> bool {
-        self.service()
-            .is_some_and(|service| self.url(service.url).is_none_or(|url| !is_local(&url)))
+        self.service().is_some_and(|service| {
+            self.parse_base_url(service.default_url).is_none_or(|url| !is_local(&url))
+        })
     }
 
     /// Whether two addresses have the same scheme, host and port.
     pub(crate) fn is_same_server(self, first: &str, second: &str) -> bool {
-        let origin = |written| self.url(written).map(|url| url.origin());
+        let origin = |written| self.parse_base_url(written).map(|url| url.origin());
         origin(first) == origin(second)
     }
 
     /// Whether an address is neither on this machine nor the vendor's own.
     pub(crate) fn is_third_party(self, written: &str) -> bool {
         let is_own =
-            self.service().is_some_and(|service| self.is_same_server(service.url, written));
-        !is_own && self.url(written).is_some_and(|url| !is_local(&url))
+            self.service().is_some_and(|service| self.is_same_server(service.default_url, written));
+        !is_own && self.parse_base_url(written).is_some_and(|url| !is_local(&url))
     }
 
-    fn url(self, written: &str) -> Option<Url> {
-        base(self, self.service()?, written.trim(), None)
+    fn parse_base_url(self, written: &str) -> Option<Url> {
+        base_url(self, self.service()?, written.trim(), None)
     }
 }
 
@@ -145,9 +146,11 @@ mod tests {
             ),
         ];
         for (vendor, written, version, expected) in cases {
-            let url = base(vendor, vendor.service().unwrap(), written, version.map(Into::into));
+            let url = base_url(vendor, vendor.service().unwrap(), written, version.map(Into::into));
             assert_eq!(url.unwrap().as_str(), expected, "{written}");
         }
-        assert!(!OpenAi.is_address("localhost:8080") && !Ollama.is_address("ftp://h"));
+        assert!(
+            !OpenAi.is_valid_base_url("localhost:8080") && !Ollama.is_valid_base_url("ftp://h")
+        );
     }
 }

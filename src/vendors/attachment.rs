@@ -3,7 +3,7 @@
 use base64::prelude::{BASE64_STANDARD, Engine};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Media {
+pub(crate) enum MediaType {
     Png,
     Jpeg,
     Gif,
@@ -11,9 +11,9 @@ pub(crate) enum Media {
     Pdf,
 }
 
-impl Media {
+impl MediaType {
     /// Goes by a file's first bytes, because vendors refuse a type that does not match them.
-    pub(crate) fn of(bytes: &[u8]) -> Option<Self> {
+    pub(crate) fn detect(bytes: &[u8]) -> Option<Self> {
         match bytes {
             [0x89, b'P', b'N', b'G', ..] => Some(Self::Png),
             [0xff, 0xd8, 0xff, ..] => Some(Self::Jpeg),
@@ -24,7 +24,7 @@ impl Media {
         }
     }
 
-    pub(crate) fn mime(self) -> &'static str {
+    pub(crate) fn mime_type(self) -> &'static str {
         match self {
             Self::Png => "image/png",
             Self::Jpeg => "image/jpeg",
@@ -37,18 +37,18 @@ impl Media {
 
 #[derive(Clone, Debug)]
 pub(crate) struct Attachment {
-    pub(super) media: Media,
+    pub(super) media: MediaType,
     /// Without its folder.
     pub(super) name: String,
     pub(super) base64: String,
 }
 
 impl Attachment {
-    pub(crate) fn new(media: Media, name: String, bytes: &[u8]) -> Self {
+    pub(crate) fn new(media: MediaType, name: String, bytes: &[u8]) -> Self {
         Self { media, name, base64: BASE64_STANDARD.encode(bytes) }
     }
 
     pub(super) fn data_url(&self) -> String {
-        format!("data:{};base64,{}", self.media.mime(), self.base64)
+        format!("data:{};base64,{}", self.media.mime_type(), self.base64)
     }
 }

@@ -5,64 +5,68 @@ use std::ops::AddAssign;
 use serde::{Deserialize, Serialize};
 
 use super::attachment::Attachment;
-use super::fake::Played;
-use crate::digest::Hasher;
+use super::fake::MockReply;
+use crate::digest::DigestBuilder;
 use crate::error::{ErrorKind, UserError};
 use crate::schema::Schema;
 
 #[derive(Clone, Copy)]
-pub(crate) struct Question<'a> {
+pub(crate) struct ModelQuery<'a> {
     pub(crate) prompt: &'a str,
     /// The observed fields, as JSON. Empty if the prompt is sent alone.
     pub(crate) context: &'a str,
-    pub(crate) format: Format<'a>,
+    pub(crate) format: RequestedFormat<'a>,
     /// Names the record, action and attempt. It seeds local models and is never sent to a vendor.
-    pub(crate) sample: &'a str,
+    pub(crate) sample_key: &'a str,
     pub(crate) attachments: &'a [Attachment],
     /// Offsets into `prompt`, in order, at which a part that may be cached ends.
     pub(crate) cache_points: &'a [usize],
     /// What the fake vendor is to answer.
-    pub(crate) played: Option<&'a Played>,
+    pub(crate) mock_reply: Option<&'a MockReply>,
 }
 
-impl<'a> Question<'a> {
+impl<'a> ModelQuery<'a> {
     /// A question about no record.
-    pub(crate) fn plain(prompt: &'a str, format: Format<'a>) -> Self {
+    pub(crate) fn from_prompt(prompt: &'a str, format: RequestedFormat<'a>) -> Self {
         Self {
             prompt,
             context: "",
             format,
-            sample: "",
+            sample_key: "",
             attachments: &[],
             cache_points: &[],
-            played: None,
+            mock_reply: None,
         }
     }
 
     pub(super) fn seed(&self) -> u64 {
-        let digest = Hasher::new().part(self.prompt).part(self.context).part(self.sample).finish();
+        let digest = DigestBuilder::new()
+            .add_part(self.prompt)
+            .add_part(self.context)
+            .add_part(self.sample_key)
+            .finish();
         u128::from_le_bytes(digest.0) as u64
     }
 }
 
 #[derive(Clone, Copy)]
-pub(crate) enum Format<'a> {
+pub(crate) enum RequestedFormat<'a> {
     Text,
     Json(Option<&'a Schema>),
 }
 
 /// Everything that shapes an answer, and no secret.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Request {
+pub(crate) struct ModelRequest {
     pub(crate) endpoint: String,
     pub(crate) body: String,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Answer {
+pub(crate) struct ModelAnswer {
     pub(crate) text: String,
-    pub(crate) finish: Finish,
-    pub(crate) usage: Usage,
+    pub(crate) finish: FinishReason,
+    pub(crate) usage: TokenUsage,
     /// How many requests met a transient fault or a rate limit before this one.
     pub(crate) retries: u32,
     /// How long this one request took. `None` in a batch.
@@ -70,7 +74,7 @@ pub(crate) struct Answer {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) enum Finish {
+pub(crate) enum FinishReason {
     Complete,
     /// The reply ran into the output cap.
     CutOff,
@@ -80,7 +84,7 @@ pub(crate) enum Finish {
 
 /// Token counts. `input` includes both kinds of cached token, and `output` the reasoning.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Usage {
+pub(crate) struct TokenUsage {
     pub(crate) input: u64,
     pub(crate) output: u64,
     pub(crate) cache_read: u64,
@@ -89,7 +93,7 @@ pub(crate) struct Usage {
     pub(crate) reasoning: u64,
 }
 
-impl AddAssign for Usage {
+impl AddAssign for TokenUsage {
     fn add_assign(&mut self, Self { input, output, cache_read, cache_write, reasoning }: Self) {
         self.input += input;
         self.output += output;
@@ -101,55 +105,60 @@ impl AddAssign for Usage {
 
 /// Why a call has no answer.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) enum Fault {
+pub(crate) enum CallError {
     /// This request can never succeed, but others may.
     Rejected(String),
     /// Transient faults used up the attempts.
     Exhausted(String),
     /// No request can succeed until the user acts.
-    Halt(Halt),
+    #[serde(rename = "Halt")]
+    Fatal(FatalError),
     /// The run was stopped before an answer came.
     Stopped,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Halt {
-    pub(crate) kind: HaltKind,
+pub(crate) struct FatalError {
+    pub(crate) kind: FatalErrorKind,
     pub(crate) message: String,
     pub(crate) hint: String,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) enum HaltKind {
+pub(crate) enum FatalErrorKind {
     /// A bad key, an unknown model, an unreachable server or a failed download.
     Misconfigured,
     /// An empty account, or a rate limit that does not lift.
     Quota,
 }
 
-impl From<Halt> for UserError {
-    fn from(Halt { kind, message, hint }: Halt) -> Self {
+impl From<FatalError> for UserError {
+    fn from(FatalError { kind, message, hint }: FatalError) -> Self {
         let kind = match kind {
-            HaltKind::Misconfigured => ErrorKind::Environment,
-            HaltKind::Quota => ErrorKind::Quota,
+            FatalErrorKind::Misconfigured => ErrorKind::Environment,
+            FatalErrorKind::Quota => ErrorKind::Quota,
         };
         Self::new(kind, message).with_hint(hint)
     }
 }
 
-impl From<UserError> for Halt {
+impl From<UserError> for FatalError {
     fn from(UserError { kind, message, hint }: UserError) -> Self {
-        let kind = if kind == ErrorKind::Quota { HaltKind::Quota } else { HaltKind::Misconfigured };
+        let kind = if kind == ErrorKind::Quota {
+            FatalErrorKind::Quota
+        } else {
+            FatalErrorKind::Misconfigured
+        };
         Self { kind, message, hint: hint.unwrap_or_default() }
     }
 }
 
-impl Halt {
+impl FatalError {
     pub(super) fn misconfigured(message: impl Into<String>, hint: impl Into<String>) -> Self {
-        Self { kind: HaltKind::Misconfigured, message: message.into(), hint: hint.into() }
+        Self { kind: FatalErrorKind::Misconfigured, message: message.into(), hint: hint.into() }
     }
 
     pub(super) fn quota(message: impl Into<String>, hint: impl Into<String>) -> Self {
-        Self { kind: HaltKind::Quota, message: message.into(), hint: hint.into() }
+        Self { kind: FatalErrorKind::Quota, message: message.into(), hint: hint.into() }
     }
 }

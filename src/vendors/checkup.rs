@@ -2,57 +2,59 @@
 
 use std::time::Duration;
 
-use super::Fault;
-use super::delivery::Failure;
-use super::http::{self, Connections};
+use super::CallError;
+use super::delivery::AttemptError;
+use super::http::{self, ConnectionPools};
 use super::model::Model;
-use super::server::Server;
-use super::vendor::Access;
+use super::server::VendorServer;
+use super::vendor::VendorAccess;
 use crate::environment::Environment;
 use crate::error::UserError;
 
-const PATIENCE: Duration = Duration::from_secs(10);
+const REACHABILITY_TIMEOUT: Duration = Duration::from_secs(10);
 
-pub(crate) enum Supply {
-    Server(Box<Site>),
+pub(crate) enum ModelRequirement {
+    Server(Box<ConfiguredServer>),
     /// Where the embedded model's files are, or are to come from.
     Files(Result<String, UserError>),
     Nothing,
 }
 
 /// A server whose address and credentials are in order, as far as can be told from here.
-pub(crate) struct Site {
-    server: Server,
+pub(crate) struct ConfiguredServer {
+    server: VendorServer,
     environment: Environment,
 }
 
 impl Model {
     /// The error is a key or an address that is missing or malformed.
-    pub(crate) fn supply(&self) -> Result<Supply, UserError> {
+    pub(crate) fn requirement(&self) -> Result<ModelRequirement, UserError> {
         Ok(match self.vendor.access() {
-            Access::Http(service) => Supply::Server(Box::new(Site {
-                server: Server::find(self, service, |name| self.variable(name))?,
+            VendorAccess::Http(service) => ModelRequirement::Server(Box::new(ConfiguredServer {
+                server: VendorServer::resolve(self, service, |name| self.variable(name))?,
                 environment: self.environment.clone(),
             })),
-            Access::Embedded => {
-                Supply::Files(embedded_files(&self.root, &self.name, &self.environment))
-            }
-            Access::Fake => Supply::Nothing,
+            VendorAccess::Embedded => ModelRequirement::Files(describe_embedded_files(
+                &self.root,
+                &self.name,
+                &self.environment,
+            )),
+            VendorAccess::Fake => ModelRequirement::Nothing,
         })
     }
 }
 
 #[cfg(feature = "embedded")]
-pub(crate) fn embedded_files(
+pub(crate) fn describe_embedded_files(
     root: &std::path::Path,
     name: &str,
     environment: &Environment,
 ) -> Result<String, UserError> {
-    super::embedded::Source::find(root, name)?.whereabouts(environment)
+    super::embedded::EmbeddedModelSource::resolve(root, name)?.describe_location(environment)
 }
 
 #[cfg(not(feature = "embedded"))]
-pub(crate) fn embedded_files(
+pub(crate) fn describe_embedded_files(
     _: &std::path::Path,
     _: &str,
     _: &Environment,
@@ -60,14 +62,14 @@ pub(crate) fn embedded_files(
     Err(super::model::no_embedded())
 }
 
-impl Site {
+impl ConfiguredServer {
     /// The host and port.
     pub(crate) fn name(&self) -> String {
-        self.server.name()
+        self.server.host_and_port()
     }
 
     /// Where its key comes from. It never holds the key.
-    pub(crate) fn credential(&self) -> String {
+    pub(crate) fn credential_source(&self) -> String {
         match (&self.server.key_variable, &self.server.token) {
             (Some(variable), _) => format!("`{variable}` is set"),
             (None, Some(_)) => "a command supplies it".to_owned(),
@@ -76,20 +78,25 @@ impl Site {
     }
 
     /// Asks for the server's front page, with no credentials. Any status shows that it is there.
-    pub(crate) async fn reach(&self) -> Result<(), UserError> {
-        let (server, connections) = (&self.server, Connections::default());
-        let client = connections.client(&server.base, &self.environment).await?;
-        let request = client.get(server.base.origin().ascii_serialization()).timeout(PATIENCE);
-        match request.send().await.map_err(|error| http::classify(server, error)) {
+    pub(crate) async fn check_reachable(&self) -> Result<(), UserError> {
+        let (server, connections) = (&self.server, ConnectionPools::default());
+        let client = connections.client(&server.base_url, &self.environment).await?;
+        let request = client
+            .get(server.base_url.origin().ascii_serialization())
+            .timeout(REACHABILITY_TIMEOUT);
+        match request.send().await.map_err(|error| http::classify_error(server, error)) {
             Ok(_) => Ok(()),
-            Err(Failure::Unreachable(halt) | Failure::Final(Fault::Halt(halt))) => Err(halt.into()),
-            Err(_) => {
-                Err(UserError::environment(format!("{} gives no HTTP answer", server.name()))
-                    .with_hint(format!(
-                        "check that `{}` is right, and any proxy on the way",
-                        server.setting
-                    )))
+            Err(AttemptError::Unreachable(halt) | AttemptError::Final(CallError::Fatal(halt))) => {
+                Err(halt.into())
             }
+            Err(_) => Err(UserError::environment(format!(
+                "{} gives no HTTP answer",
+                server.host_and_port()
+            ))
+            .with_hint(format!(
+                "check that `{}` is right, and any proxy on the way",
+                server.url_setting
+            ))),
         }
     }
 }

@@ -1,12 +1,12 @@
 //! Where an action asks for something that its vendor or model does not do.
 
-use super::attachment::Media;
-use super::model::{Model, Params, RunMode};
+use super::attachment::MediaType;
+use super::model::{GenerationParams, Model, RunMode};
 use super::protocol::{self, anthropic};
 use super::vendor::Vendor;
 use crate::schema::Schema;
 
-pub(crate) struct Mismatch {
+pub(crate) struct ModelIncompatibility {
     /// The key of the action that it is about.
     pub(crate) key: &'static str,
     /// Otherwise the action runs, in the way that the message says.
@@ -15,14 +15,14 @@ pub(crate) struct Mismatch {
     pub(crate) hint: String,
 }
 
-const SAMPLING: &[&str] = &["temperature", "top_p"];
-const PENALTIES: &[&str] = &["frequency_penalty", "presence_penalty"];
+const SAMPLING_KEYS: &[&str] = &["temperature", "top_p"];
+const PENALTY_KEYS: &[&str] = &["frequency_penalty", "presence_penalty"];
 
-fn fatal(key: &'static str, message: String, hint: &str) -> Mismatch {
-    Mismatch { key, is_fatal: true, message, hint: hint.to_owned() }
+fn fatal_incompatibility(key: &'static str, message: String, hint: &str) -> ModelIncompatibility {
+    ModelIncompatibility { key, is_fatal: true, message, hint: hint.to_owned() }
 }
 
-impl Params {
+impl GenerationParams {
     /// Returns whether it was set.
     fn unset(&mut self, key: &str) -> bool {
         match key {
@@ -37,12 +37,16 @@ impl Params {
 
 impl Model {
     /// Leaves out the settings that the model is known to reject, and lists all that does not fit.
-    pub(crate) fn fit(&mut self, schema: Option<&Schema>) -> Vec<Mismatch> {
-        let mut found: Vec<_> = self.leave_out().into_iter().collect();
+    pub(crate) fn adapt_settings(&mut self, schema: Option<&Schema>) -> Vec<ModelIncompatibility> {
+        let mut found: Vec<_> = self.remove_rejected_params().into_iter().collect();
         let (vendor, provider) = (self.vendor, &self.provider);
-        if self.run_mode == RunMode::Batch && !vendor.has_batch() {
+        if self.run_mode == RunMode::Batch && !vendor.supports_batch() {
             let message = format!("agac cannot send batches to `{provider}`");
-            found.push(fatal("run_mode", message, "use `run_mode: online` for this action"));
+            found.push(fatal_incompatibility(
+                "run_mode",
+                message,
+                "use `run_mode: online` for this action",
+            ));
         }
         let ranged = [
             (Vendor::Anthropic, "temperature", self.params.temperature),
@@ -53,15 +57,25 @@ impl Model {
         for (whose, key, value) in ranged {
             if whose == vendor && value.is_some_and(|value| !(0.0..=1.0).contains(&value)) {
                 let message = format!("`{provider}` takes a `{key}` from 0 to 1");
-                found.push(fatal(key, message, "set one in that range for this action"));
+                found.push(fatal_incompatibility(
+                    key,
+                    message,
+                    "set one in that range for this action",
+                ));
             }
         }
         if vendor.service().is_none() && !self.vendor_params.is_empty() && !vendor.is_fake() {
             let message = format!("`{provider}` takes no `vendor_params`");
-            found.push(fatal("vendor_params", message, "remove them for this action"));
+            found.push(fatal_incompatibility(
+                "vendor_params",
+                message,
+                "remove them for this action",
+            ));
         }
-        if let Some(obstacle) = schema.and_then(|schema| protocol::obstacle(self, schema)) {
-            found.push(Mismatch {
+        if let Some(obstacle) =
+            schema.and_then(|schema| protocol::unsupported_schema_reason(self, schema))
+        {
+            found.push(ModelIncompatibility {
                 key: "schema",
                 is_fatal: false,
                 message: format!("`{provider}` cannot hold a reply to this schema: {obstacle}"),
@@ -73,32 +87,32 @@ impl Model {
         found
     }
 
-    fn leave_out(&mut self) -> Option<Mismatch> {
+    fn remove_rejected_params(&mut self) -> Option<ModelIncompatibility> {
         let mut rejected = Vec::new();
-        if self.vendor.service().is_some_and(|service| !service.takes_penalties)
-            || self.gemini() >= Some((2, 5))
+        if self.vendor.service().is_some_and(|service| !service.accepts_penalties)
+            || self.gemini_version() >= Some((2, 5))
         {
-            rejected.extend(PENALTIES);
+            rejected.extend(PENALTY_KEYS);
         }
-        if self.reasons() {
+        if self.is_reasoning_model() {
             rejected.push(&"stop");
             if !self.skips_reasoning() {
                 // It samples at 1 anyway, so that loses nothing.
                 self.params.temperature.take_if(|temperature| *temperature == 1.0);
-                rejected.extend(SAMPLING.iter().chain(PENALTIES));
+                rejected.extend(SAMPLING_KEYS.iter().chain(PENALTY_KEYS));
             }
         }
-        if self.gemini() >= Some((3, 6))
-            || self.vendor == Vendor::Anthropic && !anthropic::samples(self)
+        if self.gemini_version() >= Some((3, 6))
+            || self.vendor == Vendor::Anthropic && !anthropic::accepts_sampling_params(self)
         {
-            rejected.extend(SAMPLING);
-        } else if self.claude() >= Some((4, 1)) && self.params.temperature.is_some() {
+            rejected.extend(SAMPLING_KEYS);
+        } else if self.claude_version() >= Some((4, 1)) && self.params.temperature.is_some() {
             // These take either of the two, but not both.
             rejected.push(&"top_p");
         }
         rejected.retain(|key: &&&str| self.params.unset(key));
-        let names = crate::diagnostic::quoted(rejected.iter().map(|key| **key));
-        Some(Mismatch {
+        let names = crate::diagnostic::quoted_list(rejected.iter().map(|key| **key));
+        Some(ModelIncompatibility {
             key: rejected.first()?,
             is_fatal: false,
             message: format!("`{}` rejects {names}, which will not be sent", self.name),
@@ -106,12 +120,12 @@ impl Model {
         })
     }
 
-    pub(crate) fn takes(&self, media: Media) -> bool {
+    pub(crate) fn accepts_media(&self, media: MediaType) -> bool {
         match (self.vendor.service(), media) {
             (None, _) => self.vendor.is_fake(),
-            (Some(service), Media::Pdf) => service.takes_pdf,
-            (Some(_), Media::Gif) => self.vendor != Vendor::Gemini,
-            (Some(_), Media::Png | Media::Jpeg | Media::Webp) => true,
+            (Some(service), MediaType::Pdf) => service.accepts_pdf,
+            (Some(_), MediaType::Gif) => self.vendor != Vendor::Gemini,
+            (Some(_), MediaType::Png | MediaType::Jpeg | MediaType::Webp) => true,
         }
     }
 }
@@ -143,17 +157,17 @@ mod tests {
             (Groq, "any", json!({}), "temperature top_p stop"),
         ];
         for (vendor, name, extra, expected) in cases {
-            let mut model = Model { name: name.into(), ..Model::sample(vendor, None) };
+            let mut model = Model { name: name.into(), ..Model::for_test(vendor, None) };
             model.vendor_params = extra.as_object().unwrap().clone();
-            model.params = Params {
+            model.params = GenerationParams {
                 temperature: Some(0.0),
                 top_p: Some(0.5),
                 presence_penalty: Some(0.5),
                 stop: vec!["END".into()],
-                ..Params::default()
+                ..GenerationParams::default()
             };
-            let found = model.fit(None);
-            let Params { temperature, top_p, presence_penalty, stop, .. } = model.params;
+            let found = model.adapt_settings(None);
+            let GenerationParams { temperature, top_p, presence_penalty, stop, .. } = model.params;
             let kept = [
                 temperature.map(|_| "temperature"),
                 top_p.map(|_| "top_p"),

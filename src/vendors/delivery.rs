@@ -6,24 +6,24 @@ use serde::{Deserialize, Serialize};
 use tokio::time::sleep;
 use tokio_util::sync::CancellationToken;
 
-use super::call::{Fault, Halt};
-use super::limits::{Lane, Throttle, Ticket};
+use super::call::{CallError, FatalError};
+use super::limits::{CallQueue, RatePermit, Throttle};
 use super::model::Retry;
 
 /// The caller's bound on requests in flight.
-pub(crate) trait Slots: Sync {
+pub(crate) trait SlotProvider: Sync {
     type Slot: Send;
 
     fn acquire(&self) -> impl Future<Output = Self::Slot> + Send;
 
     /// Says how much memory a request takes, before it waits to be sent.
-    fn note_request(&self, _bytes: usize) {}
+    fn record_request_size(&self, _bytes: usize) {}
 }
 
 /// For requests that are not bounded.
-pub(crate) struct NoSlots;
+pub(crate) struct UnlimitedSlots;
 
-impl Slots for NoSlots {
+impl SlotProvider for UnlimitedSlots {
     type Slot = ();
 
     async fn acquire(&self) {}
@@ -31,59 +31,61 @@ impl Slots for NoSlots {
 
 /// Why one request brought no answer.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) enum Failure {
+pub(super) enum AttemptError {
     /// Worth another attempt.
     Transient {
         reason: String,
         after: Option<Duration>,
     },
     /// Worth another attempt, but if it lasts, every record would meet it.
-    Unreachable(Halt),
+    Unreachable(FatalError),
     /// Uses up no attempt.
     RateLimited {
         reason: String,
         after: Option<Duration>,
     },
-    Final(Fault),
+    Final(CallError),
 }
 
-impl Failure {
+impl AttemptError {
     pub(super) fn transient(reason: impl Into<String>) -> Self {
         Self::Transient { reason: reason.into(), after: None }
     }
 }
 
-impl From<Halt> for Failure {
-    fn from(halt: Halt) -> Self {
-        Self::Final(Fault::Halt(halt))
+impl From<FatalError> for AttemptError {
+    fn from(halt: FatalError) -> Self {
+        Self::Final(CallError::Fatal(halt))
     }
 }
 
-pub(super) struct Delivery<'a> {
+pub(super) struct RetryLoop<'a> {
     pub(super) retry: &'a Retry,
     pub(super) throttle: &'a Throttle,
-    pub(super) lane: &'a Lane,
+    pub(super) lane: &'a CallQueue,
     /// The size of the request.
-    pub(super) bytes: usize,
+    pub(super) request_bytes: usize,
     pub(super) stop: &'a CancellationToken,
 }
 
-impl<'a> Delivery<'a> {
+impl<'a> RetryLoop<'a> {
     /// Makes attempts until one is answered, and counts those before it. A slot is held only
     /// during an attempt.
-    pub(super) async fn run<S: Slots, T, F: Future<Output = Result<T, Failure>>>(
+    pub(super) async fn run<S: SlotProvider, T, F: Future<Output = Result<T, AttemptError>>>(
         &self,
         slots: &S,
-        attempt: impl Fn(Ticket<'a>) -> F,
-    ) -> Result<(T, u32, S::Slot), Fault> {
+        attempt: impl Fn(RatePermit<'a>) -> F,
+    ) -> Result<(T, u32, S::Slot), CallError> {
         let Self { retry, throttle, .. } = self;
         let (mut retries, mut failures) = (0, 0);
         loop {
-            let (slot, ticket) =
-                self.unless_stopped(self.turn(slots)).await?.map_err(Fault::Halt)?;
+            let (slot, ticket) = self
+                .unless_stopped(self.acquire_slot_and_permit(slots))
+                .await?
+                .map_err(CallError::Fatal)?;
             let failure = match attempt(ticket).await {
                 Ok(answer) => {
-                    throttle.answered();
+                    throttle.record_success();
                     return Ok((answer, retries, slot));
                 }
                 Err(failure) => failure,
@@ -92,20 +94,22 @@ impl<'a> Delivery<'a> {
             retries += 1;
             let is_last = failures + 1 >= retry.attempts;
             let asked = match failure {
-                Failure::RateLimited { reason, after } => {
-                    throttle.limited(after, &reason, retry);
+                AttemptError::RateLimited { reason, after } => {
+                    throttle.record_rate_limit(after, &reason, retry);
                     continue;
                 }
-                Failure::Final(Fault::Halt(halt)) => return Err(Fault::Halt(throttle.halt(halt))),
-                Failure::Final(fault) => return Err(fault),
-                Failure::Unreachable(halt) if is_last => {
-                    return Err(Fault::Halt(throttle.halt(halt)));
+                AttemptError::Final(CallError::Fatal(halt)) => {
+                    return Err(CallError::Fatal(throttle.set_fatal_error(halt)));
                 }
-                Failure::Transient { reason, .. } if is_last => {
-                    return Err(Fault::Exhausted(reason));
+                AttemptError::Final(fault) => return Err(fault),
+                AttemptError::Unreachable(halt) if is_last => {
+                    return Err(CallError::Fatal(throttle.set_fatal_error(halt)));
                 }
-                Failure::Unreachable(_) => None,
-                Failure::Transient { after, .. } => after,
+                AttemptError::Transient { reason, .. } if is_last => {
+                    return Err(CallError::Exhausted(reason));
+                }
+                AttemptError::Unreachable(_) => None,
+                AttemptError::Transient { after, .. } => after,
             };
             failures += 1;
             let wait = asked.map_or_else(|| retry.backoff(failures), |it| it.min(retry.max_delay));
@@ -115,33 +119,36 @@ impl<'a> Delivery<'a> {
 
     /// Waits until the limits allow the request and a slot is free at the same time. It holds no
     /// slot while the limits do not, so that other accounts' calls go on.
-    async fn turn<S: Slots>(&self, slots: &S) -> Result<(S::Slot, Ticket<'a>), Halt> {
-        let Self { throttle, lane, bytes, .. } = *self;
+    async fn acquire_slot_and_permit<S: SlotProvider>(
+        &self,
+        slots: &S,
+    ) -> Result<(S::Slot, RatePermit<'a>), FatalError> {
+        let Self { throttle, lane, request_bytes: bytes, .. } = *self;
         let mut front = None;
         loop {
             let slot = slots.acquire().await;
-            if let Some(ticket) = throttle.admit(lane, bytes)? {
+            if let Some(ticket) = throttle.try_acquire(lane, bytes)? {
                 return Ok((slot, ticket));
             }
             drop(slot);
             if front.is_none() {
-                front = Some(lane.front.lock().await);
+                front = Some(lane.front_lock.lock().await);
             }
-            throttle.opening(lane, bytes).await?;
+            throttle.wait_until_ready(lane, bytes).await?;
         }
     }
 
-    async fn unless_stopped<T>(&self, wait: impl Future<Output = T>) -> Result<T, Fault> {
+    async fn unless_stopped<T>(&self, wait: impl Future<Output = T>) -> Result<T, CallError> {
         tokio::select! {
             biased;
-            () = self.stop.cancelled() => Err(Fault::Stopped),
+            () = self.stop.cancelled() => Err(CallError::Stopped),
             value = wait => Ok(value),
         }
     }
 }
 
 #[cfg(test)]
-impl Slots for std::sync::Arc<tokio::sync::Semaphore> {
+impl SlotProvider for std::sync::Arc<tokio::sync::Semaphore> {
     type Slot = tokio::sync::OwnedSemaphorePermit;
 
     async fn acquire(&self) -> Self::Slot {
@@ -159,7 +166,7 @@ mod tests {
     use tokio::time::Instant;
 
     use super::*;
-    use crate::vendors::HaltKind;
+    use crate::vendors::FatalErrorKind;
     use crate::vendors::notice::Notice;
 
     const SECOND: Duration = Duration::from_secs(1);
@@ -167,7 +174,7 @@ mod tests {
     struct Bench {
         retry: Retry,
         throttle: Throttle,
-        lane: Lane,
+        lane: CallQueue,
         stop: CancellationToken,
         slots: Arc<Semaphore>,
         notices: Arc<Mutex<Vec<Notice>>>,
@@ -184,7 +191,7 @@ mod tests {
             Self {
                 retry: Retry::default(),
                 throttle: Throttle::new("server".into(), log),
-                lane: Lane::new(None),
+                lane: CallQueue::new(None),
                 stop: CancellationToken::new(),
                 slots: Arc::new(Semaphore::new(slots)),
                 notices,
@@ -198,7 +205,10 @@ mod tests {
         }
 
         /// Each request takes a second, and fails if `script` says so at the time it is sent.
-        async fn call(&self, script: impl Fn(f64) -> Option<Failure>) -> Result<u32, Fault> {
+        async fn call(
+            &self,
+            script: impl Fn(f64) -> Option<AttemptError>,
+        ) -> Result<u32, CallError> {
             let attempt = |_| async {
                 self.sent.borrow_mut().push(self.now());
                 let failure = script(self.now());
@@ -206,19 +216,25 @@ mod tests {
                 failure.map_or(Ok(()), Err)
             };
             let Self { retry, throttle, lane, stop, slots, .. } = self;
-            Ok(Delivery { retry, throttle, lane, bytes: 0, stop }.run(slots, attempt).await?.1)
+            Ok(RetryLoop { retry, throttle, lane, request_bytes: 0, stop }
+                .run(slots, attempt)
+                .await?
+                .1)
         }
     }
 
-    fn limited(seconds: Option<u32>) -> Failure {
-        Failure::RateLimited { reason: "slow down".into(), after: seconds.map(|it| SECOND * it) }
+    fn limited(seconds: Option<u32>) -> AttemptError {
+        AttemptError::RateLimited {
+            reason: "slow down".into(),
+            after: seconds.map(|it| SECOND * it),
+        }
     }
 
     #[tokio::test(start_paused = true)]
     async fn transient_faults_back_off_and_use_up_the_attempts() {
         let bench = Bench::new(1);
-        let fault = bench.call(|_| Some(Failure::transient("busy"))).await;
-        assert_eq!(fault, Err(Fault::Exhausted("busy".into())));
+        let fault = bench.call(|_| Some(AttemptError::transient("busy"))).await;
+        assert_eq!(fault, Err(CallError::Exhausted("busy".into())));
         let [first, second, third] = bench.sent.take()[..] else { panic!() };
         assert!(
             (1.5..=2.01).contains(&(second - first)) && (2.0..=3.01).contains(&(third - second))
@@ -228,7 +244,7 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn a_waiting_call_leaves_its_slot_to_others_and_its_wait_is_capped() {
         let bench = Bench::new(1);
-        let busy = Failure::Transient { reason: "busy".into(), after: Some(Duration::MAX) };
+        let busy = AttemptError::Transient { reason: "busy".into(), after: Some(Duration::MAX) };
         let slow = bench.call(|now| (now < 1.0).then(|| busy.clone()));
         assert_eq!(tokio::join!(slow, bench.call(|_| None)), (Ok(1), Ok(0)));
         assert_eq!(bench.sent.take(), [0.0, 1.0, 61.0]);
@@ -248,8 +264,10 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn a_rate_limit_that_never_lifts_halts_after_ten_minutes() {
         let bench = Bench::new(1);
-        let Err(Fault::Halt(halt)) = bench.call(|_| Some(limited(None))).await else { panic!() };
-        assert_eq!(halt.kind, HaltKind::Quota);
+        let Err(CallError::Fatal(halt)) = bench.call(|_| Some(limited(None))).await else {
+            panic!()
+        };
+        assert_eq!(halt.kind, FatalErrorKind::Quota);
         assert!((600.0..665.0).contains(&bench.now()) && bench.sent.take().len() < 30);
     }
 
@@ -263,12 +281,14 @@ mod tests {
 
     #[tokio::test(start_paused = true)]
     async fn nothing_is_sent_after_a_halt() {
-        let halt = Halt::quota("empty", "pay");
-        for (failure, sent) in [(halt.clone().into(), 1), (Failure::Unreachable(halt.clone()), 3)] {
+        let halt = FatalError::quota("empty", "pay");
+        for (failure, sent) in
+            [(halt.clone().into(), 1), (AttemptError::Unreachable(halt.clone()), 3)]
+        {
             let bench = Bench::new(1);
             for _ in 0..2 {
-                let fault = bench.call(|_| Some(Failure::clone(&failure))).await;
-                assert_eq!(fault, Err(Fault::Halt(halt.clone())));
+                let fault = bench.call(|_| Some(AttemptError::clone(&failure))).await;
+                assert_eq!(fault, Err(CallError::Fatal(halt.clone())));
             }
             assert_eq!(bench.sent.take().len(), sent);
         }
@@ -277,7 +297,7 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn a_stop_ends_waits_and_lets_requests_in_flight_finish() {
         let bench = Bench::new(1);
-        let busy = Failure::Transient { reason: "busy".into(), after: Some(SECOND * 30) };
+        let busy = AttemptError::Transient { reason: "busy".into(), after: Some(SECOND * 30) };
         let stop = async {
             sleep(SECOND * 3 / 2).await;
             bench.stop.cancel();
@@ -285,7 +305,7 @@ mod tests {
         let backing_off = bench.call(|_| Some(busy.clone()));
         let ends =
             tokio::join!(biased; backing_off, bench.call(|_| None), bench.call(|_| None), stop);
-        assert_eq!(ends, (Err(Fault::Stopped), Ok(0), Err(Fault::Stopped), ()));
+        assert_eq!(ends, (Err(CallError::Stopped), Ok(0), Err(CallError::Stopped), ()));
         assert_eq!((bench.now(), bench.sent.take().len()), (2.0, 2));
     }
 }

@@ -10,12 +10,12 @@ pub(crate) struct Endpoint {
     pub(crate) name: String,
     /// May hold `${VARIABLE}`, as the headers' values may.
     pub(crate) url: String,
-    pub(crate) auth: Option<Auth>,
+    pub(crate) auth: Option<EndpointAuth>,
     pub(crate) headers: Vec<(String, String)>,
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Auth {
+pub(crate) struct EndpointAuth {
     pub(crate) header: String,
     pub(crate) prefix: String,
     pub(crate) credential: Credential,
@@ -32,7 +32,7 @@ pub(crate) enum Credential {
 }
 
 /// Fills in each `${VARIABLE}`, and adds what was filled in to `values`.
-pub(super) fn expand(
+pub(super) fn expand_variables(
     text: &str,
     lookup: impl Fn(&str) -> Option<String>,
     values: &mut Vec<String>,

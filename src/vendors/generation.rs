@@ -5,7 +5,7 @@ use super::model::Model;
 use super::vendor::Vendor;
 
 /// The numbers in a name, such as (4, 5) in `claude-haiku-4-5-20251001`. A date is no number.
-fn numbers(name: &str) -> Option<(u32, u32)> {
+fn parse_version(name: &str) -> Option<(u32, u32)> {
     let parts = name.split(['-', '.', '@']).skip_while(|part| part.parse::<u32>().is_err());
     let mut parts = parts.map_while(|part| part.parse().ok().filter(|_| part.len() <= 2));
     Some((parts.next()?, parts.next().unwrap_or(0)))
@@ -13,51 +13,55 @@ fn numbers(name: &str) -> Option<(u32, u32)> {
 
 impl Model {
     /// The version of a model whose name starts with `family`, after any path.
-    fn version_of(&self, family: &str) -> Option<(u32, u32)> {
+    fn family_version(&self, family: &str) -> Option<(u32, u32)> {
         let name = self.name.rsplit('/').next()?.strip_prefix(family)?;
         // `gpt-4o` has no number of its own, and one later in the name would be a date's.
         name.starts_with(|c: char| c.is_ascii_digit() || family == "claude-")
-            .then(|| numbers(name))?
+            .then(|| parse_version(name))?
     }
 
-    pub(super) fn claude(&self) -> Option<(u32, u32)> {
-        self.version_of("claude-").filter(|_| self.vendor == Vendor::Anthropic)
+    pub(super) fn claude_version(&self) -> Option<(u32, u32)> {
+        self.family_version("claude-").filter(|_| self.vendor == Vendor::Anthropic)
     }
 
-    pub(super) fn gemini(&self) -> Option<(u32, u32)> {
-        self.version_of("gemini-").filter(|_| self.vendor == Vendor::Gemini)
+    pub(super) fn gemini_version(&self) -> Option<(u32, u32)> {
+        self.family_version("gemini-").filter(|_| self.vendor == Vendor::Gemini)
     }
 
     /// Azure writes GPT-3.5 as `gpt-35`.
-    fn gpt(&self) -> Option<(u32, u32)> {
-        self.version_of("gpt-").map(|version| if version.0 == 35 { (3, 5) } else { version })
+    fn gpt_version(&self) -> Option<(u32, u32)> {
+        self.family_version("gpt-").map(|version| if version.0 == 35 { (3, 5) } else { version })
     }
 
     /// Whether it is one of OpenAI's reasoning models.
-    pub(super) fn reasons(&self) -> bool {
+    pub(super) fn is_reasoning_model(&self) -> bool {
         let is_o_series = matches!(self.name.split('-').next(), Some("o1" | "o3" | "o4"));
         matches!(self.vendor, Vendor::OpenAi | Vendor::Azure)
-            && (is_o_series || self.gpt() >= Some((5, 0)) && !self.name.starts_with("gpt-5-chat"))
+            && (is_o_series
+                || self.gpt_version() >= Some((5, 0)) && !self.name.starts_with("gpt-5-chat"))
     }
 
     /// Whether such a model is asked not to reason, which lets it take sampling settings.
     pub(super) fn skips_reasoning(&self) -> bool {
-        let by_default = matches!(self.gpt(), Some((5, 1..=4))) && !self.name.contains("chat");
+        let by_default =
+            matches!(self.gpt_version(), Some((5, 1..=4))) && !self.name.contains("chat");
         self.vendor_params.get("reasoning_effort").map_or(by_default, |effort| effort == "none")
     }
 
     /// Whether Chat Completions refuses it tools unless it is asked not to reason.
     pub(super) fn reasons_only_without_tools(&self) -> bool {
-        self.reasons() && self.gpt() >= Some((5, 4)) && !self.name.contains("chat")
+        self.is_reasoning_model()
+            && self.gpt_version() >= Some((5, 4))
+            && !self.name.contains("chat")
     }
 
     /// Whether it lacks its vendor's way to hold a reply to a schema.
-    pub(super) fn lacks_schemas(&self) -> bool {
+    pub(super) fn lacks_schema_support(&self) -> bool {
         let name = self.name.as_str();
         let among = |starts: &[&str]| starts.iter().any(|start| name.starts_with(start));
         match self.vendor {
             Vendor::OpenAi => among(&["gpt-3.5", "gpt-4-"]),
-            Vendor::Anthropic => self.claude().is_some_and(|version| version <= (4, 0)),
+            Vendor::Anthropic => self.claude_version().is_some_and(|version| version <= (4, 0)),
             Vendor::Groq => among(&["llama-3", "llama3", "gemma", "mixtral", "qwen/qwen3-32b"]),
             // A local Ollama passes these on to Ollama Cloud.
             Vendor::Ollama => name.ends_with("-cloud") || name.ends_with(":cloud"),
@@ -71,23 +75,23 @@ mod tests {
     use super::*;
 
     fn model(vendor: Vendor, name: &str) -> Model {
-        Model { name: name.into(), ..Model::sample(vendor, None) }
+        Model { name: name.into(), ..Model::for_test(vendor, None) }
     }
 
     #[test]
     fn versions_are_read_from_names() {
-        let claude = |name| model(Vendor::Anthropic, name).claude();
+        let claude = |name| model(Vendor::Anthropic, name).claude_version();
         assert_eq!(claude("claude-3-5-haiku-20241022"), Some((3, 5)));
         assert_eq!(claude("claude-sonnet-4-20250514"), Some((4, 0)));
         assert_eq!(claude("claude-opus-5"), Some((5, 0)));
         assert_eq!(claude("my-model-9"), None);
-        assert_eq!(model(Vendor::Gemini, "models/gemini-3.6-flash").gemini(), Some((3, 6)));
-        assert_eq!(model(Vendor::Gemini, "gemini-flash-latest").gemini(), None);
+        assert_eq!(model(Vendor::Gemini, "models/gemini-3.6-flash").gemini_version(), Some((3, 6)));
+        assert_eq!(model(Vendor::Gemini, "gemini-flash-latest").gemini_version(), None);
         for name in ["o3-mini", "gpt-5", "gpt-5-2025-08-07", "gpt-6.1-sol"] {
-            assert!(model(Vendor::OpenAi, name).reasons(), "{name}");
+            assert!(model(Vendor::OpenAi, name).is_reasoning_model(), "{name}");
         }
         for name in ["gpt-4o-2024-08-06", "gpt-4.1", "gpt-35-turbo", "gpt-oss-20b", "olmo-7"] {
-            assert!(!model(Vendor::Azure, name).reasons(), "{name}");
+            assert!(!model(Vendor::Azure, name).is_reasoning_model(), "{name}");
         }
     }
 }

@@ -9,9 +9,9 @@ use reqwest::{RequestBuilder, StatusCode, Url, redirect};
 use tokio::sync::OnceCell;
 
 use super::address::is_local;
-use super::call::{Fault, Halt};
-use super::delivery::Failure;
-use super::server::Server;
+use super::call::{CallError, FatalError};
+use super::delivery::AttemptError;
+use super::server::VendorServer;
 use crate::environment::Environment;
 use crate::http_client;
 
@@ -20,9 +20,9 @@ pub(super) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 
-const LARGEST_REPLY: usize = 32 << 20;
+const MAX_REPLY_BYTES: usize = 32 << 20;
 
-pub(super) struct Response {
+pub(super) struct VendorResponse {
     pub(super) status: StatusCode,
     pub(super) headers: HeaderMap,
     pub(super) body: Vec<u8>,
@@ -30,7 +30,7 @@ pub(super) struct Response {
 
 /// Connection pools, made on first use.
 #[derive(Default)]
-pub(super) struct Connections {
+pub(super) struct ConnectionPools {
     plain_local: OnceCell<reqwest::Client>,
     other: OnceCell<reqwest::Client>,
 }
@@ -41,7 +41,7 @@ pub(super) fn is_plain_local(url: &Url) -> bool {
 
 /// A client that trusts the system's certificates, and obeys the proxy variables unless the
 /// server is on this machine.
-pub(super) fn builder(
+pub(super) fn client_builder(
     plain_local: bool,
     environment: &Environment,
 ) -> reqwest::Result<reqwest::ClientBuilder> {
@@ -50,23 +50,24 @@ pub(super) fn builder(
     Ok(builder.connect_timeout(CONNECT_TIMEOUT))
 }
 
-impl Connections {
+impl ConnectionPools {
     pub(super) async fn client(
         &self,
         url: &Url,
         environment: &Environment,
-    ) -> Result<&reqwest::Client, Halt> {
+    ) -> Result<&reqwest::Client, FatalError> {
         let plain_local = is_plain_local(url);
         let cell = if plain_local { &self.plain_local } else { &self.other };
         let environment = environment.clone();
         // A redirect would hand the key or the records to a server that the user did not name.
-        let build =
-            move || builder(plain_local, &environment)?.redirect(redirect::Policy::none()).build();
+        let build = move || {
+            client_builder(plain_local, &environment)?.redirect(redirect::Policy::none()).build()
+        };
         // Building reads the certificates from disk.
         let made =
             cell.get_or_try_init(|| async { Ok(tokio::task::spawn_blocking(build).await??) });
         made.await.map_err(|error: anyhow::Error| {
-            Halt::misconfigured(
+            FatalError::misconfigured(
                 format!("cannot set up HTTPS: {}", error.root_cause()),
                 "install the system's CA certificates, or name a bundle in `SSL_CERT_FILE`",
             )
@@ -75,77 +76,77 @@ impl Connections {
 }
 
 /// Sends a request and reads its whole reply, whatever the status.
-pub(super) async fn exchange(
-    server: &Server,
+pub(super) async fn send_and_read(
+    server: &VendorServer,
     request: RequestBuilder,
     timeout: Duration,
-) -> Result<Response, Failure> {
-    within(timeout, async {
+) -> Result<VendorResponse, AttemptError> {
+    with_timeout(timeout, async {
         let (head, rest) = send(server, request).await?;
-        Ok(Response { body: chunks(server, rest).try_concat().await?, ..head })
+        Ok(VendorResponse { body: body_chunks(server, rest).try_concat().await?, ..head })
     })
     .await
 }
 
 /// Sends a request, and gives the reply's status and headers apart from its unread body.
 pub(super) async fn send(
-    server: &Server,
+    server: &VendorServer,
     request: RequestBuilder,
-) -> Result<(Response, reqwest::Response), Failure> {
-    let mut rest = request.send().await.map_err(|error| classify(server, error))?;
+) -> Result<(VendorResponse, reqwest::Response), AttemptError> {
+    let mut rest = request.send().await.map_err(|error| classify_error(server, error))?;
     let headers = std::mem::take(rest.headers_mut());
-    Ok((Response { status: rest.status(), headers, body: Vec::new() }, rest))
+    Ok((VendorResponse { status: rest.status(), headers, body: Vec::new() }, rest))
 }
 
 /// A reply's body as it arrives, up to the limit on its size.
-pub(super) fn chunks(
-    server: &Server,
+pub(super) fn body_chunks(
+    server: &VendorServer,
     response: reqwest::Response,
-) -> impl Stream<Item = Result<Vec<u8>, Failure>> + Send {
+) -> impl Stream<Item = Result<Vec<u8>, AttemptError>> + Send {
     stream::try_unfold((response, 0), move |(mut response, size)| async move {
-        let chunk = response.chunk().await.map_err(|error| classify(server, error))?;
+        let chunk = response.chunk().await.map_err(|error| classify_error(server, error))?;
         let Some(chunk) = chunk else { return Ok(None) };
         let size = size + chunk.len();
-        if size > LARGEST_REPLY {
-            let reason = format!("the reply is larger than {} MiB", LARGEST_REPLY >> 20);
-            return Err(Failure::Final(Fault::Rejected(reason)));
+        if size > MAX_REPLY_BYTES {
+            let reason = format!("the reply is larger than {} MiB", MAX_REPLY_BYTES >> 20);
+            return Err(AttemptError::Final(CallError::Rejected(reason)));
         }
         Ok(Some((Vec::from(chunk), (response, size))))
     })
 }
 
-pub(super) async fn within<T>(
+pub(super) async fn with_timeout<T>(
     timeout: Duration,
-    wait: impl Future<Output = Result<T, Failure>>,
-) -> Result<T, Failure> {
+    wait: impl Future<Output = Result<T, AttemptError>>,
+) -> Result<T, AttemptError> {
     tokio::time::timeout(timeout, wait).await.unwrap_or_else(|_| {
-        Err(Failure::transient(format!("no reply within {timeout:?} (`request_timeout`)")))
+        Err(AttemptError::transient(format!("no reply within {timeout:?} (`request_timeout`)")))
     })
 }
 
-pub(super) fn classify(server: &Server, error: reqwest::Error) -> Failure {
+pub(super) fn classify_error(server: &VendorServer, error: reqwest::Error) -> AttemptError {
     let error = error.without_url();
     let causes = std::iter::successors(Some(&error as &dyn Error), |&error| error.source());
-    let cause = server.quote(&causes.last().map(ToString::to_string).unwrap_or_default());
-    let message = format!("cannot connect to {}: {cause}", server.name());
+    let cause = server.redact(&causes.last().map(ToString::to_string).unwrap_or_default());
+    let message = format!("cannot connect to {}: {cause}", server.host_and_port());
     if error.is_connect() && cause.contains("certificate") {
         let hint =
             "add its authority to the system's certificates, or name a bundle in `SSL_CERT_FILE`";
-        Halt::misconfigured(message, hint).into()
+        FatalError::misconfigured(message, hint).into()
     } else if error.is_connect() {
-        Failure::Unreachable(Halt::misconfigured(
+        AttemptError::Unreachable(FatalError::misconfigured(
             message,
             format!(
                 "check that the server is up and `{}` is right, then run again",
-                server.setting
+                server.url_setting
             ),
         ))
     } else {
-        Failure::transient(format!("the connection was lost: {cause}"))
+        AttemptError::transient(format!("the connection was lost: {cause}"))
     }
 }
 
-impl Response {
+impl VendorResponse {
     /// A reply that came some other way than over HTTP, such as in a batch's results.
     pub(super) fn new(status: u16, body: Vec<u8>) -> Self {
         let status = StatusCode::from_u16(status).unwrap_or(StatusCode::BAD_GATEWAY);
@@ -176,7 +177,7 @@ mod tests {
     fn wait(headers: &[(&str, &str)]) -> Option<Duration> {
         let headers = headers.iter().map(|it| (it.0.parse().unwrap(), it.1.parse().unwrap()));
         let status = StatusCode::TOO_MANY_REQUESTS;
-        Response { status, headers: headers.collect(), body: Vec::new() }.retry_after()
+        VendorResponse { status, headers: headers.collect(), body: Vec::new() }.retry_after()
     }
 
     #[test]

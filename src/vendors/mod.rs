@@ -29,19 +29,21 @@ mod token;
 mod transport;
 mod vendor;
 
-pub(crate) use self::attachment::{Attachment, Media};
+pub(crate) use self::attachment::{Attachment, MediaType};
 pub(crate) use self::call::{
-    Answer, Fault, Finish, Format, Halt, HaltKind, Question, Request, Usage,
+    CallError, FatalError, FatalErrorKind, FinishReason, ModelAnswer, ModelQuery, ModelRequest,
+    RequestedFormat, TokenUsage,
 };
-pub(crate) use self::checkup::{Site, Supply, embedded_files};
-pub(crate) use self::delivery::{NoSlots, Slots};
-pub(crate) use self::endpoint::{Auth, Credential, Endpoint};
+pub(crate) use self::checkup::{ConfiguredServer, ModelRequirement, describe_embedded_files};
+pub(crate) use self::delivery::{SlotProvider, UnlimitedSlots};
+pub(crate) use self::endpoint::{Credential, Endpoint, EndpointAuth};
 pub(crate) use self::limits::RateLimit;
-pub(crate) use self::model::{Model, Params, Retry, RunMode};
+pub(crate) use self::model::{GenerationParams, Model, Retry, RunMode};
 pub(crate) use self::notice::{Notice, NoticeSink};
-pub(crate) use self::price::{Budget, Expense, Rates, Spent, Usd};
+pub(crate) use self::price::{Budget, BudgetedCall, CallTotals, TokenPrices, Usd};
 pub(crate) use self::talk::{
-    Delta, Message, Source, Talk, ToolCall, ToolResult, ToolSpec, Turn, UserLocation, WebSearch,
+    ChatMessage, ChatRequest, ModelTurn, ReplyDelta, ToolCall, ToolResult, ToolSpec, UserLocation,
+    WebSearch, WebSource,
 };
-pub(crate) use self::transport::{Attempt, Client, Keys, Transport};
+pub(crate) use self::transport::{KeyRequirement, ModelClient, RelayedAttempt, Transport};
 pub(crate) use self::vendor::Vendor;

@@ -9,8 +9,8 @@ use serde_json::{Map, Value, json};
 
 use super::endpoint::Endpoint;
 use super::limits::RateLimit;
-use super::server::Server;
-use super::vendor::{Access, Vendor};
+use super::server::VendorServer;
+use super::vendor::{Vendor, VendorAccess};
 use crate::environment::Environment;
 use crate::error::UserError;
 
@@ -30,8 +30,8 @@ pub(crate) struct Model {
     /// The name of the environment variable that holds the key.
     pub(crate) key_variable: Option<String>,
     /// A stored key, which wins over any variable.
-    pub(crate) key: Option<Key>,
-    pub(crate) params: Params,
+    pub(crate) key: Option<ApiKey>,
+    pub(crate) params: GenerationParams,
     /// Request fields that replace ours.
     pub(crate) vendor_params: Map<String, Value>,
     pub(crate) caches_prompt: bool,
@@ -39,19 +39,19 @@ pub(crate) struct Model {
     pub(crate) run_mode: RunMode,
     /// The calls in flight in a batch that is imitated here.
     pub(crate) batch_max_workers: usize,
-    pub(crate) batching: super::batch::Batching,
+    pub(crate) batching: super::batch::BatchOptions,
     pub(crate) rate_limit: RateLimit,
     pub(crate) retry: Retry,
     /// The limit on one request to a server.
     pub(crate) timeout: Option<Duration>,
     /// Its entry in the project's `prices`.
-    pub(crate) rates: Option<super::Rates>,
+    pub(crate) rates: Option<super::TokenPrices>,
 }
 
 #[derive(Clone, PartialEq)]
-pub(crate) struct Key(pub(super) String);
+pub(crate) struct ApiKey(pub(super) String);
 
-impl std::fmt::Debug for Key {
+impl std::fmt::Debug for ApiKey {
     fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         formatter.write_str("[key]")
     }
@@ -65,7 +65,7 @@ pub(crate) enum RunMode {
 
 /// Generation settings. Only those that are set are sent.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Params {
+pub(crate) struct GenerationParams {
     pub(crate) temperature: Option<f64>,
     pub(crate) top_p: Option<f64>,
     pub(crate) max_tokens: Option<u32>,
@@ -106,7 +106,7 @@ impl Retry {
 }
 
 /// Where a model's calls go.
-pub(crate) struct Address {
+pub(crate) struct ModelAddress {
     /// It holds no secret.
     pub(crate) url: String,
     /// Whether it is the same with no variable set.
@@ -121,7 +121,7 @@ pub(super) fn missing_variable(name: &str) -> UserError {
 
 impl Model {
     /// A model of the assistant's settings. `key` is a stored secret.
-    pub(crate) fn described(
+    pub(crate) fn from_settings(
         provider: &str,
         name: &str,
         base_url: Option<&str>,
@@ -135,7 +135,7 @@ impl Model {
         })?;
         let given = |text: Option<&str>| Some(text?.trim().to_owned()).filter(|it| !it.is_empty());
         let base_url = given(base_url);
-        if base_url.as_ref().is_some_and(|url| !vendor.is_address(url)) {
+        if base_url.as_ref().is_some_and(|url| !vendor.is_valid_base_url(url)) {
             return Err(UserError::environment(
                 "the base URL does not start with http:// or https://",
             )
@@ -145,10 +145,10 @@ impl Model {
             provider: provider.trim().to_ascii_lowercase(),
             base_url,
             key_variable: given(key_variable),
-            key: given(key).map(Key),
+            key: given(key).map(ApiKey),
             // Each turn of a conversation repeats all before it.
             caches_prompt: true,
-            ..Self::bare(vendor, name.trim())
+            ..Self::with_defaults(vendor, name.trim())
         })
     }
 
@@ -176,8 +176,14 @@ impl Model {
             timeout: _,
             rates: _,
         } = self;
-        let Params { temperature, top_p, max_tokens, stop, frequency_penalty, presence_penalty } =
-            params;
+        let GenerationParams {
+            temperature,
+            top_p,
+            max_tokens,
+            stop,
+            frequency_penalty,
+            presence_penalty,
+        } = params;
         let params =
             json!([temperature, top_p, max_tokens, stop, frequency_penalty, presence_penalty]);
         let url = endpoint.as_ref().map(|endpoint| &endpoint.url).or(base_url.as_ref());
@@ -186,18 +192,19 @@ impl Model {
 
     /// The server that the environment chooses for it. `None` if the workflow gives the address,
     /// or if there is no server.
-    pub(crate) fn environment_address(&self) -> Option<Address> {
-        let Access::Http(service) = self.vendor.access() else { return None };
+    pub(crate) fn environment_address(&self) -> Option<ModelAddress> {
+        let VendorAccess::Http(service) = self.vendor.access() else { return None };
         if self.base_url.is_some() && self.endpoint.is_none() {
             return None;
         }
         let locate = |is_set: bool| {
-            let server =
-                Server::locate(self, service, |name| self.variable(name).filter(|_| is_set));
-            server.ok().map(|server| server.public_url(&server.base))
+            let server = VendorServer::resolve_without_credentials(self, service, |name| {
+                self.variable(name).filter(|_| is_set)
+            });
+            server.ok().map(|server| server.public_url(&server.base_url))
         };
         let url = locate(true)?;
-        Some(Address { is_default: locate(false).as_ref() == Some(&url), url })
+        Some(ModelAddress { is_default: locate(false).as_ref() == Some(&url), url })
     }
 
     pub(super) fn variable(&self, name: &str) -> Option<String> {
@@ -205,45 +212,47 @@ impl Model {
     }
 
     /// Puts the fake vendor in its place.
-    pub(crate) fn fake(&mut self) {
+    pub(crate) fn replace_with_fake(&mut self) {
         *self = Self {
             root: self.root.clone(),
             environment: self.environment.clone(),
             retry: self.retry,
             batching: self.batching,
-            ..Self::bare(Vendor::Fake, &self.name)
+            ..Self::with_defaults(Vendor::Fake, &self.name)
         };
     }
 
     /// Checks what can be known without a call or a download.
     pub(crate) fn check_environment(&self) -> Result<(), UserError> {
         match self.vendor.access() {
-            Access::Http(service) => {
-                Server::find(self, service, |name| self.variable(name)).map(drop)
+            VendorAccess::Http(service) => {
+                VendorServer::resolve(self, service, |name| self.variable(name)).map(drop)
             }
             #[cfg(feature = "embedded")]
-            Access::Embedded => super::embedded::Source::find(&self.root, &self.name).map(drop),
+            VendorAccess::Embedded => {
+                super::embedded::EmbeddedModelSource::resolve(&self.root, &self.name).map(drop)
+            }
             #[cfg(not(feature = "embedded"))]
-            Access::Embedded => Err(no_embedded()),
-            Access::Fake => Ok(()),
+            VendorAccess::Embedded => Err(no_embedded_error()),
+            VendorAccess::Fake => Ok(()),
         }
     }
 }
 
 #[cfg(not(feature = "embedded"))]
-pub(super) fn no_embedded() -> UserError {
+pub(super) fn no_embedded_error() -> UserError {
     UserError::environment("this build of agac has no embedded model")
         .with_hint("build it with the `embedded` feature, or set `model_vendor: openai`")
 }
 
 impl Model {
     #[cfg(test)]
-    pub(super) fn sample(vendor: Vendor, base_url: Option<&str>) -> Self {
-        Self { base_url: base_url.map(Into::into), ..Self::bare(vendor, "test-model") }
+    pub(super) fn for_test(vendor: Vendor, base_url: Option<&str>) -> Self {
+        Self { base_url: base_url.map(Into::into), ..Self::with_defaults(vendor, "test-model") }
     }
 
     /// With no setting written.
-    pub(super) fn bare(vendor: Vendor, name: &str) -> Self {
+    pub(super) fn with_defaults(vendor: Vendor, name: &str) -> Self {
         Self {
             vendor,
             provider: vendor.name().into(),
@@ -254,7 +263,7 @@ impl Model {
             base_url: None,
             key_variable: None,
             key: None,
-            params: Params::default(),
+            params: GenerationParams::default(),
             vendor_params: Map::new(),
             caches_prompt: false,
             anthropic_version: None,

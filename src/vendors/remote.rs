@@ -7,59 +7,66 @@ use reqwest::header::{CONTENT_TYPE, HeaderMap};
 use reqwest::{Method, RequestBuilder, StatusCode, Url};
 use tokio::time::Instant;
 
-use super::call::{Answer, Fault, Format, Halt, Question};
-use super::delivery::Failure;
-use super::http::{self, Connections, DEFAULT_TIMEOUT, Response};
-use super::model::{Model, Params};
-use super::protocol::{self, Exchange, Scope};
-use super::server::Server;
-use super::vendor::Service;
+use super::call::{CallError, FatalError, ModelAnswer, ModelQuery, RequestedFormat};
+use super::delivery::AttemptError;
+use super::http::{self, ConnectionPools, DEFAULT_TIMEOUT, VendorResponse};
+use super::model::{GenerationParams, Model};
+use super::protocol::{self, RequestScope, ResponseParser};
+use super::server::VendorServer;
+use super::vendor::VendorService;
 
-pub(super) struct Remote {
-    pub(super) server: Arc<Server>,
-    pub(super) service: &'static Service,
+pub(super) struct HostedModel {
+    pub(super) server: Arc<VendorServer>,
+    pub(super) service: &'static VendorService,
     pub(super) model: Arc<Model>,
     /// Where calls go.
     pub(super) url: Url,
     headers: HeaderMap,
-    connections: Arc<Connections>,
+    connections: Arc<ConnectionPools>,
 }
 
-impl Remote {
+impl HostedModel {
     pub(super) fn new(
         model: Arc<Model>,
-        service: &'static Service,
-        server: Arc<Server>,
-        connections: Arc<Connections>,
+        service: &'static VendorService,
+        server: Arc<VendorServer>,
+        connections: Arc<ConnectionPools>,
     ) -> Self {
-        let url = server.url(&service.protocol.path(&model, &server));
+        let url = server.url(&service.protocol.call_path(&model, &server));
         let mut headers = server.headers.clone();
-        headers.extend(service.protocol.header(&model));
+        headers.extend(service.protocol.version_header(&model));
         Self { server, service, model, url, headers, connections }
     }
 
-    pub(super) fn body(&self, question: &Question) -> String {
-        protocol::body(&self.model, self.service, &self.server, question)
+    pub(super) fn request_body(&self, question: &ModelQuery) -> String {
+        protocol::request_body(&self.model, self.service, &self.server, question)
     }
 
     /// Reads the reply to a call.
-    pub(super) fn read(&self, response: &Response) -> Result<Answer, Failure> {
-        Exchange { remote: self, response, scope: Scope::Call }.read()
+    pub(super) fn parse_answer(
+        &self,
+        response: &VendorResponse,
+    ) -> Result<ModelAnswer, AttemptError> {
+        ResponseParser { remote: self, response, scope: RequestScope::Call }.parse_answer()
     }
 
     /// Reads the refusal of a request that is about the account, and not about one record.
-    pub(super) fn failure(&self, response: &Response) -> Failure {
-        Exchange { remote: self, response, scope: Scope::Account }.failure()
+    pub(super) fn parse_account_error(&self, response: &VendorResponse) -> AttemptError {
+        ResponseParser { remote: self, response, scope: RequestScope::Account }.parse_error()
     }
 
     /// Only the server's own origin is given the key.
-    pub(super) async fn builder(&self, method: Method, url: Url) -> Result<RequestBuilder, Halt> {
+    pub(super) async fn request_builder(
+        &self,
+        method: Method,
+        url: Url,
+    ) -> Result<RequestBuilder, FatalError> {
         let is_ours = |base: &Url| {
             (url.scheme(), url.host_str(), url.port())
                 == (base.scheme(), base.host_str(), base.port())
         };
         let (is_ours, client) = (
-            is_ours(&self.server.base),
+            is_ours(&self.server.base_url),
             self.connections.client(&url, &self.model.environment).await?,
         );
         let request = client.request(method, url);
@@ -68,7 +75,7 @@ impl Remote {
         }
         let mut headers = self.headers.clone();
         if let Some(token) = &self.server.token {
-            headers.insert(&token.header, token.value(&self.server).await?);
+            headers.insert(&token.header, token.header_value(&self.server).await?);
         }
         Ok(request.headers(headers))
     }
@@ -77,35 +84,46 @@ impl Remote {
         self.model.timeout.unwrap_or(DEFAULT_TIMEOUT)
     }
 
-    pub(super) async fn exchange(&self, request: RequestBuilder) -> Result<Response, Failure> {
-        http::exchange(&self.server, request, self.timeout()).await
+    pub(super) async fn send_and_read(
+        &self,
+        request: RequestBuilder,
+    ) -> Result<VendorResponse, AttemptError> {
+        http::send_and_read(&self.server, request, self.timeout()).await
     }
 
-    pub(super) async fn post(&self, body: &str) -> Result<Response, Failure> {
-        self.call(&self.url, body, |request| self.exchange(request), |it| it.status).await
+    pub(super) async fn post(&self, body: &str) -> Result<VendorResponse, AttemptError> {
+        self.post_with_token_refresh(
+            &self.url,
+            body,
+            |request| self.send_and_read(request),
+            |it| it.status,
+        )
+        .await
     }
 
     /// As [`Self::post`], but leaves the reply's body unread.
-    pub(super) async fn open(
+    pub(super) async fn post_streaming(
         &self,
         url: &Url,
         body: &str,
-    ) -> Result<(Response, reqwest::Response), Failure> {
-        let send = |request| http::within(self.timeout(), http::send(&self.server, request));
-        self.call(url, body, send, |(head, _)| head.status).await
+    ) -> Result<(VendorResponse, reqwest::Response), AttemptError> {
+        let send = |request| http::with_timeout(self.timeout(), http::send(&self.server, request));
+        self.post_with_token_refresh(url, body, send, |(head, _)| head.status).await
     }
 
     /// Makes one call, or two if the first meets a token that ran out before its time.
-    async fn call<T, F: Future<Output = Result<T, Failure>>>(
+    async fn post_with_token_refresh<T, F: Future<Output = Result<T, AttemptError>>>(
         &self,
         url: &Url,
         body: &str,
         send: impl Fn(RequestBuilder) -> F,
         status: fn(&T) -> StatusCode,
-    ) -> Result<T, Failure> {
+    ) -> Result<T, AttemptError> {
         let request = || async {
-            let request = self.builder(Method::POST, url.clone()).await?;
-            Ok::<_, Halt>(request.header(CONTENT_TYPE, "application/json").body(body.to_owned()))
+            let request = self.request_builder(Method::POST, url.clone()).await?;
+            Ok::<_, FatalError>(
+                request.header(CONTENT_TYPE, "application/json").body(body.to_owned()),
+            )
         };
         let (first, sent) = (request().await?, Instant::now());
         let response = send(first).await?;
@@ -119,36 +137,44 @@ impl Remote {
     }
 
     /// Finds out whether the key opens the model, with a call that holds nothing of any record.
-    pub(super) async fn probe(&self) -> Result<(), Failure> {
+    pub(super) async fn send_test_call(&self) -> Result<(), AttemptError> {
         let model = Model {
-            params: Params { max_tokens: Some(16), ..Params::default() },
+            params: GenerationParams { max_tokens: Some(16), ..GenerationParams::default() },
             vendor_params: Default::default(),
             ..Model::clone(&self.model)
         };
-        let question = Question::plain("Say OK.", Format::Text);
-        let response =
-            self.post(&protocol::body(&model, self.service, &self.server, &question)).await?;
-        match self.read(&response) {
-            _ if response.status == StatusCode::FORBIDDEN => Err(self.failure(&response)),
+        let question = ModelQuery::from_prompt("Say OK.", RequestedFormat::Text);
+        let response = self
+            .post(&protocol::request_body(&model, self.service, &self.server, &question))
+            .await?;
+        match self.parse_answer(&response) {
+            _ if response.status == StatusCode::FORBIDDEN => {
+                Err(self.parse_account_error(&response))
+            }
             // The server has looked past the key.
-            Ok(_) | Err(Failure::Final(Fault::Rejected(_)) | Failure::RateLimited { .. }) => Ok(()),
+            Ok(_)
+            | Err(AttemptError::Final(CallError::Rejected(_)) | AttemptError::RateLimited { .. }) => {
+                Ok(())
+            }
             Err(failure) => Err(failure),
         }
     }
 
     /// As [`Self::probe`], but at no cost where the vendor offers a way.
-    pub(super) async fn verify(&self) -> Result<(), Failure> {
-        if let Some(path) = self.service.key_check {
-            let request = self.builder(Method::GET, self.server.url(path)).await?;
-            let response = self.exchange(request).await?;
+    pub(super) async fn verify_key(&self) -> Result<(), AttemptError> {
+        if let Some(path) = self.service.key_check_path {
+            let request = self.request_builder(Method::GET, self.server.url(path)).await?;
+            let response = self.send_and_read(request).await?;
             // A key that is restricted to some scopes may be good for calls all the same.
             let is_restricted = String::from_utf8_lossy(&response.body).contains("scope");
             match response.status {
                 status if status.is_success() => return Ok(()),
-                StatusCode::UNAUTHORIZED if !is_restricted => return Err(self.failure(&response)),
+                StatusCode::UNAUTHORIZED if !is_restricted => {
+                    return Err(self.parse_account_error(&response));
+                }
                 _ => {}
             }
         }
-        self.probe().await
+        self.send_test_call().await
     }
 }

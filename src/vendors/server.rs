@@ -7,52 +7,52 @@ use reqwest::Url;
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
 
 use super::address::{self, API_VERSION, is_local};
-use super::endpoint::{Auth, Credential, Endpoint, expand};
-use super::model::{Key, Model, missing_variable};
-use super::token::Token;
-use super::vendor::{AZURE_TOKEN, Service, Vendor};
-use crate::digest::{Digest, Hasher};
+use super::endpoint::{Credential, Endpoint, EndpointAuth, expand_variables};
+use super::model::{ApiKey, Model, missing_variable};
+use super::token::CommandToken;
+use super::vendor::{AZURE_TOKEN_VARIABLE, Vendor, VendorService};
+use crate::digest::{Digest, DigestBuilder};
 use crate::error::UserError;
-use crate::text::{clipped, printable};
+use crate::text::{escape_controls, truncate_chars};
 
 /// The most characters of a server's own words that a message quotes.
-const QUOTED: usize = 300;
+const MAX_QUOTED_CHARS: usize = 300;
 
 /// Has no `Debug`, because the URL and the headers are secrets.
-pub(super) struct Server {
-    pub(super) base: Url,
+pub(super) struct VendorServer {
+    pub(super) base_url: Url,
     /// The setting or variable that `base` comes from.
-    pub(super) setting: String,
+    pub(super) url_setting: String,
     /// What every request carries, the key included.
     pub(super) headers: HeaderMap,
     /// Where the key comes from, if one is sent.
     pub(super) key_variable: Option<String>,
-    pub(super) token: Option<Token>,
+    pub(super) token: Option<CommandToken>,
     secrets: Vec<String>,
 }
 
-impl Server {
-    pub(super) fn find(
+impl VendorServer {
+    pub(super) fn resolve(
         model: &Model,
-        service: &Service,
+        service: &VendorService,
         lookup: impl Fn(&str) -> Option<String>,
     ) -> Result<Self, UserError> {
-        let mut server = Self::locate(model, service, &lookup)?;
+        let mut server = Self::resolve_without_credentials(model, service, &lookup)?;
         match &model.endpoint {
-            Some(endpoint) => server.take_credentials(model, endpoint, &lookup)?,
-            None => server.take_key(model, service, &lookup)?,
+            Some(endpoint) => server.load_endpoint_credentials(model, endpoint, &lookup)?,
+            None => server.load_key(model, service, &lookup)?,
         }
         Ok(server)
     }
 
     /// Its address alone, which is enough to write requests but not to send them.
-    pub(super) fn locate(
+    pub(super) fn resolve_without_credentials(
         model: &Model,
-        service: &Service,
+        service: &VendorService,
         lookup: impl Fn(&str) -> Option<String>,
     ) -> Result<Self, UserError> {
-        let (url, setting) = written_url(model, service, &lookup)?;
-        let base = address::base(model.vendor, service, &url, lookup("OPENAI_API_VERSION"));
+        let (url, setting) = configured_url(model, service, &lookup)?;
+        let base = address::base_url(model.vendor, service, &url, lookup("OPENAI_API_VERSION"));
         let base = base.ok_or_else(|| {
             UserError::environment(format!(
                 "`{setting}` is not a URL that starts with http:// or https://"
@@ -63,19 +63,26 @@ impl Server {
         let mut secrets: Vec<_> = in_query.map(|(_, value)| value.into_owned()).collect();
         secrets.extend(base.password().map(Into::into));
         let headers = HeaderMap::new();
-        Ok(Self { base, setting, headers, key_variable: None, token: None, secrets })
+        Ok(Self {
+            base_url: base,
+            url_setting: setting,
+            headers,
+            key_variable: None,
+            token: None,
+            secrets,
+        })
     }
 
-    fn take_key(
+    fn load_key(
         &mut self,
         model: &Model,
-        service: &Service,
+        service: &VendorService,
         lookup: impl Fn(&str) -> Option<String>,
     ) -> Result<(), UserError> {
-        if let Some(Key(key)) = &model.key {
-            return self.take_stored_key(key, service);
+        if let Some(ApiKey(key)) = &model.key {
+            return self.use_stored_key(key, service);
         }
-        let local = is_local(&self.base);
+        let local = is_local(&self.base_url);
         let names_local_server = local && model.base_url.is_some();
         let named = model.key_variable.as_deref();
         let (variables, required) = match (&named, model.vendor) {
@@ -89,44 +96,50 @@ impl Server {
             (None, _) => (service.key_variables, service.needs_key && !local),
         };
         match variables.iter().find_map(|name| Some((*name, lookup(name)?))) {
-            Some((variable, key)) => match service.key_header.filter(|_| variable != AZURE_TOKEN) {
-                Some(header) => self.set_key(header, "", variable, key),
-                None => self.set_key("authorization", "Bearer ", variable, key),
-            },
-            None if required => Err(unset(variables[0], service)),
+            Some((variable, key)) => {
+                match service.key_header.filter(|_| variable != AZURE_TOKEN_VARIABLE) {
+                    Some(header) => self.set_key(header, "", variable, key),
+                    None => self.set_key("authorization", "Bearer ", variable, key),
+                }
+            }
+            None if required => Err(unset_key_error(variables[0], service)),
             None => Ok(()),
         }
     }
 
-    fn take_stored_key(&mut self, key: &str, service: &Service) -> Result<(), UserError> {
+    fn use_stored_key(&mut self, key: &str, service: &VendorService) -> Result<(), UserError> {
         // A project's .env file can set the variable, and must not choose who is given the key.
-        if self.setting != "base_url" && !is_local(&self.base) {
+        if self.url_setting != "base_url" && !is_local(&self.base_url) {
             return Err(UserError::environment(format!(
                 "a stored key is not sent to the address in `{}`",
-                self.setting
+                self.url_setting
             ))
             .with_hint("give the model that base URL, or unset the variable"));
         }
         let (header, prefix) =
             service.key_header.map_or(("authorization", "Bearer "), |header| (header, ""));
-        let value = secret_header(&format!("{prefix}{key}")).ok_or_else(|| torn("stored key"))?;
-        self.headers.insert(header_name(header)?, value);
+        let value = secret_header(&format!("{prefix}{key}"))
+            .ok_or_else(|| invalid_header_value_error("stored key"))?;
+        self.headers.insert(parse_header_name(header)?, value);
         self.secrets.push(key.into());
         Ok(())
     }
 
-    fn take_credentials(
+    fn load_endpoint_credentials(
         &mut self,
         model: &Model,
         endpoint: &Endpoint,
         lookup: impl Fn(&str) -> Option<String>,
     ) -> Result<(), UserError> {
         for (name, value) in &endpoint.headers {
-            let value = expand(value, &lookup, &mut self.secrets)?;
-            let value = secret_header(&value).ok_or_else(|| torn(&format!("header `{name}`")))?;
-            self.headers.insert(header_name(name)?, value);
+            let value = expand_variables(value, &lookup, &mut self.secrets)?;
+            let value = secret_header(&value)
+                .ok_or_else(|| invalid_header_value_error(&format!("header `{name}`")))?;
+            self.headers.insert(parse_header_name(name)?, value);
         }
-        let Some(Auth { header, prefix, credential }) = &endpoint.auth else { return Ok(()) };
+        let Some(EndpointAuth { header, prefix, credential }) = &endpoint.auth else {
+            return Ok(());
+        };
         match credential {
             Credential::Variable(variable) => {
                 let key = lookup(variable).ok_or_else(|| missing_variable(variable))?;
@@ -134,8 +147,8 @@ impl Server {
             }
             Credential::Command { arguments, refresh } => {
                 let (prefix, arguments) = (prefix.clone(), arguments.clone());
-                let (header, folder) = (header_name(header)?, model.root.clone());
-                self.token = Some(Token::new(
+                let (header, folder) = (parse_header_name(header)?, model.root.clone());
+                self.token = Some(CommandToken::new(
                     header,
                     prefix,
                     arguments,
@@ -156,32 +169,33 @@ impl Server {
         key: String,
     ) -> Result<(), UserError> {
         let value = secret_header(&format!("{prefix}{key}"));
-        let value = value.ok_or_else(|| torn(&format!("key in `{variable}`")))?;
-        self.headers.insert(header_name(header)?, value);
+        let value =
+            value.ok_or_else(|| invalid_header_value_error(&format!("key in `{variable}`")))?;
+        self.headers.insert(parse_header_name(header)?, value);
         self.key_variable = Some(variable.to_owned());
         self.secrets.push(key);
         Ok(())
     }
 
     /// Equal for servers that are reached at one address with the same credentials.
-    pub(super) fn account(&self) -> Digest {
-        let mut hasher = Hasher::new();
-        hasher.part(self.base.as_str());
+    pub(super) fn account_digest(&self) -> Digest {
+        let mut hasher = DigestBuilder::new();
+        hasher.add_part(self.base_url.as_str());
         for value in self.headers.values() {
-            hasher.part(value);
+            hasher.add_part(value);
         }
         hasher.finish()
     }
 
     /// The host and port, for messages.
-    pub(super) fn name(&self) -> String {
-        let host = self.base.host_str().unwrap_or_default();
-        self.base.port().map_or_else(|| host.to_owned(), |port| format!("{host}:{port}"))
+    pub(super) fn host_and_port(&self) -> String {
+        let host = self.base_url.host_str().unwrap_or_default();
+        self.base_url.port().map_or_else(|| host.to_owned(), |port| format!("{host}:{port}"))
     }
 
     pub(super) fn url(&self, path: &str) -> Url {
-        let mut url = self.base.clone();
-        url.set_path(&format!("{}{path}", self.base.path().trim_end_matches('/')));
+        let mut url = self.base_url.clone();
+        url.set_path(&format!("{}{path}", self.base_url.path().trim_end_matches('/')));
         url
     }
 
@@ -192,12 +206,12 @@ impl Server {
 
     /// Makes the server's words fit for a message: one short line, with no key, and no request
     /// id to keep equal failures apart.
-    pub(super) fn quote(&self, text: &str) -> String {
+    pub(super) fn redact(&self, text: &str) -> String {
         static ID: LazyLock<Regex> = LazyLock::new(|| {
             let id = r"(?i-u)\b(req[_-][0-9a-z]{6,}|[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12})\b";
             Regex::new(id).expect("the pattern is valid")
         });
-        let tokens = self.token.as_ref().map(Token::secrets).unwrap_or_default();
+        let tokens = self.token.as_ref().map(CommandToken::secrets).unwrap_or_default();
         let secrets = self.secrets.iter().chain(&tokens).flat_map(|it| it.split_whitespace());
         let is_secret = |word: &str| {
             let bare = word.trim_matches(|c: char| c.is_ascii_punctuation());
@@ -205,21 +219,28 @@ impl Server {
             word.contains("****")
                 || secrets.clone().any(|it| bare == it || it.len() >= 8 && word.contains(it))
         };
-        let words = text.split_whitespace().take(QUOTED);
+        let words = text.split_whitespace().take(MAX_QUOTED_CHARS);
         let words: Vec<_> =
             words.map(|word| if is_secret(word) { "[key]" } else { word }).collect();
-        printable(&clipped(&ID.replace_all(&words.join(" "), "[id]"), QUOTED)).into_owned()
+        escape_controls(&truncate_chars(
+            &ID.replace_all(&words.join(" "), "[id]"),
+            MAX_QUOTED_CHARS,
+        ))
+        .into_owned()
     }
 }
 
 /// The base URL as the user or the table gives it, and the setting that changes it.
-fn written_url(
+fn configured_url(
     model: &Model,
-    service: &Service,
+    service: &VendorService,
     lookup: impl Fn(&str) -> Option<String>,
 ) -> Result<(String, String), UserError> {
     if let Some(Endpoint { name, url, .. }) = model.endpoint.as_deref() {
-        return Ok((expand(url, lookup, &mut Vec::new())?, format!("endpoints.{name}.url")));
+        return Ok((
+            expand_variables(url, lookup, &mut Vec::new())?,
+            format!("endpoints.{name}.url"),
+        ));
     }
     let from = |variable: &str| Some((lookup(variable)?, variable.to_owned()));
     let from_environment = match model.vendor {
@@ -231,7 +252,7 @@ fn written_url(
     match (&model.base_url, from_environment) {
         (Some(url), _) => Ok((url.clone(), "base_url".into())),
         (None, Some(found)) => Ok(found),
-        (None, None) if service.url.is_empty() => Err(UserError::environment(format!(
+        (None, None) if service.default_url.is_empty() => Err(UserError::environment(format!(
             "`{}` needs the address of your resource",
             model.provider
         ))
@@ -239,7 +260,7 @@ fn written_url(
             "set `base_url` or `{}`, as in `https://NAME.openai.azure.com`",
             service.url_variable.unwrap_or_default()
         ))),
-        (None, None) => Ok((service.url.to_owned(), "base_url".into())),
+        (None, None) => Ok((service.default_url.to_owned(), "base_url".into())),
     }
 }
 
@@ -249,19 +270,19 @@ pub(super) fn secret_header(text: &str) -> Option<HeaderValue> {
     Some(value)
 }
 
-fn header_name(name: &str) -> Result<HeaderName, UserError> {
+fn parse_header_name(name: &str) -> Result<HeaderName, UserError> {
     HeaderName::try_from(name).map_err(|_| {
         UserError::environment(format!("`{name}` cannot name a header"))
             .with_hint("use letters, digits and hyphens")
     })
 }
 
-fn torn(what: &str) -> UserError {
+fn invalid_header_value_error(what: &str) -> UserError {
     UserError::environment(format!("the {what} holds a line break or a character outside ASCII"))
         .with_hint("copy it again, with nothing around it")
 }
 
-fn unset(variable: &str, service: &Service) -> UserError {
+fn unset_key_error(variable: &str, service: &VendorService) -> UserError {
     if is_safe_to_show(variable) {
         return missing_variable(variable);
     }
@@ -287,18 +308,18 @@ mod tests {
         base_url: Option<&str>,
         named: Option<&str>,
         env: &[(&str, &str)],
-    ) -> Result<Server, UserError> {
-        let mut model = Model::sample(vendor, base_url);
+    ) -> Result<VendorServer, UserError> {
+        let mut model = Model::for_test(vendor, base_url);
         model.key_variable = named.map(Into::into);
         let lookup = |name: &str| env.iter().find(|it| it.0 == name).map(|it| it.1.to_owned());
-        Server::find(&model, vendor.service().unwrap(), lookup)
+        VendorServer::resolve(&model, vendor.service().unwrap(), lookup)
     }
 
     fn find(
         url: Option<&str>,
         named: Option<&str>,
         env: &[(&str, &str)],
-    ) -> Result<Server, UserError> {
+    ) -> Result<VendorServer, UserError> {
         find_for(Vendor::OpenAi, url, named, env)
     }
 
@@ -320,15 +341,16 @@ mod tests {
     fn a_second_variable_may_hold_the_key() {
         let gemini = find_for(Vendor::Gemini, None, None, &[("GEMINI_API_KEY", "k")]).unwrap();
         assert_eq!(gemini.headers["x-goog-api-key"], "k");
-        let azure = find_for(Vendor::Azure, Some("https://h"), None, &[(AZURE_TOKEN, "t")]);
+        let azure =
+            find_for(Vendor::Azure, Some("https://h"), None, &[(AZURE_TOKEN_VARIABLE, "t")]);
         assert_eq!(azure.unwrap().headers["authorization"], "Bearer t");
     }
 
     #[test]
     fn local_stays_on_this_machine_unless_the_workflow_says_otherwise() {
         let base = |url| find_for(Vendor::Local, None, None, &[("OPENAI_BASE_URL", url)]).unwrap();
-        assert_eq!(base("http://127.0.0.1:9/v1").name(), "127.0.0.1:9");
-        assert_eq!(base("https://gateway.invalid/v1").name(), "localhost:8000");
+        assert_eq!(base("http://127.0.0.1:9/v1").host_and_port(), "127.0.0.1:9");
+        assert_eq!(base("https://gateway.invalid/v1").host_and_port(), "localhost:8000");
     }
 
     #[test]
@@ -346,10 +368,10 @@ mod tests {
         assert_eq!(server.public_url(&server.url("/x")), "http://localhost/v1/x");
         assert_eq!(
             server
-                .quote("Bad key=sk-long-secret,\n 'hunter2' in-the-query sk-l****et req_a1b2c3d4"),
+                .redact("Bad key=sk-long-secret,\n 'hunter2' in-the-query sk-l****et req_a1b2c3d4"),
             "Bad [key] [key] [key] [key] [id]"
         );
-        assert_eq!(server.quote(&"é".repeat(999)).chars().count(), QUOTED + 1);
+        assert_eq!(server.redact(&"é".repeat(999)).chars().count(), MAX_QUOTED_CHARS + 1);
     }
 
     #[test]
@@ -361,17 +383,18 @@ mod tests {
     #[test]
     fn a_stored_key_wins_and_goes_only_where_its_model_says() {
         let find = |base_url, variable: &'static str| {
-            let model = Model::described("anthropic", "m", base_url, None, Some(" stored-key "));
+            let model =
+                Model::from_settings("anthropic", "m", base_url, None, Some(" stored-key "));
             let model = model.unwrap();
             assert!(!format!("{model:?}").contains("stored-key"));
             let lookup = |name: &str| (name == variable).then(|| "https://other.example".into());
-            Server::find(&model, model.vendor.service().unwrap(), lookup)
+            VendorServer::resolve(&model, model.vendor.service().unwrap(), lookup)
         };
         let server = find(None, "ANTHROPIC_API_KEY").unwrap();
         assert_eq!(server.headers["x-api-key"], "stored-key");
-        assert_eq!(server.quote("bad stored-key"), "bad [key]");
+        assert_eq!(server.redact("bad stored-key"), "bad [key]");
         let own = find(Some("https://own.example"), "ANTHROPIC_BASE_URL").unwrap();
-        assert_eq!(own.name(), "own.example");
+        assert_eq!(own.host_and_port(), "own.example");
         let refusal = find(None, "ANTHROPIC_BASE_URL").err().unwrap().message;
         assert_eq!(refusal, "a stored key is not sent to the address in `ANTHROPIC_BASE_URL`");
     }

@@ -3,27 +3,28 @@
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::call::Answer;
+use super::call::ModelAnswer;
 
 #[derive(Clone, Copy)]
-pub(crate) struct Talk<'a> {
+pub(crate) struct ChatRequest<'a> {
     pub(crate) system: &'a str,
     /// Starts with the user's, and ends with the user's, with results or with a paused turn.
-    pub(crate) messages: &'a [Message],
+    pub(crate) messages: &'a [ChatMessage],
     pub(crate) tools: &'a [ToolSpec],
-    pub(crate) thinks: bool,
+    pub(crate) is_thinking_enabled: bool,
     pub(crate) search: Option<&'a WebSearch>,
     /// Whether the reply is to arrive in pieces.
-    pub(crate) streams: bool,
+    pub(crate) is_streaming: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Message {
+pub(crate) enum ChatMessage {
     User(String),
-    Model(Turn),
+    Model(ModelTurn),
     /// One for each call of the turn before, in order.
-    Results(Vec<ToolResult>),
+    #[serde(rename = "results")]
+    ToolResults(Vec<ToolResult>),
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -37,7 +38,7 @@ pub(crate) struct ToolSpec {
 /// One reply of the model. It is stored, as JSON, in the text of an answer.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub(crate) struct Turn {
+pub(crate) struct ModelTurn {
     pub(crate) text: String,
     #[serde(skip_serializing_if = "String::is_empty")]
     pub(crate) thinking: String,
@@ -45,7 +46,7 @@ pub(crate) struct Turn {
     pub(crate) calls: Vec<ToolCall>,
     /// The pages that the vendor's search drew on.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub(crate) sources: Vec<Source>,
+    pub(crate) sources: Vec<WebSource>,
     /// The vendor paused its own tools, and goes on if it is sent the turn back.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub(crate) is_paused: bool,
@@ -54,9 +55,9 @@ pub(crate) struct Turn {
     pub(crate) native: Value,
 }
 
-impl Turn {
+impl ModelTurn {
     /// An answer that holds no turn, such as one that a scenario plays, is the turn's text.
-    pub(crate) fn of(answer: &Answer) -> Self {
+    pub(crate) fn from_answer(answer: &ModelAnswer) -> Self {
         serde_json::from_str(&answer.text)
             .unwrap_or_else(|_| Self { text: answer.text.clone(), ..Self::default() })
     }
@@ -66,12 +67,12 @@ impl Turn {
     }
 
     /// Passes on a reply that came whole.
-    pub(super) fn tell(&self, on_delta: &(dyn Fn(Delta) + Sync)) {
+    pub(super) fn emit_deltas(&self, on_delta: &(dyn Fn(ReplyDelta) + Sync)) {
         if !self.thinking.is_empty() {
-            on_delta(Delta::Thinking(&self.thinking));
+            on_delta(ReplyDelta::Thinking(&self.thinking));
         }
         if !self.text.is_empty() {
-            on_delta(Delta::Text(&self.text));
+            on_delta(ReplyDelta::Text(&self.text));
         }
     }
 }
@@ -95,14 +96,14 @@ pub(crate) struct ToolResult {
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Source {
+pub(crate) struct WebSource {
     pub(crate) url: String,
     pub(crate) title: String,
 }
 
 /// A piece of a reply that is still arriving.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Delta<'a> {
+pub(crate) enum ReplyDelta<'a> {
     Text(&'a str),
     Thinking(&'a str),
     /// The pieces so far are void, as the request is being sent again.

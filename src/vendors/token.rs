@@ -9,25 +9,25 @@ use reqwest::header::{HeaderName, HeaderValue};
 use tokio::process::Command;
 use tokio::time::{Instant, timeout};
 
-use super::call::Halt;
-use super::server::{Server, secret_header};
+use super::call::FatalError;
+use super::server::{VendorServer, secret_header};
 use crate::environment::Environment;
 
-const TIME_LIMIT: Duration = Duration::from_secs(60);
+const COMMAND_TIMEOUT: Duration = Duration::from_secs(60);
 
-pub(super) struct Token {
+pub(super) struct CommandToken {
     pub(super) header: HeaderName,
     prefix: String,
     arguments: Vec<String>,
     folder: PathBuf,
     environment: Environment,
-    refresh: Duration,
+    refresh_interval: Duration,
     /// Locked while the program runs, so that all who wait share one run.
-    current: tokio::sync::Mutex<Option<(Instant, Result<HeaderValue, Halt>)>>,
-    printed: Mutex<Vec<String>>,
+    current: tokio::sync::Mutex<Option<(Instant, Result<HeaderValue, FatalError>)>>,
+    issued_tokens: Mutex<Vec<String>>,
 }
 
-impl Token {
+impl CommandToken {
     pub(super) fn new(
         header: HeaderName,
         prefix: String,
@@ -37,14 +37,26 @@ impl Token {
         refresh: Duration,
     ) -> Self {
         let (current, printed) = Default::default();
-        Self { header, prefix, arguments, folder, environment, refresh, current, printed }
+        Self {
+            header,
+            prefix,
+            arguments,
+            folder,
+            environment,
+            refresh_interval: refresh,
+            current,
+            issued_tokens: printed,
+        }
     }
 
-    pub(super) async fn value(&self, server: &Server) -> Result<HeaderValue, Halt> {
+    pub(super) async fn header_value(
+        &self,
+        server: &VendorServer,
+    ) -> Result<HeaderValue, FatalError> {
         let mut current = self.current.lock().await;
-        match current.as_ref().filter(|(made, _)| made.elapsed() < self.refresh) {
+        match current.as_ref().filter(|(made, _)| made.elapsed() < self.refresh_interval) {
             Some((_, value)) => value.clone(),
-            None => current.insert((Instant::now(), self.fetch(server).await)).1.clone(),
+            None => current.insert((Instant::now(), self.run_command(server).await)).1.clone(),
         }
     }
 
@@ -55,13 +67,13 @@ impl Token {
 
     /// Every token so far, to keep them out of messages.
     pub(super) fn secrets(&self) -> Vec<String> {
-        self.printed.lock().unwrap_or_else(PoisonError::into_inner).clone()
+        self.issued_tokens.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
-    async fn fetch(&self, server: &Server) -> Result<HeaderValue, Halt> {
+    async fn run_command(&self, server: &VendorServer) -> Result<HeaderValue, FatalError> {
         let (program, arguments) = self.arguments.split_first().expect("the list was checked");
         let failed = |how: String| {
-            Halt::misconfigured(
+            FatalError::misconfigured(
                 format!("the `auth` command `{program}` {how}"),
                 "run it by hand: it must print the token, and nothing else, without asking for input",
             )
@@ -72,9 +84,9 @@ impl Token {
         command.args(arguments).current_dir(&self.folder).stdin(Stdio::null()).kill_on_drop(true);
         command.envs(self.environment.file_variables());
         let mut run = async || {
-            timeout(TIME_LIMIT, command.output())
+            timeout(COMMAND_TIMEOUT, command.output())
                 .await
-                .map_err(|_| failed(format!("did not end within {TIME_LIMIT:?}")))?
+                .map_err(|_| failed(format!("did not end within {COMMAND_TIMEOUT:?}")))?
                 .map_err(|error| failed(format!("cannot be started: {error}")))
         };
         let mut output = run().await?;
@@ -84,10 +96,10 @@ impl Token {
         }
         let token = String::from_utf8_lossy(&output.stdout).trim().to_owned();
         if !token.is_empty() {
-            self.printed.lock().unwrap_or_else(PoisonError::into_inner).push(token.clone());
+            self.issued_tokens.lock().unwrap_or_else(PoisonError::into_inner).push(token.clone());
         }
         if !output.status.success() {
-            let said = server.quote(&String::from_utf8_lossy(&output.stderr));
+            let said = server.redact(&String::from_utf8_lossy(&output.stderr));
             return Err(failed(format!("failed ({}) {said}", output.status).trim_end().into()));
         }
         secret_header(&format!("{}{token}", self.prefix))

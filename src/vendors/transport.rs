@@ -12,72 +12,72 @@ use reqwest::{StatusCode, Url};
 use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
-pub(crate) use self::relay::Attempt;
-use super::call::{Answer, Fault, Halt, Question, Request};
-use super::delivery::{Delivery, Failure, NoSlots, Slots};
+pub(crate) use self::relay::RelayedAttempt;
+use super::call::{CallError, FatalError, ModelAnswer, ModelQuery, ModelRequest};
+use super::delivery::{AttemptError, RetryLoop, SlotProvider, UnlimitedSlots};
 #[cfg(feature = "embedded")]
-use super::embedded::{self, Runner, Source};
-use super::http::Connections;
-use super::limits::{Lane, Throttle, Ticket};
+use super::embedded::{self, EmbeddedModelSource, EmbeddedRunner};
+use super::http::ConnectionPools;
+use super::limits::{CallQueue, RatePermit, Throttle};
 use super::model::Model;
-use super::remote::Remote;
-use super::server::Server;
-use super::talk::{Delta, Talk, Turn};
-use super::vendor::{Access, Service};
+use super::remote::HostedModel;
+use super::server::VendorServer;
+use super::talk::{ChatRequest, ModelTurn, ReplyDelta};
+use super::vendor::{VendorAccess, VendorService};
 use super::{fake, protocol};
 use crate::digest::Digest;
 use crate::vendors::notice::{Notice, NoticeSink};
 
 /// Lives for one run.
 #[derive(Clone)]
-pub(crate) struct Transport(Arc<Shared>);
+pub(crate) struct Transport(Arc<TransportInner>);
 
 #[derive(Clone, Copy)]
-pub(crate) enum Keys {
-    Needed,
+pub(crate) enum KeyRequirement {
+    Required,
     /// Other machines make the calls, but for those that are too large to travel.
     Optional,
     /// Its clients will only write requests.
     Unused,
 }
 
-struct Shared {
-    keys: Keys,
+struct TransportInner {
+    key_requirement: KeyRequirement,
     notices: NoticeSink,
     stop: CancellationToken,
-    connections: Arc<Connections>,
+    connections: Arc<ConnectionPools>,
     #[cfg(feature = "embedded")]
-    embedded: Runner,
+    embedded: EmbeddedRunner,
     /// The project's `endpoints` by name, so that each runs its `auth` command once.
-    endpoints: Mutex<HashMap<String, Arc<Server>>>,
+    endpoints: Mutex<HashMap<String, Arc<VendorServer>>>,
     /// By server and key, then model, because vendors limit each model of each account apart.
-    accounts: Mutex<HashMap<(Digest, String), Arc<Account>>>,
+    accounts: Mutex<HashMap<(Digest, String), Arc<VendorAccount>>>,
 }
 
-struct Account {
+struct VendorAccount {
     throttle: Throttle,
     /// For requests that are not calls, which have limits of their own.
-    errands: Throttle,
+    management_throttle: Throttle,
     /// When the last probe that found the key good was sent.
-    vouched: tokio::sync::Mutex<Option<Instant>>,
+    key_verified_at: tokio::sync::Mutex<Option<Instant>>,
 }
 
 /// One action's way to its model.
 #[derive(Clone)]
-pub(crate) struct Client {
-    shared: Arc<Shared>,
+pub(crate) struct ModelClient {
+    transport: Arc<TransportInner>,
     model: Arc<Model>,
     endpoint: String,
-    route: Route,
-    account: Arc<Account>,
-    lane: Arc<Lane>,
+    backend: ModelBackend,
+    account: Arc<VendorAccount>,
+    queue: Arc<CallQueue>,
 }
 
 #[derive(Clone)]
-enum Route {
-    Remote(Arc<Remote>),
+enum ModelBackend {
+    Hosted(Arc<HostedModel>),
     #[cfg(feature = "embedded")]
-    Embedded(Source),
+    Embedded(EmbeddedModelSource),
     Fake,
 }
 
@@ -85,10 +85,10 @@ impl Transport {
     /// Once `stop` is cancelled, waits end and nothing new is sent. Requests in flight finish.
     pub(crate) fn new(notices: NoticeSink, stop: CancellationToken) -> Self {
         let (connections, endpoints, accounts) = Default::default();
-        Self(Arc::new(Shared {
-            keys: Keys::Needed,
+        Self(Arc::new(TransportInner {
+            key_requirement: KeyRequirement::Required,
             #[cfg(feature = "embedded")]
-            embedded: Runner::new(notices.clone(), stop.clone()),
+            embedded: EmbeddedRunner::new(notices.clone(), stop.clone()),
             notices,
             stop,
             connections,
@@ -98,49 +98,70 @@ impl Transport {
     }
 
     /// For a new transport.
-    pub(crate) fn with_keys(mut self, keys: Keys) -> Self {
-        Arc::get_mut(&mut self.0).expect("it has no client yet").keys = keys;
+    pub(crate) fn with_key_requirement(mut self, keys: KeyRequirement) -> Self {
+        Arc::get_mut(&mut self.0).expect("it has no client yet").key_requirement = keys;
         self
     }
 
     /// Connects to nothing and loads nothing.
-    pub(crate) fn client(&self, model: &Model) -> anyhow::Result<Client> {
+    pub(crate) fn client(&self, model: &Model) -> anyhow::Result<ModelClient> {
         let model = Arc::new(model.clone());
         let mut name = model.provider.clone();
         let (mut endpoint, mut account) = (name.clone(), Digest::default());
         let route = match model.vendor.access() {
-            Access::Http(service) => {
-                let server = self.server(&model, service)?;
-                (name, account) =
-                    (format!("{} at {}", model.name, server.name()), server.account());
+            VendorAccess::Http(service) => {
+                let server = self.resolve_server(&model, service)?;
+                (name, account) = (
+                    format!("{} at {}", model.name, server.host_and_port()),
+                    server.account_digest(),
+                );
                 let remote =
-                    Remote::new(model.clone(), service, server, self.0.connections.clone());
+                    HostedModel::new(model.clone(), service, server, self.0.connections.clone());
                 endpoint = remote.server.public_url(&remote.url);
-                Route::Remote(Arc::new(remote))
+                ModelBackend::Hosted(Arc::new(remote))
             }
             #[cfg(feature = "embedded")]
-            Access::Embedded => Route::Embedded(Source::find(&model.root, &model.name)?),
+            VendorAccess::Embedded => {
+                ModelBackend::Embedded(EmbeddedModelSource::resolve(&model.root, &model.name)?)
+            }
             #[cfg(not(feature = "embedded"))]
-            Access::Embedded => return Err(super::model::no_embedded().into()),
-            Access::Fake => Route::Fake,
+            VendorAccess::Embedded => return Err(super::model::no_embedded_error().into()),
+            VendorAccess::Fake => ModelBackend::Fake,
         };
         let throttle = || Throttle::new(name.clone(), self.0.notices.clone());
-        let new = || Account { throttle: throttle(), errands: throttle(), vouched: None.into() };
+        let new = || VendorAccount {
+            throttle: throttle(),
+            management_throttle: throttle(),
+            key_verified_at: None.into(),
+        };
         let mut accounts = self.0.accounts.lock().unwrap_or_else(PoisonError::into_inner);
         let account = accounts.entry((account, model.name.clone()));
         let account = account.or_insert_with(|| Arc::new(new())).clone();
-        account.throttle.keep_to(model.rate_limit);
-        let lane = Arc::new(Lane::new(model.params.max_tokens));
-        Ok(Client { shared: self.0.clone(), model, endpoint, route, account, lane })
+        account.throttle.apply_limit(model.rate_limit);
+        let lane = Arc::new(CallQueue::new(model.params.max_tokens));
+        Ok(ModelClient {
+            transport: self.0.clone(),
+            model,
+            endpoint,
+            backend: route,
+            account,
+            queue: lane,
+        })
     }
 
-    fn server(&self, model: &Model, service: &Service) -> anyhow::Result<Arc<Server>> {
+    fn resolve_server(
+        &self,
+        model: &Model,
+        service: &VendorService,
+    ) -> anyhow::Result<Arc<VendorServer>> {
         let variable = |name: &str| model.variable(name);
-        let locate = || Server::locate(model, service, variable);
-        let server = Arc::new(match self.0.keys {
-            Keys::Needed => Server::find(model, service, variable)?,
-            Keys::Optional => Server::find(model, service, variable).or_else(|_| locate())?,
-            Keys::Unused => locate()?,
+        let locate = || VendorServer::resolve_without_credentials(model, service, variable);
+        let server = Arc::new(match self.0.key_requirement {
+            KeyRequirement::Required => VendorServer::resolve(model, service, variable)?,
+            KeyRequirement::Optional => {
+                VendorServer::resolve(model, service, variable).or_else(|_| locate())?
+            }
+            KeyRequirement::Unused => locate()?,
         });
         let Some(endpoint) = &model.endpoint else { return Ok(server) };
         let mut endpoints = self.0.endpoints.lock().unwrap_or_else(PoisonError::into_inner);
@@ -148,11 +169,11 @@ impl Transport {
     }
 
     /// Tries each key on its server, and says what is wrong with every one that does not work.
-    pub(crate) async fn verify<'a>(
+    pub(crate) async fn verify_keys<'a>(
         &self,
         models: impl IntoIterator<Item = &'a Model>,
-    ) -> anyhow::Result<Vec<Halt>> {
-        let mut clients: Vec<Client> = Vec::new();
+    ) -> anyhow::Result<Vec<FatalError>> {
+        let mut clients: Vec<ModelClient> = Vec::new();
         for model in models {
             let client = self.client(model)?;
             if !clients.iter().any(|known| known.shares_limits(&client)) {
@@ -160,18 +181,18 @@ impl Transport {
             }
         }
         let checks = clients.iter().filter_map(|client| {
-            let remote = client.remote()?;
-            let name = format!("{} at {}", client.model.name, remote.server.name());
+            let remote = client.hosted_model()?;
+            let name = format!("{} at {}", client.model.name, remote.server.host_and_port());
             Some(async move {
-                match client.persist(|| remote.verify()).await {
+                match client.with_retries(|| remote.verify_key()).await {
                     Ok(()) => (self.0.notices)(Notice::Note(format!("Verified access to {name}"))),
-                    Err(Fault::Halt(halt)) => return Some(halt),
-                    Err(Fault::Rejected(reason) | Fault::Exhausted(reason)) => {
+                    Err(CallError::Fatal(halt)) => return Some(halt),
+                    Err(CallError::Rejected(reason) | CallError::Exhausted(reason)) => {
                         let message = format!("cannot verify access to {name}: {reason}");
                         let hint = "try again, or run without `--verify-keys`";
-                        return Some(Halt::misconfigured(message, hint));
+                        return Some(FatalError::misconfigured(message, hint));
                     }
-                    Err(Fault::Stopped) => {}
+                    Err(CallError::Stopped) => {}
                 }
                 None
             })
@@ -183,7 +204,7 @@ impl Transport {
     }
 }
 
-impl Client {
+impl ModelClient {
     pub(crate) fn model(&self) -> &Model {
         &self.model
     }
@@ -193,176 +214,200 @@ impl Client {
     }
 
     /// Whether calls of this client are waiting for a rate limit.
-    pub(crate) fn is_held(&self) -> bool {
-        self.lane.front.try_lock().is_err()
+    pub(crate) fn is_throttled(&self) -> bool {
+        self.queue.front_lock.try_lock().is_err()
     }
 
     pub(crate) fn endpoint(&self) -> &str {
         &self.endpoint
     }
 
-    pub(super) async fn sleep(&self, time: std::time::Duration) -> Result<(), Fault> {
-        self.shared.stop.run_until_cancelled(tokio::time::sleep(time)).await.ok_or(Fault::Stopped)
+    pub(super) async fn sleep(&self, time: std::time::Duration) -> Result<(), CallError> {
+        self.transport
+            .stop
+            .run_until_cancelled(tokio::time::sleep(time))
+            .await
+            .ok_or(CallError::Stopped)
     }
 
     /// `None` for a model that runs in this process.
-    pub(super) fn remote(&self) -> Option<&Remote> {
-        match &self.route {
-            Route::Remote(remote) => Some(remote),
+    pub(super) fn hosted_model(&self) -> Option<&HostedModel> {
+        match &self.backend {
+            ModelBackend::Hosted(remote) => Some(remote),
             _ => None,
         }
     }
 
     /// The same question always gives the same request.
-    pub(crate) fn request(&self, question: &Question) -> Request {
-        let body = match &self.route {
-            Route::Remote(remote) => remote.body(question),
+    pub(crate) fn build_request(&self, question: &ModelQuery) -> ModelRequest {
+        let body = match &self.backend {
+            ModelBackend::Hosted(remote) => remote.request_body(question),
             #[cfg(feature = "embedded")]
-            Route::Embedded(_) => embedded::body(&self.model, question),
-            Route::Fake => fake::body(question),
+            ModelBackend::Embedded(_) => embedded::request_body(&self.model, question),
+            ModelBackend::Fake => fake::request_body(question),
         };
-        Request { endpoint: self.endpoint.clone(), body }
+        ModelRequest { endpoint: self.endpoint.clone(), body }
     }
 
     /// The slot of the request that was answered comes back with the answer.
-    pub(crate) async fn send<S: Slots>(
+    pub(crate) async fn send<S: SlotProvider>(
         &self,
-        request: &Request,
+        request: &ModelRequest,
         slots: &S,
-    ) -> Result<(Answer, S::Slot), Fault> {
-        let delivery = self.delivery(&self.account.throttle, &self.lane, request.body.len());
+    ) -> Result<(ModelAnswer, S::Slot), CallError> {
+        let delivery = self.retry_loop(&self.account.throttle, &self.queue, request.body.len());
         let (answer, retries, slot) =
-            delivery.run(slots, |ticket| self.attempt(&request.body, ticket)).await?;
-        Ok((Answer { retries: answer.retries + retries, ..answer }, slot))
+            delivery.run(slots, |ticket| self.attempt_with_permit(&request.body, ticket)).await?;
+        Ok((ModelAnswer { retries: answer.retries + retries, ..answer }, slot))
     }
 
     /// The same talk always gives the same request.
-    pub(crate) fn talk_request(&self, talk: &Talk) -> Request {
-        let Some(remote) = self.remote() else {
-            return Request { endpoint: self.endpoint.clone(), body: fake::talk_body(talk) };
+    pub(crate) fn build_chat_request(&self, talk: &ChatRequest) -> ModelRequest {
+        let Some(remote) = self.hosted_model() else {
+            return ModelRequest {
+                endpoint: self.endpoint.clone(),
+                body: fake::chat_request_body(talk),
+            };
         };
-        let endpoint = remote.server.public_url(&remote.talk_url(talk.streams));
-        Request { endpoint, body: protocol::talk::body(remote, talk) }
+        let endpoint = remote.server.public_url(&remote.chat_url(talk.is_streaming));
+        ModelRequest { endpoint, body: protocol::talk::request_body(remote, talk) }
     }
 
     /// As [`Self::send`]. The answer's text is a [`Turn`], as JSON.
-    pub(crate) async fn send_talk<S: Slots>(
+    pub(crate) async fn send_chat<S: SlotProvider>(
         &self,
-        request: &Request,
+        request: &ModelRequest,
         slots: &S,
-        on_delta: &(dyn Fn(Delta) + Sync),
-    ) -> Result<(Answer, S::Slot), Fault> {
-        self.model.check_talk(None).map_err(|error| Fault::Halt(error.into()))?;
-        let Some(remote) = self.remote() else {
+        on_delta: &(dyn Fn(ReplyDelta) + Sync),
+    ) -> Result<(ModelAnswer, S::Slot), CallError> {
+        self.model.check_chat_support(None).map_err(|error| CallError::Fatal(error.into()))?;
+        let Some(remote) = self.hosted_model() else {
             let (answer, slot) = self.send(request, slots).await?;
-            Turn::of(&answer).tell(on_delta);
+            ModelTurn::from_answer(&answer).emit_deltas(on_delta);
             return Ok((answer, slot));
         };
-        let (url, body) = (&remote.talk_url(request.endpoint != self.endpoint), &*request.body);
+        let (url, body) = (&remote.chat_url(request.endpoint != self.endpoint), &*request.body);
         let has_told = &AtomicBool::new(false);
-        let tell = &|delta: Delta| {
+        let tell = &|delta: ReplyDelta| {
             has_told.store(true, Relaxed);
             on_delta(delta);
         };
-        let delivery = self.delivery(&self.account.throttle, &self.lane, body.len());
+        let delivery = self.retry_loop(&self.account.throttle, &self.queue, body.len());
         let attempts = delivery.run(slots, |ticket| async move {
             if has_told.swap(false, Relaxed) {
-                on_delta(Delta::Restart);
+                on_delta(ReplyDelta::Restart);
             }
-            let heard = |headers: &HeaderMap| ticket.note_headers(headers);
-            let answer = timed(self.hear((remote, url), body, heard, tell)).await?;
-            Ok(self.note(answer, body, ticket))
+            let heard = |headers: &HeaderMap| ticket.record_headers(headers);
+            let answer = with_latency(self.read_stream((remote, url), body, heard, tell)).await?;
+            Ok(self.record_usage(answer, body, ticket))
         });
         let (answer, retries, slot) = attempts.await?;
-        Ok((Answer { retries, ..answer }, slot))
+        Ok((ModelAnswer { retries, ..answer }, slot))
     }
 
     /// Retries a request that is not a call as a call would be.
-    pub(super) async fn persist<T, F: Future<Output = Result<T, Failure>>>(
+    pub(super) async fn with_retries<T, F: Future<Output = Result<T, AttemptError>>>(
         &self,
         attempt: impl Fn() -> F,
-    ) -> Result<T, Fault> {
-        let lane = Lane::new(None);
-        let delivery = self.delivery(&self.account.errands, &lane, 0);
-        Ok(delivery.run(&NoSlots, |_| attempt()).await?.0)
+    ) -> Result<T, CallError> {
+        let lane = CallQueue::new(None);
+        let delivery = self.retry_loop(&self.account.management_throttle, &lane, 0);
+        Ok(delivery.run(&UnlimitedSlots, |_| attempt()).await?.0)
     }
 
-    fn delivery<'a>(
+    fn retry_loop<'a>(
         &'a self,
         throttle: &'a Throttle,
-        lane: &'a Lane,
+        lane: &'a CallQueue,
         bytes: usize,
-    ) -> Delivery<'a> {
-        Delivery { retry: &self.model.retry, throttle, lane, bytes, stop: &self.shared.stop }
+    ) -> RetryLoop<'a> {
+        RetryLoop {
+            retry: &self.model.retry,
+            throttle,
+            lane,
+            request_bytes: bytes,
+            stop: &self.transport.stop,
+        }
     }
 
-    async fn attempt(&self, body: &str, ticket: Ticket<'_>) -> Result<Answer, Failure> {
-        let answer = timed(self.exchange(body, |headers| ticket.note_headers(headers))).await?;
-        Ok(self.note(answer, body, ticket))
+    async fn attempt_with_permit(
+        &self,
+        body: &str,
+        ticket: RatePermit<'_>,
+    ) -> Result<ModelAnswer, AttemptError> {
+        let answer =
+            with_latency(self.send_and_read(body, |headers| ticket.record_headers(headers)))
+                .await?;
+        Ok(self.record_usage(answer, body, ticket))
     }
 
-    async fn exchange(
+    async fn send_and_read(
         &self,
         body: &str,
         heard: impl FnOnce(&HeaderMap),
-    ) -> Result<Answer, Failure> {
-        match &self.route {
-            Route::Remote(remote) => {
+    ) -> Result<ModelAnswer, AttemptError> {
+        match &self.backend {
+            ModelBackend::Hosted(remote) => {
                 let response = remote.post(body).await?;
                 heard(&response.headers);
-                let answer = remote.read(&response);
+                let answer = remote.parse_answer(&response);
                 if response.status == StatusCode::FORBIDDEN {
-                    self.vouch(remote).await?;
+                    self.probe_key(remote).await?;
                 }
                 answer
             }
             #[cfg(feature = "embedded")]
-            Route::Embedded(source) => self
-                .shared
+            ModelBackend::Embedded(source) => self
+                .transport
                 .embedded
                 .answer(source, body, &self.model.environment)
                 .await
-                .map_err(Failure::Final),
-            Route::Fake => fake::answer(body).await.map_err(Failure::Final),
+                .map_err(AttemptError::Final),
+            ModelBackend::Fake => fake::answer(body).await.map_err(AttemptError::Final),
         }
     }
 
     /// As [`Self::exchange`], for a talk.
-    async fn hear(
+    async fn read_stream(
         &self,
-        (remote, url): (&Remote, &Url),
+        (remote, url): (&HostedModel, &Url),
         body: &str,
         heard: impl FnOnce(&HeaderMap),
-        tell: &(dyn Fn(Delta) + Sync),
-    ) -> Result<Answer, Failure> {
-        let (head, rest) = remote.open(url, body).await?;
+        tell: &(dyn Fn(ReplyDelta) + Sync),
+    ) -> Result<ModelAnswer, AttemptError> {
+        let (head, rest) = remote.post_streaming(url, body).await?;
         heard(&head.headers);
         let is_forbidden = head.status == StatusCode::FORBIDDEN;
-        let answer = remote.hear(body, head, rest, tell).await;
+        let answer = remote.read_stream(body, head, rest, tell).await;
         if is_forbidden {
-            self.vouch(remote).await?;
+            self.probe_key(remote).await?;
         }
         answer
     }
 
     /// Tells the limits what a request cost.
-    fn note(&self, answer: Answer, body: &str, mut ticket: Ticket<'_>) -> Answer {
-        self.lane.learn(body.len(), answer.usage);
-        ticket.note_usage(answer.usage);
+    fn record_usage(
+        &self,
+        answer: ModelAnswer,
+        body: &str,
+        mut ticket: RatePermit<'_>,
+    ) -> ModelAnswer {
+        self.queue.record_usage(body.len(), answer.usage);
+        ticket.record_usage(answer.usage);
         answer
     }
 
     /// A 403 may be about the key, or about one record that a filter or a firewall dislikes. This
     /// halts in the first case only.
-    async fn vouch(&self, remote: &Remote) -> Result<(), Halt> {
+    async fn probe_key(&self, remote: &HostedModel) -> Result<(), FatalError> {
         let refused = Instant::now();
-        let mut vouched = self.account.vouched.lock().await;
-        self.account.throttle.check()?;
+        let mut vouched = self.account.key_verified_at.lock().await;
+        self.account.throttle.check_fatal_error()?;
         if vouched.is_none_or(|sent| sent < refused) {
             let sent = Instant::now();
-            match remote.probe().await {
-                Err(Failure::Final(Fault::Halt(halt))) => {
-                    return Err(self.account.throttle.halt(halt));
+            match remote.send_test_call().await {
+                Err(AttemptError::Final(CallError::Fatal(halt))) => {
+                    return Err(self.account.throttle.set_fatal_error(halt));
                 }
                 _ => *vouched = Some(sent),
             }
@@ -371,7 +416,9 @@ impl Client {
     }
 }
 
-async fn timed(exchange: impl Future<Output = Result<Answer, Failure>>) -> Result<Answer, Failure> {
+async fn with_latency(
+    exchange: impl Future<Output = Result<ModelAnswer, AttemptError>>,
+) -> Result<ModelAnswer, AttemptError> {
     let (sent, answer) = (Instant::now(), exchange.await?);
-    Ok(Answer { latency_ms: sent.elapsed().as_millis().try_into().ok(), ..answer })
+    Ok(ModelAnswer { latency_ms: sent.elapsed().as_millis().try_into().ok(), ..answer })
 }

@@ -1,7 +1,7 @@
 //! The values of `model_vendor`, and what sets each apart. A new vendor that speaks a known
 //! protocol is a row here.
 
-use super::protocol::{Dialect, Protocol};
+use super::protocol::{SchemaDialect, WireProtocol};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Vendor {
@@ -29,16 +29,16 @@ pub(crate) enum Vendor {
 }
 
 /// How a vendor is reached.
-pub(super) enum Access {
-    Http(&'static Service),
+pub(super) enum VendorAccess {
+    Http(&'static VendorService),
     Embedded,
     Fake,
 }
 
-pub(super) struct Service {
-    pub(super) protocol: Protocol,
+pub(super) struct VendorService {
+    pub(super) protocol: WireProtocol,
     /// Empty if the user must give one.
-    pub(super) url: &'static str,
+    pub(super) default_url: &'static str,
     pub(super) url_variable: Option<&'static str>,
     /// What the vendor's own SDK adds to a base URL.
     pub(super) version_path: &'static str,
@@ -48,150 +48,151 @@ pub(super) struct Service {
     pub(super) key_header: Option<&'static str>,
     pub(super) needs_key: bool,
     /// A path that costs nothing to get and that a wrong key cannot.
-    pub(super) key_check: Option<&'static str>,
+    pub(super) key_check_path: Option<&'static str>,
     /// `None` if the model can only be shown the schema in its prompt.
-    pub(super) dialect: Option<Dialect>,
-    pub(super) takes_penalties: bool,
-    pub(super) takes_pdf: bool,
+    pub(super) dialect: Option<SchemaDialect>,
+    pub(super) accepts_penalties: bool,
+    pub(super) accepts_pdf: bool,
 }
 
-const COMPATIBLE: Service = Service {
-    protocol: Protocol::OpenAi,
-    url: "",
+const OPENAI_COMPATIBLE: VendorService = VendorService {
+    protocol: WireProtocol::OpenAi,
+    default_url: "",
     url_variable: None,
     version_path: "",
     key_variables: &[],
     key_header: None,
     needs_key: true,
-    key_check: Some("/models"),
-    dialect: Some(Dialect::OpenAi),
-    takes_penalties: true,
-    takes_pdf: true,
+    key_check_path: Some("/models"),
+    dialect: Some(SchemaDialect::OpenAi),
+    accepts_penalties: true,
+    accepts_pdf: true,
 };
 
-const OPENAI: Service = Service {
-    url: "https://api.openai.com/v1",
+const OPENAI: VendorService = VendorService {
+    default_url: "https://api.openai.com/v1",
     url_variable: Some("OPENAI_BASE_URL"),
     key_variables: &["OPENAI_API_KEY"],
-    ..COMPATIBLE
+    ..OPENAI_COMPATIBLE
 };
 
-pub(super) const AZURE_TOKEN: &str = "AZURE_OPENAI_AD_TOKEN";
+pub(super) const AZURE_TOKEN_VARIABLE: &str = "AZURE_OPENAI_AD_TOKEN";
 
-const AZURE: Service = Service {
+const AZURE: VendorService = VendorService {
     url_variable: Some("AZURE_OPENAI_ENDPOINT"),
-    key_variables: &["AZURE_OPENAI_API_KEY", AZURE_TOKEN],
+    key_variables: &["AZURE_OPENAI_API_KEY", AZURE_TOKEN_VARIABLE],
     key_header: Some("api-key"),
-    ..COMPATIBLE
+    ..OPENAI_COMPATIBLE
 };
 
-const ANTHROPIC: Service = Service {
-    protocol: Protocol::Anthropic,
-    url: "https://api.anthropic.com",
+const ANTHROPIC: VendorService = VendorService {
+    protocol: WireProtocol::Anthropic,
+    default_url: "https://api.anthropic.com",
     url_variable: Some("ANTHROPIC_BASE_URL"),
     version_path: "/v1",
     key_variables: &["ANTHROPIC_API_KEY"],
     key_header: Some("x-api-key"),
-    dialect: Some(Dialect::Anthropic),
-    takes_penalties: false,
-    ..COMPATIBLE
+    dialect: Some(SchemaDialect::Anthropic),
+    accepts_penalties: false,
+    ..OPENAI_COMPATIBLE
 };
 
-const GEMINI: Service = Service {
-    protocol: Protocol::Gemini,
-    url: "https://generativelanguage.googleapis.com",
+const GEMINI: VendorService = VendorService {
+    protocol: WireProtocol::Gemini,
+    default_url: "https://generativelanguage.googleapis.com",
     url_variable: Some("GOOGLE_GEMINI_BASE_URL"),
     version_path: "/v1beta",
     key_variables: &["GOOGLE_API_KEY", "GEMINI_API_KEY"],
     key_header: Some("x-goog-api-key"),
-    dialect: Some(Dialect::Gemini),
-    ..COMPATIBLE
+    dialect: Some(SchemaDialect::Gemini),
+    ..OPENAI_COMPATIBLE
 };
 
-const GROQ: Service = Service {
-    url: "https://api.groq.com",
+const GROQ: VendorService = VendorService {
+    default_url: "https://api.groq.com",
     url_variable: Some("GROQ_BASE_URL"),
     version_path: "/openai/v1",
     key_variables: &["GROQ_API_KEY"],
-    takes_penalties: false,
-    takes_pdf: false,
-    ..COMPATIBLE
+    accepts_penalties: false,
+    accepts_pdf: false,
+    ..OPENAI_COMPATIBLE
 };
 
-const MISTRAL: Service = Service {
-    url: "https://api.mistral.ai",
+const MISTRAL: VendorService = VendorService {
+    default_url: "https://api.mistral.ai",
     url_variable: Some("MISTRAL_BASE_URL"),
     version_path: "/v1",
     key_variables: &["MISTRAL_API_KEY"],
-    ..COMPATIBLE
+    ..OPENAI_COMPATIBLE
 };
 
-const COHERE: Service = Service {
-    protocol: Protocol::Cohere,
-    url: "https://api.cohere.com",
+const COHERE: VendorService = VendorService {
+    protocol: WireProtocol::Cohere,
+    default_url: "https://api.cohere.com",
     url_variable: Some("CO_API_URL"),
     version_path: "/v2",
     key_variables: &["CO_API_KEY", "COHERE_API_KEY"],
-    key_check: None,
-    dialect: Some(Dialect::Cohere),
-    takes_pdf: false,
-    ..COMPATIBLE
+    key_check_path: None,
+    dialect: Some(SchemaDialect::Cohere),
+    accepts_pdf: false,
+    ..OPENAI_COMPATIBLE
 };
 
-const OLLAMA: Service = Service {
-    protocol: Protocol::Ollama,
-    url: "http://127.0.0.1:11434",
+const OLLAMA: VendorService = VendorService {
+    protocol: WireProtocol::Ollama,
+    default_url: "http://127.0.0.1:11434",
     url_variable: Some("OLLAMA_HOST"),
     key_variables: &["OLLAMA_API_KEY"],
     needs_key: false,
-    key_check: None,
-    dialect: Some(Dialect::Grammar),
-    takes_pdf: false,
-    ..COMPATIBLE
+    key_check_path: None,
+    dialect: Some(SchemaDialect::Grammar),
+    accepts_pdf: false,
+    ..OPENAI_COMPATIBLE
 };
 
-const OLLAMA_CLOUD: Service = Service {
-    url: "https://ollama.com",
+const OLLAMA_CLOUD: VendorService = VendorService {
+    default_url: "https://ollama.com",
     url_variable: Some("OLLAMA_CLOUD_HOST"),
     needs_key: true,
     dialect: None,
     ..OLLAMA
 };
 
-const OPENROUTER: Service = Service {
-    url: "https://openrouter.ai/api/v1",
+const OPENROUTER: VendorService = VendorService {
+    default_url: "https://openrouter.ai/api/v1",
     url_variable: Some("OPENROUTER_BASE_URL"),
     key_variables: &["OPENROUTER_API_KEY"],
     // Its list of models is public.
-    key_check: Some("/key"),
-    ..COMPATIBLE
+    key_check_path: Some("/key"),
+    ..OPENAI_COMPATIBLE
 };
 
-const ZAI: Service = Service {
-    url: "https://api.z.ai/api/paas/v4",
+const ZAI: VendorService = VendorService {
+    default_url: "https://api.z.ai/api/paas/v4",
     url_variable: Some("ZAI_BASE_URL"),
     key_variables: &["ZAI_API_KEY"],
-    key_check: None,
+    key_check_path: None,
     dialect: None,
-    takes_penalties: false,
-    takes_pdf: false,
-    ..COMPATIBLE
+    accepts_penalties: false,
+    accepts_pdf: false,
+    ..OPENAI_COMPATIBLE
 };
 
-const LLAMAFILE: Service = Service { url: "http://localhost:8080/v1", takes_pdf: false, ..LOCAL };
+const LLAMAFILE: VendorService =
+    VendorService { default_url: "http://localhost:8080/v1", accepts_pdf: false, ..LOCAL };
 
-const LOCAL: Service = Service {
-    url: "http://localhost:8000/v1",
+const LOCAL: VendorService = VendorService {
+    default_url: "http://localhost:8000/v1",
     needs_key: false,
-    key_check: None,
-    dialect: Some(Dialect::Grammar),
-    ..COMPATIBLE
+    key_check_path: None,
+    dialect: Some(SchemaDialect::Grammar),
+    ..OPENAI_COMPATIBLE
 };
 
-const ENDPOINT: Service = Service { key_check: None, ..COMPATIBLE };
+const ENDPOINT: VendorService = VendorService { key_check_path: None, ..OPENAI_COMPATIBLE };
 
 /// Each vendor's own name comes before its other spellings.
-const SPELLINGS: [(&str, Vendor); 17] = [
+const VENDOR_NAMES: [(&str, Vendor); 17] = [
     ("openai", Vendor::OpenAi),
     ("azure", Vendor::Azure),
     ("anthropic", Vendor::Anthropic),
@@ -213,16 +214,16 @@ const SPELLINGS: [(&str, Vendor); 17] = [
 
 impl Vendor {
     pub(crate) fn names() -> impl Iterator<Item = &'static str> {
-        SPELLINGS.into_iter().map(|(name, _)| name)
+        VENDOR_NAMES.into_iter().map(|(name, _)| name)
     }
 
     pub(crate) fn parse(name: &str) -> Option<Self> {
-        let found = SPELLINGS.iter().find(|(known, _)| known.eq_ignore_ascii_case(name.trim()));
+        let found = VENDOR_NAMES.iter().find(|(known, _)| known.eq_ignore_ascii_case(name.trim()));
         found.map(|(_, vendor)| *vendor)
     }
 
     pub(crate) fn name(self) -> &'static str {
-        SPELLINGS.iter().find(|(_, vendor)| *vendor == self).map_or("endpoint", |(name, _)| name)
+        VENDOR_NAMES.iter().find(|(_, vendor)| *vendor == self).map_or("endpoint", |(name, _)| name)
     }
 
     pub(crate) fn default_model(self) -> Option<&'static str> {
@@ -238,7 +239,7 @@ impl Vendor {
     }
 
     /// Whether `run_mode: batch` works, through the vendor's service or an imitation of one.
-    pub(crate) fn has_batch(self) -> bool {
+    pub(crate) fn supports_batch(self) -> bool {
         use Vendor::{Anthropic, Azure, Fake, Gemini, Groq, Mistral, Ollama, OllamaCloud, OpenAi};
         matches!(
             self,
@@ -247,32 +248,32 @@ impl Vendor {
     }
 
     /// Whether an address or request fields that were written for one are of use to the other.
-    pub(crate) fn is_akin_to(self, other: Self) -> bool {
+    pub(crate) fn is_compatible_with(self, other: Self) -> bool {
         let is_generic = |vendor| matches!(vendor, Self::OpenAi | Self::Llamafile | Self::Local);
         self == other || is_generic(self) && is_generic(other)
     }
 
     /// The variables from which any vendor's key is read, each once.
     pub(crate) fn key_variables() -> impl Iterator<Item = &'static str> {
-        let services = SPELLINGS.into_iter().filter_map(|(_, vendor)| vendor.service());
+        let services = VENDOR_NAMES.into_iter().filter_map(|(_, vendor)| vendor.service());
         let variables = services.flat_map(|service| service.key_variables.iter().copied());
         std::collections::BTreeSet::from_iter(variables).into_iter()
     }
 
     /// Whether its SDK reads a key from this variable.
-    pub(crate) fn owns_variable(self, variable: &str) -> bool {
+    pub(crate) fn is_key_variable(self, variable: &str) -> bool {
         self.service().is_some_and(|service| service.key_variables.contains(&variable))
     }
 
-    pub(super) fn service(self) -> Option<&'static Service> {
+    pub(super) fn service(self) -> Option<&'static VendorService> {
         match self.access() {
-            Access::Http(service) => Some(service),
-            Access::Embedded | Access::Fake => None,
+            VendorAccess::Http(service) => Some(service),
+            VendorAccess::Embedded | VendorAccess::Fake => None,
         }
     }
 
-    pub(super) fn access(self) -> Access {
-        Access::Http(match self {
+    pub(super) fn access(self) -> VendorAccess {
+        VendorAccess::Http(match self {
             Self::OpenAi => &OPENAI,
             Self::Azure => &AZURE,
             Self::Anthropic => &ANTHROPIC,
@@ -287,13 +288,13 @@ impl Vendor {
             Self::Llamafile => &LLAMAFILE,
             Self::Local => &LOCAL,
             Self::Endpoint => &ENDPOINT,
-            Self::Embedded => return Access::Embedded,
-            Self::Fake => return Access::Fake,
+            Self::Embedded => return VendorAccess::Embedded,
+            Self::Fake => return VendorAccess::Fake,
         })
     }
 
     /// Whether its calls go over a network connection.
-    pub(crate) fn is_remote(self) -> bool {
-        matches!(self.access(), Access::Http(_))
+    pub(crate) fn uses_http(self) -> bool {
+        matches!(self.access(), VendorAccess::Http(_))
     }
 }

@@ -8,26 +8,26 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use serde::{Deserialize, Serialize};
 
-use super::{Access, Found, WatchedFile};
+use super::{FileAccess, FileState, WatchedFile};
 use crate::config::is_run_data;
-use crate::digest::Hasher;
+use crate::digest::DigestBuilder;
 use crate::plan::Plan;
 
 /// A file that changed more recently than this could change again within one tick of its clock.
-const COARSEST_TICK: Duration = Duration::from_secs(2);
+const MAX_MTIME_GRANULARITY: Duration = Duration::from_secs(2);
 
 /// The metadata that changes with any write to a file. Times are in nanoseconds since 1970.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Stamp {
+pub(crate) struct FileStamp {
     size: u64,
     modified: i64,
     /// On Unix, the time of the last change of status, which no program can set back.
     changed: i64,
 }
 
-impl Stamp {
-    fn of(metadata: &Metadata) -> Self {
-        let modified = metadata.modified().map_or(0, nanoseconds);
+impl FileStamp {
+    fn from_metadata(metadata: &Metadata) -> Self {
+        let modified = metadata.modified().map_or(0, unix_nanos);
         #[cfg(unix)]
         let changed = {
             use std::os::unix::fs::MetadataExt;
@@ -39,11 +39,11 @@ impl Stamp {
     }
 
     fn is_reliable(&self) -> bool {
-        self.changed < nanoseconds(SystemTime::now() - COARSEST_TICK)
+        self.changed < unix_nanos(SystemTime::now() - MAX_MTIME_GRANULARITY)
     }
 }
 
-fn nanoseconds(time: SystemTime) -> i64 {
+fn unix_nanos(time: SystemTime) -> i64 {
     let count = |duration: Duration| i64::try_from(duration.as_nanos()).unwrap_or(i64::MAX);
     time.duration_since(UNIX_EPOCH).map_or_else(|before| -count(before.duration()), count)
 }
@@ -56,7 +56,7 @@ pub(crate) struct ProjectFiles {
 
 impl ProjectFiles {
     /// In a sandbox run, these are the files of the copy that its functions work in.
-    pub(crate) fn of(plan: &Plan) -> Self {
+    pub(crate) fn from_plan(plan: &Plan) -> Self {
         let copy = plan.sandbox.as_ref().and_then(|sandbox| sandbox.copied_root.as_ref());
         let root = copy.unwrap_or(&plan.root).clone();
         let target = plan.io_dir.join("target");
@@ -68,7 +68,7 @@ impl ProjectFiles {
     }
 
     /// Whether the path belongs to agac or to Python, and is never watched.
-    pub(crate) fn ignores(&self, path: &str) -> bool {
+    pub(crate) fn is_ignored(&self, path: &str) -> bool {
         let is_environment = |folder: &Path| {
             let marks = ["pyvenv.cfg", "conda-meta"];
             folder.file_name().is_some()
@@ -80,22 +80,25 @@ impl ProjectFiles {
             || Path::new(path).ancestors().any(is_environment)
     }
 
-    pub(crate) fn look(&self, access: Access, path: &str) -> WatchedFile {
+    pub(crate) fn snapshot(&self, access: FileAccess, path: &str) -> WatchedFile {
         let file = self.root.join(path);
         let mut stamp = None;
         let found = match (access, fs::metadata(&file)) {
-            (Access::Listing, _) => Found::Names(names(&file)),
-            (Access::Written | Access::FormerlyWritten, _) | (_, Err(_)) => Found::Nothing,
-            (Access::Content | Access::Database | Access::Assumed, Ok(metadata))
+            (FileAccess::Listing, _) => FileState::Listing(entry_names(&file)),
+            (FileAccess::Written | FileAccess::FormerlyWritten, _) | (_, Err(_)) => {
+                FileState::Missing
+            }
+            (FileAccess::Content | FileAccess::Database | FileAccess::Assumed, Ok(metadata))
                 if metadata.is_file() =>
             {
-                let log = self.database_log(access, path);
-                stamp = Some(Stamp::of(&metadata)).filter(|new| new.is_reliable() && log.is_none());
-                content([file].into_iter().chain(log)).unwrap_or(Found::Something)
+                let log = self.nonempty_wal_path(access, path);
+                stamp = Some(FileStamp::from_metadata(&metadata))
+                    .filter(|new| new.is_reliable() && log.is_none());
+                hash_contents([file].into_iter().chain(log)).unwrap_or(FileState::Present)
             }
-            (_, Ok(_)) => Found::Something,
+            (_, Ok(_)) => FileState::Present,
         };
-        WatchedFile { access, path: path.to_owned(), found, stamp }
+        WatchedFile { access, path: path.to_owned(), state: found, stamp }
     }
 
     /// The file's size and time of modification, as the worker reports them.
@@ -103,43 +106,48 @@ impl ProjectFiles {
         self.stamp(path).map(|stamp| (stamp.size, stamp.modified))
     }
 
-    pub(super) fn has_same_stamp(&self, access: Access, file: &WatchedFile) -> bool {
+    pub(super) fn has_same_stamp(&self, access: FileAccess, file: &WatchedFile) -> bool {
         file.stamp.is_some()
             && file.stamp == self.stamp(&file.path)
-            && self.database_log(access, &file.path).is_none()
+            && self.nonempty_wal_path(access, &file.path).is_none()
     }
 
     /// What to keep of a file that a function used on another machine. Later checks see only this
     /// machine's files, so the other's content counts only where both have the file.
-    pub(crate) fn adopt(&self, remote: WatchedFile) -> WatchedFile {
-        match remote.found {
-            Found::Content(_) | Found::Unstable if self.root.join(&remote.path).is_file() => {
+    pub(crate) fn snapshot_from_remote(&self, remote: WatchedFile) -> WatchedFile {
+        match remote.state {
+            FileState::Content(_) | FileState::Unstable
+                if self.root.join(&remote.path).is_file() =>
+            {
                 WatchedFile { stamp: None, ..remote }
             }
-            _ => self.look(remote.access, &remote.path),
+            _ => self.snapshot(remote.access, &remote.path),
         }
     }
 
-    fn stamp(&self, path: &str) -> Option<Stamp> {
-        fs::metadata(self.root.join(path)).ok().as_ref().map(Stamp::of)
+    fn stamp(&self, path: &str) -> Option<FileStamp> {
+        fs::metadata(self.root.join(path)).ok().as_ref().map(FileStamp::from_metadata)
     }
 
     /// The write-ahead log of a database, if it holds anything.
-    fn database_log(&self, access: Access, path: &str) -> Option<PathBuf> {
-        let log = (access == Access::Database).then(|| self.root.join(format!("{path}-wal")))?;
+    fn nonempty_wal_path(&self, access: FileAccess, path: &str) -> Option<PathBuf> {
+        let log =
+            (access == FileAccess::Database).then(|| self.root.join(format!("{path}-wal")))?;
         fs::metadata(&log).is_ok_and(|metadata| metadata.len() > 0).then_some(log)
     }
 }
 
-fn names(folder: &Path) -> BTreeSet<String> {
+fn entry_names(folder: &Path) -> BTreeSet<String> {
     let entries = fs::read_dir(folder).into_iter().flatten().flatten();
     entries.map(|entry| entry.file_name().to_string_lossy().into_owned()).collect()
 }
 
-fn content(files: impl Iterator<Item = PathBuf>) -> io::Result<Found> {
-    let mut hasher = Hasher::new();
+fn hash_contents(files: impl Iterator<Item = PathBuf>) -> io::Result<FileState> {
+    let mut hasher = DigestBuilder::new();
     for file in files {
-        hasher.part(blake3::Hasher::new().update_reader(File::open(file)?)?.finalize().as_bytes());
+        hasher.add_part(
+            blake3::Hasher::new().update_reader(File::open(file)?)?.finalize().as_bytes(),
+        );
     }
-    Ok(Found::Content(hasher.finish()))
+    Ok(FileState::Content(hasher.finish()))
 }

@@ -10,15 +10,15 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::check::Check;
-pub(crate) use self::files::{ProjectFiles, Stamp};
+pub(crate) use self::check::WatchStatus;
+pub(crate) use self::files::{FileStamp, ProjectFiles};
 use crate::digest::Digest;
 use crate::plan::Action;
 
 /// How a function used a path.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Access {
+pub(crate) enum FileAccess {
     Content,
     /// As `Content`, together with the log that SQLite keeps beside a database.
     Database,
@@ -37,46 +37,50 @@ pub(crate) enum Access {
 /// What an access found.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Found {
-    Nothing,
+pub(crate) enum FileState {
+    #[serde(rename = "nothing")]
+    Missing,
     /// Something is there, and its content does not count or cannot be read.
-    Something,
+    #[serde(rename = "something")]
+    Present,
     Content(Digest),
-    Names(BTreeSet<String>),
+    #[serde(rename = "names")]
+    Listing(BTreeSet<String>),
     /// The file changed while it was in use, so no later state of it matches.
     Unstable,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct WatchedFile {
-    pub(crate) access: Access,
+    pub(crate) access: FileAccess,
     /// Relative to the project's root, with `/` between its parts.
     pub(crate) path: String,
-    pub(crate) found: Found,
+    #[serde(rename = "found")]
+    pub(crate) state: FileState,
     /// While the file has this stamp, it need not be read again to be checked.
-    pub(crate) stamp: Option<Stamp>,
+    pub(crate) stamp: Option<FileStamp>,
 }
 
 /// The results that rest on a set of files: those of one action, under one definition.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Owner {
+pub(crate) struct WatchOwner {
     pub(crate) action: String,
     pub(crate) definition: Digest,
 }
 
-impl Owner {
-    pub(crate) fn of(action: &Action) -> Self {
+impl WatchOwner {
+    pub(crate) fn from_action(action: &Action) -> Self {
         Self { action: action.name.clone(), definition: action.definition }
     }
 
     /// Stands for the chunks that the project's own splitters made. No action has an empty name.
-    pub(crate) fn splitters() -> Self {
+    pub(crate) fn for_splitters() -> Self {
         Self { action: String::new(), definition: Digest::default() }
     }
 }
 
 /// A file that a function used.
-pub(crate) struct Observation {
-    pub(crate) owner: Owner,
+pub(crate) struct FileObservation {
+    pub(crate) owner: WatchOwner,
     pub(crate) file: WatchedFile,
 }

@@ -2,14 +2,14 @@
 
 use std::sync::Arc;
 
-use super::Server;
-use super::reply::{self, Asked, Refusal, Reply};
+use super::WebServer;
+use super::reply::{self, RouteError, RouteRequest, RouteResult};
 
 macro_rules! files {
     ($($name:literal),* $(,)?) => { &[$(($name, include_str!(concat!("assets/", $name)))),*] };
 }
 
-pub(super) const PAGE: &str = include_str!("index.html");
+pub(super) const INDEX_HTML: &str = include_str!("index.html");
 
 pub(super) const FILES: &[(&str, &str)] = files![
     "api.js",
@@ -34,7 +34,7 @@ pub(super) const FILES: &[(&str, &str)] = files![
 ];
 
 /// The static site has no use for these.
-const ASSISTANT: &[(&str, &str)] = files![
+const ASSISTANT_FILES: &[(&str, &str)] = files![
     "chat/attachments.js",
     "chat/calls.js",
     "chat/composer.js",
@@ -52,14 +52,14 @@ const ASSISTANT: &[(&str, &str)] = files![
     "settings/tools.js",
 ];
 
-pub(super) fn page(_: &Arc<Server>, _: &Asked) -> Reply {
-    Ok(reply::file(".html", PAGE))
+pub(super) fn serve_index(_: &Arc<WebServer>, _: &RouteRequest) -> RouteResult {
+    Ok(reply::file_response(".html", INDEX_HTML))
 }
 
-pub(super) fn file(_: &Arc<Server>, asked: &Asked) -> Reply {
+pub(super) fn serve_file(_: &Arc<WebServer>, asked: &RouteRequest) -> RouteResult {
     let name = asked.uri.path().strip_prefix("/assets/");
-    let found = FILES.iter().chain(ASSISTANT).find(|(known, _)| name == Some(known));
+    let found = FILES.iter().chain(ASSISTANT_FILES).find(|(known, _)| name == Some(known));
     found
-        .map(|(name, text)| reply::file(name, *text))
-        .ok_or_else(|| Refusal::missing("there is no such file"))
+        .map(|(name, text)| reply::file_response(name, *text))
+        .ok_or_else(|| RouteError::not_found("there is no such file"))
 }

@@ -9,31 +9,31 @@ use std::sync::{Arc, Mutex};
 use anyhow::{Context, Result};
 use serde::Serialize;
 
-use super::reply::Refusal;
-use super::{Server, locked};
+use super::reply::RouteError;
+use super::{WebServer, locked};
 
 /// How much of the end of a job's output is kept.
-const KEPT_BYTES: u64 = 8 << 10;
+const MAX_OUTPUT_BYTES: u64 = 8 << 10;
 
 /// By run, the latest.
 #[derive(Default)]
-pub(super) struct Jobs(Mutex<HashMap<String, Job>>);
+pub(super) struct BackgroundJobs(Mutex<HashMap<String, BackgroundJob>>);
 
 #[derive(Clone, Default, Serialize)]
-pub(super) struct Job {
+pub(super) struct BackgroundJob {
     /// `None` while it works.
     pub(super) exit_code: Option<i32>,
     output: String,
 }
 
-impl Jobs {
-    pub(super) fn of(&self, run: &str) -> Option<Job> {
+impl BackgroundJobs {
+    pub(super) fn latest_for_run(&self, run: &str) -> Option<BackgroundJob> {
         locked(&self.0).get(run).cloned()
     }
 }
 
-impl Server {
-    pub(super) fn agac(&self, args: &[String]) -> Result<Command> {
+impl WebServer {
+    pub(super) fn agac_command(&self, args: &[String]) -> Result<Command> {
         let mut command = Command::new(std::env::current_exe()?);
         command.current_dir(self.context.root()).stdin(Stdio::null()).env("NO_COLOR", "1");
         if let Some(shelf) = &self.context.location().workflows_dir {
@@ -46,33 +46,38 @@ impl Server {
         Ok(command)
     }
 
-    pub(super) fn launch(self: &Arc<Self>, run: &str, args: &[String]) -> Result<(), Refusal> {
+    pub(super) fn launch_job(
+        self: &Arc<Self>,
+        run: &str,
+        args: &[String],
+    ) -> Result<(), RouteError> {
         let mut jobs = locked(&self.jobs.0);
         if jobs.get(run).is_some_and(|job| job.exit_code.is_none()) {
-            return Err(Refusal::conflict("it is running already"));
+            return Err(RouteError::conflict("it is running already"));
         }
         let start = || {
             let log = tempfile::tempfile()?;
             anyhow::Ok((
-                self.agac(args)?.stdout(Stdio::null()).stderr(log.try_clone()?).spawn()?,
+                self.agac_command(args)?.stdout(Stdio::null()).stderr(log.try_clone()?).spawn()?,
                 log,
             ))
         };
         let (mut child, log) = start().context("cannot start agac")?;
-        jobs.insert(run.to_owned(), Job::default());
+        jobs.insert(run.to_owned(), BackgroundJob::default());
         let (server, run) = (self.clone(), run.to_owned());
         std::thread::spawn(move || {
             let code = child.wait().ok().and_then(|status| status.code()).unwrap_or(-1);
-            let job = Job { exit_code: Some(code), output: tail(log).unwrap_or_default() };
+            let job =
+                BackgroundJob { exit_code: Some(code), output: read_tail(log).unwrap_or_default() };
             locked(&server.jobs.0).insert(run, job);
         });
         Ok(())
     }
 }
 
-fn tail(mut log: File) -> Result<String> {
+fn read_tail(mut log: File) -> Result<String> {
     let mut bytes = Vec::new();
-    log.seek(SeekFrom::Start(log.metadata()?.len().saturating_sub(KEPT_BYTES)))?;
+    log.seek(SeekFrom::Start(log.metadata()?.len().saturating_sub(MAX_OUTPUT_BYTES)))?;
     log.read_to_end(&mut bytes)?;
     Ok(String::from_utf8_lossy(&bytes).trim().to_owned())
 }

@@ -5,31 +5,32 @@ use pulldown_cmark::{Event, HeadingLevel, Options, Parser, Tag, TagEnd};
 use serde::Serialize;
 
 /// Deeper tags are dropped, and their text is kept.
-const DEEPEST: usize = 16;
+const MAX_DEPTH: usize = 16;
 
 #[derive(Serialize)]
 #[serde(untagged)]
-pub(super) enum Node {
+pub(super) enum MarkdownNode {
     Text(String),
-    Element(Element),
+    Element(MarkdownElement),
 }
 
 #[derive(Serialize)]
-pub(super) struct Element {
+pub(super) struct MarkdownElement {
     tag: &'static str,
     /// A link's address, or a list's first number.
     #[serde(skip_serializing_if = "Option::is_none")]
-    with: Option<String>,
-    children: Vec<Node>,
+    #[serde(rename = "with")]
+    attribute: Option<String>,
+    children: Vec<MarkdownNode>,
 }
 
-impl Element {
+impl MarkdownElement {
     fn new(tag: &'static str) -> Self {
-        Self { tag, with: None, children: Vec::new() }
+        Self { tag, attribute: None, children: Vec::new() }
     }
 
-    fn of(tag: &Tag, is_in_head: bool) -> Self {
-        let with = |tag, with: String| Self { with: Some(with), ..Self::new(tag) };
+    fn from_tag(tag: &Tag, is_in_head: bool) -> Self {
+        let with = |tag, with: String| Self { attribute: Some(with), ..Self::new(tag) };
         Self::new(match tag {
             Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. } => {
                 match reqwest::Url::parse(dest_url) {
@@ -59,44 +60,49 @@ impl Element {
         })
     }
 
-    fn write(&mut self, text: &str) {
+    fn push_text(&mut self, text: &str) {
         match self.children.last_mut() {
-            Some(Node::Text(last)) => last.push_str(text),
-            _ => self.children.push(Node::Text(text.into())),
+            Some(MarkdownNode::Text(last)) => last.push_str(text),
+            _ => self.children.push(MarkdownNode::Text(text.into())),
         }
     }
 
-    fn add(&mut self, child: Self) {
-        self.children.push(Node::Element(child));
+    fn push_child(&mut self, child: Self) {
+        self.children.push(MarkdownNode::Element(child));
     }
 }
 
-pub(super) fn parse(text: &str) -> Vec<Node> {
-    let (mut current, mut parents) = (Element::new(""), Vec::new());
+pub(super) fn parse(text: &str) -> Vec<MarkdownNode> {
+    let (mut current, mut parents) = (MarkdownElement::new(""), Vec::new());
     let (mut dropped, mut is_in_head) = (0_usize, false);
     for event in Parser::new_ext(text, Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH) {
         match event {
-            Event::Start(_) if parents.len() == DEEPEST => dropped += 1,
+            Event::Start(_) if parents.len() == MAX_DEPTH => dropped += 1,
             Event::End(_) if dropped > 0 => dropped -= 1,
             Event::Start(tag) => {
                 is_in_head |= tag == Tag::TableHead;
-                parents.push(std::mem::replace(&mut current, Element::of(&tag, is_in_head)));
+                parents.push(std::mem::replace(
+                    &mut current,
+                    MarkdownElement::from_tag(&tag, is_in_head),
+                ));
             }
             Event::End(tag) => {
                 is_in_head &= tag != TagEnd::TableHead;
                 let Some(parent) = parents.pop() else { continue };
                 let child = std::mem::replace(&mut current, parent);
-                current.add(child);
+                current.push_child(child);
             }
-            Event::Text(text) | Event::Html(text) | Event::InlineHtml(text) => current.write(&text),
+            Event::Text(text) | Event::Html(text) | Event::InlineHtml(text) => {
+                current.push_text(&text)
+            }
             Event::Code(text) => {
-                let mut code = Element::new("code");
-                code.write(&text);
-                current.add(code);
+                let mut code = MarkdownElement::new("code");
+                code.push_text(&text);
+                current.push_child(code);
             }
             // Models break a line where they mean it.
-            Event::SoftBreak | Event::HardBreak => current.add(Element::new("br")),
-            Event::Rule => current.add(Element::new("hr")),
+            Event::SoftBreak | Event::HardBreak => current.push_child(MarkdownElement::new("br")),
+            Event::Rule => current.push_child(MarkdownElement::new("hr")),
             _ => {}
         }
     }
@@ -107,10 +113,10 @@ pub(super) fn parse(text: &str) -> Vec<Node> {
 mod tests {
     use super::*;
 
-    fn outline(nodes: &[Node]) -> String {
+    fn outline(nodes: &[MarkdownNode]) -> String {
         let drawn = nodes.iter().map(|node| match node {
-            Node::Text(text) => text.clone(),
-            Node::Element(Element { tag, with, children }) => {
+            MarkdownNode::Text(text) => text.clone(),
+            MarkdownNode::Element(MarkdownElement { tag, attribute: with, children }) => {
                 let with = with.as_ref().map(|it| format!("={it}")).unwrap_or_default();
                 format!("{tag}{with}{{{}}}", outline(children))
             }
@@ -135,7 +141,7 @@ mod tests {
     #[test]
     fn depth_is_bounded() {
         let tree = outline(&parse(&format!("{} deep\n\nafter", ">".repeat(50_000))));
-        let expected = format!("{}deep{}", "blockquote{".repeat(DEEPEST), "}".repeat(DEEPEST));
+        let expected = format!("{}deep{}", "blockquote{".repeat(MAX_DEPTH), "}".repeat(MAX_DEPTH));
         assert_eq!(tree, format!("{expected}p{{after}}"));
     }
 }

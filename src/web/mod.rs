@@ -22,29 +22,29 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use anyhow::{Context, Result};
 use reqwest::Url;
 
-use self::gate::Origins;
-use self::jobs::Jobs;
-use self::reviewer::ReviewRight;
-use self::signin::{Invitation, Sessions};
-use self::watch::Watches;
-use crate::chat::Chat;
+use self::gate::AllowedOrigins;
+use self::jobs::BackgroundJobs;
+use self::reviewer::ReviewGrant;
+use self::signin::{LoginSessions, SignInGrant};
+use self::watch::RunCaches;
+use crate::chat::ChatService;
 use crate::config::{Project, ProjectLocation};
 use crate::context::ProjectContext;
-use crate::home::Home;
-use crate::runner::Host;
+use crate::home::UserSettings;
+use crate::runner::ReviewHost;
 
 /// The ports after a wanted one that are tried if it is taken.
-const SPARE_PORTS: u16 = 10;
+const FALLBACK_PORT_COUNT: u16 = 10;
 
 /// All that the routes share.
-pub(crate) struct Server {
+pub(crate) struct WebServer {
     context: ProjectContext,
-    origins: Origins,
-    home: Home,
-    chat: Arc<Chat>,
-    sessions: Sessions,
-    watches: Watches,
-    jobs: Jobs,
+    origins: AllowedOrigins,
+    user_settings: UserSettings,
+    chat: Arc<ChatService>,
+    sessions: LoginSessions,
+    run_caches: RunCaches,
+    jobs: BackgroundJobs,
 }
 
 fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
@@ -52,15 +52,15 @@ fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 /// On loopback, at `port` or soon after it.
-pub(crate) fn bind_near(port: u16) -> Result<TcpListener> {
-    let ports =
-        (port..=port.saturating_add(SPARE_PORTS)).map(|port| (Ipv4Addr::LOCALHOST, port).into());
+pub(crate) fn bind_loopback_near(port: u16) -> Result<TcpListener> {
+    let ports = (port..=port.saturating_add(FALLBACK_PORT_COUNT))
+        .map(|port| (Ipv4Addr::LOCALHOST, port).into());
     let ports: Vec<SocketAddr> = ports.collect();
     TcpListener::bind(&ports[..])
-        .with_context(|| format!("cannot listen on port {port} or the next {SPARE_PORTS}"))
+        .with_context(|| format!("cannot listen on port {port} or the next {FALLBACK_PORT_COUNT}"))
 }
 
-fn serve(listener: TcpListener, router: axum::Router) -> Result<()> {
+fn serve_router(listener: TcpListener, router: axum::Router) -> Result<()> {
     listener.set_nonblocking(true)?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     runtime.block_on(async {
@@ -72,56 +72,65 @@ fn serve(listener: TcpListener, router: axum::Router) -> Result<()> {
     })
 }
 
-impl Server {
+impl WebServer {
     /// `public` is the address of a proxy in front of it.
     pub(crate) fn new(
         context: ProjectContext,
-        home: Home,
+        home: UserSettings,
         address: SocketAddr,
         public: Option<&Url>,
     ) -> Arc<Self> {
         Arc::new(Self {
-            chat: Chat::new(context.clone(), home.clone()),
+            chat: ChatService::new(context.clone(), home.clone()),
             context,
-            home,
-            origins: Origins::new(address, public),
-            sessions: Sessions::new(address.port()),
-            watches: Watches::default(),
-            jobs: Jobs::default(),
+            user_settings: home,
+            origins: AllowedOrigins::new(address, public),
+            sessions: LoginSessions::new(address.port()),
+            run_caches: RunCaches::default(),
+            jobs: BackgroundJobs::default(),
         })
     }
 
     /// Gives a link that signs in the local admin, once.
     pub(crate) fn admin_link(&self) -> Result<String> {
-        self.link(Invitation::Admin)
+        self.sign_in_link(SignInGrant::Admin)
     }
 
-    fn link(&self, invitation: Invitation) -> Result<String> {
-        Ok(format!("{}/signin?token={}", self.origins.first(), self.sessions.invite(invitation)?))
+    fn sign_in_link(&self, invitation: SignInGrant) -> Result<String> {
+        Ok(format!(
+            "{}/signin?token={}",
+            self.origins.primary(),
+            self.sessions.issue_link_token(invitation)?
+        ))
     }
 
     pub(crate) fn serve(self: Arc<Self>, listener: TcpListener) -> Result<()> {
         let warming = self.clone();
-        std::thread::spawn(move || warming.warm_up());
-        serve(listener, routes::router(self))
+        std::thread::spawn(move || warming.index_latest_run());
+        serve_router(listener, routes::router(self))
     }
 
-    fn project(&self) -> Project {
+    fn open_project(&self) -> Project {
         self.context.project()
     }
 }
 
 /// Starts a server when the first review needs one. It ends with the process.
-pub(crate) fn review_host(location: ProjectLocation) -> Host {
-    let running = Mutex::new(None::<Arc<Server>>);
+pub(crate) fn review_host(location: ProjectLocation) -> ReviewHost {
+    let running = Mutex::new(None::<Arc<WebServer>>);
     Box::new(move |plan, action, port| {
         let mut running = locked(&running);
         let server = match running.take() {
             Some(server) => server,
             None => {
-                let listener = bind_near(port).or_else(|_| bind_near(0))?;
+                let listener = bind_loopback_near(port).or_else(|_| bind_loopback_near(0))?;
                 let context = ProjectContext::new(location.clone());
-                let server = Server::new(context, Home::of_user(), listener.local_addr()?, None);
+                let server = WebServer::new(
+                    context,
+                    UserSettings::for_current_user(),
+                    listener.local_addr()?,
+                    None,
+                );
                 let serving = server.clone();
                 std::thread::spawn(move || serving.serve(listener));
                 server
@@ -131,8 +140,8 @@ pub(crate) fn review_host(location: ProjectLocation) -> Host {
         place
             .query_pairs_mut()
             .extend_pairs([("workflow", plan.name.as_str()), ("action", action)]);
-        let right = ReviewRight { run: plan.name.clone(), action: action.to_owned() };
-        let link = running.insert(server).link(Invitation::Review(right))?;
+        let right = ReviewGrant { run: plan.name.clone(), action: action.to_owned() };
+        let link = running.insert(server).sign_in_link(SignInGrant::Review(right))?;
         Ok(format!("{link}#/review?{}", place.query().unwrap_or_default()))
     })
 }

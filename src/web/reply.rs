@@ -8,34 +8,34 @@ use axum::response::{IntoResponse, Response};
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
 
-use super::reviewer::{REVIEWER, ReviewRight};
+use super::reviewer::{REVIEWER_NAME, ReviewGrant};
 use crate::chat::Caller;
 
 /// Digits that a browser's numbers are sure to keep.
-const EXACT_DIGITS: usize = 15;
+const MAX_EXACT_DIGITS: usize = 15;
 
-pub(super) struct Asked {
+pub(super) struct RouteRequest {
     pub(super) uri: Uri,
     pub(super) headers: HeaderMap,
     pub(super) body: Bytes,
     /// What stands for `{id}` in the route's path.
-    pub(super) id: String,
+    pub(super) path_id: String,
     /// `None` on a route that is open to all, and for the user of a review's link.
     pub(super) user: Option<Caller>,
     /// The reviews whose links this session has used.
-    pub(super) reviews: Vec<ReviewRight>,
+    pub(super) review_grants: Vec<ReviewGrant>,
 }
 
-pub(super) type Reply = Result<Response, Refusal>;
+pub(super) type RouteResult = Result<Response, RouteError>;
 
-pub(super) struct Refusal(pub(super) StatusCode, pub(super) String);
+pub(super) struct RouteError(pub(super) StatusCode, pub(super) String);
 
-impl Refusal {
-    pub(super) fn invalid(message: impl Display) -> Self {
+impl RouteError {
+    pub(super) fn bad_request(message: impl Display) -> Self {
         Self(StatusCode::BAD_REQUEST, format!("{message:#}"))
     }
 
-    pub(super) fn stranger() -> Self {
+    pub(super) fn unauthorized() -> Self {
         Self(StatusCode::UNAUTHORIZED, "sign in first".into())
     }
 
@@ -43,7 +43,7 @@ impl Refusal {
         Self(StatusCode::FORBIDDEN, message.to_string())
     }
 
-    pub(super) fn missing(message: impl Display) -> Self {
+    pub(super) fn not_found(message: impl Display) -> Self {
         Self(StatusCode::NOT_FOUND, message.to_string())
     }
 
@@ -52,48 +52,50 @@ impl Refusal {
     }
 }
 
-impl From<anyhow::Error> for Refusal {
+impl From<anyhow::Error> for RouteError {
     fn from(error: anyhow::Error) -> Self {
         Self(StatusCode::INTERNAL_SERVER_ERROR, format!("{error:#}"))
     }
 }
 
-impl IntoResponse for Refusal {
+impl IntoResponse for RouteError {
     fn into_response(self) -> Response {
         let code = self.0.canonical_reason().unwrap_or_default().to_lowercase().replace(' ', "_");
         (self.0, axum::Json(json!({"error": {"code": code, "message": self.1}}))).into_response()
     }
 }
 
-impl Asked {
-    pub(super) fn caller(&self) -> Result<&Caller, Refusal> {
-        self.user.as_ref().ok_or_else(Refusal::stranger)
+impl RouteRequest {
+    pub(super) fn caller(&self) -> Result<&Caller, RouteError> {
+        self.user.as_ref().ok_or_else(RouteError::unauthorized)
     }
 
     /// Whom a change is put down to.
-    pub(super) fn actor(&self) -> Result<&str, Refusal> {
-        if self.user.is_none() && !self.reviews.is_empty() {
-            return Ok(REVIEWER);
+    pub(super) fn actor(&self) -> Result<&str, RouteError> {
+        if self.user.is_none() && !self.review_grants.is_empty() {
+            return Ok(REVIEWER_NAME);
         }
         Ok(&self.caller()?.name)
     }
 
-    pub(super) fn query<T: DeserializeOwned>(&self) -> Result<T, Refusal> {
-        axum::extract::Query::try_from_uri(&self.uri).map(|query| query.0).map_err(Refusal::invalid)
+    pub(super) fn query<T: DeserializeOwned>(&self) -> Result<T, RouteError> {
+        axum::extract::Query::try_from_uri(&self.uri)
+            .map(|query| query.0)
+            .map_err(RouteError::bad_request)
     }
 
-    pub(super) fn json<T: DeserializeOwned>(&self) -> Result<T, Refusal> {
-        serde_json::from_slice(&self.body).map_err(Refusal::invalid)
+    pub(super) fn json<T: DeserializeOwned>(&self) -> Result<T, RouteError> {
+        serde_json::from_slice(&self.body).map_err(RouteError::bad_request)
     }
 }
 
 /// A whole number that a browser would round goes as text.
-pub(super) fn data(mut value: Value) -> Reply {
+pub(super) fn json_response(mut value: Value) -> RouteResult {
     fn spell_out(value: &mut Value) {
         match value {
             Value::Number(number) => {
                 let digits = number.as_str().trim_start_matches('-');
-                if digits.len() > EXACT_DIGITS && digits.bytes().all(|it| it.is_ascii_digit()) {
+                if digits.len() > MAX_EXACT_DIGITS && digits.bytes().all(|it| it.is_ascii_digit()) {
                     *value = number.as_str().into();
                 }
             }
@@ -107,12 +109,12 @@ pub(super) fn data(mut value: Value) -> Reply {
 }
 
 /// The outcome of a change that checks what it is given.
-pub(super) fn done<T>(outcome: anyhow::Result<T>) -> Reply {
-    outcome.map_err(Refusal::invalid).and_then(|_| data(json!({})))
+pub(super) fn empty_response<T>(outcome: anyhow::Result<T>) -> RouteResult {
+    outcome.map_err(RouteError::bad_request).and_then(|_| json_response(json!({})))
 }
 
 /// Its type follows from the ending of `name`.
-pub(super) fn file(name: &str, text: impl Into<axum::body::Body>) -> Response {
+pub(super) fn file_response(name: &str, text: impl Into<axum::body::Body>) -> Response {
     let kind = match name.rsplit('.').next() {
         Some("html") => "text/html; charset=utf-8",
         Some("css") => "text/css; charset=utf-8",

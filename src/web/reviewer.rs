@@ -4,11 +4,11 @@ use serde::{Deserialize, Serialize};
 
 /// Names a review as the query of a review's route does.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub(super) struct ReviewRight {
+pub(super) struct ReviewGrant {
     /// The workflow.
     pub(super) run: String,
     pub(super) action: String,
 }
 
 /// The name under which a link's user appears in decisions and in the audit log.
-pub(super) const REVIEWER: &str = "reviewer";
+pub(super) const REVIEWER_NAME: &str = "reviewer";

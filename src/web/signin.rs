@@ -12,263 +12,279 @@ use axum::response::{IntoResponse, Redirect};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use super::reply::{Asked, Refusal, Reply, data, file};
-use super::reviewer::{REVIEWER, ReviewRight};
-use super::{Server, locked};
+use super::reply::{RouteError, RouteRequest, RouteResult, file_response, json_response};
+use super::reviewer::{REVIEWER_NAME, ReviewGrant};
+use super::{WebServer, locked};
 use crate::chat::Caller;
-use crate::digest::{Digest, Hasher};
-use crate::home::{Accounts, Role};
+use crate::digest::{Digest, DigestBuilder};
+use crate::home::{UserAccounts, UserRole};
 
-const LIFETIME: Duration = Duration::from_secs(7 * 24 * 3600);
-const WINDOW: Duration = Duration::from_secs(60);
+const SESSION_LIFETIME: Duration = Duration::from_secs(7 * 24 * 3600);
+const RATE_LIMIT_WINDOW: Duration = Duration::from_secs(60);
 /// Wrong passwords in one window, for one name and for all together.
-const MOST_TRIES: [usize; 2] = [5, 60];
+const MAX_FAILED_ATTEMPTS: [usize; 2] = [5, 60];
 /// Audited failures of each kind in one window, so that a stranger cannot flush the log.
-const MOST_NOTED: usize = 60;
+const MAX_AUDITED_FAILURES: usize = 60;
 
 /// Whose a session is.
 #[derive(Clone)]
-enum Holder {
+enum SessionOwner {
     User {
         name: String,
-        role: Role,
+        role: UserRole,
         /// The account's hash at signing in. The local admin has no account.
         password_hash: Option<String>,
     },
     /// Someone who has used the links of these reviews, and has no role.
-    Reviewer(Vec<ReviewRight>),
+    Reviewer(Vec<ReviewGrant>),
 }
 
-struct Session {
-    holder: Holder,
-    since: Instant,
+struct LoginSession {
+    owner: SessionOwner,
+    started_at: Instant,
 }
 
 /// What a link that has not been used yet gives.
-pub(super) enum Invitation {
+pub(super) enum SignInGrant {
     Admin,
-    Review(ReviewRight),
+    Review(ReviewGrant),
 }
 
-pub(super) struct Sessions {
+pub(super) struct LoginSessions {
     /// Browsers share cookies between the ports of a host.
-    cookie: String,
-    invitations: Mutex<HashMap<Digest, Invitation>>,
-    open: Mutex<HashMap<Digest, Session>>,
-    tries: Mutex<VecDeque<(Instant, Digest)>>,
-    noted: Mutex<VecDeque<(Instant, &'static str)>>,
+    cookie_name: String,
+    unused_links: Mutex<HashMap<Digest, SignInGrant>>,
+    active: Mutex<HashMap<Digest, LoginSession>>,
+    failed_attempts: Mutex<VecDeque<(Instant, Digest)>>,
+    audited_failures: Mutex<VecDeque<(Instant, &'static str)>>,
 }
 
 fn hash(text: &str) -> Digest {
-    Hasher::new().part(text).finish()
+    DigestBuilder::new().add_part(text).finish()
 }
 
-fn token() -> Result<String> {
+fn random_token() -> Result<String> {
     let mut bytes = [0; 24];
     getrandom::fill(&mut bytes)
         .map_err(|error| anyhow!("there is no source of randomness: {error}"))?;
     Ok(bytes.iter().map(|byte| format!("{byte:02x}")).collect())
 }
 
-impl Sessions {
+impl LoginSessions {
     pub(super) fn new(port: u16) -> Self {
         let (invitations, open, tries, noted) = Default::default();
-        Self { cookie: format!("agac_{port}"), invitations, open, tries, noted }
+        Self {
+            cookie_name: format!("agac_{port}"),
+            unused_links: invitations,
+            active: open,
+            failed_attempts: tries,
+            audited_failures: noted,
+        }
     }
 
-    pub(super) fn invite(&self, invitation: Invitation) -> Result<String> {
-        let token = token()?;
-        locked(&self.invitations).insert(hash(&token), invitation);
+    pub(super) fn issue_link_token(&self, invitation: SignInGrant) -> Result<String> {
+        let token = random_token()?;
+        locked(&self.unused_links).insert(hash(&token), invitation);
         Ok(token)
     }
 
-    fn key(&self, headers: &HeaderMap) -> Option<Digest> {
+    fn session_key(&self, headers: &HeaderMap) -> Option<Digest> {
         let cookies = headers.get_all(header::COOKIE).iter().filter_map(|it| it.to_str().ok());
         let mut pairs =
             cookies.flat_map(|it| it.split(';')).filter_map(|it| it.trim().split_once('='));
-        pairs.find(|(name, _)| *name == self.cookie).map(|(_, token)| hash(token))
+        pairs.find(|(name, _)| *name == self.cookie_name).map(|(_, token)| hash(token))
     }
 
-    fn holder(&self, headers: &HeaderMap) -> Option<Holder> {
-        let open = locked(&self.open);
-        let session = open.get(&self.key(headers)?)?;
-        (session.since.elapsed() < LIFETIME).then(|| session.holder.clone())
+    fn owner(&self, headers: &HeaderMap) -> Option<SessionOwner> {
+        let open = locked(&self.active);
+        let session = open.get(&self.session_key(headers)?)?;
+        (session.started_at.elapsed() < SESSION_LIFETIME).then(|| session.owner.clone())
     }
 
     /// Removing an account or changing its password ends its sessions.
-    fn user(&self, headers: &HeaderMap, accounts: &Accounts) -> Result<Option<Caller>> {
-        let Some(Holder::User { name, role, password_hash }) = self.holder(headers) else {
+    fn user(&self, headers: &HeaderMap, accounts: &UserAccounts) -> Result<Option<Caller>> {
+        let Some(SessionOwner::User { name, role, password_hash }) = self.owner(headers) else {
             return Ok(None);
         };
         let is_local = password_hash.is_none();
         let caller = |role| Caller { name: name.clone(), role, is_local, is_remote: false };
         let Some(then) = password_hash else { return Ok(Some(caller(role))) };
-        let account = accounts.all()?.remove(&name).filter(|account| account.password_hash == then);
+        let account =
+            accounts.load_all()?.remove(&name).filter(|account| account.password_hash == then);
         Ok(account.map(|account| caller(account.role)))
     }
 
     /// The reviews whose links the request's session has used.
-    pub(super) fn reviews(&self, headers: &HeaderMap) -> Vec<ReviewRight> {
-        match self.holder(headers) {
-            Some(Holder::Reviewer(reviews)) => reviews,
+    pub(super) fn review_grants(&self, headers: &HeaderMap) -> Vec<ReviewGrant> {
+        match self.owner(headers) {
+            Some(SessionOwner::Reviewer(reviews)) => reviews,
             _ => Vec::new(),
         }
     }
 
     /// Gives the cookie's name and value.
-    fn begin(&self, holder: Holder) -> Result<String> {
-        let token = token()?;
-        let mut open = locked(&self.open);
-        open.retain(|_, session| session.since.elapsed() < LIFETIME);
-        open.insert(hash(&token), Session { holder, since: Instant::now() });
-        Ok(format!("{}={token}", self.cookie))
+    fn create_session(&self, holder: SessionOwner) -> Result<String> {
+        let token = random_token()?;
+        let mut open = locked(&self.active);
+        open.retain(|_, session| session.started_at.elapsed() < SESSION_LIFETIME);
+        open.insert(hash(&token), LoginSession { owner: holder, started_at: Instant::now() });
+        Ok(format!("{}={token}", self.cookie_name))
     }
 
     #[cfg(test)]
-    pub(super) fn sample(&self, role: Role) -> String {
-        self.begin(Holder::User { name: "test".into(), role, password_hash: None }).unwrap()
+    pub(super) fn test_cookie(&self, role: UserRole) -> String {
+        self.create_session(SessionOwner::User { name: "test".into(), role, password_hash: None })
+            .unwrap()
     }
 
     #[cfg(test)]
-    pub(super) fn sample_reviewer(&self, run: &str, action: &str) -> String {
-        let right = ReviewRight { run: run.into(), action: action.into() };
-        self.begin(Holder::Reviewer(vec![right])).unwrap()
+    pub(super) fn test_reviewer_cookie(&self, run: &str, action: &str) -> String {
+        let right = ReviewGrant { run: run.into(), action: action.into() };
+        self.create_session(SessionOwner::Reviewer(vec![right])).unwrap()
     }
 }
 
 /// A proxy in front may use other schemes for itself.
-fn bearer(headers: &HeaderMap) -> Option<&str> {
+fn bearer_token(headers: &HeaderMap) -> Option<&str> {
     let (scheme, token) = headers.get(header::AUTHORIZATION)?.to_str().ok()?.split_once(' ')?;
     scheme.eq_ignore_ascii_case("bearer").then_some(token.trim())
 }
 
-pub(super) fn caller(server: &Server, headers: &HeaderMap) -> Result<Option<Caller>> {
-    let accounts = server.home.accounts();
-    match (server.sessions.user(headers, &accounts)?, bearer(headers)) {
+pub(super) fn authenticate(server: &WebServer, headers: &HeaderMap) -> Result<Option<Caller>> {
+    let accounts = server.user_settings.accounts();
+    match (server.sessions.user(headers, &accounts)?, bearer_token(headers)) {
         (None, Some(token)) => {
             let remote = |(name, role)| Caller { name, role, is_local: false, is_remote: true };
-            Ok(accounts.by_token(token)?.map(remote))
+            Ok(accounts.find_by_token(token)?.map(remote))
         }
         (user, _) => Ok(user),
     }
 }
 
 /// The page works without a home folder that can be written to, so this only warns.
-fn audit(server: &Server, actor: &str, event: &str, details: Value) {
-    if let Err(error) = server.home.audit(actor, event, details) {
+fn audit(server: &WebServer, actor: &str, event: &str, details: Value) {
+    if let Err(error) = server.user_settings.audit(actor, event, details) {
         let _ =
             writeln!(std::io::stderr(), "warning: a sign-in is not in the audit log: {error:#}");
     }
 }
 
-fn audit_failure(server: &Server, actor: &str, means: &'static str) {
-    let mut noted = locked(&server.sessions.noted);
-    noted.retain(|(at, _)| at.elapsed() < WINDOW);
-    if noted.iter().filter(|(_, by)| *by == means).count() < MOST_NOTED {
+fn audit_failure(server: &WebServer, actor: &str, means: &'static str) {
+    let mut noted = locked(&server.sessions.audited_failures);
+    noted.retain(|(at, _)| at.elapsed() < RATE_LIMIT_WINDOW);
+    if noted.iter().filter(|(_, by)| *by == means).count() < MAX_AUDITED_FAILURES {
         noted.push_back((Instant::now(), means));
         audit(server, actor, "sign_in_failed", json!({"by": means}));
     }
 }
 
 /// Answers someone who has not signed in.
-pub(super) fn turn_away(server: &Server, path: &str, headers: &HeaderMap) -> Reply {
+pub(super) fn reject_unauthenticated(
+    server: &WebServer,
+    path: &str,
+    headers: &HeaderMap,
+) -> RouteResult {
     if matches!(path, "/" | "/agent-settings") {
-        return form(server, StatusCode::UNAUTHORIZED, "");
-    } else if bearer(headers).is_none() {
-        return Err(Refusal::stranger());
+        return sign_in_form(server, StatusCode::UNAUTHORIZED, "");
+    } else if bearer_token(headers).is_none() {
+        return Err(RouteError::unauthorized());
     }
     audit_failure(server, "unknown", "token");
-    Err(Refusal(StatusCode::UNAUTHORIZED, "the token is wrong, or has been revoked".into()))
+    Err(RouteError(StatusCode::UNAUTHORIZED, "the token is wrong, or has been revoked".into()))
 }
 
-fn welcome(server: &Server, holder: Holder) -> Reply {
+fn complete_sign_in(server: &WebServer, holder: SessionOwner) -> RouteResult {
     let (name, means) = match &holder {
-        Holder::User { name, password_hash: Some(_), .. } => (name.as_str(), "password"),
-        Holder::User { name, .. } => (name.as_str(), "link"),
-        Holder::Reviewer(_) => (REVIEWER, "link"),
+        SessionOwner::User { name, password_hash: Some(_), .. } => (name.as_str(), "password"),
+        SessionOwner::User { name, .. } => (name.as_str(), "link"),
+        SessionOwner::Reviewer(_) => (REVIEWER_NAME, "link"),
     };
     audit(server, name, "signed_in", json!({"by": means}));
-    let secure = if server.origins.first().starts_with("https:") { "; Secure" } else { "" };
-    let cookie = server.sessions.begin(holder)?;
+    let secure = if server.origins.primary().starts_with("https:") { "; Secure" } else { "" };
+    let cookie = server.sessions.create_session(holder)?;
     let cookie = format!(
         "{cookie}; Path=/; HttpOnly; SameSite=Strict; Max-Age={}{secure}",
-        LIFETIME.as_secs()
+        SESSION_LIFETIME.as_secs()
     );
     Ok(([(header::SET_COOKIE, cookie)], Redirect::to("/")).into_response())
 }
 
 /// `notice` is never a user's text.
-fn form(server: &Server, status: StatusCode, notice: &'static str) -> Reply {
-    let hidden = if server.home.accounts().all()?.is_empty() { "hidden" } else { "" };
+fn sign_in_form(server: &WebServer, status: StatusCode, notice: &'static str) -> RouteResult {
+    let hidden = if server.user_settings.accounts().load_all()?.is_empty() { "hidden" } else { "" };
     let page = include_str!("signin.html").replace("NOTICE", notice).replace("HIDDEN", hidden);
-    Ok((status, file(".html", page)).into_response())
+    Ok((status, file_response(".html", page)).into_response())
 }
 
-pub(super) fn by_link(server: &Arc<Server>, asked: &Asked) -> Reply {
+pub(super) fn by_link(server: &Arc<WebServer>, asked: &RouteRequest) -> RouteResult {
     #[derive(Deserialize)]
     struct Link {
         #[serde(default)]
         token: String,
     }
     let invitation =
-        locked(&server.sessions.invitations).remove(&hash(&asked.query::<Link>()?.token));
+        locked(&server.sessions.unused_links).remove(&hash(&asked.query::<Link>()?.token));
     match invitation {
-        Some(Invitation::Admin) => {
+        Some(SignInGrant::Admin) => {
             let Caller { name, role, .. } = Caller::local();
-            welcome(server, Holder::User { name, role, password_hash: None })
+            complete_sign_in(server, SessionOwner::User { name, role, password_hash: None })
         }
         // A browser has one session, so the link of a second review adds to the first.
-        Some(Invitation::Review(right)) => {
-            let reviews = asked.reviews.iter().cloned().chain([right]);
-            welcome(server, Holder::Reviewer(reviews.collect()))
+        Some(SignInGrant::Review(right)) => {
+            let reviews = asked.review_grants.iter().cloned().chain([right]);
+            complete_sign_in(server, SessionOwner::Reviewer(reviews.collect()))
         }
         None if asked.actor().is_ok() => Ok(Redirect::to("/").into_response()),
         None => {
             audit_failure(server, "unknown", "link");
             let notice = "That link has been used, or is not this server's.";
-            form(server, StatusCode::UNAUTHORIZED, notice)
+            sign_in_form(server, StatusCode::UNAUTHORIZED, notice)
         }
     }
 }
 
-pub(super) fn by_password(server: &Arc<Server>, asked: &Asked) -> Reply {
-    let mut url = reqwest::Url::parse("form:/").map_err(Refusal::invalid)?;
+pub(super) fn by_password(server: &Arc<WebServer>, asked: &RouteRequest) -> RouteResult {
+    let mut url = reqwest::Url::parse("form:/").map_err(RouteError::bad_request)?;
     url.set_query(std::str::from_utf8(&asked.body).ok());
     let field = |key| url.query_pairs().find(|it| it.0 == key).map(|it| it.1).unwrap_or_default();
     let (name, password) = (field("name").trim().to_owned(), field("password"));
     // Held throughout, so that passwords are hashed one at a time.
-    let mut tries = locked(&server.sessions.tries);
-    tries.retain(|(at, _)| at.elapsed() < WINDOW);
+    let mut tries = locked(&server.sessions.failed_attempts);
+    tries.retain(|(at, _)| at.elapsed() < RATE_LIMIT_WINDOW);
     let own = tries.iter().filter(|(_, who)| *who == hash(&name)).count();
-    if own >= MOST_TRIES[0] || tries.len() >= MOST_TRIES[1] {
-        return form(server, StatusCode::TOO_MANY_REQUESTS, "Too many tries. Wait a minute.");
+    if own >= MAX_FAILED_ATTEMPTS[0] || tries.len() >= MAX_FAILED_ATTEMPTS[1] {
+        return sign_in_form(
+            server,
+            StatusCode::TOO_MANY_REQUESTS,
+            "Too many tries. Wait a minute.",
+        );
     }
-    match server.home.accounts().verify(&name, &password)? {
+    match server.user_settings.accounts().verify_password(&name, &password)? {
         Some(account) => {
             let password_hash = Some(account.password_hash);
-            welcome(server, Holder::User { name, role: account.role, password_hash })
+            complete_sign_in(server, SessionOwner::User { name, role: account.role, password_hash })
         }
         None => {
             tries.push_back((Instant::now(), hash(&name)));
             // Any other name may be a password that was typed into the wrong field.
-            let is_known = server.home.accounts().all()?.contains_key(&name);
+            let is_known = server.user_settings.accounts().load_all()?.contains_key(&name);
             audit_failure(server, if is_known { &name } else { "unknown" }, "password");
-            form(server, StatusCode::UNAUTHORIZED, "The name or the password is wrong.")
+            sign_in_form(server, StatusCode::UNAUTHORIZED, "The name or the password is wrong.")
         }
     }
 }
 
-pub(super) fn me(server: &Arc<Server>, asked: &Asked) -> Reply {
-    data(json!({
+pub(super) fn current_user(server: &Arc<WebServer>, asked: &RouteRequest) -> RouteResult {
+    json_response(json!({
         "name": asked.actor()?,
         "role": asked.user.as_ref().map(|user| user.role),
         "project": server.context.root().file_name().unwrap_or_default().to_string_lossy(),
-        "reviews": asked.reviews,
+        "reviews": asked.review_grants,
     }))
 }
 
-pub(super) fn sign_out(server: &Arc<Server>, asked: &Asked) -> Reply {
-    let key = server.sessions.key(&asked.headers).unwrap_or_default();
-    locked(&server.sessions.open).remove(&key);
-    data(json!({}))
+pub(super) fn sign_out(server: &Arc<WebServer>, asked: &RouteRequest) -> RouteResult {
+    let key = server.sessions.session_key(&asked.headers).unwrap_or_default();
+    locked(&server.sessions.active).remove(&key);
+    json_response(json!({}))
 }

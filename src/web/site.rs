@@ -6,17 +6,17 @@ use std::sync::Arc;
 use anyhow::Result;
 use axum::extract::Request;
 
-use super::gate::{Origins, harden};
-use super::reply::{self, Refusal};
+use super::gate::{AllowedOrigins, with_security_headers};
+use super::reply::{self, RouteError};
 use super::{assets, catalog};
 use crate::config::Project;
 
 /// Each file's path and text.
-pub(crate) type Site = Vec<(String, String)>;
+pub(crate) type StaticSite = Vec<(String, String)>;
 
-pub(crate) fn build(project: &Project) -> Site {
-    let page = assets::PAGE.replace(r#"data-mode="live""#, r#"data-mode="static""#);
-    let mut workflows = catalog::of(project, project.workflows());
+pub(crate) fn build(project: &Project) -> StaticSite {
+    let page = assets::INDEX_HTML.replace(r#"data-mode="live""#, r#"data-mode="static""#);
+    let mut workflows = catalog::build(project, project.workflows());
     // An excerpt may be a line of a file that is not published.
     for workflow in &mut workflows {
         let findings = workflow["findings"].as_array_mut().into_iter().flatten();
@@ -33,17 +33,18 @@ pub(crate) fn build(project: &Project) -> Site {
 }
 
 /// From memory, so that nothing else in its folder can be fetched.
-pub(crate) fn serve(site: Site, listener: TcpListener) -> Result<()> {
-    let shared = Arc::new((site, Origins::new(listener.local_addr()?, None)));
+pub(crate) fn serve(site: StaticSite, listener: TcpListener) -> Result<()> {
+    let shared = Arc::new((site, AllowedOrigins::new(listener.local_addr()?, None)));
     let answer = async move |request: Request| {
         let (site, origins) = &*shared;
-        harden(origins.check(request.method(), request.headers()).and_then(|()| {
+        with_security_headers(origins.check(request.method(), request.headers()).and_then(|()| {
             let name =
                 Some(request.uri().path().trim_start_matches('/')).filter(|it| !it.is_empty());
             let found = site.iter().find(|(known, _)| known == name.unwrap_or("index.html"));
-            let (name, text) = found.ok_or_else(|| Refusal::missing("there is no such file"))?;
-            Ok(reply::file(name, text.clone()))
+            let (name, text) =
+                found.ok_or_else(|| RouteError::not_found("there is no such file"))?;
+            Ok(reply::file_response(name, text.clone()))
         }))
     };
-    super::serve(listener, axum::Router::new().fallback(answer))
+    super::serve_router(listener, axum::Router::new().fallback(answer))
 }

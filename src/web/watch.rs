@@ -8,46 +8,51 @@ use std::time::{Duration, Instant};
 use anyhow::Result;
 use indexmap::IndexMap;
 
-use super::index::Index;
-use super::timeline::Timeline;
-use super::{Server, locked};
+use super::index::RecordIndex;
+use super::timeline::CallTimeline;
+use super::{WebServer, locked};
 use crate::digest::Digest;
-use crate::store::{Location, Store};
+use crate::store::{Store, StoreLocation};
 
 /// Runs whose index is kept in memory.
-const MOST_WATCHED: usize = 4;
+const MAX_CACHED_RUNS: usize = 4;
 /// An index that took longer is rebuilt in the background, while the old one answers.
-const QUICK: Duration = Duration::from_millis(60);
+const MAX_INLINE_BUILD_TIME: Duration = Duration::from_millis(60);
 /// The rest after such a build, in multiples of its time, so that the run keeps its processor.
-const REST: u32 = 3;
+const REBUILD_DELAY_FACTOR: u32 = 3;
 
 /// By the store's file, the one that was used last at the end.
 #[derive(Default)]
-pub(super) struct Watches(Mutex<IndexMap<PathBuf, Arc<Watch>>>);
+pub(super) struct RunCaches(Mutex<IndexMap<PathBuf, Arc<RunCache>>>);
 
-pub(super) struct Watch {
-    location: Location,
-    built: Mutex<Option<Built>>,
+pub(super) struct RunCache {
+    location: StoreLocation,
+    cached_index: Mutex<Option<CachedIndex>>,
     is_building: AtomicBool,
-    pub(super) timeline: Mutex<Timeline>,
+    pub(super) timeline: Mutex<CallTimeline>,
 }
 
-struct Built {
-    index: Arc<Index>,
+struct CachedIndex {
+    index: Arc<RecordIndex>,
     /// `None` if a process was working on the run.
-    stamp: Option<Digest>,
-    took: Duration,
-    at: Instant,
+    store_stamp: Option<Digest>,
+    build_time: Duration,
+    built_at: Instant,
 }
 
-impl Watches {
-    pub(super) fn of(&self, location: &Location) -> Arc<Watch> {
+impl RunCaches {
+    pub(super) fn get_or_create(&self, location: &StoreLocation) -> Arc<RunCache> {
         let mut watches = locked(&self.0);
         let watch = watches.shift_remove(location.file()).unwrap_or_else(|| {
             let (built, is_building, timeline) = Default::default();
-            Arc::new(Watch { location: location.clone(), built, is_building, timeline })
+            Arc::new(RunCache {
+                location: location.clone(),
+                cached_index: built,
+                is_building,
+                timeline,
+            })
         });
-        if watches.len() == MOST_WATCHED {
+        if watches.len() == MAX_CACHED_RUNS {
             watches.shift_remove_index(0);
         }
         watches.insert(location.file().to_owned(), watch.clone());
@@ -55,52 +60,65 @@ impl Watches {
     }
 }
 
-impl Watch {
+impl RunCache {
     /// With whether it is up to date. With `wait`, it always is.
-    pub(super) fn index(self: &Arc<Self>, store: &Store, wait: bool) -> Result<(Arc<Index>, bool)> {
-        let (is_busy, mut built) = (self.location.is_busy(), locked(&self.built));
+    pub(super) fn index(
+        self: &Arc<Self>,
+        store: &Store,
+        wait: bool,
+    ) -> Result<(Arc<RecordIndex>, bool)> {
+        let (is_busy, mut built) = (self.location.is_busy(), locked(&self.cached_index));
         match &*built {
-            Some(old) if !is_busy && old.stamp == Some(store.stamp()?) => {
+            Some(old) if !is_busy && old.store_stamp == Some(store.content_fingerprint()?) => {
                 Ok((old.index.clone(), true))
             }
-            Some(old) if old.took > QUICK && !wait => {
-                if (!is_busy || old.at.elapsed() > old.took * REST)
+            Some(old) if old.build_time > MAX_INLINE_BUILD_TIME && !wait => {
+                if (!is_busy || old.built_at.elapsed() > old.build_time * REBUILD_DELAY_FACTOR)
                     && !self.is_building.swap(true, Relaxed)
                 {
                     let watch = self.clone();
                     std::thread::spawn(move || {
                         // After an error, the next request builds it and reports that.
-                        let new = watch.build().ok();
-                        *locked(&watch.built) = new;
+                        let new = watch.build_index().ok();
+                        *locked(&watch.cached_index) = new;
                         watch.is_building.store(false, Relaxed);
                     });
                 }
                 Ok((old.index.clone(), false))
             }
-            _ => Ok((built.insert(self.build()?).index.clone(), true)),
+            _ => Ok((built.insert(self.build_index()?).index.clone(), true)),
         }
     }
 
-    fn build(&self) -> Result<Built> {
+    fn build_index(&self) -> Result<CachedIndex> {
         let (started, was_busy) = (Instant::now(), self.location.is_busy());
-        let store = Store::read(&self.location)?;
-        let stamp = (!was_busy && !self.location.is_busy()).then(|| store.stamp()).transpose()?;
-        let index = Arc::new(Index::build(&store)?);
-        Ok(Built { index, stamp, took: started.elapsed(), at: Instant::now() })
+        let store = Store::open_for_reading(&self.location)?;
+        let stamp = (!was_busy && !self.location.is_busy())
+            .then(|| store.content_fingerprint())
+            .transpose()?;
+        let index = Arc::new(RecordIndex::build(&store)?);
+        Ok(CachedIndex {
+            index,
+            store_stamp: stamp,
+            build_time: started.elapsed(),
+            built_at: Instant::now(),
+        })
     }
 }
 
-impl Server {
+impl WebServer {
     /// Indexes the workflow that ran last, before anyone asks for it.
-    pub(super) fn warm_up(&self) {
-        let project = self.project();
+    pub(super) fn index_latest_run(&self) {
+        let project = self.open_project();
         let locations =
-            project.workflows().iter().map(|home| Location::new(&home.io_dir, &home.name));
+            project.workflows().iter().map(|home| StoreLocation::new(&home.io_dir, &home.name));
         let latest =
             locations.max_by_key(|it| it.file().metadata().and_then(|it| it.modified()).ok());
-        if let Some((location, Ok(store))) = latest.as_ref().map(|it| (it, Store::read(it))) {
+        if let Some((location, Ok(store))) =
+            latest.as_ref().map(|it| (it, Store::open_for_reading(it)))
+        {
             // The first request will meet the same error, and show it.
-            let _ = self.watches.of(location).index(&store, true);
+            let _ = self.run_caches.get_or_create(location).index(&store, true);
         }
     }
 }

@@ -8,5 +8,5 @@ mod python;
 mod result_size;
 pub(crate) mod transpile;
 
-pub(crate) use self::process::Fault;
-pub(crate) use self::python::{Convention, Python, interpreter};
+pub(crate) use self::process::FunctionCallError;
+pub(crate) use self::python::{CallConvention, PythonWorkers, find_interpreter};

@@ -17,23 +17,23 @@ use tokio::runtime::Runtime;
 use tokio::sync::Mutex;
 
 use super::isolation::Isolation;
-use super::process::{Call, CallError, Fault, Process};
+use super::process::{FunctionCallError, WorkerCall, WorkerProcess, WorkerProcessError};
 use super::result_size::ResultSize;
-use super::transpile::Source;
+use super::transpile::TranspiledModule;
 use crate::agent::ErrorMask;
 use crate::config::ProjectLocation;
 use crate::environment::Environment;
-use crate::event::{Event, Events};
-use crate::plan::{Callback, State};
+use crate::event::{Event, EventSink};
+use crate::plan::{BuilderCallback, StateValues};
 use crate::scratch::ScratchDir;
 use crate::shutdown;
-use crate::text::printable;
+use crate::text::escape_controls;
 
 macro_rules! files {
     ($($name:literal),* $(,)?) => { [$(($name, include_str!(concat!("node/", $name)))),*] };
 }
 
-const FILES: [(&str, &str); 7] = files![
+const WORKER_FILES: [(&str, &str); 7] = files![
     "worker.mjs",
     "api.mjs",
     "builder.mjs",
@@ -44,14 +44,14 @@ const FILES: [(&str, &str); 7] = files![
 ];
 
 /// The declarations of `agac/api`, for editors.
-pub(crate) const TYPES: &str = include_str!("node/agac.d.ts");
-pub(crate) const REMEDY: &str =
+pub(crate) const TYPE_DECLARATIONS: &str = include_str!("node/agac.d.ts");
+pub(crate) const INSTALL_HINT: &str =
     "install Node 18.19, 20.6 or later, or set AGAC_NODE to where it is";
-const IMPORT_LIMIT: Duration = Duration::from_secs(600);
+const IMPORT_TIMEOUT: Duration = Duration::from_secs(600);
 
 #[derive(Clone, Copy, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Role {
+pub(crate) enum NodeCallbackKind {
     Node,
     Route,
 }
@@ -59,55 +59,57 @@ pub(crate) enum Role {
 /// One project's Node process, which starts at its first use.
 pub(crate) struct NodeWorker {
     runtime: OnceLock<std::io::Result<Runtime>>,
-    worker: Arc<Mutex<Worker>>,
+    worker: Arc<Mutex<NodeProcess>>,
     printer: Printer,
 }
 
 /// Where the worker's console output goes. With `None`, it goes to standard error.
-type Printer = Arc<RwLock<Option<Events>>>;
+type Printer = Arc<RwLock<Option<EventSink>>>;
 
-struct Worker {
+struct NodeProcess {
     location: ProjectLocation,
     isolation: Arc<Isolation>,
     printer: Printer,
-    home: Option<ScratchDir>,
-    process: Option<Process>,
+    script_dir: Option<ScratchDir>,
+    process: Option<WorkerProcess>,
     /// By file, the request that imports it. A worker that replaces a dead one needs it again.
-    imports: HashMap<PathBuf, Vec<u8>>,
+    import_requests: HashMap<PathBuf, Vec<u8>>,
 }
 
 pub(crate) fn program(environment: &Environment) -> OsString {
     environment.non_empty("AGAC_NODE").unwrap_or_else(|| "node".into())
 }
 
-fn print(printer: &Printer, event: Event) {
+fn forward_output(printer: &Printer, event: Event) {
     match (&*printer.read().unwrap_or_else(PoisonError::into_inner), event) {
         (Some(events), event) => events(event),
-        (None, Event::Printed(line)) => drop(writeln!(std::io::stderr(), "{}", printable(&line))),
+        (None, Event::FunctionOutput(line)) => {
+            drop(writeln!(std::io::stderr(), "{}", escape_controls(&line)))
+        }
         (None, _) => {}
     }
 }
 
-fn line(request: &Value) -> Vec<u8> {
+fn encode_request(request: &Value) -> Vec<u8> {
     format!("{request}\n").into_bytes()
 }
 
 impl NodeWorker {
     pub(crate) fn new(location: &ProjectLocation, isolation: Arc<Isolation>) -> Self {
         let printer = Printer::default();
-        let worker = Worker {
+        let worker = NodeProcess {
             location: location.clone(),
             isolation,
             printer: printer.clone(),
-            home: None,
+            script_dir: None,
             process: None,
-            imports: HashMap::new(),
+            import_requests: HashMap::new(),
         };
         Self { runtime: OnceLock::new(), worker: Arc::new(Mutex::new(worker)), printer }
     }
 
     /// Sends the worker's console output to `events` from now on.
-    pub(crate) fn print_to(&self, events: Events) {
+    pub(crate) fn print_to(&self, events: EventSink) {
         *self.printer.write().unwrap_or_else(PoisonError::into_inner) = Some(events);
     }
 
@@ -120,40 +122,46 @@ impl NodeWorker {
 
     /// Imports a workflow, whose own file is the first of `sources`. `node/worker.mjs` describes
     /// the answer.
-    pub(crate) fn import_workflow(&self, sources: &[Source]) -> Result<Value> {
+    pub(crate) fn import_workflow(&self, sources: &[TranspiledModule]) -> Result<Value> {
         let file = &sources[0].path;
-        let request = line(&json!({"convention": "load", "file": file, "args": [sources]}));
+        let request =
+            encode_request(&json!({"convention": "load", "file": file, "args": [sources]}));
         self.runtime()?.block_on(async {
             let mut worker = self.worker.lock().await;
-            worker.imports.insert(file.clone(), request);
+            worker.import_requests.insert(file.clone(), request);
             worker.import(file).await
         })
     }
 
     pub(crate) async fn call(
         &self,
-        callback: &Callback,
-        role: Role,
-        state: &State,
+        callback: &BuilderCallback,
+        role: NodeCallbackKind,
+        state: &StateValues,
         limit: Duration,
-    ) -> Result<Value, Fault> {
-        let Callback { file, name, .. } = callback.clone();
-        let request =
-            line(&json!({"convention": role, "file": file, "name": name, "args": [state]}));
+    ) -> Result<Value, FunctionCallError> {
+        let BuilderCallback { file, name, .. } = callback.clone();
+        let request = encode_request(
+            &json!({"convention": role, "file": file, "name": name, "args": [state]}),
+        );
         let worker = self.worker.clone();
-        let calling = self.runtime().map_err(Fault::Unavailable)?.spawn(async move {
+        let calling = self.runtime().map_err(FunctionCallError::Unavailable)?.spawn(async move {
             let mut worker = worker.lock().await;
             let result_limit = ResultSize::file_limit(&request);
-            let call =
-                Call { request: &request, label: &name, time_limit: Some(limit), result_limit };
+            let call = WorkerCall {
+                request: &request,
+                function_name: &name,
+                time_limit: Some(limit),
+                result_limit,
+            };
             let result = match worker.call(&file, &call).await? {
                 // The worker died while it was idle, and a new one takes its place.
-                Err(CallError::Unread(_)) => worker.call(&file, &call).await?,
+                Err(WorkerProcessError::RequestUnread(_)) => worker.call(&file, &call).await?,
                 result => result,
             };
             Ok(result?)
         });
-        calling.await.map_err(|error| Fault::Unavailable(error.into()))?
+        calling.await.map_err(|error| FunctionCallError::Unavailable(error.into()))?
     }
 
     /// Ends the process, if there is one. A later import sees the files as they are then.
@@ -164,8 +172,8 @@ impl NodeWorker {
             if let Some(process) = worker.process.take() {
                 process.close().await;
             }
-            worker.imports.clear();
-            worker.home = None;
+            worker.import_requests.clear();
+            worker.script_dir = None;
         });
     }
 }
@@ -179,20 +187,24 @@ impl Drop for NodeWorker {
     }
 }
 
-impl Worker {
+impl NodeProcess {
     /// The outer error means that there is no worker to call.
     async fn call(
         &mut self,
         file: &Path,
-        call: &Call<'_>,
-    ) -> Result<Result<Value, CallError>, Fault> {
+        call: &WorkerCall<'_>,
+    ) -> Result<Result<Value, WorkerProcessError>, FunctionCallError> {
         if self.process.is_none()
             && let Err(error) = self.import(file).await
         {
             let is_stopping = shutdown::is_requested();
-            return Err(if is_stopping { Fault::Stopped } else { Fault::Unavailable(error) });
+            return Err(if is_stopping {
+                FunctionCallError::Stopped
+            } else {
+                FunctionCallError::Unavailable(error)
+            });
         }
-        let gone = || Fault::Unavailable(anyhow!("the Node worker has ended"));
+        let gone = || FunctionCallError::Unavailable(anyhow!("the Node worker has ended"));
         let (process, result) = self.process.take().ok_or_else(gone)?.call(call).await;
         self.process = process;
         Ok(result)
@@ -203,21 +215,29 @@ impl Worker {
             Some(process) => process,
             None => self.start()?,
         };
-        let request = self.imports.get(file).context("the workflow was never imported")?;
-        let label = &crate::config::show(&self.location.root, &self.isolation.real_path(file));
+        let request = self.import_requests.get(file).context("the workflow was never imported")?;
+        let label =
+            &crate::config::display_path(&self.location.root, &self.isolation.real_path(file));
         let result_limit = ResultSize::file_limit(request);
-        let call = Call { request, label, time_limit: Some(IMPORT_LIMIT), result_limit };
+        let call = WorkerCall {
+            request,
+            function_name: label,
+            time_limit: Some(IMPORT_TIMEOUT),
+            result_limit,
+        };
         let (process, result) = process.call(&call).await;
         self.process = process;
         let mut loaded = result.map_err(|error| match error {
-            CallError::Failed(failure) | CallError::Unread(failure) => anyhow!(failure.reason()),
-            CallError::Stopped => anyhow!("the import was stopped"),
+            WorkerProcessError::Failed(failure) | WorkerProcessError::RequestUnread(failure) => {
+                anyhow!(failure.reason())
+            }
+            WorkerProcessError::Stopped => anyhow!("the import was stopped"),
         })?;
         ErrorMask::new(&self.location).apply_to_report(&mut loaded);
         Ok(loaded)
     }
 
-    fn start(&mut self) -> Result<Process> {
+    fn start(&mut self) -> Result<WorkerProcess> {
         let program = program(&self.location.environment);
         let is_there = |folder: PathBuf| {
             let path = folder.join(&program);
@@ -228,7 +248,7 @@ impl Worker {
             return Err(anyhow!("`{}` was not found", program.display()));
         }
         let home = ScratchDir::new_in(&self.isolation.temp_dir())?;
-        FILES.iter().try_for_each(|(name, text)| fs::write(home.path().join(name), text))?;
+        WORKER_FILES.iter().try_for_each(|(name, text)| fs::write(home.path().join(name), text))?;
         // The pipes are moved aside, so that nothing which a function runs can write into them.
         let (mut command, pipes) = if cfg!(unix) {
             let mut shell = Command::new("/bin/sh");
@@ -237,15 +257,15 @@ impl Worker {
         } else {
             (Command::new(&program), ["0", "1"])
         };
-        command.arg("--enable-source-maps").arg(home.path().join(FILES[0].0));
+        command.arg("--enable-source-maps").arg(home.path().join(WORKER_FILES[0].0));
         command
             .arg(env::current_exe()?)
             .arg(self.isolation.worker_path(&self.location.root))
             .args(pipes);
-        self.home = Some(home);
+        self.script_dir = Some(home);
         let printer = self.printer.clone();
-        let events = Arc::new(move |event| print(&printer, event));
+        let events = Arc::new(move |event| forward_output(&printer, event));
         let mask = ErrorMask::new(&self.location);
-        Ok(Process::spawn(&mut command, &self.isolation, mask, events)?.watched()?)
+        Ok(WorkerProcess::spawn(&mut command, &self.isolation, mask, events)?.with_watcher()?)
     }
 }

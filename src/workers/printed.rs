@@ -4,73 +4,79 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use crate::agent::ErrorMask;
-use crate::event::{Event, Events};
+use crate::event::{Event, EventSink};
 use crate::output::format::number;
 
 /// The most that is passed on of what one call prints.
 const MAX_CALL_BYTES: usize = 16 << 20;
 const MAX_CALL_LINES: u64 = 200_000;
 /// A pipe that gives no line for this long is taken for empty.
-const PAUSE: Duration = Duration::from_millis(20);
-const MAX_PAUSES: usize = 50;
+const DRAIN_POLL_INTERVAL: Duration = Duration::from_millis(20);
+const MAX_DRAIN_POLLS: usize = 50;
 
 /// How much a worker has printed since its latest call began.
 #[derive(Clone, Default)]
-pub(super) struct PrintLimit(Arc<Mutex<Printed>>);
+pub(super) struct PrintLimiter(Arc<Mutex<CallPrintCounts>>);
 
 #[derive(Default)]
-struct Printed {
+struct CallPrintCounts {
     function: String,
     bytes: usize,
     lines: u64,
-    is_cut: bool,
+    is_truncated: bool,
 }
 
-impl PrintLimit {
+impl PrintLimiter {
     pub(super) fn begin_call(&self, function: &str) {
-        *self.printed() = Printed { function: function.to_owned(), ..Printed::default() };
+        *self.lock_counts() =
+            CallPrintCounts { function: function.to_owned(), ..CallPrintCounts::default() };
     }
 
     /// Passes lines on to `events` up to the limit, with the keys in them hidden.
-    pub(super) fn apply(&self, mask: ErrorMask, events: Events) -> impl Fn(&str) + Send + use<> {
+    pub(super) fn line_forwarder(
+        &self,
+        mask: ErrorMask,
+        events: EventSink,
+    ) -> impl Fn(&str) + Send + use<> {
         let limit = self.clone();
         move |line| {
-            let mut printed = limit.printed();
+            let mut printed = limit.lock_counts();
             printed.lines += 1;
-            if printed.is_cut {
+            if printed.is_truncated {
                 return;
             }
             printed.bytes += line.len();
-            printed.is_cut = printed.bytes > MAX_CALL_BYTES || printed.lines > MAX_CALL_LINES;
-            let shown = if printed.is_cut { printed.cut_notice() } else { mask.apply(line) };
+            printed.is_truncated = printed.bytes > MAX_CALL_BYTES || printed.lines > MAX_CALL_LINES;
+            let shown =
+                if printed.is_truncated { printed.truncation_notice() } else { mask.apply(line) };
             drop(printed);
-            events(Event::Printed(shown));
+            events(Event::FunctionOutput(shown));
         }
     }
 
     /// After a call whose printing was cut, waits for the lines that are still in the pipe, which
     /// would otherwise be shown as the next call's.
-    pub(super) async fn skip_rest(&self) {
-        if !self.printed().is_cut {
+    pub(super) async fn drain_truncated_output(&self) {
+        if !self.lock_counts().is_truncated {
             return;
         }
         // A thread of the function may go on printing for ever.
-        for _ in 0..MAX_PAUSES {
-            let lines = self.printed().lines;
-            tokio::time::sleep(PAUSE).await;
-            if self.printed().lines == lines {
+        for _ in 0..MAX_DRAIN_POLLS {
+            let lines = self.lock_counts().lines;
+            tokio::time::sleep(DRAIN_POLL_INTERVAL).await;
+            if self.lock_counts().lines == lines {
                 return;
             }
         }
     }
 
-    fn printed(&self) -> MutexGuard<'_, Printed> {
+    fn lock_counts(&self) -> MutexGuard<'_, CallPrintCounts> {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-impl Printed {
-    fn cut_notice(&self) -> String {
+impl CallPrintCounts {
+    fn truncation_notice(&self) -> String {
         format!(
             "warning: `{}` printed more than {} MiB or {} lines in one call, so the rest is left \
              out; have it write its log to a file",

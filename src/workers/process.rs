@@ -12,41 +12,41 @@ use tokio::task::JoinHandle;
 use tokio::time::timeout;
 
 use super::isolation::Isolation;
-use super::printed::PrintLimit;
-use super::result_size::{LimitedLines, ResultSize};
+use super::printed::PrintLimiter;
+use super::result_size::{ResultSize, SizeLimitedLines};
 use crate::agent::ErrorMask;
-use crate::child_process::{LastWords, watcher};
-use crate::event::Events;
+use crate::child_process::{OutputTail, spawn_group_watcher};
+use crate::event::EventSink;
 use crate::mcp::{McpCallFailure, McpError};
-use crate::record::Failure;
+use crate::record::RecordFailure;
 use crate::shutdown;
-use crate::text::clipped;
+use crate::text::truncate_chars;
 
 /// An exception's message may quote all of a function's input.
 const MAX_ERROR_CHARS: usize = 100_000;
 /// How long it may take over flushing files and exit handlers.
-const GRACE: Duration = Duration::from_secs(5);
-const ISOLATED: &str = "a sandbox run writes only to its copy of the project and to TMPDIR; \
+const EXIT_GRACE_PERIOD: Duration = Duration::from_secs(5);
+const SANDBOX_WRITE_HINT: &str = "a sandbox run writes only to its copy of the project and to TMPDIR; \
     use a relative path, or set `stub: true` for the action in sandbox.yml";
 
 /// Why a call gave no value.
 #[derive(Debug)]
-pub(crate) enum Fault {
+pub(crate) enum FunctionCallError {
     /// The function's fault: it raised, hung or killed its process. Later calls are unaffected.
-    Failed(Failure),
+    Failed(RecordFailure),
     /// No function can run.
     Unavailable(anyhow::Error),
     /// The run is ending, and the call was not started or not finished.
     Stopped,
     /// This is a rehearsal, which runs none of the project's code.
-    Withheld,
+    DryRun,
 }
 
-impl From<McpError> for Fault {
+impl From<McpError> for FunctionCallError {
     fn from(error: McpError) -> Self {
         match error {
             McpError::Failed(McpCallFailure { cause, detail, hint }) => {
-                Self::Failed(Failure { detail, hint, ..Failure::new(cause) })
+                Self::Failed(RecordFailure { detail, hint, ..RecordFailure::new(cause) })
             }
             McpError::Unavailable(error) => Self::Unavailable(error.into()),
             McpError::Stopped => Self::Stopped,
@@ -55,36 +55,38 @@ impl From<McpError> for Fault {
 }
 
 /// Why one process gave no value.
-pub(super) enum CallError {
-    Failed(Failure),
+pub(super) enum WorkerProcessError {
+    Failed(RecordFailure),
     /// The process had died before it read the request, so the function was never called.
-    Unread(Failure),
+    RequestUnread(RecordFailure),
     /// It failed while agac was stopping, perhaps of the same signal.
     Stopped,
 }
 
-impl From<CallError> for Fault {
-    fn from(error: CallError) -> Self {
+impl From<WorkerProcessError> for FunctionCallError {
+    fn from(error: WorkerProcessError) -> Self {
         match error {
-            CallError::Failed(failure) | CallError::Unread(failure) => Self::Failed(failure),
-            CallError::Stopped => Self::Stopped,
+            WorkerProcessError::Failed(failure) | WorkerProcessError::RequestUnread(failure) => {
+                Self::Failed(failure)
+            }
+            WorkerProcessError::Stopped => Self::Stopped,
         }
     }
 }
 
 /// One request to a worker.
-pub(super) struct Call<'a> {
+pub(super) struct WorkerCall<'a> {
     /// A line of JSON.
     pub(super) request: &'a [u8],
     /// Names the function in messages.
-    pub(super) label: &'a str,
+    pub(super) function_name: &'a str,
     pub(super) time_limit: Option<Duration>,
     pub(super) result_limit: ResultSize,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum Reply {
+enum WorkerReply {
     Value(Value),
     /// A generator was stopped at the limit on a result.
     TooLarge(()),
@@ -98,26 +100,26 @@ enum Reply {
     },
 }
 
-pub(super) struct Process {
+pub(super) struct WorkerProcess {
     child: Child,
     /// The worker and all that it started are killed when this closes.
     requests: ChildStdin,
-    replies: BufReader<LimitedLines<ChildStdout>>,
-    relay: JoinHandle<()>,
+    replies: BufReader<SizeLimitedLines<ChildStdout>>,
+    stderr_task: JoinHandle<()>,
     watcher: Option<Child>,
-    last_words: LastWords,
-    print_limit: PrintLimit,
+    output_tail: OutputTail,
+    print_limiter: PrintLimiter,
     mask: ErrorMask,
     is_isolated: bool,
 }
 
-impl Process {
+impl WorkerProcess {
     /// `mask` hides keys in all that the worker prints and in its failures.
     pub(super) fn spawn(
         command: &mut Command,
         isolation: &Isolation,
         mask: ErrorMask,
-        events: Events,
+        events: EventSink,
     ) -> io::Result<Self> {
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         // In a group of its own, Ctrl-C does not reach it, so the call in flight can finish.
@@ -126,48 +128,58 @@ impl Process {
         let mut child = isolation.spawn(command.kill_on_drop(true))?;
         let pipes = child.stdin.take().zip(child.stdout.take()).zip(child.stderr.take());
         let ((requests, replies), printed) = pipes.ok_or(io::ErrorKind::BrokenPipe)?;
-        let print_limit = PrintLimit::default();
+        let print_limit = PrintLimiter::default();
         let (last_words, relay) =
-            LastWords::follow(printed, print_limit.apply(mask.clone(), events));
+            OutputTail::spawn_reader(printed, print_limit.line_forwarder(mask.clone(), events));
         Ok(Self {
             child,
             requests,
-            replies: BufReader::new(LimitedLines::new(replies)),
-            relay,
+            replies: BufReader::new(SizeLimitedLines::new(replies)),
+            stderr_task: relay,
             watcher: None,
-            last_words,
-            print_limit,
+            output_tail: last_words,
+            print_limiter: print_limit,
             mask,
             is_isolated: isolation.is_enabled(),
         })
     }
 
     /// For a worker that cannot watch the pipe while it is busy: a shell in its group does it.
-    pub(super) fn watched(mut self) -> io::Result<Self> {
-        self.watcher = watcher(&self.child)?;
+    pub(super) fn with_watcher(mut self) -> io::Result<Self> {
+        self.watcher = spawn_group_watcher(&self.child)?;
         Ok(self)
     }
 
     /// Gives the process back unless the call was the end of it.
-    pub(super) async fn call(self, call: &Call<'_>) -> (Option<Self>, Result<Value, CallError>) {
+    pub(super) async fn call(
+        self,
+        call: &WorkerCall<'_>,
+    ) -> (Option<Self>, Result<Value, WorkerProcessError>) {
         let mask = self.mask.clone();
         let (process, result) = self.call_unmasked(call).await;
         let result = result.map_err(|error| match error {
-            _ if shutdown::is_requested() => CallError::Stopped,
-            CallError::Failed(failure) => CallError::Failed(for_storing(failure, &mask)),
-            CallError::Unread(failure) => CallError::Unread(for_storing(failure, &mask)),
-            CallError::Stopped => CallError::Stopped,
+            _ if shutdown::is_requested() => WorkerProcessError::Stopped,
+            WorkerProcessError::Failed(failure) => {
+                WorkerProcessError::Failed(mask_and_truncate(failure, &mask))
+            }
+            WorkerProcessError::RequestUnread(failure) => {
+                WorkerProcessError::RequestUnread(mask_and_truncate(failure, &mask))
+            }
+            WorkerProcessError::Stopped => WorkerProcessError::Stopped,
         });
         (process, result)
     }
 
-    async fn call_unmasked(mut self, call: &Call<'_>) -> (Option<Self>, Result<Value, CallError>) {
-        let Call { request, label, time_limit, result_limit } = *call;
+    async fn call_unmasked(
+        mut self,
+        call: &WorkerCall<'_>,
+    ) -> (Option<Self>, Result<Value, WorkerProcessError>) {
+        let WorkerCall { request, function_name: label, time_limit, result_limit } = *call;
         if matches!(self.child.try_wait(), Ok(Some(_))) {
-            return (None, Err(self.explain_end(label, false).await));
+            return (None, Err(self.unexpected_exit_error(label, false).await));
         }
         self.replies.get_mut().limit = result_limit;
-        self.print_limit.begin_call(label);
+        self.print_limiter.begin_call(label);
         let mut line = Vec::new();
         let mut is_sent = false;
         let exchange = async {
@@ -189,68 +201,72 @@ impl Process {
         });
         let failure = match within.await {
             Ok(()) if line.ends_with(b"\n") => {
-                self.print_limit.skip_rest().await;
-                let result = read(&line, call, self.is_isolated);
-                return (Some(self), result.map_err(CallError::Failed));
+                self.print_limiter.drain_truncated_output().await;
+                let result = parse_reply(&line, call, self.is_isolated);
+                return (Some(self), result.map_err(WorkerProcessError::Failed));
             }
-            Ok(()) if self.replies.get_ref().is_exceeded => result_limit.failure(label),
+            Ok(()) if self.replies.get_ref().is_exceeded => result_limit.exceeded_failure(label),
             Ok(()) => {
                 let was_read = is_sent && !holds_unread_bytes(&self.requests);
-                return (None, Err(self.explain_end(label, was_read).await));
+                return (None, Err(self.unexpected_exit_error(label, was_read).await));
             }
             Err(_) => {
                 let seconds = time_limit.unwrap_or_default().as_secs_f64();
-                Failure::new(format!("`{label}` did not return within {seconds} s"))
+                RecordFailure::new(format!("`{label}` did not return within {seconds} s"))
                     .hint("raise `timeout` on the action if it needs longer")
             }
         };
         // It may be gone already.
         let _ = self.child.kill().await;
-        self.end().await;
-        (None, Err(CallError::Failed(failure)))
+        self.wait_for_exit().await;
+        (None, Err(WorkerProcessError::Failed(failure)))
     }
 
     /// The error for a process that has ended in place of answering.
-    async fn explain_end(self, label: &str, was_read: bool) -> CallError {
-        let (status, words) = self.end().await;
+    async fn unexpected_exit_error(self, label: &str, was_read: bool) -> WorkerProcessError {
+        let (status, words) = self.wait_for_exit().await;
         if let Some(status) = status
-            && shutdown::has_ended(status).await
+            && shutdown::was_stopped_by_shutdown(status).await
         {
-            return CallError::Stopped;
+            return WorkerProcessError::Stopped;
         }
         let status = status.map_or("it closed its pipe".into(), |status| status.to_string());
-        let failure = Failure::new(format!("`{label}` ended its interpreter ({status})"));
-        let failure = Failure { detail: words, ..failure };
-        if was_read { CallError::Failed(failure) } else { CallError::Unread(failure) }
+        let failure = RecordFailure::new(format!("`{label}` ended its interpreter ({status})"));
+        let failure = RecordFailure { detail: words, ..failure };
+        if was_read {
+            WorkerProcessError::Failed(failure)
+        } else {
+            WorkerProcessError::RequestUnread(failure)
+        }
     }
 
     /// Lets it end in good order.
     pub(super) async fn close(mut self) {
         // If that fails, it is dead or will be killed.
-        let _ = timeout(GRACE, self.requests.write_all(b"\n")).await;
-        self.end().await;
+        let _ = timeout(EXIT_GRACE_PERIOD, self.requests.write_all(b"\n")).await;
+        self.wait_for_exit().await;
     }
 
-    async fn end(mut self) -> (Option<ExitStatus>, Option<String>) {
-        let status = timeout(GRACE, self.child.wait()).await.ok().and_then(Result::ok);
+    async fn wait_for_exit(mut self) -> (Option<ExitStatus>, Option<String>) {
+        let status = timeout(EXIT_GRACE_PERIOD, self.child.wait()).await.ok().and_then(Result::ok);
         drop((self.requests, self.child, self.watcher));
         // A process that it detached may keep the pipe open for ever.
-        let _ = timeout(Duration::from_millis(500), self.relay).await;
-        (status, self.last_words.text())
+        let _ = timeout(Duration::from_millis(500), self.stderr_task).await;
+        (status, self.output_tail.text())
     }
 }
 
 /// Hides keys before it cuts the detail, so that no part of a key is left.
-fn for_storing(failure: Failure, mask: &ErrorMask) -> Failure {
+fn mask_and_truncate(failure: RecordFailure, mask: &ErrorMask) -> RecordFailure {
     let cause = mask.apply(&failure.cause);
     let detail = failure.detail.as_deref().map(|text| mask.apply(text));
-    let detail = detail.map(|text| clipped(&text, MAX_ERROR_CHARS).into_owned());
-    Failure { cause, detail, ..failure }
+    let detail = detail.map(|text| truncate_chars(&text, MAX_ERROR_CHARS).into_owned());
+    RecordFailure { cause, detail, ..failure }
 }
 
 /// Tells a worker that is in a call when agac is stopping. `python/agac_signals.py` reads it.
 async fn announce_shutdown(requests: &mut ChildStdin) -> std::convert::Infallible {
-    shutdown::requested().await;
+    shutdown::wait_for_request().await;
     // If that fails, the worker is dead, which the call finds out.
     let _ = requests.write_all(b" ").await;
     std::future::pending().await
@@ -270,21 +286,22 @@ fn holds_unread_bytes(_: &ChildStdin) -> bool {
     false
 }
 
-fn read(line: &[u8], call: &Call, is_isolated: bool) -> Result<Value, Failure> {
-    let label = call.label;
+fn parse_reply(line: &[u8], call: &WorkerCall, is_isolated: bool) -> Result<Value, RecordFailure> {
+    let label = call.function_name;
     match serde_json::from_slice(line) {
-        Ok(Reply::Value(value)) => Ok(value),
-        Ok(Reply::TooLarge(())) => Err(call.result_limit.failure(label)),
-        Ok(Reply::Raised { kind, place, traceback, message }) => {
+        Ok(WorkerReply::Value(value)) => Ok(value),
+        Ok(WorkerReply::TooLarge(())) => Err(call.result_limit.exceeded_failure(label)),
+        Ok(WorkerReply::Raised { kind, place, traceback, message }) => {
             let place = place.map(|place| format!(" at {place}")).unwrap_or_default();
             let parts = [message, traceback].into_iter().filter(|part| !part.is_empty());
             let detail = parts.collect::<Vec<_>>().join("\n");
             let is_denied = kind == "PermissionError" || detail.contains("EACCES");
-            let failure = Failure::new(format!("`{label}` raised {kind}{place}")).detail(detail);
-            Err(if is_denied && is_isolated { failure.hint(ISOLATED) } else { failure })
+            let failure =
+                RecordFailure::new(format!("`{label}` raised {kind}{place}")).detail(detail);
+            Err(if is_denied && is_isolated { failure.hint(SANDBOX_WRITE_HINT) } else { failure })
         }
         Err(error) => {
-            Err(Failure::new(format!("`{label}` returned something that cannot be stored"))
+            Err(RecordFailure::new(format!("`{label}` returned something that cannot be stored"))
                 .detail(error.to_string())
                 .hint("return valid Unicode text, nested fewer than 100 levels deep"))
         }

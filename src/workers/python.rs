@@ -18,120 +18,121 @@ use tokio::process::Command;
 use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
-use self::install::{MAIN_FILE, install, is_installed};
-use self::report::Report;
-pub(crate) use self::request::Convention;
-use self::request::Request;
+use self::install::{MAIN_FILE, are_modules_installed, install_modules};
+use self::report::FileAccessLog;
+pub(crate) use self::request::CallConvention;
+use self::request::PythonRequest;
 use super::isolation::Isolation;
-use super::process::{Call, CallError, Fault, Process};
+use super::process::{FunctionCallError, WorkerCall, WorkerProcess, WorkerProcessError};
 use crate::agent::ErrorMask;
 use crate::config::ProjectLocation;
 use crate::environment::Environment;
 use crate::error::UserError;
-use crate::event::Events;
-use crate::plan::{ActionId, Function, Plan, Tool, Work};
-use crate::watch::{Observation, Owner, ProjectFiles, WatchedFile};
+use crate::event::EventSink;
+use crate::plan::{ActionId, ActionWork, Plan, PythonFunction, ToolAction};
+use crate::watch::{FileObservation, ProjectFiles, WatchOwner, WatchedFile};
 
 /// For importing a file, which may load a model of its own.
-const IMPORT_LIMIT: Duration = Duration::from_secs(1800);
+const IMPORT_TIMEOUT: Duration = Duration::from_secs(1800);
 
 /// Starts no process until the first call.
-pub(crate) struct Python<'a> {
+pub(crate) struct PythonWorkers<'a> {
     plan: &'a Plan,
     isolation: &'a Isolation,
     /// One worker runs all functions, because they may share module state.
-    shared: Pool,
+    shared_pool: PythonWorkerPool,
     /// For tools that ask for several workers, and for those that are spread over machines.
-    own: HashMap<ActionId, Pool>,
-    events: Events,
+    action_pools: HashMap<ActionId, PythonWorkerPool>,
+    events: EventSink,
     stop: CancellationToken,
-    withheld: bool,
+    is_dry_run: bool,
     pub(crate) mask: ErrorMask,
     /// The files that functions have used since [`Self::take_observations`].
-    observations: Mutex<Vec<Observation>>,
+    observations: Mutex<Vec<FileObservation>>,
     /// The source files that new workers take from the disk, and not from the plan.
-    unpinned: Mutex<HashSet<PathBuf>>,
+    unpinned_sources: Mutex<HashSet<PathBuf>>,
 }
 
-struct Worker {
-    process: Process,
-    report: Report,
+struct PythonWorker {
+    process: WorkerProcess,
+    access_log: FileAccessLog,
 }
 
-struct Pool {
+struct PythonWorkerPool {
     permits: Semaphore,
-    idle: Mutex<Vec<Worker>>,
+    idle: Mutex<Vec<PythonWorker>>,
     /// What each new worker imports, so that no call's `timeout` pays for that.
-    functions: Vec<Function>,
+    functions: Vec<PythonFunction>,
 }
 
-impl Pool {
-    fn new(size: usize, functions: Vec<Function>) -> Self {
+impl PythonWorkerPool {
+    fn new(size: usize, functions: Vec<PythonFunction>) -> Self {
         Self { permits: Semaphore::new(size), idle: Mutex::default(), functions }
     }
 
-    fn idle(&self) -> MutexGuard<'_, Vec<Worker>> {
+    fn lock_idle(&self) -> MutexGuard<'_, Vec<PythonWorker>> {
         self.idle.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
-impl<'a> Python<'a> {
+impl<'a> PythonWorkers<'a> {
     pub(crate) fn new(
         plan: &'a Plan,
         isolation: &'a Isolation,
-        events: Events,
+        events: EventSink,
         stop: CancellationToken,
     ) -> Self {
         let tools = plan.actions.iter().filter_map(|action| match &action.work {
-            Work::Tool(tool) => Some((action, tool)),
+            ActionWork::Tool(tool) => Some((action, tool)),
             _ => None,
         });
-        let own = tools.clone().filter(|(action, tool)| tool.workers > 1 || action.is_spread);
-        let own =
-            own.map(|(action, it)| (action.id, Pool::new(it.workers, vec![it.function.clone()])));
+        let own = tools.clone().filter(|(action, tool)| tool.workers > 1 || action.is_remote);
+        let own = own.map(|(action, it)| {
+            (action.id, PythonWorkerPool::new(it.workers, vec![it.function.clone()]))
+        });
         // A tool that runs elsewhere may need packages that this machine lacks.
         let mut functions = plan.functions.clone();
         functions.retain(|function| {
             let mut users = tools.clone().filter(|(_, tool)| tool.function == *function).peekable();
-            users.peek().is_none() || users.any(|(action, _)| !action.is_spread)
+            users.peek().is_none() || users.any(|(action, _)| !action.is_remote)
         });
-        let (shared, own) = (Pool::new(1, functions), own.collect());
+        let (shared, own) = (PythonWorkerPool::new(1, functions), own.collect());
         let mask = ErrorMask::new(&ProjectLocation::new(&plan.root, &plan.environment));
         Self {
             plan,
             isolation,
-            shared,
-            own,
+            shared_pool: shared,
+            action_pools: own,
             events,
             stop,
-            withheld: false,
+            is_dry_run: false,
             mask,
             observations: Mutex::default(),
-            unpinned: Mutex::default(),
+            unpinned_sources: Mutex::default(),
         }
     }
 
     /// No function runs from now on.
-    pub(crate) fn withhold(&mut self) {
-        self.withheld = true;
+    pub(crate) fn enable_dry_run(&mut self) {
+        self.is_dry_run = true;
     }
 
     /// Imports every function that the plan names, so that a broken one costs no model call.
-    pub(crate) async fn check(&self) -> Result<(), Fault> {
-        match self.shared.functions.first().filter(|_| !self.withheld) {
+    pub(crate) async fn check_imports(&self) -> Result<(), FunctionCallError> {
+        match self.shared_pool.functions.first().filter(|_| !self.is_dry_run) {
             Some(first) => {
-                self.call(first, Convention::Load, [(); 0], IMPORT_LIMIT).await.map(drop)
+                self.call(first, CallConvention::Load, [(); 0], IMPORT_TIMEOUT).await.map(drop)
             }
             None => Ok(()),
         }
     }
 
-    pub(crate) async fn load(
+    pub(crate) async fn load_tool(
         &self,
         action: ActionId,
-        Tool { function, .. }: &Tool,
-    ) -> Result<(), Fault> {
-        self.call_tool(action, function, Convention::Load, [(); 0], Some(IMPORT_LIMIT))
+        ToolAction { function, .. }: &ToolAction,
+    ) -> Result<(), FunctionCallError> {
+        self.call_tool(action, function, CallConvention::Load, [(); 0], Some(IMPORT_TIMEOUT))
             .await
             .map(drop)
     }
@@ -139,14 +140,14 @@ impl<'a> Python<'a> {
     /// `args` must serialize as an array.
     pub(crate) async fn call(
         &self,
-        function: &Function,
-        convention: Convention,
+        function: &PythonFunction,
+        convention: CallConvention,
         args: impl Serialize,
         limit: Duration,
-    ) -> Result<Value, Fault> {
-        let request = Request::new(function, self.isolation, convention, args)?;
-        let mut value = self.call_in(&self.shared, &request.within(Some(limit))).await?;
-        if matches!(convention, Convention::Validation | Convention::Check) {
+    ) -> Result<Value, FunctionCallError> {
+        let request = PythonRequest::new(function, self.isolation, convention, args)?;
+        let mut value = self.call_in_pool(&self.shared_pool, &request.to_call(Some(limit))).await?;
+        if matches!(convention, CallConvention::Validation | CallConvention::Check) {
             self.mask.apply_to_report(&mut value);
         }
         Ok(value)
@@ -156,40 +157,50 @@ impl<'a> Python<'a> {
     pub(crate) async fn call_tool(
         &self,
         action: ActionId,
-        function: &Function,
-        convention: Convention,
+        function: &PythonFunction,
+        convention: CallConvention,
         args: impl Serialize,
         limit: Option<Duration>,
-    ) -> Result<Value, Fault> {
-        let pool = self.own.get(&action).unwrap_or(&self.shared);
-        let request = Request::new(function, self.isolation, convention, args)?;
-        self.call_in(pool, &request.within(limit)).await
+    ) -> Result<Value, FunctionCallError> {
+        let pool = self.action_pools.get(&action).unwrap_or(&self.shared_pool);
+        let request = PythonRequest::new(function, self.isolation, convention, args)?;
+        self.call_in_pool(pool, &request.to_call(limit)).await
     }
 
-    async fn call_in(&self, pool: &Pool, call: &Call<'_>) -> Result<Value, Fault> {
-        if self.withheld {
-            return Err(Fault::Withheld);
+    async fn call_in_pool(
+        &self,
+        pool: &PythonWorkerPool,
+        call: &WorkerCall<'_>,
+    ) -> Result<Value, FunctionCallError> {
+        if self.is_dry_run {
+            return Err(FunctionCallError::DryRun);
         }
         let permit = self.stop.run_until_cancelled(pool.permits.acquire()).await;
-        let _permit = permit.filter(|_| !self.stop.is_cancelled()).ok_or(Fault::Stopped)?;
+        let _permit =
+            permit.filter(|_| !self.stop.is_cancelled()).ok_or(FunctionCallError::Stopped)?;
         loop {
-            let idle = pool.idle().pop();
+            let idle = pool.lock_idle().pop();
             let is_new = idle.is_none();
-            let Worker { process, mut report } = match idle {
+            let PythonWorker { process, access_log: mut report } = match idle {
                 Some(worker) => worker,
-                None => Box::pin(self.start(&pool.functions)).await?,
+                None => Box::pin(self.start_worker(&pool.functions)).await?,
             };
             let (process, result) = process.call(call).await;
-            self.observe(&mut report).await.map_err(Fault::Unavailable)?;
-            pool.idle().extend(process.map(|process| Worker { process, report }));
+            self.collect_file_accesses(&mut report)
+                .await
+                .map_err(FunctionCallError::Unavailable)?;
+            pool.lock_idle()
+                .extend(process.map(|process| PythonWorker { process, access_log: report }));
             match result {
                 // The worker died while it was idle, and another takes its place.
-                Err(CallError::Unread(_)) if !is_new => {}
-                Err(CallError::Failed(_)) if !is_installed(&self.home()) => {
-                    return Err(Fault::Unavailable(anyhow!(
+                Err(WorkerProcessError::RequestUnread(_)) if !is_new => {}
+                Err(WorkerProcessError::Failed(_))
+                    if !are_modules_installed(&self.modules_dir()) =>
+                {
+                    return Err(FunctionCallError::Unavailable(anyhow!(
                         UserError::environment(format!(
                             "{} was deleted during the run",
-                            self.home().display()
+                            self.modules_dir().display()
                         ))
                         .with_hint("run again to go on")
                     )));
@@ -200,23 +211,23 @@ impl<'a> Python<'a> {
     }
 
     /// The folder of the worker's own modules.
-    fn home(&self) -> PathBuf {
+    fn modules_dir(&self) -> PathBuf {
         self.plan.io_dir.join("store").join("python")
     }
 
     /// Has new workers read these files from the disk, since the run's own functions write them.
     /// The paths start at the project's root.
-    pub(crate) fn unpin(&self, paths: &HashSet<String>) {
-        self.unpinned().extend(paths.iter().map(|path| self.plan.root.join(path)));
+    pub(crate) fn unpin_sources(&self, paths: &HashSet<String>) {
+        self.lock_unpinned_sources().extend(paths.iter().map(|path| self.plan.root.join(path)));
     }
 
-    fn unpinned(&self) -> MutexGuard<'_, HashSet<PathBuf>> {
-        self.unpinned.lock().unwrap_or_else(PoisonError::into_inner)
+    fn lock_unpinned_sources(&self) -> MutexGuard<'_, HashSet<PathBuf>> {
+        self.unpinned_sources.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// The source files as the plan has them, by path and in Base64.
     fn pinned_sources(&self) -> HashMap<String, String> {
-        let unpinned = self.unpinned();
+        let unpinned = self.lock_unpinned_sources();
         let sources = self.plan.function_sources.iter();
         sources
             .filter(|(path, _)| !unpinned.contains(*path))
@@ -230,65 +241,75 @@ impl<'a> Python<'a> {
     }
 
     /// Notes the files that a worker has reported, for each action that names their function.
-    async fn observe(&self, report: &mut Report) -> anyhow::Result<()> {
-        let lines =
-            report.new_lines(self.isolation).context("cannot read which files a function used")?;
+    async fn collect_file_accesses(&self, report: &mut FileAccessLog) -> anyhow::Result<()> {
+        let lines = report
+            .read_new_entries(self.isolation)
+            .context("cannot read which files a function used")?;
         if lines.is_empty() {
             return Ok(());
         }
-        let files = ProjectFiles::of(self.plan);
+        let files = ProjectFiles::from_plan(self.plan);
         let look = move || -> Vec<_> {
-            lines.into_iter().filter_map(|line| Some((line.watched(&files)?, line))).collect()
+            lines
+                .into_iter()
+                .filter_map(|line| Some((line.to_watched_file(&files)?, line)))
+                .collect()
         };
         let watched = tokio::task::spawn_blocking(look).await?;
         for action in &self.plan.actions {
             let functions = action.functions();
             for (file, line) in &watched {
-                if functions.iter().any(|own| own.file == line.file && own.name == line.name) {
-                    self.note(Owner::of(action), file.clone());
+                if functions
+                    .iter()
+                    .any(|own| own.file == line.function_file && own.name == line.function_name)
+                {
+                    self.add_observation(WatchOwner::from_action(action), file.clone());
                 }
             }
         }
         for (file, line) in watched {
-            if self.plan.splits_with(&line.file, &line.name) {
-                self.note(Owner::splitters(), file);
+            if self.plan.uses_chunk_function(&line.function_file, &line.function_name) {
+                self.add_observation(WatchOwner::for_splitters(), file);
             }
         }
         Ok(())
     }
 
     /// Notes the files that a call of the action's tool used on another machine.
-    pub(crate) fn observe_remote(&self, owner: &Owner, watched: Vec<WatchedFile>) {
-        let files = ProjectFiles::of(self.plan);
+    pub(crate) fn add_remote_file_accesses(&self, owner: &WatchOwner, watched: Vec<WatchedFile>) {
+        let files = ProjectFiles::from_plan(self.plan);
         for file in watched {
-            self.note(owner.clone(), files.adopt(file));
+            self.add_observation(owner.clone(), files.snapshot_from_remote(file));
         }
     }
 
-    fn note(&self, owner: Owner, file: WatchedFile) {
-        self.observations().push(Observation { owner, file });
+    fn add_observation(&self, owner: WatchOwner, file: WatchedFile) {
+        self.lock_observations().push(FileObservation { owner, file });
     }
 
-    fn observations(&self) -> MutexGuard<'_, Vec<Observation>> {
+    fn lock_observations(&self) -> MutexGuard<'_, Vec<FileObservation>> {
         self.observations.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// The files that calls have used since the last time. Store them no later than the results.
-    pub(crate) fn take_observations(&self) -> Vec<Observation> {
-        std::mem::take(&mut self.observations())
+    pub(crate) fn take_observations(&self) -> Vec<FileObservation> {
+        std::mem::take(&mut self.lock_observations())
     }
 
-    async fn start(&self, functions: &[Function]) -> Result<Worker, Fault> {
+    async fn start_worker(
+        &self,
+        functions: &[PythonFunction],
+    ) -> Result<PythonWorker, FunctionCallError> {
         let Plan { root, tool_folders, .. } = self.plan;
-        let home = self.home();
-        install(&home)
+        let home = self.modules_dir();
+        install_modules(&home)
             .with_context(|| format!("cannot write {}", home.display()))
-            .map_err(Fault::Unavailable)?;
-        let interpreter = interpreter(root, &self.plan.environment);
+            .map_err(FunctionCallError::Unavailable)?;
+        let interpreter = find_interpreter(root, &self.plan.environment);
         let shown = Path::new(&interpreter).display();
-        let mut report = Report::new(&self.isolation.temp_dir())
+        let mut report = FileAccessLog::new(&self.isolation.temp_dir())
             .context("cannot make a temporary file")
-            .map_err(Fault::Unavailable)?;
+            .map_err(FunctionCallError::Unavailable)?;
         let mut command = Command::new(&interpreter);
         command
             .arg("-u")
@@ -297,14 +318,14 @@ impl<'a> Python<'a> {
             .arg(self.isolation.worker_path(root));
         command.args(tool_folders.iter().map(|folder| self.isolation.worker_path(folder)));
         command.env("PYTHONIOENCODING", "utf-8:replace");
-        let mut process = Process::spawn(
+        let mut process = WorkerProcess::spawn(
             &mut command,
             self.isolation,
             self.mask.clone(),
             self.events.clone(),
         )
         .map_err(|error| {
-            Fault::Unavailable(anyhow!(
+            FunctionCallError::Unavailable(anyhow!(
                 UserError::environment(format!(
                     "the workflow has Python functions, and `{shown}` cannot be started: {error}"
                 ))
@@ -313,42 +334,51 @@ impl<'a> Python<'a> {
         })?;
         let mut sources = Some(self.pinned_sources());
         for function in functions {
-            let request = Request::new(
+            let request = PythonRequest::new(
                 function,
                 self.isolation,
-                Convention::Load,
+                CallConvention::Load,
                 sources.take().as_slice(),
             )?;
-            process = match process.call(&request.within(Some(IMPORT_LIMIT))).await {
+            process = match process.call(&request.to_call(Some(IMPORT_TIMEOUT))).await {
                 (Some(process), Ok(_)) => process,
-                (_, Ok(_) | Err(CallError::Stopped)) => return Err(Fault::Stopped),
-                (_, Err(CallError::Failed(failure) | CallError::Unread(failure))) => {
+                (_, Ok(_) | Err(WorkerProcessError::Stopped)) => {
+                    return Err(FunctionCallError::Stopped);
+                }
+                (
+                    _,
+                    Err(
+                        WorkerProcessError::Failed(failure)
+                        | WorkerProcessError::RequestUnread(failure),
+                    ),
+                ) => {
                     let file = function.file.strip_prefix(root).unwrap_or(&function.file).display();
-                    return Err(Fault::Unavailable(anyhow!(
+                    return Err(FunctionCallError::Unavailable(anyhow!(
                         UserError::environment(format!("cannot import {file} with `{shown}`\n{}", failure.detail.unwrap_or(failure.cause))).with_hint("fix the file, or set AGAC_PYTHON to an interpreter that has the packages \
                  it needs"))));
                 }
             };
             report.unlink();
         }
-        Ok(Worker { process, report })
+        Ok(PythonWorker { process, access_log: report })
     }
 
     /// Lets the workers run their exit handlers, and waits for them.
     pub(crate) async fn close(&self) {
-        let pools = self.own.values().chain([&self.shared]);
-        let workers: Vec<_> = pools.flat_map(|pool| std::mem::take(&mut *pool.idle())).collect();
-        let close = async |Worker { process, mut report }| {
+        let pools = self.action_pools.values().chain([&self.shared_pool]);
+        let workers: Vec<_> =
+            pools.flat_map(|pool| std::mem::take(&mut *pool.lock_idle())).collect();
+        let close = async |PythonWorker { process, access_log: mut report }| {
             process.close().await;
             // This only adds what exit handlers wrote. Without it, a tool may be redone needlessly.
-            let _ = self.observe(&mut report).await;
+            let _ = self.collect_file_accesses(&mut report).await;
         };
         futures::future::join_all(workers.into_iter().map(close)).await;
     }
 }
 
 /// `AGAC_PYTHON`, else the active environment, else the project's, else the one on the path.
-pub(crate) fn interpreter(root: &Path, environment: &Environment) -> OsString {
+pub(crate) fn find_interpreter(root: &Path, environment: &Environment) -> OsString {
     let set = |name| environment.non_empty(name);
     let programs: &[&str] =
         if cfg!(windows) { &["Scripts/python.exe", "python.exe"] } else { &["bin/python"] };

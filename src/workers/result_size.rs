@@ -8,7 +8,7 @@ use serde::Serialize;
 use tokio::io::{AsyncRead, ReadBuf};
 
 use crate::output::format::number;
-use crate::record::Failure;
+use crate::record::RecordFailure;
 
 /// SQLite stores no value of more than a billion bytes.
 const MAX_STORED_BYTES: u64 = 900 << 20;
@@ -26,9 +26,9 @@ impl ResultSize {
 
     /// The limit on a result for a whole file or run, which grows with the JSON of the arguments.
     pub(super) fn file_limit(arguments: &[u8]) -> Self {
-        let mut given = Meter::default();
+        let mut given = JsonSizeMeter::default();
         for &byte in arguments {
-            given.add(byte);
+            given.add_byte(byte);
         }
         Self {
             bytes: MAX_STORED_BYTES.min((256 << 20) + 2 * given.size.bytes),
@@ -37,9 +37,9 @@ impl ResultSize {
     }
 
     /// The failure of a call that has passed this limit.
-    pub(super) fn failure(self, label: &str) -> Failure {
+    pub(super) fn exceeded_failure(self, label: &str) -> RecordFailure {
         let limit = format!("{} MiB of JSON, or {} values", self.bytes >> 20, number(self.values));
-        Failure::new(format!("`{label}` returned too large a result"))
+        RecordFailure::new(format!("`{label}` returned too large a result"))
             .detail(format!("the limit is {limit}"))
             .hint("have it write large results to files, and return their names")
     }
@@ -47,14 +47,14 @@ impl ResultSize {
 
 /// Measures JSON without parsing it.
 #[derive(Default)]
-struct Meter {
+struct JsonSizeMeter {
     size: ResultSize,
     is_in_string: bool,
     is_escaped: bool,
 }
 
-impl Meter {
-    fn add(&mut self, byte: u8) {
+impl JsonSizeMeter {
+    fn add_byte(&mut self, byte: u8) {
         self.size.bytes += 1;
         match byte {
             _ if self.is_escaped => self.is_escaped = false,
@@ -68,28 +68,33 @@ impl Meter {
 }
 
 /// A stream of JSON lines that fails at the first line past its limit.
-pub(super) struct LimitedLines<R> {
+pub(super) struct SizeLimitedLines<R> {
     stream: R,
     pub(super) limit: ResultSize,
-    line: Meter,
+    line_meter: JsonSizeMeter,
     /// Set once a line has passed the limit.
     pub(super) is_exceeded: bool,
 }
 
-impl<R> LimitedLines<R> {
+impl<R> SizeLimitedLines<R> {
     pub(super) fn new(stream: R) -> Self {
-        Self { stream, limit: ResultSize::RECORD_LIMIT, line: Meter::default(), is_exceeded: false }
+        Self {
+            stream,
+            limit: ResultSize::RECORD_LIMIT,
+            line_meter: JsonSizeMeter::default(),
+            is_exceeded: false,
+        }
     }
 
     /// Whether the lines are still within the limit after these bytes.
-    fn admit(&mut self, bytes: &[u8]) -> bool {
+    fn count_within_limit(&mut self, bytes: &[u8]) -> bool {
         for &byte in bytes {
             if byte == b'\n' {
-                self.line = Meter::default();
+                self.line_meter = JsonSizeMeter::default();
                 continue;
             }
-            self.line.add(byte);
-            let size = self.line.size;
+            self.line_meter.add_byte(byte);
+            let size = self.line_meter.size;
             if size.bytes > self.limit.bytes || size.values > self.limit.values {
                 return false;
             }
@@ -98,7 +103,7 @@ impl<R> LimitedLines<R> {
     }
 }
 
-impl<R: AsyncRead + Unpin> AsyncRead for LimitedLines<R> {
+impl<R: AsyncRead + Unpin> AsyncRead for SizeLimitedLines<R> {
     fn poll_read(
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,
@@ -107,7 +112,7 @@ impl<R: AsyncRead + Unpin> AsyncRead for LimitedLines<R> {
         if !self.is_exceeded {
             let before = buffer.filled().len();
             ready!(Pin::new(&mut self.stream).poll_read(context, buffer))?;
-            if self.admit(&buffer.filled()[before..]) {
+            if self.count_within_limit(&buffer.filled()[before..]) {
                 return Poll::Ready(Ok(()));
             }
             buffer.set_filled(before);

@@ -14,24 +14,25 @@ use oxc::span::SourceType;
 use oxc::transformer::{TransformOptions, Transformer};
 use serde::Serialize;
 
-use crate::digest::{Digest, Hasher};
+use crate::digest::{Digest, DigestBuilder};
 
 /// `node/hooks.mjs` has the same list.
-const API_NAMES: [&str; 4] = ["agac", "agac/api", "dagman", "dagman/api"];
-const MAX_BYTES: u64 = 2 << 20;
+const API_MODULE_NAMES: [&str; 4] = ["agac", "agac/api", "dagman", "dagman/api"];
+const MAX_SOURCE_BYTES: u64 = 2 << 20;
 /// The parser recurses, and a file of the largest size may be nothing but brackets. Only the pages
 /// that are touched take memory.
-const STACK_BYTES_PER_BYTE: usize = 4 << 10;
+const STACK_BYTES_PER_SOURCE_BYTE: usize = 4 << 10;
 
 #[derive(Serialize)]
-pub(crate) struct Source {
+pub(crate) struct TranspiledModule {
     pub(crate) path: PathBuf,
     /// `None` for a file that Node reads itself.
     code: Option<String>,
     /// The files that its relative imports mean.
     imports: BTreeMap<String, PathBuf>,
     /// `None` for a file that needs to be loaded from its own folder.
-    detached: Option<Detached>,
+    #[serde(rename = "detached")]
+    standalone: Option<StandaloneModule>,
     #[serde(skip)]
     pub(crate) digest: Digest,
 }
@@ -39,12 +40,12 @@ pub(crate) struct Source {
 /// A form that runs from the worker's folder. It needs no module hooks, which take Node longer to
 /// start than all the rest of a step.
 #[derive(Serialize)]
-struct Detached {
+struct StandaloneModule {
     name: String,
     code: String,
 }
 
-pub(crate) struct Flaw {
+pub(crate) struct TranspileError {
     pub(crate) path: PathBuf,
     /// In the text with its line ends made `\n`.
     pub(crate) range: Range<usize>,
@@ -52,19 +53,22 @@ pub(crate) struct Flaw {
     pub(crate) hint: Option<String>,
 }
 
-impl Flaw {
-    fn of(path: &Path, message: String) -> Self {
+impl TranspileError {
+    fn new(path: &Path, message: String) -> Self {
         Self { path: path.to_owned(), range: 0..0, message, hint: None }
     }
 }
 
 /// `entry` first, then all that it imports by relative paths.
-pub(crate) fn sources(entry: &Path) -> Result<Vec<Source>, Flaw> {
-    let entry = resolve(entry).ok_or_else(|| Flaw::of(entry, "there is no such file".into()))?;
+pub(crate) fn transpile_with_imports(
+    entry: &Path,
+) -> Result<Vec<TranspiledModule>, TranspileError> {
+    let entry = resolve_module_path(entry)
+        .ok_or_else(|| TranspileError::new(entry, "there is no such file".into()))?;
     let (mut open, mut seen, mut all) =
         (VecDeque::from([entry.clone()]), HashSet::from([entry]), vec![]);
     while let Some(path) = open.pop_front() {
-        let source = read(path, all.is_empty())?;
+        let source = load_module(path, all.is_empty())?;
         open.extend(source.imports.values().filter(|it| seen.insert((*it).clone())).cloned());
         all.push(source);
     }
@@ -72,7 +76,7 @@ pub(crate) fn sources(entry: &Path) -> Result<Vec<Source>, Flaw> {
 }
 
 /// As TypeScript does it: `x.js` may mean `x.ts`, and the ending may be left out.
-fn resolve(path: &Path) -> Option<PathBuf> {
+fn resolve_module_path(path: &Path) -> Option<PathBuf> {
     let name = path.as_os_str().to_string_lossy();
     let typed = [(".js", ".ts"), (".mjs", ".mts")].into_iter();
     let typed = typed.filter_map(|(from, to)| Some(format!("{}{to}", name.strip_suffix(from)?)));
@@ -83,41 +87,45 @@ fn resolve(path: &Path) -> Option<PathBuf> {
     tried.find(|path| path.is_file())?.canonicalize().ok()
 }
 
-fn read(path: PathBuf, is_entry: bool) -> Result<Source, Flaw> {
-    let unreadable = |error| Flaw::of(&path, format!("it cannot be read: {error}"));
-    let mut source = Source {
+fn load_module(path: PathBuf, is_entry: bool) -> Result<TranspiledModule, TranspileError> {
+    let unreadable = |error| TranspileError::new(&path, format!("it cannot be read: {error}"));
+    let mut source = TranspiledModule {
         path: path.clone(),
         code: None,
         imports: BTreeMap::new(),
-        detached: None,
+        standalone: None,
         digest: Digest::default(),
     };
     let is =
         |endings: &[&str]| path.extension().is_some_and(|it| endings.iter().any(|end| it == *end));
-    let is_large = path.metadata().map_err(unreadable)?.len() > MAX_BYTES;
+    let is_large = path.metadata().map_err(unreadable)?.len() > MAX_SOURCE_BYTES;
     if is_large && is(&["ts", "mts"]) {
-        return Err(Flaw::of(&path, format!("it is larger than {} MB", MAX_BYTES >> 20)));
+        return Err(TranspileError::new(
+            &path,
+            format!("it is larger than {} MB", MAX_SOURCE_BYTES >> 20),
+        ));
     } else if is_large || !is(&["ts", "mts", "js", "mjs"]) {
-        source.digest = Hasher::new().part(std::fs::read(&path).map_err(unreadable)?).finish();
+        source.digest =
+            DigestBuilder::new().add_part(std::fs::read(&path).map_err(unreadable)?).finish();
         return Ok(source);
     }
-    let text = crate::text::read(&path).map_err(unreadable)?.replace("\r\n", "\n");
-    source.digest = Hasher::new().part(&text).finish();
-    let thread =
-        std::thread::Builder::new().stack_size((8 << 20) + text.len() * STACK_BYTES_PER_BYTE);
+    let text = crate::text::read_text_file(&path).map_err(unreadable)?.replace("\r\n", "\n");
+    source.digest = DigestBuilder::new().add_part(&text).finish();
+    let thread = std::thread::Builder::new()
+        .stack_size((8 << 20) + text.len() * STACK_BYTES_PER_SOURCE_BYTE);
     std::thread::scope(|scope| {
-        let work = || translate(source, &text, is(&["ts", "mts"]), is_entry);
+        let work = || transpile_module(source, &text, is(&["ts", "mts"]), is_entry);
         let translated = thread.spawn_scoped(scope, work).map_err(unreadable)?.join();
-        translated.map_err(|_| Flaw::of(&path, "it cannot be transpiled".into()))?
+        translated.map_err(|_| TranspileError::new(&path, "it cannot be transpiled".into()))?
     })
 }
 
-fn translate(
-    mut source: Source,
+fn transpile_module(
+    mut source: TranspiledModule,
     text: &str,
     is_typed: bool,
     is_entry: bool,
-) -> Result<Source, Flaw> {
+) -> Result<TranspiledModule, TranspileError> {
     let (allocator, path) = (Allocator::default(), source.path.clone());
     let check = |diagnostics: &Diagnostics| {
         let Some(error) = diagnostics.errors().next() else { return Ok(()) };
@@ -125,7 +133,7 @@ fn translate(
         let range =
             label.map_or(0..0, |it| it.offset() as usize..(it.offset() + it.len()) as usize);
         let hint = error.help.as_ref().map(ToString::to_string);
-        Err(Flaw { range, hint, ..Flaw::of(&path, error.message.to_string()) })
+        Err(TranspileError { range, hint, ..TranspileError::new(&path, error.message.to_string()) })
     };
     let parsed = Parser::new(&allocator, text, SourceType::mjs().with_typescript(is_typed)).parse();
     // A helper in plain JavaScript may be CommonJS.
@@ -135,7 +143,8 @@ fn translate(
     check(&parsed.diagnostics)?;
     for specifier in parsed.module_record.requested_modules.keys().map(|it| it.as_str()) {
         if specifier.starts_with("./") || specifier.starts_with("../") {
-            let found = path.parent().and_then(|folder| resolve(&folder.join(specifier)));
+            let found =
+                path.parent().and_then(|folder| resolve_module_path(&folder.join(specifier)));
             source.imports.extend(found.map(|found| (specifier.to_owned(), found)));
         }
     }
@@ -145,20 +154,22 @@ fn translate(
     let semantic = SemanticBuilder::new_compiler().with_enum_eval(true).build(&program);
     check(&semantic.diagnostics)?;
     if !is_typed {
-        return Ok(Source { code: Some(text.to_owned()), ..source });
+        return Ok(TranspiledModule { code: Some(text.to_owned()), ..source });
     }
     let (scoping, options) = (semantic.semantic.into_scoping(), TransformOptions::default());
     let transformer = Transformer::new(&allocator, &path, &options);
     check(&transformer.build_with_scoping(scoping, &mut program).diagnostics)?;
-    source.code = Some(write(&program, &path));
-    if !is_rooted && detach(&mut program, &source.imports, &allocator) {
-        source.detached =
-            Some(Detached { name: detached_name(&path), code: write(&program, &path) });
+    source.code = Some(generate_code(&program, &path));
+    if !is_rooted && rewrite_imports_for_standalone(&mut program, &source.imports, &allocator) {
+        source.standalone = Some(StandaloneModule {
+            name: standalone_file_name(&path),
+            code: generate_code(&program, &path),
+        });
     }
     Ok(source)
 }
 
-fn write(program: &Program, path: &Path) -> String {
+fn generate_code(program: &Program, path: &Path) -> String {
     let options =
         CodegenOptions { source_map_path: Some(path.to_owned()), ..CodegenOptions::default() };
     let written = Codegen::new().with_options(options).build(program);
@@ -166,12 +177,12 @@ fn write(program: &Program, path: &Path) -> String {
     format!("{}\n//# sourceMappingURL={map}\n", written.code)
 }
 
-fn detached_name(path: &Path) -> String {
+fn standalone_file_name(path: &Path) -> String {
     format!("{}.mjs", blake3::hash(path.as_os_str().as_encoded_bytes()))
 }
 
 /// Points the imports at the worker's folder. False if one of them cannot be there.
-fn detach<'a>(
+fn rewrite_imports_for_standalone<'a>(
     program: &mut Program<'a>,
     imports: &BTreeMap<String, PathBuf>,
     allocator: &'a Allocator,
@@ -184,9 +195,9 @@ fn detach<'a>(
             _ => return true,
         };
         let name = match specifier.value.as_str() {
-            name if API_NAMES.contains(&name) => "api.mjs".to_owned(),
+            name if API_MODULE_NAMES.contains(&name) => "api.mjs".to_owned(),
             name => match imports.get(name) {
-                Some(path) => detached_name(path),
+                Some(path) => standalone_file_name(path),
                 None => return name.starts_with("node:"),
             },
         };

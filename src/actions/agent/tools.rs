@@ -5,69 +5,73 @@ use std::path::Path;
 
 use anyhow::{Result, anyhow};
 
-use super::Crew;
-use super::briefing::DELEGATE;
-use crate::actions::away::{arrived, unexpected};
-use crate::actions::llm::Task;
-use crate::actions::{Exit, Trail};
-use crate::agent::{Unattended, arguments, delegation};
+use super::AgentResources;
+use super::briefing::DELEGATE_TOOL;
+use crate::actions::away::{remote_result, unexpected_remote_result};
+use crate::actions::llm::LlmTask;
+use crate::actions::{TaskExit, TaskLog};
+use crate::agent::{RejectingApprover, delegation, parse_arguments};
 use crate::digest::Digest;
-use crate::fleet::{Done, Errand, Voucher};
-use crate::mcp::{McpError, Servers};
-use crate::plan::mcp_server::Tool;
-use crate::plan::{Action, Agent};
+use crate::fleet::{ChunkGuard, RemoteOutput, RemoteTask};
+use crate::mcp::{McpError, McpServerPool};
+use crate::plan::mcp_server::McpToolRef;
+use crate::plan::{Action, AgentSpec};
 use crate::shutdown;
-use crate::text::clipped;
+use crate::text::truncate_chars;
 use crate::vendors::{ToolCall, ToolResult, ToolSpec};
-use crate::workers::Fault;
+use crate::workers::FunctionCallError;
 
 /// The most characters of an MCP tool's result that a model is shown.
-const LONGEST_RESULT: usize = 100_000;
-const MOVED: &str =
+const MAX_MCP_RESULT_CHARS: usize = 100_000;
+const WORKER_LOST_WARNING: &str =
     "its worker was lost, so it went on at another, which may lack the files that it had made";
 
-impl Crew {
+impl AgentResources {
     /// All but `output`.
-    pub(in crate::actions) async fn tools(
+    pub(in crate::actions) async fn tool_specs(
         &self,
-        agent: &Agent,
-        servers: &Servers,
-    ) -> Result<Vec<ToolSpec>, Exit> {
+        agent: &AgentSpec,
+        servers: &McpServerPool,
+    ) -> Result<Vec<ToolSpec>, TaskExit> {
         // Each call is audited, so without that folder the model would pay for refusals.
         if !self.toolbox.tools.is_empty() {
-            self.toolbox.home.folder(Path::new(""))?;
+            self.toolbox.user_settings.create_private_dir(Path::new(""))?;
         }
-        let mut tools = self.toolbox.specs()?;
-        tools.extend(self.toolbox.admit(DELEGATE).is_ok().then(delegation::tool));
+        let mut tools = self.toolbox.available_specs()?;
+        tools.extend(self.toolbox.check_allowed(DELEGATE_TOOL).is_ok().then(delegation::tool_spec));
         for (name, tool) in &agent.mcp_tools {
-            tools.push(ToolSpec { name: name.clone(), ..servers.spec(tool).await? });
+            tools.push(ToolSpec { name: name.clone(), ..servers.tool_spec(tool).await? });
         }
         Ok(tools)
     }
 
-    pub(in crate::actions) async fn call(
+    pub(in crate::actions) async fn call_tool(
         &self,
-        (action, agent): (&Action, &Agent),
-        servers: &Servers,
+        (action, agent): (&Action, &AgentSpec),
+        servers: &McpServerPool,
         call: &ToolCall,
-    ) -> Result<ToolResult, Exit> {
+    ) -> Result<ToolResult, TaskExit> {
         match agent.mcp_tools.iter().find(|(name, _)| *name == call.name) {
-            Some((_, tool)) => self.guarded(call, mcp(servers, action, tool, call)).await,
-            None => match self.toolbox.call(call, &Unattended).await {
+            Some((_, tool)) => {
+                self.run_guarded(call, call_mcp_tool(servers, action, tool, call)).await
+            }
+            None => match self.toolbox.call(call, &RejectingApprover).await {
                 // The signal that stops agac may have ended the command, which the model must not
                 // take for its result.
-                result if result.is_error && shutdown::is_requested() => Err(Fault::Stopped.into()),
+                result if result.is_error && shutdown::is_requested() => {
+                    Err(FunctionCallError::Stopped.into())
+                }
                 result => Ok(result),
             },
         }
     }
 
     /// What ends the task is no result, and must get past the toolbox.
-    pub(super) async fn guarded(
+    pub(super) async fn run_guarded(
         &self,
         call: &ToolCall,
-        work: impl Future<Output = Result<Result<String>, Exit>>,
-    ) -> Result<ToolResult, Exit> {
+        work: impl Future<Output = Result<Result<String>, TaskExit>>,
+    ) -> Result<ToolResult, TaskExit> {
         let exit = Cell::new(None);
         let work = async {
             work.await.unwrap_or_else(|why| {
@@ -75,23 +79,25 @@ impl Crew {
                 Err(anyhow!("the work was stopped"))
             })
         };
-        let result = self.toolbox.guarded(call, work).await;
+        let result = self.toolbox.run_if_allowed(call, work).await;
         exit.take().map_or(Ok(result), Err)
     }
 }
 
-async fn mcp(
-    servers: &Servers,
+async fn call_mcp_tool(
+    servers: &McpServerPool,
     action: &Action,
-    tool: &Tool,
+    tool: &McpToolRef,
     call: &ToolCall,
-) -> Result<Result<String>, Exit> {
-    let arguments = match arguments(call) {
+) -> Result<Result<String>, TaskExit> {
+    let arguments = match parse_arguments(call) {
         Ok(arguments) => arguments,
         Err(error) => return Ok(Err(error)),
     };
-    match servers.call(tool, arguments, action.function_limit()).await {
-        Ok(returned) => Ok(Ok(clipped(&returned.into_text(), LONGEST_RESULT).into_owned())),
+    match servers.call(tool, arguments, action.function_timeout()).await {
+        Ok(returned) => {
+            Ok(Ok(truncate_chars(&returned.into_text(), MAX_MCP_RESULT_CHARS).into_owned()))
+        }
         Err(McpError::Failed(crate::mcp::McpCallFailure { cause, detail, .. })) => {
             Ok(Err(anyhow!([cause].into_iter().chain(detail).collect::<Vec<_>>().join(": "))))
         }
@@ -99,44 +105,45 @@ async fn mcp(
     }
 }
 
-impl<S> Task<'_, S> {
+impl<S> LlmTask<'_, S> {
     /// `conversation` is the key of its briefing.
-    pub(super) async fn tools(
+    pub(super) async fn list_agent_tools(
         &self,
-        (agent, crew): (&Agent, &Crew),
+        (agent, crew): (&AgentSpec, &AgentResources),
         conversation: Digest,
-    ) -> Result<Vec<ToolSpec>, Exit> {
-        let listed = match self.performer.fleet(self.action) {
-            Some(fleet) => {
-                arrived(Box::pin(fleet.ask(self.action, conversation, &Errand::Tools)).await)?
-            }
+    ) -> Result<Vec<ToolSpec>, TaskExit> {
+        let listed = match self.executor.remote_workers(self.action) {
+            Some(fleet) => remote_result(
+                Box::pin(fleet.run_task(self.action, conversation, &RemoteTask::ListTools)).await,
+            )?,
             None => None,
         };
         match listed {
-            Some((Done::Tools(tools), _)) => Ok(tools),
-            Some((other, _)) => Err(unexpected(other)),
-            None => crew.tools(agent, self.performer.servers).await,
+            Some((RemoteOutput::ToolList(tools), _)) => Ok(tools),
+            Some((other, _)) => Err(unexpected_remote_result(other)),
+            None => crew.tool_specs(agent, self.executor.servers).await,
         }
     }
 
     /// The voucher is to be kept until the result is stored.
-    pub(super) async fn use_tool(
+    pub(super) async fn call_agent_tool(
         &self,
-        (agent, crew): (&Agent, &Crew),
+        (agent, crew): (&AgentSpec, &AgentResources),
         (conversation, key): (Digest, Digest),
         call: &ToolCall,
-        trail: &RefCell<Trail>,
-    ) -> Result<(ToolResult, Option<Voucher>), Exit> {
-        let Self { performer, action, job, .. } = self;
-        let moved = || trail.borrow_mut().notes.warnings.push(MOVED.into());
+        trail: &RefCell<TaskLog>,
+    ) -> Result<(ToolResult, Option<ChunkGuard>), TaskExit> {
+        let Self { executor: performer, action, job, .. } = self;
+        let moved = || trail.borrow_mut().notes.warnings.push(WORKER_LOST_WARNING.into());
         // These two read the run's store, which only the coordinator has.
-        let fleet =
-            performer.fleet(action).filter(|_| !matches!(&*call.name, "results" | "workflow"));
+        let fleet = performer
+            .remote_workers(action)
+            .filter(|_| !matches!(&*call.name, "results" | "workflow"));
         let done = match fleet {
             Some(fleet) => {
-                let errand = Errand::Tool(call.clone());
-                arrived(
-                    Box::pin(fleet.ask_the_same(
+                let errand = RemoteTask::Tool(call.clone());
+                remote_result(
+                    Box::pin(fleet.run_task_on_pinned_worker(
                         (action, job.row, conversation),
                         (key, &errand),
                         moved,
@@ -147,9 +154,9 @@ impl<S> Task<'_, S> {
             None => None,
         };
         match done {
-            Some((Done::Result(result), voucher)) => Ok((result, Some(voucher))),
-            Some((other, _)) => Err(unexpected(other)),
-            None => Ok((crew.call((action, agent), performer.servers, call).await?, None)),
+            Some((RemoteOutput::ToolResult(result), voucher)) => Ok((result, Some(voucher))),
+            Some((other, _)) => Err(unexpected_remote_result(other)),
+            None => Ok((crew.call_tool((action, agent), performer.servers, call).await?, None)),
         }
     }
 }

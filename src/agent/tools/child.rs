@@ -13,13 +13,13 @@ use tokio::time::{sleep, timeout};
 use crate::agent::Toolbox;
 use crate::shutdown;
 
-const MOST_CHARACTERS: usize = 100_000;
+const MAX_OUTPUT_CHARS: usize = 100_000;
 /// Kept of each end of the output. It is more than is shown, so that no key is cut before masking.
-const KEPT_BYTES: usize = 3 * MOST_CHARACTERS;
+const MAX_BYTES_PER_END: usize = 3 * MAX_OUTPUT_CHARS;
 
-pub(super) struct Ran {
+pub(super) struct ChildOutput {
     /// `None` if a signal ended it.
-    pub(super) code: Option<i32>,
+    pub(super) exit_code: Option<i32>,
     /// Both of its streams.
     pub(super) output: String,
 }
@@ -30,13 +30,14 @@ pub(super) async fn run(
     command: &mut Command,
     limit: Duration,
     grace: Duration,
-) -> Result<Ran> {
+) -> Result<ChildOutput> {
     command.current_dir(&toolbox.location.root).env("NO_COLOR", "1").kill_on_drop(true);
     command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
-    let group = Group::around(command)?;
+    let group = ProcessGroupGuard::for_command(command)?;
     let mut child = command.spawn()?;
     let (ends, pipes) = (RefCell::default(), (child.stdout.take(), child.stderr.take()));
-    let mut reading = Box::pin(futures::future::join(drain(pipes.0, &ends), drain(pipes.1, &ends)));
+    let mut reading =
+        Box::pin(futures::future::join(drain_pipe(pipes.0, &ends), drain_pipe(pipes.1, &ends)));
     let waiting = async {
         let why = tokio::select! {
             status = child.wait() => return Ok(status),
@@ -59,38 +60,40 @@ pub(super) async fn run(
         // A process that left the group may hold the pipes open for ever.
         let _ = timeout(Duration::from_millis(500), reading).await;
     }
-    let output = ends.take().text(toolbox);
+    let output = ends.take().into_masked_text(toolbox);
     match ended {
-        Ok(Ok(status)) if shutdown::has_ended(status).await => bail!("it was stopped\n{output}"),
-        Ok(status) => Ok(Ran { code: status?.code(), output }),
+        Ok(Ok(status)) if shutdown::was_stopped_by_shutdown(status).await => {
+            bail!("it was stopped\n{output}")
+        }
+        Ok(status) => Ok(ChildOutput { exit_code: status?.code(), output }),
         Err(why) => bail!("{why}\n{output}"),
     }
 }
 
 #[derive(Default)]
-struct Ends {
+struct HeadTailBuffer {
     head: Vec<u8>,
     tail: VecDeque<u8>,
 }
 
-async fn drain(pipe: Option<impl AsyncRead + Unpin>, ends: &RefCell<Ends>) {
+async fn drain_pipe(pipe: Option<impl AsyncRead + Unpin>, ends: &RefCell<HeadTailBuffer>) {
     let (Some(mut pipe), mut buffer) = (pipe, vec![0; 16 << 10]) else { return };
     while let Ok(count @ 1..) = pipe.read(&mut buffer).await {
-        let Ends { head, tail } = &mut *ends.borrow_mut();
-        let (first, rest) = buffer[..count].split_at(count.min(KEPT_BYTES - head.len()));
+        let HeadTailBuffer { head, tail } = &mut *ends.borrow_mut();
+        let (first, rest) = buffer[..count].split_at(count.min(MAX_BYTES_PER_END - head.len()));
         head.extend(first);
         tail.extend(rest);
-        tail.drain(..tail.len().saturating_sub(KEPT_BYTES));
+        tail.drain(..tail.len().saturating_sub(MAX_BYTES_PER_END));
     }
 }
 
-impl Ends {
-    fn text(mut self, toolbox: &Toolbox) -> String {
+impl HeadTailBuffer {
+    fn into_masked_text(mut self, toolbox: &Toolbox) -> String {
         self.head.extend(self.tail);
         let text = toolbox.mask.apply(&String::from_utf8_lossy(&self.head));
-        let half = MOST_CHARACTERS / 2 - 20;
+        let half = MAX_OUTPUT_CHARS / 2 - 20;
         match text.char_indices().nth(half).zip(text.char_indices().nth_back(half)) {
-            Some(((end, _), (start, _))) if text.chars().count() > MOST_CHARACTERS => {
+            Some(((end, _), (start, _))) if text.chars().count() > MAX_OUTPUT_CHARS => {
                 format!("{}\n[The middle is left out.]\n{}", &text[..end], &text[start..])
             }
             _ => text,
@@ -99,11 +102,11 @@ impl Ends {
 }
 
 /// A process group that is killed when this is dropped. Its leader kills it if agac dies first.
-struct Group(#[cfg(unix)] Child);
+struct ProcessGroupGuard(#[cfg(unix)] Child);
 
 #[cfg(unix)]
-impl Group {
-    fn around(command: &mut Command) -> Result<Self> {
+impl ProcessGroupGuard {
+    fn for_command(command: &mut Command) -> Result<Self> {
         let mut leader = Command::new("/bin/sh");
         leader.args(["-c", crate::child_process::WATCHER_SCRIPT]).env_clear().process_group(0);
         let leader =
@@ -114,7 +117,7 @@ impl Group {
 }
 
 #[cfg(unix)]
-impl Drop for Group {
+impl Drop for ProcessGroupGuard {
     fn drop(&mut self) {
         if let Some(leader) = self.0.id() {
             // SAFETY: it takes no pointer. The leader is not reaped, so its id is still ours.
@@ -132,8 +135,8 @@ fn terminate(child: &Child) {
 }
 
 #[cfg(not(unix))]
-impl Group {
-    fn around(_: &mut Command) -> Result<Self> {
+impl ProcessGroupGuard {
+    fn for_command(_: &mut Command) -> Result<Self> {
         Ok(Self())
     }
 }

@@ -7,28 +7,28 @@ use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 use tokio::process::Command;
 
-use super::child::{self, Ran};
-use crate::agent::{Approval, Attendant, Toolbox};
-use crate::home::Role;
+use super::child::{self, ChildOutput};
+use crate::agent::{ApprovalRequest, Approver, Toolbox};
+use crate::home::UserRole;
 
-const READING_LIMIT: Duration = Duration::from_secs(120);
-const STEP_LIMIT: Duration = Duration::from_secs(24 * 3600);
+const QUERY_TIMEOUT: Duration = Duration::from_secs(120);
+const STEP_TIMEOUT: Duration = Duration::from_secs(24 * 3600);
 /// In which a step that is stopped stores the calls in flight.
-const GRACE: Duration = Duration::from_secs(30);
+const STOP_GRACE_PERIOD: Duration = Duration::from_secs(30);
 
 /// A model's word goes after `=` or `--`, so that it is never taken for a flag.
-pub(super) async fn agac(toolbox: &Toolbox, args: &[&str]) -> Result<Ran> {
+pub(super) async fn run_agac(toolbox: &Toolbox, args: &[&str]) -> Result<ChildOutput> {
     let mut command = Command::new(std::env::current_exe()?);
     command.args(["--quiet", "--log-format=text"]);
     if let Some(shelf) = &toolbox.location.workflows_dir {
         command.arg("--workflows-dir").arg(shelf);
     }
-    let limit = if matches!(args, ["start" | "next", ..]) { STEP_LIMIT } else { READING_LIMIT };
-    child::run(toolbox, command.args(args), limit, GRACE).await
+    let limit = if matches!(args, ["start" | "next", ..]) { STEP_TIMEOUT } else { QUERY_TIMEOUT };
+    child::run(toolbox, command.args(args), limit, STOP_GRACE_PERIOD).await
 }
 
-async fn output(toolbox: &Toolbox, args: &[&str]) -> Result<String> {
-    let Ran { code, output } = agac(toolbox, args).await?;
+async fn agac_output(toolbox: &Toolbox, args: &[&str]) -> Result<String> {
+    let ChildOutput { exit_code: code, output } = run_agac(toolbox, args).await?;
     // A run that pauses has done as it was asked.
     ensure!(matches!(code, Some(0 | 4)), "{}", output.trim());
     Ok(output)
@@ -36,14 +36,14 @@ async fn output(toolbox: &Toolbox, args: &[&str]) -> Result<String> {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(in crate::agent) struct Stepping {
-    command: Step,
+pub(in crate::agent) struct WorkflowToolArgs {
+    command: WorkflowToolCommand,
     target: Option<String>,
 }
 
 #[derive(Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum Step {
+enum WorkflowToolCommand {
     Ls,
     Show,
     Ps,
@@ -51,10 +51,10 @@ enum Step {
     Next,
 }
 
-pub(in crate::agent) async fn workflow(
+pub(in crate::agent) async fn run_workflow_tool(
     toolbox: &Toolbox,
-    Stepping { command, target }: Stepping,
-    attendant: &impl Attendant,
+    WorkflowToolArgs { command, target }: WorkflowToolArgs,
+    attendant: &impl Approver,
 ) -> Result<String> {
     let target = target.filter(|it| !it.is_empty());
     let workflow = || {
@@ -62,33 +62,35 @@ pub(in crate::agent) async fn workflow(
         anyhow::Ok(toolbox.project().workflow(name)?.name)
     };
     let (verb, subject, reason) = match command {
-        Step::Ls => return output(toolbox, &["ls", "--json"]).await,
-        Step::Ps => return output(toolbox, &["ps", "--all", "--json"]).await,
-        Step::Show => return output(toolbox, &["show", "--json", "--", &workflow()?]).await,
-        Step::Start => ("start", vec!["--".into(), workflow()?], "it starts a run"),
+        WorkflowToolCommand::Ls => return agac_output(toolbox, &["ls", "--json"]).await,
+        WorkflowToolCommand::Ps => return agac_output(toolbox, &["ps", "--all", "--json"]).await,
+        WorkflowToolCommand::Show => {
+            return agac_output(toolbox, &["show", "--json", "--", &workflow()?]).await;
+        }
+        WorkflowToolCommand::Start => ("start", vec!["--".into(), workflow()?], "it starts a run"),
         // The approval names the run, so another that becomes active meanwhile is not stepped.
-        Step::Next => {
+        WorkflowToolCommand::Next => {
             let run = toolbox.commands.find_run(target.as_deref())?;
             ("next", vec![format!("--run={run}")], "a step runs tools and may cost money")
         }
     };
-    ensure!(toolbox.role >= Role::Operator, "`{verb}` needs the role `operator`");
-    let approval = Approval {
+    ensure!(toolbox.role >= UserRole::Operator, "`{verb}` needs the role `operator`");
+    let approval = ApprovalRequest {
         tool: "workflow",
         reason: reason.into(),
         command: subject.last().map(|subject| format!("agac {verb} {subject}")),
         directory: Some(toolbox.location.root.display().to_string()),
-        ..Approval::default()
+        ..ApprovalRequest::default()
     };
-    toolbox.clear(approval, attendant).await?;
+    toolbox.require_approval(approval, attendant).await?;
     let args = [verb, "--json"].into_iter().chain(subject.iter().map(String::as_str));
-    output(toolbox, &args.collect::<Vec<_>>()).await
+    agac_output(toolbox, &args.collect::<Vec<_>>()).await
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(in crate::agent) struct Lookup {
-    command: Aspect,
+pub(in crate::agent) struct ResultsToolArgs {
+    command: ResultsToolCommand,
     workflow: String,
     action: Option<String>,
     record: Option<String>,
@@ -98,7 +100,7 @@ pub(in crate::agent) struct Lookup {
 
 #[derive(Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum Aspect {
+enum ResultsToolCommand {
     Status,
     Failures,
     Records,
@@ -106,31 +108,34 @@ enum Aspect {
     Usage,
 }
 
-pub(in crate::agent) async fn results(toolbox: &Toolbox, lookup: Lookup) -> Result<String> {
-    let Lookup { command, workflow, action, record, offset } = lookup;
+pub(in crate::agent) async fn run_results_tool(
+    toolbox: &Toolbox,
+    lookup: ResultsToolArgs,
+) -> Result<String> {
+    let ResultsToolArgs { command, workflow, action, record, offset } = lookup;
     let hides_fields = toolbox.read_scope.as_ref().is_some_and(|scope| scope.hides_fields);
     ensure!(
-        !hides_fields || matches!(command, Aspect::Status | Aspect::Usage),
+        !hides_fields || matches!(command, ResultsToolCommand::Status | ResultsToolCommand::Usage),
         "records are closed to this action, because some of their fields are held back from it; \
          only `status` and `usage` are open"
     );
     let action = action.filter(|it| !it.is_empty()).map(|name| format!("--action={name}"));
     let (workflow, offset) = (format!("--workflow={workflow}"), format!("--offset={offset}"));
     let mut args = match command {
-        Aspect::Status => vec!["status"],
-        Aspect::Usage => vec!["usage"],
-        Aspect::Failures => {
+        ResultsToolCommand::Status => vec!["status"],
+        ResultsToolCommand::Usage => vec!["usage"],
+        ResultsToolCommand::Failures => {
             ["dispositions", "--quarantined"].into_iter().chain(action.as_deref()).collect()
         }
-        Aspect::Records => {
+        ResultsToolCommand::Records => {
             vec!["preview", "-f", "raw", &offset, action.as_ref().context("give an `action`")?]
         }
-        Aspect::Lineage => {
+        ResultsToolCommand::Lineage => {
             let is_id = |id: &&str| id.chars().all(|c| c.is_ascii_hexdigit() || c == '-');
             let record = record.as_deref().filter(is_id);
             vec!["lineage", "--", record.context("give a `record`: the digits of a source_guid")?]
         }
     };
     args.insert(1, &workflow);
-    output(toolbox, &args).await
+    agac_output(toolbox, &args).await
 }

@@ -9,22 +9,22 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 
-use super::commands::agac;
-use crate::agent::confine::{Confined, confine};
-use crate::agent::mask::HIDDEN;
-use crate::agent::{Approval, Attendant, Toolbox};
+use super::commands::run_agac;
+use crate::agent::confine::{ConfinedPath, confine_path};
+use crate::agent::mask::MASK_PLACEHOLDER;
+use crate::agent::{ApprovalRequest, Approver, Toolbox};
 
-const MOST_BYTES: u64 = 10 << 20;
+const MAX_FILE_BYTES: u64 = 10 << 20;
 const BOM: &str = "\u{feff}";
 
 /// Held from the last look at a file until it is written, so that no agent undoes another's edit.
-static WRITING: Mutex<()> = Mutex::new(());
+static WRITE_LOCK: Mutex<()> = Mutex::new(());
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(in crate::agent) struct Arguments {
+pub(in crate::agent) struct PatchToolArgs {
     path: String,
-    operation: Operation,
+    operation: PatchOperation,
     content: Option<String>,
     old_string: Option<String>,
     new_string: Option<String>,
@@ -32,7 +32,7 @@ pub(in crate::agent) struct Arguments {
 
 #[derive(Clone, Copy, PartialEq, Deserialize)]
 #[serde(rename_all = "snake_case")]
-enum Operation {
+enum PatchOperation {
     Create,
     Replace,
     Delete,
@@ -40,67 +40,74 @@ enum Operation {
 
 pub(in crate::agent) async fn run(
     toolbox: &Toolbox,
-    arguments: Arguments,
-    attendant: &impl Attendant,
+    arguments: PatchToolArgs,
+    attendant: &impl Approver,
 ) -> Result<String> {
-    let Arguments { path, operation, .. } = &arguments;
+    let PatchToolArgs { path, operation, .. } = &arguments;
     ensure!(!path.ends_with('/'), "`{path}` names a folder, which is made with its first file");
     let look = || {
-        let file = confine(&toolbox.location.root, toolbox.home.base(), path)?;
-        let bytes = contents(&file.real).with_context(|| format!("cannot change `{path}`"))?;
+        let file = confine_path(&toolbox.location.root, toolbox.user_settings.base_dir(), path)?;
+        let bytes =
+            read_if_exists(&file.real_path).with_context(|| format!("cannot change `{path}`"))?;
         anyhow::Ok((file, bytes))
     };
     let seen = look()?;
     let (file, bytes) = &seen;
     let decoded = bytes.as_ref().map(|bytes| encoding_rs::UTF_8.decode(bytes));
     let after = match (operation, &decoded) {
-        (Operation::Create, _) => Some(arguments.content.clone().context("give the `content`")?),
+        (PatchOperation::Create, _) => {
+            Some(arguments.content.clone().context("give the `content`")?)
+        }
         (_, None) => bail!("there is no file `{path}`"),
-        (Operation::Delete, _) => None,
-        (Operation::Replace, Some((_, _, true))) => bail!("`{path}` is not UTF-8 text"),
-        (Operation::Replace, Some((before, ..))) => Some(replaced(before, &arguments)?),
+        (PatchOperation::Delete, _) => None,
+        (PatchOperation::Replace, Some((_, _, true))) => bail!("`{path}` is not UTF-8 text"),
+        (PatchOperation::Replace, Some((before, ..))) => Some(replace_once(before, &arguments)?),
     };
     let (old, new) =
         (decoded.as_ref().map_or("", |it| &it.0), after.as_deref().unwrap_or_default());
     ensure!(
-        new.matches(HIDDEN).count() <= old.matches(HIDDEN).count(),
-        "`{HIDDEN}` stands for a key, which writing it would destroy; replace only the text around it"
+        new.matches(MASK_PLACEHOLDER).count() <= old.matches(MASK_PLACEHOLDER).count(),
+        "`{MASK_PLACEHOLDER}` stands for a key, which writing it would destroy; replace only the text around it"
     );
-    if !is_writable(toolbox, file)? {
+    if !is_writable_without_approval(toolbox, file)? {
         let reason = match operation {
-            Operation::Create if bytes.is_none() => "it creates a file",
-            Operation::Create => "it overwrites a file",
-            Operation::Replace => "it changes a file",
-            Operation::Delete => "it deletes a file",
+            PatchOperation::Create if bytes.is_none() => "it creates a file",
+            PatchOperation::Create => "it overwrites a file",
+            PatchOperation::Replace => "it changes a file",
+            PatchOperation::Delete => "it deletes a file",
         };
         let reason = reason.into();
-        let path = Some(file.names[1].clone());
-        let diff = Some(diff(&file.names[1], old, new));
-        let approval = Approval { tool: "patch", reason, path, diff, ..Approval::default() };
-        toolbox.clear(approval, attendant).await?;
+        let path = Some(file.relative_names[1].clone());
+        let diff = Some(unified_diff(&file.relative_names[1], old, new));
+        let approval =
+            ApprovalRequest { tool: "patch", reason, path, diff, ..ApprovalRequest::default() };
+        toolbox.require_approval(approval, attendant).await?;
     }
     let done = {
-        let _writing = WRITING.lock().unwrap_or_else(PoisonError::into_inner);
+        let _writing = WRITE_LOCK.lock().unwrap_or_else(PoisonError::into_inner);
         ensure!(look()? == seen, "`{path}` has changed meanwhile; read it, and try again");
         let is_marked = bytes.as_deref().and_then(encoding_rs::Encoding::for_bom).is_some();
-        let mark = if is_marked && *operation == Operation::Replace { BOM } else { "" };
+        let mark = if is_marked && *operation == PatchOperation::Replace { BOM } else { "" };
         match after {
-            Some(text) => replace_file(&file.real, &format!("{mark}{text}")).map(|()| "Wrote"),
-            None => fs::remove_file(&file.entry).map(|()| "Deleted"),
+            Some(text) => replace_file(&file.real_path, &format!("{mark}{text}")).map(|()| "Wrote"),
+            None => fs::remove_file(&file.entry_path).map(|()| "Deleted"),
         }
     };
     let done = done.with_context(|| format!("cannot change `{path}`"))?;
-    Ok(format!("{done} {}.{}", file.names[0], findings(toolbox, file).await))
+    Ok(format!("{done} {}.{}", file.relative_names[0], validation_report(toolbox, file).await))
 }
 
-fn contents(file: &Path) -> Result<Option<Vec<u8>>> {
+fn read_if_exists(file: &Path) -> Result<Option<Vec<u8>>> {
     let Ok(metadata) = file.metadata() else { return Ok(None) };
     ensure!(metadata.is_file(), "it is not a file");
-    ensure!(metadata.len() <= MOST_BYTES, "it is larger than {} MB", MOST_BYTES >> 20);
+    ensure!(metadata.len() <= MAX_FILE_BYTES, "it is larger than {} MB", MAX_FILE_BYTES >> 20);
     Ok(Some(fs::read(file)?))
 }
 
-fn replaced(before: &str, Arguments { old_string, new_string, .. }: &Arguments) -> Result<String> {
+fn replace_once(
+    before: &str,
+    PatchToolArgs { old_string, new_string, .. }: &PatchToolArgs,
+) -> Result<String> {
     let old = old_string.as_deref().filter(|it| !it.is_empty()).context("give the `old_string`")?;
     let new = new_string.as_deref().context("give the `new_string`")?;
     // `read` shows no line ends, so the model cannot know which the file has.
@@ -120,17 +127,17 @@ fn replaced(before: &str, Arguments { old_string, new_string, .. }: &Arguments) 
 
 /// Whether the user has listed the file, or a folder around it, as one to change without asking.
 /// A link in such a folder does not extend that to the file that it leads to.
-fn is_writable(toolbox: &Toolbox, file: &Confined) -> Result<bool> {
-    let in_settings = toolbox.home.config()?.tool_policy.write_paths;
+fn is_writable_without_approval(toolbox: &Toolbox, file: &ConfinedPath) -> Result<bool> {
+    let in_settings = toolbox.user_settings.config()?.tool_policy.write_paths;
     let root = toolbox.location.root.canonicalize()?;
     let is_listed = |path: &Path| {
         let mut listed = in_settings.iter().chain(&toolbox.write_paths);
         listed.any(|listed| path.starts_with(root.join(listed)))
     };
-    Ok(is_listed(&file.real) && is_listed(&file.entry))
+    Ok(is_listed(&file.real_path) && is_listed(&file.entry_path))
 }
 
-fn diff(name: &str, before: &str, after: &str) -> String {
+fn unified_diff(name: &str, before: &str, after: &str) -> String {
     let diff =
         similar::TextDiff::configure().timeout(Duration::from_secs(2)).diff_lines(before, after);
     diff.unified_diff().header(name, name).to_string()
@@ -151,8 +158,8 @@ pub(in crate::agent) fn replace_file(file: &Path, text: &str) -> io::Result<()> 
 }
 
 /// What `agac validate` says now, if a workflow may depend on the file.
-async fn findings(toolbox: &Toolbox, file: &Confined) -> String {
-    let (name, project) = (file.names[1].to_lowercase(), toolbox.project());
+async fn validation_report(toolbox: &Toolbox, file: &ConfinedPath) -> String {
+    let (name, project) = (file.relative_names[1].to_lowercase(), toolbox.project());
     let is_read = ["yml", "yaml", "md", "json", "py", "j2", "jinja", "jinja2"];
     if name.starts_with("assistant/")
         || !is_read.iter().any(|end| name.ends_with(&format!(".{end}")))
@@ -162,15 +169,17 @@ async fn findings(toolbox: &Toolbox, file: &Confined) -> String {
     // Checking a builder workflow would run its code.
     let checked: Vec<_> = project.workflows().iter().filter(|it| !it.is_builder()).collect();
     let is_own = |dir: &Path| {
-        dir.join("agent_config").canonicalize().is_ok_and(|dir| file.real.starts_with(dir))
+        dir.join("agent_config").canonicalize().is_ok_and(|dir| file.real_path.starts_with(dir))
     };
     let own = checked.iter().find(|it| is_own(&it.dir)).map(|it| format!("--agent={}", it.name));
     if checked.is_empty() {
         return String::new();
     }
     let args: Vec<_> = ["validate"].into_iter().chain(own.as_deref()).collect();
-    match agac(toolbox, &args).await {
-        Ok(ran) if ran.code == Some(0) => format!(" The validator finds no error.\n{}", ran.output),
+    match run_agac(toolbox, &args).await {
+        Ok(ran) if ran.exit_code == Some(0) => {
+            format!(" The validator finds no error.\n{}", ran.output)
+        }
         Ok(ran) => format!(
             " The validator finds errors. You must mend those that your change caused, and mention any others.\n{}",
             ran.output

@@ -11,40 +11,46 @@ use serde_json::{Value, json};
 use tokio::time::{sleep, timeout};
 
 use crate::agent::Toolbox;
-use crate::diagnostic::suggest;
+use crate::diagnostic::unknown_name_hint;
 use crate::environment::Environment;
-use crate::home::Node;
+use crate::home::RemoteNode;
 use crate::http_client;
-use crate::text::clipped;
+use crate::text::truncate_chars;
 
-const MOST_CHARACTERS: usize = 10_000;
+const MAX_ANSWER_CHARS: usize = 10_000;
 /// The most that is read of one reply or stream.
-const MOST_BYTES: usize = 64 << 20;
-const ATTEMPTS: u32 = 3;
-const SHORT_WAIT: Duration = Duration::from_secs(5);
+const MAX_RESPONSE_BYTES: usize = 64 << 20;
+const MAX_ATTEMPTS: u32 = 3;
+const SHORT_TIMEOUT: Duration = Duration::from_secs(5);
 
-pub(in crate::agent) fn list(toolbox: &Toolbox) -> Result<String> {
-    let names = toolbox.home.nodes()?.into_iter().map(|node| node.name);
+pub(in crate::agent) fn list_nodes(toolbox: &Toolbox) -> Result<String> {
+    let names = toolbox.user_settings.nodes()?.into_iter().map(|node| node.name);
     Ok(names.collect::<Value>().to_string())
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(in crate::agent) struct Arguments {
+pub(in crate::agent) struct RemoteAgentToolArgs {
     node: String,
     message: String,
 }
 
-pub(in crate::agent) async fn ask(toolbox: &Toolbox, arguments: Arguments) -> Result<String> {
-    let (nodes, name) = (toolbox.home.nodes()?, &arguments.node);
+pub(in crate::agent) async fn ask_node(
+    toolbox: &Toolbox,
+    arguments: RemoteAgentToolArgs,
+) -> Result<String> {
+    let (nodes, name) = (toolbox.user_settings.nodes()?, &arguments.node);
     let node = nodes.iter().find(|node| node.name == *name).with_context(|| {
-        let hint = suggest(name, nodes.iter().map(|it| &*it.name), "try `list_remote_nodes`");
+        let hint =
+            unknown_name_hint(name, nodes.iter().map(|it| &*it.name), "try `list_remote_nodes`");
         format!("there is no node `{name}`; {hint}")
     })?;
-    let (visit, message) =
-        (Visit::new(node, &toolbox.location.environment)?, toolbox.mask.apply(&arguments.message));
+    let (visit, message) = (
+        RemoteNodeSession::new(node, &toolbox.location.environment)?,
+        toolbox.mask.apply(&arguments.message),
+    );
     let answer = tokio::select! {
-        answer = visit.converse(&message) => answer,
+        answer = visit.ask(&message) => answer,
         () = sleep(Duration::from_secs(node.timeout)) => {
             Err(anyhow!("no answer within {} s, so its work was cancelled", node.timeout))
         }
@@ -52,23 +58,24 @@ pub(in crate::agent) async fn ask(toolbox: &Toolbox, arguments: Arguments) -> Re
     };
     if answer.is_err() {
         // It may be out of reach, which the error then says.
-        let cancel =
-            visit.send(Method::POST, format!("/{}/cancel", visit.id), Some(&json!({}))).send();
-        let _ = timeout(SHORT_WAIT, cancel).await;
+        let cancel = visit
+            .build_request(Method::POST, format!("/{}/cancel", visit.id), Some(&json!({})))
+            .send();
+        let _ = timeout(SHORT_TIMEOUT, cancel).await;
     }
     answer.with_context(|| format!("the node `{name}`"))
 }
 
 /// One session on a node. Its id is ours, so any request may be repeated.
-struct Visit<'a> {
-    node: &'a Node,
+struct RemoteNodeSession<'a> {
+    node: &'a RemoteNode,
     origin: String,
     client: reqwest::Client,
     id: String,
 }
 
-impl<'a> Visit<'a> {
-    fn new(node: &'a Node, environment: &Environment) -> Result<Self> {
+impl<'a> RemoteNodeSession<'a> {
+    fn new(node: &'a RemoteNode, environment: &Environment) -> Result<Self> {
         let url = Url::parse(&node.url)?;
         // The settings take plain HTTP only on loopback.
         let client = if url.scheme() == "http" {
@@ -81,13 +88,18 @@ impl<'a> Visit<'a> {
             origin: url.origin().ascii_serialization(),
             client: client
                 .redirect(redirect::Policy::none())
-                .connect_timeout(SHORT_WAIT)
+                .connect_timeout(SHORT_TIMEOUT)
                 .build()?,
             id: format!("remote-{:032x}", fastrand::u128(..)),
         })
     }
 
-    fn send(&self, method: Method, path: String, body: Option<&Value>) -> reqwest::RequestBuilder {
+    fn build_request(
+        &self,
+        method: Method,
+        path: String,
+        body: Option<&Value>,
+    ) -> reqwest::RequestBuilder {
         let url = format!("{}/api/assistant/sessions{path}", self.origin);
         let request = self.client.request(method, url).bearer_auth(&self.node.token);
         let request = request.header("origin", &self.origin);
@@ -97,7 +109,7 @@ impl<'a> Visit<'a> {
         }
     }
 
-    async fn persist(
+    async fn send_with_retries(
         &self,
         method: Method,
         path: String,
@@ -105,11 +117,11 @@ impl<'a> Visit<'a> {
     ) -> Result<Response> {
         let mut attempt = 1;
         let response = loop {
-            match self.send(method.clone(), path.clone(), body).send().await {
-                Ok(response) if attempt == ATTEMPTS || !response.status().is_server_error() => {
+            match self.build_request(method.clone(), path.clone(), body).send().await {
+                Ok(response) if attempt == MAX_ATTEMPTS || !response.status().is_server_error() => {
                     break response;
                 }
-                Err(error) if attempt == ATTEMPTS => {
+                Err(error) if attempt == MAX_ATTEMPTS => {
                     return Err(error.without_url()).context("cannot reach it");
                 }
                 _ => sleep(Duration::from_millis(250) * attempt).await,
@@ -120,41 +132,49 @@ impl<'a> Visit<'a> {
         if status.is_success() {
             return Ok(response);
         }
-        let body = chunks(response).filter_map(async |it| it.ok()).concat().await;
+        let body = body_chunks(response).filter_map(async |it| it.ok()).concat().await;
         let reason = serde_json::from_slice::<Value>(&body).unwrap_or_default();
         bail!(
             "it answers {status}. {}",
-            clipped(reason["error"]["message"].as_str().unwrap_or_default(), 500)
+            truncate_chars(reason["error"]["message"].as_str().unwrap_or_default(), 500)
         )
     }
 
-    async fn converse(&self, message: &str) -> Result<String> {
+    async fn ask(&self, message: &str) -> Result<String> {
         let id = &self.id;
-        self.persist(Method::POST, String::new(), Some(&json!({"id": id}))).await?;
+        self.send_with_retries(Method::POST, String::new(), Some(&json!({"id": id}))).await?;
         let post = json!({"id": id, "text": message});
-        self.persist(Method::POST, format!("/{id}/messages"), Some(&post)).await?;
+        self.send_with_retries(Method::POST, format!("/{id}/messages"), Some(&post)).await?;
         let (mut after, mut answer, mut rejected) = (0, String::new(), String::new());
         loop {
-            let events = self.persist(Method::GET, format!("/{id}/events?after={after}"), None);
-            let mut events = Box::pin(chunks(events.await?).eventsource());
+            let events =
+                self.send_with_retries(Method::GET, format!("/{id}/events?after={after}"), None);
+            let mut events = Box::pin(body_chunks(events.await?).eventsource());
             while let Some(Ok(event)) = events.next().await {
                 let entry: Value = serde_json::from_str(&event.data).unwrap_or_default();
                 let text = |key: &str| entry[key].as_str();
                 after = entry["seq"].as_u64().unwrap_or(after);
                 match text("type") {
                     Some("reply") => answer = text("text").unwrap_or_default().into(),
-                    Some("approval") if rejected.len() < MOST_CHARACTERS => {
-                        let what =
-                            clipped(text("command").or(text("path")).unwrap_or_default(), 200);
+                    Some("approval") if rejected.len() < MAX_ANSWER_CHARS => {
+                        let what = truncate_chars(
+                            text("command").or(text("path")).unwrap_or_default(),
+                            200,
+                        );
                         rejected += &format!(
                             "\n[The node needed approval for `{what}`, which was rejected.]"
                         );
                     }
                     Some("done") => match text("error") {
-                        Some(error) => bail!("{}{rejected}", clipped(error, MOST_CHARACTERS)),
+                        Some(error) => {
+                            bail!("{}{rejected}", truncate_chars(error, MAX_ANSWER_CHARS))
+                        }
                         None if entry["stopped"] == true => bail!("its work was stopped there"),
                         None => {
-                            return Ok(format!("{}{rejected}", clipped(&answer, MOST_CHARACTERS)));
+                            return Ok(format!(
+                                "{}{rejected}",
+                                truncate_chars(&answer, MAX_ANSWER_CHARS)
+                            ));
                         }
                     },
                     _ => {}
@@ -165,9 +185,9 @@ impl<'a> Visit<'a> {
     }
 }
 
-fn chunks(response: Response) -> impl Stream<Item = reqwest::Result<Vec<u8>>> {
+fn body_chunks(response: Response) -> impl Stream<Item = reqwest::Result<Vec<u8>>> {
     stream::try_unfold((response, 0), async |(mut response, read)| {
-        let chunk = response.chunk().await?.filter(|_| read < MOST_BYTES);
+        let chunk = response.chunk().await?.filter(|_| read < MAX_RESPONSE_BYTES);
         Ok(chunk.map(|chunk| (chunk.to_vec(), (response, read + chunk.len()))))
     })
 }

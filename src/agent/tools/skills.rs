@@ -4,26 +4,26 @@ use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 use serde_json::{Value, json};
 
-use crate::agent::library::Entry;
-use crate::agent::{Kind, Library, Toolbox, manual};
+use crate::agent::library::LibraryEntry;
+use crate::agent::{AgentLibrary, LibraryKind, Toolbox, manual};
 
 /// With any skill enabled, the manual is too.
-pub(in crate::agent) fn available(toolbox: &Toolbox) -> Result<Vec<Entry>> {
+pub(in crate::agent) fn available_skills(toolbox: &Toolbox) -> Result<Vec<LibraryEntry>> {
     let enabled = match &toolbox.skills {
         Some(skills) => skills.clone(),
-        None => toolbox.home.config()?.enabled_skills,
+        None => toolbox.user_settings.config()?.enabled_skills,
     };
     if enabled.is_empty() {
         return Ok(Vec::new());
     }
-    let mut skills = Library::new(&toolbox.location.root).list(Kind::Skill);
+    let mut skills = AgentLibrary::new(&toolbox.location.root).list(LibraryKind::Skill);
     skills.retain(|skill| skill.is_built_in || enabled.contains(&skill.id));
     Ok(skills)
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(in crate::agent) struct Search {
+pub(in crate::agent) struct SearchSkillsToolArgs {
     #[serde(default)]
     query: String,
     #[serde(default)]
@@ -33,11 +33,11 @@ pub(in crate::agent) struct Search {
 /// Those with all of the tags and any of the words.
 pub(in crate::agent) fn search(
     toolbox: &Toolbox,
-    Search { query, tags }: Search,
+    SearchSkillsToolArgs { query, tags }: SearchSkillsToolArgs,
 ) -> Result<String> {
     let query = query.to_lowercase();
-    let found = available(toolbox)?.into_iter().filter_map(|skill| {
-        let Entry { id, name, description, tags: own, problem, .. } = skill;
+    let found = available_skills(toolbox)?.into_iter().filter_map(|skill| {
+        let LibraryEntry { id, name, description, tags: own, error: problem, .. } = skill;
         let text = format!("{id} {name} {description} {}", own.join(" ")).to_lowercase();
         let has_word =
             query.trim().is_empty() || query.split_whitespace().any(|it| text.contains(it));
@@ -51,21 +51,24 @@ pub(in crate::agent) fn search(
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(in crate::agent) struct Wanted {
+pub(in crate::agent) struct UseSkillToolArgs {
     id: String,
     page: Option<String>,
 }
 
-pub(in crate::agent) fn open(toolbox: &Toolbox, Wanted { id, page }: Wanted) -> Result<String> {
-    let found = available(toolbox)?.into_iter().find(|skill| skill.id == id);
+pub(in crate::agent) fn load_skill(
+    toolbox: &Toolbox,
+    UseSkillToolArgs { id, page }: UseSkillToolArgs,
+) -> Result<String> {
+    let found = available_skills(toolbox)?.into_iter().find(|skill| skill.id == id);
     let found =
         found.with_context(|| format!("no skill `{id}` is enabled; try `search_skills`"))?;
     let page = page.filter(|page| !page.is_empty());
     if found.is_built_in {
-        let Some(page) = page else { return Ok(manual::guide()) };
-        let text = manual::page(page.trim_start_matches("references/"));
+        let Some(page) = page else { return Ok(manual::guide_with_links()) };
+        let text = manual::manual_page(page.trim_start_matches("references/"));
         return Ok(text.with_context(|| format!("the manual has no page `{page}`"))?.into());
     }
     ensure!(page.is_none(), "`read` that skill's other files, in assistant/skills/{id}/");
-    Library::new(&toolbox.location.root).body(Kind::Skill, &id)
+    AgentLibrary::new(&toolbox.location.root).read_body(LibraryKind::Skill, &id)
 }

@@ -4,16 +4,18 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
 
-use super::{ACTOR, word};
-use crate::cli::{print, verdict};
+use super::{AUDIT_ACTOR, value_name};
+use crate::cli::{check_exit_code, print};
 use crate::error::UserError;
-use crate::home::Home;
+use crate::home::UserSettings;
 use crate::output::format::table;
-use crate::policy::{Action, BashPolicy, DefaultBehavior, DenialKind, DenyBehavior, Rule};
-use crate::text::printable;
+use crate::policy::{
+    BashPolicy, BashRule, BashRuleAction, DefaultBehavior, DenialKind, DenyBehavior,
+};
+use crate::text::escape_controls;
 
 #[derive(clap::Subcommand)]
-pub(super) enum Command {
+pub(super) enum BashPolicyCommand {
     /// Show the bash policy, or set its behaviours
     #[command(after_help = "Example:\n  agac assistant config bash --deny-behavior block")]
     Bash {
@@ -26,7 +28,7 @@ pub(super) enum Command {
     },
     /// Edit the rules of the bash policy; the first that matches decides
     #[command(subcommand, after_help = "Example:\n  agac assistant config rule disable chmod")]
-    Rule(Edit),
+    Rule(BashRuleCommand),
     /// Say whether the bash policy allows a command, without running it
     #[command(after_help = "\
 Example:
@@ -40,13 +42,13 @@ Exit codes: 0 allowed, 1 denied or in need of approval.")]
 }
 
 #[derive(clap::Subcommand)]
-pub(super) enum Edit {
+pub(super) enum BashRuleCommand {
     /// Add a rule
     #[command(
         after_help = "Example:\n  agac assistant config rule add deny '^git push' --name push"
     )]
     Add {
-        action: Action,
+        action: BashRuleAction,
         /// A regular expression, which is looked for in each part of a command
         pattern: String,
         /// What a denial calls it
@@ -58,66 +60,73 @@ pub(super) enum Edit {
     },
     /// Remove a rule
     #[command(after_help = "Example:\n  agac assistant config rule remove 2")]
-    Remove(Which),
+    Remove(RuleSelectorArgs),
     /// Put a rule back in force
     #[command(after_help = "Example:\n  agac assistant config rule enable chmod")]
-    Enable(Which),
+    Enable(RuleSelectorArgs),
     /// Keep a rule, but pass over it
     #[command(after_help = "Example:\n  agac assistant config rule disable chmod")]
-    Disable(Which),
+    Disable(RuleSelectorArgs),
     /// Replace all the rules with the starter rules
     #[command(after_help = "Example:\n  agac assistant config rule reset")]
     Reset,
 }
 
 #[derive(clap::Args)]
-pub(super) struct Which {
+pub(super) struct RuleSelectorArgs {
     /// Its number or its name
     rule: String,
 }
 
-pub(super) fn run(command: Command, home: &Home) -> Result<ExitCode> {
+pub(super) fn run(command: BashPolicyCommand, home: &UserSettings) -> Result<ExitCode> {
     match command {
-        Command::Test { command } => return test(&home.config()?.tool_policy.bash, &command),
-        Command::Bash { default_behavior: None, deny_behavior: None } => {}
-        Command::Bash { default_behavior, deny_behavior } => {
-            home.change_config(ACTOR, |config| {
+        BashPolicyCommand::Test { command } => {
+            return test_command(&home.config()?.tool_policy.bash, &command);
+        }
+        BashPolicyCommand::Bash { default_behavior: None, deny_behavior: None } => {}
+        BashPolicyCommand::Bash { default_behavior, deny_behavior } => {
+            home.update_config(AUDIT_ACTOR, |config| {
                 let policy = &mut config.tool_policy.bash;
                 policy.default_behavior = default_behavior.unwrap_or(policy.default_behavior);
                 policy.deny_behavior = deny_behavior.unwrap_or(policy.deny_behavior);
                 Ok(())
             })?
         }
-        Command::Rule(edit) => {
-            home.change_config(ACTOR, |config| edit.apply(&mut config.tool_policy.bash.rules))?;
+        BashPolicyCommand::Rule(edit) => {
+            home.update_config(AUDIT_ACTOR, |config| {
+                edit.apply(&mut config.tool_policy.bash.rules)
+            })?;
         }
     }
     let BashPolicy { rules, default_behavior, deny_behavior } = home.config()?.tool_policy.bash;
-    let rows = rules.into_iter().zip(1..).map(|(rule, number): (Rule, u32)| {
-        let action = word(rule.action) + if rule.enabled { "" } else { " (disabled)" };
+    let rows = rules.into_iter().zip(1..).map(|(rule, number): (BashRule, u32)| {
+        let action = value_name(rule.action) + if rule.enabled { "" } else { " (disabled)" };
         vec![number.to_string(), action, rule.name.unwrap_or_default(), rule.pattern]
     });
     print(format_args!(
         "{}\ndefault_behavior: {}\ndeny_behavior: {}\n",
         table(&["rule", "action", "name", "pattern"], &rows.collect::<Vec<_>>()),
-        word(default_behavior),
-        word(deny_behavior)
+        value_name(default_behavior),
+        value_name(deny_behavior)
     ))
 }
 
-fn test(policy: &BashPolicy, command: &str) -> Result<ExitCode> {
-    let Some(denial) = policy.judge(command) else { return print("allowed\n") };
+fn test_command(policy: &BashPolicy, command: &str) -> Result<ExitCode> {
+    let Some(denial) = policy.evaluate(command) else { return print("allowed\n") };
     let needs_approval = "It needs approval in safe mode, and runs at once outside it.";
     let (heading, outcome) = match denial.kind {
         DenialKind::Unmatched => ("not allowed", needs_approval),
         DenialKind::Denied => ("denied", needs_approval),
         DenialKind::Blocked => ("denied", "It is blocked."),
     };
-    verdict(false, print(format_args!("{heading}: {}\n{outcome}\n", printable(&denial.reason))))
+    check_exit_code(
+        false,
+        print(format_args!("{heading}: {}\n{outcome}\n", escape_controls(&denial.reason))),
+    )
 }
 
-impl Edit {
-    fn apply(self, rules: &mut Vec<Rule>) -> Result<()> {
+impl BashRuleCommand {
+    fn apply(self, rules: &mut Vec<BashRule>) -> Result<()> {
         match self {
             Self::Add { action, pattern, name, at } => {
                 let last = rules.len() + 1;
@@ -127,21 +136,21 @@ impl Edit {
                     UserError::invalid("--at is out of range")
                         .with_hint(format!("give 1 to {last}"))
                 );
-                rules.insert(at - 1, Rule { name, pattern, action, enabled: true });
+                rules.insert(at - 1, BashRule { name, pattern, action, enabled: true });
             }
-            Self::Remove(which) => drop(rules.remove(which.among(rules)?)),
+            Self::Remove(which) => drop(rules.remove(which.find_index(rules)?)),
             Self::Enable(ref which) | Self::Disable(ref which) => {
-                let at = which.among(rules)?;
+                let at = which.find_index(rules)?;
                 rules[at].enabled = matches!(self, Self::Enable(_));
             }
-            Self::Reset => *rules = BashPolicy::starter().rules,
+            Self::Reset => *rules = BashPolicy::with_default_rules().rules,
         }
         Ok(())
     }
 }
 
-impl Which {
-    fn among(&self, rules: &[Rule]) -> Result<usize> {
+impl RuleSelectorArgs {
+    fn find_index(&self, rules: &[BashRule]) -> Result<usize> {
         let Self { rule } = self;
         if let Some(number) =
             rule.parse::<usize>().ok().filter(|number| (1..=rules.len()).contains(number))

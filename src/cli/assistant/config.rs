@@ -5,24 +5,24 @@ use std::process::ExitCode;
 use anyhow::Result;
 use clap::builder::PossibleValuesParser;
 
-use super::{ACTOR, bash};
-use crate::cli::{print_json, tell};
-use crate::home::{Config, Home, TOOLS};
+use super::{AUDIT_ACTOR, bash};
+use crate::cli::{print_json, print_stderr};
+use crate::home::{AssistantConfig, TOOL_NAMES, UserSettings};
 use crate::vendors::{UserLocation, WebSearch};
 
 #[derive(clap::Subcommand)]
-pub(super) enum Command {
+pub(super) enum AssistantConfigCommand {
     /// Print the settings as JSON
     #[command(after_help = "Example:\n  agac assistant config show")]
     Show,
     #[command(flatten)]
-    Change(Change),
+    Change(ConfigChangeCommand),
     #[command(flatten)]
-    Bash(bash::Command),
+    Bash(bash::BashPolicyCommand),
 }
 
 #[derive(clap::Subcommand)]
-pub(super) enum Change {
+pub(super) enum ConfigChangeCommand {
     /// Switch chat on
     #[command(after_help = "Example:\n  agac assistant config enable")]
     Enable,
@@ -32,9 +32,9 @@ pub(super) enum Change {
     /// Switch a tool on or off, for chat and for agent actions
     #[command(after_help = "Example:\n  agac assistant config tool bash off")]
     Tool {
-        #[arg(value_parser = PossibleValuesParser::new(TOOLS))]
+        #[arg(value_parser = PossibleValuesParser::new(TOOL_NAMES))]
         name: String,
-        switch: Switch,
+        switch: OnOff,
     },
     /// Choose the skills that the assistant may load
     #[command(after_help = "Example:\n  agac assistant config skills agac triage")]
@@ -61,11 +61,11 @@ pub(super) enum Change {
     Soul {
         id: String,
     },
-    Search(Search),
+    Search(WebSearchArgs),
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
-pub(super) enum Switch {
+pub(super) enum OnOff {
     On,
     Off,
 }
@@ -73,8 +73,8 @@ pub(super) enum Switch {
 /// Switch the provider's web search on or off; the options replace those given before
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  agac assistant config search on --allowed-domain docs.rs")]
-pub(super) struct Search {
-    switch: Switch,
+pub(super) struct WebSearchArgs {
+    switch: OnOff,
     /// Most searches in one call of the model
     #[arg(long, value_name = "N")]
     max_uses: Option<u32>,
@@ -98,37 +98,39 @@ pub(super) struct Search {
     timezone: Option<String>,
 }
 
-pub(super) fn run(command: Command, home: &Home) -> Result<ExitCode> {
-    let is_shown = matches!(command, Command::Show);
+pub(super) fn run(command: AssistantConfigCommand, home: &UserSettings) -> Result<ExitCode> {
+    let is_shown = matches!(command, AssistantConfigCommand::Show);
     match command {
-        Command::Show => {}
-        Command::Bash(command) => return bash::run(command, home),
-        Command::Change(change) => {
-            let enables = matches!(change, Change::Enable);
-            home.change_config(ACTOR, |config| {
+        AssistantConfigCommand::Show => {}
+        AssistantConfigCommand::Bash(command) => return bash::run(command, home),
+        AssistantConfigCommand::Change(change) => {
+            let enables = matches!(change, ConfigChangeCommand::Enable);
+            home.update_config(AUDIT_ACTOR, |config| {
                 change.apply(config);
                 Ok(())
             })?;
-            tell("Saved.\n");
+            print_stderr("Saved.\n");
             if enables && home.config()?.default_model_id.is_none() {
-                tell("Chat also needs a default model; see `agac assistant model add --help`.\n");
+                print_stderr(
+                    "Chat also needs a default model; see `agac assistant model add --help`.\n",
+                );
             }
         }
     }
     let config = home.config()?;
     if config.is_enabled() && !config.enabled {
-        tell("Chat is on all the same, because of AGAC_AGENT_ENABLED.\n");
+        print_stderr("Chat is on all the same, because of AGAC_AGENT_ENABLED.\n");
     }
     if is_shown { print_json(&config) } else { Ok(ExitCode::SUCCESS) }
 }
 
-impl Change {
-    fn apply(self, config: &mut Config) {
+impl ConfigChangeCommand {
+    fn apply(self, config: &mut AssistantConfig) {
         match self {
             Self::Enable => config.enabled = true,
             Self::Disable => config.enabled = false,
             Self::Tool { name, switch } => {
-                config.tool_policy.tools.insert(name, switch == Switch::On);
+                config.tool_policy.tools.insert(name, switch == OnOff::On);
             }
             Self::Skills { mut ids, none: _ } => {
                 ids.sort();
@@ -137,17 +139,17 @@ impl Change {
             }
             Self::WritePaths { paths, none: _ } => config.tool_policy.write_paths = paths,
             Self::Soul { id } => config.selected_soul_id = Some(id),
-            Self::Search(search) => config.web_search = search.settings(),
+            Self::Search(search) => config.web_search = search.into_settings(),
         }
     }
 }
 
-impl Search {
-    fn settings(self) -> WebSearch {
+impl WebSearchArgs {
+    fn into_settings(self) -> WebSearch {
         let Self { city, region, country, timezone, .. } = self;
         let location = UserLocation { city, region, country, timezone };
         WebSearch {
-            enabled: self.switch == Switch::On,
+            enabled: self.switch == OnOff::On,
             max_uses: self.max_uses,
             allowed_domains: self.allowed_domain,
             blocked_domains: self.blocked_domain,

@@ -5,18 +5,18 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
 
-use super::{ACTOR, secret};
-use crate::cli::{print, print_json, tell};
-use crate::diagnostic::suggest;
+use super::{AUDIT_ACTOR, read_secret};
+use crate::cli::{print, print_json, print_stderr};
+use crate::diagnostic::unknown_name_hint;
 use crate::environment::Environment;
 use crate::error::UserError;
-use crate::home::{Home, ModelEntry};
+use crate::home::{ModelEntry, UserSettings};
 use crate::output::format::{number, table};
-use crate::vendors::Usage;
+use crate::vendors::TokenUsage;
 
 #[derive(clap::Subcommand)]
-pub(super) enum Command {
-    Add(Box<Add>),
+pub(super) enum ModelCommand {
+    Add(Box<AddModelArgs>),
     /// List the models; a star marks the default
     #[command(after_help = "Example:\n  agac assistant model list")]
     List {
@@ -49,7 +49,7 @@ pub(super) enum Command {
 Examples:
   agac assistant model add main --preset claude-sonnet --key-stdin
   agac assistant model add mine --provider local --model qwen3 --base-url http://localhost:8000/v1")]
-pub(super) struct Add {
+pub(super) struct AddModelArgs {
     /// Lowercase letters, digits and hyphens
     id: String,
     /// Start from one of `agac assistant model presets`
@@ -99,32 +99,34 @@ pub(super) struct Add {
     default: bool,
 }
 
-pub(super) fn run(command: Command, home: &Home) -> Result<ExitCode> {
-    let is_json = matches!(command, Command::List { json: true });
+pub(super) fn run(command: ModelCommand, home: &UserSettings) -> Result<ExitCode> {
+    let is_json = matches!(command, ModelCommand::List { json: true });
     match command {
-        Command::Add(add) => add.save(home)?,
-        Command::Default { id } => make_default(home, id)?,
-        Command::Remove { id } => home.remove_model(ACTOR, &id)?,
-        Command::List { .. } => {}
-        Command::Presets { json } => return list(&ModelEntry::presets(), None, json),
+        ModelCommand::Add(add) => add.save(home)?,
+        ModelCommand::Default { id } => make_default(home, id)?,
+        ModelCommand::Remove { id } => home.remove_model(AUDIT_ACTOR, &id)?,
+        ModelCommand::List { .. } => {}
+        ModelCommand::Presets { json } => return print_models(&ModelEntry::presets(), None, json),
     }
     let (models, default) = (home.models()?, home.config()?.default_model_id);
     if default.is_none() && !models.is_empty() {
-        tell("There is no default model; choose one with `agac assistant model default ID`.\n");
+        print_stderr(
+            "There is no default model; choose one with `agac assistant model default ID`.\n",
+        );
     }
-    list(&models, default.as_deref(), is_json)
+    print_models(&models, default.as_deref(), is_json)
 }
 
-fn make_default(home: &Home, id: String) -> Result<()> {
-    home.change_config(ACTOR, |config| {
+fn make_default(home: &UserSettings, id: String) -> Result<()> {
+    home.update_config(AUDIT_ACTOR, |config| {
         config.default_model_id = Some(id);
         Ok(())
     })
 }
 
-impl Add {
-    fn save(self, home: &Home) -> Result<()> {
-        let preset = self.preset.as_deref().map(preset).transpose()?.unwrap_or_default();
+impl AddModelArgs {
+    fn save(self, home: &UserSettings) -> Result<()> {
+        let preset = self.preset.as_deref().map(find_preset).transpose()?.unwrap_or_default();
         // A preset's name and window are not those of another model.
         let is_its_model = self.model.as_ref().is_none_or(|model| *model == preset.model);
         let entry = ModelEntry {
@@ -134,7 +136,11 @@ impl Add {
             model: self.model.unwrap_or(preset.model),
             base_url: self.base_url.or(preset.base_url),
             api_key_variable: self.key_variable,
-            api_key: if self.key_stdin { Some(key()?) } else { self.forget_key.then(String::new) },
+            api_key: if self.key_stdin {
+                Some(read_key()?)
+            } else {
+                self.forget_key.then(String::new)
+            },
             context_window: self.context_window.or(preset.context_window.filter(|_| is_its_model)),
             max_output_tokens: self.max_output_tokens.or(preset.max_output_tokens),
             input_price: self.input_price,
@@ -143,16 +149,18 @@ impl Add {
         };
         let has_key = || home.model(Some(&self.id)).is_ok_and(|model| model.api_key.is_some());
         let had_key = has_key();
-        home.put_model(ACTOR, entry)?;
+        home.save_model(AUDIT_ACTOR, entry)?;
         if had_key && !has_key() && !self.forget_key {
-            tell("The stored key was forgotten, as the provider, URL or variable has changed.\n");
+            print_stderr(
+                "The stored key was forgotten, as the provider, URL or variable has changed.\n",
+            );
         }
         if self.default { make_default(home, self.id) } else { Ok(()) }
     }
 }
 
-fn key() -> Result<String> {
-    let key = secret("Key")?;
+fn read_key() -> Result<String> {
+    let key = read_secret("Key")?;
     ensure!(
         !key.trim().is_empty(),
         UserError::invalid("no key was given").with_hint("write it to standard input")
@@ -160,20 +168,20 @@ fn key() -> Result<String> {
     Ok(key)
 }
 
-fn preset(name: &str) -> Result<ModelEntry> {
+fn find_preset(name: &str) -> Result<ModelEntry> {
     let presets = ModelEntry::presets();
     presets.iter().find(|preset| preset.id == name).cloned().with_context(|| {
         let ids = presets.iter().map(|preset| preset.id.as_str());
-        let hint = suggest(name, ids, "give --provider and --model");
+        let hint = unknown_name_hint(name, ids, "give --provider and --model");
         UserError::not_found(format!("there is no preset `{name}`")).with_hint(hint)
     })
 }
 
-fn list(models: &[ModelEntry], default: Option<&str>, is_json: bool) -> Result<ExitCode> {
+fn print_models(models: &[ModelEntry], default: Option<&str>, is_json: bool) -> Result<ExitCode> {
     let is_default = |model: &ModelEntry| default == Some(&model.id);
     if is_json {
         let shown = models.iter().map(|model| {
-            let mut shown = model.shown();
+            let mut shown = model.to_redacted_json();
             shown["isDefault"] = is_default(model).into();
             shown
         });
@@ -187,7 +195,7 @@ fn list(models: &[ModelEntry], default: Option<&str>, is_json: bool) -> Result<E
             model.model.clone(),
             stored.or(model.api_key_variable.clone()).unwrap_or_else(|| "-".into()),
             model.context_window.map_or("-".into(), |tokens| number(tokens.into())),
-            prices(model).unwrap_or_else(|| "unknown".into()),
+            format_prices(model).unwrap_or_else(|| "unknown".into()),
         ]
     };
     let header = ["id", "provider", "model", "key", "context", "$ in / out, per million"];
@@ -195,10 +203,10 @@ fn list(models: &[ModelEntry], default: Option<&str>, is_json: bool) -> Result<E
 }
 
 /// Those of a short prompt, as the table has higher ones for some long prompts.
-fn prices(entry: &ModelEntry) -> Option<String> {
+fn format_prices(entry: &ModelEntry) -> Option<String> {
     let model = entry.to_model(Path::new(""), &Environment::default()).ok()?;
     let price = |input, output| {
-        let cost = model.cost(Usage { input, output, ..Usage::default() })?;
+        let cost = model.cost(TokenUsage { input, output, ..TokenUsage::default() })?;
         Some((cost.dollars() * 1e6).round() / 1e4)
     };
     Some(format!("{} / {}", price(10_000, 0)?, price(0, 10_000)?))

@@ -4,13 +4,13 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
-use super::{ACTOR, secret};
+use super::{AUDIT_ACTOR, read_secret};
 use crate::cli::{print, print_json};
-use crate::home::{Home, Node};
+use crate::home::{RemoteNode, UserSettings};
 use crate::output::format::table;
 
 #[derive(clap::Subcommand)]
-pub(super) enum Command {
+pub(super) enum NodeCommand {
     /// Add a node, or replace one; its token is asked for, or read from standard input
     #[command(after_help = "Example:\n  agac assistant node add lab https://lab.example.com")]
     Add {
@@ -18,7 +18,7 @@ pub(super) enum Command {
         /// Where its `agac ui` is served; HTTPS, unless that is on this machine
         url: String,
         /// How long a task may take
-        #[arg(long, value_name = "SECONDS", default_value_t = Node::default().timeout)]
+        #[arg(long, value_name = "SECONDS", default_value_t = RemoteNode::default().timeout)]
         timeout: u64,
     },
     /// Remove a node, and forget its token
@@ -33,15 +33,20 @@ pub(super) enum Command {
     },
 }
 
-pub(super) fn run(command: Command, home: &Home) -> Result<ExitCode> {
+pub(super) fn run(command: NodeCommand, home: &UserSettings) -> Result<ExitCode> {
     match command {
-        Command::Add { name, url, timeout } => {
-            home.put_node(ACTOR, Node { name, url, token: secret("Token")?, timeout })?;
+        NodeCommand::Add { name, url, timeout } => {
+            home.save_node(
+                AUDIT_ACTOR,
+                RemoteNode { name, url, token: read_secret("Token")?, timeout },
+            )?;
         }
-        Command::Remove { name } => home.remove_node(ACTOR, &name)?,
-        Command::List { json: false } => {}
-        Command::List { json: true } => {
-            return print_json(&home.nodes()?.iter().map(Node::shown).collect::<Vec<_>>());
+        NodeCommand::Remove { name } => home.remove_node(AUDIT_ACTOR, &name)?,
+        NodeCommand::List { json: false } => {}
+        NodeCommand::List { json: true } => {
+            return print_json(
+                &home.nodes()?.iter().map(RemoteNode::to_redacted_json).collect::<Vec<_>>(),
+            );
         }
     }
     let rows = home.nodes()?.into_iter().map(|it| vec![it.name, it.url, it.timeout.to_string()]);

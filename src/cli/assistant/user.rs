@@ -4,20 +4,20 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
-use super::{ACTOR, secret, word};
-use crate::cli::{print, tell};
-use crate::home::{Accounts, Role};
+use super::{AUDIT_ACTOR, read_secret, value_name};
+use crate::cli::{print, print_stderr};
+use crate::home::{UserAccounts, UserRole};
 use crate::output::format::table;
 
 #[derive(clap::Subcommand)]
-pub(super) enum Command {
+pub(super) enum UserCommand {
     /// Add a user, or replace one; the password is asked for, or read from standard input
     #[command(after_help = "Example:\n  agac assistant user add reviewer --role operator")]
     Add {
         name: String,
         /// What the user may do
         #[arg(long, default_value = "viewer", ignore_case = true)]
-        role: Role,
+        role: UserRole,
     },
     /// Remove a user, and end their sessions and tokens
     #[command(after_help = "Example:\n  agac assistant user remove reviewer")]
@@ -40,28 +40,30 @@ pub(super) enum Command {
     },
 }
 
-pub(super) fn run(command: Command, accounts: &Accounts) -> Result<ExitCode> {
+pub(super) fn run(command: UserCommand, accounts: &UserAccounts) -> Result<ExitCode> {
     match command {
-        Command::Add { name, role } => accounts.add(ACTOR, &name, role, &secret("Password")?)?,
-        Command::Remove { name } => accounts.remove(ACTOR, &name)?,
-        Command::List => {}
-        Command::Token { name } => {
-            let token = accounts.add_token(ACTOR, &name)?;
-            tell(format_args!("This token acts as `{name}`. It cannot be shown again.\n"));
+        UserCommand::Add { name, role } => {
+            accounts.add(AUDIT_ACTOR, &name, role, &read_secret("Password")?)?
+        }
+        UserCommand::Remove { name } => accounts.remove(AUDIT_ACTOR, &name)?,
+        UserCommand::List => {}
+        UserCommand::Token { name } => {
+            let token = accounts.add_token(AUDIT_ACTOR, &name)?;
+            print_stderr(format_args!("This token acts as `{name}`. It cannot be shown again.\n"));
             return print(token + "\n");
         }
-        Command::Tokens => return tokens(accounts),
-        Command::Revoke { name, id } => {
-            accounts.revoke_tokens(ACTOR, &name, id.as_deref())?;
-            return tokens(accounts);
+        UserCommand::Tokens => return print_tokens(accounts),
+        UserCommand::Revoke { name, id } => {
+            accounts.revoke_tokens(AUDIT_ACTOR, &name, id.as_deref())?;
+            return print_tokens(accounts);
         }
     }
-    let rows = accounts.all()?.into_iter().map(|(name, it)| vec![name, word(it.role)]);
+    let rows = accounts.load_all()?.into_iter().map(|(name, it)| vec![name, value_name(it.role)]);
     print(table(&["user", "role"], &rows.collect::<Vec<_>>()))
 }
 
-fn tokens(accounts: &Accounts) -> Result<ExitCode> {
-    let rows = accounts.all()?.into_iter().flat_map(|(name, account)| {
+fn print_tokens(accounts: &UserAccounts) -> Result<ExitCode> {
+    let rows = accounts.load_all()?.into_iter().flat_map(|(name, account)| {
         account.tokens.into_iter().map(move |it| vec![name.clone(), it.id, it.created_at])
     });
     print(table(&["user", "id", "created"], &rows.collect::<Vec<_>>()))

@@ -5,8 +5,8 @@ use std::io::{self, BufRead, IsTerminal};
 use serde_json::Value;
 use tokio::sync::mpsc;
 
-use crate::chat::Response;
-use crate::cli::tell;
+use crate::chat::PromptResponse;
+use crate::cli::print_stderr;
 
 /// Standard input is left alone until a line is wanted.
 #[derive(Default)]
@@ -14,7 +14,7 @@ pub(super) struct Keyboard(Option<mpsc::UnboundedReceiver<String>>);
 
 impl Keyboard {
     /// `None` at the end of the input.
-    pub(super) async fn line(&mut self) -> Option<String> {
+    pub(super) async fn read_line(&mut self) -> Option<String> {
         let lines = self.0.get_or_insert_with(|| {
             let (sender, lines) = mpsc::unbounded_channel();
             std::thread::spawn(move || {
@@ -26,12 +26,12 @@ impl Keyboard {
         lines.recv().await
     }
 
-    pub(super) async fn message(&mut self) -> Option<String> {
+    pub(super) async fn read_message(&mut self) -> Option<String> {
         let mut message = String::new();
         loop {
-            tell(if message.is_empty() { "\n> " } else { ". " });
-            let Some(line) = self.line().await else {
-                tell("\n");
+            print_stderr(if message.is_empty() { "\n> " } else { ". " });
+            let Some(line) = self.read_line().await else {
+                print_stderr("\n");
                 return Some(message).filter(|it| !it.is_empty());
             };
             match line.strip_suffix('\\') {
@@ -42,7 +42,7 @@ impl Keyboard {
     }
 
     /// What a person typed before a prompt was shown is no answer to it.
-    pub(super) fn forget_typing(&mut self) {
+    pub(super) fn discard_typed_lines(&mut self) {
         if let Some(lines) = self.0.as_mut().filter(|_| io::stdin().is_terminal()) {
             while lines.try_recv().is_ok() {}
         }
@@ -50,11 +50,17 @@ impl Keyboard {
 }
 
 /// `None` if the line does not answer the prompt. With no line, the answer is no.
-pub(super) fn response(prompt: &Value, line: Option<&str>) -> Option<Response> {
-    let none = Response { prompt: prompt["prompt"].as_str()?.into(), ..Response::default() };
+pub(super) fn parse_response(prompt: &Value, line: Option<&str>) -> Option<PromptResponse> {
+    let none = PromptResponse {
+        prompt_id: prompt["prompt"].as_str()?.into(),
+        ..PromptResponse::default()
+    };
     let Some(line) = line.map(str::trim) else { return Some(none) };
     if prompt["type"] == "approval" {
-        return Some(Response { approved: ["y", "yes"].contains(&&*line.to_lowercase()), ..none });
+        return Some(PromptResponse {
+            approved: ["y", "yes"].contains(&&*line.to_lowercase()),
+            ..none
+        });
     }
     let option = |word: &str| {
         Some(prompt["options"][word.parse::<usize>().ok()?.checked_sub(1)?].as_str()?.to_owned())
@@ -62,13 +68,13 @@ pub(super) fn response(prompt: &Value, line: Option<&str>) -> Option<Response> {
     let words = line.split([',', ' ']).filter(|word| !word.is_empty());
     match words.map(option).collect::<Option<Vec<_>>>() {
         Some(choices) if choices.len() <= 1 || prompt["multi_select"] == true => {
-            Some(Response { choices, ..none })
+            Some(PromptResponse { choices, ..none })
         }
         _ if prompt["allow_free_text"] == true => {
-            Some(Response { text: Some(line.into()), ..none })
+            Some(PromptResponse { text: Some(line.into()), ..none })
         }
         _ => {
-            tell("Type the number of an option: ");
+            print_stderr("Type the number of an option: ");
             None
         }
     }

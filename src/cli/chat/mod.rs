@@ -11,14 +11,17 @@ use futures::StreamExt;
 use serde_json::Value;
 
 use self::keyboard::Keyboard;
-use self::screen::Screen;
+use self::screen::ChatScreen;
 use super::interrupt::Signals;
-use super::{complain, print, tell, workflow};
-use crate::chat::{Attachment, Caller, Chat, Post, Refusal, Session, Summary, Surface, new_id};
-use crate::home::Home;
+use super::{print, print_error, print_stderr, workflow};
+use crate::chat::{
+    Caller, ChatError, ChatService, ChatSession, ChatSurface, SessionSummary, UserMessage,
+    WorkflowAttachment, new_id,
+};
+use crate::home::UserSettings;
 use crate::output::format::table;
-use crate::runner::Ending;
-use crate::stepping::Runs;
+use crate::runner::RunStatus;
+use crate::stepping::SteppedRuns;
 use crate::vendors::Usd;
 
 /// Talk to an assistant that reads and edits this project's workflows
@@ -27,7 +30,7 @@ use crate::vendors::Usd;
 Examples:
   agac chat -a my_workflow
   agac chat -a my_workflow -p 'Why did these records fail?'")]
-pub(super) struct Args {
+pub(super) struct ChatArgs {
     /// Go on with this session, or begin one under this id
     #[arg(long, value_name = "ID")]
     session: Option<String>,
@@ -38,7 +41,7 @@ pub(super) struct Args {
     #[arg(long, value_name = "ID")]
     soul: Option<String>,
     /// Attach a workflow, or a stepped run by its id; repeatable
-    #[arg(short, long, value_name = "WORKFLOW", value_parser = workflow::name)]
+    #[arg(short, long, value_name = "WORKFLOW", value_parser = workflow::parse_name)]
     #[arg(visible_short_alias = 'w', visible_alias = "workflow")]
     agent: Vec<String>,
     /// Run what would need approval without asking
@@ -52,33 +55,38 @@ pub(super) struct Args {
     list: bool,
 }
 
-struct Terminal {
-    chat: Arc<Chat>,
-    id: String,
-    surface: Surface,
+struct TerminalChat {
+    chat: Arc<ChatService>,
+    session_id: String,
+    surface: ChatSurface,
     quiet: bool,
     keyboard: Keyboard,
     signals: Signals,
 }
 
-fn explained(refusal: Refusal) -> anyhow::Error {
+fn to_anyhow(refusal: ChatError) -> anyhow::Error {
     anyhow!("{refusal}")
 }
 
-pub(super) fn run(args: Args, quiet: bool) -> Result<ExitCode> {
-    workflow::project()?;
-    let chat = Chat::new(workflow::context()?.clone(), Home::of_user());
+pub(super) fn run(args: ChatArgs, quiet: bool) -> Result<ExitCode> {
+    workflow::find_project()?;
+    let chat = ChatService::new(workflow::context()?.clone(), UserSettings::for_current_user());
     if args.list {
-        let row = |it: Summary| vec![it.id.clone(), it.updated_at.clone(), cost(&it), it.title];
+        let row = |it: SessionSummary| {
+            vec![it.id.clone(), it.updated_at.clone(), format_cost(&it), it.title]
+        };
         let rows: Vec<_> =
-            chat.list(&Caller::local()).map_err(explained)?.into_iter().map(row).collect();
+            chat.list_sessions(&Caller::local()).map_err(to_anyhow)?.into_iter().map(row).collect();
         return print(table(&["session", "updated", "cost", "title"], &rows));
     }
-    let attach = |name: String| match name.rsplit_once('@').filter(|_| Runs::is_id(&name)) {
-        Some((workflow, _)) => Attachment { workflow: workflow.into(), run: Some(name.clone()) },
-        None => Attachment { workflow: name, run: None },
-    };
-    let post = Post {
+    let attach =
+        |name: String| match name.rsplit_once('@').filter(|_| SteppedRuns::is_run_id(&name)) {
+            Some((workflow, _)) => {
+                WorkflowAttachment { workflow: workflow.into(), run: Some(name.clone()) }
+            }
+            None => WorkflowAttachment { workflow: name, run: None },
+        };
+    let post = UserMessage {
         text: String::new(),
         id: None,
         model: args.model,
@@ -86,57 +94,65 @@ pub(super) fn run(args: Args, quiet: bool) -> Result<ExitCode> {
         safe_mode: !args.no_safe_mode,
         attachments: args.agent.into_iter().map(attach).collect(),
     };
-    chat.check(&post).map_err(explained)?;
+    chat.check_message(&post).map_err(to_anyhow)?;
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     runtime.block_on(async {
-        let mut terminal = Terminal {
+        let mut terminal = TerminalChat {
             chat,
-            id: args.session.unwrap_or_else(new_id),
-            surface: if args.prompt.is_some() { Surface::Unattended } else { Surface::Terminal },
+            session_id: args.session.unwrap_or_else(new_id),
+            surface: if args.prompt.is_some() {
+                ChatSurface::Unattended
+            } else {
+                ChatSurface::Terminal
+            },
             quiet,
             keyboard: Keyboard::default(),
             signals: Signals::new()?,
         };
         let ending = match args.prompt {
-            Some(text) => terminal.exchange(Post { text, ..post }).await?,
-            None => terminal.converse(post).await?,
+            Some(text) => terminal.send_and_follow(UserMessage { text, ..post }).await?,
+            None => terminal.run_interactive(post).await?,
         };
-        if let Ok(session) = terminal.chat.find(&Caller::local(), &terminal.id)
+        if let Ok(session) = terminal.chat.find_session(&Caller::local(), &terminal.session_id)
             && !quiet
         {
-            let (id, cost) = (&terminal.id, cost(&session.summary()));
-            tell(format_args!("Cost so far: {cost}. Go on with `agac chat --session {id}`.\n"));
+            let (id, cost) = (&terminal.session_id, format_cost(&session.summary()));
+            print_stderr(format_args!(
+                "Cost so far: {cost}. Go on with `agac chat --session {id}`.\n"
+            ));
         }
         Ok(ExitCode::from(ending as u8))
     })
 }
 
-fn cost(summary: &Summary) -> String {
+fn format_cost(summary: &SessionSummary) -> String {
     summary.cost.map_or("unknown".into(), |dollars| Usd::from_dollars(dollars).to_string())
 }
 
-impl Terminal {
-    async fn converse(&mut self, post: Post) -> Result<Ending> {
-        tell(
+impl TerminalChat {
+    async fn run_interactive(&mut self, post: UserMessage) -> Result<RunStatus> {
+        print_stderr(
             "End a line with \\ to go on in the next. Ctrl-C stops the work, and Ctrl-D leaves.\n",
         );
-        if let Ok(session) = self.chat.find(&Caller::local(), &self.id) {
-            Screen::new(self.quiet, true).recall(&session.entries())?;
+        if let Ok(session) = self.chat.find_session(&Caller::local(), &self.session_id) {
+            ChatScreen::new(self.quiet, true).print_history(&session.entries())?;
         }
         loop {
             let text = tokio::select! {
-                text = self.keyboard.message() => text,
+                text = self.keyboard.read_message() => text,
                 () = self.signals.next() => {
-                    tell("\n");
-                    return Ok(Ending::Interrupted);
+                    print_stderr("\n");
+                    return Ok(RunStatus::Interrupted);
                 }
             };
             match text {
-                None => return Ok(Ending::Done),
+                None => return Ok(RunStatus::Done),
                 Some(text) if text.trim().is_empty() => {}
                 Some(text) => {
-                    if let Err(error) = self.exchange(Post { text, ..post.clone() }).await {
-                        complain(&format!("{error:#}"));
+                    if let Err(error) =
+                        self.send_and_follow(UserMessage { text, ..post.clone() }).await
+                    {
+                        print_error(&format!("{error:#}"));
                     }
                 }
             }
@@ -144,13 +160,13 @@ impl Terminal {
     }
 
     /// Sends one message, and shows the work on it to its end.
-    async fn exchange(&mut self, post: Post) -> Result<Ending> {
+    async fn send_and_follow(&mut self, post: UserMessage) -> Result<RunStatus> {
         let caller = Caller::local();
-        let session = self.chat.open(&caller, &self.id).map_err(explained)?;
+        let session = self.chat.open_session(&caller, &self.session_id).map_err(to_anyhow)?;
         let mut items = Box::pin(session.clone().follow(session.entries().len() as u64));
-        self.chat.send(&caller, &session, post, self.surface).map_err(explained)?;
-        let is_attended = self.surface == Surface::Terminal;
-        let (mut screen, mut prompt) = (Screen::new(self.quiet, is_attended), None::<Value>);
+        self.chat.send_message(&caller, &session, post, self.surface).map_err(to_anyhow)?;
+        let is_attended = self.surface == ChatSurface::Terminal;
+        let (mut screen, mut prompt) = (ChatScreen::new(self.quiet, is_attended), None::<Value>);
         loop {
             let item = tokio::select! {
                 item = items.next() => item.unwrap_or_default(),
@@ -158,21 +174,21 @@ impl Terminal {
                     session.cancel()?;
                     continue;
                 }
-                line = self.keyboard.line(), if prompt.is_some() => {
-                    prompt = prompt.filter(|prompt| !answer(&session, prompt, line.as_deref()));
+                line = self.keyboard.read_line(), if prompt.is_some() => {
+                    prompt = prompt.filter(|prompt| !try_answer_prompt(&session, prompt, line.as_deref()));
                     continue;
                 }
             };
-            screen.show(&item).inspect_err(|_| drop(session.cancel()))?;
+            screen.print_item(&item).inspect_err(|_| drop(session.cancel()))?;
             match item["type"].as_str().unwrap_or_default() {
                 "approval" | "question" if is_attended => {
-                    self.keyboard.forget_typing();
+                    self.keyboard.discard_typed_lines();
                     prompt = Some(item);
                 }
                 "answered" => prompt = None,
-                "done" if item["stopped"] == true => return Ok(Ending::Interrupted),
-                "done" if item["error"].is_string() => return Ok(Ending::Failed),
-                "done" => return Ok(Ending::Done),
+                "done" if item["stopped"] == true => return Ok(RunStatus::Interrupted),
+                "done" if item["error"].is_string() => return Ok(RunStatus::Failed),
+                "done" => return Ok(RunStatus::Done),
                 _ => {}
             }
         }
@@ -180,8 +196,8 @@ impl Terminal {
 }
 
 /// False if the line is no answer, and another is needed.
-fn answer(session: &Session, prompt: &Value, line: Option<&str>) -> bool {
-    let response = keyboard::response(prompt, line);
+fn try_answer_prompt(session: &ChatSession, prompt: &Value, line: Option<&str>) -> bool {
+    let response = keyboard::parse_response(prompt, line);
     // A prompt that has just run out is reported by the session.
     response.map(|response| session.respond(response)).is_some()
 }

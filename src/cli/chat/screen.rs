@@ -6,73 +6,79 @@ use anyhow::Result;
 use console::style;
 use serde_json::Value;
 
-use crate::cli::{complain, tell};
-use crate::text::{clipped, printable};
+use crate::cli::{print_error, print_stderr};
+use crate::text::{escape_controls, truncate_chars};
 
 /// How many messages and replies of a session that is taken up are shown again.
-const RECALLED: usize = 6;
-const NOTE_CHARACTERS: usize = 160;
+const MAX_HISTORY_ENTRIES: usize = 6;
+const MAX_NOTE_CHARS: usize = 160;
 
-pub(super) struct Screen {
+pub(super) struct ChatScreen {
     quiet: bool,
     /// If not, only the answer is printed, so that a script can take it.
     is_attended: bool,
     /// What has been printed of the reply in progress.
-    printed: String,
+    printed_text: String,
 }
 
-fn text<'a>(item: &'a Value, key: &str) -> &'a str {
+fn str_field<'a>(item: &'a Value, key: &str) -> &'a str {
     item[key].as_str().unwrap_or_default()
 }
 
-fn list<'a>(item: &'a Value, key: &str) -> impl Iterator<Item = &'a Value> {
+fn array_field<'a>(item: &'a Value, key: &str) -> impl Iterator<Item = &'a Value> {
     item[key].as_array().into_iter().flatten()
 }
 
-impl Screen {
+impl ChatScreen {
     pub(super) fn new(quiet: bool, is_attended: bool) -> Self {
-        Self { quiet, is_attended, printed: String::new() }
+        Self { quiet, is_attended, printed_text: String::new() }
     }
 
-    pub(super) fn recall(&mut self, entries: &[Value]) -> Result<()> {
+    pub(super) fn print_history(&mut self, entries: &[Value]) -> Result<()> {
         let is_said =
-            |it: &&Value| matches!(text(it, "type"), "user" | "reply") && it["text"] != "";
+            |it: &&Value| matches!(str_field(it, "type"), "user" | "reply") && it["text"] != "";
         let said: Vec<_> = entries.iter().filter(is_said).collect();
-        for entry in &said[said.len().saturating_sub(RECALLED)..] {
+        for entry in &said[said.len().saturating_sub(MAX_HISTORY_ENTRIES)..] {
             let mark = if entry["type"] == "user" { "\n> " } else { "" };
-            tell(format_args!("{mark}{}\n", printable(text(entry, "text"))));
+            print_stderr(format_args!("{mark}{}\n", escape_controls(str_field(entry, "text"))));
         }
         Ok(())
     }
 
-    pub(super) fn show(&mut self, item: &Value) -> Result<()> {
-        let words = text(item, "text");
-        match text(item, "type") {
-            "draft" if self.is_attended => self.complete(words)?,
-            "delta" if self.is_attended => self.print(words)?,
+    pub(super) fn print_item(&mut self, item: &Value) -> Result<()> {
+        let words = str_field(item, "text");
+        match str_field(item, "type") {
+            "draft" if self.is_attended => self.print_remainder(words)?,
+            "delta" if self.is_attended => self.print_text(words)?,
             "reply" => {
-                match self.is_attended || list(item, "calls").next().is_none() {
-                    true => self.complete(words)?,
-                    false => self.note(words),
+                match self.is_attended || array_field(item, "calls").next().is_none() {
+                    true => self.print_remainder(words)?,
+                    false => self.print_note(words),
                 }
                 self.end_line()?;
-                list(item, "sources")
-                    .for_each(|it| self.note(&format!("source: {}", text(it, "url"))));
-                for call in list(item, "calls") {
-                    self.note(&format!("{} {}", text(call, "name"), text(call, "arguments")));
+                array_field(item, "sources")
+                    .for_each(|it| self.print_note(&format!("source: {}", str_field(it, "url"))));
+                for call in array_field(item, "calls") {
+                    self.print_note(&format!(
+                        "{} {}",
+                        str_field(call, "name"),
+                        str_field(call, "arguments")
+                    ));
                 }
             }
-            "result" if item["is_error"] == true => self.note(&format!("failed: {words}")),
-            "delegated" => {
-                self.note(&format!("sub-agent {}: {}", text(item, "session"), text(item, "task")))
-            }
-            "approval" if self.is_attended => approval(item),
-            "question" => question(item),
+            "result" if item["is_error"] == true => self.print_note(&format!("failed: {words}")),
+            "delegated" => self.print_note(&format!(
+                "sub-agent {}: {}",
+                str_field(item, "session"),
+                str_field(item, "task")
+            )),
+            "approval" if self.is_attended => print_approval_prompt(item),
+            "question" => print_question(item),
             "done" => {
                 self.end_line()?;
                 match item["error"].as_str() {
-                    Some(error) => complain(error),
-                    None if item["stopped"] == true => tell("\nStopped.\n"),
+                    Some(error) => print_error(error),
+                    None if item["stopped"] == true => print_stderr("\nStopped.\n"),
                     None => {}
                 }
             }
@@ -82,52 +88,59 @@ impl Screen {
     }
 
     /// Prints what is missing of `whole`, or all of it if the reply has begun again.
-    fn complete(&mut self, whole: &str) -> Result<()> {
-        if !whole.starts_with(&self.printed) {
+    fn print_remainder(&mut self, whole: &str) -> Result<()> {
+        if !whole.starts_with(&self.printed_text) {
             self.end_line()?;
         }
-        self.print(&whole[self.printed.len()..])
+        self.print_text(&whole[self.printed_text.len()..])
     }
 
-    fn print(&mut self, words: &str) -> Result<()> {
-        self.printed += words;
+    fn print_text(&mut self, words: &str) -> Result<()> {
+        self.printed_text += words;
         let mut out = io::stdout();
-        out.write_all(printable(&words.replace('\r', "")).as_bytes())?;
+        out.write_all(escape_controls(&words.replace('\r', "")).as_bytes())?;
         Ok(out.flush()?)
     }
 
     fn end_line(&mut self) -> Result<()> {
-        if !self.printed.is_empty() && !self.printed.ends_with('\n') {
-            self.print("\n")?;
+        if !self.printed_text.is_empty() && !self.printed_text.ends_with('\n') {
+            self.print_text("\n")?;
         }
-        self.printed.clear();
+        self.printed_text.clear();
         Ok(())
     }
 
-    fn note(&self, note: &str) {
-        let line = clipped(note, NOTE_CHARACTERS).split_whitespace().collect::<Vec<_>>().join(" ");
+    fn print_note(&self, note: &str) {
+        let line =
+            truncate_chars(note, MAX_NOTE_CHARS).split_whitespace().collect::<Vec<_>>().join(" ");
         if !self.quiet && !line.is_empty() {
-            tell(format_args!("  {}\n", style(printable(&line)).for_stderr().dim()));
+            print_stderr(format_args!("  {}\n", style(escape_controls(&line)).for_stderr().dim()));
         }
     }
 }
 
 /// Each line of the model's is indented, so that none can pass for ours.
-fn approval(item: &Value) {
-    let reason = printable(text(item, "reason")).replace('\n', " ");
-    tell(format_args!("{} {reason}\n", style("Approval needed:").for_stderr().yellow().bold()));
-    let subject = ["command", "path", "diff"].map(|key| printable(text(item, key)));
-    subject.iter().flat_map(|it| it.lines()).for_each(|line| tell(format_args!("  | {line}\n")));
-    let place = item["directory"].as_str().map(|it| format!(" in {}", printable(it)));
-    tell(format_args!("Allow it once{}? [y/N] ", place.unwrap_or_default()));
+fn print_approval_prompt(item: &Value) {
+    let reason = escape_controls(str_field(item, "reason")).replace('\n', " ");
+    print_stderr(format_args!(
+        "{} {reason}\n",
+        style("Approval needed:").for_stderr().yellow().bold()
+    ));
+    let subject = ["command", "path", "diff"].map(|key| escape_controls(str_field(item, key)));
+    subject
+        .iter()
+        .flat_map(|it| it.lines())
+        .for_each(|line| print_stderr(format_args!("  | {line}\n")));
+    let place = item["directory"].as_str().map(|it| format!(" in {}", escape_controls(it)));
+    print_stderr(format_args!("Allow it once{}? [y/N] ", place.unwrap_or_default()));
 }
 
-fn question(item: &Value) {
-    tell(format_args!("{}\n", printable(text(item, "question"))));
-    for (number, option) in (1..).zip(list(item, "options").filter_map(Value::as_str)) {
-        tell(format_args!("  {number}. {}\n", printable(option)));
+fn print_question(item: &Value) {
+    print_stderr(format_args!("{}\n", escape_controls(str_field(item, "question"))));
+    for (number, option) in (1..).zip(array_field(item, "options").filter_map(Value::as_str)) {
+        print_stderr(format_args!("  {number}. {}\n", escape_controls(option)));
     }
-    tell(match (list(item, "options").next(), item["multi_select"] == true) {
+    print_stderr(match (array_field(item, "options").next(), item["multi_select"] == true) {
         (None, _) => "Your answer: ",
         (_, _) if item["allow_free_text"] == true => "A number, or your own answer: ",
         (_, true) => "One or more numbers: ",

@@ -5,12 +5,12 @@ use std::path::{Path, PathBuf};
 
 use walkdir::WalkDir;
 
-use crate::config::sandbox::{self, Rows, Scenario};
+use crate::config::sandbox::{self, Scenario, ScenarioInput};
 use crate::config::{self, Project, WorkflowDir};
 use crate::diagnostic::Findings;
 
 /// What one workflow reads.
-pub(super) struct Inputs {
+pub(super) struct WorkflowInputPaths {
     pub(super) workflow: String,
     /// False if the workflow has errors, so that it may read further places.
     pub(super) is_complete: bool,
@@ -21,17 +21,17 @@ pub(super) struct Inputs {
     /// Those of the roots that hold its seed data or its sandbox's input.
     seed_roots: Vec<PathBuf>,
     /// The real folders that agac writes for it, which it skips if they lie below a root.
-    skipped: Vec<PathBuf>,
+    output_dirs: Vec<PathBuf>,
 }
 
-impl Inputs {
-    pub(super) fn of_all(project: &Project) -> Vec<Self> {
-        project.discovered().iter().map(|home| Self::of(project, home)).collect()
+impl WorkflowInputPaths {
+    pub(super) fn load_all(project: &Project) -> Vec<Self> {
+        project.all_workflows().iter().map(|home| Self::load(project, home)).collect()
     }
 
-    fn of(project: &Project, home: &WorkflowDir) -> Self {
+    fn load(project: &Project, home: &WorkflowDir) -> Self {
         let mut findings = Findings::default();
-        let loaded = config::load(project, &home.name, None, &mut findings);
+        let loaded = config::load_workflow(project, &home.name, None, &mut findings);
         let is_complete = loaded.is_some() && !findings.has_errors();
         let mut folders = vec![home.io_dir.join("staging")];
         let mut seed_folders = Vec::from_iter(sandbox_input(project, home));
@@ -39,18 +39,25 @@ impl Inputs {
         if let Some(workflow) = loaded {
             folders.push(workflow.source.folder);
             seed_folders.extend(workflow.seed_folders);
-            own = workflow.source.own;
+            own = workflow.source.generated_folders;
         }
         let mut links = HashSet::new();
         let seed_roots = real_roots(&seed_folders, &own, &mut links);
         let roots = [real_roots(&folders, &own, &mut links), seed_roots.clone()].concat();
         let skipped = own.iter().filter_map(|folder| folder.canonicalize().ok()).collect();
-        Self { workflow: home.name.clone(), is_complete, links, roots, seed_roots, skipped }
+        Self {
+            workflow: home.name.clone(),
+            is_complete,
+            links,
+            roots,
+            seed_roots,
+            output_dirs: skipped,
+        }
     }
 
     /// Whether a file in `staging` is there as seed data or as a sandbox's input.
     pub(super) fn is_seed(&self, file: &Path, staging: &Path) -> bool {
-        let Some(file) = location(file) else { return false };
+        let Some(file) = canonicalize_parent(file) else { return false };
         let Ok(staging) = staging.canonicalize() else { return false };
         let mut inside =
             self.seed_roots.iter().filter(|root| root.starts_with(&staging) && **root != staging);
@@ -59,13 +66,13 @@ impl Inputs {
 
     /// Whether deleting this folder, or this link, would take something that the workflow reads.
     pub(super) fn overlaps(&self, path: &Path) -> bool {
-        let holds_link = location(path)
+        let holds_link = canonicalize_parent(path)
             .is_some_and(|path| self.links.iter().any(|link| link.starts_with(&path)));
         if holds_link || path.is_symlink() {
             return holds_link;
         }
         let Ok(real) = path.canonicalize() else { return false };
-        let is_skipped = self.skipped.iter().any(|folder| real.starts_with(folder));
+        let is_skipped = self.output_dirs.iter().any(|folder| real.starts_with(folder));
         self.roots
             .iter()
             .any(|root| root.starts_with(&real) || real.starts_with(root) && !is_skipped)
@@ -74,10 +81,10 @@ impl Inputs {
 
 /// The file or folder that the workflow's scenario names as its `input`.
 fn sandbox_input(project: &Project, home: &WorkflowDir) -> Option<PathBuf> {
-    let file = sandbox::find(project, "sandbox", &home.name)?;
+    let file = sandbox::find_file(project, "sandbox", &home.name)?;
     match Scenario::read(project, &file, &mut Findings::default())?.input? {
-        Rows::Path(path) => Some(project.root.join(path.value)),
-        Rows::Listed(_) => None,
+        ScenarioInput::Path(path) => Some(project.root.join(path.value)),
+        ScenarioInput::Inline(_) => None,
     }
 }
 
@@ -103,7 +110,7 @@ fn real_roots(folders: &[PathBuf], own: &[PathBuf], links: &mut HashSet<PathBuf>
 
 /// Adds each link that is followed to reach `path`.
 fn add_links(path: &Path, links: &mut HashSet<PathBuf>) {
-    for link in path.ancestors().filter(|path| path.is_symlink()).filter_map(location) {
+    for link in path.ancestors().filter(|path| path.is_symlink()).filter_map(canonicalize_parent) {
         if links.insert(link.clone())
             && let Some(folder) = link.parent()
             && let Ok(target) = link.read_link()
@@ -114,6 +121,6 @@ fn add_links(path: &Path, links: &mut HashSet<PathBuf>) {
 }
 
 /// The real path of an entry, which is not followed if it is a link.
-fn location(path: &Path) -> Option<PathBuf> {
+fn canonicalize_parent(path: &Path) -> Option<PathBuf> {
     Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?))
 }

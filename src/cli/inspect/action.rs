@@ -2,9 +2,9 @@
 
 use serde_json::{Value, json};
 
-use super::{Shown, graph};
-use crate::cli::describe::{self, field_type, labelled};
-use crate::output::profile::{document, settings, summary};
+use super::{InspectView, graph};
+use crate::cli::describe::{self, field_type, labelled_lines};
+use crate::output::profile::{settings, summary, to_json};
 use crate::plan::{Action, Plan};
 
 pub(super) fn heading(action: &Action) -> String {
@@ -14,13 +14,13 @@ pub(super) fn heading(action: &Action) -> String {
     }
 }
 
-pub(super) fn show(plan: &Plan, action: &Action) -> Shown {
+pub(super) fn view(plan: &Plan, action: &Action) -> InspectView {
     let settings = settings(action);
     let listed = settings.iter().map(|(key, value)| match value {
         Value::String(text) => format!("{key}: {text}\n"),
         value => format!("{key}: {value}\n"),
     });
-    let typed = action.yields.iter().map(|field| {
+    let typed = action.output_fields.iter().map(|field| {
         let optional = if field.required { "" } else { " (optional)" };
         format!("{}: {}{optional}\n", field.name, field_type(field))
     });
@@ -36,13 +36,13 @@ pub(super) fn show(plan: &Plan, action: &Action) -> Shown {
     let further = json!({
         "model": action.llm().map(|llm| &llm.model.name),
         "granularity": if action.file_tool().is_some() { "file" } else { "record" },
-        "schema": describe::schema(action).map(|schema| schema.whole()),
+        "schema": describe::output_schema(action).map(|schema| schema.json_schema()),
         "settings": settings,
     });
-    for part in [document(plan, action), graph::links(plan, action), further] {
+    for part in [to_json(plan, action), graph::links_json(plan, action), further] {
         if let (Some(all), Value::Object(part)) = (json.as_object_mut(), part) {
             all.extend(part);
         }
     }
-    Shown { text: format!("{}\n{}", heading(action), labelled(2, &rows)), json }
+    InspectView { text: format!("{}\n{}", heading(action), labelled_lines(2, &rows)), json }
 }

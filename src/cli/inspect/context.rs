@@ -3,14 +3,14 @@
 use indexmap::{IndexMap, IndexSet};
 use serde_json::{Value, json};
 
-use super::{Shown, graph};
-use crate::cli::describe::{ancestors, field_type, tested};
+use super::{InspectView, graph};
+use crate::cli::describe::{ancestors, field_type, tested_paths};
 use crate::output::format::table;
-use crate::plan::{Action, Plan, Reference};
-use crate::text::clipped;
+use crate::plan::{Action, FieldRef, Plan};
+use crate::text::truncate_chars;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Access {
+enum FieldAccess {
     Observed,
     Passthrough,
     Judged,
@@ -18,7 +18,7 @@ enum Access {
     Hidden,
 }
 
-impl Access {
+impl FieldAccess {
     fn name(self) -> &'static str {
         match self {
             Self::Observed => "observed",
@@ -29,7 +29,7 @@ impl Access {
         }
     }
 
-    fn meaning(self, action: &Action) -> &'static str {
+    fn description(self, action: &Action) -> &'static str {
         match (self, action.llm().is_some()) {
             (Self::Observed, true) => "sent to the model; the prompt may read it",
             (Self::Observed, false) => "given to the action",
@@ -41,15 +41,18 @@ impl Access {
     }
 }
 
-pub(super) fn show(plan: &Plan, action: &Action) -> Shown {
-    let (scope, above, tested) = (&action.scope, ancestors(plan, action), tested(action));
+pub(super) fn view(plan: &Plan, action: &Action) -> InspectView {
+    let (scope, above, tested) = (&action.scope, ancestors(plan, action), tested_paths(action));
     // By namespace. An empty path stands for all the fields that are not known before a run.
     let mut known: IndexMap<&str, IndexSet<Vec<String>>> = IndexMap::new();
     known.entry("source").or_default();
     for other in &above {
-        known.insert(&other.name, other.yields.iter().map(|f| vec![f.name.clone()]).collect());
+        known.insert(
+            &other.name,
+            other.output_fields.iter().map(|f| vec![f.name.clone()]).collect(),
+        );
     }
-    let seeds = scope.seed.keys().chain(scope.chosen_seeds.iter().map(|seed| &seed.name));
+    let seeds = scope.seed.keys().chain(scope.per_record_seeds.iter().map(|seed| &seed.name));
     let version = scope.version.iter().filter_map(Value::as_object).flat_map(|map| map.keys());
     known.insert("seed", seeds.map(|name| vec![name.clone()]).collect());
     known.insert("version", version.map(|name| vec![name.clone()]).collect());
@@ -66,26 +69,27 @@ pub(super) fn show(plan: &Plan, action: &Action) -> Shown {
 
     let (mut rows, mut fields, mut visible) = (Vec::new(), Vec::new(), IndexMap::new());
     for (namespace, paths) in &known {
-        let yields = above.iter().find(|other| other.name == *namespace).map(|it| &it.yields);
+        let yields =
+            above.iter().find(|other| other.name == *namespace).map(|it| &it.output_fields);
         for path in paths {
-            let access = access(action, namespace, path);
+            let access = field_access(action, namespace, path);
             let declared = yields.into_iter().flatten().find(|f| *path == [f.name.as_str()]);
             let kind = declared.map(field_type);
             let is_tested = tested.iter().any(|t| t[0] == *namespace && t[1..] == path[..]);
             let short = if path.is_empty() { "*".to_owned() } else { path.join(".") };
             let name = format!("{namespace}.{short}");
             let also = if is_tested { "; a guard or route tests it" } else { "" };
-            let shown = clipped(kind.as_deref().unwrap_or_default(), 40).into_owned();
-            rows.push(vec![name.clone(), shown, format!("{}{also}", access.meaning(action))]);
+            let shown = truncate_chars(kind.as_deref().unwrap_or_default(), 40).into_owned();
+            rows.push(vec![name.clone(), shown, format!("{}{also}", access.description(action))]);
             fields.push(
                 json!({"field": name, "type": kind, "access": access.name(), "tested": is_tested}),
             );
-            if matches!(access, Access::Observed | Access::Passthrough) {
+            if matches!(access, FieldAccess::Observed | FieldAccess::Passthrough) {
                 visible.entry(*namespace).or_insert_with(Vec::new).push(short);
             }
         }
     }
-    let links = graph::links(plan, action);
+    let links = graph::links_json(plan, action);
     let json = json!({
         "action_name": action.name,
         "workflow": plan.name,
@@ -98,12 +102,12 @@ pub(super) fn show(plan: &Plan, action: &Action) -> Shown {
         },
         "output_fields": links["output_fields"],
     });
-    Shown { text: table(&["field", "type", "use"], &rows), json }
+    InspectView { text: table(&["field", "type", "use"], &rows), json }
 }
 
-fn access(action: &Action, namespace: &str, path: &[String]) -> Access {
+fn field_access(action: &Action, namespace: &str, path: &[String]) -> FieldAccess {
     let scope = &action.scope;
-    let field = Reference { namespace: namespace.to_owned(), path: path.to_vec(), default: None };
+    let field = FieldRef { namespace: namespace.to_owned(), path: path.to_vec(), default: None };
     let covering = scope.observe.iter().filter(|listed| listed.covers(&field));
     let (judged, own): (Vec<_>, Vec<_>) =
         covering.partition(|listed| scope.judge_only.contains(listed));
@@ -111,15 +115,15 @@ fn access(action: &Action, namespace: &str, path: &[String]) -> Access {
         && own.iter().any(|listed| !scope.prompt_and_judge.contains(listed));
     let is_passed = scope.passthrough.iter().any(|listed| listed.covers(&field));
     let is_global = matches!(namespace, "seed" | "version" | "workflow") && action.llm().is_some();
-    if scope.drops(namespace, path) {
-        Access::Dropped
+    if scope.is_dropped(namespace, path) {
+        FieldAccess::Dropped
     } else if is_given {
-        Access::Observed
+        FieldAccess::Observed
     } else if !own.is_empty() || is_passed || is_global {
-        Access::Passthrough
+        FieldAccess::Passthrough
     } else if !judged.is_empty() {
-        Access::Judged
+        FieldAccess::Judged
     } else {
-        Access::Hidden
+        FieldAccess::Hidden
     }
 }

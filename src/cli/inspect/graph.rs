@@ -2,23 +2,25 @@
 
 use serde_json::{Value, json};
 
-use super::Shown;
-use crate::cli::describe::{also_read, needs, outputs, references};
+use super::InspectView;
+use crate::cli::describe::{
+    dependency_names, implicit_dependencies, output_fields, reference_labels,
+};
 use crate::output::format::table;
 use crate::plan::{Action, Plan};
 
 /// Under the names that Agent Actions gives them.
-pub(super) fn links(plan: &Plan, action: &Action) -> Value {
+pub(super) fn links_json(plan: &Plan, action: &Action) -> Value {
     json!({
-        "input_sources": needs(plan, action),
-        "context_sources": also_read(plan, action),
+        "input_sources": dependency_names(plan, action),
+        "context_sources": implicit_dependencies(plan, action),
         "dependents": dependents(plan, action),
         "context_scope": {
-            "observe": references(&action.scope.observe),
-            "passthrough": references(&action.scope.passthrough),
-            "drop": references(&action.scope.drop),
+            "observe": reference_labels(&action.scope.observe),
+            "passthrough": reference_labels(&action.scope.passthrough),
+            "drop": reference_labels(&action.scope.drop),
         },
-        "output_fields": outputs(action),
+        "output_fields": output_fields(action),
     })
 }
 
@@ -27,19 +29,23 @@ fn dependents<'a>(plan: &'a Plan, action: &Action) -> Vec<&'a str> {
     below.map(|other| other.name.as_str()).collect()
 }
 
-pub(super) fn dependencies(plan: &Plan, only: Option<&Action>) -> Shown {
+pub(super) fn dependencies_view(plan: &Plan, only: Option<&Action>) -> InspectView {
     let chosen = only.map_or(&plan.actions[..], std::slice::from_ref);
     let row = |action: &Action| {
-        let lists = [needs(plan, action), also_read(plan, action), dependents(plan, action)];
+        let lists = [
+            dependency_names(plan, action),
+            implicit_dependencies(plan, action),
+            dependents(plan, action),
+        ];
         let cells = lists.map(|names| if names.is_empty() { "-".into() } else { names.join(", ") });
         [action.name.clone()].into_iter().chain(cells).collect()
     };
     let rows: Vec<_> = chosen.iter().map(row).collect();
-    let actions = chosen.iter().map(|action| (action.name.clone(), links(plan, action)));
+    let actions = chosen.iter().map(|action| (action.name.clone(), links_json(plan, action)));
     let json = json!({
         "workflow": plan.name,
         "execution_order": plan.actions.iter().map(|action| &action.name).collect::<Vec<_>>(),
         "actions": actions.collect::<Value>(),
     });
-    Shown { text: table(&["action", "waits for", "also reads", "feeds"], &rows), json }
+    InspectView { text: table(&["action", "waits for", "also reads", "feeds"], &rows), json }
 }

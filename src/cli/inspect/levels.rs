@@ -2,16 +2,16 @@
 
 use serde_json::{Value, json};
 
-use super::{Shown, action};
-use crate::cli::describe::labelled;
-use crate::config::show as relative;
-use crate::output::format::count;
+use super::{InspectView, action};
+use crate::cli::describe::labelled_lines;
+use crate::config::display_path as relative;
+use crate::output::format::pluralize;
 use crate::output::profile;
 use crate::plan::{Action, Plan};
 
-pub(super) fn show(plan: &Plan) -> Shown {
+pub(super) fn view(plan: &Plan) -> InspectView {
     let folder = || relative(&plan.root, &plan.source.folder);
-    let input = plan.source.api.as_ref().map_or_else(folder, |api| api.shown());
+    let input = plan.source.api.as_ref().map_or_else(folder, |api| api.display_url());
     let names =
         |level: &[Action]| level.iter().map(|action| action.name.clone()).collect::<Value>();
     let json = json!({
@@ -19,14 +19,14 @@ pub(super) fn show(plan: &Plan) -> Shown {
         "description": plan.description,
         "input": input,
         "levels": plan.levels().map(names).collect::<Value>(),
-        "actions": plan.actions.iter().map(|one| profile::document(plan, one)).collect::<Value>(),
+        "actions": plan.actions.iter().map(|one| profile::to_json(plan, one)).collect::<Value>(),
     });
-    Shown { text: outline(plan, &input), json }
+    InspectView { text: format_outline(plan, &input), json }
 }
 
-fn outline(plan: &Plan, input: &str) -> String {
-    let actions = count(plan.actions.len() as u64, "action");
-    let levels = count(plan.levels().count() as u64, "level");
+fn format_outline(plan: &Plan, input: &str) -> String {
+    let actions = pluralize(plan.actions.len() as u64, "action");
+    let levels = pluralize(plan.levels().count() as u64, "level");
     let mut text = format!("{}: {actions} in {levels}\n", plan.name);
     if !plan.description.trim().is_empty() {
         text += &format!("{}\n", plan.description.trim());
@@ -36,7 +36,7 @@ fn outline(plan: &Plan, input: &str) -> String {
         text += &format!("\nLevel {level}\n");
         for one in actions {
             text += &format!("  {}\n", action::heading(one));
-            text += &labelled(4, &profile::summary(plan, one));
+            text += &labelled_lines(4, &profile::summary(plan, one));
         }
     }
     text

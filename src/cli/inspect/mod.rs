@@ -12,9 +12,9 @@ use clap::CommandFactory;
 use clap::error::ErrorKind;
 use serde_json::Value;
 
-use super::workflow::{self, Tools};
+use super::workflow::{self, UserCodeArgs};
 use super::{Cli, describe, print, print_json};
-use crate::text::printable;
+use crate::text::escape_controls;
 
 /// Check a workflow and show its actions by level
 #[derive(clap::Args)]
@@ -22,22 +22,22 @@ use crate::text::printable;
 Examples:
   agac inspect -a my_workflow
   agac inspect action draft_reply -a my_workflow")]
-pub(super) struct Args {
+pub(super) struct InspectArgs {
     #[command(subcommand)]
-    part: Option<Part>,
+    part: Option<InspectCommand>,
     /// The workflow (required)
-    #[arg(short, long, global = true, value_name = "WORKFLOW", value_parser = workflow::name)]
+    #[arg(short, long, global = true, value_name = "WORKFLOW", value_parser = workflow::parse_name)]
     #[arg(visible_short_alias = 'w', visible_alias = "workflow")]
     agent: Option<String>,
     #[command(flatten)]
-    tools: Tools,
+    tools: UserCodeArgs,
     /// Print JSON
     #[arg(long, global = true)]
     json: bool,
 }
 
 #[derive(clap::Subcommand)]
-enum Part {
+enum InspectCommand {
     /// Show one action, with its defaults applied and its prompt
     #[command(after_help = "Example:\n  agac inspect action draft_reply -a my_workflow")]
     Action {
@@ -67,32 +67,37 @@ enum Part {
 }
 
 /// One view of a plan, for people and for programs.
-struct Shown {
+struct InspectView {
     text: String,
     json: Value,
 }
 
-pub(super) fn run(args: Args) -> Result<ExitCode> {
+pub(super) fn run(args: InspectArgs) -> Result<ExitCode> {
     // An option that may stand on either side of a subcommand cannot be marked as required.
     let Some(name) = &args.agent else {
         let message = "name the workflow, as in `agac inspect -a my_workflow`";
         Cli::command().error(ErrorKind::MissingRequiredArgument, message).exit();
     };
-    let plan = workflow::plan(name, &args.tools.options())?;
+    let plan = workflow::compile_plan(name, &args.tools.compile_options())?;
     let shown = match &args.part {
-        None => levels::show(&plan),
-        Some(Part::Action { name }) => action::show(&plan, describe::find(&plan, name)?),
-        Some(Part::Context { name }) => context::show(&plan, describe::find(&plan, name)?),
-        Some(Part::Graph { mermaid: true }) => {
-            return print(printable(&crate::output::diagram::mermaid(&plan)));
+        None => levels::view(&plan),
+        Some(InspectCommand::Action { name }) => {
+            action::view(&plan, describe::find_action(&plan, name)?)
         }
-        Some(Part::Graph { mermaid: false }) => {
-            Shown { json: graph::dependencies(&plan, None).json, ..levels::show(&plan) }
+        Some(InspectCommand::Context { name }) => {
+            context::view(&plan, describe::find_action(&plan, name)?)
         }
-        Some(Part::Dependencies { action }) => {
-            let only = action.as_deref().map(|name| describe::find(&plan, name)).transpose()?;
-            graph::dependencies(&plan, only)
+        Some(InspectCommand::Graph { mermaid: true }) => {
+            return print(escape_controls(&crate::output::diagram::render_mermaid(&plan)));
+        }
+        Some(InspectCommand::Graph { mermaid: false }) => {
+            InspectView { json: graph::dependencies_view(&plan, None).json, ..levels::view(&plan) }
+        }
+        Some(InspectCommand::Dependencies { action }) => {
+            let only =
+                action.as_deref().map(|name| describe::find_action(&plan, name)).transpose()?;
+            graph::dependencies_view(&plan, only)
         }
     };
-    if args.json { print_json(&shown.json) } else { print(printable(&shown.text)) }
+    if args.json { print_json(&shown.json) } else { print(escape_controls(&shown.text)) }
 }

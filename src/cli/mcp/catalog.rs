@@ -1,111 +1,124 @@
 //! The commands that are served. None takes a path, and none deletes a store.
 
-use super::tool::Effect::{self, Reads, Rehearses, Runs, Steps};
-use super::tool::Kind::{self, Choice, Count, Dollars, Sandbox, State, Switch, Text, Texts};
-use super::tool::{Parameter, Tool};
+use super::tool::CommandEffect::{self, ReadOnly, Run, SandboxRun, SteppedRun};
+use super::tool::ParameterKind::{
+    self, Choice, Count, Dollars, Sandbox, State, Switch, Text, TextList,
+};
+use super::tool::{CommandParameter, CommandTool};
 
 /// The one tool that is answered in this process.
-pub(super) const MANUAL: &str = "manual";
+pub(super) const MANUAL_TOOL: &str = "manual";
 
-type Str = &'static str;
+type StaticStr = &'static str;
 
-const fn optional(name: Str, flag: Str, kind: Kind, about: Str) -> Parameter {
-    Parameter { name, flag, kind, about, is_required: false }
+const fn optional(
+    name: StaticStr,
+    flag: StaticStr,
+    kind: ParameterKind,
+    about: StaticStr,
+) -> CommandParameter {
+    CommandParameter { name, flag, kind, description: about, is_required: false }
 }
 
-const fn required(parameter: Parameter) -> Parameter {
-    Parameter { is_required: true, ..parameter }
+const fn required(parameter: CommandParameter) -> CommandParameter {
+    CommandParameter { is_required: true, ..parameter }
 }
 
-const fn positional(parameter: Parameter) -> Parameter {
-    Parameter { flag: "", ..required(parameter) }
+const fn positional(parameter: CommandParameter) -> CommandParameter {
+    CommandParameter { flag: "", ..required(parameter) }
 }
 
 const fn tool(
-    (name, command): (Str, Str),
-    effect: Effect,
-    about: Str,
-    parameters: &'static [Parameter],
-) -> Tool {
-    Tool { name, about, command, effect, parameters }
+    (name, command): (StaticStr, StaticStr),
+    effect: CommandEffect,
+    about: StaticStr,
+    parameters: &'static [CommandParameter],
+) -> CommandTool {
+    CommandTool { name, description: about, command, effect, parameters }
 }
 
-const WORKFLOW: Parameter = required(optional("workflow", "workflow", Text, "The workflow's name"));
-const ANY_WORKFLOW: Parameter = optional("workflow", "workflow", Text, "Only this workflow");
-const RESULTS: Parameter =
-    Parameter { about: "The workflow's name, or the id of a stepped run", ..WORKFLOW };
-const ACTION: Parameter = optional("action", "action", Text, "The action's name");
-const RECORD: Parameter = optional("record", "record", Text, "The source_guid of one record");
-const RUN: Parameter = optional("run", "run", Text, "The stepped run's id; else the active one");
-const FAKE_RESULTS: Parameter =
+const WORKFLOW: CommandParameter =
+    required(optional("workflow", "workflow", Text, "The workflow's name"));
+const OPTIONAL_WORKFLOW: CommandParameter =
+    optional("workflow", "workflow", Text, "Only this workflow");
+const WORKFLOW_OR_RUN: CommandParameter =
+    CommandParameter { description: "The workflow's name, or the id of a stepped run", ..WORKFLOW };
+const ACTION: CommandParameter = optional("action", "action", Text, "The action's name");
+const RECORD: CommandParameter =
+    optional("record", "record", Text, "The source_guid of one record");
+const RUN: CommandParameter =
+    optional("run", "run", Text, "The stepped run's id; else the active one");
+const FAKE_RESULTS: CommandParameter =
     optional("sandbox", "sandbox", Sandbox, "Read the sandbox's results, not the real ones");
-const FAKE_ANSWERS: Parameter =
+const FAKE_ANSWERS: CommandParameter =
     optional("sandbox", "sandbox", Sandbox, "Use fake answers and the sandbox's own store");
-const SCENARIO: Parameter = optional(
+const SCENARIO: CommandParameter = optional(
     "scenario",
     "scenario",
     Choice(&["happy", "chaos"]),
     "In the sandbox, no faults or some of each; else as sandbox.yml says",
 );
-const SELECT: Parameter = optional(
+const SELECT: CommandParameter = optional(
     "select",
     "select",
-    Texts,
+    TextList,
     "Only these actions: `a`, `a+` with those below it, `+a` with those above",
 );
-const FRESH: Parameter =
+const FRESH: CommandParameter =
     optional("fresh", "fresh", Switch, "Forget the stored results, and make every call again");
-const RERUN: Parameter = optional("rerun", "rerun", Texts, "Redo these actions and those below");
-const WHERE: Parameter =
+const RERUN: CommandParameter =
+    optional("rerun", "rerun", TextList, "Redo these actions and those below");
+const WHERE: CommandParameter =
     optional("where", "where", Text, "Rerun only the records for which this guard holds");
-const RECORD_LIMIT: Parameter =
+const RECORD_LIMIT: CommandParameter =
     optional("record_limit", "record-limit", Count(1), "Only the first records of each file");
-const BUDGET: Parameter = optional("budget", "budget", Dollars, "Most dollars to spend");
-const STATE: Parameter = optional("state", "set", State, "Keys to set in the workflow's state");
+const BUDGET: CommandParameter = optional("budget", "budget", Dollars, "Most dollars to spend");
+const STATE: CommandParameter =
+    optional("state", "set", State, "Keys to set in the workflow's state");
 
-pub(super) const TOOLS: &[Tool] = &[
+pub(super) const TOOLS: &[CommandTool] = &[
     tool(
-        (MANUAL, ""),
-        Reads,
+        (MANUAL_TOOL, ""),
+        ReadOnly,
         "Read a short guide to agac that lists the manual's pages, or one of those pages",
         &[optional("page", "", Text, "A page, such as `guards.md`")],
     ),
-    tool(("list_workflows", "ls --json"), Reads, "List the workflows, broken ones too", &[]),
+    tool(("list_workflows", "ls --json"), ReadOnly, "List the workflows, broken ones too", &[]),
     tool(
         ("config_schema", "config-schema"),
-        Reads,
+        ReadOnly,
         "Get the JSON Schema of a kind of settings file",
         &[positional(optional("kind", "", Choice(&["project", "workflow", "branch"]), "The file"))],
     ),
     tool(
         ("validate", "validate --format=json"),
-        Reads,
+        ReadOnly,
         "Check workflows, and get each mistake with its place and a fix",
-        &[ANY_WORKFLOW, optional("strict", "strict", Switch, "Fail on warnings too")],
+        &[OPTIONAL_WORKFLOW, optional("strict", "strict", Switch, "Fail on warnings too")],
     ),
-    tool(("inspect", "inspect --json"), Reads, "Get a workflow's actions by level", &[WORKFLOW]),
+    tool(("inspect", "inspect --json"), ReadOnly, "Get a workflow's actions by level", &[WORKFLOW]),
     tool(
         ("inspect_action", "inspect action --json"),
-        Reads,
+        ReadOnly,
         "Get one action, with its defaults applied and its prompt",
         &[WORKFLOW, positional(ACTION)],
     ),
     tool(
         ("inspect_context", "inspect context --json"),
-        Reads,
+        ReadOnly,
         "Get the fields that one action can see",
         &[WORKFLOW, positional(ACTION)],
     ),
-    tool(("schema", "schema --json"), Reads, "Get each action's input and output", &[WORKFLOW]),
+    tool(("schema", "schema --json"), ReadOnly, "Get each action's input and output", &[WORKFLOW]),
     tool(
         ("plan", "plan --json"),
-        Reads,
+        ReadOnly,
         "Find out what a real run would do and cost, and spend nothing",
         &[WORKFLOW, SELECT, FRESH, RERUN, WHERE, RECORD_LIMIT],
     ),
     tool(
         ("run", "run --park-reviews"),
-        Runs,
+        Run,
         "Run a workflow, or go on where its last run stopped. Its Python tools really run",
         &[
             WORKFLOW,
@@ -122,7 +135,7 @@ pub(super) const TOOLS: &[Tool] = &[
     ),
     tool(
         ("retry", "retry --park-reviews"),
-        Runs,
+        Run,
         "Redo the failed records, and carry them through the actions below",
         &[
             WORKFLOW,
@@ -136,22 +149,22 @@ pub(super) const TOOLS: &[Tool] = &[
     ),
     tool(
         ("sandbox_check", "sandbox check --format=json"),
-        Rehearses,
+        SandboxRun,
         "Run workflows afresh on fake answers, and compare them with sandbox_expected.yml",
-        &[ANY_WORKFLOW, SCENARIO],
+        &[OPTIONAL_WORKFLOW, SCENARIO],
     ),
     tool(
         ("status", "status --json"),
-        Reads,
+        ReadOnly,
         "See how far each action is",
-        &[RESULTS, FAKE_RESULTS],
+        &[WORKFLOW_OR_RUN, FAKE_RESULTS],
     ),
     tool(
         ("preview", "preview --format=raw"),
-        Reads,
+        ReadOnly,
         "Get a page of an action's records",
         &[
-            RESULTS,
+            WORKFLOW_OR_RUN,
             required(ACTION),
             optional("limit", "limit", Count(1), "Most records; 10 by default"),
             optional("offset", "offset", Count(0), "Records to pass over first"),
@@ -160,22 +173,22 @@ pub(super) const TOOLS: &[Tool] = &[
     ),
     tool(
         ("records", "records --format=jsonl"),
-        Reads,
+        ReadOnly,
         "Get stored records, or one field of each, as JSON lines. `preview` pages through many",
         &[
-            RESULTS,
+            WORKFLOW_OR_RUN,
             ACTION,
-            Parameter { flag: "source-guid", ..RECORD },
+            CommandParameter { flag: "source-guid", ..RECORD },
             optional("field", "field", Text, "A path such as `content.classify.label`"),
             FAKE_RESULTS,
         ],
     ),
     tool(
         ("dispositions", "dispositions --json"),
-        Reads,
+        ReadOnly,
         "Count what became of each action's records",
         &[
-            RESULTS,
+            WORKFLOW_OR_RUN,
             ACTION,
             optional("quarantined", "quarantined", Switch, "List the failed ones, with reasons"),
             optional("filtered", "filtered", Switch, "List the filtered ones, with reasons"),
@@ -184,10 +197,10 @@ pub(super) const TOOLS: &[Tool] = &[
     ),
     tool(
         ("lineage", "lineage --json"),
-        Reads,
+        ReadOnly,
         "Get all that happened to one record, from its input row on",
         &[
-            RESULTS,
+            WORKFLOW_OR_RUN,
             positional(RECORD),
             optional("brief", "brief", Switch, "Leave out prompts and replies"),
             FAKE_RESULTS,
@@ -195,60 +208,65 @@ pub(super) const TOOLS: &[Tool] = &[
     ),
     tool(
         ("traces", "traces --json"),
-        Reads,
+        ReadOnly,
         "Get the prompts that an action sent and the replies that came back",
-        &[RESULTS, required(ACTION), RECORD, FAKE_RESULTS],
+        &[WORKFLOW_OR_RUN, required(ACTION), RECORD, FAKE_RESULTS],
     ),
-    tool(("usage", "usage --json"), Reads, "Get the tokens and the cost", &[RESULTS, FAKE_RESULTS]),
+    tool(
+        ("usage", "usage --json"),
+        ReadOnly,
+        "Get the tokens and the cost",
+        &[WORKFLOW_OR_RUN, FAKE_RESULTS],
+    ),
     tool(
         ("diff", "diff --json"),
-        Reads,
+        ReadOnly,
         "See which outputs the latest run changed, field by field",
-        &[RESULTS, ACTION, FAKE_RESULTS],
+        &[WORKFLOW_OR_RUN, ACTION, FAKE_RESULTS],
     ),
     tool(
         ("expect_report", "expect report --json"),
-        Reads,
+        ReadOnly,
         "Count how the outputs fared against their rules",
-        &[RESULTS, ACTION, FAKE_RESULTS],
+        &[WORKFLOW_OR_RUN, ACTION, FAKE_RESULTS],
     ),
     tool(
         ("show", "show --json"),
-        Reads,
+        ReadOnly,
         "Get the levels and edges of a workflow that may be stepped through",
         &[positional(WORKFLOW)],
     ),
     tool(
         ("ps", "ps --json"),
-        Reads,
+        ReadOnly,
         "List the stepped runs that are not over",
         &[optional("all", "all", Switch, "Also the completed and cancelled ones")],
     ),
-    tool(("state", "state --json"), Reads, "Get the state of a stepped run", &[RUN]),
+    tool(("state", "state --json"), ReadOnly, "Get the state of a stepped run", &[RUN]),
     tool(
         ("start", "start --json"),
-        Steps,
+        SteppedRun,
         "Start a real run to step through with `next`, and make it the active one",
         &[positional(WORKFLOW), STATE],
     ),
     tool(
         ("next", "next --json --park-reviews"),
-        Steps,
+        SteppedRun,
         "Execute the next level of a stepped run, on real models",
         &[
             RUN,
             optional("step", "step", Switch, "Only report the current level"),
             optional("until_done", "until-done", Switch, "Go on until it ends, pauses or waits"),
             optional("retry", "retry", Switch, "Redo the failed tasks"),
-            optional("skip", "skip", Texts, "Give up these tasks"),
+            optional("skip", "skip", TextList, "Give up these tasks"),
             BUDGET,
         ],
     ),
     tool(
         ("set_state", "state --json"),
-        Steps,
+        SteppedRun,
         "Edit a stepped run's state",
         &[RUN, required(STATE)],
     ),
-    tool(("cancel", "cancel --json"), Steps, "End a stepped run for good", &[RUN]),
+    tool(("cancel", "cancel --json"), SteppedRun, "End a stepped run for good", &[RUN]),
 ];

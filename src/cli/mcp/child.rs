@@ -13,39 +13,45 @@ use tokio::process::{Child, ChildStdout, Command};
 use tokio::sync::Semaphore;
 use tokio::time::{sleep, timeout};
 
-const MOST_AT_ONCE: u32 = 8;
+const MAX_CHILDREN: u32 = 8;
 /// In bytes, as is the next.
-const MOST_DATA: usize = 100_000;
-const MOST_SAID: u64 = 16_000;
+const MAX_STDOUT_BYTES: usize = 100_000;
+const MAX_STDERR_BYTES: u64 = 16_000;
 /// For a run to store the calls that are in flight.
-const GRACE: Duration = Duration::from_secs(30);
+const SHUTDOWN_GRACE_PERIOD: Duration = Duration::from_secs(30);
 
-pub(super) struct Launcher {
+pub(super) struct CommandLauncher {
     program: PathBuf,
-    folder: PathBuf,
-    shelf: Option<PathBuf>,
+    project_dir: PathBuf,
+    workflows_dir: Option<PathBuf>,
     timeout: Duration,
-    places: Semaphore,
+    permits: Semaphore,
 }
 
-pub(super) struct Outcome {
-    pub(super) code: Option<i32>,
+pub(super) struct CommandOutcome {
+    pub(super) exit_code: Option<i32>,
     pub(super) stdout: String,
     pub(super) stderr: String,
     /// Why it was not left to finish.
-    pub(super) stopped: Option<String>,
+    pub(super) stop_reason: Option<String>,
 }
 
-impl Launcher {
+impl CommandLauncher {
     pub(super) fn new(folder: PathBuf, shelf: Option<PathBuf>, timeout: Duration) -> Result<Self> {
         let program = std::env::current_exe().context("cannot find agac's own program")?;
-        Ok(Self { program, folder, shelf, timeout, places: Semaphore::new(MOST_AT_ONCE as usize) })
+        Ok(Self {
+            program,
+            project_dir: folder,
+            workflows_dir: shelf,
+            timeout,
+            permits: Semaphore::new(MAX_CHILDREN as usize),
+        })
     }
 
     /// Returns once no child is left.
     pub(super) async fn close(&self) {
-        let _all = self.places.acquire_many(MOST_AT_ONCE).await;
-        self.places.close();
+        let _all = self.permits.acquire_many(MAX_CHILDREN).await;
+        self.permits.close();
     }
 
     pub(super) async fn run(
@@ -53,21 +59,21 @@ impl Launcher {
         arguments: &[String],
         only_reads: bool,
         stop: impl Future<Output = ()>,
-    ) -> Result<Outcome> {
+    ) -> Result<CommandOutcome> {
         let mut stop = pin!(stop);
         let _place = tokio::select! {
             biased;
             () = &mut stop => bail!("the call was cancelled before it began"),
-            place = self.places.acquire() => place?,
+            place = self.permits.acquire() => place?,
         };
         let log = tempfile::tempfile().context("cannot make a temporary file")?;
-        let spawned = self.command(arguments).stderr(log.try_clone()?).spawn();
+        let spawned = self.build_command(arguments).stderr(log.try_clone()?).spawn();
         let mut child = spawned.context("cannot start agac with these arguments")?;
         // A schema is of no use in part, and no project makes it longer.
         let is_schema = arguments.first().is_some_and(|command| command == "config-schema");
-        let most_bytes = if is_schema { usize::MAX } else { MOST_DATA };
+        let most_bytes = if is_schema { usize::MAX } else { MAX_STDOUT_BYTES };
         let pipe = child.stdout.take().context("no output")?;
-        let data = tokio::spawn(data(pipe, only_reads, most_bytes));
+        let data = tokio::spawn(read_stdout(pipe, only_reads, most_bytes));
         let seconds = self.timeout.as_secs();
         let stopped = tokio::select! {
             _ = child.wait() => None,
@@ -76,21 +82,26 @@ impl Launcher {
                 Some(format!("The command was stopped at the server's timeout of {seconds} s."))
             }
         };
-        let code = end(&mut child).await?.code();
+        let code = terminate_child(&mut child).await?.code();
         // Something that the project's code left running may hold the pipe open.
         let stdout = match timeout(Duration::from_secs(2), data).await {
             Ok(read) => read??,
             Err(_) => String::new(),
         };
-        Ok(Outcome { code, stdout, stderr: both_ends(log)?, stopped })
+        Ok(CommandOutcome {
+            exit_code: code,
+            stdout,
+            stderr: read_head_and_tail(log)?,
+            stop_reason: stopped,
+        })
     }
 
-    fn command(&self, arguments: &[String]) -> Command {
+    fn build_command(&self, arguments: &[String]) -> Command {
         let mut command = Command::new(&self.program);
-        command.current_dir(&self.folder).stdin(Stdio::null()).stdout(Stdio::piped());
+        command.current_dir(&self.project_dir).stdin(Stdio::null()).stdout(Stdio::piped());
         command.env("NO_COLOR", "1").env_remove("CLICOLOR_FORCE").env("AGAC_EXIT_CODES", "");
         command.arg("--log-format=text");
-        if let Some(shelf) = &self.shelf {
+        if let Some(shelf) = &self.workflows_dir {
             command.arg("--workflows-dir").arg(shelf);
         }
         command.args(arguments).kill_on_drop(true);
@@ -111,12 +122,12 @@ impl Launcher {
 }
 
 /// Asks a child that is still at work to stop, and kills its group if it does not.
-async fn end(child: &mut Child) -> io::Result<ExitStatus> {
+async fn terminate_child(child: &mut Child) -> io::Result<ExitStatus> {
     #[cfg(unix)]
     if let Some(id) = child.id().and_then(|id| libc::pid_t::try_from(id).ok()) {
         // SAFETY: the child has not been waited for, so the id is still its own.
         unsafe { libc::kill(id, libc::SIGTERM) };
-        if timeout(GRACE, child.wait()).await.is_err() {
+        if timeout(SHUTDOWN_GRACE_PERIOD, child.wait()).await.is_err() {
             // SAFETY: as above; the child leads its group.
             unsafe { libc::killpg(id, libc::SIGKILL) };
         }
@@ -128,7 +139,11 @@ async fn end(child: &mut Child) -> io::Result<ExitStatus> {
 }
 
 /// A command that only reads ends quietly when its pipe closes. Any other is heard out.
-async fn data(mut pipe: ChildStdout, only_reads: bool, most_bytes: usize) -> io::Result<String> {
+async fn read_stdout(
+    mut pipe: ChildStdout,
+    only_reads: bool,
+    most_bytes: usize,
+) -> io::Result<String> {
     let mut bytes = Vec::new();
     (&mut pipe).take((most_bytes as u64).saturating_add(1)).read_to_end(&mut bytes).await?;
     if bytes.len() <= most_bytes {
@@ -146,14 +161,14 @@ async fn data(mut pipe: ChildStdout, only_reads: bool, most_bytes: usize) -> io:
 }
 
 /// A log starts with the warnings, and ends with the summary.
-fn both_ends(mut log: File) -> io::Result<String> {
+fn read_head_and_tail(mut log: File) -> io::Result<String> {
     let (length, mut bytes) = (log.metadata()?.len(), Vec::new());
     log.rewind()?;
-    if length > MOST_SAID {
-        (&mut log).take(MOST_SAID / 2).read_to_end(&mut bytes)?;
-        bytes.extend(format!("\n[{} bytes left out]\n", length - MOST_SAID).bytes());
-        log.seek(SeekFrom::Start(length - MOST_SAID / 2))?;
+    if length > MAX_STDERR_BYTES {
+        (&mut log).take(MAX_STDERR_BYTES / 2).read_to_end(&mut bytes)?;
+        bytes.extend(format!("\n[{} bytes left out]\n", length - MAX_STDERR_BYTES).bytes());
+        log.seek(SeekFrom::Start(length - MAX_STDERR_BYTES / 2))?;
     }
-    log.take(MOST_SAID).read_to_end(&mut bytes)?;
+    log.take(MAX_STDERR_BYTES).read_to_end(&mut bytes)?;
     Ok(String::from_utf8_lossy(&bytes).into_owned())
 }

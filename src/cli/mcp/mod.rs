@@ -18,15 +18,15 @@ use rmcp::service::ServerInitializeError;
 use tokio::io::{AsyncRead, AsyncReadExt, ReadBuf};
 use tokio_util::sync::CancellationToken;
 
-use self::child::Launcher;
-use self::server::Server;
+use self::child::CommandLauncher;
+use self::server::CommandServer;
 use super::{interrupt, workflow};
 use crate::error::UserError;
 
 /// Serve agac's commands to a coding assistant, as an MCP server on standard input and output
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  agac mcp --project ~/pipelines")]
-pub(super) struct Args {
+pub(super) struct McpArgs {
     /// The project's folder [default: the current one]
     #[arg(long, value_name = "DIR")]
     project: Option<PathBuf>,
@@ -39,7 +39,7 @@ pub(super) struct Args {
     timeout: u32,
 }
 
-pub(super) fn run(args: Args) -> Result<ExitCode> {
+pub(super) fn run(args: McpArgs) -> Result<ExitCode> {
     let written = args.project.unwrap_or_else(|| ".".into());
     let folder = std::path::absolute(&written).ok().filter(|folder| folder.is_dir());
     let folder = folder.with_context(|| {
@@ -48,10 +48,10 @@ pub(super) fn run(args: Args) -> Result<ExitCode> {
     })?;
     // The project is not opened here, so each command reads its `.env` afresh.
     let timeout = Duration::from_secs(args.timeout.into());
-    let launcher = Arc::new(Launcher::new(folder, workflow::shelf()?, timeout)?);
+    let launcher = Arc::new(CommandLauncher::new(folder, workflow::workflows_dir()?, timeout)?);
     let interrupt = interrupt::listen(Arc::new(|_| {}))?;
     let hangup = interrupt.child_token();
-    let server = Server::new(launcher.clone(), args.allow_real_runs, hangup.clone());
+    let server = CommandServer::new(launcher.clone(), args.allow_real_runs, hangup.clone());
 
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let served = runtime.block_on(async {
@@ -64,10 +64,14 @@ pub(super) fn run(args: Args) -> Result<ExitCode> {
     served.map(|()| ExitCode::SUCCESS)
 }
 
-async fn serve(server: Server, hangup: CancellationToken, stop: CancellationToken) -> Result<()> {
+async fn serve(
+    server: CommandServer,
+    hangup: CancellationToken,
+    stop: CancellationToken,
+) -> Result<()> {
     use ServerInitializeError::{Cancelled, ConnectionClosed};
     let (input, output) = rmcp::transport::stdio();
-    match server.serve_with_ct((input.chain(End(hangup)), output), stop).await {
+    match server.serve_with_ct((input.chain(CancelOnEof(hangup)), output), stop).await {
         Ok(service) => drop(service.waiting().await?),
         Err(Cancelled | ConnectionClosed(_)) => {}
         Err(error) => return Err(error).context("the client does not speak MCP"),
@@ -76,9 +80,9 @@ async fn serve(server: Server, hangup: CancellationToken, stop: CancellationToke
 }
 
 /// Follows the input, and reports that it has ended. rmcp would let a run spend for a while longer.
-struct End(CancellationToken);
+struct CancelOnEof(CancellationToken);
 
-impl AsyncRead for End {
+impl AsyncRead for CancelOnEof {
     fn poll_read(
         self: Pin<&mut Self>,
         _: &mut Context<'_>,

@@ -12,42 +12,43 @@ use rmcp::{ErrorData, RoleServer, ServerHandler};
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-use super::catalog::{MANUAL, TOOLS};
-use super::child::{Launcher, Outcome};
-use super::tool::{Effect, Tool};
+use super::catalog::{MANUAL_TOOL, TOOLS};
+use super::child::{CommandLauncher, CommandOutcome};
+use super::tool::{CommandEffect, CommandTool};
 use crate::agent::manual;
-use crate::diagnostic::suggest;
-use crate::text::clipped;
+use crate::diagnostic::unknown_name_hint;
+use crate::text::truncate_chars;
 
-pub(super) struct Server {
-    launcher: Arc<Launcher>,
-    allows_real: bool,
+pub(super) struct CommandServer {
+    launcher: Arc<CommandLauncher>,
+    allows_real_runs: bool,
     /// The client has gone.
     hangup: CancellationToken,
 }
 
-impl Server {
+impl CommandServer {
     pub(super) fn new(
-        launcher: Arc<Launcher>,
+        launcher: Arc<CommandLauncher>,
         allows_real: bool,
         hangup: CancellationToken,
     ) -> Self {
-        Self { launcher, allows_real, hangup }
+        Self { launcher, allows_real_runs: allows_real, hangup }
     }
 
     async fn call(
         &self,
-        tool: &Tool,
+        tool: &CommandTool,
         given: JsonObject,
         cancel: CancellationToken,
     ) -> Result<CallToolResult, String> {
-        let given = tool.checked(given, self.allows_real)?;
-        if tool.name == MANUAL {
-            let text = manual(given.get("page").and_then(Value::as_str))?;
+        let given = tool.validate_arguments(given, self.allows_real_runs)?;
+        if tool.name == MANUAL_TOOL {
+            let text = manual_page(given.get("page").and_then(Value::as_str))?;
             return Ok(CallToolResult::success(vec![ContentBlock::text(text)]));
         }
-        let (launcher, arguments) = (self.launcher.clone(), tool.argv(&given, self.allows_real));
-        let only_reads = tool.effect == Effect::Reads;
+        let (launcher, arguments) =
+            (self.launcher.clone(), tool.argv(&given, self.allows_real_runs));
+        let only_reads = tool.effect == CommandEffect::ReadOnly;
         // A client that has closed its end may still read the answers to its last questions.
         let hangup = if only_reads { CancellationToken::new() } else { self.hangup.clone() };
         let stop = async move {
@@ -56,23 +57,25 @@ impl Server {
         // As a task, it sees its child out even if this request is dropped.
         let ran = tokio::spawn(async move { launcher.run(&arguments, only_reads, stop).await });
         let outcome = ran.await.map_err(|error| error.to_string())?;
-        Ok(result(outcome.map_err(|error| format!("{error:#}"))?))
+        Ok(to_tool_result(outcome.map_err(|error| format!("{error:#}"))?))
     }
 }
 
-fn manual(page: Option<&str>) -> Result<String, String> {
-    let Some(page) = page else { return Ok(manual::guide()) };
+fn manual_page(page: Option<&str>) -> Result<String, String> {
+    let Some(page) = page else { return Ok(manual::guide_with_links()) };
     let name = page.trim_start_matches("references/").trim_end_matches(".md");
-    manual::page(&format!("{name}.md")).map(str::to_owned).ok_or_else(|| {
+    manual::manual_page(&format!("{name}.md")).map(str::to_owned).ok_or_else(|| {
         format!(
             "the manual has no page `{}`\nhint: without `page`, it lists them",
-            clipped(page, 80)
+            truncate_chars(page, 80)
         )
     })
 }
 
 /// First the command's data, and then what it said and how it ended.
-fn result(Outcome { code, stdout, stderr, stopped }: Outcome) -> CallToolResult {
+fn to_tool_result(
+    CommandOutcome { exit_code: code, stdout, stderr, stop_reason: stopped }: CommandOutcome,
+) -> CallToolResult {
     let ending = match (&stopped, code) {
         (Some(why), _) => format!("{why} What it had finished is stored."),
         (None, Some(0)) if !stdout.is_empty() => String::new(),
@@ -91,9 +94,9 @@ fn result(Outcome { code, stdout, stderr, stopped }: Outcome) -> CallToolResult 
     }
 }
 
-impl ServerHandler for Server {
+impl ServerHandler for CommandServer {
     fn get_info(&self) -> ServerConfig {
-        let runs = match self.allows_real {
+        let runs = match self.allows_real_runs {
             true => {
                 "Runs call real models and cost money, unless `sandbox` is true; see `plan` first."
             }
@@ -114,8 +117,8 @@ impl ServerHandler for Server {
         _: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
-        let offered = TOOLS.iter().filter(|tool| tool.is_offered(self.allows_real));
-        let tools = offered.map(|tool| tool.described(self.allows_real)).collect();
+        let offered = TOOLS.iter().filter(|tool| tool.is_offered(self.allows_real_runs));
+        let tools = offered.map(|tool| tool.to_mcp_tool(self.allows_real_runs)).collect();
         Ok(ListToolsResult::with_all_items(tools)
             .with_ttl_ms(0)
             .with_cache_scope(CacheScope::Private))
@@ -127,8 +130,9 @@ impl ServerHandler for Server {
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
         let Some(tool) = TOOLS.iter().find(|tool| tool.name == request.name) else {
-            let name = clipped(&request.name, 80);
-            let hint = suggest(&name, TOOLS.iter().map(|tool| tool.name), "list the tools");
+            let name = truncate_chars(&request.name, 80);
+            let hint =
+                unknown_name_hint(&name, TOOLS.iter().map(|tool| tool.name), "list the tools");
             return Err(ErrorData::invalid_params(
                 format!("there is no tool `{name}`; {hint}"),
                 None,

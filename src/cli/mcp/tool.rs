@@ -3,46 +3,46 @@
 use rmcp::model::{JsonObject, ToolAnnotations};
 use serde_json::{Value, json};
 
-use crate::stepping::Runs;
-use crate::text::clipped;
+use crate::stepping::SteppedRuns;
+use crate::text::truncate_chars;
 
-const ONLY_SANDBOX: &str = "this server makes only sandbox runs\n\
+const SANDBOX_ONLY_MESSAGE: &str = "this server makes only sandbox runs\n\
                             hint: the user can start it as `agac mcp --allow-real-runs`";
 
-pub(super) struct Tool {
+pub(super) struct CommandTool {
     pub(super) name: &'static str,
-    pub(super) about: &'static str,
+    pub(super) description: &'static str,
     /// The words that the command line starts with.
     pub(super) command: &'static str,
-    pub(super) effect: Effect,
-    pub(super) parameters: &'static [Parameter],
+    pub(super) effect: CommandEffect,
+    pub(super) parameters: &'static [CommandParameter],
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Effect {
-    Reads,
+pub(super) enum CommandEffect {
+    ReadOnly,
     /// Runs in the sandbox only.
-    Rehearses,
+    SandboxRun,
     /// Runs in the sandbox, or where that is allowed for real.
-    Runs,
+    Run,
     /// Acts on a stepped run, which is always real.
-    Steps,
+    SteppedRun,
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Parameter {
+pub(super) struct CommandParameter {
     pub(super) name: &'static str,
     /// Empty for a positional argument.
     pub(super) flag: &'static str,
-    pub(super) kind: Kind,
-    pub(super) about: &'static str,
+    pub(super) kind: ParameterKind,
+    pub(super) description: &'static str,
     pub(super) is_required: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Kind {
+pub(super) enum ParameterKind {
     Text,
-    Texts,
+    TextList,
     Choice(&'static [&'static str]),
     /// From this number on.
     Count(u32),
@@ -54,25 +54,27 @@ pub(super) enum Kind {
     State,
 }
 
-impl Tool {
+impl CommandTool {
     pub(super) fn is_offered(&self, allows_real: bool) -> bool {
-        allows_real || self.effect != Effect::Steps
+        allows_real || self.effect != CommandEffect::SteppedRun
     }
 
-    pub(super) fn described(&self, allows_real: bool) -> rmcp::model::Tool {
-        let only_reads = self.effect == Effect::Reads;
-        let is_real = allows_real && matches!(self.effect, Effect::Runs | Effect::Steps);
+    pub(super) fn to_mcp_tool(&self, allows_real: bool) -> rmcp::model::Tool {
+        let only_reads = self.effect == CommandEffect::ReadOnly;
+        let is_real =
+            allows_real && matches!(self.effect, CommandEffect::Run | CommandEffect::SteppedRun);
         // Even in the sandbox, the project's own functions run, and may reach anything.
         let hints = ToolAnnotations::new()
             .read_only(only_reads)
             .destructive(is_real)
             .idempotent(only_reads)
             .open_world(!only_reads);
-        rmcp::model::Tool::new(self.name, self.about, self.schema(allows_real)).annotate(hints)
+        rmcp::model::Tool::new(self.name, self.description, self.schema(allows_real))
+            .annotate(hints)
     }
 
     fn schema(&self, allows_real: bool) -> JsonObject {
-        let property = |it: &Parameter| (it.name.to_owned(), it.schema(allows_real));
+        let property = |it: &CommandParameter| (it.name.to_owned(), it.schema(allows_real));
         let required = self.parameters.iter().filter(|it| it.is_required).map(|it| it.name);
         let keywords = [
             ("type", "object".into()),
@@ -84,21 +86,25 @@ impl Tool {
     }
 
     /// The arguments without their nulls, which some models write for what they leave out.
-    pub(super) fn checked(
+    pub(super) fn validate_arguments(
         &self,
         mut given: JsonObject,
         allows_real: bool,
     ) -> Result<Value, String> {
         given.retain(|_, value| !value.is_null());
         let given = Value::Object(given);
-        let wants_real = self.effect == Effect::Runs && given["sandbox"] == false;
+        let wants_real = self.effect == CommandEffect::Run && given["sandbox"] == false;
         if !self.is_offered(allows_real) || wants_real && !allows_real {
-            return Err(ONLY_SANDBOX.into());
+            return Err(SANDBOX_ONLY_MESSAGE.into());
         }
         let schema = Value::Object(self.schema(allows_real));
         let validator = jsonschema::validator_for(&schema).map_err(|error| error.to_string())?;
         let faults = validator.iter_errors(&given).take(10).map(|error| {
-            format!("arguments{}: {}\n", error.instance_path(), clipped(&error.to_string(), 200))
+            format!(
+                "arguments{}: {}\n",
+                error.instance_path(),
+                truncate_chars(&error.to_string(), 200)
+            )
         });
         let faults: String = faults.collect();
         if faults.is_empty() {
@@ -118,13 +124,13 @@ impl Tool {
             // Also spells a count that was written as `5.0` without its fraction.
             number => number.as_f64().unwrap_or_default().to_string(),
         };
-        for Parameter { name, flag, kind, .. } in self.parameters {
+        for CommandParameter { name, flag, kind, .. } in self.parameters {
             let values = match (kind, &given[name]) {
-                (Kind::Switch | Kind::Sandbox, value) => {
+                (ParameterKind::Switch | ParameterKind::Sandbox, value) => {
                     // The results of a stepped run are never those of the sandbox.
-                    let is_stepped = self.effect == Effect::Reads
-                        && given["workflow"].as_str().is_some_and(Runs::is_id);
-                    let usual = *kind == Kind::Sandbox && !allows_real && !is_stepped;
+                    let is_stepped = self.effect == CommandEffect::ReadOnly
+                        && given["workflow"].as_str().is_some_and(SteppedRuns::is_run_id);
+                    let usual = *kind == ParameterKind::Sandbox && !allows_real && !is_stepped;
                     line.extend(value.as_bool().unwrap_or(usual).then(|| format!("--{flag}")));
                     continue;
                 }
@@ -148,20 +154,24 @@ impl Tool {
     }
 }
 
-impl Parameter {
+impl CommandParameter {
     fn schema(&self, allows_real: bool) -> Value {
         let text = json!({"type": "string", "minLength": 1, "maxLength": 4096});
         let mut schema = match self.kind {
-            Kind::Text => text,
-            Kind::Texts => json!({"type": "array", "items": text, "maxItems": 100}),
-            Kind::Choice(values) => json!({"type": "string", "enum": values}),
-            Kind::Count(least) => json!({"type": "integer", "minimum": least, "maximum": i32::MAX}),
-            Kind::Dollars => json!({"type": "number", "minimum": 0}),
-            Kind::Switch => json!({"type": "boolean"}),
-            Kind::Sandbox => json!({"type": "boolean", "default": !allows_real}),
-            Kind::State => json!({"type": "object", "propertyNames": {"pattern": "^[^=]+$"}}),
+            ParameterKind::Text => text,
+            ParameterKind::TextList => json!({"type": "array", "items": text, "maxItems": 100}),
+            ParameterKind::Choice(values) => json!({"type": "string", "enum": values}),
+            ParameterKind::Count(least) => {
+                json!({"type": "integer", "minimum": least, "maximum": i32::MAX})
+            }
+            ParameterKind::Dollars => json!({"type": "number", "minimum": 0}),
+            ParameterKind::Switch => json!({"type": "boolean"}),
+            ParameterKind::Sandbox => json!({"type": "boolean", "default": !allows_real}),
+            ParameterKind::State => {
+                json!({"type": "object", "propertyNames": {"pattern": "^[^=]+$"}})
+            }
         };
-        schema["description"] = self.about.into();
+        schema["description"] = self.description.into();
         schema
     }
 }

@@ -5,72 +5,72 @@ use std::process::ExitCode;
 use anyhow::Result;
 use serde_json::{Value, json};
 
-use crate::cli::{print, print_json, tell, workflow};
-use crate::compile::{Options, compile};
+use crate::cli::{print, print_json, print_stderr, workflow};
+use crate::compile::{CompileOptions, compile};
 use crate::config::{Project, WorkflowDir};
 use crate::output::diagram;
 use crate::output::format::table;
 use crate::plan::Plan;
-use crate::stepping::Shape;
-use crate::text::{clipped, printable};
+use crate::stepping::GraphShape;
+use crate::text::{escape_controls, truncate_chars};
 
 /// List the workflows, of this project and of the home folder
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  agac ls --json")]
-pub(crate) struct Ls {}
+pub(crate) struct LsArgs {}
 
 /// Draw a workflow's graph
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  agac show my_workflow --format mermaid")]
-pub(crate) struct Show {
+pub(crate) struct ShowArgs {
     /// The workflow
-    #[arg(value_parser = workflow::name)]
+    #[arg(value_parser = workflow::parse_name)]
     name: String,
     /// How to draw it
     #[arg(long, default_value = "text", ignore_case = true, conflicts_with = "json")]
-    format: Drawing,
+    format: GraphFormat,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-enum Drawing {
+enum GraphFormat {
     #[value(alias = "ascii")]
     Text,
     Mermaid,
     Dot,
 }
 
-fn entry(project: &Project, home: &WorkflowDir, plan: Result<&Plan, String>) -> Value {
+fn workflow_json(project: &Project, home: &WorkflowDir, plan: Result<&Plan, String>) -> Value {
     json!({
         "name": home.name,
-        "version": plan.as_ref().ok().and_then(|plan| plan.about.version.as_ref()),
+        "version": plan.as_ref().ok().and_then(|plan| plan.metadata.version.as_ref()),
         "description": plan.as_ref().ok().map(|plan| &plan.description).filter(|it| !it.is_empty()),
         "scope": if home.is_global { "global" } else { "local" },
-        "path": home.file().unwrap_or_else(|| project.root.join(&home.dir)).to_string_lossy(),
+        "path": home.definition_file().unwrap_or_else(|| project.root.join(&home.dir)).to_string_lossy(),
         "error": plan.err(),
     })
 }
 
-pub(super) fn ls(_: Ls, json: bool) -> Result<ExitCode> {
-    let project = workflow::surroundings()?;
-    let entries = project.discovered().iter().map(|home| {
-        let compiled = compile(&project, &home.name, &Options::default());
-        entry(
+pub(super) fn ls(_: LsArgs, json: bool) -> Result<ExitCode> {
+    let project = workflow::project_or_current_dir()?;
+    let entries = project.all_workflows().iter().map(|home| {
+        let compiled = compile(&project, &home.name, &CompileOptions::default());
+        workflow_json(
             &project,
             home,
-            compiled.plan.as_ref().ok_or_else(|| super::errors(&compiled.findings)),
+            compiled.plan.as_ref().ok_or_else(|| super::format_errors(&compiled.findings)),
         )
     });
     let entries: Vec<_> = entries.collect();
     if json {
         return print_json(&entries);
     } else if entries.is_empty() {
-        tell("There are no workflows here. `agac init .` writes one.\n");
+        print_stderr("There are no workflows here. `agac init .` writes one.\n");
         return Ok(ExitCode::SUCCESS);
     }
     let rows = entries.iter().map(|entry| {
         let text = |key| entry[key].as_str().unwrap_or_default().lines().next().unwrap_or_default();
         let about = match text("error") {
-            "" => clipped(text("description"), 100).into_owned(),
+            "" => truncate_chars(text("description"), 100).into_owned(),
             error => format!("ERROR {error}"),
         };
         vec![text("scope").into(), text("name").into(), text("version").into(), about]
@@ -78,27 +78,33 @@ pub(super) fn ls(_: Ls, json: bool) -> Result<ExitCode> {
     print(table(&["scope", "name", "version", "description"], &rows.collect::<Vec<_>>()))
 }
 
-pub(super) fn show(args: Show, json: bool) -> Result<ExitCode> {
-    let project = workflow::surroundings()?;
-    let plan = super::plan(&project, &args.name, false, json)?;
-    let (mut shown, shape) =
-        (entry(&project, &project.workflow(&args.name)?, Ok(&plan)), Shape::of(&plan));
-    shown["author"] = json!(plan.about.author);
-    shown["repository"] = json!(plan.about.repository);
-    shown["license"] = json!(plan.about.license);
+pub(super) fn show(args: ShowArgs, json: bool) -> Result<ExitCode> {
+    let project = workflow::project_or_current_dir()?;
+    let plan = super::compile_plan(&project, &args.name, false, json)?;
+    let (mut shown, shape) = (
+        workflow_json(&project, &project.workflow(&args.name)?, Ok(&plan)),
+        GraphShape::from_plan(&plan),
+    );
+    shown["author"] = json!(plan.metadata.author);
+    shown["repository"] = json!(plan.metadata.repository);
+    shown["license"] = json!(plan.metadata.license);
     if json {
         (shown["layers"], shown["edges"]) = (json!(shape.layers), json!(shape.edges));
         return print_json(&shown);
     }
     print(match args.format {
-        Drawing::Mermaid => diagram::mermaid(&plan),
-        Drawing::Dot => diagram::dot(&plan),
-        Drawing::Text => {
-            shown["path"] = project.workflow_file(&args.name).into();
+        GraphFormat::Mermaid => diagram::render_mermaid(&plan),
+        GraphFormat::Dot => diagram::render_dot(&plan),
+        GraphFormat::Text => {
+            shown["path"] = project.display_workflow_file(&args.name).into();
             let facts = shown.as_object().into_iter().flatten().filter_map(|(key, value)| {
-                Some(format!("{:13}{}\n", format!("{key}:"), printable(value.as_str()?.trim())))
+                Some(format!(
+                    "{:13}{}\n",
+                    format!("{key}:"),
+                    escape_controls(value.as_str()?.trim())
+                ))
             });
-            format!("{}\n{}", facts.collect::<String>(), diagram::terminal(&plan))
+            format!("{}\n{}", facts.collect::<String>(), diagram::render_terminal(&plan))
         }
     })
 }

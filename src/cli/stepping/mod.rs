@@ -10,33 +10,33 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, bail};
 use serde_json::{Value, json};
 
-use super::{print_json, tell, workflow};
-use crate::compile::{Options, compile};
+use super::{print_json, print_stderr, workflow};
+use crate::compile::{CompileOptions, compile};
 use crate::config::Project;
-use crate::diagnostic::{Findings, Severity};
+use crate::diagnostic::{FindingSeverity, Findings};
 use crate::error::UserError;
 use crate::output::format;
-use crate::plan::{Plan, State};
-use crate::stepping::{Coded, Run, Runs, refusal};
+use crate::plan::{Plan, StateValues};
+use crate::stepping::{SteppedRun, SteppedRuns, SteppingError, coded_error};
 
 /// A stored state must stay within the depth that can be read back.
-const DEEPEST: usize = 100;
+const MAX_STATE_DEPTH: usize = 100;
 
 #[derive(clap::Subcommand)]
-pub(super) enum Command {
-    Ls(Format<catalog::Ls>),
-    Show(Format<catalog::Show>),
-    Start(Format<runs::Start>),
-    Next(Format<next::Next>),
-    Ps(Format<runs::Ps>),
-    State(Format<runs::Inspect>),
-    Use(Format<runs::Use>),
-    Cancel(Format<runs::Cancel>),
+pub(super) enum SteppingCommand {
+    Ls(WithJsonFlag<catalog::LsArgs>),
+    Show(WithJsonFlag<catalog::ShowArgs>),
+    Start(WithJsonFlag<runs::StartArgs>),
+    Next(WithJsonFlag<next::NextArgs>),
+    Ps(WithJsonFlag<runs::PsArgs>),
+    State(WithJsonFlag<runs::StateArgs>),
+    Use(WithJsonFlag<runs::UseArgs>),
+    Cancel(WithJsonFlag<runs::CancelArgs>),
 }
 
 // A doc comment would replace the command's help.
 #[derive(clap::Args)]
-pub(super) struct Format<A: clap::Args> {
+pub(super) struct WithJsonFlag<A: clap::Args> {
     #[command(flatten)]
     args: A,
     /// Print JSON, also for an error
@@ -44,93 +44,97 @@ pub(super) struct Format<A: clap::Args> {
     json: bool,
 }
 
-impl<A: clap::Args> Format<A> {
+impl<A: clap::Args> WithJsonFlag<A> {
     fn run(self, run: impl FnOnce(A, bool) -> Result<ExitCode>) -> Result<ExitCode> {
         run(self.args, self.json).inspect_err(|error| {
             if self.json {
-                let code = error.downcast_ref::<Coded>().map_or("error", |coded| coded.code);
-                print_error(code, &format!("{error:#}"));
+                let code =
+                    error.downcast_ref::<SteppingError>().map_or("error", |coded| coded.code);
+                print_json_error(code, &format!("{error:#}"));
             }
         })
     }
 }
 
-pub(super) fn print_error(code: &str, message: &str) {
+pub(super) fn print_json_error(code: &str, message: &str) {
     // The error goes to standard error too.
     let _ = print_json(&json!({"error": {"code": code, "message": message}}));
 }
 
-pub(super) fn run(command: Command, quiet: bool) -> Result<ExitCode> {
+pub(super) fn run(command: SteppingCommand, quiet: bool) -> Result<ExitCode> {
     match command {
-        Command::Ls(it) => it.run(catalog::ls),
-        Command::Show(it) => it.run(catalog::show),
-        Command::Start(it) => it.run(runs::start),
-        Command::Next(it) => it.run(|args, json| next::next(args, json, quiet)),
-        Command::Ps(it) => it.run(runs::ps),
-        Command::State(it) => it.run(runs::state),
-        Command::Use(it) => it.run(runs::activate),
-        Command::Cancel(it) => it.run(runs::cancel),
+        SteppingCommand::Ls(it) => it.run(catalog::ls),
+        SteppingCommand::Show(it) => it.run(catalog::show),
+        SteppingCommand::Start(it) => it.run(runs::start),
+        SteppingCommand::Next(it) => it.run(|args, json| next::next(args, json, quiet)),
+        SteppingCommand::Ps(it) => it.run(runs::ps),
+        SteppingCommand::State(it) => it.run(runs::state),
+        SteppingCommand::Use(it) => it.run(runs::activate),
+        SteppingCommand::Cancel(it) => it.run(runs::cancel),
     }
 }
 
 #[derive(clap::Args)]
-struct Which {
+struct RunIdArgs {
     /// The run [default: the active one]
     #[arg(short, long, value_name = "ID")]
     run: Option<String>,
 }
 
-impl Which {
-    fn find(&self) -> Result<(Project, Run)> {
-        let project = workflow::surroundings()?;
-        let run = Runs::of(&project.root).find(self.run.as_deref())?;
+impl RunIdArgs {
+    fn find_run(&self) -> Result<(Project, SteppedRun)> {
+        let project = workflow::project_or_current_dir()?;
+        let run = SteppedRuns::new(&project.root).find(self.run.as_deref())?;
         Ok((project, run))
     }
 }
 
 // What is laid over a workflow's own `state`.
 #[derive(clap::Args)]
-pub(super) struct Overlay {
+pub(super) struct StateOverlayArgs {
     /// A JSON object to lay over the workflow's state
     #[arg(long = "state", value_name = "FILE")]
     state_file: Option<PathBuf>,
     #[command(flatten)]
-    sets: Sets,
+    sets: SetStateArgs,
 }
 
 #[derive(clap::Args)]
-struct Sets {
+struct SetStateArgs {
     /// Set a key of the state; the value is JSON, or else text (repeatable)
-    #[arg(long, value_name = "KEY=VALUE", value_parser = assignment)]
+    #[arg(long, value_name = "KEY=VALUE", value_parser = parse_assignment)]
     set: Vec<(String, Value)>,
 }
 
-fn depth(value: &Value) -> usize {
+fn json_depth(value: &Value) -> usize {
     let inner = value.as_array().into_iter().flatten();
     1 + inner
-        .chain(value.as_object().into_iter().flat_map(State::values))
-        .map(depth)
+        .chain(value.as_object().into_iter().flat_map(StateValues::values))
+        .map(json_depth)
         .max()
         .unwrap_or(0)
 }
 
-fn assignment(text: &str) -> Result<(String, Value), &'static str> {
+fn parse_assignment(text: &str) -> Result<(String, Value), &'static str> {
     let (key, value) =
         text.split_once('=').filter(|(key, _)| !key.is_empty()).ok_or("write KEY=VALUE")?;
     let value = serde_json::from_str(value).unwrap_or_else(|_| value.into());
-    (depth(&value) <= DEEPEST).then(|| (key.to_owned(), value)).ok_or("it is nested too deeply")
+    (json_depth(&value) <= MAX_STATE_DEPTH)
+        .then(|| (key.to_owned(), value))
+        .ok_or("it is nested too deeply")
 }
 
-impl Overlay {
+impl StateOverlayArgs {
     pub(super) fn apply(&self, plan: &mut Plan) -> Result<()> {
         if let Some(file) = &self.state_file {
-            let shown = format::path(file);
-            let text = crate::text::read(file).with_context(|| format!("cannot read {shown}"))?;
+            let shown = format::display_path(file);
+            let text = crate::text::read_text_file(file)
+                .with_context(|| format!("cannot read {shown}"))?;
             match serde_json::from_str(&text) {
-                Ok(value) if depth(&value) > DEEPEST => {
-                    bail!("{shown} is nested more than {DEEPEST} levels deep")
+                Ok(value) if json_depth(&value) > MAX_STATE_DEPTH => {
+                    bail!("{shown} is nested more than {MAX_STATE_DEPTH} levels deep")
                 }
-                Ok(Value::Object(state)) => plan.state.extend(state),
+                Ok(Value::Object(state)) => plan.initial_state.extend(state),
                 Ok(_) => bail!(
                     UserError::invalid(format!("{shown} holds no JSON object"))
                         .with_hint("write {\"key\": value}")
@@ -138,14 +142,15 @@ impl Overlay {
                 Err(error) => bail!("{shown} is not valid JSON: {error}"),
             }
         }
-        plan.state.extend(self.sets.set.iter().cloned());
+        plan.initial_state.extend(self.sets.set.iter().cloned());
         Ok(())
     }
 }
 
 /// The errors, each on one line with its place.
-fn errors(findings: &Findings) -> String {
-    let errors = findings.all().iter().filter(|finding| finding.severity == Severity::Error);
+fn format_errors(findings: &Findings) -> String {
+    let errors =
+        findings.as_slice().iter().filter(|finding| finding.severity == FindingSeverity::Error);
     let lines = errors.map(|finding| {
         let place =
             finding.span.as_ref().map(|it| format!("{}:{}: ", it.file.path, it.position().0));
@@ -156,17 +161,18 @@ fn errors(findings: &Findings) -> String {
 }
 
 /// With `json`, the error spells out what text would show above it.
-fn plan(project: &Project, name: &str, check_keys: bool, json: bool) -> Result<Plan> {
+fn compile_plan(project: &Project, name: &str, check_keys: bool, json: bool) -> Result<Plan> {
     project
         .workflow(name)
-        .map_err(|error| refusal("workflow_not_found", UserError::from_chain(&error)))?;
-    let compiled = compile(project, name, &Options { check_keys, user_code: None });
+        .map_err(|error| coded_error("workflow_not_found", UserError::from_chain(&error)))?;
+    let compiled = compile(project, name, &CompileOptions { check_keys, user_code: None });
     if !json || compiled.plan.is_some() {
-        tell(compiled.findings.render(console::colors_enabled_stderr()));
+        print_stderr(compiled.findings.render(console::colors_enabled_stderr()));
     }
     compiled.plan.ok_or_else(|| {
-        let why = if json { format!(":\n{}", errors(&compiled.findings)) } else { String::new() };
-        refusal(
+        let why =
+            if json { format!(":\n{}", format_errors(&compiled.findings)) } else { String::new() };
+        coded_error(
             "invalid_workflow",
             UserError::invalid(format!("`{name}` did not pass its checks{why}")),
         )

@@ -7,20 +7,23 @@ use anyhow::Result;
 use console::style;
 use serde_json::json;
 
-use super::Which;
-use crate::cli::run::Pace;
+use super::RunIdArgs;
+use crate::cli::run::ConcurrencyArgs;
 use crate::cli::{interrupt, print, print_json, terms, workflow};
 use crate::config::Project;
-use crate::output::Progress;
-use crate::output::format::count;
+use crate::output::ProgressReporter;
+use crate::output::format::pluralize;
 use crate::plan::Plan;
-use crate::runner::{Ending, Runner, Terms};
-use crate::stepping::{Driver, Order, Run, RunStatus, Snapshot, Standing, TaskStatus};
-use crate::text::{clipped, printable};
-use crate::vendors::Spent;
+use crate::runner::{RunOptions, RunStatus, WorkflowRunner};
+use crate::stepping::{
+    StepDriver, StepRequest, SteppedRun, SteppedRunProgress, SteppedRunSnapshot, SteppedRunStatus,
+    SteppedTaskStatus,
+};
+use crate::text::{escape_controls, truncate_chars};
+use crate::vendors::CallTotals;
 
 /// The most characters of one value of the state that text shows.
-const SHOWN: usize = 200;
+const MAX_VALUE_CHARS: usize = 200;
 
 /// Execute the next level of a stepped run
 #[derive(clap::Args)]
@@ -30,9 +33,9 @@ Examples:
   agac next --retry --until-done
 
 Exit codes: 0 fine, 1 error, 2 usage, 4 paused or waiting, 130 interrupted.")]
-pub(crate) struct Next {
+pub(crate) struct NextArgs {
     #[command(flatten)]
-    which: Which,
+    which: RunIdArgs,
     /// Execute every task of the level, as without this flag
     #[arg(long)]
     all: bool,
@@ -49,117 +52,130 @@ pub(crate) struct Next {
     #[arg(long, value_name = "NAME")]
     skip: Vec<String>,
     #[command(flatten)]
-    pace: Pace,
+    pace: ConcurrencyArgs,
     #[command(flatten)]
-    terms: terms::Args,
+    terms: terms::RunOptionsArgs,
 }
 
 /// What one command did.
-struct Outcome {
-    now: Snapshot,
+struct NextOutcome {
+    snapshot: SteppedRunSnapshot,
     /// The step at which it found the run.
-    first: usize,
+    first_step: usize,
     executed: Vec<String>,
-    spent: Spent,
+    spent: CallTotals,
     is_interrupted: bool,
 }
 
-pub(super) fn next(args: Next, json: bool, quiet: bool) -> Result<ExitCode> {
-    let (project, run) = args.which.find()?;
+pub(super) fn next(args: NextArgs, json: bool, quiet: bool) -> Result<ExitCode> {
+    let (project, run) = args.which.find_run()?;
     if !args.step {
-        run.check_free()?;
+        run.check_not_locked()?;
     }
-    let now = run.read()?;
+    let now = run.read_snapshot()?;
     let resumes = args.retry || !args.skip.is_empty();
-    let works = match now.standing.status {
+    let works = match now.progress.status {
         _ if args.step => false,
-        RunStatus::Cancelled => run.check_open(&now.standing).map(|()| false)?,
-        RunStatus::Completed => false,
-        RunStatus::PausedForIntervention => resumes,
-        RunStatus::Running | RunStatus::Waiting => true,
+        SteppedRunStatus::Cancelled => run.check_not_finished(&now.progress).map(|()| false)?,
+        SteppedRunStatus::Completed => false,
+        SteppedRunStatus::PausedForIntervention => resumes,
+        SteppedRunStatus::Running | SteppedRunStatus::Waiting => true,
     };
-    let (first, executed, spent) = (now.standing.step(), Vec::new(), Spent::default());
-    let mut outcome = Outcome { now, first, executed, spent, is_interrupted: false };
+    let (first, executed, spent) = (now.progress.current_step(), Vec::new(), CallTotals::default());
+    let mut outcome =
+        NextOutcome { snapshot: now, first_step: first, executed, spent, is_interrupted: false };
     if works {
-        let plan = plan(project, &run, &outcome.now.standing, json)?;
+        let plan = compile_run_plan(project, &run, &outcome.snapshot.progress, json)?;
         let is_watched = std::io::stderr().is_terminal() && plan.needs_input();
-        let progress = Progress::new(&plan, quiet || json || !is_watched);
+        let progress = ProgressReporter::new(&plan, quiet || json || !is_watched);
         // A review makes the run wait, and holds no terminal.
-        let terms = Terms { host: None, ..args.terms.for_plans(std::slice::from_ref(&plan))? };
-        let runner = Runner::claim(
+        let terms = RunOptions {
+            review_host: None,
+            ..args.terms.to_run_options(std::slice::from_ref(&plan))?
+        };
+        let runner = WorkflowRunner::open(
             workflow::context()?,
             &plan,
             &terms,
-            progress.events(),
-            interrupt::listen(progress.events())?,
+            progress.event_sink(),
+            interrupt::listen(progress.event_sink())?,
         );
-        let runner = runner.or_else(|error| run.check_free().and(Err(error)))?;
-        let mut driver = Driver::take_up(&run, &plan, &runner)?;
-        let order = Order { retry: args.retry, skip: &args.skip, until_done: args.until_done };
-        let obeyed = driver.obey(&order, args.pace.settings());
+        let runner = runner.or_else(|error| run.check_not_locked().and(Err(error)))?;
+        let mut driver = StepDriver::resume(&run, &plan, &runner)?;
+        let order =
+            StepRequest { retry: args.retry, skip: &args.skip, until_done: args.until_done };
+        let obeyed = driver.advance(&order, args.pace.settings());
         outcome.spent = progress.finish().into_iter().sum();
         obeyed?;
-        (outcome.now, outcome.is_interrupted) = (driver.snapshot()?, driver.is_interrupted);
-        outcome.executed = driver.executed;
+        (outcome.snapshot, outcome.is_interrupted) = (driver.snapshot()?, driver.is_interrupted);
+        outcome.executed = driver.executed_actions;
     }
-    let printed =
-        if json { print_json(&outcome.json(&run, args.step)) } else { print(outcome.text(&run)) };
-    match outcome.now.standing.status {
-        _ if outcome.is_interrupted => Ok(ExitCode::from(Ending::Interrupted as u8)),
-        RunStatus::PausedForIntervention | RunStatus::Waiting => {
-            Ok(ExitCode::from(Ending::Waiting as u8))
+    let printed = if json {
+        print_json(&outcome.to_json(&run, args.step))
+    } else {
+        print(outcome.to_text(&run))
+    };
+    match outcome.snapshot.progress.status {
+        _ if outcome.is_interrupted => Ok(ExitCode::from(RunStatus::Interrupted as u8)),
+        SteppedRunStatus::PausedForIntervention | SteppedRunStatus::Waiting => {
+            Ok(ExitCode::from(RunStatus::Waiting as u8))
         }
         _ => printed,
     }
 }
 
 /// The run keeps to the folder that it was started from, wherever that was found.
-fn plan(mut project: Project, run: &Run, standing: &Standing, json: bool) -> Result<Plan> {
-    let (name, home) = (run.workflow(), project.root.join(&standing.home));
+fn compile_run_plan(
+    mut project: Project,
+    run: &SteppedRun,
+    standing: &SteppedRunProgress,
+    json: bool,
+) -> Result<Plan> {
+    let (name, home) = (run.workflow(), project.root.join(&standing.workflow_dir));
     let is_found = project.workflow(name).is_ok_and(|found| found.dir == home);
-    if !is_found && home.is_dir() && !workflow::has_shelf() {
+    if !is_found && home.is_dir() && !workflow::has_workflows_dir() {
         project = workflow::context()?.with_workflows_dir(home.parent().map(Into::into)).project();
     }
-    let plan = super::plan(&project, name, true, json)?;
+    let plan = super::compile_plan(&project, name, true, json)?;
     Ok(Plan { io_dir: run.folder.clone(), is_stepped: true, ..plan })
 }
 
-impl Outcome {
+impl NextOutcome {
     /// The last step that did work. With none, or at the run's end, the one that the run is at.
-    fn step(&self) -> usize {
-        let standing = &self.now.standing;
-        let last = self.executed.last().filter(|_| standing.status != RunStatus::Completed);
-        last.map_or(standing.step(), |name| standing.tasks[name].step)
+    fn reported_step(&self) -> usize {
+        let standing = &self.snapshot.progress;
+        let last = self.executed.last().filter(|_| standing.status != SteppedRunStatus::Completed);
+        last.map_or(standing.current_step(), |name| standing.tasks[name].step)
     }
 
-    fn json(&self, run: &Run, only_current: bool) -> serde_json::Value {
-        let (standing, step) = (&self.now.standing, self.step());
+    fn to_json(&self, run: &SteppedRun, only_current: bool) -> serde_json::Value {
+        let (standing, step) = (&self.snapshot.progress, self.reported_step());
         let tasks = standing.tasks.values().filter(|task| match only_current {
             true => task.step == step,
-            false => task.step <= step || task.status != TaskStatus::Ready,
+            false => task.step <= step || task.status != SteppedTaskStatus::Ready,
         });
         json!({
             "id": run.id,
             "status": standing.status,
-            "completed": standing.status == RunStatus::Completed,
+            "completed": standing.status == SteppedRunStatus::Completed,
             "step": step,
             "totalSteps": standing.total_steps(),
             "executed": self.executed,
             "workflow": {"name": run.workflow(), "version": standing.version},
-            "state": self.now.state,
+            "state": self.snapshot.state,
             "tasks": tasks.collect::<Vec<_>>(),
         })
     }
 
-    fn text(&self, run: &Run) -> String {
-        let Snapshot { standing, state } = &self.now;
+    fn to_text(&self, run: &SteppedRun) -> String {
+        let SteppedRunSnapshot { progress: standing, state } = &self.snapshot;
         let version = standing.version.as_ref().map(|it| format!(" {it}")).unwrap_or_default();
         let mut text =
-            printable(&format!("{}{version}, run {}\n", run.workflow(), run.id)).into_owned();
+            escape_controls(&format!("{}{version}, run {}\n", run.workflow(), run.id)).into_owned();
         let (total, mut step) = (standing.total_steps(), 0);
         let shown = standing.tasks.values().filter(|task| {
-            task.step >= self.first
-                && (task.step <= self.step() || task.status != TaskStatus::Ready)
+            task.step >= self.first_step
+                && (task.step <= self.reported_step() || task.status != SteppedTaskStatus::Ready)
         });
         for task in shown {
             if std::mem::replace(&mut step, task.step) != step {
@@ -167,36 +183,45 @@ impl Outcome {
             }
             let status = style(format!("{:7}", json!(task.status).as_str().unwrap_or_default()));
             let status = match task.status {
-                TaskStatus::Success => status.green(),
-                TaskStatus::Failed => status.red().bold(),
-                TaskStatus::Skipped | TaskStatus::Ready => status.dim(),
-                TaskStatus::Running | TaskStatus::Waiting => status.yellow(),
+                SteppedTaskStatus::Success => status.green(),
+                SteppedTaskStatus::Failed => status.red().bold(),
+                SteppedTaskStatus::Skipped | SteppedTaskStatus::Ready => status.dim(),
+                SteppedTaskStatus::Running | SteppedTaskStatus::Waiting => status.yellow(),
             };
-            text += &format!("  {status}  {}\n", printable(&task.node_id));
+            text += &format!("  {status}  {}\n", escape_controls(&task.node_id));
             for line in task.error.iter().flat_map(|error| error.lines()) {
-                text += &format!("{:11}{}\n", "", printable(line));
+                text += &format!("{:11}{}\n", "", escape_controls(line));
             }
         }
         if !state.is_empty() {
             text += "\nState\n";
         }
         for (key, value) in state {
-            text += &printable(&format!("  {key}: {}\n", clipped(&value.to_string(), SHOWN)));
+            text += &escape_controls(&format!(
+                "  {key}: {}\n",
+                truncate_chars(&value.to_string(), MAX_VALUE_CHARS)
+            ));
         }
-        text += &format!("\nRun status: {} (step {}/{total})", standing.status.name(), self.step());
+        text += &format!(
+            "\nRun status: {} (step {}/{total})",
+            standing.status.name(),
+            self.reported_step()
+        );
         if self.spent.calls > 0 {
-            text += &format!("; {}", count(self.spent.calls, "model call"));
+            text += &format!("; {}", pluralize(self.spent.calls, "model call"));
             text.extend(self.spent.known_cost().map(|_| format!(", {}", self.spent.cost_text())));
         }
         let advice = match standing.status {
-            RunStatus::Running => "agac next".to_owned(),
-            RunStatus::Waiting => "agac next, once the batch or the review is finished".to_owned(),
-            RunStatus::PausedForIntervention => {
+            SteppedRunStatus::Running => "agac next".to_owned(),
+            SteppedRunStatus::Waiting => {
+                "agac next, once the batch or the review is finished".to_owned()
+            }
+            SteppedRunStatus::PausedForIntervention => {
                 "mend the cause and run `agac next --retry`, or give the task up with `--skip NAME`"
                     .to_owned()
             }
-            RunStatus::Completed | RunStatus::Cancelled => {
-                format!("agac preview -w {}", printable(&run.id))
+            SteppedRunStatus::Completed | SteppedRunStatus::Cancelled => {
+                format!("agac preview -w {}", escape_controls(&run.id))
             }
         };
         text + &format!("\nNext: {advice}\n")

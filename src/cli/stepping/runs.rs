@@ -5,29 +5,29 @@ use std::process::ExitCode;
 use anyhow::Result;
 use serde_json::json;
 
-use super::{Overlay, Sets, Which};
-use crate::cli::{interrupt, print, print_json, tell, workflow};
-use crate::output::Progress;
+use super::{RunIdArgs, SetStateArgs, StateOverlayArgs};
+use crate::cli::{interrupt, print, print_json, print_stderr, workflow};
+use crate::output::ProgressReporter;
 use crate::output::format::table;
-use crate::runner::{Ending, Runner, Terms};
-use crate::stepping::{Driver, Runs};
-use crate::text::printable;
+use crate::runner::{RunOptions, RunStatus, WorkflowRunner};
+use crate::stepping::{StepDriver, SteppedRuns};
+use crate::text::escape_controls;
 
 /// Start a run to step through, and make it the active one
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  agac start my_workflow --set limit=200")]
-pub(crate) struct Start {
+pub(crate) struct StartArgs {
     /// The workflow
-    #[arg(value_parser = workflow::name)]
+    #[arg(value_parser = workflow::parse_name)]
     name: String,
     #[command(flatten)]
-    overlay: Overlay,
+    overlay: StateOverlayArgs,
 }
 
 /// List the stepped runs that are not over
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  agac ps -a")]
-pub(crate) struct Ps {
+pub(crate) struct PsArgs {
     /// Also the completed and cancelled ones
     #[arg(short, long)]
     all: bool,
@@ -36,17 +36,17 @@ pub(crate) struct Ps {
 /// Print or edit the state of a stepped run
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  agac state --set limit=500")]
-pub(crate) struct Inspect {
+pub(crate) struct StateArgs {
     #[command(flatten)]
-    which: Which,
+    which: RunIdArgs,
     #[command(flatten)]
-    sets: Sets,
+    sets: SetStateArgs,
 }
 
 /// Make a stepped run the active one
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  agac use my_workflow@1a2b3c4d")]
-pub(crate) struct Use {
+pub(crate) struct UseArgs {
     /// The run, from `agac ps`
     id: String,
 }
@@ -54,20 +54,20 @@ pub(crate) struct Use {
 /// End a stepped run for good
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  agac cancel -r my_workflow@1a2b3c4d")]
-pub(crate) struct Cancel {
+pub(crate) struct CancelArgs {
     #[command(flatten)]
-    which: Which,
+    which: RunIdArgs,
 }
 
-pub(super) fn start(args: Start, json: bool) -> Result<ExitCode> {
-    let project = workflow::surroundings()?;
-    let mut plan = super::plan(&project, &args.name, false, json)?;
+pub(super) fn start(args: StartArgs, json: bool) -> Result<ExitCode> {
+    let project = workflow::project_or_current_dir()?;
+    let mut plan = super::compile_plan(&project, &args.name, false, json)?;
     args.overlay.apply(&mut plan)?;
-    let (home, runs) = (project.workflow(&args.name)?.dir, Runs::of(&project.root));
-    let (run, terms) = (runs.create(&plan.name)?, Terms::default());
+    let (home, runs) = (project.workflow(&args.name)?.dir, SteppedRuns::new(&project.root));
+    let (run, terms) = (runs.create(&plan.name)?, RunOptions::default());
     (plan.io_dir, plan.is_stepped) = (run.folder.clone(), true);
-    let events = Progress::new(&plan, true).events();
-    let started = Runner::claim(
+    let events = ProgressReporter::new(&plan, true).event_sink();
+    let started = WorkflowRunner::open(
         workflow::context()?,
         &plan,
         &terms,
@@ -75,7 +75,7 @@ pub(super) fn start(args: Start, json: bool) -> Result<ExitCode> {
         interrupt::listen(events)?,
     )
     .and_then(|runner| {
-        Driver::start(
+        StepDriver::start(
             &run,
             &plan,
             &runner,
@@ -85,24 +85,27 @@ pub(super) fn start(args: Start, json: bool) -> Result<ExitCode> {
     if !matches!(started, Ok(true)) {
         // What is left would be passed over, as it has no `run.json`.
         let _ = std::fs::remove_dir_all(&run.folder);
-        return started.map(|_| ExitCode::from(Ending::Interrupted as u8));
+        return started.map(|_| ExitCode::from(RunStatus::Interrupted as u8));
     }
     runs.activate(&run)?;
     if json {
         print_json(&json!({"id": run.id}))
     } else {
-        print(format_args!("{}\n", printable(&run.id)))
+        print(format_args!("{}\n", escape_controls(&run.id)))
     }
 }
 
-pub(super) fn ps(args: Ps, json: bool) -> Result<ExitCode> {
-    let runs = Runs::of(&workflow::surroundings()?.root);
-    let (active, mut listed) = (runs.active(), Vec::new());
+pub(super) fn ps(args: PsArgs, json: bool) -> Result<ExitCode> {
+    let runs = SteppedRuns::new(&workflow::project_or_current_dir()?.root);
+    let (active, mut listed) = (runs.active_id(), Vec::new());
     for run in runs.all() {
-        match run.read() {
-            Ok(it) if it.standing.status.is_over() && !args.all => {}
-            Ok(it) => listed.push((active.as_ref() == Some(&run.id), run, it.standing)),
-            Err(error) => tell(printable(&format!("warning: {} is left out: {error:#}\n", run.id))),
+        match run.read_snapshot() {
+            Ok(it) if it.progress.status.is_finished() && !args.all => {}
+            Ok(it) => listed.push((active.as_ref() == Some(&run.id), run, it.progress)),
+            Err(error) => print_stderr(escape_controls(&format!(
+                "warning: {} is left out: {error:#}\n",
+                run.id
+            ))),
         }
     }
     listed.sort_by(|a, b| a.2.created_at.cmp(&b.2.created_at));
@@ -113,7 +116,7 @@ pub(super) fn ps(args: Ps, json: bool) -> Result<ExitCode> {
                 "status": it.status,
                 "graphName": run.workflow(),
                 "createdAt": it.created_at,
-                "step": it.step(),
+                "step": it.current_step(),
                 "totalSteps": it.total_steps(),
                 "active": active,
             })
@@ -121,43 +124,47 @@ pub(super) fn ps(args: Ps, json: bool) -> Result<ExitCode> {
         return print_json(&listed.collect::<Vec<_>>());
     } else if listed.is_empty() {
         let what = if args.all { "no runs" } else { "no unfinished runs" };
-        tell(format_args!("There are {what}. `agac start WORKFLOW` starts one.\n"));
+        print_stderr(format_args!("There are {what}. `agac start WORKFLOW` starts one.\n"));
         return Ok(ExitCode::SUCCESS);
     }
     let rows = listed.into_iter().map(|(active, run, it)| {
         let (mark, step) =
-            (if active { "*" } else { " " }, format!("{}/{}", it.step(), it.total_steps()));
+            (if active { "*" } else { " " }, format!("{}/{}", it.current_step(), it.total_steps()));
         vec![format!("{mark} {}", run.id), it.status.name().into(), step, it.created_at]
     });
     print(table(&["  run", "status", "step", "created"], &rows.collect::<Vec<_>>()))
 }
 
-pub(super) fn state(args: Inspect, json: bool) -> Result<ExitCode> {
-    let ((_, run), sets) = (args.which.find()?, args.sets.set);
-    let state =
-        if sets.is_empty() { run.read() } else { run.edit(&sets.into_iter().collect()) }?.state;
+pub(super) fn state(args: StateArgs, json: bool) -> Result<ExitCode> {
+    let ((_, run), sets) = (args.which.find_run()?, args.sets.set);
+    let state = if sets.is_empty() {
+        run.read_snapshot()
+    } else {
+        run.edit_state(&sets.into_iter().collect())
+    }?
+    .state;
     if json {
         return print_json(&state);
     }
-    print(format_args!("{}\n", printable(&serde_json::to_string_pretty(&state)?)))
+    print(format_args!("{}\n", escape_controls(&serde_json::to_string_pretty(&state)?)))
 }
 
-pub(super) fn activate(args: Use, json: bool) -> Result<ExitCode> {
-    let runs = Runs::of(&workflow::surroundings()?.root);
+pub(super) fn activate(args: UseArgs, json: bool) -> Result<ExitCode> {
+    let runs = SteppedRuns::new(&workflow::project_or_current_dir()?.root);
     let run = runs.find(Some(&args.id))?;
     runs.activate(&run)?;
     if json {
         return print_json(&json!({"id": run.id}));
     }
-    print(format_args!("{} is the active run.\n", printable(&run.id)))
+    print(format_args!("{} is the active run.\n", escape_controls(&run.id)))
 }
 
-pub(super) fn cancel(args: Cancel, json: bool) -> Result<ExitCode> {
-    let (_, run) = args.which.find()?;
-    let status = run.cancel()?.standing.status;
-    let id = printable(&run.id);
-    if !crate::store::Store::read(&run.location())?.open_batches()?.is_empty() {
-        tell(format_args!(
+pub(super) fn cancel(args: CancelArgs, json: bool) -> Result<ExitCode> {
+    let (_, run) = args.which.find_run()?;
+    let status = run.cancel()?.progress.status;
+    let id = escape_controls(&run.id);
+    if !crate::store::Store::open_for_reading(&run.location())?.open_batches()?.is_empty() {
+        print_stderr(format_args!(
             "warning: a vendor's batch goes on; `agac batch cancel -a {id}` stops it\n"
         ));
     }

@@ -7,13 +7,13 @@ use std::path::Path;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::config::show;
-use crate::diagnostic::{Finding, Severity};
-use crate::output::format::count;
-use crate::text::printable;
+use crate::config::display_path;
+use crate::diagnostic::{Finding, FindingSeverity};
+use crate::output::format::pluralize;
+use crate::text::escape_controls;
 
 #[derive(Serialize)]
-pub(super) struct Verdict {
+pub(super) struct WorkflowValidation {
     pub(super) name: String,
     pub(super) valid: bool,
     /// None if it has errors.
@@ -22,16 +22,18 @@ pub(super) struct Verdict {
     pub(super) warnings: usize,
 }
 
-impl Display for Verdict {
+impl Display for WorkflowValidation {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let first = match self.actions {
-            Some(actions) if self.valid => format!("valid, {}", count(actions as u64, "action")),
+            Some(actions) if self.valid => {
+                format!("valid, {}", pluralize(actions as u64, "action"))
+            }
             Some(_) => "fails --strict".to_owned(),
-            None => count(self.errors as u64, "error"),
+            None => pluralize(self.errors as u64, "error"),
         };
-        write!(f, "{}: {first}", printable(&self.name))?;
+        write!(f, "{}: {first}", escape_controls(&self.name))?;
         if self.warnings > 0 {
-            write!(f, ", {}", count(self.warnings as u64, "warning"))?;
+            write!(f, ", {}", pluralize(self.warnings as u64, "warning"))?;
         }
         writeln!(f)
     }
@@ -39,7 +41,7 @@ impl Display for Verdict {
 
 /// Lines and columns count from 1, columns in characters. The end lies just past the last one.
 #[derive(Serialize)]
-pub(crate) struct Located {
+pub(crate) struct LocatedFinding {
     code: &'static str,
     severity: &'static str,
     message: String,
@@ -52,7 +54,7 @@ pub(crate) struct Located {
     end_column: usize,
 }
 
-impl Located {
+impl LocatedFinding {
     /// A finding with no place of its own is put at the start of `home`.
     pub(crate) fn new(finding: &Finding, home: &str) -> Self {
         let span = finding.span.as_ref();
@@ -60,7 +62,7 @@ impl Located {
         let (end_line, end_column) = span.map_or((1, 1), |span| span.end_position());
         Self {
             code: finding.code.name(),
-            severity: if finding.severity == Severity::Error { "error" } else { "warning" },
+            severity: if finding.severity == FindingSeverity::Error { "error" } else { "warning" },
             message: finding.message.clone(),
             fix: finding.hint.clone(),
             file: span.map_or(home, |span| &span.file.path).to_owned(),
@@ -71,11 +73,11 @@ impl Located {
         }
     }
 
-    pub(super) fn place(&self) -> (&str, usize, usize) {
+    pub(super) fn sort_key(&self) -> (&str, usize, usize) {
         (&self.file, self.line, self.column)
     }
 
-    fn text(&self) -> String {
+    fn message_with_fix(&self) -> String {
         match &self.fix {
             Some(fix) => format!("{}\nhelp: {fix}", self.message),
             None => self.message.clone(),
@@ -85,43 +87,43 @@ impl Located {
     /// Code hosts know a file by its path in the repository, of which a project may be a part.
     fn path_in_repository(&self, root: &Path) -> String {
         let repository = root.ancestors().find(|folder| folder.join(".git").exists());
-        show(repository.unwrap_or(root), &root.join(&self.file))
+        display_path(repository.unwrap_or(root), &root.join(&self.file))
     }
 }
 
-pub(crate) fn github(findings: &[Located], root: &Path) -> String {
-    let data = |text: &str| printable(text).replace('%', "%25").replace('\n', "%0A");
-    let command = |finding: &Located| {
-        let Located { code, severity, line, column, end_line, end_column, .. } = finding;
+pub(crate) fn github_annotations(findings: &[LocatedFinding], root: &Path) -> String {
+    let data = |text: &str| escape_controls(text).replace('%', "%25").replace('\n', "%0A");
+    let command = |finding: &LocatedFinding| {
+        let LocatedFinding { code, severity, line, column, end_line, end_column, .. } = finding;
         let file = data(&finding.path_in_repository(root)).replace(':', "%3A").replace(',', "%2C");
         // Columns are allowed only in an annotation of one line.
         let extent = match line == end_line {
             true => format!("col={column},endColumn={end_column}"),
             false => format!("endLine={end_line}"),
         };
-        let text = data(&finding.text());
+        let text = data(&finding.message_with_fix());
         format!("::{severity} file={file},line={line},{extent},title={code}::{text}\n")
     };
     findings.iter().map(command).collect()
 }
 
-pub(super) fn sarif(findings: &[Located], root: &Path) -> Value {
+pub(super) fn sarif_report(findings: &[LocatedFinding], root: &Path) -> Value {
     let codes: BTreeSet<_> = findings.iter().map(|finding| finding.code).collect();
     let rule =
         |code: &&str| json!({"id": code, "shortDescription": {"text": code.replace('-', " ")}});
-    let result = |finding: &Located| {
+    let result = |finding: &LocatedFinding| {
         let region = json!({
             "startLine": finding.line,
             "startColumn": finding.column,
             "endLine": finding.end_line,
             "endColumn": finding.end_column,
         });
-        let artifact = json!({"uri": uri(&finding.path_in_repository(root))});
+        let artifact = json!({"uri": percent_encode_path(&finding.path_in_repository(root))});
         json!({
             "ruleId": finding.code,
             "level": finding.severity,
             // Single braces mark a message's placeholders.
-            "message": {"text": finding.text().replace('{', "{{").replace('}', "}}")},
+            "message": {"text": finding.message_with_fix().replace('{', "{{").replace('}', "}}")},
             "locations": [{"physicalLocation": {"artifactLocation": artifact, "region": region}}],
         })
     };
@@ -141,7 +143,7 @@ pub(super) fn sarif(findings: &[Located], root: &Path) -> Value {
     })
 }
 
-fn uri(path: &str) -> String {
+fn percent_encode_path(path: &str) -> String {
     let one = |byte: u8| match byte {
         _ if byte.is_ascii_alphanumeric() || b"-._~/".contains(&byte) => char::from(byte).into(),
         _ => format!("%{byte:02X}"),

@@ -6,14 +6,14 @@ use std::process::ExitCode;
 
 use anyhow::{Result, ensure};
 
-use self::formats::{Located, Verdict};
-use super::workflow::{self, Tools};
-use super::{print, print_json, tell, verdict};
-use crate::compile::Options;
-use crate::diagnostic::{Findings, Severity};
-use crate::lint::{self, Usage};
-use crate::output::format::count;
-use crate::text::printable;
+use self::formats::{LocatedFinding, WorkflowValidation};
+use super::workflow::{self, UserCodeArgs};
+use super::{check_exit_code, print, print_json, print_stderr};
+use crate::compile::CompileOptions;
+use crate::diagnostic::{FindingSeverity, Findings};
+use crate::lint::{self, ProjectUsage};
+use crate::output::format::pluralize;
+use crate::text::escape_controls;
 
 /// Check workflows, with no key, no calls and no writes
 #[derive(clap::Args)]
@@ -21,23 +21,23 @@ use crate::text::printable;
 Examples:
   agac validate
   agac validate -a my_workflow --strict --format github")]
-pub(super) struct Args {
+pub(super) struct ValidateArgs {
     /// The workflow to check [default: all]
-    #[arg(short, long, value_name = "WORKFLOW", value_parser = workflow::name)]
+    #[arg(short, long, value_name = "WORKFLOW", value_parser = workflow::parse_name)]
     #[arg(visible_short_alias = 'w', visible_alias = "workflow")]
     agent: Option<String>,
     #[command(flatten)]
-    tools: Tools,
+    tools: UserCodeArgs,
     /// How to print the findings
     #[arg(long, default_value = "text", ignore_case = true)]
-    format: Format,
+    format: ValidateFormat,
     /// Fail on warnings too
     #[arg(long)]
     strict: bool,
 }
 
 #[derive(Clone, Copy, clap::ValueEnum)]
-enum Format {
+enum ValidateFormat {
     /// For people
     Text,
     /// For scripts
@@ -48,10 +48,10 @@ enum Format {
     Sarif,
 }
 
-pub(super) fn run(args: Args) -> Result<ExitCode> {
-    let project = workflow::project()?;
-    let user_code = workflow::user_code(&project, args.tools.user_code.as_deref())?;
-    let options = Options { user_code, ..Options::default() };
+pub(super) fn run(args: ValidateArgs) -> Result<ExitCode> {
+    let project = workflow::find_project()?;
+    let user_code = workflow::resolve_user_code(&project, args.tools.user_code.as_deref())?;
+    let options = CompileOptions { user_code, ..CompileOptions::default() };
     let is_whole_project = args.agent.is_none();
     let mut names: Vec<_> = match args.agent {
         Some(name) => vec![name],
@@ -67,58 +67,59 @@ pub(super) fn run(args: Args) -> Result<ExitCode> {
     let is_code = |name: &mut String| project.workflow(name).is_ok_and(|home| home.is_builder());
     let passed_over: Vec<_> =
         names.extract_if(.., |name| is_whole_project && is_code(name)).collect();
-    for name in passed_over.iter().map(|name| printable(name)) {
-        tell(format_args!(
+    for name in passed_over.iter().map(|name| escape_controls(name)) {
+        print_stderr(format_args!(
             "{name}: not checked, as it is code; `agac validate -a {name}` imports it\n"
         ));
     }
     // Workflows share files, and a fault in one of those is shown once.
     let (mut findings, mut located, mut verdicts) = (Findings::default(), Vec::new(), Vec::new());
-    let mut usage = Usage::default();
+    let mut usage = ProjectUsage::default();
     for name in names {
-        let compiled = lint::workflow(&project, &name, &options, &mut usage);
-        let errors = compiled.findings.count(Severity::Error);
-        let warnings = compiled.findings.count(Severity::Warning);
-        let (home, known) = (project.workflow_file(&name), findings.all().len());
+        let compiled = lint::lint_workflow(&project, &name, &options, &mut usage);
+        let errors = compiled.findings.count(FindingSeverity::Error);
+        let warnings = compiled.findings.count(FindingSeverity::Warning);
+        let (home, known) = (project.display_workflow_file(&name), findings.as_slice().len());
         findings.append(compiled.findings);
-        let new = findings.all()[known..].iter();
-        located.extend(new.map(|finding| Located::new(finding, &home)));
+        let new = findings.as_slice()[known..].iter();
+        located.extend(new.map(|finding| LocatedFinding::new(finding, &home)));
         let actions = compiled.plan.map(|plan| plan.actions.len());
         let valid = actions.is_some() && !(args.strict && warnings > 0);
-        verdicts.push(Verdict { name, valid, actions, errors, warnings });
+        verdicts.push(WorkflowValidation { name, valid, actions, errors, warnings });
     }
     // An error may hide what a workflow uses.
     let is_known = is_whole_project
         && passed_over.is_empty()
         && verdicts.iter().all(|verdict| verdict.actions.is_some());
-    let unused = if is_known { usage.unused(&project) } else { Findings::default() };
-    located.extend(unused.all().iter().map(|finding| Located::new(finding, "")));
-    let spare = unused.all().len();
+    let unused = if is_known { usage.unused_findings(&project) } else { Findings::default() };
+    located.extend(unused.as_slice().iter().map(|finding| LocatedFinding::new(finding, "")));
+    let spare = unused.as_slice().len();
     findings.append(unused);
-    located.sort_by(|a, b| a.place().cmp(&b.place()));
-    let mut summary: String = verdicts.iter().map(Verdict::to_string).collect();
+    located.sort_by(|a, b| a.sort_key().cmp(&b.sort_key()));
+    let mut summary: String = verdicts.iter().map(WorkflowValidation::to_string).collect();
     if spare > 0 {
         let fails = if args.strict { "fails --strict, " } else { "" };
-        summary += &format!("the project as a whole: {fails}{}\n", count(spare as u64, "warning"));
+        summary +=
+            &format!("the project as a whole: {fails}{}\n", pluralize(spare as u64, "warning"));
     }
     let valid = verdicts.iter().all(|verdict| verdict.valid) && !(args.strict && spare > 0);
     let printed = match args.format {
-        Format::Text => {
-            tell(findings.render(console::colors_enabled_stderr()));
+        ValidateFormat::Text => {
+            print_stderr(findings.render(console::colors_enabled_stderr()));
             print(summary)
         }
-        Format::Json => print_json(
+        ValidateFormat::Json => print_json(
             &serde_json::json!({"valid": valid, "workflows": verdicts, "findings": located}),
         ),
-        Format::Github => {
-            let printed = print(formats::github(&located, &project.root));
-            tell(summary);
+        ValidateFormat::Github => {
+            let printed = print(formats::github_annotations(&located, &project.root));
+            print_stderr(summary);
             printed
         }
-        Format::Sarif => {
-            tell(summary);
-            print_json(&formats::sarif(&located, &project.root))
+        ValidateFormat::Sarif => {
+            print_stderr(summary);
+            print_json(&formats::sarif_report(&located, &project.root))
         }
     };
-    verdict(valid, printed)
+    check_exit_code(valid, printed)
 }

@@ -4,98 +4,107 @@ use std::collections::{BTreeSet, HashSet};
 
 use indexmap::IndexMap;
 
-use super::misuse;
-use super::sketch::{Call, End, text};
+use super::invalid_flow_error;
+use super::sketch::{BuilderCall, EdgeEnd, locate_argument};
 use crate::config::action::ActionConfig;
-use crate::diagnostic::{Code, Finding, Span, Text, suggest};
-use crate::plan::{Callback, Choice};
+use crate::diagnostic::{Code, Finding, Span, SpannedText, unknown_name_hint};
+use crate::plan::{BuilderCallback, CondEdge};
 
 /// Actions go by their index in the roster.
 #[derive(Default)]
-pub(super) struct Wiring {
-    names: IndexMap<String, Ends>,
+pub(super) struct BuilderEdges {
+    ports_by_name: IndexMap<String, EdgePorts>,
     members: Vec<usize>,
     /// Those that an edge leads into, and out of.
-    entered: HashSet<usize>,
-    left: HashSet<usize>,
+    with_incoming_edge: HashSet<usize>,
+    with_outgoing_edge: HashSet<usize>,
     /// Those with an edge to `END`.
-    ending: BTreeSet<usize>,
+    with_edge_to_end: BTreeSet<usize>,
 }
 
 /// Where an edge into a name leads, and where one out of it starts.
 #[derive(Clone, Default)]
-struct Ends {
+struct EdgePorts {
     entries: Vec<usize>,
     exits: Vec<usize>,
     is_subgraph: bool,
 }
 
-impl Wiring {
-    pub(super) fn claim(&self, name: &Text) -> Result<(), Finding> {
-        if !self.names.contains_key(&name.value) {
+impl BuilderEdges {
+    pub(super) fn check_name_is_free(&self, name: &SpannedText) -> Result<(), Finding> {
+        if !self.ports_by_name.contains_key(&name.value) {
             return Ok(());
         }
         let message = format!("another node or subgraph is also named `{}`", name.value);
-        Err(Code::InvalidName.at(&name.span, message).fix("rename one"))
+        Err(Code::InvalidName.error_at(&name.span, message).with_hint_text("rename one"))
     }
 
     /// An action with versions is several.
-    pub(super) fn add(&mut self, name: &str, actions: std::ops::Range<usize>) {
+    pub(super) fn add_step(&mut self, name: &str, actions: std::ops::Range<usize>) {
         let (entries, exits) = (actions.clone().collect(), actions.clone().collect());
-        self.names.insert(name.to_owned(), Ends { entries, exits, is_subgraph: false });
+        self.ports_by_name
+            .insert(name.to_owned(), EdgePorts { entries, exits, is_subgraph: false });
         self.members.extend(actions);
     }
 
-    pub(super) fn adopt(&mut self, prefix: &str, child: Self) {
+    pub(super) fn add_subgraph(&mut self, prefix: &str, child: Self) {
         let members = || child.members.iter().copied();
-        let entries = members().filter(|it| !child.entered.contains(it)).collect();
-        let exits = members().filter(|it| !child.left.contains(it) || child.ending.contains(it));
-        let whole = Ends { entries, exits: exits.collect(), is_subgraph: true };
-        self.names.insert(prefix.to_owned(), whole);
-        self.names
-            .extend(child.names.into_iter().map(|(name, it)| (format!("{prefix}.{name}"), it)));
+        let entries = members().filter(|it| !child.with_incoming_edge.contains(it)).collect();
+        let exits = members().filter(|it| {
+            !child.with_outgoing_edge.contains(it) || child.with_edge_to_end.contains(it)
+        });
+        let whole = EdgePorts { entries, exits: exits.collect(), is_subgraph: true };
+        self.ports_by_name.insert(prefix.to_owned(), whole);
+        self.ports_by_name.extend(
+            child.ports_by_name.into_iter().map(|(name, it)| (format!("{prefix}.{name}"), it)),
+        );
         self.members.extend(child.members);
-        self.entered.extend(child.entered);
-        self.left.extend(child.left);
+        self.with_incoming_edge.extend(child.with_incoming_edge);
+        self.with_outgoing_edge.extend(child.with_outgoing_edge);
     }
 
-    pub(super) fn link(
+    pub(super) fn add_edges(
         &mut self,
-        call: &Call,
+        call: &BuilderCall,
         at: &Span,
-        callback: impl Fn(&str) -> Callback,
+        callback: impl Fn(&str) -> BuilderCallback,
         actions: &mut [ActionConfig],
     ) -> Result<(), Finding> {
         let (from, targets, is_choice) = match call {
-            Call::Edge { from, to } => (from, std::slice::from_ref(to), false),
-            Call::Choice { from, targets } => (from, &targets[..], true),
-            Call::Add { .. } | Call::Subgraph { .. } => return Ok(()),
+            BuilderCall::Edge { from, to } => (from, std::slice::from_ref(to), false),
+            BuilderCall::ConditionalEdge { from, targets } => (from, &targets[..], true),
+            BuilderCall::Add { .. } | BuilderCall::Subgraph { .. } => return Ok(()),
         };
         let source = match from {
-            End::Name(name) => self.find(name, at)?,
-            End::Start => Ends::default(),
-            End::Finish => return Err(misuse(at, "nothing follows `END`", "swap the two ends")),
+            EdgeEnd::Name(name) => self.find_ports(name, at)?,
+            EdgeEnd::Start => EdgePorts::default(),
+            EdgeEnd::End => {
+                return Err(invalid_flow_error(at, "nothing follows `END`", "swap the two ends"));
+            }
         };
         let mut picks = IndexMap::new();
         for target in targets {
             let name = match target {
-                End::Name(name) => name,
-                End::Start => return Err(misuse(at, "nothing leads to `START`", "name a node")),
-                End::Finish => {
-                    self.ending.extend(&source.exits);
+                EdgeEnd::Name(name) => name,
+                EdgeEnd::Start => {
+                    return Err(invalid_flow_error(at, "nothing leads to `START`", "name a node"));
+                }
+                EdgeEnd::End => {
+                    self.with_edge_to_end.extend(&source.exits);
                     continue;
                 }
             };
-            let (entries, span) = (self.find(name, at)?.entries, text(name, at).span);
+            let (entries, span) =
+                (self.find_ports(name, at)?.entries, locate_argument(name, at).span);
             for (&before, &after) in
                 source.exits.iter().flat_map(|a| entries.iter().map(move |b| (a, b)))
             {
                 let need = actions[before].name.value.clone();
-                actions[after].place.choosers.extend(is_choice.then(|| need.clone()));
-                actions[after].dependencies.push(Text { value: need, span: span.clone() });
-                actions[after].place.gathers = true;
-                self.left.insert(before);
-                self.entered.insert(after);
+                actions[after].flow.choosing_dependencies.extend(is_choice.then(|| need.clone()));
+                actions[after].dependencies.push(SpannedText { value: need, span: span.clone() });
+                actions[after].flow.has_builder_edges = true;
+                self.with_outgoing_edge.insert(before);
+                self.with_incoming_edge.insert(after);
             }
             picks.insert(
                 name.clone(),
@@ -105,27 +114,33 @@ impl Wiring {
         if !is_choice {
             return Ok(());
         }
-        let (End::Name(name), &[chooser], false) = (from, &source.exits[..], source.is_subgraph)
+        let (EdgeEnd::Name(name), &[chooser], false) =
+            (from, &source.exits[..], source.is_subgraph)
         else {
             let hint = "add a node there, and put the `condEdge` on that";
-            return Err(misuse(at, "a `condEdge` starts at one node", hint));
+            return Err(invalid_flow_error(at, "a `condEdge` starts at one node", hint));
         };
-        let choice = Choice { callback: callback(name), targets: picks };
-        match actions[chooser].place.choice.replace(choice) {
+        let choice = CondEdge { callback: callback(name), targets: picks };
+        match actions[chooser].flow.choice.replace(choice) {
             Some(_) => {
                 let message = format!("`{name}` has a second `condEdge`");
-                Err(misuse(at, &message, "merge the two; one function may pick several targets"))
+                Err(invalid_flow_error(
+                    at,
+                    &message,
+                    "merge the two; one function may pick several targets",
+                ))
             }
             None => Ok(()),
         }
     }
 
-    fn find(&self, name: &str, at: &Span) -> Result<Ends, Finding> {
-        self.names.get(name).cloned().ok_or_else(|| {
-            let hint = suggest(name, self.names.keys().map(String::as_str), "`add` it");
+    fn find_ports(&self, name: &str, at: &Span) -> Result<EdgePorts, Finding> {
+        self.ports_by_name.get(name).cloned().ok_or_else(|| {
+            let hint =
+                unknown_name_hint(name, self.ports_by_name.keys().map(String::as_str), "`add` it");
             Code::UnknownAction
-                .at(&text(name, at).span, format!("there is no node `{name}`"))
-                .hint(hint)
+                .error_at(&locate_argument(name, at).span, format!("there is no node `{name}`"))
+                .with_hint(hint)
         })
     }
 }

@@ -4,47 +4,50 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use crate::config::functions::{Catalog, Marked};
+use crate::config::functions::{DecoratedFunction, FunctionCatalog};
 
-const PARAMETERS: [&str; 4] = ["name", "params", "required", "scope"];
+const DECORATOR_PARAMETERS: [&str; 4] = ["name", "params", "required", "scope"];
 
 /// A comment, a string, a word or one other character.
-static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
+static TOKEN_PATTERN: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r#"#[^\n]*|"[^"\n]*"|'[^'\n]*'|\w+|\S"#).expect("the pattern is well-formed")
 });
 
-pub(super) struct CustomType {
+pub(super) struct CustomRuleType {
     pub(super) name: String,
     /// `None` if only running the file would tell.
     pub(super) params: Option<Vec<String>>,
-    pub(super) required: Vec<String>,
+    pub(super) required_params: Vec<String>,
     /// It tests the whole output, and takes no `field`.
-    pub(super) whole: bool,
-    pub(super) marked: Marked,
+    pub(super) tests_whole_output: bool,
+    pub(super) function: DecoratedFunction,
 }
 
-pub(super) fn all(catalog: &Catalog) -> Vec<CustomType> {
-    let read = |marked: Marked| {
-        let source = &marked.arguments.span.file.text;
-        let [name, params, required, scope] =
-            arguments(&marked.arguments.value).map(|tokens| strings(&tokens, source));
-        Some(CustomType {
+pub(super) fn find_rule_types(catalog: &FunctionCatalog) -> Vec<CustomRuleType> {
+    let read = |marked: DecoratedFunction| {
+        let source = &marked.decorator_arguments.span.file.text;
+        let [name, params, required, scope] = argument_tokens(&marked.decorator_arguments.value)
+            .map(|tokens| string_literals(&tokens, source));
+        Some(CustomRuleType {
             name: name?.pop()?,
             params,
-            required: required.unwrap_or_default(),
-            whole: scope.is_some_and(|scope| scope == ["record"]),
-            marked,
+            required_params: required.unwrap_or_default(),
+            tests_whole_output: scope.is_some_and(|scope| scope == ["record"]),
+            function: marked,
         })
     };
-    catalog.marked("expectation_check").into_iter().filter_map(read).collect()
+    catalog.functions_with_decorator("expectation_check").into_iter().filter_map(read).collect()
 }
 
 fn tokens(code: &str) -> impl Iterator<Item = &str> {
-    TOKEN.find_iter(code).map(|token| token.as_str()).filter(|token| !token.starts_with('#'))
+    TOKEN_PATTERN
+        .find_iter(code)
+        .map(|token| token.as_str())
+        .filter(|token| !token.starts_with('#'))
 }
 
 /// The tokens given for each of [`PARAMETERS`], by position or by keyword.
-fn arguments(code: &str) -> [Vec<&str>; 4] {
+fn argument_tokens(code: &str) -> [Vec<&str>; 4] {
     let (tokens, mut depth) = (tokens(code).collect::<Vec<_>>(), 0);
     let written = tokens.split(|token| {
         depth += i32::from("([{".contains(token)) - i32::from(")]}".contains(token));
@@ -53,7 +56,9 @@ fn arguments(code: &str) -> [Vec<&str>; 4] {
     let mut found: [Vec<&str>; 4] = Default::default();
     for (position, argument) in written.filter(|argument| !argument.is_empty()).enumerate() {
         let (position, value) = match argument {
-            [keyword, "=", value @ ..] => (PARAMETERS.iter().position(|p| p == keyword), value),
+            [keyword, "=", value @ ..] => {
+                (DECORATOR_PARAMETERS.iter().position(|p| p == keyword), value)
+            }
             value => (Some(position), value),
         };
         if let Some(slot) = position.and_then(|position| found.get_mut(position)) {
@@ -64,7 +69,7 @@ fn arguments(code: &str) -> [Vec<&str>; 4] {
 }
 
 /// The strings of a literal, or of a constant that `source` sets to one on a line of its own.
-fn strings(expression: &[&str], source: &str) -> Option<Vec<String>> {
+fn string_literals(expression: &[&str], source: &str) -> Option<Vec<String>> {
     if let [name] = expression
         && !name.starts_with(['"', '\''])
     {
@@ -72,7 +77,7 @@ fn strings(expression: &[&str], source: &str) -> Option<Vec<String>> {
         let line = lines.rfind(|line| tokens(line).next() == Some(*name))?;
         let value: Vec<_> = tokens(line).skip_while(|token| *token != "=").skip(1).collect();
         let closed = value.last().is_some_and(|last| !"([{,".contains(last));
-        return strings(&value, "").filter(|_| closed);
+        return string_literals(&value, "").filter(|_| closed);
     }
     let items = expression.iter().filter(|token| !"()[]{},".contains(**token));
     let unquoted =
@@ -86,7 +91,8 @@ mod tests {
 
     fn read(code: &str) -> [Option<String>; 4] {
         let source = "NAME: str = 'sorted'  # (\nKEYS = (\n  'by',\n)\n";
-        arguments(code).map(|tokens| strings(&tokens, source).map(|all| all.join(" ")))
+        argument_tokens(code)
+            .map(|tokens| string_literals(&tokens, source).map(|all| all.join(" ")))
     }
 
     #[test]

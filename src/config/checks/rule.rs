@@ -2,28 +2,30 @@
 
 use serde_json::Value;
 
-use super::custom::{self, CustomType};
-use super::types::{RULE, RULE_KEYS, RULE_TYPES, RuleType};
-use crate::checks::{Bounds, Builtin, Pattern, Rule, Selector, Severity};
-use crate::config::action::Reader;
-use crate::config::node::{Kind, Node};
+use super::custom::{self, CustomRuleType};
+use super::types::{BUILTIN_RULE_TYPES, BuiltinRuleType, RULE_KEYS, RULE_SHAPE};
+use crate::checks::{
+    BuiltinCheck, CountBounds, ExpectRule, FieldSelector, RulePattern, RuleSeverity,
+};
+use crate::config::action::ActionReader;
+use crate::config::node::{YamlKind, YamlNode};
 use crate::config::shape;
-use crate::config::text_choices::spelling;
-use crate::diagnostic::{Code, Finding, Text, nearest, quoted, suggest};
+use crate::config::text_choices::source_text;
+use crate::diagnostic::{Code, Finding, SpannedText, closest_name, quoted_list, unknown_name_hint};
 use crate::expr::Expr;
-use crate::locator::Locator;
-use crate::plan::Function;
+use crate::locator::TextLocator;
+use crate::plan::PythonFunction;
 
 pub(crate) struct RuleConfig {
-    pub(crate) rule: Rule,
-    pub(crate) test: TestConfig,
+    pub(crate) rule: ExpectRule,
+    pub(crate) test: RuleTestConfig,
     /// The output's fields that it names.
-    pub(crate) reads: Vec<Text>,
+    pub(crate) referenced_fields: Vec<SpannedText>,
 }
 
-pub(crate) enum TestConfig {
-    Builtin(Builtin),
-    Function(Function),
+pub(crate) enum RuleTestConfig {
+    Builtin(BuiltinCheck),
+    Function(PythonFunction),
     Judge(JudgeConfig),
 }
 
@@ -31,106 +33,124 @@ pub(crate) struct JudgeConfig {
     pub(crate) rule: String,
     pub(crate) model: Option<String>,
     pub(crate) votes: u32,
-    pub(crate) context: Vec<Text>,
+    pub(crate) context: Vec<SpannedText>,
 }
 
-impl Reader<'_> {
+impl ActionReader<'_> {
     /// `under` is the field of a schema that the rule is written under.
-    pub(super) fn rule(&mut self, written: &Node, under: Option<&Text>) -> Option<RuleConfig> {
+    pub(super) fn read_rule(
+        &mut self,
+        written: &YamlNode,
+        under: Option<&SpannedText>,
+    ) -> Option<RuleConfig> {
         let mut node = written.clone();
-        let placed = self.refuse_stray_params(&mut node);
-        if !(shape::check(&mut node, &RULE, "a rule", self.findings) && placed) {
+        let placed = self.reject_misplaced_params(&mut node);
+        if !(shape::check(&mut node, &RULE_SHAPE, "a rule", self.findings) && placed) {
             return None;
         }
         let Some(kind) = node.text_at("type") else {
-            let finding = Code::MissingKey.at(&node.span, "this rule has no `type`");
-            self.findings.push(finding.fix("write one such as `{type: not_null, field: title}`"));
+            let finding = Code::MissingKey.error_at(&node.span, "this rule has no `type`");
+            self.findings
+                .push(finding.with_hint_text("write one such as `{type: not_null, field: title}`"));
             return None;
         };
-        let params = node.get("params").cloned().unwrap_or_else(|| Node::empty_map(&kind.span));
+        let params = node.get("params").cloned().unwrap_or_else(|| YamlNode::empty_map(&kind.span));
         let mut reads = Vec::new();
-        let customs = custom::all(self.functions);
-        let (whole, test) = match RULE_TYPES.iter().find(|known| known.name == kind.value) {
+        let customs = custom::find_rule_types(self.functions);
+        let (whole, test) = match BUILTIN_RULE_TYPES.iter().find(|known| known.name == kind.value) {
             Some(known) => {
-                self.refuse_shadows(known.name, &customs);
-                (known.whole, self.builtin(known, &kind, params.clone(), &mut reads))
+                self.reject_shadowed_builtin(known.name, &customs);
+                (
+                    known.tests_whole_output,
+                    self.read_builtin_test(known, &kind, params.clone(), &mut reads),
+                )
             }
             None => {
-                let custom = self.findings.keep(find_custom(&kind, &customs))?;
-                (custom.whole, self.custom(custom, &kind, &params))
+                let custom = self.findings.ok_or_report(find_custom_type(&kind, &customs))?;
+                (custom.tests_whole_output, self.read_custom_test(custom, &kind, &params))
             }
         };
-        let selector = self.findings.keep(selector(&node, &kind, under, whole, &mut reads));
-        let when = params.text_at("row_condition").map(|text| condition(&text, &mut reads));
-        let rule = Rule {
+        let selector =
+            self.findings.ok_or_report(parse_selector(&node, &kind, under, whole, &mut reads));
+        let when = params.text_at("row_condition").map(|text| parse_condition(&text, &mut reads));
+        let rule = ExpectRule {
             id: node.string_at("id").unwrap_or_default(),
-            when: self.findings.keep(when.transpose())?,
+            row_condition: self.findings.ok_or_report(when.transpose())?,
             selector: selector?,
             kind: kind.value,
             params: params.to_json().as_object().cloned().unwrap_or_default(),
-            severity: match node.word_at("severity").as_deref() {
-                Some("warn") => Severity::Warn,
-                Some("info") => Severity::Info,
-                _ => Severity::Error,
+            severity: match node.lowercase_at("severity").as_deref() {
+                Some("warn") => RuleSeverity::Warn,
+                Some("info") => RuleSeverity::Info,
+                _ => RuleSeverity::Error,
             },
             hint: node.string_at("hint"),
             hash: String::new(),
         };
-        Some(RuleConfig { rule: rule.sealed(), test: test?, reads })
+        Some(RuleConfig { rule: rule.with_hash_and_id(), test: test?, referenced_fields: reads })
     }
 
     /// Takes out the keys that are no slip for one of a rule's own. Returns whether there were none.
-    fn refuse_stray_params(&mut self, node: &mut Node) -> bool {
+    fn reject_misplaced_params(&mut self, node: &mut YamlNode) -> bool {
         let Some(entries) = node.entries_mut() else { return true };
         let count = entries.len();
         entries.retain(|name, entry| {
-            let own = nearest(name, RULE_KEYS.iter().map(|key| key.name)).is_some();
-            let finding =
-                Code::UnknownKey.at(&entry.key, format!("unknown key `{name}` in a rule"));
+            let own = closest_name(name, RULE_KEYS.iter().map(|key| key.name)).is_some();
+            let finding = Code::UnknownKey
+                .error_at(&entry.key_span, format!("unknown key `{name}` in a rule"));
             let hint = format!("a type's arguments go under `params`: `params: {{{name}: ...}}`");
-            self.findings.extend((!own).then(|| finding.hint(hint)));
+            self.findings.extend((!own).then(|| finding.with_hint(hint)));
             own
         });
         entries.len() == count
     }
 
-    fn refuse_shadows(&mut self, name: &str, customs: &[CustomType]) {
+    fn reject_shadowed_builtin(&mut self, name: &str, customs: &[CustomRuleType]) {
         for custom in customs.iter().filter(|custom| custom.name == name) {
             let message = format!("`{name}` is a built-in type of rule");
-            let finding = Code::InvalidName.at(&custom.marked.arguments.span, message);
-            self.findings.push(finding.fix("give the check another name"));
+            let finding =
+                Code::InvalidName.error_at(&custom.function.decorator_arguments.span, message);
+            self.findings.push(finding.with_hint_text("give the check another name"));
         }
     }
 
     /// Returns whether all are there.
-    fn require(&mut self, kind: &Text, params: &Node, names: &[impl AsRef<str>]) -> bool {
+    fn check_required_params(
+        &mut self,
+        kind: &SpannedText,
+        params: &YamlNode,
+        names: &[impl AsRef<str>],
+    ) -> bool {
         let names = names.iter().map(AsRef::as_ref);
         let missing: Vec<_> = names.filter(|name| params.get(name).is_none()).collect();
         for name in &missing {
             let message = format!("a rule of type `{}` needs `{name}`", kind.value);
             let hint = format!("write `params: {{{name}: ...}}`");
-            self.findings.push(Code::MissingKey.at(&kind.span, message).hint(hint));
+            self.findings.push(Code::MissingKey.error_at(&kind.span, message).with_hint(hint));
         }
         missing.is_empty()
     }
 
-    fn builtin(
+    fn read_builtin_test(
         &mut self,
-        known: &RuleType,
-        kind: &Text,
-        mut params: Node,
-        reads: &mut Vec<Text>,
-    ) -> Option<TestConfig> {
+        known: &BuiltinRuleType,
+        kind: &SpannedText,
+        mut params: YamlNode,
+        reads: &mut Vec<SpannedText>,
+    ) -> Option<RuleTestConfig> {
         let label = format!("the params of `{}`", known.name);
         if !(shape::check(&mut params, &known.params, &label, self.findings)
-            && self.require(kind, &params, known.required))
+            && self.check_required_params(kind, &params, known.required))
         {
             return None;
         }
         if known.name != "llm_judge" {
-            return self.findings.keep(builtin(kind, &params, reads)).map(TestConfig::Builtin);
+            return self
+                .findings
+                .ok_or_report(parse_builtin(kind, &params, reads))
+                .map(RuleTestConfig::Builtin);
         }
-        Some(TestConfig::Judge(JudgeConfig {
+        Some(RuleTestConfig::Judge(JudgeConfig {
             rule: params.string_at("rule")?,
             model: params.string_at("model"),
             votes: params.number_at("votes").map_or(1, |votes| votes as u32),
@@ -138,138 +158,157 @@ impl Reader<'_> {
         }))
     }
 
-    fn custom(&mut self, custom: &CustomType, kind: &Text, params: &Node) -> Option<TestConfig> {
-        let declared = custom.params.iter().flatten().chain(&custom.required);
+    fn read_custom_test(
+        &mut self,
+        custom: &CustomRuleType,
+        kind: &SpannedText,
+        params: &YamlNode,
+    ) -> Option<RuleTestConfig> {
+        let declared = custom.params.iter().flatten().chain(&custom.required_params);
         let declared: Vec<_> = declared.map(String::as_str).chain(["row_condition"]).collect();
         for (name, entry) in params.entries() {
             if custom.params.is_some() && !declared.contains(&name) {
                 let message = format!("the check `{}` takes no `{name}`", custom.name);
                 let otherwise = "add it to `params=` of its `@expectation_check`";
-                let hint = suggest(name, declared.iter().copied(), otherwise);
-                self.findings.push(Code::UnknownKey.at(&entry.key, message).hint(hint));
+                let hint = unknown_name_hint(name, declared.iter().copied(), otherwise);
+                self.findings
+                    .push(Code::UnknownKey.error_at(&entry.key_span, message).with_hint(hint));
             }
         }
-        let whole = self.require(kind, params, &custom.required);
-        whole.then(|| TestConfig::Function(self.functions.function(&custom.marked)))
+        let whole = self.check_required_params(kind, params, &custom.required_params);
+        whole.then(|| RuleTestConfig::Function(self.functions.resolve_decorated(&custom.function)))
     }
 }
 
-fn find_custom<'a>(kind: &Text, customs: &'a [CustomType]) -> Result<&'a CustomType, Finding> {
+fn find_custom_type<'a>(
+    kind: &SpannedText,
+    customs: &'a [CustomRuleType],
+) -> Result<&'a CustomRuleType, Finding> {
     let name = &kind.value;
     let found: Vec<_> = customs.iter().filter(|custom| custom.name == *name).collect();
     match found[..] {
         [custom] => Ok(custom),
         [] => {
-            let builtins = RULE_TYPES.iter().map(|known| known.name);
+            let builtins = BUILTIN_RULE_TYPES.iter().map(|known| known.name);
             let names = customs.iter().map(|custom| custom.name.as_str());
-            let hint = match nearest(name, names.chain(builtins.clone().map(|name| name as &str))) {
-                Some(near) => format!("did you mean `{near}`?"),
-                None => format!(
-                    "mark a function with `@expectation_check(\"{name}\")`, or use one of {}",
-                    builtins.collect::<Vec<_>>().join(", ")
-                ),
-            };
+            let hint =
+                match closest_name(name, names.chain(builtins.clone().map(|name| name as &str))) {
+                    Some(near) => format!("did you mean `{near}`?"),
+                    None => format!(
+                        "mark a function with `@expectation_check(\"{name}\")`, or use one of {}",
+                        builtins.collect::<Vec<_>>().join(", ")
+                    ),
+                };
             Err(Code::InvalidRule
-                .at(&kind.span, format!("unknown type of rule `{name}`"))
-                .hint(hint))
+                .error_at(&kind.span, format!("unknown type of rule `{name}`"))
+                .with_hint(hint))
         }
         _ => {
-            let files =
-                quoted(found.iter().map(|custom| custom.marked.name.span.file.path.as_str()));
+            let files = quoted_list(
+                found.iter().map(|custom| custom.function.name.span.file.path.as_str()),
+            );
             let message = format!("the check `{name}` is defined more than once: {files}");
-            Err(Code::AmbiguousFile.at(&kind.span, message).fix("rename all but one"))
+            Err(Code::AmbiguousFile
+                .error_at(&kind.span, message)
+                .with_hint_text("rename all but one"))
         }
     }
 }
 
 /// `params` fits the type, and has what it requires.
-fn builtin(kind: &Text, params: &Node, reads: &mut Vec<Text>) -> Result<Builtin, Finding> {
+fn parse_builtin(
+    kind: &SpannedText,
+    params: &YamlNode,
+    reads: &mut Vec<SpannedText>,
+) -> Result<BuiltinCheck, Finding> {
     let size = |key| params.number_at(key).map(|size| size as usize);
     let strings = |key| params.texts_at(key).into_iter().map(|text| text.value).collect::<Vec<_>>();
     let text = |key| params.text_at(key).unwrap_or_else(|| kind.clone());
     let is_on = |key| params.flag_at(key) == Some(true);
-    let matches = |key, compile: fn(&str) -> Result<Pattern, String>| {
-        let Text { value, span } = text(key);
+    let matches = |key, compile: fn(&str) -> Result<RulePattern, String>| {
+        let SpannedText { value, span } = text(key);
         let pattern = compile(&value).map_err(|error| {
             let hint = "in YAML, single quotes keep a backslash as it is";
-            Code::Syntax.at(&span, format!("invalid pattern: {error}")).fix(hint)
+            Code::Syntax.error_at(&span, format!("invalid pattern: {error}")).with_hint_text(hint)
         });
-        pattern.map(|pattern| Builtin::Matches { pattern, negate: is_on("negate") })
+        pattern.map(|pattern| BuiltinCheck::Matches { pattern, negate: is_on("negate") })
     };
-    let bounds = Bounds { equals: size("equals"), min: size("min"), max: size("max") };
+    let bounds = CountBounds { equals: size("equals"), min: size("min"), max: size("max") };
     let builtin = match kind.value.as_str() {
-        "no_null_fields" => Builtin::NoNullFields { exclude: strings("exclude") },
-        "item_count" => Builtin::ItemCount(bounds),
-        "word_count_between" => Builtin::WordCount(bounds),
+        "no_null_fields" => BuiltinCheck::NoNullFields { exclude: strings("exclude") },
+        "item_count" => BuiltinCheck::ItemCount(bounds),
+        "word_count_between" => BuiltinCheck::WordCount(bounds),
         "word_count_ratio" => {
-            Builtin::WordRatio { most: params.number_at("max_ratio").unwrap_or(1.0) }
+            BuiltinCheck::WordRatio { most: params.number_at("max_ratio").unwrap_or(1.0) }
         }
         "accepted_values" => {
-            let values = params.get("values").map_or(&[][..], Node::items);
+            let values = params.get("values").map_or(&[][..], YamlNode::items);
             // YAML reads `yes` as a boolean, and the field may hold either that or the word.
-            let flags = values.iter().filter(|value| matches!(value.kind, Kind::Bool(_)));
-            let words = flags.filter_map(spelling);
+            let flags = values.iter().filter(|value| matches!(value.kind, YamlKind::Bool(_)));
+            let words = flags.filter_map(source_text);
             let words = words.filter(|word| word.to_lowercase().parse::<bool>().is_err());
-            Builtin::Accepted(
-                words.map(Value::from).chain(values.iter().map(Node::to_json)).collect(),
+            BuiltinCheck::AcceptedValues(
+                words.map(Value::from).chain(values.iter().map(YamlNode::to_json)).collect(),
             )
         }
-        "matches_regex" => matches("pattern", Pattern::python)?,
-        "match_like_pattern" => matches("like_pattern", Pattern::like)?,
-        "no_forbidden_phrases" => Builtin::NoPhrases {
+        "matches_regex" => matches("pattern", RulePattern::from_python_regex)?,
+        "match_like_pattern" => matches("like_pattern", RulePattern::from_sql_like)?,
+        "no_forbidden_phrases" => BuiltinCheck::NoPhrases {
             phrases: strings("phrases"),
             case_sensitive: is_on("case_sensitive"),
         },
-        "contains_terms_from" => {
-            Builtin::Terms { terms: strings("terms"), least: size("min_matches").unwrap_or(1) }
-        }
-        "expression" => Builtin::Expression(condition(&text("condition"), reads)?),
-        _ => Builtin::NotNull,
+        "contains_terms_from" => BuiltinCheck::ContainsTerms {
+            terms: strings("terms"),
+            least: size("min_matches").unwrap_or(1),
+        },
+        "expression" => BuiltinCheck::Expression(parse_condition(&text("condition"), reads)?),
+        _ => BuiltinCheck::NotNull,
     };
     let hopeless = match &builtin {
-        Builtin::Accepted(values) => values.is_empty(),
-        Builtin::Terms { terms, least } => terms.len() < *least,
+        BuiltinCheck::AcceptedValues(values) => values.is_empty(),
+        BuiltinCheck::ContainsTerms { terms, least } => terms.len() < *least,
         _ => !bounds.can_be_met(),
     };
     if hopeless {
-        let finding = Code::InvalidRule.at(&params.span, "no value can meet these params");
-        return Err(finding.fix("loosen them, or every record will use up its repairs"));
+        let finding = Code::InvalidRule.error_at(&params.span, "no value can meet these params");
+        return Err(finding.with_hint_text("loosen them, or every record will use up its repairs"));
     }
     Ok(builtin)
 }
 
-fn condition(text: &Text, reads: &mut Vec<Text>) -> Result<Expr, Finding> {
+fn parse_condition(text: &SpannedText, reads: &mut Vec<SpannedText>) -> Result<Expr, Finding> {
     if text.value.trim_start().starts_with("udf:") {
-        let finding = Code::InvalidRule.at(&text.span, "a rule's condition cannot call a function");
-        return Err(
-            finding.fix("mark it with `@expectation_check`, and name it as the rule's `type`")
-        );
+        let finding =
+            Code::InvalidRule.error_at(&text.span, "a rule's condition cannot call a function");
+        return Err(finding.with_hint_text(
+            "mark it with `@expectation_check`, and name it as the rule's `type`",
+        ));
     }
     let condition = Expr::parse(&text.value).map_err(|error| {
-        Code::Syntax.at(&text.locate(error.span), error.message).hint(error.hint)
+        Code::Syntax.error_at(&text.span_of(error.span), error.message).with_hint(error.hint)
     })?;
-    let locator = Locator::new(text);
-    reads.extend(condition.fields().into_iter().map(|field| Text {
+    let locator = TextLocator::new(text);
+    reads.extend(condition.fields().into_iter().map(|field| SpannedText {
         value: field.path[0].clone(),
         span: locator.locate(field.span.clone()),
     }));
     Ok(condition)
 }
 
-fn selector(
-    rule: &Node,
-    kind: &Text,
-    under: Option<&Text>,
+fn parse_selector(
+    rule: &YamlNode,
+    kind: &SpannedText,
+    under: Option<&SpannedText>,
     whole: bool,
-    reads: &mut Vec<Text>,
-) -> Result<Selector, Finding> {
+    reads: &mut Vec<SpannedText>,
+) -> Result<FieldSelector, Finding> {
     let refuse = |at, message: &str, hint| {
         let message = format!("a rule of type `{}` {message}", kind.value);
-        Err(Code::InvalidRule.at(at, message).fix(hint))
+        Err(Code::InvalidRule.error_at(at, message).with_hint_text(hint))
     };
     let (written, mut names) = (rule.get("field"), rule.texts_at("field"));
     let selector = match (written, under) {
-        (None, None) if whole => Selector::Record,
+        (None, None) if whole => FieldSelector::Record,
         (Some(field), _) if whole => {
             return refuse(&field.span, "tests the whole output", "remove `field`");
         }
@@ -283,20 +322,20 @@ fn selector(
         }
         (None, Some(field)) => {
             names.push(field.clone());
-            Selector::Field(field.value.clone())
+            FieldSelector::Field(field.value.clone())
         }
         _ if names.is_empty() => {
             return refuse(&kind.span, "needs a `field`", "name one of the action's output fields");
         }
-        (Some(Node { kind: Kind::List(_), .. }), _) => {
-            Selector::Several(names.iter().map(|name| name.value.clone()).collect())
+        (Some(YamlNode { kind: YamlKind::List(_), .. }), _) => {
+            FieldSelector::Fields(names.iter().map(|name| name.value.clone()).collect())
         }
         _ => match names[0].value.strip_suffix("[*]").map(str::to_owned) {
             Some(list) => {
                 names[0].value = list.clone();
-                Selector::Each(list)
+                FieldSelector::EachItem(list)
             }
-            None => Selector::Field(names[0].value.clone()),
+            None => FieldSelector::Field(names[0].value.clone()),
         },
     };
     reads.append(&mut names);

@@ -1,13 +1,15 @@
 //! The keys of a rule, and the params of each built-in type.
 
-use crate::config::keys::Shape::{self, Any, Dict, Flag, Integer, List, Map, Number, Text, Word};
-use crate::config::keys::{Key, key};
+use crate::config::keys::ValueShape::{
+    self, Any, Dict, Flag, Integer, List, Map, Number, Text, Word,
+};
+use crate::config::keys::{KeySpec, key};
 
-const SIZE: Shape = Integer(0, u32::MAX);
+const SIZE: ValueShape = Integer(0, u32::MAX);
 
-pub(super) const RULE: Shape = Map(&[RULE_KEYS]);
+pub(super) const RULE_SHAPE: ValueShape = Map(&[RULE_KEYS]);
 
-pub(super) const RULE_KEYS: &[Key] = &[
+pub(super) const RULE_KEYS: &[KeySpec] = &[
     key("type", Text, "the kind of rule, such as `not_null`"),
     key("field", List(&Text), "an output field, `name[*]` for its items, or a list of fields"),
     key("params", Dict(&Any), "a map of the type's arguments"),
@@ -17,30 +19,30 @@ pub(super) const RULE_KEYS: &[Key] = &[
 ];
 
 /// A built-in type of rule.
-pub(super) struct RuleType {
+pub(super) struct BuiltinRuleType {
     pub(super) name: &'static str,
-    pub(super) params: Shape,
+    pub(super) params: ValueShape,
     pub(super) required: &'static [&'static str],
     /// It tests the whole output, and takes no `field`.
-    pub(super) whole: bool,
+    pub(super) tests_whole_output: bool,
 }
 
 macro_rules! rule_type {
     ($name:literal, $required:expr, $whole:literal $(, $key:expr)* $(,)?) => {
-        RuleType {
+        BuiltinRuleType {
             name: $name,
             params: Map(&[&[$($key,)* key("row_condition", Text, "a condition such as `n > 0`")]]),
             required: &$required,
-            whole: $whole,
+            tests_whole_output: $whole,
         }
     };
 }
 
-const MIN: Key = key("min", SIZE, "the least count");
-const MAX: Key = key("max", SIZE, "the greatest count");
-const NEGATE: Key = key("negate", Flag, "whether a match fails the rule");
+const MIN: KeySpec = key("min", SIZE, "the least count");
+const MAX: KeySpec = key("max", SIZE, "the greatest count");
+const NEGATE: KeySpec = key("negate", Flag, "whether a match fails the rule");
 
-pub(super) const RULE_TYPES: &[RuleType] = &[
+pub(super) const BUILTIN_RULE_TYPES: &[BuiltinRuleType] = &[
     rule_type!("not_null", [], false),
     rule_type!("no_null_fields", [], true, key("exclude", List(&Text), "a list of fields")),
     rule_type!("item_count", [], false, key("equals", SIZE, "the exact count"), MIN, MAX),

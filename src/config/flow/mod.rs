@@ -11,64 +11,65 @@ mod place;
 mod rounds;
 mod route;
 
-pub(super) use self::branch::FILE as BRANCH_FILE;
-use self::branch::Shelf;
+pub(super) use self::branch::BRANCH_FILE_SHAPE as BRANCH_FILE;
+use self::branch::BranchLoader;
 pub(super) use self::entry::entry_keys;
-use self::entry::{Entry, Sort};
-use self::include::Included;
-use self::link::Linker;
-pub(crate) use self::place::{Alias, Gate, Instance, Place};
+use self::entry::{FlowEntry, FlowEntryKind};
+use self::include::IncludedBranch;
+use self::link::FlowLinker;
+pub(crate) use self::place::{BranchAlias, BranchInstance, FlowContext, FlowGate};
 use super::discovery::WorkflowDir;
-use super::node::{Kind, Node};
+use super::node::{YamlKind, YamlNode};
 use super::project::Project;
-use super::roster::{Defaults, Roster};
+use super::roster::{ActionDefaults, ActionList};
 use crate::diagnostic::Finding;
 
 /// What reads the entries.
-struct Expander<'a, 'r> {
-    roster: &'a mut Roster<'r>,
-    defaults: &'a Defaults<'a>,
-    shelf: Shelf<'a>,
-    instances: Vec<Included>,
+struct FlowExpander<'a, 'r> {
+    action_list: &'a mut ActionList<'r>,
+    defaults: &'a ActionDefaults<'a>,
+    branch_loader: BranchLoader<'a>,
+    instances: Vec<IncludedBranch>,
 }
 
-impl Expander<'_, '_> {
+impl FlowExpander<'_, '_> {
     fn report(&mut self, finding: Finding) {
-        self.roster.reader.findings.push(finding);
+        self.action_list.reader.findings.push(finding);
     }
 }
 
 /// Adds the actions that the items of `actions:` are, or stand for.
 pub(super) fn expand(
-    items: &[Node],
-    defaults: &Defaults,
+    items: &[YamlNode],
+    defaults: &ActionDefaults,
     (project, home): (&Project, &WorkflowDir),
-    roster: &mut Roster,
+    roster: &mut ActionList,
 ) {
-    let shelf = Shelf::new(project, home);
-    let mut expander = Expander { roster, defaults, shelf, instances: Vec::new() };
+    let shelf = BranchLoader::new(project, home);
+    let mut expander =
+        FlowExpander { action_list: roster, defaults, branch_loader: shelf, instances: Vec::new() };
     let (mut loops, mut routes, mut joins) = (Vec::new(), Vec::new(), Vec::new());
-    for item in items.iter().filter(|item| !matches!(item.kind, Kind::Null)) {
-        let Some(sort) = Sort::of(item) else {
-            expander.roster.declare(item, defaults, "");
+    for item in items.iter().filter(|item| !matches!(item.kind, YamlKind::Null)) {
+        let Some(sort) = FlowEntryKind::detect(item) else {
+            expander.action_list.add_declared(item, defaults, "");
             continue;
         };
-        let entry = Entry::read(sort, item, expander.roster.reader.findings);
+        let entry = FlowEntry::read(sort, item, expander.action_list.reader.findings);
         let expanded = entry.and_then(|entry| match sort {
-            Sort::Include => expander.include(&entry),
-            Sort::Loop => expander.rounds(&entry).map(|rounds| loops.push(rounds)),
-            Sort::Route => expander.route(&entry).map(|route| routes.push(route)),
-            Sort::Join => expander.join(&entry).map(|join| joins.push(join)),
+            FlowEntryKind::Include => expander.expand_include(&entry),
+            FlowEntryKind::Loop => expander.expand_loop(&entry).map(|rounds| loops.push(rounds)),
+            FlowEntryKind::Route => expander.expand_route(&entry).map(|route| routes.push(route)),
+            FlowEntryKind::Join => expander.expand_join(&entry).map(|join| joins.push(join)),
         });
-        expander.roster.complete &= expanded.is_some();
-        if expander.roster.overfull {
+        expander.action_list.is_complete &= expanded.is_some();
+        if expander.action_list.is_over_limit {
             return;
         }
     }
-    let mut linker = Linker::new(expander.roster, &expander.instances);
+    let mut linker = FlowLinker::new(expander.action_list, &expander.instances);
     linker.bind_instances();
     linker.check_dependencies();
-    joins.iter().for_each(|join| linker.join(join));
-    loops.iter().for_each(|rounds| linker.rounds(rounds));
-    routes.iter().for_each(|route| linker.route(route));
+    joins.iter().for_each(|join| linker.link_join(join));
+    loops.iter().for_each(|rounds| linker.link_loop(rounds));
+    routes.iter().for_each(|route| linker.link_route(route));
 }

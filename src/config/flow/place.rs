@@ -4,53 +4,53 @@ use std::sync::Arc;
 
 use indexmap::IndexMap;
 
-use crate::diagnostic::{Code, Finding, Span, Text, quoted};
-use crate::plan::Choice;
+use crate::diagnostic::{Code, Finding, Span, SpannedText, quoted_list};
+use crate::plan::CondEdge;
 
 #[derive(Default)]
-pub(crate) struct Place {
+pub(crate) struct FlowContext {
     /// What `as` or a loop puts before its name.
     pub(crate) prefix: String,
     /// The copy of a branch that it belongs to.
-    pub(crate) instance: Option<Arc<Instance>>,
-    pub(crate) gate: Option<Gate>,
+    pub(crate) branch_instance: Option<Arc<BranchInstance>>,
+    pub(crate) gate: Option<FlowGate>,
     /// For a round's `result`: the condition on which a record leaves the loop after it.
-    pub(crate) until: Option<Text>,
+    pub(crate) until: Option<SpannedText>,
     /// Whether it is a `join` entry, as opposed to the end of a loop.
     pub(crate) is_join: bool,
     /// Whether edges of a builder lead into it.
-    pub(crate) gathers: bool,
+    pub(crate) has_builder_edges: bool,
     /// The dependencies whose `choice` must pick it.
-    pub(crate) choosers: Vec<String>,
-    pub(crate) choice: Option<Choice>,
+    pub(crate) choosing_dependencies: Vec<String>,
+    pub(crate) choice: Option<CondEdge>,
 }
 
 /// What lets a record into the first action of a case or a round. Others are sent elsewhere.
-pub(crate) enum Gate {
+pub(crate) enum FlowGate {
     Case {
         router: String,
         /// Its place is where the route lists this action.
-        case: Text,
+        case: SpannedText,
     },
     /// The `until` of this action, the result of the round before, does not hold.
-    Again { after: String },
+    NextRound { after: String },
 }
 
 /// One copy of a branch.
-pub(crate) struct Instance {
-    pub(crate) branch: String,
+pub(crate) struct BranchInstance {
+    pub(crate) branch_name: String,
     /// All the names that its actions may read, apart from the built-in ones.
-    pub(crate) aliases: IndexMap<String, Alias>,
+    pub(crate) aliases: IndexMap<String, BranchAlias>,
     /// The actions that `remove` left out.
-    pub(super) removed: Vec<String>,
+    pub(super) removed_actions: Vec<String>,
     /// The full names of the actions that the workflow may read, versions under their shared name.
     pub(super) outputs: Vec<String>,
-    pub(super) of_loop: Option<String>,
+    pub(super) loop_name: Option<String>,
 }
 
 /// What a name means inside a branch.
 #[derive(Clone)]
-pub(crate) enum Alias {
+pub(crate) enum BranchAlias {
     Action(String),
     /// An action of the round before, of which the first round has none.
     Feedback(Option<String>),
@@ -58,7 +58,7 @@ pub(crate) enum Alias {
     Unbound,
 }
 
-impl Alias {
+impl BranchAlias {
     pub(crate) fn target(&self) -> Option<&str> {
         match self {
             Self::Action(name) | Self::Feedback(Some(name)) => Some(name),
@@ -67,54 +67,67 @@ impl Alias {
     }
 }
 
-impl Instance {
+impl BranchInstance {
     /// One with no inputs and nothing removed.
-    pub(crate) fn open(name: &str, aliases: IndexMap<String, Alias>, outputs: Vec<String>) -> Self {
-        Self { branch: name.to_owned(), aliases, removed: Vec::new(), outputs, of_loop: None }
+    pub(crate) fn new(
+        name: &str,
+        aliases: IndexMap<String, BranchAlias>,
+        outputs: Vec<String>,
+    ) -> Self {
+        Self {
+            branch_name: name.to_owned(),
+            aliases,
+            removed_actions: Vec::new(),
+            outputs,
+            loop_name: None,
+        }
     }
 
     /// The error for reading one of its actions from the workflow, if that is one.
-    pub(crate) fn refuse_outsider(&self, name: &str, at: &Span) -> Option<Finding> {
-        let (message, hint) = match &self.of_loop {
+    pub(crate) fn private_access_error(&self, name: &str, at: &Span) -> Option<Finding> {
+        let (message, hint) = match &self.loop_name {
             Some(of_loop) => (
                 format!("`{name}` is inside a round of the loop `{of_loop}`"),
                 format!("read `{of_loop}`, which holds the result of each record's last round"),
             ),
             None if self.outputs.iter().any(|output| output == name) => return None,
             None => (
-                format!("`{name}` is not an output of the branch `{}`", self.branch),
+                format!("`{name}` is not an output of the branch `{}`", self.branch_name),
                 match &self.outputs[..] {
                     [] => "list it under the branch's `outputs`".to_owned(),
                     outputs => format!(
                         "read {}, or list it under the branch's `outputs`",
-                        quoted(outputs.iter().map(String::as_str))
+                        quoted_list(outputs.iter().map(String::as_str))
                     ),
                 },
             ),
         };
-        Some(Code::InvalidFlow.at(at, message).hint(hint))
+        Some(Code::InvalidFlow.error_at(at, message).with_hint(hint))
     }
 
-    pub(crate) fn removes(&self, name: &str) -> bool {
-        self.removed.iter().any(|removed| removed == name)
+    pub(crate) fn is_removed(&self, name: &str) -> bool {
+        self.removed_actions.iter().any(|removed| removed == name)
     }
 
     /// The error for a name that means nothing inside it.
-    pub(crate) fn unknown(&self, name: &str, at: &Span) -> Finding {
-        if self.removes(name) {
+    pub(crate) fn unknown_name_error(&self, name: &str, at: &Span) -> Finding {
+        if self.is_removed(name) {
             let message = format!("`{name}` is needed here, but the workflow removes it");
             let hint = "take it out of `remove`, or use `override` on the actions that need it";
-            return Code::UnknownAction.at(at, message).fix(hint);
+            return Code::UnknownAction.error_at(at, message).with_hint_text(hint);
         }
-        let message = format!("the branch `{}` has no action or input `{name}`", self.branch);
-        let hint = match crate::diagnostic::nearest(name, self.names().chain(["source", "seed"])) {
+        let message = format!("the branch `{}` has no action or input `{name}`", self.branch_name);
+        let hint = match crate::diagnostic::closest_name(
+            name,
+            self.alias_names().chain(["source", "seed"]),
+        ) {
             Some(near) => format!("did you mean `{near}`?"),
             None => "a branch reaches the workflow's actions only through its `inputs`".to_owned(),
         };
-        Code::UnknownName.at(at, message).hint(hint)
+        Code::UnknownName.error_at(at, message).with_hint(hint)
     }
 
-    fn names(&self) -> impl Iterator<Item = &str> {
+    fn alias_names(&self) -> impl Iterator<Item = &str> {
         self.aliases.keys().map(String::as_str)
     }
 }

@@ -2,41 +2,46 @@
 
 use std::ops::Range;
 
-use super::Expander;
-use super::branch::Branch;
-use super::entry::Entry;
-use super::include::Binding;
-use super::link::Linker;
-use super::place::Gate;
-use crate::config::node::Node;
+use super::FlowExpander;
+use super::branch::BranchFile;
+use super::entry::FlowEntry;
+use super::include::BranchInputBinding;
+use super::link::FlowLinker;
+use super::place::FlowGate;
+use crate::config::node::YamlNode;
 use crate::config::work::WorkConfig;
-use crate::diagnostic::{Code, Finding, Text};
+use crate::diagnostic::{Code, Finding, SpannedText};
 
-pub(super) struct Rounds {
+pub(super) struct LoopEntry {
     /// The action that ends the loop.
-    action: usize,
+    end_action_index: usize,
     instances: Range<usize>,
-    until: Text,
-    result: Text,
+    until: SpannedText,
+    result: SpannedText,
     /// The actions that are fed back.
-    feedback: Vec<Text>,
+    feedback: Vec<SpannedText>,
 }
 
-impl Expander<'_, '_> {
-    pub(super) fn rounds(&mut self, entry: &Entry) -> Option<Rounds> {
-        let (node, findings) = (&entry.node, &mut *self.roster.reader.findings);
-        let branch = self.shelf.branch(&node.text_at("include")?, findings)?;
+impl FlowExpander<'_, '_> {
+    pub(super) fn expand_loop(&mut self, entry: &FlowEntry) -> Option<LoopEntry> {
+        let (node, findings) = (&entry.node, &mut *self.action_list.reader.findings);
+        let branch = self.branch_loader.load(&node.text_at("include")?, findings)?;
         let (until, result) = (node.text_at("until")?, node.text_at("result")?);
-        let mut faults: Vec<_> = check_output(&branch, node, &result).err().into_iter().collect();
+        let mut faults: Vec<_> =
+            check_loop_output(&branch, node, &result).err().into_iter().collect();
         if until.value.trim().starts_with("udf:") {
-            let finding = Code::InvalidFlow.at(&until.span, "`until` cannot call a function");
-            faults.push(finding.fix("make it a tool of the branch, and test the tool's output"));
+            let finding = Code::InvalidFlow.error_at(&until.span, "`until` cannot call a function");
+            faults.push(
+                finding.with_hint_text("make it a tool of the branch, and test the tool's output"),
+            );
         }
         let mut feedback = Vec::new();
-        for (input, written) in node.get("feedback").into_iter().flat_map(Node::written) {
+        for (input, written) in
+            node.get("feedback").into_iter().flat_map(YamlNode::non_null_entries)
+        {
             let action = written.value.text()?;
-            faults.extend(branch.check_input(input, &written.key).err());
-            faults.extend(check_output(&branch, node, &action).err());
+            faults.extend(branch.check_has_input(input, &written.key_span).err());
+            faults.extend(check_loop_output(&branch, node, &action).err());
             feedback.push((input, action));
         }
         if !faults.is_empty() {
@@ -51,22 +56,33 @@ impl Expander<'_, '_> {
             let prefix = format!("{name}__");
             let inputs = feedback.iter().map(|(input, action)| {
                 let (action, earlier) = (action.value.clone(), Option::clone(&earlier));
-                ((*input).to_owned(), Binding::Feedback { action, earlier })
+                ((*input).to_owned(), BranchInputBinding::Feedback { action, earlier })
             });
-            let name = Text { value: name, span: entry.name.span.clone() };
-            self.instantiate(entry, branch.clone(), name, prefix.clone(), inputs.collect())?;
+            let name = SpannedText { value: name, span: entry.name.span.clone() };
+            self.instantiate_branch(entry, branch.clone(), name, prefix.clone(), inputs.collect())?;
             earlier = Some(prefix);
         }
-        let action = self.roster.imply(entry.name.clone(), WorkConfig::Pick, self.defaults)?;
-        self.roster.actions[action].intent =
+        let action =
+            self.action_list.add_generated(entry.name.clone(), WorkConfig::Pick, self.defaults)?;
+        self.action_list.actions[action].intent =
             format!("Takes {} from each record's last round", result.value);
         let feedback = feedback.into_iter().map(|(_, action)| action).collect();
-        Some(Rounds { action, instances: start..self.instances.len(), until, result, feedback })
+        Some(LoopEntry {
+            end_action_index: action,
+            instances: start..self.instances.len(),
+            until,
+            result,
+            feedback,
+        })
     }
 }
 
-fn check_output(branch: &Branch, entry: &Node, action: &Text) -> Result<(), Finding> {
-    branch.check_action(&action.value, &action.span)?;
+fn check_loop_output(
+    branch: &BranchFile,
+    entry: &YamlNode,
+    action: &SpannedText,
+) -> Result<(), Finding> {
+    branch.check_has_action(&action.value, &action.span)?;
     let name = &action.value;
     let (message, hint) = if entry.texts_at("remove").iter().any(|gone| gone.value == *name) {
         (format!("the loop needs `{name}`, but removes it"), "take it out of `remove`")
@@ -76,67 +92,71 @@ fn check_output(branch: &Branch, entry: &Node, action: &Text) -> Result<(), Find
     } else {
         return Ok(());
     };
-    Err(Code::InvalidFlow.at(&action.span, message).fix(hint))
+    Err(Code::InvalidFlow.error_at(&action.span, message).with_hint_text(hint))
 }
 
-impl Linker<'_, '_> {
-    pub(super) fn rounds(&mut self, rounds: &Rounds) {
+impl FlowLinker<'_, '_> {
+    pub(super) fn link_loop(&mut self, rounds: &LoopEntry) {
         let instances = self.instances;
         let mut earlier: Option<&str> = None;
         for round in &instances[rounds.instances.clone()] {
-            let full = |prefix: &str, name: &Text| Text {
+            let full = |prefix: &str, name: &SpannedText| SpannedText {
                 value: format!("{prefix}{}", name.value),
                 span: name.span.clone(),
             };
             let result = full(&round.prefix, &rounds.result);
-            let Some(index) = self.result(&result) else {
+            let Some(index) = self.find_loop_result(&result) else {
                 // The rounds lie just before the action that ends them.
-                let unlinked = &mut self.roster.actions[round.members.start..=rounds.action];
-                unlinked.iter_mut().for_each(|action| action.sound = false);
+                let unlinked =
+                    &mut self.action_list.actions[round.members.start..=rounds.end_action_index];
+                unlinked.iter_mut().for_each(|action| action.is_well_formed = false);
                 return;
             };
-            self.roster.actions[index].place.until = Some(rounds.until.clone());
-            self.roster.actions[rounds.action].dependencies.push(result);
+            self.action_list.actions[index].flow.until = Some(rounds.until.clone());
+            self.action_list.actions[rounds.end_action_index].dependencies.push(result);
             for index in round.members.clone() {
-                self.check_member(index, round.firsts.contains(&index));
+                self.check_loop_member(index, round.first_members.contains(&index));
             }
             if let Some(earlier) = earlier {
-                for &first in &round.firsts {
-                    let action = &mut self.roster.actions[first];
+                for &first in &round.first_members {
+                    let action = &mut self.action_list.actions[first];
                     let needs = [&rounds.result].into_iter().chain(&rounds.feedback);
                     action.dependencies.extend(needs.map(|need| full(earlier, need)));
                     let after = full(earlier, &rounds.result).value;
-                    action.place.gate = Some(Gate::Again { after });
+                    action.flow.gate = Some(FlowGate::NextRound { after });
                 }
             }
             earlier = Some(&round.prefix);
         }
     }
 
-    fn result(&mut self, name: &Text) -> Option<usize> {
-        let index = *self.find(name).first()?;
-        let action = &self.roster.actions[index];
+    fn find_loop_result(&mut self, name: &SpannedText) -> Option<usize> {
+        let index = *self.find_or_report(name).first()?;
+        let action = &self.action_list.actions[index];
         if action.version.is_none() {
             return Some(index);
         }
-        let message = format!("`{}` has versions, and a loop has one result", action.label());
+        let message = format!("`{}` has versions, and a loop has one result", action.base_name());
         let hint = "merge the versions in an action of their own, and make that the `result`";
-        self.report(Code::InvalidFlow.at(&name.span, message).fix(hint));
+        self.report(Code::InvalidFlow.error_at(&name.span, message).with_hint_text(hint));
         None
     }
 
-    fn check_member(&mut self, index: usize, is_first: bool) {
-        let action = &self.roster.actions[index];
-        let (label, findings) = (action.label(), &mut *self.roster.reader.findings);
+    fn check_loop_member(&mut self, index: usize, is_first: bool) {
+        let action = &self.action_list.actions[index];
+        let (label, findings) = (action.base_name(), &mut *self.action_list.reader.findings);
         if let Some(guard) = action.guard.as_ref().filter(|_| is_first) {
             let message = format!("`{label}` starts each round of a loop, so it takes no guard");
             let hint = "put the guard on an action before the loop";
-            findings.push(Code::InvalidFlow.at(&guard.condition.span, message).fix(hint));
+            findings.push(
+                Code::InvalidFlow.error_at(&guard.condition.span, message).with_hint_text(hint),
+            );
         }
-        if matches!(&action.work, WorkConfig::Tool(tool) if tool.per_file) {
+        if matches!(&action.work, WorkConfig::Tool(tool) if tool.is_per_file) {
             let message = format!("`{label}` takes whole files, but records leave a loop singly");
             let hint = "use `granularity: record`, or move it after the loop";
-            findings.push(Code::InvalidFlow.at(&action.name.span, message).fix(hint));
+            findings
+                .push(Code::InvalidFlow.error_at(&action.name.span, message).with_hint_text(hint));
         }
     }
 }

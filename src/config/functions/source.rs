@@ -5,12 +5,12 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-pub(super) struct Definition {
+pub(super) struct PythonDefinition {
     pub(super) name: Range<usize>,
-    pub(super) decorators: Vec<Decorator>,
+    pub(super) decorators: Vec<PythonDecorator>,
 }
 
-pub(super) struct Decorator {
+pub(super) struct PythonDecorator {
     /// Its last part, as `agent_actions` spells it.
     pub(super) name: String,
     /// What stands between its brackets.
@@ -18,36 +18,39 @@ pub(super) struct Decorator {
 }
 
 #[derive(Default)]
-pub(super) struct Outline {
-    pub(super) definitions: Vec<Definition>,
+pub(super) struct PythonOutline {
+    pub(super) definitions: Vec<PythonDefinition>,
     /// Names given a value at the top of the file, which may be functions too.
-    pub(super) bound: Vec<String>,
+    pub(super) bound_names: Vec<String>,
     /// Dotted module names, with the leading dots of a relative import.
     pub(super) imports: Vec<String>,
 }
 
-fn pattern(text: &str) -> Regex {
+fn compile_regex(text: &str) -> Regex {
     Regex::new(text).expect("the pattern is well-formed")
 }
 
-static INERT: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(
+static STRING_OR_COMMENT: LazyLock<Regex> = LazyLock::new(|| {
+    compile_regex(
         r#"(?s)#[^\n]*|"""(?:\\.|[^\\])*?"""|'''(?:\\.|[^\\])*?'''|"(?:\\.|[^\\"\n])*"|'(?:\\.|[^\\'\n])*'|\\\r?\n"#,
     )
 });
 static DECORATOR: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"(?s)^\s*@\s*(?:\w+\s*\.\s*)*(\w+)\s*(?:\((.*)\))?"));
-static DEFINITION: LazyLock<Regex> = LazyLock::new(|| pattern(r"^\s*(?:async\s+)?def\s+(\w+)"));
-static ASSIGNMENT: LazyLock<Regex> = LazyLock::new(|| pattern(r"^(\w+)\s*=\s*(?:\w+\.)*(\w+)?"));
+    LazyLock::new(|| compile_regex(r"(?s)^\s*@\s*(?:\w+\s*\.\s*)*(\w+)\s*(?:\((.*)\))?"));
+static DEFINITION: LazyLock<Regex> =
+    LazyLock::new(|| compile_regex(r"^\s*(?:async\s+)?def\s+(\w+)"));
+static ASSIGNMENT: LazyLock<Regex> =
+    LazyLock::new(|| compile_regex(r"^(\w+)\s*=\s*(?:\w+\.)*(\w+)?"));
 static IMPORT: LazyLock<Regex> =
-    LazyLock::new(|| pattern(r"(?s)^\s*(?:from\s+([\w.]+)\s+)?import\b(.*)"));
+    LazyLock::new(|| compile_regex(r"(?s)^\s*(?:from\s+([\w.]+)\s+)?import\b(.*)"));
 
-pub(super) fn outline(source: &str) -> Outline {
+pub(super) fn parse_outline(source: &str) -> PythonOutline {
     // Strings and comments are blanked byte for byte, so that offsets still hold.
-    let code = INERT.replace_all(source, |found: &regex::Captures| " ".repeat(found[0].len()));
-    let (mut outline, mut decorators) = (Outline::default(), Vec::new());
+    let code =
+        STRING_OR_COMMENT.replace_all(source, |found: &regex::Captures| " ".repeat(found[0].len()));
+    let (mut outline, mut decorators) = (PythonOutline::default(), Vec::new());
     let mut renamed: Vec<(&str, &str)> = Vec::new();
-    for (start, line) in statements(&code) {
+    for (start, line) in logical_lines(&code) {
         let placed = |found: regex::Match| start + found.start()..start + found.end();
         let original = |name: &str| {
             let found = renamed.iter().find(|(alias, _)| *alias == name);
@@ -55,21 +58,21 @@ pub(super) fn outline(source: &str) -> Outline {
         };
         if let Some(found) = DECORATOR.captures(line) {
             let arguments = found.get(2).map(placed).unwrap_or_default();
-            decorators.push(Decorator { name: original(&found[1]), arguments });
+            decorators.push(PythonDecorator { name: original(&found[1]), arguments });
             continue;
         }
         let decorators = std::mem::take(&mut decorators);
         if let Some(name) = DEFINITION.captures(line).and_then(|found| found.get(1)) {
-            outline.definitions.push(Definition { name: placed(name), decorators });
+            outline.definitions.push(PythonDefinition { name: placed(name), decorators });
         } else if let Some(found) = ASSIGNMENT.captures(line) {
-            outline.bound.push(found[1].to_owned());
+            outline.bound_names.push(found[1].to_owned());
             // `name = udf_tool(function)` is a decorator written out.
             if let Some((name, call)) = found.get(1).zip(found.get(2)) {
-                let decorator = Decorator { name: original(call.as_str()), arguments: 0..0 };
+                let decorator = PythonDecorator { name: original(call.as_str()), arguments: 0..0 };
                 if decorator.name == "udf_tool" {
                     outline
                         .definitions
-                        .push(Definition { name: placed(name), decorators: vec![decorator] });
+                        .push(PythonDefinition { name: placed(name), decorators: vec![decorator] });
                 }
             }
         } else if let Some(found) = IMPORT.captures(line) {
@@ -80,7 +83,7 @@ pub(super) fn outline(source: &str) -> Outline {
                 let Some(name) = words.find(|word| !word.is_empty()) else { continue };
                 let alias = words.skip_while(|word| *word != "as").filter(|w| !w.is_empty()).nth(1);
                 renamed.extend(alias.map(|alias| (alias, name)));
-                outline.bound.push(alias.unwrap_or(name).to_owned());
+                outline.bound_names.push(alias.unwrap_or(name).to_owned());
                 outline.imports.push(match from {
                     Some(from) if from.ends_with('.') => format!("{from}{name}"),
                     Some(from) => format!("{from}.{name}"),
@@ -93,13 +96,18 @@ pub(super) fn outline(source: &str) -> Outline {
 }
 
 static DOCSTRING: LazyLock<Regex> = LazyLock::new(|| {
-    pattern(r#"(?s)^(?:\s|#[^\n]*\n)*[rRuU]?(?:"""(.*?)"""|'''(.*?)'''|"([^"\n]*)"|'([^'\n]*)')"#)
+    compile_regex(
+        r#"(?s)^(?:\s|#[^\n]*\n)*[rRuU]?(?:"""(.*?)"""|'''(.*?)'''|"([^"\n]*)"|'([^'\n]*)')"#,
+    )
 });
 
 /// The signature, on one line, and the docstring of the function whose name ends where `rest` starts.
-pub(super) fn heading(rest: &str) -> (String, String) {
+pub(super) fn signature_and_docstring(rest: &str) -> (String, String) {
     static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
-        pattern(&format!(r"{}|[(\[{{}}\]):]|[^\s#(\[{{}}\]):'\x22]+|\s+", INERT.as_str()))
+        compile_regex(&format!(
+            r"{}|[(\[{{}}\]):]|[^\s#(\[{{}}\]):'\x22]+|\s+",
+            STRING_OR_COMMENT.as_str()
+        ))
     });
     if !rest.trim_start().starts_with(['(', '[']) {
         return Default::default();
@@ -134,7 +142,7 @@ pub(super) fn heading(rest: &str) -> (String, String) {
 }
 
 /// The logical lines that are not blank, each with its offset. A line goes on inside brackets.
-fn statements(code: &str) -> impl Iterator<Item = (usize, &str)> {
+fn logical_lines(code: &str) -> impl Iterator<Item = (usize, &str)> {
     let mut depth = 0usize;
     let lines = code.split_inclusive(move |c| {
         match c {
@@ -183,13 +191,13 @@ written_out = tool(plain)
 
     #[test]
     fn decorators_are_found_in_code_and_nowhere_else() {
-        let describe = |definition: &Definition| {
+        let describe = |definition: &PythonDefinition| {
             let decorators = definition.decorators.iter();
             let decorators =
                 decorators.map(|d| format!(" @{}({})", d.name, SOURCE[d.arguments.clone()].trim()));
             format!("{}{}", &SOURCE[definition.name.clone()], decorators.collect::<String>())
         };
-        let outline = outline(SOURCE);
+        let outline = parse_outline(SOURCE);
         assert_eq!(
             outline.definitions.iter().map(describe).collect::<Vec<_>>(),
             [

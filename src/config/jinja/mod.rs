@@ -12,28 +12,28 @@ use std::sync::{Arc, Mutex, PoisonError};
 use minijinja::value::{Rest, ValueKind};
 use minijinja::{Environment, Error, ErrorKind, OutputSpanKind, UndefinedBehavior, Value};
 
-use self::tags::{Names, Scan};
-use super::node::{Kind, Node};
+use self::tags::{JinjaNames, JinjaScan};
+use super::node::{YamlKind, YamlNode};
 use super::project::{self, MAX_FILE_BYTES, Project};
 use super::prompts::PromptStore;
 use super::yaml;
 use crate::diagnostic::{Code, Finding, Findings, SourceFile, Span};
-use crate::template::{Instrumented, WORK_LIMIT, check_nesting};
+use crate::template::{InstrumentedTemplate, MAX_FUEL_TEXT, check_nesting};
 
 // Noncharacters, which Unicode sets aside for a program's own use.
-const MARK_START: char = '\u{fdd0}';
-const MARK_END: char = '\u{fdd1}';
+const MARKER_START: char = '\u{fdd0}';
+const MARKER_END: char = '\u{fdd1}';
 
 /// A file with markers in place of its deferred tags.
-struct Shielded {
+struct MaskedFile {
     file: Arc<SourceFile>,
     text: String,
     /// Each replacement's range in `text`, and in the file.
     edits: Vec<(Range<usize>, Range<usize>)>,
 }
 
-impl Shielded {
-    fn span(&self, range: Range<usize>) -> Span {
+impl MaskedFile {
+    fn original_span(&self, range: Range<usize>) -> Span {
         let original = |at: usize, is_end: bool| {
             let passed =
                 self.edits.partition_point(|(new, _)| new.start + usize::from(is_end) <= at);
@@ -50,21 +50,21 @@ impl Shielded {
 
 /// The text of each deferred tag, by the number in its marker.
 #[derive(Clone, Default)]
-struct Stash(Arc<Mutex<Vec<String>>>);
+struct DeferredTags(Arc<Mutex<Vec<String>>>);
 
-impl Stash {
-    fn mark(&self, tag: String) -> String {
+impl DeferredTags {
+    fn add_marker(&self, tag: String) -> String {
         let mut tags = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         tags.push(tag);
-        format!("{MARK_START}{}{MARK_END}", tags.len() - 1)
+        format!("{MARKER_START}{}{MARKER_END}", tags.len() - 1)
     }
 
-    fn restore(&self, text: &str) -> String {
+    fn restore_tags(&self, text: &str) -> String {
         let tags = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let mut parts = text.split(MARK_START);
+        let mut parts = text.split(MARKER_START);
         let mut restored = parts.next().unwrap_or_default().to_owned();
         for part in parts {
-            let marked = part.split_once(MARK_END).and_then(|(number, rest)| {
+            let marked = part.split_once(MARKER_END).and_then(|(number, rest)| {
                 Some([tags.get(number.parse::<usize>().ok()?)?.as_str(), rest])
             });
             restored.extend(marked.unwrap_or(["", part]));
@@ -73,19 +73,19 @@ impl Stash {
     }
 
     /// `header` is put before the file's text.
-    fn shield(&self, file: &Arc<SourceFile>, scan: &Scan, header: String) -> Shielded {
+    fn mask_file(&self, file: &Arc<SourceFile>, scan: &JinjaScan, header: String) -> MaskedFile {
         let (mut edits, mut text, mut done) = (vec![(0..header.len(), 0..0)], header, 0);
-        for tag in scan.tags.iter().filter(|tag| tag.deferred) {
+        for tag in scan.tags.iter().filter(|tag| tag.is_deferred) {
             text += &file.text[done..tag.range.start];
             let start = text.len();
             text += &" ".repeat(tag.padding);
-            if tag.bound.is_empty() {
-                text += &self.mark(tag.text.clone());
+            if tag.load_time_reads.is_empty() {
+                text += &self.add_marker(tag.text.clone());
             } else {
                 // Load-time names are gone by the time that the tag runs, so it takes their values.
                 let (mut arguments, mut copied) = (Vec::new(), 0);
                 let literal = |text: &str| serde_json::Value::from(text).to_string();
-                for name in &tag.bound {
+                for name in &tag.load_time_reads {
                     arguments.push(literal(&tag.text[copied..name.start]));
                     arguments.push(tag.text[name.clone()].to_owned());
                     copied = name.end;
@@ -97,11 +97,11 @@ impl Stash {
             done = tag.range.end;
         }
         text += &file.text[done..];
-        Shielded { file: file.clone(), text, edits }
+        MaskedFile { file: file.clone(), text, edits }
     }
 
     /// Marks a tag given as text and load-time values in turn.
-    fn defer(&self, parts: &[Value]) -> Result<String, Error> {
+    fn defer_tag(&self, parts: &[Value]) -> Result<String, Error> {
         let mut tag = String::new();
         for (index, part) in parts.iter().enumerate() {
             if index % 2 == 0 {
@@ -112,25 +112,32 @@ impl Stash {
                 let detail = "a macro runs at load, and cannot be given a record's fields";
                 return Err(Error::new(ErrorKind::InvalidOperation, detail));
             } else {
-                tag += &format!("({})", literal(part));
+                tag += &format!("({})", to_jinja_literal(part));
             }
         }
-        Ok(self.mark(tag))
+        Ok(self.add_marker(tag))
     }
 }
 
 /// A value as a Jinja expression.
-fn literal(value: &Value) -> String {
+fn to_jinja_literal(value: &Value) -> String {
     let items = || value.try_iter().into_iter().flatten();
     match value.kind() {
         ValueKind::Undefined | ValueKind::None => "none".into(),
         ValueKind::Bool | ValueKind::Number => value.to_string(),
         ValueKind::Seq | ValueKind::Iterable => {
-            format!("[{}]", items().map(|item| literal(&item)).collect::<Vec<_>>().join(", "))
+            format!(
+                "[{}]",
+                items().map(|item| to_jinja_literal(&item)).collect::<Vec<_>>().join(", ")
+            )
         }
         ValueKind::Map => {
             let pair = |key| {
-                format!("{}: {}", literal(&key), literal(&value.get_item(&key).unwrap_or_default()))
+                format!(
+                    "{}: {}",
+                    to_jinja_literal(&key),
+                    to_jinja_literal(&value.get_item(&key).unwrap_or_default())
+                )
             };
             format!("{{{}}}", items().map(pair).collect::<Vec<_>>().join(", "))
         }
@@ -144,18 +151,18 @@ pub(super) fn load(
     file: &Arc<SourceFile>,
     prompts: &Arc<PromptStore>,
     findings: &mut Findings,
-) -> Result<Node, Finding> {
+) -> Result<YamlNode, Finding> {
     if !has_tags(&file.text) {
         return yaml::parse_file(file, findings);
     }
-    let stash = Stash::default();
-    let sources = shield_all(project, file, &stash)?;
+    let stash = DeferredTags::default();
+    let sources = mask_all_files(project, file, &stash)?;
     let main = &sources[&file.path];
     let mut node = if has_tags(&main.text) {
         let mut environment = environment();
         let mut runnable = BTreeMap::new();
         for (name, source) in &sources {
-            let text = instrument(&environment, &source.text, |range| source.span(range))?;
+            let text = instrument(&environment, &source.text, |range| source.original_span(range))?;
             runnable.insert(name.clone(), text);
         }
         let runnable = Arc::new(runnable);
@@ -164,7 +171,7 @@ pub(super) fn load(
             Ok(texts.get(name.trim_start_matches("./")).map(|source| source.text.clone()))
         });
         let deferring = stash.clone();
-        environment.add_function("_defer", move |parts: Rest<Value>| deferring.defer(&parts));
+        environment.add_function("_defer", move |parts: Rest<Value>| deferring.defer_tag(&parts));
         let (prompts, at) = (prompts.clone(), Span::new(file, 0..0));
         environment.add_function("load_prompt", move |name: &str| {
             prompts
@@ -174,18 +181,20 @@ pub(super) fn load(
         });
         let place = |name: &str, range| {
             let name = if sources.contains_key(name) { name } else { &file.path };
-            sources[name].span(runnable[name].source_range(range))
+            sources[name].original_span(runnable[name].source_range(range))
         };
         let (text, spans) = (environment.get_template(&file.path))
             .and_then(|template| template.render_with_spans(()))
             .map_err(|error| {
-                let error = innermost(&error);
+                let error = innermost_error(&error);
                 let span = place(error.name().unwrap_or_default(), error.range().unwrap_or(0..0));
                 template_error(error, &span)
             })?;
         if text.len() as u64 > MAX_FILE_BYTES {
             let message = format!("{} renders to more than {} MB", file.path, MAX_FILE_BYTES >> 20);
-            return Err(Code::Limit.unplaced(message).fix("generate fewer actions"));
+            return Err(Code::Limit
+                .error_without_span(message)
+                .with_hint_text("generate fewer actions"));
         }
         let origin = |at: usize, is_end: bool| {
             let index =
@@ -199,19 +208,21 @@ pub(super) fn load(
             })
         };
         let locate = |range: Range<usize>| {
-            let Some((name, start)) = origin(range.start, false) else { return main.span(0..0) };
+            let Some((name, start)) = origin(range.start, false) else {
+                return main.original_span(0..0);
+            };
             let end = origin(range.end, true).filter(|(other, _)| *other == name);
             place(name, start.start..end.map_or(start.end, |(_, end)| end.end.max(start.end)))
         };
         yaml::parse(&text, &locate, findings)?
     } else {
-        yaml::parse(&main.text, &|range| main.span(range), findings)?
+        yaml::parse(&main.text, &|range| main.original_span(range), findings)?
     };
     node.walk(&mut |node| match &node.kind {
-        Kind::Text(text) if text.contains(MARK_START) => {
-            node.kind = Kind::Deferred(stash.restore(text))
+        YamlKind::Text(text) if text.contains(MARKER_START) => {
+            node.kind = YamlKind::Deferred(stash.restore_tags(text))
         }
-        _ => node.rename_keys(|name| stash.restore(name)),
+        _ => node.rename_keys(|name| stash.restore_tags(name)),
     });
     Ok(node)
 }
@@ -221,19 +232,19 @@ fn has_tags(text: &str) -> bool {
 }
 
 /// The file and the project's templates, by the names that Jinja knows them by.
-fn shield_all(
+fn mask_all_files(
     project: &Project,
     file: &Arc<SourceFile>,
-    stash: &Stash,
-) -> Result<BTreeMap<String, Shielded>, Finding> {
-    let folder = project.templates.clone();
+    stash: &DeferredTags,
+) -> Result<BTreeMap<String, MaskedFile>, Finding> {
+    let folder = project.templates_dir.clone();
     let mut templates = BTreeMap::new();
     for entry in walkdir::WalkDir::new(&folder).follow_links(true).into_iter().flatten() {
-        let (path, name) = (entry.path(), project::show(&folder, entry.path()));
+        let (path, name) = (entry.path(), project::display_path(&folder, entry.path()));
         if entry.file_type().is_file()
-            && (is_global(&name) || file.text.contains(&name) || name.ends_with("ml"))
+            && (is_global_template(&name) || file.text.contains(&name) || name.ends_with("ml"))
         {
-            templates.insert(name, project.read(path)?);
+            templates.insert(name, project.read_file(path)?);
         }
     }
     let mut version: HashSet<_> = ["i", "idx", "version"].map(String::from).into();
@@ -245,54 +256,56 @@ fn shield_all(
         version.extend(source.text.split("param:").skip(1).map(word));
     }
     let none = HashSet::new();
-    let bare = Names { global: &none, outer: &none, version: &version };
+    let bare = JinjaNames { global: &none, outer: &none, version: &version };
     let mut exporters = BTreeMap::new();
-    for (name, source) in templates.iter().filter(|(name, _)| is_global(name)) {
+    for (name, source) in templates.iter().filter(|(name, _)| is_global_template(name)) {
         let exports = tags::scan(&source.text, &bare).exports;
         exporters.extend(exports.into_iter().map(|export| (export, name.as_str())));
     }
     let global = exporters.keys().cloned().collect();
-    let main = tags::scan(&file.text, &Names { global: &global, ..bare });
-    let inner = Names { global: &global, outer: &main.binds, version: &version };
+    let main = tags::scan(&file.text, &JinjaNames { global: &global, ..bare });
+    let inner = JinjaNames { global: &global, outer: &main.bound_names, version: &version };
     let mut scans: BTreeMap<_, _> = (templates.iter())
         .map(|(name, source)| (name.as_str(), (source, tags::scan(&source.text, &inner))))
         .collect();
     scans.insert(&file.path, (file, main));
 
     // Each file imports the globals that it uses, so a fault in an unused template stops nothing.
-    let shield = |(name, (source, scan)): (&&str, &(&Arc<SourceFile>, Scan))| {
-        let used =
-            scan.tags.iter().flat_map(|tag| tag.bound.iter().map(|at| &tag.text[at.clone()]));
+    let shield = |(name, (source, scan)): (&&str, &(&Arc<SourceFile>, JinjaScan))| {
+        let used = scan
+            .tags
+            .iter()
+            .flat_map(|tag| tag.load_time_reads.iter().map(|at| &tag.text[at.clone()]));
         let imports: BTreeMap<_, _> = used
             .filter_map(|global| exporters.get_key_value(global))
             .filter(|(global, _)| !scan.exports.contains(global))
             .collect();
         let header =
             imports.iter().map(|(global, from)| format!("{{% from {from:?} import {global} %}}"));
-        ((*name).to_owned(), stash.shield(source, scan, header.collect()))
+        ((*name).to_owned(), stash.mask_file(source, scan, header.collect()))
     };
     Ok(scans.iter().map(shield).collect())
 }
 
-fn is_global(name: &str) -> bool {
+fn is_global_template(name: &str) -> bool {
     !name.contains('/') && (name.ends_with(".j2") || name.ends_with(".jinja2"))
 }
 
 pub(super) fn environment() -> Environment<'static> {
-    let mut environment = crate::template::environment();
+    let mut environment = crate::template::new_environment();
     environment.set_undefined_behavior(UndefinedBehavior::SemiStrict);
     environment.add_filter("dedent", dedent);
     environment
 }
 
 /// Renders a value whose tags waited for a version's variables.
-pub(super) fn finish(
+pub(super) fn render_deferred(
     environment: &Environment,
     text: &str,
     span: &Span,
     variables: &serde_json::Map<String, serde_json::Value>,
 ) -> Result<String, Finding> {
-    let variables = crate::template::value(&variables.clone().into());
+    let variables = crate::template::to_template_value(&variables.clone().into());
     let runnable = instrument(environment, text, |_| span.clone())?;
     environment.render_str(&runnable.text, variables).map_err(|error| template_error(&error, span))
 }
@@ -302,15 +315,16 @@ fn instrument(
     environment: &Environment,
     text: &str,
     place: impl FnOnce(Range<usize>) -> Span,
-) -> Result<Instrumented, Finding> {
-    check_nesting(text, environment.syntax())
-        .map_err(|error| Code::Limit.at(&place(error.span), error.message).hint(error.hint))?;
-    Ok(Instrumented::new(text, environment.syntax()))
+) -> Result<InstrumentedTemplate, Finding> {
+    check_nesting(text, environment.syntax()).map_err(|error| {
+        Code::Limit.error_at(&place(error.span), error.message).with_hint(error.hint)
+    })?;
+    Ok(InstrumentedTemplate::new(text, environment.syntax()))
 }
 
-fn innermost(error: &Error) -> &Error {
+fn innermost_error(error: &Error) -> &Error {
     let cause = std::error::Error::source(error).and_then(|cause| cause.downcast_ref::<Error>());
-    cause.filter(|cause| cause.range().is_some()).map_or(error, innermost)
+    cause.filter(|cause| cause.range().is_some()).map_or(error, innermost_error)
 }
 
 fn template_error(error: &Error, span: &Span) -> Finding {
@@ -319,17 +333,17 @@ fn template_error(error: &Error, span: &Span) -> Finding {
         ErrorKind::UndefinedError => {
             let written = span.file.text[span.range.clone()].lines().next().unwrap_or_default();
             Code::UnknownName
-                .at(span, format!("`{written}` has no value when the file is loaded"))
-                .fix(
+                .error_at(span, format!("`{written}` has no value when the file is loaded"))
+                .with_hint_text(
                     "define it with `{% set %}`; a record's fields can be read only in a `prompt`, \
                  and a version's only in an action with `versions`",
                 )
         }
         ErrorKind::OutOfFuel => {
-            let message = format!("the template does too much work; the limit is {WORK_LIMIT}");
-            Code::Limit.at(span, message).fix("shorten its loops and lists")
+            let message = format!("the template does too much work; the limit is {MAX_FUEL_TEXT}");
+            Code::Limit.error_at(span, message).with_hint_text("shorten its loops and lists")
         }
-        _ => Code::Syntax.at(span, format!("invalid template: {detail}")).fix(
+        _ => Code::Syntax.error_at(span, format!("invalid template: {detail}")).with_hint_text(
             "the whole file is Jinja; keep literal braces inside `{% raw %}` and `{% endraw %}`",
         ),
     }
@@ -364,7 +378,7 @@ mod tests {
             let file = Arc::new(SourceFile { path: "a.yml".into(), text: text.collect() });
             let mut findings = Findings::default();
             let loaded = load(&project, &file, &prompts, &mut findings);
-            if findings.keep(loaded).is_none() {
+            if findings.ok_or_report(loaded).is_none() {
                 assert!(findings.render(false).contains("a.yml:"), "{:?}", file.text);
             }
         }

@@ -9,7 +9,7 @@ use std::ops::Range;
 use minijinja::machinery::{Token, tokenize};
 
 /// Operators, literals and built-in functions: names that nothing binds.
-const NEUTRAL: &[&str] = &[
+const BUILTIN_NAMES: &[&str] = &[
     "and",
     "or",
     "not",
@@ -29,27 +29,27 @@ const NEUTRAL: &[&str] = &[
     "load_prompt",
 ];
 
-pub(super) struct Tag {
+pub(super) struct JinjaTag {
     pub(super) range: Range<usize>,
     /// As Jinja is to read it, without the escapes of a quoted YAML string.
     pub(super) text: String,
-    pub(super) deferred: bool,
+    pub(super) is_deferred: bool,
     /// The load-time names that it reads, as ranges of `text`.
-    pub(super) bound: Vec<Range<usize>>,
+    pub(super) load_time_reads: Vec<Range<usize>>,
     /// Spaces that keep a deferred tag inside the prompt that it is part of.
     pub(super) padding: usize,
 }
 
 #[derive(Default)]
-pub(super) struct Scan {
-    pub(super) tags: Vec<Tag>,
+pub(super) struct JinjaScan {
+    pub(super) tags: Vec<JinjaTag>,
     /// Macros and variables set at the top level.
     pub(super) exports: Vec<String>,
     /// Every name that a load-time tag binds, at any depth.
-    pub(super) binds: HashSet<String>,
+    pub(super) bound_names: HashSet<String>,
 }
 
-pub(super) struct Names<'a> {
+pub(super) struct JinjaNames<'a> {
     /// What the files in `templates/` export.
     pub(super) global: &'a HashSet<String>,
     /// What a file that includes this one may have bound.
@@ -59,18 +59,18 @@ pub(super) struct Names<'a> {
 
 /// An open block, such as a `for`.
 #[derive(Default)]
-struct Frame {
+struct JinjaBlock {
     keyword: String,
-    deferred: bool,
-    tags: Vec<usize>,
+    is_deferred: bool,
+    tag_indexes: Vec<usize>,
     /// Each with whether it is bound at load.
     names: Vec<(String, bool)>,
 }
 
-pub(super) fn scan(text: &str, names: &Names) -> Scan {
+pub(super) fn scan(text: &str, names: &JinjaNames) -> JinjaScan {
     let prompts = prompt_regions(text);
-    let mut scan = Scan::default();
-    let mut frames = vec![Frame::default()];
+    let mut scan = JinjaScan::default();
+    let mut frames = vec![JinjaBlock::default()];
     let mut line = 0..0;
     let mut from = 0;
     while let Some(range) = next_tag(text, from) {
@@ -83,9 +83,10 @@ pub(super) fn scan(text: &str, names: &Names) -> Scan {
         let region = prompts.get(prompts.partition_point(|prompt| prompt.range.end <= range.start));
         let region = region.filter(|region| region.range.contains(&range.start));
         let written = unescape(&text[range.clone()], region.and_then(|region| region.quote));
-        let Parts { keyword, reads, binds, assigns } = Parts::of(&written);
+        let JinjaTagParts { keyword, reads, binds, has_assignment: assigns } =
+            JinjaTagParts::parse(&written);
         if keyword == "raw" {
-            from = raw_end(text, from);
+            from = raw_block_end(text, from);
         }
 
         let in_macro = frames.iter().any(|frame| frame.keyword == "macro");
@@ -96,7 +97,7 @@ pub(super) fn scan(text: &str, names: &Names) -> Scan {
         };
         let (bound, free): (Vec<_>, Vec<_>) =
             reads.into_iter().partition(|name| at_load(&written[name.clone()]));
-        let waiting = frames.iter().any(|frame| frame.deferred);
+        let waiting = frames.iter().any(|frame| frame.is_deferred);
         let mut deferred = if region.is_some() {
             !free.is_empty()
                 || matches!(&*keyword, "filter" | "cache_point")
@@ -113,18 +114,18 @@ pub(super) fn scan(text: &str, names: &Names) -> Scan {
         match &*keyword {
             "elif" | "else" if nested => {
                 if let Some(frame) = frames.last_mut() {
-                    frame.deferred |= deferred;
-                    frame.tags.push(index);
+                    frame.is_deferred |= deferred;
+                    frame.tag_indexes.push(index);
                 }
             }
             "break" | "continue" => {
                 let innermost = frames.iter().rfind(|frame| frame.keyword == "for");
-                deferred = innermost.is_some_and(|frame| frame.deferred);
+                deferred = innermost.is_some_and(|frame| frame.is_deferred);
             }
             end if end.starts_with("end") && nested => {
                 let frame = frames.pop().unwrap_or_default();
-                deferred = frame.deferred;
-                frame.tags.iter().for_each(|tag| scan.tags[*tag].deferred = deferred);
+                deferred = frame.is_deferred;
+                frame.tag_indexes.iter().for_each(|tag| scan.tags[*tag].is_deferred = deferred);
                 // An `if` has no scope of its own.
                 if let Some(outer) = frames.last_mut().filter(|_| frame.keyword == "if") {
                     outer.names.extend(frame.names);
@@ -133,7 +134,7 @@ pub(super) fn scan(text: &str, names: &Names) -> Scan {
             _ => {
                 let mut binds: Vec<_> = binds.into_iter().map(|name| (name, !deferred)).collect();
                 if !deferred {
-                    scan.binds.extend(binds.iter().map(|(name, _)| name.clone()));
+                    scan.bound_names.extend(binds.iter().map(|(name, _)| name.clone()));
                 }
                 let inner = match &*keyword {
                     "macro" => binds.split_off(binds.len().min(1)),
@@ -145,14 +146,25 @@ pub(super) fn scan(text: &str, names: &Names) -> Scan {
                 }
                 let opens = ["for", "if", "with", "call", "macro", "filter", "block", "autoescape"];
                 if opens.contains(&&*keyword) || (keyword == "set" && !assigns) {
-                    frames.push(Frame { keyword, deferred, tags: vec![index], names: inner });
+                    frames.push(JinjaBlock {
+                        keyword,
+                        is_deferred: deferred,
+                        tag_indexes: vec![index],
+                        names: inner,
+                    });
                 }
             }
         }
         let column = range.start - line.start;
         let region = region.filter(|_| before.is_empty());
         let padding = region.map_or(0, |region| region.indent.saturating_sub(column));
-        scan.tags.push(Tag { range, text: written, deferred, bound, padding });
+        scan.tags.push(JinjaTag {
+            range,
+            text: written,
+            is_deferred: deferred,
+            load_time_reads: bound,
+            padding,
+        });
     }
     let top = frames.swap_remove(0).names.into_iter();
     scan.exports = top.filter_map(|(name, at_load)| at_load.then_some(name)).collect();
@@ -190,7 +202,7 @@ fn next_tag(text: &str, mut from: usize) -> Option<Range<usize>> {
     None
 }
 
-fn raw_end(text: &str, from: usize) -> usize {
+fn raw_block_end(text: &str, from: usize) -> usize {
     let ends = |(at, _): &(usize, &str)| {
         text[from + at + 2..].trim_start_matches(['-', '+', ' ']).starts_with("endraw")
     };
@@ -213,17 +225,17 @@ fn unescape(tag: &str, quote: Option<char>) -> String {
 
 /// What a tag does with names.
 #[derive(Default)]
-struct Parts {
+struct JinjaTagParts {
     /// Empty for `{{ }}`.
     keyword: String,
     reads: Vec<Range<usize>>,
     binds: Vec<String>,
     /// Whether it holds `=`, which tells the two forms of `set` apart.
-    assigns: bool,
+    has_assignment: bool,
 }
 
-impl Parts {
-    fn of(tag: &str) -> Self {
+impl JinjaTagParts {
+    fn parse(tag: &str) -> Self {
         let inner = tag[2..tag.len() - 2].trim_start_matches(['-', '+']);
         let offset = tag.len() - 2 - inner.len();
         // The lexer must not be asked for more after a stray `}}`.
@@ -244,7 +256,7 @@ impl Parts {
         for (index, (current, span)) in tokens.iter().enumerate().skip(first) {
             let (previous, next) = (token(index.wrapping_sub(1)), token(index + 1));
             match (current, keyword) {
-                (Token::Assign, "set") => (parts.assigns, targets) = (true, false),
+                (Token::Assign, "set") => (parts.has_assignment, targets) = (true, false),
                 (Token::Ident("in"), "for") | (Token::ParenClose, "call") => targets = false,
                 _ => {}
             }
@@ -253,7 +265,7 @@ impl Parts {
                 || (word(index.wrapping_sub(1)) == "not" && word(index.wrapping_sub(2)) == "is");
             let is_argument = matches!(next, Some(Token::Assign));
             if is_test
-                || NEUTRAL.contains(name)
+                || BUILTIN_NAMES.contains(name)
                 || matches!(previous, Some(Token::Dot | Token::Pipe))
             {
                 continue;
@@ -280,7 +292,7 @@ impl Parts {
 }
 
 /// The value of a `prompt:` key.
-struct Region {
+struct PromptRegion {
     range: Range<usize>,
     quote: Option<char>,
     /// That of its text.
@@ -288,8 +300,8 @@ struct Region {
 }
 
 /// Goes by indentation, since the file is not YAML until it has been rendered.
-fn prompt_regions(text: &str) -> Vec<Region> {
-    let mut regions: Vec<Region> = Vec::new();
+fn prompt_regions(text: &str) -> Vec<PromptRegion> {
+    let mut regions: Vec<PromptRegion> = Vec::new();
     for (at, key) in text.match_indices("prompt") {
         if regions.last().is_some_and(|region| at < region.range.end) {
             continue;
@@ -328,7 +340,11 @@ fn prompt_regions(text: &str) -> Vec<Region> {
         if in_flow && let Some(quote) = quote {
             end = start + quoted_length(&text[start..end], quote);
         }
-        regions.push(Region { range: start..end, quote, indent: indent.unwrap_or(key_indent + 2) });
+        regions.push(PromptRegion {
+            range: start..end,
+            quote,
+            indent: indent.unwrap_or(key_indent + 2),
+        });
         // A block that was opened in the prompt may be closed at the margin below it.
         if let Some(region) = regions.last_mut().filter(|_| !in_flow) {
             let closers = text[end..].split_inclusive('\n').take_while(|line| {

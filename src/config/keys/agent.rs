@@ -1,14 +1,15 @@
 //! The keys of `kind: agent`.
 
-use super::Shape::{Flag, Integer, List, Map, Number, OneOf, Text, Word};
-use super::{COUNT, Key, SERVER, TOOL, key};
+use super::ValueShape::{Flag, Integer, List, Map, Number, OneOf, Text, Word};
+use super::{KeySpec, POSITIVE_INTEGER, SERVER_KEY, TOOL_KEY, key};
 
-pub(super) const KEY: Key = key("agent", Map(&[AGENT]), "a map such as `{tools: [read, bash]}`");
+pub(super) const AGENT_BLOCK_KEY: KeySpec =
+    key("agent", Map(&[AGENT_KEYS]), "a map such as `{tools: [read, bash]}`");
 
-const AGENT: &[Key] = &[
+const AGENT_KEYS: &[KeySpec] = &[
     key(
         "tools",
-        List(&OneOf(&[Text, Map(&[&[SERVER, TOOL]])])),
+        List(&OneOf(&[Text, Map(&[&[SERVER_KEY, TOOL_KEY]])])),
         "a list of built-in tools by name, and of MCP tools as `{server: x, tool: y}`",
     ),
     key("model", Text, "the id of one of the assistant's models"),
@@ -18,7 +19,7 @@ const AGENT: &[Key] = &[
     key("memory", Flag, "whether the system prompt holds the project's and the workflow's memory"),
     key(
         "web_search",
-        OneOf(&[Flag, Map(&[SEARCH])]),
+        OneOf(&[Flag, Map(&[WEB_SEARCH_KEYS])]),
         "true, or a map such as `{enabled: true, max_uses: 3}`",
     ),
     key("max_iterations", Integer(1, 1000), "the most turns of the model for one record"),
@@ -30,26 +31,34 @@ const AGENT: &[Key] = &[
     key("read_paths", List(&Text), "a list of the files and folders to read besides seed data"),
     key("write_paths", List(&Text), "a list of the files and folders to patch in safe mode"),
     key("safe_mode", Flag, "whether each command and change that no rule allows is refused"),
-    key("bash_policy", Map(&[POLICY]), "a map with `rules`, which a command must pass too"),
+    key(
+        "bash_policy",
+        Map(&[BASH_POLICY_KEYS]),
+        "a map with `rules`, which a command must pass too",
+    ),
 ];
 
-const SEARCH: &[Key] = &[
+const WEB_SEARCH_KEYS: &[KeySpec] = &[
     key("enabled", Flag, "whether the model may use its vendor's search"),
-    key("max_uses", COUNT, "the most searches in one turn"),
+    key("max_uses", POSITIVE_INTEGER, "the most searches in one turn"),
     key("allowed_domains", List(&Text), "a list of the only domains to draw on"),
     key("blocked_domains", List(&Text), "a list of domains not to draw on"),
-    key("user_location", Map(&[LOCATION]), "a map such as `{country: FR}`"),
+    key("user_location", Map(&[LOCATION_KEYS]), "a map such as `{country: FR}`"),
 ];
 
-const LOCATION: &[Key] = &[
+const LOCATION_KEYS: &[KeySpec] = &[
     key("city", Text, "a city's name"),
     key("region", Text, "a region's name"),
     key("country", Text, "a country's code of two letters"),
     key("timezone", Text, "a time zone such as `Europe/Paris`"),
 ];
 
-const POLICY: &[Key] = &[
-    key("rules", List(&Map(&[RULE])), "a list such as `[{pattern: '^git log', action: allow}]`"),
+const BASH_POLICY_KEYS: &[KeySpec] = &[
+    key(
+        "rules",
+        List(&Map(&[BASH_RULE_KEYS])),
+        "a list such as `[{pattern: '^git log', action: allow}]`",
+    ),
     key(
         "default_behavior",
         Word(&["ask", "allow", "deny"]),
@@ -62,7 +71,7 @@ const POLICY: &[Key] = &[
     ),
 ];
 
-const RULE: &[Key] = &[
+const BASH_RULE_KEYS: &[KeySpec] = &[
     key("name", Text, "a label"),
     key("pattern", Text, "a regular expression"),
     key("action", Word(&["allow", "deny"]), "what holds for a command that it matches"),

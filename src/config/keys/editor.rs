@@ -2,13 +2,16 @@
 
 use serde_json::{Map, Value, json};
 
-use super::{ACTION, DEFAULTS, INERT, Key, PROJECT, REFUSED, Shape, WORKFLOW};
+use super::{
+    ACTION_SHAPE, DEFAULTS_SHAPE, IGNORED_DESCRIPTION, KeySpec, PROJECT_SHAPE,
+    UNSUPPORTED_DESCRIPTION, ValueShape, WORKFLOW_SHAPE,
+};
 use crate::config::flow;
 use crate::vendors::Vendor;
 
 /// A kind of file that a user writes.
 #[derive(Clone, Copy, clap::ValueEnum)]
-pub(crate) enum FileKind {
+pub(crate) enum ConfigFileKind {
     /// agent_actions.yml
     Project,
     /// A file in agent_config/
@@ -17,10 +20,10 @@ pub(crate) enum FileKind {
     Branch,
 }
 
-impl FileKind {
+impl ConfigFileKind {
     pub(crate) const ALL: [Self; 3] = [Self::Project, Self::Workflow, Self::Branch];
 
-    pub(crate) fn schema_name(self) -> &'static str {
+    pub(crate) fn schema_file_name(self) -> &'static str {
         match self {
             Self::Project => "agac-project.schema.json",
             Self::Workflow => "agac-workflow.schema.json",
@@ -29,7 +32,7 @@ impl FileKind {
     }
 
     /// The kind of the file at a path with slashes, below a project's root.
-    pub(crate) fn of(path: &str) -> Option<Self> {
+    pub(crate) fn from_path(path: &str) -> Option<Self> {
         let mut parts = path.strip_suffix(".yml")?.rsplit('/');
         match (parts.next()?, parts.next()) {
             ("agent_actions", None) => Some(Self::Project),
@@ -40,44 +43,45 @@ impl FileKind {
     }
 
     /// The text of its schema.
-    pub(crate) fn schema(self) -> String {
+    pub(crate) fn json_schema(self) -> String {
         let (title, keys) = match self {
-            Self::Project => ("project", &PROJECT),
-            Self::Workflow => ("workflow", &WORKFLOW),
+            Self::Project => ("project", &PROJECT_SHAPE),
+            Self::Workflow => ("workflow", &WORKFLOW_SHAPE),
             Self::Branch => ("branch", &flow::BRANCH_FILE),
         };
         let mut root = json!({
             "$schema": "http://json-schema.org/draft-07/schema#",
             "title": format!("An agac {title} file"),
         });
-        extend(&mut root, object(keys, true));
+        extend_schema(&mut root, object_schema(keys, true));
         let mut definitions = json!({
             "text": {"type": ["string", "number", "null"]},
             // Editors follow YAML 1.2, in which `yes` and `off` are text.
             "flag": {"anyOf": [
                 {"type": ["boolean", "null"]},
-                {"type": "string", "pattern": any_case(&["true", "yes", "on", "1"])},
-                reference("off"),
-                reference("pending"),
+                {"type": "string", "pattern": case_insensitive_pattern(&["true", "yes", "on", "1"])},
+                definition_ref("off"),
+                definition_ref("pending"),
             ]},
-            "off": {"type": "string", "pattern": any_case(&["false", "no", "off", "0"])},
+            "off": {"type": "string", "pattern": case_insensitive_pattern(&["false", "no", "off", "0"])},
             "numeral": {"type": "string", "pattern": r"^\s*[-+]?[0-9.]+([eE][-+]?[0-9]+)?\s*$"},
             // Not written, or filled in by a template or a version.
             "pending": {"type": ["null", "string"], "pattern": r"\{[{%]|\$\{"},
-            "defaults": object(&DEFAULTS, false),
+            "defaults": object_schema(&DEFAULTS_SHAPE, false),
         });
         if matches!(self, Self::Project) {
             root["type"] = json!(["object", "null"]);
         } else {
-            let mut item = json!({"allOf": [reference("action")], "required": ["name"]});
+            let mut item = json!({"allOf": [definition_ref("action")], "required": ["name"]});
             // The first key that an entry has decides what it is.
             let entries = flow::entry_keys().into_iter().rev();
             for (name, keys, required) in entries.filter(|_| matches!(self, Self::Workflow)) {
-                definitions[name] = object(keys, true);
+                definitions[name] = object_schema(keys, true);
                 definitions[name]["required"] = required.into();
-                item = json!({"if": {"required": [name]}, "then": reference(name), "else": item});
+                item =
+                    json!({"if": {"required": [name]}, "then": definition_ref(name), "else": item});
             }
-            definitions["action"] = object(&ACTION, true);
+            definitions["action"] = object_schema(&ACTION_SHAPE, true);
             root["required"] = json!(["actions"]);
             let actions = &mut root["properties"]["actions"];
             *actions =
@@ -88,103 +92,118 @@ impl FileKind {
     }
 }
 
-fn reference(name: &str) -> Value {
+fn definition_ref(name: &str) -> Value {
     json!({"$ref": format!("#/definitions/{name}")})
 }
 
-fn extend(schema: &mut Value, more: Value) {
+fn extend_schema(schema: &mut Value, more: Value) {
     if let (Some(schema), Value::Object(more)) = (schema.as_object_mut(), more) {
         schema.extend(more);
     }
 }
 
-fn keys(shape: &Shape) -> impl Iterator<Item = &'static Key> {
-    let tables = if let Shape::Map(tables) | Shape::Loose(tables) = shape { *tables } else { &[] };
+fn map_keys(shape: &ValueShape) -> impl Iterator<Item = &'static KeySpec> {
+    let tables = if let ValueShape::Map(tables) | ValueShape::LenientMap(tables) = shape {
+        *tables
+    } else {
+        &[]
+    };
     tables.iter().copied().flatten()
 }
 
 /// With `shares`, a key that `defaults` has too points there.
-fn object(shape: &Shape, shares: bool) -> Value {
+fn object_schema(shape: &ValueShape, shares: bool) -> Value {
     let mut properties = Map::new();
-    for key in keys(shape) {
-        let is_shared = |other: &Key| (other.name, other.about) == (key.name, key.about);
-        let schema = match shares && keys(&DEFAULTS).any(is_shared) {
-            true => reference(&format!("defaults/properties/{}", key.name)),
-            false => property(key),
+    for key in map_keys(shape) {
+        let is_shared =
+            |other: &KeySpec| (other.name, other.description) == (key.name, key.description);
+        let schema = match shares && map_keys(&DEFAULTS_SHAPE).any(is_shared) {
+            true => definition_ref(&format!("defaults/properties/{}", key.name)),
+            false => property_schema(key),
         };
         properties.insert(key.name.into(), schema);
     }
     let mut schema = json!({"type": "object", "properties": properties});
     schema["additionalProperties"] = false.into();
-    if matches!(shape, Shape::Loose(_)) {
+    if matches!(shape, ValueShape::LenientMap(_)) {
         schema["patternProperties"] = json!({"^(x-|_)": true});
     }
     schema
 }
 
-fn property(key: &Key) -> Value {
-    let mut schema = json!({"description": format!("`{}` is {}.", key.name, key.about)});
+fn property_schema(key: &KeySpec) -> Value {
+    let mut schema = json!({"description": format!("`{}` is {}.", key.name, key.description)});
     let or_null = |schema: Value| json!({"anyOf": [schema, {"type": "null"}]});
     let rest = match (key.name, &key.shape) {
-        _ if [INERT, REFUSED].contains(&key.about) => json!({"doNotSuggest": true}),
-        ("defaults" | "default_agent_config", _) => or_null(reference("defaults")),
-        ("override", _) => {
-            or_null(json!({"type": "object", "additionalProperties": or_null(reference("action"))}))
+        _ if [IGNORED_DESCRIPTION, UNSUPPORTED_DESCRIPTION].contains(&key.description) => {
+            json!({"doNotSuggest": true})
         }
-        (_, shape) => match value(shape) {
+        ("defaults" | "default_agent_config", _) => or_null(definition_ref("defaults")),
+        ("override", _) => or_null(
+            json!({"type": "object", "additionalProperties": or_null(definition_ref("action"))}),
+        ),
+        (_, shape) => match value_schema(shape) {
             // Draft 7 ignores what stands beside a `$ref`.
             schema if schema.get("$ref").is_some() => json!({"allOf": [schema]}),
             schema => schema,
         },
     };
-    extend(&mut schema, rest);
+    extend_schema(&mut schema, rest);
     if key.name == "model_vendor" {
         schema["examples"] = Vendor::names().collect();
     }
     schema
 }
 
-fn value(shape: &Shape) -> Value {
+fn value_schema(shape: &ValueShape) -> Value {
     match shape {
-        Shape::Any => json!({}),
-        Shape::Text => reference("text"),
-        Shape::Flag => reference("flag"),
+        ValueShape::Any => json!({}),
+        ValueShape::Text => definition_ref("text"),
+        ValueShape::Flag => definition_ref("flag"),
         _ => {
-            let mut forms = forms(shape);
-            forms.push(reference("pending"));
+            let mut forms = accepted_forms(shape);
+            forms.push(definition_ref("pending"));
             json!({"anyOf": forms})
         }
     }
 }
 
 /// The ways to write a value.
-fn forms(shape: &Shape) -> Vec<Value> {
+fn accepted_forms(shape: &ValueShape) -> Vec<Value> {
     match shape {
-        Shape::Any | Shape::Text | Shape::Flag => vec![value(shape)],
-        Shape::False => vec![json!({"const": false}), reference("off")],
-        Shape::Integer(least, most) => vec![
+        ValueShape::Any | ValueShape::Text | ValueShape::Flag => vec![value_schema(shape)],
+        ValueShape::False => vec![json!({"const": false}), definition_ref("off")],
+        ValueShape::Integer(least, most) => vec![
             json!({"type": "integer", "minimum": least, "maximum": most}),
-            reference("numeral"),
+            definition_ref("numeral"),
         ],
-        Shape::Number(least, most) => {
-            vec![json!({"type": "number", "minimum": least, "maximum": most}), reference("numeral")]
+        ValueShape::Number(least, most) => {
+            vec![
+                json!({"type": "number", "minimum": least, "maximum": most}),
+                definition_ref("numeral"),
+            ]
         }
-        Shape::Word(words) => {
-            vec![json!({"enum": words}), json!({"type": "string", "pattern": any_case(words)})]
+        ValueShape::Word(words) => {
+            vec![
+                json!({"enum": words}),
+                json!({"type": "string", "pattern": case_insensitive_pattern(words)}),
+            ]
         }
-        Shape::List(item) => {
-            let mut lone = forms(item);
+        ValueShape::List(item) => {
+            let mut lone = accepted_forms(item);
             lone.retain(|form| form["type"] != "object" && *form != json!({}));
-            [vec![json!({"type": "array", "items": value(item)})], lone].concat()
+            [vec![json!({"type": "array", "items": value_schema(item)})], lone].concat()
         }
-        Shape::Dict(item) => vec![json!({"type": "object", "additionalProperties": value(item)})],
-        Shape::Map(_) | Shape::Loose(_) => vec![object(shape, false)],
-        Shape::OneOf(shapes) => shapes.iter().flat_map(forms).collect(),
+        ValueShape::Dict(item) => {
+            vec![json!({"type": "object", "additionalProperties": value_schema(item)})]
+        }
+        ValueShape::Map(_) | ValueShape::LenientMap(_) => vec![object_schema(shape, false)],
+        ValueShape::OneOf(shapes) => shapes.iter().flat_map(accepted_forms).collect(),
     }
 }
 
 /// JSON Schema's patterns have no flag for this.
-fn any_case(words: &[&str]) -> String {
+fn case_insensitive_pattern(words: &[&str]) -> String {
     let letter = |c: char| match c.is_ascii_lowercase() {
         true => format!("[{c}{}]", c.to_ascii_uppercase()),
         false => c.to_string(),
@@ -199,11 +218,11 @@ mod tests {
     use std::sync::Arc;
 
     use super::*;
-    use crate::config::{show, yaml};
+    use crate::config::{display_path, yaml};
     use crate::diagnostic::{Findings, SourceFile};
 
-    fn faults(kind: FileKind, text: &str) -> Vec<String> {
-        let validator = jsonschema::draft7::new(&kind.schema().parse().unwrap()).unwrap();
+    fn faults(kind: ConfigFileKind, text: &str) -> Vec<String> {
+        let validator = jsonschema::draft7::new(&kind.json_schema().parse().unwrap()).unwrap();
         let file = Arc::new(SourceFile { path: "a.yml".into(), text: text.into() });
         let value = yaml::parse_file(&file, &mut Findings::default()).unwrap().to_json();
         validator.iter_errors(&value).map(|it| format!("{}: {it}", it.instance_path())).collect()
@@ -214,16 +233,17 @@ mod tests {
         let root = Path::new(env!("CARGO_MANIFEST_DIR"));
         let paths = walkdir::WalkDir::new(root.join("examples")).into_iter().flatten();
         let paths = paths.map(walkdir::DirEntry::into_path).chain([root.join("agent_actions.yml")]);
-        let files: Vec<_> =
-            paths.filter_map(|path| Some((FileKind::of(&show(root, &path))?, path))).collect();
+        let files: Vec<_> = paths
+            .filter_map(|path| Some((ConfigFileKind::from_path(&display_path(root, &path))?, path)))
+            .collect();
         assert!(files.len() > 5);
         for (kind, path) in files {
             let faults = faults(kind, &std::fs::read_to_string(&path).unwrap());
             assert!(faults.is_empty(), "{}: {faults:?}", path.display());
         }
         for (kind, text) in [
-            (FileKind::Project, include_str!("../../bundle/starter/agent_actions.yml")),
-            (FileKind::Workflow, include_str!("../../bundle/starter/workflow.yml")),
+            (ConfigFileKind::Project, include_str!("../../bundle/starter/agent_actions.yml")),
+            (ConfigFileKind::Workflow, include_str!("../../bundle/starter/workflow.yml")),
         ] {
             assert_eq!(faults(kind, text), [""; 0]);
         }
@@ -246,7 +266,7 @@ mod tests {
             ("{loop: l, include: b}", false),
             ("{join: j, of: [a], as: b}", false),
         ] {
-            let faults = faults(FileKind::Workflow, &format!("actions: [{item}]"));
+            let faults = faults(ConfigFileKind::Workflow, &format!("actions: [{item}]"));
             assert_eq!(faults.is_empty(), is_valid, "{item}: {faults:?}");
         }
     }

@@ -1,37 +1,44 @@
 //! The keys that say where input comes from and how it is cut.
 
-use super::Shape::{Dict, Flag, Integer, List, Loose, OneOf, Text, Word};
-use super::{COUNT, Key, Shape, key, refused};
+use super::ValueShape::{Dict, Flag, Integer, LenientMap, List, OneOf, Text, Word};
+use super::{KeySpec, POSITIVE_INTEGER, ValueShape, key, unsupported_key};
 
-const SIZE: Key = key("chunk_size", COUNT, "the tokens or characters in one chunk of a document");
-const TOKENIZER: Key = key("tokenizer_model", Text, "a tiktoken encoding, such as `cl100k_base`");
-const METHOD: Key =
+const CHUNK_SIZE_KEY: KeySpec =
+    key("chunk_size", POSITIVE_INTEGER, "the tokens or characters in one chunk of a document");
+const TOKENIZER_KEY: KeySpec =
+    key("tokenizer_model", Text, "a tiktoken encoding, such as `cl100k_base`");
+const SPLIT_METHOD_KEY: KeySpec =
     key("split_method", Text, "`tiktoken`, `chars`, `spacy`, or the name of a Python function");
 
-const fn overlap(name: &'static str) -> Key {
+const fn overlap_key(name: &'static str) -> KeySpec {
     key(name, Integer(0, u32::MAX), "how much of a chunk the next one repeats")
 }
 
-pub(super) const CHUNKING: &[Key] = &[
-    key("chunk_config", Loose(&[CHUNK_CONFIG]), "a map such as `{chunk_size: 500}`"),
-    SIZE,
-    overlap("chunk_overlap"),
-    TOKENIZER,
-    METHOD,
+pub(super) const CHUNKING_KEYS: &[KeySpec] = &[
+    key("chunk_config", LenientMap(&[CHUNK_CONFIG_KEYS]), "a map such as `{chunk_size: 500}`"),
+    CHUNK_SIZE_KEY,
+    overlap_key("chunk_overlap"),
+    TOKENIZER_KEY,
+    SPLIT_METHOD_KEY,
 ];
 
-const CHUNK_CONFIG: &[Key] =
-    &[SIZE, overlap("chunk_overlap"), overlap("overlap"), TOKENIZER, METHOD];
+const CHUNK_CONFIG_KEYS: &[KeySpec] = &[
+    CHUNK_SIZE_KEY,
+    overlap_key("chunk_overlap"),
+    overlap_key("overlap"),
+    TOKENIZER_KEY,
+    SPLIT_METHOD_KEY,
+];
 
-const PARAMETER: Shape = OneOf(&[Text, Flag]);
+const API_PARAMETER_SHAPE: ValueShape = OneOf(&[Text, Flag]);
 
-pub(in crate::config) const DEFAULTS_ONLY: &[Key] = &[key(
+pub(in crate::config) const DEFAULTS_ONLY_KEYS: &[KeySpec] = &[key(
     "data_source",
-    OneOf(&[Text, Loose(&[DATA_SOURCE])]),
+    OneOf(&[Text, LenientMap(&[DATA_SOURCE_KEYS])]),
     "`staging`, a folder, or a map with `type`",
 )];
 
-const DATA_SOURCE: &[Key] = &[
+const DATA_SOURCE_KEYS: &[KeySpec] = &[
     key("type", Word(&["staging", "local", "api", "database"]), "where input comes from"),
     key("folder", Text, "the input folder, relative to agent_io/"),
     key("file_type", List(&Text), "the extensions to read"),
@@ -43,20 +50,20 @@ const DATA_SOURCE: &[Key] = &[
     key("rows", Text, "the key of the list of rows in a JSON object, such as `data.items`"),
     key("encoding", Text, "the encoding of the input files, such as `windows-1252`"),
     key("delimiter", Text, "the character between CSV cells"),
-    key("header_row", COUNT, "the line that names the columns, counted from 1"),
+    key("header_row", POSITIVE_INTEGER, "the line that names the columns, counted from 1"),
     key("sheet", List(&Text), "the sheets to read in each workbook, or `*` for all"),
     key("summary_rows", Word(&["skip", "keep"]), "whether rows of totals or units are records"),
     key("scanned_pages", Word(&["fail", "skip"]), "whether a PDF's scanned pages fail the run"),
     key("url", Text, "the address of an API"),
-    key("headers", Dict(&PARAMETER), "a map of the headers sent to an API"),
-    key("query", Dict(&List(&PARAMETER)), "a map of the parameters sent to an API"),
+    key("headers", Dict(&API_PARAMETER_SHAPE), "a map of the headers sent to an API"),
+    key("query", Dict(&List(&API_PARAMETER_SHAPE)), "a map of the parameters sent to an API"),
     key("cursor", Text, "the field of an API's page that holds the next page's token or address"),
     key("cursor_parameter", Text, "the query parameter that a cursor's token is sent as"),
     key("page_parameter", Text, "the query parameter that numbers an API's pages"),
     key("offset_parameter", Text, "the query parameter that counts the rows of earlier pages"),
-    key("max_pages", COUNT, "how many of an API's pages are read"),
+    key("max_pages", POSITIVE_INTEGER, "how many of an API's pages are read"),
     key("cache", Flag, "whether later runs use an API's first answer"),
-    refused("connection"),
-    refused("sql"),
-    refused("files"),
+    unsupported_key("connection"),
+    unsupported_key("sql"),
+    unsupported_key("files"),
 ];

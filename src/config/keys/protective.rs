@@ -1,10 +1,10 @@
 //! Tells a harmless unknown key from one that was meant to have an effect.
 
-use super::{INERT, Key};
-use crate::config::node::Node;
+use super::{IGNORED_DESCRIPTION, KeySpec};
+use crate::config::node::YamlNode;
 
 /// The keys that hold data back or say where it goes. They are refused wherever they have no effect.
-const PROTECTIVE: [&str; 20] = [
+const PROTECTIVE_KEYS: [&str; 20] = [
     "api_key",
     "base_url",
     "context_scope",
@@ -28,7 +28,7 @@ const PROTECTIVE: [&str; 20] = [
 ];
 
 /// What other programs call such settings. At the top of a file, these words may be mere labels.
-const SYNONYMS: [&str; 17] = [
+const PROTECTIVE_SYNONYMS: [&str; 17] = [
     "api_base",
     "api_url",
     "columns",
@@ -49,7 +49,7 @@ const SYNONYMS: [&str; 17] = [
 ];
 
 /// How the longer names of such settings end, as `openai_base_url` and `model_provider` do.
-const ENDINGS: [&str; 8] =
+const PROTECTIVE_SUFFIXES: [&str; 8] =
     ["apibase", "apikey", "apiurl", "baseurl", "endpoint", "endpointurl", "provider", "vendor"];
 
 /// A verb and a noun of these make a name such as `drop_fields`.
@@ -61,7 +61,7 @@ const FIELD_NOUNS: [&str; 5] = ["column", "columns", "field", "fields", "keys"];
 pub(in crate::config) const STRICT_BLOCKS: [&str; 3] = ["context_scope", "agent", "endpoints"];
 
 /// Free text, which changes no result.
-pub(in crate::config) const LABELS: [&str; 8] = [
+pub(in crate::config) const LABEL_KEYS: [&str; 8] = [
     "author",
     "description",
     "intent",
@@ -73,60 +73,63 @@ pub(in crate::config) const LABELS: [&str; 8] = [
 ];
 
 /// Whether ignoring the unknown key `name` could do harm. `known` are the keys of its map.
-pub(in crate::config) fn must_be_refused<'a>(
+pub(in crate::config) fn is_unsafe_to_ignore<'a>(
     name: &str,
-    value: &Node,
-    known: impl Iterator<Item = &'a Key>,
+    value: &YamlNode,
+    known: impl Iterator<Item = &'a KeySpec>,
     is_top_level: bool,
 ) -> bool {
     let known: Vec<_> = known.collect();
-    let written = letters(name);
-    let distance = |key: &str| strsim::osa_distance(&written, &letters(key));
-    let is_protective = PROTECTIVE.iter().any(|key| {
+    let written = normalize_name(name);
+    let distance = |key: &str| strsim::osa_distance(&written, &normalize_name(key));
+    let is_protective = PROTECTIVE_KEYS.iter().any(|key| {
         // `time_limit` is two letters from `file_limit`.
         let is_long = key.len() >= 8 && !key.ends_with("_limit");
         distance(key) <= if is_long { 2 } else { 1 }
     });
     let is_near_miss = known.iter().any(|key| match key.name {
-        _ if key.about == INERT || LABELS.contains(&key.name) => false,
+        _ if key.description == IGNORED_DESCRIPTION || LABEL_KEYS.contains(&key.name) => false,
         // `top_k`, `stage` and `date` are words of their own.
         "top_p" | "state" | "name" => distance(key.name) == 0,
         _ => distance(key.name) <= 1,
     });
     // At the top of a file, an unknown key often holds a YAML anchor with such settings.
     let is_other_spelling = !is_top_level
-        && (SYNONYMS.iter().any(|synonym| distance(synonym) == 0)
-            || ENDINGS.iter().any(|ending| written.ends_with(ending))
-            || hides_fields(&written)
-            || holds_one(value));
+        && (PROTECTIVE_SYNONYMS.iter().any(|synonym| distance(synonym) == 0)
+            || PROTECTIVE_SUFFIXES.iter().any(|ending| written.ends_with(ending))
+            || suggests_hiding_fields(&written)
+            || contains_protective_key(value));
     // A name such as `.defaults` is a common way to mark an anchor.
-    let is_path = !name.starts_with('.') && names_one(name);
+    let is_path = !name.starts_with('.') && is_protective_name(name);
     let is_project_file = known.iter().any(|key| key.name == "default_agent_config");
-    let is_other_defaults = is_project_file && written.contains("default") && holds_one(value);
+    let is_other_defaults =
+        is_project_file && written.contains("default") && contains_protective_key(value);
     is_protective || is_near_miss || is_other_spelling || is_other_defaults || is_path
 }
 
 /// Whether `key` has no effect, although its value holds a setting that must have one.
-pub(in crate::config) fn is_lost_under(key: &Key, value: &Node) -> bool {
-    key.about == INERT && holds_one(value)
+pub(in crate::config) fn ignores_protective_key(key: &KeySpec, value: &YamlNode) -> bool {
+    key.description == IGNORED_DESCRIPTION && contains_protective_key(value)
 }
 
 /// Whether a map sets a protective key, at any depth.
-fn holds_one(value: &Node) -> bool {
-    value.written().any(|(name, entry)| names_one(name) || holds_one(&entry.value))
+fn contains_protective_key(value: &YamlNode) -> bool {
+    value
+        .non_null_entries()
+        .any(|(name, entry)| is_protective_name(name) || contains_protective_key(&entry.value))
 }
 
 /// Whether a name is a protective key, or a dotted path through one.
-fn names_one(name: &str) -> bool {
-    name.split('.').any(|part| PROTECTIVE.contains(&part))
+fn is_protective_name(name: &str) -> bool {
+    name.split('.').any(|part| PROTECTIVE_KEYS.contains(&part))
 }
 
-fn hides_fields(letters: &str) -> bool {
+fn suggests_hiding_fields(letters: &str) -> bool {
     HIDING_VERBS.iter().any(|verb| letters.starts_with(verb))
         && FIELD_NOUNS.iter().any(|noun| letters.ends_with(noun))
 }
 
 /// `baseURL` and `base-url` have the same letters as `base_url`.
-fn letters(name: &str) -> String {
+fn normalize_name(name: &str) -> String {
     name.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
 }

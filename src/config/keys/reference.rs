@@ -2,14 +2,17 @@
 
 use anyhow::{Result, bail};
 
-use super::{ACTION, INERT, Key, PROJECT, REFUSED, Shape, WORKFLOW};
+use super::{
+    ACTION_SHAPE, IGNORED_DESCRIPTION, KeySpec, PROJECT_SHAPE, UNSUPPORTED_DESCRIPTION, ValueShape,
+    WORKFLOW_SHAPE,
+};
 use crate::config::flow;
-use crate::diagnostic::suggest;
+use crate::diagnostic::unknown_name_hint;
 use crate::error::UserError;
 
 /// What may be written at a dotted path of a workflow file, or after `project` of the project file.
-pub(crate) fn reference(path: &str) -> Result<String> {
-    let (mut shape, mut about) = (&WORKFLOW, "a workflow file");
+pub(crate) fn key_reference(path: &str) -> Result<String> {
+    let (mut shape, mut about) = (&WORKFLOW_SHAPE, "a workflow file");
     let mut walked: Vec<&str> = Vec::new();
     for part in path.split(['.', '[', ']']).map(str::trim) {
         // A list's items have the list's keys.
@@ -18,20 +21,25 @@ pub(crate) fn reference(path: &str) -> Result<String> {
         }
         let entry = flow::entry_keys().into_iter().find(|(name, ..)| *name == part);
         (shape, about) = match (&walked[..], part, entry) {
-            ([], "project", _) => (&PROJECT, "agent_actions.yml"),
-            ([], "actions", _) => (&ACTION, "a list of actions and flow entries"),
+            ([], "project", _) => (&PROJECT_SHAPE, "agent_actions.yml"),
+            ([], "actions", _) => (&ACTION_SHAPE, "a list of actions and flow entries"),
             (["actions"], _, Some((_, keys, _))) => (keys, "a flow entry, in place of an action"),
-            _ => match (keys(shape).into_iter().find(|key| key.name == part), shape) {
-                (Some(key), _) => (&key.shape, key.about),
-                (None, Shape::Dict(item)) => (*item, "an entry under a name of your choosing"),
+            _ => match (effective_keys(shape).into_iter().find(|key| key.name == part), shape) {
+                (Some(key), _) => (&key.shape, key.description),
+                (None, ValueShape::Dict(item)) => (*item, "an entry under a name of your choosing"),
                 (None, _)
-                    if walked.is_empty() && keys(&PROJECT).iter().any(|it| it.name == part) =>
+                    if walked.is_empty()
+                        && effective_keys(&PROJECT_SHAPE).iter().any(|it| it.name == part) =>
                 {
-                    return reference(&format!("project.{path}"));
+                    return key_reference(&format!("project.{path}"));
                 }
                 (None, _) => {
-                    let names = keys(shape).into_iter().map(|key| key.name);
-                    let hint = suggest(part, names, "ask for the key above it, such as `actions`");
+                    let names = effective_keys(shape).into_iter().map(|key| key.name);
+                    let hint = unknown_name_hint(
+                        part,
+                        names,
+                        "ask for the key above it, such as `actions`",
+                    );
                     bail!(
                         UserError::not_found(format!(
                             "there is no key `{part}` in `{}`",
@@ -45,8 +53,8 @@ pub(crate) fn reference(path: &str) -> Result<String> {
         walked.push(part);
     }
     let mut text = format!("{} ({}): {about}\n", walked.join("."), shape.describe());
-    for key in keys(shape) {
-        text += &format!("- {} ({}): {}\n", key.name, key.shape.describe(), key.about);
+    for key in effective_keys(shape) {
+        text += &format!("- {} ({}): {}\n", key.name, key.shape.describe(), key.description);
     }
     match walked[..] {
         [] => text = format!("A workflow file{text}The project file's keys are under `project`.\n"),
@@ -60,14 +68,17 @@ pub(crate) fn reference(path: &str) -> Result<String> {
 }
 
 /// Those that have an effect.
-fn keys(shape: &'static Shape) -> Vec<&'static Key> {
+fn effective_keys(shape: &'static ValueShape) -> Vec<&'static KeySpec> {
     match shape {
-        Shape::Map(tables) | Shape::Loose(tables) => {
+        ValueShape::Map(tables) | ValueShape::LenientMap(tables) => {
             let all = tables.iter().copied().flatten();
-            all.filter(|key| ![INERT, REFUSED].contains(&key.about)).collect()
+            all.filter(|key| {
+                ![IGNORED_DESCRIPTION, UNSUPPORTED_DESCRIPTION].contains(&key.description)
+            })
+            .collect()
         }
-        Shape::List(item) | Shape::Dict(item) => keys(item),
-        Shape::OneOf(shapes) => shapes.iter().flat_map(keys).collect(),
+        ValueShape::List(item) | ValueShape::Dict(item) => effective_keys(item),
+        ValueShape::OneOf(shapes) => shapes.iter().flat_map(effective_keys).collect(),
         _ => Vec::new(),
     }
 }

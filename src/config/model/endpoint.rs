@@ -4,50 +4,56 @@ use std::time::Duration;
 
 use reqwest::header::HeaderName;
 
-use crate::config::node::{Entry, Node};
+use crate::config::node::{YamlEntry, YamlNode};
 use crate::diagnostic::{Code, Finding};
-use crate::vendors::{Auth, Credential, Endpoint, Vendor};
+use crate::vendors::{Credential, Endpoint, EndpointAuth, Vendor};
 
-pub(super) const TIMEOUT: Duration = Duration::from_secs(120);
-const REFRESH: Duration = Duration::from_secs(3000);
+pub(super) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(120);
+const DEFAULT_TOKEN_REFRESH: Duration = Duration::from_secs(3000);
 
-pub(super) fn read(name: &str, entry: &Entry) -> Result<Endpoint, Finding> {
-    let (at, node) = (&entry.key, &entry.value);
+pub(super) fn read(name: &str, entry: &YamlEntry) -> Result<Endpoint, Finding> {
+    let (at, node) = (&entry.key_span, &entry.value);
     let is_allowed = |c: char| matches!(c, 'a'..='z' | '0'..='9' | '_' | '-');
     if !name.chars().all(is_allowed) || Vendor::parse(name).is_some() {
         return Err(Code::InvalidName
-            .at(at, format!("`{name}` cannot name an endpoint"))
-            .fix("use lower-case letters, digits, `_` and `-`, and not a built-in vendor's name"));
+            .error_at(at, format!("`{name}` cannot name an endpoint"))
+            .with_hint_text(
+                "use lower-case letters, digits, `_` and `-`, and not a built-in vendor's name",
+            ));
     }
     let missing = |key: &str, hint: &str| {
-        Code::MissingKey.at(at, format!("the endpoint `{name}` has no `{key}`")).fix(hint)
+        Code::MissingKey
+            .error_at(at, format!("the endpoint `{name}` has no `{key}`"))
+            .with_hint_text(hint)
     };
     let url = node.text_at("url");
     let url = url.ok_or_else(|| missing("url", "add its base URL, which usually ends in /v1"))?;
-    if !url.value.contains("${") && !Vendor::Endpoint.is_address(url.value.trim()) {
+    if !url.value.contains("${") && !Vendor::Endpoint.is_valid_base_url(url.value.trim()) {
         return Err(Code::InvalidValue
-            .at(&url.span, "`url` is not an http or https address")
-            .fix("write one such as `https://llm.example/v1`, or `${VARIABLE}`"));
+            .error_at(&url.span, "`url` is not an http or https address")
+            .with_hint_text("write one such as `https://llm.example/v1`, or `${VARIABLE}`"));
     }
     let auth = node.get("auth");
     let auth = auth.ok_or_else(|| missing("auth", "add `auth: {env: MY_KEY}`, or `auth: none`"))?;
-    let headers = node.get("headers").into_iter().flat_map(Node::written);
+    let headers = node.get("headers").into_iter().flat_map(YamlNode::non_null_entries);
     Ok(Endpoint {
         name: name.to_owned(),
         url: url.value.trim().to_owned(),
-        auth: auth.is_map().then(|| self::auth(auth)).transpose()?,
-        headers: headers.map(|(name, entry)| header(name, entry)).collect::<Result<_, _>>()?,
+        auth: auth.is_map().then(|| self::read_auth(auth)).transpose()?,
+        headers: headers.map(|(name, entry)| read_header(name, entry)).collect::<Result<_, _>>()?,
     })
 }
 
-fn auth(node: &Node) -> Result<Auth, Finding> {
+fn read_auth(node: &YamlNode) -> Result<EndpointAuth, Finding> {
     let invalid = |message: &str, hint: &str| {
-        Err(Code::InvalidValue.at(&node.span, message).fix(hint).without_excerpt())
+        Err(Code::InvalidValue.error_at(&node.span, message).with_hint_text(hint).without_excerpt())
     };
     let arguments: Vec<_> = node.texts_at("command").into_iter().map(|it| it.value).collect();
     let is_one_string = node.text_at("command").is_some_and(|it| it.value.contains(' '));
     let credential = match (node.text_at("env"), arguments.is_empty()) {
-        (Some(variable), true) => Credential::Variable(super::key_variable("env", &variable)?),
+        (Some(variable), true) => {
+            Credential::Variable(super::parse_key_variable("env", &variable)?)
+        }
         (None, false) if is_one_string => {
             return invalid(
                 "`command` is run without a shell",
@@ -55,7 +61,7 @@ fn auth(node: &Node) -> Result<Auth, Finding> {
             );
         }
         (None, false) => {
-            let refresh = node.seconds_at("refresh_seconds").unwrap_or(REFRESH);
+            let refresh = node.seconds_at("refresh_seconds").unwrap_or(DEFAULT_TOKEN_REFRESH);
             Credential::Command { arguments, refresh }
         }
         _ => {
@@ -70,16 +76,16 @@ fn auth(node: &Node) -> Result<Auth, Finding> {
         return invalid("`header` is not a header's name", "use letters, digits and hyphens");
     }
     let usual = if header.eq_ignore_ascii_case("authorization") { "Bearer " } else { "" };
-    Ok(Auth {
+    Ok(EndpointAuth {
         prefix: node.string_at("prefix").unwrap_or_else(|| usual.into()),
         header,
         credential,
     })
 }
 
-fn header(name: &str, entry: &Entry) -> Result<(String, String), Finding> {
+fn read_header(name: &str, entry: &YamlEntry) -> Result<(String, String), Finding> {
     let value = entry.value.string().unwrap_or_default();
-    let is_secret = crate::secret::is_named_as_one(name);
+    let is_secret = crate::secret::is_secret_name(name);
     let (code, message, hint) = if HeaderName::try_from(name).is_err() {
         let message = format!("`{name}` is not a header's name");
         (Code::InvalidValue, message, "use letters, digits and hyphens")
@@ -89,5 +95,5 @@ fn header(name: &str, entry: &Entry) -> Result<(String, String), Finding> {
     } else {
         return Ok((name.to_owned(), value));
     };
-    Err(code.at(&entry.key, message).fix(hint).without_excerpt())
+    Err(code.error_at(&entry.key_span, message).with_hint_text(hint).without_excerpt())
 }

@@ -4,20 +4,20 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use super::{Case, MATCH, cases, load, named};
-use crate::config::keys::Shape::{self, Any, Dict, Integer, List, Map, OneOf, Word};
-use crate::config::keys::{Key, key};
-use crate::config::node::{Kind, Node};
+use super::{MATCH_KEY, SandboxCase, load_file, named_entries, read_cases};
+use crate::config::keys::ValueShape::{self, Any, Dict, Integer, List, Map, OneOf, Word};
+use crate::config::keys::{KeySpec, key};
+use crate::config::node::{YamlKind, YamlNode};
 use crate::config::project::Project;
-use crate::diagnostic::{Code, Findings, Span, Text};
+use crate::diagnostic::{Code, Findings, Span, SpannedText};
 use crate::expr::Expr;
 
 /// The disposition of a record that did not come to an action.
-pub(crate) const ABSENT: &str = "absent";
+pub(crate) const ABSENT_DISPOSITION: &str = "absent";
 
-const COUNT: Shape = Integer(0, u32::MAX);
+const COUNT: ValueShape = Integer(0, u32::MAX);
 
-const fn count(name: &'static str) -> Key {
+const fn count_key(name: &'static str) -> KeySpec {
     key(name, COUNT, "a count")
 }
 
@@ -34,25 +34,25 @@ const STATUSES: &[&str] = &[
     "awaiting_review",
 ];
 
-const ACTION: &[Key] = &[
+const ACTION_KEYS: &[KeySpec] = &[
     key("status", Word(STATUSES), "what `agac status` says of the action"),
-    count("total"),
-    count("records"),
-    count("success"),
-    count("failed"),
-    count("exhausted"),
-    count("unprocessed"),
-    count("passthrough"),
-    count("filtered"),
-    count("sent_elsewhere"),
-    count("deferred"),
-    count("skipped"),
-    count("guard_skipped"),
-    count("failed_checks"),
-    count("calls"),
+    count_key("total"),
+    count_key("records"),
+    count_key("success"),
+    count_key("failed"),
+    count_key("exhausted"),
+    count_key("unprocessed"),
+    count_key("passthrough"),
+    count_key("filtered"),
+    count_key("sent_elsewhere"),
+    count_key("deferred"),
+    count_key("skipped"),
+    count_key("guard_skipped"),
+    count_key("failed_checks"),
+    count_key("calls"),
 ];
 
-const DISPOSITION: Shape = Word(&[
+const DISPOSITION_SHAPE: ValueShape = Word(&[
     "success",
     "filtered",
     "sent_elsewhere",
@@ -60,61 +60,66 @@ const DISPOSITION: Shape = Word(&[
     "failed",
     "exhausted",
     "unprocessed",
-    ABSENT,
+    ABSENT_DISPOSITION,
 ]);
 
-const RECORD: &[Key] = &[
-    key("disposition", DISPOSITION, "what became of the record"),
+const RECORD_KEYS: &[KeySpec] = &[
+    key("disposition", DISPOSITION_SHAPE, "what became of the record"),
     key(
         "fields",
         OneOf(&[Dict(&Any), List(&Dict(&Any))]),
         "a map of output fields to values, or one for each output",
     ),
-    key("holds", List(&Shape::Text), "a condition such as `rate.stars >= 4`"),
-    key("prompt_contains", List(&Shape::Text), "text that the model must have been sent"),
-    key("prompt_lacks", List(&Shape::Text), "text that no model may have been sent"),
-    key("reason_contains", List(&Shape::Text), "text in the reason for having no output"),
-    count("records"),
-    count("calls"),
+    key("holds", List(&ValueShape::Text), "a condition such as `rate.stars >= 4`"),
+    key("prompt_contains", List(&ValueShape::Text), "text that the model must have been sent"),
+    key("prompt_lacks", List(&ValueShape::Text), "text that no model may have been sent"),
+    key("reason_contains", List(&ValueShape::Text), "text in the reason for having no output"),
+    count_key("records"),
+    count_key("calls"),
 ];
 
-const CASE: &[Key] = &[
-    MATCH,
-    key("actions", Dict(&OneOf(&[DISPOSITION, Map(&[RECORD])])), "a map of actions to outcomes"),
+const CASE_KEYS: &[KeySpec] = &[
+    MATCH_KEY,
+    key(
+        "actions",
+        Dict(&OneOf(&[DISPOSITION_SHAPE, Map(&[RECORD_KEYS])])),
+        "a map of actions to outcomes",
+    ),
 ];
 
-const MISHAPS: &[Key] = &[count("errors"), count("rules_broken"), count("batch_results_dropped")];
+const INJECTED_FAULT_KEYS: &[KeySpec] =
+    &[count_key("errors"), count_key("rules_broken"), count_key("batch_results_dropped")];
 
-const FILE: Shape = Map(&[&[
+const FILE_SHAPE: ValueShape = Map(&[&[
     key("exit_code", Word(&["0", "1", "3", "4", "5"]), "the exit code of the run"),
-    key("scenario", Map(&[MISHAPS]), "a map such as `{errors: 2}`"),
-    key("actions", Dict(&Map(&[ACTION])), "a map of actions to their status and counts"),
-    key("records", List(&Map(&[CASE])), "a list of items with `match` and `actions`"),
+    key("scenario", Map(&[INJECTED_FAULT_KEYS]), "a map such as `{errors: 2}`"),
+    key("actions", Dict(&Map(&[ACTION_KEYS])), "a map of actions to their status and counts"),
+    key("records", List(&Map(&[CASE_KEYS])), "a list of items with `match` and `actions`"),
 ]]);
 
 /// An action's name, and what is said of a record there.
-type Claims = (Text, Vec<(Claim, Span)>);
+type ActionAssertions = (SpannedText, Vec<(RecordAssertionConfig, Span)>);
 
 #[derive(Default)]
-pub(crate) struct Expected {
+pub(crate) struct SandboxExpectationsConfig {
     /// `exit_code`, and the counts under `scenario`.
-    pub(crate) run: Vec<Stated>,
-    pub(crate) actions: Vec<(Text, Vec<Stated>)>,
-    pub(crate) records: Vec<Case<Claims>>,
+    pub(crate) run: Vec<ExpectedValue>,
+    pub(crate) actions: Vec<(SpannedText, Vec<ExpectedValue>)>,
+    pub(crate) records: Vec<SandboxCase<ActionAssertions>>,
 }
 
 /// A count or a word, in its one spelling.
 #[derive(Clone)]
-pub(crate) struct Stated {
+pub(crate) struct ExpectedValue {
     pub(crate) key: String,
     pub(crate) value: String,
     pub(crate) span: Span,
 }
 
 /// One thing that is said of a record at an action.
-pub(crate) enum Claim {
+pub(crate) enum RecordAssertionConfig {
     /// Its `disposition`, or its count of `records` or `calls`.
-    Is(Stated),
+    Equals(ExpectedValue),
     /// Of the output at this position, or of each.
     Field {
         item: Option<usize>,
@@ -122,89 +127,113 @@ pub(crate) enum Claim {
         value: Value,
     },
     Holds(Expr),
-    Sent(String),
-    Unsent(String),
-    Reason(String),
+    PromptContains(String),
+    PromptLacks(String),
+    ReasonContains(String),
 }
 
-impl Expected {
+impl SandboxExpectationsConfig {
     pub(crate) fn read(project: &Project, path: &Path, findings: &mut Findings) -> Option<Self> {
-        let file = load(project, path, (&FILE, "the expectations file"), findings)?;
-        let run = file.get("exit_code").map(|code| stated("exit_code", code));
-        let action = |(name, node): (Text, &Node)| {
-            let all = all_stated(Some(node));
-            refuse_silence(all.is_empty(), &name, "`{status: completed}`", findings);
+        let file = load_file(project, path, (&FILE_SHAPE, "the expectations file"), findings)?;
+        let run = file.get("exit_code").map(|code| read_expected_value("exit_code", code));
+        let action = |(name, node): (SpannedText, &YamlNode)| {
+            let all = read_expected_values(Some(node));
+            reject_if_empty(all.is_empty(), &name, "`{status: completed}`", findings);
             (name, all)
         };
-        let actions = named(file.get("actions")).map(action).collect();
+        let actions = named_entries(file.get("actions")).map(action).collect();
         let expected = Self {
-            run: run.into_iter().chain(all_stated(file.get("scenario"))).collect(),
+            run: run.into_iter().chain(read_expected_values(file.get("scenario"))).collect(),
             actions,
-            records: cases(&file, findings, claims),
+            records: read_cases(&file, findings, read_assertions),
         };
         if expected.run.is_empty() && expected.actions.is_empty() && expected.records.is_empty() {
-            let finding = Code::MissingKey.at(&file.span, "the file expects nothing");
-            findings.push(finding.fix("start with `exit_code: 0`"));
+            let finding = Code::MissingKey.error_at(&file.span, "the file expects nothing");
+            findings.push(finding.with_hint_text("start with `exit_code: 0`"));
         }
         Some(expected)
     }
 }
 
-fn stated(key: &str, node: &Node) -> Stated {
+fn read_expected_value(key: &str, node: &YamlNode) -> ExpectedValue {
     let word = || node.string().unwrap_or_default().to_lowercase();
     let value = node.number().map_or_else(word, |number| number.to_string());
-    Stated { key: key.to_owned(), value, span: node.span.clone() }
+    ExpectedValue { key: key.to_owned(), value, span: node.span.clone() }
 }
 
-fn all_stated(map: Option<&Node>) -> Vec<Stated> {
-    map.into_iter().flat_map(Node::written).map(|(key, entry)| stated(key, &entry.value)).collect()
+fn read_expected_values(map: Option<&YamlNode>) -> Vec<ExpectedValue> {
+    map.into_iter()
+        .flat_map(YamlNode::non_null_entries)
+        .map(|(key, entry)| read_expected_value(key, &entry.value))
+        .collect()
 }
 
 /// An entry that says nothing would pass for a check that holds.
-fn refuse_silence(is_silent: bool, name: &Text, example: &str, findings: &mut Findings) {
+fn reject_if_empty(is_silent: bool, name: &SpannedText, example: &str, findings: &mut Findings) {
     if is_silent {
         let message = format!("nothing is expected of `{}`", name.value);
         let hint = format!("write what must hold, such as {example}, or remove it");
-        findings.push(Code::MissingKey.at(&name.span, message).hint(hint));
+        findings.push(Code::MissingKey.error_at(&name.span, message).with_hint(hint));
     }
 }
 
-fn claims(name: Text, node: &Node, findings: &mut Findings) -> Claims {
-    let is = |key: &str, node: &Node| (Claim::Is(stated(key, node)), node.span.clone());
+fn read_assertions(
+    name: SpannedText,
+    node: &YamlNode,
+    findings: &mut Findings,
+) -> ActionAssertions {
+    let is = |key: &str, node: &YamlNode| {
+        (RecordAssertionConfig::Equals(read_expected_value(key, node)), node.span.clone())
+    };
     let mut claims = Vec::from_iter(node.string().map(|_| is("disposition", node)));
     let mut faulty = false;
-    for (key, entry) in node.written() {
+    for (key, entry) in node.non_null_entries() {
         let texts = node.texts_at(key).into_iter();
         match key {
-            "fields" => claims.extend(fields(&entry.value)),
+            "fields" => claims.extend(read_field_assertions(&entry.value)),
             "holds" => claims.extend(texts.filter_map(|text| {
                 let parsed = Expr::parse(&text.value).map_err(|error| {
                     faulty = true;
-                    Code::Syntax.at(&text.locate(error.span), error.message).hint(error.hint)
+                    Code::Syntax
+                        .error_at(&text.span_of(error.span), error.message)
+                        .with_hint(error.hint)
                 });
-                Some((Claim::Holds(findings.keep(parsed)?), text.span))
+                Some((RecordAssertionConfig::Holds(findings.ok_or_report(parsed)?), text.span))
             })),
-            "prompt_contains" => claims.extend(texts.map(|it| (Claim::Sent(it.value), it.span))),
-            "prompt_lacks" => claims.extend(texts.map(|it| (Claim::Unsent(it.value), it.span))),
-            "reason_contains" => claims.extend(texts.map(|it| (Claim::Reason(it.value), it.span))),
+            "prompt_contains" => claims
+                .extend(texts.map(|it| (RecordAssertionConfig::PromptContains(it.value), it.span))),
+            "prompt_lacks" => claims
+                .extend(texts.map(|it| (RecordAssertionConfig::PromptLacks(it.value), it.span))),
+            "reason_contains" => claims
+                .extend(texts.map(|it| (RecordAssertionConfig::ReasonContains(it.value), it.span))),
             _ => claims.push(is(key, &entry.value)),
         }
     }
-    refuse_silence(claims.is_empty() && !faulty, &name, "`success` or `filtered`", findings);
+    reject_if_empty(claims.is_empty() && !faulty, &name, "`success` or `filtered`", findings);
     (name, claims)
 }
 
 /// A list also says how many outputs there are.
-fn fields(node: &Node) -> Vec<(Claim, Span)> {
-    let (is_list, mut claims) = (matches!(node.kind, Kind::List(_)), Vec::new());
+fn read_field_assertions(node: &YamlNode) -> Vec<(RecordAssertionConfig, Span)> {
+    let (is_list, mut claims) = (matches!(node.kind, YamlKind::List(_)), Vec::new());
     if is_list {
         let (value, span) = (node.items().len().to_string(), node.span.clone());
-        claims.push((Claim::Is(Stated { key: "records".into(), value, span: span.clone() }), span));
+        claims.push((
+            RecordAssertionConfig::Equals(ExpectedValue {
+                key: "records".into(),
+                value,
+                span: span.clone(),
+            }),
+            span,
+        ));
     }
     for (index, output) in node.items().iter().enumerate() {
-        claims.extend(named(Some(output)).map(|(path, value)| {
+        claims.extend(named_entries(Some(output)).map(|(path, value)| {
             let item = is_list.then_some(index);
-            (Claim::Field { item, path: path.value, value: value.to_json() }, value.span.clone())
+            (
+                RecordAssertionConfig::Field { item, path: path.value, value: value.to_json() },
+                value.span.clone(),
+            )
         }));
     }
     claims

@@ -13,20 +13,20 @@ use temporalio_sdk::{Runtime, Worker, WorkerOptions};
 use tokio::sync::watch;
 use tokio_util::sync::CancellationToken;
 
-use super::{Link, harvest, payload};
-use crate::fleet::Harvest;
-use crate::fleet::link::{Assignment, Post};
+use super::{TemporalClient, json_payload, parse_results};
+use crate::fleet::ChunkResults;
+use crate::fleet::link::{ChunkAssignment, WorkerRegistration};
 
 /// The most finished work that a lost worker takes with it, and how soon a cancel is heard.
-const HEARTBEAT: Duration = Duration::from_millis(500);
+const HEARTBEAT_INTERVAL: Duration = Duration::from_millis(500);
 
-pub struct Chunks {
-    post: Arc<Post>,
-    leaving: CancellationToken,
+pub struct ChunkActivities {
+    registration: Arc<WorkerRegistration>,
+    shutdown: CancellationToken,
 }
 
 #[activities]
-impl Chunks {
+impl ChunkActivities {
     #[activity(name = "agac-chunk")]
     pub async fn work(
         self: Arc<Self>,
@@ -34,19 +34,22 @@ impl Chunks {
         input: RawValue,
     ) -> Result<RawValue, ActivityError> {
         let earlier = context.heartbeat_details().deserialize().ok().flatten();
-        let earlier = earlier.as_ref().and_then(harvest).unwrap_or_default();
+        let earlier = earlier.as_ref().and_then(parse_results).unwrap_or_default();
         let (harvest, mut latest) =
-            watch::channel(Harvest { worker: self.post.name.clone(), ..earlier });
-        let (chunk, cancel) = (input.payloads.into_iter().next(), self.leaving.child_token());
+            watch::channel(ChunkResults { worker: self.registration.name.clone(), ..earlier });
+        let (chunk, cancel) = (input.payloads.into_iter().next(), self.shutdown.child_token());
         let chunk = chunk.unwrap_or_default().data;
-        let assignment = Assignment { chunk, harvest, cancel: cancel.clone() };
-        self.post.assignments.send(assignment).map_err(|_| anyhow!("the worker is ending"))?;
+        let assignment = ChunkAssignment { chunk, results: harvest, cancel: cancel.clone() };
+        self.registration
+            .assignments
+            .send(assignment)
+            .map_err(|_| anyhow!("the worker is ending"))?;
         let shown = latest.clone();
-        let report = || payload(serde_json::to_vec(&*shown.borrow()).unwrap_or_default());
+        let report = || json_payload(serde_json::to_vec(&*shown.borrow()).unwrap_or_default());
         let ended = async { while latest.changed().await.is_ok() {} };
         let beat = async {
             loop {
-                tokio::time::sleep(HEARTBEAT).await;
+                tokio::time::sleep(HEARTBEAT_INTERVAL).await;
                 // Raw bytes need no conversion, which is all that can fail.
                 let _ = context.record_heartbeat(report()).await;
             }
@@ -66,9 +69,13 @@ impl Chunks {
     }
 }
 
-impl Link {
+impl TemporalClient {
     /// Once `leaving` is cancelled, it finishes the errands that have begun and returns.
-    pub(crate) async fn serve(&self, post: Post, leaving: CancellationToken) -> Result<()> {
+    pub(crate) async fn serve(
+        &self,
+        post: WorkerRegistration,
+        leaving: CancellationToken,
+    ) -> Result<()> {
         let (runtime, post) = (Runtime::from_current_tokio(Default::default())?, Arc::new(post));
         let worker = |(queue, chunks): &(String, usize)| {
             let slots = FixedSizeSlotSupplier::new;
@@ -78,10 +85,13 @@ impl Link {
                 .local_activity_task_slot_supplier(slots(1))
                 .nexus_task_slot_supplier(slots(1));
             let options = WorkerOptions::new(queue)
-                .register_activities(Chunks { post: post.clone(), leaving: leaving.clone() })
+                .register_activities(ChunkActivities {
+                    registration: post.clone(),
+                    shutdown: leaving.clone(),
+                })
                 .tuner(tuner.build())
                 .activity_task_poller_behavior(PollerBehavior::SimpleMaximum((*chunks).min(4)))
-                .max_heartbeat_throttle_interval(HEARTBEAT);
+                .max_heartbeat_throttle_interval(HEARTBEAT_INTERVAL);
             Worker::new(&runtime, self.0.clone(), options.build())
                 .map_err(|error| anyhow!("{error}"))
         };

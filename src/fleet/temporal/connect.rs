@@ -10,31 +10,31 @@ use temporalio_client::{Client, ClientOptions, Connection, ConnectionOptions};
 use temporalio_common::envconfig::{ClientConfigProfile, DataSource, load_client_config_profile};
 use tokio::time::timeout;
 
-use super::{ANSWER_TIME, Chunks, Link, identity};
+use super::{ChunkActivities, RPC_TIMEOUT, TemporalClient, identity};
 use crate::environment::Environment;
 use crate::error::UserError;
-use crate::fleet::Address;
-use crate::text::printable;
+use crate::fleet::TemporalAddress;
+use crate::text::escape_controls;
 
-impl Link {
+impl TemporalClient {
     pub(crate) async fn connect(
-        Address { server, namespace }: &Address,
+        TemporalAddress { server, namespace }: &TemporalAddress,
         environment: &Environment,
     ) -> Result<Self> {
-        let mut profile = profile(environment).map_err(unusable)?;
+        let mut profile = load_profile(environment).map_err(settings_error)?;
         profile.address = Some(server.clone());
         let namespace = namespace.clone().or(profile.namespace.clone()).unwrap_or("default".into());
-        let mut options = ConnectionOptions::try_from(profile).map_err(unusable)?;
+        let mut options = ConnectionOptions::try_from(profile).map_err(settings_error)?;
         options.identity = identity();
-        let connection = match timeout(ANSWER_TIME, Connection::connect(options)).await {
-            Ok(connection) => connection.map_err(cause),
-            Err(_) => Err(format!("no answer within {} s", ANSWER_TIME.as_secs())),
+        let connection = match timeout(RPC_TIMEOUT, Connection::connect(options)).await {
+            Ok(connection) => connection.map_err(root_cause),
+            Err(_) => Err(format!("no answer within {} s", RPC_TIMEOUT.as_secs())),
         };
         let connection = connection.map_err(|why| {
             anyhow!(
                 UserError::environment(format!(
                     "cannot reach Temporal at {server}: {}",
-                    printable(&why)
+                    escape_controls(&why)
                 ))
                 .with_hint(
                     "check that the server is up, and TEMPORAL_TLS and TEMPORAL_API_KEY if it \
@@ -44,8 +44,8 @@ impl Link {
         })?;
         let link = Self(Client::new(connection, ClientOptions::new(namespace.clone()).build())?);
         // Finds a wrong namespace or key, or a server that is too old, before any work does.
-        let handle = link.0.get_activity_handle(Chunks::work, "agac/none", None);
-        let refusal = match timeout(ANSWER_TIME, handle.describe(Default::default())).await {
+        let handle = link.0.get_activity_handle(ChunkActivities::work, "agac/none", None);
+        let refusal = match timeout(RPC_TIMEOUT, handle.describe(Default::default())).await {
             Ok(Err(error)) => anyhow!(error).root_cause().downcast_ref::<Status>().cloned(),
             _ => None,
         };
@@ -54,7 +54,7 @@ impl Link {
             Some(status) => Err(anyhow!(
                 UserError::environment(format!(
                     "Temporal at {server} refuses the namespace `{namespace}`: {}",
-                    printable(status.message())
+                    escape_controls(status.message())
                 ))
                 .with_hint(
                     "check --namespace and the key; the server needs standalone activities \
@@ -66,7 +66,7 @@ impl Link {
     }
 }
 
-fn profile(environment: &Environment) -> Result<ClientConfigProfile> {
+fn load_profile(environment: &Environment) -> Result<ClientConfigProfile> {
     // To Temporal's CLI an empty variable is unset. The SDK would take it for a key or a path.
     let variables = environment.all().into_iter().filter(|(_, value)| !value.is_empty());
     let profile = load_client_config_profile(Default::default(), Some(&variables.collect()))
@@ -81,14 +81,14 @@ fn profile(environment: &Environment) -> Result<ClientConfigProfile> {
     Ok(profile)
 }
 
-fn unusable(error: impl Display) -> Error {
+fn settings_error(error: impl Display) -> Error {
     anyhow!(
         UserError::environment(format!("cannot use Temporal's settings: {error:#}"))
             .with_hint("check TEMPORAL_* and temporal.toml")
     )
 }
 
-fn cause(error: ClientConnectError) -> String {
+fn root_cause(error: ClientConnectError) -> String {
     match error {
         ClientConnectError::SystemInfoCallError(status) => match std::error::Error::source(&status)
         {

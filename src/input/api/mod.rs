@@ -14,25 +14,26 @@ use reqwest::Url;
 use reqwest::header::HeaderMap;
 use serde_json::json;
 
-use self::download::{Download, unwritable};
-use self::page::{Head, Page};
-pub(crate) use self::paging::{Cursor, Paging};
-use self::request::Request;
-use super::{Error, Fault, InputFile};
-use crate::digest::Hasher;
+use self::download::{ApiDownload, write_error};
+use self::page::{ApiPage, ApiPageHead};
+pub(crate) use self::paging::{PageCursor, Paging};
+use self::request::ApiInputRequest;
+use super::{InputFile, InputFileError, InputReadError};
+use crate::digest::DigestBuilder;
 use crate::environment::Environment;
 use crate::secret;
-use crate::text::clipped;
+use crate::text::truncate_chars;
 
 const FILE_NAME: &str = "api.json";
 /// The limit on pages, where `max_pages` is not set.
 const MAX_PAGES: u64 = 100_000;
-const CHECK: &str = "check `url`, `query` and `headers` in `defaults.data_source`";
-const PAGING: &str = "check that `defaults.data_source` names the parameter that the API pages by";
+const CHECK_REQUEST_HINT: &str = "check `url`, `query` and `headers` in `defaults.data_source`";
+const CHECK_PAGING_HINT: &str =
+    "check that `defaults.data_source` names the parameter that the API pages by";
 
 /// The request as written. `${NAME}` stands for an environment variable.
 #[derive(Clone, Debug)]
-pub(crate) struct Api {
+pub(crate) struct ApiSource {
     pub(crate) url: String,
     pub(crate) query: Vec<(String, String)>,
     pub(crate) headers: Vec<(String, String)>,
@@ -41,14 +42,14 @@ pub(crate) struct Api {
     pub(crate) paging: Paging,
     /// The pages after this many are left unread on purpose.
     pub(crate) max_pages: Option<u64>,
-    pub(crate) reuse: Reuse,
+    pub(crate) reuse: DownloadReuse,
     /// Fills in each `${NAME}`, and names the proxies.
     pub(crate) environment: Environment,
 }
 
 /// When a saved answer is used in place of a new one.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Reuse {
+pub(crate) enum DownloadReuse {
     Never,
     /// To finish the run that fetched it.
     WhenResuming,
@@ -56,22 +57,22 @@ pub(crate) enum Reuse {
 }
 
 /// An answer on disk.
-pub(crate) struct Answer {
+pub(crate) struct SavedDownload {
     pub(crate) file: InputFile,
     pub(crate) age: Duration,
     pub(crate) warnings: Vec<String>,
 }
 
-impl Answer {
-    fn at(path: PathBuf) -> Self {
+impl SavedDownload {
+    fn from_path(path: PathBuf) -> Self {
         let file = InputFile { name: FILE_NAME.to_owned(), path };
         Self { file, age: Duration::ZERO, warnings: Vec::new() }
     }
 }
 
-impl Api {
+impl ApiSource {
     /// The address without the parts that may hold a secret.
-    pub(crate) fn shown(&self) -> String {
+    pub(crate) fn display_url(&self) -> String {
         let address = self.url.split(['?', '#']).next().unwrap_or_default();
         let Some((scheme, rest)) = address.split_once("://") else { return address.to_owned() };
         let login = rest.split('/').next().and_then(|host| host.rfind('@'));
@@ -79,61 +80,67 @@ impl Api {
     }
 
     /// The answer to this request that `folder` holds, if any.
-    pub(crate) fn saved(&self, folder: &Path) -> Option<Answer> {
-        let path = self.path(&self.url().ok()?, &self.headers().ok()?, folder);
+    pub(crate) fn saved_download(&self, folder: &Path) -> Option<SavedDownload> {
+        let path =
+            self.download_path(&self.expanded_url().ok()?, &self.expanded_headers().ok()?, folder);
         let written = path.metadata().ok()?.modified().ok()?;
-        Some(Answer { age: written.elapsed().unwrap_or_default(), ..Answer::at(path) })
+        Some(SavedDownload {
+            age: written.elapsed().unwrap_or_default(),
+            ..SavedDownload::from_path(path)
+        })
     }
 
     /// Saves a new answer in `folder`, in place of all earlier ones. After an error they stay.
-    pub(crate) async fn fetch(&self, folder: &Path) -> Result<Answer, Error> {
-        self.save(folder).await.map_err(|fault| fault.of(self.shown()))
+    pub(crate) async fn fetch(&self, folder: &Path) -> Result<SavedDownload, InputFileError> {
+        self.download_all_pages(folder).await.map_err(|fault| fault.with_file(self.display_url()))
     }
 
-    fn path(&self, url: &Url, headers: &HeaderMap, folder: &Path) -> PathBuf {
-        let mut key = Hasher::new();
-        key.part(url.as_str());
+    fn download_path(&self, url: &Url, headers: &HeaderMap, folder: &Path) -> PathBuf {
+        let mut key = DigestBuilder::new();
+        key.add_part(url.as_str());
         for (name, value) in headers {
-            key.part(name).part(value);
+            key.add_part(name).add_part(value);
         }
         if self.rows_key.is_some() || self.paging != Paging::Links || self.max_pages.is_some() {
-            key.part(json!([self.rows_key, self.paging, self.max_pages]).to_string());
+            key.add_part(json!([self.rows_key, self.paging, self.max_pages]).to_string());
         }
         let key = u128::from_be_bytes(key.finish().0) as u64;
         folder.join(format!("{key:016x}.json"))
     }
 
-    async fn save(&self, folder: &Path) -> Result<Answer, Fault> {
-        let request = Request::new(self)?;
-        let path = self.path(&request.first, &request.headers, folder);
-        fs::create_dir_all(folder).map_err(unwritable)?;
-        let mut download = Download::begin(&path).map_err(unwritable)?;
+    async fn download_all_pages(&self, folder: &Path) -> Result<SavedDownload, InputReadError> {
+        let request = ApiInputRequest::new(self)?;
+        let path = self.download_path(&request.first_url, &request.headers, folder);
+        fs::create_dir_all(folder).map_err(write_error)?;
+        let mut download = ApiDownload::create(&path).map_err(write_error)?;
         let mut warnings = self.read_pages(&request, &mut download).await?;
-        if download.rows == 0 {
-            return Err(Fault::new(None, "the answer has no rows", CHECK));
+        if download.row_count == 0 {
+            return Err(InputReadError::new(None, "the answer has no rows", CHECK_REQUEST_HINT));
         }
-        download.finish(&path).map_err(unwritable)?;
-        remove_other_answers(folder, &path).map_err(unwritable)?;
+        download.finish(&path).map_err(write_error)?;
+        remove_other_downloads(folder, &path).map_err(write_error)?;
         for warning in &mut warnings {
-            *warning = format!("{}: {warning}", self.shown());
+            *warning = format!("{}: {warning}", self.display_url());
         }
-        Ok(Answer { warnings, ..Answer::at(path) })
+        Ok(SavedDownload { warnings, ..SavedDownload::from_path(path) })
     }
 
     /// Returns the warnings about the first page.
     async fn read_pages(
         &self,
-        request: &Request,
-        download: &mut Download,
-    ) -> Result<Vec<String>, Fault> {
-        let mut url = request.first.clone();
+        request: &ApiInputRequest,
+        download: &mut ApiDownload,
+    ) -> Result<Vec<String>, InputReadError> {
+        let mut url = request.first_url.clone();
         let mut asked: HashSet<Url> = HashSet::new();
         let mut warnings = Vec::new();
-        let mut previous: Option<Page> = None;
+        let mut previous: Option<ApiPage> = None;
         for number in 1.. {
-            let on_page = |fault: Fault| match number {
+            let on_page = |fault: InputReadError| match number {
                 1 => fault,
-                _ => Fault { cause: format!("on page {number}, {}", fault.cause), ..fault },
+                _ => {
+                    InputReadError { cause: format!("on page {number}, {}", fault.cause), ..fault }
+                }
             };
             let page = self.read_page(request, &url, number, download).await.map_err(on_page)?;
             match &previous {
@@ -143,23 +150,28 @@ impl Api {
             if self.max_pages == Some(number) {
                 break;
             }
-            let next = self.paging.next(&page, download.rows, request).map_err(on_page)?;
+            let next =
+                self.paging.next_page_url(&page, download.row_count, request).map_err(on_page)?;
             let Some(next) = next else { break };
             asked.insert(url);
             if asked.contains(&next) {
                 // Some APIs mark their end with an empty page that repeats the cursor.
-                if page.rows == 0 {
+                if page.row_count == 0 {
                     break;
                 }
-                return Err(on_page(Fault::new(
+                return Err(on_page(InputReadError::new(
                     None,
                     "the next page has been read before",
-                    PAGING,
+                    CHECK_PAGING_HINT,
                 )));
             }
             if number == MAX_PAGES && self.max_pages.is_none() {
                 let hint = "ask for larger pages, or set `max_pages` in `defaults.data_source`";
-                return Err(Fault::new(None, format!("it has more than {MAX_PAGES} pages"), hint));
+                return Err(InputReadError::new(
+                    None,
+                    format!("it has more than {MAX_PAGES} pages"),
+                    hint,
+                ));
             }
             url = next;
             previous = Some(page);
@@ -169,59 +181,65 @@ impl Api {
 
     async fn read_page(
         &self,
-        request: &Request,
+        request: &ApiInputRequest,
         url: &Url,
         number: u64,
-        download: &mut Download,
-    ) -> Result<Page, Fault> {
+        download: &mut ApiDownload,
+    ) -> Result<ApiPage, InputReadError> {
         let response = request.get(url).await?;
-        let head = Head::of(&response);
-        let rows_before = download.rows;
-        let outline = download.add(response, self.rows_key.as_deref()).await?;
-        let page = Page { head, outline, number, rows: download.rows - rows_before };
+        let head = ApiPageHead::from_response(&response);
+        let rows_before = download.row_count;
+        let outline = download.append_page(response, self.rows_key.as_deref()).await?;
+        let page = ApiPage { head, outline, number, row_count: download.row_count - rows_before };
         // A lone object may well be a record of an error.
-        let is_lone_object = page.outline.is_row && number == 1;
-        let Some((field, value)) = page.error().filter(|_| !is_lone_object) else {
+        let is_lone_object = page.outline.is_single_row && number == 1;
+        let Some((field, value)) = page.error_field().filter(|_| !is_lone_object) else {
             return Ok(page);
         };
         let said = value.to_string();
-        let cause = match secret::is_plausible(&said) || request.is_key_in(&said) {
+        let cause = match secret::looks_like_secret(&said) || request.is_key_exposed_in(&said) {
             true => format!("the answer reports an error in `{field}`"),
-            false => format!("the answer reports an error in `{field}`: {}", clipped(&said, 200)),
+            false => {
+                format!("the answer reports an error in `{field}`: {}", truncate_chars(&said, 200))
+            }
         };
-        Err(Fault::new(None, cause, format!("{CHECK}, or run again later")))
+        Err(InputReadError::new(None, cause, format!("{CHECK_REQUEST_HINT}, or run again later")))
     }
 
     /// Fails if the settings do not fit the first page, and otherwise returns the warnings about it.
-    fn check_first_page(&self, page: &Page) -> Result<Vec<String>, Fault> {
-        if let Some(fault) = &page.outline.missing_rows {
+    fn check_first_page(&self, page: &ApiPage) -> Result<Vec<String>, InputReadError> {
+        if let Some(fault) = &page.outline.missing_rows_error {
             return Err(fault.clone());
         }
         let mut warnings = Vec::from_iter(page.outline.warning());
         if let Paging::Cursor(cursor) = &self.paging {
-            warnings.extend(cursor.check(page)?);
+            warnings.extend(cursor.check_first_page(page)?);
         }
         Ok(warnings)
     }
 }
 
 /// A later page may lack the list of rows, since some servers leave an empty list out.
-fn check_later_page(page: &Page, previous: &Page) -> Result<(), Fault> {
-    if page.outline.is_row && !previous.outline.is_row {
+fn check_later_page(page: &ApiPage, previous: &ApiPage) -> Result<(), InputReadError> {
+    if page.outline.is_single_row && !previous.outline.is_single_row {
         let cause = "the answer is an object, where the pages before it were lists";
-        return Err(Fault::new(None, cause, "it may report an error; run again later"));
+        return Err(InputReadError::new(None, cause, "it may report an error; run again later"));
     }
-    if page.rows > 0
-        && page.rows == previous.rows
+    if page.row_count > 0
+        && page.row_count == previous.row_count
         && page.outline.last_row == previous.outline.last_row
     {
-        return Err(Fault::new(None, "the server gave the page before it again", PAGING));
+        return Err(InputReadError::new(
+            None,
+            "the server gave the page before it again",
+            CHECK_PAGING_HINT,
+        ));
     }
     Ok(())
 }
 
 /// Removes the answers to earlier requests, and the parts that a killed run has left.
-fn remove_other_answers(folder: &Path, kept: &Path) -> io::Result<()> {
+fn remove_other_downloads(folder: &Path, kept: &Path) -> io::Result<()> {
     for entry in fs::read_dir(folder)? {
         let path = entry?.path();
         let stem = path.file_stem().unwrap_or_default().as_encoded_bytes();

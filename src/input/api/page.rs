@@ -10,10 +10,10 @@ use reqwest::header::LINK;
 use reqwest::{Response, Url};
 use serde_json::Value;
 
-use crate::input::json::Outline;
+use crate::input::json::JsonOutline;
 
 /// Fields that name the next page.
-const NEXT_FIELDS: [&str; 14] = [
+const NEXT_PAGE_FIELDS: [&str; 14] = [
     "aftercursor",
     "afterurl",
     "continuationtoken",
@@ -30,55 +30,56 @@ const NEXT_FIELDS: [&str; 14] = [
     "nexturl",
 ];
 /// Flags that are true while more pages follow.
-const MORE_FLAGS: [&str; 4] = ["hasmore", "hasnext", "hasnextpage", "more"];
+const HAS_MORE_FLAGS: [&str; 4] = ["hasmore", "hasnext", "hasnextpage", "more"];
 /// Flags that are true on the last page.
-const LAST_FLAGS: [&str; 4] = ["endofstream", "islast", "islastpage", "last"];
+const LAST_PAGE_FLAGS: [&str; 4] = ["endofstream", "islast", "islastpage", "last"];
 /// Fields that count the rows of all pages.
 const TOTAL_FIELDS: [&str; 6] =
     ["total", "totalcount", "totalelements", "totalitems", "totalresults", "totalsize"];
 /// Fields in which a server reports an error, although its status is 200.
 const ERROR_FIELDS: [&str; 2] = ["error", "errors"];
 /// How many levels of objects are searched for these fields.
-const SEARCHED_LEVELS: usize = 4;
+const MAX_SEARCH_DEPTH: usize = 4;
 
 /// One link of a `Link` header, by RFC 8288.
 static LINK_VALUE: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r#"<(?<target>[^>]*)>(?<parameters>(?:"[^"]*"|[^<"])*)"#)
         .expect("the pattern is valid")
 });
-static RELATIONS: LazyLock<Regex> = LazyLock::new(|| {
+static LINK_RELATIONS: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r#"(?i);\s*rel\s*=\s*("[^"]*"|[^;,\s]+)"#).expect("the pattern is valid")
 });
 
 /// What a page's response says before its body.
-pub(super) struct Head {
+pub(super) struct ApiPageHead {
     /// The address that answered, after any redirects.
     pub(super) url: Url,
     next_link: Option<String>,
     has_next_page_header: bool,
 }
 
-impl Head {
-    pub(super) fn of(response: &Response) -> Self {
+impl ApiPageHead {
+    pub(super) fn from_response(response: &Response) -> Self {
         let headers = response.headers();
         let mut links = headers.get_all(LINK).iter();
         Self {
             url: response.url().clone(),
-            next_link: links.find_map(|link| next_link(&String::from_utf8_lossy(link.as_bytes()))),
+            next_link: links
+                .find_map(|link| parse_next_link(&String::from_utf8_lossy(link.as_bytes()))),
             has_next_page_header: headers.get("x-next-page").is_some_and(|page| !page.is_empty()),
         }
     }
 }
 
-pub(super) struct Page {
-    pub(super) head: Head,
-    pub(super) outline: Outline,
+pub(super) struct ApiPage {
+    pub(super) head: ApiPageHead,
+    pub(super) outline: JsonOutline,
     /// Counted from 1.
     pub(super) number: u64,
-    pub(super) rows: u64,
+    pub(super) row_count: u64,
 }
 
-impl Page {
+impl ApiPage {
     /// The target of the `next` link in the header, or in a list of links in the body.
     pub(super) fn next_link(&self) -> Option<&str> {
         let in_body = || {
@@ -93,22 +94,24 @@ impl Page {
 
     /// What a flag such as `has_more` says, at the top of the page or beside the field at `path`.
     pub(super) fn has_more(&self, path: &str) -> Option<bool> {
-        let is_near = |flag: &str| !flag.contains('.') || parent(flag) == parent(path);
+        let is_near = |flag: &str| !flag.contains('.') || parent_path(flag) == parent_path(path);
         let fields = self.fields();
         let near = fields.iter().filter(|(flag, _)| is_near(flag));
-        near.filter_map(|(flag, value)| more_by_flag(flag, value)).max()
+        near.filter_map(|(flag, value)| has_more_from_flag(flag, value)).max()
     }
 
     /// The name of a header or a field which shows that more pages follow.
-    pub(super) fn sign_of_more(&self) -> Option<String> {
+    pub(super) fn more_pages_indicator(&self) -> Option<String> {
         if self.head.has_next_page_header {
             return Some("X-Next-Page".to_owned());
         }
         let fields = self.fields();
-        let is_lone_row = self.outline.is_row && !fields.iter().any(|(_, value)| value.is_array());
+        let is_lone_row =
+            self.outline.is_single_row && !fields.iter().any(|(_, value)| value.is_array());
         let is_sign = |(path, value): &&(String, &Value)| {
-            let names_page = names_next_page(path, value) || self.counts_more_rows(path, value);
-            more_by_flag(path, value) == Some(true)
+            let names_page =
+                is_next_page_field(path, value) || self.total_exceeds_first_page(path, value);
+            has_more_from_flag(path, value) == Some(true)
                 || names_page && self.has_more(path) != Some(false)
         };
         fields.iter().find(is_sign).filter(|_| !is_lone_row).map(|(path, _)| path.clone())
@@ -116,17 +119,17 @@ impl Page {
 
     /// Whether a first page states a total above its own rows, or several pages. Later pages are
     /// not tested, since rows may come and go while they are read.
-    fn counts_more_rows(&self, path: &str, value: &Value) -> bool {
-        let is_first_list = self.number == 1 && !self.outline.is_row;
-        let has_more_rows = is_named(path, &TOTAL_FIELDS) && value.as_u64() > Some(self.rows);
+    fn total_exceeds_first_page(&self, path: &str, value: &Value) -> bool {
+        let is_first_list = self.number == 1 && !self.outline.is_single_row;
+        let has_more_rows = is_named(path, &TOTAL_FIELDS) && value.as_u64() > Some(self.row_count);
         let has_more_pages = is_named(path, &["totalpages"]) && value.as_u64() > Some(1);
         is_first_list && (has_more_rows || has_more_pages)
     }
 
     /// The top-level field in which the page reports an error.
-    pub(super) fn error(&self) -> Option<(&String, &Value)> {
+    pub(super) fn error_field(&self) -> Option<(&String, &Value)> {
         let fields = self.outline.envelope.as_object()?;
-        let has_no_rows = self.outline.missing_rows.is_some();
+        let has_no_rows = self.outline.missing_rows_error.is_some();
         let is_error = |(name, value): &(&String, &Value)| {
             let is_filled = match value {
                 Value::String(text) => !text.is_empty(),
@@ -145,25 +148,25 @@ impl Page {
 
     /// The fields of the envelope's nested objects, with their dotted paths.
     pub(super) fn fields(&self) -> Vec<(String, &Value)> {
-        fields(&self.outline.envelope, SEARCHED_LEVELS)
+        flatten_fields(&self.outline.envelope, MAX_SEARCH_DEPTH)
     }
 }
 
-fn next_link(header: &str) -> Option<String> {
+fn parse_next_link(header: &str) -> Option<String> {
     LINK_VALUE.captures_iter(header).find_map(|link| {
-        let relations = RELATIONS.captures(&link["parameters"])?;
+        let relations = LINK_RELATIONS.captures(&link["parameters"])?;
         let mut names = relations[1].trim_matches('"').split_whitespace();
         let is_next = names.any(|name| name.eq_ignore_ascii_case("next"));
         is_next.then(|| link["target"].trim().to_owned())
     })
 }
 
-fn fields(value: &Value, levels: usize) -> Vec<(String, &Value)> {
+fn flatten_fields(value: &Value, levels: usize) -> Vec<(String, &Value)> {
     let mut found = Vec::new();
     for (key, value) in value.as_object().into_iter().flatten() {
         found.push((key.clone(), value));
         if levels > 1 {
-            let inner = fields(value, levels - 1).into_iter();
+            let inner = flatten_fields(value, levels - 1).into_iter();
             found.extend(inner.map(|(path, value)| (format!("{key}.{path}"), value)));
         }
     }
@@ -171,36 +174,36 @@ fn fields(value: &Value, levels: usize) -> Vec<(String, &Value)> {
 }
 
 /// Whether more pages follow, if the field is a flag that tells.
-fn more_by_flag(path: &str, value: &Value) -> Option<bool> {
+fn has_more_from_flag(path: &str, value: &Value) -> Option<bool> {
     let flag = value.as_bool()?;
-    if is_named(path, &MORE_FLAGS) {
+    if is_named(path, &HAS_MORE_FLAGS) {
         Some(flag)
     } else {
-        is_named(path, &LAST_FLAGS).then_some(!flag)
+        is_named(path, &LAST_PAGE_FLAGS).then_some(!flag)
     }
 }
 
-fn names_next_page(path: &str, value: &Value) -> bool {
+fn is_next_page_field(path: &str, value: &Value) -> bool {
     match value {
         // An `offset` that is no number is a token.
         Value::String(text) if path == "offset" => text.contains(char::is_alphabetic),
-        Value::String(text) => !text.is_empty() && is_named(path, &NEXT_FIELDS),
-        Value::Number(number) => number.as_u64() > Some(0) && is_named(path, &NEXT_FIELDS),
-        Value::Object(object) => !object.is_empty() && is_named(path, &NEXT_FIELDS),
+        Value::String(text) => !text.is_empty() && is_named(path, &NEXT_PAGE_FIELDS),
+        Value::Number(number) => number.as_u64() > Some(0) && is_named(path, &NEXT_PAGE_FIELDS),
+        Value::Object(object) => !object.is_empty() && is_named(path, &NEXT_PAGE_FIELDS),
         Value::Null | Value::Bool(_) | Value::Array(_) => false,
     }
 }
 
-fn parent(path: &str) -> Option<&str> {
+fn parent_path(path: &str) -> Option<&str> {
     path.rsplit_once('.').map(|(parent, _)| parent)
 }
 
 fn is_named(path: &str, names: &[&str]) -> bool {
-    names.contains(&plain_name(path).as_str())
+    names.contains(&normalized_field_name(path).as_str())
 }
 
 /// The last step of a path, in lower case and with letters only.
-pub(super) fn plain_name(path: &str) -> String {
+pub(super) fn normalized_field_name(path: &str) -> String {
     let last = path.rsplit('.').next().unwrap_or(path);
     last.to_ascii_lowercase().chars().filter(char::is_ascii_alphabetic).collect()
 }

@@ -4,10 +4,10 @@ use reqwest::Url;
 use serde::Serialize;
 use serde_json::Value;
 
-use super::page::{Page, plain_name};
-use super::request::Request;
-use crate::field_path::dig_written;
-use crate::input::Fault;
+use super::page::{ApiPage, normalized_field_name};
+use super::request::ApiInputRequest;
+use crate::field_path::value_at_dotted;
+use crate::input::InputReadError;
 
 /// How the pages of an API are reached. Its JSON is part of the name of a saved answer.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
@@ -15,7 +15,7 @@ use crate::input::Fault;
 pub(crate) enum Paging {
     /// Only by the links that a page gives.
     Links,
-    Cursor(Cursor),
+    Cursor(PageCursor),
     /// This query parameter counts the pages.
     Number(String),
     /// This query parameter counts the rows to skip.
@@ -24,7 +24,7 @@ pub(crate) enum Paging {
 
 /// The field of a page that names the next page.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-pub(crate) struct Cursor {
+pub(crate) struct PageCursor {
     /// Its dotted path.
     pub(crate) field: String,
     /// The query parameter that its value is sent as. Without one, the value is an address.
@@ -34,33 +34,36 @@ pub(crate) struct Cursor {
 impl Paging {
     /// `None` after the last page. It fails if there are pages that it cannot reach.
     /// `rows_so_far` includes the rows of `page`.
-    pub(super) fn next(
+    pub(super) fn next_page_url(
         &self,
-        page: &Page,
+        page: &ApiPage,
         rows_so_far: u64,
-        request: &Request,
-    ) -> Result<Option<Url>, Fault> {
+        request: &ApiInputRequest,
+    ) -> Result<Option<Url>, InputReadError> {
         let counted = |parameter: &str, usual_start: u64, steps: u64| {
-            let start = request.number(parameter).unwrap_or(usual_start);
-            let has_ended = page.rows == 0 || page.has_more("") == Some(false);
+            let start = request.numeric_parameter(parameter).unwrap_or(usual_start);
+            let has_ended = page.row_count == 0 || page.has_more("") == Some(false);
             let next = start.saturating_add(steps).to_string();
-            (!has_ended).then(|| request.with_parameter(parameter, &next))
+            (!has_ended).then(|| request.url_with_parameter(parameter, &next))
         };
         match self {
-            Self::Links => linked(page, request),
-            Self::Cursor(cursor) => cursor.next(page, request),
+            Self::Links => next_linked_url(page, request),
+            Self::Cursor(cursor) => cursor.next_page_url(page, request),
             Self::Number(parameter) => Ok(counted(parameter, 1, page.number)),
             Self::Offset(parameter) => Ok(counted(parameter, 0, rows_so_far)),
         }
     }
 }
 
-fn linked(page: &Page, request: &Request) -> Result<Option<Url>, Fault> {
+fn next_linked_url(
+    page: &ApiPage,
+    request: &ApiInputRequest,
+) -> Result<Option<Url>, InputReadError> {
     if let Some(link) = page.next_link() {
-        return request.follow(&page.head.url, link).map(Some);
+        return request.resolve_link(&page.head.url, link).map(Some);
     }
-    let Some(sign) = page.sign_of_more() else { return Ok(None) };
-    Err(Fault::new(
+    let Some(sign) = page.more_pages_indicator() else { return Ok(None) };
+    Err(InputReadError::new(
         None,
         format!("`{sign}` says that there are further pages"),
         "say how to reach them with `cursor`, `page_parameter` or `offset_parameter` in \
@@ -68,29 +71,38 @@ fn linked(page: &Page, request: &Request) -> Result<Option<Url>, Fault> {
     ))
 }
 
-impl Cursor {
-    fn next(&self, page: &Page, request: &Request) -> Result<Option<Url>, Fault> {
+impl PageCursor {
+    fn next_page_url(
+        &self,
+        page: &ApiPage,
+        request: &ApiInputRequest,
+    ) -> Result<Option<Url>, InputReadError> {
         match (page.has_more(&self.field), self.token(page)?) {
             (Some(false), _) => Ok(None),
-            (_, Some(token)) => self.follow(&token, page, request).map(Some),
-            (Some(true), None) => Err(Fault::new(
+            (_, Some(token)) => self.url_for_token(&token, page, request).map(Some),
+            (Some(true), None) => Err(InputReadError::new(
                 None,
                 format!("the page says that more follow, but `{}` holds no cursor", self.field),
                 "check `cursor` in `defaults.data_source`, or run again later",
             )),
-            (None, None) if self.find(page).is_some() => Ok(None),
-            (None, None) => linked(page, request),
+            (None, None) if self.find_value(page).is_some() => Ok(None),
+            (None, None) => next_linked_url(page, request),
         }
     }
 
-    fn follow(&self, token: &str, page: &Page, request: &Request) -> Result<Url, Fault> {
+    fn url_for_token(
+        &self,
+        token: &str,
+        page: &ApiPage,
+        request: &ApiInputRequest,
+    ) -> Result<Url, InputReadError> {
         if let Some(parameter) = &self.parameter {
-            return Ok(request.with_parameter(parameter, token));
+            return Ok(request.url_with_parameter(parameter, token));
         }
         if ["http://", "https://", "/", "?"].iter().any(|start| token.starts_with(start)) {
-            return request.follow(&page.head.url, token);
+            return request.resolve_link(&page.head.url, token);
         }
-        Err(Fault::new(
+        Err(InputReadError::new(
             None,
             format!("`{}` holds no web address", self.field),
             "name the query parameter that takes it as `cursor_parameter` in `defaults.data_source`",
@@ -99,21 +111,30 @@ impl Cursor {
 
     /// Returns a warning if the first page lacks the field, which is right if it is the only page.
     /// It fails where the field must be a mistake.
-    pub(super) fn check(&self, first: &Page) -> Result<Option<String>, Fault> {
-        if self.find(first).is_some() || first.rows == 0 {
+    pub(super) fn check_first_page(
+        &self,
+        first: &ApiPage,
+    ) -> Result<Option<String>, InputReadError> {
+        if self.find_value(first).is_some() || first.row_count == 0 {
             return Ok(None);
         }
         let cause = format!("the first page has no field `{}`, the `cursor`", self.field);
         if first.outline.envelope.is_null() || self.path_in_last_row().is_some() {
-            return Err(Fault::new(None, cause, "name a field of the last row, as in `last.id`"));
+            return Err(InputReadError::new(
+                None,
+                cause,
+                "name a field of the last row, as in `last.id`",
+            ));
         }
-        let wanted = plain_name(&self.field);
+        let wanted = normalized_field_name(&self.field);
         let is_meant = |(path, value): &(String, &Value)| {
             value.as_str().is_some_and(|text| !text.is_empty())
-                && strsim::osa_distance(&plain_name(path), &wanted) <= 1
+                && strsim::osa_distance(&normalized_field_name(path), &wanted) <= 1
         };
         match first.fields().into_iter().find(is_meant) {
-            Some((path, _)) => Err(Fault::new(None, cause, format!("did you mean `{path}`?"))),
+            Some((path, _)) => {
+                Err(InputReadError::new(None, cause, format!("did you mean `{path}`?")))
+            }
             None => Ok(Some(cause)),
         }
     }
@@ -122,19 +143,20 @@ impl Cursor {
         self.field.strip_prefix("last.")
     }
 
-    fn find<'a>(&self, page: &'a Page) -> Option<&'a Value> {
-        let in_last_row = || dig_written(page.outline.last_row.as_ref()?, self.path_in_last_row()?);
-        dig_written(&page.outline.envelope, &self.field).or_else(in_last_row)
+    fn find_value<'a>(&self, page: &'a ApiPage) -> Option<&'a Value> {
+        let in_last_row =
+            || value_at_dotted(page.outline.last_row.as_ref()?, self.path_in_last_row()?);
+        value_at_dotted(&page.outline.envelope, &self.field).or_else(in_last_row)
     }
 
-    fn token(&self, page: &Page) -> Result<Option<String>, Fault> {
-        match self.find(page) {
+    fn token(&self, page: &ApiPage) -> Result<Option<String>, InputReadError> {
+        match self.find_value(page) {
             None | Some(Value::Null | Value::Bool(false)) => Ok(None),
             Some(Value::String(text)) => Ok(Some(text.clone()).filter(|text| !text.is_empty())),
             // A row's id may be 0, but as a page's cursor 0 marks the end.
             Some(zero) if *zero == 0 && self.path_in_last_row().is_none() => Ok(None),
             Some(Value::Number(number)) => Ok(Some(number.to_string())),
-            Some(_) => Err(Fault::new(
+            Some(_) => Err(InputReadError::new(
                 None,
                 format!("the cursor `{}` is neither text nor a number", self.field),
                 "have `cursor` name the field with the next page's token or address",

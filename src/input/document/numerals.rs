@@ -1,20 +1,20 @@
 //! The ways to write the number of a list's item.
 
-const LATIN: &str = "abcdefghijklmnopqrstuvwxyz";
+const LATIN_ALPHABET: &str = "abcdefghijklmnopqrstuvwxyz";
 /// Word's letters start again after this many rounds of the alphabet.
 const MAX_LETTER_REPEATS: usize = 30;
 
 /// Writes a number in one of Word's formats, or in digits if the format is unknown or has no form
 /// for it.
-pub(super) fn in_word_format(number: i64, format: &str) -> String {
+pub(super) fn format_for_word(number: i64, format: &str) -> String {
     let written = usize::try_from(number).ok().and_then(|number| match format {
         "none" | "bullet" => Some(String::new()),
         "decimalZero" => Some(format!("{number:02}")),
         "numberInDash" => Some(format!("- {number} -")),
-        "lowerRoman" => roman(number),
-        "upperRoman" => roman(number).map(|text| text.to_uppercase()),
-        "lowerLetter" => repeated_letter(number, LATIN),
-        "upperLetter" => repeated_letter(number, LATIN).map(|text| text.to_uppercase()),
+        "lowerRoman" => roman_numeral(number),
+        "upperRoman" => roman_numeral(number).map(|text| text.to_uppercase()),
+        "lowerLetter" => repeated_letter(number, LATIN_ALPHABET),
+        "upperLetter" => repeated_letter(number, LATIN_ALPHABET).map(|text| text.to_uppercase()),
         "russianLower" => repeated_letter(number, "абвгдежзиклмнопрстуфхцчшщыэюя"),
         "russianUpper" => repeated_letter(number, "АБВГДЕЖЗИКЛМНОПРСТУФХЦЧШЩЫЭЮЯ"),
         "arabicAlpha" => repeated_letter(number, "أبتثجحخدذرزسشصضطظعغفقكلمنهوي"),
@@ -36,10 +36,10 @@ pub(super) fn in_word_format(number: i64, format: &str) -> String {
         | "chineseCountingThousand"
         | "japaneseCounting"
         | "taiwaneseCounting"
-        | "taiwaneseCountingThousand" => chinese(number),
+        | "taiwaneseCountingThousand" => chinese_numeral(number),
         "ordinal" => Some(format!("{number}{}", ordinal_ending(number))),
-        "cardinalText" => english(number).map(|words| capitalized(&words)),
-        "ordinalText" => english_ordinal(number).map(|words| capitalized(&words)),
+        "cardinalText" => english_cardinal(number).map(|words| capitalize(&words)),
+        "ordinalText" => english_ordinal(number).map(|words| capitalize(&words)),
         // A custom format shows its first numbers, as in `001, 002, 003, ...`.
         _ if format.starts_with('0') => format.find("1,").filter(|&zeros| zeros < 9).map(|zeros| {
             let width = zeros + 1;
@@ -51,17 +51,17 @@ pub(super) fn in_word_format(number: i64, format: &str) -> String {
 }
 
 /// Writes a number as the `type` of an HTML list asks.
-pub(super) fn in_html_format(number: i64, format: char) -> String {
+pub(super) fn format_for_html(number: i64, format: char) -> String {
     let written = usize::try_from(number).ok().and_then(|number| match format {
         'a' | 'A' => column_letters(number),
-        'i' | 'I' => roman(number),
+        'i' | 'I' => roman_numeral(number),
         _ => None,
     });
     let written = written.unwrap_or_else(|| number.to_string());
     if format.is_ascii_uppercase() { written.to_uppercase() } else { written }
 }
 
-fn roman(mut number: usize) -> Option<String> {
+fn roman_numeral(mut number: usize) -> Option<String> {
     const VALUES: [usize; 13] = [1000, 900, 500, 400, 100, 90, 50, 40, 10, 9, 5, 4, 1];
     const LETTERS: &str = "m cm d cd c xc l xl x ix v iv i";
     if !(1..4000).contains(&number) {
@@ -91,10 +91,10 @@ fn repeated_letter(number: usize, alphabet: &str) -> Option<String> {
 fn column_letters(number: usize) -> Option<String> {
     let index = number.checked_sub(1)?;
     let front = column_letters(index / 26).unwrap_or_default();
-    Some(front + &nth_letter(index % 26 + 1, LATIN)?)
+    Some(front + &nth_letter(index % 26 + 1, LATIN_ALPHABET)?)
 }
 
-fn chinese(number: usize) -> Option<String> {
+fn chinese_numeral(number: usize) -> Option<String> {
     let digit = |digit| nth_letter(digit, "一二三四五六七八九").unwrap_or_default();
     match number {
         1..10 => Some(digit(number)),
@@ -114,7 +114,7 @@ fn ordinal_ending(number: usize) -> &'static str {
     }
 }
 
-fn english(number: usize) -> Option<String> {
+fn english_cardinal(number: usize) -> Option<String> {
     const UNITS: &str = "zero one two three four five six seven eight nine ten eleven twelve \
                          thirteen fourteen fifteen sixteen seventeen eighteen nineteen";
     const TENS: &str = "twenty thirty forty fifty sixty seventy eighty ninety";
@@ -124,7 +124,7 @@ fn english(number: usize) -> Option<String> {
     let tens = TENS.split(' ').nth(number / 10 - 2)?;
     match number % 10 {
         0 => Some(tens.to_owned()),
-        units => Some(format!("{tens}-{}", english(units)?)),
+        units => Some(format!("{tens}-{}", english_cardinal(units)?)),
     }
 }
 
@@ -139,7 +139,7 @@ fn english_ordinal(number: usize) -> Option<String> {
         ("twelve", "twelfth"),
         ("y", "ieth"),
     ];
-    let words = english(number)?;
+    let words = english_cardinal(number)?;
     for (cardinal, ordinal) in ENDINGS {
         if let Some(front) = words.strip_suffix(cardinal) {
             return Some(format!("{front}{ordinal}"));
@@ -148,7 +148,7 @@ fn english_ordinal(number: usize) -> Option<String> {
     Some(words + "th")
 }
 
-fn capitalized(ascii: &str) -> String {
+fn capitalize(ascii: &str) -> String {
     let (first, rest) = ascii.split_at(1);
     first.to_ascii_uppercase() + rest
 }

@@ -6,15 +6,15 @@ const MAX_REWRITTEN_BYTES: usize = 1024;
 /// What separates two pieces is written only once the second has come, so gaps never pile up, and
 /// there is none at either end.
 #[derive(Default)]
-pub(super) struct Prose {
+pub(super) struct DocumentTextBuilder {
     text: String,
-    gap: Gap,
+    pending_gap: TextGap,
     /// The borders of table cells that lie before the next piece.
-    tabs: usize,
+    pending_tabs: usize,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Gap {
+pub(super) enum TextGap {
     #[default]
     None,
     /// A space, but only where letters or digits would otherwise touch.
@@ -24,7 +24,7 @@ pub(super) enum Gap {
     Paragraph,
 }
 
-impl Prose {
+impl DocumentTextBuilder {
     pub(super) fn len(&self) -> usize {
         self.text.len()
     }
@@ -34,36 +34,40 @@ impl Prose {
     }
 
     /// Asks for at least this gap before the next piece.
-    pub(super) fn separate(&mut self, gap: Gap) {
-        self.gap = self.gap.max(gap);
-        if gap >= Gap::Line {
-            self.tabs = 0;
+    pub(super) fn request_gap(&mut self, gap: TextGap) {
+        self.pending_gap = self.pending_gap.max(gap);
+        if gap >= TextGap::Line {
+            self.pending_tabs = 0;
         }
     }
 
     /// A second break in a row leaves an empty line.
     pub(super) fn break_line(&mut self) {
-        self.separate(if self.gap >= Gap::Line { Gap::Paragraph } else { Gap::Line });
+        self.request_gap(if self.pending_gap >= TextGap::Line {
+            TextGap::Paragraph
+        } else {
+            TextGap::Line
+        });
     }
 
     /// Moves to the right in a table's row. An empty cell keeps its place.
     pub(super) fn skip_columns(&mut self, count: usize) {
-        self.tabs += count;
+        self.pending_tabs += count;
     }
 
-    pub(super) fn push_exactly(&mut self, text: &str) {
+    pub(super) fn push_verbatim(&mut self, text: &str) {
         if text.is_empty() {
             return;
         }
-        let tabs = std::mem::take(&mut self.tabs);
-        let gap = match std::mem::take(&mut self.gap) {
+        let tabs = std::mem::take(&mut self.pending_tabs);
+        let gap = match std::mem::take(&mut self.pending_gap) {
             _ if self.text.is_empty() => "",
-            Gap::Paragraph => "\n\n",
-            Gap::Line => "\n",
+            TextGap::Paragraph => "\n\n",
+            TextGap::Line => "\n",
             _ if tabs > 0 => "",
-            Gap::Space if !self.text.ends_with([' ', '\t', '\n']) => " ",
-            Gap::Word if self.would_touch(text) => " ",
-            Gap::None | Gap::Word | Gap::Space => "",
+            TextGap::Space if !self.text.ends_with([' ', '\t', '\n']) => " ",
+            TextGap::Word if self.would_touch(text) => " ",
+            TextGap::None | TextGap::Word | TextGap::Space => "",
         };
         self.text.push_str(gap);
         self.text.extend(std::iter::repeat_n('\t', tabs));
@@ -78,15 +82,19 @@ impl Prose {
     pub(super) fn push_words(&mut self, text: &str) {
         for (index, word) in text.split(|c: char| c.is_ascii_whitespace()).enumerate() {
             if index > 0 {
-                self.separate(Gap::Space);
+                self.request_gap(TextGap::Space);
             }
-            self.push_exactly(word);
+            self.push_verbatim(word);
         }
     }
 
     /// Replaces what was written since the text had the length `start`, if that is a short piece of
     /// one line and one cell. `rewrite` gets the text before the piece, and the piece.
-    pub(super) fn rewrite(&mut self, start: usize, rewrite: impl FnOnce(&str, &str) -> String) {
+    pub(super) fn rewrite_from(
+        &mut self,
+        start: usize,
+        rewrite: impl FnOnce(&str, &str) -> String,
+    ) {
         let Some(tail) = self.text.get(start..).filter(|tail| tail.len() <= MAX_REWRITTEN_BYTES)
         else {
             return;

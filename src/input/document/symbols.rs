@@ -3,17 +3,17 @@
 use std::ops::RangeInclusive;
 
 /// Word and many PDFs store a symbol font's codes in this part of Unicode's private use area.
-pub(super) const PRIVATE_CODES: RangeInclusive<char> = '\u{f020}'..='\u{f0ff}';
+pub(super) const PRIVATE_USE_CODES: RangeInclusive<char> = '\u{f020}'..='\u{f0ff}';
 
 /// The Unicode characters for the codes 0x20 to 0xFF, 32 to a row. U+FFFD marks an unused code.
-type Table = [&'static str; 7];
+type SymbolFontTable = [&'static str; 7];
 
 #[derive(Clone, Copy)]
-pub(super) struct SymbolFont(&'static Table);
+pub(super) struct SymbolFont(&'static SymbolFontTable);
 
 impl SymbolFont {
     /// Finds a font by its family name or its PostScript name, such as `ABCDEF+SymbolMT`.
-    pub(super) fn named(name: &str) -> Option<Self> {
+    pub(super) fn from_name(name: &str) -> Option<Self> {
         let name = name.rsplit('+').next()?.to_ascii_lowercase().replace([' ', '-'], "");
         match name.trim_end_matches("regular").trim_end_matches("mt") {
             "symbol" => Some(Self(&SYMBOL)),
@@ -26,22 +26,22 @@ impl SymbolFont {
     }
 
     /// The character that this font draws for a stored one.
-    pub(super) fn shown(self, stored: char) -> char {
+    pub(super) fn display_char(self, stored: char) -> char {
         let code = match stored {
             ' '..='\u{9f}' | '\u{a1}'..='\u{ff}' => stored as usize,
-            _ if PRIVATE_CODES.contains(&stored) => stored as usize & 0xff,
+            _ if PRIVATE_USE_CODES.contains(&stored) => stored as usize & 0xff,
             _ => return stored,
         };
         let symbol = self.0[code / 32 - 1].chars().nth(code % 32);
         symbol.filter(|&symbol| symbol != char::REPLACEMENT_CHARACTER).unwrap_or(stored)
     }
 
-    pub(super) fn shown_text(self, stored: &str) -> String {
-        stored.chars().map(|character| self.shown(character)).collect()
+    pub(super) fn display_text(self, stored: &str) -> String {
+        stored.chars().map(|character| self.display_char(character)).collect()
     }
 }
 
-static SYMBOL: Table = [
+static SYMBOL: SymbolFontTable = [
     " !∀#∃%&∍()*+,−./0123456789:;<=>?",
     "≅ΑΒΧΔΕΦΓΗΙϑΚΛΜΝΟΠΘΡΣΤΥςΩΞΨΖ[∴]⊥_",
     "‾αβχδεφγηιϕκλμνοπθρστυϖωξψζ{|}~�",
@@ -51,7 +51,7 @@ static SYMBOL: Table = [
     "◊〈®©™∑⎛⎜⎝⎡⎢⎣⎧⎨⎩⎪\u{f8ff}〉∫⌠⎮⌡⎞⎟⎠⎤⎥⎦⎫⎬⎭�",
 ];
 
-static WINGDINGS: Table = [
+static WINGDINGS: SymbolFontTable = [
     " 🖉✂✁👓🕭🕮🕯🕿✆🖂🖃📪📫📬📭🗀🗁🗎🗏🗐🗄⌛🖮🖰🖲🖳🖴🖫🖬✇✍",
     "🖎✌🖏👍👎☜☞☝☟🖐☺😐☹💣🕱🏳🏱✈☼🌢❄🕆✞🕈✠✡☪☯🕉☸♈♉",
     "♊♋♌♍♎♏♐♑♒♓🙰🙵⚫🔾◼🞏🞐❑❒🞟⧫◆❖⬩⌧⮹⌘🏵🏶🙶🙷▯",
@@ -61,7 +61,7 @@ static WINGDINGS: Table = [
     "🡪🡩🡫🡬🡭🡯🡮🡸🡺🡹🡻🡼🡽🡿🡾⇦⇨⇧⇩⬄⇳⬁⬀⬃⬂🢬🢭🗶✓🗷🗹�",
 ];
 
-static WINGDINGS_2: Table = [
+static WINGDINGS_2: SymbolFontTable = [
     " 🖊🖋🖌🖍✄✀🕾🕽🗅🗆🗇🗈🗉🗊🗋🗌🗍📋🗑🗔🖵🖶🖷🖸🖭🖯🖱🖒🖓🖘🖙",
     "🖚🖛👈👉🖜🖝🖞🖟🖠🖡👆👇🖢🖣🖑🗴🗸🗵☑⮽☒⮾⮿🛇⦸🙱🙴🙲🙳‽🙹🙺",
     "🙻🙦🙤🙥🙧🙚🙘🙙🙛⓪①②③④⑤⑥⑦⑧⑨⑩⓿❶❷❸❹❺❻❼❽❾❿�",
@@ -71,7 +71,7 @@ static WINGDINGS_2: Table = [
     "🞻🞼🞽🞾🞿🟀🟂🟄🟆🟉🟊✶🟌🟎🟐🟒✹🟃🟇✯🟍🟔⯌⯍※⁂������",
 ];
 
-static WINGDINGS_3: Table = [
+static WINGDINGS_3: SymbolFontTable = [
     " ⭠⭢⭡⭣⭦⭧⭩⭨⭰⭲⭱⭳⭶⭸⭻⭽⭤⭥⭪⭬⭫⭭⭍⮠⮡⮢⮣⮤⮥⮦⮧",
     "⮐⮑⮒⮓⮀⮃⭾⭿⮄⮆⮅⮇⮏⮍⮎⮌⭮⭯⎋⌤⌃⌥␣⍽⇪⮸🢠🢡🢢🢣🢤🢥",
     "🢦🢧🢨🢩🢪🢫🡐🡒🡑🡓🡔🡕🡗🡖🡘🡙▲▼△▽◀▶◁▷◣◢◤◥🞀🞂🞁�",
@@ -81,7 +81,7 @@ static WINGDINGS_3: Table = [
     "🡶🢀🢂🢁🢃🢄🢅🢇🢆🢐🢒🢑🢓🢔🢖🢕🢗���������������",
 ];
 
-static WEBDINGS: Table = [
+static WEBDINGS: SymbolFontTable = [
     " 🕷🕸🕲🕶🏆🎖🖇🗨🗩🗰🗱🌶🎗🙾🙼🗕🗖🗗⏴⏵⏶⏷⏪⏩⏮⏭⏸⏹⏺🗚🗳",
     "🛠🏗🏘🏙🏚🏜🏭🏛🏠🏖🏝🛣🔍🏔👁👂🏞🏕🛤🏟🛳🕬🕫🕨🔈🎔🎕🗬🙽🗭🗪🗫",
     "⮔✔🚲⬜🛡📦🛱⬛🚑🛈🛩🛰🟈🕴⬤🛥🚔🗘🗙❓🛲🚇🚍⛳⦸⊖🚭🗮⏐🗯🗲�",

@@ -1,6 +1,6 @@
 use std::io::{Cursor, Write};
 
-use super::{Kind, Reading, Source};
+use super::{DataSource, DocumentKind, FileReadOutcome};
 
 const TEXT: &str = "BT /F 10 Tf 100 400 Td (Rye) Tj ET";
 const IMAGE: &str = "q 600 0 0 800 0 0 cm BI /W 1 /H 1 /CS /G /BPC 8 /F /AHx ID 00> EI Q ";
@@ -24,14 +24,19 @@ fn pdf(contents: &[&str], count: usize) -> String {
 }
 
 /// A file's text, and the messages about its unread parts.
-fn read(kind: Kind, file: impl AsRef<[u8]>, skips_scanned_pages: bool) -> (String, Vec<String>) {
+fn read(
+    kind: DocumentKind,
+    file: impl AsRef<[u8]>,
+    skips_scanned_pages: bool,
+) -> (String, Vec<String>) {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("a");
     std::fs::write(&path, file).unwrap();
-    let source = Source { skips_scanned_pages, ..Source::folder(folder.path().into()) };
-    let mut reading = Reading::default();
-    let text = super::text(kind, &path, &source, &mut reading).unwrap();
-    (text, reading.unread.into_iter().map(|fault| fault.of("a").to_string()).collect())
+    let source =
+        DataSource { skips_scanned_pages, ..DataSource::from_folder(folder.path().into()) };
+    let mut reading = FileReadOutcome::default();
+    let text = super::extract_text(kind, &path, &source, &mut reading).unwrap();
+    (text, reading.unread_parts.into_iter().map(|fault| fault.with_file("a").to_string()).collect())
 }
 
 #[test]
@@ -39,18 +44,18 @@ fn scanned_pages_are_one_unread_part() {
     let stamped = format!("{IMAGE} BT /F 10 Tf 500 20 Td (No. 7) Tj ET");
     let illustrated = format!("{IMAGE} {TEXT}");
     let file = pdf(&[TEXT, IMAGE, "", IMAGE, IMAGE, &stamped, &illustrated], 7);
-    let (text, unread) = read(Kind::Pdf, &file, false);
+    let (text, unread) = read(DocumentKind::Pdf, &file, false);
     assert_eq!(text, "Rye\n\nNo. 7\n\nRye");
     let [message] = &unread[..] else { panic!("{unread:?}") };
     assert!(message.contains("4 of 7 pages (2, 4-6)"), "{message}");
     assert!(message.contains("OCR") && message.contains("`scanned_pages: skip`"), "{message}");
-    assert_eq!(read(Kind::Pdf, &file, true), (text, Vec::new()));
+    assert_eq!(read(DocumentKind::Pdf, &file, true), (text, Vec::new()));
 }
 
 #[test]
 fn damaged_and_missing_pages_are_unread_even_if_scans_are_skipped() {
     let file = pdf(&[TEXT, "BT /None 10 Tf <80> Tj ET", "BT (cut"], 4);
-    let (text, unread) = read(Kind::Pdf, file, true);
+    let (text, unread) = read(DocumentKind::Pdf, file, true);
     assert_eq!(text, "Rye");
     assert!(unread[0].contains("only 3 of its 4 pages"), "{unread:?}");
     assert!(unread[1].contains("damage hides text on 2 of 3 pages (2-3)"), "{unread:?}");
@@ -59,7 +64,7 @@ fn damaged_and_missing_pages_are_unread_even_if_scans_are_skipped() {
 #[test]
 fn a_pdf_that_is_cut_off_is_unread_in_part() {
     let file = pdf(&[TEXT], 1);
-    let (text, unread) = read(Kind::Pdf, file.split("trailer").next().unwrap(), false);
+    let (text, unread) = read(DocumentKind::Pdf, file.split("trailer").next().unwrap(), false);
     assert_eq!(text, "Rye");
     assert!(unread[0].contains("its end is missing"), "{unread:?}");
 }
@@ -69,7 +74,7 @@ fn a_file_inside_a_word_document_is_unread() {
     let mut archive = zip::ZipWriter::new(Cursor::new(Vec::new()));
     archive.start_file("word/document.xml", zip::write::SimpleFileOptions::default()).unwrap();
     archive.write_all(b"<body><p><r><t>Rye</t></r></p><altChunk/></body>").unwrap();
-    let (text, unread) = read(Kind::Word, archive.finish().unwrap().into_inner(), false);
+    let (text, unread) = read(DocumentKind::Word, archive.finish().unwrap().into_inner(), false);
     assert_eq!(text, "Rye");
     assert!(unread[0].contains("it holds another file"), "{unread:?}");
 }

@@ -16,7 +16,7 @@ static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
 });
 
 /// A string, or a comma with nothing after it in its list or object.
-static LAST_COMMA: LazyLock<Regex> = LazyLock::new(|| {
+static TRAILING_COMMA: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r#"(?s)(?<string>"(?:[^"\\]|\\.)*"?)|,(?<end>\s*[\]}])"#)
         .expect("the pattern is valid")
 });
@@ -32,23 +32,23 @@ static ESCAPE: LazyLock<Regex> = LazyLock::new(|| {
 /// Comments, a code fence and a comma after the last item are ignored.
 pub(crate) fn parse<T: DeserializeOwned>(text: &str) -> serde_json::Result<T> {
     match serde_json::from_str(text) {
-        Err(error) if !error.is_eof() => serde_json::from_str(&standard(text)),
+        Err(error) if !error.is_eof() => serde_json::from_str(&to_standard_json(text)),
         result => result,
     }
 }
 
 /// The same text as standard JSON. Every line keeps its number.
-fn standard(text: &str) -> String {
+fn to_standard_json(text: &str) -> String {
     let text = TOKEN.replace_all(text, |token: &Captures| match &token[0] {
-        string if token.name("string").is_some() => without_half_pairs(string).into_owned(),
+        string if token.name("string").is_some() => replace_lone_surrogates(string).into_owned(),
         comment if token.name("comment").is_some() => comment.replace(|c| c != '\n', " "),
         "NaN" => "null".to_owned(),
         infinity => format!("\"{infinity}\""),
     });
-    LAST_COMMA.replace_all(&text, "${string}${end}").into_owned()
+    TRAILING_COMMA.replace_all(&text, "${string}${end}").into_owned()
 }
 
-fn without_half_pairs(string: &str) -> Cow<'_, str> {
+fn replace_lone_surrogates(string: &str) -> Cow<'_, str> {
     ESCAPE.replace_all(string, |escape: &Captures| match escape.name("half") {
         Some(_) => r"\ufffd".to_owned(),
         None => escape[0].to_owned(),

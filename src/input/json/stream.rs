@@ -6,34 +6,34 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::{Map, Value};
 
 use super::lenient::parse;
-use crate::input::Fault;
-use crate::input::decoded::{Decoded, line_breaks};
-use crate::input::limits::{MAX_DEPTH, MAX_ROW_BYTES};
-use crate::text::clipped;
+use crate::input::InputReadError;
+use crate::input::decoded::{DecodedFile, count_line_breaks};
+use crate::input::limits::{MAX_ROW_BYTES, MAX_ROW_DEPTH};
+use crate::text::truncate_chars;
 
-const SHAPE: &str = "a .json file holds a list of objects, as in `[{\"text\": \"...\"}]`; a .jsonl file, one object on each line";
-const WRAPPED: &str =
+const EXPECTED_SHAPE_HINT: &str = "a .json file holds a list of objects, as in `[{\"text\": \"...\"}]`; a .jsonl file, one object on each line";
+const WRAPPED_ROWS_HINT: &str =
     "if it wraps a list of rows, name that list's key as `rows` in `defaults.data_source`";
 
-pub(super) struct Stream {
-    text: Decoded,
+pub(super) struct JsonStream {
+    text: DecodedFile,
     line: u64,
     /// The bytes of the value that is being read.
-    bytes: Vec<u8>,
+    value_bytes: Vec<u8>,
 }
 
 /// How far into one value the reading is.
 #[derive(Default)]
-struct Nesting {
+struct JsonScanState {
     depth: usize,
     is_in_string: bool,
     is_escaped: bool,
-    comment: Comment,
+    comment: JsonCommentState,
 }
 
 /// Where the reading is in a comment.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
-enum Comment {
+enum JsonCommentState {
     #[default]
     Outside,
     AfterSlash,
@@ -44,8 +44,8 @@ enum Comment {
     InFence,
 }
 
-impl Comment {
-    fn after(self, byte: u8) -> Self {
+impl JsonCommentState {
+    fn next_state(self, byte: u8) -> Self {
         match (self, byte) {
             (Self::Outside, b'/') => Self::AfterSlash,
             (Self::AfterSlash, b'/') => Self::InLine,
@@ -59,9 +59,9 @@ impl Comment {
     }
 }
 
-impl Nesting {
+impl JsonScanState {
     /// How many bytes of `buffer` belong to the value, if it ends there or nests too deep.
-    fn end_in(&mut self, buffer: &[u8]) -> Option<usize> {
+    fn find_value_end(&mut self, buffer: &[u8]) -> Option<usize> {
         for (index, &byte) in buffer.iter().enumerate() {
             let is_outside = self.depth == 0 && !self.is_in_string;
             match byte {
@@ -69,8 +69,8 @@ impl Nesting {
                 b'\\' if self.is_in_string => self.is_escaped = true,
                 b'"' if self.is_in_string => self.is_in_string = false,
                 _ if self.is_in_string => continue,
-                _ if byte == b'/' || self.comment != Comment::Outside => {
-                    self.comment = self.comment.after(byte);
+                _ if byte == b'/' || self.comment != JsonCommentState::Outside => {
+                    self.comment = self.comment.next_state(byte);
                     continue;
                 }
                 b'"' => self.is_in_string = true,
@@ -79,7 +79,7 @@ impl Nesting {
                 b'}' | b']' => self.depth -= 1,
                 _ => continue,
             }
-            if self.depth == 0 && !self.is_in_string || self.depth > MAX_DEPTH {
+            if self.depth == 0 && !self.is_in_string || self.depth > MAX_ROW_DEPTH {
                 return Some(index + 1);
             }
         }
@@ -87,12 +87,12 @@ impl Nesting {
     }
 }
 
-impl Stream {
-    pub(super) fn new(text: Decoded) -> Result<Self, Fault> {
-        let mut stream = Self { text, line: 1, bytes: Vec::new() };
+impl JsonStream {
+    pub(super) fn new(text: DecodedFile) -> Result<Self, InputReadError> {
+        let mut stream = Self { text, line: 1, value_bytes: Vec::new() };
         match stream.peek()? {
             Some(_) => Ok(stream),
-            None => Err(Fault::empty()),
+            None => Err(InputReadError::empty_file()),
         }
     }
 
@@ -101,94 +101,112 @@ impl Stream {
     }
 
     /// The size in bytes of the value that was read last.
-    pub(super) fn last_size(&self) -> usize {
-        self.bytes.len()
+    pub(super) fn last_value_size(&self) -> usize {
+        self.value_bytes.len()
     }
 
     /// The next byte that is not white space, a comment or a Markdown code fence.
-    pub(super) fn peek(&mut self) -> Result<Option<u8>, Fault> {
-        let mut comment = Comment::Outside;
+    pub(super) fn peek(&mut self) -> Result<Option<u8>, InputReadError> {
+        let mut comment = JsonCommentState::Outside;
         let mut comment_line = self.line;
-        while let Some(byte) = self.text.bytes.fill_buf()?.first().copied() {
+        while let Some(byte) = self.text.reader.fill_buf()?.first().copied() {
             comment = match (comment, byte) {
-                (Comment::Outside | Comment::InFence, b'`') => Comment::InFence,
-                (Comment::InFence, _) if byte.is_ascii_alphanumeric() => Comment::InFence,
-                (Comment::InFence, _) if !byte.is_ascii_whitespace() => return Ok(Some(byte)),
-                (Comment::Outside, b'/') => {
+                (JsonCommentState::Outside | JsonCommentState::InFence, b'`') => {
+                    JsonCommentState::InFence
+                }
+                (JsonCommentState::InFence, _) if byte.is_ascii_alphanumeric() => {
+                    JsonCommentState::InFence
+                }
+                (JsonCommentState::InFence, _) if !byte.is_ascii_whitespace() => {
+                    return Ok(Some(byte));
+                }
+                (JsonCommentState::Outside, b'/') => {
                     comment_line = self.line;
-                    Comment::AfterSlash
+                    JsonCommentState::AfterSlash
                 }
-                (Comment::Outside, _) if !byte.is_ascii_whitespace() => return Ok(Some(byte)),
-                (Comment::AfterSlash, _) if !b"/*".contains(&byte) => {
-                    return Err(self.unexpected("`/` or `*` to start a comment")?);
+                (JsonCommentState::Outside, _) if !byte.is_ascii_whitespace() => {
+                    return Ok(Some(byte));
                 }
-                _ => comment.after(byte),
+                (JsonCommentState::AfterSlash, _) if !b"/*".contains(&byte) => {
+                    return Err(self.unexpected_token_error("`/` or `*` to start a comment")?);
+                }
+                _ => comment.next_state(byte),
             };
             self.line += u64::from(byte == b'\n');
-            self.text.bytes.consume(1);
+            self.text.reader.consume(1);
         }
         match comment {
-            Comment::Outside | Comment::InLine | Comment::InFence => Ok(None),
-            _ => Err(Fault::new(comment_line, "this comment is not closed", "end it with `*/`")),
+            JsonCommentState::Outside | JsonCommentState::InLine | JsonCommentState::InFence => {
+                Ok(None)
+            }
+            _ => Err(InputReadError::new(
+                comment_line,
+                "this comment is not closed",
+                "end it with `*/`",
+            )),
         }
     }
 
     /// Moves past `byte`, if that comes next.
-    pub(super) fn eat(&mut self, byte: u8) -> Result<bool, Fault> {
+    pub(super) fn consume_if(&mut self, byte: u8) -> Result<bool, InputReadError> {
         let found = self.peek()? == Some(byte);
-        self.text.bytes.consume(usize::from(found));
+        self.text.reader.consume(usize::from(found));
         Ok(found)
     }
 
     /// Moves past a comma, unless `closing` comes next.
-    pub(super) fn separator(&mut self, closing: u8, wanted: &str) -> Result<(), Fault> {
-        if self.eat(b',')? || self.peek()? == Some(closing) {
+    pub(super) fn expect_separator(
+        &mut self,
+        closing: u8,
+        wanted: &str,
+    ) -> Result<(), InputReadError> {
+        if self.consume_if(b',')? || self.peek()? == Some(closing) {
             return Ok(());
         }
-        Err(self.unexpected(wanted)?)
+        Err(self.unexpected_token_error(wanted)?)
     }
 
     /// Reads a key and its colon.
-    pub(super) fn key(&mut self) -> Result<String, Fault> {
+    pub(super) fn read_key(&mut self) -> Result<String, InputReadError> {
         if self.peek()? != Some(b'"') {
-            return Err(self.unexpected("a key in double quotes")?);
+            return Err(self.unexpected_token_error("a key in double quotes")?);
         }
-        let key = self.value()?;
-        if !self.eat(b':')? {
-            return Err(self.unexpected("`:` after a key")?);
+        let key = self.read_value()?;
+        if !self.consume_if(b':')? {
+            return Err(self.unexpected_token_error("`:` after a key")?);
         }
         Ok(key)
     }
 
-    pub(super) fn object(&mut self) -> Result<Map<String, Value>, Fault> {
+    pub(super) fn read_object(&mut self) -> Result<Map<String, Value>, InputReadError> {
         if self.peek()? != Some(b'{') {
-            return Err(self.unexpected("a row in braces")?);
+            return Err(self.unexpected_token_error("a row in braces")?);
         }
-        self.value()
+        self.read_value()
     }
 
-    pub(super) fn value<T: DeserializeOwned>(&mut self) -> Result<T, Fault> {
-        if let Err(limit) = self.take_value() {
+    pub(super) fn read_value<T: DeserializeOwned>(&mut self) -> Result<T, InputReadError> {
+        if let Err(limit) = self.buffer_value() {
             // A mistake early in a row can make it seem endless, so it is reported before a limit.
-            let start = String::from_utf8_lossy(&self.bytes);
+            let start = String::from_utf8_lossy(&self.value_bytes);
             let mistake = parse::<IgnoredAny>(&start).err().filter(|error| !error.is_eof());
-            return Err(mistake.map_or(limit, |error| self.malformed(&error)));
+            return Err(mistake.map_or(limit, |error| self.invalid_json_error(&error)));
         }
-        let line_at = |offset: usize| self.line + line_breaks(&self.bytes[..offset]);
-        let text = self.text.damage.check(&self.bytes);
-        let text = text.map_err(|offset| Fault::undecodable(line_at(offset)))?;
-        let value = parse(text).map_err(|error| self.malformed(&error))?;
-        self.line = line_at(self.bytes.len());
+        let line_at = |offset: usize| self.line + count_line_breaks(&self.value_bytes[..offset]);
+        let text = self.text.invalid_bytes.validate_text(&self.value_bytes);
+        let text = text.map_err(|offset| InputReadError::undecodable(line_at(offset)))?;
+        let value = parse(text).map_err(|error| self.invalid_json_error(&error))?;
+        self.line = line_at(self.value_bytes.len());
         Ok(value)
     }
 
     /// Moves past a value of any size.
-    pub(super) fn skip_value(&mut self) -> Result<(), Fault> {
-        let mut nesting = Nesting::default();
+    pub(super) fn skip_value(&mut self) -> Result<(), InputReadError> {
+        let mut nesting = JsonScanState::default();
         loop {
-            self.bytes.clear();
-            let is_whole = self.take_part(&mut nesting)?;
-            self.line += self.bytes.iter().filter(|&&byte| byte == b'\n').count() as u64;
+            self.value_bytes.clear();
+            let is_whole = self.buffer_value_part(&mut nesting)?;
+            self.line += self.value_bytes.iter().filter(|&&byte| byte == b'\n').count() as u64;
             if is_whole {
                 return Ok(());
             }
@@ -196,13 +214,13 @@ impl Stream {
     }
 
     /// Moves the next value, or all up to the file's end, into `bytes`.
-    fn take_value(&mut self) -> Result<(), Fault> {
-        self.bytes.clear();
-        let mut nesting = Nesting::default();
+    fn buffer_value(&mut self) -> Result<(), InputReadError> {
+        self.value_bytes.clear();
+        let mut nesting = JsonScanState::default();
         loop {
-            let is_whole = self.take_part(&mut nesting)?;
-            if self.bytes.len() > MAX_ROW_BYTES {
-                return Err(Fault::oversized(self.line, WRAPPED));
+            let is_whole = self.buffer_value_part(&mut nesting)?;
+            if self.value_bytes.len() > MAX_ROW_BYTES {
+                return Err(InputReadError::row_too_large(self.line, WRAPPED_ROWS_HINT));
             }
             if is_whole {
                 return Ok(());
@@ -211,48 +229,50 @@ impl Stream {
     }
 
     /// Adds what the buffer holds of a value to `bytes`. True at the end of the value or the file.
-    fn take_part(&mut self, nesting: &mut Nesting) -> Result<bool, Fault> {
-        let buffer = self.text.bytes.fill_buf()?;
-        let end = nesting.end_in(buffer);
+    fn buffer_value_part(&mut self, nesting: &mut JsonScanState) -> Result<bool, InputReadError> {
+        let buffer = self.text.reader.fill_buf()?;
+        let end = nesting.find_value_end(buffer);
         let taken = end.unwrap_or(buffer.len());
-        self.bytes.extend_from_slice(&buffer[..taken]);
-        self.text.bytes.consume(taken);
-        if nesting.depth > MAX_DEPTH {
-            return Err(Fault::too_deep(self.line));
+        self.value_bytes.extend_from_slice(&buffer[..taken]);
+        self.text.reader.consume(taken);
+        if nesting.depth > MAX_ROW_DEPTH {
+            return Err(InputReadError::row_too_deep(self.line));
         }
         Ok(end.is_some() || taken == 0)
     }
 
-    fn unexpected(&mut self, wanted: &str) -> Result<Fault, Fault> {
-        let rest = self.text.head(100)?;
+    fn unexpected_token_error(&mut self, wanted: &str) -> Result<InputReadError, InputReadError> {
+        let rest = self.text.read_prefix(100)?;
         let rest = String::from_utf8_lossy(&rest);
-        Ok(match rest.lines().next().map(|line| clipped(line, 20)) {
-            None => Fault::new(
+        Ok(match rest.lines().next().map(|line| truncate_chars(line, 20)) {
+            None => InputReadError::new(
                 self.line,
                 "the file ends before its list or object does",
                 "it may have been cut off; a list ends with `]`, and an object with `}`",
             ),
-            Some(found) if found.starts_with('\0') => Fault::undecodable(self.line),
-            Some(found) => {
-                Fault::new(self.line, format!("expected {wanted}, found `{found}`"), SHAPE)
-            }
+            Some(found) if found.starts_with('\0') => InputReadError::undecodable(self.line),
+            Some(found) => InputReadError::new(
+                self.line,
+                format!("expected {wanted}, found `{found}`"),
+                EXPECTED_SHAPE_HINT,
+            ),
         })
     }
 
-    fn malformed(&self, error: &serde_json::Error) -> Fault {
+    fn invalid_json_error(&self, error: &serde_json::Error) -> InputReadError {
         if error.is_eof() {
             let hint = "it may have been cut off; close the row";
-            return Fault::new(self.line, "the file ends before this row does", hint);
+            return InputReadError::new(self.line, "the file ends before this row does", hint);
         }
         let lines_above = error.line().saturating_sub(1);
-        let mut lines = self.bytes.split(|&byte| byte == b'\n');
+        let mut lines = self.value_bytes.split(|&byte| byte == b'\n');
         if lines.nth(lines_above).is_some_and(|line| line.contains(&0)) {
-            return Fault::undecodable(self.line);
+            return InputReadError::undecodable(self.line);
         }
         let message = error.to_string();
         let cause = message.split(" at line ").next().unwrap_or_default();
         let hint =
             format!("fix the row that starts on line {}; JSON takes double quotes", self.line);
-        Fault::new(self.line + lines_above as u64, format!("invalid JSON: {cause}"), hint)
+        InputReadError::new(self.line + lines_above as u64, format!("invalid JSON: {cause}"), hint)
     }
 }

@@ -6,15 +6,15 @@ use std::rc::Rc;
 use serde_json::Value;
 
 use super::SAMPLE_ROWS;
-use super::cell::{NO_RESULT, as_text};
-use super::header::{Header, Label};
-use super::rows::Row;
-use super::totals::Totals;
+use super::cell::{UNCALCULATED_MARKER, cell_text};
+use super::header::{ColumnLabel, TableHeader};
+use super::rows::TextRow;
+use super::totals::TotalRowDetector;
 use super::units;
-use crate::input::{Each, Fault};
+use crate::input::{InputReadError, RowCallback};
 
 /// A message names this many lines or cells, and counts the rest.
-const MOST_PLACES: usize = 5;
+const MAX_LISTED_LOCATIONS: usize = 5;
 
 /// A row that holds something, with its values as a record would have them.
 #[derive(Default)]
@@ -23,11 +23,11 @@ pub(super) struct DataRow {
     /// Its own values. A merged cell's value is only in the cell at its top left.
     pub(super) cells: Vec<Value>,
     /// An empty row lies just above it.
-    pub(super) after_gap: bool,
+    pub(super) follows_empty_row: bool,
     /// The merged cells that it lies in, from left to right.
-    pub(super) merged: Vec<MergedCell>,
+    pub(super) merged_cells: Vec<MergedCell>,
     /// The columns in which it has a formula with no saved result.
-    pub(super) uncalculated: Vec<usize>,
+    pub(super) uncalculated_columns: Vec<usize>,
     /// One of its cells is a formula that adds up the cells above it.
     pub(super) has_sum_formula: bool,
 }
@@ -41,13 +41,13 @@ pub(super) struct MergedCell {
 
 impl DataRow {
     /// The row as delimited text would have it, with `width` cells.
-    pub(super) fn as_text(&self, width: usize) -> Row {
-        let mut cells: Vec<String> = self.cells.iter().map(as_text).collect();
+    pub(super) fn to_text_row(&self, width: usize) -> TextRow {
+        let mut cells: Vec<String> = self.cells.iter().map(cell_text).collect();
         cells.resize(width, String::new());
-        for &column in &self.uncalculated {
-            cells[column] = NO_RESULT.to_owned();
+        for &column in &self.uncalculated_columns {
+            cells[column] = UNCALCULATED_MARKER.to_owned();
         }
-        Row { line: self.line, cells, after_gap: self.after_gap }
+        TextRow { line: self.line, cells, follows_empty_row: self.follows_empty_row }
     }
 
     /// Each of the first `width` columns that a merged cell covers, once.
@@ -56,7 +56,7 @@ impl DataRow {
         width: usize,
     ) -> impl Iterator<Item = (usize, &MergedCell)> {
         let mut covered = 0;
-        self.merged.iter().flat_map(move |merged| {
+        self.merged_cells.iter().flat_map(move |merged| {
             let start = covered.max(*merged.columns.start());
             covered = covered.max(merged.columns.end() + 1);
             (start..covered.min(width)).map(move |column| (column, merged))
@@ -66,54 +66,54 @@ impl DataRow {
 
 /// Whether a row is one of totals or units.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Summary {
+pub(super) enum SummaryRowMatch {
     No,
     /// It could be, so it is read as a record, and the user is told.
-    Perhaps,
-    Plainly,
+    Possible,
+    Certain,
 }
 
 /// The first few of some places in a file, and how many there are.
 #[derive(Default)]
-pub(super) struct Places {
-    first: Vec<String>,
+pub(super) struct TableLocations {
+    listed: Vec<String>,
     count: usize,
 }
 
-impl Places {
+impl TableLocations {
     pub(super) fn add(&mut self, place: impl FnOnce() -> String) {
         self.count += 1;
-        if self.first.len() < MOST_PLACES {
-            self.first.push(place());
+        if self.listed.len() < MAX_LISTED_LOCATIONS {
+            self.listed.push(place());
         }
     }
 
-    pub(super) fn list(&self) -> Option<String> {
-        match self.count - self.first.len() {
+    pub(super) fn display_list(&self) -> Option<String> {
+        match self.count - self.listed.len() {
             _ if self.count == 0 => None,
-            0 => Some(self.first.join(", ")),
-            more => Some(format!("{} and {more} more", self.first.join(", "))),
+            0 => Some(self.listed.join(", ")),
+            more => Some(format!("{} and {more} more", self.listed.join(", "))),
         }
     }
 }
 
 /// The rows of a file that are no records, or that may be none.
 #[derive(Default)]
-pub(super) struct Notes {
-    summaries: Places,
-    possible_summaries: Places,
+pub(super) struct TableReadNotes {
+    summary_rows: TableLocations,
+    possible_summary_rows: TableLocations,
     /// The cells that hold a formula with no saved result.
-    pub(super) uncalculated: Places,
+    pub(super) uncalculated_cells: TableLocations,
 }
 
-impl Notes {
+impl TableReadNotes {
     pub(super) fn warnings(&self) -> impl Iterator<Item = String> {
         let setting = "`defaults.data_source.summary_rows: keep`";
         let left_out = self
-            .summaries
-            .list()
+            .summary_rows
+            .display_list()
             .map(|rows| format!("left out {rows}; to read such rows as records, set {setting}"));
-        let kept = self.possible_summaries.list().map(|rows| {
+        let kept = self.possible_summary_rows.display_list().map(|rows| {
             format!("kept what may be {rows}; delete a row that is no record, or set {setting}")
         });
         left_out.into_iter().chain(kept)
@@ -121,8 +121,8 @@ impl Notes {
 }
 
 /// One table of a file.
-pub(super) struct Body<'a> {
-    pub(super) labels: Vec<Label>,
+pub(super) struct TableBodyReader<'a> {
+    pub(super) labels: Vec<ColumnLabel>,
     /// The name of its sheet, if records and messages must say which that is.
     pub(super) sheet: Option<&'a str>,
     /// What a record holds for a cell that its row lacks.
@@ -130,14 +130,14 @@ pub(super) struct Body<'a> {
     pub(super) keeps_summary_rows: bool,
 }
 
-impl Body<'_> {
+impl TableBodyReader<'_> {
     /// Hands over the records, until `each` breaks.
-    pub(super) fn read(
+    pub(super) fn read_records(
         &self,
-        mut rows: impl Iterator<Item = Result<DataRow, Fault>>,
-        each: &mut Each<'_>,
-        notes: &mut Notes,
-    ) -> Result<ControlFlow<()>, Fault> {
+        mut rows: impl Iterator<Item = Result<DataRow, InputReadError>>,
+        each: &mut RowCallback<'_>,
+        notes: &mut TableReadNotes,
+    ) -> Result<ControlFlow<()>, InputReadError> {
         let mut first_rows = Vec::new();
         for row in rows.by_ref().take(SAMPLE_ROWS) {
             let is_fault = row.is_err();
@@ -147,52 +147,59 @@ impl Body<'_> {
             }
         }
         let sample: Vec<&DataRow> = first_rows.iter().flatten().collect();
-        let mut header = Header::new(&self.labels, &sample, self.sheet);
+        let mut header = TableHeader::new(&self.labels, &sample, self.sheet);
         let mut skipped = 0;
         if let [first, below @ ..] = sample.as_slice()
             && !self.keeps_summary_rows
         {
-            let summary = units::judge(first, below);
-            self.note(summary, "units", first.line, notes);
-            skipped = usize::from(summary == Summary::Plainly);
+            let summary = units::classify_row(first, below);
+            self.note_summary_row(summary, "units", first.line, notes);
+            skipped = usize::from(summary == SummaryRowMatch::Certain);
         }
 
-        let mut totals = Totals::default();
+        let mut totals = TotalRowDetector::default();
         let mut rows = first_rows.into_iter().skip(skipped).chain(rows).peekable();
         while let Some(row) = rows.next() {
             let row = row?;
             if !self.keeps_summary_rows {
                 let next = rows.peek().and_then(|next| next.as_ref().ok());
-                let summary = totals.judge(&row, next);
-                self.note(summary, "totals", row.line, notes);
-                if summary == Summary::Plainly {
+                let summary = totals.classify_row(&row, next);
+                self.note_summary_row(summary, "totals", row.line, notes);
+                if summary == SummaryRowMatch::Certain {
                     continue;
                 }
             }
-            for &column in &row.uncalculated {
-                notes.uncalculated.add(|| self.in_sheet(cell_name(row.line, column)));
+            for &column in &row.uncalculated_columns {
+                notes.uncalculated_cells.add(|| self.with_sheet_name(cell_name(row.line, column)));
             }
-            if row.uncalculated.is_empty() && each(header.record(row, &self.empty_cell)?).is_break()
+            if row.uncalculated_columns.is_empty()
+                && each(header.build_record(row, &self.empty_cell)?).is_break()
             {
                 return Ok(ControlFlow::Break(()));
             }
         }
-        if let Some(line) = totals.leading_total() {
-            self.note(Summary::Perhaps, "totals", line, notes);
+        if let Some(line) = totals.leading_total_line() {
+            self.note_summary_row(SummaryRowMatch::Possible, "totals", line, notes);
         }
         Ok(ControlFlow::Continue(()))
     }
 
-    fn note(&self, summary: Summary, kind: &str, line: u64, notes: &mut Notes) {
-        let place = || self.in_sheet(format!("the {kind} on line {line}"));
+    fn note_summary_row(
+        &self,
+        summary: SummaryRowMatch,
+        kind: &str,
+        line: u64,
+        notes: &mut TableReadNotes,
+    ) {
+        let place = || self.with_sheet_name(format!("the {kind} on line {line}"));
         match summary {
-            Summary::No => {}
-            Summary::Perhaps => notes.possible_summaries.add(place),
-            Summary::Plainly => notes.summaries.add(place),
+            SummaryRowMatch::No => {}
+            SummaryRowMatch::Possible => notes.possible_summary_rows.add(place),
+            SummaryRowMatch::Certain => notes.summary_rows.add(place),
         }
     }
 
-    fn in_sheet(&self, place: String) -> String {
+    fn with_sheet_name(&self, place: String) -> String {
         match self.sheet {
             Some(sheet) => format!("{place} of `{sheet}`"),
             None => place,

@@ -7,10 +7,10 @@ use super::units::is_unit;
 
 pub(super) const CURRENCY_SIGNS: [char; 10] = ['$', '€', '£', '¥', '￥', '₹', '₩', '₽', '₺', '₪'];
 /// Stands for a formula that has no result, where a row is looked at as text.
-pub(super) const NO_RESULT: &str = "=";
-const PLACEHOLDERS: [&str; 9] =
-    ["n/a", "na", "#n/a", "nan", "none", "null", "tbd", "unknown", NO_RESULT];
-const LONGEST_NUMBER: usize = 40;
+pub(super) const UNCALCULATED_MARKER: &str = "=";
+const MISSING_VALUE_MARKERS: [&str; 9] =
+    ["n/a", "na", "#n/a", "nan", "none", "null", "tbd", "unknown", UNCALCULATED_MARKER];
+const MAX_NUMBER_BYTES: usize = 40;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum CellKind {
@@ -19,9 +19,9 @@ pub(super) enum CellKind {
     Year,
     Number,
     /// Digits with signs between them: a date, a time or a phone number.
-    Digits,
+    SeparatedDigits,
     /// An email or web address.
-    Address,
+    EmailOrUrl,
     YesOrNo,
     /// A short mix of letters and digits, such as `A17`.
     Code,
@@ -29,25 +29,25 @@ pub(super) enum CellKind {
 }
 
 impl CellKind {
-    pub(super) fn of(text: &str) -> Self {
+    pub(super) fn classify(text: &str) -> Self {
         let text = text.trim();
         let is_one_of = |words: &[&str]| words.iter().any(|word| word.eq_ignore_ascii_case(text));
         let words = text.split_whitespace().count();
         let has_digit = text.contains(char::is_numeric);
         let is_email = text.split_once('@').is_some_and(|(_, host)| host.contains('.'));
-        if text.is_empty() || is_dash(text) || is_one_of(&PLACEHOLDERS) {
+        if text.is_empty() || is_dash(text) || is_one_of(&MISSING_VALUE_MARKERS) {
             Self::Missing
         } else if text.parse().is_ok_and(|year: u16| (1900..=2100).contains(&year)) {
             Self::Year
-        } else if Amount::parse(text).is_some() {
+        } else if CellNumber::parse(text).is_some() {
             Self::Number
         } else if has_digit && !text.contains(|c: char| c.is_alphabetic() && !"TZ".contains(c)) {
-            if text.starts_with(['T', 'Z']) { Self::Code } else { Self::Digits }
+            if text.starts_with(['T', 'Z']) { Self::Code } else { Self::SeparatedDigits }
         } else if words == 1 && (is_email || text.contains("://")) {
-            Self::Address
+            Self::EmailOrUrl
         } else if is_one_of(&["true", "false", "yes", "no"]) {
             Self::YesOrNo
-        } else if has_digit && words <= 3 && text.len() <= LONGEST_NUMBER {
+        } else if has_digit && words <= 3 && text.len() <= MAX_NUMBER_BYTES {
             Self::Code
         } else {
             Self::Words
@@ -66,7 +66,7 @@ pub(super) fn is_empty(cell: &Value) -> bool {
 }
 
 /// A cell as delimited text would hold it.
-pub(super) fn as_text(cell: &Value) -> String {
+pub(super) fn cell_text(cell: &Value) -> String {
     match cell {
         Value::Null => String::new(),
         Value::String(text) => text.clone(),
@@ -76,13 +76,13 @@ pub(super) fn as_text(cell: &Value) -> String {
 
 /// A number as people write it. `1,234` has two readings, so both are kept.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(super) struct Amount {
+pub(super) struct CellNumber {
     pub(super) with_decimal_point: f64,
     pub(super) with_decimal_comma: f64,
 }
 
-impl Amount {
-    pub(super) fn of(cell: &Value) -> Option<Self> {
+impl CellNumber {
+    pub(super) fn from_cell(cell: &Value) -> Option<Self> {
         match cell {
             Value::Number(number) => number.as_f64().map(Self::exact),
             Value::String(text) => Self::parse(text),
@@ -95,21 +95,21 @@ impl Amount {
     }
 
     fn parse(text: &str) -> Option<Self> {
-        if text.len() > LONGEST_NUMBER || !text.bytes().any(|byte| byte.is_ascii_digit()) {
+        if text.len() > MAX_NUMBER_BYTES || !text.bytes().any(|byte| byte.is_ascii_digit()) {
             return None;
         }
         if let Ok(whole) = text.parse::<i64>() {
             return Some(Self::exact(whole as f64));
         }
-        let text = without_unit(text.trim());
+        let text = strip_unit(text.trim());
         let is_negative = text.starts_with('(') && text.ends_with(')')
             || text.trim_start_matches(CURRENCY_SIGNS).starts_with(['-', '−'])
             || text.ends_with('-');
         let is_sign =
             |c: char| c.is_whitespace() || CURRENCY_SIGNS.contains(&c) || "()+-−%".contains(c);
         let digits = text.trim_matches(is_sign);
-        let with_point = magnitude(digits, '.', ',');
-        let with_comma = magnitude(digits, ',', '.');
+        let with_point = parse_magnitude(digits, '.', ',');
+        let with_comma = parse_magnitude(digits, ',', '.');
         let sign = if is_negative { -1.0 } else { 1.0 };
         Some(Self {
             with_decimal_point: sign * with_point.or(with_comma)?,
@@ -119,7 +119,7 @@ impl Amount {
 }
 
 /// `12` for `12 kg` or `USD 12`.
-fn without_unit(text: &str) -> &str {
+fn strip_unit(text: &str) -> &str {
     if !text.contains(char::is_alphabetic) {
         return text;
     }
@@ -132,7 +132,7 @@ fn without_unit(text: &str) -> &str {
 }
 
 /// The number, if `text` is one with this decimal mark and this mark between its thousands.
-fn magnitude(text: &str, decimal_mark: char, group_mark: char) -> Option<f64> {
+fn parse_magnitude(text: &str, decimal_mark: char, group_mark: char) -> Option<f64> {
     let (whole, fraction) = text.split_once(decimal_mark).unwrap_or((text, ""));
     let is_group_mark = |c: char| c == group_mark || c.is_whitespace() || c == '\'';
     if whole.rsplit_once(is_group_mark).is_some_and(|(_, last_group)| last_group.len() != 3) {

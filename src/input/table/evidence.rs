@@ -4,7 +4,7 @@ use std::collections::HashSet;
 use std::sync::LazyLock;
 
 use super::cell::CellKind;
-use super::rows::Row;
+use super::rows::TextRow;
 
 /// Words that often name a column, or end its name. They are singular, as titles rarely are.
 const COLUMN_WORDS: &str = "\
@@ -20,11 +20,11 @@ const COLUMN_WORDS: &str = "\
     apellido cidade ciudad código descripción fecha nombre nome país precio preço texto";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Evidence {
+pub(super) enum HeaderEvidence {
     /// The row holds values like those below it.
     Data,
     /// Nothing speaks for names or for data, as in a table of plain words.
-    Neither,
+    Inconclusive,
     /// One thing speaks for names.
     Weak,
     /// Several things do.
@@ -32,16 +32,17 @@ pub(super) enum Evidence {
 }
 
 /// Compares `rows[at]` with the rows below it, column by column.
-pub(super) fn weigh(rows: &[Row], at: usize) -> Evidence {
+pub(super) fn header_evidence(rows: &[TextRow], at: usize) -> HeaderEvidence {
     let row = &rows[at];
     // Files that were joined repeat their header.
-    let below: Vec<&Row> = rows[at + 1..].iter().filter(|other| other.cells != row.cells).collect();
-    let style = RowStyle::of(row);
+    let below: Vec<&TextRow> =
+        rows[at + 1..].iter().filter(|other| other.cells != row.cells).collect();
+    let style = RowStyle::from_row(row);
     let mut for_names = 0;
     let mut for_data = 0;
     for (column, cell) in row.cells.iter().enumerate() {
         let values = below.iter().filter_map(|other| other.cells.get(column));
-        let values = Values::new(values);
+        let values = ColumnSample::new(values);
         let cell = cell.trim();
         if values.resemble(cell) {
             for_data += 1;
@@ -51,16 +52,16 @@ pub(super) fn weigh(rows: &[Row], at: usize) -> Evidence {
         }
     }
     match (for_names, for_data) {
-        (0, 0) => Evidence::Neither,
-        _ if for_data >= for_names => Evidence::Data,
-        (2.., 0) => Evidence::Strong,
-        _ => Evidence::Weak,
+        (0, 0) => HeaderEvidence::Inconclusive,
+        _ if for_data >= for_names => HeaderEvidence::Data,
+        (2.., 0) => HeaderEvidence::Strong,
+        _ => HeaderEvidence::Weak,
     }
 }
 
 /// Whether most of the row's cells are usual names for columns.
-pub(super) fn has_usual_names(row: &Row) -> bool {
-    row.filled().filter(|cell| is_column_word(cell)).count() * 2 > row.filled().count()
+pub(super) fn has_common_column_names(row: &TextRow) -> bool {
+    row.filled_cells().filter(|cell| is_column_word(cell)).count() * 2 > row.filled_cells().count()
 }
 
 /// Whether the text is such as `name`, `Order ID` or `unit_price`.
@@ -76,29 +77,30 @@ fn is_column_word(text: &str) -> bool {
 struct RowStyle {
     is_lower_case: bool,
     /// A cell starts with a space, as it does when a sentence is cut at a comma.
-    is_spaced: bool,
+    has_leading_space: bool,
     /// Several cells are years or dates, as in a table with a column for each period.
-    has_periods: bool,
+    has_time_periods: bool,
 }
 
 impl RowStyle {
-    fn of(row: &Row) -> Self {
-        let is_period =
-            |cell: &&str| matches!(CellKind::of(cell), CellKind::Year | CellKind::Digits);
+    fn from_row(row: &TextRow) -> Self {
+        let is_period = |cell: &&str| {
+            matches!(CellKind::classify(cell), CellKind::Year | CellKind::SeparatedDigits)
+        };
         Self {
-            is_lower_case: row.filled().all(|cell| cell.starts_with(char::is_lowercase)),
-            is_spaced: row.cells.iter().any(|cell| cell.starts_with(' ')),
-            has_periods: row.filled().filter(is_period).count() > 1,
+            is_lower_case: row.filled_cells().all(|cell| cell.starts_with(char::is_lowercase)),
+            has_leading_space: row.cells.iter().any(|cell| cell.starts_with(' ')),
+            has_time_periods: row.filled_cells().filter(is_period).count() > 1,
         }
     }
 }
 
 /// The values of one column, without the missing ones.
-struct Values<'a>(Vec<(&'a str, CellKind)>);
+struct ColumnSample<'a>(Vec<(&'a str, CellKind)>);
 
-impl<'a> Values<'a> {
+impl<'a> ColumnSample<'a> {
     fn new(cells: impl Iterator<Item = &'a String>) -> Self {
-        let values = cells.map(|cell| (cell.trim(), CellKind::of(cell)));
+        let values = cells.map(|cell| (cell.trim(), CellKind::classify(cell)));
         Self(values.filter(|(_, kind)| *kind != CellKind::Missing).collect())
     }
 
@@ -116,9 +118,9 @@ impl<'a> Values<'a> {
 
     /// Whether `cell` could be one more of them, and is no likely name.
     fn resemble(&self, cell: &str) -> bool {
-        match CellKind::of(cell) {
+        match CellKind::classify(cell) {
             CellKind::Missing => false,
-            CellKind::Number | CellKind::Address => true,
+            CellKind::Number | CellKind::EmailOrUrl => true,
             CellKind::Words => self.0.iter().any(|(text, _)| *text == cell),
             own => self.are_mostly(|kind| kind == own),
         }
@@ -126,10 +128,10 @@ impl<'a> Values<'a> {
 
     /// Whether `cell` is plainly another sort of thing than they are.
     fn contrast_with(&self, cell: &str, style: &RowStyle) -> bool {
-        match CellKind::of(cell) {
-            CellKind::Missing | CellKind::Number | CellKind::Address => false,
-            CellKind::Year | CellKind::Digits => {
-                style.has_periods && self.are_mostly(|kind| kind == CellKind::Number)
+        match CellKind::classify(cell) {
+            CellKind::Missing | CellKind::Number | CellKind::EmailOrUrl => false,
+            CellKind::Year | CellKind::SeparatedDigits => {
+                style.has_time_periods && self.are_mostly(|kind| kind == CellKind::Number)
             }
             CellKind::Code => {
                 self.are_mostly(|kind| !matches!(kind, CellKind::Code | CellKind::Words))
@@ -139,7 +141,7 @@ impl<'a> Values<'a> {
                 let is_far_longer = |text: &str| words(text) >= words(cell) + 3;
                 let is_capitalised = |text: &str| text.starts_with(char::is_uppercase);
                 self.are_mostly(|kind| kind != CellKind::Words)
-                    || !style.is_spaced && words(cell) == 1 && self.are_all(is_far_longer)
+                    || !style.has_leading_space && words(cell) == 1 && self.are_all(is_far_longer)
                     || style.is_lower_case && self.are_all(is_capitalised)
             }
         }

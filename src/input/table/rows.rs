@@ -2,27 +2,27 @@
 
 use std::io::{self, Read};
 
-use crate::input::Fault;
-use crate::input::decoded::{Damage, line_breaks};
+use crate::input::InputReadError;
+use crate::input::decoded::{InvalidByteMode, count_line_breaks};
 use crate::input::limits::MAX_ROW_BYTES;
 
-const QUOTING: &str = "a cell that starts with a quote must end with one, and a quote inside it is written twice (\"\")";
+const QUOTING_HINT: &str = "a cell that starts with a quote must end with one, and a quote inside it is written twice (\"\")";
 
-pub(super) struct Row {
+pub(super) struct TextRow {
     pub(super) line: u64,
     pub(super) cells: Vec<String>,
     /// An empty row lies just above it.
-    pub(super) after_gap: bool,
+    pub(super) follows_empty_row: bool,
 }
 
-impl Row {
+impl TextRow {
     /// The number of cells, less the empty ones at the end.
-    pub(super) fn extent(&self) -> usize {
+    pub(super) fn used_width(&self) -> usize {
         self.cells.iter().rposition(|cell| !is_blank(cell)).map_or(0, |last| last + 1)
     }
 
     /// The cells that hold anything, without the spaces around them.
-    pub(super) fn filled(&self) -> impl Iterator<Item = &str> {
+    pub(super) fn filled_cells(&self) -> impl Iterator<Item = &str> {
         self.cells.iter().map(|cell| cell.trim()).filter(|cell| !cell.is_empty())
     }
 }
@@ -32,27 +32,27 @@ pub(super) fn is_blank(cell: &str) -> bool {
 }
 
 /// The rows that hold anything.
-pub(super) struct Rows<R> {
-    reader: csv::Reader<Tap<R>>,
+pub(super) struct DelimitedRows<R> {
+    reader: csv::Reader<RecordingReader<R>>,
     record: csv::ByteRecord,
     delimiter: u8,
-    damage: Damage,
+    invalid_bytes: InvalidByteMode,
     /// The line on which the row before ended.
     line: u64,
 }
 
 /// Keeps the bytes that the csv reader has taken, from the start of the row that it is in.
-struct Tap<R> {
+struct RecordingReader<R> {
     inner: R,
     bytes: Vec<u8>,
     /// How many of them belong to finished rows.
-    done: usize,
+    consumed_bytes: usize,
     ended_on_cr: bool,
 }
 
-impl<R: Read> Read for Tap<R> {
+impl<R: Read> Read for RecordingReader<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.bytes.drain(..std::mem::take(&mut self.done));
+        self.bytes.drain(..std::mem::take(&mut self.consumed_bytes));
         if self.bytes.len() > MAX_ROW_BYTES {
             return Err(io::ErrorKind::FileTooLarge.into());
         }
@@ -62,19 +62,24 @@ impl<R: Read> Read for Tap<R> {
     }
 }
 
-impl<R: Read> Rows<R> {
+impl<R: Read> DelimitedRows<R> {
     /// `text` starts on line `line` of its file.
-    pub(super) fn new(text: R, line: u64, delimiter: u8, damage: Damage) -> Self {
-        let tap = Tap { inner: text, bytes: Vec::new(), done: 0, ended_on_cr: false };
+    pub(super) fn new(text: R, line: u64, delimiter: u8, damage: InvalidByteMode) -> Self {
+        let tap = RecordingReader {
+            inner: text,
+            bytes: Vec::new(),
+            consumed_bytes: 0,
+            ended_on_cr: false,
+        };
         let reader = csv::ReaderBuilder::new()
             .has_headers(false)
             .flexible(true)
             .delimiter(delimiter)
             .from_reader(tap);
-        Self { reader, record: csv::ByteRecord::new(), delimiter, damage, line }
+        Self { reader, record: csv::ByteRecord::new(), delimiter, invalid_bytes: damage, line }
     }
 
-    fn read(&mut self) -> Result<Option<Row>, Fault> {
+    fn read_row(&mut self) -> Result<Option<TextRow>, InputReadError> {
         let start = self.reader.position().byte();
         match self.reader.read_byte_record(&mut self.record).map_err(csv::Error::into_kind) {
             Ok(true) => {}
@@ -82,49 +87,62 @@ impl<R: Read> Rows<R> {
             Err(csv::ErrorKind::Io(error)) if error.kind() != io::ErrorKind::FileTooLarge => {
                 return Err(error.into());
             }
-            Err(_) => return Err(Fault::oversized(self.line + u64::from(start > 0), QUOTING)),
+            Err(_) => {
+                return Err(InputReadError::row_too_large(
+                    self.line + u64::from(start > 0),
+                    QUOTING_HINT,
+                ));
+            }
         }
         let length = (self.reader.position().byte() - start) as usize;
         let tap = self.reader.get_mut();
-        let taken = &tap.bytes[tap.done..tap.done + length];
+        let taken = &tap.bytes[tap.consumed_bytes..tap.consumed_bytes + length];
         // The row's own line break is left for the next row to count, so that a CRLF is never cut in two.
         let is_break = |byte: &&u8| matches!(byte, b'\r' | b'\n');
         let lead = taken.iter().take_while(is_break).count();
-        let gap = line_breaks(&taken[..lead])
+        let gap = count_line_breaks(&taken[..lead])
             + u64::from(start > 0 && !(tap.ended_on_cr && taken[0] == b'\n'));
         let raw = &taken[lead..];
         tap.ended_on_cr = raw.ends_with(b"\r");
         let raw = raw.strip_suffix(b"\r").or(raw.strip_suffix(b"\n")).unwrap_or(raw);
-        tap.done += length;
+        tap.consumed_bytes += length;
         let line = self.line + gap;
-        self.line = line + line_breaks(raw);
-        let mut rest = self
-            .damage
-            .check(raw)
-            .map_err(|offset| Fault::undecodable(line + line_breaks(&raw[..offset])))?;
+        self.line = line + count_line_breaks(raw);
+        let mut rest = self.invalid_bytes.validate_text(raw).map_err(|offset| {
+            InputReadError::undecodable(line + count_line_breaks(&raw[..offset]))
+        })?;
         let mut cells = Vec::with_capacity(self.record.len());
         for field in &self.record {
             let read =
-                as_written(rest, &String::from_utf8_lossy(field), char::from(self.delimiter));
+                cell_from_raw(rest, &String::from_utf8_lossy(field), char::from(self.delimiter));
             let (cell, length) = read.ok_or_else(|| {
-                Fault::new(line, "a quote in this row is not closed properly", QUOTING)
+                InputReadError::new(
+                    line,
+                    "a quote in this row is not closed properly",
+                    QUOTING_HINT,
+                )
             })?;
             cells.push(cell);
             rest = rest.get(length + 1..).unwrap_or_default();
         }
-        Ok(Some(Row { line, cells, after_gap: gap > 1 }))
+        Ok(Some(TextRow { line, cells, follows_empty_row: gap > 1 }))
     }
 }
 
-impl<R: Read> Iterator for Rows<R> {
-    type Item = Result<Row, Fault>;
+impl<R: Read> Iterator for DelimitedRows<R> {
+    type Item = Result<TextRow, InputReadError>;
 
     fn next(&mut self) -> Option<Self::Item> {
         let mut after_gap = false;
         loop {
-            match self.read().transpose()? {
-                Ok(row) if row.extent() == 0 => after_gap = true,
-                Ok(row) => return Some(Ok(Row { after_gap: after_gap || row.after_gap, ..row })),
+            match self.read_row().transpose()? {
+                Ok(row) if row.used_width() == 0 => after_gap = true,
+                Ok(row) => {
+                    return Some(Ok(TextRow {
+                        follows_empty_row: after_gap || row.follows_empty_row,
+                        ..row
+                    }));
+                }
                 Err(fault) => return Some(Err(fault)),
             }
         }
@@ -132,7 +150,7 @@ impl<R: Read> Iterator for Rows<R> {
 }
 
 /// The cell at the start of `raw`, which csv read as `field`, and its length in `raw`; `None` if its quotes are broken.
-fn as_written(raw: &str, field: &str, delimiter: char) -> Option<(String, usize)> {
+fn cell_from_raw(raw: &str, field: &str, delimiter: char) -> Option<(String, usize)> {
     let Some(inner) = raw.strip_prefix('"') else { return Some((field.to_owned(), field.len())) };
     let escaped = field.replace('"', "\"\"");
     let after = inner.strip_prefix(&escaped).and_then(|rest| rest.strip_prefix('"'));
@@ -144,11 +162,11 @@ fn as_written(raw: &str, field: &str, delimiter: char) -> Option<(String, usize)
     let plain = raw.split(delimiter).next().unwrap_or_default();
     let is_whole = !plain.contains(['\r', '\n']) && plain.matches('"').count().is_multiple_of(2);
     (is_whole && plain.replace('"', "") == field.replace('"', ""))
-        .then(|| (unpadded(plain), plain.len()))
+        .then(|| (trim_cell(plain), plain.len()))
 }
 
 /// A cell without the spaces around it, nor the quotes that those spaces hid from csv.
-pub(super) fn unpadded(cell: &str) -> String {
+pub(super) fn trim_cell(cell: &str) -> String {
     let cell = cell.trim();
     match cell.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')) {
         Some(inner) if !inner.replace("\"\"", "").contains('"') => inner.replace("\"\"", "\""),

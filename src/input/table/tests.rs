@@ -1,19 +1,19 @@
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 
-use crate::input::{InputFile, Source};
+use crate::input::{DataSource, InputFile};
 
 /// The number of rows in a file of `tests/inputs`, and the cause of each part that is not read.
 fn read(name: &str, sheets: &[&str]) -> (usize, Vec<String>) {
     let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/inputs").join(name);
-    let mut source = Source::folder(PathBuf::new());
+    let mut source = DataSource::from_folder(PathBuf::new());
     source.sheets = sheets.iter().map(ToString::to_string).collect();
     let mut rows = 0;
-    let reading = source.reading(&InputFile { name: name.to_owned(), path }, &mut |_| {
+    let reading = source.read_by_format(&InputFile { name: name.to_owned(), path }, &mut |_| {
         rows += 1;
         ControlFlow::Continue(())
     });
-    (rows, reading.unwrap().unread.into_iter().map(|fault| fault.cause).collect())
+    (rows, reading.unwrap().unread_parts.into_iter().map(|fault| fault.cause).collect())
 }
 
 #[test]

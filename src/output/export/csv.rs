@@ -6,8 +6,8 @@ use std::io::{self, Write};
 use anyhow::Result;
 use serde_json::Value;
 
-use super::{Columns, Row};
-use crate::text::printable;
+use super::{ExportColumns, ExportRow};
+use crate::text::escape_controls;
 
 /// East Asian spreadsheets take the full-width forms too.
 const FORMULA_STARTS: [char; 8] = ['=', '+', '-', '@', '＝', '＋', '－', '＠'];
@@ -15,16 +15,18 @@ const FORMULA_STARTS: [char; 8] = ['=', '+', '-', '@', '＝', '＋', '－', '＠
 /// `to_terminal` spells out the characters that would steer one.
 pub(crate) fn write(
     out: impl Write,
-    columns: &Columns,
-    rows: impl Iterator<Item = Result<Row>>,
+    columns: &ExportColumns,
+    rows: impl Iterator<Item = Result<ExportRow>>,
     to_terminal: bool,
 ) -> Result<()> {
-    let shown = |text: &str| match inert(text) {
-        text if to_terminal => printable(&text).into_owned(),
+    let shown = |text: &str| match escape_formulas(text) {
+        text if to_terminal => escape_controls(&text).into_owned(),
         text => text.into_owned(),
     };
     let mut writer = csv::Writer::from_writer(out);
-    writer.write_record(columns.named().map(|(name, _)| shown(&name))).map_err(as_io)?;
+    writer
+        .write_record(columns.names_and_types().map(|(name, _)| shown(&name)))
+        .map_err(into_io_error)?;
     for row in rows {
         let row = row?;
         let cells = columns.cells(&row).map(|cell| match cell {
@@ -32,13 +34,13 @@ pub(crate) fn write(
             Value::String(text) => shown(text),
             other => shown(&other.to_string()),
         });
-        writer.write_record(cells).map_err(as_io)?;
+        writer.write_record(cells).map_err(into_io_error)?;
     }
     Ok(writer.flush()?)
 }
 
 /// So that a closed pipe is known for what it is.
-fn as_io(error: csv::Error) -> io::Error {
+fn into_io_error(error: csv::Error) -> io::Error {
     match error.into_kind() {
         csv::ErrorKind::Io(error) => error,
         other => io::Error::other(format!("{other:?}")),
@@ -46,7 +48,7 @@ fn as_io(error: csv::Error) -> io::Error {
 }
 
 /// Puts an apostrophe before what a spreadsheet would calculate. A plain number is left alone.
-fn inert(text: &str) -> Cow<'_, str> {
+fn escape_formulas(text: &str) -> Cow<'_, str> {
     let is_padding = |c: char| c.is_whitespace() || c.is_control() || c == '"' || c == '\u{feff}';
     let is_number = text.parse::<f64>().is_ok_and(f64::is_finite);
     if is_number || !text.contains(FORMULA_STARTS) {
@@ -72,16 +74,16 @@ fn inert(text: &str) -> Cow<'_, str> {
 
 #[cfg(test)]
 mod tests {
-    use super::inert;
+    use super::escape_formulas;
 
     #[test]
     fn formulas_become_text_and_nothing_else_changes() {
         for text in ["=1+1", "+A1", "-2+3", "@SUM(A1)", " =1", "\"=1", "＝1", "-inf", "- item"] {
-            assert_eq!(inert(text), format!("'{text}"));
+            assert_eq!(escape_formulas(text), format!("'{text}"));
         }
-        assert_eq!(inert("a;=A1\t+SUM(A1)\n=2"), "a;'=A1\t'+SUM(A1)\n'=2");
+        assert_eq!(escape_formulas("a;=A1\t+SUM(A1)\n=2"), "a;'=A1\t'+SUM(A1)\n'=2");
         for text in ["-5", "+1.5e3", "a=b", "x@y.z", "list:\n- one (1)\n- two", "a; b = c", ""] {
-            assert_eq!(inert(text), text);
+            assert_eq!(escape_formulas(text), text);
         }
     }
 }

@@ -3,10 +3,10 @@
 use serde_json::{Number, Value};
 
 /// A float holds every whole number up to this one.
-const EXACT: u64 = 1 << 53;
+const MAX_EXACT_INTEGER: u64 = 1 << 53;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Scalar {
+pub(super) enum ExportScalarType {
     /// Only nulls so far.
     Unknown,
     Boolean,
@@ -18,20 +18,20 @@ pub(super) enum Scalar {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Kind {
-    One(Scalar),
-    List(Scalar),
+pub(super) enum ExportColumnType {
+    Scalar(ExportScalarType),
+    List(ExportScalarType),
     Json,
 }
 
-impl Scalar {
-    fn of(value: &Value) -> Option<Self> {
+impl ExportScalarType {
+    fn from_value(value: &Value) -> Option<Self> {
         Some(match value {
             Value::Null => Self::Unknown,
             Value::Bool(_) => Self::Boolean,
             Value::String(_) => Self::Text,
             Value::Number(number) => match number.as_i64() {
-                Some(whole) if whole.unsigned_abs() <= EXACT => Self::Integer,
+                Some(whole) if whole.unsigned_abs() <= MAX_EXACT_INTEGER => Self::Integer,
                 Some(_) => Self::Long,
                 None if fits_a_float(number) => Self::Float,
                 None => Self::Text,
@@ -41,11 +41,11 @@ impl Scalar {
     }
 
     fn widened(self, value: &Value) -> Option<Self> {
-        let other = Self::of(value)?;
+        let other = Self::from_value(value)?;
         Some(match (self.min(other), self.max(other)) {
             // JSON Schema counts 3.0 as an integer.
             (Self::Integer | Self::Long, Self::Float)
-                if other == Self::Float && whole(value).is_some() =>
+                if other == Self::Float && as_whole_number(value).is_some() =>
             {
                 self
             }
@@ -56,22 +56,22 @@ impl Scalar {
     }
 }
 
-impl Kind {
-    pub(super) const UNKNOWN: Self = Self::One(Scalar::Unknown);
+impl ExportColumnType {
+    pub(super) const UNKNOWN: Self = Self::Scalar(ExportScalarType::Unknown);
 
-    pub(super) fn declared(schema: &Value) -> Self {
+    pub(super) fn from_schema(schema: &Value) -> Self {
         let names =
             schema["type"].as_array().map_or(std::slice::from_ref(&schema["type"]), |it| it);
         let names: Vec<_> =
             names.iter().filter_map(Value::as_str).filter(|&it| it != "null").collect();
         match names[..] {
-            ["boolean"] => Self::One(Scalar::Boolean),
-            ["integer"] => Self::One(Scalar::Integer),
-            ["number"] => Self::One(Scalar::Float),
-            ["string"] => Self::One(Scalar::Text),
+            ["boolean"] => Self::Scalar(ExportScalarType::Boolean),
+            ["integer"] => Self::Scalar(ExportScalarType::Integer),
+            ["number"] => Self::Scalar(ExportScalarType::Float),
+            ["string"] => Self::Scalar(ExportScalarType::Text),
             ["object"] => Self::Json,
-            ["array"] => match Self::declared(&schema["items"]) {
-                Self::One(item) => Self::List(item),
+            ["array"] => match Self::from_schema(&schema["items"]) {
+                Self::Scalar(item) => Self::List(item),
                 _ => Self::Json,
             },
             _ => Self::UNKNOWN,
@@ -79,13 +79,14 @@ impl Kind {
     }
 
     pub(super) fn widened(self, value: &Value) -> Self {
-        let list =
-            |item, items: &[Value]| items.iter().try_fold(item, Scalar::widened).map(Self::List);
+        let list = |item, items: &[Value]| {
+            items.iter().try_fold(item, ExportScalarType::widened).map(Self::List)
+        };
         match (self, value) {
             (_, Value::Null) => Some(self),
-            (Self::UNKNOWN, Value::Array(items)) => list(Scalar::Unknown, items),
+            (Self::UNKNOWN, Value::Array(items)) => list(ExportScalarType::Unknown, items),
             (Self::List(item), Value::Array(items)) => list(item, items),
-            (Self::One(scalar), _) => scalar.widened(value).map(Self::One),
+            (Self::Scalar(scalar), _) => scalar.widened(value).map(Self::Scalar),
             _ => None,
         }
         .unwrap_or(Self::Json)
@@ -93,9 +94,12 @@ impl Kind {
 }
 
 /// The value, if it is a whole number however it is written.
-pub(super) fn whole(value: &Value) -> Option<i64> {
-    let float =
-        || value.as_f64().filter(|float| float.fract() == 0.0 && float.abs() <= EXACT as f64);
+pub(super) fn as_whole_number(value: &Value) -> Option<i64> {
+    let float = || {
+        value
+            .as_f64()
+            .filter(|float| float.fract() == 0.0 && float.abs() <= MAX_EXACT_INTEGER as f64)
+    };
     value.as_i64().or_else(|| float().map(|float| float as i64))
 }
 

@@ -8,6 +8,6 @@ mod csv;
 mod kind;
 mod parquet;
 
-pub(crate) use self::columns::{Columns, Row};
+pub(crate) use self::columns::{ExportColumns, ExportRow};
 pub(crate) use self::csv::write as write_csv;
 pub(crate) use self::parquet::write as write_parquet;

@@ -12,66 +12,70 @@ use parquet::file::writer::{SerializedColumnWriter, SerializedFileWriter};
 use parquet::schema::types::Type;
 use serde_json::Value;
 
-use super::kind::{Kind, Scalar, whole};
-use super::{Columns, Row};
+use super::kind::{ExportColumnType, ExportScalarType, as_whole_number};
+use super::{ExportColumns, ExportRow};
 
 /// About how much memory a group of rows takes before it is written.
-const GROUP_BYTES: usize = 16 << 20;
+const ROW_GROUP_BYTES: usize = 16 << 20;
 /// The writer keeps a description of each column in each group until the end, so a wide table needs
 /// fewer and larger groups.
-const GROUP_BYTES_PER_COLUMN: usize = 4 << 10;
+const ROW_GROUP_BYTES_PER_COLUMN: usize = 4 << 10;
 
 pub(crate) fn write(
     out: impl Write + Send,
-    columns: &Columns,
-    rows: impl Iterator<Item = Result<Row>>,
+    columns: &ExportColumns,
+    rows: impl Iterator<Item = Result<ExportRow>>,
 ) -> Result<()> {
-    let fields = columns.named().map(|(name, kind)| field(&name, kind).map(Arc::new));
+    let fields =
+        columns.names_and_types().map(|(name, kind)| parquet_field(&name, kind).map(Arc::new));
     let schema = Type::group_type_builder("records").with_fields(fields.collect::<Result<_, _>>()?);
     let properties = WriterProperties::builder().set_compression(Compression::SNAPPY).build();
     let mut writer = SerializedFileWriter::new(out, schema.build()?.into(), properties.into())?;
-    let mut buffers: Vec<_> = columns.named().map(|(_, kind)| Buffer::new(kind)).collect();
-    let most_bytes = GROUP_BYTES.max(buffers.len() * GROUP_BYTES_PER_COLUMN);
+    let mut buffers: Vec<_> =
+        columns.names_and_types().map(|(_, kind)| ParquetColumnBuffer::new(kind)).collect();
+    let most_bytes = ROW_GROUP_BYTES.max(buffers.len() * ROW_GROUP_BYTES_PER_COLUMN);
     let mut rows = rows.peekable();
     let mut group_rows = 0;
     let mut bytes = 0;
     while let Some(row) = rows.next() {
         for (column, cell) in columns.filled_cells(&row?) {
-            bytes += buffers[column].push(group_rows, cell);
+            bytes += buffers[column].push_cell(group_rows, cell);
         }
         group_rows += 1;
-        bytes += size_of::<Levels>();
+        bytes += size_of::<ParquetCellLevels>();
         if bytes >= most_bytes || rows.peek().is_none() {
-            write_group(&mut writer, &mut buffers, group_rows).map_err(as_io)?;
+            write_row_group(&mut writer, &mut buffers, group_rows).map_err(into_io_error)?;
             group_rows = 0;
             bytes = 0;
         }
     }
-    Ok(writer.into_inner().map_err(as_io)?.flush()?)
+    Ok(writer.into_inner().map_err(into_io_error)?.flush()?)
 }
 
 /// So that a closed pipe is known for what it is.
-fn as_io(error: ParquetError) -> io::Error {
+fn into_io_error(error: ParquetError) -> io::Error {
     match error {
         ParquetError::External(cause) => cause.downcast().map_or_else(io::Error::other, |it| *it),
         other => io::Error::other(other),
     }
 }
 
-fn field(name: &str, kind: Kind) -> Result<Type, ParquetError> {
+fn parquet_field(name: &str, kind: ExportColumnType) -> Result<Type, ParquetError> {
     let leaf = |name, scalar| {
         let (physical, logical) = match scalar {
-            Scalar::Boolean => (Physical::BOOLEAN, None),
-            Scalar::Integer | Scalar::Long => (Physical::INT64, None),
-            Scalar::Float => (Physical::DOUBLE, None),
-            Scalar::Text | Scalar::Unknown => (Physical::BYTE_ARRAY, Some(LogicalType::String)),
+            ExportScalarType::Boolean => (Physical::BOOLEAN, None),
+            ExportScalarType::Integer | ExportScalarType::Long => (Physical::INT64, None),
+            ExportScalarType::Float => (Physical::DOUBLE, None),
+            ExportScalarType::Text | ExportScalarType::Unknown => {
+                (Physical::BYTE_ARRAY, Some(LogicalType::String))
+            }
         };
         Type::primitive_type_builder(name, physical).with_logical_type(logical).build()
     };
     match kind {
-        Kind::One(scalar) => leaf(name, scalar),
-        Kind::Json => leaf(name, Scalar::Text),
-        Kind::List(scalar) => {
+        ExportColumnType::Scalar(scalar) => leaf(name, scalar),
+        ExportColumnType::Json => leaf(name, ExportScalarType::Text),
+        ExportColumnType::List(scalar) => {
             let items = Type::group_type_builder("list")
                 .with_repetition(Repetition::REPEATED)
                 .with_fields(vec![leaf("element", scalar)?.into()]);
@@ -84,28 +88,28 @@ fn field(name: &str, kind: Kind) -> Result<Type, ParquetError> {
     }
 }
 
-fn write_group<W: Write + Send>(
+fn write_row_group<W: Write + Send>(
     writer: &mut SerializedFileWriter<W>,
-    buffers: &mut [Buffer],
+    buffers: &mut [ParquetColumnBuffer],
     rows: usize,
 ) -> Result<(), ParquetError> {
     let mut group = writer.next_row_group()?;
     for buffer in buffers {
         let Some(column) = group.next_column()? else { break };
-        std::mem::replace(buffer, Buffer::new(buffer.kind)).write(column, rows)?;
+        std::mem::replace(buffer, ParquetColumnBuffer::new(buffer.kind)).write(column, rows)?;
     }
     group.close().map(drop)
 }
 
 /// One column of the rows that are not written yet. A null cell takes no room in it.
-struct Buffer {
-    kind: Kind,
-    values: Values,
-    levels: Vec<Levels>,
+struct ParquetColumnBuffer {
+    kind: ExportColumnType,
+    values: ParquetColumnValues,
+    levels: Vec<ParquetCellLevels>,
 }
 
 /// Where a value stands, or an empty list, or a null in a list.
-struct Levels {
+struct ParquetCellLevels {
     /// Its row in the group.
     row: usize,
     /// How many of the levels down to it are there.
@@ -114,66 +118,88 @@ struct Levels {
     repetition: i16,
 }
 
-enum Values {
+enum ParquetColumnValues {
     Booleans(Vec<bool>),
     Integers(Vec<i64>),
     Floats(Vec<f64>),
     Texts(Vec<ByteArray>),
 }
 
-impl Buffer {
-    fn new(kind: Kind) -> Self {
-        let scalar = if let Kind::One(it) | Kind::List(it) = kind { it } else { Scalar::Text };
+impl ParquetColumnBuffer {
+    fn new(kind: ExportColumnType) -> Self {
+        let scalar = if let ExportColumnType::Scalar(it) | ExportColumnType::List(it) = kind {
+            it
+        } else {
+            ExportScalarType::Text
+        };
         let values = match scalar {
-            Scalar::Boolean => Values::Booleans(Vec::new()),
-            Scalar::Integer | Scalar::Long => Values::Integers(Vec::new()),
-            Scalar::Float => Values::Floats(Vec::new()),
-            Scalar::Text | Scalar::Unknown => Values::Texts(Vec::new()),
+            ExportScalarType::Boolean => ParquetColumnValues::Booleans(Vec::new()),
+            ExportScalarType::Integer | ExportScalarType::Long => {
+                ParquetColumnValues::Integers(Vec::new())
+            }
+            ExportScalarType::Float => ParquetColumnValues::Floats(Vec::new()),
+            ExportScalarType::Text | ExportScalarType::Unknown => {
+                ParquetColumnValues::Texts(Vec::new())
+            }
         };
         Self { kind, values, levels: Vec::new() }
     }
 
     /// Returns about how much memory that took.
-    fn push(&mut self, row: usize, cell: &Value) -> usize {
+    fn push_cell(&mut self, row: usize, cell: &Value) -> usize {
         match (self.kind, cell) {
-            (Kind::List(_), Value::Array(items)) if items.is_empty() => {
-                self.put(row, &Value::Null, 1, 0)
+            (ExportColumnType::List(_), Value::Array(items)) if items.is_empty() => {
+                self.push_value(row, &Value::Null, 1, 0)
             }
-            (Kind::List(_), Value::Array(items)) => items
+            (ExportColumnType::List(_), Value::Array(items)) => items
                 .iter()
                 .enumerate()
-                .map(|(at, item)| self.put(row, item, 2, (at > 0).into()))
+                .map(|(at, item)| self.push_value(row, item, 2, (at > 0).into()))
                 .sum(),
-            _ => self.put(row, cell, 0, 0),
+            _ => self.push_value(row, cell, 0, 0),
         }
     }
 
-    fn put(&mut self, row: usize, value: &Value, levels_above: i16, repetition: i16) -> usize {
+    fn push_value(
+        &mut self,
+        row: usize,
+        value: &Value,
+        levels_above: i16,
+        repetition: i16,
+    ) -> usize {
         let definition = levels_above + i16::from(!value.is_null());
-        self.levels.push(Levels { row, definition, repetition });
+        self.levels.push(ParquetCellLevels { row, definition, repetition });
         // The column's kind was widened over these same rows, so each value fits.
         match &mut self.values {
             _ if value.is_null() => {}
-            Values::Booleans(values) => values.extend(value.as_bool()),
-            Values::Integers(values) => values.extend(whole(value)),
-            Values::Floats(values) => values.extend(value.as_f64()),
-            Values::Texts(values) => {
-                let plain = value.as_str().filter(|_| self.kind != Kind::Json);
+            ParquetColumnValues::Booleans(values) => values.extend(value.as_bool()),
+            ParquetColumnValues::Integers(values) => values.extend(as_whole_number(value)),
+            ParquetColumnValues::Floats(values) => values.extend(value.as_f64()),
+            ParquetColumnValues::Texts(values) => {
+                let plain = value.as_str().filter(|_| self.kind != ExportColumnType::Json);
                 let text = plain.map_or_else(|| value.to_string(), str::to_owned);
-                let size = text.len() + size_of::<Levels>() + 2 * size_of::<ByteArray>();
+                let size = text.len() + size_of::<ParquetCellLevels>() + 2 * size_of::<ByteArray>();
                 values.push(text.into_bytes().into());
                 return size;
             }
         }
-        size_of::<(i64, Levels)>()
+        size_of::<(i64, ParquetCellLevels)>()
     }
 
     fn write(self, mut column: SerializedColumnWriter, rows: usize) -> Result<(), ParquetError> {
         match &self.values {
-            Values::Booleans(values) => self.write_as::<BoolType>(values, rows, &mut column),
-            Values::Integers(values) => self.write_as::<Int64Type>(values, rows, &mut column),
-            Values::Floats(values) => self.write_as::<DoubleType>(values, rows, &mut column),
-            Values::Texts(values) => self.write_as::<ByteArrayType>(values, rows, &mut column),
+            ParquetColumnValues::Booleans(values) => {
+                self.write_as::<BoolType>(values, rows, &mut column)
+            }
+            ParquetColumnValues::Integers(values) => {
+                self.write_as::<Int64Type>(values, rows, &mut column)
+            }
+            ParquetColumnValues::Floats(values) => {
+                self.write_as::<DoubleType>(values, rows, &mut column)
+            }
+            ParquetColumnValues::Texts(values) => {
+                self.write_as::<ByteArrayType>(values, rows, &mut column)
+            }
         }?;
         column.close()
     }
@@ -198,7 +224,8 @@ impl Buffer {
         }
         definitions.resize(definitions.len() + rows - next_row, 0);
         repetitions.resize(definitions.len(), 0);
-        let repetitions = matches!(self.kind, Kind::List(_)).then_some(&repetitions[..]);
+        let repetitions =
+            matches!(self.kind, ExportColumnType::List(_)).then_some(&repetitions[..]);
         column.typed::<T>().write_batch(values, Some(&definitions), repetitions)
     }
 }

@@ -1,181 +1,194 @@
 //! Looks at open batches, and stores the results of those that have ended.
 
-use super::{Courier, Errand, Snag};
-use crate::actions::Stop;
+use super::{BatchError, BatchRoundOutcome, BatchRunner};
+use crate::actions::RunStop;
 use crate::event::Event;
-use crate::output::format::{count, number};
-use crate::vendors::Halt;
-use crate::vendors::batch::{Batch, Desk, End, Job, Returned, State};
+use crate::output::format::{number, pluralize};
+use crate::vendors::FatalError;
+use crate::vendors::batch::{
+    Batch, BatchCallOutcome, BatchClient, BatchFinalStatus, BatchJob, BatchState,
+};
 
 /// How the results that were read compare with what the status promised.
 #[derive(PartialEq, Eq)]
-enum Reading {
-    Whole,
+enum BatchReadOutcome {
+    Complete,
     /// Errors are missing. They cost nothing, so they are not waited for long.
-    LacksErrors,
-    LacksAnswers,
+    MissingErrors,
+    MissingAnswers,
     /// There is no file yet, or its download broke off.
     Unfinished,
     /// They are those of someone else's batch.
-    Foreign,
+    WrongBatch,
 }
 
-impl Courier<'_> {
-    pub(super) async fn collect(&mut self) -> Result<Errand, Stop> {
-        let (mut errand, mut halt) = (Errand::default(), None);
-        for mut batch in self.store.open_batches().map_err(Stop::Broken)? {
-            match self.retrieve(&mut batch).await {
-                Ok(()) => errand.changed |= !batch.state.is_open(),
-                Err(Snag::Trouble(reason)) => {
+impl BatchRunner<'_> {
+    pub(super) async fn collect_batches(&mut self) -> Result<BatchRoundOutcome, RunStop> {
+        let (mut errand, mut halt) = (BatchRoundOutcome::default(), None);
+        for mut batch in self.store.open_batches().map_err(RunStop::Fatal)? {
+            match self.retrieve_batch(&mut batch).await {
+                Ok(()) => errand.has_progress |= !batch.state.is_open(),
+                Err(BatchError::Transient(reason)) => {
                     let (name, action) = (batch.name(), &batch.action);
                     let trouble =
                         format!("cannot collect batch {name} of `{action}` yet: {reason}");
                     (self.events)(Event::Warning(trouble.clone()));
-                    errand.trouble = Some(trouble);
+                    errand.error = Some(trouble);
                 }
                 // The other batches' results are safer in the store.
-                Err(Snag::Stop(Stop::Vendor(first))) => halt = halt.or(Some(first)),
-                Err(Snag::Stop(stop)) => return Err(stop),
+                Err(BatchError::Stop(RunStop::Vendor(first))) => halt = halt.or(Some(first)),
+                Err(BatchError::Stop(stop)) => return Err(stop),
             }
         }
-        halt.map_or(Ok(errand), |halt| Err(Stop::Vendor(halt)))
+        halt.map_or(Ok(errand), |halt| Err(RunStop::Vendor(halt)))
     }
 
     /// Asks for the status, and changes nothing.
-    pub(crate) async fn status(&self, batch: &Batch) -> Result<Job, Snag> {
-        Ok(self.desk(&batch.action, &batch.account)?.look(batch).await?)
+    pub(crate) async fn fetch_status(&self, batch: &Batch) -> Result<BatchJob, BatchError> {
+        Ok(self.batch_client(&batch.action, &batch.account)?.poll_status(batch).await?)
     }
 
     /// Brings one open batch up to date. It stays open if it is still under way.
-    pub(crate) async fn retrieve(&mut self, batch: &mut Batch) -> Result<(), Snag> {
-        let desk = self.desk(&batch.action, &batch.account)?;
+    pub(crate) async fn retrieve_batch(&mut self, batch: &mut Batch) -> Result<(), BatchError> {
+        let desk = self.batch_client(&batch.action, &batch.account)?;
         let mut attempt = 0;
         loop {
             let age = batch.age().try_into().unwrap_or_default();
-            if batch.state == State::Unconfirmed && !self.confirm(&desk, batch, age, false).await? {
+            if batch.state == BatchState::Unconfirmed
+                && !self.confirm_submission(&desk, batch, age, false).await?
+            {
                 // It is gone from the store; the caller only needs to see that it is not open.
-                batch.state = State::Abandoned;
+                batch.state = BatchState::Abandoned;
                 return Ok(());
             }
-            let mut job = desk.look(batch).await?;
-            batch.looks += 1;
+            let mut job = desk.poll_status(batch).await?;
+            batch.poll_count += 1;
             if batch.status.replace(job.status.clone()).as_ref() != Some(&job.status)
-                && job.end.is_none()
+                && job.final_status.is_none()
             {
-                self.note(format!("Batch {} of {} is {}", batch.name(), batch.action, job.status));
+                self.print_note(format!(
+                    "Batch {} of {} is {}",
+                    batch.name(),
+                    batch.action,
+                    job.status
+                ));
             }
-            if job.end.is_none() {
+            if job.final_status.is_none() {
                 return Ok(self.store.save_batch(batch)?);
             }
             let mut halt = None;
-            let reading = self.read(&desk, batch, &mut job, &mut halt).await;
+            let reading = self.read_results(&desk, batch, &mut job, &mut halt).await;
             self.store.save_batch(batch)?;
             attempt += 1;
             let is_last = attempt >= desk.model().retry.attempts;
             let trouble = match reading? {
-                Reading::Whole => None,
-                Reading::Foreign => {
-                    batch.strangers.extend(batch.id.take());
-                    (batch.state, batch.guessed, attempt) = (State::Unconfirmed, false, 0);
+                BatchReadOutcome::Complete => None,
+                BatchReadOutcome::WrongBatch => {
+                    batch.wrong_guesses.extend(batch.id.take());
+                    (batch.state, batch.is_id_guessed, attempt) =
+                        (BatchState::Unconfirmed, false, 0);
                     self.store.save_batch(batch)?;
                     continue;
                 }
                 _ if !is_last => {
-                    self.sleep(desk.pause(attempt)).await?;
+                    self.sleep(desk.backoff(attempt)).await?;
                     continue;
                 }
-                Reading::LacksErrors => None,
-                Reading::LacksAnswers if batch.doubted => None,
-                Reading::LacksAnswers => {
-                    batch.doubted = true;
+                BatchReadOutcome::MissingErrors => None,
+                BatchReadOutcome::MissingAnswers if batch.had_missing_results => None,
+                BatchReadOutcome::MissingAnswers => {
+                    batch.had_missing_results = true;
                     self.store.save_batch(batch)?;
                     Some("its results hold fewer answers than its status says".to_owned())
                 }
-                Reading::Unfinished => Some(format!(
+                BatchReadOutcome::Unfinished => Some(format!(
                     "it has ended, but its results cannot be had; if that lasts, {}",
-                    self.way_out()
+                    self.abandon_hint()
                 )),
             };
             return match trouble {
-                Some(trouble) => Err(Snag::Trouble(trouble)),
-                None => self.close(&desk, batch, &job, halt),
+                Some(trouble) => Err(BatchError::Transient(trouble)),
+                None => self.close_batch(&desk, batch, &job, halt),
             };
         }
     }
 
     /// Reading the same results again stores nothing twice.
-    async fn read(
+    async fn read_results(
         &mut self,
-        desk: &Desk,
+        desk: &BatchClient,
         batch: &mut Batch,
-        job: &mut Job,
-        halt: &mut Option<Halt>,
-    ) -> Result<Reading, Snag> {
+        job: &mut BatchJob,
+        halt: &mut Option<FatalError>,
+    ) -> Result<BatchReadOutcome, BatchError> {
         let (label, has_results) = (batch.label.clone(), job.has_results());
-        let mut results = desk.results(&label, job);
+        let mut results = desk.result_reader(&label, job);
         loop {
-            let group = results.next().await?;
+            let group = results.next_group().await?;
             if group.is_empty() {
                 break;
             }
             for (_, returned) in &group {
-                if let Returned::Halt(first) = returned {
+                if let BatchCallOutcome::Fatal(first) = returned {
                     halt.get_or_insert_with(|| first.clone());
                 }
             }
-            batch.guessed = false;
-            self.file(desk, Some(batch), group)?;
+            batch.is_id_guessed = false;
+            self.store_results(desk, Some(batch), group)?;
         }
-        let is_short = results.ours < job.succeeded + job.failed;
-        let is_complete = job.end == Some(End::Completed) && !desk.model().vendor.is_fake();
+        let is_short = results.own_count < job.succeeded + job.failed;
+        let is_complete =
+            job.final_status == Some(BatchFinalStatus::Completed) && !desk.model().vendor.is_fake();
         let has_answers = job.succeeded > 0 || is_complete && job.failed == 0;
-        Ok(if batch.guessed && results.foreign > 0 {
-            Reading::Foreign
-        } else if self.store.unanswered(batch)?.is_empty() {
-            Reading::Whole
-        } else if results.torn || has_answers && !has_results {
-            Reading::Unfinished
-        } else if is_short && results.succeeded < job.succeeded || has_answers && results.ours == 0
+        Ok(if batch.is_id_guessed && results.foreign_count > 0 {
+            BatchReadOutcome::WrongBatch
+        } else if self.store.unanswered_requests(batch)?.is_empty() {
+            BatchReadOutcome::Complete
+        } else if results.is_truncated || has_answers && !has_results {
+            BatchReadOutcome::Unfinished
+        } else if is_short && results.succeeded_count < job.succeeded
+            || has_answers && results.own_count == 0
         {
-            Reading::LacksAnswers
+            BatchReadOutcome::MissingAnswers
         } else if is_short && is_complete {
-            Reading::LacksErrors
+            BatchReadOutcome::MissingErrors
         } else {
-            Reading::Whole
+            BatchReadOutcome::Complete
         })
     }
 
     /// After a halt or a full queue, the requests that are left go back to the outbox unharmed.
-    fn close(
+    fn close_batch(
         &mut self,
-        desk: &Desk,
+        desk: &BatchClient,
         batch: &mut Batch,
-        job: &Job,
-        halt: Option<Halt>,
-    ) -> Result<(), Snag> {
-        let is_crowded = job.end == Some(End::Crowded);
-        let can_wait = is_crowded && (batch.requests > 1 || !batch.alone);
+        job: &BatchJob,
+        halt: Option<FatalError>,
+    ) -> Result<(), BatchError> {
+        let is_crowded = job.final_status == Some(BatchFinalStatus::QueueFull);
+        let can_wait = is_crowded && (batch.request_count > 1 || !batch.was_only_open_batch);
         while halt.is_none() && !can_wait {
-            let left = self.store.unanswered(batch)?;
+            let left = self.store.unanswered_requests(batch)?;
             if left.is_empty() {
                 break;
             }
-            let results = left.iter().map(|it| (it.number, desk.leftover(job, &it.body)));
-            self.file(desk, Some(batch), results)?;
+            let results =
+                left.iter().map(|it| (it.id, desk.missing_request_outcome(job, &it.body)));
+            self.store_results(desk, Some(batch), results)?;
         }
-        batch.state = if is_crowded { State::Crowded } else { State::Collected };
+        batch.state = if is_crowded { BatchState::QueueFull } else { BatchState::Collected };
         self.store.save_batch(batch)?;
-        if let Some(purse) = &mut self.purse {
-            purse.closed(batch);
+        if let Some(purse) = &mut self.budget {
+            purse.release(batch);
         }
-        let (name, action, requests) = (batch.name(), &batch.action, batch.requests as u64);
-        self.note(match is_crowded {
+        let (name, action, requests) = (batch.name(), &batch.action, batch.request_count as u64);
+        self.print_note(match is_crowded {
             true => format!("Batch {name} of {action} found the vendor's queue full"),
             false => format!(
                 "Collected batch {name} of {action} ({}): {} of {} answered",
                 job.status,
-                number(batch.answered),
-                count(requests, "request")
+                number(batch.answered_count),
+                pluralize(requests, "request")
             ),
         });
         halt.map_or(Ok(()), |halt| Err(halt.into()))

@@ -3,60 +3,63 @@
 use serde_json::Value;
 
 use super::openai;
-use super::protocol::{End, Job, MB, Protocol, Query, Said, count, name, take, text, time};
+use super::protocol::{
+    BatchFinalStatus, BatchItemResult, BatchJob, BatchProtocol, MB, QueryParams, owned_string,
+    parse_count, parse_id, parse_timestamp, take_at,
+};
 
-pub(super) struct Anthropic;
+pub(super) struct AnthropicBatchApi;
 
-impl Protocol for Anthropic {
+impl BatchProtocol for AnthropicBatchApi {
     fn limits(&self) -> (usize, usize) {
         (100_000, 256 * MB)
     }
 
-    fn frame(&self, _label: &str) -> Option<[String; 3]> {
+    fn inline_delimiters(&self, _label: &str) -> Option<[String; 3]> {
         Some([r#"{"requests":["#, ",", "]}"].map(Into::into))
     }
 
-    fn request(&self, id: &str, body: &str) -> String {
+    fn encode_request(&self, id: &str, body: &str) -> String {
         format!(r#"{{"custom_id":"{id}","params":{body}}}"#)
     }
 
-    fn path(&self) -> &'static str {
+    fn list_path(&self) -> &'static str {
         "/messages/batches"
     }
 
-    fn page(&self, _index: usize, previous: Option<&Value>) -> Option<Query> {
-        openai::cursor("after_id", previous)
+    fn page_query(&self, _index: usize, previous: Option<&Value>) -> Option<QueryParams> {
+        openai::cursor_query("after_id", previous)
     }
 
-    fn job(&self, reply: Value) -> Option<Job> {
-        let (id, status) = (name(&reply["id"])?, text(&reply["processing_status"])?);
+    fn parse_job(&self, reply: Value) -> Option<BatchJob> {
+        let (id, status) = (parse_id(&reply["id"])?, owned_string(&reply["processing_status"])?);
         let [processing, succeeded, errored, canceled, expired] =
             ["processing", "succeeded", "errored", "canceled", "expired"]
-                .map(|kind| count(&reply["request_counts"][kind]));
+                .map(|kind| parse_count(&reply["request_counts"][kind]));
         let failed = errored + canceled + expired;
         // `results_url` is not followed, because behind a gateway it leads past the gateway.
         let results =
-            reply["results_url"].as_str().map(|_| format!("{}/{id}/results", self.path()));
-        Some(Job {
-            end: (status == "ended").then_some(End::Completed),
+            reply["results_url"].as_str().map(|_| format!("{}/{id}/results", self.list_path()));
+        Some(BatchJob {
+            final_status: (status == "ended").then_some(BatchFinalStatus::Completed),
             id,
             status,
             succeeded,
             failed,
             total: processing + succeeded + failed,
-            created_at: time(&reply["created_at"]),
-            files: results.into_iter().collect(),
-            ..Job::default()
+            created_at: parse_timestamp(&reply["created_at"]),
+            result_files: results.into_iter().collect(),
+            ..BatchJob::default()
         })
     }
 
-    fn result(&self, mut line: Value) -> Option<(String, Said)> {
-        let said = match text(&line["result"]["type"])?.as_str() {
-            "succeeded" => Said::Reply(200, take(&mut line, "/result/message")),
-            "canceled" => Said::Cancelled,
-            "expired" => Said::Expired,
+    fn parse_result(&self, mut line: Value) -> Option<(String, BatchItemResult)> {
+        let said = match owned_string(&line["result"]["type"])?.as_str() {
+            "succeeded" => BatchItemResult::Reply(200, take_at(&mut line, "/result/message")),
+            "canceled" => BatchItemResult::Cancelled,
+            "expired" => BatchItemResult::Expired,
             _ => {
-                let body = take(&mut line, "/result/error");
+                let body = take_at(&mut line, "/result/error");
                 let status = match body["error"]["type"].as_str().or(body["type"].as_str()) {
                     Some("authentication_error") => 401,
                     Some("billing_error") => 402,
@@ -68,9 +71,9 @@ impl Protocol for Anthropic {
                     Some("overloaded_error") => 529,
                     _ => 400,
                 };
-                Said::Reply(status, body)
+                BatchItemResult::Reply(status, body)
             }
         };
-        Some((text(&line["custom_id"])?, said))
+        Some((owned_string(&line["custom_id"])?, said))
     }
 }

@@ -2,28 +2,31 @@
 
 use serde_json::{Value, json};
 
-use super::protocol::{End, Job, MB, Protocol, Query, Said, count, name, take, text, time};
+use super::protocol::{
+    BatchFinalStatus, BatchItemResult, BatchJob, BatchProtocol, MB, QueryParams, owned_string,
+    parse_count, parse_id, parse_timestamp, take_at,
+};
 
-pub(super) struct Gemini;
+pub(super) struct GeminiBatchApi;
 
-impl Protocol for Gemini {
+impl BatchProtocol for GeminiBatchApi {
     /// It states no limit on the count. This one bounds the reply, which comes in one piece.
     fn limits(&self) -> (usize, usize) {
         (10_000, 20 * MB)
     }
 
-    fn frame(&self, label: &str) -> Option<[String; 3]> {
+    fn inline_delimiters(&self, label: &str) -> Option<[String; 3]> {
         let open = format!(
             r#"{{"batch":{{"displayName":"{label}","inputConfig":{{"requests":{{"requests":["#
         );
         Some([open, ",".into(), "]}}}}".into()])
     }
 
-    fn request(&self, id: &str, body: &str) -> String {
+    fn encode_request(&self, id: &str, body: &str) -> String {
         format!(r#"{{"request":{body},"metadata":{{"key":"{id}"}}}}"#)
     }
 
-    fn path(&self) -> &'static str {
+    fn list_path(&self) -> &'static str {
         "/batches"
     }
 
@@ -35,21 +38,24 @@ impl Protocol for Gemini {
         format!("/batches/{id}:cancel")
     }
 
-    fn page(&self, _index: usize, previous: Option<&Value>) -> Option<Query> {
+    fn page_query(&self, _index: usize, previous: Option<&Value>) -> Option<QueryParams> {
         let mut query = vec![("pageSize", "20".to_owned())];
         if let Some(page) = previous {
-            query.push(("pageToken", text(&page["nextPageToken"]).filter(|it| !it.is_empty())?));
+            query.push((
+                "pageToken",
+                owned_string(&page["nextPageToken"]).filter(|it| !it.is_empty())?,
+            ));
         }
         Some(query)
     }
 
-    fn listed(&self) -> &'static str {
+    fn list_key(&self) -> &'static str {
         "operations"
     }
 
-    fn job(&self, mut reply: Value) -> Option<Job> {
+    fn parse_job(&self, mut reply: Value) -> Option<BatchJob> {
         let inline = ["/metadata/output", "/response"].into_iter().find_map(|at| {
-            match take(&mut reply, &format!("{at}/inlinedResponses/inlinedResponses")) {
+            match take_at(&mut reply, &format!("{at}/inlinedResponses/inlinedResponses")) {
                 Value::Array(results) => Some(results),
                 _ => None,
             }
@@ -58,31 +64,31 @@ impl Protocol for Gemini {
         let status = batch["state"].as_str().and_then(|state| state.rsplit('_').next());
         let status = status.unwrap_or("pending").to_lowercase();
         let end = match status.as_str() {
-            "succeeded" => Some(End::Completed),
-            "expired" => Some(End::Expired),
-            "cancelled" => Some(End::Cancelled),
-            "failed" => Some(End::Failed),
-            _ => reply["error"].is_object().then_some(End::Failed),
+            "succeeded" => Some(BatchFinalStatus::Completed),
+            "expired" => Some(BatchFinalStatus::Expired),
+            "cancelled" => Some(BatchFinalStatus::Cancelled),
+            "failed" => Some(BatchFinalStatus::Failed),
+            _ => reply["error"].is_object().then_some(BatchFinalStatus::Failed),
         };
-        Some(Job {
-            id: name(&reply["name"].as_str()?.strip_prefix("batches/")?.into())?,
+        Some(BatchJob {
+            id: parse_id(&reply["name"].as_str()?.strip_prefix("batches/")?.into())?,
             status,
-            end,
-            error: text(&reply["error"]["message"]),
-            succeeded: count(&stats["successfulRequestCount"]),
-            failed: count(&stats["failedRequestCount"]),
-            total: count(&stats["requestCount"]),
-            label: text(&batch["displayName"]),
-            created_at: time(&batch["createTime"]),
-            inline: inline.unwrap_or_default(),
-            ..Job::default()
+            final_status: end,
+            error: owned_string(&reply["error"]["message"]),
+            succeeded: parse_count(&stats["successfulRequestCount"]),
+            failed: parse_count(&stats["failedRequestCount"]),
+            total: parse_count(&stats["requestCount"]),
+            label: owned_string(&batch["displayName"]),
+            created_at: parse_timestamp(&batch["createTime"]),
+            inline_results: inline.unwrap_or_default(),
+            ..BatchJob::default()
         })
     }
 
-    fn result(&self, mut line: Value) -> Option<(String, Said)> {
-        let error = take(&mut line, "/error");
+    fn parse_result(&self, mut line: Value) -> Option<(String, BatchItemResult)> {
+        let error = take_at(&mut line, "/error");
         // These are gRPC's codes.
-        let status = match count(&error["code"]) {
+        let status = match parse_count(&error["code"]) {
             4 => 504,
             5 => 404,
             7 => 403,
@@ -93,10 +99,10 @@ impl Protocol for Gemini {
             _ => 400,
         };
         let said = match error {
-            Value::Null => Said::Reply(200, take(&mut line, "/response")),
-            _ if error["code"] == 1 => Said::Cancelled,
-            _ => Said::Reply(status, json!({"error": error})),
+            Value::Null => BatchItemResult::Reply(200, take_at(&mut line, "/response")),
+            _ if error["code"] == 1 => BatchItemResult::Cancelled,
+            _ => BatchItemResult::Reply(status, json!({"error": error})),
         };
-        Some((text(&line["metadata"]["key"])?, said))
+        Some((owned_string(&line["metadata"]["key"])?, said))
     }
 }

@@ -5,49 +5,57 @@ use jiff::{SignedDuration, Timestamp};
 use reqwest::Url;
 use serde::{Deserialize, Serialize};
 
-use crate::vendors::{Client, Model, Rates, Vendor};
+use crate::vendors::{Model, ModelClient, TokenPrices, Vendor};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct Batch {
     /// Our own name for it. It is sent along, and starts the id of each request.
     pub(crate) label: String,
     pub(crate) action: String,
-    pub(crate) account: Account,
-    pub(crate) requests: usize,
+    pub(crate) account: BatchAccount,
+    #[serde(rename = "requests")]
+    pub(crate) request_count: usize,
     /// When its submission began, in milliseconds since 1970.
     pub(crate) sent_at: i64,
     /// No other batch of the account was open then.
-    pub(crate) alone: bool,
+    #[serde(rename = "alone")]
+    pub(crate) was_only_open_batch: bool,
     pub(crate) input_file: Option<String>,
-    pub(crate) state: State,
+    pub(crate) state: BatchState,
     /// The vendor's name for it.
     pub(crate) id: Option<String>,
     /// `id` was picked from the vendor's list by time and size, and no result has confirmed it.
-    pub(crate) guessed: bool,
+    #[serde(rename = "guessed")]
+    pub(crate) is_id_guessed: bool,
     /// Earlier guesses, which proved to be other people's batches.
-    pub(crate) strangers: Vec<String>,
+    #[serde(rename = "strangers")]
+    pub(crate) wrong_guesses: Vec<String>,
     /// How often its status has been asked for.
-    pub(crate) looks: u64,
+    #[serde(rename = "looks")]
+    pub(crate) poll_count: u64,
     /// Its results have once held fewer answers than its status promised.
-    pub(crate) doubted: bool,
+    #[serde(rename = "doubted")]
+    pub(crate) had_missing_results: bool,
     /// The vendor's latest word for its state.
     pub(crate) status: Option<String>,
-    pub(crate) answered: u64,
+    #[serde(rename = "answered")]
+    pub(crate) answered_count: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum State {
+pub(crate) enum BatchState {
     /// It may or may not have reached the vendor.
     Unconfirmed,
     Submitted,
     Collected,
     /// The vendor's queue had no room for it.
-    Crowded,
+    #[serde(rename = "crowded")]
+    QueueFull,
     Abandoned,
 }
 
-impl State {
+impl BatchState {
     pub(crate) fn is_open(self) -> bool {
         matches!(self, Self::Unconfirmed | Self::Submitted)
     }
@@ -57,30 +65,35 @@ impl State {
             Self::Unconfirmed => "unconfirmed",
             Self::Submitted => "submitted",
             Self::Collected => "collected",
-            Self::Crowded => "queue_full",
+            Self::QueueFull => "queue_full",
             Self::Abandoned => "abandoned",
         }
     }
 }
 
 impl Batch {
-    pub(crate) fn new(label: String, action: String, account: Account, requests: usize) -> Self {
+    pub(crate) fn new(
+        label: String,
+        action: String,
+        account: BatchAccount,
+        requests: usize,
+    ) -> Self {
         Self {
             label,
             action,
             account,
-            requests,
+            request_count: requests,
             sent_at: Timestamp::now().as_millisecond(),
-            alone: true,
+            was_only_open_batch: true,
             input_file: None,
-            state: State::Unconfirmed,
+            state: BatchState::Unconfirmed,
             id: None,
-            guessed: false,
-            strangers: Vec::new(),
-            looks: 0,
-            doubted: false,
+            is_id_guessed: false,
+            wrong_guesses: Vec::new(),
+            poll_count: 0,
+            had_missing_results: false,
             status: None,
-            answered: 0,
+            answered_count: 0,
         }
     }
 
@@ -88,34 +101,34 @@ impl Batch {
         self.id.as_deref().unwrap_or(&self.label)
     }
 
-    pub(crate) fn sent(&self) -> Timestamp {
+    pub(crate) fn sent_time(&self) -> Timestamp {
         Timestamp::from_millisecond(self.sent_at).unwrap_or_default()
     }
 
     pub(crate) fn age(&self) -> SignedDuration {
-        Timestamp::now().duration_since(self.sent())
+        Timestamp::now().duration_since(self.sent_time())
     }
 }
 
 /// The model that a batch is for, with no secret. The workflow may name another one by now.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Account {
+pub(crate) struct BatchAccount {
     pub(crate) vendor: String,
     pub(crate) model: String,
     pub(crate) endpoint: String,
     base_url: Option<String>,
     key_variable: Option<String>,
-    rates: Option<Rates>,
+    rates: Option<TokenPrices>,
 }
 
-impl Account {
-    pub(crate) fn of(client: &Client) -> Self {
+impl BatchAccount {
+    pub(crate) fn from_client(client: &ModelClient) -> Self {
         let model = client.model();
         Self {
             vendor: model.provider.clone(),
             model: model.name.clone(),
             endpoint: client.endpoint().to_owned(),
-            base_url: public_base(model),
+            base_url: public_base_url(model),
             key_variable: model.key_variable.clone(),
             rates: model.rates,
         }
@@ -126,15 +139,19 @@ impl Account {
     }
 
     /// The first of `models` that is this one, for its settings; or else one with the defaults.
-    pub(crate) fn model<'a>(&self, models: impl Iterator<Item = &'a Model>) -> Result<Model> {
+    pub(crate) fn resolve_model<'a>(
+        &self,
+        models: impl Iterator<Item = &'a Model>,
+    ) -> Result<Model> {
         let vendor = Vendor::parse(&self.vendor)
             .with_context(|| format!("a stored batch has the unknown vendor `{}`", self.vendor))?;
-        let served = models.filter(|it| it.vendor == vendor && public_base(it) == self.base_url);
+        let served =
+            models.filter(|it| it.vendor == vendor && public_base_url(it) == self.base_url);
         let served: Vec<_> = served.filter(|it| it.key_variable == self.key_variable).collect();
         let bare = || Model {
             base_url: self.base_url.clone(),
             key_variable: self.key_variable.clone(),
-            ..Model::bare(vendor, &self.model)
+            ..Model::with_defaults(vendor, &self.model)
         };
         Ok(match served.iter().find(|model| model.name == self.model) {
             Some(&model) => model.clone(),
@@ -147,7 +164,7 @@ impl Account {
     }
 }
 
-fn public_base(model: &Model) -> Option<String> {
+fn public_base_url(model: &Model) -> Option<String> {
     let url = Url::parse(model.base_url.as_ref()?).ok()?;
     Some(format!("{}{}", url.origin().ascii_serialization(), url.path()))
 }

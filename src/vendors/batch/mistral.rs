@@ -3,29 +3,32 @@
 use serde_json::{Map, Value, json};
 
 use super::openai;
-use super::protocol::{End, Job, MB, Protocol, Query, Said, count, name, text, time};
+use super::protocol::{
+    BatchFinalStatus, BatchItemResult, BatchJob, BatchProtocol, MB, QueryParams, owned_string,
+    parse_count, parse_id, parse_timestamp,
+};
 
-const PAGE: usize = 100;
+const PAGE_SIZE: usize = 100;
 
-pub(super) struct Mistral;
+pub(super) struct MistralBatchApi;
 
-impl Protocol for Mistral {
+impl BatchProtocol for MistralBatchApi {
     /// It takes files of 512 MB, but a file is held in memory while it is sent.
     fn limits(&self) -> (usize, usize) {
         (100_000, 200 * MB)
     }
 
-    fn request(&self, id: &str, body: &str) -> String {
+    fn encode_request(&self, id: &str, body: &str) -> String {
         let mut body: Map<_, _> = serde_json::from_str(body).unwrap_or_default();
         body.shift_remove("model");
         json!({"custom_id": id, "body": body}).to_string()
     }
 
-    fn path(&self) -> &'static str {
+    fn list_path(&self) -> &'static str {
         "/batch/jobs"
     }
 
-    fn creation(&self, model: &str, label: &str, file: &str) -> Value {
+    fn creation_body(&self, model: &str, label: &str, file: &str) -> Value {
         json!({
             "input_files": [file],
             "model": model,
@@ -34,37 +37,38 @@ impl Protocol for Mistral {
         })
     }
 
-    fn page(&self, index: usize, previous: Option<&Value>) -> Option<Query> {
-        let has_more = previous.is_none_or(|page| count(&page["total"]) > (index * PAGE) as u64);
-        has_more.then(|| vec![("page", index.to_string()), ("page_size", PAGE.to_string())])
+    fn page_query(&self, index: usize, previous: Option<&Value>) -> Option<QueryParams> {
+        let has_more =
+            previous.is_none_or(|page| parse_count(&page["total"]) > (index * PAGE_SIZE) as u64);
+        has_more.then(|| vec![("page", index.to_string()), ("page_size", PAGE_SIZE.to_string())])
     }
 
-    fn job(&self, reply: Value) -> Option<Job> {
-        let status = text(&reply["status"])?.to_lowercase();
+    fn parse_job(&self, reply: Value) -> Option<BatchJob> {
+        let status = owned_string(&reply["status"])?.to_lowercase();
         let end = match status.as_str() {
-            "success" => Some(End::Completed),
-            "timeout_exceeded" => Some(End::Expired),
-            "cancelled" => Some(End::Cancelled),
-            "failed" => Some(End::Failed),
+            "success" => Some(BatchFinalStatus::Completed),
+            "timeout_exceeded" => Some(BatchFinalStatus::Expired),
+            "cancelled" => Some(BatchFinalStatus::Cancelled),
+            "failed" => Some(BatchFinalStatus::Failed),
             _ => None,
         };
-        Some(Job {
-            id: name(&reply["id"])?,
+        Some(BatchJob {
+            id: parse_id(&reply["id"])?,
             status,
-            end,
-            error: text(&reply["errors"][0]["message"]),
-            succeeded: count(&reply["succeeded_requests"]),
-            failed: count(&reply["failed_requests"]),
-            total: count(&reply["total_requests"]),
-            label: text(&reply["metadata"]["agac"]),
-            input_file: text(&reply["input_files"][0]),
-            created_at: time(&reply["created_at"]),
-            files: openai::files(&reply, ["output_file", "error_file"]),
-            inline: Vec::new(),
+            final_status: end,
+            error: owned_string(&reply["errors"][0]["message"]),
+            succeeded: parse_count(&reply["succeeded_requests"]),
+            failed: parse_count(&reply["failed_requests"]),
+            total: parse_count(&reply["total_requests"]),
+            label: owned_string(&reply["metadata"]["agac"]),
+            input_file: owned_string(&reply["input_files"][0]),
+            created_at: parse_timestamp(&reply["created_at"]),
+            result_files: openai::result_file_paths(&reply, ["output_file", "error_file"]),
+            inline_results: Vec::new(),
         })
     }
 
-    fn result(&self, line: Value) -> Option<(String, Said)> {
-        openai::result(line)
+    fn parse_result(&self, line: Value) -> Option<(String, BatchItemResult)> {
+        openai::parse_result_line(line)
     }
 }

@@ -13,17 +13,17 @@ mod parcel;
 mod protocol;
 mod results;
 
-pub(crate) use desk::{Creation, Desk, Search};
-pub(crate) use ledger::{Account, Batch, State};
-pub(crate) use parcel::Parcel;
-pub(crate) use protocol::{End, Job};
-pub(crate) use results::Returned;
+pub(crate) use desk::{BatchClient, BatchCreation, BatchSearchResult};
+pub(crate) use ledger::{Batch, BatchAccount, BatchState};
+pub(crate) use parcel::BatchPayload;
+pub(crate) use protocol::{BatchFinalStatus, BatchJob};
+pub(crate) use results::BatchCallOutcome;
 
 use super::{Model, RunMode, Vendor};
 
 /// What an action says of its batches.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Batching {
+pub(crate) struct BatchOptions {
     /// These two can only lower the vendor's limits.
     pub(crate) max_requests: Option<usize>,
     pub(crate) max_bytes: Option<usize>,
@@ -34,11 +34,11 @@ pub(crate) struct Batching {
 impl Model {
     /// Whether its calls wait for a batch.
     pub(crate) fn is_batched(&self) -> bool {
-        self.run_mode == RunMode::Batch && self.imitated_workers().is_none()
+        self.run_mode == RunMode::Batch && self.emulated_batch_workers().is_none()
     }
 
     /// Ollama has no batch service, so its batch is so many ordinary calls at a time.
-    pub(crate) fn imitated_workers(&self) -> Option<usize> {
+    pub(crate) fn emulated_batch_workers(&self) -> Option<usize> {
         let is_ollama = matches!(self.vendor, Vendor::Ollama | Vendor::OllamaCloud);
         (is_ollama && self.run_mode == RunMode::Batch).then_some(self.batch_max_workers)
     }

@@ -2,37 +2,44 @@
 
 use serde_json::{Value, json};
 
-use super::protocol::{End, Job, MB, Protocol, Query, Said, count, name, take, text, time};
+use super::protocol::{
+    BatchFinalStatus, BatchItemResult, BatchJob, BatchProtocol, MB, QueryParams, owned_string,
+    parse_count, parse_id, parse_timestamp, take_at,
+};
 
 /// The code for an account whose queue of tokens is full.
-pub(super) const CROWDED: &str = "token_limit_exceeded";
+pub(super) const QUEUE_FULL_CODE: &str = "token_limit_exceeded";
 
-pub(super) struct OpenAi {
+pub(super) struct OpenAiBatchApi {
     endpoint: &'static str,
     limits: (usize, usize),
     has_pages: bool,
 }
 
-pub(super) const OPENAI: OpenAi =
-    OpenAi { endpoint: "/v1/chat/completions", limits: (50_000, 200 * MB), has_pages: true };
-pub(super) const AZURE: OpenAi =
-    OpenAi { endpoint: "/chat/completions", limits: (100_000, 200 * MB), ..OPENAI };
-pub(super) const GROQ: OpenAi = OpenAi { limits: (50_000, 100 * MB), has_pages: false, ..OPENAI };
+pub(super) const OPENAI: OpenAiBatchApi = OpenAiBatchApi {
+    endpoint: "/v1/chat/completions",
+    limits: (50_000, 200 * MB),
+    has_pages: true,
+};
+pub(super) const AZURE: OpenAiBatchApi =
+    OpenAiBatchApi { endpoint: "/chat/completions", limits: (100_000, 200 * MB), ..OPENAI };
+pub(super) const GROQ: OpenAiBatchApi =
+    OpenAiBatchApi { limits: (50_000, 100 * MB), has_pages: false, ..OPENAI };
 
-impl Protocol for OpenAi {
+impl BatchProtocol for OpenAiBatchApi {
     fn limits(&self) -> (usize, usize) {
         self.limits
     }
 
-    fn request(&self, id: &str, body: &str) -> String {
+    fn encode_request(&self, id: &str, body: &str) -> String {
         format!(r#"{{"custom_id":"{id}","method":"POST","url":"{}","body":{body}}}"#, self.endpoint)
     }
 
-    fn path(&self) -> &'static str {
+    fn list_path(&self) -> &'static str {
         "/batches"
     }
 
-    fn creation(&self, _model: &str, label: &str, file: &str) -> Value {
+    fn creation_body(&self, _model: &str, label: &str, file: &str) -> Value {
         json!({
             "input_file_id": file,
             "endpoint": self.endpoint,
@@ -41,73 +48,78 @@ impl Protocol for OpenAi {
         })
     }
 
-    fn page(&self, _index: usize, previous: Option<&Value>) -> Option<Query> {
+    fn page_query(&self, _index: usize, previous: Option<&Value>) -> Option<QueryParams> {
         match self.has_pages {
-            true => cursor("after", previous),
+            true => cursor_query("after", previous),
             false => previous.is_none().then(Vec::new),
         }
     }
 
-    fn job(&self, reply: Value) -> Option<Job> {
-        let (status, error) = (text(&reply["status"])?, &reply["errors"]["data"][0]);
+    fn parse_job(&self, reply: Value) -> Option<BatchJob> {
+        let (status, error) = (owned_string(&reply["status"])?, &reply["errors"]["data"][0]);
         let end = match status.as_str() {
-            "completed" => Some(End::Completed),
-            "expired" => Some(End::Expired),
-            "cancelled" => Some(End::Cancelled),
-            "failed" if error["code"] == CROWDED => Some(End::Crowded),
-            "failed" => Some(End::Failed),
+            "completed" => Some(BatchFinalStatus::Completed),
+            "expired" => Some(BatchFinalStatus::Expired),
+            "cancelled" => Some(BatchFinalStatus::Cancelled),
+            "failed" if error["code"] == QUEUE_FULL_CODE => Some(BatchFinalStatus::QueueFull),
+            "failed" => Some(BatchFinalStatus::Failed),
             _ => None,
         };
         let counts = &reply["request_counts"];
-        Some(Job {
-            id: name(&reply["id"])?,
+        Some(BatchJob {
+            id: parse_id(&reply["id"])?,
             status,
-            end,
-            error: text(&error["message"]).or_else(|| text(&error["code"])),
-            succeeded: count(&counts["completed"]),
-            failed: count(&counts["failed"]),
-            total: count(&counts["total"]),
-            label: text(&reply["metadata"]["agac"]),
-            input_file: text(&reply["input_file_id"]),
-            created_at: time(&reply["created_at"]),
-            files: files(&reply, ["output_file_id", "error_file_id"]),
-            inline: Vec::new(),
+            final_status: end,
+            error: owned_string(&error["message"]).or_else(|| owned_string(&error["code"])),
+            succeeded: parse_count(&counts["completed"]),
+            failed: parse_count(&counts["failed"]),
+            total: parse_count(&counts["total"]),
+            label: owned_string(&reply["metadata"]["agac"]),
+            input_file: owned_string(&reply["input_file_id"]),
+            created_at: parse_timestamp(&reply["created_at"]),
+            result_files: result_file_paths(&reply, ["output_file_id", "error_file_id"]),
+            inline_results: Vec::new(),
         })
     }
 
-    fn result(&self, line: Value) -> Option<(String, Said)> {
-        result(line)
+    fn parse_result(&self, line: Value) -> Option<(String, BatchItemResult)> {
+        parse_result_line(line)
     }
 }
 
 /// Paging by the last id of the page before.
-pub(super) fn cursor(parameter: &'static str, previous: Option<&Value>) -> Option<Query> {
+pub(super) fn cursor_query(
+    parameter: &'static str,
+    previous: Option<&Value>,
+) -> Option<QueryParams> {
     let mut query = vec![("limit", "100".to_owned())];
     if let Some(page) = previous {
         let last = page["data"].as_array()?.last().filter(|_| page["has_more"] == true)?;
-        query.push((parameter, text(&last["id"])?));
+        query.push((parameter, owned_string(&last["id"])?));
     }
     Some(query)
 }
 
-pub(super) fn files(reply: &Value, keys: [&str; 2]) -> Vec<String> {
-    keys.iter().filter_map(|key| Some(format!("/files/{}/content", name(&reply[key])?))).collect()
+pub(super) fn result_file_paths(reply: &Value, keys: [&str; 2]) -> Vec<String> {
+    keys.iter()
+        .filter_map(|key| Some(format!("/files/{}/content", parse_id(&reply[key])?)))
+        .collect()
 }
 
-pub(super) fn result(mut line: Value) -> Option<(String, Said)> {
-    let id = text(&line["custom_id"])?;
+pub(super) fn parse_result_line(mut line: Value) -> Option<(String, BatchItemResult)> {
+    let id = owned_string(&line["custom_id"])?;
     let status = line["response"]["status_code"].as_u64().and_then(|it| it.try_into().ok());
-    let (body, error) = (take(&mut line, "/response/body"), take(&mut line, "/error"));
+    let (body, error) = (take_at(&mut line, "/response/body"), take_at(&mut line, "/error"));
     let body = match body {
         Value::String(text) => serde_json::from_str(&text).unwrap_or(Value::String(text)),
         body => body,
     };
     let said = match error["code"].as_str() {
         _ if !body.is_null() && (error.is_null() || status.is_some_and(|it| it != 200)) => {
-            Said::Reply(status.unwrap_or(200), body)
+            BatchItemResult::Reply(status.unwrap_or(200), body)
         }
-        Some("batch_expired") => Said::Expired,
-        Some("batch_cancelled") => Said::Cancelled,
+        Some("batch_expired") => BatchItemResult::Expired,
+        Some("batch_cancelled") => BatchItemResult::Cancelled,
         code => {
             let passing =
                 ["server_error", "internal_error", "request_timeout", "rate_limit_exceeded"];
@@ -115,7 +127,7 @@ pub(super) fn result(mut line: Value) -> Option<(String, Said)> {
             // Azure puts the whole of the online error in place of the message.
             let online = Some(&error["message"]).filter(|message| message["error"].is_object());
             let body = online.cloned().unwrap_or_else(|| json!({"error": error}));
-            Said::Reply(status.filter(|status| *status >= 400).unwrap_or(likely), body)
+            BatchItemResult::Reply(status.filter(|status| *status >= 400).unwrap_or(likely), body)
         }
     };
     Some((id, said))

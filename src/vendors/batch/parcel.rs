@@ -2,44 +2,53 @@
 
 use tokio_util::bytes::Bytes;
 
-use super::protocol::Protocol;
+use super::protocol::BatchProtocol;
 
-pub(crate) struct Parcel {
-    protocol: &'static dyn Protocol,
+pub(crate) struct BatchPayload {
+    protocol: &'static dyn BatchProtocol,
     pub(crate) label: String,
     /// The caller's number for each request in it.
-    pub(crate) requests: Vec<i64>,
+    pub(crate) request_numbers: Vec<i64>,
     pub(super) is_file: bool,
     limits: (usize, usize),
     text: String,
-    between: String,
-    after: String,
+    separator: String,
+    suffix: String,
 }
 
-impl Parcel {
-    pub(super) fn new(protocol: &'static dyn Protocol, limits: (usize, usize)) -> Self {
+impl BatchPayload {
+    pub(super) fn new(protocol: &'static dyn BatchProtocol, limits: (usize, usize)) -> Self {
         let label = format!("agac-{:016x}", fastrand::u64(..));
-        let frame = protocol.frame(&label);
+        let frame = protocol.inline_delimiters(&label);
         let is_file = frame.is_none();
         let [text, between, after] = frame.unwrap_or_else(|| ["", "\n", "\n"].map(Into::into));
-        Self { protocol, label, requests: Vec::new(), is_file, limits, text, between, after }
+        Self {
+            protocol,
+            label,
+            request_numbers: Vec::new(),
+            is_file,
+            limits,
+            text,
+            separator: between,
+            suffix: after,
+        }
     }
 
     /// Adds a request if there is room. The error is the size that it would have led to.
-    pub(crate) fn add(&mut self, number: i64, body: &str) -> Result<(), usize> {
-        let request = self.protocol.request(&format!("{}-{number}", self.label), body);
-        let between = if self.requests.is_empty() { "" } else { &self.between };
-        let size = self.bytes() + between.len() + request.len();
-        if self.requests.len() >= self.limits.0 || size > self.limits.1 {
+    pub(crate) fn try_add(&mut self, number: i64, body: &str) -> Result<(), usize> {
+        let request = self.protocol.encode_request(&format!("{}-{number}", self.label), body);
+        let between = if self.request_numbers.is_empty() { "" } else { &self.separator };
+        let size = self.size_bytes() + between.len() + request.len();
+        if self.request_numbers.len() >= self.limits.0 || size > self.limits.1 {
             return Err(size);
         }
         self.text.extend([between, &request]);
-        self.requests.push(number);
+        self.request_numbers.push(number);
         Ok(())
     }
 
-    pub(crate) fn bytes(&self) -> usize {
-        self.text.len() + self.after.len()
+    pub(crate) fn size_bytes(&self) -> usize {
+        self.text.len() + self.suffix.len()
     }
 
     pub(crate) fn max_bytes(&self) -> usize {
@@ -47,13 +56,13 @@ impl Parcel {
     }
 
     /// Takes the text out, in a form that each attempt can share.
-    pub(crate) fn seal(&mut self) -> Bytes {
-        (std::mem::take(&mut self.text) + &self.after).into()
+    pub(crate) fn take_bytes(&mut self) -> Bytes {
+        (std::mem::take(&mut self.text) + &self.suffix).into()
     }
 }
 
 /// The caller's number for the request with this id, if it is from the batch with this label.
-pub(super) fn number(label: &str, id: &str) -> Option<i64> {
+pub(super) fn parse_request_number(label: &str, id: &str) -> Option<i64> {
     id.strip_prefix(label)?.strip_prefix('-')?.parse().ok()
 }
 
@@ -80,16 +89,16 @@ mod tests {
             limits in (1..8usize, 600..1500usize),
         ) {
             for vendor in [Vendor::OpenAi, Vendor::Mistral, Vendor::Anthropic, Vendor::Gemini] {
-                let mut parcel = Parcel::new(protocol::of(vendor), limits);
+                let mut parcel = BatchPayload::new(protocol::for_vendor(vendor), limits);
                 for (number, text) in (0..).zip(&texts) {
-                    let _ = parcel.add(number, &json!({"text": text}).to_string());
+                    let _ = parcel.try_add(number, &json!({"text": text}).to_string());
                 }
-                let (size, sealed) = (parcel.bytes(), parcel.seal());
+                let (size, sealed) = (parcel.size_bytes(), parcel.take_bytes());
                 prop_assert!(sealed.len() == size && size <= limits.1);
-                prop_assert!((1..=limits.0).contains(&parcel.requests.len()));
+                prop_assert!((1..=limits.0).contains(&parcel.request_numbers.len()));
                 let lines = sealed.split_inclusive(|byte| *byte == b'\n');
                 let values: Result<Vec<Value>, _> = lines.map(serde_json::from_slice).collect();
-                let expected = if parcel.is_file { parcel.requests.len() } else { 1 };
+                let expected = if parcel.is_file { parcel.request_numbers.len() } else { 1 };
                 prop_assert_eq!(values.unwrap().len(), expected);
             }
         }

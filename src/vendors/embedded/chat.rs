@@ -11,18 +11,18 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokenizers::Tokenizer;
 
-use super::source::{TOKENIZER, TOKENIZER_CONFIG};
+use super::source::{TOKENIZER_CONFIG_FILE, TOKENIZER_FILE};
 
 /// Newer models keep their template in this file.
-pub(super) const TEMPLATE: &str = "chat_template.jinja";
+pub(super) const TEMPLATE_FILE: &str = "chat_template.jinja";
 
 /// Stands for each message while the template is rendered.
-const MESSAGE: &str = "\u{e000}";
+const MESSAGE_PLACEHOLDER: &str = "\u{e000}";
 
-pub(super) struct Chat {
+pub(super) struct ChatTemplate {
     pub(super) vocabulary: Arc<Vocabulary>,
     /// The template's tokens before, between and after the two messages.
-    frame: [Vec<u32>; 3],
+    delimiter_tokens: [Vec<u32>; 3],
 }
 
 /// Encodes text as text: nothing in it becomes a control token.
@@ -31,10 +31,10 @@ pub(super) struct Vocabulary {
     trie: TokTrie,
 }
 
-pub(super) struct Prompt {
+pub(super) struct TokenizedPrompt {
     pub(super) tokens: Vec<u32>,
     /// How many tokens come before the user's message.
-    pub(super) head: usize,
+    pub(super) user_message_start: usize,
 }
 
 pub(super) fn read_json<T: DeserializeOwned>(folder: &Path, file: &'static str) -> Result<T> {
@@ -42,17 +42,19 @@ pub(super) fn read_json<T: DeserializeOwned>(folder: &Path, file: &'static str) 
 }
 
 pub(super) fn needs_template_file(folder: &Path) -> bool {
-    read_json(folder, TOKENIZER_CONFIG).is_ok_and(|it: Value| !it["chat_template"].is_string())
+    read_json(folder, TOKENIZER_CONFIG_FILE).is_ok_and(|it: Value| !it["chat_template"].is_string())
 }
 
-impl Chat {
+impl ChatTemplate {
     /// `size` is the number of tokens that the model scores.
     pub(super) fn load(folder: &Path, size: usize) -> Result<Self> {
-        let settings: Value = read_json(folder, TOKENIZER_CONFIG)?;
+        let settings: Value = read_json(folder, TOKENIZER_CONFIG_FILE)?;
         let control = |name: &str| settings[name].as_str().or(settings[name]["content"].as_str());
         let template = match settings["chat_template"].as_str() {
             Some(template) => template.to_owned(),
-            None => fs::read_to_string(folder.join(TEMPLATE)).context("it has no chat template")?,
+            None => {
+                fs::read_to_string(folder.join(TEMPLATE_FILE)).context("it has no chat template")?
+            }
         };
         let mut jinja = minijinja::Environment::new();
         let syntax = minijinja::syntax::SyntaxConfig::builder()
@@ -62,7 +64,8 @@ impl Chat {
         jinja.set_syntax(syntax);
         jinja.set_fuel(Some(1_000_000));
         jinja.set_unknown_method_callback(minijinja_contrib::pycompat::unknown_method_callback);
-        let messages = ["system", "user"].map(|role| context! { role, content => MESSAGE });
+        let messages =
+            ["system", "user"].map(|role| context! { role, content => MESSAGE_PLACEHOLDER });
         let values = context! {
             messages => messages.to_vec(),
             add_generation_prompt => true,
@@ -71,10 +74,10 @@ impl Chat {
         };
         let frame = jinja.render_str(&template, values).context("its chat template")?;
 
-        let tokenizer = Tokenizer::from_file(folder.join(TOKENIZER));
-        let mut tokenizer = tokenizer.map_err(|error| anyhow!("{TOKENIZER}: {error}"))?;
+        let tokenizer = Tokenizer::from_file(folder.join(TOKENIZER_FILE));
+        let mut tokenizer = tokenizer.map_err(|error| anyhow!("{TOKENIZER_FILE}: {error}"))?;
         tokenizer.with_padding(None).with_truncation(None).map_err(|error| anyhow!(error))?;
-        let frame = frame.split(MESSAGE).map(|part| encode(&tokenizer, part));
+        let frame = frame.split(MESSAGE_PLACEHOLDER).map(|part| encode(&tokenizer, part));
         let frame = frame.collect::<Result<Vec<_>>>()?.try_into().ok();
         let frame = frame.context("its chat template does not take a system and a user message")?;
         tokenizer.set_encode_special_tokens(true);
@@ -82,19 +85,19 @@ impl Chat {
         let end = control("eos_token").and_then(|token| tokenizer.token_to_id(token));
         let end = end.filter(|end| (*end as usize) < size).context("it names no `eos_token`")?;
         let mut words =
-            llguidance::token_bytes_from_tokenizer_json(&read_json(folder, TOKENIZER)?)?;
+            llguidance::token_bytes_from_tokenizer_json(&read_json(folder, TOKENIZER_FILE)?)?;
         words.resize(size, Vec::new());
         let trie = TokTrie::from(&TokRxInfo::new(size as u32, end), &words);
-        Ok(Self { vocabulary: Arc::new(Vocabulary { tokenizer, trie }), frame })
+        Ok(Self { vocabulary: Arc::new(Vocabulary { tokenizer, trie }), delimiter_tokens: frame })
     }
 
-    pub(super) fn prompt(&self, system: &str, user: &str) -> Result<Prompt> {
-        let [before, between, after] = &self.frame;
+    pub(super) fn encode_prompt(&self, system: &str, user: &str) -> Result<TokenizedPrompt> {
+        let [before, between, after] = &self.delimiter_tokens;
         let text = |text| encode(&self.vocabulary.tokenizer, text);
         let mut tokens = [&before[..], &text(system)?, between].concat();
         let head = tokens.len();
         tokens.extend(text(user)?.iter().chain(after));
-        Ok(Prompt { tokens, head })
+        Ok(TokenizedPrompt { tokens, user_message_start: head })
     }
 }
 

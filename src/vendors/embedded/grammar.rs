@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 /// The fields in words. Shown the schema itself, a small model copies it.
-pub(super) fn describe(schema: &Value) -> String {
+pub(super) fn describe_schema(schema: &Value) -> String {
     let mut text = "Reply in JSON with these fields:".to_owned();
     describe_fields(schema, "", &mut text);
     text
@@ -26,23 +26,23 @@ fn describe_fields(schema: &Value, indent: &str, text: &mut String) {
 
 /// Asks for every field that the schema lists and no other: left the choice, a small model ends
 /// the object at once or never.
-pub(super) fn tighten(schema: &Value) -> Value {
+pub(super) fn tighten_schema(schema: &Value) -> Value {
     let mut schema = schema.clone();
-    close(&mut schema);
+    close_objects(&mut schema);
     schema
 }
 
-fn close(schema: &mut Value) {
+fn close_objects(schema: &mut Value) {
     let Some(schema) = schema.as_object_mut() else { return };
     if let Some(items) = schema.get_mut("items") {
-        close(items);
+        close_objects(items);
     }
     // These keywords have their own say in which fields belong.
     let rivals = ["allOf", "anyOf", "oneOf", "not", "if", "$ref", "minProperties", "maxProperties"];
     let has_rival = rivals.iter().any(|keyword| schema.contains_key(*keyword));
     let required = schema.get("required").and_then(Value::as_array).cloned().unwrap_or_default();
     let Some(Value::Object(fields)) = schema.get_mut("properties") else { return };
-    fields.values_mut().for_each(close);
+    fields.values_mut().for_each(close_objects);
     let is_listed = |name: &Value| name.as_str().is_some_and(|name| fields.contains_key(name));
     if has_rival || fields.is_empty() || !required.iter().all(is_listed) {
         return;
@@ -56,7 +56,7 @@ fn close(schema: &mut Value) {
     schema.insert("additionalProperties".into(), false.into());
 }
 
-pub(super) fn grammar(schema: &Value) -> llguidance::api::TopLevelGrammar {
+pub(super) fn build_grammar(schema: &Value) -> llguidance::api::TopLevelGrammar {
     let mut schema = if schema.is_object() { schema.clone() } else { json!({}) };
     schema["x-guidance"] = json!({
         // Free whitespace lets a small model loop for ever.

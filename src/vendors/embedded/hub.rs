@@ -20,24 +20,24 @@ use crate::vendors::{Retry, http};
 /// How long a download may stall.
 const READ_TIMEOUT: Duration = Duration::from_secs(120);
 
-pub(super) struct Hub {
+pub(super) struct HubClient {
     /// The model's address.
     url: Url,
     token: Option<String>,
-    pub(super) offline: bool,
+    pub(super) is_offline: bool,
     pub(super) folder: PathBuf,
-    locks: PathBuf,
+    lock_folder: PathBuf,
     environment: Environment,
     notices: NoticeSink,
 }
 
-struct Remote {
+struct HubFileMetadata {
     commit: String,
     etag: String,
     size: u64,
 }
 
-impl Hub {
+impl HubClient {
     pub(super) fn new(
         model: &str,
         lookup: impl Fn(&str) -> Option<String>,
@@ -57,9 +57,9 @@ impl Hub {
         Ok(Self {
             url: url.context("HF_ENDPOINT is not a URL")?,
             token: lookup("HF_TOKEN"),
-            offline: lookup("HF_HUB_OFFLINE").is_some_and(is_on),
+            is_offline: lookup("HF_HUB_OFFLINE").is_some_and(is_on),
             folder: cache.join(&entry),
-            locks: cache.join(".locks").join(entry),
+            lock_folder: cache.join(".locks").join(entry),
             environment: environment.clone(),
             notices,
         })
@@ -68,11 +68,11 @@ impl Hub {
     /// The snapshot folder, once it holds `file`. A cached model is never updated, so that its
     /// answers stay the same and no network is needed.
     pub(super) async fn fetch(&self, file: &str) -> Result<PathBuf> {
-        if let Some(snapshot) = self.cached(file) {
+        if let Some(snapshot) = self.cached_snapshot(file) {
             return Ok(snapshot);
         }
-        let known = self.known_commit();
-        ensure!(!self.offline, "{file} is not in the cache, and HF_HUB_OFFLINE is set");
+        let known = self.cached_commit();
+        ensure!(!self.is_offline, "{file} is not in the cache, and HF_HUB_OFFLINE is set");
         let retry = Retry::default();
         let mut failures = 0;
         loop {
@@ -96,31 +96,32 @@ impl Hub {
     }
 
     /// The snapshot folder, if it already holds `file`.
-    pub(super) fn cached(&self, file: &str) -> Option<PathBuf> {
-        Some(self.snapshot(&self.known_commit()?)).filter(|folder| folder.join(file).is_file())
+    pub(super) fn cached_snapshot(&self, file: &str) -> Option<PathBuf> {
+        Some(self.snapshot_folder(&self.cached_commit()?))
+            .filter(|folder| folder.join(file).is_file())
     }
 
-    fn known_commit(&self) -> Option<String> {
+    fn cached_commit(&self) -> Option<String> {
         let known = fs::read_to_string(self.folder.join("refs/main")).ok()?;
         Some(known.trim().to_owned()).filter(|commit| is_hash(commit))
     }
 
-    fn snapshot(&self, commit: &str) -> PathBuf {
+    fn snapshot_folder(&self, commit: &str) -> PathBuf {
         self.folder.join("snapshots").join(commit)
     }
 
     async fn download(&self, file: &str, known: Option<&str>) -> Result<PathBuf> {
-        let remote = self.describe(file, known.unwrap_or("main")).await?;
+        let remote = self.fetch_metadata(file, known.unwrap_or("main")).await?;
         let (blobs, refs) = (self.folder.join("blobs"), self.folder.join("refs"));
-        let snapshot = self.snapshot(&remote.commit);
-        for folder in [&blobs, &refs, &snapshot, &self.locks] {
+        let snapshot = self.snapshot_folder(&remote.commit);
+        for folder in [&blobs, &refs, &snapshot, &self.lock_folder] {
             fs::create_dir_all(folder)?;
         }
-        let _lock = self.lock(file, &remote.etag).await?;
+        let _lock = self.lock_blob(file, &remote.etag).await?;
         let blob = blobs.join(&remote.etag);
         if !blob.is_file() {
             let partial = blob.with_extension("incomplete");
-            self.complete(file, &remote, &partial).await?;
+            self.resume_download(file, &remote, &partial).await?;
             fs::rename(partial, &blob)?;
         }
         let link = snapshot.join(file);
@@ -152,11 +153,11 @@ impl Hub {
     }
 
     fn client(&self, policy: redirect::Policy) -> Result<Client> {
-        let builder = http::builder(http::is_plain_local(&self.url), &self.environment)?;
+        let builder = http::client_builder(http::is_plain_local(&self.url), &self.environment)?;
         Ok(builder.redirect(policy).read_timeout(READ_TIMEOUT).build()?)
     }
 
-    async fn describe(&self, file: &str, revision: &str) -> Result<Remote> {
+    async fn fetch_metadata(&self, file: &str, revision: &str) -> Result<HubFileMetadata> {
         // The facts about a large file are on the redirect to the storage host.
         let request = self.request(Method::HEAD, &format!("{revision}/{file}"))?;
         let response = send(request, file).await?;
@@ -167,7 +168,7 @@ impl Hub {
             is_hash(value).then(|| value.to_owned())
         };
         let remote = || {
-            Some(Remote {
+            Some(HubFileMetadata {
                 commit: hash("x-repo-commit")?,
                 etag: hash("x-linked-etag").or_else(|| hash("etag"))?,
                 size: header("x-linked-size").or(header("content-length"))?.parse().ok()?,
@@ -176,8 +177,8 @@ impl Hub {
         remote().context("the server does not answer as Hugging Face does; check HF_ENDPOINT")
     }
 
-    async fn lock(&self, file: &str, etag: &str) -> Result<File> {
-        let lock = File::create(self.locks.join(format!("{etag}.lock")))?;
+    async fn lock_blob(&self, file: &str, etag: &str) -> Result<File> {
+        let lock = File::create(self.lock_folder.join(format!("{etag}.lock")))?;
         let mut note = Some(format!("waiting for another download of {file}"));
         loop {
             match lock.try_lock() {
@@ -193,7 +194,12 @@ impl Hub {
     }
 
     /// Adds to `partial` what it lacks.
-    async fn complete(&self, file: &str, remote: &Remote, partial: &Path) -> Result<()> {
+    async fn resume_download(
+        &self,
+        file: &str,
+        remote: &HubFileMetadata,
+        partial: &Path,
+    ) -> Result<()> {
         let mut out = File::options().create(true).append(true).open(partial)?;
         let (mut done, total) = (out.metadata()?.len(), remote.size);
         let path = format!("{}/{file}", remote.commit);
@@ -286,11 +292,11 @@ mod tests {
         url
     }
 
-    fn hub(home: &TempDir, url: &str, offline: &str) -> Hub {
+    fn hub(home: &TempDir, url: &str, offline: &str) -> HubClient {
         let home = home.path().to_str().unwrap();
         let env = [("HF_HOME", home), ("HF_ENDPOINT", url), ("HF_HUB_OFFLINE", offline)];
         let lookup = |name: &str| env.iter().find(|it| it.0 == name).map(|it| it.1.to_owned());
-        Hub::new("a/b", lookup, &Environment::default(), Arc::new(drop)).unwrap()
+        HubClient::new("a/b", lookup, &Environment::default(), Arc::new(drop)).unwrap()
     }
 
     #[tokio::test]
@@ -326,7 +332,7 @@ mod tests {
         };
         let url = listen(axum::Router::new().route("/a/b/resolve/{commit}/f", get(answer))).await;
         let home = TempDir::new().unwrap();
-        let hub = Hub { token: Some("secret".into()), ..hub(&home, &url, "0") };
+        let hub = HubClient { token: Some("secret".into()), ..hub(&home, &url, "0") };
         let snapshot = hub.fetch("f").await.unwrap();
         assert_eq!(fs::read_to_string(snapshot.join("f")).unwrap(), CONTENT);
     }

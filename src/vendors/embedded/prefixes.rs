@@ -5,35 +5,35 @@
 
 use std::collections::VecDeque;
 
-use super::chat::Prompt;
+use super::chat::TokenizedPrompt;
 
-const BLOCK: usize = 64;
+const BLOCK_TOKENS: usize = 64;
 
 /// Bounds on what is kept. A token of state is 80 KB for the default model.
-const MOST_TOKENS: usize = 4096;
-const MOST_STATES: usize = 16;
+const MAX_CACHED_TOKENS: usize = 4096;
+const MAX_CACHED_STATES: usize = 16;
 
-pub(super) struct Prefixes<S> {
+pub(super) struct PrefixCache<S> {
     /// The most recently used comes first.
     states: VecDeque<(Vec<u32>, S)>,
     /// The latest prompts.
-    seen: VecDeque<Vec<u32>>,
+    recent_prompts: VecDeque<Vec<u32>>,
 }
 
 /// The end of a run of tokens that is read in one step.
-pub(super) struct Block {
+pub(super) struct TokenBlock {
     pub(super) end: usize,
     /// Whether later prompts are likely to begin with everything up to `end`.
-    pub(super) keep: bool,
+    pub(super) should_cache: bool,
 }
 
-impl<S: Clone> Prefixes<S> {
+impl<S: Clone> PrefixCache<S> {
     pub(super) fn new() -> Self {
-        Self { states: VecDeque::new(), seen: VecDeque::new() }
+        Self { states: VecDeque::new(), recent_prompts: VecDeque::new() }
     }
 
     /// The longest kept beginning of `tokens` that leaves some to read: its length and state.
-    pub(super) fn resume(&mut self, tokens: &[u32]) -> Option<(usize, S)> {
+    pub(super) fn longest_prefix(&mut self, tokens: &[u32]) -> Option<(usize, S)> {
         let begins = |prefix: &[u32]| prefix.len() < tokens.len() && tokens.starts_with(prefix);
         let found = self.states.iter().enumerate().filter(|(_, (prefix, _))| begins(prefix));
         let (index, _) = found.max_by_key(|(_, (prefix, _))| prefix.len())?;
@@ -44,24 +44,33 @@ impl<S: Clone> Prefixes<S> {
     }
 
     /// Worth keeping are the system message, and what this prompt shares with a recent one.
-    pub(super) fn plan(&mut self, Prompt { tokens, head }: &Prompt) -> Vec<Block> {
+    pub(super) fn plan_blocks(
+        &mut self,
+        TokenizedPrompt { tokens, user_message_start: head }: &TokenizedPrompt,
+    ) -> Vec<TokenBlock> {
         let common =
             |other: &Vec<u32>| tokens.iter().zip(other).take_while(|(a, b)| a == b).count();
-        let shared = self.seen.iter().map(common).max().unwrap_or(0).min(*head);
-        self.seen.truncate(MOST_STATES);
-        self.seen.push_front(tokens[..*head].to_vec());
+        let shared = self.recent_prompts.iter().map(common).max().unwrap_or(0).min(*head);
+        self.recent_prompts.truncate(MAX_CACHED_STATES);
+        self.recent_prompts.push_front(tokens[..*head].to_vec());
 
-        let starts = (0..*head).step_by(BLOCK).chain((*head..tokens.len()).step_by(BLOCK));
-        let keep = |end| end == *head || shared < *head && end == shared / BLOCK * BLOCK;
-        starts.skip(1).chain([tokens.len()]).map(|end| Block { end, keep: keep(end) }).collect()
+        let starts =
+            (0..*head).step_by(BLOCK_TOKENS).chain((*head..tokens.len()).step_by(BLOCK_TOKENS));
+        let keep =
+            |end| end == *head || shared < *head && end == shared / BLOCK_TOKENS * BLOCK_TOKENS;
+        starts
+            .skip(1)
+            .chain([tokens.len()])
+            .map(|end| TokenBlock { end, should_cache: keep(end) })
+            .collect()
     }
 
-    pub(super) fn keep(&mut self, prefix: &[u32], state: &S) {
+    pub(super) fn insert(&mut self, prefix: &[u32], state: &S) {
         self.states.push_front((prefix.to_vec(), state.clone()));
         let tokens =
             |states: &VecDeque<(Vec<u32>, S)>| states.iter().map(|it| it.0.len()).sum::<usize>();
-        while self.states.len() > MOST_STATES
-            || self.states.len() > 1 && tokens(&self.states) > MOST_TOKENS
+        while self.states.len() > MAX_CACHED_STATES
+            || self.states.len() > 1 && tokens(&self.states) > MAX_CACHED_TOKENS
         {
             self.states.pop_back();
         }
@@ -74,30 +83,30 @@ mod tests {
 
     /// Reads a prompt whose system message has 200 tokens, `common` of them as in every other, and
     /// returns how many were reused.
-    fn read(prefixes: &mut Prefixes<()>, common: usize, record: u32) -> usize {
+    fn read(prefixes: &mut PrefixCache<()>, common: usize, record: u32) -> usize {
         let mut tokens = vec![0; common];
         tokens.resize(230, record);
-        let prompt = Prompt { tokens, head: 200 };
-        let reused = prefixes.resume(&prompt.tokens).map_or(0, |it| it.0);
-        let blocks = prefixes.plan(&prompt);
+        let prompt = TokenizedPrompt { tokens, user_message_start: 200 };
+        let reused = prefixes.longest_prefix(&prompt.tokens).map_or(0, |it| it.0);
+        let blocks = prefixes.plan_blocks(&prompt);
         assert_eq!(blocks.iter().map(|it| it.end).collect::<Vec<_>>(), [64, 128, 192, 200, 230]);
-        for block in blocks.iter().filter(|block| block.keep && block.end > reused) {
-            prefixes.keep(&prompt.tokens[..block.end], &());
+        for block in blocks.iter().filter(|block| block.should_cache && block.end > reused) {
+            prefixes.insert(&prompt.tokens[..block.end], &());
         }
         reused
     }
 
     #[test]
     fn a_fixed_system_message_is_read_once() {
-        let mut prefixes = Prefixes::new();
+        let mut prefixes = PrefixCache::new();
         assert_eq!([1, 2, 3].map(|record| read(&mut prefixes, 200, record)), [0, 200, 200]);
     }
 
     #[test]
     fn the_text_before_a_quoted_field_is_learnt_and_outlives_other_states() {
-        let mut prefixes = Prefixes::new();
+        let mut prefixes = PrefixCache::new();
         let reused: Vec<_> = (1..99).map(|record| read(&mut prefixes, 150, record)).collect();
         assert!(reused[..2] == [0, 0] && reused[2..] == [128; 96]);
-        assert!(prefixes.states.len() <= MOST_STATES);
+        assert!(prefixes.states.len() <= MAX_CACHED_STATES);
     }
 }

@@ -5,42 +5,43 @@ use std::path::{Path, PathBuf};
 
 use tokio_util::sync::CancellationToken;
 
-use super::hub::Hub;
+use super::hub::HubClient;
 use crate::environment::Environment;
 use crate::error::UserError;
-use crate::text::printable;
+use crate::text::escape_controls;
 use crate::vendors::notice::NoticeSink;
-use crate::vendors::{Fault, Halt};
+use crate::vendors::{CallError, FatalError};
 
-pub(super) const CONFIG: &str = "config.json";
-pub(super) const TOKENIZER_CONFIG: &str = "tokenizer_config.json";
-pub(super) const TOKENIZER: &str = "tokenizer.json";
-pub(super) const WEIGHTS: &str = "model.safetensors";
-const FILES: [&str; 4] = [CONFIG, TOKENIZER_CONFIG, TOKENIZER, WEIGHTS];
+pub(super) const CONFIG_FILE: &str = "config.json";
+pub(super) const TOKENIZER_CONFIG_FILE: &str = "tokenizer_config.json";
+pub(super) const TOKENIZER_FILE: &str = "tokenizer.json";
+pub(super) const WEIGHTS_FILE: &str = "model.safetensors";
+const REQUIRED_FILES: [&str; 4] =
+    [CONFIG_FILE, TOKENIZER_CONFIG_FILE, TOKENIZER_FILE, WEIGHTS_FILE];
 
-const SUPPORTED: &str = "the embedded vendor runs Llama-architecture chat models with one \
+const SUPPORTED_MODELS_HINT: &str = "the embedded vendor runs Llama-architecture chat models with one \
     model.safetensors, such as HuggingFaceTB/SmolLM2-360M-Instruct; serve any other with Ollama or \
     llama.cpp, and set `model_vendor: openai` and `base_url`";
 
-const OTHER_WAYS: &str = "run again to resume the download; or set `model_name` to a folder that \
+const DOWNLOAD_FAILED_HINT: &str = "run again to resume the download; or set `model_name` to a folder that \
     holds the model; or use a hosted or local server with `model_vendor: openai`; or try the \
     workflow on fake answers with `model_vendor: agac-provider`";
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub(in crate::vendors) enum Source {
+pub(in crate::vendors) enum EmbeddedModelSource {
     Folder(PathBuf),
     /// `owner/name`.
     Hub(String),
 }
 
-impl Source {
-    pub(in crate::vendors) fn find(root: &Path, name: &str) -> Result<Self, UserError> {
+impl EmbeddedModelSource {
+    pub(in crate::vendors) fn resolve(root: &Path, name: &str) -> Result<Self, UserError> {
         let path = root.join(name);
         if path.is_dir() {
-            return match FILES.into_iter().find(|file| !path.join(file).is_file()) {
+            return match REQUIRED_FILES.into_iter().find(|file| !path.join(file).is_file()) {
                 Some(file) => {
                     Err(UserError::environment(format!("the folder `{name}` has no {file}"))
-                        .with_hint(SUPPORTED))
+                        .with_hint(SUPPORTED_MODELS_HINT))
                 }
                 None => Ok(Self::Folder(path)),
             };
@@ -61,12 +62,12 @@ impl Source {
     }
 
     /// Says where the files are or will be, without fetching any.
-    pub(in crate::vendors) fn whereabouts(
+    pub(in crate::vendors) fn describe_location(
         &self,
         environment: &Environment,
     ) -> Result<String, UserError> {
         let Self::Hub(name) = self else { return Ok(format!("the model is in {self}")) };
-        let hub = Hub::new(
+        let hub = HubClient::new(
             name,
             |name| environment.trimmed(name),
             environment,
@@ -77,7 +78,10 @@ impl Source {
                 .with_hint("mend the variable, or set `model_name` to a folder")
         })?;
         let folder = hub.folder.display();
-        match (FILES.iter().all(|file| hub.cached(file).is_some()), hub.offline) {
+        match (
+            REQUIRED_FILES.iter().all(|file| hub.cached_snapshot(file).is_some()),
+            hub.is_offline,
+        ) {
             (true, _) => Ok(format!("{name} is in {folder}")),
             (false, false) => {
                 Ok(format!("{name} is not cached; its first use downloads it to {folder}"))
@@ -95,40 +99,45 @@ impl Source {
         environment: &Environment,
         notices: &NoticeSink,
         stop: &CancellationToken,
-    ) -> Result<PathBuf, Fault> {
+    ) -> Result<PathBuf, CallError> {
         let name = match self {
             Self::Folder(folder) => return Ok(folder.clone()),
             Self::Hub(name) => name,
         };
         let failed = |error: anyhow::Error| {
-            let message = format!("cannot download {name}: {}", printable(&format!("{error:#}")));
-            Fault::Halt(Halt::misconfigured(message, OTHER_WAYS))
+            let message =
+                format!("cannot download {name}: {}", escape_controls(&format!("{error:#}")));
+            CallError::Fatal(FatalError::misconfigured(message, DOWNLOAD_FAILED_HINT))
         };
-        let hub = Hub::new(name, |name| environment.trimmed(name), environment, notices.clone())
-            .map_err(failed)?;
+        let hub =
+            HubClient::new(name, |name| environment.trimmed(name), environment, notices.clone())
+                .map_err(failed)?;
         let download = async {
             // The configuration comes first, so that no weights are fetched in vain.
-            let folder = hub.fetch(CONFIG).await.map_err(failed)?;
-            super::generator::config(&folder)
-                .map_err(|error| Fault::Halt(self.unusable(&format!("{error:#}"))))?;
-            hub.fetch(TOKENIZER_CONFIG).await.map_err(failed)?;
+            let folder = hub.fetch(CONFIG_FILE).await.map_err(failed)?;
+            super::generator::load_config(&folder)
+                .map_err(|error| CallError::Fatal(self.unusable_error(&format!("{error:#}"))))?;
+            hub.fetch(TOKENIZER_CONFIG_FILE).await.map_err(failed)?;
             if super::chat::needs_template_file(&folder) {
-                hub.fetch(super::chat::TEMPLATE).await.map_err(failed)?;
+                hub.fetch(super::chat::TEMPLATE_FILE).await.map_err(failed)?;
             }
-            hub.fetch(TOKENIZER).await.map_err(failed)?;
-            hub.fetch(WEIGHTS).await.map_err(failed)
+            hub.fetch(TOKENIZER_FILE).await.map_err(failed)?;
+            hub.fetch(WEIGHTS_FILE).await.map_err(failed)
         };
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
         let runtime = runtime.map_err(|error| failed(error.into()))?;
-        runtime.block_on(stop.run_until_cancelled(download)).ok_or(Fault::Stopped)?
+        runtime.block_on(stop.run_until_cancelled(download)).ok_or(CallError::Stopped)?
     }
 
-    pub(super) fn unusable(&self, reason: &str) -> Halt {
-        Halt::misconfigured(format!("cannot run {self}: {}", printable(reason)), SUPPORTED)
+    pub(super) fn unusable_error(&self, reason: &str) -> FatalError {
+        FatalError::misconfigured(
+            format!("cannot run {self}: {}", escape_controls(reason)),
+            SUPPORTED_MODELS_HINT,
+        )
     }
 }
 
-impl fmt::Display for Source {
+impl fmt::Display for EmbeddedModelSource {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Folder(folder) => folder.display().fmt(f),

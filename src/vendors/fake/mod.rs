@@ -8,25 +8,28 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-pub(crate) use self::pattern::matching;
-pub(crate) use self::value::draw;
-use super::call::{Answer, Fault, Finish, Format, Halt, Question, Usage};
-use super::talk::{Talk, ToolCall, ToolSpec, Turn};
+pub(crate) use self::pattern::generate_match;
+pub(crate) use self::value::generate_value;
+use super::call::{
+    CallError, FatalError, FinishReason, ModelAnswer, ModelQuery, RequestedFormat, TokenUsage,
+};
+use super::talk::{ChatRequest, ModelTurn, ToolCall, ToolSpec};
 
 /// Keywords such as `not` and `if` are met by drawing again.
-const DRAWS: usize = 64;
+const MAX_GENERATION_ATTEMPTS: usize = 64;
 
 /// What the fake vendor does with a request.
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) struct Played {
+pub(crate) struct MockReply {
     pub(crate) text: String,
-    pub(crate) end: End,
+    #[serde(rename = "end")]
+    pub(crate) status: MockStatus,
     pub(crate) retries: u32,
     pub(crate) delay_ms: u64,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
-pub(crate) enum End {
+pub(crate) enum MockStatus {
     Complete,
     CutOff,
     Refused,
@@ -36,88 +39,109 @@ pub(crate) enum End {
     Throttled,
 }
 
-impl Played {
-    pub(crate) fn saying(text: String) -> Self {
-        Self { text, end: End::Complete, retries: 0, delay_ms: 0 }
+impl MockReply {
+    pub(crate) fn from_text(text: String) -> Self {
+        Self { text, status: MockStatus::Complete, retries: 0, delay_ms: 0 }
     }
 }
 
 /// The request carries its own reply, because the compiled schema is at hand only while the
 /// request is made.
 #[derive(Serialize, Deserialize)]
-struct Body<T> {
+struct FakeRequest<T> {
     prompt: T,
     context: T,
-    played: Played,
+    #[serde(rename = "played")]
+    mock_reply: MockReply,
 }
 
-pub(super) fn body(question: &Question) -> String {
-    let Question { prompt, context, played, .. } = *question;
-    let played = played.cloned().unwrap_or_else(|| Played::saying(invent(question)));
-    serde_json::to_string(&Body { prompt, context, played }).expect("every key is a string")
+pub(super) fn request_body(question: &ModelQuery) -> String {
+    let ModelQuery { prompt, context, mock_reply: played, .. } = *question;
+    let played = played.cloned().unwrap_or_else(|| MockReply::from_text(generate_reply(question)));
+    serde_json::to_string(&FakeRequest { prompt, context, mock_reply: played })
+        .expect("every key is a string")
 }
 
-fn invent(question: &Question) -> String {
+fn generate_reply(question: &ModelQuery) -> String {
     let mut random = fastrand::Rng::with_seed(question.seed());
     match question.format {
-        Format::Text => value::label("reply", &mut random),
-        Format::Json(None) => json!({"reply": value::label("reply", &mut random)}).to_string(),
-        Format::Json(Some(schema)) => {
+        RequestedFormat::Text => value::fake_text("reply", &mut random),
+        RequestedFormat::Json(None) => {
+            json!({"reply": value::fake_text("reply", &mut random)}).to_string()
+        }
+        RequestedFormat::Json(Some(schema)) => {
             let fits = |value: &_| schema.check(value).is_empty();
-            value::invent(schema.whole(), &mut random, DRAWS, fits).to_string()
+            value::generate_valid_value(
+                schema.json_schema(),
+                &mut random,
+                MAX_GENERATION_ATTEMPTS,
+                fits,
+            )
+            .to_string()
         }
     }
 }
 
 /// Calls the tool named `output` if there is one, and otherwise answers in words.
-pub(super) fn talk_body(talk: &Talk) -> String {
+pub(super) fn chat_request_body(talk: &ChatRequest) -> String {
     let context = &serde_json::to_string(talk.messages).expect("every key is a string");
-    let question = Question { context, ..Question::plain(talk.system, Format::Text) };
+    let question =
+        ModelQuery { context, ..ModelQuery::from_prompt(talk.system, RequestedFormat::Text) };
     let mut random = fastrand::Rng::with_seed(question.seed());
-    let mut turn = Turn::default();
+    let mut turn = ModelTurn::default();
     match talk.tools.iter().find(|tool| tool.name == "output") {
         Some(ToolSpec { name, parameters, .. }) => {
             let validator = jsonschema::options().should_validate_formats(true).build(parameters);
             let fits = |value: &_| validator.iter().all(|it| it.is_valid(value));
-            let arguments = value::invent(parameters, &mut random, DRAWS, fits).to_string();
+            let arguments =
+                value::generate_valid_value(parameters, &mut random, MAX_GENERATION_ATTEMPTS, fits)
+                    .to_string();
             let id = format!("fake{:05}", talk.messages.len());
             turn.calls.push(ToolCall { id, name: name.clone(), arguments });
         }
-        None => turn.text = value::label("reply", &mut random),
+        None => turn.text = value::fake_text("reply", &mut random),
     }
-    body(&Question { played: Some(&Played::saying(turn.to_json())), ..question })
+    request_body(&ModelQuery {
+        mock_reply: Some(&MockReply::from_text(turn.to_json())),
+        ..question
+    })
 }
 
 /// Takes the time that it is told to.
-pub(super) async fn answer(body: &str) -> Result<Answer, Fault> {
-    let played = read(body)?;
+pub(super) async fn answer(body: &str) -> Result<ModelAnswer, CallError> {
+    let played = parse_mock_reply(body)?;
     if played.delay_ms > 0 {
         tokio::time::sleep(Duration::from_millis(played.delay_ms)).await;
     }
-    act_out(played)
+    mock_to_answer(played)
 }
 
-pub(super) fn answer_at_once(body: &str) -> Result<Answer, Fault> {
-    act_out(read(body)?)
+pub(super) fn answer_without_delay(body: &str) -> Result<ModelAnswer, CallError> {
+    mock_to_answer(parse_mock_reply(body)?)
 }
 
-fn read(body: &str) -> Result<Played, Fault> {
-    let body: Body<serde::de::IgnoredAny> =
-        serde_json::from_str(body).map_err(|error| Fault::Rejected(error.to_string()))?;
-    Ok(body.played)
+fn parse_mock_reply(body: &str) -> Result<MockReply, CallError> {
+    let body: FakeRequest<serde::de::IgnoredAny> =
+        serde_json::from_str(body).map_err(|error| CallError::Rejected(error.to_string()))?;
+    Ok(body.mock_reply)
 }
 
-fn act_out(Played { text, end, retries, .. }: Played) -> Result<Answer, Fault> {
+fn mock_to_answer(
+    MockReply { text, status: end, retries, .. }: MockReply,
+) -> Result<ModelAnswer, CallError> {
     let finish = match end {
-        End::Complete => Finish::Complete,
-        End::CutOff => Finish::CutOff,
-        End::Refused => Finish::Refused("fake fault: a refusal".into()),
-        End::Rejected(reason) => return Err(Fault::Rejected(reason)),
-        End::Exhausted(reason) => return Err(Fault::Exhausted(reason)),
-        End::Throttled => {
+        MockStatus::Complete => FinishReason::Complete,
+        MockStatus::CutOff => FinishReason::CutOff,
+        MockStatus::Refused => FinishReason::Refused("fake fault: a refusal".into()),
+        MockStatus::Rejected(reason) => return Err(CallError::Rejected(reason)),
+        MockStatus::Exhausted(reason) => return Err(CallError::Exhausted(reason)),
+        MockStatus::Throttled => {
             let hint = "give the scenario's `errors` a `heal_on_attempt`, or a lower `rate`";
-            return Err(Fault::Halt(Halt::quota("fake fault: a rate limit never lifts", hint)));
+            return Err(CallError::Fatal(FatalError::quota(
+                "fake fault: a rate limit never lifts",
+                hint,
+            )));
         }
     };
-    Ok(Answer { text, finish, usage: Usage::default(), retries, latency_ms: None })
+    Ok(ModelAnswer { text, finish, usage: TokenUsage::default(), retries, latency_ms: None })
 }

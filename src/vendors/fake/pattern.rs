@@ -4,17 +4,17 @@ use fastrand::Rng;
 use regex_syntax::hir::{Class, Hir, HirKind};
 
 /// Repeats stop adding text past this many bytes.
-const LONGEST: usize = 10_000;
+const MAX_TEXT_BYTES: usize = 10_000;
 
 /// `stretch` is the most that a repeat may add to its minimum. `None` for look-arounds and
 /// back-references.
-pub(crate) fn matching(pattern: &str, stretch: u32, random: &mut Rng) -> Option<String> {
+pub(crate) fn generate_match(pattern: &str, stretch: u32, random: &mut Rng) -> Option<String> {
     let mut text = String::new();
-    write(&regex_syntax::parse(pattern).ok()?, stretch, random, &mut text);
+    append_match(&regex_syntax::parse(pattern).ok()?, stretch, random, &mut text);
     Some(text)
 }
 
-fn write(hir: &Hir, stretch: u32, random: &mut Rng, text: &mut String) {
+fn append_match(hir: &Hir, stretch: u32, random: &mut Rng, text: &mut String) {
     match hir.kind() {
         HirKind::Empty | HirKind::Look(_) | HirKind::Class(Class::Bytes(_)) => {}
         HirKind::Literal(literal) => text.push_str(&String::from_utf8_lossy(&literal.0)),
@@ -29,16 +29,18 @@ fn write(hir: &Hir, stretch: u32, random: &mut Rng, text: &mut String) {
             let most = repeat.min.saturating_add(stretch).min(repeat.max.unwrap_or(u32::MAX));
             for _ in 0..random.u32(repeat.min..=most) {
                 let before = text.len();
-                write(&repeat.sub, stretch, random, text);
-                if text.len() == before || text.len() > LONGEST {
+                append_match(&repeat.sub, stretch, random, text);
+                if text.len() == before || text.len() > MAX_TEXT_BYTES {
                     break;
                 }
             }
         }
-        HirKind::Capture(capture) => write(&capture.sub, stretch, random, text),
-        HirKind::Concat(parts) => parts.iter().for_each(|it| write(it, stretch, random, text)),
+        HirKind::Capture(capture) => append_match(&capture.sub, stretch, random, text),
+        HirKind::Concat(parts) => {
+            parts.iter().for_each(|it| append_match(it, stretch, random, text))
+        }
         HirKind::Alternation(options) => {
-            write(&options[random.usize(..options.len())], stretch, random, text);
+            append_match(&options[random.usize(..options.len())], stretch, random, text);
         }
     }
 }

@@ -6,22 +6,22 @@ use serde_json::{Map, Value, json};
 use super::pattern;
 
 /// Below this depth only what is required is made, which ends a recursive schema.
-const FULL_DEPTH: usize = 6;
+const MAX_OPTIONAL_DEPTH: usize = 6;
 
 /// Bounds on one reply, whatever its schema demands.
-const DEEPEST: usize = 48;
-const MOST_STEPS: usize = 20_000;
-const LONGEST_TEXT: usize = 10_000;
+const MAX_DEPTH: usize = 48;
+const MAX_STEPS: usize = 20_000;
+const MAX_TEXT_LENGTH: usize = 10_000;
 
-type Keywords = Map<String, Value>;
+type KeywordMap = Map<String, Value>;
 
 /// Text that nobody can take for a model's.
-pub(super) fn label(name: &str, random: &mut Rng) -> String {
+pub(super) fn fake_text(name: &str, random: &mut Rng) -> String {
     format!("fake {name} {:04}", random.u32(..10_000))
 }
 
 /// The first of `draws` values that `fits`, or else the last.
-pub(super) fn invent(
+pub(super) fn generate_valid_value(
     schema: &Value,
     random: &mut Rng,
     draws: usize,
@@ -29,7 +29,7 @@ pub(super) fn invent(
 ) -> Value {
     let mut value = Value::Null;
     for draw in 0..draws {
-        value = self::draw(schema, random, draw >= draws / 2);
+        value = self::generate_value(schema, random, draw >= draws / 2);
         if fits(&value) {
             break;
         }
@@ -38,30 +38,30 @@ pub(super) fn invent(
 }
 
 /// One try at a value. With `sparse`, optional fields may be left out.
-pub(crate) fn draw(schema: &Value, random: &mut Rng, sparse: bool) -> Value {
-    Inventor { root: schema, random, steps: 0, sparse }.value(schema, "value", 0)
+pub(crate) fn generate_value(schema: &Value, random: &mut Rng, sparse: bool) -> Value {
+    ValueGenerator { root: schema, random, steps: 0, is_sparse: sparse }.value(schema, "value", 0)
 }
 
-struct Inventor<'a> {
+struct ValueGenerator<'a> {
     root: &'a Value,
     random: &'a mut Rng,
     steps: usize,
     /// Whether optional fields may be left out.
-    sparse: bool,
+    is_sparse: bool,
 }
 
-impl Inventor<'_> {
-    fn may_go_on(&mut self, depth: usize) -> bool {
+impl ValueGenerator<'_> {
+    fn try_step(&mut self, depth: usize) -> bool {
         self.steps += 1;
-        depth < DEEPEST && self.steps < MOST_STEPS
+        depth < MAX_DEPTH && self.steps < MAX_STEPS
     }
 
     fn value(&mut self, schema: &Value, name: &str, depth: usize) -> Value {
-        if !self.may_go_on(depth) {
+        if !self.try_step(depth) {
             return Value::Null;
         }
-        let mut keywords = Keywords::new();
-        self.gather(schema, &mut keywords, depth);
+        let mut keywords = KeywordMap::new();
+        self.merge_keywords(schema, &mut keywords, depth);
         let schema = &Value::Object(keywords);
         if let Some(value) = schema.get("const").or_else(|| self.pick(&schema["enum"])) {
             return value.clone();
@@ -89,7 +89,7 @@ impl Inventor<'_> {
     }
 
     /// Unites the keywords of `schema`, of what it refers to, and of one of its alternatives.
-    fn gather(&mut self, schema: &Value, into: &mut Keywords, depth: usize) {
+    fn merge_keywords(&mut self, schema: &Value, into: &mut KeywordMap, depth: usize) {
         for (keyword, value) in schema.as_object().into_iter().flatten() {
             match (keyword.as_str(), into.get_mut(keyword), value) {
                 ("$defs" | "definitions", ..) => {}
@@ -110,8 +110,8 @@ impl Inventor<'_> {
         let chosen = [target, self.pick(&schema["anyOf"]), self.pick(&schema["oneOf"])];
         let all = schema["allOf"].as_array().into_iter().flatten();
         for part in all.chain(chosen.into_iter().flatten()) {
-            if self.may_go_on(depth) {
-                self.gather(part, into, depth + 1);
+            if self.try_step(depth) {
+                self.merge_keywords(part, into, depth + 1);
             }
         }
     }
@@ -120,7 +120,7 @@ impl Inventor<'_> {
         let required = schema["required"].as_array().map_or(&[][..], Vec::as_slice);
         let mut object = Map::new();
         for (name, field) in schema["properties"].as_object().into_iter().flatten() {
-            let is_wanted = depth < FULL_DEPTH && (!self.sparse || self.random.bool());
+            let is_wanted = depth < MAX_OPTIONAL_DEPTH && (!self.is_sparse || self.random.bool());
             if *field != false && (is_wanted || required.iter().any(|it| it == name)) {
                 object.insert(name.clone(), self.value(field, name, depth + 1));
             }
@@ -132,9 +132,9 @@ impl Inventor<'_> {
             }
         }
         // An empty reply counts as no output.
-        let least =
-            count(schema, "minProperties").unwrap_or((depth == 0 && *extra != false).into());
-        while object.len() < least && self.may_go_on(depth) {
+        let least = keyword_count(schema, "minProperties")
+            .unwrap_or((depth == 0 && *extra != false).into());
+        while object.len() < least && self.try_step(depth) {
             object.insert(format!("fake_{}", self.steps), self.value(extra, "value", depth + 1));
         }
         object.into()
@@ -146,13 +146,16 @@ impl Inventor<'_> {
         if let Some(contained) = schema.get("contains") {
             forms.push(json!({"allOf": [schema["items"], contained]}));
         }
-        let usual =
-            if depth < FULL_DEPTH && forms.is_empty() { self.random.usize(1..=3) } else { 0 };
-        let length = usual.max(forms.len()).max(count(schema, "minItems").unwrap_or(0));
-        let length = length.min(count(schema, "maxItems").unwrap_or(usize::MAX));
+        let usual = if depth < MAX_OPTIONAL_DEPTH && forms.is_empty() {
+            self.random.usize(1..=3)
+        } else {
+            0
+        };
+        let length = usual.max(forms.len()).max(keyword_count(schema, "minItems").unwrap_or(0));
+        let length = length.min(keyword_count(schema, "maxItems").unwrap_or(usize::MAX));
         let mut items = Vec::new();
         let mut repeats = 0;
-        while items.len() < length && repeats < 100 && self.may_go_on(depth) {
+        while items.len() < length && repeats < 100 && self.try_step(depth) {
             let item =
                 self.value(forms.get(items.len()).unwrap_or(&schema["items"]), name, depth + 1);
             if schema["uniqueItems"] == true && items.contains(&item) {
@@ -182,10 +185,11 @@ impl Inventor<'_> {
     }
 
     fn string(&mut self, schema: &Value, name: &str) -> String {
-        let least = count(schema, "minLength").unwrap_or(0).min(LONGEST_TEXT);
+        let least = keyword_count(schema, "minLength").unwrap_or(0).min(MAX_TEXT_LENGTH);
         let pattern = schema["pattern"].as_str();
         let stretch = 4 + 2 * least as u32;
-        if let Some(text) = pattern.and_then(|it| pattern::matching(it, stretch, self.random)) {
+        if let Some(text) = pattern.and_then(|it| pattern::generate_match(it, stretch, self.random))
+        {
             return text;
         }
         let n = self.random.u32(1..=28);
@@ -201,14 +205,16 @@ impl Inventor<'_> {
             Some("ipv6") => format!("2001:db8::{n}"),
             Some("uuid") => format!("00000000-0000-4000-8000-{n:012}"),
             _ => {
-                let text = format!("{:.<least$}", label(name, self.random));
-                text.chars().take(count(schema, "maxLength").unwrap_or(usize::MAX)).collect()
+                let text = format!("{:.<least$}", fake_text(name, self.random));
+                text.chars()
+                    .take(keyword_count(schema, "maxLength").unwrap_or(usize::MAX))
+                    .collect()
             }
         }
     }
 }
 
-fn count(schema: &Value, keyword: &str) -> Option<usize> {
+fn keyword_count(schema: &Value, keyword: &str) -> Option<usize> {
     schema[keyword].as_f64().map(|count| count as usize)
 }
 
@@ -241,8 +247,9 @@ mod tests {
             let validator =
                 jsonschema::options().should_validate_formats(true).build(schema).unwrap();
             for seed in 0..20 {
-                let value =
-                    invent(schema, &mut Rng::with_seed(seed), 64, |it| validator.is_valid(it));
+                let value = generate_valid_value(schema, &mut Rng::with_seed(seed), 64, |it| {
+                    validator.is_valid(it)
+                });
                 assert!(validator.is_valid(&value), "{value} against {schema}");
             }
         }
@@ -257,7 +264,10 @@ mod tests {
         ]);
         for schema in schemas.as_array().unwrap() {
             assert!(
-                invent(schema, &mut Rng::with_seed(0), 1, |_| false).to_string().len() < 1 << 20
+                generate_valid_value(schema, &mut Rng::with_seed(0), 1, |_| false)
+                    .to_string()
+                    .len()
+                    < 1 << 20
             );
         }
     }
@@ -265,7 +275,7 @@ mod tests {
     #[test]
     fn text_is_labelled_as_fake() {
         let schema = json!({"properties": {"summary": {"type": "string"}}});
-        let value = invent(&schema, &mut Rng::with_seed(0), 64, |_| true);
+        let value = generate_valid_value(&schema, &mut Rng::with_seed(0), 64, |_| true);
         assert!(value["summary"].as_str().unwrap().starts_with("fake summary "));
     }
 }

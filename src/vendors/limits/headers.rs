@@ -4,10 +4,10 @@ use std::time::{Duration, SystemTime};
 
 use reqwest::header::HeaderMap;
 
-use super::Meter;
+use super::RateMetric;
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(super) struct Report {
+pub(super) struct RateLimitReport {
     /// Taken to be for a minute.
     pub(super) limit: Option<f64>,
     pub(super) remaining: Option<f64>,
@@ -16,10 +16,11 @@ pub(super) struct Report {
 }
 
 /// A report for each [`Meter`].
-pub(super) fn read(headers: &HeaderMap) -> [Report; 4] {
-    let mut reports = [Report::default(); 4];
+pub(super) fn parse_reports(headers: &HeaderMap) -> [RateLimitReport; 4] {
+    let mut reports = [RateLimitReport::default(); 4];
     for (name, value) in headers {
-        let (Some((meter, figure)), Ok(value)) = (meaning(name.as_str()), value.to_str()) else {
+        let (Some((meter, figure)), Ok(value)) = (parse_header_name(name.as_str()), value.to_str())
+        else {
             continue;
         };
         let report = &mut reports[meter as usize];
@@ -27,14 +28,14 @@ pub(super) fn read(headers: &HeaderMap) -> [Report; 4] {
         match figure {
             "limit" => report.limit = number().filter(|limit| *limit >= 1.0),
             "remaining" => report.remaining = number(),
-            "reset" => report.reset = reset(value),
+            "reset" => report.reset = parse_reset(value),
             _ => {}
         }
     }
     reports
 }
 
-fn meaning(name: &str) -> Option<(Meter, &str)> {
+fn parse_header_name(name: &str) -> Option<(RateMetric, &str)> {
     let (meter, figure) = match name.strip_prefix("x-ratelimit-") {
         Some(rest) => {
             rest.split_once('-').map_or(("requests", rest), |(figure, meter)| (meter, figure))
@@ -46,17 +47,17 @@ fn meaning(name: &str) -> Option<(Meter, &str)> {
             .filter(|it| it.0 != "tokens")?,
     };
     let meter = match meter {
-        "requests" => Meter::Requests,
-        "tokens" => Meter::Tokens,
-        "input-tokens" => Meter::InputTokens,
-        "output-tokens" => Meter::OutputTokens,
+        "requests" => RateMetric::Requests,
+        "tokens" => RateMetric::Tokens,
+        "input-tokens" => RateMetric::InputTokens,
+        "output-tokens" => RateMetric::OutputTokens,
         _ => return None,
     };
     Some((meter, figure))
 }
 
 /// Seconds, a Unix time in seconds or milliseconds, a span such as `2m59.56s`, or a date.
-fn reset(text: &str) -> Option<Duration> {
+fn parse_reset(text: &str) -> Option<Duration> {
     let from_now = |time: SystemTime| time.duration_since(SystemTime::now()).ok();
     let seconds = |seconds| Duration::try_from_secs_f64(seconds).ok();
     let unix = |since| from_now(SystemTime::UNIX_EPOCH.checked_add(seconds(since)?)?);
@@ -87,15 +88,20 @@ mod tests {
             ("anthropic-ratelimit-output-tokens-reset", "2100-01-01T00:00:00Z"),
         ];
         let headers = headers.iter().map(|it| (it.0.parse().unwrap(), it.1.parse().unwrap()));
-        let [requests, tokens, input, output] = read(&headers.collect());
+        let [requests, tokens, input, output] = parse_reports(&headers.collect());
         let ms = |ms| Some(Duration::from_millis(ms));
-        assert_eq!(requests, Report { limit: Some(14400.0), remaining: None, reset: ms(179_500) });
-        assert_eq!(tokens, Report { reset: ms(20), ..Report::default() });
+        assert_eq!(
+            requests,
+            RateLimitReport { limit: Some(14400.0), remaining: None, reset: ms(179_500) }
+        );
+        assert_eq!(tokens, RateLimitReport { reset: ms(20), ..RateLimitReport::default() });
         assert_eq!(input.remaining, Some(9000.0));
         assert!(output.reset > ms(1 << 30));
-        assert!(reset("4102444800") > ms(1 << 30) && reset("4102444800000") < ms(1 << 42));
+        assert!(
+            parse_reset("4102444800") > ms(1 << 30) && parse_reset("4102444800000") < ms(1 << 42)
+        );
         for useless in ["NaN", "1e300", "-3s", "1000000001", "soon"] {
-            assert_eq!(reset(useless), None, "{useless}");
+            assert_eq!(parse_reset(useless), None, "{useless}");
         }
     }
 }

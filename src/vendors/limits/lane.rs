@@ -2,53 +2,53 @@
 
 use std::sync::{Mutex, PoisonError};
 
-use super::{Cost, cost};
-use crate::vendors::Usage;
+use super::{RateCost, rate_cost};
+use crate::vendors::TokenUsage;
 
 /// Until the first answer tells better.
 const BYTES_PER_TOKEN: f64 = 4.0;
-const OUTPUT_TOKENS: u32 = 500;
+const DEFAULT_OUTPUT_TOKENS: u32 = 500;
 
 /// How much of the past a running mean keeps at each answer.
-const MEMORY: f64 = 0.95;
+const DECAY_FACTOR: f64 = 0.95;
 
-pub(in crate::vendors) struct Lane {
+pub(in crate::vendors) struct CallQueue {
     /// Only its holder watches the clock, so a long line costs no more than a short one.
-    pub(in crate::vendors) front: tokio::sync::Mutex<()>,
+    pub(in crate::vendors) front_lock: tokio::sync::Mutex<()>,
     output_cap: Option<u32>,
-    seen: Mutex<Seen>,
+    recent_usage: Mutex<DecayedUsage>,
 }
 
 #[derive(Clone, Copy, Default)]
-struct Seen {
+struct DecayedUsage {
     calls: f64,
     bytes: f64,
     input: f64,
     output: f64,
 }
 
-impl Lane {
+impl CallQueue {
     pub(in crate::vendors) fn new(output_cap: Option<u32>) -> Self {
-        Self { front: Default::default(), output_cap, seen: Mutex::default() }
+        Self { front_lock: Default::default(), output_cap, recent_usage: Mutex::default() }
     }
 
-    pub(super) fn estimate(&self, bytes: usize) -> Cost {
-        let seen = *self.seen.lock().unwrap_or_else(PoisonError::into_inner);
+    pub(super) fn estimate_cost(&self, bytes: usize) -> RateCost {
+        let seen = *self.recent_usage.lock().unwrap_or_else(PoisonError::into_inner);
         if seen.bytes == 0.0 {
-            let output = self.output_cap.unwrap_or(OUTPUT_TOKENS);
-            return cost(bytes as f64 / BYTES_PER_TOKEN, output.into());
+            let output = self.output_cap.unwrap_or(DEFAULT_OUTPUT_TOKENS);
+            return rate_cost(bytes as f64 / BYTES_PER_TOKEN, output.into());
         }
-        cost(bytes as f64 * seen.input / seen.bytes, seen.output / seen.calls)
+        rate_cost(bytes as f64 * seen.input / seen.bytes, seen.output / seen.calls)
     }
 
-    pub(in crate::vendors) fn learn(&self, bytes: usize, usage: Usage) {
+    pub(in crate::vendors) fn record_usage(&self, bytes: usize, usage: TokenUsage) {
         if usage.input > 0 {
-            let mut seen = self.seen.lock().unwrap_or_else(PoisonError::into_inner);
-            *seen = Seen {
-                calls: seen.calls * MEMORY + 1.0,
-                bytes: seen.bytes * MEMORY + bytes as f64,
-                input: seen.input * MEMORY + usage.input as f64,
-                output: seen.output * MEMORY + usage.output as f64,
+            let mut seen = self.recent_usage.lock().unwrap_or_else(PoisonError::into_inner);
+            *seen = DecayedUsage {
+                calls: seen.calls * DECAY_FACTOR + 1.0,
+                bytes: seen.bytes * DECAY_FACTOR + bytes as f64,
+                input: seen.input * DECAY_FACTOR + usage.input as f64,
+                output: seen.output * DECAY_FACTOR + usage.output as f64,
             };
         }
     }

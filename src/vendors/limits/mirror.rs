@@ -4,56 +4,62 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::bucket::Bucket;
-use super::headers::Report;
+use super::bucket::TokenBucket;
+use super::headers::RateLimitReport;
 
 /// Allowance that is left unused, so that requests which bunch up on their way still pass.
-const MARGIN: Duration = Duration::from_millis(100);
+const SAFETY_MARGIN: Duration = Duration::from_millis(100);
 
 /// However wrong the copy is, a request goes out this often to correct it.
-const LONGEST_SILENCE: Duration = Duration::from_secs(60);
+const MAX_REQUEST_GAP: Duration = Duration::from_secs(60);
 
-pub(super) struct Mirror {
-    bucket: Bucket,
+pub(super) struct ServerLimitEstimate {
+    bucket: TokenBucket,
     /// When the next request may go whatever the bucket says. A limit may be for less than a
     /// minute, or come back all at once.
-    opens: Instant,
+    opens_at: Instant,
     /// The number of the latest request whose reply was read.
-    latest: u64,
+    latest_request: u64,
 }
 
 /// The request that a report came back for.
-pub(super) struct Sighting {
-    pub(super) number: u64,
-    pub(super) sent: Instant,
+pub(super) struct RateLimitObservation {
+    pub(super) request_number: u64,
+    pub(super) sent_at: Instant,
     pub(super) cost: f64,
     /// The cost of earlier requests that the server may not have counted yet.
-    pub(super) unsure: f64,
+    pub(super) earlier_in_flight_cost: f64,
     /// The cost of later requests.
-    pub(super) since: f64,
+    pub(super) later_cost: f64,
 }
 
-impl Mirror {
-    pub(super) fn update(known: &mut Option<Self>, report: Report, seen: &Sighting, now: Instant) {
-        let Report { limit: Some(limit), remaining: Some(remaining), reset } = report else {
+impl ServerLimitEstimate {
+    pub(super) fn update(
+        known: &mut Option<Self>,
+        report: RateLimitReport,
+        seen: &RateLimitObservation,
+        now: Instant,
+    ) {
+        let RateLimitReport { limit: Some(limit), remaining: Some(remaining), reset } = report
+        else {
             return;
         };
-        let least = remaining - seen.since - seen.unsure;
+        let least = remaining - seen.later_cost - seen.earlier_in_flight_cost;
         let mirror = known.get_or_insert_with(|| Self {
-            bucket: Bucket::new(limit, remaining, least, now),
-            opens: now + LONGEST_SILENCE,
-            latest: 0,
+            bucket: TokenBucket::new(limit, remaining, least, now),
+            opens_at: now + MAX_REQUEST_GAP,
+            latest_request: 0,
         });
         let bucket = &mut mirror.bucket;
         bucket.capacity = bucket.capacity.max(remaining + seen.cost).min(limit);
-        if seen.number < mirror.latest {
+        if seen.request_number < mirror.latest_request {
             return;
         }
-        (mirror.latest, bucket.per_minute) = (seen.number, limit);
-        let most = remaining - seen.since + bucket.refill(now - seen.sent);
-        bucket.set(bucket.level(now).min(most).max(least), now);
-        if let Some(reset) = reset.filter(|_| seen.since == 0.0) {
-            mirror.opens = now + reset.min(LONGEST_SILENCE);
+        (mirror.latest_request, bucket.per_minute) = (seen.request_number, limit);
+        let most = remaining - seen.later_cost + bucket.refill_amount(now - seen.sent_at);
+        bucket.set_level(bucket.level(now).min(most).max(least), now);
+        if let Some(reset) = reset.filter(|_| seen.later_cost == 0.0) {
+            mirror.opens_at = now + reset.min(MAX_REQUEST_GAP);
         }
     }
 
@@ -61,13 +67,14 @@ impl Mirror {
         self.bucket.per_minute
     }
 
-    pub(super) fn wait_for(&self, cost: f64, now: Instant) -> Option<Instant> {
-        let margin = self.bucket.refill(MARGIN).min(self.bucket.capacity / 10.0);
-        Some(self.bucket.wait_for(cost + margin, now)?.min(self.opens)).filter(|until| *until > now)
+    pub(super) fn available_at(&self, cost: f64, now: Instant) -> Option<Instant> {
+        let margin = self.bucket.refill_amount(SAFETY_MARGIN).min(self.bucket.capacity / 10.0);
+        Some(self.bucket.available_at(cost + margin, now)?.min(self.opens_at))
+            .filter(|until| *until > now)
     }
 
     pub(super) fn take(&mut self, cost: f64, now: Instant) {
         self.bucket.take(cost, now);
-        self.opens = now + LONGEST_SILENCE;
+        self.opens_at = now + MAX_REQUEST_GAP;
     }
 }

@@ -13,8 +13,8 @@ mod ramp;
 mod tests;
 mod throttle;
 
-pub(super) use lane::Lane;
-pub(super) use throttle::{Throttle, Ticket};
+pub(super) use lane::CallQueue;
+pub(super) use throttle::{RatePermit, Throttle};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(crate) struct RateLimit {
@@ -24,14 +24,14 @@ pub(crate) struct RateLimit {
 
 /// What vendors count.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum Meter {
+enum RateMetric {
     Requests,
     Tokens,
     InputTokens,
     OutputTokens,
 }
 
-impl Meter {
+impl RateMetric {
     const ALL: [Self; 4] = [Self::Requests, Self::Tokens, Self::InputTokens, Self::OutputTokens];
 
     fn unit(self) -> &'static str {
@@ -45,8 +45,8 @@ impl Meter {
 }
 
 /// An amount for each [`Meter`].
-type Cost = [f64; 4];
+type RateCost = [f64; 4];
 
-fn cost(input: f64, output: f64) -> Cost {
+fn rate_cost(input: f64, output: f64) -> RateCost {
     [1.0, input + output, input, output]
 }

@@ -8,13 +8,13 @@ use std::sync::Once;
 use genai_prices::{Calculator, ErrorKind, PriceRequest, UsageKey};
 use serde::{Deserialize, Serialize};
 
-pub(crate) use self::budget::{Budget, Expense};
-pub(crate) use self::money::{Spent, Usd};
-use super::{Model, Usage, Vendor};
+pub(crate) use self::budget::{Budget, BudgetedCall};
+pub(crate) use self::money::{CallTotals, Usd};
+use super::{Model, TokenUsage, Vendor};
 
 /// An entry of `prices`, in dollars for a million tokens.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Rates {
+pub(crate) struct TokenPrices {
     pub(crate) input: f64,
     pub(crate) output: f64,
     pub(crate) cache_read: f64,
@@ -23,9 +23,9 @@ pub(crate) struct Rates {
     pub(crate) batch_discount: f64,
 }
 
-impl Rates {
-    pub(crate) fn cost(&self, usage: Usage, batched: bool) -> Usd {
-        let Usage { input, output, cache_read, cache_write, .. } = usage;
+impl TokenPrices {
+    pub(crate) fn cost(&self, usage: TokenUsage, batched: bool) -> Usd {
+        let TokenUsage { input, output, cache_read, cache_write, .. } = usage;
         let uncached = input.saturating_sub(cache_read + cache_write);
         let full = uncached as f64 * self.input
             + output as f64 * self.output
@@ -38,29 +38,29 @@ impl Rates {
 
 impl Model {
     /// What one call with this usage costs. `None` if the price is unknown.
-    pub(crate) fn cost(&self, usage: Usage) -> Option<Usd> {
-        self.cost_as(usage, self.is_batched())
+    pub(crate) fn cost(&self, usage: TokenUsage) -> Option<Usd> {
+        self.cost_in_mode(usage, self.is_batched())
     }
 
     /// What an answer cost. One that comes with no token counts is not taken for free.
-    pub(crate) fn charge(&self, usage: Usage, batched: bool) -> Option<Usd> {
-        if usage != Usage::default() {
-            return self.cost_as(usage, batched);
+    pub(crate) fn billed_cost(&self, usage: TokenUsage, batched: bool) -> Option<Usd> {
+        if usage != TokenUsage::default() {
+            return self.cost_in_mode(usage, batched);
         }
-        let some = Usage { input: 1_000, output: 1_000, ..usage };
-        self.cost_as(some, batched).filter(|cost| *cost == Usd::ZERO)
+        let some = TokenUsage { input: 1_000, output: 1_000, ..usage };
+        self.cost_in_mode(some, batched).filter(|cost| *cost == Usd::ZERO)
     }
 
-    fn cost_as(&self, usage: Usage, batched: bool) -> Option<Usd> {
+    fn cost_in_mode(&self, usage: TokenUsage, batched: bool) -> Option<Usd> {
         match &self.rates {
             Some(rates) => Some(rates.cost(usage, batched)),
             None if self.is_free() => Some(Usd::ZERO),
-            None => self.listed_cost(usage, batched),
+            None => self.price_table_cost(usage, batched),
         }
     }
 
     /// Decodes the table on another thread, while the first call is under way.
-    pub(crate) fn load_price(&self) {
+    pub(crate) fn preload_price_table(&self) {
         static STARTED: Once = Once::new();
         if self.rates.is_none() && !self.is_free() {
             STARTED.call_once(|| drop(std::thread::spawn(Calculator::bundled)));
@@ -76,8 +76,8 @@ impl Model {
         }
     }
 
-    fn listed_cost(&self, usage: Usage, batched: bool) -> Option<Usd> {
-        let Usage { input, output, cache_read, cache_write, .. } = usage;
+    fn price_table_cost(&self, usage: TokenUsage, batched: bool) -> Option<Usd> {
+        let TokenUsage { input, output, cache_read, cache_write, .. } = usage;
         let usage = genai_prices::Usage::from([
             (UsageKey::INPUT_TOKENS, input.max(cache_read + cache_write) as f64),
             (UsageKey::OUTPUT_TOKENS, output as f64),
@@ -89,19 +89,20 @@ impl Model {
             request = request.with_price_context("processing", "batch");
         }
         // One vendor's protocol reaches many sellers, so an address that the table knows decides.
-        let url = self.written_url();
+        let url = self.configured_url();
         let by_url = url.as_ref().map(|url| request.clone().with_provider_api_url(url));
         let price = match by_url.map(|request| genai_prices::calculate(&request)) {
             Some(Ok(price)) => price,
             Some(Err(error)) if error.kind() == ErrorKind::ModelNotFound => return None,
-            _ => genai_prices::calculate(&request.with_provider_id(self.seller()?)).ok()?,
+            _ => genai_prices::calculate(&request.with_provider_id(self.price_provider_id()?))
+                .ok()?,
         };
         // The table has no batch rates for Azure, whose guide states half the usual price.
         let share = if batched && price.provider_id == "azure" { 0.5 } else { 1.0 };
         Some(Usd::from_dollars(price.total_price * share))
     }
 
-    fn written_url(&self) -> Option<String> {
+    fn configured_url(&self) -> Option<String> {
         let described = self.endpoint.as_ref().map(|endpoint| &endpoint.url);
         let compatible =
             || self.variable("OPENAI_BASE_URL").filter(|_| self.vendor == Vendor::OpenAi);
@@ -109,7 +110,7 @@ impl Model {
     }
 
     /// The table's name for the vendor.
-    fn seller(&self) -> Option<&'static str> {
+    fn price_provider_id(&self) -> Option<&'static str> {
         use Vendor::{Anthropic, Azure, Cohere, Gemini, Groq, Mistral, OpenAi, OpenRouter, Zai};
         match self.vendor {
             Gemini => Some("google"),
@@ -125,15 +126,15 @@ impl Model {
 mod tests {
     use super::*;
 
-    const USAGE: Usage =
-        Usage { input: 10_000, output: 1_000, cache_read: 0, cache_write: 0, reasoning: 0 };
+    const USAGE: TokenUsage =
+        TokenUsage { input: 10_000, output: 1_000, cache_read: 0, cache_write: 0, reasoning: 0 };
 
     fn model(name: &str, base_url: &str) -> Model {
-        Model { name: name.into(), ..Model::sample(Vendor::OpenAi, Some(base_url)) }
+        Model { name: name.into(), ..Model::for_test(Vendor::OpenAi, Some(base_url)) }
     }
 
-    fn dollars(model: &Model, usage: Usage, batched: bool) -> Option<f64> {
-        model.cost_as(usage, batched).map(Usd::dollars)
+    fn dollars(model: &Model, usage: TokenUsage, batched: bool) -> Option<f64> {
+        model.cost_in_mode(usage, batched).map(Usd::dollars)
     }
 
     #[test]
@@ -141,7 +142,10 @@ mod tests {
         let mini = model("gpt-4o-mini", "http://localhost:1/v1");
         assert_eq!(dollars(&mini, USAGE, false), Some(0.0021));
         assert_eq!(dollars(&mini, USAGE, true), Some(0.00105));
-        assert_eq!(dollars(&mini, Usage { cache_read: 10_000, ..USAGE }, false), Some(0.00135));
+        assert_eq!(
+            dollars(&mini, TokenUsage { cache_read: 10_000, ..USAGE }, false),
+            Some(0.00135)
+        );
     }
 
     #[test]
@@ -156,9 +160,14 @@ mod tests {
 
     #[test]
     fn cached_tokens_are_part_of_the_input() {
-        let rates =
-            Rates { input: 4., output: 10., cache_read: 1., cache_write: 5., batch_discount: 0.25 };
-        let usage = Usage { cache_read: 6_000, cache_write: 3_000, ..USAGE };
+        let rates = TokenPrices {
+            input: 4.,
+            output: 10.,
+            cache_read: 1.,
+            cache_write: 5.,
+            batch_discount: 0.25,
+        };
+        let usage = TokenUsage { cache_read: 6_000, cache_write: 3_000, ..USAGE };
         assert_eq!(rates.cost(usage, false).dollars(), 0.035);
         assert_eq!(rates.cost(usage, true).dollars(), 0.02625);
     }

@@ -4,7 +4,7 @@ use std::fmt::{self, Display, Formatter};
 use std::iter::Sum;
 use std::ops::{Add, AddAssign, Sub};
 
-use crate::vendors::Usage;
+use crate::vendors::TokenUsage;
 
 /// In billionths of a dollar, so that a sum does not depend on its order. Arithmetic saturates.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -51,27 +51,32 @@ impl Display for Usd {
 
 /// What some answered calls came to.
 #[derive(Clone, Copy, Debug, Default)]
-pub(crate) struct Spent {
+pub(crate) struct CallTotals {
     pub(crate) calls: u64,
-    pub(crate) usage: Usage,
+    pub(crate) usage: TokenUsage,
     /// Of the calls that have a price.
     pub(crate) cost: Usd,
     /// The calls that have none.
-    pub(crate) unpriced: u64,
+    pub(crate) unpriced_calls: u64,
 }
 
-impl Spent {
-    pub(crate) fn call(usage: Usage, cost: Option<Usd>) -> Self {
-        Self { calls: 1, usage, cost: cost.unwrap_or_default(), unpriced: cost.is_none().into() }
+impl CallTotals {
+    pub(crate) fn from_call(usage: TokenUsage, cost: Option<Usd>) -> Self {
+        Self {
+            calls: 1,
+            usage,
+            cost: cost.unwrap_or_default(),
+            unpriced_calls: cost.is_none().into(),
+        }
     }
 
     /// The whole cost, if all of it is known.
     pub(crate) fn known_cost(&self) -> Option<Usd> {
-        (self.unpriced == 0).then_some(self.cost)
+        (self.unpriced_calls == 0).then_some(self.cost)
     }
 
     pub(crate) fn cost_text(&self) -> String {
-        match (self.unpriced, self.cost) {
+        match (self.unpriced_calls, self.cost) {
             (0, cost) => cost.to_string(),
             (_, Usd::ZERO) => "unknown".into(),
             (_, cost) => format!("{cost} + unknown"),
@@ -79,9 +84,9 @@ impl Spent {
     }
 
     /// The usage of an average call, rounded up.
-    pub(crate) fn average(&self) -> Option<Usage> {
-        let Usage { input, output, cache_read, cache_write, .. } = self.usage;
-        (self.calls > 0).then(|| Usage {
+    pub(crate) fn average_usage(&self) -> Option<TokenUsage> {
+        let TokenUsage { input, output, cache_read, cache_write, .. } = self.usage;
+        (self.calls > 0).then(|| TokenUsage {
             input: input.div_ceil(self.calls),
             output: output.div_ceil(self.calls),
             cache_read: cache_read / self.calls,
@@ -91,16 +96,16 @@ impl Spent {
     }
 }
 
-impl AddAssign for Spent {
-    fn add_assign(&mut self, Self { calls, usage, cost, unpriced }: Self) {
+impl AddAssign for CallTotals {
+    fn add_assign(&mut self, Self { calls, usage, cost, unpriced_calls: unpriced }: Self) {
         self.calls += calls;
         self.usage += usage;
         self.cost = self.cost + cost;
-        self.unpriced += unpriced;
+        self.unpriced_calls += unpriced;
     }
 }
 
-impl Sum for Spent {
+impl Sum for CallTotals {
     fn sum<I: Iterator<Item = Self>>(parts: I) -> Self {
         let mut sum = Self::default();
         parts.for_each(|part| sum += part);

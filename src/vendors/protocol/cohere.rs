@@ -2,26 +2,31 @@
 
 use serde_json::{Map, Value, json};
 
-use super::{Ask, Exchange, Shape, answer, broken_off, count, filled, no_answer, openai, text_of};
-use crate::vendors::delivery::Failure;
-use crate::vendors::{Answer, Finish, Usage, Vendor};
+use super::{
+    PreparedQuery, ReplyConstraint, ResponseParser, build_answer, join_text_parts, no_answer_error,
+    non_empty_fields, openai, parse_token_count, truncated_reply_error,
+};
+use crate::vendors::delivery::AttemptError;
+use crate::vendors::{FinishReason, ModelAnswer, TokenUsage, Vendor};
 
-pub(super) fn body(ask: &Ask) -> Map<String, Value> {
+pub(super) fn request_body(ask: &PreparedQuery) -> Map<String, Value> {
     let params = &ask.model.params;
-    let (system, user) = ask.texts();
-    let content = match ask.question.attachments {
+    let (system, user) = ask.system_and_user_text();
+    let content = match ask.query.attachments {
         [] => json!(user),
-        attachments => json!(openai::parts(Vendor::Cohere, attachments, user)),
+        attachments => json!(openai::content_parts(Vendor::Cohere, attachments, user)),
     };
     let system = system.map(|text| json!({"role": "system", "content": text}));
     let messages: Value =
         system.into_iter().chain([json!({"role": "user", "content": content})]).collect();
-    let format = match &ask.shape {
-        Shape::Text => Value::Null,
-        Shape::Json => json!({"type": "json_object"}),
-        Shape::Schema { schema, .. } => json!({"type": "json_object", "json_schema": schema}),
+    let format = match &ask.constraint {
+        ReplyConstraint::Text => Value::Null,
+        ReplyConstraint::Json => json!({"type": "json_object"}),
+        ReplyConstraint::Schema { schema, .. } => {
+            json!({"type": "json_object", "json_schema": schema})
+        }
     };
-    filled(json!({
+    non_empty_fields(json!({
         "model": ask.model.name,
         "messages": messages,
         "temperature": params.temperature,
@@ -34,18 +39,25 @@ pub(super) fn body(ask: &Ask) -> Map<String, Value> {
     }))
 }
 
-pub(super) fn read(exchange: &Exchange, reply: &Value) -> Result<Answer, Failure> {
-    let finish = match reply["finish_reason"].as_str().ok_or_else(no_answer)? {
-        "COMPLETE" | "STOP_SEQUENCE" => Finish::Complete,
-        "MAX_TOKENS" => Finish::CutOff,
-        "ERROR" | "TIMEOUT" => return Err(broken_off()),
-        other => exchange.unexpected(other),
+pub(super) fn parse_answer(
+    exchange: &ResponseParser,
+    reply: &Value,
+) -> Result<ModelAnswer, AttemptError> {
+    let finish = match reply["finish_reason"].as_str().ok_or_else(no_answer_error)? {
+        "COMPLETE" | "STOP_SEQUENCE" => FinishReason::Complete,
+        "MAX_TOKENS" => FinishReason::CutOff,
+        "ERROR" | "TIMEOUT" => return Err(truncated_reply_error()),
+        other => exchange.unexpected_finish(other),
     };
     // `tokens` also counts the framing that Cohere adds and does not charge for.
     let counts = reply["usage"].get("billed_units").unwrap_or(&reply["usage"]["tokens"]);
-    let input = count(&counts["input_tokens"]);
-    let cache_read = count(&reply["usage"]["cached_tokens"]).min(input);
-    let usage =
-        Usage { input, output: count(&counts["output_tokens"]), cache_read, ..Usage::default() };
-    Ok(answer(text_of(&reply["message"]["content"]), finish, usage))
+    let input = parse_token_count(&counts["input_tokens"]);
+    let cache_read = parse_token_count(&reply["usage"]["cached_tokens"]).min(input);
+    let usage = TokenUsage {
+        input,
+        output: parse_token_count(&counts["output_tokens"]),
+        cache_read,
+        ..TokenUsage::default()
+    };
+    Ok(build_answer(join_text_parts(&reply["message"]["content"]), finish, usage))
 }

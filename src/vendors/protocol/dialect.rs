@@ -8,7 +8,7 @@ use serde_json::{Map, Value};
 use crate::schema::Schema;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(in crate::vendors) enum Dialect {
+pub(in crate::vendors) enum SchemaDialect {
     /// Takes any schema.
     OpenAi,
     Anthropic,
@@ -19,54 +19,58 @@ pub(in crate::vendors) enum Dialect {
 }
 
 /// Anthropic's bounds on one request.
-const MOST_OPTIONAL: usize = 24;
-const MOST_UNIONS: usize = 16;
+const MAX_OPTIONAL_FIELDS: usize = 24;
+const MAX_UNION_FIELDS: usize = 16;
 
 /// A grammar spells out each repeat, and llama.cpp refuses one with too many.
-const MOST_REPEATS: u64 = 1000;
+const MAX_GRAMMAR_REPEATS: u64 = 1000;
 
 const ANTHROPIC_FORMATS: [&str; 10] =
     ["date-time", "time", "date", "duration", "email", "hostname", "uri", "ipv4", "ipv6", "uuid"];
 
 /// These say nothing that a model could act on.
-const SILENT: [&str; 5] = ["$schema", "$id", "$comment", "errorMessage", "additionalProperties"];
+const UNDESCRIBED_KEYWORDS: [&str; 5] =
+    ["$schema", "$id", "$comment", "errorMessage", "additionalProperties"];
 
-impl Dialect {
+impl SchemaDialect {
     /// An error names what the vendor has no way to express.
-    pub(super) fn of(self, schema: &Schema) -> Result<Cow<'_, Value>, String> {
+    pub(super) fn convert_schema(self, schema: &Schema) -> Result<Cow<'_, Value>, String> {
         match self {
-            Self::OpenAi => Ok(Cow::Borrowed(schema.sent())),
-            _ => self.reduce(&detailed(schema)).map(Cow::Owned),
+            Self::OpenAi => Ok(Cow::Borrowed(schema.vendor_schema())),
+            _ => self.reduce_schema(&detailed_schema(schema)).map(Cow::Owned),
         }
     }
 
-    pub(super) fn reduce(self, schema: &Value) -> Result<Value, String> {
-        let mut reducer = Reducer { dialect: self, root: schema, optional: 0, unions: 0 };
-        let reduced = reducer.schema(schema, "")?;
+    pub(super) fn reduce_schema(self, schema: &Value) -> Result<Value, String> {
+        let mut reducer =
+            SchemaReducer { dialect: self, root: schema, optional_count: 0, union_count: 0 };
+        let reduced = reducer.reduce_schema(schema, "")?;
         match self {
-            Self::Anthropic if reducer.optional > MOST_OPTIONAL => {
-                Err(format!("it has more than {MOST_OPTIONAL} optional fields"))
+            Self::Anthropic if reducer.optional_count > MAX_OPTIONAL_FIELDS => {
+                Err(format!("it has more than {MAX_OPTIONAL_FIELDS} optional fields"))
             }
-            Self::Anthropic if reducer.unions > MOST_UNIONS => {
-                Err(format!("more than {MOST_UNIONS} of its fields allow several types"))
+            Self::Anthropic if reducer.union_count > MAX_UNION_FIELDS => {
+                Err(format!("more than {MAX_UNION_FIELDS} of its fields allow several types"))
             }
             _ => Ok(reduced),
         }
     }
 
-    fn keeps(self, keyword: &str, value: &Value) -> bool {
+    fn supports_keyword(self, keyword: &str, value: &Value) -> bool {
         let text = value.as_str().unwrap_or_default();
         match (self, keyword) {
             (_, "type" | "title" | "description" | "properties" | "required" | "items") => true,
             (_, "anyOf" | "$ref" | "$defs") => true,
             (Self::OpenAi, _) => true,
-            (Self::Grammar, "pattern") => is_grammatical(text),
+            (Self::Grammar, "pattern") => is_grammar_compatible(text),
             (Self::Grammar, "minLength" | "maxLength" | "minItems" | "maxItems") => {
-                value.as_u64().is_some_and(|count| count <= MOST_REPEATS)
+                value.as_u64().is_some_and(|count| count <= MAX_GRAMMAR_REPEATS)
             }
             (Self::Grammar, _) => keyword != "errorMessage",
-            (Self::Gemini, "enum") => all(value, |choice| choice.is_string() || choice.is_number()),
-            (_, "enum") => all(value, is_scalar),
+            (Self::Gemini, "enum") => {
+                is_array_of(value, |choice| choice.is_string() || choice.is_number())
+            }
+            (_, "enum") => is_array_of(value, is_scalar),
             (Self::Anthropic | Self::Cohere, "const") => is_scalar(value),
             (Self::Anthropic, "allOf") => true,
             (Self::Anthropic, "format") => ANTHROPIC_FORMATS.contains(&text),
@@ -80,8 +84,8 @@ impl Dialect {
 }
 
 /// The usual form of a schema, but with every rule of its fields, such as ranges and lengths.
-pub(super) fn detailed(schema: &Schema) -> Value {
-    let mut detailed = schema.sent().clone();
+pub(super) fn detailed_schema(schema: &Schema) -> Value {
+    let mut detailed = schema.vendor_schema().clone();
     for field in schema.fields() {
         detailed["properties"][&field.name] = field.schema.clone();
     }
@@ -89,7 +93,7 @@ pub(super) fn detailed(schema: &Schema) -> Value {
 }
 
 /// llama.cpp refuses a pattern that is not anchored, or that has a class such as `\d`.
-fn is_grammatical(pattern: &str) -> bool {
+fn is_grammar_compatible(pattern: &str) -> bool {
     let mut escapes = pattern.split('\\').skip(1);
     pattern.starts_with('^')
         && pattern.ends_with('$')
@@ -101,7 +105,7 @@ fn is_scalar(value: &Value) -> bool {
     !value.is_array() && !value.is_object()
 }
 
-fn all(list: &Value, test: impl Fn(&Value) -> bool) -> bool {
+fn is_array_of(list: &Value, test: impl Fn(&Value) -> bool) -> bool {
     list.as_array().is_some_and(|items| items.iter().all(test))
 }
 
@@ -111,38 +115,43 @@ pub(super) fn has_type(node: &Map<String, Value>, kind: &str) -> bool {
     })
 }
 
-struct Reducer<'a> {
-    dialect: Dialect,
+struct SchemaReducer<'a> {
+    dialect: SchemaDialect,
     root: &'a Value,
-    optional: usize,
-    unions: usize,
+    optional_count: usize,
+    union_count: usize,
 }
 
-impl Reducer<'_> {
+impl SchemaReducer<'_> {
     /// `field` names the place, and is empty at the root.
-    fn schema(&mut self, schema: &Value, field: &str) -> Result<Value, String> {
+    fn reduce_schema(&mut self, schema: &Value, field: &str) -> Result<Value, String> {
         let dialect = self.dialect;
-        let node = schema.as_object().filter(|_| dialect != Dialect::Anthropic || is_typed(schema));
+        let node =
+            schema.as_object().filter(|_| dialect != SchemaDialect::Anthropic || is_typed(schema));
         let Some(node) = node else {
-            let is_fine = matches!(dialect, Dialect::Gemini | Dialect::Grammar);
-            return if is_fine { Ok(schema.clone()) } else { Err(obstacle(field, "has no type")) };
+            let is_fine = matches!(dialect, SchemaDialect::Gemini | SchemaDialect::Grammar);
+            return if is_fine {
+                Ok(schema.clone())
+            } else {
+                Err(unsupported_message(field, "has no type"))
+            };
         };
-        self.check(node).map_err(|what| obstacle(field, what))?;
+        self.check_supported(node).map_err(|what| unsupported_message(field, what))?;
         let (mut reduced, mut dropped) = (Map::new(), Vec::new());
         for (keyword, value) in node {
             let listed;
             let (keyword, value) = match keyword.as_str() {
                 "oneOf" if !node.contains_key("anyOf") => ("anyOf", value),
                 "definitions" if !node.contains_key("$defs") => ("$defs", value),
-                "const" if dialect == Dialect::Gemini => {
+                "const" if dialect == SchemaDialect::Gemini => {
                     listed = Value::from([value.clone()]);
                     ("enum", &listed)
                 }
                 keyword => (keyword, value),
             };
-            if dialect.keeps(keyword, value) {
-                reduced.insert(keyword.to_owned(), self.part(keyword, value, field)?);
-            } else if !SILENT.contains(&keyword) {
+            if dialect.supports_keyword(keyword, value) {
+                reduced.insert(keyword.to_owned(), self.reduce_keyword(keyword, value, field)?);
+            } else if !UNDESCRIBED_KEYWORDS.contains(&keyword) {
                 dropped.push(format!("{keyword}: {value}"));
             }
         }
@@ -151,34 +160,41 @@ impl Reducer<'_> {
             let description = format!("{said}\n\n{{{}}}", dropped.join(", "));
             reduced.insert("description".into(), description.trim_start().into());
         }
-        if dialect == Dialect::Anthropic && has_type(node, "object") {
+        if dialect == SchemaDialect::Anthropic && has_type(node, "object") {
             reduced.insert("additionalProperties".into(), false.into());
         }
         // It refuses an `enum` beside a list of types, and the choices imply their own.
-        if dialect == Dialect::Anthropic
+        if dialect == SchemaDialect::Anthropic
             && reduced.contains_key("enum")
             && schema["type"].is_array()
         {
             reduced.shift_remove("type");
         }
-        if dialect == Dialect::Gemini && reduced.contains_key("$ref") {
+        if dialect == SchemaDialect::Gemini && reduced.contains_key("$ref") {
             reduced.retain(|keyword, _| keyword.starts_with('$'));
         }
         Ok(reduced.into())
     }
 
-    fn part(&mut self, keyword: &str, value: &Value, field: &str) -> Result<Value, String> {
+    fn reduce_keyword(
+        &mut self,
+        keyword: &str,
+        value: &Value,
+        field: &str,
+    ) -> Result<Value, String> {
         match (keyword, value) {
             ("properties" | "$defs", Value::Object(schemas)) => (schemas.iter())
                 .map(|(name, schema)| {
                     let dot = if field.is_empty() { "" } else { "." };
-                    Ok((name.as_str(), self.schema(schema, &format!("{field}{dot}{name}"))?))
+                    Ok((name.as_str(), self.reduce_schema(schema, &format!("{field}{dot}{name}"))?))
                 })
                 .collect(),
             ("anyOf" | "allOf" | "prefixItems", Value::Array(schemas)) => {
-                schemas.iter().map(|schema| self.schema(schema, field)).collect()
+                schemas.iter().map(|schema| self.reduce_schema(schema, field)).collect()
             }
-            ("items" | "additionalProperties", Value::Object(_)) => self.schema(value, field),
+            ("items" | "additionalProperties", Value::Object(_)) => {
+                self.reduce_schema(value, field)
+            }
             ("$ref", Value::String(target)) if self.root.get("$defs").is_none() => {
                 Ok(target.replacen("#/definitions/", "#/$defs/", 1).into())
             }
@@ -186,39 +202,41 @@ impl Reducer<'_> {
         }
     }
 
-    fn check(&mut self, node: &Map<String, Value>) -> Result<(), &'static str> {
+    fn check_supported(&mut self, node: &Map<String, Value>) -> Result<(), &'static str> {
         let size = |keyword| match node.get(keyword) {
             Some(Value::Object(fields)) => fields.len(),
             Some(Value::Array(items)) => items.len(),
             _ => 0,
         };
-        self.optional += size("properties").saturating_sub(size("required"));
-        self.unions += usize::from(size("type").max(size("anyOf")).max(size("oneOf")) > 1);
+        self.optional_count += size("properties").saturating_sub(size("required"));
+        self.union_count += usize::from(size("type").max(size("anyOf")).max(size("oneOf")) > 1);
         let is_object = has_type(node, "object");
         let is_open = size("properties") == 0
             || node.get("additionalProperties").is_some_and(|extras| extras != false);
         let target = node.get("$ref").and_then(Value::as_str);
         let leads_back =
-            |only_required| target.is_some_and(|it| self.leads_back(it, only_required));
+            |only_required| target.is_some_and(|it| self.is_recursive(it, only_required));
         match self.dialect {
-            Dialect::Anthropic | Dialect::Cohere if is_object && is_open => {
+            SchemaDialect::Anthropic | SchemaDialect::Cohere if is_object && is_open => {
                 Err("is an object that may have fields which it does not list")
             }
-            Dialect::Anthropic | Dialect::Cohere
+            SchemaDialect::Anthropic | SchemaDialect::Cohere
                 if has_type(node, "array") && size("items") == 0 =>
             {
                 Err("is a list that does not say what its `items` are")
             }
-            Dialect::Cohere if is_object && size("required") == 0 => Err("has no required field"),
-            Dialect::Cohere if node.contains_key("allOf") => Err("uses `allOf`"),
-            Dialect::Anthropic if leads_back(false) => Err("contains itself"),
-            Dialect::Gemini if leads_back(true) => Err("contains itself in a required field"),
+            SchemaDialect::Cohere if is_object && size("required") == 0 => {
+                Err("has no required field")
+            }
+            SchemaDialect::Cohere if node.contains_key("allOf") => Err("uses `allOf`"),
+            SchemaDialect::Anthropic if leads_back(false) => Err("contains itself"),
+            SchemaDialect::Gemini if leads_back(true) => Err("contains itself in a required field"),
             _ => Ok(()),
         }
     }
 
     /// Whether the schema that `target` names refers to itself, however indirectly.
-    fn leads_back(&self, target: &str, only_required: bool) -> bool {
+    fn is_recursive(&self, target: &str, only_required: bool) -> bool {
         let resolve = |target: &str| self.root.pointer(target.strip_prefix('#')?);
         let (mut pending, mut seen) = (Vec::from_iter(resolve(target)), Vec::new());
         while let Some(schema) = pending.pop() {
@@ -231,7 +249,7 @@ impl Reducer<'_> {
                     }
                     ("properties", Value::Object(fields)) => {
                         let is_required = |name: &str| {
-                            !all(&schema["required"], |it| it != name)
+                            !is_array_of(&schema["required"], |it| it != name)
                                 && schema["required"].is_array()
                         };
                         let fields = fields.iter().filter(|it| !only_required || is_required(it.0));
@@ -255,7 +273,7 @@ fn is_typed(schema: &Value) -> bool {
         .any(|it| schema.get(it).is_some())
 }
 
-fn obstacle(field: &str, what: &str) -> String {
+fn unsupported_message(field: &str, what: &str) -> String {
     if field.is_empty() { format!("it {what}") } else { format!("`{field}` {what}") }
 }
 
@@ -263,15 +281,15 @@ fn obstacle(field: &str, what: &str) -> String {
 mod tests {
     use serde_json::json;
 
-    use super::Dialect::*;
+    use super::SchemaDialect::*;
     use super::*;
 
     fn holding(field: Value) -> Value {
         json!({"type": "object", "properties": {"pattern": field}, "required": ["pattern"]})
     }
 
-    fn reduced(dialect: Dialect, field: &Value) -> Result<Value, String> {
-        Ok(dialect.reduce(&holding(field.clone()))?["properties"]["pattern"].clone())
+    fn reduced(dialect: SchemaDialect, field: &Value) -> Result<Value, String> {
+        Ok(dialect.reduce_schema(&holding(field.clone()))?["properties"]["pattern"].clone())
     }
 
     #[test]
@@ -329,9 +347,11 @@ mod tests {
             tree
         };
         let (optional, required) = (tree(json!([])), tree(json!(["below"])));
-        assert_eq!(Anthropic.reduce(&optional).unwrap_err(), "`pattern` contains itself");
-        assert!(Gemini.reduce(&required).is_err() && Grammar.reduce(&required).is_ok());
-        let sent = Gemini.reduce(&optional).unwrap();
+        assert_eq!(Anthropic.reduce_schema(&optional).unwrap_err(), "`pattern` contains itself");
+        assert!(
+            Gemini.reduce_schema(&required).is_err() && Grammar.reduce_schema(&required).is_ok()
+        );
+        let sent = Gemini.reduce_schema(&optional).unwrap();
         assert_eq!(sent["properties"]["pattern"], json!({"$ref": "#/$defs/node"}));
         assert!(sent["$defs"]["node"].is_object());
     }

@@ -6,19 +6,19 @@ use std::time::Duration;
 use reqwest::StatusCode;
 use serde_json::Value;
 
-use super::{Exchange, Protocol};
-use crate::vendors::delivery::Failure;
-use crate::vendors::{Fault, Halt};
+use super::{ResponseParser, WireProtocol};
+use crate::vendors::delivery::AttemptError;
+use crate::vendors::{CallError, FatalError};
 
 /// What the request was about.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(in crate::vendors) enum Scope {
+pub(in crate::vendors) enum RequestScope {
     Call,
     Account,
 }
 
 /// Types and codes that mean an empty account, whatever status they come with.
-const SPENT: &[&str] = &[
+const OUT_OF_CREDIT_CODES: &[&str] = &[
     "insufficient_quota",
     "credit_balance_exhausted",
     "organization_spend_limit_exceeded",
@@ -28,11 +28,11 @@ const SPENT: &[&str] = &[
     "billing_error",
     "1113",
 ];
-const UNKNOWN_MODEL: &[&str] =
+const UNKNOWN_MODEL_CODES: &[&str] =
     &["model_not_found", "model_decommissioned", "invalid_model", "1211"];
 
 /// The status that each type stands for, where an error comes without one.
-const STATUSES: &[(&str, u16)] = &[
+const STATUS_BY_ERROR_TYPE: &[(&str, u16)] = &[
     ("rate_limit_exceeded", 429),
     ("rate_limit_error", 429),
     ("invalid_api_key", 401),
@@ -40,10 +40,10 @@ const STATUSES: &[(&str, u16)] = &[
     ("invalid_request_error", 400),
 ];
 
-struct Error<'a>(&'a Value);
+struct VendorErrorBody<'a>(&'a Value);
 
-impl Error<'_> {
-    fn is(&self, kinds: &[&str]) -> bool {
+impl VendorErrorBody<'_> {
+    fn has_any_code(&self, kinds: &[&str]) -> bool {
         let names = ["type", "code", "status"].map(|key| self.0[key].as_str());
         names.into_iter().flatten().any(|name| kinds.contains(&name))
     }
@@ -51,7 +51,9 @@ impl Error<'_> {
     /// Gateways answer 200 at once, and put the status of what went wrong later in the body.
     fn status(&self) -> u16 {
         let code = self.0["code"].to_string().trim_matches('"').parse().ok();
-        let typed = || STATUSES.iter().find(|(kind, _)| self.is(&[kind])).map(|it| it.1);
+        let typed = || {
+            STATUS_BY_ERROR_TYPE.iter().find(|(kind, _)| self.has_any_code(&[kind])).map(|it| it.1)
+        };
         code.filter(|code| (400..600).contains(code)).or_else(typed).unwrap_or(502)
     }
 
@@ -82,53 +84,53 @@ impl Error<'_> {
         Duration::try_from_secs_f64(seconds.parse().ok()?).ok()
     }
 
-    fn is_daily(&self) -> bool {
+    fn is_daily_quota(&self) -> bool {
         let quotas = self.details("violations").filter_map(Value::as_array).flatten();
         quotas.filter_map(|quota| quota["quotaId"].as_str()).any(|id| id.contains("PerDay"))
     }
 }
 
-impl Exchange<'_> {
+impl ResponseParser<'_> {
     /// Reads a reply whose status is an error.
-    pub(in crate::vendors) fn failure(&self) -> Failure {
+    pub(in crate::vendors) fn parse_error(&self) -> AttemptError {
         let bytes = &self.response.body;
         let body = serde_json::from_slice(bytes);
         let body: Value = body.unwrap_or_else(|_| String::from_utf8_lossy(bytes).into());
         let body = body.get(0).unwrap_or(&body);
-        self.classify(body.get("error").filter(|error| !error.is_null()).unwrap_or(body))
+        self.classify_error(body.get("error").filter(|error| !error.is_null()).unwrap_or(body))
     }
 
-    pub(super) fn classify(&self, error: &Value) -> Failure {
+    pub(super) fn classify_error(&self, error: &Value) -> AttemptError {
         let Self { remote, response, scope } = *self;
-        let (server, model, error) = (&remote.server, &remote.model.name, Error(error));
+        let (server, model, error) = (&remote.server, &remote.model.name, VendorErrorBody(error));
         let code =
             if response.status.is_success() { error.status() } else { response.status.as_u16() };
         let usual = StatusCode::from_u16(code).ok().and_then(|status| status.canonical_reason());
         let said = error.message().unwrap_or_else(|| usual.unwrap_or("no reason given").into());
         let says = |phrases: &[&str]| phrases.iter().any(|phrase| said.contains(phrase));
-        let reason = format!("HTTP {code}: {}", server.quote(&said));
-        let (host, setting) = (server.name(), &server.setting);
+        let reason = format!("HTTP {code}: {}", server.redact(&said));
+        let (host, setting) = (server.host_and_port(), &server.url_setting);
         let after = response.retry_after().or_else(|| error.retry_delay());
-        let is_ollama = remote.service.protocol == Protocol::Ollama;
+        let is_ollama = remote.service.protocol == WireProtocol::Ollama;
         let halt = |what: &str, hint: String| {
-            Halt::misconfigured(format!("{host} {what} ({reason})"), hint).into()
+            FatalError::misconfigured(format!("{host} {what} ({reason})"), hint).into()
         };
-        let rejected = |reason| Failure::Final(Fault::Rejected(reason));
+        let rejected = |reason| AttemptError::Final(CallError::Rejected(reason));
 
         let spend_code = error.0["details"]["error_code"].as_str();
         let is_spent = code == 402
-            || error.is(SPENT)
+            || error.has_any_code(OUT_OF_CREDIT_CODES)
             || spend_code.is_some_and(|code| code.ends_with("spend_limit_reached"))
             || code == 400 && says(&["credit balance is too low", "specified API usage limits"]);
         let is_bad_key = matches!(code, 401 | 498)
-            || code == 403 && scope == Scope::Account
+            || code == 403 && scope == RequestScope::Account
             || error.details("reason").any(|reason| reason == "API_KEY_INVALID")
             || code == 400 && says(&["API key not valid", "API key expired"]);
-        let is_unknown_model = matches!(code, 404 | 405) && scope == Scope::Call
-            || error.is(UNKNOWN_MODEL)
+        let is_unknown_model = matches!(code, 404 | 405) && scope == RequestScope::Call
+            || error.has_any_code(UNKNOWN_MODEL_CODES)
             || code == 400 && says(&["is not a valid model ID"]);
         match code {
-            _ if is_spent => Halt::quota(
+            _ if is_spent => FatalError::quota(
                 format!("the account at {host} is out of credit or quota ({reason})"),
                 "check its billing and spending limits, then run again to go on from here",
             )
@@ -136,8 +138,8 @@ impl Exchange<'_> {
             _ if is_unknown_model => halt(
                 &format!("does not serve the model `{model}` at {}", remote.url.path()),
                 match remote.service.protocol {
-                    Protocol::Ollama => format!("check `model_name`, or run `ollama pull {model}`"),
-                    Protocol::OpenAi => {
+                    WireProtocol::Ollama => format!("check `model_name`, or run `ollama pull {model}`"),
+                    WireProtocol::OpenAi => {
                         format!("check `model_name`, and `{setting}`, which usually ends in /v1")
                     }
                     _ => format!("check `model_name` and `{setting}`"),
@@ -162,25 +164,25 @@ impl Exchange<'_> {
                 "redirects elsewhere, and redirects are not followed",
                 format!("set `{setting}` to the server's own address"),
             ),
-            400 if error.is(&["FAILED_PRECONDITION"]) && scope == Scope::Call => {
+            400 if error.has_any_code(&["FAILED_PRECONDITION"]) && scope == RequestScope::Call => {
                 halt("does not serve this account", "check its billing and its region".into())
             }
             407 => halt("is behind a proxy that wants a login", "check the proxy variables".into()),
             // This one request is more than a whole minute's allowance, so waiting cannot help.
             429 if said.starts_with("Request too large") => rejected(reason),
-            429 if error.is_daily() || says(&["per day", "per-day", "calls / month"]) => Halt::quota(
+            429 if error.is_daily_quota() || says(&["per day", "per-day", "calls / month"]) => FatalError::quota(
                 format!("the account at {host} has used up its quota for now ({reason})"),
                 "run again once it is renewed, to go on from here, or raise it in the billing settings",
             )
             .into(),
-            429 => Failure::RateLimited { reason, after },
+            429 => AttemptError::RateLimited { reason, after },
             // Groq's word for a call that its model wrote badly, and may write well next time.
-            _ if error.is(&["tool_use_failed"]) => Failure::Transient { reason, after },
+            _ if error.has_any_code(&["tool_use_failed"]) => AttemptError::Transient { reason, after },
             _ if is_ollama && says(&["context length"]) => {
                 rejected(format!("{reason}; raise it with `vendor_params: {{num_ctx: 16384}}`"))
             }
             _ => match (response.header("x-should-retry"), code) {
-                (Some("true"), _) | (None, 408 | 409 | 500..) => Failure::Transient { reason, after },
+                (Some("true"), _) | (None, 408 | 409 | 500..) => AttemptError::Transient { reason, after },
                 _ => rejected(reason),
             },
         }
@@ -192,18 +194,18 @@ mod tests {
     use std::sync::Arc;
 
     use super::*;
-    use crate::vendors::http::Response;
-    use crate::vendors::remote::Remote;
-    use crate::vendors::server::Server;
-    use crate::vendors::{HaltKind, Model, Vendor};
+    use crate::vendors::http::VendorResponse;
+    use crate::vendors::remote::HostedModel;
+    use crate::vendors::server::VendorServer;
+    use crate::vendors::{FatalErrorKind, Model, Vendor};
 
-    fn failure(status: u16, body: &str) -> Failure {
+    fn failure(status: u16, body: &str) -> AttemptError {
         let (model, service) =
-            (Model::sample(Vendor::OpenAi, None), Vendor::OpenAi.service().unwrap());
+            (Model::for_test(Vendor::OpenAi, None), Vendor::OpenAi.service().unwrap());
         let key = |name: &str| (name == "OPENAI_API_KEY").then(|| "sk-very-secret".into());
-        let server = Server::find(&model, service, key).unwrap();
-        let remote = Remote::new(Arc::new(model), service, Arc::new(server), Arc::default());
-        remote.read(&Response::new(status, body.into())).unwrap_err()
+        let server = VendorServer::resolve(&model, service, key).unwrap();
+        let remote = HostedModel::new(Arc::new(model), service, Arc::new(server), Arc::default());
+        remote.parse_answer(&VendorResponse::new(status, body.into())).unwrap_err()
     }
 
     #[test]
@@ -244,11 +246,14 @@ mod tests {
         for (status, body, expected) in cases {
             let failure = failure(status, body);
             let kind = match &failure {
-                Failure::Transient { .. } => "transient",
-                Failure::RateLimited { .. } => "limited",
-                Failure::Final(Fault::Rejected(_)) => "rejected",
-                Failure::Final(Fault::Halt(Halt { kind: HaltKind::Quota, .. })) => "quota",
-                Failure::Final(Fault::Halt(_)) => "misconfigured",
+                AttemptError::Transient { .. } => "transient",
+                AttemptError::RateLimited { .. } => "limited",
+                AttemptError::Final(CallError::Rejected(_)) => "rejected",
+                AttemptError::Final(CallError::Fatal(FatalError {
+                    kind: FatalErrorKind::Quota,
+                    ..
+                })) => "quota",
+                AttemptError::Final(CallError::Fatal(_)) => "misconfigured",
                 other => panic!("{other:?}"),
             };
             assert_eq!(kind, expected, "{status} {body}");
@@ -258,14 +263,14 @@ mod tests {
 
     #[test]
     fn the_reason_and_the_wait_are_found_wherever_they_are() {
-        assert_eq!(failure(502, "<html>nginx"), Failure::transient("HTTP 502: Bad Gateway"));
+        assert_eq!(failure(502, "<html>nginx"), AttemptError::transient("HTTP 502: Bad Gateway"));
         assert_eq!(
             failure(422, r#"{"message": {"detail": [{"loc": ["body", "seed"], "msg": "Extra"}]}}"#),
-            Failure::Final(Fault::Rejected("HTTP 422: Extra: \"seed\"".into()))
+            AttemptError::Final(CallError::Rejected("HTTP 422: Extra: \"seed\"".into()))
         );
         let limited = failure(429, r#"{"error": {"details": [{}, {"retryDelay": "36s"}]}}"#);
         assert!(
-            matches!(limited, Failure::RateLimited { after: Some(it), .. } if it.as_secs() == 36)
+            matches!(limited, AttemptError::RateLimited { after: Some(it), .. } if it.as_secs() == 36)
         );
     }
 }

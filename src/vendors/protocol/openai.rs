@@ -5,16 +5,19 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{
-    Ask, Exchange, Shape, answer, broken_off, no_answer, schema_name, strict, text_of, tokens,
+    PreparedQuery, ReplyConstraint, ResponseParser, build_answer, join_text_parts, no_answer_error,
+    sanitize_schema_name, strict, to_token_count, truncated_reply_error,
 };
-use crate::vendors::delivery::Failure;
-use crate::vendors::server::Server;
-use crate::vendors::{Answer, Attachment, Finish, Media, Model, Params, Usage, Vendor};
+use crate::vendors::delivery::AttemptError;
+use crate::vendors::server::VendorServer;
+use crate::vendors::{
+    Attachment, FinishReason, GenerationParams, MediaType, Model, ModelAnswer, TokenUsage, Vendor,
+};
 
 #[derive(Serialize)]
-struct Body<'a> {
+struct OpenAiRequest<'a> {
     model: &'a str,
-    messages: Vec<Message<'a>>,
+    messages: Vec<OpenAiMessage<'a>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     temperature: Option<f64>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -41,14 +44,14 @@ struct Body<'a> {
 
 #[derive(Serialize)]
 #[serde(tag = "role", content = "content", rename_all = "lowercase")]
-enum Message<'a> {
-    System(Content<'a>),
-    User(Content<'a>),
+enum OpenAiMessage<'a> {
+    System(OpenAiContent<'a>),
+    User(OpenAiContent<'a>),
 }
 
 #[derive(Serialize)]
 #[serde(untagged)]
-enum Content<'a> {
+enum OpenAiContent<'a> {
     Text(&'a str),
     Parts(Vec<Value>),
 }
@@ -65,61 +68,72 @@ enum ResponseFormat<'a> {
     },
 }
 
-pub(super) fn path(model: &Model, server: &Server) -> String {
-    if model.vendor == Vendor::Azure && !server.base.path().ends_with("/v1") {
+pub(super) fn call_path(model: &Model, server: &VendorServer) -> String {
+    if model.vendor == Vendor::Azure && !server.base_url.path().ends_with("/v1") {
         return format!("/deployments/{}/chat/completions", model.name);
     }
     "/chat/completions".into()
 }
 
 /// `is_openai` says that OpenAI's own models answer, and not a server that imitates them.
-pub(super) fn body(ask: &Ask, is_openai: bool) -> String {
+pub(super) fn request_body(ask: &PreparedQuery, is_openai: bool) -> String {
     let (model, vendor) = (ask.model, ask.model.vendor);
-    let Params { temperature, top_p, max_tokens, ref stop, frequency_penalty, presence_penalty } =
-        model.params;
+    let GenerationParams {
+        temperature,
+        top_p,
+        max_tokens,
+        ref stop,
+        frequency_penalty,
+        presence_penalty,
+    } = model.params;
     // Other models behind OpenRouter cache by prefix unasked, as OpenAI's do.
     let marks_cache = model.caches_prompt
         && vendor == Vendor::OpenRouter
         && ["anthropic/", "google/"].iter().any(|maker| model.name.starts_with(maker));
     let tagged;
-    let (system, user) = match (ask.texts(), &ask.shape) {
+    let (system, user) = match (ask.system_and_user_text(), &ask.constraint) {
         ((Some(_), context), _) if marks_cache => {
-            (Some(Content::Parts(ask.cached_blocks())), context)
+            (Some(OpenAiContent::Parts(ask.cached_blocks())), context)
         }
-        ((Some(prompt), context), Shape::Text) => {
+        ((Some(prompt), context), ReplyConstraint::Text) => {
             tagged = format!(
                 "\n<|begin_of_user_instruction|>: {prompt} :<|end_of_user_instruction|>\n\
                  <|begin_of_text|>: {context} :<|end_of_text|>\n"
             );
             (None, tagged.as_str())
         }
-        ((system, user), _) => (system.map(Content::Text), user),
+        ((system, user), _) => (system.map(OpenAiContent::Text), user),
     };
-    let user = match ask.question.attachments {
-        attachments if marks_cache && ask.question.context.is_empty() => {
-            let files = attachments.iter().map(|attachment| part(vendor, attachment));
-            Content::Parts(ask.cached_blocks().into_iter().chain(files).collect())
+    let user = match ask.query.attachments {
+        attachments if marks_cache && ask.query.context.is_empty() => {
+            let files = attachments.iter().map(|attachment| attachment_part(vendor, attachment));
+            OpenAiContent::Parts(ask.cached_blocks().into_iter().chain(files).collect())
         }
-        [] => Content::Text(user),
-        attachments => Content::Parts(parts(vendor, attachments, user)),
+        [] => OpenAiContent::Text(user),
+        attachments => OpenAiContent::Parts(content_parts(vendor, attachments, user)),
     };
-    let response_format = match &ask.shape {
-        Shape::Text => None,
-        Shape::Json => Some(ResponseFormat::JsonObject),
-        Shape::Schema { name, schema } => {
+    let response_format = match &ask.constraint {
+        ReplyConstraint::Text => None,
+        ReplyConstraint::Json => Some(ResponseFormat::JsonObject),
+        ReplyConstraint::Schema { name, schema } => {
             let is_offered = vendor != Vendor::Groq || model.name.contains("gpt-oss");
-            let strict = is_offered && strict::qualifies(schema);
-            Some(ResponseFormat::JsonSchema { name: schema_name(name), schema, strict })
+            let strict = is_offered && strict::is_compatible(schema);
+            Some(ResponseFormat::JsonSchema { name: sanitize_schema_name(name), schema, strict })
         }
     };
     // OpenAI's reasoning models refuse the older name, and some other servers know no other.
-    let has_new_name = is_openai || vendor == Vendor::Groq || model.reasons();
+    let has_new_name = is_openai || vendor == Vendor::Groq || model.is_reasoning_model();
     let is_zai = vendor == Vendor::Zai;
     let within = |value: f64| if is_zai { value.clamp(0.01, 0.99) } else { value };
-    let is_routed = vendor == Vendor::OpenRouter && matches!(ask.shape, Shape::Schema { .. });
-    let body = Body {
+    let is_routed =
+        vendor == Vendor::OpenRouter && matches!(ask.constraint, ReplyConstraint::Schema { .. });
+    let body = OpenAiRequest {
         model: &model.name,
-        messages: system.map(Message::System).into_iter().chain([Message::User(user)]).collect(),
+        messages: system
+            .map(OpenAiMessage::System)
+            .into_iter()
+            .chain([OpenAiMessage::User(user)])
+            .collect(),
         temperature: temperature.map(within),
         top_p: top_p.map(within),
         max_tokens: max_tokens.filter(|_| !has_new_name),
@@ -135,17 +149,17 @@ pub(super) fn body(ask: &Ask, is_openai: bool) -> String {
 }
 
 /// A user message with attachments. Cohere's is the same.
-pub(super) fn parts(vendor: Vendor, attachments: &[Attachment], text: &str) -> Vec<Value> {
-    let files = attachments.iter().map(|attachment| part(vendor, attachment));
+pub(super) fn content_parts(vendor: Vendor, attachments: &[Attachment], text: &str) -> Vec<Value> {
+    let files = attachments.iter().map(|attachment| attachment_part(vendor, attachment));
     files.chain([json!({"type": "text", "text": text})]).collect()
 }
 
-fn part(vendor: Vendor, attachment: &Attachment) -> Value {
+fn attachment_part(vendor: Vendor, attachment: &Attachment) -> Value {
     match (attachment.media, attachment.data_url()) {
-        (Media::Pdf, url) if vendor == Vendor::Mistral => {
+        (MediaType::Pdf, url) if vendor == Vendor::Mistral => {
             json!({"type": "document_url", "document_url": url, "document_name": attachment.name})
         }
-        (Media::Pdf, url) => {
+        (MediaType::Pdf, url) => {
             json!({"type": "file", "file": {"filename": attachment.name, "file_data": url}})
         }
         (_, url) => json!({"type": "image_url", "image_url": {"url": url}}),
@@ -153,102 +167,112 @@ fn part(vendor: Vendor, attachment: &Attachment) -> Value {
 }
 
 #[derive(Deserialize)]
-struct Completion {
-    choices: Option<Vec<Choice>>,
-    usage: Option<Tokens>,
+struct OpenAiCompletion {
+    choices: Option<Vec<OpenAiChoice>>,
+    usage: Option<OpenAiUsage>,
     error: Option<Value>,
 }
 
 #[derive(Deserialize)]
-struct Choice {
-    message: Option<Reply>,
+struct OpenAiChoice {
+    message: Option<OpenAiReplyMessage>,
     finish_reason: Option<String>,
     error: Option<Value>,
 }
 
 #[derive(Default, Deserialize)]
-struct Reply {
+struct OpenAiReplyMessage {
     /// Text, null, or a list of typed parts.
     content: Option<Value>,
     refusal: Option<String>,
 }
 
 #[derive(Default, Deserialize)]
-struct Tokens {
+struct OpenAiUsage {
     prompt_tokens: Option<f64>,
     completion_tokens: Option<f64>,
-    prompt_tokens_details: Option<Details>,
-    completion_tokens_details: Option<Details>,
+    prompt_tokens_details: Option<OpenAiTokenDetails>,
+    completion_tokens_details: Option<OpenAiTokenDetails>,
 }
 
 #[derive(Default, Deserialize)]
-struct Details {
+struct OpenAiTokenDetails {
     cached_tokens: Option<f64>,
     cache_write_tokens: Option<f64>,
     reasoning_tokens: Option<f64>,
 }
 
-impl From<Tokens> for Usage {
-    fn from(counts: Tokens) -> Self {
+impl From<OpenAiUsage> for TokenUsage {
+    fn from(counts: OpenAiUsage) -> Self {
         let prompt = counts.prompt_tokens_details.unwrap_or_default();
         Self {
-            input: tokens(counts.prompt_tokens),
-            output: tokens(counts.completion_tokens),
-            cache_read: tokens(prompt.cached_tokens),
-            cache_write: tokens(prompt.cache_write_tokens),
-            reasoning: tokens(counts.completion_tokens_details.and_then(|it| it.reasoning_tokens)),
+            input: to_token_count(counts.prompt_tokens),
+            output: to_token_count(counts.completion_tokens),
+            cache_read: to_token_count(prompt.cached_tokens),
+            cache_write: to_token_count(prompt.cache_write_tokens),
+            reasoning: to_token_count(
+                counts.completion_tokens_details.and_then(|it| it.reasoning_tokens),
+            ),
         }
     }
 }
 
-pub(super) fn read(exchange: &Exchange) -> Result<Answer, Failure> {
-    interpret(exchange, serde_json::from_slice(&exchange.response.body).ok())
+pub(super) fn parse_answer(exchange: &ResponseParser) -> Result<ModelAnswer, AttemptError> {
+    completion_to_answer(exchange, serde_json::from_slice(&exchange.response.body).ok())
 }
 
-pub(super) fn read_value(exchange: &Exchange, reply: &Value) -> Result<Answer, Failure> {
-    interpret(exchange, Completion::deserialize(reply).ok())
+pub(super) fn parse_answer_from_value(
+    exchange: &ResponseParser,
+    reply: &Value,
+) -> Result<ModelAnswer, AttemptError> {
+    completion_to_answer(exchange, OpenAiCompletion::deserialize(reply).ok())
 }
 
-fn interpret(exchange: &Exchange, completion: Option<Completion>) -> Result<Answer, Failure> {
+fn completion_to_answer(
+    exchange: &ResponseParser,
+    completion: Option<OpenAiCompletion>,
+) -> Result<ModelAnswer, AttemptError> {
     let completion = completion
-        .ok_or_else(|| Failure::transient("the server's reply is not a chat completion"))?;
+        .ok_or_else(|| AttemptError::transient("the server's reply is not a chat completion"))?;
     let choice = completion.choices.into_iter().flatten().next();
     if let Some(error) =
         completion.error.as_ref().or(choice.as_ref().and_then(|it| it.error.as_ref()))
     {
-        return Err(exchange.classify(error));
+        return Err(exchange.classify_error(error));
     }
-    let Choice { message, finish_reason, .. } = choice.ok_or_else(no_answer)?;
-    let Reply { content, refusal } = message.unwrap_or_default();
+    let OpenAiChoice { message, finish_reason, .. } = choice.ok_or_else(no_answer_error)?;
+    let OpenAiReplyMessage { content, refusal } = message.unwrap_or_default();
     let finish = match (refusal.filter(|it| !it.is_empty()), finish_reason.as_deref()) {
-        (Some(refusal), _) => exchange.refused(&refusal),
-        (_, None | Some("")) if content.is_none() => return Err(no_answer()),
+        (Some(refusal), _) => exchange.refusal_finish(&refusal),
+        (_, None | Some("")) if content.is_none() => return Err(no_answer_error()),
         (_, None | Some("" | "stop" | "eos" | "eos_token" | "stop_sequence" | "end_turn")) => {
-            Finish::Complete
+            FinishReason::Complete
         }
-        (_, Some("length" | "model_length" | "model_context_window_exceeded")) => Finish::CutOff,
+        (_, Some("length" | "model_length" | "model_context_window_exceeded")) => {
+            FinishReason::CutOff
+        }
         (_, Some("content_filter" | "sensitive")) => {
-            exchange.refused("blocked by the vendor's content filter")
+            exchange.refusal_finish("blocked by the vendor's content filter")
         }
-        (_, Some("error" | "network_error" | "abort")) => return Err(broken_off()),
-        (_, Some(other)) => exchange.unexpected(other),
+        (_, Some("error" | "network_error" | "abort")) => return Err(truncated_reply_error()),
+        (_, Some(other)) => exchange.unexpected_finish(other),
     };
     let text = match content {
         Some(Value::String(text)) => text,
-        Some(parts @ Value::Array(_)) => text_of(&parts),
+        Some(parts @ Value::Array(_)) => join_text_parts(&parts),
         Some(other) => other.to_string(),
         None => String::new(),
     };
-    Ok(answer(text, finish, completion.usage.unwrap_or_default().into()))
+    Ok(build_answer(text, finish, completion.usage.unwrap_or_default().into()))
 }
 
 /// Groq answers 400 when its model breaks the schema. That is a bad reply, worth asking again for.
-pub(super) fn failed_generation(exchange: &Exchange) -> Option<Answer> {
+pub(super) fn parse_failed_generation(exchange: &ResponseParser) -> Option<ModelAnswer> {
     let response = Some(exchange.response).filter(|it| it.status == StatusCode::BAD_REQUEST)?;
     let error = serde_json::from_slice::<Value>(&response.body).ok()?.get_mut("error")?.take();
     let text =
         error["failed_generation"].as_str().filter(|_| error["code"] == "json_validate_failed")?;
     let is_cut = text.starts_with("max completion tokens reached");
-    let finish = if is_cut { Finish::CutOff } else { Finish::Complete };
-    Some(answer(text.to_owned(), finish, Usage::default()))
+    let finish = if is_cut { FinishReason::CutOff } else { FinishReason::Complete };
+    Some(build_answer(text.to_owned(), finish, TokenUsage::default()))
 }

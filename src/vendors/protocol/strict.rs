@@ -5,26 +5,28 @@ use serde_json::{Map, Value};
 
 use super::dialect::has_type;
 
-const DEEPEST: usize = 10;
-const MOST_PROPERTIES: usize = 5000;
-const MOST_CHOICES: usize = 1000;
-const FORMATS: [&str; 9] =
+const MAX_DEPTH: usize = 10;
+const MAX_PROPERTIES: usize = 5000;
+const MAX_ENUM_VALUES: usize = 1000;
+const SUPPORTED_FORMATS: [&str; 9] =
     ["date-time", "time", "date", "duration", "email", "hostname", "ipv4", "ipv6", "uuid"];
 
-pub(super) fn qualifies(schema: &Value) -> bool {
-    let mut tally = Tally::default();
-    tally.fits(schema, 0) && tally.properties <= MOST_PROPERTIES && tally.choices <= MOST_CHOICES
+pub(super) fn is_compatible(schema: &Value) -> bool {
+    let mut tally = StrictSchemaChecker::default();
+    tally.allows_schema(schema, 0)
+        && tally.property_count <= MAX_PROPERTIES
+        && tally.enum_value_count <= MAX_ENUM_VALUES
 }
 
 #[derive(Default)]
-struct Tally {
-    properties: usize,
-    choices: usize,
+struct StrictSchemaChecker {
+    property_count: usize,
+    enum_value_count: usize,
 }
 
-impl Tally {
-    fn fits(&mut self, schema: &Value, depth: usize) -> bool {
-        let Some(node) = schema.as_object().filter(|_| depth <= DEEPEST) else { return false };
+impl StrictSchemaChecker {
+    fn allows_schema(&mut self, schema: &Value, depth: usize) -> bool {
+        let Some(node) = schema.as_object().filter(|_| depth <= MAX_DEPTH) else { return false };
         if let Some(target) = node.get("$ref") {
             let is_whole =
                 |it: &str| it == "#" || it.starts_with("#/$defs/") && it.matches('/').count() == 2;
@@ -33,23 +35,27 @@ impl Tally {
         (node.contains_key("type") || node.contains_key("anyOf"))
             && (!has_type(node, "object") || is_closed(node))
             && (!has_type(node, "array") || node.contains_key("items"))
-            && node.iter().all(|(keyword, value)| self.allows(keyword, value, depth))
+            && node.iter().all(|(keyword, value)| self.allows_keyword(keyword, value, depth))
     }
 
-    fn allows(&mut self, keyword: &str, value: &Value, depth: usize) -> bool {
+    fn allows_keyword(&mut self, keyword: &str, value: &Value, depth: usize) -> bool {
         match (keyword, value) {
             ("properties" | "$defs", Value::Object(schemas)) => {
-                self.properties += schemas.len();
-                schemas.iter().all(|(name, it)| is_literal(name) && self.fits(it, depth + 1))
+                self.property_count += schemas.len();
+                schemas
+                    .iter()
+                    .all(|(name, it)| needs_no_escaping(name) && self.allows_schema(it, depth + 1))
             }
-            ("anyOf", Value::Array(schemas)) => schemas.iter().all(|it| self.fits(it, depth + 1)),
-            ("items", schema) => self.fits(schema, depth + 1),
+            ("anyOf", Value::Array(schemas)) => {
+                schemas.iter().all(|it| self.allows_schema(it, depth + 1))
+            }
+            ("items", schema) => self.allows_schema(schema, depth + 1),
             ("enum", Value::Array(choices)) => {
-                self.choices += choices.len();
-                choices.iter().all(is_plain)
+                self.enum_value_count += choices.len();
+                choices.iter().all(is_plain_scalar)
             }
-            ("const", choice) => is_plain(choice),
-            ("format", Value::String(format)) => FORMATS.contains(&format.as_str()),
+            ("const", choice) => is_plain_scalar(choice),
+            ("format", Value::String(format)) => SUPPORTED_FORMATS.contains(&format.as_str()),
             // Its engine has no look-around or back-references.
             ("pattern", Value::String(pattern)) => {
                 !pattern.contains("(?") && !pattern.contains("\\1")
@@ -74,11 +80,11 @@ fn is_closed(node: &Map<String, Value>) -> bool {
         })
 }
 
-fn is_plain(choice: &Value) -> bool {
-    !choice.is_object() && !choice.is_array() && choice.as_str().is_none_or(is_literal)
+fn is_plain_scalar(choice: &Value) -> bool {
+    !choice.is_object() && !choice.is_array() && choice.as_str().is_none_or(needs_no_escaping)
 }
 
-fn is_literal(text: &str) -> bool {
+fn needs_no_escaping(text: &str) -> bool {
     !text.contains(|c: char| c == '"' || c == '\\' || c.is_control())
 }
 
@@ -100,7 +106,7 @@ mod tests {
             json!({"anyOf": [{"type": "string"}, {"$ref": "#"}]}),
         ];
         for field in fitting {
-            assert!(qualifies(&holding(field.clone())), "{field}");
+            assert!(is_compatible(&holding(field.clone())), "{field}");
         }
         let unfit = [
             json!({}),
@@ -115,7 +121,7 @@ mod tests {
             (0..11).fold(json!({"type": "string"}), |inner, _| holding(inner)),
         ];
         for field in unfit {
-            assert!(!qualifies(&holding(field.clone())), "{field}");
+            assert!(!is_compatible(&holding(field.clone())), "{field}");
         }
     }
 }

@@ -12,54 +12,55 @@ use std::sync::Arc;
 
 use serde::Deserialize;
 
-use super::Server;
-use super::index::Index;
-use super::reply::{Asked, Refusal};
-use crate::record::Node;
-use crate::stepping::{Run, Runs};
-use crate::store::{Location, Store};
+use super::WebServer;
+use super::index::RecordIndex;
+use super::reply::{RouteError, RouteRequest};
+use crate::record::ActionNode;
+use crate::stepping::{SteppedRun, SteppedRuns};
+use crate::store::{Store, StoreLocation};
 
-const PAGE_ROWS: usize = 50;
+const ROWS_PER_PAGE: usize = 50;
 
-struct Target {
+struct RequestedRun {
     name: String,
-    location: Location,
-    stepped: Option<Run>,
+    location: StoreLocation,
+    stepped_run: Option<SteppedRun>,
 }
 
 /// A run that has results.
-struct Opened {
+struct IndexedRun {
     store: Store,
-    index: Arc<Index>,
+    index: Arc<RecordIndex>,
     /// The index is behind the store, and is being rebuilt.
     is_stale: bool,
 }
 
-impl Target {
-    fn of(server: &Server, asked: &Asked) -> Result<Self, Refusal> {
+impl RequestedRun {
+    fn from_request(server: &WebServer, asked: &RouteRequest) -> Result<Self, RouteError> {
         #[derive(Deserialize)]
         struct Named {
             run: String,
         }
         let name = asked.query::<Named>()?.run;
-        if let Ok(run) = Runs::of(server.context.root()).find(Some(&name)) {
-            return Ok(Self { name, location: run.location(), stepped: Some(run) });
+        if let Ok(run) = SteppedRuns::new(server.context.root()).find(Some(&name)) {
+            return Ok(Self { name, location: run.location(), stepped_run: Some(run) });
         }
-        let home = server.project().workflow(&name).map_err(Refusal::missing)?;
-        Ok(Self { name, location: Location::new(&home.io_dir, &home.name), stepped: None })
+        let home = server.open_project().workflow(&name).map_err(RouteError::not_found)?;
+        Ok(Self { name, location: StoreLocation::new(&home.io_dir, &home.name), stepped_run: None })
     }
 
     /// With `wait`, the index is sure to be up to date.
-    fn open(&self, server: &Server, wait: bool) -> Result<Opened, Refusal> {
-        let store =
-            Store::find(&self.location)?.ok_or_else(|| Refusal::missing("it has not run yet"))?;
-        let (index, is_current) = server.watches.of(&self.location).index(&store, wait)?;
-        Ok(Opened { store, index, is_stale: !is_current })
+    fn open(&self, server: &WebServer, wait: bool) -> Result<IndexedRun, RouteError> {
+        let store = Store::open_if_exists(&self.location)?
+            .ok_or_else(|| RouteError::not_found("it has not run yet"))?;
+        let (index, is_current) =
+            server.run_caches.get_or_create(&self.location).index(&store, wait)?;
+        Ok(IndexedRun { store, index, is_stale: !is_current })
     }
 }
 
-impl Opened {
-    fn node(&self, name: &str) -> Result<&Arc<Node>, Refusal> {
-        self.index.graph.find(name).map_err(Refusal::missing)
+impl IndexedRun {
+    fn find_node(&self, name: &str) -> Result<&Arc<ActionNode>, RouteError> {
+        self.index.graph.find(name).map_err(RouteError::not_found)
     }
 }

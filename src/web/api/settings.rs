@@ -5,57 +5,57 @@ use std::sync::Arc;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use crate::agent::{Kind, Library};
-use crate::home::{Account, ModelEntry, Node, Role, TOOLS};
+use crate::agent::{AgentLibrary, LibraryKind};
+use crate::home::{ModelEntry, RemoteNode, TOOL_NAMES, UserAccount, UserRole};
 use crate::policy::{BashPolicy, DenialKind};
 use crate::vendors::{Model, Vendor};
-use crate::web::Server;
-use crate::web::reply::{Asked, Refusal, Reply, data, done};
+use crate::web::WebServer;
+use crate::web::reply::{RouteError, RouteRequest, RouteResult, empty_response, json_response};
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Named {
+struct IdRequest {
     id: String,
 }
 
 /// The vendors that can be given tools, each by its usual name.
 fn providers() -> Vec<&'static str> {
     let is_usual = |name| Vendor::parse(name).is_some_and(|it| it.name() == name && !it.is_fake());
-    let talks = |name| Model::described(name, "", None, None, None)?.check_talk(None);
+    let talks = |name| Model::from_settings(name, "", None, None, None)?.check_chat_support(None);
     Vendor::names().filter(|name| is_usual(*name) && talks(*name).is_ok()).collect()
 }
 
-fn user((name, account): (String, Account)) -> Value {
+fn user_json((name, account): (String, UserAccount)) -> Value {
     let tokens = account.tokens.iter().map(|it| json!({"id": it.id, "created_at": it.created_at}));
     json!({"name": name, "role": account.role, "tokens": tokens.collect::<Value>()})
 }
 
-pub(in crate::web) fn all(server: &Arc<Server>, _: &Asked) -> Reply {
-    let (home, library) = (&server.home, Library::new(server.context.root()));
+pub(in crate::web) fn read(server: &Arc<WebServer>, _: &RouteRequest) -> RouteResult {
+    let (home, library) = (&server.user_settings, AgentLibrary::new(server.context.root()));
     let config = home.config()?;
-    data(json!({
+    json_response(json!({
         "is_enabled": config.is_enabled(),
         "config": config,
-        "models": home.models()?.iter().map(ModelEntry::shown).collect::<Value>(),
-        "presets": ModelEntry::presets().iter().map(ModelEntry::shown).collect::<Value>(),
+        "models": home.models()?.iter().map(ModelEntry::to_redacted_json).collect::<Value>(),
+        "presets": ModelEntry::presets().iter().map(ModelEntry::to_redacted_json).collect::<Value>(),
         "providers": providers(),
-        "tools": TOOLS,
-        "starter": BashPolicy::starter(),
+        "tools": TOOL_NAMES,
+        "starter": BashPolicy::with_default_rules(),
         "library": {
-            "soul": library.list(Kind::Soul),
-            "skill": library.list(Kind::Skill),
-            "memory": library.list(Kind::Memory),
+            "soul": library.list(LibraryKind::Soul),
+            "skill": library.list(LibraryKind::Skill),
+            "memory": library.list(LibraryKind::Memory),
         },
-        "nodes": home.nodes()?.iter().map(Node::shown).collect::<Value>(),
-        "users": home.accounts().all()?.into_iter().map(user).collect::<Value>(),
+        "nodes": home.nodes()?.iter().map(RemoteNode::to_redacted_json).collect::<Value>(),
+        "users": home.accounts().load_all()?.into_iter().map(user_json).collect::<Value>(),
     }))
 }
 
-fn merge(old: &mut Value, new: Value) {
+fn merge_json(old: &mut Value, new: Value) {
     match (old, new) {
         (Value::Object(old), Value::Object(new)) => {
             for (key, value) in new {
-                merge(old.entry(key).or_insert(Value::Null), value);
+                merge_json(old.entry(key).or_insert(Value::Null), value);
             }
         }
         (old, new) => *old = new,
@@ -63,76 +63,89 @@ fn merge(old: &mut Value, new: Value) {
 }
 
 /// Takes only the keys that change, so that one admin does not undo another's work.
-pub(in crate::web) fn configure(server: &Arc<Server>, asked: &Asked) -> Reply {
+pub(in crate::web) fn update_config(server: &Arc<WebServer>, asked: &RouteRequest) -> RouteResult {
     let changes = asked.json::<Map<String, Value>>()?;
-    done(server.home.change_config(asked.actor()?, |config| {
+    empty_response(server.user_settings.update_config(asked.actor()?, |config| {
         let mut merged = json!(config);
-        merge(&mut merged, changes.into());
+        merge_json(&mut merged, changes.into());
         *config = serde_json::from_value(merged)?;
         Ok(())
     }))
 }
 
 /// Tries a policy, saved or not, on a command. Nothing is run.
-pub(in crate::web) fn judge(_: &Arc<Server>, asked: &Asked) -> Reply {
+pub(in crate::web) fn test_bash_policy(_: &Arc<WebServer>, asked: &RouteRequest) -> RouteResult {
     #[derive(Deserialize)]
     struct Trial {
         policy: BashPolicy,
         command: String,
     }
     let Trial { policy, command } = asked.json()?;
-    policy.check().map_err(Refusal::invalid)?;
-    let denial = policy.judge(&command);
+    policy.validate().map_err(RouteError::bad_request)?;
+    let denial = policy.evaluate(&command);
     let is_unmatched = denial.as_ref().is_some_and(|denial| denial.kind == DenialKind::Unmatched);
-    data(json!({"denial": denial.map(|denial| denial.reason), "is_unmatched": is_unmatched}))
+    json_response(
+        json!({"denial": denial.map(|denial| denial.reason), "is_unmatched": is_unmatched}),
+    )
 }
 
-pub(in crate::web) fn put_model(server: &Arc<Server>, asked: &Asked) -> Reply {
-    done(server.home.put_model(asked.actor()?, asked.json()?))
+pub(in crate::web) fn put_model(server: &Arc<WebServer>, asked: &RouteRequest) -> RouteResult {
+    empty_response(server.user_settings.save_model(asked.actor()?, asked.json()?))
 }
 
-pub(in crate::web) fn remove_model(server: &Arc<Server>, asked: &Asked) -> Reply {
-    done(server.home.remove_model(asked.actor()?, &asked.json::<Named>()?.id))
+pub(in crate::web) fn remove_model(server: &Arc<WebServer>, asked: &RouteRequest) -> RouteResult {
+    empty_response(
+        server.user_settings.remove_model(asked.actor()?, &asked.json::<IdRequest>()?.id),
+    )
 }
 
-pub(in crate::web) fn put_node(server: &Arc<Server>, asked: &Asked) -> Reply {
-    done(server.home.put_node(asked.actor()?, asked.json()?))
+pub(in crate::web) fn put_node(server: &Arc<WebServer>, asked: &RouteRequest) -> RouteResult {
+    empty_response(server.user_settings.save_node(asked.actor()?, asked.json()?))
 }
 
-pub(in crate::web) fn remove_node(server: &Arc<Server>, asked: &Asked) -> Reply {
-    done(server.home.remove_node(asked.actor()?, &asked.json::<Named>()?.id))
+pub(in crate::web) fn remove_node(server: &Arc<WebServer>, asked: &RouteRequest) -> RouteResult {
+    empty_response(server.user_settings.remove_node(asked.actor()?, &asked.json::<IdRequest>()?.id))
 }
 
-pub(in crate::web) fn put_user(server: &Arc<Server>, asked: &Asked) -> Reply {
+pub(in crate::web) fn put_user(server: &Arc<WebServer>, asked: &RouteRequest) -> RouteResult {
     #[derive(Deserialize)]
     #[serde(deny_unknown_fields)]
     struct User {
         name: String,
-        role: Role,
+        role: UserRole,
         password: String,
     }
     let User { name, role, password } = asked.json()?;
-    done(server.home.accounts().add(asked.actor()?, &name, role, &password))
+    empty_response(server.user_settings.accounts().add(asked.actor()?, &name, role, &password))
 }
 
-pub(in crate::web) fn remove_user(server: &Arc<Server>, asked: &Asked) -> Reply {
-    done(server.home.accounts().remove(asked.actor()?, &asked.json::<Named>()?.id))
+pub(in crate::web) fn remove_user(server: &Arc<WebServer>, asked: &RouteRequest) -> RouteResult {
+    empty_response(
+        server.user_settings.accounts().remove(asked.actor()?, &asked.json::<IdRequest>()?.id),
+    )
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-struct Token {
+struct ApiTokenRequest {
     user: String,
     /// Without it, a removal ends all the user's tokens.
     id: Option<String>,
 }
 
-pub(in crate::web) fn add_token(server: &Arc<Server>, asked: &Asked) -> Reply {
-    let token = server.home.accounts().add_token(asked.actor()?, &asked.json::<Token>()?.user);
-    data(json!({"token": token.map_err(Refusal::invalid)?}))
+pub(in crate::web) fn add_token(server: &Arc<WebServer>, asked: &RouteRequest) -> RouteResult {
+    let token = server
+        .user_settings
+        .accounts()
+        .add_token(asked.actor()?, &asked.json::<ApiTokenRequest>()?.user);
+    json_response(json!({"token": token.map_err(RouteError::bad_request)?}))
 }
 
-pub(in crate::web) fn remove_token(server: &Arc<Server>, asked: &Asked) -> Reply {
-    let Token { user, id } = asked.json()?;
-    done(server.home.accounts().revoke_tokens(asked.actor()?, &user, id.as_deref()))
+pub(in crate::web) fn remove_token(server: &Arc<WebServer>, asked: &RouteRequest) -> RouteResult {
+    let ApiTokenRequest { user, id } = asked.json()?;
+    empty_response(server.user_settings.accounts().revoke_tokens(
+        asked.actor()?,
+        &user,
+        id.as_deref(),
+    ))
 }

@@ -18,7 +18,7 @@ use crate::environment::Environment;
 use crate::scratch::ScratchDir;
 
 /// The hint for an error of [`Isolation::prepare`].
-const REMEDY: &str =
+const COPY_FAILED_HINT: &str =
     "a sandbox run's functions work in a copy; set TMPDIR to a folder that has room for it";
 
 /// Where one project's workers run: in the project itself, or in a copy of it.
@@ -27,18 +27,18 @@ pub(crate) struct Isolation {
     root: PathBuf,
     environment: Environment,
     /// `None` until a worker needs the copy.
-    workspace: Mutex<Option<Workspace>>,
+    workspace: Mutex<Option<IsolatedWorkspace>>,
 }
 
 /// The only folder that isolated workers may write to.
-struct Workspace {
+struct IsolatedWorkspace {
     _folder: ScratchDir,
     path: PathBuf,
     real_root: PathBuf,
     copied_root: PathBuf,
 }
 
-impl Workspace {
+impl IsolatedWorkspace {
     fn create(root: &Path, temp_dir: &Path) -> io::Result<Self> {
         let folder = ScratchDir::new_in(temp_dir)?;
         let path = folder.path().canonicalize()?;
@@ -51,9 +51,9 @@ impl Workspace {
         };
         let workspace = Self { _folder: folder, path, real_root: root.to_owned(), copied_root };
         fs::create_dir(workspace.temp_dir())?;
-        project_copy::copy(root, &copies, &workspace.copied_root, is_write_protected)?;
+        project_copy::copy_project(root, &copies, &workspace.copied_root, is_write_protected)?;
         if is_write_protected {
-            project_copy::link_surroundings(root, &workspace.copied_root)?;
+            project_copy::link_ancestor_siblings(root, &workspace.copied_root)?;
         }
         Ok(workspace)
     }
@@ -63,7 +63,7 @@ impl Workspace {
     }
 }
 
-fn rebase(path: &Path, from: &Path, to: &Path) -> PathBuf {
+fn rebase_path(path: &Path, from: &Path, to: &Path) -> PathBuf {
     match path.strip_prefix(from) {
         Ok(inside) => to.iter().chain(inside).collect(),
         Err(_) => path.to_owned(),
@@ -84,7 +84,7 @@ impl Isolation {
         self.is_enabled
     }
 
-    fn workspace(&self) -> MutexGuard<'_, Option<Workspace>> {
+    fn workspace(&self) -> MutexGuard<'_, Option<IsolatedWorkspace>> {
         self.workspace.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
@@ -93,9 +93,9 @@ impl Isolation {
         let mut workspace = self.workspace();
         if self.is_enabled && workspace.is_none() {
             let temp_dir = self.environment.temp_dir();
-            let created = Workspace::create(&self.root, &temp_dir).map_err(|error| {
+            let created = IsolatedWorkspace::create(&self.root, &temp_dir).map_err(|error| {
                 let message = format!("cannot copy the project to {}: {error}", temp_dir.display());
-                Code::Environment.unplaced(message).fix(REMEDY)
+                Code::Environment.error_without_span(message).with_hint_text(COPY_FAILED_HINT)
             })?;
             *workspace = Some(created);
         }
@@ -110,7 +110,7 @@ impl Isolation {
     /// Where workers find a path of the project.
     pub(crate) fn worker_path(&self, path: &Path) -> PathBuf {
         match &*self.workspace() {
-            Some(workspace) => rebase(path, &workspace.real_root, &workspace.copied_root),
+            Some(workspace) => rebase_path(path, &workspace.real_root, &workspace.copied_root),
             None => path.to_owned(),
         }
     }
@@ -118,14 +118,16 @@ impl Isolation {
     /// The inverse of [`Self::worker_path`].
     pub(crate) fn real_path(&self, path: &Path) -> PathBuf {
         match &*self.workspace() {
-            Some(workspace) => rebase(path, &workspace.copied_root, &workspace.real_root),
+            Some(workspace) => rebase_path(path, &workspace.copied_root, &workspace.real_root),
             None => path.to_owned(),
         }
     }
 
     /// Where workers may keep temporary files.
     pub(super) fn temp_dir(&self) -> PathBuf {
-        self.workspace().as_ref().map_or_else(|| self.environment.temp_dir(), Workspace::temp_dir)
+        self.workspace()
+            .as_ref()
+            .map_or_else(|| self.environment.temp_dir(), IsolatedWorkspace::temp_dir)
     }
 
     /// Starts a worker with the project's variables, isolated if that is enabled.
@@ -143,7 +145,7 @@ impl Isolation {
         let workspace = workspace
             .as_ref()
             .ok_or_else(|| io::Error::other("the project has not been copied"))?;
-        let here = rebase(&env::current_dir()?, &workspace.real_root, &workspace.copied_root);
+        let here = rebase_path(&env::current_dir()?, &workspace.real_root, &workspace.copied_root);
         command.current_dir(&here).env("PWD", &here);
         for name in ["TMPDIR", "TEMP", "TMP"] {
             command.env(name, workspace.temp_dir());

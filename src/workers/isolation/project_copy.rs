@@ -8,39 +8,39 @@ use std::path::{Path, PathBuf};
 use crate::config::{is_environment_or_cache, is_run_data};
 
 /// Past these limits the rest of a project is linked, if nothing can be written through a link.
-const MOST_ENTRIES: usize = 20_000;
-const MOST_BYTES: u64 = 512 << 20;
+const MAX_COPIED_ENTRIES: usize = 20_000;
+const MAX_COPIED_BYTES: u64 = 512 << 20;
 
-struct Copier<'a> {
+struct ProjectCopier<'a> {
     real_root: PathBuf,
     /// The folder that holds the copy.
-    copies: &'a Path,
+    copy_parent: &'a Path,
     copied_root: &'a Path,
     is_write_protected: bool,
     entries_left: usize,
     bytes_left: u64,
     /// The folders that are still to be copied, from the root. The shallowest come first.
-    folders: VecDeque<PathBuf>,
+    pending_folders: VecDeque<PathBuf>,
 }
 
 /// Copies `root` to `copied_root`. With `is_write_protected`, the real files are safe from writes,
 /// so a large project need not be copied whole.
-pub(super) fn copy(
+pub(super) fn copy_project(
     root: &Path,
     copies: &Path,
     copied_root: &Path,
     is_write_protected: bool,
 ) -> io::Result<()> {
-    let mut copier = Copier {
+    let mut copier = ProjectCopier {
         real_root: root.canonicalize()?,
-        copies,
+        copy_parent: copies,
         copied_root,
         is_write_protected,
-        entries_left: if is_write_protected { MOST_ENTRIES } else { usize::MAX },
-        bytes_left: if is_write_protected { MOST_BYTES } else { u64::MAX },
-        folders: VecDeque::from([PathBuf::new()]),
+        entries_left: if is_write_protected { MAX_COPIED_ENTRIES } else { usize::MAX },
+        bytes_left: if is_write_protected { MAX_COPIED_BYTES } else { u64::MAX },
+        pending_folders: VecDeque::from([PathBuf::new()]),
     };
-    while let Some(folder) = copier.folders.pop_front() {
+    while let Some(folder) = copier.pending_folders.pop_front() {
         skip_unreadable(copier.copy_folder(&folder))?;
     }
     Ok(())
@@ -48,11 +48,11 @@ pub(super) fn copy(
 
 /// Links all that lies beside the root and beside each folder above it, so that a path such as
 /// `../common` leads where it does in a real run. The copy must repeat the root's whole path.
-pub(super) fn link_surroundings(root: &Path, copied_root: &Path) -> io::Result<()> {
+pub(super) fn link_ancestor_siblings(root: &Path, copied_root: &Path) -> io::Result<()> {
     let root = root.canonicalize()?;
     for (real, copy) in root.ancestors().zip(copied_root.ancestors()).skip(1) {
         let entries = fs::read_dir(real).into_iter().flatten().flatten();
-        for entry in entries.take(MOST_ENTRIES) {
+        for entry in entries.take(MAX_COPIED_ENTRIES) {
             match link(&entry.path(), &copy.join(entry.file_name())) {
                 // This is the folder that leads to the copy.
                 Err(error) if error.kind() == ErrorKind::AlreadyExists => {}
@@ -63,17 +63,17 @@ pub(super) fn link_surroundings(root: &Path, copied_root: &Path) -> io::Result<(
     Ok(())
 }
 
-impl Copier<'_> {
+impl ProjectCopier<'_> {
     fn copy_folder(&mut self, folder: &Path) -> io::Result<()> {
         let real = self.real_root.join(folder);
         let copy: PathBuf = self.copied_root.iter().chain(folder).collect();
         // Stores and logs stay empty. So does the copy itself, if TMPDIR is inside the project.
-        if is_run_data(folder) || real == self.copies {
+        if is_run_data(folder) || real == self.copy_parent {
             return fs::create_dir_all(copy);
         }
         let entries = fs::read_dir(&real)?.collect::<io::Result<Vec<_>>>()?;
         let is_root = folder.as_os_str().is_empty();
-        if !is_root && (is_installed(&real) || entries.len() > self.entries_left) {
+        if !is_root && (should_link_folder(&real) || entries.len() > self.entries_left) {
             return link(&real, &copy);
         }
         self.entries_left = self.entries_left.saturating_sub(entries.len());
@@ -99,7 +99,7 @@ impl Copier<'_> {
         }
         let metadata = real.metadata()?;
         if metadata.is_dir() && !is_link {
-            self.folders.push_back(entry.to_owned());
+            self.pending_folders.push_back(entry.to_owned());
             Ok(())
         } else if metadata.is_file() && metadata.len() <= self.bytes_left {
             self.bytes_left -= metadata.len();
@@ -121,7 +121,7 @@ fn skip_unreadable(copied: io::Result<()>) -> io::Result<()> {
 }
 
 /// Whether a folder holds packages, build output or history, which are linked and not copied.
-fn is_installed(folder: &Path) -> bool {
+fn should_link_folder(folder: &Path) -> bool {
     [".git", "node_modules"].iter().any(|name| folder.ends_with(name))
         || is_environment_or_cache(folder)
 }

@@ -13,13 +13,13 @@ use landlock::{
 
 /// The first version that covers truncating a file.
 #[cfg(target_os = "linux")]
-const VERSION: ABI = ABI::V3;
+const LANDLOCK_ABI: ABI = ABI::V3;
 
 /// Whether [`spawn`] stops every kind of write.
 #[cfg(target_os = "linux")]
 pub(super) fn is_available() -> bool {
     let required = Ruleset::default().set_compatibility(CompatLevel::HardRequirement);
-    required.handle_access(AccessFs::from_write(VERSION)).and_then(Ruleset::create).is_ok()
+    required.handle_access(AccessFs::from_write(LANDLOCK_ABI)).and_then(Ruleset::create).is_ok()
 }
 
 /// Starts a process that, like all that it starts, can write only below `writable`.
@@ -40,7 +40,7 @@ pub(super) fn spawn(command: &mut Command, writable: &Path) -> io::Result<Child>
 
 #[cfg(target_os = "linux")]
 fn restrict_this_thread(writable: &Path) -> Result<(), RulesetError> {
-    let writes = AccessFs::from_write(VERSION);
+    let writes = AccessFs::from_write(LANDLOCK_ABI);
     // Programs write to /dev/null, to shared memory and to their own entries in /proc.
     let allowed = [writable, Path::new("/dev"), Path::new("/proc")];
     let ruleset = Ruleset::default().handle_access(writes)?.create()?;

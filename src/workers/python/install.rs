@@ -3,13 +3,13 @@
 use std::path::Path;
 use std::{fs, io};
 
-pub(super) const MAIN_FILE: &str = FILES[0].0;
+pub(super) const MAIN_FILE: &str = WORKER_FILES[0].0;
 
 macro_rules! files {
     ($($name:literal),* $(,)?) => { [$(($name, include_str!($name))),*] };
 }
 
-const FILES: [(&str, &str); 21] = files![
+const WORKER_FILES: [(&str, &str); 21] = files![
     "agac_worker.py",
     "agac_async.py",
     "agac_calls.py",
@@ -34,8 +34,8 @@ const FILES: [(&str, &str); 21] = files![
 ];
 
 /// They are real files so that a tool's own subprocesses can import them too.
-pub(super) fn install(home: &Path) -> io::Result<()> {
-    for (name, text) in FILES {
+pub(super) fn install_modules(home: &Path) -> io::Result<()> {
+    for (name, text) in WORKER_FILES {
         let file = home.join(name);
         if !fs::read(&file).is_ok_and(|old| old == text.as_bytes()) {
             fs::create_dir_all(file.parent().unwrap_or(home))?;
@@ -49,6 +49,6 @@ pub(super) fn install(home: &Path) -> io::Result<()> {
 }
 
 /// Whether all the files are still there. A worker imports some of them only when it needs them.
-pub(super) fn is_installed(home: &Path) -> bool {
-    FILES.iter().all(|(name, _)| home.join(name).exists())
+pub(super) fn are_modules_installed(home: &Path) -> bool {
+    WORKER_FILES.iter().all(|(name, _)| home.join(name).exists())
 }

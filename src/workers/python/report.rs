@@ -9,34 +9,37 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use crate::scratch::ScratchDir;
-use crate::watch::{Access, Found, ProjectFiles, WatchedFile};
+use crate::watch::{FileAccess, FileState, ProjectFiles, WatchedFile};
 use crate::workers::isolation::Isolation;
 
 /// A file, and not a part of each reply, so that it also covers a call that crashes or hangs.
-pub(super) struct Report {
+pub(super) struct FileAccessLog {
     file: File,
     path: PathBuf,
     folder: Option<ScratchDir>,
     /// The start of a line that a thread or a child process has not finished writing.
-    unread: Vec<u8>,
+    partial_line: Vec<u8>,
 }
 
 #[derive(Deserialize)]
-pub(super) struct Line {
+pub(super) struct FileAccessEntry {
     /// The file and the name of the function.
-    pub(super) file: PathBuf,
-    pub(super) name: String,
-    access: Access,
+    #[serde(rename = "file")]
+    pub(super) function_file: PathBuf,
+    #[serde(rename = "name")]
+    pub(super) function_name: String,
+    access: FileAccess,
     path: String,
-    found: Value,
+    #[serde(rename = "found")]
+    file_state: Value,
 }
 
-impl Report {
+impl FileAccessLog {
     pub(super) fn new(temp_dir: &Path) -> io::Result<Self> {
         let folder = ScratchDir::new_in(temp_dir)?;
         let path = folder.path().join("reads");
         let file = File::create_new(&path)?;
-        Ok(Self { file, path, folder: Some(folder), unread: Vec::new() })
+        Ok(Self { file, path, folder: Some(folder), partial_line: Vec::new() })
     }
 
     pub(super) fn path(&self) -> &Path {
@@ -49,38 +52,52 @@ impl Report {
         self.folder.take_if(|_| cfg!(unix));
     }
 
-    pub(super) fn new_lines(&mut self, isolation: &Isolation) -> io::Result<Vec<Line>> {
-        self.file.read_to_end(&mut self.unread)?;
-        let end = self.unread.iter().rposition(|&byte| byte == b'\n').map_or(0, |last| last + 1);
-        let whole: Vec<_> = self.unread.drain(..end).collect();
+    pub(super) fn read_new_entries(
+        &mut self,
+        isolation: &Isolation,
+    ) -> io::Result<Vec<FileAccessEntry>> {
+        self.file.read_to_end(&mut self.partial_line)?;
+        let end =
+            self.partial_line.iter().rposition(|&byte| byte == b'\n').map_or(0, |last| last + 1);
+        let whole: Vec<_> = self.partial_line.drain(..end).collect();
         // A path that is not Unicode cannot be stored, and its line does not parse.
         let lines = whole.split(|&byte| byte == b'\n');
-        let lines = lines.filter_map(|line| serde_json::from_slice::<Line>(line).ok());
-        Ok(lines.map(|line| Line { file: isolation.real_path(&line.file), ..line }).collect())
+        let lines = lines.filter_map(|line| serde_json::from_slice::<FileAccessEntry>(line).ok());
+        Ok(lines
+            .map(|line| FileAccessEntry {
+                function_file: isolation.real_path(&line.function_file),
+                ..line
+            })
+            .collect())
     }
 }
 
-impl Line {
+impl FileAccessEntry {
     /// What the function found. `None` for a path that is never watched.
-    pub(super) fn watched(&self, files: &ProjectFiles) -> Option<WatchedFile> {
-        if files.ignores(&self.path) {
+    pub(super) fn to_watched_file(&self, files: &ProjectFiles) -> Option<WatchedFile> {
+        if files.is_ignored(&self.path) {
             return None;
         }
-        let found = match (self.access, &self.found) {
-            (Access::Listing, names) => {
-                Found::Names(BTreeSet::deserialize(names).unwrap_or_default())
+        let found = match (self.access, &self.file_state) {
+            (FileAccess::Listing, names) => {
+                FileState::Listing(BTreeSet::deserialize(names).unwrap_or_default())
             }
-            (_, Value::Null) => Found::Nothing,
-            (_, Value::Bool(_)) => Found::Something,
+            (_, Value::Null) => FileState::Missing,
+            (_, Value::Bool(_)) => FileState::Present,
             (_, size_and_time) => {
-                let now = files.look(self.access, &self.path);
+                let now = files.snapshot(self.access, &self.path);
                 // The digest stands for what the function read only if the file is still the same.
                 if files.size_and_time(&self.path) == Deserialize::deserialize(size_and_time).ok() {
                     return Some(now);
                 }
-                Found::Unstable
+                FileState::Unstable
             }
         };
-        Some(WatchedFile { access: self.access, path: self.path.clone(), found, stamp: None })
+        Some(WatchedFile {
+            access: self.access,
+            path: self.path.clone(),
+            state: found,
+            stamp: None,
+        })
     }
 }

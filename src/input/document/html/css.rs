@@ -5,16 +5,16 @@ use std::collections::HashMap;
 
 use cssparser::{ParseError, Parser, Token};
 
-use super::parser::Element;
-use crate::input::document::notation::Role;
+use super::parser::HtmlElement;
+use crate::input::document::notation::NotationRole;
 use crate::input::document::symbols::SymbolFont;
 
 /// Rules past this many for one class or id are ignored, which bounds the work for each element.
-const MAX_RULES_FOR_A_NAME: usize = 64;
+const MAX_RULES_PER_NAME: usize = 64;
 
 /// The declarations of a `style` attribute or of a rule. `None` is a property that is not set.
 #[derive(Clone, Copy, Default)]
-pub(super) struct Style {
+pub(super) struct CssStyle {
     /// Whether `display` takes the element and all that it holds off the page.
     pub(super) is_removed: Option<bool>,
     /// Whether `display` is marked `!important`.
@@ -23,22 +23,22 @@ pub(super) struct Style {
     pub(super) is_box: bool,
     /// Whether `visibility` hides the text. An element inside may show its own again.
     pub(super) is_invisible: Option<bool>,
-    pub(super) role: Option<Role>,
+    pub(super) role: Option<NotationRole>,
     /// `Some(None)` is a font of ordinary letters.
     pub(super) font: Option<Option<SymbolFont>>,
     /// The `list-style-type`, as the letter that the `type` attribute has for it.
     pub(super) list_type: Option<char>,
 }
 
-impl Style {
+impl CssStyle {
     /// The `list_type` of a list that shows no numbers.
     pub(super) const UNNUMBERED: char = '-';
 
     pub(super) fn parse(declarations: &str) -> Self {
-        Self::read(&mut Parser::new(declarations))
+        Self::from_parser(&mut Parser::new(declarations))
     }
 
-    fn read(parser: &mut Parser<'_>) -> Self {
+    fn from_parser(parser: &mut Parser<'_>) -> Self {
         let mut style = Self::default();
         let mut words = Vec::new();
         loop {
@@ -48,16 +48,16 @@ impl Style {
                 }
                 Ok(Token::Number { int_value: Some(number), .. }) => words.push(number.to_string()),
                 Ok(Token::Comma) => words.push(",".to_owned()),
-                Ok(Token::Semicolon) => style.declare(&std::mem::take(&mut words)),
+                Ok(Token::Semicolon) => style.apply_declaration(&std::mem::take(&mut words)),
                 Ok(_) => {}
                 Err(_) => break,
             }
         }
-        style.declare(&words);
+        style.apply_declaration(&words);
         style
     }
 
-    fn declare(&mut self, words: &[String]) {
+    fn apply_declaration(&mut self, words: &[String]) {
         let [property, value, ..] = words else { return };
         match (property.as_str(), value.as_str()) {
             ("display", value) => {
@@ -68,11 +68,11 @@ impl Style {
             ("content-visibility", "hidden") | ("mso-hide", "all") => self.is_removed = Some(true),
             ("visibility", "hidden" | "collapse") => self.is_invisible = Some(true),
             ("visibility", "visible") => self.is_invisible = Some(false),
-            ("vertical-align", "super") => self.role = Some(Role::Raised),
-            ("vertical-align", "sub") => self.role = Some(Role::Lowered),
+            ("vertical-align", "super") => self.role = Some(NotationRole::Superscript),
+            ("vertical-align", "sub") => self.role = Some(NotationRole::Subscript),
             ("font-family", _) => {
                 let family = words[1..].split(|word| word == ",").next().unwrap_or_default();
-                self.font = Some(SymbolFont::named(&family.concat()));
+                self.font = Some(SymbolFont::from_name(&family.concat()));
             }
             ("list-style" | "list-style-type", value) => {
                 self.list_type = match value {
@@ -105,7 +105,7 @@ impl Style {
     }
 
     /// Only the declarations that show an element.
-    fn showing(self) -> Self {
+    fn without_hiding(self) -> Self {
         Self {
             is_removed: self.is_removed.filter(|&is_removed| !is_removed),
             is_display_important: self.is_display_important && self.is_removed == Some(false),
@@ -128,13 +128,13 @@ impl Style {
 #[derive(Default)]
 pub(super) struct StyleSheet {
     /// The rules by the last name in their selector, such as `.note` or `#top`.
-    rules: HashMap<String, Vec<(Selector, Style)>>,
-    count: usize,
+    rules: HashMap<String, Vec<(CssSelector, CssStyle)>>,
+    rule_count: usize,
 }
 
 /// What a selector asks of the element itself.
 #[derive(Default)]
-struct Selector {
+struct CssSelector {
     tag: Option<String>,
     /// Classes and ids, each with its `.` or `#`.
     names: Vec<String>,
@@ -178,18 +178,22 @@ impl StyleSheet {
         if let Some(Token::AtKeyword(_)) = prelude.first() {
             return self.add_rules(block, true);
         }
-        let style = Style::read(block);
+        let style = CssStyle::from_parser(block);
         let mut has_added = false;
         for tokens in prelude.split(|token| *token == Token::Comma) {
-            let selector = Selector::parse(tokens);
+            let selector = CssSelector::parse(tokens);
             let is_certain = !has_condition && !selector.has_condition;
-            let style = if is_certain { style } else { style.showing() };
+            let style = if is_certain { style } else { style.without_hiding() };
             let Some(name) = selector.names.last().filter(|_| !style.is_empty()) else { continue };
             let rules = self.rules.entry(name.clone()).or_default();
-            if rules.len() < MAX_RULES_FOR_A_NAME {
-                self.count += 1;
+            if rules.len() < MAX_RULES_PER_NAME {
+                self.rule_count += 1;
                 rules.push((
-                    Selector { has_condition: !is_certain, position: self.count, ..selector },
+                    CssSelector {
+                        has_condition: !is_certain,
+                        position: self.rule_count,
+                        ..selector
+                    },
                     style,
                 ));
                 has_added = true;
@@ -198,9 +202,9 @@ impl StyleSheet {
         has_added
     }
 
-    pub(super) fn style_of(&self, element: &Element) -> Style {
+    pub(super) fn style_of(&self, element: &HtmlElement) -> CssStyle {
         if self.rules.is_empty() {
-            return Style::default();
+            return CssStyle::default();
         }
         let classes = element.attribute("class").unwrap_or_default().split_ascii_whitespace();
         let mut names: Vec<_> = classes.map(|class| format!(".{class}")).collect();
@@ -212,15 +216,15 @@ impl StyleSheet {
         for (selector, style) in names.iter().filter_map(|name| self.rules.get(name)).flatten() {
             let has_names = selector.names.iter().all(|name| names.binary_search(name).is_ok());
             if has_names && selector.tag.as_ref().is_none_or(|tag| tag == element.name()) {
-                matching.push(((selector.weight(), selector.position), *style));
+                matching.push(((selector.specificity(), selector.position), *style));
             }
         }
         matching.sort_by_key(|(rank, _)| *rank);
-        matching.into_iter().fold(Style::default(), |weaker, (_, style)| style.or(weaker))
+        matching.into_iter().fold(CssStyle::default(), |weaker, (_, style)| style.or(weaker))
     }
 }
 
-impl Selector {
+impl CssSelector {
     fn parse(tokens: &[Token<'_>]) -> Self {
         let mut selector = Self::default();
         let mut previous = None;
@@ -255,7 +259,7 @@ impl Selector {
     }
 
     /// CSS's specificity, except that a rule with a condition outweighs all others.
-    fn weight(&self) -> (bool, usize, usize, bool) {
+    fn specificity(&self) -> (bool, usize, usize, bool) {
         let ids = self.names.iter().filter(|name| name.starts_with('#')).count();
         (self.has_condition, ids, self.names.len(), self.tag.is_some())
     }

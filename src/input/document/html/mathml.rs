@@ -1,16 +1,16 @@
 //! How the parts of a MathML formula are written on one line.
 
-use super::parser::Element;
-use crate::input::document::notation::Role;
+use super::parser::HtmlElement;
+use crate::input::document::notation::NotationRole;
 
 /// The role of the child at this index of a MathML element.
-pub(super) fn child_role(parent: &str, index: usize) -> Option<Role> {
+pub(super) fn child_role(parent: &str, index: usize) -> Option<NotationRole> {
     match (parent, index) {
-        ("mfrac", 0) => Some(Role::Numerator),
-        ("mfrac", 1) => Some(Role::Denominator),
-        ("msup" | "msub" | "msubsup" | "mroot", 0) => Some(Role::Base),
-        ("msup" | "mover", 1) | ("msubsup" | "munderover", 2) => Some(Role::Raised),
-        ("msub" | "munder" | "msubsup" | "munderover", 1) => Some(Role::Lowered),
+        ("mfrac", 0) => Some(NotationRole::Numerator),
+        ("mfrac", 1) => Some(NotationRole::Denominator),
+        ("msup" | "msub" | "msubsup" | "mroot", 0) => Some(NotationRole::Base),
+        ("msup" | "mover", 1) | ("msubsup" | "munderover", 2) => Some(NotationRole::Superscript),
+        ("msub" | "munder" | "msubsup" | "munderover", 1) => Some(NotationRole::Subscript),
         _ => None,
     }
 }
@@ -49,7 +49,7 @@ pub(super) fn is_token(element: &str) -> bool {
 }
 
 /// The source of a formula that is shown as an image. Wikipedia does so, and hides its MathML.
-pub(super) fn formula_of_image(image: &Element) -> Option<&str> {
+pub(super) fn formula_of_image(image: &HtmlElement) -> Option<&str> {
     let mut class_words = image.attribute("class")?.split([' ', '-']);
     let is_formula = class_words.any(|word| matches!(word, "math" | "latex" | "tex"));
     image.attribute("alt").filter(|_| is_formula)

@@ -11,27 +11,34 @@ use html5ever::tendril::{StrTendril, TendrilSink};
 use html5ever::tree_builder::{ElementFlags, NodeOrText, QuirksMode, TreeBuilderOpts, TreeSink};
 use html5ever::{Attribute, QualName, TokenizerResult, local_name, ns};
 
-use super::writer::{Lookahead, Writer};
-use super::{Fault, MAX_TEXT_BYTES};
+use super::writer::{HtmlLookahead, HtmlTextWriter};
+use super::{InputReadError, MAX_TEXT_BYTES};
 
 /// The parser's work for each tag grows with the depth. Browsers stop nesting at 512.
 const MAX_DEPTH: usize = 1000;
 /// How much is parsed between two checks of the limits.
-const PIECE_BYTES: usize = 2048;
+const PARSE_CHUNK_BYTES: usize = 2048;
 
-pub(super) fn parse(mut page: &str, writer: Writer) -> Result<Writer, Fault> {
-    let mut parser = parser(writer);
+pub(super) fn parse(
+    mut page: &str,
+    writer: HtmlTextWriter,
+) -> Result<HtmlTextWriter, InputReadError> {
+    let mut parser = new_parser(writer);
     let mut line = 1;
     while !page.is_empty() {
-        let (piece, rest) = page.split_at(page.floor_char_boundary(PIECE_BYTES));
+        let (piece, rest) = page.split_at(page.floor_char_boundary(PARSE_CHUNK_BYTES));
         parser.process(piece.into());
         let sink = &parser.tokenizer.sink.sink;
-        if sink.open.borrow().len() > MAX_DEPTH {
+        if sink.open_elements.borrow().len() > MAX_DEPTH {
             let cause = format!("from about here, tags nest more than {MAX_DEPTH} levels deep");
-            return Err(Fault::new(line, cause, "close the tags, or save the page as plain text"));
+            return Err(InputReadError::new(
+                line,
+                cause,
+                "close the tags, or save the page as plain text",
+            ));
         }
         if sink.writer.borrow().len() > MAX_TEXT_BYTES {
-            return Err(Fault::too_long());
+            return Err(InputReadError::text_too_long());
         }
         page = rest;
         line += piece.matches('\n').count() as u64;
@@ -41,7 +48,7 @@ pub(super) fn parse(mut page: &str, writer: Writer) -> Result<Writer, Fault> {
 
 /// The first known encoding that a `<meta>` names.
 pub(super) fn declared_encoding(head: &str) -> Option<&'static Encoding> {
-    let parser = parser(Writer::new(Lookahead::default()));
+    let parser = new_parser(HtmlTextWriter::new(HtmlLookahead::default()));
     parser.input_buffer.push_back(head.into());
     loop {
         match parser.tokenizer.feed(&parser.input_buffer) {
@@ -57,23 +64,26 @@ pub(super) fn declared_encoding(head: &str) -> Option<&'static Encoding> {
     }
 }
 
-fn parser(writer: Writer) -> Parser<Sink> {
+fn new_parser(writer: HtmlTextWriter) -> Parser<HtmlTreeSink> {
     // With scripting on, the markup inside <noscript> would be taken for text.
     let tree_builder = TreeBuilderOpts { scripting_enabled: false, ..Default::default() };
-    let sink =
-        Sink { document: Element::unnamed(), open: RefCell::default(), writer: writer.into() };
+    let sink = HtmlTreeSink {
+        document: HtmlElement::unnamed(),
+        open_elements: RefCell::default(),
+        writer: writer.into(),
+    };
     parse_document(sink, ParseOpts { tree_builder, ..Default::default() })
 }
 
-pub(super) struct Element {
+pub(super) struct HtmlElement {
     name: QualName,
     attributes: Vec<Attribute>,
-    parent: RefCell<Weak<Element>>,
+    parent: RefCell<Weak<HtmlElement>>,
     /// Whether the element has its place in the text. The parser moves misnested elements later.
     is_placed: Cell<bool>,
 }
 
-impl Element {
+impl HtmlElement {
     fn new(name: QualName, attributes: Vec<Attribute>) -> Rc<Self> {
         Rc::new(Self { name, attributes, parent: RefCell::default(), is_placed: Cell::new(false) })
     }
@@ -93,43 +103,43 @@ impl Element {
     }
 
     /// An attribute's leading whole number, so that `2px` is 2.
-    pub(super) fn number(&self, name: &str) -> Option<i32> {
+    pub(super) fn integer_attribute(&self, name: &str) -> Option<i32> {
         let value = self.attribute(name)?.trim_start();
         let end = value.find(|c: char| !c.is_ascii_digit() && c != '-' && c != '+');
         value[..end.unwrap_or(value.len())].parse().ok()
     }
 }
 
-struct Sink {
-    document: Rc<Element>,
+struct HtmlTreeSink {
+    document: Rc<HtmlElement>,
     /// The elements that the writer has opened and not yet closed.
-    open: RefCell<Vec<Rc<Element>>>,
-    writer: RefCell<Writer>,
+    open_elements: RefCell<Vec<Rc<HtmlElement>>>,
+    writer: RefCell<HtmlTextWriter>,
 }
 
-impl Sink {
+impl HtmlTreeSink {
     /// Closes the elements that lie inside `parent`. If the writer has not opened `parent`, its
     /// nearest open ancestor stands in for it.
-    fn return_to(&self, parent: &Rc<Element>) {
-        let mut open = self.open.borrow_mut();
+    fn close_elements_inside(&self, parent: &Rc<HtmlElement>) {
+        let mut open = self.open_elements.borrow_mut();
         let ancestors =
             std::iter::successors(Some(parent.clone()), |child| child.parent.borrow().upgrade());
         let position = ancestors
             .take(MAX_DEPTH)
             .find_map(|ancestor| open.iter().rposition(|element| Rc::ptr_eq(element, &ancestor)));
         for element in open.split_off(position.map_or(0, |position| position + 1)).iter().rev() {
-            self.writer.borrow_mut().close(element);
+            self.writer.borrow_mut().close_element(element);
         }
     }
 }
 
-impl TreeSink for Sink {
-    type Handle = Rc<Element>;
-    type Output = Writer;
+impl TreeSink for HtmlTreeSink {
+    type Handle = Rc<HtmlElement>;
+    type Output = HtmlTextWriter;
     type ElemName<'a> = &'a QualName;
 
-    fn finish(self) -> Writer {
-        self.return_to(&self.document);
+    fn finish(self) -> HtmlTextWriter {
+        self.close_elements_inside(&self.document);
         self.writer.into_inner()
     }
 
@@ -146,23 +156,23 @@ impl TreeSink for Sink {
         name: QualName,
         attrs: Vec<Attribute>,
         _: ElementFlags,
-    ) -> Rc<Element> {
-        Element::new(name, attrs)
+    ) -> Rc<HtmlElement> {
+        HtmlElement::new(name, attrs)
     }
 
     fn create_comment(&self, _: StrTendril) -> Self::Handle {
-        Element::unnamed()
+        HtmlElement::unnamed()
     }
 
     fn create_pi(&self, _: StrTendril, _: StrTendril) -> Self::Handle {
-        Element::unnamed()
+        HtmlElement::unnamed()
     }
 
     fn append(&self, parent: &Self::Handle, child: NodeOrText<Self::Handle>) {
         match child {
             NodeOrText::AppendText(text) => {
-                self.return_to(parent);
-                self.writer.borrow_mut().text(&text);
+                self.close_elements_inside(parent);
+                self.writer.borrow_mut().write_text(&text);
             }
             NodeOrText::AppendNode(comment) if comment.name().is_empty() => {}
             NodeOrText::AppendNode(element) => {
@@ -172,9 +182,9 @@ impl TreeSink for Sink {
                     parent.is_placed.set(true);
                     return;
                 }
-                self.return_to(parent);
-                self.writer.borrow_mut().open(&element);
-                self.open.borrow_mut().push(element);
+                self.close_elements_inside(parent);
+                self.writer.borrow_mut().open_element(&element);
+                self.open_elements.borrow_mut().push(element);
             }
         }
     }
@@ -191,7 +201,7 @@ impl TreeSink for Sink {
     fn append_before_sibling(&self, table: &Self::Handle, child: NodeOrText<Self::Handle>) {
         // Content that is misplaced in a table stays where it stands in the file: in the open row,
         // or else between the rows.
-        let open = self.open.borrow();
+        let open = self.open_elements.borrow();
         let from_table = open.iter().skip_while(|element| !Rc::ptr_eq(element, table));
         let parts = from_table.take_while(|element| {
             matches!(element.name(), "table" | "thead" | "tbody" | "tfoot" | "tr")

@@ -1,25 +1,25 @@
 //! The column in which each cell of an HTML table starts.
 
-use super::parser::Element;
+use super::parser::HtmlElement;
 
 /// Spans are followed over this many columns, which is also the most that HTML lets a cell span.
 const MAX_COLUMNS: usize = 1000;
 
 #[derive(Default)]
-pub(super) struct Grid {
+pub(super) struct HtmlTableGrid {
     row: usize,
     /// The column in which the row's latest cell starts.
     column: usize,
     /// The first column after that cell.
     next_column: usize,
     /// For each column, the first row that no earlier cell reaches.
-    free_from: Vec<usize>,
+    first_free_rows: Vec<usize>,
 }
 
-impl Grid {
+impl HtmlTableGrid {
     /// No cell reaches from one `<thead>` or `<tbody>` into the next.
     pub(super) fn start_row_group(&mut self) {
-        self.free_from.clear();
+        self.first_free_rows.clear();
     }
 
     pub(super) fn start_row(&mut self) {
@@ -29,10 +29,10 @@ impl Grid {
     }
 
     /// Returns how many columns to the right of the cell before it this one starts.
-    pub(super) fn place(&mut self, cell: &Element) -> usize {
-        let span = |name| cell.number(name).and_then(|span| usize::try_from(span).ok());
+    pub(super) fn place_cell(&mut self, cell: &HtmlElement) -> usize {
+        let span = |name| cell.integer_attribute(name).and_then(|span| usize::try_from(span).ok());
         let mut start = self.next_column;
-        while self.free_from.get(start).is_some_and(|&row| row > self.row) {
+        while self.first_free_rows.get(start).is_some_and(|&row| row > self.row) {
             start += 1;
         }
         let end = (start + span("colspan").unwrap_or(1)).min(MAX_COLUMNS).max(start + 1);
@@ -41,8 +41,8 @@ impl Grid {
             rows => self.row + rows,
         };
         if end <= MAX_COLUMNS {
-            self.free_from.resize(self.free_from.len().max(end), 0);
-            self.free_from[start..end].fill(free_from);
+            self.first_free_rows.resize(self.first_free_rows.len().max(end), 0);
+            self.first_free_rows[start..end].fill(free_from);
         }
         self.next_column = end;
         start - std::mem::replace(&mut self.column, start)

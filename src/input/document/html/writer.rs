@@ -2,147 +2,147 @@
 
 use std::borrow::Cow;
 
-use super::css::{Style, StyleSheet};
+use super::css::{CssStyle, StyleSheet};
 use super::mathml;
-use super::parser::Element;
-use super::table::Grid;
-use crate::input::document::notation::{Piece, Role};
+use super::parser::HtmlElement;
+use super::table::HtmlTableGrid;
+use crate::input::document::notation::{NotationRole, NotationSpan};
 use crate::input::document::numerals;
-use crate::input::document::prose::{Gap, Prose};
+use crate::input::document::prose::{DocumentTextBuilder, TextGap};
 use crate::input::document::symbols::SymbolFont;
 
 /// What a page says only after the text that depends on it. A first pass collects it for a second.
 #[derive(Default)]
-pub(super) struct Lookahead {
+pub(super) struct HtmlLookahead {
     style_sheet: StyleSheet,
     /// The number of items in each list that counts down to 1, hidden lists and items aside.
-    countdown_lengths: Vec<i64>,
+    reversed_list_lengths: Vec<i64>,
     is_complete: bool,
 }
 
-pub(super) struct Writer {
-    prose: Prose,
-    lookahead: Lookahead,
+pub(super) struct HtmlTextWriter {
+    output: DocumentTextBuilder,
+    lookahead: HtmlLookahead,
     needs_second_pass: bool,
     has_body: bool,
-    frames: Vec<Frame>,
+    open_elements: Vec<OpenHtmlElement>,
     /// How many open elements are not displayed, or lie in one that is not.
     removed_depth: usize,
     /// The text of the open `<style>`.
     css: Option<String>,
-    tables: Vec<Grid>,
-    lists: Vec<List>,
+    tables: Vec<HtmlTableGrid>,
+    lists: Vec<HtmlList>,
     /// How many lists that count down to 1 have begun.
-    countdowns: usize,
+    reversed_list_count: usize,
     /// The number of a list's item, which is written with the item's first text.
-    marker: String,
+    pending_marker: String,
 }
 
 /// An open element that is displayed.
-struct Frame {
+struct OpenHtmlElement {
     name: html5ever::LocalName,
-    context: Context,
-    children: usize,
+    inherited_style: InheritedHtmlStyle,
+    child_count: usize,
     is_box: bool,
     /// The element's role in its parent, then its own.
-    pieces: [Option<Piece>; 2],
+    spans: [Option<NotationSpan>; 2],
 }
 
 /// What an element inherits.
 #[derive(Clone, Copy, Default)]
-struct Context {
+struct InheritedHtmlStyle {
     is_invisible: bool,
     keeps_white_space: bool,
     is_in_row: bool,
     font: Option<SymbolFont>,
 }
 
-struct List {
+struct HtmlList {
     format: char,
-    next: i64,
+    next_number: i64,
     step: i64,
     /// The list's index in `countdown_lengths`.
-    countdown: Option<usize>,
+    reversed_list_index: Option<usize>,
 }
 
-impl Writer {
-    pub(super) fn new(lookahead: Lookahead) -> Self {
+impl HtmlTextWriter {
+    pub(super) fn new(lookahead: HtmlLookahead) -> Self {
         Self {
-            prose: Prose::default(),
+            output: DocumentTextBuilder::default(),
             lookahead,
             needs_second_pass: false,
             has_body: false,
-            frames: Vec::new(),
+            open_elements: Vec::new(),
             removed_depth: 0,
             css: None,
             tables: Vec::new(),
             lists: Vec::new(),
-            countdowns: 0,
-            marker: String::new(),
+            reversed_list_count: 0,
+            pending_marker: String::new(),
         }
     }
 
     pub(super) fn len(&self) -> usize {
-        self.prose.len()
+        self.output.len()
     }
 
     pub(super) fn needs_second_pass(&self) -> bool {
         self.needs_second_pass
     }
 
-    pub(super) fn into_lookahead(self) -> Lookahead {
-        Lookahead { is_complete: true, ..self.lookahead }
+    pub(super) fn into_lookahead(self) -> HtmlLookahead {
+        HtmlLookahead { is_complete: true, ..self.lookahead }
     }
 
     pub(super) fn into_text(self) -> String {
-        self.prose.into_text()
+        self.output.into_text()
     }
 
-    pub(super) fn open(&mut self, element: &Element) {
+    pub(super) fn open_element(&mut self, element: &HtmlElement) {
         let name = element.name();
         self.has_body |= name == "body";
         if name == "style" && !self.lookahead.is_complete {
             self.css = Some(String::new());
         }
         let style = self.style_of(element);
-        if self.removed_depth > 0 || style.is_removed == Some(true) || is_never_shown(name) {
+        if self.removed_depth > 0 || style.is_removed == Some(true) || is_never_displayed(name) {
             self.removed_depth += 1;
             return;
         }
 
-        let inherited = self.context();
+        let inherited = self.inherited_style();
         let face = element.attribute("face").and_then(|faces| faces.split(',').next());
-        let context = Context {
+        let context = InheritedHtmlStyle {
             is_invisible: style.is_invisible.unwrap_or(inherited.is_invisible),
             keeps_white_space: inherited.keeps_white_space || name == "pre",
             is_in_row: inherited.is_in_row || name == "tr",
-            font: style.font.or(face.map(SymbolFont::named)).unwrap_or(inherited.font),
+            font: style.font.or(face.map(SymbolFont::from_name)).unwrap_or(inherited.font),
         };
-        self.separate(name);
+        self.request_gap_for(name);
         if style.is_box {
-            self.prose.separate(Gap::Word);
+            self.output.request_gap(TextGap::Word);
         }
         self.open_structure(element, style, context);
 
         let piece_in_parent = self.open_child();
         let role = match name {
-            "sup" => Some(Role::Raised),
-            "sub" => Some(Role::Lowered),
-            "msqrt" => Some(Role::Radicand),
+            "sup" => Some(NotationRole::Superscript),
+            "sub" => Some(NotationRole::Subscript),
+            "msqrt" => Some(NotationRole::Radicand),
             "span" | "a" | "font" | "small" | "i" | "b" | "em" => style.role,
             _ => None,
         };
-        let pieces = [piece_in_parent, role.map(|role| Piece::open(role, &mut self.prose))];
-        self.frames.push(Frame {
+        let pieces = [piece_in_parent, role.map(|role| NotationSpan::open(role, &mut self.output))];
+        self.open_elements.push(OpenHtmlElement {
             name: name.into(),
-            context,
-            children: 0,
+            inherited_style: context,
+            child_count: 0,
             is_box: style.is_box,
-            pieces,
+            spans: pieces,
         });
     }
 
-    pub(super) fn close(&mut self, element: &Element) {
+    pub(super) fn close_element(&mut self, element: &HtmlElement) {
         if let Some(css) = self.css.take() {
             let media = element.attribute("media").unwrap_or("all");
             let has_condition = !matches!(media, "" | "all" | "screen");
@@ -153,69 +153,69 @@ impl Writer {
             self.removed_depth -= 1;
             return;
         }
-        let Some(frame) = self.frames.pop() else { return };
+        let Some(frame) = self.open_elements.pop() else { return };
         let name = element.name();
-        if frame.children > 0 {
-            self.prose.push_exactly(mathml::suffix(name));
+        if frame.child_count > 0 {
+            self.output.push_verbatim(mathml::suffix(name));
         }
-        for piece in frame.pieces.into_iter().rev().flatten() {
-            piece.close(&mut self.prose);
+        for piece in frame.spans.into_iter().rev().flatten() {
+            piece.close(&mut self.output);
         }
         match name {
             "table" => drop(self.tables.pop()),
             "ol" | "ul" | "menu" => drop(self.lists.pop()),
-            "li" | "option" => self.marker.clear(),
+            "li" | "option" => self.pending_marker.clear(),
             _ => {}
         }
         if frame.is_box {
-            self.prose.separate(Gap::Word);
+            self.output.request_gap(TextGap::Word);
         }
-        self.separate(name);
+        self.request_gap_for(name);
     }
 
-    pub(super) fn text(&mut self, text: &str) {
+    pub(super) fn write_text(&mut self, text: &str) {
         if let Some(css) = &mut self.css {
             css.push_str(text);
         }
-        let context = self.context();
+        let context = self.inherited_style();
         if self.removed_depth > 0 || context.is_invisible {
             return;
         }
         if !text.trim_ascii().is_empty() {
             self.write_marker();
-        } else if self.frames.last().is_some_and(|frame| mathml::is_layout(&frame.name)) {
+        } else if self.open_elements.last().is_some_and(|frame| mathml::is_layout(&frame.name)) {
             return;
         }
-        let is_token = self.frames.last().is_some_and(|frame| mathml::is_token(&frame.name));
+        let is_token = self.open_elements.last().is_some_and(|frame| mathml::is_token(&frame.name));
         let mut text = Cow::Borrowed(if is_token { text.trim_ascii() } else { text });
         if let Some(font) = context.font {
-            text = font.shown_text(&text).into();
+            text = font.display_text(&text).into();
         }
         // Soft hyphens and MathML's invisible operators are not drawn.
         for (index, part) in text.split(|c| matches!(c, '\u{2061}'..='\u{2064}')).enumerate() {
             if index > 0 {
-                self.prose.separate(Gap::Word);
+                self.output.request_gap(TextGap::Word);
             }
             for part in part.split('\u{ad}') {
                 if context.keeps_white_space {
-                    self.prose.push_exactly(part);
+                    self.output.push_verbatim(part);
                 } else {
-                    self.prose.push_words(part);
+                    self.output.push_words(part);
                 }
             }
         }
     }
 
-    fn context(&self) -> Context {
-        self.frames.last().map(|frame| frame.context).unwrap_or_default()
+    fn inherited_style(&self) -> InheritedHtmlStyle {
+        self.open_elements.last().map(|frame| frame.inherited_style).unwrap_or_default()
     }
 
-    fn style_of(&self, element: &Element) -> Style {
+    fn style_of(&self, element: &HtmlElement) -> CssStyle {
         // A page that hides all of itself does so only until its script has run.
         if self.removed_depth > 0 || matches!(element.name(), "html" | "body") {
-            return Style::default();
+            return CssStyle::default();
         }
-        let own = element.attribute("style").map(Style::parse).unwrap_or_default();
+        let own = element.attribute("style").map(CssStyle::parse).unwrap_or_default();
         let mut style = own.or(self.lookahead.style_sheet.style_of(element));
         let is_hidden = element.attribute("hidden").is_some_and(|value| value != "until-found");
         let is_closed = element.name() == "dialog" && element.attribute("open").is_none();
@@ -226,102 +226,109 @@ impl Writer {
     }
 
     /// Follows the tables and lists, and writes what an element shows besides its text.
-    fn open_structure(&mut self, element: &Element, style: Style, context: Context) {
+    fn open_structure(
+        &mut self,
+        element: &HtmlElement,
+        style: CssStyle,
+        context: InheritedHtmlStyle,
+    ) {
         match (element.name(), self.tables.last_mut()) {
-            ("table", _) => self.tables.push(Grid::default()),
+            ("table", _) => self.tables.push(HtmlTableGrid::default()),
             ("thead" | "tbody" | "tfoot", Some(grid)) => grid.start_row_group(),
             ("tr", Some(grid)) => grid.start_row(),
-            ("td" | "th", Some(grid)) => self.prose.skip_columns(grid.place(element)),
-            ("br", _) if context.is_in_row => self.prose.separate(Gap::Space),
-            ("br", _) => self.prose.break_line(),
+            ("td" | "th", Some(grid)) => self.output.skip_columns(grid.place_cell(element)),
+            ("br", _) if context.is_in_row => self.output.request_gap(TextGap::Space),
+            ("br", _) => self.output.break_line(),
             ("ol" | "ul" | "menu", _) => self.open_list(element, style),
             ("li", _) => self.open_item(element, style),
             ("option", _) if element.attribute("selected").is_some() => {
-                self.marker = "☒".to_owned()
+                self.pending_marker = "☒".to_owned()
             }
             ("img", _) if !context.is_invisible => {
-                self.prose.push_words(mathml::formula_of_image(element).unwrap_or_default());
+                self.output.push_words(mathml::formula_of_image(element).unwrap_or_default());
             }
             ("input", _) if !context.is_invisible => {
-                if let Some(shown) = shown_input(element) {
+                if let Some(shown) = input_display_text(element) {
                     self.write_marker();
-                    self.prose.push_words(shown);
+                    self.output.push_words(shown);
                 }
             }
             _ => {}
         }
     }
 
-    fn open_list(&mut self, element: &Element, style: Style) {
+    fn open_list(&mut self, element: &HtmlElement, style: CssStyle) {
         // An item that starts with a list keeps its own number.
         self.write_marker();
-        let usual = if element.name() == "ol" { '1' } else { Style::UNNUMBERED };
+        let usual = if element.name() == "ol" { '1' } else { CssStyle::UNNUMBERED };
         let format = style.list_type.or(list_type(element)).unwrap_or(usual);
         let is_reversed = element.attribute("reversed").is_some();
-        let start = element.number("start").map(i64::from);
+        let start = element.integer_attribute("start").map(i64::from);
         let step = if is_reversed { -1 } else { 1 };
-        let mut list = List { format, next: start.unwrap_or(1), step, countdown: None };
+        let mut list =
+            HtmlList { format, next_number: start.unwrap_or(1), step, reversed_list_index: None };
         if is_reversed && start.is_none() {
-            let lengths = &mut self.lookahead.countdown_lengths;
+            let lengths = &mut self.lookahead.reversed_list_lengths;
             if self.lookahead.is_complete {
-                list.next = lengths.get(self.countdowns).copied().unwrap_or(1);
+                list.next_number = lengths.get(self.reversed_list_count).copied().unwrap_or(1);
             } else {
-                list.countdown = Some(lengths.len());
+                list.reversed_list_index = Some(lengths.len());
                 lengths.push(0);
                 self.needs_second_pass = true;
             }
-            self.countdowns += 1;
+            self.reversed_list_count += 1;
         }
         self.lists.push(list);
     }
 
-    fn open_item(&mut self, element: &Element, style: Style) {
+    fn open_item(&mut self, element: &HtmlElement, style: CssStyle) {
         let Some(list) = self.lists.last_mut() else { return };
-        let number = element.number("value").map_or(list.next, i64::from);
-        list.next = number + list.step;
-        if let Some(index) = list.countdown {
-            self.lookahead.countdown_lengths[index] += 1;
+        let number = element.integer_attribute("value").map_or(list.next_number, i64::from);
+        list.next_number = number + list.step;
+        if let Some(index) = list.reversed_list_index {
+            self.lookahead.reversed_list_lengths[index] += 1;
         }
         let format = style.list_type.or(list_type(element)).unwrap_or(list.format);
-        if format != Style::UNNUMBERED {
-            self.marker = numerals::in_html_format(number, format) + ".";
+        if format != CssStyle::UNNUMBERED {
+            self.pending_marker = numerals::format_for_html(number, format) + ".";
         }
     }
 
     fn write_marker(&mut self) {
-        if !self.marker.is_empty() {
-            self.prose.push_exactly(&std::mem::take(&mut self.marker));
-            self.prose.separate(Gap::Space);
+        if !self.pending_marker.is_empty() {
+            self.output.push_verbatim(&std::mem::take(&mut self.pending_marker));
+            self.output.request_gap(TextGap::Space);
         }
     }
 
     /// Counts a child of the open element, and starts the piece that it is in a formula.
-    fn open_child(&mut self) -> Option<Piece> {
-        let parent = self.frames.last_mut()?;
-        let index = parent.children;
-        parent.children += 1;
-        self.prose.push_exactly(mathml::child_prefix(&parent.name, index));
-        mathml::child_role(&parent.name, index).map(|role| Piece::open(role, &mut self.prose))
+    fn open_child(&mut self) -> Option<NotationSpan> {
+        let parent = self.open_elements.last_mut()?;
+        let index = parent.child_count;
+        parent.child_count += 1;
+        self.output.push_verbatim(mathml::child_prefix(&parent.name, index));
+        mathml::child_role(&parent.name, index)
+            .map(|role| NotationSpan::open(role, &mut self.output))
     }
 
-    fn separate(&mut self, element: &str) {
+    fn request_gap_for(&mut self, element: &str) {
         let gap = match element {
             "p" | "h1" | "h2" | "h3" | "h4" | "h5" | "h6" | "title" | "pre" | "blockquote"
-            | "table" | "hr" | "figure" | "section" | "article" => Gap::Paragraph,
+            | "table" | "hr" | "figure" | "section" | "article" => TextGap::Paragraph,
             "div" | "li" | "ul" | "ol" | "dl" | "dt" | "dd" | "tr" | "caption" | "figcaption"
             | "header" | "footer" | "main" | "nav" | "aside" | "address" | "form" | "fieldset"
-            | "legend" | "details" | "summary" | "option" | "center" | "dialog" => Gap::Line,
-            "button" | "label" | "img" | "input" | "textarea" | "text" => Gap::Space,
-            "del" | "s" | "strike" | "mspace" => Gap::Word,
-            _ => Gap::None,
+            | "legend" | "details" | "summary" | "option" | "center" | "dialog" => TextGap::Line,
+            "button" | "label" | "img" | "input" | "textarea" | "text" => TextGap::Space,
+            "del" | "s" | "strike" | "mspace" => TextGap::Word,
+            _ => TextGap::None,
         };
         // A row of a table stays on one line.
-        let is_in_row = self.context().is_in_row && element != "tr";
-        self.prose.separate(if is_in_row { gap.min(Gap::Space) } else { gap });
+        let is_in_row = self.inherited_style().is_in_row && element != "tr";
+        self.output.request_gap(if is_in_row { gap.min(TextGap::Space) } else { gap });
     }
 }
 
-fn is_never_shown(element: &str) -> bool {
+fn is_never_displayed(element: &str) -> bool {
     let is_code = matches!(element, "script" | "style" | "template" | "datalist");
     let is_fallback = matches!(element, "iframe" | "noembed" | "noframes");
     let is_note = matches!(element, "rt" | "rp" | "desc" | "metadata");
@@ -329,12 +336,12 @@ fn is_never_shown(element: &str) -> bool {
     is_code || is_fallback || is_note || is_formula_source
 }
 
-fn list_type(element: &Element) -> Option<char> {
+fn list_type(element: &HtmlElement) -> Option<char> {
     element.attribute("type")?.parse().ok().filter(|&letter| "1aAiI".contains(letter))
 }
 
 /// What a filled-in `<input>` shows.
-fn shown_input(input: &Element) -> Option<&str> {
+fn input_display_text(input: &HtmlElement) -> Option<&str> {
     let is_checked = input.attribute("checked").is_some();
     match input.attribute("type").unwrap_or("text").to_ascii_lowercase().as_str() {
         "checkbox" | "radio" => Some(if is_checked { "☒" } else { "☐" }),

@@ -5,44 +5,44 @@ use hayro_interpret::hayro_cmap::BfString;
 use unicode_normalization::UnicodeNormalization;
 use unicode_normalization::char::is_combining_mark;
 
-use crate::input::document::symbols::{PRIVATE_CODES, SymbolFont};
+use crate::input::document::symbols::{PRIVATE_USE_CODES, SymbolFont};
 
 /// The text of a glyph whose font does not say which letter it is.
-pub(super) const UNKNOWN: &str = "\u{fffd}";
+pub(super) const UNKNOWN_GLYPH: &str = "\u{fffd}";
 /// The characters of PDFDocEncoding from 0x80 to 0xA0, where it differs from Latin-1.
 const DOCUMENT_ENCODING: &str = "•†‡…—–ƒ⁄‹›−‰„“”‘’‚™ﬁﬂŁŒŠŸŽıłœšž\u{fffd}€";
 
-pub(super) fn of_glyph(glyph: &Glyph<'_>) -> String {
+pub(super) fn glyph_text(glyph: &Glyph<'_>) -> String {
     let mut text = match glyph.as_unicode() {
         Some(BfString::Char(character)) => character.to_string(),
         Some(BfString::String(text)) => text,
-        None => return of_unnamed_glyph(glyph),
+        None => return unnamed_glyph_text(glyph),
     };
     if let Glyph::Outline(outline) = glyph
-        && text.contains(|character| PRIVATE_CODES.contains(&character))
+        && text.contains(|character| PRIVATE_USE_CODES.contains(&character))
         && let Some(name) = outline.font_data().and_then(|font| font.postscript_name)
-        && let Some(font) = SymbolFont::named(&name)
+        && let Some(font) = SymbolFont::from_name(&name)
     {
-        text = font.shown_text(&text);
+        text = font.display_text(&text);
     }
-    let tidy = tidied(&text);
-    if tidy.is_empty() && !text.is_empty() { of_unnamed_glyph(glyph) } else { tidy }
+    let tidy = normalize_text(&text);
+    if tidy.is_empty() && !text.is_empty() { unnamed_glyph_text(glyph) } else { tidy }
 }
 
-fn of_unnamed_glyph(glyph: &Glyph<'_>) -> String {
+fn unnamed_glyph_text(glyph: &Glyph<'_>) -> String {
     let code = glyph.char_code();
     match glyph {
         Glyph::Outline(outline) => {
             let is_missing = outline.glyph_id() == GlyphId::NOTDEF && code != u32::from(b' ');
             let is_space = !is_missing && outline.outline().is_empty();
-            if is_space { " " } else { UNKNOWN }.to_owned()
+            if is_space { " " } else { UNKNOWN_GLYPH }.to_owned()
         }
-        Glyph::Type3(_) => of_tex_code(code),
+        Glyph::Type3(_) => tex_code_text(code),
     }
 }
 
 /// TeX's bitmap fonts name no letters. Their codes are those of its encodings OT1 and T1.
-fn of_tex_code(code: u32) -> String {
+fn tex_code_text(code: u32) -> String {
     let text = match code {
         0x0b | 0x1b => "ff",
         0x0c | 0x1c => "fi",
@@ -53,18 +53,18 @@ fn of_tex_code(code: u32) -> String {
         0xf7 => "œ",
         0xff => "ß",
         0x20..=0x7e | 0xc0..=0xfe => return char::from(code as u8).to_string(),
-        _ => UNKNOWN,
+        _ => UNKNOWN_GLYPH,
     };
     text.to_owned()
 }
 
 /// Whether a glyph's text is no letter that a reader could know, as a private character is not.
 pub(super) fn is_unknown(text: &str) -> bool {
-    text == UNKNOWN || text.starts_with(|c| matches!(c, '\u{e000}'..='\u{f8ff}'))
+    text == UNKNOWN_GLYPH || text.starts_with(|c| matches!(c, '\u{e000}'..='\u{f8ff}'))
 }
 
 /// Spells out ligatures and other forms that only fonts use, and drops control characters.
-pub(super) fn tidied(text: &str) -> String {
+pub(super) fn normalize_text(text: &str) -> String {
     let mut tidy = String::new();
     for character in text.chars() {
         match character {
@@ -87,7 +87,7 @@ pub(super) fn tidied(text: &str) -> String {
 }
 
 /// The combining form of an accent that is drawn as a glyph of its own.
-pub(super) fn as_accent(text: &str) -> Option<&str> {
+pub(super) fn as_combining_accent(text: &str) -> Option<&str> {
     Some(match text {
         "`" => "\u{300}",
         "´" => "\u{301}",
@@ -108,7 +108,7 @@ pub(super) fn as_accent(text: &str) -> Option<&str> {
 }
 
 /// Decodes a text string, such as the value of a form's field.
-pub(super) fn of_string(bytes: &[u8]) -> String {
+pub(super) fn decode_pdf_string(bytes: &[u8]) -> String {
     if let Some((encoding, _)) = encoding_rs::Encoding::for_bom(bytes) {
         return encoding.decode_with_bom_removal(bytes).0.into_owned();
     }

@@ -16,15 +16,15 @@ use hayro_syntax::object::{self, Dict};
 use hayro_syntax::page::Page;
 
 use super::MAX_TEXT_BYTES;
-use super::characters::{self, UNKNOWN};
+use super::characters::{self, UNKNOWN_GLYPH};
 use super::overprint::DrawnGlyphs;
 
 /// The size of an em in a font's own units.
-const EM: f64 = 1000.0;
+const UNITS_PER_EM: f64 = 1000.0;
 
 /// A glyph on the page as it is shown: upright, with y pointing up.
 #[derive(Clone)]
-pub(super) struct Glyph {
+pub(super) struct PdfGlyph {
     pub(super) text: String,
     /// Where the glyph starts and ends on its baseline.
     pub(super) start: Point,
@@ -38,8 +38,8 @@ pub(super) struct Glyph {
 }
 
 #[derive(Default)]
-pub(super) struct Drawing {
-    pub(super) glyphs: Vec<Glyph>,
+pub(super) struct PdfPageDrawing {
+    pub(super) glyphs: Vec<PdfGlyph>,
     /// The area that images cover, in square points.
     pub(super) image_area: f64,
     pub(super) has_images: bool,
@@ -48,16 +48,16 @@ pub(super) struct Drawing {
     pub(super) has_broken_font: bool,
     /// Past `MAX_TEXT_BYTES`, no more glyphs are kept.
     pub(super) text_bytes: usize,
-    page: Rect,
-    drawn: DrawnGlyphs,
+    page_bounds: Rect,
+    drawn_glyphs: DrawnGlyphs,
     /// How wide each font's em was last found to be, for a height of 1.
-    proportions: HashMap<u128, f64>,
+    font_aspect_ratios: HashMap<u128, f64>,
     /// The open marked sections. One with an `ActualText` has that, and its first glyph's index.
-    sections: Vec<Option<(String, usize)>>,
+    marked_sections: Vec<Option<(String, usize)>>,
 }
 
-impl Drawing {
-    pub(super) fn of<'a>(
+impl PdfPageDrawing {
+    pub(super) fn from_page<'a>(
         page: &Page<'a>,
         part: RenderContent,
         cache: &InterpreterCache<'a>,
@@ -74,7 +74,7 @@ impl Drawing {
         let settings =
             InterpreterSettings { render_content: part, warning_sink, ..Default::default() };
         let mut context = Context::new(page_transform(page), bounds, cache, page.xref(), settings);
-        let mut drawing = Self { page: bounds, ..Self::default() };
+        let mut drawing = Self { page_bounds: bounds, ..Self::default() };
         interpret_page(page, &mut context, &mut drawing);
         drawing.has_broken_font = has_broken_font.load(Ordering::Relaxed);
         drawing
@@ -85,7 +85,7 @@ impl Drawing {
     /// hayro stretches each glyph of a substitute font to the width that the file gives it. So a
     /// glyph's own proportion counts only where different glyphs agree on it, or in the invisible
     /// text that OCR programs fit to a scan.
-    fn proportion(
+    fn aspect_ratio(
         &mut self,
         run: &[PositionedGlyph<'_>],
         transform: Affine,
@@ -98,11 +98,11 @@ impl Drawing {
         let Some(first) = run.first() else { return 1.0 };
         let proportion = proportion_of(first);
         let font::Glyph::Outline(outline) = &**first else { return proportion };
-        let known = self.proportions.entry(outline.identifier().font_key()).or_insert(1.0);
+        let known = self.font_aspect_ratios.entry(outline.identifier().font_key()).or_insert(1.0);
         if run.iter().any(|glyph| (proportion_of(glyph) - proportion).abs() > 1e-6) {
             *known = 1.0;
         } else if matches!(mode, DrawMode::Invisible)
-            || run.iter().any(|glyph| advance(glyph) != advance(first))
+            || run.iter().any(|glyph| advance_width(glyph) != advance_width(first))
         {
             *known = proportion;
         }
@@ -125,7 +125,7 @@ impl Drawing {
             }
         }
         merged.middle = merged.start.midpoint(merged.end);
-        merged.text = characters::tidied(text);
+        merged.text = characters::normalize_text(text);
         self.text_bytes += merged.text.len();
         if self.text_bytes <= MAX_TEXT_BYTES {
             self.glyphs.push(merged);
@@ -146,17 +146,17 @@ pub(super) fn page_transform(page: &Page<'_>) -> Affine {
 /// One em along the baseline, and the height of an em.
 fn em_box(transform: Affine) -> (Vec2, f64) {
     let [a, b, c, d, ..] = transform.as_coeffs();
-    let across = Vec2::new(a, b) * EM;
-    (across, across.normalize().cross(Vec2::new(c, d) * EM).abs())
+    let across = Vec2::new(a, b) * UNITS_PER_EM;
+    (across, across.normalize().cross(Vec2::new(c, d) * UNITS_PER_EM).abs())
 }
 
 /// A glyph's width, in ems.
-fn advance(glyph: &font::Glyph<'_>) -> f64 {
+fn advance_width(glyph: &font::Glyph<'_>) -> f64 {
     let width = match glyph {
         font::Glyph::Outline(glyph) => glyph.advance_width(),
         font::Glyph::Type3(glyph) => glyph.advance_width(),
     };
-    width.map_or(0.5, |width| f64::from(width) / EM)
+    width.map_or(0.5, |width| f64::from(width) / UNITS_PER_EM)
 }
 
 /// The size of a run's letters in ems. A Type 3 font may use any unit, so its widths tell.
@@ -164,13 +164,13 @@ fn letter_size(run: &[PositionedGlyph<'_>]) -> f64 {
     if !run.iter().all(|glyph| matches!(**glyph, font::Glyph::Type3(_))) {
         return 1.0;
     }
-    let mean = run.iter().map(|glyph| advance(glyph).abs()).sum::<f64>() / run.len() as f64;
+    let mean = run.iter().map(|glyph| advance_width(glyph).abs()).sum::<f64>() / run.len() as f64;
     if mean == 0.0 || (0.1..2.0).contains(&mean) { 1.0 } else { 2.0 * mean }
 }
 
-impl<'a> Device<'a> for Drawing {
+impl<'a> Device<'a> for PdfPageDrawing {
     fn draw_glyph_run(&mut self, run: &GlyphRun<'_, 'a>, props: DrawProps<'a>, mode: &DrawMode) {
-        let proportion = self.proportion(run.glyphs(), props.transform, mode);
+        let proportion = self.aspect_ratio(run.glyphs(), props.transform, mode);
         let letter_size = letter_size(run.glyphs());
         let mut glyphs = Vec::new();
         for glyph in run.glyphs() {
@@ -178,19 +178,21 @@ impl<'a> Device<'a> for Drawing {
             let (across, height) = em_box(transform);
             let size = height * letter_size;
             let start = transform * Point::ZERO;
-            if !size.is_normal() || !self.page.inflate(size, size).contains(start) {
+            if !size.is_normal() || !self.page_bounds.inflate(size, size).contains(start) {
                 continue;
             }
             let (direction, length) = match run.writing_mode() {
                 WritingMode::Horizontal => {
-                    (across.normalize(), advance(glyph) * height * proportion)
+                    (across.normalize(), advance_width(glyph) * height * proportion)
                 }
                 WritingMode::Vertical => (-across.normalize().turn_90(), height),
             };
             let end = start + direction * length;
-            let text = characters::of_glyph(glyph);
+            let text = characters::glyph_text(glyph);
             let middle = match &**glyph {
-                font::Glyph::Outline(outline) if characters::as_accent(&text).is_some() => {
+                font::Glyph::Outline(outline)
+                    if characters::as_combining_accent(&text).is_some() =>
+                {
                     let shape = outline.outline();
                     if shape.is_empty() { start } else { transform * shape.bounding_box().center() }
                 }
@@ -200,35 +202,36 @@ impl<'a> Device<'a> for Drawing {
             if self.text_bytes > MAX_TEXT_BYTES {
                 return;
             }
-            glyphs.push(Glyph { text, start, end, direction, size, middle });
+            glyphs.push(PdfGlyph { text, start, end, direction, size, middle });
         }
         // A glyph with no known letter is no loss if it takes no room, or if another glyph of the
         // run stands for the whole cluster of letters.
-        let unknown = glyphs.iter().filter(|glyph| glyph.text == UNKNOWN).count();
+        let unknown = glyphs.iter().filter(|glyph| glyph.text == UNKNOWN_GLYPH).count();
         let has_cluster = glyphs.iter().any(|glyph| glyph.text.chars().count() > unknown.max(3));
         for glyph in &mut glyphs {
-            if glyph.text == UNKNOWN && (has_cluster || glyph.start == glyph.end) {
+            if glyph.text == UNKNOWN_GLYPH && (has_cluster || glyph.start == glyph.end) {
                 glyph.text.clear();
             }
         }
-        self.glyphs.extend(self.drawn.without_copies(glyphs));
+        self.glyphs.extend(self.drawn_glyphs.remove_overprints(glyphs));
     }
 
     fn begin_marked_content(&mut self, _: &[u8], properties: Option<&Dict<'_>>) {
         let actual = properties.and_then(|all| all.get::<object::String<'_>>("ActualText"));
-        let text = actual.map(|text| characters::of_string(text.as_bytes()));
-        self.sections.push(text.map(|text| (text, self.glyphs.len())));
+        let text = actual.map(|text| characters::decode_pdf_string(text.as_bytes()));
+        self.marked_sections.push(text.map(|text| (text, self.glyphs.len())));
     }
 
     fn end_marked_content(&mut self) {
-        if let Some((text, from)) = self.sections.pop().flatten() {
+        if let Some((text, from)) = self.marked_sections.pop().flatten() {
             self.replace_glyphs(from, &text);
         }
     }
 
     fn draw_image(&mut self, image: Image<'a, '_>, props: ImageDrawProps<'a>) {
         let pixels = Rect::new(0.0, 0.0, image.width().into(), image.height().into());
-        self.image_area += props.transform.transform_rect_bbox(pixels).intersect(self.page).area();
+        self.image_area +=
+            props.transform.transform_rect_bbox(pixels).intersect(self.page_bounds).area();
         self.has_images = true;
     }
 

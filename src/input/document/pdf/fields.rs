@@ -7,31 +7,31 @@ use hayro_interpret::kurbo::Rect;
 use hayro_syntax::object::{self, Array, Dict, Name, Object};
 use hayro_syntax::page::Page;
 
-use super::drawing::{Glyph, page_transform};
-use super::layout::{self, Line, Word};
+use super::drawing::{PdfGlyph, page_transform};
+use super::layout::{self, PdfLine, PdfWord};
 use super::streams::has_name;
-use super::{Fault, MAX_TEXT_BYTES, characters};
+use super::{InputReadError, MAX_TEXT_BYTES, characters};
 
 /// The flags of an annotation that is not shown.
-const HIDDEN: u32 = 1 << 1 | 1 << 5;
+const HIDDEN_FLAGS: u32 = 1 << 1 | 1 << 5;
 /// The flags of a field.
-const PASSWORD: u32 = 1 << 13;
-const PUSH_BUTTON: u32 = 1 << 16;
+const PASSWORD_FLAG: u32 = 1 << 13;
+const PUSH_BUTTON_FLAG: u32 = 1 << 16;
 /// A field inherits from this many parents at most, since a damaged chain can be a circle.
 const MAX_PARENTS: usize = 32;
 /// How far from its field a label may stand, in points.
-const LABEL_REACH: f64 = 200.0;
+const MAX_LABEL_DISTANCE: f64 = 200.0;
 /// Past this many comparisons of fields with text, a page's values follow its text unplaced.
 const MAX_COMPARISONS: usize = 50_000_000;
 
 /// Adds what a page's fields and other annotations show to its lines. `drawn` holds the glyphs of
 /// their stored appearances, which `are_outdated` if the form asks viewers to draw them anew.
-pub(super) fn add(
+pub(super) fn insert_field_values(
     page: &Page<'_>,
-    mut drawn: Vec<Glyph>,
+    mut drawn: Vec<PdfGlyph>,
     are_outdated: bool,
-    lines: &mut Vec<Line>,
-) -> Result<(), Fault> {
+    lines: &mut Vec<PdfLine>,
+) -> Result<(), InputReadError> {
     let annotations = page.raw().get::<Array<'_>>("Annots");
     let annotations: Vec<_> = annotations.iter().flat_map(Array::filter_iter::<Dict<'_>>).collect();
     let words: usize = lines.iter().map(|line| line.words.len()).sum();
@@ -46,25 +46,25 @@ pub(super) fn add(
         if can_place {
             shown.extend(drawn.extract_if(.., |glyph| area.contains(glyph.middle)));
         }
-        let shown = layout::page_text(&layout::lines(shown));
-        let text = value(annotation, shown, are_outdated);
+        let shown = layout::page_text(&layout::group_into_lines(shown));
+        let text = field_text(annotation, shown, are_outdated);
         let text = text.split_whitespace().collect::<Vec<_>>().join(" ");
         text_bytes += text.len();
         if text_bytes > MAX_TEXT_BYTES {
-            return Err(Fault::too_long());
+            return Err(InputReadError::text_too_long());
         }
         let is_on_page = can_place && page_text_in(area, lines) == text;
         if !text.is_empty() && !is_on_page {
-            values.push(Word { text: characters::tidied(&text), area });
+            values.push(PdfWord { text: characters::normalize_text(&text), area });
         }
     }
 
-    let mut placed: HashMap<usize, Vec<(usize, Word)>> = HashMap::new();
+    let mut placed: HashMap<usize, Vec<(usize, PdfWord)>> = HashMap::new();
     let mut unplaced = Vec::new();
     for value in values {
-        match can_place.then(|| place(&value, lines)).flatten() {
+        match can_place.then(|| find_insert_position(&value, lines)).flatten() {
             Some((line, index)) => placed.entry(line).or_default().push((index, value)),
-            None => unplaced.push(Line::of_word(value)),
+            None => unplaced.push(PdfLine::from_word(value)),
         }
     }
     for (line, mut values) in placed {
@@ -76,12 +76,12 @@ pub(super) fn add(
         }
     }
     lines.append(&mut unplaced);
-    lines.extend(layout::lines(drawn));
+    lines.extend(layout::group_into_lines(drawn));
     Ok(())
 }
 
 /// The page's own words in an area. Some programs draw a field's value there too.
-fn page_text_in(area: Rect, lines: &[Line]) -> String {
+fn page_text_in(area: Rect, lines: &[PdfLine]) -> String {
     let words = lines.iter().flat_map(|line| &line.words);
     let inside = words.filter(|word| area.contains(word.area.center()));
     inside.map(|word| word.text.as_str()).collect::<Vec<_>>().join(" ")
@@ -89,28 +89,28 @@ fn page_text_in(area: Rect, lines: &[Line]) -> String {
 
 /// Whether an annotation is a visible field, or text that was typed onto the page.
 fn is_filled_in(annotation: &Dict<'_>) -> bool {
-    let is_shown = annotation.get::<u32>("F").unwrap_or(0) & HIDDEN == 0;
+    let is_shown = annotation.get::<u32>("F").unwrap_or(0) & HIDDEN_FLAGS == 0;
     is_shown && ["Widget", "FreeText"].iter().any(|kind| has_name(annotation, "Subtype", kind))
 }
 
-fn inherited<'a>(field: &Dict<'a>, key: &str) -> Option<Object<'a>> {
+fn inherited_entry<'a>(field: &Dict<'a>, key: &str) -> Option<Object<'a>> {
     let chain = std::iter::successors(Some(field.clone()), |field| field.get("Parent"));
     chain.take(MAX_PARENTS).find_map(|field| field.get(key))
 }
 
 /// The text of a field. What it shows is preferred, since that has the field's number format.
-fn value(field: &Dict<'_>, shown: String, are_outdated: bool) -> String {
-    let flags = inherited(field, "Ff").and_then(Object::into_number);
+fn field_text(field: &Dict<'_>, shown: String, are_outdated: bool) -> String {
+    let flags = inherited_entry(field, "Ff").and_then(Object::into_number);
     let flags = flags.map_or(0, |flags| flags.as_i64() as u32);
-    let kind = inherited(field, "FT").and_then(Object::into_name);
-    let stored = inherited(field, "V");
+    let kind = inherited_entry(field, "FT").and_then(Object::into_name);
+    let stored = inherited_entry(field, "V");
     match kind.as_ref().map(Name::as_str) {
-        Some("Btn") if flags & PUSH_BUTTON == 0 => {
+        Some("Btn") if flags & PUSH_BUTTON_FLAG == 0 => {
             if is_checked(field, stored) { "☒" } else { "☐" }.to_owned()
         }
-        Some("Tx") if flags & PASSWORD != 0 => String::new(),
+        Some("Tx") if flags & PASSWORD_FLAG != 0 => String::new(),
         Some("Tx") => {
-            let stored = stored.and_then(text_of).unwrap_or_default();
+            let stored = stored.and_then(object_text).unwrap_or_default();
             // A field with a box for each character shows them apart.
             let is_same = shown.split_whitespace().collect::<String>() == stored;
             let is_stale = are_outdated && !stored.is_empty();
@@ -118,7 +118,7 @@ fn value(field: &Dict<'_>, shown: String, are_outdated: bool) -> String {
         }
         // A list shows the options that were not chosen too.
         Some("Ch") => chosen_options(field, stored),
-        None if shown.is_empty() => field.get("Contents").and_then(text_of).unwrap_or_default(),
+        None if shown.is_empty() => field.get("Contents").and_then(object_text).unwrap_or_default(),
         _ => shown,
     }
 }
@@ -127,7 +127,9 @@ fn is_checked(button: &Dict<'_>, stored: Option<Object<'_>>) -> bool {
     if let Some(state) = button.get::<Name<'_>>("AS") {
         return state.as_str() != "Off";
     }
-    let Some(state) = stored.and_then(text_of).filter(|state| state != "Off") else { return false };
+    let Some(state) = stored.and_then(object_text).filter(|state| state != "Off") else {
+        return false;
+    };
     // The buttons of a group share one value, which names the chosen button's appearance.
     let states = button.get::<Dict<'_>>("AP").and_then(|all| all.get::<Dict<'_>>("N"));
     !state.is_empty() && states.is_none_or(|states| states.contains_key(state))
@@ -135,23 +137,25 @@ fn is_checked(button: &Dict<'_>, stored: Option<Object<'_>>) -> bool {
 
 fn chosen_options(field: &Dict<'_>, stored: Option<Object<'_>>) -> String {
     let chosen: Vec<String> = match stored {
-        Some(Object::Array(values)) => values.iter::<Object<'_>>().filter_map(text_of).collect(),
-        other => other.and_then(text_of).into_iter().collect(),
+        Some(Object::Array(values)) => {
+            values.iter::<Object<'_>>().filter_map(object_text).collect()
+        }
+        other => other.and_then(object_text).into_iter().collect(),
     };
     // An option may be a pair of the value that is stored and the text that is shown.
-    let options = inherited(field, "Opt").and_then(Object::into_array);
+    let options = inherited_entry(field, "Opt").and_then(Object::into_array);
     let mut texts = HashMap::new();
     for pair in options.iter().flat_map(Array::filter_iter::<Array<'_>>) {
-        let mut parts = pair.iter::<Object<'_>>().filter_map(text_of);
+        let mut parts = pair.iter::<Object<'_>>().filter_map(object_text);
         texts.extend(parts.next().zip(parts.next()));
     }
     let shown = chosen.into_iter().map(|value| texts.remove(&value).unwrap_or(value));
     shown.collect::<Vec<_>>().join(", ")
 }
 
-fn text_of(object: Object<'_>) -> Option<String> {
+fn object_text(object: Object<'_>) -> Option<String> {
     match object {
-        Object::String(text) => Some(characters::of_string(text.as_bytes())),
+        Object::String(text) => Some(characters::decode_pdf_string(text.as_bytes())),
         Object::Name(name) => Some(name.as_str().to_owned()),
         _ => None,
     }
@@ -159,14 +163,16 @@ fn text_of(object: Object<'_>) -> Option<String> {
 
 /// The line of a field's label, and the index among its words at which the value belongs. A label
 /// stands to the left of its field or above it; that of a check box may stand to the right.
-fn place(value: &Word, lines: &[Line]) -> Option<(usize, usize)> {
+fn find_insert_position(value: &PdfWord, lines: &[PdfLine]) -> Option<(usize, usize)> {
     let field = value.area;
     let is_box = matches!(value.text.as_str(), "☒" | "☐");
     let mut best = None;
-    let mut best_distance = LABEL_REACH;
+    let mut best_distance = MAX_LABEL_DISTANCE;
     for (line_index, line) in lines.iter().enumerate() {
         for (index, word) in line.words.iter().enumerate() {
-            let Some((distance, side)) = relation(word.area, field, is_box) else { continue };
+            let Some((distance, side)) = label_distance_and_side(word.area, field, is_box) else {
+                continue;
+            };
             if distance < best_distance {
                 best_distance = distance;
                 best = Some((line_index, index, side));
@@ -175,37 +181,37 @@ fn place(value: &Word, lines: &[Line]) -> Option<(usize, usize)> {
     }
     let (line_index, index, side) = best?;
     let index = match side {
-        Side::Left => index + 1,
-        Side::Right => index,
-        Side::Above => {
+        LabelSide::Left => index + 1,
+        LabelSide::Right => index,
+        LabelSide::Above => {
             let rest = &lines[line_index].words[index..];
-            index + rest.iter().take_while(|word| is_over(word.area, field)).count()
+            index + rest.iter().take_while(|word| overlaps_horizontally(word.area, field)).count()
         }
     };
     Some((line_index, index))
 }
 
-enum Side {
+enum LabelSide {
     Left,
     Right,
     Above,
 }
 
 /// Where a word stands from a field and how far off, if it could be the field's label.
-fn relation(word: Rect, field: Rect, is_box: bool) -> Option<(f64, Side)> {
+fn label_distance_and_side(word: Rect, field: Rect, is_box: bool) -> Option<(f64, LabelSide)> {
     let is_beside = word.y0 < field.y1 && word.y1 > field.y0;
     if is_beside && word.x0 < field.x0 {
-        Some(((field.x0 - word.x1).max(0.0), Side::Left))
+        Some(((field.x0 - word.x1).max(0.0), LabelSide::Left))
     } else if is_beside && is_box {
-        Some(((word.x0 - field.x1).max(0.0), Side::Right))
-    } else if is_over(word, field) && word.y0 > field.center().y {
+        Some(((word.x0 - field.x1).max(0.0), LabelSide::Right))
+    } else if overlaps_horizontally(word, field) && word.y0 > field.center().y {
         // Text in the field's own row is the likelier label, even from much further off.
-        Some((20.0 * (word.y0 - field.y1).max(0.0) + 10.0, Side::Above))
+        Some((20.0 * (word.y0 - field.y1).max(0.0) + 10.0, LabelSide::Above))
     } else {
         None
     }
 }
 
-fn is_over(word: Rect, field: Rect) -> bool {
+fn overlaps_horizontally(word: Rect, field: Rect) -> bool {
     word.x0 < field.x1 && word.x1 > field.x0
 }

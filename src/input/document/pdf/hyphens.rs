@@ -9,21 +9,21 @@ const HYPHENATED_PREFIXES: [&str; 2] = ["self", "non"];
 const MIN_WORD_CHARACTERS: usize = 4;
 
 /// A word that is split over two lines.
-struct Split<'a> {
+struct SplitWord<'a> {
     /// The offset of the hyphen.
-    hyphen: usize,
-    front: &'a str,
-    back: &'a str,
+    hyphen_offset: usize,
+    first_half: &'a str,
+    second_half: &'a str,
     /// Whether it is part of a mail or web address, in which no program adds a hyphen.
     is_in_address: bool,
 }
 
-impl Split<'_> {
+impl SplitWord<'_> {
     /// The spellings whose use elsewhere tells whether the hyphen belongs to the word: without the
     /// hyphen, with it, and each half alone.
     fn spellings(&self) -> [String; 4] {
-        let front = self.front.to_lowercase();
-        let back = self.back.to_lowercase();
+        let front = self.first_half.to_lowercase();
+        let back = self.second_half.to_lowercase();
         [format!("{front}{back}"), format!("{front}-{back}"), front, back]
     }
 
@@ -36,26 +36,32 @@ impl Split<'_> {
             return hyphenated > joined;
         }
         let is_long = |half: &str| half.chars().count() >= MIN_WORD_CHARACTERS;
-        let are_words = front > 0 && back > 0 && is_long(self.front) && is_long(self.back);
-        let is_name = self.back.starts_with(char::is_uppercase) && !is_all_capitals(self.front);
-        let is_abbreviation = is_all_capitals(self.front) && !is_all_capitals(self.back);
+        let are_words =
+            front > 0 && back > 0 && is_long(self.first_half) && is_long(self.second_half);
+        let is_name =
+            self.second_half.starts_with(char::is_uppercase) && !is_all_capitals(self.first_half);
+        let is_abbreviation =
+            is_all_capitals(self.first_half) && !is_all_capitals(self.second_half);
         let has_prefix =
-            HYPHENATED_PREFIXES.iter().any(|prefix| self.front.eq_ignore_ascii_case(prefix));
-        let is_compound = has_prefix || self.front.contains('-') || self.back.contains('-');
+            HYPHENATED_PREFIXES.iter().any(|prefix| self.first_half.eq_ignore_ascii_case(prefix));
+        let is_compound =
+            has_prefix || self.first_half.contains('-') || self.second_half.contains('-');
         are_words || is_name || is_abbreviation || is_compound
     }
 }
 
 /// Moves the second half of each split word up to the first, with or without the hyphen.
 pub(super) fn join_split_words(text: &str) -> String {
-    let mut uses: HashMap<String, usize> =
-        splits(text).flat_map(|split| split.spellings()).map(|spelling| (spelling, 0)).collect();
+    let mut uses: HashMap<String, usize> = find_split_words(text)
+        .flat_map(|split| split.spellings())
+        .map(|spelling| (spelling, 0))
+        .collect();
     if uses.is_empty() {
         return text.to_owned();
     }
     let mut is_second_half = false;
     for line in text.lines() {
-        for word in line.split(|c| !is_in_word(c)).skip(usize::from(is_second_half)) {
+        for word in line.split(|c| !is_word_character(c)).skip(usize::from(is_second_half)) {
             if let Some(count) = uses.get_mut(&word.to_lowercase()) {
                 *count += 1;
             }
@@ -65,9 +71,10 @@ pub(super) fn join_split_words(text: &str) -> String {
 
     let mut joined = String::with_capacity(text.len());
     let mut copied = 0;
-    for split in splits(text) {
-        joined.push_str(&text[copied..split.hyphen + usize::from(split.keeps_hyphen(&uses))]);
-        copied = split.hyphen + "-\n".len();
+    for split in find_split_words(text) {
+        joined
+            .push_str(&text[copied..split.hyphen_offset + usize::from(split.keeps_hyphen(&uses))]);
+        copied = split.hyphen_offset + "-\n".len();
         // The line now ends after the whole word.
         let rest = &text[copied..];
         if let Some(end) = rest.find([' ', '\n']).filter(|&end| rest[end..].starts_with(' ')) {
@@ -79,26 +86,26 @@ pub(super) fn join_split_words(text: &str) -> String {
     joined + &text[copied..]
 }
 
-fn splits(text: &str) -> impl Iterator<Item = Split<'_>> {
+fn find_split_words(text: &str) -> impl Iterator<Item = SplitWord<'_>> {
     text.match_indices("-\n").filter_map(|(hyphen, found)| {
-        let front = text[..hyphen].rsplit(|c| !is_in_word(c)).next()?;
-        let back = text[hyphen + found.len()..].split(|c| !is_in_word(c)).next()?;
+        let front = text[..hyphen].rsplit(|c| !is_word_character(c)).next()?;
+        let back = text[hyphen + found.len()..].split(|c| !is_word_character(c)).next()?;
         let is_word = front.ends_with(char::is_alphabetic) && back.starts_with(char::is_alphabetic);
         let back = back.trim_end_matches('-');
         let before = text[..hyphen].rsplit(char::is_whitespace).next()?;
         let after = text[hyphen + found.len()..].split(char::is_whitespace).next()?;
         let is_in_address =
             after.contains('@') || ["@", "://", "www."].iter().any(|mark| before.contains(mark));
-        (is_word && !CONJUNCTIONS.contains(&back)).then_some(Split {
-            hyphen,
-            front,
-            back,
+        (is_word && !CONJUNCTIONS.contains(&back)).then_some(SplitWord {
+            hyphen_offset: hyphen,
+            first_half: front,
+            second_half: back,
             is_in_address,
         })
     })
 }
 
-fn is_in_word(character: char) -> bool {
+fn is_word_character(character: char) -> bool {
     character.is_alphabetic() || character == '-'
 }
 

@@ -4,14 +4,14 @@ use std::collections::HashMap;
 
 use hayro_interpret::kurbo::Point;
 
-use super::drawing::Glyph;
+use super::drawing::PdfGlyph;
 
 /// Two glyphs that start within this many ems of each other are in one place.
-const SAME_PLACE: f64 = 0.07;
+const MAX_OVERPRINT_OFFSET: f64 = 0.07;
 /// The side of the squares in which glyphs are looked up, in points.
-const SQUARE: f64 = 3.0;
+const GRID_CELL_SIZE: f64 = 3.0;
 /// Only so many glyphs are remembered for a square, which bounds the work for each new one.
-const MAX_IN_A_SQUARE: usize = 8;
+const MAX_GLYPHS_PER_CELL: usize = 8;
 
 /// The first character and the start of the glyphs that a page has drawn, by their square.
 #[derive(Default)]
@@ -20,7 +20,7 @@ pub(super) struct DrawnGlyphs(HashMap<(i64, i64), Vec<(char, Point)>>);
 impl DrawnGlyphs {
     /// Remembers a run, and returns its glyphs that are no copy of an earlier one. A run that
     /// overwrites other letters is kept whole, so that `150` drawn over `100` does not become `5`.
-    pub(super) fn without_copies(&mut self, run: Vec<Glyph>) -> Vec<Glyph> {
+    pub(super) fn remove_overprints(&mut self, run: Vec<PdfGlyph>) -> Vec<PdfGlyph> {
         let mut are_copies = Vec::with_capacity(run.len());
         let mut overwrites = false;
         for glyph in &run {
@@ -34,8 +34,8 @@ impl DrawnGlyphs {
             are_copies.push(is_copy);
             if !is_copy {
                 overwrites |= character != ' ' && earlier.iter().any(|&other| other != ' ');
-                let in_square = self.0.entry(square(glyph.start)).or_default();
-                if in_square.len() < MAX_IN_A_SQUARE {
+                let in_square = self.0.entry(grid_cell(glyph.start)).or_default();
+                if in_square.len() < MAX_GLYPHS_PER_CELL {
                     in_square.push((character, glyph.start));
                 }
             }
@@ -44,10 +44,10 @@ impl DrawnGlyphs {
         kept.map(|(glyph, _)| glyph).collect()
     }
 
-    fn characters_at(&self, glyph: &Glyph) -> Vec<char> {
-        let reach = (SAME_PLACE * glyph.size).min(SQUARE);
-        let (left, bottom) = square(glyph.start - (reach, reach));
-        let (right, top) = square(glyph.start + (reach, reach));
+    fn characters_at(&self, glyph: &PdfGlyph) -> Vec<char> {
+        let reach = (MAX_OVERPRINT_OFFSET * glyph.size).min(GRID_CELL_SIZE);
+        let (left, bottom) = grid_cell(glyph.start - (reach, reach));
+        let (right, top) = grid_cell(glyph.start + (reach, reach));
         let squares = (left..=right).flat_map(|x| (bottom..=top).map(move |y| (x, y)));
         let nearby = squares.filter_map(|square| self.0.get(&square)).flatten();
         let in_place = nearby.filter(|(_, start)| start.distance(glyph.start) < reach);
@@ -55,6 +55,6 @@ impl DrawnGlyphs {
     }
 }
 
-fn square(point: Point) -> (i64, i64) {
-    ((point.x / SQUARE) as i64, (point.y / SQUARE) as i64)
+fn grid_cell(point: Point) -> (i64, i64) {
+    ((point.x / GRID_CELL_SIZE) as i64, (point.y / GRID_CELL_SIZE) as i64)
 }

@@ -9,35 +9,38 @@ use hayro_syntax::reader::{Reader, ReaderContext, ReaderExt};
 use hayro_syntax::{Filter, Pdf};
 use regex::bytes::Regex;
 
-use super::Fault;
-use crate::input::limits::Expansion;
+use super::InputReadError;
+use crate::input::limits::DecompressionLimit;
 
 /// How much more may be unpacked, in bytes.
-pub(super) struct Allowance(u64);
+pub(super) struct UnpackBudget(u64);
 
 /// The content of a stream, as far as it could be unpacked.
-pub(super) struct Unpacked {
+pub(super) struct UnpackedStream {
     pub(super) bytes: Vec<u8>,
     pub(super) is_damaged: bool,
 }
 
-impl Allowance {
+impl UnpackBudget {
     pub(super) fn for_file(size: usize) -> Self {
-        Self(Expansion::DEFLATED.most(size as u64))
+        Self(DecompressionLimit::DEFLATED.max_unpacked_bytes(size as u64))
     }
 
-    pub(super) fn spend(&mut self, bytes: u64) -> Result<(), Fault> {
-        self.0 = self.0.checked_sub(bytes).ok_or_else(|| Expansion::DEFLATED.exceeded())?;
+    pub(super) fn consume(&mut self, bytes: u64) -> Result<(), InputReadError> {
+        self.0 = self
+            .0
+            .checked_sub(bytes)
+            .ok_or_else(|| DecompressionLimit::DEFLATED.exceeded_error())?;
         Ok(())
     }
 
     /// Unpacks a stream, and stops soon after the allowance is spent. Predictors are not undone,
     /// since they never add to the size.
-    pub(super) fn unpack(&mut self, stream: &Stream<'_>) -> Result<Unpacked, Fault> {
+    pub(super) fn unpack(&mut self, stream: &Stream<'_>) -> Result<UnpackedStream, InputReadError> {
         let filters = stream.filters();
         // hayro passes over a filter that it does not know.
         let is_damaged = filters.is_empty() && stream.dict().get::<Name<'_>>("Filter").is_some();
-        let mut unpacked = Unpacked { bytes: stream.raw_data().into_owned(), is_damaged };
+        let mut unpacked = UnpackedStream { bytes: stream.raw_data().into_owned(), is_damaged };
         for filter in filters {
             let packed = &unpacked.bytes;
             let step = match filter {
@@ -48,27 +51,28 @@ impl Allowance {
                 Filter::AsciiHexDecode => apply_filter("AHx", packed),
                 // Two bytes of this filter stand for at most 128.
                 Filter::RunLengthDecode if packed.len() as u64 * 64 > self.0 => {
-                    return Err(Expansion::DEFLATED.exceeded());
+                    return Err(DecompressionLimit::DEFLATED.exceeded_error());
                 }
                 Filter::RunLengthDecode => apply_filter("RL", packed),
                 // hayro unpacks the filters for images only when an image is painted.
-                _ => Unpacked { bytes: Vec::new(), is_damaged: true },
+                _ => UnpackedStream { bytes: Vec::new(), is_damaged: true },
             };
-            unpacked = Unpacked { is_damaged: unpacked.is_damaged || step.is_damaged, ..step };
+            unpacked =
+                UnpackedStream { is_damaged: unpacked.is_damaged || step.is_damaged, ..step };
             if unpacked.bytes.len() as u64 > self.0 {
                 break;
             }
         }
-        self.spend(unpacked.bytes.len() as u64)?;
+        self.consume(unpacked.bytes.len() as u64)?;
         Ok(unpacked)
     }
 }
 
 /// Checks the streams that hayro unpacks while it opens a file, which hold objects or their places.
-pub(super) fn check_structure(file: &[u8]) -> Result<(), Fault> {
+pub(super) fn check_structural_streams(file: &[u8]) -> Result<(), InputReadError> {
     static DICTIONARY_OBJECT: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"(?-u)[\d\s]obj\s*<<").expect("the pattern is valid"));
-    let mut allowance = Allowance::for_file(file.len());
+    let mut allowance = UnpackBudget::for_file(file.len());
     let mut starts = DICTIONARY_OBJECT.find_iter(file).map(|found| found.end() - 2).peekable();
     while let Some(start) = starts.next() {
         let object = &file[start..starts.peek().copied().unwrap_or(file.len())];
@@ -81,8 +85,8 @@ pub(super) fn check_structure(file: &[u8]) -> Result<(), Fault> {
 }
 
 /// Checks all streams but images and attached files, which are never unpacked.
-pub(super) fn check_all(pdf: &Pdf) -> Result<(), Fault> {
-    let mut allowance = Allowance::for_file(pdf.data().as_ref().len());
+pub(super) fn check_all_streams(pdf: &Pdf) -> Result<(), InputReadError> {
+    let mut allowance = UnpackBudget::for_file(pdf.data().as_ref().len());
     for stream in pdf.objects().into_iter().filter_map(Object::into_stream) {
         let dictionary = stream.dict();
         if !has_name(dictionary, "Subtype", "Image")
@@ -103,29 +107,29 @@ fn parse_stream(object: &[u8]) -> Option<Stream<'_>> {
 }
 
 /// Has hayro undo one filter, which it offers only for a whole stream.
-fn apply_filter(name: &str, packed: &[u8]) -> Unpacked {
+fn apply_filter(name: &str, packed: &[u8]) -> UnpackedStream {
     let head = format!("<< /Filter /{name} /Length {} >>\nstream\n", packed.len());
     let object = [head.as_bytes(), packed, b"\nendstream"].concat();
     let bytes = parse_stream(&object).and_then(|stream| Some(stream.decoded().ok()?.into_owned()));
-    Unpacked { is_damaged: bytes.is_none(), bytes: bytes.unwrap_or_default() }
+    UnpackedStream { is_damaged: bytes.is_none(), bytes: bytes.unwrap_or_default() }
 }
 
 /// Some programs leave out zlib's header or its checksum, which is no damage. A wrong checksum is.
-fn inflate(packed: &[u8], limit: u64) -> Unpacked {
+fn inflate(packed: &[u8], limit: u64) -> UnpackedStream {
     let mut bytes = Vec::new();
     let deflated = match packed {
-        [] => return Unpacked { bytes, is_damaged: false },
+        [] => return UnpackedStream { bytes, is_damaged: false },
         [method, flags, rest @ ..] if is_zlib_header(*method, *flags) => {
             match ZlibDecoder::new(packed).take(limit + 1).read_to_end(&mut bytes) {
                 Err(error) if error.kind() == ErrorKind::UnexpectedEof => rest,
-                result => return Unpacked { bytes, is_damaged: result.is_err() },
+                result => return UnpackedStream { bytes, is_damaged: result.is_err() },
             }
         }
         _ => packed,
     };
     bytes.clear();
     let result = DeflateDecoder::new(deflated).take(limit + 1).read_to_end(&mut bytes);
-    Unpacked { bytes, is_damaged: result.is_err() }
+    UnpackedStream { bytes, is_damaged: result.is_err() }
 }
 
 fn is_zlib_header(method: u8, flags: u8) -> bool {
@@ -137,7 +141,7 @@ fn has_early_change(stream: &Stream<'_>) -> bool {
     parameters.and_then(|parameters| parameters.get::<u8>("EarlyChange")) != Some(0)
 }
 
-fn expand_lzw(mut packed: &[u8], limit: u64, has_early_change: bool) -> Unpacked {
+fn expand_lzw(mut packed: &[u8], limit: u64, has_early_change: bool) -> UnpackedStream {
     use weezl::decode::Decoder;
     use weezl::{BitOrder, LzwStatus};
 
@@ -153,7 +157,7 @@ fn expand_lzw(mut packed: &[u8], limit: u64, has_early_change: bool) -> Unpacked
         packed = &packed[step.consumed_in..];
         bytes.extend_from_slice(&buffer[..step.consumed_out]);
         if !matches!(step.status, Ok(LzwStatus::Ok)) || bytes.len() as u64 > limit {
-            return Unpacked { bytes, is_damaged: step.status.is_err() };
+            return UnpackedStream { bytes, is_damaged: step.status.is_err() };
         }
     }
 }

@@ -8,50 +8,54 @@ use hayro_syntax::content::ops::TypedInstruction;
 use hayro_syntax::object::{Array, Dict, Object, ObjectIdentifier, Stream};
 use hayro_syntax::page::{Page, Resources};
 
-use super::streams::{Allowance, has_name};
-use super::{Fault, KIND};
+use super::streams::{UnpackBudget, has_name};
+use super::{FORMAT_NAME, InputReadError};
 
 /// How deep forms may lie in forms.
-const MAX_DEPTH: usize = 32;
+const MAX_FORM_DEPTH: usize = 32;
 /// Each glyph of a page is held in memory until the page is laid out.
 const MAX_PAGE_TEXT_BYTES: u64 = 2 << 20;
 /// Setting a form up is work too, however little it holds.
-const WORK_FOR_A_FORM: u64 = 256;
+const FORM_SETUP_COST: u64 = 256;
 /// An operator that is put after the last one. If it is not reached, something before it is damaged.
-const END: &str = "agacEnd";
+const END_MARKER: &str = "agacEnd";
 
-pub(super) struct Survey {
+pub(super) struct PdfPageChecker {
     /// The work that is left, in bytes of operators. A form counts each time that it is drawn.
-    allowance: Allowance,
+    budget: UnpackBudget,
     /// The forms that are known already, by their id and the address of the resources that they use.
-    forms: HashMap<(ObjectIdentifier, usize), Summary>,
+    form_costs: HashMap<(ObjectIdentifier, usize), PdfDrawCost>,
 }
 
 /// What drawing some operators takes, the forms that they draw included.
 #[derive(Clone, Copy, Default)]
-struct Summary {
-    work: u64,
+struct PdfDrawCost {
+    operator_bytes: u64,
     text_bytes: u64,
-    form_levels: usize,
+    form_depth: usize,
     is_damaged: bool,
 }
 
-impl Summary {
+impl PdfDrawCost {
     fn add(&mut self, other: Self) {
-        self.work = self.work.saturating_add(other.work);
+        self.operator_bytes = self.operator_bytes.saturating_add(other.operator_bytes);
         self.text_bytes = self.text_bytes.saturating_add(other.text_bytes);
-        self.form_levels = self.form_levels.max(other.form_levels);
+        self.form_depth = self.form_depth.max(other.form_depth);
         self.is_damaged |= other.is_damaged;
     }
 }
 
-impl Survey {
+impl PdfPageChecker {
     pub(super) fn new(file_size: usize) -> Self {
-        Self { allowance: Allowance::for_file(file_size), forms: HashMap::new() }
+        Self { budget: UnpackBudget::for_file(file_size), form_costs: HashMap::new() }
     }
 
     /// Refuses a page that is past a limit. Returns whether damage costs some of its text.
-    pub(super) fn check_page(&mut self, page: &Page<'_>, number: usize) -> Result<bool, Fault> {
+    pub(super) fn check_page(
+        &mut self,
+        page: &Page<'_>,
+        number: usize,
+    ) -> Result<bool, InputReadError> {
         let contents = match page.raw().get::<Object<'_>>("Contents") {
             Some(Object::Stream(stream)) => vec![Some(stream)],
             Some(Object::Array(array)) => {
@@ -64,42 +68,51 @@ impl Survey {
         let mut is_damaged = contents.iter().any(Option::is_none);
         let mut operators = Vec::new();
         for stream in contents.iter().flatten() {
-            is_damaged |= self.unpack(stream, &mut operators)?;
+            is_damaged |= self.append_operators(stream, &mut operators)?;
         }
-        let mut summary = self.follow(operators, page.resources(), 0)?;
+        let mut summary = self.measure_operators(operators, page.resources(), 0)?;
         is_damaged |= summary.is_damaged;
 
         let annotations = page.raw().get::<Array<'_>>("Annots");
         for annotation in annotations.iter().flat_map(Array::filter_iter::<Dict<'_>>) {
-            for appearance in appearances(&annotation) {
-                summary.add(self.form(&appearance, page.resources(), 1)?);
+            for appearance in appearance_streams(&annotation) {
+                summary.add(self.measure_form(&appearance, page.resources(), 1)?);
             }
         }
         if summary.text_bytes > MAX_PAGE_TEXT_BYTES {
             let limit = MAX_PAGE_TEXT_BYTES >> 20;
             let cause = format!("page {number} holds more than {limit} MiB of text");
-            return Err(Fault::new(None, cause, "export it with smaller pages, or as plain text"));
+            return Err(InputReadError::new(
+                None,
+                cause,
+                "export it with smaller pages, or as plain text",
+            ));
         }
         Ok(is_damaged)
     }
 
     /// Adds a stream's operators to `operators`, and returns whether the stream is damaged.
-    fn unpack(&mut self, stream: &Stream<'_>, operators: &mut Vec<u8>) -> Result<bool, Fault> {
-        let is_damaged = self.allowance.unpack(stream)?.is_damaged;
+    fn append_operators(
+        &mut self,
+        stream: &Stream<'_>,
+        operators: &mut Vec<u8>,
+    ) -> Result<bool, InputReadError> {
+        let is_damaged = self.budget.unpack(stream)?.is_damaged;
         let Ok(bytes) = stream.decoded_data() else { return Ok(true) };
         operators.extend_from_slice(&bytes);
         operators.push(b'\n');
         Ok(is_damaged)
     }
 
-    fn follow(
+    fn measure_operators(
         &mut self,
         mut operators: Vec<u8>,
         resources: &Resources<'_>,
         depth: usize,
-    ) -> Result<Summary, Fault> {
-        let mut summary = Summary { work: operators.len() as u64, ..Summary::default() };
-        operators.extend_from_slice(END.as_bytes());
+    ) -> Result<PdfDrawCost, InputReadError> {
+        let mut summary =
+            PdfDrawCost { operator_bytes: operators.len() as u64, ..PdfDrawCost::default() };
+        operators.extend_from_slice(END_MARKER.as_bytes());
         let mut instructions = TypedIter::new(&operators);
         let mut fonts = HashMap::new();
         let mut has_font = true;
@@ -117,13 +130,13 @@ impl Survey {
                 }
                 TypedInstruction::XObject(name) => match resources.get_x_object(name.0) {
                     Some(form) if has_name(form.dict(), "Subtype", "Form") => {
-                        summary.add(self.form(&form, resources, depth + 1)?);
+                        summary.add(self.measure_form(&form, resources, depth + 1)?);
                     }
                     Some(_) => {}
                     None => summary.is_damaged |= resources.x_objects.get_ref(name.0).is_some(),
                 },
                 TypedInstruction::Fallback(operator) => {
-                    has_reached_end = &**operator == END.as_bytes();
+                    has_reached_end = &**operator == END_MARKER.as_bytes();
                 }
                 _ => {}
             }
@@ -134,37 +147,41 @@ impl Survey {
         Ok(summary)
     }
 
-    fn form(
+    fn measure_form(
         &mut self,
         form: &Stream<'_>,
         inherited: &Resources<'_>,
         depth: usize,
-    ) -> Result<Summary, Fault> {
+    ) -> Result<PdfDrawCost, InputReadError> {
         let own = form.dict().get::<Dict<'_>>("Resources").map(Resources::new);
         let resources = own.as_ref().unwrap_or(inherited);
         let key = (form.obj_id(), resources.x_objects.data().as_ptr().addr());
-        let known = self.forms.get(&key).copied();
-        if depth + known.map_or(1, |summary| summary.form_levels) > MAX_DEPTH + 1 {
-            let cause = format!("its parts nest more than {MAX_DEPTH} levels deep");
-            return Err(Fault::damaged(KIND, cause));
+        let known = self.form_costs.get(&key).copied();
+        if depth + known.map_or(1, |summary| summary.form_depth) > MAX_FORM_DEPTH + 1 {
+            let cause = format!("its parts nest more than {MAX_FORM_DEPTH} levels deep");
+            return Err(InputReadError::damaged(FORMAT_NAME, cause));
         }
         if let Some(summary) = known {
-            self.allowance.spend(summary.work)?;
+            self.budget.consume(summary.operator_bytes)?;
             return Ok(summary);
         }
-        self.allowance.spend(WORK_FOR_A_FORM)?;
+        self.budget.consume(FORM_SETUP_COST)?;
         let mut operators = Vec::new();
-        let is_damaged = self.unpack(form, &mut operators)?;
-        let mut summary = self.follow(operators, resources, depth)?;
-        summary.add(Summary { work: WORK_FOR_A_FORM, is_damaged, ..Summary::default() });
-        summary.form_levels += 1;
-        self.forms.insert(key, summary);
+        let is_damaged = self.append_operators(form, &mut operators)?;
+        let mut summary = self.measure_operators(operators, resources, depth)?;
+        summary.add(PdfDrawCost {
+            operator_bytes: FORM_SETUP_COST,
+            is_damaged,
+            ..PdfDrawCost::default()
+        });
+        summary.form_depth += 1;
+        self.form_costs.insert(key, summary);
         Ok(summary)
     }
 }
 
 /// The forms that may be drawn for an annotation: one, or one for each of its states.
-fn appearances<'a>(annotation: &Dict<'a>) -> Vec<Stream<'a>> {
+fn appearance_streams<'a>(annotation: &Dict<'a>) -> Vec<Stream<'a>> {
     match annotation.get::<Dict<'_>>("AP").and_then(|all| all.get::<Object<'_>>("N")) {
         Some(Object::Stream(stream)) => vec![stream],
         Some(Object::Dict(states)) => states.keys().filter_map(|key| states.get(key)).collect(),

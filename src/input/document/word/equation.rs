@@ -1,58 +1,58 @@
 //! Writes Word's equations on one line.
 
-use super::xml::Tag;
-use crate::input::document::notation::{Piece, Role};
-use crate::input::document::prose::{Gap, Prose};
+use super::xml::WordXmlTag;
+use crate::input::document::notation::{NotationRole, NotationSpan};
+use crate::input::document::prose::{DocumentTextBuilder, TextGap};
 
 #[derive(Default)]
-pub(super) struct Equations {
+pub(super) struct EquationWriter {
     /// The open elements, from `m:oMath` inwards.
-    frames: Vec<Frame>,
+    open_elements: Vec<EquationElement>,
 }
 
 #[derive(Default)]
-struct Frame {
-    piece: Option<Piece>,
+struct EquationElement {
+    span: Option<NotationSpan>,
     /// How many arguments or rows have begun.
-    arguments: usize,
+    argument_count: usize,
     /// What stands before the first argument, between two, and after the last.
     opening: String,
     separator: String,
     closing: String,
 }
 
-impl Equations {
+impl EquationWriter {
     pub(super) fn is_open(&self) -> bool {
-        !self.frames.is_empty()
+        !self.open_elements.is_empty()
     }
 
-    pub(super) fn open(&mut self, tag: &Tag<'_>, prose: &mut Prose) {
+    pub(super) fn open_element(&mut self, tag: &WordXmlTag<'_>, prose: &mut DocumentTextBuilder) {
         if tag.name == "oMath" {
-            prose.separate(Gap::Word);
+            prose.request_gap(TextGap::Word);
         } else if !self.is_open() {
             return;
         }
         self.read_property(tag);
         let is_argument =
             matches!(tag.name, "e" | "mr") || (tag.parent == "nary" && tag.name != "naryPr");
-        if let Some(parent) = self.frames.last_mut().filter(|_| is_argument) {
-            let is_first = parent.arguments == 0;
-            prose.push_exactly(if is_first { &parent.opening } else { &parent.separator });
-            parent.arguments += 1;
+        if let Some(parent) = self.open_elements.last_mut().filter(|_| is_argument) {
+            let is_first = parent.argument_count == 0;
+            prose.push_verbatim(if is_first { &parent.opening } else { &parent.separator });
+            parent.argument_count += 1;
         }
         let role = match (tag.parent, tag.name) {
-            (_, "num") => Some(Role::Numerator),
-            (_, "den") => Some(Role::Denominator),
-            (_, "sup" | "deg") | ("limUpp", "lim") => Some(Role::Raised),
-            (_, "sub") | ("limLow", "lim") => Some(Role::Lowered),
-            ("rad", "e") => Some(Role::Radicand),
-            ("sSup" | "sSub" | "sSubSup", "e") => Some(Role::Base),
+            (_, "num") => Some(NotationRole::Numerator),
+            (_, "den") => Some(NotationRole::Denominator),
+            (_, "sup" | "deg") | ("limUpp", "lim") => Some(NotationRole::Superscript),
+            (_, "sub") | ("limLow", "lim") => Some(NotationRole::Subscript),
+            ("rad", "e") => Some(NotationRole::Radicand),
+            ("sSup" | "sSub" | "sSubSup", "e") => Some(NotationRole::Base),
             ("nary" | "func", "e") => {
-                prose.separate(Gap::Space);
+                prose.request_gap(TextGap::Space);
                 None
             }
             (_, "rad" | "sPre" | "func") => {
-                prose.separate(Gap::Word);
+                prose.request_gap(TextGap::Word);
                 None
             }
             _ => None,
@@ -68,13 +68,19 @@ impl Equations {
             _ => ["", "", ""],
         }
         .map(String::from);
-        let piece = role.map(|role| Piece::open(role, prose));
-        self.frames.push(Frame { piece, arguments: 0, opening, separator, closing });
+        let piece = role.map(|role| NotationSpan::open(role, prose));
+        self.open_elements.push(EquationElement {
+            span: piece,
+            argument_count: 0,
+            opening,
+            separator,
+            closing,
+        });
     }
 
     /// Reads a character that replaces the usual one, such as the bracket in `m:dPr`.
-    fn read_property(&mut self, tag: &Tag<'_>) {
-        let [.., owner, _] = &mut self.frames[..] else { return };
+    fn read_property(&mut self, tag: &WordXmlTag<'_>) {
+        let [.., owner, _] = &mut self.open_elements[..] else { return };
         let character = match (tag.parent, tag.name) {
             ("dPr", "begChr") | ("naryPr", "chr") => &mut owner.opening,
             ("dPr", "sepChr") => &mut owner.separator,
@@ -84,14 +90,14 @@ impl Equations {
         *character = tag.value().unwrap_or_default().chars().take(1).collect();
     }
 
-    pub(super) fn close(&mut self, prose: &mut Prose) {
-        let Some(frame) = self.frames.pop() else { return };
-        prose.push_exactly(&frame.closing);
-        if let Some(piece) = frame.piece {
+    pub(super) fn close_element(&mut self, prose: &mut DocumentTextBuilder) {
+        let Some(frame) = self.open_elements.pop() else { return };
+        prose.push_verbatim(&frame.closing);
+        if let Some(piece) = frame.span {
             piece.close(prose);
         }
-        if self.frames.is_empty() {
-            prose.separate(Gap::Word);
+        if self.open_elements.is_empty() {
+            prose.request_gap(TextGap::Word);
         }
     }
 }

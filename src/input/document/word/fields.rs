@@ -4,12 +4,12 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::xml::Tag;
+use super::xml::WordXmlTag;
 use crate::input::document::symbols::SymbolFont;
 
 /// A field that has begun and not yet ended.
 #[derive(Default)]
-pub(super) struct Field {
+pub(super) struct WordField {
     /// The field's code, such as `PAGEREF top`.
     pub(super) instruction: String,
     /// Whether the code has ended, so that the text which follows is shown.
@@ -18,23 +18,23 @@ pub(super) struct Field {
     pub(super) has_result: bool,
     is_checked: Option<bool>,
     choices: Vec<String>,
-    chosen: usize,
+    selected_index: usize,
 }
 
-impl Field {
+impl WordField {
     /// A field whose code is complete.
     pub(super) fn with_result(instruction: String) -> Self {
         Self { instruction, is_in_result: true, ..Self::default() }
     }
 
     /// Reads a part of a form field's settings, in which the value comes after the default.
-    pub(super) fn read(&mut self, tag: &Tag<'_>) {
-        let index = || tag.number("val").unwrap_or(0).unsigned_abs() as usize;
+    pub(super) fn read_setting(&mut self, tag: &WordXmlTag<'_>) {
+        let index = || tag.integer_attribute("val").unwrap_or(0).unsigned_abs() as usize;
         match (tag.parent, tag.name) {
             ("ffData", "checkBox") => self.is_checked = Some(false),
             ("checkBox", "default" | "checked") => self.is_checked = Some(tag.is_on()),
-            ("ddList", "result") => self.chosen = index(),
-            ("ddList", "default") if self.chosen == 0 => self.chosen = index(),
+            ("ddList", "result") => self.selected_index = index(),
+            ("ddList", "default") if self.selected_index == 0 => self.selected_index = index(),
             ("ddList", "listEntry") => self.choices.extend(tag.value()),
             _ => {}
         }
@@ -48,13 +48,13 @@ impl Field {
         if let Some(is_checked) = self.is_checked {
             return Some(if is_checked { "☒" } else { "☐" }.to_owned());
         }
-        if let Some(choice) = self.choices.get(self.chosen) {
+        if let Some(choice) = self.choices.get(self.selected_index) {
             return Some(choice.clone());
         }
         let (name, arguments) = self.instruction.trim().split_once(' ')?;
         match name.to_ascii_uppercase().as_str() {
-            "SYMBOL" => symbol(arguments.trim()).map(String::from),
-            "EQ" => Some(equation(arguments.trim())),
+            "SYMBOL" => parse_symbol_field(arguments.trim()).map(String::from),
+            "EQ" => Some(format_equation_field(arguments.trim())),
             "MACROBUTTON" => Some(arguments.trim().split_once(' ')?.1.trim().to_owned()),
             _ => None,
         }
@@ -62,7 +62,7 @@ impl Field {
 }
 
 /// Reads arguments such as `109 \f "Symbol" \s 12`.
-fn symbol(arguments: &str) -> Option<char> {
+fn parse_symbol_field(arguments: &str) -> Option<char> {
     let code = arguments.split([' ', '\\']).next()?;
     let code = match code.strip_prefix("0x") {
         Some(digits) => u32::from_str_radix(digits, 16).ok()?,
@@ -70,12 +70,12 @@ fn symbol(arguments: &str) -> Option<char> {
     };
     let stored = char::from_u32(code)?;
     let font = arguments.split_once("\\f").and_then(|(_, rest)| rest.split('\\').next());
-    let font = font.and_then(|name| SymbolFont::named(name.trim_matches([' ', '"'])));
-    Some(font.map_or(stored, |font| font.shown(stored)))
+    let font = font.and_then(|name| SymbolFont::from_name(name.trim_matches([' ', '"'])));
+    Some(font.map_or(stored, |font| font.display_char(stored)))
 }
 
 /// Writes `\f(1,2)` as a fraction, and leaves the rest of the code as it is.
-fn equation(code: &str) -> String {
+fn format_equation_field(code: &str) -> String {
     static FRACTION: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"\\[fF]\s*\((\w+)[,;]\s*(\w+)\)").expect("the pattern is valid")
     });

@@ -11,32 +11,45 @@ mod xml;
 use std::io::Read;
 use std::path::Path;
 
-use self::numbering::Numbering;
-use self::styles::Styles;
-use self::writer::Writer;
-use super::{Fault, MAX_TEXT_BYTES, Reading};
-use crate::input::archive::{self, Archive};
+use self::numbering::WordNumbering;
+use self::styles::WordStyles;
+use self::writer::WordTextWriter;
+use super::{FileReadOutcome, InputReadError, MAX_TEXT_BYTES};
+use crate::input::archive::{self, OfficeArchive};
 
-const KIND: &str = "a Word document";
+const FORMAT_NAME: &str = "a Word document";
 
-pub(super) fn text(path: &Path, reading: &mut Reading) -> Result<String, Fault> {
-    let mut archive = archive::open(path, KIND)?;
-    let styles = part(&mut archive, "styles")?.map(Styles::read).transpose()?;
-    let numbering = part(&mut archive, "numbering")?.map(Numbering::read).transpose()?;
-    let mut writer = Writer::new(styles.unwrap_or_default(), numbering.unwrap_or_default());
+pub(super) fn extract_text(
+    path: &Path,
+    reading: &mut FileReadOutcome,
+) -> Result<String, InputReadError> {
+    let mut archive = archive::open(path, FORMAT_NAME)?;
+    let styles = open_part(&mut archive, "styles")?.map(WordStyles::read).transpose()?;
+    let numbering = open_part(&mut archive, "numbering")?.map(WordNumbering::read).transpose()?;
+    let mut writer = WordTextWriter::new(styles.unwrap_or_default(), numbering.unwrap_or_default());
     for name in ["document", "footnotes", "endnotes"] {
-        match part(&mut archive, name)? {
-            Some(part) => xml::read(part, |node| {
-                writer.write(node);
-                if writer.len() > MAX_TEXT_BYTES { Err(Fault::too_long()) } else { Ok(()) }
+        match open_part(&mut archive, name)? {
+            Some(part) => xml::visit_nodes(part, |node| {
+                writer.write_node(node);
+                if writer.len() > MAX_TEXT_BYTES {
+                    Err(InputReadError::text_too_long())
+                } else {
+                    Ok(())
+                }
             })?,
-            None if name == "document" => return Err(Fault::damaged(KIND, "it has no body")),
+            None if name == "document" => {
+                return Err(InputReadError::damaged(FORMAT_NAME, "it has no body"));
+            }
             None => {}
         }
     }
     if writer.has_inserted_file {
         let cause = "it holds another file, which Word has not yet merged into its text";
-        reading.unread.push(Fault::new(None, cause, "open it in Word and save it again"));
+        reading.unread_parts.push(InputReadError::new(
+            None,
+            cause,
+            "open it in Word and save it again",
+        ));
     }
     if writer.has_old_equation {
         let warning = "equations of the old Equation Editor are pictures, and are left out; \
@@ -47,7 +60,10 @@ pub(super) fn text(path: &Path, reading: &mut Reading) -> Result<String, Fault> 
 }
 
 /// Opens `word/NAME.xml`. Word for the web adds a number, as in `document2.xml`.
-fn part<'a>(archive: &'a mut Archive, name: &str) -> Result<Option<impl Read + use<'a>>, Fault> {
+fn open_part<'a>(
+    archive: &'a mut OfficeArchive,
+    name: &str,
+) -> Result<Option<impl Read + use<'a>>, InputReadError> {
     let start = format!("word/{name}");
     let index = archive.file_names_raw().position(|path| {
         let rest = path.strip_prefix(start.as_bytes());
@@ -55,5 +71,5 @@ fn part<'a>(archive: &'a mut Archive, name: &str) -> Result<Option<impl Read + u
         number.is_some_and(|number| number.iter().all(u8::is_ascii_digit))
     });
     let Some(index) = index else { return Ok(None) };
-    archive.by_index(index).map(Some).map_err(|error| Fault::damaged(KIND, error))
+    archive.by_index(index).map(Some).map_err(|error| InputReadError::damaged(FORMAT_NAME, error))
 }

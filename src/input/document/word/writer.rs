@@ -1,158 +1,162 @@
 //! Writes the text that Word shows for a document's XML.
 
-use super::equation::Equations;
-use super::fields::Field;
-use super::notes::Notes;
-use super::numbering::Numbering;
-use super::styles::{Format, Styles};
-use super::xml::{Node, Tag};
-use crate::input::document::notation::{Piece, Role};
-use crate::input::document::prose::{Gap, Prose};
+use super::equation::EquationWriter;
+use super::fields::WordField;
+use super::notes::WordNotes;
+use super::numbering::WordNumbering;
+use super::styles::{WordFormatting, WordStyles};
+use super::xml::{WordXmlNode, WordXmlTag};
+use crate::input::document::notation::{NotationRole, NotationSpan};
+use crate::input::document::prose::{DocumentTextBuilder, TextGap};
 use crate::input::document::symbols::SymbolFont;
 
 /// Word's tables have at most 63 columns.
-const MAX_SPAN: i32 = 64;
+const MAX_COLUMN_SPAN: i32 = 64;
 /// Word's fields nest at most this deep.
 const MAX_FIELD_DEPTH: usize = 20;
 
-pub(super) struct Writer {
+pub(super) struct WordTextWriter {
     /// Whether the document holds a file that Word reads only when it opens the document.
     pub(super) has_inserted_file: bool,
     pub(super) has_old_equation: bool,
-    prose: Prose,
-    styles: Styles,
-    numbering: Numbering,
-    footnotes: Notes,
-    endnotes: Notes,
+    output: DocumentTextBuilder,
+    styles: WordStyles,
+    numbering: WordNumbering,
+    footnotes: WordNotes,
+    endnotes: WordNotes,
     /// The id of the note whose text is being read.
-    note: i32,
-    equations: Equations,
+    current_note_id: i32,
+    equations: EquationWriter,
     /// A text box puts paragraphs inside a run, so all of these can nest.
-    paragraphs: Vec<Paragraph>,
-    runs: Vec<Run>,
-    tables: Vec<Table>,
-    fields: Vec<Field>,
+    paragraphs: Vec<WordParagraph>,
+    runs: Vec<WordTextRun>,
+    tables: Vec<WordTable>,
+    fields: Vec<WordField>,
     depth: usize,
     /// The depth of the outermost open element whose content is left out.
-    left_out_at: Option<usize>,
+    skipped_depth: Option<usize>,
     /// The raised or lowered text that is being written, which may span several runs.
-    shifted: Option<Piece>,
+    script_span: Option<NotationSpan>,
     /// Whether the latest text was struck through.
-    was_struck: bool,
+    was_strikethrough: bool,
     /// Whether the next paragraph continues one whose end was deleted.
-    is_continuing: bool,
+    is_continuing_paragraph: bool,
 }
 
 #[derive(Default)]
-struct Paragraph {
+struct WordParagraph {
     style: String,
-    style_format: Format,
+    style_format: WordFormatting,
     /// The paragraph's own numbering, and the format of the mark that ends it.
-    own: Format,
+    direct_format: WordFormatting,
     is_mark_deleted: bool,
     /// Whether the paragraph has been counted, and its number written.
     has_begun: bool,
 }
 
 #[derive(Default)]
-struct Run {
-    style_format: Format,
-    own: Format,
+struct WordTextRun {
+    style_format: WordFormatting,
+    direct_format: WordFormatting,
 }
 
 #[derive(Default)]
-struct Table {
-    style_format: Format,
+struct WordTable {
+    style_format: WordFormatting,
     /// How many columns lie between the start of the latest cell and the start of the next.
     columns_to_next_cell: usize,
 }
 
-impl Writer {
-    pub(super) fn new(styles: Styles, numbering: Numbering) -> Self {
+impl WordTextWriter {
+    pub(super) fn new(styles: WordStyles, numbering: WordNumbering) -> Self {
         Self {
             has_inserted_file: false,
             has_old_equation: false,
-            prose: Prose::default(),
+            output: DocumentTextBuilder::default(),
             styles,
             numbering,
-            footnotes: Notes::new("decimal"),
-            endnotes: Notes::new("lowerRoman"),
-            note: 0,
-            equations: Equations::default(),
+            footnotes: WordNotes::new("decimal"),
+            endnotes: WordNotes::new("lowerRoman"),
+            current_note_id: 0,
+            equations: EquationWriter::default(),
             paragraphs: Vec::new(),
             runs: Vec::new(),
             tables: Vec::new(),
             fields: Vec::new(),
             depth: 0,
-            left_out_at: None,
-            shifted: None,
-            was_struck: false,
-            is_continuing: false,
+            skipped_depth: None,
+            script_span: None,
+            was_strikethrough: false,
+            is_continuing_paragraph: false,
         }
     }
 
     pub(super) fn len(&self) -> usize {
-        self.prose.len()
+        self.output.len()
     }
 
     pub(super) fn into_text(self) -> String {
-        self.prose.into_text()
+        self.output.into_text()
     }
 
-    pub(super) fn write(&mut self, node: Node<'_>) {
+    pub(super) fn write_node(&mut self, node: WordXmlNode<'_>) {
         match node {
-            Node::Open(tag) => {
+            WordXmlNode::Open(tag) => {
                 self.depth += 1;
-                if self.left_out_at.is_none() && self.is_left_out(&tag) {
-                    self.left_out_at = Some(self.depth);
+                if self.skipped_depth.is_none() && self.should_skip(&tag) {
+                    self.skipped_depth = Some(self.depth);
                 }
-                if self.left_out_at.is_none() {
-                    self.open(&tag);
+                if self.skipped_depth.is_none() {
+                    self.open_element(&tag);
                 } else if tag.name.ends_with("noteReference") {
-                    self.notes(tag.name).hide(tag.number("id").unwrap_or(0));
+                    self.notes_for_tag(tag.name).hide(tag.integer_attribute("id").unwrap_or(0));
                 }
             }
-            Node::Close(name) => {
-                if self.left_out_at.is_none() {
-                    self.close(name);
-                } else if self.left_out_at == Some(self.depth) {
-                    self.left_out_at = None;
+            WordXmlNode::Close(name) => {
+                if self.skipped_depth.is_none() {
+                    self.close_element(name);
+                } else if self.skipped_depth == Some(self.depth) {
+                    self.skipped_depth = None;
                 }
                 self.depth -= 1;
             }
-            Node::Text { .. } if self.left_out_at.is_some() => {}
-            Node::Text { parent: "t", text } => self.write_run_text(text),
-            Node::Text { parent: "instrText", text } => {
+            WordXmlNode::Text { .. } if self.skipped_depth.is_some() => {}
+            WordXmlNode::Text { parent: "t", text } => self.write_run_text(text),
+            WordXmlNode::Text { parent: "instrText", text } => {
                 if let Some(field) = self.fields.last_mut() {
                     field.instruction.push_str(text);
                 }
             }
-            Node::Text { .. } => {}
+            WordXmlNode::Text { .. } => {}
         }
     }
 
     /// Whether an element is a tracked deletion, a reading aid, or hidden.
-    fn is_left_out(&mut self, tag: &Tag<'_>) -> bool {
+    fn should_skip(&mut self, tag: &WordXmlTag<'_>) -> bool {
         match tag.name {
             "del" | "moveFrom" => !tag.parent.ends_with("Pr"),
             "rt" | "phant" => true,
-            "footnote" | "endnote" => self.notes(tag.name).is_hidden(tag.number("id").unwrap_or(0)),
+            "footnote" | "endnote" => {
+                self.notes_for_tag(tag.name).is_hidden(tag.integer_attribute("id").unwrap_or(0))
+            }
             "rPr" | "fldChar" | "instrText" => false,
             _ => tag.parent == "r" && self.run_format().is_hidden == Some(true),
         }
     }
 
-    fn open(&mut self, tag: &Tag<'_>) {
+    fn open_element(&mut self, tag: &WordXmlTag<'_>) {
         if tag.name == "oMath" {
             self.begin_text(None);
         }
-        self.equations.open(tag, &mut self.prose);
+        self.equations.open_element(tag, &mut self.output);
         self.read_property(tag);
         match (tag.parent, tag.name) {
             (_, "p") => self.open_paragraph(),
-            (_, "r") => self.runs.push(Run::default()),
-            (_, "tbl") => self.tables.push(Table::default()),
-            (_, "footnote" | "endnote") => self.note = tag.number("id").unwrap_or(0),
+            (_, "r") => self.runs.push(WordTextRun::default()),
+            (_, "tbl") => self.tables.push(WordTable::default()),
+            (_, "footnote" | "endnote") => {
+                self.current_note_id = tag.integer_attribute("id").unwrap_or(0)
+            }
             (_, "altChunk") => self.has_inserted_file = true,
             (_, "OLEObject") => {
                 let program = tag.attribute("ProgID").unwrap_or_default();
@@ -160,10 +164,10 @@ impl Writer {
             }
             (_, "fldSimple") => {
                 let instruction = tag.attribute("instr").unwrap_or_default();
-                self.fields.push(Field::with_result(instruction));
+                self.fields.push(WordField::with_result(instruction));
             }
             (_, "fldChar") => match tag.attribute("fldCharType").as_deref() {
-                Some("begin") => self.fields.push(Field::default()),
+                Some("begin") => self.fields.push(WordField::default()),
                 Some("separate") => self.end_instruction(),
                 _ => self.close_field(),
             },
@@ -174,39 +178,40 @@ impl Writer {
             (_, "noBreakHyphen") => self.write_run_text("-"),
             ("r", "sym") | (_, "symEx") => self.write_symbol(tag),
             (_, "footnoteReference" | "endnoteReference") if !tag.has_flag("customMarkFollows") => {
-                let label = self.notes(tag.name).label(tag.number("id").unwrap_or(0));
+                let label =
+                    self.notes_for_tag(tag.name).label(tag.integer_attribute("id").unwrap_or(0));
                 self.write_text(&label, None);
             }
             (_, "footnoteRef" | "endnoteRef") => {
-                let id = self.note;
-                let label = self.notes(tag.name).label(id);
+                let id = self.current_note_id;
+                let label = self.notes_for_tag(tag.name).label(id);
                 self.write_text(&label, None);
             }
-            _ => self.follow_table(tag),
+            _ => self.update_table(tag),
         }
     }
 
-    fn close(&mut self, name: &str) {
-        self.equations.close(&mut self.prose);
+    fn close_element(&mut self, name: &str) {
+        self.equations.close_element(&mut self.output);
         match name {
             "p" => self.close_paragraph(),
             "r" => drop(self.runs.pop()),
             "tbl" => drop(self.tables.pop()),
-            "tr" => self.prose.separate(Gap::Line),
+            "tr" => self.output.request_gap(TextGap::Line),
             "fldSimple" => self.close_field(),
             _ => {}
         }
     }
 
-    fn read_property(&mut self, tag: &Tag<'_>) {
-        let named_style = || self.styles.format(&tag.value().unwrap_or_default());
+    fn read_property(&mut self, tag: &WordXmlTag<'_>) {
+        let named_style = || self.styles.resolved_format(&tag.value().unwrap_or_default());
         if let Some(field) = self.fields.last_mut() {
-            field.read(tag);
+            field.read_setting(tag);
         }
         if let Some(run) = self.runs.last_mut().filter(|_| tag.grandparent == "r") {
             match tag.name {
                 "rStyle" => run.style_format = named_style(),
-                _ => run.own.read(tag),
+                _ => run.direct_format.read_property(tag),
             }
         }
         let Some(paragraph) = self.paragraphs.last_mut() else { return };
@@ -216,51 +221,55 @@ impl Writer {
                 paragraph.style_format = named_style();
             }
             ("pPr", "del" | "moveFrom") => paragraph.is_mark_deleted = true,
-            ("pPr", _) => paragraph.own.read(tag),
+            ("pPr", _) => paragraph.direct_format.read_property(tag),
             _ => {}
         }
     }
 
-    fn follow_table(&mut self, tag: &Tag<'_>) {
+    fn update_table(&mut self, tag: &WordXmlTag<'_>) {
         let Some(table) = self.tables.last_mut() else { return };
-        let span = || tag.number("val").unwrap_or(1).clamp(0, MAX_SPAN) as usize;
+        let span = || tag.integer_attribute("val").unwrap_or(1).clamp(0, MAX_COLUMN_SPAN) as usize;
         match tag.name {
-            "tblStyle" => table.style_format = self.styles.format(&tag.value().unwrap_or_default()),
+            "tblStyle" => {
+                table.style_format = self.styles.resolved_format(&tag.value().unwrap_or_default())
+            }
             "tr" => {
                 table.columns_to_next_cell = 0;
-                self.prose.separate(Gap::Line);
+                self.output.request_gap(TextGap::Line);
             }
             "gridBefore" => table.columns_to_next_cell = span(),
-            "tc" => self.prose.skip_columns(std::mem::replace(&mut table.columns_to_next_cell, 1)),
+            "tc" => self.output.skip_columns(std::mem::replace(&mut table.columns_to_next_cell, 1)),
             "gridSpan" => table.columns_to_next_cell = span().max(1),
             _ => {}
         }
     }
 
-    fn notes(&mut self, tag_name: &str) -> &mut Notes {
+    fn notes_for_tag(&mut self, tag_name: &str) -> &mut WordNotes {
         if tag_name.starts_with("foot") { &mut self.footnotes } else { &mut self.endnotes }
     }
 
     /// The format that the table's style and the paragraph's style give to text.
-    fn inherited_format(&self) -> Format {
+    fn inherited_format(&self) -> WordFormatting {
         let table = self.tables.last().map(|table| table.style_format).unwrap_or_default();
         let paragraph = self.paragraphs.last().map(|paragraph| paragraph.style_format);
-        paragraph.unwrap_or_default().over_style(table)
+        paragraph.unwrap_or_default().merge_over_style(table)
     }
 
-    fn run_format(&self) -> Format {
-        let Some(run) = self.runs.last() else { return Format::default() };
-        run.own.or(run.style_format.over_style(self.inherited_format())).or(self.styles.defaults)
+    fn run_format(&self) -> WordFormatting {
+        let Some(run) = self.runs.last() else { return WordFormatting::default() };
+        run.direct_format
+            .or(run.style_format.merge_over_style(self.inherited_format()))
+            .or(self.styles.defaults)
     }
 
     fn open_paragraph(&mut self) {
         self.end_line();
-        let style = self.styles.default_paragraph.clone();
-        self.paragraphs.push(Paragraph {
-            style_format: self.styles.format(&style),
+        let style = self.styles.default_paragraph_style.clone();
+        self.paragraphs.push(WordParagraph {
+            style_format: self.styles.resolved_format(&style),
             style,
-            has_begun: std::mem::take(&mut self.is_continuing),
-            ..Paragraph::default()
+            has_begun: std::mem::take(&mut self.is_continuing_paragraph),
+            ..WordParagraph::default()
         });
     }
 
@@ -272,8 +281,8 @@ impl Writer {
         let inherited = self.inherited_format();
         let Some(paragraph) = self.paragraphs.last() else { return };
         if paragraph.is_mark_deleted {
-            self.is_continuing = paragraph.has_begun;
-        } else if paragraph.own.or(inherited).is_hidden != Some(true) {
+            self.is_continuing_paragraph = paragraph.has_begun;
+        } else if paragraph.direct_format.or(inherited).is_hidden != Some(true) {
             self.begin_text(None);
         }
         self.paragraphs.pop();
@@ -282,16 +291,20 @@ impl Writer {
 
     /// A row of a table stays on one line.
     fn end_line(&mut self) {
-        self.shift(None);
-        self.prose.separate(if self.tables.is_empty() { Gap::Line } else { Gap::Space });
+        self.set_script_role(None);
+        self.output.request_gap(if self.tables.is_empty() {
+            TextGap::Line
+        } else {
+            TextGap::Space
+        });
     }
 
     fn break_line(&mut self) {
         self.begin_text(None);
         if self.tables.is_empty() {
-            self.prose.break_line();
+            self.output.break_line();
         } else {
-            self.prose.separate(Gap::Space);
+            self.output.request_gap(TextGap::Space);
         }
     }
 
@@ -308,28 +321,28 @@ impl Writer {
         }
     }
 
-    fn write_symbol(&mut self, tag: &Tag<'_>) {
+    fn write_symbol(&mut self, tag: &WordXmlTag<'_>) {
         let code = tag.attribute("char").and_then(|code| u32::from_str_radix(&code, 16).ok());
         let stored = code.and_then(char::from_u32).unwrap_or(char::REPLACEMENT_CHARACTER);
-        let font = tag.attribute("font").and_then(|name| SymbolFont::named(&name));
-        let symbol = font.map_or(stored, |font| font.shown(stored));
+        let font = tag.attribute("font").and_then(|name| SymbolFont::from_name(&name));
+        let symbol = font.map_or(stored, |font| font.display_char(stored));
         self.write_text(&symbol.to_string(), self.run_format().role.flatten());
     }
 
     fn write_run_text(&mut self, text: &str) {
         let format = self.run_format();
         // A struck number must not fuse with the one that replaces it.
-        let is_struck = format.is_struck == Some(true);
-        if std::mem::replace(&mut self.was_struck, is_struck) != is_struck {
-            self.prose.separate(Gap::Word);
+        let is_struck = format.is_strikethrough == Some(true);
+        if std::mem::replace(&mut self.was_strikethrough, is_struck) != is_struck {
+            self.output.request_gap(TextGap::Word);
         }
         match format.font.flatten() {
-            Some(font) => self.write_text(&font.shown_text(text), format.role.flatten()),
+            Some(font) => self.write_text(&font.display_text(text), format.role.flatten()),
             None => self.write_text(text, format.role.flatten()),
         }
     }
 
-    fn write_text(&mut self, text: &str, role: Option<Role>) {
+    fn write_text(&mut self, text: &str, role: Option<NotationRole>) {
         // The result of a field that lies in the code of another is not shown.
         if self.fields.iter().rev().take(MAX_FIELD_DEPTH).any(|field| !field.is_in_result) {
             return;
@@ -338,32 +351,33 @@ impl Writer {
             field.has_result = true;
         }
         self.begin_text(role.filter(|_| !self.equations.is_open()));
-        self.prose.push_exactly(text);
+        self.output.push_verbatim(text);
     }
 
     /// Writes the paragraph's number before its first text, and starts or ends raised text.
-    fn begin_text(&mut self, role: Option<Role>) {
+    fn begin_text(&mut self, role: Option<NotationRole>) {
         if let Some(paragraph) = self.paragraphs.last_mut().filter(|paragraph| !paragraph.has_begun)
         {
             paragraph.has_begun = true;
-            let Format { list, list_level, .. } = paragraph.own.or(paragraph.style_format);
-            let number =
-                list.and_then(|list| self.numbering.next(list, list_level, &paragraph.style));
+            let WordFormatting { list_id: list, list_level, .. } =
+                paragraph.direct_format.or(paragraph.style_format);
+            let number = list
+                .and_then(|list| self.numbering.next_number(list, list_level, &paragraph.style));
             if let Some(number) = number.filter(|number| !number.is_empty()) {
-                self.prose.push_exactly(&number);
-                self.prose.separate(Gap::Space);
+                self.output.push_verbatim(&number);
+                self.output.request_gap(TextGap::Space);
             }
         }
-        self.shift(role);
+        self.set_script_role(role);
     }
 
-    fn shift(&mut self, role: Option<Role>) {
-        if self.shifted.as_ref().map(|piece| piece.role) == role {
+    fn set_script_role(&mut self, role: Option<NotationRole>) {
+        if self.script_span.as_ref().map(|piece| piece.role) == role {
             return;
         }
-        if let Some(piece) = self.shifted.take() {
-            piece.close(&mut self.prose);
+        if let Some(piece) = self.script_span.take() {
+            piece.close(&mut self.output);
         }
-        self.shifted = role.map(|role| Piece::open(role, &mut self.prose));
+        self.script_span = role.map(|role| NotationSpan::open(role, &mut self.output));
     }
 }

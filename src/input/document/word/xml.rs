@@ -7,10 +7,10 @@ use quick_xml::XmlVersion;
 use quick_xml::escape::resolve_predefined_entity;
 use quick_xml::events::{BytesStart, Event};
 
-use super::{Fault, KIND};
+use super::{FORMAT_NAME, InputReadError};
 
-pub(super) enum Node<'a> {
-    Open(Tag<'a>),
+pub(super) enum WordXmlNode<'a> {
+    Open(WordXmlTag<'a>),
     /// The text in an element, or a piece of it.
     Text {
         parent: &'a str,
@@ -20,14 +20,14 @@ pub(super) enum Node<'a> {
 }
 
 /// An opening tag. Names have no namespace prefix.
-pub(super) struct Tag<'a> {
+pub(super) struct WordXmlTag<'a> {
     pub(super) name: &'a str,
     pub(super) parent: &'a str,
     pub(super) grandparent: &'a str,
     start: &'a BytesStart<'a>,
 }
 
-impl Tag<'_> {
+impl WordXmlTag<'_> {
     pub(super) fn attribute(&self, name: &str) -> Option<String> {
         let mut attributes = self.start.attributes();
         let mut attributes = attributes.with_checks(false).flatten();
@@ -39,7 +39,7 @@ impl Tag<'_> {
         self.attribute("val")
     }
 
-    pub(super) fn number(&self, name: &str) -> Option<i32> {
+    pub(super) fn integer_attribute(&self, name: &str) -> Option<i32> {
         self.attribute(name)?.trim().parse().ok()
     }
 
@@ -58,10 +58,10 @@ fn is_true(value: &str) -> bool {
 }
 
 /// Hands each node to `visit`, except what no reader of the document sees.
-pub(super) fn read(
+pub(super) fn visit_nodes(
     xml: impl Read,
-    mut visit: impl FnMut(Node<'_>) -> Result<(), Fault>,
-) -> Result<(), Fault> {
+    mut visit: impl FnMut(WordXmlNode<'_>) -> Result<(), InputReadError>,
+) -> Result<(), InputReadError> {
     let mut reader = quick_xml::Reader::from_reader(BufReader::new(xml));
     reader.config_mut().expand_empty_elements = true;
     let mut buffer = Vec::new();
@@ -70,13 +70,16 @@ pub(super) fn read(
     let mut skipped_depth = 0_usize;
     loop {
         buffer.clear();
-        let event =
-            reader.read_event_into(&mut buffer).map_err(|error| Fault::damaged(KIND, error))?;
+        let event = reader
+            .read_event_into(&mut buffer)
+            .map_err(|error| InputReadError::damaged(FORMAT_NAME, error))?;
         let mut ancestors = path.rsplit('/');
         let parent = ancestors.next().unwrap_or_default();
         match event {
             Event::Eof if path.is_empty() => return Ok(()),
-            Event::Eof => return Err(Fault::damaged(KIND, "a part of it ends too early")),
+            Event::Eof => {
+                return Err(InputReadError::damaged(FORMAT_NAME, "a part of it ends too early"));
+            }
             Event::Start(_) if skipped_depth > 0 => skipped_depth += 1,
             Event::End(_) if skipped_depth > 0 => skipped_depth -= 1,
             _ if skipped_depth > 0 => {}
@@ -88,21 +91,22 @@ pub(super) fn read(
                     continue;
                 }
                 let grandparent = ancestors.next().unwrap_or_default();
-                visit(Node::Open(Tag { name, parent, grandparent, start: &start }))?;
+                visit(WordXmlNode::Open(WordXmlTag { name, parent, grandparent, start: &start }))?;
                 path.push('/');
                 path.push_str(&name.replace('/', ""));
             }
             Event::End(_) => {
-                visit(Node::Close(parent))?;
+                visit(WordXmlNode::Close(parent))?;
                 path.truncate(path.rfind('/').unwrap_or(0));
             }
-            Event::Text(text) => visit(Node::Text { parent, text: &text.xml10_content() })?,
-            Event::CData(text) => visit(Node::Text { parent, text: &text })?,
+            Event::Text(text) => visit(WordXmlNode::Text { parent, text: &text.xml10_content() })?,
+            Event::CData(text) => visit(WordXmlNode::Text { parent, text: &text })?,
             Event::GeneralRef(entity) => {
                 let numbered = entity.resolve_char_ref().ok().flatten().map(String::from);
                 let text = numbered.as_deref().or_else(|| resolve_predefined_entity(&entity));
-                let unknown = || Fault::damaged(KIND, format!("`&{};` is unknown", &*entity));
-                visit(Node::Text { parent, text: text.ok_or_else(unknown)? })?;
+                let unknown =
+                    || InputReadError::damaged(FORMAT_NAME, format!("`&{};` is unknown", &*entity));
+                visit(WordXmlNode::Text { parent, text: text.ok_or_else(unknown)? })?;
             }
             _ => {}
         }

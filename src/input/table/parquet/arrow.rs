@@ -7,7 +7,7 @@
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 
-use crate::input::limits::MAX_DEPTH;
+use crate::input::limits::MAX_ROW_DEPTH;
 
 const MESSAGE_HEADER: usize = 2;
 const SCHEMA_FIELDS: usize = 1;
@@ -17,7 +17,7 @@ const FIELD_CHILDREN: usize = 5;
 const DURATION_UNIT: usize = 0;
 const DURATION_TAG: u8 = 18;
 /// The nanoseconds in each `TimeUnit`.
-const UNITS: [i128; 4] = [1_000_000_000, 1_000_000, 1_000, 1];
+const NANOS_PER_UNIT: [i128; 4] = [1_000_000_000, 1_000_000, 1_000, 1];
 const DEFAULT_UNIT: usize = 1;
 
 /// For each of the file's `leaves` columns that have no parts, the nanoseconds in its unit if it is
@@ -26,25 +26,25 @@ pub(super) fn duration_units(encoded: &str, leaves: usize) -> Option<Vec<Option<
     let bytes = BASE64_STANDARD.decode(encoded).ok()?;
     // The message follows a marker and its length.
     let bytes = bytes.strip_prefix(&[0xff; 4]).unwrap_or(&bytes).get(4..)?;
-    let schema = Table::pointed_at(bytes, 0)?.table(MESSAGE_HEADER)?;
+    let schema = FlatBufferTable::from_pointer(bytes, 0)?.table_field(MESSAGE_HEADER)?;
     let mut units = Vec::new();
-    for field in schema.tables(SCHEMA_FIELDS) {
+    for field in schema.table_list_field(SCHEMA_FIELDS) {
         collect_units(field?, 0, leaves, &mut units)?;
     }
     (units.len() == leaves).then_some(units)
 }
 
 fn collect_units(
-    field: Table,
+    field: FlatBufferTable,
     depth: usize,
     leaves: usize,
     units: &mut Vec<Option<i128>>,
 ) -> Option<()> {
-    if depth > MAX_DEPTH || units.len() == leaves {
+    if depth > MAX_ROW_DEPTH || units.len() == leaves {
         return None;
     }
     let before = units.len();
-    for child in field.tables(FIELD_CHILDREN) {
+    for child in field.table_list_field(FIELD_CHILDREN) {
         collect_units(child?, depth + 1, leaves, units)?;
     }
     if units.len() == before {
@@ -53,32 +53,33 @@ fn collect_units(
     Some(())
 }
 
-fn duration_unit(field: Table) -> Option<i128> {
-    if field.byte(FIELD_TYPE_TAG)? != DURATION_TAG {
+fn duration_unit(field: FlatBufferTable) -> Option<i128> {
+    if field.byte_field(FIELD_TYPE_TAG)? != DURATION_TAG {
         return None;
     }
-    let unit = field.table(FIELD_TYPE)?.byte(DURATION_UNIT).map_or(DEFAULT_UNIT, usize::from);
-    UNITS.get(unit).copied()
+    let unit =
+        field.table_field(FIELD_TYPE)?.byte_field(DURATION_UNIT).map_or(DEFAULT_UNIT, usize::from);
+    NANOS_PER_UNIT.get(unit).copied()
 }
 
 /// A FlatBuffers table. Its fields are found by their number.
 #[derive(Clone, Copy)]
-struct Table<'a> {
+struct FlatBufferTable<'a> {
     bytes: &'a [u8],
     start: usize,
 }
 
-impl<'a> Table<'a> {
-    fn pointed_at(bytes: &'a [u8], pointer: usize) -> Option<Self> {
-        Some(Self { bytes, start: follow(bytes, pointer)? })
+impl<'a> FlatBufferTable<'a> {
+    fn from_pointer(bytes: &'a [u8], pointer: usize) -> Option<Self> {
+        Some(Self { bytes, start: follow_offset(bytes, pointer)? })
     }
 
     /// Where a field is stored. `None` if it has its default value.
-    fn position(self, field: usize) -> Option<usize> {
-        let distance = i32::from_le_bytes(take(self.bytes, self.start)?);
+    fn field_position(self, field: usize) -> Option<usize> {
+        let distance = i32::from_le_bytes(read_array(self.bytes, self.start)?);
         let index = self.start.checked_add_signed((distance as isize).checked_neg()?)?;
         let entry =
-            |at: usize| Some(usize::from(u16::from_le_bytes(take(self.bytes, index + at)?)));
+            |at: usize| Some(usize::from(u16::from_le_bytes(read_array(self.bytes, index + at)?)));
         // The index starts with its own size and that of the table.
         let at = 4 + 2 * field;
         if at >= entry(0)? {
@@ -88,27 +89,29 @@ impl<'a> Table<'a> {
     }
 
     /// The lowest byte of an integer field.
-    fn byte(self, field: usize) -> Option<u8> {
-        self.bytes.get(self.position(field)?).copied()
+    fn byte_field(self, field: usize) -> Option<u8> {
+        self.bytes.get(self.field_position(field)?).copied()
     }
 
-    fn table(self, field: usize) -> Option<Self> {
-        Self::pointed_at(self.bytes, self.position(field)?)
+    fn table_field(self, field: usize) -> Option<Self> {
+        Self::from_pointer(self.bytes, self.field_position(field)?)
     }
 
     /// The items of a list of tables, with `None` for one that lies outside the message.
-    fn tables(self, field: usize) -> impl Iterator<Item = Option<Self>> {
-        let list = self.position(field).and_then(|pointer| follow(self.bytes, pointer));
-        let length = list.and_then(|list| take(self.bytes, list)).map_or(0, u32::from_le_bytes);
-        (1..=length as usize).map(move |item| Self::pointed_at(self.bytes, list? + 4 * item))
+    fn table_list_field(self, field: usize) -> impl Iterator<Item = Option<Self>> {
+        let list =
+            self.field_position(field).and_then(|pointer| follow_offset(self.bytes, pointer));
+        let length =
+            list.and_then(|list| read_array(self.bytes, list)).map_or(0, u32::from_le_bytes);
+        (1..=length as usize).map(move |item| Self::from_pointer(self.bytes, list? + 4 * item))
     }
 }
 
 /// The place that the offset at `pointer` leads to.
-fn follow(bytes: &[u8], pointer: usize) -> Option<usize> {
-    pointer.checked_add(u32::from_le_bytes(take(bytes, pointer)?) as usize)
+fn follow_offset(bytes: &[u8], pointer: usize) -> Option<usize> {
+    pointer.checked_add(u32::from_le_bytes(read_array(bytes, pointer)?) as usize)
 }
 
-fn take<const N: usize>(bytes: &[u8], at: usize) -> Option<[u8; N]> {
+fn read_array<const N: usize>(bytes: &[u8], at: usize) -> Option<[u8; N]> {
     bytes.get(at..)?.first_chunk().copied()
 }

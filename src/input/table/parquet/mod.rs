@@ -12,57 +12,61 @@ use parquet::file::reader::{FileReader, SerializedFileReader};
 use parquet::file::serialized_reader::ReadOptionsBuilder;
 use parquet::schema::types::SchemaDescriptor;
 
-use self::schema::Column;
-use self::value::Values;
-use crate::diagnostic::quoted;
-use crate::input::fault::contained;
-use crate::input::limits::{Expansion, MAX_ROW_BYTES};
-use crate::input::{Each, Fault};
+use self::schema::ParquetColumnSchema;
+use self::value::ParquetRowConverter;
+use crate::diagnostic::quoted_list;
+use crate::input::fault::catch_parser_panic;
+use crate::input::limits::{DecompressionLimit, MAX_ROW_BYTES};
+use crate::input::{InputReadError, RowCallback};
 
-const KIND: &str = "a Parquet file";
+const FORMAT_NAME: &str = "a Parquet file";
 /// Values decoded ahead in each column.
-const BATCH: usize = 128;
+const DECODE_BATCH_SIZE: usize = 128;
 
 pub(in crate::input) fn read(
     path: &Path,
-    each: &mut Each<'_>,
+    each: &mut RowCallback<'_>,
     warnings: &mut Vec<String>,
-) -> Result<(), Fault> {
+) -> Result<(), InputReadError> {
     let file = File::open(path)?;
     let metadata = {
-        let allowed = Expansion::COLUMNAR.most(file.metadata()?.len());
+        let allowed = DecompressionLimit::COLUMNAR.max_unpacked_bytes(file.metadata()?.len());
         let file = file.try_clone()?;
-        let reader = contained(KIND, || SerializedFileReader::new(file))?;
+        let reader = catch_parser_panic(FORMAT_NAME, || SerializedFileReader::new(file))?;
         let chunks = reader.metadata().row_groups().iter().flat_map(|group| group.columns());
         let sizes = chunks.map(|chunk| chunk.uncompressed_size().unsigned_abs());
         if sizes.fold(0, u64::saturating_add) > allowed {
-            return Err(Expansion::COLUMNAR.exceeded());
+            return Err(DecompressionLimit::COLUMNAR.exceeded_error());
         }
         reader.metadata().file_metadata().clone()
     };
-    let root = Column::root(&metadata)?;
-    let reader = contained(KIND, || {
-        let schema = SchemaDescriptor::new(schema::readable(metadata.schema(), "root")?);
+    let root = ParquetColumnSchema::from_metadata(&metadata)?;
+    let reader = catch_parser_panic(FORMAT_NAME, || {
+        let schema = SchemaDescriptor::new(schema::to_readable_type(metadata.schema(), "root")?);
         let options = ReadOptionsBuilder::new().with_parquet_schema(Arc::new(schema));
         SerializedFileReader::new_with_options(file, options.build())
     })?;
 
-    let mut rows = contained(KIND, || reader.get_row_iter(None))?.with_batch_size(BATCH);
-    let mut values = Values::default();
+    let mut rows = catch_parser_panic(FORMAT_NAME, || reader.get_row_iter(None))?
+        .with_batch_size(DECODE_BATCH_SIZE);
+    let mut values = ParquetRowConverter::default();
     let mut number = 0;
-    while let Some(row) = contained(KIND, || rows.next().transpose())? {
+    while let Some(row) = catch_parser_panic(FORMAT_NAME, || rows.next().transpose())? {
         number += 1;
-        values.bytes = 0;
-        let row = values.object(&row, &root);
-        if values.bytes > MAX_ROW_BYTES {
-            return Err(Fault::oversized(number, "export the file without its largest column"));
+        values.row_bytes = 0;
+        let row = values.convert_row(&row, &root);
+        if values.row_bytes > MAX_ROW_BYTES {
+            return Err(InputReadError::row_too_large(
+                number,
+                "export the file without its largest column",
+            ));
         }
         if each(row).is_break() {
             break;
         }
     }
-    if !values.binary.is_empty() {
-        let names = quoted(values.binary.iter().map(String::as_str));
+    if !values.binary_columns.is_empty() {
+        let names = quoted_list(values.binary_columns.iter().map(String::as_str));
         warnings.push(format!("values of {names} that are not text are read as Base64"));
     }
     Ok(())

@@ -8,33 +8,33 @@ use calamine::{DataRef, XlsxError, XlsxFormulaMetadata};
 use quick_xml::events::Event;
 use regex::Regex;
 
-use super::{Book, KIND};
-use crate::input::Fault;
-use crate::input::archive::Archive;
-use crate::input::fault::contained;
+use super::{FORMAT_NAME, XlsxFile};
+use crate::input::InputReadError;
+use crate::input::archive::OfficeArchive;
+use crate::input::fault::catch_parser_panic;
 use crate::input::table::body::column_letters;
 
-pub(super) const REMEDY: &str =
+pub(super) const RECALCULATE_HINT: &str =
     "open the workbook in a spreadsheet program, have it recalculate, and save it";
 
 /// A cell's row and column, both from 0.
-pub(super) type Position = (u32, u32);
+pub(super) type CellPosition = (u32, u32);
 
 #[derive(Default)]
-pub(super) struct Formulas {
+pub(super) struct SheetFormulas {
     /// The cells that have no result, in order.
-    uncalculated: Vec<Position>,
+    uncalculated_cells: Vec<CellPosition>,
     /// The rows with a cell that adds up the cells above it.
     sum_rows: HashSet<u32>,
 }
 
-impl Formulas {
+impl SheetFormulas {
     pub(super) fn scan(
-        book: &mut Book,
+        book: &mut XlsxFile,
         sheet: &str,
         awaits_calculation: bool,
-    ) -> Result<Self, Fault> {
-        contained(KIND, || {
+    ) -> Result<Self, InputReadError> {
+        catch_parser_panic(FORMAT_NAME, || {
             let mut formulas = Self::default();
             // XlsxWriter, which pandas uses, writes 0 for each result that it does not know.
             let mut placeholders = awaits_calculation.then(Vec::new);
@@ -43,24 +43,24 @@ impl Formulas {
                 let Some(formula) = &cell.formula else { continue };
                 if let XlsxFormulaMetadata::Normal { formula }
                 | XlsxFormulaMetadata::Shared { formula, .. } = formula
-                    && adds_up_column(formula, cell.pos)
+                    && is_column_sum(formula, cell.pos)
                 {
                     formulas.sum_rows.insert(cell.pos.0);
                 }
                 match (&cell.value, &mut placeholders) {
-                    (DataRef::Empty, _) => formulas.uncalculated.push(cell.pos),
+                    (DataRef::Empty, _) => formulas.uncalculated_cells.push(cell.pos),
                     (value, Some(placeholders)) if is_zero(value) => placeholders.push(cell.pos),
                     _ => placeholders = None,
                 }
             }
-            formulas.uncalculated.extend(placeholders.into_iter().flatten());
-            formulas.uncalculated.sort_unstable();
+            formulas.uncalculated_cells.extend(placeholders.into_iter().flatten());
+            formulas.uncalculated_cells.sort_unstable();
             Ok::<_, XlsxError>(formulas)
         })
     }
 
-    pub(super) fn lacks_result(&self, cell: Position) -> bool {
-        self.uncalculated.binary_search(&cell).is_ok()
+    pub(super) fn lacks_result(&self, cell: CellPosition) -> bool {
+        self.uncalculated_cells.binary_search(&cell).is_ok()
     }
 
     pub(super) fn has_sum_in(&self, row: u32) -> bool {
@@ -77,7 +77,7 @@ fn is_zero(value: &DataRef) -> bool {
 }
 
 /// Whether the formula is such as `SUM(B2:B9)` in B10, or that of a table's total row.
-fn adds_up_column(formula: &str, (row, column): Position) -> bool {
+fn is_column_sum(formula: &str, (row, column): CellPosition) -> bool {
     static SUM: LazyLock<Regex> = LazyLock::new(|| {
         let range = r"\$?(?<left>[A-Z]+)\$?[0-9]+:\$?(?<right>[A-Z]+)\$?(?<bottom>[0-9]+)";
         let pattern = format!(r"^=?(?:SUM\(|SUBTOTAL\(9,|SUBTOTAL\(109,){range}\)$");
@@ -96,7 +96,7 @@ fn adds_up_column(formula: &str, (row, column): Position) -> bool {
 }
 
 /// Whether the workbook asks to be calculated when it is opened, as one that a script wrote does.
-pub(super) fn awaits_calculation(archive: &mut Archive) -> bool {
+pub(super) fn needs_recalculation(archive: &mut OfficeArchive) -> bool {
     let Ok(part) = archive.by_name("xl/workbook.xml") else { return false };
     let mut reader = quick_xml::Reader::from_reader(BufReader::new(part));
     let mut buffer = Vec::new();

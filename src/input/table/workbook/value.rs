@@ -4,15 +4,17 @@ use calamine::{DataRef, ExcelDateTime};
 use jiff::SignedDuration;
 use serde_json::{Number, Value};
 
-use super::padding::Padding;
+use super::padding::ZeroPaddingFormat;
 
 /// Floats from here on are written with an exponent, and not as whole numbers.
-const LEAST_WITH_EXPONENT: f64 = 1e21;
+const MIN_EXPONENT_FLOAT: f64 = 1e21;
 
-pub(super) fn value(cell: &DataRef, padding: Option<&Padding>) -> Value {
+pub(super) fn cell_to_json(cell: &DataRef, padding: Option<&ZeroPaddingFormat>) -> Value {
     let formatted = |float: f64| {
         let padding = padding.filter(|_| is_whole(float) && float >= 0.0);
-        padding.and_then(|padding| padding.apply(float)).map_or_else(|| number(float), Value::from)
+        padding
+            .and_then(|padding| padding.apply(float))
+            .map_or_else(|| number_to_json(float), Value::from)
     };
     match cell {
         DataRef::Empty => Value::Null,
@@ -21,18 +23,18 @@ pub(super) fn value(cell: &DataRef, padding: Option<&Padding>) -> Value {
         DataRef::Float(float) => formatted(*float),
         DataRef::SharedString(text) => text.replace("\r\n", "\n").into(),
         DataRef::String(text) => text.replace("\r\n", "\n").into(),
-        DataRef::DateTime(time) => moment(time),
+        DataRef::DateTime(time) => datetime_to_json(time),
         DataRef::DateTimeIso(text) | DataRef::DurationIso(text) => text.as_str().into(),
         DataRef::Error(error) => error.to_string().into(),
     }
 }
 
 fn is_whole(float: f64) -> bool {
-    float.fract() == 0.0 && float.abs() < LEAST_WITH_EXPONENT
+    float.fract() == 0.0 && float.abs() < MIN_EXPONENT_FLOAT
 }
 
 /// A sheet stores every number as a float.
-fn number(float: f64) -> Value {
+fn number_to_json(float: f64) -> Value {
     if is_whole(float) {
         float.to_string().parse::<Number>().map_or(Value::Null, Value::Number)
     } else {
@@ -41,7 +43,7 @@ fn number(float: f64) -> Value {
 }
 
 /// A date, a time, both, or a length of time, in ISO 8601.
-fn moment(cell: &ExcelDateTime) -> Value {
+fn datetime_to_json(cell: &ExcelDateTime) -> Value {
     /// The day after 9999-12-31.
     const END: f64 = 2_958_466.0;
     let days = cell.as_f64();
@@ -51,7 +53,7 @@ fn moment(cell: &ExcelDateTime) -> Value {
             .into();
     }
     let Some(moment) = (0.0..END).contains(&days).then(|| cell.as_datetime()).flatten() else {
-        return number(days);
+        return number_to_json(days);
     };
     match (days < 1.0, moment.time() == Default::default()) {
         (true, _) => moment.time().to_string(),

@@ -5,133 +5,145 @@ use std::ops::ControlFlow;
 use serde_json::{Value, json};
 
 use super::{anthropic, gemini, ollama, openai};
-use crate::vendors::Delta;
-use crate::vendors::delivery::Failure;
-use crate::vendors::protocol::{Exchange, Protocol, broken_off};
+use crate::vendors::ReplyDelta;
+use crate::vendors::delivery::AttemptError;
+use crate::vendors::protocol::{ResponseParser, WireProtocol, truncated_reply_error};
 
 /// Open models may write their thinking between these, ahead of the answer.
-pub(super) const THINK: &str = "<think>";
-pub(super) const THOUGHT: &str = "</think>";
+pub(super) const THINK_OPEN_TAG: &str = "<think>";
+pub(super) const THINK_CLOSE_TAG: &str = "</think>";
 
-pub(in crate::vendors) struct Draft<'a> {
-    exchange: &'a Exchange<'a>,
+pub(in crate::vendors) struct StreamAssembler<'a> {
+    parser: &'a ResponseParser<'a>,
     reply: Value,
     is_finished: bool,
-    teller: Teller<'a>,
+    sink: DeltaSink<'a>,
 }
 
 /// What a piece says of the end of its stream.
 #[derive(PartialEq)]
-pub(super) enum Progress {
-    Going,
+pub(super) enum StreamStatus {
+    InProgress,
     /// The reply is whole, though its usage may follow.
     Finished,
     Closed,
 }
 
-impl<'a> Draft<'a> {
+impl<'a> StreamAssembler<'a> {
     pub(in crate::vendors) fn new(
-        exchange: &'a Exchange<'a>,
-        on_delta: &'a (dyn Fn(Delta) + Sync),
+        exchange: &'a ResponseParser<'a>,
+        on_delta: &'a (dyn Fn(ReplyDelta) + Sync),
     ) -> Self {
-        let teller = Teller { on_delta, held: String::new(), place: Place::Start };
-        Self { exchange, reply: json!({}), is_finished: false, teller }
+        let teller = DeltaSink { on_delta, buffer: String::new(), state: ThinkTagState::Start };
+        Self { parser: exchange, reply: json!({}), is_finished: false, sink: teller }
     }
 
     /// Takes the data of a server-sent event.
-    pub(in crate::vendors) fn hear(&mut self, data: &str) -> Result<ControlFlow<()>, Failure> {
+    pub(in crate::vendors) fn add_event(
+        &mut self,
+        data: &str,
+    ) -> Result<ControlFlow<()>, AttemptError> {
         match data.trim() {
             "" => Ok(ControlFlow::Continue(())),
             "[DONE]" => {
                 self.is_finished = true;
                 Ok(ControlFlow::Break(()))
             }
-            data => self.add(&serde_json::from_str(data).map_err(|_| broken_off())?),
+            data => {
+                self.add_chunk(&serde_json::from_str(data).map_err(|_| truncated_reply_error())?)
+            }
         }
     }
 
-    pub(in crate::vendors) fn add(&mut self, piece: &Value) -> Result<ControlFlow<()>, Failure> {
+    pub(in crate::vendors) fn add_chunk(
+        &mut self,
+        piece: &Value,
+    ) -> Result<ControlFlow<()>, AttemptError> {
         let errors = [&piece["error"], &piece["choices"][0]["error"], &piece["x_groq"]["error"]];
         if let Some(error) = errors.into_iter().find(|error| !error.is_null()) {
-            return Err(self.exchange.classify(error));
+            return Err(self.parser.classify_error(error));
         }
-        let add = match self.exchange.remote.service.protocol {
-            Protocol::OpenAi | Protocol::Cohere => openai::add,
-            Protocol::Anthropic => anthropic::add,
-            Protocol::Gemini => gemini::add,
-            Protocol::Ollama => ollama::add,
+        let add = match self.parser.remote.service.protocol {
+            WireProtocol::OpenAi | WireProtocol::Cohere => openai::merge_chunk,
+            WireProtocol::Anthropic => anthropic::merge_chunk,
+            WireProtocol::Gemini => gemini::merge_chunk,
+            WireProtocol::Ollama => ollama::merge_chunk,
         };
-        let progress = add(&mut self.reply, piece, &mut self.teller);
-        self.is_finished |= progress != Progress::Going;
+        let progress = add(&mut self.reply, piece, &mut self.sink);
+        self.is_finished |= progress != StreamStatus::InProgress;
         Ok(match progress {
-            Progress::Closed => ControlFlow::Break(()),
+            StreamStatus::Closed => ControlFlow::Break(()),
             _ => ControlFlow::Continue(()),
         })
     }
 
-    pub(in crate::vendors) fn whole(mut self) -> Result<Value, Failure> {
+    pub(in crate::vendors) fn into_reply(mut self) -> Result<Value, AttemptError> {
         if !self.is_finished {
-            return Err(broken_off());
+            return Err(truncated_reply_error());
         }
-        self.teller.release(self.teller.held.len());
+        self.sink.flush_until(self.sink.buffer.len());
         Ok(self.reply)
     }
 }
 
 /// Passes pieces on, holding back only what may be part of a tag.
-pub(super) struct Teller<'a> {
-    on_delta: &'a (dyn Fn(Delta) + Sync),
-    held: String,
-    place: Place,
+pub(super) struct DeltaSink<'a> {
+    on_delta: &'a (dyn Fn(ReplyDelta) + Sync),
+    buffer: String,
+    state: ThinkTagState,
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Place {
+enum ThinkTagState {
     Start,
     Thinking,
     AfterThinking,
     Text,
 }
 
-impl Teller<'_> {
-    pub(super) fn thinking(&self, piece: &str) {
+impl DeltaSink<'_> {
+    pub(super) fn push_thinking(&self, piece: &str) {
         if !piece.is_empty() {
-            (self.on_delta)(Delta::Thinking(piece));
+            (self.on_delta)(ReplyDelta::Thinking(piece));
         }
     }
 
-    pub(super) fn text(&mut self, piece: &str) {
-        self.held += piece;
-        if self.place == Place::Start {
-            match self.held.trim_start().strip_prefix(THINK) {
-                Some(rest) => (self.held, self.place) = (rest.into(), Place::Thinking),
-                None if THINK.starts_with(self.held.trim_start()) => return,
-                None => self.place = Place::Text,
+    pub(super) fn push_text(&mut self, piece: &str) {
+        self.buffer += piece;
+        if self.state == ThinkTagState::Start {
+            match self.buffer.trim_start().strip_prefix(THINK_OPEN_TAG) {
+                Some(rest) => (self.buffer, self.state) = (rest.into(), ThinkTagState::Thinking),
+                None if THINK_OPEN_TAG.starts_with(self.buffer.trim_start()) => return,
+                None => self.state = ThinkTagState::Text,
             }
         }
-        if self.place == Place::Thinking {
-            let Some(end) = self.held.find(THOUGHT) else {
-                let tag = self.held.rfind('<').filter(|at| THOUGHT.starts_with(&self.held[*at..]));
-                return self.release(tag.unwrap_or(self.held.len()));
+        if self.state == ThinkTagState::Thinking {
+            let Some(end) = self.buffer.find(THINK_CLOSE_TAG) else {
+                let tag = self
+                    .buffer
+                    .rfind('<')
+                    .filter(|at| THINK_CLOSE_TAG.starts_with(&self.buffer[*at..]));
+                return self.flush_until(tag.unwrap_or(self.buffer.len()));
             };
-            self.release(end);
-            (self.held, self.place) = (self.held[THOUGHT.len()..].into(), Place::AfterThinking);
+            self.flush_until(end);
+            (self.buffer, self.state) =
+                (self.buffer[THINK_CLOSE_TAG.len()..].into(), ThinkTagState::AfterThinking);
         }
-        if self.place == Place::AfterThinking {
-            self.held = self.held.trim_start().into();
-            if !self.held.is_empty() {
-                self.place = Place::Text;
+        if self.state == ThinkTagState::AfterThinking {
+            self.buffer = self.buffer.trim_start().into();
+            if !self.buffer.is_empty() {
+                self.state = ThinkTagState::Text;
             }
         }
-        self.release(self.held.len());
+        self.flush_until(self.buffer.len());
     }
 
-    fn release(&mut self, end: usize) {
-        match &self.held[..end] {
+    fn flush_until(&mut self, end: usize) {
+        match &self.buffer[..end] {
             "" => {}
-            piece if self.place == Place::Thinking => self.thinking(piece),
-            piece => (self.on_delta)(Delta::Text(piece)),
+            piece if self.state == ThinkTagState::Thinking => self.push_thinking(piece),
+            piece => (self.on_delta)(ReplyDelta::Text(piece)),
         }
-        self.held.drain(..end);
+        self.buffer.drain(..end);
     }
 }

@@ -13,137 +13,148 @@ mod tests;
 
 use serde_json::{Map, Value, json};
 
-pub(in crate::vendors) use self::draft::Draft;
-use self::history::author;
-use super::{Ask, Dialect, Exchange, Protocol, Shape, no_answer, overlaid, tree};
-use crate::digest::Hasher;
-use crate::vendors::delivery::Failure;
-use crate::vendors::remote::Remote;
+pub(in crate::vendors) use self::draft::StreamAssembler;
+use self::history::author_id;
+use super::{
+    PreparedQuery, ReplyConstraint, ResponseParser, SchemaDialect, WireProtocol, no_answer_error,
+    request_fields, serialize_with_vendor_params,
+};
+use crate::digest::DigestBuilder;
+use crate::vendors::delivery::AttemptError;
+use crate::vendors::remote::HostedModel;
 use crate::vendors::{
-    Answer, Finish, Format, Model, Question, Source, Talk, ToolCall, ToolSpec, Turn,
+    ChatRequest, FinishReason, Model, ModelAnswer, ModelQuery, ModelTurn, RequestedFormat,
+    ToolCall, ToolSpec, WebSource,
 };
 
-pub(in crate::vendors) fn body(remote: &Remote, talk: &Talk) -> String {
+pub(in crate::vendors) fn request_body(remote: &HostedModel, talk: &ChatRequest) -> String {
     let (model, protocol) = (&*remote.model, remote.service.protocol);
     // The model's settings go as they do with a single question.
-    let question = &Question::plain("", Format::Text);
-    let ask = Ask { model, question, prompt: "".into(), shape: Shape::Text };
-    let mut body = tree(&ask, protocol, &remote.server);
-    let talk = &Talk { search: talk.search.filter(|search| search.enabled), ..*talk };
+    let question = &ModelQuery::from_prompt("", RequestedFormat::Text);
+    let ask = PreparedQuery {
+        model,
+        query: question,
+        prompt: "".into(),
+        constraint: ReplyConstraint::Text,
+    };
+    let mut body = request_fields(&ask, protocol, &remote.server);
+    let talk = &ChatRequest { search: talk.search.filter(|search| search.enabled), ..*talk };
     match protocol {
-        Protocol::OpenAi | Protocol::Cohere => openai::write(model, talk, &mut body),
-        Protocol::Anthropic => anthropic::write(model, talk, &mut body),
-        Protocol::Gemini => gemini::write(model, talk, &mut body),
-        Protocol::Ollama => ollama::write(model, talk, &mut body),
+        WireProtocol::OpenAi | WireProtocol::Cohere => {
+            openai::add_chat_fields(model, talk, &mut body)
+        }
+        WireProtocol::Anthropic => anthropic::add_chat_fields(model, talk, &mut body),
+        WireProtocol::Gemini => gemini::add_chat_fields(model, talk, &mut body),
+        WireProtocol::Ollama => ollama::add_chat_fields(model, talk, &mut body),
     }
-    overlaid(body, model, protocol)
+    serialize_with_vendor_params(body, model, protocol)
 }
 
 /// Reads a whole reply. `request` is the body that it answers.
-pub(in crate::vendors) fn read(
-    exchange: &Exchange,
+pub(in crate::vendors) fn parse_turn(
+    exchange: &ResponseParser,
     request: &str,
     mut reply: Value,
-) -> Result<(Answer, Turn), Failure> {
+) -> Result<(ModelAnswer, ModelTurn), AttemptError> {
     if !reply.is_object() {
-        return Err(no_answer());
+        return Err(no_answer_error());
     }
     if !reply["error"].is_null() {
-        return Err(exchange.classify(&reply["error"]));
+        return Err(exchange.classify_error(&reply["error"]));
     }
     let (answer, mut turn) = match exchange.remote.service.protocol {
-        Protocol::OpenAi | Protocol::Cohere => openai::read(exchange, &mut reply)?,
-        Protocol::Anthropic => anthropic::read(exchange, &mut reply)?,
-        Protocol::Gemini => gemini::read(exchange, &reply)?,
-        Protocol::Ollama => ollama::read(exchange, &reply)?,
+        WireProtocol::OpenAi | WireProtocol::Cohere => openai::parse_turn(exchange, &mut reply)?,
+        WireProtocol::Anthropic => anthropic::parse_turn(exchange, &mut reply)?,
+        WireProtocol::Gemini => gemini::parse_turn(exchange, &reply)?,
+        WireProtocol::Ollama => ollama::parse_turn(exchange, &reply)?,
     };
-    if let Some(rest) = turn.text.trim_start().strip_prefix(draft::THINK) {
-        let (thought, text) = rest.split_once(draft::THOUGHT).unwrap_or((rest, ""));
+    if let Some(rest) = turn.text.trim_start().strip_prefix(draft::THINK_OPEN_TAG) {
+        let (thought, text) = rest.split_once(draft::THINK_CLOSE_TAG).unwrap_or((rest, ""));
         turn.thinking += thought.trim();
         turn.text = text.trim_start().to_owned();
     }
     // Half a call must not be run, and half a block cannot be sent back.
-    if answer.finish != Finish::Complete {
+    if answer.finish != FinishReason::Complete {
         (turn.calls, turn.native) = Default::default();
     }
-    name_calls(&mut turn.calls, request);
+    assign_call_ids(&mut turn.calls, request);
     if !turn.calls.is_empty() || !turn.native.is_null() {
-        turn.native = json!({"author": author(&exchange.remote.model), "reply": turn.native});
+        turn.native = json!({"author": author_id(&exchange.remote.model), "reply": turn.native});
     }
     Ok((answer, turn))
 }
 
 /// Some servers give no ids, or one for all. Those made here differ from turn to turn.
-fn name_calls(calls: &mut [ToolCall], request: &str) {
+fn assign_call_ids(calls: &mut [ToolCall], request: &str) {
     let mut seen = std::collections::HashSet::new();
     for (at, call) in calls.iter_mut().enumerate() {
         if call.id.is_empty() || !seen.insert(call.id.clone()) {
-            let digest = Hasher::new().part(request).part(at.to_string()).finish();
+            let digest = DigestBuilder::new().add_part(request).add_part(at.to_string()).finish();
             call.id = format!("{:09x}", u128::from_le_bytes(digest.0) >> 92);
         }
     }
 }
 
-fn call(id: &Value, name: &Value, arguments: &Value) -> ToolCall {
+fn parse_tool_call(id: &Value, name: &Value, arguments: &Value) -> ToolCall {
     let arguments = match arguments {
         Value::String(text) if !text.trim().is_empty() => text.clone(),
         Value::String(_) | Value::Null => "{}".into(),
         other => other.to_string(),
     };
-    ToolCall { id: text(id).into(), name: text(name).into(), arguments }
+    ToolCall { id: str_or_empty(id).into(), name: str_or_empty(name).into(), arguments }
 }
 
 /// A tool's schema, in the form that the model's vendor takes.
-fn parameters(model: &Model, tool: &ToolSpec) -> Value {
+fn tool_schema(model: &Model, tool: &ToolSpec) -> Value {
     let dialect = model.vendor.service().and_then(|service| service.dialect);
-    let dialect = dialect.filter(|it| matches!(it, Dialect::Gemini | Dialect::Grammar));
-    let reduced = dialect.and_then(|dialect| dialect.reduce(&tool.parameters).ok());
+    let dialect = dialect.filter(|it| matches!(it, SchemaDialect::Gemini | SchemaDialect::Grammar));
+    let reduced = dialect.and_then(|dialect| dialect.reduce_schema(&tool.parameters).ok());
     let mut schema = reduced.unwrap_or_else(|| tool.parameters.clone());
     // Vendors want both, even of a tool that takes nothing.
-    object(&mut schema).entry("type").or_insert("object".into());
-    object(&mut schema).entry("properties").or_insert(json!({}));
+    ensure_object(&mut schema).entry("type").or_insert("object".into());
+    ensure_object(&mut schema).entry("properties").or_insert(json!({}));
     schema
 }
 
 /// A tool as OpenAI and Ollama are told of it.
-fn function(model: &Model, tool: &ToolSpec) -> Value {
+fn function_declaration(model: &Model, tool: &ToolSpec) -> Value {
     let (name, description) = (&tool.name, &tool.description);
     let function =
-        json!({"name": name, "description": description, "parameters": parameters(model, tool)});
+        json!({"name": name, "description": description, "parameters": tool_schema(model, tool)});
     json!({"type": "function", "function": function})
 }
 
 /// Each web page once, from pairs of an address and a title.
-fn sources<'a>(pages: impl Iterator<Item = (&'a Value, &'a Value)>) -> Vec<Source> {
+fn unique_sources<'a>(pages: impl Iterator<Item = (&'a Value, &'a Value)>) -> Vec<WebSource> {
     let mut seen = std::collections::HashSet::new();
     let is_page = |url: &str| url.starts_with("https://") || url.starts_with("http://");
-    let pages = pages.map(|(url, title)| (text(url), text(title)));
+    let pages = pages.map(|(url, title)| (str_or_empty(url), str_or_empty(title)));
     let pages = pages.filter(|(url, _)| is_page(url) && seen.insert(*url));
-    pages.map(|(url, title)| Source { url: url.into(), title: title.into() }).collect()
+    pages.map(|(url, title)| WebSource { url: url.into(), title: title.into() }).collect()
 }
 
 // A server may put anything anywhere, and writing through an index panics on the wrong type.
 
-fn text(value: &Value) -> &str {
+fn str_or_empty(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
 }
 
-fn items(value: &Value) -> &[Value] {
+fn array_or_empty(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }
 
-fn object(value: &mut Value) -> &mut Map<String, Value> {
+fn ensure_object(value: &mut Value) -> &mut Map<String, Value> {
     if !value.is_object() {
         *value = json!({});
     }
     value.as_object_mut().expect("it was made one")
 }
 
-fn field<'a>(value: &'a mut Value, key: &str) -> &'a mut Value {
-    object(value).entry(key).or_insert(Value::Null)
+fn ensure_field<'a>(value: &'a mut Value, key: &str) -> &'a mut Value {
+    ensure_object(value).entry(key).or_insert(Value::Null)
 }
 
-fn list(value: &mut Value) -> &mut Vec<Value> {
+fn ensure_array(value: &mut Value) -> &mut Vec<Value> {
     if !value.is_array() {
         *value = json!([]);
     }
@@ -151,18 +162,18 @@ fn list(value: &mut Value) -> &mut Vec<Value> {
 }
 
 /// Adds a piece to the text under `key`.
-fn append(value: &mut Value, key: &str, piece: &str) {
-    match field(value, key) {
+fn append_text(value: &mut Value, key: &str, piece: &str) {
+    match ensure_field(value, key) {
         Value::String(text) => *text += piece,
         other => *other = piece.into(),
     }
 }
 
 /// Copies the fields that are set, but for those named.
-fn update(value: &mut Value, from: &Value, but: &[&str]) {
+fn copy_fields_except(value: &mut Value, from: &Value, but: &[&str]) {
     for (key, new) in from.as_object().into_iter().flatten() {
         if !new.is_null() && new != "" && !but.contains(&key.as_str()) {
-            *field(value, key) = new.clone();
+            *ensure_field(value, key) = new.clone();
         }
     }
 }

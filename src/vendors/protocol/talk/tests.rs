@@ -1,35 +1,40 @@
 use std::sync::{Arc, Mutex};
 
 use super::*;
-use crate::vendors::http::Response;
-use crate::vendors::protocol::Scope;
-use crate::vendors::server::Server;
-use crate::vendors::{Delta, Message, ToolResult, Vendor, WebSearch};
+use crate::vendors::http::VendorResponse;
+use crate::vendors::protocol::RequestScope;
+use crate::vendors::server::VendorServer;
+use crate::vendors::{ChatMessage, ReplyDelta, ToolResult, Vendor, WebSearch};
 
-fn remote(vendor: Vendor, name: &str) -> Remote {
-    let model = Model { base_url: Some("http://127.0.0.1:1".into()), ..Model::bare(vendor, name) };
+fn remote(vendor: Vendor, name: &str) -> HostedModel {
+    let model =
+        Model { base_url: Some("http://127.0.0.1:1".into()), ..Model::with_defaults(vendor, name) };
     let service = vendor.service().unwrap();
-    let server = Server::locate(&model, service, |_| None).unwrap();
-    Remote::new(Arc::new(model), service, Arc::new(server), Arc::default())
+    let server = VendorServer::resolve_without_credentials(&model, service, |_| None).unwrap();
+    HostedModel::new(Arc::new(model), service, Arc::new(server), Arc::default())
 }
 
 /// The turn that a stream makes, and the thinking and the text that were passed on.
-fn heard(remote: &Remote, pieces: &[Value]) -> Result<(Turn, [String; 2]), Failure> {
-    let response = &Response::new(200, Vec::new());
-    let (exchange, told) = (Exchange { remote, response, scope: Scope::Call }, Mutex::default());
-    let on_delta = |delta: Delta| {
+fn assemble_stream(
+    remote: &HostedModel,
+    pieces: &[Value],
+) -> Result<(ModelTurn, [String; 2]), AttemptError> {
+    let response = &VendorResponse::new(200, Vec::new());
+    let (exchange, told) =
+        (ResponseParser { remote, response, scope: RequestScope::Call }, Mutex::default());
+    let on_delta = |delta: ReplyDelta| {
         let told: &mut [String; 2] = &mut told.lock().unwrap();
         match delta {
-            Delta::Thinking(piece) => told[0] += piece,
-            Delta::Text(piece) => told[1] += piece,
-            Delta::Restart => unreachable!(),
+            ReplyDelta::Thinking(piece) => told[0] += piece,
+            ReplyDelta::Text(piece) => told[1] += piece,
+            ReplyDelta::Restart => unreachable!(),
         }
     };
-    let mut draft = Draft::new(&exchange, &on_delta);
+    let mut draft = StreamAssembler::new(&exchange, &on_delta);
     for piece in pieces {
-        let _ = draft.add(piece)?;
+        let _ = draft.add_chunk(piece)?;
     }
-    let (_, turn) = read(&exchange, "request", draft.whole()?)?;
+    let (_, turn) = parse_turn(&exchange, "request", draft.into_reply()?)?;
     Ok((turn, told.into_inner().unwrap()))
 }
 
@@ -38,16 +43,23 @@ fn deltas(deltas: impl IntoIterator<Item = Value>, finish: &str) -> Vec<Value> {
     pieces.chain([json!({"choices": [{"finish_reason": finish}]})]).collect()
 }
 
-fn talk(messages: &[Message]) -> Talk<'_> {
-    Talk { system: "", messages, tools: &[], thinks: false, search: None, streams: false }
+fn chat_request(messages: &[ChatMessage]) -> ChatRequest<'_> {
+    ChatRequest {
+        system: "",
+        messages,
+        tools: &[],
+        is_thinking_enabled: false,
+        search: None,
+        is_streaming: false,
+    }
 }
 
-fn sent(remote: &Remote, talk: Talk) -> Value {
-    serde_json::from_str(&body(remote, &talk)).unwrap()
+fn sent_body(remote: &HostedModel, talk: ChatRequest) -> Value {
+    serde_json::from_str(&request_body(remote, &talk)).unwrap()
 }
 
-fn user(text: &str) -> Message {
-    Message::User(text.into())
+fn user(text: &str) -> ChatMessage {
+    ChatMessage::User(text.into())
 }
 
 #[test]
@@ -65,7 +77,8 @@ fn calls_are_told_apart_however_a_server_numbers_them() {
         vec![piece(none(), "", "a", "{\"n\""), piece(none(), "", "a", ":1}"), piece(none(), "", "b", "")],
     ];
     for stream in streams {
-        let (turn, _) = heard(&remote(Vendor::Local, "m"), &deltas(stream, "tool_calls")).unwrap();
+        let (turn, _) =
+            assemble_stream(&remote(Vendor::Local, "m"), &deltas(stream, "tool_calls")).unwrap();
         let [a, b] = &turn.calls[..] else { panic!("{turn:?}") };
         assert_eq!([&a.name, &a.arguments, &b.name, &b.arguments], ["a", "{\"n\":1}", "b", "{}"]);
         assert!(a.id != b.id && !a.id.is_empty() && !b.id.is_empty());
@@ -76,8 +89,8 @@ fn calls_are_told_apart_however_a_server_numbers_them() {
 fn a_call_that_is_cut_off_is_dropped() {
     let call = json!({"tool_calls": [{"id": "x", "function": {"name": "a", "arguments": "{\"n"}}]});
     let stream = deltas([json!({"content": "So"}), call], "length");
-    let (turn, _) = heard(&remote(Vendor::Local, "m"), &stream).unwrap();
-    assert_eq!(turn, Turn { text: "So".into(), ..Turn::default() });
+    let (turn, _) = assemble_stream(&remote(Vendor::Local, "m"), &stream).unwrap();
+    assert_eq!(turn, ModelTurn { text: "So".into(), ..ModelTurn::default() });
 }
 
 #[test]
@@ -90,7 +103,8 @@ fn thinking_in_tags_is_not_text_wherever_the_pieces_end() {
         let letters: Vec<_> = written.chars().collect();
         for size in 1..=letters.len() {
             let pieces = letters.chunks(size).map(|it| json!({"content": String::from_iter(it)}));
-            let (turn, told) = heard(&remote(Vendor::Local, "m"), &deltas(pieces, "stop")).unwrap();
+            let (turn, told) =
+                assemble_stream(&remote(Vendor::Local, "m"), &deltas(pieces, "stop")).unwrap();
             assert_eq!(told, [thinking, text]);
             assert_eq!([turn.thinking, turn.text], [thinking, text]);
         }
@@ -118,12 +132,16 @@ fn a_reply_of_the_wrong_shape_is_no_panic() {
     let lists = [keys, words].map(|list| list.split_whitespace().collect());
     let mut random = fastrand::Rng::with_seed(1);
     for vendor in [Vendor::Local, Vendor::Anthropic, Vendor::Gemini, Vendor::Ollama] {
-        let (remote, response) = (&remote(vendor, "m"), &Response::new(200, Vec::new()));
+        let (remote, response) = (&remote(vendor, "m"), &VendorResponse::new(200, Vec::new()));
         for _ in 0..100 {
             let pieces = [(); 6].map(|()| junk(&mut random, &lists, 4));
-            let _ = heard(remote, &pieces);
+            let _ = assemble_stream(remote, &pieces);
             for whole in pieces {
-                let _ = read(&Exchange { remote, response, scope: Scope::Call }, "", whole);
+                let _ = parse_turn(
+                    &ResponseParser { remote, response, scope: RequestScope::Call },
+                    "",
+                    whole,
+                );
             }
         }
     }
@@ -136,13 +154,23 @@ fn a_ragged_history_of_another_model_is_made_fit_for_each_vendor() {
     let native = json!({"author": "anthropic/other", "reply": [{"type": "thinking"}]});
     let messages = [
         user("One"),
-        Message::Model(Turn::default()),
+        ChatMessage::Model(ModelTurn::default()),
         user("Two"),
-        Message::Model(Turn { text: "\n".into(), calls: vec![call], native, ..Turn::default() }),
-        Message::Results(vec![ToolResult { id, name, text: String::new(), is_error: true }]),
+        ChatMessage::Model(ModelTurn {
+            text: "\n".into(),
+            calls: vec![call],
+            native,
+            ..ModelTurn::default()
+        }),
+        ChatMessage::ToolResults(vec![ToolResult {
+            id,
+            name,
+            text: String::new(),
+            is_error: true,
+        }]),
         user("Three"),
     ];
-    let to = |vendor| sent(&remote(vendor, "m"), talk(&messages));
+    let to = |vendor| sent_body(&remote(vendor, "m"), chat_request(&messages));
     assert_eq!(
         to(Vendor::Mistral)["messages"],
         json!([
@@ -191,12 +219,12 @@ fn a_paused_search_goes_back_unless_the_user_broke_into_it() {
     let asked = json!({"type": "server_tool_use", "id": "s", "name": "web_search", "input": {}});
     let whole = json!({"content": [said, asked], "stop_reason": "pause_turn"});
     let start = json!({"type": "message_start", "message": whole});
-    let (turn, _) = heard(&claude, &[start, json!({"type": "message_stop"})]).unwrap();
+    let (turn, _) = assemble_stream(&claude, &[start, json!({"type": "message_stop"})]).unwrap();
     assert!(turn.is_paused);
-    let messages = [user("One"), Message::Model(turn), user("Two")];
+    let messages = [user("One"), ChatMessage::Model(turn), user("Two")];
     let search = Some(&WebSearch { enabled: true, ..WebSearch::default() });
     let blocks = |messages, search| {
-        sent(&claude, Talk { search, ..talk(messages) })["messages"][1]["content"].take()
+        sent_body(&claude, ChatRequest { search, ..chat_request(messages) })["messages"][1]["content"].take()
     };
     assert_eq!(blocks(&messages[..2], search), json!([said, asked]));
     assert_eq!(blocks(&messages, search), json!([said]));
@@ -220,7 +248,10 @@ fn each_model_is_asked_to_think_in_its_own_way() {
         (Ollama, "m", "/think", json!(true)),
     ];
     for (vendor, name, pointer, expected) in cases {
-        let body = sent(&remote(vendor, name), Talk { thinks: true, tools, ..talk(&[user("Hi")]) });
+        let body = sent_body(
+            &remote(vendor, name),
+            ChatRequest { is_thinking_enabled: true, tools, ..chat_request(&[user("Hi")]) },
+        );
         assert_eq!(body.pointer(pointer).unwrap_or(&Value::Null), &expected, "{name}");
     }
 }
