@@ -3,8 +3,8 @@
 use anyhow::{Context, Result};
 
 use super::{Bundle, carried};
-use crate::diagnostic::unknown_name_hint;
-use crate::error::UserError;
+use agac_base::diagnostic::unknown_name_hint;
+use agac_base::error::UserError;
 
 /// Listed by name, because a checkout's `examples/` also holds what runs have left there.
 const FILES: &[(&str, &str)] = carried!["":
@@ -86,7 +86,7 @@ impl Example {
             }
         }
         if self.workflow_text.contains("agac/api") {
-            bundle.add("agac.d.ts", crate::workers::node::TYPE_DECLARATIONS);
+            bundle.add("agac.d.ts", agac_engine::workers::node::TYPE_DECLARATIONS);
             bundle.add("tsconfig.json", TSCONFIG);
         }
         bundle

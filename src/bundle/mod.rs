@@ -10,10 +10,10 @@ use std::path::Path;
 
 use anyhow::{Context, Result, bail};
 
-use crate::config::ConfigFileKind;
-use crate::diagnostic::quoted_list;
-use crate::error::UserError;
-use crate::output::format;
+use agac_base::diagnostic::quoted_list;
+use agac_base::error::UserError;
+use agac_engine::output::format;
+use agac_workflow::config::ConfigFileKind;
 
 /// Files of the repository, each with its path below `$folder`.
 macro_rules! carried {

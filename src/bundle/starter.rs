@@ -14,7 +14,7 @@ pub(crate) fn workflow_name(project: &str) -> String {
 
 pub(crate) fn bundle(workflow: &str) -> Bundle {
     let home = format!("agent_workflow/{workflow}");
-    let name = crate::config::to_yaml(&workflow.into());
+    let name = agac_workflow::config::to_yaml(&workflow.into());
     let text = include_str!("starter/workflow.yml").replace("WORKFLOW_NAME", name.trim_end());
     let mut bundle = Bundle::for_new_project();
     bundle.add("agent_actions.yml", include_str!("starter/agent_actions.yml"));

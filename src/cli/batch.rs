@@ -9,16 +9,16 @@ use tokio::runtime::Runtime;
 use tokio_util::sync::CancellationToken;
 
 use super::{print, print_error, print_json, print_stderr, workflow};
-use crate::actions::RunStop;
-use crate::compile::{self, CompileOptions};
-use crate::config::Project;
-use crate::error::UserError;
-use crate::event::{Event, EventSink};
-use crate::output::format::{pluralize, table};
-use crate::runner::{BatchError, BatchRunner, RunStatus};
-use crate::store::{Store, StoreLocation};
-use crate::text::escape_controls;
-use crate::vendors::batch::{Batch, BatchState};
+use agac_base::error::UserError;
+use agac_base::text::escape_controls;
+use agac_engine::actions::RunStop;
+use agac_engine::event::{Event, EventSink};
+use agac_engine::output::format::{pluralize, table};
+use agac_engine::runner::{BatchError, BatchRunner, RunStatus};
+use agac_llm::batch::{Batch, BatchState};
+use agac_store::sqlite::{Store, StoreLocation};
+use agac_workflow::compile::{self, CompileOptions};
+use agac_workflow::config::Project;
 
 /// Look at, download or cancel the batches that vendors are working on
 #[derive(clap::Args)]

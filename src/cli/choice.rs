@@ -9,16 +9,16 @@ use uuid::Uuid;
 
 use super::workflow::StoredResults;
 use super::{buffered_stdout, print_stderr};
-use crate::diagnostic::unknown_name_hint;
-use crate::engine::{EngineSettings, InputLimits};
-use crate::environment::Environment;
-use crate::error::UserError;
-use crate::expr::Expr;
-use crate::output::format::{self, pluralize};
-use crate::plan::{ActionId, Plan};
-use crate::record::WorkflowGraph;
-use crate::runner::{RedoFilter, RedoRequest, selector};
-use crate::text::{self, escape_controls};
+use agac_base::diagnostic::unknown_name_hint;
+use agac_base::environment::Environment;
+use agac_base::error::UserError;
+use agac_base::text::{self, escape_controls};
+use agac_engine::output::format::{self, pluralize};
+use agac_engine::runner::{RedoFilter, RedoRequest, selector};
+use agac_engine::scheduler::{EngineSettings, InputLimits};
+use agac_lang::expr::Expr;
+use agac_store::record::WorkflowGraph;
+use agac_workflow::plan::{ActionId, Plan};
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "What to run")]

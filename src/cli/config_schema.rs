@@ -5,7 +5,8 @@ use std::process::ExitCode;
 use anyhow::Result;
 
 use super::print;
-use crate::config::ConfigFileKind;
+use crate::cli::flag_values::FlagValue;
+use agac_workflow::config::ConfigFileKind;
 
 /// Print the JSON Schema of a kind of settings file, for an editor
 #[derive(clap::Args)]
@@ -14,6 +15,7 @@ Example:
   agac config-schema workflow > .editor/agac-workflow.schema.json")]
 pub(super) struct ConfigSchemaArgs {
     /// The kind of file
+    #[arg(value_parser = ConfigFileKind::parser())]
     kind: ConfigFileKind,
 }
 

@@ -7,9 +7,9 @@ use anyhow::Result;
 
 use super::workflow::{StoredResults, WorkflowArg};
 use super::{buffered_stdout, print_stderr};
-use crate::output::ActionChanges;
-use crate::output::format::{number, table, write_json_array};
-use crate::runner::selector;
+use agac_engine::output::ActionChanges;
+use agac_engine::output::format::{number, table, write_json_array};
+use agac_engine::runner::selector;
 
 /// Fields that the summary names for one action.
 const MAX_SUMMARY_FIELDS: usize = 5;

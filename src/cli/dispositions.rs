@@ -8,10 +8,10 @@ use serde_json::json;
 
 use super::workflow::{StoredResults, WorkflowArg};
 use super::{buffered_stdout, print, print_json, print_stderr};
-use crate::output::RunReport;
-use crate::output::format::{number, table, write_json_array};
-use crate::record::{ActionNode, Disposition};
-use crate::text::escape_controls;
+use agac_base::text::escape_controls;
+use agac_engine::output::RunReport;
+use agac_engine::output::format::{number, table, write_json_array};
+use agac_store::record::{ActionNode, Disposition};
 
 /// Count what became of each action's records
 #[derive(clap::Args)]

@@ -7,9 +7,9 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, ensure};
 
 use super::{print, print_json, print_stderr, workflow};
-use crate::error::UserError;
-use crate::output::format;
-use crate::web::{bind_loopback_near, catalog, site};
+use agac_base::error::UserError;
+use agac_engine::output::format;
+use agac_web::{bind_loopback_near, catalog, site};
 
 /// Write the workflows' graphs as a static site, and serve it
 #[derive(clap::Args)]
@@ -48,7 +48,7 @@ pub(super) fn run(args: DocsArgs) -> Result<ExitCode> {
     let project = workflow::find_project()?;
     let (site, folder) = (site::build(&project), project.root.join(&args.output));
     let (shown, read) = (format::display_path(&folder), |name: &str| {
-        crate::text::read_text_file(&folder.join(name))
+        agac_base::text::read_text_file(&folder.join(name))
     });
     workflow::close();
     if args.command.is_some() {

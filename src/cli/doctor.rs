@@ -13,18 +13,18 @@ use serde::Serialize;
 use tokio_util::sync::CancellationToken;
 
 use super::{check_exit_code, print, print_json, workflow};
-use crate::compile::{CompileOptions, compile};
-use crate::config::Project;
-use crate::diagnostic::FindingSeverity;
-use crate::error::UserError;
-use crate::output::format::pluralize;
-use crate::plan::{Action, Plan};
-use crate::store::{Store, StoreLocation};
-use crate::text::{escape_controls, truncate_chars};
-use crate::vendors::{
+use agac_base::diagnostic::FindingSeverity;
+use agac_base::error::UserError;
+use agac_base::text::{escape_controls, truncate_chars};
+use agac_engine::output::format::pluralize;
+use agac_engine::workers::{find_interpreter, node};
+use agac_llm::{
     ConfiguredServer, Model, ModelRequirement, Transport, Vendor, describe_embedded_files,
 };
-use crate::workers::{find_interpreter, node};
+use agac_store::sqlite::{Store, StoreLocation};
+use agac_workflow::compile::{CompileOptions, compile};
+use agac_workflow::config::Project;
+use agac_workflow::plan::{Action, Plan};
 
 const MIN_PYTHON_VERSION: [u32; 2] = [3, 9];
 

@@ -9,15 +9,15 @@ use serde_json::{Value, json};
 
 use super::workflow::{self, CurrentWorkflow, StoredResults, WorkflowArg};
 use super::{print, print_json, print_stderr};
-use crate::checks::{ExpectRule, RuleScore, Verdict, VerdictCounts};
-use crate::compile::{self, CompileOptions};
-use crate::error::UserError;
-use crate::output::failed_inputs;
-use crate::output::format::{number, pluralize, table};
-use crate::plan::{Action, Expectations, Plan};
-use crate::pyjson;
-use crate::record::{RecordState, RecordStep};
-use crate::text::{escape_controls, truncate_chars};
+use agac_base::error::UserError;
+use agac_base::pyjson;
+use agac_base::text::{escape_controls, truncate_chars};
+use agac_engine::output::failed_inputs;
+use agac_engine::output::format::{number, pluralize, table};
+use agac_lang::checks::{ExpectRule, RuleScore, Verdict, VerdictCounts};
+use agac_store::record::{RecordState, RecordStep};
+use agac_workflow::compile::{self, CompileOptions};
+use agac_workflow::plan::{Action, Expectations, Plan};
 
 /// Show the rules that outputs must meet, and how they fared
 #[derive(clap::Args)]

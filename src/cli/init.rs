@@ -8,9 +8,9 @@ use anyhow::{Context, Result, ensure};
 use super::{print, print_stderr};
 use crate::bundle::examples::{self, Example};
 use crate::bundle::{Bundle, starter};
-use crate::error::UserError;
-use crate::output::format::{self, table};
-use crate::text::escape_controls;
+use agac_base::error::UserError;
+use agac_base::text::escape_controls;
+use agac_engine::output::format::{self, table};
 
 /// Create a project that runs at once, with no key
 #[derive(clap::Args)]

@@ -7,9 +7,9 @@ use std::time::Duration;
 use tokio_util::sync::CancellationToken;
 
 use super::results;
-use crate::event::{Event, EventSink};
-use crate::runner::RunStatus;
-use crate::{scratch, shutdown};
+use agac_base::{scratch, shutdown};
+use agac_engine::event::{Event, EventSink};
+use agac_engine::runner::RunStatus;
 
 /// Signals that come this close together count as one. `timeout` signals its command and then the
 /// whole process group, and wrappers such as `npm run` pass on a Ctrl-C that has arrived already.

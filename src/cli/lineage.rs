@@ -8,10 +8,10 @@ use uuid::Uuid;
 
 use super::workflow::{StoredResults, WorkflowArg};
 use super::{print, print_json};
-use crate::diagnostic::quoted_list;
-use crate::error::UserError;
-use crate::output::Lineage;
-use crate::record::RowTree;
+use agac_base::diagnostic::quoted_list;
+use agac_base::error::UserError;
+use agac_engine::output::Lineage;
+use agac_store::record::RowTree;
 
 /// Show all that happened to one record, from its input row on
 #[derive(clap::Args)]

@@ -12,6 +12,7 @@ mod dispositions;
 mod docs;
 mod doctor;
 mod expect;
+mod flag_values;
 mod init;
 mod inspect;
 mod interrupt;
@@ -49,10 +50,11 @@ use clap::{Parser, Subcommand};
 use console::style;
 
 use self::sandbox::WithSandboxFlag;
-use crate::error::UserError;
-use crate::output::terminal::{self, EscapingWriter};
-use crate::output::{describe, log};
-use crate::text::escape_controls;
+use crate::terminal::log;
+use crate::terminal::streams::{self, EscapingWriter};
+use agac_base::error::UserError;
+use agac_base::text::escape_controls;
+use agac_engine::output::describe;
 
 /// Runs batch LLM pipelines written as YAML action graphs
 #[derive(Parser)]
@@ -130,9 +132,9 @@ enum CliCommand {
 }
 
 /// Runs the command named by the process's arguments.
-pub fn main() -> ExitCode {
-    crate::runner::raise_open_file_limit();
-    crate::scratch::remove_abandoned_dirs();
+pub(crate) fn main() -> ExitCode {
+    agac_engine::runner::raise_open_file_limit();
+    agac_base::scratch::remove_abandoned_dirs();
     let result = parse_args().and_then(dispatch);
     workflow::close();
     result.unwrap_or_else(|error| {
@@ -228,7 +230,7 @@ fn dispatch(cli: Cli) -> Result<ExitCode> {
 /// The error with its causes, and the remedy if it comes from a damaged store.
 fn user_error(error: &anyhow::Error) -> UserError {
     let user_error = UserError::from_chain(error);
-    match crate::store::damage_hint(error) {
+    match agac_store::sqlite::damage_hint(error) {
         Some(hint) => UserError::damaged(user_error.message).with_hint(hint),
         None => user_error,
     }
@@ -251,7 +253,7 @@ fn print_stderr(text: impl std::fmt::Display) {
     if log::is_json() {
         return log::write_message(&text.to_string());
     }
-    let _ = io::stderr().write_all(&terminal::escape_controls(text.to_string().as_bytes()));
+    let _ = io::stderr().write_all(&streams::escape_controls(text.to_string().as_bytes()));
 }
 
 /// Standard output, buffered. The caller flushes it.
@@ -263,7 +265,7 @@ fn buffered_stdout() -> io::BufWriter<EscapingWriter<io::StdoutLock<'static>>> {
 fn print(text: impl std::fmt::Display) -> Result<ExitCode> {
     let mut out = buffered_stdout();
     match write!(out, "{text}").and_then(|()| out.flush()) {
-        Err(error) if !terminal::is_stdout_closed(&error) => Err(error.into()),
+        Err(error) if !streams::is_stdout_closed(&error) => Err(error.into()),
         _ => Ok(ExitCode::SUCCESS),
     }
 }

@@ -7,11 +7,12 @@ use anyhow::Result;
 use super::choice::RunSelectionArgs;
 use super::workflow::{self, UserCodeArgs, WorkflowArg};
 use super::{interrupt, print, print_json};
-use crate::engine::EngineSettings;
-use crate::output::format::{number, pluralize, table};
-use crate::output::{ActionForecast, CostEstimate, Forecast, ForecastCollector, ProgressReporter};
-use crate::runner::{RunStatus, dry_run};
-use crate::vendors::Usd;
+use crate::terminal::ProgressReporter;
+use agac_engine::output::format::{number, pluralize, table};
+use agac_engine::output::{ActionForecast, CostEstimate, Forecast, ForecastCollector};
+use agac_engine::runner::{RunStatus, dry_run};
+use agac_engine::scheduler::EngineSettings;
+use agac_llm::Usd;
 
 /// Show what a run would do and cost, and spend nothing
 #[derive(clap::Args)]
@@ -79,7 +80,7 @@ fn format_forecast(Forecast { workflow, actions, total }: &Forecast) -> String {
     if total.cost.is_none() {
         text += "A model has no known price; add it under `prices` in agent_actions.yml.\n";
     }
-    crate::text::escape_controls(&text).into_owned()
+    agac_base::text::escape_controls(&text).into_owned()
 }
 
 fn format_cost(bill: &CostEstimate) -> String {

@@ -12,11 +12,11 @@ use serde_json::{Value, json};
 use super::describe::labelled_lines;
 use super::workflow::{self, StoredResults};
 use super::{buffered_stdout, print, print_json, print_stderr};
-use crate::output::RunReport;
-use crate::output::format::{self, number, pluralize, table, write_json_array};
-use crate::record::{Record, RecordEnvelope};
-use crate::store::StoreLocation;
-use crate::text::{escape_controls, truncate_chars};
+use agac_base::text::{escape_controls, truncate_chars};
+use agac_engine::output::RunReport;
+use agac_engine::output::format::{self, number, pluralize, table, write_json_array};
+use agac_store::record::{Record, RecordEnvelope};
+use agac_store::sqlite::StoreLocation;
 
 const MAX_COLUMNS: usize = 6;
 /// The characters that a table's fields share.

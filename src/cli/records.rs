@@ -15,12 +15,12 @@ use serde_json::{Map, Value, json};
 use uuid::Uuid;
 
 use super::workflow::StoredResults;
-use crate::error::UserError;
-use crate::output::export::{self, ExportColumns, ExportRow};
-use crate::output::format::{self, write_json_array};
-use crate::output::terminal::EscapingWriter;
-use crate::record::{ActionNode, Record, RecordEnvelope, RecordState, WorkflowGraph};
-use crate::scratch::AtomicFile;
+use crate::terminal::streams::EscapingWriter;
+use agac_base::error::UserError;
+use agac_base::scratch::AtomicFile;
+use agac_data::export::{self, ExportColumns, ExportRow};
+use agac_engine::output::format::{self, write_json_array};
+use agac_store::record::{ActionNode, Record, RecordEnvelope, RecordState, WorkflowGraph};
 
 /// The columns of a table that come before those of `content`.
 const LEADING_COLUMNS: [&str; 5] = ["_action", "_file", "source_guid", "_state", "_reason"];
@@ -94,7 +94,7 @@ pub(super) fn run(args: RecordsArgs) -> Result<ExitCode> {
         let treatment = if args.can_show_state() { "have that `_state`" } else { "are left out" };
         super::print_stderr(format_args!(
             "warning: some records are outdated, and {treatment}; `agac run -a {}` redoes them\n",
-            crate::text::escape_controls(&args.workflow)
+            agac_base::text::escape_controls(&args.workflow)
         ));
     }
     Ok(ExitCode::SUCCESS)
@@ -266,7 +266,7 @@ impl RecordsArgs {
     fn project_record(&self, record: Arc<Record>) -> Result<Value> {
         let Some(path) = &self.field else { return Ok(input_snapshot(&record)) };
         let value = if self.snapshots {
-            crate::field_path::value_at_dotted(&input_snapshot(&record), path).cloned()
+            agac_base::field_path::value_at_dotted(&input_snapshot(&record), path).cloned()
         } else {
             RecordEnvelope(record).field(path)?
         };

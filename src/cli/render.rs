@@ -7,8 +7,8 @@ use anyhow::{Context, Result};
 
 use super::workflow::{self, UserCodeArgs, WorkflowArg};
 use super::{print, print_json, print_stderr};
-use crate::config;
-use crate::diagnostic::Findings;
+use agac_base::diagnostic::Findings;
+use agac_workflow::config;
 
 /// Print a workflow with its templates, defaults, versions, prompts and schemas filled in
 #[derive(clap::Args)]

@@ -10,11 +10,12 @@ use jiff::Timestamp;
 
 use super::run::exit_code;
 use super::{describe, interrupt, print_error, print_stderr, workflow};
-use crate::config::Project;
-use crate::event::Event;
-use crate::output::{RunResultDetails, RunResults, RunTimes, format, log};
-use crate::runner::RunStatus;
-use crate::shutdown;
+use crate::terminal::log;
+use agac_base::shutdown;
+use agac_engine::event::Event;
+use agac_engine::output::{RunResultDetails, RunResults, RunTimes, format};
+use agac_engine::runner::RunStatus;
+use agac_workflow::config::Project;
 
 const USAGE_EXIT_CODE: u8 = 2;
 

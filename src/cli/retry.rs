@@ -9,10 +9,10 @@ use uuid::Uuid;
 use super::run::{ConcurrencyArgs, run_with_progress};
 use super::workflow::{self, StoredResults, WorkflowArg};
 use super::{print, print_stderr, results};
-use crate::compile::CompileOptions;
-use crate::error::UserError;
-use crate::output::format::{pluralize, table};
-use crate::runner::{AbandonMode, RetrySelection, RunOptions, RunStatus, WorkflowRunner};
+use agac_base::error::UserError;
+use agac_engine::output::format::{pluralize, table};
+use agac_engine::runner::{AbandonMode, RetrySelection, RunOptions, RunStatus, WorkflowRunner};
+use agac_workflow::compile::CompileOptions;
 
 /// Redo the failed records, and carry them through the actions below
 #[derive(clap::Args)]

@@ -10,15 +10,17 @@ use clap::builder::RangedU64ValueParser;
 use super::choice::RunSelectionArgs;
 use super::workflow::{self, WorkflowArg};
 use super::{describe, interrupt, print_error, print_stderr, results, sandbox};
-use crate::compile::{self, CompileOptions};
-use crate::engine::{EngineSettings, ExecutionMode};
-use crate::error::UserError;
-use crate::event::notices_to;
-use crate::output::{ProgressReporter, RunResultDetails, RunSummary, log};
-use crate::plan::{Action, Plan};
-use crate::runner::{FinishedRun, RunOptions, RunStatus, WorkflowRunner};
-use crate::shutdown;
-use crate::vendors::{FatalErrorKind, Transport};
+use crate::cli::flag_values::FlagValue;
+use crate::terminal::{ProgressReporter, RunSummary, log};
+use agac_base::error::UserError;
+use agac_base::shutdown;
+use agac_engine::event::notices_to;
+use agac_engine::output::RunResultDetails;
+use agac_engine::runner::{FinishedRun, RunOptions, RunStatus, WorkflowRunner};
+use agac_engine::scheduler::{EngineSettings, ExecutionMode};
+use agac_llm::{FatalErrorKind, Transport};
+use agac_workflow::compile::{self, CompileOptions};
+use agac_workflow::plan::{Action, Plan};
 
 /// Run a workflow, or go on where the last run stopped
 #[derive(clap::Args)]
@@ -67,6 +69,7 @@ pub(super) struct RunArgs {
 pub(super) struct ConcurrencyArgs {
     /// The order of work; the results are the same in each
     #[arg(short, long, value_name = "MODE", default_value = "auto", ignore_case = true)]
+    #[arg(value_parser = ExecutionMode::parser())]
     execution_mode: ExecutionMode,
     /// Most requests in flight, and most actions of one level at work (1 to 50)
     #[arg(long, value_name = "N", default_value_t = EngineSettings::default().concurrency_limit)]

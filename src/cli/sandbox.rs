@@ -10,16 +10,16 @@ use super::run::{ConcurrencyArgs, run_with_progress};
 use super::validate::formats::{self, LocatedFinding};
 use super::workflow::{self, StoredResults, UserCodeArgs};
 use super::{print, print_json, print_stderr};
-use crate::compile::{self, CompileOptions};
-use crate::config::Project;
-use crate::diagnostic::{Code, Finding, Findings, unknown_name_hint};
-use crate::error::UserError;
-use crate::output::format::pluralize;
-use crate::plan::Plan;
-use crate::runner::{RedoRequest, RunOptions, RunStatus};
-use crate::sandbox::{self, ExpectationResults, ResolvedExpectations};
-use crate::store::StoreLocation;
-use crate::text::escape_controls;
+use agac_base::diagnostic::{Code, Finding, Findings, unknown_name_hint};
+use agac_base::error::UserError;
+use agac_base::text::escape_controls;
+use agac_engine::output::format::pluralize;
+use agac_engine::runner::{RedoRequest, RunOptions, RunStatus};
+use agac_engine::sandbox::{self, ExpectationResults, ResolvedExpectations};
+use agac_store::sqlite::StoreLocation;
+use agac_workflow::compile::{self, CompileOptions};
+use agac_workflow::config::Project;
+use agac_workflow::plan::Plan;
 
 // Adds `--sandbox` to a command that reads results. A doc comment would replace that one's help.
 #[derive(clap::Args)]

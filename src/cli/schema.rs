@@ -9,9 +9,9 @@ use serde_json::{Value, json};
 use super::describe::{self, field_type, labelled_lines, output_fields};
 use super::workflow::{self, UserCodeArgs, WorkflowArg};
 use super::{print, print_json};
-use crate::output::format::table;
-use crate::plan::{Action, Plan, ReplySpec};
-use crate::text::escape_controls;
+use agac_base::text::escape_controls;
+use agac_engine::output::format::table;
+use agac_workflow::plan::{Action, Plan, ReplySpec};
 
 /// Show each action's input and output fields
 #[derive(clap::Args)]

@@ -5,9 +5,9 @@ use std::process::ExitCode;
 use anyhow::Result;
 
 use super::{print, print_stderr, workflow};
-use crate::agent::manual;
 use crate::bundle::skill;
-use crate::output::format;
+use agac_agent::manual;
+use agac_engine::output::format;
 
 /// Install notes that teach a coding assistant to write workflows
 #[derive(clap::Args)]

@@ -7,11 +7,11 @@ use serde_json::json;
 
 use super::workflow::{self, StoredResults, WorkflowArg};
 use super::{print, print_json, print_stderr};
-use crate::output::format::{number, table};
-use crate::output::{ActionStatus, RunReport, failed_inputs};
-use crate::record::DispositionCounts;
-use crate::runner;
-use crate::text::escape_controls;
+use agac_base::text::escape_controls;
+use agac_engine::output::format::{number, table};
+use agac_engine::output::{ActionStatus, RunReport, failed_inputs};
+use agac_engine::runner;
+use agac_store::record::DispositionCounts;
 
 /// Show how far each action is, also while a run is going on
 #[derive(clap::Args)]

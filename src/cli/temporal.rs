@@ -8,12 +8,12 @@ use anyhow::Result;
 
 use super::workflow::{self, UserCodeArgs};
 use super::{interrupt, print_stderr};
-use crate::event::{Event, EventSink};
-use crate::fleet::TemporalAddress;
-use crate::plan::{Plan, QUEUE_NAME_HINT, is_valid_queue_name};
-use crate::runner::RemoteWorkerOptions;
-use crate::runner::worker::RemoteWorker;
-use crate::text::escape_controls;
+use agac_base::text::escape_controls;
+use agac_engine::distributed::TemporalAddress;
+use agac_engine::event::{Event, EventSink};
+use agac_engine::runner::RemoteWorkerOptions;
+use agac_engine::runner::worker::RemoteWorker;
+use agac_workflow::plan::{Plan, QUEUE_NAME_HINT, is_valid_queue_name};
 
 const DEFAULT_QUEUE: &str = "agac";
 

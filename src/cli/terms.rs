@@ -5,9 +5,9 @@ use std::time::Duration;
 use anyhow::Result;
 
 use super::workflow;
-use crate::plan::Plan;
-use crate::runner::{BatchWaitOptions, RunOptions};
-use crate::vendors::{Budget, Usd};
+use agac_engine::runner::{BatchWaitOptions, RunOptions};
+use agac_llm::{Budget, Usd};
+use agac_workflow::plan::Plan;
 
 #[derive(clap::Args)]
 #[group(id = "terms")]
@@ -52,7 +52,7 @@ impl RunOptionsArgs {
         let host = (!self.park_reviews)
             .then(workflow::context)
             .transpose()?
-            .map(|context| crate::web::review_host(context.location().clone()));
+            .map(|context| agac_web::review_host(context.location().clone()));
         let terms = RunOptions {
             budget: self.budget.map(Budget::new),
             batch_wait: wait,

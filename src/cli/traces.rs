@@ -8,9 +8,9 @@ use uuid::Uuid;
 
 use super::workflow::{self, StoredResults};
 use super::{buffered_stdout, print_stderr};
-use crate::output::CallTrace;
-use crate::output::format::write_json_array;
-use crate::record::{ActionNode, RowTree};
+use agac_engine::output::CallTrace;
+use agac_engine::output::format::write_json_array;
+use agac_store::record::{ActionNode, RowTree};
 
 /// Show the prompts that were sent and the replies that came back
 #[derive(clap::Args)]

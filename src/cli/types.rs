@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use anyhow::{Result, anyhow};
 
 use super::{print, print_json};
-use crate::workers::{node, transpile};
+use agac_engine::workers::{node, transpile};
 
 /// Print the TypeScript declarations of `agac/api`, for an editor
 #[derive(clap::Args)]
@@ -26,7 +26,7 @@ pub(super) fn print_types(_: TypesArgs) -> Result<ExitCode> {
 pub(super) fn print_transpiled(args: TranspileArgs) -> Result<ExitCode> {
     let sources = transpile::transpile_with_imports(&args.file).map_err(|flaw| {
         let text =
-            crate::text::read_text_file(&flaw.path).unwrap_or_default().replace("\r\n", "\n");
+            agac_base::text::read_text_file(&flaw.path).unwrap_or_default().replace("\r\n", "\n");
         let line = text.bytes().take(flaw.range.start).filter(|&byte| byte == b'\n').count() + 1;
         anyhow!("{}:{line}: {}", flaw.path.display(), flaw.message)
     });

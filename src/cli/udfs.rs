@@ -12,13 +12,13 @@ use tokio_util::sync::CancellationToken;
 
 use super::workflow::{self, UserCodeArgs, WorkflowArg};
 use super::{print, print_json, print_stderr};
-use crate::config::{self, FunctionCatalog, Project, ProjectLocation};
-use crate::diagnostic::{Code, Findings};
-use crate::event::{Event, EventSink};
-use crate::output::format::{pluralize, table};
-use crate::plan::Plan;
-use crate::text::escape_controls;
-use crate::workers::{FunctionCallError, PythonWorkers};
+use agac_base::diagnostic::{Code, Findings};
+use agac_base::text::escape_controls;
+use agac_engine::event::{Event, EventSink};
+use agac_engine::output::format::{pluralize, table};
+use agac_engine::workers::{FunctionCallError, PythonWorkers};
+use agac_workflow::config::{self, FunctionCatalog, Project, ProjectLocation};
+use agac_workflow::plan::Plan;
 
 /// List the functions that have @udf_tool, without running them
 #[derive(clap::Args)]

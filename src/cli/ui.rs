@@ -8,9 +8,9 @@ use anyhow::{Context, Result, ensure};
 use reqwest::Url;
 
 use super::{print, print_stderr, workflow};
-use crate::error::UserError;
-use crate::home::{UserAccounts, UserSettings};
-use crate::web::{WebServer, bind_loopback_near};
+use agac_agent::user_settings::{UserAccounts, UserSettings};
+use agac_base::error::UserError;
+use agac_web::{WebServer, bind_loopback_near};
 
 const DEFAULT_PORT: u16 = 7420;
 

@@ -8,13 +8,13 @@ use serde_json::{Value, json};
 
 use super::workflow::{self, StoredResults, WorkflowArg};
 use super::{print, print_json, print_stderr};
-use crate::config;
-use crate::diagnostic::quoted_list;
-use crate::error::UserError;
-use crate::output::format::{number, table};
-use crate::store::{SpendingGroup, StoreLocation, StoredInvocation};
-use crate::text::escape_controls;
-use crate::vendors::{CallTotals, TokenUsage, Usd};
+use agac_base::diagnostic::quoted_list;
+use agac_base::error::UserError;
+use agac_base::text::escape_controls;
+use agac_engine::output::format::{number, table};
+use agac_llm::{CallTotals, TokenUsage, Usd};
+use agac_store::sqlite::{SpendingGroup, StoreLocation, StoredInvocation};
+use agac_workflow::config;
 
 /// Show the tokens and the cost of the calls that were made
 #[derive(clap::Args)]

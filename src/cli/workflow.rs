@@ -9,17 +9,17 @@ use std::sync::{Arc, OnceLock};
 use anyhow::{Context, Result, bail};
 
 use super::print_stderr;
-use crate::compile::{self, CompileOptions};
-use crate::config::{Project, ProjectLocation, WorkflowDir};
-use crate::context::ProjectContext;
-use crate::environment::Environment;
-use crate::error::UserError;
-use crate::plan::Plan;
-use crate::record::WorkflowGraph;
-use crate::runner::{WorkflowComparison, compare_with_workflow};
-use crate::stepping::SteppedRuns;
-use crate::store::{Store, StoreLocation};
-use crate::text::escape_controls;
+use agac_base::environment::Environment;
+use agac_base::error::UserError;
+use agac_base::text::escape_controls;
+use agac_engine::context::ProjectContext;
+use agac_engine::runner::{WorkflowComparison, compare_with_workflow};
+use agac_engine::stepping::SteppedRuns;
+use agac_store::record::WorkflowGraph;
+use agac_store::sqlite::{Store, StoreLocation};
+use agac_workflow::compile::{self, CompileOptions};
+use agac_workflow::config::{Project, ProjectLocation, WorkflowDir};
+use agac_workflow::plan::Plan;
 
 /// Names the workflow with `-a`, as most of Agent Actions' commands do.
 #[derive(clap::Args)]
@@ -165,7 +165,7 @@ impl StoredResults {
         if !failed.is_empty() {
             print_stderr(format_args!(
                 "warning: {}, so these results may be incomplete; `agac status -a {}` says more\n",
-                crate::output::failed_inputs::headline(&failed),
+                agac_engine::output::failed_inputs::headline(&failed),
                 escape_controls(name)
             ));
         }
@@ -227,7 +227,7 @@ pub(super) fn resolve_dir(project: &Project, name: &str) -> Result<WorkflowDir> 
     }
     let mut home = project.workflow(name)?;
     if context()?.is_sandbox() {
-        home.io_dir = crate::sandbox::sandbox_dir(&home.io_dir);
+        home.io_dir = agac_engine::sandbox::sandbox_dir(&home.io_dir);
     }
     Ok(home)
 }

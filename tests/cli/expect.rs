@@ -5,13 +5,13 @@ use serde_json::{Value, json};
 use crate::support::{Mock, Project, Reply, Request};
 
 /// One action, `sort`, with these further lines.
-pub fn sorting(mock: &Mock, lines: &str, texts: &[&str]) -> Project {
+pub(crate) fn sorting(mock: &Mock, lines: &str, texts: &[&str]) -> Project {
     let project = Project::new(&workflow(lines)).served_by(mock);
     project.rows(texts.iter().map(|text| json!({ "text": text })).collect());
     project
 }
 
-pub fn workflow(lines: &str) -> String {
+pub(crate) fn workflow(lines: &str) -> String {
     let schema = if lines.starts_with("schema: ") { "" } else { "schema: {aisle: string!}" };
     let lines: String = lines.lines().map(|line| format!("    {line}\n")).collect();
     format!(
@@ -20,18 +20,18 @@ pub fn workflow(lines: &str) -> String {
     )
 }
 
-pub fn aisle(name: &str) -> Reply {
+pub(crate) fn aisle(name: &str) -> Reply {
     Reply::json(json!({ "aisle": name }))
 }
 
 /// Gives these texts in turn, and the last one from then on.
-pub fn in_turn(texts: &[&'static str]) -> Mock {
+pub(crate) fn in_turn(texts: &[&'static str]) -> Mock {
     let mut texts = texts.to_vec();
     Mock::new(move |_| Reply::text(if texts.len() > 1 { texts.remove(0) } else { texts[0] }))
 }
 
 /// Answers with the record's own text.
-pub fn echo(request: &Request) -> Reply {
+pub(crate) fn echo(request: &Request) -> Reply {
     let context = request.body["messages"][1]["content"].as_str().unwrap();
     aisle(context.rsplit('"').nth(1).unwrap())
 }

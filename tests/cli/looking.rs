@@ -190,13 +190,14 @@ fn a_skill_is_installed_and_edits_to_it_are_kept_unless_forced() {
     let guide = &installed["SKILL.md"];
     assert!(guide.contains("[Guards](references/guards.md)"), "{guide}");
 
-    // The page for agac's own developers is the only one that is left out.
+    // The index is the only page that is left out.
     let mut manual = files(&std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("docs"));
-    manual.retain(|name, _| name.ends_with(".md") && name != "architecture.md");
-    for name in manual.keys() {
+    manual.retain(|name, _| name.ends_with(".md") && name != "README.md");
+    for path in manual.keys() {
+        let name = path.rsplit('/').next().unwrap();
         assert!(
             installed.contains_key(&format!("references/{name}")),
-            "list {name} in src/bundle/skill.rs"
+            "list {name} in crates/agac-agent/src/manual.rs"
         );
     }
 

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 
 use crate::support::{Project, files};
 
-pub const TOKEN: &str = "hunter2-hunter2";
+pub(crate) const TOKEN: &str = "hunter2-hunter2";
 
 const SETTINGS: &str = "
 default_agent_config: {model_vendor: openai, model_name: test-model}
@@ -28,7 +28,7 @@ actions:
 ";
 
 /// A project with the server `tracker`, and a row for each title.
-pub fn project(workflow: &str, titles: &[&str]) -> Project {
+pub(crate) fn project(workflow: &str, titles: &[&str]) -> Project {
     let project = Project::new(workflow).env("TRACKER_TOKEN", TOKEN).env("REGION", "north");
     project
         .write("agent_actions.yml", SETTINGS)
@@ -38,7 +38,7 @@ pub fn project(workflow: &str, titles: &[&str]) -> Project {
 }
 
 /// What the server has noted since the last look.
-pub fn log(project: &Project) -> String {
+pub(crate) fn log(project: &Project) -> String {
     let path = project.root().join("server.log");
     let log = std::fs::read_to_string(&path).unwrap_or_default();
     std::fs::write(path, "").unwrap();

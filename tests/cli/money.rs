@@ -20,13 +20,13 @@ actions:
     project.served_by(mock)
 }
 
-pub fn price(project: &Project, prices: &str) {
+pub(crate) fn price(project: &Project, prices: &str) {
     let settings = std::fs::read_to_string(project.root().join("agent_actions.yml")).unwrap();
     let settings = settings.split("prices:").next().unwrap();
     project.write("agent_actions.yml", format!("{settings}{prices}\n"));
 }
 
-pub fn usage(project: &Project, extra: &[&str]) -> Value {
+pub(crate) fn usage(project: &Project, extra: &[&str]) -> Value {
     project.agac(&[&["usage", "-w", "flow", "--json"], extra].concat()).exits(0).json()
 }
 

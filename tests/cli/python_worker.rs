@@ -8,12 +8,12 @@ use crate::running::numbered;
 use crate::support::Project;
 use crate::tools::{HEAD, setup, tool};
 
-pub fn text_tool(name: &str) -> String {
+pub(crate) fn text_tool(name: &str) -> String {
     tool(name, "source.id", "schema: {v: string}")
 }
 
 /// The source of a tool that runs `head` on import, and `body` before it returns `value`.
-pub fn source(name: &str, head: &str, body: &str, value: &str) -> String {
+pub(crate) fn source(name: &str, head: &str, body: &str, value: &str) -> String {
     format!("{HEAD}{head}\n@udf_tool\ndef {name}(data):\n    {body}\n    return {{'v': {value}}}")
 }
 

@@ -8,7 +8,7 @@ use serde_json::json;
 use crate::running::{DIAMOND, SINGLE, echo, numbered};
 use crate::support::{Mock, Project, Reply, files};
 
-pub fn finished(workflow: &str, rows: usize) -> (Project, Mock) {
+pub(crate) fn finished(workflow: &str, rows: usize) -> (Project, Mock) {
     let mock = Mock::new(echo);
     let project = Project::new(workflow).served_by(&mock);
     project.rows(numbered(rows)).run(&[]).exits(0);
@@ -16,7 +16,7 @@ pub fn finished(workflow: &str, rows: usize) -> (Project, Mock) {
     (project, mock)
 }
 
-pub fn prompts(mock: &Mock) -> Vec<String> {
+pub(crate) fn prompts(mock: &Mock) -> Vec<String> {
     let requests = mock.take();
     let mut prompts: Vec<_> =
         requests.iter().map(|r| r.text().lines().next().unwrap().to_owned()).collect();

@@ -6,21 +6,22 @@ use serde_json::{Value, json};
 
 use crate::support::{Mock, Project, Reply, Request, files};
 
-pub const DIAMOND: &str = r#"
+pub(crate) const DIAMOND: &str = r#"
 actions:
   - {name: a, prompt: "A {{ source.id }}", schema: {v: string!}}
   - {name: b, dependencies: [a], prompt: "B {{ a.v }}", schema: {v: string!}}
   - {name: c, dependencies: [a], prompt: "C {{ a.v }}", schema: {v: string!}}
   - {name: d, dependencies: [b, c], prompt: "D {{ b.v }} {{ c.v }}", schema: {v: string!}}
 "#;
-pub const SINGLE: &str = "actions: [{name: a, prompt: 'A {{ source.id }}', schema: {v: string!}}]";
+pub(crate) const SINGLE: &str =
+    "actions: [{name: a, prompt: 'A {{ source.id }}', schema: {v: string!}}]";
 
 /// Answers with the first line of the prompt, so that a record shows all that led to it.
-pub fn echo(request: &Request) -> Reply {
+pub(crate) fn echo(request: &Request) -> Reply {
     Reply::json(json!({"v": request.text().lines().next()}))
 }
 
-pub fn numbered(count: usize) -> Value {
+pub(crate) fn numbered(count: usize) -> Value {
     (1..=count).map(|n| json!({"id": format!("r{n}")})).collect()
 }
 

@@ -6,21 +6,21 @@ use crate::resuming::prompts;
 use crate::running::{echo, numbered};
 use crate::support::{Mock, Project, Reply, files};
 
-pub const ASK: &str = "{name: a, prompt: 'A {{ source.id }}', schema: {v: string!}}";
-pub const HEAD: &str = "from agent_actions import FileUDFResult, udf_tool\n";
+pub(crate) const ASK: &str = "{name: a, prompt: 'A {{ source.id }}', schema: {v: string!}}";
+pub(crate) const HEAD: &str = "from agent_actions import FileUDFResult, udf_tool\n";
 
 /// A tool action with `settings`, which calls the function of its own name.
-pub fn tool(name: &str, observe: &str, settings: &str) -> String {
+pub(crate) fn tool(name: &str, observe: &str, settings: &str) -> String {
     format!(
         "{{name: {name}, kind: tool, impl: {name}, context_scope: {{observe: [{observe}]}}, {settings}}}"
     )
 }
 
-pub fn file_tool(name: &str, observe: &str, schema: &str) -> String {
+pub(crate) fn file_tool(name: &str, observe: &str, schema: &str) -> String {
     tool(name, observe, &format!("granularity: file, dependencies: [a], schema: {{{schema}}}"))
 }
 
-pub fn setup(actions: &[&str], rows: usize, source: &str) -> (Project, Mock) {
+pub(crate) fn setup(actions: &[&str], rows: usize, source: &str) -> (Project, Mock) {
     let mock = Mock::new(echo);
     let project = Project::new(&format!("actions: [{}]", actions.join(", "))).served_by(&mock);
     project.rows(numbered(rows)).write("tools/work.py", format!("{HEAD}{source}"));

@@ -4,15 +4,16 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
 
-use super::{AUDIT_ACTOR, value_name};
+use super::AUDIT_ACTOR;
+use crate::cli::flag_values::FlagValue;
 use crate::cli::{check_exit_code, print};
-use crate::error::UserError;
-use crate::home::UserSettings;
-use crate::output::format::table;
-use crate::policy::{
+use agac_agent::user_settings::UserSettings;
+use agac_base::error::UserError;
+use agac_base::text::escape_controls;
+use agac_engine::output::format::table;
+use agac_lang::bash_policy::{
     BashPolicy, BashRule, BashRuleAction, DefaultBehavior, DenialKind, DenyBehavior,
 };
-use crate::text::escape_controls;
 
 #[derive(clap::Subcommand)]
 pub(super) enum BashPolicyCommand {
@@ -21,9 +22,11 @@ pub(super) enum BashPolicyCommand {
     Bash {
         /// What becomes of a command that no rule matches
         #[arg(long, value_name = "BEHAVIOR")]
+        #[arg(value_parser = DefaultBehavior::parser())]
         default_behavior: Option<DefaultBehavior>,
         /// What becomes of a denied command
         #[arg(long, value_name = "BEHAVIOR")]
+        #[arg(value_parser = DenyBehavior::parser())]
         deny_behavior: Option<DenyBehavior>,
     },
     /// Edit the rules of the bash policy; the first that matches decides
@@ -48,6 +51,7 @@ pub(super) enum BashRuleCommand {
         after_help = "Example:\n  agac assistant config rule add deny '^git push' --name push"
     )]
     Add {
+        #[arg(value_parser = BashRuleAction::parser())]
         action: BashRuleAction,
         /// A regular expression, which is looked for in each part of a command
         pattern: String,
@@ -100,14 +104,15 @@ pub(super) fn run(command: BashPolicyCommand, home: &UserSettings) -> Result<Exi
     }
     let BashPolicy { rules, default_behavior, deny_behavior } = home.config()?.tool_policy.bash;
     let rows = rules.into_iter().zip(1..).map(|(rule, number): (BashRule, u32)| {
-        let action = value_name(rule.action) + if rule.enabled { "" } else { " (disabled)" };
+        let action =
+            rule.action.flag_name().to_owned() + if rule.enabled { "" } else { " (disabled)" };
         vec![number.to_string(), action, rule.name.unwrap_or_default(), rule.pattern]
     });
     print(format_args!(
         "{}\ndefault_behavior: {}\ndeny_behavior: {}\n",
         table(&["rule", "action", "name", "pattern"], &rows.collect::<Vec<_>>()),
-        value_name(default_behavior),
-        value_name(deny_behavior)
+        default_behavior.flag_name(),
+        deny_behavior.flag_name()
     ))
 }
 

@@ -7,8 +7,8 @@ use clap::builder::PossibleValuesParser;
 
 use super::{AUDIT_ACTOR, bash};
 use crate::cli::{print_json, print_stderr};
-use crate::home::{AssistantConfig, TOOL_NAMES, UserSettings};
-use crate::vendors::{UserLocation, WebSearch};
+use agac_agent::user_settings::{AssistantConfig, TOOL_NAMES, UserSettings};
+use agac_llm::{UserLocation, WebSearch};
 
 #[derive(clap::Subcommand)]
 pub(super) enum AssistantConfigCommand {

@@ -12,8 +12,8 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, ensure};
 
 use super::print_stderr;
-use crate::error::UserError;
-use crate::home::UserSettings;
+use agac_agent::user_settings::UserSettings;
+use agac_base::error::UserError;
 
 /// In the audit log. No user can have this name.
 const AUDIT_ACTOR: &str = "(command line)";
@@ -70,9 +70,4 @@ fn read_secret(label: &str) -> Result<String> {
             .with_hint(format!("give the {} alone", label.to_lowercase()))
     );
     Ok(line.trim_start_matches('\u{feff}').to_owned())
-}
-
-/// A value's name, as it is typed.
-fn value_name(value: impl clap::ValueEnum) -> String {
-    value.to_possible_value().map(|it| it.get_name().to_owned()).unwrap_or_default()
 }

@@ -7,12 +7,12 @@ use anyhow::{Context, Result, ensure};
 
 use super::{AUDIT_ACTOR, read_secret};
 use crate::cli::{print, print_json, print_stderr};
-use crate::diagnostic::unknown_name_hint;
-use crate::environment::Environment;
-use crate::error::UserError;
-use crate::home::{ModelEntry, UserSettings};
-use crate::output::format::{number, table};
-use crate::vendors::TokenUsage;
+use agac_agent::user_settings::{ModelEntry, UserSettings};
+use agac_base::diagnostic::unknown_name_hint;
+use agac_base::environment::Environment;
+use agac_base::error::UserError;
+use agac_engine::output::format::{number, table};
+use agac_llm::TokenUsage;
 
 #[derive(clap::Subcommand)]
 pub(super) enum ModelCommand {

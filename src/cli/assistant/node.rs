@@ -6,8 +6,8 @@ use anyhow::Result;
 
 use super::{AUDIT_ACTOR, read_secret};
 use crate::cli::{print, print_json};
-use crate::home::{RemoteNode, UserSettings};
-use crate::output::format::table;
+use agac_agent::user_settings::{RemoteNode, UserSettings};
+use agac_engine::output::format::table;
 
 #[derive(clap::Subcommand)]
 pub(super) enum NodeCommand {

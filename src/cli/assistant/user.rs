@@ -4,10 +4,11 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
-use super::{AUDIT_ACTOR, read_secret, value_name};
+use super::{AUDIT_ACTOR, read_secret};
+use crate::cli::flag_values::FlagValue;
 use crate::cli::{print, print_stderr};
-use crate::home::{UserAccounts, UserRole};
-use crate::output::format::table;
+use agac_agent::user_settings::{UserAccounts, UserRole};
+use agac_engine::output::format::table;
 
 #[derive(clap::Subcommand)]
 pub(super) enum UserCommand {
@@ -17,6 +18,7 @@ pub(super) enum UserCommand {
         name: String,
         /// What the user may do
         #[arg(long, default_value = "viewer", ignore_case = true)]
+        #[arg(value_parser = UserRole::parser())]
         role: UserRole,
     },
     /// Remove a user, and end their sessions and tokens
@@ -58,7 +60,10 @@ pub(super) fn run(command: UserCommand, accounts: &UserAccounts) -> Result<ExitC
             return print_tokens(accounts);
         }
     }
-    let rows = accounts.load_all()?.into_iter().map(|(name, it)| vec![name, value_name(it.role)]);
+    let rows = accounts
+        .load_all()?
+        .into_iter()
+        .map(|(name, it)| vec![name, it.role.flag_name().to_owned()]);
     print(table(&["user", "role"], &rows.collect::<Vec<_>>()))
 }
 

@@ -5,8 +5,8 @@ use std::io::{self, BufRead, IsTerminal};
 use serde_json::Value;
 use tokio::sync::mpsc;
 
-use crate::chat::PromptResponse;
 use crate::cli::print_stderr;
+use agac_web::chat::PromptResponse;
 
 /// Standard input is left alone until a line is wanted.
 #[derive(Default)]

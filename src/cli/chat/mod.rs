@@ -14,15 +14,15 @@ use self::keyboard::Keyboard;
 use self::screen::ChatScreen;
 use super::interrupt::Signals;
 use super::{print, print_error, print_stderr, workflow};
-use crate::chat::{
+use agac_agent::user_settings::UserSettings;
+use agac_engine::output::format::table;
+use agac_engine::runner::RunStatus;
+use agac_engine::stepping::SteppedRuns;
+use agac_llm::Usd;
+use agac_web::chat::{
     Caller, ChatError, ChatService, ChatSession, ChatSurface, SessionSummary, UserMessage,
     WorkflowAttachment, new_id,
 };
-use crate::home::UserSettings;
-use crate::output::format::table;
-use crate::runner::RunStatus;
-use crate::stepping::SteppedRuns;
-use crate::vendors::Usd;
 
 /// Talk to an assistant that reads and edits this project's workflows
 #[derive(clap::Args)]

@@ -7,7 +7,7 @@ use console::style;
 use serde_json::Value;
 
 use crate::cli::{print_error, print_stderr};
-use crate::text::{escape_controls, truncate_chars};
+use agac_base::text::{escape_controls, truncate_chars};
 
 /// How many messages and replies of a session that is taken up are shown again.
 const MAX_HISTORY_ENTRIES: usize = 6;

@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 
 use walkdir::WalkDir;
 
-use crate::config::sandbox::{self, Scenario, ScenarioInput};
-use crate::config::{self, Project, WorkflowDir};
-use crate::diagnostic::Findings;
+use agac_base::diagnostic::Findings;
+use agac_workflow::config::sandbox::{self, Scenario, ScenarioInput};
+use agac_workflow::config::{self, Project, WorkflowDir};
 
 /// What one workflow reads.
 pub(super) struct WorkflowInputPaths {

@@ -16,15 +16,15 @@ use walkdir::WalkDir;
 use self::inputs::WorkflowInputPaths;
 use super::print_stderr;
 use super::workflow::{self, StoredResults, WorkflowArg};
-use crate::config::{self, WorkflowConfig};
-use crate::diagnostic::Findings;
-use crate::engine::InputLimits;
-use crate::error::UserError;
-use crate::output::format::{self, pluralize};
-use crate::output::{RunReport, target};
-use crate::record::WorkflowGraph;
-use crate::runner::InputExtent;
-use crate::store::{Retention, Store, StoreCounts, StoreLocation};
+use agac_base::diagnostic::Findings;
+use agac_base::error::UserError;
+use agac_engine::output::format::{self, pluralize};
+use agac_engine::output::{RunReport, target};
+use agac_engine::runner::InputExtent;
+use agac_engine::scheduler::InputLimits;
+use agac_store::record::WorkflowGraph;
+use agac_store::sqlite::{Retention, Store, StoreCounts, StoreLocation};
+use agac_workflow::config::{self, WorkflowConfig};
 
 /// Input files that are named before deleting. Further ones are counted.
 const MAX_LISTED_FILES: usize = 200;

@@ -4,8 +4,8 @@ use serde_json::{Value, json};
 
 use super::{InspectView, graph};
 use crate::cli::describe::{self, field_type, labelled_lines};
-use crate::output::profile::{settings, summary, to_json};
-use crate::plan::{Action, Plan};
+use agac_engine::output::profile::{settings, summary, to_json};
+use agac_workflow::plan::{Action, Plan};
 
 pub(super) fn heading(action: &Action) -> String {
     match action.intent.lines().next().filter(|intent| !intent.is_empty()) {

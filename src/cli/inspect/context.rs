@@ -5,9 +5,9 @@ use serde_json::{Value, json};
 
 use super::{InspectView, graph};
 use crate::cli::describe::{ancestors, field_type, tested_paths};
-use crate::output::format::table;
-use crate::plan::{Action, FieldRef, Plan};
-use crate::text::truncate_chars;
+use agac_base::text::truncate_chars;
+use agac_engine::output::format::table;
+use agac_workflow::plan::{Action, FieldRef, Plan};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum FieldAccess {

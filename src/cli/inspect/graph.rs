@@ -6,8 +6,8 @@ use super::InspectView;
 use crate::cli::describe::{
     dependency_names, implicit_dependencies, output_fields, reference_labels,
 };
-use crate::output::format::table;
-use crate::plan::{Action, Plan};
+use agac_engine::output::format::table;
+use agac_workflow::plan::{Action, Plan};
 
 /// Under the names that Agent Actions gives them.
 pub(super) fn links_json(plan: &Plan, action: &Action) -> Value {

@@ -4,10 +4,10 @@ use serde_json::{Value, json};
 
 use super::{InspectView, action};
 use crate::cli::describe::labelled_lines;
-use crate::config::display_path as relative;
-use crate::output::format::pluralize;
-use crate::output::profile;
-use crate::plan::{Action, Plan};
+use agac_engine::output::format::pluralize;
+use agac_engine::output::profile;
+use agac_workflow::config::display_path as relative;
+use agac_workflow::plan::{Action, Plan};
 
 pub(super) fn view(plan: &Plan) -> InspectView {
     let folder = || relative(&plan.root, &plan.source.folder);

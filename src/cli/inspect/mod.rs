@@ -14,7 +14,7 @@ use serde_json::Value;
 
 use super::workflow::{self, UserCodeArgs};
 use super::{Cli, describe, print, print_json};
-use crate::text::escape_controls;
+use agac_base::text::escape_controls;
 
 /// Check a workflow and show its actions by level
 #[derive(clap::Args)]
@@ -88,7 +88,7 @@ pub(super) fn run(args: InspectArgs) -> Result<ExitCode> {
             context::view(&plan, describe::find_action(&plan, name)?)
         }
         Some(InspectCommand::Graph { mermaid: true }) => {
-            return print(escape_controls(&crate::output::diagram::render_mermaid(&plan)));
+            return print(escape_controls(&agac_engine::output::diagram::render_mermaid(&plan)));
         }
         Some(InspectCommand::Graph { mermaid: false }) => {
             InspectView { json: graph::dependencies_view(&plan, None).json, ..levels::view(&plan) }

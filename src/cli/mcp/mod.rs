@@ -21,7 +21,7 @@ use tokio_util::sync::CancellationToken;
 use self::child::CommandLauncher;
 use self::server::CommandServer;
 use super::{interrupt, workflow};
-use crate::error::UserError;
+use agac_base::error::UserError;
 
 /// Serve agac's commands to a coding assistant, as an MCP server on standard input and output
 #[derive(clap::Args)]

@@ -15,9 +15,9 @@ use tokio_util::sync::CancellationToken;
 use super::catalog::{MANUAL_TOOL, TOOLS};
 use super::child::{CommandLauncher, CommandOutcome};
 use super::tool::{CommandEffect, CommandTool};
-use crate::agent::manual;
-use crate::diagnostic::unknown_name_hint;
-use crate::text::truncate_chars;
+use agac_agent::manual;
+use agac_base::diagnostic::unknown_name_hint;
+use agac_base::text::truncate_chars;
 
 pub(super) struct CommandServer {
     launcher: Arc<CommandLauncher>,
@@ -64,7 +64,7 @@ impl CommandServer {
 fn manual_page(page: Option<&str>) -> Result<String, String> {
     let Some(page) = page else { return Ok(manual::guide_with_links()) };
     let name = page.trim_start_matches("references/").trim_end_matches(".md");
-    manual::manual_page(&format!("{name}.md")).map(str::to_owned).ok_or_else(|| {
+    manual::manual_page(&format!("{name}.md")).ok_or_else(|| {
         format!(
             "the manual has no page `{}`\nhint: without `page`, it lists them",
             truncate_chars(page, 80)

@@ -3,8 +3,8 @@
 use rmcp::model::{JsonObject, ToolAnnotations};
 use serde_json::{Value, json};
 
-use crate::stepping::SteppedRuns;
-use crate::text::truncate_chars;
+use agac_base::text::truncate_chars;
+use agac_engine::stepping::SteppedRuns;
 
 const SANDBOX_ONLY_MESSAGE: &str = "this server makes only sandbox runs\n\
                             hint: the user can start it as `agac mcp --allow-real-runs`";

@@ -6,13 +6,13 @@ use anyhow::Result;
 use serde_json::{Value, json};
 
 use crate::cli::{print, print_json, print_stderr, workflow};
-use crate::compile::{CompileOptions, compile};
-use crate::config::{Project, WorkflowDir};
-use crate::output::diagram;
-use crate::output::format::table;
-use crate::plan::Plan;
-use crate::stepping::GraphShape;
-use crate::text::{escape_controls, truncate_chars};
+use agac_base::text::{escape_controls, truncate_chars};
+use agac_engine::output::diagram;
+use agac_engine::output::format::table;
+use agac_engine::stepping::GraphShape;
+use agac_workflow::compile::{CompileOptions, compile};
+use agac_workflow::config::{Project, WorkflowDir};
+use agac_workflow::plan::Plan;
 
 /// List the workflows, of this project and of the home folder
 #[derive(clap::Args)]

@@ -11,13 +11,13 @@ use anyhow::{Context, Result, bail};
 use serde_json::{Value, json};
 
 use super::{print_json, print_stderr, workflow};
-use crate::compile::{CompileOptions, compile};
-use crate::config::Project;
-use crate::diagnostic::{FindingSeverity, Findings};
-use crate::error::UserError;
-use crate::output::format;
-use crate::plan::{Plan, StateValues};
-use crate::stepping::{SteppedRun, SteppedRuns, SteppingError, coded_error};
+use agac_base::diagnostic::{FindingSeverity, Findings};
+use agac_base::error::UserError;
+use agac_engine::output::format;
+use agac_engine::stepping::{SteppedRun, SteppedRuns, SteppingError, coded_error};
+use agac_workflow::compile::{CompileOptions, compile};
+use agac_workflow::config::Project;
+use agac_workflow::plan::{Plan, StateValues};
 
 /// A stored state must stay within the depth that can be read back.
 const MAX_STATE_DEPTH: usize = 100;
@@ -128,7 +128,7 @@ impl StateOverlayArgs {
     pub(super) fn apply(&self, plan: &mut Plan) -> Result<()> {
         if let Some(file) = &self.state_file {
             let shown = format::display_path(file);
-            let text = crate::text::read_text_file(file)
+            let text = agac_base::text::read_text_file(file)
                 .with_context(|| format!("cannot read {shown}"))?;
             match serde_json::from_str(&text) {
                 Ok(value) if json_depth(&value) > MAX_STATE_DEPTH => {

@@ -10,17 +10,17 @@ use serde_json::json;
 use super::RunIdArgs;
 use crate::cli::run::ConcurrencyArgs;
 use crate::cli::{interrupt, print, print_json, terms, workflow};
-use crate::config::Project;
-use crate::output::ProgressReporter;
-use crate::output::format::pluralize;
-use crate::plan::Plan;
-use crate::runner::{RunOptions, RunStatus, WorkflowRunner};
-use crate::stepping::{
+use crate::terminal::ProgressReporter;
+use agac_base::text::{escape_controls, truncate_chars};
+use agac_engine::output::format::pluralize;
+use agac_engine::runner::{RunOptions, RunStatus, WorkflowRunner};
+use agac_engine::stepping::{
     StepDriver, StepRequest, SteppedRun, SteppedRunProgress, SteppedRunSnapshot, SteppedRunStatus,
     SteppedTaskStatus,
 };
-use crate::text::{escape_controls, truncate_chars};
-use crate::vendors::CallTotals;
+use agac_llm::CallTotals;
+use agac_workflow::config::Project;
+use agac_workflow::plan::Plan;
 
 /// The most characters of one value of the state that text shows.
 const MAX_VALUE_CHARS: usize = 200;

@@ -7,11 +7,11 @@ use serde_json::json;
 
 use super::{RunIdArgs, SetStateArgs, StateOverlayArgs};
 use crate::cli::{interrupt, print, print_json, print_stderr, workflow};
-use crate::output::ProgressReporter;
-use crate::output::format::table;
-use crate::runner::{RunOptions, RunStatus, WorkflowRunner};
-use crate::stepping::{StepDriver, SteppedRuns};
-use crate::text::escape_controls;
+use crate::terminal::ProgressReporter;
+use agac_base::text::escape_controls;
+use agac_engine::output::format::table;
+use agac_engine::runner::{RunOptions, RunStatus, WorkflowRunner};
+use agac_engine::stepping::{StepDriver, SteppedRuns};
 
 /// Start a run to step through, and make it the active one
 #[derive(clap::Args)]
@@ -163,7 +163,7 @@ pub(super) fn cancel(args: CancelArgs, json: bool) -> Result<ExitCode> {
     let (_, run) = args.which.find_run()?;
     let status = run.cancel()?.progress.status;
     let id = escape_controls(&run.id);
-    if !crate::store::Store::open_for_reading(&run.location())?.open_batches()?.is_empty() {
+    if !agac_store::sqlite::Store::open_for_reading(&run.location())?.open_batches()?.is_empty() {
         print_stderr(format_args!(
             "warning: a vendor's batch goes on; `agac batch cancel -a {id}` stops it\n"
         ));

@@ -7,10 +7,10 @@ use std::path::Path;
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use crate::config::display_path;
-use crate::diagnostic::{Finding, FindingSeverity};
-use crate::output::format::pluralize;
-use crate::text::escape_controls;
+use agac_base::diagnostic::{Finding, FindingSeverity};
+use agac_base::text::escape_controls;
+use agac_engine::output::format::pluralize;
+use agac_workflow::config::display_path;
 
 #[derive(Serialize)]
 pub(super) struct WorkflowValidation {

@@ -9,11 +9,11 @@ use anyhow::{Result, ensure};
 use self::formats::{LocatedFinding, WorkflowValidation};
 use super::workflow::{self, UserCodeArgs};
 use super::{check_exit_code, print, print_json, print_stderr};
-use crate::compile::CompileOptions;
-use crate::diagnostic::{FindingSeverity, Findings};
-use crate::lint::{self, ProjectUsage};
-use crate::output::format::pluralize;
-use crate::text::escape_controls;
+use agac_base::diagnostic::{FindingSeverity, Findings};
+use agac_base::text::escape_controls;
+use agac_engine::output::format::pluralize;
+use agac_workflow::compile::CompileOptions;
+use agac_workflow::lint::{self, ProjectUsage};
 
 /// Check workflows, with no key, no calls and no writes
 #[derive(clap::Args)]

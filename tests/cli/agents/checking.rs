@@ -119,7 +119,10 @@ fn the_builder_takes_agents_and_mcp_actions() {
 
 #[test]
 fn the_workflows_in_the_manual_pass() {
-    for page in [include_str!("../../../docs/mcp.md"), include_str!("../../../docs/agents.md")] {
+    for page in [
+        include_str!("../../../docs/reference/mcp.md"),
+        include_str!("../../../docs/reference/agents.md"),
+    ] {
         let blocks = page.split("```yaml\n").skip(1).map(|rest| rest.split("```").next().unwrap());
         let blocks: Vec<_> = blocks.collect();
         let project = project("", &[], &Mock::new(|_| output()));

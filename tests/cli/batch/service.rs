@@ -11,7 +11,7 @@ use crate::support::{Mock, Reply, Request};
 
 /// What the service does with one request of a batch.
 #[derive(Clone)]
-pub enum Fate {
+pub(crate) enum Fate {
     Answer,
     Text(&'static str),
     /// A status and an error type.
@@ -21,7 +21,7 @@ pub enum Fate {
     Missing,
 }
 
-pub struct Batch {
+pub(crate) struct Batch {
     /// The id and body of each request.
     pub requests: Vec<(String, Value)>,
     pub bytes: usize,
@@ -38,7 +38,7 @@ pub struct Batch {
 type After = Box<dyn FnMut(&Request, &str) -> Option<Reply> + Send>;
 type Before = Box<dyn FnMut(&Request) -> Option<Reply> + Send>;
 
-pub struct State {
+pub(crate) struct State {
     vendor: &'static str,
     uploads: HashMap<String, String>,
     pub batches: Vec<Batch>,
@@ -50,13 +50,13 @@ pub struct State {
     pub after: After,
 }
 
-pub struct Service {
+pub(crate) struct Service {
     pub mock: Mock,
     state: Arc<Mutex<State>>,
 }
 
 impl Service {
-    pub fn new(vendor: &'static str) -> Self {
+    pub(crate) fn new(vendor: &'static str) -> Self {
         let state = Arc::new(Mutex::new(State {
             vendor,
             uploads: HashMap::new(),
@@ -77,12 +77,12 @@ impl Service {
         Self { mock, state }
     }
 
-    pub fn state(&self) -> MutexGuard<'_, State> {
+    pub(crate) fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap()
     }
 
     /// The records in each batch so far.
-    pub fn sent(&self) -> Value {
+    pub(crate) fn sent(&self) -> Value {
         let records = |batch: &Batch| {
             let mut records: Vec<_> = batch.requests.iter().map(|it| record(&it.1)).collect();
             records.sort();
@@ -91,7 +91,7 @@ impl Service {
         self.state().batches.iter().map(records).collect()
     }
 
-    pub fn finish(&self) {
+    pub(crate) fn finish(&self) {
         let mut state = self.state();
         state.starts_as = ("completed", None);
         state.batches.iter_mut().for_each(|batch| batch.status = "completed");
@@ -104,7 +104,7 @@ fn record(body: &Value) -> String {
     text.split_once("<<").unwrap().1.split_once(">>").unwrap().0.to_owned()
 }
 
-pub fn creates(request: &Request) -> bool {
+pub(crate) fn creates(request: &Request) -> bool {
     let path = request.uri.path();
     request.method == "POST"
         && ["/batches", "/jobs", ":batchGenerateContent"].iter().any(|end| path.ends_with(end))
@@ -168,7 +168,7 @@ impl State {
         })
     }
 
-    pub fn create(&mut self, request: &Request) {
+    pub(crate) fn create(&mut self, request: &Request) {
         let creation = request.body.clone();
         let file = creation["input_file_id"].as_str().or(creation["input_files"][0].as_str());
         let file = file.map(|id| &self.uploads[id]);

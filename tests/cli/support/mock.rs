@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 /// A request as the server saw it.
 #[derive(Clone, Debug)]
-pub struct Request {
+pub(crate) struct Request {
     pub method: Method,
     pub uri: Uri,
     pub headers: HeaderMap,
@@ -20,20 +20,20 @@ pub struct Request {
 
 impl Request {
     /// The text of all chat messages.
-    pub fn text(&self) -> String {
+    pub(crate) fn text(&self) -> String {
         let messages = self.body["messages"].as_array().into_iter().flatten();
         let parts: Vec<_> = messages.filter_map(|message| message["content"].as_str()).collect();
         parts.join("\n")
     }
 
-    pub fn has(&self, text: &str) -> bool {
+    pub(crate) fn has(&self, text: &str) -> bool {
         self.text().contains(text)
     }
 }
 
 const BREAK: &str = r#"{"choices": [{"mess"#;
 
-pub struct Reply {
+pub(crate) struct Reply {
     status: u16,
     headers: Vec<(String, String)>,
     body: String,
@@ -41,12 +41,12 @@ pub struct Reply {
 }
 
 impl Reply {
-    pub fn raw(status: u16, body: impl ToString) -> Self {
+    pub(crate) fn raw(status: u16, body: impl ToString) -> Self {
         Self { status, headers: Vec::new(), body: body.to_string(), delay: Duration::ZERO }
     }
 
     /// A chat completion of 100 tokens in and 20 out.
-    pub fn finished(text: &str, finish_reason: &str) -> Self {
+    pub(crate) fn finished(text: &str, finish_reason: &str) -> Self {
         let message = json!({"role": "assistant", "content": text});
         Self::raw(
             200,
@@ -57,30 +57,30 @@ impl Reply {
         )
     }
 
-    pub fn text(text: &str) -> Self {
+    pub(crate) fn text(text: &str) -> Self {
         Self::finished(text, "stop")
     }
 
-    pub fn json(value: Value) -> Self {
+    pub(crate) fn json(value: Value) -> Self {
         Self::text(&value.to_string())
     }
 
-    pub fn error(status: u16, kind: &str) -> Self {
+    pub(crate) fn error(status: u16, kind: &str) -> Self {
         let error = json!({"message": format!("scripted {kind}"), "type": kind, "code": kind});
         Self::raw(status, json!({ "error": error }))
     }
 
     /// The connection breaks in the middle of the body.
-    pub fn dropped() -> Self {
+    pub(crate) fn dropped() -> Self {
         Self::raw(200, BREAK)
     }
 
-    pub fn header(mut self, name: &str, value: &str) -> Self {
+    pub(crate) fn header(mut self, name: &str, value: &str) -> Self {
         self.headers.push((name.into(), value.into()));
         self
     }
 
-    pub fn after(mut self, delay: Duration) -> Self {
+    pub(crate) fn after(mut self, delay: Duration) -> Self {
         self.delay = delay;
         self
     }
@@ -96,14 +96,14 @@ struct Shared {
 }
 
 /// A server on loopback that answers every request from a script.
-pub struct Mock {
+pub(crate) struct Mock {
     port: u16,
     shared: Arc<Shared>,
     _runtime: tokio::runtime::Runtime,
 }
 
 impl Mock {
-    pub fn new(script: impl FnMut(&Request) -> Reply + Send + 'static) -> Self {
+    pub(crate) fn new(script: impl FnMut(&Request) -> Reply + Send + 'static) -> Self {
         let shared = Arc::new(Shared {
             script: Mutex::new(Box::new(script)),
             seen: Mutex::default(),
@@ -119,21 +119,21 @@ impl Mock {
         Self { port, shared, _runtime: runtime }
     }
 
-    pub fn url(&self) -> String {
+    pub(crate) fn url(&self) -> String {
         format!("http://127.0.0.1:{}", self.port)
     }
 
-    pub fn script(&self, script: impl FnMut(&Request) -> Reply + Send + 'static) {
+    pub(crate) fn script(&self, script: impl FnMut(&Request) -> Reply + Send + 'static) {
         *self.shared.script.lock().unwrap() = Box::new(script);
     }
 
     /// The requests since the last call of this method.
-    pub fn take(&self) -> Vec<Request> {
+    pub(crate) fn take(&self) -> Vec<Request> {
         std::mem::take(&mut self.shared.seen.lock().unwrap())
     }
 
     /// Blocks until `count` requests have arrived since the last `take`.
-    pub fn wait_for(&self, count: usize) {
+    pub(crate) fn wait_for(&self, count: usize) {
         for _ in 0..6000 {
             if self.shared.seen.lock().unwrap().len() >= count {
                 return;
@@ -144,7 +144,7 @@ impl Mock {
     }
 
     /// The most requests that were ever open at once.
-    pub fn peak(&self) -> usize {
+    pub(crate) fn peak(&self) -> usize {
         self.shared.peak.load(SeqCst)
     }
 }

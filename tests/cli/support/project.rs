@@ -16,14 +16,14 @@ schema_path: schema
 ";
 
 /// A project in a temporary folder, whose workflow is named `flow`.
-pub struct Project {
+pub(crate) struct Project {
     dir: TempDir,
     program: PathBuf,
     env: Vec<(String, String)>,
 }
 
 impl Project {
-    pub fn empty() -> Self {
+    pub(crate) fn empty() -> Self {
         let env = [
             ("NO_COLOR", "1"),
             ("OPENAI_API_KEY", "sk-test-secret"),
@@ -38,59 +38,59 @@ impl Project {
     }
 
     /// `body` is the workflow file from its second line on.
-    pub fn new(body: &str) -> Self {
+    pub(crate) fn new(body: &str) -> Self {
         let project = Self::empty();
         project.write("agent_actions.yml", SETTINGS).workflow(body);
         fs::create_dir_all(project.io("staging")).unwrap();
         project
     }
 
-    pub fn env(mut self, name: &str, value: &str) -> Self {
+    pub(crate) fn env(mut self, name: &str, value: &str) -> Self {
         self.env.push((name.into(), value.into()));
         self
     }
 
     /// Has another copy or release of agac work on the project.
-    pub fn run_by(self, program: impl Into<PathBuf>) -> Self {
+    pub(crate) fn run_by(self, program: impl Into<PathBuf>) -> Self {
         Self { program: program.into(), ..self }
     }
 
-    pub fn served_by(self, mock: &Mock) -> Self {
+    pub(crate) fn served_by(self, mock: &Mock) -> Self {
         self.env("OPENAI_BASE_URL", &format!("{}/v1", mock.url()))
     }
 
-    pub fn workflow(&self, body: &str) -> &Self {
+    pub(crate) fn workflow(&self, body: &str) -> &Self {
         let body = body.strip_prefix('\n').unwrap_or(body);
         self.write("agent_workflow/flow/agent_config/flow.yml", format!("name: flow\n{body}"))
     }
 
     /// Stages `rows` as `in.json`.
-    pub fn rows(&self, rows: Value) -> &Self {
+    pub(crate) fn rows(&self, rows: Value) -> &Self {
         self.stage("in.json", rows.to_string())
     }
 
-    pub fn stage(&self, name: &str, content: impl AsRef<[u8]>) -> &Self {
+    pub(crate) fn stage(&self, name: &str, content: impl AsRef<[u8]>) -> &Self {
         self.write(&format!("agent_workflow/flow/agent_io/staging/{name}"), content)
     }
 
-    pub fn write(&self, path: &str, content: impl AsRef<[u8]>) -> &Self {
+    pub(crate) fn write(&self, path: &str, content: impl AsRef<[u8]>) -> &Self {
         let path = self.root().join(path);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
         fs::write(path, content).unwrap();
         self
     }
 
-    pub fn root(&self) -> &Path {
+    pub(crate) fn root(&self) -> &Path {
         self.dir.path()
     }
 
     /// A path below the workflow's `agent_io`.
-    pub fn io(&self, path: &str) -> PathBuf {
+    pub(crate) fn io(&self, path: &str) -> PathBuf {
         self.root().join("agent_workflow/flow/agent_io").join(path)
     }
 
     /// The binary, with none of this machine's keys or proxies in its environment.
-    pub fn command(&self, args: &[&str]) -> Command {
+    pub(crate) fn command(&self, args: &[&str]) -> Command {
         let mut command = Command::new(&self.program);
         let kept = ["PATH", "HOME", "TMPDIR", "SYSTEMROOT"];
         command
@@ -103,11 +103,11 @@ impl Project {
         command
     }
 
-    pub fn spawn(&self, args: &[&str]) -> std::process::Child {
+    pub(crate) fn spawn(&self, args: &[&str]) -> std::process::Child {
         self.command(args).stderr(Stdio::null()).spawn().unwrap()
     }
 
-    pub fn agac(&self, args: &[&str]) -> Output {
+    pub(crate) fn agac(&self, args: &[&str]) -> Output {
         let output = self.command(args).output().unwrap();
         let root = self.root().canonicalize().unwrap().display().to_string();
         let text = |bytes| String::from_utf8(bytes).unwrap().replace(&root, "[ROOT]");
@@ -118,24 +118,24 @@ impl Project {
         }
     }
 
-    pub fn run(&self, extra: &[&str]) -> Output {
+    pub(crate) fn run(&self, extra: &[&str]) -> Output {
         self.agac(&[&["run", "-a", "flow"], extra].concat())
     }
 
-    pub fn records(&self, action: &str) -> Vec<Value> {
+    pub(crate) fn records(&self, action: &str) -> Vec<Value> {
         let output = self.agac(&["records", "-w", "flow", "-a", action]).exits(0);
         serde_json::from_str(&output.stdout).unwrap()
     }
 
     /// The value at a JSON pointer in each of an action's records, as an array.
-    pub fn column(&self, action: &str, pointer: &str) -> Value {
+    pub(crate) fn column(&self, action: &str, pointer: &str) -> Value {
         let pick = |record: &Value| record.pointer(pointer).cloned().unwrap_or(Value::Null);
         self.records(action).iter().map(pick).collect()
     }
 }
 
 #[derive(Debug)]
-pub struct Output {
+pub(crate) struct Output {
     pub code: i32,
     pub stdout: String,
     pub stderr: String,
@@ -143,20 +143,20 @@ pub struct Output {
 
 impl Output {
     #[track_caller]
-    pub fn exits(self, code: i32) -> Self {
+    pub(crate) fn exits(self, code: i32) -> Self {
         assert_eq!(self.code, code, "{}{}", self.stdout, self.stderr);
         self
     }
 
     #[track_caller]
-    pub fn says(self, text: &str) -> Self {
+    pub(crate) fn says(self, text: &str) -> Self {
         let all = format!("{}{}", self.stdout, self.stderr);
         assert!(all.contains(text), "no {text:?} in:\n{all}");
         self
     }
 
     #[track_caller]
-    pub fn json(&self) -> Value {
+    pub(crate) fn json(&self) -> Value {
         serde_json::from_str(&self.stdout).unwrap()
     }
 }

@@ -7,7 +7,7 @@ use serde_json::Value;
 const RELATIONS: &str = "http://schemas.openxmlformats.org/officeDocument/2006/relationships";
 
 #[derive(Default)]
-pub struct Sheet {
+pub(crate) struct Sheet {
     pub name: &'static str,
     /// A list of rows. A cell is a plain value, `{"number": 5, "format": "000"}`, or
     /// `{"formula": "A1", "result": 5}` with or without its result.
@@ -17,7 +17,7 @@ pub struct Sheet {
 }
 
 impl Sheet {
-    pub fn new(name: &'static str, rows: Value) -> Self {
+    pub(crate) fn new(name: &'static str, rows: Value) -> Self {
         Self { name, rows, ..Self::default() }
     }
 
@@ -60,12 +60,12 @@ fn escaped(text: &str) -> String {
     quick_xml::escape::escape(text).into_owned()
 }
 
-pub fn workbook(sheets: &[Sheet]) -> Vec<u8> {
+pub(crate) fn workbook(sheets: &[Sheet]) -> Vec<u8> {
     workbook_with(sheets, "")
 }
 
 /// `settings` is XML for the end of the workbook's main part.
-pub fn workbook_with(sheets: &[Sheet], settings: &str) -> Vec<u8> {
+pub(crate) fn workbook_with(sheets: &[Sheet], settings: &str) -> Vec<u8> {
     let mut archive = zip::ZipWriter::new(Cursor::new(Vec::new()));
     let mut add = |name: &str, xml: &str| {
         archive.start_file(name, zip::write::SimpleFileOptions::default()).unwrap();

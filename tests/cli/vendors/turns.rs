@@ -5,11 +5,11 @@ use serde_json::{Value, json};
 use super::wire::{Ending, Vendor, Wire};
 use crate::support::Reply;
 
-pub const PAGE: &str = "https://bread.example/rye";
+pub(crate) const PAGE: &str = "https://bread.example/rye";
 
 /// It thinks "Hm." first, and is of 100 tokens in and 20 out.
 #[derive(Clone, Default)]
-pub struct Turn {
+pub(crate) struct Turn {
     pub text: &'static str,
     /// Each tool's name and arguments. A call's id is `id_` and the name.
     pub calls: Vec<(&'static str, Value)>,
@@ -27,7 +27,7 @@ fn items(list: &Value) -> impl Iterator<Item = &Value> {
 }
 
 impl Vendor {
-    pub fn whole(&self, turn: &Turn) -> Value {
+    pub(crate) fn whole(&self, turn: &Turn) -> Value {
         let mut body = self.wire.body(turn.text, Ending::Complete);
         let calls = turn.calls.iter().map(|(name, input)| (format!("id_{name}"), name, input));
         match self.wire {
@@ -109,7 +109,7 @@ impl Vendor {
     }
 
     /// The pieces in which `whole` is streamed.
-    pub fn pieces(&self, whole: &Value) -> Vec<Value> {
+    pub(crate) fn pieces(&self, whole: &Value) -> Vec<Value> {
         match self.wire {
             Wire::OpenAi | Wire::Cohere => self.chunks(whole),
             Wire::Anthropic => events(whole),
@@ -238,7 +238,7 @@ fn events(whole: &Value) -> Vec<Value> {
 
 impl Wire {
     /// A stream that stops after `pieces`, and is closed properly if `is_closed`.
-    pub fn stream(self, pieces: &[Value], is_closed: bool) -> Reply {
+    pub(crate) fn stream(self, pieces: &[Value], is_closed: bool) -> Reply {
         let frame = |piece: &Value| match (self, piece["type"].as_str()) {
             (Self::Ollama, _) => format!("{piece}\n"),
             (_, Some(kind)) => format!("event: {kind}\ndata: {piece}\n\n"),

@@ -7,10 +7,10 @@ use serde_json::{Value, json};
 
 use crate::support::{Mock, Project, Reply, Request};
 
-pub const KEY: &str = "a-long-secret-key";
+pub(crate) const KEY: &str = "a-long-secret-key";
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Wire {
+pub(crate) enum Wire {
     OpenAi,
     Anthropic,
     Gemini,
@@ -19,7 +19,7 @@ pub enum Wire {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub enum Ending {
+pub(crate) enum Ending {
     Complete,
     CutOff,
     /// As near as the protocol comes.
@@ -28,7 +28,7 @@ pub enum Ending {
 }
 
 #[derive(Clone, Copy)]
-pub struct Vendor {
+pub(crate) struct Vendor {
     pub name: &'static str,
     pub wire: Wire,
     /// `None` if it takes its address from `base_url` only.
@@ -46,7 +46,7 @@ const fn vendor(name: &'static str, wire: Wire, path: &'static str) -> Vendor {
 const CHAT: &str = "/chat/completions";
 
 #[rustfmt::skip]
-pub const ALL: [Vendor; 16] = [
+pub(crate) const ALL: [Vendor; 16] = [
     vendor("openai", Wire::OpenAi, CHAT).reads("OPENAI_BASE_URL", "OPENAI_API_KEY"),
     vendor("azure", Wire::OpenAi, "/openai/v1/chat/completions").reads("AZURE_OPENAI_ENDPOINT", "AZURE_OPENAI_API_KEY").sends("api-key"),
     vendor("anthropic", Wire::Anthropic, "/v1/messages").reads("ANTHROPIC_BASE_URL", "ANTHROPIC_API_KEY").sends("x-api-key"),
@@ -65,7 +65,7 @@ pub const ALL: [Vendor; 16] = [
     vendor("gateway", Wire::OpenAi, CHAT),
 ];
 
-pub fn named(name: &str) -> Vendor {
+pub(crate) fn named(name: &str) -> Vendor {
     *ALL.iter().find(|vendor| vendor.name == name).unwrap()
 }
 
@@ -79,7 +79,7 @@ impl Vendor {
     }
 
     /// As [`super::project`], with this vendor served by `mock`.
-    pub fn project(&self, mock: &Mock, rows: usize, settings: &str) -> Project {
+    pub(crate) fn project(&self, mock: &Mock, rows: usize, settings: &str) -> Project {
         let (name, url) = (self.name, mock.url());
         let project = super::project(rows, settings).env("MY_KEY", KEY);
         let defaults =
@@ -98,7 +98,7 @@ impl Vendor {
     }
 
     /// Keeps an exchange for the check against the vendor's SDK.
-    pub fn record(&self, case: &str, request: &Request, reply: &Value) {
+    pub(crate) fn record(&self, case: &str, request: &Request, reply: &Value) {
         let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("exchanges");
         std::fs::create_dir_all(&folder).unwrap();
         let exchange = json!({"vendor": self.name, "request": request.body, "reply": reply});
@@ -109,7 +109,7 @@ impl Vendor {
 
 impl Wire {
     /// A reply of 100 tokens in and 20 out, with some thinking ahead of its text.
-    pub fn body(self, text: &str, ending: Ending) -> Value {
+    pub(crate) fn body(self, text: &str, ending: Ending) -> Value {
         let pick = |reasons: [&'static str; 3]| *reasons.get(ending as usize).unwrap_or(&"novel");
         match self {
             Self::OpenAi => json!({
@@ -171,15 +171,15 @@ impl Wire {
         }
     }
 
-    pub fn good_body(self) -> Value {
+    pub(crate) fn good_body(self) -> Value {
         self.body(r#"{"aisle": "bakery"}"#, Ending::Complete)
     }
 
-    pub fn good(self) -> Reply {
+    pub(crate) fn good(self) -> Reply {
         Reply::raw(200, self.good_body())
     }
 
-    pub fn error(self, status: u16, message: &str) -> Reply {
+    pub(crate) fn error(self, status: u16, message: &str) -> Reply {
         let body = match self {
             Self::OpenAi => json!({"error": {"message": message, "type": "error"}}),
             Self::Anthropic => {
@@ -195,7 +195,7 @@ impl Wire {
     }
 
     /// A server that gives `replies` in turn, and then good ones.
-    pub fn serving(self, replies: impl Into<Vec<Reply>>) -> Mock {
+    pub(crate) fn serving(self, replies: impl Into<Vec<Reply>>) -> Mock {
         let mut replies = replies.into().into_iter();
         Mock::new(move |_| replies.next().unwrap_or_else(|| self.good()))
     }

@@ -16,7 +16,7 @@ use serde_json::Value;
 use crate::support::Project;
 
 /// A process that serves the page, and a browser's view of it.
-pub struct Ui {
+pub(crate) struct Ui {
     child: Child,
     pub host: String,
     /// What follows the host in the link that it printed.
@@ -59,7 +59,7 @@ impl Ui {
         Self { child, host: host.into(), link: format!("/{link}"), cookie: String::new() }
     }
 
-    pub fn start(project: &Project) -> Self {
+    pub(crate) fn start(project: &Project) -> Self {
         Self::of(project, &["ui", "--port", "0", "--no-open"]).signed_in()
     }
 
@@ -92,12 +92,12 @@ impl Ui {
     }
 
     #[track_caller]
-    pub fn post(&self, path: &str, body: Value, status: u16) -> Value {
+    pub(crate) fn post(&self, path: &str, body: Value, status: u16) -> Value {
         self.send("POST", path, &body.to_string()).json(status)
     }
 
     #[track_caller]
-    pub fn until(&self, path: &str, holds: impl Fn(&Value) -> bool) -> Value {
+    pub(crate) fn until(&self, path: &str, holds: impl Fn(&Value) -> bool) -> Value {
         for _ in 0..3000 {
             match self.get(path) {
                 answer if holds(&answer) => return answer,
@@ -109,7 +109,7 @@ impl Ui {
 
     /// Approves the undecided records of a review in `flow`, and finishes it.
     #[track_caller]
-    pub fn approve_the_rest(&self, action: &str) {
+    pub(crate) fn approve_the_rest(&self, action: &str) {
         let query = format!("?run=flow&action={action}");
         let edition = &self.get(&format!("/api/run/review{query}"))["edition"];
         let rest = serde_json::json!({"rest_of": edition, "status": "approved"});

@@ -1,0 +1,38 @@
+//! Keeps keys out of the errors and the printed lines of a project's functions and MCP servers.
+
+use std::sync::{Arc, OnceLock};
+
+use serde_json::Value;
+
+use crate::SecretMask;
+use agac_workflow::config::ProjectLocation;
+
+/// Looks for the project's keys at its first use, since most workers neither fail nor print.
+#[derive(Clone)]
+pub struct ErrorMask {
+    location: ProjectLocation,
+    mask: Arc<OnceLock<SecretMask>>,
+}
+
+impl ErrorMask {
+    pub fn new(location: &ProjectLocation) -> Self {
+        Self { location: location.clone(), mask: Arc::default() }
+    }
+
+    fn mask(&self) -> &SecretMask {
+        self.mask.get_or_init(|| SecretMask::for_errors(&self.location))
+    }
+
+    pub fn apply(&self, text: &str) -> String {
+        self.mask().apply(text)
+    }
+
+    /// Masks the `raised` and `detail` of a reply that reports an error as its value.
+    pub fn apply_to_report(&self, report: &mut Value) {
+        for name in ["raised", "detail"] {
+            if let Some(part) = report.get_mut(name).filter(|part| **part != "") {
+                self.mask().apply_to_json(part);
+            }
+        }
+    }
+}

@@ -1,0 +1,249 @@
+//! Keeps keys out of what a model sees, of transcripts, and of the commands that it runs.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+use std::sync::LazyLock;
+
+use anyhow::Result;
+use regex::Regex;
+use serde_json::Value;
+
+use crate::user_settings::UserSettings;
+use agac_base::secret::looks_like_secret;
+use agac_llm::Vendor;
+use agac_workflow::config::{Project, ProjectLocation};
+
+pub(crate) const MASK_PLACEHOLDER: &str = "[masked]";
+/// A shorter value is a placeholder, and would also be found in ordinary words.
+const MIN_SECRET_BYTES: usize = 8;
+/// The same for a variable whose name leaves no doubt that it holds a credential.
+const MIN_CREDENTIAL_BYTES: usize = 6;
+
+/// Where a project's files fill in a variable, as in the `env` of an MCP server.
+static EXPANDED_VARIABLE_PATTERN: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"\$\{([A-Za-z_]\w*)").expect("the pattern is valid"));
+
+/// Where a project's files name the variable of a key.
+static KEY_VARIABLE_PATTERN: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r#"(?:\b(?:api_key|env)["']?[ \t]*:[ \t]*["']?\$?\{?)([A-Za-z_]\w*)"#)
+        .expect("the pattern is valid")
+});
+
+pub struct SecretMask {
+    /// Longest first, so that no key is left half shown by one that it contains.
+    secrets: Vec<String>,
+    /// Those of this process that a command must not be given.
+    pub(super) secret_variables: Vec<String>,
+}
+
+impl SecretMask {
+    pub fn new(home: &UserSettings, location: &ProjectLocation) -> Result<Self> {
+        let project = Project::open(&location.with_workflows_dir(None));
+        let mut named = named_variables(&project, &KEY_VARIABLE_PATTERN);
+        named.extend(home.models()?.into_iter().filter_map(|model| model.api_key_variable));
+        let set = location.environment.all();
+        let in_file = project.read_env_file();
+        let mut secrets = home.secrets()?;
+        for (name, value) in set.iter().chain(&in_file) {
+            match named.contains(name) {
+                true => secrets.push(value.trim().into()),
+                false => {
+                    secrets.extend(suspected_secret(name, value).filter(|it| !is_plain_word(it)))
+                }
+            }
+        }
+        secrets.extend(in_file.into_iter().map(|it| it.1).filter(|it| looks_like_secret(it)));
+        secrets.retain(|secret| secret.len() >= MIN_SECRET_BYTES);
+        secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
+        let holds_one = |value: &str| secrets.iter().any(|secret| value.contains(secret));
+        let barred = set.into_iter().filter(|(name, value)| {
+            named.contains(name) || suspected_secret(name, value).is_some() || holds_one(value)
+        });
+        let variables = barred.map(|(name, _)| name).collect();
+        Ok(Self { secrets, secret_variables: variables })
+    }
+
+    /// A stricter mask, for errors and printed lines. They are no data, so it also hides what
+    /// only may be secret, and the forms that a key takes in a URL or in a quoted string.
+    pub(crate) fn for_errors(location: &ProjectLocation) -> Self {
+        let project = Project::open(&location.with_workflows_dir(None));
+        let home = UserSettings::for_current_user();
+        // Damaged settings must not keep the project's own keys from being hidden.
+        let mut secrets = home.secrets().unwrap_or_default();
+        let mut keys = named_variables(&project, &KEY_VARIABLE_PATTERN);
+        let models = home.models().unwrap_or_default();
+        keys.extend(models.into_iter().filter_map(|model| model.api_key_variable));
+        let in_file = project.read_env_file();
+        let mut private = named_variables(&project, &EXPANDED_VARIABLE_PATTERN);
+        private.extend(in_file.iter().map(|(name, _)| name.clone()));
+        for (name, value) in location.environment.all().iter().chain(&in_file) {
+            let value = value.trim();
+            let is_key = keys.contains(name) || is_credential_name(name);
+            let is_private = private.contains(name) || has_secret_word(name);
+            if is_key && value.len() >= MIN_CREDENTIAL_BYTES
+                || is_private && value.len() >= MIN_SECRET_BYTES && !is_word_or_path(value)
+            {
+                secrets.extend(quotable_parts(value));
+            }
+            let suspected = suspected_secret(name, value);
+            secrets.extend(
+                suspected.filter(|part| part.len() >= MIN_SECRET_BYTES && !is_plain_word(part)),
+            );
+        }
+        let mut secrets: Vec<_> = secrets.iter().flat_map(|secret| encoded_forms(secret)).collect();
+        secrets.retain(|secret| secret.len() >= MIN_CREDENTIAL_BYTES);
+        secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
+        Self { secrets, secret_variables: Vec::new() }
+    }
+
+    pub fn apply(&self, text: &str) -> String {
+        self.secrets
+            .iter()
+            .fold(text.to_owned(), |text, secret| text.replace(secret, MASK_PLACEHOLDER))
+    }
+
+    /// What may be shown of a text that arrives in pieces. An end that could be the start of a key
+    /// stays in `withheld` until the next piece.
+    pub fn apply_to_chunk(&self, withheld: &mut String, piece: &str) -> String {
+        let mut shown = self.apply(&(std::mem::take(withheld) + piece));
+        let is_start = |&at: &usize| self.secrets.iter().any(|it| it.starts_with(&shown[at..]));
+        let start = shown.char_indices().map(|(at, _)| at).find(is_start);
+        *withheld = shown.split_off(start.unwrap_or(shown.len()));
+        shown
+    }
+
+    /// Masks every string in it.
+    pub fn apply_to_json(&self, value: &mut Value) {
+        match value {
+            Value::String(text) => *text = self.apply(text),
+            Value::Array(items) => items.iter_mut().for_each(|item| self.apply_to_json(item)),
+            Value::Object(fields) => {
+                fields.values_mut().for_each(|field| self.apply_to_json(field))
+            }
+            _ => {}
+        }
+    }
+}
+
+/// The vendors' key variables, and those that `pattern` finds in the project's files.
+fn named_variables(project: &Project, pattern: &Regex) -> BTreeSet<String> {
+    let mut named: BTreeSet<String> = Vendor::key_variables().map(Into::into).collect();
+    for workflow in project.all_workflows() {
+        for file in project.settings_files(&workflow.name) {
+            named.extend(pattern.captures_iter(&file.text).map(|found| found[1].to_owned()));
+        }
+    }
+    named
+}
+
+/// Whether a variable's name says that its value is a credential, however plain that looks.
+fn is_credential_name(name: &str) -> bool {
+    const ENDS: [&str; 7] =
+        ["API_KEY", "APIKEY", "TOKEN", "SECRET", "PASSWORD", "PASSWD", "PASSPHRASE"];
+    let name = name.to_ascii_uppercase();
+    ENDS.iter().any(|end| name.ends_with(end))
+}
+
+fn has_secret_word(name: &str) -> bool {
+    const WORDS: &str = "AUTH AUTHORIZATION BEARER COOKIE CREDENTIAL CREDENTIALS DSN KEY KEYS PASS \
+        PASSWORD PAT PWD SECRET SECRETS TOKEN WEBHOOK";
+    name.to_ascii_uppercase().ends_with("KEY")
+        || name
+            .split('_')
+            .any(|word| WORDS.split(' ').any(|known| word.eq_ignore_ascii_case(known)))
+}
+
+/// Whether a value is a plain word or names a file, so that an error needs it and it is no secret.
+fn is_word_or_path(value: &str) -> bool {
+    is_plain_word(value) || Path::new(value).exists()
+}
+
+/// The value, and what an error may quote of it: a line, or the token in `Bearer TOKEN` or a URL.
+fn quotable_parts(value: &str) -> Vec<String> {
+    let lines = value.lines().map(str::trim).filter(|line| line.len() >= MIN_SECRET_BYTES);
+    let words = value.split(|c: char| c.is_whitespace() || "/?&=:@;,\"'".contains(c));
+    let tokens = words.filter(|word| looks_like_secret(word));
+    [value].into_iter().chain(lines).chain(tokens).map(Into::into).collect()
+}
+
+/// A secret as it is, inside a quoted string, and inside a URL's path or query.
+fn encoded_forms(secret: &str) -> BTreeSet<String> {
+    let percent_encoded = |unescaped: &str| {
+        let encode = |byte: u8| {
+            if byte.is_ascii_alphanumeric() || unescaped.as_bytes().contains(&byte) {
+                char::from(byte).to_string()
+            } else {
+                format!("%{byte:02X}")
+            }
+        };
+        secret.bytes().map(encode).collect::<String>()
+    };
+    let backslashes = secret.replace('\\', "\\\\");
+    BTreeSet::from([
+        secret.to_owned(),
+        backslashes.replace('"', "\\\""),
+        backslashes.replace('\'', "\\'"),
+        backslashes,
+        percent_encoded("-._~"),
+        percent_encoded("-._~/"),
+        percent_encoded("-._~!*'()"),
+        percent_encoded("-._~ ").replace(' ', "+"),
+    ])
+}
+
+/// What may be secret in a variable that nothing names as a key's.
+fn suspected_secret(name: &str, value: &str) -> Option<String> {
+    const ENDS: [&str; 7] = ["_KEY", "APIKEY", "TOKEN", "SECRET", "PASSWORD", "PASSWD", "_PASS"];
+    let (name, value) = (name.to_ascii_uppercase(), value.trim());
+    let stem = name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '_');
+    let is_marked =
+        |end: &&str| stem.ends_with(end) || name.contains(end) && looks_like_secret(value);
+    let looks_like_one =
+        looks_like_secret(value) && (stem.ends_with("KEY") || value.starts_with("sk-"));
+    match looks_like_one || ENDS.iter().any(is_marked) {
+        true => Some(value.into()),
+        false => reqwest::Url::parse(value).ok()?.password().map(Into::into),
+    }
+}
+
+/// Such as `postgres` or `customer_id`. To mask it would spoil the records that have that word.
+fn is_plain_word(value: &str) -> bool {
+    let is_plain = |part: &str| part.len() <= 12 && part.chars().all(|c| c.is_ascii_lowercase());
+    value.len() <= 24 && value.split('_').all(is_plain)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn keys_are_told_from_settings_and_from_ordinary_words() {
+        let random = "sk-a1b2c3d4e5f6g7h8i9j0";
+        for (name, value, secret) in [
+            ("SMTP_PASS", "Tr0ub4dor&3", Some("Tr0ub4dor&3")),
+            ("OPENAI_API_KEY_2", "sk-second", Some("sk-second")),
+            ("API_KEY_STAGING", random, Some(random)),
+            ("DATABASE_URL", "postgres://me:Hunter-22@db/shop", Some("Hunter-22")),
+            ("DATABASE_URL", "postgres://postgres:postgres@db/shop", None),
+            ("DB_PASSWORD", "password", None),
+            ("SORT_KEY", "customer_id", None),
+            ("TOKEN_LIMIT", "10000000", None),
+            ("SSH_KEY_FILE", "/home/me/.ssh/id_ed25519", None),
+        ] {
+            assert_eq!(
+                suspected_secret(name, value).filter(|it| !is_plain_word(it)).as_deref(),
+                secret,
+                "{name}"
+            );
+        }
+    }
+
+    #[test]
+    fn a_key_that_arrives_in_pieces_is_never_shown() {
+        let mask = SecretMask { secrets: vec!["sk-secret".into()], secret_variables: Vec::new() };
+        let mut withheld = String::new();
+        let shown =
+            ["é sk", "-sec", "ret, sk-", "y"].map(|it| mask.apply_to_chunk(&mut withheld, it));
+        assert_eq!(shown, ["é ", "", "[masked], ", "sk-y"]);
+    }
+}

@@ -1,0 +1,61 @@
+//! `bash`
+
+use std::time::Duration;
+
+use anyhow::{Result, bail, ensure};
+use serde::Deserialize;
+use tokio::process::Command;
+
+use super::child::{self, ChildOutput};
+use crate::{ApprovalRequest, Approver, Toolbox};
+use agac_lang::bash_policy::DenialKind;
+
+const DEFAULT_TIMEOUT_SECONDS: u64 = 120;
+const MAX_TIMEOUT_SECONDS: u64 = 600;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct BashToolArgs {
+    command: String,
+    timeout: Option<u64>,
+}
+
+pub(crate) async fn run(
+    toolbox: &Toolbox,
+    BashToolArgs { command, timeout }: BashToolArgs,
+    attendant: &impl Approver,
+) -> Result<String> {
+    let seconds = timeout.unwrap_or(DEFAULT_TIMEOUT_SECONDS);
+    ensure!(
+        (1..=MAX_TIMEOUT_SECONDS).contains(&seconds),
+        "`timeout` is 1 to {MAX_TIMEOUT_SECONDS} seconds"
+    );
+    ensure!(!command.trim().is_empty(), "the command is empty");
+    let global = toolbox.user_settings.config()?.tool_policy.bash;
+    match global.evaluate_with(toolbox.bash_policy.as_ref(), &command) {
+        Some(denial) if denial.kind == DenialKind::Blocked => {
+            bail!("the bash policy blocks it: {}", denial.reason)
+        }
+        Some(denial) => {
+            let approval = ApprovalRequest {
+                tool: "bash",
+                reason: denial.reason,
+                command: Some(command.clone()),
+                directory: Some(toolbox.location.root.display().to_string()),
+                ..ApprovalRequest::default()
+            };
+            toolbox.require_approval(approval, attendant).await?;
+        }
+        None => {}
+    }
+    let mut shell = Command::new("bash");
+    shell.args(["-c", "--", &command]);
+    for name in &toolbox.mask.secret_variables {
+        shell.env_remove(name);
+    }
+    let limit = Duration::from_secs(seconds);
+    let ChildOutput { exit_code: code, output } =
+        child::run(toolbox, &mut shell, limit, Duration::ZERO).await?;
+    let code = code.map_or("none, as a signal ended it".into(), |code| code.to_string());
+    Ok(format!("exit code: {code}\n{output}"))
+}

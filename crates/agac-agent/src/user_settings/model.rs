@@ -1,0 +1,259 @@
+//! `models.json`: the models that the assistant may use, and their keys.
+
+use std::fmt;
+use std::path::Path;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::{UserSettings, address, check_id, check_secret};
+use agac_base::diagnostic::unknown_name_hint;
+use agac_base::environment::Environment;
+use agac_base::error::UserError;
+use agac_base::secret;
+use agac_base::text::truncate_chars;
+use agac_llm::{Model, TokenPrices, Vendor, WebSearch};
+
+const MODELS_FILE: &str = "models.json";
+
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields, rename_all = "camelCase")]
+pub struct ModelEntry {
+    pub id: String,
+    pub name: String,
+    pub provider: String,
+    pub model: String,
+    pub base_url: Option<String>,
+    pub api_key_variable: Option<String>,
+    /// On saving, `None` keeps the stored key and an empty one removes it.
+    pub api_key: Option<String>,
+    pub context_window: Option<u32>,
+    pub max_output_tokens: Option<u32>,
+    /// Dollars for a million tokens. Without prices, the engine's table is used.
+    pub input_price: Option<f64>,
+    pub output_price: Option<f64>,
+    pub supports_thinking: bool,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+struct ModelsFile {
+    models: Vec<ModelEntry>,
+}
+
+impl fmt::Debug for ModelEntry {
+    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(out, "{}", self.to_redacted_json())
+    }
+}
+
+impl ModelEntry {
+    /// All but the key.
+    pub fn to_redacted_json(&self) -> Value {
+        let mut shown = json!(Self { api_key: None, ..self.clone() });
+        if let Some(fields) = shown.as_object_mut() {
+            fields.shift_remove("apiKey");
+            fields.insert("hasKey".into(), self.api_key.is_some().into());
+        }
+        shown
+    }
+
+    pub fn to_model(&self, root: &Path, environment: &Environment) -> Result<Model> {
+        let mut model = Model::from_settings(
+            &self.provider,
+            &self.model,
+            self.base_url.as_deref(),
+            self.api_key_variable.as_deref(),
+            self.api_key.as_deref(),
+        )?;
+        model.root = root.to_owned();
+        model.environment = environment.clone();
+        model.params.max_tokens = self.max_output_tokens;
+        model.rates = self.input_price.zip(self.output_price).map(|(input, output)| TokenPrices {
+            input,
+            output,
+            cache_read: input,
+            cache_write: input,
+            batch_discount: 0.0,
+        });
+        Ok(model)
+    }
+
+    pub(super) fn check_chat_support(&self, search: Option<&WebSearch>) -> Result<()> {
+        Ok(self.to_model(Path::new(""), &Environment::default())?.check_chat_support(search)?)
+    }
+
+    /// Without the spaces that pasting leaves, and the empty fields that a form sends.
+    fn normalized(self) -> Self {
+        let given =
+            |text: Option<String>| Some(text?.trim().to_owned()).filter(|it| !it.is_empty());
+        let variable = |it: String| secret::variable_name(&it).map(str::to_owned).unwrap_or(it);
+        Self {
+            name: given(Some(self.name)).unwrap_or_else(|| self.id.clone()),
+            provider: self.provider.trim().to_lowercase(),
+            model: self.model.trim().to_owned(),
+            base_url: given(self.base_url),
+            api_key_variable: given(self.api_key_variable).map(variable),
+            api_key: given(self.api_key),
+            ..self
+        }
+    }
+
+    fn check(&self) -> Result<()> {
+        check_id("a model's id", &self.id)?;
+        let Some(vendor) = Vendor::parse(&self.provider) else {
+            let hint = unknown_name_hint(&self.provider, Vendor::names(), "start from a preset");
+            bail!(
+                UserError::invalid(format!(
+                    "there is no provider `{}`",
+                    truncate_chars(&self.provider, 40)
+                ))
+                .with_hint(hint)
+            );
+        };
+        for (what, text) in [("display name", &self.name), ("identifier", &self.model)] {
+            ensure!(
+                (1..=256).contains(&text.len()) && !text.contains(char::is_control),
+                UserError::invalid(format!(
+                    "the model's {what} is missing, or is not one short line"
+                ))
+                .with_hint("give up to 256 bytes")
+            );
+        }
+        match &self.base_url {
+            Some(url) => drop(address::parse_url(url)?),
+            None => ensure!(
+                vendor != Vendor::Local,
+                UserError::invalid("a `local` model needs a base URL")
+                    .with_hint("give one such as http://localhost:8000/v1")
+            ),
+        }
+        ensure!(
+            self.api_key_variable.as_deref().is_none_or(|it| secret::variable_name(it).is_some()),
+            UserError::invalid("the key's variable is not the name of one")
+                .with_hint("give a name such as OPENAI_API_KEY, or store the key itself instead")
+        );
+        self.api_key.iter().try_for_each(|key| check_secret("key", key))?;
+        self.check_numbers()
+    }
+
+    fn check_numbers(&self) -> Result<()> {
+        let (window, output) = (self.context_window, self.max_output_tokens);
+        ensure!(
+            window != Some(0) && output != Some(0),
+            UserError::invalid("a limit on tokens is 0")
+                .with_hint("give 1 or more, or leave it out")
+        );
+        ensure!(
+            window.zip(output).is_none_or(|(window, output)| output < window),
+            UserError::invalid("the output would fill the context window")
+                .with_hint("lower the maximum of output tokens")
+        );
+        ensure!(
+            self.input_price.is_some() == self.output_price.is_some(),
+            UserError::invalid("the model has only one of its two prices")
+                .with_hint("give both, or neither")
+        );
+        let mut prices = self.input_price.iter().chain(&self.output_price);
+        ensure!(
+            prices.all(|price| (0.0..=1e6).contains(price)),
+            UserError::invalid("a price is out of range")
+                .with_hint("give dollars for a million tokens, 0 or more")
+        );
+        Ok(())
+    }
+
+    /// Whether a key that was stored for `old` is meant for this too.
+    fn keeps_key_of(&self, old: &Self) -> bool {
+        Vendor::parse(&self.provider) == Vendor::parse(&old.provider)
+            && self.base_url == old.base_url
+            // A stored key would win over the variable that has just been named.
+            && (self.api_key_variable.is_none() || self.api_key_variable == old.api_key_variable)
+    }
+}
+
+pub(super) fn find_model<'a>(models: &'a [ModelEntry], id: &str) -> Result<&'a ModelEntry> {
+    models.iter().find(|model| model.id == id).ok_or_else(|| {
+        let ids = models.iter().map(|model| model.id.as_str());
+        let hint = unknown_name_hint(id, ids, "add it with `agac assistant model add`");
+        anyhow!(
+            UserError::not_found(format!("there is no model `{}`", truncate_chars(id, 128)))
+                .with_hint(hint)
+        )
+    })
+}
+
+impl UserSettings {
+    pub fn models(&self) -> Result<Vec<ModelEntry>> {
+        let ModelsFile { models } = self.read_json(MODELS_FILE)?;
+        let checked = |(model, number): (ModelEntry, u32)| {
+            let model = model.normalized();
+            model
+                .check()
+                .with_context(|| format!("{}: model {number}", self.error_location(MODELS_FILE)))?;
+            Ok(model)
+        };
+        models.into_iter().zip(1..).map(checked).collect()
+    }
+
+    /// `None` for the default.
+    pub fn model(&self, id: Option<&str>) -> Result<ModelEntry> {
+        let models = self.models()?;
+        let id = match id {
+            Some(id) => Some(id.to_owned()),
+            None => self.config()?.default_model_id,
+        };
+        let Some(id) = id else {
+            let hint = match models.is_empty() {
+                true => "add one with `agac assistant model add`, or at /agent-settings",
+                false => "choose one with `agac assistant model default ID`",
+            };
+            bail!(UserError::not_found("the assistant has no default model").with_hint(hint));
+        };
+        find_model(&models, &id).cloned()
+    }
+
+    /// Adds a model, or replaces the one with its id. It becomes the default if there is none.
+    pub fn save_model(&self, actor: &str, entry: ModelEntry) -> Result<()> {
+        let is_silent_on_key = entry.api_key.is_none();
+        let mut entry = entry.normalized();
+        entry.check()?;
+        entry.check_chat_support(None)?;
+        let lock = self.lock()?;
+        let (mut models, mut config) = (self.models()?, self.config()?);
+        let old = models.iter().position(|model| model.id == entry.id);
+        let old_key = old.and_then(|at| models[at].api_key.clone());
+        if is_silent_on_key && old.is_some_and(|at| entry.keeps_key_of(&models[at])) {
+            entry.api_key.clone_from(&old_key);
+        }
+        let mut details = entry.to_redacted_json();
+        details["keyChanged"] = (entry.api_key != old_key).into();
+        let id = entry.id.clone();
+        match old {
+            Some(at) => models[at] = entry,
+            None => models.push(entry),
+        }
+        let is_first =
+            config.default_model_id.as_ref().is_none_or(|it| find_model(&models, it).is_err());
+        if is_first {
+            config.default_model_id = Some(id);
+        }
+        config.check_default_model(&models)?;
+        lock.write_json(MODELS_FILE, &ModelsFile { models })?;
+        self.audit(actor, "model_saved", details)?;
+        if is_first { self.save_config(&lock, actor, &config) } else { Ok(()) }
+    }
+
+    /// No other model takes over as the default, since it may cost more.
+    pub fn remove_model(&self, actor: &str, id: &str) -> Result<()> {
+        let lock = self.lock()?;
+        let (mut models, mut config) = (self.models()?, self.config()?);
+        find_model(&models, id)?;
+        if config.default_model_id.take_if(|default| default == id).is_some() {
+            self.save_config(&lock, actor, &config)?;
+        }
+        models.retain(|model| model.id != id);
+        lock.write_json(MODELS_FILE, &ModelsFile { models })?;
+        self.audit(actor, "model_removed", json!({"id": id}))
+    }
+}

@@ -1,0 +1,69 @@
+//! The start of every HTTP client: agac's name, and a project's proxies and certificates.
+//!
+//! reqwest reads those settings from the process's environment only, so the ones that a project's
+//! `.env` holds are passed to it here.
+
+use std::path::Path;
+
+use reqwest::{Certificate, ClientBuilder, NoProxy, Proxy};
+
+use crate::environment::Environment;
+
+const PROXY_VARIABLES: [&str; 4] = ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"];
+const CERTIFICATE_VARIABLES: [&str; 2] = ["SSL_CERT_FILE", "SSL_CERT_DIR"];
+
+/// A client that obeys the proxy variables, and trusts the system's certificates or those that
+/// `SSL_CERT_FILE` and `SSL_CERT_DIR` name.
+pub fn builder(environment: &Environment) -> reqwest::Result<ClientBuilder> {
+    let is_in_file = |names: &[&str]| {
+        let mut in_file = environment.file_variables().keys();
+        in_file.any(|name| names.contains(&name.to_ascii_uppercase().as_str()))
+    };
+    let mut builder = named_builder();
+    if is_in_file(&PROXY_VARIABLES) {
+        builder = with_proxies(builder, environment)?;
+    }
+    if is_in_file(&CERTIFICATE_VARIABLES) {
+        builder = builder.tls_certs_only(certificates(environment)?);
+    }
+    Ok(builder)
+}
+
+/// A client for plain HTTP to this machine. It uses no proxy, and reads no certificates.
+pub fn local_builder() -> ClientBuilder {
+    named_builder().no_proxy().tls_certs_only([])
+}
+
+fn named_builder() -> ClientBuilder {
+    reqwest::Client::builder().user_agent(concat!("agac/", env!("CARGO_PKG_VERSION")))
+}
+
+fn with_proxies(
+    builder: ClientBuilder,
+    environment: &Environment,
+) -> reqwest::Result<ClientBuilder> {
+    let variable = |name: &str| {
+        environment.trimmed(name).or_else(|| environment.trimmed(&name.to_ascii_lowercase()))
+    };
+    let exceptions = variable("NO_PROXY").and_then(|hosts| NoProxy::from_string(&hosts));
+    // The first proxy that suits a request is used, so the general one comes last.
+    let proxies = [
+        variable("HTTP_PROXY").map(Proxy::http),
+        variable("HTTPS_PROXY").map(Proxy::https),
+        variable("ALL_PROXY").map(Proxy::all),
+    ];
+    let mut builder = builder.no_proxy();
+    for proxy in proxies.into_iter().flatten() {
+        builder = builder.proxy(proxy?.no_proxy(exceptions.clone()));
+    }
+    Ok(builder)
+}
+
+fn certificates(environment: &Environment) -> reqwest::Result<Vec<Certificate>> {
+    let [file, folder] = CERTIFICATE_VARIABLES.map(|name| environment.non_empty(name));
+    let found = rustls_native_certs::load_certs_from_paths(
+        file.as_deref().map(Path::new),
+        folder.as_deref().map(Path::new),
+    );
+    found.certs.iter().map(|certificate| Certificate::from_der(certificate)).collect()
+}

@@ -1,0 +1,13 @@
+pub mod child_process;
+pub mod diagnostic;
+pub mod digest;
+pub mod environment;
+pub mod error;
+pub mod field_path;
+pub mod http_client;
+pub mod permissions;
+pub mod pyjson;
+pub mod scratch;
+pub mod secret;
+pub mod shutdown;
+pub mod text;

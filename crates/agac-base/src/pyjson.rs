@@ -1,0 +1,254 @@
+//! JSON as Python's `json.dumps` writes it. Record ids hash this text, and models read it.
+
+use std::fmt::Write as _;
+use std::io;
+
+use serde::Serialize;
+use serde_json::{Number, Value};
+
+/// `json.dumps(value, ensure_ascii=False)`, with numbers exactly as they were read.
+///
+/// Panics on a type that JSON cannot hold, such as a map whose keys are lists.
+pub fn to_spaced_json<T: Serialize + ?Sized>(value: &T) -> String {
+    let mut bytes = Vec::with_capacity(256);
+    value
+        .serialize(&mut serde_json::Serializer::with_formatter(&mut bytes, SpacedFormatter))
+        .expect("the type fits JSON");
+    String::from_utf8(bytes).expect("serde_json writes UTF-8")
+}
+
+struct SpacedFormatter;
+
+impl serde_json::ser::Formatter for SpacedFormatter {
+    fn begin_array_value<W: io::Write + ?Sized>(
+        &mut self,
+        out: &mut W,
+        first: bool,
+    ) -> io::Result<()> {
+        if first { Ok(()) } else { out.write_all(b", ") }
+    }
+
+    fn begin_object_key<W: io::Write + ?Sized>(
+        &mut self,
+        out: &mut W,
+        first: bool,
+    ) -> io::Result<()> {
+        self.begin_array_value(out, first)
+    }
+
+    fn begin_object_value<W: io::Write + ?Sized>(&mut self, out: &mut W) -> io::Result<()> {
+        out.write_all(b": ")
+    }
+}
+
+/// `json.dumps(value, sort_keys=True)`.
+pub fn to_canonical_json(value: &Value) -> String {
+    to_sorted_json(value, None, true)
+}
+
+/// `json.dumps(value, sort_keys=True, separators=(",", ":"))`.
+pub fn to_compact_json(value: &Value) -> String {
+    let mut writer =
+        SortedJsonWriter { out: String::new(), indent: None, is_compact: true, ensure_ascii: true };
+    writer.write_value(value, 0);
+    writer.out
+}
+
+/// `json.dumps(value, sort_keys=True, indent=indent, ensure_ascii=ensure_ascii)`.
+pub fn to_sorted_json(value: &Value, indent: Option<usize>, ensure_ascii: bool) -> String {
+    let mut writer = SortedJsonWriter {
+        out: String::with_capacity(256),
+        indent,
+        is_compact: false,
+        ensure_ascii,
+    };
+    writer.write_value(value, 0);
+    writer.out
+}
+
+struct SortedJsonWriter {
+    out: String,
+    indent: Option<usize>,
+    /// No space follows a comma or a colon.
+    is_compact: bool,
+    ensure_ascii: bool,
+}
+
+impl SortedJsonWriter {
+    fn write_value(&mut self, value: &Value, depth: usize) {
+        match value {
+            Value::Null => self.out.push_str("null"),
+            Value::Bool(flag) => self.out.push_str(if *flag { "true" } else { "false" }),
+            Value::Number(number) => self.write_number(number),
+            Value::String(text) => self.write_string(text),
+            Value::Array(items) => {
+                self.write_members(['[', ']'], items.iter().map(|item| (None, item)), depth)
+            }
+            Value::Object(map) => {
+                let mut entries: Vec<_> =
+                    map.iter().map(|(key, value)| (Some(key.as_str()), value)).collect();
+                entries.sort_unstable_by_key(|entry| entry.0);
+                self.write_members(['{', '}'], entries.into_iter(), depth);
+            }
+        }
+    }
+
+    fn write_members<'a>(
+        &mut self,
+        [open, close]: [char; 2],
+        members: impl Iterator<Item = (Option<&'a str>, &'a Value)>,
+        depth: usize,
+    ) {
+        self.out.push(open);
+        let mut any = false;
+        for (key, value) in members {
+            if any {
+                self.out.push_str(if self.indent.is_some() || self.is_compact {
+                    ","
+                } else {
+                    ", "
+                });
+            }
+            any = true;
+            self.write_newline(depth + 1);
+            if let Some(key) = key {
+                self.write_string(key);
+                self.out.push_str(if self.is_compact { ":" } else { ": " });
+            }
+            self.write_value(value, depth + 1);
+        }
+        if any {
+            self.write_newline(depth);
+        }
+        self.out.push(close);
+    }
+
+    fn write_newline(&mut self, depth: usize) {
+        if let Some(width) = self.indent {
+            self.out.push('\n');
+            self.out.extend(std::iter::repeat_n(' ', width * depth));
+        }
+    }
+
+    fn write_number(&mut self, number: &Number) {
+        match PythonNumber::from_json(number) {
+            PythonNumber::Integer(digits) => self.out.push_str(digits),
+            PythonNumber::Float(value) => {
+                self.out.push_str(&float_repr(value).replace("inf", "Infinity"))
+            }
+        }
+    }
+
+    fn write_string(&mut self, text: &str) {
+        if !self.ensure_ascii {
+            return self.out.push_str(&to_spaced_json(text));
+        }
+        self.out.push('"');
+        let mut rest = text;
+        while let Some(at) =
+            rest.bytes().position(|b| !matches!(b, b' '..=b'~') || b == b'"' || b == b'\\')
+        {
+            self.out.push_str(&rest[..at]);
+            let mut chars = rest[at..].chars();
+            for unit in chars.next().unwrap_or_default().encode_utf16(&mut [0; 2]) {
+                match unit {
+                    0x08 => self.out.push_str("\\b"),
+                    0x09 => self.out.push_str("\\t"),
+                    0x0a => self.out.push_str("\\n"),
+                    0x0c => self.out.push_str("\\f"),
+                    0x0d => self.out.push_str("\\r"),
+                    0x22 => self.out.push_str("\\\""),
+                    0x5c => self.out.push_str("\\\\"),
+                    _ => _ = write!(self.out, "\\u{unit:04x}"),
+                }
+            }
+            rest = chars.as_str();
+        }
+        self.out.push_str(rest);
+        self.out.push('"');
+    }
+}
+
+/// A JSON number as Python reads it.
+#[derive(Clone, Copy)]
+pub enum PythonNumber<'a> {
+    /// Any number of digits, with no leading zero and a sign only below zero.
+    Integer(&'a str),
+    Float(f64),
+}
+
+impl<'a> PythonNumber<'a> {
+    pub fn from_json(number: &'a Number) -> Self {
+        match number.as_str() {
+            "-0" => Self::Integer("0"),
+            text if text.contains(['.', 'e', 'E']) => Self::Float(text.parse().unwrap_or(f64::NAN)),
+            digits => Self::Integer(digits),
+        }
+    }
+}
+
+/// Python's `repr` of a float.
+pub fn float_repr(value: f64) -> String {
+    if !value.is_finite() {
+        return value.to_string().to_lowercase();
+    }
+    // Between two equally short spellings, `{:e}` rounds up and Python to even, as a fixed precision does.
+    let shortest = format!("{value:e}");
+    let digits = shortest.bytes().take_while(|&b| b != b'e').filter(u8::is_ascii_digit).count();
+    let even = format!("{value:.*e}", digits - 1);
+    let text = if even.parse() == Ok(value) { even } else { shortest };
+    let (mantissa, exponent) = text.split_once('e').unwrap_or((&text, "0"));
+    let exponent: i32 = exponent.parse().unwrap_or(0);
+    if !(-4..16).contains(&exponent) {
+        return format!("{mantissa}e{exponent:+03}");
+    }
+    let sign = if value.is_sign_negative() { "-" } else { "" };
+    let figures = mantissa.replace(['-', '.'], "");
+    match usize::try_from(exponent).map(|exponent| exponent + 1) {
+        Ok(whole) if whole >= digits => format!("{sign}{figures:0<whole$}.0"),
+        Ok(whole) => format!("{sign}{}.{}", &figures[..whole], &figures[whole..]),
+        Err(_) => format!("{sign}0.{}{figures}", "0".repeat(exponent.unsigned_abs() as usize - 1)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn parse(text: &str) -> Value {
+        serde_json::from_str(text).unwrap()
+    }
+
+    #[test]
+    fn spaced_keeps_order_accents_and_numbers() {
+        let text = r#"{"z": [1.50, 12345678901234567890123, {}], "a": "é\n", "n": null}"#;
+        assert_eq!(to_spaced_json(&parse(text)), text);
+    }
+
+    #[test]
+    fn canonical_sorts_and_escapes() {
+        let value = parse(r#"{"é":{"b":[],"a":"😀\u007f\b\"/"},"Z":[true,null]}"#);
+        assert_eq!(
+            to_canonical_json(&value),
+            r#"{"Z": [true, null], "\u00e9": {"a": "\ud83d\ude00\u007f\b\"/", "b": []}}"#
+        );
+    }
+
+    #[test]
+    fn canonical_numbers_are_pythons() {
+        let value = parse(
+            "[2.0,1.50,1E3,1e-7,0.0001,1e15,1e16,-0,-0.0,1e999,99999999999999999999,2.98023223876953125e-8]",
+        );
+        let python = "[2.0, 1.5, 1000.0, 1e-07, 0.0001, 1000000000000000.0, 1e+16, 0, -0.0, Infinity, \
+                      99999999999999999999, 2.9802322387695312e-08]";
+        assert_eq!(to_canonical_json(&value), python);
+    }
+
+    #[test]
+    fn indentation_leaves_empty_containers_closed() {
+        assert_eq!(
+            to_sorted_json(&parse(r#"{"b":[1,2],"a":{}}"#), Some(1), true),
+            "{\n \"a\": {},\n \"b\": [\n  1,\n  2\n ]\n}"
+        );
+    }
+}

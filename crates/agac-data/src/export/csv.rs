@@ -1,0 +1,89 @@
+//! A table as CSV in which no text is a formula.
+
+use std::borrow::Cow;
+use std::io::{self, Write};
+
+use anyhow::Result;
+use serde_json::Value;
+
+use super::{ExportColumns, ExportRow};
+use agac_base::text::escape_controls;
+
+/// East Asian spreadsheets take the full-width forms too.
+const FORMULA_STARTS: [char; 8] = ['=', '+', '-', '@', '＝', '＋', '－', '＠'];
+
+/// `to_terminal` spells out the characters that would steer one.
+pub fn write(
+    out: impl Write,
+    columns: &ExportColumns,
+    rows: impl Iterator<Item = Result<ExportRow>>,
+    to_terminal: bool,
+) -> Result<()> {
+    let shown = |text: &str| match escape_formulas(text) {
+        text if to_terminal => escape_controls(&text).into_owned(),
+        text => text.into_owned(),
+    };
+    let mut writer = csv::Writer::from_writer(out);
+    writer
+        .write_record(columns.names_and_types().map(|(name, _)| shown(&name)))
+        .map_err(into_io_error)?;
+    for row in rows {
+        let row = row?;
+        let cells = columns.cells(&row).map(|cell| match cell {
+            Value::Null => String::new(),
+            Value::String(text) => shown(text),
+            other => shown(&other.to_string()),
+        });
+        writer.write_record(cells).map_err(into_io_error)?;
+    }
+    Ok(writer.flush()?)
+}
+
+/// So that a closed pipe is known for what it is.
+fn into_io_error(error: csv::Error) -> io::Error {
+    match error.into_kind() {
+        csv::ErrorKind::Io(error) => error,
+        other => io::Error::other(format!("{other:?}")),
+    }
+}
+
+/// Puts an apostrophe before what a spreadsheet would calculate. A plain number is left alone.
+fn escape_formulas(text: &str) -> Cow<'_, str> {
+    let is_padding = |c: char| c.is_whitespace() || c.is_control() || c == '"' || c == '\u{feff}';
+    let is_number = text.parse::<f64>().is_ok_and(f64::is_finite);
+    if is_number || !text.contains(FORMULA_STARTS) {
+        return Cow::Borrowed(text);
+    }
+    let mut safe = String::with_capacity(text.len() + 1);
+    if text.trim_start_matches(is_padding).starts_with(FORMULA_STARTS) {
+        safe.push('\'');
+    }
+    // A spreadsheet that is set to split at semicolons or tabs starts cells in the middle of ours.
+    for (at, piece) in text.split_inclusive([';', '\t', '\n', '\r']).enumerate() {
+        let start = piece.trim_start_matches('"');
+        let calls = start.starts_with(FORMULA_STARTS)
+            && !start[start.ceil_char_boundary(1)..].starts_with(' ')
+            && start.contains(['(', '|']);
+        if at > 0 && (start.starts_with('=') || calls) {
+            safe.push('\'');
+        }
+        safe.push_str(piece);
+    }
+    Cow::Owned(safe)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::escape_formulas;
+
+    #[test]
+    fn formulas_become_text_and_nothing_else_changes() {
+        for text in ["=1+1", "+A1", "-2+3", "@SUM(A1)", " =1", "\"=1", "＝1", "-inf", "- item"] {
+            assert_eq!(escape_formulas(text), format!("'{text}"));
+        }
+        assert_eq!(escape_formulas("a;=A1\t+SUM(A1)\n=2"), "a;'=A1\t'+SUM(A1)\n'=2");
+        for text in ["-5", "+1.5e3", "a=b", "x@y.z", "list:\n- one (1)\n- two", "a; b = c", ""] {
+            assert_eq!(escape_formulas(text), text);
+        }
+    }
+}

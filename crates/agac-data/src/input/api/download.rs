@@ -1,0 +1,108 @@
+//! Gathers the rows of an API's pages in one file.
+
+use std::fs;
+use std::io::{self, BufWriter, Write};
+use std::ops::ControlFlow;
+use std::path::Path;
+
+use reqwest::{Response, StatusCode};
+use serde_json::{Map, Value};
+use tempfile::TempPath;
+
+use super::request::connection_error;
+use crate::input::InputReadError;
+use crate::input::decoded::DecodedFile;
+use crate::input::json::{self, JsonOutline, JsonReadOptions};
+use agac_base::permissions::create_replacement;
+
+/// The limit on all pages together.
+const MAX_DOWNLOAD_BYTES: u64 = 1 << 30;
+
+/// The rows of the pages so far, as an open JSON list. Its files are removed when it is dropped.
+pub(super) struct ApiDownload {
+    writer: BufWriter<fs::File>,
+    partial_path: TempPath,
+    /// The page that is being read.
+    page_path: TempPath,
+    pub(super) row_count: u64,
+    total_bytes: u64,
+}
+
+impl ApiDownload {
+    pub(super) fn create(path: &Path) -> io::Result<Self> {
+        let partial = TempPath::try_from_path(path.with_extension("part"))?;
+        let page = TempPath::try_from_path(path.with_extension("page"))?;
+        let mut out = BufWriter::new(create_replacement(&partial, path)?);
+        out.write_all(b"[")?;
+        Ok(Self {
+            writer: out,
+            partial_path: partial,
+            page_path: page,
+            row_count: 0,
+            total_bytes: 0,
+        })
+    }
+
+    /// Each page is read as JSON, so that a login page is never kept as the input.
+    pub(super) async fn append_page(
+        &mut self,
+        response: Response,
+        rows_key: Option<&str>,
+    ) -> Result<JsonOutline, InputReadError> {
+        if response.status() == StatusCode::NO_CONTENT {
+            return Ok(JsonOutline::default());
+        }
+        if self.save_page_body(response).await? == 0 {
+            return Err(InputReadError::new(None, "the answer is empty", "run again later"));
+        }
+        let text = DecodedFile::open(&self.page_path, None)?;
+        let mut written = Ok(());
+        let outline =
+            json::read_rows(text, JsonReadOptions { rows_key, keeps_envelope: true }, &mut |row| {
+                written = self.write_row(&row);
+                if written.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+            });
+        written.map_err(write_error)?;
+        outline
+    }
+
+    /// Writes the body to `page`, and returns its size.
+    async fn save_page_body(&mut self, mut response: Response) -> Result<u64, InputReadError> {
+        let mut file =
+            create_replacement(&self.page_path, &self.partial_path).map_err(write_error)?;
+        let announced = response.content_length().unwrap_or(0);
+        let mut size = 0;
+        while let Some(bytes) = response.chunk().await.map_err(connection_error)? {
+            size += bytes.len() as u64;
+            if self.total_bytes.saturating_add(size.max(announced)) > MAX_DOWNLOAD_BYTES {
+                let cause = format!("the answer is larger than {} GiB", MAX_DOWNLOAD_BYTES >> 30);
+                return Err(InputReadError::new(
+                    None,
+                    cause,
+                    "download it into agent_io/staging/ instead",
+                ));
+            }
+            file.write_all(&bytes).map_err(write_error)?;
+        }
+        self.total_bytes += size;
+        Ok(size)
+    }
+
+    fn write_row(&mut self, row: &Map<String, Value>) -> io::Result<()> {
+        let separator = if self.row_count == 0 { "\n" } else { ",\n" };
+        self.writer.write_all(separator.as_bytes())?;
+        self.row_count += 1;
+        Ok(serde_json::to_writer(&mut self.writer, row)?)
+    }
+
+    pub(super) fn finish(mut self, path: &Path) -> io::Result<()> {
+        self.writer.write_all(b"\n]\n")?;
+        self.writer.into_inner()?.sync_all()?;
+        Ok(self.partial_path.persist(path)?)
+    }
+}
+
+pub(super) fn write_error(error: io::Error) -> InputReadError {
+    let hint = "check that agent_io/_remote_cache/ can be written, and that the disk has room";
+    InputReadError::new(None, format!("the answer cannot be kept: {error}"), hint)
+}

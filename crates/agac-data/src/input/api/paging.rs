@@ -1,0 +1,166 @@
+//! Finds the address of the page that follows a page of an API.
+
+use reqwest::Url;
+use serde::Serialize;
+use serde_json::Value;
+
+use super::page::{ApiPage, normalized_field_name};
+use super::request::ApiInputRequest;
+use crate::input::InputReadError;
+use agac_base::field_path::value_at_dotted;
+
+/// How the pages of an API are reached. Its JSON is part of the name of a saved answer.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Paging {
+    /// Only by the links that a page gives.
+    Links,
+    Cursor(PageCursor),
+    /// This query parameter counts the pages.
+    Number(String),
+    /// This query parameter counts the rows to skip.
+    Offset(String),
+}
+
+/// The field of a page that names the next page.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct PageCursor {
+    /// Its dotted path.
+    pub field: String,
+    /// The query parameter that its value is sent as. Without one, the value is an address.
+    pub parameter: Option<String>,
+}
+
+impl Paging {
+    /// `None` after the last page. It fails if there are pages that it cannot reach.
+    /// `rows_so_far` includes the rows of `page`.
+    pub(super) fn next_page_url(
+        &self,
+        page: &ApiPage,
+        rows_so_far: u64,
+        request: &ApiInputRequest,
+    ) -> Result<Option<Url>, InputReadError> {
+        let counted = |parameter: &str, usual_start: u64, steps: u64| {
+            let start = request.numeric_parameter(parameter).unwrap_or(usual_start);
+            let has_ended = page.row_count == 0 || page.has_more("") == Some(false);
+            let next = start.saturating_add(steps).to_string();
+            (!has_ended).then(|| request.url_with_parameter(parameter, &next))
+        };
+        match self {
+            Self::Links => next_linked_url(page, request),
+            Self::Cursor(cursor) => cursor.next_page_url(page, request),
+            Self::Number(parameter) => Ok(counted(parameter, 1, page.number)),
+            Self::Offset(parameter) => Ok(counted(parameter, 0, rows_so_far)),
+        }
+    }
+}
+
+fn next_linked_url(
+    page: &ApiPage,
+    request: &ApiInputRequest,
+) -> Result<Option<Url>, InputReadError> {
+    if let Some(link) = page.next_link() {
+        return request.resolve_link(&page.head.url, link).map(Some);
+    }
+    let Some(sign) = page.more_pages_indicator() else { return Ok(None) };
+    Err(InputReadError::new(
+        None,
+        format!("`{sign}` says that there are further pages"),
+        "say how to reach them with `cursor`, `page_parameter` or `offset_parameter` in \
+         `defaults.data_source`, or set `max_pages: 1`",
+    ))
+}
+
+impl PageCursor {
+    fn next_page_url(
+        &self,
+        page: &ApiPage,
+        request: &ApiInputRequest,
+    ) -> Result<Option<Url>, InputReadError> {
+        match (page.has_more(&self.field), self.token(page)?) {
+            (Some(false), _) => Ok(None),
+            (_, Some(token)) => self.url_for_token(&token, page, request).map(Some),
+            (Some(true), None) => Err(InputReadError::new(
+                None,
+                format!("the page says that more follow, but `{}` holds no cursor", self.field),
+                "check `cursor` in `defaults.data_source`, or run again later",
+            )),
+            (None, None) if self.find_value(page).is_some() => Ok(None),
+            (None, None) => next_linked_url(page, request),
+        }
+    }
+
+    fn url_for_token(
+        &self,
+        token: &str,
+        page: &ApiPage,
+        request: &ApiInputRequest,
+    ) -> Result<Url, InputReadError> {
+        if let Some(parameter) = &self.parameter {
+            return Ok(request.url_with_parameter(parameter, token));
+        }
+        if ["http://", "https://", "/", "?"].iter().any(|start| token.starts_with(start)) {
+            return request.resolve_link(&page.head.url, token);
+        }
+        Err(InputReadError::new(
+            None,
+            format!("`{}` holds no web address", self.field),
+            "name the query parameter that takes it as `cursor_parameter` in `defaults.data_source`",
+        ))
+    }
+
+    /// Returns a warning if the first page lacks the field, which is right if it is the only page.
+    /// It fails where the field must be a mistake.
+    pub(super) fn check_first_page(
+        &self,
+        first: &ApiPage,
+    ) -> Result<Option<String>, InputReadError> {
+        if self.find_value(first).is_some() || first.row_count == 0 {
+            return Ok(None);
+        }
+        let cause = format!("the first page has no field `{}`, the `cursor`", self.field);
+        if first.outline.envelope.is_null() || self.path_in_last_row().is_some() {
+            return Err(InputReadError::new(
+                None,
+                cause,
+                "name a field of the last row, as in `last.id`",
+            ));
+        }
+        let wanted = normalized_field_name(&self.field);
+        let is_meant = |(path, value): &(String, &Value)| {
+            value.as_str().is_some_and(|text| !text.is_empty())
+                && strsim::osa_distance(&normalized_field_name(path), &wanted) <= 1
+        };
+        match first.fields().into_iter().find(is_meant) {
+            Some((path, _)) => {
+                Err(InputReadError::new(None, cause, format!("did you mean `{path}`?")))
+            }
+            None => Ok(Some(cause)),
+        }
+    }
+
+    fn path_in_last_row(&self) -> Option<&str> {
+        self.field.strip_prefix("last.")
+    }
+
+    fn find_value<'a>(&self, page: &'a ApiPage) -> Option<&'a Value> {
+        let in_last_row =
+            || value_at_dotted(page.outline.last_row.as_ref()?, self.path_in_last_row()?);
+        value_at_dotted(&page.outline.envelope, &self.field).or_else(in_last_row)
+    }
+
+    fn token(&self, page: &ApiPage) -> Result<Option<String>, InputReadError> {
+        match self.find_value(page) {
+            None | Some(Value::Null | Value::Bool(false)) => Ok(None),
+            Some(Value::String(text)) => Ok(Some(text.clone()).filter(|text| !text.is_empty())),
+            // A row's id may be 0, but as a page's cursor 0 marks the end.
+            Some(zero) if *zero == 0 && self.path_in_last_row().is_none() => Ok(None),
+            Some(Value::Number(number)) => Ok(Some(number.to_string())),
+            Some(_) => Err(InputReadError::new(
+                None,
+                format!("the cursor `{}` is neither text nor a number", self.field),
+                "have `cursor` name the field with the next page's token or address",
+            )),
+        }
+    }
+}

@@ -1,0 +1,175 @@
+//! Finds the input files in a folder.
+
+use std::ffi::OsStr;
+use std::path::Path;
+
+use glob::{MatchOptions, Pattern, PatternError};
+use walkdir::WalkDir;
+
+use super::format::{InputFormat, has_extension};
+use super::{DataSource, InputFile, InputFileError, InputReadError};
+use agac_base::text::escape_controls;
+
+/// What file managers and Spark write beside the data.
+const JUNK_FILE_NAMES: [&str; 6] =
+    ["Thumbs.db", "desktop.ini", "Icon\r", "_SUCCESS", "_metadata", "_common_metadata"];
+/// Office's lock files, and the commit marks of Databricks.
+const JUNK_FILE_PREFIXES: [&str; 3] = ["~$", "_started_", "_committed_"];
+/// Editors' backups, and the download marks that Windows leaves on other file systems.
+const JUNK_FILE_SUFFIXES: [&str; 2] = ["~", ":Zone.Identifier"];
+
+/// An entry of `exclude_files`.
+#[derive(Clone, Debug)]
+pub struct FileExclusion {
+    original_text: String,
+    pattern: Pattern,
+    /// Whether it is matched against a whole name, and not against the last part at any depth.
+    is_anchored: bool,
+}
+
+impl FileExclusion {
+    pub fn new(written: &str) -> Result<Self, PatternError> {
+        let with_slashes = written.replace('\\', "/");
+        let path = with_slashes.trim_end_matches('/');
+        let pattern = Pattern::new(path.trim_start_matches("./").trim_start_matches('/'))?;
+        Ok(Self { original_text: written.to_owned(), pattern, is_anchored: path.contains('/') })
+    }
+
+    fn matches(&self, name: &str) -> bool {
+        let options = MatchOptions {
+            case_sensitive: false,
+            require_literal_separator: true,
+            ..MatchOptions::new()
+        };
+        let last_part = name.rsplit('/').next().unwrap_or(name);
+        let text = if self.is_anchored { name } else { last_part };
+        // A name such as `report [old].pdf` may be written as it is.
+        text == self.pattern.as_str() || self.pattern.matches_with(text, options)
+    }
+}
+
+/// The files are sorted by name.
+#[derive(Debug, Default)]
+pub struct InputListing {
+    pub files: Vec<InputFile>,
+    /// The files of a kind that cannot be read.
+    pub unsupported_files: Vec<InputFile>,
+    /// The entries of `exclude_files` that left nothing out.
+    pub unused_exclusions: Vec<String>,
+}
+
+impl DataSource {
+    pub fn list_files(&self) -> Result<InputListing, InputFileError> {
+        let folder = self.folder.display();
+        if let Some(name) = self.folder.file_name().filter(|_| self.folder.is_file()) {
+            let file = InputFile { name: name.to_string_lossy().into(), path: self.folder.clone() };
+            return Ok(InputListing { files: vec![file], ..InputListing::default() });
+        }
+        if !self.folder.is_dir() {
+            let hint = "create it and put input files in it";
+            return Err(
+                InputReadError::new(None, "there is no such input folder", hint).with_file(folder)
+            );
+        }
+        let mut listing = self.walk_folder()?;
+        listing.files.sort_by(|a, b| a.name.cmp(&b.name));
+        listing.unsupported_files.sort_by(|a, b| a.name.cmp(&b.name));
+        if let Some(pair) = listing.files.windows(2).find(|pair| pair[0].name == pair[1].name) {
+            let name = escape_controls(&pair[0].name);
+            let cause = format!("two files have names that are not UTF-8, and both read `{name}`");
+            return Err(InputReadError::new(None, cause, "rename them").with_file(folder));
+        }
+        if listing.files.is_empty() {
+            let hint = format!(
+                "put your data in this folder; {}",
+                InputFormat::supported_extensions_hint()
+            );
+            return Err(InputReadError::new(None, self.empty_listing_reason(&listing), hint)
+                .with_file(folder));
+        }
+        Ok(listing)
+    }
+
+    fn walk_folder(&self) -> Result<InputListing, InputFileError> {
+        let mut listing = InputListing::default();
+        let mut unused: Vec<_> = self.exclusions.iter().collect();
+        let mut entries = WalkDir::new(&self.folder).min_depth(1).follow_links(true).into_iter();
+        while let Some(entry) = entries.next() {
+            let (path, kind) = match &entry {
+                Ok(entry) => (entry.path(), Some(entry.file_type())),
+                Err(error) => (error.path().unwrap_or(&self.folder), None),
+            };
+            let name = self.relative_name(path);
+            let is_folder = kind.is_some_and(|kind| kind.is_dir());
+            unused.retain(|exclusion| !exclusion.matches(&name));
+            if self.should_skip(path, &name, is_folder) {
+                if is_folder {
+                    entries.skip_current_dir();
+                }
+                continue;
+            }
+            // A broken link may stand for a whole folder, unless it is named like a file.
+            let is_broken_file_link =
+                path.extension().is_some() && path.is_symlink() && !path.exists();
+            if let Err(error) = &entry
+                && !is_broken_file_link
+            {
+                let cause = error.io_error().map_or_else(|| error.to_string(), ToString::to_string);
+                return Err(InputReadError::unreadable(cause).with_file(path.display()));
+            }
+            if is_folder || !self.has_allowed_extension(path) {
+                continue;
+            }
+            let is_known =
+                kind.is_none_or(|kind| kind.is_file()) && InputFormat::from_path(path).is_some();
+            let list = if is_known { &mut listing.files } else { &mut listing.unsupported_files };
+            list.push(InputFile { name, path: path.to_owned() });
+        }
+        listing.unused_exclusions =
+            unused.iter().map(|exclusion| exclusion.original_text.clone()).collect();
+        Ok(listing)
+    }
+
+    fn relative_name(&self, path: &Path) -> String {
+        let below = path.strip_prefix(&self.folder).unwrap_or(path);
+        below.iter().map(OsStr::to_string_lossy).collect::<Vec<_>>().join("/")
+    }
+
+    fn has_allowed_extension(&self, path: &Path) -> bool {
+        let Some(extensions) = &self.extensions else { return true };
+        extensions.iter().any(|extension| has_extension(path, extension))
+    }
+
+    /// Whether a file or folder is clutter, is written by agac, or is named by `exclude_files`.
+    fn should_skip(&self, path: &Path, name: &str, is_folder: bool) -> bool {
+        let is_below_folder = path != self.folder;
+        is_below_folder
+            && (is_junk_file(&path.file_name().unwrap_or_default().to_string_lossy(), is_folder)
+                || self.generated_folders.iter().any(|own| own == path)
+                || self.exclusions.iter().any(|exclusion| exclusion.matches(name)))
+    }
+
+    fn empty_listing_reason(&self, listing: &InputListing) -> String {
+        match (listing.unsupported_files.first(), &self.extensions) {
+            (Some(file), _) => {
+                format!("no input files: `{}` is not of a kind that can be read", file.name)
+            }
+            (None, Some(extensions)) => {
+                format!("no input files match `file_type` ({})", extensions.join(", "))
+            }
+            (None, None) if self.exclusions.is_empty() => "no input files".to_owned(),
+            (None, None) => "no input files besides those that `exclude_files` names".to_owned(),
+        }
+    }
+}
+
+/// Whether editors, file managers or archivers leave something of this name beside the data.
+fn is_junk_file(name: &str, is_folder: bool) -> bool {
+    if is_folder {
+        return name.starts_with('.') || name == "__MACOSX";
+    }
+    name.starts_with('.')
+        || JUNK_FILE_NAMES.iter().any(|known| known.eq_ignore_ascii_case(name))
+        || JUNK_FILE_PREFIXES.iter().any(|start| name.starts_with(start))
+        || JUNK_FILE_SUFFIXES.iter().any(|end| name.ends_with(end))
+}

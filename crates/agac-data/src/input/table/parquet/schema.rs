@@ -1,0 +1,156 @@
+//! The columns of a Parquet file, and those that cannot be read.
+
+use parquet::basic::{ConvertedType, LogicalType};
+use parquet::errors::ParquetError;
+use parquet::file::metadata::FileMetaData;
+use parquet::schema::types::{Type, TypePtr};
+use serde_json::Value;
+
+use super::arrow;
+use crate::input::InputReadError;
+use crate::input::limits::MAX_ROW_DEPTH;
+use crate::input::table::names::DistinctNames;
+use agac_base::diagnostic::quoted_list;
+
+/// A column, or a part of a nested one.
+pub(super) struct ParquetColumnSchema<'a> {
+    pub(super) parquet_type: &'a Type,
+    pub(super) children: Vec<ParquetColumnSchema<'a>>,
+    /// If its integers are lengths of time, the nanoseconds in their unit.
+    pub(super) duration_unit: Option<i128>,
+}
+
+impl<'a> ParquetColumnSchema<'a> {
+    /// The whole row, once each of its columns is known to be readable.
+    pub(super) fn from_metadata(metadata: &'a FileMetaData) -> Result<Self, InputReadError> {
+        let leaves = metadata.schema_descr().num_columns();
+        let arrow_schema = metadata_value(metadata, "ARROW:schema");
+        let units = arrow_schema.and_then(|schema| arrow::duration_units(schema, leaves));
+        let root = Self::new(metadata.schema(), &mut units.into_iter().flatten(), 0)?;
+
+        let spark_schema = metadata_value(metadata, "org.apache.spark.sql.parquet.row.metadata");
+        let has_spark_variants = spark_schema.is_some_and(|schema| schema.contains("\"variant\""));
+        let variants =
+            root.children.iter().filter(|column| column.holds_variants(has_spark_variants));
+        let variants: Vec<&str> = variants.map(|column| column.parquet_type.name()).collect();
+        reject_columns(&variants, "variants", "cast them to JSON, and export the file again")?;
+        let periods = pandas_period_columns(metadata);
+        let periods: Vec<&str> = periods.iter().map(String::as_str).collect();
+        reject_columns(
+            &periods,
+            "pandas periods",
+            "convert them with `astype(str)`, and export the file again",
+        )?;
+        Ok(root)
+    }
+
+    /// `units` has an item for each column that has no parts, in order.
+    fn new(
+        kind: &'a Type,
+        units: &mut impl Iterator<Item = Option<i128>>,
+        depth: usize,
+    ) -> Result<Self, InputReadError> {
+        if depth > MAX_ROW_DEPTH {
+            return Err(InputReadError::row_too_deep(None));
+        }
+        if kind.is_primitive() {
+            return Ok(Self {
+                parquet_type: kind,
+                children: Vec::new(),
+                duration_unit: units.next().flatten(),
+            });
+        }
+        let parts = kind.get_fields().iter().map(|part| Self::new(part, units, depth + 1));
+        Ok(Self {
+            parquet_type: kind,
+            children: parts.collect::<Result<_, _>>()?,
+            duration_unit: None,
+        })
+    }
+
+    /// Spark may leave a variant unmarked, as a struct of its two binary parts.
+    fn holds_variants(&self, has_spark_variants: bool) -> bool {
+        let logical = self.parquet_type.get_basic_info().logical_type_ref();
+        let has_part =
+            |name: &str| self.children.iter().any(|part| part.parquet_type.name() == name);
+        matches!(logical, Some(LogicalType::Variant(_)))
+            || has_spark_variants && has_part("metadata") && has_part("value")
+            || self.children.iter().any(|part| part.holds_variants(has_spark_variants))
+    }
+
+    /// The items of a list, in each of the layouts that the format has had.
+    pub(super) fn list_element(&self) -> &Self {
+        let is_annotated =
+            self.parquet_type.get_basic_info().converted_type() != ConvertedType::NONE;
+        let Some(repeated) = self.children.first().filter(|_| is_annotated) else { return self };
+        let name = repeated.parquet_type.name();
+        match repeated.children.as_slice() {
+            [item] if name != "array" && !name.ends_with("_tuple") => item,
+            _ => repeated,
+        }
+    }
+}
+
+fn reject_columns(columns: &[&str], content: &str, hint: &str) -> Result<(), InputReadError> {
+    let names = quoted_list(columns.iter().copied());
+    let subject = match columns {
+        [] => return Ok(()),
+        [_] => format!("the column {names} holds"),
+        _ => format!("the columns {names} hold"),
+    };
+    Err(InputReadError::new(None, format!("{subject} {content}, which cannot be read"), hint))
+}
+
+/// What the file's writer noted under `key`.
+fn metadata_value<'a>(metadata: &'a FileMetaData, key: &str) -> Option<&'a str> {
+    metadata.key_value_metadata()?.iter().find(|note| note.key == key)?.value.as_deref()
+}
+
+/// The columns of months, quarters and the like, which pandas stores as bare counts.
+fn pandas_period_columns(metadata: &FileMetaData) -> Vec<String> {
+    let notes = metadata_value(metadata, "pandas").and_then(|text| serde_json::from_str(text).ok());
+    let notes: Value = notes.unwrap_or_default();
+    let columns = notes["columns"].as_array().into_iter().flatten();
+    let periods = columns.filter(|column| {
+        column["numpy_type"].as_str().is_some_and(|kind| kind.starts_with("period["))
+    });
+    periods.filter_map(|column| Some(column["field_name"].as_str()?.to_owned())).collect()
+}
+
+/// The same type in a form that the crate's row reader takes. That reader finds a column by its
+/// name, so repeated names are numbered, and it knows no intervals, so those become plain bytes.
+pub(super) fn to_readable_type(kind: &Type, name: &str) -> Result<TypePtr, ParquetError> {
+    let info = kind.get_basic_info();
+    let converted = match info.converted_type() {
+        ConvertedType::INTERVAL => ConvertedType::NONE,
+        other => other,
+    };
+    let logical = info.logical_type_ref().cloned();
+    let readable = match kind {
+        Type::PrimitiveType { physical_type, type_length, scale, precision, .. } => {
+            Type::primitive_type_builder(name, *physical_type)
+                .with_repetition(info.repetition())
+                .with_converted_type(converted)
+                .with_logical_type(logical)
+                .with_length(*type_length)
+                .with_scale(*scale)
+                .with_precision(*precision)
+                .build()?
+        }
+        Type::GroupType { fields, .. } => {
+            let mut names = DistinctNames::new(fields.iter().map(|field| field.name()));
+            let fields = fields
+                .iter()
+                .map(|field| to_readable_type(field, &names.assign_named(field.name())));
+            let mut group = Type::group_type_builder(name)
+                .with_converted_type(converted)
+                .with_logical_type(logical)
+                .with_fields(fields.collect::<Result<_, _>>()?);
+            if info.has_repetition() {
+                group = group.with_repetition(info.repetition());
+            }
+            group.build()?
+        }
+    };
+    Ok(readable.into())
+}

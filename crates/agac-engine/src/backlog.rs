@@ -1,0 +1,67 @@
+//! The queue of records on their way from the engine to `target/`, bounded in bytes.
+
+use std::sync::Arc;
+
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
+
+use agac_store::record::Record;
+use agac_workflow::plan::OutputFormat;
+
+/// What may wait for the disk before the engine is held back.
+const MAX_QUEUED_BYTES: u32 = 16 << 20;
+/// What a family counts as at the least, which keeps the queue to 256 of them.
+const MIN_ENTRY_BYTES: u32 = 64 << 10;
+
+pub struct BacklogSender {
+    queue: mpsc::UnboundedSender<BacklogEntry>,
+    free_bytes: Arc<Semaphore>,
+}
+
+pub type BacklogReceiver = mpsc::UnboundedReceiver<BacklogEntry>;
+
+/// The records of one family. Dropping it makes room for others.
+pub struct BacklogEntry {
+    pub records: Vec<Arc<Record>>,
+    _permit: OwnedSemaphorePermit,
+}
+
+/// The receiver has been dropped.
+pub struct BacklogClosedError;
+
+pub fn channel() -> (BacklogSender, BacklogReceiver) {
+    let (queue, receiver) = mpsc::unbounded_channel();
+    let free_bytes = Arc::new(Semaphore::new(MAX_QUEUED_BYTES as usize));
+    (BacklogSender { queue, free_bytes }, receiver)
+}
+
+impl BacklogSender {
+    /// Queues those of the records that get a file of their own, once there is room. A family that
+    /// is larger than the queue waits until that is empty.
+    pub async fn send(&self, mut records: Vec<Arc<Record>>) -> Result<(), BacklogClosedError> {
+        records.retain(|record| {
+            record.node.output_format == OutputFormat::Records
+                && record.state.continues_downstream()
+        });
+        if records.is_empty() {
+            return Ok(());
+        }
+        let bytes: usize = records.iter().map(|record| content_bytes(record)).sum();
+        let bytes = u32::try_from(bytes)
+            .unwrap_or(MAX_QUEUED_BYTES)
+            .clamp(MIN_ENTRY_BYTES, MAX_QUEUED_BYTES);
+        let room = self
+            .free_bytes
+            .clone()
+            .acquire_many_owned(bytes)
+            .await
+            .map_err(|_| BacklogClosedError)?;
+        self.queue.send(BacklogEntry { records, _permit: room }).map_err(|_| BacklogClosedError)
+    }
+}
+
+/// The size of the row and of the outputs that a record keeps in memory.
+fn content_bytes(record: &Record) -> usize {
+    let lineage = record.input.nearest_ancestors().map(Arc::as_ref).chain([record]);
+    let outputs = lineage.filter_map(Record::output).map(|output| output.data.text().len());
+    record.input.row.data.text().len() + outputs.sum::<usize>()
+}

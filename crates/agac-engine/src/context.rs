@@ -1,0 +1,163 @@
+//! All that belongs to one open project: its place, its variables, its Node worker, and whether its
+//! code runs in the sandbox. Nothing of it is kept for the whole process, so several projects can
+//! be open at once.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use crate::stepping::SteppedRuns;
+use crate::workers::isolation::Isolation;
+use crate::workers::node::{self, NodeWorker};
+use crate::workers::transpile;
+use agac_agent::user_settings::{TOOL_NAMES, UserSettings};
+use agac_agent::{AgentLibrary, LibraryKind, ProjectCommands};
+use agac_base::digest::DigestBuilder;
+use agac_base::environment::Environment;
+use agac_workflow::config::host::{
+    AgentDocument, AgentDocumentKind, AgentRights, AssistantModel, LoadHost, TypeScriptError,
+    TypeScriptImport,
+};
+use agac_workflow::config::{Project, ProjectLocation};
+
+/// Clones are cheap, and share the Node worker and the sandbox's copy of the project.
+#[derive(Clone)]
+pub struct ProjectContext {
+    location: ProjectLocation,
+    isolation: Arc<Isolation>,
+    node_worker: Arc<NodeWorker>,
+}
+
+impl ProjectContext {
+    /// For real runs and their results.
+    pub fn new(location: ProjectLocation) -> Self {
+        Self::with_isolation(location, false)
+    }
+
+    /// For sandbox runs and their results. The project's code then runs in a copy of the project.
+    pub fn for_sandbox(location: ProjectLocation) -> Self {
+        Self::with_isolation(location, true)
+    }
+
+    fn with_isolation(location: ProjectLocation, is_isolated: bool) -> Self {
+        let isolation = Arc::new(Isolation::new(&location, is_isolated));
+        let node_worker = Arc::new(NodeWorker::new(&location, isolation.clone()));
+        Self { location, isolation, node_worker }
+    }
+
+    /// The same project, with its workflows looked for in another place.
+    pub fn with_workflows_dir(&self, workflows_dir: Option<PathBuf>) -> Self {
+        Self { location: self.location.with_workflows_dir(workflows_dir), ..self.clone() }
+    }
+
+    pub fn location(&self) -> &ProjectLocation {
+        &self.location
+    }
+
+    pub fn root(&self) -> &Path {
+        &self.location.root
+    }
+
+    pub fn environment(&self) -> &Environment {
+        &self.location.environment
+    }
+
+    pub fn is_sandbox(&self) -> bool {
+        self.isolation.is_enabled()
+    }
+
+    pub fn isolation(&self) -> &Isolation {
+        &self.isolation
+    }
+
+    pub(crate) fn node_worker(&self) -> &NodeWorker {
+        &self.node_worker
+    }
+
+    /// The project's files as they are now.
+    pub fn project(&self) -> Project {
+        Project::with_host(&self.location, Arc::new(self.clone()))
+    }
+
+    /// Ends the Node worker and deletes the sandbox's copy. Both come back if they are needed again.
+    pub fn close(&self) {
+        self.node_worker.close();
+        self.isolation.close();
+    }
+}
+
+impl LoadHost for ProjectContext {
+    fn import_typescript(&self, file: &Path) -> Result<TypeScriptImport, TypeScriptError> {
+        self.isolation.prepare().map_err(TypeScriptError::Other)?;
+        let sources = transpile::transpile_with_imports(&self.isolation.worker_path(file))
+            .map_err(|error| TypeScriptError::Syntax {
+                path: self.project_path(&error.path),
+                range: error.range,
+                message: error.message,
+                hint: error.hint,
+            })?;
+        let description = self.node_worker.import_workflow(&sources).map_err(|error| {
+            TypeScriptError::Node { cause: format!("{error:#}"), hint: node::INSTALL_HINT }
+        })?;
+        let mut hasher = DigestBuilder::new();
+        for source in &sources {
+            hasher.add_part(source.digest);
+        }
+        Ok(TypeScriptImport {
+            description,
+            entry_file: sources[0].path.clone(),
+            code_digest: hasher.finish(),
+        })
+    }
+
+    fn project_path(&self, reported: &Path) -> PathBuf {
+        self.isolation.real_path(reported)
+    }
+
+    fn agent_rights(&self) -> Result<AgentRights> {
+        let config = UserSettings::for_current_user().config()?;
+        let disabled_tools = TOOL_NAMES.into_iter().filter(|tool| !config.allows_tool(tool));
+        Ok(AgentRights {
+            disabled_tools: disabled_tools.map(Into::into).collect(),
+            bash_policy: config.tool_policy.bash,
+            write_paths: config.tool_policy.write_paths,
+        })
+    }
+
+    fn assistant_model(&self, id: Option<&str>) -> Result<AssistantModel> {
+        let entry = UserSettings::for_current_user().model(id)?;
+        Ok(AssistantModel {
+            model: entry.to_model(self.root(), self.environment())?,
+            supports_thinking: entry.supports_thinking,
+            context_window: entry.context_window,
+        })
+    }
+
+    fn agent_document(&self, kind: AgentDocumentKind, id: &str) -> Result<AgentDocument> {
+        let library = AgentLibrary::new(self.root());
+        let kind = library_kind(kind);
+        Ok(AgentDocument {
+            body: library.read_body(kind, id)?,
+            is_built_in: !library.has_file(kind, id),
+        })
+    }
+
+    fn agent_document_ids(&self, kind: AgentDocumentKind) -> Vec<String> {
+        let entries = AgentLibrary::new(self.root()).list(library_kind(kind));
+        entries.into_iter().map(|entry| entry.id).collect()
+    }
+}
+
+fn library_kind(kind: AgentDocumentKind) -> LibraryKind {
+    match kind {
+        AgentDocumentKind::Soul => LibraryKind::Soul,
+        AgentDocumentKind::Skill => LibraryKind::Skill,
+    }
+}
+
+impl ProjectCommands for ProjectContext {
+    fn find_run(&self, id: Option<&str>) -> Result<String> {
+        Ok(SteppedRuns::new(self.root()).find(id)?.id)
+    }
+}

@@ -1,0 +1,44 @@
+//! Stands for `temporal` in a build without it: no link can be made.
+
+use anyhow::{Result, bail};
+use tokio_util::sync::CancellationToken;
+
+use super::ChunkResults;
+use super::link::{ChunkStartRequest, TemporalAddress, TemporalError, WorkerRegistration};
+use agac_base::environment::Environment;
+use agac_base::error::UserError;
+
+pub enum TemporalClient {}
+
+impl TemporalClient {
+    pub async fn connect(_: &TemporalAddress, _: &Environment) -> Result<Self> {
+        bail!(
+            UserError::environment("this build of agac has no Temporal support")
+                .with_hint("use a release wheel, or build it with `--features temporal`")
+        )
+    }
+
+    pub(super) async fn start(&self, _: &str, _: &ChunkStartRequest) -> Result<(), TemporalError> {
+        match *self {}
+    }
+
+    pub(super) async fn result(&self, _: &str) -> Result<ChunkResults, TemporalError> {
+        match *self {}
+    }
+
+    pub(super) async fn progress(&self, _: &str) -> Option<ChunkResults> {
+        match *self {}
+    }
+
+    pub(super) async fn cancel(&self, _: &str) -> bool {
+        match *self {}
+    }
+
+    pub async fn serve(&self, _: WorkerRegistration, _: CancellationToken) -> Result<()> {
+        match *self {}
+    }
+}
+
+pub fn identity() -> String {
+    String::new()
+}

@@ -1,0 +1,11 @@
+pub mod actions;
+pub mod backlog;
+pub mod context;
+pub mod distributed;
+pub mod event;
+pub mod output;
+pub mod runner;
+pub mod sandbox;
+pub mod scheduler;
+pub mod stepping;
+pub mod workers;

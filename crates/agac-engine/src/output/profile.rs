@@ -1,0 +1,146 @@
+//! One action's settings, as `agac inspect` and the page show them.
+
+use std::slice;
+
+use serde_json::{Value, json};
+
+use super::describe::{dependency_names, output_fields, reference_labels};
+use agac_workflow::config::display_path as relative;
+use agac_workflow::plan::{Action, ActionWork, Checks, InputSource, McpArgument, OnEmpty, Plan};
+
+/// What is shown of it in the whole graph.
+pub fn summary(plan: &Plan, action: &Action) -> Vec<(&'static str, String)> {
+    let guard = (action.guard.as_ref()).map(|guard| {
+        let text = format!("{}, else {}", guard.text.trim(), guard.on_false.name());
+        (if guard.is_inverted { "unless" } else { "if" }, text)
+    });
+    let work = match (&action.work, action.input_source.map(|feed| &plan.input_sources[feed])) {
+        (ActionWork::Llm(llm), _) => {
+            let fake = if llm.model.vendor.is_fake() { " (fake answers)" } else { "" };
+            ("model", format!("{} {}{fake}", llm.model.provider, llm.model.name))
+        }
+        (ActionWork::Tool(tool), _) => {
+            let file = relative(&plan.root, &tool.function.file);
+            let grain = if tool.is_file_tool { ", once for each file" } else { "" };
+            ("tool", format!("{} in {file}{grain}", tool.function.name))
+        }
+        (ActionWork::Mcp(mcp), _) => {
+            let arguments = mcp.arguments.iter().map(|(name, argument)| match argument {
+                McpArgument::Field(field) => {
+                    format!("{name}: {}", reference_labels(slice::from_ref(field)).concat())
+                }
+                McpArgument::Constant(value) => format!("{name}: {value}"),
+            });
+            let arguments = arguments.collect::<Vec<_>>().join(", ");
+            ("mcp", format!("{}.{}({arguments})", mcp.tool.server.name, mcp.tool.name))
+        }
+        (ActionWork::Review(review), _) => ("review", review.instructions.clone()),
+        (ActionWork::Route(route), _) => {
+            let rest = if route.filters_unmatched { "filtered" } else { "default" };
+            (
+                "routes",
+                format!("{}: {}; else {rest}", route.field_path.join("."), route.cases.join(", ")),
+            )
+        }
+        (ActionWork::Upstream, Some(InputSource::Upstream { workflow, .. })) => {
+            ("from", format!("the workflow {workflow}"))
+        }
+        (work, _) => ("kind", work.kind().to_owned()),
+    };
+    vec![
+        ("after", dependency_names(plan, action).join(", ")),
+        guard.unwrap_or_default(),
+        ("observes", reference_labels(&action.scope.observe).join(", ")),
+        ("passes", reference_labels(&action.scope.passthrough).join(", ")),
+        ("drops", reference_labels(&action.scope.drop).join(", ")),
+        work,
+        ("tools", agent_tool_names(action).unwrap_or_default().join(", ")),
+        ("checks", check_names(action).join(", ")),
+        ("yields", output_fields(action).join(", ")),
+    ]
+}
+
+/// An agent's.
+fn agent_tool_names(action: &Action) -> Option<Vec<&str>> {
+    Some(action.agent()?.tool_names().map(String::as_str).chain(["output"]).collect())
+}
+
+/// What its output must meet besides the schema: a `reprompt` function, and the rules of `expect`.
+fn check_names(action: &Action) -> Vec<&str> {
+    let function = action.checks.reprompt.iter().filter_map(|it| it.validation.as_ref());
+    let rules = action.checks.expect.iter().flat_map(|expect| &expect.rules);
+    function.map(|it| it.name.as_str()).chain(rules.map(|(rule, _)| rule.id.as_str())).collect()
+}
+
+pub fn to_json(plan: &Plan, action: &Action) -> Value {
+    let llm = action.llm();
+    let guard = action.guard.as_ref().map(|guard| {
+        json!({"condition": guard.text, "inverted": guard.is_inverted, "on_false": guard.on_false.name()})
+    });
+    let function = match &action.work {
+        ActionWork::Tool(tool) => Some(&tool.function.name),
+        _ => None,
+    };
+    json!({
+        "name": action.name,
+        "intent": action.intent,
+        "kind": action.work.kind(),
+        "level": action.level,
+        "dependencies": dependency_names(plan, action),
+        "guard": guard,
+        "observe": reference_labels(&action.scope.observe),
+        "passthrough": reference_labels(&action.scope.passthrough),
+        "drop": reference_labels(&action.scope.drop),
+        "model_vendor": llm.map(|llm| &llm.model.provider),
+        "model_name": llm.map(|llm| &llm.model.name),
+        "impl": function,
+        "prompt": llm.map(|llm| llm.prompt.source()),
+        "checks": check_names(action),
+        "output_fields": output_fields(action),
+        "definition": action.definition.to_string(),
+    })
+}
+
+/// The settings that hold a value, under their names in a workflow file.
+pub fn settings(action: &Action) -> serde_json::Map<String, Value> {
+    let model = action.llm().map(|llm| &llm.model);
+    let params = model.and_then(|model| serde_json::to_value(&model.params).ok());
+    let on_empty = match action.on_empty {
+        OnEmpty::Warn => "warn",
+        OnEmpty::Error => "error",
+        OnEmpty::Skip => "skip",
+    };
+    let Checks { reprompt, expect } = &action.checks;
+    let (block, expect) = (reprompt.as_ref().filter(|r| r.on_exhausted.is_some()), expect.as_ref());
+    let tool = if let ActionWork::Mcp(mcp) = &action.work { Some(&mcp.tool) } else { None };
+    let agent = action.agent();
+    let others = json!({
+        "agent.tools": agent_tool_names(action),
+        "agent.skills": agent.map(|agent| &agent.skills),
+        "agent.memory": agent.map(|agent| agent.memory),
+        "agent.web_search": agent.map(|agent| agent.web_search.is_some()),
+        "agent.max_iterations": agent.map(|agent| agent.max_iterations),
+        "agent.max_cost": agent.and_then(|agent| Some(agent.max_cost?.dollars())),
+        "agent.safe_mode": agent.map(|agent| agent.safe_mode),
+        "server": tool.map(|tool| &tool.server.name),
+        "tool": tool.map(|tool| &tool.name),
+        "api_key": model.map(|model| &model.key_variable),
+        "retry.max_attempts": model.map(|model| model.retry.attempts),
+        "request_timeout": model.and_then(|model| model.timeout).map(|time| time.as_secs_f64()),
+        "reprompt.max_attempts": block.map(|block| block.max_attempts),
+        "reprompt.validation": block.and_then(|block| Some(&block.validation.as_ref()?.name)),
+        "expect.repair": expect.map(|expect| expect.repair_mode()),
+        "expect.max_iterations": expect.and_then(|expect| Some(expect.repair.as_ref()?.max_iterations)),
+        "expect.rules": expect.map(|e| e.rules.iter().map(|(rule, _)| &rule.id).collect::<Vec<_>>()),
+        "timeout": action.timeout.map(|time| time.as_secs_f64()),
+        "record_limit": action.record_limit,
+        "file_limit": action.file_limit,
+        "max_failed": action.max_failed.map(|most| most.to_string()),
+        "record_concurrency": action.record_concurrency,
+        "on_empty": on_empty,
+        "output_format": action.output_format,
+    });
+    let all = params.iter().chain([&others]).filter_map(Value::as_object).flatten();
+    let unset = [Value::Null, json!([]), json!({})];
+    all.filter(|(_, value)| !unset.contains(value)).map(|(k, v)| (k.clone(), v.clone())).collect()
+}

@@ -1,0 +1,65 @@
+//! The files that a function may have read, if it last ran in a version that did not watch.
+//!
+//! Its results stand until one of these changes. It is then redone once, and its reads are known.
+
+use std::ops::Range;
+use std::path::Path;
+
+use jiff::Timestamp;
+use walkdir::{DirEntry, WalkDir};
+
+use agac_store::watch::{FileAccess, ProjectFiles, WatchedFile};
+use agac_workflow::config::{display_path, is_non_source_dir};
+use agac_workflow::plan::Plan;
+
+/// These bound the work for a project whose root holds much else.
+const MAX_FILES: usize = 10_000;
+const MAX_FILE_BYTES: u64 = 256 << 20;
+
+/// The folders in which a project defines its workflows, with the extensions of the definitions.
+const DEFINITION_FOLDERS: [(&str, &[&str]); 5] = [
+    ("agent_config", &["yml", "yaml"]),
+    ("prompt_store", &["md"]),
+    ("schema", &["yml", "yaml", "json"]),
+    ("schemas", &["yml", "yaml", "json"]),
+    ("templates", &["j2", "jinja", "jinja2"]),
+];
+const IGNORED_FILE_NAMES: [&str; 4] =
+    ["agent_actions.yml", "agent_actions.yaml", "README.md", "CHANGELOG.md"];
+
+/// A file that was last modified in one of `working_times` is taken for a function's own output.
+pub(crate) fn assumed_reads(plan: &Plan, working_times: &[Range<Timestamp>]) -> Vec<WatchedFile> {
+    let may_hold_data = |entry: &DirEntry| {
+        let name = entry.file_name().to_string_lossy();
+        let is_passed_over = name.starts_with('.')
+            || IGNORED_FILE_NAMES.contains(&&*name)
+            || entry.file_type().is_dir() && is_non_source_dir(entry.path());
+        entry.depth() == 0 || !is_passed_over
+    };
+    let walk = WalkDir::new(&plan.root).follow_links(true).sort_by_file_name();
+    let entries = walk.into_iter().filter_entry(may_hold_data).flatten();
+    let files = ProjectFiles::from_plan(plan);
+    entries
+        .filter(|entry| is_data_file(entry.path(), plan, working_times))
+        .take(MAX_FILES)
+        .map(|entry| files.snapshot(FileAccess::Assumed, &display_path(&plan.root, entry.path())))
+        .collect()
+}
+
+fn is_data_file(path: &Path, plan: &Plan, working_times: &[Range<Timestamp>]) -> bool {
+    let Ok(metadata) = path.metadata() else { return false };
+    let modified = metadata.modified().ok().and_then(|time| Timestamp::try_from(time).ok());
+    let is_output =
+        modified.is_some_and(|time| working_times.iter().any(|times| times.contains(&time)));
+    let extension = path.extension().unwrap_or_default().to_string_lossy();
+    let in_project = path.strip_prefix(&plan.root).unwrap_or(path);
+    let is_definition = DEFINITION_FOLDERS.iter().any(|(folder, extensions)| {
+        extensions.contains(&&*extension) && in_project.iter().any(|part| part == *folder)
+    });
+    metadata.is_file()
+        && metadata.len() <= MAX_FILE_BYTES
+        && !is_output
+        && !is_definition
+        && extension != "log"
+        && plan.functions.iter().all(|function| function.file != path)
+}

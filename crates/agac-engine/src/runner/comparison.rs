@@ -1,0 +1,122 @@
+//! Compares stored results with the workflow as it is now, for a command that only reads.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use anyhow::Result;
+
+use super::outdating::{OutdatedCheckMode, RunEnvironment, outdated_actions};
+use super::{upstream, watching};
+use crate::actions::redo_reason;
+use agac_store::record::{ActionInput, ActionNode, OutdatedReason, Task, WorkflowGraph};
+use agac_store::sqlite::{OutdatedCheck, Store};
+use agac_store::watch::{ProjectFiles, WatchOwner, WatchStatus};
+use agac_workflow::compile::{self, CompileOptions};
+use agac_workflow::config::Project;
+use agac_workflow::plan::{Action, ActionWork, Plan};
+
+pub struct WorkflowComparison {
+    /// The stored graph, with today's definitions.
+    pub graph: WorkflowGraph,
+    /// `None` if the workflow does not pass its checks, so that edits cannot be seen.
+    pub plan: Option<Arc<Plan>>,
+    /// The actions whose results come from a server that a variable named, which is not set here.
+    pub from_unnamed_server: Vec<String>,
+}
+
+/// Makes `store` show as outdated whatever an edit or the environment has outdated since the last
+/// run. It writes nothing.
+pub fn compare_with_workflow(
+    store: &mut Store,
+    project: &Project,
+    workflow: &str,
+) -> Result<WorkflowComparison> {
+    let mut graph: WorkflowGraph = store.load_setting()?;
+    let surroundings: RunEnvironment = store.load_setting()?;
+    let options = CompileOptions { user_code: surroundings.user_code.clone(), check_keys: false };
+    let Some(plan) = compile::compile(project, workflow, &options).plan else {
+        return Ok(WorkflowComparison { graph, plan: None, from_unnamed_server: Vec::new() });
+    };
+    let plan = Arc::new(plan);
+    let mut outdated: Vec<_> = outdated_actions(&plan, store, OutdatedCheckMode::Reader)?;
+    let from_unnamed_server = surroundings
+        .actions_with_changed_server(&plan)
+        .filter(|action| outdated.iter().all(|(other, _)| other.id != action.id))
+        .map(|action| action.name.clone())
+        .collect();
+
+    let files = ProjectFiles::from_plan(&plan);
+    let mut changed = BTreeSet::new();
+    for node in &mut graph.nodes {
+        let Some(action) = plan.actions.iter().find(|action| action.name == node.name) else {
+            store.assume_outdated(&node.name, OutdatedReason::Edited);
+            continue;
+        };
+        let stored_definition = node.definition;
+        update_node(Arc::make_mut(node), action);
+        let owner = WatchOwner { action: node.name.clone(), definition: node.definition };
+        if let WatchStatus::Changed(_) = watching::check_watched_files(store, &files, &owner)? {
+            outdated.push((action, OutdatedReason::Files));
+        }
+        if node.definition != stored_definition {
+            changed.insert(action.id);
+        }
+    }
+    for (action, reason) in outdated {
+        changed.insert(action.id);
+        store.assume_outdated(&action.name, reason);
+    }
+    outdate_state_readers(store, &plan, changed);
+    store.set_outdated_check(build_task_check(plan.clone(), &graph, project));
+    Ok(WorkflowComparison { graph, plan: Some(plan), from_unnamed_server })
+}
+
+fn update_node(node: &mut ActionNode, action: &Action) {
+    // A sandbox run stores the definition that it made, beside the one that it made it from.
+    if node.original_definition != Some(action.definition) {
+        node.definition = action.definition;
+    }
+    node.sends_context = action.scope.sends_context;
+    if let Some((stored, review)) = node.review.as_mut().zip(action.review()) {
+        stored.auto_approves = review.auto_approves;
+    }
+}
+
+/// An action can read what a run-level action put into the state without depending on that action.
+fn outdate_state_readers(store: &mut Store, plan: &Plan, mut changed: BTreeSet<usize>) {
+    for action in &plan.actions {
+        if action.needs.iter().any(|need| changed.contains(need)) {
+            changed.insert(action.id);
+        }
+        if changed.contains(&action.id) {
+            for reader in plan.state_readers_after(action) {
+                changed.insert(reader.id);
+                store.assume_outdated(&reader.name, OutdatedReason::SharedData);
+            }
+        }
+    }
+}
+
+/// Tests each stored task against what no definition covers, such as `on_exhausted` and the
+/// results of the workflows that this one reads.
+fn build_task_check(plan: Arc<Plan>, graph: &WorkflowGraph, project: &Project) -> OutdatedCheck {
+    let position =
+        |node: &Arc<ActionNode>| plan.actions.iter().position(|action| action.name == node.name);
+    let actions: Vec<_> = graph.nodes.iter().map(position).collect();
+    let reads_source = plan.actions.iter().any(|action| !action.required_verdicts.is_empty());
+    let is_sandbox = graph.nodes.iter().any(|node| node.original_definition.is_some());
+    let upstream = if is_sandbox {
+        Default::default()
+    } else {
+        upstream::UpstreamDigests::load(&plan, project)
+    };
+    let outdated = move |node: &ActionNode, input: &ActionInput, task: &Task| {
+        let action = &plan.actions[actions[node.id]?];
+        if matches!(action.work, ActionWork::Upstream) && upstream.has_changed(&action.name, input)
+        {
+            return Some(OutdatedReason::Input);
+        }
+        redo_reason(&plan, action, input, task)
+    };
+    OutdatedCheck { test: Box::new(outdated), reads_source }
+}

@@ -1,0 +1,230 @@
+//! Refuses a run in which a `drop` misses the input field that it seems to mean.
+
+use std::collections::BTreeSet;
+
+use anyhow::{Result, bail};
+use serde_json::Value;
+
+use agac_base::error::UserError;
+use agac_store::record::WorkflowGraph;
+use agac_store::sqlite::Store;
+use agac_workflow::plan::dropped::{has_same_letters, is_likely_misspelling, path_below};
+use agac_workflow::plan::{Action, FieldRef, Plan};
+
+/// One dropped path below `source`, and what the rows of the current file hold of it.
+struct DroppedFieldSearch<'a> {
+    action: &'a Action,
+    /// The reference as it is written.
+    reference: String,
+    path: Vec<String>,
+    /// False for a reference that lacks `source`, and so matches nothing.
+    is_resolved: bool,
+    is_found: bool,
+    /// The first near miss in the file.
+    near_miss: Option<String>,
+    /// The fields that are known to be no near miss, or to be only a typo away.
+    compared_fields: BTreeSet<String>,
+}
+
+pub(super) fn check(plan: &Plan, store: &Store) -> Result<()> {
+    let mut searches = build_searches(plan);
+    if searches.is_empty() {
+        return Ok(());
+    }
+    let mut file = String::new();
+    for family in store.row_trees(&WorkflowGraph::default())? {
+        let row = family?.row;
+        if *row.file != *file {
+            for search in &mut searches {
+                search.finish_file(&file)?;
+            }
+            file = row.file.to_string();
+        }
+        for search in &mut searches {
+            search.check_row(row.data.value(), &file)?;
+        }
+    }
+    searches.iter_mut().try_for_each(|search| search.finish_file(&file))
+}
+
+/// Actions that drop the same path and read the same input fields share a search.
+fn build_searches(plan: &Plan) -> Vec<DroppedFieldSearch<'_>> {
+    let mut searches = Vec::new();
+    let mut seen = BTreeSet::new();
+    for action in &plan.actions {
+        let scope = &action.scope;
+        let read: Vec<_> =
+            source_paths(&scope.observe).chain(source_paths(&scope.passthrough)).collect();
+        let dropped: Vec<_> = source_paths(&scope.drop).filter(|path| !path.is_empty()).collect();
+        let mut paths: Vec<_> = dropped.iter().map(|path| (path.to_vec(), true)).collect();
+        for FieldRef { namespace, path, .. } in &scope.unresolved_drops {
+            paths.push(([std::slice::from_ref(namespace), path].concat(), false));
+        }
+        for (path, is_resolved) in paths {
+            if read.is_empty() || !seen.insert((path.clone(), read.clone(), dropped.clone())) {
+                continue;
+            }
+            let namespace = if is_resolved { "source." } else { "" };
+            searches.push(DroppedFieldSearch {
+                action,
+                reference: format!("{namespace}{}", path.join(".")),
+                path,
+                is_resolved,
+                is_found: false,
+                near_miss: None,
+                compared_fields: BTreeSet::new(),
+            });
+        }
+    }
+    searches
+}
+
+fn source_paths(references: &[FieldRef]) -> impl Iterator<Item = &[String]> {
+    let of_source = references.iter().filter(|reference| reference.namespace == "source");
+    of_source.map(|reference| &reference.path[..])
+}
+
+impl DroppedFieldSearch<'_> {
+    fn check_row(&mut self, row: &Value, file: &str) -> Result<()> {
+        let path = self.path.clone();
+        self.walk(row, "", &path, file)?;
+        if self.is_found && !self.is_resolved {
+            bail!(self.error_message(&path.join("."), file));
+        }
+        Ok(())
+    }
+
+    /// `above` is the dotted path of `value`, with a final dot unless it is empty.
+    fn walk(&mut self, value: &Value, above: &str, path: &[String], file: &str) -> Result<()> {
+        match value {
+            Value::Array(items) => {
+                for item in items {
+                    self.walk(item, above, path, file)?;
+                }
+            }
+            Value::Object(fields) => {
+                let mut is_here = false;
+                for (key, inner) in fields {
+                    let Some(rest) = path_below(key, path) else { continue };
+                    is_here = true;
+                    if rest.is_empty() {
+                        self.is_found = true;
+                    } else {
+                        self.walk(inner, &format!("{above}{key}."), rest, file)?;
+                    }
+                }
+                for key in fields.keys().filter(|_| !is_here) {
+                    self.check_near_miss(key, above, path, file)?;
+                }
+                if !is_here && self.is_resolved && !self.is_found && self.near_miss.is_none() {
+                    self.near_miss = self.find_deeper(value, above, path);
+                }
+            }
+            Value::String(text) if self.is_resolved && contains_json_key(text, path) => {
+                let field = above.trim_end_matches('.');
+                if self.is_exposed(field) {
+                    bail!(
+                        UserError::invalid(format!("`{}` drops `{}`, but in {file} `source.{field}` is text, in which `drop` \
+                 cannot remove a field", self.action.name, self.reference)).with_hint(format!("drop all of `source.{field}`, or stage the rows as JSON with an object there")));
+                }
+            }
+            _ => {}
+        }
+        Ok(())
+    }
+
+    /// A field that the action would see, and that `path` would match if it started further down.
+    fn find_deeper(&self, value: &Value, above: &str, path: &[String]) -> Option<String> {
+        match value {
+            Value::Array(items) => {
+                items.iter().find_map(|item| self.find_deeper(item, above, path))
+            }
+            Value::Object(fields) => fields.iter().find_map(|(key, inner)| {
+                let field = format!("{above}{key}");
+                let mut ends = field.rmatch_indices('.').map(|(dot, _)| &field[dot + 1..]);
+                let is_match = ends
+                    .nth(path.len().checked_sub(1)?)
+                    .is_some_and(|end| path_below(end, path).is_some_and(<[_]>::is_empty));
+                if !is_match {
+                    return self.find_deeper(inner, &format!("{field}."), path);
+                }
+                (self.is_exposed(&field) && !self.is_read_by_name(&field)).then_some(field)
+            }),
+            _ => None,
+        }
+    }
+
+    /// Another spelling of the same letters is refused at once. A typo counts only if no row of the
+    /// file has the dropped field.
+    fn check_near_miss(
+        &mut self,
+        key: &str,
+        above: &str,
+        path: &[String],
+        file: &str,
+    ) -> Result<()> {
+        let field = format!("{above}{key}");
+        if !self.is_resolved || self.compared_fields.contains(&field) {
+            return Ok(());
+        }
+        // A key with dots in it is compared whole, and at the first part that differs.
+        let parts = key.split('.').zip(path);
+        let mut parts =
+            parts.filter(|(part, step)| path_below(part, std::slice::from_ref(step)).is_none());
+        let differing = parts.next().map(|(part, step)| (part, step.as_str()));
+        let whole = path.join(".");
+        let is_respelt = whole.split(',').any(|listed| has_same_letters(listed, key))
+            || differing.is_some_and(|(part, step)| has_same_letters(step, part));
+        let is_near =
+            is_respelt || differing.is_some_and(|(part, step)| is_likely_misspelling(step, part));
+        if is_near && self.is_exposed(&field) && !self.is_read_by_name(&field) {
+            if is_respelt {
+                bail!(self.error_message(&field, file));
+            }
+            self.near_miss.get_or_insert_with(|| field.clone());
+        }
+        self.compared_fields.insert(field);
+        Ok(())
+    }
+
+    /// The paths below `source` that the action observes or passes through.
+    fn read_paths(&self) -> impl Iterator<Item = &[String]> {
+        let scope = &self.action.scope;
+        source_paths(&scope.observe).chain(source_paths(&scope.passthrough))
+    }
+
+    fn is_exposed(&self, field: &str) -> bool {
+        self.read_paths().any(|path| path_below(field, path).is_some())
+            && !self.action.scope.is_dropped("source", &[field.to_owned()])
+    }
+
+    /// A field that the action asks for by name is meant to be seen.
+    fn is_read_by_name(&self, field: &str) -> bool {
+        self.read_paths().any(|path| path.join(".") == field)
+    }
+
+    fn finish_file(&mut self, file: &str) -> Result<()> {
+        if let Some(field) = self.near_miss.take().filter(|_| !self.is_found) {
+            bail!(self.error_message(&field, file));
+        }
+        self.is_found = false;
+        self.compared_fields.clear();
+        Ok(())
+    }
+
+    fn error_message(&self, field: &str, file: &str) -> String {
+        let problem = format!(
+            "`{}` drops `{}`, which does not match the field `source.{field}` in {file}",
+            self.action.name, self.reference
+        );
+        let otherwise =
+            if self.is_resolved { ", or under `observe` if it may be sent" } else { " instead" };
+        format!("{problem}\nhint: list `source.{field}` under `drop`{otherwise}")
+    }
+}
+
+/// Whether a text cell holds JSON with a key that `path` starts with.
+fn contains_json_key(text: &str, path: &[String]) -> bool {
+    text.trim_start().starts_with(['{', '['])
+        && path.first().is_some_and(|step| text.to_lowercase().contains(&step.to_lowercase()))
+}

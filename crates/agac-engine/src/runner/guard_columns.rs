@@ -1,0 +1,119 @@
+//! Refuses a run in which a guard, a route or a loop tests a column that no input row has, or a
+//! key that the state cannot have. Such a test would turn every record away, and the run would look
+//! like a success.
+
+use anyhow::{Result, bail};
+use indexmap::IndexMap;
+use serde_json::Value;
+
+use agac_base::diagnostic::unknown_name_hint;
+use agac_base::error::UserError;
+use agac_base::field_path::value_at;
+use agac_lang::expr::Expr;
+use agac_store::record::WorkflowGraph;
+use agac_store::sqlite::Store;
+use agac_workflow::plan::{Action, ActionWork, GuardCondition, Plan};
+
+pub(super) fn check(plan: &Plan, store: &Store) -> Result<()> {
+    check_state_keys(plan)?;
+    // Each column has the first action that tests it, since versions and rounds repeat a test.
+    let mut unseen: IndexMap<&[String], &Action> = IndexMap::new();
+    for action in &plan.actions {
+        for path in tested_paths(action).into_iter().filter(|path| path[0] == "source") {
+            unseen.entry(&path[1..]).or_insert(action);
+        }
+    }
+    let mut first = None;
+    for family in store.row_trees(&WorkflowGraph::default())? {
+        if unseen.is_empty() {
+            return Ok(());
+        }
+        let row = family?.row;
+        unseen.retain(|path, _| !has_column(row.data.value(), path));
+        first.get_or_insert(row);
+    }
+    let Some(first) = first.filter(|_| !unseen.is_empty()) else { return Ok(()) };
+    let columns = first.data.value().as_object().into_iter().flatten().map(|(name, _)| &**name);
+    let problems = unseen.iter().map(|(path, action)| {
+        let column = path.join(".");
+        let otherwise = match action.work {
+            ActionWork::Route(_) => "add it to the input".to_owned(),
+            _ => format!(
+                "add it to the input, or allow for its absence with `source.{column} IS NULL` or \
+                 `IS NOT NULL` in the same condition"
+            ),
+        };
+        UserError::invalid(format!(
+            "`{}` tests `source.{column}`, which no input row has",
+            action.name
+        ))
+        .with_hint(unknown_name_hint(&column, columns.clone(), &otherwise))
+        .to_string()
+    });
+    bail!("{}", problems.collect::<Vec<_>>().join("\n\nerror: "))
+}
+
+fn check_state_keys(plan: &Plan) -> Result<()> {
+    let may_gain_keys = plan.is_stepped || plan.actions.iter().any(|action| action.is_run_level);
+    if may_gain_keys || plan.actions.iter().any(|action| action.name == "state") {
+        return Ok(());
+    }
+    let state = Value::from(plan.initial_state.clone());
+    for action in &plan.actions {
+        let mut paths = condition_paths(action).into_iter();
+        let Some(path) = paths.find(|path| path[0] == "state" && !has_column(&state, &path[1..]))
+        else {
+            continue;
+        };
+        let key = path[1..].join(".");
+        let otherwise = "give it a value under `state:` or with `--set`";
+        bail!(
+            UserError::invalid(format!(
+                "`{}` tests `state.{key}`, which the state does not have",
+                action.name
+            ))
+            .with_hint(unknown_name_hint(
+                &key,
+                plan.initial_state.keys().map(String::as_str),
+                otherwise
+            ))
+        );
+    }
+    Ok(())
+}
+
+/// The paths that the action's guard and `until` compare.
+fn condition_paths(action: &Action) -> Vec<&[String]> {
+    let guard = action.guard.as_ref().and_then(|guard| match &guard.condition {
+        GuardCondition::Expr(condition) => Some(condition),
+        GuardCondition::Function { .. } => None,
+    });
+    guard.into_iter().chain(&action.until).flat_map(required_paths).collect()
+}
+
+fn tested_paths(action: &Action) -> Vec<&[String]> {
+    let mut paths = condition_paths(action);
+    if let ActionWork::Route(route) = &action.work {
+        paths.push(&route.field_path);
+    }
+    paths
+}
+
+/// The paths that a condition reads, less those whose absence it allows for with `IS NULL`.
+fn required_paths(condition: &Expr) -> Vec<&[String]> {
+    let probed = condition.null_tested_paths();
+    let paths = condition.fields().into_iter().map(|field| &field.path[..]);
+    paths.filter(|path| !probed.iter().any(|optional| path.starts_with(optional))).collect()
+}
+
+/// A null or a short list on the way to a field is no sign of a misspelt name.
+fn has_column(row: &Value, path: &[String]) -> bool {
+    value_at(row, path).is_some()
+        || (1..path.len()).any(|steps| match value_at(row, &path[..steps]) {
+            Some(Value::Null) => true,
+            Some(Value::Array(items)) => {
+                path[steps].parse::<usize>().is_ok_and(|position| position >= items.len())
+            }
+            _ => false,
+        })
+}

@@ -1,0 +1,159 @@
+//! Decides which files a run reads: those of its folder, or an answer of its API.
+
+use std::collections::HashSet;
+use std::ops::ControlFlow;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use serde_json::Value;
+
+use super::{RunStatus, WorkflowRunner};
+use crate::actions::attached_files;
+use crate::event::Event;
+use crate::output::format;
+use agac_base::scratch::ScratchDir;
+use agac_data::input::{
+    ApiSource, DownloadReuse, InputColumnKind, InputFile, InputListing, SavedDownload,
+};
+use agac_workflow::plan::FieldRef;
+
+/// The oldest answer that an unfinished run goes on with, so that the next night's run asks again.
+const MAX_RESUMABLE_AGE: Duration = Duration::from_hours(12);
+const IMAGE_EXTENSIONS: [&str; 5] = ["png", "jpg", "jpeg", "gif", "webp"];
+
+/// What a command may do with the answer of an API that is saved in the project.
+#[derive(Clone, Copy)]
+pub(super) struct ApiCachePolicy {
+    /// Whether it may go on with the answer of a run that did not finish.
+    pub(super) may_resume: bool,
+    /// Whether a new answer takes its place. `cache: true` lets a stepped run do that too.
+    pub(super) may_replace: bool,
+}
+
+#[derive(Default)]
+pub(super) struct RunInput {
+    pub(super) listing: InputListing,
+    /// The folder of an answer that is not saved in the project.
+    _scratch: Option<ScratchDir>,
+}
+
+impl WorkflowRunner<'_> {
+    /// It has no files if the run was interrupted.
+    pub(super) fn list_input(&self, saved: ApiCachePolicy) -> Result<RunInput> {
+        let source = &self.plan.source;
+        if let Some(api) = &source.api {
+            return self.api_input(api, saved);
+        }
+        let listing = source.list_files()?;
+        let unused = listing.unused_exclusions.iter();
+        self.report_input_warnings(
+            unused.map(|entry| format!("`{entry}` in `exclude_files` matches no file")).collect(),
+        );
+        Ok(RunInput { listing: self.without_attachments(listing), _scratch: None })
+    }
+
+    fn api_input(&self, api: &ApiSource, saved: ApiCachePolicy) -> Result<RunInput> {
+        let only = |file| InputListing { files: vec![file], ..InputListing::default() };
+        if let Some(answer) = self.reusable_response(api, saved)? {
+            return Ok(RunInput { listing: only(answer.file), _scratch: None });
+        }
+        let is_saved =
+            saved.may_replace || self.plan.is_stepped && api.reuse == DownloadReuse::Always;
+        let scratch =
+            (!is_saved).then(|| ScratchDir::new_in(&self.plan.environment.temp_dir())).transpose();
+        let scratch = scratch.context("cannot make a temporary folder")?;
+        let folder = scratch.as_ref().map_or(self.plan.source.folder.as_path(), ScratchDir::path);
+        let fetch = self.interrupt.run_until_cancelled(api.fetch(folder));
+        let Some(fetched) = self.runtime.block_on(fetch) else { return Ok(RunInput::default()) };
+        let SavedDownload { file, warnings, .. } = fetched?;
+        self.report_input_warnings(warnings);
+        Ok(RunInput { listing: only(file), _scratch: scratch })
+    }
+
+    fn reusable_response(
+        &self,
+        api: &ApiSource,
+        saved: ApiCachePolicy,
+    ) -> Result<Option<SavedDownload>> {
+        let Some(answer) = api.saved_download(&self.plan.source.folder) else { return Ok(None) };
+        let reason = match api.reuse {
+            DownloadReuse::Always => {
+                "as `cache` is true; to ask again, delete agent_io/_remote_cache/"
+            }
+            DownloadReuse::WhenResuming if saved.may_resume && self.is_resuming(answer.age)? => {
+                "to finish the run that read it; with `cache: false`, every run asks again"
+            }
+            DownloadReuse::WhenResuming | DownloadReuse::Never => return Ok(None),
+        };
+        (self.events)(Event::Warning(format!(
+            "the input is the answer that {} gave {} ago, {reason}",
+            api.display_url(),
+            format::duration(answer.age)
+        )));
+        Ok(Some(answer))
+    }
+
+    /// Whether the last run is unfinished. New rows could make it pay again for what it has done.
+    fn is_resuming(&self, answer_age: Duration) -> Result<bool> {
+        let Some(last) = self.store.last_invocation()? else { return Ok(false) };
+        if last.command == "batch retrieve" || !self.store.open_batches()?.is_empty() {
+            return Ok(true);
+        }
+        let unfinished = [RunStatus::Interrupted, RunStatus::OutOfQuota, RunStatus::Waiting]
+            .map(RunStatus::name);
+        let is_unfinished = last.status.is_none_or(|ending| unfinished.contains(&ending.as_str()));
+        Ok(is_unfinished && answer_age < MAX_RESUMABLE_AGE)
+    }
+
+    /// Leaves out the files that are sent to a model as attachments.
+    fn without_attachments(&self, mut listing: InputListing) -> InputListing {
+        let references = self.plan.actions.iter().flat_map(|action| &action.scope.attachments);
+        let (from_rows, from_actions): (Vec<_>, Vec<_>) =
+            references.partition(|reference| reference.namespace == "source");
+        // What an action will name cannot be known yet, and an image has no other use.
+        if !from_actions.is_empty() {
+            listing
+                .unsupported_files
+                .retain(|file| !IMAGE_EXTENSIONS.iter().any(|end| file.has_extension(end)));
+        }
+        let has_documents =
+            listing.files.iter().any(|file| file.column_kind() == InputColumnKind::DocumentChunk);
+        if from_rows.is_empty() || listing.unsupported_files.is_empty() && !has_documents {
+            return listing;
+        }
+        let attached = self.files_attached_by_rows(&listing.files, &from_rows);
+        let is_input =
+            |file: &InputFile| !file.path.canonicalize().is_ok_and(|real| attached.contains(&real));
+        listing
+            .files
+            .retain(|file| file.column_kind() != InputColumnKind::DocumentChunk || is_input(file));
+        listing.unsupported_files.retain(is_input);
+        listing
+    }
+
+    /// The real paths of the files that rows name in these fields.
+    fn files_attached_by_rows(
+        &self,
+        files: &[InputFile],
+        fields: &[&FieldRef],
+    ) -> HashSet<PathBuf> {
+        let mut attached = HashSet::new();
+        for file in files.iter().filter(|file| file.column_kind() != InputColumnKind::DocumentChunk)
+        {
+            // A fault is reported when the file is staged.
+            let _ = self.plan.source.read_file(file, &mut |row| {
+                let row = Value::Object(row);
+                for field in fields {
+                    attached.extend(attached_files(&self.plan.root, &row, &field.path));
+                }
+                if self.interrupt.is_cancelled() {
+                    ControlFlow::Break(())
+                } else {
+                    ControlFlow::Continue(())
+                }
+            });
+        }
+        attached
+    }
+}

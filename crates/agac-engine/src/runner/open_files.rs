@@ -1,0 +1,97 @@
+//! The system's limit on open files, which sockets and the pipes of workers count against.
+
+use std::collections::HashSet;
+
+use anyhow::{Result, bail};
+
+use super::WorkflowRunner;
+use crate::scheduler::EngineSettings;
+use agac_base::error::UserError;
+use agac_workflow::plan::{Action, ActionWork};
+
+/// For the store, its locks, input, output and the runtimes.
+const BASE_OPEN_FILES: usize = 40;
+/// The pipes and handles of one child process.
+const FILES_PER_PROCESS: usize = 6;
+
+/// Raises the soft limit, which is often 256 or 1,024, as far as any run can need.
+#[cfg(unix)]
+pub fn raise_limit() {
+    let Some(limit) = current_limit() else { return };
+    // Older releases of macOS refuse more than the second.
+    for wanted in [65_536, 10_240] {
+        let raised = libc::rlimit { rlim_cur: limit.rlim_max.min(wanted), ..limit };
+        // SAFETY: the call only reads `raised`.
+        if raised.rlim_cur <= limit.rlim_cur
+            || unsafe { libc::setrlimit(libc::RLIMIT_NOFILE, &raised) } == 0
+        {
+            return;
+        }
+    }
+}
+
+#[cfg(unix)]
+fn current_limit() -> Option<libc::rlimit> {
+    let mut limit = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: the call only fills `limit` in.
+    (unsafe { libc::getrlimit(libc::RLIMIT_NOFILE, &mut limit) } == 0).then_some(limit)
+}
+
+#[cfg(unix)]
+fn allowed_files() -> Option<usize> {
+    usize::try_from(current_limit()?.rlim_cur).ok()
+}
+
+#[cfg(not(unix))]
+pub fn raise_limit() {}
+
+#[cfg(not(unix))]
+fn allowed_files() -> Option<usize> {
+    None
+}
+
+impl WorkflowRunner<'_> {
+    /// Refuses a run that could break off for want of files, with calls in flight.
+    pub(super) fn check_open_files(&self, settings: &EngineSettings) -> Result<()> {
+        let needed = self.needed_files(settings);
+        if let Some(allowed) = allowed_files().filter(|&allowed| allowed < needed) {
+            bail!(
+                UserError::limit(format!(
+                    "this run may need {needed} open files, and the system allows {allowed}"
+                ))
+                .with_hint(
+                    "raise the limit (`ulimit -n`, or `LimitNOFILE` for a service), or lower \
+                 --max-in-flight, --concurrency-limit or `record_concurrency`"
+                )
+            );
+        }
+        Ok(())
+    }
+
+    fn needed_files(&self, settings: &EngineSettings) -> usize {
+        let actions: Vec<_> =
+            self.plan.actions.iter().filter(|action| settings.is_selected(action.id)).collect();
+        let callers = actions.iter().filter(|action| action.models().next().is_some());
+        let own_slots: usize = callers.filter_map(|action| action.record_concurrency).sum();
+        let slots = settings.max_in_flight.unwrap_or(settings.shared_slot_count() + own_slots);
+        // Idle connections stay open, so each server may come to have one for every slot. On many
+        // machines, the workers make the calls.
+        let models = actions.iter().flat_map(|action| action.models());
+        let servers: HashSet<_> = models
+            .filter(|model| {
+                model.vendor.uses_http() && !model.is_batched() && self.remote_connection.is_none()
+            })
+            .map(|model| (&model.provider, &model.base_url))
+            .collect();
+        let own_workers = actions.iter().filter(|action| !action.is_remote);
+        let own_workers =
+            own_workers.map(|action| action.process_count()).filter(|&count| count > 1);
+        let is_mcp = |action: &&&Action| matches!(action.work, ActionWork::Mcp(_));
+        let has_agents = actions.iter().any(|action| action.agent().is_some());
+        let processes = usize::from(!self.plan.functions.is_empty())
+            + own_workers.sum::<usize>()
+            + actions.iter().filter(is_mcp).count()
+            + if has_agents && self.remote_connection.is_none() { slots } else { 0 };
+        BASE_OPEN_FILES + slots * servers.len() + processes * FILES_PER_PROCESS
+    }
+}

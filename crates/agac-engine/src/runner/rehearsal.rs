@@ -1,0 +1,56 @@
+//! Goes through a run on a scratch copy of the store, asking no model and calling no tool.
+
+use anyhow::{Context, Result, bail};
+use tokio_util::sync::CancellationToken;
+
+use super::listing::ApiCachePolicy;
+use super::{RedoRequest, RunOptions, WorkflowRunner};
+use crate::actions::RunStop;
+use crate::context::ProjectContext;
+use crate::event::EventSink;
+use crate::output::RunReport;
+use crate::scheduler::EngineSettings;
+use agac_base::error::UserError;
+use agac_base::scratch::ScratchDir;
+use agac_store::sqlite::{SpendingGroup, StoreLocation};
+use agac_workflow::plan::Plan;
+
+/// What would have taken a call or a tool is left parked. With the report come the calls of earlier
+/// runs. `None` if it was interrupted.
+pub fn dry_run(
+    context: &ProjectContext,
+    plan: &Plan,
+    settings: &EngineSettings,
+    redo: &RedoRequest,
+    events: EventSink,
+    interrupt: CancellationToken,
+) -> Result<Option<(RunReport, Vec<SpendingGroup>)>> {
+    let scratch = ScratchDir::new_in(&plan.environment.temp_dir())
+        .context("cannot make a temporary folder")?;
+    let (copy, terms) = (StoreLocation::new(scratch.path(), &plan.name), RunOptions::default());
+    StoreLocation::new(&plan.io_dir, &plan.name).copy_to(&copy)?;
+    let mut runner = WorkflowRunner::open_at(context, &copy, plan, &terms, events, interrupt)?;
+    let saved =
+        ApiCachePolicy { may_resume: !matches!(redo, RedoRequest::Everything), may_replace: false };
+    if !runner.stage_input(settings, saved)? {
+        return Ok(None);
+    }
+    runner.warn_of_failed_inputs()?;
+    runner.python.enable_dry_run();
+    let WorkflowRunner { graph, store, interrupt, .. } = &runner;
+    runner.request_redo(redo, settings)?;
+    runner.init_run_state()?;
+    runner.mark_outdated()?;
+    match runner.execute(store.begin_invocation("plan")?, settings, None)? {
+        Ok(()) | Err(RunStop::Cancelled) => {}
+        Err(RunStop::Vendor(halt)) => bail!(UserError::from(halt)),
+        Err(RunStop::Fatal(error)) => return Err(error),
+    }
+    let mut report = match runner.report_within_limits(settings)? {
+        Some(report) => report,
+        None => RunReport::load(store, graph)?,
+    };
+    report.actions.retain(|action| settings.is_selected(action.node.id));
+    let history = store.spending()?.into_iter().map(|(_, spending)| spending).collect();
+    Ok((!interrupt.is_cancelled()).then_some((report, history)))
+}

@@ -1,0 +1,103 @@
+//! Stays while people review the parked records.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use anyhow::Result;
+
+use super::{ReviewHost, WorkflowRunner};
+use crate::actions::RunStop;
+use crate::event::Event;
+use crate::output::TargetDir;
+use crate::output::format::{duration, pluralize};
+use crate::scheduler::EngineSettings;
+use agac_workflow::plan::{Action, ActionId, Review};
+
+const POLL_INTERVAL: Duration = Duration::from_millis(200);
+
+/// For each review that was announced, until when it is waited for.
+type ReviewDeadlines = BTreeMap<ActionId, Instant>;
+
+impl WorkflowRunner<'_> {
+    fn reviews(&self, settings: &EngineSettings) -> impl Iterator<Item = (&Action, &Review)> {
+        let selected = self.plan.actions.iter().filter(|action| settings.is_selected(action.id));
+        selected.filter_map(|action| Some((action, action.review()?)))
+    }
+
+    pub(super) fn take_review_decisions(&self, settings: &EngineSettings) -> Result<()> {
+        self.reviews(settings)
+            .try_for_each(|(action, _)| self.store.release_decisions_to_tasks(&action.name))
+    }
+
+    /// Calls `rounds`, and again whenever a review is finished or its time is up.
+    pub(super) fn run_with_reviews(
+        &self,
+        settings: &EngineSettings,
+        target: &TargetDir,
+        rounds: impl Fn() -> Result<(), RunStop>,
+    ) -> Result<(), RunStop> {
+        let host =
+            self.options.review_host.as_ref().filter(|_| self.reviews(settings).next().is_some());
+        let Some(host) = host else { return rounds() };
+        let mut deadlines = ReviewDeadlines::new();
+        loop {
+            rounds()?;
+            let report = target.sync_and_report().map_err(RunStop::Fatal)?;
+            let mut awaited = Vec::new();
+            for (action, review) in self.reviews(settings) {
+                let parked = report.actions[action.id].counts.deferred;
+                if parked == 0 {
+                    continue;
+                }
+                let deadline = deadlines.entry(action.id).or_insert_with(|| {
+                    self.announce_review(host, action, review, parked);
+                    Instant::now() + Duration::from_secs(review.timeout)
+                });
+                awaited.extend((Instant::now() < *deadline).then_some(action));
+            }
+            if awaited.is_empty() {
+                return Ok(());
+            }
+            self.wait_for_any_review(&awaited, &mut deadlines)?;
+        }
+    }
+
+    fn announce_review(&self, host: &ReviewHost, action: &Action, review: &Review, parked: u64) {
+        let (records, time) = (pluralize(parked, "record"), Duration::from_secs(review.timeout));
+        let waiting = format!(
+            "Waiting up to {} for a review of {records} at {}",
+            duration(time),
+            action.name
+        );
+        // Not a note, because `--quiet` must not hide the link.
+        (self.events)(match host(self.plan, &action.name, review.port) {
+            Ok(link) => {
+                Event::FunctionOutput(format!("{waiting}. Open this link, or `agac ui`: {link}"))
+            }
+            Err(error) => Event::FunctionOutput(format!("{waiting}. Use `agac ui`, as {error:#}")),
+        });
+    }
+
+    /// Returns once one of `awaited` is over.
+    fn wait_for_any_review(
+        &self,
+        awaited: &[&Action],
+        deadlines: &mut ReviewDeadlines,
+    ) -> Result<(), RunStop> {
+        while !self.stop.is_cancelled() {
+            for action in awaited {
+                if self.store.is_review_finished(&action.name).map_err(RunStop::Fatal)? {
+                    deadlines.insert(action.id, Instant::now());
+                    return Ok(());
+                }
+                if deadlines[&action.id] <= Instant::now() {
+                    let text = format!("the time for the review at {} is up", action.name);
+                    (self.events)(Event::Warning(text + "; the decisions so far are kept"));
+                    return Ok(());
+                }
+            }
+            std::thread::sleep(POLL_INTERVAL);
+        }
+        Err(RunStop::Cancelled)
+    }
+}

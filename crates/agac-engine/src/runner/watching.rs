@@ -1,0 +1,148 @@
+//! Outdates the results of Python functions and MCP servers whose files have changed.
+
+use std::collections::HashSet;
+use std::path::PathBuf;
+
+use anyhow::Result;
+
+use super::WorkflowRunner;
+use super::assumed_reads::assumed_reads;
+use crate::actions::RunStop;
+use crate::event::Event;
+use crate::scheduler::EngineSettings;
+use agac_base::text::escape_controls;
+use agac_store::record::OutdatedReason;
+use agac_store::sqlite::{Store, UnknownReads};
+use agac_store::watch::{
+    FileAccess, FileObservation, ProjectFiles, WatchOwner, WatchStatus, WatchedFile,
+};
+use agac_workflow::config::display_path;
+use agac_workflow::plan::{Action, ActionWork};
+
+pub(super) fn check_watched_files(
+    store: &Store,
+    files: &ProjectFiles,
+    owner: &WatchOwner,
+) -> Result<WatchStatus> {
+    let mut watched = store.watched_files(owner)?;
+    if watched.iter().any(|file| file.access == FileAccess::Assumed) {
+        let written = store.written_files()?;
+        watched.retain(|file| file.access != FileAccess::Assumed || !written.contains(&file.path));
+    }
+    Ok(files.check_for_changes(&watched))
+}
+
+impl WorkflowRunner<'_> {
+    pub(super) fn outdate_changed_files(&self) -> Result<()> {
+        let Self { plan, store, .. } = self;
+        let has_functions = |action: &&Action| !action.functions().is_empty();
+        let files = ProjectFiles::from_plan(plan);
+        for action in &plan.actions {
+            let scripts = match &action.work {
+                ActionWork::Mcp(mcp) => mcp.tool.server.scripts(&plan.root),
+                _ => Vec::new(),
+            };
+            if scripts.is_empty() && !has_functions(&action) {
+                continue;
+            }
+            let owner = WatchOwner::from_action(action);
+            store.prune_watched(&owner)?;
+            match check_watched_files(store, &files, &owner)? {
+                WatchStatus::Changed(path) => self.outdate_for_file(action, &path)?,
+                WatchStatus::Unchanged(restamped) => self.watch_files(&owner, restamped)?,
+            }
+            let look = |script: &PathBuf| {
+                files.snapshot(FileAccess::Content, &display_path(&plan.root, script))
+            };
+            self.watch_files(&owner, scripts.iter().map(look).collect())?;
+        }
+        self.assume_unknown_reads(&plan.actions.iter().filter(has_functions).collect::<Vec<_>>())
+    }
+
+    /// One tool may rewrite a file that another has read. The reader is then redone in the same
+    /// run, but only once, since two tools could keep changing each other's files.
+    pub(super) fn execute_until_files_stable(
+        &self,
+        settings: &EngineSettings,
+        drive: impl Fn() -> Result<Result<(), RunStop>>,
+    ) -> Result<Result<(), RunStop>> {
+        let files = ProjectFiles::from_plan(self.plan);
+        let mut redone = HashSet::new();
+        loop {
+            let result = drive()?;
+            let written = self.store.written_files()?;
+            if result.is_err()
+                || written.is_empty()
+                || !settings.is_full_run()
+                || self.plan.is_stepped
+            {
+                return Ok(result);
+            }
+            let mut changes = Vec::new();
+            for action in self.plan.actions.iter().filter(|action| !redone.contains(&action.id)) {
+                if let WatchStatus::Changed(path) =
+                    check_watched_files(&self.store, &files, &WatchOwner::from_action(action))?
+                    && written.contains(&path)
+                {
+                    changes.push((action, path));
+                }
+            }
+            if changes.is_empty() {
+                return Ok(result);
+            }
+            // The workers hold what they have read, and report each file only once.
+            self.runtime.block_on(self.python.close());
+            self.python.unpin_sources(&written);
+            self.store_observations()?;
+            for (action, path) in changes {
+                self.outdate_for_file(action, &path)?;
+                redone.insert(action.id);
+            }
+        }
+    }
+
+    fn outdate_for_file(&self, action: &Action, path: &str) -> Result<()> {
+        self.outdate_action(action, OutdatedReason::Files)?;
+        // This comes last, so that the change is found again after a crash.
+        self.store.forget_reads(&WatchOwner::from_action(action))?;
+        let note = format!("The results of {} are outdated: {path} has changed", action.name);
+        (self.events)(Event::Note(escape_controls(&note).into_owned()));
+        Ok(())
+    }
+
+    fn assume_unknown_reads(&self, actions: &[&Action]) -> Result<()> {
+        let Self { plan, store, .. } = self;
+        if !store.load_setting::<UnknownReads>()?.0 {
+            return Ok(());
+        }
+        if !actions.is_empty() {
+            let assumed = assumed_reads(plan, &store.invocation_time_ranges()?);
+            for owner in actions.iter().map(|action| WatchOwner::from_action(action)) {
+                if store.has_tasks(&owner)? {
+                    self.watch_files(&owner, assumed.clone())?;
+                }
+            }
+        }
+        store.save_setting(&UnknownReads(false))
+    }
+
+    fn watch_files(&self, owner: &WatchOwner, files: Vec<WatchedFile>) -> Result<()> {
+        let observe = |file| FileObservation { owner: owner.clone(), file };
+        self.store.save_observations(&files.into_iter().map(observe).collect::<Vec<_>>())
+    }
+
+    /// Whether the staged chunks rest on a file that has changed.
+    pub(super) fn splitter_files_changed(&self) -> Result<bool> {
+        let checked = check_watched_files(
+            &self.store,
+            &ProjectFiles::from_plan(self.plan),
+            &WatchOwner::for_splitters(),
+        )?;
+        Ok(matches!(checked, WatchStatus::Changed(_)))
+    }
+
+    /// Stores the files that functions have used outside the engine.
+    pub(super) fn store_observations(&self) -> Result<()> {
+        self.store.save_observations(&self.python.take_observations())
+    }
+}

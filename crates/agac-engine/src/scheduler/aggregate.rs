@@ -1,0 +1,163 @@
+//! Settles the rows that a file tool made from several records: which earlier fields they keep,
+//! and whether they are held back.
+//!
+//! Both depend on more than the tool is given, so each run works them out again, with no call.
+
+use std::cell::OnceCell;
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use uuid::Uuid;
+
+use super::task::TaskDecision;
+use agac_store::record::{
+    ActionInput, ActionNode, DifferingFields, JoinResult, Outcome, RecordState, RowTree, Task,
+    TaskOutput,
+};
+use agac_workflow::plan::MaxFailed;
+
+/// Earlier versions stored this warning, which no longer holds.
+const OBSOLETE_WARNING: &str = "the tool returned several rows that name no input, so each carries";
+
+/// The records of one file that failed above a file tool, and might have been given to it otherwise.
+pub(super) struct AncestorFailures {
+    count: u64,
+    /// The first file tool above that made rows from several records.
+    first_merge: Option<Arc<ActionNode>>,
+    /// How many of `count` failed before that tool could merge them.
+    failed_before_merge: u64,
+    /// How many records ended there, inside the row of another.
+    merged_count: u64,
+    /// Whether the file is a failed input, whose rows are not those of one whole reading.
+    pub(super) is_partly_read: bool,
+}
+
+impl AncestorFailures {
+    pub(super) fn new<'a>(
+        families: &[RowTree],
+        inputs: impl Iterator<Item = &'a Arc<ActionInput>>,
+    ) -> Self {
+        let combined = inputs
+            .flat_map(|input| input.nearest_ancestors())
+            .filter(|record| record.output().is_some_and(TaskOutput::is_combined));
+        let first_merge = combined.map(|record| &record.node).min_by_key(|node| node.id).cloned();
+        let merged = first_merge.as_ref().map_or(0, |node| {
+            let steps = families.iter().flat_map(|family| family.steps(node));
+            let tasks = steps.filter_map(|step| step.task.as_ref());
+            tasks.filter(|task| matches!(task.effective_outcome(), Outcome::Consumed)).count()
+                as u64
+        });
+        Self {
+            count: 0,
+            first_merge,
+            failed_before_merge: 0,
+            merged_count: merged,
+            is_partly_read: false,
+        }
+    }
+
+    pub(super) fn add(&mut self, arrival: &JoinResult) {
+        self.count += 1;
+        let Some((input, node)) = arrival.input().zip(self.first_merge.as_ref()) else { return };
+        let mut there = input.nearest_ancestors().filter(|record| record.node.id == node.id);
+        let is_unmerged = there
+            .any(|record| record.task.is_none() || matches!(record.state, RecordState::Failed(_)));
+        self.failed_before_merge += u64::from(is_unmerged);
+    }
+}
+
+/// The records of one file that a file tool is given.
+pub(super) struct FileToolInputs<'a> {
+    inputs: &'a [Arc<ActionInput>],
+    by_guid: OnceCell<HashMap<Uuid, &'a ActionInput>>,
+    differing_in_all: OnceCell<DifferingFields>,
+    /// Why rows made from several records are held back, if they are.
+    held_back_reason: Option<String>,
+}
+
+impl<'a> FileToolInputs<'a> {
+    /// `failed_here` counts the records that failed in the tool's own guard or scope.
+    pub(super) fn new(
+        inputs: &'a [Arc<ActionInput>],
+        failed_here: u64,
+        above: &AncestorFailures,
+        max_failed: Option<MaxFailed>,
+    ) -> Self {
+        let failed = failed_here + above.count;
+        let rows = inputs.len() as u64 + failed;
+        // Below another aggregate, a failed record is a share of the records that were merged, and
+        // a failed row is a share of the rows that were made of them.
+        let shares = [
+            (failed, rows + above.merged_count),
+            (failed - above.failed_before_merge, rows - above.failed_before_merge),
+        ];
+        let exceeded = shares.into_iter().find(|&(failed, total)| {
+            !max_failed.map_or(failed == 0, |most| most.allows(failed, total))
+        });
+        let held_back = exceeded.map(|(failed, total)| {
+            format!(
+                "the aggregate is held back, as {failed} of its {total} records failed; \
+                 retry them, or allow that many with `max_failed`"
+            )
+        });
+        let partly_read = above
+            .is_partly_read
+            .then(|| "the aggregate is held back, as its input file was not read whole".to_owned());
+        let held_back = partly_read.or(held_back);
+        Self {
+            inputs,
+            by_guid: OnceCell::new(),
+            differing_in_all: OnceCell::new(),
+            held_back_reason: held_back,
+        }
+    }
+
+    /// Brings one member's task up to date.
+    pub(super) fn update_decision(&self, decision: TaskDecision) -> TaskDecision {
+        match &decision {
+            TaskDecision::Keep(Some(task)) | TaskDecision::Write(task) => {
+                self.updated_task(task).map_or(decision, |task| TaskDecision::Write(task.into()))
+            }
+            TaskDecision::Keep(None) | TaskDecision::Execute(_) => decision,
+        }
+    }
+
+    /// `None` if the task needs no change.
+    fn updated_task(&self, task: &Task) -> Option<Task> {
+        let outputs = match task.effective_outcome() {
+            Outcome::Done(outputs) if outputs.iter().any(TaskOutput::is_combined) => &outputs[..],
+            Outcome::Consumed => &[],
+            _ => return None,
+        };
+        let differing: Vec<_> =
+            outputs.iter().map(|output| self.differing_fields(output)).collect();
+        if task.notes.held_back_reason == self.held_back_reason
+            && outputs.iter().map(|output| &output.differing_fields).eq(&differing)
+        {
+            return None;
+        }
+        let mut task = task.clone();
+        task.notes.held_back_reason.clone_from(&self.held_back_reason);
+        task.notes.warnings.retain(|warning| !warning.starts_with(OBSOLETE_WARNING));
+        if let Outcome::Done(outputs) =
+            task.notes.kept_outcome.as_deref_mut().unwrap_or(&mut task.outcome)
+        {
+            for (output, differing) in outputs.iter_mut().zip(differing) {
+                output.differing_fields = differing;
+            }
+        }
+        Some(task)
+    }
+
+    fn differing_fields(&self, output: &TaskOutput) -> DifferingFields {
+        let all = || self.inputs.iter().map(Arc::as_ref);
+        if output.is_aggregate {
+            let among_all = || DifferingFields::from_inputs(&all().collect::<Vec<_>>());
+            return self.differing_in_all.get_or_init(among_all).clone();
+        }
+        let by_guid =
+            self.by_guid.get_or_init(|| all().map(|input| (input.identity.guid, input)).collect());
+        let named = output.sources.iter().filter_map(|guid| by_guid.get(guid).copied());
+        DifferingFields::from_inputs(&named.collect::<Vec<_>>())
+    }
+}

@@ -1,0 +1,72 @@
+//! Keeps readers from trusting a result that rests on many records while some of them change.
+//!
+//! A task's digests cover its own record alone. So once anything above a file tool or a run-level
+//! action is written, that action's results count as outdated until its own pass is over.
+
+use std::collections::BTreeSet;
+
+use anyhow::Result;
+
+use super::{Engine, EngineContext, Pass};
+use agac_store::record::{OutdatedReason, RecordStep};
+use agac_workflow::plan::{Action, ActionId};
+
+/// What this invocation has done at each action.
+#[derive(Default)]
+pub(super) struct InvocationChanges {
+    written_actions: BTreeSet<ActionId>,
+    /// Those that it has marked as unchecked.
+    marked_unchecked: BTreeSet<ActionId>,
+    left_outdated: BTreeSet<ActionId>,
+}
+
+impl Engine<'_> {
+    /// Call it before a task of `action` is written.
+    pub(super) fn mark_dependents_unchecked(&self, action: &Action) -> Result<()> {
+        let EngineContext { plan, graph, store, invocation, .. } = &self.context;
+        let changes = &mut *self.changes.borrow_mut();
+        if plan.is_stepped || !self.has_aggregates || !changes.written_actions.insert(action.id) {
+            return Ok(());
+        }
+        let is_below = graph.with_descendants([action.id]);
+        let aggregates = plan.actions.iter().filter(|other| {
+            other.depends_on_many_records() && is_below[other.id] && other.id != action.id
+        });
+        let readers =
+            plan.state_readers_after(action).map(|reader| (reader, OutdatedReason::SharedData));
+        let mut marks = Vec::new();
+        // All of these have their passes yet to come, so an earlier mark still stands.
+        for (other, reason) in aggregates.map(|other| (other, OutdatedReason::Input)).chain(readers)
+        {
+            if changes.marked_unchecked.insert(other.id) {
+                marks.push((other.name.as_str(), reason));
+            }
+        }
+        store.mark_all_unchecked(&marks, *invocation)
+    }
+
+    pub(super) fn track_outdated_step(&self, action: &Action, step: &RecordStep) {
+        if step.outdated_reason().is_some() {
+            self.changes.borrow_mut().left_outdated.insert(action.id);
+        }
+    }
+
+    /// Call it once `pass` has gone through the whole input.
+    pub(super) fn mark_pass_checked(&self, pass: &Pass) -> Result<()> {
+        let EngineContext { plan, graph, store, settings, limited_rows: trial_rows, .. } =
+            &self.context;
+        if trial_rows.is_some() {
+            return Ok(());
+        }
+        let left_outdated = self.changes.borrow().left_outdated.clone();
+        let is_below_outdated =
+            (!left_outdated.is_empty()).then(|| graph.with_descendants(left_outdated));
+        for action in pass.actions.iter().map(|&id| &plan.actions[id]) {
+            let saw_all = settings.is_selected(action.id) && self.retried_rows(action).is_none();
+            if saw_all && is_below_outdated.as_ref().is_none_or(|is_below| !is_below[action.id]) {
+                store.mark_checked(&action.name)?;
+            }
+        }
+        Ok(())
+    }
+}

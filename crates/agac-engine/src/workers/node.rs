@@ -1,0 +1,272 @@
+//! The Node worker. A project has at most one, which first builds a workflow and then runs its
+//! functions, so it lives on a runtime of its own.
+
+use std::collections::HashMap;
+use std::ffi::OsString;
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock, PoisonError, RwLock};
+use std::time::Duration;
+use std::{env, fs};
+
+use anyhow::{Context, Result, anyhow};
+use serde::Serialize;
+use serde_json::{Value, json};
+use tokio::process::Command;
+use tokio::runtime::Runtime;
+use tokio::sync::Mutex;
+
+use super::isolation::Isolation;
+use super::process::{FunctionCallError, WorkerCall, WorkerProcess, WorkerProcessError};
+use super::result_size::ResultSize;
+use super::transpile::TranspiledModule;
+use crate::event::{Event, EventSink};
+use agac_agent::ErrorMask;
+use agac_base::environment::Environment;
+use agac_base::scratch::ScratchDir;
+use agac_base::shutdown;
+use agac_base::text::escape_controls;
+use agac_workflow::config::ProjectLocation;
+use agac_workflow::plan::{BuilderCallback, StateValues};
+
+macro_rules! files {
+    ($($name:literal),* $(,)?) => { [$(($name, include_str!(concat!("node/", $name)))),*] };
+}
+
+const WORKER_FILES: [(&str, &str); 7] = files![
+    "worker.mjs",
+    "api.mjs",
+    "builder.mjs",
+    "faults.mjs",
+    "hooks.mjs",
+    "json.mjs",
+    "load.mjs"
+];
+
+/// The declarations of `agac/api`, for editors.
+pub const TYPE_DECLARATIONS: &str = include_str!("node/agac.d.ts");
+pub const INSTALL_HINT: &str = "install Node 18.19, 20.6 or later, or set AGAC_NODE to where it is";
+const IMPORT_TIMEOUT: Duration = Duration::from_secs(600);
+
+#[derive(Clone, Copy, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum NodeCallbackKind {
+    Node,
+    Route,
+}
+
+/// One project's Node process, which starts at its first use.
+pub struct NodeWorker {
+    runtime: OnceLock<std::io::Result<Runtime>>,
+    worker: Arc<Mutex<NodeProcess>>,
+    printer: Printer,
+}
+
+/// Where the worker's console output goes. With `None`, it goes to standard error.
+type Printer = Arc<RwLock<Option<EventSink>>>;
+
+struct NodeProcess {
+    location: ProjectLocation,
+    isolation: Arc<Isolation>,
+    printer: Printer,
+    script_dir: Option<ScratchDir>,
+    process: Option<WorkerProcess>,
+    /// By file, the request that imports it. A worker that replaces a dead one needs it again.
+    import_requests: HashMap<PathBuf, Vec<u8>>,
+}
+
+pub fn program(environment: &Environment) -> OsString {
+    environment.non_empty("AGAC_NODE").unwrap_or_else(|| "node".into())
+}
+
+fn forward_output(printer: &Printer, event: Event) {
+    match (&*printer.read().unwrap_or_else(PoisonError::into_inner), event) {
+        (Some(events), event) => events(event),
+        (None, Event::FunctionOutput(line)) => {
+            drop(writeln!(std::io::stderr(), "{}", escape_controls(&line)))
+        }
+        (None, _) => {}
+    }
+}
+
+fn encode_request(request: &Value) -> Vec<u8> {
+    format!("{request}\n").into_bytes()
+}
+
+impl NodeWorker {
+    pub fn new(location: &ProjectLocation, isolation: Arc<Isolation>) -> Self {
+        let printer = Printer::default();
+        let worker = NodeProcess {
+            location: location.clone(),
+            isolation,
+            printer: printer.clone(),
+            script_dir: None,
+            process: None,
+            import_requests: HashMap::new(),
+        };
+        Self { runtime: OnceLock::new(), worker: Arc::new(Mutex::new(worker)), printer }
+    }
+
+    /// Sends the worker's console output to `events` from now on.
+    pub(crate) fn print_to(&self, events: EventSink) {
+        *self.printer.write().unwrap_or_else(PoisonError::into_inner) = Some(events);
+    }
+
+    fn runtime(&self) -> Result<&Runtime> {
+        let build =
+            || tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build();
+        let runtime = self.runtime.get_or_init(build).as_ref();
+        runtime.map_err(|error| anyhow!("cannot start a thread: {error}"))
+    }
+
+    /// Imports a workflow, whose own file is the first of `sources`. `node/worker.mjs` describes
+    /// the answer.
+    pub(crate) fn import_workflow(&self, sources: &[TranspiledModule]) -> Result<Value> {
+        let file = &sources[0].path;
+        let request =
+            encode_request(&json!({"convention": "load", "file": file, "args": [sources]}));
+        self.runtime()?.block_on(async {
+            let mut worker = self.worker.lock().await;
+            worker.import_requests.insert(file.clone(), request);
+            worker.import(file).await
+        })
+    }
+
+    pub async fn call(
+        &self,
+        callback: &BuilderCallback,
+        role: NodeCallbackKind,
+        state: &StateValues,
+        limit: Duration,
+    ) -> Result<Value, FunctionCallError> {
+        let BuilderCallback { file, name, .. } = callback.clone();
+        let request = encode_request(
+            &json!({"convention": role, "file": file, "name": name, "args": [state]}),
+        );
+        let worker = self.worker.clone();
+        let calling = self.runtime().map_err(FunctionCallError::Unavailable)?.spawn(async move {
+            let mut worker = worker.lock().await;
+            let result_limit = ResultSize::file_limit(&request);
+            let call = WorkerCall {
+                request: &request,
+                function_name: &name,
+                time_limit: Some(limit),
+                result_limit,
+            };
+            let result = match worker.call(&file, &call).await? {
+                // The worker died while it was idle, and a new one takes its place.
+                Err(WorkerProcessError::RequestUnread(_)) => worker.call(&file, &call).await?,
+                result => result,
+            };
+            Ok(result?)
+        });
+        calling.await.map_err(|error| FunctionCallError::Unavailable(error.into()))?
+    }
+
+    /// Ends the process, if there is one. A later import sees the files as they are then.
+    pub fn close(&self) {
+        let Some(Ok(runtime)) = self.runtime.get() else { return };
+        runtime.block_on(async {
+            let mut worker = self.worker.lock().await;
+            if let Some(process) = worker.process.take() {
+                process.close().await;
+            }
+            worker.import_requests.clear();
+            worker.script_dir = None;
+        });
+    }
+}
+
+impl Drop for NodeWorker {
+    fn drop(&mut self) {
+        // Dropping a runtime would block, which panics on the thread of another runtime.
+        if let Some(Ok(runtime)) = self.runtime.take() {
+            runtime.shutdown_background();
+        }
+    }
+}
+
+impl NodeProcess {
+    /// The outer error means that there is no worker to call.
+    async fn call(
+        &mut self,
+        file: &Path,
+        call: &WorkerCall<'_>,
+    ) -> Result<Result<Value, WorkerProcessError>, FunctionCallError> {
+        if self.process.is_none()
+            && let Err(error) = self.import(file).await
+        {
+            let is_stopping = shutdown::is_requested();
+            return Err(if is_stopping {
+                FunctionCallError::Stopped
+            } else {
+                FunctionCallError::Unavailable(error)
+            });
+        }
+        let gone = || FunctionCallError::Unavailable(anyhow!("the Node worker has ended"));
+        let (process, result) = self.process.take().ok_or_else(gone)?.call(call).await;
+        self.process = process;
+        Ok(result)
+    }
+
+    async fn import(&mut self, file: &Path) -> Result<Value> {
+        let process = match self.process.take() {
+            Some(process) => process,
+            None => self.start()?,
+        };
+        let request = self.import_requests.get(file).context("the workflow was never imported")?;
+        let label = &agac_workflow::config::display_path(
+            &self.location.root,
+            &self.isolation.real_path(file),
+        );
+        let result_limit = ResultSize::file_limit(request);
+        let call = WorkerCall {
+            request,
+            function_name: label,
+            time_limit: Some(IMPORT_TIMEOUT),
+            result_limit,
+        };
+        let (process, result) = process.call(&call).await;
+        self.process = process;
+        let mut loaded = result.map_err(|error| match error {
+            WorkerProcessError::Failed(failure) | WorkerProcessError::RequestUnread(failure) => {
+                anyhow!(failure.reason())
+            }
+            WorkerProcessError::Stopped => anyhow!("the import was stopped"),
+        })?;
+        ErrorMask::new(&self.location).apply_to_report(&mut loaded);
+        Ok(loaded)
+    }
+
+    fn start(&mut self) -> Result<WorkerProcess> {
+        let program = program(&self.location.environment);
+        let is_there = |folder: PathBuf| {
+            let path = folder.join(&program);
+            path.is_file() || path.with_extension(env::consts::EXE_EXTENSION).is_file()
+        };
+        let folders = self.location.environment.get_os("PATH").unwrap_or_default();
+        if !env::split_paths(&folders).chain([PathBuf::new()]).any(is_there) {
+            return Err(anyhow!("`{}` was not found", program.display()));
+        }
+        let home = ScratchDir::new_in(&self.isolation.temp_dir())?;
+        WORKER_FILES.iter().try_for_each(|(name, text)| fs::write(home.path().join(name), text))?;
+        // The pipes are moved aside, so that nothing which a function runs can write into them.
+        let (mut command, pipes) = if cfg!(unix) {
+            let mut shell = Command::new("/bin/sh");
+            shell.args(["-c", r#"exec "$@" 3<&0 4>&1 </dev/null >&2"#, "sh"]).arg(&program);
+            (shell, ["3", "4"])
+        } else {
+            (Command::new(&program), ["0", "1"])
+        };
+        command.arg("--enable-source-maps").arg(home.path().join(WORKER_FILES[0].0));
+        command
+            .arg(env::current_exe()?)
+            .arg(self.isolation.worker_path(&self.location.root))
+            .args(pipes);
+        self.script_dir = Some(home);
+        let printer = self.printer.clone();
+        let events = Arc::new(move |event| forward_output(&printer, event));
+        let mask = ErrorMask::new(&self.location);
+        Ok(WorkerProcess::spawn(&mut command, &self.isolation, mask, events)?.with_watcher()?)
+    }
+}

@@ -1,0 +1,88 @@
+//! What a worker or a server writes to standard error.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use crate::event::{Event, EventSink};
+use crate::output::format::number;
+use agac_agent::ErrorMask;
+
+/// The most that is passed on of what one call prints.
+const MAX_CALL_BYTES: usize = 16 << 20;
+const MAX_CALL_LINES: u64 = 200_000;
+/// A pipe that gives no line for this long is taken for empty.
+const DRAIN_POLL_INTERVAL: Duration = Duration::from_millis(20);
+const MAX_DRAIN_POLLS: usize = 50;
+
+/// How much a worker has printed since its latest call began.
+#[derive(Clone, Default)]
+pub(super) struct PrintLimiter(Arc<Mutex<CallPrintCounts>>);
+
+#[derive(Default)]
+struct CallPrintCounts {
+    function: String,
+    bytes: usize,
+    lines: u64,
+    is_truncated: bool,
+}
+
+impl PrintLimiter {
+    pub(super) fn begin_call(&self, function: &str) {
+        *self.lock_counts() =
+            CallPrintCounts { function: function.to_owned(), ..CallPrintCounts::default() };
+    }
+
+    /// Passes lines on to `events` up to the limit, with the keys in them hidden.
+    pub(super) fn line_forwarder(
+        &self,
+        mask: ErrorMask,
+        events: EventSink,
+    ) -> impl Fn(&str) + Send + use<> {
+        let limit = self.clone();
+        move |line| {
+            let mut printed = limit.lock_counts();
+            printed.lines += 1;
+            if printed.is_truncated {
+                return;
+            }
+            printed.bytes += line.len();
+            printed.is_truncated = printed.bytes > MAX_CALL_BYTES || printed.lines > MAX_CALL_LINES;
+            let shown =
+                if printed.is_truncated { printed.truncation_notice() } else { mask.apply(line) };
+            drop(printed);
+            events(Event::FunctionOutput(shown));
+        }
+    }
+
+    /// After a call whose printing was cut, waits for the lines that are still in the pipe, which
+    /// would otherwise be shown as the next call's.
+    pub(super) async fn drain_truncated_output(&self) {
+        if !self.lock_counts().is_truncated {
+            return;
+        }
+        // A thread of the function may go on printing for ever.
+        for _ in 0..MAX_DRAIN_POLLS {
+            let lines = self.lock_counts().lines;
+            tokio::time::sleep(DRAIN_POLL_INTERVAL).await;
+            if self.lock_counts().lines == lines {
+                return;
+            }
+        }
+    }
+
+    fn lock_counts(&self) -> MutexGuard<'_, CallPrintCounts> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl CallPrintCounts {
+    fn truncation_notice(&self) -> String {
+        format!(
+            "warning: `{}` printed more than {} MiB or {} lines in one call, so the rest is left \
+             out; have it write its log to a file",
+            self.function,
+            MAX_CALL_BYTES >> 20,
+            number(MAX_CALL_LINES)
+        )
+    }
+}

@@ -1,0 +1,75 @@
+//! The requests that `agac_worker.py` answers.
+
+use std::path::Path;
+use std::time::Duration;
+
+use serde::Serialize;
+use serde_json::value::{RawValue, to_raw_value};
+
+use crate::workers::FunctionCallError;
+use crate::workers::isolation::Isolation;
+use crate::workers::process::WorkerCall;
+use crate::workers::result_size::ResultSize;
+use agac_workflow::plan::PythonFunction;
+
+/// How a function is called. `agac_calls.py` has the arguments and result of each.
+#[derive(Clone, Copy, Debug, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum CallConvention {
+    Load,
+    Plain,
+    Record,
+    Guard,
+    Text,
+    File,
+    Validation,
+    Check,
+}
+
+#[derive(Serialize)]
+struct PythonRequestBody<'a> {
+    convention: CallConvention,
+    file: &'a Path,
+    name: &'a str,
+    limit: ResultSize,
+    args: &'a RawValue,
+}
+
+pub(super) struct PythonRequest<'a> {
+    line: Vec<u8>,
+    function_name: &'a str,
+    result_limit: ResultSize,
+}
+
+impl<'a> PythonRequest<'a> {
+    /// `args` must serialize as an array.
+    pub(super) fn new(
+        function: &'a PythonFunction,
+        isolation: &Isolation,
+        convention: CallConvention,
+        args: impl Serialize,
+    ) -> Result<Self, FunctionCallError> {
+        let unavailable = |error: serde_json::Error| FunctionCallError::Unavailable(error.into());
+        let args = &to_raw_value(&args).map_err(unavailable)?;
+        let limit = match convention {
+            CallConvention::File | CallConvention::Plain => {
+                ResultSize::file_limit(args.get().as_bytes())
+            }
+            _ => ResultSize::RECORD_LIMIT,
+        };
+        let file = &isolation.worker_path(&function.file);
+        let fields = PythonRequestBody { convention, file, name: &function.name, limit, args };
+        let mut line = serde_json::to_vec(&fields).map_err(unavailable)?;
+        line.push(b'\n');
+        Ok(Self { line, function_name: &function.name, result_limit: limit })
+    }
+
+    pub(super) fn to_call(&self, time_limit: Option<Duration>) -> WorkerCall<'_> {
+        WorkerCall {
+            request: &self.line,
+            function_name: self.function_name,
+            time_limit,
+            result_limit: self.result_limit,
+        }
+    }
+}

@@ -1,0 +1,198 @@
+//! The rule types that need neither a model nor Python.
+
+use std::borrow::Cow;
+
+use serde_json::Value;
+
+use super::RulePattern;
+use crate::expr::{self, Expr};
+use agac_base::field_path::value_at;
+use agac_base::pyjson;
+use agac_base::text::truncate_chars;
+
+/// The most characters of a value that a detail repeats.
+const MAX_DISPLAY_CHARS: usize = 200;
+
+#[derive(Clone, Debug)]
+pub enum BuiltinCheck {
+    NotNull,
+    NoNullFields { exclude: Vec<String> },
+    ItemCount(CountBounds),
+    WordCount(CountBounds),
+    WordRatio { most: f64 },
+    AcceptedValues(Vec<Value>),
+    Matches { pattern: RulePattern, negate: bool },
+    NoPhrases { phrases: Vec<String>, case_sensitive: bool },
+    ContainsTerms { terms: Vec<String>, least: usize },
+    Expression(Expr),
+}
+
+/// Inclusive.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct CountBounds {
+    pub equals: Option<usize>,
+    pub min: Option<usize>,
+    pub max: Option<usize>,
+}
+
+impl CountBounds {
+    fn check(self, count: usize, noun: &str) -> Result<(), String> {
+        let (relation, bound) = match self {
+            Self { equals: Some(equals), .. } if count != equals => ("exactly", equals),
+            Self { min: Some(min), .. } if count < min => ("at least", min),
+            Self { max: Some(max), .. } if count > max => ("at most", max),
+            _ => return Ok(()),
+        };
+        let plural = if count == 1 { "" } else { "s" };
+        Err(format!("it has {count} {noun}{plural}, and must have {relation} {bound}"))
+    }
+
+    /// Whether any count is within them.
+    pub fn can_be_met(self) -> bool {
+        self.check(self.equals.or(self.min).unwrap_or(0), "").is_ok()
+    }
+}
+
+impl BuiltinCheck {
+    /// The error says what was found, for a person and for the model that must put it right.
+    pub fn check(&self, value: &Value) -> Result<(), String> {
+        match self {
+            Self::NotNull => check_not_null(value),
+            Self::NoNullFields { exclude } => check_no_null_fields(value, exclude),
+            Self::ItemCount(bounds) => bounds.check(require_list(value)?.len(), "item"),
+            Self::WordCount(bounds) => bounds.check(word_count(value), "word"),
+            Self::WordRatio { most } => check_word_ratio(require_list(value)?, *most),
+            Self::AcceptedValues(values) => {
+                require(values.iter().any(|accepted| expr::loosely_equal(accepted, value)), || {
+                    format!(
+                        "{} is not one of {}",
+                        display_value(value),
+                        pyjson::to_spaced_json(values)
+                    )
+                })
+            }
+            Self::Matches { pattern, negate } => {
+                require(pattern.is_match(&python_str(value))? != *negate, || {
+                    let verb = if *negate { "must not" } else { "does not" };
+                    format!("{} {verb} match `{}`", display_value(value), pattern.original)
+                })
+            }
+            Self::NoPhrases { phrases, case_sensitive } => {
+                let found = find_phrases(value, phrases, *case_sensitive);
+                require(found.is_empty(), || {
+                    format!("it has the forbidden phrases {}", pyjson::to_spaced_json(&found))
+                })
+            }
+            Self::ContainsTerms { terms, least } => {
+                let (found, terms) =
+                    (find_phrases(value, terms, false).len(), pyjson::to_spaced_json(terms));
+                require(found >= *least, || {
+                    format!("it has {found} of {terms}, and must have at least {least}")
+                })
+            }
+            Self::Expression(condition) => check_expression(condition, value),
+        }
+    }
+}
+
+fn require(holds: bool, detail: impl FnOnce() -> String) -> Result<(), String> {
+    if holds { Ok(()) } else { Err(detail()) }
+}
+
+fn check_not_null(value: &Value) -> Result<(), String> {
+    let empty = match value {
+        Value::Null => return Err("it is null".into()),
+        Value::String(text) => text.is_empty(),
+        Value::Array(items) => items.is_empty(),
+        Value::Object(fields) => fields.is_empty(),
+        Value::Bool(_) | Value::Number(_) => false,
+    };
+    require(!empty, || "it is empty".into())
+}
+
+fn check_no_null_fields(output: &Value, exclude: &[String]) -> Result<(), String> {
+    let fields = output.as_object().into_iter().flatten();
+    let fields: Vec<_> =
+        fields.filter(|(name, _)| !name.starts_with('_') && !exclude.contains(name)).collect();
+    require(!fields.is_empty(), || "there is no field to check".into())?;
+    let nulls = fields.iter().filter(|(_, value)| value.is_null()).map(|(name, _)| name.as_str());
+    let nulls: Vec<_> = nulls.collect();
+    require(nulls.is_empty(), || format!("these fields are null: {}", nulls.join(", ")))
+}
+
+fn check_word_ratio(items: &[Value], most: f64) -> Result<(), String> {
+    let counts: Vec<_> = items.iter().map(word_count).collect();
+    match counts.iter().min().zip(counts.iter().max()) {
+        None => Err("the list is empty".into()),
+        Some((0, _)) => Err("an item is empty".into()),
+        Some((&shortest, &longest)) => require(longest as f64 / shortest as f64 <= most, || {
+            format!(
+                "the longest item has {longest} words and the shortest {shortest}, \
+                 a ratio of more than {most}"
+            )
+        }),
+    }
+}
+
+fn check_expression(condition: &Expr, output: &Value) -> Result<(), String> {
+    let holds = condition.evaluate(&|name| output.get(name));
+    require(holds.map_err(|error| format!("`{condition}` cannot be tested: {error}"))?, || {
+        let mut values = Vec::new();
+        for field in condition.fields() {
+            let value = value_at(output, &field.path);
+            let value = value.map_or_else(|| "missing".into(), display_value);
+            let line = format!(", {} is {value}", field.path.join("."));
+            if !values.contains(&line) {
+                values.push(line);
+            }
+        }
+        format!("`{condition}` is false{}", values.concat())
+    })
+}
+
+fn require_list(value: &Value) -> Result<&[Value], String> {
+    value
+        .as_array()
+        .map(Vec::as_slice)
+        .ok_or_else(|| format!("{} is not a list", display_value(value)))
+}
+
+fn word_count(value: &Value) -> usize {
+    python_str(value).split_whitespace().count()
+}
+
+fn find_phrases<'a>(value: &Value, needles: &'a [String], case_sensitive: bool) -> Vec<&'a String> {
+    let folded = |text: &str| if case_sensitive { text.to_owned() } else { text.to_lowercase() };
+    let haystack = folded(&python_str(value));
+    needles.iter().filter(|needle| haystack.contains(&folded(needle))).collect()
+}
+
+fn display_value(value: &Value) -> String {
+    truncate_chars(&pyjson::to_spaced_json(value), MAX_DISPLAY_CHARS).into_owned()
+}
+
+/// As Python's `str` gives it, which existing patterns were written for. Null, though, is no text.
+fn python_str(value: &Value) -> Cow<'_, str> {
+    match value {
+        Value::Null => "".into(),
+        Value::String(text) => text.into(),
+        _ => python_repr(value).into(),
+    }
+}
+
+fn python_repr(value: &Value) -> String {
+    let joined = |parts: Vec<String>| parts.join(", ");
+    match value {
+        Value::Null => "None".into(),
+        Value::Bool(flag) => if *flag { "True" } else { "False" }.into(),
+        Value::Number(_) => pyjson::to_canonical_json(value),
+        Value::String(text) if text.contains('\'') && !text.contains('"') => format!("\"{text}\""),
+        Value::String(text) => format!("'{text}'"),
+        Value::Array(items) => format!("[{}]", joined(items.iter().map(python_repr).collect())),
+        Value::Object(fields) => {
+            let pairs =
+                fields.iter().map(|(key, value)| format!("'{key}': {}", python_repr(value)));
+            format!("{{{}}}", joined(pairs.collect()))
+        }
+    }
+}

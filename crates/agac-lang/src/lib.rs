@@ -1,0 +1,5 @@
+pub mod bash_policy;
+pub mod checks;
+pub mod expr;
+pub mod schema;
+pub mod template;

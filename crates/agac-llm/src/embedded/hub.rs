@@ -1,0 +1,346 @@
+//! Downloads from Hugging Face into the cache that its own clients use.
+//!
+//! A file's bytes are in `blobs/<etag>`, `snapshots/<commit>/<file>` links to them, and `refs/main`
+//! names the commit. The hf-hub crate does the same, but always brings the large Xet client.
+
+use std::fs::{self, File, TryLockError};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use reqwest::header::{LOCATION, RANGE};
+use reqwest::{Client, Method, RequestBuilder, Response, StatusCode, Url, redirect};
+use tokio::time::sleep;
+
+use crate::notice::{Notice, NoticeSink};
+use crate::{Retry, http};
+use agac_base::environment::Environment;
+
+/// How long a download may stall.
+const READ_TIMEOUT: Duration = Duration::from_secs(120);
+
+pub(super) struct HubClient {
+    /// The model's address.
+    url: Url,
+    token: Option<String>,
+    pub(super) is_offline: bool,
+    pub(super) folder: PathBuf,
+    lock_folder: PathBuf,
+    environment: Environment,
+    notices: NoticeSink,
+}
+
+struct HubFileMetadata {
+    commit: String,
+    etag: String,
+    size: u64,
+}
+
+impl HubClient {
+    pub(super) fn new(
+        model: &str,
+        lookup: impl Fn(&str) -> Option<String>,
+        environment: &Environment,
+        notices: NoticeSink,
+    ) -> Result<Self> {
+        let below = |name, path| lookup(name).map(|folder| Path::new(&folder).join(path));
+        let cache = below("HF_HUB_CACHE", "")
+            .or_else(|| below("HF_HOME", "hub"))
+            .or_else(|| below("XDG_CACHE_HOME", "huggingface/hub"))
+            .or_else(|| Some(std::env::home_dir()?.join(".cache/huggingface/hub")))
+            .context("there is no home folder; set HF_HOME")?;
+        let endpoint = lookup("HF_ENDPOINT").unwrap_or_else(|| "https://huggingface.co".into());
+        let url = Url::parse(&format!("{}/{model}/resolve/", endpoint.trim_end_matches('/')));
+        let is_on = |value: String| matches!(&*value.to_lowercase(), "1" | "true" | "yes" | "on");
+        let entry = format!("models--{}", model.replace('/', "--"));
+        Ok(Self {
+            url: url.context("HF_ENDPOINT is not a URL")?,
+            token: lookup("HF_TOKEN"),
+            is_offline: lookup("HF_HUB_OFFLINE").is_some_and(is_on),
+            folder: cache.join(&entry),
+            lock_folder: cache.join(".locks").join(entry),
+            environment: environment.clone(),
+            notices,
+        })
+    }
+
+    /// The snapshot folder, once it holds `file`. A cached model is never updated, so that its
+    /// answers stay the same and no network is needed.
+    pub(super) async fn fetch(&self, file: &str) -> Result<PathBuf> {
+        if let Some(snapshot) = self.cached_snapshot(file) {
+            return Ok(snapshot);
+        }
+        let known = self.cached_commit();
+        ensure!(!self.is_offline, "{file} is not in the cache, and HF_HUB_OFFLINE is set");
+        let retry = Retry::default();
+        let mut failures = 0;
+        loop {
+            let error = match self.download(file, known.as_deref()).await {
+                Ok(snapshot) => return Ok(snapshot),
+                Err(error) => error,
+            };
+            failures += 1;
+            if error.is::<io::Error>() {
+                return Err(error.context(format!("cannot write to {}", self.folder.display())));
+            } else if !error.is::<reqwest::Error>() {
+                return Err(error);
+            } else if failures == retry.attempts {
+                // The outer errors hold URLs, which may be signed.
+                let error = error.downcast::<reqwest::Error>()?.without_url();
+                let host = self.url.host_str().unwrap_or_default();
+                bail!("{host}: {}", anyhow!(error).root_cause());
+            }
+            sleep(retry.backoff(failures)).await;
+        }
+    }
+
+    /// The snapshot folder, if it already holds `file`.
+    pub(super) fn cached_snapshot(&self, file: &str) -> Option<PathBuf> {
+        Some(self.snapshot_folder(&self.cached_commit()?))
+            .filter(|folder| folder.join(file).is_file())
+    }
+
+    fn cached_commit(&self) -> Option<String> {
+        let known = fs::read_to_string(self.folder.join("refs/main")).ok()?;
+        Some(known.trim().to_owned()).filter(|commit| is_hash(commit))
+    }
+
+    fn snapshot_folder(&self, commit: &str) -> PathBuf {
+        self.folder.join("snapshots").join(commit)
+    }
+
+    async fn download(&self, file: &str, known: Option<&str>) -> Result<PathBuf> {
+        let remote = self.fetch_metadata(file, known.unwrap_or("main")).await?;
+        let (blobs, refs) = (self.folder.join("blobs"), self.folder.join("refs"));
+        let snapshot = self.snapshot_folder(&remote.commit);
+        for folder in [&blobs, &refs, &snapshot, &self.lock_folder] {
+            fs::create_dir_all(folder)?;
+        }
+        let _lock = self.lock_blob(file, &remote.etag).await?;
+        let blob = blobs.join(&remote.etag);
+        if !blob.is_file() {
+            let partial = blob.with_extension("incomplete");
+            self.resume_download(file, &remote, &partial).await?;
+            fs::rename(partial, &blob)?;
+        }
+        let link = snapshot.join(file);
+        if !link.is_file() {
+            // A link whose blob was deleted may be in the way.
+            let _ = fs::remove_file(&link);
+            #[cfg(unix)]
+            std::os::unix::fs::symlink(Path::new("../../blobs").join(&remote.etag), link)?;
+            #[cfg(not(unix))]
+            fs::hard_link(blob, link)?;
+        }
+        if known.is_none() {
+            let staged = refs.join(&remote.etag);
+            fs::write(&staged, &remote.commit)?;
+            fs::rename(staged, refs.join("main"))?;
+        }
+        Ok(snapshot)
+    }
+
+    /// It carries the token, so it follows a redirect only within the hub.
+    fn request(&self, method: Method, path: &str) -> Result<RequestBuilder> {
+        let origin = self.url.origin();
+        let policy = redirect::Policy::custom(move |next| {
+            let is_near = next.url().origin() == origin && next.previous().len() < 10;
+            if is_near { next.follow() } else { next.stop() }
+        });
+        let request = self.client(policy)?.request(method, self.url.join(path)?);
+        Ok(self.token.iter().fold(request, RequestBuilder::bearer_auth))
+    }
+
+    fn client(&self, policy: redirect::Policy) -> Result<Client> {
+        let builder = http::client_builder(http::is_plain_local(&self.url), &self.environment)?;
+        Ok(builder.redirect(policy).read_timeout(READ_TIMEOUT).build()?)
+    }
+
+    async fn fetch_metadata(&self, file: &str, revision: &str) -> Result<HubFileMetadata> {
+        // The facts about a large file are on the redirect to the storage host.
+        let request = self.request(Method::HEAD, &format!("{revision}/{file}"))?;
+        let response = send(request, file).await?;
+        let header = |name: &str| response.headers().get(name)?.to_str().ok();
+        // These become file names.
+        let hash = |name| {
+            let value = header(name)?.trim_start_matches("W/").trim_matches('"');
+            is_hash(value).then(|| value.to_owned())
+        };
+        let remote = || {
+            Some(HubFileMetadata {
+                commit: hash("x-repo-commit")?,
+                etag: hash("x-linked-etag").or_else(|| hash("etag"))?,
+                size: header("x-linked-size").or(header("content-length"))?.parse().ok()?,
+            })
+        };
+        remote().context("the server does not answer as Hugging Face does; check HF_ENDPOINT")
+    }
+
+    async fn lock_blob(&self, file: &str, etag: &str) -> Result<File> {
+        let lock = File::create(self.lock_folder.join(format!("{etag}.lock")))?;
+        let mut note = Some(format!("waiting for another download of {file}"));
+        loop {
+            match lock.try_lock() {
+                Ok(()) => return Ok(lock),
+                Err(TryLockError::Error(error)) => return Err(error.into()),
+                Err(TryLockError::WouldBlock) => {}
+            }
+            if let Some(note) = note.take() {
+                (self.notices)(Notice::Note(note));
+            }
+            sleep(Duration::from_millis(200)).await;
+        }
+    }
+
+    /// Adds to `partial` what it lacks.
+    async fn resume_download(
+        &self,
+        file: &str,
+        remote: &HubFileMetadata,
+        partial: &Path,
+    ) -> Result<()> {
+        let mut out = File::options().create(true).append(true).open(partial)?;
+        let (mut done, total) = (out.metadata()?.len(), remote.size);
+        let path = format!("{}/{file}", remote.commit);
+        let resumed = |request: RequestBuilder| {
+            if (1..total).contains(&done) {
+                request.header(RANGE, format!("bytes={done}-"))
+            } else {
+                request
+            }
+        };
+        let mut response = send(resumed(self.request(Method::GET, &path)?), file).await?;
+        if response.status().is_redirection() {
+            // The storage host is asked without the token.
+            let location = response.headers().get(LOCATION).context("a redirect has no address")?;
+            let url = response.url().join(location.to_str()?)?;
+            response =
+                send(resumed(self.client(redirect::Policy::default())?.get(url)), file).await?;
+        }
+        if response.status() != StatusCode::PARTIAL_CONTENT {
+            out.set_len(0)?;
+            done = 0;
+        }
+        let mut shown = 0;
+        while done <= total
+            && let Some(chunk) = response.chunk().await?
+        {
+            out.write_all(&chunk)?;
+            done += chunk.len() as u64;
+            // Small files would only make a bar flicker.
+            if done - shown >= 4 << 20 || done == total && shown > 0 {
+                (self.notices)(Notice::Download { file: file.into(), done, total });
+                shown = done;
+            }
+        }
+        ensure!(done == total, "{file} came with {done} bytes instead of {total}");
+        Ok(out.sync_all()?)
+    }
+}
+
+/// A `reqwest::Error` is worth another attempt. Other errors are not.
+async fn send(request: RequestBuilder, file: &str) -> Result<Response> {
+    let response = request.send().await?;
+    match response.status().as_u16() {
+        code @ (401 | 403) => {
+            bail!(
+                "access was denied (HTTP {code}); check the name, and set HF_TOKEN if it is gated"
+            )
+        }
+        404 => bail!("there is no such model, or it has no {file}"),
+        _ => Ok(response.error_for_status()?),
+    }
+}
+
+fn is_hash(text: &str) -> bool {
+    !text.is_empty() && text.chars().all(|c| c.is_ascii_hexdigit())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::{Arc, Mutex};
+
+    use axum::http::HeaderMap;
+    use axum::response::Redirect;
+    use axum::routing::get;
+    use tempfile::TempDir;
+
+    use super::*;
+
+    const CONTENT: &str = "0123456789";
+
+    /// A hub on loopback, and the offsets that its downloads began at.
+    async fn serve(etag: &'static str) -> (String, Arc<Mutex<Vec<usize>>>) {
+        let starts = Arc::new(Mutex::new(Vec::new()));
+        let log = starts.clone();
+        let answer = move |method: Method, headers: HeaderMap| async move {
+            let range = headers.get(RANGE).map(|range| range.to_str().unwrap());
+            let start = range.map_or(0, |range| range[6..range.len() - 1].parse().unwrap());
+            log.lock().unwrap().extend((method == Method::GET).then_some(start));
+            let status = if start > 0 { StatusCode::PARTIAL_CONTENT } else { StatusCode::OK };
+            (status, [("x-repo-commit", "c0ffee"), ("etag", etag)], &CONTENT[start..])
+        };
+        let router = axum::Router::new().route("/a/b/resolve/{commit}/f", get(answer));
+        (listen(router).await, starts)
+    }
+
+    async fn listen(router: axum::Router) -> String {
+        let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let url = format!("http://{}", listener.local_addr().unwrap());
+        tokio::spawn(axum::serve(listener, router).into_future());
+        url
+    }
+
+    fn hub(home: &TempDir, url: &str, offline: &str) -> HubClient {
+        let home = home.path().to_str().unwrap();
+        let env = [("HF_HOME", home), ("HF_ENDPOINT", url), ("HF_HUB_OFFLINE", offline)];
+        let lookup = |name: &str| env.iter().find(|it| it.0 == name).map(|it| it.1.to_owned());
+        HubClient::new("a/b", lookup, &Environment::default(), Arc::new(drop)).unwrap()
+    }
+
+    #[tokio::test]
+    async fn two_downloads_at_once_resume_an_interrupted_one_and_then_work_offline() {
+        let (home, (url, starts)) = (TempDir::new().unwrap(), serve("\"abc\"").await);
+        let folder = home.path().join("hub/models--a--b");
+        fs::create_dir_all(folder.join("blobs")).unwrap();
+        fs::write(folder.join("blobs/abc.incomplete"), &CONTENT[..4]).unwrap();
+        let error = hub(&home, &url, "1").fetch("f").await.unwrap_err();
+        assert!(error.to_string().contains("HF_HUB_OFFLINE"));
+
+        let (first, second) = (hub(&home, &url, "0"), hub(&home, &url, "0"));
+        let (snapshot, _) = tokio::try_join!(first.fetch("f"), second.fetch("f")).unwrap();
+        assert_eq!(snapshot, folder.join("snapshots/c0ffee"));
+        assert_eq!(fs::read_to_string(snapshot.join("f")).unwrap(), CONTENT);
+        assert_eq!(*starts.lock().unwrap(), [4]);
+        assert_eq!(hub(&home, &url, "1").fetch("f").await.unwrap(), snapshot);
+        let error = first.fetch("other").await.unwrap_err();
+        assert_eq!(error.to_string(), "there is no such model, or it has no other");
+    }
+
+    #[tokio::test]
+    async fn the_token_does_not_follow_redirects_to_the_storage_host() {
+        let file = async |headers: HeaderMap| {
+            if headers.contains_key("authorization") { "with token" } else { CONTENT }
+        };
+        let storage =
+            axum::Router::new().route("/first", get(async || Redirect::temporary("/file")));
+        let storage = format!("{}/first", listen(storage.route("/file", get(file))).await);
+        let answer = move || async move {
+            let facts = [("x-repo-commit", "c0ffee"), ("etag", "abc"), ("x-linked-size", "10")];
+            (facts, Redirect::temporary(&storage))
+        };
+        let url = listen(axum::Router::new().route("/a/b/resolve/{commit}/f", get(answer))).await;
+        let home = TempDir::new().unwrap();
+        let hub = HubClient { token: Some("secret".into()), ..hub(&home, &url, "0") };
+        let snapshot = hub.fetch("f").await.unwrap();
+        assert_eq!(fs::read_to_string(snapshot.join("f")).unwrap(), CONTENT);
+    }
+
+    #[tokio::test]
+    async fn a_server_cannot_choose_where_files_go() {
+        let (home, (url, _)) = (TempDir::new().unwrap(), serve("../../out").await);
+        assert!(hub(&home, &url, "0").fetch("f").await.is_err());
+        assert_eq!(fs::read_dir(home.path()).unwrap().count(), 0);
+    }
+}

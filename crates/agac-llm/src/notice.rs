@@ -1,0 +1,19 @@
+//! What this crate tells its caller while calls are under way.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+#[derive(Clone, Debug)]
+pub enum Notice {
+    /// Something that the user should know.
+    Warning(String),
+    /// A step that takes a while, such as loading a model.
+    Note(String),
+    /// Calls to `endpoint` are held back.
+    Waiting { endpoint: String, wait: Duration, reason: String },
+    /// Progress of a download, in bytes. It is over when `done` reaches `total`.
+    Download { file: String, done: u64, total: u64 },
+}
+
+/// Where notices go. It is called on the working thread, so it must be quick.
+pub type NoticeSink = Arc<dyn Fn(Notice) + Send + Sync>;

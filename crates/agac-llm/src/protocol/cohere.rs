@@ -1,0 +1,63 @@
+//! Cohere's Chat API, version 2.
+
+use serde_json::{Map, Value, json};
+
+use super::{
+    PreparedQuery, ReplyConstraint, ResponseParser, build_answer, join_text_parts, no_answer_error,
+    non_empty_fields, openai, parse_token_count, truncated_reply_error,
+};
+use crate::delivery::AttemptError;
+use crate::{FinishReason, ModelAnswer, TokenUsage, Vendor};
+
+pub(super) fn request_body(ask: &PreparedQuery) -> Map<String, Value> {
+    let params = &ask.model.params;
+    let (system, user) = ask.system_and_user_text();
+    let content = match ask.query.attachments {
+        [] => json!(user),
+        attachments => json!(openai::content_parts(Vendor::Cohere, attachments, user)),
+    };
+    let system = system.map(|text| json!({"role": "system", "content": text}));
+    let messages: Value =
+        system.into_iter().chain([json!({"role": "user", "content": content})]).collect();
+    let format = match &ask.constraint {
+        ReplyConstraint::Text => Value::Null,
+        ReplyConstraint::Json => json!({"type": "json_object"}),
+        ReplyConstraint::Schema { schema, .. } => {
+            json!({"type": "json_object", "json_schema": schema})
+        }
+    };
+    non_empty_fields(json!({
+        "model": ask.model.name,
+        "messages": messages,
+        "temperature": params.temperature,
+        "p": params.top_p.map(|share| share.clamp(0.01, 0.99)),
+        "max_tokens": params.max_tokens,
+        "stop_sequences": params.stop,
+        "frequency_penalty": params.frequency_penalty,
+        "presence_penalty": params.presence_penalty,
+        "response_format": format,
+    }))
+}
+
+pub(super) fn parse_answer(
+    exchange: &ResponseParser,
+    reply: &Value,
+) -> Result<ModelAnswer, AttemptError> {
+    let finish = match reply["finish_reason"].as_str().ok_or_else(no_answer_error)? {
+        "COMPLETE" | "STOP_SEQUENCE" => FinishReason::Complete,
+        "MAX_TOKENS" => FinishReason::CutOff,
+        "ERROR" | "TIMEOUT" => return Err(truncated_reply_error()),
+        other => exchange.unexpected_finish(other),
+    };
+    // `tokens` also counts the framing that Cohere adds and does not charge for.
+    let counts = reply["usage"].get("billed_units").unwrap_or(&reply["usage"]["tokens"]);
+    let input = parse_token_count(&counts["input_tokens"]);
+    let cache_read = parse_token_count(&reply["usage"]["cached_tokens"]).min(input);
+    let usage = TokenUsage {
+        input,
+        output: parse_token_count(&counts["output_tokens"]),
+        cache_read,
+        ..TokenUsage::default()
+    };
+    Ok(build_answer(join_text_parts(&reply["message"]["content"]), finish, usage))
+}

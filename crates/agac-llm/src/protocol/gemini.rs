@@ -1,0 +1,107 @@
+//! The Gemini API's `generateContent`.
+
+use serde_json::{Map, Value, json};
+
+use super::{
+    PreparedQuery, ReplyConstraint, ResponseParser, build_answer, nest_fields, no_answer_error,
+    non_empty_fields, parse_token_count,
+};
+use crate::delivery::AttemptError;
+use crate::{FinishReason, Model, ModelAnswer, TokenUsage};
+
+const CONFIG_KEY: &str = "generationConfig";
+const TOP_LEVEL_KEYS: &[&str] = &[
+    "safetySettings",
+    "toolConfig",
+    "labels",
+    "cachedContent",
+    "cacheControl",
+    "serviceTier",
+    "store",
+];
+
+pub(super) fn call_path(model: &Model) -> String {
+    let collection = if model.name.contains('/') { "" } else { "models/" };
+    format!("/{collection}{}:generateContent", model.name)
+}
+
+pub(super) fn request_body(ask: &PreparedQuery) -> Map<String, Value> {
+    let params = &ask.model.params;
+    let (system, user) = ask.system_and_user_text();
+    let files = ask.query.attachments.iter();
+    let files = files
+        .map(|it| json!({"inlineData": {"mimeType": it.media.mime_type(), "data": it.base64}}));
+    let parts: Value = files.chain([json!({"text": user})]).collect();
+    let (mime, schema) = match &ask.constraint {
+        ReplyConstraint::Text => (None, None),
+        ReplyConstraint::Json => (Some("application/json"), None),
+        ReplyConstraint::Schema { schema, .. } => (Some("application/json"), Some(schema)),
+    };
+    non_empty_fields(json!({
+        "systemInstruction": system.map(|text| json!({"parts": [{"text": text}]})),
+        "contents": [{"role": "user", "parts": parts}],
+        CONFIG_KEY: non_empty_fields(json!({
+            "temperature": params.temperature,
+            "topP": params.top_p,
+            "maxOutputTokens": params.max_tokens,
+            "stopSequences": params.stop,
+            "frequencyPenalty": params.frequency_penalty,
+            "presencePenalty": params.presence_penalty,
+            "responseMimeType": mime,
+            "responseJsonSchema": schema,
+        })),
+    }))
+}
+
+/// Takes `vendor_params` as they go over the wire, or flat and in snake case as Google's SDK does.
+pub(super) fn normalize_vendor_params(extra: &Map<String, Value>) -> Map<String, Value> {
+    let mut arranged = nest_fields(camel_case_keys(extra), TOP_LEVEL_KEYS, CONFIG_KEY);
+    if let Some(Value::Object(config)) = arranged.get_mut(CONFIG_KEY) {
+        *config = camel_case_keys(config).collect();
+    }
+    arranged
+}
+
+fn camel_case_keys(fields: &Map<String, Value>) -> impl Iterator<Item = (String, Value)> {
+    fields.iter().map(|(key, value)| {
+        let mut words = key.split('_');
+        let mut camel = words.next().unwrap_or_default().to_owned();
+        for mut letters in words.map(str::chars) {
+            camel.extend(letters.next().map(|first| first.to_ascii_uppercase()));
+            camel.extend(letters);
+        }
+        (camel, value.clone())
+    })
+}
+
+pub(super) fn parse_answer(
+    exchange: &ResponseParser,
+    reply: &Value,
+) -> Result<ModelAnswer, AttemptError> {
+    let candidate = &reply["candidates"][0];
+    let blocked =
+        |reason| exchange.refusal_finish(&format!("blocked by the vendor's filter ({reason})"));
+    let finish = match reply["promptFeedback"]["blockReason"].as_str() {
+        Some(reason) => blocked(reason),
+        None => match candidate["finishReason"].as_str().ok_or_else(no_answer_error)? {
+            "STOP" => FinishReason::Complete,
+            "MAX_TOKENS" => FinishReason::CutOff,
+            reason @ ("SAFETY" | "RECITATION" | "BLOCKLIST" | "PROHIBITED_CONTENT" | "SPII"
+            | "LANGUAGE" | "IMAGE_SAFETY") => blocked(reason),
+            other => exchange.unexpected_finish(other),
+        },
+    };
+    let parts = candidate["content"]["parts"].as_array().into_iter().flatten();
+    let text =
+        parts.filter(|part| part["thought"] != true).filter_map(|part| part["text"].as_str());
+    let counts = &reply["usageMetadata"];
+    let reasoning = parse_token_count(&counts["thoughtsTokenCount"]);
+    let usage = TokenUsage {
+        input: parse_token_count(&counts["promptTokenCount"]),
+        output: parse_token_count(&counts["candidatesTokenCount"]) + reasoning,
+        cache_read: parse_token_count(&counts["cachedContentTokenCount"]),
+        cache_write: 0,
+        reasoning,
+    };
+    Ok(build_answer(text.collect(), finish, usage))
+}

@@ -1,0 +1,401 @@
+//! Where a hosted model is, and the key that opens it.
+
+use std::sync::LazyLock;
+
+use regex::Regex;
+use reqwest::Url;
+use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
+
+use super::address::{self, API_VERSION, is_local};
+use super::endpoint::{Credential, Endpoint, EndpointAuth, expand_variables};
+use super::model::{ApiKey, Model, missing_variable};
+use super::token::CommandToken;
+use super::vendor::{AZURE_TOKEN_VARIABLE, Vendor, VendorService};
+use agac_base::digest::{Digest, DigestBuilder};
+use agac_base::error::UserError;
+use agac_base::text::{escape_controls, truncate_chars};
+
+/// The most characters of a server's own words that a message quotes.
+const MAX_QUOTED_CHARS: usize = 300;
+
+/// Has no `Debug`, because the URL and the headers are secrets.
+pub(super) struct VendorServer {
+    pub(super) base_url: Url,
+    /// The setting or variable that `base` comes from.
+    pub(super) url_setting: String,
+    /// What every request carries, the key included.
+    pub(super) headers: HeaderMap,
+    /// Where the key comes from, if one is sent.
+    pub(super) key_variable: Option<String>,
+    pub(super) token: Option<CommandToken>,
+    secrets: Vec<String>,
+}
+
+impl VendorServer {
+    pub(super) fn resolve(
+        model: &Model,
+        service: &VendorService,
+        lookup: impl Fn(&str) -> Option<String>,
+    ) -> Result<Self, UserError> {
+        let mut server = Self::resolve_without_credentials(model, service, &lookup)?;
+        match &model.endpoint {
+            Some(endpoint) => server.load_endpoint_credentials(model, endpoint, &lookup)?,
+            None => server.load_key(model, service, &lookup)?,
+        }
+        Ok(server)
+    }
+
+    /// Its address alone, which is enough to write requests but not to send them.
+    pub(super) fn resolve_without_credentials(
+        model: &Model,
+        service: &VendorService,
+        lookup: impl Fn(&str) -> Option<String>,
+    ) -> Result<Self, UserError> {
+        let (url, setting) = configured_url(model, service, &lookup)?;
+        let base = address::base_url(model.vendor, service, &url, lookup("OPENAI_API_VERSION"));
+        let base = base.ok_or_else(|| {
+            UserError::environment(format!(
+                "`{setting}` is not a URL that starts with http:// or https://"
+            ))
+            .with_hint("write it in full, as in `http://localhost:8080/v1`")
+        })?;
+        let in_query = base.query_pairs().filter(|(name, _)| name != API_VERSION);
+        let mut secrets: Vec<_> = in_query.map(|(_, value)| value.into_owned()).collect();
+        secrets.extend(base.password().map(Into::into));
+        let headers = HeaderMap::new();
+        Ok(Self {
+            base_url: base,
+            url_setting: setting,
+            headers,
+            key_variable: None,
+            token: None,
+            secrets,
+        })
+    }
+
+    fn load_key(
+        &mut self,
+        model: &Model,
+        service: &VendorService,
+        lookup: impl Fn(&str) -> Option<String>,
+    ) -> Result<(), UserError> {
+        if let Some(ApiKey(key)) = &model.key {
+            return self.use_stored_key(key, service);
+        }
+        let local = is_local(&self.base_url);
+        let names_local_server = local && model.base_url.is_some();
+        let named = model.key_variable.as_deref();
+        let (variables, required) = match (&named, model.vendor) {
+            (Some(named), Vendor::Local) => (std::slice::from_ref(named), !local),
+            // The name may be inherited from settings that were written for a hosted model.
+            (Some(named), _) => {
+                (std::slice::from_ref(named), service.needs_key && !names_local_server)
+            }
+            // Such a server has nothing to do with OpenAI, so it is not told that key.
+            (None, Vendor::OpenAi) if names_local_server => return Ok(()),
+            (None, _) => (service.key_variables, service.needs_key && !local),
+        };
+        match variables.iter().find_map(|name| Some((*name, lookup(name)?))) {
+            Some((variable, key)) => {
+                match service.key_header.filter(|_| variable != AZURE_TOKEN_VARIABLE) {
+                    Some(header) => self.set_key(header, "", variable, key),
+                    None => self.set_key("authorization", "Bearer ", variable, key),
+                }
+            }
+            None if required => Err(unset_key_error(variables[0], service)),
+            None => Ok(()),
+        }
+    }
+
+    fn use_stored_key(&mut self, key: &str, service: &VendorService) -> Result<(), UserError> {
+        // A project's .env file can set the variable, and must not choose who is given the key.
+        if self.url_setting != "base_url" && !is_local(&self.base_url) {
+            return Err(UserError::environment(format!(
+                "a stored key is not sent to the address in `{}`",
+                self.url_setting
+            ))
+            .with_hint("give the model that base URL, or unset the variable"));
+        }
+        let (header, prefix) =
+            service.key_header.map_or(("authorization", "Bearer "), |header| (header, ""));
+        let value = secret_header(&format!("{prefix}{key}"))
+            .ok_or_else(|| invalid_header_value_error("stored key"))?;
+        self.headers.insert(parse_header_name(header)?, value);
+        self.secrets.push(key.into());
+        Ok(())
+    }
+
+    fn load_endpoint_credentials(
+        &mut self,
+        model: &Model,
+        endpoint: &Endpoint,
+        lookup: impl Fn(&str) -> Option<String>,
+    ) -> Result<(), UserError> {
+        for (name, value) in &endpoint.headers {
+            let value = expand_variables(value, &lookup, &mut self.secrets)?;
+            let value = secret_header(&value)
+                .ok_or_else(|| invalid_header_value_error(&format!("header `{name}`")))?;
+            self.headers.insert(parse_header_name(name)?, value);
+        }
+        let Some(EndpointAuth { header, prefix, credential }) = &endpoint.auth else {
+            return Ok(());
+        };
+        match credential {
+            Credential::Variable(variable) => {
+                let key = lookup(variable).ok_or_else(|| missing_variable(variable))?;
+                self.set_key(header, prefix, variable, key)?;
+            }
+            Credential::Command { arguments, refresh } => {
+                let (prefix, arguments) = (prefix.clone(), arguments.clone());
+                let (header, folder) = (parse_header_name(header)?, model.root.clone());
+                self.token = Some(CommandToken::new(
+                    header,
+                    prefix,
+                    arguments,
+                    folder,
+                    model.environment.clone(),
+                    *refresh,
+                ));
+            }
+        }
+        Ok(())
+    }
+
+    fn set_key(
+        &mut self,
+        header: &str,
+        prefix: &str,
+        variable: &str,
+        key: String,
+    ) -> Result<(), UserError> {
+        let value = secret_header(&format!("{prefix}{key}"));
+        let value =
+            value.ok_or_else(|| invalid_header_value_error(&format!("key in `{variable}`")))?;
+        self.headers.insert(parse_header_name(header)?, value);
+        self.key_variable = Some(variable.to_owned());
+        self.secrets.push(key);
+        Ok(())
+    }
+
+    /// Equal for servers that are reached at one address with the same credentials.
+    pub(super) fn account_digest(&self) -> Digest {
+        let mut hasher = DigestBuilder::new();
+        hasher.add_part(self.base_url.as_str());
+        for value in self.headers.values() {
+            hasher.add_part(value);
+        }
+        hasher.finish()
+    }
+
+    /// The host and port, for messages.
+    pub(super) fn host_and_port(&self) -> String {
+        let host = self.base_url.host_str().unwrap_or_default();
+        self.base_url.port().map_or_else(|| host.to_owned(), |port| format!("{host}:{port}"))
+    }
+
+    pub(super) fn url(&self, path: &str) -> Url {
+        let mut url = self.base_url.clone();
+        url.set_path(&format!("{}{path}", self.base_url.path().trim_end_matches('/')));
+        url
+    }
+
+    /// A URL without the parts that can hold credentials.
+    pub(super) fn public_url(&self, url: &Url) -> String {
+        format!("{}{}", url.origin().ascii_serialization(), url.path())
+    }
+
+    /// Makes the server's words fit for a message: one short line, with no key, and no request
+    /// id to keep equal failures apart.
+    pub(super) fn redact(&self, text: &str) -> String {
+        static ID: LazyLock<Regex> = LazyLock::new(|| {
+            let id = r"(?i-u)\b(req[_-][0-9a-z]{6,}|[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12})\b";
+            Regex::new(id).expect("the pattern is valid")
+        });
+        let tokens = self.token.as_ref().map(CommandToken::secrets).unwrap_or_default();
+        let secrets = self.secrets.iter().chain(&tokens).flat_map(|it| it.split_whitespace());
+        let is_secret = |word: &str| {
+            let bare = word.trim_matches(|c: char| c.is_ascii_punctuation());
+            // OpenAI echoes both ends of a wrong key, with stars between them.
+            word.contains("****")
+                || secrets.clone().any(|it| bare == it || it.len() >= 8 && word.contains(it))
+        };
+        let words = text.split_whitespace().take(MAX_QUOTED_CHARS);
+        let words: Vec<_> =
+            words.map(|word| if is_secret(word) { "[key]" } else { word }).collect();
+        escape_controls(&truncate_chars(
+            &ID.replace_all(&words.join(" "), "[id]"),
+            MAX_QUOTED_CHARS,
+        ))
+        .into_owned()
+    }
+}
+
+/// The base URL as the user or the table gives it, and the setting that changes it.
+fn configured_url(
+    model: &Model,
+    service: &VendorService,
+    lookup: impl Fn(&str) -> Option<String>,
+) -> Result<(String, String), UserError> {
+    if let Some(Endpoint { name, url, .. }) = model.endpoint.as_deref() {
+        return Ok((
+            expand_variables(url, lookup, &mut Vec::new())?,
+            format!("endpoints.{name}.url"),
+        ));
+    }
+    let from = |variable: &str| Some((lookup(variable)?, variable.to_owned()));
+    let from_environment = match model.vendor {
+        // The variable is the habit for such servers, but `local` promises that data stays here.
+        Vendor::Local => from("OPENAI_BASE_URL")
+            .filter(|(url, _)| Url::parse(url).is_ok_and(|url| is_local(&url))),
+        _ => service.url_variable.and_then(from),
+    };
+    match (&model.base_url, from_environment) {
+        (Some(url), _) => Ok((url.clone(), "base_url".into())),
+        (None, Some(found)) => Ok(found),
+        (None, None) if service.default_url.is_empty() => Err(UserError::environment(format!(
+            "`{}` needs the address of your resource",
+            model.provider
+        ))
+        .with_hint(format!(
+            "set `base_url` or `{}`, as in `https://NAME.openai.azure.com`",
+            service.url_variable.unwrap_or_default()
+        ))),
+        (None, None) => Ok((service.default_url.to_owned(), "base_url".into())),
+    }
+}
+
+pub(super) fn secret_header(text: &str) -> Option<HeaderValue> {
+    let mut value = HeaderValue::try_from(text).ok().filter(|_| text.is_ascii())?;
+    value.set_sensitive(true);
+    Some(value)
+}
+
+fn parse_header_name(name: &str) -> Result<HeaderName, UserError> {
+    HeaderName::try_from(name).map_err(|_| {
+        UserError::environment(format!("`{name}` cannot name a header"))
+            .with_hint("use letters, digits and hyphens")
+    })
+}
+
+fn invalid_header_value_error(what: &str) -> UserError {
+    UserError::environment(format!("the {what} holds a line break or a character outside ASCII"))
+        .with_hint("copy it again, with nothing around it")
+}
+
+fn unset_key_error(variable: &str, service: &VendorService) -> UserError {
+    if is_safe_to_show(variable) {
+        return missing_variable(variable);
+    }
+    let usual = service.key_variables.first().unwrap_or(&"MY_KEY");
+    UserError::environment("`api_key` names no environment variable, and looks like a key itself")
+        .with_hint(format!(
+            "write `api_key: {usual}`, and put `{usual}=<your key>` in the .env file"
+        ))
+}
+
+/// Names are short words joined by underscores, whereas a key has a hyphen or a long random run.
+fn is_safe_to_show(variable: &str) -> bool {
+    let is_word = |word: &str| word.len() <= 24 && word.chars().all(|c| c.is_ascii_alphanumeric());
+    variable.split('_').all(is_word)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn find_for(
+        vendor: Vendor,
+        base_url: Option<&str>,
+        named: Option<&str>,
+        env: &[(&str, &str)],
+    ) -> Result<VendorServer, UserError> {
+        let mut model = Model::for_test(vendor, base_url);
+        model.key_variable = named.map(Into::into);
+        let lookup = |name: &str| env.iter().find(|it| it.0 == name).map(|it| it.1.to_owned());
+        VendorServer::resolve(&model, vendor.service().unwrap(), lookup)
+    }
+
+    fn find(
+        url: Option<&str>,
+        named: Option<&str>,
+        env: &[(&str, &str)],
+    ) -> Result<VendorServer, UserError> {
+        find_for(Vendor::OpenAi, url, named, env)
+    }
+
+    #[test]
+    fn the_key_is_the_named_one_else_the_usual_one() {
+        let env = [("OPENAI_API_KEY", "usual"), ("MINE", "named")];
+        let key = |url, named| find(url, named, &env).unwrap().secrets.pop();
+        assert_eq!(key(None, Some("MINE")).unwrap(), "named");
+        assert_eq!(key(None, None).unwrap(), "usual");
+        assert_eq!(key(Some("http://localhost:8080"), Some("MINE")).unwrap(), "named");
+        assert_eq!(key(Some("http://localhost:8080"), None), None);
+        assert_eq!(key(Some("http://[::1]:8080"), Some("INHERITED")), None);
+        assert!(find(None, None, &[("OPENAI_BASE_URL", "http://127.0.0.1:1")]).is_ok());
+        assert!(find(None, None, &[]).err().unwrap().message.contains("`OPENAI_API_KEY`"));
+        assert!(find(None, Some("my_key2"), &env).err().unwrap().message.contains("`my_key2`"));
+    }
+
+    #[test]
+    fn a_second_variable_may_hold_the_key() {
+        let gemini = find_for(Vendor::Gemini, None, None, &[("GEMINI_API_KEY", "k")]).unwrap();
+        assert_eq!(gemini.headers["x-goog-api-key"], "k");
+        let azure =
+            find_for(Vendor::Azure, Some("https://h"), None, &[(AZURE_TOKEN_VARIABLE, "t")]);
+        assert_eq!(azure.unwrap().headers["authorization"], "Bearer t");
+    }
+
+    #[test]
+    fn local_stays_on_this_machine_unless_the_workflow_says_otherwise() {
+        let base = |url| find_for(Vendor::Local, None, None, &[("OPENAI_BASE_URL", url)]).unwrap();
+        assert_eq!(base("http://127.0.0.1:9/v1").host_and_port(), "127.0.0.1:9");
+        assert_eq!(base("https://gateway.invalid/v1").host_and_port(), "localhost:8000");
+    }
+
+    #[test]
+    fn a_key_is_never_shown() {
+        for key in
+            ["sk-abc123", "gsk_A1b2C3d4E5f6G7h8I9j0K1l2M3n4", "0123456789ABCDEF0123456789ABCDEF"]
+        {
+            assert!(!find(None, Some(key), &[]).err().unwrap().to_string().contains(key));
+        }
+        let torn = find(None, None, &[("OPENAI_API_KEY", "sk-abc\ndef")]).err().unwrap();
+        assert!(torn.message.contains("line break") && !torn.to_string().contains("abc"));
+
+        let url = "http://me:hunter2@localhost/v1?token=in-the-query";
+        let server = find(Some(url), Some("K"), &[("K", "sk-long-secret")]).unwrap();
+        assert_eq!(server.public_url(&server.url("/x")), "http://localhost/v1/x");
+        assert_eq!(
+            server
+                .redact("Bad key=sk-long-secret,\n 'hunter2' in-the-query sk-l****et req_a1b2c3d4"),
+            "Bad [key] [key] [key] [key] [id]"
+        );
+        assert_eq!(server.redact(&"é".repeat(999)).chars().count(), MAX_QUOTED_CHARS + 1);
+    }
+
+    #[test]
+    fn a_bad_address_names_its_setting() {
+        let bare = find(None, None, &[("OPENAI_BASE_URL", "localhost:8080")]).err().unwrap();
+        assert!(bare.message.starts_with("`OPENAI_BASE_URL` is not a URL"));
+    }
+
+    #[test]
+    fn a_stored_key_wins_and_goes_only_where_its_model_says() {
+        let find = |base_url, variable: &'static str| {
+            let model =
+                Model::from_settings("anthropic", "m", base_url, None, Some(" stored-key "));
+            let model = model.unwrap();
+            assert!(!format!("{model:?}").contains("stored-key"));
+            let lookup = |name: &str| (name == variable).then(|| "https://other.example".into());
+            VendorServer::resolve(&model, model.vendor.service().unwrap(), lookup)
+        };
+        let server = find(None, "ANTHROPIC_API_KEY").unwrap();
+        assert_eq!(server.headers["x-api-key"], "stored-key");
+        assert_eq!(server.redact("bad stored-key"), "bad [key]");
+        let own = find(Some("https://own.example"), "ANTHROPIC_BASE_URL").unwrap();
+        assert_eq!(own.host_and_port(), "own.example");
+        let refusal = find(None, "ANTHROPIC_BASE_URL").err().unwrap().message;
+        assert_eq!(refusal, "a stored key is not sent to the address in `ANTHROPIC_BASE_URL`");
+    }
+}

@@ -1,0 +1,3 @@
+pub mod record;
+pub mod sqlite;
+pub mod watch;

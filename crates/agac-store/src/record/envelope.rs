@@ -1,0 +1,141 @@
+//! A record as JSON, in `target/` and from `agac records`.
+
+use std::sync::Arc;
+
+use serde::ser::{Serialize, SerializeMap, Serializer};
+use serde_json::{Value, json};
+use uuid::Uuid;
+
+use super::Record;
+use agac_base::field_path::{is_within, value_at};
+
+/// Holds no time and no random id, so equal work gives equal bytes.
+pub struct RecordEnvelope(pub Arc<Record>);
+
+/// The envelope in `target/`, whose files stay as they are until a run replaces their records.
+pub struct TargetEnvelope(pub Arc<Record>);
+
+impl Serialize for RecordEnvelope {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let (state, reason) = self.0.display_state();
+        EnvelopeFields { record: &self.0, state, reason, includes_ancestors: true }
+            .serialize(serializer)
+    }
+}
+
+impl RecordEnvelope {
+    /// The value at a dotted path. It leaves the records above unread unless the path needs them.
+    pub fn field(&self, path: &str) -> serde_json::Result<Option<Value>> {
+        let record = &self.0;
+        let steps: Vec<_> = path.split('.').collect();
+        let has_ancestors = match steps[..] {
+            ["content", name, ref inner @ ..] if let Some(fields) = record.namespace(name) => {
+                return Ok(value_at(fields, inner).cloned());
+            }
+            ["content", name, ..] => record.content().any(|(own, _)| is_within(own, name)),
+            ["content" | "lineage" | "root_target_id", ..] => true,
+            _ => false,
+        };
+        let (state, reason) = record.display_state();
+        let whole = serde_json::to_value(EnvelopeFields {
+            record,
+            state,
+            reason,
+            includes_ancestors: has_ancestors,
+        })?;
+        Ok(value_at(&whole, &steps).cloned())
+    }
+}
+
+impl Serialize for TargetEnvelope {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let state = &self.0.state;
+        EnvelopeFields {
+            record: &self.0,
+            state: state.name(),
+            reason: state.reason(),
+            includes_ancestors: true,
+        }
+        .serialize(serializer)
+    }
+}
+
+struct EnvelopeFields<'a> {
+    record: &'a Record,
+    state: &'static str,
+    reason: Option<String>,
+    /// If not, `content`, `lineage` and `root_target_id` are not to be read.
+    includes_ancestors: bool,
+}
+
+impl Serialize for EnvelopeFields<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let record = self.record;
+        let input = &record.input;
+        let notes = record.task.as_deref().map(|task| &task.notes);
+        let ancestors = if self.includes_ancestors { input.ancestors() } else { Vec::new() };
+        let chain = || ancestors.iter().map(|above| &***above).chain([record]);
+        let root = chain().next().unwrap_or(record);
+
+        let mut map = serializer.serialize_map(None)?;
+        map.serialize_entry("_action", &record.node.name)?;
+        map.serialize_entry("_file", &input.row.file)?;
+        map.serialize_entry("_state", self.state)?;
+        map.serialize_entry("source_guid", &record.identity.guid)?;
+        if let Some(parent) = &record.identity.parent {
+            map.serialize_entry("parent_source_guid", parent)?;
+        } else if let Some(first) = &input.row.repeat_of {
+            map.serialize_entry("repeat_of_source_guid", first)?;
+        }
+        if let Some(output) = record.output() {
+            if !output.sources.is_empty() {
+                map.serialize_entry("producer_source_guids", &output.sources)?;
+            }
+            if output.is_aggregate {
+                map.serialize_entry("aggregated_by", &record.node.name)?;
+            }
+        }
+        map.serialize_entry("target_id", &record.target_id())?;
+        map.serialize_entry("parent_target_id", &input.parents.first().map(|p| p.target_id()))?;
+        map.serialize_entry("root_target_id", &root.target_id())?;
+        map.serialize_entry("node_id", &node_id(record))?;
+        map.serialize_entry("lineage", &chain().map(node_id).collect::<Vec<_>>())?;
+        if input.parents.len() > 1 {
+            let sources: Vec<_> = input.parents.iter().map(|parent| node_id(parent)).collect();
+            map.serialize_entry("lineage_sources", &sources)?;
+        }
+        if record.node.is_versioned {
+            let id = Uuid::new_v5(&input.identity.guid, b"/versions");
+            map.serialize_entry("version_correlation_id", &id)?;
+        }
+        match notes.and_then(|notes| notes.origin.as_ref()) {
+            Some(origin) => map.serialize_entry("metadata", origin)?,
+            None => map.serialize_entry("metadata", &json!({}))?,
+        }
+        if self.includes_ancestors {
+            map.serialize_entry("content", &EnvelopeContent(record))?;
+        }
+        if let Some(reprompt) = notes.and_then(|notes| notes.reprompt.as_ref()) {
+            map.serialize_entry("_recovery", &json!({ "reprompt": reprompt }))?;
+        }
+        let history = self.reason.as_ref().map(|reason| {
+            let action = &record.node.name;
+            json!({"action": action, "from": "active", "to": self.state, "reason": reason})
+        });
+        map.serialize_entry("_state_schema_version", &1)?;
+        map.serialize_entry("_state_history", history.as_slice())?;
+        map.end()
+    }
+}
+
+struct EnvelopeContent<'a>(&'a Record);
+
+impl Serialize for EnvelopeContent<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_map(self.0.content())
+    }
+}
+
+fn node_id(record: &Record) -> String {
+    format!("{}_{}", record.node.name, record.target_id())
+}

@@ -1,0 +1,223 @@
+//! Joins branches by record path, never by position or by finishing time.
+
+use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
+
+use super::family::{ExclusionReason, PathEntry};
+use super::{ActionInput, ActionNode, InputRow, Record, RecordFailure, RecordPath, RecordState};
+
+/// What the branches above make of one record.
+#[derive(Debug)]
+pub enum JoinResult {
+    Ready(Arc<ActionInput>),
+    /// A branch failed it.
+    Blocked(Arc<ActionInput>, String),
+    /// No record of another branch belongs with it.
+    Unmatched(Arc<ActionInput>, Box<RecordFailure>),
+    Excluded(RecordPath, ExclusionReason),
+    Waiting(RecordPath),
+}
+
+impl JoinResult {
+    pub fn ready_input(&self) -> Option<&Arc<ActionInput>> {
+        match self {
+            Self::Ready(input) => Some(input),
+            _ => None,
+        }
+    }
+
+    pub fn path(&self) -> &RecordPath {
+        match self {
+            Self::Ready(input) | Self::Blocked(input, _) | Self::Unmatched(input, _) => {
+                &input.identity.path
+            }
+            Self::Excluded(path, _) | Self::Waiting(path) => path,
+        }
+    }
+
+    pub fn rank(&self) -> Option<u64> {
+        self.input()?.rank()
+    }
+
+    pub fn input(&self) -> Option<&Arc<ActionInput>> {
+        match self {
+            Self::Ready(input) | Self::Blocked(input, _) | Self::Unmatched(input, _) => Some(input),
+            Self::Excluded(..) | Self::Waiting(_) => None,
+        }
+    }
+}
+
+/// Entries of several branches that belong together: each one's path starts the longest.
+#[derive(Clone)]
+struct JoinGroup<'a> {
+    path: &'a RecordPath,
+    members: Vec<&'a PathEntry>,
+    is_unmatched: bool,
+}
+
+impl<'a> JoinGroup<'a> {
+    fn from_entry(entry: &'a PathEntry) -> Self {
+        Self { path: entry.path(), members: vec![entry], is_unmatched: false }
+    }
+
+    fn with_entry(&self, entry: &'a PathEntry) -> Self {
+        let mut group = self.clone();
+        group.path = std::cmp::max_by_key(self.path, entry.path(), |path| path.as_str().len());
+        group.members.push(entry);
+        group
+    }
+}
+
+pub(super) fn join_results(
+    row: &Arc<InputRow>,
+    node: &ActionNode,
+    branches: &[&[PathEntry]],
+) -> Vec<JoinResult> {
+    if branches.is_empty() {
+        return vec![match node.input_source {
+            Some(feed) if row.source_mask >> feed & 1 == 0 => {
+                JoinResult::Excluded(RecordPath::root(), ExclusionReason::OtherSource)
+            }
+            _ => JoinResult::Ready(Arc::new(ActionInput::from_row(row))),
+        }];
+    }
+    if !node.accepts_any_branch {
+        return join_branches(row, node, branches);
+    }
+    let gathered: Vec<_> = branches.iter().map(|branch| merge_unrouted_pieces(branch)).collect();
+    let mut arrivals =
+        join_branches(row, node, &gathered.iter().map(Vec::as_slice).collect::<Vec<_>>());
+    // A record meets each piece that another branch made of it and then turned away.
+    let mut seen = HashSet::new();
+    arrivals.retain(|it| it.input().is_none_or(|input| seen.insert(input.identity.path.clone())));
+    arrivals
+}
+
+fn join_branches(
+    row: &Arc<InputRow>,
+    node: &ActionNode,
+    branches: &[&[PathEntry]],
+) -> Vec<JoinResult> {
+    let groups = branches[0].iter().map(JoinGroup::from_entry).collect();
+    let groups =
+        branches[1..].iter().fold(groups, |groups, branch| pair_with_branch(groups, branch));
+    groups.into_iter().map(|group| resolve_group(row, node, &group)).collect()
+}
+
+/// Puts pieces that all went elsewhere together again, so that the way in which a branch split a
+/// record that it never took has no bearing on the branch that took it.
+fn merge_unrouted_pieces(branch: &[PathEntry]) -> Vec<PathEntry> {
+    let left =
+        |entry: &PathEntry| matches!(entry, PathEntry::Excluded(_, ExclusionReason::OtherBranch));
+    let stayed = branch.iter().filter(|entry| !left(entry));
+    let needed: HashSet<_> = stayed.flat_map(|entry| entry.path().ancestors()).collect();
+    let mut gathered = HashSet::new();
+    let gather =
+        |entry| match PathEntry::path(entry).ancestors().find(|path| !needed.contains(path)) {
+            Some(whole) => gathered
+                .insert(whole)
+                .then(|| PathEntry::Excluded(whole.into(), ExclusionReason::OtherBranch)),
+            None => Some(entry.clone()),
+        };
+    branch.iter().filter_map(gather).collect()
+}
+
+/// Pairs each group with the entry that it was split from, or with those that were split from it.
+fn pair_with_branch<'a>(groups: Vec<JoinGroup<'a>>, branch: &'a [PathEntry]) -> Vec<JoinGroup<'a>> {
+    let mut at = HashMap::with_capacity(branch.len());
+    let mut below: HashMap<&str, Vec<usize>> = HashMap::new();
+    for (index, entry) in branch.iter().enumerate() {
+        at.insert(entry.path().as_str(), index);
+        entry.path().ancestors().for_each(|path| below.entry(path).or_default().push(index));
+    }
+    let mut paired = Vec::with_capacity(groups.len());
+    let mut aggregates = HashSet::new();
+    for group in groups {
+        let path = group.path.as_str();
+        let above = group.path.ancestors().chain([path]).find_map(|path| at.get(path));
+        let partners = above.map(std::slice::from_ref).or(below.get(path).map(Vec::as_slice));
+        if group.path.is_aggregate() {
+            aggregates.extend(partners.into_iter().flatten().copied());
+        }
+        match partners {
+            Some(partners) => paired.extend(partners.iter().map(|&i| group.with_entry(&branch[i]))),
+            None => paired.push(JoinGroup { is_unmatched: true, ..group }),
+        }
+    }
+    // Only an aggregate can lie outside all that the other branches cover.
+    let left = branch
+        .iter()
+        .enumerate()
+        .filter(|(index, entry)| entry.path().is_aggregate() && !aggregates.contains(index));
+    paired.extend(
+        left.map(|(_, entry)| JoinGroup { is_unmatched: true, ..JoinGroup::from_entry(entry) }),
+    );
+    paired
+}
+
+fn resolve_group(row: &Arc<InputRow>, node: &ActionNode, group: &JoinGroup) -> JoinResult {
+    let mut parents = Vec::with_capacity(group.members.len());
+    let (mut waiting, mut gone) = (false, Vec::new());
+    for member in &group.members {
+        match member {
+            PathEntry::Excluded(_, why) => gone.push(*why),
+            PathEntry::Waiting(_) => waiting = true,
+            PathEntry::Record(record) => parents.push(record.clone()),
+        }
+    }
+    let ends = |why: &ExclusionReason| match why {
+        ExclusionReason::OtherBranch => !node.accepts_any_branch,
+        ExclusionReason::Filtered | ExclusionReason::OverLimit => true,
+        ExclusionReason::OtherSource => false,
+    };
+    let nothing_came = parents.is_empty() && !waiting;
+    let ended = gone.iter().copied().filter(ends).min();
+    if let Some(why) = ended.or(gone.iter().copied().min().filter(|_| nothing_came)) {
+        return JoinResult::Excluded(group.path.clone(), why);
+    }
+    if waiting {
+        return JoinResult::Waiting(group.path.clone());
+    }
+    let blocked = parents.iter().find_map(|parent| blocking_reason(parent));
+    let input = Arc::new(ActionInput::from_parents(row, parents));
+    match (
+        blocked,
+        mismatch_failure(group, &gone)
+            .filter(|_| !node.accepts_any_branch || node.gathers_branches),
+    ) {
+        (Some(reason), _) => JoinResult::Blocked(input, reason),
+        (None, Some(failure)) => JoinResult::Unmatched(input, failure.into()),
+        (None, None) => JoinResult::Ready(input),
+    }
+}
+
+/// Why the branches' records do not belong together.
+fn mismatch_failure(group: &JoinGroup, gone: &[ExclusionReason]) -> Option<RecordFailure> {
+    let (cause, hint) = if gone.contains(&ExclusionReason::OtherSource) {
+        (
+            "its branches start from different rows, so they cannot be joined",
+            "give their first actions the same input and the same `chunk_config`",
+        )
+    } else if !group.is_unmatched {
+        return None;
+    } else if group.path.is_aggregate() {
+        (
+            "a file tool made this row from no record in particular, so it cannot be joined",
+            "have the tool name the row's inputs with `source_index`, or depend on the tool alone",
+        )
+    } else {
+        (
+            "its branches split the record separately, so they cannot be joined",
+            "split in one action above both branches, or gather one branch with a file tool",
+        )
+    };
+    Some(RecordFailure::new(cause).hint(hint))
+}
+
+fn blocking_reason(record: &Record) -> Option<String> {
+    match &record.state {
+        RecordState::Failed(_) => Some(format!("failed at {}", record.node.name)),
+        RecordState::Unprocessed { reason } => Some(reason.clone()),
+        RecordState::Processed(_) | RecordState::Skipped { .. } => None,
+    }
+}

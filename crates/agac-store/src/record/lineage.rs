@@ -1,0 +1,368 @@
+//! A record as it enters an action, and as it leaves.
+
+use std::sync::{Arc, OnceLock};
+
+use serde_json::{Map, Value};
+use uuid::Uuid;
+
+use super::ancestry::AncestrySummary;
+use super::identity::RecordIdentity;
+use super::{
+    ActionNode, DifferingFields, InputRow, NO_ROW, OutdatedReason, RecordFailure, RecordPath, Task,
+    TaskOutput,
+};
+use agac_base::digest::{Digest, DigestBuilder};
+
+/// A record on its way into an action.
+#[derive(Debug)]
+pub struct ActionInput {
+    pub row: Arc<InputRow>,
+    pub identity: RecordIdentity,
+    /// One record from each joined branch.
+    pub parents: Vec<Arc<Record>>,
+    pub(super) ancestry: AncestrySummary,
+    /// Covers the whole content.
+    pub digest: Digest,
+    /// Below a row that a file tool made from several records, the content that they agree on.
+    common_content: OnceLock<Option<Box<Map<String, Value>>>>,
+}
+
+impl ActionInput {
+    pub(super) fn from_row(row: &Arc<InputRow>) -> Self {
+        Self {
+            identity: RecordIdentity { path: RecordPath::root(), guid: row.guid, parent: None },
+            digest: row.digest,
+            row: row.clone(),
+            parents: Vec::new(),
+            ancestry: AncestrySummary::default(),
+            common_content: OnceLock::new(),
+        }
+    }
+
+    /// What an action is given when it works for the whole run.
+    pub fn for_run_level() -> Self {
+        Self::from_row(&Arc::new(InputRow {
+            id: NO_ROW,
+            position: 0,
+            guid: Uuid::nil(),
+            repeat_of: None,
+            file: "".into(),
+            file_index: 0,
+            data: Value::Object(Default::default()).into(),
+            source_mask: 0,
+            upstream_data: None,
+            upstream_gaps: Default::default(),
+            digest: Digest::default(),
+        }))
+    }
+
+    /// Unites `parents`, under the identity of the one that was split furthest.
+    pub(super) fn from_parents(row: &Arc<InputRow>, parents: Vec<Arc<Record>>) -> Self {
+        let Some(deepest) = parents.iter().max_by_key(|parent| parent.identity.path.as_str().len())
+        else {
+            return Self::from_row(row);
+        };
+        let ancestry = AncestrySummary::from_parents(&parents);
+        // Sorted, so that the order of `dependencies` does not matter.
+        let mut digests: Vec<_> = parents.iter().map(|parent| parent.digest.0).collect();
+        digests.sort_unstable();
+        let digest = DigestBuilder::new().add_part(digests.as_flattened()).finish();
+        Self {
+            row: row.clone(),
+            identity: deepest.identity.clone(),
+            parents,
+            ancestry,
+            digest,
+            common_content: OnceLock::new(),
+        }
+    }
+
+    /// `source`, or an ancestor's output, which is null if that action skipped the record.
+    pub fn namespace(&self, name: &str) -> Option<&Value> {
+        let whole = self.unfiltered_namespace(name)?;
+        Some(self.common_content().and_then(|agreed| agreed.get(name)).unwrap_or(whole))
+    }
+
+    fn unfiltered_namespace(&self, name: &str) -> Option<&Value> {
+        if name == "source" {
+            return Some(self.row.data.value());
+        }
+        // Most actions read their parents, which takes no search.
+        let mut above = self.parents.iter().chain(self.nearest_ancestors());
+        above.find(|record| record.node.name == name).map(|record| record.value())
+    }
+
+    fn common_content(&self) -> Option<&Map<String, Value>> {
+        let build = || {
+            if !self.ancestry.has_differing_fields {
+                return None;
+            }
+            let mut content = to_owned_map(self.unfiltered_content());
+            for record in self.ancestors() {
+                record.differing_fields.remove_from(&mut content);
+            }
+            Some(Box::new(content))
+        };
+        self.common_content.get_or_init(build).as_deref()
+    }
+
+    /// The file tool above whose row lacks this field because its records differ in it.
+    pub fn dropped_by(&self, namespace: &str, path: &[String]) -> Option<&str> {
+        self.common_content()?;
+        let field = format!("{namespace}.{}", path.join("."));
+        let record =
+            self.ancestors().into_iter().find(|record| record.differing_fields.covers(&field))?;
+        Some(&record.node.name)
+    }
+
+    /// Whether a file tool above chose to return no row for it, which is no failure.
+    pub fn is_left_out(&self) -> bool {
+        self.ancestry.is_left_out
+    }
+
+    /// What its row brings from another workflow.
+    pub fn upstream_namespaces(&self) -> impl Iterator<Item = (&str, &Value)> {
+        let carried = self.row.upstream_data.as_ref().and_then(|data| data.value().as_object());
+        carried.into_iter().flatten().map(|(name, value)| (name.as_str(), value))
+    }
+
+    /// Its place in what the last file tool above returned for its file.
+    pub fn rank(&self) -> Option<u64> {
+        self.ancestry.rank.map(|(_, rank)| rank)
+    }
+
+    /// Its id, and those of the records that it was split from. Some come more than once.
+    pub fn guids(&self) -> impl Iterator<Item = Uuid> {
+        let above = if self.ancestry.has_other_guid { self.ancestors() } else { Vec::new() };
+        [self.row.guid].into_iter().chain(above.into_iter().map(|record| record.identity.guid))
+    }
+
+    /// Whether any result above it is outdated.
+    pub fn is_outdated(&self) -> bool {
+        self.row.is_waiting_on_upstream() || self.ancestry.is_outdated
+    }
+
+    /// Whether this is the record `guid`, or was split from it.
+    pub fn descends_from(&self, guid: Uuid) -> bool {
+        self.guids().any(|own| own == guid)
+    }
+
+    /// Every namespace, in order.
+    pub fn content(&self) -> impl Iterator<Item = (&str, &Value)> {
+        let agreed = self.common_content();
+        self.unfiltered_content().map(move |(name, whole)| {
+            (name, agreed.and_then(|agreed| agreed.get(name)).unwrap_or(whole))
+        })
+    }
+
+    fn unfiltered_content(&self) -> impl Iterator<Item = (&str, &Value)> {
+        let above =
+            self.ancestors().into_iter().map(|record| (record.node.name.as_str(), record.value()));
+        let carried = self
+            .upstream_namespaces()
+            .filter(|(name, _)| self.unfiltered_namespace(name).is_none());
+        [("source", self.row.data.value())].into_iter().chain(carried).chain(above)
+    }
+}
+
+fn to_owned_map<'a>(content: impl Iterator<Item = (&'a str, &'a Value)>) -> Map<String, Value> {
+    content.map(|(name, value)| (name.to_owned(), value.clone())).collect()
+}
+
+#[derive(Clone, Debug)]
+pub enum RecordState {
+    Processed(TaskOutput),
+    Skipped {
+        reason: String,
+    },
+    Failed(Box<RecordFailure>),
+    /// It failed further up, or a file tool left it out or holds it back.
+    Unprocessed {
+        reason: String,
+    },
+}
+
+impl RecordState {
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::Processed(_) => "processed",
+            Self::Skipped { .. } => "guard_skipped",
+            Self::Failed(failure) if failure.exhausted => "exhausted",
+            Self::Failed(_) => "failed",
+            Self::Unprocessed { .. } => "cascade_skipped",
+        }
+    }
+
+    /// Whether later actions work on it.
+    pub fn continues_downstream(&self) -> bool {
+        matches!(self, Self::Processed(_) | Self::Skipped { .. })
+    }
+
+    pub fn reason(&self) -> Option<String> {
+        match self {
+            Self::Processed(_) => None,
+            Self::Skipped { reason } | Self::Unprocessed { reason } => Some(reason.clone()),
+            Self::Failed(failure) => Some(failure.reason()),
+        }
+    }
+}
+
+/// A record as one action left it.
+#[derive(Debug)]
+pub struct Record {
+    pub node: Arc<ActionNode>,
+    pub input: Arc<ActionInput>,
+    pub identity: RecordIdentity,
+    pub state: RecordState,
+    /// `None` where the state follows from the branches above, with no work done.
+    pub task: Option<Arc<Task>>,
+    digest: Digest,
+    /// The earlier fields that it does not hand on, if a file tool made it from several records.
+    pub(super) differing_fields: DifferingFields,
+    /// The earlier namespaces without those fields.
+    common_content: OnceLock<Box<Map<String, Value>>>,
+}
+
+impl Record {
+    pub(super) fn new(
+        node: &Arc<ActionNode>,
+        input: &Arc<ActionInput>,
+        identity: RecordIdentity,
+        state: RecordState,
+        task: Option<&Arc<Task>>,
+    ) -> Arc<Self> {
+        Self::build(node, input, identity, state, task, DifferingFields::default())
+    }
+
+    /// The record for one of a task's outputs.
+    pub(super) fn from_output(
+        node: &Arc<ActionNode>,
+        input: &Arc<ActionInput>,
+        identity: RecordIdentity,
+        output: &TaskOutput,
+        task: Option<&Arc<Task>>,
+    ) -> Arc<Self> {
+        let state = match task.and_then(|task| task.notes.held_back_reason.as_ref()) {
+            Some(reason) if output.is_combined() => {
+                RecordState::Unprocessed { reason: reason.clone() }
+            }
+            _ => RecordState::Processed(output.clone()),
+        };
+        Self::build(node, input, identity, state, task, output.differing_fields.clone())
+    }
+
+    fn build(
+        node: &Arc<ActionNode>,
+        input: &Arc<ActionInput>,
+        identity: RecordIdentity,
+        state: RecordState,
+        task: Option<&Arc<Task>>,
+        differing: DifferingFields,
+    ) -> Arc<Self> {
+        let mut hasher = DigestBuilder::new();
+        hasher.add_part(input.digest).add_part(&node.name).add_part(identity.guid);
+        if !differing.is_empty() {
+            hasher.add_part(serde_json::to_vec(&differing).unwrap_or_default());
+        }
+        let digest = match &state {
+            RecordState::Processed(output) => hasher.add_part(output.data.text()),
+            other => hasher.add_part(other.name()),
+        }
+        .finish();
+        Arc::new(Self {
+            node: node.clone(),
+            input: input.clone(),
+            identity,
+            state,
+            task: task.cloned(),
+            digest,
+            differing_fields: differing,
+            common_content: OnceLock::new(),
+        })
+    }
+
+    pub fn output(&self) -> Option<&TaskOutput> {
+        match &self.state {
+            RecordState::Processed(output) => Some(output),
+            _ => None,
+        }
+    }
+
+    pub fn outdated_reason(&self) -> Option<OutdatedReason> {
+        let own = self.task.as_ref().and_then(|task| task.outdated);
+        own.or_else(|| self.input.is_outdated().then_some(OutdatedReason::Input))
+    }
+
+    /// The state that readers are shown, with the reason for any but `processed`.
+    pub fn display_state(&self) -> (&'static str, Option<String>) {
+        match self.outdated_reason() {
+            Some(outdated) => ("outdated", Some(outdated.description().to_owned())),
+            None => (self.state.name(), self.state.reason()),
+        }
+    }
+
+    /// The action at which it failed, here or above, and the failure.
+    pub fn failure(&self) -> Option<(&str, &RecordFailure)> {
+        let mut records = self.input.ancestors().into_iter().map(AsRef::as_ref).chain([self]);
+        records.find_map(|record| match &record.state {
+            RecordState::Failed(failure) => Some((record.node.name.as_str(), failure.as_ref())),
+            _ => None,
+        })
+    }
+
+    /// Its own namespace.
+    pub fn value(&self) -> &Value {
+        self.output().map_or(&Value::Null, |output| output.data.value())
+    }
+
+    /// Every namespace, ending with its own. The row of a group has the id of the first record that
+    /// it names, and shows all of that record's fields.
+    pub fn content(&self) -> impl Iterator<Item = (&str, &Value)> {
+        self.namespaces(self.identity.path.is_aggregate())
+    }
+
+    /// One namespace of [`Self::content`].
+    pub fn namespace(&self, name: &str) -> Option<&Value> {
+        if name == self.node.name {
+            return Some(self.value());
+        }
+        let above = self.input.namespace(name).filter(|_| self.differing_fields.is_empty());
+        above.or_else(|| self.content().find(|(own, _)| *own == name).map(|(_, value)| value))
+    }
+
+    /// As [`Self::content`], but as the actions below see it.
+    pub fn downstream_content(&self) -> impl Iterator<Item = (&str, &Value)> {
+        self.namespaces(true)
+    }
+
+    fn namespaces(&self, only_agreed: bool) -> impl Iterator<Item = (&str, &Value)> {
+        let agreed = (only_agreed && !self.differing_fields.is_empty()).then(|| {
+            self.common_content.get_or_init(|| {
+                let mut content = to_owned_map(self.input.content());
+                self.differing_fields.remove_from(&mut content);
+                Box::new(content)
+            })
+        });
+        let own_name = self.node.name.as_str();
+        self.input
+            .content()
+            .filter(move |(name, _)| *name != own_name)
+            .map(move |(name, whole)| {
+                (name, agreed.and_then(|agreed| agreed.get(name)).unwrap_or(whole))
+            })
+            .chain([(own_name, self.value())])
+    }
+
+    /// Sorts the records of one file. Those that a file tool did not return come last.
+    pub fn rank(&self) -> u64 {
+        self.output().and_then(|output| output.rank).or(self.input.rank()).unwrap_or(u64::MAX)
+    }
+
+    pub fn descends_from(&self, guid: Uuid) -> bool {
+        self.identity.guid == guid || self.input.descends_from(guid)
+    }
+
+    pub fn target_id(&self) -> Uuid {
+        self.identity.target_id(&self.node.name)
+    }
+}

@@ -1,0 +1,225 @@
+//! One record's passage through one action.
+
+use std::sync::Arc;
+
+use super::family::{ExclusionReason, PathEntry};
+use super::identity::RecordIdentity;
+use super::{
+    ActionInput, ActionNode, JoinResult, Outcome, OutdatedReason, Record, RecordFailure,
+    RecordState, Task, TaskOutput,
+};
+
+const SENT_ELSEWHERE: &str = "sent_elsewhere";
+
+/// What came to an action, and the task that dealt with it, if one has.
+#[derive(Debug)]
+pub struct RecordStep {
+    pub join_result: JoinResult,
+    pub task: Option<Arc<Task>>,
+}
+
+impl RecordStep {
+    /// Adds what this step hands to the actions below.
+    pub(super) fn append_entries(&self, node: &Arc<ActionNode>, entries: &mut Vec<PathEntry>) {
+        let task = self.task.as_ref();
+        let whole = |input: &Arc<ActionInput>, state| {
+            PathEntry::Record(Record::new(node, input, input.identity.clone(), state, task))
+        };
+        let input = match &self.join_result {
+            JoinResult::Ready(input) => input,
+            JoinResult::Blocked(input, reason) => {
+                return entries
+                    .push(whole(input, RecordState::Unprocessed { reason: reason.clone() }));
+            }
+            JoinResult::Unmatched(input, failure) => {
+                return entries.push(whole(input, RecordState::Failed(failure.clone())));
+            }
+            JoinResult::Excluded(path, why) => {
+                return entries.push(PathEntry::Excluded(path.clone(), *why));
+            }
+            JoinResult::Waiting(path) => return entries.push(PathEntry::Waiting(path.clone())),
+        };
+        let path = input.identity.path.clone();
+        let entry = match task.map(|task| task.effective_outcome()) {
+            None | Some(Outcome::Parked { .. }) => PathEntry::Waiting(path),
+            Some(Outcome::Filtered { .. } | Outcome::Dismissed { .. } | Outcome::Consumed) => {
+                PathEntry::Excluded(path, ExclusionReason::Filtered)
+            }
+            Some(Outcome::Elsewhere) => PathEntry::Excluded(path, ExclusionReason::OtherBranch),
+            Some(Outcome::Unclaimed) => whole(
+                input,
+                RecordState::Unprocessed { reason: format!("left out by {}", node.name) },
+            ),
+            Some(Outcome::OverLimit) => PathEntry::Excluded(path, ExclusionReason::OverLimit),
+            Some(Outcome::Skipped { reason }) => {
+                whole(input, RecordState::Skipped { reason: reason.clone() })
+            }
+            Some(Outcome::Failed(failure)) => {
+                whole(input, RecordState::Failed(failure.clone().into()))
+            }
+            Some(Outcome::Done(outputs)) => {
+                let own = outputs.iter().filter(|output| !output.is_aggregate).count();
+                let mut counts = [0, 0];
+                for output in outputs {
+                    let count = &mut counts[usize::from(output.is_aggregate)];
+                    let identity = match own {
+                        _ if output.is_aggregate => {
+                            RecordIdentity::for_aggregate(&input.row.file, &node.name, *count)
+                        }
+                        1 => input.identity.clone(),
+                        _ => input.identity.split_child(&node.name, *count),
+                    };
+                    *count += 1;
+                    let record = Record::from_output(node, input, identity, output, task);
+                    entries.push(PathEntry::Record(record));
+                }
+                if own > 0 {
+                    return;
+                }
+                PathEntry::Excluded(path, ExclusionReason::Filtered)
+            }
+        };
+        entries.push(entry);
+    }
+
+    /// Whether the record took another way, here or above.
+    pub fn took_other_branch(&self) -> bool {
+        matches!(self.join_result, JoinResult::Excluded(_, ExclusionReason::OtherBranch))
+            || self.disposition() == Some(Disposition::SentElsewhere)
+    }
+
+    pub fn failure(&self) -> Option<&RecordFailure> {
+        match (&self.join_result, self.task.as_deref().map(|task| &task.outcome)) {
+            (JoinResult::Unmatched(_, failure), _) => Some(failure),
+            (_, Some(Outcome::Failed(failure))) => Some(failure),
+            _ => None,
+        }
+    }
+
+    /// Why what is stored for this step is not what a run would give now.
+    pub fn outdated_reason(&self) -> Option<OutdatedReason> {
+        let input = self.join_result.input()?;
+        let above = || input.is_outdated().then_some(OutdatedReason::Input);
+        match self.task.as_deref() {
+            None if self.join_result.ready_input().is_some() => None,
+            None => above(),
+            Some(task) => match task.outcome {
+                Outcome::OverLimit | Outcome::Dismissed { .. } => None,
+                Outcome::Parked { .. } => task.outdated,
+                _ => task.outdated.or_else(above),
+            },
+        }
+    }
+
+    /// Whether new answers were asked for, and no run has begun to get them.
+    pub fn awaits_redo(&self) -> bool {
+        self.task.as_ref().is_some_and(|task| {
+            task.redo.is_some()
+                && !matches!(task.outcome, Outcome::Parked { .. } | Outcome::OverLimit)
+        })
+    }
+
+    /// Why nothing that a file tool made from the record goes on, if it is all held back.
+    pub fn held_back_reason(&self) -> Option<&str> {
+        let task = self.task.as_deref()?;
+        let reason = task.notes.held_back_reason.as_deref()?;
+        match &task.outcome {
+            Outcome::Done(outputs) if !outputs.iter().all(TaskOutput::is_combined) => None,
+            _ => Some(reason),
+        }
+    }
+
+    /// `None` for a record that ended above, or lies past a limit: it does not count as coming in.
+    pub fn disposition(&self) -> Option<Disposition> {
+        if self.outdated_reason().is_some() || self.awaits_redo() {
+            return Some(Disposition::Pending);
+        }
+        if let Some(failure) = self.failure() {
+            return Some(if failure.exhausted {
+                Disposition::Exhausted
+            } else {
+                Disposition::Failed
+            });
+        }
+        match (&self.join_result, self.task.as_deref().map(|task| &task.outcome)) {
+            (JoinResult::Excluded(..), _) | (_, Some(Outcome::OverLimit)) => None,
+            (JoinResult::Blocked(..), _) | (_, Some(Outcome::Unclaimed)) => {
+                Some(Disposition::Unprocessed)
+            }
+            _ if self.held_back_reason().is_some() => Some(Disposition::Unprocessed),
+            (_, Some(Outcome::Done(_) | Outcome::Consumed)) => Some(Disposition::Success),
+            (_, Some(Outcome::Elsewhere)) => Some(Disposition::SentElsewhere),
+            (_, Some(Outcome::Skipped { .. })) => Some(Disposition::Passthrough),
+            (_, Some(Outcome::Filtered { .. } | Outcome::Dismissed { .. })) => {
+                Some(Disposition::Filtered)
+            }
+            (_, Some(Outcome::Parked { .. })) => Some(Disposition::Deferred),
+            (_, Some(Outcome::Failed(_)) | None) => Some(Disposition::Pending),
+        }
+    }
+
+    /// Why the record has no current output here.
+    pub fn reason(&self) -> Option<String> {
+        if let Some(outdated) = self.outdated_reason() {
+            return Some(format!("outdated: {}", outdated.description()));
+        }
+        match (&self.join_result, self.task.as_deref().map(|task| &task.outcome)) {
+            (JoinResult::Blocked(_, reason), _)
+            | (
+                _,
+                Some(
+                    Outcome::Skipped { reason }
+                    | Outcome::Filtered { reason }
+                    | Outcome::Dismissed { reason }
+                    | Outcome::Parked { on: reason },
+                ),
+            ) => Some(reason.clone()),
+            (_, Some(Outcome::Elsewhere)) => Some(SENT_ELSEWHERE.into()),
+            (_, Some(Outcome::Unclaimed)) => Some("the tool returned no row for it".into()),
+            _ => self
+                .failure()
+                .map(RecordFailure::reason)
+                .or(self.held_back_reason().map(str::to_owned)),
+        }
+    }
+}
+
+/// What became of one incoming record at one action, in Agent Actions' words.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Disposition {
+    Success,
+    Failed,
+    Exhausted,
+    /// It failed further up, or a file tool left it out or holds its aggregate back.
+    Unprocessed,
+    /// Skipped here, and passed on.
+    Passthrough,
+    Filtered,
+    /// It took another branch of a route, or left a loop before this round.
+    SentElsewhere,
+    /// Parked.
+    Deferred,
+    /// Not reached yet, outdated, or to be redone.
+    Pending,
+}
+
+impl Disposition {
+    /// Whether the action has yet to give a result.
+    pub fn is_waiting(self) -> bool {
+        matches!(self, Self::Pending | Self::Deferred)
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Success => "success",
+            Self::Failed => "failed",
+            Self::Exhausted => "exhausted",
+            Self::Unprocessed => "unprocessed",
+            Self::Passthrough => "passthrough",
+            Self::Filtered => "filtered",
+            Self::SentElsewhere => SENT_ELSEWHERE,
+            Self::Deferred => "deferred",
+            Self::Pending => "pending",
+        }
+    }
+}

@@ -1,0 +1,207 @@
+//! Joins after splits, on random workflows, against what the records' paths alone imply.
+
+use std::sync::Arc;
+
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+use serde_json::json;
+use uuid::Uuid;
+
+use super::{
+    ActionInput, ActionNode, InputRow, Outcome, RecordFailure, RecordState, RecordStep, RowTree,
+    Task, TaskNotes,
+};
+use agac_base::digest::{Digest, DigestBuilder};
+use agac_workflow::plan::OutputFormat;
+
+/// One family, worked through one action after another.
+struct JoinFixture {
+    seed: u64,
+    tree: RowTree,
+    nodes: Vec<Arc<ActionNode>>,
+}
+
+impl JoinFixture {
+    fn new(seed: u64) -> Self {
+        let row = InputRow {
+            id: 1,
+            position: 0,
+            guid: Uuid::nil(),
+            repeat_of: None,
+            file: "in.json".into(),
+            file_index: 0,
+            data: json!({}).into(),
+            source_mask: 1,
+            upstream_data: None,
+            upstream_gaps: Default::default(),
+            digest: Digest::default(),
+        };
+        let family = RowTree::new(row);
+        Self { seed, tree: family, nodes: Vec::new() }
+    }
+
+    /// `work` is given each record, and a number that is fixed for the record and the action.
+    fn add_action(
+        &mut self,
+        branches: &[usize],
+        picks: bool,
+        work: impl Fn(&ActionInput, u8) -> Outcome,
+    ) -> usize {
+        let id = self.nodes.len();
+        let node = Arc::new(ActionNode {
+            fields: Vec::new(),
+            id,
+            name: format!("a{id}"),
+            branches: branches.to_vec(),
+            input_source: branches.is_empty().then_some(0),
+            accepts_any_branch: picks,
+            gathers_branches: false,
+            is_ordered_by_file_tool: false,
+            definition: Digest::default(),
+            original_definition: None,
+            guard: None,
+            review: None,
+            sends_context: false,
+            is_versioned: false,
+            output_format: OutputFormat::None,
+        });
+        let steps = self.tree.join_results(&node).into_iter().map(|arrival| {
+            let task = arrival.ready_input().map(|input| {
+                let name = format!("{} {id} {}", self.seed, input.identity.path.as_str());
+                Arc::new(Task {
+                    outdated: None,
+                    redo: None,
+                    definition: node.definition,
+                    basis: input.digest,
+                    observed: input.digest,
+                    outcome: work(input, DigestBuilder::new().add_part(name).finish().0[0]),
+                    notes: TaskNotes::default(),
+                    calls: Vec::new(),
+                })
+            });
+            RecordStep { join_result: arrival, task }
+        });
+        self.tree.set_steps(&node, steps.collect());
+        self.nodes.push(node);
+        id
+    }
+
+    /// A chain of actions that may split, and that lose no record if `safe`.
+    fn add_chain(&mut self, length: usize, safe: bool) -> Vec<usize> {
+        let mut trunk: Vec<usize> = Vec::new();
+        for _ in 0..length {
+            let work = |_: &ActionInput, dice| {
+                if safe { done_with_outputs(1 + dice % 3) } else { random_outcome(dice, 3) }
+            };
+            trunk.push(self.add_action(trunk.last().copied().as_slice(), false, work));
+        }
+        trunk
+    }
+
+    /// The path of each record, and whether later actions work on it.
+    fn records(&self, action: usize) -> Vec<(String, bool)> {
+        let records = self.tree.records(&self.nodes[action]);
+        records
+            .map(|it| (it.identity.path.as_str().to_owned(), it.state.continues_downstream()))
+            .collect()
+    }
+}
+
+fn done_with_outputs(outputs: u8) -> Outcome {
+    Outcome::Done((0..outputs).map(|index| json!({ "index": index }).into()).collect())
+}
+
+fn random_outcome(dice: u8, most_outputs: u8) -> Outcome {
+    match dice % 10 {
+        0 => Outcome::Filtered { reason: String::new() },
+        1 => Outcome::Skipped { reason: String::new() },
+        2 => Outcome::Failed(RecordFailure::new("failed")),
+        other => done_with_outputs(1 + other % most_outputs),
+    }
+}
+
+fn has_path_prefix(path: &str, start: &str) -> bool {
+    format!("{path}/").starts_with(&format!("{start}/"))
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+
+    /// Branches that leave a splitting chain at any height meet its pieces again.
+    #[test]
+    fn a_piece_joins_its_own_ancestors_in_any_order_of_branches(
+        seed in any::<u64>(),
+        forks in prop::collection::vec(0..4_usize, 1..4),
+        turn in 0..4_usize,
+    ) {
+        let mut trial = JoinFixture::new(seed);
+        let trunk = trial.add_chain(4, false);
+        let sides: Vec<_> =
+            forks.iter().map(|&fork| trial.add_action(&[trunk[fork]], false, |_, dice| random_outcome(dice, 1))).collect();
+        let mut branches = [&trunk[3..], &sides].concat();
+        let turn = turn % branches.len();
+        branches.rotate_left(turn);
+        let join = trial.add_action(&branches, false, |_, _| done_with_outputs(1));
+
+        let expected = trial.records(trunk[3]).into_iter().filter_map(|(path, mut goes_on)| {
+            for &side in &sides {
+                goes_on &= trial.records(side).iter().find(|(start, _)| has_path_prefix(&path, start))?.1;
+            }
+            Some((path, goes_on))
+        });
+        prop_assert_eq!(trial.records(join), expected.collect::<Vec<_>>());
+        for record in trial.tree.records(&trial.nodes[join]) {
+            prop_assert_eq!(record.input.ancestors().len(), trunk.len() + sides.len());
+            for ancestor in record.input.ancestors() {
+                prop_assert!(has_path_prefix(record.identity.path.as_str(), ancestor.identity.path.as_str()));
+            }
+        }
+    }
+
+    #[test]
+    fn pieces_of_separate_splits_are_never_paired(seed in any::<u64>()) {
+        let mut trial = JoinFixture::new(seed);
+        let top = trial.add_chain(2, true)[1];
+        let sides = [(); 2].map(|()| trial.add_action(&[top], false, |_, dice| done_with_outputs(1 + dice % 2)));
+        let join = trial.add_action(&sides, false, |_, _| done_with_outputs(1));
+        for (start, _) in trial.records(top) {
+            let pieces = sides.map(|side| {
+                trial.records(side).iter().filter(|(path, _)| has_path_prefix(path, &start)).count()
+            });
+            let joined: Vec<_> = (trial.tree.records(&trial.nodes[join]))
+                .filter(|record| has_path_prefix(record.identity.path.as_str(), &start))
+                .map(|record| matches!(record.state, RecordState::Failed(_)))
+                .collect();
+            prop_assert_eq!(joined, vec![pieces == [2, 2]; pieces[0].max(pieces[1])]);
+        }
+    }
+
+    /// Each case may split its records, and may also need an action that splits all of them.
+    #[test]
+    fn a_pick_gives_each_record_of_each_case_once_and_in_order(
+        seed in any::<u64>(),
+        also_needs in prop::collection::vec(any::<bool>(), 2..5),
+    ) {
+        let mut trial = JoinFixture::new(seed);
+        let top = trial.add_chain(2, true)[1];
+        let count = also_needs.len();
+        let router = trial.add_action(&[top], false, |_, dice| {
+            Outcome::Done(vec![json!(usize::from(dice) % count).into()])
+        });
+        let (routed, mut cases) = (format!("a{router}"), Vec::new());
+        for (case, &also) in also_needs.iter().enumerate() {
+            let mut needs = vec![router];
+            needs.extend(also.then(|| trial.add_action(&[top], false, |_, dice| done_with_outputs(1 + dice % 3))));
+            let first = trial.add_action(&needs, false, |input, dice| match input.namespace(&routed) {
+                Some(taken) if *taken == case => random_outcome(dice, 2),
+                _ => Outcome::Elsewhere,
+            });
+            cases.push(trial.add_action(&[first], false, |_, dice| random_outcome(dice, 2)));
+        }
+        let pick = trial.add_action(&cases, true, |_, _| done_with_outputs(1));
+
+        let mut expected: Vec<_> = cases.iter().flat_map(|&case| trial.records(case)).collect();
+        expected.sort();
+        prop_assert_eq!(trial.records(pick), expected);
+    }
+}

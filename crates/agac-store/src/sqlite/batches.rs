@@ -1,0 +1,207 @@
+//! The outbox of requests for vendors' batches, and the batches themselves.
+//!
+//! A request is in the outbox from when its task is parked until its result is a stored call.
+
+use anyhow::Result;
+use jiff::Timestamp;
+use rusqlite::{Connection, OptionalExtension, params};
+
+use super::{CallPurpose, Store, StoredCall, calls};
+use crate::record::CallId;
+use agac_base::digest::Digest;
+use agac_llm::batch::{Batch, BatchAccount};
+use agac_llm::{ModelAnswer, Usd};
+
+pub struct NewOutboxRequest {
+    pub id: CallId,
+    pub action: String,
+    pub account: BatchAccount,
+    pub attempt: u32,
+    pub purpose: CallPurpose,
+    pub prompt: String,
+    pub context: String,
+    pub body: String,
+}
+
+/// A request in the outbox.
+pub struct QueuedRequest {
+    pub id: i64,
+    pub body: String,
+}
+
+/// How one request of the outbox ended.
+pub struct OutboxResult {
+    pub request_id: i64,
+    pub result: Result<ModelAnswer, String>,
+    /// The error is worth another attempt.
+    pub is_transient: bool,
+    pub cost: Option<Usd>,
+}
+
+/// Several tasks may wait for one call, which is queued once.
+pub(super) fn insert_request(
+    connection: &Connection,
+    run: i64,
+    queued: &NewOutboxRequest,
+) -> Result<()> {
+    let NewOutboxRequest { id, action, account, attempt, purpose, prompt, context, body } = queued;
+    let sql = "INSERT OR IGNORE INTO outbox VALUES (NULL, ?, ?, ?, NULL, ?, ?, ?, ?, ?, ?, ?)";
+    let (account, purpose) = (serde_json::to_string(account)?, purpose.name());
+    connection.prepare_cached(sql)?.execute(params![
+        run, id.owner, id.key.0, action, account, attempt, purpose, prompt, context, body
+    ])?;
+    Ok(())
+}
+
+fn decode_request(row: &rusqlite::Row) -> rusqlite::Result<QueuedRequest> {
+    Ok(QueuedRequest { id: row.get(0)?, body: row.get(1)? })
+}
+
+impl Store {
+    /// Oldest first.
+    pub fn batches(&self) -> Result<Vec<Batch>> {
+        let mut select =
+            self.connection.prepare_cached("SELECT data FROM batches WHERE run = ? ORDER BY id")?;
+        let rows = select.query_map([self.run.id], |row| row.get::<_, String>(0))?;
+        rows.map(|data| Ok(serde_json::from_str(&data?)?)).collect()
+    }
+
+    pub fn open_batches(&self) -> Result<Vec<Batch>> {
+        Ok(self.batches()?.into_iter().filter(|batch| batch.state.is_open()).collect())
+    }
+
+    /// The tasks that still want these requests will queue them again.
+    pub fn delete_unsent_requests(&self) -> Result<()> {
+        self.connection
+            .execute("DELETE FROM outbox WHERE run = ? AND batch IS NULL", [self.run.id])?;
+        Ok(())
+    }
+
+    /// The actions and accounts that have unsent requests.
+    pub fn unsent_groups(&self) -> Result<Vec<(String, BatchAccount)>> {
+        let mut select = self.connection.prepare(
+            "SELECT action, account FROM outbox WHERE run = ? AND batch IS NULL
+             GROUP BY action, account ORDER BY min(id)",
+        )?;
+        let rows = select.query_map([self.run.id], |row| <(String, String)>::try_from(row))?;
+        let rows = rows.map(|row| {
+            let (action, account) = row?;
+            Ok((action, serde_json::from_str(&account)?))
+        });
+        rows.collect()
+    }
+
+    pub fn next_unsent_request(
+        &self,
+        action: &str,
+        account: &BatchAccount,
+        after: i64,
+    ) -> Result<Option<QueuedRequest>> {
+        let mut select = self.connection.prepare_cached(
+            "SELECT id, body FROM outbox INDEXED BY outbox_by_batch
+             WHERE batch IS NULL AND action = ? AND id > ? AND run = ? AND account = ?
+             ORDER BY id LIMIT 1",
+        )?;
+        let account = serde_json::to_string(account)?;
+        Ok(select
+            .query_row(params![action, after, self.run.id, account], decode_request)
+            .optional()?)
+    }
+
+    /// Some of a batch's requests that have no result yet.
+    pub fn unanswered_requests(&self, batch: &Batch) -> Result<Vec<QueuedRequest>> {
+        let mut select = self
+            .connection
+            .prepare_cached("SELECT id, body FROM outbox WHERE batch = ? LIMIT 200")?;
+        Ok(select.query_map([&batch.label], decode_request)?.collect::<Result<_, _>>()?)
+    }
+
+    /// Notes that these requests are about to be submitted. Not even a power cut undoes it.
+    pub fn record_batch_intent(&self, batch: &Batch, requests: &[i64]) -> Result<()> {
+        self.connection.pragma_update(None, "synchronous", "FULL")?;
+        let transaction = self.connection.unchecked_transaction()?;
+        transaction.execute(
+            "INSERT INTO batches VALUES (NULL, ?, ?, ?)",
+            params![self.run.id, batch.label, serde_json::to_string(batch)?],
+        )?;
+        for number in requests {
+            let sql = "UPDATE outbox SET batch = ? WHERE id = ?";
+            transaction.prepare_cached(sql)?.execute(params![batch.label, number])?;
+        }
+        transaction.commit()?;
+        Ok(self.connection.pragma_update(None, "synchronous", "NORMAL")?)
+    }
+
+    /// A batch that is no longer open gives its remaining requests back to the outbox.
+    pub fn save_batch(&self, batch: &Batch) -> Result<()> {
+        let transaction = self.connection.unchecked_transaction()?;
+        transaction.execute(
+            "UPDATE batches SET data = ? WHERE label = ?",
+            params![serde_json::to_string(batch)?, batch.label],
+        )?;
+        if !batch.state.is_open() {
+            transaction
+                .execute("UPDATE outbox SET batch = NULL WHERE batch = ?", [&batch.label])?;
+        }
+        Ok(transaction.commit()?)
+    }
+
+    /// Forgets a batch that never reached its vendor.
+    pub fn discard_batch(&self, batch: &Batch) -> Result<()> {
+        let transaction = self.connection.unchecked_transaction()?;
+        transaction.execute("UPDATE outbox SET batch = NULL WHERE batch = ?", [&batch.label])?;
+        transaction.execute("DELETE FROM batches WHERE label = ?", [&batch.label])?;
+        Ok(transaction.commit()?)
+    }
+
+    /// Turns requests of this batch, or unsent ones, into stored calls. Returns those calls: a
+    /// result that has been seen before makes none.
+    pub fn store_outbox_results(
+        &self,
+        invocation: i64,
+        batch: Option<&Batch>,
+        closings: Vec<OutboxResult>,
+    ) -> Result<Vec<StoredCall>> {
+        let (transaction, run) = (self.connection.unchecked_transaction()?, self.run.id);
+        let mut stored = Vec::new();
+        for OutboxResult { request_id: number, mut result, is_transient: transient, cost } in
+            closings
+        {
+            let mut take = transaction.prepare_cached(
+                "DELETE FROM outbox WHERE id = ? AND batch IS ?
+                 RETURNING owner, key, action, account, attempt, purpose, prompt, context",
+            )?;
+            let row =
+                take.query_row(params![number, batch.map(|it| &it.label)], |row| row.try_into());
+            let Some((owner, key, action, account, attempt, purpose, prompt, context)) =
+                row.optional()?
+            else {
+                continue;
+            };
+            let (id, account): (_, String) = (CallId { owner, key: Digest(key) }, account);
+            let BatchAccount { vendor, model, .. } = serde_json::from_str(&account)?;
+            if let Ok(answer) = &mut result {
+                answer.retries = calls::load_history(&transaction, run, id, None)?.failure_count;
+            }
+            let call = StoredCall {
+                id,
+                created_at: Timestamp::now(),
+                action,
+                attempt,
+                purpose,
+                vendor,
+                model,
+                is_batched: true,
+                cost,
+                prompt,
+                context,
+                result,
+                is_transient: transient,
+            };
+            calls::insert_call(&transaction, run, invocation, &call)?;
+            stored.push(call);
+        }
+        transaction.commit()?;
+        Ok(stored)
+    }
+}

@@ -1,0 +1,254 @@
+//! Model calls, stored apart from tasks so that redoing a task need not pay for them again.
+
+use anyhow::Result;
+use jiff::Timestamp;
+use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ValueRef};
+use rusqlite::{Connection, OptionalExtension, params};
+
+use super::{Store, StoreUpgradeState};
+use crate::record::{CallId, InvocationId, RowId};
+use agac_llm::{FinishReason, ModelAnswer, TokenUsage, Usd};
+
+#[derive(Debug)]
+pub struct StoredCall {
+    pub id: CallId,
+    pub created_at: Timestamp,
+    pub action: String,
+    /// Counts replies asked for, from 1. Transport retries are within one attempt.
+    pub attempt: u32,
+    pub purpose: CallPurpose,
+    pub vendor: String,
+    pub model: String,
+    /// It went through a vendor's batch service.
+    pub is_batched: bool,
+    pub cost: Option<Usd>,
+    pub prompt: String,
+    pub context: String,
+    pub result: CallResult,
+    /// The error is one that the next batch may not meet.
+    pub is_transient: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum CallPurpose {
+    Main,
+    /// Asks again after a reply that would not do.
+    Repair,
+    Judge,
+    /// An agent's turn that follows its tools, and each turn of a sub-agent.
+    Turn,
+    /// No model's: an agent's system prompt and tools, as JSON.
+    Briefing,
+    /// No model's: a tool's result. `prompt` is the tool and `context` its arguments, and an error
+    /// is a refusal.
+    Tool,
+}
+
+/// In SQL, whether a row of `calls` is a model's.
+pub(super) const IS_MODEL_CALL_SQL: &str = "purpose NOT IN ('briefing', 'tool')";
+
+impl CallPurpose {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Main => "main",
+            Self::Repair => "repair",
+            Self::Judge => "judge",
+            Self::Turn => "turn",
+            Self::Briefing => "briefing",
+            Self::Tool => "tool",
+        }
+    }
+}
+
+impl FromSql for CallPurpose {
+    fn column_result(value: ValueRef<'_>) -> FromSqlResult<Self> {
+        let name = value.as_str()?;
+        let all = [Self::Main, Self::Repair, Self::Judge, Self::Turn, Self::Briefing, Self::Tool];
+        all.into_iter().find(|purpose| purpose.name() == name).ok_or(FromSqlError::InvalidType)
+    }
+}
+
+/// The error is the vendor's. An online call's is only kept for traces. Those from batches are
+/// replayed, since that is how a parked task learns of them.
+pub(crate) type CallResult = Result<ModelAnswer, String>;
+
+pub(super) fn insert_call(
+    connection: &Connection,
+    run: i64,
+    invocation: i64,
+    call: &StoredCall,
+) -> Result<()> {
+    let (finish, remark) = match call.result.as_ref().map(|answer| &answer.finish) {
+        Ok(FinishReason::Complete) => ("complete", None),
+        Ok(FinishReason::CutOff) => ("cut_off", None),
+        Ok(FinishReason::Refused(why)) => ("refused", Some(why)),
+        Err(error) if call.is_transient => ("lost", Some(error)),
+        Err(error) => ("error", Some(error)),
+    };
+    let answer = call.result.as_ref().ok();
+    let TokenUsage { input, output, cache_read, cache_write, reasoning: _ } =
+        answer.map(|answer| answer.usage).unwrap_or_default();
+    let mut insert = connection.prepare_cached(
+        "INSERT INTO calls
+         VALUES (NULL, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+    )?;
+    insert.execute(params![
+        run,
+        call.id.owner,
+        call.id.key.0,
+        answer.is_some() || call.is_batched,
+        invocation,
+        call.created_at.as_millisecond(),
+        call.action,
+        call.attempt,
+        call.purpose.name(),
+        call.vendor,
+        call.model,
+        call.is_batched,
+        call.cost.map(|cost| cost.0 as i64),
+        finish,
+        answer.map_or(0, |answer| answer.retries),
+        input as i64,
+        output as i64,
+        cache_read as i64,
+        cache_write as i64,
+        answer.and_then(|answer| answer.latency_ms),
+        remark,
+        answer.map_or("", |answer| &answer.text),
+        call.prompt,
+        call.context,
+    ])?;
+    Ok(())
+}
+
+fn decode_result(row: &rusqlite::Row) -> rusqlite::Result<CallResult> {
+    let remark = || row.get::<_, String>("remark");
+    let count = |name| row.get::<_, i64>(name).map(|count| count as u64);
+    let finish = match row.get_ref("finish")?.as_str()? {
+        "complete" => FinishReason::Complete,
+        "cut_off" => FinishReason::CutOff,
+        "refused" => FinishReason::Refused(remark()?),
+        _ => return Ok(Err(remark()?)),
+    };
+    let usage = TokenUsage {
+        reasoning: 0,
+        input: count("input")?,
+        output: count("output")?,
+        cache_read: count("cache_read")?,
+        cache_write: count("cache_write")?,
+    };
+    let (retries, latency_ms) = (row.get("retries")?, row.get("latency")?);
+    Ok(Ok(ModelAnswer { text: row.get("reply")?, finish, usage, retries, latency_ms }))
+}
+
+fn is_transient(row: &rusqlite::Row) -> rusqlite::Result<bool> {
+    Ok(row.get_ref("finish")?.as_str()? == "lost")
+}
+
+/// What has come of one request so far.
+#[derive(Default)]
+pub struct CallHistory {
+    pub answer: Option<ModelAnswer>,
+    /// How many batches brought no answer to it.
+    pub failure_count: u32,
+    /// Why the last of them did not, and whether another might.
+    pub last_failure: Option<(String, bool)>,
+}
+
+/// The latest answer wins. With `since`, calls of earlier invocations are passed over.
+pub(super) fn load_history(
+    connection: &Connection,
+    run: i64,
+    id: CallId,
+    since: Option<InvocationId>,
+) -> Result<CallHistory> {
+    let mut select = connection.prepare_cached(
+        "SELECT finish, remark, reply, retries, latency, input, output, cache_read, cache_write
+         FROM calls WHERE run = ? AND owner = ? AND key = ? AND live AND invocation >= ? ORDER BY id",
+    )?;
+    let mut rows = select.query(params![run, id.owner, id.key.0, since.unwrap_or(0)])?;
+    let mut history = CallHistory::default();
+    while let Some(row) = rows.next()? {
+        match decode_result(row)? {
+            Ok(answer) => history = CallHistory { answer: Some(answer), ..CallHistory::default() },
+            Err(reason) => {
+                history.failure_count += 1;
+                history.last_failure = Some((reason, is_transient(row)?));
+            }
+        }
+    }
+    Ok(history)
+}
+
+/// Looks up what was stored before the engine started.
+pub struct CallReader {
+    pub(super) connection: Connection,
+    run: i64,
+    /// Rows staged after this one have no calls, which saves a first run every look-up.
+    last_owner: RowId,
+    has_batches: bool,
+    has_version_1_calls: bool,
+}
+
+impl CallReader {
+    pub fn history(&self, id: CallId, since: Option<InvocationId>) -> Result<CallHistory> {
+        if id.owner > self.last_owner {
+            return Ok(CallHistory::default());
+        }
+        load_history(&self.connection, self.run, id, since)
+    }
+
+    /// Whether some calls may have been stored, or submitted, with version 1 of the format.
+    pub fn has_version_1_calls(&self) -> bool {
+        self.has_version_1_calls
+    }
+
+    /// Whether the call is in an open batch.
+    pub fn is_submitted(&self, id: CallId) -> Result<bool> {
+        let sql = "SELECT 1 FROM outbox WHERE run = ? AND owner = ? AND key = ? AND batch NOT NULL";
+        let values = params![self.run, id.owner, id.key.0];
+        Ok(self.has_batches && self.connection.prepare_cached(sql)?.exists(values)?)
+    }
+}
+
+impl Store {
+    pub fn call_reader(&self) -> Result<CallReader> {
+        let connection = self.connect()?;
+        let sql = "SELECT coalesce(max(owner), 0) FROM calls WHERE run = ?";
+        let last_owner = connection.query_row(sql, [self.run.id], |row| row.get(0))?;
+        let has_batches = !self.open_batches()?.is_empty();
+        let StoreUpgradeState { has_version_1_calls, .. } = self.load_setting()?;
+        Ok(CallReader {
+            connection,
+            run: self.run.id,
+            last_owner,
+            has_batches,
+            has_version_1_calls,
+        })
+    }
+
+    /// The latest call with this id.
+    pub fn latest_call(&self, id: CallId) -> Result<Option<StoredCall>> {
+        let mut select = self.connection.prepare_cached(
+            "SELECT * FROM calls WHERE run = ? AND owner = ? AND key = ? ORDER BY id DESC LIMIT 1",
+        )?;
+        let call = select.query_row(params![self.run.id, id.owner, id.key.0], |row| {
+            Ok(StoredCall {
+                id,
+                created_at: Timestamp::from_millisecond(row.get("created_at")?).unwrap_or_default(),
+                action: row.get("action")?,
+                attempt: row.get("attempt")?,
+                vendor: row.get("vendor")?,
+                model: row.get("model")?,
+                purpose: row.get("purpose")?,
+                is_batched: row.get("batched")?,
+                cost: row.get::<_, Option<i64>>("cost")?.map(|cost| Usd(cost as u64)),
+                prompt: row.get("prompt")?,
+                context: row.get("context")?,
+                result: decode_result(row)?,
+                is_transient: is_transient(row)?,
+            })
+        });
+        Ok(call.optional()?)
+    }
+}

@@ -1,0 +1,50 @@
+//! What tasks held before the latest run replaced them.
+
+use anyhow::Result;
+use rusqlite::{OptionalExtension, params};
+
+use super::{Store, TaskKey};
+use crate::record::{Outcome, WorkflowGraph};
+
+/// How a task stood when the latest run began.
+pub enum PreviousOutcome {
+    /// That run did not touch it.
+    Unchanged,
+    Absent,
+    Replaced(Outcome),
+}
+
+impl Store {
+    /// Starts to note changes anew, unless the last run is still to be finished. One that waits
+    /// is over once the workflow is edited.
+    pub fn start_tracking_changes(&self, graph: &WorkflowGraph) -> Result<()> {
+        let definitions =
+            |graph: &WorkflowGraph| graph.nodes.iter().map(|it| it.definition).collect::<Vec<_>>();
+        let is_edited = definitions(&self.load_setting()?) != definitions(graph);
+        let transaction = self.connection.unchecked_transaction()?;
+        let moved = transaction.execute(
+            "UPDATE runs SET changes_since = (SELECT max(id) + 1 FROM invocations)
+             WHERE id = ?1 AND (SELECT ending FROM invocations WHERE run = ?1 ORDER BY id DESC)
+                 IN ('done', 'failed_records', 'failed', iif(?2, 'waiting', NULL))",
+            params![self.run.id, is_edited],
+        )?;
+        if moved > 0 {
+            transaction.execute("DELETE FROM earlier WHERE run = ?", [self.run.id])?;
+        }
+        Ok(transaction.commit()?)
+    }
+
+    pub fn previous_outcome(&self, key: &TaskKey) -> Result<PreviousOutcome> {
+        let mut select = self.connection.prepare_cached(
+            "SELECT earlier.outcome FROM tasks LEFT JOIN earlier USING (row, action, path)
+             WHERE row = ? AND action = ? AND path = ?
+                 AND invocation >= (SELECT changes_since FROM runs WHERE id = ?)",
+        )?;
+        let key = params![key.row, key.node.name, key.path.as_str(), self.run.id];
+        Ok(match select.query_row(key, |row| row.get::<_, Option<String>>(0)).optional()? {
+            None => PreviousOutcome::Unchanged,
+            Some(None) => PreviousOutcome::Absent,
+            Some(Some(outcome)) => PreviousOutcome::Replaced(serde_json::from_str(&outcome)?),
+        })
+    }
+}

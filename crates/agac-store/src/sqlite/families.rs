@@ -1,0 +1,302 @@
+//! Streams a run's families in input order, a page at a time.
+
+use std::cell::OnceCell;
+use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
+use std::rc::Rc;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use rusqlite::params;
+use uuid::Uuid;
+
+use super::marks::{UncheckedActions, UncheckedMark};
+use super::{RowTreeCache, Store, tasks};
+use crate::record::{
+    ActionNode, InputRow, InvocationId, LazyJson, OutdatedReason, RowId, RowTree, UpstreamGap,
+    UpstreamGaps, WorkflowGraph,
+};
+use agac_base::digest::{Digest, DigestBuilder};
+use agac_workflow::plan::ActionId;
+
+const MAX_PAGE_ROWS: usize = 128;
+/// Ends a page of large rows or large results early.
+const MAX_PAGE_BYTES: usize = 1 << 20;
+
+pub struct RowTreeReader<'a> {
+    store: &'a Store,
+    graph: &'a WorkflowGraph,
+    nodes_by_name: OnceCell<HashMap<&'a str, &'a ActionNode>>,
+    /// With none, a family has every action's tasks, and no action is settled.
+    selection: Option<TreeSelection>,
+    /// By action, once read. Only readers heed these, since a run looks at each such task itself.
+    unchecked: Option<BTreeMap<String, UncheckedMark>>,
+    is_for_reader: bool,
+    file_names: Vec<Arc<str>>,
+    page: VecDeque<RowTree>,
+    next_position: i64,
+    with_data: bool,
+    page_rows: usize,
+}
+
+/// The actions that one walk over the input needs.
+pub struct TreeSelection {
+    /// These, and all above them, are settled from what is stored.
+    pub to_resolve: Vec<ActionId>,
+    /// Only the stored tasks of these are read.
+    pub to_load: Vec<ActionId>,
+    /// What earlier walks have settled already.
+    pub cache: Rc<RowTreeCache>,
+}
+
+impl Store {
+    pub fn row_trees<'a>(&'a self, graph: &'a WorkflowGraph) -> Result<RowTreeReader<'a>> {
+        Ok(RowTreeReader {
+            store: self,
+            graph,
+            nodes_by_name: OnceCell::new(),
+            selection: None,
+            unchecked: None,
+            is_for_reader: false,
+            file_names: self.file_names()?.into_iter().map(Arc::from).collect(),
+            page: VecDeque::new(),
+            next_position: 0,
+            with_data: true,
+            page_rows: MAX_PAGE_ROWS,
+        })
+    }
+
+    pub fn selected_row_trees<'a>(
+        &'a self,
+        graph: &'a WorkflowGraph,
+        part: TreeSelection,
+    ) -> Result<RowTreeReader<'a>> {
+        Ok(RowTreeReader { selection: Some(part), ..self.row_trees(graph)? })
+    }
+
+    /// The families with every action settled from what is stored.
+    pub fn resolved_row_trees<'a>(
+        &'a self,
+        graph: &'a WorkflowGraph,
+    ) -> Result<impl Iterator<Item = Result<RowTree>> + 'a> {
+        Ok(self.row_trees(graph)?.into_resolved(graph))
+    }
+
+    /// Settles an action as readers see it.
+    fn resolve_action(&self, family: &mut RowTree, node: &Arc<ActionNode>) {
+        family.resolve_from_stored(node);
+        if let Some(check) = &self.outdated_check {
+            family.mark_outdated(node, |input, task| (check.test)(node, input, task));
+        }
+    }
+
+    fn resolve_all_actions(&self, family: &mut RowTree, graph: &WorkflowGraph) {
+        for node in &graph.nodes {
+            self.resolve_action(family, node);
+        }
+    }
+
+    /// The first `most_rows` rows that each feed has in each of the first `most_files` files.
+    pub fn first_rows(&self, most_files: u64, most_rows: u64) -> Result<HashSet<RowId>> {
+        let sql = "SELECT row, file, feeds FROM staged WHERE run = ? ORDER BY position";
+        let mut select = self.connection.prepare(sql)?;
+        let mut counts: HashMap<(u32, u32), u64> = HashMap::new();
+        let mut first = HashSet::new();
+        for staged in select.query_map([self.run.id], |row| <(RowId, u32, i64)>::try_from(row))? {
+            let (row, file, feeds) = staged?;
+            if u64::from(file) >= most_files {
+                break;
+            }
+            for feed in (0..=feeds.max(1).ilog2()).filter(|feed| feeds >> feed & 1 == 1) {
+                let count = counts.entry((file, feed)).or_default();
+                *count += 1;
+                if *count <= most_rows {
+                    first.insert(row);
+                }
+            }
+        }
+        Ok(first)
+    }
+
+    /// As [`Self::replay`], but quicker: a row's `source` is null unless a task check reads it.
+    pub fn resolved_row_trees_without_source<'a>(
+        &'a self,
+        graph: &'a WorkflowGraph,
+    ) -> Result<impl Iterator<Item = Result<RowTree>> + 'a> {
+        let with_data = self.outdated_check.as_ref().is_some_and(|check| check.reads_source);
+        Ok(RowTreeReader { with_data, ..self.row_trees(graph)? }.into_resolved(graph))
+    }
+}
+
+impl<'a> RowTreeReader<'a> {
+    /// Reads only the family at `position`, with every action settled from what is stored.
+    pub fn read_at(&mut self, graph: &WorkflowGraph, position: u64) -> Result<Option<RowTree>> {
+        self.page.clear();
+        self.is_for_reader = true;
+        (self.next_position, self.page_rows) = (position as i64, 1);
+        let mut family = self.next().transpose()?;
+        if let Some(family) = &mut family {
+            self.store.resolve_all_actions(family, graph);
+        }
+        Ok(family)
+    }
+
+    fn into_resolved(
+        mut self,
+        graph: &'a WorkflowGraph,
+    ) -> impl Iterator<Item = Result<RowTree>> + 'a {
+        self.is_for_reader = true;
+        let store = self.store;
+        self.map(move |family| {
+            let mut family = family?;
+            store.resolve_all_actions(&mut family, graph);
+            Ok(family)
+        })
+    }
+
+    pub(super) fn for_reader(self) -> Self {
+        Self { is_for_reader: true, ..self }
+    }
+
+    /// Each page is a read of its own, since a long one would keep the log from being recycled.
+    fn load_next_page(&mut self) -> Result<()> {
+        if self.is_for_reader && self.unchecked.is_none() {
+            let UncheckedActions(unchecked) = self.store.load_setting()?;
+            self.unchecked = Some(unchecked);
+        }
+        let connection = &self.store.connection;
+        let mut select = connection.prepare_cached(
+            "SELECT position, file, id, guid, repeat_of, digest, iif(?3, data, 'null'), feeds,
+                 carried, gaps
+             FROM staged JOIN rows ON id = row
+             WHERE staged.run = ?1 AND position >= ?2 ORDER BY position",
+        )?;
+        let mut rows =
+            select.query(params![self.store.run.id, self.next_position, self.with_data])?;
+        let mut bytes = 0;
+        while self.page.len() < self.page_rows && bytes < MAX_PAGE_BYTES {
+            let Some(found) = rows.next()? else { break };
+            let position: i64 = found.get(0)?;
+            let kept = self.selection.as_ref().and_then(|part| part.cache.take(position as u64));
+            let mut family = match kept {
+                Some(family) => family,
+                None => RowTree::new(self.decode_row(found)?),
+            };
+            match &self.selection {
+                Some(part) => self.read_selection(&mut family, part)?,
+                None => self.read_tasks(&mut family, |_| true)?,
+            }
+            bytes += family.bytes();
+            self.next_position = position + 1;
+            self.page.push_back(family);
+        }
+        Ok(())
+    }
+
+    fn decode_row(&self, found: &rusqlite::Row) -> Result<InputRow> {
+        let file: u32 = found.get(1)?;
+        let carried = found.get::<_, Option<String>>(8)?.map(LazyJson::from_text).transpose()?;
+        let mut digest = Digest(found.get(5)?);
+        if let Some(carried) = &carried {
+            digest = DigestBuilder::new().add_part(digest).add_part(carried.text()).finish();
+        }
+        let gaps = found.get_ref(9)?.as_str_or_null()?.map(serde_json::from_str);
+        let gaps: UpstreamGaps = gaps.transpose()?.unwrap_or_default();
+        for failure in gaps.iter().filter(|(_, gap)| **gap != UpstreamGap::Waiting) {
+            digest = DigestBuilder::new()
+                .add_part(digest)
+                .add_part(serde_json::to_vec(&failure)?)
+                .finish();
+        }
+        Ok(InputRow {
+            id: found.get(2)?,
+            position: found.get::<_, i64>(0)? as u64,
+            guid: Uuid::from_bytes(found.get(3)?),
+            repeat_of: found.get::<_, Option<[u8; 16]>>(4)?.map(Uuid::from_bytes),
+            file: self.file_names.get(file as usize).context("a row has no file")?.clone(),
+            file_index: file.into(),
+            source_mask: found.get::<_, i64>(7)? as u64,
+            upstream_data: carried,
+            upstream_gaps: gaps,
+            digest,
+            data: LazyJson::from_text(found.get(6)?)?,
+        })
+    }
+
+    fn read_selection(&self, family: &mut RowTree, part: &TreeSelection) -> Result<()> {
+        let nodes = &self.graph.nodes;
+        let to_settle = family.unresolved_actions(self.graph, &part.to_resolve);
+        let mut wanted = to_settle.clone();
+        wanted.extend(&part.to_load);
+        // For most of the actions, one query is quicker than one for each.
+        if 2 * wanted.len() > nodes.len() {
+            self.read_tasks(family, |action| wanted.contains(&action))?;
+        } else {
+            let mut select = self.store.connection.prepare_cached(&tasks::SELECT_ACTION_TASKS)?;
+            for node in wanted.iter().map(|&action| &nodes[action]) {
+                let mut found = select.query(params![family.row.id, node.name])?;
+                while let Some(task) = found.next()? {
+                    self.add_task(family, node, task)?;
+                }
+            }
+        }
+        for node in to_settle.iter().map(|&action| &nodes[action]) {
+            if self.is_for_reader {
+                self.store.resolve_action(family, node);
+            } else {
+                family.resolve_from_stored(node);
+            }
+        }
+        Ok(())
+    }
+
+    fn read_tasks(&self, family: &mut RowTree, is_wanted: impl Fn(ActionId) -> bool) -> Result<()> {
+        let nodes = self.nodes_by_name.get_or_init(|| {
+            self.graph.nodes.iter().map(|node| (node.name.as_str(), node.as_ref())).collect()
+        });
+        if nodes.is_empty() {
+            return Ok(());
+        }
+        let mut select = self.store.connection.prepare_cached(tasks::SELECT_ROW_TASKS)?;
+        let mut found = select.query([family.row.id])?;
+        while let Some(task) = found.next()? {
+            let node = nodes.get(task.get_ref(0)?.as_str()?);
+            if let Some(node) = node.filter(|node| is_wanted(node.id)) {
+                self.add_task(family, node, task)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Decodes a task, and works out whether it is outdated.
+    fn add_task(
+        &self,
+        family: &mut RowTree,
+        node: &ActionNode,
+        found: &rusqlite::Row,
+    ) -> Result<()> {
+        let mut task = tasks::decode_task(found)?;
+        let assumed = self.store.assumed_outdated.0.get(&node.name);
+        if let Some(change) =
+            self.unchecked.as_ref().and_then(|marks| assumed.or(marks.get(&node.name)))
+            && found.get::<_, InvocationId>("invocation")? < change.invocation
+        {
+            task.outdated.get_or_insert(change.reason);
+        }
+        task.outdated = OutdatedReason::for_task(&task, node);
+        family.add_stored_task(node.id, found.get_ref(1)?.as_str()?.into(), task);
+        Ok(())
+    }
+}
+
+impl Iterator for RowTreeReader<'_> {
+    type Item = Result<RowTree>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        if self.page.is_empty()
+            && let Err(error) = self.load_next_page()
+        {
+            return Some(Err(error.context(self.store.location.error_context())));
+        }
+        self.page.pop_front().map(Ok)
+    }
+}

@@ -1,0 +1,67 @@
+//! Asks whichever process holds a run to stop, by a file beside its lock. Unlike a signal, this
+//! needs no process id, and works between containers and on Windows.
+
+use std::path::PathBuf;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::Duration;
+use std::{fs, io, thread};
+
+use super::{Store, StoreLocation};
+
+const STOP_POLL_INTERVAL: Duration = Duration::from_millis(200);
+
+/// Why the process that holds a run should stop.
+pub enum StopReason {
+    Requested,
+    /// See [`Store::recover_if_deleted`].
+    StoreDeleted,
+}
+
+/// Listens for as long as it lives.
+pub struct StopListener {
+    file: PathBuf,
+    _alive: mpsc::Sender<()>,
+}
+
+impl Drop for StopListener {
+    fn drop(&mut self) {
+        // Mostly there is none, and the next holder removes one that is left.
+        let _ = fs::remove_file(&self.file);
+    }
+}
+
+impl StoreLocation {
+    fn stop_file(&self) -> PathBuf {
+        self.lock_file().with_extension("stop")
+    }
+
+    pub fn request_stop(&self) -> io::Result<()> {
+        fs::write(self.stop_file(), "")
+    }
+
+    pub fn is_stopping(&self) -> bool {
+        self.stop_file().exists() && self.is_busy()
+    }
+}
+
+impl Store {
+    /// Calls `stop` at a request, or when the store's files are gone.
+    pub fn watch_for_stop(&self, stop: impl FnOnce(StopReason) + Send + 'static) -> StopListener {
+        let (file, (alive, ended)) = (self.location.stop_file(), mpsc::channel());
+        // A request from before was meant for another process.
+        let _ = fs::remove_file(&file);
+        let watch = StopListener { file: file.clone(), _alive: alive };
+        let open_files = self.open_files.clone();
+        thread::spawn(move || {
+            while ended.recv_timeout(STOP_POLL_INTERVAL) == Err(RecvTimeoutError::Timeout) {
+                if file.exists() {
+                    return stop(StopReason::Requested);
+                }
+                if !open_files.are_in_place() {
+                    return stop(StopReason::StoreDeleted);
+                }
+            }
+        });
+        watch
+    }
+}

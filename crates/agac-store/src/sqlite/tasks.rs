@@ -1,0 +1,98 @@
+//! Tasks in the store.
+
+use std::sync::{Arc, LazyLock};
+
+use anyhow::Result;
+use rusqlite::{Connection, params};
+
+use super::Store;
+use crate::record::{ActionInput, ActionNode, CallId, RecordPath, RowId, Task};
+use agac_base::digest::Digest;
+
+#[derive(Clone, Debug)]
+pub struct TaskKey {
+    pub row: RowId,
+    pub node: Arc<ActionNode>,
+    pub path: RecordPath,
+}
+
+impl TaskKey {
+    pub fn new(node: &Arc<ActionNode>, input: &ActionInput) -> Self {
+        Self { row: input.row.id, node: node.clone(), path: input.identity.path.clone() }
+    }
+}
+
+pub(super) const SELECT_ROW_TASKS: &str = "
+    SELECT action, path, definition, basis, observed, outcome, notes, calls, outdated, redo,
+        invocation
+    FROM tasks WHERE row = ?";
+
+pub(super) static SELECT_ACTION_TASKS: LazyLock<String> =
+    LazyLock::new(|| format!("{SELECT_ROW_TASKS} AND action = ?"));
+
+/// A call's owner, big-endian, and then its key.
+const CALL_ID_BYTES: usize = 8 + 16;
+
+pub(super) fn decode_task(row: &rusqlite::Row) -> Result<Task> {
+    let calls = row.get_ref(7)?.as_blob()?.chunks_exact(CALL_ID_BYTES).map(|bytes| -> Result<_> {
+        let owner = RowId::from_be_bytes(bytes[..8].try_into()?);
+        Ok(CallId { owner, key: Digest(bytes[8..].try_into()?) })
+    });
+    let outdated = row.get_ref(8)?.as_str_or_null()?;
+    Ok(Task {
+        definition: Digest(row.get(2)?),
+        basis: Digest(row.get(3)?),
+        observed: Digest(row.get(4)?),
+        outcome: serde_json::from_str(row.get_ref(5)?.as_str()?)?,
+        notes: serde_json::from_str(row.get_ref(6)?.as_str()?)?,
+        calls: calls.collect::<Result<_>>()?,
+        outdated: outdated.map(serde_json::from_str).transpose()?,
+        redo: row.get(9)?,
+    })
+}
+
+pub(super) fn upsert_task(
+    connection: &Connection,
+    invocation: i64,
+    key: &TaskKey,
+    task: &Task,
+) -> Result<()> {
+    let Task { definition, basis, observed, outcome, notes, calls, outdated, redo } = task;
+    let outdated = outdated.filter(|reason| reason.is_stored());
+    let calls: Vec<u8> = calls
+        .iter()
+        .flat_map(|call| call.owner.to_be_bytes().into_iter().chain(call.key.0))
+        .collect();
+    connection
+        .prepare_cached(
+            "INSERT INTO tasks VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12)
+             ON CONFLICT DO UPDATE
+             SET (definition, basis, observed, outcome, notes, calls, invocation, outdated, redo)
+                 = (?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12)",
+        )?
+        .execute(params![
+            key.row,
+            key.node.name,
+            key.path.as_str(),
+            definition.0,
+            basis.0,
+            observed.0,
+            serde_json::to_string(outcome)?,
+            serde_json::to_string(notes)?,
+            calls,
+            invocation,
+            outdated.as_ref().map(serde_json::to_string).transpose()?,
+            redo,
+        ])?;
+    Ok(())
+}
+
+impl Store {
+    pub fn replace_tasks(&self, invocation: i64, tasks: &[(TaskKey, Task)]) -> Result<()> {
+        let transaction = self.connection.unchecked_transaction()?;
+        tasks
+            .iter()
+            .try_for_each(|(key, task)| upsert_task(&transaction, invocation, key, task))?;
+        Ok(transaction.commit()?)
+    }
+}

@@ -1,0 +1,261 @@
+//! Actions' names, and the order that their dependencies put them in.
+
+use std::collections::{HashMap, HashSet, VecDeque};
+
+use petgraph::graph::DiGraph;
+
+use super::cases::RouteCases;
+use crate::config::{
+    ActionConfig, RESERVED_ACTION_NAMES, WorkConfig, WorkflowConfig, is_valid_folder_name,
+};
+use agac_base::diagnostic::{Code, Finding, Findings, Span, SpannedText, unknown_name_hint};
+
+/// Actions go by their index in [`Workflow::actions`].
+pub(super) struct DependencyGraph<'a> {
+    workflow: &'a WorkflowConfig,
+    /// An action's name gives itself; a versioned action's written name gives all its versions.
+    indexes_by_name: HashMap<String, Vec<usize>>,
+    needs: Vec<Vec<(usize, &'a Span)>>,
+    /// Those whose list of dependencies has an error.
+    has_dependency_error: Vec<bool>,
+    pub(super) route_cases: RouteCases<'a>,
+}
+
+impl<'a> DependencyGraph<'a> {
+    pub(super) fn build(workflow: &'a WorkflowConfig, findings: &mut Findings) -> Self {
+        let actions = &workflow.actions;
+        let mut names: HashMap<_, Vec<_>> = HashMap::new();
+        for (index, action) in actions.iter().enumerate().filter(|(_, a)| a.version.is_some()) {
+            names.entry(action.prefixed_base_name()).or_default().push(index);
+        }
+        // Folders that differ only in case are one folder on some systems.
+        let mut taken = HashSet::new();
+        for (index, action) in actions.iter().enumerate() {
+            findings.ok_or_report(check_name(action));
+            if taken.insert(action.name.value.to_lowercase()) {
+                names.insert(action.name.value.clone(), vec![index]);
+            } else {
+                let message = format!("another action is also named `{}`", action.name.value);
+                findings.push(
+                    Code::InvalidName
+                        .error_at(&action.name.span, message)
+                        .with_hint_text("rename one"),
+                );
+                names.entry(action.name.value.clone()).or_insert(vec![index]);
+            }
+        }
+        let needs = vec![Vec::new(); actions.len()];
+        let doubtful = actions.iter().map(|action| !action.is_well_formed).collect();
+        let mut graph = Self {
+            workflow,
+            indexes_by_name: names,
+            needs,
+            has_dependency_error: doubtful,
+            route_cases: RouteCases::default(),
+        };
+        for (index, action) in actions.iter().enumerate() {
+            let mut listed = HashSet::new();
+            for name in &action.dependencies {
+                let found = graph.indexes_named(&name.value).to_vec();
+                if found.is_empty() {
+                    graph.has_dependency_error[index] = true;
+                    graph.report_unknown_dependency(action, name, findings);
+                }
+                let found = found.into_iter().filter(|need| listed.insert(*need));
+                graph.needs[index].extend(found.map(|need| (need, &name.span)));
+            }
+        }
+        graph.report_cycles(findings);
+        graph.add_implied_needs(findings);
+        graph.route_cases = RouteCases::analyze(&graph, findings);
+        graph
+    }
+
+    pub(super) fn action(&self, index: usize) -> &'a ActionConfig {
+        &self.workflow.actions[index]
+    }
+
+    pub(super) fn has_state(&self) -> bool {
+        self.workflow.state.is_some()
+            || self.workflow.actions.iter().any(|action| action.is_run_level)
+    }
+
+    pub(super) fn indexes_named(&self, name: &str) -> &[usize] {
+        self.indexes_by_name.get(name).map_or(&[], Vec::as_slice)
+    }
+
+    /// The actions that `reader` means by a name, and may read.
+    pub(super) fn resolve_name(&self, reader: &ActionConfig, name: &str) -> &[usize] {
+        let Some(instance) = &reader.flow.branch_instance else {
+            let is_open = |&first: &usize| self.is_public(first);
+            return Some(self.indexes_named(name))
+                .filter(|all| all.iter().all(is_open))
+                .unwrap_or(&[]);
+        };
+        let full = instance.aliases.get(name).and_then(|alias| alias.target());
+        full.map_or(&[], |full| self.indexes_named(full))
+    }
+
+    /// Whether the workflow's own actions may read this one.
+    pub(super) fn is_public(&self, index: usize) -> bool {
+        let action = self.action(index);
+        action.private_access_error(&action.name.span).is_none()
+    }
+
+    pub(super) fn needs(&self, index: usize) -> impl Iterator<Item = usize> {
+        self.needs[index].iter().map(|(need, _)| *need)
+    }
+
+    /// Whether an error elsewhere leaves it unclear what comes before this action.
+    pub(super) fn has_uncertain_dependencies(&self, index: usize) -> bool {
+        self.has_dependency_error[index] || !self.workflow.is_complete
+    }
+
+    /// For each action, whether it comes before this one.
+    pub(super) fn ancestors(&self, index: usize) -> Vec<bool> {
+        let mut seen = vec![false; self.needs.len()];
+        let mut open = vec![index];
+        while let Some(next) = open.pop() {
+            open.extend(self.needs(next).filter(|need| !std::mem::replace(&mut seen[*need], true)));
+        }
+        seen
+    }
+
+    /// Each action's level, or `None` if there is a cycle.
+    pub(super) fn levels(&self) -> Option<Vec<usize>> {
+        let mut levels = vec![0; self.needs.len()];
+        for node in petgraph::algo::toposort(&self.to_digraph(), None).ok()? {
+            let after = self.needs(node.index()).map(|need| levels[need] + 1).max();
+            levels[node.index()] = after.unwrap_or(0);
+        }
+        Some(levels)
+    }
+
+    pub(super) fn is_disabled(&self, name: &str) -> bool {
+        self.workflow.disabled_names.iter().any(|disabled| disabled == name)
+    }
+
+    /// The error for a name that is no action's, or `None` if another error explains it.
+    pub(super) fn unknown_name_error(&self, name: &str, finding: Finding) -> Option<Finding> {
+        if self.is_disabled(name) {
+            let message = format!("`{name}` is needed here, but it has `is_operational: false`");
+            let hint = "turn it on, or turn off the actions that use it";
+            return Some(finding.with_message(message).with_hint_text(hint));
+        }
+        self.workflow.is_complete.then_some(finding)
+    }
+
+    fn report_unknown_dependency(
+        &self,
+        action: &ActionConfig,
+        name: &SpannedText,
+        findings: &mut Findings,
+    ) {
+        let others = (0..self.needs.len()).filter(|&index| self.is_public(index));
+        let others = others.map(|index| self.action(index).prefixed_base_name());
+        let mut others: Vec<_> =
+            others.filter(|other| *other != action.prefixed_base_name()).collect();
+        others.dedup();
+        let hint = match name.value.as_str() {
+            "source" => "remove it; every action can read `source`".to_owned(),
+            wrong => unknown_name_hint(wrong, others.iter().map(String::as_str), "remove it"),
+        };
+        let message =
+            format!("action `{}` depends on unknown action `{}`", action.base_name(), name.value);
+        let finding = Code::UnknownAction.error_at(&name.span, message).with_hint(hint);
+        findings.extend(self.unknown_name_error(&name.value, finding));
+    }
+
+    fn to_digraph(&self) -> DiGraph<(), (), usize> {
+        let mut graph = DiGraph::default();
+        let nodes: Vec<_> = self.needs.iter().map(|_| graph.add_node(())).collect();
+        for (index, node) in nodes.iter().enumerate() {
+            graph.extend_with_edges(self.needs(index).map(|need| (nodes[need], *node)));
+        }
+        graph
+    }
+
+    fn report_cycles(&self, findings: &mut Findings) {
+        for group in petgraph::algo::kosaraju_scc(&self.to_digraph()) {
+            let members: HashSet<_> = group.iter().map(|node| node.index()).collect();
+            let Some(&start) = members.iter().min() else { continue };
+            let mut open = VecDeque::from([start]);
+            let mut reached_from = HashMap::new();
+            while let Some(next) = open.pop_front() {
+                for (need, span) in self.needs[next].iter().filter(|(n, _)| members.contains(n)) {
+                    reached_from.entry(*need).or_insert_with(|| {
+                        open.push_back(*need);
+                        (next, *span)
+                    });
+                }
+            }
+            // Walks the shortest cycle backwards, ending on the dependency that leaves `start`.
+            let (mut at, mut path) = (start, vec![self.action(start).name.value.as_str()]);
+            while let Some(&(before, span)) = reached_from.get(&at) {
+                path.insert(0, &self.action(before).name.value);
+                at = before;
+                if at == start {
+                    let message = format!("dependencies form a cycle: {}", path.join(" -> "));
+                    let hint = "each of these waits for the next; remove one dependency";
+                    findings.push(Code::Cycle.error_at(span, message).with_hint_text(hint));
+                    break;
+                }
+            }
+        }
+    }
+
+    /// Older projects observe actions that they do not list in `dependencies`.
+    fn add_implied_needs(&mut self, findings: &mut Findings) {
+        for (index, action) in self.workflow.actions.iter().enumerate() {
+            let mut ancestors = self.ancestors(index);
+            if self.has_uncertain_dependencies(index)
+                || (0..ancestors.len()).any(|a| ancestors[a] && self.has_dependency_error[a])
+            {
+                continue;
+            }
+            let observed = action.scope.observe.iter().map(|(field, _)| field);
+            for field in observed.chain(&action.scope.passthrough) {
+                let name = field.value.split('.').next().unwrap_or_default().trim();
+                let targets = self.resolve_name(action, name).to_vec();
+                let visible = targets.iter().any(|target| ancestors[*target]);
+                if visible || targets.iter().any(|t| *t == index || self.ancestors(*t)[index]) {
+                    continue;
+                }
+                if !targets.is_empty() {
+                    self.needs[index].extend(targets.iter().map(|target| (*target, &field.span)));
+                    ancestors = self.ancestors(index);
+                    let message = format!(
+                        "action `{}` reads `{name}`, so it is taken to depend on it",
+                        action.base_name()
+                    );
+                    let hint = format!("add `{name}` to its `dependencies`");
+                    findings.push(
+                        Code::NotUpstream
+                            .error_at(&field.span, message)
+                            .with_hint(hint)
+                            .into_warning(),
+                    );
+                }
+            }
+        }
+    }
+}
+
+fn check_name(action: &ActionConfig) -> Result<(), Finding> {
+    let name = &action.name;
+    let value = &name.value[action.flow.prefix.len()..];
+    // A node need be neither a namespace nor a folder.
+    let (message, hint) = if matches!(action.work, WorkConfig::BuilderNode(_)) {
+        return Ok(());
+    } else if RESERVED_ACTION_NAMES.contains(&value.to_lowercase().as_str()) {
+        (format!("`{value}` is a reserved name"), "rename the action")
+    } else if !is_valid_folder_name(value) || !is_valid_folder_name(&name.value) {
+        (
+            format!("`{value}` cannot name an action, since it is also a namespace and a folder"),
+            "use up to 200 letters, digits and underscores",
+        )
+    } else {
+        return Ok(());
+    };
+    Err(Code::InvalidName.error_at(&name.span, message).with_hint_text(hint))
+}

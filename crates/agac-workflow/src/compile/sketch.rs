@@ -1,0 +1,46 @@
+//! What can be drawn of a workflow even if it has errors.
+
+use super::graph::DependencyGraph;
+use crate::config::{WorkConfig, WorkflowConfig};
+use agac_base::diagnostic::{Finding, Findings};
+
+pub struct ActionOutline {
+    pub name: String,
+    pub kind: &'static str,
+    pub intent: String,
+    pub level: usize,
+    pub needs: Vec<String>,
+    /// The indexes of the findings that lie in its settings, prompt or schema.
+    pub finding_indexes: Vec<usize>,
+}
+
+/// The actions that could be read, by level.
+pub fn outline_actions(workflow: &WorkflowConfig, findings: &[Finding]) -> Vec<ActionOutline> {
+    let graph = DependencyGraph::build(workflow, &mut Findings::default());
+    let levels = graph.levels();
+    let sketches = workflow.actions.iter().enumerate().map(|(index, action)| ActionOutline {
+        name: action.name.value.clone(),
+        kind: match action.work {
+            WorkConfig::Llm(_) if action.work.agent().is_some() => "agent",
+            WorkConfig::Llm(_) => "llm",
+            WorkConfig::Tool(_) => "tool",
+            WorkConfig::Mcp(_) => "mcp",
+            WorkConfig::Review(_) => "hitl",
+            WorkConfig::BuilderNode(_) => "node",
+            WorkConfig::Route(_) => "route",
+            WorkConfig::Pick => "join",
+            WorkConfig::Upstream { .. } => "upstream",
+            WorkConfig::Unknown => "unknown",
+        },
+        intent: action.intent.clone(),
+        // A cycle has no levels, so its actions are drawn as they were declared.
+        level: levels.as_ref().map_or(index, |levels| levels[index]),
+        needs: graph.needs(index).map(|need| graph.action(need).name.value.clone()).collect(),
+        finding_indexes: (0..findings.len())
+            .filter(|&at| findings[at].span.as_ref().is_some_and(|span| action.contains_span(span)))
+            .collect(),
+    });
+    let mut sketches: Vec<_> = sketches.collect();
+    sketches.sort_by_key(|sketch| sketch.level);
+    sketches
+}

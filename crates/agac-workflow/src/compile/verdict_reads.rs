@@ -1,0 +1,134 @@
+//! Finds out whether an action reads the verdict of a review or a loop.
+
+use super::function_text::FunctionText;
+use crate::config::WorkflowConfig;
+use crate::plan::{
+    Action, ActionId, ActionWork, FieldRef, Guard, GuardCondition, Plan, PythonFunction,
+    RequiredVerdict, VerdictKind,
+};
+use agac_base::field_path::is_within;
+use agac_lang::template::TemplateRead;
+
+pub(super) struct VerdictReadDetector<'a> {
+    workflow: &'a WorkflowConfig,
+    plan: &'a Plan,
+    /// The namespaces that hold the verdict.
+    namespaces: Vec<&'a str>,
+    /// The verdict's fields in such a namespace, written with dots.
+    fields: Vec<String>,
+    /// Whether a prompt or a scope needs all of `fields` to tell the verdict.
+    needs_all_fields: bool,
+    /// Whether the namespaces also hold the work, so that a wildcard is no sign of reading a verdict.
+    includes_work_output: bool,
+}
+
+impl<'a> VerdictReadDetector<'a> {
+    /// `holders` are the actions whose output holds the verdict.
+    pub(super) fn new(
+        workflow: &'a WorkflowConfig,
+        plan: &'a Plan,
+        verdict: &RequiredVerdict,
+        holders: &[ActionId],
+    ) -> Self {
+        let fields = match &verdict.kind {
+            VerdictKind::Review => vec!["hitl_status".into(), "rejection_reason".into()],
+            VerdictKind::Loop { last_result, until, .. } => (until.fields().iter())
+                .filter(|field| field.path[0] == *last_result)
+                .map(|field| field.path[1..].join("."))
+                .collect(),
+        };
+        let namespaces = holders.iter().map(|&id| plan.actions[id].name.as_str()).collect();
+        let needs_all = matches!(verdict.kind, VerdictKind::Loop { .. });
+        let holds_work = matches!(verdict.kind, VerdictKind::Loop { is_critique: false, .. });
+        Self {
+            workflow,
+            plan,
+            namespaces,
+            fields,
+            needs_all_fields: needs_all,
+            includes_work_output: holds_work,
+        }
+    }
+
+    pub(super) fn is_read_by(&self, action: &Action) -> bool {
+        let is_shown = |field: &String| self.is_in_prompt_or_scope(action, field);
+        self.fields.iter().any(|field| self.is_read_by_condition(action, field))
+            || self.fields.iter().any(is_shown)
+                && (!self.needs_all_fields || self.fields.iter().all(is_shown))
+    }
+
+    /// Whether the action's guard or route, or the `until` of the loop that it ends, reads `field`.
+    fn is_read_by_condition(&self, action: &Action, field: &str) -> bool {
+        let mut paths = action.guard.as_ref().map(Guard::field_paths).unwrap_or_default();
+        match &action.work {
+            ActionWork::Route(route) => paths.push(&route.field_path),
+            ActionWork::Join => {
+                let results = action.needs.iter().map(|&need| &self.plan.actions[need]);
+                let conditions = results.filter_map(|result| result.until.as_ref());
+                paths
+                    .extend(conditions.flat_map(|until| until.fields()).map(|read| &read.path[..]));
+            }
+            _ => {}
+        }
+        // A bare namespace only tells whether its action was skipped.
+        let is_named =
+            |path: &&[String]| path.len() > 1 && self.covers(&path[0], &path[1..], field);
+        paths.iter().any(is_named)
+            || matches!(
+                action.guard.as_ref().map(|guard| &guard.condition),
+                Some(GuardCondition::Function { function, .. }) if self.is_read_by_function(function, field)
+            )
+    }
+
+    /// Whether a guard's function names a namespace that holds the verdict, and looks `field` up.
+    fn is_read_by_function(&self, function: &PythonFunction, field: &str) -> bool {
+        let text = FunctionText::load(function);
+        self.namespaces.iter().any(|namespace| text.has_string_literal(namespace))
+            && text.has_key_lookup(field.rsplit('.').next().unwrap_or(field))
+    }
+
+    /// Whether the action's prompt or scope holds `field`.
+    fn is_in_prompt_or_scope(&self, action: &Action, field: &str) -> bool {
+        let scope = &action.scope;
+        let covers =
+            |reference: &FieldRef| self.covers(&reference.namespace, &reference.path, field);
+        let path: Vec<_> = field.split('.').map(str::to_owned).collect();
+        if scope.drop.iter().any(covers)
+            || self.namespaces.iter().any(|namespace| scope.is_dropped(namespace, &path))
+        {
+            return false;
+        }
+        let is_specific = |path: &[String]| !(self.includes_work_output && path.is_empty());
+        let mut written = self.workflow.actions.iter();
+        let is_listed =
+            written.any(|other| other.name.value == action.name && other.scope.is_explicit);
+        let mut observed = scope.observe.iter().filter(|field| !scope.judge_only.contains(field));
+        // With no list, a model action's `observe` is a rough copy of what its prompt reads.
+        let is_observed = (is_listed || action.llm().is_none())
+            && observed.any(|reference| is_specific(&reference.path) && covers(reference));
+        let mut named = scope.passthrough.iter().filter(|reference| !reference.path.is_empty());
+        let is_printed = action.llm().is_some_and(|llm| {
+            llm.prompt.reads().iter().any(|read| {
+                let alias = scope.aliases.get(&read.path[0]).and_then(Option::as_ref);
+                self.covers(alias.unwrap_or(&read.path[0]), &read.path[1..], field)
+                    && is_specific(&read.path[1..])
+                    && !is_skip_check(llm.prompt.source(), read)
+            })
+        });
+        is_observed || is_printed || named.any(covers)
+    }
+
+    /// Whether reading `path` in `namespace` reads all or a part of `field`.
+    fn covers(&self, namespace: &str, path: &[String], field: &str) -> bool {
+        let written = path.join(".");
+        self.namespaces.contains(&namespace)
+            && (path.is_empty() || is_within(field, &written) || is_within(&written, field))
+    }
+}
+
+/// Whether a read is like that in `{% if review %}`.
+fn is_skip_check(prompt: &str, read: &TemplateRead) -> bool {
+    let before = prompt.get(..read.span.start).unwrap_or_default().trim_end();
+    let word = before.rsplit(|c: char| !c.is_alphabetic()).next().unwrap_or_default();
+    read.path.len() == 1 && ["if", "elif", "not", "and", "or"].contains(&word)
+}

@@ -1,0 +1,274 @@
+//! Decides where a record stops if a review rejected it or its loop never passed.
+//!
+//! Such a record goes to each action that reads the verdict, through the actions on the way there,
+//! and on to those below a reader. It stops at the first action of any other branch, and
+//! never enters a file tool for the sake of a reader below it.
+
+use super::verdict_reads::VerdictReadDetector;
+use super::{CompileOptions, upstream};
+use crate::config::{self, BranchAlias, Project, WorkflowConfig};
+use crate::plan::{Action, ActionId, ActionWork, InputSource, Plan, RequiredVerdict, VerdictKind};
+use agac_base::diagnostic::{Code, Findings};
+
+/// Fills in each action's `required_verdicts`.
+pub(super) fn assign_required_verdicts(
+    project: &Project,
+    workflow: &WorkflowConfig,
+    plan: &mut Plan,
+    findings: &mut Findings,
+) {
+    let mut stops = local_stop_points(project, workflow, plan, findings);
+    stops.extend(upstream_stop_points(project, workflow, plan, findings));
+    for (id, verdict) in stops {
+        let action = &mut plan.actions[id];
+        action.scope.state_keys.extend(state_keys(&verdict));
+        action.required_verdicts.push(verdict);
+    }
+}
+
+fn local_stop_points(
+    project: &Project,
+    workflow: &WorkflowConfig,
+    plan: &Plan,
+    findings: &mut Findings,
+) -> Vec<(ActionId, RequiredVerdict)> {
+    let verdicts = verdict_sources(workflow, plan);
+    if verdicts.is_empty() {
+        return Vec::new();
+    }
+    let downstream = upstream::downstream_workflows(project, &plan.name);
+    let downstream: Vec<_> =
+        downstream.iter().filter_map(|name| compile_linked_workflow(project, name)).collect();
+    let mut stops = Vec::new();
+    for (id, verdict) in verdicts {
+        let reach = VerdictReach::new(workflow, plan, &verdict, vec![id], vec![id]);
+        reach.warn_of_function_guards(workflow, &verdict, findings);
+        let mut wanted = reach.is_reader.clone();
+        for (other_workflow, other_plan) in &downstream {
+            let theirs = reach.continue_downstream(other_workflow, other_plan, &verdict);
+            let on_the_way = theirs.actions_leading_to(theirs.is_reader.clone());
+            for (own, stand_in) in linked_action_pairs(plan, other_plan) {
+                wanted[own] |= on_the_way[stand_in] && reach.is_reached[own];
+            }
+        }
+        stops.extend(reach.stop_points(wanted).into_iter().map(|id| (id, verdict.clone())));
+    }
+    stops
+}
+
+fn upstream_stop_points(
+    project: &Project,
+    workflow: &WorkflowConfig,
+    plan: &Plan,
+    findings: &mut Findings,
+) -> Vec<(ActionId, RequiredVerdict)> {
+    let names: indexmap::IndexSet<_> = (plan.input_sources.iter())
+        .filter_map(|feed| match feed {
+            InputSource::Upstream { workflow, .. } => Some(workflow),
+            InputSource::Files(_) => None,
+        })
+        .collect();
+    let mut stops = Vec::new();
+    for (other_workflow, other_plan) in
+        names.iter().filter_map(|name| compile_linked_workflow(project, name))
+    {
+        // The other workflow's state is not known here.
+        let verdicts = verdict_sources(&other_workflow, &other_plan).into_iter();
+        for (id, verdict) in verdicts.filter(|(_, verdict)| state_keys(verdict).is_empty()) {
+            let theirs =
+                VerdictReach::new(&other_workflow, &other_plan, &verdict, vec![id], vec![id]);
+            let reach = theirs.continue_downstream(workflow, plan, &verdict);
+            reach.warn_of_function_guards(workflow, &verdict, findings);
+            let verdict = RequiredVerdict { is_upstream: true, ..verdict };
+            let found = reach.stop_points(reach.is_reader.clone());
+            stops.extend(found.into_iter().map(|id| (id, verdict.clone())));
+        }
+    }
+    stops
+}
+
+/// Another workflow with its plan, unless it has an error, which is for its own check to report.
+fn compile_linked_workflow(project: &Project, name: &str) -> Option<(WorkflowConfig, Plan)> {
+    let findings = &mut Findings::default();
+    let workflow = config::load_workflow(project, name, None, findings)?;
+    let outputs = upstream::check_links(project, &workflow, findings);
+    let plan =
+        super::build_plan(project, &workflow, outputs, &CompileOptions::default(), findings)?;
+    Some((workflow, plan))
+}
+
+/// Each action of `upstream` that `downstream` reads, with the action that stands in for it there.
+fn linked_action_pairs(upstream: &Plan, downstream: &Plan) -> Vec<(ActionId, ActionId)> {
+    let link = |stand_in: &Action| match &downstream.input_sources[stand_in.input_source?] {
+        InputSource::Upstream { workflow, action, .. } if *workflow == upstream.name => {
+            let own = upstream.actions.iter().find(|own| own.name == *action)?;
+            Some((own.id, stand_in.id))
+        }
+        _ => None,
+    };
+    downstream.actions.iter().filter_map(link).collect()
+}
+
+/// The reviews and loops of a plan.
+fn verdict_sources(workflow: &WorkflowConfig, plan: &Plan) -> Vec<(ActionId, RequiredVerdict)> {
+    let verdict = |action: &Action| {
+        let kind = match action.work {
+            ActionWork::Review(_) => VerdictKind::Review,
+            ActionWork::Join => {
+                let last = &plan.actions[*action.needs.iter().max()?];
+                VerdictKind::Loop {
+                    last_result: last.name.clone(),
+                    until: last.until.clone()?,
+                    is_critique: is_critique(workflow, plan, action, last),
+                }
+            }
+            _ => return None,
+        };
+        Some((action.id, RequiredVerdict { action: action.name.clone(), kind, is_upstream: false }))
+    };
+    plan.actions.iter().filter_map(verdict).collect()
+}
+
+/// Whether `last`, the last result of the loop that ends at `end`, follows another action of its
+/// round, and that round gets the result before it as feedback.
+fn is_critique(workflow: &WorkflowConfig, plan: &Plan, end: &Action, last: &Action) -> bool {
+    let written = workflow.actions.iter().find(|written| written.name.value == last.name);
+    let Some(place) = written.map(|written| &written.flow) else { return false };
+    let is_result = |name: &String| end.needs.iter().any(|&id| plan.actions[id].name == *name);
+    let mut aliases = place.branch_instance.iter().flat_map(|instance| instance.aliases.values());
+    last.needs.iter().any(|&id| plan.actions[id].name.starts_with(&place.prefix))
+        && aliases
+            .any(|alias| matches!(alias, BranchAlias::Feedback(Some(name)) if is_result(name)))
+}
+
+/// The keys of the run's state that a loop's `until` reads.
+fn state_keys(verdict: &RequiredVerdict) -> Vec<Option<String>> {
+    let VerdictKind::Loop { until, .. } = &verdict.kind else { return Vec::new() };
+    let fields = until.fields().into_iter().filter(|field| field.path[0] == "state");
+    fields.map(|field| field.path.get(1).cloned()).collect()
+}
+
+/// How far one verdict reaches in one plan. Each list of flags is by action.
+struct VerdictReach<'a> {
+    plan: &'a Plan,
+    /// The actions at which records with the verdict enter the plan.
+    entry_actions: Vec<ActionId>,
+    /// The entries and all the actions below them.
+    is_reached: Vec<bool>,
+    /// The actions whose output holds the verdict.
+    holding_actions: Vec<ActionId>,
+    is_reader: Vec<bool>,
+}
+
+impl<'a> VerdictReach<'a> {
+    fn new(
+        workflow: &WorkflowConfig,
+        plan: &'a Plan,
+        verdict: &RequiredVerdict,
+        entries: Vec<ActionId>,
+        mut holders: Vec<ActionId>,
+    ) -> Self {
+        // A join or a loop hands an output on under its own name.
+        for action in plan.actions.iter().filter(|action| matches!(action.work, ActionWork::Join)) {
+            if action.needs.iter().any(|need| holders.contains(need)) {
+                holders.push(action.id);
+            }
+        }
+        let is_entry = plan.actions.iter().map(|action| entries.contains(&action.id));
+        let reached = with_descendants(plan, is_entry.collect());
+        let reads = VerdictReadDetector::new(workflow, plan, verdict, &holders);
+        let is_reader = |action: &Action| {
+            action.needs.iter().any(|&need| reached[need]) && reads.is_read_by(action)
+        };
+        let readers = plan.actions.iter().map(is_reader).collect();
+        Self {
+            plan,
+            entry_actions: entries,
+            is_reached: reached,
+            holding_actions: holders,
+            is_reader: readers,
+        }
+    }
+
+    /// How the verdict goes on in a workflow that reads this one.
+    fn continue_downstream<'b>(
+        &self,
+        workflow: &WorkflowConfig,
+        plan: &'b Plan,
+        verdict: &RequiredVerdict,
+    ) -> VerdictReach<'b> {
+        let has_been_read = with_descendants(self.plan, self.is_reader.clone());
+        let mut entries = Vec::new();
+        let mut holders = Vec::new();
+        for (own, stand_in) in linked_action_pairs(self.plan, plan) {
+            if self.is_reached[own] && !has_been_read[own] {
+                entries.push(stand_in);
+            }
+            if self.holding_actions.contains(&own) {
+                holders.push(stand_in);
+            }
+        }
+        VerdictReach::new(workflow, plan, verdict, entries, holders)
+    }
+
+    /// The actions that a record goes through to those that are `wanted`. A file tool ends the way
+    /// unless the verdict has been read, since it would mix the record with those that passed.
+    fn actions_leading_to(&self, mut wanted: Vec<bool>) -> Vec<bool> {
+        let has_been_read = with_descendants(self.plan, self.is_reader.clone());
+        for action in self.plan.actions.iter().rev() {
+            wanted[action.id] &= action.file_tool().is_none() || has_been_read[action.id];
+            for &need in &action.needs {
+                wanted[need] |= wanted[action.id];
+            }
+        }
+        wanted
+    }
+
+    /// A guard's function may read the verdict in a way that its text does not show.
+    fn warn_of_function_guards(
+        &self,
+        workflow: &WorkflowConfig,
+        verdict: &RequiredVerdict,
+        findings: &mut Findings,
+    ) {
+        let has_been_read = with_descendants(self.plan, self.is_reader.clone());
+        let on_the_way = self.actions_leading_to(self.is_reader.clone());
+        for action in &self.plan.actions {
+            let is_below = action.needs.iter().any(|&need| self.is_reached[need]);
+            if !is_below || has_been_read[action.id] || on_the_way[action.id] {
+                continue;
+            }
+            let written = workflow.actions.iter().find(|own| own.name.value == action.name);
+            let guard = written.and_then(|written| written.guard.as_ref());
+            let Some(guard) = guard.filter(|guard| guard.function.is_some()) else { continue };
+            let message = format!(
+                "`{}` is not seen to read the verdict of `{}`, so it gets only the records that \
+                 passed",
+                guard.condition.value, verdict.action
+            );
+            let hint = "to give it the others too, name the verdict's fields under `observe`";
+            let finding = Code::UnreadVerdict.error_at(&guard.condition.span, message);
+            findings.push(finding.with_hint_text(hint).into_warning());
+        }
+    }
+
+    /// The actions that stop a record, if it must get as far as those that are `wanted`.
+    fn stop_points(&self, wanted: Vec<bool>) -> Vec<ActionId> {
+        let on_the_way = self.actions_leading_to(wanted);
+        let has_been_read = with_descendants(self.plan, self.is_reader.clone());
+        let passes = |id: ActionId| self.is_reached[id] && (on_the_way[id] || has_been_read[id]);
+        let stops = self.plan.actions.iter().filter(|action| {
+            let arrives = self.entry_actions.contains(&action.id)
+                || action.needs.iter().any(|&need| passes(need));
+            arrives && !passes(action.id)
+        });
+        stops.map(|action| action.id).collect()
+    }
+}
+
+fn with_descendants(plan: &Plan, mut marked: Vec<bool>) -> Vec<bool> {
+    for action in &plan.actions {
+        marked[action.id] |= action.needs.iter().any(|&need| marked[need]);
+    }
+    marked
+}

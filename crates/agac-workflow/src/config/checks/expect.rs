@@ -1,0 +1,208 @@
+//! The `expect` block.
+
+use std::collections::HashSet;
+
+use super::{RuleConfig, read_on_exhausted, suite};
+use crate::config::action::{ActionConfig, ActionReader, SettingLayers};
+use crate::config::node::YamlNode;
+use crate::config::unsupported::unsupported_error;
+use crate::plan::{OnExhausted, RepairPolicy};
+use agac_base::diagnostic::{Code, Span};
+use agac_lang::checks::RepairTemplate;
+
+/// The keys that mean nothing unless a reply can be asked for again.
+const REPAIR_KEYS: [&str; 2] = ["max_iterations", "on_exhausted"];
+
+pub struct ExpectConfig {
+    /// The block's key.
+    pub span: Span,
+    pub suite: String,
+    pub rules: Vec<RuleConfig>,
+    pub repair: Option<RepairPolicy>,
+    /// Whether it is a tool's block, whose `error` rules fail the record.
+    pub(crate) fails_tool_record: bool,
+    pub judge_budget: Option<usize>,
+    /// `judge_mode`: whether judges' calls go into a batch, if that is written.
+    pub(crate) batch_judges: Option<bool>,
+}
+
+impl ActionReader<'_> {
+    pub(super) fn read_expect(
+        &mut self,
+        layers: &SettingLayers,
+        action: &ActionConfig,
+    ) -> Option<ExpectConfig> {
+        if let Some((_, entry)) = layers.own.entries().find(|(name, _)| *name == "expect")
+            && layers.merged.get("expect").is_none()
+            && action.is_well_formed
+        {
+            let finding =
+                Code::InvalidRule.error_at(&entry.key_span, "an empty `expect` checks nothing");
+            let hint = "write `expect: {}` to apply the schema's rules, or indent its keys";
+            self.findings.push(finding.with_hint_text(hint).into_warning());
+        }
+        let entry = layers.merged.entry("expect").filter(|entry| entry.value.is_map())?;
+        let (block, own) = (&entry.value, layers.own.get("expect"));
+        let is_tool = action.work.is_tool();
+        if is_tool && own.is_none() && block.get("expectations").or(block.get("suite")).is_none() {
+            return None;
+        }
+        let repair = if is_tool {
+            own.into_iter().for_each(|own| self.reject_tool_repair(own));
+            None
+        } else {
+            self.read_repair(block, own)
+        };
+        let (suite, written) = self.collect_raw_rules(layers.merged, block, action)?;
+        if written.is_empty() && repair.is_none() {
+            let finding = Code::InvalidRule
+                .error_at(&entry.key_span, "this `expect` has no rules and repairs nothing")
+                .with_hint_text("list rules under `expectations`, here or in the schema");
+            self.findings.extend((own.is_some() && action.is_well_formed).then_some(finding));
+            return None;
+        }
+        let rules = written.iter().filter_map(|(node, field)| self.read_rule(node, field.as_ref()));
+        let rules: Vec<_> = rules.collect();
+        let mut ids = HashSet::new();
+        for id in written.iter().filter_map(|(node, _)| node.text_at("id")) {
+            if !ids.insert(id.value.clone()) || id.value == "_structural" {
+                let message = format!("the id `{}` is taken by another rule", id.value);
+                self.findings.push(
+                    Code::InvalidName.error_at(&id.span, message).with_hint_text("rename one"),
+                );
+            }
+        }
+        Some(ExpectConfig {
+            span: entry.key_span.clone(),
+            suite,
+            rules,
+            repair,
+            fails_tool_record: is_tool
+                && !is_repair_disabled(block)
+                && read_on_exhausted(block) != OnExhausted::ReturnLast,
+            judge_budget: block.number_at("judge_budget").map(|count| count as usize),
+            batch_judges: block.lowercase_at("judge_mode").map(|mode| mode == "batch"),
+        })
+    }
+
+    /// The rules, after the name of the place that they come from.
+    fn collect_raw_rules(
+        &mut self,
+        merged: &YamlNode,
+        block: &YamlNode,
+        action: &ActionConfig,
+    ) -> Option<(String, Vec<suite::RawRule>)> {
+        let name = &action.name.value;
+        let (finding, hint) = match (block.get("expectations"), block.get("suite")) {
+            (Some(_), Some(suite)) => (
+                Code::Incompatible
+                    .error_at(&suite.span, "`expect` has both `suite` and `expectations`"),
+                "keep one; a suite's file can hold all the rules",
+            ),
+            (Some(list), None) if list.items().is_empty() => (
+                Code::InvalidRule.error_at(&list.span, "the list of `expectations` is empty"),
+                "add a rule, or remove the key to use the schema's own",
+            ),
+            (Some(list), None) => {
+                let rules = list.items().iter().map(|rule| (rule.clone(), None));
+                return Some((format!("{name}:inline"), rules.collect()));
+            }
+            (None, Some(suite)) => {
+                let file = self.assets.load_schema(suite, self.findings)?;
+                let rules = suite::collect_rules(&file.node, self.findings);
+                if !rules.is_empty() {
+                    return Some((suite.string()?, rules));
+                }
+                (
+                    Code::InvalidRule.error_at(&suite.span, "this suite's file holds no rules"),
+                    "add `expectations:` at its top level, or under a field",
+                )
+            }
+            (None, None) => {
+                // A plain text reply has no schema, but the file may still hold its rules.
+                let schema = action.work.schema().cloned().or_else(|| {
+                    let written = merged.get("schema").or(merged.get("schema_name"))?;
+                    self.assets.load_schema(written, self.findings)
+                });
+                let rules =
+                    schema.as_ref().map(|schema| suite::collect_rules(&schema.node, self.findings));
+                let file = schema.and_then(|schema| schema.name.clone());
+                let suite = file.unwrap_or_else(|| format!("{name}:schema"));
+                return Some((suite, rules.unwrap_or_default()));
+            }
+        };
+        self.findings.push(finding.with_hint_text(hint));
+        None
+    }
+
+    fn reject_tool_repair(&mut self, own: &YamlNode) {
+        let repair = own.entry("repair").filter(|_| !is_repair_disabled(own));
+        for entry in repair.into_iter().chain(REPAIR_KEYS.iter().filter_map(|key| own.entry(key))) {
+            let finding =
+                Code::Incompatible.error_at(&entry.key_span, "a tool's output cannot be repaired");
+            self.findings.push(
+                finding
+                    .with_hint_text("remove this key; `repair: none` keeps an output that fails"),
+            );
+        }
+    }
+
+    fn read_repair(&mut self, block: &YamlNode, own: Option<&YamlNode>) -> Option<RepairPolicy> {
+        if is_repair_disabled(block) {
+            // An action may turn repair off under defaults that tune it.
+            let level = own.filter(|own| is_repair_disabled(own)).unwrap_or(block);
+            for key in REPAIR_KEYS {
+                self.findings.extend(level.entry(key).map(|entry| {
+                    Code::Incompatible
+                        .error_at(
+                            &entry.key_span,
+                            format!("`{key}` means nothing beside `repair: none`"),
+                        )
+                        .with_hint_text("remove it, or write `repair: auto`")
+                }));
+            }
+            return None;
+        }
+        if let Some(own_prompt) = block.get("repair").filter(|repair| repair.is_map()) {
+            let instead = "write `repair: auto`, and give each rule a `hint`";
+            self.findings.push(unsupported_error(
+                &own_prompt.span,
+                "a prompt under `repair`",
+                instead,
+            ));
+        }
+        let after_structure = match block.get("structural") {
+            Some(structural) if structural.is_map() => self.read_repair_template(structural),
+            _ => block
+                .lowercase_at("structural")
+                .filter(|mode| mode == "auto")
+                .map(|_| RepairTemplate::standard()),
+        };
+        Some(RepairPolicy {
+            rule_failure_prompt: (block.lowercase_at("repair").as_deref() != Some("retry"))
+                .then(RepairTemplate::standard),
+            structure_failure_prompt: after_structure,
+            max_iterations: block.number_at("max_iterations").map_or(3, |count| count as u32),
+            on_exhausted: read_on_exhausted(block),
+        })
+    }
+
+    fn read_repair_template(&mut self, structural: &YamlNode) -> Option<RepairTemplate> {
+        let Some(written) = structural.text_at("prompt") else {
+            let finding =
+                Code::MissingKey.error_at(&structural.span, "`structural` has no `prompt`");
+            self.findings
+                .push(finding.with_hint_text("write `{prompt: $file.Name}`, `auto` or `retry`"));
+            return None;
+        };
+        let text = self.findings.ok_or_report(self.prompts.resolve(&written))?;
+        self.findings.ok_or_report(RepairTemplate::parse(&text.source()).map_err(|error| {
+            let at = text.locate(&error.span).unwrap_or(written.span);
+            Code::Syntax.error_at(&at, error.message).with_hint(error.hint)
+        }))
+    }
+}
+
+fn is_repair_disabled(block: &YamlNode) -> bool {
+    block.lowercase_at("repair").as_deref() == Some("none")
+}

@@ -1,0 +1,231 @@
+//! `data_source`: where a workflow's input files are, and how to read them.
+
+use std::path::Path;
+
+use super::discovery::WorkflowDir;
+use super::library::normalize_path;
+use super::node::YamlNode;
+use super::project::Project;
+use super::unsupported;
+use agac_base::diagnostic::{Code, Finding, FindingSeverity, Findings, SpannedText};
+use agac_base::environment::Environment;
+use agac_data::input::{ApiSource, DataSource, DownloadReuse, FileExclusion, PageCursor, Paging};
+
+const REMOTE_CACHE_FOLDER: &str = "_remote_cache";
+const GENERATED_FOLDERS: [&str; 5] = ["store", "target", "logs", "sandbox", REMOTE_CACHE_FOLDER];
+const API_KEYS: [&str; 9] = [
+    "url",
+    "headers",
+    "query",
+    "cursor",
+    "cursor_parameter",
+    "page_parameter",
+    "offset_parameter",
+    "max_pages",
+    "cache",
+];
+
+pub(super) fn read(
+    node: Option<&YamlNode>,
+    project: &Project,
+    workflow: &WorkflowDir,
+    findings: &mut Findings,
+) -> DataSource {
+    let mut source = DataSource::from_folder(workflow.io_dir.join("staging"));
+    source.generated_folders = GENERATED_FOLDERS.map(|name| workflow.io_dir.join(name)).into();
+    let Some(node) = node else { return source };
+    let short = node.text().filter(|text| !text.value.eq_ignore_ascii_case("staging"));
+    let folder = short.or_else(|| node.text_at("folder"));
+    let kind = node.lowercase_at("type");
+    report_ineffective_keys(node, kind.as_deref(), findings);
+    match (node.text_at("type"), kind.as_deref(), folder) {
+        (Some(kind), Some("database"), _) => findings.push(unsupported::data_source_error(&kind)),
+        (Some(kind), Some("api"), _) => {
+            source.api = findings.ok_or_report(read_api(node, &kind, &project.environment));
+            source.folder = workflow.io_dir.join(REMOTE_CACHE_FOLDER);
+            return source;
+        }
+        (Some(kind), Some("local"), None) => {
+            let finding = Code::MissingKey.error_at(&kind.span, "local input needs a `folder`");
+            findings.push(finding.with_hint_text("add one, relative to agent_io/"));
+        }
+        (_, None | Some("local"), Some(folder)) => {
+            source.folder = normalize_path(&workflow.io_dir.join(&folder.value));
+            if !source.folder.starts_with(&project.root) {
+                let message = format!("`{}` is outside the project", folder.value);
+                let finding = Code::InvalidValue.error_at(&folder.span, message);
+                findings
+                    .push(finding.with_hint_text("name a folder inside it, relative to agent_io/"));
+            }
+        }
+        _ => {}
+    }
+    let extensions: Vec<_> = (node.texts_at("file_type").iter())
+        .map(|extension| extension.value.trim_start_matches('.').to_lowercase())
+        .collect();
+    source.extensions = (!extensions.is_empty()).then_some(extensions);
+    source.exclusions = node
+        .texts_at("exclude_files")
+        .iter()
+        .filter_map(|text| findings.ok_or_report(parse_exclusion(text, &source.folder)))
+        .collect();
+    source.rows_key = node.string_at("rows");
+    read_file_settings(node, &mut source, findings);
+    source
+}
+
+/// The settings that say how a file is read. A seed table has them too.
+pub(super) fn read_file_settings(
+    node: &YamlNode,
+    source: &mut DataSource,
+    findings: &mut Findings,
+) {
+    source.sheets = node.texts_at("sheet").into_iter().map(|name| name.value).collect();
+    source.keeps_summary_rows = node.lowercase_at("summary_rows").as_deref() == Some("keep");
+    source.skips_scanned_pages = node.lowercase_at("scanned_pages").as_deref() == Some("skip");
+    source.header_row = node.number_at("header_row").map(|row| row as u64);
+    if let Some(label) = node.text_at("encoding") {
+        source.encoding = encoding_rs::Encoding::for_label_no_replacement(label.value.as_bytes());
+        if source.encoding.is_none() {
+            let message = format!("unknown encoding `{}`", label.value);
+            let finding = Code::InvalidValue.error_at(&label.span, message);
+            findings.push(
+                finding
+                    .with_hint_text("use a name such as `windows-1252`, `latin1` or `shift_jis`"),
+            );
+        }
+    }
+    if let Some(delimiter) = node.text_at("delimiter") {
+        match delimiter.value.as_bytes() {
+            b"\\t" | b"tab" => source.delimiter = Some(b'\t'),
+            [byte] if !b"\"\r\n".contains(byte) => source.delimiter = Some(*byte),
+            _ => findings.push(
+                Code::InvalidValue
+                    .error_at(&delimiter.span, "a delimiter is one ASCII character")
+                    .with_hint_text("write one such as \";\", or `tab`"),
+            ),
+        }
+    }
+}
+
+/// An entry that could never match is refused, since the files would be read in spite of it.
+fn parse_exclusion(text: &SpannedText, folder: &Path) -> Result<FileExclusion, Finding> {
+    let refusal = |why: &str, fix: &str| {
+        Code::InvalidValue
+            .error_at(&text.span, format!("`{}` {why}", text.value))
+            .with_hint_text(fix)
+    };
+    if text.value.contains('{') && text.value.contains(',') {
+        return Err(refusal("has choices in braces", "write an entry for each choice"));
+    }
+    let steps = text.value.trim_start_matches("./").trim_matches('/').split_once('/');
+    let first_step = steps.map_or(".", |(first, _)| first);
+    let starts_above =
+        ["agent_workflow", "agent_io"].contains(&first_step) || folder.ends_with(first_step);
+    if first_step == ".." || starts_above && !folder.join(first_step).exists() {
+        return Err(refusal("does not start in the input folder", "write the path from inside it"));
+    }
+    FileExclusion::new(&text.value).map_err(|error| {
+        refusal(
+            &format!("is no pattern of file names: {}", error.msg),
+            "write one such as `drafts/*.pdf`",
+        )
+    })
+}
+
+/// Such as a `url` with no `type: api`, which would leave the staging folder as the input.
+fn report_ineffective_keys(node: &YamlNode, kind: Option<&str>, findings: &mut Findings) {
+    for (name, entry) in node.non_null_entries().filter(|(name, _)| *name != "type") {
+        let hint = match kind {
+            Some("database") => continue,
+            _ if ["connection", "sql"].contains(&name) => "remove it; agac reads no database",
+            Some("api") if name == "rows" || API_KEYS.contains(&name) => continue,
+            Some("api") => "remove it; an API's answer is read as JSON",
+            _ if API_KEYS.contains(&name) => "add `type: api`, or remove it",
+            Some("staging") if name == "folder" => "write `type: local`, or remove it",
+            _ => continue,
+        };
+        let message = format!("`{name}` has no effect on this type of input");
+        // Without these, other rows would be read than the ones that were meant.
+        let selects_rows = match name {
+            "folder" => {
+                node.string_at(name).is_some_and(|folder| !Path::new(&folder).ends_with("staging"))
+            }
+            _ => ["url", "query", "connection", "sql"].contains(&name),
+        };
+        let severity = if selects_rows { FindingSeverity::Error } else { FindingSeverity::Warning };
+        findings.push(
+            Code::InvalidValue
+                .error_at(&entry.key_span, message)
+                .with_hint_text(hint)
+                .with_severity(severity),
+        );
+    }
+}
+
+fn read_api(
+    node: &YamlNode,
+    kind: &SpannedText,
+    environment: &Environment,
+) -> Result<ApiSource, Finding> {
+    let url = node.text_at("url").ok_or_else(|| {
+        Code::MissingKey
+            .error_at(&kind.span, "API input needs a `url`")
+            .with_hint_text("add the address to GET")
+    })?;
+    let start = url.value.to_lowercase();
+    if !["http://", "https://", "${"].iter().any(|known| start.starts_with(known)) {
+        let finding = Code::InvalidValue.error_at(&url.span, "this is not a web address");
+        return Err(finding.with_hint_text("start it with https:// or http://"));
+    }
+    // A list repeats its name.
+    let pairs = |key| {
+        let entries = node.get(key).into_iter().flat_map(YamlNode::non_null_entries);
+        let pairs = entries.flat_map(|(name, entry)| {
+            let text = |item: &YamlNode| item.string().or_else(|| Some(item.flag()?.to_string()));
+            entry.value.items().iter().filter_map(text).map(|value| (name.to_owned(), value))
+        });
+        pairs.collect()
+    };
+    let reuse = match node.flag_at("cache") {
+        Some(true) => DownloadReuse::Always,
+        Some(false) => DownloadReuse::Never,
+        None => DownloadReuse::WhenResuming,
+    };
+    Ok(ApiSource {
+        url: url.value,
+        query: pairs("query"),
+        headers: pairs("headers"),
+        rows_key: node.string_at("rows"),
+        paging: read_paging(node)?,
+        max_pages: node.number_at("max_pages").map(|pages| pages as u64),
+        reuse,
+        environment: environment.clone(),
+    })
+}
+
+fn read_paging(node: &YamlNode) -> Result<Paging, Finding> {
+    let parameter = node.text_at("cursor_parameter");
+    if let Some(parameter) = parameter.as_ref().filter(|_| node.text_at("cursor").is_none()) {
+        let finding =
+            Code::MissingKey.error_at(&parameter.span, "`cursor_parameter` needs a `cursor`");
+        return Err(finding.with_hint_text("name the field of a page that holds the value to send"));
+    }
+    let parameter = parameter.map(|name| name.value);
+    let ways = [
+        node.text_at("cursor").map(|field| {
+            (field.span, Paging::Cursor(PageCursor { field: field.value, parameter }))
+        }),
+        node.text_at("page_parameter").map(|name| (name.span, Paging::Number(name.value))),
+        node.text_at("offset_parameter").map(|name| (name.span, Paging::Offset(name.value))),
+    ];
+    let mut ways = ways.into_iter().flatten();
+    let first = ways.next();
+    if let Some((span, _)) = ways.next() {
+        let finding = Code::InvalidValue.error_at(&span, "an API is paged in one way");
+        return Err(
+            finding.with_hint_text("keep one of `cursor`, `page_parameter` and `offset_parameter`")
+        );
+    }
+    Ok(first.map_or(Paging::Links, |(_, paging)| paging))
+}

@@ -1,0 +1,109 @@
+//! `.env`, read as python-dotenv reads it: values may hold spaces, and only `${NAME}` expands.
+
+use std::sync::{Arc, LazyLock};
+
+use indexmap::IndexMap;
+use regex::{Captures, Regex};
+
+use agac_base::diagnostic::{Code, Findings, SourceFile, Span};
+
+/// Bounds the bytes that all of a file's `${NAME}` put into its values.
+const MAX_EXPANDED_BYTES: usize = 1 << 20;
+
+static ASSIGNMENT_PATTERN: LazyLock<Regex> = LazyLock::new(|| {
+    let name = r"(?:export[ \t]+)?([^=#\s\x00]+)[ \t]*=[ \t]*";
+    let value = r#"(?:"((?:\\.|[^"\\])*)"[ \t]*(?:#.*)?|'([^']*)'[ \t]*(?:#.*)?|([^"'\s].*)?)"#;
+    Regex::new(&format!(r"\A{name}{value}(?:\n|\z)")).expect("the pattern is valid")
+});
+static VARIABLE_PATTERN: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new(r"\$\{([^}:=]+)(?::-([^}]*))?\}").expect("the pattern is valid"));
+
+pub(super) fn parse(file: &Arc<SourceFile>, findings: &mut Findings) -> IndexMap<String, String> {
+    let mut variables = IndexMap::<String, String>::new();
+    let mut rest = file.text.trim_start();
+    let mut room = MAX_EXPANDED_BYTES;
+    while !rest.is_empty() {
+        let at = file.text.len() - rest.len();
+        let mut length = rest.find('\n').unwrap_or(rest.len());
+        if let Some(found) =
+            ASSIGNMENT_PATTERN.captures(rest).filter(|found| !found[0].contains('\0'))
+        {
+            length = found[0].len();
+            let Some(value) = expand_variables(&unquote_value(&found), &variables, &mut room)
+            else {
+                let message = format!(
+                    "`${{NAME}}` expands to more than {} MB in all",
+                    MAX_EXPANDED_BYTES >> 20
+                );
+                let finding = Code::Limit
+                    .error_at(&Span::new(file, at..at), message)
+                    .with_hint_text("look for variables that repeat one another");
+                findings.push(finding.without_excerpt());
+                // The values so far are too long to hand to another program.
+                return IndexMap::new();
+            };
+            variables.insert(found[1].to_owned(), value);
+        } else if !rest.starts_with('#') {
+            let finding = Code::Syntax
+                .error_at(
+                    &Span::new(file, at..at),
+                    "this line is passed over, as it sets no variable",
+                )
+                .with_hint_text("write NAME=value, and close any quotes");
+            findings.push(finding.into_warning().without_excerpt());
+        }
+        rest = rest[length..].trim_start();
+    }
+    variables
+}
+
+/// Fills in each `${NAME}`, and takes its length from `room`. `None` if that runs out.
+fn expand_variables(
+    value: &str,
+    variables: &IndexMap<String, String>,
+    room: &mut usize,
+) -> Option<String> {
+    let mut expanded = String::new();
+    let mut done = 0;
+    for found in VARIABLE_PATTERN.captures_iter(value) {
+        let inherited = std::env::var(&found[1]).ok();
+        let known = inherited.as_ref().or(variables.get(&found[1])).map(String::as_str);
+        let text = known.or(found.get(2).map(|default| default.as_str())).unwrap_or_default();
+        *room = room.checked_sub(text.len())?;
+        expanded += &value[done..found.get_match().start()];
+        expanded += text;
+        done = found.get_match().end();
+    }
+    Some(expanded + &value[done..])
+}
+
+fn unquote_value(found: &Captures) -> String {
+    if let Some(quoted) = found.get(2) {
+        let unescape =
+            |part: &str| part.replace("\\n", "\n").replace("\\t", "\t").replace("\\\"", "\"");
+        return quoted.as_str().split("\\\\").map(unescape).collect::<Vec<_>>().join("\\");
+    }
+    if let Some(quoted) = found.get(3) {
+        return quoted.as_str().to_owned();
+    }
+    let bare = found.get(4).map_or("", |bare| bare.as_str());
+    let end = [" #", "\t#"].iter().filter_map(|comment| bare.find(comment)).min();
+    bare[..end.unwrap_or(bare.len())].trim_end().to_owned()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn values_are_read_as_people_write_them() {
+        let text = "# note\nA=old\nexport A = two words # note\nB=pa$s#1\nC=\"x\\ny\"\n\
+                    D='${B}-${AGAC_UNSET:-z}'\nE=\nF=\"secret\n";
+        let file = Arc::new(SourceFile { path: ".env".into(), text: text.into() });
+        let mut findings = Findings::default();
+        let values: Vec<_> = parse(&file, &mut findings).into_values().collect();
+        assert_eq!(values, ["two words", "pa$s#1", "x\ny", "pa$s#1-z", ""]);
+        let report = findings.render(false);
+        assert!(report.contains(".env:8:1") && !report.contains("secret"), "{report}");
+    }
+}

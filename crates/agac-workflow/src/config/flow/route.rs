@@ -1,0 +1,170 @@
+//! `route`: an action that names each record's case, and a gate on the first actions of each case.
+
+use super::FlowExpander;
+use super::entry::FlowEntry;
+use super::link::FlowLinker;
+use super::place::FlowGate;
+use crate::config::node::{YamlKind, YamlNode};
+use crate::config::work::{RouteConfig, WorkConfig};
+use crate::config::yaml;
+use agac_base::diagnostic::{Code, Finding, Findings, SpannedText};
+
+pub(super) struct RouteEntry {
+    router: String,
+    /// With what each starts, as it is written. `default` is among them, unless it filters.
+    cases: Vec<(SpannedText, YamlNode)>,
+    /// The router's index, if it reads `state`, which may yet turn out to be an action.
+    state_reference: Option<(usize, SpannedText)>,
+}
+
+impl FlowExpander<'_, '_> {
+    pub(super) fn expand_route(&mut self, entry: &FlowEntry) -> Option<RouteEntry> {
+        let (node, findings) = (&entry.node, &mut *self.action_list.reader.findings);
+        let on = node.text_at("on")?;
+        let producer = findings.ok_or_report(producing_action(&on))?;
+        let is_on_state = producer.as_ref().is_some_and(|it| it.value == "state");
+        if let Some(entry) = node.entry("dependencies").filter(|_| !is_on_state) {
+            let message = "only a route on the state takes `dependencies`";
+            let hint = "remove them; it follows the action whose field it reads";
+            findings
+                .push(Code::InvalidFlow.error_at(&entry.key_span, message).with_hint_text(hint));
+        }
+        let (written, default) = (node.entry("cases")?, node.entry("default")?);
+        if written.value.entries().next().is_none() {
+            let finding = Code::InvalidFlow.error_at(&written.key_span, "this route has no cases");
+            findings.push(finding.with_hint_text("add one, such as `small: [post]`"));
+        }
+        let mut cases = Vec::new();
+        for (case, target) in written.value.entries() {
+            let case = SpannedText { value: case.to_owned(), span: target.key_span.clone() };
+            if findings.ok_or_report(check_case_name(&case)).is_some() {
+                cases.push((case, target.value.clone()));
+            }
+        }
+        let filters = default.value.string().is_some_and(|word| word == "filter");
+        let intent = format!("Chooses a case by {}", on.value.trim());
+        let values = cases.iter().map(|(case, _)| case.clone()).collect();
+        let whole = cases.len() == written.value.entries().count();
+        let work = WorkConfig::Route(RouteConfig { on, cases: values, filters_unmatched: filters });
+        if !filters {
+            let case = SpannedText { value: "default".into(), span: default.key_span.clone() };
+            cases.push((case, default.value.clone()));
+        }
+        let index = self.action_list.add_generated(entry.name.clone(), work, self.defaults)?;
+        let router = &mut self.action_list.actions[index];
+        (router.intent, router.is_well_formed) = (intent, whole);
+        router.dependencies.extend(node.texts_at("dependencies"));
+        let on_state = producer.clone().filter(|_| is_on_state).map(|name| (index, name));
+        router.dependencies.extend(producer.filter(|_| !is_on_state));
+        Some(RouteEntry { router: entry.name.value.clone(), cases, state_reference: on_state })
+    }
+}
+
+/// The action whose field chooses, or none for a field of the input.
+fn producing_action(on: &SpannedText) -> Result<Option<SpannedText>, Finding> {
+    let path: Vec<_> = on.value.trim().split('.').collect();
+    if path.len() < 2
+        || path.iter().any(|step| step.is_empty() || *step == "*")
+        || ["seed", "version", "workflow"].contains(&path[0])
+    {
+        return Err(Code::InvalidValue
+            .error_at(&on.span, "`on` takes one field of an action, of the input or of the state")
+            .with_hint_text("write one such as `sort.aisle` or `source.country`"));
+    }
+    Ok((path[0] != "source").then(|| SpannedText { value: path[0].into(), span: on.span.clone() }))
+}
+
+fn check_case_name(case: &SpannedText) -> Result<(), Finding> {
+    let SpannedText { value, span } = case;
+    let is_bare = span.file.text[span.range.clone()] == *value;
+    let is_text = || {
+        let node = yaml::parse(value, &|_| span.clone(), &mut Findings::default());
+        !node.is_ok_and(|node| {
+            matches!(node.kind, YamlKind::Null | YamlKind::Bool(_) | YamlKind::Number(_))
+        })
+    };
+    let (message, hint) = if value.is_empty() || value == "default" {
+        let message = "a case cannot be empty, or be named `default`".to_owned();
+        (message, "such values take the route's own `default`")
+    } else if value.contains(|c: char| c.is_control() || matches!(c, '"' | '\'' | '\\')) {
+        let message = "a case cannot hold a quote, a backslash or a control character".to_owned();
+        (message, "route on a field with plainer values")
+    } else if is_bare && !is_text() {
+        let message =
+            format!("YAML does not read `{value}` as text, and a route matches only text");
+        (message, "put it in quotes if the field holds text; else use guards")
+    } else {
+        return Ok(());
+    };
+    Err(Code::InvalidFlow.error_at(span, message).with_hint_text(hint))
+}
+
+impl FlowLinker<'_, '_> {
+    pub(super) fn link_route(&mut self, route: &RouteEntry) {
+        if let Some((router, name)) = &route.state_reference
+            && !self.actions_named(&name.value).is_empty()
+        {
+            self.action_list.actions[*router].dependencies.push(name.clone());
+        }
+        for (case, target) in &route.cases {
+            let names: Vec<_> = target.items().iter().filter_map(YamlNode::text).collect();
+            if names.is_empty() {
+                let message = format!("the case `{}` starts nothing", case.value);
+                let hint = "list its first actions; `default: filter` ends the records of no case";
+                self.report(Code::InvalidFlow.error_at(&case.span, message).with_hint_text(hint));
+            }
+            for name in names {
+                // A list names actions first, and a lone name a copy of a branch first.
+                let names_action = matches!(target.kind, YamlKind::List(_))
+                    && !self.actions_named(&name.value).is_empty();
+                let firsts = match self.find_instance(&name.value) {
+                    Some(it) if it.loop_name.is_some() || !names_action => it.first_members.clone(),
+                    _ => self.find_or_report(&name),
+                };
+                for first in firsts {
+                    let case = SpannedText { value: case.value.clone(), span: name.span.clone() };
+                    if let Err(finding) = self.add_case_gate(first, &route.router, case) {
+                        self.report(finding);
+                    }
+                }
+            }
+        }
+    }
+
+    fn add_case_gate(
+        &mut self,
+        index: usize,
+        router: &str,
+        case: SpannedText,
+    ) -> Result<(), Finding> {
+        let action = &mut self.action_list.actions[index];
+        let name = action.prefixed_base_name();
+        let refuse = |at, message: String, hint| {
+            Err(Code::InvalidFlow.error_at(at, message).with_hint_text(hint))
+        };
+        if let Some(guard) = &action.guard {
+            let message = format!("`{}` starts a case, so it takes no guard", action.base_name());
+            let hint = "put the guard on an action before the route, or later in the case";
+            return refuse(&guard.condition.span, message, hint);
+        }
+        match (&action.flow.gate, &action.work) {
+            (Some(FlowGate::Case { router, case: other }), _) => refuse(
+                &case.span,
+                format!("`{name}` already starts the case `{}` of `{router}`", other.value),
+                "give each case its own actions; a branch can be included twice",
+            ),
+            (Some(FlowGate::NextRound { .. }), _)
+            | (_, WorkConfig::Pick | WorkConfig::Upstream { .. }) => {
+                let message = format!("`{name}` cannot start a case");
+                refuse(&case.span, message, "name an action, a route, a loop or a copy of a branch")
+            }
+            (None, _) => {
+                action
+                    .dependencies
+                    .push(SpannedText { value: router.into(), span: case.span.clone() });
+                action.flow.gate = Some(FlowGate::Case { router: router.into(), case });
+                Ok(())
+            }
+        }
+    }
+}

@@ -1,0 +1,279 @@
+//! The tables of keys as JSON Schemas, for editors. They use draft 7, which most editors know.
+
+use serde_json::{Map, Value, json};
+
+use super::{
+    ACTION_SHAPE, DEFAULTS_SHAPE, IGNORED_DESCRIPTION, KeySpec, PROJECT_SHAPE,
+    UNSUPPORTED_DESCRIPTION, ValueShape, WORKFLOW_SHAPE,
+};
+use crate::config::flow;
+use agac_llm::Vendor;
+
+/// A kind of file that a user writes.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum ConfigFileKind {
+    /// agent_actions.yml
+    Project,
+    /// A file in agent_config/
+    Workflow,
+    /// A file in branches/
+    Branch,
+}
+
+impl ConfigFileKind {
+    pub(crate) const ALL: [Self; 3] = [Self::Project, Self::Workflow, Self::Branch];
+
+    pub fn schema_file_name(self) -> &'static str {
+        match self {
+            Self::Project => "agac-project.schema.json",
+            Self::Workflow => "agac-workflow.schema.json",
+            Self::Branch => "agac-branch.schema.json",
+        }
+    }
+
+    /// The kind of the file at a path with slashes, below a project's root.
+    pub fn from_path(path: &str) -> Option<Self> {
+        let mut parts = path.strip_suffix(".yml")?.rsplit('/');
+        match (parts.next()?, parts.next()) {
+            ("agent_actions", None) => Some(Self::Project),
+            (_, Some("agent_config")) => Some(Self::Workflow),
+            (_, Some("branches")) => Some(Self::Branch),
+            _ => None,
+        }
+    }
+
+    /// The text of its schema.
+    pub fn json_schema(self) -> String {
+        let (title, keys) = match self {
+            Self::Project => ("project", &PROJECT_SHAPE),
+            Self::Workflow => ("workflow", &WORKFLOW_SHAPE),
+            Self::Branch => ("branch", &flow::BRANCH_FILE),
+        };
+        let mut root = json!({
+            "$schema": "http://json-schema.org/draft-07/schema#",
+            "title": format!("An agac {title} file"),
+        });
+        extend_schema(&mut root, object_schema(keys, true));
+        let mut definitions = json!({
+            "text": {"type": ["string", "number", "null"]},
+            // Editors follow YAML 1.2, in which `yes` and `off` are text.
+            "flag": {"anyOf": [
+                {"type": ["boolean", "null"]},
+                {"type": "string", "pattern": case_insensitive_pattern(&["true", "yes", "on", "1"])},
+                definition_ref("off"),
+                definition_ref("pending"),
+            ]},
+            "off": {"type": "string", "pattern": case_insensitive_pattern(&["false", "no", "off", "0"])},
+            "numeral": {"type": "string", "pattern": r"^\s*[-+]?[0-9.]+([eE][-+]?[0-9]+)?\s*$"},
+            // Not written, or filled in by a template or a version.
+            "pending": {"type": ["null", "string"], "pattern": r"\{[{%]|\$\{"},
+            "defaults": object_schema(&DEFAULTS_SHAPE, false),
+        });
+        if matches!(self, Self::Project) {
+            root["type"] = json!(["object", "null"]);
+        } else {
+            let mut item = json!({"allOf": [definition_ref("action")], "required": ["name"]});
+            // The first key that an entry has decides what it is.
+            let entries = flow::entry_keys().into_iter().rev();
+            for (name, keys, required) in entries.filter(|_| matches!(self, Self::Workflow)) {
+                definitions[name] = object_schema(keys, true);
+                definitions[name]["required"] = required.into();
+                item =
+                    json!({"if": {"required": [name]}, "then": definition_ref(name), "else": item});
+            }
+            definitions["action"] = object_schema(&ACTION_SHAPE, true);
+            root["required"] = json!(["actions"]);
+            let actions = &mut root["properties"]["actions"];
+            *actions =
+                json!({"description": actions["description"], "type": "array", "items": item});
+        }
+        root["definitions"] = definitions;
+        format!("{root:#}\n")
+    }
+}
+
+fn definition_ref(name: &str) -> Value {
+    json!({"$ref": format!("#/definitions/{name}")})
+}
+
+fn extend_schema(schema: &mut Value, more: Value) {
+    if let (Some(schema), Value::Object(more)) = (schema.as_object_mut(), more) {
+        schema.extend(more);
+    }
+}
+
+fn map_keys(shape: &ValueShape) -> impl Iterator<Item = &'static KeySpec> {
+    let tables = if let ValueShape::Map(tables) | ValueShape::LenientMap(tables) = shape {
+        *tables
+    } else {
+        &[]
+    };
+    tables.iter().copied().flatten()
+}
+
+/// With `shares`, a key that `defaults` has too points there.
+fn object_schema(shape: &ValueShape, shares: bool) -> Value {
+    let mut properties = Map::new();
+    for key in map_keys(shape) {
+        let is_shared =
+            |other: &KeySpec| (other.name, other.description) == (key.name, key.description);
+        let schema = match shares && map_keys(&DEFAULTS_SHAPE).any(is_shared) {
+            true => definition_ref(&format!("defaults/properties/{}", key.name)),
+            false => property_schema(key),
+        };
+        properties.insert(key.name.into(), schema);
+    }
+    let mut schema = json!({"type": "object", "properties": properties});
+    schema["additionalProperties"] = false.into();
+    if matches!(shape, ValueShape::LenientMap(_)) {
+        schema["patternProperties"] = json!({"^(x-|_)": true});
+    }
+    schema
+}
+
+fn property_schema(key: &KeySpec) -> Value {
+    let mut schema = json!({"description": format!("`{}` is {}.", key.name, key.description)});
+    let or_null = |schema: Value| json!({"anyOf": [schema, {"type": "null"}]});
+    let rest = match (key.name, &key.shape) {
+        _ if [IGNORED_DESCRIPTION, UNSUPPORTED_DESCRIPTION].contains(&key.description) => {
+            json!({"doNotSuggest": true})
+        }
+        ("defaults" | "default_agent_config", _) => or_null(definition_ref("defaults")),
+        ("override", _) => or_null(
+            json!({"type": "object", "additionalProperties": or_null(definition_ref("action"))}),
+        ),
+        (_, shape) => match value_schema(shape) {
+            // Draft 7 ignores what stands beside a `$ref`.
+            schema if schema.get("$ref").is_some() => json!({"allOf": [schema]}),
+            schema => schema,
+        },
+    };
+    extend_schema(&mut schema, rest);
+    if key.name == "model_vendor" {
+        schema["examples"] = Vendor::names().collect();
+    }
+    schema
+}
+
+fn value_schema(shape: &ValueShape) -> Value {
+    match shape {
+        ValueShape::Any => json!({}),
+        ValueShape::Text => definition_ref("text"),
+        ValueShape::Flag => definition_ref("flag"),
+        _ => {
+            let mut forms = accepted_forms(shape);
+            forms.push(definition_ref("pending"));
+            json!({"anyOf": forms})
+        }
+    }
+}
+
+/// The ways to write a value.
+fn accepted_forms(shape: &ValueShape) -> Vec<Value> {
+    match shape {
+        ValueShape::Any | ValueShape::Text | ValueShape::Flag => vec![value_schema(shape)],
+        ValueShape::False => vec![json!({"const": false}), definition_ref("off")],
+        ValueShape::Integer(least, most) => vec![
+            json!({"type": "integer", "minimum": least, "maximum": most}),
+            definition_ref("numeral"),
+        ],
+        ValueShape::Number(least, most) => {
+            vec![
+                json!({"type": "number", "minimum": least, "maximum": most}),
+                definition_ref("numeral"),
+            ]
+        }
+        ValueShape::Word(words) => {
+            vec![
+                json!({"enum": words}),
+                json!({"type": "string", "pattern": case_insensitive_pattern(words)}),
+            ]
+        }
+        ValueShape::List(item) => {
+            let mut lone = accepted_forms(item);
+            lone.retain(|form| form["type"] != "object" && *form != json!({}));
+            [vec![json!({"type": "array", "items": value_schema(item)})], lone].concat()
+        }
+        ValueShape::Dict(item) => {
+            vec![json!({"type": "object", "additionalProperties": value_schema(item)})]
+        }
+        ValueShape::Map(_) | ValueShape::LenientMap(_) => vec![object_schema(shape, false)],
+        ValueShape::OneOf(shapes) => shapes.iter().flat_map(accepted_forms).collect(),
+    }
+}
+
+/// JSON Schema's patterns have no flag for this.
+fn case_insensitive_pattern(words: &[&str]) -> String {
+    let letter = |c: char| match c.is_ascii_lowercase() {
+        true => format!("[{c}{}]", c.to_ascii_uppercase()),
+        false => c.to_string(),
+    };
+    let words: Vec<String> = words.iter().map(|word| word.chars().map(letter).collect()).collect();
+    format!("^({})$", words.join("|"))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::path::Path;
+    use std::sync::Arc;
+
+    use super::*;
+    use crate::config::{display_path, yaml};
+    use agac_base::diagnostic::{Findings, SourceFile};
+
+    fn faults(kind: ConfigFileKind, text: &str) -> Vec<String> {
+        let validator = jsonschema::draft7::new(&kind.json_schema().parse().unwrap()).unwrap();
+        let file = Arc::new(SourceFile { path: "a.yml".into(), text: text.into() });
+        let value = yaml::parse_file(&file, &mut Findings::default()).unwrap().to_json();
+        validator.iter_errors(&value).map(|it| format!("{}: {it}", it.instance_path())).collect()
+    }
+
+    #[test]
+    fn the_examples_pass() {
+        let root = Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../.."));
+        let paths = walkdir::WalkDir::new(root.join("examples")).into_iter().flatten();
+        let paths = paths.map(walkdir::DirEntry::into_path).chain([root.join("agent_actions.yml")]);
+        let files: Vec<_> = paths
+            .filter_map(|path| Some((ConfigFileKind::from_path(&display_path(root, &path))?, path)))
+            .collect();
+        assert!(files.len() > 5);
+        for (kind, path) in files {
+            let faults = faults(kind, &std::fs::read_to_string(&path).unwrap());
+            assert!(faults.is_empty(), "{}: {faults:?}", path.display());
+        }
+        for (kind, text) in [
+            (
+                ConfigFileKind::Project,
+                include_str!("../../../../../src/bundle/starter/agent_actions.yml"),
+            ),
+            (
+                ConfigFileKind::Workflow,
+                include_str!("../../../../../src/bundle/starter/workflow.yml"),
+            ),
+        ] {
+            assert_eq!(faults(kind, text), [""; 0]);
+        }
+    }
+
+    #[test]
+    fn they_take_the_spellings_that_agac_takes_and_refuse_slips() {
+        for (item, is_valid) in [
+            ("{name: a, kind: TOOL, dependencies: b, json_mode: 'off', retry: false}", true),
+            ("{name: a, temperature: '0.5', max_tokens: '${n}', guard: null}", true),
+            ("{include: b, as: c, override: {d: {top_p: 1, guard: null}}}", true),
+            ("{route: r, on: a.b, cases: {x: [c], y: d}, default: filter}", true),
+            ("{loop: l, include: b, max_iterations: 2, until: a.ok, result: a}", true),
+            ("{prompt: x}", false),
+            ("{name: a, promt: x}", false),
+            ("{name: a, kind: tol}", false),
+            ("{name: a, temperature: 3}", false),
+            ("{name: a, context_scope: {obsrve: []}}", false),
+            ("{include: b, override: {d: {top_p: 2}}}", false),
+            ("{loop: l, include: b}", false),
+            ("{join: j, of: [a], as: b}", false),
+        ] {
+            let faults = faults(ConfigFileKind::Workflow, &format!("actions: [{item}]"));
+            assert_eq!(faults.is_empty(), is_valid, "{item}: {faults:?}");
+        }
+    }
+}

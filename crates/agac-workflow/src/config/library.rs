@@ -1,0 +1,272 @@
+//! The schema and seed files that a workflow names. Each is read once.
+
+use std::collections::HashMap;
+use std::path::{Component, Path, PathBuf};
+use std::sync::Arc;
+
+use serde_json::Value;
+
+use super::discovery::{ProjectTree, WorkflowDir};
+use super::node::YamlNode;
+use super::project::{Project, file_stem, lowercase_extension};
+use super::stock::ProjectAssets;
+use super::{ConfigFileKind, seed_table, text_choices, yaml};
+use crate::plan::Seed;
+use agac_base::diagnostic::{
+    Code, Finding, Findings, SourceFile, Span, SpannedText, closest_name, quoted_list,
+};
+use agac_data::input::{DataSource, parse_json};
+
+/// A schema as it was written.
+pub struct RawSchema {
+    /// The file's stem; none for a schema written in the action.
+    pub name: Option<String>,
+    pub value: Value,
+    /// For finding the place of a fault.
+    pub node: YamlNode,
+}
+
+pub(super) struct AssetLoader<'a> {
+    project: &'a Project,
+    workflow: &'a WorkflowDir,
+    schema_folder: String,
+    schema_files: Vec<PathBuf>,
+    /// The workflow's own first.
+    seed_folders: Vec<PathBuf>,
+    schemas: HashMap<PathBuf, Option<Arc<RawSchema>>>,
+    /// By file and table settings.
+    seeds: HashMap<(PathBuf, String), Result<Arc<Seed>, Finding>>,
+}
+
+impl<'a> AssetLoader<'a> {
+    pub(super) fn new(
+        project: &'a Project,
+        workflow: &'a WorkflowDir,
+        settings: &YamlNode,
+    ) -> Self {
+        let schema_folder = settings.string_at("schema_path").unwrap_or_else(|| "schema".into());
+        let homes = project.workflows().iter().chain([workflow]).map(|workflow| &workflow.dir);
+        let folders: Vec<_> = homes
+            .chain([&project.root])
+            .map(|home| normalize_path(&home.join(&schema_folder)))
+            .collect();
+        let shared = normalize_path(&project.root.join(&schema_folder));
+        let outside = (!shared.starts_with(&project.root)).then(|| ProjectTree::walk(&shared));
+        let schema_files = (outside.iter().chain([project.tree()]))
+            .flat_map(|tree| &tree.files)
+            .filter(|path| {
+                lowercase_extension(path) != "md" && folders.iter().any(|f| path.starts_with(f))
+            })
+            .filter(|path| {
+                !ConfigFileKind::ALL.iter().any(|kind| path.ends_with(kind.schema_file_name()))
+            })
+            .cloned()
+            .collect();
+
+        let seed_folders = seed_folders(project, workflow, settings);
+        let (schemas, seeds) = Default::default();
+        Self { project, workflow, schema_folder, schema_files, seed_folders, schemas, seeds }
+    }
+
+    pub(super) fn used_assets(&self) -> ProjectAssets {
+        // With `schema_path: .`, there is no telling which files are meant as schemas.
+        let is_apart = !self
+            .workflow
+            .dir
+            .starts_with(normalize_path(&self.project.root.join(&self.schema_folder)));
+        ProjectAssets {
+            schema_files: self.schema_files.iter().filter(|_| is_apart).cloned().collect(),
+            used_schemas: self.schemas.keys().cloned().collect(),
+            ..ProjectAssets::default()
+        }
+    }
+
+    pub(super) fn load_schema(
+        &mut self,
+        node: &YamlNode,
+        findings: &mut Findings,
+    ) -> Option<Arc<RawSchema>> {
+        let Some(name) = node.text() else {
+            let mut node = node.clone();
+            text_choices::convert_choices_to_text(&mut node);
+            return Some(Arc::new(RawSchema { name: None, value: node.to_json(), node }));
+        };
+        let path = self.find_schema(&name, findings)?;
+        let read = || {
+            let file = findings.ok_or_report(self.project.read_file(&path))?;
+            let (value, node) = if lowercase_extension(&path) == "json" {
+                // JSON is YAML too, near enough to lend it positions.
+                let node = yaml::parse_file(&file, &mut Findings::default());
+                let whole = || YamlNode::empty_map(&Span::new(&file, 0..1));
+                (findings.ok_or_report(parse_json_file(&file))?, node.unwrap_or_else(|_| whole()))
+            } else {
+                let node = yaml::parse_file(&file, findings);
+                let mut node = findings.ok_or_report(node)?;
+                text_choices::convert_choices_to_text(&mut node);
+                (node.to_json(), node)
+            };
+            Some(Arc::new(RawSchema { name: Some(name.value), value, node }))
+        };
+        self.schemas.entry(path.clone()).or_insert_with(read).clone()
+    }
+
+    fn find_schema(&self, name: &SpannedText, findings: &mut Findings) -> Option<PathBuf> {
+        let wanted = name.value.as_str();
+        let mut found: Vec<_> =
+            self.schema_files.iter().filter(|p| file_stem(p) == wanted).collect();
+        let is_own = |path: &&PathBuf| {
+            path.starts_with(&self.workflow.dir)
+                || path.parent().is_some_and(|folder| folder.ends_with(&self.workflow.name))
+        };
+        if found.iter().any(is_own) {
+            found.retain(is_own);
+        }
+        let Some(path) = found.first() else {
+            let stems = self.schema_files.iter().map(|path| file_stem(path));
+            let hint = match closest_name(file_stem(Path::new(wanted)), stems) {
+                Some(near) => format!("did you mean `{near}`?"),
+                None => format!("create {}/{wanted}.yml", self.schema_folder),
+            };
+            let message = format!("no schema file is named `{wanted}`");
+            findings.push(Code::MissingSchema.error_at(&name.span, message).with_hint(hint));
+            return None;
+        };
+        if found.len() > 1 {
+            let text =
+                |path: &Path| self.project.read_file(path).ok().map(|file| file.text.clone());
+            let are_equal = found.iter().all(|other| text(other) == text(path));
+            let message =
+                format!("several schemas are named `{wanted}`: {}", self.display_paths(&found));
+            let finding = Code::AmbiguousFile
+                .error_at(&name.span, message)
+                .with_hint_text("rename all but one");
+            findings.push(if are_equal { finding.into_warning() } else { finding });
+        }
+        Some((*path).clone())
+    }
+
+    /// `settings` says how to read a table.
+    pub(super) fn load_seed(
+        &mut self,
+        written: &SpannedText,
+        settings: &DataSource,
+        findings: &mut Findings,
+    ) -> Option<Arc<Seed>> {
+        let path = findings.ok_or_report(self.find_seed(written))?;
+        let read = || {
+            if seed_table::EXTENSIONS.contains(&lowercase_extension(&path).as_str()) {
+                let rows = seed_table::read(self.project, &path, written, settings, findings)?;
+                return Ok(Arc::new(Seed::from(rows)));
+            }
+            let file = self.project.read_file(&path)?;
+            Ok(Arc::new(Seed::from(match lowercase_extension(&path).as_str() {
+                "json" => parse_json(&file.text).map_err(|error| {
+                    invalid_json_error(&file, &error)
+                        .with_hint_text("JSON needs double quotes, and commas between items")
+                })?,
+                "yml" | "yaml" if file.text.trim().is_empty() => {
+                    let message = format!("the seed file `{}` is empty", written.value);
+                    let finding = Code::InvalidValue.error_at(&written.span, message);
+                    return Err(
+                        finding.with_hint_text("put its data in it, or write `{}` for none")
+                    );
+                }
+                "yml" | "yaml" => yaml::parse_file(&file, findings)?.to_json(),
+                _ => Value::String(file.text.clone()),
+            })))
+        };
+        let key = (path.clone(), settings.settings_key());
+        let value = self.seeds.entry(key).or_insert_with(read).clone();
+        findings.ok_or_report(value)
+    }
+
+    pub(super) fn find_seed(&self, written: &SpannedText) -> Result<PathBuf, Finding> {
+        let name = written.value.strip_prefix("$file:").unwrap_or(&written.value).trim();
+        let refuse = |code: Code, message: String, hint: &str| {
+            Err(code.error_at(&written.span, message).with_hint_text(hint))
+        };
+        let leaves = || {
+            let message = format!("`{name}` is outside the seed folder");
+            refuse(Code::InvalidValue, message, "move the file into the seed folder")
+        };
+        let own = &self.seed_folders[0];
+        if Path::new(name).is_absolute() || !normalize_path(&own.join(name)).starts_with(own) {
+            return leaves();
+        }
+        let kind = lowercase_extension(Path::new(name));
+        let is_table = seed_table::EXTENSIONS.contains(&kind.as_str());
+        if !is_table && !matches!(&*kind, "json" | "yml" | "yaml" | "md" | "txt") {
+            let message = format!("`{name}` is not a kind of file that seed data can be");
+            let hint = "use .json, .yml, .csv, .tsv, .xlsx, .parquet, .md or .txt";
+            return refuse(Code::InvalidValue, message, hint);
+        }
+        let holders: Vec<_> = self.seed_folders.iter().filter(|f| f.join(name).is_file()).collect();
+        let Some(folder) = holders.first() else {
+            let hint = format!("create {}", self.project.display_path(&own.join(name)));
+            return refuse(Code::MissingSeed, format!("no seed file is named `{name}`"), &hint);
+        };
+        if *folder != own && holders.len() > 1 {
+            let message =
+                format!("`{name}` is in several seed folders: {}", self.display_paths(&holders));
+            return refuse(Code::AmbiguousFile, message, "keep one of them");
+        }
+        let path = folder.join(name);
+        match (path.canonicalize(), folder.canonicalize()) {
+            (Ok(real), Ok(folder)) if !real.starts_with(&folder) => leaves(),
+            _ => Ok(path),
+        }
+    }
+
+    fn display_paths(&self, paths: &[&PathBuf]) -> String {
+        let shown: Vec<_> = paths.iter().map(|path| self.project.display_path(path)).collect();
+        quoted_list(shown.iter().map(String::as_str))
+    }
+}
+
+/// The folders in which a workflow's seed files are looked for, its own first.
+pub(super) fn seed_folders(
+    project: &Project,
+    workflow: &WorkflowDir,
+    settings: &YamlNode,
+) -> Vec<PathBuf> {
+    let seed_folder = (settings.string_at("seed_data_path"))
+        .filter(|name| !name.contains('/') && !name.contains(".."))
+        .unwrap_or_else(|| "seed_data".into());
+    let mut seed_folders = vec![workflow.dir.join(&seed_folder), project.root.join(seed_folder)];
+    for folder in settings.texts_at("seed_data_paths") {
+        let folder = normalize_path(&project.root.join(folder.value));
+        if folder.starts_with(&project.root) && !seed_folders.contains(&folder) {
+            seed_folders.push(folder);
+        }
+    }
+    seed_folders
+}
+
+/// Resolves `.` and `..` without looking at the disk, where the path may not exist yet.
+pub(crate) fn normalize_path(path: &Path) -> PathBuf {
+    let mut normal = PathBuf::new();
+    for part in path.components() {
+        if part == Component::ParentDir {
+            normal.pop();
+        } else {
+            normal.push(part);
+        }
+    }
+    normal
+}
+
+fn parse_json_file(file: &Arc<SourceFile>) -> Result<Value, Finding> {
+    serde_json::from_str(&file.text).map_err(|error| {
+        invalid_json_error(file, &error)
+            .with_hint_text("JSON needs double quotes, and allows no comments or trailing commas")
+    })
+}
+
+fn invalid_json_error(file: &Arc<SourceFile>, error: &serde_json::Error) -> Finding {
+    let lines = file.text.split_inclusive('\n').take(error.line().saturating_sub(1));
+    let offset = lines.map(str::len).sum::<usize>() + error.column().saturating_sub(1);
+    let at = file.text.floor_char_boundary(offset);
+    let error = error.to_string();
+    let cause = error.split(" at line ").next().unwrap_or_default();
+    Code::Syntax.error_at(&Span::new(file, at..at + 1), format!("invalid JSON: {cause}"))
+}

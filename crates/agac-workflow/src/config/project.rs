@@ -1,0 +1,272 @@
+//! A project's folder: its root, its workflows and the files that are found by name.
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+
+use anyhow::bail;
+
+use super::discovery::{MARKER_FOLDERS, ProjectTree, WorkflowDir};
+use super::env_file;
+use super::host::{FilesOnlyHost, LoadHost};
+use agac_base::diagnostic::{Code, Finding, Findings, SourceFile, quoted_list, unknown_name_hint};
+use agac_base::environment::Environment;
+use agac_base::text::escape_controls;
+
+const PROJECT_FILES: [&str; 3] = ["agent_actions.yml", "agent_actions.yaml", ".agent_actions.yml"];
+pub(super) const MAX_FILE_BYTES: u64 = 10 << 20;
+
+/// Where a project is, and the variables that it sees. Clones are cheap.
+#[derive(Clone)]
+pub struct ProjectLocation {
+    pub root: PathBuf,
+    /// Replaces all the places where workflows are looked for.
+    pub workflows_dir: Option<PathBuf>,
+    pub environment: Environment,
+    /// Problems in `.env`, which are shown with each workflow's own.
+    env_findings: Findings,
+}
+
+impl ProjectLocation {
+    /// Takes any folder for a project, and reads no `.env`.
+    pub fn new(root: &Path, environment: &Environment) -> Self {
+        Self {
+            root: root.to_owned(),
+            workflows_dir: None,
+            environment: environment.clone(),
+            env_findings: Findings::default(),
+        }
+    }
+
+    /// Finds the project around `folder`, and reads its `.env`. With no project there, `folder`
+    /// itself is taken for one.
+    pub fn discover(folder: &Path, workflows_dir: Option<PathBuf>) -> Self {
+        let home = std::env::home_dir();
+        let is_root = |dir: &&Path| {
+            let is_shelved = dir.parent().is_some_and(|parent| parent.ends_with("workflows"));
+            dir.join("agent_config").is_dir() && !is_shelved
+                || MARKER_FOLDERS.iter().any(|mark| dir.join(mark).is_dir())
+                    && home.as_deref() != Some(dir)
+        };
+        let root = folder.ancestors().find(|dir| find_project_file(dir).is_some());
+        let root = root.or_else(|| folder.ancestors().find(is_root)).unwrap_or(folder);
+        let mut env_findings = Findings::default();
+        let mut environment = Environment::default();
+        let env_path = root.join(".env");
+        if env_path.is_file()
+            && let Some(file) = env_findings.ok_or_report(read_source_file(root, &env_path))
+        {
+            environment = Environment::with_file(env_file::parse(&file, &mut env_findings));
+        }
+        Self { root: root.to_owned(), workflows_dir, environment, env_findings }
+    }
+
+    /// The same project, with its workflows looked for in another place.
+    pub fn with_workflows_dir(&self, workflows_dir: Option<PathBuf>) -> Self {
+        Self { workflows_dir, ..self.clone() }
+    }
+}
+
+/// A project's files as they are at one moment: its folders are listed once, at the first use.
+pub struct Project {
+    pub root: PathBuf,
+    /// The folder of macros for workflow files.
+    pub templates_dir: PathBuf,
+    pub environment: Environment,
+    /// Problems in `.env`, which are shown with each workflow's own.
+    pub(super) env_findings: Findings,
+    pub host: Arc<dyn LoadHost>,
+    workflows_dir: Option<PathBuf>,
+    tree: OnceLock<ProjectTree>,
+}
+
+impl Project {
+    /// Opens a project for reading its files. It runs no code and knows no assistant, so
+    /// TypeScript workflows and agents need [`Self::with_host`].
+    pub fn open(location: &ProjectLocation) -> Self {
+        Self::with_host(location, Arc::new(FilesOnlyHost))
+    }
+
+    pub fn with_host(location: &ProjectLocation, host: Arc<dyn LoadHost>) -> Self {
+        Self {
+            root: location.root.clone(),
+            templates_dir: location.root.join("templates"),
+            environment: location.environment.clone(),
+            env_findings: location.env_findings.clone(),
+            host,
+            workflows_dir: location.workflows_dir.clone(),
+            tree: OnceLock::new(),
+        }
+    }
+
+    /// Whether the folder has a project file, or at least a workflow.
+    pub fn exists(&self) -> bool {
+        !self.lacks_project_config() || !self.all_workflows().is_empty()
+    }
+
+    /// What `.env` says now.
+    pub fn read_env_file(&self) -> Vec<(String, String)> {
+        let file = self.read_file(&self.root.join(".env")).into_iter();
+        file.flat_map(|file| env_file::parse(&file, &mut Findings::default())).collect()
+    }
+
+    /// Its own, without the global ones.
+    pub fn workflows(&self) -> &[WorkflowDir] {
+        let all = self.all_workflows();
+        &all[..all.partition_point(|workflow| !workflow.is_global)]
+    }
+
+    pub fn all_workflows(&self) -> &[WorkflowDir] {
+        &self.tree().workflows
+    }
+
+    /// It may be any folder, such as the user's home, which must not be walked.
+    fn lacks_project_config(&self) -> bool {
+        self.config_file().is_none() && !self.root.join("agent_config").is_dir()
+    }
+
+    fn scan_tree(&self) -> ProjectTree {
+        let mut tree = ProjectTree::default();
+        let usual = ["agent_workflow", "prompt_store", "schema", "branches"];
+        let usual = usual.map(|name| self.root.join(name));
+        for folder in
+            if self.lacks_project_config() { &usual[..] } else { std::slice::from_ref(&self.root) }
+        {
+            let ProjectTree { workflows, files } = ProjectTree::walk(folder);
+            tree.workflows.extend(workflows);
+            tree.files.extend(files);
+        }
+        if let Some(shelf) = &self.workflows_dir {
+            tree.workflows.clear();
+            tree.add_workflows_dir(shelf, false);
+            let mut seen = std::collections::HashSet::new();
+            tree.files.retain(|file| seen.insert(file.clone()));
+            return tree;
+        }
+        let home = std::env::home_dir();
+        for base in [Some(&self.root), home.as_ref()].into_iter().flatten() {
+            for mark in MARKER_FOLDERS {
+                tree.add_workflows_dir(
+                    &base.join(mark).join("workflows"),
+                    Some(base) == home.as_ref(),
+                );
+            }
+        }
+        tree
+    }
+
+    pub fn workflow(&self, name: &str) -> anyhow::Result<WorkflowDir> {
+        match self.find_workflow(name) {
+            Ok(workflow) => Ok(workflow.clone()),
+            Err(Finding { message, hint, .. }) => {
+                bail!(
+                    "{}; {}",
+                    escape_controls(&message),
+                    escape_controls(&hint.unwrap_or_default())
+                )
+            }
+        }
+    }
+
+    /// A workflow's file as messages give it, or the project's if there is no such workflow.
+    pub fn display_workflow_file(&self, name: &str) -> String {
+        let found = self
+            .find_workflow(name)
+            .ok()
+            .and_then(WorkflowDir::definition_file)
+            .or_else(|| self.config_file());
+        found.map_or_else(|| PROJECT_FILES[0].to_owned(), |path| self.display_path(&path))
+    }
+
+    pub(super) fn find_workflow(&self, name: &str) -> Result<&WorkflowDir, Finding> {
+        let found: Vec<_> =
+            self.all_workflows().iter().filter(|found| found.name == name).collect();
+        match found[..] {
+            [workflow] => Ok(workflow),
+            [] => {
+                let names = self.all_workflows().iter().map(|workflow| workflow.name.as_str());
+                let create = format!("create agent_workflow/{name}/agent_config/{name}.yml");
+                Err(Code::UnknownWorkflow
+                    .error_without_span(format!("the project has no workflow `{name}`"))
+                    .with_hint(unknown_name_hint(name, names, &create)))
+            }
+            _ => {
+                let dirs: Vec<_> =
+                    found.iter().map(|found| self.display_path(&found.dir)).collect();
+                let dirs = quoted_list(dirs.iter().map(String::as_str));
+                Err(Code::AmbiguousFile
+                    .error_without_span(format!("several workflows are named `{name}`: {dirs}"))
+                    .with_hint_text("rename all but one"))
+            }
+        }
+    }
+
+    pub(super) fn tree(&self) -> &ProjectTree {
+        self.tree.get_or_init(|| self.scan_tree())
+    }
+
+    pub(super) fn config_file(&self) -> Option<PathBuf> {
+        find_project_file(&self.root)
+    }
+
+    pub(super) fn read_file(&self, path: &Path) -> Result<Arc<SourceFile>, Finding> {
+        read_source_file(&self.root, path)
+    }
+
+    /// A path as messages give it.
+    pub fn display_path(&self, path: &Path) -> String {
+        display_path(&self.root, path)
+    }
+}
+
+/// Whether a folder holds data, build output or another project.
+pub fn is_non_source_dir(dir: &Path) -> bool {
+    let name = dir.file_name().unwrap_or_default().to_string_lossy();
+    name.starts_with('.')
+        || matches!(&*name, "agent_io" | "node_modules" | "__pycache__")
+        || (name == "target" && dir.with_file_name("Cargo.toml").exists())
+        || is_environment_or_cache(dir)
+        || find_project_file(dir).is_some()
+}
+
+pub fn is_environment_or_cache(dir: &Path) -> bool {
+    ["pyvenv.cfg", "conda-meta", "CACHEDIR.TAG"].iter().any(|mark| dir.join(mark).exists())
+}
+
+/// Whether a folder holds agac's own stores or logs.
+pub fn is_run_data(dir: &Path) -> bool {
+    let names = ["agent_io/store", "agent_io/logs", "agent_io/sandbox", ".agac/runs"];
+    names.iter().any(|name| dir.ends_with(name))
+}
+
+fn find_project_file(dir: &Path) -> Option<PathBuf> {
+    PROJECT_FILES.iter().map(|name| dir.join(name)).find(|path| path.is_file())
+}
+
+pub(super) fn lowercase_extension(path: &Path) -> String {
+    path.extension().unwrap_or_default().to_string_lossy().to_lowercase()
+}
+
+pub(super) fn file_stem(path: &Path) -> &str {
+    path.file_stem().and_then(|stem| stem.to_str()).unwrap_or_default()
+}
+
+pub fn display_path(root: &Path, path: &Path) -> String {
+    let relative = path.strip_prefix(root).unwrap_or(path);
+    relative.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/")
+}
+
+/// Reads a file with its line ends made `\n`, so that a checkout's style changes no prompt.
+pub(super) fn read_source_file(root: &Path, path: &Path) -> Result<Arc<SourceFile>, Finding> {
+    let shown = display_path(root, path);
+    if path.metadata().is_ok_and(|metadata| metadata.len() > MAX_FILE_BYTES) {
+        return Err(Code::Limit
+            .error_without_span(format!("{shown} is larger than {} MB", MAX_FILE_BYTES >> 20))
+            .with_hint_text("split it, or stage bulk data as input"));
+    }
+    match agac_base::text::read_text_file(path) {
+        Ok(text) => Ok(Arc::new(SourceFile { path: shown, text: text.replace("\r\n", "\n") })),
+        Err(error) => Err(Code::UnreadableFile
+            .error_without_span(format!("cannot read {shown}: {error}"))
+            .with_hint_text("it must be a readable file of UTF-8 text")),
+    }
+}

@@ -1,0 +1,194 @@
+//! The list of a workflow's actions, as it grows from the items of `actions:`.
+
+use minijinja::Environment;
+
+use super::action::{ActionConfig, ActionReader, SettingLayers, read_output_format};
+use super::expansion::ExpandedSize;
+use super::node::YamlNode;
+use super::versions::{self, ActionVersion};
+use super::work::WorkConfig;
+use super::{jinja, keys, merge, shape, unsupported};
+use agac_base::diagnostic::{Code, Findings, SpannedText};
+
+const MAX_ACTIONS: usize = 2_000;
+
+/// The settings that actions start from.
+#[derive(Clone)]
+pub(super) struct ActionDefaults<'a> {
+    pub(super) merged: YamlNode,
+    /// The blocks as written, weakest first.
+    layers: Vec<&'a YamlNode>,
+}
+
+impl<'a> ActionDefaults<'a> {
+    pub(super) fn new(project: &'a YamlNode, workflow: &'a YamlNode) -> Self {
+        let layers = [project.get("default_agent_config"), workflow.get("defaults")];
+        let layers = layers.into_iter().flatten().collect();
+        Self { merged: merge::merge_defaults(project, workflow), layers }
+    }
+
+    /// These with a stronger block over them.
+    pub(super) fn with_overrides(mut self, block: Option<&'a YamlNode>) -> Self {
+        if let Some((block, entries)) = block.zip(self.merged.entries_mut()) {
+            merge::overlay(entries, block);
+            self.layers.push(block);
+        }
+        self
+    }
+}
+
+pub(super) struct ActionList<'a> {
+    pub(super) reader: ActionReader<'a>,
+    pub(super) actions: Vec<ActionConfig>,
+    /// The names of actions with `is_operational: false`.
+    pub(super) disabled_names: Vec<String>,
+    /// False if an error hides some actions.
+    pub(super) is_complete: bool,
+    /// Whether there are more actions, or larger ones, than a workflow may have.
+    pub(super) is_over_limit: bool,
+    expanded_size: ExpandedSize,
+    /// False if the files around the actions have errors.
+    is_well_formed: bool,
+    jinja_environment: Environment<'static>,
+}
+
+impl<'a> ActionList<'a> {
+    pub(super) fn new(reader: ActionReader<'a>, actions: Vec<ActionConfig>, sound: bool) -> Self {
+        let (disabled, environment) = (Vec::new(), jinja::environment());
+        Self {
+            reader,
+            actions,
+            disabled_names: disabled,
+            is_complete: true,
+            is_over_limit: false,
+            expanded_size: ExpandedSize::default(),
+            is_well_formed: sound,
+            jinja_environment: environment,
+        }
+    }
+
+    /// Adds a written action, or each of its versions, with `prefix` before the name. Returns
+    /// every name that it goes by without the prefix.
+    pub(super) fn add_declared(
+        &mut self,
+        item: &YamlNode,
+        defaults: &ActionDefaults,
+        prefix: &str,
+    ) -> Vec<String> {
+        let declared = read_name_and_versions(item, self.reader.findings);
+        let Some((name, versions)) =
+            declared.filter(|(name, all)| self.check_capacity(name, all.len()))
+        else {
+            self.is_complete = false;
+            return Vec::new();
+        };
+        let mut names = vec![name.value.clone()];
+        for version in versions {
+            let value = version.as_ref().map_or_else(|| name.value.clone(), ActionVersion::name);
+            names.extend(version.is_some().then(|| value.clone()));
+            let findings = &mut *self.reader.findings;
+            let mut node = merge::merge_action(&defaults.merged, item);
+            let mut sound = self.is_well_formed;
+            let expansion = &mut self.expanded_size;
+            expansion.add_node(&node);
+            sound &= versions::apply(
+                &mut node,
+                version.as_ref(),
+                &self.jinja_environment,
+                expansion,
+                findings,
+            );
+            if expansion.is_past_limit() {
+                findings.push(ExpandedSize::limit_error(&name.span));
+                self.is_over_limit = true;
+                break;
+            }
+            sound &= shape::check(&mut node, &keys::ACTION_SHAPE, "an action", findings);
+            if node.flag_at("is_operational") == Some(false) {
+                self.disabled_names
+                    .extend([&name.value, &value].map(|name| format!("{prefix}{name}")));
+                continue;
+            }
+            sound &= unsupported::check_action(&node, findings);
+            let name = SpannedText { value, span: name.span.clone() };
+            let layers = SettingLayers { merged: &node, own: item, inherited: &defaults.layers };
+            let mut action = self.reader.read_action(&layers, name, version, sound);
+            action.name.value.insert_str(0, prefix);
+            prefix.clone_into(&mut action.flow.prefix);
+            if let WorkConfig::Llm(llm) = &action.work {
+                for piece in llm.prompt.iter().flat_map(|prompt| &prompt.pieces) {
+                    self.expanded_size.add_template(&piece.value);
+                }
+            }
+            self.actions.push(action);
+        }
+        names
+    }
+
+    /// Adds an action that a flow entry stands for, and returns its index.
+    pub(super) fn add_generated(
+        &mut self,
+        name: SpannedText,
+        work: WorkConfig,
+        defaults: &ActionDefaults,
+    ) -> Option<usize> {
+        if !self.check_capacity(&name, 1) {
+            return None;
+        }
+        let (merged, own) = (&defaults.merged, &YamlNode::empty_map(&name.span));
+        let mut action = ActionConfig {
+            output_format: read_output_format(merged),
+            ..ActionConfig::new(name, work)
+        };
+        // A router or a node may read the input, and must then take the rows that other actions would.
+        if matches!(action.work, WorkConfig::Route(_) | WorkConfig::BuilderNode(_)) {
+            let count = |key| merged.number_at(key).map(|count| count as u64);
+            (action.record_limit, action.file_limit) = (count("record_limit"), count("file_limit"));
+            action.chunking = self.reader.read_chunking(&SettingLayers {
+                merged,
+                own,
+                inherited: &defaults.layers,
+            });
+        }
+        self.actions.push(action);
+        Some(self.actions.len() - 1)
+    }
+
+    fn check_capacity(&mut self, name: &SpannedText, count: usize) -> bool {
+        let total = self.actions.len() + self.disabled_names.len() / 2 + count;
+        if total > MAX_ACTIONS && !self.is_over_limit {
+            let message = format!("the workflow has more than {MAX_ACTIONS} actions");
+            self.reader
+                .findings
+                .push(Code::Limit.error_at(&name.span, message).with_hint_text("split it"));
+            self.is_over_limit = true;
+        }
+        !self.is_over_limit
+    }
+}
+
+pub(super) fn read_action_name(item: &YamlNode, findings: &mut Findings) -> Option<SpannedText> {
+    let name = item.text_at("name");
+    if name.is_none() {
+        let at = item.entries().next().map_or(&item.span, |(_, entry)| &entry.key_span);
+        let at = item.get("name").map_or(at, |name| &name.span);
+        let finding = Code::MissingKey.error_at(at, "this action has no `name`");
+        findings
+            .push(finding.with_hint_text("name it with text; only its first line starts with `-`"));
+    }
+    name
+}
+
+/// The name and versions of an action. One without `versions` has a single `None`.
+fn read_name_and_versions(
+    item: &YamlNode,
+    findings: &mut Findings,
+) -> Option<(SpannedText, Vec<Option<ActionVersion>>)> {
+    let name = read_action_name(item, findings)?;
+    let Some(mut block) = item.get("versions").cloned() else { return Some((name, vec![None])) };
+    if !shape::check(&mut block, &keys::VERSIONS_SHAPE, "versions", findings) {
+        return None;
+    }
+    let versions = findings.ok_or_report(versions::expand(&name.value, &block))?;
+    Some((name, versions.into_iter().map(Some).collect()))
+}

@@ -1,0 +1,121 @@
+//! The prompts, schemas and branches that a project holds, and which of them have been read.
+
+use std::collections::{BTreeSet, HashSet};
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use walkdir::WalkDir;
+
+use super::discovery::WorkflowDir;
+use super::project::{Project, file_stem, is_non_source_dir, lowercase_extension};
+use super::prompts;
+use agac_base::diagnostic::{SourceFile, Span};
+
+#[derive(Default)]
+pub struct ProjectAssets {
+    /// Every schema file that a workflow could name.
+    pub(super) schema_files: BTreeSet<PathBuf>,
+    pub(super) used_schemas: HashSet<PathBuf>,
+    /// By file and name.
+    pub(super) used_prompts: HashSet<(PathBuf, String)>,
+    pub(crate) used_branches: HashSet<String>,
+}
+
+/// Each with the name that a workflow would call it by.
+pub enum ProjectAsset {
+    Prompt(String),
+    Schema(String),
+    Branch(String),
+}
+
+impl ProjectAssets {
+    pub(crate) fn merge(&mut self, other: Self) {
+        let Self {
+            schema_files,
+            used_schemas: schemas,
+            used_prompts: prompts,
+            used_branches: branches,
+        } = other;
+        self.schema_files.extend(schema_files);
+        self.used_schemas.extend(schemas);
+        self.used_prompts.extend(prompts);
+        self.used_branches.extend(branches);
+    }
+
+    /// What has not been read, with its place.
+    pub fn unused(&self, project: &Project) -> Vec<(ProjectAsset, Span)> {
+        let start = |path: &Path| {
+            let file = project.read_file(path).ok()?;
+            Some(Span::new(&file, 0..file.text.find('\n').unwrap_or(file.text.len())))
+        };
+        let stores: HashSet<_> = self.used_prompts.iter().map(|(path, _)| path).collect();
+        let homes = project.workflows().iter().map(|workflow| &workflow.dir);
+        let shelves: HashSet<_> =
+            homes.chain([&project.root]).map(|home| home.join("branches")).collect();
+        let mut spare = Vec::new();
+        for path in &project.tree().files {
+            let name = file_stem(path);
+            if self.schema_files.contains(path) {
+                let at = (!self.used_schemas.contains(path)).then(|| start(path)).flatten();
+                spare.extend(at.map(|at| (ProjectAsset::Schema(name.into()), at)));
+            } else if lowercase_extension(path) == "md" {
+                // Other Markdown may only show what a block looks like.
+                let is_stored =
+                    project.display_path(path).split('/').any(|part| part == "prompt_store");
+                if stores.contains(path) || is_stored && !name.eq_ignore_ascii_case("readme") {
+                    spare.extend(self.unused_prompts(project, path));
+                }
+            } else if path.parent().is_some_and(|folder| shelves.contains(folder))
+                && lowercase_extension(path) != "json"
+                && !self.used_branches.contains(name)
+            {
+                spare.extend(start(path).map(|at| (ProjectAsset::Branch(name.into()), at)));
+            }
+        }
+        spare
+    }
+
+    fn unused_prompts(&self, project: &Project, path: &Path) -> Vec<(ProjectAsset, Span)> {
+        let Ok(file) = project.read_file(path) else { return Vec::new() };
+        (prompts::opening_tags(&file.text))
+            .filter(|(name, _)| !self.used_prompts.contains(&(path.to_owned(), (*name).to_owned())))
+            .map(|(name, tag)| {
+                (ProjectAsset::Prompt(format!("{}.{name}", file_stem(path))), Span::new(&file, tag))
+            })
+            .collect()
+    }
+}
+
+impl Project {
+    /// The project's file and a workflow's, as far as they can be read.
+    pub fn settings_files(&self, workflow: &str) -> Vec<Arc<SourceFile>> {
+        let paths = [
+            self.config_file(),
+            self.find_workflow(workflow).ok().and_then(WorkflowDir::definition_file),
+        ];
+        paths.iter().flatten().filter_map(|path| self.read_file(path).ok()).collect()
+    }
+
+    /// The files that may name a prompt, a schema or a branch: settings, templates and code.
+    pub(crate) fn referencing_files(
+        &self,
+        tool_folders: &BTreeSet<PathBuf>,
+    ) -> Vec<Arc<SourceFile>> {
+        let homes = self.workflows().iter().map(|workflow| &workflow.dir);
+        let own = homes.flat_map(|home| ["agent_config", "branches"].map(|name| home.join(name)));
+        let shared = [self.templates_dir.clone(), self.root.join("branches")];
+        let walk = |folder| {
+            let entries = WalkDir::new(folder).follow_links(true).into_iter();
+            entries
+                .filter_entry(|entry| entry.depth() == 0 || !is_non_source_dir(entry.path()))
+                .flatten()
+        };
+        let entries = own.chain(shared).chain(tool_folders.iter().cloned()).flat_map(walk);
+        let files = entries.filter(|entry| entry.file_type().is_file());
+        let paths: BTreeSet<_> =
+            files.map(walkdir::DirEntry::into_path).chain(self.config_file()).collect();
+        let kinds = ["yml", "yaml", "j2", "jinja", "jinja2", "py", "ts", "js", "mts", "mjs"];
+        let paths = paths.iter().filter(|path| kinds.contains(&lowercase_extension(path).as_str()));
+        paths.filter_map(|path| self.read_file(path).ok()).collect()
+    }
+}

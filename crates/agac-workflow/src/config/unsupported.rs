@@ -1,0 +1,68 @@
+//! The parts of the format that agac recognises but cannot run. Each is refused by name.
+
+use super::node::YamlNode;
+use agac_base::diagnostic::{Code, Finding, Findings, Span, SpannedText};
+
+/// Older keys of an action that read as if they held data back: the key, its name in the message,
+/// and what to write instead.
+const LEGACY_RESTRICTION_KEYS: [(&str, &str, &str); 3] = [
+    ("where_clause", "`where_clause`", "write the condition as the action's `guard`"),
+    ("reduce_key", "`reduce_key`", "group the records in a tool with `granularity: file`"),
+    ("observe", "`observe` outside `context_scope`", "move it under `context_scope`"),
+];
+
+pub(super) fn unsupported_error(span: &Span, what: &str, instead: &str) -> Finding {
+    Code::Unsupported
+        .error_at(span, format!("this version of agac does not support {what}"))
+        .with_hint_text(instead)
+}
+
+/// Refuses those of `keys` that are in use. Returns whether there were any.
+pub(super) fn reject_keys(map: &YamlNode, keys: &[&str], findings: &mut Findings) -> bool {
+    let mut found = false;
+    for key in keys {
+        if let Some(entry) = map.entry(key).filter(|entry| entry.value.flag() != Some(false)) {
+            findings.push(unsupported_error(
+                &entry.key_span,
+                &format!("`{key}`"),
+                "remove it to run without it",
+            ));
+            found = true;
+        }
+    }
+    found
+}
+
+pub(super) fn check_project(file: &YamlNode, findings: &mut Findings) {
+    reject_keys(file, &["connections", "knowledge"], findings);
+}
+
+pub(super) fn check_workflow(file: &YamlNode, findings: &mut Findings) {
+    reject_keys(file, &["outputs"], findings);
+}
+
+pub(super) fn data_source_error(kind: &SpannedText) -> Finding {
+    let what = format!("input of type `{}`", kind.value);
+    unsupported_error(&kind.span, &what, "export the rows to a file in agent_io/staging/")
+}
+
+/// Returns false if what the action reads or yields is unknown without the refused part.
+pub(super) fn check_action(action: &YamlNode, findings: &mut Findings) -> bool {
+    for (key, what, instead) in LEGACY_RESTRICTION_KEYS {
+        let entry = action.entry(key).filter(|entry| !entry.value.is_unset());
+        findings.extend(entry.map(|entry| unsupported_error(&entry.key_span, what, instead)));
+    }
+    let runs = |kind: &SpannedText| {
+        ["llm", "tool", "hitl", "mcp", "agent"].contains(&kind.value.to_lowercase().as_str())
+    };
+    if let Some(kind) = action.text_at("kind").filter(|kind| !runs(kind)) {
+        let what = format!("`kind: {}`", kind.value);
+        findings.push(unsupported_error(
+            &kind.span,
+            &what,
+            "use `kind: llm`, `tool`, `mcp`, `agent` or `hitl`",
+        ));
+        return false;
+    }
+    !action.get("context_scope").is_some_and(|scope| reject_keys(scope, &["retrieve"], findings))
+}

@@ -1,0 +1,5 @@
+pub mod compile;
+pub mod config;
+pub mod lint;
+pub mod locator;
+pub mod plan;

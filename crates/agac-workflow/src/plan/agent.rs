@@ -1,0 +1,97 @@
+//! What makes a model action an agent. See `docs/reference/agents.md`.
+
+use serde_json::{Value, json};
+
+use crate::plan::mcp_server::McpToolRef;
+use agac_base::digest::Digest;
+use agac_lang::bash_policy::{BashPolicy, DefaultBehavior};
+use agac_llm::{Usd, WebSearch};
+
+pub struct AgentSpec {
+    /// The built-in ones, without `output`.
+    pub tools: Vec<String>,
+    /// Each with the name that the model knows it by.
+    pub mcp_tools: Vec<(String, McpToolRef)>,
+    pub soul: String,
+    /// `None` for those that the assistant's settings enable.
+    pub skills: Option<Vec<String>>,
+    /// Covers the project's files of its soul and its listed skills.
+    pub(crate) library_digest: Digest,
+    pub instructions: String,
+    pub memory: bool,
+    pub web_search: Option<WebSearch>,
+    /// What `read` reaches besides seed data, from the project's root.
+    pub read_paths: Vec<String>,
+    /// What `patch` may change in safe mode, from the project's root.
+    pub write_paths: Vec<String>,
+    pub safe_mode: bool,
+    pub bash_policy: Option<BashPolicy>,
+    pub supports_thinking: bool,
+    pub context_window: Option<u32>,
+    pub max_iterations: u32,
+    pub max_cost: Option<Usd>,
+    /// Its records go one at a time, since they may change the same files.
+    pub is_sequential: bool,
+}
+
+impl AgentSpec {
+    pub fn can_change_files(&self) -> bool {
+        self.tools.iter().any(|tool| tool == "bash" || tool == "patch")
+    }
+
+    /// All that shapes a conversation. The limits only end one, so with higher ones it goes on
+    /// where it ended. With no `..`, a new field forces a decision.
+    pub fn definition(&self) -> Value {
+        let Self {
+            tools,
+            mcp_tools,
+            soul: _,
+            skills,
+            library_digest: library,
+            instructions,
+            memory,
+            web_search: search,
+            read_paths,
+            write_paths,
+            safe_mode,
+            bash_policy,
+            supports_thinking: thinks,
+            context_window: _,
+            max_iterations: _,
+            max_cost: _,
+            is_sequential: _,
+        } = self;
+        let mcp_tools = mcp_tools.iter().map(|(name, it)| json!([name, it.server.definition()]));
+        let (mcp_tools, library) = (mcp_tools.collect::<Value>(), library.to_string());
+        // Stored digests spell an unset `default_behavior` as `allow`.
+        let mut bash_policy = bash_policy.clone();
+        if let Some(policy) = &mut bash_policy
+            && policy.default_behavior == DefaultBehavior::Ask
+        {
+            policy.default_behavior = DefaultBehavior::Allow;
+        }
+        let mut definition = json!([
+            tools,
+            mcp_tools,
+            skills,
+            library,
+            instructions,
+            memory,
+            search,
+            safe_mode,
+            bash_policy,
+            thinks
+        ]);
+        // An agent that lists no paths keeps the digest under which its work is stored.
+        if let Value::Array(parts) = &mut definition
+            && !(read_paths.is_empty() && write_paths.is_empty())
+        {
+            parts.push(json!([read_paths, write_paths]));
+        }
+        definition
+    }
+
+    pub fn tool_names(&self) -> impl Iterator<Item = &String> {
+        self.tools.iter().chain(self.mcp_tools.iter().map(|(name, _)| name))
+    }
+}

@@ -1,0 +1,128 @@
+//! An MCP server as the project file describes it, and its command line with the variables filled in.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+
+use crate::config::normalize_path;
+use agac_base::environment::Environment;
+use agac_base::error::UserError;
+
+const SCRIPT_EXTENSIONS: [&str; 8] = ["py", "js", "mjs", "cjs", "ts", "mts", "sh", "rb"];
+
+/// One tool of one server.
+#[derive(Clone)]
+pub struct McpToolRef {
+    pub server: Arc<McpServer>,
+    pub name: String,
+}
+
+/// An entry of `mcp_servers`, with each `${VARIABLE}` still in place.
+#[derive(Debug)]
+pub struct McpServer {
+    pub name: String,
+    pub command: String,
+    pub args: Vec<String>,
+    pub env: Vec<(String, String)>,
+    /// From the project's root.
+    pub(crate) cwd: Option<String>,
+}
+
+/// How a server is started. Its parts may hold keys.
+pub struct ServerCommandLine {
+    pub program: PathBuf,
+    pub args: Vec<String>,
+    pub env: Vec<(String, String)>,
+    pub folder: PathBuf,
+    /// The name and value of each variable that was filled in.
+    pub variables: Vec<(String, String)>,
+}
+
+impl McpServer {
+    /// All of it that may shape a result. With no `..`, a new field forces a decision.
+    pub fn definition(&self) -> Value {
+        let Self { name: _, command, args, env, cwd } = self;
+        json!([command, args, env, cwd])
+    }
+
+    /// The project's source files that its command line names. Other files that it names may be
+    /// ones that it writes.
+    pub fn scripts(&self, root: &Path) -> Vec<PathBuf> {
+        let folder = root.join(self.cwd.as_deref().unwrap_or_default());
+        let named = self.args.iter().chain([&self.command]).map(|word| folder.join(word));
+        let is_script = |path: &PathBuf| {
+            path.extension().is_some_and(|end| SCRIPT_EXTENSIONS.iter().any(|known| end == *known))
+        };
+        named
+            .filter(is_script)
+            .map(|path| normalize_path(&path))
+            .filter(|path| path.starts_with(root))
+            .collect()
+    }
+
+    /// Checks what can be known without starting it.
+    pub fn check_environment(
+        &self,
+        root: &Path,
+        environment: &Environment,
+    ) -> Result<(), UserError> {
+        self.command_line(root, environment).map(drop)
+    }
+
+    pub fn command_line(
+        &self,
+        root: &Path,
+        environment: &Environment,
+    ) -> Result<ServerCommandLine, UserError> {
+        let folder = root.join(self.cwd.as_deref().unwrap_or_default());
+        if !folder.is_dir() {
+            let message = format!("the `cwd` of the MCP server `{}` is not a folder", self.name);
+            return Err(UserError::invalid(message)
+                .with_hint("write a folder's path, from the project's root"));
+        }
+        let mut variables = Vec::new();
+        let mut expand = |text: &str| self.expand_variables(text, environment, &mut variables);
+        let program = expand(&self.command)?;
+        // Platforms differ on where a relative path starts.
+        let program = if program.contains(std::path::is_separator) {
+            folder.join(program)
+        } else {
+            program.into()
+        };
+        let args = self.args.iter().map(|argument| expand(argument)).collect::<Result<_, _>>()?;
+        let mut env = Vec::new();
+        for (name, value) in &self.env {
+            env.push((name.clone(), expand(value)?));
+        }
+        Ok(ServerCommandLine { program, args, env, folder, variables })
+    }
+
+    /// Fills in each `${NAME}`, and adds the name and its value to `variables`.
+    fn expand_variables(
+        &self,
+        text: &str,
+        environment: &Environment,
+        variables: &mut Vec<(String, String)>,
+    ) -> Result<String, UserError> {
+        let mut expanded = String::new();
+        let mut rest = text;
+        while let Some((before, tail)) = rest.split_once("${")
+            && let Some((name, after)) = tail.split_once('}')
+        {
+            let value = environment.get(name).ok_or_else(|| self.missing_variable(name))?;
+            expanded.extend([before, &value]);
+            variables.push((name.to_owned(), value));
+            rest = after;
+        }
+        Ok(expanded + rest)
+    }
+
+    fn missing_variable(&self, name: &str) -> UserError {
+        UserError::environment(format!(
+            "the MCP server `{}` needs the environment variable `{name}`, which is not set",
+            self.name
+        ))
+        .with_hint(format!("export it, or add `{name}=...` to the project's .env file"))
+    }
+}

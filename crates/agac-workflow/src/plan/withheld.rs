@@ -1,0 +1,48 @@
+//! The indirect ways by which a dropped field, or one that is for judges, could reach an action.
+
+use std::path::PathBuf;
+
+use serde_json::Value;
+
+use super::FieldRef;
+use agac_lang::checks::VERDICT_KEY;
+
+/// What is kept from an action besides the fields themselves.
+#[derive(Default)]
+pub struct WithheldData {
+    /// Whether the action drops any field, or has one that only its judges see.
+    pub has_hidden_fields: bool,
+    pub(crate) hidden_details: Vec<HiddenVerdictDetail>,
+    /// The files of the seeds that it may not see whole.
+    pub seed_files: Vec<PathBuf>,
+    /// The dropped fields that no schema declares, so that only a record can show a misspelling.
+    pub(crate) undeclared_drops: Vec<FieldRef>,
+}
+
+/// The `detail` in another action's verdict, which may quote a field that is held back.
+pub struct HiddenVerdictDetail {
+    pub namespace: String,
+    /// The rule's id. `None` stands for every rule.
+    pub(crate) rule_id: Option<String>,
+}
+
+impl WithheldData {
+    /// A copy of an action's output with the hidden details blank. `None` if none is hidden.
+    pub fn redact_details(&self, namespace: &str, output: &Value) -> Option<Value> {
+        let hidden: Vec<_> =
+            self.hidden_details.iter().filter(|detail| detail.namespace == namespace).collect();
+        if hidden.is_empty() || output.get(VERDICT_KEY).is_none() {
+            return None;
+        }
+        let mut output = output.clone();
+        for outcome in output.get_mut(VERDICT_KEY)?.get_mut("outcomes")?.as_array_mut()? {
+            let is_hidden = hidden
+                .iter()
+                .any(|detail| detail.rule_id.as_ref().is_none_or(|rule| outcome["id"] == *rule));
+            if is_hidden && let Some(detail) = outcome.get_mut("detail") {
+                *detail = "".into();
+            }
+        }
+        Some(output)
+    }
+}

@@ -1,0 +1,48 @@
+//! Standard error as JSON Lines, for `--log-format json`.
+
+use std::io::Write;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+use serde::Serialize;
+use serde_json::json;
+
+/// There is one standard error, so the choice holds for the process.
+static IS_JSON: AtomicBool = AtomicBool::new(false);
+
+#[derive(Serialize)]
+struct JsonLogEntry<'a, T> {
+    time: String,
+    level: &'a str,
+    event: &'a str,
+    #[serde(flatten)]
+    fields: T,
+}
+
+pub(crate) fn use_json() {
+    console::set_colors_enabled_stderr(false);
+    IS_JSON.store(true, Relaxed);
+}
+
+pub(crate) fn is_json() -> bool {
+    IS_JSON.load(Relaxed)
+}
+
+/// `fields` must serialize as an object.
+pub(crate) fn write_entry(level: &str, event: &str, fields: impl Serialize) {
+    let entry = JsonLogEntry { time: jiff::Timestamp::now().to_string(), level, event, fields };
+    if let Ok(line) = serde_json::to_string(&entry) {
+        // A closed log must not end a run that is being paid for.
+        let _ =
+            std::io::stderr().write_all(&super::streams::escape_controls((line + "\n").as_bytes()));
+    }
+}
+
+/// Logs what would have been printed for a reader, at the level that its first word names.
+pub(crate) fn write_message(text: &str) {
+    let text = text.trim();
+    let level = ["error", "warning"].into_iter().find(|level| text.starts_with(level));
+    let bare = level.and_then(|level| text.strip_prefix(level)?.strip_prefix(": "));
+    if !text.is_empty() {
+        write_entry(level.unwrap_or("info"), "message", json!({"message": bare.unwrap_or(text)}));
+    }
+}
