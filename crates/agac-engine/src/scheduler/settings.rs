@@ -26,11 +26,11 @@ pub struct EngineSettings {
     pub max_in_flight: Option<usize>,
     pub limits: InputLimits,
     /// When set, the other rows keep what they have.
-    pub(crate) only_rows: Option<HashSet<RowId>>,
+    pub only_rows: Option<HashSet<RowId>>,
     /// When set, only the marked actions do work.
     pub selected_actions: Option<Vec<bool>>,
     /// When set, only this level is looked at.
-    pub(crate) only_level: Option<usize>,
+    pub only_level: Option<usize>,
 }
 
 impl Default for EngineSettings {
