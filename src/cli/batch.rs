@@ -130,7 +130,7 @@ pub(super) fn run(args: BatchArgs) -> Result<ExitCode> {
         let invocation = if writes { store.begin_invocation("batch retrieve")? } else { 0 };
         let stop = CancellationToken::new();
         let mut courier =
-            BatchRunner::new(plan.as_ref(), &store, invocation, stderr_event_sink(), stop);
+            BatchRunner::new(plan.as_deref(), &store, invocation, stderr_event_sink(), stop);
         for batch in choice.matching_batches(&store)? {
             match args.command {
                 BatchCommand::Status { .. } => errands.add_status_row(&courier, &name, &batch),

@@ -144,7 +144,7 @@ fn check_workflows(
     project: &Project,
     only: Option<&str>,
     checks: &mut IndexSet<DoctorCheck>,
-) -> Result<Vec<Plan>> {
+) -> Result<Vec<Arc<Plan>>> {
     let only = only.map(|name| project.workflow(name)).transpose()?;
     let mut plans = Vec::new();
     for name in

@@ -2,7 +2,6 @@
 
 use std::fmt::Write;
 use std::process::ExitCode;
-use std::sync::Arc;
 
 use anyhow::{Result, bail};
 use serde_json::{Value, json};
@@ -159,7 +158,7 @@ fn print_report(choice: &ExpectFilterArgs, fail_under: Option<f64>) -> Result<Ex
     } else {
         let plan =
             compile::compile(&workflow::find_project()?, name, &CompileOptions::default()).plan;
-        (None, CurrentWorkflow { plan: plan.map(Arc::new), outdated_warning: None })
+        (None, CurrentWorkflow { plan: plan, outdated_warning: None })
     };
     let names: Vec<_> = match (&plan, &stored) {
         (Some(plan), _) => {

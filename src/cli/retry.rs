@@ -101,9 +101,11 @@ fn retry_failed(args: &RetryArgs, selection: &RetrySelection, quiet: bool) -> Re
     let options = CompileOptions {
         check_keys: args.filter.is_empty() && !args.temporal.is_enabled(),
         user_code: args.user_code.clone(),
+        is_distributed: args.temporal.is_enabled(),
+        ..CompileOptions::default()
     };
-    let mut plan = args.sandbox.compile_plan((name, name), &options, true)?;
-    let workers = args.temporal.distribute_plans(std::slice::from_mut(&mut plan))?;
+    let plan = args.sandbox.compile_plan((name, name), &options, true)?;
+    let workers = args.temporal.remote_worker_options(std::slice::from_ref(&plan))?;
     let terms = RunOptions {
         remote_workers: workers,
         ..args.terms.to_run_options(std::slice::from_ref(&plan))?

@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::sync::Arc;
 use std::time::Instant;
 
 use anyhow::Result;
@@ -104,25 +105,27 @@ pub(super) fn run(args: RunArgs, quiet: bool) -> Result<ExitCode> {
     Ok(results::run_and_record(&project, &names, || run_all(&args, &names, quiet)))
 }
 
-fn compile_plans(args: &RunArgs, names: &[String]) -> Result<Vec<Plan>> {
-    let options = CompileOptions {
-        check_keys: !args.dry_run && !args.temporal.is_enabled(),
-        user_code: args.user_code.clone(),
-    };
-    let mut plans = names
-        .iter()
-        .map(|name| args.sandbox.compile_plan((name, &args.workflow.name), &options, false))
-        .collect::<Result<Vec<_>>>()?;
-    for plan in plans.iter_mut().filter(|plan| plan.name == args.workflow.name) {
-        args.overlay.apply(plan)?;
+fn compile_plans(args: &RunArgs, names: &[String]) -> Result<Vec<Arc<Plan>>> {
+    let mut plans = Vec::new();
+    for name in names {
+        let mut options = CompileOptions {
+            check_keys: !args.dry_run && !args.temporal.is_enabled(),
+            user_code: args.user_code.clone(),
+            is_distributed: args.temporal.is_enabled(),
+            ..CompileOptions::default()
+        };
+        if *name == args.workflow.name {
+            options.state_overlay = args.overlay.values()?;
+        }
+        plans.push(args.sandbox.compile_plan((name, &args.workflow.name), &options, false)?);
     }
     Ok(plans)
 }
 
 /// Runs the workflows in order, as far as the first that does not finish.
 fn run_all(args: &RunArgs, names: &[String], quiet: bool) -> Result<RunStatus> {
-    let mut plans = compile_plans(args, names)?;
-    let workers = args.temporal.distribute_plans(&mut plans)?;
+    let plans = compile_plans(args, names)?;
+    let workers = args.temporal.remote_worker_options(&plans)?;
     let terms = RunOptions { remote_workers: workers, ..args.terms.to_run_options(&plans)? };
     if args.verify_keys
         && let Some(ending) = verify_keys(&plans, quiet)?
@@ -147,7 +150,7 @@ fn run_all(args: &RunArgs, names: &[String], quiet: bool) -> Result<RunStatus> {
 }
 
 /// Reports every key that does not work. `None` if all do.
-fn verify_keys(plans: &[Plan], quiet: bool) -> Result<Option<RunStatus>> {
+fn verify_keys(plans: &[Arc<Plan>], quiet: bool) -> Result<Option<RunStatus>> {
     let Some(first) = plans.first() else { return Ok(None) };
     let progress = ProgressReporter::new(first, quiet);
     let transport = Transport::new(notices_to(progress.event_sink()), shutdown::token());

@@ -2,8 +2,9 @@
 
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::sync::Arc;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 use serde::Serialize;
 
 use super::run::{ConcurrencyArgs, run_with_progress};
@@ -66,30 +67,22 @@ impl SandboxRunArgs {
         (name, named): (&str, &str),
         options: &CompileOptions,
         is_retry: bool,
-    ) -> Result<Plan> {
+    ) -> Result<Arc<Plan>> {
         if !self.sandbox {
             return workflow::compile_plan(name, options);
         }
-        let plan =
-            workflow::compile_plan(name, &CompileOptions { check_keys: false, ..options.clone() })?;
         let scenario = applicable_scenario(self.scenario.as_deref(), name == named);
-        let mut findings = Findings::default();
-        let plan = sandbox::sandbox_plan(
-            workflow::context()?,
-            &workflow::find_project()?,
-            plan,
-            scenario,
-            is_retry,
-            &mut findings,
-        );
-        print_findings(&findings);
-        plan.with_context(|| format!("`{name}` cannot run in the sandbox as it is"))
+        let sandbox = Some(workflow::context()?.sandbox_options(scenario, is_retry));
+        workflow::compile_plan(
+            name,
+            &CompileOptions { check_keys: false, sandbox, ..options.clone() },
+        )
     }
 }
 
 /// A file names the actions of one workflow, but a preset suits any.
 fn applicable_scenario(chosen: Option<&str>, is_named: bool) -> Option<&str> {
-    chosen.filter(|chosen| is_named || sandbox::is_preset(chosen))
+    chosen.filter(|chosen| is_named || compile::sandbox::is_preset(chosen))
 }
 
 fn print_findings(findings: &Findings) {
@@ -278,18 +271,13 @@ impl SandboxCheckArgs {
             command_exit_code: 1,
         };
         let user_code = workflow::resolve_user_code(project, self.tools.user_code.as_deref())?;
-        let compiled = compile::compile(
-            project,
-            name,
-            &CompileOptions { user_code, ..CompileOptions::default() },
-        );
-        findings.append(compiled.findings);
         let scenario = applicable_scenario(self.scenario.as_deref(), is_named);
-        let context = workflow::context()?;
-        let plan = compiled
-            .plan
-            .and_then(|it| sandbox::sandbox_plan(context, project, it, scenario, false, findings));
-        let Some(plan) = plan else { return Ok(verdict) };
+        let sandbox = Some(workflow::context()?.sandbox_options(scenario, false));
+        let options = CompileOptions { user_code, sandbox, ..CompileOptions::default() };
+        let compiled = compile::compile(project, name, &options);
+        findings.append(compiled.findings);
+        findings.append(compiled.scenario_findings);
+        let Some(plan) = compiled.plan else { return Ok(verdict) };
         let checklist = match is_named {
             true => {
                 match ResolvedExpectations::load(project, &plan, self.expected.as_deref(), findings)

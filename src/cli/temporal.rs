@@ -71,13 +71,12 @@ impl TemporalArgs {
         self.temporal.is_some()
     }
 
-    pub(super) fn distribute_plans(
+    pub(super) fn remote_worker_options(
         &self,
-        plans: &mut [Plan],
+        plans: &[Arc<Plan>],
     ) -> Result<Option<RemoteWorkerOptions>> {
         let Some(server) = self.temporal.clone() else { return Ok(None) };
         for plan in plans {
-            plan.mark_remote_actions();
             // Batches are submitted from here.
             let models = plan.actions.iter().flat_map(|action| action.models());
             models.filter(|model| model.is_batched()).try_for_each(|it| it.check_environment())?;

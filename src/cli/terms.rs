@@ -1,5 +1,6 @@
 //! The flags of `run` and `retry` that bound their spending and their waiting.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -45,7 +46,7 @@ fn parse_dollars(text: &str) -> Result<Usd, &'static str> {
 }
 
 impl RunOptionsArgs {
-    pub(super) fn to_run_options(&self, plans: &[Plan]) -> Result<RunOptions> {
+    pub(super) fn to_run_options(&self, plans: &[Arc<Plan>]) -> Result<RunOptions> {
         let wait = self
             .wait
             .then_some(BatchWaitOptions { poll_interval: self.poll, timeout: self.wait_timeout });

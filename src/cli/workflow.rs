@@ -129,14 +129,18 @@ pub(super) fn resolve_user_code(
 }
 
 /// Checks the workflow, and prints what was found.
-pub(super) fn compile_plan(name: &str, options: &CompileOptions) -> Result<Plan> {
+pub(super) fn compile_plan(name: &str, options: &CompileOptions) -> Result<Arc<Plan>> {
     let project = find_project()?;
     let mut options = options.clone();
     options.user_code = resolve_user_code(&project, options.user_code.as_deref())?;
     let compiled = compile::compile(&project, name, &options);
     print_stderr(compiled.findings.render(console::colors_enabled_stderr()));
+    print_stderr(compiled.scenario_findings.render(console::colors_enabled_stderr()));
     match compiled.plan {
         Some(plan) => Ok(plan),
+        None if compiled.scenario_findings.has_errors() => {
+            bail!("`{name}` cannot run in the sandbox as it is")
+        }
         None if options.check_keys => bail!("`{name}` did not pass its checks, so nothing was run"),
         None => bail!("`{name}` did not pass its checks"),
     }
@@ -227,7 +231,7 @@ pub(super) fn resolve_dir(project: &Project, name: &str) -> Result<WorkflowDir> 
     }
     let mut home = project.workflow(name)?;
     if context()?.is_sandbox() {
-        home.io_dir = agac_engine::sandbox::sandbox_dir(&home.io_dir);
+        home.io_dir = compile::sandbox::sandbox_dir(&home.io_dir);
     }
     Ok(home)
 }

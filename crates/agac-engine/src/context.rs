@@ -15,6 +15,7 @@ use agac_agent::user_settings::{TOOL_NAMES, UserSettings};
 use agac_agent::{AgentLibrary, LibraryKind, ProjectCommands};
 use agac_base::digest::DigestBuilder;
 use agac_base::environment::Environment;
+use agac_workflow::compile::SandboxOptions;
 use agac_workflow::config::host::{
     AgentDocument, AgentDocumentKind, AgentRights, AssistantModel, LoadHost, TypeScriptError,
     TypeScriptImport,
@@ -30,6 +31,20 @@ pub struct ProjectContext {
 }
 
 impl ProjectContext {
+    /// The options that compile a plan for a sandbox run in this project.
+    pub fn sandbox_options(&self, scenario: Option<&str>, is_retry: bool) -> SandboxOptions {
+        let context = self.clone();
+        let copy_project = move || {
+            context.isolation().prepare()?;
+            Ok(context.isolation().copied_root())
+        };
+        SandboxOptions {
+            scenario: scenario.map(str::to_owned),
+            is_retry,
+            copy_project: Arc::new(copy_project),
+        }
+    }
+
     /// For real runs and their results.
     pub fn new(location: ProjectLocation) -> Self {
         Self::with_isolation(location, false)

@@ -51,6 +51,10 @@ use agac_llm::Model;
 /// An index into [`Plan::actions`].
 pub type ActionId = usize;
 
+/// A checked workflow, ready to run.
+///
+/// Only the compiler builds one, and hands it out in an `Arc`, so it never changes afterwards.
+#[non_exhaustive]
 pub struct Plan {
     pub name: String,
     pub description: String,
@@ -85,6 +89,19 @@ pub struct Plan {
 impl Plan {
     pub fn levels(&self) -> impl Iterator<Item = &[Action]> {
         self.actions.chunk_by(|a, b| a.level == b.level)
+    }
+
+    /// For each action, whether `action` depends on it, directly or through others.
+    pub(crate) fn ancestors_of(&self, action: ActionId) -> Vec<bool> {
+        let mut is_ancestor = vec![false; self.actions.len()];
+        for other in self.actions[..=action].iter().rev() {
+            if other.id == action || is_ancestor[other.id] {
+                for &need in &other.needs {
+                    is_ancestor[need] = true;
+                }
+            }
+        }
+        is_ancestor
     }
 }
 
@@ -125,8 +142,7 @@ pub struct Action {
     /// The dependencies whose `choice` must pick it.
     pub cond_edge_sources: Vec<ActionId>,
     pub cond_edge: Option<CondEdge>,
-    /// It works once in a run. Its output patches the state, and each record gets a copy.
-    pub is_run_level: bool,
+    pub granularity: Granularity,
     pub guard: Option<Guard>,
     /// For a round's `result`: the condition on which a record leaves the loop after it.
     pub until: Option<Expr>,
@@ -145,7 +161,7 @@ pub struct Action {
     pub record_concurrency: Option<usize>,
     /// Which workers it goes to, in a run on many machines.
     pub queue: Option<String>,
-    /// In this run, its tools are called on workers. See [`Plan::spread`].
+    /// In this run, its tools are called on workers.
     pub is_remote: bool,
     /// The limit on one call of a Python function or an MCP tool, if it sets one.
     pub timeout: Option<Duration>,
@@ -198,22 +214,39 @@ impl Action {
         self.is_batched() || self.review().is_some()
     }
 
+    /// Whether the action runs once for the whole run.
+    pub fn is_run_level(&self) -> bool {
+        self.granularity == Granularity::Run
+    }
+
+    /// The action's tool, if that is given all the records of a file at once.
     pub fn file_tool(&self) -> Option<&ToolAction> {
         match &self.work {
-            ActionWork::Tool(tool) if tool.is_file_tool => Some(tool),
+            ActionWork::Tool(tool) if self.granularity == Granularity::File => Some(tool),
             _ => None,
         }
     }
 
     /// Whether one record's outcome depends on other records.
     pub fn depends_on_many_records(&self) -> bool {
-        self.is_run_level || self.file_tool().is_some()
+        self.granularity != Granularity::Record
     }
 
     /// The limit on a function that is given one record.
     pub fn function_timeout(&self) -> Duration {
         self.timeout.unwrap_or(Duration::from_secs(600))
     }
+}
+
+/// How much of the input one call of an action is given.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Granularity {
+    /// The action runs once for each record.
+    Record,
+    /// The action is a tool that runs once for each input file, on all its records.
+    File,
+    /// The action runs once in a run. Its output patches the state, and each record gets a copy.
+    Run,
 }
 
 pub struct Guard {
@@ -350,7 +383,6 @@ impl ActionWork {
 pub struct ToolAction {
     pub function: PythonFunction,
     pub schema: Arc<Schema>,
-    pub is_file_tool: bool,
     /// With one, it shares the common worker and gets its records in order.
     pub workers: usize,
 }

@@ -57,7 +57,7 @@ pub(super) fn ls(_: LsArgs, json: bool) -> Result<ExitCode> {
         workflow_json(
             &project,
             home,
-            compiled.plan.as_ref().ok_or_else(|| super::format_errors(&compiled.findings)),
+            compiled.plan.as_deref().ok_or_else(|| super::format_errors(&compiled.findings)),
         )
     });
     let entries: Vec<_> = entries.collect();
@@ -80,7 +80,7 @@ pub(super) fn ls(_: LsArgs, json: bool) -> Result<ExitCode> {
 
 pub(super) fn show(args: ShowArgs, json: bool) -> Result<ExitCode> {
     let project = workflow::project_or_current_dir()?;
-    let plan = super::compile_plan(&project, &args.name, false, json)?;
+    let plan = super::compile_plan(&project, &args.name, &CompileOptions::default(), json)?;
     let (mut shown, shape) = (
         workflow_json(&project, &project.workflow(&args.name)?, Ok(&plan)),
         GraphShape::from_plan(&plan),

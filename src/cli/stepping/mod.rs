@@ -6,6 +6,7 @@ mod runs;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use anyhow::{Context, Result, bail};
 use serde_json::{Value, json};
@@ -125,7 +126,8 @@ fn parse_assignment(text: &str) -> Result<(String, Value), &'static str> {
 }
 
 impl StateOverlayArgs {
-    pub(super) fn apply(&self, plan: &mut Plan) -> Result<()> {
+    pub(super) fn values(&self) -> Result<StateValues> {
+        let mut values = StateValues::new();
         if let Some(file) = &self.state_file {
             let shown = format::display_path(file);
             let text = agac_base::text::read_text_file(file)
@@ -134,7 +136,7 @@ impl StateOverlayArgs {
                 Ok(value) if json_depth(&value) > MAX_STATE_DEPTH => {
                     bail!("{shown} is nested more than {MAX_STATE_DEPTH} levels deep")
                 }
-                Ok(Value::Object(state)) => plan.initial_state.extend(state),
+                Ok(Value::Object(state)) => values.extend(state),
                 Ok(_) => bail!(
                     UserError::invalid(format!("{shown} holds no JSON object"))
                         .with_hint("write {\"key\": value}")
@@ -142,8 +144,8 @@ impl StateOverlayArgs {
                 Err(error) => bail!("{shown} is not valid JSON: {error}"),
             }
         }
-        plan.initial_state.extend(self.sets.set.iter().cloned());
-        Ok(())
+        values.extend(self.sets.set.iter().cloned());
+        Ok(values)
     }
 }
 
@@ -161,11 +163,16 @@ fn format_errors(findings: &Findings) -> String {
 }
 
 /// With `json`, the error spells out what text would show above it.
-fn compile_plan(project: &Project, name: &str, check_keys: bool, json: bool) -> Result<Plan> {
+fn compile_plan(
+    project: &Project,
+    name: &str,
+    options: &CompileOptions,
+    json: bool,
+) -> Result<Arc<Plan>> {
     project
         .workflow(name)
         .map_err(|error| coded_error("workflow_not_found", UserError::from_chain(&error)))?;
-    let compiled = compile(project, name, &CompileOptions { check_keys, user_code: None });
+    let compiled = compile(project, name, options);
     if !json || compiled.plan.is_some() {
         print_stderr(compiled.findings.render(console::colors_enabled_stderr()));
     }

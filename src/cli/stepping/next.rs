@@ -1,7 +1,9 @@
 //! `agac next`
 
+use agac_workflow::compile::CompileOptions;
 use std::io::IsTerminal;
 use std::process::ExitCode;
+use std::sync::Arc;
 
 use anyhow::Result;
 use console::style;
@@ -130,14 +132,18 @@ fn compile_run_plan(
     run: &SteppedRun,
     standing: &SteppedRunProgress,
     json: bool,
-) -> Result<Plan> {
+) -> Result<Arc<Plan>> {
     let (name, home) = (run.workflow(), project.root.join(&standing.workflow_dir));
     let is_found = project.workflow(name).is_ok_and(|found| found.dir == home);
     if !is_found && home.is_dir() && !workflow::has_workflows_dir() {
         project = workflow::context()?.with_workflows_dir(home.parent().map(Into::into)).project();
     }
-    let plan = super::compile_plan(&project, name, true, json)?;
-    Ok(Plan { io_dir: run.folder.clone(), is_stepped: true, ..plan })
+    let options = CompileOptions {
+        check_keys: true,
+        stepped_run_dir: Some(run.folder.clone()),
+        ..CompileOptions::default()
+    };
+    super::compile_plan(&project, name, &options, json)
 }
 
 impl NextOutcome {

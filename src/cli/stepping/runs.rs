@@ -1,5 +1,6 @@
 //! `agac start`, `ps`, `state`, `use` and `cancel`
 
+use agac_workflow::compile::CompileOptions;
 use std::process::ExitCode;
 
 use anyhow::Result;
@@ -61,11 +62,17 @@ pub(crate) struct CancelArgs {
 
 pub(super) fn start(args: StartArgs, json: bool) -> Result<ExitCode> {
     let project = workflow::project_or_current_dir()?;
-    let mut plan = super::compile_plan(&project, &args.name, false, json)?;
-    args.overlay.apply(&mut plan)?;
-    let (home, runs) = (project.workflow(&args.name)?.dir, SteppedRuns::new(&project.root));
-    let (run, terms) = (runs.create(&plan.name)?, RunOptions::default());
-    (plan.io_dir, plan.is_stepped) = (run.folder.clone(), true);
+    let runs = SteppedRuns::new(&project.root);
+    let run = runs.new_run(&args.name);
+    let options = CompileOptions {
+        state_overlay: args.overlay.values()?,
+        stepped_run_dir: Some(run.folder.clone()),
+        ..CompileOptions::default()
+    };
+    let plan = super::compile_plan(&project, &args.name, &options, json)?;
+    let home = project.workflow(&args.name)?.dir;
+    runs.create(&run)?;
+    let terms = RunOptions::default();
     let events = ProgressReporter::new(&plan, true).event_sink();
     let started = WorkflowRunner::open(
         workflow::context()?,

@@ -100,7 +100,7 @@ fn follows_guard(action: &Action, task: &Task) -> bool {
 
 fn follows_verdicts(action: &Action, input: &ActionInput, task: &Task) -> bool {
     // The state is not known here. The engine screens an action that reads it on every run.
-    let is_screened = action.scope.state_keys.is_empty() && !action.is_run_level;
+    let is_screened = action.scope.state_keys.is_empty() && !action.is_run_level();
     let stop = is_screened
         .then(|| verdict::blocking_outcome(action, input, &|name| input.namespace(name)));
     let stored = verdict::blocking_reason(&task.outcome);

@@ -84,7 +84,7 @@ pub(super) async fn call_tool_function(
     tool: &ToolAction,
     args: impl Serialize,
 ) -> Result<Value, FunctionCallError> {
-    let (convention, limit) = match tool.is_file_tool {
+    let (convention, limit) = match action.file_tool().is_some() {
         true => (CallConvention::File, action.timeout),
         false => (CallConvention::Record, Some(action.function_timeout())),
     };

@@ -77,7 +77,7 @@ pub fn render_terminal(plan: &Plan) -> String {
 fn action_remarks(action: &Action) -> String {
     let mut remarks = vec![match &action.work {
         ActionWork::Route(route) => format!("route on {}", route.field_path.join(".")),
-        work if action.is_run_level && work.kind() != "node" => format!("{}, once", work.kind()),
+        work if action.is_run_level() && work.kind() != "node" => format!("{}, once", work.kind()),
         work => work.kind().to_owned(),
     }];
     if let Some(choice) = &action.cond_edge {

@@ -21,7 +21,7 @@ pub fn summary(plan: &Plan, action: &Action) -> Vec<(&'static str, String)> {
         }
         (ActionWork::Tool(tool), _) => {
             let file = relative(&plan.root, &tool.function.file);
-            let grain = if tool.is_file_tool { ", once for each file" } else { "" };
+            let grain = if action.file_tool().is_some() { ", once for each file" } else { "" };
             ("tool", format!("{} in {file}{grain}", tool.function.name))
         }
         (ActionWork::Mcp(mcp), _) => {

@@ -33,11 +33,12 @@ pub fn compare_with_workflow(
 ) -> Result<WorkflowComparison> {
     let mut graph: WorkflowGraph = store.load_setting()?;
     let surroundings: RunEnvironment = store.load_setting()?;
-    let options = CompileOptions { user_code: surroundings.user_code.clone(), check_keys: false };
+    let options =
+        CompileOptions { user_code: surroundings.user_code.clone(), ..CompileOptions::default() };
     let Some(plan) = compile::compile(project, workflow, &options).plan else {
         return Ok(WorkflowComparison { graph, plan: None, from_unnamed_server: Vec::new() });
     };
-    let plan = Arc::new(plan);
+    let plan = plan;
     let mut outdated: Vec<_> = outdated_actions(&plan, store, OutdatedCheckMode::Reader)?;
     let from_unnamed_server = surroundings
         .actions_with_changed_server(&plan)

@@ -54,7 +54,7 @@ pub(super) fn check(plan: &Plan, store: &Store) -> Result<()> {
 }
 
 fn check_state_keys(plan: &Plan) -> Result<()> {
-    let may_gain_keys = plan.is_stepped || plan.actions.iter().any(|action| action.is_run_level);
+    let may_gain_keys = plan.is_stepped || plan.actions.iter().any(|action| action.is_run_level());
     if may_gain_keys || plan.actions.iter().any(|action| action.name == "state") {
         return Ok(());
     }

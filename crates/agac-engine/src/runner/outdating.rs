@@ -190,7 +190,8 @@ impl WorkflowRunner<'_> {
     pub(super) fn outdate_action(&self, action: &Action, reason: OutdatedReason) -> Result<()> {
         self.store.mark_outdated(&action.name, reason)?;
         let mut course: RunState = self.store.load_setting()?;
-        if let Some(deed) = course.run_tasks.get_mut(&action.name).filter(|_| action.is_run_level) {
+        if let Some(deed) = course.run_tasks.get_mut(&action.name).filter(|_| action.is_run_level())
+        {
             // No run computes this key.
             deed.key = Digest::default();
             self.store.save_setting(&course)?;

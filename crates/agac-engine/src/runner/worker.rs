@@ -3,6 +3,7 @@
 use std::cell::Cell;
 use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -147,7 +148,7 @@ impl RemoteWorker {
         }
     }
 
-    async fn load_plan_or_reject(&self, job: &WorkerChunkJob) -> Option<Plan> {
+    async fn load_plan_or_reject(&self, job: &WorkerChunkJob) -> Option<Arc<Plan>> {
         self.load_plan(&job.chunk)
             .await
             .inspect_err(|error| self.reject_assignment(&job.assignment, error))
@@ -155,13 +156,20 @@ impl RemoteWorker {
     }
 
     /// The workflow as its files are now, if that is the coordinator's.
-    async fn load_plan(&self, TaskChunk { workflow, manifest, .. }: &TaskChunk) -> Result<Plan> {
+    async fn load_plan(
+        &self,
+        TaskChunk { workflow, manifest, .. }: &TaskChunk,
+    ) -> Result<Arc<Plan>> {
         let (project, name) = (self.context.project(), workflow.clone());
-        let options = CompileOptions { user_code: self.user_code.clone(), check_keys: false };
+        let options = CompileOptions {
+            user_code: self.user_code.clone(),
+            is_distributed: true,
+            ..CompileOptions::default()
+        };
         let compiled =
             tokio::task::spawn_blocking(move || compile::compile(&project, &name, &options))
                 .await?;
-        let Some(mut plan) = compiled.plan else {
+        let Some(plan) = compiled.plan else {
             bail!(
                 "`{workflow}` does not pass its checks there\n{}",
                 compiled.findings.render(false).trim()
@@ -170,7 +178,6 @@ impl RemoteWorker {
         if let Some(differences) = WorkflowManifest::from_plan(&plan).differences(manifest) {
             bail!(differences);
         }
-        plan.mark_remote_actions();
         Ok(plan)
     }
 
@@ -181,7 +188,7 @@ impl RemoteWorker {
         sessions: &HashMap<String, WorkflowManifest>,
         first: WorkerChunkJob,
         jobs: &mut UnboundedReceiver<WorkerChunkJob>,
-    ) -> Option<(WorkerChunkJob, Plan)> {
+    ) -> Option<(WorkerChunkJob, Arc<Plan>)> {
         let mut running = FuturesUnordered::from_iter([run_chunk(plan, hand, first)]);
         let next = loop {
             let job = tokio::select! {

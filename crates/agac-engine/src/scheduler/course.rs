@@ -119,7 +119,7 @@ impl Engine<'_> {
             bearing.run_state.level_start = self.context.plan.is_stepped.then_some((number, state));
         }
         let mut has_failed = false;
-        for action in level.iter().filter(|action| action.is_run_level) {
+        for action in level.iter().filter(|action| action.is_run_level()) {
             if !self.run_context.borrow().is_blocked {
                 has_failed |= self.update_run_task(action).await?.is_some();
             }
@@ -131,7 +131,7 @@ impl Engine<'_> {
     /// Makes the choices that follow actions which work on records.
     pub(super) async fn finish_level(&self, level: &[Action]) -> Result<(), RunStop> {
         for action in
-            level.iter().filter(|action| action.cond_edge.is_some() && !action.is_run_level)
+            level.iter().filter(|action| action.cond_edge.is_some() && !action.is_run_level())
         {
             let failure = self.update_run_task(action).await?;
             // No record carries this failure into the summary.
@@ -154,11 +154,11 @@ impl Engine<'_> {
         };
         let follows_checks = |deed: &RunTask| {
             let follows = |outcome| outcome_follows_checks(action, outcome, &deed.notes);
-            plan.is_stepped || !action.is_run_level || deed.outcome.as_ref().is_none_or(follows)
+            plan.is_stepped || !action.is_run_level() || deed.outcome.as_ref().is_none_or(follows)
         };
         let done = stored.clone().filter(RunTask::is_done).filter(follows_checks);
         let is_final = plan.is_stepped && done.is_some();
-        if action.is_run_level {
+        if action.is_run_level() {
             let seen = done.as_ref().filter(|_| is_final).map_or(&state, |deed| &deed.guard_state);
             self.run_context.borrow_mut().set_visible_state(action, seen);
         }
@@ -239,7 +239,7 @@ impl Engine<'_> {
     ) -> Result<RunTask, RunStop> {
         let (performer, mut trail) = (self.context.executor, TaskLog::default());
         let mut outcome = Outcome::Done(Vec::new());
-        if action.is_run_level {
+        if action.is_run_level() {
             let input = ActionInput::for_run_level();
             outcome = match RecordView::new(action, &input, &self.run_namespaces(action)) {
                 Ok(view) => {
@@ -311,11 +311,11 @@ impl Engine<'_> {
                     (_, Some(Disposition::Pending)) if is_past_limit && step.task.is_none() => {
                         false
                     }
-                    (_, Some(Disposition::Pending)) if is_past_limit && !action.is_run_level => {
+                    (_, Some(Disposition::Pending)) if is_past_limit && !action.is_run_level() => {
                         true
                     }
                     (JoinResult::Waiting(_), _) => return Ok((ReachedRecords::Unknown, None)),
-                    (JoinResult::Ready(input), _) if action.is_run_level => {
+                    (JoinResult::Ready(input), _) if action.is_run_level() => {
                         let is_barred = self
                             .run_context
                             .borrow()

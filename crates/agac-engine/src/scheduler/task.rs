@@ -344,7 +344,7 @@ impl Engine<'_> {
         if self.is_stopped(action) {
             return TaskDecision::Keep(None);
         }
-        if action.is_run_level {
+        if action.is_run_level() {
             return self.copy_run_task_outcome(action, input);
         }
         if let Some(outcome) =

@@ -45,9 +45,13 @@ impl SteppedRuns {
         SteppedRun { folder: self.0.join("runs").join(&id), id }
     }
 
-    /// Its folder is made, private and empty.
-    pub fn create(&self, workflow: &str) -> Result<SteppedRun> {
-        let run = self.run_with_id(format!("{workflow}@{:08x}", fastrand::u32(..)));
+    /// Picks the id and the folder of a new run, without creating it.
+    pub fn new_run(&self, workflow: &str) -> SteppedRun {
+        self.run_with_id(format!("{workflow}@{:08x}", fastrand::u32(..)))
+    }
+
+    /// Makes the run's folder, private and empty.
+    pub fn create(&self, run: &SteppedRun) -> Result<()> {
         let make = || {
             fs::create_dir_all(self.0.join("runs"))?;
             if !self.0.join(".gitignore").exists() {
@@ -56,8 +60,7 @@ impl SteppedRuns {
             fs::create_dir(&run.folder)?;
             agac_base::permissions::create_private_dir(&run.folder)
         };
-        make().with_context(|| format!("cannot create {}", run.folder.display()))?;
-        Ok(run)
+        make().with_context(|| format!("cannot create {}", run.folder.display()))
     }
 
     /// With no id, the active one.

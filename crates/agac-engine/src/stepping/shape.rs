@@ -35,7 +35,8 @@ impl GraphShape {
                     || matches!(need.work, ActionWork::Route(_)) && action.starts_case_or_round(),
             })
         });
-        let run_level = plan.actions.iter().filter(|it| it.is_run_level).map(|it| it.name.clone());
+        let run_level =
+            plan.actions.iter().filter(|it| it.is_run_level()).map(|it| it.name.clone());
         Self {
             layers: layers.collect(),
             edges: edges.collect(),

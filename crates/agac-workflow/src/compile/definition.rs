@@ -5,7 +5,7 @@
 use serde_json::{Value, json};
 
 use crate::plan::{
-    Action, ActionWork, BuilderCallback, ContextScope, ExpectedReply, FieldRef, Guard,
+    Action, ActionWork, BuilderCallback, ContextScope, ExpectedReply, FieldRef, Granularity, Guard,
     GuardCondition, LlmAction, McpAction, McpArgument, OnEmpty, PythonFunction, ReplySpec,
     RouteAction, SchemaCall, SchemaDispatch, StatePatcher, ToolAction, seeds_as_json,
 };
@@ -24,7 +24,7 @@ pub(super) fn definition_digest(action: &Action, needs: &[&str]) -> Digest {
         merges_branches: _,
         cond_edge_sources: _,
         cond_edge: _,
-        is_run_level: once,
+        granularity,
         guard,
         until: _,
         required_verdicts: _,
@@ -44,6 +44,7 @@ pub(super) fn definition_digest(action: &Action, needs: &[&str]) -> Digest {
         definition: _,
         mock_script: _,
     } = action;
+    let once = *granularity == Granularity::Run;
     let on_empty = match on_empty {
         OnEmpty::Warn => "warn",
         OnEmpty::Error => "error",
@@ -81,7 +82,7 @@ pub(super) fn definition_digest(action: &Action, needs: &[&str]) -> Digest {
         aliases,
         on_empty,
         once,
-        self::work_definition(work),
+        self::work_definition(work, *granularity),
         super::checks::checks_definition(checks),
     );
     let mut hasher = DigestBuilder::new();
@@ -116,10 +117,11 @@ fn guard_definition(guard: &Guard) -> Value {
     json!([text, condition, inverted, on_false.name()])
 }
 
-fn work_definition(work: &ActionWork) -> Value {
+fn work_definition(work: &ActionWork, granularity: Granularity) -> Value {
     match work {
         ActionWork::Llm(llm) => self::llm_definition(llm),
-        ActionWork::Tool(ToolAction { function, schema, is_file_tool: per_file, workers: _ }) => {
+        ActionWork::Tool(ToolAction { function, schema, workers: _ }) => {
+            let per_file = granularity == Granularity::File;
             json!(["tool", self::function_digest(function), schema.json_schema(), per_file])
         }
         ActionWork::Mcp(mcp) => self::mcp_definition(mcp),

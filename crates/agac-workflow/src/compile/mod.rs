@@ -11,10 +11,12 @@ mod graph;
 mod guard;
 mod mcp;
 mod model;
+mod options;
 mod origins;
 mod output;
 mod prompt;
 mod route;
+pub mod sandbox;
 mod scope;
 mod sketch;
 mod state;
@@ -25,43 +27,45 @@ mod view;
 mod withheld;
 
 use std::collections::HashMap;
-use std::path::PathBuf;
+use std::sync::Arc;
 
 use self::graph::DependencyGraph;
+pub use self::options::{CompileOptions, SandboxOptions};
 use self::output::DeclaredOutput;
 pub use self::sketch::outline_actions;
 pub use self::upstream::workflow_chain;
 use self::view::NameResolver;
 use crate::config::{self, ActionConfig, Project, WorkConfig, WorkflowConfig};
 use crate::plan::{
-    Action, ActionWork, Checks, ContextScope, ExpectedReply, Guard, InputSource, LlmAction,
-    McpAction, Plan, ReplySpec, StatePatcher, ToolAction,
+    Action, ActionWork, Checks, ContextScope, ExpectedReply, Granularity, Guard, InputSource,
+    LlmAction, McpAction, Plan, ReplySpec, StatePatcher, ToolAction,
 };
 use agac_base::diagnostic::{Code, Findings};
 use agac_base::digest::Digest;
 use agac_lang::expr::Expr;
 
-#[derive(Clone, Default)]
-pub struct CompileOptions {
-    /// Whether the environment must hold what each model needs, such as its key.
-    pub check_keys: bool,
-    /// Replaces the project's tool folders.
-    pub user_code: Option<PathBuf>,
-}
-
 pub struct CompileResult {
-    /// `None` if any finding is an error.
-    pub plan: Option<Plan>,
+    /// The plan, unless any finding is an error.
+    pub plan: Option<Arc<Plan>>,
+    /// What is wrong with the workflow.
     pub findings: Findings,
+    /// What is wrong with the sandbox scenario, which is read only if the workflow passes.
+    pub scenario_findings: Findings,
 }
 
+/// Loads the workflow `name`, checks it, and builds its plan for the kind of run in `options`.
 pub fn compile(project: &Project, name: &str, options: &CompileOptions) -> CompileResult {
     let mut findings = Findings::default();
+    let mut scenario_findings = Findings::default();
     let workflow =
         config::load_workflow(project, name, options.user_code.as_deref(), &mut findings);
-    let plan =
+    let mut plan =
         workflow.and_then(|workflow| compile_loaded(project, &workflow, options, &mut findings));
-    CompileResult { plan, findings }
+    if let Some(sandbox) = &options.sandbox {
+        plan =
+            plan.and_then(|plan| sandbox::compile(project, plan, sandbox, &mut scenario_findings));
+    }
+    CompileResult { plan: plan.map(Arc::new), findings, scenario_findings }
 }
 
 /// As [`compile`], for a workflow that has been loaded with these `findings`.
@@ -146,7 +150,7 @@ fn build_plan(
                 .map(|need| ids[need])
                 .collect(),
             cond_edge: written.flow.choice.clone(),
-            is_run_level: written.is_run_level,
+            granularity: granularity(written),
             guard,
             until,
             required_verdicts: Vec::new(),
@@ -170,20 +174,24 @@ fn build_plan(
             graph.needs(index).map(|n| graph.action(n).name.value.as_str()).collect();
         let workers = action.llm().and_then(|llm| llm.model.emulated_batch_workers());
         action.record_concurrency = workers.or(action.record_concurrency);
+        action.is_remote = options.is_distributed && action.may_run_tools_remotely();
         action.definition = definition::definition_digest(&action, &needs);
         actions.push(action);
     }
+    let configured_state = workflow.state.clone().unwrap_or_default();
+    let mut initial_state = configured_state.clone();
+    initial_state.extend(options.state_overlay.clone());
     Some(Plan {
         name: workflow.name.clone(),
         description: workflow.description.clone(),
         metadata: workflow.about.clone(),
-        initial_state: workflow.state.clone().unwrap_or_default(),
-        configured_state: workflow.state.clone().unwrap_or_default(),
+        initial_state,
+        configured_state,
         user_code: options.user_code.clone(),
-        is_stepped: false,
+        is_stepped: options.stepped_run_dir.is_some(),
         root: workflow.root.clone(),
         environment: project.environment.clone(),
-        io_dir: workflow.io_dir.clone(),
+        io_dir: options.stepped_run_dir.as_ref().unwrap_or(&workflow.io_dir).clone(),
         source: workflow.source.clone(),
         input_sources: feeds,
         seed_folders: workflow.seed_folders.clone(),
@@ -193,6 +201,14 @@ fn build_plan(
         sandbox: None,
         actions,
     })
+}
+
+fn granularity(action: &ActionConfig) -> Granularity {
+    match &action.work {
+        _ if action.is_run_level => Granularity::Run,
+        WorkConfig::Tool(tool) if tool.is_per_file => Granularity::File,
+        _ => Granularity::Record,
+    }
 }
 
 /// Where in `feeds` the rows of a first action are.
@@ -313,7 +329,6 @@ fn resolve_action(
             ActionWork::Tool(ToolAction {
                 function: tool.function.clone()?,
                 schema: schema.clone()?,
-                is_file_tool: tool.is_per_file,
                 workers: tool.workers,
             })
         }

@@ -28,7 +28,11 @@ pub fn lint_workflow(
         usage.add_workflow(workflow, &plan);
         Some(plan)
     });
-    CompileResult { plan, findings }
+    CompileResult {
+        plan: plan.map(std::sync::Arc::new),
+        findings,
+        scenario_findings: Findings::default(),
+    }
 }
 
 /// The checks that need no other workflow, for one that has been loaded with these `findings`.

@@ -1,6 +1,6 @@
 //! Which of a plan's work may go to other machines.
 
-use super::{Action, ActionWork, Plan};
+use super::{Action, ActionWork};
 
 pub const QUEUE_NAME_HINT: &str = "a queue's name is up to 100 letters, digits and `._-`";
 
@@ -9,18 +9,13 @@ pub fn is_valid_queue_name(name: &str) -> bool {
     (1..=100).contains(&name.len()) && name.chars().all(fits)
 }
 
-impl Plan {
-    /// Makes it the plan of a run on many machines. What may keep state from one record to the
-    /// next stays with the coordinator, unless it names a queue.
-    pub fn mark_remote_actions(&mut self) {
-        for action in &mut self.actions {
-            action.is_remote =
-                action.has_tools() && (action.queue.is_some() || !action.is_sequential());
-        }
-    }
-}
-
 impl Action {
+    /// Whether a run on many machines calls this action's tools on workers. A tool that may keep
+    /// state from one record to the next stays with the coordinator, unless it names a queue.
+    pub(crate) fn may_run_tools_remotely(&self) -> bool {
+        self.has_tools() && (self.queue.is_some() || !self.is_sequential())
+    }
+
     pub fn has_tools(&self) -> bool {
         matches!(self.work, ActionWork::Tool(_) | ActionWork::Mcp(_)) || self.agent().is_some()
     }

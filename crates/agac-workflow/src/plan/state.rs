@@ -50,12 +50,14 @@ pub struct CondEdge {
 impl Action {
     /// Whether it is done, or decides something, once for the whole run.
     pub(crate) fn affects_run_state(&self) -> bool {
-        self.is_run_level || self.cond_edge.is_some()
+        self.is_run_level() || self.cond_edge.is_some()
     }
 
     /// Whether its outcome can change while its definition and the record stay the same.
     pub fn depends_on_run_state(&self) -> bool {
-        self.is_run_level || !self.scope.state_keys.is_empty() || !self.cond_edge_sources.is_empty()
+        self.is_run_level()
+            || !self.scope.state_keys.is_empty()
+            || !self.cond_edge_sources.is_empty()
     }
 
     /// The part of `state` that its prompt, scope, guard or route reads.
@@ -73,7 +75,7 @@ impl Action {
             || !scope.per_record_seeds.is_empty()
             || matches!(&self.work, ActionWork::Route(route) if route.field_path[0] == "source")
             || self.guard.as_ref().is_some_and(|guard| {
-                matches!(guard.condition, GuardCondition::Function { .. }) && !self.is_run_level
+                matches!(guard.condition, GuardCondition::Function { .. }) && !self.is_run_level()
                     || guard.field_paths().iter().any(|path| path[0] == "source")
             })
     }
@@ -88,10 +90,10 @@ impl Plan {
 
     /// The actions that read the state after `action` has patched it.
     pub fn state_readers_after(&self, action: &Action) -> impl Iterator<Item = &Action> {
-        let later = if action.is_run_level { &self.actions[action.id + 1..] } else { &[] };
+        let later = if action.is_run_level() { &self.actions[action.id + 1..] } else { &[] };
         let level = action.level;
         later.iter().filter(move |other| {
-            !other.scope.state_keys.is_empty() && (other.is_run_level || other.level > level)
+            !other.scope.state_keys.is_empty() && (other.is_run_level() || other.level > level)
         })
     }
 

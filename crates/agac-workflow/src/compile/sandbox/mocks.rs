@@ -5,14 +5,13 @@ use std::sync::Arc;
 use serde_json::json;
 
 use super::names;
+use crate::config::sandbox::{ActionMockConfig, Scenario};
+use crate::plan::{
+    Action, ActionWork, BatchFaults, ExpectedReply, Granularity, InjectedFaults, MockBehavior,
+    MockScript, Plan, ReplySpec, RuleTest, StatePatcher,
+};
 use agac_base::diagnostic::{Code, Findings, unknown_name_hint};
 use agac_base::digest::DigestBuilder;
-use agac_store::record::WorkflowGraph;
-use agac_workflow::config::sandbox::{ActionMockConfig, Scenario};
-use agac_workflow::plan::{
-    Action, ActionWork, BatchFaults, ExpectedReply, InjectedFaults, MockBehavior, MockScript, Plan,
-    ReplySpec, RuleTest, StatePatcher,
-};
 
 pub(super) fn apply_scenario(
     plan: &mut Plan,
@@ -21,7 +20,6 @@ pub(super) fn apply_scenario(
     mishaps: &Arc<InjectedFaults>,
     findings: &mut Findings,
 ) {
-    let graph = WorkflowGraph::from_plan(plan);
     let mut scripts = Vec::new();
     let failing = scenario
         .failing_batch_actions
@@ -52,7 +50,7 @@ pub(super) fn apply_scenario(
             cases.iter().map(|(case, roles)| (case.matches.clone(), merged(&roles[action.id])));
         let parts = parts.collect();
         for (case, _) in cases {
-            names::check_match((plan, &graph), case, action.id, findings);
+            names::check_match(plan, case, action.id, findings);
         }
         let fails = failing.iter().find(|(_, ids)| ids.contains(&action.id));
         let batch = action.llm().filter(|llm| llm.model.is_batched());
@@ -79,7 +77,8 @@ pub(super) fn apply_scenario(
         match &mut action.work {
             ActionWork::Tool(tool) if script.is_stubbed => {
                 plan.functions.retain(|function| *function != tool.function);
-                (tool.is_file_tool, tool.workers) = (false, 1);
+                tool.workers = 1;
+                action.granularity = Granularity::Record;
             }
             ActionWork::StatePatch(StatePatcher::Python { function, .. }) if script.is_stubbed => {
                 plan.functions.retain(|other| other != function);

@@ -5,13 +5,13 @@ use std::{fs, io};
 
 use serde_json::Value;
 
+use crate::config::display_path;
+use crate::config::sandbox::ScenarioInput;
+use crate::plan::{InputSource, Plan};
 use agac_base::diagnostic::{Code, Findings};
 use agac_base::environment::Environment;
 use agac_base::scratch::ScratchDir;
 use agac_data::input::DataSource;
-use agac_workflow::config::display_path;
-use agac_workflow::config::sandbox::ScenarioInput;
-use agac_workflow::plan::{InputSource, Plan};
 
 /// Returns the folder that holds listed rows.
 pub(super) fn replace_input(

@@ -1,21 +1,20 @@
 //! Sandbox runs: a whole workflow on fake answers, apart from its real results.
 //! See `docs/reference/sandbox.md`.
 
-mod casting;
-mod check;
 mod input;
+mod mocks;
 mod names;
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-pub use self::check::{ExpectationResults, ResolvedExpectations, unmatched_case_warnings};
-use crate::context::ProjectContext;
+pub use self::names::{check_match, resolve_actions};
+use super::options::SandboxOptions;
+use crate::config::Project;
+use crate::config::sandbox::{self as files, Scenario};
+use crate::plan::{InputSource, Plan, Sandbox};
 use agac_base::diagnostic::{Code, Finding, Findings};
 use agac_base::permissions::create_private_dir;
-use agac_workflow::config::Project;
-use agac_workflow::config::sandbox::{self as files, Scenario};
-use agac_workflow::plan::{InputSource, Plan, Sandbox};
 
 /// Where a sandbox run keeps what a real run keeps in `agent_io`.
 pub fn sandbox_dir(io_dir: &Path) -> PathBuf {
@@ -26,16 +25,14 @@ pub fn is_preset(scenario: &str) -> bool {
     matches!(scenario, "happy" | "chaos")
 }
 
-/// Turns the plan of a real run into that of a sandbox run. `chosen` is a preset or the path of a
-/// scenario. `None` once an error is noted.
-pub fn sandbox_plan(
-    context: &ProjectContext,
+/// Finishes `plan` as that of a sandbox run. Returns `None` if the scenario has an error.
+pub(super) fn compile(
     project: &Project,
     mut plan: Plan,
-    chosen: Option<&str>,
-    is_retry: bool,
+    options: &SandboxOptions,
     findings: &mut Findings,
 ) -> Option<Plan> {
+    let chosen = options.scenario.as_deref();
     let file = match chosen.filter(|chosen| !is_preset(chosen)) {
         Some(path) => Some(resolve_path(project, Path::new(path))),
         None => files::find_file(project, "sandbox", &plan.name),
@@ -51,12 +48,13 @@ pub fn sandbox_plan(
     }
     let written_definitions = plan.actions.iter().map(|action| action.definition).collect();
     let mishaps = Arc::default();
-    casting::apply_scenario(&mut plan, &scenario, is_retry, &mishaps, findings);
+    mocks::apply_scenario(&mut plan, &scenario, options.is_retry, &mishaps, findings);
     let rows = input::replace_input(&mut plan, scenario.input.as_ref(), findings);
 
     plan.io_dir = sandbox_dir(&plan.io_dir);
+    let mut copied_root = None;
     if !findings.has_errors() {
-        findings.ok_or_report(prepare_folders(context, &plan));
+        copied_root = findings.ok_or_report(prepare_folders(&plan, options)).flatten();
     }
     for feed in &mut plan.input_sources {
         if let InputSource::Upstream { io_dir, .. } = feed {
@@ -74,14 +72,15 @@ pub fn sandbox_plan(
             .into_iter()
             .map(|case| (case.matches, case.span))
             .collect(),
-        copied_root: context.isolation().copied_root(),
+        copied_root,
         _rows_dir: rows,
     });
     (!findings.has_errors()).then_some(plan)
 }
 
 /// Makes the private folder of the run's results, and the copy in which its functions work.
-fn prepare_folders(context: &ProjectContext, plan: &Plan) -> Result<(), Finding> {
+/// Returns the root of that copy.
+fn prepare_folders(plan: &Plan, options: &SandboxOptions) -> Result<Option<PathBuf>, Finding> {
     create_private_dir(&plan.io_dir).map_err(|error| {
         let message = format!("cannot make {} private: {error}", plan.io_dir.display());
         Code::Environment
@@ -89,13 +88,13 @@ fn prepare_folders(context: &ProjectContext, plan: &Plan) -> Result<(), Finding>
             .with_hint_text("delete that folder, or run agac as its owner")
     })?;
     if plan.functions.is_empty() {
-        return Ok(());
+        return Ok(None);
     }
-    context.isolation().prepare()
+    (options.copy_project)()
 }
 
 /// A file that an option names: from the working directory, else from the project's root.
-fn resolve_path(project: &Project, written: &Path) -> PathBuf {
+pub fn resolve_path(project: &Project, written: &Path) -> PathBuf {
     let here = std::path::absolute(written).ok().filter(|path| path.exists());
     here.unwrap_or_else(|| project.root.join(written))
 }

@@ -1,17 +1,12 @@
 //! Resolves the names in a scenario or an expectations file against a plan.
 
+use crate::config::sandbox::SandboxCase;
+use crate::plan::{Action, ActionId, ActionWork, ExpectedReply, Plan, ReplySpec};
 use agac_base::diagnostic::{Code, Findings, SpannedText, unknown_name_hint};
 use agac_lang::schema::Schema;
-use agac_store::record::WorkflowGraph;
-use agac_workflow::config::sandbox::SandboxCase;
-use agac_workflow::plan::{Action, ActionId, ActionWork, ExpectedReply, Plan, ReplySpec};
 
 /// The action of this name; or else all its versions, and its copies in branches and loops.
-pub(super) fn resolve_actions(
-    plan: &Plan,
-    name: &SpannedText,
-    findings: &mut Findings,
-) -> Vec<ActionId> {
+pub fn resolve_actions(plan: &Plan, name: &SpannedText, findings: &mut Findings) -> Vec<ActionId> {
     if let Some(action) = plan.actions.iter().find(|action| action.name == name.value) {
         return vec![action.id];
     }
@@ -36,13 +31,13 @@ pub(super) fn resolve_actions(
 }
 
 /// Whether `case` can match a record on its way into `action`. If not, that is noted.
-pub(super) fn check_match<T>(
-    (plan, graph): (&Plan, &WorkflowGraph),
+pub fn check_match<T>(
+    plan: &Plan,
     case: &SandboxCase<T>,
     action: ActionId,
     findings: &mut Findings,
 ) {
-    let above = graph.with_ancestors(plan.actions[action].needs.iter().copied());
+    let above = plan.ancestors_of(action);
     let visible = || {
         let actions = plan.actions.iter().filter(|other| above[other.id]);
         ["source"].into_iter().chain(actions.map(|other| other.name.as_str()))

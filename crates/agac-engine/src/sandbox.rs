@@ -6,7 +6,6 @@ use std::sync::Arc;
 use anyhow::Result;
 use serde_json::Value;
 
-use super::{names, resolve_path};
 use crate::output::RunReport;
 use agac_base::diagnostic::{Code, Finding, Findings, Span};
 use agac_base::field_path::value_at_dotted;
@@ -16,6 +15,7 @@ use agac_store::record::{
     ActionNode, Disposition, Record, RecordState, RecordStep, RowTree, WorkflowGraph,
 };
 use agac_store::sqlite::{CallPurpose, Store, StoredCall};
+use agac_workflow::compile::sandbox::{check_match, resolve_actions, resolve_path};
 use agac_workflow::config::Project;
 use agac_workflow::config::sandbox::{
     self as files, ABSENT_DISPOSITION, ExpectedValue, RecordAssertionConfig,
@@ -67,15 +67,14 @@ impl ResolvedExpectations {
             None => SandboxExpectationsConfig::default(),
         };
         let actions =
-            expected.actions.iter().map(|(name, _)| names::resolve_actions(plan, name, findings));
-        let (actions, graph, mut records) =
-            (actions.collect(), WorkflowGraph::from_plan(plan), Vec::new());
+            expected.actions.iter().map(|(name, _)| resolve_actions(plan, name, findings));
+        let actions = actions.collect();
+        let mut records = Vec::new();
         for case in &expected.records {
-            let ids =
-                case.actions.iter().map(|(name, _)| names::resolve_actions(plan, name, findings));
+            let ids = case.actions.iter().map(|(name, _)| resolve_actions(plan, name, findings));
             let ids: Vec<_> = ids.collect();
             for &id in ids.iter().flatten() {
-                names::check_match((plan, &graph), case, id, findings);
+                check_match(plan, case, id, findings);
             }
             records.push(ids);
         }
