@@ -1,5 +1,6 @@
 //! `agac batch`
 
+use agac_engine::api::ProjectApi;
 use std::process::ExitCode;
 use std::sync::Arc;
 
@@ -8,7 +9,10 @@ use serde_json::{Value, json};
 use tokio::runtime::Runtime;
 use tokio_util::sync::CancellationToken;
 
-use super::{print, print_error, print_json, print_stderr, workflow};
+use super::print::print;
+use super::print::print_error;
+use super::print::print_json;
+use super::print::print_stderr;
 use agac_base::error::UserError;
 use agac_base::text::escape_controls;
 use agac_engine::actions::RunStop;
@@ -72,9 +76,13 @@ impl BatchFilterArgs {
     }
 
     /// The workflows that have such batches, each with whether any of them is open.
-    fn matching_workflows(&self, project: &Project) -> Result<Vec<(String, StoreLocation, bool)>> {
+    fn matching_workflows(
+        &self,
+        api: &ProjectApi,
+        project: &Project,
+    ) -> Result<Vec<(String, StoreLocation, bool)>> {
         let homes = match &self.workflow {
-            Some(name) => vec![workflow::resolve_dir(project, name)?],
+            Some(name) => vec![api.find_results_dir(project, name)?],
             None => project.workflows().to_vec(),
         };
         let mut found = Vec::new();
@@ -99,12 +107,12 @@ impl BatchFilterArgs {
     }
 }
 
-pub(super) fn run(args: BatchArgs) -> Result<ExitCode> {
+pub(super) fn run(args: BatchArgs, api: &ProjectApi) -> Result<ExitCode> {
     let (BatchCommand::Status { choice, .. }
     | BatchCommand::Retrieve(choice)
     | BatchCommand::Cancel(choice)) = &args.command;
-    let project = workflow::find_project()?;
-    let mut workflows = choice.matching_workflows(&project)?;
+    let project = api.project()?;
+    let mut workflows = choice.matching_workflows(api, &project)?;
     if !matches!(args.command, BatchCommand::Status { .. }) {
         workflows.retain(|(.., open)| *open);
         if workflows.is_empty() {
@@ -159,7 +167,7 @@ pub(super) fn run(args: BatchArgs) -> Result<ExitCode> {
         BatchCommand::Status { .. } => drop(print(errands.status_table())?),
         _ => {}
     }
-    Ok(super::run::exit_code(errands.run_status()))
+    Ok(super::foreground::exit_code(errands.run_status(), api.context().environment()))
 }
 
 fn stderr_event_sink() -> EventSink {

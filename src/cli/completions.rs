@@ -6,7 +6,8 @@ use anyhow::Result;
 use clap::CommandFactory;
 use clap_complete::Shell;
 
-use super::{Cli, print};
+use super::command::Cli;
+use super::print::print;
 
 /// Print a script that completes commands and options in a shell
 #[derive(clap::Args)]

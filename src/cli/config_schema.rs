@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use anyhow::Result;
 
-use super::print;
+use super::print::print;
 use crate::cli::flag_values::FlagValue;
 use agac_workflow::config::ConfigFileKind;
 

@@ -1,12 +1,15 @@
 //! `agac docs`, and `agac catalog`, which the web page calls.
 
+use agac_engine::api::ProjectApi;
 use std::fs;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
 
-use super::{print, print_json, print_stderr, workflow};
+use super::print::print;
+use super::print::print_json;
+use super::print::print_stderr;
 use agac_base::error::UserError;
 use agac_engine::output::format;
 use agac_web::{bind_loopback_near, catalog, site};
@@ -39,18 +42,18 @@ enum DocsCommand {
 #[command(hide = true)]
 pub(super) struct CatalogArgs {}
 
-pub(super) fn print_catalog(_: CatalogArgs) -> Result<ExitCode> {
-    let project = workflow::project_or_current_dir()?;
+pub(super) fn print_catalog(_: CatalogArgs, api: &ProjectApi) -> Result<ExitCode> {
+    let project = api.context().project();
     print_json(&catalog::build(&project, project.all_workflows()))
 }
 
-pub(super) fn run(args: DocsArgs) -> Result<ExitCode> {
-    let project = workflow::find_project()?;
+pub(super) fn run(args: DocsArgs, api: &ProjectApi) -> Result<ExitCode> {
+    let project = api.project()?;
     let (site, folder) = (site::build(&project), project.root.join(&args.output));
     let (shown, read) = (format::display_path(&folder), |name: &str| {
         agac_base::text::read_text_file(&folder.join(name))
     });
-    workflow::close();
+    api.context().close();
     if args.command.is_some() {
         for (name, text) in &site {
             let is_current = read(name).is_ok_and(|old| old.replace("\r\n", "\n") == *text);

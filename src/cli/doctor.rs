@@ -1,5 +1,7 @@
 //! `agac doctor`: whether this machine has what the project's workflows need.
 
+use crate::cli::args::parse_workflow_name;
+use agac_engine::api::ProjectApi;
 use std::ffi::OsStr;
 use std::path::Path;
 use std::process::{ExitCode, Stdio};
@@ -12,8 +14,11 @@ use indexmap::{IndexMap, IndexSet};
 use serde::Serialize;
 use tokio_util::sync::CancellationToken;
 
-use super::{check_exit_code, print, print_json, workflow};
+use super::print::check_exit_code;
+use super::print::print;
+use super::print::print_json;
 use agac_base::diagnostic::FindingSeverity;
+use agac_base::environment::Environment;
 use agac_base::error::UserError;
 use agac_base::text::{escape_controls, truncate_chars};
 use agac_engine::output::format::pluralize;
@@ -33,7 +38,7 @@ const MIN_PYTHON_VERSION: [u32; 2] = [3, 9];
 #[command(after_help = "Example:\n  agac doctor --verify-keys")]
 pub(super) struct DoctorArgs {
     /// Only what this workflow needs [default: all]
-    #[arg(short, long, value_name = "WORKFLOW", value_parser = workflow::parse_name)]
+    #[arg(short, long, value_name = "WORKFLOW", value_parser = parse_workflow_name)]
     #[arg(visible_short_alias = 'w', visible_alias = "workflow")]
     agent: Option<String>,
     /// Contact no server
@@ -95,9 +100,10 @@ fn missing_error(message: String, hint: impl Into<String>) -> Result<String, Use
     Err(UserError::environment(message).with_hint(hint))
 }
 
-pub(super) fn run(args: DoctorArgs) -> Result<ExitCode> {
+pub(super) fn run(args: DoctorArgs, api: &ProjectApi) -> Result<ExitCode> {
+    let environment = api.context().environment();
     let mut checks = IndexSet::new();
-    let project = match workflow::find_project() {
+    let project = match api.project() {
         Err(_) if args.agent.is_none() => None,
         found => Some(found?),
     };
@@ -119,16 +125,18 @@ pub(super) fn run(args: DoctorArgs) -> Result<ExitCode> {
         let files = describe_embedded_files(
             &root,
             Vendor::Embedded.default_model().unwrap_or_default(),
-            &workflow::environment(),
+            environment,
         );
         checks.insert(DoctorCheck::new("model", files).required_if(false));
     }
     let has_functions = plans.iter().any(|plan| !plan.functions.is_empty());
     checks.insert(
-        DoctorCheck::new("python", runtime.block_on(check_python(&root)))
+        DoctorCheck::new("python", runtime.block_on(check_python(&root, environment)))
             .required_if(has_functions),
     );
-    checks.insert(DoctorCheck::new("node", runtime.block_on(check_node())).required_if(has_code));
+    checks.insert(
+        DoctorCheck::new("node", runtime.block_on(check_node(environment))).required_if(has_code),
+    );
 
     let ok = checks.iter().all(|check| check.status != DoctorCheckStatus::Problem);
     let printed = match args.json {
@@ -173,7 +181,7 @@ fn check_store(project: &Project, workflow: &str) -> Option<Result<String, UserE
     let Err(error) = found.and_then(|store| store.check_integrity()) else {
         return Some(Ok(format!("the store of `{workflow}` is sound")));
     };
-    let UserError { message, hint, .. } = super::user_error(&error);
+    let UserError { message, hint, .. } = agac_engine::api::user_error(&error);
     Some(missing_error(message, hint.as_deref().unwrap_or("check that it can be read")))
 }
 
@@ -228,13 +236,13 @@ async fn check_endpoint(
     Ok(checks)
 }
 
-async fn check_python(root: &Path) -> Result<String, UserError> {
-    let program = find_interpreter(root, &workflow::environment());
+async fn check_python(root: &Path, environment: &Environment) -> Result<String, UserError> {
+    let program = find_interpreter(root, environment);
     let (shown, [major, minor]) = (Path::new(&program).display(), MIN_PYTHON_VERSION);
     let hint = format!(
         "Python tools need {major}.{minor} or later: install it, or set AGAC_PYTHON to an interpreter"
     );
-    let version = match program_version(&program).await {
+    let version = match program_version(&program, environment).await {
         Ok(version) => version,
         Err(why) => return missing_error(format!("`{shown}` {why}"), hint),
     };
@@ -244,8 +252,8 @@ async fn check_python(root: &Path) -> Result<String, UserError> {
     if numbers[..] >= MIN_PYTHON_VERSION[..] { Ok(message) } else { missing_error(message, hint) }
 }
 
-async fn check_node() -> Result<String, UserError> {
-    match program_version(&node::program(&workflow::environment())).await {
+async fn check_node(environment: &Environment) -> Result<String, UserError> {
+    match program_version(&node::program(environment), environment).await {
         Ok(version) => Ok(format!("`node` is {version}")),
         Err(why) => missing_error(
             format!("`node` {why}"),
@@ -255,9 +263,9 @@ async fn check_node() -> Result<String, UserError> {
 }
 
 /// The first line that `--version` prints, or why there is none.
-async fn program_version(program: &OsStr) -> Result<String, String> {
+async fn program_version(program: &OsStr, environment: &Environment) -> Result<String, String> {
     let mut command = tokio::process::Command::new(program);
-    command.envs(workflow::environment().file_variables());
+    command.envs(environment.file_variables());
     let asked = command.arg("--version").stdin(Stdio::null()).kill_on_drop(true).output();
     let output = match tokio::time::timeout(Duration::from_secs(30), asked).await {
         Err(_) => return Err("does not answer `--version`".into()),

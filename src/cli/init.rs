@@ -5,7 +5,8 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
 
-use super::{print, print_stderr};
+use super::print::print;
+use super::print::print_stderr;
 use crate::bundle::examples::{self, Example};
 use crate::bundle::{Bundle, starter};
 use agac_base::error::UserError;

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 
-use super::results;
+use super::run_results;
 use agac_base::{scratch, shutdown};
 use agac_engine::event::{Event, EventSink};
 use agac_engine::runner::RunStatus;
@@ -72,7 +72,7 @@ async fn stop_in_two_steps(mut signals: Signals) {
 
 fn exit_now() -> ! {
     scratch::remove_process_dirs();
-    results::end_unfinished(RunStatus::Interrupted, FORCED_EXIT_MESSAGE);
+    run_results::end_unfinished(RunStatus::Interrupted, FORCED_EXIT_MESSAGE);
     std::process::exit(RunStatus::Interrupted as i32)
 }
 

@@ -9,13 +9,15 @@ use indexmap::IndexSet;
 use indicatif::HumanBytes;
 use serde_json::{Value, json};
 
-use super::describe::labelled_lines;
-use super::workflow::{self, StoredResults};
-use super::{buffered_stdout, print, print_json, print_stderr};
+use super::args::parse_workflow_name;
+use super::print::{buffered_stdout, print, print_json, print_notice, print_stderr};
 use agac_base::text::{escape_controls, truncate_chars};
+use agac_engine::api::results::{StoredResults, not_run_note};
+use agac_engine::api::{ApiNotice, ProjectApi};
 use agac_engine::output::RunReport;
+use agac_engine::output::describe::labelled_lines;
 use agac_engine::output::format::{self, number, pluralize, table, write_json_array};
-use agac_store::record::{Record, RecordEnvelope};
+use agac_store::record::Record;
 use agac_store::sqlite::StoreLocation;
 
 const MAX_COLUMNS: usize = 6;
@@ -30,7 +32,7 @@ Examples:
   agac preview -w my_workflow -a draft_reply -n 5")]
 pub(super) struct PreviewArgs {
     /// The workflow
-    #[arg(short, long, value_parser = workflow::parse_name)]
+    #[arg(short, long, value_parser = parse_workflow_name)]
     workflow: String,
     /// The action [default: list those with records]
     #[arg(short = 'a', long, visible_short_alias = 'A')]
@@ -70,14 +72,14 @@ impl PreviewFormat {
     }
 }
 
-pub(super) fn run(args: PreviewArgs) -> Result<ExitCode> {
+pub(super) fn run(args: PreviewArgs, api: &ProjectApi) -> Result<ExitCode> {
     let name = &args.workflow;
-    let location = workflow::store_location(name)?;
+    let location = api.store_location(name)?;
     if !location.exists() {
-        print_stderr(format_args!("`{name}` has not run yet. `agac run -a {name}` starts it.\n"));
+        print_notice(ApiNotice::Note(not_run_note(name)));
         return args.format.print("", &if args.stats { json!({}) } else { json!([]) });
     }
-    let stored = StoredResults::open(name)?;
+    let stored = api.results(name)?;
     match &args.action {
         Some(action) if !args.stats => print_page(&args, &stored, action),
         _ => print_overview(&args, &stored, &location),
@@ -118,31 +120,22 @@ fn print_overview(
     args.format.print(&format!("{}\n{listing}", labelled_lines(0, &facts)), &json)
 }
 
-fn print_page(
-    args: &PreviewArgs,
-    StoredResults { store, graph }: &StoredResults,
-    action: &str,
-) -> Result<ExitCode> {
-    let mut records = store.records(graph, graph.find(action)?)?;
-    // `skip` would pass over an error too.
-    let passed = records.by_ref().take(args.offset).try_fold(0, |n, it| it.map(|_| n + 1))?;
-    let page = records.by_ref().take(args.limit);
+fn print_page(args: &PreviewArgs, results: &StoredResults, action: &str) -> Result<ExitCode> {
+    let page = results.page(action, args.offset, args.limit)?;
     match args.format {
         PreviewFormat::Json => {
-            write_json_array(buffered_stdout(), page.map(|record| record.map(RecordEnvelope)))?
+            write_json_array(buffered_stdout(), page.envelopes().into_iter().map(Ok))?;
         }
         PreviewFormat::Raw => {
-            let page = page.map(|record| record.map(RecordEnvelope)).collect::<Result<Vec<_>>>()?;
-            print(serde_json::to_string(&page)? + "\n")?;
+            print(serde_json::to_string(&page.envelopes())? + "\n")?;
         }
-        PreviewFormat::Table => match &page.collect::<Result<Vec<_>>>()?[..] {
-            [] => print_stderr(format_args!("`{action}` has {}.\n", pluralize(passed, "record"))),
-            page => print_table(page, args.offset)?,
-        },
+        PreviewFormat::Table if page.records.is_empty() => {
+            print_stderr(format_args!("`{action}` has {}.\n", pluralize(page.skipped, "record")));
+        }
+        PreviewFormat::Table => print_table(&page.records, args.offset)?,
     }
-    if records.next().is_some() {
-        let next = args.offset.saturating_add(args.limit);
-        print_stderr(format_args!("More follow: add --offset {next}.\n"));
+    if let Some(note) = page.next_page_note() {
+        print_notice(ApiNotice::Note(note));
     }
     Ok(ExitCode::SUCCESS)
 }

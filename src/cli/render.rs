@@ -1,12 +1,18 @@
 //! `agac render`: a workflow as the checks see it.
 
+use agac_engine::api::ProjectApi;
+use agac_engine::api::resolve_folder_flag;
+use agac_engine::api::resolve_user_code;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::{Context, Result};
 
-use super::workflow::{self, UserCodeArgs, WorkflowArg};
-use super::{print, print_json, print_stderr};
+use super::args::UserCodeArgs;
+use super::args::WorkflowArg;
+use super::print::print;
+use super::print::print_json;
+use super::print::print_stderr;
 use agac_base::diagnostic::Findings;
 use agac_workflow::config;
 
@@ -29,20 +35,19 @@ pub(super) struct RenderArgs {
     json: bool,
 }
 
-pub(super) fn run(args: RenderArgs) -> Result<ExitCode> {
-    let mut project = workflow::find_project()?;
+pub(super) fn run(args: RenderArgs, api: &ProjectApi) -> Result<ExitCode> {
+    let mut project = api.project()?;
     if let Some(written) = &args.template_dir {
-        project.templates_dir =
-            match workflow::resolve_folder_flag(&project, "--template-dir", written) {
-                Err(_) if args.create_dirs => std::path::absolute(written)?,
-                found => found?,
-            };
+        project.templates_dir = match resolve_folder_flag(&project, "--template-dir", written) {
+            Err(_) if args.create_dirs => std::path::absolute(written)?,
+            found => found?,
+        };
     }
     if args.create_dirs {
         std::fs::create_dir_all(&project.templates_dir)
             .with_context(|| format!("cannot create {}", project.templates_dir.display()))?;
     }
-    let user_code = workflow::resolve_user_code(&project, args.tools.user_code.as_deref())?;
+    let user_code = resolve_user_code(&project, args.tools.user_code.as_deref())?;
     let mut findings = Findings::default();
     let loaded =
         config::load_workflow(&project, &args.workflow.name, user_code.as_deref(), &mut findings);

@@ -1,18 +1,21 @@
-//! `agac retry`
+//! `agac retry` redoes the failed records, lists them, or marks some as filtered.
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Result, bail};
+use agac_engine::api::ProjectApi;
+use agac_engine::api::runs::{PlanRequest, RetryRequest};
+use agac_engine::output::format::{pluralize, table};
+use agac_engine::runner::{RetrySelection, RunStatus};
+use anyhow::Result;
 use uuid::Uuid;
 
-use super::run::{ConcurrencyArgs, run_with_progress};
-use super::workflow::{self, StoredResults, WorkflowArg};
-use super::{print, print_stderr, results};
-use agac_base::error::UserError;
-use agac_engine::output::format::{pluralize, table};
-use agac_engine::runner::{AbandonMode, RetrySelection, RunOptions, RunStatus, WorkflowRunner};
-use agac_workflow::compile::CompileOptions;
+use super::args::WorkflowArg;
+use super::foreground::{run_and_record, run_with_progress};
+use super::print::{print, print_stderr};
+use super::run_args::{ConcurrencyArgs, RunOptionsArgs, SandboxRunArgs};
+use super::session::Session;
+use super::temporal::TemporalArgs;
 
 /// Redo the failed records, and carry them through the actions below
 #[derive(clap::Args)]
@@ -26,7 +29,7 @@ pub(super) struct RetryArgs {
     /// Only the record with this source_guid
     #[arg(long, value_name = "GUID")]
     record: Option<Uuid>,
-    /// Retry again and again, for as long as each pass mends some record
+    /// Retry again and again, for as long as each pass fixes some record
     #[arg(long)]
     all: bool,
     /// The most passes that --all makes
@@ -50,13 +53,13 @@ pub(super) struct RetryArgs {
     #[arg(long, value_name = "TEXT", requires = "filter")]
     reason: Option<String>,
     #[command(flatten)]
-    sandbox: super::sandbox::SandboxRunArgs,
+    pub(super) sandbox: SandboxRunArgs,
     #[command(flatten)]
-    pace: ConcurrencyArgs,
+    concurrency: ConcurrencyArgs,
     #[command(flatten)]
-    terms: super::terms::RunOptionsArgs,
+    options: RunOptionsArgs,
     #[command(flatten)]
-    temporal: super::temporal::TemporalArgs,
+    temporal: TemporalArgs,
 }
 
 fn parse_action_and_guid(text: &str) -> Result<(String, Uuid), String> {
@@ -64,106 +67,68 @@ fn parse_action_and_guid(text: &str) -> Result<(String, Uuid), String> {
     Ok((action.to_owned(), guid.parse().map_err(|_| format!("`{guid}` is not a source_guid"))?))
 }
 
-pub(super) fn run(args: RetryArgs, quiet: bool) -> Result<ExitCode> {
-    args.sandbox.enable_if_requested();
+pub(super) fn run(args: RetryArgs, session: &Session) -> Result<ExitCode> {
+    let api = session.api()?;
     let name = &args.workflow.name;
     let selection = RetrySelection { from_action: args.from.clone(), record: args.record };
     if args.dry_run {
-        return print_failed_records(name, &selection);
+        return print_failed_records(api, name, &selection);
     }
-    let names = std::slice::from_ref(name);
-    Ok(results::run_and_record(&workflow::find_project()?, names, || {
-        retry_failed(&args, &selection, quiet)
-    }))
+    let work = || retry_failed(&args, api, selection, session.is_quiet);
+    Ok(run_and_record(api, &api.project()?, std::slice::from_ref(name), work))
 }
 
-fn print_failed_records(name: &str, selection: &RetrySelection) -> Result<ExitCode> {
-    let stored = StoredResults::open_as_last_run(name)?;
-    let failed = selection.find_failed(&stored.store, &stored.graph)?;
-    print_stderr(format_args!(
-        "A retry would redo {}.\n",
-        pluralize(failed.len() as u64, "failed record")
-    ));
-    let rows =
-        failed.into_iter().map(|f| vec![f.key.node.name.clone(), f.guid.to_string(), f.reason]);
-    let rows: Vec<_> = rows.collect();
-    print(if rows.is_empty() {
-        String::new()
-    } else {
-        table(&["action", "record", "reason"], &rows)
-    })
+fn print_failed_records(
+    api: &ProjectApi,
+    name: &str,
+    selection: &RetrySelection,
+) -> Result<ExitCode> {
+    let results = api.results_of_last_run(name)?;
+    let failed = selection.find_failed(&results.store, &results.graph)?;
+    let count = pluralize(failed.len() as u64, "failed record");
+    print_stderr(format_args!("A retry would redo {count}.\n"));
+    if failed.is_empty() {
+        return Ok(ExitCode::SUCCESS);
+    }
+    let rows: Vec<_> = failed
+        .into_iter()
+        .map(|task| vec![task.key.node.name.clone(), task.guid.to_string(), task.reason])
+        .collect();
+    print(table(&["action", "record", "reason"], &rows))
 }
 
-fn retry_failed(args: &RetryArgs, selection: &RetrySelection, quiet: bool) -> Result<RunStatus> {
+fn retry_failed(
+    args: &RetryArgs,
+    api: &ProjectApi,
+    selection: RetrySelection,
+    is_quiet: bool,
+) -> Result<RunStatus> {
     let name = &args.workflow.name;
     // This refuses a workflow that has never run.
-    StoredResults::open_as_last_run(name)?;
-    let options = CompileOptions {
-        check_keys: args.filter.is_empty() && !args.temporal.is_enabled(),
+    api.results_of_last_run(name)?;
+    let plan_request = PlanRequest {
+        workflow: name.clone(),
         user_code: args.user_code.clone(),
+        calls_models: args.filter.is_empty(),
         is_distributed: args.temporal.is_enabled(),
-        ..CompileOptions::default()
+        scenario: args.sandbox.scenario.clone(),
+        is_retry: true,
+        ..PlanRequest::default()
     };
-    let plan = args.sandbox.compile_plan((name, name), &options, true)?;
-    let workers = args.temporal.remote_worker_options(std::slice::from_ref(&plan))?;
-    let terms = RunOptions {
-        remote_workers: workers,
-        ..args.terms.to_run_options(std::slice::from_ref(&plan))?
+    let plan = api.compile_for_run(name, &plan_request)?;
+    let plans = std::slice::from_ref(&plan);
+    let remote_workers = args.temporal.remote_worker_options(plans)?;
+    let mut options = args.options.to_run_options(api, plans)?;
+    options.remote_workers = remote_workers;
+    let request = RetryRequest {
+        workflow: name.clone(),
+        selection,
+        max_passes: if args.all { args.max_passes } else { 1 },
+        abandons_batches: args.abandon_in_flight,
+        waits_for_batches: options.batch_wait.is_some(),
     };
-    run_with_progress(&plan, &terms, quiet, |runner| {
-        if let Some(reason) = &args.reason {
-            return mark_filtered(runner, name, &args.filter, reason).map(|()| None);
-        }
-        let failed = runner.failed_tasks(selection)?;
-        if args.abandon_in_flight {
-            runner.abandon_batches(AbandonMode::Always)?;
-        }
-        let resumes =
-            args.abandon_in_flight || terms.batch_wait.is_some() && selection.record.is_none();
-        let parked = if resumes { runner.parked_rows()? } else { Default::default() };
-        if failed.is_empty() && parked.is_empty() {
-            if let Some(guid) = selection.record {
-                bail!(
-                    UserError::invalid(format!("record {guid} has not failed"))
-                        .with_hint(list_hint(name))
-                );
-            }
-            print_stderr("There is no failed record to retry.\n");
-            return Ok(
-                Some(runner.current_result()?).filter(|stands| stands.status != RunStatus::Done)
-            );
-        }
-        let passes = if args.all { args.max_passes } else { 1 };
-        runner.retry(failed, &parked, selection, passes, args.pace.settings()).map(Some)
+    run_with_progress(api, &plan, &options, is_quiet, |runner| match &args.reason {
+        Some(reason) => api.dismiss_failed(runner, name, &args.filter, reason).map(|()| None),
+        None => api.retry(runner, &request, args.concurrency.settings()),
     })
-}
-
-fn mark_filtered(
-    runner: &WorkflowRunner,
-    name: &str,
-    named: &[(String, Uuid)],
-    reason: &str,
-) -> Result<()> {
-    let mut failed = runner.failed_tasks(&RetrySelection::default())?;
-    failed.retain(|f| {
-        named.iter().any(|(action, guid)| *action == f.key.node.name && *guid == f.guid)
-    });
-    for (action, guid) in named {
-        if !failed.iter().any(|f| *action == f.key.node.name && *guid == f.guid) {
-            bail!(
-                UserError::invalid(format!("record {guid} has not failed at `{action}`"))
-                    .with_hint(list_hint(name))
-            );
-        }
-    }
-    runner.dismiss(&failed, reason)?;
-    print_stderr(format_args!(
-        "Marked {} as filtered.\n",
-        pluralize(failed.len() as u64, "record")
-    ));
-    Ok(())
-}
-
-fn list_hint(workflow: &str) -> String {
-    format!("`agac retry -a {workflow} --dry-run` lists the failed records")
 }

@@ -1,27 +1,29 @@
-//! `agac run`
+//! `agac run` runs a workflow, and with it those that are linked to it if asked.
 
+use std::io::Write;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
-use std::time::Instant;
 
-use anyhow::Result;
-use clap::builder::RangedU64ValueParser;
-
-use super::choice::RunSelectionArgs;
-use super::workflow::{self, WorkflowArg};
-use super::{describe, interrupt, print_error, print_stderr, results, sandbox};
-use crate::cli::flag_values::FlagValue;
-use crate::terminal::{ProgressReporter, RunSummary, log};
 use agac_base::error::UserError;
-use agac_base::shutdown;
-use agac_engine::event::notices_to;
-use agac_engine::output::RunResultDetails;
-use agac_engine::runner::{FinishedRun, RunOptions, RunStatus, WorkflowRunner};
-use agac_engine::scheduler::{EngineSettings, ExecutionMode};
-use agac_llm::{FatalErrorKind, Transport};
-use agac_workflow::compile::{self, CompileOptions};
-use agac_workflow::plan::{Action, Plan};
+use agac_engine::api::runs::{self, PlanRequest};
+use agac_engine::api::{ApiNotice, ProjectApi};
+use agac_engine::output::format::pluralize;
+use agac_engine::runner::RunStatus;
+use agac_llm::FatalErrorKind;
+use agac_workflow::compile::workflow_chain;
+use agac_workflow::plan::Plan;
+use anyhow::Result;
+
+use super::args::WorkflowArg;
+use super::foreground::{run_and_record, run_with_progress};
+use super::print::{buffered_stdout, print_error, print_notice};
+use super::run_args::{ConcurrencyArgs, RunOptionsArgs, RunSelectionArgs, SandboxRunArgs};
+use super::run_results;
+use super::session::Session;
+use super::state_args::StateOverlayArgs;
+use super::temporal::TemporalArgs;
+use crate::terminal::ProgressReporter;
 
 /// Run a workflow, or go on where the last run stopped
 #[derive(clap::Args)]
@@ -50,199 +52,109 @@ pub(super) struct RunArgs {
     #[arg(long, conflicts_with_all = ["select", "rerun"])]
     downstream: bool,
     #[command(flatten)]
-    sandbox: sandbox::SandboxRunArgs,
+    pub(super) sandbox: SandboxRunArgs,
     #[command(flatten)]
-    pace: ConcurrencyArgs,
+    concurrency: ConcurrencyArgs,
     #[command(flatten)]
-    terms: super::terms::RunOptionsArgs,
+    options: RunOptionsArgs,
     #[command(flatten)]
-    temporal: super::temporal::TemporalArgs,
+    temporal: TemporalArgs,
     #[command(flatten)]
-    overlay: super::stepping::StateOverlayArgs,
+    overlay: StateOverlayArgs,
     #[command(flatten)]
-    choice: RunSelectionArgs,
+    selection: RunSelectionArgs,
     /// List the records that --rerun matches, and change nothing
     #[arg(long, requires = "rerun")]
     dry_run: bool,
 }
 
-#[derive(clap::Args)]
-pub(super) struct ConcurrencyArgs {
-    /// The order of work; the results are the same in each
-    #[arg(short, long, value_name = "MODE", default_value = "auto", ignore_case = true)]
-    #[arg(value_parser = ExecutionMode::parser())]
-    execution_mode: ExecutionMode,
-    /// Most requests in flight, and most actions of one level at work (1 to 50)
-    #[arg(long, value_name = "N", default_value_t = EngineSettings::default().concurrency_limit)]
-    #[arg(value_parser = RangedU64ValueParser::<usize>::new().range(1..=50))]
-    concurrency_limit: usize,
-    /// Most requests in flight, in place of --concurrency-limit (1 to 4096)
-    #[arg(long, value_name = "N")]
-    #[arg(value_parser = RangedU64ValueParser::<usize>::new().range(1..=4096))]
-    max_in_flight: Option<usize>,
-}
-
-impl ConcurrencyArgs {
-    pub(super) fn settings(&self) -> EngineSettings {
-        EngineSettings {
-            mode: self.execution_mode,
-            concurrency_limit: self.concurrency_limit,
-            max_in_flight: self.max_in_flight,
-            ..EngineSettings::default()
-        }
-    }
-}
-
-pub(super) fn run(args: RunArgs, quiet: bool) -> Result<ExitCode> {
-    args.sandbox.enable_if_requested();
-    let project = workflow::find_project()?;
-    let names =
-        compile::workflow_chain(&project, &args.workflow.name, args.upstream, args.downstream);
+pub(super) fn run(args: RunArgs, session: &Session) -> Result<ExitCode> {
+    let api = session.api()?;
+    let project = api.project()?;
+    let names = workflow_chain(&project, &args.workflow.name, args.upstream, args.downstream);
     if args.dry_run {
-        let plans = compile_plans(&args, &names)?;
-        return args.choice.print_rerun_matches(&plans[0]).map(|()| ExitCode::SUCCESS);
+        let plans = compile_plans(&args, api, &names)?;
+        return print_rerun_matches(&args, api, &plans[0]);
     }
-    Ok(results::run_and_record(&project, &names, || run_all(&args, &names, quiet)))
+    Ok(run_and_record(api, &project, &names, || run_all(&args, api, &names, session.is_quiet)))
 }
 
-fn compile_plans(args: &RunArgs, names: &[String]) -> Result<Vec<Arc<Plan>>> {
-    let mut plans = Vec::new();
-    for name in names {
-        let mut options = CompileOptions {
-            check_keys: !args.dry_run && !args.temporal.is_enabled(),
-            user_code: args.user_code.clone(),
-            is_distributed: args.temporal.is_enabled(),
-            ..CompileOptions::default()
-        };
-        if *name == args.workflow.name {
-            options.state_overlay = args.overlay.values()?;
-        }
-        plans.push(args.sandbox.compile_plan((name, &args.workflow.name), &options, false)?);
-    }
-    Ok(plans)
+fn compile_plans(args: &RunArgs, api: &ProjectApi, names: &[String]) -> Result<Vec<Arc<Plan>>> {
+    let request = PlanRequest {
+        workflow: args.workflow.name.clone(),
+        user_code: args.user_code.clone(),
+        state_overlay: args.overlay.values()?,
+        calls_models: !args.dry_run,
+        is_distributed: args.temporal.is_enabled(),
+        scenario: args.sandbox.scenario.clone(),
+        is_retry: false,
+    };
+    names.iter().map(|name| api.compile_for_run(name, &request)).collect()
 }
 
 /// Runs the workflows in order, as far as the first that does not finish.
-fn run_all(args: &RunArgs, names: &[String], quiet: bool) -> Result<RunStatus> {
-    let plans = compile_plans(args, names)?;
-    let workers = args.temporal.remote_worker_options(&plans)?;
-    let terms = RunOptions { remote_workers: workers, ..args.terms.to_run_options(&plans)? };
+fn run_all(
+    args: &RunArgs,
+    api: &ProjectApi,
+    names: &[String],
+    is_quiet: bool,
+) -> Result<RunStatus> {
+    let plans = compile_plans(args, api, names)?;
+    let remote_workers = args.temporal.remote_worker_options(&plans)?;
+    let mut options = args.options.to_run_options(api, &plans)?;
+    options.remote_workers = remote_workers;
     if args.verify_keys
-        && let Some(ending) = verify_keys(&plans, quiet)?
+        && let Some(status) = verify_keys(&plans, is_quiet)?
     {
-        results::end_unfinished(ending, "a key did not pass --verify-keys");
-        return Ok(ending);
+        run_results::end_unfinished(status, "a key did not pass --verify-keys");
+        return Ok(status);
     }
-    let mut worst = RunStatus::Done;
+    let selection = args.selection.to_selection();
+    let mut overall = RunStatus::Done;
     for plan in &plans {
-        let (settings, redo) = args.choice.resolve(plan, args.pace.settings())?;
-        let ending = run_with_progress(plan, &terms, quiet, |runner| {
+        let (settings, redo) = selection.resolve(plan, args.concurrency.settings())?;
+        let status = run_with_progress(api, plan, &options, is_quiet, |runner| {
             runner.run(&settings, &redo).map(Some)
         })?;
-        sandbox::warn_of_unmatched(plan)?;
-        match ending {
+        print_notice(ApiNotice::Findings(&runs::unused_scenario_cases(plan)?));
+        match status {
             RunStatus::Done => {}
-            RunStatus::FailedRecords => worst = RunStatus::FailedRecords,
-            ending => return Ok(ending),
+            RunStatus::FailedRecords => overall = RunStatus::FailedRecords,
+            unfinished => return Ok(unfinished),
         }
     }
-    Ok(worst)
+    Ok(overall)
 }
 
-/// Reports every key that does not work. `None` if all do.
-fn verify_keys(plans: &[Arc<Plan>], quiet: bool) -> Result<Option<RunStatus>> {
+/// Prints an error for each key that does not work. If there is one, returns how the run ends.
+fn verify_keys(plans: &[Arc<Plan>], is_quiet: bool) -> Result<Option<RunStatus>> {
     let Some(first) = plans.first() else { return Ok(None) };
-    let progress = ProgressReporter::new(first, quiet);
-    let transport = Transport::new(notices_to(progress.event_sink()), shutdown::token());
-    let models = plans.iter().flat_map(|plan| &plan.actions).flat_map(Action::models);
-    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let halts = runtime.block_on(transport.verify_keys(models));
+    let progress = ProgressReporter::new(first, is_quiet);
+    let verified = runs::verify_keys(plans, progress.event_sink());
     progress.finish();
-    let halts = halts?;
-    for halt in &halts {
-        print_error(&UserError::from(halt.clone()).to_string());
+    let errors = verified?;
+    if errors.is_empty() {
+        return Ok(None);
     }
-    let is_quota = halts.iter().all(|halt| halt.kind == FatalErrorKind::Quota);
-    Ok(halts.first().map(|_| if is_quota { RunStatus::OutOfQuota } else { RunStatus::Failed }))
+    let is_quota = errors.iter().all(|error| error.kind == FatalErrorKind::Quota);
+    for error in errors {
+        print_error(&UserError::from(error).to_string());
+    }
+    Ok(Some(if is_quota { RunStatus::OutOfQuota } else { RunStatus::Failed }))
 }
 
-/// Does `work` with progress shown and signals heard, then prints how it ended. `work` gives
-/// `None` if it found nothing to run.
-pub(super) fn run_with_progress(
-    plan: &Plan,
-    terms: &RunOptions,
-    quiet: bool,
-    work: impl FnOnce(&WorkflowRunner) -> Result<Option<FinishedRun>>,
-) -> Result<RunStatus> {
-    let started = Instant::now();
-    results::record_start(&plan.name, &plan.io_dir);
-    let progress = ProgressReporter::new(plan, quiet);
-    let record_error = |error: &anyhow::Error| {
-        let work = RunResultDetails::from_report(None, &progress.finish());
-        results::record_end(&plan.name, RunStatus::Failed, Some(describe(error)), work);
-    };
-    let runner = WorkflowRunner::open(
-        workflow::context()?,
-        plan,
-        terms,
-        progress.event_sink(),
-        interrupt::listen(progress.event_sink())?,
-    )
-    .inspect_err(record_error)?;
-    let finished = work(&runner);
-    let batches = runner.open_batches().unwrap_or_default();
-    let standing = if matches!(finished, Ok(None)) { runner.current_result().ok() } else { None };
-    drop(runner);
-    let spent = progress.finish();
-    let Some(FinishedRun { report, vendor_error: halt, status: ending }) =
-        finished.inspect_err(record_error)?
-    else {
-        let report = standing.as_ref().map(|standing| &standing.report);
-        results::record_end(
-            &plan.name,
-            RunStatus::Done,
-            None,
-            RunResultDetails::from_report(report, &spent),
-        );
-        return Ok(RunStatus::Done);
-    };
-
-    if !log::is_json() && (!quiet || ending != RunStatus::Done) {
-        print_stderr(RunSummary {
-            workflow: &plan.name,
-            sandbox: plan.sandbox.as_ref(),
-            flags: terms.remote_workers.as_ref().map_or("", |workers| &workers.flags),
-            report: &report,
-            spent: &spent,
-            open_batches: &batches,
-            was_stopped_early: halt.is_some() || ending == RunStatus::Interrupted,
-            elapsed: started.elapsed(),
-            target: &plan.io_dir.join("target"),
-        });
-    }
-    let error = halt.map(|halt| UserError::from(halt).to_string());
-    if let Some(error) = &error {
-        print_stderr("\n");
-        print_error(error);
-    }
-    results::record_end(
-        &plan.name,
-        ending,
-        error,
-        RunResultDetails::from_report(Some(&report), &spent),
-    );
-    Ok(ending)
-}
-
-pub(super) fn exit_code(ending: RunStatus) -> ExitCode {
-    let lenient =
-        workflow::environment().get("AGAC_EXIT_CODES").is_some_and(|value| value == "lenient");
-    if lenient && matches!(ending, RunStatus::FailedRecords | RunStatus::Waiting) {
-        print_stderr(format_args!(
-            "Exit code 0 in place of {}, as AGAC_EXIT_CODES=lenient.\n",
-            ending as u8
-        ));
-        return ExitCode::SUCCESS;
-    }
-    ExitCode::from(ending as u8)
+/// Prints the stored records that `--rerun` matches, in the form that `--records` reads.
+fn print_rerun_matches(args: &RunArgs, api: &ProjectApi, plan: &Plan) -> Result<ExitCode> {
+    let selection = args.selection.to_selection();
+    let mut out = buffered_stdout();
+    let mut count = 0;
+    api.find_rerun_matches(plan, &selection, |guid| {
+        count += 1;
+        Ok(writeln!(out, "{guid}")?)
+    })?;
+    out.flush()?;
+    let records = pluralize(count, "record");
+    let actions = selection.rerun.join(", ");
+    print_notice(ApiNotice::Note(format!("A rerun would redo {records} from {actions} down.")));
+    Ok(ExitCode::SUCCESS)
 }

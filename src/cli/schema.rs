@@ -1,17 +1,12 @@
-//! `agac schema`: the fields that go into each action, and those that come out.
+//! `agac schema` prints the fields that go into each action, and those that come out.
 
 use std::process::ExitCode;
 
+use agac_engine::api::{ProjectApi, inspect};
 use anyhow::Result;
-use indexmap::IndexSet;
-use serde_json::{Value, json};
 
-use super::describe::{self, field_type, labelled_lines, output_fields};
-use super::workflow::{self, UserCodeArgs, WorkflowArg};
-use super::{print, print_json};
-use agac_base::text::escape_controls;
-use agac_engine::output::format::table;
-use agac_workflow::plan::{Action, Plan, ReplySpec};
+use super::args::{UserCodeArgs, WorkflowArg};
+use super::print::{print, print_report};
 
 /// Show each action's input and output fields
 #[derive(clap::Args)]
@@ -29,93 +24,10 @@ pub(super) struct SchemaArgs {
     verbose: bool,
 }
 
-pub(super) fn run(args: SchemaArgs) -> Result<ExitCode> {
-    let plan = workflow::compile_plan(&args.workflow.name, &args.tools.compile_options())?;
-    let actions = plan.actions.iter();
-    if args.json {
-        return print_json(
-            &actions.map(|it| (it.name.clone(), action_json(it))).collect::<Value>(),
-        );
+pub(super) fn run(args: SchemaArgs, api: &ProjectApi) -> Result<ExitCode> {
+    let plan = api.compile(&args.workflow.name, &args.tools.compile_options())?;
+    if args.verbose && !args.json {
+        return print(inspect::field_details(&plan));
     }
-    if args.verbose {
-        let blocks: Vec<_> = actions.map(|action| format_details(&plan, action)).collect();
-        return print(escape_controls(&blocks.join("\n")));
-    }
-    let row = |action: &Action| {
-        let kind = action.work.kind().to_owned();
-        let outputs = Some(output_fields(action).join(", ")).filter(|names| !names.is_empty());
-        let outputs = outputs.unwrap_or_else(|| "(not declared)".into());
-        vec![action.name.clone(), kind, InputFields::from_action(action).to_text(), outputs]
-    };
-    print(table(&["action", "kind", "input", "output"], &actions.map(row).collect::<Vec<_>>()))
-}
-
-struct InputFields {
-    /// A record that lacks one of these fails.
-    required: IndexSet<String>,
-    optional: IndexSet<String>,
-}
-
-impl InputFields {
-    fn from_action(action: &Action) -> Self {
-        let scope = &action.scope;
-        let needed = scope.observe.iter().filter(|reference| reference.default.is_none());
-        let required: IndexSet<_> = needed.map(describe::reference_path).collect();
-        let listed = scope.observe.iter().chain(&scope.passthrough).map(describe::reference_path);
-        let tested = describe::tested_paths(action).into_iter().map(|path| path.join("."));
-        let optional = listed.chain(tested).filter(|name| !required.contains(name)).collect();
-        Self { required, optional }
-    }
-
-    fn to_text(&self) -> String {
-        let optional = self.optional.iter().map(|name| format!("{name}?"));
-        self.required.iter().cloned().chain(optional).collect::<Vec<_>>().join(", ")
-    }
-}
-
-fn action_json(action: &Action) -> Value {
-    let InputFields { required, optional } = InputFields::from_action(action);
-    let is_dynamic = action.llm().is_some_and(|llm| matches!(llm.reply, ReplySpec::Dispatched(_)));
-    json!({
-        "kind": action.work.kind(),
-        "input": {"required": required, "optional": optional},
-        "output": {
-            "fields": output_fields(action),
-            "is_schemaless": action.output_fields.is_empty() && !is_dynamic,
-            "is_dynamic": is_dynamic,
-            "schema": describe::output_schema(action).map(|schema| schema.json_schema()),
-        },
-    })
-}
-
-fn format_details(plan: &Plan, action: &Action) -> String {
-    let mut fields = String::new();
-    for field in &action.output_fields {
-        let optional = if field.required { "" } else { " (optional)" };
-        fields += &format!("{}: {}{optional}\n", field.name, field_type(field));
-        for line in field.schema["description"].as_str().unwrap_or_default().lines() {
-            fields += &format!("  {line}\n");
-        }
-        let readers =
-            plan.actions.iter().filter(|other| reads_field(other, &action.name, &field.name));
-        let readers: Vec<_> = readers.map(|other| other.name.as_str()).collect();
-        if !readers.is_empty() {
-            fields += &format!("  read by {}\n", readers.join(", "));
-        }
-    }
-    let rows = [("input", InputFields::from_action(action).to_text()), ("output", fields)];
-    format!("{} ({})\n{}", action.name, action.work.kind(), labelled_lines(2, &rows))
-}
-
-fn reads_field(action: &Action, namespace: &str, field: &str) -> bool {
-    let touches = |name: &String, path: &[String]| {
-        name == namespace && path.first().is_none_or(|first| first == field)
-    };
-    let scope = &action.scope;
-    let dropped =
-        scope.drop.iter().any(|drop| drop.path.len() < 2 && touches(&drop.namespace, &drop.path));
-    let mut listed = scope.observe.iter().chain(&scope.passthrough);
-    let mut tested = describe::tested_paths(action).into_iter().filter_map(<[String]>::split_first);
-    (!dropped && listed.any(|listed| touches(&listed.namespace, &listed.path)))
-        || tested.any(|(name, path)| touches(name, path))
+    print_report(&inspect::fields_view(&plan), args.json)
 }

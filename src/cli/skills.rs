@@ -1,10 +1,12 @@
 //! `agac skills`
 
+use crate::cli::session::Session;
 use std::process::ExitCode;
 
 use anyhow::Result;
 
-use super::{print, print_stderr, workflow};
+use super::print::print;
+use super::print::print_stderr;
 use crate::bundle::skill;
 use agac_agent::manual;
 use agac_engine::output::format;
@@ -38,11 +40,11 @@ enum SkillsCommand {
     },
 }
 
-pub(super) fn run(args: SkillsArgs) -> Result<ExitCode> {
+pub(super) fn run(args: SkillsArgs, session: &Session) -> Result<ExitCode> {
     let SkillsCommand::Install { claude, codex, force } = args.command else {
         return print(format_args!("{}: {}\n", manual::NAME, manual::description()));
     };
-    let (root, bundle) = (workflow::find_project()?.root, skill::bundle());
+    let (root, bundle) = (session.api()?.project()?.root, skill::bundle());
     let homes = [claude.then_some(".claude"), codex.then_some(".agents")].into_iter().flatten();
     let folders: Vec<_> = homes.map(|it| root.join(it).join("skills").join(manual::NAME)).collect();
     if !force {

@@ -1,13 +1,16 @@
 //! `agac worker`, and the flags that make `run` and `retry` coordinate workers.
 
+use crate::cli::session::Session;
+use agac_engine::api::resolve_user_code;
 use std::collections::HashSet;
 use std::process::ExitCode;
 use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::Result;
 
-use super::workflow::{self, UserCodeArgs};
-use super::{interrupt, print_stderr};
+use super::args::UserCodeArgs;
+use super::interrupt;
+use super::print::print_stderr;
 use agac_base::text::escape_controls;
 use agac_engine::distributed::TemporalAddress;
 use agac_engine::event::{Event, EventSink};
@@ -93,9 +96,11 @@ impl TemporalArgs {
     }
 }
 
-pub(super) fn run_worker(mut args: WorkerArgs, quiet: bool) -> Result<ExitCode> {
-    let project = workflow::find_project()?;
-    let user_code = workflow::resolve_user_code(&project, args.tools.user_code.as_deref())?;
+pub(super) fn run_worker(mut args: WorkerArgs, session: &Session) -> Result<ExitCode> {
+    let api = session.api()?;
+    let quiet = session.is_quiet;
+    let project = api.project()?;
+    let user_code = resolve_user_code(&project, args.tools.user_code.as_deref())?;
     let warned = Mutex::new(HashSet::new());
     let events: EventSink = Arc::new(move |event| match event {
         Event::Warning(text)
@@ -112,6 +117,6 @@ pub(super) fn run_worker(mut args: WorkerArgs, quiet: bool) -> Result<ExitCode> 
     args.task_queue.dedup();
     let address = TemporalAddress { server: args.temporal, namespace: args.namespace };
     let leaving = interrupt::listen(events.clone())?;
-    let worker = RemoteWorker { context: workflow::context()?.clone(), user_code, events };
+    let worker = RemoteWorker { context: api.context().clone(), user_code, events };
     worker.serve(&address, &args.task_queue, leaving).map(|()| ExitCode::SUCCESS)
 }

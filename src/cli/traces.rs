@@ -1,23 +1,22 @@
-//! `agac traces`
+//! `agac traces` prints the prompts that an action sent and the replies that came back.
 
 use std::io::Write;
 use std::process::ExitCode;
 
+use agac_engine::api::ProjectApi;
+use agac_engine::output::format::write_json_array;
 use anyhow::Result;
 use uuid::Uuid;
 
-use super::workflow::{self, StoredResults};
-use super::{buffered_stdout, print_stderr};
-use agac_engine::output::CallTrace;
-use agac_engine::output::format::write_json_array;
-use agac_store::record::{ActionNode, RowTree};
+use super::args::parse_workflow_name;
+use super::print::{buffered_stdout, print_stderr};
 
 /// Show the prompts that were sent and the replies that came back
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  agac traces -w my_workflow -a classify")]
 pub(super) struct TracesArgs {
     /// The workflow
-    #[arg(short, long, value_parser = workflow::parse_name)]
+    #[arg(short, long, value_parser = parse_workflow_name)]
     workflow: String,
     /// The action
     #[arg(short = 'a', long, visible_short_alias = 'A')]
@@ -30,53 +29,22 @@ pub(super) struct TracesArgs {
     json: bool,
 }
 
-pub(super) fn run(args: TracesArgs) -> Result<ExitCode> {
-    let stored = StoredResults::open_as_last_run(&args.workflow)?;
-    let node = stored.graph.find(&args.action)?;
-    let traces =
-        stored.store.resolved_row_trees_without_source(&stored.graph)?.flat_map(|family| {
-            match family.and_then(|family| row_tree_traces(&stored, node, &family, args.record)) {
-                Ok(traces) => traces.into_iter().map(Ok).collect(),
-                Err(error) => vec![Err(error)],
-            }
-        });
+pub(super) fn run(args: TracesArgs, api: &ProjectApi) -> Result<ExitCode> {
+    let results = api.results_of_last_run(&args.workflow)?;
+    let traces = results.traces(&args.action, args.record)?;
     let mut out = buffered_stdout();
     if args.json {
-        return write_json_array(out, traces).map(|()| ExitCode::SUCCESS);
+        write_json_array(out, traces)?;
+        return Ok(ExitCode::SUCCESS);
     }
-    let mut none = true;
+    let mut has_calls = false;
     for trace in traces {
         writeln!(out, "{}", trace?)?;
-        none = false;
+        has_calls = true;
     }
     out.flush()?;
-    if none {
+    if !has_calls {
         print_stderr("There are no such calls.\n");
     }
     Ok(ExitCode::SUCCESS)
-}
-
-fn row_tree_traces(
-    stored: &StoredResults,
-    node: &ActionNode,
-    family: &RowTree,
-    id: Option<Uuid>,
-) -> Result<Vec<CallTrace>> {
-    let mut traces = Vec::new();
-    for step in family.steps(node) {
-        let Some((input, task)) = step.join_result.ready_input().zip(step.task.as_ref()) else {
-            continue;
-        };
-        let mut made =
-            family.records(node).filter(|record| std::sync::Arc::ptr_eq(&record.input, input));
-        let wanted = id.is_none_or(|id| {
-            input.descends_from(id)
-                || input.identity.target_id(&node.name) == id
-                || made.any(|record| record.identity.guid == id || record.target_id() == id)
-        });
-        if wanted {
-            traces.extend(CallTrace::load_for_task(&stored.store, input, task)?);
-        }
-    }
-    Ok(traces)
 }

@@ -5,7 +5,8 @@ use std::process::ExitCode;
 
 use anyhow::{Result, anyhow};
 
-use super::{print, print_json};
+use super::print::print;
+use super::print::print_json;
 use agac_engine::workers::{node, transpile};
 
 /// Print the TypeScript declarations of `agac/api`, for an editor

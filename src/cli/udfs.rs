@@ -1,5 +1,7 @@
 //! `agac list-udfs` and `agac validate-udfs`
 
+use agac_engine::api::ProjectApi;
+use agac_engine::api::resolve_user_code;
 use std::collections::HashMap;
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -10,8 +12,11 @@ use indexmap::IndexSet;
 use serde::Serialize;
 use tokio_util::sync::CancellationToken;
 
-use super::workflow::{self, UserCodeArgs, WorkflowArg};
-use super::{print, print_json, print_stderr};
+use super::args::UserCodeArgs;
+use super::args::WorkflowArg;
+use super::print::print;
+use super::print::print_json;
+use super::print::print_stderr;
 use agac_base::diagnostic::{Code, Findings};
 use agac_base::text::escape_controls;
 use agac_engine::event::{Event, EventSink};
@@ -54,16 +59,16 @@ struct UdfListing {
     docstring: String,
 }
 
-pub(super) fn list(args: ListUdfsArgs) -> Result<ExitCode> {
+pub(super) fn list(args: ListUdfsArgs, api: &ProjectApi) -> Result<ExitCode> {
     let written = args.tools.user_code.as_deref();
-    let project = match workflow::find_project() {
+    let project = match api.project() {
         Err(_) if written.is_some() => Project::open(&ProjectLocation::new(
             &std::env::current_dir()?,
-            &workflow::environment(),
+            api.context().environment(),
         )),
         found => found?,
     };
-    let given = workflow::resolve_user_code(&project, written)?;
+    let given = resolve_user_code(&project, written)?;
     let catalog =
         FunctionCatalog::new(&project, given.map_or_else(|| tool_folders(&project), |it| vec![it]));
     let (mut listed, mut files, mut findings) = (Vec::new(), HashMap::new(), Findings::default());
@@ -118,9 +123,9 @@ fn tool_folders(project: &Project) -> Vec<PathBuf> {
     if folders.is_empty() { vec![project.root.join("tools")] } else { Vec::from_iter(folders) }
 }
 
-pub(super) fn validate(args: ValidateUdfsArgs) -> Result<ExitCode> {
-    let plan = workflow::compile_plan(&args.workflow.name, &args.tools.compile_options())?;
-    import_functions(&plan)?;
+pub(super) fn validate(args: ValidateUdfsArgs, api: &ProjectApi) -> Result<ExitCode> {
+    let plan = api.compile(&args.workflow.name, &args.tools.compile_options())?;
+    import_functions(api, &plan)?;
     let mut text = match plan.functions.len() {
         0 => format!("{}: valid, and names no Python function\n", plan.name),
         n => format!("{}: valid, {} imported\n", plan.name, pluralize(n as u64, "function")),
@@ -135,18 +140,14 @@ pub(super) fn validate(args: ValidateUdfsArgs) -> Result<ExitCode> {
     print(escape_controls(&text))
 }
 
-fn import_functions(plan: &Plan) -> Result<()> {
+fn import_functions(api: &ProjectApi, plan: &Plan) -> Result<()> {
     let events: EventSink = Arc::new(|event| {
         if let Event::FunctionOutput(line) = event {
             print_stderr(format_args!("{}\n", escape_controls(&line)));
         }
     });
-    let python = PythonWorkers::new(
-        plan,
-        workflow::context()?.isolation(),
-        events,
-        CancellationToken::new(),
-    );
+    let python =
+        PythonWorkers::new(plan, api.context().isolation(), events, CancellationToken::new());
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let checked = runtime.block_on(python.check_imports());
     runtime.block_on(python.close());

@@ -1,5 +1,6 @@
 //! `agac ui`
 
+use agac_engine::api::ProjectApi;
 use std::io::{self, IsTerminal};
 use std::net::{IpAddr, TcpListener};
 use std::process::{Command, ExitCode, Stdio};
@@ -7,7 +8,8 @@ use std::process::{Command, ExitCode, Stdio};
 use anyhow::{Context, Result, ensure};
 use reqwest::Url;
 
-use super::{print, print_stderr, workflow};
+use super::print::print;
+use super::print::print_stderr;
 use agac_agent::user_settings::{UserAccounts, UserSettings};
 use agac_base::error::UserError;
 use agac_web::{WebServer, bind_loopback_near};
@@ -37,7 +39,7 @@ fn parse_https_origin(text: &str) -> Result<Url, &'static str> {
     url.ok_or("write it as https://HOST, with no path")
 }
 
-pub(super) fn run(args: UiArgs) -> Result<ExitCode> {
+pub(super) fn run(args: UiArgs, api: &ProjectApi) -> Result<ExitCode> {
     ensure!(
         args.host.is_loopback() || args.public_url.is_some(),
         UserError::invalid("other machines may reach the page only through a proxy that ends TLS")
@@ -48,7 +50,7 @@ pub(super) fn run(args: UiArgs) -> Result<ExitCode> {
         UserError::environment("nobody could sign in")
             .with_hint("add a user with `agac assistant user add NAME --role operator`")
     );
-    workflow::find_project()?;
+    api.project()?;
     let listener = match args.port {
         None if args.public_url.is_none() && args.host == IpAddr::from([127, 0, 0, 1]) => {
             bind_loopback_near(DEFAULT_PORT)?
@@ -67,7 +69,7 @@ pub(super) fn run(args: UiArgs) -> Result<ExitCode> {
     };
     let address = listener.local_addr()?;
     let server = WebServer::new(
-        workflow::context()?.clone(),
+        api.context().clone(),
         UserSettings::for_current_user(),
         address,
         args.public_url.as_ref(),

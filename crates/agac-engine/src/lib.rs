@@ -1,4 +1,5 @@
 pub mod actions;
+pub mod api;
 pub mod backlog;
 pub mod context;
 pub mod distributed;

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use super::WebServer;
 use super::reply::{RouteRequest, RouteResult, json_response};
 use agac_base::diagnostic::{Finding, FindingSeverity, Findings};
+use agac_engine::api::CommandLine;
 use agac_engine::output::{describe, profile};
 use agac_store::record::WorkflowGraph;
 use agac_workflow::compile::{CompileOptions, outline_actions};
@@ -17,7 +18,10 @@ use agac_workflow::plan::{Action, Plan};
 
 /// In a process of its own, since a builder workflow is code, and Node never forgets a module.
 pub(super) fn list_workflows(server: &Arc<WebServer>, _: &RouteRequest) -> RouteResult {
-    let output = server.agac_command(&["catalog".into()])?.output().context("cannot start agac")?;
+    let output = server
+        .agac_command(&CommandLine::new(&["catalog"]))?
+        .output()
+        .context("cannot start agac")?;
     let failed = |_| anyhow!("{}", String::from_utf8_lossy(&output.stderr).trim());
     json_response(serde_json::from_slice(&output.stdout).map_err(failed)?)
 }

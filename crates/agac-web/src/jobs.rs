@@ -6,6 +6,7 @@ use std::io::{Read, Seek, SeekFrom};
 use std::process::{Command, Stdio};
 use std::sync::{Arc, Mutex};
 
+use agac_engine::api::{CommandLine, Launcher};
 use anyhow::{Context, Result};
 use serde::Serialize;
 
@@ -33,23 +34,14 @@ impl BackgroundJobs {
 }
 
 impl WebServer {
-    pub(super) fn agac_command(&self, args: &[String]) -> Result<Command> {
-        let mut command = Command::new(std::env::current_exe()?);
-        command.current_dir(self.context.root()).stdin(Stdio::null()).env("NO_COLOR", "1");
-        if let Some(shelf) = &self.context.location().workflows_dir {
-            command.arg("--workflows-dir").arg(shelf);
-        }
-        command.args(args);
-        // Ctrl-C in the server's terminal must not reach it.
-        #[cfg(unix)]
-        std::os::unix::process::CommandExt::process_group(&mut command, 0);
-        Ok(command)
+    pub(super) fn agac_command(&self, line: &CommandLine) -> Result<Command> {
+        Launcher::for_project(self.context.location()).command(line)
     }
 
     pub(super) fn launch_job(
         self: &Arc<Self>,
         run: &str,
-        args: &[String],
+        line: &CommandLine,
     ) -> Result<(), RouteError> {
         let mut jobs = locked(&self.jobs.0);
         if jobs.get(run).is_some_and(|job| job.exit_code.is_none()) {
@@ -58,7 +50,7 @@ impl WebServer {
         let start = || {
             let log = tempfile::tempfile()?;
             anyhow::Ok((
-                self.agac_command(args)?.stdout(Stdio::null()).stderr(log.try_clone()?).spawn()?,
+                self.agac_command(line)?.stdout(Stdio::null()).stderr(log.try_clone()?).spawn()?,
                 log,
             ))
         };

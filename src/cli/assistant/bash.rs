@@ -6,7 +6,8 @@ use anyhow::{Context, Result, ensure};
 
 use super::AUDIT_ACTOR;
 use crate::cli::flag_values::FlagValue;
-use crate::cli::{check_exit_code, print};
+use crate::cli::print::check_exit_code;
+use crate::cli::print::print;
 use agac_agent::user_settings::UserSettings;
 use agac_base::error::UserError;
 use agac_base::text::escape_controls;

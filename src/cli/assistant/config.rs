@@ -6,7 +6,8 @@ use anyhow::Result;
 use clap::builder::PossibleValuesParser;
 
 use super::{AUDIT_ACTOR, bash};
-use crate::cli::{print_json, print_stderr};
+use crate::cli::print::print_json;
+use crate::cli::print::print_stderr;
 use agac_agent::user_settings::{AssistantConfig, TOOL_NAMES, UserSettings};
 use agac_llm::{UserLocation, WebSearch};
 

@@ -11,7 +11,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
 
-use super::print_stderr;
+use super::print::print_stderr;
 use agac_agent::user_settings::UserSettings;
 use agac_base::error::UserError;
 

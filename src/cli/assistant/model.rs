@@ -6,7 +6,9 @@ use std::process::ExitCode;
 use anyhow::{Context, Result, ensure};
 
 use super::{AUDIT_ACTOR, read_secret};
-use crate::cli::{print, print_json, print_stderr};
+use crate::cli::print::print;
+use crate::cli::print::print_json;
+use crate::cli::print::print_stderr;
 use agac_agent::user_settings::{ModelEntry, UserSettings};
 use agac_base::diagnostic::unknown_name_hint;
 use agac_base::environment::Environment;

@@ -5,7 +5,8 @@ use std::process::ExitCode;
 use anyhow::Result;
 
 use super::{AUDIT_ACTOR, read_secret};
-use crate::cli::{print, print_json};
+use crate::cli::print::print;
+use crate::cli::print::print_json;
 use agac_agent::user_settings::{RemoteNode, UserSettings};
 use agac_engine::output::format::table;
 

@@ -6,7 +6,8 @@ use anyhow::Result;
 
 use super::{AUDIT_ACTOR, read_secret};
 use crate::cli::flag_values::FlagValue;
-use crate::cli::{print, print_stderr};
+use crate::cli::print::print;
+use crate::cli::print::print_stderr;
 use agac_agent::user_settings::{UserAccounts, UserRole};
 use agac_engine::output::format::table;
 

@@ -5,7 +5,7 @@ use std::io::{self, BufRead, IsTerminal};
 use serde_json::Value;
 use tokio::sync::mpsc;
 
-use crate::cli::print_stderr;
+use crate::cli::print::print_stderr;
 use agac_web::chat::PromptResponse;
 
 /// Standard input is left alone until a line is wanted.

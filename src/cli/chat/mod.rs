@@ -3,6 +3,8 @@
 mod keyboard;
 mod screen;
 
+use crate::cli::args::parse_workflow_name;
+use crate::cli::session::Session;
 use std::process::ExitCode;
 use std::sync::Arc;
 
@@ -13,7 +15,9 @@ use serde_json::Value;
 use self::keyboard::Keyboard;
 use self::screen::ChatScreen;
 use super::interrupt::Signals;
-use super::{print, print_error, print_stderr, workflow};
+use super::print::print;
+use super::print::print_error;
+use super::print::print_stderr;
 use agac_agent::user_settings::UserSettings;
 use agac_engine::output::format::table;
 use agac_engine::runner::RunStatus;
@@ -41,7 +45,7 @@ pub(super) struct ChatArgs {
     #[arg(long, value_name = "ID")]
     soul: Option<String>,
     /// Attach a workflow, or a stepped run by its id; repeatable
-    #[arg(short, long, value_name = "WORKFLOW", value_parser = workflow::parse_name)]
+    #[arg(short, long, value_name = "WORKFLOW", value_parser = parse_workflow_name)]
     #[arg(visible_short_alias = 'w', visible_alias = "workflow")]
     agent: Vec<String>,
     /// Run what would need approval without asking
@@ -68,9 +72,11 @@ fn to_anyhow(refusal: ChatError) -> anyhow::Error {
     anyhow!("{refusal}")
 }
 
-pub(super) fn run(args: ChatArgs, quiet: bool) -> Result<ExitCode> {
-    workflow::find_project()?;
-    let chat = ChatService::new(workflow::context()?.clone(), UserSettings::for_current_user());
+pub(super) fn run(args: ChatArgs, session: &Session) -> Result<ExitCode> {
+    let api = session.api()?;
+    let quiet = session.is_quiet;
+    api.project()?;
+    let chat = ChatService::new(api.context().clone(), UserSettings::for_current_user());
     if args.list {
         let row = |it: SessionSummary| {
             vec![it.id.clone(), it.updated_at.clone(), format_cost(&it), it.title]

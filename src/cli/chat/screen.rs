@@ -6,7 +6,8 @@ use anyhow::Result;
 use console::style;
 use serde_json::Value;
 
-use crate::cli::{print_error, print_stderr};
+use crate::cli::print::print_error;
+use crate::cli::print::print_stderr;
 use agac_base::text::{escape_controls, truncate_chars};
 
 /// How many messages and replies of a session that is taken up are shown again.

@@ -2,6 +2,7 @@
 
 mod inputs;
 
+use agac_engine::api::ProjectApi;
 use std::collections::BTreeSet;
 use std::fs;
 use std::io::{self, BufRead};
@@ -14,10 +15,11 @@ use jiff::{SignedDuration, Timestamp};
 use walkdir::WalkDir;
 
 use self::inputs::WorkflowInputPaths;
-use super::print_stderr;
-use super::workflow::{self, StoredResults, WorkflowArg};
+use super::args::WorkflowArg;
+use super::print::print_stderr;
 use agac_base::diagnostic::Findings;
 use agac_base::error::UserError;
+use agac_engine::api::results::StoredResults;
 use agac_engine::output::format::{self, pluralize};
 use agac_engine::output::{RunReport, target};
 use agac_engine::runner::InputExtent;
@@ -61,9 +63,9 @@ pub(super) struct CleanArgs {
     dry_run: bool,
 }
 
-pub(super) fn run(args: CleanArgs) -> Result<ExitCode> {
-    let project = workflow::find_project()?;
-    let home = workflow::resolve_dir(&project, &args.workflow.name)?;
+pub(super) fn run(args: CleanArgs, api: &ProjectApi) -> Result<ExitCode> {
+    let project = api.project()?;
+    let home = api.find_results_dir(&project, &args.workflow.name)?;
     let location = StoreLocation::new(&home.io_dir, &home.name);
     let inputs = WorkflowInputPaths::load_all(&project);
     let mut doomed = DeletePlan::default();

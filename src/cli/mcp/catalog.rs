@@ -1,123 +1,145 @@
-//! The commands that are served. None takes a path, and none deletes a store.
+//! The list of tools that the server offers. None takes a path, and none deletes a store.
 
-use super::tool::CommandEffect::{self, ReadOnly, Run, SandboxRun, SteppedRun};
 use super::tool::ParameterKind::{
     self, Choice, Count, Dollars, Sandbox, State, Switch, Text, TextList,
 };
-use super::tool::{CommandParameter, CommandTool};
-
-/// The one tool that is answered in this process.
-pub(super) const MANUAL_TOOL: &str = "manual";
-
-type StaticStr = &'static str;
-
-const fn optional(
-    name: StaticStr,
-    flag: StaticStr,
-    kind: ParameterKind,
-    about: StaticStr,
-) -> CommandParameter {
-    CommandParameter { name, flag, kind, description: about, is_required: false }
-}
-
-const fn required(parameter: CommandParameter) -> CommandParameter {
-    CommandParameter { is_required: true, ..parameter }
-}
-
-const fn positional(parameter: CommandParameter) -> CommandParameter {
-    CommandParameter { flag: "", ..required(parameter) }
-}
+use super::tool::ToolEffect::{self, ReadOnly, Run, SandboxRun, SteppedRun};
+use super::tool::ToolHandler::{self, BuiltIn, Process, Query};
+use super::tool::{ServedTool, ToolParameter};
+use super::{built_in, queries};
 
 const fn tool(
-    (name, command): (StaticStr, StaticStr),
-    effect: CommandEffect,
-    about: StaticStr,
-    parameters: &'static [CommandParameter],
-) -> CommandTool {
-    CommandTool { name, description: about, command, effect, parameters }
+    name: &'static str,
+    handler: ToolHandler,
+    effect: ToolEffect,
+    description: &'static str,
+    parameters: &'static [ToolParameter],
+) -> ServedTool {
+    ServedTool { name, description, handler, effect, parameters }
 }
 
-const WORKFLOW: CommandParameter =
-    required(optional("workflow", "workflow", Text, "The workflow's name"));
-const OPTIONAL_WORKFLOW: CommandParameter =
-    optional("workflow", "workflow", Text, "Only this workflow");
-const WORKFLOW_OR_RUN: CommandParameter =
-    CommandParameter { description: "The workflow's name, or the id of a stepped run", ..WORKFLOW };
-const ACTION: CommandParameter = optional("action", "action", Text, "The action's name");
-const RECORD: CommandParameter =
-    optional("record", "record", Text, "The source_guid of one record");
-const RUN: CommandParameter =
-    optional("run", "run", Text, "The stepped run's id; else the active one");
-const FAKE_RESULTS: CommandParameter =
-    optional("sandbox", "sandbox", Sandbox, "Read the sandbox's results, not the real ones");
-const FAKE_ANSWERS: CommandParameter =
-    optional("sandbox", "sandbox", Sandbox, "Use fake answers and the sandbox's own store");
-const SCENARIO: CommandParameter = optional(
-    "scenario",
+/// A parameter that a process gets as the flag of the same name.
+const fn optional(
+    name: &'static str,
+    kind: ParameterKind,
+    description: &'static str,
+) -> ToolParameter {
+    ToolParameter { name, flag: Some(name), kind, description, is_required: false }
+}
+
+const fn required(parameter: ToolParameter) -> ToolParameter {
+    ToolParameter { is_required: true, ..parameter }
+}
+
+const fn with_flag(flag: &'static str, parameter: ToolParameter) -> ToolParameter {
+    ToolParameter { flag: Some(flag), ..parameter }
+}
+
+const fn positional(parameter: ToolParameter) -> ToolParameter {
+    ToolParameter { flag: None, ..required(parameter) }
+}
+
+const WORKFLOW: ToolParameter = required(optional("workflow", Text, "The workflow's name"));
+const OPTIONAL_WORKFLOW: ToolParameter = optional("workflow", Text, "Only this workflow");
+const WORKFLOW_OR_RUN: ToolParameter =
+    ToolParameter { description: "The workflow's name, or the id of a stepped run", ..WORKFLOW };
+const ACTION: ToolParameter = optional("action", Text, "The action's name");
+const RECORD: ToolParameter = optional("record", Text, "The source_guid of one record");
+const RUN: ToolParameter = optional("run", Text, "The stepped run's id; else the active one");
+const FAKE_RESULTS: ToolParameter =
+    optional("sandbox", Sandbox, "Read the sandbox's results, not the real ones");
+const FAKE_ANSWERS: ToolParameter =
+    optional("sandbox", Sandbox, "Use fake answers and the sandbox's own store");
+const SCENARIO: ToolParameter = optional(
     "scenario",
     Choice(&["happy", "chaos"]),
     "In the sandbox, no faults or some of each; else as sandbox.yml says",
 );
-const SELECT: CommandParameter = optional(
-    "select",
+const SELECT: ToolParameter = optional(
     "select",
     TextList,
     "Only these actions: `a`, `a+` with those below it, `+a` with those above",
 );
-const FRESH: CommandParameter =
-    optional("fresh", "fresh", Switch, "Forget the stored results, and make every call again");
-const RERUN: CommandParameter =
-    optional("rerun", "rerun", TextList, "Redo these actions and those below");
-const WHERE: CommandParameter =
-    optional("where", "where", Text, "Rerun only the records for which this guard holds");
-const RECORD_LIMIT: CommandParameter =
-    optional("record_limit", "record-limit", Count(1), "Only the first records of each file");
-const BUDGET: CommandParameter = optional("budget", "budget", Dollars, "Most dollars to spend");
-const STATE: CommandParameter =
-    optional("state", "set", State, "Keys to set in the workflow's state");
+const FRESH: ToolParameter =
+    optional("fresh", Switch, "Forget the stored results, and make every call again");
+const RERUN: ToolParameter = optional("rerun", TextList, "Redo these actions and those below");
+const WHERE: ToolParameter =
+    optional("where", Text, "Rerun only the records for which this guard holds");
+const RECORD_LIMIT: ToolParameter = with_flag(
+    "record-limit",
+    optional("record_limit", Count(1), "Only the first records of each file"),
+);
+const BUDGET: ToolParameter = optional("budget", Dollars, "Most dollars to spend");
+const STATE: ToolParameter =
+    with_flag("set", optional("state", State, "Keys to set in the workflow's state"));
 
-pub(super) const TOOLS: &[CommandTool] = &[
+pub(super) const TOOLS: &[ServedTool] = &[
     tool(
-        (MANUAL_TOOL, ""),
+        "manual",
+        BuiltIn(built_in::manual),
         ReadOnly,
         "Read a short guide to agac that lists the manual's pages, or one of those pages",
-        &[optional("page", "", Text, "A page, such as `guards.md`")],
+        &[optional("page", Text, "A page, such as `guards.md`")],
     ),
-    tool(("list_workflows", "ls --json"), ReadOnly, "List the workflows, broken ones too", &[]),
     tool(
-        ("config_schema", "config-schema"),
+        "list_workflows",
+        Query(queries::list_workflows),
+        ReadOnly,
+        "List the workflows, broken ones too",
+        &[],
+    ),
+    tool(
+        "config_schema",
+        BuiltIn(built_in::config_schema),
         ReadOnly,
         "Get the JSON Schema of a kind of settings file",
-        &[positional(optional("kind", "", Choice(&["project", "workflow", "branch"]), "The file"))],
+        &[required(optional("kind", Choice(&["project", "workflow", "branch"]), "The file"))],
     ),
     tool(
-        ("validate", "validate --format=json"),
+        "validate",
+        Query(queries::validate),
         ReadOnly,
         "Check workflows, and get each mistake with its place and a fix",
-        &[OPTIONAL_WORKFLOW, optional("strict", "strict", Switch, "Fail on warnings too")],
+        &[OPTIONAL_WORKFLOW, optional("strict", Switch, "Fail on warnings too")],
     ),
-    tool(("inspect", "inspect --json"), ReadOnly, "Get a workflow's actions by level", &[WORKFLOW]),
     tool(
-        ("inspect_action", "inspect action --json"),
+        "inspect",
+        Query(queries::inspect),
+        ReadOnly,
+        "Get a workflow's actions by level",
+        &[WORKFLOW],
+    ),
+    tool(
+        "inspect_action",
+        Query(queries::inspect_action),
         ReadOnly,
         "Get one action, with its defaults applied and its prompt",
-        &[WORKFLOW, positional(ACTION)],
+        &[WORKFLOW, required(ACTION)],
     ),
     tool(
-        ("inspect_context", "inspect context --json"),
+        "inspect_context",
+        Query(queries::inspect_context),
         ReadOnly,
         "Get the fields that one action can see",
-        &[WORKFLOW, positional(ACTION)],
+        &[WORKFLOW, required(ACTION)],
     ),
-    tool(("schema", "schema --json"), ReadOnly, "Get each action's input and output", &[WORKFLOW]),
     tool(
-        ("plan", "plan --json"),
+        "schema",
+        Query(queries::schema),
+        ReadOnly,
+        "Get each action's input and output",
+        &[WORKFLOW],
+    ),
+    tool(
+        "plan",
+        Process(&["plan", "--json"]),
         ReadOnly,
         "Find out what a real run would do and cost, and spend nothing",
         &[WORKFLOW, SELECT, FRESH, RERUN, WHERE, RECORD_LIMIT],
     ),
     tool(
-        ("run", "run --park-reviews"),
+        "run",
+        Process(&["run", "--park-reviews"]),
         Run,
         "Run a workflow, or go on where its last run stopped. Its Python tools really run",
         &[
@@ -134,139 +156,164 @@ pub(super) const TOOLS: &[CommandTool] = &[
         ],
     ),
     tool(
-        ("retry", "retry --park-reviews"),
+        "retry",
+        Process(&["retry", "--park-reviews"]),
         Run,
         "Redo the failed records, and carry them through the actions below",
         &[
             WORKFLOW,
             FAKE_ANSWERS,
             SCENARIO,
-            optional("from", "from", Text, "Only failures at this action and below it"),
+            optional("from", Text, "Only failures at this action and below it"),
             RECORD,
-            optional("dry_run", "dry-run", Switch, "Only list what would be redone"),
+            with_flag("dry-run", optional("dry_run", Switch, "Only list what would be redone")),
             BUDGET,
         ],
     ),
     tool(
-        ("sandbox_check", "sandbox check --format=json"),
+        "sandbox_check",
+        Process(&["sandbox", "check", "--format=json"]),
         SandboxRun,
         "Run workflows afresh on fake answers, and compare them with sandbox_expected.yml",
         &[OPTIONAL_WORKFLOW, SCENARIO],
     ),
     tool(
-        ("status", "status --json"),
+        "status",
+        Query(queries::status),
         ReadOnly,
         "See how far each action is",
         &[WORKFLOW_OR_RUN, FAKE_RESULTS],
     ),
     tool(
-        ("preview", "preview --format=raw"),
+        "preview",
+        Query(queries::preview),
         ReadOnly,
         "Get a page of an action's records",
         &[
             WORKFLOW_OR_RUN,
             required(ACTION),
-            optional("limit", "limit", Count(1), "Most records; 10 by default"),
-            optional("offset", "offset", Count(0), "Records to pass over first"),
+            optional("limit", Count(1), "Most records; 10 by default"),
+            optional("offset", Count(0), "Records to pass over first"),
             FAKE_RESULTS,
         ],
     ),
     tool(
-        ("records", "records --format=jsonl"),
+        "records",
+        Query(queries::records),
         ReadOnly,
         "Get stored records, or one field of each, as JSON lines. `preview` pages through many",
         &[
             WORKFLOW_OR_RUN,
             ACTION,
-            CommandParameter { flag: "source-guid", ..RECORD },
-            optional("field", "field", Text, "A path such as `content.classify.label`"),
+            RECORD,
+            optional("field", Text, "A path such as `content.classify.label`"),
             FAKE_RESULTS,
         ],
     ),
     tool(
-        ("dispositions", "dispositions --json"),
+        "dispositions",
+        Query(queries::dispositions),
         ReadOnly,
         "Count what became of each action's records",
         &[
             WORKFLOW_OR_RUN,
             ACTION,
-            optional("quarantined", "quarantined", Switch, "List the failed ones, with reasons"),
-            optional("filtered", "filtered", Switch, "List the filtered ones, with reasons"),
+            optional("quarantined", Switch, "List the failed ones, with reasons"),
+            optional("filtered", Switch, "List the filtered ones, with reasons"),
             FAKE_RESULTS,
         ],
     ),
     tool(
-        ("lineage", "lineage --json"),
+        "lineage",
+        Query(queries::lineage),
         ReadOnly,
         "Get all that happened to one record, from its input row on",
         &[
             WORKFLOW_OR_RUN,
-            positional(RECORD),
-            optional("brief", "brief", Switch, "Leave out prompts and replies"),
+            required(RECORD),
+            optional("brief", Switch, "Leave out prompts and replies"),
             FAKE_RESULTS,
         ],
     ),
     tool(
-        ("traces", "traces --json"),
+        "traces",
+        Query(queries::traces),
         ReadOnly,
         "Get the prompts that an action sent and the replies that came back",
         &[WORKFLOW_OR_RUN, required(ACTION), RECORD, FAKE_RESULTS],
     ),
     tool(
-        ("usage", "usage --json"),
+        "usage",
+        Query(queries::usage),
         ReadOnly,
         "Get the tokens and the cost",
         &[WORKFLOW_OR_RUN, FAKE_RESULTS],
     ),
     tool(
-        ("diff", "diff --json"),
+        "diff",
+        Query(queries::diff),
         ReadOnly,
         "See which outputs the latest run changed, field by field",
         &[WORKFLOW_OR_RUN, ACTION, FAKE_RESULTS],
     ),
     tool(
-        ("expect_report", "expect report --json"),
+        "expect_report",
+        Query(queries::expect_report),
         ReadOnly,
         "Count how the outputs fared against their rules",
         &[WORKFLOW_OR_RUN, ACTION, FAKE_RESULTS],
     ),
     tool(
-        ("show", "show --json"),
+        "show",
+        Query(queries::show),
         ReadOnly,
         "Get the levels and edges of a workflow that may be stepped through",
         &[positional(WORKFLOW)],
     ),
     tool(
-        ("ps", "ps --json"),
+        "ps",
+        Query(queries::ps),
         ReadOnly,
         "List the stepped runs that are not over",
-        &[optional("all", "all", Switch, "Also the completed and cancelled ones")],
+        &[optional("all", Switch, "Also the completed and cancelled ones")],
     ),
-    tool(("state", "state --json"), ReadOnly, "Get the state of a stepped run", &[RUN]),
+    tool("state", Query(queries::state), ReadOnly, "Get the state of a stepped run", &[RUN]),
     tool(
-        ("start", "start --json"),
+        "start",
+        Process(&["start", "--json"]),
         SteppedRun,
         "Start a real run to step through with `next`, and make it the active one",
         &[positional(WORKFLOW), STATE],
     ),
     tool(
-        ("next", "next --json --park-reviews"),
+        "next",
+        Process(&["next", "--json", "--park-reviews"]),
         SteppedRun,
         "Execute the next level of a stepped run, on real models",
         &[
             RUN,
-            optional("step", "step", Switch, "Only report the current level"),
-            optional("until_done", "until-done", Switch, "Go on until it ends, pauses or waits"),
-            optional("retry", "retry", Switch, "Redo the failed tasks"),
-            optional("skip", "skip", TextList, "Give up these tasks"),
+            optional("step", Switch, "Only report the current level"),
+            with_flag(
+                "until-done",
+                optional("until_done", Switch, "Go on until it ends, pauses or waits"),
+            ),
+            optional("retry", Switch, "Redo the failed tasks"),
+            optional("skip", TextList, "Give up these tasks"),
             BUDGET,
         ],
     ),
     tool(
-        ("set_state", "state --json"),
+        "set_state",
+        Process(&["state", "--json"]),
         SteppedRun,
         "Edit a stepped run's state",
         &[RUN, required(STATE)],
     ),
-    tool(("cancel", "cancel --json"), SteppedRun, "End a stepped run for good", &[RUN]),
+    tool(
+        "cancel",
+        Process(&["cancel", "--json"]),
+        SteppedRun,
+        "End a stepped run for good",
+        &[RUN],
+    ),
 ];

@@ -1,7 +1,12 @@
-//! `agac mcp`: agac's commands as the tools of an MCP server.
+//! `agac mcp` serves agac's queries and runs as the tools of an MCP server.
 
+mod arguments;
+mod built_in;
 mod catalog;
-mod child;
+mod executor;
+mod outcome;
+mod process;
+mod queries;
 mod server;
 mod tool;
 
@@ -18,9 +23,10 @@ use rmcp::service::ServerInitializeError;
 use tokio::io::{AsyncRead, AsyncReadExt, ReadBuf};
 use tokio_util::sync::CancellationToken;
 
-use self::child::CommandLauncher;
-use self::server::CommandServer;
-use super::{interrupt, workflow};
+use self::executor::ToolExecutor;
+use self::server::ToolServer;
+use super::interrupt;
+use super::session::Session;
 use agac_base::error::UserError;
 
 /// Serve agac's commands to a coding assistant, as an MCP server on standard input and output
@@ -39,24 +45,28 @@ pub(super) struct McpArgs {
     timeout: u32,
 }
 
-pub(super) fn run(args: McpArgs) -> Result<ExitCode> {
+pub(super) fn run(args: McpArgs, session: &Session) -> Result<ExitCode> {
     let written = args.project.unwrap_or_else(|| ".".into());
     let folder = std::path::absolute(&written).ok().filter(|folder| folder.is_dir());
     let folder = folder.with_context(|| {
         let hint = "give --project the folder that holds agent_actions.yml";
         UserError::not_found(format!("there is no folder {}", written.display())).with_hint(hint)
     })?;
-    // The project is not opened here, so each command reads its `.env` afresh.
+    // The project is not opened here, so each call reads its `.env` afresh.
     let timeout = Duration::from_secs(args.timeout.into());
-    let launcher = Arc::new(CommandLauncher::new(folder, workflow::workflows_dir()?, timeout)?);
+    let executor = Arc::new(ToolExecutor::new(folder, session.workflows_dir()?, timeout));
     let interrupt = interrupt::listen(Arc::new(|_| {}))?;
     let hangup = interrupt.child_token();
-    let server = CommandServer::new(launcher.clone(), args.allow_real_runs, hangup.clone());
+    let server = ToolServer {
+        executor: executor.clone(),
+        allows_real_runs: args.allow_real_runs,
+        hangup: hangup.clone(),
+    };
 
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let served = runtime.block_on(async {
         let served = serve(server, hangup, interrupt).await;
-        launcher.close().await;
+        executor.close().await;
         served
     });
     // A read of standard input cannot be called off.
@@ -65,7 +75,7 @@ pub(super) fn run(args: McpArgs) -> Result<ExitCode> {
 }
 
 async fn serve(
-    server: CommandServer,
+    server: ToolServer,
     hangup: CancellationToken,
     stop: CancellationToken,
 ) -> Result<()> {

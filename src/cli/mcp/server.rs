@@ -1,7 +1,9 @@
-//! Answers an MCP client's requests.
+//! Answers an MCP client: lists the tools, and hands each call to its handler.
 
+use std::pin::pin;
 use std::sync::Arc;
 
+use anyhow::Result;
 use rmcp::model::{
     CacheScope, CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock,
     Implementation, JsonObject, ListToolsResult, PaginatedRequestParams, ServerCapabilities,
@@ -9,92 +11,61 @@ use rmcp::model::{
 };
 use rmcp::service::RequestContext;
 use rmcp::{ErrorData, RoleServer, ServerHandler};
-use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-use super::catalog::{MANUAL_TOOL, TOOLS};
-use super::child::{CommandLauncher, CommandOutcome};
-use super::tool::{CommandEffect, CommandTool};
-use agac_agent::manual;
+use super::catalog::TOOLS;
+use super::executor::ToolExecutor;
+use super::tool::{ServedTool, ToolEffect, ToolHandler};
+use crate::cli::print::error_text;
 use agac_base::diagnostic::unknown_name_hint;
 use agac_base::text::truncate_chars;
 
-pub(super) struct CommandServer {
-    launcher: Arc<CommandLauncher>,
-    allows_real_runs: bool,
-    /// The client has gone.
-    hangup: CancellationToken,
+pub(super) struct ToolServer {
+    pub(super) executor: Arc<ToolExecutor>,
+    pub(super) allows_real_runs: bool,
+    /// This is cancelled when the client has closed its end.
+    pub(super) hangup: CancellationToken,
 }
 
-impl CommandServer {
-    pub(super) fn new(
-        launcher: Arc<CommandLauncher>,
-        allows_real: bool,
-        hangup: CancellationToken,
-    ) -> Self {
-        Self { launcher, allows_real_runs: allows_real, hangup }
-    }
-
+impl ToolServer {
     async fn call(
         &self,
-        tool: &CommandTool,
+        tool: &ServedTool,
         given: JsonObject,
         cancel: CancellationToken,
-    ) -> Result<CallToolResult, String> {
-        let given = tool.validate_arguments(given, self.allows_real_runs)?;
-        if tool.name == MANUAL_TOOL {
-            let text = manual_page(given.get("page").and_then(Value::as_str))?;
-            return Ok(CallToolResult::success(vec![ContentBlock::text(text)]));
-        }
-        let (launcher, arguments) =
-            (self.launcher.clone(), tool.argv(&given, self.allows_real_runs));
-        let only_reads = tool.effect == CommandEffect::ReadOnly;
-        // A client that has closed its end may still read the answers to its last questions.
-        let hangup = if only_reads { CancellationToken::new() } else { self.hangup.clone() };
-        let stop = async move {
-            hangup.run_until_cancelled(cancel.cancelled()).await;
+    ) -> Result<CallToolResult> {
+        let arguments = tool.check_arguments(given, self.allows_real_runs)?;
+        let outcome = match tool.handler {
+            ToolHandler::BuiltIn(answer) => {
+                return Ok(CallToolResult::success(vec![ContentBlock::text(answer(&arguments)?)]));
+            }
+            ToolHandler::Query(query) => self.executor.query(query, arguments, &cancel).await?,
+            ToolHandler::Process(words) => {
+                // A client that has closed its end may still read the answers to its last
+                // questions, but a run must stop spending.
+                let stop = match tool.effect {
+                    ToolEffect::ReadOnly => CancellationToken::new(),
+                    _ => self.hangup.child_token(),
+                };
+                let line = tool.command_line(words, &arguments);
+                let executor = self.executor.clone();
+                // As a task, it sees its process out even if this request is dropped.
+                let running = tokio::spawn(async move {
+                    let mut running = pin!(executor.run(&line, &stop));
+                    if let Some(outcome) = cancel.run_until_cancelled(&mut running).await {
+                        return outcome;
+                    }
+                    stop.cancel();
+                    running.await
+                });
+                running.await??
+            }
         };
-        // As a task, it sees its child out even if this request is dropped.
-        let ran = tokio::spawn(async move { launcher.run(&arguments, only_reads, stop).await });
-        let outcome = ran.await.map_err(|error| error.to_string())?;
-        Ok(to_tool_result(outcome.map_err(|error| format!("{error:#}"))?))
+        Ok(outcome.into_result())
     }
 }
 
-fn manual_page(page: Option<&str>) -> Result<String, String> {
-    let Some(page) = page else { return Ok(manual::guide_with_links()) };
-    let name = page.trim_start_matches("references/").trim_end_matches(".md");
-    manual::manual_page(&format!("{name}.md")).ok_or_else(|| {
-        format!(
-            "the manual has no page `{}`\nhint: without `page`, it lists them",
-            truncate_chars(page, 80)
-        )
-    })
-}
-
-/// First the command's data, and then what it said and how it ended.
-fn to_tool_result(
-    CommandOutcome { exit_code: code, stdout, stderr, stop_reason: stopped }: CommandOutcome,
-) -> CallToolResult {
-    let ending = match (&stopped, code) {
-        (Some(why), _) => format!("{why} What it had finished is stored."),
-        (None, Some(0)) if !stdout.is_empty() => String::new(),
-        (None, Some(3)) => "Exit code 3: some records failed.".into(),
-        (None, Some(4)) => "Exit code 4: paused, or waiting for a batch or a review.".into(),
-        (None, Some(5)) => "Exit code 5: out of quota or budget.".into(),
-        (None, Some(code)) => format!("Exit code {code}."),
-        (None, None) => "A signal ended the command.".into(),
-    };
-    let said = format!("{}\n{ending}", stderr.trim_end()).trim().to_owned();
-    let texts = [stdout, said].into_iter().filter(|text| !text.is_empty());
-    let content = texts.map(ContentBlock::text).collect();
-    match (stopped, code) {
-        (None, Some(0 | 3 | 4)) => CallToolResult::success(content),
-        _ => CallToolResult::error(content),
-    }
-}
-
-impl ServerHandler for CommandServer {
+impl ServerHandler for ToolServer {
     fn get_info(&self) -> ServerConfig {
         let runs = match self.allows_real_runs {
             true => {
@@ -139,7 +110,8 @@ impl ServerHandler for CommandServer {
             ));
         };
         let result = self.call(tool, request.arguments.unwrap_or_default(), context.ct).await;
-        let refusal = |why: String| CallToolResult::error(vec![ContentBlock::text(why)]);
-        Ok(result.unwrap_or_else(refusal).into())
+        let error_result =
+            |error| CallToolResult::error(vec![ContentBlock::text(error_text(&error))]);
+        Ok(result.unwrap_or_else(error_result).into())
     }
 }

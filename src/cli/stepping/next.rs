@@ -1,28 +1,27 @@
-//! `agac next`
+//! `agac next` executes the next level of a stepped run, and prints where the run stands.
 
-use agac_workflow::compile::CompileOptions;
 use std::io::IsTerminal;
 use std::process::ExitCode;
-use std::sync::Arc;
 
+use agac_base::text::{escape_controls, truncate_chars};
+use agac_engine::api::runs::StepOutcome;
+use agac_engine::output::format::pluralize;
+use agac_engine::runner::{RunStatus, WorkflowRunner};
+use agac_engine::stepping::{
+    StepRequest, SteppedRun, SteppedRunProgress, SteppedRunSnapshot, SteppedRunStatus,
+    SteppedTaskStatus,
+};
+use agac_llm::CallTotals;
 use anyhow::Result;
 use console::style;
 use serde_json::json;
 
-use super::RunIdArgs;
-use crate::cli::run::ConcurrencyArgs;
-use crate::cli::{interrupt, print, print_json, terms, workflow};
+use super::args::{RunIdArgs, findings_place};
+use crate::cli::interrupt;
+use crate::cli::print::{print, print_json};
+use crate::cli::run_args::{ConcurrencyArgs, RunOptionsArgs};
+use crate::cli::session::Session;
 use crate::terminal::ProgressReporter;
-use agac_base::text::{escape_controls, truncate_chars};
-use agac_engine::output::format::pluralize;
-use agac_engine::runner::{RunOptions, RunStatus, WorkflowRunner};
-use agac_engine::stepping::{
-    StepDriver, StepRequest, SteppedRun, SteppedRunProgress, SteppedRunSnapshot, SteppedRunStatus,
-    SteppedTaskStatus,
-};
-use agac_llm::CallTotals;
-use agac_workflow::config::Project;
-use agac_workflow::plan::Plan;
 
 /// The most characters of one value of the state that text shows.
 const MAX_VALUE_CHARS: usize = 200;
@@ -37,7 +36,7 @@ Examples:
 Exit codes: 0 fine, 1 error, 2 usage, 4 paused or waiting, 130 interrupted.")]
 pub(crate) struct NextArgs {
     #[command(flatten)]
-    which: RunIdArgs,
+    run_id: RunIdArgs,
     /// Execute every task of the level, as without this flag
     #[arg(long)]
     all: bool,
@@ -54,9 +53,9 @@ pub(crate) struct NextArgs {
     #[arg(long, value_name = "NAME")]
     skip: Vec<String>,
     #[command(flatten)]
-    pace: ConcurrencyArgs,
+    concurrency: ConcurrencyArgs,
     #[command(flatten)]
-    terms: terms::RunOptionsArgs,
+    options: RunOptionsArgs,
 }
 
 /// What one command did.
@@ -66,59 +65,31 @@ struct NextOutcome {
     first_step: usize,
     executed: Vec<String>,
     spent: CallTotals,
-    is_interrupted: bool,
 }
 
-pub(super) fn next(args: NextArgs, json: bool, quiet: bool) -> Result<ExitCode> {
-    let (project, run) = args.which.find_run()?;
+pub(super) fn next(args: NextArgs, session: &Session, as_json: bool) -> Result<ExitCode> {
+    let run = args.run_id.find(session.api()?)?;
     if !args.step {
         run.check_not_locked()?;
     }
-    let now = run.read_snapshot()?;
-    let resumes = args.retry || !args.skip.is_empty();
-    let works = match now.progress.status {
-        _ if args.step => false,
-        SteppedRunStatus::Cancelled => run.check_not_finished(&now.progress).map(|()| false)?,
-        SteppedRunStatus::Completed => false,
-        SteppedRunStatus::PausedForIntervention => resumes,
-        SteppedRunStatus::Running | SteppedRunStatus::Waiting => true,
-    };
-    let (first, executed, spent) = (now.progress.current_step(), Vec::new(), CallTotals::default());
-    let mut outcome =
-        NextOutcome { snapshot: now, first_step: first, executed, spent, is_interrupted: false };
-    if works {
-        let plan = compile_run_plan(project, &run, &outcome.snapshot.progress, json)?;
-        let is_watched = std::io::stderr().is_terminal() && plan.needs_input();
-        let progress = ProgressReporter::new(&plan, quiet || json || !is_watched);
-        // A review makes the run wait, and holds no terminal.
-        let terms = RunOptions {
-            review_host: None,
-            ..args.terms.to_run_options(std::slice::from_ref(&plan))?
+    let before = run.read_snapshot()?;
+    let first_step = before.progress.current_step();
+    let (StepOutcome { snapshot, executed_actions, is_interrupted }, spent) =
+        if has_work(&args, &run, &before.progress)? {
+            advance(&args, session, &run, &before.progress, as_json)?
+        } else {
+            (StepOutcome::unchanged(before), CallTotals::default())
         };
-        let runner = WorkflowRunner::open(
-            workflow::context()?,
-            &plan,
-            &terms,
-            progress.event_sink(),
-            interrupt::listen(progress.event_sink())?,
-        );
-        let runner = runner.or_else(|error| run.check_not_locked().and(Err(error)))?;
-        let mut driver = StepDriver::resume(&run, &plan, &runner)?;
-        let order =
-            StepRequest { retry: args.retry, skip: &args.skip, until_done: args.until_done };
-        let obeyed = driver.advance(&order, args.pace.settings());
-        outcome.spent = progress.finish().into_iter().sum();
-        obeyed?;
-        (outcome.snapshot, outcome.is_interrupted) = (driver.snapshot()?, driver.is_interrupted);
-        outcome.executed = driver.executed_actions;
-    }
-    let printed = if json {
+    let outcome = NextOutcome { snapshot, first_step, executed: executed_actions, spent };
+    let printed = if as_json {
         print_json(&outcome.to_json(&run, args.step))
     } else {
         print(outcome.to_text(&run))
     };
+    if is_interrupted {
+        return Ok(ExitCode::from(RunStatus::Interrupted as u8));
+    }
     match outcome.snapshot.progress.status {
-        _ if outcome.is_interrupted => Ok(ExitCode::from(RunStatus::Interrupted as u8)),
         SteppedRunStatus::PausedForIntervention | SteppedRunStatus::Waiting => {
             Ok(ExitCode::from(RunStatus::Waiting as u8))
         }
@@ -126,24 +97,49 @@ pub(super) fn next(args: NextArgs, json: bool, quiet: bool) -> Result<ExitCode> 
     }
 }
 
-/// The run keeps to the folder that it was started from, wherever that was found.
-fn compile_run_plan(
-    mut project: Project,
-    run: &SteppedRun,
-    standing: &SteppedRunProgress,
-    json: bool,
-) -> Result<Arc<Plan>> {
-    let (name, home) = (run.workflow(), project.root.join(&standing.workflow_dir));
-    let is_found = project.workflow(name).is_ok_and(|found| found.dir == home);
-    if !is_found && home.is_dir() && !workflow::has_workflows_dir() {
-        project = workflow::context()?.with_workflows_dir(home.parent().map(Into::into)).project();
+/// Whether the command is to execute anything. It is an error to step a cancelled run.
+fn has_work(args: &NextArgs, run: &SteppedRun, progress: &SteppedRunProgress) -> Result<bool> {
+    if args.step {
+        return Ok(false);
     }
-    let options = CompileOptions {
-        check_keys: true,
-        stepped_run_dir: Some(run.folder.clone()),
-        ..CompileOptions::default()
-    };
-    super::compile_plan(&project, name, &options, json)
+    Ok(match progress.status {
+        SteppedRunStatus::Cancelled => {
+            run.check_not_finished(progress)?;
+            false
+        }
+        SteppedRunStatus::Completed => false,
+        SteppedRunStatus::PausedForIntervention => args.retry || !args.skip.is_empty(),
+        SteppedRunStatus::Running | SteppedRunStatus::Waiting => true,
+    })
+}
+
+/// Executes the run's next level, and returns the outcome with what it cost.
+fn advance(
+    args: &NextArgs,
+    session: &Session,
+    run: &SteppedRun,
+    progress: &SteppedRunProgress,
+    as_json: bool,
+) -> Result<(StepOutcome, CallTotals)> {
+    let api = session.api()?;
+    let plan = api.compile_stepped_run(run, progress, findings_place(as_json))?;
+    let shows_progress =
+        !session.is_quiet && !as_json && std::io::stderr().is_terminal() && plan.needs_input();
+    let reporter = ProgressReporter::new(&plan, !shows_progress);
+    let mut options = args.options.to_run_options(api, std::slice::from_ref(&plan))?;
+    // A review makes the run wait, and holds no terminal.
+    options.review_host = None;
+    let stop = interrupt::listen(reporter.event_sink())?;
+    let opened = WorkflowRunner::open(api.context(), &plan, &options, reporter.event_sink(), stop);
+    if opened.is_err() {
+        // If another process took the run meanwhile, this error has the code that says so.
+        run.check_not_locked()?;
+    }
+    let runner = opened?;
+    let request = StepRequest { retry: args.retry, skip: &args.skip, until_done: args.until_done };
+    let outcome = runner.advance_stepped_run(run, &plan, &request, args.concurrency.settings());
+    let spent = reporter.finish().into_iter().sum();
+    Ok((outcome?, spent))
 }
 
 impl NextOutcome {

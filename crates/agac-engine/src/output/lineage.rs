@@ -71,7 +71,21 @@ struct LineageBuilder<'a> {
     next_path: HashMap<&'a str, &'a str>,
 }
 
+fn remove_calls(steps: &mut [LineageStep]) {
+    for step in steps {
+        step.calls.clear();
+        for split in &mut step.splits {
+            remove_calls(&mut split.steps);
+        }
+    }
+}
+
 impl Lineage {
+    /// Leaves out the prompts and the replies.
+    pub fn remove_calls(&mut self) {
+        remove_calls(&mut self.steps);
+    }
+
     /// Shows the way from the row to the record at `path`, and all below that record.
     pub fn load(
         store: &Store,

@@ -15,7 +15,7 @@ pub mod target;
 mod trace;
 mod transcript;
 
-pub use change::ActionChanges;
+pub use change::{ActionChanges, RecordChange};
 pub use forecast::{ActionForecast, CostEstimate, Forecast, ForecastCollector};
 pub use lineage::Lineage;
 pub(crate) use publisher::RecordPublisher;

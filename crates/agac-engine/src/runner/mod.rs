@@ -33,7 +33,7 @@ use self::listing::ApiCachePolicy;
 pub use self::open_files::raise_limit as raise_open_file_limit;
 pub use self::rehearsal::dry_run;
 pub use self::rerun::{RedoFilter, RedoRequest};
-pub use self::retry::RetrySelection;
+pub use self::retry::{FailedTask, RetrySelection};
 pub use self::terms::{BatchWaitOptions, RemoteWorkerOptions, ReviewHost, RunOptions};
 use crate::actions::{CallCache, Executor, RunStop};
 use crate::context::ProjectContext;

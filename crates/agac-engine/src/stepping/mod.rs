@@ -11,7 +11,7 @@ use std::fmt::{self, Display, Formatter};
 
 pub use self::driver::{StepDriver, StepRequest};
 pub use self::folder::{SteppedRun, SteppedRunSnapshot, SteppedRuns};
-pub use self::shape::GraphShape;
+pub use self::shape::{GraphShape, GraphShapeEdge};
 pub use self::standing::{SteppedRunProgress, SteppedRunStatus, SteppedTaskStatus};
 use agac_base::error::UserError;
 
@@ -19,7 +19,7 @@ use agac_base::error::UserError;
 #[derive(Debug)]
 pub struct SteppingError {
     pub code: &'static str,
-    error: UserError,
+    pub(crate) error: UserError,
 }
 
 pub fn coded_error(code: &'static str, error: UserError) -> anyhow::Error {

@@ -11,7 +11,8 @@ use crate::WebServer;
 use crate::index::RecordIndexEntry;
 use crate::reply::{RouteError, RouteRequest, RouteResult, json_response};
 use agac_base::text::truncate_chars;
-use agac_engine::output::{ActionChanges, Lineage};
+use agac_engine::api::results::ChangeCounts;
+use agac_engine::output::Lineage;
 use agac_lang::checks::VERDICT_KEY;
 use agac_store::record::{Outcome, RecordStep, RowTree};
 
@@ -137,25 +138,21 @@ pub(crate) fn changes(server: &Arc<WebServer>, asked: &RouteRequest) -> RouteRes
     let (opened, query) =
         (RequestedRun::from_request(server, asked)?.open(server, false)?, asked.query::<Query>()?);
     let (store, graph) = (&opened.store, &opened.index.graph);
-    let mut counts: Vec<_> =
-        graph.nodes.iter().map(|node| (node, ActionChanges::default())).collect();
-    let (mut total, mut shown) = (0usize, Vec::new());
-    for family in store.resolved_row_trees_without_source(graph)? {
-        let family = family?;
-        for (node, counts) in &mut counts {
-            let mut changes = Vec::new();
-            counts.add_row_tree(store, &family, node, &mut changes)?;
-            for change in
-                changes.iter().filter(|_| query.action.as_ref().is_none_or(|it| *it == node.name))
-            {
-                if total >= query.offset && shown.len() < ROWS_PER_PAGE {
-                    shown.push(json!({"row": family.row.guid, "change": change}));
-                }
-                total += 1;
-            }
+    let mut counts = ChangeCounts::new(store, graph, None)?;
+    let mut total = 0usize;
+    let mut shown = Vec::new();
+    for change in counts.changes()? {
+        let change = change?;
+        if query.action.as_ref().is_some_and(|name| *name != graph.nodes[change.action_id].name) {
+            continue;
         }
+        if total >= query.offset && shown.len() < ROWS_PER_PAGE {
+            shown.push(change);
+        }
+        total += 1;
     }
-    let counts = counts.iter().map(|(node, counts)| json!({"name": node.name, "counts": counts}));
+    let counts =
+        counts.by_action.iter().map(|(node, counts)| json!({"name": node.name, "counts": counts}));
     json_response(
         json!({"actions": counts.collect::<Value>(), "total": total, "size": ROWS_PER_PAGE, "rows": shown}),
     )

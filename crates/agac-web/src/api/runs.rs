@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 use super::{IndexedRun, RequestedRun};
 use crate::reply::{RouteError, RouteRequest, RouteResult, json_response};
 use crate::{WebServer, locked};
+use agac_engine::api::CommandLine;
 use agac_engine::output::ActionReport;
 use agac_engine::stepping::{SteppedRun, SteppedRuns};
 use agac_store::record::{RunState, WorkflowGraph};
@@ -164,34 +165,29 @@ enum RunControlRequest {
 pub(crate) fn launch_command(server: &Arc<WebServer>, asked: &RouteRequest) -> RouteResult {
     let (target, command) = (RequestedRun::from_request(server, asked)?, asked.json()?);
     let name = &target.name;
-    // With `=`, no name can pass for an option.
-    let (agent, run) = (format!("--agent={name}"), format!("--run={name}"));
-    let args: Vec<String> = match (command, target.stepped_run.is_some()) {
+    let whole_run =
+        |verb| CommandLine::new(&[verb]).option("agent", name).flag("park-reviews").flag("quiet");
+    let next = CommandLine::new(&["next"]).option("run", name);
+    let line = match (command, target.stepped_run.is_some()) {
         (RunControlRequest::Start, false) => return start_stepped_run(server, name),
-        (RunControlRequest::Run, false) => {
-            vec!["run".into(), agent, "--park-reviews".into(), "-q".into()]
-        }
-        (RunControlRequest::Retry, false) => {
-            vec!["retry".into(), agent, "--park-reviews".into(), "-q".into()]
-        }
-        (RunControlRequest::Run, true) => vec!["next".into(), run, "--until-done".into()],
-        (RunControlRequest::Step, true) => vec!["next".into(), run],
-        (RunControlRequest::Retry, true) => vec!["next".into(), run, "--retry".into()],
-        (RunControlRequest::Skip { action }, true) => {
-            vec!["next".into(), run, format!("--skip={action}")]
-        }
+        (RunControlRequest::Run, false) => whole_run("run"),
+        (RunControlRequest::Retry, false) => whole_run("retry"),
+        (RunControlRequest::Run, true) => next.flag("until-done"),
+        (RunControlRequest::Step, true) => next,
+        (RunControlRequest::Retry, true) => next.flag("retry"),
+        (RunControlRequest::Skip { action }, true) => next.option("skip", action),
         _ => return Err(RouteError::bad_request("that command is for the other kind of run")),
     };
     if target.location.is_busy() {
         return Err(RouteError::conflict("it is running already"));
     }
-    server.launch_job(name, &args)?;
+    server.launch_job(name, &line)?;
     json_response(json!({"run": name}))
 }
 
 fn start_stepped_run(server: &WebServer, workflow: &str) -> RouteResult {
-    let mut command = server.agac_command(&["start".into(), "--json".into()])?;
-    let output = command.args(["--", workflow]).output().context("cannot start agac")?;
+    let line = CommandLine::new(&["start"]).flag("json").positional(workflow);
+    let output = server.agac_command(&line)?.output().context("cannot start agac")?;
     let said: Value = serde_json::from_slice(&output.stdout).unwrap_or_default();
     match said.get("id") {
         Some(id) => json_response(json!({"run": id})),

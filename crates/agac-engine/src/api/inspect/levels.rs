@@ -2,14 +2,15 @@
 
 use serde_json::{Value, json};
 
-use super::{InspectView, action};
-use crate::cli::describe::labelled_lines;
-use agac_engine::output::format::pluralize;
-use agac_engine::output::profile;
+use super::action;
+use super::view::PlanView;
+use crate::output::describe::labelled_lines;
+use crate::output::format::pluralize;
+use crate::output::profile;
 use agac_workflow::config::display_path as relative;
 use agac_workflow::plan::{Action, Plan};
 
-pub(super) fn view(plan: &Plan) -> InspectView {
+pub fn levels_view(plan: &Plan) -> PlanView {
     let folder = || relative(&plan.root, &plan.source.folder);
     let input = plan.source.api.as_ref().map_or_else(folder, |api| api.display_url());
     let names =
@@ -21,7 +22,7 @@ pub(super) fn view(plan: &Plan) -> InspectView {
         "levels": plan.levels().map(names).collect::<Value>(),
         "actions": plan.actions.iter().map(|one| profile::to_json(plan, one)).collect::<Value>(),
     });
-    InspectView { text: format_outline(plan, &input), json }
+    PlanView { text: format_outline(plan, &input), json }
 }
 
 fn format_outline(plan: &Plan, input: &str) -> String {

@@ -1,19 +1,14 @@
-//! `agac sandbox check`, and the `--sandbox` of other commands.
+//! `agac sandbox check` runs workflows afresh on fake answers, and compares the results with the
+//! project's expectations.
 
 use std::path::PathBuf;
 use std::process::ExitCode;
-use std::sync::Arc;
 
-use anyhow::{Result, bail, ensure};
-use serde::Serialize;
-
-use super::run::{ConcurrencyArgs, run_with_progress};
-use super::validate::formats::{self, LocatedFinding};
-use super::workflow::{self, StoredResults, UserCodeArgs};
-use super::{print, print_json, print_stderr};
 use agac_base::diagnostic::{Code, Finding, Findings, unknown_name_hint};
 use agac_base::error::UserError;
 use agac_base::text::escape_controls;
+use agac_engine::api::results::StoredResults;
+use agac_engine::api::{ApiNotice, FindingList, ProjectApi, resolve_user_code};
 use agac_engine::output::format::pluralize;
 use agac_engine::runner::{RedoRequest, RunOptions, RunStatus};
 use agac_engine::sandbox::{self, ExpectationResults, ResolvedExpectations};
@@ -21,88 +16,14 @@ use agac_store::sqlite::StoreLocation;
 use agac_workflow::compile::{self, CompileOptions};
 use agac_workflow::config::Project;
 use agac_workflow::plan::Plan;
+use anyhow::{Result, bail, ensure};
+use serde::Serialize;
 
-// Adds `--sandbox` to a command that reads results. A doc comment would replace that one's help.
-#[derive(clap::Args)]
-pub(super) struct WithSandboxFlag<A: clap::Args> {
-    #[command(flatten)]
-    args: A,
-    /// Read the results of sandbox runs, in place of the real ones
-    #[arg(long, global = true)]
-    sandbox: bool,
-}
-
-impl<A: clap::Args> WithSandboxFlag<A> {
-    pub(super) fn apply_sandbox_flag(self) -> A {
-        if self.sandbox {
-            workflow::enable_sandbox();
-            print_stderr("SANDBOX: these results rest on FAKE answers.\n");
-        }
-        self.args
-    }
-}
-
-// The options that make `run` or `retry` a sandbox run.
-#[derive(clap::Args)]
-pub(super) struct SandboxRunArgs {
-    /// Use fake answers in place of every model, and keep the results in agent_io/sandbox/
-    #[arg(long)]
-    sandbox: bool,
-    /// With --sandbox: `happy`, `chaos` or a file [default: the project's sandbox.yml]
-    #[arg(long, value_name = "NAME", requires = "sandbox")]
-    scenario: Option<String>,
-}
-
-impl SandboxRunArgs {
-    /// Call it before the store or the logs are looked for.
-    pub(super) fn enable_if_requested(&self) {
-        if self.sandbox {
-            workflow::enable_sandbox();
-        }
-    }
-
-    /// The plan of `name`, which is `named` or a workflow that is linked to it.
-    pub(super) fn compile_plan(
-        &self,
-        (name, named): (&str, &str),
-        options: &CompileOptions,
-        is_retry: bool,
-    ) -> Result<Arc<Plan>> {
-        if !self.sandbox {
-            return workflow::compile_plan(name, options);
-        }
-        let scenario = applicable_scenario(self.scenario.as_deref(), name == named);
-        let sandbox = Some(workflow::context()?.sandbox_options(scenario, is_retry));
-        workflow::compile_plan(
-            name,
-            &CompileOptions { check_keys: false, sandbox, ..options.clone() },
-        )
-    }
-}
-
-/// A file names the actions of one workflow, but a preset suits any.
-fn applicable_scenario(chosen: Option<&str>, is_named: bool) -> Option<&str> {
-    chosen.filter(|chosen| is_named || compile::sandbox::is_preset(chosen))
-}
-
-fn print_findings(findings: &Findings) {
-    print_stderr(findings.render(console::colors_enabled_stderr()));
-}
-
-fn read_results(plan: &Plan) -> Result<StoredResults> {
-    StoredResults::open_at(&StoreLocation::new(&plan.io_dir, &plan.name))
-}
-
-/// After a run, warns of the scenario's `records` that it never used.
-pub(super) fn warn_of_unmatched(plan: &Plan) -> Result<()> {
-    if plan.sandbox.as_ref().is_some_and(|sandbox| !sandbox.record_matchers.is_empty()) {
-        let (StoredResults { store, graph }, mut findings) =
-            (read_results(plan)?, Findings::default());
-        findings.extend(sandbox::unmatched_case_warnings(plan, &store, &graph)?);
-        print_findings(&findings);
-    }
-    Ok(())
-}
+use super::args::{UserCodeArgs, parse_workflow_name};
+use super::finding_formats::github_annotations;
+use super::foreground::run_with_progress;
+use super::print::{print, print_json, print_notice, print_stderr};
+use super::run_args::ConcurrencyArgs;
 
 /// Test workflows on fake answers, with no key and no network
 #[derive(clap::Args)]
@@ -128,7 +49,7 @@ Exit codes: 0 every expectation holds, 1 one does not or a workflow cannot run, 
 faulty expectations file, 130 interrupted.")]
 struct SandboxCheckArgs {
     /// The workflow [default: all]
-    #[arg(short, long, value_name = "WORKFLOW", value_parser = workflow::parse_name)]
+    #[arg(short, long, value_name = "WORKFLOW", value_parser = parse_workflow_name)]
     #[arg(visible_short_alias = 'w', visible_alias = "workflow")]
     agent: Option<String>,
     /// The expectations [default: the project's sandbox_expected.yml]
@@ -143,7 +64,7 @@ struct SandboxCheckArgs {
     #[command(flatten)]
     tools: UserCodeArgs,
     #[command(flatten)]
-    pace: ConcurrencyArgs,
+    concurrency: ConcurrencyArgs,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
@@ -172,9 +93,9 @@ struct SandboxCheckResult {
 
 pub(super) fn run(
     SandboxArgs { command: SandboxCommand::Check(args) }: SandboxArgs,
+    api: &ProjectApi,
 ) -> Result<ExitCode> {
-    workflow::enable_sandbox();
-    let project = workflow::find_project()?;
+    let project = api.project()?;
     let mut named: Vec<_> = match &args.agent {
         Some(name) => vec![project.workflow(name)?.name],
         None => project.workflows().iter().map(|workflow| workflow.name.clone()).collect(),
@@ -189,22 +110,18 @@ pub(super) fn run(
     order
         .extend(named.iter().flat_map(|name| compile::workflow_chain(&project, name, true, false)));
 
-    let (mut findings, mut located, mut verdicts) = (Findings::default(), Vec::new(), Vec::new());
+    let mut findings = FindingList::default();
+    let mut verdicts = Vec::new();
     for name in &order {
         let mut own = Findings::default();
         if args.agent.is_none() && verdicts.is_empty() {
             own.extend(orphaned_expectation_warnings(&project, &named));
         }
-        let verdict = args.check_workflow(&project, name, named.contains(name), &mut own)?;
+        let verdict = args.check_workflow(api, &project, name, named.contains(name), &mut own)?;
         if verdict.exit_code == Some(RunStatus::Interrupted as u8) {
             return Ok(ExitCode::from(RunStatus::Interrupted as u8));
         }
-        // Workflows share files, and a fault in one of those is shown once.
-        let (home, known) = (project.display_workflow_file(name), findings.as_slice().len());
-        findings.append(own);
-        located.extend(
-            findings.as_slice()[known..].iter().map(|finding| LocatedFinding::new(finding, &home)),
-        );
+        findings.append(own, &project.display_workflow_file(name));
         if named.contains(name) || !verdict.passed {
             verdicts.push(verdict);
         }
@@ -212,18 +129,18 @@ pub(super) fn run(
     let summary: String = verdicts.iter().map(SandboxCheckResult::summary_line).collect();
     let printed = match args.format {
         SandboxCheckFormat::Text => {
-            print_findings(&findings);
+            print_notice(ApiNotice::Findings(&findings.with_source));
             print(summary)
         }
         SandboxCheckFormat::Json => {
             let passed = verdicts.iter().all(|verdict| verdict.passed);
             print_json(&serde_json::json!(
-                {"passed": passed, "fake": true, "workflows": verdicts, "findings": located}
+                {"passed": passed, "fake": true, "workflows": verdicts, "findings": findings}
             ))
         }
         SandboxCheckFormat::Github => {
             print_stderr(summary);
-            print(formats::github_annotations(&located, &project.root))
+            print(github_annotations(&findings.located, &project.root))
         }
     };
     match verdicts.iter().map(|verdict| verdict.command_exit_code).max() {
@@ -256,6 +173,7 @@ impl SandboxCheckArgs {
     /// A workflow that `is_named` is compared. Any other only has to run, for those that read it.
     fn check_workflow(
         &self,
+        api: &ProjectApi,
         project: &Project,
         name: &str,
         is_named: bool,
@@ -270,9 +188,8 @@ impl SandboxCheckArgs {
             unmet: 0,
             command_exit_code: 1,
         };
-        let user_code = workflow::resolve_user_code(project, self.tools.user_code.as_deref())?;
-        let scenario = applicable_scenario(self.scenario.as_deref(), is_named);
-        let sandbox = Some(workflow::context()?.sandbox_options(scenario, false));
+        let user_code = resolve_user_code(project, self.tools.user_code.as_deref())?;
+        let sandbox = Some(api.sandbox_options(self.scenario.as_deref(), is_named, false));
         let options = CompileOptions { user_code, sandbox, ..CompileOptions::default() };
         let compiled = compile::compile(project, name, &options);
         findings.append(compiled.findings);
@@ -290,7 +207,7 @@ impl SandboxCheckArgs {
         };
         let file = checklist.as_ref().and_then(|checklist| checklist.file.as_ref());
         verdict.expectations_file = file.map(|file| project.display_path(file));
-        match self.run_and_compare(&plan, checklist.as_ref(), findings) {
+        match self.run_and_compare(api, &plan, checklist.as_ref(), findings) {
             Ok((ending, ExpectationResults { checked_count: checked, unmet })) => {
                 (verdict.expectations, verdict.unmet) = (checked, unmet.len() as u64);
                 (verdict.exit_code, verdict.passed) = (Some(ending as u8), unmet.is_empty());
@@ -307,17 +224,19 @@ impl SandboxCheckArgs {
 
     fn run_and_compare(
         &self,
+        api: &ProjectApi,
         plan: &Plan,
         checklist: Option<&ResolvedExpectations>,
         findings: &mut Findings,
     ) -> Result<(RunStatus, ExpectationResults)> {
         let Some(sandbox) = &plan.sandbox else { bail!("`{}` is not in the sandbox", plan.name) };
         let mut outcome = ExpectationResults::default();
-        let ending = run_with_progress(plan, &RunOptions::default(), true, |runner| {
-            let finished = runner.run(&self.pace.settings(), &RedoRequest::Everything)?;
+        let ending = run_with_progress(api, plan, &RunOptions::default(), true, |runner| {
+            let finished = runner.run(&self.concurrency.settings(), &RedoRequest::Everything)?;
             // Read while the run is still held, so that no other can have changed it.
             if finished.status != RunStatus::Interrupted {
-                let StoredResults { store, graph } = read_results(plan)?;
+                let StoredResults { store, graph } =
+                    StoredResults::open_at(&StoreLocation::new(&plan.io_dir, &plan.name))?;
                 findings.extend(sandbox::unmatched_case_warnings(plan, &store, &graph)?);
                 let (code, mishaps) = (finished.status as u8, sandbox.injected_faults.counts());
                 let compared = checklist.map(|it| it.check_run((&store, &graph), code, mishaps));

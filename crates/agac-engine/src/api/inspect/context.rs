@@ -3,10 +3,11 @@
 use indexmap::{IndexMap, IndexSet};
 use serde_json::{Value, json};
 
-use super::{InspectView, graph};
-use crate::cli::describe::{ancestors, field_type, tested_paths};
+use super::graph;
+use super::view::PlanView;
+use crate::output::describe::{ancestors, field_type, tested_paths};
+use crate::output::format::table;
 use agac_base::text::truncate_chars;
-use agac_engine::output::format::table;
 use agac_workflow::plan::{Action, FieldRef, Plan};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -41,7 +42,8 @@ impl FieldAccess {
     }
 }
 
-pub(super) fn view(plan: &Plan, action: &Action) -> InspectView {
+pub fn context_view(plan: &Plan, action_name: &str) -> anyhow::Result<PlanView> {
+    let action = crate::output::describe::find_action(plan, action_name)?;
     let (scope, above, tested) = (&action.scope, ancestors(plan, action), tested_paths(action));
     // By namespace. An empty path stands for all the fields that are not known before a run.
     let mut known: IndexMap<&str, IndexSet<Vec<String>>> = IndexMap::new();
@@ -102,7 +104,7 @@ pub(super) fn view(plan: &Plan, action: &Action) -> InspectView {
         },
         "output_fields": links["output_fields"],
     });
-    InspectView { text: table(&["field", "type", "use"], &rows), json }
+    Ok(PlanView { text: table(&["field", "type", "use"], &rows), json })
 }
 
 fn field_access(action: &Action, namespace: &str, path: &[String]) -> FieldAccess {

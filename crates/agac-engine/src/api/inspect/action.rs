@@ -2,9 +2,10 @@
 
 use serde_json::{Value, json};
 
-use super::{InspectView, graph};
-use crate::cli::describe::{self, field_type, labelled_lines};
-use agac_engine::output::profile::{settings, summary, to_json};
+use super::graph;
+use super::view::PlanView;
+use crate::output::describe::{self, field_type, labelled_lines};
+use crate::output::profile::{settings, summary, to_json};
 use agac_workflow::plan::{Action, Plan};
 
 pub(super) fn heading(action: &Action) -> String {
@@ -14,7 +15,8 @@ pub(super) fn heading(action: &Action) -> String {
     }
 }
 
-pub(super) fn view(plan: &Plan, action: &Action) -> InspectView {
+pub fn action_view(plan: &Plan, action_name: &str) -> anyhow::Result<PlanView> {
+    let action = crate::output::describe::find_action(plan, action_name)?;
     let settings = settings(action);
     let listed = settings.iter().map(|(key, value)| match value {
         Value::String(text) => format!("{key}: {text}\n"),
@@ -44,5 +46,5 @@ pub(super) fn view(plan: &Plan, action: &Action) -> InspectView {
             all.extend(part);
         }
     }
-    InspectView { text: format!("{}\n{}", heading(action), labelled_lines(2, &rows)), json }
+    Ok(PlanView { text: format!("{}\n{}", heading(action), labelled_lines(2, &rows)), json })
 }

@@ -2,11 +2,11 @@
 
 use serde_json::{Value, json};
 
-use super::InspectView;
-use crate::cli::describe::{
+use super::view::PlanView;
+use crate::output::describe::{
     dependency_names, implicit_dependencies, output_fields, reference_labels,
 };
-use agac_engine::output::format::table;
+use crate::output::format::table;
 use agac_workflow::plan::{Action, Plan};
 
 /// Under the names that Agent Actions gives them.
@@ -29,7 +29,8 @@ fn dependents<'a>(plan: &'a Plan, action: &Action) -> Vec<&'a str> {
     below.map(|other| other.name.as_str()).collect()
 }
 
-pub(super) fn dependencies_view(plan: &Plan, only: Option<&Action>) -> InspectView {
+pub fn dependencies_view(plan: &Plan, only: Option<&str>) -> anyhow::Result<PlanView> {
+    let only = only.map(|name| crate::output::describe::find_action(plan, name)).transpose()?;
     let chosen = only.map_or(&plan.actions[..], std::slice::from_ref);
     let row = |action: &Action| {
         let lists = [
@@ -47,5 +48,5 @@ pub(super) fn dependencies_view(plan: &Plan, only: Option<&Action>) -> InspectVi
         "execution_order": plan.actions.iter().map(|action| &action.name).collect::<Vec<_>>(),
         "actions": actions.collect::<Value>(),
     });
-    InspectView { text: table(&["action", "waits for", "also reads", "feeds"], &rows), json }
+    Ok(PlanView { text: table(&["action", "waits for", "also reads", "feeds"], &rows), json })
 }

@@ -1,20 +1,17 @@
-//! `agac inspect`: what a workflow compiles to.
-
-mod action;
-mod context;
-mod graph;
-mod levels;
+//! `agac inspect` prints what a workflow compiles to.
 
 use std::process::ExitCode;
 
+use agac_base::text::escape_controls;
+use agac_engine::api::{ProjectApi, inspect};
+use agac_engine::output::diagram;
 use anyhow::Result;
 use clap::CommandFactory;
 use clap::error::ErrorKind;
-use serde_json::Value;
 
-use super::workflow::{self, UserCodeArgs};
-use super::{Cli, describe, print, print_json};
-use agac_base::text::escape_controls;
+use super::args::{UserCodeArgs, parse_workflow_name};
+use super::command::Cli;
+use super::print::{print, print_report};
 
 /// Check a workflow and show its actions by level
 #[derive(clap::Args)]
@@ -26,7 +23,7 @@ pub(super) struct InspectArgs {
     #[command(subcommand)]
     part: Option<InspectCommand>,
     /// The workflow (required)
-    #[arg(short, long, global = true, value_name = "WORKFLOW", value_parser = workflow::parse_name)]
+    #[arg(short, long, global = true, value_name = "WORKFLOW", value_parser = parse_workflow_name)]
     #[arg(visible_short_alias = 'w', visible_alias = "workflow")]
     agent: Option<String>,
     #[command(flatten)]
@@ -66,38 +63,25 @@ enum InspectCommand {
     },
 }
 
-/// One view of a plan, for people and for programs.
-struct InspectView {
-    text: String,
-    json: Value,
-}
-
-pub(super) fn run(args: InspectArgs) -> Result<ExitCode> {
+pub(super) fn run(args: InspectArgs, api: &ProjectApi) -> Result<ExitCode> {
     // An option that may stand on either side of a subcommand cannot be marked as required.
     let Some(name) = &args.agent else {
         let message = "name the workflow, as in `agac inspect -a my_workflow`";
         Cli::command().error(ErrorKind::MissingRequiredArgument, message).exit();
     };
-    let plan = workflow::compile_plan(name, &args.tools.compile_options())?;
-    let shown = match &args.part {
-        None => levels::view(&plan),
-        Some(InspectCommand::Action { name }) => {
-            action::view(&plan, describe::find_action(&plan, name)?)
-        }
-        Some(InspectCommand::Context { name }) => {
-            context::view(&plan, describe::find_action(&plan, name)?)
-        }
+    let plan = api.compile(name, &args.tools.compile_options())?;
+    let view = match &args.part {
+        None => inspect::levels_view(&plan),
+        Some(InspectCommand::Action { name }) => inspect::action_view(&plan, name)?,
+        Some(InspectCommand::Context { name }) => inspect::context_view(&plan, name)?,
         Some(InspectCommand::Graph { mermaid: true }) => {
-            return print(escape_controls(&agac_engine::output::diagram::render_mermaid(&plan)));
+            return print(escape_controls(&diagram::render_mermaid(&plan)));
         }
-        Some(InspectCommand::Graph { mermaid: false }) => {
-            InspectView { json: graph::dependencies_view(&plan, None).json, ..levels::view(&plan) }
-        }
+        Some(InspectCommand::Graph { .. }) if args.json => inspect::dependencies_view(&plan, None)?,
+        Some(InspectCommand::Graph { .. }) => inspect::levels_view(&plan),
         Some(InspectCommand::Dependencies { action }) => {
-            let only =
-                action.as_deref().map(|name| describe::find_action(&plan, name)).transpose()?;
-            graph::dependencies_view(&plan, only)
+            inspect::dependencies_view(&plan, action.as_deref())?
         }
     };
-    if args.json { print_json(&shown.json) } else { print(escape_controls(&shown.text)) }
+    print_report(&view, args.json)
 }

@@ -1,0 +1,25 @@
+//! The typed API that the commands, the web page, the MCP server and the assistant call.
+//!
+//! A front opens a [`ProjectApi`] and calls its methods. They return data and print nothing;
+//! warnings go to the callback that the front gave. A front that must stay responsive runs a query
+//! with [`query_in_background`], and starts a long run as a process with the [`Launcher`].
+
+mod assistant;
+mod background;
+pub mod inspect;
+mod launcher;
+mod project;
+mod report;
+pub mod results;
+pub mod runs;
+mod validation;
+mod workflows;
+
+pub use self::background::{CappedOutput, QueryOutput, query_in_background};
+pub use self::launcher::{CommandLine, Launcher};
+pub use self::project::{
+    ApiNotice, ProjectApi, resolve_folder_flag, resolve_user_code, user_error,
+};
+pub use self::report::Report;
+pub use self::validation::{FindingList, LocatedFinding, ValidationReport, ValidationRequest};
+pub use self::workflows::{FindingsPlace, WorkflowDetails, WorkflowList};

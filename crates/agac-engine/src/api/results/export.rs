@@ -1,0 +1,243 @@
+//! Streams stored records as JSON, JSON Lines, CSV or Parquet.
+//!
+//! A table needs its columns before its first row, so its records are read twice. Both passes see
+//! the same records, even during a run, since the store is read in one transaction.
+
+use std::io::{self, Write};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+
+use agac_base::field_path::value_at_dotted;
+use agac_data::export::{self, ExportColumns, ExportRow};
+use agac_store::record::{ActionNode, Record, RecordEnvelope, RecordState};
+use anyhow::Result;
+use serde::Serialize;
+use serde_json::{Map, Value, json};
+use uuid::Uuid;
+
+use super::stored::StoredResults;
+use crate::output::format::write_json_array;
+
+/// The columns of a table that come before those of `content`.
+const LEADING_COLUMNS: [&str; 5] = ["_action", "_file", "source_guid", "_state", "_reason"];
+
+/// Which records to export, and what of each.
+#[derive(Default)]
+pub struct RecordQuery {
+    /// The action. The default is all of them, by name.
+    pub action: Option<String>,
+    /// Only this record, and those that were split from it.
+    pub source_guid: Option<Uuid>,
+    /// Only the records of this input file.
+    pub file: Option<String>,
+    /// The dotted path of one value to export in place of the record.
+    pub field: Option<String>,
+    /// Whether to export the inputs of the failed records instead.
+    pub snapshots: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum ExportFormat {
+    Json,
+    Jsonl,
+    Csv,
+    /// CSV that a person reads in a terminal, so its control characters are escaped.
+    TerminalCsv,
+    Parquet,
+}
+
+/// The records that a query chose, ready to be written.
+pub struct RecordExport<'a> {
+    results: &'a StoredResults,
+    query: &'a RecordQuery,
+    nodes: Vec<&'a Arc<ActionNode>>,
+    has_outdated: AtomicBool,
+}
+
+impl StoredResults {
+    pub fn export<'a>(&'a self, query: &'a RecordQuery) -> Result<RecordExport<'a>> {
+        let mut nodes = self.chosen_nodes(query.action.as_deref())?;
+        nodes.sort_by_key(|node| &node.name);
+        Ok(RecordExport { results: self, query, nodes, has_outdated: AtomicBool::new(false) })
+    }
+}
+
+impl RecordExport<'_> {
+    pub fn write(&self, out: impl Write + Send, format: ExportFormat) -> Result<()> {
+        match format {
+            ExportFormat::Parquet => export::write_parquet(out, &self.columns()?, self.rows()),
+            ExportFormat::Csv | ExportFormat::TerminalCsv => {
+                let is_terminal = format == ExportFormat::TerminalCsv;
+                export::write_csv(out, &self.columns()?, self.rows(), is_terminal)
+            }
+            ExportFormat::Json | ExportFormat::Jsonl if self.query.is_projected() => {
+                write_json(out, self.records().map(|record| self.query.project(record?)), format)
+            }
+            ExportFormat::Json | ExportFormat::Jsonl => {
+                write_json(out, self.records().map(|record| record.map(RecordEnvelope)), format)
+            }
+        }
+    }
+
+    /// After a write, the warning to give if some of the chosen records were outdated.
+    pub fn outdated_warning(&self, workflow: &str) -> Option<String> {
+        if !self.has_outdated.load(Relaxed) {
+            return None;
+        }
+        let treatment =
+            if self.query.can_show_state() { "have that `_state`" } else { "are left out" };
+        Some(format!(
+            "some records are outdated, and {treatment}; `agac run -a {workflow}` redoes them"
+        ))
+    }
+
+    fn records(&self) -> impl Iterator<Item = Result<Arc<Record>>> {
+        let StoredResults { store, graph } = self.results;
+        store.records_of_all(graph, &self.nodes).filter(|record| match record {
+            Ok(record) => self.should_export(record),
+            Err(_) => true,
+        })
+    }
+
+    fn should_export(&self, record: &Record) -> bool {
+        if !self.query.matches(record) {
+            return false;
+        }
+        let is_outdated = record.outdated_reason().is_some();
+        self.has_outdated.fetch_or(is_outdated, Relaxed);
+        !is_outdated || self.query.can_show_state()
+    }
+
+    fn rows(&self) -> impl Iterator<Item = Result<ExportRow>> {
+        self.records().map(|record| self.query.table_row(record?))
+    }
+
+    /// The columns that the schemas declare, widened to hold every row.
+    fn columns(&self) -> Result<ExportColumns> {
+        let mut columns = ExportColumns::default();
+        if !self.query.snapshots {
+            self.declare_columns(&mut columns);
+        }
+        for row in self.rows() {
+            columns.widen_for_row(row?)?;
+        }
+        columns.add_if_empty(self.query.field.as_deref().unwrap_or(LEADING_COLUMNS[0]));
+        Ok(columns)
+    }
+
+    /// Declares the output fields of the chosen actions and of those above them.
+    fn declare_columns(&self, columns: &mut ExportColumns) {
+        let graph = &self.results.graph;
+        let is_shown = graph.with_ancestors(self.nodes.iter().map(|node| node.id));
+        let shown: Vec<_> = graph.nodes.iter().filter(|node| is_shown[node.id]).collect();
+        if let Some(path) = &self.query.field {
+            for node in shown {
+                declare_columns_at_path(columns, path, node);
+            }
+            return;
+        }
+        for name in LEADING_COLUMNS {
+            columns.declare_column(name, None, &Value::Null);
+        }
+        columns.reserve_group("source");
+        for node in &shown {
+            columns.reserve_group(&node.name);
+        }
+        for node in shown {
+            for (field, schema) in &node.fields {
+                columns.declare_column(&node.name, Some(field), schema);
+            }
+        }
+    }
+}
+
+/// Declares the fields of `node` that `path` leads to: all of them, or one that is no object.
+fn declare_columns_at_path(columns: &mut ExportColumns, path: &str, node: &ActionNode) {
+    let namespace = format!("content.{}", node.name);
+    for (field, schema) in &node.fields {
+        if path == namespace {
+            columns.declare_column(path, Some(field), schema);
+        } else if path == format!("{namespace}.{field}") && schema["type"] != "object" {
+            columns.declare_column(path, None, schema);
+        }
+    }
+}
+
+fn write_json<T: Serialize>(
+    mut out: impl Write,
+    items: impl Iterator<Item = Result<T>>,
+    format: ExportFormat,
+) -> Result<()> {
+    if format == ExportFormat::Json {
+        return write_json_array(out, items);
+    }
+    for item in items {
+        serde_json::to_writer(&mut out, &item?).map_err(io::Error::from)?;
+        writeln!(out)?;
+    }
+    Ok(out.flush()?)
+}
+
+impl RecordQuery {
+    /// Whether an exported item can say that it is outdated. A bare value of `content` cannot.
+    fn can_show_state(&self) -> bool {
+        self.field.as_ref().is_none_or(|path| path.split('.').next() != Some("content"))
+    }
+
+    /// Whether something other than the whole record is exported.
+    fn is_projected(&self) -> bool {
+        self.snapshots || self.field.is_some()
+    }
+
+    fn matches(&self, record: &Record) -> bool {
+        self.source_guid.is_none_or(|guid| record.descends_from(guid))
+            && self.file.as_deref().is_none_or(|file| *record.input.row.file == *file)
+            && (!self.snapshots || matches!(record.state, RecordState::Failed(_)))
+    }
+
+    /// The value that is exported in place of `record`. An absent field is null.
+    fn project(&self, record: Arc<Record>) -> Result<Value> {
+        let Some(path) = &self.field else { return Ok(input_snapshot(&record)) };
+        let value = if self.snapshots {
+            value_at_dotted(&input_snapshot(&record), path).cloned()
+        } else {
+            RecordEnvelope(record).field(path)?
+        };
+        Ok(value.unwrap_or_default())
+    }
+
+    fn table_row(&self, record: Arc<Record>) -> Result<ExportRow> {
+        if self.is_projected() {
+            return Ok(match (&self.field, self.project(record)?) {
+                (None, Value::Object(snapshot)) => snapshot.into_iter().collect(),
+                (path, value) => vec![(path.clone().unwrap_or_default(), value)],
+            });
+        }
+        let (state, reason) = record.display_state();
+        let leading = [
+            json!(record.node.name),
+            json!(record.input.row.file),
+            json!(record.identity.guid),
+            json!(state),
+            json!(reason),
+        ];
+        let content = record.content().map(|(name, value)| (name, value.clone()));
+        let values = LEADING_COLUMNS.into_iter().zip(leading).chain(content);
+        Ok(values.map(|(name, value)| (name.to_owned(), value)).collect())
+    }
+}
+
+/// What a failed record's action was given, under the keys that Agent Actions uses.
+fn input_snapshot(record: &Record) -> Value {
+    let content = record.input.content().map(|(name, value)| (name.to_owned(), value.clone()));
+    let guid = record.identity.guid;
+    json!({
+        "_action": record.node.name,
+        "record_id": guid,
+        "disposition": record.state.name(),
+        "reason": record.state.reason(),
+        "relative_path": record.input.row.file,
+        "input_snapshot": {"source_guid": guid, "content": content.collect::<Map<_, _>>()},
+    })
+}

@@ -1,0 +1,25 @@
+//! Queries on what runs have stored. They only read, and work while a run is going on and while a
+//! workflow's files are broken.
+//!
+//! Wherever a query takes a workflow's name, the id of a stepped run will do too.
+
+mod changes;
+mod dispositions;
+mod expectations;
+mod export;
+mod lineage;
+mod page;
+mod status;
+mod stored;
+mod traces;
+mod usage;
+
+pub use self::changes::{ChangeCounts, RowChange};
+pub use self::dispositions::{DispositionFilter, DispositionReport, DispositionRow};
+pub use self::expectations::{ExpectationReport, RuleList};
+pub use self::export::{ExportFormat, RecordExport, RecordQuery};
+pub use self::lineage::RecordIdPrefix;
+pub use self::page::RecordPage;
+pub use self::status::StatusReport;
+pub use self::stored::{StoredResults, not_run_note};
+pub use self::usage::{UsageQuery, UsageReport};

@@ -1,0 +1,43 @@
+//! Reads one page of an action's records.
+
+use std::sync::Arc;
+
+use agac_store::record::{Record, RecordEnvelope};
+use anyhow::Result;
+
+use super::stored::StoredResults;
+
+pub struct RecordPage {
+    pub records: Vec<Arc<Record>>,
+    /// The number of records before the page. It is less than the offset if there are no more.
+    pub skipped: u64,
+    /// The offset of the next page, if there is one.
+    next_offset: Option<usize>,
+}
+
+impl RecordPage {
+    /// The records as they are written to `target/`.
+    pub fn envelopes(&self) -> Vec<RecordEnvelope> {
+        self.records.iter().cloned().map(RecordEnvelope).collect()
+    }
+
+    /// Says how to get the next page, if there is one.
+    pub fn next_page_note(&self) -> Option<String> {
+        self.next_offset.map(|offset| format!("More follow: add --offset {offset}."))
+    }
+}
+
+impl StoredResults {
+    pub fn page(&self, action: &str, offset: usize, limit: usize) -> Result<RecordPage> {
+        let mut all = self.store.records(&self.graph, self.graph.find(action)?)?;
+        // `Iterator::skip` would pass over an error too.
+        let mut skipped = 0;
+        for record in all.by_ref().take(offset) {
+            record?;
+            skipped += 1;
+        }
+        let records = all.by_ref().take(limit).collect::<Result<_>>()?;
+        let next_offset = all.next().map(|_| offset.saturating_add(limit));
+        Ok(RecordPage { records, skipped, next_offset })
+    }
+}

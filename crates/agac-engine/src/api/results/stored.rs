@@ -1,0 +1,85 @@
+//! Opens a workflow's store for reading, and finds out which of its results are outdated.
+
+use std::sync::Arc;
+
+use agac_store::record::WorkflowGraph;
+use agac_store::sqlite::{Store, StoreLocation};
+use agac_workflow::plan::Plan;
+use anyhow::Result;
+
+use crate::api::project::{ApiNotice, ProjectApi};
+use crate::output::failed_inputs;
+use crate::runner::{WorkflowComparison, compare_with_workflow};
+
+/// A workflow's store, with the graph of actions that its results belong to.
+pub struct StoredResults {
+    pub store: Store,
+    pub graph: WorkflowGraph,
+}
+
+impl StoredResults {
+    /// The results at `location`, as the last run left them.
+    pub fn open_at(location: &StoreLocation) -> Result<Self> {
+        let store = Store::open_for_reading(location)?;
+        Ok(Self { graph: store.load_setting()?, store })
+    }
+}
+
+/// What a reader knows of the workflow as it is now.
+#[derive(Default)]
+pub(super) struct CurrentWorkflow {
+    /// The plan, except for a stepped run and for a workflow that does not pass its checks.
+    pub(super) plan: Option<Arc<Plan>>,
+    /// Why results may be outdated although they are not marked so.
+    pub(super) doubt: Option<String>,
+}
+
+/// What to say of a workflow that has no results.
+pub fn not_run_note(name: &str) -> String {
+    format!("`{name}` has not run yet. `agac run -a {name}` starts it.")
+}
+
+impl ProjectApi {
+    /// The results, with those marked that the workflow's present files have outdated.
+    pub fn results(&self, name: &str) -> Result<StoredResults> {
+        let (results, _) = self.compare_results(name)?;
+        let failed = results.store.failed_inputs()?;
+        if !failed.is_empty() {
+            self.notify(ApiNotice::Warning(format!(
+                "{}, so these results may be incomplete; `agac status -a {name}` says more",
+                failed_inputs::headline(&failed),
+            )));
+        }
+        Ok(results)
+    }
+
+    /// The results as the last run left them, whatever has been edited since.
+    pub fn results_of_last_run(&self, name: &str) -> Result<StoredResults> {
+        StoredResults::open_at(&self.store_location(name)?)
+    }
+
+    /// The results with the outdated ones marked, and the workflow that they were compared with.
+    pub(super) fn compare_results(&self, name: &str) -> Result<(StoredResults, CurrentWorkflow)> {
+        let results = self.results_of_last_run(name)?;
+        // The finished work of a stepped run stands whatever is edited.
+        if results.graph.nodes.iter().any(|node| node.keeps_results()) {
+            return Ok((results, CurrentWorkflow::default()));
+        }
+        let project = self.project()?;
+        let workflow = self.find_results_dir(&project, name)?.name;
+        let mut store = results.store;
+        let WorkflowComparison { graph, plan, from_unnamed_server } =
+            compare_with_workflow(&mut store, &project, &workflow)?;
+        let doubt = if plan.is_none() {
+            Some(format!("`{workflow}` does not pass its checks"))
+        } else {
+            from_unnamed_server.first().map(|action| {
+                format!("the answers of `{action}` come from a server that no variable names here")
+            })
+        };
+        if let Some(doubt) = &doubt {
+            self.notify(ApiNotice::Warning(format!("{doubt}, so these results may be outdated")));
+        }
+        Ok((StoredResults { store, graph }, CurrentWorkflow { plan, doubt }))
+    }
+}

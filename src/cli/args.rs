@@ -1,0 +1,47 @@
+//! The arguments that many commands share.
+
+use std::convert::Infallible;
+use std::path::{Path, PathBuf};
+
+use agac_workflow::compile::CompileOptions;
+
+/// Names the workflow with `-a`, as most of Agent Actions' commands do.
+#[derive(clap::Args)]
+pub(super) struct WorkflowArg {
+    /// The workflow
+    #[arg(short = 'a', long = "agent", value_name = "WORKFLOW", value_parser = parse_workflow_name)]
+    #[arg(visible_short_alias = 'w', visible_alias = "workflow")]
+    pub(super) name: String,
+}
+
+/// Takes a workflow's name or, as Agent Actions does, the path of its file.
+pub(super) fn parse_workflow_name(written: &str) -> Result<String, Infallible> {
+    let path = Path::new(written);
+    let is_file = path.extension().is_some_and(|end| end == "yml" || end == "yaml");
+    let name = if is_file { path.file_stem() } else { path.file_name() };
+    Ok(name.and_then(|name| name.to_str()).unwrap_or(written).to_owned())
+}
+
+#[derive(clap::Args)]
+pub(super) struct UserCodeArgs {
+    /// Look for Python functions in this folder, in place of the project's
+    #[arg(short, long, value_name = "DIR", global = true)]
+    pub(super) user_code: Option<PathBuf>,
+}
+
+impl UserCodeArgs {
+    /// The options of a check that needs no keys.
+    pub(super) fn compile_options(&self) -> CompileOptions {
+        CompileOptions { user_code: self.user_code.clone(), ..CompileOptions::default() }
+    }
+}
+
+// Adds `--sandbox` to a command that reads results. A doc comment would replace that one's help.
+#[derive(clap::Args)]
+pub(super) struct WithSandboxFlag<A: clap::Args> {
+    #[command(flatten)]
+    pub(super) args: A,
+    /// Read the results of sandbox runs, in place of the real ones
+    #[arg(long, global = true)]
+    pub(super) sandbox: bool,
+}

@@ -1,0 +1,177 @@
+//! The list of commands and global flags, and the call of the one that was typed.
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::{Parser, Subcommand};
+
+use super::args::WithSandboxFlag;
+use super::print::{FAKE_RESULTS_LABEL, print_stderr};
+use super::session::Session;
+use super::{
+    assistant, batch, chat, clean, completions, config_schema, diff, dispositions, docs, doctor,
+    expect, init, inspect, lineage, mcp, plan, preview, records, render, retry, run, sandbox_check,
+    schema, skills, status, stepping, temporal, traces, types, udfs, ui, usage, validate,
+};
+use crate::terminal::log;
+
+/// Runs batch LLM pipelines written as YAML action graphs
+#[derive(Parser)]
+#[command(name = "agac", version, max_term_width = super::help::MAX_WIDTH)]
+#[command(after_help = "Example:\n  agac run -a my_workflow")]
+pub(super) struct Cli {
+    /// Print no progress
+    #[arg(short, long, global = true)]
+    quiet: bool,
+    /// How standard error is written
+    #[arg(long, global = true, value_name = "FORMAT", default_value = "text", ignore_case = true)]
+    #[arg(env = "AGENT_ACTIONS_LOG_FORMAT", hide_env = true)]
+    log_format: LogFormat,
+    /// Look for workflows only in this folder
+    #[arg(long, global = true, value_name = "DIR")]
+    workflows_dir: Option<PathBuf>,
+    /// Accepted for Agent Actions' scripts; errors always show their whole cause
+    #[arg(short, long, hide = true)]
+    verbose: bool,
+    /// Accepted for Agent Actions' scripts, as --verbose is
+    #[arg(long, hide = true)]
+    debug: bool,
+    #[command(subcommand)]
+    command: CliCommand,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum LogFormat {
+    // `human` is Agent Actions' name for it.
+    #[value(alias = "human")]
+    Text,
+    Json,
+}
+
+// A new command also needs a place under a heading in `help.rs`.
+#[derive(Subcommand)]
+pub(super) enum CliCommand {
+    Init(init::InitArgs),
+    Example(init::ExampleArgs),
+    Plan(plan::PlanArgs),
+    Run(run::RunArgs),
+    Retry(retry::RetryArgs),
+    Batch(batch::BatchArgs),
+    Worker(temporal::WorkerArgs),
+    #[command(flatten)]
+    Stepping(stepping::SteppingCommand),
+    Validate(validate::ValidateArgs),
+    Sandbox(sandbox_check::SandboxArgs),
+    Inspect(inspect::InspectArgs),
+    Schema(schema::SchemaArgs),
+    ConfigSchema(config_schema::ConfigSchemaArgs),
+    Types(types::TypesArgs),
+    Transpile(types::TranspileArgs),
+    #[command(visible_alias = "compile")]
+    Render(render::RenderArgs),
+    ListUdfs(udfs::ListUdfsArgs),
+    ValidateUdfs(udfs::ValidateUdfsArgs),
+    Status(WithSandboxFlag<status::StatusArgs>),
+    Preview(WithSandboxFlag<preview::PreviewArgs>),
+    Lineage(WithSandboxFlag<lineage::LineageArgs>),
+    Records(WithSandboxFlag<records::RecordsArgs>),
+    Traces(WithSandboxFlag<traces::TracesArgs>),
+    Usage(WithSandboxFlag<usage::UsageArgs>),
+    Dispositions(WithSandboxFlag<dispositions::DispositionsArgs>),
+    Expect(WithSandboxFlag<expect::ExpectArgs>),
+    Diff(WithSandboxFlag<diff::DiffArgs>),
+    Ui(ui::UiArgs),
+    Docs(docs::DocsArgs),
+    Catalog(docs::CatalogArgs),
+    Chat(chat::ChatArgs),
+    Assistant(assistant::AssistantArgs),
+    Mcp(mcp::McpArgs),
+    Clean(WithSandboxFlag<clean::CleanArgs>),
+    Doctor(doctor::DoctorArgs),
+    Skills(skills::SkillsArgs),
+    Completions(completions::CompletionsArgs),
+}
+
+impl Cli {
+    pub(super) fn run(self) -> Result<ExitCode> {
+        if self.log_format == LogFormat::Json {
+            log::use_json();
+        }
+        let reads_sandbox = self.command.reads_sandbox_results();
+        if reads_sandbox {
+            print_stderr(FAKE_RESULTS_LABEL);
+        }
+        let is_sandbox = reads_sandbox || self.command.runs_in_sandbox();
+        self.command.run(&Session::new(self.workflows_dir, self.quiet, is_sandbox))
+    }
+}
+
+impl CliCommand {
+    fn reads_sandbox_results(&self) -> bool {
+        match self {
+            Self::Status(WithSandboxFlag { sandbox, .. })
+            | Self::Preview(WithSandboxFlag { sandbox, .. })
+            | Self::Lineage(WithSandboxFlag { sandbox, .. })
+            | Self::Records(WithSandboxFlag { sandbox, .. })
+            | Self::Traces(WithSandboxFlag { sandbox, .. })
+            | Self::Usage(WithSandboxFlag { sandbox, .. })
+            | Self::Dispositions(WithSandboxFlag { sandbox, .. })
+            | Self::Expect(WithSandboxFlag { sandbox, .. })
+            | Self::Diff(WithSandboxFlag { sandbox, .. })
+            | Self::Clean(WithSandboxFlag { sandbox, .. }) => *sandbox,
+            _ => false,
+        }
+    }
+
+    fn runs_in_sandbox(&self) -> bool {
+        match self {
+            Self::Run(args) => args.sandbox.is_enabled,
+            Self::Retry(args) => args.sandbox.is_enabled,
+            Self::Sandbox(_) => true,
+            _ => false,
+        }
+    }
+
+    fn run(self, session: &Session) -> Result<ExitCode> {
+        match self {
+            Self::Init(args) => init::run_init(args),
+            Self::Example(args) => init::run_example(args),
+            Self::Plan(args) => plan::run(args, session.api()?),
+            Self::Run(args) => run::run(args, session),
+            Self::Retry(args) => retry::run(args, session),
+            Self::Batch(args) => batch::run(args, session.api()?),
+            Self::Worker(args) => temporal::run_worker(args, session),
+            Self::Stepping(command) => stepping::run(command, session),
+            Self::Validate(args) => validate::run(args, session.api()?),
+            Self::Sandbox(args) => sandbox_check::run(args, session.api()?),
+            Self::Inspect(args) => inspect::run(args, session.api()?),
+            Self::Schema(args) => schema::run(args, session.api()?),
+            Self::ConfigSchema(args) => config_schema::run(args),
+            Self::Types(args) => types::print_types(args),
+            Self::Transpile(args) => types::print_transpiled(args),
+            Self::Render(args) => render::run(args, session.api()?),
+            Self::ListUdfs(args) => udfs::list(args, session.api()?),
+            Self::ValidateUdfs(args) => udfs::validate(args, session.api()?),
+            Self::Status(command) => status::run(command.args, session.api()?),
+            Self::Preview(command) => preview::run(command.args, session.api()?),
+            Self::Lineage(command) => lineage::run(command.args, session.api()?),
+            Self::Records(command) => records::run(command.args, session.api()?),
+            Self::Traces(command) => traces::run(command.args, session.api()?),
+            Self::Usage(command) => usage::run(command.args, session.api()?),
+            Self::Dispositions(command) => dispositions::run(command.args, session.api()?),
+            Self::Expect(command) => expect::run(command.args, session.api()?),
+            Self::Diff(command) => diff::run(command.args, session.api()?),
+            Self::Ui(args) => ui::run(args, session.api()?),
+            Self::Docs(args) => docs::run(args, session.api()?),
+            Self::Catalog(args) => docs::print_catalog(args, session.api()?),
+            Self::Chat(args) => chat::run(args, session),
+            Self::Assistant(args) => assistant::run(args),
+            Self::Mcp(args) => mcp::run(args, session),
+            Self::Clean(command) => clean::run(command.args, session.api()?),
+            Self::Doctor(args) => doctor::run(args, session.api()?),
+            Self::Skills(args) => skills::run(args, session),
+            Self::Completions(args) => completions::run(args),
+        }
+    }
+}

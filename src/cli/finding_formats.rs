@@ -1,0 +1,83 @@
+//! Writes findings for code hosts: as GitHub's workflow commands, and as SARIF.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use agac_base::text::escape_controls;
+use agac_engine::api::LocatedFinding;
+use agac_workflow::config::display_path;
+use serde_json::{Value, json};
+
+fn message_with_fix(finding: &LocatedFinding) -> String {
+    match &finding.fix {
+        Some(fix) => format!("{}\nhelp: {fix}", finding.message),
+        None => finding.message.clone(),
+    }
+}
+
+/// Code hosts know a file by its path in the repository, of which the project may be a part.
+fn path_in_repository(finding: &LocatedFinding, root: &Path) -> String {
+    let repository = root.ancestors().find(|folder| folder.join(".git").exists());
+    display_path(repository.unwrap_or(root), &root.join(&finding.file))
+}
+
+pub(super) fn github_annotations(findings: &[LocatedFinding], root: &Path) -> String {
+    let escape = |text: &str| escape_controls(text).replace('%', "%25").replace('\n', "%0A");
+    let command = |finding: &LocatedFinding| {
+        let LocatedFinding { code, severity, line, column, end_line, end_column, .. } = finding;
+        let file =
+            escape(&path_in_repository(finding, root)).replace(':', "%3A").replace(',', "%2C");
+        // Columns are allowed only in an annotation of one line.
+        let extent = match line == end_line {
+            true => format!("col={column},endColumn={end_column}"),
+            false => format!("endLine={end_line}"),
+        };
+        let text = escape(&message_with_fix(finding));
+        format!("::{severity} file={file},line={line},{extent},title={code}::{text}\n")
+    };
+    findings.iter().map(command).collect()
+}
+
+pub(super) fn sarif_report(findings: &[LocatedFinding], root: &Path) -> Value {
+    let codes: BTreeSet<_> = findings.iter().map(|finding| finding.code).collect();
+    let rule =
+        |code: &&str| json!({"id": code, "shortDescription": {"text": code.replace('-', " ")}});
+    let result = |finding: &LocatedFinding| {
+        let region = json!({
+            "startLine": finding.line,
+            "startColumn": finding.column,
+            "endLine": finding.end_line,
+            "endColumn": finding.end_column,
+        });
+        let artifact = json!({"uri": percent_encode_path(&path_in_repository(finding, root))});
+        json!({
+            "ruleId": finding.code,
+            "level": finding.severity,
+            // Single braces mark a message's placeholders.
+            "message": {"text": message_with_fix(finding).replace('{', "{{").replace('}', "}}")},
+            "locations": [{"physicalLocation": {"artifactLocation": artifact, "region": region}}],
+        })
+    };
+    let driver = json!({
+        "name": "agac",
+        "semanticVersion": env!("CARGO_PKG_VERSION"),
+        "rules": codes.iter().map(rule).collect::<Value>(),
+    });
+    json!({
+        "$schema": "https://json.schemastore.org/sarif-2.1.0.json",
+        "version": "2.1.0",
+        "runs": [{
+            "tool": {"driver": driver},
+            "columnKind": "unicodeCodePoints",
+            "results": findings.iter().map(result).collect::<Value>(),
+        }],
+    })
+}
+
+fn percent_encode_path(path: &str) -> String {
+    let encode_byte = |byte: u8| match byte {
+        _ if byte.is_ascii_alphanumeric() || b"-._~/".contains(&byte) => char::from(byte).into(),
+        _ => format!("%{byte:02X}"),
+    };
+    path.bytes().map(encode_byte).collect()
+}

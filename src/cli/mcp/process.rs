@@ -1,0 +1,83 @@
+//! Runs a tool that does long work as an `agac` process, and sees it to its end.
+
+use std::io;
+use std::process::{ExitStatus, Stdio};
+use std::time::Duration;
+
+use agac_engine::api::{CommandLine, Launcher};
+use anyhow::{Context, Result};
+use tokio::io::AsyncReadExt;
+use tokio::process::{Child, ChildStdout, Command};
+use tokio::time::timeout;
+
+use super::outcome::{MAX_DATA_BYTES, ToolOutcome, cut_data, read_head_and_tail};
+
+/// How long a run that is stopped gets to store the calls in flight.
+const SHUTDOWN_GRACE_PERIOD: Duration = Duration::from_secs(30);
+/// How long to wait for the end of the output. Something that the project's code left running may
+/// hold the pipe open.
+const PIPE_GRACE_PERIOD: Duration = Duration::from_secs(2);
+
+/// If `stop` gives a reason before the process ends, the process is stopped as by Ctrl-C.
+pub(super) async fn run_process(
+    launcher: &Launcher,
+    line: &CommandLine,
+    stop: impl Future<Output = String>,
+) -> Result<ToolOutcome> {
+    let log = tempfile::tempfile().context("cannot make a temporary file")?;
+    let mut command = Command::from(launcher.command(line)?);
+    command.stdout(Stdio::piped()).stderr(log.try_clone()?).kill_on_drop(true);
+    stop_when_server_dies(&mut command);
+    let mut child = command.spawn().context("cannot start agac with these arguments")?;
+    let reading = tokio::spawn(read_data(child.stdout.take().context("no output")?));
+    let stop_reason = tokio::select! {
+        _ = child.wait() => None,
+        reason = stop => Some(reason),
+    };
+    let exit_code = terminate_child(&mut child).await?.code();
+    let data = match timeout(PIPE_GRACE_PERIOD, reading).await {
+        Ok(read) => read??,
+        Err(_) => String::new(),
+    };
+    Ok(ToolOutcome { exit_code, data, messages: read_head_and_tail(log)?, stop_reason })
+}
+
+/// A run must not go on spending when its server has been killed.
+#[cfg(target_os = "linux")]
+fn stop_when_server_dies(command: &mut Command) {
+    // SAFETY: `prctl` allocates nothing and takes no lock, so it may follow a fork.
+    unsafe {
+        command.pre_exec(|| {
+            libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGTERM as libc::c_ulong);
+            Ok(())
+        });
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+fn stop_when_server_dies(_: &mut Command) {}
+
+/// Asks a child that is still at work to stop, and kills its group if it does not.
+async fn terminate_child(child: &mut Child) -> io::Result<ExitStatus> {
+    #[cfg(unix)]
+    if let Some(id) = child.id().and_then(|id| libc::pid_t::try_from(id).ok()) {
+        // SAFETY: the child has not been waited for, so the id is still its own.
+        unsafe { libc::kill(id, libc::SIGTERM) };
+        if timeout(SHUTDOWN_GRACE_PERIOD, child.wait()).await.is_err() {
+            // SAFETY: as above; the child leads its group.
+            unsafe { libc::killpg(id, libc::SIGKILL) };
+        }
+    }
+    if child.try_wait()?.is_none() {
+        child.start_kill()?;
+    }
+    child.wait().await
+}
+
+/// Keeps the start of the output, and reads the rest too, so that the run is never blocked.
+async fn read_data(mut pipe: ChildStdout) -> io::Result<String> {
+    let mut bytes = Vec::new();
+    (&mut pipe).take(MAX_DATA_BYTES as u64 + 1).read_to_end(&mut bytes).await?;
+    tokio::io::copy(&mut pipe, &mut tokio::io::sink()).await?;
+    Ok(cut_data(&bytes))
+}

@@ -1,0 +1,124 @@
+//! Keeps each workflow's `run_results.json` true of the latest `run` or `retry`, from its start to
+//! its end, however the process ends.
+
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use agac_base::environment::Environment;
+use agac_engine::output::{RunResultDetails, RunResults, RunTimes, format};
+use agac_engine::runner::RunStatus;
+use jiff::Timestamp;
+
+use super::print::print_stderr;
+use crate::terminal::log;
+
+const USAGE_EXIT_CODE: u8 = 2;
+
+/// A workflow whose file says `running`.
+struct UnfinishedRun {
+    workflow: String,
+    io_dir: PathBuf,
+    environment: Environment,
+    started_at: Timestamp,
+}
+
+/// The list belongs to the process, because the thread that receives signals needs it before a
+/// forced exit.
+static UNFINISHED_RUNS: Mutex<Vec<UnfinishedRun>> = Mutex::new(Vec::new());
+
+fn unfinished_runs() -> MutexGuard<'static, Vec<UnfinishedRun>> {
+    UNFINISHED_RUNS.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// The number of workflows that have a start on record and no end.
+pub(super) fn unfinished_count() -> usize {
+    unfinished_runs().len()
+}
+
+/// Replaces the result of the run before, so that it does not stand if this process is killed.
+pub(super) fn record_start(workflow: &str, io_dir: &Path, environment: &Environment) {
+    let mut runs = unfinished_runs();
+    let run = UnfinishedRun::starting_now(workflow, io_dir, environment);
+    if let Some(known) = runs.iter_mut().find(|known| known.workflow == workflow) {
+        known.started_at = run.started_at;
+        return;
+    }
+    // The write at the end would meet the same error, and reports it.
+    let _ = RunResults::write_running(workflow, run.started_at, io_dir);
+    runs.push(run);
+}
+
+/// Writes the result of a workflow whose start is on record.
+pub(super) fn record_end(
+    workflow: &str,
+    status: RunStatus,
+    error: Option<String>,
+    details: RunResultDetails,
+) {
+    for run in unfinished_runs().extract_if(.., |run| run.workflow == workflow) {
+        run.write(status, status as u8, error.clone(), details.clone());
+    }
+}
+
+/// Writes a result for each workflow that has a start on record and no end.
+pub(super) fn end_unfinished(status: RunStatus, error: &str) {
+    for run in unfinished_runs().drain(..) {
+        run.write(status, status as u8, Some(error.to_owned()), no_details());
+    }
+}
+
+/// Writes the result of a command whose arguments do not parse.
+pub(super) fn record_usage_error(
+    workflow: &str,
+    io_dir: &Path,
+    environment: &Environment,
+    error: &str,
+) {
+    let run = UnfinishedRun::starting_now(workflow, io_dir, environment);
+    run.write(RunStatus::Failed, USAGE_EXIT_CODE, Some(error.to_owned()), no_details());
+}
+
+fn no_details() -> RunResultDetails {
+    RunResultDetails::from_report(None, &[])
+}
+
+impl UnfinishedRun {
+    fn starting_now(workflow: &str, io_dir: &Path, environment: &Environment) -> Self {
+        Self {
+            workflow: workflow.to_owned(),
+            io_dir: io_dir.to_owned(),
+            environment: environment.clone(),
+            started_at: Timestamp::now(),
+        }
+    }
+
+    /// Writes the file and, in a JSON log, the last entry.
+    fn write(
+        &self,
+        status: RunStatus,
+        exit_code: u8,
+        error: Option<String>,
+        details: RunResultDetails,
+    ) {
+        let results = RunResults {
+            workflow: &self.workflow,
+            status: status.name(),
+            exit_code,
+            error,
+            times: RunTimes::since(self.started_at),
+            details,
+        };
+        if let Err(error) = results.write(&self.io_dir, &self.environment) {
+            let folder = format::display_path(&self.io_dir.join("logs"));
+            print_stderr(format!("warning: cannot write run_results.json in {folder}: {error}\n"));
+        }
+        if log::is_json() {
+            let level = match status {
+                RunStatus::Done => "info",
+                RunStatus::Failed => "error",
+                _ => "warning",
+            };
+            log::write_entry(level, "finished", results);
+        }
+    }
+}

@@ -1,0 +1,60 @@
+//! What every command is given: the global flags, and the project once it asks for one.
+
+use std::cell::OnceCell;
+use std::path::PathBuf;
+
+use agac_engine::api::ProjectApi;
+use agac_engine::context::ProjectContext;
+use agac_workflow::config::ProjectLocation;
+use anyhow::{Context, Result};
+
+use super::print::print_notice;
+
+pub(super) struct Session {
+    /// Whether to print no progress.
+    pub(super) is_quiet: bool,
+    /// The folder of `--workflows-dir`, as it was typed.
+    written_workflows_dir: Option<PathBuf>,
+    /// Whether the command is about sandbox runs, in which project code is isolated.
+    is_sandbox: bool,
+    api: OnceCell<ProjectApi>,
+}
+
+impl Session {
+    pub(super) fn new(workflows_dir: Option<PathBuf>, is_quiet: bool, is_sandbox: bool) -> Self {
+        Self { is_quiet, written_workflows_dir: workflows_dir, is_sandbox, api: OnceCell::new() }
+    }
+
+    /// The project around the working directory. It is opened on first use, since some commands
+    /// need none.
+    pub(super) fn api(&self) -> Result<&ProjectApi> {
+        if let Some(api) = self.api.get() {
+            return Ok(api);
+        }
+        let location = ProjectLocation::discover(&std::env::current_dir()?, self.workflows_dir()?);
+        let context = if self.is_sandbox {
+            ProjectContext::for_sandbox(location)
+        } else {
+            ProjectContext::new(location)
+        };
+        Ok(self.api.get_or_init(|| ProjectApi::new(context, print_notice)))
+    }
+
+    /// The folder of `--workflows-dir`, if one was given.
+    pub(super) fn workflows_dir(&self) -> Result<Option<PathBuf>> {
+        let Some(written) = &self.written_workflows_dir else { return Ok(None) };
+        let folder = written.canonicalize().ok().filter(|folder| folder.is_dir());
+        folder
+            .map(Some)
+            .with_context(|| format!("--workflows-dir: there is no folder {}", written.display()))
+    }
+}
+
+impl Drop for Session {
+    /// Ends the Node worker and deletes the sandbox's copy of the project.
+    fn drop(&mut self) {
+        if let Some(api) = self.api.get() {
+            api.context().close();
+        }
+    }
+}
