@@ -1,4 +1,5 @@
-//! Help with child processes: ending them with agac, and keeping the end of what they print.
+//! Helpers for child processes: making sure that they end when agac does, and keeping the last
+//! lines that they print for a crash report.
 
 use std::collections::VecDeque;
 use std::io;
@@ -9,15 +10,18 @@ use tokio::io::{AsyncBufReadExt, AsyncReadExt, BufReader};
 use tokio::process::{Child, ChildStderr, Command};
 use tokio::task::JoinHandle;
 
-/// Kills its process group once its input closes. It outlasts a signal to all of agac's processes.
+/// A shell script that kills its own process group once its standard input closes. It ignores the
+/// stop signals, so it survives one that is sent to all of agac's processes.
 pub const WATCHER_SCRIPT: &str = "trap '' HUP INT TERM; read line; kill -s KILL 0";
 
-/// What a function prints is passed on in pieces no longer than this.
+/// A longer line of output is passed on in pieces of this size.
 const MAX_LINE_BYTES: u64 = 64 << 10;
-/// Lines of what it printed last that go into the report of a crash.
+/// The number of lines that are kept for a crash report.
 const MAX_TAIL_LINES: usize = 12;
 
-/// A shell in the child's process group, which kills the group once it is dropped or agac dies.
+/// Starts [`WATCHER_SCRIPT`] in the process group that `child` leads. The group is killed when the
+/// returned process is dropped or agac dies. Returns `None` if the child has been reaped, or the
+/// system is not Unix.
 pub fn spawn_group_watcher(child: &Child) -> io::Result<Option<Child>> {
     #[cfg(unix)]
     if let Some(group) = child.id().and_then(|id| i32::try_from(id).ok()) {
@@ -34,20 +38,21 @@ pub fn spawn_group_watcher(child: &Child) -> io::Result<Option<Child>> {
 pub struct OutputTail(Arc<Mutex<VecDeque<String>>>);
 
 impl OutputTail {
-    /// Passes each line on to `show`, until the pipe closes.
+    /// Starts a task that passes each line of `stderr` to `show` and keeps the last ones, until the
+    /// pipe closes.
     pub fn spawn_reader(
-        printed: ChildStderr,
+        stderr: ChildStderr,
         show: impl Fn(&str) + Send + 'static,
     ) -> (Self, JoinHandle<()>) {
-        let words = Self::default();
-        (words.clone(), tokio::spawn(words.forward_lines(printed, show)))
+        let tail = Self::default();
+        let reader = tokio::spawn(tail.clone().forward_lines(stderr, show));
+        (tail, reader)
     }
 
-    async fn forward_lines(self, printed: ChildStderr, show: impl Fn(&str)) {
-        let mut printed = BufReader::new(printed);
+    async fn forward_lines(self, stderr: ChildStderr, show: impl Fn(&str)) {
+        let mut reader = BufReader::new(stderr);
         let mut bytes = Vec::new();
-        while let Ok(1..) = (&mut printed).take(MAX_LINE_BYTES).read_until(b'\n', &mut bytes).await
-        {
+        while let Ok(1..) = (&mut reader).take(MAX_LINE_BYTES).read_until(b'\n', &mut bytes).await {
             let line = String::from_utf8_lossy(&bytes).trim_end().to_owned();
             bytes.clear();
             show(&line);
@@ -58,15 +63,16 @@ impl OutputTail {
     }
 
     fn push_line(&self, line: String) {
-        let mut last = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if last.len() == MAX_TAIL_LINES {
-            last.pop_front();
+        let mut lines = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if lines.len() == MAX_TAIL_LINES {
+            lines.pop_front();
         }
-        last.push_back(line);
+        lines.push_back(line);
     }
 
+    /// Returns the kept lines, or `None` if the process has printed nothing.
     pub fn text(&self) -> Option<String> {
-        let mut words = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        (!words.is_empty()).then(|| words.make_contiguous().join("\n"))
+        let mut lines = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        (!lines.is_empty()).then(|| lines.make_contiguous().join("\n"))
     }
 }

@@ -1,4 +1,7 @@
-//! Problems in a project's files: what is wrong, where, and how to mend it.
+//! Reports problems in a project's files: what is wrong, where, and how to fix it.
+//!
+//! One problem is a [`Finding`]. The checks collect them in [`Findings`], which prints them all at
+//! once in the style of a compiler.
 
 use std::collections::BTreeSet;
 use std::ops::Range;
@@ -7,11 +10,19 @@ use std::sync::Arc;
 use annotate_snippets::{AnnotationKind, Group, Level, Origin, Renderer, Snippet};
 
 use crate::error::UserError;
+use crate::secret::find_literal_keys;
 use crate::text::escape_controls;
 
+/// The most typing mistakes that a name may have for another to be suggested in its place.
+const MAX_EDIT_DISTANCE: usize = 3;
+/// Names of this length or more are never suggested, since comparing them takes quadratic time.
+const SUGGESTION_LIMIT_BYTES: usize = 200;
+const MAX_LISTED_NAMES: usize = 10;
+
+/// A project file that findings can point into.
 #[derive(Debug, PartialEq, Eq)]
 pub struct SourceFile {
-    /// Relative to the project's root.
+    /// The path relative to the project's root.
     pub path: String,
     pub text: String,
 }
@@ -24,32 +35,38 @@ pub struct Span {
 }
 
 impl Span {
+    /// Creates a span, widening `range` to whole characters.
     pub fn new(file: &Arc<SourceFile>, range: Range<usize>) -> Self {
         let start = file.text.floor_char_boundary(range.start);
         let end = file.text.ceil_char_boundary(range.end).max(start);
         Self { file: file.clone(), range: start..end }
     }
 
-    /// The line and column of its start, both from 1.
+    /// Returns the line and column of the span's start, both counted from 1.
     pub fn position(&self) -> (usize, usize) {
         let before = &self.file.text[..self.range.start];
-        (before.matches('\n').count() + 1, before[self.line_range().start..].chars().count() + 1)
+        let line = before.matches('\n').count() + 1;
+        let column = before[self.line_range().start..].chars().count() + 1;
+        (line, column)
     }
 
-    /// The position just past its end.
+    /// Returns the line and column just past the span's end.
     pub fn end_position(&self) -> (usize, usize) {
         Self::new(&self.file, self.range.end..self.range.end).position()
     }
 
-    /// Whether `other` starts within it.
+    /// Returns whether `other` starts within this span.
     pub fn contains(&self, other: &Self) -> bool {
         self.range.contains(&other.range.start) && self.file.path == other.file.path
     }
 
+    /// Returns the byte range of the line on which the span starts.
     fn line_range(&self) -> Range<usize> {
-        let (text, at) = (&self.file.text, self.range.start);
-        let start = text[..at].rfind('\n').map_or(0, |newline| newline + 1);
-        start..text[at..].find('\n').map_or(text.len(), |length| at + length)
+        let text = &self.file.text;
+        let offset = self.range.start;
+        let start = text[..offset].rfind('\n').map_or(0, |newline| newline + 1);
+        let end = text[offset..].find('\n').map_or(text.len(), |length| offset + length);
+        start..end
     }
 }
 
@@ -61,26 +78,28 @@ pub struct SpannedText {
 }
 
 impl SpannedText {
-    /// Where a part of the value was written. Quoting, folding and templating shift offsets, so
-    /// this looks for the same occurrence of the same characters, and settles for the whole.
+    /// Returns where a byte range of the value was written, or the whole span if it is not found.
     pub fn span_of(&self, part: Range<usize>) -> Span {
-        let (file, whole) = (&self.span.file, &self.span.range);
-        let written = &file.text[whole.clone()];
-        let offset = if written == self.value {
-            Some(part.start).filter(|start| *start < written.len())
-        } else {
-            self.value.get(part.clone()).filter(|needle| !needle.is_empty()).and_then(|needle| {
-                let earlier = self.value[..part.start].matches(needle).count();
-                Some(written.match_indices(needle).nth(earlier)?.0)
-            })
-        };
-        match offset.map(|offset| whole.start + offset) {
-            Some(start) => Span::new(file, start..start + part.len()),
-            None => self.span.clone(),
+        let Some(offset) = self.written_offset(part.clone()) else { return self.span.clone() };
+        let start = self.span.range.start + offset;
+        Span::new(&self.span.file, start..start + part.len())
+    }
+
+    /// Finds a byte range of the value in the text as it was written. Quoting, folding and
+    /// templating shift offsets, so this looks for the same occurrence of the same characters.
+    fn written_offset(&self, part: Range<usize>) -> Option<usize> {
+        let written = &self.span.file.text[self.span.range.clone()];
+        if written == self.value {
+            return (part.start < written.len()).then_some(part.start);
         }
+        let needle = self.value.get(part.clone()).filter(|needle| !needle.is_empty())?;
+        let earlier_matches = self.value[..part.start].matches(needle).count();
+        let (offset, _) = written.match_indices(needle).nth(earlier_matches)?;
+        Some(offset)
     }
 }
 
+/// Defines the enum [`Code`], and `NAMES`, which holds the variants' names in the same order.
 macro_rules! codes {
     ($($code:ident = $name:literal,)*) => {
         /// The kind of a finding. Scripts may match on the names, so they never change.
@@ -137,15 +156,15 @@ impl Code {
         NAMES[self as usize]
     }
 
-    /// An error of this kind.
+    /// Creates an error of this kind at `span`.
     pub fn error_at(self, span: &Span, message: impl Into<String>) -> Finding {
         Finding { span: Some(span.clone()), ..self.error_without_span(message) }
     }
 
-    /// The finding for an error. The error's own hint wins over `otherwise`.
-    pub fn wrap_error(self, span: &Span, error: &anyhow::Error, otherwise: &str) -> Finding {
+    /// Turns an error into a finding. `fallback_hint` is used if the error has no hint of its own.
+    pub fn wrap_error(self, span: &Span, error: &anyhow::Error, fallback_hint: &str) -> Finding {
         let UserError { message, hint, .. } = UserError::from_chain(error);
-        self.error_at(span, message).with_hint_text(hint.as_deref().unwrap_or(otherwise))
+        self.error_at(span, message).with_hint_text(hint.as_deref().unwrap_or(fallback_hint))
     }
 
     pub fn error_without_span(self, message: impl Into<String>) -> Finding {
@@ -166,6 +185,7 @@ pub enum FindingSeverity {
     Warning,
 }
 
+/// One problem in a project's files.
 #[derive(Clone, Debug)]
 #[must_use]
 pub struct Finding {
@@ -198,20 +218,22 @@ impl Finding {
         self.with_severity(FindingSeverity::Warning)
     }
 
-    /// For a line that may hold a secret.
+    /// Keeps the source line out of the report. Use it for a line that may hold a secret.
     pub fn without_excerpt(self) -> Self {
         Self { shows_excerpt: false, ..self }
     }
 
-    /// The line that it points at, if that may be shown.
+    /// Returns the source line that the finding points at, unless it is hidden or holds an API key.
     pub fn excerpt(&self) -> Option<&str> {
-        self.span
-            .as_ref()
-            .filter(|_| self.shows_excerpt)
-            .map(|span| &span.file.text[span.line_range()])
-            .filter(|line| crate::secret::find_literal_keys(line).is_empty())
+        if !self.shows_excerpt {
+            return None;
+        }
+        let span = self.span.as_ref()?;
+        let line = &span.file.text[span.line_range()];
+        find_literal_keys(line).is_empty().then_some(line)
     }
 
+    /// Returns the file's path and the byte offset in it.
     fn location(&self) -> Option<(&str, usize)> {
         self.span.as_ref().map(|span| (span.file.path.as_str(), span.range.start))
     }
@@ -224,19 +246,19 @@ impl Finding {
         let title = level.primary_title(escape_controls(&self.message)).id(self.code.name());
         let mut group = Group::with_title(title);
         if let Some(span) = &self.span {
-            let (path, line, (number, column)) =
-                (escape_controls(&span.file.path), span.line_range(), span.position());
-            let marked = span.range.start - line.start..span.range.end.min(line.end) - line.start;
-            let is_safe =
-                crate::secret::find_literal_keys(&span.file.text[line.clone()]).is_empty();
-            group = if self.shows_excerpt && is_safe {
-                // The renderer pictures ASCII controls itself. The others are two bytes, like `¿`.
-                let text =
-                    span.file.text[line].replace(|c: char| c.is_control() && !c.is_ascii(), "¿");
-                let snippet = Snippet::source(text).path(path).line_start(number);
+            let path = escape_controls(&span.file.path);
+            let (line_number, column) = span.position();
+            group = if let Some(excerpt) = self.excerpt() {
+                let line = span.line_range();
+                let marked =
+                    span.range.start - line.start..span.range.end.min(line.end) - line.start;
+                // The renderer replaces ASCII controls itself. The others are two bytes long, as
+                // `¿` is, so the marked range stays right.
+                let text = excerpt.replace(|c: char| c.is_control() && !c.is_ascii(), "¿");
+                let snippet = Snippet::source(text).path(path).line_start(line_number);
                 group.element(snippet.annotation(AnnotationKind::Primary.span(marked)))
             } else {
-                group.element(Origin::path(path).line(number).char_column(column))
+                group.element(Origin::path(path).line(line_number).char_column(column))
             };
         }
         if let Some(hint) = &self.hint {
@@ -246,11 +268,12 @@ impl Finding {
     }
 }
 
-/// Findings without repeats: a fault in a default or in a versioned action is met many times.
+/// A list of findings without repeats. One mistake in a default or in a versioned action is found
+/// many times.
 #[derive(Clone, Debug, Default)]
 pub struct Findings {
     list: Vec<Finding>,
-    /// The code, file, offset and message of each.
+    /// The code, file, offset and message of each finding in the list.
     seen: BTreeSet<(Code, String, usize, String)>,
 }
 
@@ -262,9 +285,15 @@ impl Findings {
         }
     }
 
-    /// The value, or nothing once the error is noted.
+    /// Returns the value of `result`, or adds its error to the list and returns `None`.
     pub fn ok_or_report<T>(&mut self, result: Result<T, Finding>) -> Option<T> {
-        result.map_err(|finding| self.push(finding)).ok()
+        match result {
+            Ok(value) => Some(value),
+            Err(finding) => {
+                self.push(finding);
+                None
+            }
+        }
     }
 
     pub fn append(&mut self, other: Self) {
@@ -272,10 +301,12 @@ impl Findings {
     }
 
     pub fn extend(&mut self, findings: impl IntoIterator<Item = Finding>) {
-        findings.into_iter().for_each(|finding| self.push(finding));
+        for finding in findings {
+            self.push(finding);
+        }
     }
 
-    /// In the order in which they were found.
+    /// Returns the findings in the order in which they were added.
     pub fn as_slice(&self) -> &[Finding] {
         &self.list
     }
@@ -288,7 +319,8 @@ impl Findings {
         self.count(FindingSeverity::Error) > 0
     }
 
-    /// In order of file and line, each followed by a blank line. Empty if there are none.
+    /// Renders the findings in order of file and line, each followed by a blank line. The text is
+    /// empty if there are none.
     pub fn render(&self, colour: bool) -> String {
         let renderer = if colour { Renderer::styled() } else { Renderer::plain() };
         let mut sorted: Vec<_> = self.list.iter().collect();
@@ -297,20 +329,23 @@ impl Findings {
     }
 }
 
-/// The name that `wrong` is most likely a slip for.
+/// Returns the name of which `wrong` is most likely a misspelling, if any is close enough.
 pub fn closest_name<'a>(wrong: &str, names: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let wrong = wrong.to_lowercase();
-    let allowed = (wrong.len() / 3).clamp(1, 3);
+    let max_distance = (wrong.len() / 3).clamp(1, MAX_EDIT_DISTANCE);
     names
         .into_iter()
-        .filter(|name| name.len().abs_diff(wrong.len()) <= allowed && name.len() < 200)
+        .filter(|name| {
+            name.len().abs_diff(wrong.len()) <= max_distance && name.len() < SUGGESTION_LIMIT_BYTES
+        })
         .map(|name| (strsim::osa_distance(&wrong, &name.to_lowercase()), name))
-        .filter(|(distance, _)| *distance <= allowed)
+        .filter(|(distance, _)| *distance <= max_distance)
         .min_by_key(|(distance, _)| *distance)
         .map(|(_, name)| name)
 }
 
-/// A hint for an unknown name: the nearest one, else those there are, else `otherwise`.
+/// Returns a hint for an unknown name. It suggests the closest known name if there is one, and else
+/// lists the known names, followed by the advice in `otherwise`.
 pub fn unknown_name_hint<'a>(
     wrong: &str,
     names: impl IntoIterator<Item = &'a str>,
@@ -324,10 +359,11 @@ pub fn unknown_name_hint<'a>(
     }
 }
 
-/// Names in backticks, cut short if there are many.
+/// Lists names in backticks, and cuts the list short if there are many.
 pub fn quoted_list<'a>(names: impl IntoIterator<Item = &'a str>) -> String {
     let mut names = names.into_iter();
-    let shown: Vec<_> = names.by_ref().take(10).map(|name| format!("`{name}`")).collect();
+    let shown: Vec<_> =
+        names.by_ref().take(MAX_LISTED_NAMES).map(|name| format!("`{name}`")).collect();
     match names.count() {
         0 => shown.join(", "),
         more => format!("{} and {more} more", shown.join(", ")),
@@ -342,7 +378,7 @@ mod tests {
     fn the_codes_are_those_that_the_manual_lists() {
         let rows = include_str!("../../../docs/reference/project.md")
             .lines()
-            .skip_while(|it| !it.starts_with("| Code |"));
+            .skip_while(|line| !line.starts_with("| Code |"));
         let cells =
             rows.take_while(|row| row.starts_with('|')).filter_map(|row| row.split('|').nth(1));
         let listed: BTreeSet<_> =

@@ -2,11 +2,15 @@
 
 use serde::{Deserialize, Serialize};
 
-/// 128 bits of BLAKE3. Digests are stored, so what feeds one is part of the store's format.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub struct Digest(pub [u8; 16]);
+const DIGEST_BYTES: usize = 16;
 
-/// Builds a [`Digest`] from parts. Each part is framed, so `ab`+`c` differs from `a`+`bc`.
+/// The first 128 bits of a BLAKE3 hash. Digests are stored, so what is hashed into one is part of
+/// the store's format.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Digest(pub [u8; DIGEST_BYTES]);
+
+/// Builds a [`Digest`] from parts. Each part's length is hashed too, so `ab`+`c` differs from
+/// `a`+`bc`.
 #[derive(Clone, Default)]
 pub struct DigestBuilder(blake3::Hasher);
 
@@ -24,7 +28,7 @@ impl DigestBuilder {
 
     pub fn finish(&self) -> Digest {
         let mut digest = Digest::default();
-        digest.0.copy_from_slice(&self.0.finalize().as_bytes()[..16]);
+        digest.0.copy_from_slice(&self.0.finalize().as_bytes()[..DIGEST_BYTES]);
         digest
     }
 }

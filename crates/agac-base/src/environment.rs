@@ -8,7 +8,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::{env, fmt};
 
-/// The default has only the variables of the process. Clones are cheap.
+/// A project's environment variables. The default value has only those of the process. Clones are
+/// cheap.
 #[derive(Clone, Default, PartialEq, Eq)]
 pub struct Environment {
     /// The variables of `.env` that the process does not set.
@@ -22,7 +23,7 @@ impl Environment {
         Self { from_file: Arc::new(unset.collect()) }
     }
 
-    /// A variable's value, or `None` if it is unset or not Unicode.
+    /// Returns a variable's value, or `None` if it is unset or not Unicode.
     pub fn get(&self, name: &str) -> Option<String> {
         self.get_os(name)?.into_string().ok()
     }
@@ -31,35 +32,38 @@ impl Environment {
         self.from_file.get(name).map(Into::into).or_else(|| env::var_os(name))
     }
 
-    /// As [`Self::get_os`], but an empty variable counts as unset.
+    /// Works like [`Self::get_os`], but an empty variable counts as unset.
     pub fn non_empty(&self, name: &str) -> Option<OsString> {
         self.get_os(name).filter(|value| !value.is_empty())
     }
 
-    /// A value without the spaces that pasting leaves. An empty variable counts as unset.
+    /// Returns a value without the surrounding spaces that pasting leaves. An empty variable counts
+    /// as unset.
     pub fn trimmed(&self, name: &str) -> Option<String> {
         Some(self.get(name)?.trim().to_owned()).filter(|value| !value.is_empty())
     }
 
-    /// Every variable whose name and value are Unicode.
+    /// Returns every variable whose name and value are Unicode.
     pub fn all(&self) -> Vec<(String, String)> {
-        let of_process = env::vars_os()
-            .filter_map(|(name, value)| name.into_string().ok().zip(value.into_string().ok()));
-        of_process.chain(BTreeMap::clone(&self.from_file)).collect()
+        let from_process = env::vars_os().filter_map(|(name, value)| {
+            Some((name.into_string().ok()?, value.into_string().ok()?))
+        });
+        from_process.chain(BTreeMap::clone(&self.from_file)).collect()
     }
 
-    /// The variables that a child process does not inherit, and must be given if it is to see them.
+    /// Returns the variables from `.env`. A child process does not inherit these, and must be given
+    /// them explicitly.
     pub fn file_variables(&self) -> &BTreeMap<String, String> {
         &self.from_file
     }
 
-    /// The folder for temporary files.
+    /// Returns the folder for temporary files, which `TMPDIR` in `.env` may set.
     pub fn temp_dir(&self) -> PathBuf {
         self.from_file.get("TMPDIR").map_or_else(env::temp_dir, PathBuf::from)
     }
 }
 
-/// Shows only the names, since the values are often keys.
+/// Shows only the names, since the values are often API keys.
 impl fmt::Debug for Environment {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.debug_set().entries(self.from_file.keys()).finish()
@@ -70,14 +74,14 @@ impl fmt::Debug for Environment {
 mod tests {
     use super::*;
 
-    fn with(name: &str, value: &str) -> Environment {
+    fn environment_with(name: &str, value: &str) -> Environment {
         Environment::with_file([(name.to_owned(), value.to_owned())])
     }
 
     #[test]
     fn two_environments_do_not_see_each_other() {
-        let first = with("AGAC_TEST_KEY", "one");
-        let second = with("AGAC_TEST_KEY", "two");
+        let first = environment_with("AGAC_TEST_KEY", "one");
+        let second = environment_with("AGAC_TEST_KEY", "two");
         assert_eq!(first.get("AGAC_TEST_KEY").as_deref(), Some("one"));
         assert_eq!(second.get("AGAC_TEST_KEY").as_deref(), Some("two"));
         assert_eq!(Environment::default().get("AGAC_TEST_KEY"), None);
@@ -85,13 +89,16 @@ mod tests {
 
     #[test]
     fn the_process_wins_over_the_file() {
-        let environment = with("PATH", "/from/the/file");
+        let environment = environment_with("PATH", "/from/the/file");
         assert_eq!(environment.get_os("PATH"), env::var_os("PATH"));
         assert!(environment.file_variables().is_empty());
     }
 
     #[test]
     fn debug_output_holds_no_value() {
-        assert_eq!(format!("{:?}", with("AGAC_TEST_KEY", "secret")), r#"{"AGAC_TEST_KEY"}"#);
+        assert_eq!(
+            format!("{:?}", environment_with("AGAC_TEST_KEY", "secret")),
+            r#"{"AGAC_TEST_KEY"}"#
+        );
     }
 }

@@ -7,7 +7,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-/// What sort of problem a [`UserError`] reports.
+/// The sort of problem that a [`UserError`] reports.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum ErrorKind {
     /// An argument, a setting or an input is wrong.
@@ -28,6 +28,7 @@ pub enum ErrorKind {
     Other,
 }
 
+/// An error whose message and hint are written for the user to read.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct UserError {
     pub kind: ErrorKind,
@@ -69,8 +70,8 @@ impl UserError {
         Self { hint: Some(hint.into()), ..self }
     }
 
-    /// One error that shows all of `errors`, with the kind and the hint of the last. `None` if there
-    /// are none.
+    /// Returns one error that shows all of `errors`, with the kind and the hint of the last, or
+    /// `None` if there are none.
     pub fn combine(mut errors: Vec<Self>) -> Option<Self> {
         let last = errors.pop()?;
         let mut messages: Vec<_> = errors.iter().map(ToString::to_string).collect();

@@ -1,11 +1,13 @@
-//! What a field path such as `user.name` or `tags.0` means, wherever it is written.
+//! Looks up a field path such as `user.name` or `tags.0` in a JSON value. Guards, rules and scopes
+//! all use these functions, so that a path means the same wherever it is written.
 
 use std::borrow::Borrow;
 
 use serde_json::{Map, Value};
 
-/// The value at `path`. A step is a key or a list position, and one key may span several steps, as
-/// the column `user.name` does. Where both exist, the nested field wins over the dotted key.
+/// Returns the value at `path`. A step is a key or a list position, and one key may span several
+/// steps, as the column `user.name` does. Where both exist, the nested field wins over the dotted
+/// key.
 pub fn value_at<'a>(value: &'a Value, path: &[impl Borrow<str>]) -> Option<&'a Value> {
     let Some((first, rest)) = path.split_first() else { return Some(value) };
     match value {
@@ -23,34 +25,36 @@ pub fn value_at<'a>(value: &'a Value, path: &[impl Borrow<str>]) -> Option<&'a V
     }
 }
 
-/// As [`dig`], for a path that is written out with dots.
+/// Works like [`value_at`], for a path that is written out with dots.
 pub fn value_at_dotted<'a>(value: &'a Value, path: &str) -> Option<&'a Value> {
     let steps: Vec<_> = path.split('.').collect();
     value_at(value, &steps)
 }
 
-/// Whether `path` is `prefix`, or lies inside it. Both are written out with dots.
+/// Returns whether `path` is `prefix`, or lies inside it. Both are written out with dots.
 pub fn is_within(path: &str, prefix: &str) -> bool {
     path.strip_prefix(prefix).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
 }
 
-/// The object that dotted keys make up at `path`, where there is no value of that name. The columns
-/// `user.name` and `user.age` make up `user`.
+/// Returns the object that dotted keys make up at `path`, if there is no value of that name. For
+/// example, the columns `user.name` and `user.age` make up `user`.
 pub fn dotted_group(value: &Value, path: &[String]) -> Option<Value> {
     if value_at(value, path).is_some() {
         return None;
     }
     (0..path.len()).find_map(|steps| {
-        let (above, rest) = path.split_at(steps);
+        let (parent_path, rest) = path.split_at(steps);
         let prefix = format!("{}.", rest.join("."));
-        let members: Map<_, _> = (value_at(value, above)?.as_object()?.iter())
+        let parent = value_at(value, parent_path)?.as_object()?;
+        let members: Map<_, _> = parent
+            .iter()
             .filter_map(|(key, member)| Some((key.strip_prefix(&prefix)?.into(), member.clone())))
             .collect();
         (!members.is_empty()).then(|| members.into())
     })
 }
 
-/// Whether `path` names a value or a group of dotted keys.
+/// Returns whether `path` names a value or a group of dotted keys.
 pub fn exists(value: &Value, path: &[String]) -> bool {
     value_at(value, path).is_some() || dotted_group(value, path).is_some()
 }

@@ -1,4 +1,5 @@
-//! The start of every HTTP client: agac's name, and a project's proxies and certificates.
+//! Creates the builders for all of agac's HTTP clients, with its user agent and a project's proxies
+//! and certificates.
 //!
 //! reqwest reads those settings from the process's environment only, so the ones that a project's
 //! `.env` holds are passed to it here.
@@ -12,29 +13,30 @@ use crate::environment::Environment;
 const PROXY_VARIABLES: [&str; 4] = ["HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY"];
 const CERTIFICATE_VARIABLES: [&str; 2] = ["SSL_CERT_FILE", "SSL_CERT_DIR"];
 
-/// A client that obeys the proxy variables, and trusts the system's certificates or those that
-/// `SSL_CERT_FILE` and `SSL_CERT_DIR` name.
+/// Returns a builder for a client that obeys the proxy variables, and trusts the system's
+/// certificates or those that `SSL_CERT_FILE` and `SSL_CERT_DIR` name.
 pub fn builder(environment: &Environment) -> reqwest::Result<ClientBuilder> {
-    let is_in_file = |names: &[&str]| {
-        let mut in_file = environment.file_variables().keys();
-        in_file.any(|name| names.contains(&name.to_ascii_uppercase().as_str()))
+    let env_file_sets_any = |names: &[&str]| {
+        let mut file_names = environment.file_variables().keys();
+        file_names.any(|name| names.contains(&name.to_ascii_uppercase().as_str()))
     };
-    let mut builder = named_builder();
-    if is_in_file(&PROXY_VARIABLES) {
+    let mut builder = builder_with_user_agent();
+    if env_file_sets_any(&PROXY_VARIABLES) {
         builder = with_proxies(builder, environment)?;
     }
-    if is_in_file(&CERTIFICATE_VARIABLES) {
-        builder = builder.tls_certs_only(certificates(environment)?);
+    if env_file_sets_any(&CERTIFICATE_VARIABLES) {
+        builder = builder.tls_certs_only(load_certificates(environment)?);
     }
     Ok(builder)
 }
 
-/// A client for plain HTTP to this machine. It uses no proxy, and reads no certificates.
+/// Returns a builder for plain HTTP to localhost. The client uses no proxy, and reads no
+/// certificates.
 pub fn local_builder() -> ClientBuilder {
-    named_builder().no_proxy().tls_certs_only([])
+    builder_with_user_agent().no_proxy().tls_certs_only([])
 }
 
-fn named_builder() -> ClientBuilder {
+fn builder_with_user_agent() -> ClientBuilder {
     reqwest::Client::builder().user_agent(concat!("agac/", env!("CARGO_PKG_VERSION")))
 }
 
@@ -59,7 +61,7 @@ fn with_proxies(
     Ok(builder)
 }
 
-fn certificates(environment: &Environment) -> reqwest::Result<Vec<Certificate>> {
+fn load_certificates(environment: &Environment) -> reqwest::Result<Vec<Certificate>> {
     let [file, folder] = CERTIFICATE_VARIABLES.map(|name| environment.non_empty(name));
     let found = rustls_native_certs::load_certs_from_paths(
         file.as_deref().map(Path::new),

@@ -1,3 +1,17 @@
+//! The building blocks that every other agac crate uses.
+//!
+//! This crate is internal to agac, and its API may change in any release. It imports no other agac
+//! crate.
+//!
+//! - [`error`] and [`diagnostic`]: errors at run time, and problems in a project's files.
+//! - [`digest`] and [`pyjson`]: content hashes, and JSON written as Python writes it.
+//! - [`field_path`]: the meaning of a path such as `user.name` in a record.
+//! - [`environment`] and [`secret`]: a project's variables, and the detection of pasted API keys.
+//! - [`text`]: decoding text files, and making text safe to print.
+//! - [`permissions`] and [`scratch`]: private, temporary and atomically replaced files.
+//! - [`child_process`] and [`shutdown`]: supervising child processes, and stopping on a signal.
+//! - [`http_client`]: the settings that all HTTP clients share.
+
 pub mod child_process;
 pub mod diagnostic;
 pub mod digest;

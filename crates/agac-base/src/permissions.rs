@@ -1,8 +1,17 @@
-//! Creates files and folders that show user data to nobody new.
+//! Creates private folders, and replaces files without making them readable to anyone who could not
+//! read them before.
 
 use std::fs::{self, DirBuilder, File, Metadata};
 use std::io::{self, ErrorKind, Write};
 use std::path::Path;
+
+/// The read, write and execute bits of a file's mode, for the owner, the group and all others.
+#[cfg(unix)]
+const PERMISSION_BITS: u32 = 0o777;
+#[cfg(unix)]
+const GROUP_BITS: u32 = 0o070;
+#[cfg(unix)]
+const GROUP_AND_OTHER_BITS: u32 = 0o077;
 
 /// Makes a folder that only its owner can enter, or closes an existing one to all others.
 pub fn create_private_dir(folder: &Path) -> io::Result<()> {
@@ -14,7 +23,7 @@ pub fn create_private_dir(folder: &Path) -> io::Result<()> {
     std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
     builder.recursive(true).create(folder)?;
     #[cfg(unix)]
-    if std::os::unix::fs::MetadataExt::mode(&fs::metadata(folder)?) & 0o077 != 0 {
+    if std::os::unix::fs::MetadataExt::mode(&fs::metadata(folder)?) & GROUP_AND_OTHER_BITS != 0 {
         fs::set_permissions(folder, std::os::unix::fs::PermissionsExt::from_mode(0o700))?;
     }
     Ok(())
@@ -31,7 +40,7 @@ pub fn create_replacement(partial: &Path, file: &Path) -> io::Result<File> {
         std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
     }
     let created = match options.open(partial) {
-        // A run that was killed has left it.
+        // A run that was killed has left its partial file behind.
         Err(error) if error.kind() == ErrorKind::AlreadyExists => {
             fs::remove_file(partial)?;
             options.open(partial)?
@@ -44,11 +53,14 @@ pub fn create_replacement(partial: &Path, file: &Path) -> io::Result<File> {
     Ok(created)
 }
 
-/// Replaces `file` in one step by way of `partial`, and keeps its permissions.
+/// Writes `bytes` to `partial` and renames that to `file`, which keeps its permissions.
 pub fn replace_atomically(file: &Path, partial: &Path, bytes: &[u8]) -> io::Result<()> {
     let written = create_replacement(partial, file).and_then(|mut out| out.write_all(bytes));
     let replaced = written.and_then(|()| fs::rename(partial, file));
-    replaced.inspect_err(|_| drop(fs::remove_file(partial)))
+    if replaced.is_err() {
+        let _ = fs::remove_file(partial);
+    }
+    replaced
 }
 
 /// Gives `file` the owner, the group and the mode in `original`, as far as this user may.
@@ -57,12 +69,12 @@ pub fn copy_permissions(original: &Metadata, file: &File) -> io::Result<()> {
     use std::os::unix::fs::{MetadataExt, PermissionsExt, fchown};
 
     let current = file.metadata()?;
-    let mut mode = original.mode() & 0o777;
+    let mut mode = original.mode() & PERMISSION_BITS;
     if current.gid() != original.gid() && fchown(file, None, Some(original.gid())).is_err() {
         // The rights of the old group must not pass to another group.
-        mode &= !0o070;
+        mode &= !GROUP_BITS;
     }
-    if current.mode() & 0o777 != mode {
+    if current.mode() & PERMISSION_BITS != mode {
         file.set_permissions(fs::Permissions::from_mode(mode))?;
     }
     if current.uid() != original.uid() {

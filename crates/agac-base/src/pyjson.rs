@@ -1,4 +1,5 @@
-//! JSON as Python's `json.dumps` writes it. Record ids hash this text, and models read it.
+//! Writes JSON byte for byte as Python's `json.dumps` does. Record ids are hashes of this text, and
+//! models read it, so it must not change.
 
 use std::fmt::Write as _;
 use std::io;
@@ -6,17 +7,22 @@ use std::io;
 use serde::Serialize;
 use serde_json::{Number, Value};
 
-/// `json.dumps(value, ensure_ascii=False)`, with numbers exactly as they were read.
+const INITIAL_CAPACITY: usize = 256;
+/// The powers of ten for which Python writes a float without an exponent.
+const PLAIN_EXPONENTS: std::ops::Range<i32> = -4..16;
+
+/// Works like `json.dumps(value, ensure_ascii=False)`, with numbers exactly as they were read.
 ///
 /// Panics on a type that JSON cannot hold, such as a map whose keys are lists.
 pub fn to_spaced_json<T: Serialize + ?Sized>(value: &T) -> String {
-    let mut bytes = Vec::with_capacity(256);
+    let mut bytes = Vec::with_capacity(INITIAL_CAPACITY);
     value
         .serialize(&mut serde_json::Serializer::with_formatter(&mut bytes, SpacedFormatter))
         .expect("the type fits JSON");
     String::from_utf8(bytes).expect("serde_json writes UTF-8")
 }
 
+/// Puts a space after each comma and colon.
 struct SpacedFormatter;
 
 impl serde_json::ser::Formatter for SpacedFormatter {
@@ -41,12 +47,12 @@ impl serde_json::ser::Formatter for SpacedFormatter {
     }
 }
 
-/// `json.dumps(value, sort_keys=True)`.
+/// Works like `json.dumps(value, sort_keys=True)`.
 pub fn to_canonical_json(value: &Value) -> String {
     to_sorted_json(value, None, true)
 }
 
-/// `json.dumps(value, sort_keys=True, separators=(",", ":"))`.
+/// Works like `json.dumps(value, sort_keys=True, separators=(",", ":"))`.
 pub fn to_compact_json(value: &Value) -> String {
     let mut writer =
         SortedJsonWriter { out: String::new(), indent: None, is_compact: true, ensure_ascii: true };
@@ -54,10 +60,10 @@ pub fn to_compact_json(value: &Value) -> String {
     writer.out
 }
 
-/// `json.dumps(value, sort_keys=True, indent=indent, ensure_ascii=ensure_ascii)`.
+/// Works like `json.dumps(value, sort_keys=True, indent=indent, ensure_ascii=ensure_ascii)`.
 pub fn to_sorted_json(value: &Value, indent: Option<usize>, ensure_ascii: bool) -> String {
     let mut writer = SortedJsonWriter {
-        out: String::with_capacity(256),
+        out: String::with_capacity(INITIAL_CAPACITY),
         indent,
         is_compact: false,
         ensure_ascii,
@@ -66,11 +72,13 @@ pub fn to_sorted_json(value: &Value, indent: Option<usize>, ensure_ascii: bool) 
     writer.out
 }
 
+/// Writes JSON with sorted keys, and with numbers as Python prints them.
 struct SortedJsonWriter {
     out: String,
     indent: Option<usize>,
-    /// No space follows a comma or a colon.
+    /// If set, no space follows a comma or a colon.
     is_compact: bool,
+    /// If set, characters outside ASCII are written as `\uXXXX`.
     ensure_ascii: bool,
 }
 
@@ -82,7 +90,7 @@ impl SortedJsonWriter {
             Value::Number(number) => self.write_number(number),
             Value::String(text) => self.write_string(text),
             Value::Array(items) => {
-                self.write_members(['[', ']'], items.iter().map(|item| (None, item)), depth)
+                self.write_members(['[', ']'], items.iter().map(|item| (None, item)), depth);
             }
             Value::Object(map) => {
                 let mut entries: Vec<_> =
@@ -93,6 +101,7 @@ impl SortedJsonWriter {
         }
     }
 
+    /// Writes an array or an object between its brackets. The members of an array have no key.
     fn write_members<'a>(
         &mut self,
         [open, close]: [char; 2],
@@ -100,16 +109,13 @@ impl SortedJsonWriter {
         depth: usize,
     ) {
         self.out.push(open);
-        let mut any = false;
+        let separator = if self.indent.is_some() || self.is_compact { "," } else { ", " };
+        let mut has_members = false;
         for (key, value) in members {
-            if any {
-                self.out.push_str(if self.indent.is_some() || self.is_compact {
-                    ","
-                } else {
-                    ", "
-                });
+            if has_members {
+                self.out.push_str(separator);
             }
-            any = true;
+            has_members = true;
             self.write_newline(depth + 1);
             if let Some(key) = key {
                 self.write_string(key);
@@ -117,7 +123,7 @@ impl SortedJsonWriter {
             }
             self.write_value(value, depth + 1);
         }
-        if any {
+        if has_members {
             self.write_newline(depth);
         }
         self.out.push(close);
@@ -134,24 +140,24 @@ impl SortedJsonWriter {
         match PythonNumber::from_json(number) {
             PythonNumber::Integer(digits) => self.out.push_str(digits),
             PythonNumber::Float(value) => {
-                self.out.push_str(&float_repr(value).replace("inf", "Infinity"))
+                self.out.push_str(&float_repr(value).replace("inf", "Infinity"));
             }
         }
     }
 
     fn write_string(&mut self, text: &str) {
         if !self.ensure_ascii {
-            return self.out.push_str(&to_spaced_json(text));
+            self.out.push_str(&to_spaced_json(text));
+            return;
         }
         self.out.push('"');
         let mut rest = text;
-        while let Some(at) =
-            rest.bytes().position(|b| !matches!(b, b' '..=b'~') || b == b'"' || b == b'\\')
-        {
-            self.out.push_str(&rest[..at]);
-            let mut chars = rest[at..].chars();
-            for unit in chars.next().unwrap_or_default().encode_utf16(&mut [0; 2]) {
-                match unit {
+        let needs_escape = |byte: u8| !matches!(byte, b' '..=b'~') || byte == b'"' || byte == b'\\';
+        while let Some(offset) = rest.bytes().position(needs_escape) {
+            self.out.push_str(&rest[..offset]);
+            let mut chars = rest[offset..].chars();
+            for code_unit in chars.next().unwrap_or_default().encode_utf16(&mut [0; 2]) {
+                match code_unit {
                     0x08 => self.out.push_str("\\b"),
                     0x09 => self.out.push_str("\\t"),
                     0x0a => self.out.push_str("\\n"),
@@ -159,7 +165,7 @@ impl SortedJsonWriter {
                     0x0d => self.out.push_str("\\r"),
                     0x22 => self.out.push_str("\\\""),
                     0x5c => self.out.push_str("\\\\"),
-                    _ => _ = write!(self.out, "\\u{unit:04x}"),
+                    _ => _ = write!(self.out, "\\u{code_unit:04x}"),
                 }
             }
             rest = chars.as_str();
@@ -172,7 +178,7 @@ impl SortedJsonWriter {
 /// A JSON number as Python reads it.
 #[derive(Clone, Copy)]
 pub enum PythonNumber<'a> {
-    /// Any number of digits, with no leading zero and a sign only below zero.
+    /// An integer of any size, with no leading zero and a sign only below zero.
     Integer(&'a str),
     Float(f64),
 }
@@ -187,27 +193,29 @@ impl<'a> PythonNumber<'a> {
     }
 }
 
-/// Python's `repr` of a float.
+/// Formats a float as Python's `repr` does.
 pub fn float_repr(value: f64) -> String {
     if !value.is_finite() {
         return value.to_string().to_lowercase();
     }
-    // Between two equally short spellings, `{:e}` rounds up and Python to even, as a fixed precision does.
+    // Between two equally short spellings, `{:e}` rounds up. Python rounds to even, as formatting
+    // with a fixed precision does.
     let shortest = format!("{value:e}");
-    let digits = shortest.bytes().take_while(|&b| b != b'e').filter(u8::is_ascii_digit).count();
-    let even = format!("{value:.*e}", digits - 1);
-    let text = if even.parse() == Ok(value) { even } else { shortest };
+    let digit_count =
+        shortest.bytes().take_while(|&byte| byte != b'e').filter(u8::is_ascii_digit).count();
+    let rounded_to_even = format!("{value:.*e}", digit_count - 1);
+    let text = if rounded_to_even.parse() == Ok(value) { rounded_to_even } else { shortest };
     let (mantissa, exponent) = text.split_once('e').unwrap_or((&text, "0"));
     let exponent: i32 = exponent.parse().unwrap_or(0);
-    if !(-4..16).contains(&exponent) {
+    if !PLAIN_EXPONENTS.contains(&exponent) {
         return format!("{mantissa}e{exponent:+03}");
     }
     let sign = if value.is_sign_negative() { "-" } else { "" };
-    let figures = mantissa.replace(['-', '.'], "");
+    let digits = mantissa.replace(['-', '.'], "");
     match usize::try_from(exponent).map(|exponent| exponent + 1) {
-        Ok(whole) if whole >= digits => format!("{sign}{figures:0<whole$}.0"),
-        Ok(whole) => format!("{sign}{}.{}", &figures[..whole], &figures[whole..]),
-        Err(_) => format!("{sign}0.{}{figures}", "0".repeat(exponent.unsigned_abs() as usize - 1)),
+        Ok(whole) if whole >= digit_count => format!("{sign}{digits:0<whole$}.0"),
+        Ok(whole) => format!("{sign}{}.{}", &digits[..whole], &digits[whole..]),
+        Err(_) => format!("{sign}0.{}{digits}", "0".repeat(exponent.unsigned_abs() as usize - 1)),
     }
 }
 
@@ -220,13 +228,13 @@ mod tests {
     }
 
     #[test]
-    fn spaced_keeps_order_accents_and_numbers() {
+    fn spaced_json_keeps_key_order_accents_and_numbers() {
         let text = r#"{"z": [1.50, 12345678901234567890123, {}], "a": "é\n", "n": null}"#;
         assert_eq!(to_spaced_json(&parse(text)), text);
     }
 
     #[test]
-    fn canonical_sorts_and_escapes() {
+    fn canonical_json_sorts_keys_and_escapes_non_ascii() {
         let value = parse(r#"{"é":{"b":[],"a":"😀\u007f\b\"/"},"Z":[true,null]}"#);
         assert_eq!(
             to_canonical_json(&value),
@@ -235,7 +243,7 @@ mod tests {
     }
 
     #[test]
-    fn canonical_numbers_are_pythons() {
+    fn canonical_json_writes_numbers_as_python_does() {
         let value = parse(
             "[2.0,1.50,1E3,1e-7,0.0001,1e15,1e16,-0,-0.0,1e999,99999999999999999999,2.98023223876953125e-8]",
         );

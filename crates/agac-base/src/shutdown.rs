@@ -1,7 +1,8 @@
-//! Whether a signal has asked this process to stop. `cli/interrupt.rs` receives the signals.
+//! Tracks whether a signal has asked this process to stop. The program's signal handler calls
+//! [`request`].
 //!
-//! A service manager signals agac and all its children at once. Code that sees a child fail asks
-//! here first, since that failure says nothing about the record.
+//! A service manager signals agac and all its children at once. Code that sees a child fail
+//! therefore asks here first, so that it does not blame the record that the child was working on.
 
 use std::process::ExitStatus;
 use std::sync::LazyLock;
@@ -22,24 +23,25 @@ pub fn is_requested() -> bool {
     REQUESTED.is_cancelled()
 }
 
-/// A new token that a request cancels.
+/// Returns a new token that is cancelled when shutdown is requested.
 pub fn token() -> CancellationToken {
     REQUESTED.child_token()
 }
 
-/// Ends once there is a request, which may be never.
+/// Waits until shutdown is requested, which may be never.
 pub async fn wait_for_request() {
     REQUESTED.cancelled().await;
 }
 
-/// Whether there is a request by now, or in a moment. Call it after a child has ended unexpectedly.
+/// Returns whether shutdown has been requested, waiting briefly for a signal that is on its way.
+/// Call it after a child has ended unexpectedly.
 pub async fn is_imminent() -> bool {
     tokio::time::timeout(SIGNAL_DELAY, wait_for_request()).await.is_ok()
 }
 
-/// Whether a child was ended by a signal that stops this process too.
-pub async fn was_stopped_by_shutdown(child: ExitStatus) -> bool {
-    is_stop_signal(child) && is_imminent().await
+/// Returns whether a child was ended by a signal that stops this process too.
+pub async fn was_stopped_by_shutdown(status: ExitStatus) -> bool {
+    is_stop_signal(status) && is_imminent().await
 }
 
 #[cfg(unix)]

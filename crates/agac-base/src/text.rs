@@ -1,4 +1,5 @@
-//! Text from files, and text for terminals.
+//! Text helpers: decoding a text file, escaping and shortening text for display, and the error that
+//! agac's small languages report for text that does not parse.
 
 use std::borrow::Cow;
 use std::io;
@@ -7,8 +8,8 @@ use std::path::Path;
 /// Reads a file as UTF-8, or as what its byte-order mark says. Bytes that do not decode are an error.
 pub fn read_text_file(path: &Path) -> io::Result<String> {
     let bytes = std::fs::read(path)?;
-    let (text, encoding, damaged) = encoding_rs::UTF_8.decode(&bytes);
-    if damaged {
+    let (text, encoding, has_errors) = encoding_rs::UTF_8.decode(&bytes);
+    if has_errors {
         let line = text
             .chars()
             .take_while(|&c| c != char::REPLACEMENT_CHARACTER)
@@ -22,28 +23,28 @@ pub fn read_text_file(path: &Path) -> io::Result<String> {
     Ok(text.into_owned())
 }
 
-/// Spells out the characters that would steer a terminal. Newlines and tabs stay.
+/// Escapes the control characters that a terminal would act on. Newlines and tabs stay.
 pub fn escape_controls(text: &str) -> Cow<'_, str> {
     // The two ranges are the overrides and isolates that reorder a line on screen.
-    let steers = |c: char| {
+    let needs_escape = |c: char| {
         (c.is_control() && c != '\n' && c != '\t')
             || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
     };
-    if !text.contains(steers) {
+    if !text.contains(needs_escape) {
         return Cow::Borrowed(text);
     }
-    let mut shown = String::with_capacity(text.len());
+    let mut escaped = String::with_capacity(text.len());
     for c in text.replace("\r\n", "\n").chars() {
-        if steers(c) {
-            shown.extend(c.escape_default());
+        if needs_escape(c) {
+            escaped.extend(c.escape_default());
         } else {
-            shown.push(c);
+            escaped.push(c);
         }
     }
-    Cow::Owned(shown)
+    Cow::Owned(escaped)
 }
 
-/// The first `limit` characters, with an ellipsis if there were more.
+/// Returns the first `limit` characters, with an ellipsis if there were more.
 pub fn truncate_chars(text: &str, limit: usize) -> Cow<'_, str> {
     match text.char_indices().nth(limit) {
         Some((end, _)) => Cow::Owned(format!("{}…", &text[..end])),
@@ -51,11 +52,11 @@ pub fn truncate_chars(text: &str, limit: usize) -> Cow<'_, str> {
     }
 }
 
-/// A mistake in a guard or a prompt.
+/// A mistake in the text of a guard condition or a prompt template.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{message}")]
 pub struct SyntaxError {
-    /// Bytes of the text that was parsed.
+    /// The byte range of the mistake in the text that was parsed.
     pub span: std::ops::Range<usize>,
     pub message: String,
     pub hint: String,
@@ -102,7 +103,7 @@ mod tests {
     }
 
     #[test]
-    fn control_characters_are_spelled_out() {
+    fn control_characters_are_escaped() {
         assert_eq!(
             escape_controls("a\tb\r\nc\x1b[2J\rd\u{9b}\u{202e}é"),
             "a\tb\nc\\u{1b}[2J\\rd\\u{9b}\\u{202e}é"

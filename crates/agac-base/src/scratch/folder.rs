@@ -1,17 +1,17 @@
-//! Private folders among the system's temporary files.
+//! Creates private folders among the system's temporary files, and removes them again, even after
+//! the process that made them was killed.
 
 use std::fs::{self, DirEntry, File};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use super::lock_if_abandoned;
-use super::replacement::is_partial_file;
+use super::leftovers::{is_partial_file, lock_if_abandoned};
 
 const DIR_PREFIX: &str = "agac-scratch-";
 const LOCK_FILE: &str = "lock";
 const CONTENT_DIR: &str = "files";
-/// Holds the path of a half-written file elsewhere, which is removed with the folder.
+/// This file holds the path of a half-written file elsewhere, which is removed with the folder.
 const PARTIAL_PATH_FILE: &str = "part";
 
 /// The outer folder of each [`ScratchDir`] of this process.
@@ -19,8 +19,9 @@ static PROCESS_DIRS: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
 
 /// A temporary folder that only its owner can reach.
 pub struct ScratchDir {
-    /// Holds the lock file, and the folder that the caller uses.
+    /// The folder that holds the lock file and `content_dir`.
     outer_dir: PathBuf,
+    /// The folder that the caller uses.
     content_dir: PathBuf,
     _lock: File,
 }
@@ -31,33 +32,33 @@ impl ScratchDir {
     }
 
     pub fn new_in(parent: &Path) -> io::Result<Self> {
-        let mut own = lock_process_dirs();
+        let mut process_dirs = lock_process_dirs();
         let mut builder = tempfile::Builder::new();
         #[cfg(unix)]
         builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
-        let outer = builder.prefix(DIR_PREFIX).tempdir_in(parent)?;
+        let outer_dir = builder.prefix(DIR_PREFIX).tempdir_in(parent)?;
         // The file gets its name only once it is locked, so the folder never seems abandoned.
-        let unnamed = outer.path().join("new-lock");
-        let lock = File::create_new(&unnamed)?;
+        let new_lock_path = outer_dir.path().join("new-lock");
+        let lock = File::create_new(&new_lock_path)?;
         if lock.lock().is_ok() {
-            fs::rename(unnamed, outer.path().join(LOCK_FILE))?;
+            fs::rename(new_lock_path, outer_dir.path().join(LOCK_FILE))?;
         }
-        let content = outer.path().join(CONTENT_DIR);
-        fs::create_dir(&content)?;
-        let outer = outer.keep();
-        own.push(outer.clone());
-        Ok(Self { outer_dir: outer, content_dir: content, _lock: lock })
+        let content_dir = outer_dir.path().join(CONTENT_DIR);
+        fs::create_dir(&content_dir)?;
+        let outer_dir = outer_dir.keep();
+        process_dirs.push(outer_dir.clone());
+        Ok(Self { outer_dir, content_dir, _lock: lock })
     }
 
     pub fn path(&self) -> &Path {
         &self.content_dir
     }
 
-    /// Has whoever removes this folder remove `part` too.
-    pub(super) fn track_partial_file(&self, part: &Path) -> io::Result<()> {
+    /// Records `partial_path`, so that whoever removes this folder removes that file too.
+    pub(super) fn track_partial_file(&self, partial_path: &Path) -> io::Result<()> {
         fs::write(
             self.outer_dir.join(PARTIAL_PATH_FILE),
-            serde_json::to_vec(&std::path::absolute(part)?)?,
+            serde_json::to_vec(&std::path::absolute(partial_path)?)?,
         )
     }
 }
@@ -75,11 +76,11 @@ fn lock_process_dirs() -> MutexGuard<'static, Vec<PathBuf>> {
 
 /// Removes the folders of this process, which must then exit: no thread can make or drop another.
 pub fn remove_process_dirs() {
-    let own = lock_process_dirs();
-    for folder in own.iter() {
+    let process_dirs = lock_process_dirs();
+    for folder in process_dirs.iter() {
         remove_scratch_dir(folder);
     }
-    std::mem::forget(own);
+    std::mem::forget(process_dirs);
 }
 
 /// Removes the folders that this user's killed commands have left.
@@ -95,37 +96,39 @@ pub fn remove_abandoned_dirs() {
     }
 }
 
-/// Whether the entry is a folder of this user, and not a link to one.
+/// Returns whether the entry is a folder of this user, and not a link to one.
 fn is_current_users_dir(entry: &DirEntry) -> bool {
     let Ok(metadata) = entry.metadata() else { return false };
     #[cfg(unix)]
-    // SAFETY: it takes no argument and cannot fail.
+    // SAFETY: `geteuid` takes no argument and cannot fail.
     if std::os::unix::fs::MetadataExt::uid(&metadata) != unsafe { libc::geteuid() } {
         return false;
     }
     metadata.is_dir()
 }
 
-/// The lock file goes last, so that a later command takes up a removal that broke off.
-fn remove_scratch_dir(outer: &Path) {
-    let note = fs::read(outer.join(PARTIAL_PATH_FILE)).unwrap_or_default();
-    if let Ok(part) = serde_json::from_slice::<PathBuf>(&note)
-        && is_partial_file(&part)
+/// Removes a scratch folder and the partial file that it records. The lock file goes last, so that
+/// a later command can finish a removal that was interrupted.
+fn remove_scratch_dir(outer_dir: &Path) {
+    let recorded_path = fs::read(outer_dir.join(PARTIAL_PATH_FILE)).unwrap_or_default();
+    if let Ok(partial_path) = serde_json::from_slice::<PathBuf>(&recorded_path)
+        && is_partial_file(&partial_path)
     {
-        // It is gone already if it was finished.
-        let _ = fs::remove_file(part);
+        // The partial file is gone already if it was completed.
+        let _ = fs::remove_file(partial_path);
     }
-    let content = outer.join(CONTENT_DIR);
-    if fs::remove_dir_all(&content).is_err() && content.exists() {
-        make_writable(&content);
-        if fs::remove_dir_all(&content).is_err() {
+    let content_dir = outer_dir.join(CONTENT_DIR);
+    if fs::remove_dir_all(&content_dir).is_err() && content_dir.exists() {
+        make_writable(&content_dir);
+        if fs::remove_dir_all(&content_dir).is_err() {
             return;
         }
     }
-    let _ = fs::remove_dir_all(outer);
+    let _ = fs::remove_dir_all(outer_dir);
 }
 
-/// A function in a sandbox may have made folders read-only. Links are not followed.
+/// Makes `folder` and all folders in it writable, since a user's function in a sandbox may have
+/// made them read-only. Links are not followed.
 #[cfg(unix)]
 fn make_writable(folder: &Path) {
     for entry in walkdir::WalkDir::new(folder).follow_root_links(false).into_iter().flatten() {

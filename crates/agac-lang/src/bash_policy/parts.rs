@@ -1,4 +1,8 @@
-//! Splits a command into the parts that rules are matched against.
+//! Parses a shell command line, and splits it into the parts that the bash policy's rules are
+//! matched against.
+//!
+//! A part is a simple command, such as each side of `ls | wc -l`, or the heading of a compound one,
+//! such as `for f in a b`.
 
 use std::thread;
 
@@ -9,27 +13,30 @@ use brush_parser::ast::{
     SimpleCommand,
 };
 
+use super::error::OpaqueCommandError;
 use super::word::{ShellWord, parser_options};
-use super::{OpaqueCommandError, launch, screen};
+use super::{prescan, programs};
 
 const MAX_TOKENS: usize = 2_000;
 const MAX_BLOCKS: usize = 64;
 /// The parser reads the last branch of a `case` twice, so each one inside it doubles the work.
 const MAX_CASE_STATEMENTS: usize = 4;
 const PARSER_STACK_BYTES: usize = 32 << 20;
+const MAX_DESCRIPTOR_DIGITS: usize = 9;
 
 pub(super) struct CommandPart {
-    /// Its words as they were written, with one space between them.
+    /// The part's words as they were written, with one space between them.
     pub(super) text: String,
-    /// What deny rules see as well: it and each command that it starts, without disguise.
+    /// The part and each command that it starts, without quoting or directories. Deny rules are
+    /// matched against these as well as against `text`.
     pub(super) normalized_forms: Vec<String>,
-    /// Whether it redirects to a file.
+    /// Whether the part redirects output to a file.
     pub(super) writes_file: bool,
 }
 
 pub(super) fn split_command(command: &str) -> Result<Vec<CommandPart>, OpaqueCommandError> {
-    screen::check(command)?;
-    // In a thread of its own, the parser depends on no caller's stack and can take none down.
+    prescan::check(command)?;
+    // In its own thread, the parser has a stack of known size, and its panics are contained.
     thread::scope(|scope| {
         let parser = thread::Builder::new()
             .stack_size(PARSER_STACK_BYTES)
@@ -46,31 +53,42 @@ fn parse_parts(command: &str) -> Result<Vec<CommandPart>, OpaqueCommandError> {
     check_size(&tokens)?;
     let program = brush_parser::parse_tokens(&tokens, &options)
         .map_err(|_| OpaqueCommandError::unparsable())?;
-    let mut walk = CommandPartCollector { source: command.chars().collect(), parts: Vec::new() };
-    program.complete_commands.iter().try_for_each(|list| walk.visit_list(list))?;
-    Ok(walk.parts)
+    let mut collector =
+        CommandPartCollector { source: command.chars().collect(), parts: Vec::new() };
+    for list in &program.complete_commands {
+        collector.visit_list(list)?;
+    }
+    Ok(collector.parts)
 }
 
+/// Fails on tokens that would keep the parser busy for too long, or make it panic.
 fn check_size(tokens: &[Token]) -> Result<(), OpaqueCommandError> {
-    let count = |names: &[&str]| tokens.iter().filter(|it| names.contains(&it.to_str())).count();
+    let count =
+        |names: &[&str]| tokens.iter().filter(|token| names.contains(&token.to_str())).count();
     if tokens.len() > MAX_TOKENS
         || count(&["(", "{", "!", "if", "for", "while", "until", "coproc"]) > MAX_BLOCKS
         || count(&["case"]) > MAX_CASE_STATEMENTS
     {
-        return Err(screen::too_complex_error());
+        return Err(OpaqueCommandError::too_complex());
     }
-    // The parser panics on a descriptor that is too large.
-    let overflows = |pair: &[Token]| {
-        let (number, next) = (pair[0].to_str(), pair[1].to_str());
-        number.len() > 9
+    // The parser panics on a file descriptor that is too large.
+    let is_oversized_descriptor = |pair: &[Token]| {
+        let number = pair[0].to_str();
+        let next = pair[1].to_str();
+        number.len() > MAX_DESCRIPTOR_DIGITS
             && number.bytes().all(|byte| byte.is_ascii_digit())
             && next.starts_with(['<', '>'])
             && pair[0].location().end.index == pair[1].location().start.index
     };
-    if tokens.windows(2).any(overflows) { Err(OpaqueCommandError::unparsable()) } else { Ok(()) }
+    if tokens.windows(2).any(is_oversized_descriptor) {
+        Err(OpaqueCommandError::unparsable())
+    } else {
+        Ok(())
+    }
 }
 
 struct CommandPartCollector {
+    /// The command as characters, which is what the parser's positions count.
     source: Vec<char>,
     parts: Vec<CommandPart>,
 }
@@ -78,11 +96,16 @@ struct CommandPartCollector {
 impl CommandPartCollector {
     fn visit_list(&mut self, list: &CompoundList) -> Result<(), OpaqueCommandError> {
         let pipelines = list.0.iter().flat_map(|item| item.0.iter());
-        pipelines.flat_map(|(_, pipeline)| &pipeline.seq).try_for_each(|it| self.visit_command(it))
+        for (_, pipeline) in pipelines {
+            for command in &pipeline.seq {
+                self.visit_command(command)?;
+            }
+        }
+        Ok(())
     }
 
     fn visit_command(&mut self, command: &Command) -> Result<(), OpaqueCommandError> {
-        let first = self.parts.len();
+        let first_part = self.parts.len();
         let redirects = match command {
             Command::Simple(simple) => return self.visit_simple_command(simple),
             Command::Compound(compound, redirects) => {
@@ -100,8 +123,12 @@ impl CommandPartCollector {
                 redirects
             }
         };
-        let mut redirects = redirects.iter().flat_map(|RedirectList(all)| all);
-        redirects.try_for_each(|redirect| self.append_redirect(first, redirect))
+        if let Some(RedirectList(redirects)) = redirects {
+            for redirect in redirects {
+                self.append_redirect(first_part, redirect)?;
+            }
+        }
+        Ok(())
     }
 
     fn visit_compound(&mut self, compound: &CompoundCommand) -> Result<(), OpaqueCommandError> {
@@ -114,18 +141,22 @@ impl CommandPartCollector {
                 self.visit_list(&clause.1.list)
             }
             CompoundCommand::IfClause(clause) => {
-                let others = clause.elses.iter().flatten();
-                let others = others.flat_map(|it| it.condition.iter().chain([&it.body]));
-                let mut lists = [&clause.condition, &clause.then].into_iter().chain(others);
-                lists.try_for_each(|list| self.visit_list(list))
+                self.visit_list(&clause.condition)?;
+                self.visit_list(&clause.then)?;
+                for branch in clause.elses.iter().flatten() {
+                    if let Some(condition) = &branch.condition {
+                        self.visit_list(condition)?;
+                    }
+                    self.visit_list(&branch.body)?;
+                }
+                Ok(())
             }
             CompoundCommand::CaseClause(clause) => {
                 self.push_heading(format!("case {}", clause.value.value));
-                clause
-                    .cases
-                    .iter()
-                    .flat_map(|case| &case.cmd)
-                    .try_for_each(|list| self.visit_list(list))
+                for list in clause.cases.iter().flat_map(|case| &case.cmd) {
+                    self.visit_list(list)?;
+                }
+                Ok(())
             }
             CompoundCommand::ForClause(clause) => {
                 let mut heading = format!("for {} in", clause.variable_name);
@@ -138,39 +169,35 @@ impl CommandPartCollector {
             }
             CompoundCommand::ArithmeticForClause(clause) => {
                 let steps = [&clause.initializer, &clause.condition, &clause.updater];
-                let steps = steps.map(|step| step.as_ref().map_or("", |it| it.value.as_str()));
+                let steps = steps
+                    .map(|step| step.as_ref().map_or("", |expression| expression.value.as_str()));
                 self.push_heading(format!("for (({}))", steps.join("; ")));
                 self.visit_list(&clause.body.list)
             }
-            CompoundCommand::Arithmetic(sum) => {
+            CompoundCommand::Arithmetic(arithmetic) => {
                 // The parser takes `( (ls) )` for arithmetic too, where bash runs `ls`.
-                if self
-                    .source
-                    .get(sum.loc.start.index..)
-                    .is_none_or(|it| !it.starts_with(&['('; 2]))
-                {
-                    return Err(screen::arithmetic_error());
+                let text = self.source.get(arithmetic.loc.start.index..).unwrap_or_default();
+                if !text.starts_with(&['(', '(']) {
+                    return Err(OpaqueCommandError::not_plain_arithmetic());
                 }
-                self.push_heading(format!("(({}))", sum.expr.value));
+                self.push_heading(format!("(({}))", arithmetic.expr.value));
                 Ok(())
             }
         }
     }
 
-    /// A part that starts no program, but may set a variable or redefine a name.
-    fn push_heading(&mut self, written: String) {
-        self.parts.push(CommandPart {
-            text: written,
-            normalized_forms: Vec::new(),
-            writes_file: false,
-        });
+    /// Adds a part that starts no program, but may set a variable or redefine a name.
+    fn push_heading(&mut self, text: String) {
+        self.parts.push(CommandPart { text, normalized_forms: Vec::new(), writes_file: false });
     }
 
     fn visit_simple_command(&mut self, command: &SimpleCommand) -> Result<(), OpaqueCommandError> {
         let name = command.word_or_name.clone().map(Item::Word);
         let prefix = command.prefix.iter().flat_map(|prefix| &prefix.0);
         let suffix = command.suffix.iter().flat_map(|suffix| &suffix.0);
-        let (mut written, mut words, mut redirects) = (Vec::new(), Vec::new(), Vec::new());
+        let mut written = Vec::new();
+        let mut words = Vec::new();
+        let mut redirects = Vec::new();
         for item in prefix.chain(&name).chain(suffix) {
             match item {
                 Item::IoRedirect(redirect) => redirects.push(redirect),
@@ -187,44 +214,28 @@ impl CommandPartCollector {
                 }
             }
         }
-        let (first, plain) = (self.parts.len(), launch::command_forms(&words)?);
+        let first_part = self.parts.len();
         self.parts.push(CommandPart {
             text: written.join(" "),
-            normalized_forms: plain,
+            normalized_forms: programs::command_forms(&words)?,
             writes_file: false,
         });
-        redirects.into_iter().try_for_each(|redirect| self.append_redirect(first, redirect))
+        for redirect in redirects {
+            self.append_redirect(first_part, redirect)?;
+        }
+        Ok(())
     }
 
-    /// Adds a redirection to the end of each part from `first` on.
+    /// Adds a redirection to the end of each part from the index `first_part` on.
     fn append_redirect(
         &mut self,
-        first: usize,
+        first_part: usize,
         redirect: &IoRedirect,
     ) -> Result<(), OpaqueCommandError> {
-        use IoFileRedirectKind::{DuplicateInput, DuplicateOutput, Read};
-        use IoFileRedirectTarget::{Duplicate, Filename};
-        let (descriptor, operator, target, is_output) = match redirect {
-            IoRedirect::File(descriptor, kind, Filename(target) | Duplicate(target)) => {
-                let is_copy = matches!(kind, DuplicateInput | DuplicateOutput);
-                let operator = format!("{kind}{}", if is_copy { "" } else { " " });
-                (*descriptor, operator, target, !matches!(kind, Read | DuplicateInput))
-            }
-            IoRedirect::OutputAndError(target, appends) => {
-                (None, if *appends { "&>> " } else { "&> " }.to_owned(), target, true)
-            }
-            IoRedirect::HereString(descriptor, text) => {
-                check_no_substitution(text)?;
-                (*descriptor, "<<< ".to_owned(), text, false)
-            }
-            // What the parser adds for `|&`.
-            IoRedirect::File(_, _, IoFileRedirectTarget::Fd(_)) => return Ok(()),
-            IoRedirect::HereDocument(..) => {
-                return Err(OpaqueCommandError::unsupported("a heredoc"));
-            }
-            IoRedirect::File(..) => {
-                return Err(OpaqueCommandError::unsupported("process substitution"));
-            }
+        let Some(Redirection { descriptor, operator, target, is_output }) =
+            Redirection::from_ast(redirect)?
+        else {
+            return Ok(());
         };
         let word = ShellWord::parse(&target.value)?;
         let is_copy = operator.ends_with('&');
@@ -233,21 +244,60 @@ impl CommandPartCollector {
             word.check_no_substitution()?;
         }
         let is_stream = ["/dev/null", "/dev/stdout", "/dev/stderr"].contains(&word.text.as_str())
-            || is_copy && word.text.trim_end_matches('-').bytes().all(|it| it.is_ascii_digit());
-        let operator = descriptor.map(|it| it.to_string()).unwrap_or_default() + &operator;
-        for part in &mut self.parts[first..] {
+            || is_copy && word.text.trim_end_matches('-').bytes().all(|byte| byte.is_ascii_digit());
+        let operator = descriptor.map(|number| number.to_string()).unwrap_or_default() + &operator;
+        let append = |form: &mut String, target: &str| {
+            let space = if form.is_empty() { "" } else { " " };
+            form.extend([space, &operator, target]);
+        };
+        for part in &mut self.parts[first_part..] {
             if part.normalized_forms.is_empty() {
                 part.normalized_forms.push(part.text.clone());
             }
-            let append = |form: &mut String, target: &str| {
-                let space = if form.is_empty() { "" } else { " " };
-                form.extend([space, &operator, target]);
-            };
             append(&mut part.text, &target.value);
-            part.normalized_forms.iter_mut().for_each(|form| append(form, &word.text));
+            for form in &mut part.normalized_forms {
+                append(form, &word.text);
+            }
             part.writes_file |= is_output && !is_stream;
         }
         Ok(())
+    }
+}
+
+/// The pieces of a redirection such as `2>> log`.
+struct Redirection<'a> {
+    descriptor: Option<ast::IoFd>,
+    /// The operator with a space after it, except for `>&` and `<&`.
+    operator: String,
+    target: &'a ast::Word,
+    is_output: bool,
+}
+
+impl<'a> Redirection<'a> {
+    /// Returns `None` for the redirection that the parser adds for `|&`, which was never written.
+    fn from_ast(redirect: &'a IoRedirect) -> Result<Option<Self>, OpaqueCommandError> {
+        use IoFileRedirectKind::{DuplicateInput, DuplicateOutput, Read};
+        use IoFileRedirectTarget::{Duplicate, Fd, Filename};
+        match redirect {
+            IoRedirect::File(descriptor, kind, Filename(target) | Duplicate(target)) => {
+                let is_copy = matches!(kind, DuplicateInput | DuplicateOutput);
+                let operator = format!("{kind}{}", if is_copy { "" } else { " " });
+                let is_output = !matches!(kind, Read | DuplicateInput);
+                Ok(Some(Self { descriptor: *descriptor, operator, target, is_output }))
+            }
+            IoRedirect::OutputAndError(target, appends) => {
+                let operator = if *appends { "&>> " } else { "&> " }.to_owned();
+                Ok(Some(Self { descriptor: None, operator, target, is_output: true }))
+            }
+            IoRedirect::HereString(descriptor, target) => {
+                check_no_substitution(target)?;
+                let operator = "<<< ".to_owned();
+                Ok(Some(Self { descriptor: *descriptor, operator, target, is_output: false }))
+            }
+            IoRedirect::File(_, _, Fd(_)) => Ok(None),
+            IoRedirect::HereDocument(..) => Err(OpaqueCommandError::unsupported("a heredoc")),
+            IoRedirect::File(..) => Err(OpaqueCommandError::unsupported("process substitution")),
+        }
     }
 }
 
@@ -255,17 +305,20 @@ fn check_no_substitution(word: &ast::Word) -> Result<(), OpaqueCommandError> {
     ShellWord::parse(&word.value)?.check_no_substitution()
 }
 
+/// Checks the words of a `[[ ... ]]` test, which bash may evaluate as arithmetic.
 fn check_extended_test(test: &ExtendedTestExpr) -> Result<(), OpaqueCommandError> {
     match test {
         ExtendedTestExpr::And(left, right) | ExtendedTestExpr::Or(left, right) => {
-            check_extended_test(left).and_then(|()| check_extended_test(right))
+            check_extended_test(left)?;
+            check_extended_test(right)
         }
         ExtendedTestExpr::Not(inner) | ExtendedTestExpr::Parenthesized(inner) => {
             check_extended_test(inner)
         }
         ExtendedTestExpr::UnaryTest(_, word) => check_no_substitution(word),
         ExtendedTestExpr::BinaryTest(_, left, right) => {
-            check_no_substitution(left).and(check_no_substitution(right))
+            check_no_substitution(left)?;
+            check_no_substitution(right)
         }
     }
 }

@@ -1,20 +1,22 @@
-//! These judge strings. No command is run.
+//! Tests which shell commands the bash policy allows and denies. The commands are only strings, and
+//! none is run.
 
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
+use super::error::OpaqueCommandError;
 use super::*;
 
 fn rule(action: BashRuleAction, pattern: &str) -> BashRule {
     BashRule { name: None, pattern: pattern.into(), action, enabled: true }
 }
 
-/// The starter rules, with all else allowed.
+/// Returns the default rules, with all else allowed.
 fn lenient_policy() -> BashPolicy {
     BashPolicy { default_behavior: DefaultBehavior::Allow, ..BashPolicy::with_default_rules() }
 }
 
-/// The starter rules, and then a list of what is allowed.
+/// Returns the default rules and a list of what is allowed, with all else denied.
 fn strict_policy() -> BashPolicy {
     let mut policy =
         BashPolicy { default_behavior: DefaultBehavior::Deny, ..BashPolicy::with_default_rules() };
@@ -22,7 +24,7 @@ fn strict_policy() -> BashPolicy {
     policy
 }
 
-/// One command on each line. `⏎` is a line break inside one.
+/// Reads a table with one command on each line. `⏎` stands for a line break inside a command.
 fn commands(table: &str) -> impl Iterator<Item = String> {
     table.lines().filter(|line| !line.is_empty()).map(|line| line.replace('⏎', "\n"))
 }
@@ -30,7 +32,8 @@ fn commands(table: &str) -> impl Iterator<Item = String> {
 /// Fails with all the commands whose reason for a denial, or lack of one, does not fit.
 #[track_caller]
 fn assert_denial_reasons(policy: &BashPolicy, table: &str, fits: impl Fn(Option<&str>) -> bool) {
-    let judged = commands(table).map(|it| (policy.evaluate(&it).map(|denial| denial.reason), it));
+    let judged = commands(table)
+        .map(|command| (policy.evaluate(&command).map(|denial| denial.reason), command));
     let wrong: Vec<_> = judged.filter(|(reason, _)| !fits(reason.as_deref())).collect();
     assert!(wrong.is_empty(), "{wrong:#?}");
 }
@@ -161,7 +164,8 @@ target/debug/agac clean -a x
 uv run --with x agac assistant config disable
 "##;
 
-/// Their headings are parts too, which a list must allow.
+/// The headings of these commands are matched too, so the strict policy denies them before it
+/// reaches `rm`.
 const DENIED_IN_COMPOUND_BODY: &str = "
 for f in a b; do rm $f; done
 for ((i = 0; i < 2; i++)); do rm x; done
@@ -286,8 +290,9 @@ fn under_default_deny_only_the_list_passes_and_writes_no_file() {
 }
 
 #[test]
-fn a_deny_rule_sees_through_disguises() {
-    let is_by_rule = |reason: Option<&str>| reason.is_some_and(|it| it.starts_with("the rule"));
+fn a_deny_rule_matches_however_the_command_is_written() {
+    let is_by_rule =
+        |reason: Option<&str>| reason.is_some_and(|reason| reason.starts_with("the rule"));
     assert_denial_reasons(&lenient_policy(), DENIED_COMMANDS, is_by_rule);
     assert_denial_reasons(&lenient_policy(), DENIED_IN_COMPOUND_BODY, is_by_rule);
     assert_denial_reasons(&strict_policy(), DENIED_COMMANDS, is_by_rule);
@@ -295,12 +300,12 @@ fn a_deny_rule_sees_through_disguises() {
 }
 
 #[test]
-fn what_cannot_be_seen_through_is_denied_whatever_the_rules() {
+fn a_command_that_cannot_be_analysed_is_denied_whatever_the_rules() {
     let open =
         BashPolicy { rules: vec![rule(BashRuleAction::Allow, ".")], ..BashPolicy::default() };
     for policy in [open, strict_policy()] {
         assert_denial_reasons(&policy, OPAQUE_COMMANDS, |reason| {
-            reason.is_some_and(|it| it.starts_with("the command"))
+            reason.is_some_and(|reason| reason.starts_with("the command"))
         });
     }
 }
@@ -310,7 +315,8 @@ fn the_first_enabled_match_decides() {
     let mut policy = BashPolicy::with_default_rules();
     policy.rules.insert(0, rule(BashRuleAction::Allow, r"^rm \w+\.tmp$"));
     policy.rules.push(rule(BashRuleAction::Deny, "> /etc/"));
-    let reason = |policy: &BashPolicy, command| policy.evaluate(command).map(|it| it.reason);
+    let reason =
+        |policy: &BashPolicy, command| policy.evaluate(command).map(|denial| denial.reason);
     assert_eq!(reason(&policy, "rm   a.tmp"), None);
     assert_eq!(reason(&policy, "rm a.tmp; rm  b").unwrap(), "the rule `rm` denies `rm b`");
     // An allow rule sees only what was written.
@@ -371,6 +377,7 @@ fn length_and_nesting_are_bounded() {
     }
 }
 
+/// Pieces of shell syntax, separated by `|`, from which random commands are built.
 const FRAGMENTS: &str = "ls|rm|x|é|=|a=|a[|1|99999999999|-c|-|--|-I|env|xargs|find|-exec|+|sh|agac|\
     if|then|fi|for|in|do|done|case|esac|function|coproc|time|!|[[|]]|=~|[|]|{|}|{}|(|)|((|))|$|${|\
     $((|$'|\\x|\\|'|\"|#|~|*|,|..|:|@|;|;;|&|&&|<|>|>&|<<<|\n|\t|\r";
@@ -390,7 +397,7 @@ proptest! {
             0..12,
         )
     ) {
-        let spaced = pieces.into_iter().flat_map(|(it, apart)| [it, if apart { " " } else { "" }]);
+        let spaced = pieces.into_iter().flat_map(|(piece, has_space)| [piece, if has_space { " " } else { "" }]);
         if let Err(OpaqueCommandError(reason)) = parts::split_command(&spaced.collect::<String>()) {
             prop_assert!(!reason.starts_with("the parser failed"));
         }

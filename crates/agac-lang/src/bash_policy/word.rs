@@ -1,28 +1,31 @@
-//! A word of a command, as the program will receive it.
+//! Parses one word of a shell command into the text that the program will receive, and notes how
+//! much of that is known before the command runs. The bash policy matches its deny rules against
+//! this text.
 
 use brush_parser::ParserOptions;
 use brush_parser::word::{WordPiece, WordPieceWithSource};
 
-use super::OpaqueCommandError;
+use super::error::OpaqueCommandError;
 
 /// How much of a word is known before the command runs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum WordExpansion {
+    /// The word is one argument, whose text is known.
     Literal,
-    /// One argument, whose text is not known.
+    /// The word is one argument whose text is not known, as `"$x"` is.
     OneArgument,
-    /// Any number of arguments.
+    /// The word may become any number of arguments, as `$x` and `*` may.
     ManyArguments,
 }
 
 #[derive(Clone, Debug)]
 pub(super) struct ShellWord {
-    /// Without quoting. Expansions stay as they were written.
+    /// The word without its quoting. Expansions stay as they were written.
     pub(super) text: String,
     pub(super) expansion: WordExpansion,
 }
 
-/// Those of `bash -c`. A tilde stays text.
+/// Returns the options that make the parser read as `bash -c` does. A tilde stays text.
 pub(super) fn parser_options() -> ParserOptions {
     ParserOptions {
         enable_extended_globbing: false,
@@ -36,28 +39,32 @@ impl ShellWord {
         let pieces = brush_parser::word::parse(written, &parser_options())
             .map_err(|_| OpaqueCommandError::unparsable())?;
         let mut word = Self { text: String::new(), expansion: WordExpansion::Literal };
-        let mut bare = String::new();
+        let mut unquoted_text = String::new();
         for piece in &pieces {
             word.push_piece(written, piece, WordExpansion::ManyArguments)?;
             if let WordPiece::Text(text) = &piece.piece {
-                bare.push_str(text);
+                unquoted_text.push_str(text);
             }
         }
-        let has_braces = bare.contains('{') && (bare.contains(',') || bare.contains(".."));
-        if has_braces || bare.contains(['*', '?']) || bare.contains('[') && word.text != "[" {
+        let has_brace_expansion = unquoted_text.contains('{')
+            && (unquoted_text.contains(',') || unquoted_text.contains(".."));
+        let has_glob =
+            unquoted_text.contains(['*', '?']) || unquoted_text.contains('[') && word.text != "[";
+        if has_brace_expansion || has_glob {
             word.expansion = WordExpansion::ManyArguments;
-        } else if bare.starts_with('~') && !word.text.contains('/') {
+        } else if unquoted_text.starts_with('~') && !word.text.contains('/') {
             word.expansion = word.expansion.max(WordExpansion::OneArgument);
         }
         Ok(word)
     }
 
-    /// `expanded` is what an expansion makes of the word at this place.
+    /// Appends one piece of the word `written`. `variable_expansion` is what a variable at this
+    /// place makes of the word, which depends on whether it is inside double quotes.
     fn push_piece(
         &mut self,
         written: &str,
         WordPieceWithSource { piece, start_index, end_index }: &WordPieceWithSource,
-        expanded: WordExpansion,
+        variable_expansion: WordExpansion,
     ) -> Result<(), OpaqueCommandError> {
         match piece {
             WordPiece::Text(text) | WordPiece::SingleQuotedText(text) => self.text.push_str(text),
@@ -68,9 +75,9 @@ impl ShellWord {
             }
             WordPiece::DoubleQuotedSequence(pieces)
             | WordPiece::GettextDoubleQuotedSequence(pieces) => {
-                pieces.iter().try_for_each(|piece| {
-                    self.push_piece(written, piece, WordExpansion::OneArgument)
-                })?;
+                for piece in pieces {
+                    self.push_piece(written, piece, WordExpansion::OneArgument)?;
+                }
             }
             WordPiece::TildeExpansion(_)
             | WordPiece::ParameterExpansion(_)
@@ -78,9 +85,12 @@ impl ShellWord {
                 let source = written.get(*start_index..*end_index).unwrap_or("$");
                 self.text.push_str(source);
                 // `"$@"` is several words, in spite of its quotes.
-                let shape =
-                    if source.contains('@') { WordExpansion::ManyArguments } else { expanded };
-                self.expansion = self.expansion.max(shape);
+                let expansion = if source.contains('@') {
+                    WordExpansion::ManyArguments
+                } else {
+                    variable_expansion
+                };
+                self.expansion = self.expansion.max(expansion);
             }
             WordPiece::CommandSubstitution(_) | WordPiece::BackquotedCommandSubstitution(_) => {
                 return Err(OpaqueCommandError::unsupported("`$(...)`"));
@@ -89,7 +99,8 @@ impl ShellWord {
         Ok(())
     }
 
-    /// For a word that bash may evaluate later, as it does `x='a[$(ls)]'` in `$((x))`.
+    /// Fails if the text holds a command substitution, even a quoted one. Call it for a word that
+    /// bash may evaluate later, as it does `x='a[$(ls)]'` in `$((x))`.
     pub(super) fn check_no_substitution(&self) -> Result<(), OpaqueCommandError> {
         if ["$(", "`", "${ ", "${|"].iter().any(|start| self.text.contains(start)) {
             return Err(OpaqueCommandError::unsupported(
@@ -99,33 +110,37 @@ impl ShellWord {
         Ok(())
     }
 
+    /// Returns whether the word has the form `NAME=value`.
     pub(super) fn is_assignment(&self) -> bool {
         self.text.split_once('=').is_some_and(|(name, _)| !name.contains(['$', '/']))
     }
 }
 
-/// The inside of `$'...'`. `None` for a control escape or a NUL, at which bash cuts the text.
+/// Decodes the inside of `$'...'`. Returns `None` for a rare escape such as `\cA`, and for a NUL,
+/// at which bash cuts the text.
 fn unescape_ansi_c(mut rest: &str) -> Option<String> {
     let mut text = String::new();
     while let Some((before, escape)) = rest.split_once('\\') {
         text.push_str(before);
-        let (skipped, radix, most) = match escape.chars().next()? {
+        let (prefix_length, radix, max_digits) = match escape.chars().next()? {
             'x' => (1, 16, 2),
             'u' => (1, 16, 4),
             'U' => (1, 16, 8),
             '0'..='3' => (0, 8, 3),
             letter => {
-                let at = "abeEfnrtv\\'\"?".find(letter)?;
-                text.push(b"\x07\x08\x1b\x1b\x0c\n\r\t\x0b\\'\"?"[at].into());
+                // The two strings list the escape letters and their characters in the same order.
+                let index = "abeEfnrtv\\'\"?".find(letter)?;
+                text.push(b"\x07\x08\x1b\x1b\x0c\n\r\t\x0b\\'\"?"[index].into());
                 rest = &escape[1..];
                 continue;
             }
         };
-        let digits = &escape[skipped..];
-        let count = digits.chars().take(most).take_while(|c| c.is_digit(radix)).count();
-        let code = u32::from_str_radix(&digits[..count], radix).ok().filter(|&code| code != 0)?;
+        let digits = &escape[prefix_length..];
+        let digit_count = digits.chars().take(max_digits).take_while(|c| c.is_digit(radix)).count();
+        let code =
+            u32::from_str_radix(&digits[..digit_count], radix).ok().filter(|&code| code != 0)?;
         text.push(char::from_u32(code)?);
-        rest = &digits[count..];
+        rest = &digits[digit_count..];
     }
     Some(text + rest)
 }

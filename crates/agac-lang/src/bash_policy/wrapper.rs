@@ -1,13 +1,16 @@
-//! Programs that run the command which follows their own options.
+//! Finds the command behind a "wrapper": a program such as `env`, `sudo` or `xargs` that runs the
+//! command that follows its own options. This lets a bash policy rule that denies `rm` deny `env
+//! rm` too.
 
-use super::OpaqueCommandError;
+use super::error::OpaqueCommandError;
 use super::word::{ShellWord, WordExpansion};
 
 pub(super) struct WrapperProgram {
+    /// The program's name, followed by a subcommand if it needs one, as in `uv run`.
     name: &'static str,
     /// The short options that take a value.
     short_value_options: &'static str,
-    /// The long options that do, with spaces between them.
+    /// The long options that take a value, with spaces between them.
     long_value_options: &'static str,
     /// How many arguments come between the options and the command.
     operand_count: usize,
@@ -15,16 +18,11 @@ pub(super) struct WrapperProgram {
 
 const fn wrapper_program(
     name: &'static str,
-    letters: &'static str,
-    names: &'static str,
-    operands: usize,
+    short_value_options: &'static str,
+    long_value_options: &'static str,
+    operand_count: usize,
 ) -> WrapperProgram {
-    WrapperProgram {
-        name,
-        short_value_options: letters,
-        long_value_options: names,
-        operand_count: operands,
-    }
+    WrapperProgram { name, short_value_options, long_value_options, operand_count }
 }
 
 const UV_VALUE_OPTIONS: &str = "with with-editable with-requirements python project directory env-file extra \
@@ -70,32 +68,62 @@ const WRAPPERS: [WrapperProgram; 27] = [
     ),
 ];
 
-/// An option as it was read: `-n` or `--name`, and its value.
-type WrapperOption<'a> = (String, &'a str);
+/// An option that was given to a wrapper.
+struct WrapperOption<'a> {
+    /// The name with its dashes, as in `-n` or `--name`.
+    name: String,
+    value: &'a str,
+}
+
+/// Returns the value of the last option that is one of `short_names`, or that abbreviates
+/// `long_name`.
+fn option_value<'a>(
+    options: &[WrapperOption<'a>],
+    short_names: &[&str],
+    long_name: &str,
+) -> Option<&'a str> {
+    let is_wanted = |name: &str| {
+        short_names.contains(&name) || name.len() > "--".len() && long_name.starts_with(name)
+    };
+    options.iter().rev().find(|option| is_wanted(&option.name)).map(|option| option.value)
+}
+
+/// Returns the command that `xargs` runs, with the input that it adds marked as unknown.
+fn xargs_command(options: &[WrapperOption<'_>], command: &[ShellWord]) -> Vec<ShellWord> {
+    match option_value(options, &["-I", "-J", "-i"], "--replace") {
+        Some("") => mark_placeholders(command, "{}"),
+        Some(placeholder) => mark_placeholders(command, placeholder),
+        None => {
+            let input = ShellWord { text: String::new(), expansion: WordExpansion::ManyArguments };
+            [command, &[input]].concat()
+        }
+    }
+}
 
 impl WrapperProgram {
-    /// The wrapper that `program` is, and its arguments after any subcommand.
+    /// Returns the wrapper that `program` is, if any, and its arguments after any subcommand.
     pub(super) fn find<'a>(
         program: &str,
-        rest: &'a [ShellWord],
+        arguments: &'a [ShellWord],
     ) -> Option<(&'static Self, &'a [ShellWord])> {
         WRAPPERS.iter().find_map(|wrapper| match wrapper.name.split_once(' ') {
-            None => (wrapper.name == program).then_some((wrapper, rest)),
+            None => (wrapper.name == program).then_some((wrapper, arguments)),
             Some((name, _)) if name != program => None,
             Some((_, subcommand)) => {
-                let at = rest.iter().position(|word| word.text == subcommand)?;
-                Some((wrapper, &rest[at + 1..]))
+                let index = arguments.iter().position(|word| word.text == subcommand)?;
+                Some((wrapper, &arguments[index + 1..]))
             }
         })
     }
 
-    /// The command that it runs, which may be empty.
+    /// Returns the command that the wrapper runs with these arguments, which may be empty.
     pub(super) fn wrapped_command(
         &self,
         arguments: &[ShellWord],
     ) -> Result<Vec<ShellWord>, OpaqueCommandError> {
-        let (settings, rest) = self.parse_options(arguments);
-        let assignments = rest.iter().skip(self.operand_count).take_while(|it| it.is_assignment());
+        let (options, rest) = self.parse_options(arguments);
+        let assignments =
+            rest.iter().skip(self.operand_count).take_while(|word| word.is_assignment());
         let command = rest.get(self.operand_count + assignments.count()..).unwrap_or_default();
         for word in &arguments[..arguments.len() - command.len()] {
             word.check_no_substitution()?;
@@ -104,84 +132,97 @@ impl WrapperProgram {
                 return Err(OpaqueCommandError::unsupported(&what));
             }
         }
-        let value = |short: &[&str], long: &str| {
-            let is_it =
-                |name: &str| short.contains(&name) || name.len() > 2 && long.starts_with(name);
-            settings.iter().rev().find(|(name, _)| is_it(name)).map(|(_, value)| *value)
+        let has_option = |short_names: &[&str], long_name: &str| {
+            option_value(&options, short_names, long_name).is_some()
         };
-        let takes_text = match self.name {
-            "env" => value(&["-S"], "--split-string"),
-            "npx" => value(&["-c"], "--call"),
-            "sudo" | "doas" => value(&["-s"], "--shell").or(value(&["-i"], "--login")),
-            _ => None,
+        let runs_text = match self.name {
+            "env" => has_option(&["-S"], "--split-string"),
+            "npx" => has_option(&["-c"], "--call"),
+            "sudo" | "doas" => has_option(&["-s"], "--shell") || has_option(&["-i"], "--login"),
+            _ => false,
         };
-        if takes_text.is_some() {
+        if runs_text {
             return Err(OpaqueCommandError::unsupported(&format!(
                 "`{}` to run text as a command",
                 self.name
             )));
         }
         Ok(match self.name {
-            "command" if value(&["-v", "-V"], "").is_some() => Vec::new(),
-            "xargs" if !command.is_empty() => match value(&["-I", "-J", "-i"], "--replace") {
-                Some(mark) => mark_placeholders(command, if mark.is_empty() { "{}" } else { mark }),
-                None => [
-                    command,
-                    &[ShellWord { text: String::new(), expansion: WordExpansion::ManyArguments }],
-                ]
-                .concat(),
-            },
+            // `command -v` only looks a program up.
+            "command" if has_option(&["-v", "-V"], "") => Vec::new(),
+            "xargs" if !command.is_empty() => xargs_command(&options, command),
             _ => command.to_vec(),
         })
     }
 
-    /// Reads options as `getopt_long` does, and gives what is left.
+    /// Reads options as `getopt_long` does, and returns them with the words that are left.
     fn parse_options<'a>(
         &self,
         mut rest: &'a [ShellWord],
     ) -> (Vec<WrapperOption<'a>>, &'a [ShellWord]) {
-        let mut settings = Vec::new();
+        let mut options = Vec::new();
         while let [ShellWord { text, .. }, tail @ ..] = rest
-            && let Some(option) = text.strip_prefix('-')
+            && let Some(letters) = text.strip_prefix('-')
         {
             rest = tail;
-            let mut next = || rest.split_off_first().map_or("", |word| word.text.as_str());
-            match option.strip_prefix('-').map(|long| (long, long.split_once('='))) {
-                Some(("", _)) => break,
-                Some((_, Some((name, value)))) => settings.push((format!("--{name}"), value)),
-                Some((name, None)) => {
-                    let has_value =
-                        self.long_value_options.split(' ').any(|known| known.starts_with(name));
-                    settings.push((text.clone(), if has_value { next() } else { "" }));
-                }
-                None => {
-                    for (at, letter) in option.char_indices() {
-                        let attached = &option[at + letter.len_utf8()..];
-                        let needs_value = self.short_value_options.contains(letter);
-                        let may_have_value = self.name == "xargs" && "eil".contains(letter);
-                        let value =
-                            if needs_value && attached.is_empty() { next() } else { attached };
-                        settings.push((format!("-{letter}"), value));
-                        if needs_value || may_have_value {
-                            break;
-                        }
-                    }
-                }
+            match letters.strip_prefix('-') {
+                Some("") => break,
+                Some(long) => options.push(self.parse_long_option(long, &mut rest)),
+                None => options.extend(self.parse_short_options(letters, &mut rest)),
             }
         }
-        (settings, rest)
+        (options, rest)
+    }
+
+    /// Reads `--name` or `--name=value`, given without its dashes. It may take a value from `rest`.
+    fn parse_long_option<'a>(
+        &self,
+        text: &'a str,
+        rest: &mut &'a [ShellWord],
+    ) -> WrapperOption<'a> {
+        if let Some((name, value)) = text.split_once('=') {
+            return WrapperOption { name: format!("--{name}"), value };
+        }
+        let needs_value = self.long_value_options.split(' ').any(|known| known.starts_with(text));
+        let value = if needs_value { take_word(rest) } else { "" };
+        WrapperOption { name: format!("--{text}"), value }
+    }
+
+    /// Reads a group such as `-rn1`, given without its dash. It may take a value from `rest`.
+    fn parse_short_options<'a>(
+        &self,
+        letters: &'a str,
+        rest: &mut &'a [ShellWord],
+    ) -> Vec<WrapperOption<'a>> {
+        let mut options = Vec::new();
+        for (offset, letter) in letters.char_indices() {
+            let attached = &letters[offset + letter.len_utf8()..];
+            let needs_value = self.short_value_options.contains(letter);
+            let may_have_value = self.name == "xargs" && "eil".contains(letter);
+            let value = if needs_value && attached.is_empty() { take_word(rest) } else { attached };
+            options.push(WrapperOption { name: format!("-{letter}"), value });
+            if needs_value || may_have_value {
+                break;
+            }
+        }
+        options
     }
 }
 
-/// A command in which `mark` will be replaced by text that is not known yet.
-pub(super) fn mark_placeholders(command: &[ShellWord], mark: &str) -> Vec<ShellWord> {
-    let fill = |word: &ShellWord| {
-        let least = if word.text.contains(mark) {
+/// Removes the first of `words` and returns its text, which is empty if there is none.
+fn take_word<'a>(words: &mut &'a [ShellWord]) -> &'a str {
+    words.split_off_first().map_or("", |word| word.text.as_str())
+}
+
+/// Returns `command` with each word that holds `placeholder` marked as not known until it runs.
+pub(super) fn mark_placeholders(command: &[ShellWord], placeholder: &str) -> Vec<ShellWord> {
+    let mark_word = |word: &ShellWord| {
+        let min_expansion = if word.text.contains(placeholder) {
             WordExpansion::OneArgument
         } else {
             WordExpansion::Literal
         };
-        ShellWord { text: word.text.clone(), expansion: word.expansion.max(least) }
+        ShellWord { text: word.text.clone(), expansion: word.expansion.max(min_expansion) }
     };
-    command.iter().map(fill).collect()
+    command.iter().map(mark_word).collect()
 }

@@ -1,33 +1,52 @@
-//! The rule types that need neither a model nor Python.
+//! The built-in types of `expect` rule, which test an action's output without a model or Python.
 
 use std::borrow::Cow;
 
 use serde_json::Value;
 
-use super::RulePattern;
+use super::pattern::RulePattern;
 use crate::expr::{self, Expr};
 use agac_base::field_path::value_at;
 use agac_base::pyjson;
 use agac_base::text::truncate_chars;
 
-/// The most characters of a value that a detail repeats.
+/// The most characters of a value that a failure's message quotes.
 const MAX_DISPLAY_CHARS: usize = 200;
 
+/// A built-in rule type with its parameters.
 #[derive(Clone, Debug)]
 pub enum BuiltinCheck {
+    /// The value is neither null nor empty.
     NotNull,
-    NoNullFields { exclude: Vec<String> },
+    /// No field is null, apart from those in `exclude` and those that start with `_`.
+    NoNullFields {
+        exclude: Vec<String>,
+    },
     ItemCount(CountBounds),
     WordCount(CountBounds),
-    WordRatio { most: f64 },
+    /// The longest item of a list has at most `most` times the words of the shortest.
+    WordRatio {
+        most: f64,
+    },
     AcceptedValues(Vec<Value>),
-    Matches { pattern: RulePattern, negate: bool },
-    NoPhrases { phrases: Vec<String>, case_sensitive: bool },
-    ContainsTerms { terms: Vec<String>, least: usize },
+    Matches {
+        pattern: RulePattern,
+        negate: bool,
+    },
+    NoPhrases {
+        phrases: Vec<String>,
+        case_sensitive: bool,
+    },
+    /// The text holds at least `least` of the terms, in any case.
+    ContainsTerms {
+        terms: Vec<String>,
+        least: usize,
+    },
+    /// A condition in the guard language holds for the output.
     Expression(Expr),
 }
 
-/// Inclusive.
+/// Inclusive bounds on a number of items or words.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct CountBounds {
     pub equals: Option<usize>,
@@ -47,14 +66,15 @@ impl CountBounds {
         Err(format!("it has {count} {noun}{plural}, and must have {relation} {bound}"))
     }
 
-    /// Whether any count is within them.
+    /// Returns whether any count is within these bounds.
     pub fn can_be_met(self) -> bool {
         self.check(self.equals.or(self.min).unwrap_or(0), "").is_ok()
     }
 }
 
 impl BuiltinCheck {
-    /// The error says what was found, for a person and for the model that must put it right.
+    /// Tests a value. The error says what was found, for a person and for the model that must fix
+    /// it.
     pub fn check(&self, value: &Value) -> Result<(), String> {
         match self {
             Self::NotNull => check_not_null(value),
@@ -84,8 +104,9 @@ impl BuiltinCheck {
                 })
             }
             Self::ContainsTerms { terms, least } => {
-                let (found, terms) =
-                    (find_phrases(value, terms, false).len(), pyjson::to_spaced_json(terms));
+                let case_sensitive = false;
+                let found = find_phrases(value, terms, case_sensitive).len();
+                let terms = pyjson::to_spaced_json(terms);
                 require(found >= *least, || {
                     format!("it has {found} of {terms}, and must have at least {least}")
                 })
@@ -95,6 +116,7 @@ impl BuiltinCheck {
     }
 }
 
+/// Fails with the message from `detail` unless `holds` is true.
 fn require(holds: bool, detail: impl FnOnce() -> String) -> Result<(), String> {
     if holds { Ok(()) } else { Err(detail()) }
 }
@@ -120,23 +142,26 @@ fn check_no_null_fields(output: &Value, exclude: &[String]) -> Result<(), String
     require(nulls.is_empty(), || format!("these fields are null: {}", nulls.join(", ")))
 }
 
-fn check_word_ratio(items: &[Value], most: f64) -> Result<(), String> {
+fn check_word_ratio(items: &[Value], max_ratio: f64) -> Result<(), String> {
     let counts: Vec<_> = items.iter().map(word_count).collect();
     match counts.iter().min().zip(counts.iter().max()) {
         None => Err("the list is empty".into()),
         Some((0, _)) => Err("an item is empty".into()),
-        Some((&shortest, &longest)) => require(longest as f64 / shortest as f64 <= most, || {
-            format!(
-                "the longest item has {longest} words and the shortest {shortest}, \
-                 a ratio of more than {most}"
-            )
-        }),
+        Some((&shortest, &longest)) => {
+            require(longest as f64 / shortest as f64 <= max_ratio, || {
+                format!(
+                    "the longest item has {longest} words and the shortest {shortest}, \
+                 a ratio of more than {max_ratio}"
+                )
+            })
+        }
     }
 }
 
 fn check_expression(condition: &Expr, output: &Value) -> Result<(), String> {
     let holds = condition.evaluate(&|name| output.get(name));
-    require(holds.map_err(|error| format!("`{condition}` cannot be tested: {error}"))?, || {
+    let holds = holds.map_err(|error| format!("`{condition}` cannot be tested: {error}"))?;
+    require(holds, || {
         let mut values = Vec::new();
         for field in condition.fields() {
             let value = value_at(output, &field.path);
@@ -161,17 +186,19 @@ fn word_count(value: &Value) -> usize {
     python_str(value).split_whitespace().count()
 }
 
-fn find_phrases<'a>(value: &Value, needles: &'a [String], case_sensitive: bool) -> Vec<&'a String> {
-    let folded = |text: &str| if case_sensitive { text.to_owned() } else { text.to_lowercase() };
-    let haystack = folded(&python_str(value));
-    needles.iter().filter(|needle| haystack.contains(&folded(needle))).collect()
+/// Returns the phrases that occur in the value's text.
+fn find_phrases<'a>(value: &Value, phrases: &'a [String], case_sensitive: bool) -> Vec<&'a String> {
+    let fold_case = |text: &str| if case_sensitive { text.to_owned() } else { text.to_lowercase() };
+    let value_text = fold_case(&python_str(value));
+    phrases.iter().filter(|phrase| value_text.contains(&fold_case(phrase))).collect()
 }
 
 fn display_value(value: &Value) -> String {
     truncate_chars(&pyjson::to_spaced_json(value), MAX_DISPLAY_CHARS).into_owned()
 }
 
-/// As Python's `str` gives it, which existing patterns were written for. Null, though, is no text.
+/// Returns a value as Python's `str` does, which existing patterns were written for. Null, though,
+/// gives empty text.
 fn python_str(value: &Value) -> Cow<'_, str> {
     match value {
         Value::Null => "".into(),

@@ -1,6 +1,10 @@
-//! What a model is told when it is asked again.
+//! Writes what a model is told when its reply is refused and it is asked again.
+//!
+//! A "repair" follows a reply that failed `expect` rules, and its prompt is a [`RepairTemplate`].
+//! An action's `reprompt` setting instead adds [`RepromptFeedback`] to the first prompt.
 
-use super::{RuleOutcome, RuleSeverity, Verdict};
+use super::rule::RuleSeverity;
+use super::verdict::{RuleOutcome, Verdict};
 use agac_base::text::{SyntaxError, truncate_chars};
 
 /// The most characters of a failed reply that go back to the model.
@@ -19,14 +23,15 @@ It passes these, and must go on passing them:
 
 Write the whole reply again, with every failure put right.";
 
-/// For a reply that ran into the output cap. The fragment is not quoted.
+/// The feedback on a reply that reached the limit on output tokens. The fragment is not quoted.
 pub const TRUNCATED_REPLY_PROMPT: &str =
     "Your last reply was cut off before its end. Write the whole reply again, more briefly.";
 
 const REFLECTION_PROMPT: &str = "Before you write, work out what was wrong with that reply and why. \
                           Leave that reasoning out of your answer.";
 
-/// The instructions of a critique. The reply and its faults are the call's context.
+/// The instructions for a model that critiques a refused reply. The reply and its problems are sent
+/// as the call's context.
 pub const CRITIQUE_PROMPT: &str = "A model wrote `reply`, which was refused for the reasons in \
     `problems`. Write a short critique in plain text: why the reply fails, and what exactly must \
     change. Do not write the reply yourself.";
@@ -48,82 +53,100 @@ enum RepairSegment {
 }
 
 impl RepairTemplate {
-    /// What `auto` stands for.
+    /// Returns the built-in template, which the setting `auto` stands for.
     pub fn standard() -> Self {
         Self::parse(DEFAULT_REPAIR_PROMPT).expect("the template is well-formed")
     }
 
     pub fn parse(source: &str) -> Result<Self, SyntaxError> {
-        let (mut pieces, mut at) = (Vec::new(), 0);
-        while let Some(brace) = source[at..].find(['{', '}']).map(|offset| at + offset) {
-            pieces.push(RepairSegment::Text(source[at..brace].to_owned()));
-            let rest = &source[brace..];
-            let name = rest.strip_prefix('{').and_then(|rest| rest.split_once('}'));
-            let (piece, length) = match name.map(|(name, _)| name) {
-                _ if rest.starts_with("{{") || rest.starts_with("}}") => {
-                    (RepairSegment::Text(rest[..1].to_owned()), 0)
-                }
-                Some(name @ "original_prompt") => (RepairSegment::OriginalPrompt, name.len()),
-                Some(name @ "response_json") => (RepairSegment::Reply, name.len()),
-                Some(name @ "failed_lines") => (RepairSegment::FailedLines, name.len()),
-                Some(name @ "passing_lines") => (RepairSegment::PassingLines, name.len()),
-                name => {
-                    return Err(SyntaxError::new(
-                        brace..brace + name.map_or(1, |name| name.len() + 2),
-                        "a repair prompt has no such placeholder",
-                        "use `{original_prompt}`, `{response_json}`, `{failed_lines}` or \
-                         `{passing_lines}`; write `{{` and `}}` for braces",
-                    ));
-                }
-            };
-            pieces.push(piece);
-            at = brace + length + 2;
+        let mut segments = Vec::new();
+        let mut position = 0;
+        while let Some(distance) = source[position..].find(['{', '}']) {
+            let brace = position + distance;
+            segments.push(RepairSegment::Text(source[position..brace].to_owned()));
+            let (segment, end) = parse_brace(source, brace)?;
+            segments.push(segment);
+            position = end;
         }
-        pieces.push(RepairSegment::Text(source[at..].to_owned()));
-        Ok(Self { source: source.to_owned(), segments: pieces })
+        segments.push(RepairSegment::Text(source[position..].to_owned()));
+        Ok(Self { source: source.to_owned(), segments })
     }
 
     pub fn source(&self) -> &str {
         &self.source
     }
 
-    /// `verdicts` has one for each output of `reply`.
+    /// Fills in the template. `verdicts` holds one verdict for each output in `reply`.
     pub fn render(&self, prompt: &str, reply: &str, verdicts: &[Verdict]) -> String {
-        let lines = |line: fn(&RuleOutcome) -> Option<String>| {
-            let lines = verdicts.iter().enumerate().flat_map(|(index, verdict)| {
-                let place = item_prefix(index, verdicts.len());
-                verdict.outcomes.iter().filter_map(line).map(move |line| format!("- {place}{line}"))
-            });
-            let lines: Vec<_> = lines.collect();
-            if lines.is_empty() { "(none)".into() } else { lines.join("\n") }
-        };
-        let pieces = self.segments.iter().map(|piece| match piece {
+        let pieces = self.segments.iter().map(|segment| match segment {
             RepairSegment::Text(text) => text.clone(),
             RepairSegment::OriginalPrompt => prompt.to_owned(),
             RepairSegment::Reply => truncate_chars(reply, MAX_QUOTED_REPLY_CHARS).into_owned(),
-            RepairSegment::FailedLines => lines(failed_line),
-            RepairSegment::PassingLines => {
-                lines(|r| (r.passed && !r.skipped).then(|| r.id.clone()))
-            }
+            RepairSegment::FailedLines => list_outcomes(verdicts, failed_line),
+            RepairSegment::PassingLines => list_outcomes(verdicts, passing_line),
         });
         pieces.collect()
     }
 }
 
-/// What a line about one of a reply's `count` outputs starts with.
+/// Parses the placeholder or the doubled brace at `start`, and returns it with the offset after it.
+fn parse_brace(source: &str, start: usize) -> Result<(RepairSegment, usize), SyntaxError> {
+    let rest = &source[start..];
+    if rest.starts_with("{{") || rest.starts_with("}}") {
+        return Ok((RepairSegment::Text(rest[..1].to_owned()), start + "{{".len()));
+    }
+    let name = rest.strip_prefix('{').and_then(|rest| rest.split_once('}')).map(|(name, _)| name);
+    let end = start + name.map_or(1, |name| name.len() + "{}".len());
+    let segment = match name {
+        Some("original_prompt") => RepairSegment::OriginalPrompt,
+        Some("response_json") => RepairSegment::Reply,
+        Some("failed_lines") => RepairSegment::FailedLines,
+        Some("passing_lines") => RepairSegment::PassingLines,
+        _ => {
+            return Err(SyntaxError::new(
+                start..end,
+                "a repair prompt has no such placeholder",
+                "use `{original_prompt}`, `{response_json}`, `{failed_lines}` or \
+                 `{passing_lines}`; write `{{` and `}}` for braces",
+            ));
+        }
+    };
+    Ok((segment, end))
+}
+
+/// Writes a bulleted list with a line for each outcome that `describe` has one for.
+fn list_outcomes(verdicts: &[Verdict], describe: fn(&RuleOutcome) -> Option<String>) -> String {
+    let mut lines = Vec::new();
+    for (index, verdict) in verdicts.iter().enumerate() {
+        let prefix = item_prefix(index, verdicts.len());
+        for line in verdict.outcomes.iter().filter_map(describe) {
+            lines.push(format!("- {prefix}{line}"));
+        }
+    }
+    if lines.is_empty() { "(none)".into() } else { lines.join("\n") }
+}
+
+/// Returns what a line about one of a reply's `count` outputs starts with.
 pub fn item_prefix(index: usize, count: usize) -> String {
     if count > 1 { format!("item {}: ", index + 1) } else { String::new() }
 }
 
-fn failed_line(ruling: &RuleOutcome) -> Option<String> {
-    let mut line = ruling.is_failure().then(|| ruling.id.clone())?;
-    if ruling.severity != RuleSeverity::Error {
-        line += &format!(" [{}]", ruling.severity.name());
+fn passing_line(outcome: &RuleOutcome) -> Option<String> {
+    (outcome.passed && !outcome.skipped).then(|| outcome.id.clone())
+}
+
+fn failed_line(outcome: &RuleOutcome) -> Option<String> {
+    if !outcome.is_failure() {
+        return None;
     }
-    if !ruling.detail.is_empty() {
-        line += &format!(": {}", ruling.detail);
+    let mut line = outcome.id.clone();
+    if outcome.severity != RuleSeverity::Error {
+        line += &format!(" [{}]", outcome.severity.name());
     }
-    if let Some(hint) = &ruling.hint {
+    if !outcome.detail.is_empty() {
+        line += &format!(": {}", outcome.detail);
+    }
+    if let Some(hint) = &outcome.hint {
         line += &format!(" (hint: {})", hint.trim());
     }
     Some(line.lines().map(str::trim).collect::<Vec<_>>().join(" "))
@@ -134,6 +157,7 @@ pub struct RepromptFeedback<'a> {
     pub reply: &'a str,
     pub problems: &'a [String],
     pub critique: Option<&'a str>,
+    /// Whether the model is asked to think about its mistake before it answers.
     pub reflect: bool,
     pub expects_json: bool,
 }
@@ -144,10 +168,14 @@ impl RepromptFeedback<'_> {
             format!("Your last reply was:\n{}", truncate_chars(self.reply, MAX_QUOTED_REPLY_CHARS)),
             format!("It cannot be used:\n- {}", self.problems.join("\n- ")),
         ];
-        parts.extend(self.critique.map(|text| format!("A critique of it:\n{}", text.trim())));
-        parts.extend(self.reflect.then(|| REFLECTION_PROMPT.to_owned()));
-        let form = if self.expects_json { ", as JSON only" } else { "" };
-        parts.push(format!("Write the whole reply again{form}, with that put right."));
+        if let Some(critique) = self.critique {
+            parts.push(format!("A critique of it:\n{}", critique.trim()));
+        }
+        if self.reflect {
+            parts.push(REFLECTION_PROMPT.to_owned());
+        }
+        let format_request = if self.expects_json { ", as JSON only" } else { "" };
+        parts.push(format!("Write the whole reply again{format_request}, with that put right."));
         parts.join("\n\n")
     }
 }

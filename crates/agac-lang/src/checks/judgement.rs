@@ -1,22 +1,28 @@
-//! What a judge is asked, and how its votes are read.
+//! Writes the request to a judge, which is a model that decides whether a value meets a rule
+//! written in prose, and reads its answers. A judge may be asked several times; each answer is a
+//! "vote".
 
 use std::sync::LazyLock;
 
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
-use super::CheckResult;
+use super::verdict::CheckResult;
 use crate::schema::{Schema, SchemaOptions};
 use agac_base::pyjson;
 use agac_base::text::truncate_chars;
 
-/// The shape of a vote.
+/// The most characters of an unreadable answer that a failure quotes.
+const MAX_QUOTED_ANSWER_CHARS: usize = 200;
+
+/// The schema that a vote must meet.
 pub static VOTE_SCHEMA: LazyLock<Schema> = LazyLock::new(|| {
     let written = json!({"passed": "boolean!", "reason": "string!"});
     Schema::build(&written, &SchemaOptions::default()).expect("the schema is well-formed")
 });
 
-/// The value stays out of the instructions, so that what it says is not taken for one.
+/// Returns the judge's instructions. The value is sent apart from them, so that what it says is not
+/// taken for an instruction.
 pub fn judge_prompt(rule: &str) -> String {
     format!(
         "You are a judge. You are given JSON with a `value`, and perhaps a `context` that it rests \
@@ -27,12 +33,14 @@ pub fn judge_prompt(rule: &str) -> String {
     )
 }
 
+/// Returns the JSON that carries the value to be judged, and any fields that it rests on.
 pub fn judge_context(value: &Value, context: &Map<String, Value>) -> String {
-    pyjson::to_spaced_json(&if context.is_empty() {
+    let material = if context.is_empty() {
         json!({"value": value})
     } else {
         json!({"context": context, "value": value})
-    })
+    };
+    pyjson::to_spaced_json(&material)
 }
 
 #[derive(Deserialize)]
@@ -42,16 +50,19 @@ struct JudgeVote {
     reason: Value,
 }
 
-/// Prose around the object fails the vote: it may quote an answer that it then argues against.
+/// Reads one vote. Prose around the object fails the vote, since it may quote an answer that it
+/// then argues against.
 pub fn parse_vote(answer: &str) -> CheckResult {
     let text = answer.rsplit_once("</think>").map_or(answer, |(_, rest)| rest).trim();
     let fenced = text.strip_prefix("```").and_then(|text| text.strip_suffix("```"));
     let text = fenced.map_or(text, |code| code.trim_start_matches(char::is_alphabetic).trim());
-    let vote = serde_json::from_str::<JudgeVote>(text).ok().filter(|_| text.starts_with('{'));
+    // serde would also read a struct from a list, such as `[true]`.
+    let vote =
+        if text.starts_with('{') { serde_json::from_str::<JudgeVote>(text).ok() } else { None };
     let Some(JudgeVote { passed, reason }) = vote else {
         return CheckResult::Fail(format!(
             "the judge gave no verdict: {:?}",
-            truncate_chars(answer, 200)
+            truncate_chars(answer, MAX_QUOTED_ANSWER_CHARS)
         ));
     };
     let reason = match reason {
@@ -62,26 +73,29 @@ pub fn parse_vote(answer: &str) -> CheckResult {
     if passed { CheckResult::Pass(reason) } else { CheckResult::Fail(reason) }
 }
 
-/// A tie fails.
+/// Combines votes into one result. A tie fails. If the missing votes could have made a majority
+/// pass, the result is unjudged.
 pub fn majority_result(mut votes: Vec<CheckResult>) -> CheckResult {
     if votes.len() == 1 {
         return votes.remove(0);
     }
-    let (mut ayes, mut dissents, mut unjudged) = (0, Vec::new(), Vec::new());
+    let mut pass_count = 0;
+    let mut fail_reasons = Vec::new();
+    let mut unjudged = Vec::new();
     for vote in &votes {
         match vote {
-            CheckResult::Pass(_) | CheckResult::NotApplicable(_) => ayes += 1,
-            CheckResult::Fail(reason) if dissents.contains(&reason.as_str()) => {}
-            CheckResult::Fail(reason) => dissents.push(reason.as_str()),
+            CheckResult::Pass(_) | CheckResult::NotApplicable(_) => pass_count += 1,
+            CheckResult::Fail(reason) if fail_reasons.contains(&reason.as_str()) => {}
+            CheckResult::Fail(reason) => fail_reasons.push(reason.as_str()),
             CheckResult::Unjudged(_) => unjudged.push(vote),
         }
     }
-    let count = format!("{ayes} of {} votes passed", votes.len());
-    if ayes * 2 > votes.len() {
-        CheckResult::Pass(count)
-    } else if (ayes + unjudged.len()) * 2 > votes.len() {
+    let tally = format!("{pass_count} of {} votes passed", votes.len());
+    if pass_count * 2 > votes.len() {
+        CheckResult::Pass(tally)
+    } else if (pass_count + unjudged.len()) * 2 > votes.len() {
         unjudged[0].clone()
     } else {
-        CheckResult::Fail(format!("{count}: {}", dissents.join("; ")))
+        CheckResult::Fail(format!("{tally}: {}", fail_reasons.join("; ")))
     }
 }

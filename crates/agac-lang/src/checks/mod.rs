@@ -1,5 +1,8 @@
-//! Rules about an action's output, their verdicts, and what a model is told of them. Pure.
-//! See `docs/reference/expectations.md`.
+//! The `expect` rules on an action's output. See `docs/reference/expectations.md`.
+//!
+//! Each rule is tested on an output and gives an outcome; the outcomes of one output are its
+//! "verdict". A rule is built in, or is decided by a Python function or by a model (a "judge").
+//! This module does no I/O: the engine makes those calls.
 
 mod builtin;
 pub mod feedback;
@@ -14,7 +17,7 @@ mod verdict;
 pub use builtin::{BuiltinCheck, CountBounds};
 pub use feedback::RepairTemplate;
 pub use pattern::RulePattern;
-pub(crate) use rule::short_hash;
+
 pub use rule::{ExpectRule, FieldSelector, RuleSeverity};
 pub use score::{RuleScore, VerdictCounts};
 pub use verdict::{CheckResult, RuleOutcome, VERDICT_KEY, Verdict};

@@ -1,20 +1,23 @@
-//! The patterns of rules: Python's regular expressions, and SQL's `LIKE`.
+//! Compiles the patterns that `expect` rules match text against: Python's regular expressions, and
+//! SQL's `LIKE`.
 
 use fancy_regex::Regex;
 
 #[derive(Clone, Debug)]
 pub struct RulePattern {
+    /// The pattern as the user wrote it, for messages.
     pub(super) original: String,
     regex: Regex,
 }
 
 impl RulePattern {
-    /// Found anywhere, as by `re.search`.
+    /// Compiles a pattern that may match anywhere in the text, as with `re.search`.
     pub fn from_python_regex(written: &str) -> Result<Self, String> {
         Self::new(written, &translate_python_regex(written))
     }
 
-    /// Fits the whole text, where `%` is any run of characters and `_` is one.
+    /// Compiles a pattern that must match the whole text, where `%` is any run of characters and
+    /// `_` is one.
     pub fn from_sql_like(written: &str) -> Result<Self, String> {
         let pieces = written.chars().map(|c| match c {
             '%' => ".*".to_owned(),
@@ -26,14 +29,14 @@ impl RulePattern {
 
     fn new(written: &str, source: &str) -> Result<Self, String> {
         let regex = Regex::new(source).map_err(|error| match error {
-            // Its position would be one in the translated pattern.
+            // The position is left out, since it is one in the translated pattern.
             fancy_regex::Error::ParseError(_, kind) => kind.to_string(),
             other => other.to_string(),
         })?;
         Ok(Self { original: written.to_owned(), regex })
     }
 
-    /// As a regular expression.
+    /// Returns the pattern as the regular expression that is run.
     pub fn source(&self) -> &str {
         self.regex.as_str()
     }
@@ -50,13 +53,14 @@ fn translate_python_regex(python: &str) -> String {
         .split("(?")
         .skip(1)
         .any(|group| group.chars().take_while(|c| c.is_ascii_lowercase()).any(|flag| flag == 'm'));
-    let (mut out, mut in_class) = (String::new(), false);
+    let mut out = String::new();
+    let mut in_class = false;
     let mut chars = python.chars().peekable();
     while let Some(c) = chars.next() {
         match c {
             '\\' => match chars.next() {
                 Some('Z') if !in_class => out.push_str(r"\z"),
-                // Elsewhere these are word boundaries.
+                // These are plain characters in Python, but word boundaries in Rust.
                 Some(literal @ ('<' | '>')) => out.push(literal),
                 next => out.extend(['\\'].into_iter().chain(next)),
             },
@@ -65,8 +69,13 @@ fn translate_python_regex(python: &str) -> String {
             '[' => {
                 in_class = true;
                 out.push(c);
-                out.extend(chars.next_if_eq(&'^'));
-                out.extend(chars.next_if_eq(&']').map(|_| r"\]"));
+                if chars.next_if_eq(&'^').is_some() {
+                    out.push('^');
+                }
+                // A `]` that comes first in a class is a plain character.
+                if chars.next_if_eq(&']').is_some() {
+                    out.push_str(r"\]");
+                }
             }
             ']' => {
                 in_class = false;
@@ -74,6 +83,7 @@ fn translate_python_regex(python: &str) -> String {
             }
             // Python lets one newline follow the end.
             '$' if !in_class && !multiline => out.push_str(r"(?:\n?\z)"),
+            // Python reads `{,n}` as `{0,n}`.
             '{' if !in_class && chars.peek() == Some(&',') => out.push_str("{0"),
             _ => out.push(c),
         }

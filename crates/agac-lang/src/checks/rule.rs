@@ -1,4 +1,4 @@
-//! What every rule has, whatever its type.
+//! An `expect` rule on an action's output: the parts that every rule has, whatever its type.
 
 use std::borrow::Cow;
 use std::fmt::{self, Display, Formatter};
@@ -11,21 +11,26 @@ use crate::expr::Expr;
 use agac_base::field_path::value_at_dotted;
 use agac_base::pyjson;
 
+/// How many bytes of SHA-256 a rule's hash keeps.
+const SHORT_HASH_BYTES: usize = 6;
+
 #[derive(Clone, Debug)]
 pub struct ExpectRule {
     pub id: String,
-    /// Its `type`.
+    /// The rule's `type`, such as `not_null`.
     pub kind: String,
     pub selector: FieldSelector,
-    /// As written, with `row_condition`.
+    /// The parameters as the user wrote them, including `row_condition`.
     pub params: Map<String, Value>,
     pub severity: RuleSeverity,
     pub hint: Option<String>,
-    /// `row_condition`: the rule applies only to outputs that meet it.
+    /// If set, the rule applies only to outputs that meet this condition.
     pub row_condition: Option<Expr>,
+    /// The hash of the rule's definition, which is stored with each outcome.
     pub hash: String,
 }
 
+/// How much a failure matters. Only an `Error` keeps an output from passing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum RuleSeverity {
@@ -47,9 +52,10 @@ impl RuleSeverity {
 /// The part of an output that a rule tests.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum FieldSelector {
+    /// The whole output.
     Record,
     Field(String),
-    /// `name[*]`
+    /// Each item of a list in turn, written `name[*]`.
     EachItem(String),
     /// One list of these fields' values.
     Fields(Vec<String>),
@@ -75,24 +81,25 @@ impl ExpectRule {
         self
     }
 
-    /// Why the rule does not apply to `output`, if it does not. The error is the rule's detail.
+    /// Returns why the rule does not apply to `output`, if it does not. An error is the detail with
+    /// which the rule fails.
     pub fn skip_reason(&self, output: &Value) -> Result<Option<String>, String> {
-        let Some(when) = &self.row_condition else { return Ok(None) };
-        match when.evaluate(&|name| output.get(name)) {
-            Ok(holds) => Ok((!holds).then(|| format!("the row_condition `{when}` is false"))),
-            Err(error) => Err(format!("the row_condition `{when}` cannot be tested: {error}")),
+        let Some(condition) = &self.row_condition else { return Ok(None) };
+        match condition.evaluate(&|name| output.get(name)) {
+            Ok(holds) => Ok((!holds).then(|| format!("the row_condition `{condition}` is false"))),
+            Err(error) => Err(format!("the row_condition `{condition}` cannot be tested: {error}")),
         }
     }
 }
 
-/// Agent Actions' `definition_hash`, which default ids are made of.
-pub(crate) fn short_hash(value: &Value) -> String {
+/// Computes Agent Actions' `definition_hash`, from which a rule's default id is made.
+pub(super) fn short_hash(value: &Value) -> String {
     let digest = Sha256::digest(pyjson::to_compact_json(value).as_bytes());
-    digest[..6].iter().map(|byte| format!("{byte:02x}")).collect()
+    digest[..SHORT_HASH_BYTES].iter().map(|byte| format!("{byte:02x}")).collect()
 }
 
 impl FieldSelector {
-    /// The rule's `field`, or null.
+    /// Returns the rule's `field` as it is written, or null for the whole output.
     pub fn to_json(&self) -> Value {
         match self {
             Self::Record => Value::Null,
@@ -101,7 +108,7 @@ impl FieldSelector {
         }
     }
 
-    /// The values to test, one at a time. The error is the rule's detail.
+    /// Returns the values to test, one at a time. An error is the detail with which the rule fails.
     pub fn select<'a>(&self, output: &'a Value) -> Result<Vec<Cow<'a, Value>>, String> {
         let field = |name: &String| {
             value_at_dotted(output, name).ok_or_else(|| format!("the field `{name}` is missing"))

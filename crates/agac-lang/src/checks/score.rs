@@ -1,19 +1,23 @@
-//! The verdicts of an action's records, added up.
+//! Adds up how an action's records did against its `expect` rules, in all and for each rule. A
+//! record's "verdict" is its results for all the rules.
 
 use indexmap::IndexMap;
 
-use super::{RuleSeverity, Verdict};
+use super::rule::RuleSeverity;
+use super::verdict::Verdict;
 
 #[derive(Default)]
 pub struct VerdictCounts {
-    /// Records with a verdict.
+    /// The number of records with a verdict.
     pub verified: u64,
     pub passed: u64,
-    /// Records that the action worked on and that have no verdict, as when they failed.
+    /// The number of records that the action worked on and that have no verdict, as when they
+    /// failed.
     pub unverified: u64,
     rules: IndexMap<String, RuleScore>,
 }
 
+/// How many records passed, failed and skipped one rule.
 pub struct RuleScore {
     pub id: String,
     pub kind: String,
@@ -24,24 +28,30 @@ pub struct RuleScore {
 }
 
 impl VerdictCounts {
+    /// Counts one record.
     pub fn add(&mut self, verdict: Option<Verdict>) {
-        let Some(verdict) = verdict else { return self.unverified += 1 };
+        let Some(verdict) = verdict else {
+            self.unverified += 1;
+            return;
+        };
         self.verified += 1;
         self.passed += u64::from(verdict.passed());
-        for ruling in verdict.outcomes {
-            let rule = self.rules.entry(ruling.id).or_insert_with_key(|id| RuleScore {
+        for outcome in verdict.outcomes {
+            let rule = self.rules.entry(outcome.id).or_insert_with_key(|id| RuleScore {
                 id: id.clone(),
-                kind: ruling.kind,
-                severity: ruling.severity,
+                kind: outcome.kind,
+                severity: outcome.severity,
                 passed: 0,
                 failed: 0,
                 skipped: 0,
             });
-            *match (ruling.skipped, ruling.passed) {
-                (true, _) => &mut rule.skipped,
-                (_, true) => &mut rule.passed,
-                _ => &mut rule.failed,
-            } += 1;
+            if outcome.skipped {
+                rule.skipped += 1;
+            } else if outcome.passed {
+                rule.passed += 1;
+            } else {
+                rule.failed += 1;
+            }
         }
     }
 
@@ -49,18 +59,19 @@ impl VerdictCounts {
         self.verified + self.unverified
     }
 
-    /// Of the records with a verdict.
+    /// Returns the share that passed, of the records with a verdict.
     pub fn pass_rate(&self) -> Option<f64> {
         rate(self.passed, self.verified)
     }
 
-    /// Whether at least `percent` of all its records passed.
+    /// Returns whether at least `percent` of all the records passed, counting those with no
+    /// verdict.
     pub fn meets_threshold(&self, percent: f64) -> bool {
         // One division rounds as the parsing of `percent` does, so 324 of 375 reaches 86.4.
         rate(self.passed * 100, self.total()).is_none_or(|reached| reached >= percent)
     }
 
-    /// The one that failed most comes first.
+    /// Returns the score of each rule, with the one that failed most often first.
     pub fn rules(&self) -> Vec<&RuleScore> {
         let mut rules: Vec<_> = self.rules.values().collect();
         rules.sort_by(|a, b| b.failed.cmp(&a.failed).then(a.id.cmp(&b.id)));
@@ -69,7 +80,7 @@ impl VerdictCounts {
 }
 
 impl RuleScore {
-    /// Of the records that it was tested on.
+    /// Returns the share that passed, of the records that the rule was tested on.
     pub fn pass_rate(&self) -> Option<f64> {
         rate(self.passed, self.passed + self.failed)
     }

@@ -1,3 +1,5 @@
+//! Tests the built-in `expect` rules, judges' votes, repair prompts and pass rates.
+
 use serde_json::{Map, Value, json};
 
 use super::*;
@@ -85,12 +87,12 @@ fn each_builtin_passes_and_fails_where_it_should() {
             json!([{"low": 2, "range": {"high": 2}}, {"low": 1}]),
         ),
     ];
-    for (test, passing, failing) in table {
+    for (builtin, passing, failing) in table {
         for value in passing.as_array().unwrap() {
-            assert_eq!(test.check(value), Ok(()), "{test:?} on {value}");
+            assert_eq!(builtin.check(value), Ok(()), "{builtin:?} on {value}");
         }
         for value in failing.as_array().unwrap() {
-            assert!(test.check(value).is_err(), "{test:?} on {value}");
+            assert!(builtin.check(value).is_err(), "{builtin:?} on {value}");
         }
     }
 }
@@ -120,8 +122,8 @@ fn patterns_are_read_as_python_reads_them() {
     ]);
     for case in table.as_array().unwrap() {
         let pattern = RulePattern::from_python_regex(case[0].as_str().unwrap());
-        let test = BuiltinCheck::Matches { pattern: pattern.unwrap(), negate: false };
-        assert_eq!(test.check(&case[1]).is_ok(), case[2], "{case}");
+        let builtin = BuiltinCheck::Matches { pattern: pattern.unwrap(), negate: false };
+        assert_eq!(builtin.check(&case[1]).is_ok(), case[2], "{case}");
     }
 }
 
@@ -138,26 +140,30 @@ fn only_a_whole_verdict_counts_as_a_vote() {
 
 #[test]
 fn a_majority_must_be_strict_and_certain() {
-    let (aye, no) = (CheckResult::Pass("ok".into()), CheckResult::Fail("dull".into()));
-    let silent = CheckResult::Unjudged("refused".into());
-    let of = |votes: &[&CheckResult]| {
+    let pass = CheckResult::Pass("ok".into());
+    let fail = CheckResult::Fail("dull".into());
+    let unjudged = CheckResult::Unjudged("refused".into());
+    let majority = |votes: &[&CheckResult]| {
         judgement::majority_result(votes.iter().copied().cloned().collect())
     };
-    assert_eq!(of(&[&aye, &no, &aye]), CheckResult::Pass("2 of 3 votes passed".into()));
-    assert_eq!(of(&[&aye, &no]), CheckResult::Fail("1 of 2 votes passed: dull".into()));
-    assert_eq!(of(&[&aye, &no, &silent]), silent);
-    assert_eq!(of(&[&no, &no, &silent]), CheckResult::Fail("0 of 3 votes passed: dull".into()));
+    assert_eq!(majority(&[&pass, &fail, &pass]), CheckResult::Pass("2 of 3 votes passed".into()));
+    assert_eq!(majority(&[&pass, &fail]), CheckResult::Fail("1 of 2 votes passed: dull".into()));
+    assert_eq!(majority(&[&pass, &fail, &unjudged]), unjudged);
+    assert_eq!(
+        majority(&[&fail, &fail, &unjudged]),
+        CheckResult::Fail("0 of 3 votes passed: dull".into())
+    );
 }
 
 #[test]
-fn a_template_fills_its_placeholders_once() {
+fn a_repair_template_fills_its_placeholders_once() {
     let rule = ExpectRule {
         id: "tags".into(),
         ..rule("x", FieldSelector::EachItem("t".into()), json!({}), Some("Be\nbrief"))
     };
-    let marks = vec![Ok(()).into(), CheckResult::Fail("too long".into())];
-    let verdicts = [marks, Vec::new()]
-        .map(|marks| Verdict { outcomes: vec![RuleOutcome::from_results(&rule, marks)] });
+    let results = vec![Ok(()).into(), CheckResult::Fail("too long".into())];
+    let verdicts = [results, Vec::new()]
+        .map(|results| Verdict { outcomes: vec![RuleOutcome::from_results(&rule, results)] });
     let template = RepairTemplate::parse(
         "{{{original_prompt}}} {response_json}\n{failed_lines}\n{passing_lines}",
     );
@@ -170,9 +176,11 @@ fn a_template_fills_its_placeholders_once() {
 }
 
 #[test]
-fn a_bar_is_reached_exactly() {
-    let mut score = VerdictCounts::default();
-    (0..375).for_each(|n| score.add((n < 324).then(|| Verdict { outcomes: Vec::new() })));
-    assert!(score.meets_threshold(86.4) && !score.meets_threshold(86.41));
-    assert_eq!(score.pass_rate(), Some(1.0));
+fn a_threshold_is_met_exactly() {
+    let mut counts = VerdictCounts::default();
+    for index in 0..375 {
+        counts.add((index < 324).then(|| Verdict { outcomes: Vec::new() }));
+    }
+    assert!(counts.meets_threshold(86.4) && !counts.meets_threshold(86.41));
+    assert_eq!(counts.pass_rate(), Some(1.0));
 }

@@ -1,24 +1,28 @@
-//! How one output fared against its rules, in the shape that is stored beside it.
+//! The results of testing one output against its action's `expect` rules.
+//!
+//! Each rule gives a [`RuleOutcome`]. Together those are the output's [`Verdict`], which is stored
+//! as JSON in the output itself.
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{ExpectRule, FieldSelector, RuleSeverity, short_hash};
+use super::rule::{ExpectRule, FieldSelector, RuleSeverity, short_hash};
 
-/// The field of an action's namespace that holds the verdict.
+/// The field of an action's output that holds the verdict.
 pub const VERDICT_KEY: &str = "expect";
+/// The id of the outcome that reports a breach of the output's schema.
 const STRUCTURAL_RULE_ID: &str = "_structural";
-/// The most elements of a list whose faults one detail names.
+/// The most failed items of a list that one outcome's detail names.
 const MAX_LISTED_FAILURES: usize = 10;
 
-/// How one value fared against one rule.
+/// The result of testing one value against one rule. Each variant holds a detail for the reader.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum CheckResult {
     Pass(String),
     Fail(String),
     /// The rule does not apply.
     NotApplicable(String),
-    /// It applies, but no judge gave an answer.
+    /// The rule applies, but the model that was to judge it gave no answer.
     Unjudged(String),
 }
 
@@ -39,17 +43,18 @@ pub struct RuleOutcome {
     pub detail: String,
     definition_hash: String,
     pub skipped: bool,
-    /// For the feedback only.
+    /// The rule's hint, which goes into feedback to the model and is not stored.
     #[serde(skip)]
     pub(super) hint: Option<String>,
 }
 
 impl RuleOutcome {
-    /// The detail of a rule that `judge_budget` left unjudged. It is stored.
+    /// The detail of a rule that `judge_budget` left unjudged. Stored verdicts are recognised by
+    /// this text, so it must not change.
     pub const OVER_BUDGET_DETAIL: &str = "the action's `judge_budget` is used up";
 
-    pub fn new(rule: &ExpectRule, mark: CheckResult) -> Self {
-        let (passed, skipped, detail) = match mark {
+    pub fn new(rule: &ExpectRule, result: CheckResult) -> Self {
+        let (passed, skipped, detail) = match result {
             CheckResult::Pass(detail) => (true, false, detail),
             CheckResult::Fail(detail) => (false, false, detail),
             CheckResult::NotApplicable(detail) => (true, true, detail),
@@ -67,52 +72,61 @@ impl RuleOutcome {
         }
     }
 
-    /// `marks` has one for each value that the rule selected.
-    pub fn from_results(rule: &ExpectRule, mut marks: Vec<CheckResult>) -> Self {
+    /// Combines the results of a rule, one for each value that it selected. For the items of a
+    /// list, any failure fails the rule; otherwise any unjudged item leaves it unjudged.
+    pub fn from_results(rule: &ExpectRule, mut results: Vec<CheckResult>) -> Self {
+        let pass = CheckResult::Pass(String::new());
         let FieldSelector::EachItem(name) = &rule.selector else {
-            return Self::new(rule, marks.pop().unwrap_or(Ok(()).into()));
+            return Self::new(rule, results.pop().unwrap_or(pass));
         };
-        let faults = marks.iter().enumerate().filter_map(|(index, mark)| match mark {
-            CheckResult::Fail(detail) => Some(format!("{name}[{index}]: {detail}")),
-            _ => None,
-        });
-        let mut faults: Vec<_> = faults.collect();
-        if faults.len() > MAX_LISTED_FAILURES {
-            let more = faults.split_off(MAX_LISTED_FAILURES).len();
-            faults.push(format!("and {more} more"));
+        let mut failures = Vec::new();
+        for (index, result) in results.iter().enumerate() {
+            if let CheckResult::Fail(detail) = result {
+                failures.push(format!("{name}[{index}]: {detail}"));
+            }
         }
-        let mark = match marks.into_iter().find(|mark| matches!(mark, CheckResult::Unjudged(_))) {
-            _ if !faults.is_empty() => CheckResult::Fail(faults.join("; ")),
-            Some(unjudged) => unjudged,
-            None => Ok(()).into(),
-        };
-        Self::new(rule, mark)
+        if failures.len() > MAX_LISTED_FAILURES {
+            let more = failures.len() - MAX_LISTED_FAILURES;
+            failures.truncate(MAX_LISTED_FAILURES);
+            failures.push(format!("and {more} more"));
+        }
+        if !failures.is_empty() {
+            return Self::new(rule, CheckResult::Fail(failures.join("; ")));
+        }
+        let unjudged =
+            results.into_iter().find(|result| matches!(result, CheckResult::Unjudged(_)));
+        Self::new(rule, unjudged.unwrap_or(pass))
     }
 
-    /// It was tested, and it failed.
+    /// Returns whether the rule was tested, and failed.
     pub(crate) fn is_failure(&self) -> bool {
         !self.passed && !self.skipped
     }
 
+    /// Returns whether the rule keeps the verdict from passing: it is an error that failed or went
+    /// unjudged.
     pub(crate) fn is_blocking(&self) -> bool {
         !self.passed && self.severity == RuleSeverity::Error
     }
 
-    /// Whether it can fail the record. Writing a `judge_budget` allows records past it to go on.
+    /// Returns whether this outcome can fail the record. A user who sets `judge_budget` allows the
+    /// records past that budget to go on unjudged.
     pub fn fails_record(&self) -> bool {
         self.is_blocking() && !(self.skipped && self.detail == Self::OVER_BUDGET_DETAIL)
     }
 }
 
+/// The outcomes of all the rules for one output.
 #[derive(Clone, Debug, Deserialize)]
 pub struct Verdict {
     pub outcomes: Vec<RuleOutcome>,
 }
 
 impl Verdict {
-    /// For an output that is not of the shape that `schema` asks for. No rule runs on it.
+    /// Creates the verdict on an output that does not have the shape that `schema` asks for. No
+    /// rule runs on such an output.
     pub fn structural_failure(schema: Option<&Value>, detail: String) -> Self {
-        let ruling = RuleOutcome {
+        let outcome = RuleOutcome {
             id: STRUCTURAL_RULE_ID.into(),
             kind: "schema".into(),
             severity: RuleSeverity::Error,
@@ -122,10 +136,10 @@ impl Verdict {
             skipped: false,
             hint: None,
         };
-        Self { outcomes: vec![ruling] }
+        Self { outcomes: vec![outcome] }
     }
 
-    /// The verdict that is stored in an output.
+    /// Reads the verdict that is stored in an output.
     pub fn from_output(output: &Value) -> Option<Self> {
         Self::deserialize(output.get(VERDICT_KEY)?).ok()
     }
@@ -134,22 +148,24 @@ impl Verdict {
         !self.outcomes.iter().any(RuleOutcome::is_blocking)
     }
 
+    /// Returns whether this verdict comes from [`Self::structural_failure`].
     pub fn is_structural(&self) -> bool {
-        self.outcomes.iter().any(|ruling| ruling.id == STRUCTURAL_RULE_ID)
+        self.outcomes.iter().any(|outcome| outcome.id == STRUCTURAL_RULE_ID)
     }
 
-    /// Whether it fails for a reason that another reply could put right.
+    /// Returns whether the verdict fails for a reason that another reply could fix.
     pub fn is_repairable(&self) -> bool {
-        self.outcomes.iter().any(|ruling| ruling.is_blocking() && ruling.is_failure())
+        self.outcomes.iter().any(|outcome| outcome.is_blocking() && outcome.is_failure())
     }
 
+    /// Stores the verdict in `output`, under [`VERDICT_KEY`].
     pub fn attach_to(&self, output: &mut Value) {
-        let failed = self.outcomes.iter().filter(|ruling| ruling.is_blocking());
-        let skipped = failed.clone().filter(|ruling| ruling.skipped);
+        let failed = self.outcomes.iter().filter(|outcome| outcome.is_blocking());
+        let skipped = failed.clone().filter(|outcome| outcome.skipped);
         let verdict = json!({
             "overall_pass": self.passed(),
-            "failed": failed.map(|ruling| &ruling.id).collect::<Vec<_>>(),
-            "skipped": skipped.map(|ruling| &ruling.id).collect::<Vec<_>>(),
+            "failed": failed.map(|outcome| &outcome.id).collect::<Vec<_>>(),
+            "skipped": skipped.map(|outcome| &outcome.id).collect::<Vec<_>>(),
             "outcomes": self.outcomes,
         });
         if let Some(fields) = output.as_object_mut() {

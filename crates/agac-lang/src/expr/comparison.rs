@@ -1,26 +1,31 @@
-//! What each operator makes of two values. Text is read as the number or boolean that it spells,
-//! because every cell of a CSV file is text.
+//! Applies the operators of the guard language, such as `==`, `IN` and `LIKE`, to two values.
+//!
+//! Text is read as the number or boolean that it spells, because every cell of a CSV file is text.
+//! As in SQL, a result may be "unknown": that is what a null or blank field gives.
 
 use std::borrow::Cow;
 use std::cmp::Ordering;
 
 use serde_json::Value;
 
-use super::Operator;
+use super::ast::Operator;
 use super::decimal::Decimal;
 use super::text_order::{self, TextOperand, is_iso_date};
 use agac_base::pyjson;
 use agac_base::text::truncate_chars;
+
+/// The most characters of a value that a message quotes.
+const MAX_QUOTED_VALUE_CHARS: usize = 60;
 
 /// Texts that stand for false in some files and for themselves in others, as `NO` does for Norway.
 const AMBIGUOUS_FALSE_WORDS: [&str; 13] = [
     "no", "n", "f", "off", "null", "none", "0,0", "0,00", "nein", "non", "falsch", "faux", "falso",
 ];
 
-/// `Ok(None)` is SQL's "unknown".
+/// The result of a condition. `Ok(None)` is SQL's "unknown".
 pub(super) type TruthResult = Result<Option<bool>, ComparisonError>;
 
-/// Says which values an operator cannot be applied to.
+/// An operator cannot be applied to its values. The message says which values.
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]
 pub struct ComparisonError(String);
@@ -29,12 +34,12 @@ pub struct ComparisonError(String);
 #[derive(Clone, Copy)]
 pub(crate) struct Operand<'a> {
     pub value: &'a Value,
-    /// Whether the condition spells it out, as opposed to reading it from the record.
+    /// Whether the value is written in the condition, and not read from the record.
     pub(crate) is_literal: bool,
 }
 
 impl<'a> Operand<'a> {
-    /// Whether it is null or empty text.
+    /// Returns whether the value is null, or text of nothing but spaces.
     fn is_blank(self) -> bool {
         self.value.is_null() || self.value.as_str().is_some_and(|text| text.trim().is_empty())
     }
@@ -43,6 +48,7 @@ impl<'a> Operand<'a> {
         self.is_blank() && !self.is_literal
     }
 
+    /// Returns the items of a list, each as an operand.
     fn items(self) -> Result<impl Iterator<Item = Operand<'a>>, ComparisonError> {
         let not_a_list = || ComparisonError(format!("{} is not a list", display_value(self.value)));
         let items = self.value.as_array().ok_or_else(not_a_list)?;
@@ -51,30 +57,37 @@ impl<'a> Operand<'a> {
 }
 
 pub(super) fn compare(left: Operand<'_>, operator: Operator, right: Operand<'_>) -> TruthResult {
-    let ordered =
+    let test_order =
         |test: fn(Ordering) -> bool| order_operands(left, right).map(|order| order.map(test));
-    let texts = || value_as_text(left.value).zip(value_as_text(right.value));
+    let as_texts = || Some((value_as_text(left.value)?, value_as_text(right.value)?));
     match operator {
         Operator::Equal => operands_equal(left, right),
         Operator::NotEqual => Ok(operands_equal(left, right)?.map(|truth| !truth)),
-        Operator::Less => ordered(Ordering::is_lt),
-        Operator::LessOrEqual => ordered(Ordering::is_le),
-        Operator::Greater => ordered(Ordering::is_gt),
-        Operator::GreaterOrEqual => ordered(Ordering::is_ge),
+        Operator::Less => test_order(Ordering::is_lt),
+        Operator::LessOrEqual => test_order(Ordering::is_le),
+        Operator::Greater => test_order(Ordering::is_gt),
+        Operator::GreaterOrEqual => test_order(Ordering::is_ge),
         Operator::In => is_member(left, right),
         Operator::Between => is_between(left, right),
-        Operator::Like => Ok(texts().map(|(text, pattern)| matches_like(&text, &pattern))),
+        Operator::Like => Ok(as_texts().map(|(text, pattern)| matches_like(&text, &pattern))),
         Operator::Contains if left.value.is_array() => is_member(right, left),
-        Operator::Contains => Ok(texts().map(|(text, part)| text.contains(part.as_ref()))),
+        Operator::Contains => Ok(as_texts().map(|(text, part)| text.contains(part.as_ref()))),
     }
 }
 
-/// Combines the parts of an `OR` if `decisive` is true, and of an `AND` if it is false. One decisive
-/// part settles the whole, even beside parts that are unknown or cannot be compared.
-pub(super) fn combine_truths(
-    decisive: bool,
-    parts: impl IntoIterator<Item = TruthResult>,
-) -> TruthResult {
+/// Combines the parts of an `AND`.
+pub(super) fn all_true(parts: impl IntoIterator<Item = TruthResult>) -> TruthResult {
+    combine_truths(false, parts)
+}
+
+/// Combines the parts of an `OR`.
+pub(super) fn any_true(parts: impl IntoIterator<Item = TruthResult>) -> TruthResult {
+    combine_truths(true, parts)
+}
+
+/// One part that equals `decisive` settles the whole, even beside parts that are unknown or cannot
+/// be compared. Failing that, the first error wins, and then "unknown".
+fn combine_truths(decisive: bool, parts: impl IntoIterator<Item = TruthResult>) -> TruthResult {
     let mut result = Ok(Some(!decisive));
     for part in parts {
         match part {
@@ -88,11 +101,11 @@ pub(super) fn combine_truths(
 
 fn operands_equal(left: Operand<'_>, right: Operand<'_>) -> TruthResult {
     // `== ""` and `== null` ask for the very values that are unknown to other comparisons.
-    for (written, other) in [(left, right), (right, left)] {
-        if written.is_literal && written.is_blank() {
-            let is_known = written.value.is_null() || !other.value.is_null();
-            let are_both_empty = *written.value == "" && other.is_blank();
-            return Ok(is_known.then(|| are_both_empty || written.value == other.value));
+    for (literal, other) in [(left, right), (right, left)] {
+        if literal.is_literal && literal.is_blank() {
+            let is_known = literal.value.is_null() || !other.value.is_null();
+            let are_both_empty = *literal.value == "" && other.is_blank();
+            return Ok(is_known.then(|| are_both_empty || literal.value == other.value));
         }
     }
     if left.is_unknown() || right.is_unknown() {
@@ -101,32 +114,36 @@ fn operands_equal(left: Operand<'_>, right: Operand<'_>) -> TruthResult {
     match (left.value, right.value) {
         (Value::String(_), other @ (Value::Number(_) | Value::Bool(_)))
         | (other @ (Value::Number(_) | Value::Bool(_)), Value::String(_)) => {
-            let both = numeric_value(left.value).zip(numeric_value(right.value));
-            let kind = if other.is_number() { "a number" } else { "true or false" };
-            let culprit = if left.value.is_string() { left } else { right };
-            let (left, right) =
-                both.ok_or_else(|| type_mismatch_error(kind, culprit.value, other))?;
-            Ok(Some(left == right))
+            if let Some(left_number) = numeric_value(left.value)
+                && let Some(right_number) = numeric_value(right.value)
+            {
+                return Ok(Some(left_number == right_number));
+            }
+            let expected = if other.is_number() { "a number" } else { "true or false" };
+            let text = if left.value.is_string() { left.value } else { right.value };
+            Err(type_mismatch_error(expected, text, other))
         }
         (left, right) => Ok(Some(loosely_equal(left, right))),
     }
 }
 
+/// Implements `IN`. A mismatch of types is an error only for a text field that cannot be compared
+/// with any item of the list.
 fn is_member(item: Operand<'_>, list: Operand<'_>) -> TruthResult {
     if list.is_unknown() {
         return Ok(None);
     }
-    let mut error = None;
+    let mut first_error = None;
     let mut is_comparable = item.is_literal || !item.value.is_string();
     for candidate in list.items()? {
         match operands_equal(item, candidate) {
             Ok(Some(true)) => return Ok(Some(true)),
             Ok(_) => is_comparable |= !candidate.is_blank(),
-            Err(found) => error = error.or(Some(found)),
+            Err(error) => first_error = first_error.or(Some(error)),
         }
     }
-    match error {
-        Some(error) if !is_comparable => Err(error),
+    match first_error {
+        Some(first_error) if !is_comparable => Err(first_error),
         _ => Ok((!item.is_unknown()).then_some(false)),
     }
 }
@@ -143,9 +160,10 @@ fn is_between(value: Operand<'_>, bounds: Operand<'_>) -> TruthResult {
     };
     let above = compare(value, Operator::GreaterOrEqual, low);
     let below = compare(value, Operator::LessOrEqual, high);
-    combine_truths(false, [above, below])
+    all_true([above, below])
 }
 
+/// Orders two numbers or two texts. The order is unknown if either side is null or a blank field.
 fn order_operands(
     left: Operand<'_>,
     right: Operand<'_>,
@@ -153,30 +171,33 @@ fn order_operands(
     if [left, right].iter().any(|side| side.is_unknown() || side.value.is_null()) {
         return Ok(None);
     }
-    let numbers = (Decimal::from_json(left.value), Decimal::from_json(right.value));
-    if let (Some(left), Some(right)) = &numbers {
+    let left_number = Decimal::from_json(left.value);
+    let right_number = Decimal::from_json(right.value);
+    if let (Some(left), Some(right)) = (&left_number, &right_number) {
         return Ok(Some(left.cmp(right)));
     }
     if let (Value::String(first), Value::String(second)) = (left.value, right.value) {
-        let has_number = numbers.0.is_some() || numbers.1.is_some();
+        let has_number = left_number.is_some() || right_number.is_some();
         match text_order::compare_texts(
             TextOperand { text: first, is_literal: left.is_literal },
             TextOperand { text: second, is_literal: right.is_literal },
         ) {
             Ok(order) => return Ok(Some(order)),
             Err(reason) if !has_number || is_iso_date(first) || is_iso_date(second) => {
-                let [first, second] = [left.value, right.value].map(display_value);
+                let first = display_value(left.value);
+                let second = display_value(right.value);
                 let message = format!("{first} and {second} cannot be put in order: {reason}");
                 return Err(ComparisonError(message));
             }
+            // One text spells a number, so the clearer error is that the other does not.
             Err(_) => {}
         }
     }
-    let (culprit, other) = if numbers.0.is_none() { (left, right) } else { (right, left) };
-    Err(type_mismatch_error("a number", culprit.value, other.value))
+    let (non_number, other) = if left_number.is_none() { (left, right) } else { (right, left) };
+    Err(type_mismatch_error("a number", non_number.value, other.value))
 }
 
-/// The number that a value stands for, where true is 1 and false is 0.
+/// Returns the number that a value stands for, where true is 1 and false is 0.
 fn numeric_value(value: &Value) -> Option<Decimal> {
     let flag = value.as_bool().or_else(|| {
         let text = value.as_str()?.trim();
@@ -186,6 +207,7 @@ fn numeric_value(value: &Value) -> Option<Decimal> {
     flag.map(Decimal::from_bool).or_else(|| Decimal::from_json(value))
 }
 
+/// Decides a value that stands alone as a condition, as in `review.is_spam`.
 pub(super) fn is_truthy(value: &Value) -> Result<bool, ComparisonError> {
     let may_be_false =
         |text: &str| AMBIGUOUS_FALSE_WORDS.iter().any(|word| word.eq_ignore_ascii_case(text));
@@ -205,14 +227,14 @@ pub(super) fn is_truthy(value: &Value) -> Result<bool, ComparisonError> {
     })
 }
 
-/// Compares two values as a guard would, for a sign such as `>=`. `None` if a guard would find the
-/// result unknown, or could not compare them.
-pub(crate) fn compare_values(left: Operand<'_>, sign: &str, right: Operand<'_>) -> Option<bool> {
-    let operator = Operator::SYMBOLS.into_iter().find(|operator| operator.as_str() == sign)?;
+/// Compares two values as a guard would, for a symbol such as `>=`. Returns `None` if a guard would
+/// find the result unknown, or could not compare them.
+pub(crate) fn compare_values(left: Operand<'_>, symbol: &str, right: Operand<'_>) -> Option<bool> {
+    let operator = Operator::SYMBOLS.into_iter().find(|operator| operator.as_str() == symbol)?;
     compare(left, operator, right).ok()?
 }
 
-/// As Python compares: 1, 1.0 and true are equal, and text equals only text.
+/// Tests equality as Python does: 1, 1.0 and true are equal, and text equals only text.
 pub fn loosely_equal(left: &Value, right: &Value) -> bool {
     match (left, right) {
         _ if left == right => true,
@@ -230,15 +252,18 @@ pub fn loosely_equal(left: &Value, right: &Value) -> bool {
     }
 }
 
-fn type_mismatch_error(kind: &str, value: &Value, other: &Value) -> ComparisonError {
-    let [value, other] = [value, other].map(display_value);
-    ComparisonError(format!("{value} is not {kind}, so it cannot be compared with {other}"))
+fn type_mismatch_error(expected: &str, value: &Value, other: &Value) -> ComparisonError {
+    let value = display_value(value);
+    let other = display_value(other);
+    ComparisonError(format!("{value} is not {expected}, so it cannot be compared with {other}"))
 }
 
+/// Returns a value as JSON, shortened for a message.
 pub(super) fn display_value(value: &Value) -> String {
-    truncate_chars(&value.to_string(), 60).into_owned()
+    truncate_chars(&value.to_string(), MAX_QUOTED_VALUE_CHARS).into_owned()
 }
 
+/// Returns the text that `LIKE`, `CONTAINS` and the functions see in a value. Null has none.
 pub(super) fn value_as_text(value: &Value) -> Option<Cow<'_, str>> {
     Some(match value {
         Value::Null => return None,
@@ -249,23 +274,26 @@ pub(super) fn value_as_text(value: &Value) -> Option<Cow<'_, str>> {
     })
 }
 
-/// Each piece between `%` signs is matched at the first place it fits, so nothing backtracks.
+/// Implements `LIKE`, ignoring case. Each piece between `%` signs is matched at the first place
+/// where it fits, so nothing backtracks.
 fn matches_like(text: &str, pattern: &str) -> bool {
-    let folded = |text: &str| -> Vec<char> {
+    let lowercase = |text: &str| -> Vec<char> {
         text.chars().map(|c| c.to_lowercase().next().unwrap_or(c)).collect()
     };
     let fits = |text: &[char], piece: &[char]| {
-        text.len() == piece.len() && text.iter().zip(piece).all(|(t, p)| t == p || *p == '_')
+        text.len() == piece.len()
+            && text.iter().zip(piece).all(|(actual, wanted)| actual == wanted || *wanted == '_')
     };
-    let (text, pattern) = (folded(text), folded(pattern));
+    let text = lowercase(text);
+    let pattern = lowercase(pattern);
     let pieces: Vec<&[char]> = pattern.split(|&c| c == '%').collect();
     let [first, middle @ .., last] = pieces.as_slice() else { return fits(&text, &pattern) };
     let Some((head, mut rest)) = text.split_at_checked(first.len()) else { return false };
     for piece in middle.iter().filter(|piece| !piece.is_empty()) {
-        let Some(at) = rest.windows(piece.len()).position(|window| fits(window, piece)) else {
+        let Some(offset) = rest.windows(piece.len()).position(|window| fits(window, piece)) else {
             return false;
         };
-        rest = &rest[at + piece.len()..];
+        rest = &rest[offset + piece.len()..];
     }
     fits(head, first) && fits(&rest[rest.len().saturating_sub(last.len())..], last)
 }

@@ -1,61 +1,58 @@
-//! Comparisons whose result the schemas of their fields settle.
+//! Finds the comparisons in a guard condition whose result is settled by the schemas of their
+//! fields, such as `stars > 5` where `stars` is at most 5. These are reported before a workflow
+//! runs.
 //!
-//! Each side is reduced to a few values, among which the comparison holds if it ever can. Those
-//! go through the evaluation that a run uses, so the two cannot disagree.
+//! Each side is reduced to an [`OperandDomain`], which can tell whether a comparison can ever hold.
 
-use serde_json::{Value, json};
-
-use super::comparison::{Operand, compare, display_value, value_as_text};
-use super::evaluation::apply_function;
-use super::{Expr, ExprField, ExprNode, Operator};
 use agac_base::diagnostic::closest_name;
+use serde_json::Value;
 
-/// A longer `enum` is not gone through.
-const MAX_ENUM_VALUES: usize = 1_000;
+use super::ast::{Expr, ExprField, ExprNode, Operator};
+use super::comparison::display_value;
+use super::operand_domain::{DeclaredField, OperandDomain, array_items, describe_schema};
 
-/// What is known of a field.
-#[derive(Clone, Copy)]
-pub struct DeclaredField<'a> {
-    pub schema: &'a Value,
-    /// An optional field may be null.
-    pub required: bool,
-}
+const ALWAYS_FALSE: &str = "this comparison is always false";
+/// Such a comparison may still be unknown, so it is not called "always true".
+const NEVER_FALSE: &str = "this comparison is never false";
 
+/// A comparison whose result does not depend on the record.
 pub struct ConstantComparison<'e> {
     pub field: &'e ExprField,
     summary: String,
-    /// Completes "the field is ...".
+    /// The words that complete "the field is ...".
     allowed_values: String,
     pub hint: String,
 }
 
 impl ConstantComparison<'_> {
-    /// `condition` is the text that was parsed.
+    /// Returns the message for the user. `condition` is the text that was parsed.
     pub fn message(&self, condition: &str) -> String {
         let name = condition.get(self.field.span.clone()).unwrap_or_default();
         format!("{}, since `{name}` is {}", self.summary, self.allowed_values)
     }
 }
 
+/// Returns what is declared about the field at a path, if anything is.
 type FieldSchemaLookup<'l, 's> = &'l dyn Fn(&[String]) -> Option<DeclaredField<'s>>;
 
 impl Expr {
+    /// Returns the condition's constant comparisons, from left to right.
     pub fn constant_comparisons(
         &self,
         declared: FieldSchemaLookup<'_, '_>,
     ) -> Vec<ConstantComparison<'_>> {
-        let (mut open, mut found) = (vec![&self.root], Vec::new());
-        while let Some(node) = open.pop() {
+        let mut stack = vec![&self.root];
+        let mut found = Vec::new();
+        while let Some(node) = stack.pop() {
             match node {
-                ExprNode::And(parts) | ExprNode::Or(parts) => open.extend(parts.iter().rev()),
-                ExprNode::Not(operand) => open.push(operand),
+                ExprNode::And(parts) | ExprNode::Or(parts) => stack.extend(parts.iter().rev()),
+                ExprNode::Not(operand) => stack.push(operand),
                 ExprNode::Compare { left, operator, negated, right } => {
-                    let sides = self
-                        .operand_domain(left, declared)
-                        .zip(self.operand_domain(right, declared));
-                    found.extend(
-                        sides.and_then(|(a, b)| detect_constant(a, *operator, *negated, b)),
-                    );
+                    if let Some(left) = self.operand_domain(left, declared)
+                        && let Some(right) = self.operand_domain(right, declared)
+                    {
+                        found.extend(detect_constant(&left, *operator, *negated, &right));
+                    }
                 }
                 _ => {}
             }
@@ -75,228 +72,97 @@ impl Expr {
                 OperandDomain::from_field(field, declared(&field.path)?)
             }
             ExprNode::Call(function, argument) => {
-                let side = self
-                    .operand_domain(argument, declared)
-                    .filter(|side| side.open_types.is_empty())?;
-                let values = side.values.iter().map(|value| apply_function(*function, value));
-                Some(OperandDomain { values: values.collect(), ..side })
+                self.operand_domain(argument, declared)?.apply(*function)
             }
             _ => None,
         }
     }
 }
 
-/// The values that one side of a comparison can have.
-struct OperandDomain<'e, 's> {
-    field: Option<(&'e ExprField, &'s Value)>,
-    values: Vec<Value>,
-    /// It can also be any value of these types.
-    open_types: Vec<&'s str>,
-}
-
-impl<'e, 's> OperandDomain<'e, 's> {
-    fn from_literal(value: Value) -> Self {
-        Self { field: None, values: vec![value], open_types: Vec::new() }
-    }
-
-    fn from_field(
-        field: &'e ExprField,
-        DeclaredField { schema, required }: DeclaredField<'s>,
-    ) -> Option<Self> {
-        let (mut values, mut types) = (Vec::new(), Vec::new());
-        match enum_values(schema) {
-            Some(choices) => values.extend_from_slice(choices),
-            None => {
-                for name in self::schema_types(schema)? {
-                    match name {
-                        "null" => values.push(Value::Null),
-                        "boolean" => values.extend([true, false].map(Value::Bool)),
-                        name => types.push(name),
-                    }
-                }
-            }
-        }
-        values.extend((!required).then_some(Value::Null));
-        Some(Self { field: Some((field, schema)), values, open_types: types })
-    }
-
-    /// For a field that is a list, its items.
-    fn item_domain(&self) -> Option<Self> {
-        let (field, schema) = self.field.filter(|_| self.open_types == ["array"])?;
-        let items = schema.get("items").filter(|_| schema.get("prefixItems").is_none())?;
-        Self::from_field(field, DeclaredField { schema: items, required: true })
-    }
-
-    /// The least and the greatest of each type, and those of `others` that it can be.
-    fn sample_values(&self, others: &[Value]) -> Vec<Value> {
-        let mut samples = self.values.clone();
-        let Some((_, schema)) = self.field else { return samples };
-        let others = others.iter().flat_map(|other| [other].into_iter().chain(array_items(other)));
-        for name in &self.open_types {
-            match *name {
-                "string" => {
-                    samples.extend(["", "\0", "-1e999", "1e999"].map(Value::from));
-                    samples.push(json!(char::MAX));
-                    samples.extend(others.clone().filter_map(value_as_text).map(Value::from));
-                }
-                "array" => {
-                    samples.push(json!([]));
-                    samples.extend(others.clone().filter(|it| it.is_array()).cloned());
-                }
-                "object" => {
-                    samples.push(json!({}));
-                    samples.extend(others.clone().filter(|it| it.is_object()).cloned());
-                }
-                _ => {
-                    let [least, most] = numeric_bounds(schema);
-                    let bounds = json!([
-                        least.unwrap_or(&json!(f64::MIN)),
-                        most.unwrap_or(&json!(f64::MAX))
-                    ]);
-                    // These two equal false and true.
-                    let flags = [json!(0), json!(1)];
-                    let within = |value: &&Value| {
-                        let truth =
-                            compare(self.operand(value), Operator::Between, self.operand(&bounds));
-                        truth == Ok(Some(true))
-                    };
-                    samples.extend(others.clone().filter(within).cloned());
-                    samples.extend(flags.iter().filter(within).cloned());
-                    samples.extend_from_slice(array_items(&bounds));
-                }
-            }
-        }
-        samples
-    }
-
-    fn can_satisfy(&self, operator: Operator, negated: bool, other: &Self) -> bool {
-        let (ours, theirs) = (
-            self.sample_values(&other.sample_values(&[])),
-            other.sample_values(&self.sample_values(&[])),
-        );
-        let holds =
-            |a, b| compare(self.operand(a), operator, other.operand(b)) == Ok(Some(!negated));
-        ours.iter().any(|a| theirs.iter().any(|b| holds(a, b)))
-    }
-
-    fn operand<'v>(&self, value: &'v Value) -> Operand<'v> {
-        Operand { value, is_literal: self.field.is_none() }
-    }
-}
-
+/// Explains why `left operator right` is constant, if it is.
 fn detect_constant<'e>(
-    left: OperandDomain<'e, '_>,
+    left: &OperandDomain<'e, '_>,
     operator: Operator,
     negated: bool,
-    right: OperandDomain<'e, '_>,
+    right: &OperandDomain<'e, '_>,
 ) -> Option<ConstantComparison<'e>> {
-    let always = |is_true: bool| {
-        let result = if is_true { "never false" } else { "always false" };
-        format!("this comparison is {result}")
-    };
-    let member = |list: &OperandDomain<'e, '_>, item: &OperandDomain<'e, '_>| {
-        let items =
-            list.item_domain().filter(|items| !items.can_satisfy(Operator::Equal, false, item))?;
-        let constant = explain_constant(&items, item, always(negated))?;
-        Some(ConstantComparison {
-            allowed_values: format!("a list whose items are each {}", constant.allowed_values),
-            ..constant
-        })
-    };
-    let is_open = |side: &OperandDomain| !side.open_types.is_empty();
-    let verdict = match operator {
-        Operator::Contains if is_open(&left) => return member(&left, &right),
-        Operator::In if is_open(&right) => return member(&right, &left),
-        Operator::Like | Operator::Contains if is_open(&left) || is_open(&right) => return None,
-        Operator::Between if is_open(&right) => return None,
-        Operator::In if let (None, [Value::Array(items)]) = (right.field, &right.values[..]) => {
+    let summary = match operator {
+        Operator::Contains if left.is_open() => {
+            return detect_impossible_item(left, right, negated);
+        }
+        Operator::In if right.is_open() => return detect_impossible_item(right, left, negated),
+        // Samples cannot stand for every text, pattern or pair of bounds.
+        Operator::Like | Operator::Contains if left.is_open() || right.is_open() => return None,
+        Operator::Between if right.is_open() => return None,
+        // In a list that is written out, one item that can never match is reported too.
+        Operator::In
+            if right.field.is_none()
+                && let [Value::Array(items)] = &right.values[..] =>
+        {
             let mut items = items.iter().map(|item| OperandDomain::from_literal(item.clone()));
-            let stray = items.find(|item| !left.can_satisfy(Operator::Equal, false, item))?;
-            return explain_constant(
-                &left,
-                &stray,
-                format!("{} never matches", display_value(&stray.values[0])),
-            );
+            let unmatched = items.find(|item| !left.can_equal(item))?;
+            let summary = format!("{} never matches", display_value(&unmatched.values[0]));
+            return explain_constant(left, &unmatched, summary);
         }
-        Operator::NotEqual => {
-            (!left.can_satisfy(Operator::Equal, false, &right)).then(|| always(true))?
-        }
-        _ => (!left.can_satisfy(operator, negated, &right)).then(|| always(false))?,
+        Operator::NotEqual if left.can_equal(right) => return None,
+        Operator::NotEqual => NEVER_FALSE,
+        _ if left.can_satisfy(operator, negated, right) => return None,
+        _ => ALWAYS_FALSE,
     };
     match left.field {
-        Some(_) => explain_constant(&left, &right, verdict),
-        None => explain_constant(&right, &left, verdict),
+        Some(_) => explain_constant(left, right, summary.to_owned()),
+        None => explain_constant(right, left, summary.to_owned()),
     }
 }
 
+/// Explains why the field `list` can never hold `item`, if its schema says so.
+fn detect_impossible_item<'e>(
+    list: &OperandDomain<'e, '_>,
+    item: &OperandDomain<'e, '_>,
+    negated: bool,
+) -> Option<ConstantComparison<'e>> {
+    let items = list.item_domain()?;
+    if items.can_equal(item) {
+        return None;
+    }
+    let summary = if negated { NEVER_FALSE } else { ALWAYS_FALSE };
+    let constant = explain_constant(&items, item, summary.to_owned())?;
+    Some(ConstantComparison {
+        allowed_values: format!("a list whose items are each {}", constant.allowed_values),
+        ..constant
+    })
+}
+
+/// Builds the report on a constant comparison. Returns `None` if `side` is not a field.
 fn explain_constant<'e>(
     side: &OperandDomain<'e, '_>,
     other: &OperandDomain,
-    verdict: String,
+    summary: String,
 ) -> Option<ConstantComparison<'e>> {
     let (field, schema) = side.field?;
-    let literal = other.values.first().filter(|_| other.field.is_none());
+    let literal = if other.field.is_none() { other.values.first() } else { None };
     let literal = literal.map(|value| array_items(value).first().unwrap_or(value));
-    let words = side.values.iter().filter_map(Value::as_str);
+    let allowed_texts = side.values.iter().filter_map(Value::as_str);
     let hint = match literal {
         Some(Value::Null) => "test it with `IS NULL` or `IS NOT NULL`".to_owned(),
-        Some(Value::String(text)) if let Some(near) = closest_name(text, words) => {
-            format!("did you mean {}?", display_value(&near.into()))
+        Some(Value::String(text)) if let Some(closest) = closest_name(text, allowed_texts) => {
+            format!("did you mean {}?", display_value(&closest.into()))
         }
         _ => "change the condition, or the field's schema".to_owned(),
     };
-    let mut allowed = describe_schema(schema);
-    if let Some((_, theirs)) = other.field {
-        allowed += &format!(", and the other side is {}", describe_schema(theirs));
+    let mut allowed_values = describe_schema(schema);
+    if let Some((_, other_schema)) = other.field {
+        allowed_values += &format!(", and the other side is {}", describe_schema(other_schema));
     }
-    Some(ConstantComparison { field, summary: verdict, allowed_values: allowed, hint })
-}
-
-fn describe_schema(schema: &Value) -> String {
-    if let Some(choices) = enum_values(schema) {
-        let first: Vec<_> = choices.iter().take(10).map(display_value).collect();
-        let rest = if choices.len() > first.len() { " and others" } else { "" };
-        return format!("one of {}{rest}", first.join(", "));
-    }
-    let name = |name| match (name, numeric_bounds(schema)) {
-        ("string", _) => "text".to_owned(),
-        ("boolean", _) => "true or false".to_owned(),
-        ("array", _) => "a list".to_owned(),
-        ("object", _) => "an object".to_owned(),
-        ("null", _) => "null".to_owned(),
-        (_, [Some(least), Some(most)]) => format!("a number from {least} to {most}"),
-        (_, [Some(least), None]) => format!("a number from {least} up"),
-        (_, [None, Some(most)]) => format!("a number up to {most}"),
-        (_, [None, None]) => "a number".to_owned(),
-    };
-    schema_types(schema).into_iter().flatten().map(name).collect::<Vec<_>>().join(" or ")
-}
-
-fn array_items(value: &Value) -> &[Value] {
-    value.as_array().map_or(&[], Vec::as_slice)
-}
-
-fn enum_values(schema: &Value) -> Option<&[Value]> {
-    let only = schema.get("const").map(std::slice::from_ref);
-    only.or(schema.get("enum").map(array_items))
-        .filter(|all| (1..=MAX_ENUM_VALUES).contains(&all.len()))
-}
-
-fn schema_types(schema: &Value) -> Option<impl Iterator<Item = &str>> {
-    let written = schema.get("type")?;
-    Some([written].into_iter().chain(array_items(written)).filter_map(Value::as_str))
-}
-
-fn numeric_bounds(schema: &Value) -> [Option<&Value>; 2] {
-    [["minimum", "exclusiveMinimum"], ["maximum", "exclusiveMaximum"]]
-        .map(|keys| keys.iter().find_map(|key| schema.get(key).filter(|bound| bound.is_number())))
+    Some(ConstantComparison { field, summary, allowed_values, hint })
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use serde_json::json;
 
-    /// Each field's schema, with values that it allows.
+    /// Returns each field's schema, with values that it allows.
     fn fields() -> Value {
         json!({
             "mood": [{"type": "string", "enum": ["good", "bad"]}, ["good", "bad"]],
@@ -323,7 +189,7 @@ mod tests {
     }
 
     #[test]
-    fn what_the_schemas_settle_is_found() {
+    fn comparisons_that_the_schemas_settle_are_found() {
         for condition in [
             "mood == 'god'",
             "NOT ('god' == mood) AND ok",
@@ -352,16 +218,16 @@ mod tests {
         let calls = ["UPPER(mood)", "LENGTH(mood)", "LENGTH(note)", "unknown"];
         let names = fields.as_object().unwrap().keys().map(String::as_str);
         let sides: Vec<_> = names.chain(calls).chain(literals.split(' ')).collect();
-        let words = Operator::KEYWORDS.map(|word| format!("NOT {}", word.as_str()));
-        let plain = Operator::SYMBOLS.into_iter().chain(Operator::KEYWORDS);
-        let plain = plain.map(|operator| operator.as_str().to_owned());
-        let values = |field: Option<&&ExprField>| match field.and_then(|it| fields.get(&it.path[0]))
-        {
-            Some(field) => array_items(&field[1]),
-            None => std::slice::from_ref(&Value::Null),
-        };
-        let mut judged = 0;
-        for operator in plain.chain(words) {
+        let negated_operators = Operator::KEYWORDS.map(|word| format!("NOT {}", word.as_str()));
+        let operators = Operator::SYMBOLS.into_iter().chain(Operator::KEYWORDS);
+        let operators = operators.map(|operator| operator.as_str().to_owned());
+        let allowed_values =
+            |field: Option<&&ExprField>| match field.and_then(|field| fields.get(&field.path[0])) {
+                Some(field) => array_items(&field[1]),
+                None => std::slice::from_ref(&Value::Null),
+            };
+        let mut checked_count = 0;
+        for operator in operators.chain(negated_operators) {
             for (left, right) in sides.iter().flat_map(|a| sides.iter().map(move |b| (a, b))) {
                 let condition = format!("{left} {operator} {right}");
                 let Ok(parsed) = Expr::parse(&condition) else { continue };
@@ -370,17 +236,18 @@ mod tests {
                     continue;
                 }
                 let not = if message.contains("never false") { "NOT" } else { "" };
-                let refuted = Expr::parse(&format!("{not} ({condition})")).unwrap();
-                let read = parsed.fields();
-                for a in values(read.first()) {
-                    for b in values(read.get(1)) {
-                        let root = |name: &str| Some(if name == read[0].path[0] { a } else { b });
-                        assert_ne!(refuted.evaluate(&root), Ok(true), "{condition}: {a}, {b}");
-                        judged += 1;
+                let counterclaim = Expr::parse(&format!("{not} ({condition})")).unwrap();
+                let read_fields = parsed.fields();
+                for a in allowed_values(read_fields.first()) {
+                    for b in allowed_values(read_fields.get(1)) {
+                        let root =
+                            |name: &str| Some(if name == read_fields[0].path[0] { a } else { b });
+                        assert_ne!(counterclaim.evaluate(&root), Ok(true), "{condition}: {a}, {b}");
+                        checked_count += 1;
                     }
                 }
             }
         }
-        assert!(judged > 1_000, "{judged}");
+        assert!(checked_count > 1_000, "{checked_count}");
     }
 }

@@ -1,4 +1,5 @@
-//! Exact numbers, so that two 20-digit ids which round to one float still differ.
+//! Exact decimal numbers for the comparisons in guard conditions, so that two 20-digit ids that
+//! round to the same float still differ.
 
 use std::cmp::Ordering;
 
@@ -7,10 +8,10 @@ use serde_json::Value;
 /// The number `sign × 0.digits × 10^exponent`. Each number has one such form.
 #[derive(Debug, Default, PartialEq, Eq)]
 pub(super) struct Decimal {
-    /// -1, 0 or 1.
+    /// The sign is -1, 0 or 1.
     sign: i8,
     exponent: i64,
-    /// They neither start nor end with a zero.
+    /// The significant digits, which neither start nor end with a zero.
     digits: String,
 }
 
@@ -37,18 +38,18 @@ impl Decimal {
         let (mantissa, power) = unsigned.split_once(['e', 'E']).unwrap_or((unsigned, "0"));
         let (whole, fraction) = mantissa.split_once('.').unwrap_or((mantissa, ""));
         let power: i64 = power.parse().ok()?;
-        let all = [whole, fraction].concat();
-        if all.is_empty() || !all.bytes().all(|byte| byte.is_ascii_digit()) {
+        let all_digits = [whole, fraction].concat();
+        if all_digits.is_empty() || !all_digits.bytes().all(|byte| byte.is_ascii_digit()) {
             return None;
         }
-        let significant = all.trim_start_matches('0');
+        let significant = all_digits.trim_start_matches('0');
         if significant.is_empty() {
             return Some(Self::default());
         }
-        let places = significant.len() as i64 - fraction.len() as i64;
+        let digits_before_point = significant.len() as i64 - fraction.len() as i64;
         Some(Self {
             sign: if text.starts_with('-') { -1 } else { 1 },
-            exponent: power.checked_add(places)?,
+            exponent: power.checked_add(digits_before_point)?,
             digits: significant.trim_end_matches('0').to_owned(),
         })
     }
@@ -56,8 +57,12 @@ impl Decimal {
 
 impl Ord for Decimal {
     fn cmp(&self, other: &Self) -> Ordering {
-        let size = (self.exponent, &self.digits).cmp(&(other.exponent, &other.digits));
-        self.sign.cmp(&other.sign).then(if self.sign < 0 { size.reverse() } else { size })
+        let by_magnitude = (self.exponent, &self.digits).cmp(&(other.exponent, &other.digits));
+        self.sign.cmp(&other.sign).then(if self.sign < 0 {
+            by_magnitude.reverse()
+        } else {
+            by_magnitude
+        })
     }
 }
 

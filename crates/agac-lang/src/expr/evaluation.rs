@@ -1,38 +1,51 @@
-//! What a condition means for one record. Throughout, `None` is SQL's "unknown".
+//! Evaluates a guard condition for one record. The logic is three-valued, as in SQL: throughout,
+//! `None` means "unknown", which is what a missing field gives.
 
 use std::borrow::Cow;
 
 use serde_json::Value;
 
+use super::ast::{Expr, ExprField, ExprFunction, ExprNode};
 use super::comparison::{
-    ComparisonError, Operand, TruthResult, combine_truths, compare, is_truthy, value_as_text,
+    ComparisonError, Operand, TruthResult, all_true, any_true, compare, is_truthy, value_as_text,
 };
-use super::{ExprField, ExprFunction, ExprNode};
 use agac_base::field_path::value_at;
 
-pub(super) struct ExprEvaluator<'e, 'v> {
-    pub(super) fields: &'e [ExprField],
-    pub(super) resolve_root: &'e dyn Fn(&str) -> Option<&'v Value>,
+impl Expr {
+    /// Returns whether the condition is true; unknown counts as false. `resolve_root` looks up the
+    /// first name of a path.
+    pub fn evaluate<'a>(
+        &self,
+        resolve_root: &dyn Fn(&str) -> Option<&'a Value>,
+    ) -> Result<bool, ComparisonError> {
+        let evaluator = ExprEvaluator { fields: &self.fields, resolve_root };
+        Ok(evaluator.eval_truth(&self.root)? == Some(true))
+    }
+}
+
+struct ExprEvaluator<'e, 'v> {
+    fields: &'e [ExprField],
+    resolve_root: &'e dyn Fn(&str) -> Option<&'v Value>,
 }
 
 impl<'e, 'v: 'e> ExprEvaluator<'e, 'v> {
-    pub(super) fn eval_truth(&self, node: &'e ExprNode) -> TruthResult {
+    fn eval_truth(&self, node: &'e ExprNode) -> TruthResult {
         match node {
-            ExprNode::Or(parts) => {
-                combine_truths(true, parts.iter().map(|part| self.eval_truth(part)))
-            }
-            ExprNode::And(parts) => {
-                combine_truths(false, parts.iter().map(|part| self.eval_truth(part)))
-            }
+            ExprNode::Or(parts) => any_true(parts.iter().map(|part| self.eval_truth(part))),
+            ExprNode::And(parts) => all_true(parts.iter().map(|part| self.eval_truth(part))),
             ExprNode::Not(operand) => Ok(self.eval_truth(operand)?.map(|truth| !truth)),
             ExprNode::IsNull { operand, negated } => {
-                Ok(Some(self.eval_value(operand)?.is_none_or(|value| value.is_null()) != *negated))
+                let is_null = self.eval_value(operand)?.is_none_or(|value| value.is_null());
+                Ok(Some(is_null != *negated))
             }
             ExprNode::Compare { left, operator, negated, right } => {
-                let Some(first) = self.eval_value(left)? else { return Ok(None) };
-                let Some(second) = self.eval_value(right)? else { return Ok(None) };
-                let truth =
-                    compare(to_operand(left, &first), *operator, to_operand(right, &second))?;
+                let Some(left_value) = self.eval_value(left)? else { return Ok(None) };
+                let Some(right_value) = self.eval_value(right)? else { return Ok(None) };
+                let truth = compare(
+                    to_operand(left, &left_value),
+                    *operator,
+                    to_operand(right, &right_value),
+                )?;
                 Ok(truth.map(|truth| truth != *negated))
             }
             ExprNode::Literal(_) | ExprNode::Field(_) | ExprNode::Call(..) => {
@@ -54,7 +67,8 @@ impl<'e, 'v: 'e> ExprEvaluator<'e, 'v> {
         })
     }
 
-    /// A rule's paths start with a field of the output, whose name may itself hold dots.
+    /// Looks up a path. Its first name may span several steps: the paths in an `expect` rule start
+    /// with a field of the output, whose name may itself hold dots.
     fn field_value(&self, path: &[String]) -> Option<&'e Value> {
         (1..=path.len()).find_map(|steps| {
             let (name, rest) = path.split_at(steps);

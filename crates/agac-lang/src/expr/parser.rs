@@ -1,38 +1,44 @@
-//! The grammar of conditions, one function for each rule in `docs/reference/guards.md`.
+//! Parses a guard condition by recursive descent, with one function for each rule of the grammar in
+//! `docs/reference/guards.md`.
 
 use serde_json::Value;
 
-use super::token::{ExprToken, ExprTokenKind, tokenize};
-use super::{Expr, ExprField, ExprFunction, ExprNode, Operator, SyntaxError};
-use agac_base::text::truncate_chars;
+use super::ast::{Expr, ExprField, ExprFunction, ExprNode, Operator};
+use super::lexer::{ExprToken, ExprTokenKind, tokenize};
+use agac_base::text::{SyntaxError, truncate_chars};
 
 const MAX_CONDITION_BYTES: usize = 256 * 1024;
 const MAX_NESTING: usize = 32;
-/// Comparisons in a row, as in `a == b == c`. Each deepens the tree.
+/// The limit on comparisons in a row, as in `a == b == c`. Each deepens the tree.
 const MAX_CHAINED_COMPARISONS: usize = 8;
+const MAX_QUOTED_TOKEN_CHARS: usize = 40;
 
 type ExprParseResult<T> = Result<T, SyntaxError>;
 
-pub(super) fn parse(text: &str) -> ExprParseResult<Expr> {
-    if text.len() > MAX_CONDITION_BYTES {
-        let message = format!("the condition is longer than {} KiB", MAX_CONDITION_BYTES / 1024);
-        return Err(SyntaxError::new(0..0, message, "decide in a `udf:` guard"));
+impl Expr {
+    pub fn parse(text: &str) -> Result<Self, SyntaxError> {
+        if text.len() > MAX_CONDITION_BYTES {
+            let message =
+                format!("the condition is longer than {} KiB", MAX_CONDITION_BYTES / 1024);
+            return Err(SyntaxError::new(0..0, message, "decide in a `udf:` guard"));
+        }
+        let mut parser =
+            ExprParser { tokens: tokenize(text)?, position: 0, depth: 0, fields: Vec::new() };
+        let root = parser.parse_or()?;
+        let hint = match parser.peek().text {
+            "" => return Ok(Self { root, fields: parser.fields }),
+            "<>" => "write `!=`",
+            "[" => "write a list position after a dot, as in `source.tags.0`",
+            ")" => "remove it, or add the `(` that it closes",
+            _ => "join conditions with `AND` or `OR`, and put text in quotes",
+        };
+        Err(parser.expected_error("an operator", hint))
     }
-    let mut parser =
-        ExprParser { tokens: tokenize(text)?, position: 0, depth: 0, fields: Vec::new() };
-    let root = parser.parse_or()?;
-    let hint = match parser.peek().text {
-        "" => return Ok(Expr { root, fields: parser.fields }),
-        "<>" => "write `!=`",
-        "[" => "write a list position after a dot, as in `source.tags.0`",
-        ")" => "remove it, or add the `(` that it closes",
-        _ => "join conditions with `AND` or `OR`, and put text in quotes",
-    };
-    Err(parser.expected_error("an operator", hint))
 }
 
 struct ExprParser<'a> {
     tokens: Vec<ExprToken<'a>>,
+    /// The index of the next token.
     position: usize,
     depth: usize,
     fields: Vec<ExprField>,
@@ -43,10 +49,13 @@ impl<'a> ExprParser<'a> {
         &self.tokens[self.position]
     }
 
-    /// Takes the next token if it is this sign or keyword, in any case.
+    /// Consumes the next token if it is this symbol or keyword, in any case, and returns whether it
+    /// did.
     fn eat(&mut self, text: &str) -> bool {
         let found = self.peek().text.eq_ignore_ascii_case(text);
-        self.position += usize::from(found);
+        if found {
+            self.position += 1;
+        }
         found
     }
 
@@ -58,11 +67,15 @@ impl<'a> ExprParser<'a> {
         let token = self.peek();
         let message = match token.kind {
             ExprTokenKind::End => format!("expected {what}, but the condition ends"),
-            _ => format!("expected {what}, found `{}`", truncate_chars(token.text, 40)),
+            _ => format!(
+                "expected {what}, found `{}`",
+                truncate_chars(token.text, MAX_QUOTED_TOKEN_CHARS)
+            ),
         };
         SyntaxError::new(token.span.clone(), message, hint)
     }
 
+    /// Runs `rule` one level deeper, unless that would pass the limit on nesting.
     fn parse_nested(
         &mut self,
         rule: fn(&mut Self) -> ExprParseResult<ExprNode>,
@@ -89,15 +102,16 @@ impl<'a> ExprParser<'a> {
         self.parse_separated("AND", Self::parse_not, ExprNode::And)
     }
 
+    /// Parses parts that `keyword` separates. If there are several, `join` makes one node of them.
     fn parse_separated(
         &mut self,
-        word: &str,
-        part: fn(&mut Self) -> ExprParseResult<ExprNode>,
+        keyword: &str,
+        parse_part: fn(&mut Self) -> ExprParseResult<ExprNode>,
         join: fn(Vec<ExprNode>) -> ExprNode,
     ) -> ExprParseResult<ExprNode> {
-        let mut parts = vec![part(self)?];
-        while self.eat(word) {
-            parts.push(part(self)?);
+        let mut parts = vec![parse_part(self)?];
+        while self.eat(keyword) {
+            parts.push(parse_part(self)?);
         }
         Ok(if parts.len() == 1 { parts.remove(0) } else { join(parts) })
     }
@@ -133,21 +147,23 @@ impl<'a> ExprParser<'a> {
         ))
     }
 
+    /// Parses a comparison operator, if one is next. The flag is true if `NOT` precedes it.
     fn parse_operator(&mut self) -> ExprParseResult<Option<(Operator, bool)>> {
-        if let Some(sign) = Operator::SYMBOLS.into_iter().find(|sign| self.eat(sign.as_str())) {
-            return Ok(Some((sign, false)));
+        if let Some(symbol) = Operator::SYMBOLS.into_iter().find(|symbol| self.eat(symbol.as_str()))
+        {
+            return Ok(Some((symbol, false)));
         }
         let negated = self.eat("NOT");
-        match Operator::KEYWORDS.into_iter().find(|word| self.eat(word.as_str())) {
+        match Operator::KEYWORDS.into_iter().find(|keyword| self.eat(keyword.as_str())) {
             None if negated => Err(self.expected_error(
                 "`IN`, `LIKE`, `CONTAINS` or `BETWEEN`",
                 "for \"not equal\", write `!=`",
             )),
-            word => Ok(word.map(|word| (word, negated))),
+            keyword => Ok(keyword.map(|keyword| (keyword, negated))),
         }
     }
 
-    /// `2 AND 7`, `[2, 7]` or a field that holds such a list.
+    /// Parses what follows `BETWEEN`: `2 AND 7`, `[2, 7]` or a field that holds such a list.
     fn parse_bounds(&mut self) -> ExprParseResult<ExprNode> {
         const HINT: &str = "write `BETWEEN 2 AND 7`; to compare with fields, use `>=` and `<=`";
         if let Some(low) = self.parse_literal() {
@@ -168,6 +184,7 @@ impl<'a> ExprParser<'a> {
         }
     }
 
+    /// Parses an operand, and the `IS NULL` or `IS NOT NULL` that may follow it.
     fn parse_postfix(&mut self) -> ExprParseResult<ExprNode> {
         let operand = self.parse_operand()?;
         if !self.eat("IS") {
@@ -196,12 +213,12 @@ impl<'a> ExprParser<'a> {
             )?;
             return Ok(inner);
         }
+        self.parse_field_or_call()
+    }
+
+    fn parse_field_or_call(&mut self) -> ExprParseResult<ExprNode> {
         let ExprToken { kind, text, span } = self.peek().clone();
-        let reserved =
-            ["AND", "OR", "NOT", "IS"].into_iter().chain(Operator::KEYWORDS.map(Operator::as_str));
-        if !matches!(kind, ExprTokenKind::Word)
-            || reserved.into_iter().any(|word| word.eq_ignore_ascii_case(text))
-        {
+        if !matches!(kind, ExprTokenKind::Word) || is_reserved_word(text) {
             return Err(self.expected_error(
                 "a field or a value",
                 "a condition looks like `review.stars >= 4`",
@@ -209,14 +226,15 @@ impl<'a> ExprParser<'a> {
         }
         self.position += 1;
         if !self.eat("(") {
-            self.fields
-                .push(ExprField { path: text.split('.').map(str::to_owned).collect(), span });
+            let path = text.split('.').map(str::to_owned).collect();
+            self.fields.push(ExprField { path, span });
             return Ok(ExprNode::Field(self.fields.len() - 1));
         }
         let Some(function) =
             ExprFunction::ALL.into_iter().find(|known| known.as_str().eq_ignore_ascii_case(text))
         else {
-            let message = format!("unknown function `{}`", truncate_chars(text, 40));
+            let message =
+                format!("unknown function `{}`", truncate_chars(text, MAX_QUOTED_TOKEN_CHARS));
             return Err(SyntaxError::new(
                 span,
                 message,
@@ -228,6 +246,7 @@ impl<'a> ExprParser<'a> {
         Ok(ExprNode::Call(function, Box::new(argument)))
     }
 
+    /// Parses the rest of a list, after its `[`.
     fn parse_list(&mut self) -> ExprParseResult<ExprNode> {
         const HINT: &str = "a list looks like `[\"red\", \"green\"]` or `[1, 2]`";
         let mut items = Vec::new();
@@ -253,4 +272,9 @@ impl<'a> ExprParser<'a> {
             [("TRUE", Value::Bool(true)), ("FALSE", Value::Bool(false)), ("NULL", Value::Null)];
         words.into_iter().find(|(word, _)| self.eat(word)).map(|(_, value)| value)
     }
+}
+
+fn is_reserved_word(text: &str) -> bool {
+    let operators = Operator::KEYWORDS.map(Operator::as_str);
+    ["AND", "OR", "NOT", "IS"].iter().chain(&operators).any(|word| word.eq_ignore_ascii_case(text))
 }

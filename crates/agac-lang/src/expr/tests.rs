@@ -1,13 +1,17 @@
+//! Tests that guard conditions parse, evaluate and print as they should.
+
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::Value;
 
-use super::{ComparisonError, Expr};
+use super::Expr;
+use super::comparison::ComparisonError;
 
 fn is_true(condition: &str) -> bool {
     evaluate(condition) == Ok(true)
 }
 
+/// Evaluates a condition for one fixed record, whose fields are under `r`.
 fn evaluate(condition: &str) -> Result<bool, ComparisonError> {
     let record: Value = serde_json::from_str(
         r#"{"skipped": null, "r": {"n": 5, "f": 5.0, "s": "Rye Loaf", "digits": "5", "yes": true, "no": false,
@@ -20,7 +24,7 @@ fn evaluate(condition: &str) -> Result<bool, ComparisonError> {
 }
 
 #[test]
-fn true_conditions() {
+fn true_conditions_hold() {
     for condition in [
         "r.n == r.f and r.yes == 1 and r.digits == 5",
         "r.n > +4.5 AND r.n <= 005 AND r.n > -.5 AND r.n < 1e1 AND r.s < 'a'",
@@ -43,7 +47,7 @@ fn true_conditions() {
 }
 
 #[test]
-fn false_and_unknown_conditions() {
+fn false_and_unknown_conditions_do_not_hold() {
     for condition in [
         "r.digits != 5 or r.digits <= 4 or r.nil < 1 or NOT r.nil < 1",
         "r.gone != 1 or skipped.x != 1 or NOT r.gone == 1 or NOT r.gone or LENGTH(r.gone) == 0",
@@ -63,7 +67,7 @@ fn what_cannot_be_compared_is_an_error() {
 }
 
 #[test]
-fn mistakes_name_the_place_and_the_remedy() {
+fn a_syntax_error_has_its_place_and_a_hint() {
     for (text, place, advice) in [
         ("a.b = 1", "=", "`==`"),
         ("a.b && a.c", "&&", "`AND`"),
@@ -102,7 +106,8 @@ fn fields_can_be_qualified() {
     assert_eq!(expr.to_string(), r#"rate.stars >= 4 AND NOT LOWER(a.b) IN ["x"]"#);
 }
 
-/// A condition, and its truth as 0 (false), 1 (unknown) or 2 (true): then AND is min, and OR is max.
+/// Generates a condition with its truth as 0 (false), 1 (unknown) or 2 (true). With those numbers,
+/// `AND` is the minimum and `OR` the maximum.
 fn condition_strategy() -> impl Strategy<Value = (String, u8)> {
     let leaves = vec![
         ("r.yes", 2),

@@ -1,6 +1,7 @@
-//! The order of two texts that are not both numbers, where their characters tell it.
+//! Orders two texts that are not both numbers, for `<` and `>` in a guard condition.
 //!
-//! By code point, `$10` would come before `$9`, and `n/a` after every date.
+//! Where the order of the characters would mislead, the comparison is an error instead. By code
+//! point, `$10` would come before `$9`, and `n/a` after every date.
 
 use std::cmp::Ordering;
 use std::sync::LazyLock;
@@ -8,14 +9,14 @@ use std::sync::LazyLock;
 use jiff::Timestamp;
 use regex::Regex;
 
-/// A year and a month, and perhaps a day with whatever follows it.
+/// Matches a year and a month, and perhaps a day with whatever follows it.
 static ISO_DATE: LazyLock<Regex> =
     LazyLock::new(|| compile_regex(r"^\d{4}-\d\d(-\d\d([T ].*)?)?$"));
 static YEAR: LazyLock<Regex> = LazyLock::new(|| compile_regex(r"^\d{4}$"));
 static ISO_TIME: LazyLock<Regex> =
     LazyLock::new(|| compile_regex(r"^\d\d[\d:.]* ?(Z|UTC|[-+][\d:]+)?$"));
 
-/// Forms whose first characters are not the ones that weigh most.
+/// Matches the forms of text whose first characters are not the most significant.
 static UNSORTABLE: LazyLock<Regex> = LazyLock::new(|| {
     compile_regex(
         r"(?xi)
@@ -31,11 +32,11 @@ static UNSORTABLE: LazyLock<Regex> = LazyLock::new(|| {
 #[derive(Clone, Copy)]
 pub(super) struct TextOperand<'a> {
     pub(super) text: &'a str,
-    /// Whether the condition spells it out.
+    /// Whether the text is written in the condition, and not read from the record.
     pub(super) is_literal: bool,
 }
 
-/// The error says why the two have no order.
+/// Orders two texts. The error says why they have no order.
 pub(super) fn compare_texts(
     left: TextOperand<'_>,
     right: TextOperand<'_>,
@@ -85,7 +86,8 @@ fn compare_dates(first: &str, second: &str) -> Result<Ordering, &'static str> {
     Ok(first_day.cmp(second_day).then(first_time.cmp(second_time)))
 }
 
-/// Whether a text with digits is ordered beside one without, as in `source.name < "M"`.
+/// Returns whether a text with digits may be ordered against one without. It may if the word is a
+/// literal, as in `source.name < "M"`, or if both are fields and the text looks like a name.
 fn is_comparable_with_word(with_digits: TextOperand<'_>, word: TextOperand<'_>) -> bool {
     let text = with_digits.text.trim();
     let is_name = text.starts_with(char::is_alphabetic) && !UNSORTABLE.is_match(text);
@@ -96,7 +98,7 @@ fn has_digits(text: &str) -> bool {
     text.contains(|c: char| c.is_ascii_digit())
 }
 
-/// The text with all digits made alike, and all letters.
+/// Replaces every digit with `0` and every letter with `a`, which leaves the text's layout.
 fn character_classes(text: &str) -> impl Iterator<Item = char> {
     text.chars().map(|c| match c {
         '0'..='9' => '0',

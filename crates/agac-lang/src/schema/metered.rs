@@ -1,20 +1,23 @@
-//! Bounds the search for a value's faults.
+//! Bounds the work of listing what is wrong with a value that breaks a JSON Schema.
 //!
-//! The validator gathers the faults of every branch of an `anyOf` or a `oneOf`. Where branches
-//! refer to one definition, their number grows exponentially with the depth of the value.
+//! The validator gathers the errors of every branch of an `anyOf` or a `oneOf`. Where branches
+//! refer to one definition, their number grows exponentially with the depth of the value. So a copy
+//! of the schema is "metered": two custom keywords count each `$ref` that is followed, and stop at
+//! a limit.
 
 use std::cell::Cell;
 
 use jsonschema::{Keyword, ValidationError, ValidationOptions, Validator};
 use serde_json::{Value, json};
 
-/// How often a `$ref` may be followed to gather faults. Testing a value does not count.
+/// How often a `$ref` may be followed to gather errors. Merely testing a value does not count.
 const MAX_REF_VISITS: usize = 2_000;
 
 const COUNT_VISIT: &str = "x-agac-count-visit";
 const HAS_VISITS_LEFT: &str = "x-agac-has-visits-left";
 
 thread_local! {
+    /// The references followed so far for the value that this thread is checking.
     static VISITS: Cell<usize> = const { Cell::new(0) };
 }
 
@@ -23,7 +26,7 @@ thread_local! {
 pub(super) struct MeteredValidator(Validator);
 
 impl MeteredValidator {
-    /// `None` for a schema with no references, whose faults are no more than its keywords.
+    /// Returns `None` for a schema with no references, which has no more errors than keywords.
     pub(super) fn new(schema: &Value, options: ValidationOptions<'_>) -> Option<Self> {
         let mut metered = schema.clone();
         meter_references(&mut metered);
@@ -36,14 +39,15 @@ impl MeteredValidator {
         options.build(&metered).ok().map(Self)
     }
 
-    /// Whether gathering all the faults of `value` stays within the bound.
+    /// Returns whether gathering all the errors of `value` stays within the bound.
     pub(super) fn can_collect_all_errors(&self, value: &Value) -> bool {
         VISITS.set(0);
         self.0.iter_errors(value).count();
         VISITS.get() < MAX_REF_VISITS
     }
 
-    /// The value is found to be at fault before any visit is counted, so this fault is a true one.
+    /// Returns the first error of `value`. It is found before any visit is counted, so the bound
+    /// cannot have caused it.
     pub(super) fn first_error<'v>(&self, value: &'v Value) -> Option<ValidationError<'v>> {
         VISITS.set(0);
         self.0.validate(value).err()
@@ -78,15 +82,16 @@ fn meter_references(schema: &mut Value) {
     }
     for keyword in ["$ref", "$dynamicRef"] {
         if let Some(target) = node.shift_remove(keyword)
-            && let Value::Array(all) = node.entry("allOf").or_insert_with(|| json!([]))
+            && let Value::Array(all_of) = node.entry("allOf").or_insert_with(|| json!([]))
         {
             // The visit is counted first, so that the count also bounds the depth.
             let reference = json!({"allOf": [{COUNT_VISIT: true}, {keyword: target}]});
-            all.push(json!({"if": {HAS_VISITS_LEFT: true}, "then": reference}));
+            all_of.push(json!({"if": {HAS_VISITS_LEFT: true}, "then": reference}));
         }
     }
 }
 
+/// A keyword that every value meets, and that counts a visit whenever errors are being gathered.
 struct CountVisit;
 
 impl<'i> Keyword<'i> for CountVisit {
@@ -104,10 +109,11 @@ impl<'i> Keyword<'i> for CountVisit {
     }
 }
 
+/// A keyword that every value meets until the visits are used up.
 struct HasVisitsLeft;
 
 impl<'i> Keyword<'i> for HasVisitsLeft {
-    /// `if` asks only [`Self::is_valid`].
+    /// This keyword stands only under `if`, which calls [`Self::is_valid`] instead.
     fn validate(&self, _: &'i Value) -> Result<(), ValidationError<'i>> {
         Ok(())
     }

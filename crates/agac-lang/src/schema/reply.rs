@@ -1,15 +1,18 @@
-//! Finds the JSON in a model's reply. It unwraps, and never repairs.
+//! Finds the JSON in a model's reply. It removes what surrounds the JSON, and never repairs the
+//! JSON itself.
 
 use serde::de::IgnoredAny;
 use serde_json::Value;
 
-/// Below serde_json's 128, so that the value can still be read back from inside a record.
+/// The limit on nesting. It is below serde_json's 128, so that the value can still be read back
+/// from inside a record.
 const MAX_DEPTH: usize = 100;
-/// Each bracket of prose that never closes costs one pass over the rest of the reply.
+/// The limit on brackets in prose that never close. Each costs one pass over the rest of the reply.
 const MAX_STRAY_BRACKETS: usize = 16;
 const UNCLOSED_JSON_MESSAGE: &str = "the reply's JSON is not closed";
 
-/// The one JSON value in `reply`: bare, in a code fence, amid prose, or after a block of reasoning.
+/// Returns the one JSON value in `reply`: bare, in a code fence, amid prose, or after a block of
+/// reasoning.
 pub fn extract_json(reply: &str) -> Result<Value, String> {
     let text = strip_reasoning(reply.trim_start_matches('\u{feff}').trim())?.trim();
     if text.is_empty() {
@@ -20,32 +23,40 @@ pub fn extract_json(reply: &str) -> Result<Value, String> {
     {
         return Ok(scalar);
     }
-    let (mut found, mut at, mut strays) = (None, 0, 0);
-    while let Some(start) = text[at..].find(['{', '[']).map(|offset| at + offset) {
+    find_bracketed_value(text)
+}
+
+/// Tries each outermost pair of brackets in `text`. All that hold JSON must hold the same value.
+fn find_bracketed_value(text: &str) -> Result<Value, String> {
+    let mut found = None;
+    let mut position = 0;
+    let mut stray_count = 0;
+    while let Some(start) = text[position..].find(['{', '[']).map(|offset| position + offset) {
         let Some(length) = bracketed_length(&text[start..])? else {
-            strays += 1;
-            if strays > MAX_STRAY_BRACKETS || !is_stray_bracket(&text[start..]) {
+            stray_count += 1;
+            if stray_count > MAX_STRAY_BRACKETS || !is_stray_bracket(&text[start..]) {
                 return Err(UNCLOSED_JSON_MESSAGE.into());
             }
-            at = start + 1;
+            position = start + 1;
             continue;
         };
         // Whatever these brackets hold, nothing inside them is an answer by itself.
-        at = start + length;
-        let piece = &text[start..at];
+        position = start + length;
+        let piece = &text[start..position];
         let stands_alone = is_at_line_or_fence_boundary(text[..start].chars().rev())
-            && is_at_line_or_fence_boundary(text[at..].chars());
+            && is_at_line_or_fence_boundary(text[position..].chars());
         if !stands_alone && is_prose_in_brackets(piece) {
             continue;
         }
         match serde_json::from_str::<Value>(piece) {
-            Ok(_) if has_more_members(&text[at..]) => {
+            Ok(_) if has_more_members(&text[position..]) => {
                 return Err("the reply is not valid JSON: a bracket closes too early".into());
             }
             Ok(value) if found.as_ref().is_none_or(|earlier| *earlier == value) => {
-                found = Some(value)
+                found = Some(value);
             }
             Ok(_) => return Err("the reply holds more than one JSON value".into()),
+            // Brackets with no quote or colon are prose, unless they are the whole reply.
             Err(_) if !piece.contains(['"', ':']) && piece.len() < text.len() => {}
             Err(error) => return Err(format!("the reply is not valid JSON: {error}")),
         }
@@ -53,25 +64,27 @@ pub fn extract_json(reply: &str) -> Result<Value, String> {
     found.ok_or_else(|| "the reply holds no JSON".into())
 }
 
+/// Returns what follows a leading block of reasoning, such as `<think>...</think>`.
 fn strip_reasoning(text: &str) -> Result<&str, String> {
     for (open, close) in
         [("<think>", "</think>"), ("<thinking>", "</thinking>"), ("<reasoning>", "</reasoning>")]
     {
         if text.starts_with(open) {
-            return Ok(text
-                .split_once(close)
-                .ok_or("the reply ends in the middle of its reasoning")?
-                .1);
+            let (_, answer) =
+                text.split_once(close).ok_or("the reply ends in the middle of its reasoning")?;
+            return Ok(answer);
         }
     }
     // Some servers put the opening tag in the prompt. No JSON string holds a raw newline.
     Ok(text.split_once("\n</think>").map_or(text, |(_, answer)| answer))
 }
 
-/// The length of the brackets that `text` starts with, if they close.
+/// Returns the length up to the bracket that closes the one that `text` starts with, if any does.
 fn bracketed_length(text: &str) -> Result<Option<usize>, String> {
-    let (mut depth, mut in_string, mut escaped) = (0, false, false);
-    for (at, byte) in text.bytes().enumerate() {
+    let mut depth = 0;
+    let mut in_string = false;
+    let mut escaped = false;
+    for (offset, byte) in text.bytes().enumerate() {
         match byte {
             _ if escaped => escaped = false,
             b'\\' if in_string => escaped = true,
@@ -81,7 +94,7 @@ fn bracketed_length(text: &str) -> Result<Option<usize>, String> {
                 return Err(format!("the reply nests more than {MAX_DEPTH} levels deep"));
             }
             b'{' | b'[' => depth += 1,
-            b'}' | b']' if depth == 1 => return Ok(Some(at + 1)),
+            b'}' | b']' if depth == 1 => return Ok(Some(offset + 1)),
             b'}' | b']' => depth -= 1,
             _ => {}
         }
@@ -89,14 +102,15 @@ fn bracketed_length(text: &str) -> Result<Option<usize>, String> {
     Ok(None)
 }
 
-/// Whether an unclosed bracket is prose, as in "[0, 1)": it stops being JSON before anything nests in it.
+/// Returns whether an unclosed bracket is prose, as in `[0, 1)`: it stops being JSON before
+/// anything nests in it.
 fn is_stray_bracket(text: &str) -> bool {
     let end = text[1..].find(['{', '[']).map_or(text.len(), |offset| offset + 1);
     text.starts_with('[')
         && serde_json::from_str::<IgnoredAny>(&text[..end]).is_err_and(|error| !error.is_eof())
 }
 
-/// Whether only a line's end or a fence lies in this direction.
+/// Returns whether `chars`, after any spaces, reach the end of the line or a code fence.
 fn is_at_line_or_fence_boundary(chars: impl Iterator<Item = char>) -> bool {
     let mut chars = chars.skip_while(|&c| c == ' ' || c == '\t');
     match chars.next() {
@@ -105,13 +119,13 @@ fn is_at_line_or_fence_boundary(chars: impl Iterator<Item = char>) -> bool {
     }
 }
 
-/// Brackets that a sentence may hold: "[1]", "[sic]", "{}" or "{name}".
+/// Returns whether these are brackets that a sentence may hold: `[1]`, `[sic]`, `{}` or `{name}`.
 fn is_prose_in_brackets(piece: &str) -> bool {
     let has_members = piece.contains('{') && piece.contains(':');
     !has_members && !piece.contains('"')
 }
 
-/// Whether more members follow, as after the surplus brace in `{"a": 1}, "b": 2}`.
+/// Returns whether more members follow, as after the surplus brace in `{"a": 1}, "b": 2}`.
 fn has_more_members(after: &str) -> bool {
     after
         .trim_start()

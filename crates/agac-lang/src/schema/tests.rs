@@ -1,3 +1,6 @@
+//! Tests that output schemas compile and check values as they should, and that JSON is found in
+//! replies.
+
 use serde_json::{Value, json};
 
 use super::{Schema, SchemaOptions, extract_json};
@@ -11,7 +14,7 @@ fn required_fields(schema: &Schema) -> Vec<&str> {
 }
 
 #[test]
-fn shorthand() {
+fn shorthand_becomes_json_schema() {
     let schema = inline_schema(
         json!({"name": "string!", "type": "array", "fields": "array[object:{'x': 'integer!'}]"}),
     );
@@ -103,9 +106,9 @@ fn extras_and_optional_nulls_pass_at_every_depth() {
         closed,
         ["the schema does not declare `more`", "the schema does not declare `rows[0].more`"]
     );
-    let mut faults =
+    let mut errors =
         schema.check(&json!({"size": "m", "code": "x", "rows": [{"n": null, "kind": "b"}, {}]}));
-    faults.sort();
+    errors.sort();
     let expected = [
         "`code` does not match \"^(?!x)\"",
         "`rows[0].kind` must be one of \"a\"",
@@ -113,7 +116,7 @@ fn extras_and_optional_nulls_pass_at_every_depth() {
         "`rows[1].n` is required but missing",
         "`size` must be one of \"s\", \"l\"",
     ];
-    assert_eq!(faults, expected);
+    assert_eq!(errors, expected);
     assert!(!schema.allows_extra_fields());
 }
 
@@ -126,12 +129,12 @@ fn an_open_schema_takes_extras_even_when_checked_closed() {
 }
 
 #[test]
-fn faults_are_few() {
+fn the_number_of_errors_is_limited() {
     assert_eq!(inline_schema(json!({"a": "array"})).check(&json!({"a": vec![1; 500]})).len(), 9);
 }
 
 #[test]
-fn problems_point_into_what_was_written() {
+fn definition_errors_point_into_what_was_written() {
     let field = |field: Value| json!({"fields": [{"id": "ok", "type": "string"}, field]});
     for (written, path, message) in [
         (json!({"a": "strng"}), "a", "unknown type `strng`"),
@@ -161,13 +164,13 @@ fn problems_point_into_what_was_written() {
         ),
         (field(json!({"id": "a", "$ref": "http://127.0.0.1:9/a.json"})), "", "a.json"),
     ] {
-        let problem = Schema::build(&written, &SchemaOptions::default()).unwrap_err().remove(0);
-        assert!(problem.path.join(".") == path && problem.message.contains(message), "{problem:?}");
+        let error = Schema::build(&written, &SchemaOptions::default()).unwrap_err().remove(0);
+        assert!(error.path.join(".") == path && error.message.contains(message), "{error:?}");
     }
 }
 
 #[test]
-fn wrappings_come_off_and_fences_inside_strings_stay() {
+fn text_around_the_json_is_removed_and_fences_inside_strings_stay() {
     let value = json!({"code": "```json\n{\"a\": [1}\n```\n</think>"});
     for reply in [
         format!(" {value}\n"),
@@ -183,7 +186,7 @@ fn wrappings_come_off_and_fences_inside_strings_stay() {
 }
 
 #[test]
-fn nothing_is_patched_or_guessed() {
+fn broken_json_is_never_repaired() {
     for (reply, cause) in [
         (r#"{"rows": [{"a": 1}, {"a": "cut"#, "not closed"),
         (r#"Sure: [1, {"a": 1}, "#, "not closed"),

@@ -1,7 +1,8 @@
-//! `dispatch_task('function, argument')` in a template.
+//! Finds the calls `dispatch_task('function, argument')` in a template. The engine replaces each
+//! with what the user's function returns.
 //!
-//! A call is marked before rendering and found by its mark afterwards, so that the same words in a
-//! record or in a model's answer stay words.
+//! A call is put between two random markers before rendering and found by them afterwards, so that
+//! the same words in a record or in a model's answer are never taken for a call.
 
 use std::ops::Range;
 use std::sync::LazyLock;
@@ -12,64 +13,77 @@ static CALL_PATTERN: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r#"dispatch_task\(\s*(?:'(.+?)'|"(.+?)")\s*\)"#).expect("the pattern is valid")
 });
 
-/// Cannot be guessed. It is all digits, which filters such as `upper` leave alone.
+/// Text that cannot be guessed. It is all digits, which filters such as `upper` leave alone.
 static MARKER: LazyLock<String> = LazyLock::new(|| format!("0{}0", fastrand::u128(1 << 120..)));
 
+/// A call as it is written in a template's source.
 pub struct DispatchCall<'a> {
     pub span: Range<usize>,
     pub function: &'a str,
-    /// Empty, or each argument after a comma.
+    /// The text after the function's name: empty, or each argument after a comma.
     pub arguments: &'a str,
 }
 
+/// A piece of a rendered template.
 pub enum RenderedSegment<'a> {
     Text(&'a str),
-    /// `index` counts the calls in the template's source.
+    /// A call, with its rendered arguments. `index` is its position among the calls in the source.
     Call {
         index: usize,
         arguments: Vec<String>,
     },
 }
 
-fn parse_call<'a>(found: &Captures<'a>) -> DispatchCall<'a> {
-    let inside = found.get(1).or(found.get(2)).map_or("", |inside| inside.as_str());
+fn parse_call<'a>(captures: &Captures<'a>) -> DispatchCall<'a> {
+    let inside = captures.get(1).or(captures.get(2)).map_or("", |inside| inside.as_str());
     let (function, arguments) = inside.split_at(inside.find(',').unwrap_or(inside.len()));
-    DispatchCall { span: found.get_match().range(), function: function.trim(), arguments }
+    DispatchCall { span: captures.get_match().range(), function: function.trim(), arguments }
 }
 
 pub fn find_calls(source: &str) -> impl Iterator<Item = DispatchCall<'_>> {
     // Most sources have none, and then the pattern is never compiled.
-    let found = source.contains("dispatch_task(").then(|| CALL_PATTERN.captures_iter(source));
-    found.into_iter().flatten().map(|found| parse_call(&found))
+    let matches = source.contains("dispatch_task(").then(|| CALL_PATTERN.captures_iter(source));
+    matches.into_iter().flatten().map(|captures| parse_call(&captures))
 }
 
-/// The call that is all of `text`.
+/// Returns the call if `text` holds one call and nothing else.
 pub fn parse_whole_call(text: &str) -> Option<DispatchCall<'_>> {
-    find_calls(text.trim()).next().filter(|call| call.span == (0..text.trim().len()))
+    let text = text.trim();
+    find_calls(text).next().filter(|call| call.span == (0..text.len()))
 }
 
+/// Returns the comma-separated arguments that follow the first comma in `text`.
 pub fn split_arguments(text: &str) -> Vec<String> {
     text.split(',').skip(1).map(|argument| argument.trim().to_owned()).collect()
 }
 
+/// Replaces each call with `MARKER:index, arguments:MARKER`.
 pub(super) fn insert_markers(source: &str) -> String {
-    let (mut marked, mut end) = (String::new(), 0);
+    let marker = MARKER.as_str();
+    let mut marked = String::new();
+    let mut copied_to = 0;
     for (index, call) in find_calls(source).enumerate() {
-        let (before, mark) = (&source[end..call.span.start], &*MARKER);
-        marked += &format!("{before}{mark}:{index}{}:{mark}", call.arguments);
-        end = call.span.end;
+        marked += &source[copied_to..call.span.start];
+        marked += &format!("{marker}:{index}{}:{marker}", call.arguments);
+        copied_to = call.span.end;
     }
-    marked + &source[end..]
+    marked + &source[copied_to..]
 }
 
-/// Takes apart what a marked template rendered.
+/// Splits a rendered template into plain text and calls.
 pub fn split_rendered(rendered: &str) -> impl Iterator<Item = RenderedSegment<'_>> {
     rendered.split(MARKER.as_str()).enumerate().map(|(position, text)| {
-        let inside = text.strip_prefix(':').and_then(|text| text.strip_suffix(':'));
-        let call = inside.filter(|_| position % 2 == 1).and_then(|inside| {
-            let index = inside.split(',').next()?.parse().ok()?;
-            Some(RenderedSegment::Call { index, arguments: split_arguments(inside) })
-        });
-        call.unwrap_or(RenderedSegment::Text(text))
+        let is_between_markers = position % 2 == 1;
+        if is_between_markers && let Some(call) = parse_marked_call(text) {
+            return call;
+        }
+        RenderedSegment::Text(text)
     })
+}
+
+/// Parses the `:index, arguments:` that stands between two markers.
+fn parse_marked_call(text: &str) -> Option<RenderedSegment<'_>> {
+    let inside = text.strip_prefix(':')?.strip_suffix(':')?;
+    let index = inside.split(',').next()?.parse().ok()?;
+    Some(RenderedSegment::Call { index, arguments: split_arguments(inside) })
 }

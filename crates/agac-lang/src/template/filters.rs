@@ -1,16 +1,25 @@
-//! The Jinja2 filters that minijinja lacks or does differently.
+//! The Jinja2 filters that minijinja lacks or does differently. Each filter's function has the name
+//! and the arguments that Jinja2 documents.
 
 use minijinja::value::{ArgType, Kwargs, Rest, ValueKind, ValueOrKwargs, from_args};
 use minijinja::{Environment, Error, ErrorKind, State, Value};
 use minijinja_contrib::{filters, globals};
 
-use super::limits;
+use super::errors::{invalid_operation, require_defined};
+use super::fuel::require_fuel_for;
+use super::size::measure;
 use agac_base::pyjson;
 
 type FilterResult<T> = Result<T, Error>;
 
 /// The widest padding or indent that a template may ask for.
 const MAX_WIDTH: usize = 1000;
+
+// These are Jinja2's defaults.
+const DEFAULT_CENTER_WIDTH: usize = 80;
+const DEFAULT_WRAP_WIDTH: usize = 79;
+const DEFAULT_TRUNCATE_LENGTH: usize = 255;
+const DEFAULT_TRUNCATE_LEEWAY: usize = 5;
 
 pub(super) fn register(environment: &mut Environment<'static>) {
     environment.add_function("joiner", globals::joiner);
@@ -34,7 +43,7 @@ pub(super) fn register(environment: &mut Environment<'static>) {
     environment.add_filter("wordcount", wordcount);
 }
 
-/// Python takes any argument by position or by name.
+/// Returns an argument that was given by position or by name, since Python allows either.
 fn positional_or_named<'a, T>(
     positional: Option<T>,
     named: &'a Kwargs,
@@ -46,10 +55,6 @@ where
     Ok(positional.or(named.get::<Option<T>>(name)?))
 }
 
-pub(super) fn invalid_operation(detail: impl Into<String>) -> Error {
-    Error::new(ErrorKind::InvalidOperation, detail.into())
-}
-
 fn check_width(width: usize) -> FilterResult<usize> {
     if width > MAX_WIDTH {
         Err(invalid_operation(format!("the width is over {MAX_WIDTH}")))
@@ -58,22 +63,17 @@ fn check_width(width: usize) -> FilterResult<usize> {
     }
 }
 
-/// Fails on an undefined value, with its name, where the environment is strict.
-pub(super) fn require_defined(state: &mut State<'_, '_>, value: &Value) -> FilterResult<()> {
-    if value.is_undefined() { state.format(value.clone()).map(drop) } else { Ok(()) }
-}
-
-/// Python's `center`, `ljust` or `rjust`, as `method` says.
+/// Pads text as Python's `center`, `ljust` or `rjust` does, whichever `method` names.
 pub(super) fn pad_text(text: &str, method: &str, width: usize, fill: char) -> FilterResult<String> {
-    let spare = check_width(width)?.saturating_sub(text.chars().count());
+    let padding = check_width(width)?.saturating_sub(text.chars().count());
     let left = match method {
         "ljust" => 0,
-        "rjust" => spare,
+        "rjust" => padding,
         // The odd space goes to the left only when the width is odd too.
-        _ => spare / 2 + (spare & width & 1),
+        _ => padding / 2 + (padding & width & 1),
     };
     let fill = fill.to_string();
-    Ok(format!("{}{text}{}", fill.repeat(left), fill.repeat(spare - left)))
+    Ok(format!("{}{text}{}", fill.repeat(left), fill.repeat(padding - left)))
 }
 
 fn is_collection(value: &Value) -> bool {
@@ -84,7 +84,7 @@ fn is_collection(value: &Value) -> bool {
 }
 
 fn center(text: String, width: Option<usize>, named: Kwargs) -> FilterResult<String> {
-    let width = positional_or_named(width, &named, "width")?.unwrap_or(80);
+    let width = positional_or_named(width, &named, "width")?.unwrap_or(DEFAULT_CENTER_WIDTH);
     named.assert_all_used()?;
     pad_text(&text, "center", width, ' ')
 }
@@ -93,10 +93,11 @@ fn default(value: &Value, args: Rest<ValueOrKwargs>) -> FilterResult<Value> {
     let args = args.into_values();
     let (positional, named): (&[Value], Kwargs) = from_args(&args)?;
     let fallback = positional_or_named(positional.first().cloned(), &named, "default_value")?;
-    let if_false = positional_or_named(positional.get(1).map(Value::is_true), &named, "boolean")?
-        .unwrap_or(false);
+    let replaces_false =
+        positional_or_named(positional.get(1).map(Value::is_true), &named, "boolean")?
+            .unwrap_or(false);
     named.assert_all_used()?;
-    let is_absent = value.is_undefined() || (if_false && !value.is_true());
+    let is_absent = value.is_undefined() || (replaces_false && !value.is_true());
     Ok(if is_absent { fallback.unwrap_or_else(|| "".into()) } else { value.clone() })
 }
 
@@ -141,20 +142,25 @@ fn int(
         if float.is_some_and(|float| float.is_nan() || float.abs() > i128::MAX as f64) {
             return Err(ErrorKind::InvalidOperation.into());
         }
-        match value.as_str().and_then(integer_part).filter(|_| base.is_none_or(|base| base == 10)) {
-            Some(whole) => Ok(whole.into()),
-            None => minijinja::filters::int(state, value, default, base, empty_kwargs()),
+        let is_decimal = base.is_none_or(|base| base == 10);
+        if is_decimal && let Some(whole) = value.as_str().and_then(integer_part) {
+            return Ok(whole.into());
         }
+        minijinja::filters::int(state, value, default, base, empty_kwargs())
     })
 }
 
-/// The digits before the point of a decimal, which a float might not hold exactly.
+/// Returns the digits before the point of a decimal, which a float might not hold exactly.
 fn integer_part(text: &str) -> Option<i128> {
     let (whole, fraction) = text.split_once('.')?;
-    whole.parse().ok().filter(|_| fraction.bytes().all(|byte| byte.is_ascii_digit()))
+    if !fraction.bytes().all(|byte| byte.is_ascii_digit()) {
+        return None;
+    }
+    whole.parse().ok()
 }
 
-/// Where Jinja2 gives zero for a value that is no number, this fails unless there is a `default`.
+/// Runs `convert` for the filter `int` or `float`. Where Jinja2 gives zero for a value that is not
+/// a number, this fails unless there is a `default`.
 fn to_number(
     filter: &str,
     value: &Value,
@@ -178,48 +184,61 @@ fn empty_kwargs() -> Kwargs {
 }
 
 fn urlencode(value: &Value) -> FilterResult<String> {
-    let quoted = |value: &Value, kept: &[u8]| -> String {
-        let quote = |byte: u8| match byte.is_ascii_alphanumeric() || kept.contains(&byte) {
-            true => char::from(byte).to_string(),
-            false => format!("%{byte:02X}"),
-        };
-        value.to_string().bytes().map(quote).collect()
-    };
     match value.kind() {
         ValueKind::Undefined => Err(ErrorKind::UndefinedError.into()),
         ValueKind::Map => {
-            let part = |value: &Value| quoted(value, b"_.-~ ").replace(' ', "+");
-            let pairs = value
-                .try_iter()?
-                .map(|key| Ok(format!("{}={}", part(&key), part(&value.get_item(&key)?))));
-            Ok(pairs.collect::<FilterResult<Vec<_>>>()?.join("&"))
+            let encode = |value: &Value| percent_encode(value, b"_.-~ ").replace(' ', "+");
+            let mut pairs = Vec::new();
+            for key in value.try_iter()? {
+                pairs.push(format!("{}={}", encode(&key), encode(&value.get_item(&key)?)));
+            }
+            Ok(pairs.join("&"))
         }
-        _ => Ok(quoted(value, b"_.-~/")),
+        _ => Ok(percent_encode(value, b"_.-~/")),
     }
 }
 
-/// minijinja-contrib's takes its arguments by name only.
+/// Writes each byte as `%XX`, except for letters, digits and the bytes in `kept`.
+fn percent_encode(value: &Value, kept: &[u8]) -> String {
+    let encode = |byte: u8| {
+        if byte.is_ascii_alphanumeric() || kept.contains(&byte) {
+            char::from(byte).to_string()
+        } else {
+            format!("%{byte:02X}")
+        }
+    };
+    value.to_string().bytes().map(encode).collect()
+}
+
+/// Adapts minijinja-contrib's filter, which takes its arguments by name only, and checks first that
+/// the result will not be too long.
 fn wordwrap(state: &State<'_, '_>, text: String, args: Rest<ValueOrKwargs>) -> FilterResult<Value> {
     let args = args.into_values();
-    let (width, split, joint, named): (Option<Value>, Option<Value>, Option<Value>, Kwargs) =
-        from_args(&args)?;
-    let all = [
+    let (width, break_long_words, wrapstring, named): (
+        Option<Value>,
+        Option<Value>,
+        Option<Value>,
+        Kwargs,
+    ) = from_args(&args)?;
+    let parameters = [
         ("width", width),
-        ("break_long_words", split),
-        ("wrapstring", joint),
+        ("break_long_words", break_long_words),
+        ("wrapstring", wrapstring),
         ("break_on_hyphens", None),
     ];
     let mut given = Vec::new();
-    for (name, positional) in all {
-        given.extend(positional_or_named(positional, &named, name)?.map(|value| (name, value)));
+    for (name, positional) in parameters {
+        if let Some(value) = positional_or_named(positional, &named, name)? {
+            given.push((name, value));
+        }
     }
     named.assert_all_used()?;
     let given_for = |wanted| given.iter().find(|(name, _)| *name == wanted).map(|(_, value)| value);
-    let width = given_for("width").and_then(Value::as_usize).unwrap_or(79);
-    let joint = given_for("wrapstring").and_then(Value::as_str).unwrap_or("\n");
+    let width = given_for("width").and_then(Value::as_usize).unwrap_or(DEFAULT_WRAP_WIDTH);
+    let wrapstring = given_for("wrapstring").and_then(Value::as_str).unwrap_or("\n");
     // Any two lines in a row are together longer than the width.
-    let lines = text.lines().count() + 2 * text.len() / width.max(1);
-    limits::require_fuel_for(state, (lines as u64).saturating_mul(joint.len() as u64))?;
+    let max_lines = text.lines().count() + 2 * text.len() / width.max(1);
+    require_fuel_for(state, (max_lines as u64).saturating_mul(wrapstring.len() as u64))?;
     filters::wordwrap(&text.into(), given.into_iter().collect())
 }
 
@@ -233,8 +252,8 @@ fn tojson(
     let ensure_ascii = named.get::<Option<bool>>("ensure_ascii")?.unwrap_or(true);
     named.assert_all_used()?;
     require_defined(state, value)?;
-    let size = limits::measure(value)?;
-    limits::require_fuel_for(state, size.text_bytes + size.depth_sum * indent.unwrap_or(0) as u64)?;
+    let size = measure(value)?;
+    require_fuel_for(state, size.text_bytes + size.depth_sum * indent.unwrap_or(0) as u64)?;
     let data = serde_json::to_value(value)
         .map_err(|_| invalid_operation("the value does not fit JSON"))?;
     let text = pyjson::to_sorted_json(&data, indent, ensure_ascii);
@@ -252,10 +271,11 @@ fn truncate(
     end: Option<&str>,
     named: Kwargs,
 ) -> FilterResult<String> {
-    let length = positional_or_named(length, &named, "length")?.unwrap_or(255);
+    let length = positional_or_named(length, &named, "length")?.unwrap_or(DEFAULT_TRUNCATE_LENGTH);
     let killwords = positional_or_named(killwords, &named, "killwords")?.unwrap_or(false);
     let end = positional_or_named(end, &named, "end")?.unwrap_or("...");
-    let leeway = positional_or_named::<usize>(None, &named, "leeway")?.unwrap_or(5);
+    let leeway =
+        positional_or_named::<usize>(None, &named, "leeway")?.unwrap_or(DEFAULT_TRUNCATE_LEEWAY);
     named.assert_all_used()?;
     let room = length
         .checked_sub(end.chars().count())
@@ -264,8 +284,10 @@ fn truncate(
         return Ok(text.to_owned());
     }
     let kept: String = text.chars().take(room).collect();
-    let words =
-        kept.rsplit_once(' ').filter(|_| !killwords).map_or(kept.as_str(), |(words, _)| words);
+    let words = match kept.rsplit_once(' ') {
+        Some((whole_words, _)) if !killwords => whole_words,
+        _ => kept.as_str(),
+    };
     Ok(format!("{words}{end}"))
 }
 

@@ -3,26 +3,28 @@
 //! minijinja bounds brackets and blocks. But each `elif`, and each operator, filter or lookup in a
 //! row, is one more level of the tree too.
 
+use agac_base::text::SyntaxError;
 use minijinja::machinery::{Token, tokenize};
 use minijinja::syntax::SyntaxConfig;
 
-use super::SyntaxError;
+use super::syntax_tree::byte_range;
 
 const MAX_BRANCHES: usize = 500;
 const MAX_OPERATORS: usize = 500;
 
-/// Call it before `source` is parsed. It leaves other mistakes to the parser.
+/// Fails if `source` has too many `elif` branches, or too many operators in one expression. Call it
+/// before parsing. It leaves other mistakes to the parser.
 pub fn check_nesting(source: &str, syntax: &SyntaxConfig) -> Result<(), SyntaxError> {
     let mut branches = ElifCounter::default();
     let mut operators = OperatorDepthCounter::default();
-    let mut opens_block = false;
+    let mut follows_block_start = false;
     for (token, span) in tokenize(source, false, syntax.clone()).map_while(Result::ok) {
         match token {
-            Token::Ident(keyword) if opens_block => branches.add(keyword),
+            Token::Ident(keyword) if follows_block_start => branches.add(keyword),
             _ => operators.add(&token),
         }
-        opens_block = matches!(token, Token::BlockStart);
-        let span = span.start_offset as usize..span.end_offset as usize;
+        follows_block_start = matches!(token, Token::BlockStart);
+        let span = byte_range(span);
         if branches.total > MAX_BRANCHES {
             let message = format!("an `if` has more than {MAX_BRANCHES} `elif` branches");
             return Err(SyntaxError::new(span, message, "look the value up in an object instead"));
@@ -61,18 +63,20 @@ impl ElifCounter {
 /// Gives an upper bound on the depth of the expression that is being read.
 #[derive(Default)]
 struct OperatorDepthCounter {
+    /// The innermost open pair of brackets, or the tag itself if none is open.
     current: BracketDepth,
+    /// The enclosing pairs, outermost first.
     outer: Vec<BracketDepth>,
-    /// The operators that the outer brackets have had so far.
+    /// The sum of the operator counts in `outer`.
     outer_count: usize,
 }
 
-/// What has been read inside one pair of brackets.
+/// The depth of what has been read inside one pair of brackets, where commas separate the items.
 #[derive(Default)]
 struct BracketDepth {
-    /// The operators of the present item.
+    /// The number of operators in the current item.
     operator_count: usize,
-    /// The depth of the present item's deepest part in brackets.
+    /// The depth of the current item's deepest part in brackets.
     inner_depth: usize,
     /// The depth of the deepest item before the last comma.
     earlier_items_depth: usize,

@@ -1,47 +1,65 @@
-//! The outside data that a template names, found without rendering it.
+//! Finds the outside data that a template reads, by walking its syntax tree without rendering it.
+//!
+//! A "read" is a path such as `review.stars` whose first name the template does not define itself.
+//! The workflow checks compare the reads with the fields that will exist, before anything is run. A
+//! read is "guarded" if the template copes with its absence, as in `review.stars | default(0)`.
 
 use std::ops::Range;
 
+use agac_base::text::SyntaxError;
 use minijinja::machinery::Span;
-use minijinja::machinery::ast::{BinOpKind, Call, CallArg, Expr, Macro, Stmt};
+use minijinja::machinery::ast::{BinOpKind, Call, CallArg, Expr, ForLoop, Macro, Stmt};
 use minijinja::{Environment, Value};
 
-use super::SyntaxError;
+use super::syntax_tree::{argument_value, byte_range, string_literal};
 
 /// One mention of outside data, as far as its names are written out: `a.b[0].c` reads `a.b`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct TemplateRead {
     pub path: Vec<String>,
-    /// Bytes of the template's source.
+    /// The byte range of the read in the template's source.
     pub span: Range<usize>,
-    /// It stands behind `is defined`, `default`, `.get()`, or an `if` that tests it or what holds it.
-    /// The subject of a plain `if` is not itself guarded: it must exist, though it may be null.
+    /// Whether the read is an existence check, or lies under a condition that tests its path or a
+    /// prefix of it. In `{% if a %}{{ a.b }}{% endif %}`, `a.b` is guarded. `a` is not: it must
+    /// exist, though it may be null.
     pub is_guarded: bool,
-    /// It is itself the subject of `is defined`, `default` or `.get()`.
+    /// Whether the read is itself the subject of `is defined`, `default` or `.get()`.
     pub is_existence_check: bool,
 }
 
-/// Also refuses what would fail for every record: unknown filters and tests, and other template files.
+impl TemplateRead {
+    /// Extends the path by `name`, and the span to the end of `span`.
+    fn with_segment(mut self, name: &str, span: Span) -> Self {
+        self.path.push(name.to_owned());
+        self.span.end = byte_range(span).end;
+        self
+    }
+}
+
+/// Returns a template's reads in source order. It also refuses what would fail for every record:
+/// unknown filters and tests, and tags that load other template files.
 pub(super) fn collect_reads(
     tree: &Stmt<'_>,
     environment: &Environment<'_>,
 ) -> Result<Vec<TemplateRead>, SyntaxError> {
-    let mut walk = ReadCollector {
+    let mut collector = ReadCollector {
         environment,
         locals: Vec::new(),
         tested_paths: Vec::new(),
         reads: Vec::new(),
         first_error: None,
     };
-    walk.visit_statement(tree);
-    walk.reads.sort_by_key(|read| read.span.start);
-    walk.first_error.map_or(Ok(walk.reads), Err)
+    collector.visit_statement(tree);
+    collector.reads.sort_by_key(|read| read.span.start);
+    collector.first_error.map_or(Ok(collector.reads), Err)
 }
 
+/// Walks a syntax tree, and keeps track of the names and conditions that are in scope.
 struct ReadCollector<'a> {
     environment: &'a Environment<'a>,
+    /// The names in scope that the template defines itself. Using one is not a read.
     locals: Vec<&'a str>,
-    /// The paths that enclosing conditions look at.
+    /// The paths that the enclosing conditions read.
     tested_paths: Vec<Vec<String>>,
     reads: Vec<TemplateRead>,
     first_error: Option<SyntaxError>,
@@ -50,24 +68,32 @@ struct ReadCollector<'a> {
 impl<'a> ReadCollector<'a> {
     fn visit_block(&mut self, body: &[Stmt<'a>]) {
         // A macro may call one that is defined below it.
-        self.locals.extend(
-            body.iter().filter_map(|s| if let Stmt::Macro(m) = s { Some(m.name) } else { None }),
-        );
-        body.iter().for_each(|statement| self.visit_statement(statement));
+        for statement in body {
+            if let Stmt::Macro(definition) = statement {
+                self.locals.push(definition.name);
+            }
+        }
+        for statement in body {
+            self.visit_statement(statement);
+        }
     }
 
-    fn with_local_scope(&mut self, inside: impl FnOnce(&mut Self)) {
-        let outer = self.locals.len();
-        inside(self);
-        self.locals.truncate(outer);
+    /// Runs `visit_body`, and then forgets the names that it has declared.
+    fn with_local_scope(&mut self, visit_body: impl FnOnce(&mut Self)) {
+        let outer_count = self.locals.len();
+        visit_body(self);
+        self.locals.truncate(outer_count);
     }
 
-    fn with_condition(&mut self, condition: &Expr<'a>, inside: impl FnOnce(&mut Self)) {
-        let (outer, first) = (self.tested_paths.len(), self.reads.len());
+    /// Visits `condition`, and then runs `visit_body` with the paths that it reads marked as tested.
+    fn with_condition(&mut self, condition: &Expr<'a>, visit_body: impl FnOnce(&mut Self)) {
+        let outer_count = self.tested_paths.len();
+        let earlier_read_count = self.reads.len();
         self.visit_expression(condition);
-        self.tested_paths.extend(self.reads[first..].iter().map(|read| read.path.clone()));
-        inside(self);
-        self.tested_paths.truncate(outer);
+        let condition_reads = &self.reads[earlier_read_count..];
+        self.tested_paths.extend(condition_reads.iter().map(|read| read.path.clone()));
+        visit_body(self);
+        self.tested_paths.truncate(outer_count);
     }
 
     fn visit_statement(&mut self, statement: &Stmt<'a>) {
@@ -75,26 +101,17 @@ impl<'a> ReadCollector<'a> {
             Stmt::Template(template) => self.visit_block(&template.children),
             Stmt::EmitExpr(emit) => self.visit_expression(&emit.expr),
             Stmt::EmitRaw(_) | Stmt::Continue(_) | Stmt::Break(_) => {}
-            Stmt::IfCond(branch) => self.with_condition(&branch.expr, |walk| {
-                walk.visit_block(&branch.true_body);
-                walk.visit_block(&branch.false_body);
+            Stmt::IfCond(branch) => self.with_condition(&branch.expr, |collector| {
+                collector.visit_block(&branch.true_body);
+                collector.visit_block(&branch.false_body);
             }),
-            Stmt::ForLoop(each) => {
-                self.visit_expression(&each.iter);
-                self.with_local_scope(|walk| {
-                    walk.declare_locals(&each.target);
-                    walk.locals.push("loop");
-                    walk.visit_expressions(&each.filter_expr);
-                    walk.visit_block(&each.body);
-                });
-                self.with_local_scope(|walk| walk.visit_block(&each.else_body));
-            }
-            Stmt::WithBlock(with) => self.with_local_scope(|walk| {
+            Stmt::ForLoop(for_loop) => self.visit_for_loop(for_loop),
+            Stmt::WithBlock(with) => self.with_local_scope(|collector| {
                 for (target, value) in &with.assignments {
-                    walk.visit_expression(value);
-                    walk.declare_locals(target);
+                    collector.visit_expression(value);
+                    collector.declare_locals(target);
                 }
-                walk.visit_block(&with.body);
+                collector.visit_block(&with.body);
             }),
             Stmt::Set(set) => {
                 self.visit_expression(&set.expr);
@@ -106,7 +123,9 @@ impl<'a> ReadCollector<'a> {
                 self.declare_locals(&set.target);
             }
             Stmt::AutoEscape(block) => self.visit_block(&block.body),
-            Stmt::Block(block) => self.with_local_scope(|walk| walk.visit_block(&block.body)),
+            Stmt::Block(block) => {
+                self.with_local_scope(|collector| collector.visit_block(&block.body));
+            }
             Stmt::FilterBlock(block) => {
                 self.visit_expression(&block.filter);
                 self.visit_block(&block.body);
@@ -116,7 +135,7 @@ impl<'a> ReadCollector<'a> {
                 self.visit_call(&block.call, block.call.span());
                 self.visit_macro(&block.macro_decl);
             }
-            Stmt::Do(effect) => self.visit_call(&effect.call, effect.call.span()),
+            Stmt::Do(do_tag) => self.visit_call(&do_tag.call, do_tag.call.span()),
             Stmt::Import(tag) => self.reject_file_load(tag.span()),
             Stmt::FromImport(tag) => self.reject_file_load(tag.span()),
             Stmt::Extends(tag) => self.reject_file_load(tag.span()),
@@ -124,25 +143,42 @@ impl<'a> ReadCollector<'a> {
         }
     }
 
+    fn visit_for_loop(&mut self, for_loop: &ForLoop<'a>) {
+        self.visit_expression(&for_loop.iter);
+        self.with_local_scope(|collector| {
+            collector.declare_locals(&for_loop.target);
+            collector.locals.push("loop");
+            collector.visit_expressions(&for_loop.filter_expr);
+            collector.visit_block(&for_loop.body);
+        });
+        self.with_local_scope(|collector| collector.visit_block(&for_loop.else_body));
+    }
+
     fn visit_macro(&mut self, definition: &Macro<'a>) {
-        self.with_local_scope(|walk| {
-            walk.locals.extend(["caller", "varargs", "kwargs"]);
-            definition.args.iter().for_each(|argument| walk.declare_locals(argument));
-            walk.visit_expressions(&definition.defaults);
-            walk.visit_block(&definition.body);
+        self.with_local_scope(|collector| {
+            // Jinja defines these names in every macro.
+            collector.locals.extend(["caller", "varargs", "kwargs"]);
+            for argument in &definition.args {
+                collector.declare_locals(argument);
+            }
+            collector.visit_expressions(&definition.defaults);
+            collector.visit_block(&definition.body);
         });
     }
 
+    /// Declares the names that an assignment binds. `target` may unpack a value, as `key, value` does.
     fn declare_locals(&mut self, target: &Expr<'a>) {
-        match target {
-            Expr::Var(name) => self.locals.push(name.id),
-            Expr::List(targets) => {
-                targets.items.iter().for_each(|target| self.declare_locals(target))
+        let inner_targets = match target {
+            Expr::Var(name) => {
+                self.locals.push(name.id);
+                return;
             }
-            Expr::Tuple(targets) => {
-                targets.items.iter().for_each(|target| self.declare_locals(target))
-            }
-            _ => {}
+            Expr::List(list) => &list.items,
+            Expr::Tuple(tuple) => &tuple.items,
+            _ => return,
+        };
+        for inner_target in inner_targets {
+            self.declare_locals(inner_target);
         }
     }
 
@@ -150,12 +186,15 @@ impl<'a> ReadCollector<'a> {
     where
         'a: 'e,
     {
-        expressions.into_iter().for_each(|expression| self.visit_expression(expression));
+        for expression in expressions {
+            self.visit_expression(expression);
+        }
     }
 
     fn visit_expression(&mut self, expression: &Expr<'a>) {
         if let Some(read) = self.as_read(expression) {
-            return self.record_read(read, false);
+            self.record_read(read);
+            return;
         }
         match expression {
             Expr::Var(_) | Expr::Const(_) => {}
@@ -168,30 +207,42 @@ impl<'a> ReadCollector<'a> {
                 );
             }
             Expr::UnaryOp(operation) => self.visit_expression(&operation.expr),
+            // The left side of `and` or `or` is a condition for the right side.
             Expr::BinOp(operation)
                 if matches!(operation.op, BinOpKind::ScAnd | BinOpKind::ScOr) =>
             {
-                self.with_condition(&operation.left, |walk| {
-                    walk.visit_expression(&operation.right)
+                self.with_condition(&operation.left, |collector| {
+                    collector.visit_expression(&operation.right);
                 });
             }
             Expr::BinOp(operation) => self.visit_expressions([&operation.left, &operation.right]),
             Expr::Compare(chain) => {
-                self.visit_expressions(chain.ops.iter().map(|link| &link.expr).chain([&chain.expr]))
+                self.visit_expressions(
+                    chain.ops.iter().map(|link| &link.expr).chain([&chain.expr]),
+                );
             }
-            Expr::IfExpr(choice) => self.with_condition(&choice.test_expr, |walk| {
-                walk.visit_expressions(choice.false_expr.iter().chain([&choice.true_expr]));
+            Expr::IfExpr(choice) => self.with_condition(&choice.test_expr, |collector| {
+                collector.visit_expressions(choice.false_expr.iter().chain([&choice.true_expr]));
             }),
             Expr::Filter(filter) => {
                 self.require_known("filter", filter.name, filter.span());
-                if let Some(subject) = &filter.expr {
-                    self.visit_subject(subject, matches!(filter.name, "default" | "d"));
+                match &filter.expr {
+                    Some(subject) if matches!(filter.name, "default" | "d") => {
+                        self.visit_existence_check(subject);
+                    }
+                    Some(subject) => self.visit_expression(subject),
+                    // In `{% filter upper %}`, the subject is the block's text.
+                    None => {}
                 }
                 self.visit_arguments(&filter.args);
             }
             Expr::Test(test) => {
                 self.require_known("test", test.name, test.span());
-                self.visit_subject(&test.expr, matches!(test.name, "defined" | "undefined"));
+                if matches!(test.name, "defined" | "undefined") {
+                    self.visit_existence_check(&test.expr);
+                } else {
+                    self.visit_expression(&test.expr);
+                }
                 self.visit_arguments(&test.args);
             }
             Expr::Call(call) => self.visit_call(call, call.span()),
@@ -201,27 +252,30 @@ impl<'a> ReadCollector<'a> {
         }
     }
 
-    fn visit_subject(&mut self, subject: &Expr<'a>, guarded: bool) {
+    /// Visits the subject of a filter or a test that accepts an undefined value.
+    fn visit_existence_check(&mut self, subject: &Expr<'a>) {
         match self.as_read(subject) {
-            Some(read) => self.record_read(read, guarded),
+            Some(read) => self.record_existence_check(read),
             None => self.visit_expression(subject),
         }
     }
 
     fn visit_call(&mut self, call: &Call<'a>, span: Span) {
         match &call.expr {
+            // A built-in function, such as `range`, is not outside data.
             Expr::Var(function)
                 if self.environment.globals().any(|(name, _)| name == function.id) => {}
-            Expr::GetAttr(method) => {
-                match (method.name, call.args.first(), self.as_read(&method.expr)) {
-                    ("get", Some(CallArg::Pos(key)), Some(owner))
-                        if let Some(key) = string_literal(key) =>
-                    {
-                        self.record_read(owner.with_segment(key, span), true);
-                    }
-                    _ => self.visit_expression(&method.expr),
-                }
+            // `a.get('b')` reads `a.b`, which may be missing.
+            Expr::GetAttr(method)
+                if method.name == "get"
+                    && let Some(CallArg::Pos(key)) = call.args.first()
+                    && let Some(key) = string_literal(key)
+                    && let Some(receiver) = self.as_read(&method.expr) =>
+            {
+                self.record_existence_check(receiver.with_segment(key, span));
             }
+            // A method's name is not part of the path: `a.items()` reads `a`.
+            Expr::GetAttr(method) => self.visit_expression(&method.expr),
             callee => self.visit_expression(callee),
         }
         self.visit_arguments(&call.args);
@@ -231,7 +285,8 @@ impl<'a> ReadCollector<'a> {
         self.visit_expressions(arguments.iter().map(argument_value));
     }
 
-    /// The read that `expression` is, if it is nothing but names that start outside the template.
+    /// Returns `expression` as a read, if it is only a path (`a.b` or `a['b']`) whose first name is
+    /// not a local.
     fn as_read(&self, expression: &Expr<'a>) -> Option<TemplateRead> {
         match expression {
             Expr::Var(name) if !self.locals.contains(&name.id) => Some(TemplateRead {
@@ -243,25 +298,31 @@ impl<'a> ReadCollector<'a> {
             Expr::GetAttr(access) => {
                 Some(self.as_read(&access.expr)?.with_segment(access.name, access.span()))
             }
-            Expr::GetItem(access) => Some(
-                self.as_read(&access.expr)?
-                    .with_segment(string_literal(&access.subscript_expr)?, access.span()),
-            ),
+            Expr::GetItem(access) => {
+                let parent = self.as_read(&access.expr)?;
+                let key = string_literal(&access.subscript_expr)?;
+                Some(parent.with_segment(key, access.span()))
+            }
             _ => None,
         }
     }
 
-    fn record_read(&mut self, mut read: TemplateRead, guarded: bool) {
-        read.is_existence_check = guarded;
-        read.is_guarded =
-            guarded || self.tested_paths.iter().any(|tested| read.path.starts_with(tested));
-        self.reads.push(read);
+    /// Records a read, which is guarded if an enclosing condition tests its path or a prefix of it.
+    fn record_read(&mut self, read: TemplateRead) {
+        let is_guarded = self.tested_paths.iter().any(|tested| read.path.starts_with(tested));
+        self.reads.push(TemplateRead { is_guarded, ..read });
     }
 
-    /// `kind` is `filter` or `test`, each of which is also the name of the test that looks one up.
+    fn record_existence_check(&mut self, read: TemplateRead) {
+        self.reads.push(TemplateRead { is_guarded: true, is_existence_check: true, ..read });
+    }
+
+    /// Notes an error unless a filter or a test called `name` exists. `kind` is `filter` or `test`.
+    /// Each of those is also the name of the Jinja test that looks one up, as in `"upper" is
+    /// filter`.
     fn require_known(&mut self, kind: &str, name: &str, span: Span) {
-        if !self.environment.empty_state().perform_test(kind, &[Value::from(name)]).unwrap_or(false)
-        {
+        let exists = self.environment.empty_state().perform_test(kind, &[Value::from(name)]);
+        if !exists.unwrap_or(false) {
             let hint = format!("prompts have Jinja's built-in {kind}s; check the spelling");
             self.first_error.get_or_insert(SyntaxError::new(
                 byte_range(span),
@@ -278,31 +339,5 @@ impl<'a> ReadCollector<'a> {
             "a prompt cannot load a template file",
             hint,
         ));
-    }
-}
-
-impl TemplateRead {
-    fn with_segment(mut self, name: &str, span: Span) -> Self {
-        self.path.push(name.to_owned());
-        self.span.end = byte_range(span).end;
-        self
-    }
-}
-
-fn string_literal<'e>(expression: &'e Expr<'_>) -> Option<&'e str> {
-    if let Expr::Const(constant) = expression { constant.value.as_str() } else { None }
-}
-
-fn byte_range(span: Span) -> Range<usize> {
-    span.start_offset as usize..span.end_offset as usize
-}
-
-/// The expression of an argument, however it is passed.
-pub(super) fn argument_value<'e, 's>(argument: &'e CallArg<'s>) -> &'e Expr<'s> {
-    match argument {
-        CallArg::Pos(value)
-        | CallArg::Kwarg(_, value)
-        | CallArg::PosSplat(value)
-        | CallArg::KwargSplat(value) => value,
     }
 }

@@ -1,3 +1,5 @@
+//! Tests that prompts compile, render and fail as they should, and that their reads are found.
+
 use serde_json::{Map, Value};
 
 use super::{PromptTemplate, new_environment};
@@ -6,6 +8,7 @@ fn parse_object(text: &str) -> Map<String, Value> {
     serde_json::from_str(text).unwrap()
 }
 
+/// Renders a prompt for one fixed record, whose fields are under `s`.
 fn render(source: &str) -> Result<String, String> {
     let vars = parse_object(
         r#"{"skipped": null, "s": {"text": "one two three four five six", "cell": "2", "nil": null, "f": 2.0,
@@ -55,20 +58,20 @@ fn expressions_print_as_in_jinja2() {
 }
 
 #[test]
-fn block_tags_leave_no_lines() {
+fn block_tags_leave_no_blank_lines() {
     let source = "a\r\n  {% for x in s.list if loop is undefined or 2 > 1 %}\r\n- {{ x }}\n  {% endfor %}\nb\n";
     assert_eq!(render(source).unwrap(), "a\n- 1\n- a\nb\n");
 }
 
 #[test]
-fn a_list_made_in_the_template_grows() {
+fn a_list_made_in_the_template_can_be_appended_to() {
     let source =
         "{% set all = [] %}{% for x in s.list %}{% set _ = all.append(x) %}{% endfor %}{{ all }}";
     assert_eq!(render(source).unwrap(), "[1, 'a']");
 }
 
 #[test]
-fn tags_between_backticks_on_one_line_stay() {
+fn tags_between_backticks_on_one_line_are_not_rendered() {
     assert_eq!(
         render("`{{ a }}` {{ s.f }} ``{% if %}`` `{{{#`").unwrap(),
         "`{{ a }}` 2.0 ``{% if %}`` `{{{#`"
@@ -132,7 +135,7 @@ fn reads_leave_out_locals_and_methods() {
         {% macro m(p) %}{{ p }}{{ range(n) }}{% endmacro %}{{ m(f[0].g) }}{{ h.i | default(k) }}{{ h.get('j') }}\
         {% if p %}{{ p.q }}{% endif %}{{ r.s if r.s is defined }}";
     let reads = PromptTemplate::compile(source).unwrap().reads();
-    let seen: Vec<_> = reads
+    let actual: Vec<_> = reads
         .iter()
         .map(|read| (read.path.join("."), &source[read.span.clone()], read.is_guarded))
         .collect();
@@ -148,7 +151,7 @@ fn reads_leave_out_locals_and_methods() {
         ("r.s", "r.s", true),
         ("r.s", "r.s", true),
     ];
-    assert_eq!(seen, expected.map(|(path, text, guarded)| (path.to_owned(), text, guarded)));
+    assert_eq!(actual, expected.map(|(path, text, guarded)| (path.to_owned(), text, guarded)));
 }
 
 #[test]

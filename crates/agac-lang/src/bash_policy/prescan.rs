@@ -1,13 +1,16 @@
-//! One pass over a command's characters, before it is parsed.
+//! Makes one pass over a shell command's characters before the bash policy parses it.
 //!
 //! The parser recurses and backtracks, so nesting is bounded here. It also reads a few rare
-//! spellings differently from bash, and those are refused.
+//! spellings differently from bash; those are refused, as is syntax that hides a command, such as
+//! `$(...)`.
 
-use super::OpaqueCommandError;
+use super::error::OpaqueCommandError;
 
 const MAX_COMMAND_BYTES: usize = 16_000;
 const MAX_NESTING: usize = 5;
+const MAX_ARITHMETIC_NESTING: usize = 3;
 
+/// Fails on a command that the parser must not be given.
 pub(super) fn check(command: &str) -> Result<(), OpaqueCommandError> {
     if command.len() > MAX_COMMAND_BYTES {
         return Err(OpaqueCommandError(format!(
@@ -18,10 +21,13 @@ pub(super) fn check(command: &str) -> Result<(), OpaqueCommandError> {
         return Err(OpaqueCommandError::unparsable());
     }
     let mut rest = command.as_bytes();
-    let (mut in_quotes, mut parentheses, mut brackets) = (false, 0_usize, 0_usize);
+    let mut in_double_quotes = false;
+    let mut paren_depth = 0_usize;
+    let mut bracket_depth = 0_usize;
     let mut starts_word = true;
     while let [first, tail @ ..] = rest {
         let mut ends_word = false;
+        // Each arm gives what is left after the piece of syntax that it recognises.
         rest = match rest {
             [b'\\', b'\n', tail @ ..] => {
                 ends_word = starts_word;
@@ -31,21 +37,23 @@ pub(super) fn check(command: &str) -> Result<(), OpaqueCommandError> {
             [b'$' | b'<' | b'>' | b'(' | b')', b'\\', b'\n', ..] => {
                 return Err(OpaqueCommandError::unsupported("a line break inside an operator"));
             }
-            [b'\\', b'$', b'\'', ..] if !in_quotes => return Err(ambiguous_dollar_error()),
+            [b'\\', b'$', b'\'', ..] if !in_double_quotes => {
+                return Err(OpaqueCommandError::ambiguous_dollar());
+            }
             [b'\\', _, tail @ ..] => tail,
             [b'`', ..] => return Err(OpaqueCommandError::unsupported("backticks")),
-            [b'$', b'\'', tail @ ..] if !in_quotes => skip_quoted(tail, true)?,
+            [b'$', b'\'', tail @ ..] if !in_double_quotes => skip_ansi_c_quoted(tail)?,
             [b'$', tail @ ..] => skip_expansion(tail)?,
             [b'"', ..] => {
-                in_quotes = !in_quotes;
+                in_double_quotes = !in_double_quotes;
                 tail
             }
-            _ if in_quotes => tail,
-            [b'\'', ..] => skip_quoted(tail, false)?,
-            [b'#', ..] if starts_word && parentheses == 0 => {
+            _ if in_double_quotes => tail,
+            [b'\'', ..] => skip_single_quoted(tail)?,
+            [b'#', ..] if starts_word && paren_depth == 0 => {
                 &tail[tail.iter().position(|&byte| byte == b'\n').unwrap_or(tail.len())..]
             }
-            // In an array or a regular expression, it may be no comment.
+            // In an array or a regular expression, it may not be a comment.
             [b'#', ..] if starts_word => {
                 return Err(OpaqueCommandError::unsupported("a comment inside parentheses"));
             }
@@ -53,18 +61,22 @@ pub(super) fn check(command: &str) -> Result<(), OpaqueCommandError> {
             [b'<' | b'>', b'(', ..] => {
                 return Err(OpaqueCommandError::unsupported("process substitution"));
             }
+            // A here-string is allowed, unlike a heredoc.
             [b'<', b'<', b'<', next, ..] if !b"<(\\".contains(next) => {
                 ends_word = true;
                 &rest[3..]
             }
             [b'<', b'<', ..] => return Err(OpaqueCommandError::unsupported("a heredoc")),
-            [b'(', b'(', tail @ ..] => skip_arithmetic(tail, b";").ok_or_else(arithmetic_error)?,
+            // Semicolons separate the three parts of `for ((...))`.
+            [b'(', b'(', tail @ ..] => {
+                skip_arithmetic(tail, b";").ok_or_else(OpaqueCommandError::not_plain_arithmetic)?
+            }
             _ => {
                 match first {
-                    b'(' => parentheses += 1,
-                    b')' => parentheses = parentheses.saturating_sub(1),
-                    b'[' => brackets += 1,
-                    b']' => brackets = brackets.saturating_sub(1),
+                    b'(' => paren_depth += 1,
+                    b')' => paren_depth = paren_depth.saturating_sub(1),
+                    b'[' => bracket_depth += 1,
+                    b']' => bracket_depth = bracket_depth.saturating_sub(1),
                     _ => {}
                 }
                 ends_word = b" \t\n;&|()<>".contains(first);
@@ -72,52 +84,54 @@ pub(super) fn check(command: &str) -> Result<(), OpaqueCommandError> {
             }
         };
         starts_word = ends_word;
-        brackets = if starts_word { 0 } else { brackets };
-        if parentheses.max(brackets) > MAX_NESTING {
-            return Err(too_complex_error());
+        if starts_word {
+            bracket_depth = 0;
+        }
+        if paren_depth.max(bracket_depth) > MAX_NESTING {
+            return Err(OpaqueCommandError::too_complex());
         }
     }
     Ok(())
 }
 
-pub(super) fn too_complex_error() -> OpaqueCommandError {
-    OpaqueCommandError("the command has too many parts, or nests them too deeply".into())
+/// Returns what follows the quote that closes `'...'`.
+fn skip_single_quoted(rest: &[u8]) -> Result<&[u8], OpaqueCommandError> {
+    let end =
+        rest.iter().position(|&byte| byte == b'\'').ok_or_else(OpaqueCommandError::unparsable)?;
+    Ok(&rest[end + 1..])
 }
 
-fn ambiguous_dollar_error() -> OpaqueCommandError {
-    OpaqueCommandError::unsupported("an ambiguous `$`")
-}
-
-pub(super) fn arithmetic_error() -> OpaqueCommandError {
-    OpaqueCommandError::unsupported("`((` around more than plain arithmetic")
-}
-
-fn skip_quoted(mut rest: &[u8], has_escapes: bool) -> Result<&[u8], OpaqueCommandError> {
+/// Returns what follows the quote that closes `$'...'`, in which a backslash escapes.
+fn skip_ansi_c_quoted(mut rest: &[u8]) -> Result<&[u8], OpaqueCommandError> {
     loop {
         rest = match rest {
             [] => return Err(OpaqueCommandError::unparsable()),
             [b'\'', tail @ ..] => return Ok(tail),
-            [b'\\', _, tail @ ..] if has_escapes => tail,
-            [_, tail @ ..] => tail,
+            [b'\\', _, tail @ ..] | [_, tail @ ..] => tail,
         };
     }
 }
 
+/// Checks the expansion that follows a `$`, and returns what is left after it.
 fn skip_expansion(rest: &[u8]) -> Result<&[u8], OpaqueCommandError> {
     match rest {
-        [b'(', b'(', tail @ ..] => skip_arithmetic(tail, b"").ok_or_else(arithmetic_error),
+        [b'(', b'(', tail @ ..] => {
+            skip_arithmetic(tail, b"").ok_or_else(OpaqueCommandError::not_plain_arithmetic)
+        }
         [b'(', ..] => Err(OpaqueCommandError::unsupported("`$(...)`")),
         [b'[', ..] => Err(OpaqueCommandError::unsupported("`$[...]`")),
         [b'{', tail @ ..] => skip_parameter(tail).ok_or_else(|| {
             OpaqueCommandError::unsupported("quotes, commands or indirection inside `${...}`")
         }),
-        [b'$', b'(' | b'{' | b'[' | b'\'' | b'\\', ..] => Err(ambiguous_dollar_error()),
+        [b'$', b'(' | b'{' | b'[' | b'\'' | b'\\', ..] => {
+            Err(OpaqueCommandError::ambiguous_dollar())
+        }
         [b'$', tail @ ..] => Ok(tail),
         _ => Ok(rest),
     }
 }
 
-/// What follows `${...}`, if that holds only a name, an operator and plain text.
+/// Returns what follows `${...}`, if that holds only a name, an operator and plain text.
 fn skip_parameter(rest: &[u8]) -> Option<&[u8]> {
     let (inside, after) = rest.split_at(rest.iter().position(|&byte| byte == b'}')?);
     // The parser would follow an open bracket past the brace, some twenty times over.
@@ -132,8 +146,9 @@ fn skip_parameter(rest: &[u8]) -> Option<&[u8]> {
     is_plain.then(|| &after[1..])
 }
 
-/// What follows `((...))`, if that holds only numbers, variables and operators.
-fn skip_arithmetic<'a>(mut rest: &'a [u8], also: &[u8]) -> Option<&'a [u8]> {
+/// Returns what follows `((...))`, if that holds only numbers, variables, operators and the bytes
+/// in `also_allowed`.
+fn skip_arithmetic<'a>(mut rest: &'a [u8], also_allowed: &[u8]) -> Option<&'a [u8]> {
     let mut depth = 0;
     loop {
         rest = match rest {
@@ -141,7 +156,7 @@ fn skip_arithmetic<'a>(mut rest: &'a [u8], also: &[u8]) -> Option<&'a [u8]> {
             [b'$', b'(', ..] | [b'<', b'<', ..] => return None,
             [b'$', b'{', tail @ ..] => skip_parameter(tail)?,
             [b'$' | b'0'..=b'9', b'#', tail @ ..] => tail,
-            [b'(', tail @ ..] if depth < 3 => {
+            [b'(', tail @ ..] if depth < MAX_ARITHMETIC_NESTING => {
                 depth += 1;
                 tail
             }
@@ -152,7 +167,7 @@ fn skip_arithmetic<'a>(mut rest: &'a [u8], also: &[u8]) -> Option<&'a [u8]> {
             [byte, tail @ ..]
                 if byte.is_ascii_alphanumeric()
                     || b" \t_$+-*/%<>=!&|^~?:,".contains(byte)
-                    || also.contains(byte) =>
+                    || also_allowed.contains(byte) =>
             {
                 tail
             }

@@ -1,4 +1,4 @@
-//! A condition's text, cut into tokens.
+//! Cuts the text of a guard condition into tokens for the parser.
 
 use std::ops::Range;
 
@@ -9,7 +9,10 @@ use winnow::error::EmptyError;
 use winnow::prelude::*;
 use winnow::token::{any, none_of, one_of, take, take_while};
 
-use super::SyntaxError;
+use agac_base::text::{SyntaxError, truncate_chars};
+
+/// How much of a run of one unexpected character, such as `&&`, an error quotes.
+const MAX_QUOTED_REPEATS: usize = 3;
 
 type ExprLexResult<T> = winnow::Result<T, EmptyError>;
 
@@ -30,7 +33,7 @@ pub(super) struct ExprToken<'a> {
     pub(super) span: Range<usize>,
 }
 
-/// The last token is always [`Kind::End`].
+/// Returns the tokens of `source`. The last is always [`ExprTokenKind::End`].
 pub(super) fn tokenize(source: &str) -> Result<Vec<ExprToken<'_>>, SyntaxError> {
     let mut tokens = Vec::new();
     let mut rest = source.trim_start();
@@ -49,7 +52,7 @@ pub(super) fn tokenize(source: &str) -> Result<Vec<ExprToken<'_>>, SyntaxError> 
 }
 
 fn lex_token(input: &mut &str) -> ExprLexResult<ExprTokenKind> {
-    let sign = alt((
+    let symbol = alt((
         alt(("==", "!=", "<=", ">=", "<>")).void(),
         one_of(['<', '>', '(', ')', '[', ']', ',']).void(),
     ));
@@ -58,7 +61,7 @@ fn lex_token(input: &mut &str) -> ExprLexResult<ExprTokenKind> {
         lex_number.map(|number| ExprTokenKind::Literal(Value::Number(number))),
         alt((lex_string('"'), lex_string('\'')))
             .map(|text| ExprTokenKind::Literal(Value::String(text))),
-        sign.value(ExprTokenKind::Symbol),
+        symbol.value(ExprTokenKind::Symbol),
     ))
     .parse_next(input)
 }
@@ -68,31 +71,25 @@ fn lex_identifier(input: &mut &str) -> ExprLexResult<()> {
     (first, take_while(0.., |c: char| c.is_alphanumeric() || c == '_')).void().parse_next(input)
 }
 
-/// A key or a list position inside a path.
+/// Reads a key or a list position inside a path.
 fn lex_path_segment(input: &mut &str) -> ExprLexResult<()> {
     take_while(1.., |c: char| c.is_alphanumeric() || c == '_').void().parse_next(input)
 }
 
-/// Takes `+1`, `007`, `.5` and `5.` too, which JSON does not.
+/// Reads a number. It accepts `+1`, `007`, `.5` and `5.` too, and respells them as JSON.
 fn lex_number(input: &mut &str) -> ExprLexResult<Number> {
-    let digits =
-        alt(((digit1, opt(preceded('.', digit0))), (digit0, preceded('.', digit1).map(Some))));
+    let sign = opt(one_of(['+', '-'])).parse_next(input)?;
+    let with_whole_part = (digit1, opt(preceded('.', digit0)));
+    let fraction_only = (digit0, preceded('.', digit1).map(Some));
+    let (whole, fraction) = alt((with_whole_part, fraction_only)).parse_next(input)?;
     let exponent = (one_of(['e', 'E']), opt(one_of(['+', '-'])), digit1).take();
-    (opt(one_of(['+', '-'])), digits, opt(exponent))
-        .verify_map(
-            |(sign, (whole, fraction), exponent): (_, (&str, Option<&str>), Option<&str>)| {
-                let sign = if sign == Some('-') { "-" } else { "" };
-                let fraction = fraction.map(|digits| format!(".{digits:0<1}")).unwrap_or_default();
-                format!(
-                    "{sign}{:0>1}{fraction}{}",
-                    whole.trim_start_matches('0'),
-                    exponent.unwrap_or("")
-                )
-                .parse()
-                .ok()
-            },
-        )
-        .parse_next(input)
+    let exponent = opt(exponent).parse_next(input)?.unwrap_or("");
+
+    let sign = if sign == Some('-') { "-" } else { "" };
+    let whole = whole.trim_start_matches('0');
+    // The padding puts a zero on whichever side of the point has no digit.
+    let fraction = fraction.map(|digits| format!(".{digits:0<1}")).unwrap_or_default();
+    format!("{sign}{whole:0>1}{fraction}{exponent}").parse().map_err(|_| EmptyError)
 }
 
 fn lex_string<'a>(quote: char) -> impl Parser<&'a str, String, EmptyError> {
@@ -100,6 +97,7 @@ fn lex_string<'a>(quote: char) -> impl Parser<&'a str, String, EmptyError> {
     delimited(quote, repeat(0.., alt((preceded('\\', lex_escape), none_of([quote])))), quote)
 }
 
+/// Reads what follows the backslash of an escape in a string.
 fn lex_escape(input: &mut &str) -> ExprLexResult<char> {
     let code = take(4_usize).verify_map(|hex| char::from_u32(u32::from_str_radix(hex, 16).ok()?));
     let letter = any.verify_map(|c| match c {
@@ -141,7 +139,7 @@ fn unexpected_char_error(source: &str, start: usize) -> SyntaxError {
     let text = &rest[..rest.len() - rest.trim_start_matches(found).len()];
     SyntaxError::new(
         start..start + text.len(),
-        format!("unexpected `{}`", agac_base::text::truncate_chars(text, 3)),
+        format!("unexpected `{}`", truncate_chars(text, MAX_QUOTED_REPEATS)),
         hint,
     )
 }
