@@ -5,7 +5,8 @@ use std::borrow::Cow;
 use std::io;
 use std::path::Path;
 
-/// Reads a file as UTF-8, or as what its byte-order mark says. Bytes that do not decode are an error.
+/// Reads a file as UTF-8, or as what its byte-order mark says. Bytes that do not decode are an
+/// error.
 pub fn read_text_file(path: &Path) -> io::Result<String> {
     let bytes = std::fs::read(path)?;
     let (text, encoding, has_errors) = encoding_rs::UTF_8.decode(&bytes);

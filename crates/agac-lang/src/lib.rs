@@ -1,4 +1,4 @@
-//! The small languages that users write inside a workflow. Nothing here reads files or calls models.
+//! The small languages that users write inside a workflow. This crate does no I/O.
 //!
 //! This crate is internal to agac, and its API may change in any release. Of the agac crates, it
 //! may import only `agac-base`.

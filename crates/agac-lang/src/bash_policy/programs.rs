@@ -77,18 +77,15 @@ fn collect_inner_forms(
     let refuse = || Err(OpaqueCommandError::unsupported(&format!("`{program}`")));
     match program {
         name if EVAL_COMMANDS.contains(&name) => refuse(),
-        "trap"
-            if arguments
-                .first()
-                .is_some_and(|word| !["", "-", "-l", "-p"].contains(&&*word.text)) =>
-        {
-            refuse()
-        }
+        "trap" if sets_trap_handler(arguments) => refuse(),
         "hash" if has_option('p') => refuse(),
         "mapfile" | "readarray" if has_option('C') => refuse(),
         "jobs" if has_option('x') => refuse(),
         name if VARIABLE_COMMANDS.contains(&name) || name == "printf" && has_option('v') => {
-            arguments.iter().try_for_each(ShellWord::check_no_substitution)
+            for argument in arguments {
+                argument.check_no_substitution()?;
+            }
+            Ok(())
         }
         name if SHELLS.contains(&name) || matches!(name, "source" | ".") => {
             let what = format!("`{name}` on text instead of a named script");
@@ -110,6 +107,11 @@ fn collect_inner_forms(
             None => Ok(()),
         },
     }
+}
+
+/// Returns whether `trap` is given a command to run, and does not just list or reset handlers.
+fn sets_trap_handler(arguments: &[ShellWord]) -> bool {
+    arguments.first().is_some_and(|word| !["", "-", "-l", "-p"].contains(&word.text.as_str()))
 }
 
 /// Adds the forms of each command that `find` runs with `-exec` or one of its relatives.

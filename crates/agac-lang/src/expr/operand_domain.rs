@@ -13,6 +13,7 @@ use super::evaluation::apply_function;
 
 /// The most choices of an `enum` that a message lists.
 const MAX_LISTED_CHOICES: usize = 10;
+
 /// A longer `enum` is ignored, since trying each of its values would take too long.
 const MAX_ENUM_VALUES: usize = 1_000;
 

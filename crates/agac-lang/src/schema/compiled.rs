@@ -108,7 +108,12 @@ fn build_vendor_schema(json_schema: &Value, fields: &[SchemaField]) -> Value {
     let required: Vec<_> =
         fields.iter().filter(|field| field.required).map(|field| &field.name).collect();
     let extra_fields = json_schema.get("additionalProperties").unwrap_or(&Value::Bool(false));
-    let mut vendor_schema = json!({"type": "object", "properties": properties, "required": required, "additionalProperties": extra_fields});
+    let mut vendor_schema = json!({
+        "type": "object",
+        "properties": properties,
+        "required": required,
+        "additionalProperties": extra_fields,
+    });
     for key in ["$defs", "definitions"] {
         if let Some(definitions) = json_schema.get(key) {
             vendor_schema[key] = definitions.clone();

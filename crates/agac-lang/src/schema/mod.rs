@@ -6,6 +6,7 @@
 
 mod compiled;
 mod definition;
+mod field_list;
 mod keywords;
 mod metered;
 mod normalize;

@@ -6,11 +6,14 @@
 use serde_json::{Map, Value, json};
 
 use super::definition::{SchemaDefinitionError, SchemaFieldLocations, SchemaOptions};
-use super::keywords::{allow_null, is_or_contains};
+use super::field_list::{WrittenField, stated_requirement, written_fields};
+use super::keywords::allow_null;
 use agac_base::text::truncate_chars;
 
 const MAX_DEPTH: usize = 64;
 const MAX_QUOTED_TYPE_CHARS: usize = 60;
+const SHORTHAND_HINT: &str =
+    "give a type such as `string`, or `string!` if it is required; for more, use a `fields` list";
 const FIELD_HINT: &str = "write `- {id: title, type: string}`";
 const TYPES_HINT: &str =
     "the types are string, number, integer, boolean, object, array and array[type]";
@@ -124,14 +127,6 @@ enum BareArray {
     OfAnything,
 }
 
-/// One entry of a `fields` list or of a `properties` map.
-struct WrittenField<'a> {
-    /// The entry's key or list position.
-    path_segment: String,
-    name: Option<&'a str>,
-    definition: &'a Value,
-}
-
 struct SchemaNormalizer {
     required_by_default: bool,
     /// The keys and list positions that lead to the part being converted.
@@ -196,21 +191,24 @@ impl SchemaNormalizer {
         for (name, type_name) in written {
             self.with_path_segment(name, |normalizer| {
                 let Some(type_name) = type_name.as_str().map(str::trim) else {
-                    let hint = "give a type such as `string`, or `string!` if it is required; for more, use a `fields` list";
-                    normalizer.report_error(format!("field `{name}` needs a type name"), hint); return;
+                    normalizer
+                        .report_error(format!("field `{name}` needs a type name"), SHORTHAND_HINT);
+                    return;
                 };
                 if type_name.ends_with('!') {
                     required.push(name);
                 }
-                let schema = normalizer.convert_type_name(type_name, BareArray::OfStrings); properties.insert(name.clone(), schema.into()); if level == SchemaLevel::Root { normalizer.field_locations.add(name, &normalizer.path);
+                let schema = normalizer.convert_type_name(type_name, BareArray::OfStrings);
+                properties.insert(name.clone(), schema.into());
+                if level == SchemaLevel::Root {
+                    normalizer.field_locations.add(name, &normalizer.path);
                 }
             });
         }
         into_object(json!({"type": "object", "properties": properties, "required": required}))
     }
 
-    /// Converts a type's name, such as `string`, `array[number]` or `array[object:{'x':
-    /// 'string!'}]`.
+    /// Converts a type such as `string`, `array[number]` or `array[object:{'x': 'string!'}]`.
     fn convert_type_name(&mut self, name: &str, bare_array: BareArray) -> SchemaObject {
         let name = name.trim().trim_end_matches('!');
         if name.matches('[').count() > MAX_DEPTH {
@@ -332,11 +330,8 @@ impl SchemaNormalizer {
             ("type", Value::Array(names)) => names
                 .iter()
                 .filter_map(|name| {
-                    self.convert_type_name(
-                        name.as_str().unwrap_or(&name.to_string()),
-                        BareArray::OfAnything,
-                    )
-                    .remove("type")
+                    let name = name.as_str().map_or_else(|| name.to_string(), str::to_owned);
+                    self.convert_type_name(&name, BareArray::OfAnything).remove("type")
                 })
                 .collect(),
             // The next three arms convert older drafts' spellings of a tuple and of a strict bound.
@@ -460,46 +455,6 @@ impl SchemaNormalizer {
         }
         (properties, required)
     }
-}
-
-/// Lists the entries under `fields` or `properties`. Returns `None` for a value of the wrong type.
-fn written_fields(fields: &Value) -> Option<Vec<WrittenField<'_>>> {
-    Some(match fields {
-        Value::Object(map) => map
-            .iter()
-            .map(|(name, definition)| WrittenField {
-                path_segment: name.clone(),
-                name: Some(name),
-                definition,
-            })
-            .collect(),
-        Value::Array(list) => list
-            .iter()
-            .enumerate()
-            .map(|(index, definition)| WrittenField {
-                path_segment: index.to_string(),
-                name: definition["id"].as_str().or(definition["name"].as_str()),
-                definition,
-            })
-            .collect(),
-        Value::Null => Vec::new(),
-        _ => return None,
-    })
-}
-
-/// Returns whether the schema says that a field is required, or `None` if it does not say. The
-/// field's own `required` wins, then a `!` or the object's `required` list, and then `optional`.
-fn stated_requirement(name: &str, definition: &Value, written_required: &Value) -> Option<bool> {
-    if let Some(required) = definition["required"].as_bool() {
-        return Some(required);
-    }
-    let type_name = definition.as_str().or(definition["type"].as_str());
-    if type_name.is_some_and(|type_name| type_name.ends_with('!'))
-        || is_or_contains(written_required, name)
-    {
-        return Some(true);
-    }
-    definition["optional"].as_bool().map(|optional| !optional)
 }
 
 fn into_object(value: Value) -> SchemaObject {

@@ -72,8 +72,7 @@ impl SchemaValidator {
     }
 }
 
-/// Rewrites a schema so that optional fields take null, and undeclared ones are treated as `extras` says.
-/// A `partial` schema is one branch of several, and so does not know all the fields.
+/// Describes why the schema itself does not compile.
 fn to_compile_error(error: &ValidationError<'_>) -> SchemaCompileError {
     let hint = match error.kind() {
         ValidationErrorKind::Referencing(_) => {

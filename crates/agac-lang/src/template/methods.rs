@@ -66,7 +66,7 @@ pub(super) fn call_python_method(
             parts.reverse();
             parts.into()
         }
-        // minijinja has no percent format, so `"{:.0%}"` becomes `"{:.0f}%"` of 100 times the value.
+        // minijinja has no percent format, so `"{:.0%}"` becomes `"{:.0f}%"` of value * 100.
         "format"
             if let [share] = args
                 && share.is_number()

@@ -85,7 +85,8 @@ impl<'a> ReadCollector<'a> {
         self.locals.truncate(outer_count);
     }
 
-    /// Visits `condition`, and then runs `visit_body` with the paths that it reads marked as tested.
+    /// Visits `condition`, and then runs `visit_body` with the paths that it reads marked as
+    /// tested.
     fn with_condition(&mut self, condition: &Expr<'a>, visit_body: impl FnOnce(&mut Self)) {
         let outer_count = self.tested_paths.len();
         let earlier_read_count = self.reads.len();
@@ -166,7 +167,8 @@ impl<'a> ReadCollector<'a> {
         });
     }
 
-    /// Declares the names that an assignment binds. `target` may unpack a value, as `key, value` does.
+    /// Declares the names that an assignment binds. `target` may unpack a value, as `key, value`
+    /// does.
     fn declare_locals(&mut self, target: &Expr<'a>) {
         let inner_targets = match target {
             Expr::Var(name) => {
