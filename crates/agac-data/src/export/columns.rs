@@ -1,76 +1,79 @@
-//! Spreads rows of nested JSON over columns named `namespace.field`.
+//! Collects the columns of an exported table, and maps each row onto them.
+//!
+//! A row is a list of named JSON values. All values of one name form a group of columns: an object
+//! gets a column `name.field` for each field, and any other value gets the column `name`.
 
 use anyhow::{Result, bail};
 use indexmap::IndexMap;
 use serde_json::{Map, Value};
 
-use super::kind::ExportColumnType;
+use super::column_type::ExportColumnType;
 use agac_base::error::UserError;
 
-/// As many as a spreadsheet shows.
+/// A spreadsheet shows at most this many columns.
 const MAX_COLUMNS: usize = 16_384;
 
-/// Named values. An object gets a column for each of its fields, and anything else a single one.
+/// The values of one record, each with the name of its group of columns.
 pub type ExportRow = Vec<(String, Value)>;
 
+/// The columns of a table, in the order in which they are written.
 #[derive(Default)]
 pub struct ExportColumns {
     groups: IndexMap<String, ExportColumnGroup>,
+    /// How many fields the rows have added to those that were declared.
     field_count: usize,
 }
 
 #[derive(Default)]
 struct ExportColumnGroup {
-    /// For values that are not objects.
+    /// The type of the column for values that are not objects, if the group has that column.
     plain_value: Option<ExportColumnType>,
     fields: IndexMap<String, ExportColumnType>,
 }
 
 impl ExportColumns {
-    /// Columns come in the order in which their groups are first named.
+    /// Fixes the group's place in the table. Groups come in the order in which they are first
+    /// named.
     pub fn reserve_group(&mut self, name: &str) {
         self.groups.entry(name.to_owned()).or_default();
     }
 
     /// Adds a column that is there even if no row fills it.
     pub fn declare_column(&mut self, name: &str, field: Option<&str>, schema: &Value) {
-        let (group, kind) = (
-            self.groups.entry(name.to_owned()).or_default(),
-            ExportColumnType::from_schema(schema),
-        );
+        let group = self.groups.entry(name.to_owned()).or_default();
+        let column_type = ExportColumnType::from_schema(schema);
         match field {
-            Some(field) => drop(group.fields.insert(field.to_owned(), kind)),
-            None => group.plain_value = Some(kind),
+            Some(field) => {
+                group.fields.insert(field.to_owned(), column_type);
+            }
+            None => group.plain_value = Some(column_type),
         }
     }
 
-    /// Makes room for everything in `row`.
+    /// Adds the columns that `row` needs, and widens their types to hold its values.
     pub fn widen_for_row(&mut self, row: ExportRow) -> Result<()> {
         for (name, value) in row {
             let group = self.groups.entry(name).or_default();
             match value {
                 Value::Null => {}
                 Value::Object(fields) => {
-                    let before = group.fields.len();
+                    let count_before = group.fields.len();
                     for (field, value) in fields {
-                        let kind = group.fields.entry(field).or_insert(ExportColumnType::UNKNOWN);
-                        *kind = kind.widened(&value);
+                        let column_type =
+                            group.fields.entry(field).or_insert(ExportColumnType::UNKNOWN);
+                        *column_type = column_type.widened(&value);
                     }
-                    self.field_count += group.fields.len() - before;
+                    self.field_count += group.fields.len() - count_before;
                 }
                 other => {
-                    group.plain_value =
-                        Some(group.plain_value.unwrap_or(ExportColumnType::UNKNOWN).widened(&other))
+                    let column_type = group.plain_value.unwrap_or(ExportColumnType::UNKNOWN);
+                    group.plain_value = Some(column_type.widened(&other));
                 }
             }
         }
         if self.field_count > MAX_COLUMNS {
-            bail!(
-                UserError::limit(format!(
-                    "the records have more than {MAX_COLUMNS} different fields"
-                ))
-                .with_hint("use --format jsonl")
-            );
+            let message = format!("the records have more than {MAX_COLUMNS} different fields");
+            bail!(UserError::limit(message).with_hint("use --format jsonl"));
         }
         Ok(())
     }
@@ -84,50 +87,58 @@ impl ExportColumns {
 
     pub(super) fn names_and_types(&self) -> impl Iterator<Item = (String, ExportColumnType)> {
         self.groups.iter().flat_map(|(name, group)| {
-            let fields =
-                group.fields.iter().map(move |(field, &kind)| (format!("{name}.{field}"), kind));
-            group.plain_value.map(|kind| (name.clone(), kind)).into_iter().chain(fields)
+            let fields = group
+                .fields
+                .iter()
+                .map(move |(field, &column_type)| (format!("{name}.{field}"), column_type));
+            let plain_column = group.plain_value.map(|column_type| (name.clone(), column_type));
+            plain_column.into_iter().chain(fields)
         })
     }
 
-    /// The cells of `row` that are not null, each with the index of its column. The work is in
-    /// proportion to the row, however many columns there are.
+    /// Returns the cells of `row` that are not null, each with the index of its column. The work is
+    /// in proportion to the row, however many columns there are.
     pub(super) fn filled_cells<'a>(&self, row: &'a ExportRow) -> Vec<(usize, &'a Value)> {
         let mut cells = Vec::new();
-        let mut start = 0;
+        let mut first_column = 0;
         for (name, group) in &self.groups {
-            let (whole, object) = values_named(row, name);
+            let (plain_value, object) = values_named(row, name);
             if group.plain_value.is_some() {
-                cells.extend(whole.map(|value| (start, value)));
-                start += 1;
+                if let Some(value) = plain_value {
+                    cells.push((first_column, value));
+                }
+                first_column += 1;
             }
             for (field, value) in object.into_iter().flatten() {
-                cells.extend(group.fields.get_index_of(field).map(|index| (start + index, value)));
+                if let Some(index) = group.fields.get_index_of(field) {
+                    cells.push((first_column + index, value));
+                }
             }
-            start += group.fields.len();
+            first_column += group.fields.len();
         }
         cells.retain(|(_, value)| !value.is_null());
         cells
     }
 
-    /// One for each column, in order. Null stands for what the row lacks.
+    /// Returns a cell for each column, in order. Null stands for what the row lacks.
     pub(super) fn cells<'a>(&'a self, row: &'a ExportRow) -> impl Iterator<Item = &'a Value> {
         self.groups.iter().flat_map(|(name, group)| {
-            let (whole, object) = values_named(row, name);
-            let whole = group.plain_value.map(|_| whole);
+            let (plain_value, object) = values_named(row, name);
+            let plain_cell = if group.plain_value.is_some() { Some(plain_value) } else { None };
             let fields = group.fields.keys().map(move |field| object?.get(field));
-            whole.into_iter().chain(fields).map(|cell| cell.unwrap_or(&Value::Null))
+            plain_cell.into_iter().chain(fields).map(|cell| cell.unwrap_or(&Value::Null))
         })
     }
 }
 
-/// The plain value and the object that `row` has under `name`. It may have both, since an action
-/// may share its name with one of the record's own columns.
+/// Returns the plain value and the object that `row` has under `name`. It may have both, since an
+/// action may share its name with one of the record's own columns.
 fn values_named<'a>(
     row: &'a ExportRow,
     name: &str,
 ) -> (Option<&'a Value>, Option<&'a Map<String, Value>>) {
-    let mut values = row.iter().filter(|(own, _)| own == name).map(|(_, value)| value);
+    let mut values =
+        row.iter().filter(|(other_name, _)| other_name == name).map(|(_, value)| value);
     let object = values.clone().find_map(Value::as_object);
     (values.find(|value| !value.is_object()), object)
 }

@@ -1,4 +1,5 @@
-//! A table as CSV in which no text is a formula.
+//! Writes an exported table as CSV. Text that a spreadsheet would run as a formula is escaped,
+//! since it may come from a model or from untrusted input.
 
 use std::borrow::Cow;
 use std::io::{self, Write};
@@ -9,37 +10,38 @@ use serde_json::Value;
 use super::{ExportColumns, ExportRow};
 use agac_base::text::escape_controls;
 
-/// East Asian spreadsheets take the full-width forms too.
+/// The characters that start a formula. East Asian spreadsheets take the full-width forms too.
 const FORMULA_STARTS: [char; 8] = ['=', '+', '-', '@', '＝', '＋', '－', '＠'];
 
-/// `to_terminal` spells out the characters that would steer one.
+/// Writes a header and the rows. If the output goes `to_terminal`, control characters are escaped
+/// too.
 pub fn write(
     out: impl Write,
     columns: &ExportColumns,
     rows: impl Iterator<Item = Result<ExportRow>>,
     to_terminal: bool,
 ) -> Result<()> {
-    let shown = |text: &str| match escape_formulas(text) {
-        text if to_terminal => escape_controls(&text).into_owned(),
-        text => text.into_owned(),
+    let escape = |text: &str| {
+        let text = escape_formulas(text);
+        if to_terminal { escape_controls(&text).into_owned() } else { text.into_owned() }
     };
     let mut writer = csv::Writer::from_writer(out);
     writer
-        .write_record(columns.names_and_types().map(|(name, _)| shown(&name)))
+        .write_record(columns.names_and_types().map(|(name, _)| escape(&name)))
         .map_err(into_io_error)?;
     for row in rows {
         let row = row?;
         let cells = columns.cells(&row).map(|cell| match cell {
             Value::Null => String::new(),
-            Value::String(text) => shown(text),
-            other => shown(&other.to_string()),
+            Value::String(text) => escape(text),
+            other => escape(&other.to_string()),
         });
         writer.write_record(cells).map_err(into_io_error)?;
     }
     Ok(writer.flush()?)
 }
 
-/// So that a closed pipe is known for what it is.
+/// Unwraps an I/O error, so that the caller can recognise a closed pipe.
 fn into_io_error(error: csv::Error) -> io::Error {
     match error.into_kind() {
         csv::ErrorKind::Io(error) => error,
@@ -54,22 +56,22 @@ fn escape_formulas(text: &str) -> Cow<'_, str> {
     if is_number || !text.contains(FORMULA_STARTS) {
         return Cow::Borrowed(text);
     }
-    let mut safe = String::with_capacity(text.len() + 1);
+    let mut escaped = String::with_capacity(text.len() + 1);
     if text.trim_start_matches(is_padding).starts_with(FORMULA_STARTS) {
-        safe.push('\'');
+        escaped.push('\'');
     }
     // A spreadsheet that is set to split at semicolons or tabs starts cells in the middle of ours.
-    for (at, piece) in text.split_inclusive([';', '\t', '\n', '\r']).enumerate() {
+    for (index, piece) in text.split_inclusive([';', '\t', '\n', '\r']).enumerate() {
         let start = piece.trim_start_matches('"');
-        let calls = start.starts_with(FORMULA_STARTS)
+        let is_function_call = start.starts_with(FORMULA_STARTS)
             && !start[start.ceil_char_boundary(1)..].starts_with(' ')
             && start.contains(['(', '|']);
-        if at > 0 && (start.starts_with('=') || calls) {
-            safe.push('\'');
+        if index > 0 && (start.starts_with('=') || is_function_call) {
+            escaped.push('\'');
         }
-        safe.push_str(piece);
+        escaped.push_str(piece);
     }
-    Cow::Owned(safe)
+    Cow::Owned(escaped)
 }
 
 #[cfg(test)]

@@ -1,12 +1,13 @@
-//! Records as a table, for spreadsheets and data frames. See `docs/reference/exports.md`.
+//! Writes records as a table, for spreadsheets and data frames. See `docs/reference/exports.md`.
 //!
-//! The rows are gone through twice, once to find the columns and once to write them, so memory does
-//! not grow with their number.
+//! The caller goes through the rows twice, first to collect the [`ExportColumns`] and then to write
+//! them, so memory does not grow with their number.
 
+mod column_type;
 mod columns;
 mod csv;
-mod kind;
 mod parquet;
+mod parquet_buffer;
 
 pub use self::columns::{ExportColumns, ExportRow};
 pub use self::csv::write as write_csv;

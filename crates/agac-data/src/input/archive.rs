@@ -1,4 +1,5 @@
-//! The zip archive that a workbook or a Word document is.
+//! Opens the zip archive that holds a workbook or a Word document, and refuses one that would
+//! unpack too far.
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
@@ -7,17 +8,18 @@ use std::path::Path;
 use zip::ZipArchive;
 
 use super::InputReadError;
-use super::limits::DecompressionLimit;
+use super::decompression::DecompressionLimit;
 
-/// How Office's older formats start, and the newer ones when they have a password.
+/// Office's older formats start with these bytes, and so do the newer ones if they have a password.
 const COMPOUND_FILE_MAGIC: &[u8] = b"\xd0\xcf\x11\xe0";
 
 pub(super) type OfficeArchive = ZipArchive<BufReader<File>>;
 
-/// Opens the archive, once it is known to unpack within the limit.
-pub(super) fn open(path: &Path, kind: &str) -> Result<OfficeArchive, InputReadError> {
+/// Opens the archive, once it is known to unpack within the limit. `format_name` is what errors
+/// call the file, such as "a workbook".
+pub(super) fn open(path: &Path, format_name: &str) -> Result<OfficeArchive, InputReadError> {
     let mut file = BufReader::new(File::open(path)?);
-    let mut allowed =
+    let mut remaining_bytes =
         DecompressionLimit::DEFLATED.max_unpacked_bytes(file.get_ref().metadata()?.len());
     match file.fill_buf()? {
         [] => return Err(InputReadError::empty_file()),
@@ -32,16 +34,17 @@ pub(super) fn open(path: &Path, kind: &str) -> Result<OfficeArchive, InputReadEr
         _ => {}
     }
     let mut archive =
-        ZipArchive::new(file).map_err(|error| InputReadError::damaged(kind, error))?;
+        ZipArchive::new(file).map_err(|error| InputReadError::damaged(format_name, error))?;
     for index in 0..archive.len() {
-        let part = archive.by_index(index).map_err(|error| InputReadError::damaged(kind, error))?;
-        if part.size() > allowed {
+        let part =
+            archive.by_index(index).map_err(|error| InputReadError::damaged(format_name, error))?;
+        if part.size() > remaining_bytes {
             return Err(DecompressionLimit::DEFLATED.exceeded_error());
         }
         // The size that a part states is not always true.
-        let size = io::copy(&mut part.take(allowed + 1), &mut io::sink())
-            .map_err(|error| InputReadError::damaged(kind, error))?;
-        allowed = allowed
+        let size = io::copy(&mut part.take(remaining_bytes + 1), &mut io::sink())
+            .map_err(|error| InputReadError::damaged(format_name, error))?;
+        remaining_bytes = remaining_bytes
             .checked_sub(size)
             .ok_or_else(|| DecompressionLimit::DEFLATED.exceeded_error())?;
     }

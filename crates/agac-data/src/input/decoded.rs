@@ -1,4 +1,4 @@
-//! An input file as a stream of UTF-8.
+//! Opens a text file in any encoding as a stream of UTF-8, and finds the bytes that did not decode.
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read};
@@ -12,7 +12,7 @@ pub(super) struct DecodedFile {
     pub(super) invalid_bytes: InvalidByteMode,
 }
 
-/// How undecodable bytes show in the stream.
+/// How bytes that did not decode show in the stream.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum InvalidByteMode {
     /// UTF-8 passes through untouched, so they are still invalid.
@@ -22,18 +22,19 @@ pub(super) enum InvalidByteMode {
 }
 
 impl DecodedFile {
+    /// Opens a file. Its byte-order mark, if it has one, overrules `encoding`.
     pub(super) fn open(path: &Path, encoding: Option<&'static Encoding>) -> io::Result<Self> {
         let mut file = BufReader::new(File::open(path)?);
-        let marked = Encoding::for_bom(file.fill_buf()?).map(|(encoding, _)| encoding);
-        let foreign = marked.or(encoding).filter(|&encoding| encoding != UTF_8);
+        let bom_encoding = Encoding::for_bom(file.fill_buf()?).map(|(encoding, _)| encoding);
+        let non_utf8_encoding = bom_encoding.or(encoding).filter(|&encoding| encoding != UTF_8);
         let decoder = DecodeReaderBytesBuilder::new()
-            .encoding(foreign)
+            .encoding(non_utf8_encoding)
             .utf8_passthru(true)
             .strip_bom(true)
             .build(file);
         Ok(Self {
             reader: BufReader::new(decoder),
-            invalid_bytes: if foreign.is_some() {
+            invalid_bytes: if non_utf8_encoding.is_some() {
                 InvalidByteMode::Replaced
             } else {
                 InvalidByteMode::PassedThrough
@@ -43,26 +44,29 @@ impl DecodedFile {
 
     /// Takes up to `limit` bytes from the front.
     pub(super) fn read_prefix(&mut self, limit: usize) -> io::Result<Vec<u8>> {
-        let mut head = Vec::new();
-        self.reader.by_ref().take(limit as u64).read_to_end(&mut head)?;
-        Ok(head)
+        let mut prefix = Vec::new();
+        self.reader.by_ref().take(limit as u64).read_to_end(&mut prefix)?;
+        Ok(prefix)
     }
 }
 
 impl InvalidByteMode {
-    /// The bytes as text, or else the offset of the first that did not decode.
+    /// Returns the bytes as text, or else the offset of the first that did not decode.
     pub(super) fn validate_text(self, bytes: &[u8]) -> Result<&str, usize> {
         let text = std::str::from_utf8(bytes).map_err(|error| error.valid_up_to())?;
-        let replaced =
-            if self == Self::Replaced { text.find(char::REPLACEMENT_CHARACTER) } else { None };
-        replaced.map_or(Ok(text), Err)
+        if self == Self::Replaced
+            && let Some(offset) = text.find(char::REPLACEMENT_CHARACTER)
+        {
+            return Err(offset);
+        }
+        Ok(text)
     }
 }
 
 /// Counts LF, CRLF and lone CR alike.
 pub(super) fn count_line_breaks(bytes: &[u8]) -> u64 {
-    let breaks = |&(at, &byte): &(usize, &u8)| {
-        byte == b'\n' || (byte == b'\r' && bytes.get(at + 1) != Some(&b'\n'))
+    let ends_line = |&(index, &byte): &(usize, &u8)| {
+        byte == b'\n' || (byte == b'\r' && bytes.get(index + 1) != Some(&b'\n'))
     };
-    bytes.iter().enumerate().filter(breaks).count() as u64
+    bytes.iter().enumerate().filter(ends_line).count() as u64
 }

@@ -1,19 +1,25 @@
-//! The kinds of input file, told apart by their extensions.
+//! The formats of input files, which are told apart by their extensions.
 
 use std::path::Path;
-
-use super::InputFile;
-use super::document::DocumentKind;
 
 #[derive(Clone, Copy)]
 pub(super) enum InputFormat {
     Json,
     JsonLines,
-    /// With the delimiter that the extension suggests.
+    /// CSV or TSV, with the delimiter that the extension suggests.
     Delimited(u8),
     Workbook,
     Parquet,
     Document(DocumentKind),
+}
+
+/// A format that holds running text, and not rows.
+#[derive(Clone, Copy)]
+pub(super) enum DocumentKind {
+    Plain,
+    Html,
+    Pdf,
+    Word,
 }
 
 impl InputFormat {
@@ -38,37 +44,8 @@ impl InputFormat {
     }
 }
 
-/// What a file's kind says about the fields of its rows.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum InputColumnKind {
-    /// Each row has its own.
-    PerRow,
-    /// Those of a header, and each holds text.
-    TextHeader,
-    /// Those of a header in a workbook.
-    SheetHeader,
-    /// Those of the file's own schema.
-    FileSchema,
-    /// The one that holds a chunk of a document.
-    DocumentChunk,
-}
-
-impl InputFile {
-    pub fn has_extension(&self, extension: &str) -> bool {
-        has_extension(&self.path, extension)
-    }
-
-    pub fn column_kind(&self) -> InputColumnKind {
-        match InputFormat::from_path(&self.path) {
-            Some(InputFormat::Json | InputFormat::JsonLines) | None => InputColumnKind::PerRow,
-            Some(InputFormat::Delimited(_)) => InputColumnKind::TextHeader,
-            Some(InputFormat::Workbook) => InputColumnKind::SheetHeader,
-            Some(InputFormat::Parquet) => InputColumnKind::FileSchema,
-            Some(InputFormat::Document(_)) => InputColumnKind::DocumentChunk,
-        }
-    }
-}
-
+/// Compares without regard to case or to a leading dot in `extension`.
 pub(super) fn has_extension(path: &Path, extension: &str) -> bool {
-    path.extension().is_some_and(|own| own.eq_ignore_ascii_case(extension.trim_start_matches('.')))
+    path.extension()
+        .is_some_and(|actual| actual.eq_ignore_ascii_case(extension.trim_start_matches('.')))
 }

@@ -1,54 +1,25 @@
-//! Finds the input files in a folder.
+//! Finds the input files in a folder and below it, without those that the settings exclude or that
+//! other programs leave beside the data.
 
 use std::ffi::OsStr;
 use std::path::Path;
 
-use glob::{MatchOptions, Pattern, PatternError};
 use walkdir::WalkDir;
 
 use super::format::{InputFormat, has_extension};
 use super::{DataSource, InputFile, InputFileError, InputReadError};
 use agac_base::text::escape_controls;
 
-/// What file managers and Spark write beside the data.
+/// File managers and Spark write files of these names beside the data.
 const JUNK_FILE_NAMES: [&str; 6] =
     ["Thumbs.db", "desktop.ini", "Icon\r", "_SUCCESS", "_metadata", "_common_metadata"];
-/// Office's lock files, and the commit marks of Databricks.
+/// These start the names of Office's lock files and of Databricks' commit markers.
 const JUNK_FILE_PREFIXES: [&str; 3] = ["~$", "_started_", "_committed_"];
-/// Editors' backups, and the download marks that Windows leaves on other file systems.
+/// These end the names of editors' backups, and of the download markers that Windows leaves on
+/// other file systems.
 const JUNK_FILE_SUFFIXES: [&str; 2] = ["~", ":Zone.Identifier"];
 
-/// An entry of `exclude_files`.
-#[derive(Clone, Debug)]
-pub struct FileExclusion {
-    original_text: String,
-    pattern: Pattern,
-    /// Whether it is matched against a whole name, and not against the last part at any depth.
-    is_anchored: bool,
-}
-
-impl FileExclusion {
-    pub fn new(written: &str) -> Result<Self, PatternError> {
-        let with_slashes = written.replace('\\', "/");
-        let path = with_slashes.trim_end_matches('/');
-        let pattern = Pattern::new(path.trim_start_matches("./").trim_start_matches('/'))?;
-        Ok(Self { original_text: written.to_owned(), pattern, is_anchored: path.contains('/') })
-    }
-
-    fn matches(&self, name: &str) -> bool {
-        let options = MatchOptions {
-            case_sensitive: false,
-            require_literal_separator: true,
-            ..MatchOptions::new()
-        };
-        let last_part = name.rsplit('/').next().unwrap_or(name);
-        let text = if self.is_anchored { name } else { last_part };
-        // A name such as `report [old].pdf` may be written as it is.
-        text == self.pattern.as_str() || self.pattern.matches_with(text, options)
-    }
-}
-
-/// The files are sorted by name.
+/// The files of an input folder, sorted by name.
 #[derive(Debug, Default)]
 pub struct InputListing {
     pub files: Vec<InputFile>,
@@ -59,9 +30,13 @@ pub struct InputListing {
 }
 
 impl DataSource {
+    /// Lists the input files, and fails if there are none. The folder's path may also name a single
+    /// file.
     pub fn list_files(&self) -> Result<InputListing, InputFileError> {
         let folder = self.folder.display();
-        if let Some(name) = self.folder.file_name().filter(|_| self.folder.is_file()) {
+        if let Some(name) = self.folder.file_name()
+            && self.folder.is_file()
+        {
             let file = InputFile { name: name.to_string_lossy().into(), path: self.folder.clone() };
             return Ok(InputListing { files: vec![file], ..InputListing::default() });
         }
@@ -92,16 +67,17 @@ impl DataSource {
 
     fn walk_folder(&self) -> Result<InputListing, InputFileError> {
         let mut listing = InputListing::default();
-        let mut unused: Vec<_> = self.exclusions.iter().collect();
+        let mut unused_exclusions: Vec<_> = self.exclusions.iter().collect();
         let mut entries = WalkDir::new(&self.folder).min_depth(1).follow_links(true).into_iter();
         while let Some(entry) = entries.next() {
-            let (path, kind) = match &entry {
+            // An entry that cannot be read is an error only if it is not skipped.
+            let (path, file_type) = match &entry {
                 Ok(entry) => (entry.path(), Some(entry.file_type())),
                 Err(error) => (error.path().unwrap_or(&self.folder), None),
             };
             let name = self.relative_name(path);
-            let is_folder = kind.is_some_and(|kind| kind.is_dir());
-            unused.retain(|exclusion| !exclusion.matches(&name));
+            let is_folder = file_type.is_some_and(|file_type| file_type.is_dir());
+            unused_exclusions.retain(|exclusion| !exclusion.matches(&name));
             if self.should_skip(path, &name, is_folder) {
                 if is_folder {
                     entries.skip_current_dir();
@@ -120,19 +96,22 @@ impl DataSource {
             if is_folder || !self.has_allowed_extension(path) {
                 continue;
             }
-            let is_known =
-                kind.is_none_or(|kind| kind.is_file()) && InputFormat::from_path(path).is_some();
-            let list = if is_known { &mut listing.files } else { &mut listing.unsupported_files };
+            let is_supported = file_type.is_none_or(|file_type| file_type.is_file())
+                && InputFormat::from_path(path).is_some();
+            let list =
+                if is_supported { &mut listing.files } else { &mut listing.unsupported_files };
             list.push(InputFile { name, path: path.to_owned() });
         }
-        listing.unused_exclusions =
-            unused.iter().map(|exclusion| exclusion.original_text.clone()).collect();
+        listing.unused_exclusions = unused_exclusions
+            .iter()
+            .map(|exclusion| exclusion.original_text().to_owned())
+            .collect();
         Ok(listing)
     }
 
     fn relative_name(&self, path: &Path) -> String {
-        let below = path.strip_prefix(&self.folder).unwrap_or(path);
-        below.iter().map(OsStr::to_string_lossy).collect::<Vec<_>>().join("/")
+        let relative = path.strip_prefix(&self.folder).unwrap_or(path);
+        relative.iter().map(OsStr::to_string_lossy).collect::<Vec<_>>().join("/")
     }
 
     fn has_allowed_extension(&self, path: &Path) -> bool {
@@ -145,7 +124,7 @@ impl DataSource {
         let is_below_folder = path != self.folder;
         is_below_folder
             && (is_junk_file(&path.file_name().unwrap_or_default().to_string_lossy(), is_folder)
-                || self.generated_folders.iter().any(|own| own == path)
+                || self.generated_folders.iter().any(|generated| generated == path)
                 || self.exclusions.iter().any(|exclusion| exclusion.matches(name)))
     }
 

@@ -1,3 +1,5 @@
+//! Tests of listing input files, reading CSV and JSON, and chunking.
+
 use std::ops::ControlFlow;
 
 use proptest::prelude::*;
@@ -7,6 +9,7 @@ use serde_json::{Value, json};
 use super::limits::MAX_ROW_BYTES;
 use super::{ChunkMethod, Chunking, DataSource, InputFile, Tokenizer};
 
+/// Writes a file and reads it. Returns its rows as a JSON list, or else the error's text.
 fn read_with(
     name: &str,
     bytes: impl AsRef<[u8]>,
@@ -32,12 +35,12 @@ fn utf16(text: &str) -> Vec<u8> {
     text.encode_utf16().flat_map(u16::to_le_bytes).collect()
 }
 
-fn clean() -> Result<Value, String> {
+fn expected_rows() -> Result<Value, String> {
     Ok(json!([{"id": "007", "text": "café, hot"}, {"id": "8", "text": ""}]))
 }
 
 #[test]
-fn tables_as_people_save_them() {
+fn common_variants_of_csv_give_the_same_rows() {
     for text in [
         "id,text\n007,\"café, hot\"\n8,\n",
         "\u{feff}id,text\r\n007,\"café, hot\"\r\n8,\"\"",
@@ -52,10 +55,10 @@ fn tables_as_people_save_them() {
         "Orders of May\nid;text\n007;café, hot\n8;\n",
         "Orders\nBy,Ann\n\nid,text\n007,\"café, hot\"\n8,\n",
     ] {
-        assert_eq!(read("a.CSV", text), clean(), "{text:?}");
+        assert_eq!(read("a.CSV", text), expected_rows(), "{text:?}");
         assert_eq!(
             read("a.csv", utf16(&format!("\u{feff}{}", text.trim_start_matches('\u{feff}')))),
-            clean(),
+            expected_rows(),
             "{text:?}"
         );
     }
@@ -79,28 +82,35 @@ fn cells_keep_their_text() {
 #[test]
 fn settings_settle_what_is_ambiguous() {
     let rows = read_with("a.csv", b"\"a;b\nid;text\n007;caf\xe9, hot\n8;\n", |source| {
-        (source.encoding, source.delimiter, source.header_row) =
-            (Some(encoding_rs::WINDOWS_1252), Some(b';'), Some(2));
+        source.encoding = Some(encoding_rs::WINDOWS_1252);
+        source.delimiter = Some(b';');
+        source.header_row = Some(2);
     });
-    assert_eq!(rows, clean());
+    assert_eq!(rows, expected_rows());
 }
 
 #[test]
-fn json_as_people_save_it() {
-    let (a, b) = (r#"{"id": "007", "text": "café, hot"}"#, r#"{"id": "8", "text": ""}"#);
-    for text in
-        [format!("[{a},{b}]"), format!("\u{feff}[\r\n{a},\r\n{b},\r\n]\r\n"), format!("{a}\n{b}")]
-    {
-        assert_eq!(read("a.json", text), clean());
+fn common_variants_of_json_give_the_same_rows() {
+    let first = r#"{"id": "007", "text": "café, hot"}"#;
+    let second = r#"{"id": "8", "text": ""}"#;
+    for text in [
+        format!("[{first},{second}]"),
+        format!("\u{feff}[\r\n{first},\r\n{second},\r\n]\r\n"),
+        format!("{first}\n{second}"),
+    ] {
+        assert_eq!(read("a.json", text), expected_rows());
     }
-    assert_eq!(read("a.jsonl", utf16(&format!("\u{feff}{a}\r\n\r\n{b}\r\n"))), clean());
-    assert_eq!(read("a.jsonl", format!("[{a},{b}]")), clean());
-    let lone = r#"{"id":12345678901234567890123,"price":1.50,"s":"}\"\\"}"#;
-    assert_eq!(read("a.json", lone).unwrap()[0].to_string(), lone);
+    assert_eq!(
+        read("a.jsonl", utf16(&format!("\u{feff}{first}\r\n\r\n{second}\r\n"))),
+        expected_rows()
+    );
+    assert_eq!(read("a.jsonl", format!("[{first},{second}]")), expected_rows());
+    let single_object = r#"{"id":12345678901234567890123,"price":1.50,"s":"}\"\\"}"#;
+    assert_eq!(read("a.json", single_object).unwrap()[0].to_string(), single_object);
 }
 
 #[test]
-fn faults_name_the_line_and_the_remedy() {
+fn errors_name_the_line_and_give_a_hint() {
     let deep = format!("[\n{{\"a\": {}", "[".repeat(5000));
     let cases: [(&str, &[u8], &str, &str); _] = [
         (
@@ -168,13 +178,23 @@ fn faults_name_the_line_and_the_remedy() {
         ("a.json", deep.as_bytes(), "a.json:2: this row nests more than 100", "flatten"),
         ("a.jsonl", b"{}\n{\"a\": 1\n{}\n", "a.jsonl:3: invalid JSON", "starts on line 2"),
     ];
-    for (name, bytes, start, remedy) in cases {
+    for (name, bytes, start, hint) in cases {
         let error = read(name, bytes).unwrap_err();
         assert!(
-            error.starts_with(start) && error.split_once("\nhint: ").unwrap().1.contains(remedy),
+            error.starts_with(start) && error.split_once("\nhint: ").unwrap().1.contains(hint),
             "{error}"
         );
     }
+}
+
+#[test]
+fn a_seed_table_names_its_settings_without_the_prefix_of_input() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = InputFile { name: "a.csv".into(), path: folder.path().join("a.csv") };
+    std::fs::write(&file.path, "a;b,c\n1;2,3\n").unwrap();
+    let error = DataSource::from_folder(folder.path().into()).read_seed_table(&file).err().unwrap();
+    assert_eq!(error.hint, "set `delimiter`");
+    assert!(error.needs_setting);
 }
 
 #[test]
@@ -202,7 +222,7 @@ fn an_oversized_row_is_refused() {
 }
 
 #[test]
-fn listing_is_sorted_and_passes_over_clutter() {
+fn listing_is_sorted_and_skips_junk_files() {
     let folder = tempfile::tempdir().unwrap();
     let mut source = DataSource::from_folder(folder.path().join("in"));
     assert!(source.list_files().unwrap_err().to_string().contains("no such input folder"));
@@ -226,15 +246,14 @@ fn listing_is_sorted_and_passes_over_clutter() {
         source.list_files().unwrap().files.into_iter().map(|file| file.name).collect::<Vec<_>>()
     };
     assert_eq!(names(&source), ["batch/a.json", "sub/a.CSV", "z.json"]);
-    assert!(
-        matches!(source.list_files().unwrap().unsupported_files.as_slice(), [only] if only.name == "b.xml")
-    );
+    let unsupported = source.list_files().unwrap().unsupported_files;
+    assert!(matches!(unsupported.as_slice(), [only] if only.name == "b.xml"));
     source.extensions = Some(vec![".csv".into()]);
     assert_eq!(names(&source), ["sub/a.CSV"]);
 }
 
 #[test]
-fn a_plain_single_column_is_not_questioned() {
+fn a_plain_single_column_has_its_header_in_the_first_row() {
     for text in [
         "Customer name\nAnn\nBob\n",
         "What did you think?\n\nGreat\nNot so good\n",
@@ -246,7 +265,7 @@ fn a_plain_single_column_is_not_questioned() {
     }
 }
 
-fn cut(text: &str, size: usize, overlap: usize, method: ChunkMethod) -> Vec<&str> {
+fn chunks_of(text: &str, size: usize, overlap: usize, method: ChunkMethod) -> Vec<&str> {
     let file = InputFile { name: "a.txt".into(), path: "a.txt".into() };
     Chunking { size, overlap, method }.split_text(text, &file).unwrap().collect()
 }
@@ -254,19 +273,19 @@ fn cut(text: &str, size: usize, overlap: usize, method: ChunkMethod) -> Vec<&str
 #[test]
 fn tokens_are_cut_between_characters() {
     let tokens = || ChunkMethod::Tokens(Tokenizer::Cl100k);
-    let chunks = cut("one two three four five", 3, 1, tokens());
+    let chunks = chunks_of("one two three four five", 3, 1, tokens());
     assert_eq!(chunks, ["one two three", " three four five"]);
     let text = "🦀🦀 crabs螃蟹<|endoftext|>";
-    assert_eq!(cut(text, 1, 0, tokens()).concat(), text);
+    assert_eq!(chunks_of(text, 1, 0, tokens()).concat(), text);
     let text = " ".repeat(1_100_000) + "end";
-    assert_eq!(cut(&text, 1, 0, tokens()), [" end"]);
+    assert_eq!(chunks_of(&text, 1, 0, tokens()), [" end"]);
 }
 
 #[test]
 fn sentences_stay_whole() {
     let text = "One is\nhere. Two is here. Three is here.\n\nA far longer sentence than any chunk can hold stands alone. End.";
     assert_eq!(
-        cut(text, 9, 5, ChunkMethod::Sentences(Tokenizer::Cl100k)),
+        chunks_of(text, 9, 5, ChunkMethod::Sentences(Tokenizer::Cl100k)),
         [
             "One is\nhere. Two is here.",
             "Two is here. Three is here.",
@@ -286,7 +305,9 @@ proptest! {
     ) {
         let mut writer = csv::WriterBuilder::new().delimiter(delimiter).from_writer(Vec::new());
         writer.write_record(["one", "two"]).unwrap();
-        rows.iter().for_each(|row| writer.write_record(row).unwrap());
+        for row in &rows {
+            writer.write_record(row).unwrap();
+        }
         let expected = rows.iter().map(|[one, two]| json!({"one": one, "two": two})).collect();
         prop_assert_eq!(read("a.csv", writer.into_inner().unwrap()), Ok(expected));
     }
@@ -298,7 +319,7 @@ proptest! {
         let adds_text = |&start: &usize| start == 0 || start + overlap < characters.len();
         let starts = (0..characters.len()).step_by(step).filter(adds_text);
         let expected: Vec<String> = starts.map(window).collect();
-        prop_assert_eq!(cut(&text, step + overlap, overlap, ChunkMethod::Characters), expected);
+        prop_assert_eq!(chunks_of(&text, step + overlap, overlap, ChunkMethod::Characters), expected);
     }
 
     #[test]

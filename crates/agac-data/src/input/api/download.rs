@@ -1,4 +1,5 @@
-//! Gathers the rows of an API's pages in one file.
+//! Gathers the rows of an API's pages in one JSON file, which appears under its final name only
+//! when it is complete.
 
 use std::fs;
 use std::io::{self, BufWriter, Write};
@@ -18,11 +19,12 @@ use agac_base::permissions::create_replacement;
 /// The limit on all pages together.
 const MAX_DOWNLOAD_BYTES: u64 = 1 << 30;
 
-/// The rows of the pages so far, as an open JSON list. Its files are removed when it is dropped.
+/// A download in progress. Its temporary files are removed when it is dropped.
 pub(super) struct ApiDownload {
     writer: BufWriter<fs::File>,
+    /// The file that `writer` fills with the rows so far, as a JSON list that is not yet closed.
     partial_path: TempPath,
-    /// The page that is being read.
+    /// The file that holds the body of the page that is being read.
     page_path: TempPath,
     pub(super) row_count: u64,
     total_bytes: u64,
@@ -30,20 +32,15 @@ pub(super) struct ApiDownload {
 
 impl ApiDownload {
     pub(super) fn create(path: &Path) -> io::Result<Self> {
-        let partial = TempPath::try_from_path(path.with_extension("part"))?;
-        let page = TempPath::try_from_path(path.with_extension("page"))?;
-        let mut out = BufWriter::new(create_replacement(&partial, path)?);
-        out.write_all(b"[")?;
-        Ok(Self {
-            writer: out,
-            partial_path: partial,
-            page_path: page,
-            row_count: 0,
-            total_bytes: 0,
-        })
+        let partial_path = TempPath::try_from_path(path.with_extension("part"))?;
+        let page_path = TempPath::try_from_path(path.with_extension("page"))?;
+        let mut writer = BufWriter::new(create_replacement(&partial_path, path)?);
+        writer.write_all(b"[")?;
+        Ok(Self { writer, partial_path, page_path, row_count: 0, total_bytes: 0 })
     }
 
-    /// Each page is read as JSON, so that a login page is never kept as the input.
+    /// Adds a page's rows, and returns what else the page holds. Each page is parsed as JSON, so
+    /// that a login page is never kept as the input.
     pub(super) async fn append_page(
         &mut self,
         response: Response,
@@ -56,25 +53,25 @@ impl ApiDownload {
             return Err(InputReadError::new(None, "the answer is empty", "run again later"));
         }
         let text = DecodedFile::open(&self.page_path, None)?;
-        let mut written = Ok(());
-        let outline =
-            json::read_rows(text, JsonReadOptions { rows_key, keeps_envelope: true }, &mut |row| {
-                written = self.write_row(&row);
-                if written.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
-            });
-        written.map_err(write_error)?;
+        let mut write_result = Ok(());
+        let options = JsonReadOptions { rows_key, keeps_envelope: true };
+        let outline = json::read_rows(text, options, &mut |row| {
+            write_result = self.write_row(&row);
+            if write_result.is_ok() { ControlFlow::Continue(()) } else { ControlFlow::Break(()) }
+        });
+        write_result.map_err(write_error)?;
         outline
     }
 
-    /// Writes the body to `page`, and returns its size.
+    /// Writes the body to `page_path`, and returns its size.
     async fn save_page_body(&mut self, mut response: Response) -> Result<u64, InputReadError> {
         let mut file =
             create_replacement(&self.page_path, &self.partial_path).map_err(write_error)?;
-        let announced = response.content_length().unwrap_or(0);
+        let announced_size = response.content_length().unwrap_or(0);
         let mut size = 0;
         while let Some(bytes) = response.chunk().await.map_err(connection_error)? {
             size += bytes.len() as u64;
-            if self.total_bytes.saturating_add(size.max(announced)) > MAX_DOWNLOAD_BYTES {
+            if self.total_bytes.saturating_add(size.max(announced_size)) > MAX_DOWNLOAD_BYTES {
                 let cause = format!("the answer is larger than {} GiB", MAX_DOWNLOAD_BYTES >> 30);
                 return Err(InputReadError::new(
                     None,
@@ -95,6 +92,7 @@ impl ApiDownload {
         Ok(serde_json::to_writer(&mut self.writer, row)?)
     }
 
+    /// Closes the list, and moves the file to `path`.
     pub(super) fn finish(mut self, path: &Path) -> io::Result<()> {
         self.writer.write_all(b"\n]\n")?;
         self.writer.into_inner()?.sync_all()?;

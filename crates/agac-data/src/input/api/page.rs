@@ -1,4 +1,5 @@
-//! What one page of an API says about itself and about further pages.
+//! Reads what one page of an API says about further pages and about errors. It looks at the headers
+//! and at the envelope, which is the JSON object around the page's rows.
 //!
 //! APIs share no standard for this, so their usual field names are listed here, in lower case and
 //! with letters only.
@@ -41,7 +42,7 @@ const ERROR_FIELDS: [&str; 2] = ["error", "errors"];
 /// How many levels of objects are searched for these fields.
 const MAX_SEARCH_DEPTH: usize = 4;
 
-/// One link of a `Link` header, by RFC 8288.
+/// Matches one link of a `Link` header, by RFC 8288.
 static LINK_VALUE: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r#"<(?<target>[^>]*)>(?<parameters>(?:"[^"]*"|[^<"])*)"#)
         .expect("the pattern is valid")
@@ -74,13 +75,13 @@ impl ApiPageHead {
 pub(super) struct ApiPage {
     pub(super) head: ApiPageHead,
     pub(super) outline: JsonOutline,
-    /// Counted from 1.
+    /// The page's number, counted from 1.
     pub(super) number: u64,
     pub(super) row_count: u64,
 }
 
 impl ApiPage {
-    /// The target of the `next` link in the header, or in a list of links in the body.
+    /// Returns the target of the `next` link in the header, or in a list of links in the body.
     pub(super) fn next_link(&self) -> Option<&str> {
         let in_body = || {
             let envelope = &self.outline.envelope;
@@ -92,15 +93,18 @@ impl ApiPage {
         self.head.next_link.as_deref().or_else(in_body)
     }
 
-    /// What a flag such as `has_more` says, at the top of the page or beside the field at `path`.
+    /// Returns what a flag such as `has_more` says, at the top of the page or beside the field at
+    /// `path`. If several flags disagree, more pages follow.
     pub(super) fn has_more(&self, path: &str) -> Option<bool> {
-        let is_near = |flag: &str| !flag.contains('.') || parent_path(flag) == parent_path(path);
+        let is_near = |flag_path: &str| {
+            !flag_path.contains('.') || parent_path(flag_path) == parent_path(path)
+        };
         let fields = self.fields();
-        let near = fields.iter().filter(|(flag, _)| is_near(flag));
-        near.filter_map(|(flag, value)| has_more_from_flag(flag, value)).max()
+        let nearby_fields = fields.iter().filter(|(flag_path, _)| is_near(flag_path));
+        nearby_fields.filter_map(|(flag_path, value)| has_more_from_flag(flag_path, value)).max()
     }
 
-    /// The name of a header or a field which shows that more pages follow.
+    /// Returns the name of a header or a field which shows that more pages follow.
     pub(super) fn more_pages_indicator(&self) -> Option<String> {
         if self.head.has_next_page_header {
             return Some("X-Next-Page".to_owned());
@@ -108,13 +112,16 @@ impl ApiPage {
         let fields = self.fields();
         let is_lone_row =
             self.outline.is_single_row && !fields.iter().any(|(_, value)| value.is_array());
-        let is_sign = |(path, value): &&(String, &Value)| {
+        if is_lone_row {
+            return None;
+        }
+        let indicates_more = |(path, value): &&(String, &Value)| {
             let names_page =
                 is_next_page_field(path, value) || self.total_exceeds_first_page(path, value);
             has_more_from_flag(path, value) == Some(true)
                 || names_page && self.has_more(path) != Some(false)
         };
-        fields.iter().find(is_sign).filter(|_| !is_lone_row).map(|(path, _)| path.clone())
+        fields.iter().find(indicates_more).map(|(path, _)| path.clone())
     }
 
     /// Whether a first page states a total above its own rows, or several pages. Later pages are
@@ -126,7 +133,7 @@ impl ApiPage {
         is_first_list && (has_more_rows || has_more_pages)
     }
 
-    /// The top-level field in which the page reports an error.
+    /// Returns the top-level field in which the page reports an error, and its value.
     pub(super) fn error_field(&self) -> Option<(&String, &Value)> {
         let fields = self.outline.envelope.as_object()?;
         let has_no_rows = self.outline.missing_rows_error.is_some();
@@ -140,13 +147,13 @@ impl ApiPage {
             let is_message = has_no_rows && is_named(name, &["message", "detail"]);
             is_filled && (is_message || is_named(name, &ERROR_FIELDS))
         };
-        let is_refusal = |(name, value): &(&String, &Value)| {
+        let is_failure_flag = |(name, value): &(&String, &Value)| {
             is_named(name, &["ok", "success"]) && **value == false
         };
-        fields.iter().find(is_error).or_else(|| fields.iter().find(is_refusal))
+        fields.iter().find(is_error).or_else(|| fields.iter().find(is_failure_flag))
     }
 
-    /// The fields of the envelope's nested objects, with their dotted paths.
+    /// Returns the fields of the envelope and of the objects inside it, with their dotted paths.
     pub(super) fn fields(&self) -> Vec<(String, &Value)> {
         flatten_fields(&self.outline.envelope, MAX_SEARCH_DEPTH)
     }
@@ -161,12 +168,12 @@ fn parse_next_link(header: &str) -> Option<String> {
     })
 }
 
-fn flatten_fields(value: &Value, levels: usize) -> Vec<(String, &Value)> {
+fn flatten_fields(value: &Value, depth: usize) -> Vec<(String, &Value)> {
     let mut found = Vec::new();
     for (key, value) in value.as_object().into_iter().flatten() {
         found.push((key.clone(), value));
-        if levels > 1 {
-            let inner = flatten_fields(value, levels - 1).into_iter();
+        if depth > 1 {
+            let inner = flatten_fields(value, depth - 1).into_iter();
             found.extend(inner.map(|(path, value)| (format!("{key}.{path}"), value)));
         }
     }
@@ -198,11 +205,12 @@ fn parent_path(path: &str) -> Option<&str> {
     path.rsplit_once('.').map(|(parent, _)| parent)
 }
 
+/// Whether the last part of `path` is one of `names`, in any case and with any punctuation.
 fn is_named(path: &str, names: &[&str]) -> bool {
     names.contains(&normalized_field_name(path).as_str())
 }
 
-/// The last step of a path, in lower case and with letters only.
+/// Returns the last part of a path, in lower case and with letters only.
 pub(super) fn normalized_field_name(path: &str) -> String {
     let last = path.rsplit('.').next().unwrap_or(path);
     last.to_ascii_lowercase().chars().filter(char::is_ascii_alphabetic).collect()

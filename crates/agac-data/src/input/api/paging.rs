@@ -1,60 +1,45 @@
-//! Finds the address of the page that follows a page of an API.
+//! Finds the address of an API's next page: from a link, from a cursor in the page, or by counting
+//! pages or rows. It fails where a page shows that more follow and the settings cannot reach them,
+//! so that input is never cut short in silence.
 
 use reqwest::Url;
-use serde::Serialize;
 use serde_json::Value;
 
 use super::page::{ApiPage, normalized_field_name};
 use super::request::ApiInputRequest;
+use super::source::{PageCursor, Paging};
 use crate::input::InputReadError;
 use agac_base::field_path::value_at_dotted;
 
-/// How the pages of an API are reached. Its JSON is part of the name of a saved answer.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Paging {
-    /// Only by the links that a page gives.
-    Links,
-    Cursor(PageCursor),
-    /// This query parameter counts the pages.
-    Number(String),
-    /// This query parameter counts the rows to skip.
-    Offset(String),
-}
-
-/// The field of a page that names the next page.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-pub struct PageCursor {
-    /// Its dotted path.
-    pub field: String,
-    /// The query parameter that its value is sent as. Without one, the value is an address.
-    pub parameter: Option<String>,
-}
+/// A field path with no parent, for which only the flags at the top of a page count.
+const TOP_LEVEL: &str = "";
 
 impl Paging {
-    /// `None` after the last page. It fails if there are pages that it cannot reach.
-    /// `rows_so_far` includes the rows of `page`.
+    /// Returns the address of the page after `page`, or `None` after the last page. `rows_so_far`
+    /// includes the rows of `page`.
     pub(super) fn next_page_url(
         &self,
         page: &ApiPage,
         rows_so_far: u64,
         request: &ApiInputRequest,
     ) -> Result<Option<Url>, InputReadError> {
-        let counted = |parameter: &str, usual_start: u64, steps: u64| {
-            let start = request.numeric_parameter(parameter).unwrap_or(usual_start);
-            let has_ended = page.row_count == 0 || page.has_more("") == Some(false);
-            let next = start.saturating_add(steps).to_string();
+        let url_with_counter = |parameter: &str, default_start: u64, advance: u64| {
+            let start = request.numeric_parameter(parameter).unwrap_or(default_start);
+            let has_ended = page.row_count == 0 || page.has_more(TOP_LEVEL) == Some(false);
+            let next = start.saturating_add(advance).to_string();
             (!has_ended).then(|| request.url_with_parameter(parameter, &next))
         };
         match self {
             Self::Links => next_linked_url(page, request),
             Self::Cursor(cursor) => cursor.next_page_url(page, request),
-            Self::Number(parameter) => Ok(counted(parameter, 1, page.number)),
-            Self::Offset(parameter) => Ok(counted(parameter, 0, rows_so_far)),
+            Self::Number(parameter) => Ok(url_with_counter(parameter, 1, page.number)),
+            Self::Offset(parameter) => Ok(url_with_counter(parameter, 0, rows_so_far)),
         }
     }
 }
 
+/// Follows the page's link to the next one. It fails if there is none, yet more pages seem to
+/// follow.
 fn next_linked_url(
     page: &ApiPage,
     request: &ApiInputRequest,
@@ -62,10 +47,10 @@ fn next_linked_url(
     if let Some(link) = page.next_link() {
         return request.resolve_link(&page.head.url, link).map(Some);
     }
-    let Some(sign) = page.more_pages_indicator() else { return Ok(None) };
+    let Some(indicator) = page.more_pages_indicator() else { return Ok(None) };
     Err(InputReadError::new(
         None,
-        format!("`{sign}` says that there are further pages"),
+        format!("`{indicator}` says that there are further pages"),
         "say how to reach them with `cursor`, `page_parameter` or `offset_parameter` in \
          `defaults.data_source`, or set `max_pages: 1`",
     ))
@@ -85,6 +70,7 @@ impl PageCursor {
                 format!("the page says that more follow, but `{}` holds no cursor", self.field),
                 "check `cursor` in `defaults.data_source`, or run again later",
             )),
+            // An empty cursor marks the last page, but a missing one says nothing.
             (None, None) if self.find_value(page).is_some() => Ok(None),
             (None, None) => next_linked_url(page, request),
         }
@@ -109,29 +95,29 @@ impl PageCursor {
         ))
     }
 
-    /// Returns a warning if the first page lacks the field, which is right if it is the only page.
-    /// It fails where the field must be a mistake.
+    /// Returns a warning if the first page lacks the cursor's field, as it may if it is the only
+    /// page. It fails where the field's name must be a mistake.
     pub(super) fn check_first_page(
         &self,
-        first: &ApiPage,
+        first_page: &ApiPage,
     ) -> Result<Option<String>, InputReadError> {
-        if self.find_value(first).is_some() || first.row_count == 0 {
+        if self.find_value(first_page).is_some() || first_page.row_count == 0 {
             return Ok(None);
         }
         let cause = format!("the first page has no field `{}`, the `cursor`", self.field);
-        if first.outline.envelope.is_null() || self.path_in_last_row().is_some() {
+        if first_page.outline.envelope.is_null() || self.path_in_last_row().is_some() {
             return Err(InputReadError::new(
                 None,
                 cause,
                 "name a field of the last row, as in `last.id`",
             ));
         }
-        let wanted = normalized_field_name(&self.field);
-        let is_meant = |(path, value): &(String, &Value)| {
+        let cursor_name = normalized_field_name(&self.field);
+        let is_likely_meant = |(path, value): &(String, &Value)| {
             value.as_str().is_some_and(|text| !text.is_empty())
-                && strsim::osa_distance(&normalized_field_name(path), &wanted) <= 1
+                && strsim::osa_distance(&normalized_field_name(path), &cursor_name) <= 1
         };
-        match first.fields().into_iter().find(is_meant) {
+        match first_page.fields().into_iter().find(is_likely_meant) {
             Some((path, _)) => {
                 Err(InputReadError::new(None, cause, format!("did you mean `{path}`?")))
             }
@@ -139,6 +125,7 @@ impl PageCursor {
         }
     }
 
+    /// Returns `id` for the cursor `last.id`, which names a field of the page's last row.
     fn path_in_last_row(&self) -> Option<&str> {
         self.field.strip_prefix("last.")
     }
@@ -149,10 +136,12 @@ impl PageCursor {
         value_at_dotted(&page.outline.envelope, &self.field).or_else(in_last_row)
     }
 
+    /// Returns the cursor's value as text, or `None` if it is missing or marks the end.
     fn token(&self, page: &ApiPage) -> Result<Option<String>, InputReadError> {
         match self.find_value(page) {
             None | Some(Value::Null | Value::Bool(false)) => Ok(None),
-            Some(Value::String(text)) => Ok(Some(text.clone()).filter(|text| !text.is_empty())),
+            Some(Value::String(text)) if text.is_empty() => Ok(None),
+            Some(Value::String(text)) => Ok(Some(text.clone())),
             // A row's id may be 0, but as a page's cursor 0 marks the end.
             Some(zero) if *zero == 0 && self.path_in_last_row().is_none() => Ok(None),
             Some(Value::Number(number)) => Ok(Some(number.to_string())),

@@ -1,4 +1,6 @@
-//! Sends an API's requests, and keeps their keys from other servers.
+//! Sends the requests for an API's pages. It fills in environment variables, retries when the
+//! server asks for that, and never sends the user's keys on to another server through a redirect or
+//! a link.
 
 use std::sync::LazyLock;
 use std::time::Duration;
@@ -7,10 +9,13 @@ use regex::{Captures, Regex};
 use reqwest::header::{ACCEPT, HeaderMap, HeaderName, HeaderValue, RETRY_AFTER};
 use reqwest::{Client, Response, StatusCode, Url, redirect};
 
-use super::{ApiSource, CHECK_REQUEST_HINT};
+use super::source::ApiSource;
 use crate::input::InputReadError;
 use agac_base::environment::Environment;
 use agac_base::secret::is_secret_name;
+
+pub(super) const CHECK_REQUEST_HINT: &str =
+    "check `url`, `query` and `headers` in `defaults.data_source`";
 
 const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(600);
@@ -18,6 +23,11 @@ const MAX_REDIRECTS: usize = 10;
 /// How often a page is asked for, while the server answers with `Retry-After`.
 const MAX_ATTEMPTS: u32 = 5;
 const MAX_RETRY_WAIT: Duration = Duration::from_secs(120);
+
+/// Any text of this length may be a key.
+const MIN_KEY_BYTES: usize = 20;
+/// Text of this length may be a key if it mixes letters and digits.
+const MIN_MIXED_KEY_BYTES: usize = 8;
 
 static ENV_VARIABLE: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"\$\{(\w+)\}").expect("the pattern is valid"));
@@ -27,21 +37,23 @@ pub(super) struct ApiInputRequest {
     /// The address of the first page.
     pub(super) first_url: Url,
     pub(super) headers: HeaderMap,
+    /// Whether the request may hold a secret, which keeps it on the server that the user named.
     has_key: bool,
     client: Client,
 }
 
 impl ApiInputRequest {
-    pub(super) fn new(api: &ApiSource) -> Result<Self, InputReadError> {
-        let first = api.expanded_url()?;
-        let has_key = api.may_hold_key(&first);
-        let client = build_client(first.clone(), has_key, &api.environment)?;
-        Ok(Self { first_url: first, headers: api.expanded_headers()?, has_key, client })
+    pub(super) fn new(source: &ApiSource) -> Result<Self, InputReadError> {
+        let first_url = source.expanded_url()?;
+        let has_key = source.may_hold_key(&first_url);
+        let client = build_client(first_url.clone(), has_key, &source.environment)?;
+        Ok(Self { first_url, headers: source.expanded_headers()?, has_key, client })
     }
 
-    /// The number that the first address has for a parameter.
+    /// Returns the number that the first address has for a query parameter.
     pub(super) fn numeric_parameter(&self, name: &str) -> Option<u64> {
-        self.first_url.query_pairs().find(|(other, _)| other == name)?.1.parse().ok()
+        let (_, value) = self.first_url.query_pairs().find(|(other, _)| other == name)?;
+        value.parse().ok()
     }
 
     /// Whether `text` repeats a word of a header, or a parameter that is named like a key.
@@ -52,7 +64,7 @@ impl ApiInputRequest {
         words.any(|word| text.contains(word)) || keys.any(|(_, key)| text.contains(&*key))
     }
 
-    /// The first address, with `value` in place of any that the parameter has there.
+    /// Returns the first address, with `value` in place of any that the parameter has there.
     pub(super) fn url_with_parameter(&self, name: &str, value: &str) -> Url {
         let others = self.first_url.query_pairs().filter(|(other, _)| other != name);
         let mut url = self.first_url.clone();
@@ -60,7 +72,8 @@ impl ApiInputRequest {
         url
     }
 
-    /// The address of a page that the page at `base` links to.
+    /// Returns the address that a link on the page at `base` leads to. It fails if the request may
+    /// not be sent there.
     pub(super) fn resolve_link(&self, base: &Url, link: &str) -> Result<Url, InputReadError> {
         let hint = "name a `cursor` or a `page_parameter` in `defaults.data_source`, or set `max_pages: 1`";
         let url = base.join(link).ok().filter(is_web_address);
@@ -83,7 +96,8 @@ impl ApiInputRequest {
         Ok(url)
     }
 
-    /// Servers leave the login and the keys out of their links, and expect them all the same.
+    /// Copies the login and the keys of the first address into `url`. Servers leave them out of
+    /// their links, and expect them all the same.
     fn add_keys(&self, url: &mut Url) {
         for (name, value) in self.first_url.query_pairs() {
             if is_secret_name(&name) && url.query_pairs().all(|(other, _)| other != name) {
@@ -95,6 +109,7 @@ impl ApiInputRequest {
         let _ = url.set_password(self.first_url.password());
     }
 
+    /// Requests a page, and fails unless the status is a success.
     pub(super) async fn get(&self, url: &Url) -> Result<Response, InputReadError> {
         let mut headers = self.headers.clone();
         headers.entry(ACCEPT).or_insert(HeaderValue::from_static("application/json"));
@@ -102,9 +117,9 @@ impl ApiInputRequest {
         loop {
             let sent = self.client.get(url.clone()).headers(headers.clone()).send().await;
             let response = sent.map_err(connection_error)?;
-            match wait_before_retry(&response).filter(|_| attempts < MAX_ATTEMPTS) {
-                Some(wait) => tokio::time::sleep(wait).await,
-                None => return check_status(response),
+            match wait_before_retry(&response) {
+                Some(wait) if attempts < MAX_ATTEMPTS => tokio::time::sleep(wait).await,
+                _ => return check_status(response),
             }
             attempts += 1;
         }
@@ -112,11 +127,12 @@ impl ApiInputRequest {
 }
 
 impl ApiSource {
-    /// Any header or variable may be a key, as may a login or a parameter that is named like one.
+    /// Whether the request may hold a secret. Any header or variable may be one, as may a login or
+    /// a parameter that is named like a key.
     fn may_hold_key(&self, url: &Url) -> bool {
-        let mut written = self.query.iter().map(|(_, value)| value).chain([&self.url]);
+        let mut configured_values = self.query.iter().map(|(_, value)| value).chain([&self.url]);
         !self.headers.is_empty()
-            || written.any(|text| ENV_VARIABLE.is_match(text))
+            || configured_values.any(|text| ENV_VARIABLE.is_match(text))
             || !url.username().is_empty()
             || url.password().is_some()
             || url.query_pairs().any(|(name, _)| is_secret_name(&name))
@@ -139,15 +155,19 @@ impl ApiSource {
     }
 
     pub(super) fn expanded_headers(&self) -> Result<HeaderMap, InputReadError> {
-        let headers = self.headers.iter().map(|(name, value)| {
-            let value =
-                HeaderValue::from_str(expand_env_variables(value, &self.environment)?.trim()).ok();
-            name.parse::<HeaderName>().ok().zip(value).ok_or_else(|| {
+        let mut headers = HeaderMap::new();
+        for (name, value) in &self.headers {
+            let value = expand_env_variables(value, &self.environment)?;
+            let (Ok(name), Ok(value)) =
+                (name.parse::<HeaderName>(), HeaderValue::from_str(value.trim()))
+            else {
+                let cause = format!("the header `{name}` cannot be sent");
                 let hint = "a header's name has no spaces, and its value is one line";
-                InputReadError::new(None, format!("the header `{name}` cannot be sent"), hint)
-            })
-        });
-        headers.collect()
+                return Err(InputReadError::new(None, cause, hint));
+            };
+            headers.append(name, value);
+        }
+        Ok(headers)
     }
 }
 
@@ -156,55 +176,56 @@ fn is_web_address(url: &Url) -> bool {
 }
 
 fn expand_env_variables(text: &str, environment: &Environment) -> Result<String, InputReadError> {
-    let mut unset = None;
+    let mut unset_name = None;
     let expanded = ENV_VARIABLE.replace_all(text, |found: &Captures| {
         environment.get(&found[1]).unwrap_or_else(|| {
-            unset = Some(found[1].to_owned());
+            unset_name = Some(found[1].to_owned());
             String::new()
         })
     });
-    unset.map_or(Ok(expanded.into_owned()), |name| {
-        Err(InputReadError::new(
-            None,
-            format!("`{name}` is not set"),
-            "set it in the environment or in .env",
-        ))
-    })
+    if let Some(name) = unset_name {
+        let hint = "set it in the environment or in .env";
+        return Err(InputReadError::new(None, format!("`{name}` is not set"), hint));
+    }
+    Ok(expanded.into_owned())
 }
 
-/// A key is not for a server that the user did not name.
-fn is_allowed_destination(first: &Url, has_key: bool, next: &Url) -> bool {
-    next.origin() == first.origin() || !has_key && !would_leak_key(first, next)
+/// Whether a redirect or a link to `next` may be followed. A key must not reach a server that the
+/// user did not name.
+fn is_allowed_destination(first_url: &Url, has_key: bool, next: &Url) -> bool {
+    next.origin() == first_url.origin() || (!has_key && !would_leak_key(first_url, next))
 }
 
-/// Whether a redirect repeats a part of the `first` address that looks like a key. An id in a path
-/// that the server has rewritten is none, as in the link to a download.
-fn would_leak_key(first: &Url, next: &Url) -> bool {
-    let is_upgrade =
-        next.scheme() == "https" && next.host() == first.host() && next.port() == first.port();
+/// Whether `next` repeats a part of `first_url` that looks like a key. An id in a path that the
+/// server has rewritten, as in the link to a download, does not count.
+fn would_leak_key(first_url: &Url, next: &Url) -> bool {
+    let is_https_upgrade = next.scheme() == "https"
+        && next.host() == first_url.host()
+        && next.port() == first_url.port();
     let may_be_key = |text: &str| {
         let has_letter = text.contains(char::is_alphabetic);
-        text.len() >= 20 || text.len() >= 8 && has_letter && text.contains(char::is_numeric)
+        let is_mixed = has_letter && text.contains(char::is_numeric);
+        text.len() >= MIN_KEY_BYTES || (text.len() >= MIN_MIXED_KEY_BYTES && is_mixed)
     };
     let is_repeated = |text: &str| {
         next.as_str().contains(text) || next.query_pairs().any(|(_, value)| value.contains(text))
     };
     let mut parameters =
-        first.query_pairs().map(|(name, value)| if value.is_empty() { name } else { value });
+        first_url.query_pairs().map(|(name, value)| if value.is_empty() { name } else { value });
     let is_in_query = parameters.any(|text| may_be_key(&text) && is_repeated(&text));
     let is_in_path =
-        agac_base::secret::looks_like_secret(first.path()) && is_repeated(first.path());
-    !is_upgrade && (is_in_query || is_in_path)
+        agac_base::secret::looks_like_secret(first_url.path()) && is_repeated(first_url.path());
+    !is_https_upgrade && (is_in_query || is_in_path)
 }
 
 fn build_client(
-    first: Url,
+    first_url: Url,
     has_key: bool,
     environment: &Environment,
 ) -> Result<Client, InputReadError> {
-    let is_local = matches!(first.host_str(), Some("localhost" | "127.0.0.1" | "[::1]"));
+    let is_local = matches!(first_url.host_str(), Some("localhost" | "127.0.0.1" | "[::1]"));
     let policy = redirect::Policy::custom(move |attempt| {
-        let is_allowed = is_allowed_destination(&first, has_key, attempt.url());
+        let is_allowed = is_allowed_destination(&first_url, has_key, attempt.url());
         if is_allowed && attempt.previous().len() <= MAX_REDIRECTS {
             attempt.follow()
         } else {
@@ -224,12 +245,12 @@ fn build_client(
     client.build().map_err(connection_error)
 }
 
-/// The wait that a busy server asks for, if it is short enough to sit out.
+/// Returns the wait that a busy server asks for, unless that is too long.
 fn wait_before_retry(response: &Response) -> Option<Duration> {
-    let busy = [StatusCode::TOO_MANY_REQUESTS, StatusCode::SERVICE_UNAVAILABLE];
+    let busy_statuses = [StatusCode::TOO_MANY_REQUESTS, StatusCode::SERVICE_UNAVAILABLE];
     let seconds = response.headers().get(RETRY_AFTER)?.to_str().ok()?.trim().parse().ok()?;
     let wait = Duration::from_secs(seconds);
-    (busy.contains(&response.status()) && wait <= MAX_RETRY_WAIT).then_some(wait)
+    (busy_statuses.contains(&response.status()) && wait <= MAX_RETRY_WAIT).then_some(wait)
 }
 
 fn check_status(response: Response) -> Result<Response, InputReadError> {
@@ -249,6 +270,7 @@ fn check_status(response: Response) -> Result<Response, InputReadError> {
     Err(InputReadError::new(None, format!("the server answered {}", response.status()), hint))
 }
 
+/// Describes a failed request by its innermost cause, without the address, which may hold a key.
 pub(super) fn connection_error(error: reqwest::Error) -> InputReadError {
     let error = error.without_url();
     let causes =

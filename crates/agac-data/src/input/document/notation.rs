@@ -1,17 +1,21 @@
-//! How raised text, lowered text, fractions and roots are written on one line.
+//! Writes mathematical notation on one line of plain text: raised and lowered text (`x²`, `x^n`),
+//! fractions (`a/b`) and roots (`√x`). Without it, 10² would read as 102.
 
 use unicode_normalization::char::is_combining_mark;
 
-use super::prose::{DocumentTextBuilder, TextGap};
+use super::text_builder::{DocumentTextBuilder, TextGap};
 
 const DIGITS_AND_SIGNS: &str = "0123456789+-−–";
 const SUPERSCRIPT_CHARS: &str = "⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻⁻⁻";
 const SUBSCRIPT_CHARS: &str = "₀₁₂₃₄₅₆₇₈₉₊₋₋₋";
+/// Raised or lowered text with more words than this, short ones aside, is a sentence in small
+/// print.
+const MAX_SCRIPT_WORDS: usize = 3;
 /// Raised endings that are read as part of the number before them, as in `1st` and `2e`.
 const ORDINAL_ENDINGS: [&str; 12] =
     ["st", "nd", "rd", "th", "e", "er", "re", "ère", "ème", "o", "º", "ª"];
 
-/// What a piece of text is to its neighbours.
+/// The part that a piece of text plays in a formula.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum NotationRole {
     Superscript,
@@ -24,31 +28,32 @@ pub(super) enum NotationRole {
     Radicand,
 }
 
-/// A piece with a role, whose text is still being written.
+/// A piece with a role whose text is still being written. Closing it rewrites that text.
 pub(super) struct NotationSpan {
     pub(super) role: NotationRole,
+    /// The length of the output where the piece starts.
     start: usize,
 }
 
 impl NotationSpan {
-    pub(super) fn open(role: NotationRole, prose: &mut DocumentTextBuilder) -> Self {
+    pub(super) fn open(role: NotationRole, output: &mut DocumentTextBuilder) -> Self {
         match role {
-            NotationRole::Numerator => prose.request_gap(TextGap::Word),
-            NotationRole::Denominator => prose.push_verbatim("/"),
-            NotationRole::Radicand => prose.push_verbatim("√"),
+            NotationRole::Numerator => output.request_gap(TextGap::Word),
+            NotationRole::Denominator => output.push_verbatim("/"),
+            NotationRole::Radicand => output.push_verbatim("√"),
             NotationRole::Superscript | NotationRole::Subscript | NotationRole::Base => {}
         }
-        Self { role, start: prose.len() }
+        Self { role, start: output.len() }
     }
 
-    pub(super) fn close(self, prose: &mut DocumentTextBuilder) {
-        // Whether a letter that follows would seem to belong to the piece, as in `x^i` and `y`.
+    pub(super) fn close(self, output: &mut DocumentTextBuilder) {
+        // A gap is needed if the next letter would seem to belong to the piece, as `y` after `x^i`.
         let mut needs_gap = matches!(self.role, NotationRole::Denominator | NotationRole::Radicand);
-        prose.rewrite_from(self.start, |before, text| match self.role {
+        output.rewrite_from(self.start, |before, text| match self.role {
             NotationRole::Superscript | NotationRole::Subscript => {
-                let written = format_script_text(before, text, self.role);
-                needs_gap = written.starts_with(['^', '_']);
-                written
+                let formatted = format_script_text(before, text, self.role);
+                needs_gap = formatted.starts_with(['^', '_']);
+                formatted
             }
             NotationRole::Base
                 if text.chars().all(|c| c.is_alphanumeric() || is_combining_mark(c)) =>
@@ -61,17 +66,18 @@ impl NotationSpan {
             | NotationRole::Radicand => parenthesize(text),
         });
         if needs_gap {
-            prose.request_gap(TextGap::Word);
+            output.request_gap(TextGap::Word);
         }
     }
 }
 
-/// The text in Unicode's raised or lowered characters, if it holds only digits and signs.
+/// Returns the text in Unicode's raised or lowered characters, if it holds only digits and signs.
 pub(super) fn to_script_digits(text: &str, role: NotationRole) -> Option<String> {
-    let small = if role == NotationRole::Superscript { SUPERSCRIPT_CHARS } else { SUBSCRIPT_CHARS };
+    let script_chars =
+        if role == NotationRole::Superscript { SUPERSCRIPT_CHARS } else { SUBSCRIPT_CHARS };
     let convert = |character| {
         let index = DIGITS_AND_SIGNS.chars().position(|plain| plain == character)?;
-        small.chars().nth(index)
+        script_chars.chars().nth(index)
     };
     text.chars().map(convert).collect()
 }
@@ -82,10 +88,10 @@ pub(super) fn format_script_text(before: &str, text: &str, role: NotationRole) -
         return digits;
     }
     // Marks such as `®`, `TM` and `[3]` are clear as they are, and so is a sentence in small print.
-    let is_mark = !text.contains(char::is_alphanumeric) && text != "∞"
+    let is_mark = (!text.contains(char::is_alphanumeric) && text != "∞")
         || text.starts_with('[')
         || matches!(text, "TM" | "SM");
-    let is_sentence = text.split(' ').filter(|word| word.len() > 2).count() > 3;
+    let is_sentence = text.split(' ').filter(|word| word.len() > 2).count() > MAX_SCRIPT_WORDS;
     if is_mark || is_sentence || (role == NotationRole::Superscript && is_ordinal(before, text)) {
         return text.to_owned();
     }
@@ -97,7 +103,7 @@ fn is_ordinal(before: &str, text: &str) -> bool {
     before.ends_with(|c: char| c.is_ascii_digit()) && ORDINAL_ENDINGS.contains(&text)
 }
 
-/// The text in parentheses, unless it is one number, one symbol or in parentheses already.
+/// Puts the text in parentheses, unless it is one number, one symbol or in parentheses already.
 fn parenthesize(text: &str) -> String {
     let core =
         text.trim_end_matches(|c| SUPERSCRIPT_CHARS.contains(c) || SUBSCRIPT_CHARS.contains(c));

@@ -1,13 +1,15 @@
-//! The ways to write the number of a list's item.
+//! Writes the number of a list's item or of a note in the formats of Word and HTML, such as `iv`,
+//! `b` or `Third`.
 
 const LATIN_ALPHABET: &str = "abcdefghijklmnopqrstuvwxyz";
 /// Word's letters start again after this many rounds of the alphabet.
 const MAX_LETTER_REPEATS: usize = 30;
+const MAX_PADDED_WIDTH: usize = 9;
 
 /// Writes a number in one of Word's formats, or in digits if the format is unknown or has no form
 /// for it.
 pub(super) fn format_for_word(number: i64, format: &str) -> String {
-    let written = usize::try_from(number).ok().and_then(|number| match format {
+    let formatted = usize::try_from(number).ok().and_then(|number| match format {
         "none" | "bullet" => Some(String::new()),
         "decimalZero" => Some(format!("{number:02}")),
         "numberInDash" => Some(format!("- {number} -")),
@@ -40,25 +42,28 @@ pub(super) fn format_for_word(number: i64, format: &str) -> String {
         "ordinal" => Some(format!("{number}{}", ordinal_ending(number))),
         "cardinalText" => english_cardinal(number).map(|words| capitalize(&words)),
         "ordinalText" => english_ordinal(number).map(|words| capitalize(&words)),
-        // A custom format shows its first numbers, as in `001, 002, 003, ...`.
-        _ if format.starts_with('0') => format.find("1,").filter(|&zeros| zeros < 9).map(|zeros| {
-            let width = zeros + 1;
-            format!("{number:0width$}")
-        }),
+
+        _ if format.starts_with('0') => zero_padded(number, format),
         _ => None,
     });
-    written.unwrap_or_else(|| number.to_string())
+    formatted.unwrap_or_else(|| number.to_string())
 }
 
 /// Writes a number as the `type` of an HTML list asks.
 pub(super) fn format_for_html(number: i64, format: char) -> String {
-    let written = usize::try_from(number).ok().and_then(|number| match format {
+    let formatted = usize::try_from(number).ok().and_then(|number| match format {
         'a' | 'A' => column_letters(number),
         'i' | 'I' => roman_numeral(number),
         _ => None,
     });
-    let written = written.unwrap_or_else(|| number.to_string());
-    if format.is_ascii_uppercase() { written.to_uppercase() } else { written }
+    let formatted = formatted.unwrap_or_else(|| number.to_string());
+    if format.is_ascii_uppercase() { formatted.to_uppercase() } else { formatted }
+}
+
+/// Writes a number in a custom format, which shows its first numbers, as in `001, 002, 003, ...`.
+fn zero_padded(number: usize, format: &str) -> Option<String> {
+    let width = format.find("1,")? + 1;
+    (width <= MAX_PADDED_WIDTH).then(|| format!("{number:0width$}"))
 }
 
 fn roman_numeral(mut number: usize) -> Option<String> {
@@ -75,6 +80,7 @@ fn roman_numeral(mut number: usize) -> Option<String> {
     Some(text)
 }
 
+/// Returns a letter of the alphabet, counting from 1.
 fn nth_letter(number: usize, alphabet: &str) -> Option<String> {
     alphabet.chars().nth(number.checked_sub(1)?).map(String::from)
 }
@@ -90,8 +96,8 @@ fn repeated_letter(number: usize, alphabet: &str) -> Option<String> {
 /// Counts `y`, `z`, `aa`, `ab`.
 fn column_letters(number: usize) -> Option<String> {
     let index = number.checked_sub(1)?;
-    let front = column_letters(index / 26).unwrap_or_default();
-    Some(front + &nth_letter(index % 26 + 1, LATIN_ALPHABET)?)
+    let prefix = column_letters(index / 26).unwrap_or_default();
+    Some(prefix + &nth_letter(index % 26 + 1, LATIN_ALPHABET)?)
 }
 
 fn chinese_numeral(number: usize) -> Option<String> {
@@ -141,8 +147,8 @@ fn english_ordinal(number: usize) -> Option<String> {
     ];
     let words = english_cardinal(number)?;
     for (cardinal, ordinal) in ENDINGS {
-        if let Some(front) = words.strip_suffix(cardinal) {
-            return Some(format!("{front}{ordinal}"));
+        if let Some(prefix) = words.strip_suffix(cardinal) {
+            return Some(format!("{prefix}{ordinal}"));
         }
     }
     Some(words + "th")

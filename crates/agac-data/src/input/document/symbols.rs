@@ -1,9 +1,13 @@
-//! Fonts that draw symbols in the place of letters, such as `μ` for `m`.
+//! Maps the codes of symbol fonts, such as Symbol and Wingdings, to Unicode. A document stores `m`
+//! where such a font draws `μ`, so its text would be wrong without this.
 
 use std::ops::RangeInclusive;
 
 /// Word and many PDFs store a symbol font's codes in this part of Unicode's private use area.
 pub(super) const PRIVATE_USE_CODES: RangeInclusive<char> = '\u{f020}'..='\u{f0ff}';
+
+const FIRST_CODE: usize = 0x20;
+const CODES_PER_ROW: usize = 32;
 
 /// The Unicode characters for the codes 0x20 to 0xFF, 32 to a row. U+FFFD marks an unused code.
 type SymbolFontTable = [&'static str; 7];
@@ -25,14 +29,15 @@ impl SymbolFont {
         }
     }
 
-    /// The character that this font draws for a stored one.
+    /// Returns the character that this font draws for a stored one.
     pub(super) fn display_char(self, stored: char) -> char {
         let code = match stored {
             ' '..='\u{9f}' | '\u{a1}'..='\u{ff}' => stored as usize,
             _ if PRIVATE_USE_CODES.contains(&stored) => stored as usize & 0xff,
             _ => return stored,
         };
-        let symbol = self.0[code / 32 - 1].chars().nth(code % 32);
+        let index = code - FIRST_CODE;
+        let symbol = self.0[index / CODES_PER_ROW].chars().nth(index % CODES_PER_ROW);
         symbol.filter(|&symbol| symbol != char::REPLACEMENT_CHARACTER).unwrap_or(stored)
     }
 

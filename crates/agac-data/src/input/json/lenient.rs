@@ -1,4 +1,5 @@
-//! What Python and people write beyond the JSON standard, where it can mean only one thing.
+//! Parses JSON with what Python and people write beyond the standard, where that can mean only one
+//! thing.
 
 use std::borrow::Cow;
 use std::sync::LazyLock;
@@ -6,7 +7,8 @@ use std::sync::LazyLock;
 use regex::{Captures, Regex};
 use serde::de::DeserializeOwned;
 
-/// Strings are matched whole, so that the words inside them are left alone.
+/// Matches a string, a comment or a number that JSON lacks. Strings are matched whole, so that the
+/// words inside them are left alone.
 static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
     let pattern = r#"(?sx)
         (?<string> "(?:[^"\\]|\\.)*"? )
@@ -15,13 +17,13 @@ static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(pattern).expect("the pattern is valid")
 });
 
-/// A string, or a comma with nothing after it in its list or object.
+/// Matches a string, or a comma with nothing after it in its list or object.
 static TRAILING_COMMA: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r#"(?s)(?<string>"(?:[^"\\]|\\.)*"?)|,(?<end>\s*[\]}])"#)
         .expect("the pattern is valid")
 });
 
-/// A surrogate pair, half of one, or any other escape.
+/// Matches a surrogate pair, half of one, or any other escape.
 static ESCAPE: LazyLock<Regex> = LazyLock::new(|| {
     let pattern =
         r"(?is)\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(?<half>\\ud[89a-f][0-9a-f]{2})|\\.";
@@ -37,7 +39,7 @@ pub fn parse<T: DeserializeOwned>(text: &str) -> serde_json::Result<T> {
     }
 }
 
-/// The same text as standard JSON. Every line keeps its number.
+/// Rewrites the text as standard JSON. Every line keeps its number.
 fn to_standard_json(text: &str) -> String {
     let text = TOKEN.replace_all(text, |token: &Captures| match &token[0] {
         string if token.name("string").is_some() => replace_lone_surrogates(string).into_owned(),

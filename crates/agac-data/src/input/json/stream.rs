@@ -1,4 +1,5 @@
-//! Finds where each JSON value starts and ends, so that limits hold before serde_json builds it.
+//! Reads a JSON document one value at a time. It finds where each value ends before serde_json
+//! builds it, so that the limits on a row's size and depth also bound memory.
 
 use std::io::BufRead;
 
@@ -15,6 +16,11 @@ const EXPECTED_SHAPE_HINT: &str = "a .json file holds a list of objects, as in `
 const WRAPPED_ROWS_HINT: &str =
     "if it wraps a list of rows, name that list's key as `rows` in `defaults.data_source`";
 
+/// An error quotes this much of the text that it did not expect.
+const MAX_QUOTED_TOKEN_CHARS: usize = 20;
+/// This many bytes are enough to hold those characters.
+const QUOTE_LOOKAHEAD_BYTES: usize = 100;
+
 pub(super) struct JsonStream {
     text: DecodedFile,
     line: u64,
@@ -22,7 +28,7 @@ pub(super) struct JsonStream {
     value_bytes: Vec<u8>,
 }
 
-/// How far into one value the reading is.
+/// The state of the search for the end of one value.
 #[derive(Default)]
 struct JsonScanState {
     depth: usize,
@@ -31,7 +37,7 @@ struct JsonScanState {
     comment: JsonCommentState,
 }
 
-/// Where the reading is in a comment.
+/// Whether the reader is inside a comment, and in which part of it.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 enum JsonCommentState {
     #[default]
@@ -40,7 +46,7 @@ enum JsonCommentState {
     InLine,
     InBlock,
     InBlockAfterStar,
-    /// In the backticks of a Markdown code fence, or the language after them.
+    /// The reader is in the backticks of a Markdown code fence, or in the language after them.
     InFence,
 }
 
@@ -60,7 +66,7 @@ impl JsonCommentState {
 }
 
 impl JsonScanState {
-    /// How many bytes of `buffer` belong to the value, if it ends there or nests too deep.
+    /// Returns how many bytes of `buffer` belong to the value, if it ends there or nests too deep.
     fn find_value_end(&mut self, buffer: &[u8]) -> Option<usize> {
         for (index, &byte) in buffer.iter().enumerate() {
             let is_outside = self.depth == 0 && !self.is_in_string;
@@ -100,12 +106,12 @@ impl JsonStream {
         self.line
     }
 
-    /// The size in bytes of the value that was read last.
+    /// Returns the size in bytes of the value that was read last.
     pub(super) fn last_value_size(&self) -> usize {
         self.value_bytes.len()
     }
 
-    /// The next byte that is not white space, a comment or a Markdown code fence.
+    /// Returns the next byte that is not white space, a comment or a Markdown code fence.
     pub(super) fn peek(&mut self) -> Result<Option<u8>, InputReadError> {
         let mut comment = JsonCommentState::Outside;
         let mut comment_line = self.line;
@@ -150,7 +156,9 @@ impl JsonStream {
     /// Moves past `byte`, if that comes next.
     pub(super) fn consume_if(&mut self, byte: u8) -> Result<bool, InputReadError> {
         let found = self.peek()? == Some(byte);
-        self.text.reader.consume(usize::from(found));
+        if found {
+            self.text.reader.consume(1);
+        }
         Ok(found)
     }
 
@@ -158,12 +166,12 @@ impl JsonStream {
     pub(super) fn expect_separator(
         &mut self,
         closing: u8,
-        wanted: &str,
+        expected: &str,
     ) -> Result<(), InputReadError> {
         if self.consume_if(b',')? || self.peek()? == Some(closing) {
             return Ok(());
         }
-        Err(self.unexpected_token_error(wanted)?)
+        Err(self.unexpected_token_error(expected)?)
     }
 
     /// Reads a key and its colon.
@@ -186,11 +194,11 @@ impl JsonStream {
     }
 
     pub(super) fn read_value<T: DeserializeOwned>(&mut self) -> Result<T, InputReadError> {
-        if let Err(limit) = self.buffer_value() {
+        if let Err(limit_error) = self.buffer_value() {
             // A mistake early in a row can make it seem endless, so it is reported before a limit.
             let start = String::from_utf8_lossy(&self.value_bytes);
-            let mistake = parse::<IgnoredAny>(&start).err().filter(|error| !error.is_eof());
-            return Err(mistake.map_or(limit, |error| self.invalid_json_error(&error)));
+            let syntax_error = parse::<IgnoredAny>(&start).err().filter(|error| !error.is_eof());
+            return Err(syntax_error.map_or(limit_error, |error| self.invalid_json_error(&error)));
         }
         let line_at = |offset: usize| self.line + count_line_breaks(&self.value_bytes[..offset]);
         let text = self.text.invalid_bytes.validate_text(&self.value_bytes);
@@ -202,10 +210,10 @@ impl JsonStream {
 
     /// Moves past a value of any size.
     pub(super) fn skip_value(&mut self) -> Result<(), InputReadError> {
-        let mut nesting = JsonScanState::default();
+        let mut scan = JsonScanState::default();
         loop {
             self.value_bytes.clear();
-            let is_whole = self.buffer_value_part(&mut nesting)?;
+            let is_whole = self.buffer_value_part(&mut scan)?;
             self.line += self.value_bytes.iter().filter(|&&byte| byte == b'\n').count() as u64;
             if is_whole {
                 return Ok(());
@@ -213,12 +221,12 @@ impl JsonStream {
         }
     }
 
-    /// Moves the next value, or all up to the file's end, into `bytes`.
+    /// Moves the next value, or all up to the file's end, into `value_bytes`.
     fn buffer_value(&mut self) -> Result<(), InputReadError> {
         self.value_bytes.clear();
-        let mut nesting = JsonScanState::default();
+        let mut scan = JsonScanState::default();
         loop {
-            let is_whole = self.buffer_value_part(&mut nesting)?;
+            let is_whole = self.buffer_value_part(&mut scan)?;
             if self.value_bytes.len() > MAX_ROW_BYTES {
                 return Err(InputReadError::row_too_large(self.line, WRAPPED_ROWS_HINT));
             }
@@ -228,23 +236,25 @@ impl JsonStream {
         }
     }
 
-    /// Adds what the buffer holds of a value to `bytes`. True at the end of the value or the file.
-    fn buffer_value_part(&mut self, nesting: &mut JsonScanState) -> Result<bool, InputReadError> {
+    /// Adds the next buffered part of a value to `value_bytes`. Returns whether the value or the
+    /// file has ended.
+    fn buffer_value_part(&mut self, scan: &mut JsonScanState) -> Result<bool, InputReadError> {
         let buffer = self.text.reader.fill_buf()?;
-        let end = nesting.find_value_end(buffer);
+        let end = scan.find_value_end(buffer);
         let taken = end.unwrap_or(buffer.len());
         self.value_bytes.extend_from_slice(&buffer[..taken]);
         self.text.reader.consume(taken);
-        if nesting.depth > MAX_ROW_DEPTH {
+        if scan.depth > MAX_ROW_DEPTH {
             return Err(InputReadError::row_too_deep(self.line));
         }
         Ok(end.is_some() || taken == 0)
     }
 
-    fn unexpected_token_error(&mut self, wanted: &str) -> Result<InputReadError, InputReadError> {
-        let rest = self.text.read_prefix(100)?;
+    /// Returns an error that quotes what comes next. It fails if that text cannot be read.
+    fn unexpected_token_error(&mut self, expected: &str) -> Result<InputReadError, InputReadError> {
+        let rest = self.text.read_prefix(QUOTE_LOOKAHEAD_BYTES)?;
         let rest = String::from_utf8_lossy(&rest);
-        Ok(match rest.lines().next().map(|line| truncate_chars(line, 20)) {
+        Ok(match rest.lines().next().map(|line| truncate_chars(line, MAX_QUOTED_TOKEN_CHARS)) {
             None => InputReadError::new(
                 self.line,
                 "the file ends before its list or object does",
@@ -253,7 +263,7 @@ impl JsonStream {
             Some(found) if found.starts_with('\0') => InputReadError::undecodable(self.line),
             Some(found) => InputReadError::new(
                 self.line,
-                format!("expected {wanted}, found `{found}`"),
+                format!("expected {expected}, found `{found}`"),
                 EXPECTED_SHAPE_HINT,
             ),
         })

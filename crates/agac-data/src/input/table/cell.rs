@@ -1,16 +1,22 @@
-//! What the text of a cell looks like. This helps to tell rows apart, and never changes a value.
+//! Classifies the text of a table's cell as a number, a date, words and so on. This helps to tell
+//! headers and totals from records, and never changes a value.
+
+use std::ops::RangeInclusive;
 
 use serde_json::Value;
 
-use super::rows::is_blank;
-use super::units::is_unit;
+use super::text_row::is_blank;
+use super::unit_names::{CURRENCY_SIGNS, is_unit};
 
-pub(super) const CURRENCY_SIGNS: [char; 10] = ['$', '€', '£', '¥', '￥', '₹', '₩', '₽', '₺', '₪'];
-/// Stands for a formula that has no result, where a row is looked at as text.
+/// This stands for a formula with no saved result, where a row is looked at as text.
 pub(super) const UNCALCULATED_MARKER: &str = "=";
 const MISSING_VALUE_MARKERS: [&str; 9] =
     ["n/a", "na", "#n/a", "nan", "none", "null", "tbd", "unknown", UNCALCULATED_MARKER];
+/// Longer text is neither a number nor a code.
 const MAX_NUMBER_BYTES: usize = 40;
+const MAX_CODE_WORDS: usize = 3;
+/// A whole number in this range is taken for a year.
+const YEARS: RangeInclusive<u16> = 1900..=2100;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum CellKind {
@@ -32,22 +38,23 @@ impl CellKind {
     pub(super) fn classify(text: &str) -> Self {
         let text = text.trim();
         let is_one_of = |words: &[&str]| words.iter().any(|word| word.eq_ignore_ascii_case(text));
-        let words = text.split_whitespace().count();
+        let word_count = text.split_whitespace().count();
         let has_digit = text.contains(char::is_numeric);
         let is_email = text.split_once('@').is_some_and(|(_, host)| host.contains('.'));
         if text.is_empty() || is_dash(text) || is_one_of(&MISSING_VALUE_MARKERS) {
             Self::Missing
-        } else if text.parse().is_ok_and(|year: u16| (1900..=2100).contains(&year)) {
+        } else if text.parse().is_ok_and(|year: u16| YEARS.contains(&year)) {
             Self::Year
         } else if CellNumber::parse(text).is_some() {
             Self::Number
         } else if has_digit && !text.contains(|c: char| c.is_alphabetic() && !"TZ".contains(c)) {
+            // The letters of an ISO timestamp never come first.
             if text.starts_with(['T', 'Z']) { Self::Code } else { Self::SeparatedDigits }
-        } else if words == 1 && (is_email || text.contains("://")) {
+        } else if word_count == 1 && (is_email || text.contains("://")) {
             Self::EmailOrUrl
         } else if is_one_of(&["true", "false", "yes", "no"]) {
             Self::YesOrNo
-        } else if has_digit && words <= 3 && text.len() <= MAX_NUMBER_BYTES {
+        } else if has_digit && word_count <= MAX_CODE_WORDS && text.len() <= MAX_NUMBER_BYTES {
             Self::Code
         } else {
             Self::Words
@@ -65,7 +72,7 @@ pub(super) fn is_empty(cell: &Value) -> bool {
     cell.is_null() || cell.as_str().is_some_and(is_blank)
 }
 
-/// A cell as delimited text would hold it.
+/// Returns a cell as delimited text would hold it.
 pub(super) fn cell_text(cell: &Value) -> String {
     match cell {
         Value::Null => String::new(),
@@ -74,7 +81,8 @@ pub(super) fn cell_text(cell: &Value) -> String {
     }
 }
 
-/// A number as people write it. `1,234` has two readings, so both are kept.
+/// A number as people write it. `1,234` has two values, depending on the decimal mark, so both are
+/// kept.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(super) struct CellNumber {
     pub(super) with_decimal_point: f64,
@@ -102,7 +110,8 @@ impl CellNumber {
             return Some(Self::exact(whole as f64));
         }
         let text = strip_unit(text.trim());
-        let is_negative = text.starts_with('(') && text.ends_with(')')
+        // Accountants write a negative number in parentheses.
+        let is_negative = (text.starts_with('(') && text.ends_with(')'))
             || text.trim_start_matches(CURRENCY_SIGNS).starts_with(['-', '−'])
             || text.ends_with('-');
         let is_sign =
@@ -118,20 +127,25 @@ impl CellNumber {
     }
 }
 
-/// `12` for `12 kg` or `USD 12`.
+/// Returns `12` for `12 kg` or `USD 12`.
 fn strip_unit(text: &str) -> &str {
     if !text.contains(char::is_alphabetic) {
         return text;
     }
-    let before_unit = text.rsplit_once(' ').filter(|(_, unit)| is_unit(unit));
-    let after_unit = text.split_once(' ').filter(|(unit, _)| is_unit(unit));
-    match (before_unit, after_unit) {
-        (Some((number, _)), _) | (_, Some((_, number))) => number,
-        _ => text,
+    if let Some((number, unit)) = text.rsplit_once(' ')
+        && is_unit(unit)
+    {
+        return number;
     }
+    if let Some((unit, number)) = text.split_once(' ')
+        && is_unit(unit)
+    {
+        return number;
+    }
+    text
 }
 
-/// The number, if `text` is one with this decimal mark and this mark between its thousands.
+/// Parses a number without a sign that has this decimal mark, and this mark between its thousands.
 fn parse_magnitude(text: &str, decimal_mark: char, group_mark: char) -> Option<f64> {
     let (whole, fraction) = text.split_once(decimal_mark).unwrap_or((text, ""));
     let is_group_mark = |c: char| c == group_mark || c.is_whitespace() || c == '\'';

@@ -1,51 +1,39 @@
-//! CSV and TSV. Every cell stays text.
+//! Reads a CSV or TSV file as records. Every cell stays text, and a row with too few or too many
+//! cells is an error.
 
 use std::io::Read;
 
 use serde_json::Value;
 
-use super::body::{DataRow, TableBodyReader, TableReadNotes};
+use super::body::TableBodyReader;
+use super::data_row::DataRow;
+use super::delimited_layout::{DelimitedLayout, DelimitedSample};
+use super::delimited_rows::DelimitedRows;
 use super::header::{self, HeaderRow};
-use super::layout::DelimitedSample;
-use super::rows::{DelimitedRows, TextRow, trim_cell};
+use super::notes::TableReadNotes;
+use super::text_row::{TextRow, trim_cell};
 use crate::input::decoded::DecodedFile;
-use crate::input::{DataSource, FileReadOutcome, InputReadError, RowCallback};
+use crate::input::{DataSource, FileReadOutcome, InputReadError, RowCallback, SettingPrefix};
 
+/// The layout is worked out from this much of the file's start.
 const SAMPLE_BYTES: usize = 256 * 1024;
+const ZIP_MAGIC: &[u8] = b"PK\x03\x04";
+/// A table that was copied from a chat or a README may still be in its Markdown code fence.
 const CODE_FENCE: &str = "```";
 
-/// `usual` is the delimiter that the file's extension suggests.
+/// Passes each record to `on_row`. `usual_delimiter` is the one that the file's extension suggests.
 pub(in crate::input) fn read(
     mut text: DecodedFile,
-    usual: u8,
+    usual_delimiter: u8,
     source: &DataSource,
-    each: &mut RowCallback<'_>,
-    reading: &mut FileReadOutcome,
+    prefix: SettingPrefix,
+    on_row: &mut RowCallback<'_>,
+    outcome: &mut FileReadOutcome,
 ) -> Result<(), InputReadError> {
     let head = text.read_prefix(SAMPLE_BYTES)?;
-    if head.starts_with(b"PK\x03\x04") {
-        return Err(InputReadError::new(
-            None,
-            "this is a workbook or an archive, not delimited text",
-            "if it is a workbook, end its name with .xlsx",
-        ));
-    }
-    // UTF-16 with no byte-order mark passes for UTF-8, with a zero beside each letter.
-    if head.iter().take(4).any(|&byte| byte == 0) {
-        return Err(InputReadError::undecodable(1));
-    }
-    // A table that was copied from a chat or a README may still be in its Markdown code fence.
+    check_is_text(&head)?;
     let is_fenced = head.starts_with(CODE_FENCE.as_bytes());
-    let announced = declared_delimiter(&head);
-    let first_line = 1 + u64::from(is_fenced || announced.is_some());
-    let line = source.header_row.unwrap_or(1).max(first_line);
-    let unfenced = head.trim_ascii_end().strip_suffix(CODE_FENCE.as_bytes()).filter(|_| is_fenced);
-    let sample = DelimitedSample {
-        text: skip_to_line(unfenced.unwrap_or(&head), line),
-        line,
-        starts_at_header: source.header_row.is_some(),
-    };
-    let layout = sample.detect_layout(source.delimiter.or(announced), usual)?;
+    let layout = detect_layout(&head, source, usual_delimiter)?;
     let table = skip_to_line(&head, layout.header_line).chain(text.reader);
     let closes_fence = |row: &TextRow| is_fenced && row.cells == [CODE_FENCE];
     let mut rows =
@@ -61,14 +49,51 @@ pub(in crate::input) fn read(
         keeps_summary_rows: source.keeps_summary_rows,
     };
     let mut notes = TableReadNotes::default();
-    let _ = body.read_records(rows.map(|row| shape.check_row(row?)), each, &mut notes)?;
-    reading.warnings.extend(notes.warnings());
+    let _ = body.read_records(rows.map(|row| shape.check_row(row?)), on_row, &mut notes)?;
+    outcome.warnings.extend(notes.warnings(prefix));
     Ok(())
 }
 
-/// The delimiter of a first line such as `sep=;`, which spreadsheets honour.
+fn check_is_text(head: &[u8]) -> Result<(), InputReadError> {
+    if head.starts_with(ZIP_MAGIC) {
+        let cause = "this is a workbook or an archive, not delimited text";
+        return Err(InputReadError::new(
+            None,
+            cause,
+            "if it is a workbook, end its name with .xlsx",
+        ));
+    }
+    // UTF-16 with no byte-order mark passes for UTF-8, with a zero beside each letter.
+    if head.iter().take(4).any(|&byte| byte == 0) {
+        return Err(InputReadError::undecodable(1));
+    }
+    Ok(())
+}
+
+/// Works out the layout from the file's first bytes, without a code fence or a `sep=` line.
+fn detect_layout(
+    head: &[u8],
+    source: &DataSource,
+    usual_delimiter: u8,
+) -> Result<DelimitedLayout, InputReadError> {
+    let fence = CODE_FENCE.as_bytes();
+    let is_fenced = head.starts_with(fence);
+    let declared = declared_delimiter(head);
+    let first_table_line = if is_fenced || declared.is_some() { 2 } else { 1 };
+    let line = source.header_row.unwrap_or(1).max(first_table_line);
+    let text =
+        if is_fenced { head.trim_ascii_end().strip_suffix(fence).unwrap_or(head) } else { head };
+    let sample = DelimitedSample {
+        text: skip_to_line(text, line),
+        line,
+        starts_at_header: source.header_row.is_some(),
+    };
+    sample.detect_layout(source.delimiter.or(declared), usual_delimiter)
+}
+
+/// Returns the delimiter of a first line such as `sep=;`, which spreadsheets honour.
 fn declared_delimiter(head: &[u8]) -> Option<u8> {
-    let (word, rest) = head.strip_prefix(b"\"").unwrap_or(head).split_at_checked(4)?;
+    let (word, rest) = head.strip_prefix(b"\"").unwrap_or(head).split_at_checked("sep=".len())?;
     match rest {
         [delimiter, b'\r' | b'\n' | b'"', ..]
             if word.eq_ignore_ascii_case(b"sep=") && delimiter.is_ascii() =>
@@ -120,6 +145,7 @@ impl ExpectedRowShape {
         })
     }
 
+    /// Checks the row's width, and turns its cells into values.
     fn check_row(&self, row: TextRow) -> Result<DataRow, InputReadError> {
         if row.cells.len() < self.named_column_count {
             let advice = "give the row a cell for each column, even an empty one";
@@ -151,16 +177,15 @@ impl ExpectedRowShape {
     fn width_mismatch_error(
         &self,
         row: &TextRow,
-        wanted: usize,
+        expected: usize,
         found: usize,
         advice: &str,
     ) -> InputReadError {
         let line = self.header_line;
         let cause =
-            format!("the header on line {line} has {wanted} columns, but this row has {found}");
-        let hint = format!(
-            "{advice}; if the table was misread, set `defaults.data_source.delimiter` or `header_row`"
-        );
-        InputReadError::new(row.line, cause, hint)
+            format!("the header on line {line} has {expected} columns, but this row has {found}");
+        InputReadError::naming_setting(row.line, cause, |prefix| {
+            format!("{advice}; if the table was misread, set `{prefix}delimiter` or `header_row`")
+        })
     }
 }

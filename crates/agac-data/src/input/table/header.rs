@@ -1,12 +1,12 @@
-//! The names of a table's columns, in delimited text or in a sheet.
+//! Names a table's columns from its header, and turns each later row into a record with those
+//! fields. It serves delimited text and sheets.
 
 use serde_json::{Map, Value};
 
-use super::body::DataRow;
 use super::cell::{cell_text, is_empty};
-use super::header_search::supersedes_upper_row;
+use super::data_row::DataRow;
 use super::names::DistinctNames;
-use super::rows::{TextRow, is_blank, trim_cell};
+use super::text_row::{TextRow, is_blank, trim_cell};
 use crate::input::InputReadError;
 use crate::input::limits::MAX_ROW_BYTES;
 
@@ -31,36 +31,37 @@ pub(super) struct HeaderRow {
 }
 
 impl HeaderRow {
-    pub(super) fn from_text_row(own: TextRow) -> Self {
-        let shown = own.cells.iter().map(|cell| trim_cell(cell)).collect();
-        Self { raw_row: own, display_cells: shown, has_merged_cells: false }
+    pub(super) fn from_text_row(raw_row: TextRow) -> Self {
+        let display_cells = raw_row.cells.iter().map(|cell| trim_cell(cell)).collect();
+        Self { raw_row, display_cells, has_merged_cells: false }
     }
 
     pub(super) fn from_sheet_row(row: &DataRow, width: usize) -> Result<Self, InputReadError> {
         let mut header = Self::from_text_row(row.to_text_row(width));
-        let mut bytes = 0;
+        let mut copied_bytes = 0;
         for (column, merged) in row.merged_columns(width) {
             header.has_merged_cells = true;
             if header.display_cells[column].is_empty() {
                 header.display_cells[column] = trim_cell(&cell_text(&merged.value));
-                bytes += header.display_cells[column].len();
+                copied_bytes += header.display_cells[column].len();
             }
-            if bytes > MAX_ROW_BYTES {
+            if copied_bytes > MAX_ROW_BYTES {
                 return Err(InputReadError::row_too_large(row.line, "shorten its merged cells"));
             }
         }
         Ok(header)
     }
 
-    /// Where no merged cell shows how far a group reaches, it reaches up to the next one.
+    /// Copies each group name into the empty cells to its right, unless merged cells show how far
+    /// the groups reach.
     fn fill_group_names(&mut self) -> Result<(), InputReadError> {
-        let mut bytes = 0;
+        let mut copied_bytes = 0;
         for column in 1..self.display_cells.len() {
             if !self.has_merged_cells && self.display_cells[column].is_empty() {
                 self.display_cells[column] = self.display_cells[column - 1].clone();
-                bytes += self.display_cells[column].len();
+                copied_bytes += self.display_cells[column].len();
             }
-            if bytes > MAX_ROW_BYTES {
+            if copied_bytes > MAX_ROW_BYTES {
                 return Err(InputReadError::row_too_large(self.raw_row.line, "shorten its cells"));
             }
         }
@@ -68,11 +69,11 @@ impl HeaderRow {
     }
 }
 
-/// The label of each column. The rows of a header are joined, as in `Sales Q1`, unless the last one
-/// is enough by itself.
+/// Returns the label of each column. The rows of a header are joined, as in `Sales Q1`, unless the
+/// last one is enough by itself.
 pub(super) fn column_labels(mut rows: Vec<HeaderRow>) -> Result<Vec<ColumnLabel>, InputReadError> {
     let Some(last) = rows.pop() else { return Ok(Vec::new()) };
-    if rows.iter().all(|upper| supersedes_upper_row(&last.raw_row, &upper.raw_row)) {
+    if rows.iter().all(|upper| last.raw_row.supersedes(&upper.raw_row)) {
         rows.clear();
     }
     for upper in &mut rows {
@@ -81,14 +82,14 @@ pub(super) fn column_labels(mut rows: Vec<HeaderRow>) -> Result<Vec<ColumnLabel>
     rows.push(last);
     let width = rows.iter().map(|row| row.display_cells.len()).max().unwrap_or(0);
     let label = |column: usize| {
-        let shown = rows.iter().filter_map(|row| row.display_cells.get(column));
-        let mut parts: Vec<&str> = shown.map(String::as_str).collect();
+        let texts = rows.iter().filter_map(|row| row.display_cells.get(column));
+        let mut parts: Vec<&str> = texts.map(String::as_str).collect();
         parts.retain(|part| !part.is_empty());
         parts.dedup();
-        let mut own = rows.iter().filter_map(|row| row.raw_row.cells.get(column));
+        let mut own_cells = rows.iter().filter_map(|row| row.raw_row.cells.get(column));
         if parts.is_empty() {
             ColumnLabel::Missing
-        } else if own.any(|cell| !is_blank(cell)) {
+        } else if own_cells.any(|cell| !is_blank(cell)) {
             ColumnLabel::Named(parts.join(" "))
         } else {
             ColumnLabel::Merged(parts.join(" "))
@@ -97,12 +98,11 @@ pub(super) fn column_labels(mut rows: Vec<HeaderRow>) -> Result<Vec<ColumnLabel>
     Ok((0..width).map(label).collect())
 }
 
-/// The error for a table with no row at or below the line that the user named, if any.
-pub(super) fn missing_header_error(stated: Option<u64>) -> InputReadError {
-    stated.map_or_else(InputReadError::empty_file, |line| {
-        let cause = "the file has no column names from this line on";
-        InputReadError::new(line, cause, "correct `defaults.data_source.header_row`")
-    })
+/// Returns the error for a table with no row at or below the line that `header_row` names, if any.
+pub(super) fn missing_header_error(configured_line: Option<u64>) -> InputReadError {
+    let Some(line) = configured_line else { return InputReadError::empty_file() };
+    let cause = "the file has no column names from this line on";
+    InputReadError::naming_setting(line, cause, |prefix| format!("correct `{prefix}header_row`"))
 }
 
 struct HeaderColumn {
@@ -122,16 +122,17 @@ pub(super) struct TableHeader {
 }
 
 impl TableHeader {
-    /// `sample` is the first rows below the header, which show the unnamed columns that are in use.
+    /// Names the columns. `sample` holds the first rows below the header, which show which unnamed
+    /// columns are in use.
     pub(super) fn new(labels: &[ColumnLabel], sample: &[&DataRow], sheet: Option<&str>) -> Self {
-        let written = labels.iter().filter_map(|label| match label {
+        let names_in_file = labels.iter().filter_map(|label| match label {
             ColumnLabel::Named(name) => Some(name.as_str()),
             ColumnLabel::Merged(_) | ColumnLabel::Missing => None,
         });
         let mut header = Self {
             columns: Vec::new(),
             min_width: 0,
-            names: DistinctNames::new(written),
+            names: DistinctNames::new(names_in_file),
             sheet: sheet.map(str::to_owned),
         };
         if sheet.is_some() {
@@ -139,7 +140,8 @@ impl TableHeader {
         }
         let width = sample.iter().map(|row| row.cells.len()).fold(labels.len(), usize::max);
         for column in 0..width {
-            let has_value = |row: &&DataRow| row.cells.get(column).is_some_and(|c| !is_empty(c));
+            let has_value =
+                |row: &&DataRow| row.cells.get(column).is_some_and(|cell| !is_empty(cell));
             header.add_column(
                 labels.get(column).unwrap_or(&ColumnLabel::Missing),
                 sample.iter().any(has_value),
@@ -165,6 +167,7 @@ impl TableHeader {
         self.columns.push(HeaderColumn { name, is_in_every_row });
     }
 
+    /// Returns the record for a row. `empty_cell` is the value of a field whose cell the row lacks.
     pub(super) fn build_record(
         &mut self,
         mut row: DataRow,
@@ -177,22 +180,7 @@ impl TableHeader {
         }
         let mut cells = std::mem::take(&mut row.cells);
         cells.resize(width, empty_cell.clone());
-        let mut bytes = 0;
-        let is_section_title = row.merged_cells.len() == 1
-            && cells.iter().filter(|cell| !is_empty(cell)).count() == 1
-            && row.merged_cells.iter().all(|merged| !is_empty(&cells[*merged.columns.start()]));
-        for (column, merged) in row.merged_columns(width) {
-            // A section's title, or a cell that is merged across unnamed columns, is only wide.
-            let is_field = column == *merged.columns.start()
-                || self.columns[column].is_in_every_row && !is_section_title;
-            if is_field && cells[column].is_null() {
-                cells[column] = Value::clone(&merged.value);
-                bytes += merged.value.as_str().map_or(0, str::len);
-            }
-            if bytes > MAX_ROW_BYTES {
-                return Err(InputReadError::row_too_large(row.line, "shorten its merged cells"));
-            }
-        }
+        self.fill_merged_cells(&row, &mut cells)?;
         let mut record = Map::new();
         for (column, cell) in self.columns.iter().zip(cells) {
             if column.is_in_every_row || !is_empty(&cell) {
@@ -203,5 +191,27 @@ impl TableHeader {
             record.insert(SHEET_FIELD.to_owned(), sheet.as_str().into());
         }
         Ok(record)
+    }
+
+    /// Copies the value of each merged cell that reaches into `row` to the cells that it covers.
+    fn fill_merged_cells(&self, row: &DataRow, cells: &mut [Value]) -> Result<(), InputReadError> {
+        let is_section_title = row.merged_cells.len() == 1
+            && cells.iter().filter(|cell| !is_empty(cell)).count() == 1
+            && !is_empty(&cells[*row.merged_cells[0].columns.start()]);
+        let mut copied_bytes = 0;
+        for (column, merged) in row.merged_columns(cells.len()) {
+            // A section's title, or a cell merged across unnamed columns, fills only its first
+            // column.
+            let is_field = column == *merged.columns.start()
+                || (self.columns[column].is_in_every_row && !is_section_title);
+            if is_field && cells[column].is_null() {
+                cells[column] = Value::clone(&merged.value);
+                copied_bytes += merged.value.as_str().map_or(0, str::len);
+            }
+            if copied_bytes > MAX_ROW_BYTES {
+                return Err(InputReadError::row_too_large(row.line, "shorten its merged cells"));
+            }
+        }
+        Ok(())
     }
 }

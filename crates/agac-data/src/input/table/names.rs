@@ -1,4 +1,4 @@
-//! Gives columns distinct names.
+//! Gives a table's columns distinct names, since a record cannot hold two fields of one name.
 
 use std::collections::{HashMap, HashSet};
 
@@ -12,12 +12,12 @@ pub(super) struct DistinctNames {
 }
 
 impl DistinctNames {
-    pub(super) fn new<'a>(written: impl IntoIterator<Item = &'a str>) -> Self {
-        let written = written.into_iter().map(str::to_owned).collect();
-        Self { names_in_file: written, assigned: HashSet::new(), last_suffixes: HashMap::new() }
+    pub(super) fn new<'a>(names_in_file: impl IntoIterator<Item = &'a str>) -> Self {
+        let names_in_file = names_in_file.into_iter().map(str::to_owned).collect();
+        Self { names_in_file, assigned: HashSet::new(), last_suffixes: HashMap::new() }
     }
 
-    /// The name for the next column that the file calls `name`.
+    /// Returns the name for the next column that the file calls `name`.
     pub(super) fn assign_named(&mut self, name: &str) -> String {
         if self.assigned.insert(name.to_owned()) {
             name.to_owned()
@@ -26,12 +26,13 @@ impl DistinctNames {
         }
     }
 
-    /// The name for a column that has none in the file, as near to `wanted` as is free.
-    pub(super) fn assign_unnamed(&mut self, wanted: &str) -> String {
-        if self.names_in_file.contains(wanted) {
-            self.assign_with_suffix(wanted)
+    /// Returns the name for a column that has none in the file: `preferred`, with a number if that
+    /// is taken.
+    pub(super) fn assign_unnamed(&mut self, preferred: &str) -> String {
+        if self.names_in_file.contains(preferred) {
+            self.assign_with_suffix(preferred)
         } else {
-            self.assign_named(wanted)
+            self.assign_named(preferred)
         }
     }
 

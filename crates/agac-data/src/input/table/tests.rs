@@ -1,19 +1,22 @@
+//! Tests of the parts of a workbook that are reported as unread.
+
 use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 
-use crate::input::{DataSource, InputFile};
+use crate::input::{DataSource, InputFile, SettingPrefix};
 
-/// The number of rows in a file of `tests/inputs`, and the cause of each part that is not read.
+/// Returns the number of rows in a file of `tests/inputs`, and the cause of each unread part.
 fn read(name: &str, sheets: &[&str]) -> (usize, Vec<String>) {
     let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../tests/inputs").join(name);
     let mut source = DataSource::from_folder(PathBuf::new());
     source.sheets = sheets.iter().map(ToString::to_string).collect();
     let mut rows = 0;
-    let reading = source.read_by_format(&InputFile { name: name.to_owned(), path }, &mut |_| {
+    let file = InputFile { name: name.to_owned(), path };
+    let outcome = source.read_by_format(&file, SettingPrefix::Input, &mut |_| {
         rows += 1;
         ControlFlow::Continue(())
     });
-    (rows, reading.unwrap().unread_parts.into_iter().map(|fault| fault.cause).collect())
+    (rows, outcome.unwrap().unread_parts.into_iter().map(|error| error.cause).collect())
 }
 
 #[test]

@@ -1,83 +1,48 @@
-//! Recognises rows of totals and subtotals.
+//! Recognises a table's rows of totals and subtotals, which are no records.
 //!
 //! A label alone proves nothing, since a company may be called Total. The row's numbers must also
-//! add up the rows above it.
+//! add up the rows above it, so the detector keeps a running sum of each column.
 
 use serde_json::Value;
 
-use super::body::{DataRow, SummaryRowMatch};
 use super::cell::{CellNumber, is_dash, is_empty};
+use super::data_row::DataRow;
+use super::notes::SummaryRowMatch;
+use super::total_labels::{TotalLabel, parse_total_label};
 
-/// Words for a total that could also be the name of something.
-const AMBIGUOUS_TOTAL_WORDS: [&str; 12] = [
-    "total", "sum", "overall", "gesamt", "summe", "somme", "suma", "soma", "totale", "totaal",
-    "summa", "razem",
-];
-/// Labels that nothing but a total has.
-const CERTAIN_TOTAL_LABELS: [&str; 24] = [
-    "totals",
-    "grand total",
-    "subtotal",
-    "sub-total",
-    "sub total",
-    "gesamtsumme",
-    "gesamtergebnis",
-    "zwischensumme",
-    "insgesamt",
-    "totaux",
-    "total général",
-    "sous-total",
-    "total general",
-    "total geral",
-    "итого",
-    "всего",
-    "合計",
-    "合计",
-    "总计",
-    "総計",
-    "小計",
-    "小计",
-    "합계",
-    "총계",
-];
-const MAX_LABEL_BYTES: usize = 80;
-/// A label is looked for in this many of a row's values.
+/// A label is looked for among this many of a row's first values.
 const MAX_LABEL_SEARCH_CELLS: usize = 3;
+/// A total may differ from the sum by this share, up to 1, since its terms are shown rounded.
+const DISPLAY_ROUNDING: f64 = 1e-4;
+/// A total may also differ by this share, which adding floats can lose.
+const FLOAT_ROUNDING: f64 = 1e-12;
 /// A sum with this many significant digits is not equalled by chance.
 const MIN_SIGNIFICANT_DIGITS: usize = 3;
-
-/// What a row is called.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum TotalLabel {
-    /// `Grand total`, or `Total:`.
-    Certain,
-    /// `Total`.
-    Word,
-    /// `North Total`, but also `Total Energies`.
-    Phrase,
-    /// The row has no label, and starts with an empty cell.
-    Absent,
-}
 
 /// A row that has a total's label, or no label and only numbers.
 struct TotalRowCandidate {
     label: TotalLabel,
     /// The numbers after the label, by column.
     numbers: Vec<(usize, CellNumber)>,
-    /// The columns in which it holds text, or a value before the label, as a record would.
+    /// The columns in which the row holds text, or a value before the label, as a record would.
     other_columns: Vec<usize>,
 }
 
-/// The sums of the records so far.
+/// Judges the rows of one table in order, and keeps the sums of the records so far.
 #[derive(Default)]
 pub(super) struct TotalRowDetector {
     table_sums: ColumnSums,
-    /// Those of the records since the last total.
+    /// The sums of the records since the last total.
     group_sums: ColumnSums,
-    /// The line and the numbers of the first row, if it is labelled as a total.
-    leading_total: Option<(u64, Vec<(usize, CellNumber)>)>,
+    /// The first row, if it is labelled as a total.
+    leading_total: Option<LeadingTotal>,
     /// For each column, the value that all records have in it, such as a currency, or else null.
     shared_values: Vec<Value>,
+}
+
+struct LeadingTotal {
+    line: u64,
+    numbers: Vec<(usize, CellNumber)>,
 }
 
 #[derive(Default)]
@@ -103,11 +68,11 @@ struct SumComparison {
     /// The number of cells that are their column's sum, and not zero.
     equal_count: usize,
     different_count: usize,
-    /// An equal sum has several terms.
+    /// Whether a sum that the row equals has several terms.
     has_several_terms: bool,
-    /// An equal sum has enough digits to rule out chance.
+    /// Whether a sum that the row equals has enough digits to rule out chance.
     has_enough_digits: bool,
-    /// The row leaves a column empty that every row above it fills.
+    /// Whether the row leaves a column empty that every row above it fills.
     has_gap: bool,
 }
 
@@ -125,7 +90,9 @@ impl TotalRowDetector {
         let TotalRowCandidate { label, numbers, other_columns } = candidate;
         let has_other_values = !other_columns.is_empty();
         if self.table_sums.row_count == 0 {
-            self.leading_total = (label != TotalLabel::Absent).then_some((row.line, numbers));
+            if label != TotalLabel::Absent {
+                self.leading_total = Some(LeadingTotal { line: row.line, numbers });
+            }
             self.add_row(row);
             return SummaryRowMatch::No;
         }
@@ -133,22 +100,29 @@ impl TotalRowDetector {
             [&self.group_sums, &self.table_sums].map(|sums| sums.compare(row, &numbers));
         let ends_block = ends_block(row, next);
         let adds_up = comparisons.iter().any(SumComparison::adds_up);
-        let shows_total = comparisons.iter().any(|sums| sums.indicates_total(label, ends_block));
-        let is_plain = if has_other_values {
+        let indicates_total =
+            comparisons.iter().any(|sums| sums.indicates_total(label, ends_block));
+        // A row that also holds text looks like a record, so it takes more to be sure of it.
+        let is_certain = if has_other_values {
             let is_shared =
                 |&column: &usize| self.shared_values.get(column) == row.cells.get(column);
             let is_exact = |sums: &SumComparison| sums.adds_up() && sums.is_beyond_chance();
-            let repeats_others =
+            let repeats_shared_values =
                 other_columns.iter().all(is_shared) && comparisons.iter().any(is_exact);
-            label == TotalLabel::Certain && adds_up || repeats_others || row.has_sum_formula
+            (label == TotalLabel::Certain && adds_up)
+                || repeats_shared_values
+                || row.has_sum_formula
         } else {
-            shows_total || row.has_sum_formula
+            indicates_total || row.has_sum_formula
         };
-        if is_plain || shows_total || adds_up && !has_other_values && label != TotalLabel::Absent {
+        let is_labelled_sum = adds_up && !has_other_values && label != TotalLabel::Absent;
+        if is_certain || indicates_total || is_labelled_sum {
             self.group_sums = ColumnSums::default();
-            return if is_plain { SummaryRowMatch::Certain } else { SummaryRowMatch::Possible };
+            return if is_certain { SummaryRowMatch::Certain } else { SummaryRowMatch::Possible };
         }
         self.add_row(row);
+        // The numbers do not add up, but a row that is named and placed like a total earns a
+        // warning.
         let is_labelled = matches!(label, TotalLabel::Certain | TotalLabel::Word);
         if is_labelled && ends_block && !has_other_values && !numbers.is_empty() {
             SummaryRowMatch::Possible
@@ -157,18 +131,18 @@ impl TotalRowDetector {
         }
     }
 
-    /// The line of the first row, if it adds up all the others. That shows only at the table's end,
-    /// when the row is a record already.
+    /// Returns the line of the first row, if it adds up all the others. That shows only at the
+    /// table's end, when the row is a record already.
     pub(super) fn leading_total_line(&self) -> Option<u64> {
-        let (line, numbers) = self.leading_total.as_ref()?;
-        // The sums include the first row.
+        let LeadingTotal { line, numbers } = self.leading_total.as_ref()?;
+        // The sums include the first row, so they are twice a total that it states.
         let is_sum = |&(column, amount): &(usize, CellNumber)| {
-            let all = &self.table_sums.columns[column];
+            let column_sum = &self.table_sums.columns[column];
             let doubled = CellNumber {
                 with_decimal_point: 2.0 * amount.with_decimal_point,
                 with_decimal_comma: 2.0 * amount.with_decimal_comma,
             };
-            all.nonzero_count > 2 && all.matching_value(doubled).is_some()
+            column_sum.nonzero_count > 2 && column_sum.matching_value(doubled).is_some()
         };
         numbers.iter().any(is_sum).then_some(*line)
     }
@@ -204,17 +178,18 @@ impl ColumnSum {
         self.filled_count += 1;
     }
 
-    /// The reading of `amount` that is this sum, give or take rounding.
+    /// Returns the interpretation of `amount` that equals this sum, give or take rounding.
     fn matching_value(&self, amount: CellNumber) -> Option<f64> {
-        let readings = [
+        let interpretations = [
             (amount.with_decimal_point, self.sum.with_decimal_point),
             (amount.with_decimal_comma, self.sum.with_decimal_comma),
         ];
         let is_equal = |(stated, sum): &(f64, f64)| {
-            let rounding = (stated.abs() * 1e-4).min(1.0) + stated.abs() * 1e-12;
+            let rounding =
+                (stated.abs() * DISPLAY_ROUNDING).min(1.0) + stated.abs() * FLOAT_ROUNDING;
             (stated - sum).abs() <= rounding
         };
-        readings.into_iter().find(is_equal).map(|(stated, _)| stated)
+        interpretations.into_iter().find(is_equal).map(|(stated, _)| stated)
     }
 }
 
@@ -251,24 +226,26 @@ impl SumComparison {
         self.equal_count > 0 && self.different_count == 0
     }
 
+    /// Whether the equal sums are too unlikely to be a coincidence.
     fn is_beyond_chance(&self) -> bool {
         self.has_several_terms
             && (self.has_enough_digits
-                || self.equal_count > 1 && self.equal_count > self.different_count)
+                || (self.equal_count > 1 && self.equal_count > self.different_count))
     }
 
-    /// The less a label says, the more the numbers must. Numbers that differ may be averages.
+    /// Whether the numbers make a row with this label a total. The less the label says, the more
+    /// the numbers must. Numbers that differ may be averages.
     fn indicates_total(&self, label: TotalLabel, ends_block: bool) -> bool {
         let is_beyond_chance = self.is_beyond_chance();
         match label {
             TotalLabel::Certain => self.equal_count > 0,
             TotalLabel::Word => {
-                let is_placed_like_one = self.has_gap || ends_block && self.has_several_terms;
-                is_beyond_chance || self.adds_up() && is_placed_like_one
+                let is_placed_like_total = self.has_gap || (ends_block && self.has_several_terms);
+                is_beyond_chance || (self.adds_up() && is_placed_like_total)
             }
             TotalLabel::Phrase => {
-                let is_placed_like_one = self.has_gap && self.has_several_terms;
-                self.adds_up() && (is_beyond_chance || is_placed_like_one)
+                let is_placed_like_total = self.has_gap && self.has_several_terms;
+                self.adds_up() && (is_beyond_chance || is_placed_like_total)
             }
             TotalLabel::Absent => self.adds_up() && is_beyond_chance && self.has_gap && ends_block,
         }
@@ -277,54 +254,38 @@ impl SumComparison {
 
 impl TotalRowCandidate {
     fn from_row(row: &DataRow) -> Option<Self> {
-        let filled = || row.cells.iter().enumerate().filter(|(_, cell)| !is_empty_or_dash(cell));
-        let written = filled()
+        let found = filled_cells(row)
             .take(MAX_LABEL_SEARCH_CELLS)
-            .enumerate()
-            .find_map(|(before, (_, cell))| Some((before, parse_total_label(cell.as_str()?)?)));
-        let rest = filled().skip(written.map_or(0, |(before, _)| before + 1));
-        let Some((before, label)) = written else {
-            // A record whose label is merged down from the row above only seems to have none.
-            let is_merged = !row.merged_cells.is_empty() && !row.has_sum_formula;
-            if is_merged || !row.cells.first().is_some_and(is_empty_or_dash) {
-                return None;
-            }
-            let numbers = rest.map(|(column, cell)| Some((column, CellNumber::from_cell(cell)?)));
-            let numbers = numbers.collect::<Option<_>>()?;
-            return Some(Self { label: TotalLabel::Absent, numbers, other_columns: Vec::new() });
-        };
-        let other_columns = filled().take(before).map(|(column, _)| column).collect();
-        let mut candidate = Self { label, numbers: Vec::new(), other_columns };
-        for (column, cell) in rest {
+            .find_map(|(column, cell)| Some((column, parse_total_label(cell.as_str()?)?)));
+        let Some((label_column, label)) = found else { return Self::from_unlabelled_row(row) };
+        let mut candidate = Self { label, numbers: Vec::new(), other_columns: Vec::new() };
+        for (column, cell) in filled_cells(row).filter(|&(column, _)| column != label_column) {
             match CellNumber::from_cell(cell) {
-                Some(amount) => candidate.numbers.push((column, amount)),
-                None => candidate.other_columns.push(column),
+                Some(amount) if column > label_column => candidate.numbers.push((column, amount)),
+                _ => candidate.other_columns.push(column),
             }
         }
         Some(candidate)
     }
+
+    /// Accepts a row that starts with an empty cell and holds only numbers.
+    fn from_unlabelled_row(row: &DataRow) -> Option<Self> {
+        // A record whose label is merged down from the row above only seems to have none.
+        let is_merged = !row.merged_cells.is_empty() && !row.has_sum_formula;
+        if is_merged || !row.cells.first().is_some_and(is_empty_or_dash) {
+            return None;
+        }
+        let mut numbers = Vec::new();
+        for (column, cell) in filled_cells(row) {
+            numbers.push((column, CellNumber::from_cell(cell)?));
+        }
+        Some(Self { label: TotalLabel::Absent, numbers, other_columns: Vec::new() })
+    }
 }
 
-fn parse_total_label(text: &str) -> Option<TotalLabel> {
-    if text.len() > MAX_LABEL_BYTES {
-        return None;
-    }
-    let text = text.trim().to_lowercase();
-    let bare = text.trim_matches([':', '：', '*', ' ']);
-    let is_listed =
-        |word: &str| AMBIGUOUS_TOTAL_WORDS.contains(&word) || CERTAIN_TOTAL_LABELS.contains(&word);
-    let mut words = bare.split_whitespace().map(|word| word.trim_end_matches([':', ',']));
-    if CERTAIN_TOTAL_LABELS.contains(&bare)
-        || AMBIGUOUS_TOTAL_WORDS.contains(&bare) && text.ends_with(':')
-    {
-        Some(TotalLabel::Certain)
-    } else if AMBIGUOUS_TOTAL_WORDS.contains(&bare) {
-        Some(TotalLabel::Word)
-    } else if words.next().is_some_and(is_listed) || words.next_back().is_some_and(is_listed) {
-        Some(TotalLabel::Phrase)
-    } else {
-        None
-    }
+/// Returns the cells that are neither empty nor a dash, each with its column.
+fn filled_cells(row: &DataRow) -> impl Iterator<Item = (usize, &Value)> {
+    row.cells.iter().enumerate().filter(|(_, cell)| !is_empty_or_dash(cell))
 }
 
 /// Whether no record follows the row directly: the table ends, or a gap, a note or a total comes.
@@ -334,9 +295,8 @@ fn ends_block(row: &DataRow, next: Option<&DataRow>) -> bool {
     let first = filled.next().and_then(Value::as_str).unwrap_or_default();
     let is_note =
         filled.next().is_none() && (first.contains(':') || first.split_whitespace().count() > 2);
-    next.follows_empty_row && !row.follows_empty_row
-        || is_note
-        || parse_total_label(first) == Some(TotalLabel::Certain)
+    let has_gap_below = next.follows_empty_row && !row.follows_empty_row;
+    has_gap_below || is_note || parse_total_label(first) == Some(TotalLabel::Certain)
 }
 
 fn is_empty_or_dash(cell: &Value) -> bool {

@@ -1,11 +1,11 @@
-//! The little of CSS that decides what a page's text is: whether an element is hidden, raised or
-//! set in a symbol font.
+//! Reads the part of CSS that decides what a page's text is: whether an element is hidden, raised,
+//! numbered or set in a symbol font.
 
 use std::collections::HashMap;
 
 use cssparser::{ParseError, Parser, Token};
 
-use super::parser::HtmlElement;
+use super::element::HtmlElement;
 use crate::input::document::notation::NotationRole;
 use crate::input::document::symbols::SymbolFont;
 
@@ -24,7 +24,7 @@ pub(super) struct CssStyle {
     /// Whether `visibility` hides the text. An element inside may show its own again.
     pub(super) is_invisible: Option<bool>,
     pub(super) role: Option<NotationRole>,
-    /// `Some(None)` is a font of ordinary letters.
+    /// The symbol font. `Some(None)` is a font of ordinary letters.
     pub(super) font: Option<Option<SymbolFont>>,
     /// The `list-style-type`, as the letter that the `type` attribute has for it.
     pub(super) list_type: Option<char>,
@@ -57,6 +57,7 @@ impl CssStyle {
         style
     }
 
+    /// Applies one declaration, given as its property followed by the words of its value.
     fn apply_declaration(&mut self, words: &[String]) {
         let [property, value, ..] = words else { return };
         match (property.as_str(), value.as_str()) {
@@ -89,7 +90,7 @@ impl CssStyle {
         }
     }
 
-    /// This style, with `weaker` for the properties that it does not set.
+    /// Returns this style, with `weaker` for the properties that it does not set.
     pub(super) fn or(self, weaker: Self) -> Self {
         let is_overruled = weaker.is_display_important && !self.is_display_important;
         let display = if self.is_removed.is_none() || is_overruled { weaker } else { self };
@@ -104,7 +105,7 @@ impl CssStyle {
         }
     }
 
-    /// Only the declarations that show an element.
+    /// Returns only the declarations that show an element.
     fn without_hiding(self) -> Self {
         Self {
             is_removed: self.is_removed.filter(|&is_removed| !is_removed),
@@ -138,13 +139,26 @@ struct CssSelector {
     tag: Option<String>,
     /// Classes and ids, each with its `.` or `#`.
     names: Vec<String>,
+    /// Whether the rule applies only in some cases, which are not evaluated.
     has_condition: bool,
-    /// Its place among the page's rules. Of two with one weight, the later one wins.
+    /// The rule's place among the page's rules. Of two with the same specificity, the later one
+    /// wins.
     position: usize,
 }
 
+/// The weight of a rule, compared field by field. It is CSS's specificity, except that a rule with
+/// a condition outweighs all others.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct CssSpecificity {
+    has_condition: bool,
+    id_count: usize,
+    name_count: usize,
+    has_tag: bool,
+}
+
 impl StyleSheet {
-    /// Returns whether the text held a rule that matters.
+    /// Adds the rules in `text`, and returns whether any of them matters. `has_condition` says that
+    /// they apply only to some media.
     pub(super) fn add(&mut self, text: &str, has_condition: bool) -> bool {
         self.add_rules(&mut Parser::new(text), has_condition)
     }
@@ -176,7 +190,9 @@ impl StyleSheet {
         has_condition: bool,
     ) -> bool {
         if let Some(Token::AtKeyword(_)) = prelude.first() {
-            return self.add_rules(block, true);
+            // The rules inside `@media` or the like all have its condition.
+            let has_condition = true;
+            return self.add_rules(block, has_condition);
         }
         let style = CssStyle::from_parser(block);
         let mut has_added = false;
@@ -184,16 +200,16 @@ impl StyleSheet {
             let selector = CssSelector::parse(tokens);
             let is_certain = !has_condition && !selector.has_condition;
             let style = if is_certain { style } else { style.without_hiding() };
-            let Some(name) = selector.names.last().filter(|_| !style.is_empty()) else { continue };
+            if style.is_empty() {
+                continue;
+            }
+            let Some(name) = selector.names.last() else { continue };
             let rules = self.rules.entry(name.clone()).or_default();
             if rules.len() < MAX_RULES_PER_NAME {
                 self.rule_count += 1;
+                let position = self.rule_count;
                 rules.push((
-                    CssSelector {
-                        has_condition: !is_certain,
-                        position: self.rule_count,
-                        ..selector
-                    },
+                    CssSelector { has_condition: !is_certain, position, ..selector },
                     style,
                 ));
                 has_added = true;
@@ -202,6 +218,7 @@ impl StyleSheet {
         has_added
     }
 
+    /// Returns the style that the matching rules together give to an element.
     pub(super) fn style_of(&self, element: &HtmlElement) -> CssStyle {
         if self.rules.is_empty() {
             return CssStyle::default();
@@ -259,8 +276,12 @@ impl CssSelector {
     }
 
     /// CSS's specificity, except that a rule with a condition outweighs all others.
-    fn specificity(&self) -> (bool, usize, usize, bool) {
-        let ids = self.names.iter().filter(|name| name.starts_with('#')).count();
-        (self.has_condition, ids, self.names.len(), self.tag.is_some())
+    fn specificity(&self) -> CssSpecificity {
+        CssSpecificity {
+            has_condition: self.has_condition,
+            id_count: self.names.iter().filter(|name| name.starts_with('#')).count(),
+            name_count: self.names.len(),
+            has_tag: self.tag.is_some(),
+        }
     }
 }

@@ -1,9 +1,9 @@
-//! How the parts of a MathML formula are written on one line.
+//! Says how the parts of a MathML formula in a web page are written on one line.
 
-use super::parser::HtmlElement;
+use super::element::HtmlElement;
 use crate::input::document::notation::NotationRole;
 
-/// The role of the child at this index of a MathML element.
+/// Returns the role of the child at this index of a MathML element.
 pub(super) fn child_role(parent: &str, index: usize) -> Option<NotationRole> {
     match (parent, index) {
         ("mfrac", 0) => Some(NotationRole::Numerator),
@@ -15,7 +15,7 @@ pub(super) fn child_role(parent: &str, index: usize) -> Option<NotationRole> {
     }
 }
 
-/// What stands before the child at this index.
+/// Returns the text that stands before the child at this index.
 pub(super) fn child_prefix(parent: &str, index: usize) -> &'static str {
     match (parent, index) {
         ("mroot", 1) => "^(1/",
@@ -27,7 +27,7 @@ pub(super) fn child_prefix(parent: &str, index: usize) -> &'static str {
     }
 }
 
-/// What stands after an element's last child.
+/// Returns the text that stands after an element's last child.
 pub(super) fn suffix(element: &str) -> &'static str {
     match element {
         "mroot" | "mfenced" => ")",
@@ -48,7 +48,8 @@ pub(super) fn is_token(element: &str) -> bool {
     matches!(element, "mi" | "mn" | "mo")
 }
 
-/// The source of a formula that is shown as an image. Wikipedia does so, and hides its MathML.
+/// Returns the source of a formula that is shown as an image. Wikipedia shows formulas so, and
+/// hides their MathML.
 pub(super) fn formula_of_image(image: &HtmlElement) -> Option<&str> {
     let mut class_words = image.attribute("class")?.split([' ', '-']);
     let is_formula = class_words.any(|word| matches!(word, "math" | "latex" | "tex"));

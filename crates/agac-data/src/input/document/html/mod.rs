@@ -1,6 +1,10 @@
-//! The text that a web page shows.
+//! Extracts the text that a browser would show for a web page.
+//!
+//! `parser` streams the page's tags to `writer`. If the page says something only after the text
+//! that depends on it, such as a style sheet at its end, it is parsed a second time.
 
 mod css;
+mod element;
 mod mathml;
 mod parser;
 mod table;
@@ -13,17 +17,20 @@ use std::path::Path;
 use encoding_rs::Encoding;
 
 use self::writer::{HtmlLookahead, HtmlTextWriter};
-use super::{InputReadError, MAX_TEXT_BYTES, read_plain_text};
+use super::plain;
+use crate::input::InputReadError;
+use crate::input::limits::MAX_TEXT_BYTES;
 
 /// How much of a page is searched for a `<meta>` that names its encoding.
 const MAX_META_SEARCH_BYTES: usize = 64 << 10;
 
 pub(super) fn extract_text(
     path: &Path,
-    setting: Option<&'static Encoding>,
+    configured_encoding: Option<&'static Encoding>,
 ) -> Result<String, InputReadError> {
-    let encoding = if setting.is_some() { setting } else { declared_encoding(path)? };
-    let page = read_plain_text(path, encoding)?;
+    let encoding =
+        if configured_encoding.is_some() { configured_encoding } else { declared_encoding(path)? };
+    let page = plain::read_text(path, encoding)?;
     let mut writer = parser::parse(&page, HtmlTextWriter::new(HtmlLookahead::default()))?;
     if writer.needs_second_pass() {
         writer = parser::parse(&page, HtmlTextWriter::new(writer.into_lookahead()))?;
@@ -31,6 +38,7 @@ pub(super) fn extract_text(
     Ok(writer.into_text())
 }
 
+/// Returns the encoding that the page names in a `<meta>`, unless its bytes show that it is UTF-8.
 fn declared_encoding(path: &Path) -> Result<Option<&'static Encoding>, InputReadError> {
     let mut bytes = Vec::new();
     File::open(path)?.take(MAX_TEXT_BYTES as u64 + 1).read_to_end(&mut bytes)?;

@@ -1,24 +1,27 @@
-//! Turns html5ever's calls into opening tags, text and closing tags. No tree is built, since one
-//! takes some thirty times the memory of its page.
+//! Parses a web page with html5ever, and passes its opening tags, text and closing tags to the
+//! writer. No tree is built, since one takes some thirty times the memory of its page.
 
 use std::borrow::Cow;
-use std::cell::{Cell, RefCell};
-use std::rc::{Rc, Weak};
+use std::cell::RefCell;
+use std::rc::Rc;
 
 use encoding_rs::Encoding;
 use html5ever::driver::{ParseOpts, Parser, parse_document};
 use html5ever::tendril::{StrTendril, TendrilSink};
 use html5ever::tree_builder::{ElementFlags, NodeOrText, QuirksMode, TreeBuilderOpts, TreeSink};
-use html5ever::{Attribute, QualName, TokenizerResult, local_name, ns};
+use html5ever::{Attribute, QualName, TokenizerResult};
 
+use super::element::HtmlElement;
 use super::writer::{HtmlLookahead, HtmlTextWriter};
-use super::{InputReadError, MAX_TEXT_BYTES};
+use crate::input::InputReadError;
+use crate::input::limits::MAX_TEXT_BYTES;
 
-/// The parser's work for each tag grows with the depth. Browsers stop nesting at 512.
+/// Nesting is limited because the parser's work for each tag grows with it. Browsers stop at 512.
 const MAX_DEPTH: usize = 1000;
 /// How much is parsed between two checks of the limits.
 const PARSE_CHUNK_BYTES: usize = 2048;
 
+/// Feeds the whole page to `writer`, and returns the writer.
 pub(super) fn parse(
     mut page: &str,
     writer: HtmlTextWriter,
@@ -46,7 +49,7 @@ pub(super) fn parse(
     Ok(parser.finish())
 }
 
-/// The first known encoding that a `<meta>` names.
+/// Returns the first known encoding that a `<meta>` names.
 pub(super) fn declared_encoding(head: &str) -> Option<&'static Encoding> {
     let parser = new_parser(HtmlTextWriter::new(HtmlLookahead::default()));
     parser.input_buffer.push_back(head.into());
@@ -75,41 +78,8 @@ fn new_parser(writer: HtmlTextWriter) -> Parser<HtmlTreeSink> {
     parse_document(sink, ParseOpts { tree_builder, ..Default::default() })
 }
 
-pub(super) struct HtmlElement {
-    name: QualName,
-    attributes: Vec<Attribute>,
-    parent: RefCell<Weak<HtmlElement>>,
-    /// Whether the element has its place in the text. The parser moves misnested elements later.
-    is_placed: Cell<bool>,
-}
-
-impl HtmlElement {
-    fn new(name: QualName, attributes: Vec<Attribute>) -> Rc<Self> {
-        Rc::new(Self { name, attributes, parent: RefCell::default(), is_placed: Cell::new(false) })
-    }
-
-    /// Stands for the document or a comment.
-    fn unnamed() -> Rc<Self> {
-        Self::new(QualName::new(None, ns!(), local_name!("")), Vec::new())
-    }
-
-    pub(super) fn name(&self) -> &str {
-        &self.name.local
-    }
-
-    pub(super) fn attribute(&self, name: &str) -> Option<&str> {
-        let found = self.attributes.iter().find(|attribute| &*attribute.name.local == name);
-        found.map(|attribute| &*attribute.value)
-    }
-
-    /// An attribute's leading whole number, so that `2px` is 2.
-    pub(super) fn integer_attribute(&self, name: &str) -> Option<i32> {
-        let value = self.attribute(name)?.trim_start();
-        let end = value.find(|c: char| !c.is_ascii_digit() && c != '-' && c != '+');
-        value[..end.unwrap_or(value.len())].parse().ok()
-    }
-}
-
+/// Takes html5ever's calls to build a tree. They never say that an element ends, so it is closed
+/// when something is appended to one of its ancestors.
 struct HtmlTreeSink {
     document: Rc<HtmlElement>,
     /// The elements that the writer has opened and not yet closed.
@@ -127,7 +97,8 @@ impl HtmlTreeSink {
         let position = ancestors
             .take(MAX_DEPTH)
             .find_map(|ancestor| open.iter().rposition(|element| Rc::ptr_eq(element, &ancestor)));
-        for element in open.split_off(position.map_or(0, |position| position + 1)).iter().rev() {
+        let kept_count = position.map_or(0, |position| position + 1);
+        for element in open.split_off(kept_count).iter().rev() {
             self.writer.borrow_mut().close_element(element);
         }
     }
@@ -154,10 +125,10 @@ impl TreeSink for HtmlTreeSink {
     fn create_element(
         &self,
         name: QualName,
-        attrs: Vec<Attribute>,
+        attributes: Vec<Attribute>,
         _: ElementFlags,
     ) -> Rc<HtmlElement> {
-        HtmlElement::new(name, attrs)
+        HtmlElement::new(name, attributes)
     }
 
     fn create_comment(&self, _: StrTendril) -> Self::Handle {
@@ -215,8 +186,8 @@ impl TreeSink for HtmlTreeSink {
         target.clone()
     }
 
-    fn same_node(&self, x: &Self::Handle, y: &Self::Handle) -> bool {
-        Rc::ptr_eq(x, y)
+    fn same_node(&self, first: &Self::Handle, second: &Self::Handle) -> bool {
+        Rc::ptr_eq(first, second)
     }
 
     fn parse_error(&self, _: Cow<'static, str>) {}

@@ -1,6 +1,7 @@
-//! The column in which each cell of an HTML table starts.
+//! Works out the column in which each cell of an HTML table starts, so that `colspan` and `rowspan`
+//! do not shift values under the wrong heading.
 
-use super::parser::HtmlElement;
+use super::element::HtmlElement;
 
 /// Spans are followed over this many columns, which is also the most that HTML lets a cell span.
 const MAX_COLUMNS: usize = 1000;
@@ -17,7 +18,7 @@ pub(super) struct HtmlTableGrid {
 }
 
 impl HtmlTableGrid {
-    /// No cell reaches from one `<thead>` or `<tbody>` into the next.
+    /// Forgets all spans, since no cell reaches from one `<thead>` or `<tbody>` into the next.
     pub(super) fn start_row_group(&mut self) {
         self.first_free_rows.clear();
     }
@@ -37,6 +38,7 @@ impl HtmlTableGrid {
         }
         let end = (start + span("colspan").unwrap_or(1)).min(MAX_COLUMNS).max(start + 1);
         let free_from = match span("rowspan").unwrap_or(1) {
+            // `rowspan="0"` reaches to the end of the row group.
             0 => usize::MAX,
             rows => self.row + rows,
         };
@@ -45,6 +47,8 @@ impl HtmlTableGrid {
             self.first_free_rows[start..end].fill(free_from);
         }
         self.next_column = end;
-        start - std::mem::replace(&mut self.column, start)
+        let distance = start - self.column;
+        self.column = start;
+        distance
     }
 }

@@ -1,15 +1,21 @@
-//! Writes a page's text from its opening tags, text and closing tags.
+//! Writes the text of a web page from its opening tags, text and closing tags. It leaves out what
+//! is hidden, numbers lists, separates table cells with tabs, and writes formulas on one line.
 
 use std::borrow::Cow;
+use std::ops::RangeInclusive;
 
 use super::css::{CssStyle, StyleSheet};
+use super::element::HtmlElement;
 use super::mathml;
-use super::parser::HtmlElement;
 use super::table::HtmlTableGrid;
 use crate::input::document::notation::{NotationRole, NotationSpan};
 use crate::input::document::numerals;
-use crate::input::document::prose::{DocumentTextBuilder, TextGap};
 use crate::input::document::symbols::SymbolFont;
+use crate::input::document::text_builder::{DocumentTextBuilder, TextGap};
+
+const SOFT_HYPHEN: char = '\u{ad}';
+/// MathML puts these between symbols, as for the multiplication in `2x`.
+const INVISIBLE_OPERATORS: RangeInclusive<char> = '\u{2061}'..='\u{2064}';
 
 /// What a page says only after the text that depends on it. A first pass collects it for a second.
 #[derive(Default)]
@@ -17,6 +23,7 @@ pub(super) struct HtmlLookahead {
     style_sheet: StyleSheet,
     /// The number of items in each list that counts down to 1, hidden lists and items aside.
     reversed_list_lengths: Vec<i64>,
+    /// Whether the first pass has ended.
     is_complete: bool,
 }
 
@@ -24,6 +31,8 @@ pub(super) struct HtmlTextWriter {
     output: DocumentTextBuilder,
     lookahead: HtmlLookahead,
     needs_second_pass: bool,
+    /// Whether `<body>` has begun. A style sheet after that may apply to text that is written
+    /// already.
     has_body: bool,
     open_elements: Vec<OpenHtmlElement>,
     /// How many open elements are not displayed, or lie in one that is not.
@@ -44,7 +53,7 @@ struct OpenHtmlElement {
     inherited_style: InheritedHtmlStyle,
     child_count: usize,
     is_box: bool,
-    /// The element's role in its parent, then its own.
+    /// The spans for the element's role in its parent's formula, and then for its own role.
     spans: [Option<NotationSpan>; 2],
 }
 
@@ -58,10 +67,12 @@ struct InheritedHtmlStyle {
 }
 
 struct HtmlList {
+    /// The kind of number, as the letter that the `type` attribute has for it.
     format: char,
     next_number: i64,
     step: i64,
-    /// The list's index in `countdown_lengths`.
+    /// The list's index in [`HtmlLookahead::reversed_list_lengths`], while its items are being
+    /// counted.
     reversed_list_index: Option<usize>,
 }
 
@@ -110,21 +121,21 @@ impl HtmlTextWriter {
             return;
         }
 
-        let inherited = self.inherited_style();
+        let parent_style = self.inherited_style();
         let face = element.attribute("face").and_then(|faces| faces.split(',').next());
-        let context = InheritedHtmlStyle {
-            is_invisible: style.is_invisible.unwrap_or(inherited.is_invisible),
-            keeps_white_space: inherited.keeps_white_space || name == "pre",
-            is_in_row: inherited.is_in_row || name == "tr",
-            font: style.font.or(face.map(SymbolFont::from_name)).unwrap_or(inherited.font),
+        let inherited_style = InheritedHtmlStyle {
+            is_invisible: style.is_invisible.unwrap_or(parent_style.is_invisible),
+            keeps_white_space: parent_style.keeps_white_space || name == "pre",
+            is_in_row: parent_style.is_in_row || name == "tr",
+            font: style.font.or(face.map(SymbolFont::from_name)).unwrap_or(parent_style.font),
         };
         self.request_gap_for(name);
         if style.is_box {
             self.output.request_gap(TextGap::Word);
         }
-        self.open_structure(element, style, context);
+        self.open_structure(element, style, inherited_style);
 
-        let piece_in_parent = self.open_child();
+        let span_in_parent = self.open_child();
         let role = match name {
             "sup" => Some(NotationRole::Superscript),
             "sub" => Some(NotationRole::Subscript),
@@ -132,13 +143,14 @@ impl HtmlTextWriter {
             "span" | "a" | "font" | "small" | "i" | "b" | "em" => style.role,
             _ => None,
         };
-        let pieces = [piece_in_parent, role.map(|role| NotationSpan::open(role, &mut self.output))];
+        let own_span = role.map(|role| NotationSpan::open(role, &mut self.output));
+        let spans = [span_in_parent, own_span];
         self.open_elements.push(OpenHtmlElement {
             name: name.into(),
-            inherited_style: context,
+            inherited_style,
             child_count: 0,
             is_box: style.is_box,
-            spans: pieces,
+            spans,
         });
     }
 
@@ -153,21 +165,25 @@ impl HtmlTextWriter {
             self.removed_depth -= 1;
             return;
         }
-        let Some(frame) = self.open_elements.pop() else { return };
+        let Some(open) = self.open_elements.pop() else { return };
         let name = element.name();
-        if frame.child_count > 0 {
+        if open.child_count > 0 {
             self.output.push_verbatim(mathml::suffix(name));
         }
-        for piece in frame.spans.into_iter().rev().flatten() {
-            piece.close(&mut self.output);
+        for span in open.spans.into_iter().rev().flatten() {
+            span.close(&mut self.output);
         }
         match name {
-            "table" => drop(self.tables.pop()),
-            "ol" | "ul" | "menu" => drop(self.lists.pop()),
+            "table" => {
+                self.tables.pop();
+            }
+            "ol" | "ul" | "menu" => {
+                self.lists.pop();
+            }
             "li" | "option" => self.pending_marker.clear(),
             _ => {}
         }
-        if frame.is_box {
+        if open.is_box {
             self.output.request_gap(TextGap::Word);
         }
         self.request_gap_for(name);
@@ -177,27 +193,27 @@ impl HtmlTextWriter {
         if let Some(css) = &mut self.css {
             css.push_str(text);
         }
-        let context = self.inherited_style();
-        if self.removed_depth > 0 || context.is_invisible {
+        let inherited_style = self.inherited_style();
+        if self.removed_depth > 0 || inherited_style.is_invisible {
             return;
         }
         if !text.trim_ascii().is_empty() {
             self.write_marker();
-        } else if self.open_elements.last().is_some_and(|frame| mathml::is_layout(&frame.name)) {
+        } else if self.open_elements.last().is_some_and(|open| mathml::is_layout(&open.name)) {
             return;
         }
-        let is_token = self.open_elements.last().is_some_and(|frame| mathml::is_token(&frame.name));
+        let is_token = self.open_elements.last().is_some_and(|open| mathml::is_token(&open.name));
         let mut text = Cow::Borrowed(if is_token { text.trim_ascii() } else { text });
-        if let Some(font) = context.font {
+        if let Some(font) = inherited_style.font {
             text = font.display_text(&text).into();
         }
         // Soft hyphens and MathML's invisible operators are not drawn.
-        for (index, part) in text.split(|c| matches!(c, '\u{2061}'..='\u{2064}')).enumerate() {
+        for (index, part) in text.split(|c| INVISIBLE_OPERATORS.contains(&c)).enumerate() {
             if index > 0 {
                 self.output.request_gap(TextGap::Word);
             }
-            for part in part.split('\u{ad}') {
-                if context.keeps_white_space {
+            for part in part.split(SOFT_HYPHEN) {
+                if inherited_style.keeps_white_space {
                     self.output.push_verbatim(part);
                 } else {
                     self.output.push_words(part);
@@ -207,7 +223,7 @@ impl HtmlTextWriter {
     }
 
     fn inherited_style(&self) -> InheritedHtmlStyle {
-        self.open_elements.last().map(|frame| frame.inherited_style).unwrap_or_default()
+        self.open_elements.last().map(|open| open.inherited_style).unwrap_or_default()
     }
 
     fn style_of(&self, element: &HtmlElement) -> CssStyle {
@@ -215,8 +231,8 @@ impl HtmlTextWriter {
         if self.removed_depth > 0 || matches!(element.name(), "html" | "body") {
             return CssStyle::default();
         }
-        let own = element.attribute("style").map(CssStyle::parse).unwrap_or_default();
-        let mut style = own.or(self.lookahead.style_sheet.style_of(element));
+        let inline_style = element.attribute("style").map(CssStyle::parse).unwrap_or_default();
+        let mut style = inline_style.or(self.lookahead.style_sheet.style_of(element));
         let is_hidden = element.attribute("hidden").is_some_and(|value| value != "until-found");
         let is_closed = element.name() == "dialog" && element.attribute("open").is_none();
         if is_hidden || is_closed {
@@ -230,24 +246,24 @@ impl HtmlTextWriter {
         &mut self,
         element: &HtmlElement,
         style: CssStyle,
-        context: InheritedHtmlStyle,
+        inherited_style: InheritedHtmlStyle,
     ) {
         match (element.name(), self.tables.last_mut()) {
             ("table", _) => self.tables.push(HtmlTableGrid::default()),
             ("thead" | "tbody" | "tfoot", Some(grid)) => grid.start_row_group(),
             ("tr", Some(grid)) => grid.start_row(),
             ("td" | "th", Some(grid)) => self.output.skip_columns(grid.place_cell(element)),
-            ("br", _) if context.is_in_row => self.output.request_gap(TextGap::Space),
+            ("br", _) if inherited_style.is_in_row => self.output.request_gap(TextGap::Space),
             ("br", _) => self.output.break_line(),
             ("ol" | "ul" | "menu", _) => self.open_list(element, style),
             ("li", _) => self.open_item(element, style),
             ("option", _) if element.attribute("selected").is_some() => {
-                self.pending_marker = "☒".to_owned()
+                self.pending_marker = "☒".to_owned();
             }
-            ("img", _) if !context.is_invisible => {
+            ("img", _) if !inherited_style.is_invisible => {
                 self.output.push_words(mathml::formula_of_image(element).unwrap_or_default());
             }
-            ("input", _) if !context.is_invisible => {
+            ("input", _) if !inherited_style.is_invisible => {
                 if let Some(shown) = input_display_text(element) {
                     self.write_marker();
                     self.output.push_words(shown);
@@ -260,8 +276,8 @@ impl HtmlTextWriter {
     fn open_list(&mut self, element: &HtmlElement, style: CssStyle) {
         // An item that starts with a list keeps its own number.
         self.write_marker();
-        let usual = if element.name() == "ol" { '1' } else { CssStyle::UNNUMBERED };
-        let format = style.list_type.or(list_type(element)).unwrap_or(usual);
+        let default_format = if element.name() == "ol" { '1' } else { CssStyle::UNNUMBERED };
+        let format = style.list_type.or(list_type(element)).unwrap_or(default_format);
         let is_reversed = element.attribute("reversed").is_some();
         let start = element.integer_attribute("start").map(i64::from);
         let step = if is_reversed { -1 } else { 1 };
@@ -301,7 +317,7 @@ impl HtmlTextWriter {
         }
     }
 
-    /// Counts a child of the open element, and starts the piece that it is in a formula.
+    /// Counts a child of the open element, and opens a span if the child has a role in a formula.
     fn open_child(&mut self) -> Option<NotationSpan> {
         let parent = self.open_elements.last_mut()?;
         let index = parent.child_count;
@@ -340,7 +356,7 @@ fn list_type(element: &HtmlElement) -> Option<char> {
     element.attribute("type")?.parse().ok().filter(|&letter| "1aAiI".contains(letter))
 }
 
-/// What a filled-in `<input>` shows.
+/// Returns what a filled-in `<input>` shows.
 fn input_display_text(input: &HtmlElement) -> Option<&str> {
     let is_checked = input.attribute("checked").is_some();
     match input.attribute("type").unwrap_or("text").to_ascii_lowercase().as_str() {

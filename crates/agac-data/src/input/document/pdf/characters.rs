@@ -1,4 +1,4 @@
-//! The characters that a PDF's glyphs and strings stand for.
+//! Works out the Unicode text that a PDF's glyphs and strings stand for.
 
 use hayro_interpret::font::{Glyph, GlyphId};
 use hayro_interpret::hayro_cmap::BfString;
@@ -25,10 +25,11 @@ pub(super) fn glyph_text(glyph: &Glyph<'_>) -> String {
     {
         text = font.display_text(&text);
     }
-    let tidy = normalize_text(&text);
-    if tidy.is_empty() && !text.is_empty() { unnamed_glyph_text(glyph) } else { tidy }
+    let normalized = normalize_text(&text);
+    if normalized.is_empty() && !text.is_empty() { unnamed_glyph_text(glyph) } else { normalized }
 }
 
+/// Guesses the text of a glyph for which its font gives none.
 fn unnamed_glyph_text(glyph: &Glyph<'_>) -> String {
     let code = glyph.char_code();
     match glyph {
@@ -41,7 +42,8 @@ fn unnamed_glyph_text(glyph: &Glyph<'_>) -> String {
     }
 }
 
-/// TeX's bitmap fonts name no letters. Their codes are those of its encodings OT1 and T1.
+/// Returns the text for a code in TeX's encodings OT1 and T1, which its bitmap fonts use without
+/// naming any letters.
 fn tex_code_text(code: u32) -> String {
     let text = match code {
         0x0b | 0x1b => "ff",
@@ -58,35 +60,37 @@ fn tex_code_text(code: u32) -> String {
     text.to_owned()
 }
 
-/// Whether a glyph's text is no letter that a reader could know, as a private character is not.
+/// Whether a glyph's text is the unknown mark or a private-use character, which no reader could
+/// know.
 pub(super) fn is_unknown(text: &str) -> bool {
     text == UNKNOWN_GLYPH || text.starts_with(|c| matches!(c, '\u{e000}'..='\u{f8ff}'))
 }
 
 /// Spells out ligatures and other forms that only fonts use, and drops control characters.
 pub(super) fn normalize_text(text: &str) -> String {
-    let mut tidy = String::new();
+    let mut normalized = String::new();
     for character in text.chars() {
         match character {
             // Kangxi radicals, then the presentation forms of Latin, Hebrew and Arabic.
             '\u{2f00}'..='\u{2fdf}' | '\u{fb00}'..='\u{fdff}' | '\u{fe70}'..='\u{fefc}' => {
-                tidy.extend(std::iter::once(character).nfkc());
+                normalized.extend(std::iter::once(character).nfkc());
             }
-            // Adobe's private codes for old-style digits and small capitals end in their Latin-1 codes.
+            // Adobe's private codes for old-style digits and small capitals end in their Latin-1
+            // codes.
             '\u{f730}'..='\u{f739}' | '\u{f761}'..='\u{f77a}' | '\u{f7e0}'..='\u{f7ff}' => {
-                tidy.push(char::from(character as u8));
+                normalized.push(char::from(character as u8));
             }
             // A soft hyphen that is drawn is a hyphen.
-            '\u{ad}' => tidy.push('-'),
-            _ if character.is_whitespace() => tidy.push(' '),
+            '\u{ad}' => normalized.push('-'),
+            _ if character.is_whitespace() => normalized.push(' '),
             _ if character.is_control() || character == '\u{feff}' => {}
-            _ => tidy.push(character),
+            _ => normalized.push(character),
         }
     }
-    tidy
+    normalized
 }
 
-/// The combining form of an accent that is drawn as a glyph of its own.
+/// Returns the combining form of an accent that is drawn as a glyph of its own.
 pub(super) fn as_combining_accent(text: &str) -> Option<&str> {
     Some(match text {
         "`" => "\u{300}",

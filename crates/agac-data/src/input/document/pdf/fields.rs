@@ -1,4 +1,6 @@
-//! The values of a filled-in form, each placed beside its label.
+//! Reads the values of a filled-in PDF form, and places each in the page's text beside its label.
+//!
+//! A field is an annotation of the page. It has a stored value, and an appearance that draws it.
 
 use std::collections::HashMap;
 
@@ -7,20 +9,27 @@ use hayro_interpret::kurbo::Rect;
 use hayro_syntax::object::{self, Array, Dict, Name, Object};
 use hayro_syntax::page::Page;
 
-use super::drawing::{PdfGlyph, page_transform};
+use super::characters;
+use super::drawing::page_transform;
+use super::glyph::PdfGlyph;
 use super::layout::{self, PdfLine, PdfWord};
 use super::streams::has_name;
-use super::{InputReadError, MAX_TEXT_BYTES, characters};
+use crate::input::InputReadError;
+use crate::input::limits::MAX_TEXT_BYTES;
 
 /// The flags of an annotation that is not shown.
 const HIDDEN_FLAGS: u32 = 1 << 1 | 1 << 5;
-/// The flags of a field.
+/// The flag of a text field whose value is not shown.
 const PASSWORD_FLAG: u32 = 1 << 13;
+/// The flag of a button that has no state.
 const PUSH_BUTTON_FLAG: u32 = 1 << 16;
 /// A field inherits from this many parents at most, since a damaged chain can be a circle.
 const MAX_PARENTS: usize = 32;
 /// How far from its field a label may stand, in points.
 const MAX_LABEL_DISTANCE: f64 = 200.0;
+/// The distance to a label above a field is multiplied by this, and then the penalty is added.
+const ABOVE_DISTANCE_FACTOR: f64 = 20.0;
+const ABOVE_DISTANCE_PENALTY: f64 = 10.0;
 /// Past this many comparisons of fields with text, a page's values follow its text unplaced.
 const MAX_COMPARISONS: usize = 50_000_000;
 
@@ -34,8 +43,8 @@ pub(super) fn insert_field_values(
 ) -> Result<(), InputReadError> {
     let annotations = page.raw().get::<Array<'_>>("Annots");
     let annotations: Vec<_> = annotations.iter().flat_map(Array::filter_iter::<Dict<'_>>).collect();
-    let words: usize = lines.iter().map(|line| line.words.len()).sum();
-    let can_place = annotations.len().saturating_mul(words + drawn.len()) <= MAX_COMPARISONS;
+    let word_count: usize = lines.iter().map(|line| line.words.len()).sum();
+    let can_place = annotations.len().saturating_mul(word_count + drawn.len()) <= MAX_COMPARISONS;
 
     let mut values = Vec::new();
     let mut text_bytes = 0;
@@ -59,28 +68,40 @@ pub(super) fn insert_field_values(
         }
     }
 
-    let mut placed: HashMap<usize, Vec<(usize, PdfWord)>> = HashMap::new();
-    let mut unplaced = Vec::new();
-    for value in values {
-        match can_place.then(|| find_insert_position(&value, lines)).flatten() {
-            Some((line, index)) => placed.entry(line).or_default().push((index, value)),
-            None => unplaced.push(PdfLine::from_word(value)),
-        }
+    if can_place {
+        insert_beside_labels(values, lines);
+    } else {
+        lines.extend(values.into_iter().map(PdfLine::from_word));
     }
-    for (line, mut values) in placed {
-        values.sort_by(|(a, first), (b, second)| {
-            a.cmp(b).then(first.area.x0.total_cmp(&second.area.x0))
-        });
-        for (index, value) in values.into_iter().rev() {
-            lines[line].words.insert(index, value);
-        }
-    }
-    lines.append(&mut unplaced);
     lines.extend(layout::group_into_lines(drawn));
     Ok(())
 }
 
-/// The page's own words in an area. Some programs draw a field's value there too.
+/// Inserts each value beside its label. A value with no label gets a line of its own at the end.
+fn insert_beside_labels(values: Vec<PdfWord>, lines: &mut Vec<PdfLine>) {
+    let mut values_by_line: HashMap<usize, Vec<(usize, PdfWord)>> = HashMap::new();
+    let mut unplaced = Vec::new();
+    for value in values {
+        match find_insert_position(&value, lines) {
+            Some((line_index, word_index)) => {
+                values_by_line.entry(line_index).or_default().push((word_index, value));
+            }
+            None => unplaced.push(PdfLine::from_word(value)),
+        }
+    }
+    for (line_index, mut values) in values_by_line {
+        values.sort_by(|(first_index, first), (second_index, second)| {
+            first_index.cmp(second_index).then(first.area.x0.total_cmp(&second.area.x0))
+        });
+        // Inserting from the right keeps the other indexes valid.
+        for (word_index, value) in values.into_iter().rev() {
+            lines[line_index].words.insert(word_index, value);
+        }
+    }
+    lines.append(&mut unplaced);
+}
+
+/// Returns the page's own words in an area. Some programs draw a field's value there too.
 fn page_text_in(area: Rect, lines: &[PdfLine]) -> String {
     let words = lines.iter().flat_map(|line| &line.words);
     let inside = words.filter(|word| area.contains(word.area.center()));
@@ -90,7 +111,8 @@ fn page_text_in(area: Rect, lines: &[PdfLine]) -> String {
 /// Whether an annotation is a visible field, or text that was typed onto the page.
 fn is_filled_in(annotation: &Dict<'_>) -> bool {
     let is_shown = annotation.get::<u32>("F").unwrap_or(0) & HIDDEN_FLAGS == 0;
-    is_shown && ["Widget", "FreeText"].iter().any(|kind| has_name(annotation, "Subtype", kind))
+    is_shown
+        && ["Widget", "FreeText"].iter().any(|subtype| has_name(annotation, "Subtype", subtype))
 }
 
 fn inherited_entry<'a>(field: &Dict<'a>, key: &str) -> Option<Object<'a>> {
@@ -98,13 +120,14 @@ fn inherited_entry<'a>(field: &Dict<'a>, key: &str) -> Option<Object<'a>> {
     chain.take(MAX_PARENTS).find_map(|field| field.get(key))
 }
 
-/// The text of a field. What it shows is preferred, since that has the field's number format.
+/// Returns the text of a field. What it shows is preferred to its stored value, since that has the
+/// field's number format. The types are `Btn` for a button, `Tx` for text and `Ch` for a choice.
 fn field_text(field: &Dict<'_>, shown: String, are_outdated: bool) -> String {
     let flags = inherited_entry(field, "Ff").and_then(Object::into_number);
     let flags = flags.map_or(0, |flags| flags.as_i64() as u32);
-    let kind = inherited_entry(field, "FT").and_then(Object::into_name);
+    let field_type = inherited_entry(field, "FT").and_then(Object::into_name);
     let stored = inherited_entry(field, "V");
-    match kind.as_ref().map(Name::as_str) {
+    match field_type.as_ref().map(Name::as_str) {
         Some("Btn") if flags & PUSH_BUTTON_FLAG == 0 => {
             if is_checked(field, stored) { "☒" } else { "☐" }.to_owned()
         }
@@ -131,7 +154,8 @@ fn is_checked(button: &Dict<'_>, stored: Option<Object<'_>>) -> bool {
         return false;
     };
     // The buttons of a group share one value, which names the chosen button's appearance.
-    let states = button.get::<Dict<'_>>("AP").and_then(|all| all.get::<Dict<'_>>("N"));
+    let states =
+        button.get::<Dict<'_>>("AP").and_then(|appearances| appearances.get::<Dict<'_>>("N"));
     !state.is_empty() && states.is_none_or(|states| states.contains_key(state))
 }
 
@@ -147,7 +171,11 @@ fn chosen_options(field: &Dict<'_>, stored: Option<Object<'_>>) -> String {
     let mut texts = HashMap::new();
     for pair in options.iter().flat_map(Array::filter_iter::<Array<'_>>) {
         let mut parts = pair.iter::<Object<'_>>().filter_map(object_text);
-        texts.extend(parts.next().zip(parts.next()));
+        if let Some(value) = parts.next()
+            && let Some(text) = parts.next()
+        {
+            texts.insert(value, text);
+        }
     }
     let shown = chosen.into_iter().map(|value| texts.remove(&value).unwrap_or(value));
     shown.collect::<Vec<_>>().join(", ")
@@ -161,16 +189,17 @@ fn object_text(object: Object<'_>) -> Option<String> {
     }
 }
 
-/// The line of a field's label, and the index among its words at which the value belongs. A label
-/// stands to the left of its field or above it; that of a check box may stand to the right.
+/// Returns the line of a field's label, and the index among its words at which the value belongs. A
+/// label stands to the left of its field or above it; that of a check box may stand to the right.
 fn find_insert_position(value: &PdfWord, lines: &[PdfLine]) -> Option<(usize, usize)> {
     let field = value.area;
-    let is_box = matches!(value.text.as_str(), "☒" | "☐");
+    let is_check_box = matches!(value.text.as_str(), "☒" | "☐");
     let mut best = None;
     let mut best_distance = MAX_LABEL_DISTANCE;
     for (line_index, line) in lines.iter().enumerate() {
         for (index, word) in line.words.iter().enumerate() {
-            let Some((distance, side)) = label_distance_and_side(word.area, field, is_box) else {
+            let Some((distance, side)) = label_distance_and_side(word.area, field, is_check_box)
+            else {
                 continue;
             };
             if distance < best_distance {
@@ -197,16 +226,21 @@ enum LabelSide {
     Above,
 }
 
-/// Where a word stands from a field and how far off, if it could be the field's label.
-fn label_distance_and_side(word: Rect, field: Rect, is_box: bool) -> Option<(f64, LabelSide)> {
+/// Returns how far a word stands from a field and on which side, if it could be the field's label.
+fn label_distance_and_side(
+    word: Rect,
+    field: Rect,
+    is_check_box: bool,
+) -> Option<(f64, LabelSide)> {
     let is_beside = word.y0 < field.y1 && word.y1 > field.y0;
     if is_beside && word.x0 < field.x0 {
         Some(((field.x0 - word.x1).max(0.0), LabelSide::Left))
-    } else if is_beside && is_box {
+    } else if is_beside && is_check_box {
         Some(((word.x0 - field.x1).max(0.0), LabelSide::Right))
     } else if overlaps_horizontally(word, field) && word.y0 > field.center().y {
         // Text in the field's own row is the likelier label, even from much further off.
-        Some((20.0 * (word.y0 - field.y1).max(0.0) + 10.0, LabelSide::Above))
+        let gap = (word.y0 - field.y1).max(0.0);
+        Some((ABOVE_DISTANCE_FACTOR * gap + ABOVE_DISTANCE_PENALTY, LabelSide::Above))
     } else {
         None
     }

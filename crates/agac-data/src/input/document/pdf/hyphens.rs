@@ -1,4 +1,5 @@
-//! Joins the words that a hyphen splits at the end of a line.
+//! Joins the words that a hyphen splits at the end of a line in a PDF. Whether the hyphen stays, as
+//! in `well-known`, depends mostly on how the rest of the text spells the word.
 
 use std::collections::HashMap;
 
@@ -19,25 +20,33 @@ struct SplitWord<'a> {
 }
 
 impl SplitWord<'_> {
-    /// The spellings whose use elsewhere tells whether the hyphen belongs to the word: without the
-    /// hyphen, with it, and each half alone.
+    /// Returns the spellings whose use elsewhere tells whether the hyphen belongs to the word:
+    /// without the hyphen, with it, and each half alone.
     fn spellings(&self) -> [String; 4] {
-        let front = self.first_half.to_lowercase();
-        let back = self.second_half.to_lowercase();
-        [format!("{front}{back}"), format!("{front}-{back}"), front, back]
+        let first_half = self.first_half.to_lowercase();
+        let second_half = self.second_half.to_lowercase();
+        [
+            format!("{first_half}{second_half}"),
+            format!("{first_half}-{second_half}"),
+            first_half,
+            second_half,
+        ]
     }
 
-    fn keeps_hyphen(&self, uses: &HashMap<String, usize>) -> bool {
+    fn keeps_hyphen(&self, use_counts: &HashMap<String, usize>) -> bool {
         if self.is_in_address {
             return true;
         }
-        let [joined, hyphenated, front, back] = self.spellings().map(|spelling| uses[&spelling]);
-        if joined > 0 || hyphenated > 0 {
-            return hyphenated > joined;
+        let [joined_count, hyphenated_count, first_half_count, second_half_count] =
+            self.spellings().map(|spelling| use_counts[&spelling]);
+        if joined_count > 0 || hyphenated_count > 0 {
+            return hyphenated_count > joined_count;
         }
         let is_long = |half: &str| half.chars().count() >= MIN_WORD_CHARACTERS;
-        let are_words =
-            front > 0 && back > 0 && is_long(self.first_half) && is_long(self.second_half);
+        let are_words = first_half_count > 0
+            && second_half_count > 0
+            && is_long(self.first_half)
+            && is_long(self.second_half);
         let is_name =
             self.second_half.starts_with(char::is_uppercase) && !is_all_capitals(self.first_half);
         let is_abbreviation =
@@ -52,54 +61,62 @@ impl SplitWord<'_> {
 
 /// Moves the second half of each split word up to the first, with or without the hyphen.
 pub(super) fn join_split_words(text: &str) -> String {
-    let mut uses: HashMap<String, usize> = find_split_words(text)
-        .flat_map(|split| split.spellings())
-        .map(|spelling| (spelling, 0))
-        .collect();
-    if uses.is_empty() {
-        return text.to_owned();
+    let use_counts = count_spellings(text);
+    let mut joined = String::with_capacity(text.len());
+    let mut copied_until = 0;
+    for split in find_split_words(text) {
+        let first_half_end = split.hyphen_offset + usize::from(split.keeps_hyphen(&use_counts));
+        joined.push_str(&text[copied_until..first_half_end]);
+        copied_until = split.hyphen_offset + "-\n".len();
+        // The line now ends after the whole word.
+        let rest = &text[copied_until..];
+        if let Some(end) = rest.find([' ', '\n'])
+            && rest[end..].starts_with(' ')
+        {
+            joined.push_str(&rest[..end]);
+            joined.push('\n');
+            copied_until += end + 1;
+        }
     }
-    let mut is_second_half = false;
+    joined + &text[copied_until..]
+}
+
+/// Counts how often the text uses each spelling of its split words.
+fn count_spellings(text: &str) -> HashMap<String, usize> {
+    let spellings = find_split_words(text).flat_map(|split| split.spellings());
+    let mut use_counts: HashMap<String, usize> = spellings.map(|spelling| (spelling, 0)).collect();
+    if use_counts.is_empty() {
+        return use_counts;
+    }
+    let mut starts_with_second_half = false;
     for line in text.lines() {
-        for word in line.split(|c| !is_word_character(c)).skip(usize::from(is_second_half)) {
-            if let Some(count) = uses.get_mut(&word.to_lowercase()) {
+        let words = line.split(|c| !is_word_character(c));
+        for word in words.skip(usize::from(starts_with_second_half)) {
+            if let Some(count) = use_counts.get_mut(&word.to_lowercase()) {
                 *count += 1;
             }
         }
-        is_second_half = line.ends_with('-');
+        starts_with_second_half = line.ends_with('-');
     }
-
-    let mut joined = String::with_capacity(text.len());
-    let mut copied = 0;
-    for split in find_split_words(text) {
-        joined
-            .push_str(&text[copied..split.hyphen_offset + usize::from(split.keeps_hyphen(&uses))]);
-        copied = split.hyphen_offset + "-\n".len();
-        // The line now ends after the whole word.
-        let rest = &text[copied..];
-        if let Some(end) = rest.find([' ', '\n']).filter(|&end| rest[end..].starts_with(' ')) {
-            joined.push_str(&rest[..end]);
-            joined.push('\n');
-            copied += end + 1;
-        }
-    }
-    joined + &text[copied..]
+    use_counts
 }
 
 fn find_split_words(text: &str) -> impl Iterator<Item = SplitWord<'_>> {
-    text.match_indices("-\n").filter_map(|(hyphen, found)| {
-        let front = text[..hyphen].rsplit(|c| !is_word_character(c)).next()?;
-        let back = text[hyphen + found.len()..].split(|c| !is_word_character(c)).next()?;
-        let is_word = front.ends_with(char::is_alphabetic) && back.starts_with(char::is_alphabetic);
-        let back = back.trim_end_matches('-');
-        let before = text[..hyphen].rsplit(char::is_whitespace).next()?;
-        let after = text[hyphen + found.len()..].split(char::is_whitespace).next()?;
+    text.match_indices("-\n").filter_map(|(hyphen_offset, found)| {
+        let first_half = text[..hyphen_offset].rsplit(|c| !is_word_character(c)).next()?;
+        let second_half =
+            text[hyphen_offset + found.len()..].split(|c| !is_word_character(c)).next()?;
+        let is_word = first_half.ends_with(char::is_alphabetic)
+            && second_half.starts_with(char::is_alphabetic);
+        let second_half = second_half.trim_end_matches('-');
+        let before = text[..hyphen_offset].rsplit(char::is_whitespace).next()?;
+        let after = text[hyphen_offset + found.len()..].split(char::is_whitespace).next()?;
         let is_in_address =
             after.contains('@') || ["@", "://", "www."].iter().any(|mark| before.contains(mark));
-        (is_word && !CONJUNCTIONS.contains(&back)).then_some(SplitWord {
-            hyphen_offset: hyphen,
-            first_half: front,
-            second_half: back,
+        (is_word && !CONJUNCTIONS.contains(&second_half)).then_some(SplitWord {
+            hyphen_offset,
+            first_half,
+            second_half,
             is_in_address,
         })
     })

@@ -1,17 +1,19 @@
-//! Puts a page's glyphs together into words and lines, in the order in which they are drawn.
-//! All distances here are in ems.
+//! Puts the glyphs of a PDF's page together into words and lines, in the order in which they are
+//! drawn. A PDF need not store spaces or line breaks, so they are inferred from the gaps. All
+//! distances here are in ems, which are multiples of the font size.
 
 use hayro_interpret::kurbo::{Point, Rect, Vec2};
-use unicode_bidi::{BidiClass, Level, ParagraphBidiInfo, bidi_class};
+
 use unicode_normalization::UnicodeNormalization;
 
 use super::characters::as_combining_accent;
-use super::drawing::PdfGlyph;
+use super::glyph::PdfGlyph;
+use super::right_to_left::{in_reading_order, is_right_to_left};
 use crate::input::document::notation::{self, NotationRole};
 
 /// A glyph whose baseline lies further than this from the one before starts a line.
 const MAX_BASELINE_SHIFT: f64 = 0.5;
-/// The same for a smaller glyph that directly follows the one before.
+/// A smaller glyph that directly follows the one before may lie this far off its baseline.
 const MAX_EXPONENT_SHIFT: f64 = 0.7;
 /// A gap of this width separates two words.
 const MIN_WORD_GAP: f64 = 0.13;
@@ -21,6 +23,28 @@ const MIN_SCRIPT_CHANGE_GAP: f64 = 0.03;
 const MAX_LETTER_SPACING: f64 = 0.4;
 /// How many glyphs before and after an accent may be its letter.
 const MAX_ACCENT_DISTANCE: usize = 3;
+/// An accent's middle lies at most this far from the baseline of its letter.
+const MAX_ACCENT_HEIGHT: f64 = 1.3;
+/// Two directions whose cosine is above this are the same.
+const SAME_DIRECTION_COSINE: f64 = 0.9;
+/// A glyph below this share of its neighbour's size is in smaller type, as an exponent is.
+const SMALLER_TYPE_RATIO: f64 = 0.9;
+/// A smaller glyph is a superscript if it is raised this far.
+const MIN_SUPERSCRIPT_SHIFT: f64 = 0.2;
+/// A smaller glyph is a subscript if it is lowered further than this.
+const MIN_SUBSCRIPT_SHIFT: f64 = 0.08;
+/// Lines that lie closer than this say nothing about the page's usual line spacing.
+const MIN_LINE_SPACING: f64 = 0.9;
+/// Lines that lie this many times the usual spacing apart are in different paragraphs.
+const PARAGRAPH_SPACING_FACTOR: f64 = 1.4;
+/// The height that a word's area is given.
+const WORD_HEIGHT: f64 = 0.7;
+/// A glyph that steps back further than this starts a word.
+const MAX_OVERLAP: f64 = 1.0;
+/// The gaps in a spaced-out word differ by less than this.
+const LETTER_SPACING_TOLERANCE: f64 = 0.08;
+/// A spaced-out word has at least this many even gaps.
+const MIN_SPACED_GAPS: usize = 3;
 /// The slash that TeX draws over `=` for `≠`.
 const NEGATION_SLASH: &str = "\u{338}";
 
@@ -38,7 +62,7 @@ pub(super) struct PdfWord {
 }
 
 impl PdfLine {
-    /// A line that holds one piece of text which the page does not draw.
+    /// Returns a line that holds one piece of text which the page does not draw.
     pub(super) fn from_word(word: PdfWord) -> Self {
         let start = word.area.origin();
         Self { start, direction: Vec2::new(1.0, 0.0), size: word.area.height(), words: vec![word] }
@@ -48,9 +72,9 @@ impl PdfLine {
         self.words.iter().map(|word| word.text.as_str()).collect::<Vec<_>>().join(" ")
     }
 
-    /// How far this line lies below another of its direction.
+    /// Returns how far this line lies below another, or 0 if their directions differ.
     fn distance_below(&self, above: &Self) -> f64 {
-        if self.direction.dot(above.direction) < 0.9 {
+        if self.direction.dot(above.direction) < SAME_DIRECTION_COSINE {
             return 0.0;
         }
         above.direction.cross(above.start - self.start) / self.size.max(above.size)
@@ -61,7 +85,7 @@ pub(super) fn group_into_lines(mut glyphs: Vec<PdfGlyph>) -> Vec<PdfLine> {
     attach_accents(&mut glyphs);
     let mut lines = Vec::new();
     let mut line: Vec<PdfGlyph> = Vec::new();
-    // The latest glyph that was not in smaller type, such as an exponent is.
+    // The anchor is the latest glyph that was not in smaller type, as an exponent is.
     let mut anchor = 0;
     for glyph in glyphs {
         if line.last().is_some_and(|last| !is_on_same_line(last, &glyph))
@@ -69,7 +93,7 @@ pub(super) fn group_into_lines(mut glyphs: Vec<PdfGlyph>) -> Vec<PdfLine> {
         {
             lines.extend(finish_line(std::mem::take(&mut line)));
         }
-        if line.is_empty() || glyph.size >= 0.9 * line[anchor].size {
+        if line.is_empty() || glyph.size >= SMALLER_TYPE_RATIO * line[anchor].size {
             anchor = line.len();
         }
         line.push(glyph);
@@ -81,9 +105,11 @@ pub(super) fn group_into_lines(mut glyphs: Vec<PdfGlyph>) -> Vec<PdfLine> {
 /// Joins the lines, with an empty one where they lie further apart than is usual on the page.
 pub(super) fn page_text(lines: &[PdfLine]) -> String {
     let distances: Vec<_> = lines.windows(2).map(|pair| pair[1].distance_below(&pair[0])).collect();
-    let mut usual: Vec<_> = distances.iter().copied().filter(|&distance| distance > 0.9).collect();
-    usual.sort_by(f64::total_cmp);
-    let paragraph_distance = 1.4 * usual.get(usual.len() / 3).copied().unwrap_or(1.0);
+    let mut spacings: Vec<_> =
+        distances.iter().copied().filter(|&distance| distance > MIN_LINE_SPACING).collect();
+    spacings.sort_by(f64::total_cmp);
+    let usual_spacing = spacings.get(spacings.len() / 3).copied().unwrap_or(1.0);
+    let paragraph_distance = PARAGRAPH_SPACING_FACTOR * usual_spacing;
 
     let mut text = lines.first().map(PdfLine::text).unwrap_or_default();
     for (line, distance) in lines.iter().skip(1).zip(distances) {
@@ -96,9 +122,11 @@ pub(super) fn page_text(lines: &[PdfLine]) -> String {
 fn is_on_same_line(before: &PdfGlyph, glyph: &PdfGlyph) -> bool {
     let shift = before.direction.cross(glyph.start - before.start).abs();
     let gap = before.direction.dot(glyph.start - before.end) / before.size;
-    let is_exponent_or_index = glyph.size < 0.9 * before.size && gap.abs() < MIN_WORD_GAP;
-    let most_shift = if is_exponent_or_index { MAX_EXPONENT_SHIFT } else { MAX_BASELINE_SHIFT };
-    before.direction.dot(glyph.direction) > 0.9 && shift < most_shift * before.size.max(glyph.size)
+    let is_exponent_or_index =
+        glyph.size < SMALLER_TYPE_RATIO * before.size && gap.abs() < MIN_WORD_GAP;
+    let max_shift = if is_exponent_or_index { MAX_EXPONENT_SHIFT } else { MAX_BASELINE_SHIFT };
+    before.direction.dot(glyph.direction) > SAME_DIRECTION_COSINE
+        && shift < max_shift * before.size.max(glyph.size)
 }
 
 /// Moves each accent that is drawn on its own into the letter that it stands over or under.
@@ -106,27 +134,29 @@ fn attach_accents(glyphs: &mut Vec<PdfGlyph>) {
     for index in 0..glyphs.len() {
         let accent = &glyphs[index];
         let Some(mark) = as_combining_accent(&accent.text).map(String::from) else { continue };
-        let carries = |letter: &PdfGlyph| {
+        let carries_accent = |letter: &PdfGlyph| {
             let offset = accent.middle - letter.start;
             let width = letter.start.distance(letter.end);
             let is_struck = mark == NEGATION_SLASH && !letter.text.trim().is_empty();
             (is_struck || letter.text.starts_with(char::is_alphabetic))
                 && as_combining_accent(&letter.text).is_none()
                 && (0.0..width).contains(&letter.direction.dot(offset))
-                && letter.direction.cross(offset).abs() < 1.3 * letter.size
+                && letter.direction.cross(offset).abs() < MAX_ACCENT_HEIGHT * letter.size
         };
         let mut nearby = index.saturating_sub(MAX_ACCENT_DISTANCE)
             ..glyphs.len().min(index + MAX_ACCENT_DISTANCE + 1);
-        if let Some(letter) = nearby.find(|&other| carries(&glyphs[other])) {
+        if let Some(letter) = nearby.find(|&other| carries_accent(&glyphs[other])) {
             let letter = &mut glyphs[letter].text;
             *letter = letter.replace('ı', "i").chars().chain(mark.chars()).nfc().collect();
             glyphs[index].text.clear();
+            // A size of 0 marks the glyph for removal.
             glyphs[index].size = 0.0;
         }
     }
     glyphs.retain(|glyph| glyph.size > 0.0);
 }
 
+/// Splits the glyphs of one line into words. Returns `None` if they are all white space.
 fn finish_line(mut glyphs: Vec<PdfGlyph>) -> Option<PdfLine> {
     let first = glyphs.iter().find(|glyph| !glyph.text.trim().is_empty())?;
     let PdfGlyph { start, direction, size, .. } = *first;
@@ -149,7 +179,10 @@ fn finish_line(mut glyphs: Vec<PdfGlyph>) -> Option<PdfLine> {
 fn word_from_glyphs(glyphs: &[PdfGlyph]) -> Option<PdfWord> {
     let text: String = glyphs.iter().map(|glyph| glyph.text.as_str()).collect();
     let areas = glyphs.iter().map(|glyph| {
-        Rect::from_points(glyph.start, glyph.end + glyph.direction.turn_90() * 0.7 * glyph.size)
+        Rect::from_points(
+            glyph.start,
+            glyph.end + glyph.direction.turn_90() * WORD_HEIGHT * glyph.size,
+        )
     });
     let area = areas.reduce(|all, area| all.union(area))?;
     let text = text.trim();
@@ -162,6 +195,7 @@ fn drop_covered_spaces(glyphs: &mut Vec<PdfGlyph>) {
         let [ligature, space, next] = &glyphs[index - 2..=index] else { continue };
         let gap = ligature.direction.dot(next.start - ligature.end) / ligature.size;
         if space.text == " " && ligature.text.chars().count() > 1 && gap.abs() < MIN_WORD_GAP {
+            // A size of 0 marks the glyph for removal.
             glyphs[index - 1].size = 0.0;
         }
     }
@@ -170,7 +204,7 @@ fn drop_covered_spaces(glyphs: &mut Vec<PdfGlyph>) {
 
 /// Adds a space in each gap between two words.
 fn insert_spaces(glyphs: Vec<PdfGlyph>) -> Vec<PdfGlyph> {
-    // The gap before each glyph. A glyph of no width, such as a vowel sign, is passed over.
+    // Each glyph has the gap before it. A mark of no width, such as a vowel sign, is passed over.
     let mut gaps = Vec::with_capacity(glyphs.len());
     let mut before: Option<&PdfGlyph> = None;
     for glyph in &glyphs {
@@ -190,7 +224,7 @@ fn insert_spaces(glyphs: Vec<PdfGlyph>) -> Vec<PdfGlyph> {
         let changes_script =
             spaced.last().is_some_and(|before| is_ideograph(before) != is_ideograph(&glyph));
         let word_gap = if changes_script { MIN_SCRIPT_CHANGE_GAP } else { MIN_WORD_GAP };
-        if !(-1.0..word_gap).contains(&gap) {
+        if !(-MAX_OVERLAP..word_gap).contains(&gap) {
             spaced.push(PdfGlyph { text: " ".to_owned(), ..glyph.clone() });
         }
         spaced.push(glyph);
@@ -209,12 +243,14 @@ fn close_letter_spacing(glyphs: &[PdfGlyph], gaps: &mut [f64]) {
             continue;
         }
         let is_spaced = |&index: &usize| {
-            is_letter(index - 1) && is_letter(index) && (gaps[index] - spacing).abs() < 0.08
+            is_letter(index - 1)
+                && is_letter(index)
+                && (gaps[index] - spacing).abs() < LETTER_SPACING_TOLERANCE
         };
         let count = (start..gaps.len()).take_while(is_spaced).count();
         // In `box a b c`, the `x` is not the first letter of a spaced word.
         let is_whole_word = start == 1 || gaps[start - 1] >= MIN_WORD_GAP || !is_letter(start - 2);
-        if count >= 3 && is_whole_word {
+        if count >= MIN_SPACED_GAPS && is_whole_word {
             gaps[start..start + count].fill(0.0);
             start += count;
             continue;
@@ -258,53 +294,17 @@ fn mark_script_text(glyphs: &mut [PdfGlyph]) {
     }
 }
 
-/// Whether a glyph is smaller than the one that it follows, and raised or lowered.
+/// Returns the role of a glyph that is smaller than the one that it follows, and raised or lowered.
 fn script_role(base: &PdfGlyph, glyph: &PdfGlyph) -> Option<NotationRole> {
-    match base.direction.cross(glyph.start - base.start) / base.size {
-        _ if glyph.size > 0.9 * base.size => None,
-        0.2.. => Some(NotationRole::Superscript),
-        ..-0.08 => Some(NotationRole::Subscript),
-        _ => None,
+    if glyph.size > SMALLER_TYPE_RATIO * base.size {
+        return None;
     }
-}
-
-fn is_right_to_left(character: char) -> bool {
-    matches!(bidi_class(character), BidiClass::R | BidiClass::AL)
-}
-
-/// Reorders a line that holds right-to-left text, from the order in which it stands on the page.
-fn in_reading_order(glyphs: &[PdfGlyph]) -> Vec<PdfGlyph> {
-    // One character stands for each glyph, so that the letters of a ligature keep their order.
-    let first_characters: String =
-        glyphs.iter().map(|glyph| glyph.text.chars().next().unwrap_or('\u{200b}')).collect();
-    let right_to_left = first_characters.chars().filter(|&c| is_right_to_left(c)).count();
-    let left_to_right = first_characters.chars().filter(|&c| bidi_class(c) == BidiClass::L).count();
-    let base = if 2 * right_to_left >= left_to_right { Level::rtl() } else { Level::ltr() };
-    let levels = ParagraphBidiInfo::new(&first_characters, Some(base))
-        .reordered_levels_per_char(0..first_characters.len());
-    let order = ParagraphBidiInfo::reorder_visual(&levels);
-
-    // Some programs name a bracket by its shape, which is mirrored in right-to-left text.
-    let mut brackets = order.iter().filter(|&&index| levels[index].is_rtl());
-    let first_bracket = brackets.find(|&&index| mirrored_bracket(&glyphs[index].text).is_some());
-    let is_named_by_shape =
-        first_bracket.is_some_and(|&index| matches!(glyphs[index].text.as_str(), ")" | "]" | "}"));
-
-    let mut ordered = Vec::with_capacity(glyphs.len());
-    for index in order {
-        let mut glyph = glyphs[index].clone();
-        if is_named_by_shape
-            && levels[index].is_rtl()
-            && let Some(bracket) = mirrored_bracket(&glyph.text)
-        {
-            glyph.text = bracket.to_owned();
-        }
-        ordered.push(glyph);
+    let shift = base.direction.cross(glyph.start - base.start) / base.size;
+    if shift >= MIN_SUPERSCRIPT_SHIFT {
+        Some(NotationRole::Superscript)
+    } else if shift < -MIN_SUBSCRIPT_SHIFT {
+        Some(NotationRole::Subscript)
+    } else {
+        None
     }
-    ordered
-}
-
-fn mirrored_bracket(bracket: &str) -> Option<&'static str> {
-    let pairs = [("(", ")"), (")", "("), ("[", "]"), ("]", "["), ("{", "}"), ("}", "{")];
-    pairs.into_iter().find(|(one, _)| *one == bracket).map(|(_, other)| other)
 }

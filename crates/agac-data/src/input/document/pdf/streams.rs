@@ -1,4 +1,5 @@
-//! Measures how far a PDF's streams unpack, since hayro unpacks them without a limit.
+//! Measures how far a PDF's compressed streams unpack, and refuses a file past the limit. hayro
+//! itself unpacks them without one, so a small file could exhaust memory.
 
 use std::io::{ErrorKind, Read};
 use std::sync::LazyLock;
@@ -9,11 +10,16 @@ use hayro_syntax::reader::{Reader, ReaderContext, ReaderExt};
 use hayro_syntax::{Filter, Pdf};
 use regex::bytes::Regex;
 
-use super::InputReadError;
-use crate::input::limits::DecompressionLimit;
+use crate::input::InputReadError;
+use crate::input::decompression::DecompressionLimit;
 
-/// How much more may be unpacked, in bytes.
-pub(super) struct UnpackBudget(u64);
+/// Two bytes of the run-length filter stand for at most 128.
+const MAX_RUN_LENGTH_RATIO: u64 = 64;
+
+/// How much more of a file may be unpacked.
+pub(super) struct UnpackBudget {
+    remaining_bytes: u64,
+}
 
 /// The content of a stream, as far as it could be unpacked.
 pub(super) struct UnpackedStream {
@@ -23,18 +29,18 @@ pub(super) struct UnpackedStream {
 
 impl UnpackBudget {
     pub(super) fn for_file(size: usize) -> Self {
-        Self(DecompressionLimit::DEFLATED.max_unpacked_bytes(size as u64))
+        Self { remaining_bytes: DecompressionLimit::DEFLATED.max_unpacked_bytes(size as u64) }
     }
 
     pub(super) fn consume(&mut self, bytes: u64) -> Result<(), InputReadError> {
-        self.0 = self
-            .0
+        self.remaining_bytes = self
+            .remaining_bytes
             .checked_sub(bytes)
             .ok_or_else(|| DecompressionLimit::DEFLATED.exceeded_error())?;
         Ok(())
     }
 
-    /// Unpacks a stream, and stops soon after the allowance is spent. Predictors are not undone,
+    /// Unpacks a stream, and stops soon after the budget is spent. Predictors are not undone,
     /// since they never add to the size.
     pub(super) fn unpack(&mut self, stream: &Stream<'_>) -> Result<UnpackedStream, InputReadError> {
         let filters = stream.filters();
@@ -45,12 +51,16 @@ impl UnpackBudget {
             let packed = &unpacked.bytes;
             let step = match filter {
                 Filter::Crypt => continue,
-                Filter::FlateDecode => inflate(packed, self.0),
-                Filter::LzwDecode => expand_lzw(packed, self.0, has_early_change(stream)),
+                Filter::FlateDecode => inflate(packed, self.remaining_bytes),
+                Filter::LzwDecode => {
+                    expand_lzw(packed, self.remaining_bytes, has_early_change(stream))
+                }
                 Filter::Ascii85Decode => apply_filter("A85", packed),
                 Filter::AsciiHexDecode => apply_filter("AHx", packed),
-                // Two bytes of this filter stand for at most 128.
-                Filter::RunLengthDecode if packed.len() as u64 * 64 > self.0 => {
+
+                Filter::RunLengthDecode
+                    if packed.len() as u64 * MAX_RUN_LENGTH_RATIO > self.remaining_bytes =>
+                {
                     return Err(DecompressionLimit::DEFLATED.exceeded_error());
                 }
                 Filter::RunLengthDecode => apply_filter("RL", packed),
@@ -59,7 +69,7 @@ impl UnpackBudget {
             };
             unpacked =
                 UnpackedStream { is_damaged: unpacked.is_damaged || step.is_damaged, ..step };
-            if unpacked.bytes.len() as u64 > self.0 {
+            if unpacked.bytes.len() as u64 > self.remaining_bytes {
                 break;
             }
         }
@@ -72,13 +82,15 @@ impl UnpackBudget {
 pub(super) fn check_structural_streams(file: &[u8]) -> Result<(), InputReadError> {
     static DICTIONARY_OBJECT: LazyLock<Regex> =
         LazyLock::new(|| Regex::new(r"(?-u)[\d\s]obj\s*<<").expect("the pattern is valid"));
-    let mut allowance = UnpackBudget::for_file(file.len());
-    let mut starts = DICTIONARY_OBJECT.find_iter(file).map(|found| found.end() - 2).peekable();
+    let mut budget = UnpackBudget::for_file(file.len());
+    let mut starts =
+        DICTIONARY_OBJECT.find_iter(file).map(|found| found.end() - "<<".len()).peekable();
     while let Some(start) = starts.next() {
         let object = &file[start..starts.peek().copied().unwrap_or(file.len())];
         let Some(stream) = parse_stream(object) else { continue };
+        // A stream of objects has the key `First`, and a cross-reference stream has `W`.
         if stream.dict().contains_key("First") || stream.dict().contains_key("W") {
-            allowance.unpack(&stream)?;
+            budget.unpack(&stream)?;
         }
     }
     Ok(())
@@ -86,18 +98,19 @@ pub(super) fn check_structural_streams(file: &[u8]) -> Result<(), InputReadError
 
 /// Checks all streams but images and attached files, which are never unpacked.
 pub(super) fn check_all_streams(pdf: &Pdf) -> Result<(), InputReadError> {
-    let mut allowance = UnpackBudget::for_file(pdf.data().as_ref().len());
+    let mut budget = UnpackBudget::for_file(pdf.data().as_ref().len());
     for stream in pdf.objects().into_iter().filter_map(Object::into_stream) {
         let dictionary = stream.dict();
         if !has_name(dictionary, "Subtype", "Image")
             && !has_name(dictionary, "Type", "EmbeddedFile")
         {
-            allowance.unpack(&stream)?;
+            budget.unpack(&stream)?;
         }
     }
     Ok(())
 }
 
+/// Whether the dictionary's entry `key` is the PDF name `name`.
 pub(super) fn has_name(dictionary: &Dict<'_>, key: &str, name: &str) -> bool {
     dictionary.get::<Name<'_>>(key).is_some_and(|value| value.as_str() == name)
 }
@@ -114,7 +127,8 @@ fn apply_filter(name: &str, packed: &[u8]) -> UnpackedStream {
     UnpackedStream { is_damaged: bytes.is_none(), bytes: bytes.unwrap_or_default() }
 }
 
-/// Some programs leave out zlib's header or its checksum, which is no damage. A wrong checksum is.
+/// Undoes the Flate filter. Some programs leave out zlib's header or its checksum, which is no
+/// damage. A wrong checksum is.
 fn inflate(packed: &[u8], limit: u64) -> UnpackedStream {
     let mut bytes = Vec::new();
     let deflated = match packed {

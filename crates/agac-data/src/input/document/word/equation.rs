@@ -1,8 +1,14 @@
-//! Writes Word's equations on one line.
+//! Writes the equations of a Word document on one line.
+//!
+//! They are stored in Office Math Markup Language, in which `e` is an argument, `d` a pair of
+//! brackets, `nary` a sum or an integral, `m` a matrix, and `mr` a row of one.
 
 use super::xml::WordXmlTag;
 use crate::input::document::notation::{NotationRole, NotationSpan};
-use crate::input::document::prose::{DocumentTextBuilder, TextGap};
+use crate::input::document::text_builder::{DocumentTextBuilder, TextGap};
+
+const COMBINING_CIRCUMFLEX: &str = "\u{302}";
+const COMBINING_OVERLINE: &str = "\u{305}";
 
 #[derive(Default)]
 pub(super) struct EquationWriter {
@@ -15,9 +21,11 @@ struct EquationElement {
     span: Option<NotationSpan>,
     /// How many arguments or rows have begun.
     argument_count: usize,
-    /// What stands before the first argument, between two, and after the last.
+    /// The text before the first argument.
     opening: String,
+    /// The text between two arguments.
     separator: String,
+    /// The text after the last argument.
     closing: String,
 }
 
@@ -26,18 +34,18 @@ impl EquationWriter {
         !self.open_elements.is_empty()
     }
 
-    pub(super) fn open_element(&mut self, tag: &WordXmlTag<'_>, prose: &mut DocumentTextBuilder) {
+    pub(super) fn open_element(&mut self, tag: &WordXmlTag<'_>, output: &mut DocumentTextBuilder) {
         if tag.name == "oMath" {
-            prose.request_gap(TextGap::Word);
+            output.request_gap(TextGap::Word);
         } else if !self.is_open() {
             return;
         }
         self.read_property(tag);
         let is_argument =
             matches!(tag.name, "e" | "mr") || (tag.parent == "nary" && tag.name != "naryPr");
-        if let Some(parent) = self.open_elements.last_mut().filter(|_| is_argument) {
+        if is_argument && let Some(parent) = self.open_elements.last_mut() {
             let is_first = parent.argument_count == 0;
-            prose.push_verbatim(if is_first { &parent.opening } else { &parent.separator });
+            output.push_verbatim(if is_first { &parent.opening } else { &parent.separator });
             parent.argument_count += 1;
         }
         let role = match (tag.parent, tag.name) {
@@ -48,11 +56,11 @@ impl EquationWriter {
             ("rad", "e") => Some(NotationRole::Radicand),
             ("sSup" | "sSub" | "sSubSup", "e") => Some(NotationRole::Base),
             ("nary" | "func", "e") => {
-                prose.request_gap(TextGap::Space);
+                output.request_gap(TextGap::Space);
                 None
             }
             (_, "rad" | "sPre" | "func") => {
-                prose.request_gap(TextGap::Word);
+                output.request_gap(TextGap::Word);
                 None
             }
             _ => None,
@@ -63,14 +71,14 @@ impl EquationWriter {
             "m" => ["", "; ", ""],
             "mr" => ["", ", ", ""],
             "eqArr" => ["", "; ", ""],
-            "acc" => ["", "", "\u{302}"],
-            "bar" => ["", "", "\u{305}"],
+            "acc" => ["", "", COMBINING_CIRCUMFLEX],
+            "bar" => ["", "", COMBINING_OVERLINE],
             _ => ["", "", ""],
         }
         .map(String::from);
-        let piece = role.map(|role| NotationSpan::open(role, prose));
+        let span = role.map(|role| NotationSpan::open(role, output));
         self.open_elements.push(EquationElement {
-            span: piece,
+            span,
             argument_count: 0,
             opening,
             separator,
@@ -90,14 +98,14 @@ impl EquationWriter {
         *character = tag.value().unwrap_or_default().chars().take(1).collect();
     }
 
-    pub(super) fn close_element(&mut self, prose: &mut DocumentTextBuilder) {
-        let Some(frame) = self.open_elements.pop() else { return };
-        prose.push_verbatim(&frame.closing);
-        if let Some(piece) = frame.span {
-            piece.close(prose);
+    pub(super) fn close_element(&mut self, output: &mut DocumentTextBuilder) {
+        let Some(element) = self.open_elements.pop() else { return };
+        output.push_verbatim(&element.closing);
+        if let Some(span) = element.span {
+            span.close(output);
         }
         if self.open_elements.is_empty() {
-            prose.request_gap(TextGap::Word);
+            output.request_gap(TextGap::Word);
         }
     }
 }

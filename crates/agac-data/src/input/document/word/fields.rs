@@ -1,4 +1,5 @@
-//! Word's fields. Most store the text that they show; the others are worked out here.
+//! The fields of a Word document: codes such as `PAGEREF`, and form controls such as check boxes.
+//! Most fields store the text that they show. The text of the others is worked out here.
 
 use std::sync::LazyLock;
 
@@ -16,13 +17,15 @@ pub(super) struct WordField {
     pub(super) is_in_result: bool,
     /// Whether any text was written for it.
     pub(super) has_result: bool,
+    /// The state of a check box.
     is_checked: Option<bool>,
+    /// The entries of a drop-down list.
     choices: Vec<String>,
     selected_index: usize,
 }
 
 impl WordField {
-    /// A field whose code is complete.
+    /// Returns a field whose code is complete, so that its result comes next.
     pub(super) fn with_result(instruction: String) -> Self {
         Self { instruction, is_in_result: true, ..Self::default() }
     }
@@ -40,7 +43,7 @@ impl WordField {
         }
     }
 
-    /// What the field shows, if it stores no text.
+    /// Returns what the field shows, if it stores no text.
     pub(super) fn computed_text(&self) -> Option<String> {
         if self.has_result {
             return None;

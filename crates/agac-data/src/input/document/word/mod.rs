@@ -1,4 +1,7 @@
-//! The text of a Word document: its body, then its footnotes and endnotes.
+//! Extracts the text of a Word document: its body, then its footnotes and endnotes.
+//!
+//! The document is a zip archive of XML parts. `styles` and `numbering` are read first, and then
+//! `xml` streams each part that holds text to `writer`.
 
 mod equation;
 mod fields;
@@ -14,14 +17,14 @@ use std::path::Path;
 use self::numbering::WordNumbering;
 use self::styles::WordStyles;
 use self::writer::WordTextWriter;
-use super::{FileReadOutcome, InputReadError, MAX_TEXT_BYTES};
+use self::xml::FORMAT_NAME;
 use crate::input::archive::{self, OfficeArchive};
-
-const FORMAT_NAME: &str = "a Word document";
+use crate::input::limits::MAX_TEXT_BYTES;
+use crate::input::{FileReadOutcome, InputReadError};
 
 pub(super) fn extract_text(
     path: &Path,
-    reading: &mut FileReadOutcome,
+    outcome: &mut FileReadOutcome,
 ) -> Result<String, InputReadError> {
     let mut archive = archive::open(path, FORMAT_NAME)?;
     let styles = open_part(&mut archive, "styles")?.map(WordStyles::read).transpose()?;
@@ -45,7 +48,7 @@ pub(super) fn extract_text(
     }
     if writer.has_inserted_file {
         let cause = "it holds another file, which Word has not yet merged into its text";
-        reading.unread_parts.push(InputReadError::new(
+        outcome.unread_parts.push(InputReadError::new(
             None,
             cause,
             "open it in Word and save it again",
@@ -54,7 +57,7 @@ pub(super) fn extract_text(
     if writer.has_old_equation {
         let warning = "equations of the old Equation Editor are pictures, and are left out; \
                        Word can convert them";
-        reading.warnings.push(warning.to_owned());
+        outcome.warnings.push(warning.to_owned());
     }
     Ok(writer.into_text())
 }
@@ -64,9 +67,9 @@ fn open_part<'a>(
     archive: &'a mut OfficeArchive,
     name: &str,
 ) -> Result<Option<impl Read + use<'a>>, InputReadError> {
-    let start = format!("word/{name}");
+    let path_prefix = format!("word/{name}");
     let index = archive.file_names_raw().position(|path| {
-        let rest = path.strip_prefix(start.as_bytes());
+        let rest = path.strip_prefix(path_prefix.as_bytes());
         let number = rest.and_then(|rest| rest.strip_suffix(b".xml"));
         number.is_some_and(|number| number.iter().all(u8::is_ascii_digit))
     });

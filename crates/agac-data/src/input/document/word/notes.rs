@@ -1,4 +1,5 @@
-//! The labels that tie footnotes and endnotes to their places in the text.
+//! Labels the footnotes and endnotes of a Word document, as in `[^1]`. The same label stands at the
+//! reference in the text and before the note.
 
 use std::collections::{HashMap, HashSet};
 
@@ -14,10 +15,11 @@ pub(super) struct WordNotes {
 }
 
 impl WordNotes {
-    pub(super) fn new(format: &'static str) -> Self {
-        Self { number_format: format, numbers: HashMap::new(), hidden_ids: HashSet::new() }
+    pub(super) fn new(number_format: &'static str) -> Self {
+        Self { number_format, numbers: HashMap::new(), hidden_ids: HashSet::new() }
     }
 
+    /// Returns a note's label, and gives it the next number if it has none yet.
     pub(super) fn label(&mut self, id: i32) -> String {
         let next = self.numbers.len() as i64 + 1;
         let number = *self.numbers.entry(id).or_insert(next);
@@ -28,6 +30,7 @@ impl WordNotes {
         self.hidden_ids.insert(id);
     }
 
+    /// Whether only hidden or deleted text refers to the note.
     pub(super) fn is_hidden(&self, id: i32) -> bool {
         self.hidden_ids.contains(&id) && !self.numbers.contains_key(&id)
     }

@@ -1,15 +1,21 @@
-//! Word's automatic numbers for paragraphs.
+//! Works out the automatic numbers of a Word document's paragraphs, such as `2.1.` or `(a)`, which
+//! the document does not store.
+//!
+//! `numbering.xml` holds lists. Each refers to a definition of nine levels, and may override some.
 
 use std::collections::{HashMap, HashSet};
 use std::io::Read;
 
-use super::InputReadError;
 use super::xml::{self, WordXmlNode, WordXmlTag};
+use crate::input::InputReadError;
 use crate::input::document::numerals;
 
 const LEVEL_COUNT: usize = 9;
 /// Word allows far fewer characters in a number's pattern.
 const MAX_PATTERN_CHARACTERS: usize = 255;
+
+/// The latest number of each level, or `None` where the level has yet to start.
+type LevelCounters = [Option<i64>; LEVEL_COUNT];
 
 #[derive(Default)]
 pub(super) struct WordNumbering {
@@ -19,8 +25,8 @@ pub(super) struct WordNumbering {
     lists: HashMap<i32, WordList>,
     /// The definition that each list style stands for.
     list_styles: HashMap<String, i32>,
-    /// The latest number of each level, by definition. Lists of one definition count together.
-    counters: HashMap<i32, [Option<i64>; LEVEL_COUNT]>,
+    /// The counters of each definition. Lists of one definition count together.
+    counters: HashMap<i32, LevelCounters>,
     /// The lists and levels that have had a paragraph.
     started_levels: HashSet<(i32, usize)>,
 }
@@ -58,6 +64,7 @@ struct WordListLevel {
 /// Where the reading of `numbering.xml` stands.
 #[derive(Default)]
 struct NumberingParseState {
+    /// The id of the open list if `is_in_list`, and otherwise of the open definition.
     id: i32,
     is_in_list: bool,
     level: usize,
@@ -66,50 +73,51 @@ struct NumberingParseState {
 impl WordNumbering {
     pub(super) fn read(part: impl Read) -> Result<Self, InputReadError> {
         let mut numbering = Self::default();
-        let mut position = NumberingParseState::default();
+        let mut state = NumberingParseState::default();
         xml::visit_nodes(part, |node| {
             if let WordXmlNode::Open(tag) = node {
-                numbering.read_tag(&tag, &mut position);
+                numbering.read_tag(&tag, &mut state);
             }
             Ok(())
         })?;
         Ok(numbering)
     }
 
-    fn read_tag(&mut self, tag: &WordXmlTag<'_>, position: &mut NumberingParseState) {
-        let number = |name| tag.integer_attribute(name).unwrap_or(0);
-        let id = position.id;
+    fn read_tag(&mut self, tag: &WordXmlTag<'_>, state: &mut NumberingParseState) {
+        let integer = |name| tag.integer_attribute(name).unwrap_or(0);
+        let id = state.id;
         match tag.name {
             "abstractNum" => {
-                *position = NumberingParseState {
-                    id: number("abstractNumId"),
+                *state = NumberingParseState {
+                    id: integer("abstractNumId"),
                     ..NumberingParseState::default()
                 }
             }
             "num" => {
-                *position = NumberingParseState { id: number("numId"), is_in_list: true, level: 0 }
+                *state = NumberingParseState { id: integer("numId"), is_in_list: true, level: 0 }
             }
-            "lvl" | "lvlOverride" => position.level = number("ilvl").unsigned_abs() as usize,
-            "abstractNumId" => self.lists.entry(id).or_default().definition_id = number("val"),
+            "lvl" | "lvlOverride" => state.level = integer("ilvl").unsigned_abs() as usize,
+            "abstractNumId" => self.lists.entry(id).or_default().definition_id = integer("val"),
             "startOverride" => {
                 let list = self.lists.entry(id).or_default();
-                list.restarts.insert(position.level, number("val").into());
+                list.restarts.insert(state.level, integer("val").into());
             }
             "styleLink" => self.list_styles.extend(tag.value().map(|style| (style, id))),
             "numStyleLink" => self.definitions.entry(id).or_default().list_style = tag.value(),
             _ if tag.parent == "lvl" || tag.name == "numFmt" => {
-                let levels = if position.is_in_list {
+                let levels = if state.is_in_list {
                     &mut self.lists.entry(id).or_default().levels
                 } else {
                     &mut self.definitions.entry(id).or_default().levels
                 };
-                levels.entry(position.level).or_default().read_property(tag);
+                levels.entry(state.level).or_default().read_property(tag);
             }
             _ => {}
         }
     }
 
-    /// Counts a paragraph, and returns its number as Word shows it. A bullet is no number.
+    /// Counts a paragraph, and returns its number as Word shows it, or `None` for a bullet. A
+    /// paragraph that names no `level` takes the one that belongs to its `style`.
     pub(super) fn next_number(
         &mut self,
         list_id: i32,
@@ -117,55 +125,83 @@ impl WordNumbering {
         style: &str,
     ) -> Option<String> {
         let list = self.lists.get(&list_id)?;
-        let linked = self.definitions.get(&list.definition_id)?.list_style.as_ref();
-        let linked = linked.and_then(|style| self.list_styles.get(style));
-        let definition_id = *linked.unwrap_or(&list.definition_id);
-        let definition = self.definitions.get(&definition_id)?;
-        let level_at = |index| list.levels.get(&index).or(definition.levels.get(&index));
-        let start_at = |index| {
-            let usual = level_at(index).map_or(1, |level| level.start);
-            list.restarts.get(&index).copied().unwrap_or(usual)
-        };
-
-        let has_style = |&index: &usize| {
-            level_at(index).is_some_and(|level| level.style.as_deref() == Some(style))
-        };
+        let definition_id = self.resolve_definition_id(list)?;
+        let levels = ResolvedWordList { list, definition: self.definitions.get(&definition_id)? };
         let index = match level {
             Some(level) => usize::try_from(level).ok().filter(|&index| index < LEVEL_COUNT)?,
-            None => (0..LEVEL_COUNT).find(has_style).unwrap_or(0),
+            None => levels.index_for_style(style).unwrap_or(0),
         };
-        let level = level_at(index)?;
+        let level = levels.level_at(index)?;
 
         let counters = self.counters.entry(definition_id).or_default();
-        if self.started_levels.insert((list_id, index)) && list.restarts.contains_key(&index) {
+        let is_first_of_level = self.started_levels.insert((list_id, index));
+        if is_first_of_level && list.restarts.contains_key(&index) {
             counters[index] = None;
         }
-        for (other, counter) in counters.iter_mut().enumerate() {
-            if other < index {
-                // A level that was left out counts as if it had had one paragraph.
-                counter.get_or_insert(start_at(other));
-            } else if other == index {
-                *counter = Some(counter.map_or(start_at(index), |number| number + 1));
-            } else if level_at(other).is_none_or(|lower| lower.is_restarted_by(index)) {
-                *counter = None;
-            }
-        }
+        levels.count_paragraph(index, counters);
         if level.format == "bullet" {
             return None;
         }
+        Some(levels.format_number(level, counters))
+    }
 
-        let mut text = level.pattern.clone();
-        for (other, counter) in counters.iter().enumerate() {
-            let format = level_at(other).map_or("decimal", |level| &level.format);
-            let format = if level.is_legal_numbering && format != "decimalZero" {
-                "decimal"
-            } else {
-                format
-            };
-            let number = numerals::format_for_word(counter.unwrap_or(start_at(other)), format);
-            text = text.replace(&format!("%{}", other + 1), &number);
+    /// Returns the id of the definition that holds a list's levels, which may lie behind a list
+    /// style.
+    fn resolve_definition_id(&self, list: &WordList) -> Option<i32> {
+        let list_style = self.definitions.get(&list.definition_id)?.list_style.as_ref();
+        let linked_id = list_style.and_then(|style| self.list_styles.get(style));
+        Some(*linked_id.unwrap_or(&list.definition_id))
+    }
+}
+
+/// A list together with its definition.
+struct ResolvedWordList<'a> {
+    list: &'a WordList,
+    definition: &'a WordListDefinition,
+}
+
+impl ResolvedWordList<'_> {
+    fn level_at(&self, index: usize) -> Option<&WordListLevel> {
+        self.list.levels.get(&index).or(self.definition.levels.get(&index))
+    }
+
+    fn start_at(&self, index: usize) -> i64 {
+        let defined_start = self.level_at(index).map_or(1, |level| level.start);
+        self.list.restarts.get(&index).copied().unwrap_or(defined_start)
+    }
+
+    fn index_for_style(&self, style: &str) -> Option<usize> {
+        (0..LEVEL_COUNT).find(|&index| {
+            self.level_at(index).is_some_and(|level| level.style.as_deref() == Some(style))
+        })
+    }
+
+    /// Advances the counter of the level `index`, and resets the deeper levels that it restarts.
+    fn count_paragraph(&self, index: usize, counters: &mut LevelCounters) {
+        for (other, counter) in counters.iter_mut().enumerate() {
+            if other < index {
+                // A level that was left out counts as if it had had one paragraph.
+                counter.get_or_insert(self.start_at(other));
+            } else if other == index {
+                *counter = Some(counter.map_or(self.start_at(index), |number| number + 1));
+            } else if self.level_at(other).is_none_or(|deeper| deeper.is_restarted_by(index)) {
+                *counter = None;
+            }
         }
-        Some(text.trim().to_owned())
+    }
+
+    /// Fills the counters into the pattern of `level`.
+    fn format_number(&self, level: &WordListLevel, counters: &LevelCounters) -> String {
+        let mut text = level.pattern.clone();
+        for (index, counter) in counters.iter().enumerate() {
+            let mut format = self.level_at(index).map_or("decimal", |level| &level.format);
+            if level.is_legal_numbering && format != "decimalZero" {
+                format = "decimal";
+            }
+            let number = numerals::format_for_word(counter.unwrap_or(self.start_at(index)), format);
+            text = text.replace(&format!("%{}", index + 1), &number);
+        }
+        text.trim().to_owned()
     }
 }
 

@@ -1,24 +1,26 @@
-//! The formatting that decides what a Word document's text is, and the styles that pass it on.
+//! Reads the formatting that decides what a Word document's text is (hidden, raised, struck
+//! through, numbered, or in a symbol font), and the styles through which text inherits it.
 
 use std::collections::HashMap;
 use std::io::Read;
 
-use super::InputReadError;
 use super::xml::{self, WordXmlNode, WordXmlTag};
+use crate::input::InputReadError;
 use crate::input::document::notation::NotationRole;
 use crate::input::document::symbols::SymbolFont;
 
 /// A chain of styles is followed this far, since a damaged one can be a circle.
 const MAX_INHERITANCE_DEPTH: usize = 64;
 
-/// The properties of a style, a paragraph or a run. `None` is a property that is not set.
+/// The properties of a style, a paragraph or a run, which is a stretch of text with one format.
+/// `None` is a property that is not set.
 #[derive(Clone, Copy, Default)]
 pub(super) struct WordFormatting {
     pub(super) is_hidden: Option<bool>,
     pub(super) is_strikethrough: Option<bool>,
-    /// `Some(None)` is the baseline.
+    /// Whether the text is raised or lowered. `Some(None)` is the baseline.
     pub(super) role: Option<Option<NotationRole>>,
-    /// `Some(None)` is a font of ordinary letters.
+    /// The symbol font. `Some(None)` is a font of ordinary letters.
     pub(super) font: Option<Option<SymbolFont>>,
     pub(super) list_id: Option<i32>,
     pub(super) list_level: Option<i32>,
@@ -29,7 +31,7 @@ impl WordFormatting {
         match (tag.parent, tag.name) {
             ("rPr", "vanish") => self.is_hidden = Some(tag.is_on()),
             ("rPr", "strike" | "dstrike") if self.is_strikethrough != Some(true) => {
-                self.is_strikethrough = Some(tag.is_on())
+                self.is_strikethrough = Some(tag.is_on());
             }
             ("rPr", "vertAlign") => {
                 self.role = Some(match tag.value().as_deref() {
@@ -48,7 +50,7 @@ impl WordFormatting {
         }
     }
 
-    /// This format, with `weaker` for the properties that it does not set.
+    /// Returns this format, with `weaker` for the properties that it does not set.
     pub(super) fn or(self, weaker: Self) -> Self {
         Self {
             is_hidden: self.is_hidden.or(weaker.is_hidden),
@@ -88,23 +90,23 @@ struct WordStyle {
 impl WordStyles {
     pub(super) fn read(part: impl Read) -> Result<Self, InputReadError> {
         let mut styles = Self::default();
-        let mut open: Option<(String, WordStyle)> = None;
+        let mut open_style: Option<(String, WordStyle)> = None;
         xml::visit_nodes(part, |node| {
-            match (node, &mut open) {
+            match (node, &mut open_style) {
                 (WordXmlNode::Open(tag), None) if tag.name == "style" => {
                     let id = tag.attribute("styleId").unwrap_or_default();
                     let is_for_paragraphs = tag.attribute("type").as_deref() == Some("paragraph");
                     if is_for_paragraphs && tag.has_flag("default") {
                         styles.default_paragraph_style.clone_from(&id);
                     }
-                    open = Some((id, WordStyle::default()));
+                    open_style = Some((id, WordStyle::default()));
                 }
                 (WordXmlNode::Open(tag), None) => styles.defaults.read_property(&tag),
                 (WordXmlNode::Open(tag), Some((_, style))) if tag.name == "basedOn" => {
                     style.based_on = tag.value();
                 }
                 (WordXmlNode::Open(tag), Some((_, style))) => style.format.read_property(&tag),
-                (WordXmlNode::Close("style"), _) => styles.by_id.extend(open.take()),
+                (WordXmlNode::Close("style"), _) => styles.by_id.extend(open_style.take()),
                 _ => {}
             }
             Ok(())
@@ -112,7 +114,7 @@ impl WordStyles {
         Ok(styles)
     }
 
-    /// A style's format, with what it inherits.
+    /// Returns a style's format, with what it inherits.
     pub(super) fn resolved_format(&self, id: &str) -> WordFormatting {
         let chain = std::iter::successors(self.by_id.get(id), |style| {
             self.by_id.get(style.based_on.as_ref()?)

@@ -1,4 +1,8 @@
-//! Writes the text that Word shows for a document's XML.
+//! Writes the text that Word shows for a document's XML. It leaves out hidden and deleted text,
+//! adds the numbers of paragraphs and notes, and separates table cells with tabs.
+//!
+//! In the XML, `p` is a paragraph, `r` a run of text with one format, `t` the text itself, and
+//! `tbl`, `tr` and `tc` are a table, a row and a cell. A name that ends in `Pr` holds properties.
 
 use super::equation::EquationWriter;
 use super::fields::WordField;
@@ -7,8 +11,8 @@ use super::numbering::WordNumbering;
 use super::styles::{WordFormatting, WordStyles};
 use super::xml::{WordXmlNode, WordXmlTag};
 use crate::input::document::notation::{NotationRole, NotationSpan};
-use crate::input::document::prose::{DocumentTextBuilder, TextGap};
 use crate::input::document::symbols::SymbolFont;
+use crate::input::document::text_builder::{DocumentTextBuilder, TextGap};
 
 /// Word's tables have at most 63 columns.
 const MAX_COLUMN_SPAN: i32 = 64;
@@ -18,6 +22,7 @@ const MAX_FIELD_DEPTH: usize = 20;
 pub(super) struct WordTextWriter {
     /// Whether the document holds a file that Word reads only when it opens the document.
     pub(super) has_inserted_file: bool,
+    /// Whether the document holds an equation that is stored only as a picture.
     pub(super) has_old_equation: bool,
     output: DocumentTextBuilder,
     styles: WordStyles,
@@ -27,11 +32,13 @@ pub(super) struct WordTextWriter {
     /// The id of the note whose text is being read.
     current_note_id: i32,
     equations: EquationWriter,
-    /// A text box puts paragraphs inside a run, so all of these can nest.
+    /// The open paragraphs. A text box puts paragraphs inside a run, so these can nest, as can
+    /// runs, tables and fields.
     paragraphs: Vec<WordParagraph>,
     runs: Vec<WordTextRun>,
     tables: Vec<WordTable>,
     fields: Vec<WordField>,
+    /// How many elements are open.
     depth: usize,
     /// The depth of the outermost open element whose content is left out.
     skipped_depth: Option<usize>,
@@ -109,7 +116,7 @@ impl WordTextWriter {
                 if self.skipped_depth.is_none() {
                     self.open_element(&tag);
                 } else if tag.name.ends_with("noteReference") {
-                    self.notes_for_tag(tag.name).hide(tag.integer_attribute("id").unwrap_or(0));
+                    self.notes_for_tag(tag.name).hide(note_id(&tag));
                 }
             }
             WordXmlNode::Close(name) => {
@@ -136,9 +143,7 @@ impl WordTextWriter {
         match tag.name {
             "del" | "moveFrom" => !tag.parent.ends_with("Pr"),
             "rt" | "phant" => true,
-            "footnote" | "endnote" => {
-                self.notes_for_tag(tag.name).is_hidden(tag.integer_attribute("id").unwrap_or(0))
-            }
+            "footnote" | "endnote" => self.notes_for_tag(tag.name).is_hidden(note_id(tag)),
             "rPr" | "fldChar" | "instrText" => false,
             _ => tag.parent == "r" && self.run_format().is_hidden == Some(true),
         }
@@ -154,9 +159,7 @@ impl WordTextWriter {
             (_, "p") => self.open_paragraph(),
             (_, "r") => self.runs.push(WordTextRun::default()),
             (_, "tbl") => self.tables.push(WordTable::default()),
-            (_, "footnote" | "endnote") => {
-                self.current_note_id = tag.integer_attribute("id").unwrap_or(0)
-            }
+            (_, "footnote" | "endnote") => self.current_note_id = note_id(tag),
             (_, "altChunk") => self.has_inserted_file = true,
             (_, "OLEObject") => {
                 let program = tag.attribute("ProgID").unwrap_or_default();
@@ -178,8 +181,7 @@ impl WordTextWriter {
             (_, "noBreakHyphen") => self.write_run_text("-"),
             ("r", "sym") | (_, "symEx") => self.write_symbol(tag),
             (_, "footnoteReference" | "endnoteReference") if !tag.has_flag("customMarkFollows") => {
-                let label =
-                    self.notes_for_tag(tag.name).label(tag.integer_attribute("id").unwrap_or(0));
+                let label = self.notes_for_tag(tag.name).label(note_id(tag));
                 self.write_text(&label, None);
             }
             (_, "footnoteRef" | "endnoteRef") => {
@@ -195,8 +197,12 @@ impl WordTextWriter {
         self.equations.close_element(&mut self.output);
         match name {
             "p" => self.close_paragraph(),
-            "r" => drop(self.runs.pop()),
-            "tbl" => drop(self.tables.pop()),
+            "r" => {
+                self.runs.pop();
+            }
+            "tbl" => {
+                self.tables.pop();
+            }
             "tr" => self.output.request_gap(TextGap::Line),
             "fldSimple" => self.close_field(),
             _ => {}
@@ -208,7 +214,9 @@ impl WordTextWriter {
         if let Some(field) = self.fields.last_mut() {
             field.read_setting(tag);
         }
-        if let Some(run) = self.runs.last_mut().filter(|_| tag.grandparent == "r") {
+        if tag.grandparent == "r"
+            && let Some(run) = self.runs.last_mut()
+        {
             match tag.name {
                 "rStyle" => run.style_format = named_style(),
                 _ => run.direct_format.read_property(tag),
@@ -231,14 +239,17 @@ impl WordTextWriter {
         let span = || tag.integer_attribute("val").unwrap_or(1).clamp(0, MAX_COLUMN_SPAN) as usize;
         match tag.name {
             "tblStyle" => {
-                table.style_format = self.styles.resolved_format(&tag.value().unwrap_or_default())
+                table.style_format = self.styles.resolved_format(&tag.value().unwrap_or_default());
             }
             "tr" => {
                 table.columns_to_next_cell = 0;
                 self.output.request_gap(TextGap::Line);
             }
             "gridBefore" => table.columns_to_next_cell = span(),
-            "tc" => self.output.skip_columns(std::mem::replace(&mut table.columns_to_next_cell, 1)),
+            "tc" => {
+                self.output.skip_columns(table.columns_to_next_cell);
+                table.columns_to_next_cell = 1;
+            }
             "gridSpan" => table.columns_to_next_cell = span().max(1),
             _ => {}
         }
@@ -248,7 +259,7 @@ impl WordTextWriter {
         if tag_name.starts_with("foot") { &mut self.footnotes } else { &mut self.endnotes }
     }
 
-    /// The format that the table's style and the paragraph's style give to text.
+    /// Returns the format that the table's style and the paragraph's style give to text.
     fn inherited_format(&self) -> WordFormatting {
         let table = self.tables.last().map(|table| table.style_format).unwrap_or_default();
         let paragraph = self.paragraphs.last().map(|paragraph| paragraph.style_format);
@@ -289,7 +300,7 @@ impl WordTextWriter {
         self.end_line();
     }
 
-    /// A row of a table stays on one line.
+    /// Ends the line, except in a table, where a row stays on one line.
     fn end_line(&mut self) {
         self.set_script_role(None);
         self.output.request_gap(if self.tables.is_empty() {
@@ -316,7 +327,9 @@ impl WordTextWriter {
 
     fn close_field(&mut self) {
         let text = self.fields.pop().and_then(|field| field.computed_text());
-        if let Some(text) = text.filter(|_| self.run_format().is_hidden != Some(true)) {
+        if let Some(text) = text
+            && self.run_format().is_hidden != Some(true)
+        {
             self.write_text(&text, None);
         }
     }
@@ -333,7 +346,8 @@ impl WordTextWriter {
         let format = self.run_format();
         // A struck number must not fuse with the one that replaces it.
         let is_struck = format.is_strikethrough == Some(true);
-        if std::mem::replace(&mut self.was_strikethrough, is_struck) != is_struck {
+        if is_struck != self.was_strikethrough {
+            self.was_strikethrough = is_struck;
             self.output.request_gap(TextGap::Word);
         }
         match format.font.flatten() {
@@ -350,19 +364,22 @@ impl WordTextWriter {
         if let Some(field) = self.fields.last_mut() {
             field.has_result = true;
         }
-        self.begin_text(role.filter(|_| !self.equations.is_open()));
+        // In an equation, the equation's own structure says what is raised or lowered.
+        self.begin_text(if self.equations.is_open() { None } else { role });
         self.output.push_verbatim(text);
     }
 
     /// Writes the paragraph's number before its first text, and starts or ends raised text.
     fn begin_text(&mut self, role: Option<NotationRole>) {
-        if let Some(paragraph) = self.paragraphs.last_mut().filter(|paragraph| !paragraph.has_begun)
+        if let Some(paragraph) = self.paragraphs.last_mut()
+            && !paragraph.has_begun
         {
             paragraph.has_begun = true;
-            let WordFormatting { list_id: list, list_level, .. } =
+            let WordFormatting { list_id, list_level, .. } =
                 paragraph.direct_format.or(paragraph.style_format);
-            let number = list
-                .and_then(|list| self.numbering.next_number(list, list_level, &paragraph.style));
+            let number = list_id.and_then(|list_id| {
+                self.numbering.next_number(list_id, list_level, &paragraph.style)
+            });
             if let Some(number) = number.filter(|number| !number.is_empty()) {
                 self.output.push_verbatim(&number);
                 self.output.request_gap(TextGap::Space);
@@ -372,12 +389,16 @@ impl WordTextWriter {
     }
 
     fn set_script_role(&mut self, role: Option<NotationRole>) {
-        if self.script_span.as_ref().map(|piece| piece.role) == role {
+        if self.script_span.as_ref().map(|span| span.role) == role {
             return;
         }
-        if let Some(piece) = self.script_span.take() {
-            piece.close(&mut self.output);
+        if let Some(span) = self.script_span.take() {
+            span.close(&mut self.output);
         }
         self.script_span = role.map(|role| NotationSpan::open(role, &mut self.output));
     }
+}
+
+fn note_id(tag: &WordXmlTag<'_>) -> i32 {
+    tag.integer_attribute("id").unwrap_or(0)
 }

@@ -1,4 +1,5 @@
-//! Reads one XML part of a Word document as a stream.
+//! Reads one XML part of a Word document as a stream of opening tags, text and closing tags. Each
+//! tag knows its parent and grandparent, which is all the context that the readers need.
 
 use std::borrow::Cow;
 use std::io::{BufReader, Read};
@@ -7,7 +8,9 @@ use quick_xml::XmlVersion;
 use quick_xml::escape::resolve_predefined_entity;
 use quick_xml::events::{BytesStart, Event};
 
-use super::{FORMAT_NAME, InputReadError};
+use crate::input::InputReadError;
+
+pub(super) const FORMAT_NAME: &str = "a Word document";
 
 pub(super) enum WordXmlNode<'a> {
     Open(WordXmlTag<'a>),
@@ -35,6 +38,7 @@ impl WordXmlTag<'_> {
         found.normalized_value(XmlVersion::Implicit1_0).ok().map(Cow::into_owned)
     }
 
+    /// Returns the attribute `w:val`, in which most tags hold their value.
     pub(super) fn value(&self) -> Option<String> {
         self.attribute("val")
     }
@@ -43,7 +47,7 @@ impl WordXmlTag<'_> {
         self.attribute(name)?.trim().parse().ok()
     }
 
-    /// The state of a switch such as `<w:vanish/>`, which is on unless its value says otherwise.
+    /// Whether a switch such as `<w:vanish/>` is on, as it is unless its value says otherwise.
     pub(super) fn is_on(&self) -> bool {
         self.value().is_none_or(|value| is_true(&value))
     }
@@ -57,7 +61,7 @@ fn is_true(value: &str) -> bool {
     !matches!(value, "0" | "false" | "off")
 }
 
-/// Hands each node to `visit`, except what no reader of the document sees.
+/// Passes each node to `visit`, except those inside the elements that `is_skipped` names.
 pub(super) fn visit_nodes(
     xml: impl Read,
     mut visit: impl FnMut(WordXmlNode<'_>) -> Result<(), InputReadError>,
@@ -65,7 +69,7 @@ pub(super) fn visit_nodes(
     let mut reader = quick_xml::Reader::from_reader(BufReader::new(xml));
     reader.config_mut().expand_empty_elements = true;
     let mut buffer = Vec::new();
-    // The names of the open elements, each after a slash.
+    // The path holds the names of the open elements, each after a slash.
     let mut path = String::new();
     let mut skipped_depth = 0_usize;
     loop {
@@ -102,19 +106,20 @@ pub(super) fn visit_nodes(
             Event::Text(text) => visit(WordXmlNode::Text { parent, text: &text.xml10_content() })?,
             Event::CData(text) => visit(WordXmlNode::Text { parent, text: &text })?,
             Event::GeneralRef(entity) => {
-                let numbered = entity.resolve_char_ref().ok().flatten().map(String::from);
-                let text = numbered.as_deref().or_else(|| resolve_predefined_entity(&entity));
-                let unknown =
+                let character = entity.resolve_char_ref().ok().flatten().map(String::from);
+                let text = character.as_deref().or_else(|| resolve_predefined_entity(&entity));
+                let unknown_entity_error =
                     || InputReadError::damaged(FORMAT_NAME, format!("`&{};` is unknown", &*entity));
-                visit(WordXmlNode::Text { parent, text: text.ok_or_else(unknown)? })?;
+                visit(WordXmlNode::Text { parent, text: text.ok_or_else(unknown_entity_error)? })?;
             }
             _ => {}
         }
     }
 }
 
-/// Formatting from before a tracked change, tab stops, a table style's conditional parts, and the
-/// second copy of a drawing for older programs.
+/// Whether an element holds nothing that a reader sees: formatting from before a tracked change,
+/// tab stops, a table style's conditional parts, or the second copy of a drawing for older
+/// programs.
 fn is_skipped(name: &str) -> bool {
     name.ends_with("PrChange") || matches!(name, "tabs" | "tblStylePr" | "Fallback")
 }

@@ -20,34 +20,35 @@ const DURATION_TAG: u8 = 18;
 const NANOS_PER_UNIT: [i128; 4] = [1_000_000_000, 1_000_000, 1_000, 1];
 const DEFAULT_UNIT: usize = 1;
 
-/// For each of the file's `leaves` columns that have no parts, the nanoseconds in its unit if it is
-/// a duration. `None` if the schema does not describe these columns.
-pub(super) fn duration_units(encoded: &str, leaves: usize) -> Option<Vec<Option<i128>>> {
+/// Returns an item for each of the file's `leaf_count` leaf columns: the nanoseconds in its unit if
+/// it is a duration. It returns `None` if the schema does not describe these columns.
+pub(super) fn duration_units(encoded: &str, leaf_count: usize) -> Option<Vec<Option<i128>>> {
     let bytes = BASE64_STANDARD.decode(encoded).ok()?;
     // The message follows a marker and its length.
     let bytes = bytes.strip_prefix(&[0xff; 4]).unwrap_or(&bytes).get(4..)?;
     let schema = FlatBufferTable::from_pointer(bytes, 0)?.table_field(MESSAGE_HEADER)?;
     let mut units = Vec::new();
     for field in schema.table_list_field(SCHEMA_FIELDS) {
-        collect_units(field?, 0, leaves, &mut units)?;
+        collect_units(field?, 0, leaf_count, &mut units)?;
     }
-    (units.len() == leaves).then_some(units)
+    (units.len() == leaf_count).then_some(units)
 }
 
+/// Adds an item to `units` for each leaf of `field`. Returns `None` if the schema is damaged.
 fn collect_units(
     field: FlatBufferTable,
     depth: usize,
-    leaves: usize,
+    leaf_count: usize,
     units: &mut Vec<Option<i128>>,
 ) -> Option<()> {
-    if depth > MAX_ROW_DEPTH || units.len() == leaves {
+    if depth > MAX_ROW_DEPTH || units.len() == leaf_count {
         return None;
     }
-    let before = units.len();
+    let count_before = units.len();
     for child in field.table_list_field(FIELD_CHILDREN) {
-        collect_units(child?, depth + 1, leaves, units)?;
+        collect_units(child?, depth + 1, leaf_count, units)?;
     }
-    if units.len() == before {
+    if units.len() == count_before {
         units.push(duration_unit(field));
     }
     Some(())
@@ -74,21 +75,22 @@ impl<'a> FlatBufferTable<'a> {
         Some(Self { bytes, start: follow_offset(bytes, pointer)? })
     }
 
-    /// Where a field is stored. `None` if it has its default value.
+    /// Returns where a field is stored, or `None` if it has its default value.
     fn field_position(self, field: usize) -> Option<usize> {
         let distance = i32::from_le_bytes(read_array(self.bytes, self.start)?);
-        let index = self.start.checked_add_signed((distance as isize).checked_neg()?)?;
-        let entry =
-            |at: usize| Some(usize::from(u16::from_le_bytes(read_array(self.bytes, index + at)?)));
-        // The index starts with its own size and that of the table.
-        let at = 4 + 2 * field;
-        if at >= entry(0)? {
+        let vtable = self.start.checked_add_signed((distance as isize).checked_neg()?)?;
+        let vtable_entry = |position: usize| {
+            Some(usize::from(u16::from_le_bytes(read_array(self.bytes, vtable + position)?)))
+        };
+        // The vtable, which lists the fields' offsets, starts with two sizes of 2 bytes each.
+        let position = 4 + 2 * field;
+        if position >= vtable_entry(0)? {
             return None;
         }
-        entry(at).filter(|&offset| offset > 0).map(|offset| self.start + offset)
+        vtable_entry(position).filter(|&offset| offset > 0).map(|offset| self.start + offset)
     }
 
-    /// The lowest byte of an integer field.
+    /// Returns the lowest byte of an integer field.
     fn byte_field(self, field: usize) -> Option<u8> {
         self.bytes.get(self.field_position(field)?).copied()
     }
@@ -97,7 +99,7 @@ impl<'a> FlatBufferTable<'a> {
         Self::from_pointer(self.bytes, self.field_position(field)?)
     }
 
-    /// The items of a list of tables, with `None` for one that lies outside the message.
+    /// Returns the items of a list of tables, with `None` for one that lies outside the message.
     fn table_list_field(self, field: usize) -> impl Iterator<Item = Option<Self>> {
         let list =
             self.field_position(field).and_then(|pointer| follow_offset(self.bytes, pointer));
@@ -107,11 +109,11 @@ impl<'a> FlatBufferTable<'a> {
     }
 }
 
-/// The place that the offset at `pointer` leads to.
+/// Returns the position that the offset at `pointer` leads to.
 fn follow_offset(bytes: &[u8], pointer: usize) -> Option<usize> {
     pointer.checked_add(u32::from_le_bytes(read_array(bytes, pointer)?) as usize)
 }
 
-fn read_array<const N: usize>(bytes: &[u8], at: usize) -> Option<[u8; N]> {
-    bytes.get(at..)?.first_chunk().copied()
+fn read_array<const N: usize>(bytes: &[u8], position: usize) -> Option<[u8; N]> {
+    bytes.get(position..)?.first_chunk().copied()
 }

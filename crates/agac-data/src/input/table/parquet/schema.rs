@@ -1,4 +1,5 @@
-//! The columns of a Parquet file, and those that cannot be read.
+//! Reads the schema of a Parquet file. It refuses columns whose values would come out wrong, and
+//! adapts the schema to what the parquet crate's row reader accepts.
 
 use parquet::basic::{ConvertedType, LogicalType};
 use parquet::errors::ParquetError;
@@ -16,16 +17,16 @@ use agac_base::diagnostic::quoted_list;
 pub(super) struct ParquetColumnSchema<'a> {
     pub(super) parquet_type: &'a Type,
     pub(super) children: Vec<ParquetColumnSchema<'a>>,
-    /// If its integers are lengths of time, the nanoseconds in their unit.
+    /// The nanoseconds in the column's unit, if its integers are lengths of time.
     pub(super) duration_unit: Option<i128>,
 }
 
 impl<'a> ParquetColumnSchema<'a> {
-    /// The whole row, once each of its columns is known to be readable.
+    /// Returns the schema of a whole row, once each of its columns is known to be readable.
     pub(super) fn from_metadata(metadata: &'a FileMetaData) -> Result<Self, InputReadError> {
-        let leaves = metadata.schema_descr().num_columns();
+        let leaf_count = metadata.schema_descr().num_columns();
         let arrow_schema = metadata_value(metadata, "ARROW:schema");
-        let units = arrow_schema.and_then(|schema| arrow::duration_units(schema, leaves));
+        let units = arrow_schema.and_then(|schema| arrow::duration_units(schema, leaf_count));
         let root = Self::new(metadata.schema(), &mut units.into_iter().flatten(), 0)?;
 
         let spark_schema = metadata_value(metadata, "org.apache.spark.sql.parquet.row.metadata");
@@ -44,41 +45,44 @@ impl<'a> ParquetColumnSchema<'a> {
         Ok(root)
     }
 
-    /// `units` has an item for each column that has no parts, in order.
+    /// Builds the tree of a column. `units` has a duration unit or `None` for each leaf column, in
+    /// order.
     fn new(
-        kind: &'a Type,
+        parquet_type: &'a Type,
         units: &mut impl Iterator<Item = Option<i128>>,
         depth: usize,
     ) -> Result<Self, InputReadError> {
         if depth > MAX_ROW_DEPTH {
             return Err(InputReadError::row_too_deep(None));
         }
-        if kind.is_primitive() {
+        if parquet_type.is_primitive() {
             return Ok(Self {
-                parquet_type: kind,
+                parquet_type,
                 children: Vec::new(),
                 duration_unit: units.next().flatten(),
             });
         }
-        let parts = kind.get_fields().iter().map(|part| Self::new(part, units, depth + 1));
+        let children =
+            parquet_type.get_fields().iter().map(|child| Self::new(child, units, depth + 1));
         Ok(Self {
-            parquet_type: kind,
-            children: parts.collect::<Result<_, _>>()?,
+            parquet_type,
+            children: children.collect::<Result<_, _>>()?,
             duration_unit: None,
         })
     }
 
-    /// Spark may leave a variant unmarked, as a struct of its two binary parts.
+    /// Whether the column or a part of it has the type `VARIANT`. Spark may leave a variant
+    /// unmarked, as a struct of its two binary parts.
     fn holds_variants(&self, has_spark_variants: bool) -> bool {
         let logical = self.parquet_type.get_basic_info().logical_type_ref();
-        let has_part =
-            |name: &str| self.children.iter().any(|part| part.parquet_type.name() == name);
+        let has_child =
+            |name: &str| self.children.iter().any(|child| child.parquet_type.name() == name);
         matches!(logical, Some(LogicalType::Variant(_)))
-            || has_spark_variants && has_part("metadata") && has_part("value")
-            || self.children.iter().any(|part| part.holds_variants(has_spark_variants))
+            || (has_spark_variants && has_child("metadata") && has_child("value"))
+            || self.children.iter().any(|child| child.holds_variants(has_spark_variants))
     }
 
-    /// The items of a list, in each of the layouts that the format has had.
+    /// Returns the schema of a list's items, in any of the layouts that the format has had.
     pub(super) fn list_element(&self) -> &Self {
         let is_annotated =
             self.parquet_type.get_basic_info().converted_type() != ConvertedType::NONE;
@@ -91,6 +95,7 @@ impl<'a> ParquetColumnSchema<'a> {
     }
 }
 
+/// Fails if there are any `columns`, saying that they hold `content`.
 fn reject_columns(columns: &[&str], content: &str, hint: &str) -> Result<(), InputReadError> {
     let names = quoted_list(columns.iter().copied());
     let subject = match columns {
@@ -101,32 +106,34 @@ fn reject_columns(columns: &[&str], content: &str, hint: &str) -> Result<(), Inp
     Err(InputReadError::new(None, format!("{subject} {content}, which cannot be read"), hint))
 }
 
-/// What the file's writer noted under `key`.
+/// Returns what the file's writer noted under `key`.
 fn metadata_value<'a>(metadata: &'a FileMetaData, key: &str) -> Option<&'a str> {
-    metadata.key_value_metadata()?.iter().find(|note| note.key == key)?.value.as_deref()
+    metadata.key_value_metadata()?.iter().find(|entry| entry.key == key)?.value.as_deref()
 }
 
-/// The columns of months, quarters and the like, which pandas stores as bare counts.
+/// Returns the columns of months, quarters and the like, which pandas stores as bare counts.
 fn pandas_period_columns(metadata: &FileMetaData) -> Vec<String> {
-    let notes = metadata_value(metadata, "pandas").and_then(|text| serde_json::from_str(text).ok());
-    let notes: Value = notes.unwrap_or_default();
-    let columns = notes["columns"].as_array().into_iter().flatten();
+    let pandas_metadata =
+        metadata_value(metadata, "pandas").and_then(|text| serde_json::from_str(text).ok());
+    let pandas_metadata: Value = pandas_metadata.unwrap_or_default();
+    let columns = pandas_metadata["columns"].as_array().into_iter().flatten();
     let periods = columns.filter(|column| {
-        column["numpy_type"].as_str().is_some_and(|kind| kind.starts_with("period["))
+        column["numpy_type"].as_str().is_some_and(|numpy_type| numpy_type.starts_with("period["))
     });
     periods.filter_map(|column| Some(column["field_name"].as_str()?.to_owned())).collect()
 }
 
-/// The same type in a form that the crate's row reader takes. That reader finds a column by its
-/// name, so repeated names are numbered, and it knows no intervals, so those become plain bytes.
-pub(super) fn to_readable_type(kind: &Type, name: &str) -> Result<TypePtr, ParquetError> {
-    let info = kind.get_basic_info();
+/// Returns the same type in a form that the crate's row reader takes. That reader finds a column by
+/// its name, so repeated names are numbered, and it knows no intervals, so those become plain
+/// bytes.
+pub(super) fn to_readable_type(parquet_type: &Type, name: &str) -> Result<TypePtr, ParquetError> {
+    let info = parquet_type.get_basic_info();
     let converted = match info.converted_type() {
         ConvertedType::INTERVAL => ConvertedType::NONE,
         other => other,
     };
     let logical = info.logical_type_ref().cloned();
-    let readable = match kind {
+    let readable = match parquet_type {
         Type::PrimitiveType { physical_type, type_length, scale, precision, .. } => {
             Type::primitive_type_builder(name, *physical_type)
                 .with_repetition(info.repetition())

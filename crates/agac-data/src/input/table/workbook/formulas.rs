@@ -1,4 +1,5 @@
-//! Finds the formulas that have no saved result, and those that add up a column.
+//! Scans the formulas of a sheet. agac calculates nothing, so it must know which formulas have no
+//! saved result. A formula that adds up its column marks a row of totals.
 
 use std::collections::HashSet;
 use std::io::BufReader;
@@ -8,11 +9,11 @@ use calamine::{DataRef, XlsxError, XlsxFormulaMetadata};
 use quick_xml::events::Event;
 use regex::Regex;
 
-use super::{FORMAT_NAME, XlsxFile};
+use super::file::{FORMAT_NAME, XlsxFile};
 use crate::input::InputReadError;
 use crate::input::archive::OfficeArchive;
-use crate::input::fault::catch_parser_panic;
-use crate::input::table::body::column_letters;
+use crate::input::parser_panic::catch_parser_panic;
+use crate::input::table::data_row::column_letters;
 
 pub(super) const RECALCULATE_HINT: &str =
     "open the workbook in a spreadsheet program, have it recalculate, and save it";
@@ -32,12 +33,14 @@ impl SheetFormulas {
     pub(super) fn scan(
         book: &mut XlsxFile,
         sheet: &str,
-        awaits_calculation: bool,
+        needs_recalculation: bool,
     ) -> Result<Self, InputReadError> {
         catch_parser_panic(FORMAT_NAME, || {
             let mut formulas = Self::default();
-            // XlsxWriter, which pandas uses, writes 0 for each result that it does not know.
-            let mut placeholders = awaits_calculation.then(Vec::new);
+            // XlsxWriter, which pandas uses, writes 0 for each result that it does not know. So
+            // zeros count as missing if the workbook asks to be calculated and no formula has
+            // another result.
+            let mut placeholders = if needs_recalculation { Some(Vec::new()) } else { None };
             let mut cells = book.worksheet_cells_reader(sheet)?;
             while let Some(cell) = cells.next_cell_with_formula_metadata()? {
                 let Some(formula) = &cell.formula else { continue };
@@ -76,7 +79,8 @@ fn is_zero(value: &DataRef) -> bool {
     }
 }
 
-/// Whether the formula is such as `SUM(B2:B9)` in B10, or that of a table's total row.
+/// Whether the formula adds up the cells above it, as `SUM(B2:B9)` in B10 does, or is that of an
+/// Excel table's total row.
 fn is_column_sum(formula: &str, (row, column): CellPosition) -> bool {
     static SUM: LazyLock<Regex> = LazyLock::new(|| {
         let range = r"\$?(?<left>[A-Z]+)\$?[0-9]+:\$?(?<right>[A-Z]+)\$?(?<bottom>[0-9]+)";
@@ -88,9 +92,9 @@ fn is_column_sum(formula: &str, (row, column): CellPosition) -> bool {
         return true;
     }
     SUM.captures(&formula).is_some_and(|range| {
-        let own = column_letters(column as usize);
-        range["left"] == own
-            && range["right"] == own
+        let own_column = column_letters(column as usize);
+        range["left"] == own_column
+            && range["right"] == own_column
             && range["bottom"].parse().is_ok_and(|bottom: u32| bottom <= row)
     })
 }

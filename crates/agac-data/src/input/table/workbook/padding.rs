@@ -1,10 +1,11 @@
-//! Number formats that put zeros before a whole number, such as `00000` or `000\-00\-0000`.
+//! Applies Excel's number formats that put zeros before a whole number, such as `00000` or
+//! `000\-00\-0000`.
 //!
 //! Such a number is a code whose zeros are stored nowhere else, so it is read as it is shown.
 
-use crate::input::table::cell::CURRENCY_SIGNS;
+use crate::input::table::unit_names::CURRENCY_SIGNS;
 
-/// As long as Excel lets a format be.
+/// Excel lets a format be this long.
 const MAX_FORMAT_BYTES: usize = 255;
 
 /// The sections of a format, which semicolons separate.
@@ -14,7 +15,8 @@ pub(super) struct ZeroPaddingFormat(Vec<NumberFormatSection>);
 struct NumberFormatSection {
     condition: Option<NumberFormatCondition>,
     parts: Vec<NumberFormatPart>,
-    /// It shows an amount, or no number at all: it has decimals, thousands, a currency or the like.
+    /// Whether the section shows an amount or no number at all: it has decimals, thousands, a
+    /// currency or the like.
     is_non_code_format: bool,
 }
 
@@ -34,7 +36,7 @@ struct NumberFormatCondition {
 }
 
 impl ZeroPaddingFormat {
-    /// `None` for a format that does not pad.
+    /// Parses a format code, and returns `None` if it does not pad.
     pub(super) fn parse(code: &str) -> Option<Self> {
         if code.len() > MAX_FORMAT_BYTES {
             return None;
@@ -52,9 +54,13 @@ impl ZeroPaddingFormat {
                     chars.by_ref().take_while(|&c| c != '"').map(NumberFormatPart::Literal),
                 ),
                 // These only align the cell, by the width of the next character.
-                '_' | '*' => drop(chars.next()),
-                '[' => section
-                    .read_brackets(&chars.by_ref().take_while(|&c| c != ']').collect::<String>()),
+                '_' | '*' => {
+                    chars.next();
+                }
+                '[' => {
+                    let content: String = chars.by_ref().take_while(|&c| c != ']').collect();
+                    section.read_brackets(&content);
+                }
                 '.' | ',' | '%' | '/' | '@' => section.is_non_code_format = true,
                 'E' | 'e' => section.is_non_code_format = true,
                 other => section.parts.push(NumberFormatPart::Literal(other)),
@@ -62,25 +68,31 @@ impl ZeroPaddingFormat {
         }
         sections.push(section);
         // With no conditions, the first section is the one for positive numbers.
-        let deciding = if sections[0].condition.is_some() { &sections[..] } else { &sections[..1] };
-        deciding.iter().any(NumberFormatSection::has_leading_zeros).then_some(Self(sections))
+        let deciding_sections =
+            if sections[0].condition.is_some() { &sections[..] } else { &sections[..1] };
+        deciding_sections
+            .iter()
+            .any(NumberFormatSection::has_leading_zeros)
+            .then_some(Self(sections))
     }
 
-    /// A whole number that is not negative, as the format shows it.
+    /// Returns a whole number that is not negative as the format shows it, or `None` if the format
+    /// does not show it as a code.
     pub(super) fn apply(&self, number: f64) -> Option<String> {
-        let admits = |section: &&NumberFormatSection| {
-            section.condition.as_ref().is_none_or(|test| test.matches(number))
+        let applies = |section: &&NumberFormatSection| {
+            section.condition.as_ref().is_none_or(|condition| condition.matches(number))
         };
         let section = match self.0.as_slice() {
             [first, _, for_zero, ..] if number == 0.0 && first.condition.is_none() => for_zero,
-            sections => sections.iter().find(admits)?,
+            sections => sections.iter().find(applies)?,
         };
         section.is_code_format().then(|| section.format_digits(&number.abs().to_string()))
     }
 }
 
 impl NumberFormatSection {
-    /// Brackets hold a condition, a colour, a locale such as `$-409`, or a currency such as `$€-407`.
+    /// Reads what stands in brackets: a condition, a colour, a locale such as `$-409`, or a
+    /// currency such as `$€-407`.
     fn read_brackets(&mut self, content: &str) {
         if let Some(currency) = content.strip_prefix('$') {
             self.is_non_code_format |= !currency.starts_with('-');
@@ -94,12 +106,15 @@ impl NumberFormatSection {
         }
     }
 
-    /// Whether it shows a whole number, with no currency and no unit such as ` kg`.
+    /// Whether the section shows a whole number, with no currency and no unit such as ` kg`.
     fn is_code_format(&self) -> bool {
         let Some(last_digit) = self.parts.iter().rposition(NumberFormatPart::is_digit) else {
             return false;
         };
-        let is_currency = |part: &NumberFormatPart| matches!(part, NumberFormatPart::Literal(c) if CURRENCY_SIGNS.contains(c));
+        let is_currency = |part: &NumberFormatPart| match part {
+            NumberFormatPart::Literal(literal) => CURRENCY_SIGNS.contains(literal),
+            NumberFormatPart::Digit | NumberFormatPart::OptionalDigit => false,
+        };
         let has_unit = matches!(
             self.parts[last_digit + 1..],
             [NumberFormatPart::Literal(' '), NumberFormatPart::Literal(first), ..] if first.is_alphabetic()
@@ -121,13 +136,13 @@ impl NumberFormatSection {
         let first_digit = self.parts.iter().position(NumberFormatPart::is_digit);
         let mut digits = digits.chars().rev();
         let mut reversed = Vec::new();
-        for (at, part) in self.parts.iter().enumerate().rev() {
+        for (index, part) in self.parts.iter().enumerate().rev() {
             match part {
                 NumberFormatPart::Digit => reversed.push(digits.next().unwrap_or('0')),
                 NumberFormatPart::OptionalDigit => reversed.extend(digits.next()),
                 NumberFormatPart::Literal(literal) => reversed.push(*literal),
             }
-            if Some(at) == first_digit {
+            if Some(index) == first_digit {
                 reversed.extend(digits.by_ref());
             }
         }

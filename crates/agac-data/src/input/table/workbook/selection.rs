@@ -1,37 +1,33 @@
-//! Chooses the sheets to read.
+//! Chooses the sheets of a workbook to read, from the setting `sheet`. Sheets that hold data and
+//! are passed over are reported.
 
 use calamine::{Reader, Sheet, SheetType, SheetVisible};
 
-use super::XlsxFile;
+use super::file::XlsxFile;
 use super::sheet::has_content;
-use crate::input::{FileReadOutcome, InputReadError};
+use crate::input::{FileReadOutcome, InputReadError, SettingPrefix};
 use agac_base::diagnostic::quoted_list;
 
-/// Stands for every visible sheet. No sheet can have this name.
+/// This stands for every visible sheet. No sheet can have this name.
 const ALL_SHEETS: &str = "*";
 
-/// Whether rows must name their sheet. That depends on the setting alone, so that a row keeps its
-/// id when its workbook gains a sheet.
+/// Whether the setting may choose several sheets, so that rows must name theirs. That depends on
+/// the setting alone, so that a row keeps its id when its workbook gains a sheet.
 pub(super) fn may_select_several(setting: &[String]) -> bool {
     setting.len() > 1 || setting.iter().any(|name| name == ALL_SHEETS)
 }
 
-/// The names of the sheets that `setting` asks for and that hold anything, in the workbook's order.
+/// Returns the names of the sheets that `setting` asks for and that are not empty, in the
+/// workbook's order.
 pub(super) fn select_sheets(
     book: &mut XlsxFile,
     setting: &[String],
-    reading: &mut FileReadOutcome,
+    prefix: SettingPrefix,
+    outcome: &mut FileReadOutcome,
 ) -> Result<Vec<String>, InputReadError> {
     let mut sheets = book.sheets_metadata().to_vec();
     sheets.retain(|sheet| sheet.typ == SheetType::WorkSheet);
-    let has_name = |sheet: &Sheet, name: &str| sheet.name.to_lowercase() == name.to_lowercase();
-    for name in setting.iter().filter(|name| *name != ALL_SHEETS) {
-        if !sheets.iter().any(|sheet| has_name(sheet, name)) {
-            let names = quoted_list(sheets.iter().map(|sheet| sheet.name.as_str()));
-            let hint = format!("set `defaults.data_source.sheet` to one of {names}");
-            return Err(InputReadError::new(None, format!("there is no sheet `{name}`"), hint));
-        }
-    }
+    check_sheets_exist(setting, &sheets)?;
 
     let takes_unnamed = setting.is_empty() || setting.iter().any(|name| name == ALL_SHEETS);
     let mut chosen = Vec::new();
@@ -51,16 +47,16 @@ pub(super) fn select_sheets(
         chosen = std::mem::take(&mut hidden);
     }
     if !hidden.is_empty() {
-        reading.warnings.push(format!(
-            "hidden sheets are not read unless `defaults.data_source.sheet` names them: {}",
+        outcome.warnings.push(format!(
+            "hidden sheets are not read unless `{prefix}sheet` names them: {}",
             quoted_list(hidden.iter().map(String::as_str))
         ));
     }
     let Some(first) = chosen.first().cloned() else {
-        let hint = "put rows in it, or correct `defaults.data_source.sheet`";
+        let hint = |prefix| format!("put rows in it, or correct `{prefix}sheet`");
         return Err(match setting {
             [name] if name != ALL_SHEETS => {
-                InputReadError::new(None, format!("the sheet `{name}` is empty"), hint)
+                InputReadError::naming_setting(None, format!("the sheet `{name}` is empty"), hint)
             }
             _ => InputReadError::empty_file(),
         });
@@ -68,8 +64,25 @@ pub(super) fn select_sheets(
     if setting.is_empty() && chosen.len() > 1 {
         let others = quoted_list(chosen.split_off(1).iter().map(String::as_str));
         let cause = format!("only the sheet `{first}` is read, but there is data in {others} too");
-        let hint = "set `defaults.data_source.sheet` to the sheets to read, or to \"*\" for all";
-        reading.unread_parts.push(InputReadError::new(None, cause, hint));
+        let hint =
+            |prefix| format!("set `{prefix}sheet` to the sheets to read, or to \"*\" for all");
+        outcome.unread_parts.push(InputReadError::naming_setting(None, cause, hint));
     }
     Ok(chosen)
+}
+
+fn check_sheets_exist(setting: &[String], sheets: &[Sheet]) -> Result<(), InputReadError> {
+    for name in setting.iter().filter(|name| *name != ALL_SHEETS) {
+        if !sheets.iter().any(|sheet| has_name(sheet, name)) {
+            let names = quoted_list(sheets.iter().map(|sheet| sheet.name.as_str()));
+            let cause = format!("there is no sheet `{name}`");
+            let hint = |prefix| format!("set `{prefix}sheet` to one of {names}");
+            return Err(InputReadError::naming_setting(None, cause, hint));
+        }
+    }
+    Ok(())
+}
+
+fn has_name(sheet: &Sheet, name: &str) -> bool {
+    sheet.name.to_lowercase() == name.to_lowercase()
 }

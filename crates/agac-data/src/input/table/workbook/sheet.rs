@@ -1,4 +1,5 @@
-//! The rows of a sheet.
+//! Gathers the cells of a sheet, which calamine gives one at a time, into rows. Each row knows the
+//! merged cells that reach into it and its formulas that have no saved result.
 
 use std::collections::{BTreeMap, HashMap};
 use std::fs::File;
@@ -8,17 +9,17 @@ use std::rc::Rc;
 use calamine::{Dimensions, XlsxCellReader, XlsxError};
 use serde_json::Value;
 
+use super::file::{FORMAT_NAME, XlsxFile};
 use super::formulas::{CellPosition, SheetFormulas};
 use super::padding::ZeroPaddingFormat;
 use super::value::cell_to_json;
-use super::{FORMAT_NAME, XlsxFile};
 use crate::input::InputReadError;
-use crate::input::fault::catch_parser_panic;
 use crate::input::limits::MAX_ROW_BYTES;
-use crate::input::table::body::{DataRow, MergedCell};
+use crate::input::parser_panic::catch_parser_panic;
 use crate::input::table::cell::is_empty;
+use crate::input::table::data_row::{DataRow, MergedCell};
 
-/// As many as Excel has.
+/// A sheet in Excel has this many columns.
 const MAX_COLUMNS: usize = 16_384;
 
 /// Whether the sheet has a value or a formula.
@@ -36,13 +37,13 @@ pub(super) fn has_content(book: &mut XlsxFile, sheet: &str) -> Result<bool, Inpu
 
 struct SheetCell {
     position: CellPosition,
-    /// `None` for a formula with no saved result.
+    /// The cell's value, or `None` for a formula with no saved result.
     value: Option<Value>,
 }
 
-/// The rows that hold anything.
+/// An iterator over a sheet's rows that are not empty.
 pub(super) struct SheetRows<'a> {
-    /// `None` once the sheet has ended.
+    /// The source of cells, which is `None` once the sheet has ended.
     cells: Option<XlsxCellReader<'a, BufReader<File>>>,
     /// For each style, how it pads whole numbers.
     paddings: Vec<Option<ZeroPaddingFormat>>,
@@ -78,7 +79,7 @@ impl<'a> SheetRows<'a> {
         })
     }
 
-    /// The next cell that has a value or should have one.
+    /// Returns the next cell that has a value or should have one.
     fn next_cell(&mut self) -> Result<Option<SheetCell>, InputReadError> {
         if let Some(cell) = self.peeked_cell.take() {
             return Ok(Some(cell));
@@ -135,6 +136,13 @@ impl<'a> SheetRows<'a> {
             next = self.next_cell()?;
         }
         self.peeked_cell = next;
+        self.add_merged_cells(&mut row);
+        Ok(Some(row))
+    }
+
+    /// Gives `row` the merged cells that reach into it, and forgets those that have ended.
+    fn add_merged_cells(&mut self, row: &mut DataRow) {
+        let line = row.line;
         self.open_merges.retain(|_, merged| merged.lines.contains(&line));
         for (&column, merged) in &self.open_merges {
             // Only a formula with no result leaves a merged cell null.
@@ -144,7 +152,6 @@ impl<'a> SheetRows<'a> {
             }
             row.merged_cells.push(merged.clone());
         }
-        Ok(Some(row))
     }
 }
 
@@ -157,11 +164,11 @@ impl Iterator for SheetRows<'_> {
                 Ok(row)
                     if row.uncalculated_columns.is_empty() && row.cells.iter().all(is_empty) => {}
                 Ok(row) => {
-                    let after_gap = self.previous_line + 1 < row.line;
+                    let follows_empty_row = self.previous_line + 1 < row.line;
                     self.previous_line = row.line;
-                    return Some(Ok(DataRow { follows_empty_row: after_gap, ..row }));
+                    return Some(Ok(DataRow { follows_empty_row, ..row }));
                 }
-                Err(fault) => return Some(Err(fault)),
+                Err(error) => return Some(Err(error)),
             }
         }
     }

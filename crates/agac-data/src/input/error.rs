@@ -1,18 +1,21 @@
-//! What can be wrong with an input file.
+//! The errors of reading input. A reader returns an [`InputReadError`], and the caller that knows
+//! the file's name wraps it in an [`InputFileError`].
 
-use std::cell::Cell;
 use std::fmt::Display;
 use std::io;
-use std::panic::{self, AssertUnwindSafe};
-use std::sync::Once;
 
 use serde::{Deserialize, Serialize};
 
+use super::SettingPrefix;
 use super::format::InputFormat;
 use super::limits::{MAX_ROW_BYTES, MAX_ROW_DEPTH, MAX_TEXT_BYTES};
 use agac_base::error::UserError;
 use agac_base::text::{escape_controls, truncate_chars};
 
+/// A message quotes this much of a library's error or of a server's response.
+pub(super) const MAX_QUOTED_CHARS: usize = 200;
+
+/// An [`InputReadError`] with the name of its file or the address of its API.
 #[derive(Debug, thiserror::Error)]
 #[error("{}", UserError::from(self))]
 pub struct InputFileError {
@@ -21,19 +24,30 @@ pub struct InputFileError {
 }
 
 impl From<&InputFileError> for UserError {
-    fn from(InputFileError { file, error: fault }: &InputFileError) -> Self {
-        Self::invalid(escape_controls(&fault.message_for_file(file)))
-            .with_hint(escape_controls(&fault.hint))
+    fn from(InputFileError { file, error }: &InputFileError) -> Self {
+        Self::invalid(escape_controls(&error.message_for_file(file)))
+            .with_hint(escape_controls(&error.hint))
     }
 }
 
-/// What is wrong, and where, in a file that the reader does not know by name.
-/// The field names are stored.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// What is wrong with a file, and on which line. It is stored as JSON, so the field names must
+/// stay.
+#[derive(Clone, Debug, Eq, Serialize, Deserialize)]
 pub struct InputReadError {
     pub line: Option<u64>,
     pub cause: String,
     pub hint: String,
+    /// If the hint names a setting, this is the same hint as it reads for a seed table.
+    #[serde(skip)]
+    pub(super) seed_hint: Option<String>,
+}
+
+/// Compares the stored fields only, so that an error equals its stored copy.
+impl PartialEq for InputReadError {
+    fn eq(&self, other: &Self) -> bool {
+        let Self { line, cause, hint, seed_hint: _ } = self;
+        *line == other.line && *cause == other.cause && *hint == other.hint
+    }
 }
 
 impl From<io::Error> for InputReadError {
@@ -48,10 +62,23 @@ impl InputReadError {
         cause: impl Into<String>,
         hint: impl Into<String>,
     ) -> Self {
-        Self { line: line.into(), cause: cause.into(), hint: hint.into() }
+        Self { line: line.into(), cause: cause.into(), hint: hint.into(), seed_hint: None }
     }
 
-    /// The place and the cause, as in `orders.csv:14: a quote is not closed`.
+    /// Returns an error whose hint names a setting that seed tables have too. `hint` writes the
+    /// hint with the given prefix before the setting's name.
+    pub(super) fn naming_setting(
+        line: impl Into<Option<u64>>,
+        cause: impl Into<String>,
+        hint: impl Fn(SettingPrefix) -> String,
+    ) -> Self {
+        Self {
+            seed_hint: Some(hint(SettingPrefix::Seed)),
+            ..Self::new(line, cause, hint(SettingPrefix::Input))
+        }
+    }
+
+    /// Returns the place and the cause, as in `orders.csv:14: a quote is not closed`.
     pub fn message_for_file(&self, file: &str) -> String {
         let line = self.line.map(|line| format!(":{line}")).unwrap_or_default();
         format!("{file}{line}: {}", self.cause)
@@ -74,10 +101,12 @@ impl InputReadError {
         Self::new(None, "the file is empty", "put rows in it, or remove it")
     }
 
-    /// `kind` is what the file's name says that it is, such as "a workbook".
-    pub(super) fn damaged(kind: &str, error: impl Display) -> Self {
-        let cause =
-            format!("cannot be read as {kind}: {}", truncate_chars(&error.to_string(), 200));
+    /// `format_name` is what the file's name says that it is, such as "a workbook".
+    pub(super) fn damaged(format_name: &str, error: impl Display) -> Self {
+        let cause = format!(
+            "cannot be read as {format_name}: {}",
+            truncate_chars(&error.to_string(), MAX_QUOTED_CHARS)
+        );
         Self::new(None, cause, "it may be cut off, or misnamed; save or export it again")
     }
 
@@ -99,35 +128,15 @@ impl InputReadError {
     }
 
     pub(super) fn undecodable(line: u64) -> Self {
-        let hint = "save the file as UTF-8, or name its encoding in `defaults.data_source.encoding`, such as `windows-1252`";
-        Self::new(line, "this line is not text in the expected encoding", hint)
+        Self::naming_setting(line, "this line is not text in the expected encoding", |prefix| {
+            format!(
+                "save the file as UTF-8, or name its encoding in `{prefix}encoding`, such as \
+                 `windows-1252`"
+            )
+        })
     }
 
     pub fn with_file(self, file: impl ToString) -> InputFileError {
         InputFileError { file: file.to_string(), error: self }
-    }
-}
-
-/// Runs a step of a library that panics on some damaged files. A panic or an error becomes a fault.
-pub(super) fn catch_parser_panic<T, E: Display>(
-    kind: &str,
-    step: impl FnOnce() -> Result<T, E>,
-) -> Result<T, InputReadError> {
-    thread_local!(static INSIDE: Cell<bool> = const { Cell::new(false) });
-    static QUIETED: Once = Once::new();
-    QUIETED.call_once(|| {
-        let usual = panic::take_hook();
-        panic::set_hook(Box::new(move |report| {
-            if !INSIDE.get() {
-                usual(report);
-            }
-        }));
-    });
-    INSIDE.set(true);
-    let result = panic::catch_unwind(AssertUnwindSafe(step));
-    INSIDE.set(false);
-    match result {
-        Ok(result) => result.map_err(|error| InputReadError::damaged(kind, error)),
-        Err(_) => Err(InputReadError::damaged(kind, "a part of it is damaged, or of a rare kind")),
     }
 }

@@ -1,18 +1,20 @@
-//! Text that is put together from marked-up pieces.
+//! Puts a document's text together from the pieces that its markup gives, with the right white
+//! space between them. The readers of HTML, Word and PDF share it.
 
 /// A longer piece is never rewritten, so that nested markup cannot take quadratic time.
 const MAX_REWRITTEN_BYTES: usize = 1024;
 
-/// What separates two pieces is written only once the second has come, so gaps never pile up, and
-/// there is none at either end.
+/// The text so far. A gap is written only once the piece after it has come, so gaps never pile up,
+/// and there is none at either end.
 #[derive(Default)]
 pub(super) struct DocumentTextBuilder {
     text: String,
     pending_gap: TextGap,
-    /// The borders of table cells that lie before the next piece.
+    /// How many borders of table cells lie before the next piece. Each becomes a tab.
     pending_tabs: usize,
 }
 
+/// What separates two pieces of text, from the narrowest to the widest.
 #[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum TextGap {
     #[default]
@@ -41,7 +43,7 @@ impl DocumentTextBuilder {
         }
     }
 
-    /// A second break in a row leaves an empty line.
+    /// Starts a new line. A second break in a row leaves an empty line.
     pub(super) fn break_line(&mut self) {
         self.request_gap(if self.pending_gap >= TextGap::Line {
             TextGap::Paragraph
@@ -55,6 +57,7 @@ impl DocumentTextBuilder {
         self.pending_tabs += count;
     }
 
+    /// Writes the pending gap, and then `text` as it is.
     pub(super) fn push_verbatim(&mut self, text: &str) {
         if text.is_empty() {
             return;
@@ -78,7 +81,7 @@ impl DocumentTextBuilder {
         self.text.ends_with(char::is_alphanumeric) && next.starts_with(char::is_alphanumeric)
     }
 
-    /// Any run of white space counts as one space.
+    /// Writes `text` with one space for each run of white space.
     pub(super) fn push_words(&mut self, text: &str) {
         for (index, word) in text.split(|c: char| c.is_ascii_whitespace()).enumerate() {
             if index > 0 {

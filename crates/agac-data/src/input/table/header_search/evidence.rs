@@ -1,10 +1,11 @@
-//! Whether a row reads as column names or as data, compared with the rows below it.
+//! Weighs whether a table's row reads as column names or as data, by comparing each of its cells
+//! with the values below it.
 
 use std::collections::HashSet;
 use std::sync::LazyLock;
 
-use super::cell::CellKind;
-use super::rows::TextRow;
+use crate::input::table::cell::CellKind;
+use crate::input::table::text_row::TextRow;
 
 /// Words that often name a column, or end its name. They are singular, as titles rarely are.
 const COLUMN_WORDS: &str = "\
@@ -19,41 +20,45 @@ const COLUMN_WORDS: &str = "\
     montant nom numéro pays prix prénom texte ville \
     apellido cidade ciudad código descripción fecha nombre nome país precio preço texto";
 
+/// Values with this many more words than a cell are far longer than it.
+const MIN_EXTRA_WORDS: usize = 3;
+
+/// How strongly a row looks like a header, from least to most.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum HeaderEvidence {
+pub(in crate::input::table) enum HeaderEvidence {
     /// The row holds values like those below it.
     Data,
     /// Nothing speaks for names or for data, as in a table of plain words.
     Inconclusive,
-    /// One thing speaks for names.
+    /// One thing speaks for names, or more speak for names than for data.
     Weak,
-    /// Several things do.
+    /// Several things speak for names, and none for data.
     Strong,
 }
 
-/// Compares `rows[at]` with the rows below it, column by column.
-pub(super) fn header_evidence(rows: &[TextRow], at: usize) -> HeaderEvidence {
-    let row = &rows[at];
+/// Compares `rows[index]` with the rows below it, column by column.
+pub(in crate::input::table) fn header_evidence(rows: &[TextRow], index: usize) -> HeaderEvidence {
+    let row = &rows[index];
     // Files that were joined repeat their header.
     let below: Vec<&TextRow> =
-        rows[at + 1..].iter().filter(|other| other.cells != row.cells).collect();
+        rows[index + 1..].iter().filter(|other| other.cells != row.cells).collect();
     let style = RowStyle::from_row(row);
-    let mut for_names = 0;
-    let mut for_data = 0;
+    let mut signs_of_names = 0;
+    let mut signs_of_data = 0;
     for (column, cell) in row.cells.iter().enumerate() {
         let values = below.iter().filter_map(|other| other.cells.get(column));
         let values = ColumnSample::new(values);
         let cell = cell.trim();
         if values.resemble(cell) {
-            for_data += 1;
+            signs_of_data += 1;
         } else {
-            for_names += usize::from(values.contrast_with(cell, &style));
-            for_names += usize::from(is_column_word(cell) && !values.has_column_word());
+            signs_of_names += usize::from(values.contrast_with(cell, &style));
+            signs_of_names += usize::from(is_column_word(cell) && !values.has_column_word());
         }
     }
-    match (for_names, for_data) {
+    match (signs_of_names, signs_of_data) {
         (0, 0) => HeaderEvidence::Inconclusive,
-        _ if for_data >= for_names => HeaderEvidence::Data,
+        _ if signs_of_data >= signs_of_names => HeaderEvidence::Data,
         (2.., 0) => HeaderEvidence::Strong,
         _ => HeaderEvidence::Weak,
     }
@@ -61,24 +66,26 @@ pub(super) fn header_evidence(rows: &[TextRow], at: usize) -> HeaderEvidence {
 
 /// Whether most of the row's cells are usual names for columns.
 pub(super) fn has_common_column_names(row: &TextRow) -> bool {
-    row.filled_cells().filter(|cell| is_column_word(cell)).count() * 2 > row.filled_cells().count()
+    row.filled_cells().filter(|cell| is_column_word(cell)).count() * 2 > row.filled_count()
 }
 
-/// Whether the text is such as `name`, `Order ID` or `unit_price`.
+/// Whether the text is one or two words that end in a usual name, as `name`, `Order ID` and
+/// `unit_price` do.
 fn is_column_word(text: &str) -> bool {
     static KNOWN: LazyLock<HashSet<&str>> =
         LazyLock::new(|| COLUMN_WORDS.split_whitespace().collect());
     let mut words = text.rsplit([' ', '_']);
     let last = words.next().unwrap_or_default();
-    words.nth(1).is_none() && KNOWN.contains(last.to_lowercase().as_str())
+    let has_at_most_two_words = words.nth(1).is_none();
+    has_at_most_two_words && KNOWN.contains(last.to_lowercase().as_str())
 }
 
 /// What holds for a row as a whole.
 struct RowStyle {
     is_lower_case: bool,
-    /// A cell starts with a space, as it does when a sentence is cut at a comma.
+    /// Whether a cell starts with a space, as it does when a sentence is cut at a comma.
     has_leading_space: bool,
-    /// Several cells are years or dates, as in a table with a column for each period.
+    /// Whether several cells are years or dates, as in a table with a column for each period.
     has_time_periods: bool,
 }
 
@@ -89,7 +96,7 @@ impl RowStyle {
         };
         Self {
             is_lower_case: row.filled_cells().all(|cell| cell.starts_with(char::is_lowercase)),
-            has_leading_space: row.cells.iter().any(|cell| cell.starts_with(' ')),
+            has_leading_space: row.has_leading_space(),
             has_time_periods: row.filled_cells().filter(is_period).count() > 1,
         }
     }
@@ -104,29 +111,29 @@ impl<'a> ColumnSample<'a> {
         Self(values.filter(|(_, kind)| *kind != CellKind::Missing).collect())
     }
 
-    fn are_mostly(&self, wanted: impl Fn(CellKind) -> bool) -> bool {
-        self.0.iter().filter(|(_, kind)| wanted(*kind)).count() * 2 > self.0.len()
+    fn are_mostly(&self, predicate: impl Fn(CellKind) -> bool) -> bool {
+        self.0.iter().filter(|(_, kind)| predicate(*kind)).count() * 2 > self.0.len()
     }
 
-    fn are_all(&self, wanted: impl Fn(&str) -> bool) -> bool {
-        !self.0.is_empty() && self.0.iter().all(|(text, _)| wanted(text))
+    fn are_all(&self, predicate: impl Fn(&str) -> bool) -> bool {
+        !self.0.is_empty() && self.0.iter().all(|(text, _)| predicate(text))
     }
 
     fn has_column_word(&self) -> bool {
         self.0.iter().any(|(text, _)| is_column_word(text))
     }
 
-    /// Whether `cell` could be one more of them, and is no likely name.
+    /// Whether `cell` could be one more of these values, and is no likely name.
     fn resemble(&self, cell: &str) -> bool {
         match CellKind::classify(cell) {
             CellKind::Missing => false,
             CellKind::Number | CellKind::EmailOrUrl => true,
             CellKind::Words => self.0.iter().any(|(text, _)| *text == cell),
-            own => self.are_mostly(|kind| kind == own),
+            cell_kind => self.are_mostly(|kind| kind == cell_kind),
         }
     }
 
-    /// Whether `cell` is plainly another sort of thing than they are.
+    /// Whether `cell` is plainly another sort of thing than these values.
     fn contrast_with(&self, cell: &str, style: &RowStyle) -> bool {
         match CellKind::classify(cell) {
             CellKind::Missing | CellKind::Number | CellKind::EmailOrUrl => false,
@@ -138,11 +145,12 @@ impl<'a> ColumnSample<'a> {
             }
             CellKind::Words | CellKind::YesOrNo => {
                 let words = |text: &str| text.split_whitespace().count();
-                let is_far_longer = |text: &str| words(text) >= words(cell) + 3;
+                let is_far_longer = |text: &str| words(text) >= words(cell) + MIN_EXTRA_WORDS;
                 let is_capitalised = |text: &str| text.starts_with(char::is_uppercase);
+                let is_one_word = !style.has_leading_space && words(cell) == 1;
                 self.are_mostly(|kind| kind != CellKind::Words)
-                    || !style.has_leading_space && words(cell) == 1 && self.are_all(is_far_longer)
-                    || style.is_lower_case && self.are_all(is_capitalised)
+                    || (is_one_word && self.are_all(is_far_longer))
+                    || (style.is_lower_case && self.are_all(is_capitalised))
             }
         }
     }

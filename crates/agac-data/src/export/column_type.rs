@@ -1,15 +1,19 @@
-//! The type of a column: what the schema declares, widened until it holds every value exactly.
+//! Works out the type of an exported column. It starts as what the action's schema declares, and is
+//! widened until it holds every value of the column exactly.
 
 use serde_json::{Number, Value};
 
-/// A float holds every whole number up to this one.
+/// A float holds every whole number up to this one exactly.
 const MAX_EXACT_INTEGER: u64 = 1 << 53;
 
+/// The type of a value that is neither a list nor an object. `widened` relies on the variants'
+/// order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum ExportScalarType {
-    /// Only nulls so far.
+    /// The column has held only nulls so far.
     Unknown,
     Boolean,
+    /// An integer that a float holds exactly.
     Integer,
     /// A 64-bit integer that a float would round.
     Long,
@@ -21,10 +25,12 @@ pub(super) enum ExportScalarType {
 pub(super) enum ExportColumnType {
     Scalar(ExportScalarType),
     List(ExportScalarType),
+    /// Objects, nested lists or a mix of shapes, which are written as JSON text.
     Json,
 }
 
 impl ExportScalarType {
+    /// Returns `None` for a list or an object.
     fn from_value(value: &Value) -> Option<Self> {
         Some(match value {
             Value::Null => Self::Unknown,
@@ -40,6 +46,8 @@ impl ExportScalarType {
         })
     }
 
+    /// Returns the narrowest type that holds both this type's values and `value`, or `None` if
+    /// `value` is no scalar.
     fn widened(self, value: &Value) -> Option<Self> {
         let other = Self::from_value(value)?;
         Some(match (self.min(other), self.max(other)) {
@@ -59,11 +67,15 @@ impl ExportScalarType {
 impl ExportColumnType {
     pub(super) const UNKNOWN: Self = Self::Scalar(ExportScalarType::Unknown);
 
+    /// Returns the type that a JSON Schema declares. A schema with several types besides `null`
+    /// leaves it unknown.
     pub(super) fn from_schema(schema: &Value) -> Self {
-        let names =
-            schema["type"].as_array().map_or(std::slice::from_ref(&schema["type"]), |it| it);
+        let declared = match &schema["type"] {
+            Value::Array(names) => names.as_slice(),
+            name => std::slice::from_ref(name),
+        };
         let names: Vec<_> =
-            names.iter().filter_map(Value::as_str).filter(|&it| it != "null").collect();
+            declared.iter().filter_map(Value::as_str).filter(|&name| name != "null").collect();
         match names[..] {
             ["boolean"] => Self::Scalar(ExportScalarType::Boolean),
             ["integer"] => Self::Scalar(ExportScalarType::Integer),
@@ -78,34 +90,38 @@ impl ExportColumnType {
         }
     }
 
+    /// Returns the narrowest type that holds both this type's values and `value`.
     pub(super) fn widened(self, value: &Value) -> Self {
-        let list = |item, items: &[Value]| {
-            items.iter().try_fold(item, ExportScalarType::widened).map(Self::List)
+        let list_holding = |item_type, items: &[Value]| {
+            items.iter().try_fold(item_type, ExportScalarType::widened).map(Self::List)
         };
-        match (self, value) {
+        let widened = match (self, value) {
             (_, Value::Null) => Some(self),
-            (Self::UNKNOWN, Value::Array(items)) => list(ExportScalarType::Unknown, items),
-            (Self::List(item), Value::Array(items)) => list(item, items),
+            (Self::UNKNOWN, Value::Array(items)) => list_holding(ExportScalarType::Unknown, items),
+            (Self::List(item_type), Value::Array(items)) => list_holding(item_type, items),
             (Self::Scalar(scalar), _) => scalar.widened(value).map(Self::Scalar),
             _ => None,
-        }
-        .unwrap_or(Self::Json)
+        };
+        widened.unwrap_or(Self::Json)
     }
 }
 
-/// The value, if it is a whole number however it is written.
+/// Returns the value as an integer if it is a whole number, even one that is written as `3.0`.
 pub(super) fn as_whole_number(value: &Value) -> Option<i64> {
-    let float = || {
-        value
-            .as_f64()
-            .filter(|float| float.fract() == 0.0 && float.abs() <= MAX_EXACT_INTEGER as f64)
-    };
-    value.as_i64().or_else(|| float().map(|float| float as i64))
+    if let Some(integer) = value.as_i64() {
+        return Some(integer);
+    }
+    let float = value.as_f64()?;
+    let is_whole = float.fract() == 0.0 && float.abs() <= MAX_EXACT_INTEGER as f64;
+    is_whole.then_some(float as i64)
 }
 
 /// Whether the nearest float reads back as the same number. Some of 16 or 17 digits do not.
 fn fits_a_float(number: &Number) -> bool {
-    let Some(float) = number.as_f64().filter(|_| number.is_f64()) else { return false };
+    if !number.is_f64() {
+        return false;
+    }
+    let Some(float) = number.as_f64() else { return false };
     significant_digits(number.as_str()) == significant_digits(&format!("{float:e}"))
 }
 

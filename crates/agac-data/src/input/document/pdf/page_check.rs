@@ -1,5 +1,7 @@
-//! Goes through a page's operators before hayro draws it. hayro sets no limit on the work of a
-//! page, and passes over damage in silence.
+//! Goes through the drawing operators of a PDF's page before hayro draws it, since hayro sets no
+//! limit on the work of a page and passes over damage in silence.
+//!
+//! A form here is a form XObject: a reusable group of operators, which may draw other forms.
 
 use std::collections::HashMap;
 
@@ -8,22 +10,25 @@ use hayro_syntax::content::ops::TypedInstruction;
 use hayro_syntax::object::{Array, Dict, Object, ObjectIdentifier, Stream};
 use hayro_syntax::page::{Page, Resources};
 
+use super::file::FORMAT_NAME;
 use super::streams::{UnpackBudget, has_name};
-use super::{FORMAT_NAME, InputReadError};
+use crate::input::InputReadError;
 
 /// How deep forms may lie in forms.
 const MAX_FORM_DEPTH: usize = 32;
-/// Each glyph of a page is held in memory until the page is laid out.
+/// A page's text is limited because each glyph is held in memory until the page is laid out.
 const MAX_PAGE_TEXT_BYTES: u64 = 2 << 20;
-/// Setting a form up is work too, however little it holds.
+/// Drawing a form costs as much as this many bytes of operators, however little it holds.
 const FORM_SETUP_COST: u64 = 256;
-/// An operator that is put after the last one. If it is not reached, something before it is damaged.
+/// An operator that is put after the last one. If it is not reached, something before it is
+/// damaged.
 const END_MARKER: &str = "agacEnd";
 
 pub(super) struct PdfPageChecker {
     /// The work that is left, in bytes of operators. A form counts each time that it is drawn.
     budget: UnpackBudget,
-    /// The forms that are known already, by their id and the address of the resources that they use.
+    /// The forms that are known already, by their id and the address of the resources that they
+    /// use.
     form_costs: HashMap<(ObjectIdentifier, usize), PdfDrawCost>,
 }
 
@@ -54,34 +59,26 @@ impl PdfPageChecker {
     pub(super) fn check_page(
         &mut self,
         page: &Page<'_>,
-        number: usize,
+        page_number: usize,
     ) -> Result<bool, InputReadError> {
-        let contents = match page.raw().get::<Object<'_>>("Contents") {
-            Some(Object::Stream(stream)) => vec![Some(stream)],
-            Some(Object::Array(array)) => {
-                let mut items = array.flex_iter();
-                array.raw_iter().map(|_| items.next::<Stream<'_>>()).collect()
-            }
-            _ if page.raw().get_ref("Contents").is_some() => vec![None],
-            _ => Vec::new(),
-        };
+        let contents = content_streams(page);
         let mut is_damaged = contents.iter().any(Option::is_none);
         let mut operators = Vec::new();
         for stream in contents.iter().flatten() {
             is_damaged |= self.append_operators(stream, &mut operators)?;
         }
-        let mut summary = self.measure_operators(operators, page.resources(), 0)?;
-        is_damaged |= summary.is_damaged;
+        let mut cost = self.measure_operators(operators, page.resources(), 0)?;
+        is_damaged |= cost.is_damaged;
 
         let annotations = page.raw().get::<Array<'_>>("Annots");
         for annotation in annotations.iter().flat_map(Array::filter_iter::<Dict<'_>>) {
             for appearance in appearance_streams(&annotation) {
-                summary.add(self.measure_form(&appearance, page.resources(), 1)?);
+                cost.add(self.measure_form(&appearance, page.resources(), 1)?);
             }
         }
-        if summary.text_bytes > MAX_PAGE_TEXT_BYTES {
+        if cost.text_bytes > MAX_PAGE_TEXT_BYTES {
             let limit = MAX_PAGE_TEXT_BYTES >> 20;
-            let cause = format!("page {number} holds more than {limit} MiB of text");
+            let cause = format!("page {page_number} holds more than {limit} MiB of text");
             return Err(InputReadError::new(
                 None,
                 cause,
@@ -110,7 +107,7 @@ impl PdfPageChecker {
         resources: &Resources<'_>,
         depth: usize,
     ) -> Result<PdfDrawCost, InputReadError> {
-        let mut summary =
+        let mut cost =
             PdfDrawCost { operator_bytes: operators.len() as u64, ..PdfDrawCost::default() };
         operators.extend_from_slice(END_MARKER.as_bytes());
         let mut instructions = TypedIter::new(&operators);
@@ -125,64 +122,82 @@ impl PdfPageChecker {
                 TypedInstruction::ShowTextWithParameters(text) => shown = text.2.as_bytes(),
                 TypedInstruction::ShowTexts(texts) => shown = texts.0.data(),
                 TypedInstruction::TextFont(font) => {
-                    let known = fonts.entry(font.0.to_vec());
-                    has_font = *known.or_insert_with(|| resources.get_font(font.0).is_some());
+                    let entry = fonts.entry(font.0.to_vec());
+                    has_font = *entry.or_insert_with(|| resources.get_font(font.0).is_some());
                 }
                 TypedInstruction::XObject(name) => match resources.get_x_object(name.0) {
                     Some(form) if has_name(form.dict(), "Subtype", "Form") => {
-                        summary.add(self.measure_form(&form, resources, depth + 1)?);
+                        cost.add(self.measure_form(&form, resources, depth + 1)?);
                     }
                     Some(_) => {}
-                    None => summary.is_damaged |= resources.x_objects.get_ref(name.0).is_some(),
+                    None => cost.is_damaged |= resources.x_objects.get_ref(name.0).is_some(),
                 },
                 TypedInstruction::Fallback(operator) => {
                     has_reached_end = &**operator == END_MARKER.as_bytes();
                 }
                 _ => {}
             }
-            summary.text_bytes = summary.text_bytes.saturating_add(shown.len() as u64);
-            summary.is_damaged |= !has_font && !shown.is_empty();
+            cost.text_bytes = cost.text_bytes.saturating_add(shown.len() as u64);
+            cost.is_damaged |= !has_font && !shown.is_empty();
         }
-        summary.is_damaged |= !has_reached_end;
-        Ok(summary)
+        cost.is_damaged |= !has_reached_end;
+        Ok(cost)
     }
 
+    /// Returns the cost of drawing a form that lies `depth` forms deep, and takes it from the
+    /// budget.
     fn measure_form(
         &mut self,
         form: &Stream<'_>,
         inherited: &Resources<'_>,
         depth: usize,
     ) -> Result<PdfDrawCost, InputReadError> {
-        let own = form.dict().get::<Dict<'_>>("Resources").map(Resources::new);
-        let resources = own.as_ref().unwrap_or(inherited);
+        let own_resources = form.dict().get::<Dict<'_>>("Resources").map(Resources::new);
+        let resources = own_resources.as_ref().unwrap_or(inherited);
         let key = (form.obj_id(), resources.x_objects.data().as_ptr().addr());
-        let known = self.form_costs.get(&key).copied();
-        if depth + known.map_or(1, |summary| summary.form_depth) > MAX_FORM_DEPTH + 1 {
+        let known_cost = self.form_costs.get(&key).copied();
+        if depth + known_cost.map_or(1, |cost| cost.form_depth) > MAX_FORM_DEPTH + 1 {
             let cause = format!("its parts nest more than {MAX_FORM_DEPTH} levels deep");
             return Err(InputReadError::damaged(FORMAT_NAME, cause));
         }
-        if let Some(summary) = known {
-            self.budget.consume(summary.operator_bytes)?;
-            return Ok(summary);
+        if let Some(cost) = known_cost {
+            self.budget.consume(cost.operator_bytes)?;
+            return Ok(cost);
         }
         self.budget.consume(FORM_SETUP_COST)?;
         let mut operators = Vec::new();
         let is_damaged = self.append_operators(form, &mut operators)?;
-        let mut summary = self.measure_operators(operators, resources, depth)?;
-        summary.add(PdfDrawCost {
+        let mut cost = self.measure_operators(operators, resources, depth)?;
+        cost.add(PdfDrawCost {
             operator_bytes: FORM_SETUP_COST,
             is_damaged,
             ..PdfDrawCost::default()
         });
-        summary.form_depth += 1;
-        self.form_costs.insert(key, summary);
-        Ok(summary)
+        cost.form_depth += 1;
+        self.form_costs.insert(key, cost);
+        Ok(cost)
     }
 }
 
-/// The forms that may be drawn for an annotation: one, or one for each of its states.
+/// Returns the streams that hold a page's operators, with `None` for one that cannot be found.
+fn content_streams<'a>(page: &Page<'a>) -> Vec<Option<Stream<'a>>> {
+    match page.raw().get::<Object<'_>>("Contents") {
+        Some(Object::Stream(stream)) => vec![Some(stream)],
+        Some(Object::Array(array)) => {
+            let mut items = array.flex_iter();
+            array.raw_iter().map(|_| items.next::<Stream<'_>>()).collect()
+        }
+        _ if page.raw().get_ref("Contents").is_some() => vec![None],
+        _ => Vec::new(),
+    }
+}
+
+/// Returns the forms that may be drawn for an annotation: one, or one for each of its states.
 fn appearance_streams<'a>(annotation: &Dict<'a>) -> Vec<Stream<'a>> {
-    match annotation.get::<Dict<'_>>("AP").and_then(|all| all.get::<Object<'_>>("N")) {
+    match annotation
+        .get::<Dict<'_>>("AP")
+        .and_then(|appearances| appearances.get::<Object<'_>>("N"))
+    {
         Some(Object::Stream(stream)) => vec![stream],
         Some(Object::Dict(states)) => states.keys().filter_map(|key| states.get(key)).collect(),
         _ => Vec::new(),

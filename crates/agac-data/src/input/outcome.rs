@@ -1,0 +1,21 @@
+//! What a reader gives back: rows through a callback, and all else in a [`FileReadOutcome`].
+
+use std::ops::ControlFlow;
+
+use serde_json::{Map, Value};
+
+use super::InputReadError;
+
+/// Receives each row of a file in turn, and breaks if it wants no more.
+pub(super) type RowCallback<'a> = dyn FnMut(Map<String, Value>) -> ControlFlow<()> + 'a;
+
+/// What reading a file gave, besides rows.
+#[derive(Debug, Default)]
+pub struct FileReadOutcome {
+    /// The text of a document, which has no rows until it is cut into chunks.
+    pub text: Option<String>,
+    /// What a user should know about how the file was read.
+    pub warnings: Vec<String>,
+    /// The parts of the file that could not be read. Each makes the file a failed input.
+    pub unread_parts: Vec<InputReadError>,
+}

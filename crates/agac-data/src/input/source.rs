@@ -1,0 +1,78 @@
+//! The settings that say where a workflow's input is and how its files are read.
+//!
+//! The methods that use them are in `listing`, `reader` and `seed_table`.
+
+use std::path::PathBuf;
+
+use encoding_rs::Encoding;
+
+use super::{ApiSource, FileExclusion};
+
+/// A folder of input files, with the settings of `defaults.data_source`.
+#[derive(Clone, Debug)]
+pub struct DataSource {
+    pub folder: PathBuf,
+    /// The API that the input comes from, if any. `folder` then holds its saved downloads.
+    pub api: Option<ApiSource>,
+    /// The folders that agac writes. They are passed over if they lie below `folder`.
+    pub generated_folders: Vec<PathBuf>,
+    /// Only files with one of these extensions are read. Case and a leading dot do not matter.
+    pub extensions: Option<Vec<String>>,
+    /// The files and folders that are left out, by their names below `folder`.
+    pub exclusions: Vec<FileExclusion>,
+    /// The dotted path of the list of rows in a `.json` file that holds an object.
+    pub rows_key: Option<String>,
+    /// The encoding of files that have no byte-order mark. It is UTF-8 if unset.
+    pub encoding: Option<&'static Encoding>,
+    /// The delimiter of CSV and TSV files. It is detected if unset.
+    pub delimiter: Option<u8>,
+    /// The line that names a table's columns, counting from 1.
+    pub header_row: Option<u64>,
+    /// The names of the sheets to read. `*` stands for all, and an empty list for the first.
+    pub sheets: Vec<String>,
+    /// Whether a table's rows of totals or units are records too.
+    pub keeps_summary_rows: bool,
+    /// Whether a PDF's scanned pages are left out without making the file a failed input.
+    pub skips_scanned_pages: bool,
+}
+
+impl DataSource {
+    /// Returns a source with the default settings.
+    pub fn from_folder(folder: PathBuf) -> Self {
+        Self {
+            folder,
+            api: None,
+            generated_folders: Vec::new(),
+            extensions: None,
+            exclusions: Vec::new(),
+            rows_key: None,
+            encoding: None,
+            delimiter: None,
+            header_row: None,
+            sheets: Vec::new(),
+            keeps_summary_rows: false,
+            skips_scanned_pages: false,
+        }
+    }
+
+    /// Returns text that changes with every setting that can change a file's rows. The text must
+    /// stay the same between releases, or stored input is read again.
+    pub fn settings_key(&self) -> String {
+        let Self {
+            folder: _,
+            api: _,
+            generated_folders: _,
+            extensions: _,
+            exclusions: _,
+            rows_key,
+            encoding,
+            delimiter,
+            header_row,
+            sheets,
+            keeps_summary_rows,
+            skips_scanned_pages,
+        } = self;
+        let table = (delimiter, header_row, sheets, keeps_summary_rows);
+        format!("{:?}", (encoding.map(Encoding::name), rows_key, table, skips_scanned_pages))
+    }
+}
