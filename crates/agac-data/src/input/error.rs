@@ -30,8 +30,7 @@ impl From<&InputFileError> for UserError {
     }
 }
 
-/// What is wrong with a file, and on which line. It is stored as JSON, so the field names must
-/// stay.
+/// What is wrong with a file, and on which line. The field names are stored, as JSON keys.
 #[derive(Clone, Debug, Eq, Serialize, Deserialize)]
 pub struct InputReadError {
     pub line: Option<u64>,

@@ -119,7 +119,7 @@ impl DataSource {
         extensions.iter().any(|extension| has_extension(path, extension))
     }
 
-    /// Whether a file or folder is clutter, is written by agac, or is named by `exclude_files`.
+    /// Whether a file or folder is junk, is written by agac, or is named by `exclude_files`.
     fn should_skip(&self, path: &Path, name: &str, is_folder: bool) -> bool {
         let is_below_folder = path != self.folder;
         is_below_folder

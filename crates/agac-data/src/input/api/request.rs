@@ -158,13 +158,16 @@ impl ApiSource {
         let mut headers = HeaderMap::new();
         for (name, value) in &self.headers {
             let value = expand_env_variables(value, &self.environment)?;
-            let (Ok(name), Ok(value)) =
-                (name.parse::<HeaderName>(), HeaderValue::from_str(value.trim()))
-            else {
+            let header_error = || {
                 let cause = format!("the header `{name}` cannot be sent");
-                let hint = "a header's name has no spaces, and its value is one line";
-                return Err(InputReadError::new(None, cause, hint));
+                InputReadError::new(
+                    None,
+                    cause,
+                    "a header's name has no spaces, and its value is one line",
+                )
             };
+            let value = HeaderValue::from_str(value.trim()).map_err(|_| header_error())?;
+            let name = name.parse::<HeaderName>().map_err(|_| header_error())?;
             headers.append(name, value);
         }
         Ok(headers)

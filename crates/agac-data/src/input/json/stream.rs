@@ -193,6 +193,7 @@ impl JsonStream {
         self.read_value()
     }
 
+    /// Reads the next value, which must be within the limits of a row.
     pub(super) fn read_value<T: DeserializeOwned>(&mut self) -> Result<T, InputReadError> {
         if let Err(limit_error) = self.buffer_value() {
             // A mistake early in a row can make it seem endless, so it is reported before a limit.

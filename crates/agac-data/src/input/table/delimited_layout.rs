@@ -10,6 +10,8 @@ use crate::input::InputReadError;
 use crate::input::decoded::InvalidByteMode;
 
 const DELIMITERS: [u8; 4] = *b",;\t|";
+/// Another delimiter's layout is a serious rival if more than this share of its rows is regular.
+const MIN_RIVAL_REGULAR_PERCENT: usize = 50;
 
 /// How a file reads with one delimiter.
 pub(super) struct DelimitedLayout {
@@ -49,7 +51,7 @@ impl DelimitedSample<'_> {
         let detected = if is_settled { None } else { self.best_layout()? };
         let layout = detected.unwrap_or(expected);
         match layout.alternative_header_line {
-            Some(rival) => Err(ambiguous_header_error(rival, layout.header_line)),
+            Some(earlier_line) => Err(ambiguous_header_error(earlier_line, layout.header_line)),
             None => Ok(layout),
         }
     }
@@ -65,14 +67,15 @@ impl DelimitedSample<'_> {
         layouts.sort_by_key(rank);
         if let [best, next, ..] = layouts.as_slice() {
             if rank(best) == rank(next) {
-                let [one, other] = [best, next].map(|layout| layout.delimiter.escape_ascii());
+                let one = best.delimiter.escape_ascii();
+                let other = next.delimiter.escape_ascii();
                 let cause = format!("the columns could be separated by `{one}` or by `{other}`");
                 let hint = |prefix| format!("set `{prefix}delimiter`");
                 return Err(InputReadError::naming_setting(best.header_line, cause, hint));
             }
             // What is a title under one delimiter may be the header under another.
             let is_rival = |layout: &DelimitedLayout| {
-                layout.starts_with_names && layout.regular_row_percent > 50
+                layout.starts_with_names && layout.regular_row_percent > MIN_RIVAL_REGULAR_PERCENT
             };
             if best.header_line > self.line && layouts.iter().any(is_rival) {
                 return Err(ambiguous_header_error(self.line, best.header_line));
@@ -85,15 +88,9 @@ impl DelimitedSample<'_> {
         // Errors are left for the real reader to report, since the sample may end in the middle of
         // a row.
         let text = String::from_utf8_lossy(self.text);
-        let rows: Vec<TextRow> = DelimitedRows::new(
-            text.as_bytes(),
-            self.line,
-            delimiter,
-            InvalidByteMode::PassedThrough,
-        )
-        .take(SAMPLE_ROWS)
-        .flatten()
-        .collect();
+        let invalid_bytes = InvalidByteMode::PassedThrough;
+        let rows = DelimitedRows::new(text.as_bytes(), self.line, delimiter, invalid_bytes);
+        let rows: Vec<TextRow> = rows.take(SAMPLE_ROWS).flatten().collect();
         let placement =
             if self.starts_at_header { HeaderPlacement::single_row(0) } else { find_header(&rows) };
         let (header, alternative_header_line) = match placement {
@@ -113,6 +110,7 @@ impl DelimitedSample<'_> {
             delimiter,
             header_line: if header.start == 0 { self.line } else { table[0].line },
             header_row_count: header.len(),
+            // One name followed by empty cells still shows that the delimiter is in use.
             column_count: if named_width == 1 && cell_count > 1 { cell_count } else { named_width },
             regular_row_percent: table.iter().filter(is_regular).count() * 100 / table.len().max(1),
             alternative_header_line,

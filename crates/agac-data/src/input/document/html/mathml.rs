@@ -53,5 +53,5 @@ pub(super) fn is_token(element: &str) -> bool {
 pub(super) fn formula_of_image(image: &HtmlElement) -> Option<&str> {
     let mut class_words = image.attribute("class")?.split([' ', '-']);
     let is_formula = class_words.any(|word| matches!(word, "math" | "latex" | "tex"));
-    image.attribute("alt").filter(|_| is_formula)
+    if is_formula { image.attribute("alt") } else { None }
 }

@@ -86,7 +86,11 @@ impl<'a> ParquetColumnSchema<'a> {
     pub(super) fn list_element(&self) -> &Self {
         let is_annotated =
             self.parquet_type.get_basic_info().converted_type() != ConvertedType::NONE;
-        let Some(repeated) = self.children.first().filter(|_| is_annotated) else { return self };
+        // A repeated field with no `LIST` annotation is its own item.
+        if !is_annotated {
+            return self;
+        }
+        let Some(repeated) = self.children.first() else { return self };
         let name = repeated.parquet_type.name();
         match repeated.children.as_slice() {
             [item] if name != "array" && !name.ends_with("_tuple") => item,

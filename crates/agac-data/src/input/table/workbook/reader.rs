@@ -26,6 +26,7 @@ use crate::input::{
 
 const MAX_HEADER_ROWS: usize = 4;
 
+/// Passes each record to `on_row`, and adds the warnings and the unread parts to `outcome`.
 pub(in crate::input) fn read(
     path: &Path,
     source: &DataSource,
@@ -70,7 +71,6 @@ impl WorkbookReader<'_> {
     fn read_sheet(
         &mut self,
         sheet: &str,
-
         on_row: &mut RowCallback<'_>,
     ) -> Result<ControlFlow<()>, InputReadError> {
         let configured_line = self.source.header_row;
@@ -93,9 +93,10 @@ impl WorkbookReader<'_> {
             }
             header_rows.push(HeaderRow::from_sheet_row(row, width)?);
         }
+        let records_name_sheet = selection::may_select_several(&self.source.sheets);
         let body = TableBodyReader {
             labels: header::column_labels(header_rows)?,
-            sheet: selection::may_select_several(&self.source.sheets).then_some(sheet),
+            sheet: records_name_sheet.then_some(sheet),
             empty_cell: Value::Null,
             keeps_summary_rows: self.source.keeps_summary_rows,
         };
