@@ -1,31 +1,38 @@
-//! What a reply's headers say of the account's allowance.
+//! Parses the `x-ratelimit-*` and `anthropic-ratelimit-*` headers, in which a reply reports the
+//! account's rate limits and how much of them is left.
 
 use std::time::{Duration, SystemTime};
 
 use reqwest::header::HeaderMap;
 
-use super::RateMetric;
+use super::metric::RateMetric;
 
+/// A larger count is taken to be nonsense.
+const MAX_COUNT: f64 = 1e15;
+
+/// A reset value from here up is a Unix time, not a delay.
+const MIN_UNIX_SECONDS: f64 = 1e9;
+const MIN_UNIX_MILLISECONDS: f64 = 1e12;
+
+/// What one reply says about one [`RateMetric`].
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub(super) struct RateLimitReport {
-    /// Taken to be for a minute.
+    /// The limit, which is assumed to be per minute.
     pub(super) limit: Option<f64>,
     pub(super) remaining: Option<f64>,
     /// After this long there is some allowance again.
     pub(super) reset: Option<Duration>,
 }
 
-/// A report for each [`Meter`].
-pub(super) fn parse_reports(headers: &HeaderMap) -> [RateLimitReport; 4] {
-    let mut reports = [RateLimitReport::default(); 4];
+/// Returns a report for each [`RateMetric`].
+pub(super) fn parse_reports(headers: &HeaderMap) -> [RateLimitReport; RateMetric::COUNT] {
+    let mut reports = [RateLimitReport::default(); RateMetric::COUNT];
     for (name, value) in headers {
-        let (Some((meter, figure)), Ok(value)) = (parse_header_name(name.as_str()), value.to_str())
-        else {
-            continue;
-        };
-        let report = &mut reports[meter as usize];
-        let number = || value.parse().ok().filter(|number| (0.0..1e15).contains(number));
-        match figure {
+        let Some((metric, field)) = parse_header_name(name.as_str()) else { continue };
+        let Ok(value) = value.to_str() else { continue };
+        let report = &mut reports[metric as usize];
+        let number = || value.parse().ok().filter(|number| (0.0..MAX_COUNT).contains(number));
+        match field {
             "limit" => report.limit = number().filter(|limit| *limit >= 1.0),
             "remaining" => report.remaining = number(),
             "reset" => report.reset = parse_reset(value),
@@ -35,35 +42,37 @@ pub(super) fn parse_reports(headers: &HeaderMap) -> [RateLimitReport; 4] {
     reports
 }
 
+/// Splits a header name into its metric and its field: `limit`, `remaining` or `reset`.
 fn parse_header_name(name: &str) -> Option<(RateMetric, &str)> {
-    let (meter, figure) = match name.strip_prefix("x-ratelimit-") {
+    let (metric, field) = match name.strip_prefix("x-ratelimit-") {
         Some(rest) => {
-            rest.split_once('-').map_or(("requests", rest), |(figure, meter)| (meter, figure))
+            rest.split_once('-').map_or(("requests", rest), |(field, metric)| (metric, field))
         }
-        // Its `tokens` only repeats whichever of the other two is nearer its limit.
+        // Anthropic's `tokens` only repeats whichever of input and output is nearer its limit.
         None => name
             .strip_prefix("anthropic-ratelimit-")?
             .rsplit_once('-')
-            .filter(|it| it.0 != "tokens")?,
+            .filter(|(metric, _)| *metric != "tokens")?,
     };
-    let meter = match meter {
+    let metric = match metric {
         "requests" => RateMetric::Requests,
         "tokens" => RateMetric::Tokens,
         "input-tokens" => RateMetric::InputTokens,
         "output-tokens" => RateMetric::OutputTokens,
         _ => return None,
     };
-    Some((meter, figure))
+    Some((metric, field))
 }
 
-/// Seconds, a Unix time in seconds or milliseconds, a span such as `2m59.56s`, or a date.
+/// Returns the time until a reset, which is given as
+/// seconds, a Unix time in seconds or milliseconds, a span such as `2m59.56s`, or a date.
 fn parse_reset(text: &str) -> Option<Duration> {
     let from_now = |time: SystemTime| time.duration_since(SystemTime::now()).ok();
     let seconds = |seconds| Duration::try_from_secs_f64(seconds).ok();
     let unix = |since| from_now(SystemTime::UNIX_EPOCH.checked_add(seconds(since)?)?);
     match text.parse::<f64>() {
-        Ok(number @ 1e12..) => unix(number / 1000.0),
-        Ok(number @ 1e9..) => unix(number),
+        Ok(number @ MIN_UNIX_MILLISECONDS..) => unix(number / 1000.0),
+        Ok(number @ MIN_UNIX_SECONDS..) => unix(number),
         Ok(number) => seconds(number),
         Err(_) => match text.parse::<jiff::SignedDuration>() {
             Ok(span) => span.try_into().ok(),
@@ -87,7 +96,8 @@ mod tests {
             ("anthropic-ratelimit-input-tokens-remaining", "9000"),
             ("anthropic-ratelimit-output-tokens-reset", "2100-01-01T00:00:00Z"),
         ];
-        let headers = headers.iter().map(|it| (it.0.parse().unwrap(), it.1.parse().unwrap()));
+        let headers =
+            headers.iter().map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap()));
         let [requests, tokens, input, output] = parse_reports(&headers.collect());
         let ms = |ms| Some(Duration::from_millis(ms));
         assert_eq!(

@@ -1,52 +1,20 @@
 //! Keeps the calls to one model on one account within its rate limits.
 //!
-//! Four things can hold a call back: the wait that a 429 asks for, the user's `rate_limit`, a copy
-//! of the server's own counters that is kept from its headers, and a slow start after a run of
-//! refusals.
+//! The [`Throttle`] holds a call back for any of four reasons: the wait that a 429 asks for, the
+//! user's `rate_limit` setting, an estimate of the server's own counters that is kept from its
+//! headers, and a slow start after a run of refusals.
 
-mod bucket;
+mod call_queue;
+mod configured_limit;
 mod headers;
-mod lane;
-mod mirror;
-mod ramp;
+mod metric;
+mod server_limit;
+mod slow_start;
 #[cfg(test)]
 mod tests;
 mod throttle;
+mod token_bucket;
 
-pub(super) use lane::CallQueue;
-pub(super) use throttle::{RatePermit, Throttle};
-
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub struct RateLimit {
-    pub requests_per_minute: Option<f64>,
-    pub tokens_per_minute: Option<f64>,
-}
-
-/// What vendors count.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-enum RateMetric {
-    Requests,
-    Tokens,
-    InputTokens,
-    OutputTokens,
-}
-
-impl RateMetric {
-    const ALL: [Self; 4] = [Self::Requests, Self::Tokens, Self::InputTokens, Self::OutputTokens];
-
-    fn unit(self) -> &'static str {
-        match self {
-            Self::Requests => "requests",
-            Self::Tokens => "tokens",
-            Self::InputTokens => "input tokens",
-            Self::OutputTokens => "output tokens",
-        }
-    }
-}
-
-/// An amount for each [`Meter`].
-type RateCost = [f64; 4];
-
-fn rate_cost(input: f64, output: f64) -> RateCost {
-    [1.0, input + output, input, output]
-}
+pub(crate) use self::call_queue::CallQueue;
+pub use self::configured_limit::RateLimit;
+pub(crate) use self::throttle::{RatePermit, Throttle};

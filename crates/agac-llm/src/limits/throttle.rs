@@ -1,4 +1,5 @@
-//! What the calls to one model on one account share: its limits, and the end of the road.
+//! Decides when a call may be sent. All calls to one model on one account share a [`Throttle`],
+//! which holds their rate limits, the pause after a 429, and any error that ends them all.
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
@@ -7,11 +8,12 @@ use reqwest::header::HeaderMap;
 use tokio::sync::Notify;
 use tokio::time::{Instant, timeout_at};
 
-use super::bucket::TokenBucket;
+use super::call_queue::CallQueue;
+use super::configured_limit::{ConfiguredLimiter, RateLimit};
 use super::headers::{self, RateLimitReport};
-use super::mirror::{RateLimitObservation, ServerLimitEstimate};
-use super::ramp::SlowStart;
-use super::{CallQueue, RateCost, RateLimit, RateMetric, rate_cost};
+use super::metric::{RateCost, RateMetric, rate_cost};
+use super::server_limit::{RateLimitObservation, ServerLimitEstimate};
+use super::slow_start::SlowStart;
 use crate::notice::{Notice, NoticeSink};
 use crate::{FatalError, Retry, TokenUsage};
 
@@ -21,14 +23,11 @@ const MAX_RATE_LIMITED_TIME: Duration = Duration::from_secs(600);
 /// Keeps `Retry-After: 0` from becoming a busy loop.
 const MIN_PAUSE: Duration = Duration::from_millis(50);
 
-/// `rate_limit` spreads calls evenly, since servers may enforce a minute's limit by the second.
-/// This much may be made up for, which is enough for a timer that fires late.
-const BURST_WINDOW: Duration = Duration::from_millis(50);
-
-/// Shorter waits are the ordinary gaps between paced calls.
+/// Shorter waits are the ordinary gaps between paced calls, and the user is not told of them.
 const MIN_REPORTED_WAIT: Duration = Duration::from_secs(2);
 
 pub(crate) struct Throttle {
+    /// The name of the model and its server in messages.
     name: String,
     notices: NoticeSink,
     state: Mutex<ThrottleState>,
@@ -39,45 +38,55 @@ pub(crate) struct Throttle {
 #[derive(Default)]
 struct ThrottleState {
     paused_until: Option<Instant>,
-    /// The first refusal since the last answer.
+    /// The time of the first refusal since the last answer.
     limited_since: Option<Instant>,
-    /// Holds since the last answer.
+    /// The number of pauses since the last answer.
     pause_count: u32,
-    /// When the server last said that an allowance it has run out of comes back.
+    /// When an exhausted limit resets, according to the latest headers.
     resets_at: Option<Instant>,
     fatal_error: Option<FatalError>,
-    /// From `rate_limit`, by meter.
-    configured_limits: [Option<TokenBucket>; 4],
-    server_limits: [Option<ServerLimitEstimate>; 4],
+    /// The limits from the `rate_limit` setting, indexed by [`RateMetric`].
+    configured_limits: [Option<ConfiguredLimiter>; RateMetric::COUNT],
+    /// The limits from the server's headers, indexed by [`RateMetric`].
+    server_limits: [Option<ServerLimitEstimate>; RateMetric::COUNT],
     slow_start: SlowStart,
-    /// Of all requests so far, and of those in flight.
+    /// The estimated cost of all requests so far.
     total_cost: RateCost,
     in_flight_cost: RateCost,
     has_reported_pacing: bool,
+    /// The end of the last long wait that the user was told of.
     wait_reported_until: Option<Instant>,
 }
 
 /// Why a call cannot go yet.
 #[derive(Clone, Copy)]
 enum ThrottleReason {
+    /// A pause or a slow start follows a 429.
     RateLimited,
-    ConfiguredLimit(RateMetric, f64),
-    ServerLimit(RateMetric, f64),
+    ConfiguredLimit {
+        metric: RateMetric,
+        per_minute: f64,
+    },
+    ServerLimit {
+        metric: RateMetric,
+        per_minute: f64,
+    },
 }
 
-/// Leave to send one request. Dropping it settles the account.
+/// Permission to send one request. Dropping it corrects the estimated cost to the real one.
 pub(crate) struct RatePermit<'a> {
     throttle: &'a Throttle,
     sent_at: Instant,
     cost: RateCost,
-    /// The account's totals when it was given, without its own cost.
+    /// The throttle's totals just before this permit was given.
     total_cost_before: RateCost,
     in_flight_cost_before: RateCost,
-    /// `None` if no answer came.
+    /// The tokens that the call used, or `None` if no answer came.
     usage: Option<TokenUsage>,
 }
 
 impl ThrottleState {
+    /// Returns until when and why a request of this cost must wait, or `None` if it may go now.
     fn blocked_until(
         &mut self,
         cost: &RateCost,
@@ -86,27 +95,30 @@ impl ThrottleState {
         if let Some(until) = self.paused_until.filter(|until| *until > now) {
             return Some((until, ThrottleReason::RateLimited));
         }
-        let paced = RateMetric::ALL.into_iter().flat_map(|meter| {
-            let at = meter as usize;
-            let configured = self.configured_limits[at].as_ref().and_then(|budget| {
-                Some((
-                    budget.available_at(0.0, now)?,
-                    ThrottleReason::ConfiguredLimit(meter, budget.per_minute),
-                ))
-            });
-            let reported = self.server_limits[at].as_ref().and_then(|mirror| {
-                Some((
-                    mirror.available_at(cost[at], now)?,
-                    ThrottleReason::ServerLimit(meter, mirror.per_minute()),
-                ))
-            });
-            [configured, reported]
+        if let Some(until) = self.slow_start.next_send_at(now) {
+            return Some((until, ThrottleReason::RateLimited));
+        }
+        let waits = RateMetric::ALL.into_iter().flat_map(|metric| {
+            [self.configured_wait(metric), self.server_wait(metric, cost[metric as usize], now)]
         });
-        let paced = paced.flatten().max_by_key(|(until, _)| *until);
-        self.slow_start
-            .next_send_at(now)
-            .map(|until| (until, ThrottleReason::RateLimited))
-            .or(paced)
+        waits.flatten().max_by_key(|(until, _)| *until)
+    }
+
+    fn configured_wait(&self, metric: RateMetric) -> Option<(Instant, ThrottleReason)> {
+        let limiter = self.configured_limits[metric as usize].as_ref()?;
+        let reason = ThrottleReason::ConfiguredLimit { metric, per_minute: limiter.per_minute() };
+        Some((limiter.blocked_until()?, reason))
+    }
+
+    fn server_wait(
+        &self,
+        metric: RateMetric,
+        cost: f64,
+        now: Instant,
+    ) -> Option<(Instant, ThrottleReason)> {
+        let estimate = self.server_limits[metric as usize].as_ref()?;
+        let reason = ThrottleReason::ServerLimit { metric, per_minute: estimate.per_minute() };
+        Some((estimate.available_at(cost, now)?, reason))
     }
 }
 
@@ -119,85 +131,105 @@ impl Throttle {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Where actions set different limits, the lowest holds for all.
+    /// Applies an action's `rate_limit`. Where actions set different limits, the lowest holds.
     pub(crate) fn apply_limit(&self, limit: RateLimit) {
         let mut state = self.state();
-        let limits = [limit.requests_per_minute, limit.tokens_per_minute];
-        for (budget, limit) in state.configured_limits.iter_mut().zip(limits) {
-            let is_lower = |limit: &f64| budget.as_ref().is_none_or(|it| *limit < it.per_minute);
-            if let Some(limit) = limit.filter(is_lower) {
-                let bucket = budget.insert(TokenBucket::new(limit, 0.0, 0.0, Instant::now()));
-                bucket.capacity = bucket.refill_amount(BURST_WINDOW);
+        let rates = [
+            (RateMetric::Requests, limit.requests_per_minute),
+            (RateMetric::Tokens, limit.tokens_per_minute),
+        ];
+        for (metric, per_minute) in rates {
+            let limiter = &mut state.configured_limits[metric as usize];
+            if let Some(per_minute) = per_minute
+                && limiter.as_ref().is_none_or(|current| per_minute < current.per_minute())
+            {
+                *limiter = Some(ConfiguredLimiter::new(per_minute));
             }
         }
     }
 
-    /// A ticket for a request of this size, if it may go now.
+    /// Returns a permit for a request of this size if every limit lets it go now. Otherwise it
+    /// charges none of them.
     pub(crate) fn try_acquire(
         &self,
-        lane: &CallQueue,
+        queue: &CallQueue,
         bytes: usize,
     ) -> Result<Option<RatePermit<'_>>, FatalError> {
-        let (cost, now) = (lane.estimate_cost(bytes), Instant::now());
+        let cost = queue.estimate_cost(bytes);
+        let now = Instant::now();
         let mut state = self.state();
-        state.fatal_error.clone().map_or(Ok(()), Err)?;
+        if let Some(error) = &state.fatal_error {
+            return Err(error.clone());
+        }
         if state.blocked_until(&cost, now).is_some() {
             return Ok(None);
         }
-        let (spent, open) = (state.total_cost, state.in_flight_cost);
+        let total_cost_before = state.total_cost;
+        let in_flight_cost_before = state.in_flight_cost;
         state.slow_start.record_send(now);
-        for (at, cost) in cost.into_iter().enumerate() {
-            state.configured_limits[at].iter_mut().for_each(|budget| budget.take(cost, now));
-            state.server_limits[at].iter_mut().for_each(|mirror| mirror.take(cost, now));
-            state.total_cost[at] += cost;
-            state.in_flight_cost[at] += cost;
+        for (index, cost) in cost.into_iter().enumerate() {
+            if let Some(limiter) = &state.configured_limits[index] {
+                limiter.charge(cost);
+            }
+            if let Some(estimate) = &mut state.server_limits[index] {
+                estimate.take(cost, now);
+            }
+            state.total_cost[index] += cost;
+            state.in_flight_cost[index] += cost;
         }
         Ok(Some(RatePermit {
             throttle: self,
             sent_at: now,
             cost,
-            total_cost_before: spent,
-            in_flight_cost_before: open,
+            total_cost_before,
+            in_flight_cost_before,
             usage: None,
         }))
     }
 
-    /// Waits until such a request may go.
+    /// Waits until a request of this size may go.
     pub(crate) async fn wait_until_ready(
         &self,
-        lane: &CallQueue,
+        queue: &CallQueue,
         bytes: usize,
     ) -> Result<(), FatalError> {
         loop {
             let changed = self.changed.notified();
             self.check_fatal_error()?;
-            let wait = self.state().blocked_until(&lane.estimate_cost(bytes), Instant::now());
-            let Some((until, cause)) = wait else { return Ok(()) };
-            self.report_wait(until, cause);
-            let _either = timeout_at(until, changed).await;
+            let wait = self.state().blocked_until(&queue.estimate_cost(bytes), Instant::now());
+            let Some((until, reason)) = wait else { return Ok(()) };
+            self.report_wait(until, reason);
+            let _timed_out = timeout_at(until, changed).await;
         }
     }
 
-    fn report_wait(&self, until: Instant, cause: ThrottleReason) {
-        let (meter, limit, whose) = match cause {
+    /// Tells the user of the first time that calls are paced, and of each long wait.
+    fn report_wait(&self, until: Instant, reason: ThrottleReason) {
+        let (metric, per_minute, source) = match reason {
             ThrottleReason::RateLimited => return,
-            ThrottleReason::ConfiguredLimit(meter, limit) => (meter, limit, "`rate_limit`"),
-            ThrottleReason::ServerLimit(meter, limit) => (meter, limit, "the server's limit"),
+            ThrottleReason::ConfiguredLimit { metric, per_minute } => {
+                (metric, per_minute, "`rate_limit`")
+            }
+            ThrottleReason::ServerLimit { metric, per_minute } => {
+                (metric, per_minute, "the server's limit")
+            }
         };
-        let (now, mut state) = (Instant::now(), self.state());
+        let now = Instant::now();
+        let mut state = self.state();
         let is_first = !std::mem::replace(&mut state.has_reported_pacing, true);
         let is_long = until - now >= MIN_REPORTED_WAIT
-            && state.wait_reported_until.is_none_or(|told| told <= now);
+            && state.wait_reported_until.is_none_or(|reported| reported <= now);
         if is_long {
             state.wait_reported_until = Some(until);
         }
         drop(state);
-        let reason = || format!("{whose} is {limit} {} a minute", meter.unit());
+        let describe = || format!("{source} is {per_minute} {} a minute", metric.unit());
         if is_long {
-            let (endpoint, wait) = (self.name.clone(), until - now);
-            (self.notices)(Notice::Waiting { endpoint, wait, reason: reason() });
+            let endpoint = self.name.clone();
+            let wait = until - now;
+            (self.notices)(Notice::Waiting { endpoint, wait, reason: describe() });
         } else if is_first {
-            (self.notices)(Notice::Note(format!("Pacing calls to {}: {}", self.name, reason())));
+            (self.notices)(Notice::Note(format!("Pacing calls to {}: {}", self.name, describe())));
         }
     }
 
@@ -205,11 +237,11 @@ impl Throttle {
         self.state().fatal_error.clone().map_or(Ok(()), Err)
     }
 
-    /// Makes every later call end the same way, with no request.
-    pub(crate) fn set_fatal_error(&self, halt: FatalError) -> FatalError {
-        let halt = self.state().fatal_error.get_or_insert(halt).clone();
+    /// Makes every later call fail without a request. Returns the first error that was set.
+    pub(crate) fn set_fatal_error(&self, error: FatalError) -> FatalError {
+        let error = self.state().fatal_error.get_or_insert(error).clone();
         self.changed.notify_waiters();
-        halt
+        error
     }
 
     pub(crate) fn record_success(&self) {
@@ -218,8 +250,14 @@ impl Throttle {
         state.pause_count = 0;
     }
 
-    /// Notes a refusal for rate, where the server may have `asked` for a wait.
-    pub(crate) fn record_rate_limit(&self, asked: Option<Duration>, reason: &str, retry: &Retry) {
+    /// Records a 429 and pauses all calls: for `retry_after` if the server gave it, else until the
+    /// limit resets, else with backoff.
+    pub(crate) fn record_rate_limit(
+        &self,
+        retry_after: Option<Duration>,
+        reason: &str,
+        retry: &Retry,
+    ) {
         let now = Instant::now();
         let mut state = self.state();
         if now - *state.limited_since.get_or_insert(now) >= MAX_RATE_LIMITED_TIME {
@@ -232,12 +270,12 @@ impl Throttle {
             return;
         }
         state.slow_start.record_refusal();
-        // Requests that were in flight together are refused together. They make one hold.
+        // Requests that were in flight together are refused together. They count as one pause.
         let is_new = state.paused_until.is_none_or(|until| until <= now);
         state.pause_count += u32::from(is_new);
-        let reported = state.resets_at.filter(|back| *back > now).map(|back| back - now);
-        let wait = match asked.or(reported) {
-            Some(asked) => asked.min(retry.max_delay),
+        let until_reset = state.resets_at.filter(|reset| *reset > now).map(|reset| reset - now);
+        let wait = match retry_after.or(until_reset) {
+            Some(wait) => wait.min(retry.max_delay),
             None if is_new => retry.backoff(state.pause_count),
             None => return,
         };
@@ -252,25 +290,28 @@ impl Throttle {
 }
 
 impl RatePermit<'_> {
+    /// Updates the estimates of the server's limits from the headers of this request's reply.
     pub(crate) fn record_headers(&self, headers: &HeaderMap) {
         let reports = headers::parse_reports(headers);
-        if reports == [RateLimitReport::default(); 4] {
+        if reports == [RateLimitReport::default(); RateMetric::COUNT] {
             return;
         }
-        let (now, mut state) = (Instant::now(), self.throttle.state());
-        let spent_out = (reports.iter().zip(self.cost))
+        let now = Instant::now();
+        let mut state = self.throttle.state();
+        let exhausted = (reports.iter().zip(self.cost))
             .filter(|(report, cost)| report.remaining.is_some_and(|left| left < *cost));
-        let reset = spent_out.filter_map(|(report, _)| report.reset).max();
+        let reset = exhausted.filter_map(|(report, _)| report.reset).max();
         state.resets_at = reset.map(|reset| now + reset.min(MAX_RATE_LIMITED_TIME));
-        for (at, report) in reports.into_iter().enumerate() {
-            let seen = RateLimitObservation {
+        for (index, report) in reports.into_iter().enumerate() {
+            let request = RateLimitObservation {
                 request_number: self.total_cost_before[RateMetric::Requests as usize] as u64,
                 sent_at: self.sent_at,
-                cost: self.cost[at],
-                earlier_in_flight_cost: self.in_flight_cost_before[at].max(0.0),
-                later_cost: state.total_cost[at] - (self.total_cost_before[at] + self.cost[at]),
+                cost: self.cost[index],
+                earlier_in_flight_cost: self.in_flight_cost_before[index].max(0.0),
+                later_cost: state.total_cost[index]
+                    - (self.total_cost_before[index] + self.cost[index]),
             };
-            ServerLimitEstimate::update(&mut state.server_limits[at], report, &seen, now);
+            ServerLimitEstimate::update(&mut state.server_limits[index], report, &request, now);
         }
     }
 
@@ -282,16 +323,17 @@ impl RatePermit<'_> {
 impl Drop for RatePermit<'_> {
     fn drop(&mut self) {
         let actual = match self.usage {
+            // The server reported no usage, so the estimate stands.
             Some(TokenUsage { input: 0, .. }) => self.cost,
             Some(usage) => rate_cost(usage.input as f64, usage.output as f64),
             None => rate_cost(0.0, 0.0),
         };
-        let (now, mut state) = (Instant::now(), self.throttle.state());
-        for (at, (actual, estimate)) in actual.into_iter().zip(self.cost).enumerate() {
-            state.in_flight_cost[at] -= estimate;
-            state.configured_limits[at]
-                .iter_mut()
-                .for_each(|budget| budget.take(actual - estimate, now));
+        let mut state = self.throttle.state();
+        for (index, (actual, estimate)) in actual.into_iter().zip(self.cost).enumerate() {
+            state.in_flight_cost[index] -= estimate;
+            if let Some(limiter) = &state.configured_limits[index] {
+                limiter.settle(estimate, actual);
+            }
         }
         drop(state);
         self.throttle.changed.notify_waiters();
