@@ -1,17 +1,19 @@
-//! A server's base URL, from the many ways in which people write one.
+//! Normalizes a server's base URL from the many ways in which people write one, and tells local,
+//! hosted and third-party addresses apart.
 
 use std::net::IpAddr;
 
 use reqwest::Url;
 
-use super::protocol::WireProtocol;
-use super::vendor::{Vendor, VendorService};
+use crate::vendor::{Vendor, VendorService, WireProtocol};
 
+/// The name of Azure's query parameter.
 pub(super) const API_VERSION: &str = "api-version";
 
 const OLLAMA_PORT: u16 = 11434;
 
-/// The URL that paths such as `/models` follow. `api_version` is for Azure.
+/// Returns the URL to which paths such as `/models` are appended, or `None` if `written` is not a
+/// usable address. Only Azure uses `api_version`.
 pub(super) fn base_url(
     vendor: Vendor,
     service: &VendorService,
@@ -43,13 +45,13 @@ fn strip_any_suffix<'a>(path: &'a str, endings: &[&str]) -> &'a str {
     endings.iter().find_map(|ending| path.strip_suffix(ending)).unwrap_or(path)
 }
 
-/// Where a last segment such as `/v1beta` begins.
+/// Returns where the last path segment begins, if it is a version such as `/v1beta`.
 fn version_start(path: &str) -> Option<usize> {
     let start = path.rfind('/')?;
     path[start..].strip_prefix("/v")?.starts_with(|c: char| c.is_ascii_digit()).then_some(start)
 }
 
-/// `OLLAMA_HOST` may be a bare host, a bare `:port`, or both.
+/// Parses `OLLAMA_HOST`, which may be a bare host, a bare `:port`, or both.
 fn parse_ollama_host(written: &str) -> Option<Url> {
     let host = if written.starts_with(':') { "127.0.0.1" } else { "" };
     let mut url = Url::parse(&format!("http://{host}{written}")).ok()?;
@@ -59,7 +61,8 @@ fn parse_ollama_host(written: &str) -> Option<Url> {
     Some(url)
 }
 
-/// Azure has two APIs: one that is addressed by deployment and dated, and one like OpenAI's.
+/// Returns the base path for one of Azure's two APIs. One is addressed by deployment and needs a
+/// dated `api-version`, which is added to `url`. The other is like OpenAI's.
 fn azure_base_path(url: &mut Url, path: &str, api_version: Option<String>) -> String {
     let start = format!("{path}/").find("/openai/").unwrap_or(path.len());
     let (root, rest) = path.split_at(start);
@@ -67,12 +70,13 @@ fn azure_base_path(url: &mut Url, path: &str, api_version: Option<String>) -> St
     if rest.starts_with("/openai/v1") || !is_dated && api_version.is_none() {
         return format!("{root}/openai/v1");
     }
-    if let Some(version) = api_version.filter(|_| !is_dated) {
+    if !is_dated && let Some(version) = api_version {
         url.query_pairs_mut().append_pair(API_VERSION, &version);
     }
     format!("{root}/openai")
 }
 
+/// Returns whether the URL points at this machine.
 pub(super) fn is_local(url: &Url) -> bool {
     let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
     host == "localhost"
@@ -80,25 +84,26 @@ pub(super) fn is_local(url: &Url) -> bool {
 }
 
 impl Vendor {
-    /// Whether `base_url` may be this.
+    /// Returns whether `written` is acceptable as this vendor's `base_url`.
     pub fn is_valid_base_url(self, written: &str) -> bool {
         self.service().is_none_or(|service| base_url(self, service, written, None).is_some())
     }
 
-    /// Whether it is a service on the internet, and no server that people run themselves.
+    /// Returns whether the vendor is a service on the internet, and not a server that people run
+    /// themselves.
     pub fn is_hosted(self) -> bool {
         self.service().is_some_and(|service| {
             self.parse_base_url(service.default_url).is_none_or(|url| !is_local(&url))
         })
     }
 
-    /// Whether two addresses have the same scheme, host and port.
+    /// Returns whether two addresses have the same scheme, host and port.
     pub fn is_same_server(self, first: &str, second: &str) -> bool {
         let origin = |written| self.parse_base_url(written).map(|url| url.origin());
         origin(first) == origin(second)
     }
 
-    /// Whether an address is neither on this machine nor the vendor's own.
+    /// Returns whether an address is neither on this machine nor the vendor's own.
     pub fn is_third_party(self, written: &str) -> bool {
         let is_own =
             self.service().is_some_and(|service| self.is_same_server(service.default_url, written));

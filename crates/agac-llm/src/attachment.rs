@@ -1,4 +1,4 @@
-//! An image or a PDF that a model is shown.
+//! An image or a PDF that is sent to a model along with a prompt.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 
@@ -12,7 +12,8 @@ pub enum MediaType {
 }
 
 impl MediaType {
-    /// Goes by a file's first bytes, because vendors refuse a type that does not match them.
+    /// Detects the type from a file's first bytes, because vendors refuse a type that does not
+    /// match them.
     pub fn detect(bytes: &[u8]) -> Option<Self> {
         match bytes {
             [0x89, b'P', b'N', b'G', ..] => Some(Self::Png),
@@ -38,7 +39,7 @@ impl MediaType {
 #[derive(Clone, Debug)]
 pub struct Attachment {
     pub(super) media: MediaType,
-    /// Without its folder.
+    /// The file's name, without its folder.
     pub(super) name: String,
     pub(super) base64: String,
 }

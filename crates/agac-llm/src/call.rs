@@ -1,32 +1,35 @@
-//! What is asked of a model and what comes back, whatever the vendor.
+//! Vendor-neutral types for one call to a model: the query, the request that it becomes, and the
+//! answer or error that comes back.
 
 use std::ops::AddAssign;
 
-use serde::{Deserialize, Serialize};
-
-use super::attachment::Attachment;
-use super::fake::MockReply;
 use agac_base::digest::DigestBuilder;
 use agac_base::error::{ErrorKind, UserError};
 use agac_lang::schema::Schema;
+use serde::{Deserialize, Serialize};
 
+use crate::attachment::Attachment;
+use crate::fake::MockReply;
+
+/// What a model is asked, before it is translated into a vendor's format.
 #[derive(Clone, Copy)]
 pub struct ModelQuery<'a> {
     pub prompt: &'a str,
-    /// The observed fields, as JSON. Empty if the prompt is sent alone.
+    /// The record's observed fields, as JSON. It is empty if the prompt is sent alone.
     pub context: &'a str,
     pub format: RequestedFormat<'a>,
-    /// Names the record, action and attempt. It seeds local models and is never sent to a vendor.
+    /// Identifies the record, action and attempt. It seeds local models and is never sent to a
+    /// vendor.
     pub sample_key: &'a str,
     pub attachments: &'a [Attachment],
-    /// Offsets into `prompt`, in order, at which a part that may be cached ends.
+    /// The ascending offsets into `prompt` at which a cacheable part ends.
     pub cache_points: &'a [usize],
-    /// What the fake vendor is to answer.
+    /// The reply that the fake vendor should give.
     pub mock_reply: Option<&'a MockReply>,
 }
 
 impl<'a> ModelQuery<'a> {
-    /// A question about no record.
+    /// Creates a query that has a prompt and no record.
     pub(crate) fn from_prompt(prompt: &'a str, format: RequestedFormat<'a>) -> Self {
         Self {
             prompt,
@@ -39,6 +42,7 @@ impl<'a> ModelQuery<'a> {
         }
     }
 
+    /// Returns a random seed that is the same for the same query.
     pub(super) fn seed(&self) -> u64 {
         let digest = DigestBuilder::new()
             .add_part(self.prompt)
@@ -49,13 +53,14 @@ impl<'a> ModelQuery<'a> {
     }
 }
 
+/// The form that the reply should have.
 #[derive(Clone, Copy)]
 pub enum RequestedFormat<'a> {
     Text,
     Json(Option<&'a Schema>),
 }
 
-/// Everything that shapes an answer, and no secret.
+/// A request in a vendor's format. It holds everything that shapes the answer, and no secret.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ModelRequest {
     pub endpoint: String,
@@ -67,9 +72,9 @@ pub struct ModelAnswer {
     pub text: String,
     pub finish: FinishReason,
     pub usage: TokenUsage,
-    /// How many requests met a transient fault or a rate limit before this one.
+    /// How many requests met a transient error or a rate limit before this one.
     pub retries: u32,
-    /// How long this one request took. `None` in a batch.
+    /// How long the answered request took, or `None` in a batch.
     pub latency_ms: Option<u32>,
 }
 
@@ -82,7 +87,8 @@ pub enum FinishReason {
     Refused(String),
 }
 
-/// Token counts. `input` includes both kinds of cached token, and `output` the reasoning.
+/// The token counts of a call. `input` includes both kinds of cached token, and `output` includes
+/// the reasoning tokens.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TokenUsage {
     pub input: u64,
@@ -108,7 +114,7 @@ impl AddAssign for TokenUsage {
 pub enum CallError {
     /// This request can never succeed, but others may.
     Rejected(String),
-    /// Transient faults used up the attempts.
+    /// Transient errors used up the attempts.
     Exhausted(String),
     /// No request can succeed until the user acts.
     #[serde(rename = "Halt")]
@@ -117,6 +123,7 @@ pub enum CallError {
     Stopped,
 }
 
+/// An error that stops the run, because every call would meet it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct FatalError {
     pub kind: FatalErrorKind,

@@ -1,15 +1,18 @@
-//! Where an action asks for something that its vendor or model does not do.
+//! Checks an action's model settings against what its vendor and model support, before any call is
+//! made. It drops the settings that a model is known to reject, and reports each problem.
 
-use super::attachment::MediaType;
-use super::model::{GenerationParams, Model, RunMode};
-use super::protocol::{self, anthropic};
-use super::vendor::Vendor;
 use agac_lang::schema::Schema;
 
+use crate::attachment::MediaType;
+use crate::model::{GenerationParams, Model, RunMode};
+use crate::protocol::{self, anthropic};
+use crate::vendor::Vendor;
+
+/// A setting that the vendor or model does not support.
 pub struct ModelIncompatibility {
-    /// The key of the action that it is about.
+    /// The action's configuration key that the problem is about.
     pub key: &'static str,
-    /// Otherwise the action runs, in the way that the message says.
+    /// Whether the action cannot run. Otherwise it runs, in the way that the message says.
     pub is_fatal: bool,
     pub message: String,
     pub hint: String,
@@ -23,7 +26,7 @@ fn fatal_incompatibility(key: &'static str, message: String, hint: &str) -> Mode
 }
 
 impl GenerationParams {
-    /// Returns whether it was set.
+    /// Clears the setting named `key`, and returns whether it was set.
     fn unset(&mut self, key: &str) -> bool {
         match key {
             "temperature" => self.temperature.take().is_some(),
@@ -36,28 +39,30 @@ impl GenerationParams {
 }
 
 impl Model {
-    /// Leaves out the settings that the model is known to reject, and lists all that does not fit.
+    /// Removes the settings that the model is known to reject, and returns every incompatibility.
     pub fn adapt_settings(&mut self, schema: Option<&Schema>) -> Vec<ModelIncompatibility> {
-        let mut found: Vec<_> = self.remove_rejected_params().into_iter().collect();
-        let (vendor, provider) = (self.vendor, &self.provider);
+        let mut problems: Vec<_> = self.remove_rejected_params().into_iter().collect();
+        let vendor = self.vendor;
+        let provider = &self.provider;
         if self.run_mode == RunMode::Batch && !vendor.supports_batch() {
             let message = format!("agac cannot send batches to `{provider}`");
-            found.push(fatal_incompatibility(
+            problems.push(fatal_incompatibility(
                 "run_mode",
                 message,
                 "use `run_mode: online` for this action",
             ));
         }
-        let ranged = [
+        let unit_range_settings = [
             (Vendor::Anthropic, "temperature", self.params.temperature),
             (Vendor::Zai, "temperature", self.params.temperature),
             (Vendor::Cohere, "frequency_penalty", self.params.frequency_penalty),
             (Vendor::Cohere, "presence_penalty", self.params.presence_penalty),
         ];
-        for (whose, key, value) in ranged {
-            if whose == vendor && value.is_some_and(|value| !(0.0..=1.0).contains(&value)) {
+        for (limited_vendor, key, value) in unit_range_settings {
+            if limited_vendor == vendor && value.is_some_and(|value| !(0.0..=1.0).contains(&value))
+            {
                 let message = format!("`{provider}` takes a `{key}` from 0 to 1");
-                found.push(fatal_incompatibility(
+                problems.push(fatal_incompatibility(
                     key,
                     message,
                     "set one in that range for this action",
@@ -66,27 +71,29 @@ impl Model {
         }
         if vendor.service().is_none() && !self.vendor_params.is_empty() && !vendor.is_fake() {
             let message = format!("`{provider}` takes no `vendor_params`");
-            found.push(fatal_incompatibility(
+            problems.push(fatal_incompatibility(
                 "vendor_params",
                 message,
                 "remove them for this action",
             ));
         }
-        if let Some(obstacle) =
+        if let Some(reason) =
             schema.and_then(|schema| protocol::unsupported_schema_reason(self, schema))
         {
-            found.push(ModelIncompatibility {
+            problems.push(ModelIncompatibility {
                 key: "schema",
                 is_fatal: false,
-                message: format!("`{provider}` cannot hold a reply to this schema: {obstacle}"),
+                message: format!("`{provider}` cannot hold a reply to this schema: {reason}"),
                 hint: "the model is shown the schema in its prompt instead, and each reply is \
                        checked; change that part to have the vendor enforce it"
                     .into(),
             });
         }
-        found
+        problems
     }
 
+    /// Removes the generation settings that the model rejects, and returns a warning that names
+    /// them.
     fn remove_rejected_params(&mut self) -> Option<ModelIncompatibility> {
         let mut rejected = Vec::new();
         if self.vendor.service().is_some_and(|service| !service.accepts_penalties)
@@ -97,7 +104,7 @@ impl Model {
         if self.is_reasoning_model() {
             rejected.push(&"stop");
             if !self.skips_reasoning() {
-                // It samples at 1 anyway, so that loses nothing.
+                // The model samples at 1 anyway, so dropping that value needs no warning.
                 self.params.temperature.take_if(|temperature| *temperature == 1.0);
                 rejected.extend(SAMPLING_KEYS.iter().chain(PENALTY_KEYS));
             }
@@ -107,7 +114,7 @@ impl Model {
         {
             rejected.extend(SAMPLING_KEYS);
         } else if self.claude_version() >= Some((4, 1)) && self.params.temperature.is_some() {
-            // These take either of the two, but not both.
+            // These models take `temperature` or `top_p`, but not both.
             rejected.push(&"top_p");
         }
         rejected.retain(|key: &&&str| self.params.unset(key));
@@ -120,6 +127,7 @@ impl Model {
         })
     }
 
+    /// Returns whether the vendor takes attachments of this type.
     pub fn accepts_media(&self, media: MediaType) -> bool {
         match (self.vendor.service(), media) {
             (None, _) => self.vendor.is_fake(),
@@ -166,7 +174,7 @@ mod tests {
                 stop: vec!["END".into()],
                 ..GenerationParams::default()
             };
-            let found = model.adapt_settings(None);
+            let problems = model.adapt_settings(None);
             let GenerationParams { temperature, top_p, presence_penalty, stop, .. } = model.params;
             let kept = [
                 temperature.map(|_| "temperature"),
@@ -176,7 +184,7 @@ mod tests {
             ];
             let kept: Vec<_> = kept.into_iter().flatten().collect();
             assert_eq!(kept.join(" "), expected, "{name}");
-            assert_eq!(found.len(), usize::from(kept.len() < 4), "{name}");
+            assert_eq!(problems.len(), usize::from(kept.len() < 4), "{name}");
         }
     }
 }

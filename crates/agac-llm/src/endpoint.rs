@@ -1,19 +1,20 @@
-//! An OpenAI-compatible server that the project file describes under `endpoints`.
+//! An OpenAI-compatible server that the project file describes under `endpoints`, and the expansion
+//! of `${VARIABLE}` in its settings.
 
 use std::time::Duration;
 
-use super::model::missing_variable;
 use agac_base::error::UserError;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Endpoint {
     pub name: String,
-    /// May hold `${VARIABLE}`, as the headers' values may.
+    /// The base URL. It and the headers' values may contain `${VARIABLE}`.
     pub url: String,
     pub auth: Option<EndpointAuth>,
     pub headers: Vec<(String, String)>,
 }
 
+/// How requests authenticate: `header` is set to `prefix` followed by the credential.
 #[derive(Clone, Debug, PartialEq)]
 pub struct EndpointAuth {
     pub header: String,
@@ -23,23 +24,22 @@ pub struct EndpointAuth {
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Credential {
+    /// The name of an environment variable that holds the key.
     Variable(String),
     /// A program that prints a token, which is good for `refresh`.
-    Command {
-        arguments: Vec<String>,
-        refresh: Duration,
-    },
+    Command { arguments: Vec<String>, refresh: Duration },
 }
 
-/// Fills in each `${VARIABLE}`, and adds what was filled in to `values`.
+/// Replaces each `${VARIABLE}` in `text`, and appends the substituted values to `values`.
 pub(super) fn expand_variables(
     text: &str,
     lookup: impl Fn(&str) -> Option<String>,
     values: &mut Vec<String>,
 ) -> Result<String, UserError> {
-    let (mut expanded, mut rest) = (String::new(), text);
-    while let Some((before, (name, after))) =
-        rest.split_once("${").and_then(|(before, tail)| Some((before, tail.split_once('}')?)))
+    let mut expanded = String::new();
+    let mut rest = text;
+    while let Some((before, tail)) = rest.split_once("${")
+        && let Some((name, after)) = tail.split_once('}')
     {
         let value = lookup(name).ok_or_else(|| missing_variable(name))?;
         expanded.extend([before, &value]);
@@ -47,4 +47,10 @@ pub(super) fn expand_variables(
         rest = after;
     }
     Ok(expanded + rest)
+}
+
+/// Returns the error for an environment variable that a model needs and that is not set.
+pub(super) fn missing_variable(name: &str) -> UserError {
+    UserError::environment(format!("the environment variable `{name}` is not set"))
+        .with_hint(format!("export it, or add `{name}=<your key>` to the project's .env file"))
 }

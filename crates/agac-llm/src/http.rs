@@ -1,21 +1,22 @@
-//! One exchange with a server, and what HTTP itself says about retrying.
+//! Sends one HTTP request to a vendor's server and reads the reply, within limits on time and size.
+//! It also classifies connection errors and reads `Retry-After`.
 
 use std::error::Error;
 use std::time::{Duration, SystemTime};
 
+use agac_base::environment::Environment;
+use agac_base::http_client;
 use futures::{Stream, TryStreamExt, stream};
 use reqwest::header::HeaderMap;
 use reqwest::{RequestBuilder, StatusCode, Url, redirect};
 use tokio::sync::OnceCell;
 
-use super::address::is_local;
-use super::call::{CallError, FatalError};
-use super::delivery::AttemptError;
-use super::server::VendorServer;
-use agac_base::environment::Environment;
-use agac_base::http_client;
+use crate::address::is_local;
+use crate::attempt_error::AttemptError;
+use crate::call::{CallError, FatalError};
+use crate::server::VendorServer;
 
-/// As long as OpenAI's own clients wait, because a request given up on may still be billed.
+/// This is as long as OpenAI's own clients wait, because an abandoned request may still be billed.
 pub(super) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -28,18 +29,19 @@ pub(super) struct VendorResponse {
     pub(super) body: Vec<u8>,
 }
 
-/// Connection pools, made on first use.
+/// The HTTP clients that calls share. Each is built on first use.
 #[derive(Default)]
 pub(super) struct ConnectionPools {
     plain_local: OnceCell<reqwest::Client>,
     other: OnceCell<reqwest::Client>,
 }
 
+/// Returns whether `url` is plain HTTP on this machine, which needs no certificates and no proxy.
 pub(super) fn is_plain_local(url: &Url) -> bool {
     url.scheme() == "http" && is_local(url)
 }
 
-/// A client that trusts the system's certificates, and obeys the proxy variables unless the
+/// Starts a client that trusts the system's certificates, and obeys the proxy variables unless the
 /// server is on this machine.
 pub(super) fn client_builder(
     plain_local: bool,
@@ -64,9 +66,9 @@ impl ConnectionPools {
             client_builder(plain_local, &environment)?.redirect(redirect::Policy::none()).build()
         };
         // Building reads the certificates from disk.
-        let made =
+        let client =
             cell.get_or_try_init(|| async { Ok(tokio::task::spawn_blocking(build).await??) });
-        made.await.map_err(|error: anyhow::Error| {
+        client.await.map_err(|error: anyhow::Error| {
             FatalError::misconfigured(
                 format!("cannot set up HTTPS: {}", error.root_cause()),
                 "install the system's CA certificates, or name a bundle in `SSL_CERT_FILE`",
@@ -82,23 +84,24 @@ pub(super) async fn send_and_read(
     timeout: Duration,
 ) -> Result<VendorResponse, AttemptError> {
     with_timeout(timeout, async {
-        let (head, rest) = send(server, request).await?;
-        Ok(VendorResponse { body: body_chunks(server, rest).try_concat().await?, ..head })
+        let (head, unread) = send(server, request).await?;
+        Ok(VendorResponse { body: body_chunks(server, unread).try_concat().await?, ..head })
     })
     .await
 }
 
-/// Sends a request, and gives the reply's status and headers apart from its unread body.
+/// Sends a request. Returns the reply's status and headers, and the response whose body is still
+/// unread.
 pub(super) async fn send(
     server: &VendorServer,
     request: RequestBuilder,
 ) -> Result<(VendorResponse, reqwest::Response), AttemptError> {
-    let mut rest = request.send().await.map_err(|error| classify_error(server, error))?;
-    let headers = std::mem::take(rest.headers_mut());
-    Ok((VendorResponse { status: rest.status(), headers, body: Vec::new() }, rest))
+    let mut unread = request.send().await.map_err(|error| classify_error(server, error))?;
+    let headers = std::mem::take(unread.headers_mut());
+    Ok((VendorResponse { status: unread.status(), headers, body: Vec::new() }, unread))
 }
 
-/// A reply's body as it arrives, up to the limit on its size.
+/// Streams a reply's body, and fails once it exceeds the size limit.
 pub(super) fn body_chunks(
     server: &VendorServer,
     response: reqwest::Response,
@@ -124,6 +127,7 @@ pub(super) async fn with_timeout<T>(
     })
 }
 
+/// Decides what a failure to connect or to read means for retrying.
 pub(super) fn classify_error(server: &VendorServer, error: reqwest::Error) -> AttemptError {
     let error = error.without_url();
     let causes = std::iter::successors(Some(&error as &dyn Error), |&error| error.source());
@@ -147,7 +151,7 @@ pub(super) fn classify_error(server: &VendorServer, error: reqwest::Error) -> At
 }
 
 impl VendorResponse {
-    /// A reply that came some other way than over HTTP, such as in a batch's results.
+    /// Wraps a reply that did not come over HTTP, such as one in a batch's results.
     pub(super) fn new(status: u16, body: Vec<u8>) -> Self {
         let status = StatusCode::from_u16(status).unwrap_or(StatusCode::BAD_GATEWAY);
         Self { status, headers: HeaderMap::new(), body }
@@ -157,7 +161,7 @@ impl VendorResponse {
         self.headers.get(name)?.to_str().ok()
     }
 
-    /// The wait that the server asks for.
+    /// Returns the wait that the server asks for.
     pub(super) fn retry_after(&self) -> Option<Duration> {
         let number = |name, per_second: f64| {
             Duration::try_from_secs_f64(self.header(name)?.parse::<f64>().ok()? / per_second).ok()
@@ -175,7 +179,8 @@ mod tests {
     use super::*;
 
     fn wait(headers: &[(&str, &str)]) -> Option<Duration> {
-        let headers = headers.iter().map(|it| (it.0.parse().unwrap(), it.1.parse().unwrap()));
+        let headers =
+            headers.iter().map(|(name, value)| (name.parse().unwrap(), value.parse().unwrap()));
         let status = StatusCode::TOO_MANY_REQUESTS;
         VendorResponse { status, headers: headers.collect(), body: Vec::new() }.retry_after()
     }

@@ -1,30 +1,32 @@
-//! An action's model and its settings.
+//! An action's model with all of its settings: vendor, address, key, generation parameters, limits
+//! and retries. A [`Model`] only holds them; a `ModelClient` makes the calls.
 
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use agac_base::environment::Environment;
+use agac_base::error::UserError;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
-use super::endpoint::Endpoint;
-use super::limits::RateLimit;
-use super::server::VendorServer;
-use super::vendor::{Vendor, VendorAccess};
-use agac_base::environment::Environment;
-use agac_base::error::UserError;
+use crate::endpoint::Endpoint;
+use crate::limits::RateLimit;
+use crate::price::TokenPrices;
+use crate::retry_policy::Retry;
+use crate::vendor::Vendor;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Model {
     pub vendor: Vendor,
-    /// `model_vendor` as written, in lower case.
+    /// The `model_vendor` setting as written, in lower case.
     pub provider: String,
-    /// For [`Vendor::Endpoint`].
+    /// The entry of the project's `endpoints`, if the vendor is [`Vendor::Endpoint`].
     pub endpoint: Option<Arc<Endpoint>>,
     pub name: String,
     /// The project's folder, from which a `name` that is a relative path starts.
     pub root: PathBuf,
-    /// Where its key, its address and its proxies are looked up.
+    /// The variables in which the key, the address and proxies are looked up.
     pub environment: Environment,
     pub base_url: Option<String>,
     /// The name of the environment variable that holds the key.
@@ -32,22 +34,23 @@ pub struct Model {
     /// A stored key, which wins over any variable.
     pub key: Option<ApiKey>,
     pub params: GenerationParams,
-    /// Request fields that replace ours.
+    /// Request fields from the user, which override those that agac writes.
     pub vendor_params: Map<String, Value>,
     pub caches_prompt: bool,
     pub anthropic_version: Option<String>,
     pub run_mode: RunMode,
-    /// The calls in flight in a batch that is imitated here.
+    /// How many calls are in flight at once when a batch is emulated with ordinary calls.
     pub batch_max_workers: usize,
-    pub batching: super::batch::BatchOptions,
+    pub batching: BatchOptions,
     pub rate_limit: RateLimit,
     pub retry: Retry,
-    /// The limit on one request to a server.
+    /// The time limit on one request to a server.
     pub timeout: Option<Duration>,
-    /// Its entry in the project's `prices`.
-    pub rates: Option<super::TokenPrices>,
+    /// The model's entry in the project's `prices`.
+    pub rates: Option<TokenPrices>,
 }
 
+/// A secret key, which `Debug` does not show.
 #[derive(Clone, PartialEq)]
 pub struct ApiKey(pub(super) String);
 
@@ -74,53 +77,18 @@ pub struct GenerationParams {
     pub presence_penalty: Option<f64>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Retry {
-    /// Counts the first request.
-    pub attempts: u32,
-    pub base_delay: Duration,
-    /// Also caps the wait that a server asks for.
-    pub max_delay: Duration,
-    /// Whether using up the attempts fails the whole action.
-    pub raise: bool,
-}
-
-impl Default for Retry {
-    fn default() -> Self {
-        Self {
-            attempts: 3,
-            base_delay: Duration::from_secs(1),
-            max_delay: Duration::from_secs(60),
-            raise: false,
-        }
-    }
-}
-
-impl Retry {
-    /// The wait after `failures` failures in a row: between half and all of a doubling bound, so
-    /// that calls which failed together do not return together.
-    pub(super) fn backoff(&self, failures: u32) -> Duration {
-        let doubled = self.base_delay.saturating_mul(2u32.saturating_pow(failures - 1));
-        (doubled.min(self.max_delay) / 2).mul_f64(1.0 + fastrand::f64())
-    }
-}
-
-/// Where a model's calls go.
-pub struct ModelAddress {
-    /// It holds no secret.
-    pub url: String,
-    /// Whether it is the same with no variable set.
-    pub is_default: bool,
-}
-
-/// The error for a variable that a model needs and this machine lacks.
-pub(super) fn missing_variable(name: &str) -> UserError {
-    UserError::environment(format!("the environment variable `{name}` is not set"))
-        .with_hint(format!("export it, or add `{name}=<your key>` to the project's .env file"))
+/// An action's settings for its batches.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct BatchOptions {
+    /// The most requests in one batch. This and `max_bytes` can only lower the vendor's limits.
+    pub max_requests: Option<usize>,
+    pub max_bytes: Option<usize>,
+    /// Whether a request that the results leave out is sent again. It may have been billed.
+    pub resends_missing: bool,
 }
 
 impl Model {
-    /// A model of the assistant's settings. `key` is a stored secret.
+    /// Creates a model from the assistant's settings. `key` is a stored secret.
     pub fn from_settings(
         provider: &str,
         name: &str,
@@ -133,8 +101,10 @@ impl Model {
             UserError::environment(format!("unknown provider `{provider}`"))
                 .with_hint(format!("use one of {known}"))
         })?;
-        let given = |text: Option<&str>| Some(text?.trim().to_owned()).filter(|it| !it.is_empty());
-        let base_url = given(base_url);
+        let non_blank = |text: Option<&str>| {
+            text.map(str::trim).filter(|text| !text.is_empty()).map(str::to_owned)
+        };
+        let base_url = non_blank(base_url);
         if base_url.as_ref().is_some_and(|url| !vendor.is_valid_base_url(url)) {
             return Err(UserError::environment(
                 "the base URL does not start with http:// or https://",
@@ -144,15 +114,16 @@ impl Model {
         Ok(Self {
             provider: provider.trim().to_ascii_lowercase(),
             base_url,
-            key_variable: given(key_variable),
-            key: given(key).map(ApiKey),
+            key_variable: non_blank(key_variable),
+            key: non_blank(key).map(ApiKey),
             // Each turn of a conversation repeats all before it.
             caches_prompt: true,
             ..Self::with_defaults(vendor, name.trim())
         })
     }
 
-    /// All of it that shapes an answer. With no `..`, a new field forces a decision.
+    /// Returns every setting that can change an answer. The pattern has no `..`, so that a new
+    /// field forces a decision.
     pub fn definition(&self) -> Value {
         let Self {
             vendor,
@@ -190,28 +161,12 @@ impl Model {
         json!([vendor.name(), name, url, params, vendor_params])
     }
 
-    /// The server that the environment chooses for it. `None` if the workflow gives the address,
-    /// or if there is no server.
-    pub fn environment_address(&self) -> Option<ModelAddress> {
-        let VendorAccess::Http(service) = self.vendor.access() else { return None };
-        if self.base_url.is_some() && self.endpoint.is_none() {
-            return None;
-        }
-        let locate = |is_set: bool| {
-            let server = VendorServer::resolve_without_credentials(self, service, |name| {
-                self.variable(name).filter(|_| is_set)
-            });
-            server.ok().map(|server| server.public_url(&server.base_url))
-        };
-        let url = locate(true)?;
-        Some(ModelAddress { is_default: locate(false).as_ref() == Some(&url), url })
-    }
-
+    /// Looks up an environment variable for this model.
     pub(super) fn variable(&self, name: &str) -> Option<String> {
         self.environment.trimmed(name)
     }
 
-    /// Puts the fake vendor in its place.
+    /// Replaces this model with one of the fake vendor.
     pub fn replace_with_fake(&mut self) {
         *self = Self {
             root: self.root.clone(),
@@ -222,36 +177,12 @@ impl Model {
         };
     }
 
-    /// Checks what can be known without a call or a download.
-    pub fn check_environment(&self) -> Result<(), UserError> {
-        match self.vendor.access() {
-            VendorAccess::Http(service) => {
-                VendorServer::resolve(self, service, |name| self.variable(name)).map(drop)
-            }
-            #[cfg(feature = "embedded")]
-            VendorAccess::Embedded => {
-                super::embedded::EmbeddedModelSource::resolve(&self.root, &self.name).map(drop)
-            }
-            #[cfg(not(feature = "embedded"))]
-            VendorAccess::Embedded => Err(no_embedded_error()),
-            VendorAccess::Fake => Ok(()),
-        }
-    }
-}
-
-#[cfg(not(feature = "embedded"))]
-pub(super) fn no_embedded_error() -> UserError {
-    UserError::environment("this build of agac has no embedded model")
-        .with_hint("build it with the `embedded` feature, or set `model_vendor: openai`")
-}
-
-impl Model {
     #[cfg(test)]
     pub(super) fn for_test(vendor: Vendor, base_url: Option<&str>) -> Self {
         Self { base_url: base_url.map(Into::into), ..Self::with_defaults(vendor, "test-model") }
     }
 
-    /// With no setting written.
+    /// Creates a model with every setting at its default.
     pub(super) fn with_defaults(vendor: Vendor, name: &str) -> Self {
         Self {
             vendor,
@@ -269,11 +200,23 @@ impl Model {
             anthropic_version: None,
             run_mode: RunMode::Online,
             batch_max_workers: 1,
-            batching: Default::default(),
+            batching: BatchOptions::default(),
             rate_limit: RateLimit::default(),
             retry: Retry::default(),
             timeout: None,
             rates: None,
         }
+    }
+
+    /// Returns whether the model's calls wait for a batch.
+    pub fn is_batched(&self) -> bool {
+        self.run_mode == RunMode::Batch && self.emulated_batch_workers().is_none()
+    }
+
+    /// Returns how many ordinary calls at a time stand in for a batch on Ollama, which has no batch
+    /// service.
+    pub fn emulated_batch_workers(&self) -> Option<usize> {
+        let is_ollama = matches!(self.vendor, Vendor::Ollama | Vendor::OllamaCloud);
+        (is_ollama && self.run_mode == RunMode::Batch).then_some(self.batch_max_workers)
     }
 }

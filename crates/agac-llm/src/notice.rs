@@ -1,4 +1,4 @@
-//! What this crate tells its caller while calls are under way.
+//! Progress messages and warnings that this crate sends to its caller while calls are under way.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,5 +15,6 @@ pub enum Notice {
     Download { file: String, done: u64, total: u64 },
 }
 
-/// Where notices go. It is called on the working thread, so it must be quick.
+/// The callback that receives notices. It runs on the thread that does the work, so it must be
+/// quick.
 pub type NoticeSink = Arc<dyn Fn(Notice) + Send + Sync>;

@@ -1,37 +1,47 @@
-//! Where a hosted model is, and the key that opens it.
+//! Resolves a hosted model's address and credentials from its settings and the environment. It also
+//! keeps those secrets out of messages.
 
 use std::sync::LazyLock;
 
-use regex::Regex;
-use reqwest::Url;
-use reqwest::header::{HeaderMap, HeaderName, HeaderValue};
-
-use super::address::{self, API_VERSION, is_local};
-use super::endpoint::{Credential, Endpoint, EndpointAuth, expand_variables};
-use super::model::{ApiKey, Model, missing_variable};
-use super::token::CommandToken;
-use super::vendor::{AZURE_TOKEN_VARIABLE, Vendor, VendorService};
 use agac_base::digest::{Digest, DigestBuilder};
 use agac_base::error::UserError;
 use agac_base::text::{escape_controls, truncate_chars};
+use regex::Regex;
+use reqwest::Url;
+use reqwest::header::HeaderMap;
 
-/// The most characters of a server's own words that a message quotes.
+use crate::address::{self, API_VERSION, is_local};
+use crate::command_token::CommandToken;
+use crate::endpoint::{Credential, Endpoint, EndpointAuth, expand_variables, missing_variable};
+use crate::model::{ApiKey, Model};
+use crate::secret_header::{invalid_header_value_error, parse_header_name, secret_header};
+use crate::vendor::{AZURE_TOKEN_VARIABLE, Vendor, VendorService};
+
+/// The most characters of a server's own text that a message quotes.
 const MAX_QUOTED_CHARS: usize = 300;
 
-/// Has no `Debug`, because the URL and the headers are secrets.
+/// A shorter secret is redacted only as a whole word, since it may occur in others by chance.
+const MIN_DISTINCTIVE_SECRET_LENGTH: usize = 8;
+
+/// A variable's name with a longer run of letters and digits is probably a key.
+const MAX_NAME_WORD_LENGTH: usize = 24;
+
+/// A server's address and credentials. It has no `Debug`, because both may hold secrets.
 pub(super) struct VendorServer {
     pub(super) base_url: Url,
-    /// The setting or variable that `base` comes from.
+    /// The name of the setting or variable that `base_url` comes from.
     pub(super) url_setting: String,
-    /// What every request carries, the key included.
+    /// The headers that every request carries, including the key.
     pub(super) headers: HeaderMap,
-    /// Where the key comes from, if one is sent.
+    /// The environment variable that the key comes from, if there is one.
     pub(super) key_variable: Option<String>,
     pub(super) token: Option<CommandToken>,
+    /// The strings that [`Self::redact`] hides.
     secrets: Vec<String>,
 }
 
 impl VendorServer {
+    /// Resolves the address and the credentials. `lookup` reads an environment variable.
     pub(super) fn resolve(
         model: &Model,
         service: &VendorService,
@@ -45,34 +55,28 @@ impl VendorServer {
         Ok(server)
     }
 
-    /// Its address alone, which is enough to write requests but not to send them.
+    /// Resolves the address alone, which is enough to write requests but not to send them.
     pub(super) fn resolve_without_credentials(
         model: &Model,
         service: &VendorService,
         lookup: impl Fn(&str) -> Option<String>,
     ) -> Result<Self, UserError> {
-        let (url, setting) = configured_url(model, service, &lookup)?;
-        let base = address::base_url(model.vendor, service, &url, lookup("OPENAI_API_VERSION"));
-        let base = base.ok_or_else(|| {
+        let (url, url_setting) = configured_url(model, service, &lookup)?;
+        let base_url = address::base_url(model.vendor, service, &url, lookup("OPENAI_API_VERSION"));
+        let base_url = base_url.ok_or_else(|| {
             UserError::environment(format!(
-                "`{setting}` is not a URL that starts with http:// or https://"
+                "`{url_setting}` is not a URL that starts with http:// or https://"
             ))
             .with_hint("write it in full, as in `http://localhost:8080/v1`")
         })?;
-        let in_query = base.query_pairs().filter(|(name, _)| name != API_VERSION);
+        let in_query = base_url.query_pairs().filter(|(name, _)| name != API_VERSION);
         let mut secrets: Vec<_> = in_query.map(|(_, value)| value.into_owned()).collect();
-        secrets.extend(base.password().map(Into::into));
+        secrets.extend(base_url.password().map(Into::into));
         let headers = HeaderMap::new();
-        Ok(Self {
-            base_url: base,
-            url_setting: setting,
-            headers,
-            key_variable: None,
-            token: None,
-            secrets,
-        })
+        Ok(Self { base_url, url_setting, headers, key_variable: None, token: None, secrets })
     }
 
+    /// Adds the key from the model's settings or the environment, if one applies.
     fn load_key(
         &mut self,
         model: &Model,
@@ -82,27 +86,30 @@ impl VendorServer {
         if let Some(ApiKey(key)) = &model.key {
             return self.use_stored_key(key, service);
         }
-        let local = is_local(&self.base_url);
-        let names_local_server = local && model.base_url.is_some();
-        let named = model.key_variable.as_deref();
-        let (variables, required) = match (&named, model.vendor) {
-            (Some(named), Vendor::Local) => (std::slice::from_ref(named), !local),
-            // The name may be inherited from settings that were written for a hosted model.
-            (Some(named), _) => {
-                (std::slice::from_ref(named), service.needs_key && !names_local_server)
+        let is_local_url = is_local(&self.base_url);
+        let names_local_server = is_local_url && model.base_url.is_some();
+        let configured_variable = model.key_variable.as_deref();
+        let (variables, is_required) = match (&configured_variable, model.vendor) {
+            (Some(configured_variable), Vendor::Local) => {
+                (std::slice::from_ref(configured_variable), !is_local_url)
             }
+            // The name may be inherited from settings that were written for a hosted model.
+            (Some(configured_variable), _) => (
+                std::slice::from_ref(configured_variable),
+                service.needs_key && !names_local_server,
+            ),
             // Such a server has nothing to do with OpenAI, so it is not told that key.
             (None, Vendor::OpenAi) if names_local_server => return Ok(()),
-            (None, _) => (service.key_variables, service.needs_key && !local),
+            (None, _) => (service.key_variables, service.needs_key && !is_local_url),
         };
         match variables.iter().find_map(|name| Some((*name, lookup(name)?))) {
-            Some((variable, key)) => {
-                match service.key_header.filter(|_| variable != AZURE_TOKEN_VARIABLE) {
-                    Some(header) => self.set_key(header, "", variable, key),
-                    None => self.set_key("authorization", "Bearer ", variable, key),
+            Some((variable, key)) => match service.key_header {
+                Some(header) if variable != AZURE_TOKEN_VARIABLE => {
+                    self.set_key(header, "", variable, key)
                 }
-            }
-            None if required => Err(unset_key_error(variables[0], service)),
+                _ => self.set_key("authorization", "Bearer ", variable, key),
+            },
+            None if is_required => Err(unset_key_error(variables[0], service)),
             None => Ok(()),
         }
     }
@@ -146,13 +153,11 @@ impl VendorServer {
                 self.set_key(header, prefix, variable, key)?;
             }
             Credential::Command { arguments, refresh } => {
-                let (prefix, arguments) = (prefix.clone(), arguments.clone());
-                let (header, folder) = (parse_header_name(header)?, model.root.clone());
                 self.token = Some(CommandToken::new(
-                    header,
-                    prefix,
-                    arguments,
-                    folder,
+                    parse_header_name(header)?,
+                    prefix.clone(),
+                    arguments.clone(),
+                    model.root.clone(),
                     model.environment.clone(),
                     *refresh,
                 ));
@@ -177,7 +182,7 @@ impl VendorServer {
         Ok(())
     }
 
-    /// Equal for servers that are reached at one address with the same credentials.
+    /// Returns a digest that is equal for servers with the same address and credentials.
     pub(super) fn account_digest(&self) -> Digest {
         let mut hasher = DigestBuilder::new();
         hasher.add_part(self.base_url.as_str());
@@ -187,37 +192,42 @@ impl VendorServer {
         hasher.finish()
     }
 
-    /// The host and port, for messages.
+    /// Returns the host and port, for messages.
     pub(super) fn host_and_port(&self) -> String {
         let host = self.base_url.host_str().unwrap_or_default();
         self.base_url.port().map_or_else(|| host.to_owned(), |port| format!("{host}:{port}"))
     }
 
+    /// Appends `path` to the base URL.
     pub(super) fn url(&self, path: &str) -> Url {
         let mut url = self.base_url.clone();
         url.set_path(&format!("{}{path}", self.base_url.path().trim_end_matches('/')));
         url
     }
 
-    /// A URL without the parts that can hold credentials.
+    /// Formats a URL without the parts that can hold credentials.
     pub(super) fn public_url(&self, url: &Url) -> String {
         format!("{}{}", url.origin().ascii_serialization(), url.path())
     }
 
-    /// Makes the server's words fit for a message: one short line, with no key, and no request
-    /// id to keep equal failures apart.
+    /// Makes a server's text fit for a message: one short line with no key in it. Request ids are
+    /// hidden too, so that equal failures read the same and can be grouped.
     pub(super) fn redact(&self, text: &str) -> String {
         static ID: LazyLock<Regex> = LazyLock::new(|| {
             let id = r"(?i-u)\b(req[_-][0-9a-z]{6,}|[0-9a-f]{8}(-?[0-9a-f]{4}){3}-?[0-9a-f]{12})\b";
             Regex::new(id).expect("the pattern is valid")
         });
         let tokens = self.token.as_ref().map(CommandToken::secrets).unwrap_or_default();
-        let secrets = self.secrets.iter().chain(&tokens).flat_map(|it| it.split_whitespace());
+        let secrets =
+            self.secrets.iter().chain(&tokens).flat_map(|secret| secret.split_whitespace());
         let is_secret = |word: &str| {
             let bare = word.trim_matches(|c: char| c.is_ascii_punctuation());
             // OpenAI echoes both ends of a wrong key, with stars between them.
             word.contains("****")
-                || secrets.clone().any(|it| bare == it || it.len() >= 8 && word.contains(it))
+                || secrets.clone().any(|secret| {
+                    bare == secret
+                        || secret.len() >= MIN_DISTINCTIVE_SECRET_LENGTH && word.contains(secret)
+                })
         };
         let words = text.split_whitespace().take(MAX_QUOTED_CHARS);
         let words: Vec<_> =
@@ -230,7 +240,8 @@ impl VendorServer {
     }
 }
 
-/// The base URL as the user or the table gives it, and the setting that changes it.
+/// Returns the base URL as the user or the vendor table gives it, and the name of the setting that
+/// changes it.
 fn configured_url(
     model: &Model,
     service: &VendorService,
@@ -244,7 +255,7 @@ fn configured_url(
     }
     let from = |variable: &str| Some((lookup(variable)?, variable.to_owned()));
     let from_environment = match model.vendor {
-        // The variable is the habit for such servers, but `local` promises that data stays here.
+        // Local servers often use this variable, but `local` promises that no data leaves here.
         Vendor::Local => from("OPENAI_BASE_URL")
             .filter(|(url, _)| Url::parse(url).is_ok_and(|url| is_local(&url))),
         _ => service.url_variable.and_then(from),
@@ -264,24 +275,6 @@ fn configured_url(
     }
 }
 
-pub(super) fn secret_header(text: &str) -> Option<HeaderValue> {
-    let mut value = HeaderValue::try_from(text).ok().filter(|_| text.is_ascii())?;
-    value.set_sensitive(true);
-    Some(value)
-}
-
-fn parse_header_name(name: &str) -> Result<HeaderName, UserError> {
-    HeaderName::try_from(name).map_err(|_| {
-        UserError::environment(format!("`{name}` cannot name a header"))
-            .with_hint("use letters, digits and hyphens")
-    })
-}
-
-fn invalid_header_value_error(what: &str) -> UserError {
-    UserError::environment(format!("the {what} holds a line break or a character outside ASCII"))
-        .with_hint("copy it again, with nothing around it")
-}
-
 fn unset_key_error(variable: &str, service: &VendorService) -> UserError {
     if is_safe_to_show(variable) {
         return missing_variable(variable);
@@ -293,9 +286,12 @@ fn unset_key_error(variable: &str, service: &VendorService) -> UserError {
         ))
 }
 
-/// Names are short words joined by underscores, whereas a key has a hyphen or a long random run.
+/// Returns whether `variable` looks like a variable's name and not like a key. Names are short
+/// words joined by underscores, whereas a key has a hyphen or a long random run.
 fn is_safe_to_show(variable: &str) -> bool {
-    let is_word = |word: &str| word.len() <= 24 && word.chars().all(|c| c.is_ascii_alphanumeric());
+    let is_word = |word: &str| {
+        word.len() <= MAX_NAME_WORD_LENGTH && word.chars().all(|c| c.is_ascii_alphanumeric())
+    };
     variable.split('_').all(is_word)
 }
 
@@ -303,54 +299,59 @@ fn is_safe_to_show(variable: &str) -> bool {
 mod tests {
     use super::*;
 
-    fn find_for(
+    fn resolve_for(
         vendor: Vendor,
         base_url: Option<&str>,
-        named: Option<&str>,
+        configured_variable: Option<&str>,
         env: &[(&str, &str)],
     ) -> Result<VendorServer, UserError> {
         let mut model = Model::for_test(vendor, base_url);
-        model.key_variable = named.map(Into::into);
-        let lookup = |name: &str| env.iter().find(|it| it.0 == name).map(|it| it.1.to_owned());
+        model.key_variable = configured_variable.map(Into::into);
+        let lookup = |name: &str| {
+            env.iter().find(|(key, _)| *key == name).map(|(_, value)| (*value).to_owned())
+        };
         VendorServer::resolve(&model, vendor.service().unwrap(), lookup)
     }
 
-    fn find(
+    fn resolve(
         url: Option<&str>,
-        named: Option<&str>,
+        configured_variable: Option<&str>,
         env: &[(&str, &str)],
     ) -> Result<VendorServer, UserError> {
-        find_for(Vendor::OpenAi, url, named, env)
+        resolve_for(Vendor::OpenAi, url, configured_variable, env)
     }
 
     #[test]
     fn the_key_is_the_named_one_else_the_usual_one() {
         let env = [("OPENAI_API_KEY", "usual"), ("MINE", "named")];
-        let key = |url, named| find(url, named, &env).unwrap().secrets.pop();
+        let key = |url, configured_variable| {
+            resolve(url, configured_variable, &env).unwrap().secrets.pop()
+        };
         assert_eq!(key(None, Some("MINE")).unwrap(), "named");
         assert_eq!(key(None, None).unwrap(), "usual");
         assert_eq!(key(Some("http://localhost:8080"), Some("MINE")).unwrap(), "named");
         assert_eq!(key(Some("http://localhost:8080"), None), None);
         assert_eq!(key(Some("http://[::1]:8080"), Some("INHERITED")), None);
-        assert!(find(None, None, &[("OPENAI_BASE_URL", "http://127.0.0.1:1")]).is_ok());
-        assert!(find(None, None, &[]).err().unwrap().message.contains("`OPENAI_API_KEY`"));
-        assert!(find(None, Some("my_key2"), &env).err().unwrap().message.contains("`my_key2`"));
+        assert!(resolve(None, None, &[("OPENAI_BASE_URL", "http://127.0.0.1:1")]).is_ok());
+        assert!(resolve(None, None, &[]).err().unwrap().message.contains("`OPENAI_API_KEY`"));
+        assert!(resolve(None, Some("my_key2"), &env).err().unwrap().message.contains("`my_key2`"));
     }
 
     #[test]
     fn a_second_variable_may_hold_the_key() {
-        let gemini = find_for(Vendor::Gemini, None, None, &[("GEMINI_API_KEY", "k")]).unwrap();
+        let gemini = resolve_for(Vendor::Gemini, None, None, &[("GEMINI_API_KEY", "k")]).unwrap();
         assert_eq!(gemini.headers["x-goog-api-key"], "k");
         let azure =
-            find_for(Vendor::Azure, Some("https://h"), None, &[(AZURE_TOKEN_VARIABLE, "t")]);
+            resolve_for(Vendor::Azure, Some("https://h"), None, &[(AZURE_TOKEN_VARIABLE, "t")]);
         assert_eq!(azure.unwrap().headers["authorization"], "Bearer t");
     }
 
     #[test]
     fn local_stays_on_this_machine_unless_the_workflow_says_otherwise() {
-        let base = |url| find_for(Vendor::Local, None, None, &[("OPENAI_BASE_URL", url)]).unwrap();
-        assert_eq!(base("http://127.0.0.1:9/v1").host_and_port(), "127.0.0.1:9");
-        assert_eq!(base("https://gateway.invalid/v1").host_and_port(), "localhost:8000");
+        let base_url =
+            |url| resolve_for(Vendor::Local, None, None, &[("OPENAI_BASE_URL", url)]).unwrap();
+        assert_eq!(base_url("http://127.0.0.1:9/v1").host_and_port(), "127.0.0.1:9");
+        assert_eq!(base_url("https://gateway.invalid/v1").host_and_port(), "localhost:8000");
     }
 
     #[test]
@@ -358,13 +359,13 @@ mod tests {
         for key in
             ["sk-abc123", "gsk_A1b2C3d4E5f6G7h8I9j0K1l2M3n4", "0123456789ABCDEF0123456789ABCDEF"]
         {
-            assert!(!find(None, Some(key), &[]).err().unwrap().to_string().contains(key));
+            assert!(!resolve(None, Some(key), &[]).err().unwrap().to_string().contains(key));
         }
-        let torn = find(None, None, &[("OPENAI_API_KEY", "sk-abc\ndef")]).err().unwrap();
-        assert!(torn.message.contains("line break") && !torn.to_string().contains("abc"));
+        let multiline = resolve(None, None, &[("OPENAI_API_KEY", "sk-abc\ndef")]).err().unwrap();
+        assert!(multiline.message.contains("line break") && !multiline.to_string().contains("abc"));
 
         let url = "http://me:hunter2@localhost/v1?token=in-the-query";
-        let server = find(Some(url), Some("K"), &[("K", "sk-long-secret")]).unwrap();
+        let server = resolve(Some(url), Some("K"), &[("K", "sk-long-secret")]).unwrap();
         assert_eq!(server.public_url(&server.url("/x")), "http://localhost/v1/x");
         assert_eq!(
             server
@@ -376,13 +377,13 @@ mod tests {
 
     #[test]
     fn a_bad_address_names_its_setting() {
-        let bare = find(None, None, &[("OPENAI_BASE_URL", "localhost:8080")]).err().unwrap();
+        let bare = resolve(None, None, &[("OPENAI_BASE_URL", "localhost:8080")]).err().unwrap();
         assert!(bare.message.starts_with("`OPENAI_BASE_URL` is not a URL"));
     }
 
     #[test]
     fn a_stored_key_wins_and_goes_only_where_its_model_says() {
-        let find = |base_url, variable: &'static str| {
+        let resolve = |base_url, variable: &'static str| {
             let model =
                 Model::from_settings("anthropic", "m", base_url, None, Some(" stored-key "));
             let model = model.unwrap();
@@ -390,12 +391,12 @@ mod tests {
             let lookup = |name: &str| (name == variable).then(|| "https://other.example".into());
             VendorServer::resolve(&model, model.vendor.service().unwrap(), lookup)
         };
-        let server = find(None, "ANTHROPIC_API_KEY").unwrap();
+        let server = resolve(None, "ANTHROPIC_API_KEY").unwrap();
         assert_eq!(server.headers["x-api-key"], "stored-key");
         assert_eq!(server.redact("bad stored-key"), "bad [key]");
-        let own = find(Some("https://own.example"), "ANTHROPIC_BASE_URL").unwrap();
+        let own = resolve(Some("https://own.example"), "ANTHROPIC_BASE_URL").unwrap();
         assert_eq!(own.host_and_port(), "own.example");
-        let refusal = find(None, "ANTHROPIC_BASE_URL").err().unwrap().message;
+        let refusal = resolve(None, "ANTHROPIC_BASE_URL").err().unwrap().message;
         assert_eq!(refusal, "a stored key is not sent to the address in `ANTHROPIC_BASE_URL`");
     }
 }

@@ -1,7 +1,5 @@
-//! The values of `model_vendor`, and what sets each apart. A new vendor that speaks a known
-//! protocol is a row here.
-
-use super::protocol::{SchemaDialect, WireProtocol};
+//! The values of `model_vendor`, and a table of what sets each vendor apart: its address, its key,
+//! and what it supports. A new vendor that speaks a known protocol needs only an entry here.
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Vendor {
@@ -24,7 +22,7 @@ pub enum Vendor {
     Endpoint,
     /// A small model that runs in this process.
     Embedded,
-    /// Invents values that fit the schema.
+    /// No model at all, but generated values that fit the schema.
     Fake,
 }
 
@@ -35,26 +33,53 @@ pub(super) enum VendorAccess {
     Fake,
 }
 
+/// The format of a vendor's requests and replies.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum WireProtocol {
+    OpenAi,
+    Anthropic,
+    Gemini,
+    Cohere,
+    Ollama,
+}
+
+/// The subset of JSON Schema that a vendor accepts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum SchemaDialect {
+    /// Any schema is accepted.
+    OpenAi,
+    Anthropic,
+    Gemini,
+    Cohere,
+    /// The server turns the schema into a grammar, as llama.cpp does.
+    Grammar,
+}
+
+/// The facts about one vendor's HTTP API.
 pub(super) struct VendorService {
     pub(super) protocol: WireProtocol,
-    /// Empty if the user must give one.
+    /// The default base URL, which is empty if the user must give one.
     pub(super) default_url: &'static str,
+    /// The environment variable that overrides the default URL.
     pub(super) url_variable: Option<&'static str>,
-    /// What the vendor's own SDK adds to a base URL.
+    /// The path that the vendor's own SDK adds to a base URL.
     pub(super) version_path: &'static str,
-    /// The first that is set holds the key.
+    /// The environment variables that may hold the key. The first that is set wins.
     pub(super) key_variables: &'static [&'static str],
-    /// `None` for a bearer token.
+    /// The header that carries the key, or `None` for a bearer token.
     pub(super) key_header: Option<&'static str>,
     pub(super) needs_key: bool,
-    /// A path that costs nothing to get and that a wrong key cannot.
+    /// A path that is free to request, and that refuses a wrong key.
     pub(super) key_check_path: Option<&'static str>,
-    /// `None` if the model can only be shown the schema in its prompt.
+    /// The schemas that the vendor enforces, or `None` if the model can only be shown the schema in
+    /// its prompt.
     pub(super) dialect: Option<SchemaDialect>,
+    /// Whether requests may set `frequency_penalty` and `presence_penalty`.
     pub(super) accepts_penalties: bool,
     pub(super) accepts_pdf: bool,
 }
 
+/// The defaults from which the other entries differ.
 const OPENAI_COMPATIBLE: VendorService = VendorService {
     protocol: WireProtocol::OpenAi,
     default_url: "",
@@ -191,7 +216,7 @@ const LOCAL: VendorService = VendorService {
 
 const ENDPOINT: VendorService = VendorService { key_check_path: None, ..OPENAI_COMPATIBLE };
 
-/// Each vendor's own name comes before its other spellings.
+/// The accepted spellings. Each vendor's canonical name comes before its other spellings.
 const VENDOR_NAMES: [(&str, Vendor); 17] = [
     ("openai", Vendor::OpenAi),
     ("azure", Vendor::Azure),
@@ -238,7 +263,8 @@ impl Vendor {
         self == Self::Fake
     }
 
-    /// Whether `run_mode: batch` works, through the vendor's service or an imitation of one.
+    /// Returns whether `run_mode: batch` works, through the vendor's service or an emulation of
+    /// one.
     pub(crate) fn supports_batch(self) -> bool {
         use Vendor::{Anthropic, Azure, Fake, Gemini, Groq, Mistral, Ollama, OllamaCloud, OpenAi};
         matches!(
@@ -247,24 +273,26 @@ impl Vendor {
         )
     }
 
-    /// Whether an address or request fields that were written for one are of use to the other.
+    /// Returns whether an address or request fields that were written for one vendor also suit the
+    /// other.
     pub fn is_compatible_with(self, other: Self) -> bool {
         let is_generic = |vendor| matches!(vendor, Self::OpenAi | Self::Llamafile | Self::Local);
         self == other || is_generic(self) && is_generic(other)
     }
 
-    /// The variables from which any vendor's key is read, each once.
+    /// Returns every variable from which some vendor's key is read, without duplicates.
     pub fn key_variables() -> impl Iterator<Item = &'static str> {
         let services = VENDOR_NAMES.into_iter().filter_map(|(_, vendor)| vendor.service());
         let variables = services.flat_map(|service| service.key_variables.iter().copied());
         std::collections::BTreeSet::from_iter(variables).into_iter()
     }
 
-    /// Whether its SDK reads a key from this variable.
+    /// Returns whether the vendor's SDK reads a key from this variable.
     pub fn is_key_variable(self, variable: &str) -> bool {
         self.service().is_some_and(|service| service.key_variables.contains(&variable))
     }
 
+    /// Returns the vendor's table entry, or `None` if it runs in this process.
     pub(super) fn service(self) -> Option<&'static VendorService> {
         match self.access() {
             VendorAccess::Http(service) => Some(service),
@@ -293,7 +321,7 @@ impl Vendor {
         })
     }
 
-    /// Whether its calls go over a network connection.
+    /// Returns whether the vendor's calls go over a network connection.
     pub fn uses_http(self) -> bool {
         matches!(self.access(), VendorAccess::Http(_))
     }

@@ -1,18 +1,19 @@
-//! Anthropic's Message Batches. They carry no label, and end alike whatever became of them.
+//! The formats of Anthropic's Message Batches API. Its batches carry no label, and all end with the
+//! same status, whatever became of their requests.
 
 use serde_json::Value;
 
 use super::openai;
 use super::protocol::{
-    BatchFinalStatus, BatchItemResult, BatchJob, BatchProtocol, MB, QueryParams, owned_string,
-    parse_count, parse_id, parse_timestamp, take_at,
+    BatchFinalStatus, BatchItemResult, BatchJob, BatchLimits, BatchProtocol, MB, QueryParams,
+    owned_string, parse_count, parse_id, parse_timestamp, take_at,
 };
 
 pub(super) struct AnthropicBatchApi;
 
 impl BatchProtocol for AnthropicBatchApi {
-    fn limits(&self) -> (usize, usize) {
-        (100_000, 256 * MB)
+    fn limits(&self) -> BatchLimits {
+        BatchLimits { max_requests: 100_000, max_bytes: 256 * MB }
     }
 
     fn inline_delimiters(&self, _label: &str) -> Option<[String; 3]> {
@@ -32,7 +33,8 @@ impl BatchProtocol for AnthropicBatchApi {
     }
 
     fn parse_job(&self, reply: Value) -> Option<BatchJob> {
-        let (id, status) = (parse_id(&reply["id"])?, owned_string(&reply["processing_status"])?);
+        let id = parse_id(&reply["id"])?;
+        let status = owned_string(&reply["processing_status"])?;
         let [processing, succeeded, errored, canceled, expired] =
             ["processing", "succeeded", "errored", "canceled", "expired"]
                 .map(|kind| parse_count(&reply["request_counts"][kind]));
@@ -54,7 +56,7 @@ impl BatchProtocol for AnthropicBatchApi {
     }
 
     fn parse_result(&self, mut line: Value) -> Option<(String, BatchItemResult)> {
-        let said = match owned_string(&line["result"]["type"])?.as_str() {
+        let result = match owned_string(&line["result"]["type"])?.as_str() {
             "succeeded" => BatchItemResult::Reply(200, take_at(&mut line, "/result/message")),
             "canceled" => BatchItemResult::Cancelled,
             "expired" => BatchItemResult::Expired,
@@ -74,6 +76,6 @@ impl BatchProtocol for AnthropicBatchApi {
                 BatchItemResult::Reply(status, body)
             }
         };
-        Some((owned_string(&line["custom_id"])?, said))
+        Some((owned_string(&line["custom_id"])?, result))
     }
 }

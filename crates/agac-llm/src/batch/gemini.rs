@@ -1,18 +1,21 @@
-//! Gemini's Batch API, with inline requests. A batch is an operation that holds its own results.
+//! The formats of Gemini's Batch API, with inline requests. A batch is a long-running operation
+//! that holds its own results.
 
 use serde_json::{Value, json};
 
 use super::protocol::{
-    BatchFinalStatus, BatchItemResult, BatchJob, BatchProtocol, MB, QueryParams, owned_string,
-    parse_count, parse_id, parse_timestamp, take_at,
+    BatchFinalStatus, BatchItemResult, BatchJob, BatchLimits, BatchProtocol, MB, QueryParams,
+    owned_string, parse_count, parse_id, parse_timestamp, take_at,
 };
+
+const GRPC_CANCELLED: u64 = 1;
 
 pub(super) struct GeminiBatchApi;
 
 impl BatchProtocol for GeminiBatchApi {
-    /// It states no limit on the count. This one bounds the reply, which comes in one piece.
-    fn limits(&self) -> (usize, usize) {
-        (10_000, 20 * MB)
+    /// Gemini states no limit on the count. This one bounds the reply, which comes in one piece.
+    fn limits(&self) -> BatchLimits {
+        BatchLimits { max_requests: 10_000, max_bytes: 20 * MB }
     }
 
     fn inline_delimiters(&self, label: &str) -> Option<[String; 3]> {
@@ -30,8 +33,8 @@ impl BatchProtocol for GeminiBatchApi {
         "/batches"
     }
 
-    fn creation_path(&self, online: &str) -> String {
-        online.replace(":generateContent", ":batchGenerateContent")
+    fn creation_path(&self, call_path: &str) -> String {
+        call_path.replace(":generateContent", ":batchGenerateContent")
     }
 
     fn cancel_path(&self, id: &str) -> String {
@@ -43,7 +46,7 @@ impl BatchProtocol for GeminiBatchApi {
         if let Some(page) = previous {
             query.push((
                 "pageToken",
-                owned_string(&page["nextPageToken"]).filter(|it| !it.is_empty())?,
+                owned_string(&page["nextPageToken"]).filter(|token| !token.is_empty())?,
             ));
         }
         Some(query)
@@ -54,16 +57,18 @@ impl BatchProtocol for GeminiBatchApi {
     }
 
     fn parse_job(&self, mut reply: Value) -> Option<BatchJob> {
-        let inline = ["/metadata/output", "/response"].into_iter().find_map(|at| {
-            match take_at(&mut reply, &format!("{at}/inlinedResponses/inlinedResponses")) {
-                Value::Array(results) => Some(results),
-                _ => None,
-            }
-        });
-        let (batch, stats) = (&reply["metadata"], &reply["metadata"]["batchStats"]);
+        let inline =
+            ["/metadata/output", "/response"].into_iter().find_map(|parent| {
+                match take_at(&mut reply, &format!("{parent}/inlinedResponses/inlinedResponses")) {
+                    Value::Array(results) => Some(results),
+                    _ => None,
+                }
+            });
+        let batch = &reply["metadata"];
+        let stats = &batch["batchStats"];
         let status = batch["state"].as_str().and_then(|state| state.rsplit('_').next());
         let status = status.unwrap_or("pending").to_lowercase();
-        let end = match status.as_str() {
+        let final_status = match status.as_str() {
             "succeeded" => Some(BatchFinalStatus::Completed),
             "expired" => Some(BatchFinalStatus::Expired),
             "cancelled" => Some(BatchFinalStatus::Cancelled),
@@ -73,7 +78,7 @@ impl BatchProtocol for GeminiBatchApi {
         Some(BatchJob {
             id: parse_id(&reply["name"].as_str()?.strip_prefix("batches/")?.into())?,
             status,
-            final_status: end,
+            final_status,
             error: owned_string(&reply["error"]["message"]),
             succeeded: parse_count(&stats["successfulRequestCount"]),
             failed: parse_count(&stats["failedRequestCount"]),
@@ -87,7 +92,7 @@ impl BatchProtocol for GeminiBatchApi {
 
     fn parse_result(&self, mut line: Value) -> Option<(String, BatchItemResult)> {
         let error = take_at(&mut line, "/error");
-        // These are gRPC's codes.
+        // This maps gRPC's status codes to HTTP's.
         let status = match parse_count(&error["code"]) {
             4 => 504,
             5 => 404,
@@ -98,11 +103,11 @@ impl BatchProtocol for GeminiBatchApi {
             http @ 400..600 => http as u16,
             _ => 400,
         };
-        let said = match error {
+        let result = match error {
             Value::Null => BatchItemResult::Reply(200, take_at(&mut line, "/response")),
-            _ if error["code"] == 1 => BatchItemResult::Cancelled,
+            _ if error["code"] == GRPC_CANCELLED => BatchItemResult::Cancelled,
             _ => BatchItemResult::Reply(status, json!({"error": error})),
         };
-        Some((owned_string(&line["metadata"]["key"])?, said))
+        Some((owned_string(&line["metadata"]["key"])?, result))
     }
 }

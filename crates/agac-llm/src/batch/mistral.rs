@@ -1,11 +1,12 @@
-//! Mistral's batch jobs. Their files are OpenAI's, with the model named once for the whole job.
+//! The formats of Mistral's batch jobs. Their files are like OpenAI's, but the model is named once
+//! for the whole job.
 
 use serde_json::{Map, Value, json};
 
 use super::openai;
 use super::protocol::{
-    BatchFinalStatus, BatchItemResult, BatchJob, BatchProtocol, MB, QueryParams, owned_string,
-    parse_count, parse_id, parse_timestamp,
+    BatchFinalStatus, BatchItemResult, BatchJob, BatchLimits, BatchProtocol, MB, QueryParams,
+    owned_string, parse_count, parse_id, parse_timestamp,
 };
 
 const PAGE_SIZE: usize = 100;
@@ -13,9 +14,9 @@ const PAGE_SIZE: usize = 100;
 pub(super) struct MistralBatchApi;
 
 impl BatchProtocol for MistralBatchApi {
-    /// It takes files of 512 MB, but a file is held in memory while it is sent.
-    fn limits(&self) -> (usize, usize) {
-        (100_000, 200 * MB)
+    /// Mistral takes files of 512 MB, but a file is held in memory while it is sent.
+    fn limits(&self) -> BatchLimits {
+        BatchLimits { max_requests: 100_000, max_bytes: 200 * MB }
     }
 
     fn encode_request(&self, id: &str, body: &str) -> String {
@@ -45,7 +46,7 @@ impl BatchProtocol for MistralBatchApi {
 
     fn parse_job(&self, reply: Value) -> Option<BatchJob> {
         let status = owned_string(&reply["status"])?.to_lowercase();
-        let end = match status.as_str() {
+        let final_status = match status.as_str() {
             "success" => Some(BatchFinalStatus::Completed),
             "timeout_exceeded" => Some(BatchFinalStatus::Expired),
             "cancelled" => Some(BatchFinalStatus::Cancelled),
@@ -55,7 +56,7 @@ impl BatchProtocol for MistralBatchApi {
         Some(BatchJob {
             id: parse_id(&reply["id"])?,
             status,
-            final_status: end,
+            final_status,
             error: owned_string(&reply["errors"][0]["message"]),
             succeeded: parse_count(&reply["succeeded_requests"]),
             failed: parse_count(&reply["failed_requests"]),

@@ -1,45 +1,21 @@
-//! Vendors' batch services: another way to deliver the same calls.
+//! Sends calls through vendors' batch services, which answer later and for less.
 //!
-//! A [`Protocol`](protocol::Protocol) translates and does no I/O. A [`Desk`] makes the exchanges
-//! with one model's service. Requests and replies inside a batch are those of an online call.
+//! A `BatchProtocol` translates one vendor's formats and does no I/O. A [`BatchClient`] talks to
+//! one model's service. The requests and replies inside a batch are those of an online call.
 
 mod anthropic;
-mod desk;
+mod client;
 mod gemini;
-mod ledger;
 mod mistral;
 mod openai;
-mod parcel;
+mod payload;
 mod protocol;
 mod results;
+mod stored;
 
-pub use desk::{BatchClient, BatchCreation, BatchSearchResult};
-pub use ledger::{Batch, BatchAccount, BatchState};
-pub use parcel::BatchPayload;
-pub use protocol::{BatchFinalStatus, BatchJob};
-pub use results::BatchCallOutcome;
-
-use super::{Model, RunMode, Vendor};
-
-/// What an action says of its batches.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct BatchOptions {
-    /// These two can only lower the vendor's limits.
-    pub max_requests: Option<usize>,
-    pub max_bytes: Option<usize>,
-    /// Whether a request that the results leave out is sent again. It may have been billed.
-    pub resends_missing: bool,
-}
-
-impl Model {
-    /// Whether its calls wait for a batch.
-    pub fn is_batched(&self) -> bool {
-        self.run_mode == RunMode::Batch && self.emulated_batch_workers().is_none()
-    }
-
-    /// Ollama has no batch service, so its batch is so many ordinary calls at a time.
-    pub fn emulated_batch_workers(&self) -> Option<usize> {
-        let is_ollama = matches!(self.vendor, Vendor::Ollama | Vendor::OllamaCloud);
-        (is_ollama && self.run_mode == RunMode::Batch).then_some(self.batch_max_workers)
-    }
-}
+pub use self::client::{BatchClient, BatchCreation, BatchSearchResult};
+pub use self::payload::BatchPayload;
+pub use self::protocol::{BatchFinalStatus, BatchJob};
+pub use self::results::BatchCallOutcome;
+pub use self::stored::{Batch, BatchAccount, BatchState};
+pub use crate::model::BatchOptions;

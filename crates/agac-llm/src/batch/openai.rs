@@ -1,33 +1,41 @@
-//! OpenAI's Batch API, which Azure and Groq offer too.
+//! The formats of OpenAI's Batch API, which Azure and Groq offer too. Other vendors reuse its
+//! paging and its result lines.
 
 use serde_json::{Value, json};
 
 use super::protocol::{
-    BatchFinalStatus, BatchItemResult, BatchJob, BatchProtocol, MB, QueryParams, owned_string,
-    parse_count, parse_id, parse_timestamp, take_at,
+    BatchFinalStatus, BatchItemResult, BatchJob, BatchLimits, BatchProtocol, MB, QueryParams,
+    owned_string, parse_count, parse_id, parse_timestamp, take_at,
 };
 
-/// The code for an account whose queue of tokens is full.
+/// The error code for an account whose queue of tokens is full.
 pub(super) const QUEUE_FULL_CODE: &str = "token_limit_exceeded";
 
 pub(super) struct OpenAiBatchApi {
     endpoint: &'static str,
-    limits: (usize, usize),
+    limits: BatchLimits,
+    /// Whether the list of batches is split into pages.
     has_pages: bool,
 }
 
 pub(super) const OPENAI: OpenAiBatchApi = OpenAiBatchApi {
     endpoint: "/v1/chat/completions",
-    limits: (50_000, 200 * MB),
+    limits: BatchLimits { max_requests: 50_000, max_bytes: 200 * MB },
     has_pages: true,
 };
-pub(super) const AZURE: OpenAiBatchApi =
-    OpenAiBatchApi { endpoint: "/chat/completions", limits: (100_000, 200 * MB), ..OPENAI };
-pub(super) const GROQ: OpenAiBatchApi =
-    OpenAiBatchApi { limits: (50_000, 100 * MB), has_pages: false, ..OPENAI };
+pub(super) const AZURE: OpenAiBatchApi = OpenAiBatchApi {
+    endpoint: "/chat/completions",
+    limits: BatchLimits { max_requests: 100_000, max_bytes: 200 * MB },
+    ..OPENAI
+};
+pub(super) const GROQ: OpenAiBatchApi = OpenAiBatchApi {
+    limits: BatchLimits { max_requests: 50_000, max_bytes: 100 * MB },
+    has_pages: false,
+    ..OPENAI
+};
 
 impl BatchProtocol for OpenAiBatchApi {
-    fn limits(&self) -> (usize, usize) {
+    fn limits(&self) -> BatchLimits {
         self.limits
     }
 
@@ -49,15 +57,17 @@ impl BatchProtocol for OpenAiBatchApi {
     }
 
     fn page_query(&self, _index: usize, previous: Option<&Value>) -> Option<QueryParams> {
-        match self.has_pages {
-            true => cursor_query("after", previous),
-            false => previous.is_none().then(Vec::new),
+        if self.has_pages {
+            cursor_query("after", previous)
+        } else {
+            previous.is_none().then(Vec::new)
         }
     }
 
     fn parse_job(&self, reply: Value) -> Option<BatchJob> {
-        let (status, error) = (owned_string(&reply["status"])?, &reply["errors"]["data"][0]);
-        let end = match status.as_str() {
+        let status = owned_string(&reply["status"])?;
+        let error = &reply["errors"]["data"][0];
+        let final_status = match status.as_str() {
             "completed" => Some(BatchFinalStatus::Completed),
             "expired" => Some(BatchFinalStatus::Expired),
             "cancelled" => Some(BatchFinalStatus::Cancelled),
@@ -69,7 +79,7 @@ impl BatchProtocol for OpenAiBatchApi {
         Some(BatchJob {
             id: parse_id(&reply["id"])?,
             status,
-            final_status: end,
+            final_status,
             error: owned_string(&error["message"]).or_else(|| owned_string(&error["code"])),
             succeeded: parse_count(&counts["completed"]),
             failed: parse_count(&counts["failed"]),
@@ -87,48 +97,60 @@ impl BatchProtocol for OpenAiBatchApi {
     }
 }
 
-/// Paging by the last id of the page before.
+/// Returns the query for the page after `previous`, which is named by its last id, or `None` if
+/// there is no further page.
 pub(super) fn cursor_query(
     parameter: &'static str,
     previous: Option<&Value>,
 ) -> Option<QueryParams> {
     let mut query = vec![("limit", "100".to_owned())];
     if let Some(page) = previous {
-        let last = page["data"].as_array()?.last().filter(|_| page["has_more"] == true)?;
+        if page["has_more"] != true {
+            return None;
+        }
+        let last = page["data"].as_array()?.last()?;
         query.push((parameter, owned_string(&last["id"])?));
     }
     Some(query)
 }
 
+/// Returns the download paths of the files whose ids `reply` has under `keys`.
 pub(super) fn result_file_paths(reply: &Value, keys: [&str; 2]) -> Vec<String> {
     keys.iter()
         .filter_map(|key| Some(format!("/files/{}/content", parse_id(&reply[key])?)))
         .collect()
 }
 
+/// Parses one line of an output or error file into a request's id and its result.
 pub(super) fn parse_result_line(mut line: Value) -> Option<(String, BatchItemResult)> {
     let id = owned_string(&line["custom_id"])?;
-    let status = line["response"]["status_code"].as_u64().and_then(|it| it.try_into().ok());
-    let (body, error) = (take_at(&mut line, "/response/body"), take_at(&mut line, "/error"));
+    let status = line["response"]["status_code"].as_u64().and_then(|status| status.try_into().ok());
+    let body = take_at(&mut line, "/response/body");
+    let error = take_at(&mut line, "/error");
     let body = match body {
         Value::String(text) => serde_json::from_str(&text).unwrap_or(Value::String(text)),
         body => body,
     };
-    let said = match error["code"].as_str() {
-        _ if !body.is_null() && (error.is_null() || status.is_some_and(|it| it != 200)) => {
+    let result = match error["code"].as_str() {
+        _ if !body.is_null() && (error.is_null() || status.is_some_and(|status| status != 200)) => {
             BatchItemResult::Reply(status.unwrap_or(200), body)
         }
         Some("batch_expired") => BatchItemResult::Expired,
         Some("batch_cancelled") => BatchItemResult::Cancelled,
         code => {
-            let passing =
+            let transient_codes =
                 ["server_error", "internal_error", "request_timeout", "rate_limit_exceeded"];
-            let likely = if code.is_some_and(|code| passing.contains(&code)) { 500 } else { 400 };
+            let implied_status =
+                if code.is_some_and(|code| transient_codes.contains(&code)) { 500 } else { 400 };
             // Azure puts the whole of the online error in place of the message.
-            let online = Some(&error["message"]).filter(|message| message["error"].is_object());
-            let body = online.cloned().unwrap_or_else(|| json!({"error": error}));
-            BatchItemResult::Reply(status.filter(|status| *status >= 400).unwrap_or(likely), body)
+            let online_error =
+                Some(&error["message"]).filter(|message| message["error"].is_object());
+            let body = online_error.cloned().unwrap_or_else(|| json!({"error": error}));
+            BatchItemResult::Reply(
+                status.filter(|status| *status >= 400).unwrap_or(implied_status),
+                body,
+            )
         }
     };
-    Some((id, said))
+    Some((id, result))
 }

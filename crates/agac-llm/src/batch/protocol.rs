@@ -1,40 +1,42 @@
-//! What differs between the vendors' batch services.
+//! The trait that hides the differences between vendors' batch services, the vendor-neutral types
+//! that it returns, and JSON helpers for its implementations.
 
 use jiff::Timestamp;
 use serde_json::Value;
-
-use super::anthropic::AnthropicBatchApi;
-use super::gemini::GeminiBatchApi;
-use super::mistral::MistralBatchApi;
-use super::openai;
-use crate::Vendor;
 
 pub(super) const MB: usize = 1_000_000;
 
 pub(super) type QueryParams = Vec<(&'static str, String)>;
 
-pub(super) trait BatchProtocol {
-    /// The most requests and bytes in one batch.
-    fn limits(&self) -> (usize, usize);
+/// The most that one batch may hold.
+#[derive(Clone, Copy)]
+pub(super) struct BatchLimits {
+    pub(super) max_requests: usize,
+    pub(super) max_bytes: usize,
+}
 
-    /// What stands before, between and after the requests. With `None` they are the lines of a
-    /// file, which is uploaded first.
+/// The formats of one vendor's batch service. Implementations do no I/O.
+pub(super) trait BatchProtocol {
+    fn limits(&self) -> BatchLimits;
+
+    /// Returns the text that stands before, between and after inline requests. With `None`, the
+    /// requests are the lines of a file, which is uploaded first.
     fn inline_delimiters(&self, _label: &str) -> Option<[String; 3]> {
         None
     }
 
-    /// `id` needs no escaping, and `body` is JSON on one line.
+    /// Wraps one request for the batch. `id` needs no escaping, and `body` is JSON on one line.
     fn encode_request(&self, id: &str, body: &str) -> String;
 
-    /// The path of the list of batches. Each batch is below it.
+    /// Returns the path of the list of batches. Each batch's path is below it.
     fn list_path(&self) -> &'static str;
 
-    /// Where a batch is created, given the path of an online call.
-    fn creation_path(&self, _online: &str) -> String {
+    /// Returns the path at which a batch is created, given the path of an online call.
+    fn creation_path(&self, _call_path: &str) -> String {
         self.list_path().to_owned()
     }
 
-    /// What creates a batch from an uploaded file.
+    /// Returns the body of the request that creates a batch from an uploaded file.
     fn creation_body(&self, _model: &str, _label: &str, _file: &str) -> Value {
         Value::Null
     }
@@ -43,29 +45,19 @@ pub(super) trait BatchProtocol {
         format!("{}/{id}/cancel", self.list_path())
     }
 
-    /// Asks for page `index` of the list, newest first. `None` if `previous` was the last.
+    /// Returns the query for page `index` of the list, newest first, or `None` if `previous` was
+    /// the last page.
     fn page_query(&self, index: usize, previous: Option<&Value>) -> Option<QueryParams>;
 
-    /// The key under which a page holds its batches.
+    /// Returns the key under which a page holds its batches.
     fn list_key(&self) -> &'static str {
         "data"
     }
 
     fn parse_job(&self, reply: Value) -> Option<BatchJob>;
 
-    /// One result, with the id of its request.
+    /// Parses one result, and returns it with the id of its request.
     fn parse_result(&self, line: Value) -> Option<(String, BatchItemResult)>;
-}
-
-pub(super) fn for_vendor(vendor: Vendor) -> &'static dyn BatchProtocol {
-    match vendor {
-        Vendor::Anthropic => &AnthropicBatchApi,
-        Vendor::Gemini => &GeminiBatchApi,
-        Vendor::Mistral => &MistralBatchApi,
-        Vendor::Azure => &openai::AZURE,
-        Vendor::Groq => &openai::GROQ,
-        _ => &openai::OPENAI,
-    }
 }
 
 /// A batch, as its vendor describes it.
@@ -73,9 +65,9 @@ pub(super) fn for_vendor(vendor: Vendor) -> &'static dyn BatchProtocol {
 pub struct BatchJob {
     pub(super) id: String,
     pub status: String,
-    /// `None` while it is under way.
+    /// How the batch ended, or `None` while it is under way.
     pub final_status: Option<BatchFinalStatus>,
-    /// Why it failed as a whole.
+    /// Why the batch failed as a whole.
     pub error: Option<String>,
     pub succeeded: u64,
     pub failed: u64,
@@ -106,22 +98,25 @@ pub enum BatchFinalStatus {
 
 /// What a vendor says of one request.
 pub(super) enum BatchItemResult {
-    /// As an online call would have been answered.
+    /// The status and body with which an online call would have been answered.
     Reply(u16, Value),
     Expired,
     Cancelled,
 }
 
-/// An id from a server, if it is safe as one part of a path.
+/// Parses an id from a server, if it is safe to use as one segment of a path.
 pub(super) fn parse_id(value: &Value) -> Option<String> {
     let is_safe = |c: char| c.is_ascii_alphanumeric() || "_-.:".contains(c);
-    let name = value.as_str().filter(|it| it.starts_with(|c: char| c.is_ascii_alphanumeric()))?;
+    let name = value.as_str().filter(|id| id.starts_with(|c: char| c.is_ascii_alphanumeric()))?;
     name.chars().all(is_safe).then(|| name.to_owned())
 }
 
-/// Google writes its counts as strings.
+/// Parses a count, which Google writes as a string.
 pub(super) fn parse_count(value: &Value) -> u64 {
-    value.as_u64().or_else(|| value.as_str()?.parse().ok()).map_or(0, |it| it.min(u32::MAX.into()))
+    value
+        .as_u64()
+        .or_else(|| value.as_str()?.parse().ok())
+        .map_or(0, |count| count.min(u32::MAX.into()))
 }
 
 pub(super) fn parse_timestamp(value: &Value) -> Option<Timestamp> {

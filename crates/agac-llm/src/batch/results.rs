@@ -1,15 +1,16 @@
-//! Reads a finished batch's results as they download.
+//! Reads a finished batch's results as they download, and turns each into the outcome of its call.
 
 use reqwest::Method;
 use serde_json::Value;
 
-use super::desk::BatchClient;
-use super::parcel;
+use super::client::BatchClient;
+use super::payload::parse_request_number;
 use super::protocol::{BatchFinalStatus, BatchItemResult, BatchJob};
-use crate::delivery::AttemptError;
+use crate::attempt_error::AttemptError;
+use crate::call::{CallError, FatalError, ModelAnswer};
+use crate::fake;
+use crate::hosted_model::HostedModel;
 use crate::http::VendorResponse;
-use crate::remote::HostedModel;
-use crate::{CallError, FatalError, ModelAnswer, fake};
 
 /// How many results are handed over at a time.
 const RESULTS_PER_GROUP: usize = 500;
@@ -21,9 +22,9 @@ pub enum BatchCallOutcome {
     Answer(ModelAnswer),
     /// Sending it again would not help.
     Rejected(String),
-    /// Worth another attempt.
+    /// Another attempt may succeed.
     Retryable(String),
-    /// It says nothing of the record: no request can succeed until the user acts.
+    /// No request can succeed until the user acts. This says nothing about the record.
     Fatal(FatalError),
 }
 
@@ -40,9 +41,9 @@ impl BatchCallOutcome {
         match result {
             Ok(answer) => Self::Answer(answer),
             Err(AttemptError::Final(CallError::Rejected(reason))) => Self::Rejected(reason),
-            Err(AttemptError::Final(CallError::Fatal(halt)) | AttemptError::Unreachable(halt)) => {
-                Self::Fatal(halt)
-            }
+            Err(
+                AttemptError::Final(CallError::Fatal(error)) | AttemptError::Unreachable(error),
+            ) => Self::Fatal(error),
             Err(
                 AttemptError::Transient { reason, .. }
                 | AttemptError::RateLimited { reason, .. }
@@ -55,21 +56,25 @@ impl BatchCallOutcome {
     }
 }
 
+/// Reads a batch's inline results, and then its result files line by line.
 pub struct BatchResultReader<'a> {
     batch_client: &'a BatchClient,
     label: &'a str,
     inline: std::vec::IntoIter<Value>,
     files: std::vec::IntoIter<String>,
     download: Option<reqwest::Response>,
-    /// What has been downloaded and not read, from `start` on. It has no line break before `scanned`.
+    /// The downloaded bytes, which are unread from `start` on. There is no line break between
+    /// `start` and `scanned`.
     buffer: Vec<u8>,
     start: usize,
     scanned: usize,
-    /// The results that are for this batch's requests, and those of them with status 200.
+    /// The number of results that belong to this batch's requests.
     pub own_count: u64,
+    /// The number of those results that have status 200.
     pub succeeded_count: u64,
+    /// The number of results whose ids belong to some other batch.
     pub foreign_count: u64,
-    /// A download broke off.
+    /// Whether a download broke off.
     pub is_truncated: bool,
 }
 
@@ -95,14 +100,14 @@ impl BatchClient {
         }
     }
 
-    /// What became of a request that the results of a finished batch do not mention.
+    /// Decides the outcome of a request that the results of a finished batch do not mention.
     pub fn missing_request_outcome(&self, job: &BatchJob, body: &str) -> BatchCallOutcome {
-        let Some(remote) = self.client.hosted_model() else {
+        let Some(hosted) = self.client.hosted_model() else {
             return BatchCallOutcome::from_result(
                 fake::answer_without_delay(body).map_err(AttemptError::Final),
             );
         };
-        let error = || remote.server.redact(job.error.as_deref().unwrap_or("no reason given"));
+        let error = || hosted.server.redact(job.error.as_deref().unwrap_or("no reason given"));
         let missing = || "the batch's results hold neither an answer nor an error for it".into();
         match job.final_status {
             Some(BatchFinalStatus::Expired) => BatchCallOutcome::expired(),
@@ -120,59 +125,65 @@ impl BatchClient {
 }
 
 impl BatchResultReader<'_> {
-    /// Some more results, each with its request's number. Empty at the end.
+    /// Returns some more results, each with its request's number. The list is empty at the end.
     pub async fn next_group(&mut self) -> Result<Vec<(i64, BatchCallOutcome)>, CallError> {
-        let (mut group, desk) = (Vec::new(), self.batch_client);
-        let Some(remote) = desk.client.hosted_model() else { return Ok(group) };
+        let mut group = Vec::new();
+        let batch_client = self.batch_client;
+        let Some(hosted) = batch_client.client.hosted_model() else { return Ok(group) };
         while group.len() < RESULTS_PER_GROUP {
             let line = match self.inline.next().or_else(|| self.next_buffered_line()) {
                 Some(line) => line,
-                None if self.fill_buffer(remote).await => continue,
+                None if self.fill_buffer(hosted).await => continue,
                 // What has been read is handed over first, since opening a file may fail.
                 None if !group.is_empty() => break,
                 None => {
                     let Some(path) = self.files.next() else { break };
-                    let open = || desk.open_response(Method::GET, &path);
-                    self.download = Some(desk.client.with_retries(open).await?);
+                    let open = || batch_client.open_response(Method::GET, &path);
+                    self.download = Some(batch_client.client.with_retries(open).await?);
                     continue;
                 }
             };
-            let Some((id, said)) = desk.protocol.parse_result(line) else { continue };
-            let Some(number) = parcel::parse_request_number(self.label, &id) else {
+            let Some((id, result)) = batch_client.protocol.parse_result(line) else { continue };
+            let Some(number) = parse_request_number(self.label, &id) else {
                 self.foreign_count += 1;
                 continue;
             };
             self.own_count += 1;
-            self.succeeded_count += u64::from(matches!(said, BatchItemResult::Reply(200, _)));
-            let returned = match said {
+            self.succeeded_count += u64::from(matches!(result, BatchItemResult::Reply(200, _)));
+            let outcome = match result {
                 BatchItemResult::Reply(status, body) => BatchCallOutcome::from_result(
-                    remote.parse_answer(&VendorResponse::new(status, body.to_string().into())),
+                    hosted.parse_answer(&VendorResponse::new(status, body.to_string().into())),
                 ),
                 BatchItemResult::Expired => BatchCallOutcome::expired(),
                 BatchItemResult::Cancelled => BatchCallOutcome::cancelled(),
             };
-            group.push((number, returned));
+            group.push((number, outcome));
         }
         Ok(group)
     }
 
-    /// The next whole line. One that is not JSON is null.
+    /// Parses the next whole line in the buffer. A line that is not JSON becomes null.
     fn next_buffered_line(&mut self) -> Option<Value> {
         let found = self.buffer[self.scanned..].iter().position(|byte| *byte == b'\n');
-        self.scanned = found.map_or(self.buffer.len(), |at| self.scanned + at + 1);
-        let line = found.map(|_| &self.buffer[self.start..self.scanned])?;
+        let Some(offset) = found else {
+            self.scanned = self.buffer.len();
+            return None;
+        };
+        self.scanned += offset + 1;
+        let line = &self.buffer[self.start..self.scanned];
         self.start = self.scanned;
         Some(serde_json::from_slice(line).unwrap_or_default())
     }
 
     /// Downloads some more. Returns false if no file is open.
-    async fn fill_buffer(&mut self, remote: &HostedModel) -> bool {
+    async fn fill_buffer(&mut self, hosted: &HostedModel) -> bool {
         let Some(download) = &mut self.download else { return false };
         self.buffer.drain(..self.start);
-        (self.start, self.scanned) = (0, self.scanned - self.start);
-        match BatchClient::with_timeout(remote, download.chunk()).await {
+        self.scanned -= self.start;
+        self.start = 0;
+        match BatchClient::with_timeout(hosted, download.chunk()).await {
             Ok(Some(chunk)) if self.buffer.len() < MAX_LINE_BYTES => {
-                self.buffer.extend_from_slice(&chunk)
+                self.buffer.extend_from_slice(&chunk);
             }
             end => {
                 self.is_truncated |= !matches!(end, Ok(None));

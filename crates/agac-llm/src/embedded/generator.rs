@@ -1,4 +1,5 @@
-//! A loaded model, and the loop that writes a reply token by token.
+//! Loads a Llama model with `candle`, and generates a reply token by token, optionally constrained
+//! to a JSON Schema.
 
 use std::path::Path;
 
@@ -12,11 +13,13 @@ use llguidance::{Matcher, ParserFactory};
 use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
-use super::chat::{ChatTemplate, TokenizedPrompt, read_json};
-use super::prefixes::PrefixCache;
-use super::source::{CONFIG_FILE, WEIGHTS_FILE};
-use super::{EmbeddedRequest, grammar};
-use crate::{CallError, FinishReason, GenerationParams, ModelAnswer, TokenUsage};
+use super::files::{CONFIG_FILE, WEIGHTS_FILE, read_json};
+use super::grammar;
+use super::prefix_cache::PrefixCache;
+use super::request::EmbeddedRequest;
+use super::template::{ChatTemplate, TokenizedPrompt};
+use crate::call::{CallError, FinishReason, ModelAnswer, TokenUsage};
+use crate::model::GenerationParams;
 
 /// The output cap when `max_tokens` is not set. It ends the loops that small models fall into.
 const DEFAULT_MAX_TOKENS: usize = 512;
@@ -52,8 +55,8 @@ pub(super) fn load_config(folder: &Path) -> Result<Config> {
 impl TextGenerator {
     pub(super) fn load(folder: &Path) -> Result<Self> {
         let config = load_config(folder)?;
-        let chat = ChatTemplate::load(folder, config.vocab_size)?;
-        let mut grammars = ParserFactory::new_simple(&(chat.vocabulary.clone() as TokEnv))?;
+        let template = ChatTemplate::load(folder, config.vocab_size)?;
+        let mut grammars = ParserFactory::new_simple(&(template.vocabulary.clone() as TokEnv))?;
         grammars.quiet();
         let weights = std::fs::read(folder.join(WEIGHTS_FILE)).context(WEIGHTS_FILE)?;
         let weights = VarBuilder::from_buffered_safetensors(weights, DType::F32, &Device::Cpu);
@@ -65,19 +68,20 @@ impl TextGenerator {
         Ok(Self {
             llama: Llama::load(weights, &config).context(WEIGHTS_FILE)?,
             context_window: config.max_position_embeddings,
-            template: chat,
+            template,
             grammars,
             empty_cache: Cache::new(true, DType::F32, &config, &Device::Cpu)?,
             prefix_cache: PrefixCache::new(),
         })
     }
 
+    /// Generates the reply to a request. Any failure but a stop rejects the request.
     pub(super) fn answer(
         &mut self,
-        body: &EmbeddedRequest,
+        request: &EmbeddedRequest,
         stop: &CancellationToken,
     ) -> Result<ModelAnswer, CallError> {
-        self.generate(body, stop).map_err(|error| match error.to_string().lines().next() {
+        self.generate(request, stop).map_err(|error| match error.to_string().lines().next() {
             _ if stop.is_cancelled() => CallError::Stopped,
             line => CallError::Rejected(line.unwrap_or_default().to_owned()),
         })
@@ -85,42 +89,33 @@ impl TextGenerator {
 
     fn generate(
         &mut self,
-        body: &EmbeddedRequest,
+        request: &EmbeddedRequest,
         stop: &CancellationToken,
     ) -> Result<ModelAnswer> {
-        let EmbeddedRequest { system, user, schema, params, seed, model: _ } = body;
-        let may_fit =
-            system.len() + user.len() < self.context_window.saturating_mul(MAX_BYTES_PER_TOKEN);
-        let prompt = may_fit.then(|| self.template.encode_prompt(system, user)).transpose()?;
-        let Some(prompt) = prompt.filter(|prompt| prompt.tokens.len() < self.context_window) else {
-            bail!(
-                "the prompt is longer than the model's {} tokens: observe fewer or shorter \
-                 fields, or use a larger model",
-                self.context_window
-            );
-        };
+        let EmbeddedRequest { system, user, schema, params, seed, model: _ } = request;
+        let prompt = self.encode_within_window(system, user)?;
         let mut matcher = schema.as_ref().map(|schema| self.build_matcher(schema)).transpose()?;
-        let (mut position, reused) = self.prefill(&prompt, stop)?;
+        let (mut state, reused) = self.prefill(&prompt, stop)?;
         let cap = params.max_tokens.map_or(DEFAULT_MAX_TOKENS, |cap| cap as usize);
         let cap = cap.min(self.context_window - prompt.tokens.len());
         let temperature = seed.and(params.temperature);
         let mut sampler = LogitsProcessor::new(seed.unwrap_or(0), temperature, params.top_p);
         let trie = self.template.vocabulary.tok_trie();
 
-        let input = prompt.tokens.len();
+        let prompt_length = prompt.tokens.len();
         let mut tokens = prompt.tokens;
         let mut text = String::new();
         let finish = loop {
-            // What the schema dictates needs no step of its own.
+            // Tokens that the schema forces need no pass through the model.
             tokens.extend(matcher.iter_mut().flat_map(Matcher::consume_ff_tokens));
-            let is_over_cap = tokens.len() > input + cap;
-            tokens.truncate(input + cap);
-            let said = tokens[input..].iter().filter(|token| !trie.is_special_token(**token));
-            let said: Vec<_> = said.copied().collect();
+            let is_over_cap = tokens.len() > prompt_length + cap;
+            tokens.truncate(prompt_length + cap);
+            let generated =
+                tokens[prompt_length..].iter().filter(|token| !trie.is_special_token(**token));
+            let generated: Vec<_> = generated.copied().collect();
             text.clear();
-            text.push_str(&String::from_utf8_lossy(&trie.decode(&said)));
-            let stops = params.stop.iter().filter(|it| !it.is_empty());
-            if let Some(end) = stops.filter_map(|it| text.find(it)).min() {
+            text.push_str(&String::from_utf8_lossy(&trie.decode(&generated)));
+            if let Some(end) = find_stop_sequence(&text, &params.stop) {
                 text.truncate(end);
                 break FinishReason::Complete;
             }
@@ -130,15 +125,17 @@ impl TextGenerator {
             if !is_over_cap && matcher.as_ref().is_some_and(Matcher::is_stopped) {
                 break FinishReason::Complete;
             }
-            if tokens.len() == input + cap {
+            if tokens.len() == prompt_length + cap {
                 break FinishReason::CutOff;
             }
-            let mut scores = self.forward(&mut position, &tokens, stop)?.to_vec1::<f32>()?;
-            apply_penalties(&mut scores, &said, params);
+            let mut scores = self.forward(&mut state, &tokens, stop)?.to_vec1::<f32>()?;
+            apply_penalties(&mut scores, &generated, params);
             if let Some(matcher) = &mut matcher {
                 let allowed = matcher.compute_mask_or_eos()?;
                 allowed.iter_unset_entries(|token| {
-                    scores.get_mut(token).into_iter().for_each(|it| *it = f32::NEG_INFINITY);
+                    if let Some(score) = scores.get_mut(token) {
+                        *score = f32::NEG_INFINITY;
+                    }
                 });
             }
             let token = sampler.sample(&Tensor::new(scores, &Device::Cpu)?)?;
@@ -146,15 +143,32 @@ impl TextGenerator {
                 break FinishReason::Complete;
             }
             tokens.push(token);
-            matcher.as_mut().map(|matcher| matcher.consume_token(token)).transpose()?;
+            if let Some(matcher) = &mut matcher {
+                matcher.consume_token(token)?;
+            }
         };
         let usage = TokenUsage {
-            input: input as u64,
-            output: (tokens.len() - input) as u64,
+            input: prompt_length as u64,
+            output: (tokens.len() - prompt_length) as u64,
             cache_read: reused as u64,
             ..TokenUsage::default()
         };
         Ok(ModelAnswer { text, finish, usage, retries: 0, latency_ms: None })
+    }
+
+    /// Encodes the prompt, and fails if it leaves no room for a reply.
+    fn encode_within_window(&self, system: &str, user: &str) -> Result<TokenizedPrompt> {
+        if system.len() + user.len() < self.context_window.saturating_mul(MAX_BYTES_PER_TOKEN) {
+            let prompt = self.template.encode_prompt(system, user)?;
+            if prompt.tokens.len() < self.context_window {
+                return Ok(prompt);
+            }
+        }
+        bail!(
+            "the prompt is longer than the model's {} tokens: observe fewer or shorter fields, or \
+             use a larger model",
+            self.context_window
+        );
     }
 
     fn build_matcher(&self, schema: &Value) -> Result<Matcher> {
@@ -164,8 +178,8 @@ impl TextGenerator {
         }
     }
 
-    /// Reads all of the prompt but its last block, which the first step of the reply takes.
-    /// Also returns how many tokens did not have to be read.
+    /// Feeds the model all of the prompt but its last block, which the first step of the reply
+    /// takes. Also returns how many tokens came from the prefix cache.
     fn prefill(
         &mut self,
         prompt: &TokenizedPrompt,
@@ -173,38 +187,46 @@ impl TextGenerator {
     ) -> Result<(DecoderState, usize)> {
         let resumed = self.prefix_cache.longest_prefix(&prompt.tokens);
         let (reused, cache) = resumed.unwrap_or_else(|| (0, self.empty_cache.clone()));
-        let mut position = DecoderState { cache, length: reused };
+        let mut state = DecoderState { cache, length: reused };
         let blocks = self.prefix_cache.plan_blocks(prompt);
-        for block in blocks.iter().filter(|it| it.end > reused && it.end < prompt.tokens.len()) {
+        for block in
+            blocks.iter().filter(|block| block.end > reused && block.end < prompt.tokens.len())
+        {
             let tokens = &prompt.tokens[..block.end];
-            self.forward(&mut position, tokens, stop)?;
+            self.forward(&mut state, tokens, stop)?;
             if block.should_cache {
-                self.prefix_cache.insert(tokens, &position.cache);
+                self.prefix_cache.insert(tokens, &state.cache);
             }
         }
-        Ok((position, reused))
+        Ok((state, reused))
     }
 
-    /// Moves `position` to the end of `tokens`, and scores every token that could come next.
+    /// Advances `state` to the end of `tokens`, and scores every token that could come next.
     fn forward(
         &self,
-        position: &mut DecoderState,
+        state: &mut DecoderState,
         tokens: &[u32],
         stop: &CancellationToken,
     ) -> Result<Tensor> {
         ensure!(!stop.is_cancelled(), "stopped");
-        let new = Tensor::new(&tokens[position.length..], &Device::Cpu)?.unsqueeze(0)?;
-        let scores = self.llama.forward(&new, position.length, &mut position.cache)?;
-        position.length = tokens.len();
+        let new = Tensor::new(&tokens[state.length..], &Device::Cpu)?.unsqueeze(0)?;
+        let scores = self.llama.forward(&new, state.length, &mut state.cache)?;
+        state.length = tokens.len();
         Ok(scores.squeeze(0)?)
     }
 }
 
-/// OpenAI's rule: once for a token that was said, and again for each time it was.
-fn apply_penalties(scores: &mut [f32], said: &[u32], params: &GenerationParams) {
-    let mut said = said.to_vec();
-    said.sort_unstable();
-    for run in said.chunk_by(u32::eq) {
+/// Returns the offset of the earliest stop sequence in `text`.
+fn find_stop_sequence(text: &str, stops: &[String]) -> Option<usize> {
+    stops.iter().filter(|stop| !stop.is_empty()).filter_map(|stop| text.find(stop)).min()
+}
+
+/// Applies OpenAI's penalties: the presence penalty once to each token that was generated, and the
+/// frequency penalty for each time that it was.
+fn apply_penalties(scores: &mut [f32], generated: &[u32], params: &GenerationParams) {
+    let mut generated = generated.to_vec();
+    generated.sort_unstable();
+    for run in generated.chunk_by(u32::eq) {
         let frequency = params.frequency_penalty.unwrap_or(0.0) * run.len() as f64;
         scores[run[0] as usize] -= (frequency + params.presence_penalty.unwrap_or(0.0)) as f32;
     }

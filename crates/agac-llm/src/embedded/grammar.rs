@@ -1,8 +1,9 @@
-//! What a small model is told of a schema, and what its decoding is held to.
+//! Prepares a schema for a small model: a description for its prompt, and a grammar that constrains
+//! its decoding.
 
 use serde_json::{Value, json};
 
-/// The fields in words. Shown the schema itself, a small model copies it.
+/// Describes the fields in words, because a small model that is shown the schema itself copies it.
 pub(super) fn describe_schema(schema: &Value) -> String {
     let mut text = "Reply in JSON with these fields:".to_owned();
     describe_fields(schema, "", &mut text);
@@ -24,8 +25,8 @@ fn describe_fields(schema: &Value, indent: &str, text: &mut String) {
     }
 }
 
-/// Asks for every field that the schema lists and no other: left the choice, a small model ends
-/// the object at once or never.
+/// Requires every field that the schema lists and allows no other. Left the choice, a small model
+/// ends the object at once or never.
 pub(super) fn tighten_schema(schema: &Value) -> Value {
     let mut schema = schema.clone();
     close_objects(&mut schema);
@@ -37,19 +38,23 @@ fn close_objects(schema: &mut Value) {
     if let Some(items) = schema.get_mut("items") {
         close_objects(items);
     }
-    // These keywords have their own say in which fields belong.
-    let rivals = ["allOf", "anyOf", "oneOf", "not", "if", "$ref", "minProperties", "maxProperties"];
-    let has_rival = rivals.iter().any(|keyword| schema.contains_key(*keyword));
+    // These keywords also decide which fields belong, so such an object is left as it is.
+    let field_keywords =
+        ["allOf", "anyOf", "oneOf", "not", "if", "$ref", "minProperties", "maxProperties"];
+    let has_field_keyword = field_keywords.iter().any(|keyword| schema.contains_key(*keyword));
     let required = schema.get("required").and_then(Value::as_array).cloned().unwrap_or_default();
     let Some(Value::Object(fields)) = schema.get_mut("properties") else { return };
-    fields.values_mut().for_each(close_objects);
+    for field in fields.values_mut() {
+        close_objects(field);
+    }
     let is_listed = |name: &Value| name.as_str().is_some_and(|name| fields.contains_key(name));
-    if has_rival || fields.is_empty() || !required.iter().all(is_listed) {
+    if has_field_keyword || fields.is_empty() || !required.iter().all(is_listed) {
         return;
     }
     // An optional reference may be what ends a recursion.
     let wanted = fields.iter().filter(|(name, field)| {
-        required.iter().any(|it| it == *name) || **field != false && field.get("$ref").is_none()
+        required.iter().any(|entry| entry == *name)
+            || **field != false && field.get("$ref").is_none()
     });
     let wanted = wanted.map(|(name, _)| name.clone()).collect();
     schema.insert("required".into(), wanted);

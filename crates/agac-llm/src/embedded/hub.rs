@@ -3,28 +3,38 @@
 //! A file's bytes are in `blobs/<etag>`, `snapshots/<commit>/<file>` links to them, and `refs/main`
 //! names the commit. The hf-hub crate does the same, but always brings the large Xet client.
 
-use std::fs::{self, File, TryLockError};
-use std::io::{self, Write};
+use std::fs::{File, TryLockError};
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
+use std::{fs, io};
 
+use agac_base::environment::Environment;
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use reqwest::header::{LOCATION, RANGE};
 use reqwest::{Client, Method, RequestBuilder, Response, StatusCode, Url, redirect};
 use tokio::time::sleep;
 
+use crate::http;
 use crate::notice::{Notice, NoticeSink};
-use crate::{Retry, http};
-use agac_base::environment::Environment;
+use crate::retry_policy::Retry;
+
+const MAX_REDIRECTS: usize = 10;
+const LOCK_POLL_INTERVAL: Duration = Duration::from_millis(200);
+
+/// Progress is reported each time that this many more bytes have arrived.
+const PROGRESS_STEP_BYTES: u64 = 4 << 20;
 
 /// How long a download may stall.
 const READ_TIMEOUT: Duration = Duration::from_secs(120);
 
+/// Fetches the files of one model.
 pub(super) struct HubClient {
-    /// The model's address.
+    /// The URL below which the model's revisions and files are found.
     url: Url,
     token: Option<String>,
     pub(super) is_offline: bool,
+    /// The model's folder in the cache.
     pub(super) folder: PathBuf,
     lock_folder: PathBuf,
     environment: Environment,
@@ -44,10 +54,10 @@ impl HubClient {
         environment: &Environment,
         notices: NoticeSink,
     ) -> Result<Self> {
-        let below = |name, path| lookup(name).map(|folder| Path::new(&folder).join(path));
-        let cache = below("HF_HUB_CACHE", "")
-            .or_else(|| below("HF_HOME", "hub"))
-            .or_else(|| below("XDG_CACHE_HOME", "huggingface/hub"))
+        let path_below = |name, path| lookup(name).map(|folder| Path::new(&folder).join(path));
+        let cache = path_below("HF_HUB_CACHE", "")
+            .or_else(|| path_below("HF_HOME", "hub"))
+            .or_else(|| path_below("XDG_CACHE_HOME", "huggingface/hub"))
             .or_else(|| Some(std::env::home_dir()?.join(".cache/huggingface/hub")))
             .context("there is no home folder; set HF_HOME")?;
         let endpoint = lookup("HF_ENDPOINT").unwrap_or_else(|| "https://huggingface.co".into());
@@ -65,18 +75,18 @@ impl HubClient {
         })
     }
 
-    /// The snapshot folder, once it holds `file`. A cached model is never updated, so that its
-    /// answers stay the same and no network is needed.
+    /// Returns the snapshot folder, after downloading `file` into it if needed. A cached model is
+    /// never updated, so that its answers stay the same and no network is needed.
     pub(super) async fn fetch(&self, file: &str) -> Result<PathBuf> {
         if let Some(snapshot) = self.cached_snapshot(file) {
             return Ok(snapshot);
         }
-        let known = self.cached_commit();
+        let cached_commit = self.cached_commit();
         ensure!(!self.is_offline, "{file} is not in the cache, and HF_HUB_OFFLINE is set");
         let retry = Retry::default();
         let mut failures = 0;
         loop {
-            let error = match self.download(file, known.as_deref()).await {
+            let error = match self.download(file, cached_commit.as_deref()).await {
                 Ok(snapshot) => return Ok(snapshot),
                 Err(error) => error,
             };
@@ -95,33 +105,34 @@ impl HubClient {
         }
     }
 
-    /// The snapshot folder, if it already holds `file`.
+    /// Returns the snapshot folder, if it already holds `file`.
     pub(super) fn cached_snapshot(&self, file: &str) -> Option<PathBuf> {
         Some(self.snapshot_folder(&self.cached_commit()?))
             .filter(|folder| folder.join(file).is_file())
     }
 
     fn cached_commit(&self) -> Option<String> {
-        let known = fs::read_to_string(self.folder.join("refs/main")).ok()?;
-        Some(known.trim().to_owned()).filter(|commit| is_hash(commit))
+        let cached_commit = fs::read_to_string(self.folder.join("refs/main")).ok()?;
+        Some(cached_commit.trim().to_owned()).filter(|commit| is_hash(commit))
     }
 
     fn snapshot_folder(&self, commit: &str) -> PathBuf {
         self.folder.join("snapshots").join(commit)
     }
 
-    async fn download(&self, file: &str, known: Option<&str>) -> Result<PathBuf> {
-        let remote = self.fetch_metadata(file, known.unwrap_or("main")).await?;
-        let (blobs, refs) = (self.folder.join("blobs"), self.folder.join("refs"));
-        let snapshot = self.snapshot_folder(&remote.commit);
+    async fn download(&self, file: &str, cached_commit: Option<&str>) -> Result<PathBuf> {
+        let file_info = self.fetch_metadata(file, cached_commit.unwrap_or("main")).await?;
+        let blobs = self.folder.join("blobs");
+        let refs = self.folder.join("refs");
+        let snapshot = self.snapshot_folder(&file_info.commit);
         for folder in [&blobs, &refs, &snapshot, &self.lock_folder] {
             fs::create_dir_all(folder)?;
         }
-        let _lock = self.lock_blob(file, &remote.etag).await?;
-        let blob = blobs.join(&remote.etag);
+        let _lock = self.lock_blob(file, &file_info.etag).await?;
+        let blob = blobs.join(&file_info.etag);
         if !blob.is_file() {
             let partial = blob.with_extension("incomplete");
-            self.resume_download(file, &remote, &partial).await?;
+            self.resume_download(file, &file_info, &partial).await?;
             fs::rename(partial, &blob)?;
         }
         let link = snapshot.join(file);
@@ -129,27 +140,32 @@ impl HubClient {
             // A link whose blob was deleted may be in the way.
             let _ = fs::remove_file(&link);
             #[cfg(unix)]
-            std::os::unix::fs::symlink(Path::new("../../blobs").join(&remote.etag), link)?;
+            std::os::unix::fs::symlink(Path::new("../../blobs").join(&file_info.etag), link)?;
             #[cfg(not(unix))]
             fs::hard_link(blob, link)?;
         }
-        if known.is_none() {
-            let staged = refs.join(&remote.etag);
-            fs::write(&staged, &remote.commit)?;
+        if cached_commit.is_none() {
+            let staged = refs.join(&file_info.etag);
+            fs::write(&staged, &file_info.commit)?;
             fs::rename(staged, refs.join("main"))?;
         }
         Ok(snapshot)
     }
 
-    /// It carries the token, so it follows a redirect only within the hub.
+    /// Starts a request to the hub. It carries the token, so it follows only redirects within the
+    /// hub.
     fn request(&self, method: Method, path: &str) -> Result<RequestBuilder> {
         let origin = self.url.origin();
         let policy = redirect::Policy::custom(move |next| {
-            let is_near = next.url().origin() == origin && next.previous().len() < 10;
-            if is_near { next.follow() } else { next.stop() }
+            let is_within_hub =
+                next.url().origin() == origin && next.previous().len() < MAX_REDIRECTS;
+            if is_within_hub { next.follow() } else { next.stop() }
         });
         let request = self.client(policy)?.request(method, self.url.join(path)?);
-        Ok(self.token.iter().fold(request, RequestBuilder::bearer_auth))
+        Ok(match &self.token {
+            Some(token) => request.bearer_auth(token),
+            None => request,
+        })
     }
 
     fn client(&self, policy: redirect::Policy) -> Result<Client> {
@@ -162,21 +178,23 @@ impl HubClient {
         let request = self.request(Method::HEAD, &format!("{revision}/{file}"))?;
         let response = send(request, file).await?;
         let header = |name: &str| response.headers().get(name)?.to_str().ok();
-        // These become file names.
+        // The hashes become file names, so only hex digits are accepted.
         let hash = |name| {
             let value = header(name)?.trim_start_matches("W/").trim_matches('"');
             is_hash(value).then(|| value.to_owned())
         };
-        let remote = || {
+        let file_info = || {
             Some(HubFileMetadata {
                 commit: hash("x-repo-commit")?,
                 etag: hash("x-linked-etag").or_else(|| hash("etag"))?,
                 size: header("x-linked-size").or(header("content-length"))?.parse().ok()?,
             })
         };
-        remote().context("the server does not answer as Hugging Face does; check HF_ENDPOINT")
+        file_info().context("the server does not answer as Hugging Face does; check HF_ENDPOINT")
     }
 
+    /// Waits until no other process is downloading the file. The lock lasts as long as the returned
+    /// handle.
     async fn lock_blob(&self, file: &str, etag: &str) -> Result<File> {
         let lock = File::create(self.lock_folder.join(format!("{etag}.lock")))?;
         let mut note = Some(format!("waiting for another download of {file}"));
@@ -189,49 +207,50 @@ impl HubClient {
             if let Some(note) = note.take() {
                 (self.notices)(Notice::Note(note));
             }
-            sleep(Duration::from_millis(200)).await;
+            sleep(LOCK_POLL_INTERVAL).await;
         }
     }
 
-    /// Adds to `partial` what it lacks.
+    /// Downloads the bytes that the file at `partial` still lacks.
     async fn resume_download(
         &self,
         file: &str,
-        remote: &HubFileMetadata,
+        file_info: &HubFileMetadata,
         partial: &Path,
     ) -> Result<()> {
         let mut out = File::options().create(true).append(true).open(partial)?;
-        let (mut done, total) = (out.metadata()?.len(), remote.size);
-        let path = format!("{}/{file}", remote.commit);
-        let resumed = |request: RequestBuilder| {
+        let mut done = out.metadata()?.len();
+        let total = file_info.size;
+        let path = format!("{}/{file}", file_info.commit);
+        let with_range = |request: RequestBuilder| {
             if (1..total).contains(&done) {
                 request.header(RANGE, format!("bytes={done}-"))
             } else {
                 request
             }
         };
-        let mut response = send(resumed(self.request(Method::GET, &path)?), file).await?;
+        let mut response = send(with_range(self.request(Method::GET, &path)?), file).await?;
         if response.status().is_redirection() {
             // The storage host is asked without the token.
             let location = response.headers().get(LOCATION).context("a redirect has no address")?;
             let url = response.url().join(location.to_str()?)?;
             response =
-                send(resumed(self.client(redirect::Policy::default())?.get(url)), file).await?;
+                send(with_range(self.client(redirect::Policy::default())?.get(url)), file).await?;
         }
         if response.status() != StatusCode::PARTIAL_CONTENT {
             out.set_len(0)?;
             done = 0;
         }
-        let mut shown = 0;
+        let mut reported = 0;
         while done <= total
             && let Some(chunk) = response.chunk().await?
         {
             out.write_all(&chunk)?;
             done += chunk.len() as u64;
             // Small files would only make a bar flicker.
-            if done - shown >= 4 << 20 || done == total && shown > 0 {
+            if done - reported >= PROGRESS_STEP_BYTES || done == total && reported > 0 {
                 (self.notices)(Notice::Download { file: file.into(), done, total });
-                shown = done;
+                reported = done;
             }
         }
         ensure!(done == total, "{file} came with {done} bytes instead of {total}");
@@ -239,7 +258,7 @@ impl HubClient {
     }
 }
 
-/// A `reqwest::Error` is worth another attempt. Other errors are not.
+/// Sends a request. A `reqwest::Error` is worth another attempt. Other errors are not.
 async fn send(request: RequestBuilder, file: &str) -> Result<Response> {
     let response = request.send().await?;
     match response.status().as_u16() {
@@ -270,14 +289,16 @@ mod tests {
 
     const CONTENT: &str = "0123456789";
 
-    /// A hub on loopback, and the offsets that its downloads began at.
+    /// Starts a hub on loopback. Returns its URL, and the offsets at which its downloads began.
     async fn serve(etag: &'static str) -> (String, Arc<Mutex<Vec<usize>>>) {
         let starts = Arc::new(Mutex::new(Vec::new()));
         let log = starts.clone();
         let answer = move |method: Method, headers: HeaderMap| async move {
             let range = headers.get(RANGE).map(|range| range.to_str().unwrap());
             let start = range.map_or(0, |range| range[6..range.len() - 1].parse().unwrap());
-            log.lock().unwrap().extend((method == Method::GET).then_some(start));
+            if method == Method::GET {
+                log.lock().unwrap().push(start);
+            }
             let status = if start > 0 { StatusCode::PARTIAL_CONTENT } else { StatusCode::OK };
             (status, [("x-repo-commit", "c0ffee"), ("etag", etag)], &CONTENT[start..])
         };
@@ -295,20 +316,24 @@ mod tests {
     fn hub(home: &TempDir, url: &str, offline: &str) -> HubClient {
         let home = home.path().to_str().unwrap();
         let env = [("HF_HOME", home), ("HF_ENDPOINT", url), ("HF_HUB_OFFLINE", offline)];
-        let lookup = |name: &str| env.iter().find(|it| it.0 == name).map(|it| it.1.to_owned());
+        let lookup = |name: &str| {
+            env.iter().find(|(key, _)| *key == name).map(|(_, value)| (*value).to_owned())
+        };
         HubClient::new("a/b", lookup, &Environment::default(), Arc::new(drop)).unwrap()
     }
 
     #[tokio::test]
     async fn two_downloads_at_once_resume_an_interrupted_one_and_then_work_offline() {
-        let (home, (url, starts)) = (TempDir::new().unwrap(), serve("\"abc\"").await);
+        let home = TempDir::new().unwrap();
+        let (url, starts) = serve("\"abc\"").await;
         let folder = home.path().join("hub/models--a--b");
         fs::create_dir_all(folder.join("blobs")).unwrap();
         fs::write(folder.join("blobs/abc.incomplete"), &CONTENT[..4]).unwrap();
         let error = hub(&home, &url, "1").fetch("f").await.unwrap_err();
         assert!(error.to_string().contains("HF_HUB_OFFLINE"));
 
-        let (first, second) = (hub(&home, &url, "0"), hub(&home, &url, "0"));
+        let first = hub(&home, &url, "0");
+        let second = hub(&home, &url, "0");
         let (snapshot, _) = tokio::try_join!(first.fetch("f"), second.fetch("f")).unwrap();
         assert_eq!(snapshot, folder.join("snapshots/c0ffee"));
         assert_eq!(fs::read_to_string(snapshot.join("f")).unwrap(), CONTENT);
@@ -339,7 +364,8 @@ mod tests {
 
     #[tokio::test]
     async fn a_server_cannot_choose_where_files_go() {
-        let (home, (url, _)) = (TempDir::new().unwrap(), serve("../../out").await);
+        let home = TempDir::new().unwrap();
+        let (url, _) = serve("../../out").await;
         assert!(hub(&home, &url, "0").fetch("f").await.is_err());
         assert_eq!(fs::read_dir(home.path()).unwrap().count(), 0);
     }

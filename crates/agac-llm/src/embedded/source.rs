@@ -1,23 +1,22 @@
-//! What `model_name` means for the embedded vendor: a folder, or a model on Hugging Face.
+//! Resolves the embedded vendor's `model_name` to a folder or a model on Hugging Face, and fetches
+//! the model's files.
 
 use std::fmt;
 use std::path::{Path, PathBuf};
 
-use tokio_util::sync::CancellationToken;
-
-use super::hub::HubClient;
-use crate::notice::NoticeSink;
-use crate::{CallError, FatalError};
 use agac_base::environment::Environment;
 use agac_base::error::UserError;
 use agac_base::text::escape_controls;
+use tokio_util::sync::CancellationToken;
 
-pub(super) const CONFIG_FILE: &str = "config.json";
-pub(super) const TOKENIZER_CONFIG_FILE: &str = "tokenizer_config.json";
-pub(super) const TOKENIZER_FILE: &str = "tokenizer.json";
-pub(super) const WEIGHTS_FILE: &str = "model.safetensors";
-const REQUIRED_FILES: [&str; 4] =
-    [CONFIG_FILE, TOKENIZER_CONFIG_FILE, TOKENIZER_FILE, WEIGHTS_FILE];
+use super::files::{
+    CONFIG_FILE, REQUIRED_FILES, TEMPLATE_FILE, TOKENIZER_CONFIG_FILE, TOKENIZER_FILE, WEIGHTS_FILE,
+};
+use super::generator::load_config;
+use super::hub::HubClient;
+use super::template::needs_template_file;
+use crate::call::{CallError, FatalError};
+use crate::notice::NoticeSink;
 
 const SUPPORTED_MODELS_HINT: &str = "the embedded vendor runs Llama-architecture chat models with one \
     model.safetensors, such as HuggingFaceTB/SmolLM2-360M-Instruct; serve any other with Ollama or \
@@ -30,7 +29,7 @@ const DOWNLOAD_FAILED_HINT: &str = "run again to resume the download; or set `mo
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum EmbeddedModelSource {
     Folder(PathBuf),
-    /// `owner/name`.
+    /// A model on Hugging Face, as `owner/name`.
     Hub(String),
 }
 
@@ -72,7 +71,7 @@ impl EmbeddedModelSource {
         )
         .map_err(|error| {
             UserError::environment(format!("{error:#}"))
-                .with_hint("mend the variable, or set `model_name` to a folder")
+                .with_hint("fix the variable, or set `model_name` to a folder")
         })?;
         let folder = hub.folder.display();
         match (
@@ -90,7 +89,7 @@ impl EmbeddedModelSource {
         }
     }
 
-    /// The folder with the model's files, downloaded if need be. Blocks.
+    /// Returns the folder with the model's files, blocking to download them if needed.
     pub(super) fn fetch(
         &self,
         environment: &Environment,
@@ -112,11 +111,11 @@ impl EmbeddedModelSource {
         let download = async {
             // The configuration comes first, so that no weights are fetched in vain.
             let folder = hub.fetch(CONFIG_FILE).await.map_err(failed)?;
-            super::generator::load_config(&folder)
+            load_config(&folder)
                 .map_err(|error| CallError::Fatal(self.unusable_error(&format!("{error:#}"))))?;
             hub.fetch(TOKENIZER_CONFIG_FILE).await.map_err(failed)?;
-            if super::chat::needs_template_file(&folder) {
-                hub.fetch(super::chat::TEMPLATE_FILE).await.map_err(failed)?;
+            if needs_template_file(&folder) {
+                hub.fetch(TEMPLATE_FILE).await.map_err(failed)?;
             }
             hub.fetch(TOKENIZER_FILE).await.map_err(failed)?;
             hub.fetch(WEIGHTS_FILE).await.map_err(failed)

@@ -1,35 +1,40 @@
-//! A value that a JSON Schema accepts.
+//! Generates a random value that a JSON Schema accepts, for the fake vendor. The same random seed
+//! gives the same value.
 
 use fastrand::Rng;
 use serde_json::{Map, Value, json};
 
 use super::pattern;
 
-/// Below this depth only what is required is made, which ends a recursive schema.
+/// Deeper than this, only required fields and items are generated, which ends a recursive schema.
 const MAX_OPTIONAL_DEPTH: usize = 6;
 
-/// Bounds on one reply, whatever its schema demands.
+/// These bounds hold for one reply, whatever its schema demands.
 const MAX_DEPTH: usize = 48;
 const MAX_STEPS: usize = 20_000;
 const MAX_TEXT_LENGTH: usize = 10_000;
 
+/// An array with `uniqueItems` is left short after this many duplicates.
+const MAX_DUPLICATE_ITEMS: usize = 100;
+
 type KeywordMap = Map<String, Value>;
 
-/// Text that nobody can take for a model's.
+/// Returns text that nobody can mistake for a model's.
 pub(super) fn fake_text(name: &str, random: &mut Rng) -> String {
     format!("fake {name} {:04}", random.u32(..10_000))
 }
 
-/// The first of `draws` values that `fits`, or else the last.
+/// Returns the first of `attempts` values that `fits`, or else the last. The second half of the
+/// attempts may leave out optional fields.
 pub(super) fn generate_valid_value(
     schema: &Value,
     random: &mut Rng,
-    draws: usize,
+    attempts: usize,
     fits: impl Fn(&Value) -> bool,
 ) -> Value {
     let mut value = Value::Null;
-    for draw in 0..draws {
-        value = self::generate_value(schema, random, draw >= draws / 2);
+    for attempt in 0..attempts {
+        value = generate_value(schema, random, attempt >= attempts / 2);
         if fits(&value) {
             break;
         }
@@ -37,9 +42,9 @@ pub(super) fn generate_valid_value(
     value
 }
 
-/// One try at a value. With `sparse`, optional fields may be left out.
-pub fn generate_value(schema: &Value, random: &mut Rng, sparse: bool) -> Value {
-    ValueGenerator { root: schema, random, steps: 0, is_sparse: sparse }.value(schema, "value", 0)
+/// Generates one value, which may not be valid. With `is_sparse`, optional fields may be left out.
+pub fn generate_value(schema: &Value, random: &mut Rng, is_sparse: bool) -> Value {
+    ValueGenerator { root: schema, random, steps: 0, is_sparse }.value(schema, "value", 0)
 }
 
 struct ValueGenerator<'a> {
@@ -51,6 +56,7 @@ struct ValueGenerator<'a> {
 }
 
 impl ValueGenerator<'_> {
+    /// Counts one step, and returns whether the bounds allow it.
     fn try_step(&mut self, depth: usize) -> bool {
         self.steps += 1;
         depth < MAX_DEPTH && self.steps < MAX_STEPS
@@ -74,8 +80,9 @@ impl ValueGenerator<'_> {
         match kind.and_then(Value::as_str) {
             Some("null") => Value::Null,
             Some("boolean") => self.random.bool().into(),
-            Some("integer") => self.number(schema, true),
-            Some("number") => self.number(schema, false),
+            Some("integer") => json!(self.number(schema, Some(1.0)).round() as i64),
+            // Rounding removes the binary noise that would break `multipleOf`.
+            Some("number") => json!((self.number(schema, None) * 1e9).round() / 1e9),
             Some("object") => self.object(schema, depth),
             Some("array") => self.array(schema, name, depth),
             None if has("properties") || has("required") => self.object(schema, depth),
@@ -88,7 +95,8 @@ impl ValueGenerator<'_> {
         self.random.choice(options.as_array()?)
     }
 
-    /// Unites the keywords of `schema`, of what it refers to, and of one of its alternatives.
+    /// Merges into `into` the keywords of `schema`, of what it refers to, and of one of its
+    /// alternatives.
     fn merge_keywords(&mut self, schema: &Value, into: &mut KeywordMap, depth: usize) {
         for (keyword, value) in schema.as_object().into_iter().flatten() {
             match (keyword.as_str(), into.get_mut(keyword), value) {
@@ -102,7 +110,9 @@ impl ValueGenerator<'_> {
                         *known = json!({"allOf": [known.take(), schema]});
                     }
                 }
-                _ => drop(into.insert(keyword.clone(), value.clone())),
+                _ => {
+                    into.insert(keyword.clone(), value.clone());
+                }
             }
         }
         let pointer = schema["$ref"].as_str().and_then(|target| target.strip_prefix('#'));
@@ -121,7 +131,7 @@ impl ValueGenerator<'_> {
         let mut object = Map::new();
         for (name, field) in schema["properties"].as_object().into_iter().flatten() {
             let is_wanted = depth < MAX_OPTIONAL_DEPTH && (!self.is_sparse || self.random.bool());
-            if *field != false && (is_wanted || required.iter().any(|it| it == name)) {
+            if *field != false && (is_wanted || required.iter().any(|entry| entry == name)) {
                 object.insert(name.clone(), self.value(field, name, depth + 1));
             }
         }
@@ -132,9 +142,9 @@ impl ValueGenerator<'_> {
             }
         }
         // An empty reply counts as no output.
-        let least = keyword_count(schema, "minProperties")
+        let min_size = keyword_count(schema, "minProperties")
             .unwrap_or((depth == 0 && *extra != false).into());
-        while object.len() < least && self.try_step(depth) {
+        while object.len() < min_size && self.try_step(depth) {
             object.insert(format!("fake_{}", self.steps), self.value(extra, "value", depth + 1));
         }
         object.into()
@@ -142,24 +152,29 @@ impl ValueGenerator<'_> {
 
     fn array(&mut self, schema: &Value, name: &str, depth: usize) -> Value {
         let prefix = schema["prefixItems"].as_array().or(schema["items"].as_array());
-        let mut forms: Vec<_> = prefix.into_iter().flatten().cloned().collect();
+        let mut item_schemas: Vec<_> = prefix.into_iter().flatten().cloned().collect();
         if let Some(contained) = schema.get("contains") {
-            forms.push(json!({"allOf": [schema["items"], contained]}));
+            item_schemas.push(json!({"allOf": [schema["items"], contained]}));
         }
-        let usual = if depth < MAX_OPTIONAL_DEPTH && forms.is_empty() {
+        let random_length = if depth < MAX_OPTIONAL_DEPTH && item_schemas.is_empty() {
             self.random.usize(1..=3)
         } else {
             0
         };
-        let length = usual.max(forms.len()).max(keyword_count(schema, "minItems").unwrap_or(0));
+        let length = random_length
+            .max(item_schemas.len())
+            .max(keyword_count(schema, "minItems").unwrap_or(0));
         let length = length.min(keyword_count(schema, "maxItems").unwrap_or(usize::MAX));
         let mut items = Vec::new();
-        let mut repeats = 0;
-        while items.len() < length && repeats < 100 && self.try_step(depth) {
-            let item =
-                self.value(forms.get(items.len()).unwrap_or(&schema["items"]), name, depth + 1);
+        let mut duplicates = 0;
+        while items.len() < length && duplicates < MAX_DUPLICATE_ITEMS && self.try_step(depth) {
+            let item = self.value(
+                item_schemas.get(items.len()).unwrap_or(&schema["items"]),
+                name,
+                depth + 1,
+            );
             if schema["uniqueItems"] == true && items.contains(&item) {
-                repeats += 1;
+                duplicates += 1;
             } else {
                 items.push(item);
             }
@@ -167,28 +182,35 @@ impl ValueGenerator<'_> {
         items.into()
     }
 
-    fn number(&mut self, schema: &Value, whole: bool) -> Value {
+    /// Picks a number within the schema's bounds. It is a multiple of `multipleOf`, or else of
+    /// `default_step`, or else of a step that suits the range.
+    fn number(&mut self, schema: &Value, default_step: Option<f64>) -> f64 {
         let bound = |keyword: &str| schema[keyword].as_f64();
-        let (above, below) = (bound("exclusiveMinimum"), bound("exclusiveMaximum"));
-        let low = [bound("minimum"), above].into_iter().flatten().reduce(f64::max);
-        let high = [bound("maximum"), below].into_iter().flatten().reduce(f64::min);
+        let exclusive_min = bound("exclusiveMinimum");
+        let exclusive_max = bound("exclusiveMaximum");
+        let low = [bound("minimum"), exclusive_min].into_iter().flatten().reduce(f64::max);
+        let high = [bound("maximum"), exclusive_max].into_iter().flatten().reduce(f64::min);
+        // A missing bound is put a hundred steps from the other.
         let span = bound("multipleOf").unwrap_or(1.0).max(1.0) * 100.0;
-        let low = low.unwrap_or_else(|| high.filter(|it| *it <= 0.0).map_or(0.0, |it| it - span));
+        let low =
+            low.unwrap_or_else(|| high.filter(|high| *high <= 0.0).map_or(0.0, |high| high - span));
         let high = high.unwrap_or(low + span).min(low + span * 1e4);
-        let fine = 10f64.powf((high - low).log10().floor() - 1.0).clamp(1e-9, 0.01);
-        let step = bound("multipleOf").unwrap_or(if whole { 1.0 } else { fine });
-        let first = (low / step).ceil() + f64::from(above == Some((low / step).ceil() * step));
-        let last = (high / step).floor() - f64::from(below == Some((high / step).floor() * step));
-        let number = (first + (self.random.f64() * (last - first + 1.0)).floor()) * step;
-        // Rounding removes the binary noise that would break `multipleOf`.
-        if whole { json!(number.round() as i64) } else { json!((number * 1e9).round() / 1e9) }
+        let fine_step = 10f64.powf((high - low).log10().floor() - 1.0).clamp(1e-9, 0.01);
+        let step = bound("multipleOf").or(default_step).unwrap_or(fine_step);
+        // These are the first and last multiples of the step that the bounds allow.
+        let first =
+            (low / step).ceil() + f64::from(exclusive_min == Some((low / step).ceil() * step));
+        let last =
+            (high / step).floor() - f64::from(exclusive_max == Some((high / step).floor() * step));
+        (first + (self.random.f64() * (last - first + 1.0)).floor()) * step
     }
 
     fn string(&mut self, schema: &Value, name: &str) -> String {
-        let least = keyword_count(schema, "minLength").unwrap_or(0).min(MAX_TEXT_LENGTH);
+        let min_size = keyword_count(schema, "minLength").unwrap_or(0).min(MAX_TEXT_LENGTH);
         let pattern = schema["pattern"].as_str();
-        let stretch = 4 + 2 * least as u32;
-        if let Some(text) = pattern.and_then(|it| pattern::generate_match(it, stretch, self.random))
+        let extra_repeats = 4 + 2 * min_size as u32;
+        if let Some(text) =
+            pattern.and_then(|regex| pattern::generate_match(regex, extra_repeats, self.random))
         {
             return text;
         }
@@ -205,7 +227,7 @@ impl ValueGenerator<'_> {
             Some("ipv6") => format!("2001:db8::{n}"),
             Some("uuid") => format!("00000000-0000-4000-8000-{n:012}"),
             _ => {
-                let text = format!("{:.<least$}", fake_text(name, self.random));
+                let text = format!("{:.<min_size$}", fake_text(name, self.random));
                 text.chars()
                     .take(keyword_count(schema, "maxLength").unwrap_or(usize::MAX))
                     .collect()
@@ -247,8 +269,8 @@ mod tests {
             let validator =
                 jsonschema::options().should_validate_formats(true).build(schema).unwrap();
             for seed in 0..20 {
-                let value = generate_valid_value(schema, &mut Rng::with_seed(seed), 64, |it| {
-                    validator.is_valid(it)
+                let value = generate_valid_value(schema, &mut Rng::with_seed(seed), 64, |value| {
+                    validator.is_valid(value)
                 });
                 assert!(validator.is_valid(&value), "{value} against {schema}");
             }

@@ -12,8 +12,9 @@ use tokio::time::{Instant, sleep};
 use tokio_util::sync::CancellationToken;
 
 use super::{CallQueue, RateLimit, RatePermit, Throttle};
-use crate::delivery::{AttemptError, RetryLoop};
+use crate::attempt_error::AttemptError;
 use crate::notice::Notice;
+use crate::retry_loop::RetryLoop;
 use crate::{Retry, TokenUsage};
 
 const LATENCY: Duration = Duration::from_millis(20);
@@ -83,7 +84,7 @@ impl SimulatedAccount {
         let delivery = RetryLoop {
             retry: &retry,
             throttle: &self.throttle,
-            lane: &queue,
+            queue: &queue,
             request_bytes: 1000,
             stop: &stop,
         };

@@ -14,8 +14,9 @@ use super::headers::{self, RateLimitReport};
 use super::metric::{RateCost, RateMetric, rate_cost};
 use super::server_limit::{RateLimitObservation, ServerLimitEstimate};
 use super::slow_start::SlowStart;
+use crate::call::{FatalError, TokenUsage};
 use crate::notice::{Notice, NoticeSink};
-use crate::{FatalError, Retry, TokenUsage};
+use crate::retry_policy::Retry;
 
 /// How long a rate limit may last with no answer in between.
 const MAX_RATE_LIMITED_TIME: Duration = Duration::from_secs(600);

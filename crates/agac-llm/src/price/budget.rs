@@ -1,7 +1,7 @@
-//! `--budget`: lets a request go only if the money for it is there.
+//! Enforces `--budget`: a request goes only if the money for it is there.
 //!
-//! A call's cost is known only afterwards. So each request in flight holds a generous reserve, and
-//! when no such reserve fits any more, requests go one at a time while their likely cost fits.
+//! A call's cost is known only afterwards, so each request in flight holds a generous reservation.
+//! When no such reservation fits any more, requests go one at a time while their likely cost fits.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -9,21 +9,25 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
-use super::Usd;
-use crate::{FatalError, Model, SlotProvider, TokenUsage};
+use super::money::Usd;
+use crate::call::{FatalError, TokenUsage};
+use crate::model::Model;
+use crate::retry_loop::SlotProvider;
 
-/// The reply reserved for when nothing is known and `max_tokens` is not set.
+/// The output tokens to reserve for before the first answer, if `max_tokens` is not set.
 const DEFAULT_RESERVED_TOKENS: u64 = 16_384;
-/// How many times the longest reply so far is reserved for.
+/// A reservation covers this many times the longest reply so far.
 const RESERVE_FACTOR: u64 = 4;
 const BYTES_PER_TOKEN: u64 = 4;
 
+/// The spending limit of one run. Clones share it.
 #[derive(Clone)]
 pub struct Budget(Arc<BudgetInner>);
 
 struct BudgetInner {
     limit: Usd,
     state: Mutex<BudgetState>,
+    /// Signals that a reservation was dropped.
     released: Notify,
     limit_reached: CancellationToken,
 }
@@ -36,34 +40,50 @@ struct BudgetState {
     peak_usage: HashMap<CallCategory, PeakUsage>,
 }
 
-/// The action and the purpose. Calls that share them tend to use alike.
+/// The index of a call's action, and the call's purpose. Calls that share both tend to use similar
+/// numbers of tokens.
 type CallCategory = (usize, &'static str);
 
-/// The most that calls of one kind have used.
+/// The most that any call of one category has used.
 #[derive(Clone, Copy, Default)]
 struct PeakUsage {
     tokens_per_byte: f64,
     output: u64,
 }
 
-/// One call, as the budget sees it.
+/// One call under an optional budget. It wraps `slots`, so that acquiring a slot also reserves
+/// money.
 pub struct BudgetedCall<'a, S> {
     pub budget: Option<&'a Budget>,
     pub slots: &'a S,
     pub model: &'a Model,
     pub category: CallCategory,
-    /// The size of the request, and of the prompt and context in it.
+    /// The size of the whole request.
     pub request_bytes: usize,
+    /// The size of the prompt and context within the request.
     pub text_bytes: usize,
 }
 
-/// Gives its money back when dropped.
-pub struct BudgetReservation(Budget, Usd);
+/// Money that is set aside for a request in flight. Dropping it releases the money.
+pub struct BudgetReservation {
+    budget: Budget,
+    amount: Usd,
+}
+
+/// What a call is likely to cost, and the most that it should.
+struct CallCostRange {
+    likely: Usd,
+    max: Usd,
+}
 
 impl Budget {
     pub fn new(limit: Usd) -> Self {
-        let (state, released, reached) = Default::default();
-        Self(Arc::new(BudgetInner { limit, state, released, limit_reached: reached }))
+        Self(Arc::new(BudgetInner {
+            limit,
+            state: Mutex::default(),
+            released: Notify::new(),
+            limit_reached: CancellationToken::new(),
+        }))
     }
 
     fn state(&self) -> MutexGuard<'_, BudgetState> {
@@ -85,7 +105,8 @@ impl Budget {
     }
 
     pub fn exceeded_error(&self) -> FatalError {
-        let (limit, spent) = (self.0.limit, self.state().spent);
+        let limit = self.0.limit;
+        let spent = self.state().spent;
         FatalError::quota(
             format!("another call would pass the budget of {limit}, of which {spent} is used"),
             "run again to go on from here; each run has a budget of its own",
@@ -108,66 +129,75 @@ impl Budget {
 }
 
 impl<S: SlotProvider> BudgetedCall<'_, S> {
-    /// Ends once the budget is reached. No request is in flight by then.
+    /// Waits until the budget refuses this call, because it is used up or the price is unknown. No
+    /// request is in flight once it is used up.
     pub async fn wait_for_refusal(&self) -> FatalError {
         let Some(budget) = self.budget else { return std::future::pending().await };
-        if let Err(halt) = Budget::check_price_known(self.model) {
-            return halt;
+        if let Err(error) = Budget::check_price_known(self.model) {
+            return error;
         }
         budget.0.limit_reached.cancelled().await;
         budget.exceeded_error()
     }
 
-    /// Call it before the reserve is dropped.
+    /// Charges an answered call to the budget. Call this before the reservation is dropped.
     pub fn record_cost(&self, usage: TokenUsage, cost: Option<Usd>) {
         let Some(budget) = self.budget else { return };
         let mut state = budget.state();
         // A server that reports no usage must not make the budget endless.
-        state.spent = state.spent + cost.unwrap_or_else(|| self.likely_and_max_cost(None).0);
+        state.spent = state.spent + cost.unwrap_or_else(|| self.estimate_cost(None).likely);
         if cost.is_some() {
-            let seen = state.peak_usage.entry(self.category).or_default();
-            seen.tokens_per_byte =
-                seen.tokens_per_byte.max(usage.input as f64 / self.request_bytes as f64);
-            seen.output = seen.output.max(usage.output);
+            let peak = state.peak_usage.entry(self.category).or_default();
+            peak.tokens_per_byte =
+                peak.tokens_per_byte.max(usage.input as f64 / self.request_bytes as f64);
+            peak.output = peak.output.max(usage.output);
         }
     }
 
-    /// What the call is likely to cost, and the most that it should.
-    fn likely_and_max_cost(&self, seen: Option<&PeakUsage>) -> (Usd, Usd) {
+    /// Estimates the call's cost from the peak usage of its category, if any is known.
+    fn estimate_cost(&self, peak: Option<&PeakUsage>) -> CallCostRange {
         let cap = self.model.params.max_tokens.map(u64::from);
         let cost = |input, output| {
             self.model
                 .cost(TokenUsage { input, output, ..TokenUsage::default() })
                 .unwrap_or_default()
         };
-        match seen {
-            Some(seen) => {
-                let input = (self.request_bytes as f64 * seen.tokens_per_byte).round() as u64;
-                let long =
-                    (seen.output * RESERVE_FACTOR).min(cap.unwrap_or(u64::MAX)).max(seen.output);
-                (cost(input, seen.output), cost(input + input / 4, long))
+        match peak {
+            Some(peak) => {
+                let input = (self.request_bytes as f64 * peak.tokens_per_byte).round() as u64;
+                let max_output =
+                    (peak.output * RESERVE_FACTOR).min(cap.unwrap_or(u64::MAX)).max(peak.output);
+                // The reservation allows for a quarter more input than expected.
+                CallCostRange {
+                    likely: cost(input, peak.output),
+                    max: cost(input + input / 4, max_output),
+                }
             }
-            None => (
-                cost(self.text_bytes as u64 / BYTES_PER_TOKEN, 1),
-                cost(self.request_bytes as u64, cap.unwrap_or(DEFAULT_RESERVED_TOKENS)),
-            ),
+            None => CallCostRange {
+                likely: cost(self.text_bytes as u64 / BYTES_PER_TOKEN, 1),
+                max: cost(self.request_bytes as u64, cap.unwrap_or(DEFAULT_RESERVED_TOKENS)),
+            },
         }
     }
 
+    /// Waits until the call fits the budget, and reserves money for it. If it can never fit, this
+    /// marks the limit as reached and never returns.
     async fn reserve(&self, budget: &Budget) -> BudgetReservation {
-        let BudgetInner { limit, released, limit_reached: reached, .. } = &*budget.0;
+        let BudgetInner { limit, released, limit_reached, .. } = &*budget.0;
         loop {
             let changed = released.notified();
-            if !reached.is_cancelled() {
+            if !limit_reached.is_cancelled() {
                 let mut state = budget.state();
-                let (likely, most) = self.likely_and_max_cost(state.peak_usage.get(&self.category));
-                let alone = state.in_flight == 0;
-                if state.spent + state.reserved + if alone { likely } else { most } <= *limit {
-                    state.reserved = state.reserved + most;
+                let CallCostRange { likely, max } =
+                    self.estimate_cost(state.peak_usage.get(&self.category));
+                let is_alone = state.in_flight == 0;
+                let needed = if is_alone { likely } else { max };
+                if state.spent + state.reserved + needed <= *limit {
+                    state.reserved = state.reserved + max;
                     state.in_flight += 1;
-                    return BudgetReservation(budget.clone(), most);
-                } else if alone {
-                    reached.cancel();
+                    return BudgetReservation { budget: budget.clone(), amount: max };
+                } else if is_alone {
+                    limit_reached.cancel();
                 }
             }
             changed.await;
@@ -175,7 +205,7 @@ impl<S: SlotProvider> BudgetedCall<'_, S> {
     }
 }
 
-/// The reserve is made with the slot in hand, so that it rests on all the answers so far.
+/// The money is reserved after the slot is acquired, so that the estimate uses all answers so far.
 impl<S: SlotProvider> SlotProvider for BudgetedCall<'_, S> {
     type Slot = (S::Slot, Option<BudgetReservation>);
 
@@ -190,7 +220,7 @@ impl<S: SlotProvider> SlotProvider for BudgetedCall<'_, S> {
 
 impl Drop for BudgetReservation {
     fn drop(&mut self) {
-        let Self(budget, amount) = self;
+        let Self { budget, amount } = self;
         let mut state = budget.state();
         state.reserved = state.reserved - *amount;
         state.in_flight -= 1;

@@ -1,12 +1,14 @@
-//! Sums of money and of calls.
+//! Amounts of money, and running totals of the tokens and cost of calls.
 
-use std::fmt::{self, Display, Formatter};
+use std::fmt;
+use std::fmt::{Display, Formatter};
 use std::iter::Sum;
 use std::ops::{Add, AddAssign, Sub};
 
-use crate::TokenUsage;
+use crate::call::TokenUsage;
 
-/// In billionths of a dollar, so that a sum does not depend on its order. Arithmetic saturates.
+/// An amount in billionths of a dollar, so that a sum does not depend on its order. Arithmetic
+/// saturates.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Usd(pub u64);
 
@@ -39,9 +41,10 @@ impl Sub for Usd {
     }
 }
 
-/// To the cent, and below a dollar to three digits, so that no cost reads as nothing.
+/// Shows cents, or three significant digits below a dollar, so that no cost reads as zero.
 impl Display for Usd {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        // A dollar is 10^9 units and gets two decimals. Each power of ten below it gets one more.
         let decimals = (11 - self.0.checked_ilog10().unwrap_or(9).min(9)) as usize;
         let text = format!("{:.decimals$}", self.dollars());
         let (cents, rest) = text.split_at(text.len() - (decimals - 2));
@@ -49,14 +52,14 @@ impl Display for Usd {
     }
 }
 
-/// What some answered calls came to.
+/// The totals of some answered calls.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct CallTotals {
     pub calls: u64,
     pub usage: TokenUsage,
-    /// Of the calls that have a price.
+    /// The cost of the calls whose price is known.
     pub cost: Usd,
-    /// The calls that have none.
+    /// The number of calls whose price is unknown.
     pub unpriced_calls: u64,
 }
 
@@ -70,7 +73,7 @@ impl CallTotals {
         }
     }
 
-    /// The whole cost, if all of it is known.
+    /// Returns the whole cost, if all of it is known.
     pub fn known_cost(&self) -> Option<Usd> {
         (self.unpriced_calls == 0).then_some(self.cost)
     }
@@ -83,7 +86,7 @@ impl CallTotals {
         }
     }
 
-    /// The usage of an average call, rounded up.
+    /// Returns the usage of an average call, with input and output rounded up.
     pub fn average_usage(&self) -> Option<TokenUsage> {
         let TokenUsage { input, output, cache_read, cache_write, .. } = self.usage;
         (self.calls > 0).then(|| TokenUsage {
@@ -97,18 +100,20 @@ impl CallTotals {
 }
 
 impl AddAssign for CallTotals {
-    fn add_assign(&mut self, Self { calls, usage, cost, unpriced_calls: unpriced }: Self) {
+    fn add_assign(&mut self, Self { calls, usage, cost, unpriced_calls }: Self) {
         self.calls += calls;
         self.usage += usage;
         self.cost = self.cost + cost;
-        self.unpriced_calls += unpriced;
+        self.unpriced_calls += unpriced_calls;
     }
 }
 
 impl Sum for CallTotals {
     fn sum<I: Iterator<Item = Self>>(parts: I) -> Self {
         let mut sum = Self::default();
-        parts.for_each(|part| sum += part);
+        for part in parts {
+            sum += part;
+        }
         sum
     }
 }

@@ -1,19 +1,22 @@
-//! Anthropic's Messages API.
+//! Writes requests and reads replies in the format of Anthropic's Messages API.
 
 use serde_json::{Map, Value, json};
 
-use super::{
-    PreparedQuery, ReplyConstraint, ResponseParser, build_answer, join_text_parts, no_answer_error,
-    non_empty_fields, parse_token_count, sanitize_schema_name,
+use super::fields::non_empty_fields;
+use super::query::{PreparedQuery, ReplyConstraint, sanitize_schema_name};
+use super::response::{
+    ResponseParser, build_answer, join_text_parts, no_answer_error, parse_token_count,
 };
-use crate::delivery::AttemptError;
-use crate::{Attachment, FinishReason, MediaType, Model, ModelAnswer, TokenUsage};
+use crate::attachment::{Attachment, MediaType};
+use crate::attempt_error::AttemptError;
+use crate::call::{FinishReason, ModelAnswer, TokenUsage};
+use crate::model::Model;
 
-/// The last version that takes a temperature.
+/// The last API version that takes a temperature.
 const DEFAULT_API_VERSION: &str = "2023-06-01";
 const FIRST_VERSION_WITHOUT_SAMPLING: &str = "2026-10-21";
 
-/// The API needs a cap. This one is for the answer, on top of any budget for thinking.
+/// The API requires an output cap. This default is for the answer, on top of any thinking budget.
 const DEFAULT_MAX_TOKENS: u64 = 4096;
 
 pub(super) fn api_version(model: &Model) -> &str {
@@ -25,23 +28,24 @@ pub(super) fn is_thinking_enabled(model: &Model) -> bool {
     kind.is_some_and(|kind| kind != "disabled")
 }
 
-/// Whether it takes `temperature` and `top_p`.
+/// Returns whether the model takes `temperature` and `top_p`.
 pub(crate) fn accepts_sampling_params(model: &Model) -> bool {
     model.claude_version() < Some((4, 7))
         && !is_thinking_enabled(model)
         && api_version(model) < FIRST_VERSION_WITHOUT_SAMPLING
 }
 
-pub(super) fn request_body(ask: &PreparedQuery) -> Map<String, Value> {
-    let (model, params) = (ask.model, &ask.model.params);
-    let (system, user) = ask.system_and_user_text();
+pub(super) fn request_body(prepared: &PreparedQuery) -> Map<String, Value> {
+    let model = prepared.model;
+    let params = &model.params;
+    let (system, user) = prepared.system_and_user_text();
     let system = match system {
-        Some(_) if model.caches_prompt => json!(ask.cached_blocks()),
+        Some(_) if model.caches_prompt => json!(prepared.cached_blocks()),
         text => json!(text),
     };
-    let content = match ask.query.attachments {
-        files if model.caches_prompt && ask.query.context.is_empty() => {
-            ask.cached_blocks().into_iter().chain(files.iter().map(attachment_block)).collect()
+    let content = match prepared.query.attachments {
+        files if model.caches_prompt && prepared.query.context.is_empty() => {
+            prepared.cached_blocks().into_iter().chain(files.iter().map(attachment_block)).collect()
         }
         [] => json!(user),
         files => files
@@ -50,19 +54,22 @@ pub(super) fn request_body(ask: &PreparedQuery) -> Map<String, Value> {
             .chain([json!({"type": "text", "text": user})])
             .collect(),
     };
-    let budget =
-        model.vendor_params.get("thinking").map_or(0, |it| parse_token_count(&it["budget_tokens"]));
+    let thinking_budget = model
+        .vendor_params
+        .get("thinking")
+        .map_or(0, |thinking| parse_token_count(&thinking["budget_tokens"]));
     let mut body = non_empty_fields(json!({
         "model": model.name,
-        "max_tokens": params.max_tokens.map_or(DEFAULT_MAX_TOKENS + budget, u64::from),
+        "max_tokens": params.max_tokens.map_or(DEFAULT_MAX_TOKENS + thinking_budget, u64::from),
         "system": system,
         "messages": [{"role": "user", "content": content}],
         "temperature": params.temperature,
         "top_p": params.top_p,
         "stop_sequences": params.stop,
     }));
-    body.extend(non_empty_fields(match &ask.constraint {
-        ReplyConstraint::Schema { name, schema } if model.lacks_schema_support() => {
+    body.extend(non_empty_fields(match &prepared.constraint {
+        // An older model is forced to call a tool whose input is the reply.
+ReplyConstraint::Schema { name, schema } if model.lacks_schema_support() => {
             let name = sanitize_schema_name(name);
             json!({
                 "tools": [{"name": name, "description": "Give your reply.", "input_schema": schema}],
@@ -83,7 +90,7 @@ fn attachment_block(Attachment { media, base64, .. }: &Attachment) -> Value {
 }
 
 pub(super) fn parse_answer(
-    exchange: &ResponseParser,
+    parser: &ResponseParser,
     reply: &Value,
 ) -> Result<ModelAnswer, AttemptError> {
     let blocks = reply["content"].as_array().ok_or_else(no_answer_error)?;
@@ -95,15 +102,15 @@ pub(super) fn parse_answer(
         "end_turn" | "stop_sequence" | "tool_use" => FinishReason::Complete,
         "max_tokens" | "model_context_window_exceeded" => FinishReason::CutOff,
         "refusal" => {
-            let why = reply["stop_details"]["explanation"].as_str();
-            exchange.refusal_finish(why.unwrap_or("declined by the vendor's safeguards"))
+            let explanation = reply["stop_details"]["explanation"].as_str();
+            parser.refusal_finish(explanation.unwrap_or("declined by the vendor's safeguards"))
         }
         // The text must not be used. Without it the reply is invalid, and is asked for again.
         "schema_enforcement_failed" => {
             text.clear();
             FinishReason::Complete
         }
-        other => exchange.unexpected_finish(other),
+        other => parser.unexpected_finish(other),
     };
     let counts = &reply["usage"];
     let cache_read = parse_token_count(&counts["cache_read_input_tokens"]);

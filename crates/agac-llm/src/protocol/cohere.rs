@@ -1,25 +1,29 @@
-//! Cohere's Chat API, version 2.
+//! Writes requests and reads replies in the format of Cohere's Chat API, version 2.
 
 use serde_json::{Map, Value, json};
 
-use super::{
-    PreparedQuery, ReplyConstraint, ResponseParser, build_answer, join_text_parts, no_answer_error,
-    non_empty_fields, openai, parse_token_count, truncated_reply_error,
+use super::fields::non_empty_fields;
+use super::openai;
+use super::query::{PreparedQuery, ReplyConstraint};
+use super::response::{
+    ResponseParser, build_answer, join_text_parts, no_answer_error, parse_token_count,
+    truncated_reply_error,
 };
-use crate::delivery::AttemptError;
-use crate::{FinishReason, ModelAnswer, TokenUsage, Vendor};
+use crate::attempt_error::AttemptError;
+use crate::call::{FinishReason, ModelAnswer, TokenUsage};
+use crate::vendor::Vendor;
 
-pub(super) fn request_body(ask: &PreparedQuery) -> Map<String, Value> {
-    let params = &ask.model.params;
-    let (system, user) = ask.system_and_user_text();
-    let content = match ask.query.attachments {
+pub(super) fn request_body(prepared: &PreparedQuery) -> Map<String, Value> {
+    let params = &prepared.model.params;
+    let (system, user) = prepared.system_and_user_text();
+    let content = match prepared.query.attachments {
         [] => json!(user),
         attachments => json!(openai::content_parts(Vendor::Cohere, attachments, user)),
     };
     let system = system.map(|text| json!({"role": "system", "content": text}));
     let messages: Value =
         system.into_iter().chain([json!({"role": "user", "content": content})]).collect();
-    let format = match &ask.constraint {
+    let format = match &prepared.constraint {
         ReplyConstraint::Text => Value::Null,
         ReplyConstraint::Json => json!({"type": "json_object"}),
         ReplyConstraint::Schema { schema, .. } => {
@@ -27,9 +31,10 @@ pub(super) fn request_body(ask: &PreparedQuery) -> Map<String, Value> {
         }
     };
     non_empty_fields(json!({
-        "model": ask.model.name,
+        "model": prepared.model.name,
         "messages": messages,
         "temperature": params.temperature,
+        // Cohere refuses both ends of the range.
         "p": params.top_p.map(|share| share.clamp(0.01, 0.99)),
         "max_tokens": params.max_tokens,
         "stop_sequences": params.stop,
@@ -40,14 +45,14 @@ pub(super) fn request_body(ask: &PreparedQuery) -> Map<String, Value> {
 }
 
 pub(super) fn parse_answer(
-    exchange: &ResponseParser,
+    parser: &ResponseParser,
     reply: &Value,
 ) -> Result<ModelAnswer, AttemptError> {
     let finish = match reply["finish_reason"].as_str().ok_or_else(no_answer_error)? {
         "COMPLETE" | "STOP_SEQUENCE" => FinishReason::Complete,
         "MAX_TOKENS" => FinishReason::CutOff,
         "ERROR" | "TIMEOUT" => return Err(truncated_reply_error()),
-        other => exchange.unexpected_finish(other),
+        other => parser.unexpected_finish(other),
     };
     // `tokens` also counts the framing that Cohere adds and does not charge for.
     let counts = reply["usage"].get("billed_units").unwrap_or(&reply["usage"]["tokens"]);

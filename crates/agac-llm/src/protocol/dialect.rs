@@ -1,24 +1,15 @@
-//! Reduces a schema to the part of JSON Schema that a vendor takes. A rule that has to go is
-//! written into the description, where the model can still read it.
+//! Reduces a schema to the subset of JSON Schema that a vendor accepts, which is its dialect. A
+//! keyword that has to be dropped is written into the description, where the model can still read
+//! it.
 
 use std::borrow::Cow;
 
+use agac_lang::schema::Schema;
 use serde_json::{Map, Value};
 
-use agac_lang::schema::Schema;
+use crate::vendor::SchemaDialect;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum SchemaDialect {
-    /// Takes any schema.
-    OpenAi,
-    Anthropic,
-    Gemini,
-    Cohere,
-    /// Servers that turn the schema into a grammar, such as llama.cpp.
-    Grammar,
-}
-
-/// Anthropic's bounds on one request.
+/// Anthropic puts these two limits on the schema of one request.
 const MAX_OPTIONAL_FIELDS: usize = 24;
 const MAX_UNION_FIELDS: usize = 16;
 
@@ -28,12 +19,12 @@ const MAX_GRAMMAR_REPEATS: u64 = 1000;
 const ANTHROPIC_FORMATS: [&str; 10] =
     ["date-time", "time", "date", "duration", "email", "hostname", "uri", "ipv4", "ipv6", "uuid"];
 
-/// These say nothing that a model could act on.
+/// These keywords are dropped silently, as they say nothing that a model could act on.
 const UNDESCRIBED_KEYWORDS: [&str; 5] =
     ["$schema", "$id", "$comment", "errorMessage", "additionalProperties"];
 
 impl SchemaDialect {
-    /// An error names what the vendor has no way to express.
+    /// Converts an action's schema to this dialect. The error says what the dialect cannot express.
     pub(super) fn convert_schema(self, schema: &Schema) -> Result<Cow<'_, Value>, String> {
         match self {
             Self::OpenAi => Ok(Cow::Borrowed(schema.vendor_schema())),
@@ -41,6 +32,7 @@ impl SchemaDialect {
         }
     }
 
+    /// Converts any JSON Schema to this dialect. The error says what the dialect cannot express.
     pub(super) fn reduce_schema(self, schema: &Value) -> Result<Value, String> {
         let mut reducer =
             SchemaReducer { dialect: self, root: schema, optional_count: 0, union_count: 0 };
@@ -74,7 +66,7 @@ impl SchemaDialect {
             (Self::Anthropic | Self::Cohere, "const") => is_scalar(value),
             (Self::Anthropic, "allOf") => true,
             (Self::Anthropic, "format") => ANTHROPIC_FORMATS.contains(&text),
-            (Self::Anthropic, "minItems") => value.as_u64().is_some_and(|least| least <= 1),
+            (Self::Anthropic, "minItems") => value.as_u64().is_some_and(|min| min <= 1),
             (Self::Gemini, "format" | "prefixItems" | "additionalProperties") => true,
             (Self::Gemini, "minItems" | "maxItems" | "minimum" | "maximum") => true,
             (Self::Cohere, "format") => ["date-time", "date", "time", "uuid"].contains(&text),
@@ -83,7 +75,8 @@ impl SchemaDialect {
     }
 }
 
-/// The usual form of a schema, but with every rule of its fields, such as ranges and lengths.
+/// Returns the schema that vendors are usually sent, but with every rule of its fields, such as
+/// ranges and lengths.
 pub(super) fn detailed_schema(schema: &Schema) -> Value {
     let mut detailed = schema.vendor_schema().clone();
     for field in schema.fields() {
@@ -110,11 +103,14 @@ fn is_array_of(list: &Value, test: impl Fn(&Value) -> bool) -> bool {
 }
 
 pub(super) fn has_type(node: &Map<String, Value>, kind: &str) -> bool {
-    node.get("type").is_some_and(|it| {
-        it == kind || it.as_array().is_some_and(|all| all.iter().any(|it| it == kind))
-    })
+    match node.get("type") {
+        Some(Value::Array(types)) => types.iter().any(|name| name == kind),
+        Some(name) => name == kind,
+        None => false,
+    }
 }
 
+/// Walks a schema to reduce it, and counts the fields that Anthropic limits.
 struct SchemaReducer<'a> {
     dialect: SchemaDialect,
     root: &'a Value,
@@ -122,30 +118,40 @@ struct SchemaReducer<'a> {
     union_count: usize,
 }
 
+/// The properties through which a search for recursion continues.
+#[derive(Clone, Copy, PartialEq)]
+enum FollowedFields {
+    All,
+    Required,
+}
+
 impl SchemaReducer<'_> {
-    /// `field` names the place, and is empty at the root.
+    /// Reduces one subschema. `field` is its dotted path in messages, and is empty at the root.
     fn reduce_schema(&mut self, schema: &Value, field: &str) -> Result<Value, String> {
         let dialect = self.dialect;
-        let node =
-            schema.as_object().filter(|_| dialect != SchemaDialect::Anthropic || is_typed(schema));
-        let Some(node) = node else {
-            let is_fine = matches!(dialect, SchemaDialect::Gemini | SchemaDialect::Grammar);
-            return if is_fine {
+        if dialect == SchemaDialect::Anthropic && !is_typed(schema) {
+            return Err(unsupported_message(field, "has no type"));
+        }
+        let Some(node) = schema.as_object() else {
+            let allows_non_objects =
+                matches!(dialect, SchemaDialect::Gemini | SchemaDialect::Grammar);
+            return if allows_non_objects {
                 Ok(schema.clone())
             } else {
                 Err(unsupported_message(field, "has no type"))
             };
         };
         self.check_supported(node).map_err(|what| unsupported_message(field, what))?;
-        let (mut reduced, mut dropped) = (Map::new(), Vec::new());
+        let mut reduced = Map::new();
+        let mut dropped = Vec::new();
         for (keyword, value) in node {
-            let listed;
+            let single_choice;
             let (keyword, value) = match keyword.as_str() {
                 "oneOf" if !node.contains_key("anyOf") => ("anyOf", value),
                 "definitions" if !node.contains_key("$defs") => ("$defs", value),
                 "const" if dialect == SchemaDialect::Gemini => {
-                    listed = Value::from([value.clone()]);
-                    ("enum", &listed)
+                    single_choice = Value::from([value.clone()]);
+                    ("enum", &single_choice)
                 }
                 keyword => (keyword, value),
             };
@@ -156,14 +162,14 @@ impl SchemaReducer<'_> {
             }
         }
         if !dropped.is_empty() {
-            let said = reduced.get("description").and_then(Value::as_str).unwrap_or_default();
-            let description = format!("{said}\n\n{{{}}}", dropped.join(", "));
+            let original = reduced.get("description").and_then(Value::as_str).unwrap_or_default();
+            let description = format!("{original}\n\n{{{}}}", dropped.join(", "));
             reduced.insert("description".into(), description.trim_start().into());
         }
         if dialect == SchemaDialect::Anthropic && has_type(node, "object") {
             reduced.insert("additionalProperties".into(), false.into());
         }
-        // It refuses an `enum` beside a list of types, and the choices imply their own.
+        // Anthropic refuses an `enum` beside a list of types, and the choices imply their types.
         if dialect == SchemaDialect::Anthropic
             && reduced.contains_key("enum")
             && schema["type"].is_array()
@@ -202,6 +208,7 @@ impl SchemaReducer<'_> {
         }
     }
 
+    /// Counts the node's fields, and says what is wrong if the dialect cannot express it.
     fn check_supported(&mut self, node: &Map<String, Value>) -> Result<(), &'static str> {
         let size = |keyword| match node.get(keyword) {
             Some(Value::Object(fields)) => fields.len(),
@@ -214,8 +221,8 @@ impl SchemaReducer<'_> {
         let is_open = size("properties") == 0
             || node.get("additionalProperties").is_some_and(|extras| extras != false);
         let target = node.get("$ref").and_then(Value::as_str);
-        let leads_back =
-            |only_required| target.is_some_and(|it| self.is_recursive(it, only_required));
+        let recurses_through =
+            |followed| target.is_some_and(|target| self.is_recursive(target, followed));
         match self.dialect {
             SchemaDialect::Anthropic | SchemaDialect::Cohere if is_object && is_open => {
                 Err("is an object that may have fields which it does not list")
@@ -229,16 +236,21 @@ impl SchemaReducer<'_> {
                 Err("has no required field")
             }
             SchemaDialect::Cohere if node.contains_key("allOf") => Err("uses `allOf`"),
-            SchemaDialect::Anthropic if leads_back(false) => Err("contains itself"),
-            SchemaDialect::Gemini if leads_back(true) => Err("contains itself in a required field"),
+            SchemaDialect::Anthropic if recurses_through(FollowedFields::All) => {
+                Err("contains itself")
+            }
+            SchemaDialect::Gemini if recurses_through(FollowedFields::Required) => {
+                Err("contains itself in a required field")
+            }
             _ => Ok(()),
         }
     }
 
-    /// Whether the schema that `target` names refers to itself, however indirectly.
-    fn is_recursive(&self, target: &str, only_required: bool) -> bool {
+    /// Returns whether the schema that `target` names refers to itself, however indirectly.
+    fn is_recursive(&self, target: &str, followed: FollowedFields) -> bool {
         let resolve = |target: &str| self.root.pointer(target.strip_prefix('#')?);
-        let (mut pending, mut seen) = (Vec::from_iter(resolve(target)), Vec::new());
+        let mut pending = Vec::from_iter(resolve(target));
+        let mut seen = Vec::new();
         while let Some(schema) = pending.pop() {
             for (keyword, value) in schema.as_object().into_iter().flatten() {
                 match (keyword.as_str(), value) {
@@ -248,12 +260,14 @@ impl SchemaReducer<'_> {
                         pending.extend(resolve(next));
                     }
                     ("properties", Value::Object(fields)) => {
-                        let is_required = |name: &str| {
-                            !is_array_of(&schema["required"], |it| it != name)
-                                && schema["required"].is_array()
-                        };
-                        let fields = fields.iter().filter(|it| !only_required || is_required(it.0));
-                        pending.extend(fields.map(|(_, field)| field));
+                        let required = schema["required"].as_array().map_or(&[][..], Vec::as_slice);
+                        for (name, field) in fields {
+                            if followed == FollowedFields::All
+                                || required.iter().any(|entry| entry == name)
+                            {
+                                pending.push(field);
+                            }
+                        }
                     }
                     ("anyOf" | "oneOf" | "allOf" | "prefixItems", Value::Array(schemas)) => {
                         pending.extend(schemas);
@@ -270,7 +284,7 @@ impl SchemaReducer<'_> {
 fn is_typed(schema: &Value) -> bool {
     ["type", "enum", "const", "anyOf", "oneOf", "allOf", "$ref"]
         .iter()
-        .any(|it| schema.get(it).is_some())
+        .any(|keyword| schema.get(keyword).is_some())
 }
 
 fn unsupported_message(field: &str, what: &str) -> String {
@@ -284,20 +298,22 @@ mod tests {
     use super::SchemaDialect::*;
     use super::*;
 
-    fn holding(field: Value) -> Value {
+    fn object_with_field(field: Value) -> Value {
         json!({"type": "object", "properties": {"pattern": field}, "required": ["pattern"]})
     }
 
     fn reduced(dialect: SchemaDialect, field: &Value) -> Result<Value, String> {
-        Ok(dialect.reduce_schema(&holding(field.clone()))?["properties"]["pattern"].clone())
+        Ok(dialect.reduce_schema(&object_with_field(field.clone()))?["properties"]["pattern"]
+            .clone())
     }
 
     #[test]
     fn what_a_vendor_does_not_take_moves_to_the_description() {
         let code = json!({"type": "string", "description": "Its code.", "pattern": "^\\d+$"});
-        let told = json!({"type": "string", "description": "Its code.\n\n{pattern: \"^\\\\d+$\"}"});
+        let described =
+            json!({"type": "string", "description": "Its code.\n\n{pattern: \"^\\\\d+$\"}"});
         for dialect in [Anthropic, Gemini, Cohere, Grammar] {
-            assert_eq!(reduced(dialect, &code).unwrap(), told, "{dialect:?}");
+            assert_eq!(reduced(dialect, &code).unwrap(), described, "{dialect:?}");
         }
         let anchored = json!({"type": "string", "pattern": "^[0-9]+\\.$"});
         assert_eq!(reduced(Grammar, &anchored).unwrap(), anchored);
@@ -315,38 +331,38 @@ mod tests {
 
     #[test]
     fn objects_are_closed_for_anthropic_and_left_alone_for_cohere() {
-        let inner = holding(json!({"type": "string"}));
+        let inner = object_with_field(json!({"type": "string"}));
         assert_eq!(reduced(Anthropic, &inner).unwrap()["additionalProperties"], false);
         assert_eq!(reduced(Cohere, &inner).unwrap(), inner);
     }
 
     #[test]
     fn what_cannot_be_expressed_is_named() {
-        let obstacle = |dialect, field| reduced(dialect, &field).unwrap_err();
-        assert!(
-            obstacle(Anthropic, json!({"type": "object"})).starts_with("`pattern` is an object")
-        );
-        assert_eq!(obstacle(Anthropic, holding(json!({}))), "`pattern.pattern` has no type");
+        let error = |dialect, field| reduced(dialect, &field).unwrap_err();
+        assert!(error(Anthropic, json!({"type": "object"})).starts_with("`pattern` is an object"));
+        assert_eq!(error(Anthropic, object_with_field(json!({}))), "`pattern.pattern` has no type");
         let optional = |count| {
             let fields = (0..count).map(|n| (format!("f{n}"), json!({"type": "string"})));
             json!({"type": "object", "properties": fields.collect::<Value>()})
         };
         assert!(reduced(Anthropic, &optional(24)).is_ok());
-        assert_eq!(obstacle(Anthropic, optional(25)), "it has more than 24 optional fields");
-        assert_eq!(obstacle(Cohere, optional(1)), "`pattern` has no required field");
+        assert_eq!(error(Anthropic, optional(25)), "it has more than 24 optional fields");
+        assert_eq!(error(Cohere, optional(1)), "`pattern` has no required field");
     }
 
     #[test]
     fn a_schema_that_contains_itself_suits_only_some() {
         let tree = |required: Value| {
-            let mut tree = holding(json!({"$ref": "#/definitions/node", "description": "A tree."}));
+            let mut tree =
+                object_with_field(json!({"$ref": "#/definitions/node", "description": "A tree."}));
             let children = json!({"type": "array", "items": {"$ref": "#/definitions/node"}});
             let node =
                 json!({"type": "object", "properties": {"below": children}, "required": required});
             tree["definitions"] = json!({"node": node});
             tree
         };
-        let (optional, required) = (tree(json!([])), tree(json!(["below"])));
+        let optional = tree(json!([]));
+        let required = tree(json!(["below"]));
         assert_eq!(Anthropic.reduce_schema(&optional).unwrap_err(), "`pattern` contains itself");
         assert!(
             Gemini.reduce_schema(&required).is_err() && Grammar.reduce_schema(&required).is_ok()

@@ -1,23 +1,20 @@
-//! What a server's error means for a run. Vendors copy each other's errors and gateways pass them
-//! on, so every sign is looked for whoever sent it.
+//! Classifies a server's error reply as worth retrying, as a failure of one record, or as fatal to
+//! the run. Vendors copy each other's errors and gateways pass them on, so every known sign is
+//! checked whichever vendor replied.
 
 use std::time::Duration;
 
 use reqwest::StatusCode;
 use serde_json::Value;
 
-use super::{ResponseParser, WireProtocol};
-use crate::delivery::AttemptError;
-use crate::{CallError, FatalError};
+use super::response::{RequestScope, ResponseParser};
+use crate::attempt_error::AttemptError;
+use crate::call::{CallError, FatalError};
+use crate::hosted_model::HostedModel;
+use crate::http::VendorResponse;
+use crate::vendor::WireProtocol;
 
-/// What the request was about.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum RequestScope {
-    Call,
-    Account,
-}
-
-/// Types and codes that mean an empty account, whatever status they come with.
+/// These error types and codes mean an empty account, whatever status they come with.
 const OUT_OF_CREDIT_CODES: &[&str] = &[
     "insufficient_quota",
     "credit_balance_exhausted",
@@ -40,6 +37,7 @@ const STATUS_BY_ERROR_TYPE: &[(&str, u16)] = &[
     ("invalid_request_error", 400),
 ];
 
+/// The error object of a reply, in any vendor's shape.
 struct VendorErrorBody<'a>(&'a Value);
 
 impl VendorErrorBody<'_> {
@@ -48,35 +46,40 @@ impl VendorErrorBody<'_> {
         names.into_iter().flatten().any(|name| kinds.contains(&name))
     }
 
-    /// Gateways answer 200 at once, and put the status of what went wrong later in the body.
+    /// Returns the status that the body implies. Gateways answer 200 at once, and put the status of
+    /// a later failure in the body.
     fn status(&self) -> u16 {
         let code = self.0["code"].to_string().trim_matches('"').parse().ok();
-        let typed = || {
-            STATUS_BY_ERROR_TYPE.iter().find(|(kind, _)| self.has_any_code(&[kind])).map(|it| it.1)
+        let by_type = || {
+            STATUS_BY_ERROR_TYPE
+                .iter()
+                .find(|(kind, _)| self.has_any_code(&[kind]))
+                .map(|(_, status)| *status)
         };
-        code.filter(|code| (400..600).contains(code)).or_else(typed).unwrap_or(502)
+        code.filter(|code| (400..600).contains(code)).or_else(by_type).unwrap_or(502)
     }
 
     fn message(&self) -> Option<String> {
         let error = self.0;
-        let said = [&error["message"], &error["detail"], error].into_iter().find_map(Value::as_str);
+        let text = [&error["message"], &error["detail"], error].into_iter().find_map(Value::as_str);
         // Servers built on FastAPI, such as Mistral's, list the fields that they refuse.
-        let listed = [&error["message"]["detail"], &error["detail"]].into_iter().find_map(|all| {
-            let field = all[0]["loc"].as_array()?.last()?;
-            Some(format!("{}: {field}", all[0]["msg"].as_str()?))
-        });
+        let refused_field =
+            [&error["message"]["detail"], &error["detail"]].into_iter().find_map(|problems| {
+                let field = problems[0]["loc"].as_array()?.last()?;
+                Some(format!("{}: {field}", problems[0]["msg"].as_str()?))
+            });
         // A proxy's error page says no more than its status does.
-        let said = said.map(str::trim).filter(|said| !said.is_empty() && !said.starts_with('<'));
+        let text = text.map(str::trim).filter(|text| !text.is_empty() && !text.starts_with('<'));
         // OpenRouter's own message only says that the model's host failed.
-        match (said, error["metadata"]["raw"].as_str()) {
-            (Some(said), Some(raw)) => Some(format!("{said}: {raw}")),
-            _ => said.map(Into::into).or(listed),
+        match (text, error["metadata"]["raw"].as_str()) {
+            (Some(text), Some(raw)) => Some(format!("{text}: {raw}")),
+            _ => text.map(Into::into).or(refused_field),
         }
     }
 
-    /// The values under `key` in Google's list of details.
+    /// Returns the values under `key` in Google's list of error details.
     fn details(&self, key: &str) -> impl Iterator<Item = &Value> {
-        self.0["details"].as_array().into_iter().flatten().filter_map(move |it| it.get(key))
+        self.0["details"].as_array().into_iter().flatten().filter_map(move |detail| detail.get(key))
     }
 
     fn retry_delay(&self) -> Option<Duration> {
@@ -100,91 +103,184 @@ impl ResponseParser<'_> {
         self.classify_error(body.get("error").filter(|error| !error.is_null()).unwrap_or(body))
     }
 
+    /// Classifies an error object, whether it came with an error status or inside a 200 reply.
     pub(super) fn classify_error(&self, error: &Value) -> AttemptError {
-        let Self { remote, response, scope } = *self;
-        let (server, model, error) = (&remote.server, &remote.model.name, VendorErrorBody(error));
-        let code =
-            if response.status.is_success() { error.status() } else { response.status.as_u16() };
-        let usual = StatusCode::from_u16(code).ok().and_then(|status| status.canonical_reason());
-        let said = error.message().unwrap_or_else(|| usual.unwrap_or("no reason given").into());
-        let says = |phrases: &[&str]| phrases.iter().any(|phrase| said.contains(phrase));
-        let reason = format!("HTTP {code}: {}", server.redact(&said));
-        let (host, setting) = (server.host_and_port(), &server.url_setting);
-        let after = response.retry_after().or_else(|| error.retry_delay());
-        let is_ollama = remote.service.protocol == WireProtocol::Ollama;
-        let halt = |what: &str, hint: String| {
-            FatalError::misconfigured(format!("{host} {what} ({reason})"), hint).into()
-        };
-        let rejected = |reason| AttemptError::Final(CallError::Rejected(reason));
+        let body = VendorErrorBody(error);
+        let http_status = self.response.status;
+        let status = if http_status.is_success() { body.status() } else { http_status.as_u16() };
+        let status_text =
+            StatusCode::from_u16(status).ok().and_then(|status| status.canonical_reason());
+        let message =
+            body.message().unwrap_or_else(|| status_text.unwrap_or("no reason given").into());
+        let reason = format!("HTTP {status}: {}", self.hosted.server.redact(&message));
+        let failure =
+            VendorFailure { hosted: self.hosted, scope: self.scope, body, status, message, reason };
+        match failure.fatal_error() {
+            Some(error) => error.into(),
+            None => failure.into_attempt_error(self.response),
+        }
+    }
+}
 
-        let spend_code = error.0["details"]["error_code"].as_str();
-        let is_spent = code == 402
-            || error.has_any_code(OUT_OF_CREDIT_CODES)
+/// An error reply, with the facts by which it is classified.
+struct VendorFailure<'a> {
+    hosted: &'a HostedModel,
+    scope: RequestScope,
+    body: VendorErrorBody<'a>,
+    status: u16,
+    /// The server's own text, which may hold secrets.
+    message: String,
+    /// The status and the redacted text, as users see them.
+    reason: String,
+}
+
+impl VendorFailure<'_> {
+    fn mentions_any(&self, phrases: &[&str]) -> bool {
+        phrases.iter().any(|phrase| self.message.contains(phrase))
+    }
+
+    fn is_out_of_credit(&self) -> bool {
+        let spend_code = self.body.0["details"]["error_code"].as_str();
+        self.status == 402
+            || self.body.has_any_code(OUT_OF_CREDIT_CODES)
             || spend_code.is_some_and(|code| code.ends_with("spend_limit_reached"))
-            || code == 400 && says(&["credit balance is too low", "specified API usage limits"]);
-        let is_bad_key = matches!(code, 401 | 498)
-            || code == 403 && scope == RequestScope::Account
-            || error.details("reason").any(|reason| reason == "API_KEY_INVALID")
-            || code == 400 && says(&["API key not valid", "API key expired"]);
-        let is_unknown_model = matches!(code, 404 | 405) && scope == RequestScope::Call
-            || error.has_any_code(UNKNOWN_MODEL_CODES)
-            || code == 400 && says(&["is not a valid model ID"]);
-        match code {
-            _ if is_spent => FatalError::quota(
+            || self.status == 400
+                && self.mentions_any(&["credit balance is too low", "specified API usage limits"])
+    }
+
+    fn is_unknown_model(&self) -> bool {
+        matches!(self.status, 404 | 405) && self.scope == RequestScope::Call
+            || self.body.has_any_code(UNKNOWN_MODEL_CODES)
+            || self.status == 400 && self.mentions_any(&["is not a valid model ID"])
+    }
+
+    fn is_bad_key(&self) -> bool {
+        matches!(self.status, 401 | 498)
+            || self.status == 403 && self.scope == RequestScope::Account
+            || self.body.details("reason").any(|reason| reason == "API_KEY_INVALID")
+            || self.status == 400 && self.mentions_any(&["API key not valid", "API key expired"])
+    }
+
+    /// Returns whether this one request is more than a whole minute's allowance, so that waiting
+    /// cannot help.
+    fn is_request_too_large(&self) -> bool {
+        self.message.starts_with("Request too large")
+    }
+
+    fn is_long_term_quota(&self) -> bool {
+        self.body.is_daily_quota() || self.mentions_any(&["per day", "per-day", "calls / month"])
+    }
+
+    /// Returns the error that stops the run, if every call would fail in the same way.
+    fn fatal_error(&self) -> Option<FatalError> {
+        let host = self.hosted.server.host_and_port();
+        let setting = &self.hosted.server.url_setting;
+        let reason = &self.reason;
+        if self.is_out_of_credit() {
+            return Some(FatalError::quota(
                 format!("the account at {host} is out of credit or quota ({reason})"),
                 "check its billing and spending limits, then run again to go on from here",
-            )
-            .into(),
-            _ if is_unknown_model => halt(
-                &format!("does not serve the model `{model}` at {}", remote.url.path()),
-                match remote.service.protocol {
-                    WireProtocol::Ollama => format!("check `model_name`, or run `ollama pull {model}`"),
-                    WireProtocol::OpenAi => {
-                        format!("check `model_name`, and `{setting}`, which usually ends in /v1")
-                    }
-                    _ => format!("check `model_name` and `{setting}`"),
-                },
-            ),
-            _ if is_bad_key => match (&server.key_variable, &remote.model.endpoint) {
-                _ if remote.model.key.is_some() => {
-                    halt("refused the key", "store the right key for this model".into())
-                }
-                (Some(variable), _) => {
-                    let and = if code == 403 { ", and what it is allowed to use" } else { "" };
-                    halt("refused the key", format!("check the key in `{variable}`{and}"))
-                }
-                (None, Some(endpoint)) => {
-                    halt("refused access", format!("check `endpoints.{}.auth`", endpoint.name))
-                }
-                (None, None) => {
-                    halt("wants a key", "set `api_key` to a variable that holds it".into())
-                }
-            },
-            300..=399 => halt(
+            ));
+        }
+        if self.is_unknown_model() {
+            return Some(self.unknown_model_error());
+        }
+        if self.is_bad_key() {
+            return Some(self.bad_key_error());
+        }
+        let error = match self.status {
+            300..=399 => self.misconfigured(
                 "redirects elsewhere, and redirects are not followed",
                 format!("set `{setting}` to the server's own address"),
             ),
-            400 if error.has_any_code(&["FAILED_PRECONDITION"]) && scope == RequestScope::Call => {
-                halt("does not serve this account", "check its billing and its region".into())
+            400 if self.body.has_any_code(&["FAILED_PRECONDITION"])
+                && self.scope == RequestScope::Call =>
+            {
+                self.misconfigured(
+                    "does not serve this account",
+                    "check its billing and its region",
+                )
             }
-            407 => halt("is behind a proxy that wants a login", "check the proxy variables".into()),
-            // This one request is more than a whole minute's allowance, so waiting cannot help.
-            429 if said.starts_with("Request too large") => rejected(reason),
-            429 if error.is_daily_quota() || says(&["per day", "per-day", "calls / month"]) => FatalError::quota(
-                format!("the account at {host} has used up its quota for now ({reason})"),
-                "run again once it is renewed, to go on from here, or raise it in the billing settings",
+            407 => self
+                .misconfigured("is behind a proxy that wants a login", "check the proxy variables"),
+            429 if self.is_long_term_quota() && !self.is_request_too_large() => {
+                let message =
+                    format!("the account at {host} has used up its quota for now ({reason})");
+                let hint = "run again once it is renewed, to go on from here, or raise it in the \
+                            billing settings";
+                FatalError::quota(message, hint)
+            }
+            _ => return None,
+        };
+        Some(error)
+    }
+
+    fn unknown_model_error(&self) -> FatalError {
+        let model = &self.hosted.model.name;
+        let setting = &self.hosted.server.url_setting;
+        let hint = match self.hosted.service.protocol {
+            WireProtocol::Ollama => format!("check `model_name`, or run `ollama pull {model}`"),
+            WireProtocol::OpenAi => {
+                format!("check `model_name`, and `{setting}`, which usually ends in /v1")
+            }
+            _ => format!("check `model_name` and `{setting}`"),
+        };
+        let path = self.hosted.url.path();
+        self.misconfigured(&format!("does not serve the model `{model}` at {path}"), hint)
+    }
+
+    fn bad_key_error(&self) -> FatalError {
+        let model = &self.hosted.model;
+        if model.key.is_some() {
+            self.misconfigured("refused the key", "store the right key for this model")
+        } else if let Some(variable) = &self.hosted.server.key_variable {
+            let permissions =
+                if self.status == 403 { ", and what it is allowed to use" } else { "" };
+            self.misconfigured(
+                "refused the key",
+                format!("check the key in `{variable}`{permissions}"),
             )
-            .into(),
-            429 => AttemptError::RateLimited { reason, after },
-            // Groq's word for a call that its model wrote badly, and may write well next time.
-            _ if error.has_any_code(&["tool_use_failed"]) => AttemptError::Transient { reason, after },
-            _ if is_ollama && says(&["context length"]) => {
-                rejected(format!("{reason}; raise it with `vendor_params: {{num_ctx: 16384}}`"))
+        } else if let Some(endpoint) = &model.endpoint {
+            self.misconfigured(
+                "refused access",
+                format!("check `endpoints.{}.auth`", endpoint.name),
+            )
+        } else {
+            self.misconfigured("wants a key", "set `api_key` to a variable that holds it")
+        }
+    }
+
+    fn misconfigured(&self, problem: &str, hint: impl Into<String>) -> FatalError {
+        let host = self.hosted.server.host_and_port();
+        FatalError::misconfigured(format!("{host} {problem} ({})", self.reason), hint)
+    }
+
+    /// Decides whether a failure that is not fatal is worth another attempt.
+    fn into_attempt_error(self, response: &VendorResponse) -> AttemptError {
+        let rejected = |reason| AttemptError::Final(CallError::Rejected(reason));
+        let after = response.retry_after().or_else(|| self.body.retry_delay());
+        if self.status == 429 {
+            if self.is_request_too_large() {
+                return rejected(self.reason);
             }
-            _ => match (response.header("x-should-retry"), code) {
-                (Some("true"), _) | (None, 408 | 409 | 500..) => AttemptError::Transient { reason, after },
-                _ => rejected(reason),
-            },
+            return AttemptError::RateLimited { reason: self.reason, after };
+        }
+        // This is Groq's code for a tool call that its model wrote badly, and may get right next.
+        if self.body.has_any_code(&["tool_use_failed"]) {
+            return AttemptError::Transient { reason: self.reason, after };
+        }
+        let is_ollama = self.hosted.service.protocol == WireProtocol::Ollama;
+        if is_ollama && self.mentions_any(&["context length"]) {
+            let reason = self.reason;
+            return rejected(format!(
+                "{reason}; raise it with `vendor_params: {{num_ctx: 16384}}`"
+            ));
+        }
+        match (response.header("x-should-retry"), self.status) {
+            (Some("true"), _) | (None, 408 | 409 | 500..) => {
+                AttemptError::Transient { reason: self.reason, after }
+            }
+            _ => rejected(self.reason),
         }
     }
 }
@@ -194,18 +290,17 @@ mod tests {
     use std::sync::Arc;
 
     use super::*;
-    use crate::http::VendorResponse;
-    use crate::remote::HostedModel;
+
     use crate::server::VendorServer;
     use crate::{FatalErrorKind, Model, Vendor};
 
     fn failure(status: u16, body: &str) -> AttemptError {
-        let (model, service) =
-            (Model::for_test(Vendor::OpenAi, None), Vendor::OpenAi.service().unwrap());
+        let model = Model::for_test(Vendor::OpenAi, None);
+        let service = Vendor::OpenAi.service().unwrap();
         let key = |name: &str| (name == "OPENAI_API_KEY").then(|| "sk-very-secret".into());
         let server = VendorServer::resolve(&model, service, key).unwrap();
-        let remote = HostedModel::new(Arc::new(model), service, Arc::new(server), Arc::default());
-        remote.parse_answer(&VendorResponse::new(status, body.into())).unwrap_err()
+        let hosted = HostedModel::new(Arc::new(model), service, Arc::new(server), Arc::default());
+        hosted.parse_answer(&VendorResponse::new(status, body.into())).unwrap_err()
     }
 
     #[test]
@@ -270,7 +365,7 @@ mod tests {
         );
         let limited = failure(429, r#"{"error": {"details": [{}, {"retryDelay": "36s"}]}}"#);
         assert!(
-            matches!(limited, AttemptError::RateLimited { after: Some(it), .. } if it.as_secs() == 36)
+            matches!(limited, AttemptError::RateLimited { after: Some(wait), .. } if wait.as_secs() == 36)
         );
     }
 }

@@ -1,15 +1,16 @@
-//! The Gemini API's `generateContent`.
+//! Writes requests and reads replies in the format of the Gemini API's `generateContent`.
 
 use serde_json::{Map, Value, json};
 
-use super::{
-    PreparedQuery, ReplyConstraint, ResponseParser, build_answer, nest_fields, no_answer_error,
-    non_empty_fields, parse_token_count,
-};
-use crate::delivery::AttemptError;
-use crate::{FinishReason, Model, ModelAnswer, TokenUsage};
+use super::fields::{nest_fields, non_empty_fields};
+use super::query::{PreparedQuery, ReplyConstraint};
+use super::response::{ResponseParser, build_answer, no_answer_error, parse_token_count};
+use crate::attempt_error::AttemptError;
+use crate::call::{FinishReason, ModelAnswer, TokenUsage};
+use crate::model::Model;
 
 const CONFIG_KEY: &str = "generationConfig";
+/// These `vendor_params` go at the top of a request. All others go under `generationConfig`.
 const TOP_LEVEL_KEYS: &[&str] = &[
     "safetySettings",
     "toolConfig",
@@ -25,14 +26,15 @@ pub(super) fn call_path(model: &Model) -> String {
     format!("/{collection}{}:generateContent", model.name)
 }
 
-pub(super) fn request_body(ask: &PreparedQuery) -> Map<String, Value> {
-    let params = &ask.model.params;
-    let (system, user) = ask.system_and_user_text();
-    let files = ask.query.attachments.iter();
-    let files = files
-        .map(|it| json!({"inlineData": {"mimeType": it.media.mime_type(), "data": it.base64}}));
+pub(super) fn request_body(prepared: &PreparedQuery) -> Map<String, Value> {
+    let params = &prepared.model.params;
+    let (system, user) = prepared.system_and_user_text();
+    let files = prepared.query.attachments.iter();
+    let files = files.map(
+        |file| json!({"inlineData": {"mimeType": file.media.mime_type(), "data": file.base64}}),
+    );
     let parts: Value = files.chain([json!({"text": user})]).collect();
-    let (mime, schema) = match &ask.constraint {
+    let (mime, schema) = match &prepared.constraint {
         ReplyConstraint::Text => (None, None),
         ReplyConstraint::Json => (Some("application/json"), None),
         ReplyConstraint::Schema { schema, .. } => (Some("application/json"), Some(schema)),
@@ -53,13 +55,14 @@ pub(super) fn request_body(ask: &PreparedQuery) -> Map<String, Value> {
     }))
 }
 
-/// Takes `vendor_params` as they go over the wire, or flat and in snake case as Google's SDK does.
+/// Converts `vendor_params` to the wire format. They may be written in that format, or flat and in
+/// snake case as for Google's SDK.
 pub(super) fn normalize_vendor_params(extra: &Map<String, Value>) -> Map<String, Value> {
-    let mut arranged = nest_fields(camel_case_keys(extra), TOP_LEVEL_KEYS, CONFIG_KEY);
-    if let Some(Value::Object(config)) = arranged.get_mut(CONFIG_KEY) {
+    let mut nested = nest_fields(camel_case_keys(extra), TOP_LEVEL_KEYS, CONFIG_KEY);
+    if let Some(Value::Object(config)) = nested.get_mut(CONFIG_KEY) {
         *config = camel_case_keys(config).collect();
     }
-    arranged
+    nested
 }
 
 fn camel_case_keys(fields: &Map<String, Value>) -> impl Iterator<Item = (String, Value)> {
@@ -75,12 +78,12 @@ fn camel_case_keys(fields: &Map<String, Value>) -> impl Iterator<Item = (String,
 }
 
 pub(super) fn parse_answer(
-    exchange: &ResponseParser,
+    parser: &ResponseParser,
     reply: &Value,
 ) -> Result<ModelAnswer, AttemptError> {
     let candidate = &reply["candidates"][0];
     let blocked =
-        |reason| exchange.refusal_finish(&format!("blocked by the vendor's filter ({reason})"));
+        |reason| parser.refusal_finish(&format!("blocked by the vendor's filter ({reason})"));
     let finish = match reply["promptFeedback"]["blockReason"].as_str() {
         Some(reason) => blocked(reason),
         None => match candidate["finishReason"].as_str().ok_or_else(no_answer_error)? {
@@ -88,7 +91,7 @@ pub(super) fn parse_answer(
             "MAX_TOKENS" => FinishReason::CutOff,
             reason @ ("SAFETY" | "RECITATION" | "BLOCKLIST" | "PROHIBITED_CONTENT" | "SPII"
             | "LANGUAGE" | "IMAGE_SAFETY") => blocked(reason),
-            other => exchange.unexpected_finish(other),
+            other => parser.unexpected_finish(other),
         },
     };
     let parts = candidate["content"]["parts"].as_array().into_iter().flatten();

@@ -1,18 +1,22 @@
-//! OpenAI's Chat Completions protocol, which most other servers speak too.
+//! Writes requests and reads replies in OpenAI's Chat Completions protocol, which most other
+//! servers speak too.
 
 use reqwest::StatusCode;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{
-    PreparedQuery, ReplyConstraint, ResponseParser, build_answer, join_text_parts, no_answer_error,
-    sanitize_schema_name, strict, to_token_count, truncated_reply_error,
+use super::query::{PreparedQuery, ReplyConstraint, sanitize_schema_name};
+use super::response::{
+    ResponseParser, build_answer, join_text_parts, no_answer_error, to_token_count,
+    truncated_reply_error,
 };
-use crate::delivery::AttemptError;
+use super::strict;
+use crate::attachment::{Attachment, MediaType};
+use crate::attempt_error::AttemptError;
+use crate::call::{FinishReason, ModelAnswer, TokenUsage};
+use crate::model::{GenerationParams, Model};
 use crate::server::VendorServer;
-use crate::{
-    Attachment, FinishReason, GenerationParams, MediaType, Model, ModelAnswer, TokenUsage, Vendor,
-};
+use crate::vendor::Vendor;
 
 #[derive(Serialize)]
 struct OpenAiRequest<'a> {
@@ -75,9 +79,11 @@ pub(super) fn call_path(model: &Model, server: &VendorServer) -> String {
     "/chat/completions".into()
 }
 
-/// `is_openai` says that OpenAI's own models answer, and not a server that imitates them.
-pub(super) fn request_body(ask: &PreparedQuery, is_openai: bool) -> String {
-    let (model, vendor) = (ask.model, ask.model.vendor);
+/// Serializes a request. `is_openai` says that OpenAI's own models answer, and not a server that
+/// imitates them.
+pub(super) fn request_body(prepared: &PreparedQuery, is_openai: bool) -> String {
+    let model = prepared.model;
+    let vendor = model.vendor;
     let GenerationParams {
         temperature,
         top_p,
@@ -91,9 +97,9 @@ pub(super) fn request_body(ask: &PreparedQuery, is_openai: bool) -> String {
         && vendor == Vendor::OpenRouter
         && ["anthropic/", "google/"].iter().any(|maker| model.name.starts_with(maker));
     let tagged;
-    let (system, user) = match (ask.system_and_user_text(), &ask.constraint) {
+    let (system, user) = match (prepared.system_and_user_text(), &prepared.constraint) {
         ((Some(_), context), _) if marks_cache => {
-            (Some(OpenAiContent::Parts(ask.cached_blocks())), context)
+            (Some(OpenAiContent::Parts(prepared.cached_blocks())), context)
         }
         ((Some(prompt), context), ReplyConstraint::Text) => {
             tagged = format!(
@@ -104,29 +110,23 @@ pub(super) fn request_body(ask: &PreparedQuery, is_openai: bool) -> String {
         }
         ((system, user), _) => (system.map(OpenAiContent::Text), user),
     };
-    let user = match ask.query.attachments {
-        attachments if marks_cache && ask.query.context.is_empty() => {
+    let user = match prepared.query.attachments {
+        attachments if marks_cache && prepared.query.context.is_empty() => {
             let files = attachments.iter().map(|attachment| attachment_part(vendor, attachment));
-            OpenAiContent::Parts(ask.cached_blocks().into_iter().chain(files).collect())
+            OpenAiContent::Parts(prepared.cached_blocks().into_iter().chain(files).collect())
         }
         [] => OpenAiContent::Text(user),
         attachments => OpenAiContent::Parts(content_parts(vendor, attachments, user)),
     };
-    let response_format = match &ask.constraint {
-        ReplyConstraint::Text => None,
-        ReplyConstraint::Json => Some(ResponseFormat::JsonObject),
-        ReplyConstraint::Schema { name, schema } => {
-            let is_offered = vendor != Vendor::Groq || model.name.contains("gpt-oss");
-            let strict = is_offered && strict::is_compatible(schema);
-            Some(ResponseFormat::JsonSchema { name: sanitize_schema_name(name), schema, strict })
-        }
-    };
-    // OpenAI's reasoning models refuse the older name, and some other servers know no other.
-    let has_new_name = is_openai || vendor == Vendor::Groq || model.is_reasoning_model();
+
+    // OpenAI's reasoning models refuse `max_tokens`, but some other servers know only that name.
+    let uses_max_completion_tokens =
+        is_openai || vendor == Vendor::Groq || model.is_reasoning_model();
     let is_zai = vendor == Vendor::Zai;
-    let within = |value: f64| if is_zai { value.clamp(0.01, 0.99) } else { value };
-    let is_routed =
-        vendor == Vendor::OpenRouter && matches!(ask.constraint, ReplyConstraint::Schema { .. });
+    // Z.ai refuses both ends of the range.
+    let clamp = |value: f64| if is_zai { value.clamp(0.01, 0.99) } else { value };
+    let needs_schema_capable_host = vendor == Vendor::OpenRouter
+        && matches!(prepared.constraint, ReplyConstraint::Schema { .. });
     let body = OpenAiRequest {
         model: &model.name,
         messages: system
@@ -134,21 +134,34 @@ pub(super) fn request_body(ask: &PreparedQuery, is_openai: bool) -> String {
             .into_iter()
             .chain([OpenAiMessage::User(user)])
             .collect(),
-        temperature: temperature.map(within),
-        top_p: top_p.map(within),
-        max_tokens: max_tokens.filter(|_| !has_new_name),
-        max_completion_tokens: max_tokens.filter(|_| has_new_name),
+        temperature: temperature.map(clamp),
+        top_p: top_p.map(clamp),
+        max_tokens: if uses_max_completion_tokens { None } else { max_tokens },
+        max_completion_tokens: if uses_max_completion_tokens { max_tokens } else { None },
         stop,
         frequency_penalty,
         presence_penalty,
-        response_format,
+        response_format: response_format(prepared),
         do_sample: (is_zai && temperature == Some(0.0)).then_some(false),
-        provider: is_routed.then(|| json!({"require_parameters": true})),
+        provider: needs_schema_capable_host.then(|| json!({"require_parameters": true})),
     };
     serde_json::to_string(&body).expect("every key is a string")
 }
 
-/// A user message with attachments. Cohere's is the same.
+fn response_format<'a>(prepared: &'a PreparedQuery) -> Option<ResponseFormat<'a>> {
+    match &prepared.constraint {
+        ReplyConstraint::Text => None,
+        ReplyConstraint::Json => Some(ResponseFormat::JsonObject),
+        ReplyConstraint::Schema { name, schema } => {
+            let has_strict_mode =
+                prepared.model.vendor != Vendor::Groq || prepared.model.name.contains("gpt-oss");
+            let strict = has_strict_mode && strict::is_compatible(schema);
+            Some(ResponseFormat::JsonSchema { name: sanitize_schema_name(name), schema, strict })
+        }
+    }
+}
+
+/// Returns the parts of a user message with attachments. Cohere takes the same parts.
 pub(super) fn content_parts(vendor: Vendor, attachments: &[Attachment], text: &str) -> Vec<Value> {
     let files = attachments.iter().map(|attachment| attachment_part(vendor, attachment));
     files.chain([json!({"type": "text", "text": text})]).collect()
@@ -182,7 +195,7 @@ struct OpenAiChoice {
 
 #[derive(Default, Deserialize)]
 struct OpenAiReplyMessage {
-    /// Text, null, or a list of typed parts.
+    /// The content may be text, null, or a list of typed parts.
     content: Option<Value>,
     refusal: Option<String>,
 }
@@ -211,39 +224,39 @@ impl From<OpenAiUsage> for TokenUsage {
             cache_read: to_token_count(prompt.cached_tokens),
             cache_write: to_token_count(prompt.cache_write_tokens),
             reasoning: to_token_count(
-                counts.completion_tokens_details.and_then(|it| it.reasoning_tokens),
+                counts.completion_tokens_details.and_then(|details| details.reasoning_tokens),
             ),
         }
     }
 }
 
-pub(super) fn parse_answer(exchange: &ResponseParser) -> Result<ModelAnswer, AttemptError> {
-    completion_to_answer(exchange, serde_json::from_slice(&exchange.response.body).ok())
+pub(super) fn parse_answer(parser: &ResponseParser) -> Result<ModelAnswer, AttemptError> {
+    completion_to_answer(parser, serde_json::from_slice(&parser.response.body).ok())
 }
 
 pub(super) fn parse_answer_from_value(
-    exchange: &ResponseParser,
+    parser: &ResponseParser,
     reply: &Value,
 ) -> Result<ModelAnswer, AttemptError> {
-    completion_to_answer(exchange, OpenAiCompletion::deserialize(reply).ok())
+    completion_to_answer(parser, OpenAiCompletion::deserialize(reply).ok())
 }
 
 fn completion_to_answer(
-    exchange: &ResponseParser,
+    parser: &ResponseParser,
     completion: Option<OpenAiCompletion>,
 ) -> Result<ModelAnswer, AttemptError> {
     let completion = completion
         .ok_or_else(|| AttemptError::transient("the server's reply is not a chat completion"))?;
     let choice = completion.choices.into_iter().flatten().next();
     if let Some(error) =
-        completion.error.as_ref().or(choice.as_ref().and_then(|it| it.error.as_ref()))
+        completion.error.as_ref().or(choice.as_ref().and_then(|choice| choice.error.as_ref()))
     {
-        return Err(exchange.classify_error(error));
+        return Err(parser.classify_error(error));
     }
     let OpenAiChoice { message, finish_reason, .. } = choice.ok_or_else(no_answer_error)?;
     let OpenAiReplyMessage { content, refusal } = message.unwrap_or_default();
-    let finish = match (refusal.filter(|it| !it.is_empty()), finish_reason.as_deref()) {
-        (Some(refusal), _) => exchange.refusal_finish(&refusal),
+    let finish = match (refusal.filter(|text| !text.is_empty()), finish_reason.as_deref()) {
+        (Some(refusal), _) => parser.refusal_finish(&refusal),
         (_, None | Some("")) if content.is_none() => return Err(no_answer_error()),
         (_, None | Some("" | "stop" | "eos" | "eos_token" | "stop_sequence" | "end_turn")) => {
             FinishReason::Complete
@@ -252,10 +265,10 @@ fn completion_to_answer(
             FinishReason::CutOff
         }
         (_, Some("content_filter" | "sensitive")) => {
-            exchange.refusal_finish("blocked by the vendor's content filter")
+            parser.refusal_finish("blocked by the vendor's content filter")
         }
         (_, Some("error" | "network_error" | "abort")) => return Err(truncated_reply_error()),
-        (_, Some(other)) => exchange.unexpected_finish(other),
+        (_, Some(other)) => parser.unexpected_finish(other),
     };
     let text = match content {
         Some(Value::String(text)) => text,
@@ -266,13 +279,19 @@ fn completion_to_answer(
     Ok(build_answer(text, finish, completion.usage.unwrap_or_default().into()))
 }
 
-/// Groq answers 400 when its model breaks the schema. That is a bad reply, worth asking again for.
-pub(super) fn parse_failed_generation(exchange: &ResponseParser) -> Option<ModelAnswer> {
-    let response = Some(exchange.response).filter(|it| it.status == StatusCode::BAD_REQUEST)?;
+/// Extracts the reply from the 400 that Groq sends when its model breaks the schema. That counts as
+/// an invalid answer, which is worth asking for again.
+pub(super) fn parse_failed_generation(parser: &ResponseParser) -> Option<ModelAnswer> {
+    let response = parser.response;
+    if response.status != StatusCode::BAD_REQUEST {
+        return None;
+    }
     let error = serde_json::from_slice::<Value>(&response.body).ok()?.get_mut("error")?.take();
-    let text =
-        error["failed_generation"].as_str().filter(|_| error["code"] == "json_validate_failed")?;
-    let is_cut = text.starts_with("max completion tokens reached");
-    let finish = if is_cut { FinishReason::CutOff } else { FinishReason::Complete };
+    if error["code"] != "json_validate_failed" {
+        return None;
+    }
+    let text = error["failed_generation"].as_str()?;
+    let is_cut_off = text.starts_with("max completion tokens reached");
+    let finish = if is_cut_off { FinishReason::CutOff } else { FinishReason::Complete };
     Some(build_answer(text.to_owned(), finish, TokenUsage::default()))
 }

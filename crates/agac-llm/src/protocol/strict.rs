@@ -1,5 +1,5 @@
-//! OpenAI's strict mode, in which a reply cannot break the schema. It takes only some schemas, and
-//! none is changed to fit, since that would change the replies.
+//! Decides whether a schema qualifies for OpenAI's strict mode, in which a reply cannot break the
+//! schema. No schema is changed to qualify, since that would change the replies.
 
 use serde_json::{Map, Value};
 
@@ -12,10 +12,10 @@ const SUPPORTED_FORMATS: [&str; 9] =
     ["date-time", "time", "date", "duration", "email", "hostname", "ipv4", "ipv6", "uuid"];
 
 pub(super) fn is_compatible(schema: &Value) -> bool {
-    let mut tally = StrictSchemaChecker::default();
-    tally.allows_schema(schema, 0)
-        && tally.property_count <= MAX_PROPERTIES
-        && tally.enum_value_count <= MAX_ENUM_VALUES
+    let mut checker = StrictSchemaChecker::default();
+    checker.allows_schema(schema, 0)
+        && checker.property_count <= MAX_PROPERTIES
+        && checker.enum_value_count <= MAX_ENUM_VALUES
 }
 
 #[derive(Default)]
@@ -26,11 +26,15 @@ struct StrictSchemaChecker {
 
 impl StrictSchemaChecker {
     fn allows_schema(&mut self, schema: &Value, depth: usize) -> bool {
-        let Some(node) = schema.as_object().filter(|_| depth <= MAX_DEPTH) else { return false };
+        if depth > MAX_DEPTH {
+            return false;
+        }
+        let Some(node) = schema.as_object() else { return false };
         if let Some(target) = node.get("$ref") {
-            let is_whole =
-                |it: &str| it == "#" || it.starts_with("#/$defs/") && it.matches('/').count() == 2;
-            return node.len() == 1 && target.as_str().is_some_and(is_whole);
+            let is_root_or_definition = |path: &str| {
+                path == "#" || path.starts_with("#/$defs/") && path.matches('/').count() == 2
+            };
+            return node.len() == 1 && target.as_str().is_some_and(is_root_or_definition);
         }
         (node.contains_key("type") || node.contains_key("anyOf"))
             && (!has_type(node, "object") || is_closed(node))
@@ -42,12 +46,12 @@ impl StrictSchemaChecker {
         match (keyword, value) {
             ("properties" | "$defs", Value::Object(schemas)) => {
                 self.property_count += schemas.len();
-                schemas
-                    .iter()
-                    .all(|(name, it)| needs_no_escaping(name) && self.allows_schema(it, depth + 1))
+                schemas.iter().all(|(name, schema)| {
+                    needs_no_escaping(name) && self.allows_schema(schema, depth + 1)
+                })
             }
             ("anyOf", Value::Array(schemas)) => {
-                schemas.iter().all(|it| self.allows_schema(it, depth + 1))
+                schemas.iter().all(|schema| self.allows_schema(schema, depth + 1))
             }
             ("items", schema) => self.allows_schema(schema, depth + 1),
             ("enum", Value::Array(choices)) => {
@@ -56,7 +60,7 @@ impl StrictSchemaChecker {
             }
             ("const", choice) => is_plain_scalar(choice),
             ("format", Value::String(format)) => SUPPORTED_FORMATS.contains(&format.as_str()),
-            // Its engine has no look-around or back-references.
+            // OpenAI's regex engine has no look-around or back-references.
             ("pattern", Value::String(pattern)) => {
                 !pattern.contains("(?") && !pattern.contains("\\1")
             }
@@ -68,14 +72,14 @@ impl StrictSchemaChecker {
     }
 }
 
-/// Whether an object has all of its properties and no others.
+/// Returns whether an object requires all of its properties and allows no others.
 fn is_closed(node: &Map<String, Value>) -> bool {
     let properties = node.get("properties").and_then(Value::as_object);
     let required = node.get("required").and_then(Value::as_array);
     node.get("additionalProperties") == Some(&Value::Bool(false))
         && properties.zip(required).is_some_and(|(properties, required)| {
             let is_listed =
-                |name: &Value| name.as_str().is_some_and(|it| properties.contains_key(it));
+                |name: &Value| name.as_str().is_some_and(|name| properties.contains_key(name));
             properties.len() == required.len() && required.iter().all(is_listed)
         })
 }
@@ -94,7 +98,7 @@ mod tests {
 
     use super::*;
 
-    fn holding(field: Value) -> Value {
+    fn object_with_field(field: Value) -> Value {
         json!({"type": "object", "properties": {"a": field}, "required": ["a"], "additionalProperties": false})
     }
 
@@ -102,11 +106,11 @@ mod tests {
     fn only_closed_schemas_of_known_keywords_qualify() {
         let fitting = [
             json!({"type": ["string", "null"], "enum": ["x", null]}),
-            json!({"type": "array", "items": holding(json!({"type": "integer", "minimum": 0}))}),
+            json!({"type": "array", "items": object_with_field(json!({"type": "integer", "minimum": 0}))}),
             json!({"anyOf": [{"type": "string"}, {"$ref": "#"}]}),
         ];
         for field in fitting {
-            assert!(is_compatible(&holding(field.clone())), "{field}");
+            assert!(is_compatible(&object_with_field(field.clone())), "{field}");
         }
         let unfit = [
             json!({}),
@@ -118,10 +122,10 @@ mod tests {
             json!({"type": "integer", "enum": (0..1001).collect::<Vec<_>>()}),
             json!({"$ref": "#", "description": "x"}),
             json!({"type": "object", "properties": {"b": {"type": "string"}}, "required": [], "additionalProperties": false}),
-            (0..11).fold(json!({"type": "string"}), |inner, _| holding(inner)),
+            (0..11).fold(json!({"type": "string"}), |inner, _| object_with_field(inner)),
         ];
         for field in unfit {
-            assert!(!is_compatible(&holding(field.clone())), "{field}");
+            assert!(!is_compatible(&object_with_field(field.clone())), "{field}");
         }
     }
 }

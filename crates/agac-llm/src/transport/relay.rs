@@ -1,13 +1,16 @@
-//! Calls whose requests are made on another machine. Their limits and retries stay on this one.
+//! Lets a worker on another machine send a call's requests, while the rate limits and the retries
+//! stay on this one.
 
+use agac_base::error::UserError;
 use reqwest::header::HeaderMap;
 use serde::{Deserialize, Serialize};
 
-use super::{ModelClient, with_latency};
-use crate::delivery::AttemptError;
-use crate::{CallError, FatalError, ModelAnswer, ModelRequest, SlotProvider};
+use super::client::{ModelClient, with_latency};
+use crate::attempt_error::AttemptError;
+use crate::call::{CallError, FatalError, ModelAnswer, ModelRequest};
+use crate::retry_loop::SlotProvider;
 
-/// What came of one request.
+/// The outcome of one request, as a worker reports it.
 #[derive(Serialize, Deserialize)]
 pub struct RelayedAttempt {
     result: Result<ModelAnswer, AttemptError>,
@@ -21,71 +24,73 @@ impl RelayedAttempt {
         self.result.is_ok()
     }
 
-    /// Has a fault of the machine that made it say which one that is.
+    /// Names the worker in an error that is caused by its setup or its network.
     pub fn add_worker_to_error(&mut self, worker: &str) {
-        if let Err(AttemptError::Unreachable(halt) | AttemptError::Final(CallError::Fatal(halt))) =
-            &mut self.result
+        if let Err(
+            AttemptError::Unreachable(error) | AttemptError::Final(CallError::Fatal(error)),
+        ) = &mut self.result
         {
-            halt.message = format!("on the worker {worker}: {}", halt.message);
+            error.message = format!("on the worker {worker}: {}", error.message);
         }
     }
 }
 
 impl ModelClient {
-    /// One request, with no wait for a limit and no retry. A talk is not streamed.
-    pub async fn attempt_once(&self, body: &str, is_talk: bool) -> RelayedAttempt {
-        let mut limits = Vec::new();
-        let heard = |headers: &HeaderMap| {
-            let kept = headers.iter().filter(|(name, _)| name.as_str().contains("-ratelimit-"));
-            limits.extend(
-                kept.filter_map(|(name, it)| Some((name.to_string(), it.to_str().ok()?.into()))),
-            );
-        };
-        let result = match self.hosted_model().filter(|_| is_talk) {
-            Some(remote) => {
-                with_latency(self.read_stream(
-                    (remote, &remote.chat_url(false)),
-                    body,
-                    heard,
-                    &|_| {},
-                ))
-                .await
+    /// Sends one request, with no wait for a limit and no retry. A chat request is not streamed.
+    pub async fn attempt_once(&self, body: &str, is_chat: bool) -> RelayedAttempt {
+        let mut rate_limit_headers = Vec::new();
+        let on_headers = |headers: &HeaderMap| {
+            for (name, value) in headers {
+                if name.as_str().contains("-ratelimit-")
+                    && let Ok(value) = value.to_str()
+                {
+                    rate_limit_headers.push((name.to_string(), value.to_owned()));
+                }
             }
-            None => with_latency(self.send_and_read(body, heard)).await,
         };
-        RelayedAttempt { result, rate_limit_headers: limits }
+        let result = match self.hosted_model() {
+            Some(hosted) if is_chat => {
+                let url = hosted.chat_url(false);
+                with_latency(self.read_stream(hosted, &url, body, on_headers, &|_| {})).await
+            }
+            _ => with_latency(self.send_and_read(body, on_headers)).await,
+        };
+        RelayedAttempt { result, rate_limit_headers }
     }
 
-    /// As [`Self::send`], with each request made by `relay`, or here if that gives `None`.
+    /// Sends a request like [`Self::send`], but `relay` makes each attempt. If it returns `None`,
+    /// the request is too large for a worker and is sent from this machine.
     pub async fn send_via_relay<S: SlotProvider>(
         &self,
-        (request, is_talk): (&ModelRequest, bool),
+        (request, is_chat): (&ModelRequest, bool),
         slots: &S,
         relay: impl AsyncFn() -> Result<Option<RelayedAttempt>, CallError>,
     ) -> Result<(ModelAnswer, S::Slot), CallError> {
-        let (body, relay) = (&*request.body, &relay);
-        let delivery = self.retry_loop(&self.account.throttle, &self.queue, body.len());
-        let attempts = delivery.run(slots, |ticket| async move {
-            let RelayedAttempt { result, rate_limit_headers: limits } =
+        let body = &*request.body;
+        let relay = &relay;
+        let retry_loop = self.retry_loop(&self.account.throttle, &self.queue, body.len());
+        let attempts = retry_loop.run(slots, |permit| async move {
+            let RelayedAttempt { result, rate_limit_headers } =
                 match relay().await.map_err(AttemptError::Final)? {
                     Some(attempt) => attempt,
                     None => {
-                        self.model.check_environment().map_err(|missing| {
-                            let why = "a call is too large for a worker, and on this machine";
-                            FatalError::misconfigured(
-                                format!("{why} {}", missing.message),
-                                missing.hint.unwrap_or_default(),
-                            )
-                        })?;
-                        self.attempt_once(body, is_talk).await
+                        self.model.check_environment().map_err(local_fallback_error)?;
+                        self.attempt_once(body, is_chat).await
                     }
                 };
-            let headers =
-                limits.iter().filter_map(|(name, it)| name.parse().ok().zip(it.parse().ok()));
-            ticket.record_headers(&headers.collect());
-            Ok(self.record_usage(result?, body, ticket))
+            let headers = rate_limit_headers
+                .iter()
+                .filter_map(|(name, value)| Some((name.parse().ok()?, value.parse().ok()?)));
+            permit.record_headers(&headers.collect());
+            Ok(self.record_usage(result?, body, permit))
         });
         let (answer, retries, slot) = attempts.await?;
         Ok((ModelAnswer { retries: answer.retries + retries, ..answer }, slot))
     }
+}
+
+/// Explains why this machine needs the model's key or files, although workers make the calls.
+fn local_fallback_error(error: UserError) -> FatalError {
+    let reason = "a call is too large for a worker, and on this machine";
+    FatalError::misconfigured(format!("{reason} {}", error.message), error.hint.unwrap_or_default())
 }

@@ -1,0 +1,72 @@
+//! Assembles the chunks of a streamed reply into the reply that the server would have sent whole.
+
+use std::ops::ControlFlow;
+
+use serde_json::{Value, json};
+
+use super::delta_sink::{DeltaSink, StreamStatus};
+use super::{anthropic, gemini, ollama, openai};
+use crate::attempt_error::AttemptError;
+use crate::chat::ReplyDelta;
+use crate::protocol::response::{ResponseParser, truncated_reply_error};
+use crate::vendor::WireProtocol;
+
+pub(crate) struct StreamAssembler<'a> {
+    parser: &'a ResponseParser<'a>,
+    /// The reply so far.
+    reply: Value,
+    is_finished: bool,
+    sink: DeltaSink<'a>,
+}
+
+impl<'a> StreamAssembler<'a> {
+    pub(crate) fn new(
+        parser: &'a ResponseParser<'a>,
+        on_delta: &'a (dyn Fn(ReplyDelta) + Sync),
+    ) -> Self {
+        Self { parser, reply: json!({}), is_finished: false, sink: DeltaSink::new(on_delta) }
+    }
+
+    /// Adds the data of a server-sent event, and says whether to read on.
+    pub(crate) fn add_event(&mut self, data: &str) -> Result<ControlFlow<()>, AttemptError> {
+        match data.trim() {
+            "" => Ok(ControlFlow::Continue(())),
+            "[DONE]" => {
+                self.is_finished = true;
+                Ok(ControlFlow::Break(()))
+            }
+            data => {
+                self.add_chunk(&serde_json::from_str(data).map_err(|_| truncated_reply_error())?)
+            }
+        }
+    }
+
+    /// Adds one JSON chunk, and says whether to read on.
+    pub(crate) fn add_chunk(&mut self, chunk: &Value) -> Result<ControlFlow<()>, AttemptError> {
+        let errors = [&chunk["error"], &chunk["choices"][0]["error"], &chunk["x_groq"]["error"]];
+        if let Some(error) = errors.into_iter().find(|error| !error.is_null()) {
+            return Err(self.parser.classify_error(error));
+        }
+        let merge_chunk = match self.parser.hosted.service.protocol {
+            WireProtocol::OpenAi | WireProtocol::Cohere => openai::merge_chunk,
+            WireProtocol::Anthropic => anthropic::merge_chunk,
+            WireProtocol::Gemini => gemini::merge_chunk,
+            WireProtocol::Ollama => ollama::merge_chunk,
+        };
+        let status = merge_chunk(&mut self.reply, chunk, &mut self.sink);
+        self.is_finished |= status != StreamStatus::InProgress;
+        Ok(match status {
+            StreamStatus::Closed => ControlFlow::Break(()),
+            _ => ControlFlow::Continue(()),
+        })
+    }
+
+    /// Returns the whole reply, or an error if the stream ended early.
+    pub(crate) fn into_reply(mut self) -> Result<Value, AttemptError> {
+        if !self.is_finished {
+            return Err(truncated_reply_error());
+        }
+        self.sink.flush();
+        Ok(self.reply)
+    }
+}
