@@ -26,7 +26,7 @@ pub struct EndpointAuth {
 pub enum Credential {
     /// The name of an environment variable that holds the key.
     Variable(String),
-    /// A program that prints a token, which is good for `refresh`.
+    /// A command that prints a token. It is run again once `refresh` has passed.
     Command { arguments: Vec<String>, refresh: Duration },
 }
 

@@ -187,7 +187,7 @@ const OPENROUTER: VendorService = VendorService {
     default_url: "https://openrouter.ai/api/v1",
     url_variable: Some("OPENROUTER_BASE_URL"),
     key_variables: &["OPENROUTER_API_KEY"],
-    // Its list of models is public.
+    // OpenRouter's list of models is public, so it cannot check a key.
     key_check_path: Some("/key"),
     ..OPENAI_COMPATIBLE
 };

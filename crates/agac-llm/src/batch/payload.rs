@@ -59,7 +59,7 @@ impl BatchPayload {
         self.limits.max_bytes
     }
 
-    /// Takes the text out, in a form that each attempt can share.
+    /// Takes the finished text out of the payload, as bytes that all attempts can share.
     pub fn take_bytes(&mut self) -> Bytes {
         (std::mem::take(&mut self.text) + &self.suffix).into()
     }

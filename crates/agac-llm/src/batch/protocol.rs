@@ -75,7 +75,7 @@ pub struct BatchJob {
     pub(super) label: Option<String>,
     pub(super) input_file: Option<String>,
     pub(super) created_at: Option<Timestamp>,
-    /// The paths of its results and errors, which are JSON Lines.
+    /// The paths of the batch's results and errors, which are JSON Lines.
     pub(super) result_files: Vec<String>,
     pub(super) inline_results: Vec<Value>,
 }
@@ -92,7 +92,7 @@ pub enum BatchFinalStatus {
     Expired,
     Cancelled,
     Failed,
-    /// The account's queue had no room for it.
+    /// The account's queue had no room for the batch.
     QueueFull,
 }
 

@@ -20,7 +20,7 @@ const MAX_LINE_BYTES: usize = 64 << 20;
 #[derive(Clone, Debug)]
 pub enum BatchCallOutcome {
     Answer(ModelAnswer),
-    /// Sending it again would not help.
+    /// Sending the request again would not help.
     Rejected(String),
     /// Another attempt may succeed.
     Retryable(String),

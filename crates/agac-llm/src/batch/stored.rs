@@ -19,7 +19,7 @@ pub struct Batch {
     pub account: BatchAccount,
     #[serde(rename = "requests")]
     pub request_count: usize,
-    /// When its submission began, in milliseconds since 1970.
+    /// When the batch's submission began, in milliseconds since 1970.
     pub sent_at: i64,
     /// Whether no other batch of the account was open at that time.
     #[serde(rename = "alone")]
@@ -36,7 +36,7 @@ pub struct Batch {
     /// Earlier guesses at `id`, which proved to be other people's batches.
     #[serde(rename = "strangers")]
     pub wrong_guesses: Vec<String>,
-    /// How often its status has been asked for.
+    /// How many times the batch's status has been polled.
     #[serde(rename = "looks")]
     pub poll_count: u64,
     /// Whether its results once held fewer answers than its status promised.
@@ -51,11 +51,11 @@ pub struct Batch {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum BatchState {
-    /// It may or may not have reached the vendor.
+    /// The batch may or may not have reached the vendor.
     Unconfirmed,
     Submitted,
     Collected,
-    /// The vendor's queue had no room for it.
+    /// The vendor's queue had no room for the batch.
     #[serde(rename = "crowded")]
     QueueFull,
     Abandoned,

@@ -20,7 +20,7 @@ pub(super) struct RateLimitReport {
     /// The limit, which is assumed to be per minute.
     pub(super) limit: Option<f64>,
     pub(super) remaining: Option<f64>,
-    /// After this long there is some allowance again.
+    /// The time until some allowance is available again.
     pub(super) reset: Option<Duration>,
 }
 

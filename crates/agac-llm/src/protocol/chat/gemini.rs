@@ -54,7 +54,7 @@ fn build_contents(model: &Model, chat: &ChatRequest) -> Vec<Value> {
             HistoryMessage::Model(reply) => reply,
         };
         let parts = model_parts(&reply);
-        // Only an id that Gemini gave is given back.
+        // A result carries an id only if Gemini gave one to its call.
         let ids = parts.iter().filter_map(|part| part.get("functionCall")).map(|call| &call["id"]);
         let results = reply.calls.iter().zip(ids).map(|(call, id)| {
             let response = json!({if call.is_error { "error" } else { "output" }: call.result});

@@ -93,7 +93,7 @@ impl<'a> HistoryReply<'a> {
             let arguments = serde_json::from_str(&call.arguments).ok().filter(Value::is_object);
             let result = results.get(index);
             HistoryToolCall {
-                // Mistral is the strictest: it takes nine letters and digits.
+                // Another model's id is replaced by nine characters, as Mistral requires.
                 id: if is_own { call.id.clone() } else { format!("call{call_count:05}") },
                 name: non_blank_or(&call.name, "unnamed"),
                 arguments: arguments.unwrap_or_else(|| json!({})),

@@ -23,7 +23,7 @@ pub(super) fn tool_schema(model: &Model, tool: &ToolSpec) -> Value {
         dialect.filter(|dialect| matches!(dialect, SchemaDialect::Gemini | SchemaDialect::Grammar));
     let reduced = dialect.and_then(|dialect| dialect.reduce_schema(&tool.parameters).ok());
     let mut schema = reduced.unwrap_or_else(|| tool.parameters.clone());
-    // Vendors want both, even of a tool that takes nothing.
+    // Vendors require `type` and `properties`, even of a tool that takes nothing.
     ensure_object(&mut schema).entry("type").or_insert("object".into());
     ensure_object(&mut schema).entry("properties").or_insert(json!({}));
     schema
