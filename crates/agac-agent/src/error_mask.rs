@@ -4,10 +4,11 @@ use std::sync::{Arc, OnceLock};
 
 use serde_json::Value;
 
-use crate::SecretMask;
+use crate::secret_mask::SecretMask;
 use agac_workflow::config::ProjectLocation;
 
-/// Looks for the project's keys at its first use, since most workers neither fail nor print.
+/// A [`SecretMask`] that looks for the project's keys only at its first use, since most workers
+/// neither fail nor print.
 #[derive(Clone)]
 pub struct ErrorMask {
     location: ProjectLocation,
@@ -30,7 +31,9 @@ impl ErrorMask {
     /// Masks the `raised` and `detail` of a reply that reports an error as its value.
     pub fn apply_to_report(&self, report: &mut Value) {
         for name in ["raised", "detail"] {
-            if let Some(part) = report.get_mut(name).filter(|part| **part != "") {
+            if let Some(part) = report.get_mut(name)
+                && *part != ""
+            {
                 self.mask().apply_to_json(part);
             }
         }

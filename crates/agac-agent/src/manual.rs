@@ -13,6 +13,7 @@ macro_rules! pages {
     };
 }
 
+/// The id of the skill.
 pub const NAME: &str = "agac";
 pub(crate) const GUIDE: &str = include_str!("manual_guide.md");
 
@@ -88,12 +89,12 @@ impl ManualPage {
     }
 }
 
-/// The `description` in the guide's front matter.
+/// Returns the `description` in the guide's front matter.
 pub fn description() -> &'static str {
     GUIDE.lines().find_map(|line| line.strip_prefix("description: ")).unwrap_or_default()
 }
 
-/// The guide, followed by a link to each page.
+/// Returns the guide, followed by a link to each page.
 pub fn guide_with_links() -> String {
     let mut guide = GUIDE.to_owned();
     for page in PAGES {
@@ -102,7 +103,7 @@ pub fn guide_with_links() -> String {
     guide
 }
 
-/// The text of the page with this file name.
+/// Returns the text of the page with this file name.
 pub fn manual_page(file_name: &str) -> Option<String> {
     PAGES.iter().find(|page| page.file_name() == file_name).map(ManualPage::text)
 }

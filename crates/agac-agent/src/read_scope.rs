@@ -1,12 +1,14 @@
-//! The files that an agent action may read: seed data and the paths listed for it.
+//! Decides which files an agent action's `read` tool may open: seed data, and the paths that the
+//! action lists in `read_paths`.
 //!
-//! Its `context_scope` decides what it sees of a record, so input and results stay closed.
+//! The action's `context_scope` decides what it sees of a record, so input files and results stay
+//! closed. A "real path" here is an absolute one with every link followed.
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use super::confine::confine_path;
-use super::{AgentLibrary, LibraryKind};
+use crate::confined_path::confine_path;
+use crate::library::{AgentLibrary, LibraryKind};
 use agac_base::diagnostic::Findings;
 use agac_data::input::DataSource;
 use agac_workflow::config::{self, Project, ProjectLocation};
@@ -30,8 +32,8 @@ impl RecordPaths {
         }
     }
 
-    /// Those of the project's other workflows. A builder workflow is left out, since loading it
-    /// would run its code.
+    /// Finds the records of the project's other workflows. A workflow that is built in TypeScript or
+    /// JavaScript is left out, since loading it would run its code.
     fn from_other_workflows(plan: &Plan) -> Vec<Self> {
         let project = Project::open(&ProjectLocation::new(&plan.root, &plan.environment));
         let others = project
@@ -45,32 +47,35 @@ impl RecordPaths {
     }
 }
 
+/// The files that one agent action may read.
 pub struct ReadScope {
     root: PathBuf,
     /// The seed folders, and the files of its skills and its memory.
     implied_paths: Vec<PathBuf>,
     /// The agent's `read_paths`.
     listed_paths: Vec<PathBuf>,
-    /// The workflow's own, with the seed files that the agent may not see whole.
+    /// This workflow's records, and the seed files that the agent may not see whole.
     records: RecordPaths,
+    /// The records of the other workflows. They matter only if there are `listed_paths`.
     other_records: Vec<RecordPaths>,
-    /// Whether whole records would show it a field that is held back.
+    /// Whether whole records would show the agent a field that is held back from it.
     pub(super) hides_fields: bool,
 }
 
 impl ReadScope {
-    /// `enabled_skills` are those of the assistant's settings.
+    /// `enabled_skills` come from the assistant's settings, and apply if the agent names no skills.
     pub fn new(
         plan: &Plan,
         agent: &AgentSpec,
         withheld: &WithheldData,
         enabled_skills: &[String],
     ) -> Self {
-        let mut implied = plan.seed_folders.clone();
+        let mut implied_paths = plan.seed_folders.clone();
         if agent.tools.iter().any(|tool| tool == "use_skill") {
             for id in agent.skills.as_deref().unwrap_or(enabled_skills) {
                 let Ok(file) = LibraryKind::Skill.relative_path(id) else { continue };
-                implied.extend(Path::new(&file).parent().map(|folder| plan.root.join(folder)));
+                implied_paths
+                    .extend(Path::new(&file).parent().map(|folder| plan.root.join(folder)));
             }
         }
         if agent.memory {
@@ -78,7 +83,7 @@ impl ReadScope {
                 LibraryKind::Memory.relative_path("global").ok(),
                 AgentLibrary::memory_file(&plan.name),
             ];
-            implied.extend(files.iter().flatten().map(|file| plan.root.join(file)));
+            implied_paths.extend(files.iter().flatten().map(|file| plan.root.join(file)));
         }
         let mut records = RecordPaths::from_source(&plan.source);
         records
@@ -91,7 +96,7 @@ impl ReadScope {
         };
         Self {
             root: plan.root.canonicalize().unwrap_or_else(|_| plan.root.clone()),
-            implied_paths: implied,
+            implied_paths,
             listed_paths: agent.read_paths.iter().map(|path| plan.root.join(path)).collect(),
             records,
             other_records,
@@ -101,7 +106,7 @@ impl ReadScope {
 
     /// Whether the file or folder at a real path may be read. Records are open only below a listed
     /// path that itself names records, so listing a folder around them does not open them.
-    pub(super) fn is_readable(&self, real: &Path) -> bool {
+    fn is_readable(&self, real: &Path) -> bool {
         let covers = |allowed: &PathBuf| real.starts_with(allowed);
         if self.contains_records(real) {
             let names_records = |listed: &PathBuf| {
@@ -112,15 +117,18 @@ impl ReadScope {
                 .filter(names_records)
                 .any(|path| covers(&path));
         }
-        let readers = self.other_records.iter().filter(|other| other.paths.contains(real));
-        let folders: Vec<_> = readers.filter_map(|other| other.input_folder.as_ref()).collect();
-        let opens = |listed: &PathBuf| {
-            folders.is_empty()
+        // Another workflow's input is open only through a path that names the file itself, or
+        // that lies in that workflow's input folder.
+        let owners = self.other_records.iter().filter(|other| other.paths.contains(real));
+        let input_folders: Vec<_> =
+            owners.filter_map(|other| other.input_folder.as_ref()).collect();
+        let is_specific_enough = |listed: &PathBuf| {
+            input_folders.is_empty()
                 || listed == real
-                || folders.iter().any(|folder| listed.starts_with(folder))
+                || input_folders.iter().any(|folder| listed.starts_with(folder))
         };
         self.real_paths(&self.implied_paths)
-            .chain(self.real_paths(&self.listed_paths).filter(opens))
+            .chain(self.real_paths(&self.listed_paths).filter(is_specific_enough))
             .any(|path| covers(&path))
     }
 
@@ -134,7 +142,8 @@ impl ReadScope {
         self.real_paths(&self.implied_paths).chain(self.real_paths(&self.listed_paths))
     }
 
-    /// Gives the real paths of those that exist now, since a tool may make one during the run.
+    /// Resolves those of `paths` that exist now. Nothing is cached, since a tool may make one of them
+    /// during the run.
     fn real_paths(&self, paths: &[PathBuf]) -> impl Iterator<Item = PathBuf> {
         let confined = paths
             .iter()
@@ -142,6 +151,7 @@ impl ReadScope {
         confined.map(|path| path.real_path).filter(|real| real.exists())
     }
 
+    /// Whether a real path is in any `agent_io` folder, or among this workflow's records.
     fn contains_records(&self, real: &Path) -> bool {
         let inside = real.strip_prefix(&self.root).unwrap_or(real);
         inside.iter().any(|name| name.eq_ignore_ascii_case("agent_io"))

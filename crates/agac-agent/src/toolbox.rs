@@ -1,23 +1,25 @@
-//! The gate before every built-in tool: the switches, the role, approval, masking and the audit.
+//! Holds one agent's rights, and guards each call of a tool: it checks the settings and the user's
+//! role, asks for approval, writes the audit log and masks the result. `tools/dispatch.rs` picks
+//! the built-in tool that a call names.
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Result, anyhow, ensure};
 use serde::Serialize;
-use serde::de::DeserializeOwned;
-use serde_json::{Map, Value, json};
+use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
-use super::tools::{self, bash, commands, patch, read, remote, skills};
-use super::{ReadScope, SecretMask};
+use crate::read_scope::ReadScope;
+use crate::secret_mask::SecretMask;
 use crate::user_settings::{UserRole, UserSettings};
 use agac_base::text::truncate_chars;
 use agac_lang::bash_policy::BashPolicy;
-use agac_llm::{ToolCall, ToolResult, ToolSpec};
-use agac_workflow::config::{Project, ProjectLocation, key_reference};
+use agac_llm::{ToolCall, ToolResult};
+use agac_workflow::config::{Project, ProjectLocation};
 
 /// The most characters of a call's arguments that go into the audit log.
 const MAX_AUDITED_ARGUMENT_CHARS: usize = 2_000;
+const MAX_AUDITED_NAME_CHARS: usize = 100;
 
 /// One agent's tools and rights. The settings are read again for each call.
 #[derive(Clone)]
@@ -29,18 +31,19 @@ pub struct Toolbox {
     /// Who the audit log says is acting.
     pub actor: String,
     pub role: UserRole,
+    /// Whether risky calls need a person's approval.
     pub safe_mode: bool,
-    /// All that it may be given, including those that its front runs.
+    /// The names of the tools that the agent may call, including those that its host runs itself.
     pub tools: Vec<String>,
-    /// `None` for those that the settings enable.
+    /// The ids of the agent's skills. With `None`, it has those that the settings enable.
     pub skills: Option<Vec<String>>,
-    /// This judges each command together with the settings' policy.
+    /// The agent's own policy, which judges each command together with the policy in the settings.
     pub bash_policy: Option<BashPolicy>,
     /// With `None`, `read` reaches the whole project.
     pub read_scope: Option<Arc<ReadScope>>,
-    /// What `patch` may change without approval, besides the paths in the settings.
+    /// The paths that `patch` may change without approval, besides those in the settings.
     pub write_paths: Vec<String>,
-    /// Ends commands and remote work.
+    /// Cancelling this ends running commands and remote work.
     pub stop: CancellationToken,
 }
 
@@ -65,11 +68,13 @@ pub struct ApprovalRequest {
     pub diff: Option<String>,
 }
 
+/// Decides whether a risky call may go ahead, usually by asking a person.
 pub trait Approver {
     /// The error says who or what refused.
     async fn approve(&self, approval: &ApprovalRequest) -> Result<(), &'static str>;
 }
 
+/// Refuses every request. It serves agents that work with nobody there to ask.
 pub struct RejectingApprover;
 
 impl Approver for RejectingApprover {
@@ -79,102 +84,72 @@ impl Approver for RejectingApprover {
 }
 
 impl Toolbox {
-    /// The built-in tools that it may use now.
-    pub fn available_specs(&self) -> Result<Vec<ToolSpec>> {
-        let (has_skills, has_nodes) =
-            (!skills::available_skills(self)?.is_empty(), !self.user_settings.nodes()?.is_empty());
-        let mut specs = tools::built_in_specs();
-        specs.retain(|spec| match spec.name.as_str() {
-            name if self.check_allowed(name).is_err() => false,
-            "search_skills" | "use_skill" => has_skills,
-            "list_remote_nodes" | "remote_agent" => has_nodes,
-            _ => true,
-        });
-        Ok(specs)
-    }
-
+    /// Fails unless the agent has the tool, the settings enable it, and the user's role suffices.
     pub fn check_allowed(&self, tool: &str) -> Result<()> {
-        ensure!(self.tools.iter().any(|it| it == tool), "you have no tool `{tool}`");
+        ensure!(self.tools.iter().any(|name| name == tool), "you have no tool `{tool}`");
         ensure!(
             self.user_settings.config()?.allows_tool(tool),
             "`{tool}` is switched off in the settings"
         );
-        let changes = matches!(tool, "bash" | "patch" | "remote_agent");
+        let makes_changes = matches!(tool, "bash" | "patch" | "remote_agent");
         ensure!(
-            !changes || self.role >= UserRole::Developer,
+            !makes_changes || self.role >= UserRole::Developer,
             "`{tool}` needs the role `developer`"
         );
         Ok(())
     }
 
-    pub async fn call(&self, call: &ToolCall, attendant: &impl Approver) -> ToolResult {
-        let work = async {
-            match call.name.as_str() {
-                "bash" => bash::run(self, parse_arguments(call)?, attendant).await,
-                "read" => read::run(self, parse_arguments(call)?).await,
-                "patch" => patch::run(self, parse_arguments(call)?, attendant).await,
-                "think" => Ok("Noted.".into()),
-                "read_schema" => {
-                    key_reference(&parse_arguments::<tools::ReadSchemaToolArgs>(call)?.path)
-                }
-                "workflow" => {
-                    commands::run_workflow_tool(self, parse_arguments(call)?, attendant).await
-                }
-                "results" => commands::run_results_tool(self, parse_arguments(call)?).await,
-                "search_skills" => skills::search(self, parse_arguments(call)?),
-                "use_skill" => skills::load_skill(self, parse_arguments(call)?),
-                "list_remote_nodes" => remote::list_nodes(self),
-                "remote_agent" => remote::ask_node(self, parse_arguments(call)?).await,
-                name => Err(anyhow!("you have no tool `{name}`")),
-            }
-        };
-        self.run_if_allowed(call, work).await
-    }
-
-    /// Does `work` for a call if the call is allowed. What cannot be audited is not done.
+    /// Does `work` if the call is allowed, and masks its result. A call that cannot be written to the
+    /// audit log is not run.
     pub async fn run_if_allowed(
         &self,
         call: &ToolCall,
         work: impl Future<Output = Result<String>>,
     ) -> ToolResult {
         let outcome = async {
-            let admitted = self.check_allowed(&call.name);
-            let arguments =
-                truncate_chars(&self.mask.apply(&call.arguments), MAX_AUDITED_ARGUMENT_CHARS)
-                    .into_owned();
-            let (tool, allowed) = (truncate_chars(&call.name, 100), admitted.is_ok());
-            self.audit(
-                "tool_call",
-                json!({"tool": tool, "arguments": arguments, "allowed": allowed}),
-            )?;
-            admitted?;
+            let permission = self.check_allowed(&call.name);
+            let arguments = self.mask.apply(&call.arguments);
+            let details = json!({
+                "tool": truncate_chars(&call.name, MAX_AUDITED_NAME_CHARS),
+                "arguments": truncate_chars(&arguments, MAX_AUDITED_ARGUMENT_CHARS),
+                "allowed": permission.is_ok(),
+            });
+            self.audit("tool_call", details)?;
+            permission?;
             work.await
         };
         let outcome = outcome.await.map_err(|error| format!("{error:#}"));
         let (Ok(text) | Err(text)) = &outcome;
-        let (id, name) = (call.id.clone(), call.name.clone());
-        ToolResult { id, name, text: self.mask.apply(text), is_error: outcome.is_err() }
+        ToolResult {
+            id: call.id.clone(),
+            name: call.name.clone(),
+            text: self.mask.apply(text),
+            is_error: outcome.is_err(),
+        }
     }
 
-    /// Returns once the approval is given, and at once outside safe mode.
+    /// Waits for approval, and fails if it is refused. Outside safe mode, it returns at once.
     pub(super) async fn require_approval(
         &self,
         approval: ApprovalRequest,
-        attendant: &impl Approver,
+        approver: &impl Approver,
     ) -> Result<()> {
         if !self.safe_mode {
             return Ok(());
         }
-        let verdict = attendant.approve(&approval).await;
+        let verdict = approver.approve(&approval).await;
         let ApprovalRequest { tool, reason, command, path, .. } = approval;
-        let (approved, refusal) = (verdict.is_ok(), verdict.err());
-        self.audit(
-            "approval",
-            json!({"tool": tool, "command": command, "path": path, "approved": approved, "refusal": refusal}),
-        )?;
+        let details = json!({
+            "tool": tool,
+            "command": command,
+            "path": path,
+            "approved": verdict.is_ok(),
+            "refusal": verdict.err(),
+        });
+        self.audit("approval", details)?;
         verdict
             .map_err(|why| anyhow!("not done: {why} ({reason}). Do not try another way round."))?;
-        // The answer may have been minutes in coming.
+        // The settings may have changed while the answer was awaited.
         self.check_allowed(tool)
     }
 
@@ -186,32 +161,5 @@ impl Toolbox {
 
     pub(super) fn project(&self) -> Project {
         Project::open(&self.location)
-    }
-}
-
-pub fn build_tool_spec(name: &str, about: &str, properties: Value, required: &[&str]) -> ToolSpec {
-    let parameters = json!({"type": "object", "properties": properties, "required": required});
-    ToolSpec { name: name.into(), description: about.into(), parameters }
-}
-
-/// Models write nothing at all where there is no argument.
-pub fn parse_arguments<T: DeserializeOwned>(call: &ToolCall) -> Result<T> {
-    let written = Some(call.arguments.trim()).filter(|it| !it.is_empty()).unwrap_or("{}");
-    let mut fields: Map<_, _> =
-        serde_json::from_str(written).context("the arguments are not a JSON object")?;
-    normalize_arguments(&mut fields);
-    serde_json::from_value(fields.into()).context("the arguments do not fit the tool")
-}
-
-/// Models write null for what they leave out, and `30.0` for a whole number. What is nested is a
-/// tool's data, and stays as it is.
-pub(super) fn normalize_arguments(fields: &mut Map<String, Value>) {
-    fields.retain(|_, value| !value.is_null());
-    for value in fields.values_mut() {
-        let whole =
-            value.as_number().and_then(|it| it.as_str().strip_suffix(".0")?.parse::<u64>().ok());
-        if let Some(whole) = whole {
-            *value = whole.into();
-        }
     }
 }

@@ -11,8 +11,9 @@ pub enum McpError {
     Stopped,
 }
 
+/// The explanation of one failed call.
 pub struct McpCallFailure {
-    /// Short, and alike for calls that fail alike.
+    /// A short summary, which is the same for calls that fail in the same way.
     pub cause: String,
     /// What is particular to this call.
     pub detail: Option<String>,

@@ -1,4 +1,5 @@
-//! `bash`
+//! The `bash` tool: it runs a model's shell command in the project's root, without the variables
+//! that hold keys. The bash policy may first block the command or have a person approve it.
 
 use std::time::Duration;
 
@@ -23,7 +24,7 @@ pub(crate) struct BashToolArgs {
 pub(crate) async fn run(
     toolbox: &Toolbox,
     BashToolArgs { command, timeout }: BashToolArgs,
-    attendant: &impl Approver,
+    approver: &impl Approver,
 ) -> Result<String> {
     let seconds = timeout.unwrap_or(DEFAULT_TIMEOUT_SECONDS);
     ensure!(
@@ -31,8 +32,8 @@ pub(crate) async fn run(
         "`timeout` is 1 to {MAX_TIMEOUT_SECONDS} seconds"
     );
     ensure!(!command.trim().is_empty(), "the command is empty");
-    let global = toolbox.user_settings.config()?.tool_policy.bash;
-    match global.evaluate_with(toolbox.bash_policy.as_ref(), &command) {
+    let settings_policy = toolbox.user_settings.config()?.tool_policy.bash;
+    match settings_policy.evaluate_with(toolbox.bash_policy.as_ref(), &command) {
         Some(denial) if denial.kind == DenialKind::Blocked => {
             bail!("the bash policy blocks it: {}", denial.reason)
         }
@@ -44,7 +45,7 @@ pub(crate) async fn run(
                 directory: Some(toolbox.location.root.display().to_string()),
                 ..ApprovalRequest::default()
             };
-            toolbox.require_approval(approval, attendant).await?;
+            toolbox.require_approval(approval, approver).await?;
         }
         None => {}
     }
@@ -54,8 +55,8 @@ pub(crate) async fn run(
         shell.env_remove(name);
     }
     let limit = Duration::from_secs(seconds);
-    let ChildOutput { exit_code: code, output } =
+    let ChildOutput { exit_code, output } =
         child::run(toolbox, &mut shell, limit, Duration::ZERO).await?;
-    let code = code.map_or("none, as a signal ended it".into(), |code| code.to_string());
+    let code = exit_code.map_or("none, as a signal ended it".into(), |code| code.to_string());
     Ok(format!("exit code: {code}\n{output}"))
 }

@@ -1,4 +1,5 @@
-//! Runs a program for a tool, and leaves nothing of it behind.
+//! Runs a program for a tool, with a time limit, and captures its output with keys masked. On Unix,
+//! every process that the program starts is killed when it ends.
 
 use std::cell::RefCell;
 use std::collections::VecDeque;
@@ -14,17 +15,23 @@ use crate::Toolbox;
 use agac_base::shutdown;
 
 const MAX_OUTPUT_CHARS: usize = 100_000;
-/// Kept of each end of the output. It is more than is shown, so that no key is cut before masking.
+/// How much is shown of each end of a longer output. The rest is room for a notice between them.
+const SHOWN_CHARS_PER_END: usize = MAX_OUTPUT_CHARS / 2 - 20;
+/// How much is kept of each end. It is more than is shown, so that no key is cut before masking.
 const MAX_BYTES_PER_END: usize = 3 * MAX_OUTPUT_CHARS;
+const READ_BUFFER_BYTES: usize = 16 << 10;
+/// How long what the program wrote before its end may take to arrive.
+const OUTPUT_DRAIN_TIMEOUT: Duration = Duration::from_millis(500);
 
 pub(super) struct ChildOutput {
-    /// `None` if a signal ended it.
+    /// The exit code, or `None` if a signal ended the program.
     pub(super) exit_code: Option<i32>,
-    /// Both of its streams.
+    /// Standard output and standard error, in the order of arrival.
     pub(super) output: String,
 }
 
-/// After `limit`, or at a stop, it is asked to end and has `grace` to do so.
+/// Runs `command` in the project's root. After `limit`, or when the agent is stopped, the program is
+/// asked to end and has `grace` to do so.
 pub(super) async fn run(
     toolbox: &Toolbox,
     command: &mut Command,
@@ -35,69 +42,83 @@ pub(super) async fn run(
     command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
     let group = ProcessGroupGuard::for_command(command)?;
     let mut child = command.spawn()?;
-    let (ends, pipes) = (RefCell::default(), (child.stdout.take(), child.stderr.take()));
-    let mut reading =
-        Box::pin(futures::future::join(drain_pipe(pipes.0, &ends), drain_pipe(pipes.1, &ends)));
+    let captured = RefCell::default();
+    let mut reading = Box::pin(futures::future::join(
+        drain_pipe(child.stdout.take(), &captured),
+        drain_pipe(child.stderr.take(), &captured),
+    ));
+    // This gives the program's status, or the reason why it was cut short.
     let waiting = async {
-        let why = tokio::select! {
+        let reason = tokio::select! {
             status = child.wait() => return Ok(status),
-            () = sleep(limit) => format!("it did not end within {} s, and was killed", limit.as_secs()),
+            () = sleep(limit) => {
+                format!("it did not end within {} s, and was killed", limit.as_secs())
+            }
             () = toolbox.stop.cancelled() => "it was stopped".into(),
         };
         terminate(&child);
         let _ = timeout(grace, child.wait()).await;
-        Err(why)
+        Err(reason)
     };
-    let (ended, is_read) = {
+    let (outcome, is_drained) = {
         tokio::pin!(waiting);
         tokio::select! {
-            ended = &mut waiting => (ended, false),
+            outcome = &mut waiting => (outcome, false),
             _ = &mut reading => (waiting.await, true),
         }
     };
-    drop((group, child));
-    if !is_read {
+    drop(group);
+    drop(child);
+    if !is_drained {
         // A process that left the group may hold the pipes open for ever.
-        let _ = timeout(Duration::from_millis(500), reading).await;
+        let _ = timeout(OUTPUT_DRAIN_TIMEOUT, reading).await;
     }
-    let output = ends.take().into_masked_text(toolbox);
-    match ended {
+    let output = captured.take().into_masked_text(toolbox);
+    match outcome {
         Ok(Ok(status)) if shutdown::was_stopped_by_shutdown(status).await => {
             bail!("it was stopped\n{output}")
         }
         Ok(status) => Ok(ChildOutput { exit_code: status?.code(), output }),
-        Err(why) => bail!("{why}\n{output}"),
+        Err(reason) => bail!("{reason}\n{output}"),
     }
 }
 
+/// Keeps the start and the end of an output of any length.
 #[derive(Default)]
 struct HeadTailBuffer {
     head: Vec<u8>,
     tail: VecDeque<u8>,
 }
 
-async fn drain_pipe(pipe: Option<impl AsyncRead + Unpin>, ends: &RefCell<HeadTailBuffer>) {
-    let (Some(mut pipe), mut buffer) = (pipe, vec![0; 16 << 10]) else { return };
+async fn drain_pipe(pipe: Option<impl AsyncRead + Unpin>, captured: &RefCell<HeadTailBuffer>) {
+    let Some(mut pipe) = pipe else { return };
+    let mut buffer = vec![0; READ_BUFFER_BYTES];
     while let Ok(count @ 1..) = pipe.read(&mut buffer).await {
-        let HeadTailBuffer { head, tail } = &mut *ends.borrow_mut();
-        let (first, rest) = buffer[..count].split_at(count.min(MAX_BYTES_PER_END - head.len()));
-        head.extend(first);
-        tail.extend(rest);
-        tail.drain(..tail.len().saturating_sub(MAX_BYTES_PER_END));
+        captured.borrow_mut().push(&buffer[..count]);
     }
 }
 
 impl HeadTailBuffer {
+    fn push(&mut self, bytes: &[u8]) {
+        let room_in_head = MAX_BYTES_PER_END - self.head.len();
+        let (for_head, for_tail) = bytes.split_at(bytes.len().min(room_in_head));
+        self.head.extend(for_head);
+        self.tail.extend(for_tail);
+        self.tail.drain(..self.tail.len().saturating_sub(MAX_BYTES_PER_END));
+    }
+
     fn into_masked_text(mut self, toolbox: &Toolbox) -> String {
         self.head.extend(self.tail);
         let text = toolbox.mask.apply(&String::from_utf8_lossy(&self.head));
-        let half = MAX_OUTPUT_CHARS / 2 - 20;
-        match text.char_indices().nth(half).zip(text.char_indices().nth_back(half)) {
-            Some(((end, _), (start, _))) if text.chars().count() > MAX_OUTPUT_CHARS => {
-                format!("{}\n[The middle is left out.]\n{}", &text[..end], &text[start..])
-            }
-            _ => text,
+        if text.chars().count() > MAX_OUTPUT_CHARS
+            && let Some((head_end, _)) = text.char_indices().nth(SHOWN_CHARS_PER_END)
+            && let Some((tail_start, _)) = text.char_indices().nth_back(SHOWN_CHARS_PER_END)
+        {
+            let head = &text[..head_end];
+            let tail = &text[tail_start..];
+            return format!("{head}\n[The middle is left out.]\n{tail}");
         }
+        text
     }
 }
 

@@ -1,131 +1,14 @@
-//! The built-in tools that need no front, and what a model is told of them.
+//! The built-in tools that work the same for agent actions and for chats.
+//!
+//! `specs` describes them to a model, `dispatch` routes a call to one, and `child` runs a program
+//! for those that need one. Each other module implements one tool or a pair.
 
-pub(super) mod bash;
+mod bash;
 mod child;
-pub(super) mod commands;
-pub(super) mod patch;
-pub(super) mod read;
-pub(super) mod remote;
-pub(super) mod skills;
-
-use serde::Deserialize;
-use serde_json::{Value, json};
-
-use super::build_tool_spec;
-use agac_llm::ToolSpec;
-
-/// The arguments of `read_schema`.
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-pub(super) struct ReadSchemaToolArgs {
-    #[serde(default)]
-    pub(super) path: String,
-}
-
-fn string_parameter(about: &str) -> Value {
-    json!({"type": "string", "description": about})
-}
-
-fn integer_parameter(about: &str) -> Value {
-    json!({"type": "integer", "description": about})
-}
-
-fn enum_parameter(words: &[&str]) -> Value {
-    json!({"type": "string", "enum": words})
-}
-
-pub(super) fn built_in_specs() -> Vec<ToolSpec> {
-    let path = string_parameter("From the project's root.");
-    vec![
-        build_tool_spec(
-            "bash",
-            "Run a command in the project's root, with no input. Returns its exit code and output. \
-             Keep it plain: substitutions, heredocs and `sh -c` count as denied.",
-            json!({"command": string_parameter("The command."), "timeout": integer_parameter("Seconds. Default 120, at most 600.")}),
-            &["command"],
-        ),
-        build_tool_spec(
-            "read",
-            "Read a text file of the project as numbered lines, or list a folder.",
-            json!({
-                "path": path,
-                "offset": integer_parameter("The first line. Default 1."),
-                "limit": integer_parameter("The most lines. Default 2000."),
-            }),
-            &["path"],
-        ),
-        build_tool_spec(
-            "patch",
-            "Create a file, replace one exact piece of it, or delete it. Returns the validator's \
-             findings on the workflows afterwards: mend every error.",
-            json!({
-                "path": path,
-                "operation": enum_parameter(&["create", "replace", "delete"]),
-                "content": string_parameter("For create: the whole file."),
-                "old_string": string_parameter("For replace: text that the file holds exactly once."),
-                "new_string": string_parameter("For replace: what takes its place."),
-            }),
-            &["path", "operation"],
-        ),
-        build_tool_spec(
-            "think",
-            "Note a thought. It changes nothing.",
-            json!({"thought": string_parameter("The thought.")}),
-            &["thought"],
-        ),
-        build_tool_spec(
-            "read_schema",
-            "Look up the keys that a workflow file may have.",
-            json!({"path": string_parameter("Such as `actions`, `actions.guard` or `project`. Default: the top.")}),
-            &[],
-        ),
-        build_tool_spec(
-            "workflow",
-            "`ls` lists the workflows, `show` gives one's graph, `ps` lists stepped runs, `start` \
-             begins one, and `next` executes its next level, which may cost money.",
-            json!({
-                "command": enum_parameter(&["ls", "show", "ps", "start", "next"]),
-                "target": string_parameter("A workflow for show and start; a run's id for next."),
-            }),
-            &["command"],
-        ),
-        build_tool_spec(
-            "results",
-            "Look at a run: `status` counts each action's records, `failures` lists the failed ones \
-             with reasons, `records` pages through an action's, `lineage` traces one with its \
-             prompts and replies, and `usage` gives the cost.",
-            json!({
-                "command": enum_parameter(&["status", "failures", "records", "lineage", "usage"]),
-                "workflow": string_parameter("A workflow's name, or a stepped run's id."),
-                "action": string_parameter("Needed for records; narrows failures."),
-                "record": string_parameter("For lineage: a source_guid, or its first six digits."),
-                "offset": integer_parameter("For records: how many to pass over."),
-            }),
-            &["command", "workflow"],
-        ),
-        build_tool_spec(
-            "search_skills",
-            "List the skills: guides to load with `use_skill`.",
-            json!({"query": string_parameter("Words to look for."), "tags": {"type": "array", "items": {"type": "string"}}}),
-            &[],
-        ),
-        build_tool_spec(
-            "use_skill",
-            "Load a skill's text. The skill `agac` is the manual.",
-            json!({"id": string_parameter("The skill's id."), "page": string_parameter("A file that its text links to.")}),
-            &["id"],
-        ),
-        build_tool_spec(
-            "list_remote_nodes",
-            "List the other machines whose assistants you may ask.",
-            json!({}),
-            &[],
-        ),
-        build_tool_spec(
-            "remote_agent",
-            "Ask the assistant on another machine. It knows nothing of this conversation.",
-            json!({"node": string_parameter("The node's name."), "message": string_parameter("What it is to do.")}),
-            &["node", "message"],
-        ),
-    ]
-}
+mod commands;
+mod dispatch;
+mod patch;
+mod read;
+mod remote;
+mod skills;
+mod specs;

@@ -1,7 +1,8 @@
-//! `patch`
+//! The `patch` tool: it creates a project's file, replaces one piece of it, or deletes it. A person
+//! approves the diff unless the path is listed as writable, and the model then learns what
+//! `agac validate` says of the change.
 
 use std::fs;
-use std::io::{self, Write};
 use std::path::Path;
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
@@ -10,14 +11,21 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 
 use super::commands::run_agac;
-use crate::confine::{ConfinedPath, confine_path};
-use crate::mask::MASK_PLACEHOLDER;
+use crate::confined_path::{ConfinedPath, confine_path};
+use crate::file_replacement::replace_file;
+use crate::secret_mask::MASK_PLACEHOLDER;
 use crate::{ApprovalRequest, Approver, Toolbox};
 
 const MAX_FILE_BYTES: u64 = 10 << 20;
 const BOM: &str = "\u{feff}";
+/// After this long, a coarser diff is shown.
+const DIFF_TIMEOUT: Duration = Duration::from_secs(2);
+/// A workflow may depend on a file with one of these endings.
+const VALIDATED_SUFFIXES: [&str; 8] =
+    [".yml", ".yaml", ".md", ".json", ".py", ".j2", ".jinja", ".jinja2"];
 
-/// Held from the last look at a file until it is written, so that no agent undoes another's edit.
+/// This is held from the last read of a file until it is written, so that no agent undoes another's
+/// edit.
 static WRITE_LOCK: Mutex<()> = Mutex::new(());
 
 #[derive(Deserialize)]
@@ -38,63 +46,91 @@ enum PatchOperation {
     Delete,
 }
 
+/// The file that a call names, as it was at one moment.
+#[derive(PartialEq)]
+struct PatchTarget {
+    path: ConfinedPath,
+    /// The file's content, or `None` if it does not exist.
+    bytes: Option<Vec<u8>>,
+}
+
+impl PatchTarget {
+    fn read(toolbox: &Toolbox, written: &str) -> Result<Self> {
+        let path = confine_path(&toolbox.location.root, toolbox.user_settings.base_dir(), written)?;
+        let bytes = read_if_exists(&path.real_path)
+            .with_context(|| format!("cannot change `{written}`"))?;
+        Ok(Self { path, bytes })
+    }
+}
+
 pub(crate) async fn run(
     toolbox: &Toolbox,
     arguments: PatchToolArgs,
-    attendant: &impl Approver,
+    approver: &impl Approver,
 ) -> Result<String> {
     let PatchToolArgs { path, operation, .. } = &arguments;
     ensure!(!path.ends_with('/'), "`{path}` names a folder, which is made with its first file");
-    let look = || {
-        let file = confine_path(&toolbox.location.root, toolbox.user_settings.base_dir(), path)?;
-        let bytes =
-            read_if_exists(&file.real_path).with_context(|| format!("cannot change `{path}`"))?;
-        anyhow::Ok((file, bytes))
+    let target = PatchTarget::read(toolbox, path)?;
+    let (old_text, _, is_malformed) =
+        encoding_rs::UTF_8.decode(target.bytes.as_deref().unwrap_or_default());
+    let new_text = match operation {
+        PatchOperation::Create => arguments.content.clone().context("give the `content`")?,
+        _ if target.bytes.is_none() => bail!("there is no file `{path}`"),
+        PatchOperation::Delete => String::new(),
+        PatchOperation::Replace if is_malformed => bail!("`{path}` is not UTF-8 text"),
+        PatchOperation::Replace => replace_once(&old_text, &arguments)?,
     };
-    let seen = look()?;
-    let (file, bytes) = &seen;
-    let decoded = bytes.as_ref().map(|bytes| encoding_rs::UTF_8.decode(bytes));
-    let after = match (operation, &decoded) {
-        (PatchOperation::Create, _) => {
-            Some(arguments.content.clone().context("give the `content`")?)
-        }
-        (_, None) => bail!("there is no file `{path}`"),
-        (PatchOperation::Delete, _) => None,
-        (PatchOperation::Replace, Some((_, _, true))) => bail!("`{path}` is not UTF-8 text"),
-        (PatchOperation::Replace, Some((before, ..))) => Some(replace_once(before, &arguments)?),
-    };
-    let (old, new) =
-        (decoded.as_ref().map_or("", |it| &it.0), after.as_deref().unwrap_or_default());
     ensure!(
-        new.matches(MASK_PLACEHOLDER).count() <= old.matches(MASK_PLACEHOLDER).count(),
-        "`{MASK_PLACEHOLDER}` stands for a key, which writing it would destroy; replace only the text around it"
+        new_text.matches(MASK_PLACEHOLDER).count() <= old_text.matches(MASK_PLACEHOLDER).count(),
+        "`{MASK_PLACEHOLDER}` stands for a key, which writing it would destroy; replace only the \
+         text around it"
     );
-    if !is_writable_without_approval(toolbox, file)? {
+    if !is_writable_without_approval(toolbox, &target.path)? {
         let reason = match operation {
-            PatchOperation::Create if bytes.is_none() => "it creates a file",
+            PatchOperation::Create if target.bytes.is_none() => "it creates a file",
             PatchOperation::Create => "it overwrites a file",
             PatchOperation::Replace => "it changes a file",
             PatchOperation::Delete => "it deletes a file",
         };
-        let reason = reason.into();
-        let path = Some(file.relative_names[1].clone());
-        let diff = Some(unified_diff(&file.relative_names[1], old, new));
-        let approval =
-            ApprovalRequest { tool: "patch", reason, path, diff, ..ApprovalRequest::default() };
-        toolbox.require_approval(approval, attendant).await?;
+        let approval = ApprovalRequest {
+            tool: "patch",
+            reason: reason.into(),
+            path: Some(target.path.real_name.clone()),
+            diff: Some(unified_diff(&target.path.real_name, &old_text, &new_text)),
+            ..ApprovalRequest::default()
+        };
+        toolbox.require_approval(approval, approver).await?;
     }
-    let done = {
-        let _writing = WRITE_LOCK.lock().unwrap_or_else(PoisonError::into_inner);
-        ensure!(look()? == seen, "`{path}` has changed meanwhile; read it, and try again");
-        let is_marked = bytes.as_deref().and_then(encoding_rs::Encoding::for_bom).is_some();
-        let mark = if is_marked && *operation == PatchOperation::Replace { BOM } else { "" };
-        match after {
-            Some(text) => replace_file(&file.real_path, &format!("{mark}{text}")).map(|()| "Wrote"),
-            None => fs::remove_file(&file.entry_path).map(|()| "Deleted"),
+    apply_if_unchanged(toolbox, &arguments, &target, &new_text)?;
+    let verb = if *operation == PatchOperation::Delete { "Deleted" } else { "Wrote" };
+    let report = validation_report(toolbox, &target.path).await;
+    Ok(format!("{verb} {}.{report}", target.path.requested_name))
+}
+
+/// Writes or deletes the file, unless it has changed since `target` was read.
+fn apply_if_unchanged(
+    toolbox: &Toolbox,
+    arguments: &PatchToolArgs,
+    target: &PatchTarget,
+    new_text: &str,
+) -> Result<()> {
+    let path = &arguments.path;
+    let _lock = WRITE_LOCK.lock().unwrap_or_else(PoisonError::into_inner);
+    ensure!(
+        PatchTarget::read(toolbox, path)? == *target,
+        "`{path}` has changed meanwhile; read it, and try again"
+    );
+    let has_bom = target.bytes.as_deref().and_then(encoding_rs::Encoding::for_bom).is_some();
+    let result = match arguments.operation {
+        PatchOperation::Delete => fs::remove_file(&target.path.entry_path),
+        PatchOperation::Replace if has_bom => {
+            replace_file(&target.path.real_path, &format!("{BOM}{new_text}"))
+        }
+        PatchOperation::Create | PatchOperation::Replace => {
+            replace_file(&target.path.real_path, new_text)
         }
     };
-    let done = done.with_context(|| format!("cannot change `{path}`"))?;
-    Ok(format!("{done} {}.{}", file.relative_names[0], validation_report(toolbox, file).await))
+    result.with_context(|| format!("cannot change `{path}`"))
 }
 
 fn read_if_exists(file: &Path) -> Result<Option<Vec<u8>>> {
@@ -104,18 +140,20 @@ fn read_if_exists(file: &Path) -> Result<Option<Vec<u8>>> {
     Ok(Some(fs::read(file)?))
 }
 
+/// Replaces `old_string` with `new_string` in `before`, which must hold it exactly once.
 fn replace_once(
     before: &str,
     PatchToolArgs { old_string, new_string, .. }: &PatchToolArgs,
 ) -> Result<String> {
-    let old = old_string.as_deref().filter(|it| !it.is_empty()).context("give the `old_string`")?;
+    let old =
+        old_string.as_deref().filter(|old| !old.is_empty()).context("give the `old_string`")?;
     let new = new_string.as_deref().context("give the `new_string`")?;
     // `read` shows no line ends, so the model cannot know which the file has.
-    let windows = |text: &str| text.replace("\r\n", "\n").replace('\n', "\r\n");
-    let (old, new) = match before.contains("\r\n") && before.contains(&windows(old)) {
-        true => (windows(old), windows(new)),
-        false => (old.into(), new.into()),
-    };
+    let to_crlf = |text: &str| text.replace("\r\n", "\n").replace('\n', "\r\n");
+    let uses_crlf = before.contains("\r\n") && before.contains(&to_crlf(old));
+    let with_line_ends = |text: &str| if uses_crlf { to_crlf(text) } else { text.to_owned() };
+    let old = with_line_ends(old);
+    let new = with_line_ends(new);
     match (before.find(&old), before.rfind(&old)) {
         (None, _) => {
             bail!("the file does not hold `old_string`; read it, and copy the text exactly")
@@ -138,51 +176,41 @@ fn is_writable_without_approval(toolbox: &Toolbox, file: &ConfinedPath) -> Resul
 }
 
 fn unified_diff(name: &str, before: &str, after: &str) -> String {
-    let diff =
-        similar::TextDiff::configure().timeout(Duration::from_secs(2)).diff_lines(before, after);
+    let diff = similar::TextDiff::configure().timeout(DIFF_TIMEOUT).diff_lines(before, after);
     diff.unified_diff().header(name, name).to_string()
 }
 
-/// In one step, with the permissions that it had.
-pub(crate) fn replace_file(file: &Path, text: &str) -> io::Result<()> {
-    let folder = file.parent().unwrap_or(file);
-    fs::create_dir_all(folder)?;
-    let mut draft = tempfile::Builder::new().make_in(folder, |path| fs::File::create_new(path))?;
-    if let Ok(metadata) = file.metadata() {
-        agac_base::permissions::copy_permissions(&metadata, draft.as_file())?;
-    }
-    draft.write_all(text.as_bytes())?;
-    draft.as_file().sync_all()?;
-    draft.persist(file)?;
-    Ok(())
-}
-
-/// What `agac validate` says now, if a workflow may depend on the file.
+/// Returns what `agac validate` says now, or nothing if no workflow can depend on the file.
 async fn validation_report(toolbox: &Toolbox, file: &ConfinedPath) -> String {
-    let (name, project) = (file.relative_names[1].to_lowercase(), toolbox.project());
-    let is_read = ["yml", "yaml", "md", "json", "py", "j2", "jinja", "jinja2"];
+    let name = file.real_name.to_lowercase();
     if name.starts_with("assistant/")
-        || !is_read.iter().any(|end| name.ends_with(&format!(".{end}")))
+        || !VALIDATED_SUFFIXES.iter().any(|suffix| name.ends_with(suffix))
     {
         return String::new();
     }
-    // Checking a builder workflow would run its code.
-    let checked: Vec<_> = project.workflows().iter().filter(|it| !it.is_builder()).collect();
-    let is_own = |dir: &Path| {
-        dir.join("agent_config").canonicalize().is_ok_and(|dir| file.real_path.starts_with(dir))
-    };
-    let own = checked.iter().find(|it| is_own(&it.dir)).map(|it| format!("--agent={}", it.name));
-    if checked.is_empty() {
+    let project = toolbox.project();
+    // Checking a workflow that is built in TypeScript or JavaScript would run its code.
+    let workflows: Vec<_> =
+        project.workflows().iter().filter(|workflow| !workflow.is_builder()).collect();
+    if workflows.is_empty() {
         return String::new();
     }
-    let args: Vec<_> = ["validate"].into_iter().chain(own.as_deref()).collect();
+    // A file in one workflow's `agent_config` concerns only that workflow.
+    let owner = workflows.iter().find(|workflow| {
+        let config_dir = workflow.dir.join("agent_config").canonicalize();
+        config_dir.is_ok_and(|dir| file.real_path.starts_with(dir))
+    });
+    let owner_flag = owner.map(|workflow| format!("--agent={}", workflow.name));
+    let mut args = vec!["validate"];
+    args.extend(owner_flag.as_deref());
     match run_agac(toolbox, &args).await {
-        Ok(ran) if ran.exit_code == Some(0) => {
-            format!(" The validator finds no error.\n{}", ran.output)
+        Ok(result) if result.exit_code == Some(0) => {
+            format!(" The validator finds no error.\n{}", result.output)
         }
-        Ok(ran) => format!(
-            " The validator finds errors. You must mend those that your change caused, and mention any others.\n{}",
-            ran.output
+        Ok(result) => format!(
+            " The validator finds errors. You must mend those that your change caused, and \
+             mention any others.\n{}",
+            result.output
         ),
         Err(error) => format!(" It could not be validated: {error:#}"),
     }

@@ -1,4 +1,5 @@
-//! `read`
+//! The `read` tool: it gives a model a range of numbered lines from a project's text file, or from
+//! the listing of a folder.
 
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Cursor, Read};
@@ -8,7 +9,7 @@ use anyhow::{Context, Result, ensure};
 use encoding_rs_io::DecodeReaderBytes;
 use serde::Deserialize;
 
-use crate::confine::confine_path;
+use crate::confined_path::confine_path;
 use crate::{ReadScope, Toolbox};
 
 const DEFAULT_LINE_LIMIT: usize = 2_000;
@@ -24,43 +25,39 @@ pub(crate) struct ReadToolArgs {
 
 pub(crate) async fn run(toolbox: &Toolbox, arguments: ReadToolArgs) -> Result<String> {
     let ReadToolArgs { path, offset, limit } = arguments;
-    let real =
+    let real_path =
         confine_path(&toolbox.location.root, toolbox.user_settings.base_dir(), &path)?.real_path;
     let scope = toolbox.read_scope.clone();
     ensure!(
-        scope.as_ref().is_none_or(|scope| scope.is_visible(&real)),
+        scope.as_ref().is_none_or(|scope| scope.is_visible(&real_path)),
         "`{path}` is closed to you. You may read only seed data and the action's `read_paths`; \
          list `.` to find them"
     );
-    let (offset, limit) = (offset.unwrap_or(1).max(1), limit.unwrap_or(DEFAULT_LINE_LIMIT).max(1));
-    let read = tokio::task::spawn_blocking(move || {
-        let kind = real.metadata()?.file_type();
-        if kind.is_dir() {
-            return read_numbered_lines(
-                Cursor::new(list_folder(&real, scope.as_deref())?),
-                offset,
-                limit,
-            );
+    let offset = offset.unwrap_or(1).max(1);
+    let limit = limit.unwrap_or(DEFAULT_LINE_LIMIT).max(1);
+    let reading = tokio::task::spawn_blocking(move || {
+        let file_type = real_path.metadata()?.file_type();
+        if file_type.is_dir() {
+            let listing = list_folder(&real_path, scope.as_deref())?;
+            return read_numbered_lines(Cursor::new(listing), offset, limit);
         }
         // Opening a pipe would never return.
-        ensure!(kind.is_file(), "it is not a file");
-        read_numbered_lines(
-            BufReader::new(DecodeReaderBytes::new(File::open(&real)?)),
-            offset,
-            limit,
-        )
+        ensure!(file_type.is_file(), "it is not a file");
+        let decoded = DecodeReaderBytes::new(File::open(&real_path)?);
+        read_numbered_lines(BufReader::new(decoded), offset, limit)
     });
-    read.await?.with_context(|| format!("cannot read `{path}`"))
+    reading.await?.with_context(|| format!("cannot read `{path}`"))
 }
 
+/// Lists the entries that `scope` shows, one to a line. A folder's name ends with a slash.
 fn list_folder(folder: &Path, scope: Option<&ReadScope>) -> io::Result<String> {
     let line = |entry: fs::DirEntry| {
-        let mark = if entry.path().is_dir() { "/" } else { "" };
-        format!("{}{mark}\n", entry.file_name().display())
+        let slash = if entry.path().is_dir() { "/" } else { "" };
+        format!("{}{slash}\n", entry.file_name().display())
     };
     let is_shown = |entry: &fs::DirEntry| {
         scope.is_none_or(|scope| {
-            entry.path().canonicalize().is_ok_and(|real| scope.is_visible(&real))
+            entry.path().canonicalize().is_ok_and(|real_path| scope.is_visible(&real_path))
         })
     };
     let mut lines: Vec<_> = fs::read_dir(folder)?.flatten().filter(is_shown).map(line).collect();
@@ -68,11 +65,14 @@ fn list_folder(folder: &Path, scope: Option<&ReadScope>) -> io::Result<String> {
     Ok(lines.concat())
 }
 
+/// Reads up to `limit` lines from line `offset`, which counts from 1. If there is more, the text
+/// ends with a notice that says where to go on.
 fn read_numbered_lines(mut reader: impl BufRead, offset: usize, limit: usize) -> Result<String> {
     for number in 1..offset {
         ensure!(reader.skip_until(b'\n')? > 0, "it ends at line {}", number - 1);
     }
-    let (mut text, mut bytes) = (String::new(), Vec::new());
+    let mut text = String::new();
+    let mut bytes = Vec::new();
     for number in offset.. {
         bytes.clear();
         if (&mut reader).take(MAX_OUTPUT_BYTES as u64).read_until(b'\n', &mut bytes)? == 0 {

@@ -1,4 +1,6 @@
-//! `list_remote_nodes` and `remote_agent`, which uses another `agac ui` as its page would.
+//! The `list_remote_nodes` and `remote_agent` tools. A node is an `agac ui` server on another
+//! machine. `remote_agent` opens a chat session there through the same HTTP routes as the page,
+//! sends one message, and waits for the answer.
 
 use std::time::Duration;
 
@@ -21,7 +23,15 @@ const MAX_ANSWER_CHARS: usize = 10_000;
 /// The most that is read of one reply or stream.
 const MAX_RESPONSE_BYTES: usize = 64 << 20;
 const MAX_ATTEMPTS: u32 = 3;
-const SHORT_TIMEOUT: Duration = Duration::from_secs(5);
+const MAX_ERROR_CHARS: usize = 500;
+/// The most that is quoted of a command or path for which the node needed approval.
+const MAX_SUBJECT_CHARS: usize = 200;
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+const CANCEL_TIMEOUT: Duration = Duration::from_secs(5);
+/// The wait after a failed attempt is this, times the attempt's number.
+const RETRY_DELAY: Duration = Duration::from_millis(250);
+/// The wait before an event stream that broke off is opened again.
+const RECONNECT_DELAY: Duration = Duration::from_millis(500);
 
 pub(crate) fn list_nodes(toolbox: &Toolbox) -> Result<String> {
     let names = toolbox.user_settings.nodes()?.into_iter().map(|node| node.name);
@@ -36,34 +46,29 @@ pub(crate) struct RemoteAgentToolArgs {
 }
 
 pub(crate) async fn ask_node(toolbox: &Toolbox, arguments: RemoteAgentToolArgs) -> Result<String> {
-    let (nodes, name) = (toolbox.user_settings.nodes()?, &arguments.node);
+    let nodes = toolbox.user_settings.nodes()?;
+    let name = &arguments.node;
     let node = nodes.iter().find(|node| node.name == *name).with_context(|| {
-        let hint =
-            unknown_name_hint(name, nodes.iter().map(|it| &*it.name), "try `list_remote_nodes`");
+        let names = nodes.iter().map(|node| node.name.as_str());
+        let hint = unknown_name_hint(name, names, "try `list_remote_nodes`");
         format!("there is no node `{name}`; {hint}")
     })?;
-    let (visit, message) = (
-        RemoteNodeSession::new(node, &toolbox.location.environment)?,
-        toolbox.mask.apply(&arguments.message),
-    );
+    let session = RemoteNodeSession::new(node, &toolbox.location.environment)?;
+    let message = toolbox.mask.apply(&arguments.message);
     let answer = tokio::select! {
-        answer = visit.ask(&message) => answer,
+        answer = session.ask(&message) => answer,
         () = sleep(Duration::from_secs(node.timeout)) => {
             Err(anyhow!("no answer within {} s, so its work was cancelled", node.timeout))
         }
         () = toolbox.stop.cancelled() => Err(anyhow!("it was stopped")),
     };
     if answer.is_err() {
-        // It may be out of reach, which the error then says.
-        let cancel = visit
-            .build_request(Method::POST, format!("/{}/cancel", visit.id), Some(&json!({})))
-            .send();
-        let _ = timeout(SHORT_TIMEOUT, cancel).await;
+        session.cancel().await;
     }
     answer.with_context(|| format!("the node `{name}`"))
 }
 
-/// One session on a node. Its id is ours, so any request may be repeated.
+/// One chat session on a node. This side chooses its id, so any request may safely be repeated.
 struct RemoteNodeSession<'a> {
     node: &'a RemoteNode,
     origin: String,
@@ -85,7 +90,7 @@ impl<'a> RemoteNodeSession<'a> {
             origin: url.origin().ascii_serialization(),
             client: client
                 .redirect(redirect::Policy::none())
-                .connect_timeout(SHORT_TIMEOUT)
+                .connect_timeout(CONNECT_TIMEOUT)
                 .build()?,
             id: format!("remote-{:032x}", fastrand::u128(..)),
         })
@@ -106,6 +111,7 @@ impl<'a> RemoteNodeSession<'a> {
         }
     }
 
+    /// Sends a request, and tries again after a network or server error. Any error status fails.
     async fn send_with_retries(
         &self,
         method: Method,
@@ -121,7 +127,7 @@ impl<'a> RemoteNodeSession<'a> {
                 Err(error) if attempt == MAX_ATTEMPTS => {
                     return Err(error.without_url()).context("cannot reach it");
                 }
-                _ => sleep(Duration::from_millis(250) * attempt).await,
+                _ => sleep(RETRY_DELAY * attempt).await,
             }
             attempt += 1;
         };
@@ -129,62 +135,90 @@ impl<'a> RemoteNodeSession<'a> {
         if status.is_success() {
             return Ok(response);
         }
-        let body = body_chunks(response).filter_map(async |it| it.ok()).concat().await;
-        let reason = serde_json::from_slice::<Value>(&body).unwrap_or_default();
-        bail!(
-            "it answers {status}. {}",
-            truncate_chars(reason["error"]["message"].as_str().unwrap_or_default(), 500)
-        )
+        let body = body_chunks(response).filter_map(async |chunk| chunk.ok()).concat().await;
+        let body = serde_json::from_slice::<Value>(&body).unwrap_or_default();
+        let message = body["error"]["message"].as_str().unwrap_or_default();
+        bail!("it answers {status}. {}", truncate_chars(message, MAX_ERROR_CHARS))
     }
 
+    /// Creates the session, sends the message, and follows the events until the work is done.
     async fn ask(&self, message: &str) -> Result<String> {
         let id = &self.id;
         self.send_with_retries(Method::POST, String::new(), Some(&json!({"id": id}))).await?;
-        let post = json!({"id": id, "text": message});
-        self.send_with_retries(Method::POST, format!("/{id}/messages"), Some(&post)).await?;
-        let (mut after, mut answer, mut rejected) = (0, String::new(), String::new());
+        let body = json!({"id": id, "text": message});
+        self.send_with_retries(Method::POST, format!("/{id}/messages"), Some(&body)).await?;
+        let mut progress = RemoteProgress::default();
         loop {
-            let events =
-                self.send_with_retries(Method::GET, format!("/{id}/events?after={after}"), None);
-            let mut events = Box::pin(body_chunks(events.await?).eventsource());
+            let path = format!("/{id}/events?after={}", progress.last_seq);
+            let response = self.send_with_retries(Method::GET, path, None).await?;
+            let mut events = Box::pin(body_chunks(response).eventsource());
             while let Some(Ok(event)) = events.next().await {
                 let entry: Value = serde_json::from_str(&event.data).unwrap_or_default();
-                let text = |key: &str| entry[key].as_str();
-                after = entry["seq"].as_u64().unwrap_or(after);
-                match text("type") {
-                    Some("reply") => answer = text("text").unwrap_or_default().into(),
-                    Some("approval") if rejected.len() < MAX_ANSWER_CHARS => {
-                        let what = truncate_chars(
-                            text("command").or(text("path")).unwrap_or_default(),
-                            200,
-                        );
-                        rejected += &format!(
-                            "\n[The node needed approval for `{what}`, which was rejected.]"
-                        );
-                    }
-                    Some("done") => match text("error") {
-                        Some(error) => {
-                            bail!("{}{rejected}", truncate_chars(error, MAX_ANSWER_CHARS))
-                        }
-                        None if entry["stopped"] == true => bail!("its work was stopped there"),
-                        None => {
-                            return Ok(format!(
-                                "{}{rejected}",
-                                truncate_chars(&answer, MAX_ANSWER_CHARS)
-                            ));
-                        }
-                    },
-                    _ => {}
+                if entry["type"] == "done" {
+                    return progress.into_answer(&entry);
                 }
+                progress.add_entry(&entry);
             }
-            sleep(Duration::from_millis(500)).await;
+            sleep(RECONNECT_DELAY).await;
         }
+    }
+
+    /// Asks the node to stop. A failure is ignored: the node may be out of reach, which the error
+    /// of [`Self::ask`] then says.
+    async fn cancel(&self) {
+        let path = format!("/{}/cancel", self.id);
+        let request = self.build_request(Method::POST, path, Some(&json!({})));
+        let _ = timeout(CANCEL_TIMEOUT, request.send()).await;
     }
 }
 
+/// What a remote session's events have said so far.
+#[derive(Default)]
+struct RemoteProgress {
+    /// The number of the last entry, after which a new stream resumes.
+    last_seq: u64,
+    latest_reply: String,
+    /// A line for each approval that the node needed. Nobody is asked there, so all are rejected.
+    rejections: String,
+}
+
+impl RemoteProgress {
+    fn add_entry(&mut self, entry: &Value) {
+        let text = |key: &str| entry[key].as_str();
+        self.last_seq = entry["seq"].as_u64().unwrap_or(self.last_seq);
+        match text("type") {
+            Some("reply") => self.latest_reply = text("text").unwrap_or_default().into(),
+            Some("approval") if self.rejections.len() < MAX_ANSWER_CHARS => {
+                let subject = text("command").or(text("path")).unwrap_or_default();
+                let subject = truncate_chars(subject, MAX_SUBJECT_CHARS);
+                self.rejections +=
+                    &format!("\n[The node needed approval for `{subject}`, which was rejected.]");
+            }
+            _ => {}
+        }
+    }
+
+    /// Builds the tool's result, given the `done` entry that ends the work.
+    fn into_answer(self, done: &Value) -> Result<String> {
+        let Self { latest_reply, rejections, .. } = self;
+        if let Some(error) = done["error"].as_str() {
+            bail!("{}{rejections}", truncate_chars(error, MAX_ANSWER_CHARS));
+        }
+        if done["stopped"] == true {
+            bail!("its work was stopped there");
+        }
+        Ok(format!("{}{rejections}", truncate_chars(&latest_reply, MAX_ANSWER_CHARS)))
+    }
+}
+
+/// Streams a response's body, and ends early after [`MAX_RESPONSE_BYTES`].
 fn body_chunks(response: Response) -> impl Stream<Item = reqwest::Result<Vec<u8>>> {
-    stream::try_unfold((response, 0), async |(mut response, read)| {
-        let chunk = response.chunk().await?.filter(|_| read < MAX_RESPONSE_BYTES);
-        Ok(chunk.map(|chunk| (chunk.to_vec(), (response, read + chunk.len()))))
+    stream::try_unfold((response, 0), async |(mut response, bytes_read)| {
+        match response.chunk().await? {
+            Some(chunk) if bytes_read < MAX_RESPONSE_BYTES => {
+                Ok(Some((chunk.to_vec(), (response, bytes_read + chunk.len()))))
+            }
+            _ => Ok(None),
+        }
     })
 }

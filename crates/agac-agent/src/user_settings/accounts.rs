@@ -1,4 +1,5 @@
-//! `users.json`: the people who may sign in with a password, and their API tokens.
+//! Reads and changes `users.json`: the people who may sign in to `agac ui` with a password, and
+//! their API tokens. A method's `actor` is who the audit log says made the change.
 
 use std::collections::BTreeMap;
 
@@ -9,30 +10,34 @@ use argon2::password_hash::{PasswordHasher, PasswordVerifier};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::UserSettings;
+use super::folder::UserSettings;
 use agac_base::error::UserError;
 
 const USERS_FILE: &str = "users.json";
 const MIN_PASSWORD_CHARS: usize = 12;
+const MAX_NAME_BYTES: usize = 64;
+const TOKEN_RANDOM_BYTES: usize = 28;
+/// This many of a token's hexadecimal digits are its public id.
+const TOKEN_ID_DIGITS: usize = 8;
 
-/// Each may do all that those before it may.
+/// What a user may do. Each role includes the rights of those before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum UserRole {
-    /// Reads
+    /// May read.
     Viewer,
-    /// Also starts, steps and cancels runs, and reviews records
+    /// May also start, step and cancel runs, and review records.
     Operator,
-    /// Also has the assistant run commands and change files, as the server's own account
+    /// May also have the assistant run commands and change files, as the server's own account.
     Developer,
-    /// Also manages settings, users, souls, skills and memory
+    /// May also manage settings, users, souls, skills and memory.
     Admin,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct UserAccount {
     pub role: UserRole,
-    /// Argon2id, as a PHC string.
+    /// The password's Argon2id hash, as a PHC string.
     pub password_hash: String,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub tokens: Vec<UserApiToken>,
@@ -40,10 +45,10 @@ pub struct UserAccount {
 
 #[derive(Clone, Serialize, Deserialize)]
 pub struct UserApiToken {
-    /// No secret. The token starts with `agac_<id>_`.
+    /// The id is not secret. The token starts with `agac_<id>_`.
     pub id: String,
     pub created_at: String,
-    /// BLAKE3. A token is random, so it needs no salt and no slow hash.
+    /// The token's BLAKE3 hash. A token is random, so it needs no salt and no slow hash.
     hash: String,
 }
 
@@ -54,7 +59,16 @@ struct UsersFile {
     users: AccountsByName,
 }
 
-pub struct UserAccounts(pub(super) UserSettings);
+/// A handle to the accounts in `users.json`.
+pub struct UserAccounts {
+    settings: UserSettings,
+}
+
+impl UserSettings {
+    pub fn accounts(&self) -> UserAccounts {
+        UserAccounts { settings: self.clone() }
+    }
+}
 
 impl UserAccounts {
     pub fn for_current_user() -> Self {
@@ -62,14 +76,14 @@ impl UserAccounts {
     }
 
     pub fn load_all(&self) -> Result<AccountsByName> {
-        Ok(self.0.read_json::<UsersFile>(USERS_FILE)?.users)
+        Ok(self.settings.read_json::<UsersFile>(USERS_FILE)?.users)
     }
 
-    /// Replaces an account of the same name, whose tokens end with it.
+    /// Adds an account. It replaces any account of the same name, whose tokens then stop working.
     pub fn add(&self, actor: &str, name: &str, role: UserRole, password: &str) -> Result<()> {
-        let fits = |c: char| c.is_ascii_alphanumeric() || "._-@".contains(c);
+        let is_allowed = |c: char| c.is_ascii_alphanumeric() || "._-@".contains(c);
         ensure!(
-            (1..=64).contains(&name.len()) && name.chars().all(fits),
+            (1..=MAX_NAME_BYTES).contains(&name.len()) && name.chars().all(is_allowed),
             UserError::invalid("that cannot be a user's name")
                 .with_hint("use up to 64 letters, digits and `._-@`")
         );
@@ -78,8 +92,9 @@ impl UserAccounts {
             UserError::invalid("the password is too short")
                 .with_hint(format!("use at least {MIN_PASSWORD_CHARS} characters"))
         );
-        let hash =
-            Argon2::default().hash_password(password.as_bytes()).map_err(|it| anyhow!("{it}"))?;
+        let hash = Argon2::default()
+            .hash_password(password.as_bytes())
+            .map_err(|error| anyhow!("{error}"))?;
         let account = UserAccount { role, password_hash: hash.to_string(), tokens: Vec::new() };
         self.update_users(actor, "user_saved", |users| {
             let replaced = users.insert(name.to_owned(), account).is_some();
@@ -92,30 +107,35 @@ impl UserAccounts {
             find_account(users, name)?;
             users.remove(name);
             // A later user of that name must not find these chats.
-            let chats = self.0.create_private_dir(&UserSettings::sessions_dir(Some(name)))?;
-            let aside = chats.with_extension(format!("removed-{:08x}", fastrand::u32(..)));
-            std::fs::rename(&chats, aside)
-                .with_context(|| format!("cannot move {}", chats.display()))?;
+            let sessions_dir =
+                self.settings.create_private_dir(&UserSettings::sessions_dir(Some(name)))?;
+            let archive_dir =
+                sessions_dir.with_extension(format!("removed-{:08x}", fastrand::u32(..)));
+            std::fs::rename(&sessions_dir, archive_dir)
+                .with_context(|| format!("cannot move {}", sessions_dir.display()))?;
             Ok(json!({"user": name}))
         })
     }
 
-    /// An unknown name takes as long as a wrong password.
+    /// Returns the account if the password is right. An unknown name is checked against another
+    /// user's hash, so that it takes as long as a wrong password.
     pub fn verify_password(&self, name: &str, password: &str) -> Result<Option<UserAccount>> {
         let users = self.load_all()?;
         let Some(account) = users.get(name).or(users.values().next()) else { return Ok(None) };
-        let hash = PasswordHash::new(&account.password_hash).map_err(|it| anyhow!("{it}"))?;
-        let fits = Argon2::default().verify_password(password.as_bytes(), &hash).is_ok();
-        Ok(users.get(name).filter(|_| fits).cloned())
+        let hash = PasswordHash::new(&account.password_hash).map_err(|error| anyhow!("{error}"))?;
+        if Argon2::default().verify_password(password.as_bytes(), &hash).is_err() {
+            return Ok(None);
+        }
+        Ok(users.get(name).cloned())
     }
 
     /// Makes a token that acts as the user. It cannot be read again.
     pub fn add_token(&self, actor: &str, name: &str) -> Result<String> {
-        let mut bytes = [0; 28];
+        let mut bytes = [0; TOKEN_RANDOM_BYTES];
         getrandom::fill(&mut bytes)
             .map_err(|error| anyhow!("there is no source of randomness: {error}"))?;
         let digits: String = bytes.iter().map(|byte| format!("{byte:02x}")).collect();
-        let (id, secret) = digits.split_at(8);
+        let (id, secret) = digits.split_at(TOKEN_ID_DIGITS);
         let token = format!("agac_{id}_{secret}");
         self.update_users(actor, "token_added", |users| {
             find_account(users, name)?.tokens.push(UserApiToken {
@@ -128,12 +148,12 @@ impl UserAccounts {
         Ok(token)
     }
 
-    /// Ends one of the user's tokens, or with `None` all of them.
+    /// Revokes one of the user's tokens, or with `None` all of them.
     pub fn revoke_tokens(&self, actor: &str, name: &str, id: Option<&str>) -> Result<()> {
         self.update_users(actor, "token_revoked", |users| {
             let tokens = &mut find_account(users, name)?.tokens;
-            let ended = tokens.extract_if(.., |token| id.is_none_or(|id| token.id == id));
-            let ids: Vec<_> = ended.map(|token| token.id).collect();
+            let revoked = tokens.extract_if(.., |token| id.is_none_or(|id| token.id == id));
+            let ids: Vec<_> = revoked.map(|token| token.id).collect();
             ensure!(
                 !ids.is_empty(),
                 UserError::not_found(format!("`{name}` has no such token"))
@@ -143,29 +163,32 @@ impl UserAccounts {
         })
     }
 
-    /// The user whom a token stands for, with the role that they have now.
+    /// Returns the name of the user whom a token stands for, and the role that they have now.
     pub fn find_by_token(&self, token: &str) -> Result<Option<(String, UserRole)>> {
         let given = blake3::hash(token.as_bytes());
         // Hashes are compared in constant time.
-        let fits =
-            |token: &UserApiToken| blake3::Hash::from_hex(&token.hash).is_ok_and(|it| it == given);
-        let owner =
-            self.load_all()?.into_iter().find(|(_, account)| account.tokens.iter().any(fits));
+        let is_given_token = |token: &UserApiToken| {
+            blake3::Hash::from_hex(&token.hash).is_ok_and(|hash| hash == given)
+        };
+        let owner = self
+            .load_all()?
+            .into_iter()
+            .find(|(_, account)| account.tokens.iter().any(is_given_token));
         Ok(owner.map(|(name, account)| (name, account.role)))
     }
 
-    /// `change` gives the details for the audit log.
+    /// Applies `change` under the settings' lock, and audits it with the details that it returns.
     fn update_users(
         &self,
         actor: &str,
         event: &str,
         change: impl FnOnce(&mut AccountsByName) -> Result<Value>,
     ) -> Result<()> {
-        let lock = self.0.lock()?;
+        let lock = self.settings.lock()?;
         let mut users = self.load_all()?;
         let details = change(&mut users)?;
         lock.write_json(USERS_FILE, &UsersFile { users })?;
-        self.0.audit(actor, event, details)
+        self.settings.audit(actor, event, details)
     }
 }
 

@@ -1,4 +1,5 @@
-//! The audit log: a JSON line for each event, in files of a bounded size.
+//! Writes the audit log, `audit.jsonl`: a line of JSON for each call of a tool and each change of a
+//! setting. A file that grows too large is rotated.
 
 use std::fs;
 use std::io::{self, ErrorKind, Write};
@@ -7,28 +8,30 @@ use std::path::Path;
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
-use super::UserSettings;
 use super::file::open_for_append;
+use super::folder::UserSettings;
 use agac_base::text::truncate_chars;
 
 const AUDIT_FILE: &str = "audit.jsonl";
 const MAX_FILE_BYTES: u64 = 10 << 20;
-/// `audit.1.jsonl` is the latest of these.
+/// How many older files are kept. `audit.1.jsonl` is the latest of them.
 const MAX_ROTATED_FILES: u32 = 4;
-/// In characters, so that one event cannot push all the others out.
+/// Longer details are cut, so that one event cannot push all the others out.
 const MAX_DETAILS_CHARS: usize = 32_000;
+const MAX_ACTOR_CHARS: usize = 200;
 
 impl UserSettings {
-    /// The caller keeps secrets out of `details`.
+    /// Records that `actor` caused `event`. The caller must keep secrets out of `details`.
     pub fn audit(&self, actor: &str, event: &str, details: Value) -> Result<()> {
         let text = details.to_string();
-        let details = match text.chars().nth(MAX_DETAILS_CHARS) {
-            Some(_) => json!({"clipped": truncate_chars(&text, MAX_DETAILS_CHARS)}),
-            None => details,
+        let details = if text.chars().count() > MAX_DETAILS_CHARS {
+            json!({"clipped": truncate_chars(&text, MAX_DETAILS_CHARS)})
+        } else {
+            details
         };
         let lock = self.lock_file("audit.lock")?;
         let time = format!("{:.3}", jiff::Timestamp::now());
-        let actor = truncate_chars(actor, 200);
+        let actor = truncate_chars(actor, MAX_ACTOR_CHARS);
         let line =
             json!({"version": 1, "time": time, "actor": actor, "event": event, "details": details});
         append_and_rotate(&lock.folder, &format!("{line}\n"))

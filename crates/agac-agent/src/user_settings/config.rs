@@ -1,4 +1,5 @@
-//! `config.json`: the settings that hold no secret.
+//! Reads, checks and changes `config.json`, which has the assistant's settings that hold no secret:
+//! whether it is on, its default model, and what its tools may do.
 
 use std::collections::BTreeMap;
 
@@ -8,7 +9,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::file::SettingsLock;
-use super::{ModelEntry, UserSettings, check_id, model, user_env_var};
+use super::folder::{UserSettings, user_env_var};
+use super::model::{ModelEntry, find_model};
+use super::validation::{MAX_QUOTED_NAME_CHARS, check_id};
 use agac_base::diagnostic::closest_name;
 use agac_base::error::UserError;
 use agac_base::text::truncate_chars;
@@ -17,11 +20,12 @@ use agac_llm::WebSearch;
 use agac_workflow::plan::agent_names::{TOOL_NAMES, check_listed_path};
 
 const CONFIG_FILE: &str = "config.json";
+const MAX_QUOTED_DOMAIN_CHARS: usize = 80;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct AssistantConfig {
-    /// The file's, which is checked before the rest is read.
+    /// The file's format version is checked before the rest is read, so it is ignored here.
     #[serde(skip_serializing)]
     pub version: IgnoredAny,
     pub enabled: bool,
@@ -35,9 +39,10 @@ pub struct AssistantConfig {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct ToolPolicy {
+    /// Whether each tool is switched on, by name.
     pub tools: BTreeMap<String, bool>,
     pub bash: BashPolicy,
-    /// What `patch` may change without approval, from a project's root.
+    /// The paths that `patch` may change without approval, from a project's root.
     pub write_paths: Vec<String>,
 }
 
@@ -52,33 +57,31 @@ impl Default for ToolPolicy {
 }
 
 impl AssistantConfig {
+    /// Whether the assistant is on, by this file or by `AGAC_AGENT_ENABLED`.
     pub fn is_enabled(&self) -> bool {
         let is_true = |value: &str| value.trim().eq_ignore_ascii_case("true") || value == "1";
         self.enabled
-            || user_env_var("AGAC_AGENT_ENABLED").is_some_and(|it| is_true(&it.to_string_lossy()))
+            || user_env_var("AGAC_AGENT_ENABLED")
+                .is_some_and(|value| is_true(&value.to_string_lossy()))
     }
 
-    /// A tool that is not listed is on.
+    /// Whether the tool is switched on. A tool that is not listed is on.
     pub fn allows_tool(&self, tool: &str) -> bool {
         self.tool_policy.tools.get(tool).copied().unwrap_or(true)
     }
 
-    /// What can be checked without the other files.
+    /// Checks all that can be checked without the other settings files.
     fn check(&self) -> Result<()> {
         if let Some(tool) =
-            self.tool_policy.tools.keys().find(|it| !TOOL_NAMES.contains(&it.as_str()))
+            self.tool_policy.tools.keys().find(|name| !TOOL_NAMES.contains(&name.as_str()))
         {
             let hint = match closest_name(tool, TOOL_NAMES) {
                 Some(name) => format!("did you mean `{name}`?"),
                 None => format!("the tools are {}", TOOL_NAMES.join(", ")),
             };
-            bail!(
-                UserError::invalid(format!(
-                    "`toolPolicy.tools`: there is no tool `{}`",
-                    truncate_chars(tool, 40)
-                ))
-                .with_hint(hint)
-            );
+            let tool = truncate_chars(tool, MAX_QUOTED_NAME_CHARS);
+            let message = format!("`toolPolicy.tools`: there is no tool `{tool}`");
+            bail!(UserError::invalid(message).with_hint(hint));
         }
         self.tool_policy.bash.validate().context("`toolPolicy.bash.rules`")?;
         for path in &self.tool_policy.write_paths {
@@ -93,10 +96,10 @@ impl AssistantConfig {
         check_search(&self.web_search).context("`webSearch`")
     }
 
-    /// The default model must exist, and be able to search as it is asked to.
+    /// Checks that the default model exists, and that it supports web search if that is on.
     pub(super) fn check_default_model(&self, models: &[ModelEntry]) -> Result<()> {
         let Some(id) = &self.default_model_id else { return Ok(()) };
-        let entry = model::find_model(models, id)?;
+        let entry = find_model(models, id)?;
         if self.web_search.enabled {
             let context = || format!("web search does not suit the default model, `{id}`");
             entry.check_chat_support(Some(&self.web_search)).with_context(context)?;
@@ -129,11 +132,14 @@ fn check_search(search: &WebSearch) -> Result<()> {
                 .with_hint("give 1 or more, or switch web search off")
         );
     }
-    let is_odd = |it: &&String| it.is_empty() || it.contains("://") || it.contains([' ', ',']);
-    if let Some(domain) = search.allowed_domains.iter().chain(&search.blocked_domains).find(is_odd)
-    {
+    let is_malformed = |domain: &&String| {
+        domain.is_empty() || domain.contains("://") || domain.contains([' ', ','])
+    };
+    let mut domains = search.allowed_domains.iter().chain(&search.blocked_domains);
+    if let Some(domain) = domains.find(is_malformed) {
+        let domain = truncate_chars(domain, MAX_QUOTED_DOMAIN_CHARS);
         bail!(
-            UserError::invalid(format!("`{}` is not a domain", truncate_chars(domain, 80)))
+            UserError::invalid(format!("`{domain}` is not a domain"))
                 .with_hint("write it as `example.com`")
         );
     }
@@ -148,7 +154,7 @@ impl UserSettings {
     }
 
     /// Changes some settings, and loses nothing that another writer does meanwhile. The settings
-    /// need only be right afterwards, so a change can mend them.
+    /// need only be right afterwards, so a change can fix them.
     pub fn update_config(
         &self,
         actor: &str,
@@ -171,6 +177,7 @@ impl UserSettings {
         Ok(config)
     }
 
+    /// Checks and writes the configuration, and audits the settings that have changed.
     pub(super) fn save_config(
         &self,
         lock: &SettingsLock,

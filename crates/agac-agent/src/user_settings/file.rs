@@ -1,4 +1,5 @@
-//! The JSON files of the home: versioned, private, and replaced whole.
+//! Reads and writes the JSON files of the user's settings. Each carries a format version, can be
+//! read only by its owner, and is replaced whole under a lock.
 
 use std::fs::File;
 use std::io::{self, ErrorKind, Write};
@@ -8,11 +9,12 @@ use anyhow::{Context, Result, anyhow, ensure};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use super::UserSettings;
+use super::folder::UserSettings;
 use agac_base::error::UserError;
 
 const FORMAT_VERSION: u32 = 1;
 
+/// The part of a file that is read first, since a later format may differ in all the rest.
 #[derive(Deserialize)]
 #[serde(expecting = "an object")]
 struct SettingsFileHeader {
@@ -34,11 +36,12 @@ pub(super) struct SettingsLock {
 }
 
 impl UserSettings {
+    /// Returns the path of a settings file, or `None` if the user has no home folder.
     pub fn path(&self, name: &str) -> Option<PathBuf> {
         Some(self.base_dir()?.join("assistant").join(name))
     }
 
-    /// The default if there is no such file.
+    /// Reads a settings file, or returns the default if there is no such file.
     pub(super) fn read_json<T: DeserializeOwned + Default>(&self, name: &str) -> Result<T> {
         let Some(path) = self.path(name) else { return Ok(T::default()) };
         let text = match agac_base::text::read_text_file(&path) {
@@ -65,14 +68,16 @@ impl UserSettings {
         format!("in {}", self.path(name).unwrap_or_else(|| name.into()).display())
     }
 
+    /// Waits for the lock that guards every change of a setting.
     pub(super) fn lock(&self) -> Result<SettingsLock> {
         self.lock_file("settings.lock")
     }
 
     pub(super) fn lock_file(&self, name: &str) -> Result<SettingsLock> {
         let folder = self.create_private_dir(Path::new(""))?;
-        let file = open_for_append(&folder.join(name)).and_then(|file| file.lock().map(|()| file));
-        let file = file.with_context(|| format!("cannot write to {}", folder.display()))?;
+        let context = || format!("cannot write to {}", folder.display());
+        let file = open_for_append(&folder.join(name)).with_context(context)?;
+        file.lock().with_context(context)?;
         Ok(SettingsLock { _file: file, folder })
     }
 }
@@ -81,21 +86,20 @@ impl SettingsLock {
     pub(super) fn write_json(&self, name: &str, content: &impl Serialize) -> Result<()> {
         let path = self.folder.join(name);
         let write = || {
-            let text = serde_json::to_string_pretty(&VersionedSettingsFile {
-                version: FORMAT_VERSION,
-                content,
-            })?;
+            let versioned = VersionedSettingsFile { version: FORMAT_VERSION, content };
+            let text = serde_json::to_string_pretty(&versioned)?;
             // Only its owner can read a temporary file.
-            let mut draft = tempfile::NamedTempFile::new_in(&self.folder)?;
-            writeln!(draft, "{text}")?;
-            draft.as_file().sync_all()?;
-            draft.persist(&path)?;
+            let mut temp = tempfile::NamedTempFile::new_in(&self.folder)?;
+            writeln!(temp, "{text}")?;
+            temp.as_file().sync_all()?;
+            temp.persist(&path)?;
             anyhow::Ok(())
         };
         write().with_context(|| format!("cannot write {}", path.display()))
     }
 }
 
+/// Opens a file for appending. A new one can be read only by its owner.
 pub(super) fn open_for_append(path: &Path) -> io::Result<File> {
     let mut options = File::options();
     #[cfg(unix)]

@@ -1,4 +1,5 @@
-//! `models.json`: the models that the assistant may use, and their keys.
+//! Reads, checks and changes `models.json`: the models that the assistant may use, and their keys.
+//! A method's `actor` is who the audit log says made the change.
 
 use std::fmt;
 use std::path::Path;
@@ -7,7 +8,10 @@ use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{UserSettings, address, check_id, check_secret};
+use super::folder::UserSettings;
+use super::validation::{
+    MAX_QUOTED_ID_CHARS, MAX_QUOTED_NAME_CHARS, check_id, check_secret, parse_url,
+};
 use agac_base::diagnostic::unknown_name_hint;
 use agac_base::environment::Environment;
 use agac_base::error::UserError;
@@ -16,13 +20,19 @@ use agac_base::text::truncate_chars;
 use agac_llm::{Model, TokenPrices, Vendor, WebSearch};
 
 const MODELS_FILE: &str = "models.json";
+const MAX_NAME_BYTES: usize = 256;
+/// The highest price that is taken, in dollars for a million tokens.
+const MAX_PRICE: f64 = 1e6;
 
+/// One model as the user has set it up.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields, rename_all = "camelCase")]
 pub struct ModelEntry {
     pub id: String,
+    /// The name that is displayed.
     pub name: String,
     pub provider: String,
+    /// The provider's identifier of the model.
     pub model: String,
     pub base_url: Option<String>,
     pub api_key_variable: Option<String>,
@@ -30,7 +40,7 @@ pub struct ModelEntry {
     pub api_key: Option<String>,
     pub context_window: Option<u32>,
     pub max_output_tokens: Option<u32>,
-    /// Dollars for a million tokens. Without prices, the engine's table is used.
+    /// Prices are in dollars for a million tokens. Without them, agac's own price table is used.
     pub input_price: Option<f64>,
     pub output_price: Option<f64>,
     pub supports_thinking: bool,
@@ -48,7 +58,7 @@ impl fmt::Debug for ModelEntry {
 }
 
 impl ModelEntry {
-    /// All but the key.
+    /// Returns the entry as JSON, with `hasKey` in place of the key.
     pub fn to_redacted_json(&self) -> Value {
         let mut shown = json!(Self { api_key: None, ..self.clone() });
         if let Some(fields) = shown.as_object_mut() {
@@ -58,6 +68,7 @@ impl ModelEntry {
         shown
     }
 
+    /// Builds the model that requests are sent to, for use in the project at `root`.
     pub fn to_model(&self, root: &Path, environment: &Environment) -> Result<Model> {
         let mut model = Model::from_settings(
             &self.provider,
@@ -69,13 +80,16 @@ impl ModelEntry {
         model.root = root.to_owned();
         model.environment = environment.clone();
         model.params.max_tokens = self.max_output_tokens;
-        model.rates = self.input_price.zip(self.output_price).map(|(input, output)| TokenPrices {
-            input,
-            output,
-            cache_read: input,
-            cache_write: input,
-            batch_discount: 0.0,
-        });
+        model.rates = match (self.input_price, self.output_price) {
+            (Some(input), Some(output)) => Some(TokenPrices {
+                input,
+                output,
+                cache_read: input,
+                cache_write: input,
+                batch_discount: 0.0,
+            }),
+            _ => None,
+        };
         Ok(model)
     }
 
@@ -83,18 +97,19 @@ impl ModelEntry {
         Ok(self.to_model(Path::new(""), &Environment::default())?.check_chat_support(search)?)
     }
 
-    /// Without the spaces that pasting leaves, and the empty fields that a form sends.
+    /// Removes the spaces that pasting leaves, and the empty fields that a form sends.
     fn normalized(self) -> Self {
-        let given =
-            |text: Option<String>| Some(text?.trim().to_owned()).filter(|it| !it.is_empty());
-        let variable = |it: String| secret::variable_name(&it).map(str::to_owned).unwrap_or(it);
+        let non_blank =
+            |text: Option<String>| Some(text?.trim().to_owned()).filter(|text| !text.is_empty());
+        let bare_name =
+            |written: String| secret::variable_name(&written).map(str::to_owned).unwrap_or(written);
         Self {
-            name: given(Some(self.name)).unwrap_or_else(|| self.id.clone()),
+            name: non_blank(Some(self.name)).unwrap_or_else(|| self.id.clone()),
             provider: self.provider.trim().to_lowercase(),
             model: self.model.trim().to_owned(),
-            base_url: given(self.base_url),
-            api_key_variable: given(self.api_key_variable).map(variable),
-            api_key: given(self.api_key),
+            base_url: non_blank(self.base_url),
+            api_key_variable: non_blank(self.api_key_variable).map(bare_name),
+            api_key: non_blank(self.api_key),
             ..self
         }
     }
@@ -103,17 +118,12 @@ impl ModelEntry {
         check_id("a model's id", &self.id)?;
         let Some(vendor) = Vendor::parse(&self.provider) else {
             let hint = unknown_name_hint(&self.provider, Vendor::names(), "start from a preset");
-            bail!(
-                UserError::invalid(format!(
-                    "there is no provider `{}`",
-                    truncate_chars(&self.provider, 40)
-                ))
-                .with_hint(hint)
-            );
+            let provider = truncate_chars(&self.provider, MAX_QUOTED_NAME_CHARS);
+            bail!(UserError::invalid(format!("there is no provider `{provider}`")).with_hint(hint));
         };
         for (what, text) in [("display name", &self.name), ("identifier", &self.model)] {
             ensure!(
-                (1..=256).contains(&text.len()) && !text.contains(char::is_control),
+                (1..=MAX_NAME_BYTES).contains(&text.len()) && !text.contains(char::is_control),
                 UserError::invalid(format!(
                     "the model's {what} is missing, or is not one short line"
                 ))
@@ -121,7 +131,9 @@ impl ModelEntry {
             );
         }
         match &self.base_url {
-            Some(url) => drop(address::parse_url(url)?),
+            Some(url) => {
+                parse_url(url)?;
+            }
             None => ensure!(
                 vendor != Vendor::Local,
                 UserError::invalid("a `local` model needs a base URL")
@@ -129,26 +141,33 @@ impl ModelEntry {
             ),
         }
         ensure!(
-            self.api_key_variable.as_deref().is_none_or(|it| secret::variable_name(it).is_some()),
+            self.api_key_variable
+                .as_deref()
+                .is_none_or(|name| secret::variable_name(name).is_some()),
             UserError::invalid("the key's variable is not the name of one")
                 .with_hint("give a name such as OPENAI_API_KEY, or store the key itself instead")
         );
-        self.api_key.iter().try_for_each(|key| check_secret("key", key))?;
+        if let Some(key) = &self.api_key {
+            check_secret("key", key)?;
+        }
         self.check_numbers()
     }
 
     fn check_numbers(&self) -> Result<()> {
-        let (window, output) = (self.context_window, self.max_output_tokens);
         ensure!(
-            window != Some(0) && output != Some(0),
+            self.context_window != Some(0) && self.max_output_tokens != Some(0),
             UserError::invalid("a limit on tokens is 0")
                 .with_hint("give 1 or more, or leave it out")
         );
-        ensure!(
-            window.zip(output).is_none_or(|(window, output)| output < window),
-            UserError::invalid("the output would fill the context window")
-                .with_hint("lower the maximum of output tokens")
-        );
+        if let Some(window) = self.context_window
+            && let Some(output) = self.max_output_tokens
+        {
+            ensure!(
+                output < window,
+                UserError::invalid("the output would fill the context window")
+                    .with_hint("lower the maximum of output tokens")
+            );
+        }
         ensure!(
             self.input_price.is_some() == self.output_price.is_some(),
             UserError::invalid("the model has only one of its two prices")
@@ -156,7 +175,7 @@ impl ModelEntry {
         );
         let mut prices = self.input_price.iter().chain(&self.output_price);
         ensure!(
-            prices.all(|price| (0.0..=1e6).contains(price)),
+            prices.all(|price| (0.0..=MAX_PRICE).contains(price)),
             UserError::invalid("a price is out of range")
                 .with_hint("give dollars for a million tokens, 0 or more")
         );
@@ -176,10 +195,8 @@ pub(super) fn find_model<'a>(models: &'a [ModelEntry], id: &str) -> Result<&'a M
     models.iter().find(|model| model.id == id).ok_or_else(|| {
         let ids = models.iter().map(|model| model.id.as_str());
         let hint = unknown_name_hint(id, ids, "add it with `agac assistant model add`");
-        anyhow!(
-            UserError::not_found(format!("there is no model `{}`", truncate_chars(id, 128)))
-                .with_hint(hint)
-        )
+        let id = truncate_chars(id, MAX_QUOTED_ID_CHARS);
+        anyhow!(UserError::not_found(format!("there is no model `{id}`")).with_hint(hint))
     })
 }
 
@@ -196,7 +213,7 @@ impl UserSettings {
         models.into_iter().zip(1..).map(checked).collect()
     }
 
-    /// `None` for the default.
+    /// Returns the model with this id, or with `None` the default model.
     pub fn model(&self, id: Option<&str>) -> Result<ModelEntry> {
         let models = self.models()?;
         let id = match id {
@@ -204,9 +221,10 @@ impl UserSettings {
             None => self.config()?.default_model_id,
         };
         let Some(id) = id else {
-            let hint = match models.is_empty() {
-                true => "add one with `agac assistant model add`, or at /agent-settings",
-                false => "choose one with `agac assistant model default ID`",
+            let hint = if models.is_empty() {
+                "add one with `agac assistant model add`, or at /agent-settings"
+            } else {
+                "choose one with `agac assistant model default ID`"
             };
             bail!(UserError::not_found("the assistant has no default model").with_hint(hint));
         };
@@ -215,41 +233,48 @@ impl UserSettings {
 
     /// Adds a model, or replaces the one with its id. It becomes the default if there is none.
     pub fn save_model(&self, actor: &str, entry: ModelEntry) -> Result<()> {
-        let is_silent_on_key = entry.api_key.is_none();
+        let is_key_omitted = entry.api_key.is_none();
         let mut entry = entry.normalized();
         entry.check()?;
         entry.check_chat_support(None)?;
         let lock = self.lock()?;
-        let (mut models, mut config) = (self.models()?, self.config()?);
-        let old = models.iter().position(|model| model.id == entry.id);
-        let old_key = old.and_then(|at| models[at].api_key.clone());
-        if is_silent_on_key && old.is_some_and(|at| entry.keeps_key_of(&models[at])) {
+        let mut models = self.models()?;
+        let mut config = self.config()?;
+        let old_index = models.iter().position(|model| model.id == entry.id);
+        let old = old_index.map(|index| &models[index]);
+        let old_key = old.and_then(|old| old.api_key.clone());
+        if is_key_omitted && old.is_some_and(|old| entry.keeps_key_of(old)) {
             entry.api_key.clone_from(&old_key);
         }
         let mut details = entry.to_redacted_json();
         details["keyChanged"] = (entry.api_key != old_key).into();
         let id = entry.id.clone();
-        match old {
-            Some(at) => models[at] = entry,
+        match old_index {
+            Some(index) => models[index] = entry,
             None => models.push(entry),
         }
-        let is_first =
-            config.default_model_id.as_ref().is_none_or(|it| find_model(&models, it).is_err());
-        if is_first {
+        let becomes_default =
+            config.default_model_id.as_ref().is_none_or(|id| find_model(&models, id).is_err());
+        if becomes_default {
             config.default_model_id = Some(id);
         }
         config.check_default_model(&models)?;
         lock.write_json(MODELS_FILE, &ModelsFile { models })?;
         self.audit(actor, "model_saved", details)?;
-        if is_first { self.save_config(&lock, actor, &config) } else { Ok(()) }
+        if becomes_default {
+            self.save_config(&lock, actor, &config)?;
+        }
+        Ok(())
     }
 
-    /// No other model takes over as the default, since it may cost more.
+    /// Removes a model. No other takes over as the default, since it may cost more.
     pub fn remove_model(&self, actor: &str, id: &str) -> Result<()> {
         let lock = self.lock()?;
-        let (mut models, mut config) = (self.models()?, self.config()?);
+        let mut models = self.models()?;
+        let mut config = self.config()?;
         find_model(&models, id)?;
-        if config.default_model_id.take_if(|default| default == id).is_some() {
+        if config.default_model_id.as_deref() == Some(id) {
+            config.default_model_id = None;
             self.save_config(&lock, actor, &config)?;
         }
         models.retain(|model| model.id != id);

@@ -1,4 +1,5 @@
-//! `nodes.json`: the other agac servers to which the assistant may hand a task.
+//! Reads, checks and changes `nodes.json`. A node is another agac server, to whose assistant the
+//! `remote_agent` tool may hand a task.
 
 use std::fmt;
 
@@ -6,23 +7,26 @@ use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{UserSettings, address, check_id, check_secret};
+use super::folder::UserSettings;
+use super::validation::{MAX_QUOTED_ID_CHARS, check_id, check_secret, is_loopback, parse_url};
 use agac_base::diagnostic::unknown_name_hint;
 use agac_base::error::UserError;
 use agac_base::text::truncate_chars;
 
 const NODES_FILE: &str = "nodes.json";
 const MAX_TIMEOUT_SECONDS: u64 = 86_400;
+const DEFAULT_TIMEOUT_SECONDS: u64 = 300;
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct RemoteNode {
     pub name: String,
-    /// Once saved, an origin: it has no path, not even `/`.
+    /// The server's address. Once saved, it is an origin: it has no path, not even `/`.
     pub url: String,
-    /// On saving, an empty one keeps the stored token, unless the URL has changed.
+    /// An API token for the server. Saving an empty one keeps the stored token, unless the URL has
+    /// changed.
     pub token: String,
-    /// In seconds.
+    /// How many seconds the node may take to answer.
     pub timeout: u64,
 }
 
@@ -33,7 +37,12 @@ struct NodesFile {
 
 impl Default for RemoteNode {
     fn default() -> Self {
-        Self { name: String::new(), url: String::new(), token: String::new(), timeout: 300 }
+        Self {
+            name: String::new(),
+            url: String::new(),
+            token: String::new(),
+            timeout: DEFAULT_TIMEOUT_SECONDS,
+        }
     }
 }
 
@@ -44,17 +53,18 @@ impl fmt::Debug for RemoteNode {
 }
 
 impl RemoteNode {
-    /// All but the token.
+    /// Returns the node as JSON, with `hasToken` in place of the token.
     pub fn to_redacted_json(&self) -> Value {
         let Self { name, url, token, timeout } = self;
         json!({"name": name, "url": url, "timeout": timeout, "hasToken": !token.is_empty()})
     }
 
+    /// Checks the node, and returns it with its URL and token in their stored form.
     fn validated(self) -> Result<Self> {
         check_id("a node's name", &self.name)?;
-        let url = address::parse_url(self.url.trim())?;
+        let url = parse_url(self.url.trim())?;
         ensure!(
-            url.scheme() == "https" || address::is_loopback(&url),
+            url.scheme() == "https" || is_loopback(&url),
             UserError::invalid("a node on another machine needs HTTPS")
                 .with_hint("use an `https://` URL, or a tunnel to a port of 127.0.0.1")
         );
@@ -89,18 +99,19 @@ impl UserSettings {
         let mut node = node.validated()?;
         let lock = self.lock()?;
         let mut nodes = self.nodes()?;
-        let old = nodes.iter().position(|it| it.name == node.name);
+        let old_index = nodes.iter().position(|old| old.name == node.name);
         let has_new_token = !node.token.is_empty();
         if !has_new_token {
-            let same = old.map(|at| &nodes[at]).filter(|old| old.url == node.url);
+            let same_server =
+                old_index.map(|index| &nodes[index]).filter(|old| old.url == node.url);
             let missing = UserError::invalid("a new node, or one with a new URL, needs a token")
                 .with_hint("`agac assistant user token NAME` on the node makes one");
-            node.token.clone_from(&same.context(missing)?.token);
+            node.token.clone_from(&same_server.context(missing)?.token);
         }
         let mut details = node.to_redacted_json();
         details["tokenChanged"] = has_new_token.into();
-        match old {
-            Some(at) => nodes[at] = node,
+        match old_index {
+            Some(index) => nodes[index] = node,
             None => nodes.push(node),
         }
         lock.write_json(NODES_FILE, &NodesFile { nodes })?;
@@ -110,15 +121,13 @@ impl UserSettings {
     pub fn remove_node(&self, actor: &str, name: &str) -> Result<()> {
         let lock = self.lock()?;
         let mut nodes = self.nodes()?;
-        let Some(at) = nodes.iter().position(|node| node.name == name) else {
+        let Some(index) = nodes.iter().position(|node| node.name == name) else {
             let names = nodes.iter().map(|node| node.name.as_str());
             let hint = unknown_name_hint(name, names, "see `agac assistant node list`");
-            bail!(
-                UserError::not_found(format!("there is no node `{}`", truncate_chars(name, 128)))
-                    .with_hint(hint)
-            );
+            let name = truncate_chars(name, MAX_QUOTED_ID_CHARS);
+            bail!(UserError::not_found(format!("there is no node `{name}`")).with_hint(hint));
         };
-        nodes.remove(at);
+        nodes.remove(index);
         lock.write_json(NODES_FILE, &NodesFile { nodes })?;
         self.audit(actor, "node_removed", json!({"name": name}))
     }

@@ -1,15 +1,17 @@
-//! How a server is started, and what must not be shown of that.
+//! Builds the command that starts an MCP server, and hides the secrets that it is given in all that
+//! the server sends back.
 
 use serde_json::Value;
 use tokio::process::Command;
 
-use crate::ErrorMask;
+use crate::error_mask::ErrorMask;
+use crate::secret_mask::MASK_PLACEHOLDER;
 use agac_base::error::UserError;
 use agac_base::secret;
 use agac_workflow::config::ProjectLocation;
 use agac_workflow::plan::mcp_server::McpServer;
 
-/// All that a server gets of our environment, besides its `env`.
+/// The only variables that a server inherits from agac. Any other must be in its `env`.
 const INHERITED_VARIABLES: &[&str] = if cfg!(windows) {
     &[
         "APPDATA",
@@ -35,19 +37,21 @@ const INHERITED_VARIABLES: &[&str] = if cfg!(windows) {
 
 /// Hiding anything shorter would garble messages, and guard nothing.
 const MIN_MASKED_BYTES: usize = 4;
+/// A shorter value is not taken for a key, whatever its variable's name.
 const MIN_SECRET_BYTES: usize = 8;
 
-/// The variables that were filled in, with their values.
+/// What must be hidden in one server's messages and results.
 pub(super) struct McpServerSecrets {
+    /// The name and value of each `${VARIABLE}` that was filled in, the longest value first.
     variables: Vec<(String, String)>,
-    /// The keys that `env` holds as they are.
+    /// The keys that are written out in the server's `env`.
     literal_keys: Vec<String>,
-    /// Hides the keys that the server found for itself, such as by reading `.env`.
+    /// This hides the keys that the server found for itself, such as by reading `.env`.
     mask: ErrorMask,
 }
 
-/// The command that starts a server, and what must be hidden in all that the server says.
-pub(super) fn command(
+/// Returns the command that starts a server, and what must be hidden in all that the server says.
+pub(super) fn build_command(
     server: &McpServer,
     location: &ProjectLocation,
 ) -> Result<(Command, McpServerSecrets), UserError> {
@@ -61,30 +65,28 @@ pub(super) fn command(
     let mut variables = line.variables;
     // One value may hold another.
     variables.sort_by_key(|(_, value)| std::cmp::Reverse(value.len()));
-    let mut written_keys = Vec::new();
+    let mut literal_keys = Vec::new();
     for (name, value) in &server.env {
         let is_written_out = !value.contains("${") && value.len() >= MIN_SECRET_BYTES;
         if is_written_out && secret::is_secret_name(name) {
-            written_keys.push(value.clone());
+            literal_keys.push(value.clone());
         }
     }
-    Ok((
-        command,
-        McpServerSecrets { variables, literal_keys: written_keys, mask: ErrorMask::new(location) },
-    ))
+    let secrets = McpServerSecrets { variables, literal_keys, mask: ErrorMask::new(location) };
+    Ok((command, secrets))
 }
 
 impl McpServerSecrets {
-    /// For a message: each value gives way to its variable, and any other key is masked.
+    /// Replaces each filled-in value in a message with its `${VARIABLE}`, and masks any other key.
     pub(super) fn mask_message(&self, text: &str) -> String {
         let mut text = self.restore_placeholders(text, |_, value| value.len() >= MIN_MASKED_BYTES);
         for key in &self.literal_keys {
-            text = text.replace(key, crate::MASK_PLACEHOLDER);
+            text = text.replace(key, MASK_PLACEHOLDER);
         }
         self.mask.apply(&text)
     }
 
-    /// For a result, in which a folder or a region is data: only what seems secret gives way.
+    /// Replaces only the values that seem secret, since in a result a folder or a region is data.
     pub(super) fn mask_result(&self, value: &mut Value) {
         let is_secret = |name: &str, value: &str| {
             secret::is_secret_name(name) && value.len() >= MIN_SECRET_BYTES
@@ -92,14 +94,28 @@ impl McpServerSecrets {
         };
         match value {
             Value::String(text) => *text = self.restore_placeholders(text, is_secret),
-            Value::Array(items) => items.iter_mut().for_each(|item| self.mask_result(item)),
-            Value::Object(fields) => fields.values_mut().for_each(|it| self.mask_result(it)),
+            Value::Array(items) => {
+                for item in items {
+                    self.mask_result(item);
+                }
+            }
+            Value::Object(fields) => {
+                for field in fields.values_mut() {
+                    self.mask_result(field);
+                }
+            }
             _ => {}
         }
     }
 
-    fn restore_placeholders(&self, text: &str, hides: impl Fn(&str, &str) -> bool) -> String {
-        let hidden = self.variables.iter().filter(|(name, value)| hides(name, value));
-        hidden.fold(text.into(), |text, (name, value)| text.replace(value, &format!("${{{name}}}")))
+    /// Puts `${NAME}` back for each variable whose name and value `should_hide` accepts.
+    fn restore_placeholders(&self, text: &str, should_hide: impl Fn(&str, &str) -> bool) -> String {
+        let mut text = text.to_owned();
+        for (name, value) in &self.variables {
+            if should_hide(name, value) {
+                text = text.replace(value, &format!("${{{name}}}"));
+            }
+        }
+        text
     }
 }

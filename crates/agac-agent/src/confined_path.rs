@@ -1,4 +1,5 @@
-//! Which files a model may read and write.
+//! Resolves a path that a model wrote, and refuses it if it leads outside the project, to the
+//! project's secrets or to the user's settings. Every tool that names a file goes through here.
 
 use std::io::ErrorKind;
 use std::path::{Component, Path, PathBuf};
@@ -10,51 +11,58 @@ use agac_workflow::config::display_path;
 /// A path in the project, which need not exist.
 #[derive(PartialEq)]
 pub(super) struct ConfinedPath {
-    /// With every link followed.
+    /// The absolute path with every link followed.
     pub(super) real_path: PathBuf,
-    /// With all links followed but the last.
+    /// The absolute path with all links followed but the last, so it may name a link itself.
     pub(super) entry_path: PathBuf,
-    /// From the root and with slashes: as it was asked for, and where it leads.
-    pub(super) relative_names: [String; 2],
+    /// The path as it was asked for, from the project's root and with slashes.
+    pub(super) requested_name: String,
+    /// `real_path` in the same form.
+    pub(super) real_name: String,
 }
 
-/// `home` is `$AGAC_HOME`, which may lie inside a project.
+/// Resolves `written` from the project's `root`. `agac_home` is closed even if it lies inside the
+/// project.
 pub(super) fn confine_path(
     root: &Path,
-    home: Option<&Path>,
+    agac_home: Option<&Path>,
     written: &str,
 ) -> Result<ConfinedPath> {
-    ensure!(!Path::new(written).starts_with("~"), "`{written}` is outside the project");
+    let path = Path::new(written);
+    ensure!(!path.starts_with("~"), "`{written}` is outside the project");
     let real_root = root.canonicalize()?;
-    let asked = real_root.join(Path::new(written).strip_prefix(root).unwrap_or(written.as_ref()));
-    let follow = |path| resolve_links(path).with_context(|| format!("cannot use `{written}`"));
-    let real = follow(&asked)?;
-    let entry = match asked.parent().zip(asked.file_name()).filter(|_| real != real_root) {
-        Some((parent, name)) => follow(parent)?.join(name),
-        None => real.clone(),
+    let requested = real_root.join(path.strip_prefix(root).unwrap_or(path));
+    let resolve = |path| resolve_links(path).with_context(|| format!("cannot use `{written}`"));
+    let real_path = resolve(&requested)?;
+    let entry_path = match (requested.parent(), requested.file_name()) {
+        (Some(parent), Some(name)) if real_path != real_root => resolve(parent)?.join(name),
+        _ => real_path.clone(),
     };
-    let home = home.and_then(|home| home.canonicalize().ok());
-    for path in [&real, &entry] {
+    let agac_home = agac_home.and_then(|home| home.canonicalize().ok());
+    for path in [&real_path, &entry_path] {
         ensure!(path.starts_with(&real_root), "`{written}` is outside the project");
-        let is_settings = home.as_ref().is_some_and(|home| path.starts_with(home));
+        let is_settings = agac_home.as_ref().is_some_and(|home| path.starts_with(home));
         ensure!(!is_settings, "`{written}` is among the assistant's own settings");
     }
-    let names = [&asked, &real].map(|path| display_path(&real_root, path));
-    if let Some(part) = names.iter().find_map(|name| forbidden_component(name)) {
-        bail!("`{written}` is closed to the assistant, as is every `{part}`");
+    let requested_name = display_path(&real_root, &requested);
+    let real_name = display_path(&real_root, &real_path);
+    for name in [&requested_name, &real_name] {
+        if let Some(part) = forbidden_component(name) {
+            bail!("`{written}` is closed to the assistant, as is every `{part}`");
+        }
     }
-    Ok(ConfinedPath { real_path: real, entry_path: entry, relative_names: names })
+    Ok(ConfinedPath { real_path, entry_path, requested_name, real_name })
 }
 
-/// Follows the links of the part that exists.
+/// Follows the links in the part of `path` that exists, and appends the rest.
 fn resolve_links(path: &Path) -> Result<PathBuf> {
-    for known in path.ancestors() {
-        match known.symlink_metadata() {
+    for ancestor in path.ancestors() {
+        match ancestor.symlink_metadata() {
             Err(error) if error.kind() == ErrorKind::NotFound => continue,
             found => found?,
         };
-        let mut real = known.canonicalize().context("a link in it leads nowhere")?;
-        for part in path.strip_prefix(known)?.components() {
+        let mut real = ancestor.canonicalize().context("a link in it leads nowhere")?;
+        for part in path.strip_prefix(ancestor)?.components() {
             ensure!(matches!(part, Component::Normal(_)), "`..` follows a folder that is missing");
             real.push(part);
         }
@@ -63,7 +71,8 @@ fn resolve_links(path: &Path) -> Result<PathBuf> {
     bail!("no part of it exists")
 }
 
-/// Case is ignored, as some file systems ignore it.
+/// Returns the pattern of the first component of `name` that tools may not touch. Case is ignored,
+/// as some file systems ignore it.
 fn forbidden_component(name: &str) -> Option<&'static str> {
     let name = name.to_lowercase();
     let parts: Vec<_> = name.split('/').collect();
@@ -91,7 +100,9 @@ mod tests {
         }
         fs::write(root.join(".env"), "").unwrap();
         let links = [("up", ".."), ("keys", ".env"), ("lost", "../new"), ("manual", "docs")];
-        links.iter().for_each(|(name, target)| symlink(target, root.join(name)).unwrap());
+        for (name, target) in links {
+            symlink(target, root.join(name)).unwrap();
+        }
         let inside = root.join("docs/a.md").display().to_string();
         let resolve = |path| confine_path(&root, Some(&root.join("home")), path);
         for (path, real) in [
@@ -102,7 +113,7 @@ mod tests {
             (".agac/workflows/w/index.ts", ".agac/workflows/w/index.ts"),
             (".gitignore", ".gitignore"),
         ] {
-            assert_eq!(resolve(path).unwrap().relative_names[1], real);
+            assert_eq!(resolve(path).unwrap().real_name, real);
         }
         let outside = outer.path().join("a").display().to_string();
         for (path, why) in [

@@ -1,4 +1,6 @@
-//! Keeps keys out of what a model sees, of transcripts, and of the commands that it runs.
+//! Finds the keys in a user's settings, the environment and a project's `.env`, and hides them.
+//! This keeps them out of what a model sees, out of transcripts, and out of the environment of the
+//! commands that a model runs.
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -16,79 +18,95 @@ use agac_workflow::config::{Project, ProjectLocation};
 pub(crate) const MASK_PLACEHOLDER: &str = "[masked]";
 /// A shorter value is a placeholder, and would also be found in ordinary words.
 const MIN_SECRET_BYTES: usize = 8;
-/// The same for a variable whose name leaves no doubt that it holds a credential.
+/// The shortest value that is hidden if its variable's name leaves no doubt that it is a credential.
 const MIN_CREDENTIAL_BYTES: usize = 6;
 
-/// Where a project's files fill in a variable, as in the `env` of an MCP server.
+/// Matches where a project's files fill in a variable, as in the `env` of an MCP server.
 static EXPANDED_VARIABLE_PATTERN: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"\$\{([A-Za-z_]\w*)").expect("the pattern is valid"));
 
-/// Where a project's files name the variable of a key.
+/// Matches where a project's files name the variable of a key.
 static KEY_VARIABLE_PATTERN: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r#"(?:\b(?:api_key|env)["']?[ \t]*:[ \t]*["']?\$?\{?)([A-Za-z_]\w*)"#)
         .expect("the pattern is valid")
 });
 
+/// Replaces known secrets in text with `[masked]`.
 pub struct SecretMask {
-    /// Longest first, so that no key is left half shown by one that it contains.
+    /// The longest comes first, so that no key is left half shown by one that it contains.
     secrets: Vec<String>,
-    /// Those of this process that a command must not be given.
+    /// The environment variables that a model's command must not be given.
     pub(super) secret_variables: Vec<String>,
 }
 
 impl SecretMask {
-    pub fn new(home: &UserSettings, location: &ProjectLocation) -> Result<Self> {
+    /// Builds the mask for data. It leaves values that look like ordinary words.
+    pub fn new(settings: &UserSettings, location: &ProjectLocation) -> Result<Self> {
         let project = Project::open(&location.with_workflows_dir(None));
-        let mut named = named_variables(&project, &KEY_VARIABLE_PATTERN);
-        named.extend(home.models()?.into_iter().filter_map(|model| model.api_key_variable));
-        let set = location.environment.all();
-        let in_file = project.read_env_file();
-        let mut secrets = home.secrets()?;
-        for (name, value) in set.iter().chain(&in_file) {
-            match named.contains(name) {
-                true => secrets.push(value.trim().into()),
-                false => {
-                    secrets.extend(suspected_secret(name, value).filter(|it| !is_plain_word(it)))
-                }
+        let mut key_variables = named_variables(&project, &KEY_VARIABLE_PATTERN);
+        key_variables
+            .extend(settings.models()?.into_iter().filter_map(|model| model.api_key_variable));
+        let environment = location.environment.all();
+        let env_file = project.read_env_file();
+
+        let mut secrets = settings.secrets()?;
+        for (name, value) in environment.iter().chain(&env_file) {
+            if key_variables.contains(name) {
+                secrets.push(value.trim().into());
+            } else if let Some(secret) = suspected_secret(name, value)
+                && !is_plain_word(&secret)
+            {
+                secrets.push(secret);
             }
         }
-        secrets.extend(in_file.into_iter().map(|it| it.1).filter(|it| looks_like_secret(it)));
+        for (_, value) in env_file {
+            if looks_like_secret(&value) {
+                secrets.push(value);
+            }
+        }
         secrets.retain(|secret| secret.len() >= MIN_SECRET_BYTES);
         secrets.sort_by_key(|secret| std::cmp::Reverse(secret.len()));
-        let holds_one = |value: &str| secrets.iter().any(|secret| value.contains(secret));
-        let barred = set.into_iter().filter(|(name, value)| {
-            named.contains(name) || suspected_secret(name, value).is_some() || holds_one(value)
-        });
-        let variables = barred.map(|(name, _)| name).collect();
-        Ok(Self { secrets, secret_variables: variables })
+
+        let mut secret_variables = Vec::new();
+        for (name, value) in environment {
+            if key_variables.contains(&name)
+                || suspected_secret(&name, &value).is_some()
+                || secrets.iter().any(|secret| value.contains(secret))
+            {
+                secret_variables.push(name);
+            }
+        }
+        Ok(Self { secrets, secret_variables })
     }
 
-    /// A stricter mask, for errors and printed lines. They are no data, so it also hides what
+    /// Builds a stricter mask, for errors and printed lines. They are not data, so it also hides what
     /// only may be secret, and the forms that a key takes in a URL or in a quoted string.
     pub(crate) fn for_errors(location: &ProjectLocation) -> Self {
         let project = Project::open(&location.with_workflows_dir(None));
-        let home = UserSettings::for_current_user();
+        let settings = UserSettings::for_current_user();
         // Damaged settings must not keep the project's own keys from being hidden.
-        let mut secrets = home.secrets().unwrap_or_default();
-        let mut keys = named_variables(&project, &KEY_VARIABLE_PATTERN);
-        let models = home.models().unwrap_or_default();
-        keys.extend(models.into_iter().filter_map(|model| model.api_key_variable));
-        let in_file = project.read_env_file();
-        let mut private = named_variables(&project, &EXPANDED_VARIABLE_PATTERN);
-        private.extend(in_file.iter().map(|(name, _)| name.clone()));
-        for (name, value) in location.environment.all().iter().chain(&in_file) {
+        let mut secrets = settings.secrets().unwrap_or_default();
+        let mut key_variables = named_variables(&project, &KEY_VARIABLE_PATTERN);
+        let models = settings.models().unwrap_or_default();
+        key_variables.extend(models.into_iter().filter_map(|model| model.api_key_variable));
+        let env_file = project.read_env_file();
+        let mut private_variables = named_variables(&project, &EXPANDED_VARIABLE_PATTERN);
+        private_variables.extend(env_file.iter().map(|(name, _)| name.clone()));
+        for (name, value) in location.environment.all().iter().chain(&env_file) {
             let value = value.trim();
-            let is_key = keys.contains(name) || is_credential_name(name);
-            let is_private = private.contains(name) || has_secret_word(name);
+            let is_key = key_variables.contains(name) || is_credential_name(name);
+            let is_private = private_variables.contains(name) || has_secret_word(name);
             if is_key && value.len() >= MIN_CREDENTIAL_BYTES
                 || is_private && value.len() >= MIN_SECRET_BYTES && !is_word_or_path(value)
             {
                 secrets.extend(quotable_parts(value));
             }
-            let suspected = suspected_secret(name, value);
-            secrets.extend(
-                suspected.filter(|part| part.len() >= MIN_SECRET_BYTES && !is_plain_word(part)),
-            );
+            if let Some(secret) = suspected_secret(name, value)
+                && secret.len() >= MIN_SECRET_BYTES
+                && !is_plain_word(&secret)
+            {
+                secrets.push(secret);
+            }
         }
         let mut secrets: Vec<_> = secrets.iter().flat_map(|secret| encoded_forms(secret)).collect();
         secrets.retain(|secret| secret.len() >= MIN_CREDENTIAL_BYTES);
@@ -102,30 +120,38 @@ impl SecretMask {
             .fold(text.to_owned(), |text, secret| text.replace(secret, MASK_PLACEHOLDER))
     }
 
-    /// What may be shown of a text that arrives in pieces. An end that could be the start of a key
-    /// stays in `withheld` until the next piece.
-    pub fn apply_to_chunk(&self, withheld: &mut String, piece: &str) -> String {
-        let mut shown = self.apply(&(std::mem::take(withheld) + piece));
-        let is_start = |&at: &usize| self.secrets.iter().any(|it| it.starts_with(&shown[at..]));
-        let start = shown.char_indices().map(|(at, _)| at).find(is_start);
+    /// Masks the next chunk of a streamed text, and returns what may be shown now. An end that
+    /// could be the start of a key stays in `withheld` until the next chunk.
+    pub fn apply_to_chunk(&self, withheld: &mut String, chunk: &str) -> String {
+        let mut shown = self.apply(&(std::mem::take(withheld) + chunk));
+        let may_start_secret = |&offset: &usize| {
+            self.secrets.iter().any(|secret| secret.starts_with(&shown[offset..]))
+        };
+        let start = shown.char_indices().map(|(offset, _)| offset).find(may_start_secret);
         *withheld = shown.split_off(start.unwrap_or(shown.len()));
         shown
     }
 
-    /// Masks every string in it.
+    /// Masks every string in `value`, at any depth.
     pub fn apply_to_json(&self, value: &mut Value) {
         match value {
             Value::String(text) => *text = self.apply(text),
-            Value::Array(items) => items.iter_mut().for_each(|item| self.apply_to_json(item)),
+            Value::Array(items) => {
+                for item in items {
+                    self.apply_to_json(item);
+                }
+            }
             Value::Object(fields) => {
-                fields.values_mut().for_each(|field| self.apply_to_json(field))
+                for field in fields.values_mut() {
+                    self.apply_to_json(field);
+                }
             }
             _ => {}
         }
     }
 }
 
-/// The vendors' key variables, and those that `pattern` finds in the project's files.
+/// Returns the vendors' key variables, and those that `pattern` finds in the project's files.
 fn named_variables(project: &Project, pattern: &Regex) -> BTreeSet<String> {
     let mut named: BTreeSet<String> = Vendor::key_variables().map(Into::into).collect();
     for workflow in project.all_workflows() {
@@ -138,12 +164,13 @@ fn named_variables(project: &Project, pattern: &Regex) -> BTreeSet<String> {
 
 /// Whether a variable's name says that its value is a credential, however plain that looks.
 fn is_credential_name(name: &str) -> bool {
-    const ENDS: [&str; 7] =
+    const SUFFIXES: [&str; 7] =
         ["API_KEY", "APIKEY", "TOKEN", "SECRET", "PASSWORD", "PASSWD", "PASSPHRASE"];
     let name = name.to_ascii_uppercase();
-    ENDS.iter().any(|end| name.ends_with(end))
+    SUFFIXES.iter().any(|suffix| name.ends_with(suffix))
 }
 
+/// Whether a variable's name has a word which suggests that its value is private.
 fn has_secret_word(name: &str) -> bool {
     const WORDS: &str = "AUTH AUTHORIZATION BEARER COOKIE CREDENTIAL CREDENTIALS DSN KEY KEYS PASS \
         PASSWORD PAT PWD SECRET SECRETS TOKEN WEBHOOK";
@@ -158,7 +185,8 @@ fn is_word_or_path(value: &str) -> bool {
     is_plain_word(value) || Path::new(value).exists()
 }
 
-/// The value, and what an error may quote of it: a line, or the token in `Bearer TOKEN` or a URL.
+/// Returns the value, and what an error may quote of it: a line, or the token in `Bearer TOKEN` or
+/// in a URL.
 fn quotable_parts(value: &str) -> Vec<String> {
     let lines = value.lines().map(str::trim).filter(|line| line.len() >= MIN_SECRET_BYTES);
     let words = value.split(|c: char| c.is_whitespace() || "/?&=:@;,\"'".contains(c));
@@ -166,7 +194,7 @@ fn quotable_parts(value: &str) -> Vec<String> {
     [value].into_iter().chain(lines).chain(tokens).map(Into::into).collect()
 }
 
-/// A secret as it is, inside a quoted string, and inside a URL's path or query.
+/// Returns a secret as it is, as in a quoted string, and as in a URL's path or query.
 fn encoded_forms(secret: &str) -> BTreeSet<String> {
     let percent_encoded = |unescaped: &str| {
         let encode = |byte: u8| {
@@ -191,25 +219,33 @@ fn encoded_forms(secret: &str) -> BTreeSet<String> {
     ])
 }
 
-/// What may be secret in a variable that nothing names as a key's.
+/// Returns the part of a variable's value that may be secret, judging by its name and its form: the
+/// whole value, or the password in a URL.
 fn suspected_secret(name: &str, value: &str) -> Option<String> {
-    const ENDS: [&str; 7] = ["_KEY", "APIKEY", "TOKEN", "SECRET", "PASSWORD", "PASSWD", "_PASS"];
-    let (name, value) = (name.to_ascii_uppercase(), value.trim());
+    const SUFFIXES: [&str; 7] =
+        ["_KEY", "APIKEY", "TOKEN", "SECRET", "PASSWORD", "PASSWD", "_PASS"];
+    let name = name.to_ascii_uppercase();
+    let value = value.trim();
     let stem = name.trim_end_matches(|c: char| c.is_ascii_digit() || c == '_');
-    let is_marked =
-        |end: &&str| stem.ends_with(end) || name.contains(end) && looks_like_secret(value);
-    let looks_like_one =
+    let has_secret_name = SUFFIXES
+        .iter()
+        .any(|suffix| stem.ends_with(suffix) || name.contains(suffix) && looks_like_secret(value));
+    let looks_like_key =
         looks_like_secret(value) && (stem.ends_with("KEY") || value.starts_with("sk-"));
-    match looks_like_one || ENDS.iter().any(is_marked) {
-        true => Some(value.into()),
-        false => reqwest::Url::parse(value).ok()?.password().map(Into::into),
+    if has_secret_name || looks_like_key {
+        return Some(value.into());
     }
+    reqwest::Url::parse(value).ok()?.password().map(Into::into)
 }
 
-/// Such as `postgres` or `customer_id`. To mask it would spoil the records that have that word.
+/// Whether a value is a word such as `postgres` or `customer_id`. To mask it would spoil the
+/// records that have that word.
 fn is_plain_word(value: &str) -> bool {
-    let is_plain = |part: &str| part.len() <= 12 && part.chars().all(|c| c.is_ascii_lowercase());
-    value.len() <= 24 && value.split('_').all(is_plain)
+    const MAX_WORD_BYTES: usize = 12;
+    const MAX_VALUE_BYTES: usize = 24;
+    let is_plain =
+        |part: &str| part.len() <= MAX_WORD_BYTES && part.chars().all(|c| c.is_ascii_lowercase());
+    value.len() <= MAX_VALUE_BYTES && value.split('_').all(is_plain)
 }
 
 #[cfg(test)]
@@ -231,7 +267,7 @@ mod tests {
             ("SSH_KEY_FILE", "/home/me/.ssh/id_ed25519", None),
         ] {
             assert_eq!(
-                suspected_secret(name, value).filter(|it| !is_plain_word(it)).as_deref(),
+                suspected_secret(name, value).filter(|found| !is_plain_word(found)).as_deref(),
                 secret,
                 "{name}"
             );
@@ -242,8 +278,8 @@ mod tests {
     fn a_key_that_arrives_in_pieces_is_never_shown() {
         let mask = SecretMask { secrets: vec!["sk-secret".into()], secret_variables: Vec::new() };
         let mut withheld = String::new();
-        let shown =
-            ["é sk", "-sec", "ret, sk-", "y"].map(|it| mask.apply_to_chunk(&mut withheld, it));
+        let shown = ["é sk", "-sec", "ret, sk-", "y"]
+            .map(|chunk| mask.apply_to_chunk(&mut withheld, chunk));
         assert_eq!(shown, ["é ", "", "[masked], ", "sk-y"]);
     }
 }

@@ -1,0 +1,93 @@
+//! Starts the process of an MCP server, notices when it exits, and keeps the last lines that it
+//! printed to explain why.
+
+use std::io;
+use std::process::Stdio;
+use std::time::Duration;
+
+use tokio::process::{Child, ChildStdin, ChildStdout, Command};
+use tokio::sync::watch;
+use tokio::time::timeout;
+
+use super::launch::McpServerSecrets;
+use agac_base::child_process::{OutputTail, spawn_group_watcher};
+use agac_base::text::escape_controls;
+
+/// How long what a server wrote before its exit may take to arrive.
+pub(super) const OUTPUT_DRAIN_TIMEOUT: Duration = Duration::from_millis(500);
+
+/// The pipes that carry the protocol: the server's output, and its input.
+pub(super) type McpPipes = (ChildStdout, ChildStdin);
+
+/// A running server. Dropping this kills the server, and all that the server started.
+pub(super) struct McpProcess {
+    /// The exit status as text, once the server has exited.
+    exit_status: watch::Receiver<Option<String>>,
+    output_tail: OutputTail,
+    pub(super) secrets: McpServerSecrets,
+    _watcher: Option<Child>,
+}
+
+impl McpProcess {
+    pub(super) fn spawn(
+        command: &mut Command,
+        secrets: McpServerSecrets,
+    ) -> io::Result<(Self, McpPipes)> {
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        // In a group of its own, Ctrl-C does not reach it, so the call in flight can finish.
+        #[cfg(unix)]
+        command.process_group(0);
+        let mut child = command.kill_on_drop(true).spawn()?;
+        let stdout = child.stdout.take().ok_or(io::ErrorKind::BrokenPipe)?;
+        let stdin = child.stdin.take().ok_or(io::ErrorKind::BrokenPipe)?;
+        let stderr = child.stderr.take().ok_or(io::ErrorKind::BrokenPipe)?;
+        // This fails if the server is gone already, which the handshake will show.
+        let _watcher = spawn_group_watcher(&child).unwrap_or_default();
+        // Servers log freely, so what they print is shown only to explain a failure.
+        let (output_tail, stderr_task) = OutputTail::spawn_reader(stderr, |_| {});
+        let (status_sender, exit_status) = watch::channel(None);
+        tokio::spawn(async move {
+            let status = tokio::select! {
+                status = child.wait() => status,
+                () = status_sender.closed() => return,
+            };
+            // A process that the server started may keep the pipe open.
+            let _ = timeout(OUTPUT_DRAIN_TIMEOUT, stderr_task).await;
+            status_sender.send_replace(Some(match status {
+                Ok(status) => status.to_string(),
+                Err(error) => error.to_string(),
+            }));
+        });
+        Ok((Self { exit_status, output_tail, secrets, _watcher }, (stdout, stdin)))
+    }
+
+    pub(super) fn has_exited(&self) -> bool {
+        self.exit_status.borrow().is_some()
+    }
+
+    /// Waits for the server to exit, and returns its status as text.
+    pub(super) async fn wait_for_exit(&self) -> String {
+        let mut receiver = self.exit_status.clone();
+        let status = receiver.wait_for(Option::is_some).await;
+        status.ok().and_then(|status| status.clone()).unwrap_or_default()
+    }
+
+    /// Awaits `work`, or returns `None` if the server exits and `work` does not end soon after.
+    pub(super) async fn run_until_exit<T>(&self, work: impl Future<Output = T>) -> Option<T> {
+        let exited = async {
+            self.wait_for_exit().await;
+            tokio::time::sleep(OUTPUT_DRAIN_TIMEOUT).await;
+        };
+        tokio::select! {
+            biased;
+            result = work => Some(result),
+            () = exited => None,
+        }
+    }
+
+    /// Returns the last lines of the server's standard error, made safe to show.
+    pub(super) fn output_tail(&self) -> Option<String> {
+        let masked = self.secrets.mask_message(&self.output_tail.text()?);
+        Some(escape_controls(&masked).into_owned())
+    }
+}
