@@ -1,13 +1,16 @@
-//! What a session consists of. Entries are stored in this form, so a change must read the old one.
+//! The entries of a chat session, and their conversion for clients and for the model. Entries are
+//! stored in this form, so after any change the old form must still be read.
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 
 use agac_llm::{ChatMessage, ModelTurn, ToolCall, ToolResult};
 
+/// One thing that happened in a session.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(tag = "type", rename_all = "snake_case")]
 pub(super) enum SessionEntry {
+    /// The user's message, with the choices that were in force for it.
     User {
         text: String,
         id: Option<String>,
@@ -17,28 +20,22 @@ pub(super) enum SessionEntry {
         /// What the model is told of the attachments.
         context: String,
     },
+    /// One turn of the model.
     Reply(ModelTurn),
+    /// The result of one of the calls in the latest reply.
     Result(ToolResult),
-    Navigate {
-        path: String,
-    },
+    /// The model has asked the page to open a view.
+    Navigate { path: String },
+    /// A prompt for approval of a tool call. Its `prompt` field is its id.
     Approval(Map<String, Value>),
+    /// A prompt with a question from the model. Its `prompt` field is its id.
     Question(Map<String, Value>),
-    Answered {
-        prompt: String,
-        approved: bool,
-        text: String,
-    },
-    Delegated {
-        call: String,
-        session: String,
-        task: String,
-    },
+    /// The answer to a prompt, or in `text` the reason why there was none.
+    Answered { prompt: String, approved: bool, text: String },
+    /// A `delegate` call has handed `task` to a sub-agent, which works in `session`.
+    Delegated { call: String, session: String, task: String },
     /// The work on a message is over.
-    Done {
-        stopped: bool,
-        error: Option<String>,
-    },
+    Done { stopped: bool, error: Option<String> },
 }
 
 /// A workflow, or one of its runs, that a message is about.
@@ -49,7 +46,7 @@ pub struct WorkflowAttachment {
 }
 
 impl SessionEntry {
-    /// As the page and other machines get it. `seq` counts from 1.
+    /// Returns the entry as the page and other machines get it. `seq` is its number, from 1.
     pub(super) fn to_client_json(&self, seq: usize) -> Value {
         let mut shown = match self {
             Self::Reply(ModelTurn { text, thinking, calls, sources, .. }) => json!({
@@ -62,7 +59,7 @@ impl SessionEntry {
     }
 }
 
-/// The conversation as the model is sent it.
+/// Rebuilds the conversation as the model is sent it.
 pub(super) fn message_history(entries: &[SessionEntry]) -> Vec<ChatMessage> {
     let mut messages = Vec::new();
     for entry in entries {
@@ -72,15 +69,18 @@ pub(super) fn message_history(entries: &[SessionEntry]) -> Vec<ChatMessage> {
             }
             (SessionEntry::Reply(turn), _) => {
                 messages.push(ChatMessage::Model(turn.clone()));
-                // Vendors refuse a call that has no result.
-                let results: Vec<_> = turn.calls.iter().map(unfinished_result).collect();
-                messages.extend((!results.is_empty()).then_some(ChatMessage::ToolResults(results)));
+                // Vendors refuse a call that has no result, so each starts with a placeholder.
+                if !turn.calls.is_empty() {
+                    let placeholders = turn.calls.iter().map(unfinished_result).collect();
+                    messages.push(ChatMessage::ToolResults(placeholders));
+                }
             }
             (SessionEntry::Result(result), Some(ChatMessage::ToolResults(results))) => {
-                results
-                    .iter_mut()
-                    .filter(|it| it.id == result.id)
-                    .for_each(|it| *it = result.clone());
+                for placeholder in results {
+                    if placeholder.id == result.id {
+                        *placeholder = result.clone();
+                    }
+                }
             }
             _ => {}
         }

@@ -1,5 +1,7 @@
-//! Follows a session. A follower has a position and no queue, so a slow one loses nothing and
-//! holds nothing up.
+//! Streams a chat session to a client: its entries, its status, and the reply in progress.
+//!
+//! Each client has a position in the session and no queue, so a slow one loses nothing and holds
+//! nothing up.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -7,31 +9,38 @@ use std::time::Duration;
 use futures::{Stream, StreamExt, stream};
 use serde_json::{Value, json};
 
-use super::ChatSession;
-use super::session::SessionState;
+use super::session::{ChatSession, ReplyDraft, SessionState};
 
-/// How often it looks for what another process has added.
+/// How often the session is checked for what another process has added.
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
 
+/// What one client has been sent so far.
 #[derive(Default)]
-struct FeedCursor {
+struct SessionCursor {
     entries_sent: usize,
-    /// The epoch of the draft, and how much of its text and its thinking has been sent.
-    draft_sent: (u64, usize, usize),
+    draft_sent: DraftPosition,
     last_status: Value,
 }
 
+/// How far a reply in progress has got.
+#[derive(Clone, Copy, Default, PartialEq)]
+struct DraftPosition {
+    epoch: u64,
+    text_bytes: usize,
+    thinking_bytes: usize,
+}
+
 impl ChatSession {
-    /// The entries after the `after`th, then all that happens, for ever.
+    /// Streams the entries after the `after`th, and then all that happens. The stream never ends.
     pub fn follow(self: Arc<Self>, after: u64) -> impl Stream<Item = Value> + Send + 'static {
-        let position = FeedCursor { entries_sent: after as usize, ..FeedCursor::default() };
-        let start = (self.changes.subscribe(), self, position);
-        let batches = stream::unfold(start, async |(mut changes, session, mut position)| {
+        let cursor = SessionCursor { entries_sent: after as usize, ..SessionCursor::default() };
+        let start = (self.changes.subscribe(), self, cursor);
+        let batches = stream::unfold(start, async |(mut changes, session, mut cursor)| {
             loop {
                 changes.mark_unchanged();
-                let items = position.advance(&session.state());
-                if !items.is_empty() {
-                    return Some((stream::iter(items), (changes, session, position)));
+                let events = cursor.advance(&session.state());
+                if !events.is_empty() {
+                    return Some((stream::iter(events), (changes, session, cursor)));
                 }
                 let _ = tokio::time::timeout(POLL_INTERVAL, changes.changed()).await;
             }
@@ -40,31 +49,38 @@ impl ChatSession {
     }
 }
 
-impl FeedCursor {
-    fn advance(
-        &mut self,
-        SessionState { entries, draft, summary, .. }: &SessionState,
-    ) -> Vec<Value> {
-        let new = (1..).zip(entries).skip(self.entries_sent);
-        let mut items: Vec<_> = new.map(|(seq, entry)| entry.to_client_json(seq)).collect();
-        self.entries_sent = entries.len();
-        let mut status = json!(summary);
+impl SessionCursor {
+    /// Returns the events that bring the client up to `state`.
+    fn advance(&mut self, state: &SessionState) -> Vec<Value> {
+        let unsent = (1..).zip(&state.entries).skip(self.entries_sent);
+        let mut events: Vec<_> = unsent.map(|(seq, entry)| entry.to_client_json(seq)).collect();
+        self.entries_sent = state.entries.len();
+        let mut status = json!(state.summary);
         status["type"] = "status".into();
-        if status != self.last_status || !items.is_empty() {
-            items.push(status.clone());
+        if status != self.last_status || !events.is_empty() {
+            events.push(status.clone());
             self.last_status = status;
         }
-        let now = (draft.epoch, draft.text.len(), draft.thinking.len());
-        match std::mem::replace(&mut self.draft_sent, now) {
-            before if before == now => {}
-            (epoch, text, thinking) if epoch == draft.epoch && text + thinking > 0 => {
-                let (text, thinking) = (&draft.text[text..], &draft.thinking[thinking..]);
-                items.push(json!({"type": "delta", "text": text, "thinking": thinking}));
-            }
-            _ => {
-                items.push(json!({"type": "draft", "text": draft.text, "thinking": draft.thinking}))
-            }
+        events.extend(self.advance_draft(&state.draft));
+        events
+    }
+
+    /// Returns a `delta` that extends the draft which the client has, or else the whole `draft`.
+    fn advance_draft(&mut self, draft: &ReplyDraft) -> Option<Value> {
+        let current = DraftPosition {
+            epoch: draft.epoch,
+            text_bytes: draft.text.len(),
+            thinking_bytes: draft.thinking.len(),
+        };
+        let sent = std::mem::replace(&mut self.draft_sent, current);
+        if sent == current {
+            return None;
         }
-        items
+        if sent.epoch == draft.epoch && sent.text_bytes + sent.thinking_bytes > 0 {
+            let text = &draft.text[sent.text_bytes..];
+            let thinking = &draft.thinking[sent.thinking_bytes..];
+            return Some(json!({"type": "delta", "text": text, "thinking": thinking}));
+        }
+        Some(json!({"type": "draft", "text": draft.text, "thinking": draft.thinking}))
     }
 }

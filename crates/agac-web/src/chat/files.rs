@@ -1,6 +1,7 @@
-//! A session on disk: `ID.json` sums it up, and `ID.jsonl` has a line for each entry. The process
-//! that works on it holds a lock on `ID.lock`, and is the only one to write. Others ask it to
-//! stop by making `ID.stop`.
+//! Stores a chat session on disk. `ID.json` has its summary, and `ID.jsonl` a line for each entry.
+//!
+//! The process that works on a session holds a lock on `ID.lock`, and is the only one to write.
+//! Another process asks it to stop by creating `ID.stop`.
 
 use std::fs::{self, File, TryLockError};
 use std::io::{ErrorKind, Read, Seek, SeekFrom, Write};
@@ -16,17 +17,19 @@ use agac_llm::{CallTotals, Usd};
 
 const FORMAT_VERSION: u32 = 1;
 
+/// What a list of sessions shows of one.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct SessionSummary {
     version: u32,
     pub id: String,
     pub title: String,
-    /// For a sub-agent's.
+    /// In a sub-agent's session, the id of the session that started it.
     pub parent: Option<String>,
     pub created_at: String,
     pub updated_at: String,
+    /// Whether some process is working on a message now.
     pub working: bool,
-    /// In dollars, with its sub-agents'. `None` once any call has had no price.
+    /// The cost in dollars, including that of sub-agents. It is `None` once any call has had no price.
     pub cost: Option<f64>,
     pub input_tokens: u64,
     pub output_tokens: u64,
@@ -34,14 +37,20 @@ pub struct SessionSummary {
 
 impl SessionSummary {
     pub(super) fn add_spending(&mut self, spent: CallTotals) {
-        let add = |(sum, cost)| (Usd::from_dollars(sum) + cost).dollars();
-        self.cost = self.cost.zip(spent.known_cost()).map(add);
+        self.cost = match (self.cost, spent.known_cost()) {
+            (Some(sum), Some(cost)) => Some((Usd::from_dollars(sum) + cost).dollars()),
+            _ => None,
+        };
         self.input_tokens += spent.usage.input;
         self.output_tokens += spent.usage.output;
     }
 }
 
-pub(super) struct SessionFiles(PathBuf);
+/// The files of one session, which need not exist.
+pub(super) struct SessionFiles {
+    /// Their common path, without an extension.
+    stem: PathBuf,
+}
 
 fn timestamp_now() -> String {
     format!("{:.3}", Timestamp::now())
@@ -49,12 +58,14 @@ fn timestamp_now() -> String {
 
 impl SessionFiles {
     pub(super) fn new(folder: &Path, id: &str) -> Self {
-        Self(folder.join(id))
+        Self { stem: folder.join(id) }
     }
 
-    /// One that cannot be read is listed with the reason as its title.
+    /// Reads the summary of each session in `folder`. One that cannot be read has the reason as its
+    /// title.
     pub(super) fn list_summaries(folder: &Path) -> Vec<SessionSummary> {
-        let names = fs::read_dir(folder).into_iter().flatten().flatten().map(|it| it.file_name());
+        let names =
+            fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.file_name());
         let summary = |id: &str| {
             Self::new(folder, id).read_summary().unwrap_or_else(|error| SessionSummary {
                 id: id.into(),
@@ -66,11 +77,11 @@ impl SessionFiles {
     }
 
     pub(super) fn stem(&self) -> &Path {
-        &self.0
+        &self.stem
     }
 
     fn path(&self, extension: &str) -> PathBuf {
-        self.0.with_extension(extension)
+        self.stem.with_extension(extension)
     }
 
     fn error_context(&self, extension: &str) -> String {
@@ -81,11 +92,11 @@ impl SessionFiles {
         self.path("json").is_file()
     }
 
-    /// Leaves one that exists as it is.
+    /// Creates the session. One that exists is left as it is.
     pub(super) fn create(&self, parent: Option<&str>) -> Result<()> {
         let summary = SessionSummary {
             version: FORMAT_VERSION,
-            id: self.0.file_name().unwrap_or_default().to_string_lossy().into(),
+            id: self.stem.file_name().unwrap_or_default().to_string_lossy().into(),
             parent: parent.map(Into::into),
             created_at: timestamp_now(),
             updated_at: timestamp_now(),
@@ -103,10 +114,9 @@ impl SessionFiles {
     pub(super) fn read_summary(&self) -> Result<SessionSummary> {
         let read = || {
             let text = agac_base::text::read_text_file(&self.path("json"))?;
-            let is_known =
-                serde_json::from_str::<serde_json::Value>(&text)?["version"] == FORMAT_VERSION;
+            let fields: serde_json::Value = serde_json::from_str(&text)?;
             ensure!(
-                is_known,
+                fields["version"] == FORMAT_VERSION,
                 UserError::damaged("it was written by a later agac").with_hint("upgrade agac")
             );
             Ok(serde_json::from_str::<SessionSummary>(&text)?)
@@ -118,25 +128,27 @@ impl SessionFiles {
 
     pub(super) fn save_summary(&self, summary: &mut SessionSummary) -> Result<()> {
         summary.updated_at = timestamp_now();
-        let saved = self.write_temp_summary(summary)?.persist(self.path("json"));
-        saved.map(drop).with_context(|| self.error_context("json"))
+        let temp = self.write_temp_summary(summary)?;
+        temp.persist(self.path("json")).with_context(|| self.error_context("json"))?;
+        Ok(())
     }
 
     fn write_temp_summary(&self, summary: &SessionSummary) -> Result<tempfile::NamedTempFile> {
         let write = || {
-            let mut draft = tempfile::NamedTempFile::new_in(self.0.parent().unwrap_or(&self.0))?;
-            draft.write_all(&serde_json::to_vec(summary)?)?;
-            draft.as_file().sync_data()?;
-            anyhow::Ok(draft)
+            let mut temp =
+                tempfile::NamedTempFile::new_in(self.stem.parent().unwrap_or(&self.stem))?;
+            temp.write_all(&serde_json::to_vec(summary)?)?;
+            temp.as_file().sync_data()?;
+            anyhow::Ok(temp)
         };
         write().with_context(|| self.error_context("json"))
     }
 
-    /// `None` if it is held already.
+    /// Takes the right to write to the session, or returns `None` if it is held already.
     pub(super) fn try_lock(&self) -> Result<Option<SessionLock>> {
         let file = self.open("lock")?;
         match file.try_lock() {
-            Ok(()) => Ok(Some(SessionLock(file))),
+            Ok(()) => Ok(Some(SessionLock { file })),
             Err(TryLockError::WouldBlock) => Ok(None),
             Err(TryLockError::Error(error)) => {
                 Err(error).with_context(|| self.error_context("lock"))
@@ -145,13 +157,16 @@ impl SessionFiles {
     }
 
     pub(super) fn request_stop(&self) -> Result<()> {
-        self.open("stop").map(drop)
+        self.open("stop")?;
+        Ok(())
     }
 
+    /// Returns whether a stop has been requested, and clears the request.
     pub(super) fn take_stop_request(&self) -> bool {
         fs::remove_file(self.path("stop")).is_ok()
     }
 
+    /// Opens one of the files for writing. A new one can be read only by its owner.
     fn open(&self, extension: &str) -> Result<File> {
         let mut options = File::options();
         #[cfg(unix)]
@@ -160,7 +175,7 @@ impl SessionFiles {
         file.with_context(|| self.error_context(extension))
     }
 
-    /// Adds the whole lines after `offset`, and moves it past them.
+    /// Adds the whole lines after `offset` to `entries`, and moves `offset` past them.
     pub(super) fn read_entries(
         &self,
         offset: &mut u64,
@@ -174,10 +189,11 @@ impl SessionFiles {
             let mut bytes = Vec::new();
             file.seek(SeekFrom::Start(*offset))?;
             file.read_to_end(&mut bytes)?;
-            for line in bytes.split_inclusive(|&it| it == b'\n').filter(|it| it.ends_with(b"\n")) {
-                let entry = serde_json::from_slice(line);
-                entries
-                    .push(entry.with_context(|| format!("line {} is damaged", entries.len() + 1))?);
+            let lines = bytes.split_inclusive(|&byte| byte == b'\n');
+            for line in lines.filter(|line| line.ends_with(b"\n")) {
+                let entry = serde_json::from_slice(line)
+                    .with_context(|| format!("line {} is damaged", entries.len() + 1))?;
+                entries.push(entry);
                 *offset += line.len() as u64;
             }
             anyhow::Ok(())
@@ -185,9 +201,11 @@ impl SessionFiles {
         read().with_context(|| self.error_context("jsonl"))
     }
 
-    /// Writes at `offset`, over any part of a line that a crash has left.
+    /// Writes an entry at `offset`, over any part of a line that a crash has left, and moves `offset`
+    /// past it.
     pub(super) fn append_entry(&self, offset: &mut u64, entry: &SessionEntry) -> Result<()> {
-        let (mut file, line) = (self.open("jsonl")?, serde_json::to_string(entry)? + "\n");
+        let mut file = self.open("jsonl")?;
+        let line = serde_json::to_string(entry)? + "\n";
         let mut write = || {
             file.set_len(*offset)?;
             file.seek(SeekFrom::Start(*offset))?;
@@ -199,20 +217,24 @@ impl SessionFiles {
     }
 
     pub(super) fn remove(&self) -> Result<()> {
-        ["jsonl", "json", "stop", "lock"].into_iter().try_for_each(|end| {
-            match fs::remove_file(self.path(end)) {
-                Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
-                removed => removed.with_context(|| self.error_context(end)),
+        for extension in ["jsonl", "json", "stop", "lock"] {
+            match fs::remove_file(self.path(extension)) {
+                Err(error) if error.kind() == ErrorKind::NotFound => {}
+                removed => removed.with_context(|| self.error_context(extension))?,
             }
-        })
+        }
+        Ok(())
     }
 }
 
-pub(super) struct SessionLock(File);
+/// The right to write to a session, until this is dropped.
+pub(super) struct SessionLock {
+    file: File,
+}
 
-/// Closing would not do, while a child that is being started has a copy of the file.
 impl Drop for SessionLock {
     fn drop(&mut self) {
-        let _ = self.0.unlock();
+        // Closing the file is not enough while a child that is being started has a copy of it.
+        let _ = self.file.unlock();
     }
 }

@@ -1,59 +1,35 @@
-//! Asks the person at a session, and takes the answer.
+//! Asks a chat's user a question, or for approval of a tool call, and waits for the answer.
+//!
+//! Either is a "prompt": an entry in the session that the client shows, and that it answers through
+//! [`ChatSession::respond`].
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde::Deserialize;
 use serde_json::{Map, Value, json};
 use tokio::sync::{Mutex, oneshot};
 use tokio_util::sync::CancellationToken;
 
+use super::caller::ChatSurface;
 use super::entry::SessionEntry;
-use super::{ChatError, ChatSession, new_id};
+use super::session::{ChatSession, PendingPrompt, PromptResponse, new_id};
 use agac_agent::{ApprovalRequest, Approver, SecretMask};
 
 const APPROVAL_TIMEOUT: Duration = Duration::from_secs(5 * 60);
-/// So that a question left open does not hold its session for ever.
+/// This keeps a question that is left open from holding its session for ever.
 const QUESTION_TIMEOUT: Duration = Duration::from_secs(24 * 3600);
 
-#[derive(Clone, Default, Deserialize)]
-pub struct PromptResponse {
-    /// The id of the prompt that it answers.
-    #[serde(rename = "prompt")]
-    pub prompt_id: String,
-    #[serde(default)]
-    pub approved: bool,
-    #[serde(default)]
-    pub choices: Vec<String>,
-    pub text: Option<String>,
-}
+const SAVE_FAILED: &str = "the session cannot be saved";
+const STOPPED: &str = "the user stopped the work";
+const UNATTENDED: &str = "it needs approval, and nobody is there to ask";
 
-impl PromptResponse {
-    fn answer_text(&self) -> String {
-        let words = self.choices.iter().chain(&self.text).map(|it| it.trim());
-        words.filter(|it| !it.is_empty()).collect::<Vec<_>>().join("\n")
-    }
-}
-
-impl ChatSession {
-    pub fn respond(&self, response: PromptResponse) -> Result<(), ChatError> {
-        let pending =
-            self.state().pending_prompt.take_if(|(prompt, _)| *prompt == response.prompt_id);
-        pending.and_then(|(_, waiter)| waiter.send(response).ok()).ok_or_else(|| {
-            let why =
-                "that prompt is not waiting here: it is over, or another agac process asked it";
-            ChatError::Invalid(why.into())
-        })
-    }
-}
-
-/// Shared by an agent and its sub-agents, whose prompts all come up in the one session.
+/// Shows the prompts of an agent and of its sub-agents, all in the user's own session.
 pub(super) struct UserPrompter {
     session: Arc<ChatSession>,
     mask: Arc<SecretMask>,
-    is_attended: bool,
+    surface: ChatSurface,
     stop: CancellationToken,
-    /// One prompt is shown at a time.
+    /// This is held while a prompt is open, so that one is shown at a time.
     prompt_lock: Mutex<()>,
 }
 
@@ -61,46 +37,55 @@ impl UserPrompter {
     pub(super) fn new(
         session: Arc<ChatSession>,
         mask: Arc<SecretMask>,
-        is_attended: bool,
+        surface: ChatSurface,
         stop: CancellationToken,
     ) -> Self {
-        Self { session, mask, is_attended, stop, prompt_lock: Mutex::new(()) }
+        Self { session, mask, surface, stop, prompt_lock: Mutex::new(()) }
     }
 
     pub(super) async fn ask_question(&self, question: Value) -> Result<String, &'static str> {
         Ok(self.ask(SessionEntry::Question, question, QUESTION_TIMEOUT).await?.answer_text())
     }
 
+    /// Adds a prompt with these `fields` to the session, waits for the response, and adds that too.
+    /// The error tells the model why there is none.
     async fn ask(
         &self,
-        entry: fn(Map<String, Value>) -> SessionEntry,
+        to_entry: fn(Map<String, Value>) -> SessionEntry,
         mut fields: Value,
-        limit: Duration,
+        time_limit: Duration,
     ) -> Result<PromptResponse, &'static str> {
-        const UNSAVED: &str = "the session cannot be saved";
-        const STOPPED: &str = "the user stopped the work";
-        let _turn = self.stop.run_until_cancelled(self.prompt_lock.lock()).await.ok_or(STOPPED)?;
-        let (prompt, (sender, receiver)) = (new_id(), oneshot::channel());
+        let _lock = self.stop.run_until_cancelled(self.prompt_lock.lock()).await.ok_or(STOPPED)?;
+        let id = new_id();
         self.mask.apply_to_json(&mut fields);
-        fields["prompt"] = json!(prompt);
-        self.session.state().pending_prompt = self.is_attended.then(|| (prompt.clone(), sender));
-        self.session
-            .add_entry(entry(fields.as_object().cloned().unwrap_or_default()))
-            .or(Err(UNSAVED))?;
+        fields["prompt"] = json!(id);
+        let (sender, receiver) = oneshot::channel();
+        self.session.state().pending_prompt = match self.surface {
+            ChatSurface::Browser | ChatSurface::Terminal => {
+                Some(PendingPrompt { id: id.clone(), sender })
+            }
+            ChatSurface::Unattended => {
+                // Without its sender, the receiver fails at once.
+                drop(sender);
+                None
+            }
+        };
+        let entry = to_entry(fields.as_object().cloned().unwrap_or_default());
+        self.session.add_entry(entry).or(Err(SAVE_FAILED))?;
         let response = tokio::select! {
             biased;
             () = self.stop.cancelled() => Err(STOPPED),
-            response = receiver => response.or(Err("it needs approval, and nobody is there to ask")),
-            () = tokio::time::sleep(limit) => Err("nobody answered in time"),
+            response = receiver => response.or(Err(UNATTENDED)),
+            () = tokio::time::sleep(time_limit) => Err("nobody answered in time"),
         };
         self.session.state().pending_prompt = None;
         let approved = response.as_ref().is_ok_and(|response| response.approved);
-        let text = response
-            .as_ref()
-            .map_or_else(|&why| why.into(), |it| self.mask.apply(&it.answer_text()));
-        self.session
-            .add_entry(SessionEntry::Answered { prompt, approved, text })
-            .or(Err(UNSAVED))?;
+        let text = match &response {
+            Ok(response) => self.mask.apply(&response.answer_text()),
+            Err(reason) => (*reason).to_owned(),
+        };
+        let answered = SessionEntry::Answered { prompt: id, approved, text };
+        self.session.add_entry(answered).or(Err(SAVE_FAILED))?;
         response
     }
 }
@@ -108,7 +93,7 @@ impl UserPrompter {
 impl Approver for UserPrompter {
     async fn approve(&self, approval: &ApprovalRequest) -> Result<(), &'static str> {
         let response = self.ask(SessionEntry::Approval, json!(approval), APPROVAL_TIMEOUT).await?;
-        response.approved.then_some(()).ok_or("the user rejected it")
+        if response.approved { Ok(()) } else { Err("the user rejected it") }
     }
 }
 
@@ -117,35 +102,28 @@ mod tests {
     use super::*;
     use crate::chat::files::SessionFiles;
     use agac_agent::user_settings::UserSettings;
+    use agac_workflow::config::ProjectLocation;
 
     #[tokio::test(start_paused = true)]
-    async fn five_minutes_of_silence_reject_and_a_late_answer_counts_for_nothing() {
+    async fn an_approval_times_out_after_five_minutes_and_a_late_answer_is_refused() {
         let folder = tempfile::tempdir().unwrap();
         let files = SessionFiles::new(folder.path(), "a");
         files.create(None).unwrap();
-        let (session, stop) =
-            (Arc::new(ChatSession::load(files).unwrap()), CancellationToken::new());
+        let session = Arc::new(ChatSession::load(files).unwrap());
+        let stop = CancellationToken::new();
         session.begin_work(SessionEntry::Navigate { path: String::new() }, stop.clone()).unwrap();
-        let mask = SecretMask::new(
-            &UserSettings::from_dir(folder.path()),
-            &agac_workflow::config::ProjectLocation::discover(folder.path(), None),
-        )
-        .unwrap();
-        let (desk, start) = (
-            UserPrompter::new(session.clone(), mask.into(), true, stop),
-            tokio::time::Instant::now(),
-        );
-        assert_eq!(desk.approve(&ApprovalRequest::default()).await, Err("nobody answered in time"));
+        let settings = UserSettings::from_dir(folder.path());
+        let location = ProjectLocation::discover(folder.path(), None);
+        let mask = SecretMask::new(&settings, &location).unwrap();
+        let prompter = UserPrompter::new(session.clone(), mask.into(), ChatSurface::Browser, stop);
+
+        let start = tokio::time::Instant::now();
+        let verdict = prompter.approve(&ApprovalRequest::default()).await;
+        assert_eq!(verdict, Err("nobody answered in time"));
         assert_eq!(start.elapsed().as_secs(), 300);
-        let prompt = session.entries()[1]["prompt"].as_str().unwrap().into();
-        assert!(
-            session
-                .respond(PromptResponse {
-                    prompt_id: prompt,
-                    approved: true,
-                    ..PromptResponse::default()
-                })
-                .is_err()
-        );
+
+        let prompt_id = session.entries()[1]["prompt"].as_str().unwrap().into();
+        let late = PromptResponse { prompt_id, approved: true, ..PromptResponse::default() };
+        assert!(session.respond(late).is_err());
     }
 }

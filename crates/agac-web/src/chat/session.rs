@@ -1,16 +1,19 @@
-//! One conversation: its entries, the reply in progress, and the right to add to it.
+//! One chat session in memory: its entries, the reply in progress, and the prompt that waits for the
+//! user. Several processes may have a session open. The one that works on a message holds its lock
+//! and writes, and the others read what that one adds from the session's files.
 
-use std::sync::{Mutex, MutexGuard};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use anyhow::Result;
+use serde::Deserialize;
 use serde_json::Value;
 use tokio::sync::{oneshot, watch};
 use tokio_util::sync::CancellationToken;
 
 use super::entry::{SessionEntry, message_history};
+use super::error::ChatError;
 use super::files::{SessionFiles, SessionLock, SessionSummary};
-use super::{ChatError, PromptResponse, locked};
 use agac_base::text::truncate_chars;
 use agac_llm::{CallTotals, ChatMessage, ReplyDelta};
 
@@ -20,6 +23,7 @@ const STOP_POLL_INTERVAL: Duration = Duration::from_millis(200);
 pub struct ChatSession {
     files: SessionFiles,
     state: Mutex<SessionState>,
+    /// This signals each change that this process makes, to wake the streams that follow the session.
     pub(super) changes: watch::Sender<()>,
 }
 
@@ -30,10 +34,48 @@ pub(super) struct SessionState {
     /// How much of the file `entries` covers.
     file_offset: u64,
     pub(super) draft: ReplyDraft,
-    /// While this process works on it.
-    active_work: Option<(SessionLock, CancellationToken)>,
-    /// The prompt that waits for an answer.
-    pub(super) pending_prompt: Option<(String, oneshot::Sender<PromptResponse>)>,
+    /// This is set while this process works on a message.
+    active_work: Option<ActiveChatWork>,
+    pub(super) pending_prompt: Option<PendingPrompt>,
+}
+
+struct ActiveChatWork {
+    _lock: SessionLock,
+    stop: CancellationToken,
+}
+
+/// How the work on a message ended.
+pub(super) enum ChatWorkOutcome {
+    Finished,
+    Stopped,
+    Failed(String),
+}
+
+/// A question or a request for approval that waits for the user's response.
+pub(super) struct PendingPrompt {
+    pub(super) id: String,
+    pub(super) sender: oneshot::Sender<PromptResponse>,
+}
+
+/// The user's response to a question or to a request for approval.
+#[derive(Clone, Default, Deserialize)]
+pub struct PromptResponse {
+    /// The id of the prompt that it answers.
+    #[serde(rename = "prompt")]
+    pub prompt_id: String,
+    #[serde(default)]
+    pub approved: bool,
+    #[serde(default)]
+    pub choices: Vec<String>,
+    pub text: Option<String>,
+}
+
+impl PromptResponse {
+    /// Returns the choices and the free text, each on a line.
+    pub(super) fn answer_text(&self) -> String {
+        let parts = self.choices.iter().chain(&self.text).map(|part| part.trim());
+        parts.filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n")
+    }
 }
 
 /// The reply in progress. Within one `epoch` it only grows.
@@ -45,6 +87,7 @@ pub(super) struct ReplyDraft {
 }
 
 impl ReplyDraft {
+    /// Returns the draft, and leaves an empty one of the next epoch.
     fn take(&mut self) -> Self {
         std::mem::replace(self, Self { epoch: self.epoch + 1, ..Self::default() })
     }
@@ -57,10 +100,10 @@ impl ChatSession {
         Ok(session)
     }
 
-    /// With what other processes have added.
+    /// Locks the state, after bringing it up to date with what other processes have added.
     pub(super) fn state(&self) -> MutexGuard<'_, SessionState> {
         let mut state = locked(&self.state);
-        // What is known stays readable. The next message meets the error again.
+        // After an error, the known entries stay readable. The next message reports the error.
         let _ = self.refresh(&mut state);
         state
     }
@@ -72,7 +115,7 @@ impl ChatSession {
         self.read_from_disk(state)?;
         if !state.summary.working
             && state.is_unfinished()
-            && let Some(_held) = self.files.try_lock()?
+            && let Some(_lock) = self.files.try_lock()?
         {
             self.recover(state)?;
         }
@@ -84,7 +127,8 @@ impl ChatSession {
         self.files.read_entries(&mut state.file_offset, &mut state.entries)
     }
 
-    /// For the holder: ends the work that a dead process left.
+    /// Reads the files, and ends any work that a dead process left unfinished. The caller must hold
+    /// the session's lock.
     fn recover(&self, state: &mut SessionState) -> Result<()> {
         self.read_from_disk(state)?;
         if !state.is_unfinished() {
@@ -108,21 +152,36 @@ impl ChatSession {
         self.state().summary.clone()
     }
 
+    /// Returns the entries in the form that clients get.
     pub fn entries(&self) -> Vec<Value> {
         (1..).zip(&self.state().entries).map(|(seq, entry)| entry.to_client_json(seq)).collect()
     }
 
     /// Stops the work, whichever process is doing it.
     pub fn cancel(&self) -> Result<()> {
-        match &*self.state() {
-            SessionState { active_work: Some((_, stop)), .. } => stop.cancel(),
-            SessionState { summary, .. } if summary.working => self.files.request_stop()?,
-            _ => {}
+        let state = self.state();
+        if let Some(work) = &state.active_work {
+            work.stop.cancel();
+        } else if state.summary.working {
+            self.files.request_stop()?;
         }
         Ok(())
     }
 
-    /// Ends when another process asks for a stop.
+    /// Hands the user's response to the agent that waits for it in this process.
+    pub fn respond(&self, response: PromptResponse) -> Result<(), ChatError> {
+        let pending = self.state().pending_prompt.take_if(|prompt| prompt.id == response.prompt_id);
+        if let Some(prompt) = pending
+            && prompt.sender.send(response).is_ok()
+        {
+            return Ok(());
+        }
+        let reason =
+            "that prompt is not waiting here: it is over, or another agac process asked it";
+        Err(ChatError::Invalid(reason.into()))
+    }
+
+    /// Returns when another process asks for a stop.
     pub(super) async fn wait_for_stop_request(&self) {
         while !self.files.take_stop_request() {
             tokio::time::sleep(STOP_POLL_INTERVAL).await;
@@ -130,20 +189,23 @@ impl ChatSession {
     }
 
     pub(super) fn has_message(&self, id: &str) -> bool {
-        let is_it = |it: &SessionEntry| matches!(it, SessionEntry::User { id: Some(known), .. } if known == id);
-        self.state().entries.iter().any(is_it)
+        self.state().entries.iter().any(|entry| match entry {
+            SessionEntry::User { id: stored_id, .. } => stored_id.as_deref() == Some(id),
+            _ => false,
+        })
     }
 
-    /// Takes the session for the work on `message`, until [`Self::end`].
+    /// Stores `message`, and locks the session until [`Self::end_work`]. Returns the conversation so
+    /// far, for the model.
     pub(super) fn begin_work(
         &self,
         message: SessionEntry,
         stop: CancellationToken,
     ) -> Result<Vec<ChatMessage>, ChatError> {
         let mut state = locked(&self.state);
-        let held = self.files.try_lock()?.ok_or(ChatError::Busy)?;
+        let lock = self.files.try_lock()?.ok_or(ChatError::Busy)?;
         self.recover(&mut state)?;
-        // One from before was meant for other work.
+        // A stop request that is there already was meant for earlier work.
         self.files.take_stop_request();
         if let SessionEntry::User { text, .. } = &message
             && state.summary.title.is_empty()
@@ -154,7 +216,7 @@ impl ChatSession {
         state.summary.working = true;
         self.files.save_summary(&mut state.summary)?;
         self.append(&mut state, message)?;
-        state.active_work = Some((held, stop));
+        state.active_work = Some(ActiveChatWork { _lock: lock, stop });
         Ok(message_history(&state.entries))
     }
 
@@ -162,12 +224,15 @@ impl ChatSession {
         self.append(&mut locked(&self.state), entry)
     }
 
+    /// Adds a piece of a streaming reply to the draft.
     pub(super) fn apply_delta(&self, delta: ReplyDelta) {
         let draft = &mut locked(&self.state).draft;
         match delta {
             ReplyDelta::Text(text) => draft.text += text,
             ReplyDelta::Thinking(text) => draft.thinking += text,
-            ReplyDelta::Restart => drop(draft.take()),
+            ReplyDelta::Restart => {
+                draft.take();
+            }
         }
         self.changes.send_replace(());
     }
@@ -182,21 +247,41 @@ impl ChatSession {
         self.files.save_summary(summary)
     }
 
-    pub(super) fn end_work(&self, stopped: bool, error: Option<String>) {
-        let (mut state, done) = (locked(&self.state), SessionEntry::Done { stopped, error });
-        // On a full disk, those who follow must still learn that it is over, and why.
+    /// Records how the work ended, and releases the session's lock.
+    pub(super) fn end_work(&self, outcome: ChatWorkOutcome) {
+        let done = match outcome {
+            ChatWorkOutcome::Finished => SessionEntry::Done { stopped: false, error: None },
+            ChatWorkOutcome::Stopped => SessionEntry::Done { stopped: true, error: None },
+            ChatWorkOutcome::Failed(error) => {
+                SessionEntry::Done { stopped: false, error: Some(error) }
+            }
+        };
+        let mut state = locked(&self.state);
+        // On a full disk, clients must still learn that the work is over, and why.
         if self.append(&mut state, done.clone()).is_err() {
             state.entries.push(done);
         }
         state.summary.working = false;
         let _ = self.files.save_summary(&mut state.summary);
-        (state.active_work, state.pending_prompt) = (None, None);
+        state.active_work = None;
+        state.pending_prompt = None;
         self.changes.send_replace(());
     }
 }
 
 impl SessionState {
+    /// Whether the last message has no `Done` entry yet.
     fn is_unfinished(&self) -> bool {
         !matches!(self.entries.last(), None | Some(SessionEntry::Done { .. }))
     }
+}
+
+/// Returns a random id of twelve hexadecimal digits, for a session or a prompt.
+pub fn new_id() -> String {
+    format!("{:012x}", fastrand::u64(..1 << 48))
+}
+
+/// Locks a mutex, even if a thread has panicked while it held it.
+pub(super) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -1,36 +1,43 @@
-//! What the model is told of its job, the project and a message's attachments.
+//! Builds what a chat's model is told besides the user's words: the system prompt, and the facts
+//! about the workflows that are attached to a message.
 
 use anyhow::{Result, ensure};
 use serde_json::json;
 
-use super::WorkflowAttachment;
+use super::entry::WorkflowAttachment;
 use agac_agent::AgentLibrary;
 use agac_engine::stepping::SteppedRuns;
 use agac_store::sqlite::{Store, StoreLocation};
 use agac_workflow::config::Project;
 
-const INSTRUCTIONS: &str = include_str!("briefing.md");
+const INSTRUCTIONS: &str = include_str!("instructions.md");
 const MAX_ATTACHMENTS: usize = 20;
 const MAX_LISTED_WORKFLOWS: usize = 50;
 
-pub(super) fn system_prompt(
+/// Joins the soul (the assistant's character), the fixed instructions, the list of workflows, and
+/// the assistant's memory of the project and of the attached workflows.
+pub(super) fn build_system_prompt(
     project: &Project,
-    soul: Option<&str>,
-    about: &[WorkflowAttachment],
+    soul_id: Option<&str>,
+    attachments: &[WorkflowAttachment],
 ) -> Result<String> {
     let library = AgentLibrary::new(&project.root);
-    let mut names: Vec<_> = about.iter().map(|it| it.workflow.clone()).collect();
-    names.sort();
-    names.dedup();
-    let listed = project.workflows().iter().take(MAX_LISTED_WORKFLOWS);
-    let files = listed
-        .filter_map(|it| Some(format!("- {}\n", project.display_path(&it.definition_file()?))));
-    let (soul, files, memory) =
-        (library.read_soul(soul)?, files.collect::<String>(), library.memory_prompt(&names));
+    let soul = library.read_soul(soul_id)?;
+    let mut files = String::new();
+    for workflow in project.workflows().iter().take(MAX_LISTED_WORKFLOWS) {
+        if let Some(file) = workflow.definition_file() {
+            files += &format!("- {}\n", project.display_path(&file));
+        }
+    }
+    let mut attached: Vec<_> =
+        attachments.iter().map(|attachment| attachment.workflow.clone()).collect();
+    attached.sort();
+    attached.dedup();
+    let memory = library.memory_prompt(&attached);
     Ok(format!("{soul}\n\n{INSTRUCTIONS}\nThe project's workflows include:\n{files}\n{memory}"))
 }
 
-/// Goes before the message's text.
+/// Returns an `<attached>` line for each attachment, to go before the message's text.
 pub(super) fn attachment_context(
     project: &Project,
     attachments: &[WorkflowAttachment],
@@ -38,14 +45,14 @@ pub(super) fn attachment_context(
     ensure!(attachments.len() <= MAX_ATTACHMENTS, "attach at most {MAX_ATTACHMENTS} workflows");
     let mut context = String::new();
     for WorkflowAttachment { workflow, run } in attachments {
-        let home = project.workflow(workflow)?;
+        let io_dir = project.workflow(workflow)?.io_dir;
+        // An ordinary run goes by its workflow's name, and a stepped run by its id.
         let run = run.as_ref().filter(|run| !run.is_empty()).unwrap_or(workflow);
-        let status = match run == workflow {
-            true => latest_run_status(&StoreLocation::new(&home.io_dir, workflow)),
-            false => {
-                let stepped = SteppedRuns::new(&project.root).find(Some(run))?.read_snapshot();
-                stepped.map(|it| it.progress.status.name().into())
-            }
+        let status = if run == workflow {
+            latest_run_status(&StoreLocation::new(&io_dir, workflow))
+        } else {
+            let snapshot = SteppedRuns::new(&project.root).find(Some(run))?.read_snapshot();
+            snapshot.map(|snapshot| snapshot.progress.status.name().into())
         };
         let status = status.unwrap_or_else(|error| format!("{error:#}"));
         let file = project.display_workflow_file(workflow);
@@ -59,8 +66,11 @@ fn latest_run_status(location: &StoreLocation) -> Result<String> {
     if location.is_busy() {
         return Ok("running".into());
     }
-    let latest = Store::open_if_exists(location)?.map(|store| store.invocations()).transpose()?;
-    Ok(match latest.unwrap_or_default().pop() {
+    let latest = match Store::open_if_exists(location)? {
+        Some(store) => store.invocations()?.pop(),
+        None => None,
+    };
+    Ok(match latest {
         Some(invocation) => invocation.status.unwrap_or_else(|| "interrupted".into()),
         None => "not run".into(),
     })

@@ -1,0 +1,186 @@
+//! Takes a user's message to the assistant: checks it, settles the model, prompt and tools for it,
+//! and starts an agent on it in a thread of its own.
+
+use std::sync::Arc;
+
+use anyhow::{Result, ensure};
+use serde::Deserialize;
+use tokio_util::sync::CancellationToken;
+
+use super::agent::{ChatAgent, ChatJob};
+use super::caller::{Caller, ChatSurface};
+use super::entry::{SessionEntry, WorkflowAttachment};
+use super::error::ChatError;
+use super::prompter::UserPrompter;
+use super::service::ChatService;
+use super::session::{ChatSession, ChatWorkOutcome};
+use super::system_prompt::{attachment_context, build_system_prompt};
+use agac_agent::user_settings::TOOL_NAMES;
+use agac_agent::{AgentLibrary, LibraryKind, SecretMask, Toolbox};
+use agac_base::error::UserError;
+use agac_llm::{ChatMessage, Transport};
+
+/// The most calls to the model for one message.
+const MAX_TURNS: u32 = 50;
+const MAX_MESSAGE_BYTES: usize = 512 << 10;
+
+/// A message to the assistant.
+#[derive(Clone, Deserialize)]
+pub struct UserMessage {
+    pub text: String,
+    /// A message that comes again under the same id is taken only once.
+    pub id: Option<String>,
+    /// The id of one of the assistant's models, in place of the default.
+    pub model: Option<String>,
+    /// The id of the soul, which gives the assistant its character, in place of the selected one.
+    pub soul: Option<String>,
+    /// Whether risky tool calls need the user's approval.
+    #[serde(default = "default_true")]
+    pub safe_mode: bool,
+    #[serde(default)]
+    pub attachments: Vec<WorkflowAttachment>,
+}
+
+fn default_true() -> bool {
+    true
+}
+
+/// All that is needed to work on a message that has passed its checks.
+struct PreparedMessage {
+    job: ChatJob,
+    toolbox: Toolbox,
+    /// The message as the session stores it.
+    entry: SessionEntry,
+}
+
+impl ChatService {
+    /// Checks the message's model, soul and attachments without sending it. Its text is ignored.
+    pub fn check_message(&self, message: &UserMessage) -> Result<(), ChatError> {
+        self.check_enabled()?;
+        let project = self.context.project();
+        self.user_settings.model(message.model.as_deref())?;
+        AgentLibrary::new(self.context.root()).read_soul(message.soul.as_deref())?;
+        attachment_context(&project, &message.attachments)?;
+        Ok(())
+    }
+
+    /// Returns once the message is stored. The work on it goes on in a thread of its own.
+    pub fn send_message(
+        self: &Arc<Self>,
+        caller: &Caller,
+        session: &Arc<ChatSession>,
+        message: UserMessage,
+        surface: ChatSurface,
+    ) -> Result<(), ChatError> {
+        self.check_enabled()?;
+        if message.id.as_ref().is_some_and(|id| session.has_message(id)) {
+            return Ok(());
+        }
+        let surface = if caller.is_remote { ChatSurface::Unattended } else { surface };
+        let PreparedMessage { job, toolbox, entry } =
+            self.prepare_message(caller, session, message, surface).map_err(ChatError::invalid)?;
+        let history = session.begin_work(entry, toolbox.stop.clone())?;
+        std::thread::spawn(move || run_job(&job, toolbox, history));
+        Ok(())
+    }
+
+    fn prepare_message(
+        self: &Arc<Self>,
+        caller: &Caller,
+        session: &Arc<ChatSession>,
+        message: UserMessage,
+        surface: ChatSurface,
+    ) -> Result<PreparedMessage> {
+        let UserMessage { text, id, model: model_id, soul, safe_mode, attachments } = message;
+        check_text(&text)?;
+        ensure!(session.summary().parent.is_none(), "a sub-agent's session takes no messages");
+
+        let config = self.user_settings.config()?;
+        let model_entry =
+            self.user_settings.model(model_id.as_deref().filter(|id| !id.is_empty()))?;
+        let model = model_entry.to_model(self.context.root(), self.context.environment())?;
+        let web_search = Some(config.web_search).filter(|search| search.enabled);
+        model.check_chat_support(web_search.as_ref())?;
+
+        let project = self.context.project();
+        let mask = Arc::new(SecretMask::new(&self.user_settings, self.context.location())?);
+        // The settings serve every project, so their soul may be one that this project lacks.
+        let library = AgentLibrary::new(self.context.root());
+        let selected = config.selected_soul_id.filter(|id| library.has_file(LibraryKind::Soul, id));
+        let soul = soul.filter(|id| !id.is_empty()).or(selected);
+        let context = attachment_context(&project, &attachments)?;
+        let stop = CancellationToken::new();
+        let client = Transport::new(Arc::new(drop), stop.clone()).client(&model)?;
+        let system_prompt = build_system_prompt(&project, soul.as_deref(), &attachments)?;
+
+        let entry = SessionEntry::User {
+            text: mask.apply(&text),
+            id,
+            model: model_entry.id.clone(),
+            soul,
+            attachments,
+            context,
+        };
+        let job = ChatJob {
+            service: self.clone(),
+            caller: caller.clone(),
+            session: session.clone(),
+            model: model_entry,
+            client,
+            web_search,
+            system_prompt: mask.apply(&system_prompt),
+            prompter: UserPrompter::new(session.clone(), mask.clone(), surface, stop.clone()),
+        };
+        let toolbox = Toolbox {
+            location: self.context.location().clone(),
+            commands: Arc::new(self.context.clone()),
+            user_settings: self.user_settings.clone(),
+            mask,
+            actor: caller.name.clone(),
+            role: caller.role,
+            safe_mode: safe_mode || caller.is_remote,
+            tools: offered_tools(caller, surface),
+            skills: None,
+            bash_policy: None,
+            read_scope: None,
+            write_paths: Vec::new(),
+            stop,
+        };
+        Ok(PreparedMessage { job, toolbox, entry })
+    }
+}
+
+fn check_text(text: &str) -> Result<()> {
+    ensure!(!text.trim().is_empty(), "the message is empty");
+    ensure!(
+        text.len() <= MAX_MESSAGE_BYTES,
+        UserError::limit(format!("the message is larger than {} KB", MAX_MESSAGE_BYTES >> 10))
+            .with_hint("put the text in a file, and name that")
+    );
+    Ok(())
+}
+
+/// Returns the names of the tools that suit the caller and the surface.
+fn offered_tools(caller: &Caller, surface: ChatSurface) -> Vec<String> {
+    let is_offered = |tool: &&str| match *tool {
+        "navigate" => surface == ChatSurface::Browser,
+        "ask_user" => surface != ChatSurface::Unattended,
+        "list_remote_nodes" | "remote_agent" => !caller.is_remote,
+        _ => true,
+    };
+    TOOL_NAMES.into_iter().filter(is_offered).map(Into::into).collect()
+}
+
+/// Runs the agent to its end, and blocks the thread meanwhile.
+fn run_job(job: &ChatJob, toolbox: Toolbox, history: Vec<ChatMessage>) {
+    let agent = ChatAgent { job, session: &job.session, toolbox };
+    match tokio::runtime::Builder::new_current_thread().enable_all().build() {
+        Ok(runtime) => {
+            // The session already holds the answer or the error.
+            let _ = runtime.block_on(agent.run_to_end(&job.system_prompt, MAX_TURNS, history));
+        }
+        Err(error) => {
+            job.session.end_work(ChatWorkOutcome::Failed(format!("cannot start work: {error}")));
+        }
+    }
+}
