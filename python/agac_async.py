@@ -8,12 +8,13 @@ import warnings
 from collections.abc import AsyncIterator, Awaitable
 from typing import Any
 
-from agac_size import Items
+from agac_size import YieldedItems
 
 _loop: asyncio.AbstractEventLoop | None = None
 
 
 def run(result: Awaitable[Any] | AsyncIterator[Any]) -> Any:
+    """Waits for an awaitable, or gathers the items of an async generator into a list."""
     global _loop
     if _loop is None or _loop.is_closed():
         _loop = current_or_new_loop()
@@ -25,7 +26,7 @@ def run(result: Awaitable[Any] | AsyncIterator[Any]) -> Any:
 
 async def collect(result: Awaitable[Any] | AsyncIterator[Any]) -> Any:
     if isinstance(result, AsyncIterator):
-        items = Items()
+        items = YieldedItems()
         async for item in result:
             items.add(item)
         return items.all
@@ -33,7 +34,7 @@ async def collect(result: Awaitable[Any] | AsyncIterator[Any]) -> Any:
 
 
 def current_or_new_loop() -> asyncio.AbstractEventLoop:
-    """What a module made as it was imported may already be bound to the thread's loop."""
+    """Prefers the thread's loop, to which what a module made on import may already be bound."""
     try:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore", DeprecationWarning)

@@ -1,18 +1,22 @@
-"""The calling convention of each kind of function."""
+"""Calls each kind of project function with the arguments that it expects.
+
+A request names its "convention", which is a key of `CONVENTIONS`. The function there wraps the
+request's JSON arguments, makes the call, and returns the result in the form that agac reads.
+"""
 
 from __future__ import annotations
 
-from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Sequence
 from typing import Any
 
 import agent_actions
-from agac_size import Items
+from agac_size import YieldedItems
 
 Function = Callable[..., Any]
 
 
 class Context(dict[str, Any]):
-    """A record's namespaces."""
+    """A record's data by namespace, as a tool or a guard is given it."""
 
     def require(self, name: str) -> Any:
         if name not in self:
@@ -39,16 +43,19 @@ class Item(dict[str, Any]):
         return self[key] if key in self else default  # noqa: SIM401
 
     def copy(self) -> Item:
-        return item(self, self.aliases, self.position)
+        return make_item(self, self.aliases, self.position)
 
 
-def item(fields: dict[str, Any], aliases: dict[str, str], position: int) -> Item:
-    made = Item(fields)
-    made.aliases, made.position = aliases, position
-    return made
+def make_item(fields: dict[str, Any], aliases: dict[str, str], position: int) -> Item:
+    """Builds the item for the record at `position` among a file tool's inputs."""
+    item = Item(fields)
+    item.aliases = aliases
+    item.position = position
+    return item
 
 
-def plain(function: Function, *args: Any) -> Any:
+def call_plain(function: Function, *args: Any) -> Any:
+    """Calls a function, awaits it if it is async, and turns what a generator yields into a list."""
     result = function(*args)
     if isinstance(result, (Awaitable, AsyncIterator)):
         import agac_async  # `asyncio` is slow to import, and seldom needed.
@@ -56,67 +63,80 @@ def plain(function: Function, *args: Any) -> Any:
         result = agac_async.run(result)
     if not isinstance(result, Iterator):
         return result
-    items = Items()
+    items = YieldedItems()
     for yielded in result:
         items.add(yielded)
     return items.all
 
 
-def record(function: Function, context: dict[str, Any]) -> Any:
-    return plain(function, Context(context))
+def call_record_tool(function: Function, context: dict[str, Any]) -> Any:
+    return call_plain(function, Context(context))
 
 
-def guard(function: Function, content: dict[str, Any]) -> bool:
-    return bool(plain(function, Context(content)))
+def call_guard(function: Function, content: dict[str, Any]) -> bool:
+    return bool(call_plain(function, Context(content)))
 
 
-def text(function: Function, *args: str) -> str | None:
-    result = plain(function, *args)
+def call_for_text(function: Function, *args: str) -> str | None:
+    result = call_plain(function, *args)
     return None if result is None else str(result)
 
 
-def file(function: Function, items: list[dict[str, Any]], aliases: dict[str, str]) -> Any:
-    result = plain(function, [item(fields, aliases, at) for at, fields in enumerate(items)])
+def call_file_tool(
+    function: Function, records: list[dict[str, Any]], aliases: dict[str, str]
+) -> Any:
+    """Calls a tool with all of a file's records, and returns its rows.
+
+    Each row has its "data", and in "sources" the positions of the records that it came from. A
+    `FileUDFResult` names those. Otherwise only a row that is one of the given items has a source.
+    """
+    result = call_plain(
+        function, [make_item(fields, aliases, position) for position, fields in enumerate(records)]
+    )
     if isinstance(result, agent_actions.FileUDFResult):
         return [
             {
-                "sources": positions(output["source_index"]),
+                "sources": [int(index) for index in as_sequence(output["source_index"])],
                 "group": isinstance(output["source_index"], (list, tuple)),
                 "data": output["data"],
             }
             for output in result.outputs
         ]
-    rows = [] if result is None else result if isinstance(result, (list, tuple)) else [result]
     return [
-        {"sources": [row.position] if isinstance(row, Item) else [], "data": row} for row in rows
+        {"sources": [row.position] if isinstance(row, Item) else [], "data": row}
+        for row in as_sequence(result)
     ]
 
 
-def positions(index: Any) -> list[int]:
-    indexes = [] if index is None else index if isinstance(index, (list, tuple)) else [index]
-    return [int(each) for each in indexes]
+def as_sequence(value: Any) -> Sequence[Any]:
+    """Takes None for no values, and anything but a list or a tuple for one."""
+    if value is None:
+        return []
+    return value if isinstance(value, (list, tuple)) else [value]
 
 
-def validation(function: Function, replies: list[Any]) -> dict[str, Any]:
+def call_validation(function: Function, replies: list[Any]) -> dict[str, Any]:
+    """Calls a `reprompt_validation`. An error that a malformed reply may cause counts as false."""
     _, message = agent_actions.get_validation_function(function.__name__)
     try:
-        return {"passed": bool(plain(function, replies)), "message": message}
+        return {"passed": bool(call_plain(function, replies)), "message": message}
     except (ValueError, TypeError, LookupError) as error:
         return {"passed": False, "message": message, "raised": f"{type(error).__name__}: {error}"}
 
 
-def check(function: Function, value: Any, params: dict[str, Any]) -> dict[str, Any]:
-    result = plain(function, value, params)
+def call_check(function: Function, value: Any, params: dict[str, Any]) -> dict[str, Any]:
+    """Calls an `expectation_check`, which returns a verdict, or a verdict and a detail."""
+    result = call_plain(function, value, params)
     passed, detail = result if isinstance(result, (list, tuple)) else (result, "")
     return {"passed": bool(passed), "detail": "" if detail is None else str(detail)}
 
 
 CONVENTIONS: dict[str, Function] = {
-    "plain": plain,
-    "record": record,
-    "guard": guard,
-    "text": text,
-    "file": file,
-    "validation": validation,
-    "check": check,
+    "plain": call_plain,
+    "record": call_record_tool,
+    "guard": call_guard,
+    "text": call_for_text,
+    "file": call_file_tool,
+    "validation": call_validation,
+    "check": call_check,
 }

@@ -1,4 +1,8 @@
-"""Sees which files the project's code opens, lists, looks for and writes."""
+"""Sees which files the project's code opens, lists, looks for and writes.
+
+It uses Python's audit events, and wraps the functions that raise none. Each access goes to the
+tracker in `agac_reads`, so that agac can redo an action when a file that it used has changed.
+"""
 
 from __future__ import annotations
 
@@ -10,15 +14,17 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
-from agac_reads import Reads
+from agac_reads import AccessTracker
 
 # These list every folder on `sys.path` in search of modules, which is no use of a folder's names.
 PATH_SCANNERS = ("importlib", "_frozen_importlib", "pkg_resources")
 
 
-class Hooks:
-    def __init__(self, reads: Reads) -> None:
-        self.reads = reads
+class FileHooks:
+    """Has a method for each kind of audit event, which takes that event's arguments."""
+
+    def __init__(self, tracker: AccessTracker) -> None:
+        self.tracker = tracker
 
     def install(self) -> None:
         # https://docs.python.org/3/library/audit_events.html has each event's arguments.
@@ -33,7 +39,7 @@ class Hooks:
             "os.rename": self.rename,
             "os.link": self.link,
             "os.symlink": self.link,
-            "os.truncate": lambda path, _length: self.reads.note("written", path),
+            "os.truncate": lambda path, _length: self.tracker.note("written", path),
             "import": self.load_module,
             "ctypes.dlopen": self.load_library,
             "sqlite3.connect": self.connect,
@@ -52,14 +58,15 @@ class Hooks:
         self.wrap_lookups()
 
     def wrap_lookups(self) -> None:
-        """Asking about a file raises no audit event."""
-        note_presence = partial(self.reads.note, "presence")
+        """Wraps the functions that ask about a file, since those raise no audit event."""
+        note_presence = partial(self.tracker.note, "presence")
         for name in ("stat", "lstat", "access", "readlink"):
-            plain = getattr(os, name)
-            lookup = Lookup(plain, self.reads.note_link if name == "readlink" else note_presence)
+            original = getattr(os, name)
+            note = self.tracker.note_link if name == "readlink" else note_presence
+            lookup = ObservedLookup(original, note)
             setattr(os, name, lookup)
             for functions in (os.supports_fd, os.supports_dir_fd, os.supports_follow_symlinks):
-                if plain in functions:
+                if original in functions:
                     functions.add(lookup)
             # Before Python 3.11, `pathlib` keeps its own references.
             accessor = getattr(sys.modules.get("pathlib"), "_NormalAccessor", None)
@@ -67,72 +74,74 @@ class Hooks:
                 setattr(accessor, name, lookup)
         if sys.platform == "win32":  # There these do not go through `os.stat`.
             for name in ("exists", "isfile", "isdir"):
-                setattr(os.path, name, Lookup(getattr(os.path, name), note_presence))
-        os.path.getsize = Lookup(os.path.getsize, partial(self.reads.note, "content"), "os.path")
+                setattr(os.path, name, ObservedLookup(getattr(os.path, name), note_presence))
+        note_content = partial(self.tracker.note, "content")
+        os.path.getsize = ObservedLookup(os.path.getsize, note_content, "os.path")
 
     def open(self, path: Any, _mode: Any, flags: int) -> None:
         if flags & os.O_EXCL:
             self.create(path)
         elif flags & (os.O_WRONLY | os.O_TRUNC):
-            self.reads.note("written", path)
+            self.tracker.note("written", path)
         else:
-            self.reads.note("content", path, is_updatable=bool(flags & os.O_RDWR))
+            self.tracker.note("content", path, is_updatable=bool(flags & os.O_RDWR))
 
     def list_folder(self, path: Any) -> None:
         # The frames are this method's, the audit hook's, and then the caller's.
         caller = sys._getframe(1).f_back
         if not (caller and str(caller.f_globals.get("__name__")).startswith(PATH_SCANNERS)):
-            self.reads.note("listing", "." if path is None else path)
+            self.tracker.note("listing", "." if path is None else path)
 
     def create(self, path: Any, *_rest: Any) -> None:
-        """An attempt to create what already exists writes nothing."""
-        with self.reads.paused():
+        """Notes a write, unless the path exists: an attempt to create it then writes nothing."""
+        with self.tracker.paused():
             is_new = not os.path.lexists(path)
         if is_new:
-            self.reads.note("written", path)
+            self.tracker.note("written", path)
 
     def remove(self, path: Any, dir_fd: int | None = None) -> None:
         if dir_fd in (None, -1):
-            self.reads.note("written", path)
+            self.tracker.note("written", path)
 
     def rename(self, source: Any, destination: Any, *_rest: Any) -> None:
-        self.reads.note("written", source)
-        self.reads.note("written", destination)
+        self.tracker.note("written", source)
+        self.tracker.note("written", destination)
 
     def link(self, _source: Any, destination: Any, *_rest: Any) -> None:
-        self.reads.note("written", destination)
+        self.tracker.note("written", destination)
 
     def load_module(self, _name: str, file: str | None, *_rest: Any) -> None:
-        """Only the loading of an extension module names a file. Python's own read no data."""
+        """Notes an extension module, the only kind that has a `file`. Python's own read no data."""
         if file and "lib-dynload" not in file:
-            self.reads.has_native_code = True
+            self.tracker.has_native_code = True
 
     def load_library(self, _name: Any) -> None:
-        self.reads.has_native_code = True
+        self.tracker.has_native_code = True
 
     def connect(self, database: Any) -> None:
+        """Notes an SQLite database, which native code then reads and perhaps writes."""
         # `ATTACH` opens further databases.
-        self.reads.has_native_code = True
+        self.tracker.has_native_code = True
         if isinstance(database, str) and database.startswith("file:"):
             from urllib.parse import unquote, urlsplit  # Seldom needed.
 
             database = unquote(urlsplit(database).path)
         if database not in ("", ":memory:"):
-            self.reads.note("database", database, is_updatable=True)
+            self.tracker.note("database", database, is_updatable=True)
 
     def start_program(self, _program: Any, args: Any, cwd: Any, _env: Any) -> None:
-        """A program's command line may name its files, which is all that some systems show."""
-        self.reads.note_child()
-        for word in words_of(args if isinstance(args, (list, tuple)) else ["-c", args]):
+        """Notes the files that a program's command line names, which is all some systems show."""
+        self.tracker.note_child()
+        for word in command_words(args if isinstance(args, (list, tuple)) else ["-c", args]):
             path = os.path.join(os.fsdecode(cwd or "."), word)
-            with self.reads.paused():
+            with self.tracker.paused():
                 is_file = os.path.isfile(path)
             if is_file:
-                self.reads.note("content", path, is_updatable=True)
+                self.tracker.note("content", path, is_updatable=True)
 
 
-def words_of(args: Any) -> Iterator[str]:
-    """The arguments, the words of a shell's command, and the values in words like `--in=a.csv`."""
+def command_words(args: Any) -> Iterator[str]:
+    """Yields the arguments, a shell command's words, and the values in words like `--in=a.csv`."""
     previous = ""
     for argument in map(os.fsdecode, args):
         words = [argument]
@@ -146,21 +155,21 @@ def words_of(args: Any) -> Iterator[str]:
         previous = argument
 
 
-class Lookup:
+class ObservedLookup:
     """Wraps a function such as `os.stat`. Like a built-in, it never becomes a bound method."""
 
     def __init__(
-        self, plain: Callable[..., Any], note: Callable[[Any], None], module: str = "os"
+        self, original: Callable[..., Any], note: Callable[[Any], None], module: str = "os"
     ) -> None:
-        self.plain = plain
+        self.original = original
         self.note = note
-        self.__name__ = plain.__name__
+        self.__name__ = original.__name__
         self.__module__ = module
 
     def __call__(self, *args: Any, **options: Any) -> Any:
         if options.get("dir_fd") is None:
             self.note(args[0] if args else options.get("path", options.get("filename")))
-        return self.plain(*args, **options)
+        return self.original(*args, **options)
 
     def __reduce__(self) -> str:
         """It is pickled by name, as a function is."""

@@ -1,4 +1,7 @@
-"""Turns what a function returned into a line of JSON."""
+"""Turns what a project's function returned into a line of JSON for agac.
+
+It takes more types than `json` does, and writes a `Decimal` with all of its digits.
+"""
 
 from __future__ import annotations
 
@@ -29,7 +32,7 @@ def encode(reply: dict[str, Any]) -> bytes:
 
 
 def as_json(value: Any) -> Any:
-    """The JSON form of the values that tools commonly return."""
+    """Converts a value that `json` cannot write, if it is of a kind that tools commonly return."""
     if isinstance(value, enum.Enum):
         return value.value
     if isinstance(value, Mapping):

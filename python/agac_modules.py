@@ -25,14 +25,18 @@ Origin = tuple[str, ...]
 
 @dataclass
 class ToolFile:
-    path: list[str]
+    """The import state of one tool file, which is restored before each call to it."""
+
+    sys_path: list[str]
     working_directory: str
     module: ModuleType | None = None
     # What each top-level name has meant to this file. As in any Python process, that stays fixed.
     origins: dict[str, Origin] = field(default_factory=dict)
 
 
-class Modules:
+class ToolModules:
+    """Loads tool files, and swaps the modules that have the same name for different tools."""
+
     def __init__(self, project: Project) -> None:
         self.project = project
         self.installed_path = list(sys.path)
@@ -40,7 +44,7 @@ class Modules:
         self.current = ToolFile(list(sys.path), project.root)
         # The origin of each of the project's top-level modules in `sys.modules`.
         self.active: dict[str, Origin] = {}
-        # By name and origin, the modules that gave way to a namesake, with their submodules.
+        # By name and origin, the modules that made way for another of that name, with submodules.
         self.set_aside: dict[str, dict[Origin, dict[str, ModuleType]]] = {}
         sys.meta_path.append(self)
 
@@ -48,13 +52,13 @@ class Modules:
         """Imports the file if need be, and sets the process up for a call to it."""
         if file not in self.files:
             # The project comes last, so that a tool file named `json.py` hides nothing.
-            own = [os.path.dirname(file), *self.project.tool_folders, self.project.root]
-            path = [*self.installed_path, *dict.fromkeys(own)]
+            project_folders = [os.path.dirname(file), *self.project.tool_folders, self.project.root]
+            path = [*self.installed_path, *dict.fromkeys(project_folders)]
             self.files[file] = ToolFile(path, self.project.root)
         tool = self.files[file]
         self.switch_to(tool)
         if tool.module is None:
-            tool.module = importlib.import_module(self.name_of(file))
+            tool.module = importlib.import_module(self.module_name_for(file))
             tool.working_directory = os.getcwd()
         return tool.module
 
@@ -62,14 +66,14 @@ class Modules:
         os.chdir(tool.working_directory)
         if tool is self.current:
             return
-        self.current.path = list(sys.path)
+        self.current.sys_path = list(sys.path)
         self.current = tool
-        sys.path[:] = tool.path
+        sys.path[:] = tool.sys_path
         for name in list(self.set_aside):
             self.before_import(name)
 
     def before_import(self, name: str) -> None:
-        """Makes a top-level name mean the current tool's module, where tools have namesakes."""
+        """Makes a top-level name mean the current tool's module, if several have that name."""
         if name not in self.active and name not in self.set_aside:
             return
         wanted = self.current.origins.get(name)
@@ -80,12 +84,12 @@ class Modules:
         self.current.origins[name] = wanted
         if self.active.get(name) == wanted:
             return
-        namesakes = self.set_aside.setdefault(name, {})
+        by_origin = self.set_aside.setdefault(name, {})
         if name in self.active:
             loaded = [other for other in list(sys.modules) if other.partition(".")[0] == name]
-            namesakes[self.active.pop(name)] = {other: sys.modules.pop(other) for other in loaded}
-        if wanted in namesakes:
-            sys.modules.update(namesakes.pop(wanted))
+            by_origin[self.active.pop(name)] = {other: sys.modules.pop(other) for other in loaded}
+        if wanted in by_origin:
+            sys.modules.update(by_origin.pop(wanted))
             self.active[name] = wanted
 
     def after_import(self, name: str) -> None:
@@ -95,41 +99,48 @@ class Modules:
         if name in self.active and not getattr(spec, "has_location", False):
             return
         origin = origin_of(spec)
-        if origin == self.active.get(name) or any(map(self.project.holds, origin)):
+        if origin == self.active.get(name) or any(map(self.project.contains, origin)):
             self.active[name] = origin
             self.current.origins[name] = origin
 
     def find_spec(
         self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
     ) -> machinery.ModuleSpec | None:
-        """The last resort of an import: the folders that other tool files have on their paths."""
+        """Looks in the folders on other tool files' paths, as the last resort of an import."""
         if path is not None:
             return None
-        others = [entry for tool in self.files.values() for entry in tool.path]
+        others = [entry for tool in self.files.values() for entry in tool.sys_path]
         return machinery.PathFinder.find_spec(name, [*dict.fromkeys(others)])
 
-    def name_of(self, file: str) -> str:
-        """Its plain name if that leads to it, so that a sibling's import shares its state."""
+    def module_name_for(self, file: str) -> str:
+        """Returns the name under which to import a tool file.
+
+        That is its plain name if this leads to it, so that a sibling's import shares its state.
+        Otherwise it is a name within a package that is made up for its tool folder.
+        """
         folder, base = os.path.split(file)
         stem = base[: -len(".py")]
         with open(file, "rb") as source:
-            relative = RELATIVE_IMPORT.search(source.read())
-        if not relative and stem.isidentifier():
+            has_relative_import = RELATIVE_IMPORT.search(source.read())
+        if not has_relative_import and stem.isidentifier():
             self.before_import(stem)
             known = sys.modules.get(stem)
             spec = known.__spec__ if known else util.find_spec(stem)
             if spec and spec.origin == file:
                 return stem
-        top = next((top for top in self.project.tool_folders if is_within(file, top)), folder)
-        package = "agac_tools_" + re.sub(r"\W", "_", top)
+        package_folder = next(
+            (tools for tools in self.project.tool_folders if is_within(file, tools)), folder
+        )
+        package = "agac_tools_" + re.sub(r"\W", "_", package_folder)
         if package not in sys.modules:
             sys.modules[package] = ModuleType(package)
-            sys.modules[package].__path__ = [top]
-        return ".".join([package, *os.path.relpath(file, top)[: -len(".py")].split(os.sep)])
+            sys.modules[package].__path__ = [package_folder]
+        relative_stem = os.path.relpath(file, package_folder)[: -len(".py")]
+        return ".".join([package, *relative_stem.split(os.sep)])
 
 
 def origin_of(spec: machinery.ModuleSpec | None) -> Origin:
-    """The result is empty for a module that is missing or built in."""
+    """Returns where a module comes from, which is empty if it is missing or built in."""
     if not isinstance(spec, machinery.ModuleSpec):
         return ()
     if spec.has_location and spec.origin:

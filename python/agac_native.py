@@ -7,6 +7,7 @@ during a call is therefore taken for one of the function's. That can cost one ne
 from __future__ import annotations
 
 import contextlib
+import itertools
 import os
 import struct
 import sys
@@ -20,19 +21,24 @@ EVENT = struct.Struct("iIII")
 
 # Each folder takes one of the user's watches, of which there may be as few as 8,192.
 MAX_FOLDERS = 1000
+READ_BUFFER_BYTES = 1 << 16
 
 # agac's own commands open the workflow's files, and Python's imports are seen anyway.
 SKIPPED_FOLDERS = {"agent_config", "prompt_store", "node_modules", "__pycache__"}
 SKIPPED_IN_AGENT_IO = {"store", "logs", "sandbox", "target"}
 SKIPPED_FILES = {"agent_actions.yml", ".env"}
+# A folder with one of these in it is an environment or a cache.
 ENVIRONMENT_MARKS = {"pyvenv.cfg", "conda-meta", "CACHEDIR.TAG"}
 
 
 class OpenedFiles:
+    """Watches the project's data folders. Without inotify, it reports nothing."""
+
     def __init__(self, project: Project) -> None:
+        # The watched folders, by their watch descriptors.
         self.folders: dict[int, str] = {}
-        self.queue = -1
-        self.process = os.getpid()
+        self.inotify = -1
+        self.worker_pid = os.getpid()
         if sys.platform == "linux":
             # Python may lack `ctypes`, and its C library inotify.
             with contextlib.suppress(ImportError, OSError, AttributeError):
@@ -42,17 +48,18 @@ class OpenedFiles:
         import ctypes
 
         libc = ctypes.CDLL(None)
-        self.queue = libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)
-        for _, folder in zip(range(MAX_FOLDERS), data_folders(root)):
-            self.folders[libc.inotify_add_watch(self.queue, os.fsencode(folder), IN_OPEN)] = folder
+        self.inotify = libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC)
+        for folder in itertools.islice(data_folders(root), MAX_FOLDERS):
+            watch = libc.inotify_add_watch(self.inotify, os.fsencode(folder), IN_OPEN)
+            self.folders[watch] = folder
 
     def take(self) -> set[str]:
-        """The paths that have been opened since the last time."""
+        """Returns the paths that have been opened since the last time."""
         paths: set[str] = set()
         # A forked child shares the queue, and leaves it to the worker.
-        while self.queue >= 0 and os.getpid() == self.process:
+        while self.inotify >= 0 and os.getpid() == self.worker_pid:
             try:
-                events = os.read(self.queue, 1 << 16)
+                events = os.read(self.inotify, READ_BUFFER_BYTES)
             except OSError:
                 break
             paths.update(self.paths_in(events))
@@ -70,7 +77,7 @@ class OpenedFiles:
 
 
 def data_folders(root: str) -> Iterator[str]:
-    """The project's folders that may hold data, the shallowest first."""
+    """Yields the project's folders that may hold data, the shallowest first."""
     pending = [root]
     for folder in pending:
         try:

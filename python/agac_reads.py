@@ -4,8 +4,9 @@ A function depends on what it reads while it runs, on the project's modules that
 on what those read as they were imported. A module that holds state may cache what one function
 read and hand it to another, so the functions that use such a module share their reads.
 
-Each line of the report is {"file", "name", "access", "path", "found"}; `workers/python/report.rs`
-reads it. Lines are written at once, so that they outlast a crash, and forked children write too.
+Each line of the log is {"file", "name", "access", "path", "found"}, and the engine reads it in
+`workers/python/access_log.rs`. Lines are written at once, so that they outlast a crash, and forked
+children write too.
 """
 
 from __future__ import annotations
@@ -28,6 +29,7 @@ from agac_native import OpenedFiles
 from agac_project import Project
 from agac_state import holds_state
 
+# How a path was used. "presence" means that only its existence was asked about.
 Access = Literal["content", "database", "presence", "listing", "written"]
 
 # How many of the files that are open for both reading and writing are checked around each call.
@@ -40,43 +42,48 @@ NO_SUCH_VERSION = (0, -1)
 CLOCK_REALTIME_COARSE = 5
 
 
-class Event(NamedTuple):
+class AccessEvent(NamedTuple):
     access: Access
     path: str
-    # What was there at the time. See `look_at`.
+    # What was there at the time. See `file_state`.
     found: Any
 
 
 @dataclass(eq=False)
 class Reader:
-    """A function, or the top-level code of a module."""
+    """Code whose accesses are gathered together: a function, or the top-level code of a module."""
 
-    events: list[Event] = field(default_factory=list)
-    known: set[Event] = field(default_factory=set)
-    written: set[str] = field(default_factory=set)
-    listed: set[str] = field(default_factory=set)
+    # The distinct events, in the order in which they first happened.
+    events: list[AccessEvent] = field(default_factory=list)
+    seen_events: set[AccessEvent] = field(default_factory=set)
+    written_paths: set[str] = field(default_factory=set)
+    listed_paths: set[str] = field(default_factory=set)
 
-    def add(self, event: Event) -> None:
-        if event not in self.known:
-            self.known.add(event)
+    def add(self, event: AccessEvent) -> None:
+        if event not in self.seen_events:
+            self.seen_events.add(event)
             self.events.append(event)
             if event.access == "written":
-                self.written.add(event.path)
+                self.written_paths.add(event.path)
             elif event.access == "listing":
-                self.listed.add(event.path)
+                self.listed_paths.add(event.path)
 
 
 @dataclass(eq=False)
-class Module(Reader):
+class TrackedModule(Reader):
+    """One of the project's modules. Its events are those of its import."""
+
     module: ModuleType | None = None
+    # This holds the read of the module's own file.
     source: Reader = field(default_factory=Reader)
-    imports: set[Module] = field(default_factory=set)
-    # Its globals when its import ended.
-    initial: dict[str, Any] = field(default_factory=dict)
-    # The readers whose data it may have cached.
+    imports: set[TrackedModule] = field(default_factory=set)
+    # The module's globals when its import ended.
+    initial_globals: dict[str, Any] = field(default_factory=dict)
+    # The readers whose data the module may have cached.
     may_cache: set[Reader] = field(default_factory=set)
 
-    def with_imports(self) -> set[Module]:
+    def with_imports(self) -> set[TrackedModule]:
+        """Returns this module and all that it imports, directly or not."""
         found = {self}
         pending = [self]
         while pending:
@@ -87,13 +94,16 @@ class Module(Reader):
 
 
 @dataclass(eq=False)
-class Function(Reader):
+class TrackedFunction(Reader):
+    """A function that agac calls. Its events are those of all its calls."""
+
     file: str = ""
     name: str = ""
-    home: Module = field(default_factory=Module)
-    reported: set[Event] = field(default_factory=set)
-    # How many events of each other reader it has taken over.
-    taken: dict[tuple[Reader, bool], int] = field(default_factory=dict)
+    defining_module: TrackedModule = field(default_factory=TrackedModule)
+    # The events that are in the log under this function's name.
+    logged: set[AccessEvent] = field(default_factory=set)
+    # How many events it has inherited from each other reader, with or without that one's writes.
+    inherited_counts: dict[tuple[Reader, bool], int] = field(default_factory=dict)
 
 
 class ThreadState(threading.local):
@@ -101,19 +111,24 @@ class ThreadState(threading.local):
         self.is_paused = False
 
 
-class Reads:
-    def __init__(self, project: Project, report: int) -> None:
+class AccessTracker:
+    """Assigns each access to the function or the import that is running, and logs it."""
+
+    def __init__(self, project: Project, log_descriptor: int) -> None:
         self.project = project
-        self.report = report
-        self.modules: dict[str, Module] = {}
-        self.functions: dict[tuple[str, str], Function] = {}
-        self.function: Function | None = None
-        self.being_imported: list[Module] = []
+        self.log_descriptor = log_descriptor
+        # The project's modules by file, and the functions by file and name.
+        self.modules: dict[str, TrackedModule] = {}
+        self.functions: dict[tuple[str, str], TrackedFunction] = {}
+        # The function of the current call.
+        self.function: TrackedFunction | None = None
+        self.being_imported: list[TrackedModule] = []
+        # The last known version of each file that may be written with no audit event.
         self.updatable: dict[str, Any] = {}
         # The project's links that have been resolved, by the real paths that they lead to.
         self.links: dict[str, set[str]] = {}
         # When the current call or import first started another program.
-        self.child_started: int | None = None
+        self.child_started_at: int | None = None
         # Whether any call or import has started another process, which may still be running.
         self.has_started_children = False
         self.is_exiting = False
@@ -125,7 +140,7 @@ class Reads:
 
     @contextlib.contextmanager
     def paused(self) -> Iterator[None]:
-        """What the worker itself opens does not count."""
+        """Ignores this thread's accesses meanwhile, since the worker's own do not count."""
         was_paused = self.thread.is_paused
         self.thread.is_paused = True
         try:
@@ -134,91 +149,98 @@ class Reads:
             self.thread.is_paused = was_paused
 
     @contextlib.contextmanager
-    def calling(self, file: str, name: str, home: ModuleType) -> Iterator[None]:
+    def calling(self, file: str, name: str, module: ModuleType) -> Iterator[None]:
+        """Surrounds one call of the function `name`, which `module` defines."""
         function = self.functions.get((file, name))
         if function is None:
-            module = self.modules.get(file_of(home)) or Module()
-            function = self.functions[file, name] = Function(file=file, name=name, home=module)
+            defining_module = self.modules.get(file_of(module)) or TrackedModule()
+            function = TrackedFunction(file=file, name=name, defining_module=defining_module)
+            self.functions[file, name] = function
         self.function = function
         self.check_opened(by_reader=False)
-        self.report_inherited(function)
+        self.log_inherited(function)
         events_before = len(function.events)
-        self.child_started = None
+        self.child_started_at = None
         self.check_updatable(by_reader=False)
         try:
             yield
         finally:
             self.check_opened(by_reader=True)
-            self.child_started = None
+            self.child_started_at = None
             self.check_updatable(by_reader=True)
             if len(function.events) > events_before:
-                self.share(function, function.home)
-            self.report_inherited(function)
+                self.mark_possible_caches(function, function.defining_module)
+            self.log_inherited(function)
 
     @contextlib.contextmanager
     def importing(self, file: str, module: ModuleType) -> Iterator[None]:
-        record = self.modules.setdefault(file, Module())
-        record.module = module
+        """Surrounds the top-level code of one of the project's modules."""
+        tracked = self.modules.setdefault(file, TrackedModule())
+        tracked.module = module
         with self.paused():
-            found = look_at("content", file)
+            found = file_state("content", file)
             if self.project.is_edited(file):
                 found = NO_SUCH_VERSION
-            record.source.add(Event("content", file, found))
-        self.use(module)
+            tracked.source.add(AccessEvent("content", file, found))
+        self.note_import(module)
         self.check_opened(by_reader=bool(self.function or self.being_imported))
-        self.being_imported.append(record)
+        self.being_imported.append(tracked)
         try:
             yield
         finally:
             self.check_opened(by_reader=True)
             self.check_updatable(by_reader=True)
-            self.being_imported.remove(record)
+            self.being_imported.remove(tracked)
             if not (self.function or self.being_imported):
-                self.child_started = None
-            record.initial = dict(vars(module))
-            if record.events:
-                self.share(record, record)
+                self.child_started_at = None
+            tracked.initial_globals = dict(vars(module))
+            if tracked.events:
+                self.mark_possible_caches(tracked, tracked)
 
-    def exiting(self) -> None:
-        """What exit handlers write from now on, such as a cache, is every function's own."""
+    def begin_exit(self) -> None:
+        """Counts what exit handlers write from now on, such as a cache, as every function's."""
         self.check_updatable(by_reader=False)
         self.is_exiting = True
 
     def finish(self) -> None:
-        """Python writes out the files that are still open only after the last exit handler."""
-        for file in gc.get_objects() if self.updatable else ():
-            if type(file) in (io.TextIOWrapper, io.BufferedRandom):
-                with contextlib.suppress(OSError, ValueError):
-                    file.flush()
+        """Flushes open files to see their writes, which Python would do only after this handler."""
+        if self.updatable:
+            for file in gc.get_objects():
+                if type(file) in (io.TextIOWrapper, io.BufferedRandom):
+                    with contextlib.suppress(OSError, ValueError):
+                        file.flush()
         self.check_updatable(by_reader=True)
 
-    def use(self, module: ModuleType | None) -> None:
+    def note_import(self, module: ModuleType | None) -> None:
         """Notes that the project's code nearest on the stack imports `module`."""
-        used = self.modules.get(file_of(module))
-        if used is None:
+        imported = self.modules.get(file_of(module))
+        if imported is None:
             return
         frame: FrameType | None = sys._getframe(1)
         while frame:
             file = frame.f_globals.get("__file__")
             importer = self.modules.get(os.path.abspath(file)) if isinstance(file, str) else None
             if importer:
-                importer.imports.add(used)
+                importer.imports.add(imported)
                 return
             frame = frame.f_back
         if self.function:
-            self.function.home.imports.add(used)
+            self.function.defining_module.imports.add(imported)
 
     def note(self, access: Access, target: Any, *, is_updatable: bool = False) -> None:
-        """Notes an access to `target`, if that is a path in the project. It never raises."""
+        """Notes an access to `target`, if that is a path in the project. It never raises.
+
+        With `is_updatable`, the file may later be written with no further event.
+        """
         if self.thread.is_paused or not isinstance(target, (str, bytes, os.PathLike)):
             return
         with self.paused(), contextlib.suppress(Exception):
             for path in self.project_paths(os.path.abspath(os.fsdecode(target))):
                 if access != "written" and self.is_written_by_child(path):
-                    self.record("written", path)
+                    self.add_event("written", path)
                 if is_updatable:
                     self.track_updatable(path)
-                self.record(access, path)
+                self.add_event(access, path)
 
     def note_link(self, target: Any) -> None:
         """Notes that a link is resolved, after which its files are used under their real paths."""
@@ -226,59 +248,68 @@ class Reads:
             return
         with self.paused(), contextlib.suppress(Exception):
             link = os.path.abspath(os.fsdecode(target))
-            for path in self.project_paths(link) if os.path.islink(link) else ():
-                self.links.setdefault(os.path.realpath(link), set()).add(path)
+            if os.path.islink(link):
+                for path in self.project_paths(link):
+                    self.links.setdefault(os.path.realpath(link), set()).add(path)
 
     def note_child(self) -> None:
+        """Notes that the current call or import starts another program."""
         self.has_started_children = True
-        if self.child_started is None:
-            self.child_started = file_clock()
+        if self.child_started_at is None:
+            self.child_started_at = file_clock()
 
     def project_paths(self, path: str) -> list[str]:
-        """The names that the project has for `path`: its own, and those through resolved links."""
+        """Returns the project's names for `path`: its own, and those through resolved links."""
         paths = [path]
         folder = path
         while self.links and folder != os.path.dirname(folder):
             paths += [link + path[len(folder) :] for link in self.links.get(folder, ())]
             folder = os.path.dirname(folder)
-        return [path for path in paths if self.project.holds(path)]
+        return [path for path in paths if self.project.contains(path)]
 
     def is_written_by_child(self, path: str) -> bool:
         """Whether the file has changed since this call started a program, and no tool wrote it."""
-        if self.child_started is None or not os.path.isfile(path):
+        if self.child_started_at is None or not os.path.isfile(path):
             return False
         status = os.stat(path)
-        changed = status.st_mtime_ns if sys.platform == "win32" else status.st_ctime_ns
-        return changed >= self.child_started and not any(
-            path in function.written for function in self.functions.values()
+        changed_at = status.st_mtime_ns if sys.platform == "win32" else status.st_ctime_ns
+        return changed_at >= self.child_started_at and not any(
+            path in function.written_paths for function in self.functions.values()
         )
 
     def track_updatable(self, path: str) -> None:
+        """Remembers a file's version. If there are too many, it checks and forgets the oldest."""
         self.updatable.setdefault(path, version_of(path))
         if len(self.updatable) > MAX_UPDATABLE:
             oldest = next(iter(self.updatable))
             if self.updatable.pop(oldest) != version_of(oldest):
-                self.record("written", oldest)
+                self.add_event("written", oldest)
 
-    def record(self, access: Access, path: str) -> None:
+    def add_event(self, access: Access, path: str) -> None:
+        """Gives an access to the innermost import, or else to the current function, and logs it."""
         importing = self.being_imported[-1] if self.being_imported else None
+        # The read of a module's own file is already in its `source`.
         if importing and access == "content" and importing is self.modules.get(path):
             return
         reader = importing or self.function
-        if reader and access == "listing" and path in reader.listed:
+        if reader and access == "listing" and path in reader.listed_paths:
             return
-        event = Event(access, path, look_at(access, path))
+        event = AccessEvent(access, path, file_state(access, path))
         if self.is_exiting:
-            for function in self.functions.values() if access == "written" else ():
-                self.send(function, event)
+            if access == "written":
+                for function in self.functions.values():
+                    self.log(function, event)
             return
         if reader:
             reader.add(event)
         if self.function:
-            self.send(self.function, event)
+            self.log(self.function, event)
 
     def check_updatable(self, *, by_reader: bool) -> None:
-        """A file such as a database counts as written if it changed while the reader ran."""
+        """Looks at the files, such as databases, that may change with no audit event.
+
+        With `by_reader`, a change since the last look counts as a write by the current reader.
+        """
         for path, before in list(self.updatable.items()):
             with self.paused():
                 self.updatable[path] = version_of(path)
@@ -286,11 +317,14 @@ class Reads:
                 self.note("written", path)
 
     def check_opened(self, *, by_reader: bool) -> None:
-        """Notes the files that native code or another program may have read for the reader."""
+        """Takes the files that native code or another program has opened since the last look.
+
+        With `by_reader`, they count as read by the current reader. Otherwise they are dropped.
+        """
         since = self.opened_since
         self.opened_since = file_clock()
         paths = self.opened.take()
-        if not by_reader or not (self.has_native_code or self.child_started is not None):
+        if not by_reader or not (self.has_native_code or self.child_started_at is not None):
             return
         for path in sorted(paths - self.modules.keys()):
             with self.paused(), contextlib.suppress(OSError):
@@ -298,35 +332,38 @@ class Reads:
                 # A file that has changed meanwhile was opened to be written.
                 if stat.S_ISREG(status.st_mode) and status.st_ctime_ns < since:
                     self.track_updatable(path)
-                    self.record("content", path)
+                    self.add_event("content", path)
 
-    def share(self, reader: Reader, home: Module) -> None:
+    def mark_possible_caches(self, reader: Reader, readers_module: TrackedModule) -> None:
+        """Notes which of the modules within the reader's reach may have cached what it read."""
         with self.paused():
-            for record in home.with_imports():
-                if record is reader or reader in record.may_cache:
+            for tracked in readers_module.with_imports():
+                if tracked is reader or reader in tracked.may_cache:
                     continue
-                if record.module and holds_state(record.module, record.initial):
-                    record.may_cache.add(reader)
+                if tracked.module and holds_state(tracked.module, tracked.initial_globals):
+                    tracked.may_cache.add(reader)
 
-    def report_inherited(self, function: Function) -> None:
-        for record in function.home.with_imports():
-            self.take_over(function, record.source, with_writes=True)
-            self.take_over(function, record, with_writes=True)
-            for reader in record.may_cache - {function}:
-                self.take_over(function, reader, with_writes=False)
+    def log_inherited(self, function: TrackedFunction) -> None:
+        """Logs for a function the accesses of its modules, and those that they may have cached."""
+        for tracked in function.defining_module.with_imports():
+            self.inherit(function, tracked.source, with_writes=True)
+            self.inherit(function, tracked, with_writes=True)
+            for reader in tracked.may_cache - {function}:
+                self.inherit(function, reader, with_writes=False)
 
-    def take_over(self, function: Function, reader: Reader, *, with_writes: bool) -> None:
-        start = function.taken.get((reader, with_writes), 0)
+    def inherit(self, function: TrackedFunction, reader: Reader, *, with_writes: bool) -> None:
+        """Logs a reader's new events for a function, with or without those of files it wrote."""
+        start = function.inherited_counts.get((reader, with_writes), 0)
         events = reader.events[start:]
-        function.taken[reader, with_writes] = start + len(events)
+        function.inherited_counts[reader, with_writes] = start + len(events)
         for event in events:
-            if with_writes or event.path not in reader.written:
-                self.send(function, event)
+            if with_writes or event.path not in reader.written_paths:
+                self.log(function, event)
 
-    def send(self, function: Function, event: Event) -> None:
-        if event in function.reported:
+    def log(self, function: TrackedFunction, event: AccessEvent) -> None:
+        if event in function.logged:
             return
-        function.reported.add(event)
+        function.logged.add(event)
         line = {
             "file": function.file,
             "name": function.name,
@@ -334,23 +371,24 @@ class Reads:
             "path": self.project.relative(event.path),
             "found": event.found,
         }
-        os.write(self.report, json.dumps(line).encode() + b"\n")
+        os.write(self.log_descriptor, json.dumps(line).encode() + b"\n")
 
 
 def file_of(module: ModuleType | None) -> str:
+    """Returns a module's absolute file, or "". It runs no code of a lazy module."""
     file = getattr(module, "__dict__", {}).get("__file__")
     return os.path.abspath(file) if isinstance(file, str) else ""
 
 
 def file_clock() -> int:
-    """The time that a file would be stamped with now."""
+    """Returns the time that a file would be stamped with now."""
     if sys.platform == "linux":
         return time.clock_gettime_ns(CLOCK_REALTIME_COARSE)
     return time.time_ns()
 
 
-def look_at(access: Access, path: str) -> Any:
-    """A folder's names, whether a path exists, or a file's size and time. None if it is missing."""
+def file_state(access: Access, path: str) -> Any:
+    """Returns a folder's names, True for presence, or a file's size and time. None if missing."""
     try:
         if access == "written":
             return None
@@ -365,6 +403,6 @@ def look_at(access: Access, path: str) -> Any:
 
 
 def version_of(path: str) -> Any:
-    """It changes with a write to the file, or to the log that SQLite keeps beside it."""
-    log = look_at("content", f"{path}-wal")
-    return (look_at("content", path), log if isinstance(log, tuple) and log[0] else None)
+    """Returns a value that changes with a write to the file, or to SQLite's log beside it."""
+    log = file_state("content", f"{path}-wal")
+    return (file_state("content", path), log if isinstance(log, tuple) and log[0] else None)

@@ -12,18 +12,23 @@ import signal
 import sys
 from typing import Literal
 
-from agac_reads import Reads
+from agac_reads import AccessTracker
 
 # How long after a signal the notice may take.
 NOTICE_SECONDS = 1.0
+# By convention, a process that a signal ends exits with this plus the signal's number.
+SIGNAL_EXIT_BASE = 128
 
 
 class StopSignals:
-    def __init__(self, requests: int, reads: Reads) -> None:
+    """Handles SIGHUP and SIGTERM according to what the worker is doing."""
+
+    def __init__(self, requests: int, tracker: AccessTracker) -> None:
         self.requests = requests
-        self.reads = reads
+        self.tracker = tracker
         self.state: Literal["idle", "calling", "exiting"] = "idle"
-        self.numbers: list[int] = []
+        # The signals for which `handle` was installed.
+        self.handled_signals: list[int] = []
         self.blocked_before_fork: set[int] = set()
 
     def install(self) -> None:
@@ -33,7 +38,7 @@ class StopSignals:
             # Under `nohup`, SIGHUP is ignored and stays so.
             if signal.getsignal(number) == signal.SIG_DFL:
                 signal.signal(number, self.handle)
-                self.numbers.append(number)
+                self.handled_signals.append(number)
         os.register_at_fork(
             before=self.before_fork, after_in_parent=self.unblock, after_in_child=self.reset_child
         )
@@ -42,10 +47,10 @@ class StopSignals:
         if self.state == "exiting":
             return
         if self.state == "idle":
-            raise SystemExit(128 + number)
+            raise SystemExit(SIGNAL_EXIT_BASE + number)
         is_agac_stopping = select.select([self.requests], [], [], NOTICE_SECONDS)[0]
         # The signal has ended the children too, and a result that rests on them may be incomplete.
-        if not is_agac_stopping or self.reads.has_started_children:
+        if not is_agac_stopping or self.tracker.has_started_children:
             signal.signal(number, signal.SIG_DFL)
             os.kill(os.getpid(), number)
 
@@ -54,22 +59,28 @@ class StopSignals:
 
         The worker cannot see a signal whose handler a function has replaced.
         """
-        is_replaced = any(signal.getsignal(number) != self.handle for number in self.numbers)
-        may_be_incomplete = is_replaced and self.reads.has_started_children
+        is_replaced = any(
+            signal.getsignal(number) != self.handle for number in self.handled_signals
+        )
+        may_be_incomplete = is_replaced and self.tracker.has_started_children
         if may_be_incomplete and select.select([self.requests], [], [], 0)[0]:
-            os._exit(128 + signal.SIGTERM)
+            os._exit(SIGNAL_EXIT_BASE + signal.SIGTERM)
 
     def before_fork(self) -> None:
-        """Python drops a signal that reaches a new child while it still has these handlers."""
-        self.reads.has_started_children = True
-        self.blocked_before_fork = set(signal.pthread_sigmask(signal.SIG_BLOCK, self.numbers))
+        """Blocks the signals, as Python drops one that reaches a child with these handlers."""
+        self.tracker.has_started_children = True
+        self.blocked_before_fork = set(
+            signal.pthread_sigmask(signal.SIG_BLOCK, self.handled_signals)
+        )
 
     def unblock(self) -> None:
-        signal.pthread_sigmask(signal.SIG_UNBLOCK, set(self.numbers) - self.blocked_before_fork)
+        signal.pthread_sigmask(
+            signal.SIG_UNBLOCK, set(self.handled_signals) - self.blocked_before_fork
+        )
 
     def reset_child(self) -> None:
-        """`multiprocessing` ends its children with SIGTERM."""
-        for number in self.numbers:
+        """Restores the default handlers, since `multiprocessing` ends its children with SIGTERM."""
+        for number in self.handled_signals:
             if signal.getsignal(number) == self.handle:
                 signal.signal(number, signal.SIG_DFL)
         self.unblock()

@@ -12,27 +12,29 @@ MAX_BATCH = 1000
 
 
 class ResultTooLarge(Exception):
-    pass
+    """The worker answers this with {"too_large": null}."""
 
 
-class Items:
-    """What a generator has yielded."""
+class YieldedItems:
+    """Gathers what a generator yields, and raises `ResultTooLarge` once that passes the limit."""
 
     # The limit of the current call, in "bytes" and "values".
     limit: ClassVar[dict[str, int]] = {}
 
     def __init__(self) -> None:
         self.all: list[Any] = []
-        self.measured = 0
-        self.bytes = 0
+        self.measured_count = 0
+        self.measured_bytes = 0
 
     def add(self, item: Any) -> None:
         self.all.append(item)
-        if len(self.all) - self.measured < min(self.measured, MAX_BATCH):
+        # Items are measured in batches that double in size, since encoding each alone is slow.
+        unmeasured_count = len(self.all) - self.measured_count
+        if unmeasured_count < min(self.measured_count, MAX_BATCH):
             return
         # An item that JSON cannot hold is reported when the whole result is encoded.
         with contextlib.suppress(TypeError, ValueError):
-            self.bytes += len(encode({"": self.all[self.measured :]}))
-        self.measured = len(self.all)
-        if self.bytes > self.limit["bytes"] or self.measured > self.limit["values"]:
+            self.measured_bytes += len(encode({"": self.all[self.measured_count :]}))
+        self.measured_count = len(self.all)
+        if self.measured_bytes > self.limit["bytes"] or self.measured_count > self.limit["values"]:
             raise ResultTooLarge

@@ -13,53 +13,55 @@ from multiprocessing import reduction, spawn
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from agac_reads import Function, Reads
+    from agac_reads import AccessTracker, TrackedFunction
 
 
 class ChildSetup:
     """Unpickling it has a child report its reads as those of `function`."""
 
-    def __init__(self, reads: Reads, function: Function) -> None:
-        self.reads = reads
+    def __init__(self, tracker: AccessTracker, function: TrackedFunction) -> None:
+        self.tracker = tracker
         self.function = function
 
     def __reduce__(self) -> tuple[Any, ...]:
         settings = {
-            "root": self.reads.project.root,
-            "tool_folders": self.reads.project.tool_folders,
-            "report": reduction.DupFd(self.reads.report),
+            "root": self.tracker.project.root,
+            "tool_folders": self.tracker.project.tool_folders,
+            "log": reduction.DupFd(self.tracker.log_descriptor),
             "file": self.function.file,
             "name": self.function.name,
         }
         return (runpy.run_path, (__file__, {"SETTINGS": settings}, "agac_child"))
 
 
-def watch_children(reads: Reads) -> None:
+def watch_children(tracker: AccessTracker) -> None:
+    """Adds a `ChildSetup` to the data that `multiprocessing` sends each new child."""
     if sys.platform == "win32":
         return
-    plain = spawn.get_preparation_data
+    original = spawn.get_preparation_data
 
     def get_preparation_data(name: str) -> dict[str, Any]:
-        data = plain(name)
-        reads.has_started_children = True
-        if reads.function:
-            data["agac"] = ChildSetup(reads, reads.function)
+        data = original(name)
+        tracker.has_started_children = True
+        if tracker.function:
+            data["agac"] = ChildSetup(tracker, tracker.function)
         return data
 
     spawn.get_preparation_data = get_preparation_data
 
 
-def watch_this_child(root: str, tool_folders: list[str], report: Any, file: str, name: str) -> None:
+def watch_this_child(root: str, tool_folders: list[str], log: Any, file: str, name: str) -> None:
+    """Runs in the child, and has it write to the worker's log under the calling function's name."""
     sys.path.insert(0, os.path.dirname(__file__))
-    from agac_hooks import Hooks
+    from agac_hooks import FileHooks
     from agac_imports import skip_bytecode
     from agac_project import Project
-    from agac_reads import Function, Reads
+    from agac_reads import AccessTracker, TrackedFunction
 
-    reads = Reads(Project(root, tool_folders), report.detach())
-    reads.function = Function(file=file, name=name)
-    skip_bytecode(reads.project)
-    Hooks(reads).install()
+    tracker = AccessTracker(Project(root, tool_folders), log.detach())
+    tracker.function = TrackedFunction(file=file, name=name)
+    skip_bytecode(tracker.project)
+    FileHooks(tracker).install()
 
 
 if __name__ == "agac_child":

@@ -1,4 +1,7 @@
-"""Tells whether a module could have cached something that a function read."""
+"""Tells whether a module could have cached something that a function read.
+
+If so, `agac_reads` counts that read for every function that uses the module.
+"""
 
 from __future__ import annotations
 
@@ -8,7 +11,7 @@ import re
 from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any
 
-IMMUTABLE = (
+IMMUTABLE_TYPES = (
     *(type(None), str, bytes, int, float, complex, frozenset, range, enum.Enum),
     *(os.PathLike, re.Pattern, ModuleType, BuiltinFunctionType),
 )
@@ -17,27 +20,31 @@ INERT_MODULES = {"__future__", "datetime", "decimal", "logging", "typing"}
 UNSET = object()
 
 
-def holds_state(module: ModuleType, initial: dict[str, Any]) -> bool:
-    """`initial` holds the module's globals as its import left them. In doubt, the answer is yes."""
+def holds_state(module: ModuleType, initial_globals: dict[str, Any]) -> bool:
+    """Whether any global of the module may hold data. In doubt, the answer is yes.
+
+    `initial_globals` are the module's globals as its import left them.
+    """
     return any(
-        value is not initial.get(name, UNSET) or not is_constant(value, module.__name__)
+        value is not initial_globals.get(name, UNSET) or not is_constant(value, module.__name__)
         for name, value in list(vars(module).items())
         if not (name.startswith("__") and name.endswith("__"))
     )
 
 
 def is_constant(value: Any, module_name: str) -> bool:
+    """Whether a global of the module named `module_name` is sure to hold no changing data."""
     # `isinstance` would run the code of a lazy proxy.
-    kind = type(value)
-    if issubclass(kind, IMMUTABLE) or kind.__module__ in INERT_MODULES:
+    value_type = type(value)
+    if issubclass(value_type, IMMUTABLE_TYPES) or value_type.__module__ in INERT_MODULES:
         return True
-    if kind is tuple:
+    if value_type is tuple:
         return all(is_constant(item, module_name) for item in value)
-    if kind is FunctionType or issubclass(kind, type):
+    if value_type is FunctionType or issubclass(value_type, type):
         # One that is defined elsewhere is judged with its own module.
         if value.__module__ != module_name:
             return getattr(value, "__wrapped__", None) is None
-        if kind is FunctionType and not value.__closure__ and not vars(value):
+        if value_type is FunctionType and not value.__closure__ and not vars(value):
             defaults = (*(value.__defaults__ or ()), *(value.__kwdefaults__ or {}).values())
             return is_constant(defaults, module_name)
     return False

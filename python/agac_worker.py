@@ -1,6 +1,6 @@
-"""Runs a project's functions for agac.
+"""The worker: a long-lived process that runs a project's Python functions for agac.
 
-Arguments: the file for the report of `agac_reads`, the project's root, then its tool folders.
+Arguments: the log that `agac_reads` writes to, the project's root, then its tool folders.
 
 Each line of standard input is a request, {"convention", "file", "name", "limit", "args"}, and gets
 one line of standard output: {"value": ...}, {"raised": {"kind", "place", "traceback"}} or
@@ -24,24 +24,25 @@ import traceback
 from typing import Any
 
 from agac_calls import CONVENTIONS
-from agac_hooks import Hooks
-from agac_imports import Imports
+from agac_hooks import FileHooks
+from agac_imports import ImportHooks
 from agac_json import encode
-from agac_modules import Modules
-from agac_project import HERE, Project
-from agac_reads import Reads
+from agac_modules import ToolModules
+from agac_project import WORKER_FOLDER, Project
+from agac_reads import AccessTracker
 from agac_signals import StopSignals
-from agac_size import Items, ResultTooLarge
+from agac_size import ResultTooLarge, YieldedItems
 from agac_spawn import watch_children
 
 
-def outlive_nobody(requests: int, replies: int) -> None:
+def start_watcher(requests: int, replies: int) -> None:
     """Has this process and all that it starts killed once agac's end of the pipe closes.
 
     The watcher is a process and not a thread, because a tool may hang while it holds the GIL.
     """
     if sys.platform == "win32":
         return
+    # Two forks make the watcher no child of this process, so a tool never waits for it.
     if child := os.fork():
         os.waitpid(child, 0)
         return
@@ -57,18 +58,21 @@ def outlive_nobody(requests: int, replies: int) -> None:
     os._exit(0)
 
 
-def describe(error: BaseException, root: str) -> dict[str, Any]:
-    """The exception, without the frames of this worker, the import system or `json`."""
-    report = traceback.TracebackException.from_exception(error)
+def describe_exception(error: BaseException, root: str) -> dict[str, Any]:
+    """Builds the "raised" of a reply, without the frames of this worker, importlib or `json`."""
+    exception = traceback.TracebackException.from_exception(error)
     library = os.path.dirname(os.__file__)
-    plumbing = (os.path.join(library, name, "") for name in ("importlib", "json"))
-    hidden = (HERE, "<frozen importlib", *plumbing)
-    frames = [frame for frame in report.stack if not frame.filename.startswith(hidden)]
-    report.stack = traceback.StackSummary.from_list(frames)
-    inside = root + os.sep
-    own = [f for f in frames if f.filename.startswith(inside) and "site-packages" not in f.filename]
-    place = f"{own[-1].filename[len(inside) :]}:{own[-1].lineno}" if own else None
-    text = "".join(report.format()).replace(f'File "{inside}', 'File "').rstrip()
+    hidden_packages = (os.path.join(library, name, "") for name in ("importlib", "json"))
+    hidden_prefixes = (WORKER_FOLDER, "<frozen importlib", *hidden_packages)
+    frames = [frame for frame in exception.stack if not frame.filename.startswith(hidden_prefixes)]
+    exception.stack = traceback.StackSummary.from_list(frames)
+    root_prefix = root + os.sep
+    # The place is the innermost frame in the project's own code.
+    place = None
+    for frame in frames:
+        if frame.filename.startswith(root_prefix) and "site-packages" not in frame.filename:
+            place = f"{frame.filename[len(root_prefix) :]}:{frame.lineno}"
+    text = "".join(exception.format()).replace(f'File "{root_prefix}', 'File "').rstrip()
     return {
         "kind": type(error).__name__,
         "place": place,
@@ -77,57 +81,59 @@ def describe(error: BaseException, root: str) -> dict[str, Any]:
 
 
 class Worker:
-    def __init__(self, root: str, tool_folders: list[str], report: int) -> None:
+    def __init__(self, root: str, tool_folders: list[str], log_descriptor: int) -> None:
         self.pid = os.getpid()
-        self.started_in = os.getcwd()
+        self.start_directory = os.getcwd()
         self.project = Project(root, tool_folders)
-        self.modules = Modules(self.project)
-        self.reads = Reads(self.project, report)
-        Imports(self.modules, self.reads).install()
-        Hooks(self.reads).install()
-        watch_children(self.reads)
+        self.modules = ToolModules(self.project)
+        self.tracker = AccessTracker(self.project, log_descriptor)
+        ImportHooks(self.modules, self.tracker).install()
+        FileHooks(self.tracker).install()
+        watch_children(self.tracker)
         # Handlers run in reverse order, so this one follows those of the tools.
-        atexit.register(self.reads.finish)
+        atexit.register(self.tracker.finish)
 
     def answer(self, line: bytes) -> bytes:
+        """Returns the reply to one line of input, whatever the function raises."""
         try:
             reply = self.call(json.loads(line))
         except BaseException as error:  # noqa: BLE001
-            self.end_if_forked(error)
+            self.exit_if_forked(error)
             if isinstance(error, ResultTooLarge):
                 return encode({"too_large": None})
-            with self.reads.paused():
-                return encode({"raised": describe(error, self.project.root)})
-        self.end_if_forked(None)
+            with self.tracker.paused():
+                return encode({"raised": describe_exception(error, self.project.root)})
+        self.exit_if_forked(None)
         return reply
 
     def call(self, request: dict[str, Any]) -> bytes:
-        file = os.path.normpath(os.path.join(self.started_in, request["file"]))
-        self.reads.function = None
-        Items.limit = request["limit"]
+        file = os.path.normpath(os.path.join(self.start_directory, request["file"]))
+        self.tracker.function = None
+        YieldedItems.limit = request["limit"]
         if request["convention"] == "load" and request["args"]:
-            self.pin(*request["args"])
+            self.pin_sources(*request["args"])
         module = self.modules.load(file)
         function = getattr(module, request["name"])
         if request["convention"] == "load":
             return encode({"value": None})
-        with self.reads.calling(request["file"], request["name"], module):
+        with self.tracker.calling(request["file"], request["name"], module):
             value = CONVENTIONS[request["convention"]](function, *request["args"])
             return encode({"value": value})
 
-    def pin(self, sources: dict[str, str]) -> None:
+    def pin_sources(self, sources: dict[str, str]) -> None:
+        """Has these sources, by path and in Base64, run in place of the files on disk."""
         for path, text in sources.items():
-            file = os.path.normpath(os.path.join(self.started_in, path))
-            self.project.pinned[file] = binascii.a2b_base64(text)
+            file = os.path.normpath(os.path.join(self.start_directory, path))
+            self.project.pinned_sources[file] = binascii.a2b_base64(text)
 
-    def end_if_forked(self, error: object) -> None:
-        """A child that a function forked ends where the function does, and never answers agac."""
+    def exit_if_forked(self, error: object) -> None:
+        """Exits if this is a child that the function forked, which must never answer agac."""
         if os.getpid() == self.pid:
             return
         status = error.code if isinstance(error, SystemExit) else error
         try:
             if isinstance(status, BaseException):
-                print(describe(status, self.project.root)["traceback"], file=sys.stderr)
+                print(describe_exception(status, self.project.root)["traceback"], file=sys.stderr)
             elif status is not None and not isinstance(status, int):
                 print(status, file=sys.stderr)
         finally:
@@ -135,18 +141,19 @@ class Worker:
 
 
 def main() -> None:
-    report_file, root, *tool_folders = sys.argv[1:]
+    log_file, root, *tool_folders = sys.argv[1:]
     del sys.argv[1:]
     # The pipes move aside, so that a tool can print, or read its input, and disturb nothing.
-    requests, replies = os.dup(0), os.dup(1)
+    requests = os.dup(0)
+    replies = os.dup(1)
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
-    outlive_nobody(requests, replies)
+    start_watcher(requests, replies)
     faulthandler.enable()
-    report = os.open(report_file, os.O_WRONLY | os.O_APPEND)
-    worker = Worker(root, tool_folders, report)
+    log_descriptor = os.open(log_file, os.O_WRONLY | os.O_APPEND)
+    worker = Worker(root, tool_folders, log_descriptor)
     os.environ["PWD"] = worker.project.root
-    signals = StopSignals(requests, worker.reads)
+    signals = StopSignals(requests, worker.tracker)
     signals.install()
     try:
         with open(requests, "rb") as reader, open(replies, "wb") as writer:
@@ -159,7 +166,7 @@ def main() -> None:
                 signals.state = "idle"
     finally:
         signals.state = "exiting"
-        worker.reads.exiting()
+        worker.tracker.begin_exit()
 
 
 if __name__ == "__main__":

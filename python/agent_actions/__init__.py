@@ -1,4 +1,7 @@
-"""What the tool files of an Agent Actions project import. agac supplies this package."""
+"""The decorators and types that a project's Python tools import.
+
+agac supplies this package under the name that Agent Actions gave it, so tools need no change.
+"""
 
 from __future__ import annotations
 
@@ -14,6 +17,8 @@ _validations: dict[str, tuple[Callable[..., Any], str]] = {}
 
 
 class Granularity(str, Enum):
+    """Whether a tool is called for each record, or once with all the records of a file."""
+
     RECORD = "record"
     FILE = "file"
 
@@ -49,20 +54,22 @@ def udf_tool(func: Any = None, *, granularity: Granularity = Granularity.RECORD)
 def reprompt_validation(feedback_message: str) -> Callable[[F], F]:
     """Marks a check for `reprompt.validation`. The message goes to the model when it fails."""
 
-    def mark(func: F) -> F:
+    def register(func: F) -> F:
         _validations[func.__name__] = (func, feedback_message)
         return func
 
-    return mark
+    return register
 
 
 def get_validation_function(name: str) -> tuple[Callable[..., Any], str]:
+    """Returns the function that `reprompt_validation` marked under this name, and its message."""
     if name not in _validations:
         raise ValueError(f"no validation is named {name!r}; there are {sorted(_validations)}")
     return _validations[name]
 
 
 def list_validation_functions() -> list[str]:
+    """Returns the names of the functions that `reprompt_validation` has marked."""
     return sorted(_validations)
 
 

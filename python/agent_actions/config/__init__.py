@@ -1,1 +1,1 @@
-"""Kept for the import paths below it."""
+"""Holds import paths of Agent Actions that existing tools use."""
