@@ -1,13 +1,20 @@
-//! Long-lived processes that run a project's own functions.
+//! Runs a project's own functions in workers: long-lived Python or Node processes that answer each
+//! line of JSON with another.
+//!
+//! `python` and [`node`] start and share out the workers of each language, and [`transpile`]
+//! prepares TypeScript for Node. `process` talks to one worker, within the bounds of `print_limit`
+//! and `result_size`. [`isolation`] keeps the workers of a sandbox run away from the real files.
 
+mod error;
 pub mod isolation;
 pub mod node;
-mod printed;
+mod print_limit;
 mod process;
 mod python;
+mod reply;
 mod result_size;
 pub mod transpile;
 
-pub use self::process::FunctionCallError;
+pub use self::error::FunctionCallError;
 pub(crate) use self::python::CallConvention;
 pub use self::python::{PythonWorkers, find_interpreter};

@@ -1,8 +1,11 @@
-//! The Node worker. A project has at most one, which first builds a workflow and then runs its
-//! functions, so it lives on a runtime of its own.
+//! Runs the Node worker, which imports a workflow that is written in TypeScript or JavaScript and
+//! then runs its functions. `node/worker.mjs` is the other end.
+//!
+//! A project has at most one such worker. It is needed while the workflow is loaded, before a run's
+//! runtime exists, so it has a runtime of its own.
 
 use std::collections::HashMap;
-use std::ffi::OsString;
+use std::ffi::{OsStr, OsString};
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock, PoisonError, RwLock};
@@ -16,8 +19,9 @@ use tokio::process::Command;
 use tokio::runtime::Runtime;
 use tokio::sync::Mutex;
 
+use super::error::{FunctionCallError, WorkerProcessError};
 use super::isolation::Isolation;
-use super::process::{FunctionCallError, WorkerCall, WorkerProcess, WorkerProcessError};
+use super::process::{WorkerCall, WorkerProcess};
 use super::result_size::ResultSize;
 use super::transpile::TranspiledModule;
 use crate::event::{Event, EventSink};
@@ -26,9 +30,10 @@ use agac_base::environment::Environment;
 use agac_base::scratch::ScratchDir;
 use agac_base::shutdown;
 use agac_base::text::escape_controls;
-use agac_workflow::config::ProjectLocation;
+use agac_workflow::config::{ProjectLocation, display_path};
 use agac_workflow::plan::{BuilderCallback, StateValues};
 
+/// Pairs each name in `node/` with the text of that file.
 macro_rules! files {
     ($($name:literal),* $(,)?) => { [$(($name, include_str!(concat!("node/", $name)))),*] };
 }
@@ -37,21 +42,27 @@ const WORKER_FILES: [(&str, &str); 7] = files![
     "worker.mjs",
     "api.mjs",
     "builder.mjs",
-    "faults.mjs",
+    "errors.mjs",
     "hooks.mjs",
     "json.mjs",
     "load.mjs"
 ];
+
+/// The script that the worker is started with.
+const MAIN_FILE: &str = WORKER_FILES[0].0;
 
 /// The declarations of `agac/api`, for editors.
 pub const TYPE_DECLARATIONS: &str = include_str!("node/agac.d.ts");
 pub const INSTALL_HINT: &str = "install Node 18.19, 20.6 or later, or set AGAC_NODE to where it is";
 const IMPORT_TIMEOUT: Duration = Duration::from_secs(600);
 
+/// What a function of a TypeScript or JavaScript workflow is for.
 #[derive(Clone, Copy, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum NodeCallbackKind {
+    /// It was given to `node()`, and returns a patch of the run's state.
     Node,
+    /// It was given to `condEdge()`, and returns the targets that are to run.
     Route,
 }
 
@@ -59,31 +70,35 @@ pub enum NodeCallbackKind {
 pub struct NodeWorker {
     runtime: OnceLock<std::io::Result<Runtime>>,
     worker: Arc<Mutex<NodeProcess>>,
-    printer: Printer,
+    output_sink: NodeOutputSink,
 }
 
 /// Where the worker's console output goes. With `None`, it goes to standard error.
-type Printer = Arc<RwLock<Option<EventSink>>>;
+type NodeOutputSink = Arc<RwLock<Option<EventSink>>>;
 
+/// The worker's process, and all that is needed to start it again after it has died.
 struct NodeProcess {
     location: ProjectLocation,
     isolation: Arc<Isolation>,
-    printer: Printer,
+    output_sink: NodeOutputSink,
+    /// The temporary folder that holds the worker's scripts.
     script_dir: Option<ScratchDir>,
     process: Option<WorkerProcess>,
-    /// By file, the request that imports it. A worker that replaces a dead one needs it again.
+    /// The request that imports each workflow's file. A worker that replaces a dead one needs it
+    /// again.
     import_requests: HashMap<PathBuf, Vec<u8>>,
 }
 
+/// Returns the Node program: `AGAC_NODE`, or else the one on the path.
 pub fn program(environment: &Environment) -> OsString {
     environment.non_empty("AGAC_NODE").unwrap_or_else(|| "node".into())
 }
 
-fn forward_output(printer: &Printer, event: Event) {
-    match (&*printer.read().unwrap_or_else(PoisonError::into_inner), event) {
+fn forward_output(output_sink: &NodeOutputSink, event: Event) {
+    match (&*output_sink.read().unwrap_or_else(PoisonError::into_inner), event) {
         (Some(events), event) => events(event),
         (None, Event::FunctionOutput(line)) => {
-            drop(writeln!(std::io::stderr(), "{}", escape_controls(&line)))
+            let _ = writeln!(std::io::stderr(), "{}", escape_controls(&line));
         }
         (None, _) => {}
     }
@@ -95,21 +110,21 @@ fn encode_request(request: &Value) -> Vec<u8> {
 
 impl NodeWorker {
     pub fn new(location: &ProjectLocation, isolation: Arc<Isolation>) -> Self {
-        let printer = Printer::default();
+        let output_sink = NodeOutputSink::default();
         let worker = NodeProcess {
             location: location.clone(),
             isolation,
-            printer: printer.clone(),
+            output_sink: output_sink.clone(),
             script_dir: None,
             process: None,
             import_requests: HashMap::new(),
         };
-        Self { runtime: OnceLock::new(), worker: Arc::new(Mutex::new(worker)), printer }
+        Self { runtime: OnceLock::new(), worker: Arc::new(Mutex::new(worker)), output_sink }
     }
 
     /// Sends the worker's console output to `events` from now on.
     pub(crate) fn print_to(&self, events: EventSink) {
-        *self.printer.write().unwrap_or_else(PoisonError::into_inner) = Some(events);
+        *self.output_sink.write().unwrap_or_else(PoisonError::into_inner) = Some(events);
     }
 
     fn runtime(&self) -> Result<&Runtime> {
@@ -132,16 +147,17 @@ impl NodeWorker {
         })
     }
 
+    /// Calls one function of an imported workflow with the run's state.
     pub async fn call(
         &self,
         callback: &BuilderCallback,
-        role: NodeCallbackKind,
+        kind: NodeCallbackKind,
         state: &StateValues,
-        limit: Duration,
+        time_limit: Duration,
     ) -> Result<Value, FunctionCallError> {
         let BuilderCallback { file, name, .. } = callback.clone();
         let request = encode_request(
-            &json!({"convention": role, "file": file, "name": name, "args": [state]}),
+            &json!({"convention": kind, "file": file, "name": name, "args": [state]}),
         );
         let worker = self.worker.clone();
         let calling = self.runtime().map_err(FunctionCallError::Unavailable)?.spawn(async move {
@@ -150,7 +166,7 @@ impl NodeWorker {
             let call = WorkerCall {
                 request: &request,
                 function_name: &name,
-                time_limit: Some(limit),
+                time_limit: Some(time_limit),
                 result_limit,
             };
             let result = match worker.call(&file, &call).await? {
@@ -187,7 +203,8 @@ impl Drop for NodeWorker {
 }
 
 impl NodeProcess {
-    /// The outer error means that there is no worker to call.
+    /// Makes a call, after importing `file` in a new process if there is none. The outer error
+    /// means that there is no worker to call.
     async fn call(
         &mut self,
         file: &Path,
@@ -196,33 +213,31 @@ impl NodeProcess {
         if self.process.is_none()
             && let Err(error) = self.import(file).await
         {
-            let is_stopping = shutdown::is_requested();
-            return Err(if is_stopping {
-                FunctionCallError::Stopped
-            } else {
-                FunctionCallError::Unavailable(error)
-            });
+            if shutdown::is_requested() {
+                return Err(FunctionCallError::Stopped);
+            }
+            return Err(FunctionCallError::Unavailable(error));
         }
-        let gone = || FunctionCallError::Unavailable(anyhow!("the Node worker has ended"));
-        let (process, result) = self.process.take().ok_or_else(gone)?.call(call).await;
+        let Some(process) = self.process.take() else {
+            return Err(FunctionCallError::Unavailable(anyhow!("the Node worker has ended")));
+        };
+        let (process, result) = process.call(call).await;
         self.process = process;
         Ok(result)
     }
 
+    /// Sends the stored request that imports `file`, and returns the worker's answer.
     async fn import(&mut self, file: &Path) -> Result<Value> {
         let process = match self.process.take() {
             Some(process) => process,
             None => self.start()?,
         };
         let request = self.import_requests.get(file).context("the workflow was never imported")?;
-        let label = &agac_workflow::config::display_path(
-            &self.location.root,
-            &self.isolation.real_path(file),
-        );
+        let display_name = display_path(&self.location.root, &self.isolation.real_path(file));
         let result_limit = ResultSize::file_limit(request);
         let call = WorkerCall {
             request,
-            function_name: label,
+            function_name: &display_name,
             time_limit: Some(IMPORT_TIMEOUT),
             result_limit,
         };
@@ -240,33 +255,41 @@ impl NodeProcess {
 
     fn start(&mut self) -> Result<WorkerProcess> {
         let program = program(&self.location.environment);
-        let is_there = |folder: PathBuf| {
-            let path = folder.join(&program);
-            path.is_file() || path.with_extension(env::consts::EXE_EXTENSION).is_file()
-        };
-        let folders = self.location.environment.get_os("PATH").unwrap_or_default();
-        if !env::split_paths(&folders).chain([PathBuf::new()]).any(is_there) {
+        if !is_installed(&program, &self.location.environment) {
             return Err(anyhow!("`{}` was not found", program.display()));
         }
-        let home = ScratchDir::new_in(&self.isolation.temp_dir())?;
-        WORKER_FILES.iter().try_for_each(|(name, text)| fs::write(home.path().join(name), text))?;
+        let script_dir = ScratchDir::new_in(&self.isolation.temp_dir())?;
+        for (name, text) in WORKER_FILES {
+            fs::write(script_dir.path().join(name), text)?;
+        }
         // The pipes are moved aside, so that nothing which a function runs can write into them.
-        let (mut command, pipes) = if cfg!(unix) {
+        let (mut command, pipe_descriptors) = if cfg!(unix) {
             let mut shell = Command::new("/bin/sh");
             shell.args(["-c", r#"exec "$@" 3<&0 4>&1 </dev/null >&2"#, "sh"]).arg(&program);
             (shell, ["3", "4"])
         } else {
             (Command::new(&program), ["0", "1"])
         };
-        command.arg("--enable-source-maps").arg(home.path().join(WORKER_FILES[0].0));
         command
+            .arg("--enable-source-maps")
+            .arg(script_dir.path().join(MAIN_FILE))
             .arg(env::current_exe()?)
             .arg(self.isolation.worker_path(&self.location.root))
-            .args(pipes);
-        self.script_dir = Some(home);
-        let printer = self.printer.clone();
-        let events = Arc::new(move |event| forward_output(&printer, event));
+            .args(pipe_descriptors);
+        self.script_dir = Some(script_dir);
+        let output_sink = self.output_sink.clone();
+        let events = Arc::new(move |event| forward_output(&output_sink, event));
         let mask = ErrorMask::new(&self.location);
         Ok(WorkerProcess::spawn(&mut command, &self.isolation, mask, events)?.with_watcher()?)
     }
+}
+
+/// Whether `program` is a file, by itself or in a folder of `PATH`. A shell starts it, so spawning
+/// would succeed even if it were missing.
+fn is_installed(program: &OsStr, environment: &Environment) -> bool {
+    let folders = environment.get_os("PATH").unwrap_or_default();
+    env::split_paths(&folders).chain([PathBuf::new()]).any(|folder| {
+        let path = folder.join(program);
+        path.is_file() || path.with_extension(env::consts::EXE_EXTENSION).is_file()
+    })
 }

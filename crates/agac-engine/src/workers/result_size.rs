@@ -1,4 +1,5 @@
-//! The limit on a result, which is checked as its line of JSON arrives and before that is parsed.
+//! Limits the size of what a project's function returns. The limit is checked as the worker's line
+//! of JSON arrives and before that is parsed, so that a huge result cannot fill the memory.
 
 use std::io;
 use std::pin::Pin;
@@ -12,8 +13,12 @@ use agac_store::record::RecordFailure;
 
 /// SQLite stores no value of more than a billion bytes.
 const MAX_STORED_BYTES: u64 = 900 << 20;
+/// The limit for a whole file is this, plus [`ARGUMENT_GROWTH_FACTOR`] times its arguments' size.
+const FILE_BASE_LIMIT: ResultSize = ResultSize { bytes: 256 << 20, values: 10_000_000 };
+const ARGUMENT_GROWTH_FACTOR: u64 = 2;
 
-/// Values are counted beside bytes, because a parsed `0,` takes fifty times the room of its text.
+/// The size of a JSON text, or a limit on it. Values are counted beside bytes, because a parsed
+/// `0,` takes fifty times the room of its text.
 #[derive(Clone, Copy, Default, Serialize)]
 pub(super) struct ResultSize {
     bytes: u64,
@@ -26,20 +31,19 @@ impl ResultSize {
 
     /// The limit on a result for a whole file or run, which grows with the JSON of the arguments.
     pub(super) fn file_limit(arguments: &[u8]) -> Self {
-        let mut given = JsonSizeMeter::default();
+        let mut meter = JsonSizeMeter::default();
         for &byte in arguments {
-            given.add_byte(byte);
+            meter.add_byte(byte);
         }
-        Self {
-            bytes: MAX_STORED_BYTES.min((256 << 20) + 2 * given.size.bytes),
-            values: 10_000_000 + 2 * given.size.values,
-        }
+        let bytes = FILE_BASE_LIMIT.bytes + ARGUMENT_GROWTH_FACTOR * meter.size.bytes;
+        let values = FILE_BASE_LIMIT.values + ARGUMENT_GROWTH_FACTOR * meter.size.values;
+        Self { bytes: bytes.min(MAX_STORED_BYTES), values }
     }
 
-    /// The failure of a call that has passed this limit.
-    pub(super) fn exceeded_failure(self, label: &str) -> RecordFailure {
+    /// Builds the failure of a call that has exceeded this limit.
+    pub(super) fn exceeded_failure(self, function_name: &str) -> RecordFailure {
         let limit = format!("{} MiB of JSON, or {} values", self.bytes >> 20, number(self.values));
-        RecordFailure::new(format!("`{label}` returned too large a result"))
+        RecordFailure::new(format!("`{function_name}` returned too large a result"))
             .detail(format!("the limit is {limit}"))
             .hint("have it write large results to files, and return their names")
     }
@@ -72,7 +76,7 @@ pub(super) struct SizeLimitedLines<R> {
     stream: R,
     pub(super) limit: ResultSize,
     line_meter: JsonSizeMeter,
-    /// Set once a line has passed the limit.
+    /// Whether a line has exceeded the limit. Every read fails from then on.
     pub(super) is_exceeded: bool,
 }
 
@@ -86,7 +90,7 @@ impl<R> SizeLimitedLines<R> {
         }
     }
 
-    /// Whether the lines are still within the limit after these bytes.
+    /// Counts these bytes, and returns whether their lines are within the limit.
     fn count_within_limit(&mut self, bytes: &[u8]) -> bool {
         for &byte in bytes {
             if byte == b'\n' {

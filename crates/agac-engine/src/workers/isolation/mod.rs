@@ -1,7 +1,7 @@
 //! Keeps the project's own code from changing real files in a sandbox run.
 //!
-//! Workers run in a private copy of the project, which is deleted when the command ends. Where the
-//! system can, it also refuses their writes to any other place.
+//! Workers, the processes that run that code, then work in a private copy of the project, which is
+//! deleted when the command ends. Where the system can, it also refuses their writes anywhere else.
 
 mod project_copy;
 mod write_barrier;
@@ -26,13 +26,14 @@ pub struct Isolation {
     is_enabled: bool,
     root: PathBuf,
     environment: Environment,
-    /// `None` until a worker needs the copy.
+    /// This is `None` until a worker needs the copy.
     workspace: Mutex<Option<IsolatedWorkspace>>,
 }
 
 /// The only folder that isolated workers may write to.
 struct IsolatedWorkspace {
     _folder: ScratchDir,
+    /// The folder's real path. It holds the copy and the workers' temporary files.
     path: PathBuf,
     real_root: PathBuf,
     copied_root: PathBuf,
@@ -44,14 +45,16 @@ impl IsolatedWorkspace {
         let path = folder.path().canonicalize()?;
         // The barrier lets programs write below /dev, where /dev/shm can hold a project.
         let is_write_protected = write_barrier::is_available() && !root.starts_with("/dev");
-        let copies = path.join("copy");
+        let copy_parent = path.join("copy");
+        // A protected copy repeats the root's whole path, so that links can stand in for what lies
+        // around the project.
         let copied_root = match root.canonicalize()?.strip_prefix("/") {
-            Ok(whole_path) if is_write_protected => copies.join(whole_path),
-            _ => copies.join(root.file_name().unwrap_or_default()),
+            Ok(whole_path) if is_write_protected => copy_parent.join(whole_path),
+            _ => copy_parent.join(root.file_name().unwrap_or_default()),
         };
         let workspace = Self { _folder: folder, path, real_root: root.to_owned(), copied_root };
         fs::create_dir(workspace.temp_dir())?;
-        project_copy::copy_project(root, &copies, &workspace.copied_root, is_write_protected)?;
+        project_copy::copy_project(root, &copy_parent, &workspace.copied_root, is_write_protected)?;
         if is_write_protected {
             project_copy::link_ancestor_siblings(root, &workspace.copied_root)?;
         }
@@ -63,6 +66,7 @@ impl IsolatedWorkspace {
     }
 }
 
+/// Moves a path that lies below `from` to the same place below `to`. Any other stays as it is.
 fn rebase_path(path: &Path, from: &Path, to: &Path) -> PathBuf {
     match path.strip_prefix(from) {
         Ok(inside) => to.iter().chain(inside).collect(),
@@ -102,12 +106,12 @@ impl Isolation {
         Ok(())
     }
 
-    /// The root of the project's copy, once there is one.
+    /// Returns the root of the project's copy, once there is one.
     pub(crate) fn copied_root(&self) -> Option<PathBuf> {
         self.workspace().as_ref().map(|workspace| workspace.copied_root.clone())
     }
 
-    /// Where workers find a path of the project.
+    /// Returns the path at which workers find a file of the project.
     pub(crate) fn worker_path(&self, path: &Path) -> PathBuf {
         match &*self.workspace() {
             Some(workspace) => rebase_path(path, &workspace.real_root, &workspace.copied_root),
@@ -115,7 +119,7 @@ impl Isolation {
         }
     }
 
-    /// The inverse of [`Self::worker_path`].
+    /// Returns the project's own path for one that a worker gave. See [`Self::worker_path`].
     pub(crate) fn real_path(&self, path: &Path) -> PathBuf {
         match &*self.workspace() {
             Some(workspace) => rebase_path(path, &workspace.copied_root, &workspace.real_root),
@@ -123,7 +127,7 @@ impl Isolation {
         }
     }
 
-    /// Where workers may keep temporary files.
+    /// Returns the folder in which workers may keep temporary files.
     pub(super) fn temp_dir(&self) -> PathBuf {
         self.workspace()
             .as_ref()
@@ -133,7 +137,7 @@ impl Isolation {
     /// Starts a worker with the project's variables, isolated if that is enabled.
     pub(super) fn spawn(&self, command: &mut Command) -> io::Result<Child> {
         for (name, value) in self.environment.file_variables() {
-            let is_set = command.as_std().get_envs().any(|(set, _)| set == name.as_str());
+            let is_set = command.as_std().get_envs().any(|(key, _)| key == name.as_str());
             if !is_set {
                 command.env(name, value);
             }
@@ -145,8 +149,9 @@ impl Isolation {
         let workspace = workspace
             .as_ref()
             .ok_or_else(|| io::Error::other("the project has not been copied"))?;
-        let here = rebase_path(&env::current_dir()?, &workspace.real_root, &workspace.copied_root);
-        command.current_dir(&here).env("PWD", &here);
+        let working_dir =
+            rebase_path(&env::current_dir()?, &workspace.real_root, &workspace.copied_root);
+        command.current_dir(&working_dir).env("PWD", &working_dir);
         for name in ["TMPDIR", "TEMP", "TMP"] {
             command.env(name, workspace.temp_dir());
         }

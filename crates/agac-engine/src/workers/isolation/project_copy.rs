@@ -1,4 +1,6 @@
-//! Copies a project's files for the workers of a sandbox run.
+//! Copies a project's files for a sandbox run, so that the project's functions can write without
+//! harm. Packages and version history are linked and not copied, and the data of earlier runs is
+//! left out.
 
 use std::collections::VecDeque;
 use std::fs;
@@ -17,23 +19,24 @@ struct ProjectCopier<'a> {
     copy_parent: &'a Path,
     copied_root: &'a Path,
     is_write_protected: bool,
+    /// How many more entries and bytes may be copied.
     entries_left: usize,
     bytes_left: u64,
     /// The folders that are still to be copied, from the root. The shallowest come first.
     pending_folders: VecDeque<PathBuf>,
 }
 
-/// Copies `root` to `copied_root`. With `is_write_protected`, the real files are safe from writes,
-/// so a large project need not be copied whole.
+/// Copies `root` to `copied_root`, which lies in `copy_parent`. With `is_write_protected`, the real
+/// files are safe from writes, so a large project need not be copied whole.
 pub(super) fn copy_project(
     root: &Path,
-    copies: &Path,
+    copy_parent: &Path,
     copied_root: &Path,
     is_write_protected: bool,
 ) -> io::Result<()> {
     let mut copier = ProjectCopier {
         real_root: root.canonicalize()?,
-        copy_parent: copies,
+        copy_parent,
         copied_root,
         is_write_protected,
         entries_left: if is_write_protected { MAX_COPIED_ENTRIES } else { usize::MAX },
@@ -64,6 +67,7 @@ pub(super) fn link_ancestor_siblings(root: &Path, copied_root: &Path) -> io::Res
 }
 
 impl ProjectCopier<'_> {
+    /// Copies the files in a folder, given from the root, and queues the folders in it.
     fn copy_folder(&mut self, folder: &Path) -> io::Result<()> {
         let real = self.real_root.join(folder);
         let copy: PathBuf = self.copied_root.iter().chain(folder).collect();
@@ -94,7 +98,10 @@ impl ProjectCopier<'_> {
             return link(&self.copied_root.join(inside), &copy);
         }
         // A linked module may look for its files beside its real self.
-        if is_link && self.is_write_protected && real.extension().is_some_and(|end| end == "py") {
+        if is_link
+            && self.is_write_protected
+            && real.extension().is_some_and(|extension| extension == "py")
+        {
             return link(&real, &copy);
         }
         let metadata = real.metadata()?;
@@ -103,14 +110,16 @@ impl ProjectCopier<'_> {
             Ok(())
         } else if metadata.is_file() && metadata.len() <= self.bytes_left {
             self.bytes_left -= metadata.len();
-            fs::copy(&real, &copy).map(drop)
+            fs::copy(&real, &copy)?;
+            Ok(())
         } else {
             link(&real, &copy)
         }
     }
 }
 
-/// A file that vanished, or that this user may not read, is of no use to a tool either.
+/// Ignores the error of a file that vanished or that this user may not read, since it is of no use
+/// to a tool either.
 fn skip_unreadable(copied: io::Result<()>) -> io::Result<()> {
     match copied {
         Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::PermissionDenied) => {

@@ -1,4 +1,5 @@
-//! Has the kernel refuse a process's writes outside one folder. Only Linux can, with Landlock.
+//! Starts a process whose writes outside one folder the kernel refuses, for a sandbox run. Only
+//! Linux can do that, with Landlock. Elsewhere the process starts without any restriction.
 
 use std::io;
 use std::path::Path;

@@ -106,7 +106,12 @@ declare module "agac/api" {
     write_paths?: readonly string[];
     safe_mode?: boolean;
     bash_policy?: {
-      rules?: readonly { name?: string; pattern: string; action: "allow" | "deny"; enabled?: boolean }[];
+      rules?: readonly {
+        name?: string;
+        pattern: string;
+        action: "allow" | "deny";
+        enabled?: boolean;
+      }[];
       default_behavior?: "ask" | "allow" | "deny";
       deny_behavior?: "ask_user" | "block";
     };

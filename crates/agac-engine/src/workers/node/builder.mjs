@@ -1,66 +1,70 @@
-// The builder only notes its calls and their places. agac checks the graph that they make.
+// The API with which a TypeScript or JavaScript file builds a workflow. The builder only records
+// each call and its place in the user's code. agac then checks the graph that the calls make.
 
-import { placeOf } from "./faults.mjs";
+import { placeOf } from "./errors.mjs";
 import { describe, stringify } from "./json.mjs";
 
 /**
- * @typedef {import("./faults.mjs").Place | undefined} At
+ * @typedef {import("./errors.mjs").Place | undefined} CallSite
  * @typedef {(state: unknown) => unknown} Callable
- * @typedef {"start" | "end" | { name: string }} End
- * @typedef {{ at: At, call: Record<string, unknown> }} Link
- * @typedef {{ name: string, options: unknown, at: At, links: Link[] }} Sketch
+ * @typedef {"start" | "end" | { name: string }} Endpoint One end of an edge.
+ * @typedef {{ at: CallSite, call: Record<string, unknown> }} BuilderCall
+ * @typedef {{ name: string, options: unknown, at: CallSite, links: BuilderCall[] }} Definition
+ *   A workflow as agac is sent it. `links` has the calls on its builder, in order.
  * @typedef {Record<"node" | "route", Map<string, Callable>>} Functions
  */
 
-const MAX_LINKS = 50_000;
+const MAX_CALLS = 50_000;
 const MAX_NESTING = 16;
 
 export const START = Symbol("START");
 export const END = Symbol("END");
 
-const here = () => placeOf(new Error());
+const callSite = () => placeOf(new Error());
 
 /**
- * @param {unknown} holds
+ * Throws a TypeError that says what was `wanted`, unless `condition` is true.
+ * @param {unknown} condition
  * @param {string} wanted
  * @param {unknown} given
- * @returns {asserts holds}
+ * @returns {asserts condition}
  */
-function expect(holds, wanted, given) {
-  if (!holds) throw new TypeError(`${wanted}, but was given ${describe(given)}`);
+function checkArgument(condition, wanted, given) {
+  if (!condition) throw new TypeError(`${wanted}, but was given ${describe(given)}`);
 }
 
 /**
- * A copy, so that later changes to the object do not reach the graph.
+ * Returns a copy of an object of settings, so that later changes do not reach the graph.
  * @param {unknown} value
  * @param {string} caller
  * @returns {unknown}
  */
-function settings(value, caller) {
+function copySettings(value, caller) {
   const isObject = typeof value === "object" && value !== null && !Array.isArray(value);
-  expect(isObject, `${caller} takes an object of settings`, value);
+  checkArgument(isObject, `${caller} takes an object of settings`, value);
   return JSON.parse(stringify(value, `the settings of ${caller}`));
 }
 
 /**
  * @param {unknown} value
  * @param {string} caller
- * @returns {End}
+ * @returns {Endpoint}
  */
-function end(value, caller) {
+function toEndpoint(value, caller) {
   if (value === START) return "start";
   if (value === END) return "end";
-  expect(typeof value === "string", `${caller} takes names, START or END`, value);
+  checkArgument(typeof value === "string", `${caller} takes names, START or END`, value);
   return { name: value };
 }
 
+/** What `node` and `action` return. Only a node has a function. */
 class Step {
   /**
    * @param {unknown} keys
    * @param {Callable} [fn]
    */
   constructor(keys, fn) {
-    this.sketch = { kind: fn ? "node" : "action", keys, at: here() };
+    this.definition = { kind: fn ? "node" : "action", keys, at: callSite() };
     this.fn = fn;
   }
 }
@@ -70,13 +74,13 @@ class Step {
  * @param {unknown} options
  */
 export function node(fn, options = {}) {
-  expect(typeof fn === "function", "node() takes a function", fn);
-  return new Step(settings(options, "node()"), fn);
+  checkArgument(typeof fn === "function", "node() takes a function", fn);
+  return new Step(copySettings(options, "node()"), fn);
 }
 
 /** @param {unknown} keys */
 export function action(keys) {
-  return new Step(settings(keys, "action()"));
+  return new Step(copySettings(keys, "action()"));
 }
 
 /**
@@ -84,21 +88,28 @@ export function action(keys) {
  * @param {unknown} options
  */
 export function workflow(name, options = {}) {
-  expect(typeof name === "string", "workflow() takes a name first", name);
-  return new Builder({ name, options: settings(options, "workflow()"), at: here(), links: [] });
+  checkArgument(typeof name === "string", "workflow() takes a name first", name);
+  return new Builder({
+    name,
+    options: copySettings(options, "workflow()"),
+    at: callSite(),
+    links: [],
+  });
 }
 
+/** A workflow, while it is being built and once it is built. */
 export class Builder {
-  /** @type {Functions} Keyed by the name as written, after the prefixes of its subgraphs. */
+  /** @type {Functions} The functions by name, each after the prefixes of its subgraphs. */
   functions = { node: new Map(), route: new Map() };
-  /** The links, with those of subgraphs. */
+  /** The number of recorded calls, with those of subgraphs. */
   size = 0;
+  /** How deeply its subgraphs are nested. */
   nesting = 0;
 
-  /** @param {Sketch} sketch */
-  constructor(sketch) {
-    this.name = sketch.name;
-    this.sketch = sketch;
+  /** @param {Definition} definition */
+  constructor(definition) {
+    this.name = definition.name;
+    this.definition = definition;
   }
 
   /**
@@ -106,10 +117,14 @@ export class Builder {
    * @param {Step} step
    */
   add(name, step) {
-    expect(typeof name === "string", "add() takes a name first", name);
-    expect(step instanceof Step, "add() takes node(...) or action({...}) after the name", step);
+    checkArgument(typeof name === "string", "add() takes a name first", name);
+    checkArgument(
+      step instanceof Step,
+      "add() takes node(...) or action({...}) after the name",
+      step,
+    );
     if (step.fn) this.functions.node.set(name, step.fn);
-    return this.#link({ add: { name, step: step.sketch } });
+    return this.#record({ add: { name, step: step.definition } });
   }
 
   /**
@@ -117,7 +132,9 @@ export class Builder {
    * @param {unknown} to
    */
   edge(from, to) {
-    return this.#link({ edge: { from: end(from, "edge()"), to: end(to, "edge()") } });
+    return this.#record({
+      edge: { from: toEndpoint(from, "edge()"), to: toEndpoint(to, "edge()") },
+    });
   }
 
   /**
@@ -126,11 +143,12 @@ export class Builder {
    * @param {Callable} fn
    */
   condEdge(from, targets, fn) {
-    expect(Array.isArray(targets), "condEdge() takes an array of targets second", targets);
-    expect(typeof fn === "function", "condEdge() takes a function third", fn);
-    const [source, ...ends] = [from, ...targets].map((it) => end(it, "condEdge()"));
+    checkArgument(Array.isArray(targets), "condEdge() takes an array of targets second", targets);
+    checkArgument(typeof fn === "function", "condEdge() takes a function third", fn);
+    const source = toEndpoint(from, "condEdge()");
+    const endpoints = [...targets].map((target) => toEndpoint(target, "condEdge()"));
     this.functions.route.set(String(from), fn);
-    return this.#link({ choice: { from: source, targets: ends } });
+    return this.#record({ choice: { from: source, targets: endpoints } });
   }
 
   /**
@@ -138,8 +156,8 @@ export class Builder {
    * @param {Builder} built
    */
   subgraph(prefix, built) {
-    expect(typeof prefix === "string", "subgraph() takes a prefix first", prefix);
-    expect(built instanceof Builder, "subgraph() takes a workflow after the prefix", built);
+    checkArgument(typeof prefix === "string", "subgraph() takes a prefix first", prefix);
+    checkArgument(built instanceof Builder, "subgraph() takes a workflow after the prefix", built);
     const child = built.build();
     this.size += child.size;
     this.nesting = Math.max(this.nesting, child.nesting + 1);
@@ -147,28 +165,29 @@ export class Builder {
       throw new RangeError(`subgraphs can be nested at most ${MAX_NESTING} deep`);
     }
     for (const kind of /** @type {const} */ (["node", "route"])) {
-      child.functions[kind].forEach((fn, name) =>
-        this.functions[kind].set(`${prefix}.${name}`, fn),
-      );
+      for (const [name, fn] of child.functions[kind]) {
+        this.functions[kind].set(`${prefix}.${name}`, fn);
+      }
     }
-    return this.#link({ subgraph: { prefix, child: child.sketch } });
+    return this.#record({ subgraph: { prefix, child: child.definition } });
   }
 
-  /** A copy, which further calls on this builder leave as it is. */
+  /** Returns a copy, which further calls on this builder leave as it is. */
   build() {
-    const built = new Builder({ ...this.sketch, links: [...this.sketch.links] });
+    const built = new Builder({ ...this.definition, links: [...this.definition.links] });
     built.functions = { node: new Map(this.functions.node), route: new Map(this.functions.route) };
     built.size = this.size;
     built.nesting = this.nesting;
     return built;
   }
 
-  /** @param {Link["call"]} call */
-  #link(call) {
-    if (++this.size > MAX_LINKS) {
-      throw new RangeError(`a workflow can have at most ${MAX_LINKS} nodes and edges`);
+  /** @param {BuilderCall["call"]} call */
+  #record(call) {
+    this.size += 1;
+    if (this.size > MAX_CALLS) {
+      throw new RangeError(`a workflow can have at most ${MAX_CALLS} nodes and edges`);
     }
-    this.sketch.links.push({ at: here(), call });
+    this.definition.links.push({ at: callSite(), call });
     return this;
   }
 }

@@ -1,6 +1,7 @@
-// Module hooks that supply the API, and the user's files as agac has transpiled them.
+// Node module hooks that supply `agac/api`, and the user's files as agac has transpiled them.
+// `load.mjs` installs them.
 //
-// They wait for nothing, so they serve both `module.register` and `module.registerHooks`.
+// They are synchronous, so they serve both `module.register` and `module.registerHooks`.
 
 import { spawnSync } from "node:child_process";
 import { readFileSync, statSync } from "node:fs";
@@ -8,55 +9,71 @@ import { fileURLToPath, pathToFileURL } from "node:url";
 import { receiveMessageOnPort } from "node:worker_threads";
 
 /**
- * `code` is null for a file that Node reads itself. `imports` maps specifiers to paths.
- * @typedef {{ name: string, code: string }} Detached
- * @typedef {{ path: string, code: string | null, imports: Record<string, string>, detached: Detached | null }} Source
- * @typedef {{ agac: string, port: import("node:worker_threads").MessagePort }} Supply
+ * One file as agac has transpiled it. See `TranspiledModule` in `transpile.rs`.
+ * @typedef {object} Source
+ * @property {string} path
+ * @property {string | null} code This is null for a file that Node reads itself.
+ * @property {Record<string, string>} imports The path that each relative specifier means.
+ * @property {{ name: string, code: string } | null} detached A form that needs no hooks.
  */
 
+/**
+ * @typedef {object} HookSettings
+ * @property {string} agac The path of the agac program.
+ * @property {import("node:worker_threads").MessagePort} port Lists of sources arrive here.
+ */
+
+/** `transpile.rs` has the same list. */
 const API_NAMES = ["agac", "agac/api", "dagman", "dagman/api"];
-const API = new URL("api.mjs", import.meta.url).href;
+const API_URL = new URL("api.mjs", import.meta.url).href;
 
 /** @type {Map<string, Source>} */
 const sources = new Map();
-/** @type {Supply} */
-let supply;
+/** @type {HookSettings} */
+let settings;
 
-/** @param {Supply} given */
+/** @param {HookSettings} given */
 export function initialize(given) {
-  supply = given;
+  settings = given;
 }
 
 /** @param {Source[]} batch */
-function keep(batch) {
+function addSources(batch) {
   for (const source of batch) {
     if (!sources.has(source.path)) sources.set(source.path, source);
   }
 }
 
-/** @param {string | undefined} url */
+/**
+ * Returns the source of a file, after taking in all that have arrived on the port.
+ * @param {string | undefined} url
+ */
 function sourceAt(url) {
-  for (let mail; (mail = receiveMessageOnPort(supply.port));) keep(mail.message);
+  let received = receiveMessageOnPort(settings.port);
+  while (received) {
+    addSources(received.message);
+    received = receiveMessageOnPort(settings.port);
+  }
   return url?.startsWith("file:") ? sources.get(fileURLToPath(url)) : undefined;
 }
 
 /**
- * Asks for a file that agac could not foresee, such as one whose name is computed.
+ * Has agac transpile a file that it could not foresee, such as one whose name is computed.
  * @param {string | URL} url
  * @returns {Source | undefined}
  */
 function fetchSource(url) {
   const args = ["transpile", fileURLToPath(url)];
-  const asked = spawnSync(supply.agac, args, { encoding: "utf8", maxBuffer: Infinity });
-  if (asked.status !== 0) throw asked.error ?? new SyntaxError(asked.stderr.trim());
-  const batch = JSON.parse(asked.stdout);
-  keep(batch);
+  const result = spawnSync(settings.agac, args, { encoding: "utf8", maxBuffer: Infinity });
+  if (result.status !== 0) throw result.error ?? new SyntaxError(result.stderr.trim());
+  const batch = JSON.parse(result.stdout);
+  addSources(batch);
   return batch[0];
 }
 
 /** @type {import("node:module").ResolveHook} */
 export function resolve(specifier, context, next) {
-  if (API_NAMES.includes(specifier)) return { url: API, shortCircuit: true };
+  if (API_NAMES.includes(specifier)) return { url: API_URL, shortCircuit: true };
   const parent = sourceAt(context.parentURL);
   let path = parent && Object.hasOwn(parent.imports, specifier) ? parent.imports[specifier] : null;
   if (parent && !path && /^\.\.?\//.test(specifier)) {
@@ -69,10 +86,12 @@ export function resolve(specifier, context, next) {
 /** @type {import("node:module").LoadHook} */
 export function load(url, context, next) {
   const path = url.startsWith("file:") ? fileURLToPath(url) : "";
-  let source = (sourceAt(url) ?? (/\.m?ts$/.test(path) ? fetchSource(url) : undefined))?.code;
+  const isTypeScript = /\.m?ts$/.test(path);
+  const transpiled = sourceAt(url) ?? (isTypeScript ? fetchSource(url) : undefined);
+  let source = transpiled?.code;
   // Bundlers let JSON be imported with no attribute, and the attribute's syntax varies by release.
-  const isBare = !context.importAttributes?.type && !context.conditions?.includes("require");
-  if (isBare && path.endsWith(".json")) {
+  const isPlainImport = !context.importAttributes?.type && !context.conditions?.includes("require");
+  if (isPlainImport && path.endsWith(".json")) {
     const text = readFileSync(path, "utf8").replace(/^\ufeff/, "");
     source = `export default JSON.parse(${JSON.stringify(text)});`;
   }

@@ -1,13 +1,15 @@
-// JSON that loses nothing silently.
+// Writes a workflow's values as JSON for agac, and throws if that would lose or change any of them.
 
 /**
- * What sort of value it is, for messages.
+ * Names the sort of a value for a message, as in "an array" or "a Map".
  * @param {unknown} value
  */
 export function describe(value) {
   if (value == null || typeof value === "number") return String(value);
   const sort = typeof value === "object" ? tagOf(value) : typeof value;
-  return `${/^[aeio]/i.test(sort) ? "an" : "a"} ${sort.replace(/^(Object|Array)$/, (it) => it.toLowerCase())}`;
+  const article = /^[aeio]/i.test(sort) ? "an" : "a";
+  const noun = sort === "Object" || sort === "Array" ? sort.toLowerCase() : sort;
+  return `${article} ${noun}`;
 }
 
 /** @param {unknown} value */
@@ -19,11 +21,11 @@ function tagOf(value) {
  * Throws where `JSON.stringify` would drop a value or write another: for a function, a Map or NaN,
  * say. A key that is `undefined` counts as absent, and `toJSON` is honoured.
  * @param {unknown} whole
- * @param {string} label
+ * @param {string} label What the message calls the whole value.
  * @returns {string}
  */
 export function stringify(whole, label) {
-  /** @type {Map<unknown, string>} */
+  /** @type {Map<unknown, string>} The path of each object and array that has been seen. */
   const paths = new Map();
   /**
    * @this {unknown}
@@ -35,13 +37,13 @@ export function stringify(whole, label) {
     const path = () => `${paths.get(this) ?? ""}${inArray ? `[${key}]` : key && `.${key}`}`;
     const isPlain = typeof value === "object" && ["Object", "Array"].includes(tagOf(value));
     if (isPlain) paths.set(value, path());
-    const fits =
+    const isRepresentable =
       isPlain ||
       value === null ||
       (value === undefined && !inArray) ||
       ["string", "boolean"].includes(typeof value) ||
       Number.isFinite(value);
-    if (fits) return value;
+    if (isRepresentable) return value;
     const where = path() && ` at \`${path().replace(/^\./, "")}\``;
     throw new TypeError(`JSON cannot hold ${describe(value)}${where} in ${label}`);
   }

@@ -1,12 +1,20 @@
-//! Writes the worker's own modules, and `agent_actions`, beside the store.
+//! Writes the Python worker's own modules, and the `agent_actions` package that tools import, to a
+//! folder beside the workflow's store. They are embedded in the program from `python/`.
 
+use std::fs;
+use std::io::{self, Write};
 use std::path::Path;
-use std::{fs, io};
 
+use agac_base::scratch::AtomicFile;
+
+/// The script that a worker is started with.
 pub(super) const MAIN_FILE: &str = WORKER_FILES[0].0;
 
+/// Pairs each path below `python/` with the text of that file.
 macro_rules! files {
-    ($($name:literal),* $(,)?) => { [$(($name, include_str!(concat!("../../../../../python/", $name)))),*] };
+    ($($name:literal),* $(,)?) => {
+        [$(($name, include_str!(concat!("../../../../../python/", $name)))),*]
+    };
 }
 
 const WORKER_FILES: [(&str, &str); 21] = files![
@@ -33,22 +41,24 @@ const WORKER_FILES: [(&str, &str); 21] = files![
     "agent_actions/utils/udf_management/registry.py",
 ];
 
-/// They are real files so that a tool's own subprocesses can import them too.
-pub(super) fn install_modules(home: &Path) -> io::Result<()> {
+/// Writes the modules that are missing or differ. They are real files so that a tool's own
+/// subprocesses can import them too.
+pub(super) fn install_modules(modules_dir: &Path) -> io::Result<()> {
     for (name, text) in WORKER_FILES {
-        let file = home.join(name);
-        if !fs::read(&file).is_ok_and(|old| old == text.as_bytes()) {
-            fs::create_dir_all(file.parent().unwrap_or(home))?;
-            // Workers that share a checkout must not import half a file.
-            let part = file.with_extension(format!("{:x}", fastrand::u64(..)));
-            fs::write(&part, text)?;
-            fs::rename(part, file)?;
+        let path = modules_dir.join(name);
+        if fs::read(&path).is_ok_and(|old| old == text.as_bytes()) {
+            continue;
         }
+        fs::create_dir_all(path.parent().unwrap_or(modules_dir))?;
+        // Workers that share a checkout must not import half a file.
+        let file = AtomicFile::create(&path)?;
+        file.writer()?.write_all(text.as_bytes())?;
+        file.finish()?;
     }
     Ok(())
 }
 
 /// Whether all the files are still there. A worker imports some of them only when it needs them.
-pub(super) fn are_modules_installed(home: &Path) -> bool {
-    WORKER_FILES.iter().all(|(name, _)| home.join(name).exists())
+pub(super) fn are_modules_installed(modules_dir: &Path) -> bool {
+    WORKER_FILES.iter().all(|(name, _)| modules_dir.join(name).exists())
 }

@@ -1,4 +1,4 @@
-//! The requests that `agac_worker.py` answers.
+//! Encodes a call of a Python function as the line of JSON that `python/agac_worker.py` answers.
 
 use std::path::Path;
 use std::time::Duration;
@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::Serialize;
 use serde_json::value::{RawValue, to_raw_value};
 
-use crate::workers::FunctionCallError;
+use crate::workers::error::FunctionCallError;
 use crate::workers::isolation::Isolation;
 use crate::workers::process::WorkerCall;
 use crate::workers::result_size::ResultSize;
@@ -16,13 +16,21 @@ use agac_workflow::plan::PythonFunction;
 #[derive(Clone, Copy, Debug, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum CallConvention {
+    /// Imports the function's file, and calls nothing.
     Load,
+    /// Passes the arguments as they are.
     Plain,
+    /// Calls a tool with the namespaces of one record.
     Record,
+    /// Calls a guard with the namespaces of one record, and returns a boolean.
     Guard,
+    /// Passes strings, and returns a string or null.
     Text,
+    /// Calls a tool with all the records of a file, and returns rows with their sources.
     File,
+    /// Calls a `reprompt_validation` function with a model's replies.
     Validation,
+    /// Calls an `expectation_check` function with a value and the rule's parameters.
     Check,
 }
 
@@ -35,6 +43,7 @@ struct PythonRequestBody<'a> {
     args: &'a RawValue,
 }
 
+/// An encoded request, which can be sent again if its worker turns out to be dead.
 pub(super) struct PythonRequest<'a> {
     line: Vec<u8>,
     function_name: &'a str,
@@ -42,7 +51,7 @@ pub(super) struct PythonRequest<'a> {
 }
 
 impl<'a> PythonRequest<'a> {
-    /// `args` must serialize as an array.
+    /// Encodes a call. `args` must serialize as an array.
     pub(super) fn new(
         function: &'a PythonFunction,
         isolation: &Isolation,

@@ -1,4 +1,5 @@
-//! Reads a worker's report of the files that its functions use. `agac_reads.py` writes it.
+//! Reads the log in which a Python worker notes the project's files that each function uses, so
+//! that an action can be redone when one of them changes. `python/agac_reads.py` writes it.
 
 use std::collections::BTreeSet;
 use std::fs::File;
@@ -12,7 +13,8 @@ use crate::workers::isolation::Isolation;
 use agac_base::scratch::ScratchDir;
 use agac_store::watch::{FileAccess, FileState, ProjectFiles, WatchedFile};
 
-/// A file, and not a part of each reply, so that it also covers a call that crashes or hangs.
+/// One worker's log. It is a file, and not a part of each reply, so that it also covers a call that
+/// crashes or hangs.
 pub(super) struct FileAccessLog {
     file: File,
     path: PathBuf,
@@ -21,15 +23,19 @@ pub(super) struct FileAccessLog {
     partial_line: Vec<u8>,
 }
 
+/// One line of the log: a function has used a path.
 #[derive(Deserialize)]
 pub(super) struct FileAccessEntry {
-    /// The file and the name of the function.
+    /// The file that defines the function.
     #[serde(rename = "file")]
     pub(super) function_file: PathBuf,
     #[serde(rename = "name")]
     pub(super) function_name: String,
     access: FileAccess,
+    /// The path that was used, from the project's root.
     path: String,
+    /// What the function found there: null for nothing, `true` for something, a folder's names, or
+    /// a file's size and time.
     #[serde(rename = "found")]
     file_state: Value,
 }
@@ -46,12 +52,15 @@ impl FileAccessLog {
         &self.path
     }
 
-    /// Call it once the worker has opened the file. Without a name, the file is gone even after
-    /// `kill -9`. Windows cannot remove an open file.
+    /// Removes the log's name, so that it is gone even after `kill -9`. Call this once the worker
+    /// has opened the file. It does nothing on Windows, which cannot remove an open file.
     pub(super) fn unlink(&mut self) {
-        self.folder.take_if(|_| cfg!(unix));
+        if cfg!(unix) {
+            self.folder = None;
+        }
     }
 
+    /// Returns the whole lines that have been written since the last call.
     pub(super) fn read_new_entries(
         &mut self,
         isolation: &Isolation,
@@ -59,45 +68,40 @@ impl FileAccessLog {
         self.file.read_to_end(&mut self.partial_line)?;
         let end =
             self.partial_line.iter().rposition(|&byte| byte == b'\n').map_or(0, |last| last + 1);
-        let whole: Vec<_> = self.partial_line.drain(..end).collect();
-        // A path that is not Unicode cannot be stored, and its line does not parse.
-        let lines = whole.split(|&byte| byte == b'\n');
-        let lines = lines.filter_map(|line| serde_json::from_slice::<FileAccessEntry>(line).ok());
-        Ok(lines
-            .map(|line| FileAccessEntry {
-                function_file: isolation.real_path(&line.function_file),
-                ..line
-            })
-            .collect())
+        let whole_lines: Vec<_> = self.partial_line.drain(..end).collect();
+        let mut entries = Vec::new();
+        for line in whole_lines.split(|&byte| byte == b'\n') {
+            // A path that is not Unicode cannot be stored, and its line does not parse.
+            let Ok(mut entry) = serde_json::from_slice::<FileAccessEntry>(line) else { continue };
+            entry.function_file = isolation.real_path(&entry.function_file);
+            entries.push(entry);
+        }
+        Ok(entries)
     }
 }
 
 impl FileAccessEntry {
-    /// What the function found. `None` for a path that is never watched.
+    /// Returns the file in the state in which the function found it, or `None` for a path that is
+    /// never watched.
     pub(super) fn to_watched_file(&self, files: &ProjectFiles) -> Option<WatchedFile> {
         if files.is_ignored(&self.path) {
             return None;
         }
-        let found = match (self.access, &self.file_state) {
+        let state = match (self.access, &self.file_state) {
             (FileAccess::Listing, names) => {
                 FileState::Listing(BTreeSet::deserialize(names).unwrap_or_default())
             }
             (_, Value::Null) => FileState::Missing,
             (_, Value::Bool(_)) => FileState::Present,
             (_, size_and_time) => {
-                let now = files.snapshot(self.access, &self.path);
+                let snapshot = files.snapshot(self.access, &self.path);
                 // The digest stands for what the function read only if the file is still the same.
                 if files.size_and_time(&self.path) == Deserialize::deserialize(size_and_time).ok() {
-                    return Some(now);
+                    return Some(snapshot);
                 }
                 FileState::Unstable
             }
         };
-        Some(WatchedFile {
-            access: self.access,
-            path: self.path.clone(),
-            state: found,
-            stamp: None,
-        })
+        Some(WatchedFile { access: self.access, path: self.path.clone(), state, stamp: None })
     }
 }

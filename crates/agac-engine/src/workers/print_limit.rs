@@ -1,4 +1,5 @@
-//! What a worker or a server writes to standard error.
+//! Passes what a worker prints on to the run's events, with keys masked. It limits how much one
+//! call of a function may print, so that a runaway loop cannot flood the terminal or the log.
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
@@ -14,42 +15,44 @@ const MAX_CALL_LINES: u64 = 200_000;
 const DRAIN_POLL_INTERVAL: Duration = Duration::from_millis(20);
 const MAX_DRAIN_POLLS: usize = 50;
 
-/// How much a worker has printed since its latest call began.
+/// Counts how much a worker has printed since its latest call began. Clones share the counts.
 #[derive(Clone, Default)]
 pub(super) struct PrintLimiter(Arc<Mutex<CallPrintCounts>>);
 
 #[derive(Default)]
 struct CallPrintCounts {
-    function: String,
+    function_name: String,
     bytes: usize,
     lines: u64,
     is_truncated: bool,
 }
 
 impl PrintLimiter {
-    pub(super) fn begin_call(&self, function: &str) {
-        *self.lock_counts() =
-            CallPrintCounts { function: function.to_owned(), ..CallPrintCounts::default() };
+    pub(super) fn begin_call(&self, function_name: &str) {
+        *self.lock_counts() = CallPrintCounts {
+            function_name: function_name.to_owned(),
+            ..CallPrintCounts::default()
+        };
     }
 
-    /// Passes lines on to `events` up to the limit, with the keys in them hidden.
+    /// Returns a function that passes lines on to `events`, up to the limit and with keys masked.
     pub(super) fn line_forwarder(
         &self,
         mask: ErrorMask,
         events: EventSink,
     ) -> impl Fn(&str) + Send + use<> {
-        let limit = self.clone();
+        let limiter = self.clone();
         move |line| {
-            let mut printed = limit.lock_counts();
-            printed.lines += 1;
-            if printed.is_truncated {
+            let mut counts = limiter.lock_counts();
+            counts.lines += 1;
+            if counts.is_truncated {
                 return;
             }
-            printed.bytes += line.len();
-            printed.is_truncated = printed.bytes > MAX_CALL_BYTES || printed.lines > MAX_CALL_LINES;
+            counts.bytes += line.len();
+            counts.is_truncated = counts.bytes > MAX_CALL_BYTES || counts.lines > MAX_CALL_LINES;
             let shown =
-                if printed.is_truncated { printed.truncation_notice() } else { mask.apply(line) };
-            drop(printed);
+                if counts.is_truncated { counts.truncation_notice() } else { mask.apply(line) };
+            drop(counts);
             events(Event::FunctionOutput(shown));
         }
     }
@@ -80,7 +83,7 @@ impl CallPrintCounts {
         format!(
             "warning: `{}` printed more than {} MiB or {} lines in one call, so the rest is left \
              out; have it write its log to a file",
-            self.function,
+            self.function_name,
             MAX_CALL_BYTES >> 20,
             number(MAX_CALL_LINES)
         )
