@@ -12,8 +12,8 @@ const MAX_TASKS: usize = 8;
 const MAX_TURNS: u32 = 100;
 
 /// This text is added to a sub-agent's system prompt.
-pub const SUB_AGENT_INSTRUCTIONS: &str = "Another agent has handed you one task. Nobody will answer \
-    questions. Do the task, and reply with what that agent needs to know.";
+pub const SUB_AGENT_INSTRUCTIONS: &str = "Another agent has handed you one task. Nobody will \
+    answer questions. Do the task, and reply with what that agent needs to know.";
 
 /// The work for one sub-agent.
 #[derive(Deserialize)]

@@ -32,8 +32,8 @@ impl RecordPaths {
         }
     }
 
-    /// Finds the records of the project's other workflows. A workflow that is built in TypeScript or
-    /// JavaScript is left out, since loading it would run its code.
+    /// Finds the records of the project's other workflows. A workflow that is built in TypeScript
+    /// or JavaScript is left out, since loading it would run its code.
     fn from_other_workflows(plan: &Plan) -> Vec<Self> {
         let project = Project::open(&ProjectLocation::new(&plan.root, &plan.environment));
         let others = project
@@ -142,8 +142,8 @@ impl ReadScope {
         self.real_paths(&self.implied_paths).chain(self.real_paths(&self.listed_paths))
     }
 
-    /// Resolves those of `paths` that exist now. Nothing is cached, since a tool may make one of them
-    /// during the run.
+    /// Resolves those of `paths` that exist now. Nothing is cached, since a tool may make one of
+    /// them during the run.
     fn real_paths(&self, paths: &[PathBuf]) -> impl Iterator<Item = PathBuf> {
         let confined = paths
             .iter()

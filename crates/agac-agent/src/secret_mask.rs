@@ -18,7 +18,8 @@ use agac_workflow::config::{Project, ProjectLocation};
 pub(crate) const MASK_PLACEHOLDER: &str = "[masked]";
 /// A shorter value is a placeholder, and would also be found in ordinary words.
 const MIN_SECRET_BYTES: usize = 8;
-/// The shortest value that is hidden if its variable's name leaves no doubt that it is a credential.
+/// The shortest value that is hidden if its variable's name leaves no doubt that it is a
+/// credential.
 const MIN_CREDENTIAL_BYTES: usize = 6;
 
 /// Matches where a project's files fill in a variable, as in the `env` of an MCP server.
@@ -79,8 +80,8 @@ impl SecretMask {
         Ok(Self { secrets, secret_variables })
     }
 
-    /// Builds a stricter mask, for errors and printed lines. They are not data, so it also hides what
-    /// only may be secret, and the forms that a key takes in a URL or in a quoted string.
+    /// Builds a stricter mask, for errors and printed lines. They are not data, so it also hides
+    /// what only may be secret, and the forms that a key takes in a URL or in a quoted string.
     pub(crate) fn for_errors(location: &ProjectLocation) -> Self {
         let project = Project::open(&location.with_workflows_dir(None));
         let settings = UserSettings::for_current_user();

@@ -99,8 +99,8 @@ impl Toolbox {
         Ok(())
     }
 
-    /// Does `work` if the call is allowed, and masks its result. A call that cannot be written to the
-    /// audit log is not run.
+    /// Does `work` if the call is allowed, and masks its result. A call that cannot be written to
+    /// the audit log is not run.
     pub async fn run_if_allowed(
         &self,
         call: &ToolCall,

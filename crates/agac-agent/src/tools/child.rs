@@ -30,8 +30,8 @@ pub(super) struct ChildOutput {
     pub(super) output: String,
 }
 
-/// Runs `command` in the project's root. After `limit`, or when the agent is stopped, the program is
-/// asked to end and has `grace` to do so.
+/// Runs `command` in the project's root. After `limit`, or when the agent is stopped, the program
+/// is asked to end and has `grace` to do so.
 pub(super) async fn run(
     toolbox: &Toolbox,
     command: &mut Command,

@@ -50,7 +50,8 @@ pub(super) fn built_in_specs() -> Vec<ToolSpec> {
                 "path": path,
                 "operation": enum_parameter(&["create", "replace", "delete"]),
                 "content": string_parameter("For create: the whole file."),
-                "old_string": string_parameter("For replace: text that the file holds exactly once."),
+                "old_string":
+                    string_parameter("For replace: text that the file holds exactly once."),
                 "new_string": string_parameter("For replace: what takes its place."),
             }),
             &["path", "operation"],
@@ -64,7 +65,11 @@ pub(super) fn built_in_specs() -> Vec<ToolSpec> {
         build_tool_spec(
             "read_schema",
             "Look up the keys that a workflow file may have.",
-            json!({"path": string_parameter("Such as `actions`, `actions.guard` or `project`. Default: the top.")}),
+            json!({
+                "path": string_parameter(
+                    "Such as `actions`, `actions.guard` or `project`. Default: the top."
+                ),
+            }),
             &[],
         ),
         build_tool_spec(
@@ -79,8 +84,8 @@ pub(super) fn built_in_specs() -> Vec<ToolSpec> {
         ),
         build_tool_spec(
             "results",
-            "Look at a run: `status` counts each action's records, `failures` lists the failed ones \
-             with reasons, `records` pages through an action's, `lineage` traces one with its \
+            "Look at a run: `status` counts each action's records, `failures` lists the failed \
+             ones with reasons, `records` pages through an action's, `lineage` traces one with its \
              prompts and replies, and `usage` gives the cost.",
             json!({
                 "command": enum_parameter(&["status", "failures", "records", "lineage", "usage"]),

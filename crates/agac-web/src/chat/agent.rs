@@ -50,8 +50,8 @@ struct WithheldReplyText {
 }
 
 impl ChatJob {
-    /// Returns the caller's role now, which an admin may have lowered since the message. Fails if the
-    /// user has been removed or the assistant turned off.
+    /// Returns the caller's role now, which an admin may have lowered since the message. Fails if
+    /// the user has been removed or the assistant turned off.
     fn current_role(&self) -> Result<UserRole> {
         ensure!(
             self.service.user_settings.config()?.is_enabled(),

@@ -50,7 +50,11 @@ impl SessionEntry {
     pub(super) fn to_client_json(&self, seq: usize) -> Value {
         let mut shown = match self {
             Self::Reply(ModelTurn { text, thinking, calls, sources, .. }) => json!({
-                "type": "reply", "text": text, "thinking": thinking, "calls": calls, "sources": sources,
+                "type": "reply",
+                "text": text,
+                "thinking": thinking,
+                "calls": calls,
+                "sources": sources,
             }),
             entry => json!(entry),
         };

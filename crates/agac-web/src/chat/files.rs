@@ -29,7 +29,8 @@ pub struct SessionSummary {
     pub updated_at: String,
     /// Whether some process is working on a message now.
     pub working: bool,
-    /// The cost in dollars, including that of sub-agents. It is `None` once any call has had no price.
+    /// The cost in dollars, including that of sub-agents. It is `None` once any call has had no
+    /// price.
     pub cost: Option<f64>,
     pub input_tokens: u64,
     pub output_tokens: u64,
@@ -201,8 +202,8 @@ impl SessionFiles {
         read().with_context(|| self.error_context("jsonl"))
     }
 
-    /// Writes an entry at `offset`, over any part of a line that a crash has left, and moves `offset`
-    /// past it.
+    /// Writes an entry at `offset`, over any part of a line that a crash has left, and moves
+    /// `offset` past it.
     pub(super) fn append_entry(&self, offset: &mut u64, entry: &SessionEntry) -> Result<()> {
         let mut file = self.open("jsonl")?;
         let line = serde_json::to_string(entry)? + "\n";

@@ -1,5 +1,5 @@
-//! The two tools that only a chat has, because they need a person: `ask_user` puts a question to the
-//! user, and `navigate` opens a view of the page in their browser.
+//! The two tools that only a chat has, because they need a person: `ask_user` puts a question to
+//! the user, and `navigate` opens a view of the page in their browser.
 
 use anyhow::{Context, Result, anyhow, ensure};
 use reqwest::Url;

@@ -1,6 +1,6 @@
-//! One chat session in memory: its entries, the reply in progress, and the prompt that waits for the
-//! user. Several processes may have a session open. The one that works on a message holds its lock
-//! and writes, and the others read what that one adds from the session's files.
+//! One chat session in memory: its entries, the reply in progress, and the prompt that waits for
+//! the user. Several processes may have a session open. The one that works on a message holds its
+//! lock and writes, and the others read what that one adds from the session's files.
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
@@ -23,7 +23,8 @@ const STOP_POLL_INTERVAL: Duration = Duration::from_millis(200);
 pub struct ChatSession {
     files: SessionFiles,
     state: Mutex<SessionState>,
-    /// This signals each change that this process makes, to wake the streams that follow the session.
+    /// This signals each change that this process makes, to wake the streams that follow the
+    /// session.
     pub(super) changes: watch::Sender<()>,
 }
 
@@ -195,8 +196,8 @@ impl ChatSession {
         })
     }
 
-    /// Stores `message`, and locks the session until [`Self::end_work`]. Returns the conversation so
-    /// far, for the model.
+    /// Stores `message`, and locks the session until [`Self::end_work`]. Returns the conversation
+    /// so far, for the model.
     pub(super) fn begin_work(
         &self,
         message: SessionEntry,
