@@ -1,6 +1,6 @@
-//! An agent, checked against the assistant's settings and the project's souls and skills.
-//!
-//! Only a workflow with an agent has those read.
+//! Compiles an action's `agent` block: checks its tools, model, soul (its persona document) and
+//! skills against the assistant's settings and the project's files. Only a workflow with an agent
+//! has those read.
 
 use super::{mcp, model};
 use crate::config::host::{AgentDocumentKind, AgentRights, AssistantModel};
@@ -8,13 +8,14 @@ use crate::config::{ActionConfig, AgentConfig, ModelConfig, Project};
 use crate::plan::AgentSpec;
 use crate::plan::agent_names::{TOOL_NAMES, check_listed_path, is_valid_id};
 use crate::plan::mcp_server::McpToolRef;
-use agac_base::diagnostic::{Code, Findings, Span, SpannedText, unknown_name_hint};
+use agac_base::diagnostic::{Code, Finding, Findings, Span, SpannedText, unknown_name_hint};
 use agac_base::digest::DigestBuilder;
 use agac_lang::bash_policy::BashPolicy;
 use agac_llm::{GenerationParams, Model, RunMode, TokenUsage};
 
-/// Records are untrusted, so these change nothing.
+/// The tools of an agent that lists none. Records are untrusted, so none of these changes anything.
 const DEFAULT_TOOLS: [&str; 5] = ["read", "think", "read_schema", "search_skills", "use_skill"];
+/// The tools that need a person, which a run does not have.
 const INTERACTIVE_TOOLS: [&str; 2] = ["ask_user", "navigate"];
 /// The longest name of a tool that vendors take.
 const MAX_TOOL_NAME_CHARS: usize = 64;
@@ -23,25 +24,28 @@ pub(super) struct AgentCompiler<'a> {
     pub(super) action: &'a ActionConfig,
     pub(super) config: &'a AgentConfig,
     pub(super) project: &'a Project,
+    /// Whether the environment must hold what the model and the MCP servers need.
     pub(super) check_keys: bool,
     pub(super) findings: &'a mut Findings,
 }
 
 impl AgentCompiler<'_> {
     pub(super) fn compile(mut self) -> Option<(AgentSpec, Model)> {
-        let written = self.config;
-        let (tools, mcp_tools) = (self.resolve_tools(), self.resolve_mcp_tools());
+        let config = self.config;
+        let tools = self.resolve_tools();
+        let mcp_tools = self.resolve_mcp_tools();
         let mut library = DigestBuilder::new();
-        let default = SpannedText { value: "default".into(), span: self.action.name.span.clone() };
+        let default_soul =
+            SpannedText { value: "default".into(), span: self.action.name.span.clone() };
         let soul = self.load_library_entry(
             AgentDocumentKind::Soul,
-            written.soul.as_ref().unwrap_or(&default),
+            config.soul.as_ref().unwrap_or(&default_soul),
             &mut library,
         );
-        for skill in written.skills.iter().flatten() {
+        for skill in config.skills.iter().flatten() {
             self.load_library_entry(AgentDocumentKind::Skill, skill, &mut library);
         }
-        if let Some(first) = written.skills.iter().flatten().next()
+        if let Some(first) = config.skills.iter().flatten().next()
             && !tools.iter().any(|tool| tool == "use_skill")
         {
             let finding =
@@ -54,23 +58,23 @@ impl AgentCompiler<'_> {
             tools,
             mcp_tools,
             soul: soul?,
-            skills: written
+            skills: config
                 .skills
                 .as_ref()
-                .map(|all| all.iter().map(|it| it.value.clone()).collect()),
+                .map(|skills| skills.iter().map(|skill| skill.value.clone()).collect()),
             library_digest: library.finish(),
-            instructions: written.instructions.clone(),
-            memory: written.memory,
-            web_search: written.web_search.clone(),
-            read_paths: self.check_paths(&written.read_paths),
-            write_paths: self.check_paths(&written.write_paths),
-            safe_mode: written.safe_mode,
-            bash_policy: written.bash_policy.clone(),
+            instructions: config.instructions.clone(),
+            memory: config.memory,
+            web_search: config.web_search.clone(),
+            read_paths: self.check_paths(&config.read_paths),
+            write_paths: self.check_paths(&config.write_paths),
+            safe_mode: config.safe_mode,
+            bash_policy: config.bash_policy.clone(),
             supports_thinking: entry.as_ref().is_some_and(|entry| entry.supports_thinking),
             context_window: entry.and_then(|entry| entry.context_window),
-            max_iterations: written.max_iterations,
-            max_cost: written.max_cost,
-            is_sequential: written.is_sequential,
+            max_iterations: config.max_iterations,
+            max_cost: config.max_cost,
+            is_sequential: config.is_sequential,
         };
         if let Ok(rights) = self.project.host.agent_rights() {
             self.warn_of_unusable_tools(&agent, &rights);
@@ -78,8 +82,8 @@ impl AgentCompiler<'_> {
         Some((agent, model))
     }
 
-    fn check_paths(&mut self, written: &[SpannedText]) -> Vec<String> {
-        for path in written {
+    fn check_paths(&mut self, paths: &[SpannedText]) -> Vec<String> {
+        for path in paths {
             if let Err(error) = check_listed_path(&path.value) {
                 self.findings.push(Code::InvalidValue.wrap_error(
                     &path.span,
@@ -88,7 +92,7 @@ impl AgentCompiler<'_> {
                 ));
             }
         }
-        written.iter().map(|path| path.value.clone()).collect()
+        paths.iter().map(|path| path.value.clone()).collect()
     }
 
     /// Nobody can approve anything during a run, so safe mode refuses what no rule allows.
@@ -123,64 +127,47 @@ impl AgentCompiler<'_> {
         self.action.span_of(&["agent", key])
     }
 
+    /// Returns the built-in tools that the agent may call, without repeats.
     fn resolve_tools(&mut self) -> Vec<String> {
         let rights = self.project.host.agent_rights().map_err(|error| {
-            Code::Environment.wrap_error(
-                &self.action.name.span,
-                &error,
-                "mend the assistant's settings",
-            )
+            let hint = "fix the assistant's settings";
+            Code::Environment.wrap_error(&self.action.name.span, &error, hint)
         });
         let rights = self.findings.ok_or_report(rights);
         let Some(listed) = &self.config.tools else { return DEFAULT_TOOLS.map(Into::into).into() };
         let mut tools = Vec::new();
-        for SpannedText { value: name, span } in listed.iter().filter(|tool| tool.value != "output")
-        {
-            self.findings.push(if INTERACTIVE_TOOLS.contains(&name.as_str()) {
-                Code::Incompatible
-                    .error_at(span, format!("`{name}` needs a person, and a run has none"))
-                    .with_hint_text("remove it; an action of `kind: hitl` can ask one")
-            } else if !TOOL_NAMES.contains(&name.as_str()) {
-                let known = TOOL_NAMES.into_iter().filter(|tool| !INTERACTIVE_TOOLS.contains(tool));
-                let hint =
-                    unknown_name_hint(name, known, "list an MCP tool as `{server: x, tool: y}`");
-                Code::UnknownName
-                    .error_at(span, format!("there is no tool `{name}`"))
-                    .with_hint(hint)
-            } else if rights.as_ref().is_some_and(|rights| rights.disabled_tools.contains(name)) {
-                Code::Incompatible
-                    .error_at(span, format!("`{name}` is switched off in the assistant's settings"))
-                    .with_hint_text(
-                        "remove it, or have an admin switch it on with `agac assistant config`",
-                    )
-            } else {
-                tools.extend((!tools.contains(name)).then(|| name.clone()));
-                continue;
-            });
+        for tool in listed.iter().filter(|tool| tool.value != "output") {
+            if let Some(error) = unavailable_tool_error(tool, rights.as_ref()) {
+                self.findings.push(error);
+            } else if !tools.contains(&tool.value) {
+                tools.push(tool.value.clone());
+            }
         }
         tools
     }
 
+    /// Returns the agent's MCP tools, each with a name that vendors accept.
     fn resolve_mcp_tools(&mut self) -> Vec<(String, McpToolRef)> {
         let mut tools: Vec<(String, McpToolRef)> = Vec::new();
-        for (tool, at) in &self.config.mcp_tools {
-            let plain = |c: char| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' };
+        for (tool, span) in &self.config.mcp_tools {
+            let sanitize = |c: char| if c.is_ascii_alphanumeric() || c == '-' { c } else { '_' };
             let name = format!("{}__{}", tool.server.name, tool.name);
-            let name: String = name.chars().map(plain).take(MAX_TOOL_NAME_CHARS).collect();
+            let name: String = name.chars().map(sanitize).take(MAX_TOOL_NAME_CHARS).collect();
             if tools.iter().any(|(other, _)| *other == name) {
                 let message = format!("the model would know two tools as `{name}`");
                 let hint = "list each tool once, or give the server a shorter name";
-                self.findings.push(Code::InvalidName.error_at(at, message).with_hint_text(hint));
+                self.findings.push(Code::InvalidName.error_at(span, message).with_hint_text(hint));
             }
             if self.check_keys {
-                mcp::check_environment(tool, at, self.project, self.findings);
+                mcp::check_environment(tool, span, self.project, self.findings);
             }
             tools.push((name, tool.clone()));
         }
         tools
     }
 
-    /// The body of a soul or a skill. A new release's built-in ones must redo nothing.
+    /// Returns the body of a soul or a skill, and adds it to `digest`. A built-in one is left out
+    /// of the digest, so that a new release of agac redoes no work.
     fn load_library_entry(
         &mut self,
         kind: AgentDocumentKind,
@@ -191,7 +178,7 @@ impl AgentCompiler<'_> {
         let document = host.agent_document(kind, &id.value).map_err(|error| {
             let ids = host.agent_document_ids(kind);
             if !is_valid_id(&id.value) || ids.contains(&id.value) {
-                return Code::InvalidValue.wrap_error(&id.span, &error, "mend the file");
+                return Code::InvalidValue.wrap_error(&id.span, &error, "fix the file");
             }
             let (noun, file) = match kind {
                 AgentDocumentKind::Soul => ("soul", format!("souls/{}.md", id.value)),
@@ -208,13 +195,14 @@ impl AgentCompiler<'_> {
         Some(document.body)
     }
 
-    /// With its entry, if it is one of the assistant's.
+    /// Returns the agent's model, with its entry in the assistant's settings if it comes from
+    /// there.
     fn resolve_model(&mut self, config: &ModelConfig) -> Option<(Model, Option<AssistantModel>)> {
-        let Self { action, config: written, project, check_keys, .. } = *self;
-        let place = |key| action.span_of(&[key]);
+        let Self { action, config: agent_config, project, check_keys, .. } = *self;
+        let span_of = |key| action.span_of(&[key]);
         if config.run_mode == RunMode::Batch {
-            let finding =
-                Code::Incompatible.error_at(&place("run_mode"), "an agent cannot work in a batch");
+            let finding = Code::Incompatible
+                .error_at(&span_of("run_mode"), "an agent cannot work in a batch");
             self.findings.push(finding.with_hint_text("set `run_mode: online` on the action"));
         }
         if let Some(first) = config.attachments.first() {
@@ -222,32 +210,22 @@ impl AgentCompiler<'_> {
             self.findings.push(finding.with_hint_text("let a model action above it describe them"));
         }
         let config = &ModelConfig { run_mode: RunMode::Online, ..config.clone() };
-        let is_named =
-            written.model.is_none() && (config.vendor.is_some() || config.name.is_some());
-        let (mut model, entry, at) = if is_named {
+        let names_own_model =
+            agent_config.model.is_none() && (config.vendor.is_some() || config.name.is_some());
+        let (mut model, entry, span) = if names_own_model {
             let model = model::resolve(action, config, None, project, check_keys, self.findings)?;
-            (model, None, place("model_vendor"))
+            (model, None, span_of("model_vendor"))
         } else {
             let (model, entry) = self.resolve_assistant_model(config)?;
             let model =
                 model::validate_model(action, config, model, None, check_keys, self.findings);
             (model, Some(entry), self.key_span("model"))
         };
-        // Each turn repeats all before it.
+        // Caching is on by default, since each turn repeats all the turns before it.
         model.caches_prompt =
             config.caches_prompt || !config.value_spans.contains_key("enable_prompt_caching");
-        let checked =
-            model.check_chat_support(None).map_err(|missing| (missing, at)).and_then(|()| {
-                let search = written.web_search.as_ref();
-                model
-                    .check_chat_support(search)
-                    .map_err(|missing| (missing, self.key_span("web_search")))
-            });
-        if let Err((missing, at)) = checked {
-            self.findings
-                .push(Code::Incompatible.error_at(&at, missing.message).with_hint(missing.hint));
-        }
-        if written.max_cost.is_some() && model.cost(TokenUsage::default()).is_none() {
+        self.check_chat_support(&model, &span);
+        if agent_config.max_cost.is_some() && model.cost(TokenUsage::default()).is_none() {
             let message =
                 format!("`max_cost` needs the price of `{}`, which is unknown", model.name);
             let finding = Code::Incompatible.error_at(&self.key_span("max_cost"), message);
@@ -257,15 +235,34 @@ impl AgentCompiler<'_> {
         Some((model, entry))
     }
 
-    /// One of the assistant's models, called as the action says.
+    /// Checks that the model can hold a conversation, and search the web if the agent is to.
+    fn check_chat_support(&mut self, model: &Model, model_span: &Span) {
+        let (missing, span) = if let Err(missing) = model.check_chat_support(None) {
+            (missing, model_span.clone())
+        } else if let Err(missing) = model.check_chat_support(self.config.web_search.as_ref()) {
+            (missing, self.key_span("web_search"))
+        } else {
+            return;
+        };
+        self.findings
+            .push(Code::Incompatible.error_at(&span, missing.message).with_hint(missing.hint));
+    }
+
+    /// Returns one of the assistant's models, with the action's generation and delivery settings.
     fn resolve_assistant_model(&mut self, config: &ModelConfig) -> Option<(Model, AssistantModel)> {
         let id = self.config.model.as_ref().map(|id| id.value.trim());
         let found = self.project.host.assistant_model(id);
         let found = found.map_err(|error| match id {
-            Some(_) => Code::UnknownName.wrap_error(&self.key_span("model"), &error, "see `agac assistant model`"),
-            None => Code::MissingKey
-                .error_at(&self.action.name.span, format!("the agent `{}` has no model", self.action.base_name()))
-                .with_hint_text("set `model_vendor` and `model_name`, or add a default with `agac assistant model add`"),
+            Some(_) => {
+                let hint = "see `agac assistant model`";
+                Code::UnknownName.wrap_error(&self.key_span("model"), &error, hint)
+            }
+            None => {
+                let message = format!("the agent `{}` has no model", self.action.base_name());
+                let hint = "set `model_vendor` and `model_name`, or add a default with \
+                            `agac assistant model add`";
+                Code::MissingKey.error_at(&self.action.name.span, message).with_hint_text(hint)
+            }
         });
         let entry = self.findings.ok_or_report(found)?;
         let model = entry.model.clone();
@@ -280,4 +277,26 @@ impl AgentCompiler<'_> {
         };
         Some((model, entry))
     }
+}
+
+/// Returns the error for a listed tool that an agent in a run cannot have.
+fn unavailable_tool_error(tool: &SpannedText, rights: Option<&AgentRights>) -> Option<Finding> {
+    let SpannedText { value: name, span } = tool;
+    if INTERACTIVE_TOOLS.contains(&name.as_str()) {
+        let message = format!("`{name}` needs a person, and a run has none");
+        let hint = "remove it; an action of `kind: hitl` can ask one";
+        return Some(Code::Incompatible.error_at(span, message).with_hint_text(hint));
+    }
+    if !TOOL_NAMES.contains(&name.as_str()) {
+        let message = format!("there is no tool `{name}`");
+        let known = TOOL_NAMES.into_iter().filter(|tool| !INTERACTIVE_TOOLS.contains(tool));
+        let hint = unknown_name_hint(name, known, "list an MCP tool as `{server: x, tool: y}`");
+        return Some(Code::UnknownName.error_at(span, message).with_hint(hint));
+    }
+    if rights.is_some_and(|rights| rights.disabled_tools.contains(name)) {
+        let message = format!("`{name}` is switched off in the assistant's settings");
+        let hint = "remove it, or have an admin switch it on with `agac assistant config`";
+        return Some(Code::Incompatible.error_at(span, message).with_hint_text(hint));
+    }
+    None
 }

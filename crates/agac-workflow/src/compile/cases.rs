@@ -1,4 +1,7 @@
-//! Which cases of each route a record must have taken to reach an action.
+//! Works out which cases of each route a record must have taken to reach an action. With that it
+//! reports actions that no record can reach, and joins that overlap or leave a case out.
+//!
+//! Actions go by their index in the workflow.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -6,21 +9,19 @@ use super::graph::DependencyGraph;
 use crate::config::{FlowGate, WorkConfig};
 use agac_base::diagnostic::{Code, Findings, quoted_list};
 
-/// By router, the cases that lead to an action. A router that leaves it open is not listed.
+/// The cases that lead to an action, by the router's name. A router all of whose cases lead there
+/// is not listed.
 type CasesByRouter<'a> = BTreeMap<&'a str, BTreeSet<&'a str>>;
 
-#[derive(Default)]
 pub(super) struct RouteCases<'a> {
-    /// By action. Empty if there is a cycle.
+    /// The cases that lead to each action. The list is empty if the dependencies form a cycle.
     by_action: Vec<CasesByRouter<'a>>,
 }
 
 impl<'a> RouteCases<'a> {
     pub(super) fn analyze(graph: &DependencyGraph<'a>, findings: &mut Findings) -> Self {
-        let levels = graph.levels().unwrap_or_default();
-        let mut order: Vec<_> = (0..levels.len()).collect();
-        order.sort_by_key(|&index| levels[index]);
-        let mut cases = Self { by_action: vec![CasesByRouter::new(); levels.len()] };
+        let order = graph.indexes_by_level();
+        let mut cases = Self { by_action: vec![CasesByRouter::new(); order.len()] };
         for &index in &order {
             let mut taken = match graph.action(index).work {
                 WorkConfig::Pick => cases.union_of_needs(graph, index),
@@ -29,7 +30,8 @@ impl<'a> RouteCases<'a> {
             taken.retain(|router, cases| !missing_cases(graph, router, cases).is_empty());
             cases.by_action[index] = taken;
         }
-        let joins: Vec<_> = order.into_iter().filter(|&i| graph.action(i).flow.is_join).collect();
+        let joins: Vec<_> =
+            order.into_iter().filter(|&index| graph.action(index).flow.is_join).collect();
         for &join in joins.iter().filter(|&&join| !graph.has_uncertain_dependencies(join)) {
             cases.check_join_overlap(graph, join, findings);
             if !joins.iter().any(|&later| graph.ancestors(later)[join]) {
@@ -47,32 +49,38 @@ impl<'a> RouteCases<'a> {
         })
     }
 
+    /// Returns the cases that lead to a join, which a record reaches through any of its
+    /// dependencies.
     fn union_of_needs(&self, graph: &DependencyGraph, index: usize) -> CasesByRouter<'a> {
-        let either = |mut either: CasesByRouter<'a>, other: CasesByRouter<'a>| {
-            either
-                .retain(|router, cases| other.get(router).map(|more| cases.extend(more)).is_some());
-            either
+        let union = |mut union: CasesByRouter<'a>, other: CasesByRouter<'a>| {
+            union.retain(|router, _| other.contains_key(router));
+            for (router, cases) in &mut union {
+                cases.extend(&other[router]);
+            }
+            union
         };
         graph
             .needs(index)
             .map(|need| self.by_action[need].clone())
-            .reduce(either)
+            .reduce(union)
             .unwrap_or_default()
     }
 
+    /// Returns the cases that lead to an ordinary action, which needs all of its dependencies.
     fn intersection_of_needs(
         &self,
         graph: &DependencyGraph<'a>,
         index: usize,
         findings: &mut Findings,
     ) -> CasesByRouter<'a> {
-        let (action, mut taken) = (graph.action(index), CasesByRouter::new());
+        let action = graph.action(index);
+        let mut taken = CasesByRouter::new();
         if let Some(FlowGate::Case { router, case }) = &action.flow.gate {
             taken.insert(router, [case.value.as_str()].into());
         }
         for (router, cases) in graph.needs(index).flat_map(|need| &self.by_action[need]) {
             let known = taken.entry(router).or_insert_with(|| cases.clone());
-            if let Some((one, other)) = known.first().zip(cases.first())
+            if let (Some(one), Some(other)) = (known.first(), cases.first())
                 && known.is_disjoint(cases)
             {
                 let message = format!(
@@ -90,6 +98,7 @@ impl<'a> RouteCases<'a> {
         taken
     }
 
+    /// Warns if one record can go through two of a join's dependencies.
     fn check_join_overlap(&self, graph: &DependencyGraph, join: usize, findings: &mut Findings) {
         let needs: Vec<_> = graph.needs(join).collect();
         for (position, &later) in needs.iter().enumerate() {
@@ -97,7 +106,8 @@ impl<'a> RouteCases<'a> {
                 !self.may_bypass(**earlier, later) || !self.may_bypass(later, **earlier)
             };
             if let Some(&earlier) = needs[..position].iter().find(overlaps) {
-                let [earlier, later] = [earlier, later].map(|i| &graph.action(i).name.value);
+                let [earlier, later] =
+                    [earlier, later].map(|index| &graph.action(index).name.value);
                 let message = format!(
                     "a record can go through both `{earlier}` and `{later}`, and the join then \
                      takes `{later}`"
@@ -109,6 +119,7 @@ impl<'a> RouteCases<'a> {
         }
     }
 
+    /// Warns if the records of some case never reach a join.
     fn check_join_coverage(&self, graph: &DependencyGraph, join: usize, findings: &mut Findings) {
         for (router, cases) in &self.by_action[join] {
             // A join that lies within one case joins some other route.
@@ -126,7 +137,7 @@ impl<'a> RouteCases<'a> {
     }
 }
 
-/// The cases of a router that are not among `taken`.
+/// Returns the cases of a router that are not among `taken`.
 fn missing_cases<'a>(
     graph: &DependencyGraph<'a>,
     router: &str,
@@ -134,7 +145,10 @@ fn missing_cases<'a>(
 ) -> Vec<&'a str> {
     let work = graph.indexes_named(router).first().map(|&index| &graph.action(index).work);
     let Some(WorkConfig::Route(route)) = work else { return Vec::new() };
-    let cases = route.cases.iter().map(|case| case.value.as_str());
-    let cases = cases.chain((!route.filters_unmatched).then_some("default"));
-    cases.filter(|case| !taken.contains(case)).collect()
+    let mut cases: Vec<_> = route.cases.iter().map(|case| case.value.as_str()).collect();
+    if !route.filters_unmatched {
+        cases.push("default");
+    }
+    cases.retain(|case| !taken.contains(case));
+    cases
 }

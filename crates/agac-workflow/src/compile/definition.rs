@@ -1,18 +1,22 @@
-//! The digest of all that shapes an action's results.
+//! Computes an action's definition digest, which covers all that shapes its results. A stored
+//! result is redone when that digest changes, so the values here, and their order, must stay as
+//! they are.
 //!
 //! Each type is taken apart without `..`, so a new field forces a decision.
 
 use serde_json::{Value, json};
 
 use crate::plan::{
-    Action, ActionWork, BuilderCallback, ContextScope, ExpectedReply, FieldRef, Granularity, Guard,
-    GuardCondition, LlmAction, McpAction, McpArgument, OnEmpty, PythonFunction, ReplySpec,
-    RouteAction, SchemaCall, SchemaDispatch, StatePatcher, ToolAction, seeds_as_json,
+    Action, ActionWork, BuilderCallback, Checks, ContextScope, Expectations, ExpectedReply,
+    FieldRef, Granularity, Guard, GuardCondition, LlmAction, McpAction, McpArgument, OnEmpty,
+    PythonFunction, RepairPolicy, ReplySpec, RepromptPolicy, RouteAction, RuleTest, SchemaCall,
+    SchemaDispatch, StatePatcher, ToolAction, seeds_as_json,
 };
 use agac_base::digest::{Digest, DigestBuilder};
+use agac_lang::checks::RepairTemplate;
 use agac_lang::schema::Schema;
 
-/// `needs` are the names of the action's dependencies.
+/// Returns the action's definition digest. `needs` are the names of its dependencies.
 pub(super) fn definition_digest(action: &Action, needs: &[&str]) -> Digest {
     let Action {
         id: _,
@@ -44,7 +48,7 @@ pub(super) fn definition_digest(action: &Action, needs: &[&str]) -> Digest {
         definition: _,
         mock_script: _,
     } = action;
-    let once = *granularity == Granularity::Run;
+    let is_run_level = *granularity == Granularity::Run;
     let on_empty = match on_empty {
         OnEmpty::Warn => "warn",
         OnEmpty::Error => "error",
@@ -65,25 +69,26 @@ pub(super) fn definition_digest(action: &Action, needs: &[&str]) -> Digest {
         attachments,
         seed,
         version,
-        per_record_seeds: chosen_seeds,
+        per_record_seeds,
         state_keys: _,
         aliases,
     } = scope;
-    let chosen: Vec<_> = chosen_seeds.iter().map(|seed| [&seed.name, &seed.field]).collect();
-    let lists = [observe, passthrough, drop, attachments]
+    let seed_selectors: Vec<_> =
+        per_record_seeds.iter().map(|seed| [&seed.name, &seed.field]).collect();
+    let field_lists = [observe, passthrough, drop, attachments]
         .map(|list| list.iter().map(reference_definition).collect::<Value>());
     let parts = (
         needs,
-        guard.as_ref().map(self::guard_definition),
-        lists,
+        guard.as_ref().map(guard_definition),
+        field_lists,
         seeds_as_json(seed),
-        chosen,
+        seed_selectors,
         version,
         aliases,
         on_empty,
-        once,
-        self::work_definition(work, *granularity),
-        super::checks::checks_definition(checks),
+        is_run_level,
+        work_definition(work, *granularity),
+        checks_definition(checks),
     );
     let mut hasher = DigestBuilder::new();
     hasher.add_part(serde_json::to_vec(&parts).expect("the parts fit JSON"));
@@ -105,38 +110,38 @@ fn function_digest(PythonFunction { file: _, name: _, digest }: &PythonFunction)
 }
 
 fn guard_definition(guard: &Guard) -> Value {
-    let Guard { condition, is_inverted: inverted, text, on_false } = guard;
+    let Guard { condition, is_inverted, text, on_false } = guard;
     let condition = match condition {
         // The same bare field may come to mean another action's.
         GuardCondition::Expr(_) => json!(guard.field_paths()),
         GuardCondition::Function { function, passthrough_on_error } => {
             // The default hashes as `true`, so that stored tasks keep their definition.
-            json!([self::function_digest(function), passthrough_on_error.unwrap_or(true)])
+            json!([function_digest(function), passthrough_on_error.unwrap_or(true)])
         }
     };
-    json!([text, condition, inverted, on_false.name()])
+    json!([text, condition, is_inverted, on_false.name()])
 }
 
 fn work_definition(work: &ActionWork, granularity: Granularity) -> Value {
     match work {
-        ActionWork::Llm(llm) => self::llm_definition(llm),
+        ActionWork::Llm(llm) => llm_definition(llm),
         ActionWork::Tool(ToolAction { function, schema, workers: _ }) => {
-            let per_file = granularity == Granularity::File;
-            json!(["tool", self::function_digest(function), schema.json_schema(), per_file])
+            let is_per_file = granularity == Granularity::File;
+            json!(["tool", function_digest(function), schema.json_schema(), is_per_file])
         }
-        ActionWork::Mcp(mcp) => self::mcp_definition(mcp),
+        ActionWork::Mcp(mcp) => mcp_definition(mcp),
         ActionWork::StatePatch(StatePatcher::Python { function, schema }) => {
             json!([
                 "patch",
-                self::function_digest(function),
-                schema.as_ref().map(|it| it.json_schema())
+                function_digest(function),
+                schema.as_ref().map(|schema| schema.json_schema())
             ])
         }
         ActionWork::StatePatch(StatePatcher::Node(BuilderCallback { file: _, name, digest })) => {
             json!(["node", name, digest.to_string()])
         }
-        ActionWork::Route(RouteAction { field_path: on, cases, filters_unmatched: filters }) => {
-            json!(["route", on, cases, filters])
+        ActionWork::Route(RouteAction { field_path, cases, filters_unmatched }) => {
+            json!(["route", field_path, cases, filters_unmatched])
         }
         ActionWork::Review(_) => json!("review"),
         ActionWork::Join => json!("pick"),
@@ -158,20 +163,19 @@ fn mcp_definition(McpAction { tool, arguments, schema }: &McpAction) -> Value {
     ])
 }
 
-fn llm_definition(
-    LlmAction { model, prompt, dispatched_functions: dispatched, reply, prompt_debug: _, agent }: &LlmAction,
-) -> Value {
+fn llm_definition(llm: &LlmAction) -> Value {
+    let LlmAction { model, prompt, dispatched_functions, reply, prompt_debug: _, agent } = llm;
     let reply = match reply {
         ReplySpec::Fixed(ExpectedReply::Text { field }) => json!(field),
         ReplySpec::Fixed(ExpectedReply::Json { schema }) => {
-            json!(schema.as_deref().map(self::schema_definition))
+            json!(schema.as_deref().map(schema_definition))
         }
-        ReplySpec::Dispatched(dispatch) => self::dispatch_definition(dispatch),
+        ReplySpec::Dispatched(dispatch) => dispatch_definition(dispatch),
     };
-    let dispatched: Vec<_> = dispatched.iter().map(function_digest).collect();
+    let dispatched: Vec<_> = dispatched_functions.iter().map(function_digest).collect();
     let parts = json!([model.definition(), prompt.source(), dispatched, reply]);
     let Some(agent) = agent else { return parts };
-    json!([parts, agent.definition(), agent.max_iterations, agent.max_cost.map(|most| most.0)])
+    json!([parts, agent.definition(), agent.max_iterations, agent.max_cost.map(|cost| cost.0)])
 }
 
 fn schema_definition(schema: &Schema) -> Value {
@@ -179,15 +183,62 @@ fn schema_definition(schema: &Schema) -> Value {
 }
 
 fn dispatch_definition(dispatch: &SchemaDispatch) -> Value {
-    let SchemaDispatch {
-        name,
-        raw_schema: written,
-        required_by_default,
-        calls,
-        candidate_schemas: options,
-    } = dispatch;
+    let SchemaDispatch { name, raw_schema, required_by_default, calls, candidate_schemas } =
+        dispatch;
     let calls: Vec<_> =
-        calls.iter().map(|SchemaCall { function, .. }| self::function_digest(function)).collect();
-    let options: Vec<_> = options.values().map(|option| schema_definition(option)).collect();
-    json!([name, written, required_by_default, calls, options])
+        calls.iter().map(|SchemaCall { function, .. }| function_digest(function)).collect();
+    let candidate_schemas: Vec<_> =
+        candidate_schemas.values().map(|schema| schema_definition(schema)).collect();
+    json!([name, raw_schema, required_by_default, calls, candidate_schemas])
+}
+
+fn checks_definition(Checks { reprompt, expect }: &Checks) -> Value {
+    json!([reprompt.as_ref().map(reprompt_definition), expect.as_ref().map(expect_definition)])
+}
+
+fn reprompt_definition(reprompt: &RepromptPolicy) -> Value {
+    let RepromptPolicy {
+        max_attempts,
+        validation,
+        on_mismatch,
+        strict,
+        on_exhausted,
+        reflect,
+        critique_from_attempt,
+    } = reprompt;
+    let validation = validation.as_ref().map(function_digest);
+    json!([
+        max_attempts,
+        validation,
+        on_mismatch,
+        strict,
+        on_exhausted,
+        reflect,
+        critique_from_attempt
+    ])
+}
+
+fn expect_definition(expect: &Expectations) -> Value {
+    let Expectations { suite: _, rules, repair, enforced_rule_ids: _, judge_budget } = expect;
+    let rules = rules.iter().map(|(rule, test)| {
+        let test = match test {
+            RuleTest::Builtin(_) => Value::Null,
+            RuleTest::Function(function) => function_digest(function).into(),
+            RuleTest::Judge(judge) => judge.model.definition(),
+        };
+        json!([rule.id, rule.hash, test])
+    });
+    json!([rules.collect::<Value>(), repair.as_ref().map(repair_definition), judge_budget])
+}
+
+fn repair_definition(repair: &RepairPolicy) -> Value {
+    let RepairPolicy {
+        rule_failure_prompt,
+        structure_failure_prompt,
+        max_iterations,
+        on_exhausted,
+    } = repair;
+    let prompts = [rule_failure_prompt, structure_failure_prompt]
+        .map(|prompt| prompt.as_ref().map(RepairTemplate::source));
+    json!([prompts, max_iterations, on_exhausted])
 }

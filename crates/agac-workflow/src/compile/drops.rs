@@ -1,54 +1,56 @@
-//! `drop`, resolved to every name under which the action could see a dropped field.
+//! Compiles `context_scope.drop`, which hides fields from an action. A field may be visible under
+//! several names, as through a join, a branch or the run's state, so each dropped field is resolved
+//! to all of them.
 
 use serde_json::Value;
 
+use super::name_resolver::NameResolver;
 use super::output::DeclaredOutput;
-use super::scope::{add_reference, resolve_reference};
-use super::view::NameResolver;
+use super::references::{add_reference, resolve_reference};
 use crate::config::{ActionConfig, WorkConfig};
 use crate::plan::dropped::{is_likely_misspelling, path_below};
 use crate::plan::{ContextScope, FieldRef};
 use agac_base::diagnostic::{Code, Finding, FindingSeverity, Findings, SpannedText};
 
-/// Fills `scope.drop`. Returns how many references, from its start, [`prune`] must keep.
+/// Fills `scope.drop`. Returns how many references, from its start, [`prune_unused`] must keep.
 pub(super) fn compile(
-    view: &NameResolver,
+    resolver: &NameResolver,
     scope: &mut ContextScope,
     findings: &mut Findings,
 ) -> usize {
-    let written = &view.action.scope;
-    for text in &written.drop {
-        add_configured_drop(view, text, scope, findings);
+    let config = &resolver.action.scope;
+    for text in &config.drop {
+        add_configured_drop(resolver, text, scope, findings);
     }
-    let listed = scope.drop.len();
-    for text in &written.extra_drops {
-        add_configured_drop(view, text, scope, findings);
+    let listed_count = scope.drop.len();
+    for text in &config.extra_drops {
+        add_configured_drop(resolver, text, scope, findings);
     }
-    for text in written.drop.iter().chain(&written.extra_drops) {
+    for text in config.drop.iter().chain(&config.extra_drops) {
         let field = parse_reference(&text.value);
-        let is_undeclared = first_undeclared_segment(view, &field).is_some();
-        for reference in aliased_references(view, &field) {
-            if is_undeclared && view.producer(&reference.namespace).is_some() {
+        let is_undeclared = first_undeclared_segment(resolver, &field).is_some();
+        for reference in aliased_references(resolver, &field) {
+            if is_undeclared && resolver.producer(&reference.namespace).is_some() {
                 add_reference(&mut scope.withheld.undeclared_drops, reference.clone());
             }
             add_reference(&mut scope.drop, reference);
         }
     }
     // A router's `case` repeats the value of the field that it routes on.
-    for (action, _) in view.ancestor_actions() {
+    for (action, _) in resolver.ancestor_actions() {
         let WorkConfig::Route(route) = &action.work else { continue };
-        let on = parse_reference(&route.on.value);
-        if scope.is_dropped(&on.namespace, &on.path) {
+        let routed_field = parse_reference(&route.on.value);
+        if scope.is_dropped(&routed_field.namespace, &routed_field.path) {
             add_reference(&mut scope.drop, new_reference(&action.name.value, &["case".to_owned()]));
         }
     }
-    listed
+    listed_count
 }
 
 /// Takes out the references after the first `listed` that hide nothing from the finished scope.
 /// The definition covers `drop`, so they would have finished records redone for nothing.
-pub(super) fn prune_unused(scope: &mut ContextScope, listed: usize) {
-    for dropped in scope.drop.split_off(listed) {
+pub(super) fn prune_unused(scope: &mut ContextScope, listed_count: usize) {
+    for dropped in scope.drop.split_off(listed_count) {
         if hides_any_field(scope, &dropped) {
             scope.drop.push(dropped);
         }
@@ -57,32 +59,19 @@ pub(super) fn prune_unused(scope: &mut ContextScope, listed: usize) {
 
 fn hides_any_field(scope: &ContextScope, dropped: &FieldRef) -> bool {
     let overlaps = |key: &str| key.is_empty() || path_below(key, &dropped.path).is_some();
-    let mut seen = scope.observe.iter().chain(&scope.passthrough);
+    let mut reads = scope.observe.iter().chain(&scope.passthrough);
     let mut seeds = scope.seed.keys().chain(scope.per_record_seeds.iter().map(|seed| &seed.name));
-    seen.any(|seen| seen.namespace == dropped.namespace && overlaps(&seen.path.join(".")))
+    reads.any(|read| read.namespace == dropped.namespace && overlaps(&read.path.join(".")))
         || dropped.namespace == "seed" && seeds.any(|name| overlaps(name))
         || dropped.namespace == "state"
             && scope.state_keys.iter().any(|key| overlaps(key.as_deref().unwrap_or_default()))
-}
-
-/// The error for a field that is both dropped and read. `reader` is the key that reads it.
-pub(super) fn dropped_but_read_error(
-    view: &NameResolver,
-    field: &SpannedText,
-    reader: &str,
-) -> Finding {
-    let label = view.action.base_name();
-    let message = format!("action `{label}` drops `{}`, but {reader} reads it", field.value.trim());
-    Code::NotInScope
-        .error_at(&field.span, message)
-        .with_hint(format!("take it out of {reader} or of `drop`"))
 }
 
 fn new_reference(namespace: &str, path: &[String]) -> FieldRef {
     FieldRef { namespace: namespace.to_owned(), path: path.to_vec(), default: None }
 }
 
-/// Its namespace is the name as it is written.
+/// Splits `namespace.field` at its dots. The namespace stays as it is written, and is not resolved.
 fn parse_reference(text: &str) -> FieldRef {
     let mut path: Vec<_> = text.trim().split('.').map(str::to_owned).collect();
     let namespace = path.remove(0);
@@ -90,26 +79,28 @@ fn parse_reference(text: &str) -> FieldRef {
     FieldRef { namespace, path, default: None }
 }
 
+/// Checks one item of `drop`, and adds the references that it stands for to `scope`.
 fn add_configured_drop(
-    view: &NameResolver,
+    resolver: &NameResolver,
     text: &SpannedText,
     scope: &mut ContextScope,
     findings: &mut Findings,
 ) {
     let written = parse_reference(&text.value);
-    if let Some(finding) = unmatchable_drop_error(view, text, &written) {
+    if let Some(finding) = unmatchable_drop_error(resolver, text, &written) {
         findings.push(finding);
         return;
     }
     // What the workflow's defaults hide stays hidden in a branch, which calls it something else.
-    let outer = view.outer_namespaces(&written.namespace).filter(|_| text.value.contains('.'));
-    if let Some(namespaces) = outer {
+    if text.value.contains('.')
+        && let Some(namespaces) = resolver.outer_namespaces(&written.namespace)
+    {
         for namespace in namespaces {
             add_reference(&mut scope.drop, new_reference(&namespace, &written.path));
         }
         return;
     }
-    match resolve_reference(view, text, None, FindingSeverity::Warning, findings) {
+    match resolve_reference(resolver, text, None, FindingSeverity::Warning, findings) {
         Ok(references) => {
             for reference in references {
                 add_reference(&mut scope.drop, reference);
@@ -117,8 +108,8 @@ fn add_configured_drop(
         }
         Err(Some(finding)) if finding.code == Code::InvalidValue => findings.push(finding),
         // An inherited `drop` may well name an action that comes later, or one inside a branch.
-        Err(_) if is_known_action(view, &written.namespace) => {}
-        Err(Some(finding)) if may_be_absent(view, text, &written.namespace) => {
+        Err(_) if is_known_action(resolver, &written.namespace) => {}
+        Err(Some(finding)) if may_be_absent(resolver, text, &written.namespace) => {
             findings.push(finding.into_warning());
             scope.unresolved_drops.push(written);
         }
@@ -126,26 +117,28 @@ fn add_configured_drop(
     }
 }
 
-fn is_known_action(view: &NameResolver, name: &str) -> bool {
-    !actions_named(view, name).is_empty()
-        || view
+fn is_known_action(resolver: &NameResolver, name: &str) -> bool {
+    !actions_named(resolver, name).is_empty()
+        || resolver
             .all_actions()
             .any(|(_, output)| output.origins.iter().any(|origin| origin.has_name(name)))
 }
 
 /// Whether a name that no action has is unlikely to be a mistake.
-fn may_be_absent(view: &NameResolver, text: &SpannedText, name: &str) -> bool {
-    let mut names =
-        view.all_actions().map(|(action, _)| action.base_name()).chain(["source", "seed", "state"]);
-    let is_misspelt = names
+fn may_be_absent(resolver: &NameResolver, text: &SpannedText, name: &str) -> bool {
+    let mut names = resolver
+        .all_actions()
+        .map(|(action, _)| action.base_name())
+        .chain(["source", "seed", "state"]);
+    let is_misspelled = names
         .any(|known| known.eq_ignore_ascii_case(name.trim()) || is_likely_misspelling(name, known));
-    let is_project_wide = view.action.scope.project_drops.contains(&text.value);
-    name == "version" || view.is_disabled_or_removed(name) || is_project_wide && !is_misspelt
+    let is_project_wide = resolver.action.scope.project_drops.contains(&text.value);
+    name == "version" || resolver.is_disabled_or_removed(name) || is_project_wide && !is_misspelled
 }
 
-/// The error for a reference that cannot match the field that it seems to mean.
+/// Returns the error for a reference that cannot match the field that it seems to mean.
 fn unmatchable_drop_error(
-    view: &NameResolver,
+    resolver: &NameResolver,
     text: &SpannedText,
     written: &FieldRef,
 ) -> Option<Finding> {
@@ -162,13 +155,13 @@ fn unmatchable_drop_error(
     }
     let mut later_words = text.value.trim().split([',', ';', ' ', '\n']).skip(1);
     let is_reference =
-        |word: &str| word.split_once('.').is_some_and(|(name, _)| view.is_namespace(name));
+        |word: &str| word.split_once('.').is_some_and(|(name, _)| resolver.is_namespace(name));
     if later_words.any(is_reference) {
         let message = format!("`{}` is several fields in one text", text.value.trim());
         let hint = "write a list, as in `drop: [source.a, source.b]`";
         return Some(Code::InvalidValue.error_at(&text.span, message).with_hint_text(hint));
     }
-    let (step, declared) = first_undeclared_segment(view, written)?;
+    let (step, declared) = first_undeclared_segment(resolver, written)?;
     let near = declared.into_iter().find(|name| is_likely_misspelling(step, name))?;
     let message = format!("`{}` has no field `{step}` to drop", written.namespace);
     Some(
@@ -178,17 +171,19 @@ fn unmatchable_drop_error(
     )
 }
 
-/// The first step of a path that no schema declares, with the names that are declared there.
+/// Returns the first step of a path that no schema declares, with the names that are declared
+/// there.
 fn first_undeclared_segment<'a, 'w>(
-    view: &NameResolver<'a>,
+    resolver: &NameResolver<'a>,
     written: &'w FieldRef,
 ) -> Option<(&'w String, Vec<&'a str>)> {
     let mut declared = Vec::new();
-    for (_, output) in actions_named(view, &written.namespace) {
+    for (_, output) in actions_named(resolver, &written.namespace) {
         declared.extend(output.fields.iter().map(|field| (field.name.as_str(), &field.schema)));
     }
     if written.namespace == "seed" {
-        declared.extend(view.action.scope.seed.keys().map(|name| (name.as_str(), &Value::Null)));
+        declared
+            .extend(resolver.action.scope.seed.keys().map(|name| (name.as_str(), &Value::Null)));
     }
     for step in &written.path {
         let is_step = |name: &str| path_below(name, std::slice::from_ref(step)).is_some();
@@ -201,7 +196,7 @@ fn first_undeclared_segment<'a, 'w>(
     None
 }
 
-/// The properties of an object, or of the objects in a list.
+/// Returns the properties of an object's schema, or of the objects in a list.
 fn properties(mut schema: &Value) -> impl Iterator<Item = (&str, &Value)> {
     while let Some(items) = schema.get("items") {
         schema = items;
@@ -210,45 +205,48 @@ fn properties(mut schema: &Value) -> impl Iterator<Item = (&str, &Value)> {
     properties.map(|(name, schema)| (name.as_str(), schema))
 }
 
-/// The actions that a name in a `drop` can mean, wherever they stand in the workflow.
+/// Returns the actions that a name in a `drop` can mean, wherever they stand in the workflow.
 fn actions_named<'a>(
-    view: &NameResolver<'a>,
+    resolver: &NameResolver<'a>,
     name: &str,
 ) -> Vec<(&'a ActionConfig, &'a DeclaredOutput)> {
     let mut names = vec![name];
-    if let Some(alias) = view.alias(name) {
+    if let Some(alias) = resolver.alias(name) {
         names.extend(alias.target());
     } else {
         let instances =
-            view.all_actions().filter_map(|(action, _)| action.flow.branch_instance.as_deref());
+            resolver.all_actions().filter_map(|(action, _)| action.flow.branch_instance.as_deref());
         names.extend(instances.filter_map(|instance| instance.aliases.get(name)?.target()));
         names.dedup();
     }
-    let is_meant = |output: &DeclaredOutput| {
+    let is_named = |output: &DeclaredOutput| {
         output.origins.first().is_some_and(|own| names.iter().any(|name| own.has_name(name)))
     };
-    view.all_actions().filter(|(_, output)| is_meant(output)).collect()
+    resolver.all_actions().filter(|(_, output)| is_named(output)).collect()
 }
 
-/// The dropped field under each name that the action could see it by.
-fn aliased_references(view: &NameResolver, written: &FieldRef) -> Vec<FieldRef> {
+/// Returns the dropped field under each name that the action could see it by.
+fn aliased_references(resolver: &NameResolver, written: &FieldRef) -> Vec<FieldRef> {
     let FieldRef { namespace: name, path, .. } = written;
-    if view.is_state_namespace(name) {
-        let patchers = view.ancestor_actions().filter(|(action, _)| action.is_run_level);
-        return patchers.map(|(action, _)| new_reference(&action.name.value, path)).collect();
+    if resolver.is_state_namespace(name) {
+        let run_level_actions =
+            resolver.ancestor_actions().filter(|(action, _)| action.is_run_level);
+        return run_level_actions
+            .map(|(action, _)| new_reference(&action.name.value, path))
+            .collect();
     }
-    let meant = actions_named(view, name);
-    let origins: Vec<_> = meant.iter().flat_map(|(_, output)| &output.origins).collect();
-    let holds_it = |output: &DeclaredOutput| {
+    let named_actions = actions_named(resolver, name);
+    let origins: Vec<_> = named_actions.iter().flat_map(|(_, output)| &output.origins).collect();
+    let holds_field = |output: &DeclaredOutput| {
         output.origins.iter().any(|origin| origin.has_name(name) || origins.contains(&origin))
     };
-    let holders = view.ancestor_actions().filter(|(_, output)| holds_it(output));
+    let holders = resolver.ancestor_actions().filter(|(_, output)| holds_field(output));
     let mut references: Vec<_> =
         holders.map(|(action, _)| new_reference(&action.name.value, path)).collect();
-    for (action, output) in view.all_actions().filter(|(_, output)| holds_it(output)) {
+    for (action, output) in resolver.all_actions().filter(|(_, output)| holds_field(output)) {
         references.extend(passthrough_references(action, output, path));
         // The output of a run-level action is also in the state.
-        if action.is_run_level && view.is_state_namespace("state") {
+        if action.is_run_level && resolver.is_state_namespace("state") {
             if path.is_empty() {
                 let keys = output.fields.iter().map(|field| std::slice::from_ref(&field.name));
                 references.extend(keys.map(|key| new_reference("state", key)));
@@ -260,26 +258,27 @@ fn aliased_references(view: &NameResolver, written: &FieldRef) -> Vec<FieldRef> 
     references
 }
 
-/// A field that `action` passes through keeps its namespace. Agent Actions also gave it the
-/// action's own, as in `sort.id` or `sort.source.id`.
+/// Returns the original fields that `path` names in `action` because that passes them through. Such
+/// a field keeps its namespace, but Agent Actions also gave it the action's own, as in `sort.id` or
+/// `sort.source.id`.
 fn passthrough_references(
     action: &ActionConfig,
     output: &DeclaredOutput,
     path: &[String],
 ) -> Vec<FieldRef> {
-    let Some((first, rest)) = path.split_first().filter(|(first, _)| !output.declares(first))
-    else {
+    let Some((first, rest)) = path.split_first() else { return Vec::new() };
+    if output.declares(first) {
         return Vec::new();
-    };
+    }
     let mut references = Vec::new();
     for text in &action.scope.passthrough {
         let passed = parse_reference(&text.value);
         let inner = if *first == passed.namespace { rest } else { path };
         if inner.starts_with(&passed.path) {
             let instance = action.flow.branch_instance.as_deref();
-            let full =
+            let full_name =
                 instance.and_then(|instance| instance.aliases.get(&passed.namespace)?.target());
-            references.push(new_reference(full.unwrap_or(&passed.namespace), inner));
+            references.push(new_reference(full_name.unwrap_or(&passed.namespace), inner));
         }
     }
     references

@@ -1,5 +1,5 @@
-//! What the text of a guard's Python function shows that it reads. Such a function is given the
-//! whole record, so its text is the only evidence before the run.
+//! Searches the source text of a guard's Python function for signs of what it reads. Such a
+//! function is given the whole record, so its text is the only evidence before the run.
 
 use std::collections::HashSet;
 
@@ -7,7 +7,8 @@ use regex::Regex;
 
 use crate::plan::PythonFunction;
 
-/// The function, with the top-level functions, classes and variables of its file that it uses.
+/// The text of a function, with the top-level functions, classes and variables of its file that it
+/// uses.
 pub(super) struct FunctionText(String);
 
 impl FunctionText {
@@ -18,9 +19,15 @@ impl FunctionText {
         let mut seen = HashSet::from([function.name.as_str()]);
         let mut pending = vec![function.name.as_str()];
         while let Some(name) = pending.pop() {
-            for statement in statements.iter().filter(|own| defined_name(own) == Some(name)) {
+            for statement in
+                statements.iter().filter(|statement| defined_name(statement) == Some(name))
+            {
                 text.push_str(statement);
-                pending.extend(identifiers(statement).filter(|word| seen.insert(word)));
+                for word in identifiers(statement) {
+                    if seen.insert(word) {
+                        pending.push(word);
+                    }
+                }
             }
         }
         Self(text)
@@ -30,14 +37,14 @@ impl FunctionText {
         self.0.contains(&format!("\"{name}\"")) || self.0.contains(&format!("'{name}'"))
     }
 
-    /// Whether it has `x["key"]` or `x.get("key")`.
+    /// Whether the text has `x["key"]` or `x.get("key")`.
     pub(super) fn has_key_lookup(&self, key: &str) -> bool {
         let lookup = format!(r#"([\w\])]\[|\.get\()\s*["']{}["']"#, regex::escape(key));
         Regex::new(&lookup).is_ok_and(|lookup| lookup.is_match(&self.0))
     }
 }
 
-/// The top-level statements, without the lines that are comments.
+/// Splits a Python file into its top-level statements, without the lines that are comments.
 fn top_level_statements(source: &str) -> Vec<String> {
     let mut statements: Vec<String> = Vec::new();
     for line in source.split_inclusive('\n').filter(|line| !line.trim_start().starts_with('#')) {
@@ -50,9 +57,11 @@ fn top_level_statements(source: &str) -> Vec<String> {
     statements
 }
 
+/// Returns the name that a top-level statement defines or assigns to.
 fn defined_name(statement: &str) -> Option<&str> {
     let name = identifiers(statement).find(|word| !["async", "def", "class"].contains(word))?;
-    (!["if", "for", "try", "with", "import", "from"].contains(&name)).then_some(name)
+    let is_keyword = ["if", "for", "try", "with", "import", "from"].contains(&name);
+    if is_keyword { None } else { Some(name) }
 }
 
 fn identifiers(text: &str) -> impl Iterator<Item = &str> {

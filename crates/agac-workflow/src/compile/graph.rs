@@ -1,74 +1,58 @@
-//! Actions' names, and the order that their dependencies put them in.
+//! The dependency graph of a workflow's actions as they are written. Building it checks the
+//! actions' names, resolves their `dependencies` and reports cycles.
 
+use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet, VecDeque};
 
 use petgraph::graph::DiGraph;
 
-use super::cases::RouteCases;
 use crate::config::{
     ActionConfig, RESERVED_ACTION_NAMES, WorkConfig, WorkflowConfig, is_valid_folder_name,
 };
 use agac_base::diagnostic::{Code, Finding, Findings, Span, SpannedText, unknown_name_hint};
 
-/// Actions go by their index in [`Workflow::actions`].
+/// Actions go by their index in [`WorkflowConfig::actions`].
 pub(super) struct DependencyGraph<'a> {
     workflow: &'a WorkflowConfig,
     /// An action's name gives itself; a versioned action's written name gives all its versions.
     indexes_by_name: HashMap<String, Vec<usize>>,
+    /// The dependencies of each action, each with the place where it is written.
     needs: Vec<Vec<(usize, &'a Span)>>,
-    /// Those whose list of dependencies has an error.
+    /// For each action, whether its list of dependencies has an error.
     has_dependency_error: Vec<bool>,
-    pub(super) route_cases: RouteCases<'a>,
 }
 
 impl<'a> DependencyGraph<'a> {
     pub(super) fn build(workflow: &'a WorkflowConfig, findings: &mut Findings) -> Self {
         let actions = &workflow.actions;
-        let mut names: HashMap<_, Vec<_>> = HashMap::new();
-        for (index, action) in actions.iter().enumerate().filter(|(_, a)| a.version.is_some()) {
-            names.entry(action.prefixed_base_name()).or_default().push(index);
-        }
-        // Folders that differ only in case are one folder on some systems.
-        let mut taken = HashSet::new();
-        for (index, action) in actions.iter().enumerate() {
-            findings.ok_or_report(check_name(action));
-            if taken.insert(action.name.value.to_lowercase()) {
-                names.insert(action.name.value.clone(), vec![index]);
-            } else {
-                let message = format!("another action is also named `{}`", action.name.value);
-                findings.push(
-                    Code::InvalidName
-                        .error_at(&action.name.span, message)
-                        .with_hint_text("rename one"),
-                );
-                names.entry(action.name.value.clone()).or_insert(vec![index]);
-            }
-        }
-        let needs = vec![Vec::new(); actions.len()];
-        let doubtful = actions.iter().map(|action| !action.is_well_formed).collect();
         let mut graph = Self {
             workflow,
-            indexes_by_name: names,
-            needs,
-            has_dependency_error: doubtful,
-            route_cases: RouteCases::default(),
+            indexes_by_name: index_names(actions, findings),
+            needs: vec![Vec::new(); actions.len()],
+            has_dependency_error: actions.iter().map(|action| !action.is_well_formed).collect(),
         };
-        for (index, action) in actions.iter().enumerate() {
-            let mut listed = HashSet::new();
-            for name in &action.dependencies {
-                let found = graph.indexes_named(&name.value).to_vec();
-                if found.is_empty() {
-                    graph.has_dependency_error[index] = true;
-                    graph.report_unknown_dependency(action, name, findings);
-                }
-                let found = found.into_iter().filter(|need| listed.insert(*need));
-                graph.needs[index].extend(found.map(|need| (need, &name.span)));
-            }
-        }
+        graph.add_listed_needs(findings);
         graph.report_cycles(findings);
         graph.add_implied_needs(findings);
-        graph.route_cases = RouteCases::analyze(&graph, findings);
         graph
+    }
+
+    fn add_listed_needs(&mut self, findings: &mut Findings) {
+        for (index, action) in self.workflow.actions.iter().enumerate() {
+            let mut listed = HashSet::new();
+            for name in &action.dependencies {
+                let found = self.indexes_named(&name.value).to_vec();
+                if found.is_empty() {
+                    self.has_dependency_error[index] = true;
+                    self.report_unknown_dependency(action, name, findings);
+                }
+                for need in found {
+                    if listed.insert(need) {
+                        self.needs[index].push((need, &name.span));
+                    }
+                }
+            }
+        }
     }
 
     pub(super) fn action(&self, index: usize) -> &'a ActionConfig {
@@ -84,19 +68,18 @@ impl<'a> DependencyGraph<'a> {
         self.indexes_by_name.get(name).map_or(&[], Vec::as_slice)
     }
 
-    /// The actions that `reader` means by a name, and may read.
+    /// Returns the actions that `reader` means by `name`, if it may read them.
     pub(super) fn resolve_name(&self, reader: &ActionConfig, name: &str) -> &[usize] {
         let Some(instance) = &reader.flow.branch_instance else {
-            let is_open = |&first: &usize| self.is_public(first);
-            return Some(self.indexes_named(name))
-                .filter(|all| all.iter().all(is_open))
-                .unwrap_or(&[]);
+            let named = self.indexes_named(name);
+            return if named.iter().all(|&index| self.is_public(index)) { named } else { &[] };
         };
-        let full = instance.aliases.get(name).and_then(|alias| alias.target());
-        full.map_or(&[], |full| self.indexes_named(full))
+        let full_name = instance.aliases.get(name).and_then(|alias| alias.target());
+        full_name.map_or(&[], |full_name| self.indexes_named(full_name))
     }
 
-    /// Whether the workflow's own actions may read this one.
+    /// Whether the workflow's own actions may read this one. An action inside a branch may be
+    /// private.
     pub(super) fn is_public(&self, index: usize) -> bool {
         let action = self.action(index);
         action.private_access_error(&action.name.span).is_none()
@@ -111,17 +94,23 @@ impl<'a> DependencyGraph<'a> {
         self.has_dependency_error[index] || !self.workflow.is_complete
     }
 
-    /// For each action, whether it comes before this one.
+    /// Returns, for each action, whether it comes before this one.
     pub(super) fn ancestors(&self, index: usize) -> Vec<bool> {
         let mut seen = vec![false; self.needs.len()];
-        let mut open = vec![index];
-        while let Some(next) = open.pop() {
-            open.extend(self.needs(next).filter(|need| !std::mem::replace(&mut seen[*need], true)));
+        let mut pending = vec![index];
+        while let Some(next) = pending.pop() {
+            for need in self.needs(next) {
+                if !seen[need] {
+                    seen[need] = true;
+                    pending.push(need);
+                }
+            }
         }
         seen
     }
 
-    /// Each action's level, or `None` if there is a cycle.
+    /// Returns each action's level, which is the length of the longest chain of dependencies above
+    /// it, or `None` if there is a cycle.
     pub(super) fn levels(&self) -> Option<Vec<usize>> {
         let mut levels = vec![0; self.needs.len()];
         for node in petgraph::algo::toposort(&self.to_digraph(), None).ok()? {
@@ -131,11 +120,20 @@ impl<'a> DependencyGraph<'a> {
         Some(levels)
     }
 
+    /// Returns the actions ordered by level, then as declared, or none if there is a cycle.
+    pub(super) fn indexes_by_level(&self) -> Vec<usize> {
+        let levels = self.levels().unwrap_or_default();
+        let mut indexes: Vec<_> = (0..levels.len()).collect();
+        indexes.sort_by_key(|&index| levels[index]);
+        indexes
+    }
+
     pub(super) fn is_disabled(&self, name: &str) -> bool {
         self.workflow.disabled_names.iter().any(|disabled| disabled == name)
     }
 
-    /// The error for a name that is no action's, or `None` if another error explains it.
+    /// Returns the error for a name that is no action's: `finding`, a better one if the action is
+    /// turned off, or `None` if another error explains it.
     pub(super) fn unknown_name_error(&self, name: &str, finding: Finding) -> Option<Finding> {
         if self.is_disabled(name) {
             let message = format!("`{name}` is needed here, but it has `is_operational: false`");
@@ -158,7 +156,7 @@ impl<'a> DependencyGraph<'a> {
         others.dedup();
         let hint = match name.value.as_str() {
             "source" => "remove it; every action can read `source`".to_owned(),
-            wrong => unknown_name_hint(wrong, others.iter().map(String::as_str), "remove it"),
+            unknown => unknown_name_hint(unknown, others.iter().map(String::as_str), "remove it"),
         };
         let message =
             format!("action `{}` depends on unknown action `{}`", action.base_name(), name.value);
@@ -175,26 +173,31 @@ impl<'a> DependencyGraph<'a> {
         graph
     }
 
+    /// Reports the shortest cycle through the first action of each strongly connected component.
     fn report_cycles(&self, findings: &mut Findings) {
-        for group in petgraph::algo::kosaraju_scc(&self.to_digraph()) {
-            let members: HashSet<_> = group.iter().map(|node| node.index()).collect();
+        for component in petgraph::algo::kosaraju_scc(&self.to_digraph()) {
+            let members: HashSet<_> = component.iter().map(|node| node.index()).collect();
             let Some(&start) = members.iter().min() else { continue };
-            let mut open = VecDeque::from([start]);
+            let mut pending = VecDeque::from([start]);
             let mut reached_from = HashMap::new();
-            while let Some(next) = open.pop_front() {
-                for (need, span) in self.needs[next].iter().filter(|(n, _)| members.contains(n)) {
-                    reached_from.entry(*need).or_insert_with(|| {
-                        open.push_back(*need);
-                        (next, *span)
-                    });
+            while let Some(next) = pending.pop_front() {
+                for (need, span) in
+                    self.needs[next].iter().filter(|(need, _)| members.contains(need))
+                {
+                    if let Entry::Vacant(entry) = reached_from.entry(*need) {
+                        entry.insert((next, *span));
+                        pending.push_back(*need);
+                    }
                 }
             }
-            // Walks the shortest cycle backwards, ending on the dependency that leaves `start`.
-            let (mut at, mut path) = (start, vec![self.action(start).name.value.as_str()]);
-            while let Some(&(before, span)) = reached_from.get(&at) {
+            // This walks the shortest cycle backwards, ending on the dependency that leaves
+            // `start`.
+            let mut current = start;
+            let mut path = vec![self.action(start).name.value.as_str()];
+            while let Some(&(before, span)) = reached_from.get(&current) {
                 path.insert(0, &self.action(before).name.value);
-                at = before;
-                if at == start {
+                current = before;
+                if current == start {
                     let message = format!("dependencies form a cycle: {}", path.join(" -> "));
                     let hint = "each of these waits for the next; remove one dependency";
                     findings.push(Code::Cycle.error_at(span, message).with_hint_text(hint));
@@ -204,12 +207,14 @@ impl<'a> DependencyGraph<'a> {
         }
     }
 
-    /// Older projects observe actions that they do not list in `dependencies`.
+    /// Makes each action depend on those that its scope reads, since older projects observe actions
+    /// that they do not list in `dependencies`.
     fn add_implied_needs(&mut self, findings: &mut Findings) {
         for (index, action) in self.workflow.actions.iter().enumerate() {
             let mut ancestors = self.ancestors(index);
             if self.has_uncertain_dependencies(index)
-                || (0..ancestors.len()).any(|a| ancestors[a] && self.has_dependency_error[a])
+                || (0..ancestors.len())
+                    .any(|other| ancestors[other] && self.has_dependency_error[other])
             {
                 continue;
             }
@@ -217,37 +222,60 @@ impl<'a> DependencyGraph<'a> {
             for field in observed.chain(&action.scope.passthrough) {
                 let name = field.value.split('.').next().unwrap_or_default().trim();
                 let targets = self.resolve_name(action, name).to_vec();
-                let visible = targets.iter().any(|target| ancestors[*target]);
-                if visible || targets.iter().any(|t| *t == index || self.ancestors(*t)[index]) {
+                let is_ancestor = targets.iter().any(|target| ancestors[*target]);
+                let would_form_cycle =
+                    |&target: &usize| target == index || self.ancestors(target)[index];
+                if targets.is_empty() || is_ancestor || targets.iter().any(would_form_cycle) {
                     continue;
                 }
-                if !targets.is_empty() {
-                    self.needs[index].extend(targets.iter().map(|target| (*target, &field.span)));
-                    ancestors = self.ancestors(index);
-                    let message = format!(
-                        "action `{}` reads `{name}`, so it is taken to depend on it",
-                        action.base_name()
-                    );
-                    let hint = format!("add `{name}` to its `dependencies`");
-                    findings.push(
-                        Code::NotUpstream
-                            .error_at(&field.span, message)
-                            .with_hint(hint)
-                            .into_warning(),
-                    );
-                }
+
+                self.needs[index].extend(targets.iter().map(|target| (*target, &field.span)));
+                ancestors = self.ancestors(index);
+                let message = format!(
+                    "action `{}` reads `{name}`, so it is taken to depend on it",
+                    action.base_name()
+                );
+                let hint = format!("add `{name}` to its `dependencies`");
+                findings.push(
+                    Code::NotUpstream.error_at(&field.span, message).with_hint(hint).into_warning(),
+                );
             }
         }
     }
 }
 
+/// Checks the actions' names, and returns the indexes that each name stands for.
+fn index_names(actions: &[ActionConfig], findings: &mut Findings) -> HashMap<String, Vec<usize>> {
+    let mut names: HashMap<_, Vec<_>> = HashMap::new();
+    for (index, action) in actions.iter().enumerate() {
+        if action.version.is_some() {
+            names.entry(action.prefixed_base_name()).or_default().push(index);
+        }
+    }
+    // Folders that differ only in case are one folder on some systems.
+    let mut taken = HashSet::new();
+    for (index, action) in actions.iter().enumerate() {
+        findings.ok_or_report(check_name(action));
+        if taken.insert(action.name.value.to_lowercase()) {
+            names.insert(action.name.value.clone(), vec![index]);
+        } else {
+            let message = format!("another action is also named `{}`", action.name.value);
+            let finding = Code::InvalidName.error_at(&action.name.span, message);
+            findings.push(finding.with_hint_text("rename one"));
+            names.entry(action.name.value.clone()).or_insert(vec![index]);
+        }
+    }
+    names
+}
+
 fn check_name(action: &ActionConfig) -> Result<(), Finding> {
     let name = &action.name;
     let value = &name.value[action.flow.prefix.len()..];
-    // A node need be neither a namespace nor a folder.
-    let (message, hint) = if matches!(action.work, WorkConfig::BuilderNode(_)) {
+    // The name of a builder workflow's node need be neither a namespace nor a folder.
+    if matches!(action.work, WorkConfig::BuilderNode(_)) {
         return Ok(());
-    } else if RESERVED_ACTION_NAMES.contains(&value.to_lowercase().as_str()) {
+    }
+    let (message, hint) = if RESERVED_ACTION_NAMES.contains(&value.to_lowercase().as_str()) {
         (format!("`{value}` is a reserved name"), "rename the action")
     } else if !is_valid_folder_name(value) || !is_valid_folder_name(&name.value) {
         (

@@ -1,64 +1,74 @@
-//! A guard, with every field given its namespace.
+//! Compiles an action's guard and a loop's `until`: parses the condition, and gives every field in
+//! it its namespace. The first action of a route's case or of a loop's later round gets a generated
+//! guard, called a gate.
 
-use super::view::{NameResolver, ResolveResult};
+use super::name_resolver::{NameResolver, ResolveResult};
 use crate::config::{ActionConfig, BranchAlias, FlowGate, ReplyConfig, WorkConfig};
 use crate::locator::TextLocator;
 use crate::plan::{Guard, GuardCondition, OnExhausted, OnFalse, OnMismatch};
 use agac_base::diagnostic::{Code, FindingSeverity, Findings, Span, SpannedText, quoted_list};
 use agac_lang::expr::{DeclaredField, Expr, SyntaxError};
 
-/// The errors, and the warnings, that one condition reports. Each quotes the condition's line.
+/// The most errors, and the most warnings, that one condition reports. Each quotes the condition's
+/// line.
 const MAX_FINDINGS_PER_CONDITION: usize = 20;
 
-pub(super) fn compile(view: &NameResolver, findings: &mut Findings) -> Option<Guard> {
-    if let Some(gate) = &view.action.flow.gate {
-        return self::compile_gate(view, gate, findings);
+pub(super) fn compile(resolver: &NameResolver, findings: &mut Findings) -> Option<Guard> {
+    if let Some(gate) = &resolver.action.flow.gate {
+        return compile_gate(resolver, gate, findings);
     }
-    let written = view.action.guard.as_ref()?;
-    let condition = match written.function.clone() {
-        Some(function) => GuardCondition::Function {
-            function,
-            passthrough_on_error: written.passthrough_on_error,
-        },
-        None => GuardCondition::Expr(compile_expression(view, &written.condition, findings)?),
+    let config = resolver.action.guard.as_ref()?;
+    let condition = match config.function.clone() {
+        Some(function) => {
+            GuardCondition::Function { function, passthrough_on_error: config.passthrough_on_error }
+        }
+        None => GuardCondition::Expr(compile_expression(resolver, &config.condition, findings)?),
     };
-    let text = written.condition.value.clone();
-    Some(Guard { condition, is_inverted: false, text, on_false: written.on_false })
+    let text = config.condition.value.clone();
+    Some(Guard { condition, is_inverted: false, text, on_false: config.on_false })
 }
 
-fn compile_gate(view: &NameResolver, gate: &FlowGate, findings: &mut Findings) -> Option<Guard> {
-    let (condition, inverted) = match gate {
+fn compile_gate(
+    resolver: &NameResolver,
+    gate: &FlowGate,
+    findings: &mut Findings,
+) -> Option<Guard> {
+    let (condition, is_inverted) = match gate {
         FlowGate::Case { router, case } => {
             // The router's name is put in afterwards, since it may be a keyword such as `like`.
             let parsed = Expr::parse(&format!("router.case == \"{}\"", case.value));
-            let fault = |error: SyntaxError| Code::Syntax.error_at(&case.span, error.message);
-            let mut condition = findings.ok_or_report(parsed.map_err(fault))?;
-            condition.fields_mut().into_iter().for_each(|field| field.path[0].clone_from(router));
+            let to_finding = |error: SyntaxError| Code::Syntax.error_at(&case.span, error.message);
+            let mut condition = findings.ok_or_report(parsed.map_err(to_finding))?;
+            for field in condition.fields_mut() {
+                field.path[0].clone_from(router);
+            }
             (condition, false)
         }
-        FlowGate::NextRound { after } => (compile_until(view, after, findings)?, true),
+        FlowGate::NextRound { after } => (compile_until(resolver, after, findings)?, true),
     };
-    let (text, on_false) = (condition.to_string(), OnFalse::SendElsewhere);
+    let text = condition.to_string();
     Some(Guard {
         condition: GuardCondition::Expr(condition),
-        is_inverted: inverted,
+        is_inverted,
         text,
-        on_false,
+        on_false: OnFalse::SendElsewhere,
     })
 }
 
-/// The condition on which a record leaves its loop after the action `result`, if there is one.
+/// Returns the condition on which a record leaves its loop after the action `result`, if there is
+/// one.
 pub(super) fn compile_until(
-    view: &NameResolver,
+    resolver: &NameResolver,
     result: &str,
     findings: &mut Findings,
 ) -> Option<Expr> {
-    let text = view.producer(result)?.0.flow.until.as_ref()?;
-    compile_expression(&view.after_action(result)?, text, findings)
+    let (action, _) = resolver.producer(result)?;
+    let text = action.flow.until.as_ref()?;
+    compile_expression(&resolver.after_action(result)?, text, findings)
 }
 
 fn compile_expression(
-    view: &NameResolver,
+    resolver: &NameResolver,
     text: &SpannedText,
     findings: &mut Findings,
 ) -> Option<Expr> {
@@ -67,39 +77,46 @@ fn compile_expression(
     });
     let mut condition = findings.ok_or_report(parsed)?;
     let locator = TextLocator::new(text);
-    let mut own = Findings::default();
+    let mut condition_findings = Findings::default();
     for field in condition.fields_mut() {
-        let at = locator.locate(field.span.clone());
-        if let Err(finding) = qualify_path(view, &mut field.path, &at, &mut own) {
-            own.extend(finding);
-        } else if let Some(namespace) = view.namespace(&field.path[0]).map(str::to_owned) {
+        let span = locator.locate(field.span.clone());
+        if let Err(finding) =
+            qualify_path(resolver, &mut field.path, &span, &mut condition_findings)
+        {
+            condition_findings.extend(finding);
+        } else if let Some(namespace) = resolver.namespace(&field.path[0]).map(str::to_owned) {
             field.path[0] = namespace;
         }
     }
-    for constant in condition.constant_comparisons(&|path| declared_field(view, path)) {
-        let at = locator.locate(constant.field.span.clone());
-        let finding = Code::ConstantComparison.error_at(&at, constant.message(&text.value));
-        own.push(finding.with_hint(constant.hint).into_warning());
+    for constant in condition.constant_comparisons(&|path| declared_field(resolver, path)) {
+        let span = locator.locate(constant.field.span.clone());
+        let finding = Code::ConstantComparison.error_at(&span, constant.message(&text.value));
+        condition_findings.push(finding.with_hint(constant.hint).into_warning());
     }
     for severity in [FindingSeverity::Error, FindingSeverity::Warning] {
-        let alike = own.as_slice().iter().filter(|finding| finding.severity == severity);
-        findings.extend(alike.take(MAX_FINDINGS_PER_CONDITION).cloned());
+        let of_severity =
+            condition_findings.as_slice().iter().filter(|finding| finding.severity == severity);
+        findings.extend(of_severity.take(MAX_FINDINGS_PER_CONDITION).cloned());
     }
     Some(condition)
 }
 
-/// What every value at `path` is sure to meet.
-fn declared_field<'a>(view: &NameResolver<'a>, path: &[String]) -> Option<DeclaredField<'a>> {
+/// Returns the schema that every value at `path` is sure to meet, if there is one.
+fn declared_field<'a>(resolver: &NameResolver<'a>, path: &[String]) -> Option<DeclaredField<'a>> {
     let [name, field, inner @ ..] = path else { return None };
-    let (producer, output) = view.producer(name)?;
-    let is_sure = match producer.work {
+    let (producer, output) = resolver.producer(name)?;
+    let is_enforced = match producer.work {
         // A join hands on what one of the actions above it gave.
-        WorkConfig::Pick => {
-            view.after_action(name)?.ancestor_actions().all(|(it, _)| enforces_schema(it))
-        }
+        WorkConfig::Pick => resolver
+            .after_action(name)?
+            .ancestor_actions()
+            .all(|(action, _)| enforces_schema(action)),
         _ => enforces_schema(producer),
     };
-    let field = output.field(field).filter(|_| is_sure)?;
+    if !is_enforced {
+        return None;
+    }
+    let field = output.field(field)?;
     let outer = DeclaredField { schema: &field.schema, required: field.required };
     inner.iter().try_fold(outer, |DeclaredField { schema, .. }, key| {
         let mut listed = schema["required"].as_array().into_iter().flatten();
@@ -108,7 +125,8 @@ fn declared_field<'a>(view: &NameResolver<'a>, path: &[String]) -> Option<Declar
     })
 }
 
-/// False if a reply that breaks the schema may be kept, since a guard may be there to catch it.
+/// Whether every output of the action meets its schema. If a reply that breaks the schema may be
+/// kept, a guard may be there to catch it.
 fn enforces_schema(action: &ActionConfig) -> bool {
     let llm = match &action.work {
         WorkConfig::Llm(llm) => llm,
@@ -131,65 +149,72 @@ fn enforces_schema(action: &ActionConfig) -> bool {
     action.is_well_formed && (reprompts || repairs || matches!(llm.reply, ReplyConfig::Text { .. }))
 }
 
+/// Checks a path in a condition, and puts its namespace in front if it starts with a bare field.
 fn qualify_path(
-    view: &NameResolver,
+    resolver: &NameResolver,
     path: &mut Vec<String>,
-    at: &Span,
+    span: &Span,
     findings: &mut Findings,
 ) -> ResolveResult<()> {
     let name = path[0].clone();
     if name == "seed" {
-        let finding = Code::UnknownName.error_at(at, "a guard reads the record, not seed data");
+        let finding = Code::UnknownName.error_at(span, "a guard reads the record, not seed data");
         return Err(Some(finding.with_hint_text("write the value in the condition")));
     }
-    if matches!(view.alias(&name), Some(BranchAlias::Feedback(_))) {
+    if matches!(resolver.alias(&name), Some(BranchAlias::Feedback(_))) {
         let message = format!("a condition cannot read `{name}`, feedback that round 1 lacks");
         return Err(Some(
             Code::InvalidFlow
-                .error_at(at, message)
+                .error_at(span, message)
                 .with_hint_text("test an action of the same round"),
         ));
     }
-    let mut owners = view.actions_declaring(&name);
+    let mut owners = resolver.actions_declaring(&name);
     // An action may share its name with its own field, as in `sentiment == "good"`.
-    let is_field = view.is_state_namespace(&name) && (path.len() == 1 || !owners.is_empty());
-    if view.is_namespace(&name)
+    let is_field = resolver.is_state_namespace(&name) && (path.len() == 1 || !owners.is_empty());
+    if resolver.is_namespace(&name)
         && !is_field
-        && (path.len() > 1 || owners.is_empty() || view.check_path(path, at).is_ok())
+        && (path.len() > 1 || owners.is_empty() || resolver.check_path(path, span).is_ok())
     {
-        return view.check_path(path, at);
+        return resolver.check_path(path, span);
     }
-    // Input rows declare nothing, so the scopes are the evidence of what they hold.
-    let field = format!("source.{name}");
-    let mut scopes = view.ancestor_actions().map(|(action, _)| action).chain([view.action]);
-    if scopes.any(|action| {
-        let observed = action.scope.observe.iter().map(|(text, _)| text);
-        observed.chain(&action.scope.passthrough).any(|text| text.value == field)
-    }) {
+    if is_known_input_field(resolver, &name) {
         owners.insert(0, "source");
     }
-    let quote = format!("write `{field}` for a field of the input, or \"{name}\" for text");
+    let hint = format!("write `source.{name}` for a field of the input, or \"{name}\" for text");
     let owner = match owners[..] {
         [owner] => owner,
-        [] if path.len() > 1 => return view.check_path(path, at),
-        [] if view.action.dependencies.is_empty() => {
+        [] if path.len() > 1 => return resolver.check_path(path, span),
+        [] if resolver.action.dependencies.is_empty() => {
             let message = format!("`{name}` is taken to be a field of the input");
             findings
-                .push(Code::AmbiguousField.error_at(at, message).with_hint(quote).into_warning());
+                .push(Code::AmbiguousField.error_at(span, message).with_hint(hint).into_warning());
             "source"
         }
-        [] if view.has_uncertain_dependencies() => return Err(None),
+        [] if resolver.has_uncertain_dependencies() => return Err(None),
         [] => {
             let message =
-                format!("no action before `{}` declares `{name}`", view.action.base_name());
-            return Err(Some(Code::UnknownField.error_at(at, message).with_hint(quote)));
+                format!("no action before `{}` declares `{name}`", resolver.action.base_name());
+            return Err(Some(Code::UnknownField.error_at(span, message).with_hint(hint)));
         }
         _ => {
             let message = format!("`{name}` is a field of {}", quoted_list(owners.iter().copied()));
             let hint = format!("say which, as in `{}.{name}`", owners[0]);
-            return Err(Some(Code::AmbiguousField.error_at(at, message).with_hint(hint)));
+            return Err(Some(Code::AmbiguousField.error_at(span, message).with_hint(hint)));
         }
     };
     path.insert(0, owner.to_owned());
     Ok(())
+}
+
+/// Whether the scope of this action, or of one above it, reads `source.{name}`. Input rows declare
+/// nothing, so the scopes are the only evidence of what they hold.
+fn is_known_input_field(resolver: &NameResolver, name: &str) -> bool {
+    let field = format!("source.{name}");
+    let mut actions =
+        resolver.ancestor_actions().map(|(action, _)| action).chain([resolver.action]);
+    actions.any(|action| {
+        let observed = action.scope.observe.iter().map(|(text, _)| text);
+        observed.chain(&action.scope.passthrough).any(|text| text.value == field)
+    })
 }

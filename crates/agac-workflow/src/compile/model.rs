@@ -1,4 +1,4 @@
-//! The model that an action calls.
+//! Builds the [`Model`] that an action or a judge calls, and checks its vendor, settings and key.
 
 use std::collections::HashMap;
 
@@ -7,10 +7,11 @@ use crate::plan::ExpectedReply;
 use agac_base::diagnostic::{Code, Finding, FindingSeverity, Findings, SpannedText, closest_name};
 use agac_llm::{MediaType, Model, Vendor};
 
+const MAX_BATCH_WORKERS: usize = 32;
 const BATCH_WORKERS_ENV_VAR: &str = "OLLAMA_BATCH_MAX_WORKERS";
 
-/// `reply` is what the model is asked for, where that is known before a record comes. With
-/// `check_keys`, the environment must hold what the model needs.
+/// Returns the action's own model. `reply` is what the model is asked for, where that is known
+/// before a record comes. With `check_keys`, the environment must hold what the model needs.
 pub(super) fn compile(
     action: &ActionConfig,
     reply: Option<&ExpectedReply>,
@@ -18,11 +19,11 @@ pub(super) fn compile(
     check_keys: bool,
     findings: &mut Findings,
 ) -> Option<Model> {
-    let written = action.model.as_ref()?;
-    let model = resolve(action, written, reply, project, check_keys, findings)?;
-    let is_blind =
+    let config = action.model.as_ref()?;
+    let model = resolve(action, config, reply, project, check_keys, findings)?;
+    let lacks_vision =
         matches!(action.work, WorkConfig::Llm(_)) && !model.accepts_media(MediaType::Png);
-    if let Some(first) = written.attachments.first().filter(|_| is_blind) {
+    if lacks_vision && let Some(first) = config.attachments.first() {
         let message = format!("`{}` takes no attachments", model.provider);
         let hint = "use a vendor that serves a model with vision, such as `ollama` or `openai`";
         findings.push(Code::Incompatible.error_at(&first.span, message).with_hint_text(hint));
@@ -30,29 +31,30 @@ pub(super) fn compile(
     Some(model)
 }
 
-/// As [`compile`], for any model that works for the action.
+/// Builds and checks any model that works for the action, such as a judge's. The arguments are
+/// those of [`compile`].
 pub(super) fn resolve(
     action: &ActionConfig,
-    written: &ModelConfig,
+    config: &ModelConfig,
     reply: Option<&ExpectedReply>,
     project: &Project,
     check_keys: bool,
     findings: &mut Findings,
 ) -> Option<Model> {
-    let model = build_model(action, written, project, findings)?;
-    Some(validate_model(action, written, model, reply, check_keys, findings))
+    let model = build_model(action, config, project, findings)?;
+    Some(validate_model(action, config, model, reply, check_keys, findings))
 }
 
 /// Refuses an `api_key` that names no vendor, if actions on different vendors share it.
 pub(super) fn check_shared_keys(workflow: &WorkflowConfig, findings: &mut Findings) {
-    let mut first_users = HashMap::new();
+    let mut first_vendors = HashMap::new();
     for config in workflow.actions.iter().filter_map(|action| action.model.as_ref()) {
-        let Some(at) = &config.unassigned_key_span else { continue };
+        let Some(span) = &config.unassigned_key_span else { continue };
         let Some(vendor) = config.vendor.as_ref().and_then(|name| Vendor::parse(&name.value))
         else {
             continue;
         };
-        let first = *first_users.entry(&config.key_variable).or_insert(vendor);
+        let first = *first_vendors.entry(&config.key_variable).or_insert(vendor);
         if first != vendor {
             let message = format!(
                 "this `api_key` would go to both `{}` and `{}`",
@@ -60,7 +62,7 @@ pub(super) fn check_shared_keys(workflow: &WorkflowConfig, findings: &mut Findin
                 vendor.name()
             );
             let hint = "write `model_vendor` beside it, or move it to the actions that it is for";
-            findings.push(Code::Incompatible.error_at(at, message).with_hint_text(hint));
+            findings.push(Code::Incompatible.error_at(span, message).with_hint_text(hint));
         }
     }
 }
@@ -68,13 +70,13 @@ pub(super) fn check_shared_keys(workflow: &WorkflowConfig, findings: &mut Findin
 /// Reports the settings that do not suit the model, and leaves out those that it rejects.
 pub(super) fn validate_model(
     action: &ActionConfig,
-    written: &ModelConfig,
+    config: &ModelConfig,
     mut model: Model,
     reply: Option<&ExpectedReply>,
     check_keys: bool,
     findings: &mut Findings,
 ) -> Model {
-    let place = |key: &str| written.value_spans.get(key).unwrap_or(&action.name.span);
+    let span_of = |key: &str| config.value_spans.get(key).unwrap_or(&action.name.span);
     let schema = match reply {
         Some(ExpectedReply::Json { schema }) => schema.as_deref(),
         _ => None,
@@ -82,76 +84,88 @@ pub(super) fn validate_model(
     for mismatch in model.adapt_settings(schema) {
         let severity =
             if mismatch.is_fatal { FindingSeverity::Error } else { FindingSeverity::Warning };
-        let finding = Code::Incompatible.error_at(place(mismatch.key), mismatch.message);
+        let finding = Code::Incompatible.error_at(span_of(mismatch.key), mismatch.message);
         findings.push(finding.with_hint(mismatch.hint).with_severity(severity));
     }
-    if let Some(Err(missing)) = check_keys.then(|| model.check_environment()) {
-        let is_named = model.key_variable.as_ref().is_some_and(|it| missing.message.contains(it));
-        let at = place(if is_named { "api_key" } else { "model_vendor" });
-        findings.push(Code::Environment.error_at(at, missing.message).with_hint(missing.hint));
+    if check_keys && let Err(missing) = model.check_environment() {
+        let is_about_key =
+            model.key_variable.as_ref().is_some_and(|variable| missing.message.contains(variable));
+        let span = span_of(if is_about_key { "api_key" } else { "model_vendor" });
+        findings.push(Code::Environment.error_at(span, missing.message).with_hint(missing.hint));
     }
     model
 }
 
 fn build_model(
     action: &ActionConfig,
-    llm: &ModelConfig,
+    config: &ModelConfig,
     project: &Project,
     findings: &mut Findings,
 ) -> Option<Model> {
-    let mut missing = |key: &str, value: &str| {
+    let mut report_missing = |key: &str, value: &str| {
+        if !action.is_well_formed {
+            return;
+        }
         let message = format!("action `{}` has no `{key}`", action.base_name());
         let hint = format!("set it to {value}, here or under `defaults`");
-        let finding = Code::MissingKey.error_at(&action.name.span, message).with_hint(hint);
-        findings.extend(action.is_well_formed.then_some(finding));
+        findings.push(Code::MissingKey.error_at(&action.name.span, message).with_hint(hint));
     };
-    let Some(written) = &llm.vendor else {
-        missing("model_vendor", "a vendor such as `openai`, `anthropic`, `ollama` or `embedded`");
+    let Some(vendor_name) = &config.vendor else {
+        report_missing(
+            "model_vendor",
+            "a vendor such as `openai`, `anthropic`, `ollama` or `embedded`",
+        );
         return None;
     };
-    let provider = written.value.trim().to_lowercase();
-    let Some(vendor) = llm.endpoint.as_ref().map(|_| Vendor::Endpoint).or(Vendor::parse(&provider))
-    else {
-        findings.push(unknown_vendor_error(written, llm));
+    let provider = vendor_name.value.trim().to_lowercase();
+    let vendor =
+        if config.endpoint.is_some() { Some(Vendor::Endpoint) } else { Vendor::parse(&provider) };
+    let Some(vendor) = vendor else {
+        findings.push(unknown_vendor_error(vendor_name, config));
         return None;
     };
-    let name = llm.name.as_deref().or(vendor.default_model());
+    let name = config.name.as_deref().or(vendor.default_model());
     if name.is_none() {
-        missing("model_name", &format!("a model that `{provider}` serves"));
+        report_missing("model_name", &format!("a model that `{provider}` serves"));
     }
     let base_url = findings
-        .ok_or_report(llm.base_url.as_ref().map(|url| parse_base_url(vendor, url)).transpose());
+        .ok_or_report(config.base_url.as_ref().map(|url| parse_base_url(vendor, url)).transpose());
     let version = findings
-        .ok_or_report(llm.anthropic_version.as_ref().map(parse_anthropic_version).transpose());
-    let workers = || project.environment.get(BATCH_WORKERS_ENV_VAR)?.trim().parse().ok();
+        .ok_or_report(config.anthropic_version.as_ref().map(parse_anthropic_version).transpose());
+    let workers_from_environment =
+        || project.environment.get(BATCH_WORKERS_ENV_VAR)?.trim().parse().ok();
     Some(Model {
         vendor,
         provider,
-        endpoint: llm.endpoint.clone(),
+        endpoint: config.endpoint.clone(),
         name: name?.trim().to_owned(),
         root: project.root.clone(),
         environment: project.environment.clone(),
         base_url: base_url?,
-        key_variable: llm.key_variable.clone(),
+        key_variable: config.key_variable.clone(),
         key: None,
-        params: llm.params.clone(),
-        vendor_params: llm.vendor_params.clone(),
-        caches_prompt: llm.caches_prompt,
+        params: config.params.clone(),
+        vendor_params: config.vendor_params.clone(),
+        caches_prompt: config.caches_prompt,
         anthropic_version: version?,
-        run_mode: llm.run_mode,
-        batch_max_workers: llm.batch_max_workers.or_else(workers).unwrap_or(1).clamp(1, 32),
-        batching: llm.batching,
-        rate_limit: llm.rate_limit,
-        retry: llm.retry,
-        timeout: llm.timeout,
-        rates: llm.prices.get(name?.trim()).copied(),
+        run_mode: config.run_mode,
+        batch_max_workers: config
+            .batch_max_workers
+            .or_else(workers_from_environment)
+            .unwrap_or(1)
+            .clamp(1, MAX_BATCH_WORKERS),
+        batching: config.batching,
+        rate_limit: config.rate_limit,
+        retry: config.retry,
+        timeout: config.timeout,
+        rates: config.prices.get(name?.trim()).copied(),
     })
 }
 
-fn unknown_vendor_error(written: &SpannedText, llm: &ModelConfig) -> Finding {
+fn unknown_vendor_error(vendor_name: &SpannedText, config: &ModelConfig) -> Finding {
     let mut names: Vec<&str> = Vendor::names().collect();
-    names.extend(llm.endpoint_names.iter().map(String::as_str));
-    let hint = match closest_name(&written.value, names.iter().copied()) {
+    names.extend(config.endpoint_names.iter().map(String::as_str));
+    let hint = match closest_name(&vendor_name.value, names.iter().copied()) {
         Some(near) => format!("did you mean `{near}`?"),
         None => format!(
             "use one of {}; `local` with `base_url` reaches any OpenAI-compatible server",
@@ -159,17 +173,18 @@ fn unknown_vendor_error(written: &SpannedText, llm: &ModelConfig) -> Finding {
         ),
     };
     Code::UnknownVendor
-        .error_at(&written.span, format!("unknown vendor `{}`", written.value))
+        .error_at(&vendor_name.span, format!("unknown vendor `{}`", vendor_name.value))
         .with_hint(hint)
 }
 
 fn parse_base_url(vendor: Vendor, text: &SpannedText) -> Result<String, Finding> {
-    let written = text.value.trim();
-    vendor.is_valid_base_url(written).then(|| written.to_owned()).ok_or_else(|| {
-        Code::InvalidValue
-            .error_at(&text.span, "`base_url` is not an http or https address")
-            .with_hint_text("write one such as `http://localhost:8080/v1`")
-    })
+    let url = text.value.trim();
+    if vendor.is_valid_base_url(url) {
+        return Ok(url.to_owned());
+    }
+    Err(Code::InvalidValue
+        .error_at(&text.span, "`base_url` is not an http or https address")
+        .with_hint_text("write one such as `http://localhost:8080/v1`"))
 }
 
 fn parse_anthropic_version(text: &SpannedText) -> Result<String, Finding> {

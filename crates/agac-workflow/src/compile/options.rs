@@ -25,7 +25,7 @@ pub struct CompileOptions {
 
 #[derive(Clone)]
 pub struct SandboxOptions {
-    /// A preset or the path of a scenario. The default is the project's `sandbox.yml`.
+    /// The name of a preset, or the path of a scenario. The default is the project's `sandbox.yml`.
     pub scenario: Option<String>,
     /// Whether the run is a `retry`, in which scripted errors do not happen again.
     pub is_retry: bool,

@@ -1,27 +1,46 @@
-//! What each action yields.
+//! Works out which fields each action yields, from its schema or its kind, so that later actions'
+//! reads can be checked against them. This is also where schemas are compiled.
 
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use indexmap::IndexMap;
 use serde_json::{Value, json};
 
 use super::graph::DependencyGraph;
-use super::origins::OutputOrigin;
+
 use crate::config::{ActionConfig, RawSchema, ReplyConfig, WorkConfig, WorkflowConfig};
 use crate::plan::{ExpectedReply, ReplySpec, Review, SchemaDispatch};
 use agac_base::diagnostic::{Code, Findings};
 use agac_lang::checks::VERDICT_KEY;
 use agac_lang::schema::{self, Schema, SchemaField};
 
+/// What is known of an action's output before the run.
 pub(super) struct DeclaredOutput {
-    /// For a model action or a tool, unless there is an error.
+    /// The reply that a model action or a tool must give, unless its definition has an error.
     pub(super) reply: Option<ReplySpec>,
-    /// The fields that it declares.
+    /// The fields that the action declares.
     pub(super) fields: Vec<SchemaField>,
-    /// Whether it may hold other fields too.
+    /// Whether the output may hold other fields too.
     pub(super) allows_extra_fields: bool,
-    /// The actions whose output it may be, once they have been traced.
+    /// The actions whose output this may be. The `origins` pass fills it in.
     pub(super) origins: Vec<OutputOrigin>,
+}
+
+/// An action whose output a namespace may hold.
+#[derive(Clone, PartialEq)]
+pub(super) struct OutputOrigin {
+    pub(super) name: String,
+    /// The name that the action's versions share, and its short names inside a branch.
+    pub(super) other_names: [String; 3],
+    /// The ids of the action's rules whose judges may see more than it does.
+    pub(super) rules_with_context: Vec<String>,
+}
+
+impl OutputOrigin {
+    pub(super) fn has_name(&self, name: &str) -> bool {
+        self.name == name || self.other_names.iter().any(|other| other == name)
+    }
 }
 
 impl DeclaredOutput {
@@ -33,6 +52,7 @@ impl DeclaredOutput {
         self.field(name).is_some()
     }
 
+    /// Returns an output of which nothing is known, so that any field may be read from it.
     fn unknown() -> Self {
         Self { reply: None, fields: Vec::new(), allows_extra_fields: true, origins: Vec::new() }
     }
@@ -59,31 +79,35 @@ impl DeclaredOutput {
     }
 
     fn from_schema(schema: Arc<Schema>) -> Self {
-        let (fields, open) = (schema.fields().to_vec(), schema.allows_extra_fields());
+        let fields = schema.fields().to_vec();
+        let allows_extra_fields = schema.allows_extra_fields();
         let reply = Some(ReplySpec::Fixed(ExpectedReply::Json { schema: Some(schema) }));
-        Self { reply, fields, allows_extra_fields: open, origins: Vec::new() }
+        Self { reply, fields, allows_extra_fields, origins: Vec::new() }
     }
 
-    /// What is one of `outputs`. A field is required only if all of them require it.
+    /// Describes an output that is one of `outputs`. A field is required only if all of them
+    /// require it.
     fn any_of(outputs: &[&Self]) -> Self {
-        let mut any = Self { allows_extra_fields: outputs.is_empty(), ..Self::unknown() };
+        let mut merged = Self { allows_extra_fields: outputs.is_empty(), ..Self::unknown() };
         for output in outputs {
-            any.allows_extra_fields |= output.allows_extra_fields;
+            merged.allows_extra_fields |= output.allows_extra_fields;
             for field in output.fields.iter() {
-                let alike = || outputs.iter().map(|other| other.field(&field.name));
-                let required = alike().all(|other| other.is_some_and(|other| other.required));
-                let same = alike().flatten().all(|other| other.schema == field.schema);
-                let schema = if same { field.schema.clone() } else { Value::Bool(true) };
-                if !any.declares(&field.name) {
-                    any.fields.push(SchemaField { name: field.name.clone(), required, schema });
+                let counterparts = || outputs.iter().map(|other| other.field(&field.name));
+                let required =
+                    counterparts().all(|other| other.is_some_and(|other| other.required));
+                let has_same_schema =
+                    counterparts().flatten().all(|other| other.schema == field.schema);
+                let schema = if has_same_schema { field.schema.clone() } else { Value::Bool(true) };
+                if !merged.declares(&field.name) {
+                    merged.fields.push(SchemaField { name: field.name.clone(), required, schema });
                 }
             }
         }
-        any
+        merged
     }
 }
 
-/// One for each action.
+/// Returns the output of each action, in the workflow's order.
 pub(super) fn declared_outputs(
     workflow: &WorkflowConfig,
     graph: &DependencyGraph,
@@ -108,10 +132,7 @@ pub(super) fn declared_outputs(
         let schema = json!({"type": "object"});
         output.fields.push(SchemaField { name: VERDICT_KEY.into(), required: true, schema });
     }
-    let levels = graph.levels().unwrap_or_default();
-    let mut order: Vec<_> = (0..levels.len()).collect();
-    order.sort_by_key(|&index| levels[index]);
-    for index in order {
+    for index in graph.indexes_by_level() {
         if matches!(graph.action(index).work, WorkConfig::Pick) {
             let branches: Vec<_> = graph.needs(index).map(|need| &outputs[need]).collect();
             outputs[index] = DeclaredOutput::any_of(&branches);
@@ -121,9 +142,17 @@ pub(super) fn declared_outputs(
     outputs
 }
 
-/// A schema file that several actions share is compiled once.
+/// What a schema describes, which decides how it is compiled.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum SchemaUse {
+    PythonTool,
+    ModelOrMcp,
+}
+
+/// Compiles a schema file once, however many actions share it.
 struct SchemaCache<'a> {
-    compiled: HashMap<(*const RawSchema, bool), Option<Arc<Schema>>>,
+    /// The schemas by the address of their shared text. One that has an error is `None`.
+    compiled: HashMap<(*const RawSchema, SchemaUse), Option<Arc<Schema>>>,
     required_by_default: bool,
     findings: &'a mut Findings,
 }
@@ -134,12 +163,12 @@ impl SchemaCache<'_> {
             WorkConfig::Llm(llm) => llm,
             WorkConfig::Tool(tool) => {
                 return self
-                    .get_or_build(tool.schema.as_ref()?, true)
+                    .get_or_build(tool.schema.as_ref()?, SchemaUse::PythonTool)
                     .map(DeclaredOutput::from_schema);
             }
             WorkConfig::Mcp(mcp) => {
                 return self
-                    .get_or_build(mcp.schema.as_ref()?, false)
+                    .get_or_build(mcp.schema.as_ref()?, SchemaUse::ModelOrMcp)
                     .map(DeclaredOutput::from_schema);
             }
             WorkConfig::Review(review) => return Some(DeclaredOutput::for_review(review)),
@@ -150,8 +179,10 @@ impl SchemaCache<'_> {
             | WorkConfig::Unknown => return None,
         };
         let (reply, output) = match &llm.reply {
-            ReplyConfig::Json { schema: Some(text) } => {
-                return self.get_or_build(text, false).map(DeclaredOutput::from_schema);
+            ReplyConfig::Json { schema: Some(raw_schema) } => {
+                return self
+                    .get_or_build(raw_schema, SchemaUse::ModelOrMcp)
+                    .map(DeclaredOutput::from_schema);
             }
             ReplyConfig::Json { schema: None } => {
                 (ReplySpec::Fixed(ExpectedReply::Json { schema: None }), DeclaredOutput::unknown())
@@ -161,11 +192,15 @@ impl SchemaCache<'_> {
                 DeclaredOutput::text_field(field),
             ),
             ReplyConfig::Dispatched(dispatch) => {
-                let options = dispatch.options.iter();
-                let options = options
-                    .filter_map(|text| text.name.clone().zip(self.get_or_build(text, false)));
+                let mut candidate_schemas = IndexMap::new();
+                for raw_schema in &dispatch.options {
+                    let schema = self.get_or_build(raw_schema, SchemaUse::ModelOrMcp);
+                    if let (Some(name), Some(schema)) = (&raw_schema.name, schema) {
+                        candidate_schemas.insert(name.clone(), schema);
+                    }
+                }
                 let dispatch = SchemaDispatch {
-                    candidate_schemas: options.collect(),
+                    candidate_schemas,
                     name: dispatch.schema.name.clone(),
                     raw_schema: dispatch.schema.value.clone(),
                     required_by_default: self.required_by_default,
@@ -184,18 +219,32 @@ impl SchemaCache<'_> {
         Some(DeclaredOutput { reply: Some(reply), ..output })
     }
 
-    fn get_or_build(&mut self, text: &Arc<RawSchema>, for_tool: bool) -> Option<Arc<Schema>> {
-        let (name, required_by_default) = (text.name.as_deref(), self.required_by_default);
-        let report = |problems: Vec<schema::SchemaDefinitionError>| {
-            self.findings.extend(problems.into_iter().map(|problem| {
-                let at = text.node.locate(&problem.path);
-                Code::InvalidSchema.error_at(at, problem.message).with_hint(problem.hint)
-            }));
+    fn get_or_build(
+        &mut self,
+        raw_schema: &Arc<RawSchema>,
+        usage: SchemaUse,
+    ) -> Option<Arc<Schema>> {
+        let key = (Arc::as_ptr(raw_schema), usage);
+        if let Some(schema) = self.compiled.get(&key) {
+            return schema.clone();
+        }
+        let options = schema::SchemaOptions {
+            name: raw_schema.name.as_deref(),
+            required_by_default: self.required_by_default,
+            for_tool: usage == SchemaUse::PythonTool,
         };
-        let build = || {
-            let options = schema::SchemaOptions { name, required_by_default, for_tool };
-            Schema::build(&text.value, &options).map(Arc::new).map_err(report).ok()
+        let schema = match Schema::build(&raw_schema.value, &options) {
+            Ok(schema) => Some(Arc::new(schema)),
+            Err(errors) => {
+                for error in errors {
+                    let finding = Code::InvalidSchema
+                        .error_at(raw_schema.node.locate(&error.path), error.message);
+                    self.findings.push(finding.with_hint(error.hint));
+                }
+                None
+            }
         };
-        self.compiled.entry((Arc::as_ptr(text), for_tool)).or_insert_with(build).clone()
+        self.compiled.insert(key, schema.clone());
+        schema
     }
 }

@@ -1,55 +1,78 @@
-//! What an action reads of the run's state, and what one that works once may not read.
+//! Finds which keys of the run's state an action reads, and checks that a run-level action, which
+//! runs once for the whole run, reads nothing of a record.
 
-use super::view::NameResolver;
-use crate::plan::{ActionWork, ContextScope, Guard};
+use super::name_resolver::NameResolver;
+use crate::plan::{ActionWork, ContextScope, FieldRef, Guard};
 use agac_base::diagnostic::{Code, Findings};
 
-/// Notes in `scope` the keys that are read.
+/// Fills `scope.state_keys`, and reports the reads that the action cannot make.
 pub(super) fn collect_state_reads(
-    view: &NameResolver,
-    (guard, work): (Option<&Guard>, &ActionWork),
+    resolver: &NameResolver,
+    guard: Option<&Guard>,
+    work: &ActionWork,
     scope: &mut ContextScope,
     findings: &mut Findings,
 ) {
-    let action = view.action;
-    let references = || scope.observe.iter().chain(&scope.passthrough).chain(&scope.attachments);
-    let is_of_the_run = |name: &str| {
-        ["seed", "version", "workflow"].contains(&name) || view.is_state_namespace(name)
-    };
-    if let Some(it) = references().find(|it| action.is_run_level && !is_of_the_run(&it.namespace)) {
-        let message = format!(
-            "`{}` runs once, so it cannot read a record's `{}`",
-            action.base_name(),
-            it.namespace
-        );
-        let hint = "read `state`, which holds what earlier run-level actions gave; a tool with \
-                    `granularity: file` can sum up records";
-        findings.push(Code::NotInScope.error_at(&action.name.span, message).with_hint_text(hint));
+    let action = resolver.action;
+    if action.is_run_level {
+        check_reads_no_record(resolver, scope, findings);
     }
-    let (reads, on) = match work {
-        ActionWork::Llm(llm) => (llm.prompt.reads(), None),
-        ActionWork::Route(route) => (Vec::new(), Some(&route.field_path[..])),
-        _ => (Vec::new(), None),
-    };
-    let paths =
-        reads.iter().map(|it| &it.path[..]).chain(guard.into_iter().flat_map(Guard::field_paths));
-    let paths = paths.chain(on).map(|path| (&path[0], path.get(1)));
-    let paths = paths.chain(references().map(|it| (&it.namespace, it.path.first())));
-    let mut keys: Vec<_> = paths
-        .filter(|(name, _)| view.is_state_namespace(name))
-        .map(|(_, key)| key.cloned())
-        .collect();
-    keys.sort();
-    keys.dedup();
-    if !keys.is_empty() && !view.has_state() {
+    scope.state_keys = state_keys(resolver, guard, work, scope);
+    if !scope.state_keys.is_empty() && !resolver.has_state() {
         let message = format!("`{}` reads `state`, but the workflow has none", action.base_name());
         let hint = "give the workflow a `state:` with the initial values";
-        findings.push(
-            Code::UnknownName
-                .error_at(&action.name.span, message)
-                .with_hint_text(hint)
-                .into_warning(),
-        );
+        let finding = Code::UnknownName.error_at(&action.name.span, message);
+        findings.push(finding.with_hint_text(hint).into_warning());
     }
-    scope.state_keys = keys;
+}
+
+fn check_reads_no_record(resolver: &NameResolver, scope: &ContextScope, findings: &mut Findings) {
+    let is_run_wide = |name: &str| {
+        ["seed", "version", "workflow"].contains(&name) || resolver.is_state_namespace(name)
+    };
+    let mut namespaces = scope_references(scope).map(|reference| &reference.namespace);
+    let Some(namespace) = namespaces.find(|namespace| !is_run_wide(namespace)) else { return };
+    let action = resolver.action;
+    let message =
+        format!("`{}` runs once, so it cannot read a record's `{namespace}`", action.base_name());
+    let hint = "read `state`, which holds what earlier run-level actions gave; a tool with \
+                `granularity: file` can sum up records";
+    findings.push(Code::NotInScope.error_at(&action.name.span, message).with_hint_text(hint));
+}
+
+/// Returns the keys that the action reads, sorted. `None` stands for the whole state.
+fn state_keys(
+    resolver: &NameResolver,
+    guard: Option<&Guard>,
+    work: &ActionWork,
+    scope: &ContextScope,
+) -> Vec<Option<String>> {
+    let mut keys = Vec::new();
+    let mut add_read = |namespace: &str, key: Option<&String>| {
+        if resolver.is_state_namespace(namespace) {
+            keys.push(key.cloned());
+        }
+    };
+    match work {
+        ActionWork::Llm(llm) => {
+            for read in llm.prompt.reads() {
+                add_read(&read.path[0], read.path.get(1));
+            }
+        }
+        ActionWork::Route(route) => add_read(&route.field_path[0], route.field_path.get(1)),
+        _ => {}
+    }
+    for path in guard.map(Guard::field_paths).unwrap_or_default() {
+        add_read(&path[0], path.get(1));
+    }
+    for reference in scope_references(scope) {
+        add_read(&reference.namespace, reference.path.first());
+    }
+    keys.sort();
+    keys.dedup();
+    keys
+}
+
+fn scope_references(scope: &ContextScope) -> impl Iterator<Item = &FieldRef> {
+    scope.observe.iter().chain(&scope.passthrough).chain(&scope.attachments)
 }

@@ -1,4 +1,5 @@
-//! Checks the links between workflows.
+//! Checks the `upstream` links by which one workflow reads the records of another, and orders
+//! workflows by those links.
 
 use std::collections::{HashMap, HashSet};
 
@@ -8,45 +9,49 @@ use super::output::{self, DeclaredOutput};
 use crate::config::{self, Project, WorkConfig, WorkflowConfig};
 use agac_base::diagnostic::{Code, Findings, SpannedText, unknown_name_hint};
 
-/// Returns what each linked action yields, by name, so that reads of it are checked like any other.
+/// An action of another workflow that this one reads.
+struct LinkedAction<'a> {
+    workflow: &'a str,
+    name: &'a SpannedText,
+}
+
+/// Checks the workflow's links. Returns what each linked action yields, by name, so that reads of it
+/// are checked like any other.
 pub(super) fn check_links(
     project: &Project,
     workflow: &WorkflowConfig,
     findings: &mut Findings,
 ) -> HashMap<String, DeclaredOutput> {
-    let (links, mut yields): (Vec<_>, _) = (linked_actions(workflow).collect(), HashMap::new());
-    for link in links.chunk_by(|a, b| a.0 == b.0) {
-        let (linked, first) = link[0];
+    let links: Vec<_> = linked_actions(workflow).collect();
+    let mut linked_outputs = HashMap::new();
+    for group in links.chunk_by(|a, b| a.workflow == b.workflow) {
+        let other_name = group[0].workflow;
         let mut path = vec![workflow.name.clone()];
-        if find_cycle(project, linked, &mut path, &mut HashSet::new()) {
+        if find_cycle(project, other_name, &mut path, &mut HashSet::new()) {
             let message = format!("workflows read each other: {}", path.join(" -> "));
-            findings.push(
-                Code::Cycle
-                    .error_at(&first.span, message)
-                    .with_hint_text("remove one `upstream` link"),
-            );
+            let finding = Code::Cycle.error_at(&group[0].name.span, message);
+            findings.push(finding.with_hint_text("remove one `upstream` link"));
         }
-        let Some(other) = load_ignoring_findings(project, linked).filter(|other| other.is_complete)
-        else {
-            continue;
-        };
+        let Some(other) = load_complete(project, other_name) else { continue };
         let names = other.actions.iter().map(|action| &*action.name.value);
         let outputs = outputs_with_origins(project, &other, &[&workflow.name]);
         let mut outputs: HashMap<_, _> = names.clone().zip(outputs).collect();
-        for (_, name) in link {
+        for LinkedAction { name, .. } in group {
             if !names.clone().any(|known| known == name.value) {
-                let message = format!("the workflow `{linked}` has no action `{}`", name.value);
+                let message = format!("the workflow `{other_name}` has no action `{}`", name.value);
                 let hint = unknown_name_hint(&name.value, names.clone(), "remove it");
                 findings.push(Code::UnknownAction.error_at(&name.span, message).with_hint(hint));
             }
-            yields.extend(outputs.remove(&*name.value).map(|output| (name.value.clone(), output)));
+            if let Some(output) = outputs.remove(&*name.value) {
+                linked_outputs.insert(name.value.clone(), output);
+            }
         }
     }
-    yields
+    linked_outputs
 }
 
-/// What each action of a workflow yields, with its origins in the workflows further up. `readers`
-/// are the workflows that led here, to which a cycle would lead back.
+/// Returns what each action of a workflow yields, with its origins in the workflows further up.
+/// `readers` are the workflows that led here, to which a cycle would lead back.
 fn outputs_with_origins(
     project: &Project,
     workflow: &WorkflowConfig,
@@ -57,21 +62,16 @@ fn outputs_with_origins(
     let mut outputs = output::declared_outputs(workflow, &graph, ignored);
     let readers = [readers, &[workflow.name.as_str()]].concat();
     let links: Vec<_> =
-        linked_actions(workflow).filter(|(linked, _)| !readers.contains(linked)).collect();
-    for link in links.chunk_by(|a, b| a.0 == b.0) {
-        let Some(other) =
-            load_ignoring_findings(project, link[0].0).filter(|other| other.is_complete)
-        else {
-            continue;
-        };
-        for (action, theirs) in
-            other.actions.iter().zip(outputs_with_origins(project, &other, &readers))
-        {
+        linked_actions(workflow).filter(|link| !readers.contains(&link.workflow)).collect();
+    for group in links.chunk_by(|a, b| a.workflow == b.workflow) {
+        let Some(other) = load_complete(project, group[0].workflow) else { continue };
+        let other_outputs = outputs_with_origins(project, &other, &readers);
+        for (action, other_output) in other.actions.iter().zip(other_outputs) {
             let name = &action.name.value;
-            if link.iter().any(|(_, linked)| linked.value == *name)
+            if group.iter().any(|link| link.name.value == *name)
                 && let Some(&index) = graph.indexes_named(name).first()
             {
-                outputs[index].origins = theirs.origins;
+                outputs[index].origins = other_output.origins;
             }
         }
     }
@@ -79,25 +79,32 @@ fn outputs_with_origins(
     outputs
 }
 
-/// `name`, with the workflows that it reads or that read it, at any distance. Each comes after
-/// those that it reads.
-pub fn workflow_chain(project: &Project, name: &str, before: bool, after: bool) -> Vec<String> {
-    let mut wanted = HashSet::from([name.to_owned()]);
+/// Returns `name`, with the workflows that it reads (`with_upstream`) or that read it
+/// (`with_downstream`), at any distance. Each comes after those that it reads.
+pub fn workflow_chain(
+    project: &Project,
+    name: &str,
+    with_upstream: bool,
+    with_downstream: bool,
+) -> Vec<String> {
+    let mut included = HashSet::from([name.to_owned()]);
     let mut order = Vec::new();
-    if before {
+    if with_upstream {
         visit_upstream_first(project, name, &mut HashSet::new(), &mut order);
     } else {
         order.push(name.to_owned());
     }
-    if after {
-        let (mut all, mut seen) = (Vec::new(), HashSet::new());
-        project
-            .workflows()
-            .iter()
-            .for_each(|other| visit_upstream_first(project, &other.name, &mut seen, &mut all));
+    if with_downstream {
+        let mut all = Vec::new();
+        let mut seen = HashSet::new();
+        for other in project.workflows() {
+            visit_upstream_first(project, &other.name, &mut seen, &mut all);
+        }
         for other in all {
-            if upstream_workflows(project, &other).iter().any(|read| wanted.contains(read))
-                && wanted.insert(other.clone())
+            if upstream_workflows(project, &other)
+                .iter()
+                .any(|upstream| included.contains(upstream))
+                && included.insert(other.clone())
             {
                 order.push(other);
             }
@@ -106,15 +113,16 @@ pub fn workflow_chain(project: &Project, name: &str, before: bool, after: bool) 
     order
 }
 
-/// The workflows that read the records of `name` directly.
+/// Returns the workflows that read the records of `name` directly.
 pub(super) fn downstream_workflows(project: &Project, name: &str) -> Vec<String> {
     let others = project.workflows().iter().map(|other| &other.name).filter(|other| *other != name);
     others
-        .filter(|other| upstream_workflows(project, other).iter().any(|read| read == name))
+        .filter(|other| upstream_workflows(project, other).iter().any(|upstream| upstream == name))
         .cloned()
         .collect()
 }
 
+/// Adds `name` to `order`, after the workflows that it reads, unless it has been seen.
 fn visit_upstream_first(
     project: &Project,
     name: &str,
@@ -122,20 +130,24 @@ fn visit_upstream_first(
     order: &mut Vec<String>,
 ) {
     if seen.insert(name.to_owned()) {
-        upstream_workflows(project, name)
-            .iter()
-            .for_each(|read| visit_upstream_first(project, read, seen, order));
+        for upstream in upstream_workflows(project, name) {
+            visit_upstream_first(project, &upstream, seen, order);
+        }
         order.push(name.to_owned());
     }
 }
 
-/// The workflows whose records `name` reads. Its own faults are for its own check to report.
+/// Returns the workflows whose records `name` reads. Errors in `name` are for its own check to
+/// report.
 fn upstream_workflows(project: &Project, name: &str) -> Vec<String> {
     // A builder workflow has no links, and loading it would run its code.
-    let is_yaml = project.workflow(name).is_ok_and(|home| !home.is_builder());
-    let workflow = is_yaml.then(|| load_ignoring_findings(project, name)).flatten();
+    let is_yaml = project.workflow(name).is_ok_and(|entry| !entry.is_builder());
+    if !is_yaml {
+        return Vec::new();
+    }
+    let Some(workflow) = load_ignoring_findings(project, name) else { return Vec::new() };
     let mut names: Vec<_> =
-        workflow.iter().flat_map(linked_actions).map(|(linked, _)| linked.to_owned()).collect();
+        linked_actions(&workflow).map(|link| link.workflow.to_owned()).collect();
     names.dedup();
     names
 }
@@ -144,15 +156,21 @@ fn load_ignoring_findings(project: &Project, name: &str) -> Option<WorkflowConfi
     config::load_workflow(project, name, None, &mut Findings::default())
 }
 
-/// Each linked action, with its workflow.
-fn linked_actions(workflow: &WorkflowConfig) -> impl Iterator<Item = (&str, &SpannedText)> {
+/// Loads a workflow, unless an error has left some of its actions out.
+fn load_complete(project: &Project, name: &str) -> Option<WorkflowConfig> {
+    load_ignoring_findings(project, name).filter(|workflow| workflow.is_complete)
+}
+
+fn linked_actions(workflow: &WorkflowConfig) -> impl Iterator<Item = LinkedAction<'_>> {
     workflow.actions.iter().filter_map(|action| match &action.work {
-        WorkConfig::Upstream { workflow, .. } => Some((workflow.as_str(), &action.name)),
+        WorkConfig::Upstream { workflow, .. } => {
+            Some(LinkedAction { workflow, name: &action.name })
+        }
         _ => None,
     })
 }
 
-/// Whether links lead from `next` to the start of `path`, which then holds the way.
+/// Whether links lead from `next` back to the start of `path`. If so, `path` then holds the cycle.
 fn find_cycle(
     project: &Project,
     next: &str,

@@ -1,4 +1,5 @@
-//! Finds out whether an action reads the verdict of a review or a loop.
+//! Finds out whether an action reads the verdict of a review (approved or rejected) or of a loop
+//! (the fields that its `until` tests). Only such an action is given the records that did not pass.
 
 use super::function_text::FunctionText;
 use crate::config::WorkflowConfig;
@@ -23,7 +24,7 @@ pub(super) struct VerdictReadDetector<'a> {
 }
 
 impl<'a> VerdictReadDetector<'a> {
-    /// `holders` are the actions whose output holds the verdict.
+    /// Creates a detector for one verdict. `holders` are the actions whose output holds it.
     pub(super) fn new(
         workflow: &'a WorkflowConfig,
         plan: &'a Plan,
@@ -38,23 +39,19 @@ impl<'a> VerdictReadDetector<'a> {
                 .collect(),
         };
         let namespaces = holders.iter().map(|&id| plan.actions[id].name.as_str()).collect();
-        let needs_all = matches!(verdict.kind, VerdictKind::Loop { .. });
-        let holds_work = matches!(verdict.kind, VerdictKind::Loop { is_critique: false, .. });
-        Self {
-            workflow,
-            plan,
-            namespaces,
-            fields,
-            needs_all_fields: needs_all,
-            includes_work_output: holds_work,
-        }
+        let needs_all_fields = matches!(verdict.kind, VerdictKind::Loop { .. });
+        let includes_work_output =
+            matches!(verdict.kind, VerdictKind::Loop { is_critique: false, .. });
+        Self { workflow, plan, namespaces, fields, needs_all_fields, includes_work_output }
     }
 
     pub(super) fn is_read_by(&self, action: &Action) -> bool {
+        if self.fields.iter().any(|field| self.is_read_by_condition(action, field)) {
+            return true;
+        }
         let is_shown = |field: &String| self.is_in_prompt_or_scope(action, field);
-        self.fields.iter().any(|field| self.is_read_by_condition(action, field))
-            || self.fields.iter().any(is_shown)
-                && (!self.needs_all_fields || self.fields.iter().all(is_shown))
+        self.fields.iter().any(is_shown)
+            && (!self.needs_all_fields || self.fields.iter().all(is_shown))
     }
 
     /// Whether the action's guard or route, or the `until` of the loop that it ends, reads `field`.
@@ -73,11 +70,15 @@ impl<'a> VerdictReadDetector<'a> {
         // A bare namespace only tells whether its action was skipped.
         let is_named =
             |path: &&[String]| path.len() > 1 && self.covers(&path[0], &path[1..], field);
-        paths.iter().any(is_named)
-            || matches!(
-                action.guard.as_ref().map(|guard| &guard.condition),
-                Some(GuardCondition::Function { function, .. }) if self.is_read_by_function(function, field)
-            )
+        if paths.iter().any(is_named) {
+            return true;
+        }
+        match action.guard.as_ref().map(|guard| &guard.condition) {
+            Some(GuardCondition::Function { function, .. }) => {
+                self.is_read_by_function(function, field)
+            }
+            _ => false,
+        }
     }
 
     /// Whether a guard's function names a namespace that holds the verdict, and looks `field` up.
@@ -99,15 +100,16 @@ impl<'a> VerdictReadDetector<'a> {
             return false;
         }
         let is_specific = |path: &[String]| !(self.includes_work_output && path.is_empty());
-        let mut written = self.workflow.actions.iter();
-        let is_listed =
-            written.any(|other| other.name.value == action.name && other.scope.is_explicit);
+        let mut configs = self.workflow.actions.iter();
+        let has_explicit_scope =
+            configs.any(|other| other.name.value == action.name && other.scope.is_explicit);
         let mut observed = scope.observe.iter().filter(|field| !scope.judge_only.contains(field));
         // With no list, a model action's `observe` is a rough copy of what its prompt reads.
-        let is_observed = (is_listed || action.llm().is_none())
+        let is_observed = (has_explicit_scope || action.llm().is_none())
             && observed.any(|reference| is_specific(&reference.path) && covers(reference));
-        let mut named = scope.passthrough.iter().filter(|reference| !reference.path.is_empty());
-        let is_printed = action.llm().is_some_and(|llm| {
+        let mut passed_through =
+            scope.passthrough.iter().filter(|reference| !reference.path.is_empty());
+        let is_in_prompt = action.llm().is_some_and(|llm| {
             llm.prompt.reads().iter().any(|read| {
                 let alias = scope.aliases.get(&read.path[0]).and_then(Option::as_ref);
                 self.covers(alias.unwrap_or(&read.path[0]), &read.path[1..], field)
@@ -115,18 +117,18 @@ impl<'a> VerdictReadDetector<'a> {
                     && !is_skip_check(llm.prompt.source(), read)
             })
         });
-        is_observed || is_printed || named.any(covers)
+        is_observed || is_in_prompt || passed_through.any(covers)
     }
 
     /// Whether reading `path` in `namespace` reads all or a part of `field`.
     fn covers(&self, namespace: &str, path: &[String], field: &str) -> bool {
-        let written = path.join(".");
+        let dotted = path.join(".");
         self.namespaces.contains(&namespace)
-            && (path.is_empty() || is_within(field, &written) || is_within(&written, field))
+            && (path.is_empty() || is_within(field, &dotted) || is_within(&dotted, field))
     }
 }
 
-/// Whether a read is like that in `{% if review %}`.
+/// Whether a read only tests that an action was not skipped, as in `{% if review %}`.
 fn is_skip_check(prompt: &str, read: &TemplateRead) -> bool {
     let before = prompt.get(..read.span.start).unwrap_or_default().trim_end();
     let word = before.rsplit(|c: char| !c.is_alphabetic()).next().unwrap_or_default();

@@ -1,11 +1,14 @@
-//! Decides where a record stops if a review rejected it or its loop never passed.
+//! Decides where a record stops if a review rejected it or its loop never passed. That outcome is
+//! called its verdict.
 //!
 //! Such a record goes to each action that reads the verdict, through the actions on the way there,
-//! and on to those below a reader. It stops at the first action of any other branch, and
-//! never enters a file tool for the sake of a reader below it.
+//! and on to those below a reader. It stops at the first action of any other branch, and never
+//! enters a file tool for the sake of a reader below it.
 
+use super::options::CompileOptions;
+use super::plan_builder::build_plan;
+use super::upstream;
 use super::verdict_reads::VerdictReadDetector;
-use super::{CompileOptions, upstream};
 use crate::config::{self, BranchAlias, Project, WorkflowConfig};
 use crate::plan::{Action, ActionId, ActionWork, InputSource, Plan, RequiredVerdict, VerdictKind};
 use agac_base::diagnostic::{Code, Findings};
@@ -26,6 +29,8 @@ pub(super) fn assign_required_verdicts(
     }
 }
 
+/// Returns the actions at which the verdicts of this workflow stop a record. A reader in a workflow
+/// further down lets the record through.
 fn local_stop_points(
     project: &Project,
     workflow: &WorkflowConfig,
@@ -41,14 +46,14 @@ fn local_stop_points(
         downstream.iter().filter_map(|name| compile_linked_workflow(project, name)).collect();
     let mut stops = Vec::new();
     for (id, verdict) in verdicts {
-        let reach = VerdictReach::new(workflow, plan, &verdict, vec![id], vec![id]);
+        let reach = VerdictReach::from_source(workflow, plan, &verdict, id);
         reach.warn_of_function_guards(workflow, &verdict, findings);
         let mut wanted = reach.is_reader.clone();
         for (other_workflow, other_plan) in &downstream {
-            let theirs = reach.continue_downstream(other_workflow, other_plan, &verdict);
-            let on_the_way = theirs.actions_leading_to(theirs.is_reader.clone());
-            for (own, stand_in) in linked_action_pairs(plan, other_plan) {
-                wanted[own] |= on_the_way[stand_in] && reach.is_reached[own];
+            let other_reach = reach.continue_downstream(other_workflow, other_plan, &verdict);
+            let on_the_way = other_reach.actions_leading_to(other_reach.is_reader.clone());
+            for (original, stand_in) in linked_action_pairs(plan, other_plan) {
+                wanted[original] |= on_the_way[stand_in] && reach.is_reached[original];
             }
         }
         stops.extend(reach.stop_points(wanted).into_iter().map(|id| (id, verdict.clone())));
@@ -56,6 +61,7 @@ fn local_stop_points(
     stops
 }
 
+/// Returns the actions at which the verdicts of the workflows that this one reads stop a record.
 fn upstream_stop_points(
     project: &Project,
     workflow: &WorkflowConfig,
@@ -63,7 +69,7 @@ fn upstream_stop_points(
     findings: &mut Findings,
 ) -> Vec<(ActionId, RequiredVerdict)> {
     let names: indexmap::IndexSet<_> = (plan.input_sources.iter())
-        .filter_map(|feed| match feed {
+        .filter_map(|source| match source {
             InputSource::Upstream { workflow, .. } => Some(workflow),
             InputSource::Files(_) => None,
         })
@@ -75,9 +81,8 @@ fn upstream_stop_points(
         // The other workflow's state is not known here.
         let verdicts = verdict_sources(&other_workflow, &other_plan).into_iter();
         for (id, verdict) in verdicts.filter(|(_, verdict)| state_keys(verdict).is_empty()) {
-            let theirs =
-                VerdictReach::new(&other_workflow, &other_plan, &verdict, vec![id], vec![id]);
-            let reach = theirs.continue_downstream(workflow, plan, &verdict);
+            let other_reach = VerdictReach::from_source(&other_workflow, &other_plan, &verdict, id);
+            let reach = other_reach.continue_downstream(workflow, plan, &verdict);
             reach.warn_of_function_guards(workflow, &verdict, findings);
             let verdict = RequiredVerdict { is_upstream: true, ..verdict };
             let found = reach.stop_points(reach.is_reader.clone());
@@ -87,29 +92,30 @@ fn upstream_stop_points(
     stops
 }
 
-/// Another workflow with its plan, unless it has an error, which is for its own check to report.
+/// Returns another workflow with its plan, unless it has an error, which is for its own check to
+/// report.
 fn compile_linked_workflow(project: &Project, name: &str) -> Option<(WorkflowConfig, Plan)> {
     let findings = &mut Findings::default();
     let workflow = config::load_workflow(project, name, None, findings)?;
     let outputs = upstream::check_links(project, &workflow, findings);
-    let plan =
-        super::build_plan(project, &workflow, outputs, &CompileOptions::default(), findings)?;
+    let plan = build_plan(project, &workflow, outputs, &CompileOptions::default(), findings)?;
     Some((workflow, plan))
 }
 
-/// Each action of `upstream` that `downstream` reads, with the action that stands in for it there.
+/// Returns each action of `upstream` that `downstream` reads, with the action that stands in for it
+/// there.
 fn linked_action_pairs(upstream: &Plan, downstream: &Plan) -> Vec<(ActionId, ActionId)> {
     let link = |stand_in: &Action| match &downstream.input_sources[stand_in.input_source?] {
         InputSource::Upstream { workflow, action, .. } if *workflow == upstream.name => {
-            let own = upstream.actions.iter().find(|own| own.name == *action)?;
-            Some((own.id, stand_in.id))
+            let original = upstream.actions.iter().find(|original| original.name == *action)?;
+            Some((original.id, stand_in.id))
         }
         _ => None,
     };
     downstream.actions.iter().filter_map(link).collect()
 }
 
-/// The reviews and loops of a plan.
+/// Returns the reviews and loops of a plan, each with its verdict.
 fn verdict_sources(workflow: &WorkflowConfig, plan: &Plan) -> Vec<(ActionId, RequiredVerdict)> {
     let verdict = |action: &Action| {
         let kind = match action.work {
@@ -132,91 +138,104 @@ fn verdict_sources(workflow: &WorkflowConfig, plan: &Plan) -> Vec<(ActionId, Req
 /// Whether `last`, the last result of the loop that ends at `end`, follows another action of its
 /// round, and that round gets the result before it as feedback.
 fn is_critique(workflow: &WorkflowConfig, plan: &Plan, end: &Action, last: &Action) -> bool {
-    let written = workflow.actions.iter().find(|written| written.name.value == last.name);
-    let Some(place) = written.map(|written| &written.flow) else { return false };
+    let config = workflow.actions.iter().find(|config| config.name.value == last.name);
+    let Some(flow) = config.map(|config| &config.flow) else { return false };
     let is_result = |name: &String| end.needs.iter().any(|&id| plan.actions[id].name == *name);
-    let mut aliases = place.branch_instance.iter().flat_map(|instance| instance.aliases.values());
-    last.needs.iter().any(|&id| plan.actions[id].name.starts_with(&place.prefix))
+    let mut aliases = flow.branch_instance.iter().flat_map(|instance| instance.aliases.values());
+    last.needs.iter().any(|&id| plan.actions[id].name.starts_with(&flow.prefix))
         && aliases
             .any(|alias| matches!(alias, BranchAlias::Feedback(Some(name)) if is_result(name)))
 }
 
-/// The keys of the run's state that a loop's `until` reads.
+/// Returns the keys of the run's state that a loop's `until` reads.
 fn state_keys(verdict: &RequiredVerdict) -> Vec<Option<String>> {
     let VerdictKind::Loop { until, .. } = &verdict.kind else { return Vec::new() };
     let fields = until.fields().into_iter().filter(|field| field.path[0] == "state");
     fields.map(|field| field.path.get(1).cloned()).collect()
 }
 
-/// How far one verdict reaches in one plan. Each list of flags is by action.
+/// How far one verdict reaches in one plan. Each list of flags is indexed by action id.
 struct VerdictReach<'a> {
     plan: &'a Plan,
     /// The actions at which records with the verdict enter the plan.
     entry_actions: Vec<ActionId>,
-    /// The entries and all the actions below them.
+    /// Whether each action is an entry or lies below one.
     is_reached: Vec<bool>,
     /// The actions whose output holds the verdict.
     holding_actions: Vec<ActionId>,
+    /// Whether each action reads the verdict.
     is_reader: Vec<bool>,
+    /// Whether each action is a reader or lies below one.
+    has_been_read: Vec<bool>,
 }
 
 impl<'a> VerdictReach<'a> {
+    /// Follows the verdict from `source`, the review or the loop that gives it.
+    fn from_source(
+        workflow: &WorkflowConfig,
+        plan: &'a Plan,
+        verdict: &RequiredVerdict,
+        source: ActionId,
+    ) -> Self {
+        Self::new(workflow, plan, verdict, vec![source], vec![source])
+    }
+
     fn new(
         workflow: &WorkflowConfig,
         plan: &'a Plan,
         verdict: &RequiredVerdict,
-        entries: Vec<ActionId>,
-        mut holders: Vec<ActionId>,
+        entry_actions: Vec<ActionId>,
+        mut holding_actions: Vec<ActionId>,
     ) -> Self {
         // A join or a loop hands an output on under its own name.
         for action in plan.actions.iter().filter(|action| matches!(action.work, ActionWork::Join)) {
-            if action.needs.iter().any(|need| holders.contains(need)) {
-                holders.push(action.id);
+            if action.needs.iter().any(|need| holding_actions.contains(need)) {
+                holding_actions.push(action.id);
             }
         }
-        let is_entry = plan.actions.iter().map(|action| entries.contains(&action.id));
-        let reached = with_descendants(plan, is_entry.collect());
-        let reads = VerdictReadDetector::new(workflow, plan, verdict, &holders);
-        let is_reader = |action: &Action| {
-            action.needs.iter().any(|&need| reached[need]) && reads.is_read_by(action)
+        let is_entry = plan.actions.iter().map(|action| entry_actions.contains(&action.id));
+        let is_reached = with_descendants(plan, is_entry.collect());
+        let detector = VerdictReadDetector::new(workflow, plan, verdict, &holding_actions);
+        let reads_verdict = |action: &Action| {
+            action.needs.iter().any(|&need| is_reached[need]) && detector.is_read_by(action)
         };
-        let readers = plan.actions.iter().map(is_reader).collect();
+        let is_reader: Vec<_> = plan.actions.iter().map(reads_verdict).collect();
         Self {
             plan,
-            entry_actions: entries,
-            is_reached: reached,
-            holding_actions: holders,
-            is_reader: readers,
+            has_been_read: with_descendants(plan, is_reader.clone()),
+            entry_actions,
+            is_reached,
+            holding_actions,
+            is_reader,
         }
     }
 
-    /// How the verdict goes on in a workflow that reads this one.
+    /// Follows the verdict into a workflow that reads this one.
     fn continue_downstream<'b>(
         &self,
         workflow: &WorkflowConfig,
         plan: &'b Plan,
         verdict: &RequiredVerdict,
     ) -> VerdictReach<'b> {
-        let has_been_read = with_descendants(self.plan, self.is_reader.clone());
-        let mut entries = Vec::new();
-        let mut holders = Vec::new();
-        for (own, stand_in) in linked_action_pairs(self.plan, plan) {
-            if self.is_reached[own] && !has_been_read[own] {
-                entries.push(stand_in);
+        let mut entry_actions = Vec::new();
+        let mut holding_actions = Vec::new();
+        for (original, stand_in) in linked_action_pairs(self.plan, plan) {
+            if self.is_reached[original] && !self.has_been_read[original] {
+                entry_actions.push(stand_in);
             }
-            if self.holding_actions.contains(&own) {
-                holders.push(stand_in);
+            if self.holding_actions.contains(&original) {
+                holding_actions.push(stand_in);
             }
         }
-        VerdictReach::new(workflow, plan, verdict, entries, holders)
+        VerdictReach::new(workflow, plan, verdict, entry_actions, holding_actions)
     }
 
-    /// The actions that a record goes through to those that are `wanted`. A file tool ends the way
-    /// unless the verdict has been read, since it would mix the record with those that passed.
+    /// Marks the actions that a record goes through to those that are `wanted`. A file tool ends
+    /// the way unless the verdict has been read, since it would mix the record with those that
+    /// passed.
     fn actions_leading_to(&self, mut wanted: Vec<bool>) -> Vec<bool> {
-        let has_been_read = with_descendants(self.plan, self.is_reader.clone());
         for action in self.plan.actions.iter().rev() {
-            wanted[action.id] &= action.file_tool().is_none() || has_been_read[action.id];
+            wanted[action.id] &= action.file_tool().is_none() || self.has_been_read[action.id];
             for &need in &action.needs {
                 wanted[need] |= wanted[action.id];
             }
@@ -224,22 +243,22 @@ impl<'a> VerdictReach<'a> {
         wanted
     }
 
-    /// A guard's function may read the verdict in a way that its text does not show.
+    /// Warns of each guard function that is not seen to read the verdict, since it may do so in a
+    /// way that its text does not show.
     fn warn_of_function_guards(
         &self,
         workflow: &WorkflowConfig,
         verdict: &RequiredVerdict,
         findings: &mut Findings,
     ) {
-        let has_been_read = with_descendants(self.plan, self.is_reader.clone());
         let on_the_way = self.actions_leading_to(self.is_reader.clone());
         for action in &self.plan.actions {
             let is_below = action.needs.iter().any(|&need| self.is_reached[need]);
-            if !is_below || has_been_read[action.id] || on_the_way[action.id] {
+            if !is_below || self.has_been_read[action.id] || on_the_way[action.id] {
                 continue;
             }
-            let written = workflow.actions.iter().find(|own| own.name.value == action.name);
-            let guard = written.and_then(|written| written.guard.as_ref());
+            let config = workflow.actions.iter().find(|config| config.name.value == action.name);
+            let guard = config.and_then(|config| config.guard.as_ref());
             let Some(guard) = guard.filter(|guard| guard.function.is_some()) else { continue };
             let message = format!(
                 "`{}` is not seen to read the verdict of `{}`, so it gets only the records that \
@@ -252,11 +271,12 @@ impl<'a> VerdictReach<'a> {
         }
     }
 
-    /// The actions that stop a record, if it must get as far as those that are `wanted`.
+    /// Returns the actions that stop a record, if it must get as far as those that are `wanted`.
     fn stop_points(&self, wanted: Vec<bool>) -> Vec<ActionId> {
         let on_the_way = self.actions_leading_to(wanted);
-        let has_been_read = with_descendants(self.plan, self.is_reader.clone());
-        let passes = |id: ActionId| self.is_reached[id] && (on_the_way[id] || has_been_read[id]);
+
+        let passes =
+            |id: ActionId| self.is_reached[id] && (on_the_way[id] || self.has_been_read[id]);
         let stops = self.plan.actions.iter().filter(|action| {
             let arrives = self.entry_actions.contains(&action.id)
                 || action.needs.iter().any(|&need| passes(need));
@@ -266,6 +286,7 @@ impl<'a> VerdictReach<'a> {
     }
 }
 
+/// Also marks every action that lies below a marked one.
 fn with_descendants(plan: &Plan, mut marked: Vec<bool>) -> Vec<bool> {
     for action in &plan.actions {
         marked[action.id] |= action.needs.iter().any(|&need| marked[need]);

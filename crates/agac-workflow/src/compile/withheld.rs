@@ -1,28 +1,30 @@
-//! Finds the verdicts and seed files through which an action could see a field that is held back.
+//! Finds the indirect ways by which an action could see a field that is dropped or only for judges:
+//! a seed file that holds it, or the verdict of another action's `expect` rules that quotes it.
 
-use super::CompiledActionParts;
+use super::action_parts::CompiledActionParts;
 use super::graph::DependencyGraph;
+use super::name_resolver::NameResolver;
 use super::output::DeclaredOutput;
-use super::view::NameResolver;
-use crate::config::{ActionConfig, RuleTestConfig};
+
 use crate::plan::dropped::path_below;
 use crate::plan::withheld::HiddenVerdictDetail;
 use crate::plan::{ActionWork, ContextScope, FieldRef, RuleTest};
 use agac_lang::checks::VERDICT_KEY;
 
-/// Follows up the action's own drops and judges. Call it before `scope.drop` is pruned.
-pub(super) fn compile(view: &NameResolver, scope: &mut ContextScope) {
+/// Fills `scope.withheld` from the action's own drops and judges. Call it before `scope.drop` is
+/// pruned.
+pub(super) fn compile(resolver: &NameResolver, scope: &mut ContextScope) {
     scope.withheld.has_hidden_fields = !scope.drop.is_empty() || !scope.judge_only.is_empty();
     for FieldRef { namespace, path, .. } in &scope.drop {
         let is_field = path.first().is_some_and(|first| first != VERDICT_KEY);
-        if is_field && view.producer(namespace).is_some() && reads_verdict(scope, namespace) {
+        if is_field && resolver.producer(namespace).is_some() && reads_verdict(scope, namespace) {
             scope
                 .withheld
                 .hidden_details
                 .push(HiddenVerdictDetail { namespace: namespace.clone(), rule_id: None });
         }
     }
-    for (name, file) in &view.action.scope.seed_files {
+    for (name, file) in &resolver.action.scope.seed_files {
         let mut hidden = scope.drop.iter().chain(&scope.judge_only);
         if hidden.any(|field| field.namespace == "seed" && path_below(name, &field.path).is_some())
         {
@@ -31,26 +33,27 @@ pub(super) fn compile(view: &NameResolver, scope: &mut ContextScope) {
     }
 }
 
-/// Keeps from each model the reasons of the judges above it that saw more than it does.
+/// Keeps from each model the reasons of the judges above it that saw more than it does. `outputs`
+/// and `parts` have an item for each action of the workflow.
 pub(super) fn hide_judge_reasons(
     graph: &DependencyGraph,
     outputs: &[DeclaredOutput],
-    resolved: &mut [Option<CompiledActionParts>],
+    parts: &mut [Option<CompiledActionParts>],
 ) {
-    for index in 0..resolved.len() {
-        let Some(CompiledActionParts { scope, work: ActionWork::Llm(_), .. }) = &resolved[index]
+    for index in 0..parts.len() {
+        let Some(CompiledActionParts { scope, work: ActionWork::Llm(_), .. }) = &parts[index]
         else {
             continue;
         };
         let mut details = Vec::new();
-        for (above, output) in outputs.iter().enumerate() {
-            let namespace = &graph.action(above).name.value;
+        for (producer, output) in outputs.iter().enumerate() {
+            let namespace = &graph.action(producer).name.value;
             if !reads_verdict(scope, namespace) {
                 continue;
             }
             for origin in &output.origins {
                 let judged = graph.indexes_named(&origin.name).first();
-                let rules = match judged.and_then(|&judged| resolved[judged].as_ref()) {
+                let rules = match judged.and_then(|&judged| parts[judged].as_ref()) {
                     Some(CompiledActionParts { work: ActionWork::Upstream, .. }) | None => {
                         origin.rules_with_context.clone()
                     }
@@ -64,37 +67,18 @@ pub(super) fn hide_judge_reasons(
                 }
             }
         }
-        if let Some(reader) = &mut resolved[index] {
+        if let Some(reader) = &mut parts[index] {
             reader.scope.withheld.hidden_details.extend(details);
         }
     }
 }
 
-/// The ids of the rules whose judge has a `context` that `observe` does not list. This is all that
-/// is known of an action in another workflow.
-pub(super) fn rules_with_context(action: &ActionConfig) -> Vec<String> {
-    let is_observed = |field: &str| {
-        action.scope.observe.iter().any(|(own, _)| match own.value.strip_suffix('*') {
-            Some(start) => field.starts_with(start),
-            None => own.value == field,
-        })
-    };
-    let mut ids = Vec::new();
-    for rule in action.checks.expect.iter().flat_map(|expect| &expect.rules) {
-        if let RuleTestConfig::Judge(judge) = &rule.test
-            && !judge.context.iter().all(|field| is_observed(&field.value))
-        {
-            ids.push(rule.rule.id.clone());
-        }
-    }
-    ids
-}
-
-/// The ids of the rules whose judge is shown a field that neither its action nor `reader` sees.
+/// Returns the ids of the rules whose judge is shown a field that neither its action nor `reader`
+/// sees.
 fn rules_with_hidden_context(judged: &CompiledActionParts, reader: &ContextScope) -> Vec<String> {
     let is_shown = |field: &FieldRef| {
-        let mut own = reader.observe.iter().filter(|own| !reader.judge_only.contains(own));
-        own.any(|own| own.covers(field))
+        let mut observed = reader.observe.iter().filter(|read| !reader.judge_only.contains(read));
+        observed.any(|read| read.covers(field))
             && !reader.drop.iter().any(|dropped| dropped.covers(field) || field.covers(dropped))
     };
     let is_hidden = |field: &FieldRef| judged.scope.judge_only.contains(field) && !is_shown(field);

@@ -1,19 +1,23 @@
 //! The warnings that only `agac validate` gives. They need more than a workflow's definition: its
 //! input, the text of its files, or the rest of the project.
 
+mod action_configs;
 mod columns;
-mod mentions;
+mod input_references;
 mod secrets;
 mod unused;
 
+use std::sync::Arc;
+
+use self::action_configs::action_configs_by_name;
 pub use self::unused::ProjectUsage;
 use crate::compile::{self, CompileOptions, CompileResult};
 use crate::config::{self, Project, WorkflowConfig};
 use crate::plan::Plan;
 use agac_base::diagnostic::Findings;
 
-/// As [`compile::compile`], with the further warnings if there is no error. `usage` learns what
-/// the workflow uses.
+/// Compiles a workflow as [`compile::compile`] does, and adds the lint warnings if there is no
+/// error. What the workflow uses is added to `usage`.
 pub fn lint_workflow(
     project: &Project,
     name: &str,
@@ -28,14 +32,11 @@ pub fn lint_workflow(
         usage.add_workflow(workflow, &plan);
         Some(plan)
     });
-    CompileResult {
-        plan: plan.map(std::sync::Arc::new),
-        findings,
-        scenario_findings: Findings::default(),
-    }
+    CompileResult { plan: plan.map(Arc::new), findings, scenario_findings: Findings::default() }
 }
 
-/// The checks that need no other workflow, for one that has been loaded with these `findings`.
+/// Compiles a workflow that has been loaded with these `findings`, and runs the lints that need no
+/// other workflow.
 pub fn lint_loaded_workflow(
     project: &Project,
     workflow: &WorkflowConfig,
@@ -43,11 +44,7 @@ pub fn lint_loaded_workflow(
     findings: &mut Findings,
 ) -> Option<Plan> {
     let plan = compile::compile_loaded(project, workflow, options, findings)?;
-    let written = workflow.actions.iter().map(|action| (action.name.value.as_str(), action));
-    columns::check(&plan, &written.collect(), findings);
+    columns::check(&plan, &action_configs_by_name(workflow), findings);
     secrets::check(project, workflow, findings);
     Some(plan)
 }
-
-/// A workflow's actions as they are written, by name.
-type ActionConfigsByName<'a> = std::collections::HashMap<&'a str, &'a config::ActionConfig>;

@@ -1,5 +1,6 @@
-//! Keys that are written where no model reads them: in a comment, in a default that every action
-//! replaces, or beside tools alone. One that a model would read is an error of `config`.
+//! Warns of API keys that are written where no model reads them: in a comment, in a default that
+//! every action replaces, or beside tools alone. A key that a model would read is an error, which
+//! `config` reports.
 
 use std::collections::BTreeMap;
 
@@ -8,12 +9,13 @@ use agac_base::diagnostic::{Code, Findings, Span};
 use agac_base::secret;
 
 pub(super) fn check(project: &Project, workflow: &WorkflowConfig, findings: &mut Findings) {
-    let of_actions = workflow.actions.iter().map(|action| action.name.span.file.clone());
-    let files = project.settings_files(&workflow.name).into_iter().chain(of_actions);
+    let action_files = workflow.actions.iter().map(|action| action.name.span.file.clone());
+    let files = project.settings_files(&workflow.name).into_iter().chain(action_files);
     let files: BTreeMap<_, _> = files.map(|file| (file.path.clone(), file)).collect();
     for file in files.values() {
-        let pasted = secret::find_literal_keys(&file.text).into_iter();
-        for range in pasted.filter(|range| secret::looks_like_secret(&file.text[range.clone()])) {
+        let candidates = secret::find_literal_keys(&file.text).into_iter();
+        for range in candidates.filter(|range| secret::looks_like_secret(&file.text[range.clone()]))
+        {
             let finding =
                 Code::LiteralSecret.error_at(&Span::new(file, range), "this looks like a key");
             let hint = "move it to .env, and write the name of its variable here; replace the key \

@@ -1,4 +1,5 @@
-//! What makes a model action an agent. See `docs/reference/agents.md`.
+//! The settings that make a model action an agent, which calls tools in a loop until it has an
+//! answer. See `docs/reference/agents.md`.
 
 use serde_json::{Value, json};
 
@@ -8,21 +9,23 @@ use agac_lang::bash_policy::{BashPolicy, DefaultBehavior};
 use agac_llm::{Usd, WebSearch};
 
 pub struct AgentSpec {
-    /// The built-in ones, without `output`.
+    /// The names of the built-in tools that the agent may call, apart from `output`.
     pub tools: Vec<String>,
-    /// Each with the name that the model knows it by.
+    /// The MCP tools that the agent may call, each with the name that the model knows it by.
     pub mcp_tools: Vec<(String, McpToolRef)>,
+    /// The text of the agent's soul, the document that gives it its persona.
     pub soul: String,
-    /// `None` for those that the assistant's settings enable.
+    /// The skills that the agent may load. `None` stands for those that the assistant's settings
+    /// enable.
     pub skills: Option<Vec<String>>,
-    /// Covers the project's files of its soul and its listed skills.
+    /// The digest of the project's files for the soul and the listed skills.
     pub(crate) library_digest: Digest,
     pub instructions: String,
     pub memory: bool,
     pub web_search: Option<WebSearch>,
-    /// What `read` reaches besides seed data, from the project's root.
+    /// The paths that `read` may reach besides seed data, from the project's root.
     pub read_paths: Vec<String>,
-    /// What `patch` may change in safe mode, from the project's root.
+    /// The paths that `patch` may change in safe mode, from the project's root.
     pub write_paths: Vec<String>,
     pub safe_mode: bool,
     pub bash_policy: Option<BashPolicy>,
@@ -30,7 +33,7 @@ pub struct AgentSpec {
     pub context_window: Option<u32>,
     pub max_iterations: u32,
     pub max_cost: Option<Usd>,
-    /// Its records go one at a time, since they may change the same files.
+    /// Whether the agent takes its records one at a time, since they may change the same files.
     pub is_sequential: bool,
 }
 
@@ -39,30 +42,30 @@ impl AgentSpec {
         self.tools.iter().any(|tool| tool == "bash" || tool == "patch")
     }
 
-    /// All that shapes a conversation. The limits only end one, so with higher ones it goes on
-    /// where it ended. With no `..`, a new field forces a decision.
+    /// Returns all that shapes a conversation, for a digest. The limits only end a conversation, so
+    /// with higher ones it goes on where it ended. With no `..`, a new field forces a decision.
     pub fn definition(&self) -> Value {
         let Self {
             tools,
             mcp_tools,
             soul: _,
             skills,
-            library_digest: library,
+            library_digest,
             instructions,
             memory,
-            web_search: search,
+            web_search,
             read_paths,
             write_paths,
             safe_mode,
             bash_policy,
-            supports_thinking: thinks,
+            supports_thinking,
             context_window: _,
             max_iterations: _,
             max_cost: _,
             is_sequential: _,
         } = self;
-        let mcp_tools = mcp_tools.iter().map(|(name, it)| json!([name, it.server.definition()]));
-        let (mcp_tools, library) = (mcp_tools.collect::<Value>(), library.to_string());
+        let mcp_tools: Value =
+            mcp_tools.iter().map(|(name, tool)| json!([name, tool.server.definition()])).collect();
         // Stored digests spell an unset `default_behavior` as `allow`.
         let mut bash_policy = bash_policy.clone();
         if let Some(policy) = &mut bash_policy
@@ -74,13 +77,13 @@ impl AgentSpec {
             tools,
             mcp_tools,
             skills,
-            library,
+            library_digest.to_string(),
             instructions,
             memory,
-            search,
+            web_search,
             safe_mode,
             bash_policy,
-            thinks
+            supports_thinking
         ]);
         // An agent that lists no paths keeps the digest under which its work is stored.
         if let Value::Array(parts) = &mut definition

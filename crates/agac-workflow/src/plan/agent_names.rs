@@ -1,4 +1,4 @@
-//! The names and paths that an agent action and the assistant's settings may both use.
+//! Checks the tool names, ids and paths that both an agent action and the assistant's settings use.
 
 use std::path::{Component, Path};
 
@@ -6,6 +6,10 @@ use anyhow::{Result, ensure};
 
 use agac_base::error::UserError;
 use agac_base::text::truncate_chars;
+
+const MAX_ID_BYTES: usize = 128;
+/// The most characters of a bad path that a message repeats.
+const MAX_QUOTED_PATH_CHARS: usize = 80;
 
 /// The names of the built-in tools.
 pub const TOOL_NAMES: [&str; 14] = [
@@ -25,7 +29,7 @@ pub const TOOL_NAMES: [&str; 14] = [
     "results",
 ];
 
-/// Checks an item of `read_paths` or `write_paths`.
+/// Checks that an item of `read_paths` or `write_paths` is a plain path inside the project.
 pub fn check_listed_path(path: &str) -> Result<()> {
     let is_plain = |part| matches!(part, Component::Normal(_) | Component::CurDir);
     ensure!(
@@ -35,18 +39,15 @@ pub fn check_listed_path(path: &str) -> Result<()> {
             && Path::new(path).components().all(is_plain),
         UserError::invalid(format!(
             "`{}` is not a path inside the project",
-            truncate_chars(path, 80)
+            truncate_chars(path, MAX_QUOTED_PATH_CHARS)
         ))
-        .with_hint(
-            "name a file or a folder from the project's root, with no `..` and no \
-                 wildcard"
-        )
+        .with_hint("name a file or a folder from the project's root, with no `..` and no wildcard")
     );
     Ok(())
 }
 
-/// Whether this can name a model, node, session, soul or skill, and so a file.
+/// Whether `text` can name a model, node, session, soul or skill, and so a file.
 pub fn is_valid_id(text: &str) -> bool {
-    let fits = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-';
-    (1..=128).contains(&text.len()) && text.bytes().all(fits)
+    let is_allowed = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-';
+    (1..=MAX_ID_BYTES).contains(&text.len()) && text.bytes().all(is_allowed)
 }

@@ -1,28 +1,33 @@
-//! What an action's output must meet, and what is done when it does not.
+//! The checks on an action's output, `reprompt` and `expect`, and what is done when they fail.
 
 use serde::Serialize;
 
-use super::{FieldRef, PythonFunction};
+use super::field_ref::FieldRef;
+use super::function::PythonFunction;
 use agac_lang::checks::{BuiltinCheck, ExpectRule, RepairTemplate};
 use agac_llm::Model;
 
 #[derive(Default)]
 pub struct Checks {
-    /// `None` leaves the reply's shape to `expect`. With both, this works within each of its turns.
+    /// With `None`, `expect` checks the reply's shape. If an action has both, reprompting happens
+    /// within each iteration of `expect`.
     pub reprompt: Option<RepromptPolicy>,
     pub expect: Option<Expectations>,
 }
 
+/// When and how a model is asked again after an invalid reply.
 #[derive(Clone)]
 pub struct RepromptPolicy {
-    /// Counts the first call.
+    /// The most calls to make, including the first.
     pub max_attempts: u32,
     pub validation: Option<PythonFunction>,
     pub on_mismatch: OnMismatch,
     /// Whether undeclared fields break the schema.
     pub strict: bool,
-    /// `None` where no block is written: the record fails.
+    /// What happens after the last attempt. It is `None` if the action has no `reprompt` block, and
+    /// the record then fails.
     pub on_exhausted: Option<OnExhausted>,
+    /// Whether the model is asked to reflect on its failed reply.
     pub reflect: bool,
     /// The first failed attempt that gets a critique.
     pub critique_from_attempt: Option<u32>,
@@ -40,6 +45,7 @@ pub enum OnMismatch {
     RepromptIfValid,
 }
 
+/// What happens when the last attempt still fails its checks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub enum OnExhausted {
     /// The record fails. It hashes as `ReturnLast`, so that stored tasks keep their definition.
@@ -50,50 +56,57 @@ pub enum OnExhausted {
     Raise,
 }
 
+/// An action's `expect` block: the rules that its output is tested against.
 pub struct Expectations {
     /// Where the rules were written.
     pub suite: String,
     pub rules: Vec<(ExpectRule, RuleTest)>,
-    /// With `None`, no reply is asked for again.
+    /// How a failing reply is repaired. With `None`, no reply is asked for again.
     pub repair: Option<RepairPolicy>,
-    /// For a tool: the ids of the rules that fail its record. Other rules only record a verdict.
+    /// The ids of the rules that fail a tool's record. Its other rules only record a verdict.
     pub enforced_rule_ids: Vec<String>,
     pub judge_budget: Option<usize>,
 }
 
+/// How a model is asked again after its reply fails an expectation.
 #[derive(Clone)]
 pub struct RepairPolicy {
     /// The prompt after a failed rule. `None` sends the first one again.
     pub rule_failure_prompt: Option<RepairTemplate>,
-    /// The same, after a reply of the wrong shape.
+    /// The prompt after a reply of the wrong shape. `None` sends the first one again.
     pub structure_failure_prompt: Option<RepairTemplate>,
-    /// Counts the first call.
+    /// The most calls to make, including the first.
     pub max_iterations: u32,
     pub on_exhausted: OnExhausted,
 }
 
+/// How one rule is tested.
 pub enum RuleTest {
     Builtin(BuiltinCheck),
     Function(PythonFunction),
     Judge(Box<Judge>),
 }
 
+/// A model that decides whether an output meets a rule written in plain language.
 pub struct Judge {
     pub model: Model,
     pub rule: String,
     pub votes: u32,
-    /// The action observes each of them.
+    /// The fields that the judge is shown besides the output. The action's scope observes each.
     pub context: Vec<FieldRef>,
 }
 
 impl Checks {
+    /// Returns the action's `judge_budget`, if it has any judge to spend it on.
     pub fn judge_budget(&self) -> Option<usize> {
-        self.expect.as_ref().filter(|expect| expect.judges().next().is_some())?.judge_budget
+        let expect = self.expect.as_ref()?;
+        let has_judges = expect.judges().next().is_some();
+        if has_judges { expect.judge_budget } else { None }
     }
 }
 
 impl Expectations {
-    /// Each with its place among the rules.
+    /// Returns each judge with its index in `rules`.
     pub fn judges(&self) -> impl Iterator<Item = (usize, &Judge)> {
         self.rules.iter().enumerate().filter_map(|(index, (_, test))| match test {
             RuleTest::Judge(judge) => Some((index, &**judge)),
@@ -109,7 +122,7 @@ impl Expectations {
         }
     }
 
-    /// Its `repair`, as it is written.
+    /// Returns the value of `repair` as a workflow spells it.
     pub fn repair_mode(&self) -> &'static str {
         match &self.repair {
             None => "none",

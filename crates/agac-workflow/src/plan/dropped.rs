@@ -1,70 +1,15 @@
-//! Which fields a `drop` matches, and how they are removed.
+//! Matches the paths under `context_scope.drop` against field names, and removes those fields.
+//!
+//! Matching is lenient about case and separators, since a `drop` that misses its field would send
+//! that field to a model.
 
-use serde_json::{Map, Value};
+use serde_json::Value;
 
-use super::{ContextScope, FieldRef, Seeds};
 use agac_base::diagnostic::closest_name;
 
-impl ContextScope {
-    /// Whether `drop` hides all of the field at `path`.
-    pub fn is_dropped(&self, namespace: &str, path: &[String]) -> bool {
-        let key = path.join(".");
-        let mut dropped = self.drop.iter().filter(|dropped| dropped.namespace == namespace);
-        dropped.any(|dropped| path_below(&key, &dropped.path).is_some_and(<[_]>::is_empty))
-    }
-
-    /// Whether anything is taken out of the fields that the action observes.
-    pub fn hides_fields(&self) -> bool {
-        !self.drop.is_empty() || !self.withheld.hidden_details.is_empty()
-    }
-
-    /// Removes the dropped fields from a map of namespaces.
-    pub fn remove_dropped(&self, namespaces: &mut Map<String, Value>) {
-        for dropped in &self.drop {
-            if dropped.path.is_empty() {
-                namespaces.shift_remove(&dropped.namespace);
-            } else if let Some(fields) = namespaces.get_mut(&dropped.namespace) {
-                remove_path(fields, &dropped.path);
-            }
-        }
-    }
-
-    /// A `drop` that misses a field of nearly its name in these namespaces, and that field's path.
-    pub fn find_misspelled_drop(
-        &self,
-        namespaces: &Map<String, Value>,
-    ) -> Option<(&FieldRef, String)> {
-        self.withheld.undeclared_drops.iter().find_map(|dropped| {
-            let FieldRef { namespace, path, .. } = dropped;
-            let is_settled = |field: &String| {
-                let mut read = self.observe.iter().chain(&self.passthrough);
-                self.is_dropped(namespace, std::slice::from_ref(field))
-                    || read
-                        .any(|read| read.namespace == *namespace && read.path.join(".") == *field)
-            };
-            let mut fields = misspelled_field_paths(namespaces.get(namespace)?, path).into_iter();
-            Some((dropped, fields.find(|field| !is_settled(field))?))
-        })
-    }
-
-    /// The paths that `drop` removes inside the field `key`. `None` if it hides the whole field.
-    pub fn dropped_paths_inside(&self, namespace: &str, key: &str) -> Option<Vec<&[String]>> {
-        let dropped = self.drop.iter().filter(|dropped| dropped.namespace == namespace);
-        let paths: Vec<_> = dropped.filter_map(|dropped| path_below(key, &dropped.path)).collect();
-        paths.iter().all(|path| !path.is_empty()).then_some(paths)
-    }
-
-    /// The `seed` namespace as a prompt may read it.
-    pub fn visible_seeds(&self, seeds: &Seeds) -> Seeds {
-        let visible = seeds.iter().filter_map(|(name, seed)| {
-            Some((name.clone(), seed.without_paths(&self.dropped_paths_inside("seed", name)?)))
-        });
-        visible.collect()
-    }
-}
-
-/// The dotted paths of the fields that have nearly the name of a step which their object lacks.
-fn misspelled_field_paths(value: &Value, path: &[String]) -> Vec<String> {
+/// Follows `path` into `value`. Where an object lacks the next step, returns the dotted paths of
+/// its fields that have nearly that name.
+pub(super) fn misspelled_field_paths(value: &Value, path: &[String]) -> Vec<String> {
     match (value, path) {
         (Value::Array(items), _) => {
             items.iter().flat_map(|item| misspelled_field_paths(item, path)).collect()
@@ -111,8 +56,8 @@ pub fn remove_path(value: &mut Value, path: &[String]) {
     }
 }
 
-/// What is left of a dropped path below `key`, or `None` if the path does not lead there. A key may
-/// hold dots and list indexes, as the column `people.0.name` does.
+/// Returns what is left of a dropped path below `key`, or `None` if the path does not lead there. A
+/// key may hold dots and list indexes, as the column `people.0.name` does.
 pub fn path_below<'a>(key: &str, mut path: &'a [String]) -> Option<&'a [String]> {
     for (position, part) in key.split('.').enumerate() {
         let Some((step, rest)) = path.split_first() else { break };
@@ -125,7 +70,8 @@ pub fn path_below<'a>(key: &str, mut path: &'a [String]) -> Option<&'a [String]>
     Some(path)
 }
 
-/// Case and outer spaces do not count, and a space or a hyphen equals an underscore.
+/// Compares two names. Case and outer spaces do not count, and a space or a hyphen equals an
+/// underscore.
 fn is_same_name(first: &str, second: &str) -> bool {
     fn folded(name: &str) -> impl Iterator<Item = char> {
         let letters = name.trim().chars().flat_map(char::to_lowercase);

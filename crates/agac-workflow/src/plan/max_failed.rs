@@ -1,4 +1,4 @@
-//! How many failed records a result over many records may leave out.
+//! The `max_failed` setting: how many failed records a result over many records may leave out.
 
 use std::fmt;
 use std::str::FromStr;
@@ -6,7 +6,7 @@ use std::str::FromStr;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum MaxFailed {
     Count(u64),
-    /// From 0 to 1, of all the records that should be in the result.
+    /// A share, from 0 to 1, of all the records that should be in the result.
     Fraction(f64),
 }
 
@@ -15,11 +15,11 @@ pub enum MaxFailed {
 pub struct ParseMaxFailedError;
 
 impl MaxFailed {
-    /// `total` includes the failed records.
+    /// Whether `failed` records may be left out of `total`, which includes them.
     pub fn allows(self, failed: u64, total: u64) -> bool {
         match self {
-            Self::Count(most) => failed <= most,
-            Self::Fraction(most) => failed == 0 || failed as f64 / total as f64 <= most,
+            Self::Count(max) => failed <= max,
+            Self::Fraction(max) => failed == 0 || failed as f64 / total as f64 <= max,
         }
     }
 }

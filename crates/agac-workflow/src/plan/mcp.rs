@@ -1,10 +1,10 @@
-//! One fixed call of an MCP server's tool.
+//! An action of `kind: mcp`, which makes one fixed call of an MCP server's tool for each record.
 
 use std::sync::Arc;
 
 use serde_json::Value;
 
-use super::FieldRef;
+use super::field_ref::FieldRef;
 use crate::plan::mcp_server::McpToolRef;
 use agac_lang::schema::Schema;
 
@@ -15,7 +15,7 @@ pub struct McpAction {
 }
 
 pub enum McpArgument {
-    /// It is observed. If it is optional and null, the argument is left out.
+    /// A field that the action observes. If it is optional and null, the argument is left out.
     Field(FieldRef),
     Constant(Value),
 }

@@ -1,4 +1,5 @@
-//! Seed data, which all actions and records share.
+//! Seed data: the reference files that an action can read under the `seed` namespace. All actions
+//! and records share one copy of each, and of each form that is derived from it.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
@@ -12,14 +13,14 @@ use agac_base::digest::{Digest, DigestBuilder};
 use agac_base::field_path::{dotted_group, value_at};
 use agac_lang::template;
 
-/// The `seed` namespace.
+/// The contents of the `seed` namespace, by name.
 pub type Seeds = IndexMap<String, Arc<Seed>>;
 
 /// Seed data whose file depends on the record.
 #[derive(Clone)]
 pub struct PerRecordSeed {
     pub name: String,
-    /// The field of `source` that chooses.
+    /// The field of `source` whose value chooses one of `files`.
     pub field: String,
     pub files: Seeds,
 }
@@ -33,6 +34,7 @@ pub struct Seed {
     derived_cache: Mutex<HashMap<SeedDerivation, Option<Arc<Seed>>>>,
 }
 
+/// The key under which a derived seed is cached.
 #[derive(PartialEq, Eq, Hash)]
 enum SeedDerivation {
     AtPath(Vec<String>),
@@ -56,7 +58,7 @@ impl Seed {
         &self.value
     }
 
-    /// The value as compact JSON.
+    /// Returns the value as compact JSON.
     pub fn json(&self) -> &RawValue {
         self.json.get_or_init(|| to_raw_value(&self.value).expect("a JSON value serializes"))
     }
@@ -69,7 +71,7 @@ impl Seed {
         self.template_value.get_or_init(|| template::to_template_value(&self.value)).clone()
     }
 
-    /// The value at `path`, or the group of dotted keys there.
+    /// Returns the value at `path`, or the group of dotted keys there.
     pub fn at_path(self: &Arc<Self>, path: &[String]) -> Option<Arc<Self>> {
         if path.is_empty() {
             return Some(self.clone());
@@ -79,7 +81,7 @@ impl Seed {
         })
     }
 
-    /// The same data with the fields at `paths` dropped.
+    /// Returns the same data with the fields at `paths` dropped.
     pub fn without_paths(self: &Arc<Self>, paths: &[&[String]]) -> Arc<Self> {
         if paths.is_empty() {
             return self.clone();
@@ -106,7 +108,7 @@ impl Seed {
     }
 }
 
-/// Each seed's name with its JSON, which serializes as the namespace does.
+/// Returns each seed's name with its JSON. The result serializes as the `seed` namespace does.
 pub fn seeds_as_json(seeds: &Seeds) -> IndexMap<&str, &RawValue> {
     seeds.iter().map(|(name, seed)| (name.as_str(), seed.json())).collect()
 }

@@ -1,4 +1,5 @@
-//! The verdicts of reviews and loops, which stop a record unless an action reads them.
+//! The verdicts that stop a record at an action: a review has rejected it, or its loop never met
+//! `until`. An action that reads the verdict gets such a record all the same.
 
 use agac_lang::expr::Expr;
 
@@ -16,11 +17,12 @@ pub struct RequiredVerdict {
 pub enum VerdictKind {
     Review,
     Loop {
-        /// The `result` of the last round. A record that passed earlier never comes to it.
+        /// The name of the last round's `result` action. A record that passed earlier never comes
+        /// to it.
         last_result: String,
         until: Expr,
-        /// Whether the `result` judges another action of its round and is fed back to the next.
-        /// Like a review, it then holds a verdict and not the work.
+        /// Whether the `result` action judges another action of its round and is fed back to the
+        /// next. Like a review, it then holds a verdict and not the work.
         is_critique: bool,
     },
 }

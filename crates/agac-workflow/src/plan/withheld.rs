@@ -1,10 +1,11 @@
-//! The indirect ways by which a dropped field, or one that is for judges, could reach an action.
+//! Closes the indirect ways by which a dropped field, or one that is only for judges, could reach
+//! an action: through a seed file, or quoted in the verdict of another action's `expect` rules.
 
 use std::path::PathBuf;
 
 use serde_json::Value;
 
-use super::FieldRef;
+use super::field_ref::FieldRef;
 use agac_lang::checks::VERDICT_KEY;
 
 /// What is kept from an action besides the fields themselves.
@@ -13,7 +14,7 @@ pub struct WithheldData {
     /// Whether the action drops any field, or has one that only its judges see.
     pub has_hidden_fields: bool,
     pub(crate) hidden_details: Vec<HiddenVerdictDetail>,
-    /// The files of the seeds that it may not see whole.
+    /// The files of the seeds that the action may not see whole.
     pub seed_files: Vec<PathBuf>,
     /// The dropped fields that no schema declares, so that only a record can show a misspelling.
     pub(crate) undeclared_drops: Vec<FieldRef>,
@@ -27,7 +28,8 @@ pub struct HiddenVerdictDetail {
 }
 
 impl WithheldData {
-    /// A copy of an action's output with the hidden details blank. `None` if none is hidden.
+    /// Returns a copy of the output of the action `namespace` with the hidden details blank, or
+    /// `None` if none is hidden.
     pub fn redact_details(&self, namespace: &str, output: &Value) -> Option<Value> {
         let hidden: Vec<_> =
             self.hidden_details.iter().filter(|detail| detail.namespace == namespace).collect();

@@ -1,4 +1,5 @@
-//! The input of a sandbox run: the scenario's, or else the workflow's, but never from a network.
+//! Chooses the input of a sandbox run: the rows or files that its scenario names, or else the
+//! workflow's own input, but never anything from a network.
 
 use std::path::{Path, PathBuf};
 use std::{fs, io};
@@ -11,63 +12,70 @@ use crate::plan::{InputSource, Plan};
 use agac_base::diagnostic::{Code, Findings};
 use agac_base::environment::Environment;
 use agac_base::scratch::ScratchDir;
-use agac_data::input::DataSource;
+use agac_data::input::{ApiSource, DataSource};
 
-/// Returns the folder that holds listed rows.
+/// Points the plan at the run's input. If the scenario lists rows, returns the temporary folder
+/// that holds them.
 pub(super) fn replace_input(
     plan: &mut Plan,
-    rows: Option<&ScenarioInput>,
+    input: Option<&ScenarioInput>,
     findings: &mut Findings,
 ) -> Option<ScratchDir> {
-    let reads_files = plan.input_sources.iter().any(|feed| matches!(feed, InputSource::Files(_)));
-    let api = plan.source.api.take().filter(|_| reads_files);
-    if rows.is_some() && !reads_files {
+    let reads_files =
+        plan.input_sources.iter().any(|source| matches!(source, InputSource::Files(_)));
+    let api = plan.source.api.take();
+    if input.is_some() && !reads_files {
         let message =
             format!("`{}` reads only other workflows, so `input` has no effect", plan.name);
         let hint = "put it in the scenario of the workflow that reads the files";
-        findings.push(
-            Code::Incompatible.error_without_span(message).with_hint_text(hint).into_warning(),
-        );
+        let finding = Code::Incompatible.error_without_span(message);
+        findings.push(finding.with_hint_text(hint).into_warning());
     }
-    match (rows, api) {
-        (None, None) => {}
-        (Some(ScenarioInput::Path(path)), _) => {
+    match input {
+        Some(ScenarioInput::Path(path)) => {
             plan.source.folder = plan.root.join(&path.value);
             if !plan.source.folder.exists() {
                 let message = format!("there is no file or folder {}", path.value);
-                let hint = "give its path from the project's root";
-                findings
-                    .push(Code::UnreadableFile.error_at(&path.span, message).with_hint_text(hint));
+                let finding = Code::UnreadableFile.error_at(&path.span, message);
+                findings.push(finding.with_hint_text("give its path from the project's root"));
             }
         }
-        (Some(ScenarioInput::Inline(rows)), _) => {
-            let folder =
-                findings.ok_or_report(write_rows(rows, &plan.environment).map_err(|error| {
-                    Code::Environment
-                        .error_without_span(format!("cannot write to a temporary folder: {error}"))
-                }))?;
+        Some(ScenarioInput::Inline(rows)) => {
+            let folder = write_rows(rows, &plan.environment).map_err(|error| {
+                let message = format!("cannot write to a temporary folder: {error}");
+                Code::Environment.error_without_span(message)
+            });
+            let folder = findings.ok_or_report(folder)?;
             plan.source = DataSource::from_folder(folder.path().to_owned());
             return Some(folder);
         }
-        (None, Some(api)) => {
-            let hint = format!("list sample rows under `input` in sandbox.{}.yml", plan.name);
-            let finding = match latest_cached_response(&plan.source.folder) {
-                Some(file) => {
-                    let shown = display_path(&plan.root, &file);
-                    plan.source = DataSource::from_folder(file);
-                    let message =
-                        format!("the input is {shown}, the last answer of {}", api.display_url());
-                    Code::NoInput.error_without_span(message).into_warning()
-                }
-                None => Code::NoInput.error_without_span(format!(
-                    "a sandbox run does not fetch its input from {}",
-                    api.display_url()
-                )),
-            };
-            findings.push(finding.with_hint(hint));
+        None => {
+            if reads_files && let Some(api) = api {
+                use_cached_response(plan, &api, findings);
+            }
         }
     }
     None
+}
+
+/// Reads the last saved response of the workflow's API instead of fetching one. It is an error if
+/// there is none.
+fn use_cached_response(plan: &mut Plan, api: &ApiSource, findings: &mut Findings) {
+    let url = api.display_url();
+    let finding = match latest_cached_response(&plan.source.folder) {
+        Some(file) => {
+            let path = display_path(&plan.root, &file);
+            plan.source = DataSource::from_folder(file);
+            let message = format!("the input is {path}, the last answer of {url}");
+            Code::NoInput.error_without_span(message).into_warning()
+        }
+        None => {
+            let message = format!("a sandbox run does not fetch its input from {url}");
+            Code::NoInput.error_without_span(message)
+        }
+    };
+    let hint = format!("list sample rows under `input` in sandbox.{}.yml", plan.name);
+    findings.push(finding.with_hint(hint));
 }
 
 fn write_rows(rows: &Value, environment: &Environment) -> io::Result<ScratchDir> {
@@ -78,6 +86,6 @@ fn write_rows(rows: &Value, environment: &Environment) -> io::Result<ScratchDir>
 
 fn latest_cached_response(cache: &Path) -> Option<PathBuf> {
     let files = fs::read_dir(cache).ok()?.flatten().map(|entry| entry.path());
-    let files = files.filter(|file| file.extension().is_some_and(|end| end == "json"));
-    files.max_by_key(|file| file.metadata().and_then(|found| found.modified()).ok())
+    let files = files.filter(|file| file.extension().is_some_and(|extension| extension == "json"));
+    files.max_by_key(|file| file.metadata().and_then(|metadata| metadata.modified()).ok())
 }

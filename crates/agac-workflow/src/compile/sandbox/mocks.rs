@@ -1,110 +1,168 @@
-//! Gives each action its share of a scenario, and the fake vendor in place of its models.
+//! Applies a sandbox scenario to a plan. Each action gets a [`MockScript`] with its share of the
+//! scenario, and the fake vendor in place of its models. A tool runs for real unless it is
+//! *stubbed*.
 
 use std::sync::Arc;
 
 use serde_json::json;
 
 use super::names;
-use crate::config::sandbox::{ActionMockConfig, Scenario};
+use crate::config::sandbox::{ActionMockConfig, SandboxCase, Scenario};
 use crate::plan::{
-    Action, ActionWork, BatchFaults, ExpectedReply, Granularity, InjectedFaults, MockBehavior,
-    MockScript, Plan, ReplySpec, RuleTest, StatePatcher,
+    Action, ActionId, ActionWork, BatchFaults, ExpectedReply, Granularity, InjectedFaults,
+    MockBehavior, MockScript, Plan, PythonFunction, ReplySpec, RuleTest, StatePatcher,
 };
-use agac_base::diagnostic::{Code, Findings, unknown_name_hint};
+use agac_base::diagnostic::{Code, Findings, SpannedText, unknown_name_hint};
 use agac_base::digest::DigestBuilder;
+
+/// The mocks that name each action, by action id.
+type MocksByAction<'a> = Vec<Vec<&'a ActionMockConfig>>;
+
+/// A scenario with its names resolved against a plan.
+struct ResolvedScenario<'a> {
+    plan: &'a Plan,
+    scenario: &'a Scenario,
+    /// Each name whose batches are to fail, with the actions that it stands for.
+    failing_batches: Vec<(&'a SpannedText, Vec<ActionId>)>,
+    /// The mocks for all records.
+    default_mocks: MocksByAction<'a>,
+    /// Each item of the scenario's `records`, with its mocks.
+    record_cases: Vec<(&'a SandboxCase<ActionMockConfig>, MocksByAction<'a>)>,
+}
 
 pub(super) fn apply_scenario(
     plan: &mut Plan,
     scenario: &Scenario,
     is_retry: bool,
-    mishaps: &Arc<InjectedFaults>,
+    injected_faults: &Arc<InjectedFaults>,
     findings: &mut Findings,
 ) {
+    let resolved = ResolvedScenario::new(plan, scenario, findings);
     let mut scripts = Vec::new();
-    let failing = scenario
-        .failing_batch_actions
-        .iter()
-        .map(|name| (name, names::resolve_actions(plan, name, findings)));
-    let failing: Vec<_> = failing.collect();
-    let usual = mocks_by_action(plan, &scenario.actions, findings);
-    let cases: Vec<_> = scenario
-        .records
-        .iter()
-        .map(|case| (case, mocks_by_action(plan, &case.actions, findings)))
-        .collect();
     for action in &plan.actions {
-        let own = &usual[action.id];
-        let stub = own.iter().find_map(|role| role.stub) == Some(true)
-            || matches!(action.work, ActionWork::Mcp(_));
-        let mut merged = |roles: &[&ActionMockConfig]| {
-            roles.iter().for_each(|role| check_mock(action, stub, role, findings));
-            roles
-                .iter()
-                .map(|role| &role.mock)
-                .fold(MockBehavior::default(), MockBehavior::with_fallback)
-        };
-        let usual = merged(own).with_fallback(&scenario.defaults);
-        let cases: Vec<_> =
-            cases.iter().filter(|(_, roles)| !roles[action.id].is_empty()).collect();
-        let parts =
-            cases.iter().map(|(case, roles)| (case.matches.clone(), merged(&roles[action.id])));
-        let parts = parts.collect();
-        for (case, _) in cases {
-            names::check_match(plan, case, action.id, findings);
-        }
-        let fails = failing.iter().find(|(_, ids)| ids.contains(&action.id));
-        let batch = action.llm().filter(|llm| llm.model.is_batched());
-        let batch = batch
-            .map(|_| BatchFaults { drop_rate: scenario.batch_drop_rate, fails: fails.is_some() });
-        if let Some((name, _)) = fails.filter(|_| batch.is_none()) {
-            let message = format!("`{}` makes no batch", action.name);
-            let hint = format!("write `{}: {{error: server_error}}` under `actions`", action.name);
-            findings.push(Code::Incompatible.error_at(&name.span, message).with_hint(hint));
-        }
-        let (seed, mishaps) = (scenario.seed, mishaps.clone());
-        scripts.push(MockScript {
-            seed,
-            default_behavior: usual,
-            record_overrides: parts,
-            is_stubbed: stub,
-            batch_faults: batch,
-            is_retry,
-            injected_faults: mishaps,
-        });
+        scripts.push(resolved.script_for(action, is_retry, injected_faults, findings));
     }
     for (action, script) in plan.actions.iter_mut().zip(scripts) {
-        // A stubbed tool's file is not imported for its sake, so the packages it needs may be absent.
-        match &mut action.work {
-            ActionWork::Tool(tool) if script.is_stubbed => {
-                plan.functions.retain(|function| *function != tool.function);
-                tool.workers = 1;
-                action.granularity = Granularity::Record;
-            }
-            ActionWork::StatePatch(StatePatcher::Python { function, .. }) if script.is_stubbed => {
-                plan.functions.retain(|other| other != function);
-            }
-            _ => {}
+        if script.is_stubbed {
+            stub_tool(action, &mut plan.functions);
         }
         apply_mock(action, script);
     }
 }
 
-/// By action, the roles that name it, with the one that has its very name first.
-fn mocks_by_action<'a>(
-    plan: &Plan,
-    written: &'a [ActionMockConfig],
-    findings: &mut Findings,
-) -> Vec<Vec<&'a ActionMockConfig>> {
-    let mut roles = vec![Vec::new(); plan.actions.len()];
-    for role in written {
-        for id in names::resolve_actions(plan, &role.name, findings) {
-            let at = if plan.actions[id].name == role.name.value { 0 } else { roles[id].len() };
-            roles[id].insert(at, role);
+impl<'a> ResolvedScenario<'a> {
+    fn new(plan: &'a Plan, scenario: &'a Scenario, findings: &mut Findings) -> Self {
+        let mut failing_batches = Vec::new();
+        for name in &scenario.failing_batch_actions {
+            failing_batches.push((name, names::resolve_actions(plan, name, findings)));
+        }
+        let default_mocks = mocks_by_action(plan, &scenario.actions, findings);
+        let mut record_cases = Vec::new();
+        for case in &scenario.records {
+            record_cases.push((case, mocks_by_action(plan, &case.actions, findings)));
+        }
+        Self { plan, scenario, failing_batches, default_mocks, record_cases }
+    }
+
+    /// Checks and merges all that the scenario says about one action.
+    fn script_for(
+        &self,
+        action: &Action,
+        is_retry: bool,
+        injected_faults: &Arc<InjectedFaults>,
+        findings: &mut Findings,
+    ) -> MockScript {
+        let default_mocks = &self.default_mocks[action.id];
+        let is_stubbed = default_mocks.iter().find_map(|mock| mock.stub) == Some(true)
+            || matches!(action.work, ActionWork::Mcp(_));
+        let default_behavior = merge_mocks(action, is_stubbed, default_mocks, findings)
+            .with_fallback(&self.scenario.defaults);
+        let cases = self.record_cases.iter().filter(|(_, mocks)| !mocks[action.id].is_empty());
+        let mut record_overrides = Vec::new();
+        for (case, mocks) in cases.clone() {
+            let behavior = merge_mocks(action, is_stubbed, &mocks[action.id], findings);
+            record_overrides.push((case.matches.clone(), behavior));
+        }
+        for (case, _) in cases {
+            names::check_match(self.plan, case, action.id, findings);
+        }
+        MockScript {
+            seed: self.scenario.seed,
+            default_behavior,
+            record_overrides,
+            is_stubbed,
+            batch_faults: self.batch_faults(action, findings),
+            is_retry,
+            injected_faults: injected_faults.clone(),
         }
     }
-    roles
+
+    /// Returns the faults of the action's batches, or `None` if it makes no batches.
+    fn batch_faults(&self, action: &Action, findings: &mut Findings) -> Option<BatchFaults> {
+        let failing = self.failing_batches.iter().find(|(_, ids)| ids.contains(&action.id));
+        if action.llm().is_some_and(|llm| llm.model.is_batched()) {
+            let drop_rate = self.scenario.batch_drop_rate;
+            return Some(BatchFaults { drop_rate, fails: failing.is_some() });
+        }
+        if let Some((name, _)) = failing {
+            let message = format!("`{}` makes no batch", action.name);
+            let hint = format!("write `{}: {{error: server_error}}` under `actions`", action.name);
+            findings.push(Code::Incompatible.error_at(&name.span, message).with_hint(hint));
+        }
+        None
+    }
 }
 
+/// Checks the mocks against the action and merges them. The first to set a key decides it.
+fn merge_mocks(
+    action: &Action,
+    is_stubbed: bool,
+    mocks: &[&ActionMockConfig],
+    findings: &mut Findings,
+) -> MockBehavior {
+    let mut behavior = MockBehavior::default();
+    for config in mocks {
+        check_mock_keys(action, is_stubbed, config, findings);
+        check_pinned_fields(action, config, findings);
+        behavior = behavior.with_fallback(&config.mock);
+    }
+    behavior
+}
+
+/// Takes a stubbed tool out of the plan's `functions`. Its file is then not imported for its sake,
+/// so the packages that it needs may be absent.
+fn stub_tool(action: &mut Action, functions: &mut Vec<PythonFunction>) {
+    match &mut action.work {
+        ActionWork::Tool(tool) => {
+            functions.retain(|function| *function != tool.function);
+            tool.workers = 1;
+            action.granularity = Granularity::Record;
+        }
+        ActionWork::StatePatch(StatePatcher::Python { function, .. }) => {
+            functions.retain(|other| other != function);
+        }
+        _ => {}
+    }
+}
+
+/// Finds the mocks that name each action. One that has the action's exact name comes first.
+fn mocks_by_action<'a>(
+    plan: &Plan,
+    configs: &'a [ActionMockConfig],
+    findings: &mut Findings,
+) -> MocksByAction<'a> {
+    let mut mocks = vec![Vec::new(); plan.actions.len()];
+    for mock in configs {
+        for id in names::resolve_actions(plan, &mock.name, findings) {
+            let position =
+                if plan.actions[id].name == mock.name.value { 0 } else { mocks[id].len() };
+            mocks[id].insert(position, mock);
+        }
+    }
+    mocks
+}
+
+/// Gives the action its script and fake models, and makes its definition digest cover the script.
 fn apply_mock(action: &mut Action, script: MockScript) {
     if let ActionWork::Llm(llm) = &mut action.work {
         llm.model.replace_with_fake();
@@ -117,36 +175,45 @@ fn apply_mock(action: &mut Action, script: MockScript) {
     // An edit to the scenario redoes what it touches, as one to the workflow does.
     let MockScript {
         seed,
-        default_behavior: usual,
-        record_overrides: cases,
-        is_stubbed: stub,
-        batch_faults: batch,
+        default_behavior,
+        record_overrides,
+        is_stubbed,
+        batch_faults,
         is_retry: _,
         injected_faults: _,
     } = &script;
     let retry = action.llm().map(|llm| (llm.model.retry, llm.model.batching.resends_missing));
-    let written = format!("{:?}", (seed, usual, cases, stub, batch, retry));
-    if action.models().next().is_some() || *stub {
+    // The `Debug` text is hashed, so renaming a field of these types redoes sandbox results.
+    let debug_text = format!(
+        "{:?}",
+        (seed, default_behavior, record_overrides, is_stubbed, batch_faults, retry)
+    );
+    if action.models().next().is_some() || *is_stubbed {
         action.definition =
-            DigestBuilder::new().add_part(action.definition).add_part(written).finish();
+            DigestBuilder::new().add_part(action.definition).add_part(debug_text).finish();
     }
     action.mock_script = Some(Arc::new(script));
 }
 
-/// Refuses what could have no effect on this action.
-fn check_mock(action: &Action, stub: bool, role: &ActionMockConfig, findings: &mut Findings) {
+/// Refuses the keys of a mock that could have no effect on this action.
+fn check_mock_keys(
+    action: &Action,
+    is_stubbed: bool,
+    mock: &ActionMockConfig,
+    findings: &mut Findings,
+) {
     let name = &action.name;
-    for key in &role.keys {
+    for key in &mock.keys {
         let (message, hint) = match (key.value.as_str(), action.work.kind()) {
             ("stub", "llm" | "agent") => {
                 ("is a model action, and is always faked", "remove `stub`")
             }
-            ("stub", "mcp") if role.stub == Some(false) => {
+            ("stub", "mcp") if mock.stub == Some(false) => {
                 ("calls an MCP server, and is always faked", "remove `stub`")
             }
             ("judge" | "stub" | "pin" | "reply", "mcp") => continue,
             ("judge" | "stub", "tool") | (_, "llm" | "agent") => continue,
-            ("pin" | "reply", "tool") if stub => continue,
+            ("pin" | "reply", "tool") if is_stubbed => continue,
             ("pin" | "reply", "tool") => {
                 ("is a tool that really runs", "give it `stub: true` under the top `actions`")
             }
@@ -161,23 +228,27 @@ fn check_mock(action: &Action, stub: bool, role: &ActionMockConfig, findings: &m
                 .with_hint_text(hint),
         );
     }
+}
+
+/// Checks the values under a mock's `pin` against the action's output.
+fn check_pinned_fields(action: &Action, mock: &ActionMockConfig, findings: &mut Findings) {
+    let name = &action.name;
     let schema = names::output_schema(action);
-    let is_text =
-        |wanted: &ReplySpec| matches!(wanted, ReplySpec::Fixed(ExpectedReply::Text { .. }));
+    let is_text = |reply: &ReplySpec| matches!(reply, ReplySpec::Fixed(ExpectedReply::Text { .. }));
     let is_closed = schema.is_some_and(|schema| !schema.allows_extra_fields())
         || action.llm().is_some_and(|llm| is_text(&llm.reply));
     let fields = || action.output_fields.iter().map(|field| field.name.as_str());
-    for (field, value) in &role.pinned_fields {
+    for (field, value) in &mock.pinned_fields {
         if is_closed && !fields().any(|known| known == field.value) {
             let message = format!("`{name}` has no field `{}`", field.value);
             let hint = unknown_name_hint(&field.value, fields(), "give a whole `reply`");
             findings.push(Code::UnknownField.error_at(&field.span, message).with_hint(hint));
         } else if let Some(schema) = schema {
-            // The other fields are missing from both, so what is new is this one's fault.
-            let (before, after) = (json!({}), json!({&field.value: value}));
-            let before = schema.check(&before);
-            if let Some(fault) = schema.check(&after).into_iter().find(|it| !before.contains(it)) {
-                let message = format!("this value breaks the schema of `{name}`: {fault}");
+            // The other fields are missing from both objects, so a new violation is this field's.
+            let violations_without = schema.check(&json!({}));
+            let mut violations = schema.check(&json!({&field.value: value})).into_iter();
+            if let Some(violation) = violations.find(|found| !violations_without.contains(found)) {
+                let message = format!("this value breaks the schema of `{name}`: {violation}");
                 let hint = "if a faulty reply is what you mean to test, write it under `reply`";
                 findings.push(
                     Code::InvalidValue

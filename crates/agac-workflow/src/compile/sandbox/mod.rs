@@ -1,5 +1,6 @@
-//! Sandbox runs: a whole workflow on fake answers, apart from its real results.
-//! See `docs/reference/sandbox.md`.
+//! Turns a plan into that of a sandbox run, which goes through the whole workflow on fake answers
+//! and keeps its results apart from the real ones. A scenario says what those answers are. See
+//! `docs/reference/sandbox.md`.
 
 mod input;
 mod mocks;
@@ -11,16 +12,17 @@ use std::sync::Arc;
 pub use self::names::{check_match, resolve_actions};
 use super::options::SandboxOptions;
 use crate::config::Project;
-use crate::config::sandbox::{self as files, Scenario};
+use crate::config::sandbox::{self as sandbox_config, Scenario};
 use crate::plan::{InputSource, Plan, Sandbox};
 use agac_base::diagnostic::{Code, Finding, Findings};
 use agac_base::permissions::create_private_dir;
 
-/// Where a sandbox run keeps what a real run keeps in `agent_io`.
+/// Returns the folder in which a sandbox run keeps what a real run keeps in `agent_io`.
 pub fn sandbox_dir(io_dir: &Path) -> PathBuf {
     io_dir.join("sandbox")
 }
 
+/// Whether this value of `--scenario` names a built-in scenario instead of a file.
 pub fn is_preset(scenario: &str) -> bool {
     matches!(scenario, "happy" | "chaos")
 }
@@ -35,7 +37,7 @@ pub(super) fn compile(
     let chosen = options.scenario.as_deref();
     let file = match chosen.filter(|chosen| !is_preset(chosen)) {
         Some(path) => Some(resolve_path(project, Path::new(path))),
-        None => files::find_file(project, "sandbox", &plan.name),
+        None => sandbox_config::find_file(project, "sandbox", &plan.name),
     };
     let mut scenario = match &file {
         Some(file) => Scenario::read(project, file, findings)?,
@@ -46,36 +48,36 @@ pub(super) fn compile(
         Some("chaos") => scenario.use_chaos_faults(),
         _ => {}
     }
-    let written_definitions = plan.actions.iter().map(|action| action.definition).collect();
-    let mishaps = Arc::default();
-    mocks::apply_scenario(&mut plan, &scenario, options.is_retry, &mishaps, findings);
-    let rows = input::replace_input(&mut plan, scenario.input.as_ref(), findings);
+    let real_definitions = plan.actions.iter().map(|action| action.definition).collect();
+    let injected_faults = Arc::default();
+    mocks::apply_scenario(&mut plan, &scenario, options.is_retry, &injected_faults, findings);
+    let rows_dir = input::replace_input(&mut plan, scenario.input.as_ref(), findings);
 
     plan.io_dir = sandbox_dir(&plan.io_dir);
     let mut copied_root = None;
     if !findings.has_errors() {
         copied_root = findings.ok_or_report(prepare_folders(&plan, options)).flatten();
     }
-    for feed in &mut plan.input_sources {
-        if let InputSource::Upstream { io_dir, .. } = feed {
+    for source in &mut plan.input_sources {
+        if let InputSource::Upstream { io_dir, .. } = source {
             *io_dir = sandbox_dir(io_dir);
         }
     }
-    let name = chosen.map(str::to_owned).or_else(|| Some(project.display_path(&file?)));
+    let label = chosen.map(str::to_owned).or_else(|| Some(project.display_path(&file?)));
     plan.sandbox = Some(Sandbox {
-        scenario_label: name.unwrap_or_else(|| "happy".into()),
+        scenario_label: label.unwrap_or_else(|| "happy".into()),
         scenario_argument: chosen.map(str::to_owned),
-        real_definitions: written_definitions,
-        injected_faults: mishaps,
+        real_definitions,
+        injected_faults,
         record_matchers: scenario
             .records
             .into_iter()
             .map(|case| (case.matches, case.span))
             .collect(),
         copied_root,
-        _rows_dir: rows,
+        _rows_dir: rows_dir,
     });
-    (!findings.has_errors()).then_some(plan)
+    if findings.has_errors() { None } else { Some(plan) }
 }
 
 /// Makes the private folder of the run's results, and the copy in which its functions work.
@@ -93,8 +95,8 @@ fn prepare_folders(plan: &Plan, options: &SandboxOptions) -> Result<Option<PathB
     (options.copy_project)()
 }
 
-/// A file that an option names: from the working directory, else from the project's root.
+/// Finds a file that an option names: from the working directory, or else from the project's root.
 pub fn resolve_path(project: &Project, written: &Path) -> PathBuf {
-    let here = std::path::absolute(written).ok().filter(|path| path.exists());
-    here.unwrap_or_else(|| project.root.join(written))
+    let from_working_dir = std::path::absolute(written).ok().filter(|path| path.exists());
+    from_working_dir.unwrap_or_else(|| project.root.join(written))
 }

@@ -1,10 +1,13 @@
-//! The namespaces that one action can read, and the errors for reading anything else.
+//! Resolves the names that one action reads, and words the errors for those that it cannot read.
 //!
-//! Inside a branch, a name as it is written differs from the namespace that it stands for.
+//! A record's fields are grouped in namespaces: a few built-in ones, and one for each earlier
+//! action. Inside a branch (a reusable group of actions), a name as it is written is an alias for
+//! the full name of a namespace.
 
 use indexmap::IndexMap;
 use serde_json::{Map, Value};
 
+use super::cases::RouteCases;
 use super::graph::DependencyGraph;
 use super::output::DeclaredOutput;
 use crate::config::{ActionConfig, BranchAlias, BranchInstance};
@@ -14,43 +17,52 @@ use agac_base::field_path::is_within;
 
 const BUILT_IN_NAMESPACES: [&str; 4] = ["source", "seed", "version", "workflow"];
 
+/// The names of a workflow as one of its actions sees them.
 pub(super) struct NameResolver<'a> {
     pub(super) action: &'a ActionConfig,
-    /// `version` and the bare version names. Empty for an action without versions.
+    /// The variables `version` and the bare version names. An action without versions has none.
     pub(super) version_variables: Map<String, Value>,
     graph: &'a DependencyGraph<'a>,
+    route_cases: &'a RouteCases<'a>,
+    /// The output of each action of the workflow.
     outputs: &'a [DeclaredOutput],
+    /// The index of `action` in the workflow.
     index: usize,
+    /// For each action, whether it comes before this one.
     ancestors: Vec<bool>,
 }
 
-/// `Err(None)` is a fault that another error explains.
+/// The result of resolving a name. `Err(None)` is a failure that another error explains.
 pub(super) type ResolveResult<T> = Result<T, Option<Finding>>;
 
 impl<'a> NameResolver<'a> {
     pub(super) fn new(
         graph: &'a DependencyGraph<'a>,
+        route_cases: &'a RouteCases<'a>,
         outputs: &'a [DeclaredOutput],
         index: usize,
     ) -> Self {
         let action = graph.action(index);
-        let variables = action.version.as_ref().map(|v| v.variables()).unwrap_or_default();
+        let version_variables =
+            action.version.as_ref().map(|version| version.variables()).unwrap_or_default();
         Self {
             action,
-            version_variables: variables,
+            version_variables,
             graph,
+            route_cases,
             outputs,
             index,
             ancestors: graph.ancestors(index),
         }
     }
 
-    /// The view of a record that has just left the action `name`.
+    /// Returns the resolver for a record that has just left the action `name`, and so holds its
+    /// output too.
     pub(super) fn after_action(&self, name: &str) -> Option<Self> {
-        let mut view =
-            Self::new(self.graph, self.outputs, *self.graph.indexes_named(name).first()?);
-        view.ancestors[view.index] = true;
-        Some(view)
+        let index = *self.graph.indexes_named(name).first()?;
+        let mut resolver = Self::new(self.graph, self.route_cases, self.outputs, index);
+        resolver.ancestors[index] = true;
+        Some(resolver)
     }
 
     fn branch_instance(&self) -> Option<&'a BranchInstance> {
@@ -61,19 +73,25 @@ impl<'a> NameResolver<'a> {
         self.branch_instance()?.aliases.get(name)
     }
 
-    /// The namespace that a checked name stands for. Feedback stands for none in the first round.
+    /// Returns the namespace that a checked name stands for. A loop's feedback stands for none in
+    /// the first round.
     pub(super) fn namespace<'n>(&'n self, name: &'n str) -> Option<&'n str> {
         self.alias(name).map_or(Some(name), BranchAlias::target)
     }
 
-    /// The short names of what a scope holds. Others are left out, so that a change elsewhere in
-    /// the branch redoes nothing here.
+    /// Returns the short names of the namespaces that `scope` holds. Others are left out, so that a
+    /// change elsewhere in the branch redoes nothing here.
     pub(super) fn aliases(&self, scope: &ContextScope) -> IndexMap<String, Option<String>> {
-        let held = |namespace: &str| {
-            scope.observe.iter().chain(&scope.passthrough).any(|r| r.namespace == namespace)
+        let is_in_scope = |namespace: &str| {
+            scope.observe.iter().chain(&scope.passthrough).any(|field| field.namespace == namespace)
         };
-        (self.branch_instance().into_iter().flat_map(|instance| &instance.aliases))
-            .filter(|(short, alias)| alias.target().is_none_or(|full| full != *short && held(full)))
+        let Some(instance) = self.branch_instance() else { return IndexMap::new() };
+        instance
+            .aliases
+            .iter()
+            .filter(|(short, alias)| {
+                alias.target().is_none_or(|full| full != *short && is_in_scope(full))
+            })
             .map(|(short, alias)| (short.clone(), alias.target().map(str::to_owned)))
             .collect()
     }
@@ -83,10 +101,10 @@ impl<'a> NameResolver<'a> {
         self.graph
             .indexes_named(namespace)
             .iter()
-            .any(|&it| self.graph.route_cases.may_bypass(self.index, it))
+            .any(|&producer| self.route_cases.may_bypass(self.index, producer))
     }
 
-    /// The actions above that this one can read, by the names that it knows them by.
+    /// Returns the earlier actions that this one can read, by the names that it knows them by.
     fn readable_ancestors(&self) -> impl Iterator<Item = (&'a str, &'a DeclaredOutput)> {
         self.ancestor_indexes().filter_map(|index| {
             let full = self.graph.action(index).name.value.as_str();
@@ -101,14 +119,13 @@ impl<'a> NameResolver<'a> {
         })
     }
 
-    /// The actions that come before this one.
+    /// Returns the actions that come before this one.
     pub(super) fn ancestor_actions(
         &self,
     ) -> impl Iterator<Item = (&'a ActionConfig, &'a DeclaredOutput)> {
         self.ancestor_indexes().map(|index| (self.graph.action(index), &self.outputs[index]))
     }
 
-    /// Every action of the workflow.
     pub(super) fn all_actions(
         &self,
     ) -> impl Iterator<Item = (&'a ActionConfig, &'a DeclaredOutput)> {
@@ -128,12 +145,13 @@ impl<'a> NameResolver<'a> {
         (0..self.ancestors.len()).filter(|index| self.ancestors[*index])
     }
 
+    /// Returns the action that yields the namespace `name`, or its first version, with its output.
     pub(super) fn producer(&self, name: &str) -> Option<(&'a ActionConfig, &'a DeclaredOutput)> {
         let index = *self.graph.indexes_named(name).first()?;
         Some((self.graph.action(index), &self.outputs[index]))
     }
 
-    /// An action or a version's variable of that name wins.
+    /// Whether `name` means the run's state. An action or a version's variable named `state` wins.
     pub(super) fn is_state_namespace(&self, name: &str) -> bool {
         name == "state"
             && self.alias(name).is_none()
@@ -152,7 +170,7 @@ impl<'a> NameResolver<'a> {
             || self.branch_instance().is_none() && !self.graph.indexes_named(name).is_empty()
     }
 
-    /// The upstream actions that declare a field.
+    /// Returns the names of the readable earlier actions that declare `field`.
     pub(super) fn actions_declaring(&self, field: &str) -> Vec<&'a str> {
         self.readable_ancestors()
             .filter(|(_, output)| output.declares(field))
@@ -160,23 +178,31 @@ impl<'a> NameResolver<'a> {
             .collect()
     }
 
-    /// The actions above that the workflow knows by a name that means nothing in this branch.
+    /// If `name` means nothing in this branch but is an action of the workflow around it, returns
+    /// those of its namespaces that come before this action.
     pub(super) fn outer_namespaces(&self, name: &str) -> Option<Vec<String>> {
         let named = self.graph.indexes_named(name);
-        let above = named.iter().filter(|index| self.ancestors[**index]);
-        (self.branch_instance().is_some() && !self.is_namespace(name) && !named.is_empty())
-            .then(|| above.map(|index| self.graph.action(*index).name.value.clone()).collect())
+        if self.branch_instance().is_none() || self.is_namespace(name) || named.is_empty() {
+            return None;
+        }
+        Some(self.ancestor_names(named))
     }
 
-    /// The namespaces that a name stands for: one, or each version of an action. Feedback stands
-    /// for none in the first round.
-    pub(super) fn resolve_namespaces(&self, name: &str, at: &Span) -> ResolveResult<Vec<String>> {
-        let label = self.action.base_name();
+    /// Returns the names of those of the actions at `indexes` that come before this one.
+    fn ancestor_names(&self, indexes: &[usize]) -> Vec<String> {
+        let ancestors = indexes.iter().filter(|&&index| self.ancestors[index]);
+        ancestors.map(|&index| self.graph.action(index).name.value.clone()).collect()
+    }
+
+    /// Returns the namespaces that a name stands for: one, or each version of an action. A loop's
+    /// feedback stands for none in the first round.
+    pub(super) fn resolve_namespaces(&self, name: &str, span: &Span) -> ResolveResult<Vec<String>> {
+        let action_name = self.action.base_name();
         if name == "version" && self.action.version.is_none() {
-            let message = format!("action `{label}` reads `version`, but has no `versions`");
+            let message = format!("action `{action_name}` reads `version`, but has no `versions`");
             return Err(Some(
                 Code::UnknownName
-                    .error_at(at, message)
+                    .error_at(span, message)
                     .with_hint_text("add `versions: {range: [1, 3]}`"),
             ));
         }
@@ -187,44 +213,46 @@ impl<'a> NameResolver<'a> {
             return Ok(Vec::new());
         }
         let named = self.graph.resolve_name(self.action, name);
-        let visible = named.iter().filter(|index| self.ancestors[**index]);
-        let visible: Vec<_> = visible.map(|i| self.graph.action(*i).name.value.clone()).collect();
-        let Some(&first) = named.first() else { return Err(self.unknown_name_error(name, at)) };
+        let visible = self.ancestor_names(named);
+        let Some(&first) = named.first() else { return Err(self.unknown_name_error(name, span)) };
         if !visible.is_empty() {
             return Ok(visible);
         }
         if self.has_uncertain_dependencies() {
             return Err(None);
         }
+        // An action is its own ancestor only in the resolver for a loop's `until`.
         if self.ancestors[self.index] {
-            let message = format!("`until` reads `{name}`, which does not come before `{label}`");
+            let message =
+                format!("`until` reads `{name}`, which does not come before `{action_name}`");
             let hint = "test the loop's `result`, or an action that it depends on";
-            return Err(Some(Code::NotUpstream.error_at(at, message).with_hint_text(hint)));
+            return Err(Some(Code::NotUpstream.error_at(span, message).with_hint_text(hint)));
         }
         let hint = if named.contains(&self.index) {
             "an action cannot read its own output".to_owned()
         } else if self.graph.ancestors(first)[self.index] {
-            format!("`{name}` depends on `{label}`, so its output does not exist yet")
+            format!("`{name}` depends on `{action_name}`, so its output does not exist yet")
         } else {
             format!("add `{name}` to its `dependencies`")
         };
-        let message = format!("action `{label}` reads `{name}`, which does not come before it");
-        Err(Some(Code::NotUpstream.error_at(at, message).with_hint(hint)))
+        let message =
+            format!("action `{action_name}` reads `{name}`, which does not come before it");
+        Err(Some(Code::NotUpstream.error_at(span, message).with_hint(hint)))
     }
 
     /// Checks a path in a prompt or a guard, where a name cannot stand for several versions.
-    pub(super) fn check_path(&self, path: &[String], at: &Span) -> ResolveResult<()> {
+    pub(super) fn check_path(&self, path: &[String], span: &Span) -> ResolveResult<()> {
         let Some((name, rest)) = path.split_first() else { return Ok(()) };
-        let namespaces = self.resolve_namespaces(name, at)?;
+        let namespaces = self.resolve_namespaces(name, span)?;
         let Some(namespace) = self.namespace(name) else { return Ok(()) };
         if namespaces != [namespace] {
             let short = |full: &String| full.replacen(namespace, name, 1);
             let names: Vec<_> = namespaces.iter().map(short).collect();
             let hint = format!("name one of {}", quoted_list(names.iter().map(String::as_str)));
             let message = format!("`{name}` stands for several versions");
-            return Err(Some(Code::AmbiguousField.error_at(at, message).with_hint(hint)));
+            return Err(Some(Code::AmbiguousField.error_at(span, message).with_hint(hint)));
         }
-        rest.first().map_or(Ok(()), |field| self.check_field(namespace, field, at).map_err(Some))
+        rest.first().map_or(Ok(()), |field| self.check_field(namespace, field, span).map_err(Some))
     }
 
     /// Checks that a namespace may hold a field. What input rows hold is not known.
@@ -232,10 +260,10 @@ impl<'a> NameResolver<'a> {
         &self,
         namespace: &str,
         field: &str,
-        at: &Span,
+        span: &Span,
     ) -> Result<(), Finding> {
         let producer = self.producer(namespace);
-        let (names, otherwise): (Vec<&str>, _) = match (namespace, producer) {
+        let (names, fallback_hint): (Vec<&str>, _) = match (namespace, producer) {
             ("workflow", _) => (vec!["name", "run_id"], "remove it"),
             ("version", _) => {
                 let version = self.version_variables.get("version").and_then(Value::as_object);
@@ -260,23 +288,25 @@ impl<'a> NameResolver<'a> {
             Some(passed) => {
                 format!("a field keeps its namespace when passed through: use `{}`", passed.value)
             }
-            None => unknown_name_hint(field, names, otherwise),
+            None => unknown_name_hint(field, names, fallback_hint),
         };
-        let label = producer.map_or(namespace, |(action, _)| action.base_name());
+        let action_name = producer.map_or(namespace, |(action, _)| action.base_name());
         Err(Code::UnknownField
-            .error_at(at, format!("`{label}` has no field `{field}`"))
+            .error_at(span, format!("`{action_name}` has no field `{field}`"))
             .with_hint(hint))
     }
 
+    /// Whether an error here or further up leaves it unclear what comes before this action.
     pub(super) fn has_uncertain_dependencies(&self) -> bool {
         self.ancestor_indexes()
             .chain([self.index])
             .any(|index| self.graph.has_uncertain_dependencies(index))
     }
 
-    fn unknown_name_error(&self, name: &str, at: &Span) -> Option<Finding> {
+    /// Returns the error for a name that is no namespace here, unless another error explains it.
+    fn unknown_name_error(&self, name: &str, span: &Span) -> Option<Finding> {
         if let Some(instance) = self.branch_instance() {
-            let mut finding = instance.unknown_name_error(name, at);
+            let mut finding = instance.unknown_name_error(name, span);
             if let Some(owner) = self.actions_declaring(name).first() {
                 finding = finding.with_hint(format!("did you mean `{owner}.{name}`?"));
             }
@@ -285,35 +315,32 @@ impl<'a> NameResolver<'a> {
                 None => self.action.is_well_formed.then_some(finding),
             };
         }
-        if let Some(&hidden) = self.graph.indexes_named(name).first() {
-            return self
-                .graph
-                .action(hidden)
-                .private_access_error(at)
-                .filter(|_| self.action.is_well_formed);
+        if let Some(&private) = self.graph.indexes_named(name).first() {
+            if !self.action.is_well_formed {
+                return None;
+            }
+            return self.graph.action(private).private_access_error(span);
         }
-        // A search is refused where it is written.
+        // The `retrieve` key is unsupported, and has been reported where it is written.
         if name == "retrieve" && !self.action.is_well_formed {
             return None;
         }
-        let upstream = self.readable_ancestors().map(|(name, _)| name);
-        let names: Vec<_> = ["source", "seed"].into_iter().chain(upstream).collect();
+        let ancestors = self.readable_ancestors().map(|(name, _)| name);
+        let names: Vec<_> = ["source", "seed"].into_iter().chain(ancestors).collect();
         // A misspelt dependency has been reported where it is listed.
         if self.action.dependencies.iter().any(|dependency| dependency.value == name) {
             return None;
         }
-        let hint =
-            match (self.actions_declaring(name).first(), closest_name(name, names.iter().copied()))
-            {
-                (Some(owner), _) => format!("did you mean `{owner}.{name}`?"),
-                (_, Some(near)) => format!("did you mean `{near}`?"),
-                _ => format!(
-                    "a field starts with one of {}, as in `source.{name}`",
-                    quoted_list(names)
-                ),
-            };
+        let hint = if let Some(owner) = self.actions_declaring(name).first() {
+            format!("did you mean `{owner}.{name}`?")
+        } else if let Some(near) = closest_name(name, names.iter().copied()) {
+            format!("did you mean `{near}`?")
+        } else {
+            format!("a field starts with one of {}, as in `source.{name}`", quoted_list(names))
+        };
         let message =
             format!("action `{}` reads the unknown name `{name}`", self.action.base_name());
-        self.graph.unknown_name_error(name, Code::UnknownName.error_at(at, message).with_hint(hint))
+        self.graph
+            .unknown_name_error(name, Code::UnknownName.error_at(span, message).with_hint(hint))
     }
 }

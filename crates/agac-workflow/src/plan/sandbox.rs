@@ -1,5 +1,7 @@
-//! What stands in for models and stubbed tools in a sandbox run. See `docs/reference/sandbox.md`.
+//! The fake answers and injected faults that stand in for models and stubbed tools in a sandbox
+//! run. They come from a scenario, which is a file or a preset. See `docs/reference/sandbox.md`.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
@@ -7,28 +9,29 @@ use std::sync::atomic::Ordering::Relaxed;
 use serde_json::{Map, Value};
 
 use agac_base::diagnostic::Span;
+use agac_base::digest::Digest;
 use agac_base::field_path::value_at;
 use agac_base::scratch::ScratchDir;
 use agac_lang::expr;
 
-/// Marks a plan as a sandbox run's.
+/// The parts of a plan that only a sandbox run has.
 pub struct Sandbox {
-    /// By action: its definition in a real run.
-    pub real_definitions: Vec<agac_base::digest::Digest>,
-    /// The preset or the file, for showing.
+    /// The definition digest that each action has in a real run, by action id.
+    pub real_definitions: Vec<Digest>,
+    /// The name of the scenario's preset or file, for display.
     pub scenario_label: String,
-    /// `--scenario`, as it was given.
+    /// The value of `--scenario`, as it was given.
     pub scenario_argument: Option<String>,
     pub injected_faults: Arc<InjectedFaults>,
     /// The scenario's `records`, each of which should match some record.
     pub record_matchers: Vec<(RecordMatcher, Span)>,
-    /// The copy of the project in which its functions work, if it has any.
-    pub copied_root: Option<std::path::PathBuf>,
-    /// Holds the rows that the scenario lists, for as long as the plan lives.
+    /// The copy of the project in which the plan's Python functions work, if it has any.
+    pub copied_root: Option<PathBuf>,
+    /// The folder of the input rows that the scenario lists. It is deleted with the plan.
     pub _rows_dir: Option<ScratchDir>,
 }
 
-/// The faults that this process has acted out.
+/// Counts the faults that this process has injected.
 #[derive(Debug, Default)]
 pub struct InjectedFaults {
     pub errors: AtomicU64,
@@ -37,61 +40,68 @@ pub struct InjectedFaults {
 }
 
 impl InjectedFaults {
+    /// Returns the numbers of errors, broken rules and dropped results, in that order.
     pub fn counts(&self) -> [u64; 3] {
         [&self.errors, &self.rules_broken, &self.results_dropped].map(|count| count.load(Relaxed))
     }
 }
 
-/// One action's share of the scenario.
+/// The part of the scenario that applies to one action.
 pub struct MockScript {
     pub seed: u64,
     pub default_behavior: MockBehavior,
-    /// For single records. Of those that match, the first to set a key decides it.
+    /// The behavior for single records. Of those that match, the first to set a key decides it.
     pub record_overrides: Vec<(RecordMatcher, MockBehavior)>,
-    /// The action is a tool whose code does not run.
+    /// Whether the action is a tool whose code does not run.
     pub is_stubbed: bool,
-    /// For an action whose real calls go in batches.
+    /// The faults of the fake batch service, for an action whose real calls go in batches.
     pub batch_faults: Option<BatchFaults>,
-    /// The command is `retry`, by which time the faults that heal have healed.
+    /// Whether the command is `retry`, in which temporary faults do not happen again.
     pub is_retry: bool,
     pub injected_faults: Arc<InjectedFaults>,
 }
 
 #[derive(Clone, Copy, Debug)]
 pub struct BatchFaults {
+    /// The share of results that a batch leaves out.
     pub drop_rate: f64,
+    /// Whether the whole batch fails.
     pub fails: bool,
 }
 
-/// How calls are answered. `None` leaves a key to the level below.
+/// How calls are answered. A field that is `None` is taken from a less specific behavior.
 #[derive(Clone, Debug, Default)]
 pub struct MockBehavior {
     pub output: Option<ScriptedOutput>,
+    /// How often a call fails, and in which ways.
     pub errors: Option<(FaultChance, Vec<InjectedErrorKind>)>,
-    /// With the types of rule to break. With none, it is one rule of severity `error`.
+    /// How often a rule is broken, and the types of rule to break. With no types, it is one rule of
+    /// severity `error`.
     pub broken_rules: Option<(FaultChance, Vec<String>)>,
-    /// The least and the most, in milliseconds.
+    /// The shortest and the longest time that a call takes.
     pub latency_range_ms: Option<(u64, u64)>,
+    /// The share of outputs that a fake judge passes.
     pub pass_rate: Option<f64>,
 }
 
 impl MockBehavior {
-    pub fn with_fallback(self, below: &Self) -> Self {
+    /// Fills the fields that are `None` from `fallback`.
+    pub fn with_fallback(self, fallback: &Self) -> Self {
         Self {
-            output: self.output.or_else(|| below.output.clone()),
-            errors: self.errors.or_else(|| below.errors.clone()),
-            broken_rules: self.broken_rules.or_else(|| below.broken_rules.clone()),
-            latency_range_ms: self.latency_range_ms.or(below.latency_range_ms),
-            pass_rate: self.pass_rate.or(below.pass_rate),
+            output: self.output.or_else(|| fallback.output.clone()),
+            errors: self.errors.or_else(|| fallback.errors.clone()),
+            broken_rules: self.broken_rules.or_else(|| fallback.broken_rules.clone()),
+            latency_range_ms: self.latency_range_ms.or(fallback.latency_range_ms),
+            pass_rate: self.pass_rate.or(fallback.pass_rate),
         }
     }
 }
 
 #[derive(Clone, Debug)]
 pub enum ScriptedOutput {
-    /// The other fields are made up.
+    /// Fixed values for some fields. The other fields are generated.
     Fields(Map<String, Value>),
-    /// Whole replies in turn, of which the last repeats. Never empty.
+    /// Whole replies in turn, of which the last repeats. There is at least one.
     Replies(Vec<Value>),
 }
 
@@ -118,6 +128,7 @@ pub enum InjectedErrorKind {
 pub struct RecordMatcher(pub Vec<(Vec<String>, Value)>);
 
 impl RecordMatcher {
+    /// Whether every path has its wanted value in the record whose namespaces `namespace` looks up.
     pub fn matches<'a>(&self, namespace: impl Fn(&str) -> Option<&'a Value>) -> bool {
         self.0.iter().all(|(path, wanted)| {
             let found =

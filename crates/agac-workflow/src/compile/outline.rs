@@ -1,24 +1,26 @@
-//! What can be drawn of a workflow even if it has errors.
+//! Lists a workflow's actions and dependencies for a diagram. Unlike a plan, the outline can be
+//! made even if the workflow has errors.
 
 use super::graph::DependencyGraph;
 use crate::config::{WorkConfig, WorkflowConfig};
 use agac_base::diagnostic::{Finding, Findings};
 
+/// What a diagram shows of one action.
 pub struct ActionOutline {
     pub name: String,
     pub kind: &'static str,
     pub intent: String,
     pub level: usize,
     pub needs: Vec<String>,
-    /// The indexes of the findings that lie in its settings, prompt or schema.
+    /// The indexes of the findings that lie in the action's settings, prompt or schema.
     pub finding_indexes: Vec<usize>,
 }
 
-/// The actions that could be read, by level.
+/// Returns the actions that could be read, ordered by level.
 pub fn outline_actions(workflow: &WorkflowConfig, findings: &[Finding]) -> Vec<ActionOutline> {
     let graph = DependencyGraph::build(workflow, &mut Findings::default());
     let levels = graph.levels();
-    let sketches = workflow.actions.iter().enumerate().map(|(index, action)| ActionOutline {
+    let outlines = workflow.actions.iter().enumerate().map(|(index, action)| ActionOutline {
         name: action.name.value.clone(),
         kind: match action.work {
             WorkConfig::Llm(_) if action.work.agent().is_some() => "agent",
@@ -37,10 +39,12 @@ pub fn outline_actions(workflow: &WorkflowConfig, findings: &[Finding]) -> Vec<A
         level: levels.as_ref().map_or(index, |levels| levels[index]),
         needs: graph.needs(index).map(|need| graph.action(need).name.value.clone()).collect(),
         finding_indexes: (0..findings.len())
-            .filter(|&at| findings[at].span.as_ref().is_some_and(|span| action.contains_span(span)))
+            .filter(|&position| {
+                findings[position].span.as_ref().is_some_and(|span| action.contains_span(span))
+            })
             .collect(),
     });
-    let mut sketches: Vec<_> = sketches.collect();
-    sketches.sort_by_key(|sketch| sketch.level);
-    sketches
+    let mut outlines: Vec<_> = outlines.collect();
+    outlines.sort_by_key(|outline| outline.level);
+    outlines
 }

@@ -1,0 +1,14 @@
+//! The result of compiling one action, before the plan gives it an id and a level.
+
+use agac_lang::expr::Expr;
+
+use crate::plan::{ActionWork, Checks, ContextScope, Guard};
+
+/// The fields of an [`Action`](crate::plan::Action) in which names had to be resolved.
+pub(super) struct CompiledActionParts {
+    pub(super) guard: Option<Guard>,
+    pub(super) until: Option<Expr>,
+    pub(super) scope: ContextScope,
+    pub(super) work: ActionWork,
+    pub(super) checks: Checks,
+}

@@ -1,0 +1,49 @@
+//! The compiler's entry points, which load a workflow and run the passes over it in order.
+
+use std::sync::Arc;
+
+use agac_base::diagnostic::Findings;
+
+use super::options::CompileOptions;
+use super::plan_builder::build_plan;
+use super::{sandbox, upstream, verdicts};
+use crate::config::{self, Project, WorkflowConfig};
+use crate::plan::Plan;
+
+pub struct CompileResult {
+    /// The plan, unless any finding is an error.
+    pub plan: Option<Arc<Plan>>,
+    /// What is wrong with the workflow.
+    pub findings: Findings,
+    /// What is wrong with the sandbox scenario, which is read only if the workflow passes.
+    pub scenario_findings: Findings,
+}
+
+/// Loads the workflow `name`, checks it, and builds its plan for the kind of run in `options`.
+pub fn compile(project: &Project, name: &str, options: &CompileOptions) -> CompileResult {
+    let mut findings = Findings::default();
+    let mut scenario_findings = Findings::default();
+    let workflow =
+        config::load_workflow(project, name, options.user_code.as_deref(), &mut findings);
+    let mut plan =
+        workflow.and_then(|workflow| compile_loaded(project, &workflow, options, &mut findings));
+    if let Some(sandbox) = &options.sandbox {
+        plan =
+            plan.and_then(|plan| sandbox::compile(project, plan, sandbox, &mut scenario_findings));
+    }
+    CompileResult { plan: plan.map(Arc::new), findings, scenario_findings }
+}
+
+/// Checks a workflow that has been loaded with these `findings`, and builds its plan. It does not
+/// apply a sandbox scenario.
+pub(crate) fn compile_loaded(
+    project: &Project,
+    workflow: &WorkflowConfig,
+    options: &CompileOptions,
+    findings: &mut Findings,
+) -> Option<Plan> {
+    let upstream_outputs = upstream::check_links(project, workflow, findings);
+    let mut plan = build_plan(project, workflow, upstream_outputs, options, findings)?;
+    verdicts::assign_required_verdicts(project, workflow, &mut plan, findings);
+    Some(plan)
+}
