@@ -1,4 +1,6 @@
-//! Refuses a run in which a `drop` misses the input field that it seems to mean.
+//! Refuses a run in which a `drop` misses the input field that it seems to mean, as `source.email`
+//! misses a column `E-mail:`. The field would otherwise be sent to a model. The staged rows are
+//! searched one file at a time.
 
 use std::collections::BTreeSet;
 
@@ -17,10 +19,11 @@ struct DroppedFieldSearch<'a> {
     /// The reference as it is written.
     reference: String,
     path: Vec<String>,
-    /// False for a reference that lacks `source`, and so matches nothing.
+    /// Whether the reference starts with `source`. One that does not matches nothing.
     is_resolved: bool,
+    /// Whether a row of the current file has the dropped field.
     is_found: bool,
-    /// The first near miss in the file.
+    /// The first field in the file that the reference nearly matches.
     near_miss: Option<String>,
     /// The fields that are known to be no near miss, or to be only a typo away.
     compared_fields: BTreeSet<String>,
@@ -32,8 +35,8 @@ pub(super) fn check(plan: &Plan, store: &Store) -> Result<()> {
         return Ok(());
     }
     let mut file = String::new();
-    for family in store.row_trees(&WorkflowGraph::default())? {
-        let row = family?.row;
+    for tree in store.row_trees(&WorkflowGraph::default())? {
+        let row = tree?.row;
         if *row.file != *file {
             for search in &mut searches {
                 search.finish_file(&file)?;
@@ -44,10 +47,14 @@ pub(super) fn check(plan: &Plan, store: &Store) -> Result<()> {
             search.check_row(row.data.value(), &file)?;
         }
     }
-    searches.iter_mut().try_for_each(|search| search.finish_file(&file))
+    for search in &mut searches {
+        search.finish_file(&file)?;
+    }
+    Ok(())
 }
 
-/// Actions that drop the same path and read the same input fields share a search.
+/// Returns a search for each dropped path. Actions that drop the same path and read the same input
+/// fields share one.
 fn build_searches(plan: &Plan) -> Vec<DroppedFieldSearch<'_>> {
     let mut searches = Vec::new();
     let mut seen = BTreeSet::new();
@@ -94,38 +101,49 @@ impl DroppedFieldSearch<'_> {
         Ok(())
     }
 
-    /// `above` is the dotted path of `value`, with a final dot unless it is empty.
-    fn walk(&mut self, value: &Value, above: &str, path: &[String], file: &str) -> Result<()> {
+    /// Follows `path` into `value`. `prefix` is the dotted path of `value`, with a final dot unless
+    /// it is empty.
+    fn walk(&mut self, value: &Value, prefix: &str, path: &[String], file: &str) -> Result<()> {
         match value {
             Value::Array(items) => {
                 for item in items {
-                    self.walk(item, above, path, file)?;
+                    self.walk(item, prefix, path, file)?;
                 }
             }
             Value::Object(fields) => {
-                let mut is_here = false;
+                let mut has_matching_key = false;
                 for (key, inner) in fields {
                     let Some(rest) = path_below(key, path) else { continue };
-                    is_here = true;
+                    has_matching_key = true;
                     if rest.is_empty() {
                         self.is_found = true;
                     } else {
-                        self.walk(inner, &format!("{above}{key}."), rest, file)?;
+                        self.walk(inner, &format!("{prefix}{key}."), rest, file)?;
                     }
                 }
-                for key in fields.keys().filter(|_| !is_here) {
-                    self.check_near_miss(key, above, path, file)?;
+                if has_matching_key {
+                    return Ok(());
                 }
-                if !is_here && self.is_resolved && !self.is_found && self.near_miss.is_none() {
-                    self.near_miss = self.find_deeper(value, above, path);
+                for key in fields.keys() {
+                    self.check_near_miss(key, prefix, path, file)?;
+                }
+                if self.is_resolved && !self.is_found && self.near_miss.is_none() {
+                    self.near_miss = self.find_deeper(value, prefix, path);
                 }
             }
             Value::String(text) if self.is_resolved && contains_json_key(text, path) => {
-                let field = above.trim_end_matches('.');
+                let field = prefix.trim_end_matches('.');
                 if self.is_exposed(field) {
-                    bail!(
-                        UserError::invalid(format!("`{}` drops `{}`, but in {file} `source.{field}` is text, in which `drop` \
-                 cannot remove a field", self.action.name, self.reference)).with_hint(format!("drop all of `source.{field}`, or stage the rows as JSON with an object there")));
+                    let message = format!(
+                        "`{}` drops `{}`, but in {file} `source.{field}` is text, in which `drop` \
+                         cannot remove a field",
+                        self.action.name, self.reference
+                    );
+                    let hint = format!(
+                        "drop all of `source.{field}`, or stage the rows as JSON with an object \
+                         there"
+                    );
+                    bail!(UserError::invalid(message).with_hint(hint));
                 }
             }
             _ => {}
@@ -133,14 +151,15 @@ impl DroppedFieldSearch<'_> {
         Ok(())
     }
 
-    /// A field that the action would see, and that `path` would match if it started further down.
-    fn find_deeper(&self, value: &Value, above: &str, path: &[String]) -> Option<String> {
+    /// Finds a field that the action would see, and that `path` would match if it started further
+    /// down.
+    fn find_deeper(&self, value: &Value, prefix: &str, path: &[String]) -> Option<String> {
         match value {
             Value::Array(items) => {
-                items.iter().find_map(|item| self.find_deeper(item, above, path))
+                items.iter().find_map(|item| self.find_deeper(item, prefix, path))
             }
             Value::Object(fields) => fields.iter().find_map(|(key, inner)| {
-                let field = format!("{above}{key}");
+                let field = format!("{prefix}{key}");
                 let mut ends = field.rmatch_indices('.').map(|(dot, _)| &field[dot + 1..]);
                 let is_match = ends
                     .nth(path.len().checked_sub(1)?)
@@ -154,16 +173,16 @@ impl DroppedFieldSearch<'_> {
         }
     }
 
-    /// Another spelling of the same letters is refused at once. A typo counts only if no row of the
-    /// file has the dropped field.
+    /// Compares a key with the dropped path. Another spelling of the same letters is refused at
+    /// once. A typo counts only if no row of the file has the dropped field.
     fn check_near_miss(
         &mut self,
         key: &str,
-        above: &str,
+        prefix: &str,
         path: &[String],
         file: &str,
     ) -> Result<()> {
-        let field = format!("{above}{key}");
+        let field = format!("{prefix}{key}");
         if !self.is_resolved || self.compared_fields.contains(&field) {
             return Ok(());
         }
@@ -172,13 +191,13 @@ impl DroppedFieldSearch<'_> {
         let mut parts =
             parts.filter(|(part, step)| path_below(part, std::slice::from_ref(step)).is_none());
         let differing = parts.next().map(|(part, step)| (part, step.as_str()));
-        let whole = path.join(".");
-        let is_respelt = whole.split(',').any(|listed| has_same_letters(listed, key))
+        let dotted_path = path.join(".");
+        let is_other_spelling = dotted_path.split(',').any(|listed| has_same_letters(listed, key))
             || differing.is_some_and(|(part, step)| has_same_letters(step, part));
-        let is_near =
-            is_respelt || differing.is_some_and(|(part, step)| is_likely_misspelling(step, part));
+        let is_near = is_other_spelling
+            || differing.is_some_and(|(part, step)| is_likely_misspelling(step, part));
         if is_near && self.is_exposed(&field) && !self.is_read_by_name(&field) {
-            if is_respelt {
+            if is_other_spelling {
                 bail!(self.error_message(&field, file));
             }
             self.near_miss.get_or_insert_with(|| field.clone());
@@ -187,24 +206,29 @@ impl DroppedFieldSearch<'_> {
         Ok(())
     }
 
-    /// The paths below `source` that the action observes or passes through.
+    /// Returns the paths below `source` that the action observes or passes through.
     fn read_paths(&self) -> impl Iterator<Item = &[String]> {
         let scope = &self.action.scope;
         source_paths(&scope.observe).chain(source_paths(&scope.passthrough))
     }
 
+    /// Whether the action would see this input field.
     fn is_exposed(&self, field: &str) -> bool {
         self.read_paths().any(|path| path_below(field, path).is_some())
             && !self.action.scope.is_dropped("source", &[field.to_owned()])
     }
 
-    /// A field that the action asks for by name is meant to be seen.
+    /// Whether the action asks for this field by name, and so is meant to see it.
     fn is_read_by_name(&self, field: &str) -> bool {
         self.read_paths().any(|path| path.join(".") == field)
     }
 
+    /// Refuses a file that has a near miss but not the dropped field, and resets the search for the
+    /// next file.
     fn finish_file(&mut self, file: &str) -> Result<()> {
-        if let Some(field) = self.near_miss.take().filter(|_| !self.is_found) {
+        if let Some(field) = self.near_miss.take()
+            && !self.is_found
+        {
             bail!(self.error_message(&field, file));
         }
         self.is_found = false;
@@ -217,9 +241,9 @@ impl DroppedFieldSearch<'_> {
             "`{}` drops `{}`, which does not match the field `source.{field}` in {file}",
             self.action.name, self.reference
         );
-        let otherwise =
+        let alternative =
             if self.is_resolved { ", or under `observe` if it may be sent" } else { " instead" };
-        format!("{problem}\nhint: list `source.{field}` under `drop`{otherwise}")
+        format!("{problem}\nhint: list `source.{field}` under `drop`{alternative}")
     }
 }
 

@@ -23,20 +23,23 @@ pub(super) fn check(plan: &Plan, store: &Store) -> Result<()> {
             unseen.entry(&path[1..]).or_insert(action);
         }
     }
-    let mut first = None;
-    for family in store.row_trees(&WorkflowGraph::default())? {
+    let mut first_row = None;
+    for tree in store.row_trees(&WorkflowGraph::default())? {
         if unseen.is_empty() {
             return Ok(());
         }
-        let row = family?.row;
+        let row = tree?.row;
         unseen.retain(|path, _| !has_column(row.data.value(), path));
-        first.get_or_insert(row);
+        first_row.get_or_insert(row);
     }
-    let Some(first) = first.filter(|_| !unseen.is_empty()) else { return Ok(()) };
-    let columns = first.data.value().as_object().into_iter().flatten().map(|(name, _)| &**name);
+    if unseen.is_empty() {
+        return Ok(());
+    }
+    let Some(first_row) = first_row else { return Ok(()) };
+    let columns = first_row.data.value().as_object().into_iter().flatten().map(|(name, _)| &**name);
     let problems = unseen.iter().map(|(path, action)| {
         let column = path.join(".");
-        let otherwise = match action.work {
+        let fallback_hint = match action.work {
             ActionWork::Route(_) => "add it to the input".to_owned(),
             _ => format!(
                 "add it to the input, or allow for its absence with `source.{column} IS NULL` or \
@@ -47,12 +50,14 @@ pub(super) fn check(plan: &Plan, store: &Store) -> Result<()> {
             "`{}` tests `source.{column}`, which no input row has",
             action.name
         ))
-        .with_hint(unknown_name_hint(&column, columns.clone(), &otherwise))
+        .with_hint(unknown_name_hint(&column, columns.clone(), &fallback_hint))
         .to_string()
     });
     bail!("{}", problems.collect::<Vec<_>>().join("\n\nerror: "))
 }
 
+/// Checks the keys of the state that conditions test, unless the state can gain keys during the run
+/// or an action is named `state`.
 fn check_state_keys(plan: &Plan) -> Result<()> {
     let may_gain_keys = plan.is_stepped || plan.actions.iter().any(|action| action.is_run_level());
     if may_gain_keys || plan.actions.iter().any(|action| action.name == "state") {
@@ -66,23 +71,17 @@ fn check_state_keys(plan: &Plan) -> Result<()> {
             continue;
         };
         let key = path[1..].join(".");
-        let otherwise = "give it a value under `state:` or with `--set`";
-        bail!(
-            UserError::invalid(format!(
-                "`{}` tests `state.{key}`, which the state does not have",
-                action.name
-            ))
-            .with_hint(unknown_name_hint(
-                &key,
-                plan.initial_state.keys().map(String::as_str),
-                otherwise
-            ))
-        );
+        let fallback_hint = "give it a value under `state:` or with `--set`";
+        let message =
+            format!("`{}` tests `state.{key}`, which the state does not have", action.name);
+        let hint =
+            unknown_name_hint(&key, plan.initial_state.keys().map(String::as_str), fallback_hint);
+        bail!(UserError::invalid(message).with_hint(hint));
     }
     Ok(())
 }
 
-/// The paths that the action's guard and `until` compare.
+/// Returns the paths that the action's guard and its loop's `until` compare.
 fn condition_paths(action: &Action) -> Vec<&[String]> {
     let guard = action.guard.as_ref().and_then(|guard| match &guard.condition {
         GuardCondition::Expr(condition) => Some(condition),
@@ -99,14 +98,15 @@ fn tested_paths(action: &Action) -> Vec<&[String]> {
     paths
 }
 
-/// The paths that a condition reads, less those whose absence it allows for with `IS NULL`.
+/// Returns the paths that a condition reads, less those whose absence it allows for with `IS NULL`.
 fn required_paths(condition: &Expr) -> Vec<&[String]> {
-    let probed = condition.null_tested_paths();
+    let null_tested = condition.null_tested_paths();
     let paths = condition.fields().into_iter().map(|field| &field.path[..]);
-    paths.filter(|path| !probed.iter().any(|optional| path.starts_with(optional))).collect()
+    paths.filter(|path| !null_tested.iter().any(|optional| path.starts_with(optional))).collect()
 }
 
-/// A null or a short list on the way to a field is no sign of a misspelt name.
+/// Whether `row` has the field at `path`. A null or a short list on the way there counts too, as it
+/// is no sign of a misspelled name.
 fn has_column(row: &Value, path: &[String]) -> bool {
     value_at(row, path).is_some()
         || (1..path.len()).any(|steps| match value_at(row, &path[..steps]) {

@@ -1,4 +1,5 @@
-//! Keeps a run with `--record-limit` or `--file-limit` away from all other results.
+//! Applies `--record-limit` and `--file-limit`. A limited run works and reports on the start of its
+//! input only, and leaves the stored results of all other rows as they are.
 
 use std::collections::HashSet;
 
@@ -17,7 +18,6 @@ use agac_workflow::plan::Action;
 pub struct InputExtent {
     #[serde(rename = "files")]
     pub(super) max_files: u64,
-    /// Of each file.
     #[serde(rename = "rows")]
     pub(super) max_rows_per_file: u64,
 }
@@ -46,33 +46,35 @@ pub fn has_only_limited_runs(store: &Store) -> Result<bool> {
     if !limits.is_set() || !extent.is_limited() {
         return Ok(false);
     }
-    let short_of_the_limit = store.first_rows(u64::MAX, extent.max_rows_per_file - 1)?.len() as u64;
-    Ok(short_of_the_limit < store.row_count()?
+    let rows_below_limit = store.first_rows(u64::MAX, extent.max_rows_per_file - 1)?.len() as u64;
+    Ok(rows_below_limit < store.row_count()?
         || store.file_names()?.len() as u64 >= extent.max_files)
 }
 
 impl WorkflowRunner<'_> {
-    /// The most that any action takes of the input. A limited run reads no less than the run
-    /// before it did, since a row that is not read counts as removed.
+    /// Returns the most that any action takes of the input. A limited run reads no less than the
+    /// run before it did, since a row that is not read counts as removed.
     pub(super) fn input_extent(&self, settings: &EngineSettings) -> Result<InputExtent> {
-        let files = self.max_limit(|action| settings.file_limit(action));
-        let rows = self.max_limit(|action| settings.record_limit(action));
+        let max_files = self.max_limit(|action| settings.file_limit(action));
+        let max_rows = self.max_limit(|action| settings.record_limit(action));
         if !settings.is_limited() || self.store.row_count()? == 0 {
-            return Ok(InputExtent { max_files: files, max_rows_per_file: rows });
+            return Ok(InputExtent { max_files, max_rows_per_file: max_rows });
         }
         let earlier: InputExtent = self.store.load_setting()?;
         Ok(InputExtent {
-            max_files: files.max(earlier.max_files),
-            max_rows_per_file: rows.max(earlier.max_rows_per_file),
+            max_files: max_files.max(earlier.max_files),
+            max_rows_per_file: max_rows.max(earlier.max_rows_per_file),
         })
     }
 
+    /// Returns the highest limit among the actions that read the input, or `u64::MAX` if one has
+    /// none.
     fn max_limit(&self, limit: impl Fn(&Action) -> Option<u64>) -> u64 {
         let limits = self.root_actions().map(|action| limit(action).unwrap_or(u64::MAX));
         limits.max().unwrap_or(u64::MAX)
     }
 
-    /// The rows that a limited run works on. `None` if that is every staged row.
+    /// Returns the rows that a limited run works on, or `None` if that is every staged row.
     pub(super) fn rows_within_limits(
         &self,
         settings: &EngineSettings,
@@ -80,24 +82,25 @@ impl WorkflowRunner<'_> {
         if !settings.is_limited() {
             return Ok(None);
         }
-        let files = settings.limits.files.unwrap_or(u64::MAX);
-        let rows = settings.limits.records.unwrap_or(u64::MAX);
-        let within = self.store.first_rows(files, rows)?;
+        let max_files = settings.limits.files.unwrap_or(u64::MAX);
+        let max_rows = settings.limits.records.unwrap_or(u64::MAX);
+        let within = self.store.first_rows(max_files, max_rows)?;
         let leaves_some_out = (within.len() as u64) < self.store.row_count()?;
         Ok(leaves_some_out.then_some(within))
     }
 
-    /// The report on the rows that a limited run works on. `None` if that is every staged row.
+    /// Returns the report on the rows that a limited run works on, or `None` if that is every
+    /// staged row.
     pub(super) fn report_within_limits(
         &self,
         settings: &EngineSettings,
     ) -> Result<Option<RunReport>> {
-        let Some(rows) = self.rows_within_limits(settings)? else { return Ok(None) };
+        let Some(row_ids) = self.rows_within_limits(settings)? else { return Ok(None) };
         let mut report = RunReport::new(&self.graph);
-        for family in self.store.resolved_row_trees_without_source(&self.graph)? {
-            let family = family?;
-            if rows.contains(&family.row.id) {
-                report.add_row_tree(&family);
+        for tree in self.store.resolved_row_trees_without_source(&self.graph)? {
+            let tree = tree?;
+            if row_ids.contains(&tree.row.id) {
+                report.add_row_tree(&tree);
             }
         }
         Ok(Some(report))
@@ -106,20 +109,22 @@ impl WorkflowRunner<'_> {
     /// Narrows the report on the whole store to what a limited run was asked to do.
     pub(super) fn narrow_report_to_limits(
         &self,
-        whole: RunReport,
+        full_report: RunReport,
         settings: &EngineSettings,
     ) -> Result<RunReport> {
         let mut report = match self.report_within_limits(settings)? {
-            Some(trial) => RunReport { unwritten_files: whole.unwritten_files, ..trial },
-            None => whole,
+            Some(limited) => RunReport { unwritten_files: full_report.unwritten_files, ..limited },
+            None => full_report,
         };
-        // The limit also holds among the pieces of a split row, and a file tool may be left alone.
+        // Some tasks within these rows may be left undone on purpose: the limit also holds among
+        // the pieces of a split row, and a file tool may be left alone.
         if settings.is_limited() && !self.stop.is_cancelled() {
             report.exclude_pending_with_results();
         }
         report.failed_inputs = self.store.failed_inputs()?;
         let names = self.store.file_names()?;
-        let last_index = settings.limits.files.map(|files| files.saturating_sub(1) as usize);
+        let last_index =
+            settings.limits.files.map(|max_files| max_files.saturating_sub(1) as usize);
         if let Some(last) = last_index.and_then(|index| names.get(index)) {
             report.failed_inputs.retain(|input| input.file <= *last);
         }

@@ -1,4 +1,5 @@
-//! Decides which files a run reads: those of its folder, or an answer of its API.
+//! Decides which files a run reads: those of its input folder, or a downloaded response of its API.
+//! Files that rows name as attachments are not input themselves.
 
 use std::collections::HashSet;
 use std::ops::ControlFlow;
@@ -18,32 +19,36 @@ use agac_data::input::{
 };
 use agac_workflow::plan::FieldRef;
 
-/// The oldest answer that an unfinished run goes on with, so that the next night's run asks again.
+/// The oldest response that an unfinished run goes on with, so that the next night's run asks
+/// again.
 const MAX_RESUMABLE_AGE: Duration = Duration::from_hours(12);
 const IMAGE_EXTENSIONS: [&str; 5] = ["png", "jpg", "jpeg", "gif", "webp"];
 
-/// What a command may do with the answer of an API that is saved in the project.
+/// What a command may do with the API response that is saved in the project.
 #[derive(Clone, Copy)]
 pub(super) struct ApiCachePolicy {
-    /// Whether it may go on with the answer of a run that did not finish.
+    /// Whether it may go on with the response that an unfinished run read.
     pub(super) may_resume: bool,
-    /// Whether a new answer takes its place. `cache: true` lets a stepped run do that too.
+    /// Whether a new response takes the saved one's place. `cache: true` lets a stepped run do that
+    /// too.
     pub(super) may_replace: bool,
 }
 
+/// The files that a run reads.
 #[derive(Default)]
 pub(super) struct RunInput {
     pub(super) listing: InputListing,
-    /// The folder of an answer that is not saved in the project.
+    /// The temporary folder of a response that is not saved in the project.
     _scratch: Option<ScratchDir>,
 }
 
 impl WorkflowRunner<'_> {
-    /// It has no files if the run was interrupted.
-    pub(super) fn list_input(&self, saved: ApiCachePolicy) -> Result<RunInput> {
+    /// Lists the input, downloading it first if need be. The list is empty if the run was
+    /// interrupted.
+    pub(super) fn list_input(&self, cache_policy: ApiCachePolicy) -> Result<RunInput> {
         let source = &self.plan.source;
         if let Some(api) = &source.api {
-            return self.api_input(api, saved);
+            return self.api_input(api, cache_policy);
         }
         let listing = source.list_files()?;
         let unused = listing.unused_exclusions.iter();
@@ -53,35 +58,41 @@ impl WorkflowRunner<'_> {
         Ok(RunInput { listing: self.without_attachments(listing), _scratch: None })
     }
 
-    fn api_input(&self, api: &ApiSource, saved: ApiCachePolicy) -> Result<RunInput> {
-        let only = |file| InputListing { files: vec![file], ..InputListing::default() };
-        if let Some(answer) = self.reusable_response(api, saved)? {
-            return Ok(RunInput { listing: only(answer.file), _scratch: None });
+    fn api_input(&self, api: &ApiSource, cache_policy: ApiCachePolicy) -> Result<RunInput> {
+        let single_file = |file| InputListing { files: vec![file], ..InputListing::default() };
+        if let Some(response) = self.reusable_response(api, cache_policy)? {
+            return Ok(RunInput { listing: single_file(response.file), _scratch: None });
         }
         let is_saved =
-            saved.may_replace || self.plan.is_stepped && api.reuse == DownloadReuse::Always;
-        let scratch =
-            (!is_saved).then(|| ScratchDir::new_in(&self.plan.environment.temp_dir())).transpose();
-        let scratch = scratch.context("cannot make a temporary folder")?;
+            cache_policy.may_replace || self.plan.is_stepped && api.reuse == DownloadReuse::Always;
+        let scratch = if is_saved {
+            None
+        } else {
+            let scratch = ScratchDir::new_in(&self.plan.environment.temp_dir());
+            Some(scratch.context("cannot make a temporary folder")?)
+        };
         let folder = scratch.as_ref().map_or(self.plan.source.folder.as_path(), ScratchDir::path);
         let fetch = self.interrupt.run_until_cancelled(api.fetch(folder));
         let Some(fetched) = self.runtime.block_on(fetch) else { return Ok(RunInput::default()) };
         let SavedDownload { file, warnings, .. } = fetched?;
         self.report_input_warnings(warnings);
-        Ok(RunInput { listing: only(file), _scratch: scratch })
+        Ok(RunInput { listing: single_file(file), _scratch: scratch })
     }
 
+    /// Returns the saved response if this run is to read it again, and warns that it does.
     fn reusable_response(
         &self,
         api: &ApiSource,
-        saved: ApiCachePolicy,
+        cache_policy: ApiCachePolicy,
     ) -> Result<Option<SavedDownload>> {
-        let Some(answer) = api.saved_download(&self.plan.source.folder) else { return Ok(None) };
+        let Some(response) = api.saved_download(&self.plan.source.folder) else { return Ok(None) };
         let reason = match api.reuse {
             DownloadReuse::Always => {
                 "as `cache` is true; to ask again, delete agent_io/_remote_cache/"
             }
-            DownloadReuse::WhenResuming if saved.may_resume && self.is_resuming(answer.age)? => {
+            DownloadReuse::WhenResuming
+                if cache_policy.may_resume && self.is_resuming(response.age)? =>
+            {
                 "to finish the run that read it; with `cache: false`, every run asks again"
             }
             DownloadReuse::WhenResuming | DownloadReuse::Never => return Ok(None),
@@ -89,21 +100,21 @@ impl WorkflowRunner<'_> {
         (self.events)(Event::Warning(format!(
             "the input is the answer that {} gave {} ago, {reason}",
             api.display_url(),
-            format::duration(answer.age)
+            format::duration(response.age)
         )));
-        Ok(Some(answer))
+        Ok(Some(response))
     }
 
     /// Whether the last run is unfinished. New rows could make it pay again for what it has done.
-    fn is_resuming(&self, answer_age: Duration) -> Result<bool> {
+    fn is_resuming(&self, response_age: Duration) -> Result<bool> {
         let Some(last) = self.store.last_invocation()? else { return Ok(false) };
         if last.command == "batch retrieve" || !self.store.open_batches()?.is_empty() {
             return Ok(true);
         }
         let unfinished = [RunStatus::Interrupted, RunStatus::OutOfQuota, RunStatus::Waiting]
             .map(RunStatus::name);
-        let is_unfinished = last.status.is_none_or(|ending| unfinished.contains(&ending.as_str()));
-        Ok(is_unfinished && answer_age < MAX_RESUMABLE_AGE)
+        let is_unfinished = last.status.is_none_or(|status| unfinished.contains(&status.as_str()));
+        Ok(is_unfinished && response_age < MAX_RESUMABLE_AGE)
     }
 
     /// Leaves out the files that are sent to a model as attachments.
@@ -113,9 +124,9 @@ impl WorkflowRunner<'_> {
             references.partition(|reference| reference.namespace == "source");
         // What an action will name cannot be known yet, and an image has no other use.
         if !from_actions.is_empty() {
-            listing
-                .unsupported_files
-                .retain(|file| !IMAGE_EXTENSIONS.iter().any(|end| file.has_extension(end)));
+            listing.unsupported_files.retain(|file| {
+                !IMAGE_EXTENSIONS.iter().any(|extension| file.has_extension(extension))
+            });
         }
         let has_documents =
             listing.files.iter().any(|file| file.column_kind() == InputColumnKind::DocumentChunk);
@@ -132,7 +143,7 @@ impl WorkflowRunner<'_> {
         listing
     }
 
-    /// The real paths of the files that rows name in these fields.
+    /// Returns the real paths of the files that rows name in these fields.
     fn files_attached_by_rows(
         &self,
         files: &[InputFile],
@@ -141,7 +152,7 @@ impl WorkflowRunner<'_> {
         let mut attached = HashSet::new();
         for file in files.iter().filter(|file| file.column_kind() != InputColumnKind::DocumentChunk)
         {
-            // A fault is reported when the file is staged.
+            // An error is reported when the file is staged.
             let _ = self.plan.source.read_file(file, &mut |row| {
                 let row = Value::Object(row);
                 for field in fields {

@@ -1,4 +1,5 @@
-//! Picks failed records, to redo them or to give them up.
+//! Finds a run's failed tasks, to redo them or to give them up. A task is the work of one action on
+//! one record.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -13,11 +14,12 @@ use crate::scheduler::{EngineSettings, InputLimits};
 use agac_store::record::{Disposition, Outcome, RowId, Task, WorkflowGraph};
 use agac_store::sqlite::{Store, TaskKey};
 
+/// Which failures to take. The default is all of them.
 #[derive(Default)]
 pub struct RetrySelection {
-    /// Only failures at this action and below it.
+    /// Takes only the failures at this action and below it.
     pub from_action: Option<String>,
-    /// Only this record, and those split from it.
+    /// Takes only this record, and those split from it.
     pub record: Option<Uuid>,
 }
 
@@ -30,20 +32,18 @@ pub struct FailedTask {
 
 impl RetrySelection {
     pub fn find_failed(&self, store: &Store, graph: &WorkflowGraph) -> Result<Vec<FailedTask>> {
-        let chosen = match &self.from_action {
+        let is_chosen = match &self.from_action {
             Some(name) => graph.with_descendants([graph.find(name)?.id]),
             None => vec![true; graph.nodes.len()],
         };
         let mut found = Vec::new();
-        for family in store.resolved_row_trees_without_source(graph)? {
-            let family = family?;
-            for node in graph.nodes.iter().filter(|node| chosen[node.id]) {
-                for step in family.steps(node) {
-                    let (Some(input), Some(task), Some(failure)) =
-                        (step.join_result.ready_input(), &step.task, step.failure())
-                    else {
-                        continue;
-                    };
+        for tree in store.resolved_row_trees_without_source(graph)? {
+            let tree = tree?;
+            for node in graph.nodes.iter().filter(|node| is_chosen[node.id]) {
+                for step in tree.steps(node) {
+                    let Some(failure) = step.failure() else { continue };
+                    let Some(input) = step.join_result.ready_input() else { continue };
+                    let Some(task) = &step.task else { continue };
                     if self.record.is_none_or(|guid| input.descends_from(guid)) {
                         found.push(FailedTask {
                             key: TaskKey::new(node, input),
@@ -64,23 +64,22 @@ impl WorkflowRunner<'_> {
         selection.find_failed(&self.store, &self.graph)
     }
 
-    /// Redoes these tasks with new calls, and carries their records through the actions below.
-    /// The rows in `also` go on too.
-    /// While a pass mends a record, another takes what `selection` finds then, up to `passes`.
+    /// Redoes the `failed` tasks with new calls, and carries their records through the actions
+    /// below. The rows in `extra_rows` go on too. As long as a pass fixes some record, another pass
+    /// takes what `selection` finds then, up to `max_passes`.
     pub fn retry(
         &self,
         mut failed: Vec<FailedTask>,
-        also: &HashSet<RowId>,
+        extra_rows: &HashSet<RowId>,
         selection: &RetrySelection,
-        passes: u32,
+        max_passes: u32,
         settings: EngineSettings,
     ) -> Result<FinishedRun> {
         self.check_open_files(&settings)?;
         let mut settings = EngineSettings { limits: self.store.load_setting()?, ..settings };
         // A failure past the last run's limit comes from an earlier run, which had none.
-        let trial_rows = self.rows_within_limits(&settings)?;
-        if trial_rows
-            .is_some_and(|rows| failed.iter().any(|failed| !rows.contains(&failed.key.row)))
+        let limited_rows = self.rows_within_limits(&settings)?;
+        if limited_rows.is_some_and(|rows| failed.iter().any(|task| !rows.contains(&task.key.row)))
         {
             settings.limits = InputLimits::default();
         }
@@ -88,47 +87,52 @@ impl WorkflowRunner<'_> {
         let mut pass = 1;
         loop {
             self.redo_failures(&failed)?;
-            let rows = failed.iter().map(|failed| failed.key.row).chain(also.iter().copied());
+            let rows = failed.iter().map(|task| task.key.row).chain(extra_rows.iter().copied());
             settings.only_rows = Some(rows.collect());
             let finished = self.run_invocation("retry", &settings)?;
-            if pass == passes || self.stop.is_cancelled() {
+            if pass == max_passes || self.stop.is_cancelled() {
                 return Ok(finished);
             }
-            let still = self.failed_tasks(selection)?;
-            let place = |failed: &FailedTask| (failed.key.node.id, failed.guid);
-            let places: HashSet<_> = still.iter().map(place).collect();
-            if still.is_empty() || failed.iter().all(|failed| places.contains(&place(failed))) {
+            let still_failed = self.failed_tasks(selection)?;
+            let identity = |task: &FailedTask| (task.key.node.id, task.guid);
+            let still_failed_ids: HashSet<_> = still_failed.iter().map(identity).collect();
+            let has_fixed_any =
+                failed.iter().any(|task| !still_failed_ids.contains(&identity(task)));
+            if still_failed.is_empty() || !has_fixed_any {
                 return Ok(finished);
             }
-            (failed, pass) = (still, pass + 1);
+            failed = still_failed;
+            pass += 1;
             (self.events)(Event::Note(format!("Pass {pass}: {} still failed", failed.len())));
         }
     }
 
     /// Asks the next invocation for new answers to these tasks.
     pub(super) fn redo_failures(&self, failed: &[FailedTask]) -> Result<()> {
-        let names: HashSet<_> = failed.iter().map(|failed| failed.key.node.name.as_str()).collect();
+        let names: HashSet<_> = failed.iter().map(|task| task.key.node.name.as_str()).collect();
         self.request_redo_of_run_tasks(|name| names.contains(name))?;
-        self.store.request_redo(failed.iter().map(|failed| &failed.key))
+        self.store.request_redo(failed.iter().map(|task| &task.key))
     }
 
-    /// If a task is parked, the rows that wait for it or for their turn.
+    /// Returns the rows that wait, if any task is parked for a batch or a review. Otherwise it
+    /// returns none.
     pub fn parked_rows(&self) -> Result<HashSet<RowId>> {
-        let (mut rows, mut is_parked) = (HashSet::new(), false);
-        for family in self.store.resolved_row_trees_without_source(&self.graph)? {
-            let family = family?;
-            let steps = self.graph.nodes.iter().flat_map(|node| family.steps(node));
+        let mut rows = HashSet::new();
+        let mut has_parked_task = false;
+        for tree in self.store.resolved_row_trees_without_source(&self.graph)? {
+            let tree = tree?;
+            let steps = self.graph.nodes.iter().flat_map(|node| tree.steps(node));
             for disposition in steps.filter_map(|step| step.disposition()) {
-                is_parked |= disposition == Disposition::Deferred;
+                has_parked_task |= disposition == Disposition::Deferred;
                 if disposition.is_waiting() {
-                    rows.insert(family.row.id);
+                    rows.insert(tree.row.id);
                 }
             }
         }
-        Ok(if is_parked { rows } else { HashSet::new() })
+        Ok(if has_parked_task { rows } else { HashSet::new() })
     }
 
-    /// How the run stands, with nothing done.
+    /// Returns how the run stands now, without doing any work.
     pub fn current_result(&self) -> Result<FinishedRun> {
         let report = RunReport::load(&self.store, &self.graph)?;
         Ok(FinishedRun { status: self.run_status(&report, None), report, vendor_error: None })

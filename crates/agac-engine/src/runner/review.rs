@@ -1,4 +1,6 @@
-//! Stays while people review the parked records.
+//! Keeps an invocation alive while people review records. A record that waits at a `kind: hitl`
+//! action is *parked* until someone decides on it, and the run goes on once the review is finished
+//! or its time is up.
 
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
@@ -15,7 +17,7 @@ use agac_workflow::plan::{Action, ActionId, Review};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
 
-/// For each review that was announced, until when it is waited for.
+/// The time until which each announced review is waited for.
 type ReviewDeadlines = BTreeMap<ActionId, Instant>;
 
 impl WorkflowRunner<'_> {
@@ -24,9 +26,12 @@ impl WorkflowRunner<'_> {
         selected.filter_map(|action| Some((action, action.review()?)))
     }
 
+    /// Hands the decisions that people have made to the tasks that wait for them.
     pub(super) fn take_review_decisions(&self, settings: &EngineSettings) -> Result<()> {
-        self.reviews(settings)
-            .try_for_each(|(action, _)| self.store.release_decisions_to_tasks(&action.name))
+        for (action, _) in self.reviews(settings) {
+            self.store.release_decisions_to_tasks(&action.name)?;
+        }
+        Ok(())
     }
 
     /// Calls `rounds`, and again whenever a review is finished or its time is up.
@@ -36,9 +41,10 @@ impl WorkflowRunner<'_> {
         target: &TargetDir,
         rounds: impl Fn() -> Result<(), RunStop>,
     ) -> Result<(), RunStop> {
-        let host =
-            self.options.review_host.as_ref().filter(|_| self.reviews(settings).next().is_some());
-        let Some(host) = host else { return rounds() };
+        let Some(host) = &self.options.review_host else { return rounds() };
+        if self.reviews(settings).next().is_none() {
+            return rounds();
+        }
         let mut deadlines = ReviewDeadlines::new();
         loop {
             rounds()?;
@@ -53,7 +59,9 @@ impl WorkflowRunner<'_> {
                     self.announce_review(host, action, review, parked);
                     Instant::now() + Duration::from_secs(review.timeout)
                 });
-                awaited.extend((Instant::now() < *deadline).then_some(action));
+                if Instant::now() < *deadline {
+                    awaited.push(action);
+                }
             }
             if awaited.is_empty() {
                 return Ok(());
@@ -63,13 +71,14 @@ impl WorkflowRunner<'_> {
     }
 
     fn announce_review(&self, host: &ReviewHost, action: &Action, review: &Review, parked: u64) {
-        let (records, time) = (pluralize(parked, "record"), Duration::from_secs(review.timeout));
+        let records = pluralize(parked, "record");
+        let time = Duration::from_secs(review.timeout);
         let waiting = format!(
             "Waiting up to {} for a review of {records} at {}",
             duration(time),
             action.name
         );
-        // Not a note, because `--quiet` must not hide the link.
+        // This is not sent as a note, because `--quiet` must not hide the link.
         (self.events)(match host(self.plan, &action.name, review.port) {
             Ok(link) => {
                 Event::FunctionOutput(format!("{waiting}. Open this link, or `agac ui`: {link}"))

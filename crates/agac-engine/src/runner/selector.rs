@@ -1,4 +1,6 @@
-//! Names a set of actions, as dbt names models: `a`, `a+`, `+a`, `2+a+1`, `a+,+b`.
+//! Resolves `--select`, which names a set of actions as dbt names models. `a+` is `a` with all that
+//! depends on it, `+a` is `a` with all that it depends on, and a number limits the distance, as in
+//! `2+a+1`.
 
 use anyhow::{Result, bail};
 
@@ -7,38 +9,42 @@ use agac_base::error::UserError;
 use agac_store::record::{ActionNode, WorkflowGraph};
 use agac_workflow::plan::ActionId;
 
-/// For each action, whether any of `selectors` takes it. Spaces unite, and commas intersect.
+/// Returns, for each action, whether any of `selectors` takes it. Spaces unite, and commas
+/// intersect.
 pub fn select(graph: &WorkflowGraph, selectors: &[String]) -> Result<Vec<bool>> {
-    let mut any = vec![false; graph.nodes.len()];
+    let mut is_selected = vec![false; graph.nodes.len()];
     for selector in selectors.iter().flat_map(|text| text.split_whitespace()) {
         let terms =
             selector.split(',').map(|text| select_term(graph, text)).collect::<Result<Vec<_>>>()?;
         let taken: Vec<_> =
-            (0..any.len()).filter(|&id| terms.iter().all(|term| term[id])).collect();
+            (0..is_selected.len()).filter(|&id| terms.iter().all(|term| term[id])).collect();
         if taken.is_empty() {
-            bail!(UserError::invalid(format!("`{selector}` selects no action")).with_hint(
-                "a comma keeps what both sides select; put a space between actions to run \
-                 them all"
-            ));
+            let message = format!("`{selector}` selects no action");
+            let hint = "a comma keeps what both sides select; put a space between actions to run \
+                        them all";
+            bail!(UserError::invalid(message).with_hint(hint));
         }
-        taken.into_iter().for_each(|id| any[id] = true);
+        for id in taken {
+            is_selected[id] = true;
+        }
     }
-    if !any.contains(&true) {
+    if !is_selected.contains(&true) {
         bail!(
             UserError::invalid("--select is empty")
                 .with_hint("name an action, as in `--select sort+`")
         );
     }
-    Ok(any)
+    Ok(is_selected)
 }
 
-/// The action of this name, or all its versions.
+/// Returns the action of this name, or all its versions.
 pub fn actions_named(graph: &WorkflowGraph, name: &str) -> Result<Vec<ActionId>> {
     let is_named = |node: &ActionNode| {
         node.name == name
             || node.is_versioned && node.name.rsplit_once('_').is_some_and(|(base, _)| base == name)
     };
-    let found: Vec<_> = graph.nodes.iter().filter(|node| is_named(node)).map(|n| n.id).collect();
+    let found: Vec<_> =
+        graph.nodes.iter().filter(|node| is_named(node)).map(|node| node.id).collect();
     if found.is_empty() {
         let names = graph.nodes.iter().map(|node| node.name.as_str());
         bail!(
@@ -49,29 +55,38 @@ pub fn actions_named(graph: &WorkflowGraph, name: &str) -> Result<Vec<ActionId>>
     Ok(found)
 }
 
+/// Returns, for each action, whether one term such as `2+a+` takes it.
 fn select_term(graph: &WorkflowGraph, text: &str) -> Result<Vec<bool>> {
-    let depth =
+    let parse_depth =
         |digits: &str| if digits.is_empty() { Some(usize::MAX) } else { digits.parse().ok() };
-    let above = text.split_once('+').and_then(|(digits, rest)| Some((depth(digits)?, rest)));
-    let (above, rest) = above.unwrap_or((0, text));
-    let below = rest.rsplit_once('+').and_then(|(name, digits)| Some((depth(digits)?, name)));
-    let (below, name) = below.unwrap_or((0, rest));
+    let depth_above =
+        text.split_once('+').and_then(|(digits, rest)| Some((parse_depth(digits)?, rest)));
+    let (depth_above, rest) = depth_above.unwrap_or((0, text));
+    let depth_below =
+        rest.rsplit_once('+').and_then(|(name, digits)| Some((parse_depth(digits)?, name)));
+    let (depth_below, name) = depth_below.unwrap_or((0, rest));
 
     // How many more steps each action may be from the named ones, upwards and downwards.
-    let (mut up, mut down) = (vec![None; graph.nodes.len()], vec![None; graph.nodes.len()]);
+    let mut steps_up = vec![None; graph.nodes.len()];
+    let mut steps_down = vec![None; graph.nodes.len()];
     for id in actions_named(graph, name)? {
-        (up[id], down[id]) = (Some(above), Some(below));
+        steps_up[id] = Some(depth_above);
+        steps_down[id] = Some(depth_below);
     }
-    let further = |steps: Option<usize>| steps?.checked_sub(1);
+    let after_one_step = |steps: Option<usize>| steps?.checked_sub(1);
     for node in graph.nodes.iter().rev() {
-        for &branch in &node.branches {
-            up[branch] = up[branch].max(further(up[node.id]));
+        for &dependency in &node.branches {
+            steps_up[dependency] = steps_up[dependency].max(after_one_step(steps_up[node.id]));
         }
     }
     for node in &graph.nodes {
-        for &branch in &node.branches {
-            down[node.id] = down[node.id].max(further(down[branch]));
+        for &dependency in &node.branches {
+            steps_down[node.id] = steps_down[node.id].max(after_one_step(steps_down[dependency]));
         }
     }
-    Ok(up.into_iter().zip(down).map(|(up, down)| up.or(down).is_some()).collect())
+    Ok(steps_up
+        .into_iter()
+        .zip(steps_down)
+        .map(|(up, down)| up.is_some() || down.is_some())
+        .collect())
 }

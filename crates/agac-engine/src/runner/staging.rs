@@ -1,4 +1,8 @@
-//! Reads the input files into the store, before anything is spent.
+//! Stages the input: reads the input files into the store as rows, before anything is spent. If no
+//! file or setting has changed since the last time, the stored rows are kept.
+//!
+//! A plan may have several input sources, such as two ways of cutting documents into chunks. Each
+//! row has a mask with one bit for each source that it belongs to.
 
 use std::fs::File;
 use std::ops::ControlFlow;
@@ -9,7 +13,7 @@ use serde_json::Value;
 
 use super::limits::InputExtent;
 use super::listing::{ApiCachePolicy, RunInput};
-use super::{WorkflowRunner, fitness, upstream};
+use super::{WorkflowRunner, preflight, upstream};
 use crate::event::Event;
 use crate::output::{failed_inputs, format};
 use crate::scheduler::EngineSettings;
@@ -25,90 +29,98 @@ use agac_store::sqlite::StagingTransaction;
 use agac_store::watch::WatchOwner;
 use agac_workflow::plan::{Action, InputSource, Plan, PythonFunction};
 
-/// More faulty files than this are counted, and not described.
+/// The most unreadable files that are described. The rest are counted.
 const MAX_LISTED_ERRORS: usize = 20;
-/// More warnings about the input than this are counted, and not shown.
+/// The most warnings about the input that are shown. The rest are counted.
 const MAX_LISTED_WARNINGS: usize = 10;
+
+/// The most characters of a list of file names in a message.
+const MAX_LISTED_NAME_CHARS: usize = 500;
 
 /// Why a file was not staged.
 enum StageFileError {
-    /// Other files can still be read, so that all such faults are shown at once.
+    /// This file cannot be read. The others still are, so that all such errors are shown at once.
     File(UserError),
+    /// Staging cannot go on.
     Run(anyhow::Error),
 }
 
-impl From<agac_data::input::InputFileError> for StageFileError {
-    fn from(error: agac_data::input::InputFileError) -> Self {
+impl From<input::InputFileError> for StageFileError {
+    fn from(error: input::InputFileError) -> Self {
         Self::File(UserError::from(&error))
     }
 }
 
 impl WorkflowRunner<'_> {
-    /// Reads the input, and checks that the workflow can work on it. False if it was interrupted.
-    /// On that or an error, the store keeps the input that it had.
+    /// Reads the input, and checks that the workflow can work on it. Returns false if it was
+    /// interrupted. After that or an error, the store keeps the input that it had.
     pub(super) fn stage_input(
         &self,
         settings: &EngineSettings,
-        saved: ApiCachePolicy,
+        cache_policy: ApiCachePolicy,
     ) -> Result<bool> {
-        let Plan { source, input_sources: feeds, .. } = self.plan;
+        let Plan { source, input_sources, .. } = self.plan;
         let reads_files = self.chunkings().next().is_some();
         if reads_files
             && !self.plan.needs_input()
             && source.api.is_none()
             && source.list_files().is_err()
         {
-            let mut staging = self.store.begin_staging(Digest::default())?;
-            staging.begin_file("run");
-            staging.add_row(&Value::Object(Default::default()), self.file_source_mask())?;
-            upstream::stage(self.context, self.plan, settings, &mut staging, &self.events)?;
-            return self.commit_staging(staging, InputExtent::default()).map(|()| true);
+            self.stage_empty_row(settings)?;
+            return Ok(true);
         }
-        let mut input = if reads_files { self.list_input(saved)? } else { RunInput::default() };
+        let mut input =
+            if reads_files { self.list_input(cache_policy)? } else { RunInput::default() };
         if self.interrupt.is_cancelled() {
             return Ok(false);
         }
         let extent = self.input_extent(settings)?;
-        let most_rows = extent.max_rows_per_file;
+        let max_rows = extent.max_rows_per_file;
         input.listing.files.truncate(usize::try_from(extent.max_files).unwrap_or(usize::MAX));
         let listing = &input.listing;
         let stamps: Vec<_> = listing.files.iter().map(size_and_mtime).collect();
-        let signature =
-            input_signature(listing, &format!("{}{feeds:?}", source.settings_key()), most_rows);
-        let only_files = feeds.iter().all(|feed| matches!(feed, InputSource::Files(_)));
+        // The `Debug` text of the input sources is hashed, so renaming their fields stages input
+        // again.
+        let signature = input_signature(
+            listing,
+            &format!("{}{input_sources:?}", source.settings_key()),
+            max_rows,
+        );
+        let only_files = input_sources.iter().all(|source| matches!(source, InputSource::Files(_)));
         if only_files && self.store.is_staged(signature)? && !self.splitter_files_changed()? {
-            fitness::check(self.plan, &self.graph, &self.store)?;
+            preflight::check(self.plan, &self.graph, &self.store)?;
             self.store.save_setting(&extent)?;
             return Ok(true);
         }
 
         let mut staging = self.store.begin_staging(signature)?;
         if reads_files {
-            self.stage_files(&mut staging, listing, most_rows)?;
+            self.stage_files(&mut staging, listing, max_rows)?;
         }
         if self.interrupt.is_cancelled() {
             return Ok(false);
         }
-        // Otherwise the signature would stand for other rows than were read.
-        if let Some((file, _)) =
-            listing.files.iter().zip(stamps).find(|(file, was)| size_and_mtime(file) != *was)
-        {
-            bail!(
-                UserError::conflict(format!(
-                    "{} changed while the input was being read",
-                    escape_controls(&file.name)
-                ))
-                .with_hint("run again once it is written")
-            );
-        }
+        check_unchanged(&listing.files, &stamps)?;
         upstream::stage(self.context, self.plan, settings, &mut staging, &self.events)?;
-        self.commit_staging(staging, extent).map(|()| true)
+        self.commit_staging(staging, extent)?;
+        Ok(true)
     }
 
+    /// Stages the one empty row on which a workflow runs if it needs no input and has none.
+    fn stage_empty_row(&self, settings: &EngineSettings) -> Result<()> {
+        let mut staging = self.store.begin_staging(Digest::default())?;
+        staging.begin_file("run");
+        staging.add_row(&Value::Object(Default::default()), self.file_source_mask())?;
+        upstream::stage(self.context, self.plan, settings, &mut staging, &self.events)?;
+        self.commit_staging(staging, InputExtent::default())
+    }
+
+    /// Commits the new rows if they pass the preflight checks. Results that rest on many records
+    /// are marked to be checked again.
     fn commit_staging(&self, staging: StagingTransaction, extent: InputExtent) -> Result<()> {
         let Self { plan, graph, store, .. } = self;
         staging.commit(|| {
-            fitness::check(plan, graph, store)?;
+            preflight::check(plan, graph, store)?;
             store.forget_reads(&WatchOwner::for_splitters())?;
             self.store_observations()?;
             for action in plan.actions.iter().filter(|action| action.depends_on_many_records()) {
@@ -126,15 +138,15 @@ impl WorkflowRunner<'_> {
         &self,
         staging: &mut StagingTransaction,
         listing: &InputListing,
-        most_rows: u64,
+        max_rows: u64,
     ) -> Result<()> {
         let mut problems = Vec::new();
         let mut warnings = Vec::new();
-        let mut empty = Vec::new();
+        let mut empty_files = Vec::new();
         for file in &listing.files {
             staging.begin_file(&file.name);
-            let before = staging.row_count();
-            match self.stage_file(staging, file, most_rows, &mut warnings) {
+            let rows_before = staging.row_count();
+            match self.stage_file(staging, file, max_rows, &mut warnings) {
                 _ if self.interrupt.is_cancelled() => return Ok(()),
                 Err(StageFileError::Run(error)) => return Err(error),
                 Err(StageFileError::File(problem)) => problems.push(problem),
@@ -144,75 +156,62 @@ impl WorkflowRunner<'_> {
                         .mark_file_failed(failed, self.file_source_mask())
                         .context("cannot store the input")?;
                 }
-                Ok(_) if staging.row_count() == before => empty.push(file.name.as_str()),
+                Ok(_) if staging.row_count() == rows_before => empty_files.push(file.name.as_str()),
                 Ok(_) => {}
             }
         }
         // A run that cannot start names the failed inputs among its errors.
         if !problems.is_empty() || staging.row_count() == 0 {
-            for FailedInput { file, errors: faults, .. } in staging.failed_inputs() {
+            for FailedInput { file, errors, .. } in staging.failed_inputs() {
                 problems.extend(
-                    faults.iter().map(|fault| UserError::from(&fault.clone().with_file(file))),
+                    errors.iter().map(|error| UserError::from(&error.clone().with_file(file))),
                 );
             }
         }
         for file in &listing.unsupported_files {
-            let faults = vec![input::InputReadError::unknown_file_type()];
-            staging.add_failed_input(FailedInput::new(file.name.clone(), faults));
+            let errors = vec![input::InputReadError::unknown_file_type()];
+            staging.add_failed_input(FailedInput::new(file.name.clone(), errors));
         }
         self.report_input_warnings(warnings);
-        if problems.len() > MAX_LISTED_ERRORS {
-            let rest = problems.split_off(MAX_LISTED_ERRORS).len() as u64;
-            problems.push(UserError::invalid(format!(
-                "{} cannot be read either",
-                format::pluralize(rest, "more file")
-            )));
-        }
-        if let Some(error) = UserError::combine(problems) {
-            bail!(error);
-        }
+        fail_on_unreadable_files(problems)?;
         // An export that came out empty must not wipe yesterday's results from `target/`.
         if staging.row_count() == 0 {
-            bail!(
-                UserError::invalid(format!(
-                    "there are no rows in {}",
-                    escape_controls(&truncate_chars(&empty.join(", "), 500))
-                ))
-                .with_hint(format!(
-                    "put the input in {}",
-                    format::display_path(&self.plan.source.folder)
-                ))
-            );
+            let names = empty_files.join(", ");
+            let names = truncate_chars(&names, MAX_LISTED_NAME_CHARS);
+            let message = format!("there are no rows in {}", escape_controls(&names));
+            let folder = format::display_path(&self.plan.source.folder);
+            bail!(UserError::invalid(message).with_hint(format!("put the input in {folder}")));
         }
         self.report_input_warnings(
-            empty.iter().map(|name| format!("{name} has no rows")).collect(),
+            empty_files.iter().map(|name| format!("{name} has no rows")).collect(),
         );
         Ok(())
     }
 
-    /// A file is read once. Its rows go to every feed; a document is cut once for each.
-    /// It returns what could not be read of the file.
+    /// Reads a file once. Its rows go to every input source, and a document is cut into chunks once
+    /// for each. Returns the errors for the parts that could not be read.
     fn stage_file(
         &self,
         staging: &mut StagingTransaction,
         file: &InputFile,
-        most_rows: u64,
+        max_rows: u64,
         warnings: &mut Vec<String>,
     ) -> Result<Vec<input::InputReadError>, StageFileError> {
-        let unstored =
+        let store_error =
             |error: anyhow::Error| StageFileError::Run(error.context("cannot store the input"));
-        let all = self.file_source_mask();
-        let (mut rows, mut added) = (0, Ok(()));
+        let mask = self.file_source_mask();
+        let mut row_count = 0;
+        let mut added = Ok(());
         let reading = self.plan.source.read_file(file, &mut |row| {
-            added = staging.add_row(&Value::Object(row), all);
-            rows += 1;
-            if rows >= most_rows || self.interrupt.is_cancelled() || added.is_err() {
+            added = staging.add_row(&Value::Object(row), mask);
+            row_count += 1;
+            if row_count >= max_rows || self.interrupt.is_cancelled() || added.is_err() {
                 ControlFlow::Break(())
             } else {
                 ControlFlow::Continue(())
             }
         });
-        added.map_err(unstored)?;
+        added.map_err(store_error)?;
         let reading = match reading {
             Err(error) if file.column_kind() == InputColumnKind::DocumentChunk => {
                 return Ok(vec![error.error]);
@@ -223,23 +222,25 @@ impl WorkflowRunner<'_> {
         let Some(text) = reading.text.filter(|text| !text.trim().is_empty()) else {
             return Ok(reading.unread_parts);
         };
-        for (feed, chunking) in self.chunkings() {
-            let custom = match &chunking.method {
+        for (source_bit, chunking) in self.chunkings() {
+            let custom_chunks = match &chunking.method {
                 ChunkMethod::Custom(splitter) => {
                     self.run_splitter(splitter, chunking, &text, file)?
                 }
                 _ => Vec::new(),
             };
-            chunking.check_custom_chunks(&text, &custom, file)?;
-            let chunks = chunking.split_text(&text, file)?.chain(custom.iter().map(String::as_str));
-            let wanted = chunks.take(usize::try_from(most_rows).unwrap_or(usize::MAX));
+            chunking.check_custom_chunks(&text, &custom_chunks, file)?;
+            let chunks =
+                chunking.split_text(&text, file)?.chain(custom_chunks.iter().map(String::as_str));
+            let wanted = chunks.take(usize::try_from(max_rows).unwrap_or(usize::MAX));
             for chunk in wanted.take_while(|_| !self.interrupt.is_cancelled()) {
-                staging.add_row(&chunk_row(chunk, file)?, feed).map_err(unstored)?;
+                staging.add_row(&chunk_row(chunk, file)?, source_bit).map_err(store_error)?;
             }
         }
         Ok(reading.unread_parts)
     }
 
+    /// Calls the project's own Python function that cuts a document into chunks.
     fn run_splitter(
         &self,
         splitter: &Splitter,
@@ -251,9 +252,9 @@ impl WorkflowRunner<'_> {
         let function =
             PythonFunction { file: splitter.file.clone(), name: name.clone(), digest: *digest };
         let arguments = (text, chunking.size, chunking.overlap, tokenizer);
-        let limit = self.root_actions().map(Action::function_timeout).max().unwrap_or_default();
-        let call = self.python.call(&function, CallConvention::Plain, arguments, limit);
-        let refusal = |cause: &str, hint: &str| {
+        let timeout = self.root_actions().map(Action::function_timeout).max().unwrap_or_default();
+        let call = self.python.call(&function, CallConvention::Plain, arguments, timeout);
+        let file_error = |cause: &str, hint: &str| {
             StageFileError::File(
                 UserError::invalid(format!("{}: {cause}", escape_controls(&file.name)))
                     .with_hint(hint),
@@ -261,16 +262,18 @@ impl WorkflowRunner<'_> {
         };
         match self.runtime.block_on(call) {
             Ok(chunks) => serde_json::from_value(chunks).map_err(|_| {
-                refusal(
+                file_error(
                     &format!("`{name}` returned no list of strings"),
                     "return one for each chunk",
                 )
             }),
             Err(FunctionCallError::Failed(failure)) => {
-                let cause = [Some(failure.cause), failure.detail].into_iter().flatten();
+                let cause = match failure.detail {
+                    Some(detail) => format!("{}\n{detail}", failure.cause),
+                    None => failure.cause,
+                };
                 let hint = "it is called as `f(text, chunk_size, overlap, tokenizer_model)`";
-                let cause = cause.collect::<Vec<_>>().join("\n");
-                Err(refusal(&cause, failure.hint.as_deref().unwrap_or(hint)))
+                Err(file_error(&cause, failure.hint.as_deref().unwrap_or(hint)))
             }
             Err(FunctionCallError::Unavailable(error)) => Err(StageFileError::Run(error)),
             Err(FunctionCallError::Stopped | FunctionCallError::DryRun) => {
@@ -279,19 +282,20 @@ impl WorkflowRunner<'_> {
         }
     }
 
-    /// The feeds that read files, each as its bit.
+    /// Returns the input sources that read files, each as its bit and its way of chunking.
     fn chunkings(&self) -> impl Iterator<Item = (u64, &Chunking)> {
-        self.plan.input_sources.iter().enumerate().filter_map(|(index, feed)| match feed {
+        self.plan.input_sources.iter().enumerate().filter_map(|(index, source)| match source {
             InputSource::Files(chunking) => Some((1 << index, chunking)),
             InputSource::Upstream { .. } => None,
         })
     }
 
-    /// The bits of all feeds that read files.
+    /// Returns the bits of all the input sources that read files.
     fn file_source_mask(&self) -> u64 {
-        self.chunkings().fold(0, |all, (feed, _)| all | feed)
+        self.chunkings().fold(0, |mask, (source_bit, _)| mask | source_bit)
     }
 
+    /// Returns the actions that read the input, as they depend on no other.
     pub(super) fn root_actions(&self) -> impl Iterator<Item = &Action> {
         self.plan.actions.iter().filter(|action| action.needs.is_empty())
     }
@@ -317,17 +321,43 @@ impl WorkflowRunner<'_> {
     }
 }
 
-/// A file's size, and when it was last written.
+/// Fails with the errors of the files that could not be read, if there are any.
+fn fail_on_unreadable_files(mut problems: Vec<UserError>) -> Result<()> {
+    if problems.len() > MAX_LISTED_ERRORS {
+        let rest = problems.split_off(MAX_LISTED_ERRORS).len() as u64;
+        let rest = format::pluralize(rest, "more file");
+        problems.push(UserError::invalid(format!("{rest} cannot be read either")));
+    }
+    if let Some(error) = UserError::combine(problems) {
+        bail!(error);
+    }
+    Ok(())
+}
+
+/// Fails if a file has changed since `stamps` were taken, as the input's signature would then stand
+/// for other rows than were read.
+fn check_unchanged(files: &[InputFile], stamps: &[Option<(u64, SystemTime)>]) -> Result<()> {
+    for (file, stamp) in files.iter().zip(stamps) {
+        if size_and_mtime(file) != *stamp {
+            let name = escape_controls(&file.name);
+            let message = format!("{name} changed while the input was being read");
+            bail!(UserError::conflict(message).with_hint("run again once it is written"));
+        }
+    }
+    Ok(())
+}
+
 fn size_and_mtime(file: &InputFile) -> Option<(u64, SystemTime)> {
     let metadata = file.path.metadata().ok()?;
     Some((metadata.len(), metadata.modified().ok()?))
 }
 
-/// Covers the files' bytes, since sizes and times can stay the same across an edit.
-fn input_signature(listing: &InputListing, settings: &str, most_rows: u64) -> Digest {
+/// Returns a digest of all that decides the staged rows. It covers the files' bytes, since sizes
+/// and times can stay the same across an edit.
+fn input_signature(listing: &InputListing, settings: &str, max_rows: u64) -> Digest {
     let mut hasher = DigestBuilder::new();
     hasher.add_part(env!("CARGO_PKG_VERSION")).add_part(input::READERS_VERSION.to_le_bytes());
-    hasher.add_part(settings).add_part(most_rows.to_le_bytes());
+    hasher.add_part(settings).add_part(max_rows.to_le_bytes());
     for file in &listing.files {
         let content = File::open(&file.path)
             .and_then(|opened| Ok(blake3::Hasher::new().update_reader(opened)?.finalize()));

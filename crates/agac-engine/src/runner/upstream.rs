@@ -1,6 +1,9 @@
-//! Stages the stored records of the workflows that this one reads.
+//! Stages the stored records of the workflows that this one reads (its *upstream* workflows) as
+//! input rows of this one.
 //!
-//! A record that failed or is unfinished there is staged too, so that it is counted here.
+//! A record that failed or is unfinished there is staged too, with a *gap* in place of the missing
+//! output, so that it is counted here. The other store is read one row tree at a time: an input row
+//! with all the records that were made of it.
 
 use std::collections::{HashMap, HashSet};
 use std::path::Path;
@@ -29,7 +32,7 @@ use agac_workflow::plan::{InputSource, Plan};
 struct UpstreamLink<'a> {
     workflow: &'a str,
     location: StoreLocation,
-    /// A bit for each of their feeds.
+    /// A bit for the input source of each of these actions.
     source_mask: u64,
     actions: Vec<&'a str>,
 }
@@ -38,6 +41,7 @@ struct UpstreamLink<'a> {
 struct UpstreamRow<'a> {
     guid: Uuid,
     source: &'a Value,
+    /// The outputs that the record brings along, by namespace.
     carried: Map<String, Value>,
     gaps: UpstreamGaps,
 }
@@ -45,8 +49,8 @@ struct UpstreamRow<'a> {
 impl<'a> UpstreamLink<'a> {
     fn all_from_plan(plan: &'a Plan) -> Vec<Self> {
         let mut links: IndexMap<(&str, &Path), Self> = IndexMap::new();
-        for (index, feed) in plan.input_sources.iter().enumerate() {
-            let InputSource::Upstream { workflow, io_dir, action } = feed else { continue };
+        for (index, source) in plan.input_sources.iter().enumerate() {
+            let InputSource::Upstream { workflow, io_dir, action } = source else { continue };
             let link = links.entry((workflow, io_dir)).or_insert_with(|| {
                 let location = StoreLocation::new(io_dir, workflow);
                 Self { workflow, location, source_mask: 0, actions: Vec::new() }
@@ -66,17 +70,16 @@ impl<'a> UpstreamLink<'a> {
     ) -> Result<()> {
         let graph = compare_with_workflow(&mut store, project, self.workflow)?.graph;
         let nodes = self.actions.iter().map(|name| graph.find(name)).collect::<Result<Vec<_>>>()?;
-        for family in store.resolved_row_trees(&graph)? {
-            let family = family?;
-            visit(
-                &family.row,
-                leaf_rows(&family, &collect_records(&family, &nodes, self.workflow)),
-            )?;
+        for tree in store.resolved_row_trees(&graph)? {
+            let tree = tree?;
+            let records = collect_records(&tree, &nodes, self.workflow);
+            visit(&tree.row, leaf_rows(&tree, &records))?;
         }
         Ok(())
     }
 }
 
+/// Adds the records of all the plan's upstream workflows to `staging`.
 pub(super) fn stage(
     project_context: &ProjectContext,
     plan: &Plan,
@@ -89,22 +92,18 @@ pub(super) fn stage(
         let context = || format!("`{}` reads `{workflow}` (--upstream runs that first)", plan.name);
         let store = Store::open_for_reading(&link.location).with_context(context)?;
         if !settings.is_limited() && has_only_limited_runs(&store)? {
-            bail!(
-                UserError::conflict(format!(
-                    "`{workflow}` has only been tried on the start of its input"
-                ))
-                .with_hint(
-                    "add --upstream to run all of it first, or give this run a --record-limit too"
-                )
-            );
+            let message = format!("`{workflow}` has only been tried on the start of its input");
+            let hint =
+                "add --upstream to run all of it first, or give this run a --record-limit too";
+            bail!(UserError::conflict(message).with_hint(hint));
         }
         for input in store.failed_inputs()? {
             staging.add_failed_input(to_local_failed_input(input, workflow, staging));
         }
-        let mut file = None;
+        let mut current_file = None;
         let mut is_unfinished = false;
         let stage_rows = |input: &InputRow, rows: Vec<UpstreamRow>| {
-            if file.replace(input.file_index) != Some(input.file_index) {
+            if current_file.replace(input.file_index) != Some(input.file_index) {
                 staging.begin_file(&local_file_name(&input.file, workflow, staging));
             }
             for UpstreamRow { guid, source, carried, gaps } in rows {
@@ -113,8 +112,8 @@ pub(super) fn stage(
             }
             Ok(())
         };
-        link.visit_rows(store, &project_context.with_workflows_dir(None).project(), stage_rows)
-            .with_context(context)?;
+        let project = project_context.with_workflows_dir(None).project();
+        link.visit_rows(store, &project, stage_rows).with_context(context)?;
         if is_unfinished {
             events(Event::Warning(format!(
                 "some records wait for `{workflow}`, where they are unfinished or outdated; \
@@ -125,20 +124,21 @@ pub(super) fn stage(
     Ok(())
 }
 
-/// The name that a file of another workflow has in this one.
-fn local_file_name(file: &str, workflow: &str, staging: &StagingTransaction) -> String {
-    if staging.has_file(file) { format!("{workflow}/{file}") } else { file.to_owned() }
+/// Returns the name that a file of another workflow has in this one.
+fn local_file_name(name: &str, workflow: &str, staging: &StagingTransaction) -> String {
+    if staging.has_file(name) { format!("{workflow}/{name}") } else { name.to_owned() }
 }
 
-/// What another workflow has not read is missing from this one too.
+/// Restates an input file that another workflow could not read, since its rows are missing from
+/// this one too.
 fn to_local_failed_input(
     mut input: FailedInput,
     workflow: &str,
     staging: &StagingTransaction,
 ) -> FailedInput {
     input.file = local_file_name(&input.file, workflow, staging);
-    for fault in &mut input.errors {
-        fault.cause = format!("in `{workflow}`, {}", fault.cause);
+    for error in &mut input.errors {
+        error.cause = format!("in `{workflow}`, {}", error.cause);
     }
     input
 }
@@ -148,12 +148,13 @@ fn to_local_failed_input(
 pub(super) struct UpstreamDigests(HashMap<String, HashMap<Uuid, Digest>>);
 
 impl UpstreamDigests {
-    /// It leaves out a workflow whose results cannot be read, since a run will say why.
+    /// Reads the upstream stores. It leaves out a workflow whose results cannot be read, since a
+    /// run will say why.
     pub(super) fn load(plan: &Plan, project: &Project) -> Self {
         let mut results = Self::default();
         for link in UpstreamLink::all_from_plan(plan) {
             let mut digests = vec![HashMap::new(); link.actions.len()];
-            let note = |_: &InputRow, rows: Vec<UpstreamRow>| {
+            let add_digests = |_: &InputRow, rows: Vec<UpstreamRow>| {
                 for row in rows {
                     for (action, digests) in link.actions.iter().zip(&mut digests) {
                         digests.insert(
@@ -164,10 +165,9 @@ impl UpstreamDigests {
                 }
                 Ok(())
             };
-            if Store::open_for_reading(&link.location)
-                .and_then(|store| link.visit_rows(store, project, note))
-                .is_ok()
-            {
+            let visited = Store::open_for_reading(&link.location)
+                .and_then(|store| link.visit_rows(store, project, add_digests));
+            if visited.is_ok() {
                 results.0.extend(link.actions.iter().map(|&action| action.to_owned()).zip(digests));
             }
         }
@@ -198,14 +198,15 @@ struct UpstreamRecord<'a> {
 
 type UpstreamRecords<'a> = IndexMap<Uuid, UpstreamRecord<'a>>;
 
+/// Gathers what the linked actions, `nodes`, hold for each record of one row tree.
 fn collect_records<'a>(
-    family: &'a RowTree,
+    tree: &'a RowTree,
     nodes: &[&Arc<ActionNode>],
     workflow: &str,
 ) -> UpstreamRecords<'a> {
-    let mut pieces = UpstreamRecords::new();
+    let mut by_guid = UpstreamRecords::new();
     for node in nodes {
-        for record in family.records(node) {
+        for record in tree.records(node) {
             let gap = match (record.outdated_reason(), record.failure()) {
                 (Some(_), _) => Some(UpstreamGap::Waiting),
                 (None, Some((action, failure))) => Some(UpstreamGap::Failed {
@@ -216,48 +217,59 @@ fn collect_records<'a>(
                 (None, None) if record.state.continues_downstream() => None,
                 (None, None) => continue,
             };
-            let piece = pieces.entry(record.identity.guid).or_default();
-            piece.ancestors = record.input.guids().collect();
-            piece.ancestors.dedup();
-            piece.ancestors.retain(|guid| *guid != record.identity.guid);
-            piece.records.extend(record.state.continues_downstream().then_some(record.as_ref()));
-            piece.gaps.extend(gap.map(|gap| (node.name.clone(), gap)));
+            let entry = by_guid.entry(record.identity.guid).or_default();
+            entry.ancestors = record.input.guids().collect();
+            entry.ancestors.dedup();
+            entry.ancestors.retain(|guid| *guid != record.identity.guid);
+            if record.state.continues_downstream() {
+                entry.records.push(record.as_ref());
+            }
+            if let Some(gap) = gap {
+                entry.gaps.insert(node.name.clone(), gap);
+            }
         }
-        for step in family.steps(node) {
+        for step in tree.steps(node) {
             if step.disposition().is_some_and(Disposition::is_waiting) {
-                add_waiting(&mut pieces, &family.row, step.join_result.path(), node);
+                add_waiting(&mut by_guid, &tree.row, step.join_result.path(), node);
             }
         }
     }
-    pieces
+    by_guid
 }
 
-fn add_waiting(pieces: &mut UpstreamRecords, row: &InputRow, path: &RecordPath, node: &ActionNode) {
+/// Notes that the record at `path` still waits for the action `node`.
+fn add_waiting(
+    by_guid: &mut UpstreamRecords,
+    row: &InputRow,
+    path: &RecordPath,
+    node: &ActionNode,
+) {
     let mut guids = path.guids(row);
     let Some(guid) = guids.pop() else { return };
-    let piece = pieces
+    let entry = by_guid
         .entry(guid)
         .or_insert_with(|| UpstreamRecord { ancestors: guids, ..UpstreamRecord::default() });
-    piece.gaps.insert(node.name.clone(), UpstreamGap::Waiting);
+    entry.gaps.insert(node.name.clone(), UpstreamGap::Waiting);
 }
 
-/// One row for each record that was split furthest.
-fn leaf_rows<'a>(family: &'a RowTree, pieces: &UpstreamRecords<'a>) -> Vec<UpstreamRow<'a>> {
-    let split: HashSet<_> = pieces.values().flat_map(|piece| &piece.ancestors).collect();
+/// Returns a row for each record that was not split further. It carries the outputs of the records
+/// that it was split from too.
+fn leaf_rows<'a>(tree: &'a RowTree, by_guid: &UpstreamRecords<'a>) -> Vec<UpstreamRow<'a>> {
+    let split: HashSet<_> = by_guid.values().flat_map(|entry| &entry.ancestors).collect();
     let mut rows = Vec::new();
-    for (guid, own) in pieces.iter().filter(|(guid, _)| !split.contains(guid)) {
-        let inherited = own.ancestors.iter().filter_map(|guid| pieces.get(guid));
+    for (guid, leaf) in by_guid.iter().filter(|(guid, _)| !split.contains(guid)) {
+        let inherited = leaf.ancestors.iter().filter_map(|guid| by_guid.get(guid));
         let mut carried = Map::new();
         let mut gaps = UpstreamGaps::new();
-        for piece in inherited.chain([own]) {
+        for entry in inherited.chain([leaf]) {
             let content =
-                piece.records.iter().flat_map(|record| record.downstream_content().skip(1));
+                entry.records.iter().flat_map(|record| record.downstream_content().skip(1));
             carried.extend(content.map(|(name, value)| (name.into(), value.clone())));
-            gaps.extend(piece.gaps.clone());
+            gaps.extend(entry.gaps.clone());
         }
         // A file tool's row may keep only a part of `source`, which is the first namespace.
-        let source = own.records.last().and_then(|record| record.downstream_content().next());
-        let source = source.map_or(family.row.data.value(), |(_, source)| source);
+        let source = leaf.records.last().and_then(|record| record.downstream_content().next());
+        let source = source.map_or(tree.row.data.value(), |(_, source)| source);
         rows.push(UpstreamRow { guid: *guid, source, carried, gaps });
     }
     rows

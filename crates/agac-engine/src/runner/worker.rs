@@ -1,4 +1,7 @@
-//! `agac worker`: does the chunks of any workflow of its checkout, for any coordinator.
+//! `agac worker`: does the remote tasks of distributed runs, for any workflow of its checkout.
+//!
+//! The process that holds a run, its *coordinator*, sends tasks through Temporal in groups called
+//! *chunks*. One thread here polls Temporal, and another runs the tasks.
 
 use std::cell::Cell;
 use std::collections::{HashMap, HashSet};
@@ -10,7 +13,7 @@ use anyhow::{Context, Result, bail, ensure};
 use futures::stream::FuturesUnordered;
 use futures::{StreamExt, future, stream};
 use serde::Deserialize;
-use serde_json::value::to_raw_value;
+use serde_json::value::{RawValue, to_raw_value};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender, unbounded_channel};
 use tokio_util::sync::CancellationToken;
 
@@ -22,13 +25,14 @@ use crate::distributed::{
 };
 use crate::event::{Event, EventSink};
 use agac_workflow::compile::{self, CompileOptions};
-use agac_workflow::plan::Plan;
+use agac_workflow::plan::{Action, Plan};
 
-/// One chunk of Python work is being done while the next is at hand.
+/// The most chunks of Python work to take from a queue: one to work on, and the next.
 const MAX_FUNCTION_CHUNKS: usize = 2;
-/// The other errands mostly wait, and the coordinator's slots bound them.
+/// The most chunks of other work to take. Such tasks mostly wait, and the coordinator bounds how
+/// many there are.
 const MAX_OTHER_CHUNKS: usize = 4096;
-/// After this long without work, a workflow's processes and models are let go.
+/// After this long without work, a workflow's processes and models are released.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(600);
 
 pub struct RemoteWorker {
@@ -37,44 +41,54 @@ pub struct RemoteWorker {
     pub events: EventSink,
 }
 
+/// A parsed chunk, with the assignment through which its results are reported.
 struct WorkerChunkJob {
     chunk: TaskChunk,
     assignment: ChunkAssignment,
 }
 
 impl RemoteWorker {
-    /// Returns once `leaving` is cancelled and the errands that have begun are reported.
+    /// Takes work from `queues`. Returns once `shutdown` is cancelled and the tasks that have begun
+    /// are reported.
     pub fn serve(
         &self,
         address: &TemporalAddress,
         queues: &[String],
-        leaving: CancellationToken,
+        shutdown: CancellationToken,
     ) -> Result<()> {
-        let runtime = || tokio::runtime::Builder::new_current_thread().enable_all().build();
-        let (polling, working) = (runtime()?, runtime()?);
-        let link =
-            polling.block_on(TemporalClient::connect(address, self.context.environment()))?;
-        let own = &format!("agac-worker/{:032x}", fastrand::u128(..));
-        let each = |queue: &String| {
+        let new_runtime = || tokio::runtime::Builder::new_current_thread().enable_all().build();
+        let polling_runtime = new_runtime()?;
+        let task_runtime = new_runtime()?;
+        let client = polling_runtime
+            .block_on(TemporalClient::connect(address, self.context.environment()))?;
+        let own_queue = &format!("agac-worker/{:032x}", fastrand::u128(..));
+        let with_capacities = |queue: &String| {
             [(queue.clone(), MAX_OTHER_CHUNKS), (function_queue(queue), MAX_FUNCTION_CHUNKS)]
         };
-        let (assignments, taken) = unbounded_channel();
-        let post = WorkerRegistration {
+        let (assignments, received) = unbounded_channel();
+        let registration = WorkerRegistration {
             name: identity(),
-            queues: queues.iter().flat_map(each).chain([(own.clone(), MAX_OTHER_CHUNKS)]).collect(),
+            queues: queues
+                .iter()
+                .flat_map(with_capacities)
+                .chain([(own_queue.clone(), MAX_OTHER_CHUNKS)])
+                .collect(),
             assignments,
         };
-        let (name, queues) = (&post.name, queues.join(", "));
+        let name = &registration.name;
+        let queues = queues.join(", ");
         self.print_note(format!(
             "Worker {name} is serving {queues} at {}. Ctrl-C stops it.",
             address.server
         ));
-        let over = &CancellationToken::new();
-        // Heartbeats have a thread of their own, so that no errand can hold them up.
+        let polling_ended = &CancellationToken::new();
+        // Heartbeats have a thread of their own, so that no task can hold them up.
         std::thread::scope(|scope| {
-            scope.spawn(move || working.block_on(self.route_assignments(taken, own, over)));
-            let _over = over.drop_guard_ref();
-            polling.block_on(link.serve(post, leaving))
+            scope.spawn(move || {
+                task_runtime.block_on(self.route_assignments(received, own_queue, polling_ended));
+            });
+            let _cancel_on_exit = polling_ended.drop_guard_ref();
+            polling_runtime.block_on(client.serve(registration, shutdown))
         })
     }
 
@@ -82,20 +96,20 @@ impl RemoteWorker {
         (self.events)(Event::Note(text));
     }
 
-    /// Gives each workflow a bench of its own.
+    /// Passes each assignment to the loop that serves its workflow, starting that loop if need be.
     async fn route_assignments(
         &self,
-        mut taken: UnboundedReceiver<ChunkAssignment>,
-        own: &str,
-        over: &CancellationToken,
+        mut received: UnboundedReceiver<ChunkAssignment>,
+        own_queue: &str,
+        polling_ended: &CancellationToken,
     ) {
         let mut queues: HashMap<String, UnboundedSender<WorkerChunkJob>> = HashMap::new();
-        let mut benches = FuturesUnordered::new();
+        let mut workflow_loops = FuturesUnordered::new();
         loop {
             let assignment = tokio::select! {
-                Some(assignment) = taken.recv() => assignment,
-                Some(()) = benches.next() => continue,
-                () = over.cancelled() => break,
+                Some(assignment) = received.recv() => assignment,
+                Some(()) = workflow_loops.next() => continue,
+                () = polling_ended.cancelled() => break,
             };
             match parse_chunk(&assignment.chunk) {
                 Err(error) => self.reject_assignment(&assignment, &error),
@@ -104,27 +118,29 @@ impl RemoteWorker {
                 Ok(chunk) => {
                     let queue = queues.entry(chunk.workflow.clone()).or_insert_with(|| {
                         let (queue, jobs) = unbounded_channel();
-                        benches.push(self.serve_workflow(jobs, own));
+                        workflow_loops.push(self.serve_workflow(jobs, own_queue));
                         queue
                     });
-                    // A bench lives as long as its queue.
+                    // This cannot fail, since a workflow's loop lives as long as its queue.
                     let _ = queue.send(WorkerChunkJob { chunk, assignment });
                 }
             }
         }
         drop(queues);
-        benches.count().await;
+        workflow_loops.count().await;
     }
 
+    /// Tells the user, and the coordinator, why this worker will not do a chunk.
     fn reject_assignment(&self, assignment: &ChunkAssignment, error: &anyhow::Error) {
         (self.events)(Event::Warning(format!("refusing work: {error:#}")));
-        assignment.results.send_modify(|harvest| harvest.refusal = Some(format!("{error:#}")));
+        assignment.results.send_modify(|results| results.refusal = Some(format!("{error:#}")));
     }
 
-    /// Each run gets new processes, as on one machine: what they have read may have changed. Runs
-    /// that overlap share the later one's.
-    async fn serve_workflow(&self, mut jobs: UnboundedReceiver<WorkerChunkJob>, own: &str) {
-        let (mut next, mut sessions) = (None, HashMap::new());
+    /// Does the chunks of one workflow. Each run gets new processes, as on one machine, since what
+    /// they have read may have changed. Runs that overlap share those of the later one.
+    async fn serve_workflow(&self, mut jobs: UnboundedReceiver<WorkerChunkJob>, own_queue: &str) {
+        let mut next = None;
+        let mut sessions = HashMap::new();
         loop {
             let (job, plan) = match next.take() {
                 Some(next) => next,
@@ -137,12 +153,12 @@ impl RemoteWorker {
             };
             sessions.retain(|_, manifest| *manifest == job.chunk.manifest);
             sessions.insert(job.chunk.session.clone(), job.chunk.manifest.clone());
-            match RemoteExecutor::new(&self.context, &plan, own, &self.events) {
+            match RemoteExecutor::new(&self.context, &plan, own_queue, &self.events) {
                 Err(error) => self.reject_assignment(&job.assignment, &error),
-                Ok(hand) => {
+                Ok(executor) => {
                     self.print_note(format!("Working on {}", plan.name));
-                    next = self.run_jobs((&plan, &hand), &sessions, job, &mut jobs).await;
-                    hand.close().await;
+                    next = self.run_jobs(&plan, &executor, &sessions, job, &mut jobs).await;
+                    executor.close().await;
                 }
             }
         }
@@ -155,12 +171,14 @@ impl RemoteWorker {
             .ok()
     }
 
-    /// The workflow as its files are now, if that is the coordinator's.
+    /// Compiles the workflow as its files are now, and checks that it is the same as the
+    /// coordinator's.
     async fn load_plan(
         &self,
         TaskChunk { workflow, manifest, .. }: &TaskChunk,
     ) -> Result<Arc<Plan>> {
-        let (project, name) = (self.context.project(), workflow.clone());
+        let project = self.context.project();
+        let name = workflow.clone();
         let options = CompileOptions {
             user_code: self.user_code.clone(),
             is_distributed: true,
@@ -170,10 +188,9 @@ impl RemoteWorker {
             tokio::task::spawn_blocking(move || compile::compile(&project, &name, &options))
                 .await?;
         let Some(plan) = compiled.plan else {
-            bail!(
-                "`{workflow}` does not pass its checks there\n{}",
-                compiled.findings.render(false).trim()
-            );
+            let use_color = false;
+            let findings = compiled.findings.render(use_color);
+            bail!("`{workflow}` does not pass its checks there\n{}", findings.trim());
         };
         if let Some(differences) = WorkflowManifest::from_plan(&plan).differences(manifest) {
             bail!(differences);
@@ -181,15 +198,17 @@ impl RemoteWorker {
         Ok(plan)
     }
 
-    /// Goes on until it is idle, or has a job of a run that is not among `sessions`.
+    /// Runs jobs until it is idle, or gets a job of a run that is not among `sessions`. It returns
+    /// that job with its plan.
     async fn run_jobs(
         &self,
-        (plan, hand): (&Plan, &RemoteExecutor<'_>),
+        plan: &Plan,
+        executor: &RemoteExecutor<'_>,
         sessions: &HashMap<String, WorkflowManifest>,
         first: WorkerChunkJob,
         jobs: &mut UnboundedReceiver<WorkerChunkJob>,
     ) -> Option<(WorkerChunkJob, Arc<Plan>)> {
-        let mut running = FuturesUnordered::from_iter([run_chunk(plan, hand, first)]);
+        let mut running = FuturesUnordered::from_iter([run_chunk(plan, executor, first)]);
         let next = loop {
             let job = tokio::select! {
                 job = jobs.recv() => job,
@@ -198,7 +217,7 @@ impl RemoteWorker {
             };
             let Some(job) = job else { break None };
             if sessions.contains_key(&job.chunk.session) {
-                running.push(run_chunk(plan, hand, job));
+                running.push(run_chunk(plan, executor, job));
             } else if let Some(plan) = self.load_plan_or_reject(&job).await {
                 break Some((job, plan));
             }
@@ -208,69 +227,80 @@ impl RemoteWorker {
     }
 }
 
-fn parse_chunk(bytes: &[u8]) -> Result<TaskChunk> {
+/// Parses a chunk. It reads the version first, so that another release of agac gets a clear error.
+fn parse_chunk(json: &[u8]) -> Result<TaskChunk> {
     #[derive(Deserialize)]
-    struct Head {
+    struct ChunkVersion {
         version: String,
     }
-    let Head { version } = serde_json::from_slice(bytes).context("that is no chunk of agac's")?;
+    let ChunkVersion { version } =
+        serde_json::from_slice(json).context("that is no chunk of agac's")?;
     ensure!(version == VERSION, "it has agac {VERSION}, and the coordinator has {version}");
-    serde_json::from_slice(bytes).context("its build of agac is not the coordinator's")
+    serde_json::from_slice(json).context("its build of agac is not the coordinator's")
 }
 
-/// Does the errands that no earlier attempt has finished.
+/// Does the tasks of a chunk that no earlier attempt has finished, and reports each result as it
+/// comes.
 async fn run_chunk(
     plan: &Plan,
-    hand: &RemoteExecutor<'_>,
+    executor: &RemoteExecutor<'_>,
     WorkerChunkJob { chunk, assignment }: WorkerChunkJob,
 ) {
-    let (started, harvest) = (Instant::now(), &assignment.results);
-    let finished: HashSet<_> = harvest.borrow().outputs.iter().map(|(index, _)| *index).collect();
-    let errands = chunk.tasks.iter().enumerate().filter(|(index, _)| !finished.contains(index));
-    let errands = errands.map(|(index, errand)| {
-        let errand = serde_json::from_str::<(String, RemoteTask)>(errand.get()).ok();
-        (
-            index,
-            errand.and_then(|(name, it)| {
-                Some((plan.actions.iter().find(|action| action.name == name)?, it))
-            }),
-        )
-    });
-    let mut errands = errands.peekable();
-    let width = match errands.peek() {
+    let started = Instant::now();
+    let results = &assignment.results;
+    let finished: HashSet<_> = results.borrow().outputs.iter().map(|(index, _)| *index).collect();
+    let tasks = chunk.tasks.iter().enumerate().filter(|(index, _)| !finished.contains(index));
+    let mut tasks = tasks.map(|(index, task)| (index, parse_task(plan, task))).peekable();
+    let concurrency = match tasks.peek() {
         Some((_, Some((action, RemoteTask::Function(_))))) => action.process_count(),
         _ => chunk.tasks.len().max(1),
     };
     // What is left when the results fill half of the payload goes back to the coordinator.
-    let (bytes, is_failing) = (Cell::new(harvest.borrow().output_bytes()), Cell::new(false));
-    let goes_on = || {
+    let output_bytes = Cell::new(results.borrow().output_bytes());
+    let is_failing = Cell::new(false);
+    let may_start_task = || {
         !assignment.cancel.is_cancelled()
             && !is_failing.get()
-            && bytes.get() < MAX_PAYLOAD_BYTES / 2
+            && output_bytes.get() < MAX_PAYLOAD_BYTES / 2
     };
-    let begun = stream::iter(errands).take_while(|_| future::ready(goes_on()));
-    let work = begun.for_each_concurrent(width, async |(index, errand)| {
-        let done = match errand {
-            Some((action, errand)) => hand.run(action, errand, &assignment.cancel).await,
+    let started_tasks = stream::iter(tasks).take_while(|_| future::ready(may_start_task()));
+    let work = started_tasks.for_each_concurrent(concurrency, async |(index, task)| {
+        let output = match task {
+            Some((action, task)) => executor.run(action, task, &assignment.cancel).await,
             None => Some(RemoteOutput::unavailable("its build of agac is not the coordinator's")),
         };
-        let Some(done) = done else { return };
-        if matches!(done, RemoteOutput::Unavailable(_)) {
+        let Some(output) = output else { return };
+        if matches!(output, RemoteOutput::Unavailable(_)) {
             is_failing.set(true);
         }
-        let done = to_raw_value(&done).and_then(|done| match done.get().len() {
-            size if size > MAX_PAYLOAD_BYTES => to_raw_value(&RemoteOutput::TooLarge),
-            size if size + bytes.get() > MAX_PAYLOAD_BYTES && chunk.tasks.len() > 1 => {
-                to_raw_value(&RemoteOutput::ChunkFull)
-            }
-            _ => Ok(done),
-        });
-        let done = done.unwrap_or_default();
-        bytes.set(bytes.get() + done.get().len());
-        harvest.send_modify(|harvest| {
-            harvest.outputs.push((index, done));
-            harvest.seconds = started.elapsed().as_secs_f64();
+        let output = encode_output(&output, output_bytes.get(), chunk.tasks.len());
+        output_bytes.set(output_bytes.get() + output.get().len());
+        results.send_modify(|results| {
+            results.outputs.push((index, output));
+            results.seconds = started.elapsed().as_secs_f64();
         });
     });
     work.await;
+}
+
+/// Parses one task of a chunk. Returns `None` if this build cannot read it or lacks its action.
+fn parse_task<'a>(plan: &'a Plan, json: &RawValue) -> Option<(&'a Action, RemoteTask)> {
+    let (name, task): (String, RemoteTask) = serde_json::from_str(json.get()).ok()?;
+    let action = plan.actions.iter().find(|action| action.name == name)?;
+    Some((action, task))
+}
+
+/// Serializes a task's output, or a marker in its place if it does not fit the chunk's payload, of
+/// which `used_bytes` are taken.
+fn encode_output(output: &RemoteOutput, used_bytes: usize, task_count: usize) -> Box<RawValue> {
+    let Ok(encoded) = to_raw_value(output) else { return Box::default() };
+    let size = encoded.get().len();
+    let marker = if size > MAX_PAYLOAD_BYTES {
+        RemoteOutput::TooLarge
+    } else if size + used_bytes > MAX_PAYLOAD_BYTES && task_count > 1 {
+        RemoteOutput::ChunkFull
+    } else {
+        return encoded;
+    };
+    to_raw_value(&marker).unwrap_or_default()
 }

@@ -14,7 +14,8 @@ use agac_base::field_path::is_within;
 use agac_lang::checks::VERDICT_KEY;
 use agac_llm::{Model, RunMode};
 
-/// A cap that suits the action's own replies must not cut off a judge's.
+/// The lowest `max_tokens` for a judge. A cap that suits the action's own replies must not cut off
+/// a judge's.
 const MIN_JUDGE_OUTPUT_TOKENS: u32 = 1024;
 
 pub(super) struct ChecksCompiler<'a> {

@@ -47,8 +47,9 @@ pub(super) fn compile(
     listed_count
 }
 
-/// Takes out the references after the first `listed` that hide nothing from the finished scope.
-/// The definition covers `drop`, so they would have finished records redone for nothing.
+/// Takes out the references after the first `listed_count` that hide nothing from the finished
+/// scope. The action's definition digest covers `drop`, so they would have finished records redone
+/// for nothing.
 pub(super) fn prune_unused(scope: &mut ContextScope, listed_count: usize) {
     for dropped in scope.drop.split_off(listed_count) {
         if hides_any_field(scope, &dropped) {

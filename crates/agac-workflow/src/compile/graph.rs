@@ -11,10 +11,11 @@ use crate::config::{
 };
 use agac_base::diagnostic::{Code, Finding, Findings, Span, SpannedText, unknown_name_hint};
 
-/// Actions go by their index in [`WorkflowConfig::actions`].
+/// The dependencies between actions, which go by their index in [`WorkflowConfig::actions`].
 pub(super) struct DependencyGraph<'a> {
     workflow: &'a WorkflowConfig,
-    /// An action's name gives itself; a versioned action's written name gives all its versions.
+    /// The actions that each name stands for. The written name of an action with `versions` stands
+    /// for all of them.
     indexes_by_name: HashMap<String, Vec<usize>>,
     /// The dependencies of each action, each with the place where it is written.
     needs: Vec<Vec<(usize, &'a Span)>>,

@@ -16,6 +16,8 @@ use agac_base::diagnostic::{Code, Finding, Span, closest_name, quoted_list, unkn
 use agac_base::field_path::is_within;
 
 const BUILT_IN_NAMESPACES: [&str; 4] = ["source", "seed", "version", "workflow"];
+/// The built-in namespaces that hold nothing of a record.
+pub(super) const NON_RECORD_NAMESPACES: [&str; 3] = ["seed", "version", "workflow"];
 
 /// The names of a workflow as one of its actions sees them.
 pub(super) struct NameResolver<'a> {

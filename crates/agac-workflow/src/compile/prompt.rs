@@ -7,7 +7,7 @@ use std::ops::Range;
 
 use serde_json::Value;
 
-use super::name_resolver::{NameResolver, ResolveResult};
+use super::name_resolver::{NON_RECORD_NAMESPACES, NameResolver, ResolveResult};
 use super::references::add_reference;
 use super::scope::retain_used_seeds;
 use crate::config::PromptText;
@@ -76,12 +76,13 @@ impl PromptCompiler<'_> {
         }
     }
 
-    /// Warns if nothing of the record reaches the model, by the prompt, the context or an attachment.
+    /// Warns if nothing of the record reaches the model by the prompt, the context or an
+    /// attachment.
     fn warn_if_record_is_unseen(&mut self, reads: &[TemplateRead]) {
         let action = self.resolver.action;
         let reads_record = reads.iter().any(|read| {
             let name = read.path[0].as_str();
-            !["seed", "version", "workflow"].contains(&name)
+            !NON_RECORD_NAMESPACES.contains(&name)
                 && !self.resolver.version_variables.contains_key(name)
         });
         let has_attachments =

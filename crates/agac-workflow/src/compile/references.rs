@@ -8,8 +8,8 @@ use super::name_resolver::{NameResolver, ResolveResult};
 use crate::plan::{ContextScope, FieldRef};
 
 /// Resolves `namespace.field` or `namespace.*` to one reference, or to one for each version of an
-/// action. `default` stands in for a missing value, and `undeclared_severity` is the severity of naming a field
-/// that the namespace does not declare.
+/// action. `default` stands in for a missing value, and `undeclared_severity` is the severity of
+/// naming a field that the namespace does not declare.
 pub(super) fn resolve_reference(
     resolver: &NameResolver,
     text: &SpannedText,

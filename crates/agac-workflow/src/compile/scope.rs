@@ -3,7 +3,7 @@
 
 use serde_json::Value;
 
-use super::name_resolver::NameResolver;
+use super::name_resolver::{NON_RECORD_NAMESPACES, NameResolver};
 use super::references::{add_reference, dropped_but_read_error, is_any_dropped, resolve_reference};
 use crate::config::{FlowGate, WorkConfig};
 use crate::plan::{ContextScope, FieldRef};
@@ -64,7 +64,7 @@ pub(super) fn compile_attachments(
             SpannedText { value: optional.unwrap_or(&text.value).into(), span: text.span.clone() };
         let is_record_field = |reference: &FieldRef| {
             !reference.path.is_empty()
-                && !["seed", "version", "workflow"].contains(&reference.namespace.as_str())
+                && !NON_RECORD_NAMESPACES.contains(&reference.namespace.as_str())
                 && !resolver.is_state_namespace(&reference.namespace)
         };
         let default = optional.map(|_| Value::Null);

@@ -1,7 +1,7 @@
 //! Finds which keys of the run's state an action reads, and checks that a run-level action, which
 //! runs once for the whole run, reads nothing of a record.
 
-use super::name_resolver::NameResolver;
+use super::name_resolver::{NON_RECORD_NAMESPACES, NameResolver};
 use crate::plan::{ActionWork, ContextScope, FieldRef, Guard};
 use agac_base::diagnostic::{Code, Findings};
 
@@ -27,9 +27,8 @@ pub(super) fn collect_state_reads(
 }
 
 fn check_reads_no_record(resolver: &NameResolver, scope: &ContextScope, findings: &mut Findings) {
-    let is_run_wide = |name: &str| {
-        ["seed", "version", "workflow"].contains(&name) || resolver.is_state_namespace(name)
-    };
+    let is_run_wide =
+        |name: &str| NON_RECORD_NAMESPACES.contains(&name) || resolver.is_state_namespace(name);
     let mut namespaces = scope_references(scope).map(|reference| &reference.namespace);
     let Some(namespace) = namespaces.find(|namespace| !is_run_wide(namespace)) else { return };
     let action = resolver.action;

@@ -15,8 +15,8 @@ struct LinkedAction<'a> {
     name: &'a SpannedText,
 }
 
-/// Checks the workflow's links. Returns what each linked action yields, by name, so that reads of it
-/// are checked like any other.
+/// Checks the workflow's links. Returns what each linked action yields, by name, so that reads of
+/// it are checked like any other.
 pub(super) fn check_links(
     project: &Project,
     workflow: &WorkflowConfig,

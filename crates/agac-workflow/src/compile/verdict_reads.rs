@@ -19,7 +19,8 @@ pub(super) struct VerdictReadDetector<'a> {
     fields: Vec<String>,
     /// Whether a prompt or a scope needs all of `fields` to tell the verdict.
     needs_all_fields: bool,
-    /// Whether the namespaces also hold the work, so that a wildcard is no sign of reading a verdict.
+    /// Whether the namespaces also hold the work, so that a wildcard is no sign of reading a
+    /// verdict.
     includes_work_output: bool,
 }
 

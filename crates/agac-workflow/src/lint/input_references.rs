@@ -39,8 +39,7 @@ pub(super) fn collect(plan: &Plan, configs: &ActionConfigsByName) -> Vec<InputFi
     // For each action, whether its rows come from another workflow.
     let mut has_upstream_rows = Vec::new();
     for action in &plan.actions {
-        let any_dependency =
-            |flags: &[bool]| action.needs.iter().any(|&requirement| flags[requirement]);
+        let any_dependency = |flags: &[bool]| action.needs.iter().any(|&need| flags[need]);
         let is_below_condition = any_dependency(&is_selective);
         let is_below_upstream = any_dependency(&has_upstream_rows);
         let has_condition = action.guard.is_some() || matches!(action.work, ActionWork::Route(_));

@@ -141,7 +141,7 @@ fn action_usage_infos(workflow: &WorkflowConfig, plan: &Plan) -> Vec<ActionUsage
     plan.actions.iter().map(usage_info).collect()
 }
 
-/// Whether a line of YAML, Jinja or code seems to name the item. A bare word is not enough for a
+/// Whether a line of YAML, Jinja or code seems to name the asset. A bare word is not enough for a
 /// schema or a branch, since actions often have the same names.
 fn line_names_asset(line: &str, asset: &ProjectAsset) -> bool {
     let (name, keys): (_, &[&str]) = match asset {

@@ -51,7 +51,8 @@ pub struct Action {
     /// The condition on which a record leaves its loop after this action. Only the `result` action
     /// of a loop's round has one.
     pub until: Option<Expr>,
-    /// The reviews and loops whose verdict stops a record here, since no action on its way reads it.
+    /// The reviews and loops whose verdict stops a record here, since no action on its way reads
+    /// it.
     pub required_verdicts: Vec<RequiredVerdict>,
     pub scope: ContextScope,
     pub work: ActionWork,

@@ -27,7 +27,7 @@ pub struct RepromptPolicy {
     /// What happens after the last attempt. It is `None` if the action has no `reprompt` block, and
     /// the record then fails.
     pub on_exhausted: Option<OnExhausted>,
-    /// Whether the model is asked to reflect on its failed reply.
+    /// Whether the feedback also tells the model to work out its mistake.
     pub reflect: bool,
     /// The first failed attempt that gets a critique.
     pub critique_from_attempt: Option<u32>,

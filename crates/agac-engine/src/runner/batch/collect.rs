@@ -1,6 +1,9 @@
-//! Looks at open batches, and stores the results of those that have ended.
+//! Polls the vendor for the open batches of model calls, and stores the results of those that have
+//! ended. A request that gets no result goes back to the outbox, the store's queue of unsent
+//! requests, or is stored as failed.
 
-use super::{BatchError, BatchRoundOutcome, BatchRunner};
+use super::batch_runner::BatchRunner;
+use super::outcome::{BatchError, BatchRoundOutcome};
 use crate::actions::RunStop;
 use crate::event::Event;
 use crate::output::format::{number, pluralize};
@@ -13,85 +16,86 @@ use agac_llm::batch::{
 #[derive(PartialEq, Eq)]
 enum BatchReadOutcome {
     Complete,
-    /// Errors are missing. They cost nothing, so they are not waited for long.
+    /// Some errors are missing. They cost nothing, so they are not waited for long.
     MissingErrors,
     MissingAnswers,
-    /// There is no file yet, or its download broke off.
+    /// There is no file of results yet, or its download broke off.
     Unfinished,
-    /// They are those of someone else's batch.
+    /// The results are those of someone else's batch, whose id was wrongly guessed to be ours.
     WrongBatch,
 }
 
 impl BatchRunner<'_> {
+    /// Brings every open batch up to date.
     pub(super) async fn collect_batches(&mut self) -> Result<BatchRoundOutcome, RunStop> {
-        let (mut errand, mut halt) = (BatchRoundOutcome::default(), None);
+        let mut outcome = BatchRoundOutcome::default();
+        let mut fatal_error = None;
         for mut batch in self.store.open_batches().map_err(RunStop::Fatal)? {
             match self.retrieve_batch(&mut batch).await {
-                Ok(()) => errand.has_progress |= !batch.state.is_open(),
+                Ok(()) => outcome.has_progress |= !batch.state.is_open(),
                 Err(BatchError::Transient(reason)) => {
-                    let (name, action) = (batch.name(), &batch.action);
-                    let trouble =
-                        format!("cannot collect batch {name} of `{action}` yet: {reason}");
-                    (self.events)(Event::Warning(trouble.clone()));
-                    errand.error = Some(trouble);
+                    let message = format!(
+                        "cannot collect batch {} of `{}` yet: {reason}",
+                        batch.name(),
+                        batch.action
+                    );
+                    (self.events)(Event::Warning(message.clone()));
+                    outcome.error = Some(message);
                 }
-                // The other batches' results are safer in the store.
-                Err(BatchError::Stop(RunStop::Vendor(first))) => halt = halt.or(Some(first)),
+                // The other batches are still collected, since their results are safer in the
+                // store.
+                Err(BatchError::Stop(RunStop::Vendor(error))) => {
+                    fatal_error = fatal_error.or(Some(error));
+                }
                 Err(BatchError::Stop(stop)) => return Err(stop),
             }
         }
-        halt.map_or(Ok(errand), |halt| Err(RunStop::Vendor(halt)))
+        match fatal_error {
+            Some(error) => Err(RunStop::Vendor(error)),
+            None => Ok(outcome),
+        }
     }
 
-    /// Asks for the status, and changes nothing.
+    /// Asks the vendor for a batch's status, and changes nothing.
     pub async fn fetch_status(&self, batch: &Batch) -> Result<BatchJob, BatchError> {
         Ok(self.batch_client(&batch.action, &batch.account)?.poll_status(batch).await?)
     }
 
     /// Brings one open batch up to date. It stays open if it is still under way.
     pub async fn retrieve_batch(&mut self, batch: &mut Batch) -> Result<(), BatchError> {
-        let desk = self.batch_client(&batch.action, &batch.account)?;
+        let client = self.batch_client(&batch.action, &batch.account)?;
         let mut attempt = 0;
         loop {
             let age = batch.age().try_into().unwrap_or_default();
+            let was_denied = false;
             if batch.state == BatchState::Unconfirmed
-                && !self.confirm_submission(&desk, batch, age, false).await?
+                && !self.confirm_submission(&client, batch, age, was_denied).await?
             {
                 // It is gone from the store; the caller only needs to see that it is not open.
                 batch.state = BatchState::Abandoned;
                 return Ok(());
             }
-            let mut job = desk.poll_status(batch).await?;
-            batch.poll_count += 1;
-            if batch.status.replace(job.status.clone()).as_ref() != Some(&job.status)
-                && job.final_status.is_none()
-            {
-                self.print_note(format!(
-                    "Batch {} of {} is {}",
-                    batch.name(),
-                    batch.action,
-                    job.status
-                ));
-            }
+            let mut job = self.poll_batch(&client, batch).await?;
             if job.final_status.is_none() {
                 return Ok(self.store.save_batch(batch)?);
             }
-            let mut halt = None;
-            let reading = self.read_results(&desk, batch, &mut job, &mut halt).await;
+            let mut fatal_error = None;
+            let read_outcome = self.read_results(&client, batch, &mut job, &mut fatal_error).await;
             self.store.save_batch(batch)?;
             attempt += 1;
-            let is_last = attempt >= desk.model().retry.attempts;
-            let trouble = match reading? {
+            let is_last_attempt = attempt >= client.model().retry.attempts;
+            let message = match read_outcome? {
                 BatchReadOutcome::Complete => None,
                 BatchReadOutcome::WrongBatch => {
                     batch.wrong_guesses.extend(batch.id.take());
-                    (batch.state, batch.is_id_guessed, attempt) =
-                        (BatchState::Unconfirmed, false, 0);
+                    batch.state = BatchState::Unconfirmed;
+                    batch.is_id_guessed = false;
+                    attempt = 0;
                     self.store.save_batch(batch)?;
                     continue;
                 }
-                _ if !is_last => {
-                    self.sleep(desk.backoff(attempt)).await?;
+                _ if !is_last_attempt => {
+                    self.sleep(client.backoff(attempt)).await?;
                     continue;
                 }
                 BatchReadOutcome::MissingErrors => None,
@@ -106,39 +110,61 @@ impl BatchRunner<'_> {
                     self.abandon_hint()
                 )),
             };
-            return match trouble {
-                Some(trouble) => Err(BatchError::Transient(trouble)),
-                None => self.close_batch(&desk, batch, &job, halt),
+            return match message {
+                Some(message) => Err(BatchError::Transient(message)),
+                None => self.close_batch(&client, batch, &job, fatal_error),
             };
         }
     }
 
-    /// Reading the same results again stores nothing twice.
+    /// Asks the vendor for the status, notes it in `batch`, and tells the user if it has changed.
+    async fn poll_batch(
+        &self,
+        client: &BatchClient,
+        batch: &mut Batch,
+    ) -> Result<BatchJob, BatchError> {
+        let job = client.poll_status(batch).await?;
+        batch.poll_count += 1;
+        let previous = batch.status.replace(job.status.clone());
+        if previous.as_ref() != Some(&job.status) && job.final_status.is_none() {
+            self.print_note(format!(
+                "Batch {} of {} is {}",
+                batch.name(),
+                batch.action,
+                job.status
+            ));
+        }
+        Ok(job)
+    }
+
+    /// Downloads and stores the results of a batch that has ended. Reading the same results again
+    /// stores nothing twice. The first result that must stop the run is put in `fatal_error`.
     async fn read_results(
         &mut self,
-        desk: &BatchClient,
+        client: &BatchClient,
         batch: &mut Batch,
         job: &mut BatchJob,
-        halt: &mut Option<FatalError>,
+        fatal_error: &mut Option<FatalError>,
     ) -> Result<BatchReadOutcome, BatchError> {
-        let (label, has_results) = (batch.label.clone(), job.has_results());
-        let mut results = desk.result_reader(&label, job);
+        let label = batch.label.clone();
+        let has_results = job.has_results();
+        let mut results = client.result_reader(&label, job);
         loop {
             let group = results.next_group().await?;
             if group.is_empty() {
                 break;
             }
-            for (_, returned) in &group {
-                if let BatchCallOutcome::Fatal(first) = returned {
-                    halt.get_or_insert_with(|| first.clone());
+            for (_, outcome) in &group {
+                if let BatchCallOutcome::Fatal(error) = outcome {
+                    fatal_error.get_or_insert_with(|| error.clone());
                 }
             }
             batch.is_id_guessed = false;
-            self.store_results(desk, Some(batch), group)?;
+            self.store_results(client, Some(batch), group)?;
         }
         let is_short = results.own_count < job.succeeded + job.failed;
-        let is_complete =
-            job.final_status == Some(BatchFinalStatus::Completed) && !desk.model().vendor.is_fake();
+        let is_complete = job.final_status == Some(BatchFinalStatus::Completed)
+            && !client.model().vendor.is_fake();
         let has_answers = job.succeeded > 0 || is_complete && job.failed == 0;
         Ok(if batch.is_id_guessed && results.foreign_count > 0 {
             BatchReadOutcome::WrongBatch
@@ -157,40 +183,61 @@ impl BatchRunner<'_> {
         })
     }
 
-    /// After a halt or a full queue, the requests that are left go back to the outbox unharmed.
+    /// Marks a batch as ended, and stores a failure for each request that got no result. After a
+    /// fatal error or a full queue, those requests go back to the outbox instead.
     fn close_batch(
         &mut self,
-        desk: &BatchClient,
+        client: &BatchClient,
         batch: &mut Batch,
         job: &BatchJob,
-        halt: Option<FatalError>,
+        fatal_error: Option<FatalError>,
     ) -> Result<(), BatchError> {
-        let is_crowded = job.final_status == Some(BatchFinalStatus::QueueFull);
-        let can_wait = is_crowded && (batch.request_count > 1 || !batch.was_only_open_batch);
-        while halt.is_none() && !can_wait {
-            let left = self.store.unanswered_requests(batch)?;
-            if left.is_empty() {
-                break;
-            }
-            let results =
-                left.iter().map(|it| (it.id, desk.missing_request_outcome(job, &it.body)));
-            self.store_results(desk, Some(batch), results)?;
+        let is_queue_full = job.final_status == Some(BatchFinalStatus::QueueFull);
+        let may_fit_later =
+            is_queue_full && (batch.request_count > 1 || !batch.was_only_open_batch);
+        let requeues = fatal_error.is_some() || may_fit_later;
+        if !requeues {
+            self.fail_unanswered_requests(client, batch, job)?;
         }
-        batch.state = if is_crowded { BatchState::QueueFull } else { BatchState::Collected };
+        batch.state = if is_queue_full { BatchState::QueueFull } else { BatchState::Collected };
         self.store.save_batch(batch)?;
-        if let Some(purse) = &mut self.budget {
-            purse.release(batch);
+        if let Some(budget) = &mut self.budget {
+            budget.release(batch);
         }
-        let (name, action, requests) = (batch.name(), &batch.action, batch.request_count as u64);
-        self.print_note(match is_crowded {
-            true => format!("Batch {name} of {action} found the vendor's queue full"),
-            false => format!(
+        let name = batch.name();
+        let action = &batch.action;
+        self.print_note(if is_queue_full {
+            format!("Batch {name} of {action} found the vendor's queue full")
+        } else {
+            format!(
                 "Collected batch {name} of {action} ({}): {} of {} answered",
                 job.status,
                 number(batch.answered_count),
-                pluralize(requests, "request")
-            ),
+                pluralize(batch.request_count as u64, "request")
+            )
         });
-        halt.map_or(Ok(()), |halt| Err(halt.into()))
+        match fatal_error {
+            Some(error) => Err(error.into()),
+            None => Ok(()),
+        }
+    }
+
+    fn fail_unanswered_requests(
+        &mut self,
+        client: &BatchClient,
+        batch: &mut Batch,
+        job: &BatchJob,
+    ) -> Result<(), BatchError> {
+        // The store hands the requests out a page at a time.
+        loop {
+            let requests = self.store.unanswered_requests(batch)?;
+            if requests.is_empty() {
+                return Ok(());
+            }
+            let results = requests
+                .iter()
+                .map(|request| (request.id, client.missing_request_outcome(job, &request.body)));
+            self.store_results(client, Some(batch), results)?;
+        }
     }
 }

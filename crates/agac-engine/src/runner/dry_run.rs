@@ -1,4 +1,5 @@
-//! Goes through a run on a scratch copy of the store, asking no model and calling no tool.
+//! The dry run behind `agac plan`: goes through a run on a temporary copy of the store, asking no
+//! model and calling no tool.
 
 use anyhow::{Context, Result, bail};
 use tokio_util::sync::CancellationToken;
@@ -15,8 +16,8 @@ use agac_base::scratch::ScratchDir;
 use agac_store::sqlite::{SpendingGroup, StoreLocation};
 use agac_workflow::plan::Plan;
 
-/// What would have taken a call or a tool is left parked. With the report come the calls of earlier
-/// runs. `None` if it was interrupted.
+/// Returns the report on the dry run, in which a task that would need a call or a tool is left
+/// waiting, together with what earlier runs spent. Returns `None` if it was interrupted.
 pub fn dry_run(
     context: &ProjectContext,
     plan: &Plan,
@@ -27,12 +28,13 @@ pub fn dry_run(
 ) -> Result<Option<(RunReport, Vec<SpendingGroup>)>> {
     let scratch = ScratchDir::new_in(&plan.environment.temp_dir())
         .context("cannot make a temporary folder")?;
-    let (copy, terms) = (StoreLocation::new(scratch.path(), &plan.name), RunOptions::default());
+    let copy = StoreLocation::new(scratch.path(), &plan.name);
+    let options = RunOptions::default();
     StoreLocation::new(&plan.io_dir, &plan.name).copy_to(&copy)?;
-    let mut runner = WorkflowRunner::open_at(context, &copy, plan, &terms, events, interrupt)?;
-    let saved =
+    let mut runner = WorkflowRunner::open_at(context, &copy, plan, &options, events, interrupt)?;
+    let cache_policy =
         ApiCachePolicy { may_resume: !matches!(redo, RedoRequest::Everything), may_replace: false };
-    if !runner.stage_input(settings, saved)? {
+    if !runner.stage_input(settings, cache_policy)? {
         return Ok(None);
     }
     runner.warn_of_failed_inputs()?;
@@ -41,9 +43,10 @@ pub fn dry_run(
     runner.request_redo(redo, settings)?;
     runner.init_run_state()?;
     runner.mark_outdated()?;
-    match runner.execute(store.begin_invocation("plan")?, settings, None)? {
+    let invocation = store.begin_invocation("plan")?;
+    match runner.execute(invocation, settings, None)? {
         Ok(()) | Err(RunStop::Cancelled) => {}
-        Err(RunStop::Vendor(halt)) => bail!(UserError::from(halt)),
+        Err(RunStop::Vendor(error)) => bail!(UserError::from(error)),
         Err(RunStop::Fatal(error)) => return Err(error),
     }
     let mut report = match runner.report_within_limits(settings)? {

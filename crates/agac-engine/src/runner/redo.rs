@@ -1,4 +1,5 @@
-//! Picks finished work to pay for again.
+//! Marks finished tasks to be done again with new model calls, when a command asks for that. A task
+//! is the work of one action on one record, and a row tree holds one input row with all its tasks.
 
 use std::collections::HashSet;
 use std::sync::Arc;
@@ -22,7 +23,7 @@ use agac_workflow::plan::ActionId;
 pub enum RedoRequest {
     Nothing,
     Everything,
-    /// All that the marked actions did.
+    /// All that the marked actions did. The flags are indexed by action id.
     Actions(Vec<bool>),
     /// What the `redone` actions did for the records that match at one of `actions`.
     Records {
@@ -32,29 +33,31 @@ pub enum RedoRequest {
     },
 }
 
+/// Picks the records to redo. A record must meet both parts.
 #[derive(Default)]
 pub struct RedoFilter {
-    /// Every field in it starts with a namespace.
+    /// The `--where` condition, in which every field starts with a namespace.
     pub condition: Option<Expr>,
+    /// The ids of the records, or of those that they were split from.
     pub records: Option<HashSet<Uuid>>,
 }
 
 impl RedoFilter {
-    /// The ids under which the matching records came to one of `actions`.
+    /// Returns the ids under which the matching records of `tree` came to one of `actions`.
     pub fn matching_guids(
         &self,
-        family: &RowTree,
+        tree: &RowTree,
         graph: &WorkflowGraph,
         actions: &[ActionId],
     ) -> Result<IndexSet<Uuid>> {
         let mut found = IndexSet::new();
         for node in actions.iter().map(|&id| &graph.nodes[id]) {
-            let mut made = family.records(node).peekable();
-            for step in family.steps(node) {
+            let mut records = tree.records(node).peekable();
+            for step in tree.steps(node) {
                 let Some(input) = step.join_result.input() else { continue };
-                let own = || made.next_if(|record| Arc::ptr_eq(&record.input, input));
-                let own: Vec<_> = std::iter::from_fn(own).collect();
-                if step.task.is_some() && self.is_match(input, &own)? {
+                let is_of_input = |record: &&Arc<Record>| Arc::ptr_eq(&record.input, input);
+                let outputs: Vec<_> = std::iter::from_fn(|| records.next_if(is_of_input)).collect();
+                if step.task.is_some() && self.is_match(input, &outputs)? {
                     found.insert(input.identity.guid);
                 }
             }
@@ -62,34 +65,34 @@ impl RedoFilter {
         Ok(found)
     }
 
-    /// `own` is what the action made of `input`.
-    fn is_match(&self, input: &ActionInput, own: &[&Arc<Record>]) -> Result<bool> {
-        let named = self.records.as_ref().is_none_or(|guids| {
-            let mut ids = input.guids().chain(own.iter().map(|record| record.identity.guid));
+    /// Whether the filter takes `input`, of which an action made `outputs`.
+    fn is_match(&self, input: &ActionInput, outputs: &[&Arc<Record>]) -> Result<bool> {
+        let is_named = self.records.as_ref().is_none_or(|guids| {
+            let mut ids = input.guids().chain(outputs.iter().map(|record| record.identity.guid));
             ids.any(|guid| guids.contains(&guid))
         });
-        let Some(condition) = self.condition.as_ref().filter(|_| named) else { return Ok(named) };
+        if !is_named {
+            return Ok(false);
+        }
+        let Some(condition) = &self.condition else { return Ok(true) };
         let holds = |record: Option<&Record>| {
-            let holds = condition.evaluate(&|name| match record {
+            let result = condition.evaluate(&|name| match record {
                 Some(record) if record.node.name == name => Some(record.value()),
                 _ => input.namespace(name),
             });
-            holds.map_err(|error| {
-                anyhow::anyhow!(
-                    UserError::invalid(format!(
-                        "--where cannot be tested on record {}: {error}",
-                        input.identity.guid
-                    ))
-                    .with_hint("fix the value, or rule it out with `!=` and `AND`")
-                )
+            result.map_err(|error| {
+                let message =
+                    format!("--where cannot be tested on record {}: {error}", input.identity.guid);
+                let hint = "fix the value, or rule it out with `!=` and `AND`";
+                anyhow::anyhow!(UserError::invalid(message).with_hint(hint))
             })
         };
-        for record in own {
+        for record in outputs {
             if holds(Some(record))? {
                 return Ok(true);
             }
         }
-        Ok(own.is_empty() && holds(None)?)
+        Ok(outputs.is_empty() && holds(None)?)
     }
 }
 
@@ -104,12 +107,12 @@ impl WorkflowRunner<'_> {
             RedoRequest::Actions(redone) | RedoRequest::Records { redone, .. } => redone,
         };
         let nodes: Vec<_> = graph.nodes.iter().filter(|node| redone[node.id]).collect();
-        let trial_rows = self.rows_within_limits(settings)?;
+        let limited_rows = self.rows_within_limits(settings)?;
         store.clear_outstanding_chunks()?;
 
         if let RedoRequest::Records { actions, narrowing, .. } = redo {
             let mut tasks = self.matching_tasks(actions, narrowing, &nodes)?;
-            tasks.retain(|key| trial_rows.as_ref().is_none_or(|rows| rows.contains(&key.row)));
+            tasks.retain(|key| limited_rows.as_ref().is_none_or(|rows| rows.contains(&key.row)));
             if tasks.is_empty() {
                 (self.events)(Event::Warning("no stored record matches, so none is redone".into()));
             }
@@ -117,29 +120,32 @@ impl WorkflowRunner<'_> {
         }
         let names: Vec<_> = nodes.iter().map(|node| node.name.as_str()).collect();
         // Open batches and run-level work serve the rows past a limit too.
-        if trial_rows.is_none() {
+        if limited_rows.is_none() {
             if matches!(redo, RedoRequest::Everything) {
                 self.abandon_batches(AbandonMode::UnlessRefused)?;
             }
             self.request_redo_of_run_tasks(|name| names.contains(&name))?;
         }
-        let rows: Option<Vec<_>> = trial_rows.map(Vec::from_iter);
+        let rows: Option<Vec<_>> = limited_rows.map(Vec::from_iter);
         store.request_redo_of_actions(&names, rows.as_deref())
     }
 
-    /// The tasks of `redone` for the records that match at one of `actions`.
+    /// Returns the tasks of `redone` for the records that match at one of `actions`.
     fn matching_tasks(
         &self,
         actions: &[ActionId],
-        narrowing: &RedoFilter,
+        filter: &RedoFilter,
         redone: &[&Arc<ActionNode>],
     ) -> Result<Vec<TaskKey>> {
         let mut tasks = Vec::new();
-        for family in self.store.resolved_row_trees(&self.graph)? {
-            let family = family?;
-            let guids = narrowing.matching_guids(&family, &self.graph, actions)?;
-            for node in redone.iter().filter(|_| !guids.is_empty()) {
-                let done = family.steps(node).iter().filter(|step| step.task.is_some());
+        for tree in self.store.resolved_row_trees(&self.graph)? {
+            let tree = tree?;
+            let guids = filter.matching_guids(&tree, &self.graph, actions)?;
+            if guids.is_empty() {
+                continue;
+            }
+            for node in redone {
+                let done = tree.steps(node).iter().filter(|step| step.task.is_some());
                 let inputs = done.filter_map(|step| step.join_result.ready_input());
                 let inputs = inputs.filter(|input| input.guids().any(|id| guids.contains(&id)));
                 tasks.extend(inputs.map(|input| TaskKey::new(node, input)));
@@ -150,21 +156,21 @@ impl WorkflowRunner<'_> {
 
     /// Asks for new answers to what the chosen actions did once for the whole run.
     pub(super) fn request_redo_of_run_tasks(&self, is_chosen: impl Fn(&str) -> bool) -> Result<()> {
-        let mut course: RunState = self.store.load_setting()?;
+        let mut run_state: RunState = self.store.load_setting()?;
         let invocation = self.store.next_invocation_id()?;
-        for (_, deed) in course.run_tasks.iter_mut().filter(|(name, _)| is_chosen(name)) {
-            deed.redo.get_or_insert(invocation);
+        for (_, task) in run_state.run_tasks.iter_mut().filter(|(name, _)| is_chosen(name)) {
+            task.redo.get_or_insert(invocation);
         }
-        self.store.save_setting(&course)
+        self.store.save_setting(&run_state)
     }
 
-    /// Takes back the requests of `invocation` that it has not met.
+    /// Takes back the requests for new answers that `invocation` made and has not met.
     pub(super) fn withdraw_redo(&self, invocation: InvocationId) -> Result<()> {
-        let mut course: RunState = self.store.load_setting()?;
-        for deed in course.run_tasks.values_mut() {
-            deed.redo = deed.redo.filter(|requested| *requested != invocation);
+        let mut run_state: RunState = self.store.load_setting()?;
+        for task in run_state.run_tasks.values_mut() {
+            task.redo = task.redo.filter(|requested| *requested != invocation);
         }
-        self.store.save_setting(&course)?;
+        self.store.save_setting(&run_state)?;
         self.store.withdraw_redo(invocation)
     }
 }

@@ -1,0 +1,169 @@
+//! The [`BatchRunner`], with what submitting and collecting batches of model calls have in common:
+//! finding the vendor's client, storing results, and giving a batch up.
+
+use std::time::Duration;
+
+use agac_llm::batch::{Batch, BatchAccount, BatchCallOutcome, BatchClient, BatchState};
+use agac_llm::{CallTotals, FatalError, FatalErrorKind, Transport};
+use agac_store::sqlite::{OutboxResult, Store};
+use agac_workflow::plan::{Action, Plan};
+use anyhow::Result;
+use tokio_util::sync::CancellationToken;
+
+use super::budget::BatchBudget;
+use super::outcome::BatchError;
+use crate::actions::RunStop;
+use crate::event::{Event, EventSink, notices_to};
+
+/// Submits a run's batches and collects their results.
+pub struct BatchRunner<'a> {
+    /// The workflow's plan. It is `None` while the workflow's files are broken, which keeps no
+    /// batch from being collected.
+    plan: Option<&'a Plan>,
+    pub(super) store: &'a Store,
+    transport: Transport,
+    pub(super) events: EventSink,
+    stop: CancellationToken,
+    invocation: i64,
+    pub(super) budget: Option<BatchBudget<'a>>,
+    /// The usage and cost of the answers that it has collected.
+    pub spent: CallTotals,
+}
+
+/// Which open batches to give up.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum AbandonMode {
+    Always,
+    /// A batch stays open if an error, such as a bad key, would also keep it from being replaced.
+    UnlessRefused,
+}
+
+impl<'a> BatchRunner<'a> {
+    /// Creates a runner with no budget. The calls that it collects are stored under `invocation`.
+    pub fn new(
+        plan: Option<&'a Plan>,
+        store: &'a Store,
+        invocation: i64,
+        events: EventSink,
+        stop: CancellationToken,
+    ) -> Self {
+        let transport = Transport::new(notices_to(events.clone()), stop.clone());
+        let spent = CallTotals::default();
+        Self { plan, store, transport, events, stop, invocation, budget: None, spent }
+    }
+
+    /// Returns a client for the vendor account that a batch of `action` belongs to. It prefers the
+    /// settings of that action's model.
+    pub(super) fn batch_client(
+        &self,
+        action: &str,
+        account: &BatchAccount,
+    ) -> Result<BatchClient, BatchError> {
+        let actions = || self.plan.into_iter().flat_map(|plan| &plan.actions);
+        let named_action_first = actions().filter(|other| other.name == action).chain(actions());
+        let mut models: Vec<_> = named_action_first.flat_map(Action::models).collect();
+        models.sort_by_key(|model| !model.is_batched());
+        // The workflow may have moved on to a vendor with another key.
+        let model = account.resolve_model(models.into_iter())?;
+        let client = self.transport.client(&model).map_err(|error| {
+            BatchError::Transient(format!("{error:#}; or {}", self.abandon_hint()))
+        })?;
+        if client.endpoint() != account.endpoint {
+            return Err(BatchError::from(FatalError {
+                kind: FatalErrorKind::Misconfigured,
+                message: format!(
+                    "a batch of `{action}` is open at {}, but calls now go to {}",
+                    account.endpoint,
+                    client.endpoint()
+                ),
+                hint: format!("set the address back to collect it, or {}", self.abandon_hint()),
+            }));
+        }
+        Ok(BatchClient::new(client))
+    }
+
+    pub(super) fn abandon_hint(&self) -> String {
+        let workflow = self.plan.map_or("WORKFLOW", |plan| &plan.name);
+        format!("give it up with `agac retry -a {workflow} --abandon-in-flight`")
+    }
+
+    pub(super) fn print_note(&self, text: String) {
+        (self.events)(Event::Note(text));
+    }
+
+    /// Waits for `time`, unless the run is stopped first.
+    pub(super) async fn sleep(&self, time: Duration) -> Result<(), BatchError> {
+        let slept = self.stop.run_until_cancelled(tokio::time::sleep(time)).await;
+        slept.ok_or(BatchError::Stop(RunStop::Cancelled))
+    }
+
+    /// Stores the results of requests as calls, and adds the answers to the totals and the budget.
+    /// Each result comes with its request's id. `batch` is `None` for requests that were never
+    /// sent.
+    pub(super) fn store_results(
+        &mut self,
+        client: &BatchClient,
+        mut batch: Option<&mut Batch>,
+        results: impl IntoIterator<Item = (i64, BatchCallOutcome)>,
+    ) -> Result<()> {
+        let is_batched = true;
+        let outbox_results = results.into_iter().filter_map(|(request_id, outcome)| {
+            let (result, is_transient) = match outcome {
+                BatchCallOutcome::Answer(answer) => (Ok(answer), false),
+                BatchCallOutcome::Rejected(reason) => (Err(reason), false),
+                BatchCallOutcome::Retryable(reason) => (Err(reason), true),
+                BatchCallOutcome::Fatal(_) => return None,
+            };
+            let cost = result
+                .as_ref()
+                .ok()
+                .and_then(|answer| client.model().billed_cost(answer.usage, is_batched));
+            Some(OutboxResult { request_id, result, is_transient, cost })
+        });
+        let calls = self.store.store_outbox_results(
+            self.invocation,
+            batch.as_deref(),
+            outbox_results.collect(),
+        )?;
+        for call in calls {
+            let (Ok(answer), Some(batch)) = (call.result, &mut batch) else { continue };
+            let usage = answer.usage;
+            let cost = call.cost;
+            batch.answered_count += 1;
+            self.spent += CallTotals::from_call(usage, cost);
+            if let Some(budget) = &mut self.budget {
+                budget.charge_answer(batch, cost);
+            }
+            let mut actions = self.plan.into_iter().flat_map(|plan| &plan.actions);
+            if let Some(action) = actions.find(|action| action.name == call.action) {
+                (self.events)(Event::CallAnswered { action: action.id, usage, cost });
+            }
+        }
+        Ok(())
+    }
+
+    /// Asks the vendor to cancel a batch, and changes nothing in the store.
+    pub async fn cancel(&self, batch: &Batch) -> Result<(), BatchError> {
+        Ok(self.batch_client(&batch.action, &batch.account)?.cancel(batch).await?)
+    }
+
+    /// Gives up every open batch. Its vendor is asked to cancel it, but need not answer.
+    pub(super) async fn abandon_all(&self, mode: AbandonMode) -> Result<()> {
+        for batch in self.store.open_batches()? {
+            let cancelled = self.cancel(&batch).await;
+            if mode == AbandonMode::UnlessRefused && matches!(cancelled, Err(BatchError::Stop(_))) {
+                continue;
+            }
+            let is_cancelled = cancelled.is_ok();
+            let batch = Batch { state: BatchState::Abandoned, ..batch };
+            self.store.save_batch(&batch)?;
+            (self.events)(Event::Warning(format!(
+                "gave up batch {} of `{}`{}; the vendor may bill what it has answered",
+                batch.name(),
+                batch.action,
+                if is_cancelled { "" } else { ", which could not be cancelled" }
+            )));
+        }
+        Ok(())
+    }
+}

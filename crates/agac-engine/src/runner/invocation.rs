@@ -1,0 +1,164 @@
+//! The course of one invocation, which is one command's work on a workflow: it stages the input,
+//! marks what is outdated, does the work, updates `target/` and reports how that ended.
+
+use agac_base::diagnostic::quoted_list;
+use agac_llm::{FatalError, FatalErrorKind};
+use agac_store::record::{DispositionCounts, InvocationId, RunState};
+use agac_store::sqlite::StoreUpgradeState;
+use anyhow::Result;
+
+use super::listing::ApiCachePolicy;
+use super::{FinishedRun, RedoRequest, RunStatus, WorkflowRunner};
+use crate::actions::RunStop;
+use crate::event::Event;
+use crate::output::{ActionStatus, RunReport, TargetDir};
+use crate::scheduler::EngineSettings;
+
+impl WorkflowRunner<'_> {
+    /// Reads the input and does whatever is not done. The work that `redo` names gets new answers.
+    pub fn run(&self, settings: &EngineSettings, redo: &RedoRequest) -> Result<FinishedRun> {
+        self.check_open_files(settings)?;
+        let cache_policy = ApiCachePolicy {
+            may_resume: !matches!(redo, RedoRequest::Everything),
+            may_replace: true,
+        };
+        if !self.stage_input(settings, cache_policy)? {
+            let report = RunReport::load(&self.store, &self.graph)?;
+            return Ok(FinishedRun { report, vendor_error: None, status: RunStatus::Interrupted });
+        }
+        self.store.save_setting(&settings.limits)?;
+        self.store.start_tracking_changes(&self.graph)?;
+        self.request_redo(redo, settings)?;
+        self.init_run_state()?;
+        self.run_invocation("run", settings)
+    }
+
+    /// Works on the staged input, and records that in the store as an invocation of `command`.
+    pub(super) fn run_invocation(
+        &self,
+        command: &str,
+        settings: &EngineSettings,
+    ) -> Result<FinishedRun> {
+        let finished = self.execute_and_report(command, settings);
+        self.store.recover_if_deleted()?;
+        finished
+    }
+
+    fn execute_and_report(&self, command: &str, settings: &EngineSettings) -> Result<FinishedRun> {
+        let Self { plan, graph, store, .. } = self;
+        self.mark_outdated()?;
+        store.save_setting(graph)?;
+        let target = TargetDir::open(&plan.io_dir, store, graph)?;
+        let invocation = store.begin_invocation(command)?;
+        // These loops nest: reviews around batch rounds, around repeats for changed files.
+        let execute_once = || self.execute(invocation, settings, Some(&target));
+        let execute = || self.execute_until_files_stable(settings, execute_once);
+        let rounds = || self.run_rounds(invocation, &target, execute);
+        let earlier_batch_count = store.batches()?.len();
+        let result = self.run_with_reviews(settings, &target, rounds);
+        let failed_at_start =
+            self.failed_before_first_answer(invocation, &result, earlier_batch_count)?;
+        if failed_at_start {
+            self.withdraw_redo(invocation)?;
+        }
+        let vendor_error = match result {
+            Ok(()) | Err(RunStop::Cancelled) => None,
+            Err(RunStop::Vendor(vendor_error)) => Some(vendor_error),
+            Err(RunStop::Fatal(error)) => return Err(error),
+        };
+        let report = if failed_at_start {
+            RunReport::load(store, graph)?
+        } else {
+            target.sync_and_report()?
+        };
+        let mut report = self.narrow_report_to_limits(report, settings)?;
+        let run_state: RunState = store.load_setting()?;
+        if plan.is_stateful() && !failed_at_start && !run_state.is_being_redone() {
+            target.write_state(&run_state.state)?;
+        }
+        report.actions.retain(|action| settings.is_selected(action.node.id));
+        let status = self.run_status(&report, vendor_error.as_ref());
+        if matches!(status, RunStatus::Done | RunStatus::FailedRecords | RunStatus::Failed) {
+            self.warn_of_unwritten(&report.unwritten_files);
+        }
+        if matches!(status, RunStatus::Done | RunStatus::FailedRecords) {
+            self.clear_finished_marks(invocation, settings)?;
+        }
+        store.end_invocation(invocation, status.name())?;
+        Ok(FinishedRun { report, vendor_error, status })
+    }
+
+    /// Whether an error, such as a bad key, stopped the run before its first answer or batch. Such
+    /// a run leaves the earlier results and `target/` as they were.
+    fn failed_before_first_answer(
+        &self,
+        invocation: InvocationId,
+        result: &Result<(), RunStop>,
+        earlier_batch_count: usize,
+    ) -> Result<bool> {
+        Ok(matches!(result, Err(RunStop::Vendor(_) | RunStop::Fatal(_)))
+            && !self.store.has_answers_from(invocation)?
+            && self.store.batches()?.len() <= earlier_batch_count)
+    }
+
+    /// Clears the store's marks for redoing or retesting work, once an invocation has done all that
+    /// work.
+    fn clear_finished_marks(
+        &self,
+        invocation: InvocationId,
+        settings: &EngineSettings,
+    ) -> Result<()> {
+        if settings.is_limited() {
+            // The marks that are left lie past the limit.
+            return self.withdraw_redo(invocation);
+        }
+        if !settings.is_full_run() {
+            return Ok(());
+        }
+        self.store.finish_redo()?;
+        let upgrade: StoreUpgradeState = self.store.load_setting()?;
+        if upgrade.retests_guards {
+            self.store.save_setting(&StoreUpgradeState { retests_guards: false, ..upgrade })?;
+        }
+        Ok(())
+    }
+
+    fn warn_of_unwritten(&self, files: &[String]) {
+        if files.is_empty() || self.plan.is_stepped {
+            return;
+        }
+        (self.events)(Event::Warning(format!(
+            "this run has not written {} in target/, as an action failed or records are \
+             unfinished; `agac records` shows the results so far",
+            quoted_list(files.iter().map(String::as_str))
+        )));
+    }
+
+    pub(super) fn report_start(&self) -> Result<()> {
+        let rows = self.store.row_count()?;
+        let files = self.store.file_names()?.len();
+        (self.events)(Event::Started { rows, files });
+        Ok(())
+    }
+
+    pub(super) fn run_status(
+        &self,
+        report: &RunReport,
+        vendor_error: Option<&FatalError>,
+    ) -> RunStatus {
+        let is_running = false;
+        let has_failed_action =
+            report.actions.iter().any(|action| action.status(is_running) == ActionStatus::Failed);
+        let has_failures =
+            report.sum(DispositionCounts::failures) > 0 || !report.failed_inputs.is_empty();
+        match vendor_error.map(|error| &error.kind) {
+            Some(FatalErrorKind::Misconfigured) => RunStatus::Failed,
+            Some(FatalErrorKind::Quota) => RunStatus::OutOfQuota,
+            None if self.interrupt.is_cancelled() => RunStatus::Interrupted,
+            None if has_failed_action => RunStatus::Failed,
+            None if report.is_unfinished() => RunStatus::Waiting,
+            None if has_failures => RunStatus::FailedRecords,
+            None => RunStatus::Done,
+        }
+    }
+}

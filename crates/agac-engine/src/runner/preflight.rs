@@ -1,0 +1,79 @@
+//! Refuses staged input that the workflow cannot work on, before anything is spent: a field that an
+//! action needs and no row has, or a row that has no seed file to go with it.
+
+use anyhow::{Result, bail};
+
+use crate::actions::choose_seed;
+use agac_base::diagnostic::unknown_name_hint;
+use agac_base::error::UserError;
+use agac_base::field_path::exists;
+use agac_store::record::WorkflowGraph;
+use agac_store::sqlite::Store;
+use agac_workflow::plan::{Action, ActionWork, FieldRef, Plan};
+
+use super::{dropped_columns, guard_columns};
+
+pub(super) fn check(plan: &Plan, graph: &WorkflowGraph, store: &Store) -> Result<()> {
+    dropped_columns::check(plan, store)?;
+    guard_columns::check(plan, store)?;
+    check_rows(plan, graph, store)
+}
+
+/// Returns the input fields that every row must have, each with an action that observes it.
+fn required_fields<'a>(plan: &'a Plan, graph: &WorkflowGraph) -> Vec<(&'a Action, &'a FieldRef)> {
+    // Behind a guard or a router, a field may be one that only some rows are meant to have.
+    let has_condition =
+        |action: &&Action| action.guard.is_some() || matches!(action.work, ActionWork::Route(_));
+    let conditional = plan.actions.iter().filter(has_condition).map(|action| action.id);
+    let is_conditional = graph.with_descendants(conditional);
+    let mut fields = Vec::new();
+    for action in plan.actions.iter().filter(|action| !is_conditional[action.id]) {
+        let required = action.scope.observe.iter().filter(|reference| {
+            reference.namespace == "source"
+                && !reference.path.is_empty()
+                && reference.default.is_none()
+                && !action.scope.is_dropped("source", &reference.path)
+        });
+        fields.extend(required.map(|reference| (action, reference)));
+    }
+    fields
+}
+
+/// Checks that some row has each required field, and that every row chooses a seed file.
+fn check_rows(plan: &Plan, graph: &WorkflowGraph, store: &Store) -> Result<()> {
+    let mut unseen = required_fields(plan, graph);
+    let seeds: Vec<_> =
+        plan.actions.iter().flat_map(|action| &action.scope.per_record_seeds).collect();
+
+    let mut first_row = None;
+    for tree in store.row_trees(&WorkflowGraph::default())? {
+        if unseen.is_empty() && seeds.is_empty() {
+            break;
+        }
+        let row = tree?.row;
+        unseen.retain(|(_, reference)| !exists(row.data.value(), &reference.path));
+        if let Some(failure) =
+            seeds.iter().find_map(|seed| choose_seed(seed, row.data.value()).err())
+        {
+            let message = format!("{}, record {}: {}", row.file, row.guid, failure.reason());
+            bail!(UserError::invalid(message).with_hint(failure.hint.unwrap_or_default()));
+        }
+        first_row.get_or_insert(row);
+    }
+    if unseen.is_empty() {
+        return Ok(());
+    }
+    let Some(first_row) = first_row else { return Ok(()) };
+    let columns = first_row.data.value().as_object().into_iter().flatten().map(|(name, _)| &**name);
+    let problems = unseen.iter().map(|(action, reference)| {
+        let field = reference.path.join(".");
+        let fallback_hint = format!("add it to the input, or observe `source.{field}?`");
+        UserError::invalid(format!(
+            "`{}` observes `source.{field}`, which no input row has",
+            action.name
+        ))
+        .with_hint(unknown_name_hint(&field, columns.clone(), &fallback_hint))
+        .to_string()
+    });
+    bail!("{}", problems.collect::<Vec<_>>().join("\n\nerror: "))
+}
