@@ -1,4 +1,5 @@
-//! Finds where many parts of one text were written, without reading the text again for each.
+//! Maps ranges of a parsed string back to the file that it was written in. Quotes, escapes and
+//! indentation make the two differ. The text is indexed once, so that many lookups stay cheap.
 
 use std::cell::OnceCell;
 use std::collections::HashMap;
@@ -9,9 +10,10 @@ use agac_base::diagnostic::{Span, SpannedText};
 /// A shorter text is quicker to search than to index.
 const MIN_INDEXED_BYTES: usize = 2_000;
 
+/// Finds where parts of one text were written.
 pub struct TextLocator<'a> {
     text: &'a SpannedText,
-    /// The words of the value, and those of the text as it is written.
+    /// The words of the parsed value, and those of the text as it is written in the file.
     index: OnceCell<[WordOffsets<'a>; 2]>,
 }
 
@@ -23,7 +25,7 @@ impl<'a> TextLocator<'a> {
         Self { text, index: OnceCell::new() }
     }
 
-    /// As [`Text::locate`].
+    /// Returns the place in the file of a range of the value, as [`SpannedText::span_of`] does.
     pub(crate) fn locate(&self, part: Range<usize>) -> Span {
         let SpannedText { value, span } = self.text;
         if value.len() < MIN_INDEXED_BYTES {
@@ -38,7 +40,8 @@ impl<'a> TextLocator<'a> {
         }
     }
 
-    /// Looks for the same occurrence of the part's first word.
+    /// Returns the offset of `part` in the written text. If the part starts with the value's n-th
+    /// occurrence of a word, it is looked for at that word's n-th occurrence in the file.
     fn source_offset(&self, part: &Range<usize>) -> Option<usize> {
         let SpannedText { value, span } = self.text;
         let written = &span.file.text[span.range.clone()];

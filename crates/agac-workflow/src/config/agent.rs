@@ -1,68 +1,57 @@
-//! The settings of a `kind: agent` action.
+//! Reads the `agent` block of a `kind: agent` action: its tools, its system prompt and its limits.
 
-use super::action::{ActionConfig, ActionReader, SettingLayers};
-use super::node::YamlNode;
-use super::work::{LlmConfig, ReplyConfig};
-use crate::plan::mcp_server::McpToolRef;
 use agac_base::diagnostic::{Code, Span, SpannedText};
 use agac_lang::bash_policy::{BashPolicy, BashRule, BashRuleAction, DefaultBehavior, DenyBehavior};
 use agac_llm::{Usd, UserLocation, WebSearch};
 
+use super::reader::{ActionHeader, ActionReader, SettingLayers};
+use super::yaml_node::YamlNode;
+use crate::plan::mcp_server::McpToolRef;
+
 const DEFAULT_MAX_ITERATIONS: u32 = 50;
 
 pub struct AgentConfig {
-    /// The built-in ones. `None` if no tool is listed.
+    /// The names of the built-in tools that the agent may call. It is `None` if `tools` is not
+    /// written.
     pub tools: Option<Vec<SpannedText>>,
+    /// The MCP tools that the agent may call, each with the place where it is listed.
     pub mcp_tools: Vec<(McpToolRef, Span)>,
+    /// The id of one of the models in the assistant's settings.
     pub model: Option<SpannedText>,
+    /// The id of a file in `assistant/souls/`, which is the base of the system prompt.
     pub soul: Option<SpannedText>,
     pub skills: Option<Vec<SpannedText>>,
     pub instructions: String,
+    /// Whether the system prompt holds the project's and the workflow's memory.
     pub memory: bool,
     pub web_search: Option<WebSearch>,
     pub max_iterations: u32,
     pub max_cost: Option<Usd>,
     pub read_paths: Vec<SpannedText>,
     pub write_paths: Vec<SpannedText>,
+    /// Whether each command and change that no rule allows is refused.
     pub safe_mode: bool,
     pub bash_policy: Option<BashPolicy>,
-    /// Its records go one at a time, whatever `record_concurrency` it inherits.
+    /// Whether records go one at a time, whatever `record_concurrency` the action inherits. That is
+    /// so for an agent that can change files.
     pub is_sequential: bool,
 }
 
 impl ActionReader<'_> {
-    pub(super) fn read_agent(
+    pub(super) fn read_agent_block(
         &mut self,
         layers: &SettingLayers,
-        action: &ActionConfig,
-    ) -> LlmConfig {
+        action: &ActionHeader,
+    ) -> AgentConfig {
         let node = layers.merged;
-        let mut llm = self.read_llm(node, action);
-        // Its reply is a call of `output`, whatever `json_mode` it inherits.
-        if node.get("schema").or(node.get("schema_name")).is_none() {
-            let field = node.string_at("output_field").unwrap_or_else(|| "content".into());
-            llm.reply = ReplyConfig::Text { field };
-        } else if node.flag_at("json_mode") == Some(false) {
-            llm.reply = self.read_json_reply(node);
-        }
         let empty = YamlNode::empty_map(&action.name.span);
         let block = node.get("agent").unwrap_or(&empty);
         let tools = block.get("tools").map(|_| block.texts_at("tools"));
         let changes_files =
             tools.iter().flatten().any(|tool| ["bash", "patch"].contains(&tool.value.as_str()));
-        let listed = block.get("tools").map_or(&[][..], YamlNode::items).iter();
-        let mcp_tools = listed.filter(|item| item.is_map()).filter_map(|item| {
-            if item.get("server").and(item.get("tool")).is_none() && action.is_well_formed {
-                let finding =
-                    Code::MissingKey.error_at(&item.span, "an MCP tool needs `server` and `tool`");
-                self.findings
-                    .push(finding.with_hint_text("list each as `{server: tracker, tool: find}`"));
-            }
-            Some((self.read_mcp_tool(item)?, item.span.clone()))
-        });
-        let agent = AgentConfig {
+        AgentConfig {
             tools,
-            mcp_tools: mcp_tools.collect(),
+            mcp_tools: self.read_mcp_tools(block, action),
             model: block.text_at("model"),
             soul: block.text_at("soul"),
             skills: block.get("skills").map(|_| block.texts_at("skills")),
@@ -71,7 +60,7 @@ impl ActionReader<'_> {
             web_search: block.get("web_search").and_then(|search| self.read_web_search(search)),
             max_iterations: block
                 .number_at("max_iterations")
-                .map_or(DEFAULT_MAX_ITERATIONS, |n| n as u32),
+                .map_or(DEFAULT_MAX_ITERATIONS, |count| count as u32),
             max_cost: block.number_at("max_cost").map(Usd::from_dollars),
             read_paths: block.texts_at("read_paths"),
             write_paths: block.texts_at("write_paths"),
@@ -80,8 +69,29 @@ impl ActionReader<'_> {
                 .get("bash_policy")
                 .map(|policy| self.read_bash_policy(policy, action.is_well_formed)),
             is_sequential: changes_files && layers.own.get("record_concurrency").is_none(),
-        };
-        LlmConfig { agent: Some(agent), ..llm }
+        }
+    }
+
+    /// Reads the items of `tools` that are maps, each of which names a tool of an MCP server.
+    fn read_mcp_tools(
+        &mut self,
+        block: &YamlNode,
+        action: &ActionHeader,
+    ) -> Vec<(McpToolRef, Span)> {
+        let mut tools = Vec::new();
+        for item in block.items_at("tools").iter().filter(|item| item.is_map()) {
+            let is_complete = item.get("server").is_some() && item.get("tool").is_some();
+            if !is_complete && action.is_well_formed {
+                let finding =
+                    Code::MissingKey.error_at(&item.span, "an MCP tool needs `server` and `tool`");
+                self.findings
+                    .push(finding.with_hint_text("list each as `{server: tracker, tool: find}`"));
+            }
+            if let Some(tool) = self.read_mcp_tool(item) {
+                tools.push((tool, item.span.clone()));
+            }
+        }
+        tools
     }
 
     fn read_web_search(&mut self, node: &YamlNode) -> Option<WebSearch> {
@@ -91,37 +101,41 @@ impl ActionReader<'_> {
                 Code::MissingKey.error_at(&node.span, "web search is off without `enabled`");
             self.findings.push(finding.with_hint_text("add `enabled: true`").into_warning());
         }
-        let list = |key| node.texts_at(key).into_iter().map(|text| text.value).collect();
+
         (enabled == Some(true)).then(|| WebSearch {
             enabled: true,
             max_uses: node.number_at("max_uses").map(|count| count as u32),
-            allowed_domains: list("allowed_domains"),
-            blocked_domains: list("blocked_domains"),
-            user_location: node.get("user_location").map(|place| UserLocation {
-                city: place.string_at("city"),
-                region: place.string_at("region"),
-                country: place.string_at("country"),
-                timezone: place.string_at("timezone"),
+            allowed_domains: node.strings_at("allowed_domains"),
+            blocked_domains: node.strings_at("blocked_domains"),
+            user_location: node.get("user_location").map(|location| UserLocation {
+                city: location.string_at("city"),
+                region: location.string_at("region"),
+                country: location.string_at("country"),
+                timezone: location.string_at("timezone"),
             }),
         })
     }
 
-    fn read_bash_policy(&mut self, node: &YamlNode, sound: bool) -> BashPolicy {
-        let action =
-            |word: &str| if word == "deny" { BashRuleAction::Deny } else { BashRuleAction::Allow };
+    fn read_bash_policy(&mut self, node: &YamlNode, is_well_formed: bool) -> BashPolicy {
         let mut rules = Vec::new();
-        for item in node.get("rules").map_or(&[][..], YamlNode::items) {
+        for item in node.items_at("rules") {
             let Some((pattern, word)) = item.text_at("pattern").zip(item.lowercase_at("action"))
             else {
                 let finding =
                     Code::MissingKey.error_at(&item.span, "a rule needs `pattern` and `action`");
                 let finding = finding
                     .with_hint_text("write one such as `{pattern: '^git log', action: allow}`");
-                self.findings.extend(sound.then_some(finding));
+                if is_well_formed {
+                    self.findings.push(finding);
+                }
                 continue;
             };
-            let (name, enabled) = (item.string_at("name"), item.flag_at("enabled") != Some(false));
-            let rule = BashRule { name, pattern: pattern.value, action: action(&word), enabled };
+            let rule = BashRule {
+                name: item.string_at("name"),
+                pattern: pattern.value,
+                action: if word == "deny" { BashRuleAction::Deny } else { BashRuleAction::Allow },
+                enabled: item.flag_at("enabled") != Some(false),
+            };
             match rule.regex() {
                 Ok(_) => rules.push(rule),
                 Err(message) => self.findings.push(
@@ -144,7 +158,7 @@ impl ActionReader<'_> {
             },
         };
         if let Err(error) = policy.validate() {
-            self.findings.push(Code::InvalidValue.wrap_error(&node.span, &error, "mend the rules"));
+            self.findings.push(Code::InvalidValue.wrap_error(&node.span, &error, "fix the rules"));
         }
         policy
     }

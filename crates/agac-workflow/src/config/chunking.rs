@@ -1,23 +1,25 @@
-//! How an action cuts text files.
+//! Reads the settings that say how an action cuts text files into chunks, each of which becomes a
+//! record.
 
-use super::action::{ActionReader, SettingLayers};
-use super::library::normalize_path;
-use super::node::YamlNode;
-use crate::plan::PythonFunction;
 use agac_base::diagnostic::{Code, Finding, SpannedText, closest_name};
 use agac_data::input::{ChunkMethod, Chunking, Splitter, Tokenizer};
+
+use super::reader::{ActionReader, SettingLayers};
+use super::yaml_node::YamlNode;
+use crate::paths::normalize_path;
+use crate::plan::PythonFunction;
 
 const BUILTIN_SPLIT_METHODS: [&str; 3] = ["tiktoken", "chars", "spacy"];
 
 impl ActionReader<'_> {
     pub(super) fn read_chunking(&mut self, layers: &SettingLayers) -> Chunking {
-        let usual = Chunking::default();
+        let default = Chunking::default();
         let size = find_chunk_setting(layers, &["chunk_size"]);
         let overlap = find_chunk_setting(layers, &["chunk_overlap", "overlap"]);
         let count = |node: Option<&YamlNode>| Some(node?.number()? as usize);
         let mut chunking = Chunking {
-            size: count(size).unwrap_or(usual.size).max(1),
-            overlap: count(overlap).unwrap_or(usual.overlap),
+            size: count(size).unwrap_or(default.size).max(1),
+            overlap: count(overlap).unwrap_or(default.overlap),
             method: self.read_split_method(layers).unwrap_or_else(|finding| {
                 let method = ChunkMethod::Unknown {
                     cause: finding.message.clone(),
@@ -28,10 +30,12 @@ impl ActionReader<'_> {
                 method
             }),
         };
-        if let Some(place) = overlap.or(size).filter(|_| chunking.overlap >= chunking.size) {
+        if chunking.overlap >= chunking.size
+            && let Some(setting) = overlap.or(size)
+        {
             let Chunking { size, overlap, .. } = chunking;
             let message = format!("an overlap of {overlap} leaves no room in a chunk of {size}");
-            let finding = Code::InvalidValue.error_at(&place.span, message);
+            let finding = Code::InvalidValue.error_at(&setting.span, message);
             self.findings.push(finding.with_hint_text("set `chunk_overlap` below `chunk_size`"));
             chunking.overlap = 0;
         }
@@ -58,14 +62,17 @@ impl ActionReader<'_> {
         }
     }
 
+    /// Finds the Python function that a custom `split_method` names.
     fn find_splitter(&self, name: &SpannedText) -> Result<PythonFunction, Finding> {
-        let named = self.environment.non_empty("TOOLS_PATH");
-        let folder = named.and_then(|folder| std::path::absolute(folder).ok());
-        let found =
-            self.functions.find_by_file(name, folder.map(|it| normalize_path(&it)).as_deref());
+        let tools_path = self
+            .environment
+            .non_empty("TOOLS_PATH")
+            .and_then(|folder| std::path::absolute(folder).ok())
+            .map(|folder| normalize_path(&folder));
+        let found = self.functions.find_by_file(name, tools_path.as_deref());
         found.map_err(|finding| {
             let hint = match closest_name(&name.value, BUILTIN_SPLIT_METHODS) {
-                Some(near) => format!("did you mean `{near}`?"),
+                Some(suggestion) => format!("did you mean `{suggestion}`?"),
                 None => {
                     let custom = finding.hint.as_deref().unwrap_or_default();
                     format!("set `split_method` to `tiktoken`, `chars` or `spacy`; or {custom}")
@@ -86,7 +93,8 @@ fn parse_tokenizer(name: &SpannedText) -> Result<Tokenizer, Finding> {
     })
 }
 
-/// From the strongest layer that has it. Within a layer, `chunk_config` beats a bare key.
+/// Finds a setting, under any of its `spellings`, in the strongest layer that has it. Within a
+/// layer, `chunk_config` beats a bare key.
 fn find_chunk_setting<'a>(layers: &SettingLayers<'a>, spellings: &[&str]) -> Option<&'a YamlNode> {
     let within = |block: &'a YamlNode| spellings.iter().find_map(|key| block.get(key));
     // The action's own values are taken from the merged ones, which are checked and filled in.

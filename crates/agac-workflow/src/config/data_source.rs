@@ -1,18 +1,22 @@
-//! `data_source`: where a workflow's input files are, and how to read them.
+//! Reads `data_source`, which says where a workflow's input comes from (a folder or a web API) and
+//! how its files are parsed.
 
 use std::path::Path;
 
-use super::discovery::WorkflowDir;
-use super::library::normalize_path;
-use super::node::YamlNode;
-use super::project::Project;
-use super::unsupported;
 use agac_base::diagnostic::{Code, Finding, FindingSeverity, Findings, SpannedText};
 use agac_base::environment::Environment;
 use agac_data::input::{ApiSource, DataSource, DownloadReuse, FileExclusion, PageCursor, Paging};
 
+use super::discovery::WorkflowDir;
+use super::project::Project;
+use super::unsupported;
+use super::yaml_node::YamlNode;
+use crate::paths::normalize_path;
+
 const REMOTE_CACHE_FOLDER: &str = "_remote_cache";
+/// The folders in `agent_io/` that agac writes, which are never read as input.
 const GENERATED_FOLDERS: [&str; 5] = ["store", "target", "logs", "sandbox", REMOTE_CACHE_FOLDER];
+/// The keys that have an effect only with `type: api`.
 const API_KEYS: [&str; 9] = [
     "url",
     "headers",
@@ -25,6 +29,7 @@ const API_KEYS: [&str; 9] = [
     "cache",
 ];
 
+/// Reads a `data_source` block. With no block, the input is the workflow's `staging` folder.
 pub(super) fn read(
     node: Option<&YamlNode>,
     project: &Project,
@@ -34,8 +39,8 @@ pub(super) fn read(
     let mut source = DataSource::from_folder(workflow.io_dir.join("staging"));
     source.generated_folders = GENERATED_FOLDERS.map(|name| workflow.io_dir.join(name)).into();
     let Some(node) = node else { return source };
-    let short = node.text().filter(|text| !text.value.eq_ignore_ascii_case("staging"));
-    let folder = short.or_else(|| node.text_at("folder"));
+    let shorthand = node.text().filter(|text| !text.value.eq_ignore_ascii_case("staging"));
+    let folder = shorthand.or_else(|| node.text_at("folder"));
     let kind = node.lowercase_at("type");
     report_ineffective_keys(node, kind.as_deref(), findings);
     match (node.text_at("type"), kind.as_deref(), folder) {
@@ -74,13 +79,13 @@ pub(super) fn read(
     source
 }
 
-/// The settings that say how a file is read. A seed table has them too.
+/// Reads the settings that say how a file is parsed. A seed table has them too.
 pub(super) fn read_file_settings(
     node: &YamlNode,
     source: &mut DataSource,
     findings: &mut Findings,
 ) {
-    source.sheets = node.texts_at("sheet").into_iter().map(|name| name.value).collect();
+    source.sheets = node.strings_at("sheet");
     source.keeps_summary_rows = node.lowercase_at("summary_rows").as_deref() == Some("keep");
     source.skips_scanned_pages = node.lowercase_at("scanned_pages").as_deref() == Some("skip");
     source.header_row = node.number_at("header_row").map(|row| row as u64);
@@ -108,32 +113,34 @@ pub(super) fn read_file_settings(
     }
 }
 
-/// An entry that could never match is refused, since the files would be read in spite of it.
+/// Parses an entry of `exclude_files`. One that could never match is refused, since the files would
+/// be read in spite of it.
 fn parse_exclusion(text: &SpannedText, folder: &Path) -> Result<FileExclusion, Finding> {
-    let refusal = |why: &str, fix: &str| {
+    let invalid = |problem: &str, hint: &str| {
         Code::InvalidValue
-            .error_at(&text.span, format!("`{}` {why}", text.value))
-            .with_hint_text(fix)
+            .error_at(&text.span, format!("`{}` {problem}", text.value))
+            .with_hint_text(hint)
     };
     if text.value.contains('{') && text.value.contains(',') {
-        return Err(refusal("has choices in braces", "write an entry for each choice"));
+        return Err(invalid("has choices in braces", "write an entry for each choice"));
     }
-    let steps = text.value.trim_start_matches("./").trim_matches('/').split_once('/');
-    let first_step = steps.map_or(".", |(first, _)| first);
+    let first_and_rest = text.value.trim_start_matches("./").trim_matches('/').split_once('/');
+    let first_step = first_and_rest.map_or(".", |(first, _)| first);
     let starts_above =
         ["agent_workflow", "agent_io"].contains(&first_step) || folder.ends_with(first_step);
     if first_step == ".." || starts_above && !folder.join(first_step).exists() {
-        return Err(refusal("does not start in the input folder", "write the path from inside it"));
+        return Err(invalid("does not start in the input folder", "write the path from inside it"));
     }
     FileExclusion::new(&text.value).map_err(|error| {
-        refusal(
+        invalid(
             &format!("is no pattern of file names: {}", error.msg),
             "write one such as `drafts/*.pdf`",
         )
     })
 }
 
-/// Such as a `url` with no `type: api`, which would leave the staging folder as the input.
+/// Reports keys that have no effect on this type of input, such as a `url` with no `type: api`,
+/// which would leave the staging folder as the input.
 fn report_ineffective_keys(node: &YamlNode, kind: Option<&str>, findings: &mut Findings) {
     for (name, entry) in node.non_null_entries().filter(|(name, _)| *name != "type") {
         let hint = match kind {
@@ -178,9 +185,9 @@ fn read_api(
         let finding = Code::InvalidValue.error_at(&url.span, "this is not a web address");
         return Err(finding.with_hint_text("start it with https:// or http://"));
     }
-    // A list repeats its name.
+    // A list of values gives one pair for each value, all with the same name.
     let pairs = |key| {
-        let entries = node.get(key).into_iter().flat_map(YamlNode::non_null_entries);
+        let entries = node.non_null_entries_at(key);
         let pairs = entries.flat_map(|(name, entry)| {
             let text = |item: &YamlNode| item.string().or_else(|| Some(item.flag()?.to_string()));
             entry.value.items().iter().filter_map(text).map(|value| (name.to_owned(), value))
@@ -204,24 +211,27 @@ fn read_api(
     })
 }
 
+/// Reads how an API's pages are requested. By default, the links in its responses are followed.
 fn read_paging(node: &YamlNode) -> Result<Paging, Finding> {
     let parameter = node.text_at("cursor_parameter");
-    if let Some(parameter) = parameter.as_ref().filter(|_| node.text_at("cursor").is_none()) {
+    if let Some(parameter) = &parameter
+        && node.text_at("cursor").is_none()
+    {
         let finding =
             Code::MissingKey.error_at(&parameter.span, "`cursor_parameter` needs a `cursor`");
         return Err(finding.with_hint_text("name the field of a page that holds the value to send"));
     }
     let parameter = parameter.map(|name| name.value);
-    let ways = [
+    let methods = [
         node.text_at("cursor").map(|field| {
             (field.span, Paging::Cursor(PageCursor { field: field.value, parameter }))
         }),
         node.text_at("page_parameter").map(|name| (name.span, Paging::Number(name.value))),
         node.text_at("offset_parameter").map(|name| (name.span, Paging::Offset(name.value))),
     ];
-    let mut ways = ways.into_iter().flatten();
-    let first = ways.next();
-    if let Some((span, _)) = ways.next() {
+    let mut methods = methods.into_iter().flatten();
+    let first = methods.next();
+    if let Some((span, _)) = methods.next() {
         let finding = Code::InvalidValue.error_at(&span, "an API is paged in one way");
         return Err(
             finding.with_hint_text("keep one of `cursor`, `page_parameter` and `offset_parameter`")

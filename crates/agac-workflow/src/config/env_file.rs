@@ -1,11 +1,10 @@
-//! `.env`, read as python-dotenv reads it: values may hold spaces, and only `${NAME}` expands.
+//! Parses `.env` as python-dotenv does: values may hold spaces, and only `${NAME}` is expanded.
 
 use std::sync::{Arc, LazyLock};
 
+use agac_base::diagnostic::{Code, Findings, SourceFile, Span};
 use indexmap::IndexMap;
 use regex::{Captures, Regex};
-
-use agac_base::diagnostic::{Code, Findings, SourceFile, Span};
 
 /// Bounds the bytes that all of a file's `${NAME}` put into its values.
 const MAX_EXPANDED_BYTES: usize = 1 << 20;
@@ -18,25 +17,26 @@ static ASSIGNMENT_PATTERN: LazyLock<Regex> = LazyLock::new(|| {
 static VARIABLE_PATTERN: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"\$\{([^}:=]+)(?::-([^}]*))?\}").expect("the pattern is valid"));
 
+/// Returns the variables that the file sets. Findings quote none of its text, which may be secret.
 pub(super) fn parse(file: &Arc<SourceFile>, findings: &mut Findings) -> IndexMap<String, String> {
     let mut variables = IndexMap::<String, String>::new();
     let mut rest = file.text.trim_start();
-    let mut room = MAX_EXPANDED_BYTES;
+    let mut bytes_left = MAX_EXPANDED_BYTES;
     while !rest.is_empty() {
-        let at = file.text.len() - rest.len();
+        let offset = file.text.len() - rest.len();
         let mut length = rest.find('\n').unwrap_or(rest.len());
         if let Some(found) =
             ASSIGNMENT_PATTERN.captures(rest).filter(|found| !found[0].contains('\0'))
         {
             length = found[0].len();
-            let Some(value) = expand_variables(&unquote_value(&found), &variables, &mut room)
+            let Some(value) = expand_variables(&unquote_value(&found), &variables, &mut bytes_left)
             else {
                 let message = format!(
                     "`${{NAME}}` expands to more than {} MB in all",
                     MAX_EXPANDED_BYTES >> 20
                 );
                 let finding = Code::Limit
-                    .error_at(&Span::new(file, at..at), message)
+                    .error_at(&Span::new(file, offset..offset), message)
                     .with_hint_text("look for variables that repeat one another");
                 findings.push(finding.without_excerpt());
                 // The values so far are too long to hand to another program.
@@ -46,7 +46,7 @@ pub(super) fn parse(file: &Arc<SourceFile>, findings: &mut Findings) -> IndexMap
         } else if !rest.starts_with('#') {
             let finding = Code::Syntax
                 .error_at(
-                    &Span::new(file, at..at),
+                    &Span::new(file, offset..offset),
                     "this line is passed over, as it sets no variable",
                 )
                 .with_hint_text("write NAME=value, and close any quotes");
@@ -57,26 +57,28 @@ pub(super) fn parse(file: &Arc<SourceFile>, findings: &mut Findings) -> IndexMap
     variables
 }
 
-/// Fills in each `${NAME}`, and takes its length from `room`. `None` if that runs out.
+/// Fills in each `${NAME}`, and subtracts its length from `bytes_left`. Returns `None` if that runs
+/// out.
 fn expand_variables(
     value: &str,
     variables: &IndexMap<String, String>,
-    room: &mut usize,
+    bytes_left: &mut usize,
 ) -> Option<String> {
     let mut expanded = String::new();
-    let mut done = 0;
+    let mut copied = 0;
     for found in VARIABLE_PATTERN.captures_iter(value) {
         let inherited = std::env::var(&found[1]).ok();
         let known = inherited.as_ref().or(variables.get(&found[1])).map(String::as_str);
         let text = known.or(found.get(2).map(|default| default.as_str())).unwrap_or_default();
-        *room = room.checked_sub(text.len())?;
-        expanded += &value[done..found.get_match().start()];
+        *bytes_left = bytes_left.checked_sub(text.len())?;
+        expanded += &value[copied..found.get_match().start()];
         expanded += text;
-        done = found.get_match().end();
+        copied = found.get_match().end();
     }
-    Some(expanded + &value[done..])
+    Some(expanded + &value[copied..])
 }
 
+/// Returns the value that [`ASSIGNMENT_PATTERN`] has captured, without its quotes or its comment.
 fn unquote_value(found: &Captures) -> String {
     if let Some(quoted) = found.get(2) {
         let unescape =

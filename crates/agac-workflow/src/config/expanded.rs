@@ -1,8 +1,12 @@
-//! A loaded workflow written out again, with nothing left to look up or inherit.
+//! Writes a loaded workflow out again, as JSON or YAML, with its defaults, versions and flow
+//! entries expanded, so that nothing is left to look up or inherit.
 
 use serde_json::{Map, Value, json};
 
-use super::{ActionConfig, FlowGate, WorkConfig, WorkflowConfig};
+use super::action::ActionConfig;
+use super::action_kind::WorkConfig;
+use super::flow::FlowGate;
+use super::workflow::WorkflowConfig;
 
 pub fn expanded_workflow_json(workflow: &WorkflowConfig) -> Value {
     let actions: Vec<_> = workflow.actions.iter().map(expanded_action_json).collect();
@@ -11,12 +15,15 @@ pub fn expanded_workflow_json(workflow: &WorkflowConfig) -> Value {
 
 fn expanded_action_json(action: &ActionConfig) -> Map<String, Value> {
     let mut keys = Map::from_iter([("name".to_owned(), json!(action.name.value))]);
-    let spent = ["name", "versions", "version_consumption", "schema_name"];
+    let expanded_keys = ["name", "versions", "version_consumption", "schema_name"];
     let written = action.merged_yaml.iter().flat_map(|node| node.non_null_entries());
-    let kept = written.filter(|(key, _)| !spent.contains(key));
+    let kept = written.filter(|(key, _)| !expanded_keys.contains(key));
     keys.extend(kept.map(|(key, entry)| (key.to_owned(), entry.value.to_json())));
 
-    let mut set = |key: &str, value: Value| keys.insert(key.to_owned(), value);
+    let mut set = |key: &str, value: Value| {
+        keys.insert(key.to_owned(), value);
+    };
+    // Anything but a variable's name may be a pasted key, which must not be shown.
     let key = action.merged_yaml.as_ref().and_then(|node| node.string_at("api_key"));
     if key.is_some_and(|key| !key.is_empty() && agac_base::secret::variable_name(&key).is_none()) {
         set("api_key", "[key]".into());
@@ -38,12 +45,14 @@ fn expanded_action_json(action: &ActionConfig) -> Map<String, Value> {
     }
     match &action.flow.gate {
         Some(FlowGate::Case { router, case }) => {
-            set("case", json!({"route": router, "is": case.value}))
+            set("case", json!({"route": router, "is": case.value}));
         }
         Some(FlowGate::NextRound { after }) => set("unless_done_after", json!(after)),
-        None => None,
-    };
-    action.flow.until.as_ref().and_then(|until| set("done_if", json!(until.value)));
+        None => {}
+    }
+    if let Some(until) = &action.flow.until {
+        set("done_if", json!(until.value));
+    }
     if let Some(instance) = &action.flow.branch_instance {
         let names = instance.aliases.iter().map(|(short, alias)| (short, json!(alias.target())));
         set("short_names", names.collect());
@@ -53,47 +62,48 @@ fn expanded_action_json(action: &ActionConfig) -> Map<String, Value> {
     }
     match &action.work {
         WorkConfig::Llm(llm) => {
-            llm.prompt.as_ref().and_then(|prompt| set("prompt", prompt.source().into()))
+            if let Some(prompt) = &llm.prompt {
+                set("prompt", prompt.source().into());
+            }
         }
         WorkConfig::Route(route) => {
             let cases: Vec<_> = route.cases.iter().map(|case| &case.value).collect();
             set(
                 "route",
                 json!({"on": route.on.value, "cases": cases, "filters": route.filters_unmatched}),
-            )
+            );
         }
         WorkConfig::BuilderNode(_) => set("kind", "node".into()),
         WorkConfig::Pick => set("kind", "join".into()),
         WorkConfig::Upstream { workflow, .. } => set("upstream", json!(workflow)),
-        WorkConfig::Tool(_) | WorkConfig::Mcp(_) | WorkConfig::Review(_) | WorkConfig::Unknown => {
-            None
-        }
-    };
+        WorkConfig::Tool(_) | WorkConfig::Mcp(_) | WorkConfig::Review(_) | WorkConfig::Unknown => {}
+    }
     keys
 }
 
-/// YAML that reads back as the same value under the rules of both 1.1 and 1.2.
+/// Formats a value as YAML that reads back the same under the rules of both YAML 1.1 and 1.2.
 pub fn to_yaml(value: &Value) -> String {
     let mut text = String::new();
     write_yaml(value, "", &mut text);
     text
 }
 
-/// The first line goes on where `out` ends. The others start with `indent`.
+/// Appends `value` to `out`. Its first line continues the current one, and the others start with
+/// `indent`.
 fn write_yaml(value: &Value, indent: &str, out: &mut String) {
     let deeper = format!("{indent}  ");
-    let lead = |index| if index == 0 { "" } else { indent };
+    let line_start = |index| if index == 0 { "" } else { indent };
     match value {
         Value::Object(entries) if is_nested(value) => {
             for (index, (key, value)) in entries.iter().enumerate() {
-                *out += &format!("{}{}:", lead(index), format_scalar(key));
+                *out += &format!("{}{}:", line_start(index), format_scalar(key));
                 *out += &if is_nested(value) { format!("\n{deeper}") } else { " ".to_owned() };
                 write_yaml(value, &deeper, out);
             }
         }
         Value::Array(items) if is_nested(value) => {
             for (index, item) in items.iter().enumerate() {
-                *out += &format!("{}- ", lead(index));
+                *out += &format!("{}- ", line_start(index));
                 write_yaml(item, &deeper, out);
             }
         }
@@ -108,12 +118,13 @@ fn write_yaml(value: &Value, indent: &str, out: &mut String) {
     }
 }
 
+/// Returns whether `value` is a map or a list that is not empty.
 fn is_nested(value: &Value) -> bool {
     value.as_object().is_some_and(|entries| !entries.is_empty())
         || value.as_array().is_some_and(|items| !items.is_empty())
 }
 
-/// Whether YAML would break a line at it, or a terminal be steered by it.
+/// Returns whether YAML would break a line at `c`, or a terminal would take it for a command.
 fn needs_escape(c: char) -> bool {
     c.is_control()
         || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')

@@ -1,36 +1,50 @@
-//! The YAML between two `---` lines at the top of a Markdown file.
+//! Parses front matter: the YAML between two `---` lines at the top of a Markdown file.
 
+use std::ops::Range;
 use std::sync::Arc;
 
+use agac_base::diagnostic::{Findings, SourceFile};
+use agac_base::error::UserError;
 use anyhow::{Context, Result, anyhow, ensure};
 use serde_json::Value;
 
 use super::yaml;
-use agac_base::diagnostic::{Findings, SourceFile};
-use agac_base::error::UserError;
 
-/// Gives a map, and the text after it. `path` names the file in errors.
+/// Returns the front matter as a map, and the text after it. `path` names the file in errors.
 pub fn parse_front_matter<'a>(path: &str, text: &'a str) -> Result<(Value, &'a str)> {
-    let mut lines = text.split_inclusive('\n').scan(0, |end, line| {
-        *end += line.len();
-        Some((line.trim(), *end - line.len(), *end))
-    });
-    let opens = lines.find(|it| !it.0.is_empty()).is_some_and(|it| it.0 == "---");
-    let (_, start, end) = lines.find(|it| opens && it.0 == "---").with_context(|| {
+    let Range { start, end } = find_closing_delimiter(text).with_context(|| {
         UserError::invalid(format!("{path} has no front matter"))
             .with_hint("start it with three lines: `---`, `name: ...`, `---`")
     })?;
     let file = Arc::new(SourceFile { path: path.into(), text: text[..start].into() });
-    let head = yaml::parse_file(&file, &mut Findings::default()).map_err(|finding| {
+    let front_matter = yaml::parse_file(&file, &mut Findings::default()).map_err(|finding| {
         let mut findings = Findings::default();
         findings.push(finding);
         anyhow!("{}", findings.render(false).trim().trim_start_matches("error: "))
     });
-    let head = head?.to_json();
+    let front_matter = front_matter?.to_json();
     ensure!(
-        head.is_object(),
+        front_matter.is_object(),
         UserError::invalid(format!("the front matter of {path} is not a map"))
             .with_hint("write `name: ...`")
     );
-    Ok((head, &text[end..]))
+    Ok((front_matter, &text[end..]))
+}
+
+/// Returns the range of the `---` line that ends the front matter, if `text` starts with one.
+fn find_closing_delimiter(text: &str) -> Option<Range<usize>> {
+    let mut is_open = false;
+    let mut start = 0;
+    for line in text.split_inclusive('\n') {
+        let end = start + line.len();
+        match line.trim() {
+            "---" if is_open => return Some(start..end),
+            "---" => is_open = true,
+            "" => {}
+            _ if !is_open => return None,
+            _ => {}
+        }
+        start = end;
+    }
+    None
 }

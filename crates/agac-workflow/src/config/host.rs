@@ -5,32 +5,33 @@
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use anyhow::Result;
-use serde_json::Value;
-
 use agac_base::diagnostic::{Code, Finding};
 use agac_base::digest::Digest;
 use agac_base::error::UserError;
 use agac_lang::bash_policy::BashPolicy;
 use agac_llm::Model;
+use anyhow::Result;
+use serde_json::Value;
 
+/// The services that loading needs for TypeScript workflows and for agent actions.
 pub trait LoadHost: Send + Sync {
     /// Runs the top-level code of a TypeScript workflow, but none of its nodes.
     fn import_typescript(&self, file: &Path) -> Result<TypeScriptImport, TypeScriptError>;
 
-    /// The project's own path for one that the imported code has reported.
+    /// Returns the project's own path for one that the imported code has reported.
     fn project_path(&self, reported: &Path) -> PathBuf;
 
-    /// What the user's assistant settings let an agent do.
+    /// Returns what the user's assistant settings let an agent do.
     fn agent_rights(&self) -> Result<AgentRights>;
 
-    /// One of the models in the user's assistant settings. With no `id`, it is the default one.
+    /// Returns one of the models in the user's assistant settings, or the default one if there is
+    /// no `id`.
     fn assistant_model(&self, id: Option<&str>) -> Result<AssistantModel>;
 
-    /// The text of a soul or a skill, without its front matter.
+    /// Returns the text of a soul or a skill, without its front matter.
     fn agent_document(&self, kind: AgentDocumentKind, id: &str) -> Result<AgentDocument>;
 
-    /// The ids of all the souls or all the skills.
+    /// Returns the ids of all the souls or all the skills.
     fn agent_document_ids(&self, kind: AgentDocumentKind) -> Vec<String>;
 }
 
@@ -39,7 +40,7 @@ pub struct TypeScriptImport {
     pub description: Value,
     /// The path by which the Node worker knows the workflow's file.
     pub entry_file: PathBuf,
-    /// Covers that file, and all that it imports by relative paths.
+    /// The digest of that file and of all that it imports by relative paths.
     pub code_digest: Digest,
 }
 
@@ -56,7 +57,7 @@ pub struct AgentRights {
     /// The built-in tools that an admin has switched off.
     pub disabled_tools: Vec<String>,
     pub bash_policy: BashPolicy,
-    /// What `patch` may change without approval.
+    /// The paths that the `patch` tool may change without approval.
     pub write_paths: Vec<String>,
 }
 
@@ -66,9 +67,12 @@ pub struct AssistantModel {
     pub context_window: Option<u32>,
 }
 
+/// A kind of Markdown document that goes into an agent's system prompt.
 #[derive(Clone, Copy)]
 pub enum AgentDocumentKind {
+    /// The agent's persona, which is the base of its system prompt.
     Soul,
+    /// Instructions for one kind of task.
     Skill,
 }
 

@@ -1,70 +1,72 @@
-//! The project file's `mcp_servers`, and the settings of a `kind: mcp` action.
+//! Reads the project file's `mcp_servers`, and the settings of a `kind: mcp` action, which calls
+//! one tool of such a server for each record.
 
 use std::sync::Arc;
 
-use serde_json::Value;
-
-use super::action::{ActionConfig, ActionReader, SettingLayers};
-use super::library::RawSchema;
-use super::node::{YamlEntry, YamlKind, YamlNode};
-use crate::plan::mcp_server::{McpServer, McpToolRef};
 use agac_base::diagnostic::{Code, Finding, Findings, SpannedText, unknown_name_hint};
 use agac_base::secret;
+use serde_json::Value;
+
+use super::asset_loader::RawSchema;
+use super::reader::{ActionHeader, ActionReader, SettingLayers, written_schema};
+use super::yaml_node::{YamlEntry, YamlKind, YamlNode};
+use crate::plan::mcp_server::{McpServer, McpToolRef};
 
 pub struct McpActionConfig {
-    /// None after an error. So is the schema.
+    /// The tool to call. It is `None` after an error.
     pub tool: Option<McpToolRef>,
+    /// The output schema. It is `None` after an error.
     pub schema: Option<Arc<RawSchema>>,
     pub arguments: Vec<(String, McpArgumentConfig)>,
 }
 
+/// The value that is passed for one of the tool's parameters.
 pub enum McpArgumentConfig {
-    /// A field, if it starts with a namespace.
+    /// A reference to a field if it starts with a namespace, and otherwise literal text.
     Text(SpannedText),
     Constant(Value),
 }
 
+/// Checks each entry of `mcp_servers`, and warns of secrets that are written in its `env`.
 pub(super) fn check_project(project: &YamlNode, findings: &mut Findings) {
     for (name, entry) in server_entries(project) {
         findings.ok_or_report(read_server(name, entry));
-        for (variable, entry) in
-            entry.value.get("env").into_iter().flat_map(YamlNode::non_null_entries)
-        {
+        for (variable, entry) in entry.value.non_null_entries_at("env") {
             let value = entry.value.string().unwrap_or_default();
-            if secret::is_secret_name(variable) && secret::looks_like_secret(&value) {
+            if secret::is_secret_name(variable)
+                && secret::looks_like_secret(&value)
+                && !value.contains("${")
+            {
                 let finding = Code::LiteralSecret
                     .error_at(&entry.key_span, format!("`{variable}` seems to hold a secret"));
                 let hint = format!("write `{variable}: ${{{variable}}}`, and set that in .env");
-                let finding = finding.with_hint(hint).without_excerpt().into_warning();
-                findings.extend((!value.contains("${")).then_some(finding));
+                findings.push(finding.with_hint(hint).without_excerpt().into_warning());
             }
         }
     }
 }
 
 fn server_entries(project: &YamlNode) -> impl Iterator<Item = (&str, &YamlEntry)> {
-    project.get("mcp_servers").into_iter().flat_map(YamlNode::entries)
+    project.entries_at("mcp_servers")
 }
 
-fn read_server(
-    name: &str,
-    YamlEntry { key_span: key, value: node }: &YamlEntry,
-) -> Result<McpServer, Finding> {
+fn read_server(name: &str, entry: &YamlEntry) -> Result<McpServer, Finding> {
+    let node = &entry.value;
     let command = node.string_at("command").filter(|command| !command.trim().is_empty());
     let command = command.ok_or_else(|| {
         Code::MissingKey
-            .error_at(key, format!("the MCP server `{name}` has no `command`"))
+            .error_at(&entry.key_span, format!("the MCP server `{name}` has no `command`"))
             .with_hint_text(
                 "name the program that serves over stdio, with its arguments under `args`",
             )
             .without_excerpt()
     })?;
     let text = |node: &YamlNode| node.string().or_else(|| Some(node.flag()?.to_string()));
-    let env = node.get("env").into_iter().flat_map(YamlNode::non_null_entries);
+    let env = node.non_null_entries_at("env");
     Ok(McpServer {
         name: name.to_owned(),
         command,
-        args: node.texts_at("args").into_iter().map(|argument| argument.value).collect(),
+        args: node.strings_at("args"),
         env: env.filter_map(|(name, entry)| Some((name.into(), text(&entry.value)?))).collect(),
         cwd: node.string_at("cwd"),
     })
@@ -74,10 +76,10 @@ impl ActionReader<'_> {
     pub(super) fn read_mcp(
         &mut self,
         layers: &SettingLayers,
-        action: &ActionConfig,
+        action: &ActionHeader,
     ) -> McpActionConfig {
         let node = layers.merged;
-        let schema = node.get("schema").or(node.get("schema_name"));
+        let schema = written_schema(node);
         for (key, value, hint) in [
             ("server", node.get("server"), "name one of the project's `mcp_servers`"),
             ("tool", node.get("tool"), "name the server's tool that is to be called"),
@@ -104,23 +106,23 @@ impl ActionReader<'_> {
             ("run_mode", "batch", "an MCP tool runs here, not in a batch"),
         ] {
             if let Some(text) =
-                layers.own.text_at(key).filter(|it| it.value.eq_ignore_ascii_case(word))
+                layers.own.text_at(key).filter(|text| text.value.eq_ignore_ascii_case(word))
             {
                 let finding = Code::InvalidValue.error_at(&text.span, message);
                 self.findings.push(finding.with_hint(format!("remove `{key}`")));
             }
         }
-        let arguments = node.get("arguments").into_iter().flat_map(YamlNode::entries);
+        let arguments = node.entries_at("arguments");
         McpActionConfig {
             arguments: arguments
-                .map(|(name, it)| (name.into(), read_argument(&it.value)))
+                .map(|(name, entry)| (name.into(), read_argument(&entry.value)))
                 .collect(),
             tool: self.read_mcp_tool(node),
             schema: schema.and_then(|schema| self.assets.load_schema(schema, self.findings)),
         }
     }
 
-    /// What the `server` and `tool` of a map name.
+    /// Looks up the tool that the `server` and `tool` keys of a map name.
     pub(super) fn read_mcp_tool(&mut self, node: &YamlNode) -> Option<McpToolRef> {
         let written = node.text_at("server")?;
         let Some((name, entry)) =
@@ -133,7 +135,7 @@ impl ActionReader<'_> {
             self.findings.push(Code::UnknownName.error_at(&written.span, message).with_hint(hint));
             return None;
         };
-        // Its faults have been reported with the project file's.
+        // Errors in the server's entry have been reported by `check_project`.
         Some(McpToolRef {
             server: read_server(name, entry).ok()?.into(),
             name: node.string_at("tool")?,
@@ -141,6 +143,7 @@ impl ActionReader<'_> {
     }
 }
 
+/// Reads an argument. `{value: x}` is always the constant `x`, even if `x` looks like a field.
 fn read_argument(node: &YamlNode) -> McpArgumentConfig {
     match (&node.entries().collect::<Vec<_>>()[..], &node.kind) {
         ([("value", entry)], _) => McpArgumentConfig::Constant(entry.value.to_json()),
@@ -151,7 +154,7 @@ fn read_argument(node: &YamlNode) -> McpArgumentConfig {
     }
 }
 
-/// Warns of an MCP action's keys on any other.
+/// Warns if an action of another kind has the keys of an MCP action.
 pub(super) fn warn_of_misplaced_keys(node: &YamlNode, findings: &mut Findings) {
     let mut keys = ["server", "tool", "arguments"].into_iter();
     if let Some((key, entry)) = keys.find_map(|key| Some((key, node.entry(key)?))) {

@@ -1,21 +1,23 @@
-//! Layers of action settings: the project's, the workflow's, then the action's own.
+//! Merges the layers of an action's settings. From weakest to strongest, they are the project's
+//! `default_agent_config`, the workflow's `defaults` and the action's own keys.
 
-use super::node::{YamlEntries, YamlEntry, YamlKind, YamlNode};
+use super::yaml_node::{YamlEntries, YamlEntry, YamlKind, YamlNode};
 
-/// `defaults` over `default_agent_config`.
+/// Merges the workflow's `defaults` over the project's `default_agent_config`.
 pub(super) fn merge_defaults(project: &YamlNode, workflow: &YamlNode) -> YamlNode {
     let mut merged = YamlNode::empty_map(&workflow.span);
     if let Some(entries) = merged.entries_mut() {
-        let general = project.entry("output_format");
-        entries.extend(general.map(|entry| ("output_format".to_owned(), entry.clone())));
-        for layer in [project.get("default_agent_config"), workflow.get("defaults")] {
-            layer.into_iter().for_each(|layer| overlay(entries, layer));
+        let project_format = project.entry("output_format");
+        entries.extend(project_format.map(|entry| ("output_format".to_owned(), entry.clone())));
+        let layers = [project.get("default_agent_config"), workflow.get("defaults")];
+        for layer in layers.into_iter().flatten() {
+            overlay(entries, layer);
         }
     }
     merged
 }
 
-/// The references that one layer drops, in either spelling.
+/// Returns the fields that one layer drops, under `context_scope.drop` or `drops`.
 pub(super) fn dropped_fields(layer: &YamlNode) -> Vec<YamlNode> {
     let lists =
         [layer.get("context_scope").and_then(|scope| scope.get("drop")), layer.get("drops")];
@@ -34,9 +36,13 @@ fn add_drops(entries: &mut YamlEntries, more: &YamlEntry) {
 /// keys. The `drop` of a scope that is about to be replaced moves to `drops`.
 pub(super) fn preserve_drops(entries: &mut YamlEntries, layer: &YamlNode) {
     let is_replaced = layer.entries().any(|(name, _)| name == "context_scope");
-    let scope = entries.get("context_scope").filter(|_| is_replaced);
-    let replaced = scope.and_then(|scope| scope.value.entry("drop")).cloned();
-    for list in replaced.iter().chain(layer.entry("drops")) {
+    if is_replaced
+        && let Some(scope) = entries.get("context_scope")
+        && let Some(list) = scope.value.entry("drop").cloned()
+    {
+        add_drops(entries, &list);
+    }
+    if let Some(list) = layer.entry("drops") {
         add_drops(entries, list);
     }
 }
@@ -47,23 +53,26 @@ pub(super) fn overlay(entries: &mut YamlEntries, layer: &YamlNode) {
     preserve_drops(entries, layer);
     for (name, entry) in layer.non_null_entries().filter(|(name, _)| *name != "drops") {
         let mut entry = entry.clone();
-        if let Some(weaker) = entries.get(name).filter(|_| name == "agent") {
+        if name == "agent"
+            && let Some(weaker) = entries.get(name)
+        {
             inherit_agent(&weaker.value, &mut entry.value);
         }
         entries.insert(name.to_owned(), entry);
     }
 }
 
+/// Adds to an `agent` block the inherited keys that it does not set.
 fn inherit_agent(inherited: &YamlNode, own: &mut YamlNode) {
     let Some(own) = own.entries_mut() else { return };
-    own.retain(|_, entry| !matches!(entry.value.kind, YamlKind::Null));
+    own.retain(|_, entry| !entry.value.is_null());
     for (name, entry) in inherited.non_null_entries() {
         own.entry(name.to_owned()).or_insert_with(|| entry.clone());
     }
 }
 
-/// An action over its defaults. `context_scope`, `drops`, `expect` and `agent` are joined;
-/// other keys are replaced whole.
+/// Merges an action over its defaults. `context_scope`, `drops`, `expect` and `agent` are combined
+/// with the inherited ones; other keys replace them whole.
 pub(super) fn merge_action(defaults: &YamlNode, action: &YamlNode) -> YamlNode {
     let mut merged = action.clone();
     let Some(entries) = merged.entries_mut() else { return merged };
@@ -72,7 +81,9 @@ pub(super) fn merge_action(defaults: &YamlNode, action: &YamlNode) -> YamlNode {
             entries.insert(name.to_owned(), entry.clone());
         }
     }
-    if let Some(inherited) = defaults.entry("drops").filter(|_| action.get("drops").is_some()) {
+    if let Some(inherited) = defaults.entry("drops")
+        && action.get("drops").is_some()
+    {
         add_drops(entries, inherited);
     }
     if let Some(scope) = entries.get_mut("context_scope").filter(|scope| scope.value.is_map()) {
@@ -84,14 +95,17 @@ pub(super) fn merge_action(defaults: &YamlNode, action: &YamlNode) -> YamlNode {
     {
         inherit_expect(inherited, own);
     }
-    if let Some((inherited, own)) = defaults.get("agent").zip(entries.get_mut("agent")) {
+    if let Some(inherited) = defaults.get("agent")
+        && let Some(own) = entries.get_mut("agent")
+    {
         inherit_agent(inherited, &mut own.value);
     }
     merged
 }
 
+/// Adds to an `expect` block the inherited keys that it does not set.
 fn inherit_expect(inherited: &YamlNode, own: &mut YamlEntries) {
-    own.retain(|_, entry| !matches!(entry.value.kind, YamlKind::Null));
+    own.retain(|_, entry| !entry.value.is_null());
     // The two ways to name rules stand for one setting.
     let is_rules = |name: &str| matches!(name, "expectations" | "suite");
     let has_rules = own.keys().any(|name| is_rules(name));
@@ -102,7 +116,9 @@ fn inherit_expect(inherited: &YamlNode, own: &mut YamlEntries) {
     }
 }
 
-fn merge_scopes<'a>(layers: impl Iterator<Item = &'a YamlNode>, place: &YamlNode) -> YamlNode {
+/// Combines `context_scope` blocks, weakest first: lists are concatenated and maps are merged by
+/// key. The result has the span of `original`.
+fn merge_scopes<'a>(layers: impl Iterator<Item = &'a YamlNode>, original: &YamlNode) -> YamlNode {
     let mut joined = YamlEntries::new();
     for (name, entry) in layers.flat_map(YamlNode::non_null_entries) {
         let name = if name == "seed_path" { "seed" } else { name };
@@ -116,5 +132,5 @@ fn merge_scopes<'a>(layers: impl Iterator<Item = &'a YamlNode>, place: &YamlNode
             _ => earlier.kind = YamlKind::List([earlier.items(), entry.value.items()].concat()),
         }
     }
-    YamlNode { kind: YamlKind::Map(joined), span: place.span.clone() }
+    YamlNode { kind: YamlKind::Map(joined), span: original.span.clone() }
 }

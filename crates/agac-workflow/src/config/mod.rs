@@ -1,10 +1,15 @@
-//! Reads and merges a project's files, keeping the place of each value.
+//! Reads a project's files and merges their settings, keeping the place of each value.
 //!
-//! The spellings of all generations of the format end here. What comes out is typed, but its
-//! names are resolved by `compile`.
+//! [`load_workflow`] is the entry point. All the spellings that the format has had are handled
+//! here. The result is typed, but the names in it are resolved later, by `compile`.
 
 mod action;
+mod action_kind;
+mod action_list;
+mod action_name;
 mod agent;
+mod asset_loader;
+mod asset_usage;
 mod builder;
 mod checks;
 mod chunking;
@@ -13,54 +18,57 @@ mod discovery;
 mod dispatch;
 mod env_file;
 mod expanded;
-mod expansion;
+mod files;
 mod flow;
 mod front_matter;
 mod functions;
+mod guard;
 pub mod host;
 mod jinja;
 mod keys;
-mod library;
+mod llm;
 mod mcp;
 mod merge;
 mod model;
-mod node;
 mod prices;
 mod project;
 mod prompts;
+mod reader;
+mod reply;
 mod review;
-mod roster;
 pub mod sandbox;
 mod scope;
 mod seed_table;
-mod shape;
-mod stock;
+mod size_limit;
 mod text_choices;
+mod tool;
 mod unsupported;
 mod upstream;
+mod validation;
 mod versions;
-mod work;
 mod workflow;
 mod yaml;
+mod yaml_node;
 
-pub use self::action::is_valid_folder_name;
-pub(crate) use self::action::{ActionConfig, RESERVED_ACTION_NAMES};
+pub(crate) use self::action::ActionConfig;
+pub(crate) use self::action_kind::{RouteConfig, WorkConfig};
+pub(crate) use self::action_name::RESERVED_ACTION_NAMES;
+pub use self::action_name::is_valid_folder_name;
 pub(crate) use self::agent::AgentConfig;
+pub(crate) use self::asset_loader::RawSchema;
+pub(crate) use self::asset_usage::{ProjectAsset, ProjectAssets};
 pub(crate) use self::checks::{ExpectConfig, JudgeConfig, RuleTestConfig};
 pub use self::discovery::WorkflowDir;
 pub use self::expanded::{expanded_workflow_json, to_yaml};
+pub use self::files::{display_path, is_environment_or_cache, is_non_source_dir, is_run_data};
 pub(crate) use self::flow::{BranchAlias, BranchInstance, FlowGate};
 pub use self::front_matter::parse_front_matter;
 pub use self::functions::FunctionCatalog;
 pub use self::keys::{ConfigFileKind, key_reference};
-pub(crate) use self::library::{RawSchema, normalize_path};
 pub(crate) use self::mcp::{McpActionConfig, McpArgumentConfig};
 pub(crate) use self::model::ModelConfig;
 pub use self::prices::load_prices;
-pub use self::project::{
-    Project, ProjectLocation, display_path, is_environment_or_cache, is_non_source_dir, is_run_data,
-};
+pub use self::project::{Project, ProjectLocation};
 pub(crate) use self::prompts::PromptText;
-pub(crate) use self::stock::{ProjectAsset, ProjectAssets};
-pub(crate) use self::work::{ReplyConfig, RouteConfig, WorkConfig};
+pub(crate) use self::reply::ReplyConfig;
 pub use self::workflow::{WorkflowConfig, load_workflow};

@@ -1,25 +1,23 @@
-//! A project's folder: its root, its workflows and the files that are found by name.
+//! A project: its root folder, its environment variables, and the workflows and files in it.
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
+use agac_base::diagnostic::{Code, Finding, Findings, SourceFile, quoted_list, unknown_name_hint};
+use agac_base::environment::Environment;
+use agac_base::text::escape_controls;
 use anyhow::bail;
 
 use super::discovery::{MARKER_FOLDERS, ProjectTree, WorkflowDir};
 use super::env_file;
+use super::files::{PROJECT_FILES, display_path, find_project_file, read_source_file};
 use super::host::{FilesOnlyHost, LoadHost};
-use agac_base::diagnostic::{Code, Finding, Findings, SourceFile, quoted_list, unknown_name_hint};
-use agac_base::environment::Environment;
-use agac_base::text::escape_controls;
-
-const PROJECT_FILES: [&str; 3] = ["agent_actions.yml", "agent_actions.yaml", ".agent_actions.yml"];
-pub(super) const MAX_FILE_BYTES: u64 = 10 << 20;
 
 /// Where a project is, and the variables that it sees. Clones are cheap.
 #[derive(Clone)]
 pub struct ProjectLocation {
     pub root: PathBuf,
-    /// Replaces all the places where workflows are looked for.
+    /// A folder that replaces all the places where workflows are looked for.
     pub workflows_dir: Option<PathBuf>,
     pub environment: Environment,
     /// Problems in `.env`, which are shown with each workflow's own.
@@ -42,9 +40,10 @@ impl ProjectLocation {
     pub fn discover(folder: &Path, workflows_dir: Option<PathBuf>) -> Self {
         let home = std::env::home_dir();
         let is_root = |dir: &&Path| {
-            let is_shelved = dir.parent().is_some_and(|parent| parent.ends_with("workflows"));
-            dir.join("agent_config").is_dir() && !is_shelved
-                || MARKER_FOLDERS.iter().any(|mark| dir.join(mark).is_dir())
+            let is_in_workflows_dir =
+                dir.parent().is_some_and(|parent| parent.ends_with("workflows"));
+            dir.join("agent_config").is_dir() && !is_in_workflows_dir
+                || MARKER_FOLDERS.iter().any(|marker| dir.join(marker).is_dir())
                     && home.as_deref() != Some(dir)
         };
         let root = folder.ancestors().find(|dir| find_project_file(dir).is_some());
@@ -60,7 +59,7 @@ impl ProjectLocation {
         Self { root: root.to_owned(), workflows_dir, environment, env_findings }
     }
 
-    /// The same project, with its workflows looked for in another place.
+    /// Returns the same project, with its workflows looked for in another place.
     pub fn with_workflows_dir(&self, workflows_dir: Option<PathBuf>) -> Self {
         Self { workflows_dir, ..self.clone() }
     }
@@ -74,6 +73,7 @@ pub struct Project {
     pub environment: Environment,
     /// Problems in `.env`, which are shown with each workflow's own.
     pub(super) env_findings: Findings,
+    /// The services that loading needs from outside the project's text files.
     pub host: Arc<dyn LoadHost>,
     workflows_dir: Option<PathBuf>,
     tree: OnceLock<ProjectTree>,
@@ -98,62 +98,66 @@ impl Project {
         }
     }
 
-    /// Whether the folder has a project file, or at least a workflow.
+    /// Returns whether the folder has a project file, or at least a workflow.
     pub fn exists(&self) -> bool {
         !self.lacks_project_config() || !self.all_workflows().is_empty()
     }
 
-    /// What `.env` says now.
+    /// Reads `.env` afresh, and returns the variables that it sets.
     pub fn read_env_file(&self) -> Vec<(String, String)> {
-        let file = self.read_file(&self.root.join(".env")).into_iter();
-        file.flat_map(|file| env_file::parse(&file, &mut Findings::default())).collect()
+        let Ok(file) = self.read_file(&self.root.join(".env")) else { return Vec::new() };
+        env_file::parse(&file, &mut Findings::default()).into_iter().collect()
     }
 
-    /// Its own, without the global ones.
+    /// Returns the project's own workflows.
     pub fn workflows(&self) -> &[WorkflowDir] {
         let all = self.all_workflows();
         &all[..all.partition_point(|workflow| !workflow.is_global)]
     }
 
+    /// Returns the project's own workflows, followed by those in the user's home folder.
     pub fn all_workflows(&self) -> &[WorkflowDir] {
         &self.tree().workflows
     }
 
-    /// It may be any folder, such as the user's home, which must not be walked.
+    /// Returns whether nothing marks the root as a project. It may then be any folder, such as the
+    /// user's home, which must not be walked whole.
     fn lacks_project_config(&self) -> bool {
         self.config_file().is_none() && !self.root.join("agent_config").is_dir()
     }
 
     fn scan_tree(&self) -> ProjectTree {
         let mut tree = ProjectTree::default();
-        let usual = ["agent_workflow", "prompt_store", "schema", "branches"];
-        let usual = usual.map(|name| self.root.join(name));
-        for folder in
-            if self.lacks_project_config() { &usual[..] } else { std::slice::from_ref(&self.root) }
-        {
+        let standard_folders = ["agent_workflow", "prompt_store", "schema", "branches"];
+        let standard_folders = standard_folders.map(|name| self.root.join(name));
+        let folders = if self.lacks_project_config() {
+            &standard_folders[..]
+        } else {
+            std::slice::from_ref(&self.root)
+        };
+        for folder in folders {
             let ProjectTree { workflows, files } = ProjectTree::walk(folder);
             tree.workflows.extend(workflows);
             tree.files.extend(files);
         }
-        if let Some(shelf) = &self.workflows_dir {
+        if let Some(workflows_dir) = &self.workflows_dir {
             tree.workflows.clear();
-            tree.add_workflows_dir(shelf, false);
+            tree.add_workflows_dir(workflows_dir, false);
             let mut seen = std::collections::HashSet::new();
             tree.files.retain(|file| seen.insert(file.clone()));
             return tree;
         }
         let home = std::env::home_dir();
         for base in [Some(&self.root), home.as_ref()].into_iter().flatten() {
-            for mark in MARKER_FOLDERS {
-                tree.add_workflows_dir(
-                    &base.join(mark).join("workflows"),
-                    Some(base) == home.as_ref(),
-                );
+            for marker in MARKER_FOLDERS {
+                let is_global = Some(base) == home.as_ref();
+                tree.add_workflows_dir(&base.join(marker).join("workflows"), is_global);
             }
         }
         tree
     }
 
+    /// Finds the one workflow of this name.
     pub fn workflow(&self, name: &str) -> anyhow::Result<WorkflowDir> {
         match self.find_workflow(name) {
             Ok(workflow) => Ok(workflow.clone()),
@@ -167,7 +171,8 @@ impl Project {
         }
     }
 
-    /// A workflow's file as messages give it, or the project's if there is no such workflow.
+    /// Returns the path of a workflow's file for use in messages, or that of the project file if
+    /// there is no such workflow.
     pub fn display_workflow_file(&self, name: &str) -> String {
         let found = self
             .find_workflow(name)
@@ -212,61 +217,8 @@ impl Project {
         read_source_file(&self.root, path)
     }
 
-    /// A path as messages give it.
+    /// Formats a path for messages, relative to the project's root.
     pub fn display_path(&self, path: &Path) -> String {
         display_path(&self.root, path)
-    }
-}
-
-/// Whether a folder holds data, build output or another project.
-pub fn is_non_source_dir(dir: &Path) -> bool {
-    let name = dir.file_name().unwrap_or_default().to_string_lossy();
-    name.starts_with('.')
-        || matches!(&*name, "agent_io" | "node_modules" | "__pycache__")
-        || (name == "target" && dir.with_file_name("Cargo.toml").exists())
-        || is_environment_or_cache(dir)
-        || find_project_file(dir).is_some()
-}
-
-pub fn is_environment_or_cache(dir: &Path) -> bool {
-    ["pyvenv.cfg", "conda-meta", "CACHEDIR.TAG"].iter().any(|mark| dir.join(mark).exists())
-}
-
-/// Whether a folder holds agac's own stores or logs.
-pub fn is_run_data(dir: &Path) -> bool {
-    let names = ["agent_io/store", "agent_io/logs", "agent_io/sandbox", ".agac/runs"];
-    names.iter().any(|name| dir.ends_with(name))
-}
-
-fn find_project_file(dir: &Path) -> Option<PathBuf> {
-    PROJECT_FILES.iter().map(|name| dir.join(name)).find(|path| path.is_file())
-}
-
-pub(super) fn lowercase_extension(path: &Path) -> String {
-    path.extension().unwrap_or_default().to_string_lossy().to_lowercase()
-}
-
-pub(super) fn file_stem(path: &Path) -> &str {
-    path.file_stem().and_then(|stem| stem.to_str()).unwrap_or_default()
-}
-
-pub fn display_path(root: &Path, path: &Path) -> String {
-    let relative = path.strip_prefix(root).unwrap_or(path);
-    relative.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/")
-}
-
-/// Reads a file with its line ends made `\n`, so that a checkout's style changes no prompt.
-pub(super) fn read_source_file(root: &Path, path: &Path) -> Result<Arc<SourceFile>, Finding> {
-    let shown = display_path(root, path);
-    if path.metadata().is_ok_and(|metadata| metadata.len() > MAX_FILE_BYTES) {
-        return Err(Code::Limit
-            .error_without_span(format!("{shown} is larger than {} MB", MAX_FILE_BYTES >> 20))
-            .with_hint_text("split it, or stage bulk data as input"));
-    }
-    match agac_base::text::read_text_file(path) {
-        Ok(text) => Ok(Arc::new(SourceFile { path: shown, text: text.replace("\r\n", "\n") })),
-        Err(error) => Err(Code::UnreadableFile
-            .error_without_span(format!("cannot read {shown}: {error}"))
-            .with_hint_text("it must be a readable file of UTF-8 text")),
     }
 }

@@ -1,16 +1,21 @@
-//! The prompt store: named blocks in Markdown files.
+//! The prompt store: templates that are kept in Markdown files, each between `{prompt Name}` and
+//! `{end_prompt}`. An action names one as `$file.Name`, and one block can include another with `{{
+//! load_prompt("file.Name") }}`.
 
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 
+use agac_base::diagnostic::{Code, Finding, SourceFile, Span, SpannedText, unknown_name_hint};
 use indexmap::IndexMap;
 
 use super::discovery::WorkflowDir;
-use super::project::{self, MAX_FILE_BYTES, Project};
+use super::files::{
+    MAX_FILE_BYTES, display_path, file_stem, lowercase_extension, read_source_file,
+};
+use super::project::Project;
 use crate::locator::TextLocator;
-use agac_base::diagnostic::{Code, Finding, SourceFile, Span, SpannedText, unknown_name_hint};
 
 const OPEN_TAG: &str = "{prompt ";
 const CLOSE_TAG: &str = "{end_prompt}";
@@ -23,25 +28,27 @@ pub struct PromptText {
 }
 
 impl PromptText {
+    /// Returns the template's whole text.
     pub fn source(&self) -> String {
         self.pieces.iter().map(|piece| piece.value.as_str()).collect()
     }
 
-    /// Where a range of [`Self::source`] was written.
+    /// Returns where a range of [`Self::source`] was written.
     pub(crate) fn locate(&self, range: &Range<usize>) -> Option<Span> {
         self.locator().locate(range)
     }
 
-    /// For locating many ranges.
+    /// Returns a locator, which is quicker than [`Self::locate`] for many ranges.
     pub(crate) fn locator(&self) -> PromptLocator<'_> {
         PromptLocator(self.pieces.iter().map(|piece| (piece, TextLocator::new(piece))).collect())
     }
 }
 
+/// Finds where ranges of a prompt were written. It has a locator for each piece.
 pub(crate) struct PromptLocator<'a>(Vec<(&'a SpannedText, TextLocator<'a>)>);
 
 impl PromptLocator<'_> {
-    /// As [`PromptText::locate`].
+    /// Returns the same as [`PromptText::locate`].
     pub(crate) fn locate(&self, range: &Range<usize>) -> Option<Span> {
         let mut start = range.start;
         for (piece, locator) in &self.0 {
@@ -54,11 +61,13 @@ impl PromptLocator<'_> {
     }
 }
 
+/// The blocks of one file, by name.
 type PromptBlocks = Arc<IndexMap<String, SpannedText>>;
 
+/// Finds prompt blocks by name, and parses each file once.
 pub(super) struct PromptStore {
     root: PathBuf,
-    /// Markdown files, the likeliest first.
+    /// The project's Markdown files: the workflow's own first, then those in `prompt_store/`.
     paths: Vec<PathBuf>,
     parsed: Mutex<HashMap<PathBuf, Result<PromptBlocks, Finding>>>,
     used_blocks: Mutex<HashSet<(PathBuf, String)>>,
@@ -68,7 +77,7 @@ impl PromptStore {
     pub(super) fn new(project: &Project, workflow: &WorkflowDir) -> Self {
         let files = project.tree().files.iter();
         let mut paths: Vec<_> =
-            files.filter(|p| project::lowercase_extension(p) == "md").cloned().collect();
+            files.filter(|path| lowercase_extension(path) == "md").cloned().collect();
         let shared = project.root.join("prompt_store");
         paths.sort_by_key(|path| (!path.starts_with(&workflow.dir), !path.starts_with(&shared)));
         Self {
@@ -79,12 +88,12 @@ impl PromptStore {
         }
     }
 
-    /// The blocks that have been loaded, by file and name.
+    /// Returns the file and the name of each block that has been loaded.
     pub(super) fn used_blocks(&self) -> HashSet<(PathBuf, String)> {
         self.used_blocks.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
-    /// The template that an action's `prompt` holds or names.
+    /// Returns the template that an action's `prompt` holds or names.
     pub(super) fn resolve(&self, written: &SpannedText) -> Result<PromptText, Finding> {
         let Some(reference) = parse_reference(&written.value) else {
             return Ok(PromptText { pieces: vec![written.clone()] });
@@ -99,24 +108,25 @@ impl PromptStore {
         Ok(prompt)
     }
 
-    /// The block `file.Name`, with the blocks that it loads in place.
+    /// Loads the block `file.Name`, with the blocks that it includes in their places.
     pub(super) fn load(&self, reference: &str, at: &Span) -> Result<PromptText, Finding> {
         let mut prompt = PromptText::default();
         self.append_block(reference, at, &mut Vec::new(), &mut prompt)?;
         Ok(prompt)
     }
 
+    /// Appends a block to `prompt`. `include_stack` names the blocks that are including it.
     fn append_block(
         &self,
         reference: &str,
         at: &Span,
-        open: &mut Vec<String>,
+        include_stack: &mut Vec<String>,
         prompt: &mut PromptText,
     ) -> Result<(), Finding> {
-        let repeated = open.iter().any(|name| name == reference);
-        open.push(reference.to_owned());
-        if repeated {
-            let message = format!("prompts load each other: {}", open.join(" -> "));
+        let is_cycle = include_stack.iter().any(|name| name == reference);
+        include_stack.push(reference.to_owned());
+        if is_cycle {
+            let message = format!("prompts load each other: {}", include_stack.join(" -> "));
             return Err(Code::Cycle
                 .error_at(at, message)
                 .with_hint_text("remove one `load_prompt`"));
@@ -131,46 +141,47 @@ impl PromptStore {
             value: block.value[range.clone()].to_owned(),
             span: block.span_of(range),
         };
-        let mut done = 0;
-        while let Some((tag, name)) = next_include(&block.value, done) {
-            prompt.pieces.push(piece(done..tag.start));
-            done = tag.end;
-            self.append_block(name, &block.span_of(tag), open, prompt)?;
+        let mut copied = 0;
+        while let Some((tag, name)) = next_include(&block.value, copied) {
+            prompt.pieces.push(piece(copied..tag.start));
+            copied = tag.end;
+            self.append_block(name, &block.span_of(tag), include_stack, prompt)?;
         }
-        prompt.pieces.push(piece(done..block.value.len()));
-        open.pop();
+        prompt.pieces.push(piece(copied..block.value.len()));
+        include_stack.pop();
         Ok(())
     }
 
     fn find_block(&self, reference: &str, at: &Span) -> Result<SpannedText, Finding> {
         let (stem, name) = reference.split_once('.').unwrap_or((reference, ""));
-        let mut first = None;
-        for path in self.paths.iter().filter(|path| project::file_stem(path) == stem) {
+        let mut first_file = None;
+        for path in self.paths.iter().filter(|path| file_stem(path) == stem) {
             let mut parsed = self.parsed.lock().unwrap_or_else(PoisonError::into_inner);
             let blocks = parsed
                 .entry(path.clone())
-                .or_insert_with(|| parse_blocks(&project::read_source_file(&self.root, path)?))
+                .or_insert_with(|| parse_blocks(&read_source_file(&self.root, path)?))
                 .clone()?;
             if let Some(block) = blocks.get(name) {
                 let mut used = self.used_blocks.lock().unwrap_or_else(PoisonError::into_inner);
                 used.insert((path.clone(), name.to_owned()));
                 return Ok(block.clone());
             }
-            first.get_or_insert((path, blocks));
+            first_file.get_or_insert((path, blocks));
         }
-        let add = format!("add a block from `{{prompt {name}}}` to `{CLOSE_TAG}`");
-        Err(match first {
+        let add_block_hint = format!("add a block from `{{prompt {name}}}` to `{CLOSE_TAG}`");
+        Err(match first_file {
             Some((path, blocks)) => Code::MissingPrompt
-                .error_at(
-                    at,
-                    format!("{} has no prompt `{name}`", project::display_path(&self.root, path)),
-                )
-                .with_hint(unknown_name_hint(name, blocks.keys().map(String::as_str), &add)),
+                .error_at(at, format!("{} has no prompt `{name}`", display_path(&self.root, path)))
+                .with_hint(unknown_name_hint(
+                    name,
+                    blocks.keys().map(String::as_str),
+                    &add_block_hint,
+                )),
             None => {
-                let stems = self.paths.iter().map(|path| project::file_stem(path));
+                let stems = self.paths.iter().map(|path| file_stem(path));
                 let hint = match agac_base::diagnostic::closest_name(stem, stems) {
-                    Some(near) => format!("did you mean `${near}.{name}`?"),
-                    None => format!("create prompt_store/{stem}.md, and {add}"),
+                    Some(suggestion) => format!("did you mean `${suggestion}.{name}`?"),
+                    None => format!("create prompt_store/{stem}.md, and {add_block_hint}"),
                 };
                 Code::MissingPrompt
                     .error_at(at, format!("the project has no file {stem}.md"))
@@ -180,7 +191,8 @@ impl PromptStore {
     }
 }
 
-/// `file.Name`, if the prompt starts with `$file.Name`. One that starts with a price does not.
+/// Returns `file.Name` if the prompt starts with `$file.Name`. A price such as `$1.50` is no
+/// reference.
 pub(super) fn parse_reference(prompt: &str) -> Option<&str> {
     let word = prompt.split_whitespace().next()?.strip_prefix('$')?;
     let (file, name) = word.split_once('.')?;
@@ -188,7 +200,7 @@ pub(super) fn parse_reference(prompt: &str) -> Option<&str> {
         .then_some(word)
 }
 
-/// The next `{{ load_prompt("file.Name") }}`, and the name in it.
+/// Finds the next `{{ load_prompt("file.Name") }}`, and returns its range and the name in it.
 fn next_include(text: &str, from: usize) -> Option<(Range<usize>, &str)> {
     text[from..].match_indices("{{").find_map(|(offset, _)| {
         let start = from + offset;
@@ -199,7 +211,7 @@ fn next_include(text: &str, from: usize) -> Option<(Range<usize>, &str)> {
     })
 }
 
-/// Each `{prompt Name}`: its name and its place.
+/// Returns the name and the range of each `{prompt Name}` tag.
 pub(super) fn opening_tags(text: &str) -> impl Iterator<Item = (&str, Range<usize>)> {
     let is_name = |c: char| c.is_alphanumeric() || matches!(c, '_' | '.');
     text.match_indices(OPEN_TAG).filter_map(move |(start, _)| {

@@ -1,13 +1,17 @@
-//! The settings of a `kind: hitl` action.
+//! Reads the settings of a review: a `kind: hitl` action, in which a person approves or rejects
+//! records.
 
-use super::action::{ActionConfig, ActionReader, SettingLayers};
-use crate::plan::Review;
 use agac_base::diagnostic::Code;
 
+use super::reader::{ActionHeader, ActionReader, SettingLayers};
+use crate::plan::Review;
+
 const MAX_REJECTION_REASONS: usize = 20;
+const DEFAULT_PORT: u16 = 3001;
+const DEFAULT_TIMEOUT_SECONDS: u64 = 300;
 
 impl ActionReader<'_> {
-    pub(super) fn read_review(&mut self, layers: &SettingLayers, action: &ActionConfig) -> Review {
+    pub(super) fn read_review(&mut self, layers: &SettingLayers, action: &ActionHeader) -> Review {
         let block = layers.merged.get("hitl");
         let instructions = block.and_then(|block| block.string_at("instructions"));
         let instructions = instructions.unwrap_or_default();
@@ -33,8 +37,8 @@ impl ActionReader<'_> {
             instructions,
             require_comment_on_reject: needs_comment != Some(false),
             rejection_reasons: reasons.into_iter().map(|reason| reason.value).collect(),
-            port: number("port").map_or(3001, |port| port as u16),
-            timeout: timeout.map_or(300, |seconds| seconds as u64),
+            port: number("port").map_or(DEFAULT_PORT, |port| port as u16),
+            timeout: timeout.map_or(DEFAULT_TIMEOUT_SECONDS, |seconds| seconds as u64),
             auto_approves: self
                 .environment
                 .get_os(Review::AUTO_APPROVE_ENV_VAR)
@@ -42,7 +46,7 @@ impl ActionReader<'_> {
         }
     }
 
-    /// The same keys are ignored where a review only inherits them.
+    /// Refuses keys that make no sense on a review. They are ignored where it only inherits them.
     fn reject_non_review_keys(&mut self, layers: &SettingLayers) {
         if let Some(granularity) = layers.own.text_at("granularity")
             && !granularity.value.eq_ignore_ascii_case("file")
@@ -52,7 +56,9 @@ impl ActionReader<'_> {
             self.findings.push(finding.with_hint_text("remove `granularity`"));
         }
         for key in ["record_concurrency", "expect"] {
-            if let Some(entry) = layers.own.entry(key).filter(|it| it.value.flag() != Some(false)) {
+            if let Some(entry) =
+                layers.own.entry(key).filter(|entry| entry.value.flag() != Some(false))
+            {
                 let message = format!("a review takes no `{key}`");
                 self.findings.push(
                     Code::Incompatible

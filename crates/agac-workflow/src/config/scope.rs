@@ -1,41 +1,45 @@
-//! `context_scope` as it is written, with its seed files read.
+//! Reads `context_scope`, which says what an action may see: the fields that are sent to the model
+//! (`observe`), that only its prompt may read (`passthrough`) or that are hidden (`drop`), and its
+//! files of reference data (`seed`).
 
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use agac_base::diagnostic::{Code, SpannedText};
+use agac_data::input::DataSource;
 use indexmap::IndexMap;
 use serde_json::Value;
 
-use super::action::ActionReader;
-use super::node::YamlNode;
+use super::reader::ActionReader;
 use super::versions::ActionVersion;
+use super::yaml_node::YamlNode;
 use super::{data_source, merge};
 use crate::plan::{PerRecordSeed, Seed};
-use agac_base::diagnostic::{Code, SpannedText};
-use agac_data::input::DataSource;
 
 #[derive(Default)]
 pub struct ScopeConfig {
     /// False if neither `observe` nor `passthrough` is written, so that the prompt decides.
     pub(crate) is_explicit: bool,
-    /// Each with what stands in for a missing field.
+    /// The observed fields, each with the value that stands in if a record lacks it.
     pub observe: Vec<(SpannedText, Option<Value>)>,
     pub passthrough: Vec<SpannedText>,
     pub drop: Vec<SpannedText>,
     /// The list under `drops`, which merging extends with each `drop` of a replaced scope.
     pub(crate) extra_drops: Vec<SpannedText>,
-    /// Those of both lists that the project file writes, for all its workflows.
+    /// The fields in `drop` and `drops` that the project file drops for all its workflows.
     pub(crate) project_drops: Vec<String>,
-    /// `None` for a file that could not be read, or that each record chooses.
+    /// The data of each seed. It is `None` if the file could not be read, or if each record chooses
+    /// it.
     pub seed: IndexMap<String, Option<Arc<Seed>>>,
+    /// The seeds whose file is chosen by a field of each record.
     pub(crate) chosen_seeds: Vec<PerRecordSeed>,
     /// Each seed's name, with each file that it may come from.
     pub seed_files: Vec<(String, PathBuf)>,
 }
 
 impl ScopeConfig {
-    /// A run-level action is given no record, so the fields that the defaults show other actions
-    /// are not for it. `own` is the action as it is written.
+    /// Removes the inherited fields from a run-level action, which is given no record to take them
+    /// from. `own` is the action as it is written.
     pub(super) fn remove_inherited_fields(
         &mut self,
         own: &YamlNode,
@@ -59,34 +63,27 @@ impl ScopeConfig {
 }
 
 impl ActionReader<'_> {
-    /// `action` is an action with its defaults merged in.
+    /// Reads the scope of an action whose defaults are merged in, and loads its seed files.
     pub(super) fn read_scope(&mut self, action: &YamlNode) -> ScopeConfig {
         let empty = YamlNode::empty_map(&action.span);
         let scope = action.get("context_scope").unwrap_or(&empty);
-        let mut observe = Vec::new();
-        for item in scope.get("observe").map_or(&[][..], YamlNode::items) {
-            let Some(mut field) = item.text().or_else(|| item.text_at("field")) else {
-                if item.is_map() {
-                    let finding = Code::MissingKey.error_at(&item.span, "this item has no `field`");
-                    self.findings.push(
-                        finding.with_hint_text("write `{field: source.note, optional: true}`"),
-                    );
-                }
-                continue;
-            };
-            let marked = field.value.ends_with('?') && field.value.pop().is_some();
-            let optional = marked || item.flag_at("optional") == Some(true);
-            let default = item.get("default").map(YamlNode::to_json);
-            observe.push((field, default.or(optional.then_some(Value::Null))));
-        }
-        let (mut seed, mut chosen_seeds) = (IndexMap::new(), Vec::new());
+        let observe = scope
+            .items_at("observe")
+            .iter()
+            .filter_map(|item| self.read_observed_field(item))
+            .collect();
+        let mut seed = IndexMap::new();
+        let mut chosen_seeds = Vec::new();
         let mut seed_files = Vec::new();
-        for (name, entry) in scope.get("seed").into_iter().flat_map(YamlNode::non_null_entries) {
+        for (name, entry) in scope.non_null_entries_at("seed") {
             let single = entry.value.get("file").unwrap_or(&entry.value);
-            let choices = entry.value.get("files").into_iter().flat_map(YamlNode::non_null_entries);
+            let choices = entry.value.non_null_entries_at("files");
             let files = choices.map(|(_, choice)| &choice.value).chain([single]);
             for file in files.filter_map(YamlNode::text) {
-                seed_files.extend(self.assets.find_seed(&file).map(|path| (name.to_owned(), path)));
+                // A file that is missing is reported when it is loaded, below.
+                if let Ok(path) = self.assets.find_seed(&file) {
+                    seed_files.push((name.to_owned(), path));
+                }
             }
             let settings = self.read_seed_settings(&entry.value);
             if single.is_map() {
@@ -113,7 +110,26 @@ impl ActionReader<'_> {
         }
     }
 
-    /// How the tables of the seed `block` are read.
+    /// Reads an item of `observe`, and returns the field with the default for a missing value.
+    fn read_observed_field(&mut self, item: &YamlNode) -> Option<(SpannedText, Option<Value>)> {
+        let Some(mut field) = item.text().or_else(|| item.text_at("field")) else {
+            if item.is_map() {
+                let finding = Code::MissingKey.error_at(&item.span, "this item has no `field`");
+                self.findings
+                    .push(finding.with_hint_text("write `{field: source.note, optional: true}`"));
+            }
+            return None;
+        };
+        let mut is_optional = item.flag_at("optional") == Some(true);
+        if field.value.ends_with('?') {
+            field.value.pop();
+            is_optional = true;
+        }
+        let default = item.get("default").map(YamlNode::to_json);
+        Some((field, default.or(is_optional.then_some(Value::Null))))
+    }
+
+    /// Reads the settings that say how the tables of a seed are parsed.
     fn read_seed_settings(&mut self, block: &YamlNode) -> DataSource {
         if block.get("file").is_some() && block.get("select_by").or(block.get("files")).is_some() {
             let finding =
@@ -126,6 +142,7 @@ impl ActionReader<'_> {
         settings
     }
 
+    /// Reads a seed with `select_by` and `files`, whose file each record chooses.
     fn read_chosen_seed(
         &mut self,
         name: &str,

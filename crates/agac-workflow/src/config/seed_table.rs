@@ -1,16 +1,17 @@
-//! Seed files that are tables. The reader of input reads them.
+//! Reads seed files that are tables (CSV, Excel or Parquet), with the same reader as input files.
 
 use std::path::Path;
 
-use serde_json::Value;
-
-use super::project::{MAX_FILE_BYTES, Project};
 use agac_base::diagnostic::{Code, Finding, Findings, SpannedText};
 use agac_data::input::{DataSource, InputFile, SeedTableError};
+use serde_json::Value;
+
+use super::files::MAX_FILE_BYTES;
+use super::project::Project;
 
 pub(super) const EXTENSIONS: [&str; 5] = ["csv", "tsv", "xlsx", "xlsm", "parquet"];
 
-/// The rows of the table at `path`, which the workflow names as `written`.
+/// Returns the rows of the table at `path`, which the workflow names as `written`.
 pub(super) fn read(
     project: &Project,
     path: &Path,

@@ -1,6 +1,6 @@
 //! Reads `enum: [yes, no]` on a string field as text, although YAML 1.1 reads booleans there.
 
-use super::node::{YamlKind, YamlNode};
+use super::yaml_node::{YamlKind, YamlNode};
 
 /// Turns the booleans and numbers that a schema allows for its string fields into text.
 pub(super) fn convert_choices_to_text(schema: &mut YamlNode) {
@@ -19,7 +19,7 @@ pub(super) fn convert_choices_to_text(schema: &mut YamlNode) {
     });
 }
 
-/// How a boolean or a number was written, such as `yes` or `010`.
+/// Returns a boolean or a number as it was written, such as `yes` or `010`.
 pub(super) fn source_text(node: &YamlNode) -> Option<String> {
     if !matches!(node.kind, YamlKind::Bool(_) | YamlKind::Number(_)) {
         return None;

@@ -1,7 +1,8 @@
-//! The parts of the format that agac recognises but cannot run. Each is refused by name.
+//! Refuses the parts of the workflow format that agac recognises but cannot run, each by its name.
 
-use super::node::YamlNode;
 use agac_base::diagnostic::{Code, Finding, Findings, Span, SpannedText};
+
+use super::yaml_node::YamlNode;
 
 /// Older keys of an action that read as if they held data back: the key, its name in the message,
 /// and what to write instead.
@@ -46,16 +47,20 @@ pub(super) fn data_source_error(kind: &SpannedText) -> Finding {
     unsupported_error(&kind.span, &what, "export the rows to a file in agent_io/staging/")
 }
 
-/// Returns false if what the action reads or yields is unknown without the refused part.
+/// Refuses an action's unsupported keys. Returns false if what the action reads or yields is
+/// unknown without them.
 pub(super) fn check_action(action: &YamlNode, findings: &mut Findings) -> bool {
     for (key, what, instead) in LEGACY_RESTRICTION_KEYS {
-        let entry = action.entry(key).filter(|entry| !entry.value.is_unset());
-        findings.extend(entry.map(|entry| unsupported_error(&entry.key_span, what, instead)));
+        if let Some(entry) = action.entry(key)
+            && !entry.value.is_unset()
+        {
+            findings.push(unsupported_error(&entry.key_span, what, instead));
+        }
     }
-    let runs = |kind: &SpannedText| {
+    let is_supported = |kind: &SpannedText| {
         ["llm", "tool", "hitl", "mcp", "agent"].contains(&kind.value.to_lowercase().as_str())
     };
-    if let Some(kind) = action.text_at("kind").filter(|kind| !runs(kind)) {
+    if let Some(kind) = action.text_at("kind").filter(|kind| !is_supported(kind)) {
         let what = format!("`kind: {}`", kind.value);
         findings.push(unsupported_error(
             &kind.span,

@@ -1,36 +1,40 @@
-//! `versions`: one written action that stands for several.
+//! Expands `versions`, by which one written action stands for several. Each version gets a value
+//! from `range`, which is filled into its name and its settings.
 
+use agac_base::diagnostic::{Code, Finding, Findings};
 use minijinja::Environment;
 use serde_json::{Map, Value, json};
 
-use super::expansion::ExpandedSize;
-use super::node::{YamlKind, YamlNode};
+use super::size_limit::ExpandedSize;
+use super::yaml_node::{YamlKind, YamlNode};
 use super::{jinja, prompts};
-use agac_base::diagnostic::{Code, Finding, Findings};
 
 const MAX_VERSIONS: usize = 1_000;
 
+/// One version of an action.
 #[derive(Clone)]
 pub struct ActionVersion {
     /// The name that the action was written under.
     pub(crate) base_name: String,
+    /// The name of the variable that holds this version's value.
     param: String,
     value: Value,
+    /// The value of the version before this one, which `${param-1}` stands for.
     previous: Option<Value>,
     index: usize,
     count: usize,
 }
 
-/// The versions that a checked `versions` block asks for.
-pub(super) fn expand(base: &str, block: &YamlNode) -> Result<Vec<ActionVersion>, Finding> {
+/// Returns the versions that a checked `versions` block asks for.
+pub(super) fn expand(base_name: &str, block: &YamlNode) -> Result<Vec<ActionVersion>, Finding> {
     let param = block.string_at("param").unwrap_or_else(|| "i".into());
     let range = block.get("range");
-    let refuse = |code: Code, message: String, hint| {
+    let fail = |code: Code, message: String, hint| {
         Err(code.error_at(&range.unwrap_or(block).span, message).with_hint_text(hint))
     };
     let mut values: Vec<Value> = match range {
         Some(range) => {
-            range.items().iter().map(YamlNode::to_json).filter(|v| !v.is_null()).collect()
+            range.items().iter().map(YamlNode::to_json).filter(|value| !value.is_null()).collect()
         }
         None => vec![1.into()],
     };
@@ -41,14 +45,14 @@ pub(super) fn expand(base: &str, block: &YamlNode) -> Result<Vec<ActionVersion>,
     }
     if values.is_empty() {
         let hint = "write the lower bound first, as in `[1, 3]`";
-        return refuse(Code::InvalidValue, "this range gives no versions".into(), hint);
+        return fail(Code::InvalidValue, "this range gives no versions".into(), hint);
     }
     if values.len() > MAX_VERSIONS {
         let message = format!("this range gives more than {MAX_VERSIONS} versions");
-        return refuse(Code::Limit, message, "two numbers are the first and the last version");
+        return fail(Code::Limit, message, "two numbers are the first and the last version");
     }
     let version = |(index, value): (usize, &Value)| ActionVersion {
-        base_name: base.to_owned(),
+        base_name: base_name.to_owned(),
         param: param.clone(),
         value: value.clone(),
         previous: index.checked_sub(1).map(|previous| values[previous].clone()),
@@ -59,11 +63,12 @@ pub(super) fn expand(base: &str, block: &YamlNode) -> Result<Vec<ActionVersion>,
 }
 
 impl ActionVersion {
+    /// Returns the version's action name, such as `vote_2`.
     pub(super) fn name(&self) -> String {
         format!("{}_{}", self.substitute(&self.base_name), unquoted_text(&self.value))
     }
 
-    /// What templates see: the `version` namespace and the bare names.
+    /// Returns the variables that templates see: the `version` namespace and the bare names.
     pub fn variables(&self) -> Map<String, Value> {
         let mut names = Map::new();
         names.insert("i".into(), self.value.clone());
@@ -77,7 +82,7 @@ impl ActionVersion {
         names
     }
 
-    /// The most that [`Self::substitute`] can add to `text`.
+    /// Returns the most bytes that [`Self::substitute`] can add to `text`.
     fn max_added_bytes(&self, text: &str) -> usize {
         let values = self.previous.iter().chain([&self.value]);
         text.matches("${").count()
@@ -99,26 +104,27 @@ fn unquoted_text(value: &Value) -> String {
     value.as_str().map_or_else(|| value.to_string(), str::to_owned)
 }
 
-/// Puts a version's values into an action. An inline prompt's tags go on waiting for the record.
-/// Returns false if a tag could not be rendered. It stops early once `expansion` is past its limit.
+/// Fills a version's values into an action. The tags of an inline prompt are left for each record.
+/// Returns false if a tag could not be rendered. It stops early once `expanded_size` is past its
+/// limit.
 pub(super) fn apply(
     action: &mut YamlNode,
     version: Option<&ActionVersion>,
     environment: &Environment,
-    expansion: &mut ExpandedSize,
+    expanded_size: &mut ExpandedSize,
     findings: &mut Findings,
 ) -> bool {
     if let Some(prompt) = action.entries_mut().and_then(|entries| entries.get_mut("prompt"))
         && let YamlKind::Deferred(text) = &prompt.value.kind
         && (prompts::parse_reference(text).is_none()
-            || !text.split(' ').next().is_some_and(|w| w.contains("{{")))
+            || !text.split(' ').next().is_some_and(|word| word.contains("{{")))
     {
         prompt.value.kind = YamlKind::Text(text.clone());
     }
     let variables = version.map(ActionVersion::variables).unwrap_or_default();
-    let mut sound = true;
+    let mut is_well_formed = true;
     action.walk(&mut |node| {
-        if expansion.is_past_limit() {
+        if expanded_size.is_past_limit() {
             return;
         }
         if let YamlKind::Deferred(text) = &node.kind {
@@ -128,14 +134,14 @@ pub(super) fn apply(
                 &node.span,
                 &variables,
             ));
-            sound &= rendered.is_some();
-            expansion.add_bytes(rendered.as_ref().map_or(0, String::len));
+            is_well_formed &= rendered.is_some();
+            expanded_size.add_bytes(rendered.as_ref().map_or(0, String::len));
             node.kind = rendered.map_or(YamlKind::Null, YamlKind::Text);
         }
         match (version, &mut node.kind) {
             (Some(version), YamlKind::Text(text)) => {
-                expansion.add_bytes(version.max_added_bytes(text));
-                if !expansion.is_past_limit() {
+                expanded_size.add_bytes(version.max_added_bytes(text));
+                if !expanded_size.is_past_limit() {
                     *text = version.substitute(text);
                 }
             }
@@ -151,5 +157,5 @@ pub(super) fn apply(
             (None, _) => {}
         }
     });
-    sound
+    is_well_formed
 }

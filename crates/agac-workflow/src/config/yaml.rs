@@ -1,19 +1,22 @@
-//! YAML by the 1.1 rules of PyYAML, which existing projects were written against.
+//! Parses YAML into [`YamlNode`]s. It follows the YAML 1.1 rules of PyYAML, which existing projects
+//! were written against, and limits nesting and the copying that aliases cause.
 
 use std::collections::HashMap;
 use std::ops::Range;
 use std::sync::Arc;
 
+use agac_base::diagnostic::{Code, Finding, Findings, SourceFile, Span};
 use granit_parser::{Event, Parser, ScalarStyle, StrInput};
 use serde_json::Number;
 
 use super::keys::protective::LABEL_KEYS;
-use super::node::{YamlEntries, YamlEntry, YamlKind, YamlNode};
-use agac_base::diagnostic::{Code, Finding, Findings, SourceFile, Span};
+use super::yaml_node::{YamlEntries, YamlEntry, YamlKind, YamlNode};
 
 const MAX_DEPTH: usize = 64;
-/// How much anchors and aliases may copy, counted in values and in runs of 100 bytes of text.
+/// How many values anchors and aliases may copy.
 const MAX_COPIED_VALUES: usize = 200_000;
+/// This much copied text counts as one more value.
+const TEXT_BYTES_PER_VALUE: usize = 100;
 
 pub(super) fn parse_file(
     file: &Arc<SourceFile>,
@@ -22,7 +25,8 @@ pub(super) fn parse_file(
     parse(&file.text, &|range| Span::new(file, range), findings)
 }
 
-/// `locate` turns a range of `text` into the place that a user would edit.
+/// Parses one YAML document. `locate` turns a range of `text` into the place that a user would
+/// edit.
 pub(super) fn parse(
     text: &str,
     locate: &dyn Fn(Range<usize>) -> Span,
@@ -41,7 +45,7 @@ pub(super) fn parse(
     let root =
         reader.read_node(0)?.unwrap_or(YamlNode { kind: YamlKind::Null, span: locate(0..0) });
     match reader.read_node(0)? {
-        Some(second) if !matches!(second.kind, YamlKind::Null) => Err(Code::Syntax
+        Some(second) if !second.is_null() => Err(Code::Syntax
             .error_at(&second.span, "the file holds a second YAML document")
             .with_hint_text("remove the `---` line above this")),
         _ => Ok(root),
@@ -60,7 +64,7 @@ struct YamlReader<'a> {
 }
 
 impl YamlReader<'_> {
-    /// The next value, or `None` at the end of a list, a map or the file.
+    /// Reads the next value. Returns `None` at the end of a list, a map or the file.
     fn read_node(&mut self, depth: usize) -> Result<Option<YamlNode>, Finding> {
         let (event, range) = loop {
             match self.events.next() {
@@ -96,11 +100,15 @@ impl YamlReader<'_> {
                 return Ok(Some(node));
             }
             Event::Scalar { value, style, tag, .. } => {
-                let typed = match tag {
+                let is_typed = match tag {
                     Some(tag) => !tag.is_yaml_core_schema_tag("str"),
                     None => matches!(style, ScalarStyle::Plain { .. }),
                 };
-                if typed { resolve_plain_scalar(value) } else { YamlKind::Text(value.to_string()) }
+                if is_typed {
+                    resolve_plain_scalar(value)
+                } else {
+                    YamlKind::Text(value.to_string())
+                }
             }
             Event::SequenceStart { .. } => {
                 let mut items = Vec::new();
@@ -111,7 +119,9 @@ impl YamlReader<'_> {
             }
             _ => {
                 let entries = self.read_entries(depth + 1)?;
-                if let Some((_, first)) = entries.first().filter(|_| span.range.is_empty()) {
+                if span.range.is_empty()
+                    && let Some((_, first)) = entries.first()
+                {
                     span = first.key_span.clone();
                 }
                 YamlKind::Map(entries)
@@ -125,8 +135,10 @@ impl YamlReader<'_> {
         Ok(Some(node))
     }
 
+    /// Reads the entries of a map, including those that `<<` merges into it.
     fn read_entries(&mut self, depth: usize) -> Result<YamlEntries, Finding> {
-        let (mut own, mut merged) = (YamlEntries::new(), YamlEntries::new());
+        let mut own = YamlEntries::new();
+        let mut merged = YamlEntries::new();
         while let Some(key) = self.read_node(depth)? {
             let written = self.text.get(self.latest_range.clone()).unwrap_or_default();
             let Some(value) = self.read_node(depth)? else { break };
@@ -172,12 +184,12 @@ impl YamlReader<'_> {
             return Err(too_deep_error(at));
         }
         match &node.kind {
-            YamlKind::Text(text) => self.copied_values += text.len() / 100,
+            YamlKind::Text(text) => self.copied_values += text.len() / TEXT_BYTES_PER_VALUE,
             YamlKind::List(items) => {
                 items.iter().try_for_each(|item| self.count_copy(item, depth + 1, at))?;
             }
             _ => node.entries().try_for_each(|(name, entry)| {
-                self.copied_values += name.len() / 100;
+                self.copied_values += name.len() / TEXT_BYTES_PER_VALUE;
                 self.count_copy(&entry.value, depth + 1, at)
             })?,
         }
@@ -193,8 +205,11 @@ impl YamlReader<'_> {
         let at = error.marker().byte_offset().unwrap_or_default();
         let line = self.text.lines().nth(error.marker().line().saturating_sub(1)).unwrap_or("");
         // The parser may point at the value before the tab.
-        let tab = self.text.get(at..).and_then(|rest| rest.find('\t'));
-        let tab = tab.filter(|_| error.info().contains("a tab"));
+        let tab = if error.info().contains("a tab") {
+            self.text.get(at..).and_then(|rest| rest.find('\t'))
+        } else {
+            None
+        };
         let at = at + tab.unwrap_or(0);
         let span = (self.locate)(at..at + 1);
         let hint = if tab.is_some() || line.trim_start_matches(' ').starts_with('\t') {
@@ -213,7 +228,8 @@ impl YamlReader<'_> {
     }
 }
 
-/// An error, unless nothing that matters is lost with the earlier value.
+/// Describes a key that is written twice. That is an error, unless nothing that matters is lost
+/// with the earlier value.
 fn repeated_key_finding(name: &str, at: &Span, earlier: &YamlNode, later: &YamlNode) -> Finding {
     let is_label = LABEL_KEYS.contains(&name) && earlier.string().is_some();
     if is_label || earlier.to_json() == later.to_json() {
@@ -235,7 +251,7 @@ fn too_deep_error(span: &Span) -> Finding {
         .with_hint_text("flatten the structure")
 }
 
-/// The type of a value without quotes. Dates and infinities stay text, as JSON has neither.
+/// Decides the type of a value without quotes. Dates and infinities stay text, as JSON has neither.
 pub(super) fn resolve_plain_scalar(text: &str) -> YamlKind {
     match text {
         "" | "~" | "null" | "Null" | "NULL" => YamlKind::Null,
@@ -249,6 +265,7 @@ pub(super) fn resolve_plain_scalar(text: &str) -> YamlKind {
     }
 }
 
+/// Parses a YAML 1.1 number, which may be in base 2, 8, 10, 16 or 60 and may hold underscores.
 fn parse_number(text: &str) -> Option<Number> {
     let unsigned = text.strip_prefix(['-', '+']).unwrap_or(text);
     let sign = if text.starts_with('-') { "-" } else { "" };
@@ -257,15 +274,21 @@ fn parse_number(text: &str) -> Option<Number> {
     }
     let digits = unsigned.replace('_', "");
     let in_radix = |digits: &str, radix| {
-        let value = u128::from_str_radix(digits, radix).ok().filter(|_| !digits.contains('+'));
-        value.map(|value| value.to_string())
+        if digits.contains('+') {
+            return None;
+        }
+        u128::from_str_radix(digits, radix).ok().map(|value| value.to_string())
     };
     let magnitude = if let Some(hex) = digits.strip_prefix("0x") {
         in_radix(hex, 16)?
     } else if let Some(binary) = digits.strip_prefix("0b") {
         in_radix(binary, 2)?
     } else if let Some((first, rest)) = digits.split_once(':') {
-        let first = first.parse::<u64>().ok().filter(|_| !first.starts_with('0'))?;
+        // YAML 1.1 reads `1:30` in base 60, as 90.
+        if first.starts_with('0') {
+            return None;
+        }
+        let first = first.parse::<u64>().ok()?;
         let total = rest.split(':').try_fold(first, |total, part| {
             let part = part.parse::<u64>().ok().filter(|n| *n < 60 && part.len() <= 2)?;
             total.checked_mul(60)?.checked_add(part)
@@ -280,8 +303,10 @@ fn parse_number(text: &str) -> Option<Number> {
         return Number::from_f64(format!("{sign}{digits}").parse().ok()?);
     } else if digits.starts_with('0') {
         in_radix(&digits, 8)?
+    } else if digits.bytes().all(|byte| byte.is_ascii_digit()) {
+        digits
     } else {
-        Some(digits).filter(|digits| digits.bytes().all(|byte| byte.is_ascii_digit()))?
+        return None;
     };
     format!("{sign}{magnitude}").parse().ok()
 }

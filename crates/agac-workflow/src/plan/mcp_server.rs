@@ -1,17 +1,18 @@
-//! An MCP server as the project file describes it, and its command line with the variables filled in.
+//! An MCP server as the project file describes it, and the command line that starts it once its
+//! `${VARIABLE}` references are filled in.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use serde_json::{Value, json};
 
-use crate::config::normalize_path;
+use crate::paths::normalize_path;
 use agac_base::environment::Environment;
 use agac_base::error::UserError;
 
 const SCRIPT_EXTENSIONS: [&str; 8] = ["py", "js", "mjs", "cjs", "ts", "mts", "sh", "rb"];
 
-/// One tool of one server.
+/// One tool of one MCP server.
 #[derive(Clone)]
 pub struct McpToolRef {
     pub server: Arc<McpServer>,
@@ -25,11 +26,11 @@ pub struct McpServer {
     pub command: String,
     pub args: Vec<String>,
     pub env: Vec<(String, String)>,
-    /// From the project's root.
+    /// The folder that the server runs in, relative to the project's root.
     pub(crate) cwd: Option<String>,
 }
 
-/// How a server is started. Its parts may hold keys.
+/// The command that starts a server. Its parts may hold secrets.
 pub struct ServerCommandLine {
     pub program: PathBuf,
     pub args: Vec<String>,
@@ -40,28 +41,30 @@ pub struct ServerCommandLine {
 }
 
 impl McpServer {
-    /// All of it that may shape a result. With no `..`, a new field forces a decision.
+    /// Returns every setting that may affect a result, for use in a digest. The pattern has no
+    /// `..`, so that a new field forces a decision.
     pub fn definition(&self) -> Value {
         let Self { name: _, command, args, env, cwd } = self;
         json!([command, args, env, cwd])
     }
 
-    /// The project's source files that its command line names. Other files that it names may be
-    /// ones that it writes.
+    /// Returns the project's source files that the command line names. Other files that it names
+    /// are left out, because the server may write to them.
     pub fn scripts(&self, root: &Path) -> Vec<PathBuf> {
         let folder = root.join(self.cwd.as_deref().unwrap_or_default());
-        let named = self.args.iter().chain([&self.command]).map(|word| folder.join(word));
+        let paths = self.args.iter().chain([&self.command]).map(|word| folder.join(word));
         let is_script = |path: &PathBuf| {
-            path.extension().is_some_and(|end| SCRIPT_EXTENSIONS.iter().any(|known| end == *known))
+            path.extension()
+                .is_some_and(|extension| SCRIPT_EXTENSIONS.iter().any(|known| extension == *known))
         };
-        named
+        paths
             .filter(is_script)
             .map(|path| normalize_path(&path))
             .filter(|path| path.starts_with(root))
             .collect()
     }
 
-    /// Checks what can be known without starting it.
+    /// Checks, without starting the server, that its folder exists and its variables are set.
     pub fn check_environment(
         &self,
         root: &Path,
@@ -70,6 +73,7 @@ impl McpServer {
         self.command_line(root, environment).map(drop)
     }
 
+    /// Builds the server's command line, with each `${VARIABLE}` taken from `environment`.
     pub fn command_line(
         &self,
         root: &Path,

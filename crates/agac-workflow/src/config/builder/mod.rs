@@ -1,125 +1,133 @@
-//! Builder workflows: the calls of `agac/api` become the actions that YAML would give.
-//! See `docs/reference/typescript.md`.
+//! Loads builder workflows, which are written in TypeScript. The calls that such a file makes to
+//! `agac/api` become the same actions that YAML would give. See `docs/reference/typescript.md`.
 
-mod sketch;
-mod wiring;
+mod edges;
+mod import;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
+use agac_base::diagnostic::{Code, Finding, SpannedText};
 use indexmap::IndexMap;
-use serde_json::Value;
 
-use self::sketch::{
-    BuilderCall, BuilderGraph, BuilderStep, CallSiteResolver, json_to_yaml_node, locate_argument,
+use self::edges::BuilderEdges;
+use self::import::{
+    BuilderCall, BuilderGraph, BuilderStep, CallSiteResolver, EntryFile, ImportedWorkflow,
+    LocatedBuilderCall, import_workflow, json_to_yaml_node, locate_argument,
 };
-use self::wiring::BuilderEdges;
-use super::action::{ActionConfig, is_valid_folder_name};
+use super::action::ActionConfig;
+use super::action_kind::WorkConfig;
+use super::action_list::{ActionDefaults, ActionList};
+use super::action_name::is_valid_folder_name;
 use super::flow::{BranchAlias, BranchInstance};
-use super::node::YamlNode;
+use super::keys;
 use super::project::Project;
-use super::roster::{ActionDefaults, ActionList};
-use super::work::WorkConfig;
-use super::{keys, shape};
-use crate::plan::{BuilderCallback, OutputFormat, StateValues};
-use agac_base::diagnostic::{Code, Finding, Span, SpannedText};
-use agac_base::digest::Digest;
+use super::validation::check_shape;
+use super::yaml_node::YamlNode;
+use crate::plan::{OutputFormat, StateValues};
 
+/// A builder workflow that has been imported, and is ready to be turned into actions.
 pub(super) struct BuilderWorkflow<'a> {
     graph: BuilderGraph,
     spans: CallSiteResolver<'a>,
-    code_file: (PathBuf, Digest),
+    entry_file: EntryFile,
 }
 
 impl<'a> BuilderWorkflow<'a> {
-    /// Runs the file's own code, but none of its nodes.
+    /// Runs the file's top-level code, but none of its nodes.
     pub(super) fn import(project: &'a Project, file: &Path) -> Result<Self, Finding> {
-        let (sketch, places, code) = sketch::import_graph(project, file)?;
-        Ok(Self { graph: sketch, spans: places, code_file: code })
+        let ImportedWorkflow { graph, spans, entry_file } = import_workflow(project, file)?;
+        Ok(Self { graph, spans, entry_file })
     }
 
-    /// What a workflow's YAML file would hold besides its actions.
+    /// Returns the workflow's options: what a YAML file would hold besides its actions.
     pub(super) fn options(&mut self) -> YamlNode {
         json_to_yaml_node(&self.graph.options, &self.spans.span_of(self.graph.call_site.as_ref()))
     }
 
-    /// Adds its actions, and to `state` the initial values of its subgraphs.
+    /// Adds the workflow's actions to `action_list`, and the initial values of its subgraphs to
+    /// `state`.
     pub(super) fn expand(
         self,
         defaults: &ActionDefaults,
-        roster: &mut ActionList,
+        action_list: &mut ActionList,
         state: &mut StateValues,
     ) {
-        let Self { graph: sketch, spans: places, code_file: code } = self;
-        BuilderExpander { action_list: roster, spans: places, code_file: code, state }
-            .expand_workflow(&sketch, defaults, "");
+        let Self { graph, spans, entry_file } = self;
+        let mut expander = BuilderExpander { action_list, spans, entry_file, state };
+        expander.expand_workflow(&graph, defaults, "");
     }
 }
 
+/// Turns the calls of a workflow and of its subgraphs into actions.
 struct BuilderExpander<'a, 'r> {
     action_list: &'a mut ActionList<'r>,
     spans: CallSiteResolver<'a>,
-    code_file: (PathBuf, Digest),
+    entry_file: EntryFile,
     state: &'a mut StateValues,
 }
 
-/// The name in the plan of what the builder calls `prefix.node`.
+/// Returns the name in the plan of what the builder calls `prefix.node`.
 fn to_plan_name(dotted: &str) -> String {
     dotted.replace('.', "__")
 }
 
 impl BuilderExpander<'_, '_> {
-    /// `path` is its prefix and those around it, each followed by a dot.
+    /// Adds the steps and edges of one graph. `path` holds the prefixes of the subgraphs that it is
+    /// in, each followed by a dot.
     fn expand_workflow(
         &mut self,
-        sketch: &BuilderGraph,
+        graph: &BuilderGraph,
         defaults: &ActionDefaults,
         path: &str,
     ) -> BuilderEdges {
-        let (first, mut wiring) = (self.action_list.actions.len(), BuilderEdges::default());
-        for link in &sketch.calls {
-            let (at, before) =
-                (self.spans.span_of(link.call_site.as_ref()), self.action_list.actions.len());
-            let (name, inner) = match &link.call {
-                BuilderCall::Add { name, .. } => (locate_argument(name, &at), None),
-                BuilderCall::Subgraph { prefix, child } => {
-                    (locate_argument(prefix, &at), Some(child))
+        let first_action = self.action_list.actions.len();
+        let mut edges = BuilderEdges::default();
+        // An edge may name a step that is added after it, so all steps are added first.
+        for LocatedBuilderCall { call_site, call } in &graph.calls {
+            let call_span = self.spans.span_of(call_site.as_ref());
+            match call {
+                BuilderCall::Add { name, step } => {
+                    let name = locate_argument(name, &call_span);
+                    if self.check_can_add(&name, &edges) {
+                        let start = self.action_list.actions.len();
+                        self.expand_step(&name, step, defaults, path);
+                        edges.add_step(&name.value, start..self.action_list.actions.len());
+                    }
                 }
-                BuilderCall::Edge { .. } | BuilderCall::ConditionalEdge { .. } => continue,
-            };
-            if self.action_list.is_over_limit
-                || self
-                    .action_list
-                    .reader
-                    .findings
-                    .ok_or_report(wiring.check_name_is_free(&name))
-                    .is_none()
-            {
-                continue;
-            }
-            if let Some(child) = inner {
-                let inner =
-                    self.expand_subgraph(child, defaults, &format!("{path}{}.", name.value));
-                wiring.add_subgraph(&name.value, inner);
-            } else if let BuilderCall::Add { step, .. } = &link.call {
-                self.expand_step(name.clone(), step, defaults, path);
-                wiring.add_step(&name.value, before..self.action_list.actions.len());
+                BuilderCall::Subgraph { prefix, child } => {
+                    let name = locate_argument(prefix, &call_span);
+                    if self.check_can_add(&name, &edges) {
+                        let child_edges =
+                            self.expand_subgraph(child, defaults, &format!("{path}{prefix}."));
+                        edges.add_subgraph(prefix, child_edges);
+                    }
+                }
+                BuilderCall::Edge { .. } | BuilderCall::ConditionalEdge { .. } => {}
             }
         }
-        for link in &sketch.calls {
-            let at = self.spans.span_of(link.call_site.as_ref());
-            let callback = |name: &str| new_callback(&self.code_file, format!("{path}{name}"));
-            let linked = wiring.add_edges(&link.call, &at, callback, &mut self.action_list.actions);
+        for LocatedBuilderCall { call_site, call } in &graph.calls {
+            let call_span = self.spans.span_of(call_site.as_ref());
+            let callback = |name: &str| self.entry_file.callback(format!("{path}{name}"));
+            let added = edges.add_edges(call, &call_span, callback, &mut self.action_list.actions);
             if !self.action_list.is_over_limit {
-                self.action_list.reader.findings.ok_or_report(linked);
+                self.action_list.reader.findings.ok_or_report(added);
             }
         }
         if !path.is_empty() {
-            self.alias_subgraph_actions(first, path);
+            self.alias_subgraph_actions(first_action, path);
         }
-        wiring
+        edges
     }
 
+    /// Returns whether a step or a subgraph can be added as `name`. A name that is taken is reported.
+    fn check_can_add(&mut self, name: &SpannedText, edges: &BuilderEdges) -> bool {
+        let findings = &mut *self.action_list.reader.findings;
+        !self.action_list.is_over_limit
+            && findings.ok_or_report(edges.check_name_is_free(name)).is_some()
+    }
+
+    /// Adds a subgraph's actions, under its own `defaults`, and its initial state.
     fn expand_subgraph(
         &mut self,
         child: &BuilderGraph,
@@ -128,7 +136,7 @@ impl BuilderExpander<'_, '_> {
     ) -> BuilderEdges {
         let mut options =
             json_to_yaml_node(&child.options, &self.spans.span_of(child.call_site.as_ref()));
-        shape::check(
+        check_shape(
             &mut options,
             &keys::WORKFLOW_SHAPE,
             "a workflow's options",
@@ -140,50 +148,72 @@ impl BuilderExpander<'_, '_> {
         self.expand_workflow(child, &defaults.clone().with_overrides(options.get("defaults")), path)
     }
 
+    /// Adds one step: an `action`, which has the same keys as in YAML, or a `node`, which is a
+    /// TypeScript function.
     fn expand_step(
         &mut self,
-        name: SpannedText,
+        name: &SpannedText,
         step: &BuilderStep,
         defaults: &ActionDefaults,
         path: &str,
     ) {
-        let (at, prefix) = (self.spans.span_of(step.call_site.as_ref()), to_plan_name(path));
-        let mut written = json_to_yaml_node(&step.settings, &at);
+        let call_span = self.spans.span_of(step.call_site.as_ref());
+        let settings = json_to_yaml_node(&step.settings, &call_span);
         if step.kind == "action" {
-            let named = json_to_yaml_node(
-                &serde_json::json!({"name": Value::from(to_plan_name(&name.value))}),
-                &name.span,
-            );
-            let entries = named.entries().map(|(key, entry)| (key.to_owned(), entry.clone()));
-            written
-                .entries_mut()
-                .into_iter()
-                .zip([entries])
-                .for_each(|(all, more)| all.extend(more));
-            let first = self.action_list.actions.len();
-            self.action_list.add_declared(&written, defaults, &prefix);
-            let needs =
-                self.action_list.actions[first..].iter_mut().flat_map(|it| &mut it.dependencies);
-            return needs
-                .for_each(|need| need.value = format!("{prefix}{}", to_plan_name(&need.value)));
+            self.add_action(name, settings, defaults, path);
+        } else {
+            self.add_node(name, settings, defaults, path);
         }
-        shape::check(
-            &mut written,
-            &keys::BUILDER_NODE_SHAPE,
-            "a node's options",
-            self.action_list.reader.findings,
-        );
-        let work =
-            WorkConfig::BuilderNode(new_callback(&self.code_file, format!("{path}{}", name.value)));
-        let name = SpannedText { value: format!("{prefix}{}", to_plan_name(&name.value)), ..name };
-        if name.value.len() == prefix.len() {
+    }
+
+    fn add_action(
+        &mut self,
+        name: &SpannedText,
+        mut settings: YamlNode,
+        defaults: &ActionDefaults,
+        path: &str,
+    ) {
+        let prefix = to_plan_name(path);
+        let name_map =
+            json_to_yaml_node(&serde_json::json!({"name": to_plan_name(&name.value)}), &name.span);
+        if let Some(entries) = settings.entries_mut() {
+            entries.extend(name_map.entries().map(|(key, entry)| (key.to_owned(), entry.clone())));
+        }
+        let first_action = self.action_list.actions.len();
+        self.action_list.add_declared(&settings, defaults, &prefix);
+        for action in &mut self.action_list.actions[first_action..] {
+            for dependency in &mut action.dependencies {
+                dependency.value = format!("{prefix}{}", to_plan_name(&dependency.value));
+            }
+        }
+    }
+
+    fn add_node(
+        &mut self,
+        name: &SpannedText,
+        mut options: YamlNode,
+        defaults: &ActionDefaults,
+        path: &str,
+    ) {
+        let findings = &mut *self.action_list.reader.findings;
+        check_shape(&mut options, &keys::BUILDER_NODE_SHAPE, "a node's options", findings);
+        if name.value.is_empty() {
             let finding = Code::InvalidName.error_at(&name.span, "a node's name is empty");
-            self.action_list.reader.findings.push(finding.with_hint_text("name it"));
+            findings.push(finding.with_hint_text("name it"));
         }
+        let prefix = to_plan_name(path);
+        let work =
+            WorkConfig::BuilderNode(self.entry_file.callback(format!("{path}{}", name.value)));
+        let name = SpannedText {
+            value: format!("{prefix}{}", to_plan_name(&name.value)),
+            span: name.span.clone(),
+        };
         let Some(index) = self.action_list.add_generated(name, work, defaults) else { return };
         let node = &mut self.action_list.actions[index];
-        (node.is_run_level, node.timeout) = (true, written.seconds_at("timeout"));
-        (node.intent, node.flow.prefix) = (written.string_at("intent").unwrap_or_default(), prefix);
+        node.is_run_level = true;
+        node.timeout = options.seconds_at("timeout");
+        node.intent = options.string_at("intent").unwrap_or_default();
+        node.flow.prefix = prefix;
         if !is_valid_folder_name(&node.name.value) {
             node.output_format = OutputFormat::None;
         }
@@ -191,10 +221,14 @@ impl BuilderExpander<'_, '_> {
 
     /// Lets a subgraph's actions know each other by the names that they were written under.
     fn alias_subgraph_actions(&mut self, first: usize, path: &str) {
-        let (members, prefix) = (&mut self.action_list.actions[first..], to_plan_name(path));
-        let names = members.iter().flat_map(|it| [it.name.value.clone(), it.prefixed_base_name()]);
-        let aliases =
-            names.map(|full| (full[prefix.len()..].to_owned(), BranchAlias::Action(full)));
+        let members = &mut self.action_list.actions[first..];
+        let prefix = to_plan_name(path);
+        let names = members
+            .iter()
+            .flat_map(|action| [action.name.value.clone(), action.prefixed_base_name()]);
+        let aliases = names.map(|full_name| {
+            (full_name[prefix.len()..].to_owned(), BranchAlias::Action(full_name))
+        });
         let aliases: IndexMap<_, _> = aliases.collect();
         let outputs = members.iter().map(ActionConfig::prefixed_base_name).collect();
         let instance = Arc::new(BranchInstance::new(path.trim_end_matches('.'), aliases, outputs));
@@ -202,12 +236,4 @@ impl BuilderExpander<'_, '_> {
             member.flow.branch_instance.get_or_insert_with(|| instance.clone());
         }
     }
-}
-
-fn new_callback((file, digest): &(PathBuf, Digest), name: String) -> BuilderCallback {
-    BuilderCallback { file: file.clone(), name, digest: *digest }
-}
-
-fn invalid_flow_error(at: &Span, message: &str, hint: &str) -> Finding {
-    Code::InvalidFlow.error_at(at, message).with_hint_text(hint)
 }

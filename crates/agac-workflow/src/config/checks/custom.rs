@@ -1,4 +1,5 @@
-//! The project's own rule types, read from the arguments of `@expectation_check`.
+//! Finds the project's own rule types: Python functions marked with `@expectation_check`. The
+//! decorator's arguments are read from the source, without running it.
 
 use std::sync::LazyLock;
 
@@ -15,25 +16,25 @@ static TOKEN_PATTERN: LazyLock<Regex> = LazyLock::new(|| {
 
 pub(super) struct CustomRuleType {
     pub(super) name: String,
-    /// `None` if only running the file would tell.
+    /// The names of its parameters. It is `None` if only running the file would tell.
     pub(super) params: Option<Vec<String>>,
     pub(super) required_params: Vec<String>,
-    /// It tests the whole output, and takes no `field`.
+    /// Whether it tests the whole output, and so takes no `field`.
     pub(super) tests_whole_output: bool,
     pub(super) function: DecoratedFunction,
 }
 
 pub(super) fn find_rule_types(catalog: &FunctionCatalog) -> Vec<CustomRuleType> {
-    let read = |marked: DecoratedFunction| {
-        let source = &marked.decorator_arguments.span.file.text;
-        let [name, params, required, scope] = argument_tokens(&marked.decorator_arguments.value)
+    let read = |function: DecoratedFunction| {
+        let source = &function.decorator_arguments.span.file.text;
+        let [name, params, required, scope] = argument_tokens(&function.decorator_arguments.value)
             .map(|tokens| string_literals(&tokens, source));
         Some(CustomRuleType {
             name: name?.pop()?,
             params,
             required_params: required.unwrap_or_default(),
             tests_whole_output: scope.is_some_and(|scope| scope == ["record"]),
-            function: marked,
+            function,
         })
     };
     catalog.functions_with_decorator("expectation_check").into_iter().filter_map(read).collect()
@@ -46,9 +47,10 @@ fn tokens(code: &str) -> impl Iterator<Item = &str> {
         .filter(|token| !token.starts_with('#'))
 }
 
-/// The tokens given for each of [`PARAMETERS`], by position or by keyword.
+/// Returns the tokens given for each of [`DECORATOR_PARAMETERS`], by position or by keyword.
 fn argument_tokens(code: &str) -> [Vec<&str>; 4] {
-    let (tokens, mut depth) = (tokens(code).collect::<Vec<_>>(), 0);
+    let tokens: Vec<_> = tokens(code).collect();
+    let mut depth = 0;
     let written = tokens.split(|token| {
         depth += i32::from("([{".contains(token)) - i32::from(")]}".contains(token));
         *token == "," && depth == 0
@@ -57,7 +59,7 @@ fn argument_tokens(code: &str) -> [Vec<&str>; 4] {
     for (position, argument) in written.filter(|argument| !argument.is_empty()).enumerate() {
         let (position, value) = match argument {
             [keyword, "=", value @ ..] => {
-                (DECORATOR_PARAMETERS.iter().position(|p| p == keyword), value)
+                (DECORATOR_PARAMETERS.iter().position(|parameter| parameter == keyword), value)
             }
             value => (Some(position), value),
         };
@@ -68,7 +70,8 @@ fn argument_tokens(code: &str) -> [Vec<&str>; 4] {
     found
 }
 
-/// The strings of a literal, or of a constant that `source` sets to one on a line of its own.
+/// Returns the strings in a literal, or in a constant that `source` sets to one on a line of its
+/// own.
 fn string_literals(expression: &[&str], source: &str) -> Option<Vec<String>> {
     if let [name] = expression
         && !name.starts_with(['"', '\''])
@@ -76,8 +79,8 @@ fn string_literals(expression: &[&str], source: &str) -> Option<Vec<String>> {
         let mut lines = source.lines().filter(|line| line.starts_with(name));
         let line = lines.rfind(|line| tokens(line).next() == Some(*name))?;
         let value: Vec<_> = tokens(line).skip_while(|token| *token != "=").skip(1).collect();
-        let closed = value.last().is_some_and(|last| !"([{,".contains(last));
-        return string_literals(&value, "").filter(|_| closed);
+        let is_closed = value.last().is_some_and(|last| !"([{,".contains(last));
+        return if is_closed { string_literals(&value, "") } else { None };
     }
     let items = expression.iter().filter(|token| !"()[]{},".contains(**token));
     let unquoted =

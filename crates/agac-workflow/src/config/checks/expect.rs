@@ -1,28 +1,37 @@
-//! The `expect` block.
+//! Reads an action's `expect` block: the rules that its output must meet, and how a reply that
+//! fails them is repaired by asking the model again.
 
 use std::collections::HashSet;
 
-use super::{RuleConfig, read_on_exhausted, suite};
-use crate::config::action::{ActionConfig, ActionReader, SettingLayers};
-use crate::config::node::YamlNode;
-use crate::config::unsupported::unsupported_error;
-use crate::plan::{OnExhausted, RepairPolicy};
 use agac_base::diagnostic::{Code, Span};
 use agac_lang::checks::RepairTemplate;
 
+use super::reprompt::read_on_exhausted;
+use super::rule::RuleConfig;
+use super::suite;
+use super::suite::RawRule;
+use crate::config::action_kind::WorkConfig;
+use crate::config::reader::{ActionHeader, ActionReader, SettingLayers, written_schema};
+use crate::config::unsupported::unsupported_error;
+use crate::config::yaml_node::YamlNode;
+use crate::plan::{OnExhausted, RepairPolicy};
+
 /// The keys that mean nothing unless a reply can be asked for again.
 const REPAIR_KEYS: [&str; 2] = ["max_iterations", "on_exhausted"];
+const DEFAULT_MAX_ITERATIONS: u32 = 3;
 
 pub struct ExpectConfig {
-    /// The block's key.
+    /// The place of the `expect` key.
     pub span: Span,
+    /// The name of this set of rules: that of its file, or else one made from the action's name.
     pub suite: String,
     pub rules: Vec<RuleConfig>,
     pub repair: Option<RepairPolicy>,
-    /// Whether it is a tool's block, whose `error` rules fail the record.
+    /// Whether this is a tool's block whose `error` rules fail the record.
     pub(crate) fails_tool_record: bool,
+    /// The most values that this action's judges are asked about.
     pub judge_budget: Option<usize>,
-    /// `judge_mode`: whether judges' calls go into a batch, if that is written.
+    /// Whether judges' calls go into a batch, if `judge_mode` is written.
     pub(crate) batch_judges: Option<bool>,
 }
 
@@ -30,7 +39,8 @@ impl ActionReader<'_> {
     pub(super) fn read_expect(
         &mut self,
         layers: &SettingLayers,
-        action: &ActionConfig,
+        action: &ActionHeader,
+        work: &WorkConfig,
     ) -> Option<ExpectConfig> {
         if let Some((_, entry)) = layers.own.entries().find(|(name, _)| *name == "expect")
             && layers.merged.get("expect").is_none()
@@ -42,36 +52,37 @@ impl ActionReader<'_> {
             self.findings.push(finding.with_hint_text(hint).into_warning());
         }
         let entry = layers.merged.entry("expect").filter(|entry| entry.value.is_map())?;
-        let (block, own) = (&entry.value, layers.own.get("expect"));
-        let is_tool = action.work.is_tool();
+        let block = &entry.value;
+        let own = layers.own.get("expect");
+        let is_tool = work.is_tool();
         if is_tool && own.is_none() && block.get("expectations").or(block.get("suite")).is_none() {
             return None;
         }
         let repair = if is_tool {
-            own.into_iter().for_each(|own| self.reject_tool_repair(own));
+            if let Some(own) = own {
+                self.reject_tool_repair(own);
+            }
             None
         } else {
             self.read_repair(block, own)
         };
-        let (suite, written) = self.collect_raw_rules(layers.merged, block, action)?;
+        let (suite, written) = self.collect_raw_rules(layers.merged, block, action, work)?;
         if written.is_empty() && repair.is_none() {
-            let finding = Code::InvalidRule
-                .error_at(&entry.key_span, "this `expect` has no rules and repairs nothing")
-                .with_hint_text("list rules under `expectations`, here or in the schema");
-            self.findings.extend((own.is_some() && action.is_well_formed).then_some(finding));
-            return None;
-        }
-        let rules = written.iter().filter_map(|(node, field)| self.read_rule(node, field.as_ref()));
-        let rules: Vec<_> = rules.collect();
-        let mut ids = HashSet::new();
-        for id in written.iter().filter_map(|(node, _)| node.text_at("id")) {
-            if !ids.insert(id.value.clone()) || id.value == "_structural" {
-                let message = format!("the id `{}` is taken by another rule", id.value);
+            if own.is_some() && action.is_well_formed {
+                let finding = Code::InvalidRule
+                    .error_at(&entry.key_span, "this `expect` has no rules and repairs nothing");
                 self.findings.push(
-                    Code::InvalidName.error_at(&id.span, message).with_hint_text("rename one"),
+                    finding
+                        .with_hint_text("list rules under `expectations`, here or in the schema"),
                 );
             }
+            return None;
         }
+        let rules = written
+            .iter()
+            .filter_map(|rule| self.read_rule(&rule.node, rule.parent_field.as_ref()))
+            .collect();
+        self.check_ids_are_unique(&written);
         Some(ExpectConfig {
             span: entry.key_span.clone(),
             suite,
@@ -85,13 +96,27 @@ impl ActionReader<'_> {
         })
     }
 
-    /// The rules, after the name of the place that they come from.
+    fn check_ids_are_unique(&mut self, rules: &[RawRule]) {
+        let mut ids = HashSet::new();
+        for id in rules.iter().filter_map(|rule| rule.node.text_at("id")) {
+            if !ids.insert(id.value.clone()) || id.value == "_structural" {
+                let message = format!("the id `{}` is taken by another rule", id.value);
+                self.findings.push(
+                    Code::InvalidName.error_at(&id.span, message).with_hint_text("rename one"),
+                );
+            }
+        }
+    }
+
+    /// Collects the rules from `expectations`, from the file that `suite` names, or else from the
+    /// action's schema. Returns the name of the suite, and the rules.
     fn collect_raw_rules(
         &mut self,
         merged: &YamlNode,
         block: &YamlNode,
-        action: &ActionConfig,
-    ) -> Option<(String, Vec<suite::RawRule>)> {
+        action: &ActionHeader,
+        work: &WorkConfig,
+    ) -> Option<(String, Vec<RawRule>)> {
         let name = &action.name.value;
         let (finding, hint) = match (block.get("expectations"), block.get("suite")) {
             (Some(_), Some(suite)) => (
@@ -104,7 +129,10 @@ impl ActionReader<'_> {
                 "add a rule, or remove the key to use the schema's own",
             ),
             (Some(list), None) => {
-                let rules = list.items().iter().map(|rule| (rule.clone(), None));
+                let rules = list
+                    .items()
+                    .iter()
+                    .map(|rule| RawRule { node: rule.clone(), parent_field: None });
                 return Some((format!("{name}:inline"), rules.collect()));
             }
             (None, Some(suite)) => {
@@ -120,8 +148,8 @@ impl ActionReader<'_> {
             }
             (None, None) => {
                 // A plain text reply has no schema, but the file may still hold its rules.
-                let schema = action.work.schema().cloned().or_else(|| {
-                    let written = merged.get("schema").or(merged.get("schema_name"))?;
+                let schema = work.schema().cloned().or_else(|| {
+                    let written = written_schema(merged)?;
                     self.assets.load_schema(written, self.findings)
                 });
                 let rules =
@@ -135,8 +163,9 @@ impl ActionReader<'_> {
         None
     }
 
+    /// Refuses the keys about repair on a tool, which cannot be asked again.
     fn reject_tool_repair(&mut self, own: &YamlNode) {
-        let repair = own.entry("repair").filter(|_| !is_repair_disabled(own));
+        let repair = if is_repair_disabled(own) { None } else { own.entry("repair") };
         for entry in repair.into_iter().chain(REPAIR_KEYS.iter().filter_map(|key| own.entry(key))) {
             let finding =
                 Code::Incompatible.error_at(&entry.key_span, "a tool's output cannot be repaired");
@@ -147,19 +176,18 @@ impl ActionReader<'_> {
         }
     }
 
+    /// Reads the repair policy from the merged `block`. `own` is the action's own `expect`.
     fn read_repair(&mut self, block: &YamlNode, own: Option<&YamlNode>) -> Option<RepairPolicy> {
         if is_repair_disabled(block) {
             // An action may turn repair off under defaults that tune it.
-            let level = own.filter(|own| is_repair_disabled(own)).unwrap_or(block);
+            let disabling_block = own.filter(|own| is_repair_disabled(own)).unwrap_or(block);
             for key in REPAIR_KEYS {
-                self.findings.extend(level.entry(key).map(|entry| {
-                    Code::Incompatible
-                        .error_at(
-                            &entry.key_span,
-                            format!("`{key}` means nothing beside `repair: none`"),
-                        )
-                        .with_hint_text("remove it, or write `repair: auto`")
-                }));
+                if let Some(entry) = disabling_block.entry(key) {
+                    let message = format!("`{key}` means nothing beside `repair: none`");
+                    let finding = Code::Incompatible.error_at(&entry.key_span, message);
+                    self.findings
+                        .push(finding.with_hint_text("remove it, or write `repair: auto`"));
+                }
             }
             return None;
         }
@@ -171,18 +199,20 @@ impl ActionReader<'_> {
                 instead,
             ));
         }
-        let after_structure = match block.get("structural") {
+        let structure_failure_prompt = match block.get("structural") {
             Some(structural) if structural.is_map() => self.read_repair_template(structural),
-            _ => block
-                .lowercase_at("structural")
-                .filter(|mode| mode == "auto")
-                .map(|_| RepairTemplate::standard()),
+            _ if block.lowercase_at("structural").as_deref() == Some("auto") => {
+                Some(RepairTemplate::standard())
+            }
+            _ => None,
         };
         Some(RepairPolicy {
             rule_failure_prompt: (block.lowercase_at("repair").as_deref() != Some("retry"))
                 .then(RepairTemplate::standard),
-            structure_failure_prompt: after_structure,
-            max_iterations: block.number_at("max_iterations").map_or(3, |count| count as u32),
+            structure_failure_prompt,
+            max_iterations: block
+                .number_at("max_iterations")
+                .map_or(DEFAULT_MAX_ITERATIONS, |count| count as u32),
             on_exhausted: read_on_exhausted(block),
         })
     }

@@ -1,23 +1,23 @@
-//! How an action's output is checked, as it is written.
+//! Reads the checks on an action's output: `reprompt`, which asks the model again after an invalid
+//! reply, and `expect`, which tests the output against rules.
 
+mod builtin;
 mod custom;
 mod expect;
+mod reprompt;
 mod rule;
 mod suite;
 mod types;
 
-pub(crate) use self::expect::ExpectConfig;
-use self::rule::RuleConfig;
-pub(crate) use self::rule::{JudgeConfig, RuleTestConfig};
-use super::action::{ActionConfig, ActionReader, SettingLayers};
-use super::node::YamlNode;
-use super::work::WorkConfig;
-use crate::plan::{OnExhausted, OnMismatch, RepromptPolicy};
 use agac_base::diagnostic::Code;
 
-pub(super) fn builtin_rule_names() -> impl Iterator<Item = &'static str> + Clone {
-    types::BUILTIN_RULE_TYPES.iter().map(|it| it.name)
-}
+pub(crate) use self::expect::ExpectConfig;
+pub(crate) use self::rule::{JudgeConfig, RuleTestConfig};
+pub(super) use self::types::builtin_rule_names;
+use super::action_kind::WorkConfig;
+use super::reader::{ActionHeader, ActionReader, SettingLayers};
+use super::yaml_node::YamlNode;
+use crate::plan::RepromptPolicy;
 
 #[derive(Default)]
 pub struct ChecksConfig {
@@ -26,6 +26,7 @@ pub struct ChecksConfig {
 }
 
 impl ChecksConfig {
+    /// Returns whether any rule asks a model to judge the output.
     pub(crate) fn calls_model(&self) -> bool {
         let mut rules = self.expect.iter().flat_map(|expect| &expect.rules);
         rules.any(|rule| matches!(rule.test, RuleTestConfig::Judge(_)))
@@ -36,18 +37,25 @@ impl ActionReader<'_> {
     pub(super) fn read_checks(
         &mut self,
         layers: &SettingLayers,
-        action: &ActionConfig,
+        action: &ActionHeader,
+        work: &WorkConfig,
     ) -> ChecksConfig {
-        match action.work {
+        match work {
             WorkConfig::Llm(_) => {
-                let expect = self.read_expect(layers, action);
-                ChecksConfig {
-                    reprompt: self.read_reprompt(layers.merged, expect.is_some()),
-                    expect,
-                }
+                let expect = self.read_expect(layers, action, work);
+                // With `expect` and no `reprompt` block, the repairs of `expect` do all the asking again.
+                let has_reprompt = layers.merged.get("reprompt").is_some_and(YamlNode::is_map);
+                let reprompt = if expect.is_none() || has_reprompt {
+                    Some(self.read_reprompt(layers.merged))
+                } else {
+                    None
+                };
+                ChecksConfig { reprompt, expect }
             }
             WorkConfig::Tool(_) | WorkConfig::Mcp(_) => {
-                if let Some(entry) = layers.own.entry("reprompt").filter(|e| e.value.is_map()) {
+                if let Some(entry) =
+                    layers.own.entry("reprompt").filter(|entry| entry.value.is_map())
+                {
                     let message = "a tool is never asked again, so `reprompt` does nothing here";
                     let hint = "to test its output, write `expect` with rules";
                     self.findings.push(
@@ -57,54 +65,9 @@ impl ActionReader<'_> {
                             .into_warning(),
                     );
                 }
-                ChecksConfig { reprompt: None, expect: self.read_expect(layers, action) }
+                ChecksConfig { reprompt: None, expect: self.read_expect(layers, action, work) }
             }
             _ => ChecksConfig::default(),
         }
-    }
-
-    fn read_reprompt(&mut self, node: &YamlNode, has_expect: bool) -> Option<RepromptPolicy> {
-        let block = node.get("reprompt").filter(|block| block.is_map());
-        if has_expect && block.is_none() {
-            return None;
-        }
-        let name = block.and_then(|block| block.text_at("validation"));
-        let strict = node.flag_at("strict_schema") == Some(true);
-        let written =
-            block.into_iter().chain([node]).find_map(|n| n.lowercase_at("on_schema_mismatch"));
-        let on_mismatch = match written.as_deref() {
-            Some("warn") => OnMismatch::Warn,
-            Some("reject") => OnMismatch::Reject,
-            None if strict => OnMismatch::Reject,
-            None if name.is_some() => match block.map(read_on_exhausted) {
-                Some(OnExhausted::ReturnLast) => OnMismatch::Warn,
-                _ => OnMismatch::RepromptIfValid,
-            },
-            _ => OnMismatch::Reprompt,
-        };
-        let once = on_mismatch != OnMismatch::Reprompt || node.flag_at("reprompt") == Some(false);
-        let count = |key, default| block.map(|b| b.number_at(key).map_or(default, |n| n as u32));
-        let is_on = |key| block.and_then(|block| block.flag_at(key)) == Some(true);
-        Some(RepromptPolicy {
-            max_attempts: count("max_attempts", 2).unwrap_or(if once { 1 } else { 2 }),
-            validation: name.and_then(|name| {
-                self.findings.ok_or_report(self.functions.find("reprompt_validation", &name))
-            }),
-            strict: strict || on_mismatch == OnMismatch::Reject,
-            on_mismatch,
-            on_exhausted: block.map(read_on_exhausted),
-            reflect: is_on("use_self_reflection"),
-            critique_from_attempt: count("critique_after_attempt", 2)
-                .filter(|_| is_on("use_llm_critique")),
-        })
-    }
-}
-
-fn read_on_exhausted(block: &YamlNode) -> OnExhausted {
-    match block.lowercase_at("on_exhausted").as_deref() {
-        Some("fail") => OnExhausted::Fail,
-        Some("raise") => OnExhausted::Raise,
-        Some("return_last") => OnExhausted::ReturnLast,
-        _ => OnExhausted::Default,
     }
 }

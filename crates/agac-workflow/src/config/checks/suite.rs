@@ -1,21 +1,27 @@
-//! The rules that a schema holds.
+//! Collects the rules that a schema file holds under `expectations`, at its top level or on its
+//! fields.
 
-use crate::config::node::{YamlKind, YamlNode};
 use agac_base::diagnostic::{Code, Findings, SpannedText};
+
+use crate::config::yaml_node::{YamlKind, YamlNode};
 
 const EXPECTATIONS_KEY: &str = "expectations";
 
-/// A rule, and the field that it is written under.
-pub(super) type RawRule = (YamlNode, Option<SpannedText>);
+/// A rule as it is written.
+pub(super) struct RawRule {
+    pub(super) node: YamlNode,
+    /// The field of a schema that the rule is written under.
+    pub(super) parent_field: Option<SpannedText>,
+}
 
-/// Those under its fields, and then those at its top level.
+/// Returns the rules under the schema's fields, followed by those at its top level.
 pub(super) fn collect_rules(schema: &YamlNode, findings: &mut Findings) -> Vec<RawRule> {
-    let members = schema.get("fields").or(schema.get("properties")).unwrap_or(schema);
-    let owners: Vec<_> = match &members.kind {
+    let fields = schema.get("fields").or(schema.get("properties")).unwrap_or(schema);
+    let owners: Vec<_> = match &fields.kind {
         YamlKind::List(items) => {
             items.iter().map(|item| (item, item.text_at("id").or(item.text_at("name")))).collect()
         }
-        _ => (members.non_null_entries())
+        _ => (fields.non_null_entries())
             .map(|(name, entry)| {
                 (
                     &entry.value,
@@ -24,24 +30,32 @@ pub(super) fn collect_rules(schema: &YamlNode, findings: &mut Findings) -> Vec<R
             })
             .collect(),
     };
-    let (mut rules, mut reached) = (Vec::new(), Vec::new());
+    let mut rules = Vec::new();
+    let mut collected_lists = Vec::new();
     for (owner, field) in owners.into_iter().chain([(schema, None)]) {
-        // As text, it is the type of a field of that name.
+        // If `expectations` is text, it is the type of a field of that name.
         if let Some(list) = owner.get(EXPECTATIONS_KEY).filter(|list| list.string().is_none()) {
-            rules.extend(list.items().iter().map(|rule| (rule.clone(), field.clone())));
-            reached.push(list);
+            rules.extend(
+                list.items()
+                    .iter()
+                    .map(|rule| RawRule { node: rule.clone(), parent_field: field.clone() }),
+            );
+            collected_lists.push(list);
         }
     }
-    reject_nested_rules(schema, &reached, findings);
+    reject_nested_rules(schema, &collected_lists, findings);
     rules
 }
 
-fn reject_nested_rules(node: &YamlNode, reached: &[&YamlNode], findings: &mut Findings) {
+/// Refuses each list of rules in `node` that was not collected, and so would never run.
+fn reject_nested_rules(node: &YamlNode, collected_lists: &[&YamlNode], findings: &mut Findings) {
     if let YamlKind::List(items) = &node.kind {
-        items.iter().for_each(|item| reject_nested_rules(item, reached, findings));
+        for item in items {
+            reject_nested_rules(item, collected_lists, findings);
+        }
     }
     for (name, entry) in node.non_null_entries() {
-        if reached.iter().any(|list| std::ptr::eq(*list, &entry.value)) {
+        if collected_lists.iter().any(|list| std::ptr::eq(*list, &entry.value)) {
             continue;
         }
         if name == EXPECTATIONS_KEY && matches!(entry.value.kind, YamlKind::List(_)) {
@@ -51,7 +65,7 @@ fn reject_nested_rules(node: &YamlNode, reached: &[&YamlNode], findings: &mut Fi
                 finding.with_hint_text("move them to the outer field, or use an `expression` rule"),
             );
         } else {
-            reject_nested_rules(&entry.value, reached, findings);
+            reject_nested_rules(&entry.value, collected_lists, findings);
         }
     }
 }

@@ -1,9 +1,7 @@
-//! The keys of a rule, and the params of each built-in type.
+//! The keys that a rule may have, and the parameters of each built-in rule type.
 
-use crate::config::keys::ValueShape::{
-    self, Any, Dict, Flag, Integer, List, Map, Number, Text, Word,
-};
-use crate::config::keys::{KeySpec, key};
+use crate::config::keys::ValueShape::{Any, Dict, Flag, Integer, List, Map, Number, Text, Word};
+use crate::config::keys::{KeySpec, ValueShape, key};
 
 const SIZE: ValueShape = Integer(0, u32::MAX);
 
@@ -22,11 +20,14 @@ pub(super) const RULE_KEYS: &[KeySpec] = &[
 pub(super) struct BuiltinRuleType {
     pub(super) name: &'static str,
     pub(super) params: ValueShape,
+    /// The names of the parameters that a rule must give.
     pub(super) required: &'static [&'static str],
-    /// It tests the whole output, and takes no `field`.
+    /// Whether it tests the whole output, and so takes no `field`.
     pub(super) tests_whole_output: bool,
 }
 
+/// Builds a [`BuiltinRuleType`] from its name, its required parameters, whether it tests the whole
+/// output, and the keys of its parameters.
 macro_rules! rule_type {
     ($name:literal, $required:expr, $whole:literal $(, $key:expr)* $(,)?) => {
         BuiltinRuleType {
@@ -98,3 +99,7 @@ pub(super) const BUILTIN_RULE_TYPES: &[BuiltinRuleType] = &[
         key("context", List(&Text), "a list of fields such as `source.text`"),
     ),
 ];
+
+pub(in crate::config) fn builtin_rule_names() -> impl Iterator<Item = &'static str> + Clone {
+    BUILTIN_RULE_TYPES.iter().map(|rule_type| rule_type.name)
+}

@@ -1,35 +1,32 @@
-//! Branch files: lists of actions that workflows include.
+//! Loads branch files. A branch is a reusable list of actions in `branches/`, with named inputs and
+//! outputs, that a workflow copies in with `include` or `loop`.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::Arc;
 
-use super::entry::{FlowEntryKind, check_name};
-use crate::config::action::RESERVED_ACTION_NAMES;
-use crate::config::discovery::WorkflowDir;
-use crate::config::keys::ValueShape::{Any, Dict, List, Map, Text as Word};
-use crate::config::keys::{ValueShape, key};
-use crate::config::node::{YamlKind, YamlNode};
-use crate::config::project::{Project, file_stem, lowercase_extension};
-use crate::config::{prompts, roster, shape, yaml};
 use agac_base::diagnostic::{
     Code, Finding, Findings, SourceFile, Span, SpannedText, closest_name, unknown_name_hint,
 };
 
-pub(in crate::config) const BRANCH_FILE_SHAPE: ValueShape = Map(&[&[
-    key("branch", Word, "the branch's name"),
-    key("description", Word, "free text"),
-    key("inputs", Dict(&Word), "a map from each input's name to a description"),
-    key("outputs", List(&Word), "a list of the actions that a workflow may read"),
-    key("actions", List(&Dict(&Any)), "a list of actions, each starting with `- name:`"),
-]]);
+use super::entry::check_name;
+use crate::config::action_list::read_action_name;
+use crate::config::action_name::RESERVED_ACTION_NAMES;
+use crate::config::discovery::WorkflowDir;
+use crate::config::files::{file_stem, lowercase_extension};
+use crate::config::keys::{BRANCH_FILE_SHAPE, FlowEntryKind};
+use crate::config::project::Project;
+use crate::config::validation::check_shape;
+use crate::config::yaml_node::YamlNode;
+use crate::config::{prompts, yaml};
 
 pub(super) struct BranchFile {
     pub(super) name: String,
     pub(super) inputs: Vec<SpannedText>,
-    /// All its actions, if it lists none.
+    /// The actions that a workflow may read. If the file lists none, that is all of them.
     pub(super) outputs: Vec<String>,
+    /// The name and the settings of each action.
     pub(super) actions: Vec<(SpannedText, YamlNode)>,
 }
 
@@ -66,18 +63,18 @@ impl BranchFile {
 /// Finds branch files, and reads each once.
 pub(super) struct BranchLoader<'a> {
     project: &'a Project,
-    /// The workflow's own first.
+    /// The folders of branch files, the workflow's own first.
     folders: [PathBuf; 2],
     cache: HashMap<PathBuf, Option<Rc<BranchFile>>>,
 }
 
 impl<'a> BranchLoader<'a> {
-    pub(super) fn new(project: &'a Project, home: &WorkflowDir) -> Self {
-        let folders = [&home.dir, &project.root].map(|folder| folder.join("branches"));
+    pub(super) fn new(project: &'a Project, workflow_dir: &WorkflowDir) -> Self {
+        let folders = [&workflow_dir.dir, &project.root].map(|folder| folder.join("branches"));
         Self { project, folders, cache: HashMap::new() }
     }
 
-    /// `None` if it is missing or has errors.
+    /// Loads the branch `name`. Returns `None` if it is missing or has errors.
     pub(super) fn load(
         &mut self,
         name: &SpannedText,
@@ -86,11 +83,11 @@ impl<'a> BranchLoader<'a> {
         let path = findings.ok_or_report(self.find_file(name))?;
         let read = || {
             let file = findings.ok_or_report(self.project.read_file(&path))?;
-            let mut own = Findings::default();
-            let branch =
-                parse_branch_file(&name.value, &file, &mut own).filter(|_| !own.has_errors());
-            findings.append(own);
-            branch.map(Rc::new)
+            let mut file_findings = Findings::default();
+            let branch = parse_branch_file(&name.value, &file, &mut file_findings);
+            let has_errors = file_findings.has_errors();
+            findings.append(file_findings);
+            if has_errors { None } else { branch.map(Rc::new) }
         };
         self.cache.entry(path.clone()).or_insert_with(read).clone()
     }
@@ -108,7 +105,7 @@ impl<'a> BranchLoader<'a> {
         }
         let wanted = file_stem(Path::new(&name.value));
         let hint = match closest_name(wanted, files.iter().map(|path| file_stem(path))) {
-            Some(near) => format!("did you mean `{near}`?"),
+            Some(suggestion) => format!("did you mean `{suggestion}`?"),
             None => format!("create branches/{wanted}.yml"),
         };
         let message = format!("no branch file is named `{}`", name.value);
@@ -124,7 +121,7 @@ fn parse_branch_file(
     findings.ok_or_report(check_no_jinja(file))?;
     let node = yaml::parse_file(file, findings);
     let mut node = findings.ok_or_report(node)?;
-    if !shape::check(&mut node, &BRANCH_FILE_SHAPE, "the branch file", findings) {
+    if !check_shape(&mut node, &BRANCH_FILE_SHAPE, "the branch file", findings) {
         return None;
     }
     if let Some(written) = node.text_at("branch").filter(|written| written.value != name) {
@@ -135,8 +132,8 @@ fn parse_branch_file(
                 .with_hint(format!("write `branch: {name}`")),
         );
     }
-    let items = node.get("actions").map_or(&[][..], YamlNode::items);
-    let items: Vec<_> = items.iter().filter(|item| !matches!(item.kind, YamlKind::Null)).collect();
+    let items = node.items_at("actions");
+    let items: Vec<_> = items.iter().filter(|item| !item.is_null()).collect();
     if items.is_empty() {
         let finding =
             Code::MissingKey.error_at(&Span::new(file, 0..1), "the branch has no actions");
@@ -146,16 +143,17 @@ fn parse_branch_file(
     }
     let mut actions = Vec::new();
     for item in items {
-        if findings.ok_or_report(check_branch_action(item)).is_some() {
-            actions
-                .extend(roster::read_action_name(item, findings).map(|name| (name, item.clone())));
+        if findings.ok_or_report(check_branch_action(item)).is_some()
+            && let Some(name) = read_action_name(item, findings)
+        {
+            actions.push((name, item.clone()));
         }
     }
     if findings.has_errors() {
         return None;
     }
 
-    let inputs = node.get("inputs").into_iter().flat_map(YamlNode::entries);
+    let inputs = node.entries_at("inputs");
     let inputs = inputs
         .map(|(name, entry)| SpannedText { value: name.into(), span: entry.key_span.clone() });
     let outputs = match node.get("outputs") {
@@ -168,21 +166,25 @@ fn parse_branch_file(
         findings.ok_or_report(branch.check_has_action(&output.value, &output.span));
         branch.outputs.push(output.value);
     }
+    check_input_names(&branch, findings);
+    Some(branch)
+}
+
+fn check_input_names(branch: &BranchFile, findings: &mut Findings) {
     for input in &branch.inputs {
         findings.ok_or_report(check_name(input));
-        let taken = branch.actions.iter().any(|(name, _)| name.value == input.value);
-        if taken || RESERVED_ACTION_NAMES.contains(&input.value.to_lowercase().as_str()) {
-            let what = if taken { "also an action of the branch" } else { "a reserved name" };
+        let is_taken = branch.actions.iter().any(|(name, _)| name.value == input.value);
+        if is_taken || RESERVED_ACTION_NAMES.contains(&input.value.to_lowercase().as_str()) {
+            let what = if is_taken { "also an action of the branch" } else { "a reserved name" };
             let message = format!("`{}` is {what}", input.value);
             findings.push(
                 Code::InvalidName.error_at(&input.span, message).with_hint_text("rename the input"),
             );
         }
     }
-    Some(branch)
 }
 
-/// Runs before YAML does, whose complaint about a Jinja tag would hide the cause.
+/// Refuses Jinja tags. This runs before the YAML parser, whose error would hide the cause.
 fn check_no_jinja(file: &Arc<SourceFile>) -> Result<(), Finding> {
     let mut start = 0;
     for line in file.text.split_inclusive('\n') {
@@ -203,10 +205,11 @@ fn check_no_jinja(file: &Arc<SourceFile>) -> Result<(), Finding> {
     Ok(())
 }
 
+/// Refuses what a branch's `actions` may not hold: flow entries and inline prompts.
 fn check_branch_action(item: &YamlNode) -> Result<(), Finding> {
-    if let Some(sort) = FlowEntryKind::detect(item) {
-        let at = item.entry(sort.key()).map_or(&item.span, |entry| &entry.key_span);
-        let message = format!("a branch holds only actions, and no `{}`", sort.key());
+    if let Some(kind) = FlowEntryKind::detect(item) {
+        let at = item.entry(kind.key()).map_or(&item.span, |entry| &entry.key_span);
+        let message = format!("a branch holds only actions, and no `{}`", kind.key());
         return Err(Code::InvalidFlow
             .error_at(at, message)
             .with_hint_text("move it to the workflow file"));

@@ -1,20 +1,24 @@
-//! `join`: one action that takes each record back from the case that it went through.
+//! Expands `join`: one action that takes each record back from whichever case of a `route` it went
+//! through.
 
-use super::FlowExpander;
-use super::entry::FlowEntry;
-use super::link::FlowLinker;
-use crate::config::work::WorkConfig;
 use agac_base::diagnostic::{Code, SpannedText};
 
+use super::entry::FlowEntry;
+use super::expander::FlowExpander;
+use super::link::FlowLinker;
+use crate::config::action_kind::WorkConfig;
+
+/// A join whose action has been added, but not yet linked to its sources.
 pub(super) struct JoinEntry {
     action_index: usize,
+    /// The last action of each case, as `of` lists them.
     sources: Vec<SpannedText>,
 }
 
 impl FlowExpander<'_, '_> {
     pub(super) fn expand_join(&mut self, entry: &FlowEntry) -> Option<JoinEntry> {
-        let of = entry.node.texts_at("of");
-        if of.is_empty() {
+        let sources = entry.node.texts_at("of");
+        if sources.is_empty() {
             let finding =
                 Code::InvalidFlow.error_at(&entry.name.span, "this join has nothing to join");
             self.report(finding.with_hint_text("list the last action of each case under `of`"));
@@ -25,29 +29,33 @@ impl FlowExpander<'_, '_> {
         let join = &mut self.action_list.actions[action];
         join.intent = "Takes each record from the case that it went through".into();
         join.flow.is_join = true;
-        Some(JoinEntry { action_index: action, sources: of })
+        Some(JoinEntry { action_index: action, sources })
     }
 }
 
 impl FlowLinker<'_, '_> {
+    /// Makes the join's action depend on each of its sources.
     pub(super) fn link_join(&mut self, join: &JoinEntry) {
-        let mut needs: Vec<SpannedText> = Vec::new();
+        let mut dependencies: Vec<SpannedText> = Vec::new();
         for written in &join.sources {
-            let Some(need) = self.resolve_join_source(written) else { continue };
-            if needs.iter().any(|other| other.value == need.value) {
-                let message = format!("`{}` is listed twice", need.value);
+            let Some(dependency) = self.resolve_join_source(written) else { continue };
+            if dependencies.iter().any(|other| other.value == dependency.value) {
+                let message = format!("`{}` is listed twice", dependency.value);
                 self.report(
-                    Code::InvalidFlow.error_at(&need.span, message).with_hint_text("remove one"),
+                    Code::InvalidFlow
+                        .error_at(&dependency.span, message)
+                        .with_hint_text("remove one"),
                 );
             } else {
-                needs.push(need);
+                dependencies.push(dependency);
             }
         }
         let action = &mut self.action_list.actions[join.action_index];
-        action.is_well_formed &= needs.len() == join.sources.len();
-        action.dependencies = needs;
+        action.is_well_formed &= dependencies.len() == join.sources.len();
+        action.dependencies = dependencies;
     }
 
+    /// Resolves an item of `of` to one action. A copy of a branch stands for its only output.
     fn resolve_join_source(&mut self, written: &SpannedText) -> Option<SpannedText> {
         let mut name = written.clone();
         if self.actions_named(&name.value).is_empty()

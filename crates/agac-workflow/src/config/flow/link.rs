@@ -1,28 +1,35 @@
-//! Looks up the names that flow entries use.
+//! The second pass over flow entries, which looks up the names that they use once all actions are
+//! known. The file of each kind of entry adds its own `link_*` method.
 
 use std::collections::HashMap;
 
-use super::include::IncludedBranch;
-use crate::config::roster::ActionList;
 use agac_base::diagnostic::{Code, Finding, SpannedText, quoted_list, unknown_name_hint};
 
+use super::included_branch::IncludedBranch;
+use crate::config::action_list::ActionList;
+
+/// Connects the actions of flow entries to the actions that the entries name.
 pub(super) struct FlowLinker<'a, 'r> {
     pub(super) action_list: &'a mut ActionList<'r>,
     pub(super) instances: &'a [IncludedBranch],
-    /// An action's name gives itself; the name that versions share gives them all.
+    /// The indexes of the actions that each name stands for. The base name of an action with
+    /// versions stands for them all.
     indexes_by_name: HashMap<String, Vec<usize>>,
 }
 
 impl<'a, 'r> FlowLinker<'a, 'r> {
-    pub(super) fn new(roster: &'a mut ActionList<'r>, instances: &'a [IncludedBranch]) -> Self {
+    pub(super) fn new(
+        action_list: &'a mut ActionList<'r>,
+        instances: &'a [IncludedBranch],
+    ) -> Self {
         let mut names: HashMap<_, Vec<_>> = HashMap::new();
-        for (index, action) in roster.actions.iter().enumerate() {
+        for (index, action) in action_list.actions.iter().enumerate() {
             names.entry(action.name.value.clone()).or_default().push(index);
             if action.version.is_some() {
                 names.entry(action.prefixed_base_name()).or_default().push(index);
             }
         }
-        Self { action_list: roster, instances, indexes_by_name: names }
+        Self { action_list, instances, indexes_by_name: names }
     }
 
     pub(super) fn report(&mut self, finding: Finding) {
@@ -33,16 +40,19 @@ impl<'a, 'r> FlowLinker<'a, 'r> {
         self.indexes_by_name.get(name).map_or(&[], Vec::as_slice)
     }
 
-    /// The copy of a branch that goes by this name; for a loop, its first round.
+    /// Finds the copy of a branch that has this name. For a loop, that is its first round.
     pub(super) fn find_instance(&self, name: &str) -> Option<&'a IncludedBranch> {
-        let goes_by =
-            |it: &&IncludedBranch| it.loop_name.as_ref().unwrap_or(&it.name.value) == name;
+        let goes_by = |included: &&IncludedBranch| {
+            included.loop_name.as_ref().unwrap_or(&included.name.value) == name
+        };
         self.instances.iter().find(goes_by)
     }
 
-    /// The actions that a name stands for. If there are none, that is reported.
+    /// Returns the indexes of the actions that a name stands for. If there are none, that is
+    /// reported.
     pub(super) fn find_or_report(&mut self, name: &SpannedText) -> Vec<usize> {
-        let (found, wanted) = (self.actions_named(&name.value).to_vec(), name.value.as_str());
+        let wanted = name.value.as_str();
+        let found = self.actions_named(wanted).to_vec();
         if !found.is_empty() {
             return found;
         }
@@ -76,30 +86,33 @@ impl<'a, 'r> FlowLinker<'a, 'r> {
         found
     }
 
-    /// Whether the workflow may read an action. If not, that is reported.
+    /// Returns whether the workflow may read an action. If not, that is reported.
     pub(super) fn check_accessible(&mut self, index: usize, name: &SpannedText) -> bool {
-        let refusal = self.action_list.actions[index].private_access_error(&name.span);
-        refusal.map(|finding| self.report(finding)).is_none()
+        let error = self.action_list.actions[index].private_access_error(&name.span);
+        let Some(finding) = error else { return true };
+        self.report(finding);
+        false
     }
 
-    /// Refuses the workflow's own dependencies on a branch as a whole, or on its insides.
+    /// Refuses the workflow's own dependencies on a branch as a whole, or on its private actions.
     pub(super) fn check_dependencies(&mut self) {
         for index in 0..self.action_list.actions.len() {
             if self.action_list.actions[index].flow.branch_instance.is_some() {
                 continue;
             }
-            let mut needs = std::mem::take(&mut self.action_list.actions[index].dependencies);
-            let written = needs.len();
-            needs.retain(|need| match self.actions_named(&need.value).first() {
-                Some(&first) => self.check_accessible(first, need),
+            let mut dependencies =
+                std::mem::take(&mut self.action_list.actions[index].dependencies);
+            let written_count = dependencies.len();
+            dependencies.retain(|dependency| match self.actions_named(&dependency.value).first() {
+                Some(&first) => self.check_accessible(first, dependency),
                 None => {
-                    self.find_instance(&need.value).is_none()
-                        || !self.find_or_report(need).is_empty()
+                    self.find_instance(&dependency.value).is_none()
+                        || !self.find_or_report(dependency).is_empty()
                 }
             });
             let action = &mut self.action_list.actions[index];
-            action.is_well_formed &= needs.len() == written;
-            action.dependencies = needs;
+            action.is_well_formed &= dependencies.len() == written_count;
+            action.dependencies = dependencies;
         }
     }
 }

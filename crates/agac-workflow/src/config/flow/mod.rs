@@ -1,67 +1,64 @@
-//! Flow entries: `include`, `route`, `join` and `loop` become ordinary actions. See `docs/reference/flow.md`.
+//! Expands flow entries into ordinary actions. A flow entry is an item of `actions:` that says how
+//! records move: `include`, `route`, `join` or `loop`. See `docs/reference/flow.md`.
 //!
-//! Entries may stand in any order, so all are read before any is linked to the actions it names.
+//! Entries may stand in any order, so there are two passes. [`FlowExpander`] adds each entry's
+//! actions, and then [`FlowLinker`] connects them to the actions that the entry names.
 
+mod aliases;
 mod branch;
+mod context;
 mod entry;
+mod expander;
 mod include;
+mod included_branch;
 mod join;
 mod link;
-mod place;
-mod rounds;
+mod loops;
+mod overrides;
 mod route;
 
-pub(super) use self::branch::BRANCH_FILE_SHAPE as BRANCH_FILE;
 use self::branch::BranchLoader;
-pub(super) use self::entry::entry_keys;
-use self::entry::{FlowEntry, FlowEntryKind};
-use self::include::IncludedBranch;
+pub(crate) use self::context::{BranchAlias, BranchInstance, FlowContext, FlowGate};
+use self::entry::FlowEntry;
+use self::expander::FlowExpander;
 use self::link::FlowLinker;
-pub(crate) use self::place::{BranchAlias, BranchInstance, FlowContext, FlowGate};
+use super::action_list::{ActionDefaults, ActionList};
 use super::discovery::WorkflowDir;
-use super::node::{YamlKind, YamlNode};
+use super::keys::FlowEntryKind;
 use super::project::Project;
-use super::roster::{ActionDefaults, ActionList};
-use agac_base::diagnostic::Finding;
+use super::yaml_node::YamlNode;
 
-/// What reads the entries.
-struct FlowExpander<'a, 'r> {
-    action_list: &'a mut ActionList<'r>,
-    defaults: &'a ActionDefaults<'a>,
-    branch_loader: BranchLoader<'a>,
-    instances: Vec<IncludedBranch>,
-}
-
-impl FlowExpander<'_, '_> {
-    fn report(&mut self, finding: Finding) {
-        self.action_list.reader.findings.push(finding);
-    }
-}
-
-/// Adds the actions that the items of `actions:` are, or stand for.
+/// Adds the actions that the items of `actions:` declare or generate.
 pub(super) fn expand(
     items: &[YamlNode],
     defaults: &ActionDefaults,
-    (project, home): (&Project, &WorkflowDir),
-    roster: &mut ActionList,
+    project: &Project,
+    workflow_dir: &WorkflowDir,
+    action_list: &mut ActionList,
 ) {
-    let shelf = BranchLoader::new(project, home);
-    let mut expander =
-        FlowExpander { action_list: roster, defaults, branch_loader: shelf, instances: Vec::new() };
-    let (mut loops, mut routes, mut joins) = (Vec::new(), Vec::new(), Vec::new());
-    for item in items.iter().filter(|item| !matches!(item.kind, YamlKind::Null)) {
-        let Some(sort) = FlowEntryKind::detect(item) else {
+    let branch_loader = BranchLoader::new(project, workflow_dir);
+    let mut expander = FlowExpander { action_list, defaults, branch_loader, instances: Vec::new() };
+    let mut loops = Vec::new();
+    let mut routes = Vec::new();
+    let mut joins = Vec::new();
+    for item in items.iter().filter(|item| !item.is_null()) {
+        let Some(kind) = FlowEntryKind::detect(item) else {
             expander.action_list.add_declared(item, defaults, "");
             continue;
         };
-        let entry = FlowEntry::read(sort, item, expander.action_list.reader.findings);
-        let expanded = entry.and_then(|entry| match sort {
-            FlowEntryKind::Include => expander.expand_include(&entry),
-            FlowEntryKind::Loop => expander.expand_loop(&entry).map(|rounds| loops.push(rounds)),
-            FlowEntryKind::Route => expander.expand_route(&entry).map(|route| routes.push(route)),
-            FlowEntryKind::Join => expander.expand_join(&entry).map(|join| joins.push(join)),
-        });
-        expander.action_list.is_complete &= expanded.is_some();
+        let entry = FlowEntry::read(kind, item, expander.action_list.reader.findings);
+        let expand_entry = |entry: FlowEntry| {
+            match kind {
+                FlowEntryKind::Include => expander.expand_include(&entry)?,
+                FlowEntryKind::Loop => loops.push(expander.expand_loop(&entry)?),
+                FlowEntryKind::Route => routes.push(expander.expand_route(&entry)?),
+                FlowEntryKind::Join => joins.push(expander.expand_join(&entry)?),
+            }
+            Some(())
+        };
+        if entry.and_then(expand_entry).is_none() {
+            expander.action_list.is_complete = false;
+        }
         if expander.action_list.is_over_limit {
             return;
         }
@@ -69,7 +66,13 @@ pub(super) fn expand(
     let mut linker = FlowLinker::new(expander.action_list, &expander.instances);
     linker.bind_instances();
     linker.check_dependencies();
-    joins.iter().for_each(|join| linker.link_join(join));
-    loops.iter().for_each(|rounds| linker.link_loop(rounds));
-    routes.iter().for_each(|route| linker.link_route(route));
+    for join in &joins {
+        linker.link_join(join);
+    }
+    for loop_entry in &loops {
+        linker.link_loop(loop_entry);
+    }
+    for route in &routes {
+        linker.link_route(route);
+    }
 }

@@ -1,35 +1,42 @@
-//! `route`: an action that names each record's case, and a gate on the first actions of each case.
+//! Expands `route` into an action (the router) that names each record's case, and a gate on the
+//! first actions of each case that lets in only that case's records.
 
-use super::FlowExpander;
-use super::entry::FlowEntry;
-use super::link::FlowLinker;
-use super::place::FlowGate;
-use crate::config::node::{YamlKind, YamlNode};
-use crate::config::work::{RouteConfig, WorkConfig};
-use crate::config::yaml;
 use agac_base::diagnostic::{Code, Finding, Findings, SpannedText};
 
+use super::context::FlowGate;
+use super::entry::FlowEntry;
+use super::expander::FlowExpander;
+use super::link::FlowLinker;
+use crate::config::action_kind::{RouteConfig, WorkConfig};
+use crate::config::yaml;
+use crate::config::yaml_node::{YamlKind, YamlNode};
+
+/// A route whose router has been added, but not yet linked to its cases.
 pub(super) struct RouteEntry {
     router: String,
-    /// With what each starts, as it is written. `default` is among them, unless it filters.
+    /// Each case, with the actions that it starts as they are written. `default` is among them,
+    /// unless it filters.
     cases: Vec<(SpannedText, YamlNode)>,
-    /// The router's index, if it reads `state`, which may yet turn out to be an action.
+    /// The router's index and the word `state`, if the route reads that. `state` may yet turn out
+    /// to be the name of an action.
     state_reference: Option<(usize, SpannedText)>,
 }
 
 impl FlowExpander<'_, '_> {
     pub(super) fn expand_route(&mut self, entry: &FlowEntry) -> Option<RouteEntry> {
-        let (node, findings) = (&entry.node, &mut *self.action_list.reader.findings);
+        let node = &entry.node;
+        let findings = &mut *self.action_list.reader.findings;
         let on = node.text_at("on")?;
         let producer = findings.ok_or_report(producing_action(&on))?;
-        let is_on_state = producer.as_ref().is_some_and(|it| it.value == "state");
-        if let Some(entry) = node.entry("dependencies").filter(|_| !is_on_state) {
+        let is_on_state = producer.as_ref().is_some_and(|producer| producer.value == "state");
+        if !is_on_state && let Some(entry) = node.entry("dependencies") {
             let message = "only a route on the state takes `dependencies`";
             let hint = "remove them; it follows the action whose field it reads";
             findings
                 .push(Code::InvalidFlow.error_at(&entry.key_span, message).with_hint_text(hint));
         }
-        let (written, default) = (node.entry("cases")?, node.entry("default")?);
+        let written = node.entry("cases")?;
+        let default = node.entry("default")?;
         if written.value.entries().next().is_none() {
             let finding = Code::InvalidFlow.error_at(&written.key_span, "this route has no cases");
             findings.push(finding.with_hint_text("add one, such as `small: [post]`"));
@@ -41,26 +48,31 @@ impl FlowExpander<'_, '_> {
                 cases.push((case, target.value.clone()));
             }
         }
-        let filters = default.value.string().is_some_and(|word| word == "filter");
+        let filters_unmatched = default.value.string().is_some_and(|word| word == "filter");
         let intent = format!("Chooses a case by {}", on.value.trim());
         let values = cases.iter().map(|(case, _)| case.clone()).collect();
-        let whole = cases.len() == written.value.entries().count();
-        let work = WorkConfig::Route(RouteConfig { on, cases: values, filters_unmatched: filters });
-        if !filters {
+        let are_cases_valid = cases.len() == written.value.entries().count();
+        let work = WorkConfig::Route(RouteConfig { on, cases: values, filters_unmatched });
+        if !filters_unmatched {
             let case = SpannedText { value: "default".into(), span: default.key_span.clone() };
             cases.push((case, default.value.clone()));
         }
         let index = self.action_list.add_generated(entry.name.clone(), work, self.defaults)?;
         let router = &mut self.action_list.actions[index];
-        (router.intent, router.is_well_formed) = (intent, whole);
+        router.intent = intent;
+        router.is_well_formed = are_cases_valid;
         router.dependencies.extend(node.texts_at("dependencies"));
-        let on_state = producer.clone().filter(|_| is_on_state).map(|name| (index, name));
-        router.dependencies.extend(producer.filter(|_| !is_on_state));
-        Some(RouteEntry { router: entry.name.value.clone(), cases, state_reference: on_state })
+        let mut state_reference = None;
+        match producer {
+            Some(name) if is_on_state => state_reference = Some((index, name)),
+            Some(name) => router.dependencies.push(name),
+            None => {}
+        }
+        Some(RouteEntry { router: entry.name.value.clone(), cases, state_reference })
     }
 }
 
-/// The action whose field chooses, or none for a field of the input.
+/// Returns the action whose field chooses the case, or `None` for a field of the input.
 fn producing_action(on: &SpannedText) -> Result<Option<SpannedText>, Finding> {
     let path: Vec<_> = on.value.trim().split('.').collect();
     if path.len() < 2
@@ -74,6 +86,7 @@ fn producing_action(on: &SpannedText) -> Result<Option<SpannedText>, Finding> {
     Ok((path[0] != "source").then(|| SpannedText { value: path[0].into(), span: on.span.clone() }))
 }
 
+/// Checks that a case's name is text that a field could be matched against.
 fn check_case_name(case: &SpannedText) -> Result<(), Finding> {
     let SpannedText { value, span } = case;
     let is_bare = span.file.text[span.range.clone()] == *value;
@@ -100,6 +113,7 @@ fn check_case_name(case: &SpannedText) -> Result<(), Finding> {
 }
 
 impl FlowLinker<'_, '_> {
+    /// Puts a gate on the first actions of each case.
     pub(super) fn link_route(&mut self, route: &RouteEntry) {
         if let Some((router, name)) = &route.state_reference
             && !self.actions_named(&name.value).is_empty()
@@ -117,11 +131,13 @@ impl FlowLinker<'_, '_> {
                 // A list names actions first, and a lone name a copy of a branch first.
                 let names_action = matches!(target.kind, YamlKind::List(_))
                     && !self.actions_named(&name.value).is_empty();
-                let firsts = match self.find_instance(&name.value) {
-                    Some(it) if it.loop_name.is_some() || !names_action => it.first_members.clone(),
+                let first_actions = match self.find_instance(&name.value) {
+                    Some(included) if included.loop_name.is_some() || !names_action => {
+                        included.first_members.clone()
+                    }
                     _ => self.find_or_report(&name),
                 };
-                for first in firsts {
+                for first in first_actions {
                     let case = SpannedText { value: case.value.clone(), span: name.span.clone() };
                     if let Err(finding) = self.add_case_gate(first, &route.router, case) {
                         self.report(finding);
@@ -131,6 +147,7 @@ impl FlowLinker<'_, '_> {
         }
     }
 
+    /// Makes the action at `index` wait for the router, and take only the records of `case`.
     fn add_case_gate(
         &mut self,
         index: usize,
@@ -139,16 +156,16 @@ impl FlowLinker<'_, '_> {
     ) -> Result<(), Finding> {
         let action = &mut self.action_list.actions[index];
         let name = action.prefixed_base_name();
-        let refuse = |at, message: String, hint| {
+        let fail = |at, message: String, hint| {
             Err(Code::InvalidFlow.error_at(at, message).with_hint_text(hint))
         };
         if let Some(guard) = &action.guard {
             let message = format!("`{}` starts a case, so it takes no guard", action.base_name());
             let hint = "put the guard on an action before the route, or later in the case";
-            return refuse(&guard.condition.span, message, hint);
+            return fail(&guard.condition.span, message, hint);
         }
         match (&action.flow.gate, &action.work) {
-            (Some(FlowGate::Case { router, case: other }), _) => refuse(
+            (Some(FlowGate::Case { router, case: other }), _) => fail(
                 &case.span,
                 format!("`{name}` already starts the case `{}` of `{router}`", other.value),
                 "give each case its own actions; a branch can be included twice",
@@ -156,7 +173,7 @@ impl FlowLinker<'_, '_> {
             (Some(FlowGate::NextRound { .. }), _)
             | (_, WorkConfig::Pick | WorkConfig::Upstream { .. }) => {
                 let message = format!("`{name}` cannot start a case");
-                refuse(&case.span, message, "name an action, a route, a loop or a copy of a branch")
+                fail(&case.span, message, "name an action, a route, a loop or a copy of a branch")
             }
             (None, _) => {
                 action

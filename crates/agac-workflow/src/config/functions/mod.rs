@@ -1,6 +1,8 @@
-//! The Python functions of a project, found by reading its tool files.
+//! Finds a project's Python functions by reading its tool files, without running them. Each
+//! function gets a digest of its file and that file's imports, so that an edit makes stored results
+//! stale.
 
-mod source;
+mod outline;
 
 use std::cell::{OnceCell, RefCell};
 use std::collections::{BTreeMap, BTreeSet, HashMap};
@@ -8,19 +10,24 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::Arc;
 
-use self::source::PythonOutline;
-use super::project::{Project, display_path, file_stem, is_non_source_dir, lowercase_extension};
-use crate::plan::PythonFunction;
 use agac_base::diagnostic::{
     Code, Finding, SourceFile, Span, SpannedText, closest_name, quoted_list,
 };
 use agac_base::digest::DigestBuilder;
 
-/// Reads nothing until a function is looked for.
+use self::outline::PythonOutline;
+use super::files::{display_path, file_stem, is_non_source_dir, lowercase_extension};
+use super::project::Project;
+use crate::plan::PythonFunction;
+
+/// The Python functions in a workflow's tool folders. It reads nothing until a function is looked
+/// for.
 pub struct FunctionCatalog {
     root: PathBuf,
     pub folders: Vec<PathBuf>,
+    /// The Python files in the folders.
     files: OnceCell<Vec<PathBuf>>,
+    /// The files that have been read, with `None` for one that cannot be.
     modules: RefCell<HashMap<PathBuf, Option<Rc<PythonModule>>>>,
     used_functions: RefCell<Vec<PythonFunction>>,
     sources: RefCell<BTreeMap<PathBuf, Arc<[u8]>>>,
@@ -36,47 +43,51 @@ struct PythonModule {
 /// A function with a decorator of `agent_actions`.
 pub struct DecoratedFunction {
     pub name: SpannedText,
-    /// What stands between the decorator's brackets.
+    /// The text between the decorator's brackets.
     pub(crate) decorator_arguments: SpannedText,
     module: Rc<PythonModule>,
 }
 
 impl DecoratedFunction {
-    /// Its signature and docstring, as written.
+    /// Returns the function's signature and docstring, as they are written.
     pub fn signature_and_docstring(&self) -> (String, String) {
-        source::signature_and_docstring(&self.module.file.text[self.name.span.range.end..])
+        outline::signature_and_docstring(&self.module.file.text[self.name.span.range.end..])
     }
 }
 
 impl FunctionCatalog {
     pub fn new(project: &Project, folders: Vec<PathBuf>) -> Self {
-        let (files, modules, used, sources) = Default::default();
-        Self { root: project.root.clone(), folders, files, modules, used_functions: used, sources }
+        Self {
+            root: project.root.clone(),
+            folders,
+            files: OnceCell::new(),
+            modules: RefCell::default(),
+            used_functions: RefCell::default(),
+            sources: RefCell::default(),
+        }
     }
 
-    /// Every function that has been looked up, once each.
+    /// Returns every function that has been looked up, once each.
     pub(crate) fn used_functions(&self) -> Vec<PythonFunction> {
         self.used_functions.borrow().clone()
     }
 
-    /// The files that the digests of those functions cover, as they were read.
+    /// Returns the files that the digests of the used functions cover, as they were read.
     pub fn sources(&self) -> BTreeMap<PathBuf, Arc<[u8]>> {
         self.sources.borrow().clone()
     }
 
-    /// The functions with this decorator, in order of file.
+    /// Returns the functions with this decorator, in order of file.
     pub fn functions_with_decorator(&self, decorator: &str) -> Vec<DecoratedFunction> {
-        let passed_over = |path: &&PathBuf| {
-            file_stem(path).starts_with('_') || file_stem(path).starts_with("test_")
-        };
-        let modules = self.python_files().iter().filter(|path| !passed_over(path));
+        let modules = self.python_files().iter().filter(|path| !is_private_or_test(path));
         let mut found = Vec::new();
         for module in modules.filter_map(|path| self.load_module(path)) {
             for definition in &module.outline.definitions {
-                let marks = definition.decorators.iter().filter(|mark| mark.name == decorator);
-                found.extend(marks.map(|mark| DecoratedFunction {
+                let matching =
+                    definition.decorators.iter().filter(|applied| applied.name == decorator);
+                found.extend(matching.map(|applied| DecoratedFunction {
                     name: module.text(&definition.name),
-                    decorator_arguments: module.text(&mark.arguments),
+                    decorator_arguments: module.text(&applied.arguments),
                     module: module.clone(),
                 }));
             }
@@ -84,19 +95,21 @@ impl FunctionCatalog {
         found
     }
 
-    /// The function that `name` means, in any case, among those with this decorator. Of
-    /// `module.function`, the last part counts.
+    /// Finds the function `name`, in upper or lower case, among those with this decorator. Of
+    /// `module.function`, only the last part counts.
     pub fn find(&self, decorator: &str, name: &SpannedText) -> Result<PythonFunction, Finding> {
         let wanted = name.value.trim().rsplit('.').next().unwrap_or_default();
         let all = self.functions_with_decorator(decorator);
-        let mut found: Vec<_> =
-            all.iter().filter(|m| m.name.value.eq_ignore_ascii_case(wanted)).collect();
+        let mut found: Vec<_> = all
+            .iter()
+            .filter(|function| function.name.value.eq_ignore_ascii_case(wanted))
+            .collect();
         // Python lets the later of two definitions in one file win.
-        found.dedup_by_key(|marked| &marked.module.path);
+        found.dedup_by_key(|function| &function.module.path);
         match found[..] {
-            [marked] => Ok(self.resolve_decorated(marked)),
+            [function] => Ok(self.resolve_decorated(function)),
             [] => {
-                let names = all.iter().map(|marked| marked.name.value.as_str());
+                let names = all.iter().map(|function| function.name.value.as_str());
                 let message = format!("no function with `@{decorator}` is named `{wanted}`");
                 let hint =
                     self.missing_function_hint(decorator, wanted, closest_name(wanted, names));
@@ -104,7 +117,7 @@ impl FunctionCatalog {
             }
             _ => {
                 let files =
-                    quoted_list(found.iter().map(|marked| marked.module.file.path.as_str()));
+                    quoted_list(found.iter().map(|function| function.module.file.path.as_str()));
                 let message = format!("`{wanted}` is defined in several files: {files}");
                 Err(Code::AmbiguousFile
                     .error_at(&name.span, message)
@@ -113,45 +126,49 @@ impl FunctionCatalog {
         }
     }
 
-    fn missing_function_hint(&self, decorator: &str, wanted: &str, near: Option<&str>) -> String {
+    fn missing_function_hint(
+        &self,
+        decorator: &str,
+        wanted: &str,
+        suggestion: Option<&str>,
+    ) -> String {
         let mut modules = self.python_files().iter().filter_map(|path| self.load_module(path));
-        match (modules.find(|module| module.defines(wanted)), near) {
-            (Some(module), _)
-                if file_stem(&module.path).starts_with('_')
-                    || file_stem(&module.path).starts_with("test_") =>
-            {
+        match (modules.find(|module| module.defines(wanted)), suggestion) {
+            (Some(module), _) if is_private_or_test(&module.path) => {
                 format!(
                     "rename {}: files that start with `_` or `test_` are passed over",
                     module.file.path
                 )
             }
             (Some(module), _) => format!("put `@{decorator}` above it in {}", module.file.path),
-            (None, Some(near)) => format!("did you mean `{near}`?"),
+            (None, Some(suggestion)) => format!("did you mean `{suggestion}`?"),
             (None, None) => format!("define it in a .py file under {}", self.display_folders()),
         }
     }
 
-    /// `name` is a function in the file of the same name, or `file.function`. It needs no
-    /// decorator. `also` is a further folder to look in first.
+    /// Finds a function that needs no decorator. `name` is `file.function`, or a function in the
+    /// file of the same name. `extra_folder` is looked in first.
     pub(crate) fn find_by_file(
         &self,
         name: &SpannedText,
-        also: Option<&Path>,
+        extra_folder: Option<&Path>,
     ) -> Result<PythonFunction, Finding> {
         let written = name.value.trim();
         let (module, function) = written.rsplit_once('.').unwrap_or((written, written));
         let file = format!("{}.py", module.replace('.', "/"));
         let is_name = |part: &str| !part.is_empty() && !part.contains(['/', '\\', ':']);
-        let direct = also.into_iter().chain(self.folders.iter().map(AsRef::as_ref));
+        let direct = extra_folder.into_iter().chain(self.folders.iter().map(AsRef::as_ref));
         let deeper = self.python_files().iter().filter(|path| path.ends_with(&file)).cloned();
-        let paths = direct.map(|folder| folder.join(&file)).chain(deeper);
-        let mut modules = paths
-            .filter(|_| module.split('.').all(is_name))
-            .filter_map(|path| self.load_module(&path));
+        let mut paths = direct.map(|folder| folder.join(&file)).chain(deeper);
+        let found = if module.split('.').all(is_name) {
+            paths.find_map(|path| self.load_module(&path))
+        } else {
+            None
+        };
         let missing = |message, hint| {
             Err(Code::MissingFunction.error_at(&name.span, message).with_hint(hint))
         };
-        match modules.next() {
+        match found {
             Some(module) if module.defines(function) => Ok(self.resolve(&module, function)),
             Some(module) => missing(
                 format!("{} has no function `{function}`", module.file.path),
@@ -164,14 +181,16 @@ impl FunctionCatalog {
         }
     }
 
-    /// Also notes it as used.
-    pub(crate) fn resolve_decorated(&self, marked: &DecoratedFunction) -> PythonFunction {
-        self.resolve(&marked.module, &marked.name.value)
+    /// Returns the function with its digest, and notes it as used.
+    pub(crate) fn resolve_decorated(&self, function: &DecoratedFunction) -> PythonFunction {
+        self.resolve(&function.module, &function.name.value)
     }
 
     fn resolve(&self, module: &Rc<PythonModule>, name: &str) -> PythonFunction {
         let mut used = self.used_functions.borrow_mut();
-        if let Some(known) = used.iter().find(|f| f.file == module.path && f.name == name) {
+        if let Some(known) =
+            used.iter().find(|known| known.file == module.path && known.name == name)
+        {
             return known.clone();
         }
         let mut hasher = DigestBuilder::new();
@@ -189,9 +208,10 @@ impl FunctionCatalog {
         function
     }
 
-    /// A module and the project's files that it imports, directly or not.
+    /// Returns a module and the project's files that it imports, directly or not.
     fn module_with_imports(&self, first: &Rc<PythonModule>) -> Vec<Rc<PythonModule>> {
-        let (mut all, mut seen) = (vec![first.clone()], BTreeSet::from([first.path.clone()]));
+        let mut all = vec![first.clone()];
+        let mut seen = BTreeSet::from([first.path.clone()]);
         let mut next = 0;
         while let Some(module) = all.get(next).cloned() {
             next += 1;
@@ -209,16 +229,19 @@ impl FunctionCatalog {
         all
     }
 
-    /// The files that `import name` in `from` may run.
+    /// Returns the files that `import name` in the file `from` may run.
     fn import_candidates(&self, from: &Path, name: &str) -> Vec<PathBuf> {
-        let plain = name.trim_start_matches('.');
-        let dots = name.len() - plain.len();
+        let dotted_name = name.trim_start_matches('.');
+        let dots = name.len() - dotted_name.len();
         let beside = from.ancestors().nth(dots.max(1));
-        let others = self.folders.iter().chain([&self.root]).filter(|_| dots == 0);
+        let mut search_path = Vec::from_iter(beside);
+        if dots == 0 {
+            search_path.extend(self.folders.iter().chain([&self.root]).map(PathBuf::as_path));
+        }
         let mut found = Vec::new();
-        for home in beside.into_iter().chain(others.map(AsRef::as_ref)) {
-            let mut path = home.to_path_buf();
-            for part in plain.split('.').filter(|part| !part.is_empty()) {
+        for folder in search_path {
+            let mut path = folder.to_path_buf();
+            for part in dotted_name.split('.').filter(|part| !part.is_empty()) {
                 path.push(part);
                 found.extend([path.with_extension("py"), path.join("__init__.py")]);
             }
@@ -232,9 +255,9 @@ impl FunctionCatalog {
             let entries = self.folders.iter().flat_map(|folder| {
                 let walk = walkdir::WalkDir::new(folder).follow_links(true).sort_by_file_name();
                 walk.into_iter().filter_entry(|entry| {
-                    let hidden = entry.file_name().as_encoded_bytes().starts_with(b".");
+                    let is_hidden = entry.file_name().as_encoded_bytes().starts_with(b".");
                     entry.depth() == 0
-                        || !(hidden
+                        || !(is_hidden
                             || entry.file_type().is_dir() && is_non_source_dir(entry.path()))
                 })
             });
@@ -245,12 +268,13 @@ impl FunctionCatalog {
         })
     }
 
-    /// Python decides what a file's bytes mean. Here they are only searched and hashed.
+    /// Reads a Python file once. Its bytes are only searched and hashed here, so invalid UTF-8 is
+    /// left for Python to judge.
     fn load_module(&self, path: &Path) -> Option<Rc<PythonModule>> {
         let read = || {
             let bytes = std::fs::read(path).ok()?;
             let text = encoding_rs::UTF_8.decode(&bytes).0.into_owned();
-            let outline = source::parse_outline(&text);
+            let outline = outline::parse_outline(&text);
             let file = Arc::new(SourceFile { path: display_path(&self.root, path), text });
             Some(Rc::new(PythonModule {
                 path: path.to_owned(),
@@ -262,13 +286,14 @@ impl FunctionCatalog {
         self.modules.borrow_mut().entry(path.to_owned()).or_insert_with(read).clone()
     }
 
-    /// The dotted path of its file below the tool folder.
-    pub fn module_name(&self, marked: &DecoratedFunction) -> String {
-        let path = marked.module.path.with_extension("");
+    /// Returns the dotted path of a function's file below the tool folder.
+    pub fn module_name(&self, function: &DecoratedFunction) -> String {
+        let path = function.module.path.with_extension("");
         let folder = self.folders.iter().find(|folder| path.starts_with(folder));
         display_path(folder.unwrap_or(&self.root), &path).replace('/', ".")
     }
 
+    /// Formats the tool folders for a message.
     pub fn display_folders(&self) -> String {
         let shown: Vec<_> =
             self.folders.iter().map(|folder| display_path(&self.root, folder) + "/").collect();
@@ -291,4 +316,10 @@ impl PythonModule {
             .any(|definition| self.file.text[definition.name.clone()] == *name)
             || self.outline.bound_names.iter().any(|bound| bound == name)
     }
+}
+
+/// Returns whether a file's name says that it holds no decorated functions for workflows.
+fn is_private_or_test(path: &Path) -> bool {
+    let stem = file_stem(path);
+    stem.starts_with('_') || stem.starts_with("test_")
 }

@@ -1,7 +1,8 @@
-//! The keys of `kind: agent`.
+//! The keys of the `agent` block of a `kind: agent` action.
 
-use super::ValueShape::{Flag, Integer, List, Map, Number, OneOf, Text, Word};
-use super::{KeySpec, POSITIVE_INTEGER, SERVER_KEY, TOOL_KEY, key};
+use super::mcp::{SERVER_KEY, TOOL_KEY};
+use super::spec::ValueShape::{Flag, Integer, List, Map, Number, OneOf, Text, Word};
+use super::spec::{KeySpec, POSITIVE_INTEGER, key};
 
 pub(super) const AGENT_BLOCK_KEY: KeySpec =
     key("agent", Map(&[AGENT_KEYS]), "a map such as `{tools: [read, bash]}`");

@@ -1,9 +1,9 @@
-//! The keys that say how replies are checked.
+//! The keys that say how a reply is checked, and when the model is asked again.
 
-use super::ValueShape::{
-    self, Any, False, Flag, Integer, LenientMap, List, Map, OneOf, Text, Word,
+use super::spec::ValueShape::{
+    Any, False, Flag, Integer, LenientMap, List, Map, OneOf, Text, Word,
 };
-use super::{KeySpec, key};
+use super::spec::{KeySpec, ValueShape, key};
 
 const ATTEMPT_COUNT: ValueShape = Integer(1, 10);
 const ON_EXHAUSTED: KeySpec = key(

@@ -1,7 +1,7 @@
-//! The keys that say where input comes from and how it is cut.
+//! The keys that say where input comes from, and how text files are cut into chunks.
 
-use super::ValueShape::{Dict, Flag, Integer, LenientMap, List, OneOf, Text, Word};
-use super::{KeySpec, POSITIVE_INTEGER, ValueShape, key, unsupported_key};
+use super::spec::ValueShape::{Dict, Flag, Integer, LenientMap, List, OneOf, Text, Word};
+use super::spec::{KeySpec, POSITIVE_INTEGER, ValueShape, key, unsupported_key};
 
 const CHUNK_SIZE_KEY: KeySpec =
     key("chunk_size", POSITIVE_INTEGER, "the tokens or characters in one chunk of a document");
@@ -32,6 +32,7 @@ const CHUNK_CONFIG_KEYS: &[KeySpec] = &[
 
 const API_PARAMETER_SHAPE: ValueShape = OneOf(&[Text, Flag]);
 
+/// The keys that a block of defaults may have, but an action may not.
 pub(in crate::config) const DEFAULTS_ONLY_KEYS: &[KeySpec] = &[key(
     "data_source",
     OneOf(&[Text, LenientMap(&[DATA_SOURCE_KEYS])]),

@@ -1,12 +1,13 @@
 //! The keys that choose a model and say how it is called.
 
-use super::ValueShape::{
-    self, Any, Dict, False, Flag, Integer, LenientMap, List, Map, Number, OneOf, Text, Word,
+use super::spec::ValueShape::{
+    Any, Dict, False, Flag, Integer, LenientMap, List, Map, Number, OneOf, Text, Word,
 };
-use super::{KeySpec, POSITIVE_INTEGER, key};
+use super::spec::{KeySpec, POSITIVE_INTEGER, ValueShape, key};
 
 const SECONDS: ValueShape = Number(0.0, 86_400.0);
 
+/// The keys of an action or of a block of defaults.
 pub(super) const KEYS: &[KeySpec] = &[
     key("model_vendor", Text, "who serves the model"),
     key("model_name", Text, "the vendor's name for the model"),
@@ -35,6 +36,7 @@ pub(super) const KEYS: &[KeySpec] = &[
     key("batch_max_workers", Integer(1, 32), "the calls in flight in a batch on Ollama"),
 ];
 
+/// The keys at the top of the project file.
 pub(super) const PROJECT_KEYS: &[KeySpec] = &[
     key("endpoints", Dict(&Map(&[ENDPOINT_KEYS])), "a map of OpenAI-compatible servers"),
     key("prices", Dict(&Map(&[PRICE_KEYS])), "a map such as `{my-model: {input: 0.5, output: 2}}`"),

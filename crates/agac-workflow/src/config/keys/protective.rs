@@ -1,7 +1,9 @@
-//! Tells a harmless unknown key from one that was meant to have an effect.
+//! Tells a harmless unknown key, which gets a warning, from one that was meant to have an effect,
+//! which is an error. A "protective" key holds data back or says where it goes, so ignoring a
+//! misspelled one could send data to the wrong place.
 
-use super::{IGNORED_DESCRIPTION, KeySpec};
-use crate::config::node::YamlNode;
+use super::spec::{IGNORED_DESCRIPTION, KeySpec};
+use crate::config::yaml_node::YamlNode;
 
 /// The keys that hold data back or say where it goes. They are refused wherever they have no effect.
 const PROTECTIVE_KEYS: [&str; 20] = [
@@ -27,7 +29,8 @@ const PROTECTIVE_KEYS: [&str; 20] = [
     "where_clause",
 ];
 
-/// What other programs call such settings. At the top of a file, these words may be mere labels.
+/// The names that other programs give such settings. At the top of a file, these words may be mere
+/// labels.
 const PROTECTIVE_SYNONYMS: [&str; 17] = [
     "api_base",
     "api_url",
@@ -48,7 +51,7 @@ const PROTECTIVE_SYNONYMS: [&str; 17] = [
     "where",
 ];
 
-/// How the longer names of such settings end, as `openai_base_url` and `model_provider` do.
+/// The endings of longer names for such settings, such as `openai_base_url` and `model_provider`.
 const PROTECTIVE_SUFFIXES: [&str; 8] =
     ["apibase", "apikey", "apiurl", "baseurl", "endpoint", "endpointurl", "provider", "vendor"];
 
@@ -57,10 +60,10 @@ const HIDING_VERBS: [&str; 8] =
     ["drop", "exclude", "hidden", "hide", "mask", "omit", "redact", "remove"];
 const FIELD_NOUNS: [&str; 5] = ["column", "columns", "field", "fields", "keys"];
 
-/// The blocks in which every key counts, also where they are inherited.
+/// The blocks in which every unknown key is an error, even where the block is inherited.
 pub(in crate::config) const STRICT_BLOCKS: [&str; 3] = ["context_scope", "agent", "endpoints"];
 
-/// Free text, which changes no result.
+/// The keys that hold free text, which changes no result.
 pub(in crate::config) const LABEL_KEYS: [&str; 8] = [
     "author",
     "description",
@@ -72,7 +75,7 @@ pub(in crate::config) const LABEL_KEYS: [&str; 8] = [
     "version",
 ];
 
-/// Whether ignoring the unknown key `name` could do harm. `known` are the keys of its map.
+/// Returns whether ignoring the unknown key `name` could do harm. `known` are the keys of its map.
 pub(in crate::config) fn is_unsafe_to_ignore<'a>(
     name: &str,
     value: &YamlNode,
@@ -107,19 +110,19 @@ pub(in crate::config) fn is_unsafe_to_ignore<'a>(
     is_protective || is_near_miss || is_other_spelling || is_other_defaults || is_path
 }
 
-/// Whether `key` has no effect, although its value holds a setting that must have one.
+/// Returns whether `key` has no effect, although its value holds a setting that must have one.
 pub(in crate::config) fn ignores_protective_key(key: &KeySpec, value: &YamlNode) -> bool {
     key.description == IGNORED_DESCRIPTION && contains_protective_key(value)
 }
 
-/// Whether a map sets a protective key, at any depth.
+/// Returns whether a map sets a protective key, at any depth.
 fn contains_protective_key(value: &YamlNode) -> bool {
     value
         .non_null_entries()
         .any(|(name, entry)| is_protective_name(name) || contains_protective_key(&entry.value))
 }
 
-/// Whether a name is a protective key, or a dotted path through one.
+/// Returns whether a name is a protective key, or a dotted path through one.
 fn is_protective_name(name: &str) -> bool {
     name.split('.').any(|part| PROTECTIVE_KEYS.contains(&part))
 }
@@ -129,7 +132,7 @@ fn suggests_hiding_fields(letters: &str) -> bool {
         && FIELD_NOUNS.iter().any(|noun| letters.ends_with(noun))
 }
 
-/// `baseURL` and `base-url` have the same letters as `base_url`.
+/// Reduces a name to its lower-case letters and digits, so that `baseURL` equals `base_url`.
 fn normalize_name(name: &str) -> String {
     name.chars().filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
 }

@@ -1,29 +1,31 @@
-//! The project file's `endpoints`.
+//! Reads the project file's `endpoints`: OpenAI-compatible servers, each of which an action can
+//! name as its `model_vendor`.
 
 use std::time::Duration;
 
-use reqwest::header::HeaderName;
-
-use crate::config::node::{YamlEntry, YamlNode};
 use agac_base::diagnostic::{Code, Finding};
 use agac_llm::{Credential, Endpoint, EndpointAuth, Vendor};
+use reqwest::header::HeaderName;
+
+use super::key_variable::parse_key_variable;
+use crate::config::yaml_node::{YamlEntry, YamlNode};
 
 pub(super) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(120);
 const DEFAULT_TOKEN_REFRESH: Duration = Duration::from_secs(3000);
 
 pub(super) fn read(name: &str, entry: &YamlEntry) -> Result<Endpoint, Finding> {
-    let (at, node) = (&entry.key_span, &entry.value);
+    let YamlEntry { key_span, value: node } = entry;
     let is_allowed = |c: char| matches!(c, 'a'..='z' | '0'..='9' | '_' | '-');
     if !name.chars().all(is_allowed) || Vendor::parse(name).is_some() {
         return Err(Code::InvalidName
-            .error_at(at, format!("`{name}` cannot name an endpoint"))
+            .error_at(key_span, format!("`{name}` cannot name an endpoint"))
             .with_hint_text(
                 "use lower-case letters, digits, `_` and `-`, and not a built-in vendor's name",
             ));
     }
     let missing = |key: &str, hint: &str| {
         Code::MissingKey
-            .error_at(at, format!("the endpoint `{name}` has no `{key}`"))
+            .error_at(key_span, format!("the endpoint `{name}` has no `{key}`"))
             .with_hint_text(hint)
     };
     let url = node.text_at("url");
@@ -35,25 +37,24 @@ pub(super) fn read(name: &str, entry: &YamlEntry) -> Result<Endpoint, Finding> {
     }
     let auth = node.get("auth");
     let auth = auth.ok_or_else(|| missing("auth", "add `auth: {env: MY_KEY}`, or `auth: none`"))?;
-    let headers = node.get("headers").into_iter().flat_map(YamlNode::non_null_entries);
+    let headers = node.non_null_entries_at("headers");
     Ok(Endpoint {
         name: name.to_owned(),
         url: url.value.trim().to_owned(),
-        auth: auth.is_map().then(|| self::read_auth(auth)).transpose()?,
+        auth: if auth.is_map() { Some(read_auth(auth)?) } else { None },
         headers: headers.map(|(name, entry)| read_header(name, entry)).collect::<Result<_, _>>()?,
     })
 }
 
+/// Reads an `auth` block, which takes a key from a variable or a token from a command.
 fn read_auth(node: &YamlNode) -> Result<EndpointAuth, Finding> {
     let invalid = |message: &str, hint: &str| {
         Err(Code::InvalidValue.error_at(&node.span, message).with_hint_text(hint).without_excerpt())
     };
-    let arguments: Vec<_> = node.texts_at("command").into_iter().map(|it| it.value).collect();
-    let is_one_string = node.text_at("command").is_some_and(|it| it.value.contains(' '));
+    let arguments = node.strings_at("command");
+    let is_one_string = node.text_at("command").is_some_and(|command| command.value.contains(' '));
     let credential = match (node.text_at("env"), arguments.is_empty()) {
-        (Some(variable), true) => {
-            Credential::Variable(super::parse_key_variable("env", &variable)?)
-        }
+        (Some(variable), true) => Credential::Variable(parse_key_variable("env", &variable)?),
         (None, false) if is_one_string => {
             return invalid(
                 "`command` is run without a shell",
@@ -75,14 +76,15 @@ fn read_auth(node: &YamlNode) -> Result<EndpointAuth, Finding> {
     if HeaderName::try_from(&header).is_err() {
         return invalid("`header` is not a header's name", "use letters, digits and hyphens");
     }
-    let usual = if header.eq_ignore_ascii_case("authorization") { "Bearer " } else { "" };
+    let default_prefix = if header.eq_ignore_ascii_case("authorization") { "Bearer " } else { "" };
     Ok(EndpointAuth {
-        prefix: node.string_at("prefix").unwrap_or_else(|| usual.into()),
+        prefix: node.string_at("prefix").unwrap_or_else(|| default_prefix.into()),
         header,
         credential,
     })
 }
 
+/// Reads a header's name and value. A secret must be given as `${VARIABLE}`.
 fn read_header(name: &str, entry: &YamlEntry) -> Result<(String, String), Finding> {
     let value = entry.value.string().unwrap_or_default();
     let is_secret = agac_base::secret::is_secret_name(name);

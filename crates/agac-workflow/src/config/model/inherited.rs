@@ -1,11 +1,15 @@
-//! Which inherited settings reach an action's model. One that was written for another vendor does
-//! not, so that no key or record goes to the wrong server.
+//! Decides which inherited server settings (`base_url`, `api_key`, `vendor_params`) reach an
+//! action's model. One that was written for another vendor does not, so that no key or record goes
+//! to the wrong server.
+//!
+//! The blocks of defaults are called layers, and are identified by their index, weakest first.
 
-use super::parse_key_variable;
-use crate::config::action::SettingLayers;
-use crate::config::node::{YamlEntry, YamlNode};
 use agac_base::diagnostic::{Code, Findings, Span};
 use agac_llm::Vendor;
+
+use super::key_variable::parse_key_variable;
+use crate::config::reader::SettingLayers;
+use crate::config::yaml_node::{YamlEntry, YamlNode};
 
 /// The settings that suit only the server that they were written for.
 pub(crate) const SERVER_SETTINGS: [&str; 3] = ["base_url", "api_key", "vendor_params"];
@@ -15,18 +19,21 @@ const NAME_VENDOR_HINT: &str = "write `model_vendor` beside it, to say which ven
 /// An action's settings, without those that do not suit its vendor.
 pub(super) struct ResolvedModelSettings {
     pub(super) node: YamlNode,
-    /// The place of its `api_key`, if nothing says which vendor that is for.
+    /// The place of the action's `api_key`, if nothing says which vendor that is for.
     pub(super) unassigned_key_span: Option<Span>,
 }
 
+/// Works out which layers' settings suit one action's vendor.
 struct ModelInheritance<'a> {
     layers: &'a SettingLayers<'a>,
     /// The action's `model_vendor`.
     vendor: String,
+    /// Whether the vendor is one of the project's `endpoints`.
     is_endpoint: bool,
 }
 
-/// `project` is the project file. `vendor_params` are merged by key.
+/// Returns an action's settings with only the server settings that suit its vendor. `project` is
+/// the project file. `vendor_params` are merged by key.
 pub(super) fn resolve_settings(
     layers: &SettingLayers,
     project: &YamlNode,
@@ -35,7 +42,8 @@ pub(super) fn resolve_settings(
     let vendor = layers.merged.lowercase_at("model_vendor").unwrap_or_default();
     let is_endpoint = project.get("endpoints").is_some_and(|all| all.get(&vendor).is_some());
     let inheritance = ModelInheritance { layers, vendor, is_endpoint };
-    inheritance.check_base_url(findings);
+    inheritance.check_agent_base_url(findings);
+    inheritance.check_inherited_base_url(findings);
     inheritance.check_inherited_key(findings);
     inheritance.check_own_key(findings);
     let mut node = layers.merged.clone();
@@ -46,87 +54,97 @@ pub(super) fn resolve_settings(
             None => entries.shift_remove(key),
         };
     }
-    let unassigned_key =
+    let unassigned_key_span =
         inheritance.unassigned_key_span().or_else(|| inheritance.versioned_key_span());
-    ResolvedModelSettings { node, unassigned_key_span: unassigned_key }
+    ResolvedModelSettings { node, unassigned_key_span }
 }
 
 impl ModelInheritance<'_> {
-    /// The indexes of the blocks of defaults that write `key`, weakest first.
+    /// Returns the layers that write `key`, weakest first.
     fn layers_with_key(&self, key: &str) -> impl DoubleEndedIterator<Item = usize> {
         let blocks = self.layers.inherited;
         (0..blocks.len()).filter(move |&index| blocks[index].entry(key).is_some())
     }
 
-    /// The block from which the action takes `key`, unless it has its own.
+    /// Returns the layer from which the action takes `key`, unless it has its own.
     fn source_layer(&self, key: &str) -> Option<usize> {
-        let suitable = self.layers_with_key(key).rfind(|&index| self.is_applicable(key, index));
-        suitable.filter(|_| self.layers.own.entry(key).is_none())
+        if self.layers.own.entry(key).is_some() {
+            return None;
+        }
+        self.layers_with_key(key).rfind(|&index| self.is_applicable(key, index))
     }
 
+    /// Returns the action's value for `key`, merged from its own and from the layers that apply.
     fn effective_entry(&self, key: &str) -> Option<YamlEntry> {
-        let mut writers: Vec<_> = self.layers_with_key(key).collect();
+        let mut layers: Vec<_> = self.layers_with_key(key).collect();
         // The strongest is taken from the merged action, where its version is filled in.
         let takes_strongest = self.layers.own.entry(key).is_some()
-            || writers.pop().is_none_or(|index| self.is_applicable(key, index));
-        let weaker = writers.into_iter().filter(|&index| self.is_applicable(key, index));
+            || layers.pop().is_none_or(|index| self.is_applicable(key, index));
+        let weaker = layers.into_iter().filter(|&index| self.is_applicable(key, index));
         let weaker = weaker.filter_map(|index| self.layers.inherited[index].entry(key));
-        let strongest = self.layers.merged.entry(key).filter(|_| takes_strongest);
+        let strongest = if takes_strongest { self.layers.merged.entry(key) } else { None };
         weaker.chain(strongest).cloned().reduce(merge_entries)
     }
 
+    /// Returns whether the value that a layer has for `key` suits the action's vendor.
     fn is_applicable(&self, key: &str, index: usize) -> bool {
         match key {
             "base_url" | "api_key" if self.is_endpoint => false,
             "api_key" => self.is_api_key_applicable(index) && !self.is_base_url_replaced(index),
             _ => {
-                let theirs = self.layers.inherited[index].lowercase_at("model_vendor");
-                theirs.is_none_or(|theirs| self.is_compatible_vendor(&theirs))
+                let layer_vendor = self.layers.inherited[index].lowercase_at("model_vendor");
+                layer_vendor.is_none_or(|layer_vendor| self.is_compatible_vendor(&layer_vendor))
             }
         }
     }
 
     fn is_api_key_applicable(&self, index: usize) -> bool {
-        let ours = Vendor::parse(&self.vendor);
+        let action_vendor = Vendor::parse(&self.vendor);
         let variable = self.key_variable_at(index);
-        if ours.is_some_and(|ours| ours.is_key_variable(&variable)) {
+        if action_vendor.is_some_and(|action_vendor| action_vendor.is_key_variable(&variable)) {
             return true;
         }
         // A key that is written beside an address belongs to that server.
         let goes_with_address = self.source_layer("base_url") == Some(index);
         let mut stronger = self.layers.inherited[index..].iter();
-        let written_for = self.vendor_at(index).or_else(|| stronger.find_map(declared_vendor));
+        let written_for =
+            self.vendor_at(index).or_else(|| stronger.find_map(|layer| declared_vendor(layer)));
         match written_for {
-            Some(theirs) if self.is_same_vendor(&theirs) => true,
+            Some(layer_vendor) if self.is_same_vendor(&layer_vendor) => true,
             Some(_) => goes_with_address,
             None => {
                 // With an address, `openai` stands for any server that speaks its protocol.
-                let is_any_server =
-                    ours == Some(Vendor::OpenAi) && self.effective_entry("base_url").is_some();
-                goes_with_address || is_any_server || !names_other_vendor(&variable, ours)
+                let is_any_server = action_vendor == Some(Vendor::OpenAi)
+                    && self.effective_entry("base_url").is_some();
+                goes_with_address || is_any_server || !names_other_vendor(&variable, action_vendor)
             }
         }
     }
 
-    /// The action's `base_url`.
+    /// Returns the action's `base_url`.
     fn base_url(&self) -> Option<String> {
         self.effective_entry("base_url")?.value.string()
     }
 
-    /// The block whose `base_url` holds where the block `index` is written.
+    /// Returns the layer whose `base_url` is in effect at the layer `index`.
     fn base_url_layer(&self, index: usize) -> Option<usize> {
         self.layers_with_key("base_url")
-            .rfind(|&writer| writer <= index && self.is_applicable("base_url", writer))
+            .rfind(|&url_layer| url_layer <= index && self.is_applicable("base_url", url_layer))
     }
 
-    /// Whether the key of a block is for a `base_url` which the action replaces with another server.
+    /// Returns whether a layer's API key is for a `base_url` that the action replaces with another
+    /// server.
     fn is_base_url_replaced(&self, index: usize) -> bool {
-        let writer = self.base_url_layer(index);
-        let replaced = writer.filter(|_| writer != self.source_layer("base_url"));
-        let theirs =
-            replaced.and_then(|writer| self.layers.inherited[writer].string_at("base_url"));
-        match (Vendor::parse(&self.vendor), theirs, self.base_url()) {
-            (Some(vendor), Some(theirs), Some(ours)) => !vendor.is_same_server(&theirs, &ours),
+        let url_layer = self.base_url_layer(index);
+        if url_layer == self.source_layer("base_url") {
+            return false;
+        }
+        let layer_url =
+            url_layer.and_then(|url_layer| self.layers.inherited[url_layer].string_at("base_url"));
+        match (Vendor::parse(&self.vendor), layer_url, self.base_url()) {
+            (Some(vendor), Some(layer_url), Some(action_url)) => {
+                !vendor.is_same_server(&layer_url, &action_url)
+            }
             _ => false,
         }
     }
@@ -134,11 +152,8 @@ impl ModelInheritance<'_> {
     /// Refuses a third party's `base_url` below a key that was written for another server. To pass
     /// over that key would only send the vendor's usual one in its place.
     fn check_inherited_key(&self, findings: &mut Findings) {
-        let Some((vendor, address)) =
-            Vendor::parse(&self.vendor).zip(self.effective_entry("base_url"))
-        else {
-            return;
-        };
+        let Some(vendor) = Vendor::parse(&self.vendor) else { return };
+        let Some(address) = self.effective_entry("base_url") else { return };
         let is_third_party = address.value.string().is_some_and(|url| vendor.is_third_party(&url));
         if !is_third_party || !vendor.is_hosted() || self.layers.own.entry("api_key").is_some() {
             return;
@@ -180,10 +195,12 @@ impl ModelInheritance<'_> {
         }
         let mut named = vendors_of_variable(&api_key_variable(merged));
         named.retain(|other| other.is_hosted());
-        let is_ours = |other: &Vendor| {
+        let is_action_vendor = |other: &Vendor| {
             *other == vendor || vendor == Vendor::Azure && *other == Vendor::OpenAi
         };
-        if let Some(other) = named.first().filter(|_| !named.iter().any(is_ours)) {
+        if let Some(other) = named.first()
+            && !named.iter().any(is_action_vendor)
+        {
             let message = format!(
                 "this `api_key` is named for `{}`, but the action inherits the vendor `{}`",
                 other.name(),
@@ -197,64 +214,79 @@ impl ModelInheritance<'_> {
         }
     }
 
-    /// The place of the action's own key, if each version chooses the server that gets it.
+    /// Returns the place of the action's own key, if each version chooses the server that gets it.
     fn versioned_key_span(&self) -> Option<Span> {
         let SettingLayers { merged, own, inherited } = self.layers;
         let varies = |key: &str| {
             let mut layers = inherited.iter().chain([own]).rev();
             layers.find_map(|layer| layer.string_at(key)) != merged.string_at(key)
         };
-        let is_open = varies("model_vendor") && (self.base_url().is_none() || varies("base_url"));
-        let key = own.entry("api_key").filter(|_| is_open && has_server(&self.vendor))?;
-        Some(key.key_span.clone())
+        let server_varies =
+            varies("model_vendor") && (self.base_url().is_none() || varies("base_url"));
+        if !server_varies || !has_server(&self.vendor) {
+            return None;
+        }
+        Some(own.entry("api_key")?.key_span.clone())
     }
 
-    /// The variable that a block's `api_key` names. Empty if it names none.
+    /// Returns the variable that a layer's `api_key` names, or an empty string if it names none.
     fn key_variable_at(&self, index: usize) -> String {
         api_key_variable(self.layers.inherited[index])
     }
 
-    /// The vendor that a block names, or inherits from a weaker one.
+    /// Returns the vendor that a layer names, or inherits from a weaker one.
     fn vendor_at(&self, index: usize) -> Option<String> {
         let blocks = &self.layers.inherited[..=index];
         let vendor = blocks.iter().rev().find_map(|block| block.lowercase_at("model_vendor"));
         vendor.filter(|vendor| has_server(vendor))
     }
 
-    fn is_same_vendor(&self, theirs: &str) -> bool {
-        theirs == self.vendor
-            || Vendor::parse(theirs)
-                .is_some_and(|theirs| Some(theirs) == Vendor::parse(&self.vendor))
+    fn is_same_vendor(&self, layer_vendor: &str) -> bool {
+        layer_vendor == self.vendor
+            || Vendor::parse(layer_vendor)
+                .is_some_and(|layer_vendor| Some(layer_vendor) == Vendor::parse(&self.vendor))
     }
 
-    fn is_compatible_vendor(&self, theirs: &str) -> bool {
-        let vendors = Vendor::parse(theirs).zip(Vendor::parse(&self.vendor));
-        theirs == self.vendor
-            || vendors.is_some_and(|(theirs, ours)| theirs.is_compatible_with(ours))
+    fn is_compatible_vendor(&self, layer_vendor: &str) -> bool {
+        let vendors = Vendor::parse(layer_vendor).zip(Vendor::parse(&self.vendor));
+        layer_vendor == self.vendor
+            || vendors.is_some_and(|(layer_vendor, action_vendor)| {
+                layer_vendor.is_compatible_with(action_vendor)
+            })
     }
 
+    /// Returns the place of an inherited key, if nothing says which vendor it is for.
     fn unassigned_key_span(&self) -> Option<Span> {
-        let index = self.source_layer("api_key").filter(|_| has_server(&self.vendor))?;
-        let is_usual = Vendor::parse(&self.vendor)
-            .is_some_and(|ours| ours.is_key_variable(&self.key_variable_at(index)));
+        if !has_server(&self.vendor) {
+            return None;
+        }
+        let index = self.source_layer("api_key")?;
+        let is_usual = Vendor::parse(&self.vendor).is_some_and(|action_vendor| {
+            action_vendor.is_key_variable(&self.key_variable_at(index))
+        });
         let is_assigned = is_usual
             || self.vendor_at(index).is_some()
             || self.source_layer("base_url") == Some(index);
-        let entry = self.layers.inherited[index].entry("api_key").filter(|_| !is_assigned)?;
-        Some(entry.key_span.clone())
+        if is_assigned {
+            return None;
+        }
+        Some(self.layers.inherited[index].entry("api_key")?.key_span.clone())
     }
 
-    /// Refuses an address that could neither be used nor passed over safely.
-    fn check_base_url(&self, findings: &mut Findings) {
-        let SettingLayers { merged, own, inherited } = self.layers;
+    /// Refuses a `base_url` that an agent would ignore, because it uses a model of the assistant.
+    fn check_agent_base_url(&self, findings: &mut Findings) {
+        let SettingLayers { merged, own, .. } = self.layers;
         let is_agent = merged.lowercase_at("kind").as_deref() == Some("agent");
-        let names_entry = merged.get("agent").is_some_and(|agent| agent.get("model").is_some());
+        let names_assistant_model =
+            merged.get("agent").is_some_and(|agent| agent.get("model").is_some());
         let ignored = if self.vendor.is_empty() {
             merged.entry("base_url")
+        } else if names_assistant_model {
+            own.entry("base_url")
         } else {
-            own.entry("base_url").filter(|_| names_entry)
+            None
         };
-        if let Some(entry) = ignored.filter(|_| is_agent) {
+        if is_agent && let Some(entry) = ignored {
             let message = "`base_url` does not apply to an agent on one of the assistant's models";
             let hint =
                 "remove it, or give the agent `model_vendor` and `model_name` and no `agent.model`";
@@ -265,18 +297,22 @@ impl ModelInheritance<'_> {
                     .without_excerpt(),
             );
         }
+    }
 
-        let Some(index) = self.source_layer("base_url").filter(|_| has_server(&self.vendor)) else {
+    /// Refuses an inherited `base_url` that could neither be used nor ignored safely.
+    fn check_inherited_base_url(&self, findings: &mut Findings) {
+        if !has_server(&self.vendor) {
             return;
-        };
-        if let Some(theirs) =
-            self.vendor_at(index).filter(|theirs| !self.is_compatible_vendor(theirs))
-            && let Some(entry) = inherited[index].entry("base_url")
+        }
+        let Some(index) = self.source_layer("base_url") else { return };
+        if let Some(layer_vendor) =
+            self.vendor_at(index).filter(|layer_vendor| !self.is_compatible_vendor(layer_vendor))
+            && let Some(entry) = self.layers.inherited[index].entry("base_url")
         {
-            let ours = &self.vendor;
+            let action_vendor = &self.vendor;
             let message = format!(
-                "this `base_url` is written where the vendor is `{theirs}`, but an action on \
-                 `{ours}` inherits it"
+                "this `base_url` is written where the vendor is `{layer_vendor}`, but an action on \
+                 `{action_vendor}` inherits it"
             );
             let hint =
                 "write `model_vendor` beside it, to say whose `base_url` and `api_key` these are";
@@ -298,11 +334,13 @@ pub(in crate::config) fn check_branch_key(
     block: &YamlNode,
     findings: &mut Findings,
 ) {
-    let is_settled = action.get("model_vendor").or(action.get("base_url")).is_some();
-    let Some(key) = action.entry("api_key").filter(|_| !is_settled) else { return };
-    let Some((before, after)) = declared_vendor(&outer).zip(declared_vendor(&block)) else {
+    let names_own_server = action.get("model_vendor").or(action.get("base_url")).is_some();
+    if names_own_server {
         return;
-    };
+    }
+    let Some(key) = action.entry("api_key") else { return };
+    let Some(before) = declared_vendor(outer) else { return };
+    let Some(after) = declared_vendor(block) else { return };
     let Some(vendor) = Vendor::parse(&after) else { return };
     if Vendor::parse(&before) != Some(vendor)
         && !vendors_of_variable(&api_key_variable(action)).contains(&vendor)
@@ -325,16 +363,16 @@ fn api_key_variable(block: &YamlNode) -> String {
     written.and_then(|text| parse_key_variable("api_key", &text).ok()).unwrap_or_default()
 }
 
-fn declared_vendor(block: &&YamlNode) -> Option<String> {
+fn declared_vendor(block: &YamlNode) -> Option<String> {
     block.lowercase_at("model_vendor").filter(|vendor| has_server(vendor))
 }
 
-/// A vendor that runs in this process takes no address and no key.
+/// Returns false for a vendor that runs in this process, and so takes no address and no key.
 fn has_server(vendor: &str) -> bool {
     !matches!(Vendor::parse(vendor), Some(Vendor::Embedded | Vendor::Fake))
 }
 
-/// The vendors whose usual variable this is, or whose name it has in its own.
+/// Returns the vendors whose usual variable this is, or whose name is part of its name.
 fn vendors_of_variable(variable: &str) -> Vec<Vendor> {
     let mut named: Vec<_> = variable.split('_').filter_map(Vendor::parse).collect();
     named.extend(
@@ -343,11 +381,12 @@ fn vendors_of_variable(variable: &str) -> Vec<Vendor> {
     named
 }
 
-fn names_other_vendor(variable: &str, ours: Option<Vendor>) -> bool {
+fn names_other_vendor(variable: &str, action_vendor: Option<Vendor>) -> bool {
     let named = vendors_of_variable(variable);
-    !named.is_empty() && ours.is_none_or(|ours| !named.contains(&ours))
+    !named.is_empty() && action_vendor.is_none_or(|action_vendor| !named.contains(&action_vendor))
 }
 
+/// Returns the stronger entry. If both are maps, it also gets the keys that only the weaker has.
 fn merge_entries(mut weaker: YamlEntry, mut stronger: YamlEntry) -> YamlEntry {
     if let (Some(earlier), Some(later)) = (weaker.value.entries_mut(), stronger.value.entries_mut())
     {

@@ -1,18 +1,20 @@
-//! `sandbox_expected.yml`: what must be true after a sandbox run.
+//! Reads `sandbox_expected.yml`, which says what must be true after a sandbox run: its exit code,
+//! each action's counts, and what became of particular records.
 
 use std::path::Path;
 
+use agac_base::diagnostic::{Code, Finding, Findings, Span, SpannedText};
+use agac_lang::expr::Expr;
 use serde_json::Value;
 
-use super::{MATCH_KEY, SandboxCase, load_file, named_entries, read_cases};
-use crate::config::keys::ValueShape::{self, Any, Dict, Integer, List, Map, OneOf, Word};
-use crate::config::keys::{KeySpec, key};
-use crate::config::node::{YamlKind, YamlNode};
+use super::cases::{MATCH_KEY, SandboxCase, read_cases};
+use super::file::{load_file, named_entries};
+use crate::config::keys::ValueShape::{Any, Dict, Integer, List, Map, OneOf, Word};
+use crate::config::keys::{KeySpec, ValueShape, key};
 use crate::config::project::Project;
-use agac_base::diagnostic::{Code, Findings, Span, SpannedText};
-use agac_lang::expr::Expr;
+use crate::config::yaml_node::{YamlKind, YamlNode};
 
-/// The disposition of a record that did not come to an action.
+/// The disposition (the outcome at an action) of a record that did not reach that action.
 pub const ABSENT_DISPOSITION: &str = "absent";
 
 const COUNT: ValueShape = Integer(0, u32::MAX);
@@ -97,18 +99,19 @@ const FILE_SHAPE: ValueShape = Map(&[&[
     key("records", List(&Map(&[CASE_KEYS])), "a list of items with `match` and `actions`"),
 ]]);
 
-/// An action's name, and what is said of a record there.
+/// An action's name, and what is expected of a record there.
 type ActionAssertions = (SpannedText, Vec<(RecordAssertionConfig, Span)>);
 
 #[derive(Default)]
 pub struct SandboxExpectationsConfig {
-    /// `exit_code`, and the counts under `scenario`.
+    /// The expected `exit_code`, and the counts of injected faults under `scenario`.
     pub run: Vec<ExpectedValue>,
+    /// The status and counts that are expected of each action.
     pub actions: Vec<(SpannedText, Vec<ExpectedValue>)>,
     pub records: Vec<SandboxCase<ActionAssertions>>,
 }
 
-/// A count or a word, in its one spelling.
+/// A count or a word that is expected under `key`, normalised so that it can be compared as text.
 #[derive(Clone)]
 pub struct ExpectedValue {
     pub key: String,
@@ -116,11 +119,11 @@ pub struct ExpectedValue {
     pub span: Span,
 }
 
-/// One thing that is said of a record at an action.
+/// One thing that is expected of a record at an action.
 pub enum RecordAssertionConfig {
-    /// Its `disposition`, or its count of `records` or `calls`.
+    /// The record has this `disposition`, or this count of `records` or `calls`.
     Equals(ExpectedValue),
-    /// Of the output at this position, or of each.
+    /// A field has this value, in the output at the position `item`, or else in each output.
     Field {
         item: Option<usize>,
         path: String,
@@ -134,12 +137,14 @@ pub enum RecordAssertionConfig {
 
 impl SandboxExpectationsConfig {
     pub fn read(project: &Project, path: &Path, findings: &mut Findings) -> Option<Self> {
-        let file = load_file(project, path, (&FILE_SHAPE, "the expectations file"), findings)?;
+        let file = load_file(project, path, &FILE_SHAPE, "the expectations file", findings)?;
         let run = file.get("exit_code").map(|code| read_expected_value("exit_code", code));
         let action = |(name, node): (SpannedText, &YamlNode)| {
-            let all = read_expected_values(Some(node));
-            reject_if_empty(all.is_empty(), &name, "`{status: completed}`", findings);
-            (name, all)
+            let values = read_expected_values(Some(node));
+            if values.is_empty() {
+                findings.push(nothing_expected_error(&name, "`{status: completed}`"));
+            }
+            (name, values)
         };
         let actions = named_entries(file.get("actions")).map(action).collect();
         let expected = Self {
@@ -168,73 +173,86 @@ fn read_expected_values(map: Option<&YamlNode>) -> Vec<ExpectedValue> {
         .collect()
 }
 
-/// An entry that says nothing would pass for a check that holds.
-fn reject_if_empty(is_silent: bool, name: &SpannedText, example: &str, findings: &mut Findings) {
-    if is_silent {
-        let message = format!("nothing is expected of `{}`", name.value);
-        let hint = format!("write what must hold, such as {example}, or remove it");
-        findings.push(Code::MissingKey.error_at(&name.span, message).with_hint(hint));
-    }
+/// Describes an entry that says nothing, which would otherwise pass for a check that holds.
+fn nothing_expected_error(name: &SpannedText, example: &str) -> Finding {
+    let message = format!("nothing is expected of `{}`", name.value);
+    let hint = format!("write what must hold, such as {example}, or remove it");
+    Code::MissingKey.error_at(&name.span, message).with_hint(hint)
 }
 
+/// Reads what is expected of a record at the action `name`: a disposition alone, or a map.
 fn read_assertions(
     name: SpannedText,
     node: &YamlNode,
     findings: &mut Findings,
 ) -> ActionAssertions {
-    let is = |key: &str, node: &YamlNode| {
+    let equals = |key: &str, node: &YamlNode| {
         (RecordAssertionConfig::Equals(read_expected_value(key, node)), node.span.clone())
     };
-    let mut claims = Vec::from_iter(node.string().map(|_| is("disposition", node)));
-    let mut faulty = false;
+    let text_assertions = |key: &str, assertion: fn(String) -> RecordAssertionConfig| {
+        node.texts_at(key).into_iter().map(move |text| (assertion(text.value), text.span));
+    };
+    let mut assertions = Vec::new();
+    if node.string().is_some() {
+        assertions.push(equals("disposition", node));
+    }
+    let mut has_errors = false;
     for (key, entry) in node.non_null_entries() {
-        let texts = node.texts_at(key).into_iter();
         match key {
-            "fields" => claims.extend(read_field_assertions(&entry.value)),
-            "holds" => claims.extend(texts.filter_map(|text| {
-                let parsed = Expr::parse(&text.value).map_err(|error| {
-                    faulty = true;
-                    Code::Syntax
-                        .error_at(&text.span_of(error.span), error.message)
-                        .with_hint(error.hint)
-                });
-                Some((RecordAssertionConfig::Holds(findings.ok_or_report(parsed)?), text.span))
-            })),
-            "prompt_contains" => claims
-                .extend(texts.map(|it| (RecordAssertionConfig::PromptContains(it.value), it.span))),
-            "prompt_lacks" => claims
-                .extend(texts.map(|it| (RecordAssertionConfig::PromptLacks(it.value), it.span))),
-            "reason_contains" => claims
-                .extend(texts.map(|it| (RecordAssertionConfig::ReasonContains(it.value), it.span))),
-            _ => claims.push(is(key, &entry.value)),
+            "fields" => assertions.extend(read_field_assertions(&entry.value)),
+            "holds" => {
+                for text in node.texts_at(key) {
+                    match Expr::parse(&text.value) {
+                        Ok(condition) => {
+                            assertions.push((RecordAssertionConfig::Holds(condition), text.span))
+                        }
+                        Err(error) => {
+                            has_errors = true;
+                            let finding =
+                                Code::Syntax.error_at(&text.span_of(error.span), error.message);
+                            findings.push(finding.with_hint(error.hint));
+                        }
+                    }
+                }
+            }
+            "prompt_contains" => {
+                assertions.extend(text_assertions(key, RecordAssertionConfig::PromptContains));
+            }
+            "prompt_lacks" => {
+                assertions.extend(text_assertions(key, RecordAssertionConfig::PromptLacks));
+            }
+            "reason_contains" => {
+                assertions.extend(text_assertions(key, RecordAssertionConfig::ReasonContains));
+            }
+            _ => assertions.push(equals(key, &entry.value)),
         }
     }
-    reject_if_empty(claims.is_empty() && !faulty, &name, "`success` or `filtered`", findings);
-    (name, claims)
+    if assertions.is_empty() && !has_errors {
+        findings.push(nothing_expected_error(&name, "`success` or `filtered`"));
+    }
+    (name, assertions)
 }
 
-/// A list also says how many outputs there are.
+/// Reads `fields`. A map holds for every output. A list has a map for each output, and so also says
+/// how many there are.
 fn read_field_assertions(node: &YamlNode) -> Vec<(RecordAssertionConfig, Span)> {
-    let (is_list, mut claims) = (matches!(node.kind, YamlKind::List(_)), Vec::new());
+    let is_list = matches!(node.kind, YamlKind::List(_));
+    let mut assertions = Vec::new();
     if is_list {
-        let (value, span) = (node.items().len().to_string(), node.span.clone());
-        claims.push((
-            RecordAssertionConfig::Equals(ExpectedValue {
-                key: "records".into(),
-                value,
-                span: span.clone(),
-            }),
-            span,
-        ));
+        let count = ExpectedValue {
+            key: "records".into(),
+            value: node.items().len().to_string(),
+            span: node.span.clone(),
+        };
+        assertions.push((RecordAssertionConfig::Equals(count), node.span.clone()));
     }
     for (index, output) in node.items().iter().enumerate() {
-        claims.extend(named_entries(Some(output)).map(|(path, value)| {
-            let item = is_list.then_some(index);
-            (
-                RecordAssertionConfig::Field { item, path: path.value, value: value.to_json() },
-                value.span.clone(),
-            )
-        }));
+        let item = is_list.then_some(index);
+        for (path, value) in named_entries(Some(output)) {
+            let assertion =
+                RecordAssertionConfig::Field { item, path: path.value, value: value.to_json() };
+            assertions.push((assertion, value.span.clone()));
+        }
     }
-    claims
+    assertions
 }

@@ -1,19 +1,19 @@
-//! `sandbox.yml`: the input, pinned replies, stubs and faults of a sandbox run.
+//! Reads `sandbox.yml`, the scenario of a sandbox run: its input, the replies that are scripted for
+//! models, the tools that are stubbed, and the faults that are injected.
 
 use std::path::Path;
 
+use agac_base::diagnostic::{Code, Findings, SpannedText, unknown_name_hint};
 use serde_json::Value;
 
-use super::{MATCH_KEY, SandboxCase, list_at, load_file, named_entries, read_cases};
+use super::cases::{MATCH_KEY, SandboxCase, read_cases};
+use super::file::{load_file, named_entries};
 use crate::config::checks::builtin_rule_names;
-use crate::config::keys::ValueShape::{
-    self, Any, Dict, Flag, Integer, List, Map, Number, OneOf, Word,
-};
-use crate::config::keys::{KeySpec, key};
-use crate::config::node::{YamlKind, YamlNode};
+use crate::config::keys::ValueShape::{Any, Dict, Flag, Integer, List, Map, Number, OneOf, Word};
+use crate::config::keys::{KeySpec, ValueShape, key};
 use crate::config::project::Project;
+use crate::config::yaml_node::{YamlKind, YamlNode};
 use crate::plan::{FaultChance, InjectedErrorKind, MockBehavior, ScriptedOutput};
-use agac_base::diagnostic::{Code, Findings, SpannedText, unknown_name_hint};
 
 const ERROR_KIND_NAMES: [&str; 7] =
     ["rate_limit", "timeout", "server_error", "refusal", "truncated", "empty", "invalid_json"];
@@ -96,35 +96,43 @@ const FILE_SHAPE: ValueShape = Map(&[&[
 
 #[derive(Default)]
 pub struct Scenario {
+    /// The seed of every made-up value and fault.
     pub seed: u64,
     pub input: Option<ScenarioInput>,
+    /// The faults of every model action.
     pub defaults: MockBehavior,
     pub actions: Vec<ActionMockConfig>,
+    /// The replies and faults for particular records.
     pub records: Vec<SandboxCase<ActionMockConfig>>,
+    /// The share of results that a batch leaves out.
     pub batch_drop_rate: f64,
     /// The actions whose batches fail.
     pub failing_batch_actions: Vec<SpannedText>,
 }
 
-/// What replaces the workflow's input.
+/// The input that replaces the workflow's own.
 pub enum ScenarioInput {
-    /// From the project's root.
+    /// A file or a folder, relative to the project's root.
     Path(SpannedText),
+    /// Rows that are written in the scenario.
     Inline(Value),
 }
 
-/// What is written under the name of an action.
+/// What a scenario says under the name of an action.
 pub struct ActionMockConfig {
     pub name: SpannedText,
     pub mock: MockBehavior,
+    /// Whether a tool's output is made up, and its function not run.
     pub stub: Option<bool>,
+    /// The keys that are written, for reporting those that do not suit the action.
     pub keys: Vec<SpannedText>,
+    /// The output fields that `pin` gives a fixed value.
     pub pinned_fields: Vec<(SpannedText, Value)>,
 }
 
 impl Scenario {
     pub fn read(project: &Project, path: &Path, findings: &mut Findings) -> Option<Self> {
-        let file = load_file(project, path, (&FILE_SHAPE, "the scenario file"), findings)?;
+        let file = load_file(project, path, &FILE_SHAPE, "the scenario file", findings)?;
         let batch = file.get("batch");
         let input = file.get("input").map(|input| match input.text() {
             Some(path) => ScenarioInput::Path(path),
@@ -133,9 +141,12 @@ impl Scenario {
         Some(Self {
             seed: file.number_at("seed").unwrap_or(0.0) as u64,
             input,
-            defaults: file.get("defaults").map(|it| read_mock(it, findings)).unwrap_or_default(),
+            defaults: file
+                .get("defaults")
+                .map(|node| read_mock(node, findings))
+                .unwrap_or_default(),
             actions: named_entries(file.get("actions"))
-                .map(|(name, it)| read_action_mock(name, it, findings))
+                .map(|(name, node)| read_action_mock(name, node, findings))
                 .collect(),
             records: read_cases(&file, findings, read_action_mock),
             batch_drop_rate: batch.and_then(|batch| batch.number_at("drop_rate")).unwrap_or(0.0),
@@ -143,23 +154,28 @@ impl Scenario {
         })
     }
 
-    /// Keeps the input, the pinned answers and the stubs.
+    /// Removes all faults, and keeps the input, the scripted replies and the stubs.
     pub fn clear_faults(&mut self) {
         let cases = self.records.iter_mut().flat_map(|case| &mut case.actions);
-        for role in self.actions.iter_mut().chain(cases) {
-            role.mock = MockBehavior { output: role.mock.output.take(), ..MockBehavior::default() };
+        for action in self.actions.iter_mut().chain(cases) {
+            action.mock =
+                MockBehavior { output: action.mock.output.take(), ..MockBehavior::default() };
         }
-        (self.defaults, self.batch_drop_rate, self.failing_batch_actions) = Default::default();
+        self.defaults = MockBehavior::default();
+        self.batch_drop_rate = 0.0;
+        self.failing_batch_actions.clear();
     }
 
-    /// Some of each fault that a second attempt gets past, and a judge that is hard to please.
+    /// Replaces the faults with some of each kind that a second attempt gets past, and makes judges
+    /// reject some values.
     pub fn use_chaos_faults(&mut self) {
         use InjectedErrorKind::{Empty, RateLimit, Timeout, Truncated};
         self.clear_faults();
         let once = |rate| FaultChance { rate, recovers_on_attempt: Some(2) };
         self.defaults.errors = Some((once(0.1), vec![RateLimit, Timeout, Truncated, Empty]));
         self.defaults.broken_rules = Some((once(0.2), Vec::new()));
-        (self.defaults.pass_rate, self.batch_drop_rate) = (Some(0.7), 0.1);
+        self.defaults.pass_rate = Some(0.7);
+        self.batch_drop_rate = 0.1;
     }
 }
 
@@ -168,9 +184,11 @@ fn read_action_mock(
     node: &YamlNode,
     findings: &mut Findings,
 ) -> ActionMockConfig {
-    for rivals in [&["pin", "reply", "replies"][..], &["error", "errors"]] {
-        let mut written = rivals.iter().filter_map(|key| Some((key, node.entry(key)?)));
-        if let Some(((first, _), (second, entry))) = written.next().zip(written.next()) {
+    for exclusive_keys in [&["pin", "reply", "replies"][..], &["error", "errors"]] {
+        let mut written = exclusive_keys.iter().filter_map(|key| Some((key, node.entry(key)?)));
+        if let Some((first, _)) = written.next()
+            && let Some((second, entry)) = written.next()
+        {
             let message = format!("`{first}` and `{second}` say the same thing in two ways");
             findings.push(
                 Code::Incompatible
@@ -185,7 +203,7 @@ fn read_action_mock(
         stub: node.flag_at("stub"),
         keys: named_entries(Some(node))
             .map(|(key, _)| key)
-            .filter(|k| node.get(&k.value).is_some())
+            .filter(|key| node.get(&key.value).is_some())
             .collect(),
         pinned_fields: named_entries(node.get("pin"))
             .map(|(field, value)| (field, value.to_json()))
@@ -195,10 +213,9 @@ fn read_action_mock(
 
 fn read_mock(node: &YamlNode, findings: &mut Findings) -> MockBehavior {
     let errors = node.get("errors");
-    let breaks = node.get("break_rules");
-    let lists = [Some((node, "replies")), errors.zip(Some("kinds")), breaks.zip(Some("rules"))];
-    for (list, key) in lists.into_iter().flatten().filter_map(|(it, key)| Some((it.get(key)?, key)))
-    {
+    let break_rules = node.get("break_rules");
+    for (block, key) in [(Some(node), "replies"), (errors, "kinds"), (break_rules, "rules")] {
+        let Some(list) = block.and_then(|block| block.get(key)) else { continue };
         if matches!(&list.kind, YamlKind::List(items) if items.is_empty()) {
             let finding = Code::InvalidValue.error_at(&list.span, format!("`{key}` is empty"));
             findings.push(finding.with_hint_text("list at least one, or remove the key"));
@@ -207,42 +224,44 @@ fn read_mock(node: &YamlNode, findings: &mut Findings) -> MockBehavior {
     let replies: Vec<_> = node
         .get("reply")
         .into_iter()
-        .chain(list_at(node, "replies"))
+        .chain(node.items_at("replies"))
         .map(YamlNode::to_json)
         .collect();
-    let given = match node.get("pin").map(YamlNode::to_json) {
+    let output = match node.get("pin").map(YamlNode::to_json) {
         Some(Value::Object(fields)) => Some(ScriptedOutput::Fields(fields)),
         _ => (!replies.is_empty()).then_some(ScriptedOutput::Replies(replies)),
     };
     let always = FaultChance { rate: 1.0, recovers_on_attempt: None };
     MockBehavior {
-        output: given,
+        output,
         errors: match node.get("error") {
             Some(_) => Some((always, read_error_kinds(node, "error"))),
             None => {
                 errors.map(|errors| (read_fault_rate(errors), read_error_kinds(errors, "kinds")))
             }
         },
-        broken_rules: breaks
-            .map(|breaks| (read_fault_rate(breaks), read_rule_types(breaks, findings))),
+        broken_rules: break_rules.map(|break_rules| {
+            (read_fault_rate(break_rules), read_rule_types(break_rules, findings))
+        }),
         latency_range_ms: node.get("latency_ms").and_then(|bounds| read_latency(bounds, findings)),
         pass_rate: node.get("judge").map(|judge| judge.number_at("pass_rate").unwrap_or(1.0)),
     }
 }
 
 fn read_fault_rate(node: &YamlNode) -> FaultChance {
-    let heals_on = node.number_at("heal_on_attempt").map(|attempt| attempt as u32);
-    FaultChance { rate: node.number_at("rate").unwrap_or(0.0), recovers_on_attempt: heals_on }
+    let recovers_on_attempt = node.number_at("heal_on_attempt").map(|attempt| attempt as u32);
+    FaultChance { rate: node.number_at("rate").unwrap_or(0.0), recovers_on_attempt }
 }
 
 fn read_error_kinds(node: &YamlNode, key: &str) -> Vec<InjectedErrorKind> {
     let written = node.texts_at(key);
-    let is_written = |name: &str| written.iter().any(|it| it.value.eq_ignore_ascii_case(name));
+    let is_written = |name: &str| written.iter().any(|kind| kind.value.eq_ignore_ascii_case(name));
     let known = ERROR_KIND_NAMES.into_iter().zip(ERROR_KINDS);
     let kinds: Vec<_> = known.filter(|(name, _)| is_written(name)).map(|(_, kind)| kind).collect();
     if kinds.is_empty() { vec![InjectedErrorKind::RateLimit] } else { kinds }
 }
 
+/// Reads the types of rule that are to be broken. An empty list stands for all.
 fn read_rule_types(node: &YamlNode, findings: &mut Findings) -> Vec<String> {
     let mut written = node.texts_at("rules");
     written.retain(|name| name.value != "all");
@@ -255,12 +274,13 @@ fn read_rule_types(node: &YamlNode, findings: &mut Findings) -> Vec<String> {
     written.into_iter().map(|name| name.value).collect()
 }
 
+/// Reads `latency_ms` as the shortest and the longest delay.
 fn read_latency(node: &YamlNode, findings: &mut Findings) -> Option<(u64, u64)> {
     let bounds: Vec<_> =
         node.items().iter().filter_map(YamlNode::number).map(|ms| ms as u64).collect();
     match bounds[..] {
         [only] => Some((only, only)),
-        [least, most] if least <= most => Some((least, most)),
+        [min, max] if min <= max => Some((min, max)),
         _ => {
             let finding = Code::InvalidValue.error_at(&node.span, "`latency_ms` is not a range");
             findings

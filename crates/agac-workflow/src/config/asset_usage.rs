@@ -1,27 +1,30 @@
-//! The prompts, schemas and branches that a project holds, and which of them have been read.
+//! Tracks which of a project's prompts, schemas and branches have been loaded, so that a lint can
+//! report those that no workflow uses.
 
 use std::collections::{BTreeSet, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use agac_base::diagnostic::{SourceFile, Span};
 use walkdir::WalkDir;
 
 use super::discovery::WorkflowDir;
-use super::project::{Project, file_stem, is_non_source_dir, lowercase_extension};
+use super::files::{file_stem, is_non_source_dir, lowercase_extension};
+use super::project::Project;
 use super::prompts;
-use agac_base::diagnostic::{SourceFile, Span};
 
+/// The assets that one or more workflows have loaded.
 #[derive(Default)]
 pub struct ProjectAssets {
     /// Every schema file that a workflow could name.
     pub(super) schema_files: BTreeSet<PathBuf>,
     pub(super) used_schemas: HashSet<PathBuf>,
-    /// By file and name.
+    /// The file and the name of each prompt block that was loaded.
     pub(super) used_prompts: HashSet<(PathBuf, String)>,
     pub(crate) used_branches: HashSet<String>,
 }
 
-/// Each with the name that a workflow would call it by.
+/// A prompt, a schema or a branch, with the name that a workflow would call it by.
 pub enum ProjectAsset {
     Prompt(String),
     Schema(String),
@@ -30,49 +33,48 @@ pub enum ProjectAsset {
 
 impl ProjectAssets {
     pub(crate) fn merge(&mut self, other: Self) {
-        let Self {
-            schema_files,
-            used_schemas: schemas,
-            used_prompts: prompts,
-            used_branches: branches,
-        } = other;
+        let Self { schema_files, used_schemas, used_prompts, used_branches } = other;
         self.schema_files.extend(schema_files);
-        self.used_schemas.extend(schemas);
-        self.used_prompts.extend(prompts);
-        self.used_branches.extend(branches);
+        self.used_schemas.extend(used_schemas);
+        self.used_prompts.extend(used_prompts);
+        self.used_branches.extend(used_branches);
     }
 
-    /// What has not been read, with its place.
+    /// Returns the assets that have not been loaded, each with its place.
     pub fn unused(&self, project: &Project) -> Vec<(ProjectAsset, Span)> {
-        let start = |path: &Path| {
+        let first_line = |path: &Path| {
             let file = project.read_file(path).ok()?;
             Some(Span::new(&file, 0..file.text.find('\n').unwrap_or(file.text.len())))
         };
-        let stores: HashSet<_> = self.used_prompts.iter().map(|(path, _)| path).collect();
-        let homes = project.workflows().iter().map(|workflow| &workflow.dir);
-        let shelves: HashSet<_> =
-            homes.chain([&project.root]).map(|home| home.join("branches")).collect();
-        let mut spare = Vec::new();
+        let prompt_files: HashSet<_> = self.used_prompts.iter().map(|(path, _)| path).collect();
+        let workflow_dirs = project.workflows().iter().map(|workflow| &workflow.dir);
+        let branch_folders: HashSet<_> =
+            workflow_dirs.chain([&project.root]).map(|dir| dir.join("branches")).collect();
+        let mut unused = Vec::new();
         for path in &project.tree().files {
             let name = file_stem(path);
             if self.schema_files.contains(path) {
-                let at = (!self.used_schemas.contains(path)).then(|| start(path)).flatten();
-                spare.extend(at.map(|at| (ProjectAsset::Schema(name.into()), at)));
+                if !self.used_schemas.contains(path)
+                    && let Some(span) = first_line(path)
+                {
+                    unused.push((ProjectAsset::Schema(name.into()), span));
+                }
             } else if lowercase_extension(path) == "md" {
                 // Other Markdown may only show what a block looks like.
                 let is_stored =
                     project.display_path(path).split('/').any(|part| part == "prompt_store");
-                if stores.contains(path) || is_stored && !name.eq_ignore_ascii_case("readme") {
-                    spare.extend(self.unused_prompts(project, path));
+                if prompt_files.contains(path) || is_stored && !name.eq_ignore_ascii_case("readme")
+                {
+                    unused.extend(self.unused_prompts(project, path));
                 }
-            } else if path.parent().is_some_and(|folder| shelves.contains(folder))
+            } else if path.parent().is_some_and(|folder| branch_folders.contains(folder))
                 && lowercase_extension(path) != "json"
                 && !self.used_branches.contains(name)
             {
-                spare.extend(start(path).map(|at| (ProjectAsset::Branch(name.into()), at)));
+                unused.extend(first_line(path).map(|at| (ProjectAsset::Branch(name.into()), at)));
             }
         }
-        spare
+        unused
     }
 
     fn unused_prompts(&self, project: &Project, path: &Path) -> Vec<(ProjectAsset, Span)> {
@@ -87,7 +89,7 @@ impl ProjectAssets {
 }
 
 impl Project {
-    /// The project's file and a workflow's, as far as they can be read.
+    /// Returns the project file and a workflow's file, as far as they can be read.
     pub fn settings_files(&self, workflow: &str) -> Vec<Arc<SourceFile>> {
         let paths = [
             self.config_file(),
@@ -96,13 +98,15 @@ impl Project {
         paths.iter().flatten().filter_map(|path| self.read_file(path).ok()).collect()
     }
 
-    /// The files that may name a prompt, a schema or a branch: settings, templates and code.
+    /// Returns the files that may name a prompt, a schema or a branch: settings, templates and
+    /// code.
     pub(crate) fn referencing_files(
         &self,
         tool_folders: &BTreeSet<PathBuf>,
     ) -> Vec<Arc<SourceFile>> {
-        let homes = self.workflows().iter().map(|workflow| &workflow.dir);
-        let own = homes.flat_map(|home| ["agent_config", "branches"].map(|name| home.join(name)));
+        let workflow_dirs = self.workflows().iter().map(|workflow| &workflow.dir);
+        let own =
+            workflow_dirs.flat_map(|dir| ["agent_config", "branches"].map(|name| dir.join(name)));
         let shared = [self.templates_dir.clone(), self.root.join("branches")];
         let walk = |folder| {
             let entries = WalkDir::new(folder).follow_links(true).into_iter();
@@ -114,8 +118,9 @@ impl Project {
         let files = entries.filter(|entry| entry.file_type().is_file());
         let paths: BTreeSet<_> =
             files.map(walkdir::DirEntry::into_path).chain(self.config_file()).collect();
-        let kinds = ["yml", "yaml", "j2", "jinja", "jinja2", "py", "ts", "js", "mts", "mjs"];
-        let paths = paths.iter().filter(|path| kinds.contains(&lowercase_extension(path).as_str()));
+        let extensions = ["yml", "yaml", "j2", "jinja", "jinja2", "py", "ts", "js", "mts", "mjs"];
+        let paths =
+            paths.iter().filter(|path| extensions.contains(&lowercase_extension(path).as_str()));
         paths.filter_map(|path| self.read_file(path).ok()).collect()
     }
 }

@@ -1,22 +1,21 @@
-//! The tables of keys as JSON Schemas, for editors. They use draft 7, which most editors know.
+//! Writes the tables of keys as JSON Schemas, so that editors can complete and check a project's
+//! files. The schemas use draft 7, which most editors know.
 
+use agac_llm::Vendor;
 use serde_json::{Map, Value, json};
 
-use super::{
-    ACTION_SHAPE, DEFAULTS_SHAPE, IGNORED_DESCRIPTION, KeySpec, PROJECT_SHAPE,
-    UNSUPPORTED_DESCRIPTION, ValueShape, WORKFLOW_SHAPE,
-};
-use crate::config::flow;
-use agac_llm::Vendor;
+use super::flow::{BRANCH_FILE_SHAPE, FlowEntryKeys, all_entry_keys};
+use super::spec::{IGNORED_DESCRIPTION, KeySpec, UNSUPPORTED_DESCRIPTION, ValueShape};
+use super::tables::{ACTION_SHAPE, DEFAULTS_SHAPE, PROJECT_SHAPE, WORKFLOW_SHAPE};
 
 /// A kind of file that a user writes.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum ConfigFileKind {
-    /// agent_actions.yml
+    /// The project file, `agent_actions.yml`.
     Project,
-    /// A file in agent_config/
+    /// A workflow's file, in `agent_config/`.
     Workflow,
-    /// A file in branches/
+    /// A branch file, in `branches/`.
     Branch,
 }
 
@@ -31,7 +30,8 @@ impl ConfigFileKind {
         }
     }
 
-    /// The kind of the file at a path with slashes, below a project's root.
+    /// Returns the kind of the file at `path`, which has forward slashes and is relative to a
+    /// project's root.
     pub fn from_path(path: &str) -> Option<Self> {
         let mut parts = path.strip_suffix(".yml")?.rsplit('/');
         match (parts.next()?, parts.next()) {
@@ -42,18 +42,18 @@ impl ConfigFileKind {
         }
     }
 
-    /// The text of its schema.
+    /// Returns the text of the JSON Schema for this kind of file.
     pub fn json_schema(self) -> String {
         let (title, keys) = match self {
             Self::Project => ("project", &PROJECT_SHAPE),
             Self::Workflow => ("workflow", &WORKFLOW_SHAPE),
-            Self::Branch => ("branch", &flow::BRANCH_FILE),
+            Self::Branch => ("branch", &BRANCH_FILE_SHAPE),
         };
         let mut root = json!({
             "$schema": "http://json-schema.org/draft-07/schema#",
             "title": format!("An agac {title} file"),
         });
-        extend_schema(&mut root, object_schema(keys, true));
+        extend_schema(&mut root, object_schema(keys, DefaultsKeys::Referenced));
         let mut definitions = json!({
             "text": {"type": ["string", "number", "null"]},
             // Editors follow YAML 1.2, in which `yes` and `off` are text.
@@ -67,21 +67,21 @@ impl ConfigFileKind {
             "numeral": {"type": "string", "pattern": r"^\s*[-+]?[0-9.]+([eE][-+]?[0-9]+)?\s*$"},
             // Not written, or filled in by a template or a version.
             "pending": {"type": ["null", "string"], "pattern": r"\{[{%]|\$\{"},
-            "defaults": object_schema(&DEFAULTS_SHAPE, false),
+            "defaults": object_schema(&DEFAULTS_SHAPE, DefaultsKeys::Inlined),
         });
         if matches!(self, Self::Project) {
             root["type"] = json!(["object", "null"]);
         } else {
             let mut item = json!({"allOf": [definition_ref("action")], "required": ["name"]});
-            // The first key that an entry has decides what it is.
-            let entries = flow::entry_keys().into_iter().rev();
-            for (name, keys, required) in entries.filter(|_| matches!(self, Self::Workflow)) {
-                definitions[name] = object_schema(keys, true);
-                definitions[name]["required"] = required.into();
-                item =
-                    json!({"if": {"required": [name]}, "then": definition_ref(name), "else": item});
+            if self == Self::Workflow {
+                // The first of these keys that an item has decides its kind, so its test is outermost.
+                for FlowEntryKeys { name, shape, required } in all_entry_keys().into_iter().rev() {
+                    definitions[name] = object_schema(shape, DefaultsKeys::Referenced);
+                    definitions[name]["required"] = required.into();
+                    item = json!({"if": {"required": [name]}, "then": definition_ref(name), "else": item});
+                }
             }
-            definitions["action"] = object_schema(&ACTION_SHAPE, true);
+            definitions["action"] = object_schema(&ACTION_SHAPE, DefaultsKeys::Referenced);
             root["required"] = json!(["actions"]);
             let actions = &mut root["properties"]["actions"];
             *actions =
@@ -111,15 +111,25 @@ fn map_keys(shape: &ValueShape) -> impl Iterator<Item = &'static KeySpec> {
     tables.iter().copied().flatten()
 }
 
-/// With `shares`, a key that `defaults` has too points there.
-fn object_schema(shape: &ValueShape, shares: bool) -> Value {
+/// How the schema of a map gives the keys that `defaults` has too.
+#[derive(Clone, Copy, PartialEq)]
+enum DefaultsKeys {
+    /// They point to the definition of `defaults`, which keeps the file small.
+    Referenced,
+    Inlined,
+}
+
+fn object_schema(shape: &ValueShape, defaults_keys: DefaultsKeys) -> Value {
     let mut properties = Map::new();
     for key in map_keys(shape) {
         let is_shared =
-            |other: &KeySpec| (other.name, other.description) == (key.name, key.description);
-        let schema = match shares && map_keys(&DEFAULTS_SHAPE).any(is_shared) {
-            true => definition_ref(&format!("defaults/properties/{}", key.name)),
-            false => property_schema(key),
+            |other: &KeySpec| other.name == key.name && other.description == key.description;
+        let schema = if defaults_keys == DefaultsKeys::Referenced
+            && map_keys(&DEFAULTS_SHAPE).any(is_shared)
+        {
+            definition_ref(&format!("defaults/properties/{}", key.name))
+        } else {
+            property_schema(key)
         };
         properties.insert(key.name.into(), schema);
     }
@@ -168,18 +178,18 @@ fn value_schema(shape: &ValueShape) -> Value {
     }
 }
 
-/// The ways to write a value.
+/// Returns a schema for each way in which a value of this shape may be written.
 fn accepted_forms(shape: &ValueShape) -> Vec<Value> {
     match shape {
         ValueShape::Any | ValueShape::Text | ValueShape::Flag => vec![value_schema(shape)],
         ValueShape::False => vec![json!({"const": false}), definition_ref("off")],
-        ValueShape::Integer(least, most) => vec![
-            json!({"type": "integer", "minimum": least, "maximum": most}),
+        ValueShape::Integer(min, max) => vec![
+            json!({"type": "integer", "minimum": min, "maximum": max}),
             definition_ref("numeral"),
         ],
-        ValueShape::Number(least, most) => {
+        ValueShape::Number(min, max) => {
             vec![
-                json!({"type": "number", "minimum": least, "maximum": most}),
+                json!({"type": "number", "minimum": min, "maximum": max}),
                 definition_ref("numeral"),
             ]
         }
@@ -197,16 +207,21 @@ fn accepted_forms(shape: &ValueShape) -> Vec<Value> {
         ValueShape::Dict(item) => {
             vec![json!({"type": "object", "additionalProperties": value_schema(item)})]
         }
-        ValueShape::Map(_) | ValueShape::LenientMap(_) => vec![object_schema(shape, false)],
+        ValueShape::Map(_) | ValueShape::LenientMap(_) => {
+            vec![object_schema(shape, DefaultsKeys::Inlined)]
+        }
         ValueShape::OneOf(shapes) => shapes.iter().flat_map(accepted_forms).collect(),
     }
 }
 
-/// JSON Schema's patterns have no flag for this.
+/// Builds a pattern that matches `words` in any case, for which JSON Schema has no flag.
 fn case_insensitive_pattern(words: &[&str]) -> String {
-    let letter = |c: char| match c.is_ascii_lowercase() {
-        true => format!("[{c}{}]", c.to_ascii_uppercase()),
-        false => c.to_string(),
+    let letter = |c: char| {
+        if c.is_ascii_lowercase() {
+            format!("[{c}{}]", c.to_ascii_uppercase())
+        } else {
+            c.to_string()
+        }
     };
     let words: Vec<String> = words.iter().map(|word| word.chars().map(letter).collect()).collect();
     format!("^({})$", words.join("|"))
@@ -221,15 +236,18 @@ mod tests {
     use crate::config::{display_path, yaml};
     use agac_base::diagnostic::{Findings, SourceFile};
 
-    fn faults(kind: ConfigFileKind, text: &str) -> Vec<String> {
+    fn schema_errors(kind: ConfigFileKind, text: &str) -> Vec<String> {
         let validator = jsonschema::draft7::new(&kind.json_schema().parse().unwrap()).unwrap();
         let file = Arc::new(SourceFile { path: "a.yml".into(), text: text.into() });
         let value = yaml::parse_file(&file, &mut Findings::default()).unwrap().to_json();
-        validator.iter_errors(&value).map(|it| format!("{}: {it}", it.instance_path())).collect()
+        validator
+            .iter_errors(&value)
+            .map(|error| format!("{}: {error}", error.instance_path()))
+            .collect()
     }
 
     #[test]
-    fn the_examples_pass() {
+    fn example_projects_match_the_schemas() {
         let root = Path::new(concat!(env!("CARGO_MANIFEST_DIR"), "/../.."));
         let paths = walkdir::WalkDir::new(root.join("examples")).into_iter().flatten();
         let paths = paths.map(walkdir::DirEntry::into_path).chain([root.join("agent_actions.yml")]);
@@ -238,8 +256,8 @@ mod tests {
             .collect();
         assert!(files.len() > 5);
         for (kind, path) in files {
-            let faults = faults(kind, &std::fs::read_to_string(&path).unwrap());
-            assert!(faults.is_empty(), "{}: {faults:?}", path.display());
+            let errors = schema_errors(kind, &std::fs::read_to_string(&path).unwrap());
+            assert!(errors.is_empty(), "{}: {errors:?}", path.display());
         }
         for (kind, text) in [
             (
@@ -251,12 +269,12 @@ mod tests {
                 include_str!("../../../../../src/bundle/starter/workflow.yml"),
             ),
         ] {
-            assert_eq!(faults(kind, text), [""; 0]);
+            assert_eq!(schema_errors(kind, text), [""; 0]);
         }
     }
 
     #[test]
-    fn they_take_the_spellings_that_agac_takes_and_refuse_slips() {
+    fn schemas_accept_valid_spellings_and_reject_mistakes() {
         for (item, is_valid) in [
             ("{name: a, kind: TOOL, dependencies: b, json_mode: 'off', retry: false}", true),
             ("{name: a, temperature: '0.5', max_tokens: '${n}', guard: null}", true),
@@ -272,8 +290,8 @@ mod tests {
             ("{loop: l, include: b}", false),
             ("{join: j, of: [a], as: b}", false),
         ] {
-            let faults = faults(ConfigFileKind::Workflow, &format!("actions: [{item}]"));
-            assert_eq!(faults.is_empty(), is_valid, "{item}: {faults:?}");
+            let errors = schema_errors(ConfigFileKind::Workflow, &format!("actions: [{item}]"));
+            assert_eq!(errors.is_empty(), is_valid, "{item}: {errors:?}");
         }
     }
 }

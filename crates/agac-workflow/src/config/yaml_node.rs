@@ -1,11 +1,11 @@
-//! A YAML value that remembers where each of its parts was written.
+//! A YAML value that remembers where each of its parts was written, with accessors for reading
+//! settings from it. A method named `x_at(key)` reads the value under a key of a map.
 
 use std::time::Duration;
 
+use agac_base::diagnostic::{Span, SpannedText};
 use indexmap::IndexMap;
 use serde_json::{Number, Value};
-
-use agac_base::diagnostic::{Span, SpannedText};
 
 #[derive(Clone, Debug)]
 pub struct YamlNode {
@@ -27,6 +27,7 @@ pub(super) enum YamlKind {
 
 pub(super) type YamlEntries = IndexMap<String, YamlEntry>;
 
+/// A value in a map, with the place of its key.
 #[derive(Clone, Debug)]
 pub(super) struct YamlEntry {
     pub(super) key_span: Span,
@@ -38,46 +39,50 @@ impl YamlNode {
         Self { kind: YamlKind::Map(YamlEntries::new()), span: span.clone() }
     }
 
+    /// Returns the entries of a map. Any other value has none.
     pub(super) fn entries(&self) -> impl Iterator<Item = (&str, &YamlEntry)> {
         let entries = if let YamlKind::Map(entries) = &self.kind { Some(entries) } else { None };
         entries.into_iter().flatten().map(|(name, entry)| (name.as_str(), entry))
     }
 
-    /// The entries that are not null.
     pub(super) fn non_null_entries(&self) -> impl Iterator<Item = (&str, &YamlEntry)> {
-        self.entries().filter(|(_, entry)| !matches!(entry.value.kind, YamlKind::Null))
+        self.entries().filter(|(_, entry)| !entry.value.is_null())
     }
 
     pub(super) fn entries_mut(&mut self) -> Option<&mut YamlEntries> {
         if let YamlKind::Map(entries) = &mut self.kind { Some(entries) } else { None }
     }
 
-    /// A key that is null counts as not written.
+    /// Returns the entry under `key`. A key whose value is null counts as not written.
     pub(super) fn entry(&self, key: &str) -> Option<&YamlEntry> {
         let YamlKind::Map(entries) = &self.kind else { return None };
-        entries.get(key).filter(|entry| !matches!(entry.value.kind, YamlKind::Null))
+        entries.get(key).filter(|entry| !entry.value.is_null())
     }
 
     pub(super) fn get(&self, key: &str) -> Option<&YamlNode> {
         self.entry(key).map(|entry| &entry.value)
     }
 
-    /// Whether `span` starts in one of its keys or values.
+    /// Returns whether `span` starts in one of this node's keys or values.
     pub(super) fn contains_span(&self, span: &Span) -> bool {
         match &self.kind {
             YamlKind::List(items) => items.iter().any(|item| item.contains_span(span)),
             _ if self.is_map() => self
                 .entries()
-                .any(|(_, it)| it.key_span.contains(span) || it.value.contains_span(span)),
+                .any(|(_, entry)| entry.key_span.contains(span) || entry.value.contains_span(span)),
             _ => self.span.contains(span),
         }
+    }
+
+    pub(super) fn is_null(&self) -> bool {
+        matches!(self.kind, YamlKind::Null)
     }
 
     pub(super) fn is_map(&self) -> bool {
         matches!(self.kind, YamlKind::Map(_))
     }
 
-    /// Whether it is null, false, or an empty text, list or map.
+    /// Returns whether the value is null, false, or an empty text, list or map.
     pub(super) fn is_unset(&self) -> bool {
         match &self.kind {
             YamlKind::Null | YamlKind::Bool(false) => true,
@@ -88,7 +93,7 @@ impl YamlNode {
         }
     }
 
-    /// A list's items. Any other value stands for a list of one.
+    /// Returns the items of a list. Any other value stands for a list of one.
     pub(super) fn items(&self) -> &[YamlNode] {
         match &self.kind {
             YamlKind::List(items) => items,
@@ -96,6 +101,7 @@ impl YamlNode {
         }
     }
 
+    /// Returns text or a number as a string.
     pub(super) fn string(&self) -> Option<String> {
         match &self.kind {
             YamlKind::Text(text) | YamlKind::Deferred(text) => Some(text.clone()),
@@ -104,14 +110,17 @@ impl YamlNode {
         }
     }
 
+    /// Returns the same as [`Self::string`], with the place where it is written.
     pub(super) fn text(&self) -> Option<SpannedText> {
         Some(SpannedText { value: self.string()?, span: self.span.clone() })
     }
 
+    /// Returns a finite number, which may also be written as text.
     pub(super) fn number(&self) -> Option<f64> {
         self.string()?.trim().parse().ok().filter(|number: &f64| number.is_finite())
     }
 
+    /// Returns a boolean, which may also be written as text such as `"yes"`.
     pub(super) fn flag(&self) -> Option<bool> {
         if let YamlKind::Bool(flag) = self.kind {
             return Some(flag);
@@ -127,15 +136,41 @@ impl YamlNode {
         self.get(key)?.text()
     }
 
+    pub(super) fn items_at(&self, key: &str) -> &[YamlNode] {
+        self.get(key).map_or(&[], YamlNode::items)
+    }
+
+    pub(super) fn entries_at(
+        &self,
+        key: &str,
+    ) -> impl Iterator<Item = (&str, &YamlEntry)> + use<'_> {
+        self.get(key).into_iter().flat_map(YamlNode::entries)
+    }
+
+    pub(super) fn non_null_entries_at(
+        &self,
+        key: &str,
+    ) -> impl Iterator<Item = (&str, &YamlEntry)> + use<'_> {
+        self.get(key).into_iter().flat_map(YamlNode::non_null_entries)
+    }
+
     pub(super) fn texts_at(&self, key: &str) -> Vec<SpannedText> {
-        self.get(key).map_or(&[][..], YamlNode::items).iter().filter_map(YamlNode::text).collect()
+        self.items_at(key).iter().filter_map(YamlNode::text).collect()
+    }
+
+    pub(super) fn strings_at(&self, key: &str) -> Vec<String> {
+        self.items_at(key).iter().filter_map(YamlNode::string).collect()
+    }
+
+    pub(super) fn count_at(&self, key: &str) -> Option<u64> {
+        self.number_at(key).map(|count| count as u64)
     }
 
     pub(super) fn string_at(&self, key: &str) -> Option<String> {
         self.get(key)?.string()
     }
 
-    /// One of a fixed set of words, which may be written in any case.
+    /// Returns a string in lower case, for keys that take one of a fixed set of words in any case.
     pub(super) fn lowercase_at(&self, key: &str) -> Option<String> {
         Some(self.string_at(key)?.to_lowercase())
     }
@@ -165,7 +200,7 @@ impl YamlNode {
         }
     }
 
-    /// The place of the deepest value that a path of keys and indexes reaches.
+    /// Returns the place of the deepest value that a path of keys and indexes reaches.
     pub(crate) fn locate(&self, path: &[String]) -> &Span {
         let child = path.first().and_then(|step| match &self.kind {
             YamlKind::List(items) => items.get(step.parse::<usize>().ok()?),
@@ -178,9 +213,15 @@ impl YamlNode {
     pub(super) fn walk(&mut self, visit: &mut impl FnMut(&mut YamlNode)) {
         visit(self);
         match &mut self.kind {
-            YamlKind::List(items) => items.iter_mut().for_each(|item| item.walk(visit)),
+            YamlKind::List(items) => {
+                for item in items {
+                    item.walk(visit);
+                }
+            }
             YamlKind::Map(entries) => {
-                entries.values_mut().for_each(|entry| entry.value.walk(visit))
+                for entry in entries.values_mut() {
+                    entry.value.walk(visit);
+                }
             }
             _ => {}
         }

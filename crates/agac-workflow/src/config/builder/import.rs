@@ -1,33 +1,37 @@
-//! Imports a builder workflow, and gives the calls that it made with their places.
+//! Imports a builder (TypeScript) workflow through the host. The result is the list of calls that
+//! the file made, such as `add` and `edge`, and a way to find each call's place in the source.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use agac_base::diagnostic::{Code, Finding, SourceFile, Span, SpannedText};
+use agac_base::digest::Digest;
 use serde::Deserialize;
 use serde_json::Value;
 
 use crate::config::host::TypeScriptError;
-use crate::config::node::{YamlEntry, YamlKind, YamlNode};
 use crate::config::project::Project;
-use agac_base::diagnostic::{Code, Finding, SourceFile, Span, SpannedText};
-use agac_base::digest::Digest;
+use crate::config::yaml_node::{YamlEntry, YamlKind, YamlNode};
+use crate::plan::BuilderCallback;
 
 /// How far after the start of a call its arguments are looked for.
 const MAX_ARGUMENT_SEARCH_BYTES: usize = 4 << 10;
 
+/// What the Node worker reports after importing a workflow's file.
 #[derive(Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum BuilderImportResult {
     #[serde(rename = "built")]
     Workflow(BuilderGraph),
-    /// What the default export is instead.
+    /// The default export is something else, which the text describes.
     #[serde(rename = "other")]
     NotAWorkflow(String),
     #[serde(rename = "raised")]
     Threw { kind: String, message: String, at: Option<BuilderCallSite> },
 }
 
+/// A workflow or a subgraph, as the calls that built it.
 #[derive(Deserialize)]
 pub(super) struct BuilderGraph {
     pub(super) options: Value,
@@ -37,6 +41,7 @@ pub(super) struct BuilderGraph {
     pub(super) calls: Vec<LocatedBuilderCall>,
 }
 
+/// Where a call was made. Lines and columns count from 1.
 #[derive(Deserialize)]
 pub(super) struct BuilderCallSite {
     file: PathBuf,
@@ -73,9 +78,10 @@ pub(super) enum BuilderCall {
     },
 }
 
+/// The node or action that an `add` call adds.
 #[derive(Deserialize)]
 pub(super) struct BuilderStep {
-    /// `node` or `action`.
+    /// Either `node` or `action`.
     pub(super) kind: String,
     #[serde(rename = "keys")]
     pub(super) settings: Value,
@@ -92,21 +98,46 @@ pub(super) enum EdgeEnd {
     Name(String),
 }
 
-/// Finds places in the workflow's files.
+/// Turns call sites into spans of the workflow's files, reading each file once.
 pub(super) struct CallSiteResolver<'a> {
     project: &'a Project,
+    /// The start of the entry file, which is used for a call site that cannot be found.
     fallback_span: Span,
     files: HashMap<PathBuf, Option<FileWithLineOffsets>>,
 }
 
-/// With the offsets of its lines.
-type FileWithLineOffsets = (Arc<SourceFile>, Vec<usize>);
+struct FileWithLineOffsets {
+    file: Arc<SourceFile>,
+    /// The offset at which each line starts.
+    line_offsets: Vec<usize>,
+}
 
-/// With the real path of `file`, and a digest of its code.
-pub(super) fn import_graph<'a>(
+pub(super) struct ImportedWorkflow<'a> {
+    pub(super) graph: BuilderGraph,
+    pub(super) spans: CallSiteResolver<'a>,
+    pub(super) entry_file: EntryFile,
+}
+
+/// The file that a builder workflow is imported from.
+pub(super) struct EntryFile {
+    /// The path by which the Node worker knows the file.
+    path: PathBuf,
+    /// The digest of the file and of all that it imports by relative paths.
+    code_digest: Digest,
+}
+
+impl EntryFile {
+    /// Refers to the workflow's function `name`, which a run calls back.
+    pub(super) fn callback(&self, name: String) -> BuilderCallback {
+        BuilderCallback { file: self.path.clone(), name, digest: self.code_digest }
+    }
+}
+
+/// Runs the top-level code of `file`, and returns the workflow that it exports.
+pub(super) fn import_workflow<'a>(
     project: &'a Project,
     file: &Path,
-) -> Result<(BuilderGraph, CallSiteResolver<'a>, (PathBuf, Digest)), Finding> {
+) -> Result<ImportedWorkflow<'a>, Finding> {
     let start = Span::new(&project.read_file(file)?, 0..0);
     let imported = project.host.import_typescript(file).map_err(|error| match error {
         TypeScriptError::Syntax { path, range, message, hint } => match project.read_file(&path) {
@@ -118,11 +149,13 @@ pub(super) fn import_graph<'a>(
             .with_hint_text(hint),
         TypeScriptError::Other(finding) => finding,
     })?;
-    let mut places = CallSiteResolver { project, fallback_span: start, files: HashMap::new() };
+    let mut spans = CallSiteResolver { project, fallback_span: start, files: HashMap::new() };
     let loaded = serde_json::from_str(&imported.description.to_string());
     let (at, message, hint) = match loaded {
-        Ok(BuilderImportResult::Workflow(sketch)) => {
-            return Ok((sketch, places, (imported.entry_file, imported.code_digest)));
+        Ok(BuilderImportResult::Workflow(graph)) => {
+            let entry_file =
+                EntryFile { path: imported.entry_file, code_digest: imported.code_digest };
+            return Ok(ImportedWorkflow { graph, spans, entry_file });
         }
         Ok(BuilderImportResult::NotAWorkflow(what)) => (
             None,
@@ -138,23 +171,24 @@ pub(super) fn import_graph<'a>(
             (None, format!("the workflow cannot be read: {error}"), "nest it less deeply")
         }
     };
-    Err(Code::Syntax.error_at(&places.span_of(at.as_ref()), message).with_hint_text(hint))
+    Err(Code::Syntax.error_at(&spans.span_of(at.as_ref()), message).with_hint_text(hint))
 }
 
 impl CallSiteResolver<'_> {
-    /// The word that starts there.
-    pub(super) fn span_of(&mut self, at: Option<&BuilderCallSite>) -> Span {
-        let Some(BuilderCallSite { file, line, column }) = at else {
+    /// Returns the span of the word that starts at a call site.
+    pub(super) fn span_of(&mut self, call_site: Option<&BuilderCallSite>) -> Span {
+        let Some(BuilderCallSite { file, line, column }) = call_site else {
             return self.fallback_span.clone();
         };
         let read = || {
             let file = self.project.read_file(&self.project.host.project_path(file)).ok()?;
-            let lines = [0].into_iter().chain(file.text.match_indices('\n').map(|(at, _)| at + 1));
-            Some((file.clone(), lines.collect()))
+            let line_ends = file.text.match_indices('\n').map(|(offset, _)| offset + 1);
+            let line_offsets = std::iter::once(0).chain(line_ends).collect();
+            Some(FileWithLineOffsets { file, line_offsets })
         };
         let found = self.files.entry(file.clone()).or_insert_with(read).as_ref();
-        let span = found.and_then(|(file, lines)| {
-            let start = *lines.get(line.checked_sub(1)?)?;
+        let span = found.and_then(|FileWithLineOffsets { file, line_offsets }| {
+            let start = *line_offsets.get(line.checked_sub(1)?)?;
             let start = start + file.text[start..].char_indices().nth(column.checked_sub(1)?)?.0;
             let length = file.text[start..].find(|c: char| !c.is_alphanumeric()).unwrap_or(0);
             Some(Span::new(file, start..start + length.max(1)))
@@ -163,32 +197,37 @@ impl CallSiteResolver<'_> {
     }
 }
 
-/// Where a value is written in the call at `call`. One that was computed gets the call's place.
+/// Finds where `value` is written in the arguments of `call`. A value that was computed gets the
+/// call's own place.
 pub(super) fn locate_argument(value: &str, call: &Span) -> SpannedText {
-    let (whole, start) = (&call.file.text, call.range.end);
-    let near = &whole[start..whole.floor_char_boundary(start + MAX_ARGUMENT_SEARCH_BYTES)];
+    let whole = &call.file.text;
+    let start = call.range.end;
+    let after_call = &whole[start..whole.floor_char_boundary(start + MAX_ARGUMENT_SEARCH_BYTES)];
     let is_word = |c: char| c.is_alphanumeric() || c == '_';
-    let mut found = near.match_indices(value).map(|(at, _)| at).filter(|&at| {
-        !near[..at].ends_with(is_word) && !near[at + value.len()..].starts_with(is_word)
+    let mut found = after_call.match_indices(value).map(|(offset, _)| offset).filter(|&offset| {
+        !after_call[..offset].ends_with(is_word)
+            && !after_call[offset + value.len()..].starts_with(is_word)
     });
-    let span = found.next().map(|at| Span::new(&call.file, start + at..start + at + value.len()));
+    let span = found
+        .next()
+        .map(|offset| Span::new(&call.file, start + offset..start + offset + value.len()));
     SpannedText { value: value.to_owned(), span: span.unwrap_or_else(|| call.clone()) }
 }
 
-/// The settings, as if they had been read from YAML.
+/// Converts the settings that were passed to `call`, so that they can be read as if they were YAML.
 pub(super) fn json_to_yaml_node(value: &Value, call: &Span) -> YamlNode {
     let kind = match value {
         Value::Null => YamlKind::Null,
         Value::Bool(flag) => YamlKind::Bool(*flag),
         Value::Number(number) => YamlKind::Number(number.clone()),
-        Value::String(it) => {
+        Value::String(text) => {
             return YamlNode {
-                kind: YamlKind::Text(it.clone()),
-                span: locate_argument(it, call).span,
+                kind: YamlKind::Text(text.clone()),
+                span: locate_argument(text, call).span,
             };
         }
         Value::Array(items) => {
-            YamlKind::List(items.iter().map(|it| json_to_yaml_node(it, call)).collect())
+            YamlKind::List(items.iter().map(|item| json_to_yaml_node(item, call)).collect())
         }
         Value::Object(fields) => {
             let entries = fields.iter().map(|(name, value)| {

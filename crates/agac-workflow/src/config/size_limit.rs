@@ -1,15 +1,16 @@
 //! Bounds the size of a workflow once each action has its own copy of its prompt and its defaults.
 
-use super::node::{YamlKind, YamlNode};
 use agac_base::diagnostic::{Code, Finding, Span};
 
+use super::yaml_node::{YamlKind, YamlNode};
+
 const MAX_EXPANDED_BYTES: usize = 32 << 20;
-/// What a YAML value counts for, besides its text.
+/// The bytes that are counted for each YAML value, besides its text.
 const BYTES_PER_VALUE: usize = 64;
-/// What a template's tag counts for, since it is compiled.
+/// The bytes that are counted for each tag of a template, since tags are compiled.
 const BYTES_PER_TAG: usize = 256;
 
-/// The size of the actions that have been read so far.
+/// An estimate of the memory that the actions read so far take up.
 #[derive(Default)]
 pub(super) struct ExpandedSize {
     bytes: usize,

@@ -1,28 +1,32 @@
-//! The schema and seed files that a workflow names. Each is read once.
+//! Finds and loads the schema files and the seed files (reference data for prompts) that a workflow
+//! names. Each file is read once.
 
-use std::collections::HashMap;
-use std::path::{Component, Path, PathBuf};
+use std::collections::{BTreeSet, HashMap};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use serde_json::Value;
-
-use super::discovery::{ProjectTree, WorkflowDir};
-use super::node::YamlNode;
-use super::project::{Project, file_stem, lowercase_extension};
-use super::stock::ProjectAssets;
-use super::{ConfigFileKind, seed_table, text_choices, yaml};
-use crate::plan::Seed;
 use agac_base::diagnostic::{
     Code, Finding, Findings, SourceFile, Span, SpannedText, closest_name, quoted_list,
 };
 use agac_data::input::{DataSource, parse_json};
+use serde_json::Value;
+
+use super::asset_usage::ProjectAssets;
+use super::discovery::{ProjectTree, WorkflowDir};
+use super::files::{file_stem, lowercase_extension};
+use super::keys::ConfigFileKind;
+use super::project::Project;
+use super::yaml_node::YamlNode;
+use super::{seed_table, text_choices, yaml};
+use crate::paths::normalize_path;
+use crate::plan::Seed;
 
 /// A schema as it was written.
 pub struct RawSchema {
-    /// The file's stem; none for a schema written in the action.
+    /// The stem of the schema's file. A schema that is written in the action has none.
     pub name: Option<String>,
     pub value: Value,
-    /// For finding the place of a fault.
+    /// The same schema with its positions, for locating errors.
     pub node: YamlNode,
 }
 
@@ -31,56 +35,75 @@ pub(super) struct AssetLoader<'a> {
     workflow: &'a WorkflowDir,
     schema_folder: String,
     schema_files: Vec<PathBuf>,
-    /// The workflow's own first.
+    /// The folders that may hold seed files, the workflow's own first.
     seed_folders: Vec<PathBuf>,
+    /// The schemas that have been read, with `None` for a file that has errors.
     schemas: HashMap<PathBuf, Option<Arc<RawSchema>>>,
-    /// By file and table settings.
+    /// The seeds that have been read, by their file and their table settings.
     seeds: HashMap<(PathBuf, String), Result<Arc<Seed>, Finding>>,
 }
 
 impl<'a> AssetLoader<'a> {
+    /// Lists the schema files and seed folders. `settings` is the project file.
     pub(super) fn new(
         project: &'a Project,
         workflow: &'a WorkflowDir,
         settings: &YamlNode,
     ) -> Self {
         let schema_folder = settings.string_at("schema_path").unwrap_or_else(|| "schema".into());
-        let homes = project.workflows().iter().chain([workflow]).map(|workflow| &workflow.dir);
-        let folders: Vec<_> = homes
+        let workflow_dirs =
+            project.workflows().iter().chain([workflow]).map(|workflow| &workflow.dir);
+        let folders: Vec<_> = workflow_dirs
             .chain([&project.root])
-            .map(|home| normalize_path(&home.join(&schema_folder)))
+            .map(|dir| normalize_path(&dir.join(&schema_folder)))
             .collect();
         let shared = normalize_path(&project.root.join(&schema_folder));
         let outside = (!shared.starts_with(&project.root)).then(|| ProjectTree::walk(&shared));
         let schema_files = (outside.iter().chain([project.tree()]))
             .flat_map(|tree| &tree.files)
             .filter(|path| {
-                lowercase_extension(path) != "md" && folders.iter().any(|f| path.starts_with(f))
+                lowercase_extension(path) != "md"
+                    && folders.iter().any(|folder| path.starts_with(folder))
             })
             .filter(|path| {
-                !ConfigFileKind::ALL.iter().any(|kind| path.ends_with(kind.schema_file_name()))
+                !ConfigFileKind::ALL
+                    .iter()
+                    .any(|extension| path.ends_with(extension.schema_file_name()))
             })
             .cloned()
             .collect();
 
         let seed_folders = seed_folders(project, workflow, settings);
-        let (schemas, seeds) = Default::default();
-        Self { project, workflow, schema_folder, schema_files, seed_folders, schemas, seeds }
+        Self {
+            project,
+            workflow,
+            schema_folder,
+            schema_files,
+            seed_folders,
+            schemas: HashMap::new(),
+            seeds: HashMap::new(),
+        }
     }
 
+    /// Returns the schema files that exist, and those that have been loaded.
     pub(super) fn used_assets(&self) -> ProjectAssets {
         // With `schema_path: .`, there is no telling which files are meant as schemas.
-        let is_apart = !self
+        let has_own_folder = !self
             .workflow
             .dir
             .starts_with(normalize_path(&self.project.root.join(&self.schema_folder)));
         ProjectAssets {
-            schema_files: self.schema_files.iter().filter(|_| is_apart).cloned().collect(),
+            schema_files: if has_own_folder {
+                self.schema_files.iter().cloned().collect()
+            } else {
+                BTreeSet::new()
+            },
             used_schemas: self.schemas.keys().cloned().collect(),
             ..ProjectAssets::default()
         }
     }
 
+    /// Loads the schema that `node` holds, or the schema file that it names.
     pub(super) fn load_schema(
         &mut self,
         node: &YamlNode,
@@ -95,10 +118,11 @@ impl<'a> AssetLoader<'a> {
         let read = || {
             let file = findings.ok_or_report(self.project.read_file(&path))?;
             let (value, node) = if lowercase_extension(&path) == "json" {
-                // JSON is YAML too, near enough to lend it positions.
-                let node = yaml::parse_file(&file, &mut Findings::default());
-                let whole = || YamlNode::empty_map(&Span::new(&file, 0..1));
-                (findings.ok_or_report(parse_json_file(&file))?, node.unwrap_or_else(|_| whole()))
+                let value = findings.ok_or_report(parse_json_file(&file))?;
+                // JSON is close enough to YAML that the YAML parser can supply its positions.
+                let node = yaml::parse_file(&file, &mut Findings::default())
+                    .unwrap_or_else(|_| YamlNode::empty_map(&Span::new(&file, 0..1)));
+                (value, node)
             } else {
                 let node = yaml::parse_file(&file, findings);
                 let mut node = findings.ok_or_report(node)?;
@@ -110,10 +134,11 @@ impl<'a> AssetLoader<'a> {
         self.schemas.entry(path.clone()).or_insert_with(read).clone()
     }
 
+    /// Finds a schema file by its stem, preferring the workflow's own.
     fn find_schema(&self, name: &SpannedText, findings: &mut Findings) -> Option<PathBuf> {
         let wanted = name.value.as_str();
         let mut found: Vec<_> =
-            self.schema_files.iter().filter(|p| file_stem(p) == wanted).collect();
+            self.schema_files.iter().filter(|path| file_stem(path) == wanted).collect();
         let is_own = |path: &&PathBuf| {
             path.starts_with(&self.workflow.dir)
                 || path.parent().is_some_and(|folder| folder.ends_with(&self.workflow.name))
@@ -124,7 +149,7 @@ impl<'a> AssetLoader<'a> {
         let Some(path) = found.first() else {
             let stems = self.schema_files.iter().map(|path| file_stem(path));
             let hint = match closest_name(file_stem(Path::new(wanted)), stems) {
-                Some(near) => format!("did you mean `{near}`?"),
+                Some(suggestion) => format!("did you mean `{suggestion}`?"),
                 None => format!("create {}/{wanted}.yml", self.schema_folder),
             };
             let message = format!("no schema file is named `{wanted}`");
@@ -145,7 +170,7 @@ impl<'a> AssetLoader<'a> {
         Some((*path).clone())
     }
 
-    /// `settings` says how to read a table.
+    /// Loads the seed file that `written` names. `settings` says how to parse it if it is a table.
     pub(super) fn load_seed(
         &mut self,
         written: &SpannedText,
@@ -180,39 +205,43 @@ impl<'a> AssetLoader<'a> {
         findings.ok_or_report(value)
     }
 
+    /// Finds a seed file, which must be inside a seed folder even after links are followed.
     pub(super) fn find_seed(&self, written: &SpannedText) -> Result<PathBuf, Finding> {
         let name = written.value.strip_prefix("$file:").unwrap_or(&written.value).trim();
-        let refuse = |code: Code, message: String, hint: &str| {
+        let fail = |code: Code, message: String, hint: &str| {
             Err(code.error_at(&written.span, message).with_hint_text(hint))
         };
-        let leaves = || {
+        let outside_error = || {
             let message = format!("`{name}` is outside the seed folder");
-            refuse(Code::InvalidValue, message, "move the file into the seed folder")
+            fail(Code::InvalidValue, message, "move the file into the seed folder")
         };
-        let own = &self.seed_folders[0];
-        if Path::new(name).is_absolute() || !normalize_path(&own.join(name)).starts_with(own) {
-            return leaves();
+        let own_folder = &self.seed_folders[0];
+        if Path::new(name).is_absolute()
+            || !normalize_path(&own_folder.join(name)).starts_with(own_folder)
+        {
+            return outside_error();
         }
-        let kind = lowercase_extension(Path::new(name));
-        let is_table = seed_table::EXTENSIONS.contains(&kind.as_str());
-        if !is_table && !matches!(&*kind, "json" | "yml" | "yaml" | "md" | "txt") {
+        let extension = lowercase_extension(Path::new(name));
+        let is_table = seed_table::EXTENSIONS.contains(&extension.as_str());
+        if !is_table && !matches!(&*extension, "json" | "yml" | "yaml" | "md" | "txt") {
             let message = format!("`{name}` is not a kind of file that seed data can be");
             let hint = "use .json, .yml, .csv, .tsv, .xlsx, .parquet, .md or .txt";
-            return refuse(Code::InvalidValue, message, hint);
+            return fail(Code::InvalidValue, message, hint);
         }
-        let holders: Vec<_> = self.seed_folders.iter().filter(|f| f.join(name).is_file()).collect();
-        let Some(folder) = holders.first() else {
-            let hint = format!("create {}", self.project.display_path(&own.join(name)));
-            return refuse(Code::MissingSeed, format!("no seed file is named `{name}`"), &hint);
+        let containing: Vec<_> =
+            self.seed_folders.iter().filter(|folder| folder.join(name).is_file()).collect();
+        let Some(folder) = containing.first() else {
+            let hint = format!("create {}", self.project.display_path(&own_folder.join(name)));
+            return fail(Code::MissingSeed, format!("no seed file is named `{name}`"), &hint);
         };
-        if *folder != own && holders.len() > 1 {
+        if *folder != own_folder && containing.len() > 1 {
             let message =
-                format!("`{name}` is in several seed folders: {}", self.display_paths(&holders));
-            return refuse(Code::AmbiguousFile, message, "keep one of them");
+                format!("`{name}` is in several seed folders: {}", self.display_paths(&containing));
+            return fail(Code::AmbiguousFile, message, "keep one of them");
         }
         let path = folder.join(name);
         match (path.canonicalize(), folder.canonicalize()) {
-            (Ok(real), Ok(folder)) if !real.starts_with(&folder) => leaves(),
+            (Ok(real), Ok(folder)) if !real.starts_with(&folder) => outside_error(),
             _ => Ok(path),
         }
     }
@@ -223,7 +252,7 @@ impl<'a> AssetLoader<'a> {
     }
 }
 
-/// The folders in which a workflow's seed files are looked for, its own first.
+/// Returns the folders in which a workflow's seed files are looked for, its own first.
 pub(super) fn seed_folders(
     project: &Project,
     workflow: &WorkflowDir,
@@ -240,19 +269,6 @@ pub(super) fn seed_folders(
         }
     }
     seed_folders
-}
-
-/// Resolves `.` and `..` without looking at the disk, where the path may not exist yet.
-pub(crate) fn normalize_path(path: &Path) -> PathBuf {
-    let mut normal = PathBuf::new();
-    for part in path.components() {
-        if part == Component::ParentDir {
-            normal.pop();
-        } else {
-            normal.push(part);
-        }
-    }
-    normal
 }
 
 fn parse_json_file(file: &Arc<SourceFile>) -> Result<Value, Finding> {

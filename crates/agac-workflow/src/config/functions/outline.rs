@@ -5,24 +5,26 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
+/// A function that a file defines. Ranges are offsets into the file's text.
 pub(super) struct PythonDefinition {
     pub(super) name: Range<usize>,
     pub(super) decorators: Vec<PythonDecorator>,
 }
 
 pub(super) struct PythonDecorator {
-    /// Its last part, as `agent_actions` spells it.
+    /// The last part of the decorator's name, with any import alias undone.
     pub(super) name: String,
-    /// What stands between its brackets.
+    /// The text between the decorator's brackets.
     pub(super) arguments: Range<usize>,
 }
 
+/// What a Python file defines and imports.
 #[derive(Default)]
 pub(super) struct PythonOutline {
     pub(super) definitions: Vec<PythonDefinition>,
-    /// Names given a value at the top of the file, which may be functions too.
+    /// The names that are given a value at the top level of the file, which may be functions too.
     pub(super) bound_names: Vec<String>,
-    /// Dotted module names, with the leading dots of a relative import.
+    /// The dotted names of imported modules, with the leading dots of a relative import.
     pub(super) imports: Vec<String>,
 }
 
@@ -48,31 +50,36 @@ pub(super) fn parse_outline(source: &str) -> PythonOutline {
     // Strings and comments are blanked byte for byte, so that offsets still hold.
     let code =
         STRING_OR_COMMENT.replace_all(source, |found: &regex::Captures| " ".repeat(found[0].len()));
-    let (mut outline, mut decorators) = (PythonOutline::default(), Vec::new());
-    let mut renamed: Vec<(&str, &str)> = Vec::new();
+    let mut outline = PythonOutline::default();
+    let mut decorators = Vec::new();
+    // This holds each name that `import ... as` gives, with the name that it stands for.
+    let mut aliases: Vec<(&str, &str)> = Vec::new();
     for (start, line) in logical_lines(&code) {
-        let placed = |found: regex::Match| start + found.start()..start + found.end();
-        let original = |name: &str| {
-            let found = renamed.iter().find(|(alias, _)| *alias == name);
-            found.map_or(name, |(_, original)| original).to_owned()
+        let range_of = |found: regex::Match| start + found.start()..start + found.end();
+        let unaliased = |name: &str| {
+            let found = aliases.iter().find(|(alias, _)| *alias == name);
+            found.map_or(name, |(_, unaliased)| unaliased).to_owned()
         };
         if let Some(found) = DECORATOR.captures(line) {
-            let arguments = found.get(2).map(placed).unwrap_or_default();
-            decorators.push(PythonDecorator { name: original(&found[1]), arguments });
+            let arguments = found.get(2).map(range_of).unwrap_or_default();
+            decorators.push(PythonDecorator { name: unaliased(&found[1]), arguments });
             continue;
         }
         let decorators = std::mem::take(&mut decorators);
         if let Some(name) = DEFINITION.captures(line).and_then(|found| found.get(1)) {
-            outline.definitions.push(PythonDefinition { name: placed(name), decorators });
+            outline.definitions.push(PythonDefinition { name: range_of(name), decorators });
         } else if let Some(found) = ASSIGNMENT.captures(line) {
             outline.bound_names.push(found[1].to_owned());
             // `name = udf_tool(function)` is a decorator written out.
-            if let Some((name, call)) = found.get(1).zip(found.get(2)) {
-                let decorator = PythonDecorator { name: original(call.as_str()), arguments: 0..0 };
+            if let Some(name) = found.get(1)
+                && let Some(call) = found.get(2)
+            {
+                let decorator = PythonDecorator { name: unaliased(call.as_str()), arguments: 0..0 };
                 if decorator.name == "udf_tool" {
-                    outline
-                        .definitions
-                        .push(PythonDefinition { name: placed(name), decorators: vec![decorator] });
+                    outline.definitions.push(PythonDefinition {
+                        name: range_of(name),
+                        decorators: vec![decorator],
+                    });
                 }
             }
         } else if let Some(found) = IMPORT.captures(line) {
@@ -81,8 +88,9 @@ pub(super) fn parse_outline(source: &str) -> PythonOutline {
             for item in found.get(2).map_or("", |items| items.as_str()).split(',') {
                 let mut words = item.split(|c: char| c.is_whitespace() || "();".contains(c));
                 let Some(name) = words.find(|word| !word.is_empty()) else { continue };
-                let alias = words.skip_while(|word| *word != "as").filter(|w| !w.is_empty()).nth(1);
-                renamed.extend(alias.map(|alias| (alias, name)));
+                let alias =
+                    words.skip_while(|word| *word != "as").filter(|word| !word.is_empty()).nth(1);
+                aliases.extend(alias.map(|alias| (alias, name)));
                 outline.bound_names.push(alias.unwrap_or(name).to_owned());
                 outline.imports.push(match from {
                     Some(from) if from.ends_with('.') => format!("{from}{name}"),
@@ -101,7 +109,8 @@ static DOCSTRING: LazyLock<Regex> = LazyLock::new(|| {
     )
 });
 
-/// The signature, on one line, and the docstring of the function whose name ends where `rest` starts.
+/// Returns the signature, on one line, and the docstring of the function whose name ends where
+/// `rest` starts.
 pub(super) fn signature_and_docstring(rest: &str) -> (String, String) {
     static TOKEN: LazyLock<Regex> = LazyLock::new(|| {
         compile_regex(&format!(
@@ -112,7 +121,9 @@ pub(super) fn signature_and_docstring(rest: &str) -> (String, String) {
     if !rest.trim_start().starts_with(['(', '[']) {
         return Default::default();
     }
-    let (mut signature, mut depth, mut body) = (String::new(), 0usize, "");
+    let mut signature = String::new();
+    let mut depth = 0usize;
+    let mut body = "";
     for token in TOKEN.find_iter(rest) {
         match token.as_str() {
             ":" if depth == 0 => {
@@ -125,23 +136,31 @@ pub(super) fn signature_and_docstring(rest: &str) -> (String, String) {
                 signature.truncate(signature.trim_end_matches([' ', ',']).len());
             }
             text if text.starts_with(['#', '\\']) || text.trim().is_empty() => {
-                signature.extend((!signature.ends_with([' ', '(', '[', '{'])).then_some(' '));
+                if !signature.ends_with([' ', '(', '[', '{']) {
+                    signature.push(' ');
+                }
                 continue;
             }
             _ => {}
         }
         signature += token.as_str();
     }
+    (signature.trim().to_owned(), read_docstring(body))
+}
+
+/// Returns the docstring that a function's `body` starts with, without its indentation.
+fn read_docstring(body: &str) -> String {
     let found = DOCSTRING.captures(body).and_then(|found| found.iter().skip(1).flatten().next());
     let mut lines = found.map_or("", |found| found.as_str()).lines();
     let first = lines.next().unwrap_or_default();
     let indent = |line: &str| line.find(|c| c != ' ' && c != '\t');
     let margin = lines.clone().filter_map(indent).min().unwrap_or_default();
     let lines = [first].into_iter().chain(lines.map(|line| line.get(margin..).unwrap_or_default()));
-    (signature.trim().to_owned(), lines.collect::<Vec<_>>().join("\n").trim().to_owned())
+    lines.collect::<Vec<_>>().join("\n").trim().to_owned()
 }
 
-/// The logical lines that are not blank, each with its offset. A line goes on inside brackets.
+/// Returns the logical lines that are not blank, each with its offset. A line continues while a
+/// bracket is open.
 fn logical_lines(code: &str) -> impl Iterator<Item = (usize, &str)> {
     let mut depth = 0usize;
     let lines = code.split_inclusive(move |c| {
@@ -152,9 +171,12 @@ fn logical_lines(code: &str) -> impl Iterator<Item = (usize, &str)> {
         }
         c == '\n' && depth == 0
     });
-    let placed =
-        lines.scan(0, |next, line| Some((std::mem::replace(next, *next + line.len()), line)));
-    placed.filter(|(_, line)| !line.trim().is_empty())
+    let with_offsets = lines.scan(0, |next_start, line| {
+        let start = *next_start;
+        *next_start += line.len();
+        Some((start, line))
+    });
+    with_offsets.filter(|(_, line)| !line.trim().is_empty())
 }
 
 #[cfg(test)]
@@ -193,8 +215,9 @@ written_out = tool(plain)
     fn decorators_are_found_in_code_and_nowhere_else() {
         let describe = |definition: &PythonDefinition| {
             let decorators = definition.decorators.iter();
-            let decorators =
-                decorators.map(|d| format!(" @{}({})", d.name, SOURCE[d.arguments.clone()].trim()));
+            let decorators = decorators.map(|decorator| {
+                format!(" @{}({})", decorator.name, SOURCE[decorator.arguments.clone()].trim())
+            });
             format!("{}{}", &SOURCE[definition.name.clone()], decorators.collect::<String>())
         };
         let outline = parse_outline(SOURCE);

@@ -1,42 +1,47 @@
-//! What flow entries add to an action.
+//! What flow entries (`include`, `route`, `join`, `loop`) and the edges of TypeScript workflows add
+//! to an action: the copy of a branch that it is in, and the condition that lets a record into it.
 
 use std::sync::Arc;
 
+use agac_base::diagnostic::{Code, Finding, Span, SpannedText, closest_name, quoted_list};
 use indexmap::IndexMap;
 
 use crate::plan::CondEdge;
-use agac_base::diagnostic::{Code, Finding, Span, SpannedText, quoted_list};
 
+/// An action's place in the workflow's flow. An ordinary action has the default.
 #[derive(Default)]
 pub struct FlowContext {
-    /// What `as` or a loop puts before its name.
+    /// The text that `as` or a loop puts before the action's name.
     pub prefix: String,
-    /// The copy of a branch that it belongs to.
+    /// The copy of a branch that the action belongs to.
     pub(crate) branch_instance: Option<Arc<BranchInstance>>,
     pub gate: Option<FlowGate>,
-    /// For a round's `result`: the condition on which a record leaves the loop after it.
+    /// The condition on which a record leaves the loop, if this action is a round's `result`.
     pub until: Option<SpannedText>,
-    /// Whether it is a `join` entry, as opposed to the end of a loop.
+    /// Whether the action is a `join` entry, as opposed to the end of a loop.
     pub(crate) is_join: bool,
-    /// Whether edges of a builder lead into it.
+    /// Whether edges of a TypeScript workflow lead into the action.
     pub(crate) has_builder_edges: bool,
-    /// The dependencies whose `choice` must pick it.
+    /// The dependencies whose `choice` must pick this action for it to run.
     pub(crate) choosing_dependencies: Vec<String>,
+    /// The conditional edge that starts at this action.
     pub choice: Option<CondEdge>,
 }
 
-/// What lets a record into the first action of a case or a round. Others are sent elsewhere.
+/// The condition that lets a record into the first action of a case or a round. Other records are
+/// sent elsewhere.
 pub enum FlowGate {
+    /// The action `router` has chosen this case for the record.
     Case {
         router: String,
-        /// Its place is where the route lists this action.
+        /// The case's value. Its span is where the route lists this action.
         case: SpannedText,
     },
-    /// The `until` of this action, the result of the round before, does not hold.
+    /// The `until` condition does not hold after the action `after`, the previous round's result.
     NextRound { after: String },
 }
 
-/// One copy of a branch.
+/// One copy of a branch (a reusable list of actions) in a workflow.
 pub(crate) struct BranchInstance {
     pub(crate) branch_name: String,
     /// All the names that its actions may read, apart from the built-in ones.
@@ -68,7 +73,7 @@ impl BranchAlias {
 }
 
 impl BranchInstance {
-    /// One with no inputs and nothing removed.
+    /// Creates a copy with no inputs and nothing removed.
     pub(crate) fn new(
         name: &str,
         aliases: IndexMap<String, BranchAlias>,
@@ -83,12 +88,12 @@ impl BranchInstance {
         }
     }
 
-    /// The error for reading one of its actions from the workflow, if that is one.
-    pub(crate) fn private_access_error(&self, name: &str, at: &Span) -> Option<Finding> {
+    /// Returns the error for reading the action `name` from the workflow, unless it is an output.
+    pub(crate) fn private_access_error(&self, name: &str, span: &Span) -> Option<Finding> {
         let (message, hint) = match &self.loop_name {
-            Some(of_loop) => (
-                format!("`{name}` is inside a round of the loop `{of_loop}`"),
-                format!("read `{of_loop}`, which holds the result of each record's last round"),
+            Some(loop_name) => (
+                format!("`{name}` is inside a round of the loop `{loop_name}`"),
+                format!("read `{loop_name}`, which holds the result of each record's last round"),
             ),
             None if self.outputs.iter().any(|output| output == name) => return None,
             None => (
@@ -102,29 +107,26 @@ impl BranchInstance {
                 },
             ),
         };
-        Some(Code::InvalidFlow.error_at(at, message).with_hint(hint))
+        Some(Code::InvalidFlow.error_at(span, message).with_hint(hint))
     }
 
     pub(crate) fn is_removed(&self, name: &str) -> bool {
         self.removed_actions.iter().any(|removed| removed == name)
     }
 
-    /// The error for a name that means nothing inside it.
-    pub(crate) fn unknown_name_error(&self, name: &str, at: &Span) -> Finding {
+    /// Returns the error for a name that means nothing inside this copy.
+    pub(crate) fn unknown_name_error(&self, name: &str, span: &Span) -> Finding {
         if self.is_removed(name) {
             let message = format!("`{name}` is needed here, but the workflow removes it");
             let hint = "take it out of `remove`, or use `override` on the actions that need it";
-            return Code::UnknownAction.error_at(at, message).with_hint_text(hint);
+            return Code::UnknownAction.error_at(span, message).with_hint_text(hint);
         }
         let message = format!("the branch `{}` has no action or input `{name}`", self.branch_name);
-        let hint = match agac_base::diagnostic::closest_name(
-            name,
-            self.alias_names().chain(["source", "seed"]),
-        ) {
-            Some(near) => format!("did you mean `{near}`?"),
+        let hint = match closest_name(name, self.alias_names().chain(["source", "seed"])) {
+            Some(suggestion) => format!("did you mean `{suggestion}`?"),
             None => "a branch reaches the workflow's actions only through its `inputs`".to_owned(),
         };
-        Code::UnknownName.error_at(at, message).with_hint(hint)
+        Code::UnknownName.error_at(span, message).with_hint(hint)
     }
 
     fn alias_names(&self) -> impl Iterator<Item = &str> {

@@ -1,14 +1,17 @@
-//! The list of a workflow's actions, as it grows from the items of `actions:`.
+//! Builds the list of a workflow's actions. Each item of `actions:` is merged with its defaults,
+//! expanded into its versions, checked and read.
 
+use agac_base::diagnostic::{Code, Findings, SpannedText};
 use minijinja::Environment;
 
-use super::action::{ActionConfig, ActionReader, SettingLayers, read_output_format};
-use super::expansion::ExpandedSize;
-use super::node::YamlNode;
-use super::versions::{self, ActionVersion};
-use super::work::WorkConfig;
-use super::{jinja, keys, merge, shape, unsupported};
-use agac_base::diagnostic::{Code, Findings, SpannedText};
+use super::action::{ActionConfig, read_output_format};
+use super::action_kind::WorkConfig;
+use super::reader::{ActionReader, SettingLayers};
+use super::size_limit::ExpandedSize;
+use super::validation::check_shape;
+use super::versions::ActionVersion;
+use super::yaml_node::YamlNode;
+use super::{jinja, keys, merge, unsupported, versions};
 
 const MAX_ACTIONS: usize = 2_000;
 
@@ -16,7 +19,7 @@ const MAX_ACTIONS: usize = 2_000;
 #[derive(Clone)]
 pub(super) struct ActionDefaults<'a> {
     pub(super) merged: YamlNode,
-    /// The blocks as written, weakest first.
+    /// The blocks of defaults as they are written, weakest first.
     layers: Vec<&'a YamlNode>,
 }
 
@@ -27,9 +30,11 @@ impl<'a> ActionDefaults<'a> {
         Self { merged: merge::merge_defaults(project, workflow), layers }
     }
 
-    /// These with a stronger block over them.
+    /// Returns these defaults with a stronger block over them.
     pub(super) fn with_overrides(mut self, block: Option<&'a YamlNode>) -> Self {
-        if let Some((block, entries)) = block.zip(self.merged.entries_mut()) {
+        if let Some(block) = block
+            && let Some(entries) = self.merged.entries_mut()
+        {
             merge::overlay(entries, block);
             self.layers.push(block);
         }
@@ -37,6 +42,7 @@ impl<'a> ActionDefaults<'a> {
     }
 }
 
+/// The actions that have been read so far, and the reader of further ones.
 pub(super) struct ActionList<'a> {
     pub(super) reader: ActionReader<'a>,
     pub(super) actions: Vec<ActionConfig>,
@@ -53,17 +59,20 @@ pub(super) struct ActionList<'a> {
 }
 
 impl<'a> ActionList<'a> {
-    pub(super) fn new(reader: ActionReader<'a>, actions: Vec<ActionConfig>, sound: bool) -> Self {
-        let (disabled, environment) = (Vec::new(), jinja::environment());
+    pub(super) fn new(
+        reader: ActionReader<'a>,
+        actions: Vec<ActionConfig>,
+        is_well_formed: bool,
+    ) -> Self {
         Self {
             reader,
             actions,
-            disabled_names: disabled,
+            disabled_names: Vec::new(),
             is_complete: true,
             is_over_limit: false,
             expanded_size: ExpandedSize::default(),
-            is_well_formed: sound,
-            jinja_environment: environment,
+            is_well_formed,
+            jinja_environment: jinja::environment(),
         }
     }
 
@@ -77,42 +86,45 @@ impl<'a> ActionList<'a> {
     ) -> Vec<String> {
         let declared = read_name_and_versions(item, self.reader.findings);
         let Some((name, versions)) =
-            declared.filter(|(name, all)| self.check_capacity(name, all.len()))
+            declared.filter(|(name, versions)| self.check_capacity(name, versions.len()))
         else {
             self.is_complete = false;
             return Vec::new();
         };
         let mut names = vec![name.value.clone()];
         for version in versions {
-            let value = version.as_ref().map_or_else(|| name.value.clone(), ActionVersion::name);
-            names.extend(version.is_some().then(|| value.clone()));
+            let versioned_name =
+                version.as_ref().map_or_else(|| name.value.clone(), ActionVersion::name);
+            if version.is_some() {
+                names.push(versioned_name.clone());
+            }
             let findings = &mut *self.reader.findings;
             let mut node = merge::merge_action(&defaults.merged, item);
-            let mut sound = self.is_well_formed;
-            let expansion = &mut self.expanded_size;
-            expansion.add_node(&node);
-            sound &= versions::apply(
+            let mut is_well_formed = self.is_well_formed;
+            let expanded_size = &mut self.expanded_size;
+            expanded_size.add_node(&node);
+            is_well_formed &= versions::apply(
                 &mut node,
                 version.as_ref(),
                 &self.jinja_environment,
-                expansion,
+                expanded_size,
                 findings,
             );
-            if expansion.is_past_limit() {
+            if expanded_size.is_past_limit() {
                 findings.push(ExpandedSize::limit_error(&name.span));
                 self.is_over_limit = true;
                 break;
             }
-            sound &= shape::check(&mut node, &keys::ACTION_SHAPE, "an action", findings);
+            is_well_formed &= check_shape(&mut node, &keys::ACTION_SHAPE, "an action", findings);
             if node.flag_at("is_operational") == Some(false) {
                 self.disabled_names
-                    .extend([&name.value, &value].map(|name| format!("{prefix}{name}")));
+                    .extend([&name.value, &versioned_name].map(|name| format!("{prefix}{name}")));
                 continue;
             }
-            sound &= unsupported::check_action(&node, findings);
-            let name = SpannedText { value, span: name.span.clone() };
+            is_well_formed &= unsupported::check_action(&node, findings);
+            let name = SpannedText { value: versioned_name, span: name.span.clone() };
             let layers = SettingLayers { merged: &node, own: item, inherited: &defaults.layers };
-            let mut action = self.reader.read_action(&layers, name, version, sound);
+            let mut action = self.reader.read_action(&layers, name, version, is_well_formed);
             action.name.value.insert_str(0, prefix);
             prefix.clone_into(&mut action.flow.prefix);
             if let WorkConfig::Llm(llm) = &action.work {
@@ -125,7 +137,7 @@ impl<'a> ActionList<'a> {
         names
     }
 
-    /// Adds an action that a flow entry stands for, and returns its index.
+    /// Adds an action that a flow entry or a builder generates, and returns its index.
     pub(super) fn add_generated(
         &mut self,
         name: SpannedText,
@@ -135,15 +147,16 @@ impl<'a> ActionList<'a> {
         if !self.check_capacity(&name, 1) {
             return None;
         }
-        let (merged, own) = (&defaults.merged, &YamlNode::empty_map(&name.span));
+        let merged = &defaults.merged;
+        let own = &YamlNode::empty_map(&name.span);
         let mut action = ActionConfig {
             output_format: read_output_format(merged),
             ..ActionConfig::new(name, work)
         };
         // A router or a node may read the input, and must then take the rows that other actions would.
         if matches!(action.work, WorkConfig::Route(_) | WorkConfig::BuilderNode(_)) {
-            let count = |key| merged.number_at(key).map(|count| count as u64);
-            (action.record_limit, action.file_limit) = (count("record_limit"), count("file_limit"));
+            action.record_limit = merged.count_at("record_limit");
+            action.file_limit = merged.count_at("file_limit");
             action.chunking = self.reader.read_chunking(&SettingLayers {
                 merged,
                 own,
@@ -154,7 +167,9 @@ impl<'a> ActionList<'a> {
         Some(self.actions.len() - 1)
     }
 
+    /// Returns whether `count` more actions fit in the workflow. The first excess is reported.
     fn check_capacity(&mut self, name: &SpannedText, count: usize) -> bool {
+        // Each disabled action is listed under two names: its version's and its base name.
         let total = self.actions.len() + self.disabled_names.len() / 2 + count;
         if total > MAX_ACTIONS && !self.is_over_limit {
             let message = format!("the workflow has more than {MAX_ACTIONS} actions");
@@ -179,14 +194,14 @@ pub(super) fn read_action_name(item: &YamlNode, findings: &mut Findings) -> Opti
     name
 }
 
-/// The name and versions of an action. One without `versions` has a single `None`.
+/// Reads the name and the versions of an action. One without `versions` has a single `None`.
 fn read_name_and_versions(
     item: &YamlNode,
     findings: &mut Findings,
 ) -> Option<(SpannedText, Vec<Option<ActionVersion>>)> {
     let name = read_action_name(item, findings)?;
     let Some(mut block) = item.get("versions").cloned() else { return Some((name, vec![None])) };
-    if !shape::check(&mut block, &keys::VERSIONS_SHAPE, "versions", findings) {
+    if !check_shape(&mut block, &keys::VERSIONS_SHAPE, "versions", findings) {
         return None;
     }
     let versions = findings.ok_or_report(versions::expand(&name.value, &block))?;
