@@ -84,13 +84,14 @@ impl<'a> ActionList<'a> {
         defaults: &ActionDefaults,
         prefix: &str,
     ) -> Vec<String> {
-        let declared = read_name_and_versions(item, self.reader.findings);
-        let Some((name, versions)) =
-            declared.filter(|(name, versions)| self.check_capacity(name, versions.len()))
-        else {
+        let Some((name, versions)) = read_name_and_versions(item, self.reader.findings) else {
             self.is_complete = false;
             return Vec::new();
         };
+        if !self.check_capacity(&name, versions.len()) {
+            self.is_complete = false;
+            return Vec::new();
+        }
         let mut names = vec![name.value.clone()];
         for version in versions {
             let versioned_name =
@@ -153,7 +154,7 @@ impl<'a> ActionList<'a> {
             output_format: read_output_format(merged),
             ..ActionConfig::new(name, work)
         };
-        // A router or a node may read the input, and must then take the rows that other actions would.
+        // A router or a node may read the input, and must take the same rows as other actions.
         if matches!(action.work, WorkConfig::Route(_) | WorkConfig::BuilderNode(_)) {
             action.record_limit = merged.count_at("record_limit");
             action.file_limit = merged.count_at("file_limit");
@@ -185,9 +186,9 @@ impl<'a> ActionList<'a> {
 pub(super) fn read_action_name(item: &YamlNode, findings: &mut Findings) -> Option<SpannedText> {
     let name = item.text_at("name");
     if name.is_none() {
-        let at = item.entries().next().map_or(&item.span, |(_, entry)| &entry.key_span);
-        let at = item.get("name").map_or(at, |name| &name.span);
-        let finding = Code::MissingKey.error_at(at, "this action has no `name`");
+        let span = item.entries().next().map_or(&item.span, |(_, entry)| &entry.key_span);
+        let span = item.get("name").map_or(span, |name| &name.span);
+        let finding = Code::MissingKey.error_at(span, "this action has no `name`");
         findings
             .push(finding.with_hint_text("name it with text; only its first line starts with `-`"));
     }

@@ -102,7 +102,10 @@ impl ActionReader<'_> {
             self.findings.push(finding.with_hint_text("add `enabled: true`").into_warning());
         }
 
-        (enabled == Some(true)).then(|| WebSearch {
+        if enabled != Some(true) {
+            return None;
+        }
+        Some(WebSearch {
             enabled: true,
             max_uses: node.number_at("max_uses").map(|count| count as u32),
             allowed_domains: node.strings_at("allowed_domains"),
@@ -119,7 +122,8 @@ impl ActionReader<'_> {
     fn read_bash_policy(&mut self, node: &YamlNode, is_well_formed: bool) -> BashPolicy {
         let mut rules = Vec::new();
         for item in node.items_at("rules") {
-            let Some((pattern, word)) = item.text_at("pattern").zip(item.lowercase_at("action"))
+            let (Some(pattern), Some(word)) =
+                (item.text_at("pattern"), item.lowercase_at("action"))
             else {
                 let finding =
                     Code::MissingKey.error_at(&item.span, "a rule needs `pattern` and `action`");

@@ -44,36 +44,17 @@ pub(super) struct AssetLoader<'a> {
 }
 
 impl<'a> AssetLoader<'a> {
-    /// Lists the schema files and seed folders. `settings` is the project file.
+    /// Lists the schema files and the seed folders that the project file names.
     pub(super) fn new(
         project: &'a Project,
         workflow: &'a WorkflowDir,
-        settings: &YamlNode,
+        project_yaml: &YamlNode,
     ) -> Self {
-        let schema_folder = settings.string_at("schema_path").unwrap_or_else(|| "schema".into());
-        let workflow_dirs =
-            project.workflows().iter().chain([workflow]).map(|workflow| &workflow.dir);
-        let folders: Vec<_> = workflow_dirs
-            .chain([&project.root])
-            .map(|dir| normalize_path(&dir.join(&schema_folder)))
-            .collect();
-        let shared = normalize_path(&project.root.join(&schema_folder));
-        let outside = (!shared.starts_with(&project.root)).then(|| ProjectTree::walk(&shared));
-        let schema_files = (outside.iter().chain([project.tree()]))
-            .flat_map(|tree| &tree.files)
-            .filter(|path| {
-                lowercase_extension(path) != "md"
-                    && folders.iter().any(|folder| path.starts_with(folder))
-            })
-            .filter(|path| {
-                !ConfigFileKind::ALL
-                    .iter()
-                    .any(|extension| path.ends_with(extension.schema_file_name()))
-            })
-            .cloned()
-            .collect();
+        let schema_folder =
+            project_yaml.string_at("schema_path").unwrap_or_else(|| "schema".into());
+        let schema_files = list_schema_files(project, workflow, &schema_folder);
 
-        let seed_folders = seed_folders(project, workflow, settings);
+        let seed_folders = seed_folders(project, workflow, project_yaml);
         Self {
             project,
             workflow,
@@ -179,26 +160,8 @@ impl<'a> AssetLoader<'a> {
     ) -> Option<Arc<Seed>> {
         let path = findings.ok_or_report(self.find_seed(written))?;
         let read = || {
-            if seed_table::EXTENSIONS.contains(&lowercase_extension(&path).as_str()) {
-                let rows = seed_table::read(self.project, &path, written, settings, findings)?;
-                return Ok(Arc::new(Seed::from(rows)));
-            }
-            let file = self.project.read_file(&path)?;
-            Ok(Arc::new(Seed::from(match lowercase_extension(&path).as_str() {
-                "json" => parse_json(&file.text).map_err(|error| {
-                    invalid_json_error(&file, &error)
-                        .with_hint_text("JSON needs double quotes, and commas between items")
-                })?,
-                "yml" | "yaml" if file.text.trim().is_empty() => {
-                    let message = format!("the seed file `{}` is empty", written.value);
-                    let finding = Code::InvalidValue.error_at(&written.span, message);
-                    return Err(
-                        finding.with_hint_text("put its data in it, or write `{}` for none")
-                    );
-                }
-                "yml" | "yaml" => yaml::parse_file(&file, findings)?.to_json(),
-                _ => Value::String(file.text.clone()),
-            })))
+            read_seed(self.project, &path, written, settings, findings)
+                .map(|value| Arc::new(Seed::from(value)))
         };
         let key = (path.clone(), settings.settings_key());
         let value = self.seeds.entry(key).or_insert_with(read).clone();
@@ -252,17 +215,73 @@ impl<'a> AssetLoader<'a> {
     }
 }
 
+/// Lists the files in `schema_folder` of the project's root and of each workflow.
+fn list_schema_files(
+    project: &Project,
+    workflow: &WorkflowDir,
+    schema_folder: &str,
+) -> Vec<PathBuf> {
+    let workflow_dirs = project.workflows().iter().chain([workflow]).map(|workflow| &workflow.dir);
+    let folders: Vec<_> = workflow_dirs
+        .chain([&project.root])
+        .map(|dir| normalize_path(&dir.join(schema_folder)))
+        .collect();
+    let is_schema = |path: &&PathBuf| {
+        // The JSON Schemas that agac writes for editors may be in the same folder.
+        let is_for_editors =
+            ConfigFileKind::ALL.iter().any(|kind| path.ends_with(kind.schema_file_name()));
+        lowercase_extension(path) != "md"
+            && !is_for_editors
+            && folders.iter().any(|folder| path.starts_with(folder))
+    };
+    let mut files = Vec::new();
+    let shared_folder = normalize_path(&project.root.join(schema_folder));
+    if !shared_folder.starts_with(&project.root) {
+        files.extend(ProjectTree::walk(&shared_folder).files.iter().filter(is_schema).cloned());
+    }
+    files.extend(project.tree().files.iter().filter(is_schema).cloned());
+    files
+}
+
+/// Parses the seed file at `path` by its extension. A file of no known format is plain text.
+fn read_seed(
+    project: &Project,
+    path: &Path,
+    written: &SpannedText,
+    settings: &DataSource,
+    findings: &mut Findings,
+) -> Result<Value, Finding> {
+    let extension = lowercase_extension(path);
+    if seed_table::EXTENSIONS.contains(&extension.as_str()) {
+        return seed_table::read(project, path, written, settings, findings);
+    }
+    let file = project.read_file(path)?;
+    match extension.as_str() {
+        "json" => parse_json(&file.text).map_err(|error| {
+            invalid_json_error(&file, &error)
+                .with_hint_text("JSON needs double quotes, and commas between items")
+        }),
+        "yml" | "yaml" if file.text.trim().is_empty() => {
+            let message = format!("the seed file `{}` is empty", written.value);
+            let finding = Code::InvalidValue.error_at(&written.span, message);
+            Err(finding.with_hint_text("put its data in it, or write `{}` for none"))
+        }
+        "yml" | "yaml" => Ok(yaml::parse_file(&file, findings)?.to_json()),
+        _ => Ok(Value::String(file.text.clone())),
+    }
+}
+
 /// Returns the folders in which a workflow's seed files are looked for, its own first.
 pub(super) fn seed_folders(
     project: &Project,
     workflow: &WorkflowDir,
-    settings: &YamlNode,
+    project_yaml: &YamlNode,
 ) -> Vec<PathBuf> {
-    let seed_folder = (settings.string_at("seed_data_path"))
+    let seed_folder = (project_yaml.string_at("seed_data_path"))
         .filter(|name| !name.contains('/') && !name.contains(".."))
         .unwrap_or_else(|| "seed_data".into());
     let mut seed_folders = vec![workflow.dir.join(&seed_folder), project.root.join(seed_folder)];
-    for folder in settings.texts_at("seed_data_paths") {
+    for folder in project_yaml.texts_at("seed_data_paths") {
         let folder = normalize_path(&project.root.join(folder.value));
         if folder.starts_with(&project.root) && !seed_folders.contains(&folder) {
             seed_folders.push(folder);

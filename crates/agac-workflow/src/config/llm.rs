@@ -22,6 +22,7 @@ pub struct LlmConfig {
 }
 
 impl ActionReader<'_> {
+    /// Reads the prompt and the form of the reply, from an action whose defaults are merged in.
     pub(super) fn read_llm(&mut self, node: &YamlNode, action: &ActionHeader) -> LlmConfig {
         if let Some(granularity) = node.text_at("granularity")
             && granularity.value.eq_ignore_ascii_case("file")
@@ -77,7 +78,7 @@ impl ActionReader<'_> {
             None => return None,
         };
         if prompt.pieces.iter().all(|piece| piece.value.trim().is_empty()) {
-            let (at, lacks) = match &written {
+            let (span, problem) = match &written {
                 Some(written) => (&written.span, "an empty prompt"),
                 None => (&action.name.span, "no `prompt`"),
             };
@@ -85,8 +86,8 @@ impl ActionReader<'_> {
                 Some(_) => "an action with `impl` also needs `kind: tool`",
                 None => "give `prompt` a template, or `$file.Name` for one in the prompt store",
             };
-            let message = format!("action `{}` has {lacks}", action.base_name());
-            self.findings.push(Code::MissingPrompt.error_at(at, message).with_hint_text(hint));
+            let message = format!("action `{}` has {problem}", action.base_name());
+            self.findings.push(Code::MissingPrompt.error_at(span, message).with_hint_text(hint));
             return None;
         }
         if let Some(version) = &action.version {

@@ -36,7 +36,8 @@ pub(super) struct ActionHeader {
     /// The action's name, without the prefix that a flow entry may add later.
     pub(super) name: SpannedText,
     pub(super) version: Option<ActionVersion>,
-    /// False if an error has removed some of its keys. Keys that seem missing are then not reported.
+    /// False if an error has removed some of its keys. Keys that seem to be missing are then not
+    /// reported.
     pub(super) is_well_formed: bool,
     /// Whether it has `granularity: run`, and so runs once and not for each record.
     pub(super) is_run_level: bool,

@@ -150,7 +150,7 @@ impl ActionReader<'_> {
         settings: &DataSource,
     ) -> Option<PerRecordSeed> {
         let files = block.get("files").filter(|files| files.non_null_entries().next().is_some());
-        let Some((field, files)) = block.text_at("select_by").zip(files) else {
+        let (Some(field), Some(files)) = (block.text_at("select_by"), files) else {
             let message =
                 "a seed needs a `file`, or `select_by` and `files` for each record to choose one";
             let hint = "write `{select_by: source.country, files: {fr: $file:fr.json}}`";

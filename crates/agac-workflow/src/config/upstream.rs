@@ -1,10 +1,11 @@
 //! Reads `upstream`, which lists the actions of other workflows whose stored records this workflow
 //! reads.
 
-use agac_base::diagnostic::{Code, Findings};
+use agac_base::diagnostic::{Code, Finding, Findings};
 
 use super::action::ActionConfig;
 use super::action_kind::WorkConfig;
+use super::discovery::WorkflowDir;
 use super::project::Project;
 use super::yaml_node::YamlNode;
 use crate::plan::OutputFormat;
@@ -17,25 +18,36 @@ pub(super) fn read_actions(
 ) -> Vec<ActionConfig> {
     let mut actions = Vec::new();
     for link in file.items_at("upstream").iter().filter(|link| link.is_map()) {
-        let names = link.texts_at("actions");
-        let workflow_dir = match link.text_at("workflow").filter(|_| !names.is_empty()) {
-            Some(name) => (project.find_workflow(&name.value)).map_err(|mut finding| {
-                finding.span = Some(name.span);
-                finding
-            }),
-            None => Err(Code::MissingKey
-                .error_at(&link.span, "a link needs a `workflow` and its `actions`")
-                .with_hint_text("write `{workflow: intake, actions: [sort]}`")),
-        };
-        let workflow_dir = findings.ok_or_report(workflow_dir);
-        actions.extend(names.into_iter().map(|name| {
-            let work =
-                workflow_dir.map_or(WorkConfig::Unknown, |workflow_dir| WorkConfig::Upstream {
-                    workflow: workflow_dir.name.clone(),
-                    io_dir: workflow_dir.io_dir.clone(),
-                });
-            ActionConfig { output_format: OutputFormat::None, ..ActionConfig::new(name, work) }
-        }));
+        let workflow_dir = findings.ok_or_report(find_linked_workflow(link, project));
+        for name in link.texts_at("actions") {
+            let work = match workflow_dir {
+                Some(dir) => {
+                    WorkConfig::Upstream { workflow: dir.name.clone(), io_dir: dir.io_dir.clone() }
+                }
+                None => WorkConfig::Unknown,
+            };
+            actions.push(ActionConfig {
+                output_format: OutputFormat::None,
+                ..ActionConfig::new(name, work)
+            });
+        }
     }
     actions
+}
+
+/// Finds the workflow that an item of `upstream` names.
+fn find_linked_workflow<'a>(
+    link: &YamlNode,
+    project: &'a Project,
+) -> Result<&'a WorkflowDir, Finding> {
+    let lists_actions = !link.texts_at("actions").is_empty();
+    match link.text_at("workflow") {
+        Some(name) if lists_actions => project.find_workflow(&name.value).map_err(|mut finding| {
+            finding.span = Some(name.span);
+            finding
+        }),
+        _ => Err(Code::MissingKey
+            .error_at(&link.span, "a link needs a `workflow` and its `actions`")
+            .with_hint_text("write `{workflow: intake, actions: [sort]}`")),
+    }
 }

@@ -209,7 +209,9 @@ impl ValueShape {
             Self::Integer(min, max) => node.number().is_some_and(|number| {
                 number.fract() == 0.0 && (f64::from(*min)..=f64::from(*max)).contains(&number)
             }),
-            Self::Number(min, max) => node.number().is_some_and(|n| (*min..=*max).contains(&n)),
+            Self::Number(min, max) => {
+                node.number().is_some_and(|number| (*min..=*max).contains(&number))
+            }
             Self::Word(words) => {
                 node.string().is_some_and(|word| words.contains(&word.to_lowercase().as_str()))
             }

@@ -38,6 +38,7 @@ pub(super) fn expand(base_name: &str, block: &YamlNode) -> Result<Vec<ActionVers
         }
         None => vec![1.into()],
     };
+    // Two whole numbers are the bounds of a range. Any other list holds the values themselves.
     if let [first, last] = &values[..]
         && let (Some(first), Some(last)) = (first.as_i64(), last.as_i64())
     {
@@ -148,10 +149,12 @@ pub(super) fn apply(
             (Some(version), _) => {
                 let span = node.span.clone();
                 node.rename_keys(|name| {
-                    let rendered = name
-                        .contains("{{")
-                        .then(|| jinja::render_deferred(environment, name, &span, &variables));
-                    version.substitute(rendered.and_then(Result::ok).as_deref().unwrap_or(name))
+                    let rendered = if name.contains("{{") {
+                        jinja::render_deferred(environment, name, &span, &variables).ok()
+                    } else {
+                        None
+                    };
+                    version.substitute(rendered.as_deref().unwrap_or(name))
                 });
             }
             (None, _) => {}

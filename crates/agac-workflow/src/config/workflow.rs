@@ -59,39 +59,14 @@ pub fn load_workflow(
     let workflow_dir = findings.ok_or_report(project.find_workflow(name))?;
     let path = findings.ok_or_report(find_workflow_file(project, workflow_dir))?;
     let prompts = Arc::new(PromptStore::new(project, workflow_dir));
-    let mut is_well_formed = true;
-    let mut read = |path: &Path, shape, label| {
-        let file = findings.ok_or_report(project.read_file(path))?;
-        let node = jinja::load(project, &file, &prompts, findings);
-        let mut node = findings.ok_or_report(node)?;
-        let is_empty = node.is_null();
-        is_well_formed &= check_shape(&mut node, shape, label, findings);
-        (is_empty || node.is_map()).then_some(node)
-    };
-    let project_yaml =
-        project.config_file().map(|path| read(&path, &keys::PROJECT_SHAPE, "the project file"));
-    let (file, builder) = if workflow_dir.is_builder() {
-        let mut builder = findings.ok_or_report(BuilderWorkflow::import(project, &path))?;
-        let mut options = builder.options();
-        is_well_formed &=
-            check_shape(&mut options, &keys::WORKFLOW_SHAPE, "a workflow's options", findings);
-        (options, Some(builder))
-    } else {
-        (read(&path, &keys::WORKFLOW_SHAPE, "the workflow file")?, None)
-    };
-    let project_yaml = project_yaml.unwrap_or_else(|| Some(YamlNode::empty_map(&file.span)))?;
-
+    let WorkflowFiles { project_yaml, file, builder, is_well_formed } =
+        read_files(project, workflow_dir, &path, &prompts, findings)?;
     check_top_level_keys(&project_yaml, &file, name, findings);
     let defaults = ActionDefaults::new(&project_yaml, &file);
     let mut workflow = WorkflowConfig {
         name: name.to_owned(),
         description: file.string_at("description").unwrap_or_default(),
-        about: WorkflowMetadata {
-            version: file.string_at("version"),
-            author: file.string_at("author"),
-            repository: file.string_at("repository"),
-            license: file.string_at("license"),
-        },
+        about: read_metadata(&file),
         state: file.get("state").and_then(|state| state.to_json().as_object().cloned()),
         root: project.root.clone(),
         io_dir: workflow_dir.io_dir.clone(),
@@ -112,6 +87,7 @@ pub fn load_workflow(
         disabled_names: Vec::new(),
         is_complete: true,
     };
+    // Reading the actions borrows the workflow's functions, so the actions are set afterwards.
     let upstream_actions = upstream::read_actions(&file, project, findings);
     let assets = AssetLoader::new(project, workflow_dir, &project_yaml);
     let functions = &workflow.functions;
@@ -145,6 +121,63 @@ pub fn load_workflow(
         findings.push(no_actions_error(&file, workflow_dir));
     }
     Some(workflow)
+}
+
+/// The project file and a workflow's own, parsed and checked against the tables of keys.
+struct WorkflowFiles<'a> {
+    project_yaml: YamlNode,
+    /// The workflow's YAML file, or the options of a TypeScript workflow.
+    file: YamlNode,
+    /// The imported workflow, if it is written in TypeScript.
+    builder: Option<BuilderWorkflow<'a>>,
+    /// False if either file has errors.
+    is_well_formed: bool,
+}
+
+/// Reads the project file, and the workflow's file at `path`.
+fn read_files<'a>(
+    project: &'a Project,
+    workflow_dir: &WorkflowDir,
+    path: &Path,
+    prompts: &Arc<PromptStore>,
+    findings: &mut Findings,
+) -> Option<WorkflowFiles<'a>> {
+    let mut is_well_formed = true;
+    let mut read_yaml = |path: &Path, shape, label| {
+        let file = findings.ok_or_report(project.read_file(path))?;
+        let node = jinja::load(project, &file, prompts, findings);
+        let mut node = findings.ok_or_report(node)?;
+        let is_empty = node.is_null();
+        is_well_formed &= check_shape(&mut node, shape, label, findings);
+        (is_empty || node.is_map()).then_some(node)
+    };
+    // An unreadable project file ends the loading only below, so that both files' errors are shown.
+    let project_yaml = project
+        .config_file()
+        .map(|path| read_yaml(&path, &keys::PROJECT_SHAPE, "the project file"));
+    let (file, builder) = if workflow_dir.is_builder() {
+        let mut builder = findings.ok_or_report(BuilderWorkflow::import(project, path))?;
+        let mut options = builder.options();
+        is_well_formed &=
+            check_shape(&mut options, &keys::WORKFLOW_SHAPE, "a workflow's options", findings);
+        (options, Some(builder))
+    } else {
+        (read_yaml(path, &keys::WORKFLOW_SHAPE, "the workflow file")?, None)
+    };
+    let project_yaml = match project_yaml {
+        Some(parsed) => parsed?,
+        None => YamlNode::empty_map(&file.span),
+    };
+    Some(WorkflowFiles { project_yaml, file, builder, is_well_formed })
+}
+
+fn read_metadata(file: &YamlNode) -> WorkflowMetadata {
+    WorkflowMetadata {
+        version: file.string_at("version"),
+        author: file.string_at("author"),
+        repository: file.string_at("repository"),
+        license: file.string_at("license"),
+    }
 }
 
 /// Checks the keys of the project file and the workflow file that belong to no action.
@@ -201,8 +234,8 @@ fn tool_folders(
 
 fn find_workflow_file(project: &Project, workflow_dir: &WorkflowDir) -> Result<PathBuf, Finding> {
     workflow_dir.definition_file().ok_or_else(|| {
-        let (folder, name) =
-            (project.display_path(&workflow_dir.dir.join("agent_config")), &workflow_dir.name);
+        let folder = project.display_path(&workflow_dir.dir.join("agent_config"));
+        let name = &workflow_dir.name;
         Code::UnknownWorkflow
             .error_without_span(format!("{folder}/{name}.yml does not exist"))
             .with_hint_text("a workflow's file is named after the folder that holds agent_config/")

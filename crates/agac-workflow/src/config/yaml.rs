@@ -186,12 +186,16 @@ impl YamlReader<'_> {
         match &node.kind {
             YamlKind::Text(text) => self.copied_values += text.len() / TEXT_BYTES_PER_VALUE,
             YamlKind::List(items) => {
-                items.iter().try_for_each(|item| self.count_copy(item, depth + 1, at))?;
+                for item in items {
+                    self.count_copy(item, depth + 1, at)?;
+                }
             }
-            _ => node.entries().try_for_each(|(name, entry)| {
-                self.copied_values += name.len() / TEXT_BYTES_PER_VALUE;
-                self.count_copy(&entry.value, depth + 1, at)
-            })?,
+            _ => {
+                for (name, entry) in node.entries() {
+                    self.copied_values += name.len() / TEXT_BYTES_PER_VALUE;
+                    self.count_copy(&entry.value, depth + 1, at)?;
+                }
+            }
         }
         if self.copied_values > MAX_COPIED_VALUES {
             return Err(Code::Limit
@@ -290,7 +294,7 @@ fn parse_number(text: &str) -> Option<Number> {
         }
         let first = first.parse::<u64>().ok()?;
         let total = rest.split(':').try_fold(first, |total, part| {
-            let part = part.parse::<u64>().ok().filter(|n| *n < 60 && part.len() <= 2)?;
+            let part = part.parse::<u64>().ok().filter(|digit| *digit < 60 && part.len() <= 2)?;
             total.checked_mul(60)?.checked_add(part)
         });
         total?.to_string()

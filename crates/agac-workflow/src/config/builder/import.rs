@@ -189,7 +189,9 @@ impl CallSiteResolver<'_> {
         let found = self.files.entry(file.clone()).or_insert_with(read).as_ref();
         let span = found.and_then(|FileWithLineOffsets { file, line_offsets }| {
             let start = *line_offsets.get(line.checked_sub(1)?)?;
-            let start = start + file.text[start..].char_indices().nth(column.checked_sub(1)?)?.0;
+            let (column_offset, _) =
+                file.text[start..].char_indices().nth(column.checked_sub(1)?)?;
+            let start = start + column_offset;
             let length = file.text[start..].find(|c: char| !c.is_alphanumeric()).unwrap_or(0);
             Some(Span::new(file, start..start + length.max(1)))
         });

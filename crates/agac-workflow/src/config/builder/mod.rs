@@ -120,7 +120,8 @@ impl BuilderExpander<'_, '_> {
         edges
     }
 
-    /// Returns whether a step or a subgraph can be added as `name`. A name that is taken is reported.
+    /// Returns whether a step or a subgraph can be added as `name`. A name that is taken is
+    /// reported.
     fn check_can_add(&mut self, name: &SpannedText, edges: &BuilderEdges) -> bool {
         let findings = &mut *self.action_list.reader.findings;
         !self.action_list.is_over_limit

@@ -206,9 +206,13 @@ impl ActionReader<'_> {
             }
             _ => None,
         };
+        // `retry` asks again with no feedback.
+        let rule_failure_prompt = match block.lowercase_at("repair").as_deref() {
+            Some("retry") => None,
+            _ => Some(RepairTemplate::standard()),
+        };
         Some(RepairPolicy {
-            rule_failure_prompt: (block.lowercase_at("repair").as_deref() != Some("retry"))
-                .then(RepairTemplate::standard),
+            rule_failure_prompt,
             structure_failure_prompt,
             max_iterations: block
                 .number_at("max_iterations")

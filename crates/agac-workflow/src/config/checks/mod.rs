@@ -34,6 +34,7 @@ impl ChecksConfig {
 }
 
 impl ActionReader<'_> {
+    /// Reads the checks that suit this kind of action. Only models and tools have any.
     pub(super) fn read_checks(
         &mut self,
         layers: &SettingLayers,
@@ -43,7 +44,7 @@ impl ActionReader<'_> {
         match work {
             WorkConfig::Llm(_) => {
                 let expect = self.read_expect(layers, action, work);
-                // With `expect` and no `reprompt` block, the repairs of `expect` do all the asking again.
+                // With `expect` and no `reprompt` block, only `expect` asks the model again.
                 let has_reprompt = layers.merged.get("reprompt").is_some_and(YamlNode::is_map);
                 let reprompt = if expect.is_none() || has_reprompt {
                     Some(self.read_reprompt(layers.merged))
@@ -53,8 +54,8 @@ impl ActionReader<'_> {
                 ChecksConfig { reprompt, expect }
             }
             WorkConfig::Tool(_) | WorkConfig::Mcp(_) => {
-                if let Some(entry) =
-                    layers.own.entry("reprompt").filter(|entry| entry.value.is_map())
+                if let Some(entry) = layers.own.entry("reprompt")
+                    && entry.value.is_map()
                 {
                     let message = "a tool is never asked again, so `reprompt` does nothing here";
                     let hint = "to test its output, write `expect` with rules";

@@ -21,6 +21,11 @@ impl ActionReader<'_> {
         let asks_once = block.is_none()
             && (on_mismatch != OnMismatch::Reprompt || action.flag_at("reprompt") == Some(false));
         let validation = block.and_then(|block| block.text_at("validation"));
+        let critique_from_attempt = if is_on("use_llm_critique") {
+            Some(count_or("critique_after_attempt", DEFAULT_CRITIQUE_AFTER_ATTEMPT))
+        } else {
+            None
+        };
         RepromptPolicy {
             max_attempts: if asks_once {
                 1
@@ -35,8 +40,7 @@ impl ActionReader<'_> {
             on_mismatch,
             on_exhausted: block.map(read_on_exhausted),
             reflect: is_on("use_self_reflection"),
-            critique_from_attempt: is_on("use_llm_critique")
-                .then(|| count_or("critique_after_attempt", DEFAULT_CRITIQUE_AFTER_ATTEMPT)),
+            critique_from_attempt,
         }
     }
 }

@@ -30,27 +30,29 @@ impl FlowLinker<'_, '_> {
             .collect();
         for ((included, instance), aliases) in self.instances.iter().zip(instances).zip(aliases) {
             self.check_shadowed_names(included);
-            let instance = Arc::new(BranchInstance { aliases, ..instance });
-            let has_unbound_input =
-                instance.aliases.values().any(|alias| matches!(alias, BranchAlias::Unbound));
-            for action in &mut self.action_list.actions[included.members.clone()] {
-                action.flow.branch_instance = Some(instance.clone());
-                action.is_well_formed &= !has_unbound_input;
-                for dependency in std::mem::take(&mut action.dependencies) {
-                    let Some(alias) = instance.aliases.get(&dependency.value) else {
-                        action.is_well_formed = false;
-                        if self.action_list.is_complete {
-                            self.action_list.reader.findings.push(
-                                instance.unknown_name_error(&dependency.value, &dependency.span),
-                            );
-                        }
-                        continue;
-                    };
-                    if let Some(target) = alias.target() {
-                        action
-                            .dependencies
-                            .push(SpannedText { value: target.into(), span: dependency.span });
+            self.bind_members(included, &Arc::new(BranchInstance { aliases, ..instance }));
+        }
+    }
+
+    /// Attaches `instance` to each action of one copy, and resolves the action's dependencies.
+    fn bind_members(&mut self, included: &IncludedBranch, instance: &Arc<BranchInstance>) {
+        let has_unbound_input =
+            instance.aliases.values().any(|alias| matches!(alias, BranchAlias::Unbound));
+        let findings = &mut *self.action_list.reader.findings;
+        for action in &mut self.action_list.actions[included.members.clone()] {
+            action.flow.branch_instance = Some(instance.clone());
+            action.is_well_formed &= !has_unbound_input;
+            for SpannedText { value: short_name, span } in std::mem::take(&mut action.dependencies)
+            {
+                let Some(alias) = instance.aliases.get(&short_name) else {
+                    action.is_well_formed = false;
+                    if self.action_list.is_complete {
+                        findings.push(instance.unknown_name_error(&short_name, &span));
                     }
+                    continue;
+                };
+                if let Some(target) = alias.target() {
+                    action.dependencies.push(SpannedText { value: target.into(), span });
                 }
             }
         }

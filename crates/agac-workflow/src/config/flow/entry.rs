@@ -30,14 +30,14 @@ impl FlowEntry {
         if !check_shape(&mut node, shape, &format!("this `{}`", kind.key()), findings) {
             return None;
         }
-        let key_span = item.entries().find(|(key, _)| *key == kind.key())?.1.key_span.clone();
+        let (_, kind_entry) = item.entries().find(|(key, _)| *key == kind.key())?;
         let Map(tables) = shape else { return None };
         let missing: Vec<_> = (tables.iter().copied().flatten())
             .filter(|key| required.contains(&key.name) && node.get(key.name).is_none())
             .collect();
         for KeySpec { name, description, .. } in &missing {
             let finding = Code::MissingKey
-                .error_at(&key_span, format!("this `{}` has no `{name}`", kind.key()));
+                .error_at(&kind_entry.key_span, format!("this `{}` has no `{name}`", kind.key()));
             findings.push(finding.with_hint(format!("`{name}` is {description}")));
         }
         if !missing.is_empty() {

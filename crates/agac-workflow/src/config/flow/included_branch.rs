@@ -14,11 +14,13 @@ pub(super) struct IncludedBranch {
     /// The name that `as` or the loop gives this copy, or else the branch's own.
     pub(super) name: SpannedText,
     pub(super) branch: Rc<BranchFile>,
+    /// The text that is put before each action's name. It is empty for an `include` with no `as`.
     pub(super) prefix: String,
     /// The indexes of its actions in the action list.
     pub(super) members: Range<usize>,
     /// The members that depend on no other member.
     pub(super) first_members: Vec<usize>,
+    /// The name of the loop, if this copy is one of its rounds.
     pub(super) loop_name: Option<String>,
     /// The short names of its actions and of their versions.
     pub(super) short_names: Vec<String>,

@@ -65,7 +65,8 @@ fn replaced_server_settings(
         "vendor_params" => !has_key(change, key),
         _ => false,
     });
-    // An address with no vendor beside it is refused on another vendor, and not passed over.
+    // The block gets the inherited vendor, so that its settings are known to be for that one. An
+    // address is left without a vendor, so that it is refused on another vendor and not ignored.
     if action.get("model_vendor").or(action.get("base_url")).is_none()
         && let Some(vendor) = defaults.entry("model_vendor")
     {

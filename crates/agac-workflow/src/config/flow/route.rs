@@ -83,7 +83,10 @@ fn producing_action(on: &SpannedText) -> Result<Option<SpannedText>, Finding> {
             .error_at(&on.span, "`on` takes one field of an action, of the input or of the state")
             .with_hint_text("write one such as `sort.aisle` or `source.country`"));
     }
-    Ok((path[0] != "source").then(|| SpannedText { value: path[0].into(), span: on.span.clone() }))
+    if path[0] == "source" {
+        return Ok(None);
+    }
+    Ok(Some(SpannedText { value: path[0].into(), span: on.span.clone() }))
 }
 
 /// Checks that a case's name is text that a field could be matched against.

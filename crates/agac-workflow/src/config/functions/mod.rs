@@ -273,7 +273,8 @@ impl FunctionCatalog {
     fn load_module(&self, path: &Path) -> Option<Rc<PythonModule>> {
         let read = || {
             let bytes = std::fs::read(path).ok()?;
-            let text = encoding_rs::UTF_8.decode(&bytes).0.into_owned();
+            let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
+            let text = text.into_owned();
             let outline = outline::parse_outline(&text);
             let file = Arc::new(SourceFile { path: display_path(&self.root, path), text });
             Some(Rc::new(PythonModule {

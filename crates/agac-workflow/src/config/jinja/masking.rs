@@ -9,12 +9,11 @@ use agac_base::diagnostic::{Finding, SourceFile, Span};
 use minijinja::value::ValueKind;
 use minijinja::{Error, ErrorKind, Value};
 
-use super::tags;
-use super::tags::{JinjaNames, JinjaScan, JinjaTag};
+use super::tags::{self, JinjaNames, JinjaScan, JinjaTag};
 use crate::config::files::display_path;
 use crate::config::project::Project;
 
-// Noncharacters, which Unicode sets aside for a program's own use.
+// The markers are noncharacters, which Unicode sets aside for a program's own use.
 pub(super) const MARKER_START: char = '\u{fdd0}';
 const MARKER_END: char = '\u{fdd1}';
 

@@ -40,23 +40,8 @@ pub(super) fn find_prompt_regions(text: &str) -> Vec<PromptRegion> {
             before_key.len()
         };
         let start = text.len() - value.len();
-        let mut lines = value.split_inclusive('\n');
-        let mut end = start + lines.next().map_or(0, str::len);
-        let mut reached = end;
-        let mut indent = None;
-        for line in lines {
-            reached += line.len();
-            let content = line.trim();
-            let depth = line.len() - line.trim_start().len();
-            if content.is_empty() || (depth <= key_indent && content.starts_with("{%")) {
-                continue;
-            }
-            if depth <= key_indent {
-                break;
-            }
-            indent.get_or_insert(depth);
-            end = reached;
-        }
+        let (length, indent) = measure_value(value, key_indent);
+        let mut end = start + length;
         let quote = value.trim_start().chars().next().filter(|c| matches!(c, '"' | '\''));
         if is_in_braces && let Some(quote) = quote {
             end = start + quoted_length(&text[start..end], quote);
@@ -71,6 +56,30 @@ pub(super) fn find_prompt_regions(text: &str) -> Vec<PromptRegion> {
         });
     }
     regions
+}
+
+/// Measures the value that `rest` starts with, which goes on while its lines are indented more
+/// than its key. Returns its length, and the indentation of its first line below the key.
+fn measure_value(rest: &str, key_indent: usize) -> (usize, Option<usize>) {
+    let mut lines = rest.split_inclusive('\n');
+    let mut length = lines.next().map_or(0, str::len);
+    let mut scanned = length;
+    let mut value_indent = None;
+    for line in lines {
+        scanned += line.len();
+        let content = line.trim();
+        let indent = line.len() - line.trim_start().len();
+        // A `{% %}` tag may stand at the margin in the middle of a prompt.
+        if content.is_empty() || (indent <= key_indent && content.starts_with("{%")) {
+            continue;
+        }
+        if indent <= key_indent {
+            break;
+        }
+        value_indent.get_or_insert(indent);
+        length = scanned;
+    }
+    (length, value_indent)
 }
 
 /// Returns the length of a quoted value in a `{ }` map: up to the quote that is followed by the

@@ -146,8 +146,9 @@ impl TagScanner<'_> {
         self.names.global.contains(name) || (!is_in_macro && self.names.outer.contains(name))
     }
 
-    /// Opens, continues or closes a block for the next tag, and returns whether the tag is deferred.
-    /// `must_wait` says whether it would be on its own; a block's tags are deferred together.
+    /// Opens, continues or closes a block for the next tag, and returns whether the tag is
+    /// deferred. `must_wait` says whether it would be on its own; a block's tags are deferred
+    /// together.
     fn track_blocks(&mut self, parts: JinjaTagParts, must_wait: bool) -> bool {
         let is_in_block = self.blocks.len() > 1;
         match parts.keyword.as_str() {

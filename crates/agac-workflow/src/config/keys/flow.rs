@@ -44,6 +44,7 @@ const JOIN_SHAPE: ValueShape = Map(&[&[
     key("of", List(&Text), "a list of the last action of each case"),
 ]]);
 
+/// A kind of item of `actions:` that is not an action, but says how records move.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(in crate::config) enum FlowEntryKind {
     Loop,
@@ -99,6 +100,7 @@ pub(super) fn all_entry_keys() -> [FlowEntryKeys; 4] {
     FlowEntryKind::ALL.map(FlowEntryKind::keys)
 }
 
+/// The keys of a file in `branches/`.
 pub(in crate::config) const BRANCH_FILE_SHAPE: ValueShape = Map(&[&[
     key("branch", Text, "the branch's name"),
     key("description", Text, "free text"),

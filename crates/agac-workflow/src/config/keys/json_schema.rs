@@ -74,11 +74,15 @@ impl ConfigFileKind {
         } else {
             let mut item = json!({"allOf": [definition_ref("action")], "required": ["name"]});
             if self == Self::Workflow {
-                // The first of these keys that an item has decides its kind, so its test is outermost.
+                // The first matching key decides an item's kind, so its test is outermost.
                 for FlowEntryKeys { name, shape, required } in all_entry_keys().into_iter().rev() {
                     definitions[name] = object_schema(shape, DefaultsKeys::Referenced);
                     definitions[name]["required"] = required.into();
-                    item = json!({"if": {"required": [name]}, "then": definition_ref(name), "else": item});
+                    item = json!({
+                        "if": {"required": [name]},
+                        "then": definition_ref(name),
+                        "else": item,
+                    });
                 }
             }
             definitions["action"] = object_schema(&ACTION_SHAPE, DefaultsKeys::Referenced);
@@ -97,7 +101,9 @@ fn definition_ref(name: &str) -> Value {
 }
 
 fn extend_schema(schema: &mut Value, more: Value) {
-    if let (Some(schema), Value::Object(more)) = (schema.as_object_mut(), more) {
+    if let Some(schema) = schema.as_object_mut()
+        && let Value::Object(more) = more
+    {
         schema.extend(more);
     }
 }

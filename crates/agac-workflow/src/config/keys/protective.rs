@@ -5,7 +5,8 @@
 use super::spec::{IGNORED_DESCRIPTION, KeySpec};
 use crate::config::yaml_node::YamlNode;
 
-/// The keys that hold data back or say where it goes. They are refused wherever they have no effect.
+/// The keys that hold data back or say where it goes. They are refused wherever they have no
+/// effect.
 const PROTECTIVE_KEYS: [&str; 20] = [
     "api_key",
     "base_url",

@@ -98,6 +98,7 @@ impl ModelInheritance<'_> {
         }
     }
 
+    /// Returns whether a layer's `api_key` was written for the action's vendor.
     fn is_api_key_applicable(&self, index: usize) -> bool {
         let action_vendor = Vendor::parse(&self.vendor);
         let variable = self.key_variable_at(index);
@@ -247,12 +248,18 @@ impl ModelInheritance<'_> {
                 .is_some_and(|layer_vendor| Some(layer_vendor) == Vendor::parse(&self.vendor))
     }
 
+    /// Returns whether an address or parameters that were written for `layer_vendor` suit the
+    /// action's.
     fn is_compatible_vendor(&self, layer_vendor: &str) -> bool {
-        let vendors = Vendor::parse(layer_vendor).zip(Vendor::parse(&self.vendor));
-        layer_vendor == self.vendor
-            || vendors.is_some_and(|(layer_vendor, action_vendor)| {
+        if layer_vendor == self.vendor {
+            return true;
+        }
+        match (Vendor::parse(layer_vendor), Vendor::parse(&self.vendor)) {
+            (Some(layer_vendor), Some(action_vendor)) => {
                 layer_vendor.is_compatible_with(action_vendor)
-            })
+            }
+            _ => false,
+        }
     }
 
     /// Returns the place of an inherited key, if nothing says which vendor it is for.
@@ -388,10 +395,11 @@ fn names_other_vendor(variable: &str, action_vendor: Option<Vendor>) -> bool {
 
 /// Returns the stronger entry. If both are maps, it also gets the keys that only the weaker has.
 fn merge_entries(mut weaker: YamlEntry, mut stronger: YamlEntry) -> YamlEntry {
-    if let (Some(earlier), Some(later)) = (weaker.value.entries_mut(), stronger.value.entries_mut())
+    if let Some(weaker_entries) = weaker.value.entries_mut()
+        && let Some(stronger_entries) = stronger.value.entries_mut()
     {
-        earlier.extend(std::mem::take(later));
-        std::mem::swap(earlier, later);
+        weaker_entries.extend(std::mem::take(stronger_entries));
+        std::mem::swap(weaker_entries, stronger_entries);
     }
     stronger
 }

@@ -190,7 +190,7 @@ fn read_assertions(
         (RecordAssertionConfig::Equals(read_expected_value(key, node)), node.span.clone())
     };
     let text_assertions = |key: &str, assertion: fn(String) -> RecordAssertionConfig| {
-        node.texts_at(key).into_iter().map(move |text| (assertion(text.value), text.span));
+        node.texts_at(key).into_iter().map(move |text| (assertion(text.value), text.span))
     };
     let mut assertions = Vec::new();
     if node.string().is_some() {
@@ -204,7 +204,7 @@ fn read_assertions(
                 for text in node.texts_at(key) {
                     match Expr::parse(&text.value) {
                         Ok(condition) => {
-                            assertions.push((RecordAssertionConfig::Holds(condition), text.span))
+                            assertions.push((RecordAssertionConfig::Holds(condition), text.span));
                         }
                         Err(error) => {
                             has_errors = true;

@@ -17,6 +17,7 @@ use crate::plan::{FaultChance, InjectedErrorKind, MockBehavior, ScriptedOutput};
 
 const ERROR_KIND_NAMES: [&str; 7] =
     ["rate_limit", "timeout", "server_error", "refusal", "truncated", "empty", "invalid_json"];
+/// The kind that each of [`ERROR_KIND_NAMES`] stands for, in the same order.
 const ERROR_KINDS: [InjectedErrorKind; 7] = {
     use InjectedErrorKind::{
         Empty, InvalidJson, RateLimit, Refusal, ServerError, Timeout, Truncated,
