@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use super::args::parse_workflow_name;
 use super::print::{buffered_stdout, print, print_json, print_notice, print_stderr};
 use agac_base::text::{escape_controls, truncate_chars};
-use agac_engine::api::results::{StoredResults, not_run_note};
+use agac_engine::api::results::{DEFAULT_PAGE_SIZE, StoredResults, not_run_note};
 use agac_engine::api::{ApiNotice, ProjectApi};
 use agac_engine::output::RunReport;
 use agac_engine::output::describe::labelled_lines;
@@ -38,7 +38,7 @@ pub(super) struct PreviewArgs {
     #[arg(short = 'a', long, visible_short_alias = 'A')]
     action: Option<String>,
     /// Most records to show
-    #[arg(short = 'n', long, value_name = "N", default_value_t = 10)]
+    #[arg(short = 'n', long, value_name = "N", default_value_t = DEFAULT_PAGE_SIZE)]
     #[arg(value_parser = RangedU64ValueParser::<usize>::new().range(1..))]
     limit: usize,
     /// Records to pass over first

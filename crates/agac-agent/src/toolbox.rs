@@ -9,6 +9,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use tokio_util::sync::CancellationToken;
 
+use crate::project_commands::ProjectCommands;
 use crate::read_scope::ReadScope;
 use crate::secret_mask::SecretMask;
 use crate::user_settings::{UserRole, UserSettings};
@@ -45,12 +46,6 @@ pub struct Toolbox {
     pub write_paths: Vec<String>,
     /// Cancelling this ends running commands and remote work.
     pub stop: CancellationToken,
-}
-
-/// What the `workflow` and `results` tools need of the engine.
-pub trait ProjectCommands: Send + Sync {
-    /// The id of a stepped run. With no `id`, it is that of the active run.
-    fn find_run(&self, id: Option<&str>) -> Result<String>;
 }
 
 /// What a person is asked to allow, once.

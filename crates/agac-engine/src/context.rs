@@ -7,12 +7,11 @@ use std::sync::Arc;
 
 use anyhow::Result;
 
-use crate::stepping::SteppedRuns;
 use crate::workers::isolation::Isolation;
 use crate::workers::node::{self, NodeWorker};
 use crate::workers::transpile;
 use agac_agent::user_settings::{TOOL_NAMES, UserSettings};
-use agac_agent::{AgentLibrary, LibraryKind, ProjectCommands};
+use agac_agent::{AgentLibrary, LibraryKind};
 use agac_base::digest::DigestBuilder;
 use agac_base::environment::Environment;
 use agac_workflow::compile::SandboxOptions;
@@ -168,11 +167,5 @@ fn library_kind(kind: AgentDocumentKind) -> LibraryKind {
     match kind {
         AgentDocumentKind::Soul => LibraryKind::Soul,
         AgentDocumentKind::Skill => LibraryKind::Skill,
-    }
-}
-
-impl ProjectCommands for ProjectContext {
-    fn find_run(&self, id: Option<&str>) -> Result<String> {
-        Ok(SteppedRuns::new(self.root()).find(id)?.id)
     }
 }

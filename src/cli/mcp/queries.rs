@@ -2,13 +2,11 @@
 //!
 //! A call's arguments have been checked against its tool's schema, so a required one is there.
 
-use std::io::Write;
 use std::sync::Arc;
 
 use agac_base::error::UserError;
 use agac_engine::api::results::{
     ChangeCounts, DispositionFilter, ExportFormat, RecordIdPrefix, RecordQuery, UsageQuery,
-    not_run_note,
 };
 use agac_engine::api::{
     ApiNotice, CappedOutput, FindingsPlace, ProjectApi, ValidationRequest, inspect,
@@ -20,9 +18,6 @@ use anyhow::{Result, ensure};
 use uuid::Uuid;
 
 use super::arguments::ToolArguments;
-
-/// The number of records that `preview` gives by default.
-const DEFAULT_PAGE_SIZE: usize = 10;
 
 /// What a query is given.
 pub(super) struct QueryCall<'a> {
@@ -87,19 +82,9 @@ pub(super) fn status(call: QueryCall) -> Result<()> {
 }
 
 pub(super) fn preview(QueryCall { api, arguments, out }: QueryCall) -> Result<()> {
-    let workflow = arguments.workflow();
-    if !api.store_location(&workflow)?.exists() {
-        api.notify(ApiNotice::Note(not_run_note(&workflow)));
-        return Ok(writeln!(out, "[]")?);
-    }
     let offset = arguments.count("offset").unwrap_or(0);
-    let limit = arguments.count("limit").unwrap_or(DEFAULT_PAGE_SIZE);
-    let page = api.results(&workflow)?.page(arguments.required("action"), offset, limit)?;
-    if let Some(note) = page.next_page_note() {
-        api.notify(ApiNotice::Note(note));
-    }
-    serde_json::to_writer(&mut *out, &page.envelopes())?;
-    Ok(writeln!(out)?)
+    let action = arguments.required("action");
+    api.write_record_page(&arguments.workflow(), action, offset, arguments.count("limit"), out)
 }
 
 pub(super) fn records(call: QueryCall) -> Result<()> {

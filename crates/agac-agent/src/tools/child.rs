@@ -109,17 +109,22 @@ impl HeadTailBuffer {
 
     fn into_masked_text(mut self, toolbox: &Toolbox) -> String {
         self.head.extend(self.tail);
-        let text = toolbox.mask.apply(&String::from_utf8_lossy(&self.head));
-        if text.chars().count() > MAX_OUTPUT_CHARS
-            && let Some((head_end, _)) = text.char_indices().nth(SHOWN_CHARS_PER_END)
-            && let Some((tail_start, _)) = text.char_indices().nth_back(SHOWN_CHARS_PER_END)
-        {
-            let head = &text[..head_end];
-            let tail = &text[tail_start..];
-            return format!("{head}\n[The middle is left out.]\n{tail}");
-        }
-        text
+        mask_and_shorten(toolbox, &String::from_utf8_lossy(&self.head))
     }
+}
+
+/// Masks the keys in `text`, and leaves out its middle if it is too long for a model.
+pub(super) fn mask_and_shorten(toolbox: &Toolbox, text: &str) -> String {
+    let text = toolbox.mask.apply(text);
+    if text.chars().count() > MAX_OUTPUT_CHARS
+        && let Some((head_end, _)) = text.char_indices().nth(SHOWN_CHARS_PER_END)
+        && let Some((tail_start, _)) = text.char_indices().nth_back(SHOWN_CHARS_PER_END)
+    {
+        let head = &text[..head_end];
+        let tail = &text[tail_start..];
+        return format!("{head}\n[The middle is left out.]\n{tail}");
+    }
+    text
 }
 
 /// A process group that is killed when this is dropped. Its leader kills it if agac dies first.

@@ -1,37 +1,40 @@
-//! The tools that are agac's own commands: `workflow` and `results`. Each runs as a process, so
-//! that it sees the project as it is now and can be stopped.
+//! The tools that reach agac itself: `workflow` lists, shows and steps workflows, and `results`
+//! reads what runs have stored. A step runs as a process, so that it can be stopped.
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 use tokio::process::Command;
 
 use super::child::{self, ChildOutput};
+use crate::project_commands::{ProjectQuery, QueryAnswer, StepCommand};
+use crate::toolbox::{ApprovalRequest, Approver, Toolbox};
 use crate::user_settings::UserRole;
-use crate::{ApprovalRequest, Approver, Toolbox};
 
 const QUERY_TIMEOUT: Duration = Duration::from_secs(120);
 const STEP_TIMEOUT: Duration = Duration::from_secs(24 * 3600);
-/// In which a step that is stopped stores the calls in flight.
+/// How long a step that is stopped gets to store the calls in flight.
 const STOP_GRACE_PERIOD: Duration = Duration::from_secs(30);
+/// The exit code of a run that has paused, and so has done as it was asked.
+const PAUSED_EXIT_CODE: i32 = 4;
 
-/// A model's word goes after `=` or `--`, so that it is never taken for a flag.
-pub(super) async fn run_agac(toolbox: &Toolbox, args: &[&str]) -> Result<ChildOutput> {
-    let mut command = Command::new(std::env::current_exe()?);
-    command.args(["--quiet", "--log-format=text"]);
-    if let Some(shelf) = &toolbox.location.workflows_dir {
-        command.arg("--workflows-dir").arg(shelf);
-    }
-    let limit = if matches!(args, ["start" | "next", ..]) { STEP_TIMEOUT } else { QUERY_TIMEOUT };
-    child::run(toolbox, command.args(args), limit, STOP_GRACE_PERIOD).await
+/// Asks the engine, and masks the keys in its answer.
+pub(super) async fn query(toolbox: &Toolbox, query: ProjectQuery) -> Result<QueryAnswer> {
+    let answer = tokio::select! {
+        answer = toolbox.commands.query(query) => answer?,
+        () = tokio::time::sleep(QUERY_TIMEOUT) => {
+            bail!("it did not end within {} s", QUERY_TIMEOUT.as_secs())
+        }
+        () = toolbox.stop.cancelled() => bail!("it was stopped"),
+    };
+    Ok(QueryAnswer { text: child::mask_and_shorten(toolbox, &answer.text), ..answer })
 }
 
-async fn agac_output(toolbox: &Toolbox, args: &[&str]) -> Result<String> {
-    let ChildOutput { exit_code: code, output } = run_agac(toolbox, args).await?;
-    // A run that pauses has done as it was asked.
-    ensure!(matches!(code, Some(0 | 4)), "{}", output.trim());
-    Ok(output)
+async fn query_text(toolbox: &Toolbox, wanted: ProjectQuery) -> Result<String> {
+    let QueryAnswer { is_success, text } = query(toolbox, wanted).await?;
+    ensure!(is_success, "{}", text.trim());
+    Ok(text)
 }
 
 #[derive(Deserialize)]
@@ -54,37 +57,55 @@ enum WorkflowToolCommand {
 pub(crate) async fn run_workflow_tool(
     toolbox: &Toolbox,
     WorkflowToolArgs { command, target }: WorkflowToolArgs,
-    attendant: &impl Approver,
+    approver: &impl Approver,
 ) -> Result<String> {
-    let target = target.filter(|it| !it.is_empty());
-    let workflow = || {
+    let target = target.filter(|target| !target.is_empty());
+    let target_workflow = || {
         let name = target.as_deref().context("`target` must name a workflow")?;
         anyhow::Ok(toolbox.project().workflow(name)?.name)
     };
-    let (verb, subject, reason) = match command {
-        WorkflowToolCommand::Ls => return agac_output(toolbox, &["ls", "--json"]).await,
-        WorkflowToolCommand::Ps => return agac_output(toolbox, &["ps", "--all", "--json"]).await,
+    match command {
+        WorkflowToolCommand::Ls => query_text(toolbox, ProjectQuery::Workflows).await,
+        WorkflowToolCommand::Ps => query_text(toolbox, ProjectQuery::SteppedRuns).await,
         WorkflowToolCommand::Show => {
-            return agac_output(toolbox, &["show", "--json", "--", &workflow()?]).await;
+            query_text(toolbox, ProjectQuery::Workflow { name: target_workflow()? }).await
         }
-        WorkflowToolCommand::Start => ("start", vec!["--".into(), workflow()?], "it starts a run"),
+        WorkflowToolCommand::Start => {
+            run_step(toolbox, StepCommand::Start { workflow: target_workflow()? }, approver).await
+        }
         // The approval names the run, so another that becomes active meanwhile is not stepped.
         WorkflowToolCommand::Next => {
             let run = toolbox.commands.find_run(target.as_deref())?;
-            ("next", vec![format!("--run={run}")], "a step runs tools and may cost money")
+            run_step(toolbox, StepCommand::Next { run }, approver).await
+        }
+    }
+}
+
+async fn run_step(
+    toolbox: &Toolbox,
+    step: StepCommand,
+    approver: &impl Approver,
+) -> Result<String> {
+    let (verb, subject, reason) = match &step {
+        StepCommand::Start { workflow } => ("start", workflow.clone(), "it starts a run"),
+        StepCommand::Next { run } => {
+            ("next", format!("--run={run}"), "a step runs tools and may cost money")
         }
     };
     ensure!(toolbox.role >= UserRole::Operator, "`{verb}` needs the role `operator`");
     let approval = ApprovalRequest {
         tool: "workflow",
         reason: reason.into(),
-        command: subject.last().map(|subject| format!("agac {verb} {subject}")),
+        command: Some(format!("agac {verb} {subject}")),
         directory: Some(toolbox.location.root.display().to_string()),
         ..ApprovalRequest::default()
     };
-    toolbox.require_approval(approval, attendant).await?;
-    let args = [verb, "--json"].into_iter().chain(subject.iter().map(String::as_str));
-    agac_output(toolbox, &args.collect::<Vec<_>>()).await
+    toolbox.require_approval(approval, approver).await?;
+    let mut command = Command::from(toolbox.commands.step_process(&step)?);
+    let ChildOutput { exit_code, output } =
+        child::run(toolbox, &mut command, STEP_TIMEOUT, STOP_GRACE_PERIOD).await?;
+    ensure!(matches!(exit_code, Some(0 | PAUSED_EXIT_CODE)), "{}", output.trim());
+    Ok(output)
 }
 
 #[derive(Deserialize)]
@@ -95,7 +116,7 @@ pub(crate) struct ResultsToolArgs {
     action: Option<String>,
     record: Option<String>,
     #[serde(default)]
-    offset: u64,
+    offset: usize,
 }
 
 #[derive(Deserialize)]
@@ -108,31 +129,29 @@ enum ResultsToolCommand {
     Usage,
 }
 
-pub(crate) async fn run_results_tool(toolbox: &Toolbox, lookup: ResultsToolArgs) -> Result<String> {
-    let ResultsToolArgs { command, workflow, action, record, offset } = lookup;
+pub(crate) async fn run_results_tool(toolbox: &Toolbox, args: ResultsToolArgs) -> Result<String> {
+    let ResultsToolArgs { command, workflow, action, record, offset } = args;
     let hides_fields = toolbox.read_scope.as_ref().is_some_and(|scope| scope.hides_fields);
     ensure!(
         !hides_fields || matches!(command, ResultsToolCommand::Status | ResultsToolCommand::Usage),
         "records are closed to this action, because some of their fields are held back from it; \
          only `status` and `usage` are open"
     );
-    let action = action.filter(|it| !it.is_empty()).map(|name| format!("--action={name}"));
-    let (workflow, offset) = (format!("--workflow={workflow}"), format!("--offset={offset}"));
-    let mut args = match command {
-        ResultsToolCommand::Status => vec!["status"],
-        ResultsToolCommand::Usage => vec!["usage"],
-        ResultsToolCommand::Failures => {
-            ["dispositions", "--quarantined"].into_iter().chain(action.as_deref()).collect()
-        }
+    let action = action.filter(|name| !name.is_empty());
+    let wanted = match command {
+        ResultsToolCommand::Status => ProjectQuery::Status { workflow },
+        ResultsToolCommand::Usage => ProjectQuery::Usage { workflow },
+        ResultsToolCommand::Failures => ProjectQuery::Failures { workflow, action },
         ResultsToolCommand::Records => {
-            vec!["preview", "-f", "raw", &offset, action.as_ref().context("give an `action`")?]
+            ProjectQuery::Records { workflow, action: action.context("give an `action`")?, offset }
         }
         ResultsToolCommand::Lineage => {
-            let is_id = |id: &&str| id.chars().all(|c| c.is_ascii_hexdigit() || c == '-');
-            let record = record.as_deref().filter(is_id);
-            vec!["lineage", "--", record.context("give a `record`: the digits of a source_guid")?]
+            let is_id =
+                |id: &String| id.bytes().all(|byte| byte.is_ascii_hexdigit() || byte == b'-');
+            let record =
+                record.filter(is_id).context("give a `record`: the digits of a source_guid")?;
+            ProjectQuery::Lineage { workflow, record }
         }
     };
-    args.insert(1, &workflow);
-    agac_output(toolbox, &args).await
+    query_text(toolbox, wanted).await
 }

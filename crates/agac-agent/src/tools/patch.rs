@@ -10,9 +10,10 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 
-use super::commands::run_agac;
+use super::commands;
 use crate::confined_path::{ConfinedPath, confine_path};
 use crate::file_replacement::replace_file;
+use crate::project_commands::ProjectQuery;
 use crate::secret_mask::MASK_PLACEHOLDER;
 use crate::{ApprovalRequest, Approver, Toolbox};
 
@@ -200,17 +201,15 @@ async fn validation_report(toolbox: &Toolbox, file: &ConfinedPath) -> String {
         let config_dir = workflow.dir.join("agent_config").canonicalize();
         config_dir.is_ok_and(|dir| file.real_path.starts_with(dir))
     });
-    let owner_flag = owner.map(|workflow| format!("--agent={}", workflow.name));
-    let mut args = vec!["validate"];
-    args.extend(owner_flag.as_deref());
-    match run_agac(toolbox, &args).await {
-        Ok(result) if result.exit_code == Some(0) => {
-            format!(" The validator finds no error.\n{}", result.output)
+    let workflow = owner.map(|workflow| workflow.name.clone());
+    match commands::query(toolbox, ProjectQuery::Validation { workflow }).await {
+        Ok(result) if result.is_success => {
+            format!(" The validator finds no error.\n{}", result.text)
         }
         Ok(result) => format!(
             " The validator finds errors. You must mend those that your change caused, and \
              mention any others.\n{}",
-            result.output
+            result.text
         ),
         Err(error) => format!(" It could not be validated: {error:#}"),
     }

@@ -19,7 +19,7 @@ pub use self::dispositions::{DispositionFilter, DispositionReport, DispositionRo
 pub use self::expectations::{ExpectationReport, RuleList};
 pub use self::export::{ExportFormat, RecordExport, RecordQuery};
 pub use self::lineage::RecordIdPrefix;
-pub use self::page::RecordPage;
+pub use self::page::{DEFAULT_PAGE_SIZE, RecordPage};
 pub use self::status::StatusReport;
 pub use self::stored::{StoredResults, not_run_note};
 pub use self::usage::{UsageQuery, UsageReport};

@@ -1,11 +1,16 @@
 //! Reads one page of an action's records.
 
+use std::io::Write;
 use std::sync::Arc;
 
 use agac_store::record::{Record, RecordEnvelope};
 use anyhow::Result;
 
-use super::stored::StoredResults;
+use super::stored::{StoredResults, not_run_note};
+use crate::api::project::{ApiNotice, ProjectApi};
+
+/// The number of records on a page, unless another is asked for.
+pub const DEFAULT_PAGE_SIZE: usize = 10;
 
 pub struct RecordPage {
     pub records: Vec<Arc<Record>>,
@@ -39,5 +44,29 @@ impl StoredResults {
         let records = all.by_ref().take(limit).collect::<Result<_>>()?;
         let next_offset = all.next().map(|_| offset.saturating_add(limit));
         Ok(RecordPage { records, skipped, next_offset })
+    }
+}
+
+impl ProjectApi {
+    /// Writes a page of records as a JSON array on one line. It is empty before the first run.
+    pub fn write_record_page(
+        &self,
+        workflow: &str,
+        action: &str,
+        offset: usize,
+        limit: Option<usize>,
+        mut out: impl Write,
+    ) -> Result<()> {
+        if !self.store_location(workflow)?.exists() {
+            self.notify(ApiNotice::Note(not_run_note(workflow)));
+            return Ok(writeln!(out, "[]")?);
+        }
+        let limit = limit.unwrap_or(DEFAULT_PAGE_SIZE);
+        let page = self.results(workflow)?.page(action, offset, limit)?;
+        if let Some(note) = page.next_page_note() {
+            self.notify(ApiNotice::Note(note));
+        }
+        serde_json::to_writer(&mut out, &page.envelopes())?;
+        Ok(writeln!(out)?)
     }
 }
