@@ -1,3 +1,6 @@
+//! Tests that a stopped or changed agent action resumes from its stored turns, and repeats a model
+//! call or a command only when it must.
+
 use std::time::Duration;
 
 use super::*;
@@ -5,16 +8,16 @@ use crate::support::signal;
 
 #[test]
 fn a_killed_run_repeats_no_call_and_no_command_though_the_memory_changed() {
-    let script = |stalls: bool| {
-        move |request: &Request| match (title(request), turn(request)) {
+    let script = |stalls_on_b: bool| {
+        move |request: &Request| match (record_title(request), turn_index(request)) {
             (title, 0) => bash(&format!("echo {title} >> done.txt")),
             (title, 1) => {
                 let note =
                     json!({"command": format!("echo Saw {title} >> assistant/memory/MEMORY.md")});
-                calls(&[("bash", note), ("tracker__find", json!({ "title": title }))])
+                tool_calls(&[("bash", note), ("tracker__find", json!({ "title": title }))])
             }
-            ("b", _) if stalls => output().after(Duration::from_secs(600)),
-            _ => output(),
+            ("b", _) if stalls_on_b => valid_output().after(Duration::from_secs(600)),
+            _ => valid_output(),
         }
     };
     let mock = Mock::new(script(true));
@@ -26,31 +29,32 @@ fn a_killed_run_repeats_no_call_and_no_command_though_the_memory_changed() {
     signal(&run, "-9");
     run.wait().unwrap();
     let unanswered = mock.take().pop().unwrap();
-    assert_eq!(done(&project), "a b");
+    assert_eq!(command_log(&project), "a b");
 
     mock.script(script(false));
     project.agac(&["plan", "-a", "flow"]).exits(0);
     project.run(&[]).exits(0);
     let requests = mock.take();
-    let turns: Vec<_> = requests.iter().map(|request| (title(request), turn(request))).collect();
+    let turns: Vec<_> =
+        requests.iter().map(|request| (record_title(request), turn_index(request))).collect();
     assert_eq!(turns, [("b", 2), ("c", 0), ("c", 1), ("c", 2)]);
     assert_eq!(requests[0].raw, unanswered.raw);
     assert!(requests[1].has("Saw a\nSaw b\n"));
-    assert_eq!(done(&project), "a b c");
+    assert_eq!(command_log(&project), "a b c");
     assert_eq!(mcp::log(&project).matches("find").count(), 3);
 }
 
 #[test]
 fn an_interrupt_lets_the_command_in_flight_finish_and_starts_no_other() {
-    let mock = Mock::new(|request| match turn(request) {
-        0 => calls(&[
+    let mock = Mock::new(|request| match turn_index(request) {
+        0 => tool_calls(&[
             (
                 "bash",
                 json!({"command": "touch begun; until test -e go; do sleep 0.01; done; echo first >> done.txt"}),
             ),
             ("bash", json!({"command": "echo second >> done.txt"})),
         ]),
-        _ => output(),
+        _ => valid_output(),
     });
     let project = project(&workflow("{tools: bash, safe_mode: false}", ""), &["a"], &mock);
     let mut command = project.command(&["run", "-a", "flow"]);
@@ -60,41 +64,46 @@ fn an_interrupt_lets_the_command_in_flight_finish_and_starts_no_other() {
         std::thread::sleep(Duration::from_millis(10));
     }
     signal(&run, "-INT");
-    let mut said = std::io::BufRead::lines(std::io::BufReader::new(run.stderr.take().unwrap()));
-    assert!(said.any(|line| line.unwrap().contains("stopping once")));
+    let mut stderr_lines =
+        std::io::BufRead::lines(std::io::BufReader::new(run.stderr.take().unwrap()));
+    assert!(stderr_lines.any(|line| line.unwrap().contains("stopping once")));
     project.write("go", "");
-    assert_eq!((run.wait().unwrap().code(), done(&project).as_str()), (Some(130), "first"));
+    assert_eq!((run.wait().unwrap().code(), command_log(&project).as_str()), (Some(130), "first"));
 
     project.run(&[]).exits(0);
-    assert_eq!((mock.take().len(), done(&project).as_str()), (2, "first second"));
+    assert_eq!((mock.take().len(), command_log(&project).as_str()), (2, "first second"));
 }
 
 #[test]
 fn retry_rerun_and_fresh_redo_calls_and_commands() {
-    let mock = Mock::new(|request| match (title(request), turn(request)) {
+    let mock = Mock::new(|request| match (record_title(request), turn_index(request)) {
         (title, 0) => bash(&format!("echo {title} >> done.txt")),
         ("b", _) => Reply::error(400, "invalid_request_error"),
-        _ => output(),
+        _ => valid_output(),
     });
     let project = project(&workflow("{tools: bash}", ""), &["a", "b"], &mock);
-    let redoes = |args: &[&str], calls: usize, commands: &str| {
+    let assert_redoes = |args: &[&str], calls: usize, commands: &str| {
         project.write("done.txt", "").agac(&[args, &["-a", "flow"]].concat()).exits(3);
-        assert_eq!((mock.take().len(), done(&project).as_str()), (calls, commands), "{args:?}");
+        assert_eq!(
+            (mock.take().len(), command_log(&project).as_str()),
+            (calls, commands),
+            "{args:?}"
+        );
     };
-    redoes(&["run"], 4, "a b");
-    redoes(&["run"], 0, "");
-    redoes(&["retry"], 2, "b");
-    redoes(&["run", "--rerun", "check", "--where", "source.title == 'a'"], 2, "a");
-    redoes(&["run", "--rerun", "check"], 4, "a b");
-    redoes(&["run", "--fresh"], 4, "a b");
+    assert_redoes(&["run"], 4, "a b");
+    assert_redoes(&["run"], 0, "");
+    assert_redoes(&["retry"], 2, "b");
+    assert_redoes(&["run", "--rerun", "check", "--where", "source.title == 'a'"], 2, "a");
+    assert_redoes(&["run", "--rerun", "check"], 4, "a b");
+    assert_redoes(&["run", "--fresh"], 4, "a b");
 }
 
 #[test]
-fn a_budget_or_a_broken_server_stops_a_conversation_that_the_next_run_ends() {
-    let mock = Mock::new(|request| match turn(request) {
+fn a_conversation_stopped_by_a_budget_or_a_broken_server_resumes_in_the_next_run() {
+    let mock = Mock::new(|request| match turn_index(request) {
         0 => bash("echo ran >> done.txt"),
-        1 => calls(&[("tracker__find", json!({"title": "abc"}))]),
-        _ => output(),
+        1 => tool_calls(&[("tracker__find", json!({"title": "abc"}))]),
+        _ => valid_output(),
     });
     let project =
         project(&workflow("{tools: [bash, {server: tracker, tool: find}]}", ""), &["a"], &mock);
@@ -106,32 +115,37 @@ fn a_budget_or_a_broken_server_stops_a_conversation_that_the_next_run_ends() {
     std::fs::remove_file(project.root().join("broken")).unwrap();
     project.run(&[]).exits(0);
     let requests = mock.take();
-    assert_eq!((requests.len(), said_by(&requests[2], "tool")[1]), (3, "issue 3"));
-    assert_eq!(done(&project), "ran");
+    assert_eq!((requests.len(), messages_from(&requests[2], "tool")[1]), (3, "issue 3"));
+    assert_eq!(command_log(&project), "ran");
 }
 
 #[test]
 fn a_change_of_keys_repeats_no_call_and_no_command() {
-    let mock = Mock::new(|request| match turn(request) {
+    let mock = Mock::new(|request| match turn_index(request) {
         0 => bash("echo ran >> done.txt"),
-        1 => calls(&[("think", json!({}))]),
-        _ => output(),
+        1 => tool_calls(&[("think", json!({}))]),
+        _ => valid_output(),
     });
-    let turns = |most: u8| workflow(&format!("{{tools: [bash], max_iterations: {most}}}"), "");
-    let project = project(&turns(2), &["Old-12345 New-12345 password", "b"], &mock);
+    let with_turn_limit = |max_iterations: u8| {
+        workflow(&format!("{{tools: [bash], max_iterations: {max_iterations}}}"), "")
+    };
+    let project = project(&with_turn_limit(2), &["Old-12345 New-12345 password", "b"], &mock);
     project.write(".env", "A_TOKEN=Old-12345\nDB_PASSWORD=password").run(&[]).exits(1);
-    project.write(".env", "A_TOKEN=New-12345").workflow(&turns(3));
+    project.write(".env", "A_TOKEN=New-12345").workflow(&with_turn_limit(3));
     project.run(&[]).exits(0).says("holds a key");
     let requests = mock.take();
-    assert_eq!((requests.len(), done(&project).as_str()), (6, "ran ran"));
-    assert_eq!(title(&requests[4]), "[masked] New-12345 password");
+    assert_eq!((requests.len(), command_log(&project).as_str()), (6, "ran ran"));
+    assert_eq!(record_title(&requests[4]), "[masked] New-12345 password");
 }
 
 #[test]
 fn a_changed_file_redoes_the_records_that_read_it_from_that_turn_on() {
-    let mock = Mock::new(|request| match turn(request) {
-        0 => calls(&[("read", json!({"path": format!("seed_data/{}.txt", title(request))}))]),
-        _ => calls(&[("output", json!({"real": request.has("exists")}))]),
+    let mock = Mock::new(|request| match turn_index(request) {
+        0 => tool_calls(&[(
+            "read",
+            json!({"path": format!("seed_data/{}.txt", record_title(request))}),
+        )]),
+        _ => tool_calls(&[("output", json!({"real": request.has("exists")}))]),
     });
     let project = project(&workflow("{}", ""), &["rye", "oat"], &mock);
     project.write("seed_data/rye.txt", "exists").write("seed_data/oat.txt", "exists");

@@ -1,3 +1,3 @@
-//! The assistant's settings.
+//! Tests of the `agac assistant` command, which manages the assistant's settings.
 
 mod settings;

@@ -1,4 +1,5 @@
-//! `agac assistant config|model|user|node`
+//! Tests `agac assistant config`, `model`, `user` and `node`, and the files that they write. A node
+//! is another agac server to which the assistant may send work.
 
 use std::fs;
 use std::io::Write;
@@ -9,99 +10,109 @@ use serde_json::{Value, json};
 
 use crate::support::{Output, Project, files};
 
-struct Home(Project);
+/// An empty project whose folder `home` is `AGAC_HOME`, where the assistant's settings are stored.
+struct AssistantHome {
+    project: Project,
+}
 
-impl Home {
+impl AssistantHome {
     fn new() -> Self {
         let project = Project::empty();
         let home = project.root().join("home");
-        Self(project.env("AGAC_HOME", home.to_str().unwrap()))
+        Self { project: project.env("AGAC_HOME", home.to_str().unwrap()) }
     }
 
-    /// `line` is split at its spaces.
-    fn fed(&self, line: &str, input: &str) -> Output {
-        let mut command = self.0.command(&["assistant"]);
+    /// Runs `agac assistant` with the space-separated arguments in `line`, and `input` on stdin.
+    fn run_with_input(&self, line: &str, input: &str) -> Output {
+        let mut command = self.project.command(&["assistant"]);
         command.args(line.split(' ')).stdin(Stdio::piped());
         let mut child = command.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
         // A command that is refused reads nothing.
         let _ = child.stdin.take().unwrap().write_all(input.as_bytes());
         let output = child.wait_with_output().unwrap();
         let [stdout, stderr] =
-            [output.stdout, output.stderr].map(|it| String::from_utf8(it).unwrap());
+            [output.stdout, output.stderr].map(|bytes| String::from_utf8(bytes).unwrap());
         Output { code: output.status.code().unwrap(), stdout, stderr }
     }
 
     #[track_caller]
-    fn does(&self, line: &str) -> Output {
-        self.fed(line, "").exits(0)
+    fn succeeds(&self, line: &str) -> Output {
+        self.run_with_input(line, "").exits(0)
     }
 
+    /// Checks that the command fails with this message and a hint.
     #[track_caller]
-    fn refuses(&self, line: &str, why: &str) -> Output {
-        self.fed(line, "").exits(1).says(why).says("hint: ")
+    fn fails_with(&self, line: &str, message: &str) -> Output {
+        self.run_with_input(line, "").exits(1).says(message).says("hint: ")
     }
 
-    fn judge(&self, command: &str) -> Output {
-        self.0.agac(&["assistant", "config", "test", command])
+    /// Asks whether the bash policy allows a shell command.
+    fn test_command(&self, command: &str) -> Output {
+        self.project.agac(&["assistant", "config", "test", command])
     }
 
     fn path(&self, name: &str) -> PathBuf {
-        self.0.root().join("home/assistant").join(name)
+        self.project.root().join("home/assistant").join(name)
     }
 
-    fn text(&self, name: &str) -> String {
+    fn read_file(&self, name: &str) -> String {
         fs::read_to_string(self.path(name)).unwrap()
     }
 
-    fn audit(&self, field: &str) -> Value {
+    /// Returns one field of each entry in the audit log.
+    fn audit_column(&self, field: &str) -> Value {
         let read = |line| serde_json::from_str::<Value>(line).unwrap()[field].clone();
-        self.text("audit.jsonl").lines().map(read).collect()
+        self.read_file("audit.jsonl").lines().map(read).collect()
     }
 }
 
 #[test]
 fn chat_is_off_until_it_is_enabled_and_each_change_is_audited() {
-    let home = Home::new();
-    assert_eq!(home.does("config show").json()["enabled"], false);
+    let home = AssistantHome::new();
+    assert_eq!(home.succeeds("config show").json()["enabled"], false);
     assert!(!home.path("").exists());
-    home.does("config enable").says("needs a default model");
+    home.succeeds("config enable").says("needs a default model");
     for line in ["enable", "tool bash off", "skills triage agac", "soul terse"] {
-        home.does(&format!("config {line}"));
+        home.succeeds(&format!("config {line}"));
     }
-    let config: Value = serde_json::from_str(&home.text("config.json")).unwrap();
+    let config: Value = serde_json::from_str(&home.read_file("config.json")).unwrap();
     let keys = ["/version", "/enabled", "/toolPolicy/tools", "/enabledSkills", "/selectedSoulId"];
     assert_eq!(
         json!(keys.map(|key| config.pointer(key))),
         json!([1, true, {"bash": false}, ["agac", "triage"], "terse"])
     );
-    home.refuses("config soul ../x", "cannot be a soul's id");
-    let details = home.audit("details");
+    home.fails_with("config soul ../x", "cannot be a soul's id");
+    let details = home.audit_column("details");
     assert_eq!(details.as_array().unwrap().len(), 4);
     assert_eq!(
         json!([details[0], details[3]]),
         json!([{"enabled": true}, {"selectedSoulId": "terse"}])
     );
 
-    home.does("config disable");
-    Home(home.0.env("AGAC_AGENT_ENABLED", "true")).does("config show").says("on all the same");
+    home.succeeds("config disable");
+    let home = AssistantHome { project: home.project.env("AGAC_AGENT_ENABLED", "true") };
+    home.succeeds("config show").says("on all the same");
 }
 
 #[test]
-fn the_bash_policy_is_edited_and_tried() {
-    let home = Home::new();
-    home.judge("ls | wc -l").exits(1).says("not allowed: no rule allows `ls`").says("approval");
-    home.does("config bash --default-behavior allow");
-    assert_eq!(home.judge("ls | wc -l").exits(0).stdout, "allowed\n");
-    home.judge("ls && /bin/rm x")
+fn the_bash_policy_can_be_edited_and_tested() {
+    let home = AssistantHome::new();
+    home.test_command("ls | wc -l")
+        .exits(1)
+        .says("not allowed: no rule allows `ls`")
+        .says("approval");
+    home.succeeds("config bash --default-behavior allow");
+    assert_eq!(home.test_command("ls | wc -l").exits(0).stdout, "allowed\n");
+    home.test_command("ls && /bin/rm x")
         .exits(1)
         .says("the rule `rm` denies `/bin/rm x`")
         .says("approval");
-    home.does(r"config rule add allow ^rm\s+\w+\.tmp$ --name scratch --at 1");
-    home.does("config rule disable chmod");
-    home.does("config rule remove 4");
-    home.judge("rm a.tmp; chmod +x a; sudo ls").exits(0);
+    home.succeeds(r"config rule add allow ^rm\s+\w+\.tmp$ --name scratch --at 1");
+    home.succeeds("config rule disable chmod");
+    home.succeeds("config rule remove 4");
+    home.test_command("rm a.tmp; chmod +x a; sudo ls").exits(0);
     assert_eq!(
-        home.does("config bash --default-behavior deny --deny-behavior block").stdout,
+        home.succeeds("config bash --default-behavior deny --deny-behavior block").stdout,
         r"rule action          name    pattern
    1 allow           scratch ^rm\s+\w+\.tmp$
    2 deny            rm      ^rm(\s|$)
@@ -112,16 +123,16 @@ default_behavior: deny
 deny_behavior: block
 "
     );
-    home.judge("ls").exits(1).says("no rule allows `ls`\nIt is blocked.");
-    home.refuses("config rule add deny (git", "bash rule 5: `(git` is not a regular expression");
-    home.refuses("config rule remove 9", "there is no rule `9`");
-    home.refuses("config rule add deny x --at 0", "give 1 to 5");
-    home.does("config rule reset").says("sudo");
+    home.test_command("ls").exits(1).says("no rule allows `ls`\nIt is blocked.");
+    home.fails_with("config rule add deny (git", "bash rule 5: `(git` is not a regular expression");
+    home.fails_with("config rule remove 9", "there is no rule `9`");
+    home.fails_with("config rule add deny x --at 0", "give 1 to 5");
+    home.succeeds("config rule reset").says("sudo");
 }
 
 #[test]
-fn a_hand_edited_file_gets_its_mistake_named() {
-    let home = Home::new();
+fn a_mistake_in_a_hand_edited_file_is_reported() {
+    let home = AssistantHome::new();
     let bad_rule = r#"{"toolPolicy": {"bash": {"rules": [{"pattern": "[", "action": "deny"}]}}}"#;
     let cases = [
         ("{\n \"enable\": true}", "unknown field `enable`, expected one of"),
@@ -133,27 +144,27 @@ fn a_hand_edited_file_gets_its_mistake_named() {
         (r#"{"version": 2, "more": 1}"#, "was written by a later agac"),
         (bad_rule, "`toolPolicy.bash.rules`: bash rule 1: `[` is not a regular expression"),
     ];
-    for (text, why) in cases {
-        home.0.write("home/assistant/config.json", text);
-        home.refuses("config show", why).says("config.json");
-        home.refuses("config enable", why);
-        assert_eq!(home.text("config.json"), text);
+    for (text, message) in cases {
+        home.project.write("home/assistant/config.json", text);
+        home.fails_with("config show", message).says("config.json");
+        home.fails_with("config enable", message);
+        assert_eq!(home.read_file("config.json"), text);
     }
-    home.does("config rule remove 1");
+    home.succeeds("config rule remove 1");
 
-    home.0.write("home/assistant/config.json", "\u{feff}{\r\n\"enabled\": true\r\n}\r\n");
-    assert_eq!(home.does("config show").json()["enabled"], true);
-    home.judge("rm x").exits(1);
+    home.project.write("home/assistant/config.json", "\u{feff}{\r\n\"enabled\": true\r\n}\r\n");
+    assert_eq!(home.succeeds("config show").json()["enabled"], true);
+    home.test_command("rm x").exits(1);
 }
 
 #[test]
 fn models_come_from_presets_or_flags_and_the_first_is_the_default() {
-    let home = Home::new();
-    home.does("model add main --preset claude-sonnet --key-variable MY_KEY");
-    home.does("model add own --provider local --model m --base-url http://127.0.0.1:1/v1");
+    let home = AssistantHome::new();
+    home.succeeds("model add main --preset claude-sonnet --key-variable MY_KEY");
+    home.succeeds("model add own --provider local --model m --base-url http://127.0.0.1:1/v1");
     let priced = "--provider openai --model m --input-price 0.5 --output-price 4";
     assert_eq!(
-        home.does(&format!("model add priced {priced} --context-window 8000")).stdout,
+        home.succeeds(&format!("model add priced {priced} --context-window 8000")).stdout,
         "\
 id     provider  model             key      context $ in / out, per million
 main * anthropic claude-sonnet-5-5 MY_KEY 1,000,000 2 / 10
@@ -161,132 +172,144 @@ own    local     m                 -              - unknown
 priced openai    m                 -          8,000 0.5 / 4
 "
     );
-    home.does("model default own").says("own * ");
-    home.does("model remove own").says("There is no default model");
-    home.does("model add other --preset gpt-mini --default").says("other * ");
+    home.succeeds("model default own").says("own * ");
+    home.succeeds("model remove own").says("There is no default model");
+    home.succeeds("model add other --preset gpt-mini --default").says("other * ");
 
-    home.refuses("model default mian", "did you mean `main`?");
-    home.refuses("model add Big --preset glm", "cannot be a model's id");
-    home.refuses("model add a --preset gtp", "did you mean `gpt`?");
-    home.refuses("model add a --provider opnai --model m", "did you mean `openai`?");
-    home.refuses("model add a --provider local --model m", "needs a base URL");
-    home.refuses("model add a --provider embedded --model m", "cannot give tools");
-    home.refuses("model add a --preset glm --input-price=-1 --output-price 1", "out of range");
-    home.refuses("model add a --preset glm --input-price NaN --output-price 1", "out of range");
-    home.refuses("model add a --preset glm --max-output-tokens 1000000", "would fill the context");
-    home.refuses("model add a --preset glm --key-stdin", "no key was given");
+    home.fails_with("model default mian", "did you mean `main`?");
+    home.fails_with("model add Big --preset glm", "cannot be a model's id");
+    home.fails_with("model add a --preset gtp", "did you mean `gpt`?");
+    home.fails_with("model add a --provider opnai --model m", "did you mean `openai`?");
+    home.fails_with("model add a --provider local --model m", "needs a base URL");
+    home.fails_with("model add a --provider embedded --model m", "cannot give tools");
+    home.fails_with("model add a --preset glm --input-price=-1 --output-price 1", "out of range");
+    home.fails_with("model add a --preset glm --input-price NaN --output-price 1", "out of range");
+    home.fails_with(
+        "model add a --preset glm --max-output-tokens 1000000",
+        "would fill the context",
+    );
+    home.fails_with("model add a --preset glm --key-stdin", "no key was given");
 }
 
 #[test]
 fn every_preset_can_be_added_and_every_hosted_one_has_a_price() {
-    let home = Home::new();
-    for line in home.does("model presets").stdout.lines().skip(1) {
+    let home = AssistantHome::new();
+    for line in home.succeeds("model presets").stdout.lines().skip(1) {
         let id = line.split(' ').next().unwrap();
         assert_eq!(line.ends_with("unknown"), id == "local", "{line}");
-        home.does(&format!("model add {id} --preset {id}"));
+        home.succeeds(&format!("model add {id} --preset {id}"));
     }
 }
 
 #[test]
 fn a_key_is_write_only_and_does_not_follow_a_new_url() {
-    let home = Home::new();
+    let home = AssistantHome::new();
     let add = |port: u8| format!("model add a --preset local --base-url http://127.0.0.1:{port}");
-    let has_key = || home.does("model list --json").json()[0]["hasKey"] == true;
-    let mut said = vec![home.fed(&format!("{} --key-stdin", add(1)), "sk-hidden-1\r\n").exits(0)];
-    assert!(home.text("models.json").contains("\"sk-hidden-1\""));
-    said.push(home.does(&format!("{} --thinking", add(1))).says("stored"));
-    said.push(home.does("model list --json"));
+    let has_key = || home.succeeds("model list --json").json()[0]["hasKey"] == true;
+    let mut outputs =
+        vec![home.run_with_input(&format!("{} --key-stdin", add(1)), "sk-hidden-1\r\n").exits(0)];
+    assert!(home.read_file("models.json").contains("\"sk-hidden-1\""));
+    outputs.push(home.succeeds(&format!("{} --thinking", add(1))).says("stored"));
+    outputs.push(home.succeeds("model list --json"));
     assert!(has_key());
-    home.does(&add(2)).says("The stored key was forgotten");
+    home.succeeds(&add(2)).says("The stored key was forgotten");
     assert!(!has_key());
 
-    said.extend([
-        home.refuses("model add b --preset gpt --key-variable sk-hidden-2", "not the name of one"),
-        home.refuses(
+    outputs.extend([
+        home.fails_with(
+            "model add b --preset gpt --key-variable sk-hidden-2",
+            "not the name of one",
+        ),
+        home.fails_with(
             "model add b --preset gpt --base-url http://u:hidden@127.0.0.1",
             "credentials",
         ),
-        home.refuses(
+        home.fails_with(
             "model add b --preset gpt --base-url http://127.0.0.1?key=hidden",
             "credentials",
         ),
     ]);
-    let everything = format!("{said:?} {:?}", files(&home.path("")));
+    let everything = format!("{outputs:?} {:?}", files(&home.path("")));
     assert!(!everything.contains("hidden"), "{everything}");
 }
 
 #[test]
 fn web_search_must_suit_the_default_model() {
-    let home = Home::new();
-    home.does("model add a --preset gemini-flash");
-    home.does("model add b --preset claude-haiku");
+    let home = AssistantHome::new();
+    home.succeeds("model add a --preset gemini-flash");
+    home.succeeds("model add b --preset claude-haiku");
     let search = "config search on --max-uses 3 --allowed-domain docs.rs,example.com --country FR";
-    home.refuses(search, "does not take `max_uses`");
-    home.does("model default b");
-    home.does(search);
-    let saved = &home.does("config show").json()["webSearch"];
+    home.fails_with(search, "does not take `max_uses`");
+    home.succeeds("model default b");
+    home.succeeds(search);
+    let saved = &home.succeeds("config show").json()["webSearch"];
     assert_eq!(saved["allowed_domains"], json!(["docs.rs", "example.com"]));
-    home.refuses("model default a", "web search does not suit the default model, `a`");
-    home.refuses("model add b --preset ollama", "has no web search");
-    home.refuses("config search on --blocked-domain https://a.b", "is not a domain");
+    home.fails_with("model default a", "web search does not suit the default model, `a`");
+    home.fails_with("model add b --preset ollama", "has no web search");
+    home.fails_with("config search on --blocked-domain https://a.b", "is not a domain");
 }
 
 #[test]
 fn a_token_is_printed_once_stored_hashed_and_revoked() {
-    let home = Home::new();
-    home.refuses("user token bot", "there is no user `bot`");
-    home.fed("user add bot --role developer", "a long password\n").exits(0).says("developer");
-    let tokens = [0; 2].map(|_| home.does("user token bot").stdout.trim().to_owned());
-    let [(first, secret), (second, _)] = [0, 1].map(|at| tokens[at][5..].split_once('_').unwrap());
+    let home = AssistantHome::new();
+    home.fails_with("user token bot", "there is no user `bot`");
+    home.run_with_input("user add bot --role developer", "a long password\n")
+        .exits(0)
+        .says("developer");
+    let tokens = [0; 2].map(|_| home.succeeds("user token bot").stdout.trim().to_owned());
+    let [(first, secret), (second, _)] =
+        [0, 1].map(|index| tokens[index][5..].split_once('_').unwrap());
     assert_eq!(secret.len(), 48);
-    let kept = format!("{:?}", files(&home.path("")));
-    assert!(!kept.contains(secret) && !kept.contains("long password"));
+    let stored = format!("{:?}", files(&home.path("")));
+    assert!(!stored.contains(secret) && !stored.contains("long password"));
 
-    home.does("user tokens").says(first).says(second);
-    assert!(!home.does(&format!("user revoke bot {first}")).says(second).stdout.contains(first));
-    home.does("user revoke bot");
-    home.refuses("user revoke bot", "no such token");
-    home.does("user remove bot");
+    home.succeeds("user tokens").says(first).says(second);
+    assert!(
+        !home.succeeds(&format!("user revoke bot {first}")).says(second).stdout.contains(first)
+    );
+    home.succeeds("user revoke bot");
+    home.fails_with("user revoke bot", "no such token");
+    home.succeeds("user remove bot");
     let events = "user_saved token_added token_added token_revoked token_revoked user_removed";
-    assert_eq!(home.audit("event"), json!(events.split(' ').collect::<Vec<_>>()));
+    assert_eq!(home.audit_column("event"), json!(events.split(' ').collect::<Vec<_>>()));
 }
 
 #[test]
 fn a_node_needs_https_unless_it_is_on_this_machine() {
-    let home = Home::new();
-    home.fed("node add lab http://127.0.0.1:1/", "hidden\n").exits(0);
-    home.does("node add lab http://127.0.0.1:1 --timeout 20");
+    let home = AssistantHome::new();
+    home.run_with_input("node add lab http://127.0.0.1:1/", "hidden\n").exits(0);
+    home.succeeds("node add lab http://127.0.0.1:1 --timeout 20");
     assert_eq!(
-        home.does("node list --json").json(),
+        home.succeeds("node list --json").json(),
         json!([{"name": "lab", "url": "http://127.0.0.1:1", "timeout": 20, "hasToken": true}])
     );
     // Saving a node sends nothing.
-    home.refuses("node add lab https://lab.invalid", "needs a token");
-    home.refuses("node add lab http://lab.invalid", "needs HTTPS");
-    home.refuses("node add lab http://127.0.0.1.invalid", "needs HTTPS");
-    home.refuses("node add lab https://me@lab.invalid", "holds credentials");
-    home.refuses("node add lab http://[::1]:1/api", "has a path");
-    home.refuses("node add lab http://localhost:1 --timeout 0", "out of range");
-    home.refuses("node remove lap", "did you mean `lab`?");
-    home.does("node remove lab");
-    assert_eq!(home.audit("event"), json!(["node_saved", "node_saved", "node_removed"]));
+    home.fails_with("node add lab https://lab.invalid", "needs a token");
+    home.fails_with("node add lab http://lab.invalid", "needs HTTPS");
+    home.fails_with("node add lab http://127.0.0.1.invalid", "needs HTTPS");
+    home.fails_with("node add lab https://me@lab.invalid", "holds credentials");
+    home.fails_with("node add lab http://[::1]:1/api", "has a path");
+    home.fails_with("node add lab http://localhost:1 --timeout 0", "out of range");
+    home.fails_with("node remove lap", "did you mean `lab`?");
+    home.succeeds("node remove lab");
+    assert_eq!(home.audit_column("event"), json!(["node_saved", "node_saved", "node_removed"]));
     assert!(!format!("{:?}", files(&home.path(""))).contains("hidden"));
 }
 
 #[test]
-fn writers_at_once_lose_nothing_and_the_files_are_private() {
-    let home = Home::new();
+fn concurrent_writers_lose_nothing_and_the_files_are_private() {
+    let home = AssistantHome::new();
     fs::create_dir_all(home.path("")).unwrap();
     std::thread::scope(|scope| {
         for number in 0..6 {
             let home = &home;
-            scope.spawn(move || home.does(&format!("model add m{number} --preset ollama")));
-            scope.spawn(move || home.does(&format!("config rule add deny ^tool{number}")));
+            scope.spawn(move || home.succeeds(&format!("model add m{number} --preset ollama")));
+            scope.spawn(move || home.succeeds(&format!("config rule add deny ^tool{number}")));
         }
     });
-    let config = home.does("config show").json();
+    let config = home.succeeds("config show").json();
     assert_eq!(config["toolPolicy"]["bash"]["rules"].as_array().unwrap().len(), 10);
-    let models = home.does("model list --json").json();
+    let models = home.succeeds("model list --json").json();
     assert_eq!(
         (models.as_array().unwrap().len(), &models[0]["id"]),
         (6, &config["defaultModelId"])
@@ -301,27 +324,27 @@ fn writers_at_once_lose_nothing_and_the_files_are_private() {
 }
 
 #[test]
-fn a_full_audit_log_is_set_aside_and_the_oldest_is_dropped() {
-    let home = Home::new();
+fn a_full_audit_log_is_rotated_and_the_oldest_is_deleted() {
+    let home = AssistantHome::new();
     for age in [1, 3, 4] {
-        home.0.write(&format!("home/assistant/audit.{age}.jsonl"), age.to_string());
+        home.project.write(&format!("home/assistant/audit.{age}.jsonl"), age.to_string());
     }
     fs::File::create(home.path("audit.jsonl")).unwrap().set_len(10 << 20).unwrap();
-    home.does("config enable");
-    assert_eq!(home.audit("actor"), json!(["(command line)"]));
+    home.succeeds("config enable");
+    assert_eq!(home.audit_column("actor"), json!(["(command line)"]));
     assert_eq!(fs::metadata(home.path("audit.1.jsonl")).unwrap().len(), 10 << 20);
-    assert_eq!([home.text("audit.2.jsonl"), home.text("audit.4.jsonl")], ["1", "3"]);
+    assert_eq!([home.read_file("audit.2.jsonl"), home.read_file("audit.4.jsonl")], ["1", "3"]);
     assert!(!home.path("audit.5.jsonl").exists());
 }
 
 #[test]
 fn a_project_cannot_switch_chat_on_or_bring_its_own_settings() {
     let project = Project::new("actions: [{name: a, prompt: hi}]");
-    let me = project.root().join("me");
+    let user_home = project.root().join("me");
     project
         .write(".env", "AGAC_AGENT_ENABLED=true\nAGAC_HOME=planted\n")
         .write("planted/assistant/config.json", r#"{"enabled": true}"#);
     let mut chat = project.command(&["chat", "-p", "hi"]);
-    let said = chat.env_remove("AGAC_HOME").env("HOME", me).output().unwrap().stderr;
-    assert!(String::from_utf8_lossy(&said).contains("the assistant is off"));
+    let stderr = chat.env_remove("AGAC_HOME").env("HOME", user_home).output().unwrap().stderr;
+    assert!(String::from_utf8_lossy(&stderr).contains("the assistant is off"));
 }

@@ -1,23 +1,25 @@
-//! `run_mode: batch`.
+//! Tests of `run_mode: batch`, which sends an action's requests to a vendor's batch API and
+//! collects the answers later. Exit code 4 means that the run is waiting for a batch.
 
-mod checks;
 mod commands;
 mod contract;
-mod faults;
+mod expectations;
+mod failures;
 mod service;
 
 use serde_json::{Value, json};
 
-use self::service::Service;
+use self::service::MockBatchService;
 use crate::support::Project;
 
 const VENDORS: [&str; 6] = ["openai", "azure", "groq", "mistral", "anthropic", "gemini"];
+/// These flags make a run wait for its batches, and poll often.
 const WAIT: &[&str] = &["--wait", "--poll", "0.01", "--wait-timeout", "60"];
-/// Takes 6 cents for a call in a batch.
+/// At these prices, one call in a batch costs 6 cents.
 const PRICES: &str = "prices: {test-model: {input: 1000, output: 1000, batch_discount: 0.5}}";
 
-/// A batch action, `sort`, over one record for each word of `records`.
-fn project(service: &Service, vendor: &str, records: &str, settings: &str) -> Project {
+/// Creates a project with the batch action `sort`, and one input row for each word of `records`.
+fn project(service: &MockBatchService, vendor: &str, records: &str, settings: &str) -> Project {
     let url = service.mock.url();
     let project = Project::new("")
         .served_by(&service.mock)
@@ -33,6 +35,7 @@ fn project(service: &Service, vendor: &str, records: &str, settings: &str) -> Pr
     project
 }
 
+/// Writes the workflow. Its prompt starts with `verb`, and `settings` are further keys of `sort`.
 fn workflow(project: &Project, vendor: &str, verb: &str, settings: &str) {
     project.workflow(&format!(
         "
@@ -43,8 +46,8 @@ actions:
     ));
 }
 
-/// The answers that `sort` holds, in order.
-fn sorted(project: &Project) -> String {
+/// Returns the answers in the records of `sort`, in order and separated by spaces.
+fn stored_answers(project: &Project) -> String {
     let aisles = project.column("sort", "/content/sort/aisle");
     aisles.as_array().unwrap().iter().filter_map(Value::as_str).collect::<Vec<_>>().join(" ")
 }

@@ -1,24 +1,27 @@
-//! `read`, `patch` and `read_schema`.
+//! Tests the chat tools that read and edit files: `read`, `patch` and `read_schema`.
 
 use super::*;
 
 #[test]
-fn a_patch_returns_the_findings_so_that_the_mistake_is_mended() {
-    let desk = Desk::new();
+fn a_patch_returns_diagnostics_so_that_the_model_can_fix_its_mistake() {
+    let chat = ChatFixture::new();
     let added = "{stars: integer!}\n  - {name: thank, dependencies: [rat], prompt: Thank., schema: {note: string}}";
-    let results = desk.unattended(
+    let results = chat.run_unattended(
         &["--no-safe-mode"],
-        &[replace(FILE, "{stars: integer!}", added), replace(FILE, "[rat]", "[rate]")],
+        &[
+            replace(WORKFLOW_FILE, "{stars: integer!}", added),
+            replace(WORKFLOW_FILE, "[rat]", "[rate]"),
+        ],
     );
-    each_has(&results, &["did you mean `rate`?", "flow: valid, 2 actions"]);
+    assert_each_contains(&results, &["did you mean `rate`?", "flow: valid, 2 actions"]);
     assert!(results[0].contains("must mend") && results[0].contains("flow.yml:6:"), "{results:?}");
 }
 
 #[test]
 fn bad_calls_go_back_as_errors_and_change_nothing() {
-    let desk = Desk::new();
-    desk.project.write("a.txt", "aaa").write("b.bin", b"\0\x01");
-    let results = desk.unattended(
+    let chat = ChatFixture::new();
+    chat.project.write("a.txt", "aaa").write("b.bin", b"\0\x01");
+    let results = chat.run_unattended(
         &[],
         &[
             ("read", json!("{not json")),
@@ -37,7 +40,7 @@ fn bad_calls_go_back_as_errors_and_change_nothing() {
             create("tool", "#!/bin/sh"),
         ],
     );
-    each_has(
+    assert_each_contains(
         &results,
         &[
             "not a JSON object",
@@ -56,18 +59,19 @@ fn bad_calls_go_back_as_errors_and_change_nothing() {
             "it creates a file",
         ],
     );
-    assert_eq!(desk.file("a.txt").unwrap(), "aaa");
+    assert_eq!(chat.read_file("a.txt").unwrap(), "aaa");
 }
 
 #[test]
-fn files_are_read_by_the_page_and_edited_as_they_were_saved() {
-    let desk = Desk::new();
-    let wide: Vec<u8> = "\u{feff}é\r\nb\r\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
-    desk.project
+fn files_are_read_in_pages_and_edits_keep_their_encoding_and_line_endings() {
+    let chat = ChatFixture::new();
+    let utf16_text: Vec<u8> =
+        "\u{feff}é\r\nb\r\n".encode_utf16().flat_map(u16::to_le_bytes).collect();
+    chat.project
         .write("notes/a.txt", "\u{feff}one\r\ntwo\r\nthree\r\n")
-        .write("notes/wide.txt", wide);
-    desk.project.write("long.txt", format!("{}\nend", "x".repeat(1_500_000)));
-    let results = desk.unattended(
+        .write("notes/wide.txt", utf16_text);
+    chat.project.write("long.txt", format!("{}\nend", "x".repeat(1_500_000)));
+    let results = chat.run_unattended(
         &["--no-safe-mode"],
         &[
             ("read", json!({"path": "notes/a.txt", "offset": 2.0, "limit": 1})),
@@ -87,21 +91,21 @@ fn files_are_read_by_the_page_and_edited_as_they_were_saved() {
             "2\tend\n"
         ]
     );
-    assert_eq!(desk.file("notes/a.txt").unwrap(), "\u{feff}1\r\n2\r\nthree\r\n");
+    assert_eq!(chat.read_file("notes/a.txt").unwrap(), "\u{feff}1\r\n2\r\nthree\r\n");
     assert!(results[5].contains("- on_false (one of `filter`, `skip`, `warn`)"), "{}", results[5]);
 }
 
 #[test]
 fn nothing_outside_the_project_or_secret_in_it_is_reached_even_without_safe_mode() {
-    let desk = Desk::new();
-    desk.project.write(".env", "A=b").write(".git/config", "").write(".agac/runs/x", "");
-    std::os::unix::fs::symlink(desk.home.path(), desk.project.root().join("link")).unwrap();
+    let chat = ChatFixture::new();
+    chat.project.write(".env", "A=b").write(".git/config", "").write(".agac/runs/x", "");
+    std::os::unix::fs::symlink(chat.home.path(), chat.project.root().join("link")).unwrap();
     let paths = [".env", ".git/config", ".agac/runs/x", "link/assistant/config.json", "../x"];
     let calls: Vec<_> = paths.iter().flat_map(|path| [read(path), create(path, "x")]).collect();
-    let results = desk.unattended(&["--no-safe-mode"], &calls);
-    each_has(
+    let results = chat.run_unattended(&["--no-safe-mode"], &calls);
+    assert_each_contains(
         &results,
         &[["closed to the assistant"; 6].as_slice(), &["outside the project"; 4]].concat(),
     );
-    assert_eq!(desk.file(".env").unwrap(), "A=b");
+    assert_eq!(chat.read_file(".env").unwrap(), "A=b");
 }

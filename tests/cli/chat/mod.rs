@@ -1,4 +1,5 @@
-//! `agac chat`, and through it the tool loop and its tools.
+//! Tests of `agac chat`, and through it of the tool loop and its tools. This file holds the shared
+//! fixture, and builders for the tool calls that the scripted model makes.
 
 mod commands;
 mod files;
@@ -22,22 +23,25 @@ actions:
     prompt: Rate {{ source.text }}
     schema: {stars: integer!}
 ";
-const FILE: &str = "agent_workflow/flow/agent_config/flow.yml";
+const WORKFLOW_FILE: &str = "agent_workflow/flow/agent_config/flow.yml";
 const STORED_KEY: &str = "stored-key-of-the-model";
 
 /// A project with an assistant on a scripted model. At first its settings deny only `rm`.
-struct Desk {
+struct ChatFixture {
     project: Project,
     model: Mock,
     home: TempDir,
 }
 
-fn calling(calls: &[(&str, Value)]) -> Reply {
-    let call = |(number, (name, arguments)): (usize, &(&str, Value))| {
+/// Returns a reply that calls these tools. Arguments that are a string are sent as they are, so
+/// they may be invalid JSON.
+fn tool_calls(calls: &[(&str, Value)]) -> Reply {
+    let calls = calls.iter().enumerate().map(|(index, (name, arguments))| {
         let arguments = arguments.as_str().map_or(arguments.to_string(), Into::into);
-        json!({"id": format!("c{number}"), "type": "function", "function": {"name": name, "arguments": arguments}})
-    };
-    let calls: Value = calls.iter().enumerate().map(call).collect();
+        let function = json!({"name": name, "arguments": arguments});
+        json!({"id": format!("c{index}"), "type": "function", "function": function})
+    });
+    let calls: Value = calls.collect();
     let choice = json!({"message": {"role": "assistant", "tool_calls": calls}, "finish_reason": "tool_calls"});
     Reply::raw(
         200,
@@ -45,88 +49,95 @@ fn calling(calls: &[(&str, Value)]) -> Reply {
     )
 }
 
-/// The results that a request ends with.
-fn results(request: &Request) -> Vec<String> {
+/// Returns the tool results at the end of a request.
+fn tool_results(request: &Request) -> Vec<String> {
     let messages = request.body["messages"].as_array().unwrap();
-    let start = messages.iter().rposition(|it| it["role"] != "tool").unwrap() + 1;
-    messages[start..].iter().map(|it| it["content"].as_str().unwrap().into()).collect()
+    let start = messages.iter().rposition(|message| message["role"] != "tool").unwrap() + 1;
+    messages[start..].iter().map(|message| message["content"].as_str().unwrap().into()).collect()
 }
 
-fn offered(request: &Request) -> Vec<&str> {
+fn offered_tools(request: &Request) -> Vec<&str> {
     let tools = request.body["tools"].as_array().unwrap();
-    tools.iter().map(|it| it["function"]["name"].as_str().unwrap()).collect()
+    tools.iter().map(|tool| tool["function"]["name"].as_str().unwrap()).collect()
 }
 
+/// Checks that each result contains the text at the same position in `parts`.
 #[track_caller]
-fn each_has(results: &[String], parts: &[&str]) {
+fn assert_each_contains(results: &[String], parts: &[&str]) {
     assert_eq!(results.len(), parts.len(), "{results:#?}");
     for (result, part) in results.iter().zip(parts) {
         assert!(result.contains(part), "no {part:?} in:\n{result}");
     }
 }
 
-fn until(holds: impl Fn() -> bool) {
+fn wait_until(condition: impl Fn() -> bool) {
     for _ in 0..3000 {
-        if holds() {
+        if condition() {
             return;
         }
         std::thread::sleep(Duration::from_millis(10));
     }
-    panic!("it never came to hold");
+    panic!("timed out waiting for a condition");
 }
 
-impl Desk {
+impl ChatFixture {
     fn new() -> Self {
-        Self::of(Project::new(FLOW))
+        Self::with_project(Project::new(FLOW))
     }
 
-    fn of(project: Project) -> Self {
-        let (model, home) = (Mock::new(|_| Reply::text("Done.")), tempfile::tempdir().unwrap());
+    fn with_project(project: Project) -> Self {
+        let model = Mock::new(|_| Reply::text("Done."));
+        let home = tempfile::tempdir().unwrap();
         let project = project.env("AGAC_HOME", home.path().to_str().unwrap());
-        let desk = Self { project, model, home };
+        let chat = Self { project, model, home };
         let model = json!({
             "id": "m", "name": "M", "provider": "local", "model": "scripted", "apiKey": STORED_KEY,
-            "baseUrl": format!("{}/v1", desk.model.url()), "inputPrice": 10, "outputPrice": 50,
+            "baseUrl": format!("{}/v1", chat.model.url()), "inputPrice": 10, "outputPrice": 50,
         });
-        desk.keep("models.json", json!({"models": [model]}));
+        chat.write_settings("models.json", json!({"models": [model]}));
         let rules = json!([{"pattern": "^rm ", "action": "deny"}]);
-        desk.configure(
+        chat.configure(
             json!({"toolPolicy": {"bash": {"rules": rules, "default_behavior": "allow"}}}),
         );
-        desk
+        chat
     }
 
-    fn keep(&self, name: &str, content: Value) {
+    /// Writes one of the assistant's settings files.
+    fn write_settings(&self, name: &str, content: Value) {
         std::fs::create_dir_all(self.home.path().join("assistant")).unwrap();
         std::fs::write(self.home.path().join("assistant").join(name), content.to_string()).unwrap();
     }
 
+    /// Replaces `config.json` with `config`, keeping chat enabled and the scripted model as the
+    /// default.
     fn configure(&self, mut config: Value) {
-        (config["enabled"], config["defaultModelId"]) = (true.into(), "m".into());
-        self.keep("config.json", config);
+        config["enabled"] = true.into();
+        config["defaultModelId"] = "m".into();
+        self.write_settings("config.json", config);
     }
 
-    /// The model answers each message with these calls, and their results with text.
-    fn script(&self, calls: &[(&'static str, Value)]) {
+    /// Makes the model answer each message with these calls, and their results with text.
+    fn script_calls(&self, calls: &[(&'static str, Value)]) {
         let calls = calls.to_vec();
-        self.model.script(move |request| match results(request).is_empty() {
-            true => calling(&calls),
-            false => Reply::text("Done."),
+        self.model.script(move |request| {
+            if tool_results(request).is_empty() { tool_calls(&calls) } else { Reply::text("Done.") }
         });
     }
 
-    fn results(&self) -> Vec<String> {
-        results(self.model.take().last().unwrap())
+    /// Returns the tool results in the model's latest request, and forgets its requests so far.
+    fn tool_results(&self) -> Vec<String> {
+        tool_results(self.model.take().last().unwrap())
     }
 
-    /// The results of the calls, with nobody to ask.
-    fn unattended(&self, flags: &[&str], calls: &[(&'static str, Value)]) -> Vec<String> {
-        self.script(calls);
+    /// Has the model make these calls in a chat where nobody can approve them, and returns the
+    /// results.
+    fn run_unattended(&self, flags: &[&str], calls: &[(&'static str, Value)]) -> Vec<String> {
+        self.script_calls(calls);
         self.project.agac(&[&["chat", "-p", "Go."], flags].concat()).exits(0);
-        self.results()
+        self.tool_results()
     }
 
-    fn typing(&self, args: &[&str], input: &str) -> Output {
+    fn run_with_input(&self, args: &[&str], input: &str) -> Output {
         let mut command = self.project.command(args);
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut child = command.spawn().unwrap();
@@ -137,12 +148,12 @@ impl Desk {
         Output { code, stdout: text(output.stdout), stderr: text(output.stderr) }
     }
 
-    fn file(&self, path: &str) -> Option<String> {
+    fn read_file(&self, path: &str) -> Option<String> {
         std::fs::read_to_string(self.project.root().join(path)).ok()
     }
 
-    /// The details of the audit log's events of one kind.
-    fn audited(&self, event: &str) -> Vec<Value> {
+    /// Returns the details of the audit log's events of one kind.
+    fn audit_details(&self, event: &str) -> Vec<Value> {
         let log = std::fs::read_to_string(self.home.path().join("assistant/audit.jsonl")).unwrap();
         let lines = log.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
         lines.filter(|line| line["event"] == event).map(|line| line["details"].clone()).collect()

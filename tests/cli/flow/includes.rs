@@ -1,7 +1,10 @@
+//! Tests `include`, which copies the actions of a branch (a reusable file of actions) into a
+//! workflow.
+
 use insta::assert_snapshot;
 use serde_json::json;
 
-use super::{ask, asked, context, echo, findings, project, texts};
+use super::{context, diagnostics, echo, project, prompt_line, take_prompts, text_rows};
 use crate::support::{Mock, Project};
 
 const DRAFT: &str = "
@@ -9,7 +12,7 @@ actions:
   - {name: draft, prompt: 'DRAFT {{ source.text }}', schema: line}
 ";
 
-const TIDY: &str = "branch: tidy
+const TIDY_BRANCH: &str = "branch: tidy
 inputs: {given: the line to work on}
 outputs: [polish]
 actions:
@@ -21,17 +24,19 @@ actions:
     schema: line
 ";
 
-fn tidy(entries: &str) -> Project {
+/// Creates a project with the branch `tidy`, whose workflow has the action `draft` and then
+/// `entries`.
+fn project_with_tidy_branch(entries: &str) -> Project {
     let prompts = [("Trim", "TRIM {{ given.line }}"), ("Polish", "POLISH {{ trim.line }}")];
     let project = project(&format!("{DRAFT}{entries}"), &prompts);
-    project.write("branches/tidy.yml", TIDY);
+    project.write("branches/tidy.yml", TIDY_BRANCH);
     project
 }
 
 #[test]
-fn copies_of_a_branch_keep_apart() {
+fn two_includes_of_one_branch_are_independent() {
     let mock = Mock::new(echo);
-    let project = tidy(
+    let project = project_with_tidy_branch(
         "  - {name: show, dependencies: [two__polish], prompt: 'SHOW {{ two__polish.line }}', schema: line}
   - include: tidy
     as: two
@@ -44,13 +49,14 @@ fn copies_of_a_branch_keep_apart() {
 ",
     )
     .served_by(&mock);
-    project.rows(texts(&["rye", "oat"])).run(&[]).exits(0);
+    project.rows(text_rows(&["rye", "oat"])).run(&[]).exits(0);
     let shown = project.column("show", "/content/show/line");
     assert_eq!(shown, json!(["show(buff(trim(polish(trim(draft(rye))))))"]));
 
     let requests = mock.take();
-    let sent = |text: &str| requests.iter().find(|request| ask(request) == text).unwrap();
-    let (one, two) = (sent("TRIM draft(rye)"), sent("TRIM polish(trim(draft(rye)))"));
+    let sent = |text: &str| requests.iter().find(|request| prompt_line(request) == text).unwrap();
+    let one = sent("TRIM draft(rye)");
+    let two = sent("TRIM polish(trim(draft(rye)))");
     assert_eq!(
         (&one.body["model"], one.body["temperature"].as_f64()),
         (&json!("test-model"), Some(1.0))
@@ -62,31 +68,33 @@ fn copies_of_a_branch_keep_apart() {
 #[test]
 fn adding_to_a_branch_redoes_nothing_else() {
     let mock = Mock::new(echo);
-    let project = tidy("  - {include: tidy, as: one, inputs: {given: draft}}\n").served_by(&mock);
-    project.rows(texts(&["rye"])).run(&[]).exits(0);
+    let project =
+        project_with_tidy_branch("  - {include: tidy, as: one, inputs: {given: draft}}\n")
+            .served_by(&mock);
+    project.rows(text_rows(&["rye"])).run(&[]).exits(0);
     mock.take();
     let extra = "  - {name: again, dependencies: [trim], prompt: $shop.Polish, schema: line}\n";
-    project.write("branches/tidy.yml", format!("{TIDY}{extra}"));
+    project.write("branches/tidy.yml", format!("{TIDY_BRANCH}{extra}"));
     project.run(&[]).exits(0);
-    assert_eq!(asked(&mock), ["POLISH trim(draft(rye))"]);
+    assert_eq!(take_prompts(&mock), ["POLISH trim(draft(rye))"]);
 }
 
 #[test]
-fn without_as_names_stay() {
+fn an_include_without_a_prefix_keeps_the_action_names() {
     let mock = Mock::new(echo);
-    let project = tidy(
+    let project = project_with_tidy_branch(
         "  - {name: given, dependencies: [draft], prompt: 'GIVE {{ draft.line }}', schema: line}
   - {include: tidy, remove: [polish]}
 ",
     )
     .served_by(&mock);
-    project.rows(texts(&["rye"])).run(&[]).exits(0);
+    project.rows(text_rows(&["rye"])).run(&[]).exits(0);
     assert_eq!(project.column("trim", "/content/trim/line"), json!(["trim(give(draft(rye)))"]));
     assert_eq!(mock.take().len(), 3);
 }
 
 #[test]
-fn tools_and_versions_go_by_short_names() {
+fn tools_and_versions_in_a_branch_use_the_names_without_the_prefix() {
     let mock = Mock::new(echo);
     let project = project(
         "
@@ -125,7 +133,7 @@ def full_names(data):
     return 'jury__vote_1' in data
 ",
     );
-    project.rows(texts(&["rye"])).run(&[]).exits(0);
+    project.rows(text_rows(&["rye"])).run(&[]).exits(0);
     let seen = json!({
         "vote_1": {"line": "vote(1 hunch(rye))"},
         "vote_2": {"line": "vote(2 hunch(rye))"},
@@ -138,21 +146,21 @@ def full_names(data):
 }
 
 #[test]
-fn a_fault_in_a_branch_is_shown_there_once() {
-    let project = tidy(
+fn an_error_in_a_branch_is_reported_once_in_the_branch_file() {
+    let project = project_with_tidy_branch(
         "  - {include: tidy, as: one, inputs: {given: draft}}
   - {include: tidy, as: two, inputs: {given: draft}, override: {trim: {top_p: 4}}}
 ",
     );
-    project.write("branches/tidy.yml", TIDY.replace("trim.line !=", "line !="));
+    project.write("branches/tidy.yml", TIDY_BRANCH.replace("trim.line !=", "line !="));
     let prompts = "{prompt Trim}\n{{ given.lime }}\n{end_prompt}\n{prompt Polish}\n{{ draft.line }}\n{end_prompt}";
     project.write("prompt_store/shop.md", prompts);
     assert_snapshot!(project.agac(&["validate"]).exits(1).stderr);
 }
 
 #[test]
-fn faulty_includes() {
-    let project = tidy(
+fn invalid_includes_are_reported() {
+    let project = project_with_tidy_branch(
         "  - {include: tidy, as: a, inputs: {given: drift, gven: draft}}
   - {include: tidy, as: b}
   - {include: tidy, as: c, inputs: {given: draft}, remove: [trim, trm]}
@@ -163,12 +171,12 @@ fn faulty_includes() {
   - {name: poke, dependencies: [e, e__trim], prompt: '{{ source.text }}'}
 ",
     );
-    assert_snapshot!(findings(&project, 1));
+    assert_snapshot!(diagnostics(&project, 1));
 }
 
 #[test]
-fn faulty_entries_and_branch_files() {
-    let project = tidy(
+fn malformed_include_entries_and_branch_files_are_reported() {
+    let project = project_with_tidy_branch(
         "  - {include: tody}
   - {include: ../tidy}
   - {include: tidy, as: a__b}
@@ -185,12 +193,12 @@ fn faulty_entries_and_branch_files() {
         .write("branches/nested.yml", "actions:\n- {include: tidy}\n- {name: a, prompt: Say it}");
     let muddled = "inputs: {a: x, seed: y}\noutputs: [b]\nactions: [{name: a, prompt: $shop.Trim}]";
     project.write("branches/muddled.yml", muddled).write("branches/empty.yml", "");
-    assert_snapshot!(findings(&project, 1));
+    assert_snapshot!(diagnostics(&project, 1));
 }
 
 #[test]
 fn includes_count_towards_the_limit_on_actions() {
-    let project = tidy(
+    let project = project_with_tidy_branch(
         "{% for n in range(1001) %}
   - {include: tidy, as: copy{{ n }}, inputs: {given: draft}}
 {% endfor %}",

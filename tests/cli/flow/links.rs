@@ -1,18 +1,21 @@
-//! `upstream` links, and the optional fields that branches and links make common.
+//! Tests `upstream` links, by which a workflow reads another's records, and the optional fields
+//! that branches and links often need.
 
 use insta::assert_snapshot;
 use serde_json::json;
 
-use super::{asked, context, echo, findings, project, texts};
+use super::{context, diagnostics, echo, project, take_prompts, text_rows};
 use crate::support::{Mock, Project};
 
-fn linked(workflow: &str, intake: &str) -> Project {
+/// Creates a project with a second workflow, `intake`, whose file starts with `intake_header`.
+fn project_with_upstream(workflow: &str, intake_header: &str) -> Project {
     let project = project(workflow, &[]);
     let sort = "actions: [{name: sort, prompt: 'SORT {{ source.text }}', schema: line}]";
-    project.write("agent_workflow/intake/agent_config/intake.yml", format!("{intake}{sort}"));
+    project
+        .write("agent_workflow/intake/agent_config/intake.yml", format!("{intake_header}{sort}"));
     project.write(
         "agent_workflow/intake/agent_io/staging/in.json",
-        texts(&["rye", "oat"]).to_string(),
+        text_rows(&["rye", "oat"]).to_string(),
     );
     project
 }
@@ -20,7 +23,7 @@ fn linked(workflow: &str, intake: &str) -> Project {
 #[test]
 fn a_route_can_read_another_workflow() {
     let mock = Mock::new(echo);
-    let project = linked(
+    let project = project_with_upstream(
         "
 upstream: [{workflow: intake, actions: [sort]}]
 actions:
@@ -31,12 +34,12 @@ actions:
     )
     .served_by(&mock);
     project.run(&["--upstream"]).exits(0);
-    assert_eq!(asked(&mock), ["LABEL sort(rye) rye", "SORT oat", "SORT rye"]);
+    assert_eq!(take_prompts(&mock), ["LABEL sort(rye) rye", "SORT oat", "SORT rye"]);
 }
 
 #[test]
-fn faulty_links() {
-    let project = linked(
+fn invalid_upstream_links_are_reported() {
+    let project = project_with_upstream(
         "
 upstream:
   - {workflow: intake, actions: [sort, srt]}
@@ -47,7 +50,7 @@ actions:
 ",
         "upstream: [{workflow: flow, actions: [label]}]\n",
     );
-    assert_snapshot!(findings(&project, 1));
+    assert_snapshot!(diagnostics(&project, 1));
 }
 
 #[test]

@@ -1,10 +1,13 @@
+//! Tests `loop`, which repeats a branch (a reusable file of actions) in rounds until a condition
+//! holds.
+
 use insta::assert_snapshot;
 use serde_json::json;
 
-use super::{ask, asked, context, echo, findings, project, texts};
+use super::{context, diagnostics, echo, project, prompt_line, take_prompts, text_rows};
 use crate::support::{Mock, Project, Reply, Request};
 
-const WORDING: &str = "branch: wording
+const WORDING_BRANCH: &str = "branch: wording
 inputs: {last: the proof of the round before}
 outputs: [word, proof]
 actions:
@@ -12,21 +15,21 @@ actions:
   - {name: proof, dependencies: [word], prompt: $shop.Proof, schema: {ok: boolean!, line: string!}}
 ";
 
-const LABEL: &str = "
+const LABEL_LOOP: &str = "
   - {loop: label, include: wording, max_iterations: 3, feedback: {last: proof}, until: ok, result: proof}
 ";
 
-fn looping(entries: &str) -> Project {
+fn project_with_loop(entries: &str) -> Project {
     let word = "WORD {% if last %}{{ last.line }}{% else %}{{ source.text }}{% endif %}";
     let prompts = [("Word", word), ("Proof", "PROOF {{ word.line }}")];
     let project = project(&format!("actions:{entries}"), &prompts);
-    project.write("branches/wording.yml", WORDING);
+    project.write("branches/wording.yml", WORDING_BRANCH);
     project
 }
 
-/// Each round adds a `+`, and a line of three characters passes.
-fn grow(request: &Request) -> Reply {
-    match ask(request).split_once(' ') {
+/// Scripts a model that adds a `+` in each round, and passes a line of three characters.
+fn append_plus(request: &Request) -> Reply {
+    match prompt_line(request).split_once(' ') {
         Some(("WORD", line)) => Reply::json(json!({"line": format!("{line}+")})),
         Some(("PROOF", line)) => Reply::json(json!({"ok": line.len() == 3, "line": line})),
         _ => echo(request),
@@ -34,10 +37,10 @@ fn grow(request: &Request) -> Reply {
 }
 
 #[test]
-fn a_record_leaves_with_its_last_round() {
-    let mock = Mock::new(grow);
-    let project = looping(LABEL).served_by(&mock);
-    let output = project.rows(texts(&["a", "bb", "long"])).run(&[]).exits(0);
+fn a_loops_result_is_the_last_round_of_each_record() {
+    let mock = Mock::new(append_plus);
+    let project = project_with_loop(LABEL_LOOP).served_by(&mock);
+    let output = project.rows(text_rows(&["a", "bb", "long"])).run(&[]).exits(0);
     assert!(!output.stderr.contains("warning"), "{}", output.stderr);
     let results = json!([
         {"ok": true, "line": "a++"},
@@ -46,7 +49,8 @@ fn a_record_leaves_with_its_last_round() {
     assert_eq!(project.column("label", "/content/label"), results);
 
     let requests = mock.take();
-    let sent = |text: &str| context(requests.iter().find(|request| ask(request) == text).unwrap());
+    let sent =
+        |text: &str| context(requests.iter().find(|request| prompt_line(request) == text).unwrap());
     assert_eq!(sent("WORD a"), json!({"source": {"text": "a"}}));
     assert_eq!(sent("WORD a+")["label_iter1__proof"], json!({"ok": false, "line": "a+"}));
     assert_eq!(requests.len(), 2 * (2 + 1 + 3));
@@ -54,59 +58,59 @@ fn a_record_leaves_with_its_last_round() {
 
 #[test]
 fn more_rounds_cost_only_the_new_ones() {
-    let mock = Mock::new(grow);
-    let project = looping(&LABEL.replace(": 3", ": 1")).served_by(&mock);
-    project.rows(texts(&["a", "bb"])).run(&[]).exits(0);
+    let mock = Mock::new(append_plus);
+    let project = project_with_loop(&LABEL_LOOP.replace(": 3", ": 1")).served_by(&mock);
+    project.rows(text_rows(&["a", "bb"])).run(&[]).exits(0);
     mock.take();
-    project.workflow(&format!("actions:{LABEL}")).run(&[]).exits(0);
-    assert_eq!(asked(&mock), ["PROOF a++", "WORD a+"]);
+    project.workflow(&format!("actions:{LABEL_LOOP}")).run(&[]).exits(0);
+    assert_eq!(take_prompts(&mock), ["PROOF a++", "WORD a+"]);
     assert_eq!(project.column("label", "/content/label/line"), json!(["a++", "bb+"]));
 }
 
 #[test]
 fn retry_resumes_in_the_round_that_failed() {
-    let mock = Mock::new(|request| match &*ask(request) {
+    let mock = Mock::new(|request| match &*prompt_line(request) {
         "PROOF a++" => Reply::error(400, "refused"),
-        _ => grow(request),
+        _ => append_plus(request),
     });
-    let project = looping(LABEL).served_by(&mock);
-    project.rows(texts(&["a", "bb"])).run(&[]).exits(3);
+    let project = project_with_loop(LABEL_LOOP).served_by(&mock);
+    project.rows(text_rows(&["a", "bb"])).run(&[]).exits(3);
     assert_eq!(project.column("label", "/_state"), json!(["cascade_skipped", "processed"]));
     mock.take();
-    mock.script(grow);
+    mock.script(append_plus);
     project.agac(&["retry", "-a", "flow"]).exits(0);
-    assert_eq!(asked(&mock), ["PROOF a++"]);
+    assert_eq!(take_prompts(&mock), ["PROOF a++"]);
     assert_eq!(project.column("label", "/content/label/line"), json!(["a++", "bb+"]));
 }
 
 #[test]
 fn a_loop_can_be_a_case_of_a_route() {
-    let mock = Mock::new(grow);
-    let project = looping(&format!(
-        "{LABEL}  - {{route: lane, on: source.text, cases: {{skip: [plain]}}, default: label}}
+    let mock = Mock::new(append_plus);
+    let project = project_with_loop(&format!(
+        "{LABEL_LOOP}  - {{route: lane, on: source.text, cases: {{skip: [plain]}}, default: label}}
   - {{name: plain, prompt: 'PLAIN {{{{ source.text }}}}', schema: line}}
   - {{join: done, of: [label, plain]}}
 "
     ))
     .served_by(&mock);
-    let output = project.rows(texts(&["a", "skip", "bb"])).run(&[]).exits(0);
+    let output = project.rows(text_rows(&["a", "skip", "bb"])).run(&[]).exits(0);
     assert!(!output.stderr.contains("warning"), "{}", output.stderr);
     assert_eq!(project.column("done", "/content/done/line"), json!(["a++", "plain(skip)", "bb+"]));
 }
 
 #[test]
 fn a_record_that_a_later_round_filters_stays_filtered() {
-    let mock = Mock::new(grow);
+    let mock = Mock::new(append_plus);
     let guard = "override: {proof: {guard: word.line != 'a++'}}, result";
-    let project = looping(&LABEL.replace("result", guard)).served_by(&mock);
-    project.rows(texts(&["a", "bb"])).run(&[]).exits(0);
+    let project = project_with_loop(&LABEL_LOOP.replace("result", guard)).served_by(&mock);
+    project.rows(text_rows(&["a", "bb"])).run(&[]).exits(0);
     assert_eq!(project.column("label", "/content/label/line"), json!(["bb+"]));
 }
 
 #[test]
-fn faulty_rounds() {
+fn errors_inside_the_rounds_of_a_loop_are_reported() {
     let common = "include: wording, feedback: {last: proof}";
-    let project = looping(&format!(
+    let project = project_with_loop(&format!(
         "
   - {{loop: a, {common}, max_iterations: 1, result: proof, until: proof.okay}}
   - {{loop: b, {common}, max_iterations: 3, result: word, until: proof.ok OR last.ok}}
@@ -124,12 +128,12 @@ fn faulty_rounds() {
   - {{name: peek, dependencies: [c], prompt: '{{{{ c_iter1__proof.line }}}}'}}
 "
     ));
-    assert_snapshot!(findings(&project, 1));
+    assert_snapshot!(diagnostics(&project, 1));
 }
 
 #[test]
-fn faulty_loops() {
-    let project = looping(
+fn invalid_loop_entries_are_reported() {
+    let project = project_with_loop(
         "
   - {loop: a, include: wording}
   - {loop: b, include: wording, max_iterations: 11, result: proof, until: ok}
@@ -149,5 +153,5 @@ actions:
   - {name: own, kind: tool, impl: keep, schema: line, context_scope: {observe: [source.*]}}
 ",
     );
-    assert_snapshot!(findings(&project, 1));
+    assert_snapshot!(diagnostics(&project, 1));
 }

@@ -1,4 +1,5 @@
-//! Includes, routes, joins, loops and links between workflows.
+//! Tests of control flow: includes, routes, joins, loops and links between workflows. This file
+//! holds the shared project and a model whose answers show the path that a record took.
 
 mod includes;
 mod links;
@@ -9,31 +10,31 @@ use serde_json::{Value, json};
 
 use crate::support::{Mock, Project, Reply, Request};
 
-/// What a request asks: the first line of its prompt.
-fn ask(request: &Request) -> String {
+/// Returns the first line of a request's prompt.
+fn prompt_line(request: &Request) -> String {
     request.text().lines().next().unwrap_or_default().trim().to_owned()
 }
 
-/// The context that came with a request.
+/// Returns the observed fields that were sent with a request.
 fn context(request: &Request) -> Value {
     serde_json::from_str(request.body["messages"][1]["content"].as_str().unwrap()).unwrap()
 }
 
-/// What was asked since the last look, sorted.
-fn asked(mock: &Mock) -> Vec<String> {
-    let mut asked: Vec<_> = mock.take().iter().map(ask).collect();
-    asked.sort();
-    asked
+/// Returns the first line of each prompt since the last `take`, sorted.
+fn take_prompts(mock: &Mock) -> Vec<String> {
+    let mut prompts: Vec<_> = mock.take().iter().map(prompt_line).collect();
+    prompts.sort();
+    prompts
 }
 
-/// Answers `VERB a b` with the line `verb(a b)`, so that a result shows the way that it came.
+/// Answers `VERB a b` with the line `verb(a b)`, so that a result shows which actions produced it.
 fn echo(request: &Request) -> Reply {
-    let ask = ask(request);
-    let (verb, rest) = ask.split_once(' ').unwrap_or((&ask, ""));
+    let line = prompt_line(request);
+    let (verb, rest) = line.split_once(' ').unwrap_or((&line, ""));
     Reply::json(json!({"line": format!("{}({rest})", verb.to_lowercase())}))
 }
 
-/// A project with the schema `line`, and these prompts in `shop.md`.
+/// Creates a project with the schema `line`, and these named prompts in `shop.md`.
 fn project(workflow: &str, prompts: &[(&str, &str)]) -> Project {
     let project = Project::new(workflow);
     let blocks =
@@ -43,12 +44,12 @@ fn project(workflow: &str, prompts: &[(&str, &str)]) -> Project {
     project
 }
 
-fn texts(texts: &[&str]) -> Value {
+fn text_rows(texts: &[&str]) -> Value {
     texts.iter().map(|text| json!({ "text": text })).collect()
 }
 
-/// Each finding as `place: message`.
-fn findings(project: &Project, code: i32) -> String {
+/// Runs `agac validate`, checks its exit code, and returns each diagnostic as `place: message`.
+fn diagnostics(project: &Project, code: i32) -> String {
     let report = project.agac(&["validate", "-a", "flow"]).exits(code).stderr;
     let lines: Vec<_> = report.lines().map(str::trim).collect();
     let found = lines.windows(2).filter_map(|pair| {

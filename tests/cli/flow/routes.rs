@@ -1,21 +1,25 @@
+//! Tests `route`, which sends each record to one of several cases, and `join`, which merges the
+//! cases again.
+
 use insta::assert_snapshot;
 use serde_json::{Value, json};
 
-use super::{ask, asked, context, echo, findings, project};
+use super::{context, diagnostics, echo, project, prompt_line, take_prompts};
 use crate::support::{Mock, Project, Reply};
 
-/// An action that echoes the row's text.
-fn action(name: &str, more: &str) -> String {
+/// Returns the YAML of an action that echoes the row's text. `extra` holds further keys.
+fn action(name: &str, extra: &str) -> String {
     let prompt = format!("{} {{{{ source.text }}}}", name.to_uppercase());
-    format!("  - {{name: {name}, prompt: '{prompt}', schema: line, {more}}}\n")
+    format!("  - {{name: {name}, prompt: '{prompt}', schema: line, {extra}}}\n")
 }
 
-fn routed(entries: &str, actions: &[(&str, &str)]) -> Project {
-    let actions: String = actions.iter().map(|(name, more)| action(name, more)).collect();
+/// Creates a workflow of `entries`, and of one echoing action for each name and its further keys.
+fn project_with_actions(entries: &str, actions: &[(&str, &str)]) -> Project {
+    let actions: String = actions.iter().map(|(name, extra)| action(name, extra)).collect();
     project(&format!("actions:{entries}{actions}"), &[("Pack", "PACK {{ source.text }}")])
 }
 
-fn sized(sizes: Value) -> Value {
+fn rows_with_sizes(sizes: Value) -> Value {
     let row = |(index, size)| json!({"text": format!("t{index}"), "size": size});
     sizes.as_array().unwrap().iter().enumerate().map(row).collect()
 }
@@ -26,8 +30,9 @@ const LANES: &str = "
   - {join: sent, of: [post, van, hold]}
 ";
 
-fn lanes(entries: &str, more: &[(&str, &str)]) -> Project {
-    let project = routed(entries, &[&[("post", ""), ("hold", "")], more].concat());
+/// Creates a workflow of `entries`, with the actions and the branch that [`LANES`] refers to.
+fn project_with_lanes(entries: &str, extra: &[(&str, &str)]) -> Project {
+    let project = project_with_actions(entries, &[&[("post", ""), ("hold", "")], extra].concat());
     let freight = "branch: freight\nactions: [{name: pack, prompt: $shop.Pack, schema: line}]";
     project.write("branches/freight.yml", freight);
     project
@@ -37,17 +42,17 @@ fn lanes(entries: &str, more: &[(&str, &str)]) -> Project {
 fn each_record_takes_one_case_and_comes_back_in_order() {
     for mode in ["auto", "parallel", "sequential"] {
         let mock = Mock::new(echo);
-        let project = lanes(LANES, &[]).served_by(&mock);
+        let project = project_with_lanes(LANES, &[]).served_by(&mock);
         let defaults =
             "{model_vendor: openai, model_name: m, context_scope: {observe: [source.text]}}";
         project.write("agent_actions.yml", format!("default_agent_config: {defaults}"));
-        project.rows(sized(json!(["large", "Small", null, "small"])));
+        project.rows(rows_with_sizes(json!(["large", "Small", null, "small"])));
         let output = project.run(&["-e", mode]).exits(0);
         assert!(!output.stderr.contains("warning"), "{}", output.stderr);
         let lines = project.column("sent", "/content/sent/line");
         assert_eq!(lines, json!(["pack(t0)", "hold(t1)", "hold(t2)", "post(t3)"]));
         let requests = mock.take();
-        let post = requests.iter().find(|request| ask(request) == "POST t3").unwrap();
+        let post = requests.iter().find(|request| prompt_line(request) == "POST t3").unwrap();
         assert_eq!(context(post), json!({"lane": {"case": "small"}, "source": {"text": "t3"}}));
         assert_eq!(requests.len(), 4);
     }
@@ -57,12 +62,12 @@ fn each_record_takes_one_case_and_comes_back_in_order() {
 fn a_value_that_is_missing_or_no_text_fails_or_is_filtered() {
     let mock = Mock::new(echo);
     let rows = json!([{"text": "a"}, {"text": "b", "size": 3}, {"text": "c", "size": "small"}]);
-    let project = lanes(LANES, &[]).served_by(&mock);
+    let project = project_with_lanes(LANES, &[]).served_by(&mock);
     project.rows(rows.clone()).run(&[]).exits(3).says("is missing").says("is not text");
     assert_eq!(project.column("lane", "/_state"), json!(["failed", "failed", "processed"]));
 
     let filtering = LANES.replace("default: [hold]", "default: filter").replace(", hold]", "]");
-    let project = lanes(&filtering, &[]).served_by(&mock);
+    let project = project_with_lanes(&filtering, &[]).served_by(&mock);
     project.rows(rows).run(&[]).exits(3);
     assert_eq!(project.column("lane", "/content/source/text"), json!(["b", "c"]));
 }
@@ -70,13 +75,13 @@ fn a_value_that_is_missing_or_no_text_fails_or_is_filtered() {
 #[test]
 fn a_changed_case_moves_only_its_records() {
     let mock = Mock::new(echo);
-    let project = lanes(LANES, &[]).served_by(&mock);
-    project.rows(sized(json!(["small", "tiny", "large"]))).run(&[]).exits(0);
+    let project = project_with_lanes(LANES, &[]).served_by(&mock);
+    project.rows(rows_with_sizes(json!(["small", "tiny", "large"]))).run(&[]).exits(0);
     mock.take();
     let actions = action("post", "") + &action("hold", "");
     project.workflow(&format!("actions:{}{actions}", LANES.replace("small:", "tiny:")));
     project.run(&[]).exits(0);
-    assert_eq!(asked(&mock), ["HOLD t0", "POST t1"]);
+    assert_eq!(take_prompts(&mock), ["HOLD t0", "POST t1"]);
     let lines = project.column("sent", "/content/sent/line");
     assert_eq!(lines, json!(["hold(t0)", "post(t1)", "pack(t2)"]));
 }
@@ -84,7 +89,7 @@ fn a_changed_case_moves_only_its_records() {
 #[test]
 fn routes_nest_and_guards_still_filter() {
     let mock = Mock::new(echo);
-    let project = routed(
+    let project = project_with_actions(
         "
   - {route: like, on: source.size, cases: {small: [speed]}, default: [van]}
   - {route: speed, on: source.text, cases: {t0: [air]}, default: [sea]}
@@ -100,21 +105,22 @@ fn routes_nest_and_guards_still_filter() {
         ],
     )
     .served_by(&mock);
-    let output = project.rows(sized(json!(["small", "small", "big", "big"]))).run(&[]).exits(0);
+    let output =
+        project.rows(rows_with_sizes(json!(["small", "small", "big", "big"]))).run(&[]).exits(0);
     assert!(!output.stderr.contains("warning"), "{}", output.stderr);
     let lines = project.column("sent", "/content/sent/line");
     assert_eq!(lines, json!(["air(t0)", "sea(t1)", "load(t3)"]));
-    // It needs one case as well as the join, so it gets that case's records alone.
+    // `wave` depends on one case as well as the join, so it gets only that case's records.
     assert_eq!(project.column("wave", "/content/source/text"), json!(["t3"]));
 }
 
 #[test]
 fn cases_may_split_their_records() {
-    let mock = Mock::new(|request| match ask(request) {
-        ask if ask.starts_with("CUT") => Reply::json(json!([{"line": "x"}, {"line": "y"}])),
+    let mock = Mock::new(|request| match prompt_line(request) {
+        line if line.starts_with("CUT") => Reply::json(json!([{"line": "x"}, {"line": "y"}])),
         _ => echo(request),
     });
-    let project = routed(
+    let project = project_with_actions(
         "
   - {route: lane, on: source.size, cases: {a: [one], b: [two]}, default: [three]}
   - {join: sent, of: [one, two, three]}
@@ -128,7 +134,7 @@ fn cases_may_split_their_records() {
         ],
     )
     .served_by(&mock);
-    project.rows(sized(json!(["a", "b", "c"]))).run(&[]).exits(0);
+    project.rows(rows_with_sizes(json!(["a", "b", "c"]))).run(&[]).exits(0);
     let lines = project.column("sent", "/content/sent/line");
     assert_eq!(lines, json!(["one(t0)", "one(t0)", "two(t1)", "two(t1)", "three(t2)"]));
 }
@@ -136,7 +142,7 @@ fn cases_may_split_their_records() {
 #[test]
 fn a_limit_on_one_case_counts_only_its_records() {
     let mock = Mock::new(echo);
-    let project = routed(
+    let project = project_with_actions(
         "
   - {route: lane, on: source.size, cases: {small: [post]}, default: [van]}
   - {join: sent, of: [post, van]}
@@ -144,7 +150,7 @@ fn a_limit_on_one_case_counts_only_its_records() {
         &[("post", "record_limit: 1"), ("van", "")],
     )
     .served_by(&mock);
-    project.rows(sized(json!(["big", "small", "small", "big"]))).run(&[]).exits(0);
+    project.rows(rows_with_sizes(json!(["big", "small", "small", "big"]))).run(&[]).exits(0);
     let lines = project.column("sent", "/content/sent/line");
     assert_eq!(lines, json!(["van(t0)", "post(t1)", "van(t3)"]));
 }
@@ -152,8 +158,9 @@ fn a_limit_on_one_case_counts_only_its_records() {
 #[test]
 fn a_case_with_no_records_completes() {
     let mock = Mock::new(echo);
-    let project = lanes(LANES, &[("load", "dependencies: [van__pack]")]).served_by(&mock);
-    project.rows(sized(json!(["small"]))).run(&[]).exits(0);
+    let project =
+        project_with_lanes(LANES, &[("load", "dependencies: [van__pack]")]).served_by(&mock);
+    project.rows(rows_with_sizes(json!(["small"]))).run(&[]).exits(0);
     let status = project.agac(&["status", "-a", "flow", "--json"]).json();
     for action in status["actions"].as_array().unwrap() {
         assert_eq!(action["status"], "completed", "{action}");
@@ -161,8 +168,8 @@ fn a_case_with_no_records_completes() {
 }
 
 #[test]
-fn faulty_routes() {
-    let project = routed(
+fn invalid_routes_are_reported() {
+    let project = project_with_actions(
         "
   - name: sort
     prompt: '{{ source.text }}'
@@ -184,12 +191,12 @@ fn faulty_routes() {
             ("both", "dependencies: [votes, e]"),
         ],
     );
-    assert_snapshot!(findings(&project, 1));
+    assert_snapshot!(diagnostics(&project, 1));
 }
 
 #[test]
-fn incomplete_entries() {
-    let project = routed(
+fn incomplete_route_and_join_entries_are_reported() {
+    let project = project_with_actions(
         "
   - {route: lane, on: source.size}
   - {route: lane_2, on: source.size, cases: {a: [a]}, default: filter}
@@ -199,12 +206,12 @@ fn incomplete_entries() {
 ",
         &[("a", "")],
     );
-    assert_snapshot!(findings(&project, 1));
+    assert_snapshot!(diagnostics(&project, 1));
 }
 
 #[test]
-fn doubtful_joins_are_warned_of() {
-    let project = routed(
+fn suspicious_joins_get_a_warning() {
+    let project = project_with_actions(
         "
   - {route: lane, on: source.size, cases: {small: [a], large: [b]}, default: [c]}
   - {join: some, of: [a, b]}
@@ -213,5 +220,5 @@ fn doubtful_joins_are_warned_of() {
 ",
         &[("a", ""), ("b", ""), ("c", ""), ("d", "dependencies: [c]")],
     );
-    assert_snapshot!(findings(&project, 0));
+    assert_snapshot!(diagnostics(&project, 0));
 }

@@ -1,19 +1,20 @@
-//! A dropped field is not sent, under any name.
+//! Tests that a field listed under `context_scope.drop` is never sent to a model, under any name.
 
 use serde_json::{Value, json};
 
-use super::{SSN, project, project_defaults, sent};
+use super::{SSN, project, set_project_defaults, take_request_texts};
 use crate::support::{Mock, Reply};
 
-fn reader(drop: &str) -> String {
+/// Returns a workflow whose one action observes the whole input row, except for `drop`.
+fn workflow_dropping(drop: &str) -> String {
     format!(
         "actions: [{{name: a, prompt: Read., context_scope: {{observe: [source.*], drop: [{drop}]}}}}]"
     )
 }
 
-/// The context of the only request that starts with `Read`.
+/// Returns the observed fields of the only request whose prompt starts with `Read`.
 fn context(mock: &Mock) -> Value {
-    let sent = sent(mock);
+    let sent = take_request_texts(mock);
     let read: Vec<_> = sent.iter().filter(|text| text.starts_with("Read")).collect();
     assert_eq!(read.len(), 1, "{sent:?}");
     serde_json::from_str(read[0].lines().last().unwrap()).unwrap()
@@ -29,7 +30,7 @@ actions:
     override: {read: {context_scope: {observe: [source.*], drop: [source.e]}}}",
         json!([{"a": 1, "b": 1, "c": 1, "d": 1, "e": 1, "f": 1, "g": 1, "kept": 1}]),
     );
-    project_defaults(&project, "context_scope: {drop: [source.a]}");
+    set_project_defaults(&project, "context_scope: {drop: [source.a]}");
     project.write("prompt_store/p.md", "{prompt Read}\nRead.\n{end_prompt}").write(
         "branches/part.yml",
         "actions: [{name: read, prompt: $p.Read, drops: [source.g], context_scope: {drop: [source.f]}}]",
@@ -49,7 +50,7 @@ actions:
     );
     project.run(&[]).exits(0);
     mock.take();
-    project_defaults(&project, "context_scope: {drop: [source.ssn]}");
+    set_project_defaults(&project, "context_scope: {drop: [source.ssn]}");
     let plan = project.agac(&["plan", "-a", "flow", "--json"]).exits(0).json();
     assert_eq!([&plan["actions"][0]["to_run"], &plan["actions"][1]["to_run"]], [0, 1]);
     project.run(&[]).exits(0);
@@ -60,8 +61,10 @@ actions:
 fn a_drop_reaches_into_lists_and_ignores_case_and_spaces() {
     let people = json!([[{"name": "Ann", "SSN": SSN}], {"ssn ": SSN}, 7]);
     let row = json!({"people": people, "people.0.ssn": SSN, "Card Number": 1, "_id": 1, "id": 2});
-    let (project, mock) =
-        project(&reader("source.people.ssn, source.card_number, source._id"), json!([row]));
+    let (project, mock) = project(
+        &workflow_dropping("source.people.ssn, source.card_number, source._id"),
+        json!([row]),
+    );
     project.run(&[]).exits(0);
     assert_eq!(context(&mock), json!({"source": {"people": [[{"name": "Ann"}], {}, 7], "id": 2}}));
 }
@@ -83,7 +86,7 @@ fn a_drop_that_misses_its_field_refuses_the_run() {
         ("source.ssn", json!([{"who.ssn": SSN}]), "the field `source.who.ssn`"),
         ("source.who.ssn", json!([{"who": {"u1": {"ssn": SSN}}}]), "the field `source.who.u1.ssn`"),
     ] {
-        let (project, mock) = project(&reader(drop), rows);
+        let (project, mock) = project(&workflow_dropping(drop), rows);
         project.run(&[]).exits(1).says(message);
         assert!(mock.take().is_empty());
     }
@@ -99,7 +102,7 @@ fn a_drop_of_a_field_that_the_input_lacks_is_harmless() {
     context_scope: {observe: [source.*, source.cart], drop: [source.line2, source.card]}",
         json!([row]),
     );
-    project_defaults(&project, "context_scope: {drop: [elsewhere.notes]}");
+    set_project_defaults(&project, "context_scope: {drop: [elsewhere.notes]}");
     project.run(&[]).exits(0);
     project.rows(json!([{"cart": "b", "elsewhere": {"notes": 1}}]));
     project.run(&[]).exits(1).says("list `source.elsewhere.notes` under `drop`");
@@ -116,7 +119,8 @@ fn a_misspelt_field_of_an_action_is_refused() {
     project.run(&[]).exits(1).says("did you mean `secret`?");
 }
 
-fn with_secret(workflow: &str) -> (crate::support::Project, Mock) {
+/// Creates a project whose model puts [`SSN`] in the field `secret` of every reply.
+fn project_with_secret(workflow: &str) -> (crate::support::Project, Mock) {
     let (project, mock) = project(workflow, json!([{"size": "small"}]));
     mock.script(|_| Reply::json(json!({"out": "fine", "secret": SSN})));
     project
@@ -134,7 +138,7 @@ const JOINED: &str = "actions:
 #[test]
 fn a_drop_holds_on_both_sides_of_a_join() {
     for drop in ["post.secret", "sent.secret"] {
-        let (project, mock) = with_secret(&format!(
+        let (project, mock) = project_with_secret(&format!(
             "{JOINED}  - name: last
     dependencies: [sent]
     prompt: Read.
@@ -148,7 +152,7 @@ fn a_drop_holds_on_both_sides_of_a_join() {
 
 #[test]
 fn a_drop_holds_under_the_name_of_another_workflows_join() {
-    let (project, mock) = with_secret(JOINED);
+    let (project, mock) = project_with_secret(JOINED);
     project.write(
         "agent_workflow/next/agent_config/next.yml",
         "upstream: [{workflow: flow, actions: [sent]}]
@@ -171,7 +175,7 @@ actions:
 #[test]
 fn a_drop_holds_for_a_loops_feedback_and_result() {
     for drop in ["write.secret", "tries.secret"] {
-        let (project, mock) = with_secret(&format!(
+        let (project, mock) = project_with_secret(&format!(
             "defaults: {{context_scope: {{drop: [{drop}]}}}}
 actions:
   - {{loop: tries, include: part, max_iterations: 2, feedback: {{last: write}}, result: write,
@@ -188,14 +192,14 @@ actions: [{name: write, prompt: $p.W, schema: both, context_scope: {observe: [la
             Reply::json(json!({"out": out, "secret": SSN}))
         });
         project.run(&[]).exits(0);
-        let sent = sent(&mock);
+        let sent = take_request_texts(&mock);
         assert!(sent.len() == 3 && sent.iter().all(|text| !text.contains(SSN)), "{sent:?}");
     }
 }
 
 #[test]
 fn a_drop_holds_in_seed_data_and_in_the_state() {
-    let (project, mock) = with_secret(
+    let (project, mock) = project_with_secret(
         "actions:
   - {name: plan, granularity: run, prompt: Plan., schema: both}
   - name: a
@@ -205,7 +209,7 @@ fn a_drop_holds_in_seed_data_and_in_the_state() {
     schema: both",
     );
     project.write("seed_data/rules.json", r#"{"pin": 1, "limit": 2}"#).run(&[]).exits(0);
-    assert_eq!(sent(&mock)[1], "Read {'limit': 2} {'out': 'fine'}");
+    assert_eq!(take_request_texts(&mock)[1], "Read {'limit': 2} {'out': 'fine'}");
 }
 
 #[test]
@@ -225,20 +229,20 @@ fn a_dropped_field_cannot_be_attached_or_shown_to_a_judge() {
 #[test]
 fn a_misspelt_field_that_no_schema_declares_fails_the_record() {
     for (drop, code) in [("a.secert", 1), ("a.secert, a.secret", 0)] {
-        let (project, mock) = with_secret(&format!(
+        let (project, mock) = project_with_secret(&format!(
             "actions:
   - {{name: a, prompt: '{{{{ source.size }}}}'}}
   - {{name: b, dependencies: [a], prompt: Read., context_scope: {{observe: [a.*], drop: [{drop}]}}}}"
         ));
         project.run(&[]).exits(code);
-        assert!(sent(&mock).iter().all(|text| !text.contains(SSN)));
+        assert!(take_request_texts(&mock).iter().all(|text| !text.contains(SSN)));
     }
 }
 
 #[test]
 fn a_verdict_does_not_quote_a_dropped_field() {
     for (drop, is_quoted) in [("a.secret", false), ("", true)] {
-        let (project, mock) = with_secret(&format!(
+        let (project, mock) = project_with_secret(&format!(
             "actions:
   - name: a
     prompt: '{{{{ source.size }}}}'

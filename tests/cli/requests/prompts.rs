@@ -1,8 +1,8 @@
-//! A model gets its prompt, and besides that only what `observe` lists.
+//! Tests that a model gets its prompt, and besides that only the fields that `observe` lists.
 
 use serde_json::json;
 
-use super::{SSN, project, sent};
+use super::{SSN, project, take_request_texts};
 use crate::support::Reply;
 
 #[test]
@@ -35,7 +35,7 @@ fn neither_a_reprompt_nor_an_agent_adds_the_record() {
         );
         let home = project.root().join("home");
         project.env("AGAC_HOME", home.to_str().unwrap()).run(&[]);
-        let sent = sent(&mock);
+        let sent = take_request_texts(&mock);
         assert!(sent.len() > 1 && sent.iter().all(|text| !text.contains(SSN)), "{sent:?}");
     }
 }
@@ -47,7 +47,7 @@ fn a_blank_prompt_fails_its_record_at_no_cost() {
         json!([{"text": " "}, {"text": "rye"}]),
     );
     project.run(&[]).exits(3).says("the prompt is blank");
-    assert_eq!(sent(&mock), ["rye"]);
+    assert_eq!(take_request_texts(&mock), ["rye"]);
 }
 
 #[test]
@@ -65,7 +65,7 @@ fn a_missing_field_takes_its_default_and_a_null_one_is_defined() {
             json!([{"id": 1}, {"note": null}, {"note": "hi"}]),
         );
         project.run(&["--concurrency-limit", "1"]).exits(0);
-        assert_eq!(sent(&mock), ["none/False", "/True", "hi/True"]);
+        assert_eq!(take_request_texts(&mock), ["none/False", "/True", "hi/True"]);
     }
 }
 
@@ -80,7 +80,7 @@ fn an_optional_path_into_text_leaves_the_text() {
         json!([{"addr": "Rome"}]),
     );
     project.run(&[]).exits(0);
-    assert!(sent(&mock)[0].starts_with("Ship to Rome\n"));
+    assert!(take_request_texts(&mock)[0].starts_with("Ship to Rome\n"));
 }
 
 #[test]
@@ -132,12 +132,15 @@ fn a_judges_context_reaches_neither_the_model_nor_its_repair() {
             ),
             json!([{"question": "Capital of Peru?", "answer": "Lima"}]),
         );
-        mock.script(|request| match request.has("You are a judge") {
-            true => Reply::json(json!({"passed": false, "reason": "The key says LIMA."})),
-            false => Reply::json(json!({"out": "Cusco"})),
+        mock.script(|request| {
+            if request.has("You are a judge") {
+                Reply::json(json!({"passed": false, "reason": "The key says LIMA."}))
+            } else {
+                Reply::json(json!({"out": "Cusco"}))
+            }
         });
         project.run(&[]);
-        let sent = sent(&mock);
+        let sent = take_request_texts(&mock);
         assert_eq!(sent.len(), 3);
         for text in sent {
             assert_eq!(text.to_lowercase().contains("lima"), !text.contains("QUIZ"), "{text}");
@@ -145,8 +148,8 @@ fn a_judges_context_reaches_neither_the_model_nor_its_repair() {
     }
 }
 
-/// An action `a` whose judge is shown `source.answer`.
-fn judged(prompt: &str) -> String {
+/// Returns a workflow with an action `a`, whose judge is shown `source.answer`.
+fn judged_workflow(prompt: &str) -> String {
     format!(
         "actions:
   - name: a
@@ -177,13 +180,20 @@ fn a_repair_is_shown_a_reason_unless_it_gives_the_context_away() {
         ("{{ source.answer[0] }}", json!("Lima"), "The key says Lima", false),
     ] {
         let rows = json!([{"question": "Capital of Peru?", "answer": answer}]);
-        let (project, mock) = project(&judged(prompt), rows);
-        mock.script(move |request| match request.has("You are a judge") {
-            true => Reply::json(json!({"passed": false, "reason": reason})),
-            false => Reply::json(json!({"out": "Cusco"})),
+        let (project, mock) = project(&judged_workflow(prompt), rows);
+        mock.script(move |request| {
+            if request.has("You are a judge") {
+                Reply::json(json!({"passed": false, "reason": reason}))
+            } else {
+                Reply::json(json!({"out": "Cusco"}))
+            }
         });
         project.run(&[]).exits(1);
-        assert_eq!(sent(&mock)[2].contains(reason), is_shown, "{prompt}; {answer}; {reason}");
+        assert_eq!(
+            take_request_texts(&mock)[2].contains(reason),
+            is_shown,
+            "{prompt}; {answer}; {reason}"
+        );
     }
 }
 
@@ -194,12 +204,15 @@ fn a_judges_reason_reaches_only_a_later_model_that_sees_its_context() {
             "  - {{name: b, dependencies: [a], prompt: Read., context_scope: {{observe: [{observed}]}}}}"
         );
         let rows = json!([{"question": "Capital of Peru?", "answer": "Lima"}]);
-        let (project, mock) = project(&(judged("{{ source.question }}") + &below), rows);
-        mock.script(|request| match request.has("You are a judge") {
-            true => Reply::json(json!({"passed": true, "reason": "The key says Lima."})),
-            false => Reply::json(json!({"out": "fine"})),
+        let (project, mock) = project(&(judged_workflow("{{ source.question }}") + &below), rows);
+        mock.script(|request| {
+            if request.has("You are a judge") {
+                Reply::json(json!({"passed": true, "reason": "The key says Lima."}))
+            } else {
+                Reply::json(json!({"out": "fine"}))
+            }
         });
         project.run(&[]).exits(0);
-        assert_eq!(sent(&mock)[2].contains("The key says Lima."), is_shown);
+        assert_eq!(take_request_texts(&mock)[2].contains("The key says Lima."), is_shown);
     }
 }

@@ -1,14 +1,14 @@
-//! A setting that holds data back, or says where it goes, is never passed over.
+//! Tests that a setting that withholds data, or says where it goes, is never silently ignored.
 
 use serde_json::json;
 
-use super::{project, project_defaults};
+use super::{project, set_project_defaults};
 
 const ACTIONS: &str = "actions:\n  - name: a\n    prompt: '{{ source.text }}'\n";
 
 #[test]
-fn one_that_would_have_no_effect_refuses_the_run() {
-    for (lines, named) in [
+fn a_privacy_setting_that_would_have_no_effect_refuses_the_run() {
+    for (lines, message) in [
         ("    where_clause: {clause: source.ok}", "`where_clause`"),
         ("    reduce_key: id", "`reduce_key`"),
         ("    observe: [source.text]", "outside `context_scope`"),
@@ -40,15 +40,15 @@ fn one_that_would_have_no_effect_refuses_the_run() {
         ("context_scope: {drop: [source.text]}", "`context_scope`"),
     ] {
         let (project, mock) = project(&format!("{ACTIONS}{lines}"), json!([{"text": "hi"}]));
-        project.run(&[]).exits(1).says(named);
+        project.run(&[]).exits(1).says(message);
         assert!(mock.take().is_empty(), "{lines}");
     }
 }
 
 #[test]
-fn the_project_file_is_held_to_the_same_rule() {
+fn a_misplaced_privacy_setting_in_the_project_file_refuses_the_run() {
     let (project, mock) = project(ACTIONS, json!([{"text": "hi"}]));
-    project_defaults(&project, "gaurd: source.ok");
+    set_project_defaults(&project, "gaurd: source.ok");
     project.run(&[]).exits(1).says("`gaurd`");
     project.write("agent_actions.yml", "defaults: {context_scope: {drop: [source.text]}}");
     project.run(&[]).exits(1).says("`default_agent_config`");

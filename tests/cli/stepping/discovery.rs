@@ -1,11 +1,12 @@
-//! Where workflows are found.
+//! Tests in which folders workflows are found, and which one wins when two have the same name.
 
 use serde_json::{Value, json};
 
 use super::{next, start};
 use crate::support::Project;
 
-fn shelve(project: &Project, folder: &str, name: &str) {
+/// Writes a JavaScript workflow whose description and result name the folder that it is in.
+fn write_workflow(project: &Project, folder: &str, name: &str) {
     let text = format!(
         "import {{ node, workflow }} from 'agac/api';
          export default workflow('{name}', {{ description: '{folder}' }})
@@ -26,18 +27,22 @@ fn the_first_match_wins_and_a_broken_workflow_is_listed() {
         ("home/.agac/workflows", "old"),
         ("home/.dagman/workflows", "shared"),
     ] {
-        shelve(&project, folder, name);
+        write_workflow(&project, folder, name);
     }
     project
         .write("home/work/.agac/workflows/torn/index.ts", "\nlet = ;")
         .write("home/work/deep/x", "");
     let listed = |folder: &str| -> Value {
         let output = project.command(&["ls", "--json"]).current_dir(home.join(folder)).output();
-        let all: Vec<Value> = serde_json::from_slice(&output.unwrap().stdout).unwrap();
-        let place =
-            |it: &Value| it["error"].as_str().map(|it| it.split(": ").next().unwrap().to_owned());
-        all.iter()
-            .map(|it| json!([it["scope"], it["name"], it["description"], place(it)]))
+        let entries: Vec<Value> = serde_json::from_slice(&output.unwrap().stdout).unwrap();
+        let error_location = |entry: &Value| {
+            entry["error"].as_str().map(|error| error.split(": ").next().unwrap().to_owned())
+        };
+        entries
+            .iter()
+            .map(|entry| {
+                json!([entry["scope"], entry["name"], entry["description"], error_location(entry)])
+            })
             .collect()
     };
     let expected = json!([
@@ -58,8 +63,8 @@ fn the_first_match_wins_and_a_broken_workflow_is_listed() {
 fn a_run_keeps_to_the_folder_that_it_was_started_from() {
     let project = Project::empty();
     assert_eq!(next(&project, &[], 1)["error"]["code"], "no_active_run");
-    shelve(&project, "agent_workflow", "flow");
-    shelve(&project, "elsewhere", "flow");
+    write_workflow(&project, "agent_workflow", "flow");
+    write_workflow(&project, "elsewhere", "flow");
     start(&project, &["--workflows-dir", "elsewhere"]);
     assert_eq!(next(&project, &[], 0)["state"]["from"], "elsewhere");
     start(&project, &[]);

@@ -1,24 +1,37 @@
-//! Builder workflows, on real Node.
+//! Tests stepped runs of workflows that are written with the TypeScript builder, on real Node. A
+//! node is a function that returns a patch to the shared state, and a level is the nodes that one
+//! `agac next` runs.
 
 use insta::assert_snapshot;
 use serde_json::json;
 
-use super::{built, mirrored, next, rebuild, start, tasks};
+use super::{next, run_file, start, task_statuses, typescript_project, write_workflow};
 use crate::running::{echo, numbered};
 use crate::support::{Mock, Project};
 
-const LOG: &str = "{ log: [] }";
+const EMPTY_LOG_STATE: &str = "{ log: [] }";
+
+#[cfg(unix)]
+fn wait_until(condition: impl Fn() -> bool) {
+    for _ in 0..3000 {
+        if condition() {
+            return;
+        }
+        std::thread::sleep(std::time::Duration::from_millis(20));
+    }
+    panic!("timed out waiting for a condition");
+}
 
 #[test]
 fn a_chain_goes_one_level_at_a_time() {
-    let project = built(
+    let project = typescript_project(
         "{ text: 'hi' }, version: '1.0'",
         ".add('up', node((s) => { console.log('noise'); return { text: s.text.toUpperCase() } }))
          .add('action', node(async (s) => { await new Promise((go) => setTimeout(go, 5)); return { n: s.n + 1 } }))
          .edge(START, 'up').edge('up', 'action').edge('action', END)",
     );
     let id = start(&project, &["--set", "n=41"]);
-    assert_eq!(tasks(&next(&project, &["--step"], 0)), "up:ready");
+    assert_eq!(task_statuses(&next(&project, &["--step"], 0)), "up:ready");
     let first = project.agac(&["next", "--json"]).exits(0);
     assert_eq!(first.stderr, "noise\n");
     let task = json!({"id": "up@step1", "nodeId": "up", "step": 1, "status": "success", "attempts": 1, "error": null});
@@ -31,13 +44,13 @@ fn a_chain_goes_one_level_at_a_time() {
     assert_snapshot!(project.agac(&["next"]).exits(0).stdout.replace(&id, "[ID]"));
     let again = next(&project, &[], 0);
     assert_eq!((&again["completed"], &again["executed"]), (&json!(true), &json!([])));
-    assert_eq!(mirrored(&project, &id, "state.json"), json!({"text": "HI", "n": 42}));
+    assert_eq!(run_file(&project, &id, "state.json"), json!({"text": "HI", "n": 42}));
 }
 
 #[test]
 fn the_nodes_of_a_level_see_each_others_patches_and_a_join_waits_for_all() {
-    let project = built(
-        LOG,
+    let project = typescript_project(
+        EMPTY_LOG_STATE,
         ".add('d', log('d')).add('a', log('a')).add('c', log('c')).add('b', log('b'))
          .edge('a', 'b').edge('a', 'c').edge('b', 'd').edge('c', 'd')",
     );
@@ -45,7 +58,7 @@ fn the_nodes_of_a_level_see_each_others_patches_and_a_join_waits_for_all() {
     next(&project, &[], 0);
     assert_eq!(next(&project, &["--all"], 0)["executed"], json!(["c", "b"]));
     assert_eq!(
-        mirrored(&project, &id, "channels.json")["barrier:d"]["reported"],
+        run_file(&project, &id, "channels.json")["barrier:d"]["reported"],
         json!(["b", "c"])
     );
     assert_eq!(next(&project, &[], 0)["state"]["log"], json!(["a", "c", "b", "d"]));
@@ -53,8 +66,8 @@ fn the_nodes_of_a_level_see_each_others_patches_and_a_join_waits_for_all() {
 
 #[test]
 fn a_choice_may_pick_one_several_or_none_and_a_join_follows() {
-    let project = built(
-        LOG,
+    let project = typescript_project(
+        EMPTY_LOG_STATE,
         ".add('pick', log('pick')).add('x', log('x')).add('x2', log('x2')).add('y', log('y')).add('end', log('end'))
          .condEdge('pick', ['x', 'y', END], (s) => (s.log.length ? s.want : ['too early']))
          .edge('x', 'x2').edge('x2', 'end').edge('y', 'end')",
@@ -73,11 +86,11 @@ fn a_choice_may_pick_one_several_or_none_and_a_join_follows() {
         let reports: Vec<_> =
             steps.as_array().unwrap().iter().map(|_| next(&project, &[], 0)).collect();
         assert_eq!(
-            reports.iter().map(|it| it["executed"].clone()).collect::<serde_json::Value>(),
+            reports.iter().map(|report| report["executed"].clone()).collect::<serde_json::Value>(),
             steps
         );
         let last = reports.last().unwrap();
-        assert!(last["completed"] == true && tasks(last).ends_with(ending), "{last}");
+        assert!(last["completed"] == true && task_statuses(last).ends_with(ending), "{last}");
     }
     start(&project, &["--set", r#"want=["z"]"#]);
     let failed = next(&project, &[], 4);
@@ -89,8 +102,8 @@ fn a_choice_may_pick_one_several_or_none_and_a_join_follows() {
 
 #[test]
 fn a_target_that_was_not_picked_runs_only_if_another_branch_of_the_choice_leads_to_it() {
-    let project = built(
-        LOG,
+    let project = typescript_project(
+        EMPTY_LOG_STATE,
         ".add('check', log('check')).add('other', log('other')).add('fix', log('fix'))
          .add('done', log('done')).add('never', log('never'))
          .condEdge('check', ['fix', 'done', 'never'], () => ['fix']).edge('fix', 'done').edge('other', 'never')",
@@ -104,7 +117,7 @@ fn a_target_that_was_not_picked_runs_only_if_another_branch_of_the_choice_leads_
 
 #[test]
 fn subgraphs_nest_route_and_share_the_state() {
-    let project = built(
+    let project = typescript_project(
         "{ log: [], kept: 'outer' }",
         ".add('first', log('first')).add('last', log('last')).add('tap', log('tap'))
          .subgraph('mid', workflow('mid', { state: { kept: 'inner', filled: 1 } })
@@ -118,27 +131,30 @@ fn subgraphs_nest_route_and_share_the_state() {
     let report = next(&project, &["--until-done"], 0);
     let log = ["first", "in", "a", "tap", "b", "last"];
     assert_eq!(report["state"], json!({"log": log, "kept": "outer", "filled": 1, "deepest": 2}));
-    assert!(tasks(&report).contains("mid__no:skipped mid__deep__a:success"), "{report}");
+    assert!(task_statuses(&report).contains("mid__no:skipped mid__deep__a:success"), "{report}");
 }
 
 #[test]
 fn a_throw_pauses_the_run_until_it_is_retried_or_skipped() {
-    let calls = |fault: &str| {
+    let calls = |statement: &str| {
         format!(
-            ".add('bad', node((s: {{ ok?: boolean }}) => {{\n if (!s.ok) {fault};\n return {{ n: 1 }} }}))
+            ".add('bad', node((s: {{ ok?: boolean }}) => {{\n if (!s.ok) {statement};\n return {{ n: 1 }} }}))
              .add('good', log('good')).add('after', log('after')).add('join', log('join'))
              .edge('bad', 'after').edge('after', 'join').edge('good', 'join')"
         )
     };
-    let project = built(LOG, &calls("throw new RangeError('no luck')"));
-    let paused = || {
+    let project = typescript_project(EMPTY_LOG_STATE, &calls("throw new RangeError('no luck')"));
+    let run_until_paused = || {
         start(&project, &[]);
         let report = next(&project, &[], 4);
-        assert_eq!(tasks(&report), "bad:failed good:success");
+        assert_eq!(task_statuses(&report), "bad:failed good:success");
         assert_eq!(report["status"], "paused_for_intervention");
         report["tasks"][0]["error"].as_str().unwrap().to_owned()
     };
-    assert_eq!(paused(), "`bad` raised RangeError at .agac/workflows/flow/index.ts:6: no luck");
+    assert_eq!(
+        run_until_paused(),
+        "`bad` raised RangeError at .agac/workflows/flow/index.ts:6: no luck"
+    );
     project.agac(&["next"]).exits(4).says("no luck").says("agac next --retry");
     project.agac(&["state", "--set", "ok=true"]).exits(0);
     let retried = next(&project, &["--retry"], 0);
@@ -148,25 +164,25 @@ fn a_throw_pauses_the_run_until_it_is_retried_or_skipped() {
     );
     assert_eq!(retried["state"], json!({"log": ["good"], "ok": true, "n": 1}));
 
-    paused();
+    run_until_paused();
     assert_eq!(next(&project, &["--skip", "bda"], 1)["error"]["code"], "task_not_found");
     let skipped = next(&project, &["--skip", "bad"], 0);
-    assert_eq!(tasks(&skipped), "bad:skipped good:success after:skipped join:success");
+    assert_eq!(task_statuses(&skipped), "bad:skipped good:success after:skipped join:success");
 
-    for (fault, says) in [
+    for (statement, message) in [
         ("return { f: new Map() }", "JSON cannot hold a Map at `f`"),
         ("return [1]", "something other than a patch"),
         ("process.exit(3)", "process.exit() was called at .agac/workflows/flow/index.ts:6"),
         ("return new Promise(() => {})", "a promise that nothing can settle"),
     ] {
-        rebuild(&project, LOG, &calls(fault));
-        let error = paused();
-        assert!(error.contains(says), "{error}");
+        write_workflow(&project, EMPTY_LOG_STATE, &calls(statement));
+        let error = run_until_paused();
+        assert!(error.contains(message), "{error}");
     }
-    rebuild(&project, LOG, &(calls("{}") + ".edge('good', 'after')"));
+    write_workflow(&project, EMPTY_LOG_STATE, &(calls("{}") + ".edge('good', 'after')"));
     let refused = next(&project, &["--retry"], 1);
     assert!(refused["error"]["message"].as_str().unwrap().contains("new edges `good -> after`"));
-    rebuild(&project, LOG, &calls("{}"));
+    write_workflow(&project, EMPTY_LOG_STATE, &calls("{}"));
     assert_eq!(
         next(&project, &["--retry", "--until-done"], 0)["state"]["log"],
         json!(["good", "after", "join"])
@@ -176,34 +192,30 @@ fn a_throw_pauses_the_run_until_it_is_retried_or_skipped() {
 #[cfg(unix)]
 #[test]
 fn one_process_holds_a_run_and_a_kill_leaves_no_task_running() {
-    let project = built(
-        LOG,
+    let project = typescript_project(
+        EMPTY_LOG_STATE,
         ".add('a', log('a'))
          .add('spin', node((s) => { if (s.ok) return; fs.writeFileSync('p', `${process.pid}`); fs.renameSync('p', 'pid'); for (;;); }))
          .add('c', log('c'))",
     );
     let id = start(&project, &[]);
-    let until = |holds: &dyn Fn() -> bool| {
-        assert!((0..3000).any(
-            |_| holds() || (std::thread::sleep(std::time::Duration::from_millis(20)), false).1
-        ));
-    };
+
     let mut first = project.spawn(&["next"]);
-    until(&|| project.root().join("pid").exists());
+    wait_until(|| project.root().join("pid").exists());
     for command in [&["next"][..], &["cancel"], &["state", "--set", "a=1"]] {
         let refused = project.agac(&[command, &["--json"]].concat()).exits(1).json();
         assert_eq!(refused["error"]["code"], "run_locked");
     }
-    assert!(tasks(&next(&project, &["--step"], 0)).contains("spin:running"));
+    assert!(task_statuses(&next(&project, &["--step"], 0)).contains("spin:running"));
     first.kill().unwrap();
     first.wait().unwrap();
     let pid = std::fs::read_to_string(project.root().join("pid")).unwrap();
     let state = || std::fs::read_to_string(format!("/proc/{pid}/stat")).unwrap_or_default();
-    until(&|| !state().contains(") R "));
+    wait_until(|| !state().contains(") R "));
 
     assert_eq!(project.agac(&["ps", "--json"]).json()[0]["status"], "paused_for_intervention");
-    assert_eq!(mirrored(&project, &id, "tasks.json")[1]["status"], "failed");
-    assert_eq!(tasks(&next(&project, &[], 4)), "a:success spin:failed c:ready");
+    assert_eq!(run_file(&project, &id, "tasks.json")[1]["status"], "failed");
+    assert_eq!(task_statuses(&next(&project, &[], 4)), "a:success spin:failed c:ready");
     project.agac(&["state", "--set", "ok=1"]).exits(0);
     assert_eq!(next(&project, &["--retry"], 0)["state"]["log"], json!(["a", "c"]));
 }
@@ -211,7 +223,7 @@ fn one_process_holds_a_run_and_a_kill_leaves_no_task_running() {
 #[test]
 fn model_actions_and_nodes_mix() {
     let mock = Mock::new(echo);
-    let project = built(
+    let project = typescript_project(
         "{ log: [] }, defaults: { model_vendor: 'openai', model_name: 'm' }",
         ".add('setup', node(() => ({ tone: 'warm' })))
          .subgraph('each', workflow('each', {})
@@ -295,7 +307,7 @@ fn helpers_behave_alike_whether_or_not_a_file_needs_its_own_folder() {
 }
 
 #[test]
-fn faults_are_shown_at_the_users_line() {
+fn errors_are_shown_at_the_line_of_the_users_file() {
     let mut report = String::new();
     for calls in [
         ".add('a', node((s) => { return 1 +; }))",
@@ -306,10 +318,12 @@ fn faults_are_shown_at_the_users_line() {
         ".add('a', log('a'))\n.condEdge('a', [END], () => [])\n.condEdge('a', [END], () => [])",
         ".add('a', action({ model_vendor: 'agac-provider', granularity: 'run',\n promt: 'x' }))",
     ] {
-        report += &built(LOG, calls).agac(&["start", "flow"]).exits(1).stderr;
+        report +=
+            &typescript_project(EMPTY_LOG_STATE, calls).agac(&["start", "flow"]).exits(1).stderr;
     }
-    let deep = built(LOG, &format!(".add('a', {})", "(".repeat(200_000)));
+    let deep = typescript_project(EMPTY_LOG_STATE, &format!(".add('a', {})", "(".repeat(200_000)));
     deep.agac(&["start", "flow"]).exits(1).says("error[syntax]");
-    let project = built(LOG, ".add('a', log('a'))").env("AGAC_NODE", "no-such-node");
+    let project =
+        typescript_project(EMPTY_LOG_STATE, ".add('a', log('a'))").env("AGAC_NODE", "no-such-node");
     assert_snapshot!(report + &project.agac(&["start", "flow"]).exits(1).stderr);
 }

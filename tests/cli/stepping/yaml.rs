@@ -1,9 +1,10 @@
-//! State, run-level actions and stepping in YAML workflows.
+//! Tests state, run-level actions (`granularity: run`, which run once for all records) and stepping
+//! in YAML workflows.
 
 use insta::assert_snapshot;
 use serde_json::json;
 
-use super::{next, start, tasks};
+use super::{next, start, task_statuses};
 use crate::running::{echo, numbered};
 use crate::support::{Mock, Project, Reply};
 
@@ -34,7 +35,7 @@ fn project(mock: &Mock) -> Project {
 }
 
 #[test]
-fn run_drives_a_workflow_with_state_and_redoes_only_what_changed() {
+fn run_executes_a_workflow_with_state_and_redoes_only_what_changed() {
     let mock = Mock::new(echo);
     let project = project(&mock);
     let mails = || std::fs::read_to_string(project.root().join("mails")).unwrap().len();
@@ -90,7 +91,7 @@ fn runs_share_nothing_and_the_active_one_is_the_default() {
     project.agac(&["state", "--set", "tone=mute"]).exits(0);
     let ended = next(&project, &["--until-done"], 0);
     assert!(
-        tasks(&ended).ends_with("long:success short:skipped done:success notify:skipped"),
+        task_statuses(&ended).ends_with("long:success short:skipped done:success notify:skipped"),
         "{ended}"
     );
     let records = project.agac(&["records", "-w", &first, "-a", "done"]).json();
@@ -102,7 +103,8 @@ fn runs_share_nothing_and_the_active_one_is_the_default() {
 
 #[test]
 fn a_retry_redoes_only_the_failed_records_and_the_rest_of_the_level_finishes() {
-    let mock = Mock::new(|it| if it.has("bad r2") { Reply::text("no") } else { echo(it) });
+    let mock =
+        Mock::new(|request| if request.has("bad r2") { Reply::text("no") } else { echo(request) });
     let flow = "
 actions:
   - name: strict
@@ -115,12 +117,18 @@ actions:
     let project = Project::new(flow).served_by(&mock);
     project.rows(numbered(2));
     start(&project, &[]);
-    assert_eq!(tasks(&next(&project, &["-e", "sequential"], 4)), "strict:failed lax:success");
+    assert_eq!(
+        task_statuses(&next(&project, &["-e", "sequential"], 4)),
+        "strict:failed lax:success"
+    );
     mock.take();
     project.workflow(&flow.replace("bad", "good"));
     let ended = next(&project, &["--retry", "--until-done"], 0);
-    let asked: Vec<_> =
-        mock.take().iter().map(|it| it.text().lines().next().unwrap().to_owned()).collect();
+    let asked: Vec<_> = mock
+        .take()
+        .iter()
+        .map(|request| request.text().lines().next().unwrap().to_owned())
+        .collect();
     assert_eq!(asked, ["good r2", "bad r1"]);
     assert!(ended["tasks"][1]["error"].as_str().unwrap().starts_with("1 record failed"), "{ended}");
 }
@@ -134,7 +142,7 @@ fn a_batch_makes_the_run_wait_and_a_bad_key_pauses_it() {
     project.rows(numbered(2));
     start(&project, &[]);
     assert_eq!(next(&project, &["--until-done"], 4)["status"], "waiting");
-    assert_eq!(tasks(&next(&project, &[], 0)), "a:success");
+    assert_eq!(task_statuses(&next(&project, &[], 0)), "a:success");
     project.agac(&["next"]).exits(4).says("paused_for_intervention").says("OPENAI_API_KEY");
 }
 
@@ -158,8 +166,8 @@ actions:
 }
 
 #[test]
-fn what_cannot_work_once_is_refused_and_the_graph_is_drawn() {
-    let faulty = Project::new(
+fn invalid_run_level_actions_are_refused_and_show_draws_the_graph() {
+    let invalid = Project::new(
         "
 defaults: {context_scope: {observe: [source.id]}}
 actions:
@@ -170,7 +178,7 @@ actions:
 ",
     );
     let project = project(&Mock::new(echo));
-    let drawn =
-        ["text", "mermaid", "dot"].map(|it| project.agac(&["show", "flow", "--format", it]).stdout);
-    assert_snapshot!(faulty.agac(&["validate"]).exits(1).stderr + &drawn.concat());
+    let drawn = ["text", "mermaid", "dot"]
+        .map(|format| project.agac(&["show", "flow", "--format", format]).stdout);
+    assert_snapshot!(invalid.agac(&["validate"]).exits(1).stderr + &drawn.concat());
 }

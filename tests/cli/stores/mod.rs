@@ -1,4 +1,5 @@
-//! A store of each released format version opens whole, and nothing in it is paid for again.
+//! Tests that a store of each released format version opens with all its data, and that no call in
+//! it is paid for again. The recorded stores are in `tests/stores/`.
 
 mod calls;
 
@@ -25,29 +26,36 @@ fn project(mock: &Mock) -> Project {
     project
 }
 
-fn read(project: &Project) -> Value {
-    let read = |args: &str| project.agac(&args.split(' ').collect::<Vec<_>>()).exits(0).json();
+/// Returns the records, traces and usage that the program reads from the project's store.
+fn stored_data(project: &Project) -> Value {
+    let query = |args: &str| project.agac(&args.split(' ').collect::<Vec<_>>()).exits(0).json();
     json!([
-        read("records -w flow"),
-        read("traces -w flow -a vote_1 --json"),
-        read("usage -a flow --json")
+        query("records -w flow"),
+        query("traces -w flow -a vote_1 --json"),
+        query("usage -a flow --json")
     ])
 }
 
-/// Later releases may add keys, but must keep every value.
-fn holds(now: &Value, then: &Value) -> bool {
-    match (now, then) {
-        (Value::Object(now), Value::Object(then)) => {
-            then.iter().all(|(key, then)| now.get(key).is_some_and(|now| holds(now, then)))
+/// Checks that `current` has every value of `recorded`. A later release may add keys.
+fn preserves(current: &Value, recorded: &Value) -> bool {
+    match (current, recorded) {
+        (Value::Object(current), Value::Object(recorded)) => {
+            recorded.iter().all(|(key, recorded)| {
+                current.get(key).is_some_and(|current| preserves(current, recorded))
+            })
         }
-        (Value::Array(now), Value::Array(then)) => {
-            now.len() == then.len() && now.iter().zip(then).all(|(now, then)| holds(now, then))
+        (Value::Array(current), Value::Array(recorded)) => {
+            current.len() == recorded.len()
+                && current
+                    .iter()
+                    .zip(recorded)
+                    .all(|(current, recorded)| preserves(current, recorded))
         }
-        _ => now == then,
+        _ => current == recorded,
     }
 }
 
-fn version(store: &[u8]) -> u32 {
+fn format_version(store: &[u8]) -> u32 {
     // SQLite keeps `user_version` in these four bytes.
     u32::from_be_bytes(store[60..64].try_into().unwrap())
 }
@@ -60,19 +68,29 @@ fn every_version_opens_and_is_up_to_date() {
             |extension| fs::read(fixtures().join(format!("v{version}.{extension}"))).unwrap();
         let project = project(&mock);
         project.write(&format!("agent_workflow/flow/agent_io/{STORE}"), fixture("db"));
-        let then: Value = serde_json::from_slice(&fixture("json")).unwrap();
-        assert!(holds(&read(&project), &then), "version {version}: {}", read(&project));
+        let recorded: Value = serde_json::from_slice(&fixture("json")).unwrap();
+        assert!(
+            preserves(&stored_data(&project), &recorded),
+            "version {version}: {}",
+            stored_data(&project)
+        );
         let plan = project.agac(&["plan", "-a", "flow", "--json"]).exits(0).json();
-        assert!(plan["actions"].as_array().unwrap().iter().all(|a| a["to_run"] == 0), "{plan}");
+        assert!(
+            plan["actions"].as_array().unwrap().iter().all(|action| action["to_run"] == 0),
+            "{plan}"
+        );
         project.run(&[]).exits(3);
         assert!(mock.take().is_empty(), "version {version}");
         // The stored total left out a failed record, so the run holds it back.
         assert_eq!(project.column("total", "/_state")[0], "cascade_skipped");
-        let others = |records: &Value| -> Value {
+        let without_total = |records: &Value| -> Value {
             let records = records.as_array().unwrap().iter();
             records.filter(|record| record["_action"] != "total").cloned().collect()
         };
-        assert!(holds(&others(&read(&project)[0]), &others(&then[0])), "version {version}");
+        assert!(
+            preserves(&without_total(&stored_data(&project)[0]), &without_total(&recorded[0])),
+            "version {version}"
+        );
     }
 }
 
@@ -86,8 +104,9 @@ fn record_the_current_version() {
     });
     let project = project(&mock);
     project.run(&[]).exits(3);
-    let (shown, store) = (read(&project), fs::read(project.io(STORE)).unwrap());
-    let file = fixtures().join(format!("v{}.db", version(&store)));
+    let shown = stored_data(&project);
+    let store = fs::read(project.io(STORE)).unwrap();
+    let file = fixtures().join(format!("v{}.db", format_version(&store)));
     assert!(!file.exists(), "a released fixture is never replaced");
     fs::write(file.with_extension("json"), shown.to_string()).unwrap();
     fs::write(file, store).unwrap();

@@ -1,3 +1,6 @@
+//! Tests that an output that fails its schema, its `expect` rules or its `reprompt` validation
+//! fails its record, unless the workflow says otherwise.
+
 use serde_json::json;
 
 use crate::expect::{aisle, echo, in_turn, sorting, workflow};
@@ -17,23 +20,24 @@ def copy(data):
     return {"aisle": data["source"]["text"]}
 "#;
 
-const KNOWN: &str =
+const KNOWN_AISLE_RULE: &str =
     "expectations: [{id: known, type: accepted_values, field: aisle, params: {values: [jars]}}]";
 
 #[test]
-fn a_reply_that_fails_its_checks_is_kept_only_where_that_is_written() {
-    let rule = format!("expect: {{{KNOWN}, SETTING}}");
+fn a_reply_that_fails_its_checks_is_kept_only_if_the_workflow_says_so() {
+    let rule = format!("expect: {{{KNOWN_AISLE_RULE}, SETTING}}");
     let both = format!(
         "reprompt: {{validation: lower, SETTING}}\n{}",
         "expect: {expectations: [{type: not_null, field: aisle}]}"
     );
-    let last = "on_exhausted: return_last";
+    let return_last = "on_exhausted: return_last";
+    // `SETTING` marks the place in each block for the setting that keeps a failing reply.
     for (block, lenient, reply) in [
-        (rule.as_str(), last, r#"{"aisle": "garden"}"#),
-        ("expect: {SETTING}", last, r#"{"aisle": 4}"#),
-        ("reprompt: {validation: lower, SETTING}", last, r#"{"aisle": "JARS"}"#),
-        (&both, last, r#"{"aisle": "JARS"}"#),
-        ("reprompt: {max_attempts: 2, SETTING}", last, r#"{"aisle": 4}"#),
+        (rule.as_str(), return_last, r#"{"aisle": "garden"}"#),
+        ("expect: {SETTING}", return_last, r#"{"aisle": 4}"#),
+        ("reprompt: {validation: lower, SETTING}", return_last, r#"{"aisle": "JARS"}"#),
+        (&both, return_last, r#"{"aisle": "JARS"}"#),
+        ("reprompt: {max_attempts: 2, SETTING}", return_last, r#"{"aisle": 4}"#),
         (
             "reprompt: {validation: lower, SETTING}",
             "on_schema_mismatch: warn",
@@ -56,7 +60,7 @@ fn a_reply_that_fails_its_checks_is_kept_only_where_that_is_written() {
 #[test]
 fn the_report_counts_the_rule_that_failed_a_record() {
     let mock = Mock::new(echo);
-    let project = sorting(&mock, &format!("expect: {{{KNOWN}}}"), &["jars", "mud"]);
+    let project = sorting(&mock, &format!("expect: {{{KNOWN_AISLE_RULE}}}"), &["jars", "mud"]);
     project.run(&[]).exits(3).says("the reply fails `known`");
     let report = project.agac(&["expect", "report", "-a", "flow", "--json"]).json();
     assert_eq!(report["actions"][0]["rules"][0]["failed"], 1);
@@ -84,7 +88,7 @@ fn a_tool_that_fails_a_rule_fails_its_record_once() {
     let flow = |setting: &str| {
         format!(
             "actions:
-  - {{name: copy, kind: tool, impl: copy, schema: {{aisle: string}}, context_scope: {{observe: [source.text]}}, expect: {{{KNOWN}, {setting}}}}}"
+  - {{name: copy, kind: tool, impl: copy, schema: {{aisle: string}}, context_scope: {{observe: [source.text]}}, expect: {{{KNOWN_AISLE_RULE}, {setting}}}}}"
         )
     };
     let project = Project::new(&flow(""));

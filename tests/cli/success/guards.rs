@@ -1,18 +1,22 @@
+//! Tests how a guard, the condition that decides whether an action processes a record, compares
+//! values and handles errors.
+
 use serde_json::json;
 
-use super::{echo, processed};
+use super::{echo, processed_ids};
 use crate::support::Project;
 
-fn guarded(guard: &str) -> String {
+fn guarded_workflow(guard: &str) -> String {
     format!(
         "actions:\n  - {{name: a, prompt: '{{{{ source.id }}}}', schema: {{out: string!}}, guard: {guard}}}"
     )
 }
 
-/// What a condition makes of each cell in the column `v`: `y` passes, `n` is filtered, `!` fails.
+/// Runs a guard on a CSV file with `cells` in the column `v`. Returns one character for each cell:
+/// `y` if it passes, `n` if it is filtered, and `!` if its record fails.
 fn outcomes(condition: &str, cells: &[&str]) -> String {
     let mock = echo();
-    let project = Project::new(&guarded(&json!(condition).to_string())).served_by(&mock);
+    let project = Project::new(&guarded_workflow(&json!(condition).to_string())).served_by(&mock);
     let rows = cells.iter().enumerate().map(|(id, cell)| format!("{id},\"{cell}\",9\n"));
     project.stage("in.csv", format!("id,v,nine\n{}", rows.collect::<String>())).run(&[]);
     let mut marks = vec!["n"; cells.len()];
@@ -67,26 +71,26 @@ fn cells_are_compared_by_what_they_mean() {
 #[test]
 fn a_cell_that_cannot_be_compared_is_named() {
     let mock = echo();
-    let project = Project::new(&guarded("source.v > 3")).served_by(&mock);
+    let project = Project::new(&guarded_workflow("source.v > 3")).served_by(&mock);
     project.stage("in.csv", "id,v\n1,4\n2,\"12,5\"\n");
     project.run(&[]).exits(3).says(r#""12,5" is not a number"#);
     assert_eq!(project.column("a", "/content/source/v"), json!(["4", "12,5"]));
 
-    project.workflow(&guarded("source.id")).run(&[]).exits(0);
+    project.workflow(&guarded_workflow("source.id")).run(&[]).exits(0);
     project.run(&["--rerun", "a", "--where", "source.v > 3"]).exits(1).says("is not a number");
 }
 
 #[test]
 fn a_column_that_no_row_has_refuses_the_run() {
     let mock = echo();
-    let project = Project::new(&guarded("source.status == 'open'")).served_by(&mock);
+    let project = Project::new(&guarded_workflow("source.status == 'open'")).served_by(&mock);
     project.stage("in.csv", "id,Status\n1,open\n");
     project.run(&[]).exits(1).says("`a` tests `source.status`, which no input row has");
     assert!(mock.take().is_empty());
 
-    project.workflow(&guarded("source.status IS NULL OR source.status == 'open'"));
+    project.workflow(&guarded_workflow("source.status IS NULL OR source.status == 'open'"));
     project.run(&[]).exits(0);
-    assert_eq!(processed(&project, "a"), json!(["1"]));
+    assert_eq!(processed_ids(&project, "a"), json!(["1"]));
 }
 
 #[test]
@@ -97,15 +101,15 @@ fn a_guard_that_raises_fails_its_record_unless_told_to_pass_it() {
         "tools/risky.py",
         "from agent_actions import udf_tool\n@udf_tool\ndef risky(data):\n    return 1 / data['source']['id']\n",
     );
-    for (setting, code, done, calls) in [
+    for (setting, code, expected_ids, calls) in [
         ("", 3, json!([1]), 1),
         ("passthrough_on_error: true", 0, json!([1, 0]), 1),
         ("", 3, json!([1]), 0),
         ("passthrough_on_error: false", 3, json!([1]), 0),
     ] {
-        project.workflow(&guarded(&format!("{{condition: 'udf:risky', {setting}}}")));
+        project.workflow(&guarded_workflow(&format!("{{condition: 'udf:risky', {setting}}}")));
         project.run(&[]).exits(code).says("ZeroDivisionError");
-        assert_eq!(processed(&project, "a"), done, "{setting}");
+        assert_eq!(processed_ids(&project, "a"), expected_ids, "{setting}");
         assert_eq!(mock.take().len(), calls, "{setting}");
     }
 }
@@ -113,11 +117,11 @@ fn a_guard_that_raises_fails_its_record_unless_told_to_pass_it() {
 #[test]
 fn a_key_that_the_state_cannot_have_refuses_the_run() {
     let mock = echo();
-    let flow = format!("state: {{min: 2}}\n{}", guarded("source.id > state.mn"));
+    let flow = format!("state: {{min: 2}}\n{}", guarded_workflow("source.id > state.mn"));
     let project = Project::new(&flow).served_by(&mock);
     project.rows(json!([{"id": 1}, {"id": 5}]));
     project.run(&[]).exits(1).says("`a` tests `state.mn`").says("did you mean `min`?");
     project.run(&["--set", "mn=2"]).exits(0);
-    assert_eq!(processed(&project, "a"), json!([5]));
+    assert_eq!(processed_ids(&project, "a"), json!([5]));
     project.run(&[]).exits(1).says("`a` tests `state.mn`");
 }

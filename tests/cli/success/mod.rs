@@ -1,4 +1,5 @@
-//! What counts as a success: guards, checks, and the verdicts of reviews and loops.
+//! Tests of which records count as a success: guards, output checks, and the verdicts of reviews
+//! and loops.
 
 mod checks;
 mod guards;
@@ -9,13 +10,13 @@ use serde_json::{Value, json};
 
 use crate::support::{Mock, Project, Reply};
 
-/// A model that answers with the first message of the request.
+/// Starts a model that answers with the first message of the request.
 fn echo() -> Mock {
     Mock::new(|request| Reply::json(json!({"out": request.body["messages"][0]["content"]})))
 }
 
-/// The `id` of the input row of each record that `action` processed.
-fn processed(project: &Project, action: &str) -> Value {
+/// Returns the `id` of the input row of each record that `action` processed.
+fn processed_ids(project: &Project, action: &str) -> Value {
     let records = project.records(action).into_iter();
     let done = records.filter(|record| record["_state"] == "processed");
     done.map(|record| record["content"]["source"]["id"].clone()).collect()

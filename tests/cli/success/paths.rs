@@ -1,11 +1,13 @@
-//! Field paths, and the filters of prompts.
+//! Tests that a field path means the same in guards, routes and prompts, and how prompts convert
+//! and compare values.
 
 use serde_json::{Value, json};
 
-use super::{echo, processed};
+use super::{echo, processed_ids};
 use crate::support::Project;
 
-fn printed(prompt: &str, rows: Value) -> Value {
+/// Returns the prompt as it is rendered for each row, or null where rendering fails.
+fn rendered_prompts(prompt: &str, rows: Value) -> Value {
     let mock = echo();
     let action = json!({"name": "a", "prompt": prompt, "schema": {"out": "string!"}});
     let project = Project::new(&format!("actions: [{action}]")).served_by(&mock);
@@ -35,7 +37,7 @@ fn a_path_means_the_same_everywhere() {
             .served_by(&mock);
             project.rows(rows.clone()).run(&[]).exits(0);
             assert_eq!(project.column("a", "/content/a/out"), json!([value]), "{path} {scope}");
-            assert_eq!(processed(&project, "routed"), json!([1]));
+            assert_eq!(processed_ids(&project, "routed"), json!([1]));
             let field = format!("content.{path}");
             let shown = project.agac(&["records", "-w", "flow", "-a", "a", "--field", &field]);
             assert_eq!(shown.json(), json!([value]));
@@ -47,42 +49,54 @@ fn a_path_means_the_same_everywhere() {
 fn dotted_keys_print_as_they_are() {
     let prompt = "{{ source.o }} {{ source.o | tojson }} {{ source.o.items() | length }}";
     let expected = r#"{'z': [1], 'items.n': None} {"items.n": null, "z": [1]} 2"#;
-    assert_eq!(printed(prompt, json!([{"o": {"z": [1], "items.n": null}}])), json!([expected]));
+    assert_eq!(
+        rendered_prompts(prompt, json!([{"o": {"z": [1], "items.n": null}}])),
+        json!([expected])
+    );
 }
 
 #[test]
-fn only_a_default_stands_in_for_what_is_no_number() {
+fn a_number_filter_fails_on_other_text_unless_it_has_a_default() {
     let rows = json!([{"v": " 15 "}, {"v": "2.5"}, {"v": "1,200"}, {"v": ""}, {"v": null}]);
     for (filter, expected) in [
         ("int", json!(["15", "2", null, null, null])),
         ("float", json!(["15.0", "2.5", null, null, null])),
         ("int(-1)", json!(["15", "2", "-1", "-1", "-1"])),
     ] {
-        assert_eq!(printed(&format!("{{{{ source.v | {filter} }}}}"), rows.clone()), expected);
+        assert_eq!(
+            rendered_prompts(&format!("{{{{ source.v | {filter} }}}}"), rows.clone()),
+            expected
+        );
     }
-    assert_eq!(printed("{{ source.v | int }}", json!([{"v": "NaN"}])), json!([null]));
+    assert_eq!(rendered_prompts("{{ source.v | int }}", json!([{"v": "NaN"}])), json!([null]));
 }
 
 #[test]
 fn tojson_can_leave_other_scripts_readable() {
     let prompt = "{{ source.v | tojson(ensure_ascii=false) }}";
-    assert_eq!(printed(prompt, json!([{"v": {"é": "退货\n"}}])), json!([r#"{"é": "退货\n"}"#]));
+    assert_eq!(
+        rendered_prompts(prompt, json!([{"v": {"é": "退货\n"}}])),
+        json!([r#"{"é": "退货\n"}"#])
+    );
 }
 
 #[test]
 fn a_prompt_reads_numbered_keys_and_a_column_beside_an_object() {
     let row = json!({"q.1": "a", "m": {"0": "b"}, "u": {"id": "c"}, "u.name": "d"});
     let prompt = "{{ source.q.1 }} {{ source.m.0 }} {{ source.u.id }} {{ source.u.name }}";
-    assert_eq!(printed(prompt, json!([row])), json!(["a b c d"]));
-    assert_eq!(printed("{{ source.u }}", json!([row])), json!(["{'id': 'c'}"]));
+    assert_eq!(rendered_prompts(prompt, json!([row])), json!(["a b c d"]));
+    assert_eq!(rendered_prompts("{{ source.u }}", json!([row])), json!(["{'id': 'c'}"]));
 }
 
 #[test]
 fn int_keeps_every_digit_and_float_takes_only_numbers() {
     let long = json!([{"v": "12345678901234567890123.0"}, {"v": "-0.5"}]);
-    assert_eq!(printed("{{ source.v | int }}", long), json!(["12345678901234567890123", "0"]));
+    assert_eq!(
+        rendered_prompts("{{ source.v | int }}", long),
+        json!(["12345678901234567890123", "0"])
+    );
     let words = json!([{"v": "nan"}, {"v": "inf"}]);
-    assert_eq!(printed("{{ source.v | float(-1) }}", words), json!(["-1", "-1"]));
+    assert_eq!(rendered_prompts("{{ source.v | float(-1) }}", words), json!(["-1", "-1"]));
 }
 
 #[test]
@@ -95,6 +109,10 @@ fn a_prompt_compares_text_as_a_guard_does() {
         ("source.v > 9", json!(["False", "True", null])),
         ("source.v < 'M'", json!(["True", "True", "False"])),
     ] {
-        assert_eq!(printed(&format!("{{{{ {test} }}}}"), rows.clone()), expected, "{test}");
+        assert_eq!(
+            rendered_prompts(&format!("{{{{ {test} }}}}"), rows.clone()),
+            expected,
+            "{test}"
+        );
     }
 }

@@ -1,6 +1,10 @@
+//! Tests where a record goes after a review rejects it, or a loop ends without passing it. Only a
+//! reader, which is an action that reads that verdict, and the actions that lead to one get such a
+//! record.
+
 use serde_json::{Value, json};
 
-use super::processed;
+use super::processed_ids;
 use crate::support::{Mock, Project, Reply};
 use crate::web::Ui;
 
@@ -31,7 +35,7 @@ def total(items):
     return [{'n': len(items)}]
 ";
 
-/// Row 1 passes the loop, and row 2 never does.
+/// Starts a model with which row 1 passes the loop, and row 2 never does.
 fn model() -> Mock {
     Mock::new(|request| Reply::json(json!({"out": "text", "ok": !request.has("PROOF 2")})))
 }
@@ -49,9 +53,9 @@ fn project(mock: &Mock, flow: &str) -> Project {
     project
 }
 
-/// A model action, as a line of a workflow.
-fn action(name: &str, need: &str, keys: Value) -> String {
-    let mut action = json!({"name": name, "dependencies": [need], "prompt": "{{ source.id }}", "schema": {"out": "string!"}});
+/// Returns a model action with these further keys, as a line of a workflow.
+fn action(name: &str, dependency: &str, keys: Value) -> String {
+    let mut action = json!({"name": name, "dependencies": [dependency], "prompt": "{{ source.id }}", "schema": {"out": "string!"}});
     action.as_object_mut().unwrap().extend(keys.as_object().unwrap().clone());
     format!("  - {action}\n")
 }
@@ -60,16 +64,16 @@ fn action(name: &str, need: &str, keys: Value) -> String {
 fn review(project: &Project) {
     project.run(&["--park-reviews"]).exits(4);
     let ui = Ui::start(project);
-    let page = ui.until("/api/run/review?run=flow&action=check", |_| true);
+    let page = ui.wait_for_json("/api/run/review?run=flow&action=check", |_| true);
     for (item, status) in ["approved", "rejected"].into_iter().enumerate() {
-        let ruling =
+        let decision =
             json!({"keys": [page["items"][item]["key"]], "status": status, "comment": "Rude."});
-        ui.post("/api/run/review/decide?run=flow&action=check", ruling, 200);
+        ui.post("/api/run/review/decide?run=flow&action=check", decision, 200);
     }
     ui.post("/api/run/review/finish?run=flow&action=check", json!({}), 200);
 }
 
-fn dispositions(project: &Project) -> String {
+fn filtered_report(project: &Project) -> String {
     project.agac(&["dispositions", "-a", "flow", "--filtered"]).exits(0).stdout
 }
 
@@ -78,8 +82,8 @@ fn a_record_whose_loop_never_passed_goes_only_to_readers() {
     let mock = model();
     let project = project(&mock, LOOP);
     project.run(&[]).exits(0);
-    assert_eq!(processed(&project, "polish"), json!([1]));
-    assert!(dispositions(&project).contains("never passed the loop `polish`"));
+    assert_eq!(processed_ids(&project, "polish"), json!([1]));
+    assert!(filtered_report(&project).contains("never passed the loop `polish`"));
 
     for (keys, reached) in [
         (json!({"prompt": "{{ polish.out }}"}), json!([1])),
@@ -97,7 +101,7 @@ fn a_record_whose_loop_never_passed_goes_only_to_readers() {
     ] {
         project.workflow(&format!("{LOOP}{}", action("a", "polish", keys.clone())));
         project.run(&[]).exits(0);
-        assert_eq!(processed(&project, "a"), reached, "{keys}");
+        assert_eq!(processed_ids(&project, "a"), reached, "{keys}");
     }
 }
 
@@ -108,9 +112,9 @@ fn a_rejected_record_stops_on_each_branch_that_never_reads_the_decision() {
     let project = project(&mock, &format!("{REVIEW}{publish}"));
     review(&project);
     project.run(&[]).exits(0);
-    assert_eq!(processed(&project, "check"), json!([1]));
-    assert_eq!(processed(&project, "publish"), json!([1]));
-    assert!(dispositions(&project).contains("rejected at the review `check`: Rude."));
+    assert_eq!(processed_ids(&project, "check"), json!([1]));
+    assert_eq!(processed_ids(&project, "publish"), json!([1]));
+    assert!(filtered_report(&project).contains("rejected at the review `check`: Rude."));
 
     let others = [
         action("prepare", "check", json!({})),
@@ -120,12 +124,12 @@ fn a_rejected_record_stops_on_each_branch_that_never_reads_the_decision() {
     ];
     project.workflow(&format!("{REVIEW}{publish}{}", others.concat())).run(&[]).exits(0);
     let reached = ["check", "publish", "prepare", "rework", "file", "print"]
-        .map(|name| processed(&project, name));
+        .map(|name| processed_ids(&project, name));
     assert_eq!(json!(reached), json!([[1, 2], [1], [1, 2], [2], [1, 2], [1]]));
 
     mock.take();
     project.workflow(&format!("{REVIEW}{}", others[0])).run(&[]).exits(0);
-    assert_eq!(processed(&project, "prepare"), json!([1]));
+    assert_eq!(processed_ids(&project, "prepare"), json!([1]));
     assert!(mock.take().is_empty());
 }
 
@@ -142,7 +146,7 @@ fn a_case_that_does_not_read_the_verdict_holds_no_other_case_back() {
         ),
     );
     project.run(&[]).exits(0);
-    assert_eq!(processed(&project, "done"), json!([1, 2]));
+    assert_eq!(processed_ids(&project, "done"), json!([1, 2]));
 }
 
 #[test]
@@ -202,6 +206,6 @@ actions:
         let flow = LOOP.replace("until", &format!("feedback: {{last: {fed_back}}}, until"));
         let project = project(&mock, &format!("{flow}{}", action("a", "polish", scope.clone())));
         project.write("branches/round.yml", round).run(&[]).exits(0);
-        assert_eq!(processed(&project, "a"), reached, "{fed_back}");
+        assert_eq!(processed_ids(&project, "a"), reached, "{fed_back}");
     }
 }

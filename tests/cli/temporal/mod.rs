@@ -1,7 +1,9 @@
-//! Runs on many machines, against a real Temporal server. `scripts/test.sh` installs one.
+//! Tests of distributed runs, against a real Temporal server that `scripts/test.sh` installs. The
+//! coordinator is the `agac run` process, which sends chunks of records to `agac worker` processes.
+//! This file holds the shared workflows and the cluster that runs them.
 
-mod faults;
-mod placing;
+mod failures;
+mod placement;
 mod results;
 
 use std::collections::BTreeMap;
@@ -16,7 +18,8 @@ use crate::support::{Mock, Output, Project, Reply, Request, files, signal};
 
 const WORKERS_KEY: &str = "sk-only-workers-have-this";
 
-/// Logs each call, and waits for as long as its record says and the file `HOLD` is there.
+/// The tool `measure` logs each call. It blocks on a row that has `holds` while the file named by
+/// `HOLD` exists, and then sleeps for the row's `seconds`.
 const TOOLS: &str = r#"
 import os, time
 from agent_actions import udf_tool
@@ -52,15 +55,20 @@ actions:
     agent: {tools: [bash], safe_mode: false}
 ";
 
+/// Returns a workflow with the actions of both [`MEASURE`] and [`RATE`].
 fn measure_and_rate() -> String {
-    format!("{MEASURE}  - {}", &RATE[10..RATE.len() - 1])
+    let rate = RATE.strip_prefix("actions: [").unwrap().strip_suffix(']').unwrap();
+    format!("{MEASURE}  - {rate}")
 }
 
-/// An agent that asks four times where it is, and gives the answers.
-fn four_commands(request: &Request) -> Reply {
+/// Scripts an agent that prints its machine's name four times, and then outputs those results.
+fn four_commands_then_output(request: &Request) -> Reply {
     let messages = request.body["messages"].as_array().unwrap();
-    let results: Vec<_> =
-        messages.iter().filter(|it| it["role"] == "tool").map(|it| &it["content"]).collect();
+    let results: Vec<_> = messages
+        .iter()
+        .filter(|message| message["role"] == "tool")
+        .map(|message| &message["content"])
+        .collect();
     let (name, arguments) = match results.len() {
         0..4 => ("bash", json!({"command": "printenv WHERE OPENAI_API_KEY"})),
         _ => ("output", json!({"seen": json!(results).to_string()})),
@@ -72,60 +80,75 @@ fn four_commands(request: &Request) -> Reply {
     )
 }
 
-/// Killed when dropped.
-struct Running(Child);
+/// A child process that is killed when this is dropped.
+struct ChildGuard {
+    child: Child,
+}
 
-impl Drop for Running {
+impl Drop for ChildGuard {
     fn drop(&mut self) {
-        let _ = self.0.kill();
-        let _ = self.0.wait();
+        let _ = self.child.kill();
+        let _ = self.child.wait();
     }
 }
 
-struct Worker {
-    process: Running,
+/// One call of the tool `measure`.
+struct LoggedCall {
+    machine: String,
+    /// The field `n` of the input row.
+    row: u64,
+}
+
+/// An `agac worker` process, and its own copy of the project.
+struct TestWorker {
+    process: ChildGuard,
     checkout: Project,
 }
 
-/// A server, a model, and the coordinator's checkout, which has no key.
-struct Site {
-    server: Option<Running>,
+/// A Temporal server, a mock model, and the coordinator's project, which has no API key.
+struct TestCluster {
+    server: Option<ChildGuard>,
     port: u16,
+    /// The folder that all machines share, for the call log and Temporal's database.
     shared: TempDir,
     model: Mock,
     project: Project,
 }
 
-fn until(holds: impl Fn() -> bool) {
+fn wait_until(condition: impl Fn() -> bool) {
     for _ in 0..6000 {
-        if holds() {
+        if condition() {
             return;
         }
         std::thread::sleep(Duration::from_millis(20));
     }
-    panic!("it never came to hold");
+    panic!("timed out waiting for a condition");
 }
 
 fn numbered(count: u64) -> Value {
     (0..count).map(|n| json!({"n": n})).collect()
 }
 
-impl Site {
+impl TestCluster {
     fn new(workflow: &str, rows: Value) -> Self {
         let port = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap().port();
         let model = Mock::new(|request| Reply::json(json!({"stars": request.text().len()})));
         let shared = tempfile::tempdir().unwrap();
-        let mut site = Self { server: None, port, shared, model, project: Project::empty() };
-        site.project =
-            site.machine(Project::new(workflow), "coordinator").env("OPENAI_API_KEY", "");
-        site.project.write("tools/t.py", TOOLS).rows(rows);
-        site.start_server();
-        site
+        let mut cluster = Self { server: None, port, shared, model, project: Project::empty() };
+        cluster.project =
+            cluster.machine(Project::new(workflow), "coordinator").env("OPENAI_API_KEY", "");
+        cluster.project.write("tools/t.py", TOOLS).rows(rows);
+        cluster.start_server();
+        cluster
     }
 
+    /// Gives `project` the environment of the simulated machine `name`.
     fn machine(&self, project: Project, name: &str) -> Project {
         let shared = |name: &str| self.shared.path().join(name).display().to_string();
-        (project.served_by(&self.model).env("WHERE", name).env("LOG", &shared("log")))
+        project
+            .served_by(&self.model)
+            .env("WHERE", name)
+            .env("LOG", &shared("log"))
             .env("HOLD", &shared("hold"))
             .env("AGAC_HOME", &shared(name))
             .env("TEMPORAL_API_KEY", "")
@@ -149,75 +172,89 @@ impl Site {
         command.arg(self.shared.path().join("temporal.db")).stdout(Stdio::null());
         let started =
             command.spawn().expect("`temporal` must be on PATH; scripts/test.sh installs it");
-        self.server = Some(Running(started));
-        until(|| self.ask(&["activity", "list"]).is_some());
+        self.server = Some(ChildGuard { child: started });
+        wait_until(|| self.query_server(&["activity", "list"]).is_some());
     }
 
-    fn ask(&self, args: &[&str]) -> Option<String> {
+    /// Runs a `temporal` command against the server, and returns its output if it succeeds.
+    fn query_server(&self, args: &[&str]) -> Option<String> {
         let output = self.temporal(args).args(["--address", &self.address()]).output().unwrap();
         output.status.success().then(|| String::from_utf8_lossy(&output.stdout).into())
     }
 
     fn running_chunks(&self) -> Option<usize> {
         let running = ["activity", "list", "-o", "json", "--query", "ExecutionStatus = 'Running'"];
-        Some(self.ask(&running)?.matches("agac/flow").count())
+        Some(self.query_server(&running)?.matches("agac/flow").count())
     }
 
-    /// The project's files on another machine.
-    fn checkout(&self, name: &str, with_input: bool) -> Project {
+    /// Copies the project, without its input, to another machine that has the model's key.
+    fn checkout(&self, name: &str) -> Project {
         let checkout = self.machine(Project::empty(), name).env("OPENAI_API_KEY", WORKERS_KEY);
         for (path, text) in files(self.project.root()) {
-            if !path.contains("agent_io") && !path.contains("pycache")
-                || with_input && path.contains("staging")
-            {
+            if !path.contains("agent_io") && !path.contains("pycache") {
                 checkout.write(&path, text);
             }
         }
         checkout
     }
 
-    fn worker(&self, name: &str) -> Worker {
-        self.serve(self.checkout(name, false), &[])
+    fn checkout_with_input(&self, name: &str) -> Project {
+        let checkout = self.checkout(name);
+        for (path, text) in files(self.project.root()) {
+            if path.contains("staging") {
+                checkout.write(&path, text);
+            }
+        }
+        checkout
     }
 
-    fn serve(&self, checkout: Project, flags: &[&str]) -> Worker {
+    fn start_worker(&self, name: &str) -> TestWorker {
+        self.start_worker_in(self.checkout(name), &[])
+    }
+
+    fn start_worker_in(&self, checkout: Project, flags: &[&str]) -> TestWorker {
         let process = checkout.spawn(&[&["worker", "--temporal", &self.address()], flags].concat());
-        Worker { process: Running(process), checkout }
+        TestWorker { process: ChildGuard { child: process }, checkout }
     }
 
     fn run(&self, flags: &[&str]) -> Output {
         self.project.run(&[&["--temporal", &self.address()], flags].concat())
     }
 
-    fn spawn(&self, flags: &[&str]) -> Running {
-        Running(
-            self.project
-                .spawn(&[&["run", "-a", "flow", "--temporal", &self.address()], flags].concat()),
-        )
+    fn spawn_run(&self, flags: &[&str]) -> ChildGuard {
+        let address = self.address();
+        let args = [&["run", "-a", "flow", "--temporal", &address], flags].concat();
+        ChildGuard { child: self.project.spawn(&args) }
     }
 
-    /// The machine and the record of each call of `measure` so far.
-    fn log(&self) -> Vec<(String, u64)> {
+    /// Returns the calls of `measure` so far, on all machines.
+    fn tool_calls(&self) -> Vec<LoggedCall> {
         let log = std::fs::read_to_string(self.shared.path().join("log")).unwrap_or_default();
         let entry = |line: &str| {
-            line.split_once(' ').and_then(|(at, n)| Some((at.into(), n.parse().ok()?)))
+            let (machine, row) = line.split_once(' ')?;
+            Some(LoggedCall { machine: machine.into(), row: row.parse().ok()? })
         };
         log.lines().filter_map(entry).collect()
     }
 
-    fn hold(&self, is_on: bool) {
-        let file = self.shared.path().join("hold");
-        if is_on { std::fs::write(file, "") } else { std::fs::remove_file(file) }.unwrap();
+    /// Makes `measure` block on each row that has `holds`, until [`Self::release_records`].
+    fn hold_records(&self) {
+        std::fs::write(self.shared.path().join("hold"), "").unwrap();
+    }
+
+    fn release_records(&self) {
+        std::fs::remove_file(self.shared.path().join("hold")).unwrap();
     }
 
     fn target(project: &Project) -> BTreeMap<String, String> {
         files(&project.io("target"))
     }
 
-    /// Runs the project on one machine too, which the log and the model also see.
+    /// Checks that a run on one machine writes the same `target/`. That run adds to the call log
+    /// and to the model's requests.
     #[track_caller]
-    fn matches_a_local_run(&self) {
-        let local = self.checkout("local", true);
+    fn assert_matches_local_run(&self) {
+        let local = self.checkout_with_input("local");
         local.run(&[]);
         assert!(!Self::target(&local).is_empty());
         assert_eq!(Self::target(&self.project), Self::target(&local));

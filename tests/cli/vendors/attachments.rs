@@ -1,4 +1,4 @@
-//! Images and PDFs as input.
+//! Tests `attachments`, which sends the images and PDFs that a record names to the model.
 
 use serde_json::json;
 
@@ -34,23 +34,25 @@ fn a_field_may_hold_several_paths_or_be_optional() {
     let parts = mock
         .take()
         .into_iter()
-        .map(|it| it.body["messages"][0]["content"].as_array().map(Vec::len));
+        .map(|request| request.body["messages"][0]["content"].as_array().map(Vec::len));
     assert_eq!(parts.collect::<Vec<_>>(), [Some(3), None, None]);
 }
 
 #[test]
 fn nothing_but_an_image_or_a_pdf_inside_the_project_is_sent() {
-    let (mock, outside) = (serving([]), tempfile::tempdir().unwrap());
+    let mock = serving([]);
+    let outside = tempfile::tempdir().unwrap();
     let private = outside.path().join("private.png");
     std::fs::write(&private, PNG).unwrap();
     let project = project(0, "attachments: [source.photo]").served_by(&mock);
     #[cfg(unix)]
     std::os::unix::fs::symlink(&private, project.root().join("link.png")).unwrap();
-    let climb = format!("../{}/private.png", outside.path().file_name().unwrap().display());
+    let relative_escape =
+        format!("../{}/private.png", outside.path().file_name().unwrap().display());
     let photos = json!([
         "good.png",
         private,
-        climb,
+        relative_escape,
         "link.png",
         "agent_workflow",
         "notes.png",
@@ -59,7 +61,12 @@ fn nothing_but_an_image_or_a_pdf_inside_the_project_is_sent() {
         null
     ]);
     project.rows(
-        photos.as_array().unwrap().iter().map(|it| json!({"text": "a", "photo": it})).collect(),
+        photos
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|photo| json!({"text": "a", "photo": photo}))
+            .collect(),
     );
     project.write("good.png", PNG).write("notes.png", "text").write("big.png", PNG.repeat(4 << 20));
     project.run(&[]).exits(3);

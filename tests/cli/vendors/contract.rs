@@ -1,26 +1,29 @@
-//! What holds for every vendor.
+//! Tests the behaviour that every vendor's adapter must share. Each test runs once for each vendor,
+//! against a mock that speaks its protocol.
 
 use serde_json::{Value, json};
 
-use super::wire::{ALL, Ending, KEY, Vendor, Wire};
+use super::wire::{ALL_VENDORS, KEY, ReplyEnding, TestVendor, WireFormat};
 use crate::support::{Mock, Project, Reply, Request};
 
 const ONE_AT_A_TIME: &[&str] = &["--concurrency-limit", "1"];
 
-fn for_each_vendor(test: impl Fn(&Vendor)) {
-    for vendor in &ALL {
+fn for_each_vendor(test: impl Fn(&TestVendor)) {
+    for vendor in &ALL_VENDORS {
         // A failing test's output then ends with the vendor that it failed on.
         println!("{}", vendor.name);
         test(vendor);
     }
 }
 
-fn has(request: &Request, text: &str) -> bool {
+fn body_contains(request: &Request, text: &str) -> bool {
     String::from_utf8_lossy(&request.raw).contains(text)
 }
 
-fn one_request(
-    vendor: &Vendor,
+/// Runs the project that `prepare` creates, checks that it makes exactly one request, and records
+/// the exchange under the name `case`.
+fn run_one_request(
+    vendor: &TestVendor,
     case: &str,
     prepare: impl Fn(&Mock) -> Project,
 ) -> (Request, Project) {
@@ -28,14 +31,15 @@ fn one_request(
     let project = prepare(&mock);
     project.run(&[]).exits(0);
     let [request] = mock.take().try_into().unwrap();
-    vendor.record(case, &request, &vendor.wire.good_body());
+    vendor.record_exchange(case, &request, &vendor.wire.valid_body());
     (request, project)
 }
 
 #[test]
 fn without_observe_a_field_is_sent_once() {
     for_each_vendor(|vendor| {
-        let (request, _) = one_request(vendor, "prompt-only", |mock| vendor.project(mock, 1, ""));
+        let (request, _) =
+            run_one_request(vendor, "prompt-only", |mock| vendor.project(mock, 1, ""));
         assert_eq!(request.body.to_string().matches("loaf 0").count(), 1, "{}", request.body);
     });
 }
@@ -46,28 +50,28 @@ fn a_call_goes_to_the_right_place_with_the_key_the_schema_and_the_settings() {
          context_scope: {observe: [source.text]}";
     for_each_vendor(|vendor| {
         let (request, project) =
-            one_request(vendor, "settings", |it| vendor.project(it, 1, settings));
+            run_one_request(vendor, "settings", |mock| vendor.project(mock, 1, settings));
         assert_eq!(request.uri, vendor.path);
         let prefix = if vendor.key_header == "authorization" { "Bearer " } else { "" };
         assert_eq!(request.headers[vendor.key_header], format!("{prefix}{KEY}"));
         for sent in
             ["Sort loaf 0.", r#"\"text\": \"loaf 0\""#, ":0.25", ":0.5", ":77", r#"["END"]"#]
         {
-            assert!(has(&request, sent), "{sent} {}", request.body);
+            assert!(body_contains(&request, sent), "{sent} {}", request.body);
         }
         let takes_penalty = !["anthropic", "groq", "zai"].contains(&vendor.name);
-        assert_eq!(has(&request, ":0.75"), takes_penalty);
+        assert_eq!(body_contains(&request, ":0.75"), takes_penalty);
 
         let schema = request.body.pointer(match vendor.wire {
-            Wire::OpenAi => "/response_format/json_schema/schema",
-            Wire::Anthropic => "/output_config/format/schema",
-            Wire::Gemini => "/generationConfig/responseJsonSchema",
-            Wire::Cohere => "/response_format/json_schema",
-            Wire::Ollama => "/format",
+            WireFormat::OpenAi => "/response_format/json_schema/schema",
+            WireFormat::Anthropic => "/output_config/format/schema",
+            WireFormat::Gemini => "/generationConfig/responseJsonSchema",
+            WireFormat::Cohere => "/response_format/json_schema",
+            WireFormat::Ollama => "/format",
         });
         let is_native = schema.is_some_and(|schema| schema["required"] == json!(["aisle"]));
         assert_eq!(is_native, !["zai", "ollama_cloud"].contains(&vendor.name));
-        assert_eq!(has(&request, "fits this JSON Schema"), !is_native);
+        assert_eq!(body_contains(&request, "fits this JSON Schema"), !is_native);
 
         let record = project.records("sort").remove(0);
         assert_eq!(record["content"]["sort"], json!({"aisle": "bakery"}));
@@ -79,7 +83,7 @@ fn a_call_goes_to_the_right_place_with_the_key_the_schema_and_the_settings() {
 fn plain_text_and_json_with_no_schema_can_be_asked_for() {
     for_each_vendor(|vendor| {
         let ask = |case, settings: &str| {
-            one_request(vendor, case, |mock| {
+            run_one_request(vendor, case, |mock| {
                 let project = vendor.project(mock, 1, "");
                 project.workflow(&format!(
                     "actions: [{{name: sort, prompt: 'Sort {{{{ source.text }}}}', {settings}}}]"
@@ -88,11 +92,15 @@ fn plain_text_and_json_with_no_schema_can_be_asked_for() {
             })
         };
         let (request, project) = ask("text", "json_mode: false");
-        assert!(!has(&request, "json") && !has(&request, "JSON") && has(&request, "Sort loaf 0"));
+        assert!(
+            !body_contains(&request, "json")
+                && !body_contains(&request, "JSON")
+                && body_contains(&request, "Sort loaf 0")
+        );
         let text = project.column("sort", "/content/sort/raw_response");
         assert_eq!(text, json!([r#"{"aisle": "bakery"}"#]));
         let (request, project) = ask("json", "");
-        assert!(has(&request, "json") || has(&request, "JSON"));
+        assert!(body_contains(&request, "json") || body_contains(&request, "JSON"));
         assert_eq!(project.column("sort", "/content/sort/aisle"), json!(["bakery"]));
     });
 }
@@ -105,9 +113,9 @@ fn tokens_are_counted_alike() {
         project.run(&[]).exits(0);
         let total =
             project.agac(&["usage", "-w", "flow", "--json"]).exits(0).json()["total"].take();
-        let cached = if vendor.wire == Wire::Ollama { 0 } else { 60 };
+        let cached = if vendor.wire == WireFormat::Ollama { 0 } else { 60 };
         let counts = ["input_tokens", "output_tokens", "cache_read_input_tokens"]
-            .map(|it| total[it].clone());
+            .map(|key| total[key].clone());
         assert_eq!(counts, [100, 20, cached].map(Value::from));
     });
 }
@@ -115,14 +123,14 @@ fn tokens_are_counted_alike() {
 #[test]
 fn an_image_is_sent_with_the_question() {
     for_each_vendor(|vendor| {
-        let (request, _) = one_request(vendor, "image", |mock| {
+        let (request, _) = run_one_request(vendor, "image", |mock| {
             let project = vendor.project(mock, 0, "attachments: [source.photo]");
             project
                 .rows(json!([{"text": "loaf", "photo": "loaf.png"}]))
                 .write("loaf.png", b"\x89PNG--");
             project
         });
-        assert!(has(&request, "iVBORy0t") && has(&request, "Sort loaf."));
+        assert!(body_contains(&request, "iVBORy0t") && body_contains(&request, "Sort loaf."));
     });
 }
 
@@ -134,7 +142,7 @@ fn a_pdf_is_sent_or_fails_its_record_at_no_cost() {
             project.rows(json!([{"text": "loaf", "scan": "bill.pdf"}])).write("bill.pdf", "%PDF-1");
             project
         };
-        if vendor.wire == Wire::Ollama
+        if vendor.wire == WireFormat::Ollama
             || ["groq", "cohere", "zai", "llamafile"].contains(&vendor.name)
         {
             let mock = vendor.wire.serving([]);
@@ -144,7 +152,7 @@ fn a_pdf_is_sent_or_fails_its_record_at_no_cost() {
             );
             assert!(mock.take().is_empty());
         } else {
-            assert!(has(&one_request(vendor, "pdf", prepare).0, "JVBERi0x"));
+            assert!(body_contains(&run_one_request(vendor, "pdf", prepare).0, "JVBERi0x"));
         }
     });
 }
@@ -154,8 +162,13 @@ fn a_reply_that_is_cut_off_refused_or_ends_strangely_is_never_a_success() {
     for_each_vendor(|vendor| {
         let wire = vendor.wire;
         let mock = Mock::new(move |request| {
-            let endings = [Ending::Complete, Ending::CutOff, Ending::Refused, Ending::Unheard];
-            let row = (0..4).find(|row| has(request, &format!("loaf {row}"))).unwrap();
+            let endings = [
+                ReplyEnding::Complete,
+                ReplyEnding::CutOff,
+                ReplyEnding::Refused,
+                ReplyEnding::Unknown,
+            ];
+            let row = (0..4).find(|row| body_contains(request, &format!("loaf {row}"))).unwrap();
             Reply::raw(200, wire.body(r#"{"aisle": "bakery"}"#, endings[row]))
         });
         let project = vendor.project(&mock, 4, "");
@@ -166,7 +179,11 @@ fn a_reply_that_is_cut_off_refused_or_ends_strangely_is_never_a_success() {
             .says("raise `max_tokens`")
             .says("the model refused");
         assert_eq!(
-            project.records("sort").iter().filter(|it| it["content"]["sort"].is_object()).count(),
+            project
+                .records("sort")
+                .iter()
+                .filter(|record| record["content"]["sort"].is_object())
+                .count(),
             1
         );
         let mut bodies: Vec<_> = mock.take().into_iter().map(|request| request.raw).collect();
@@ -176,7 +193,7 @@ fn a_reply_that_is_cut_off_refused_or_ends_strangely_is_never_a_success() {
 }
 
 #[test]
-fn faults_that_pass_are_retried_and_a_bad_request_fails_only_its_record() {
+fn transient_errors_are_retried_and_a_bad_request_fails_only_its_record() {
     for_each_vendor(|vendor| {
         let wire = vendor.wire;
         let mock = wire.serving([
@@ -199,8 +216,8 @@ fn a_bad_key_an_unknown_model_or_an_empty_account_stops_the_run() {
         let wire = vendor.wire;
         let mock = wire.serving([401, 404, 402].map(|status| wire.error(status, "no")));
         let project = vendor.project(&mock, 3, "");
-        for (code, said) in [(1, "check the key in"), (1, "`model_name`"), (5, "billing")] {
-            project.run(ONE_AT_A_TIME).exits(code).says(said);
+        for (code, message) in [(1, "check the key in"), (1, "`model_name`"), (5, "billing")] {
+            project.run(ONE_AT_A_TIME).exits(code).says(message);
             assert_eq!(mock.take().len(), 1);
         }
         project.run(&[]).exits(0);
@@ -211,9 +228,10 @@ fn a_bad_key_an_unknown_model_or_an_empty_account_stops_the_run() {
 #[test]
 fn the_key_reaches_no_file_no_message_and_no_other_server() {
     for_each_vendor(|vendor| {
-        let (wire, elsewhere) = (vendor.wire, vendor.wire.serving([]));
+        let wire = vendor.wire;
+        let elsewhere = vendor.wire.serving([]);
         let mock = wire.serving([
-            wire.good(),
+            wire.valid_reply(),
             wire.error(400, &format!("bad request with key={KEY}")),
             Reply::raw(307, KEY).header("location", &elsewhere.url()),
         ]);
@@ -235,9 +253,9 @@ fn verify_keys_finds_a_bad_key_before_any_record_is_sent() {
         let project = vendor.project(&mock, 1, "");
         project.run(&["--verify-keys"]).exits(1).says("check the key in");
         let [check] = mock.take().try_into().unwrap();
-        assert!(!has(&check, "loaf") && check.headers.contains_key(vendor.key_header));
+        assert!(!body_contains(&check, "loaf") && check.headers.contains_key(vendor.key_header));
         if check.body.is_object() {
-            vendor.record("probe", &check, &wire.good_body());
+            vendor.record_exchange("probe", &check, &wire.valid_body());
         }
         project.run(&["--verify-keys"]).exits(0).says("Verified access to test-model");
         assert_eq!(mock.take().len(), 2);

@@ -1,9 +1,11 @@
-//! The project file's `endpoints`.
+//! Tests `endpoints` in the project file, which defines custom model servers and their credentials.
 
-use super::{good, project, serving};
+use super::{project, serving, valid_reply};
 use crate::support::{Mock, Project, Reply};
 
-fn behind(mock: &Mock, rows: usize, endpoint: &str) -> Project {
+/// Creates a project whose action calls `mock` as the endpoint `gateway`. `endpoint` holds further
+/// keys of that endpoint.
+fn project_with_gateway(mock: &Mock, rows: usize, endpoint: &str) -> Project {
     let project = project(rows, "model_vendor: gateway").env("GATEWAY", &mock.url());
     let settings = format!(
         "default_agent_config: {{model_vendor: openai, model_name: m, api_key: OPENAI_API_KEY}}\n\
@@ -16,12 +18,12 @@ fn behind(mock: &Mock, rows: usize, endpoint: &str) -> Project {
 #[test]
 fn an_endpoint_gets_its_own_credentials_and_no_others() {
     let mock = serving([]);
-    behind(&mock, 1, "auth: none").run(&[]).exits(0);
+    project_with_gateway(&mock, 1, "auth: none").run(&[]).exits(0);
     assert!(!mock.take()[0].headers.contains_key("authorization"));
 
     let endpoint =
         "auth: {env: PASS, header: X-Pass}, headers: {X-Team: shop, X-Token: 'Basic ${MORE}'}";
-    let project = behind(&mock, 1, endpoint).env("PASS", "first-secret");
+    let project = project_with_gateway(&mock, 1, endpoint).env("PASS", "first-secret");
     project.run(&[]).exits(1).says("`MORE` is not set");
     mock.script(|_| Reply::raw(401, "neither first-secret nor second-secret"));
     project.env("MORE", "second-secret").run(&[]).exits(1).says("neither [key] nor [key]");
@@ -37,9 +39,13 @@ fn a_command_gives_a_token_once_and_again_when_that_is_refused() {
     let mock = Mock::new(move |request| {
         answered += 1;
         let current = if answered <= 4 { "Bearer token-1" } else { "Bearer token-2" };
-        if request.headers["authorization"] == current { good() } else { Reply::raw(401, "") }
+        if request.headers["authorization"] == current {
+            valid_reply()
+        } else {
+            Reply::raw(401, "")
+        }
     });
-    let project = behind(&mock, 20, "auth: {command: [sh, token.sh]}");
+    let project = project_with_gateway(&mock, 20, "auth: {command: [sh, token.sh]}");
     project.write("token.sh", "echo >> runs; echo token-$(($(wc -l < runs)))").run(&[]).exits(0);
     assert_eq!(std::fs::read_to_string(project.root().join("runs")).unwrap(), "\n\n");
 
@@ -52,7 +58,7 @@ fn a_command_gives_a_token_once_and_again_when_that_is_refused() {
 }
 
 #[test]
-fn a_faulty_endpoint_is_refused_without_showing_its_secrets() {
+fn an_invalid_endpoint_is_refused_without_showing_its_secrets() {
     let project = project(1, "model_vendor: fine, api_key: MINE");
     project.write(
         "agent_actions.yml",

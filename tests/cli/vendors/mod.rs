@@ -1,12 +1,13 @@
-//! What goes over the wire, and what each kind of answer from a server does to a run.
+//! Tests of the requests that go to model vendors, and of what each kind of response does to a run.
+//! The tests in this file use OpenAI's protocol.
 
 mod attachments;
 mod contract;
+mod conversations;
 mod endpoints;
 mod limits;
-mod particulars;
-mod talks;
-mod turns;
+mod scripted_turns;
+mod vendor_specific;
 mod wire;
 
 use std::time::Duration;
@@ -15,7 +16,8 @@ use serde_json::{Value, json};
 
 use crate::support::{Mock, Project, Reply};
 
-/// One action, `sort`, over `rows` rows. `settings` are further keys of the action.
+/// Creates a project with one action, `sort`, over `rows` rows. `settings` are further keys of the
+/// action.
 fn project(rows: usize, settings: &str) -> Project {
     let project = Project::new(&format!(
         "
@@ -29,14 +31,14 @@ actions:
     project
 }
 
-fn good() -> Reply {
+fn valid_reply() -> Reply {
     Reply::json(json!({"aisle": "bakery"}))
 }
 
-/// A server that gives `replies` in turn, and then good ones.
+/// Starts a server that gives `replies` in turn, and then valid ones.
 fn serving(replies: impl Into<Vec<Reply>>) -> Mock {
     let mut replies = replies.into().into_iter();
-    Mock::new(move |_| replies.next().unwrap_or_else(good))
+    Mock::new(move |_| replies.next().unwrap_or_else(valid_reply))
 }
 
 #[test]
@@ -83,7 +85,7 @@ fn status_200_without_an_answer_is_retried() {
 
 #[test]
 fn a_request_that_times_out_is_retried() {
-    let mock = serving([good().after(Duration::from_secs(3600))]);
+    let mock = serving([valid_reply().after(Duration::from_secs(3600))]);
     project(1, "request_timeout: 1").served_by(&mock).run(&[]).exits(0);
     assert!(mock.take().len() >= 2);
 }
@@ -105,14 +107,11 @@ fn a_bad_request_or_an_oversized_reply_fails_only_its_record_and_is_not_repeated
 }
 
 #[test]
-fn a_reply_that_is_cut_off_is_neither_patched_nor_bought_again_unchanged() {
+fn a_truncated_reply_is_neither_patched_nor_requested_again_unchanged() {
     for fragment in [r#"{"aisle": "bak"#, ""] {
-        let mock =
-            Mock::new(
-                move |it| {
-                    if it.has("loaf 0") { Reply::finished(fragment, "length") } else { good() }
-                },
-            );
+        let mock = Mock::new(move |request| {
+            if request.has("loaf 0") { Reply::finished(fragment, "length") } else { valid_reply() }
+        });
         project(2, "").served_by(&mock).run(&[]).exits(3).says("cut off").says("`max_tokens`");
         let asked: Vec<_> =
             mock.take().into_iter().filter(|request| request.has("loaf 0")).collect();
@@ -146,7 +145,8 @@ fn a_server_that_is_down_stops_the_run_and_fails_no_record() {
 
 #[test]
 fn the_proxy_variables_are_obeyed_except_for_plain_http_to_this_machine() {
-    let (proxy, local) = (Mock::new(|_| Reply::raw(502, "")), serving([]));
+    let proxy = Mock::new(|_| Reply::raw(502, ""));
+    let local = serving([]);
     let proxied = |settings| project(1, settings).env("ALL_PROXY", &proxy.url());
     proxied("").served_by(&local).run(&[]).exits(0);
     assert!(proxy.take().is_empty());
@@ -156,7 +156,7 @@ fn the_proxy_variables_are_obeyed_except_for_plain_http_to_this_machine() {
 }
 
 #[test]
-fn the_fake_needs_no_key_and_always_invents_the_same_labelled_values() {
+fn the_fake_vendor_needs_no_key_and_always_generates_the_same_labelled_values() {
     let aisles = || -> Value {
         let project = project(2, "model_vendor: agac-provider").env("OPENAI_API_KEY", "");
         project.run(&[]).exits(0).says("FAKE");
@@ -185,6 +185,6 @@ fn a_model_folder_is_found_from_the_root_of_the_project() {
     project.write("weights/config.json", "{}");
     let mut command = project.command(&["run", "-a", "flow"]);
     let output = command.current_dir(project.io("staging")).output().unwrap();
-    let said = String::from_utf8(output.stderr).unwrap();
-    assert!(said.contains("the folder `./weights` has no tokenizer_config.json"), "{said}");
+    let stderr = String::from_utf8(output.stderr).unwrap();
+    assert!(stderr.contains("the folder `./weights` has no tokenizer_config.json"), "{stderr}");
 }

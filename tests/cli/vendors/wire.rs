@@ -1,5 +1,5 @@
-//! Every vendor, and servers that answer as each does. The shapes are those of the vendors' SDKs,
-//! and `scripts/check_exchanges.py` holds them to it.
+//! Lists every vendor, and builds mock replies in each one's wire format. The shapes are those of
+//! the vendors' SDKs, which `scripts/check_exchanges.py` checks.
 
 use std::path::Path;
 
@@ -9,8 +9,9 @@ use crate::support::{Mock, Project, Reply, Request};
 
 pub(crate) const KEY: &str = "a-long-secret-key";
 
+/// The protocol that a vendor speaks.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Wire {
+pub(crate) enum WireFormat {
     OpenAi,
     Anthropic,
     Gemini,
@@ -18,69 +19,80 @@ pub(crate) enum Wire {
     Ollama,
 }
 
+/// The reason that a reply gives for its end.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Ending {
+pub(crate) enum ReplyEnding {
     Complete,
     CutOff,
-    /// As near as the protocol comes.
+    /// The model refused, or the nearest reason that the protocol has.
     Refused,
-    Unheard,
+    /// The reply gives a reason that agac does not know.
+    Unknown,
 }
 
+/// How a test points agac at a mock of one vendor, and what that mock should then receive.
 #[derive(Clone, Copy)]
-pub(crate) struct Vendor {
+pub(crate) struct TestVendor {
     pub name: &'static str,
-    pub wire: Wire,
-    /// `None` if it takes its address from `base_url` only.
+    pub wire: WireFormat,
+    /// The environment variable for the vendor's address, or `None` if only `base_url` sets it.
     url_variable: Option<&'static str>,
     key_variable: Option<&'static str>,
     pub key_header: &'static str,
-    /// Where calls arrive at a server whose address was given with no path.
+    /// The path at which calls arrive, if the server's address was given with no path.
     pub path: &'static str,
 }
 
-const fn vendor(name: &'static str, wire: Wire, path: &'static str) -> Vendor {
-    Vendor { name, wire, path, url_variable: None, key_variable: None, key_header: "authorization" }
+const fn vendor(name: &'static str, wire: WireFormat, path: &'static str) -> TestVendor {
+    TestVendor {
+        name,
+        wire,
+        path,
+        url_variable: None,
+        key_variable: None,
+        key_header: "authorization",
+    }
 }
 
-const CHAT: &str = "/chat/completions";
+const CHAT_PATH: &str = "/chat/completions";
 
 #[rustfmt::skip]
-pub(crate) const ALL: [Vendor; 16] = [
-    vendor("openai", Wire::OpenAi, CHAT).reads("OPENAI_BASE_URL", "OPENAI_API_KEY"),
-    vendor("azure", Wire::OpenAi, "/openai/v1/chat/completions").reads("AZURE_OPENAI_ENDPOINT", "AZURE_OPENAI_API_KEY").sends("api-key"),
-    vendor("anthropic", Wire::Anthropic, "/v1/messages").reads("ANTHROPIC_BASE_URL", "ANTHROPIC_API_KEY").sends("x-api-key"),
-    vendor("gemini", Wire::Gemini, "/v1beta/models/test-model:generateContent").reads("GOOGLE_GEMINI_BASE_URL", "GEMINI_API_KEY").sends("x-goog-api-key"),
-    vendor("google", Wire::Gemini, "/v1beta/models/test-model:generateContent").reads("GOOGLE_GEMINI_BASE_URL", "GOOGLE_API_KEY").sends("x-goog-api-key"),
-    vendor("groq", Wire::OpenAi, "/openai/v1/chat/completions").reads("GROQ_BASE_URL", "GROQ_API_KEY"),
-    vendor("mistral", Wire::OpenAi, "/v1/chat/completions").reads("MISTRAL_BASE_URL", "MISTRAL_API_KEY"),
-    vendor("cohere", Wire::Cohere, "/v2/chat").reads("CO_API_URL", "COHERE_API_KEY"),
-    vendor("ollama", Wire::Ollama, "/api/chat").reads("OLLAMA_HOST", "OLLAMA_API_KEY"),
-    vendor("ollama_local", Wire::Ollama, "/api/chat"),
-    vendor("ollama_cloud", Wire::Ollama, "/api/chat").reads("OLLAMA_CLOUD_HOST", "OLLAMA_API_KEY"),
-    vendor("openrouter", Wire::OpenAi, CHAT).reads("OPENROUTER_BASE_URL", "OPENROUTER_API_KEY"),
-    vendor("zai", Wire::OpenAi, CHAT).reads("ZAI_BASE_URL", "ZAI_API_KEY"),
-    vendor("llamafile", Wire::OpenAi, "/v1/chat/completions"),
-    vendor("local", Wire::OpenAi, "/v1/chat/completions"),
-    vendor("gateway", Wire::OpenAi, CHAT),
+pub(crate) const ALL_VENDORS: [TestVendor; 16] = [
+    vendor("openai", WireFormat::OpenAi, CHAT_PATH).with_variables("OPENAI_BASE_URL", "OPENAI_API_KEY"),
+    vendor("azure", WireFormat::OpenAi, "/openai/v1/chat/completions").with_variables("AZURE_OPENAI_ENDPOINT", "AZURE_OPENAI_API_KEY").with_key_header("api-key"),
+    vendor("anthropic", WireFormat::Anthropic, "/v1/messages").with_variables("ANTHROPIC_BASE_URL", "ANTHROPIC_API_KEY").with_key_header("x-api-key"),
+    vendor("gemini", WireFormat::Gemini, "/v1beta/models/test-model:generateContent").with_variables("GOOGLE_GEMINI_BASE_URL", "GEMINI_API_KEY").with_key_header("x-goog-api-key"),
+    vendor("google", WireFormat::Gemini, "/v1beta/models/test-model:generateContent").with_variables("GOOGLE_GEMINI_BASE_URL", "GOOGLE_API_KEY").with_key_header("x-goog-api-key"),
+    vendor("groq", WireFormat::OpenAi, "/openai/v1/chat/completions").with_variables("GROQ_BASE_URL", "GROQ_API_KEY"),
+    vendor("mistral", WireFormat::OpenAi, "/v1/chat/completions").with_variables("MISTRAL_BASE_URL", "MISTRAL_API_KEY"),
+    vendor("cohere", WireFormat::Cohere, "/v2/chat").with_variables("CO_API_URL", "COHERE_API_KEY"),
+    vendor("ollama", WireFormat::Ollama, "/api/chat").with_variables("OLLAMA_HOST", "OLLAMA_API_KEY"),
+    vendor("ollama_local", WireFormat::Ollama, "/api/chat"),
+    vendor("ollama_cloud", WireFormat::Ollama, "/api/chat").with_variables("OLLAMA_CLOUD_HOST", "OLLAMA_API_KEY"),
+    vendor("openrouter", WireFormat::OpenAi, CHAT_PATH).with_variables("OPENROUTER_BASE_URL", "OPENROUTER_API_KEY"),
+    vendor("zai", WireFormat::OpenAi, CHAT_PATH).with_variables("ZAI_BASE_URL", "ZAI_API_KEY"),
+    vendor("llamafile", WireFormat::OpenAi, "/v1/chat/completions"),
+    vendor("local", WireFormat::OpenAi, "/v1/chat/completions"),
+    vendor("gateway", WireFormat::OpenAi, CHAT_PATH),
 ];
 
-pub(crate) fn named(name: &str) -> Vendor {
-    *ALL.iter().find(|vendor| vendor.name == name).unwrap()
+pub(crate) fn vendor_named(name: &str) -> TestVendor {
+    *ALL_VENDORS.iter().find(|vendor| vendor.name == name).unwrap()
 }
 
-impl Vendor {
-    const fn reads(self, url: &'static str, key: &'static str) -> Self {
+impl TestVendor {
+    const fn with_variables(self, url: &'static str, key: &'static str) -> Self {
         Self { url_variable: Some(url), key_variable: Some(key), ..self }
     }
 
-    const fn sends(self, key_header: &'static str) -> Self {
+    const fn with_key_header(self, key_header: &'static str) -> Self {
         Self { key_header, ..self }
     }
 
-    /// As [`super::project`], with this vendor served by `mock`.
+    /// Creates the project of [`super::project`], with this vendor served by `mock`.
     pub(crate) fn project(&self, mock: &Mock, rows: usize, settings: &str) -> Project {
-        let (name, url) = (self.name, mock.url());
+        let name = self.name;
+        let url = mock.url();
         let project = super::project(rows, settings).env("MY_KEY", KEY);
         let defaults =
             format!("default_agent_config:\n  model_vendor: {name}\n  model_name: test-model");
@@ -97,8 +109,8 @@ impl Vendor {
         project
     }
 
-    /// Keeps an exchange for the check against the vendor's SDK.
-    pub(crate) fn record(&self, case: &str, request: &Request, reply: &Value) {
+    /// Saves a request and its reply for `scripts/check_exchanges.py`.
+    pub(crate) fn record_exchange(&self, case: &str, request: &Request, reply: &Value) {
         let folder = Path::new(env!("CARGO_TARGET_TMPDIR")).join("exchanges");
         std::fs::create_dir_all(&folder).unwrap();
         let exchange = json!({"vendor": self.name, "request": request.body, "reply": reply});
@@ -107,10 +119,18 @@ impl Vendor {
     }
 }
 
-impl Wire {
-    /// A reply of 100 tokens in and 20 out, with some thinking ahead of its text.
-    pub(crate) fn body(self, text: &str, ending: Ending) -> Value {
-        let pick = |reasons: [&'static str; 3]| *reasons.get(ending as usize).unwrap_or(&"novel");
+impl WireFormat {
+    /// Returns a reply with some reasoning ahead of its text, and 100 input and 20 output tokens.
+    pub(crate) fn body(self, text: &str, ending: ReplyEnding) -> Value {
+        let finish_reason = |reasons: [&'static str; 3]| {
+            let [complete, cut_off, refused] = reasons;
+            match ending {
+                ReplyEnding::Complete => complete,
+                ReplyEnding::CutOff => cut_off,
+                ReplyEnding::Refused => refused,
+                ReplyEnding::Unknown => "novel",
+            }
+        };
         match self {
             Self::OpenAi => json!({
                 "id": "1", "object": "chat.completion", "created": 1, "model": "test-model",
@@ -118,7 +138,7 @@ impl Wire {
                 "choices": [{
                     "index": 0,
                     "message": {"role": "assistant", "content": format!("<think>Hm.</think>\n{text}")},
-                    "finish_reason": pick(["stop", "length", "content_filter"]),
+                    "finish_reason": finish_reason(["stop", "length", "content_filter"]),
                 }],
                 "usage": {
                     "prompt_tokens": 100, "completion_tokens": 20, "total_tokens": 120,
@@ -132,7 +152,7 @@ impl Wire {
                     {"type": "thinking", "thinking": "Hm.", "signature": "s"},
                     {"type": "text", "text": text},
                 ],
-                "stop_reason": pick(["end_turn", "max_tokens", "refusal"]),
+                "stop_reason": finish_reason(["end_turn", "max_tokens", "refusal"]),
                 "usage": {
                     "input_tokens": 30, "cache_creation_input_tokens": 10,
                     "cache_read_input_tokens": 60, "output_tokens": 20,
@@ -142,7 +162,7 @@ impl Wire {
             Self::Gemini => json!({
                 "candidates": [{
                     "content": {"role": "model", "parts": [{"text": "Hm.", "thought": true}, {"text": text}]},
-                    "finishReason": pick(["STOP", "MAX_TOKENS", "SAFETY"]),
+                    "finishReason": finish_reason(["STOP", "MAX_TOKENS", "SAFETY"]),
                 }],
                 "usageMetadata": {
                     "promptTokenCount": 100, "cachedContentTokenCount": 60,
@@ -151,7 +171,7 @@ impl Wire {
             }),
             Self::Cohere => json!({
                 "id": "1",
-                "finish_reason": pick(["COMPLETE", "MAX_TOKENS", "TOOL_CALL"]),
+                "finish_reason": finish_reason(["COMPLETE", "MAX_TOKENS", "TOOL_CALL"]),
                 "message": {"role": "assistant", "content": [
                     {"type": "thinking", "thinking": "Hm."},
                     {"type": "text", "text": text},
@@ -165,18 +185,18 @@ impl Wire {
             Self::Ollama => json!({
                 "model": "test-model", "done": true,
                 "message": {"role": "assistant", "thinking": "Hm.", "content": text},
-                "done_reason": pick(["stop", "length", "unload"]),
+                "done_reason": finish_reason(["stop", "length", "unload"]),
                 "prompt_eval_count": 100, "eval_count": 20,
             }),
         }
     }
 
-    pub(crate) fn good_body(self) -> Value {
-        self.body(r#"{"aisle": "bakery"}"#, Ending::Complete)
+    pub(crate) fn valid_body(self) -> Value {
+        self.body(r#"{"aisle": "bakery"}"#, ReplyEnding::Complete)
     }
 
-    pub(crate) fn good(self) -> Reply {
-        Reply::raw(200, self.good_body())
+    pub(crate) fn valid_reply(self) -> Reply {
+        Reply::raw(200, self.valid_body())
     }
 
     pub(crate) fn error(self, status: u16, message: &str) -> Reply {
@@ -194,9 +214,9 @@ impl Wire {
         Reply::raw(status, body)
     }
 
-    /// A server that gives `replies` in turn, and then good ones.
+    /// Starts a server that gives `replies` in turn, and then valid ones.
     pub(crate) fn serving(self, replies: impl Into<Vec<Reply>>) -> Mock {
         let mut replies = replies.into().into_iter();
-        Mock::new(move |_| replies.next().unwrap_or_else(|| self.good()))
+        Mock::new(move |_| replies.next().unwrap_or_else(|| self.valid_reply()))
     }
 }

@@ -1,4 +1,4 @@
-//! Signing in, accounts, and the static site.
+//! Tests signing in to the web page, user accounts, and the static site that `agac docs` writes.
 
 use std::io::Write;
 use std::process::Stdio;
@@ -17,6 +17,7 @@ fn project() -> Project {
     project.env("AGAC_HOME", home.to_str().unwrap())
 }
 
+/// Runs `agac assistant user add`, and returns whether it succeeded.
 fn add_user(project: &Project, name: &str, role: &str, password: &str) -> bool {
     let mut command = project.command(&["assistant", "user", "add", name, "--role", role]);
     let mut child =
@@ -28,12 +29,12 @@ fn add_user(project: &Project, name: &str, role: &str, password: &str) -> bool {
 #[test]
 fn the_link_signs_in_once() {
     let project = project();
-    let stranger = Ui::of(&project, &["ui", "--port", "0", "--no-open"]);
-    assert!(stranger.host.starts_with("127.0.0.1:"));
+    let signed_out = Ui::spawn(&project, &["ui", "--port", "0", "--no-open"]);
+    assert!(signed_out.host.starts_with("127.0.0.1:"));
     for path in ["/", "/api/workflows", "/assets/app.js", "/signin", "/signin?token=guess"] {
-        assert_eq!(stranger.send("GET", path, "").status, 401, "{path}");
+        assert_eq!(signed_out.send("GET", path, "").status, 401, "{path}");
     }
-    let ui = stranger.signed_in();
+    let ui = signed_out.signed_in();
     assert_eq!(
         ui.get("/api/workflows")[0]["actions"][0]["detail"]["prompt"],
         "Sort {{ source.id }}"
@@ -57,18 +58,18 @@ fn passwords_are_hashed_tries_are_limited_and_removal_ends_a_session() {
             && !add_user(&project, "../x", "viewer", PASSWORD)
     );
     assert!(add_user(&project, "reader", "viewer", PASSWORD));
-    let kept = &files(&project.root().join(".home"))["assistant/users.json"];
-    assert!(kept.contains("$argon2id$") && !kept.contains("odd password"));
+    let users_file = &files(&project.root().join(".home"))["assistant/users.json"];
+    assert!(users_file.contains("$argon2id$") && !users_file.contains("odd password"));
 
-    let mut ui = Ui::of(&project, &["ui", "--port", "0", "--no-open"]);
-    let right = "name=reader&password=a+long+%26+odd+password";
-    ui.cookie = ui.send("POST", "/signin", right).cookie();
+    let mut ui = Ui::spawn(&project, &["ui", "--port", "0", "--no-open"]);
+    let valid_form = "name=reader&password=a+long+%26+odd+password";
+    ui.cookie = ui.send("POST", "/signin", valid_form).session_cookie();
     assert_eq!(ui.get("/api/me")["role"], "viewer");
     ui.post("/api/run/command?run=flow", json!({"command": "run"}), 403);
-    assert_eq!(ui.send("POST", "/signin", &right.replace("reader", "nobody")).status, 401);
+    assert_eq!(ui.send("POST", "/signin", &valid_form.replace("reader", "nobody")).status, 401);
     let tries = [0; 6].map(|_| ui.send("POST", "/signin", "name=reader&password=x").status);
     assert_eq!(
-        (tries, ui.send("POST", "/signin", right).status),
+        (tries, ui.send("POST", "/signin", valid_form).status),
         ([401, 401, 401, 401, 401, 429], 429)
     );
     project.agac(&["assistant", "user", "remove", "reader"]).exits(0);
@@ -91,7 +92,7 @@ fn docs_writes_a_site_with_no_records_and_serves_only_that() {
     let project = project();
     project.rows(json!([{"id": "private"}])).write("site/notes.txt", "mine");
     project.agac(&["docs", "test", "-o", "site"]).exits(1).says("missing or out of date");
-    let site = Ui::of(&project, &["docs", "-o", "site", "-p", "0"]);
+    let site = Ui::spawn(&project, &["docs", "-o", "site", "-p", "0"]);
     assert!(site.send("GET", "/", "").body.contains(r#"data-mode="static""#));
     assert_eq!(site.get("/catalog.json")[0]["actions"][0]["name"], "a");
     for path in ["/notes.txt", "/assets/chat/panel.js", "/api/assistant"] {

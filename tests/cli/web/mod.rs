@@ -1,4 +1,5 @@
-//! The web page's server. `tests/browser/` tests the page itself.
+//! Tests of the HTTP server behind `agac ui`, with a small client that acts as the browser.
+//! `tests/browser/` tests the page itself.
 
 mod access;
 mod assistant;
@@ -11,20 +12,20 @@ use std::net::TcpStream;
 use std::process::{Child, Stdio};
 use std::time::Duration;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::support::Project;
 
-/// A process that serves the page, and a browser's view of it.
+/// A process that serves the web page, and an HTTP client for it. Dropping this kills the process.
 pub(crate) struct Ui {
     child: Child,
     pub host: String,
-    /// What follows the host in the link that it printed.
+    /// The path and query of the sign-in link that the process printed.
     link: String,
     cookie: String,
 }
 
-struct Answer {
+struct PageResponse {
     status: u16,
     head: String,
     body: String,
@@ -38,11 +39,11 @@ impl Drop for Ui {
 }
 
 impl Ui {
-    /// Runs a command until it prints a link.
-    fn of(project: &Project, args: &[&str]) -> Self {
+    /// Starts a command and waits until it prints a link. The client is not signed in yet.
+    fn spawn(project: &Project, args: &[&str]) -> Self {
         let (reader, writer) = std::io::pipe().unwrap();
         let mut command = project.command(args);
-        // A sign-in is audited there.
+        // A sign-in is audited in `AGAC_HOME`, which must not be the developer's own.
         if command.get_envs().all(|(name, _)| name != "AGAC_HOME") {
             command.env("AGAC_HOME", project.root().join(".home"));
         }
@@ -54,36 +55,41 @@ impl Ui {
         drop(command);
         let mut lines = BufReader::new(reader).lines().map(Result::unwrap);
         let link = lines.find_map(|line| Some(line.split_once("http://")?.1.to_owned())).unwrap();
+        // The rest of the output is drained, so that the server never blocks on a full pipe.
         std::thread::spawn(move || lines.count());
         let (host, link) = link.split('#').next().unwrap().split_once('/').unwrap();
         Self { child, host: host.into(), link: format!("/{link}"), cookie: String::new() }
     }
 
+    /// Starts `agac ui` on a free port, and signs in by its link.
     pub(crate) fn start(project: &Project) -> Self {
-        Self::of(project, &["ui", "--port", "0", "--no-open"]).signed_in()
+        Self::spawn(project, &["ui", "--port", "0", "--no-open"]).signed_in()
     }
 
     fn signed_in(mut self) -> Self {
-        self.cookie = self.send("GET", &self.link, "").cookie();
+        self.cookie = self.send("GET", &self.link, "").session_cookie();
         self
     }
 
-    fn send(&self, method: &str, path: &str, body: &str) -> Answer {
+    fn send(&self, method: &str, path: &str, body: &str) -> PageResponse {
         self.send_as(&format!("Cookie: {}", self.cookie), method, path, body)
     }
 
-    /// `proof` is the header that says who asks.
-    fn send_as(&self, proof: &str, method: &str, path: &str, body: &str) -> Answer {
-        let (host, length, mut text) = (&self.host, body.len(), String::new());
+    /// Sends a request with `auth_header`, a whole header line that holds a cookie or a token.
+    fn send_as(&self, auth_header: &str, method: &str, path: &str, body: &str) -> PageResponse {
+        let host = &self.host;
+        let length = body.len();
+        let mut text = String::new();
         let mut stream = TcpStream::connect(host).unwrap();
-        let head =
-            format!("Host: {host}\r\nOrigin: http://{host}\r\n{proof}\r\nContent-Length: {length}");
+        let head = format!(
+            "Host: {host}\r\nOrigin: http://{host}\r\n{auth_header}\r\nContent-Length: {length}"
+        );
         stream
             .write_all(format!("{method} {path} HTTP/1.0\r\n{head}\r\n\r\n{body}").as_bytes())
             .unwrap();
         stream.read_to_string(&mut text).unwrap();
         let (head, body) = text.split_once("\r\n\r\n").unwrap();
-        Answer { status: head[9..12].parse().unwrap(), head: head.into(), body: body.into() }
+        PageResponse { status: head[9..12].parse().unwrap(), head: head.into(), body: body.into() }
     }
 
     #[track_caller]
@@ -96,13 +102,15 @@ impl Ui {
         self.send("POST", path, &body.to_string()).json(status)
     }
 
+    /// Polls `path` until its JSON meets the condition, and returns that JSON.
     #[track_caller]
-    pub(crate) fn until(&self, path: &str, holds: impl Fn(&Value) -> bool) -> Value {
+    pub(crate) fn wait_for_json(&self, path: &str, condition: impl Fn(&Value) -> bool) -> Value {
         for _ in 0..3000 {
-            match self.get(path) {
-                answer if holds(&answer) => return answer,
-                _ => std::thread::sleep(Duration::from_millis(20)),
+            let answer = self.get(path);
+            if condition(&answer) {
+                return answer;
             }
+            std::thread::sleep(Duration::from_millis(20));
         }
         panic!("{}", self.get(path));
     }
@@ -112,24 +120,22 @@ impl Ui {
     pub(crate) fn approve_the_rest(&self, action: &str) {
         let query = format!("?run=flow&action={action}");
         let edition = &self.get(&format!("/api/run/review{query}"))["edition"];
-        let rest = serde_json::json!({"rest_of": edition, "status": "approved"});
+        let rest = json!({"rest_of": edition, "status": "approved"});
         self.post(&format!("/api/run/review/decide{query}"), rest, 200);
-        self.post(&format!("/api/run/review/finish{query}"), serde_json::json!({}), 200);
+        self.post(&format!("/api/run/review/finish{query}"), json!({}), 200);
     }
 
-    /// Has the page give a command, and waits for its end.
+    /// Starts a command on a run as the page would, waits for its end, and returns the run's state.
     #[track_caller]
-    fn order(&self, run: &str, command: &str) -> Value {
-        self.post(
-            &format!("/api/run/command?run={run}"),
-            serde_json::json!({"command": command}),
-            200,
-        );
-        self.until(&format!("/api/run?run={run}"), |it| it["busy"] == false && it["stale"] == false)
+    fn run_command(&self, run: &str, command: &str) -> Value {
+        self.post(&format!("/api/run/command?run={run}"), json!({"command": command}), 200);
+        self.wait_for_json(&format!("/api/run?run={run}"), |state| {
+            state["busy"] == false && state["stale"] == false
+        })
     }
 }
 
-impl Answer {
+impl PageResponse {
     #[track_caller]
     fn json(&self, status: u16) -> Value {
         assert_eq!(self.status, status, "{}", self.body);
@@ -137,7 +143,7 @@ impl Answer {
     }
 
     #[track_caller]
-    fn cookie(&self) -> String {
+    fn session_cookie(&self) -> String {
         let line = self.head.lines().find_map(|line| line.strip_prefix("set-cookie: ")).unwrap();
         assert!(line.contains("; HttpOnly; SameSite=Strict"), "{line}");
         line.split(';').next().unwrap().into()

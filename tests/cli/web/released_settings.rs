@@ -1,4 +1,4 @@
-//! The settings and accounts that agac 0.1.0 saved open whole.
+//! Tests that the assistant settings and accounts that agac 0.1.0 saved still load and work.
 
 use std::path::Path;
 
@@ -21,15 +21,15 @@ fn project() -> Project {
 }
 
 #[test]
-fn every_setting_is_kept_but_the_default_that_nobody_chose() {
+fn every_setting_is_kept_except_the_old_default_of_allowing_commands() {
     let project = project();
     let assistant = |args: &[&str]| project.agac(&[&["assistant"], args].concat());
     let saved = &files(&project.root().join(".home"))["assistant/config.json"];
-    let mut wanted: Value = serde_json::from_str(saved).unwrap();
-    wanted.as_object_mut().unwrap().remove("version");
-    wanted["toolPolicy"]["bash"]["default_behavior"] = json!("ask");
-    wanted["toolPolicy"]["write_paths"] = json!([]);
-    assert_eq!(assistant(&["config", "show"]).exits(0).json(), wanted);
+    let mut expected: Value = serde_json::from_str(saved).unwrap();
+    expected.as_object_mut().unwrap().remove("version");
+    expected["toolPolicy"]["bash"]["default_behavior"] = json!("ask");
+    expected["toolPolicy"]["write_paths"] = json!([]);
+    assert_eq!(assistant(&["config", "show"]).exits(0).json(), expected);
     assistant(&["model", "list"]).exits(0).says("scripted").says("stored").says("MY_KEY");
     assistant(&["node", "list"]).exits(0).says("lab");
 
@@ -54,9 +54,9 @@ fn an_allow_that_was_written_by_hand_keeps_its_meaning() {
 #[test]
 fn the_password_and_the_token_still_sign_in() {
     let project = project();
-    let mut ui = Ui::of(&project, &["ui", "--port", "0", "--no-open"]);
+    let mut ui = Ui::spawn(&project, &["ui", "--port", "0", "--no-open"]);
     let bearer = format!("Authorization: Bearer {TOKEN}");
     assert_eq!(ui.send_as(&bearer, "GET", "/api/assistant/sessions", "").status, 200);
-    ui.cookie = ui.send("POST", "/signin", "name=ada&password=twelve+letters").cookie();
+    ui.cookie = ui.send("POST", "/signin", "name=ada&password=twelve+letters").session_cookie();
     assert_eq!(ui.get("/api/me")["role"], "developer");
 }

@@ -1,4 +1,5 @@
-//! `kind: hitl`
+//! Tests human reviews (`kind: hitl`), in which a person approves or rejects records on the web
+//! page.
 
 use serde_json::{Value, json};
 
@@ -24,17 +25,18 @@ fn project(mock: &Mock, flow: &str) -> Project {
     project
 }
 
+/// Posts a decision on the record at index `item` of the review, and checks the HTTP status.
 #[track_caller]
-fn decide(ui: &Ui, item: usize, mut ruling: Value, status: u16) {
-    ruling["keys"] = json!([ui.get(REVIEW)["items"][item]["key"]]);
-    ui.post("/api/run/review/decide?run=flow&action=check", ruling, status);
+fn decide(ui: &Ui, item: usize, mut decision: Value, status: u16) {
+    decision["keys"] = json!([ui.get(REVIEW)["items"][item]["key"]]);
+    ui.post("/api/run/review/decide?run=flow&action=check", decision, status);
 }
 
 #[test]
 fn a_run_serves_the_page_and_goes_on_when_the_review_is_finished() {
     let mock = Mock::new(echo);
     let project = project(&mock, FLOW);
-    let mut ui = Ui::of(&project, &["-q", "run", "-a", "flow"]).signed_in();
+    let mut ui = Ui::spawn(&project, &["-q", "run", "-a", "flow"]).signed_in();
     assert_eq!(ui.get(REVIEW)["items"][1]["fields"], json!({"v": "Label r2"}));
     decide(&ui, 1, json!({"status": "rejected", "comment": " "}), 400);
     decide(&ui, 1, json!({"status": "rejected", "reason": "other"}), 400);
@@ -52,7 +54,7 @@ fn a_run_serves_the_page_and_goes_on_when_the_review_is_finished() {
 fn the_link_of_a_review_opens_that_review_and_nothing_else() {
     let mock = Mock::new(echo);
     let project = project(&mock, FLOW);
-    let ui = Ui::of(&project, &["-q", "run", "-a", "flow"]).signed_in();
+    let ui = Ui::spawn(&project, &["-q", "run", "-a", "flow"]).signed_in();
     let me = ui.get("/api/me");
     assert_eq!(me["role"], Value::Null);
     assert_eq!(me["reviews"], json!([{"run": "flow", "action": "check"}]));
@@ -83,7 +85,7 @@ fn the_link_of_a_review_opens_that_review_and_nothing_else() {
 fn neither_a_closed_terminal_nor_a_timeout_loses_a_decision() {
     let mock = Mock::new(echo);
     let project = project(&mock, FLOW);
-    let killed = Ui::of(&project, &["run", "-a", "flow"]).signed_in();
+    let killed = Ui::spawn(&project, &["run", "-a", "flow"]).signed_in();
     decide(&killed, 0, json!({"status": "rejected", "comment": "no"}), 200);
     drop(killed);
     project
@@ -97,7 +99,7 @@ fn neither_a_closed_terminal_nor_a_timeout_loses_a_decision() {
     let ui = Ui::start(&project);
     assert_eq!(ui.get("/api/runs")[0]["reviews"], 2);
     ui.approve_the_rest("check");
-    assert_eq!(ui.order("flow", "run")["job"]["exit_code"], 0);
+    assert_eq!(ui.run_command("flow", "run")["job"]["exit_code"], 0);
     assert_eq!(project.column("ship", "/content/ship/v"), json!(["Label r2", "Label r3"]));
     assert_eq!(mock.take().len(), 5);
 }
@@ -111,8 +113,8 @@ fn a_decision_holds_only_for_what_was_shown() {
     let shown = ui.get(REVIEW);
     decide(&ui, 0, json!({"status": "approved"}), 200);
     project.workflow(&FLOW.replace("Label", "Tag")).run(&["--park-reviews"]).exits(4);
-    ui.until(REVIEW, |it| {
-        it["edition"] != shown["edition"] && it["total"] == 3 && it["approved"] == 0
+    ui.wait_for_json(REVIEW, |review| {
+        review["edition"] != shown["edition"] && review["total"] == 3 && review["approved"] == 0
     });
     assert_eq!(ui.get("/api/run/changes?run=flow&action=label")["total"], 3);
     let stale = json!({"rest_of": shown["edition"], "status": "approved"});
@@ -142,12 +144,14 @@ fn the_environment_and_the_sandbox_approve_with_no_page() {
 }
 
 #[test]
-fn a_faulty_review_is_refused() {
+fn an_invalid_review_action_is_refused() {
     let flow = FLOW
         .replace("instructions: Look closely, ", "")
         .replace("kind: hitl", "kind: hitl\n    granularity: record");
-    let said = Project::new(&flow.replace("'approved'", "'aproved'")).agac(&["validate"]).exits(1);
-    said.says("no `hitl.instructions`")
+    let output =
+        Project::new(&flow.replace("'approved'", "'aproved'")).agac(&["validate"]).exits(1);
+    output
+        .says("no `hitl.instructions`")
         .says("remove `granularity`")
         .says("did you mean \"approved\"?");
 }

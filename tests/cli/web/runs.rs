@@ -1,4 +1,4 @@
-//! Watching and steering runs, and reading their records.
+//! Tests the web routes that watch and control runs, and read their records.
 
 use std::time::Duration;
 
@@ -16,26 +16,30 @@ actions:
 
 #[test]
 fn records_are_searched_filtered_paged_traced_and_compared() {
-    let mock =
-        Mock::new(|it| if it.text() == "One r7" { Reply::error(400, "bad") } else { echo(it) });
+    let mock = Mock::new(|request| {
+        if request.text() == "One r7" { Reply::error(400, "bad") } else { echo(request) }
+    });
     let project = Project::new(FLOW).served_by(&mock);
     let mut rows = numbered(60);
     rows[4] = serde_json::from_str(r#"{"id": "Größe \"XL\"", "n": 12345678901234567890}"#).unwrap();
     let ui = Ui::start(project.rows(rows));
     assert_eq!(ui.get("/api/workflows")[0]["actions"][1]["detail"]["flows"], json!({"a": ["a.v"]}));
-    let run = ui.order("flow", "run");
+    let run = ui.run_command("flow", "run");
     assert_eq!(
         (&run["job"]["exit_code"], &run["actions"][0]["causes"][0]["count"]),
         (&json!(3), &json!(1))
     );
     let charted =
-        run["chart"]["bins"].as_array().unwrap().iter().map(|it| it["calls"].as_u64().unwrap());
+        run["chart"]["bins"].as_array().unwrap().iter().map(|bin| bin["calls"].as_u64().unwrap());
     assert_eq!((charted.sum::<u64>(), &run["history"][0]["bill"]["errors"]), (59 + 58, &json!(1)));
 
     let page = |filter: &str| ui.get(&format!("/api/run/records?run=flow&action={filter}"));
-    let totals =
+    let filters =
         ["a", "a&outcome=failures", "a&cause=0", "b&outcome=filtered", "b&q=TWO+r5", "a&q=none"];
-    assert_eq!(totals.map(|it| page(it)["total"].clone()), [60, 1, 1, 1, 10, 0].map(Value::from));
+    assert_eq!(
+        filters.map(|filter| page(filter)["total"].clone()),
+        [60, 1, 1, 1, 10, 0].map(Value::from)
+    );
     assert_eq!(page("a&offset=50")["rows"][9]["source"], json!([["id", "r60"]]));
     let found = page("b&q=GR%C3%96%C3%9Fe+%22xl%22")["rows"][0].take();
     assert_eq!(
@@ -50,16 +54,16 @@ fn records_are_searched_filtered_paged_traced_and_compared() {
     project.workflow(&FLOW.replace("Two", "Zwei")).run(&[]).exits(3);
     let changes = ui.get("/api/run/changes?run=flow&offset=50");
     assert_eq!((&changes["total"], changes["rows"].as_array().unwrap().len()), (&json!(58), 8));
-    ui.until("/api/run/records?run=flow&action=b&q=zwei", |it| it["total"] == 58);
+    ui.wait_for_json("/api/run/records?run=flow&action=b&q=zwei", |page| page["total"] == 58);
 }
 
 #[test]
 fn a_run_from_a_terminal_is_watched_and_cancelled() {
-    let mock = Mock::new(|it| echo(it).after(Duration::from_millis(50)));
+    let mock = Mock::new(|request| echo(request).after(Duration::from_millis(50)));
     let project = Project::new(FLOW).served_by(&mock);
     let ui = Ui::start(project.rows(numbered(2000)));
     let mut run = project.spawn(&["run", "-a", "flow"]);
-    ui.until("/api/run?run=flow", |it| it["actions"][0]["status"] == "running");
+    ui.wait_for_json("/api/run?run=flow", |state| state["actions"][0]["status"] == "running");
     ui.post("/api/run/command?run=flow", json!({"command": "run"}), 409);
     ui.post("/api/run/cancel?run=flow", json!({}), 200);
     assert_eq!(run.wait().unwrap().code(), Some(130));
@@ -68,27 +72,30 @@ fn a_run_from_a_terminal_is_watched_and_cancelled() {
 
 #[test]
 fn a_stepped_run_is_started_retried_and_reads_an_edited_env_file() {
-    let mock = Mock::new(|it| match it.headers["authorization"] == "Bearer right" {
-        true => echo(it),
-        false => Reply::error(401, "invalid_api_key"),
+    let mock = Mock::new(|request| {
+        if request.headers["authorization"] == "Bearer right" {
+            echo(request)
+        } else {
+            Reply::error(401, "invalid_api_key")
+        }
     });
     let project = Project::new(&format!("defaults: {{api_key: MY_KEY}}{FLOW}")).served_by(&mock);
     let ui = Ui::start(project.rows(numbered(3)).write(".env", "MY_KEY=wrong"));
     let started = ui.post("/api/run/command?run=flow", json!({"command": "start"}), 200);
     let id = started["run"].as_str().unwrap();
-    assert_eq!(ui.order(id, "step")["stepping"]["status"], "paused_for_intervention");
+    assert_eq!(ui.run_command(id, "step")["stepping"]["status"], "paused_for_intervention");
     project.write(".env", "MY_KEY=right");
-    assert_eq!(ui.order(id, "retry")["stepping"]["step"], 2);
+    assert_eq!(ui.run_command(id, "retry")["stepping"]["step"], 2);
     ui.post(&format!("/api/run/cancel?run={id}"), json!({"for_good": true}), 200);
     assert_eq!(ui.get("/api/runs")[0]["status"], "cancelled");
 }
 
 #[test]
-fn a_broken_workflow_is_drawn_with_its_findings_and_no_secret() {
+fn a_broken_workflow_is_shown_with_its_diagnostics_and_no_secret() {
     let key = "    \n  - {name: c, prompt: Go, top_p: 7, api_key: sk-4fJ9x2Lq8Zr1Tb7Vn3Kd}";
     let project = Project::new(&(FLOW.replace("a.v", "a.w") + key));
     let workflow = Ui::start(&project).get("/api/workflows")[0].take();
-    let at = workflow["actions"][2]["findings"][0].as_u64().unwrap() as usize;
-    assert_eq!(workflow["findings"][at]["message"], "`a` has no field `w`");
+    let index = workflow["actions"][2]["findings"][0].as_u64().unwrap() as usize;
+    assert_eq!(workflow["findings"][index]["message"], "`a` has no field `w`");
     assert!(workflow["valid"] == false && !workflow.to_string().contains("4fJ9x2"));
 }

@@ -1,3 +1,6 @@
+//! Tests the conversation of an agent action: its tool calls, output, limits, sub-agents and system
+//! prompt. A soul is a Markdown file that sets the agent's persona.
+
 use insta::assert_snapshot;
 
 use super::*;
@@ -5,15 +8,15 @@ use crate::support::files;
 
 #[test]
 fn an_agent_uses_its_tools_and_its_transcript_is_kept() {
-    let mock = Mock::new(|request| match turn(request) {
-        0 => calls(&[
+    let mock = Mock::new(|request| match turn_index(request) {
+        0 => tool_calls(&[
             ("read", json!({"path": "notes.txt"})),
             ("tracker__find", json!({"title": "abc"})),
             ("tracker__find", json!({"title": "error"})),
             ("bash", json!({"command": "echo sk-test-secret >> done.txt"})),
         ]),
-        1 => calls(&[("output", json!({"real": "yes"}))]),
-        _ => output(),
+        1 => tool_calls(&[("output", json!({"real": "yes"}))]),
+        _ => valid_output(),
     });
     let agent = "{tools: [read, {server: tracker, tool: find}], instructions: Be strict., \
                  read_paths: [notes.txt]}";
@@ -22,19 +25,22 @@ fn an_agent_uses_its_tools_and_its_transcript_is_kept() {
     project.run(&[]).exits(0).says("3 model calls");
     assert_eq!(project.column("check", "/content/check"), json!([{"real": true}]));
     assert_eq!(mcp::log(&project), "start, find abc, find error, end");
-    assert_eq!(done(&project), "");
+    assert_eq!(command_log(&project), "");
 
     let requests = mock.take();
-    assert_eq!(tools(&requests[0]), ["read", "tracker__find", "output"]);
+    assert_eq!(offered_tools(&requests[0]), ["read", "tracker__find", "output"]);
     assert_eq!(requests[0].body["tools"][2]["function"]["parameters"]["required"], json!(["real"]));
-    let results = said_by(&requests[2], "tool");
+    let results = messages_from(&requests[2], "tool");
     assert_eq!((results.len(), results[1]), (5, "issue 3"));
     assert!(results[4].contains("boolean"), "{results:?}");
     assert_snapshot!(traces(&project));
 
     let usage = project.agac(&["usage", "-a", "flow", "--json"]).json();
-    let kinds =
-        usage["usage"].as_array().unwrap().iter().map(|it| json!([it["kind"], it["calls"]]));
+    let kinds = usage["usage"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|entry| json!([entry["kind"], entry["calls"]]));
     assert_eq!(kinds.collect::<Value>(), json!([["main", 1], ["repair", 1], ["turn", 1]]));
     let audit = files(&project.root().join("home")).into_values().collect::<String>();
     assert_eq!(audit.matches("action flow/check").count(), 4, "{audit}");
@@ -42,10 +48,13 @@ fn an_agent_uses_its_tools_and_its_transcript_is_kept() {
 }
 
 #[test]
-fn without_a_schema_the_output_is_content_and_the_usual_tools_only_read() {
-    let mock = Mock::new(|request| match turn(request) {
-        0 => calls(&[("output", json!({"text": "A slip"}))]),
-        _ => calls(&[("output", json!({"content": "Fine"})), ("output", json!({"content": "No"}))]),
+fn without_a_schema_the_output_is_content_and_the_default_tools_are_read_only() {
+    let mock = Mock::new(|request| match turn_index(request) {
+        0 => tool_calls(&[("output", json!({"text": "A slip"}))]),
+        _ => tool_calls(&[
+            ("output", json!({"content": "Fine"})),
+            ("output", json!({"content": "No"})),
+        ]),
     });
     let workflow = "state: {day: Monday}
 actions:
@@ -56,20 +65,20 @@ actions:
     project.run(&[]).exits(0);
     assert_eq!(project.column("each", "/content/each/content"), json!(["Fine", "Fine"]));
     let requests = mock.take();
-    assert_eq!(tools(&requests[0]), ["read", "think", "read_schema", "output"]);
-    assert_eq!((requests.len(), title(&requests[0])), (6, "Monday"));
+    assert_eq!(offered_tools(&requests[0]), ["read", "think", "read_schema", "output"]);
+    assert_eq!((requests.len(), record_title(&requests[0])), (6, "Monday"));
     assert!(requests[2].has("Fine ") && traces(&project).contains("do not fit the tool"));
 }
 
 #[test]
-fn no_valid_output_fails_the_record_and_a_higher_limit_goes_on_from_there() {
-    let mock = Mock::new(|request| match (title(request), turn(request)) {
+fn a_record_without_valid_output_fails_and_resumes_under_a_higher_turn_limit() {
+    let mock = Mock::new(|request| match (record_title(request), turn_index(request)) {
         ("chatty", _) => Reply::text(r#"{"real": true}"#),
-        ("wrong", _) => calls(&[("output", json!({"real": 1}))]),
+        ("wrong", _) => tool_calls(&[("output", json!({"real": 1}))]),
         ("reminded", 0) => Reply::text("It is real."),
         ("cut", 0) => Reply::finished("It is", "length"),
         ("slow", 0..4) => bash("echo slow >> done.txt"),
-        _ => output(),
+        _ => valid_output(),
     });
     let titles = ["chatty", "wrong", "reminded", "cut", "slow"];
     let project = project(&workflow("{tools: bash, max_iterations: 3}", ""), &titles, &mock);
@@ -83,37 +92,37 @@ fn no_valid_output_fails_the_record_and_a_higher_limit_goes_on_from_there() {
         project.column("check", "/content/check/real"),
         json!([null, null, true, true, null])
     );
-    assert_eq!((mock.take().len(), done(&project).as_str()), (11, "slow slow slow"));
+    assert_eq!((mock.take().len(), command_log(&project).as_str()), (11, "slow slow slow"));
 
     project.workflow(&workflow("{tools: bash}", "")).run(&[]).exits(3);
     assert_eq!(project.column("check", "/content/check/real")[4], true);
-    assert_eq!((mock.take().len(), done(&project).as_str()), (2, "slow slow slow slow"));
+    assert_eq!((mock.take().len(), command_log(&project).as_str()), (2, "slow slow slow slow"));
 }
 
 #[test]
 fn rules_are_repaired_within_the_conversation() {
-    let mock = Mock::new(|request| match turn(request) {
+    let mock = Mock::new(|request| match turn_index(request) {
         0 => bash("echo once >> done.txt"),
-        1 => calls(&[("output", json!({"real": false}))]),
-        _ => output(),
+        1 => tool_calls(&[("output", json!({"real": false}))]),
+        _ => valid_output(),
     });
     let rule = "expect: {expectations: [{id: sure, type: accepted_values, field: real, params: {values: [true]}}]}";
     let project = project(&workflow("{tools: bash}", rule), &["a"], &mock);
     project.run(&[]).exits(0);
     assert_eq!(project.column("check", "/content/check/expect/overall_pass"), json!([true]));
-    assert!(said_by(&mock.take()[2], "tool")[1].contains("sure"));
-    assert_eq!(done(&project), "once");
+    assert!(messages_from(&mock.take()[2], "tool")[1].contains("sure"));
+    assert_eq!(command_log(&project), "once");
 }
 
 #[test]
 fn sub_agents_have_the_parents_tools_and_share_its_cost_limit() {
-    let mock = Mock::new(|request| match (title(request), turn(request)) {
+    let mock = Mock::new(|request| match (record_title(request), turn_index(request)) {
         ("a", 0) => {
             let tasks =
                 json!([{"task": "Check left."}, {"task": "Check right.", "max_iterations": 1}]);
-            calls(&[("delegate", json!({ "tasks": tasks }))])
+            tool_calls(&[("delegate", json!({ "tasks": tasks }))])
         }
-        ("a", _) => output(),
+        ("a", _) => valid_output(),
         (side, 0) => bash(&format!("echo {side} >> done.txt")),
         _ => Reply::text("Looks fine"),
     });
@@ -123,7 +132,7 @@ prices: {m: {input: 10000, output: 0}}";
     project.write("agent_actions.yml", settings);
     project.run(&[]).exits(1).says("no valid output after spending $3.50");
     let requests = mock.take();
-    assert_eq!((requests.len(), tools(&requests[1])), (4, vec!["bash"]));
+    assert_eq!((requests.len(), offered_tools(&requests[1])), (4, vec!["bash"]));
 
     project.workflow(&workflow("{tools: [bash, delegate], max_cost: 5}", "")).run(&[]).exits(0);
     let requests = mock.take();
@@ -131,13 +140,17 @@ prices: {m: {input: 10000, output: 0}}";
         {"task": 1, "answer": "Looks fine"},
         {"task": 2, "error": "there is no answer after 1 turns"},
     ]);
-    assert_eq!((requests.len(), said_by(&requests[0], "tool")), (1, vec![&*report.to_string()]));
-    assert_eq!(done(&project).len(), "left right".len());
+    assert_eq!(
+        (requests.len(), messages_from(&requests[0], "tool")),
+        (1, vec![&*report.to_string()])
+    );
+    assert_eq!(command_log(&project).len(), "left right".len());
 
-    // With the report stored, the sub-agents' turns are still the task's.
+    // With the report stored, the traces still show the sub-agents' turns.
     project.workflow(&workflow("{tools: [bash, delegate]}", "")).run(&[]).exits(0);
     let traces = project.agac(&["traces", "-w", "flow", "-a", "check", "--json"]).json();
-    let turns = traces.as_array().unwrap().iter().map(|it| json!([it["sub_agent"], it["turn"]]));
+    let turns =
+        traces.as_array().unwrap().iter().map(|trace| json!([trace["sub_agent"], trace["turn"]]));
     assert_eq!(turns.collect::<Value>(), json!([[null, 1], [1, 1], [1, 2], [2, 1], [null, 2]]));
     assert_eq!(traces[0]["tool_calls"][0]["result"], report.to_string());
     assert_eq!(mock.take().len(), 0);
@@ -145,36 +158,39 @@ prices: {m: {input: 10000, output: 0}}";
 
 #[test]
 fn records_that_may_change_files_go_one_at_a_time_unless_the_action_says_otherwise() {
-    let mock = Mock::new(|request| match turn(request) {
-        0 | 1 => bash(&format!("echo {} >> done.txt", title(request))),
-        _ => output(),
+    let mock = Mock::new(|request| match turn_index(request) {
+        0 | 1 => bash(&format!("echo {} >> done.txt", record_title(request))),
+        _ => valid_output(),
     });
     let inherited = "defaults: {record_concurrency: 3, agent: {tools: [bash]}}\n";
     let project = project(&(workflow("{}", "") + inherited), &["a", "b", "c"], &mock);
     project.run(&[]).exits(0);
-    assert_eq!(done(&project), "a a b b c c");
+    assert_eq!(command_log(&project), "a a b b c c");
 
-    // Each of the first two waits for the other, and the third for a seat.
-    mock.script(|request| match (title(request), turn(request)) {
+    // Each of the first two waits for the other, and the third for a free slot.
+    mock.script(|request| match (record_title(request), turn_index(request)) {
         ("a", 0) => bash("touch a; until test -e b; do sleep 0.01; done"),
         ("b", 0) => bash("touch b; until test -e a; do sleep 0.01; done"),
-        _ => output(),
+        _ => valid_output(),
     });
     mock.take();
     let workflow = workflow("{safe_mode: false}", "record_concurrency: 2") + inherited;
     project.workflow(&workflow).run(&["--fresh"]).exits(0);
     let requests = mock.take();
-    assert!(requests[..3].iter().all(|request| title(request) != "c"));
+    assert!(requests[..3].iter().all(|request| record_title(request) != "c"));
     assert!(
-        requests.iter().flat_map(|it| said_by(it, "tool")).all(|it| it.starts_with("exit code: 0"))
+        requests
+            .iter()
+            .flat_map(|request| messages_from(request, "tool"))
+            .all(|result| result.starts_with("exit code: 0"))
     );
 }
 
 #[test]
-fn a_command_must_pass_the_actions_policy_and_new_rights_replay_no_refusal() {
-    let mock = Mock::new(|request| match turn(request) {
+fn a_command_must_pass_the_actions_policy_and_runs_once_the_policy_allows_it() {
+    let mock = Mock::new(|request| match turn_index(request) {
         0 => bash("echo ran >> done.txt"),
-        _ => output(),
+        _ => valid_output(),
     });
     let agent = |more: &str| {
         let policy = "rules: [{pattern: '^echo', action: DENY}]";
@@ -185,16 +201,16 @@ fn a_command_must_pass_the_actions_policy_and_new_rights_replay_no_refusal() {
     assert!(traces(&project).contains("nobody is there to ask"));
     project.workflow(&agent(", deny_behavior: block}, safe_mode: false")).run(&[]).exits(0);
     assert!(traces(&project).contains("the bash policy blocks it"));
-    assert_eq!(done(&project), "");
+    assert_eq!(command_log(&project), "");
     project.workflow(&agent("}, safe_mode: false")).run(&[]).exits(0);
-    assert_eq!(done(&project), "ran");
+    assert_eq!(command_log(&project), "ran");
 }
 
 #[test]
 fn the_soul_skills_and_memory_reach_the_model() {
-    let mock = Mock::new(|request| match turn(request) {
-        0 => calls(&[("use_skill", json!({"id": "triage"}))]),
-        _ => output(),
+    let mock = Mock::new(|request| match turn_index(request) {
+        0 => tool_calls(&[("use_skill", json!({"id": "triage"}))]),
+        _ => valid_output(),
     });
     let workflow =
         workflow("{skills: [triage], memory: null}", "") + "defaults: {agent: {memory: true}}";

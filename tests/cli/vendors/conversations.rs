@@ -1,58 +1,67 @@
-//! Conversations with tools: streamed in `agac chat`, and whole in an agent action.
+//! Tests conversations with tools on every vendor. `agac chat` streams its replies, and an agent
+//! action gets each reply whole.
 
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use super::turns::{PAGE, Turn};
-use super::wire::{ALL, Ending, KEY, Vendor, Wire, named};
+use super::scripted_turns::{CITED_PAGE, ScriptedTurn};
+use super::wire::{ALL_VENDORS, KEY, ReplyEnding, TestVendor, WireFormat, vendor_named};
 use crate::support::{Mock, Output, Project, Reply, Request};
 
 const PROTOCOLS: [&str; 4] = ["openai", "anthropic", "gemini", "ollama"];
 
-/// Each vendor that takes tools, under one of its names.
-fn vendors() -> impl Iterator<Item = &'static Vendor> {
-    let others = ALL.iter().filter(|it| !["cohere", "google", "ollama_local"].contains(&it.name));
-    others.inspect(|vendor| println!("{}", vendor.name))
+/// Returns each vendor that takes tools, under one of its names.
+fn vendors_with_tools() -> impl Iterator<Item = &'static TestVendor> {
+    let skipped = ["cohere", "google", "ollama_local"];
+    let vendors = ALL_VENDORS.iter().filter(move |vendor| !skipped.contains(&vendor.name));
+    // A failing test's output then ends with the vendor that it failed on.
+    vendors.inspect(|vendor| println!("{}", vendor.name))
 }
 
-fn calling() -> Turn {
+/// Returns a turn with two tool calls, of which the second fails.
+fn tool_turn() -> ScriptedTurn {
     let calls = vec![("think", json!({"thought": "Café"})), ("read", json!({"path": "absent"}))];
-    Turn { text: "Let me see.", calls, cites: false }
+    ScriptedTurn { text: "Let me see.", calls, cites: false }
 }
 
-fn answering() -> Turn {
-    Turn { text: "In the bakery.", ..Turn::default() }
+fn text_turn() -> ScriptedTurn {
+    ScriptedTurn { text: "In the bakery.", ..ScriptedTurn::default() }
 }
 
+/// Starts a server that gives `replies` in turn, and then errors.
 fn serving(replies: impl IntoIterator<Item = Reply>) -> Mock {
     let mut replies = Vec::from_iter(replies).into_iter();
     Mock::new(move |_| replies.next().unwrap_or_else(|| Reply::error(400, "unscripted")))
 }
 
-impl Vendor {
-    fn streamed(&self, turn: &Turn) -> Reply {
-        self.wire.stream(&self.pieces(&self.whole(turn)), true)
+impl TestVendor {
+    fn streamed(&self, turn: &ScriptedTurn) -> Reply {
+        self.wire.stream(&self.stream_events(&self.reply_body(turn)))
     }
 
-    /// A project with one agent action, and a home of its own.
-    fn agent(&self, mock: &Mock, keys: &str) -> (Project, TempDir) {
-        let (home, action) = (TempDir::new().unwrap(), format!("kind: agent, agent: {{{keys}}}"));
+    /// Creates a project with one agent action, and its own `AGAC_HOME`. `keys` are the action's
+    /// `agent` block.
+    fn agent_project(&self, mock: &Mock, keys: &str) -> (Project, TempDir) {
+        let home = TempDir::new().unwrap();
+        let action = format!("kind: agent, agent: {{{keys}}}");
         (self.project(mock, 1, &action).env("AGAC_HOME", home.path().to_str().unwrap()), home)
     }
 }
 
-struct Chat {
+/// A project whose assistant has one model for each of several vendors, and one chat session.
+struct VendorChat {
     project: Project,
     _home: TempDir,
 }
 
-impl Chat {
-    fn new(models: &[(Vendor, &Mock)]) -> Self {
+impl VendorChat {
+    fn new(models: &[(TestVendor, &Mock)]) -> Self {
         let home = TempDir::new().unwrap();
         let project = super::project(1, "").env("AGAC_HOME", home.path().to_str().unwrap());
         let project = project.env("AGAC_AGENT_ENABLED", "true").env("MY_KEY", KEY);
-        for (Vendor { name, .. }, mock) in models {
-            let (id, url) = (name.replace('_', "-"), mock.url());
+        for (TestVendor { name, .. }, mock) in models {
+            let id = name.replace('_', "-");
+            let url = mock.url();
             let command = format!(
                 "assistant model add {id} --provider {name} --model test-model --base-url {url} \
                  --key-variable MY_KEY --input-price 1000 --output-price 10000 --thinking"
@@ -62,27 +71,29 @@ impl Chat {
         Self { project, _home: home }
     }
 
-    fn ask(&self, vendor: &Vendor) -> Output {
+    fn ask(&self, vendor: &TestVendor) -> Output {
         let id = vendor.name.replace('_', "-");
         self.project.agac(&["chat", "--session", "s", "--model", &id, "-p", "Where is rye?"])
     }
 }
 
-/// The messages of a request that follow the user's first, with no marks for the cache.
-fn exchange(request: &Request) -> Vec<Value> {
+/// Returns the messages of a request that follow the user's first, without cache markers.
+fn later_messages(request: &Request) -> Vec<Value> {
     let messages = request.body.get("messages").unwrap_or(&request.body["contents"]);
     let messages = messages.to_string().replace(r#","cache_control":{"type":"ephemeral"}"#, "");
     let messages: Vec<Value> = serde_json::from_str(&messages).unwrap();
-    messages.into_iter().skip_while(|it| it["role"] != "user").skip(1).collect()
+    messages.into_iter().skip_while(|message| message["role"] != "user").skip(1).collect()
 }
 
-/// Checks that [`calling`] went back as it came, with a result for each call.
-fn assert_replayed(vendor: &Vendor, request: &Request) {
-    let (whole, sent) = (vendor.whole(&calling()), exchange(request));
-    let is_error = |text: &Value| text.as_str().is_some_and(|it| it.contains("absent"));
+/// Checks that the request repeats [`tool_turn`] as the vendor sent it, with a result for each
+/// call.
+fn assert_replayed(vendor: &TestVendor, request: &Request) {
+    let whole = vendor.reply_body(&tool_turn());
+    let sent = later_messages(request);
+    let is_error = |text: &Value| text.as_str().is_some_and(|text| text.contains("absent"));
     let is_marked = |text: &Value| is_error(text) && text.as_str().unwrap().starts_with("Error: ");
     match vendor.wire {
-        Wire::OpenAi | Wire::Cohere => {
+        WireFormat::OpenAi | WireFormat::Cohere => {
             let mut message = whole["choices"][0]["message"].clone();
             message.as_object_mut().unwrap().remove("reasoning");
             if message["content"].is_string() {
@@ -92,7 +103,7 @@ fn assert_replayed(vendor: &Vendor, request: &Request) {
             assert_eq!(sent[..2], [message, noted]);
             assert!(sent[2]["tool_call_id"] == "id_read" && is_marked(&sent[2]["content"]));
         }
-        Wire::Anthropic => {
+        WireFormat::Anthropic => {
             assert_eq!(sent[0], json!({"role": "assistant", "content": whole["content"]}));
             let [noted, failed] = &sent[1]["content"].as_array().unwrap()[..] else { panic!() };
             assert_eq!(
@@ -101,16 +112,16 @@ fn assert_replayed(vendor: &Vendor, request: &Request) {
             );
             assert!(failed["is_error"] == true && is_error(&failed["content"]));
         }
-        Wire::Gemini => {
+        WireFormat::Gemini => {
             assert_eq!(sent[0], whole["candidates"][0]["content"]);
-            let [noted, failed] = [0, 1].map(|at| &sent[1]["parts"][at]["functionResponse"]);
+            let [noted, failed] = [0, 1].map(|index| &sent[1]["parts"][index]["functionResponse"]);
             assert_eq!(
                 *noted,
                 json!({"id": "id_think", "name": "think", "response": {"output": "Noted."}})
             );
             assert!(failed["id"] == "id_read" && is_error(&failed["response"]["error"]));
         }
-        Wire::Ollama => {
+        WireFormat::Ollama => {
             let noted = json!({"role": "tool", "tool_name": "think", "content": "Noted."});
             assert_eq!(sent[..2], [whole["message"].clone(), noted]);
             assert!(sent[2]["tool_name"] == "read" && is_marked(&sent[2]["content"]));
@@ -120,28 +131,28 @@ fn assert_replayed(vendor: &Vendor, request: &Request) {
 
 #[test]
 fn a_chat_streams_calls_tools_and_is_charged_alike_on_every_vendor() {
-    for vendor in vendors().filter(|vendor| vendor.name != "gateway") {
-        let turns = [calling(), answering()];
+    for vendor in vendors_with_tools().filter(|vendor| vendor.name != "gateway") {
+        let turns = [tool_turn(), text_turn()];
         let mock = serving(turns.iter().map(|turn| vendor.streamed(turn)));
-        let output = Chat::new(&[(*vendor, &mock)]).ask(vendor).exits(0);
+        let output = VendorChat::new(&[(*vendor, &mock)]).ask(vendor).exits(0);
         assert_eq!(output.says("Cost so far: $0.60").stdout, "In the bakery.\n");
         let requests = mock.take();
-        for (at, (request, turn)) in requests.iter().zip(&turns).enumerate() {
+        for (index, (request, turn)) in requests.iter().zip(&turns).enumerate() {
             let path = vendor.path.replace(":generateContent", ":streamGenerateContent?alt=sse");
             assert_eq!(request.uri.to_string(), path);
-            assert!(vendor.wire == Wire::Gemini || request.body["stream"] == true);
+            assert!(vendor.wire == WireFormat::Gemini || request.body["stream"] == true);
             assert!(request.headers[vendor.key_header].to_str().unwrap().ends_with(KEY));
-            vendor.record(
-                &format!("stream-{at}"),
+            vendor.record_exchange(
+                &format!("stream-{index}"),
                 request,
-                &vendor.pieces(&vendor.whole(turn)).into(),
+                &vendor.stream_events(&vendor.reply_body(turn)).into(),
             );
         }
         assert_replayed(vendor, &requests[1]);
         let body = &requests[1].body;
         let must_ask = ["openai", "azure", "local", "llamafile"].contains(&vendor.name);
         assert_eq!(body["stream_options"]["include_usage"] == true, must_ask);
-        if vendor.wire == Wire::Anthropic {
+        if vendor.wire == WireFormat::Anthropic {
             let marks = [&body["system"][0], &body["messages"][2]["content"][1]];
             assert!(marks.iter().all(|block| block["cache_control"]["type"] == "ephemeral"));
             assert_eq!(body.to_string().matches("\"cache_control\"").count(), 2);
@@ -149,22 +160,26 @@ fn a_chat_streams_calls_tools_and_is_charged_alike_on_every_vendor() {
     }
 }
 
-fn output() -> Turn {
-    Turn { text: "Done.", calls: vec![("output", json!({"aisle": "bakery"}))], cites: false }
+fn output_turn() -> ScriptedTurn {
+    ScriptedTurn {
+        text: "Done.",
+        calls: vec![("output", json!({"aisle": "bakery"}))],
+        cites: false,
+    }
 }
 
 #[test]
 fn an_agent_action_calls_tools_on_every_vendor() {
-    for vendor in vendors() {
-        let replies = [calling(), output()].map(|turn| vendor.whole(&turn));
+    for vendor in vendors_with_tools() {
+        let replies = [tool_turn(), output_turn()].map(|turn| vendor.reply_body(&turn));
         let mock = serving(replies.iter().map(|reply| Reply::raw(200, reply)));
-        let (project, _home) = vendor.agent(&mock, "tools: [think, read]");
+        let (project, _home) = vendor.agent_project(&mock, "tools: [think, read]");
         project.run(&[]).exits(0);
         assert_eq!(project.column("sort", "/content/sort/aisle"), json!(["bakery"]));
         let requests = mock.take();
-        for (at, (request, reply)) in requests.iter().zip(&replies).enumerate() {
+        for (index, (request, reply)) in requests.iter().zip(&replies).enumerate() {
             assert!(request.uri == vendor.path && request.body["stream"] != true);
-            vendor.record(&format!("tools-{at}"), request, reply);
+            vendor.record_exchange(&format!("tools-{index}"), request, reply);
         }
         assert_replayed(vendor, &requests[1]);
     }
@@ -172,20 +187,32 @@ fn an_agent_action_calls_tools_on_every_vendor() {
 
 #[test]
 fn a_chat_may_change_vendor_and_no_signature_goes_to_another() {
-    let vendors = ["anthropic", "gemini", "openrouter", "mistral", "ollama"].map(named);
-    let mocks = vendors
-        .map(|it| serving([calling(), answering(), answering()].map(|turn| it.streamed(&turn))));
-    let chat = Chat::new(&Vec::from_iter(vendors.into_iter().zip(&mocks)));
-    vendors.iter().for_each(|vendor| drop(chat.ask(vendor).exits(0)));
-    for (at, (vendor, mock)) in vendors.iter().zip(&mocks).enumerate() {
+    let vendors = ["anthropic", "gemini", "openrouter", "mistral", "ollama"].map(vendor_named);
+    let mocks = vendors.map(|vendor| {
+        serving([tool_turn(), text_turn(), text_turn()].map(|turn| vendor.streamed(&turn)))
+    });
+    let chat = VendorChat::new(&Vec::from_iter(vendors.into_iter().zip(&mocks)));
+    for vendor in &vendors {
+        chat.ask(vendor).exits(0);
+    }
+    for (index, (vendor, mock)) in vendors.iter().zip(&mocks).enumerate() {
         chat.ask(vendor).exits(0);
         let request = mock.take().pop().unwrap();
-        vendor.record("mixed", &request, &vendor.pieces(&vendor.whole(&answering())).into());
-        let sent = json!(exchange(&request)).to_string();
-        let signs =
+        vendor.record_exchange(
+            "mixed",
+            &request,
+            &vendor.stream_events(&vendor.reply_body(&text_turn())).into(),
+        );
+        let sent = json!(later_messages(&request)).to_string();
+        let signatures =
             ["\"thinking\",\"thinking\":\"Hm.\"", "c2ln", "reasoning_details", "\"thinking\":["];
-        for (whose, sign) in signs.into_iter().enumerate() {
-            assert_eq!(sent.contains(sign), whose == at, "{} {sign} {sent}", vendor.name);
+        for (owner, signature) in signatures.into_iter().enumerate() {
+            assert_eq!(
+                sent.contains(signature),
+                owner == index,
+                "{} {signature} {sent}",
+                vendor.name
+            );
         }
         assert_eq!(sent.matches("Noted.").count(), vendors.len());
         assert!([0, 2].contains(&sent.matches("id_think").count()), "{sent}");
@@ -194,11 +221,11 @@ fn a_chat_may_change_vendor_and_no_signature_goes_to_another() {
 
 #[test]
 fn a_stream_that_breaks_off_is_asked_for_again_and_may_be_answered_whole() {
-    for vendor in PROTOCOLS.map(named) {
-        let pieces = vendor.pieces(&vendor.whole(&calling()));
-        let half = vendor.wire.stream(&pieces[..pieces.len() - 2], false);
-        let mock = serving([half, Reply::raw(200, vendor.whole(&answering()))]);
-        let output = Chat::new(&[(vendor, &mock)]).ask(&vendor).exits(0);
+    for vendor in PROTOCOLS.map(vendor_named) {
+        let events = vendor.stream_events(&vendor.reply_body(&tool_turn()));
+        let half = vendor.wire.unfinished_stream(&events[..events.len() - 2]);
+        let mock = serving([half, Reply::raw(200, vendor.reply_body(&text_turn()))]);
+        let output = VendorChat::new(&[(vendor, &mock)]).ask(&vendor).exits(0);
         assert_eq!(output.stdout, "In the bakery.\n");
         let [first, second] = mock.take().try_into().unwrap();
         assert_eq!(first.raw, second.raw);
@@ -207,27 +234,30 @@ fn a_stream_that_breaks_off_is_asked_for_again_and_may_be_answered_whole() {
 
 #[test]
 fn a_stream_that_fails_is_cut_off_or_is_refused_is_no_answer() {
-    for vendor in PROTOCOLS.map(named) {
-        let stream = |ending| vendor.pieces(&vendor.wire.body("In the", ending));
-        let mut failing = stream(Ending::Complete)[..2].to_vec();
+    for vendor in PROTOCOLS.map(vendor_named) {
+        let stream = |ending| vendor.stream_events(&vendor.wire.body("In the", ending));
+        let mut failing = stream(ReplyEnding::Complete)[..2].to_vec();
         let error =
             json!({"code": 400, "type": "invalid_request_error", "message": format!("bad {KEY}")});
         failing.push(json!({"type": "error", "error": error}));
-        let streams = [stream(Ending::CutOff), stream(Ending::Refused), failing];
-        let mock = serving(streams.map(|pieces| vendor.wire.stream(&pieces, true)));
-        let chat = Chat::new(&[(vendor, &mock)]);
-        for said in ["cut off", "refused", "HTTP 400: bad [key]"] {
-            chat.ask(&vendor).exits(1).says(said);
+        let streams = [stream(ReplyEnding::CutOff), stream(ReplyEnding::Refused), failing];
+        let mock = serving(streams.map(|events| vendor.wire.stream(&events)));
+        let chat = VendorChat::new(&[(vendor, &mock)]);
+        for message in ["cut off", "refused", "HTTP 400: bad [key]"] {
+            chat.ask(&vendor).exits(1).says(message);
         }
     }
 }
 
 #[test]
 fn a_chat_follows_no_redirect() {
-    for vendor in PROTOCOLS.map(named) {
+    for vendor in PROTOCOLS.map(vendor_named) {
         let elsewhere = serving([]);
         let mock = serving([Reply::raw(307, "").header("location", &elsewhere.url())]);
-        Chat::new(&[(vendor, &mock)]).ask(&vendor).exits(1).says("redirects are not followed");
+        VendorChat::new(&[(vendor, &mock)])
+            .ask(&vendor)
+            .exits(1)
+            .says("redirects are not followed");
         assert!(elsewhere.take().is_empty());
     }
 }
@@ -235,14 +265,14 @@ fn a_chat_follows_no_redirect() {
 #[test]
 fn each_vendor_is_asked_for_its_own_search() {
     let place = json!({"city": "Oslo", "type": "approximate"});
-    let every = "max_uses: 2, blocked_domains: [a.example], user_location: {city: Oslo}";
+    let all_options = "max_uses: 2, blocked_domains: [a.example], user_location: {city: Oslo}";
     #[rustfmt::skip]
     let cases = [
-        ("anthropic", every, "/tools/1", json!({
+        ("anthropic", all_options, "/tools/1", json!({
             "type": "web_search_20250305", "name": "web_search",
             "max_uses": 2, "blocked_domains": ["a.example"], "user_location": place,
         })),
-        ("openrouter", every, "/tools/1", json!({
+        ("openrouter", all_options, "/tools/1", json!({
             "type": "openrouter:web_search",
             "parameters": {"max_uses": 2, "excluded_domains": ["a.example"], "user_location": place},
         })),
@@ -252,34 +282,40 @@ fn each_vendor_is_asked_for_its_own_search() {
         ("zai", "", "/tools/1/web_search", json!({"enable": true, "search_result": true})),
     ];
     for (name, options, pointer, expected) in cases {
-        let vendor = named(name);
-        let reply = vendor.whole(&Turn { cites: true, ..output() });
+        let vendor = vendor_named(name);
+        let reply = vendor.reply_body(&ScriptedTurn { cites: true, ..output_turn() });
         let mock = serving([Reply::raw(200, &reply)]);
         let keys = format!("tools: [], web_search: {{enabled: true, {options}}}");
-        let (project, _home) = vendor.agent(&mock, &keys);
+        let (project, _home) = vendor.agent_project(&mock, &keys);
         project.run(&[]).exits(0);
         let request = mock.take().remove(0);
         assert_eq!(request.body.pointer(pointer), Some(&expected), "{name}");
-        vendor.record("search", &request, &reply);
+        vendor.record_exchange("search", &request, &reply);
 
-        let mock = serving([vendor.streamed(&Turn { cites: true, ..answering() })]);
-        Chat::new(&[(vendor, &mock)]).ask(&vendor).exits(0).says(&format!("source: {PAGE}"));
+        let mock = serving([vendor.streamed(&ScriptedTurn { cites: true, ..text_turn() })]);
+        VendorChat::new(&[(vendor, &mock)])
+            .ask(&vendor)
+            .exits(0)
+            .says(&format!("source: {CITED_PAGE}"));
     }
 }
 
 #[test]
 fn a_turn_that_anthropic_pauses_goes_back_with_its_search() {
-    let vendor = named("anthropic");
-    let mut paused = vendor.whole(&Turn { cites: true, ..answering() });
+    let vendor = vendor_named("anthropic");
+    let mut paused = vendor.reply_body(&ScriptedTurn { cites: true, ..text_turn() });
     paused["stop_reason"] = json!("pause_turn");
-    let pieces = vendor.pieces(&paused);
-    let mock = serving([vendor.wire.stream(&pieces, true), vendor.streamed(&answering())]);
-    let chat = Chat::new(&[(vendor, &mock)]);
+    let events = vendor.stream_events(&paused);
+    let mock = serving([vendor.wire.stream(&events), vendor.streamed(&text_turn())]);
+    let chat = VendorChat::new(&[(vendor, &mock)]);
     chat.project.agac(&["assistant", "config", "search", "on"]).exits(0);
     chat.ask(&vendor).exits(0);
     let request = mock.take().remove(1);
-    assert_eq!(exchange(&request), [json!({"role": "assistant", "content": paused["content"]})]);
-    vendor.record("paused", &request, &pieces.into());
+    assert_eq!(
+        later_messages(&request),
+        [json!({"role": "assistant", "content": paused["content"]})]
+    );
+    vendor.record_exchange("paused", &request, &events.into());
 }
 
 #[test]
@@ -295,10 +331,10 @@ fn what_a_vendor_lacks_is_refused_before_any_call() {
         ),
         ("anthropic", search("allowed_domains: [a], blocked_domains: [b]"), "but not both"),
     ];
-    for (name, keys, said) in cases {
+    for (name, keys, message) in cases {
         let mock = serving([]);
-        let (project, _home) = named(name).agent(&mock, &keys);
-        project.run(&[]).exits(1).says(said);
+        let (project, _home) = vendor_named(name).agent_project(&mock, &keys);
+        project.run(&[]).exits(1).says(message);
         assert!(mock.take().is_empty());
     }
 }

@@ -1,102 +1,120 @@
-//! Services that refuse, lag or contradict themselves, and workflows that change meanwhile.
+//! Tests batch APIs that refuse, lag or contradict themselves, and workflows that change while a
+//! batch is open. Exit code 4 means that the run is waiting for a batch.
 
 use serde_json::json;
 
-use super::service::{Fate, Service, creates};
-use super::{WAIT, project, sorted, workflow};
+use super::service::{ItemOutcome, JobState, MockBatchService, creates_batch};
+use super::{WAIT, project, stored_answers, workflow};
 use crate::money::usage;
 use crate::support::{Reply, Request};
 
 #[test]
-fn a_service_that_lags_behind_itself_loses_nothing() {
-    type Lag = fn(&Request, &str) -> Option<Reply>;
-    fn downloads(request: &Request) -> bool {
+fn stale_replies_from_the_service_lose_no_answer() {
+    type StaleReply = fn(&Request, &str) -> Option<Reply>;
+    fn is_download(request: &Request) -> bool {
         request.uri.path().ends_with("/content")
     }
-    let lags: [Lag; 5] = [
+    let stale_replies: [StaleReply; 5] = [
         |request, _| request.uri.path().ends_with("/b0").then(|| Reply::error(404, "not_found")),
         |request, job| {
             let job = job.replace("\"0-output\"", "null");
             request.uri.path().ends_with("/b0").then(|| Reply::raw(200, job))
         },
-        |request, _| downloads(request).then(|| Reply::error(404, "not_found")),
-        |request, _| downloads(request).then(|| Reply::raw(200, "")),
-        |request, file| downloads(request).then(|| Reply::raw(200, &file[..file.len() / 2])),
+        |request, _| is_download(request).then(|| Reply::error(404, "not_found")),
+        |request, _| is_download(request).then(|| Reply::raw(200, "")),
+        |request, file| is_download(request).then(|| Reply::raw(200, &file[..file.len() / 2])),
     ];
-    for (lag, (times, code)) in lags.into_iter().flat_map(|lag| [(lag, (2, 0)), (lag, (3, 4))]) {
-        let (service, mut left) = (Service::new("openai"), times);
+    // Each case is the number of stale replies, and the exit code of the run that meets them.
+    let cases = stale_replies.into_iter().flat_map(|reply| [(reply, 2, 0), (reply, 3, 4)]);
+    for (stale_reply, mut replies_left, code) in cases {
+        let service = MockBatchService::new("openai");
         service.state().after = Box::new(move |request, body| {
-            lag(request, body).filter(|_| left > 0).inspect(|_| left -= 1)
+            let reply = stale_reply(request, body)?;
+            if replies_left == 0 {
+                return None;
+            }
+            replies_left -= 1;
+            Some(reply)
         });
         let project = project(&service, "openai", "a b c", "");
         project.run(&[]).exits(4);
         project.run(&[]).exits(code);
         project.run(&[]).exits(0);
-        assert_eq!((sorted(&project), service.sent()), ("a b c".into(), json!(["a b c"])));
+        assert_eq!(
+            (stored_answers(&project), service.submitted_records()),
+            ("a b c".into(), json!(["a b c"]))
+        );
         assert_eq!(usage(&project, &[])["total"]["calls"], 3);
     }
 }
 
 #[test]
-fn an_upload_that_is_not_found_at_first_is_named_again() {
-    let service = Service::new("openai");
-    let mut first = Some(Reply::error(400, "file_not_found"));
-    service.state().before = Box::new(move |request| first.take_if(|_| creates(request)));
+fn creating_a_batch_is_retried_when_its_upload_is_not_found_at_first() {
+    let service = MockBatchService::new("openai");
+    let mut first_reply = Some(Reply::error(400, "file_not_found"));
+    service.state().before =
+        Box::new(move |request| first_reply.take_if(|_| creates_batch(request)));
     project(&service, "openai", "a", "").run(WAIT).exits(0);
-    assert_eq!(service.sent(), json!(["a"]));
+    assert_eq!(service.submitted_records(), json!(["a"]));
 }
 
 #[test]
 fn a_request_that_the_results_leave_out_is_sent_again_only_under_a_retry_block() {
-    for (has_block, sent) in [(true, json!(["a b", "b", "b"])), (false, json!(["a b"]))] {
-        let service = Service::new("gemini");
-        service.state().fate = Box::new(|it| if it == "b" { Fate::Missing } else { Fate::Answer });
+    for (has_retry_block, sent) in [(true, json!(["a b", "b", "b"])), (false, json!(["a b"]))] {
+        let service = MockBatchService::new("gemini");
+        service.state().outcome =
+            Box::new(
+                |record| if record == "b" { ItemOutcome::Missing } else { ItemOutcome::Answer },
+            );
         let project = project(&service, "gemini", "a b", "");
-        if !has_block {
+        if !has_retry_block {
             project.workflow(
                 "actions: [{name: sort, prompt: '<<{{ source.text }}>>', schema: {aisle: string},
                   model_vendor: gemini, api_key: BATCH_KEY, run_mode: batch}]",
             );
         }
         project.run(WAIT).exits(3);
-        assert_eq!(service.sent(), sent);
+        assert_eq!(service.submitted_records(), sent);
     }
 }
 
 #[test]
 fn batches_are_split_by_count_and_halved_when_the_vendor_finds_them_too_large() {
-    let service = Service::new("openai");
+    let service = MockBatchService::new("openai");
     project(&service, "openai", "a b c d e", "batch_max_requests: 2").run(WAIT).exits(0);
-    assert_eq!(service.sent(), json!(["a b", "c d", "e"]));
+    assert_eq!(service.submitted_records(), json!(["a b", "c d", "e"]));
 
-    let service = Service::new("openai");
+    let service = MockBatchService::new("openai");
     service.state().before =
         Box::new(|request| (request.raw.len() > 10_000).then(|| Reply::raw(413, "")));
     let project = project(&service, "openai", "-", "context_scope: {observe: [source.*]}");
-    let row = |row| json!({"text": format!("r{row}"), "more": "x".repeat(if row == 2 { 20_000 } else { 3_000 })});
+    let row = |index| {
+        let length = if index == 2 { 20_000 } else { 3_000 };
+        json!({"text": format!("r{index}"), "more": "x".repeat(length)})
+    };
     project.rows((0..6).map(row).collect());
     project.run(WAIT).exits(3).says("this request alone as too large: 20,");
-    assert_eq!(sorted(&project), "r0 r1 r3 r4 r5");
+    assert_eq!(stored_answers(&project), "r0 r1 r3 r4 r5");
 }
 
 #[test]
 fn a_full_queue_gets_smaller_batches_one_at_a_time() {
-    let service = Service::new("openai");
-    service.state().starts_as = ("failed", Some("token_limit_exceeded"));
+    let service = MockBatchService::new("openai");
+    service.state().initial_state = JobState::failed("token_limit_exceeded");
     let project = project(&service, "openai", "a b c d", "retry: false");
     project.run(&[]).exits(4);
-    service.state().starts_as = ("completed", None);
+    service.state().initial_state = JobState::new("completed");
     project.run(&[]).exits(4).says("found the vendor's queue full");
-    assert_eq!(service.sent(), json!(["a b c d", "a b"]));
+    assert_eq!(service.submitted_records(), json!(["a b c d", "a b"]));
     project.run(WAIT).exits(0);
-    assert_eq!(service.sent(), json!(["a b c d", "a b", "c d"]));
+    assert_eq!(service.submitted_records(), json!(["a b c d", "a b", "c d"]));
 }
 
 #[test]
 fn a_batch_that_fails_as_a_whole_fails_its_records_with_the_reason() {
     for vendor in ["openai", "mistral", "gemini"] {
-        let service = Service::new(vendor);
-        service.state().starts_as = ("failed", Some("mismatched_model"));
+        let service = MockBatchService::new(vendor);
+        service.state().initial_state = JobState::failed("mismatched_model");
         let run = project(&service, vendor, "a b", "").run(WAIT);
         run.exits(1).says("2 × the batch failed: scripted mismatched_model");
     }
@@ -104,7 +122,7 @@ fn a_batch_that_fails_as_a_whole_fails_its_records_with_the_reason() {
 
 #[test]
 fn an_empty_account_or_a_missing_service_fails_no_record() {
-    let service = Service::new("openai");
+    let service = MockBatchService::new("openai");
     let project = project(&service, "openai", "a b", "");
     for (status, kind, code, message) in [
         (404, "not_found", 1, "has no batch service"),
@@ -117,67 +135,75 @@ fn an_empty_account_or_a_missing_service_fails_no_record() {
         project.run(&[]).exits(code).says(message);
     }
     service.state().before = Box::new(|_| None);
-    service.state().fate =
-        Box::new(
-            |it| if it == "b" { Fate::Error(429, "insufficient_quota") } else { Fate::Answer },
-        );
+    service.state().outcome = Box::new(|record| match record {
+        "b" => ItemOutcome::Error(429, "insufficient_quota"),
+        _ => ItemOutcome::Answer,
+    });
     project.run(WAIT).exits(5).says("out of credit");
-    service.state().fate = Box::new(|_| Fate::Answer);
+    service.state().outcome = Box::new(|_| ItemOutcome::Answer);
     project.run(WAIT).exits(0);
-    assert_eq!((sorted(&project), service.sent()), ("a b".into(), json!(["a b", "b"])));
+    assert_eq!(
+        (stored_answers(&project), service.submitted_records()),
+        ("a b".into(), json!(["a b", "b"]))
+    );
 }
 
 #[test]
-fn with_no_confirmation_and_no_list_nothing_is_sent_again_unasked() {
-    let service = Service::new("openai");
+fn an_unconfirmed_batch_that_cannot_be_listed_is_sent_again_only_on_request() {
+    let service = MockBatchService::new("openai");
     service.state().after = Box::new(|request, _| {
-        let status = if creates(request) { 504 } else { 404 };
+        let status = if creates_batch(request) { 504 } else { 404 };
         request.uri.path().ends_with("/batches").then(|| Reply::raw(status, ""))
     });
     let project = project(&service, "openai", "a", "");
     project.run(&[]).exits(1).says("--abandon-in-flight");
     project.run(&[]).exits(4).says("--abandon-in-flight");
-    assert_eq!(service.sent(), json!(["a"]));
+    assert_eq!(service.submitted_records(), json!(["a"]));
     service.state().after = Box::new(|_, _| None);
     project.agac(&[&["retry", "-a", "flow", "--abandon-in-flight"], WAIT].concat()).exits(0);
-    assert_eq!(service.sent(), json!(["a", "a"]));
+    assert_eq!(service.submitted_records(), json!(["a", "a"]));
 }
 
 #[test]
-fn a_nameless_batch_of_someone_else_is_neither_cancelled_nor_believed() {
-    let service = Service::new("anthropic");
-    service.state().starts_as = ("in_progress", None);
+fn an_unlabelled_batch_of_another_project_is_neither_cancelled_nor_collected() {
+    let service = MockBatchService::new("anthropic");
+    service.state().initial_state = JobState::new("in_progress");
     project(&service, "anthropic", "x y", "").run(&[]).exits(4);
-    let mut first = Some(Reply::raw(504, ""));
-    service.state().before = Box::new(move |request| first.take_if(|_| creates(request)));
+    let mut first_reply = Some(Reply::raw(504, ""));
+    service.state().before =
+        Box::new(move |request| first_reply.take_if(|_| creates_batch(request)));
     let project = project(&service, "anthropic", "a b", "");
     project.run(&[]).exits(4);
     project.agac(&["batch", "cancel"]).exits(1).says("has not confirmed which batch it is");
-    service.finish();
+    service.complete_batches();
     project.run(WAIT).exits(0);
-    assert_eq!((sorted(&project), service.sent()), ("a b".into(), json!(["x y", "a b"])));
+    assert_eq!(
+        (stored_answers(&project), service.submitted_records()),
+        ("a b".into(), json!(["x y", "a b"]))
+    );
 }
 
 #[test]
-fn an_edit_meanwhile_never_gets_the_old_answers_and_never_loses_them() {
-    let service = Service::new("openai");
-    service.state().starts_as = ("in_progress", None);
+fn an_edit_during_a_batch_neither_uses_nor_loses_the_old_answers() {
+    let service = MockBatchService::new("openai");
+    service.state().initial_state = JobState::new("in_progress");
     let project = project(&service, "openai", "a b", "");
     project.run(&[]).exits(4);
     workflow(&project, "openai", "Sort", "run_mode: online");
     project.run(&[]).exits(4);
     workflow(&project, "openai", "Shelve", "run_mode: online, model_name: other");
     project.run(WAIT).exits(0).says("2 model calls");
-    service.finish();
+    service.complete_batches();
     project.run(&[]).exits(0).says("Collected batch b0");
     workflow(&project, "openai", "Sort", "");
     project.run(&[]).exits(0).says("no new model answers");
-    assert_eq!(service.sent(), json!(["a b"]));
+    assert_eq!(service.submitted_records(), json!(["a b"]));
 }
 
 #[test]
 fn a_changed_address_stops_the_run_before_anything_is_sent_twice() {
-    let (service, other) = (Service::new("openai"), Service::new("openai"));
+    let service = MockBatchService::new("openai");
+    let other = MockBatchService::new("openai");
     let project = project(&service, "openai", "a", "");
     project.run(&[]).exits(4);
     let project = project.served_by(&other.mock);
@@ -187,8 +213,8 @@ fn a_changed_address_stops_the_run_before_anything_is_sent_twice() {
 }
 
 #[test]
-fn a_batch_whose_key_is_gone_holds_no_other_work_up() {
-    let service = Service::new("openai");
+fn a_batch_whose_key_is_gone_does_not_block_other_work() {
+    let service = MockBatchService::new("openai");
     let project = project(&service, "openai", "a", "api_key: OLD_KEY").env("OLD_KEY", "sk-old");
     project.run(&[]).exits(4);
     workflow(&project, "openai", "Shelve", "run_mode: online");

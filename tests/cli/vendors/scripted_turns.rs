@@ -1,22 +1,25 @@
-//! A model's turn in a conversation, whole and in pieces, as each vendor sends it.
+//! Builds a model's turn in a conversation as each vendor would send it: as one reply body, or as
+//! the events of a stream.
 
 use serde_json::{Value, json};
 
-use super::wire::{Ending, Vendor, Wire};
+use super::wire::{ReplyEnding, TestVendor, WireFormat};
 use crate::support::Reply;
 
-pub(crate) const PAGE: &str = "https://bread.example/rye";
+pub(crate) const CITED_PAGE: &str = "https://bread.example/rye";
 
-/// It thinks "Hm." first, and is of 100 tokens in and 20 out.
+/// One turn of a mock model. It starts with the reasoning "Hm.", and reports 100 input and 20
+/// output tokens.
 #[derive(Clone, Default)]
-pub(crate) struct Turn {
+pub(crate) struct ScriptedTurn {
     pub text: &'static str,
     /// Each tool's name and arguments. A call's id is `id_` and the name.
     pub calls: Vec<(&'static str, Value)>,
-    /// Whether it draws on [`PAGE`].
+    /// Whether the turn cites [`CITED_PAGE`] from a web search.
     pub cites: bool,
 }
 
+/// Splits a JSON string in the middle, so that it is streamed in two pieces.
 fn halves(text: &Value) -> [&str; 2] {
     let text = text.as_str().unwrap();
     <[_; 2]>::from(text.split_at(text.floor_char_boundary(text.len() / 2)))
@@ -26,18 +29,19 @@ fn items(list: &Value) -> impl Iterator<Item = &Value> {
     list.as_array().into_iter().flatten()
 }
 
-impl Vendor {
-    pub(crate) fn whole(&self, turn: &Turn) -> Value {
-        let mut body = self.wire.body(turn.text, Ending::Complete);
+impl TestVendor {
+    /// Returns the turn as the body of a reply that is not streamed.
+    pub(crate) fn reply_body(&self, turn: &ScriptedTurn) -> Value {
+        let mut body = self.wire.body(turn.text, ReplyEnding::Complete);
         let calls = turn.calls.iter().map(|(name, input)| (format!("id_{name}"), name, input));
         match self.wire {
-            Wire::OpenAi | Wire::Cohere => self.complete(&mut body, turn),
-            Wire::Anthropic => {
+            WireFormat::OpenAi | WireFormat::Cohere => self.fill_openai_message(&mut body, turn),
+            WireFormat::Anthropic => {
                 let blocks = body["content"].as_array_mut().unwrap();
                 if turn.cites {
-                    let page = json!({"type": "web_search_result", "url": PAGE, "title": "Rye", "encrypted_content": "e"});
+                    let page = json!({"type": "web_search_result", "url": CITED_PAGE, "title": "Rye", "encrypted_content": "e"});
                     blocks[1]["citations"] = json!([{
-                        "type": "web_search_result_location", "url": PAGE, "title": "Rye",
+                        "type": "web_search_result_location", "url": CITED_PAGE, "title": "Rye",
                         "cited_text": "Rye.", "encrypted_index": "i",
                     }]);
                     blocks.splice(1..1, [
@@ -52,7 +56,7 @@ impl Vendor {
                     body["stop_reason"] = json!("tool_use");
                 }
             }
-            Wire::Gemini => {
+            WireFormat::Gemini => {
                 let candidate = &mut body["candidates"][0];
                 let parts = candidate["content"]["parts"].as_array_mut().unwrap();
                 parts.extend(calls.map(|(id, name, args)| {
@@ -62,11 +66,11 @@ impl Vendor {
                     first["thoughtSignature"] = json!("c2ln");
                 }
                 if turn.cites {
-                    let page = json!({"web": {"uri": PAGE, "title": "Rye"}});
+                    let page = json!({"web": {"uri": CITED_PAGE, "title": "Rye"}});
                     candidate["groundingMetadata"] = json!({"groundingChunks": [page]});
                 }
             }
-            Wire::Ollama => {
+            WireFormat::Ollama => {
                 body["message"]["tool_calls"] = calls
                     .map(|(_, name, input)| json!({"function": {"name": name, "arguments": input}}))
                     .collect();
@@ -75,7 +79,9 @@ impl Vendor {
         body
     }
 
-    fn complete(&self, body: &mut Value, turn: &Turn) {
+    /// Writes the turn into an OpenAI-style `body`, with reasoning and citations where this vendor
+    /// puts them.
+    fn fill_openai_message(&self, body: &mut Value, turn: &ScriptedTurn) {
         let mut message = json!({"role": "assistant", "content": turn.text});
         match self.name {
             "openrouter" => {
@@ -100,50 +106,27 @@ impl Vendor {
             message["tool_calls"] = calls.collect();
         }
         if turn.cites && self.name == "zai" {
-            body["web_search"] = json!([{"link": PAGE, "title": "Rye"}]);
+            body["web_search"] = json!([{"link": CITED_PAGE, "title": "Rye"}]);
         } else if turn.cites {
-            let page = json!({"url": PAGE, "title": "Rye", "start_index": 0, "end_index": 1});
+            let page = json!({"url": CITED_PAGE, "title": "Rye", "start_index": 0, "end_index": 1});
             message["annotations"] = json!([{"type": "url_citation", "url_citation": page}]);
         }
         body["choices"][0]["message"] = message;
     }
 
-    /// The pieces in which `whole` is streamed.
-    pub(crate) fn pieces(&self, whole: &Value) -> Vec<Value> {
+    /// Splits the `body` of a reply into the events in which this vendor would stream it.
+    pub(crate) fn stream_events(&self, body: &Value) -> Vec<Value> {
         match self.wire {
-            Wire::OpenAi | Wire::Cohere => self.chunks(whole),
-            Wire::Anthropic => events(whole),
-            Wire::Gemini => {
-                let mut parts = Vec::new();
-                for part in items(&whole["candidates"][0]["content"]["parts"]) {
-                    match part.get("text") {
-                        Some(text) => parts.extend(halves(text).map(|it| with(part, "text", it))),
-                        None => parts.push(part.clone()),
-                    }
-                }
-                let content = |part| json!({"role": "model", "parts": [part]});
-                let mut last = whole.clone();
-                last["candidates"][0]["content"] = content(json!({"text": ""}));
-                let piece = |part| json!({"candidates": [{"content": content(part)}]});
-                parts.into_iter().map(piece).chain([last]).collect()
-            }
-            Wire::Ollama => {
-                let (message, empty) =
-                    (&whole["message"], json!({"role": "assistant", "content": ""}));
-                let texts = ["thinking", "content"]
-                    .map(|key| halves(&message[key]).map(|half| with(&empty, key, half)));
-                let calls =
-                    items(&message["tool_calls"]).map(|it| with(&empty, "tool_calls", json!([it])));
-                let piece =
-                    |message| json!({"model": "test-model", "done": false, "message": message});
-                let last = with(whole, "message", empty.clone());
-                texts.into_iter().flatten().chain(calls).map(piece).chain([last]).collect()
-            }
+            WireFormat::OpenAi | WireFormat::Cohere => self.openai_chunks(body),
+            WireFormat::Anthropic => anthropic_events(body),
+            WireFormat::Gemini => gemini_chunks(body),
+            WireFormat::Ollama => ollama_lines(body),
         }
     }
 
-    fn chunks(&self, whole: &Value) -> Vec<Value> {
-        let (choice, mut deltas) = (&whole["choices"][0], vec![json!({"role": "assistant"})]);
+    fn openai_chunks(&self, body: &Value) -> Vec<Value> {
+        let choice = &body["choices"][0];
+        let mut deltas = vec![json!({"role": "assistant"})];
         let message = &choice["message"];
         for key in ["reasoning", "reasoning_content", "content"] {
             if message[key].is_string() {
@@ -154,62 +137,96 @@ impl Vendor {
             deltas.extend(match part.get("text") {
                 Some(text) => halves(text).map(|half| json!({"content": half})),
                 None => halves(&part["thinking"][0]["text"]).map(|half| {
-                    json!({"content": [with(part, "thinking", json!([{"type": "text", "text": half}]))]})
+                    json!({"content": [with_field(part, "thinking", json!([{"type": "text", "text": half}]))]})
                 }),
             });
         }
         for detail in items(&message["reasoning_details"]) {
-            let [start, end] = halves(&detail["text"]).map(|half| with(detail, "text", half));
-            let pieces = [with(&start, "signature", Value::Null), end];
+            let [start, end] = halves(&detail["text"]).map(|half| with_field(detail, "text", half));
+            let pieces = [with_field(&start, "signature", Value::Null), end];
             deltas.extend(pieces.map(|piece| json!({"reasoning_details": [piece]})));
         }
         for (index, call) in items(&message["tool_calls"]).enumerate() {
-            let mut pieces = vec![with(call, "index", index)];
+            let mut pieces = vec![with_field(call, "index", index)];
             // Mistral sends each call whole.
             if self.name != "mistral" {
                 pieces[0]["function"]["arguments"] = json!("");
                 let rest = halves(&call["function"]["arguments"]);
-                pieces
-                    .extend(rest.map(|it| json!({"index": index, "function": {"arguments": it}})));
+                pieces.extend(
+                    rest.map(|half| json!({"index": index, "function": {"arguments": half}})),
+                );
             }
             deltas.extend(pieces.into_iter().map(|piece| json!({"tool_calls": [piece]})));
         }
-        deltas.extend(message.get("annotations").map(|all| json!({"annotations": all})));
-        let chunk = |choices: Value| json!({"id": "1", "object": "chat.completion.chunk", "created": 1, "model": "test-model", "choices": choices});
-        let saying =
-            |delta, end: &Value| chunk(json!([{"index": 0, "delta": delta, "finish_reason": end}]));
-        let mut chunks: Vec<_> = deltas.into_iter().map(|it| saying(it, &Value::Null)).collect();
-        let (end, usage) = (saying(json!({}), &choice["finish_reason"]), whole["usage"].clone());
-        match self.name {
-            "groq" => chunks.push(with(&end, "x_groq", json!({"usage": usage}))),
-            "mistral" | "zai" | "openrouter" => chunks.push(with(&end, "usage", usage)),
-            _ => chunks.extend([end, with(&chunk(json!([])), "usage", usage)]),
+        if let Some(annotations) = message.get("annotations") {
+            deltas.push(json!({"annotations": annotations}));
         }
-        if let Some(pages) = whole.get("web_search") {
+        let chunk = |choices: Value| json!({"id": "1", "object": "chat.completion.chunk", "created": 1, "model": "test-model", "choices": choices});
+        let delta_chunk =
+            |delta, end: &Value| chunk(json!([{"index": 0, "delta": delta, "finish_reason": end}]));
+        let mut chunks: Vec<_> =
+            deltas.into_iter().map(|delta| delta_chunk(delta, &Value::Null)).collect();
+        let end = delta_chunk(json!({}), &choice["finish_reason"]);
+        let usage = body["usage"].clone();
+        match self.name {
+            "groq" => chunks.push(with_field(&end, "x_groq", json!({"usage": usage}))),
+            "mistral" | "zai" | "openrouter" => chunks.push(with_field(&end, "usage", usage)),
+            _ => chunks.extend([end, with_field(&chunk(json!([])), "usage", usage)]),
+        }
+        if let Some(pages) = body.get("web_search") {
             chunks[0]["web_search"] = pages.clone();
         }
         chunks
     }
 }
 
-fn with(object: &Value, key: &str, value: impl Into<Value>) -> Value {
+/// Returns a copy of `object` with `key` set to `value`.
+fn with_field(object: &Value, key: &str, value: impl Into<Value>) -> Value {
     let mut object = object.clone();
     object[key] = value.into();
     object
 }
 
-fn events(whole: &Value) -> Vec<Value> {
-    let mut start = with(&with(whole, "content", json!([])), "stop_reason", Value::Null);
+fn gemini_chunks(body: &Value) -> Vec<Value> {
+    let mut parts = Vec::new();
+    for part in items(&body["candidates"][0]["content"]["parts"]) {
+        match part.get("text") {
+            Some(text) => parts.extend(halves(text).map(|half| with_field(part, "text", half))),
+            None => parts.push(part.clone()),
+        }
+    }
+    let content = |part| json!({"role": "model", "parts": [part]});
+    let mut last = body.clone();
+    last["candidates"][0]["content"] = content(json!({"text": ""}));
+    let piece = |part| json!({"candidates": [{"content": content(part)}]});
+    parts.into_iter().map(piece).chain([last]).collect()
+}
+
+fn ollama_lines(body: &Value) -> Vec<Value> {
+    let message = &body["message"];
+    let empty = json!({"role": "assistant", "content": ""});
+    let texts = ["thinking", "content"]
+        .map(|key| halves(&message[key]).map(|half| with_field(&empty, key, half)));
+    let calls =
+        items(&message["tool_calls"]).map(|call| with_field(&empty, "tool_calls", json!([call])));
+    let piece = |message| json!({"model": "test-model", "done": false, "message": message});
+    let last = with_field(body, "message", empty.clone());
+    texts.into_iter().flatten().chain(calls).map(piece).chain([last]).collect()
+}
+
+fn anthropic_events(body: &Value) -> Vec<Value> {
+    let mut start = with_field(&with_field(body, "content", json!([])), "stop_reason", Value::Null);
     start["usage"]["output_tokens"] = json!(1);
     let mut events = vec![json!({"type": "message_start", "message": start})];
-    for (index, block) in items(&whole["content"]).enumerate() {
-        let (mut empty, mut deltas) = (block.clone(), Vec::new());
+    for (index, block) in items(&body["content"]).enumerate() {
+        let mut empty = block.clone();
+        let mut deltas = Vec::new();
         for key in ["text", "thinking", "signature"] {
             if let Some(text) = block.get(key) {
                 empty[key] = json!("");
                 let pieces = if key == "signature" { vec!["s"] } else { halves(text).into() };
                 deltas.extend(
-                    pieces.iter().map(|it| json!({"type": format!("{key}_delta"), key: it})),
+                    pieces.iter().map(|piece| json!({"type": format!("{key}_delta"), key: piece})),
                 );
             }
         }
@@ -223,28 +240,35 @@ fn events(whole: &Value) -> Vec<Value> {
             deltas.push(json!({"type": "citations_delta", "citation": citation}));
         }
         let event = |kind: &str| json!({"type": format!("content_block_{kind}"), "index": index});
-        events.push(with(&event("start"), "content_block", empty));
-        events.extend(deltas.into_iter().map(|delta| with(&event("delta"), "delta", delta)));
+        events.push(with_field(&event("start"), "content_block", empty));
+        events.extend(deltas.into_iter().map(|delta| with_field(&event("delta"), "delta", delta)));
         events.push(event("stop"));
     }
-    let (delta, usage) = (
-        json!({"stop_reason": whole["stop_reason"]}),
-        json!({"output_tokens": 20, "input_tokens": null}),
-    );
+    let delta = json!({"stop_reason": body["stop_reason"]});
+    let usage = json!({"output_tokens": 20, "input_tokens": null});
     events.push(json!({"type": "message_delta", "delta": delta, "usage": usage}));
     events.push(json!({"type": "message_stop"}));
     events
 }
 
-impl Wire {
-    /// A stream that stops after `pieces`, and is closed properly if `is_closed`.
-    pub(crate) fn stream(self, pieces: &[Value], is_closed: bool) -> Reply {
-        let frame = |piece: &Value| match (self, piece["type"].as_str()) {
-            (Self::Ollama, _) => format!("{piece}\n"),
-            (_, Some(kind)) => format!("event: {kind}\ndata: {piece}\n\n"),
-            (_, None) => format!("data: {piece}\r\n\r\n"),
+impl WireFormat {
+    /// Returns a reply that streams `events` and ends as the protocol says.
+    pub(crate) fn stream(self, events: &[Value]) -> Reply {
+        let end = if self == Self::OpenAi { "data: [DONE]\n\n" } else { "" };
+        Reply::raw(200, self.frames(events) + end)
+    }
+
+    /// Returns a reply that breaks off after `events`.
+    pub(crate) fn unfinished_stream(self, events: &[Value]) -> Reply {
+        Reply::raw(200, self.frames(events))
+    }
+
+    fn frames(self, events: &[Value]) -> String {
+        let frame = |event: &Value| match (self, event["type"].as_str()) {
+            (Self::Ollama, _) => format!("{event}\n"),
+            (_, Some(kind)) => format!("event: {kind}\ndata: {event}\n\n"),
+            (_, None) => format!("data: {event}\r\n\r\n"),
         };
-        let end = if is_closed && self == Self::OpenAi { "data: [DONE]\n\n" } else { "" };
-        Reply::raw(200, pieces.iter().map(frame).collect::<String>() + end)
+        events.iter().map(frame).collect()
     }
 }

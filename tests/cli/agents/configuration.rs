@@ -1,9 +1,11 @@
+//! Tests how an agent action is configured and validated, and how its model is chosen.
+
 use insta::assert_snapshot;
 
 use super::*;
 
 #[test]
-fn faults_are_all_reported_before_any_call() {
+fn configuration_errors_are_all_reported_before_any_call() {
     let workflow = "defaults: {kind: agent, context_scope: {observe: [source.*]}}
 actions:
   - name: tools
@@ -24,7 +26,7 @@ actions:
   - {name: cost, prompt: Hi, agent: {max_cost: 1}}
   - {name: plain, prompt: Hi, kind: llm, agent: {memory: true}}
 ";
-    let project = project(workflow, &["a"], &Mock::new(|_| output()));
+    let project = project(workflow, &["a"], &Mock::new(|_| valid_output()));
     project.write(
         "home/assistant/config.json",
         r#"{"version": 1, "toolPolicy": {"tools": {"patch": false}}}"#,
@@ -39,15 +41,9 @@ fn validate_plan_and_the_sandbox_need_no_key_and_run_no_tool() {
     let agent = "{tools: [bash, {server: tracker, tool: find}], safe_mode: false}";
     let project = project(&workflow(agent, ""), &["a", "b"], &mock).env("OPENAI_API_KEY", "");
     std::fs::remove_dir_all(project.root().join("home")).unwrap();
-    let mut bare = project.command(&["validate", "--strict"]);
-    assert!(
-        bare.env_remove("AGAC_HOME")
-            .env("HOME", project.root().join("home"))
-            .output()
-            .unwrap()
-            .status
-            .success()
-    );
+    let mut validate = project.command(&["validate", "--strict"]);
+    validate.env_remove("AGAC_HOME").env("HOME", project.root().join("home"));
+    assert!(validate.output().unwrap().status.success());
     project.agac(&["inspect", "-a", "flow"]).says("bash, tracker__find, output");
     let plan = project.agac(&["plan", "-a", "flow", "--json"]).exits(0).json();
     assert_eq!(json!([plan["actions"][0]["kind"], plan["total"]["calls"]]), json!(["agent", 2]));
@@ -57,7 +53,10 @@ fn validate_plan_and_the_sandbox_need_no_key_and_run_no_tool() {
         .exits(0);
     let records = project.agac(&["records", "-w", "flow", "-a", "check", "--sandbox"]).json();
     assert_eq!(records[1]["content"]["check"], json!({"real": false}));
-    assert_eq!((mock.take().len(), done(&project) + &mcp::log(&project)), (0, String::new()));
+    assert_eq!(
+        (mock.take().len(), command_log(&project) + &mcp::log(&project)),
+        (0, String::new())
+    );
     assert!(!project.root().join("home").exists());
 }
 
@@ -72,33 +71,37 @@ fn only_a_workflow_with_an_agent_reads_the_assistants_settings() {
 
 #[test]
 fn the_model_is_the_named_one_else_the_vendor_fields_else_the_default() {
-    let mock = Mock::new(|request| match request.body["tools"].is_null() {
-        true => Reply::json(json!({"passed": true, "reason": "Fine"})),
-        false => output(),
+    let mock = Mock::new(|request| {
+        if request.body["tools"].is_null() {
+            Reply::json(json!({"passed": true, "reason": "Fine"}))
+        } else {
+            valid_output()
+        }
     });
     let project = project(&workflow("{}", ""), &["a"], &mock);
     project.write("agent_actions.yml", "");
     project.run(&[]).exits(1).says("the agent `check` has no model");
     for id in ["usual", "big"] {
-        let (name, url) = (format!("{id}-model"), mock.url() + "/v1");
+        let name = format!("{id}-model");
+        let url = mock.url() + "/v1";
         let flags = ["--provider", "local", "--model", &name, "--base-url", &url];
         project.agac(&[&["assistant", "model", "add", id], &flags[..]].concat()).exits(0);
     }
-    let models = |agent, more| {
-        project.workflow(&workflow(agent, more)).run(&[]).exits(0);
+    let models_called = |agent, extra_lines| {
+        project.workflow(&workflow(agent, extra_lines)).run(&[]).exits(0);
         mock.take().iter().map(|request| request.body["model"].clone()).collect::<Value>()
     };
     let judge =
         "expect: {expectations: [{type: llm_judge, field: real, params: {rule: Is it fair?}}]}";
-    assert_eq!(models("{}", judge), json!(["usual-model", "usual-model"]));
+    assert_eq!(models_called("{}", judge), json!(["usual-model", "usual-model"]));
     let fields = "model_vendor: openai\n    model_name: own-model";
-    assert_eq!(models("{}", fields), json!(["own-model"]));
-    assert_eq!(models("{model: big}", fields), json!(["big-model"]));
+    assert_eq!(models_called("{}", fields), json!(["own-model"]));
+    assert_eq!(models_called("{model: big}", fields), json!(["big-model"]));
 }
 
 #[test]
-fn the_builder_takes_agents_and_mcp_actions() {
-    let mock = Mock::new(|_| output());
+fn a_typescript_workflow_can_have_agent_and_mcp_actions() {
+    let mock = Mock::new(|_| valid_output());
     let project = project("", &[], &mock);
     std::fs::remove_dir_all(project.root().join("agent_workflow")).unwrap();
     project.write(
@@ -113,19 +116,19 @@ fn the_builder_takes_agents_and_mcp_actions() {
     );
     project.agac(&["start", "flow"]).exits(0);
     project.agac(&["next", "--until-done"]).exits(0);
-    assert_eq!(title(&mock.take()[0]), "4");
+    assert_eq!(record_title(&mock.take()[0]), "4");
     assert_eq!(project.agac(&["state"]).json()["real"], true);
 }
 
 #[test]
-fn the_workflows_in_the_manual_pass() {
+fn the_workflows_in_the_manual_validate_and_run_in_the_sandbox() {
     for page in [
         include_str!("../../../docs/reference/mcp.md"),
         include_str!("../../../docs/reference/agents.md"),
     ] {
         let blocks = page.split("```yaml\n").skip(1).map(|rest| rest.split("```").next().unwrap());
         let blocks: Vec<_> = blocks.collect();
-        let project = project("", &[], &Mock::new(|_| output()));
+        let project = project("", &[], &Mock::new(|_| valid_output()));
         project
             .write("agent_actions.yml", blocks[0])
             .workflow(blocks[1].split_once('\n').unwrap().1);
