@@ -1,10 +1,13 @@
+// Tests the assistant's chat panel and its settings page in a real browser, against a scripted
+// model.
+
 import assert from "node:assert/strict";
 import { existsSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { test } from "node:test";
 
-import { model } from "./model.js";
-import { open, project } from "./support.js";
+import { startModel } from "./model.js";
+import { createProject, openPage } from "./support.js";
 
 const PATH = "flow/agent_config/flow.yml";
 const FLOW = `name: flow
@@ -18,16 +21,19 @@ const HOSTILE = `**Bold** <img src=x onerror="window.hacked=1"> [bad](javascript
 <script>window.hacked=1</script>`;
 
 const button = (scope, name) => scope.getByRole("button", { name, exact: true });
-const call = (name, given) => ({ calls: [[name, given]] });
+const call = (name, args) => ({ calls: [[name, args]] });
 const lastResult = (requests) => requests.at(-1).messages.at(-1).content;
 
-/** With SCREENSHOTS set to a folder, keeps a picture there. */
-const shoot = (page, name) => process.env.SCREENSHOTS && page.screenshot({ path: join(process.env.SCREENSHOTS, `${name}.png`) });
+/** Saves a screenshot in the folder that SCREENSHOTS names, if it is set. */
+async function screenshot(page, name) {
+  if (process.env.SCREENSHOTS) await page.screenshot({ path: join(process.env.SCREENSHOTS, `${name}.png`) });
+}
 
-async function start(t, script) {
+/** Opens the page of a new project, whose assistant is not set up yet. `script` is that of `startModel`. */
+async function openProject(t, script) {
   const after = t.after.bind(t);
-  const [{ agac, root }, { url, requests }] = await Promise.all([project(after, FILES, () => 500), model(after, script)]);
-  const page = await open(after, `${await agac("ui", "--port", "0", "--no-open").link}#/workflow?workflow=flow`);
+  const [{ agac, root }, { url, requests }] = await Promise.all([createProject(after, FILES, () => 500), startModel(after, script)]);
+  const page = await openPage(after, `${await agac("ui", "--port", "0", "--no-open").link}#/workflow?workflow=flow`);
   const log = page.getByRole("log");
   const say = async (text) => {
     await button(page, "Send").waitFor();
@@ -37,23 +43,23 @@ async function start(t, script) {
   return { page, log, say, root, url, requests };
 }
 
-/** With chat on, a model, and the panel open. */
-async function ready(t, script) {
-  const all = await start(t, script);
-  const { origin } = new URL(all.page.url());
-  const entry = { id: "scripted", name: "Scripted", provider: "local", model: "m", baseUrl: all.url, inputPrice: 2, outputPrice: 10 };
+/** Opens the page with chat enabled, the scripted model added, and the chat panel open. */
+async function openChat(t, script) {
+  const fixture = await openProject(t, script);
+  const { origin } = new URL(fixture.page.url());
+  const entry = { id: "scripted", name: "Scripted", provider: "local", model: "m", baseUrl: fixture.url, inputPrice: 2, outputPrice: 10 };
   for (const [route, data] of [["model", entry], ["config", { enabled: true }]]) {
-    assert.ok((await all.page.request.post(`${origin}/api/settings/${route}`, { data, headers: { origin } })).ok());
+    assert.ok((await fixture.page.request.post(`${origin}/api/settings/${route}`, { data, headers: { origin } })).ok());
   }
-  await button(all.page, "Assistant").click();
-  return all;
+  await button(fixture.page, "Assistant").click();
+  return fixture;
 }
 
-test("a new user adds a model, and has an action added, which is mended from the findings", async (t) => {
+test("a new user adds a model, and has an action added, which the model fixes from the diagnostics", async (t) => {
   const added = "  - {name: reply, dependencies: [lable], prompt: 'Answer {{ label.label }}', schema: {text: string!}}\n";
   let release;
   const until = new Promise((resolve) => (release = resolve));
-  const { page, log, root, url, requests } = await start(t, {
+  const { page, log, root, url, requests } = await openProject(t, {
     "Add a reply": [
       { thinking: "It needs the label.", text: "I will add it after the label.", until, ...call("patch", { path: PATH, operation: "replace", old_string: "string!}}\n", new_string: `string!}}\n${added}` }) },
       { text: "I misspelt the dependency.", ...call("patch", { path: PATH, operation: "replace", old_string: "lable", new_string: "label" }) },
@@ -64,18 +70,18 @@ test("a new user adds a model, and has an action added, which is mended from the
   await page.getByText("The assistant is off").waitFor();
   await page.getByRole("link", { name: "Open the settings" }).click();
   await page.getByText("It is no sandbox").waitFor();
-  await shoot(page, "off");
+  await screenshot(page, "off");
   await page.getByRole("switch", { name: "Enable the assistant" }).check();
   await page.getByText("The assistant has no model").waitFor();
   await button(page, "Add a model").click();
   const dialog = page.getByRole("dialog");
   await dialog.getByLabel("Preset").selectOption({ index: 1 });
   assert.notEqual(await dialog.getByLabel("Model identifier").inputValue(), "");
-  await shoot(page, "model");
+  await screenshot(page, "model");
   await dialog.getByLabel("Preset").selectOption("");
   await dialog.getByLabel("Provider").selectOption("local");
-  const typed = { "Display name": "Scripted", Id: "scripted", "Model identifier": "m", "API key": "sk-stored-secret", "Input price": "2", "Output price": "10" };
-  for (const [label, value] of Object.entries(typed)) await dialog.getByLabel(label, { exact: true }).fill(value);
+  const fields = { "Display name": "Scripted", Id: "scripted", "Model identifier": "m", "API key": "sk-stored-secret", "Input price": "2", "Output price": "10" };
+  for (const [label, value] of Object.entries(fields)) await dialog.getByLabel(label, { exact: true }).fill(value);
   await button(dialog, "Save").click();
   await dialog.getByRole("alert").getByText(/URL/i).waitFor();
   await dialog.getByLabel("Base URL").fill(url);
@@ -85,13 +91,13 @@ test("a new user adds a model, and has an action added, which is mended from the
 
   await page.getByRole("navigation", { name: "Workflows" }).getByRole("link").click();
   await button(page, "Detach flow").waitFor();
-  await shoot(page, "empty");
+  await screenshot(page, "empty");
   await page.getByLabel("Message").fill("Add a reply");
   await page.keyboard.press("Shift+Enter");
   await page.keyboard.type("to each ticket\n");
   await log.locator(".draft").getByText("I will add it after the label.").waitFor();
   await page.locator(".launcher.working").waitFor();
-  await shoot(page, "streaming");
+  await screenshot(page, "streaming");
   release();
   for (const line of ["+  - {name: reply, dependencies: [lable]", "+  - {name: reply, dependencies: [label]"]) {
     await button(log.locator(".pending", { hasText: line }), "Approve").click();
@@ -101,7 +107,7 @@ test("a new user adds a model, and has an action added, which is mended from the
   await page.locator("main .badge", { hasText: "valid" }).waitFor();
   await page.locator(".launcher:not(.working)").waitFor();
   await page.getByRole("region", { name: "Chats" }).getByText("$0.009").waitFor();
-  await shoot(page, "mended");
+  await screenshot(page, "fixed");
   assert.equal(requests[0].key, "Bearer sk-stored-secret");
   assert.match(JSON.stringify(requests[0].messages), /Add a reply\\nto each ticket/);
   assert.match(JSON.stringify(requests[0].messages), /flow\.yml/);
@@ -112,14 +118,14 @@ test("a new user adds a model, and has an action added, which is mended from the
   await log.getByText("What shall we work on?").waitFor();
   await page.locator(".sessions .open").click();
   await log.getByRole("cell", { name: "1 per record" }).waitFor();
-  page.once("dialog", (it) => it.accept());
+  page.once("dialog", (confirmation) => confirmation.accept());
   await page.getByRole("button", { name: /^Delete/ }).click();
   await page.getByText("None yet").waitFor();
-  assert.deepEqual(page.faults, []);
+  assert.deepEqual(page.problems, []);
 });
 
 test("commands are approved, rejected and stopped, and a reload keeps a prompt", async (t) => {
-  const { page, log, say, root, requests } = await ready(t, {
+  const { page, log, say, root, requests } = await openChat(t, {
     "Tidy up": [call("bash", { command: "rm old.txt" }), call("bash", { command: "rm kept.txt # \u202Etxt.dlo" }), { text: "One is gone." }],
     "Wait": [call("bash", { command: "echo $$ > pid.tmp; mv pid.tmp pid; exec sleep 100" })],
     "Without asking": [call("bash", { command: "rm kept.txt" }), { text: "Both are gone." }],
@@ -134,11 +140,11 @@ test("commands are approved, rejected and stopped, and a reload keeps a prompt",
   assert.ok(existsSync(join(root, "old.txt")));
   await button(pending, "Approve").click();
   await pending.getByText("rm kept.txt # U+202Etxt.dlo", { exact: true }).waitFor();
-  await shoot(page, "approval");
+  await screenshot(page, "approval");
   await button(pending, "Reject").click();
   await log.locator(".reply", { hasText: "One is gone." }).waitFor();
   assert.match(lastResult(requests), /rejected/);
-  assert.deepEqual(["old.txt", "kept.txt"].map((it) => existsSync(join(root, it))), [false, true]);
+  assert.deepEqual(["old.txt", "kept.txt"].map((name) => existsSync(join(root, name))), [false, true]);
   assert.deepEqual(await log.locator(".prompt .badge").allTextContents(), ["approved", "rejected"]);
 
   await say("Wait");
@@ -153,14 +159,14 @@ test("commands are approved, rejected and stopped, and a reload keeps a prompt",
   await say("Without asking");
   await log.locator(".reply", { hasText: "Both are gone." }).waitFor();
   assert.ok(!existsSync(join(root, "kept.txt")));
-  assert.deepEqual(page.faults, []);
+  assert.deepEqual(page.problems, []);
 });
 
 test("questions, sub-agents and navigation work, and hostile Markdown stays text", async (t) => {
   let release;
   const until = new Promise((resolve) => (release = resolve));
-  const tasks = Array.from({ length: 8 }, (_, at) => ({ task: `Look at part ${at + 1}` }));
-  const { page, log, say, requests } = await ready(t, {
+  const tasks = Array.from({ length: 8 }, (_, index) => ({ task: `Look at part ${index + 1}` }));
+  const { page, log, say, requests } = await openChat(t, {
     "Look at part": [call("read", { path: PATH }), { text: "It is sound.", until }],
     "Check it": [
       call("ask_user", { question: "How deep shall I look?", options: ["Briefly", "Closely"], allow_free_text: true }),
@@ -172,37 +178,37 @@ test("questions, sub-agents and navigation work, and hostile Markdown stays text
   });
   await say("Check it");
   await log.getByLabel("Closely").check();
-  await shoot(page, "question");
+  await screenshot(page, "question");
   await button(log, "Answer").click();
   await log.locator(".sub .tool .good").nth(7).waitFor();
   assert.match(requests[1].messages.at(-1).content, /Closely/);
-  await shoot(page, "delegated");
+  await screenshot(page, "delegated");
   release();
   await log.locator(".pending ins", { hasText: "return text.strip()" }).waitFor();
   await log.locator(".sub > summary .good").nth(7).waitFor();
   await button(page, "Light or dark").click();
-  await shoot(page, "diff");
+  await screenshot(page, "diff");
   await button(log, "Approve").click();
   await page.getByText("Nothing has run yet").waitFor();
   await log.locator(".reply").getByText("<script>window.hacked=1</script>").waitFor();
   assert.equal(await log.locator(".reply strong").textContent(), "Bold");
   assert.equal(await log.locator("img, script").count(), 0);
-  assert.deepEqual(await log.locator("a").evaluateAll((all) => all.map((it) => it.href)), ["http://127.0.0.1:1/p.png"]);
+  assert.deepEqual(await log.locator("a").evaluateAll((links) => links.map((link) => link.href)), ["http://127.0.0.1:1/p.png"]);
   assert.equal(await page.evaluate("window.hacked"), undefined);
 
-  // What is past leads nowhere again.
+  // A reload shows the earlier `navigate` call, but does not follow it again.
   await page.locator(".brand").click();
   await page.reload();
   await log.locator(".reply strong").waitFor();
   assert.equal(new URL(page.url()).hash, "#/");
   await page.setViewportSize({ width: 390, height: 780 });
-  await shoot(page, "phone");
-  assert.deepEqual(page.faults, []);
+  await screenshot(page, "phone");
+  assert.deepEqual(page.problems, []);
 });
 
 test("seven windows on one chat all work, also without a stream, and typing stays in the panel", async (t) => {
-  const { page, log, say, root } = await ready(t, { "Tidy up": [call("bash", { command: "rm old.txt" }), { text: "It is gone." }] });
-  // The review page decides by keys that reach the window.
+  const { page, log, say, root } = await openChat(t, { "Tidy up": [call("bash", { command: "rm old.txt" }), { text: "It is gone." }] });
+  // The review page has keyboard shortcuts on the window, so keys typed in the panel must not reach it.
   await page.evaluate("addEventListener('keydown', () => (window.leaked = true))");
   await say("Tidy up");
   await log.locator(".pending").waitFor();
@@ -216,28 +222,29 @@ test("seven windows on one chat all work, also without a stream, and typing stay
   await page.context().route("**/events?*", (route) => route.abort());
   await page.reload();
   await button(windows[6], "Approve").click();
-  for (const each of windows) {
-    await each.locator(".reply", { hasText: "It is gone." }).waitFor();
-    assert.deepEqual([await each.locator(".said").count(), await each.locator(".pending").count()], [1, 0]);
+  for (const tab of windows) {
+    await tab.locator(".reply", { hasText: "It is gone." }).waitFor();
+    assert.deepEqual([await tab.locator(".said").count(), await tab.locator(".pending").count()], [1, 0]);
   }
   assert.ok(!existsSync(join(root, "old.txt")));
 });
 
 test("the policy, a soul, a user, a token and a node are set on the settings page", async (t) => {
-  const { page, root } = await start(t, {});
+  const { page, root } = await openProject(t, {});
   await page.goto(new URL("/agent-settings", page.url()).href);
-  const [dialog, tab] = [page.getByRole("dialog"), (name) => page.getByRole("navigation", { name: "Settings" }).getByRole("link", { name }).click()];
-  const save = async (typed) => {
-    for (const [label, value] of Object.entries(typed)) await dialog.getByLabel(label).fill(value);
+  const dialog = page.getByRole("dialog");
+  const openTab = (name) => page.getByRole("navigation", { name: "Settings" }).getByRole("link", { name }).click();
+  const save = async (fields) => {
+    for (const [label, value] of Object.entries(fields)) await dialog.getByLabel(label).fill(value);
     await button(dialog, "Save").click();
   };
   await page.getByText("Limits and location").click();
   await page.getByLabel("Only these domains").fill("a.test, b.test");
   await button(page, "Save").click();
   await page.getByText("Saved.").waitFor();
-  await shoot(page, "general");
+  await screenshot(page, "general");
 
-  await tab("Tools");
+  await openTab("Tools");
   await page.getByRole("switch", { name: "delegate" }).uncheck();
   await button(page, "Add a rule").click();
   await page.keyboard.type("^git (push\n");
@@ -247,30 +254,30 @@ test("the policy, a soul, a user, a token and a node are set on the settings pag
   await page.getByLabel("Try a command").fill("ls && git push");
   await page.keyboard.press("Enter");
   await page.locator(".badge", { hasText: "denied" }).waitFor();
-  await shoot(page, "tools");
+  await screenshot(page, "tools");
   const { toolPolicy, webSearch } = JSON.parse(readFileSync(join(root, "../home/assistant/config.json"), "utf8"));
   assert.deepEqual([toolPolicy.tools.delegate, toolPolicy.bash.rules.at(-1).pattern, webSearch.allowed_domains], [false, "^git (push)", ["a.test", "b.test"]]);
 
-  await tab("Souls");
+  await openTab("Souls");
   await button(page, "Add a soul").click();
   await save({ Id: "terse", Markdown: "---\nname: Terse\ndescription: Few words\n---\nBe brief.\n" });
   await button(page, "Terse is the default").click();
   await page.getByRole("button", { name: "Terse is the default", pressed: true }).waitFor();
   assert.match(readFileSync(join(root, "assistant/souls/terse.md"), "utf8"), /Be brief/);
-  await shoot(page, "library");
+  await screenshot(page, "library");
 
-  await tab("Users");
+  await openTab("Users");
   await button(page, "Add a user").click();
   await save({ Name: "robin", Password: "a long enough password" });
   await button(page, "New token for robin").click();
   const token = await dialog.getByLabel("Token", { exact: true }).inputValue();
   await button(dialog, "Done").click();
   await button(page, `Revoke ${token.split("_")[1]}`).waitFor();
-  await shoot(page, "users");
-  await tab("Nodes");
+  await screenshot(page, "users");
+  await openTab("Nodes");
   await button(page, "Add a node").click();
   await save({ Name: "self", URL: new URL(page.url()).origin, Token: token });
   await button(page, "Edit self").waitFor();
   assert.ok(!(await page.content()).includes(token));
-  assert.deepEqual(page.faults, []);
+  assert.deepEqual(page.problems, []);
 });

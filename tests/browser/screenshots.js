@@ -4,7 +4,7 @@
 
 import { setTimeout as sleep } from "node:timers/promises";
 
-import { open, project } from "./support.js";
+import { createProject, openPage } from "./support.js";
 
 const TICKETS = `
 name: tickets
@@ -35,9 +35,9 @@ const TEXTS = [
   "Where can I download last year's invoices?",
   "My parcel says delivered, but it is not here.",
 ];
-const wide = Array.from({ length: 40 }, (_, n) => ({
+const fortyActions = Array.from({ length: 40 }, (_, n) => ({
   name: `step_${n}`,
-  dependencies: n < 4 ? [] : [...new Set([n - 4, n - 4 - (n % 4) + ((n * 7) % 3)])].map((it) => `step_${it}`),
+  dependencies: n < 4 ? [] : [...new Set([n - 4, n - 4 - (n % 4) + ((n * 7) % 3)])].map((index) => `step_${index}`),
   prompt: n < 4 ? "{{ source.text }}" : `{{ step_${n - 4}.topic }}`,
   schema: { topic: "string!" },
 }));
@@ -48,11 +48,11 @@ const after = (cleanup) => cleanups.unshift(cleanup);
 const files = {
   "tickets/agent_config/tickets.yml": TICKETS,
   "tickets/agent_io/staging/week.json": rows,
-  "forty_steps/agent_config/forty_steps.yml": { actions: wide },
+  "forty_steps/agent_config/forty_steps.yml": { actions: fortyActions },
   "forty_steps/agent_io/staging/in.json": rows.slice(0, 3),
   "unfinished/agent_config/unfinished.yml": TICKETS.replace("tickets", "unfinished").replace("topic.topic }}", "topic.topik }}"),
 };
-const { agac, write } = await project(after, files, async (text) => {
+const { agac, write } = await createProject(after, files, async (text) => {
   const n = Number(/order (\d+)/.exec(text)?.[1] ?? 0) - 5200;
   await sleep(40 + Math.random() ** 3 * 250);
   if (text.includes("urgency")) return n % 97 === 5 ? 400 : { urgency: text.includes("strictly") && n % 9 === 0 ? 2 : 5 - (n % 5) };
@@ -67,8 +67,10 @@ await run("tickets");
 
 const link = await agac("ui", "--port", "0", "--no-open").link;
 const { origin } = new URL(link);
-const page = await open(after, origin);
-async function shoot(name) {
+const page = await openPage(after, origin);
+
+/** Saves the current view as wide and light, wide and dark, and narrow. */
+async function screenshot(name) {
   for (const [width, colorScheme] of [[1360, "light"], [1360, "dark"], [390, "light"]]) {
     await page.setViewportSize({ width, height: 900 });
     await page.emulateMedia({ colorScheme });
@@ -76,7 +78,7 @@ async function shoot(name) {
     await page.screenshot({ path: `${process.argv[2]}/${name}-${width}-${colorScheme}.png`, fullPage: width < 500 && name !== "records" });
   }
 }
-await shoot("signin");
+await screenshot("signin");
 await page.goto(link);
 const views = {
   home: "",
@@ -89,12 +91,12 @@ const views = {
   review: "review?workflow=tickets",
   records: "records?workflow=tickets&action=draft",
 };
-for (const [name, place] of Object.entries(views)) {
-  await page.goto(`${origin}/#/${place}`);
+for (const [name, route] of Object.entries(views)) {
+  await page.goto(`${origin}/#/${route}`);
   await sleep(700);
-  await shoot(name);
+  await screenshot(name);
 }
 await page.locator("a.id").nth(1).click();
-await shoot("lineage");
-console.log(page.faults.length ? page.faults : "No faults.");
+await screenshot("lineage");
+console.log(page.problems.length ? page.problems : "No faults.");
 for (const cleanup of cleanups) await cleanup();
