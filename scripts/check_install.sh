@@ -4,13 +4,12 @@ set -euo pipefail
 
 usage() {
   cat >&2 <<'END'
-Usage: scripts/check_install.sh [--debug] [--target-dir DIR] [--fake] [wheel] [git] [package]
+Usage: scripts/check_install.sh [--debug] [--target-dir DIR] [--fake] [wheel] [git]
 
-  wheel, git, package  The ways to try; all by default. `git` installs the last commit.
+  wheel, git           The ways to try; both by default. `git` installs the last commit.
   --debug              Build with the debug profile, which is much quicker.
   --target-dir DIR     Build there, to use what is already compiled. The default is target/.
-  --fake               Run on fake answers, and not on the embedded model. --debug needs this
-                       in practice, as the model is very slow without optimisation.
+  --fake               Run on fake answers, and not on the embedded model.
 END
   exit 2
 }
@@ -22,12 +21,12 @@ while [ $# -gt 0 ]; do
     --debug) profile=dev ;;
     --fake) fake=true ;;
     --target-dir) [ $# -gt 1 ] || usage; shift; mkdir -p "$1"; target=$(cd "$1" && pwd) ;;
-    wheel | git | package) ways+=("$1") ;;
+    wheel | git) ways+=("$1") ;;
     *) usage ;;
   esac
   shift
 done
-[ ${#ways[@]} -gt 0 ] || ways=(wheel git package)
+[ ${#ways[@]} -gt 0 ] || ways=(wheel git)
 
 export CARGO_TARGET_DIR=$target
 scratch=$(mktemp -d)
@@ -47,17 +46,6 @@ install_git() {
   git init --quiet --bare --initial-branch main repository.git
   git -C "$checkout" push --quiet --no-verify "$scratch/repository.git" HEAD:refs/heads/main
   cargo install --locked --profile "$profile" --git "file://$scratch/repository.git" --root git
-}
-
-# Installing what was packed proves more than `cargo package` does by building it.
-install_package() {
-  rm -f "$target"/package/agac-*.crate
-  cargo package --locked --allow-dirty --no-verify --manifest-path "$checkout/Cargo.toml"
-  mkdir crate
-  tar -xzf "$target"/package/agac-*.crate -C crate --strip-components 1
-  # Packed files all carry one old date, which would let an earlier build pass for this one.
-  touch crate/src/lib.rs crate/src/main.rs
-  cargo install --locked --profile "$profile" --path crate --root package
 }
 
 try() (

@@ -1,4 +1,4 @@
-//! `agac mcp`, as a client sees it.
+//! Tests `agac mcp` as a client sees it: the tools, their arguments, and how a run is stopped.
 
 use std::io::{BufRead, BufReader, Lines, Write};
 use std::process::{Child, ChildStdout, Stdio};
@@ -9,15 +9,16 @@ use serde_json::{Value, json};
 use crate::running::{SINGLE, echo, numbered};
 use crate::support::{Mock, Project, Reply, files};
 
-struct Client {
+/// A running `agac mcp`, spoken to in JSON-RPC.
+struct McpTestClient {
     server: Child,
     lines: Lines<BufReader<ChildStdout>>,
     id: u64,
 }
 
-impl Client {
+impl McpTestClient {
     /// The server starts outside the project.
-    fn of(project: &Project, flags: &[&str]) -> Self {
+    fn start(project: &Project, flags: &[&str]) -> Self {
         let mut command = project.command(&["mcp", "--project", project.root().to_str().unwrap()]);
         command
             .args(flags)
@@ -48,10 +49,10 @@ impl Client {
         self.ask("tools/call", json!({"name": tool, "arguments": arguments}));
     }
 
-    /// To the latest request.
+    /// Waits for the answer to the latest request.
     fn answer(&mut self) -> Value {
         let mut messages =
-            self.lines.by_ref().map(|it| serde_json::from_str(&it.unwrap()).unwrap());
+            self.lines.by_ref().map(|line| serde_json::from_str(&line.unwrap()).unwrap());
         messages.find(|message: &Value| message["id"] == self.id).unwrap()
     }
 
@@ -86,7 +87,7 @@ impl Client {
     }
 }
 
-impl Drop for Client {
+impl Drop for McpTestClient {
     /// Waiting closes the server's input.
     fn drop(&mut self) {
         let _ = self.server.wait();
@@ -108,12 +109,16 @@ fn by_default_runs_are_sandboxed_and_real_results_are_only_read() {
     let mock = Mock::new(echo);
     let project = project(&mock, 3);
     project.run(&[]).exits(0);
-    let (calls, real) = (mock.take().len(), files(&project.io("target")));
-    let mut client = Client::of(&project, &[]);
+    let calls = mock.take().len();
+    let real = files(&project.io("target"));
+    let mut client = McpTestClient::start(&project, &[]);
 
     let tools = client.tools();
     let acting = tools.iter().filter(|tool| tool["annotations"]["readOnlyHint"] == false);
-    assert_eq!(acting.map(|it| &it["name"]).collect::<Vec<_>>(), ["run", "retry", "sandbox_check"]);
+    assert_eq!(
+        acting.map(|tool| &tool["name"]).collect::<Vec<_>>(),
+        ["run", "retry", "sandbox_check"]
+    );
     assert!(tools.iter().all(|tool| tool["annotations"]["destructiveHint"] == false));
 
     assert_eq!(client.json("list_workflows", json!({}))[0]["name"], "flow");
@@ -137,7 +142,7 @@ fn by_default_runs_are_sandboxed_and_real_results_are_only_read() {
 #[test]
 fn an_argument_is_checked_and_never_becomes_a_flag() {
     let project = project(&Mock::new(echo), 1);
-    let mut client = Client::of(&project, &[]);
+    let mut client = McpTestClient::start(&project, &[]);
     client.fails("run", json!({"workflow": "--help"}), "no workflow `--help`");
     client.fails("show", json!({"workflow": "--help"}), "no workflow `--help`");
     client.fails("run", json!({"workflow": "flow", "select": ["a", "--fresh"]}), "`--fresh`");
@@ -161,7 +166,7 @@ fn an_argument_is_checked_and_never_becomes_a_flag() {
 #[test]
 fn every_parameter_is_one_that_its_command_takes() {
     let project = Project::empty();
-    let mut client = Client::of(&project, &["--allow-real-runs"]);
+    let mut client = McpTestClient::start(&project, &["--allow-real-runs"]);
     for tool in client.tools().iter().filter(|tool| tool["name"] != "manual") {
         let sample = |(name, schema): (&String, &Value)| {
             let value = match schema["type"].as_str().unwrap() {
@@ -188,7 +193,7 @@ fn when_allowed_runs_are_real_and_can_be_stepped() {
         false => echo(request),
     });
     let project = project(&mock, 3);
-    let mut client = Client::of(&project, &["--allow-real-runs"]);
+    let mut client = McpTestClient::start(&project, &["--allow-real-runs"]);
     let tools = client.tools();
     let run = tools.iter().find(|tool| tool["name"] == "run").unwrap();
     assert_eq!(run["annotations"]["destructiveHint"], true);
@@ -206,10 +211,27 @@ fn when_allowed_runs_are_real_and_can_be_stepped() {
 }
 
 #[test]
+fn a_query_gives_what_its_command_prints() {
+    let project = project(&Mock::new(echo), 2);
+    project.run(&[]).exits(0);
+    let mut client = McpTestClient::start(&project, &["--allow-real-runs"]);
+    for tool in ["status", "usage", "dispositions", "diff", "inspect", "schema"] {
+        let printed = project.agac(&[tool, "-a", "flow", "--json"]).exits(0).stdout;
+        assert_eq!(client.text(tool, flow()), printed, "{tool}");
+    }
+    let guid = project.records("a")[0]["source_guid"].clone();
+    for (brief, call_count) in [(false, 1), (true, 0)] {
+        let arguments = json!({"workflow": "flow", "record": guid, "brief": brief});
+        let lineage = client.json("lineage", arguments);
+        assert_eq!(lineage["steps"][0]["calls"].as_array().unwrap().len(), call_count);
+    }
+}
+
+#[test]
 fn long_output_is_cut_at_a_line() {
     let project = project(&Mock::new(echo), 0);
     project.rows((0..40).map(|id| json!({"id": id, "text": "é".repeat(4_000)})).collect());
-    let mut client = Client::of(&project, &[]);
+    let mut client = McpTestClient::start(&project, &[]);
     client.text("run", flow());
     let text = client.text("records", flow());
     let (records, note) = text.rsplit_once('\n').unwrap();
@@ -228,7 +250,8 @@ fn a_run_that_is_stopped_stores_the_calls_in_flight() {
         let mock = Mock::new(|request| echo(request).after(Duration::from_millis(400)));
         let project = project(&mock, 200);
         let timeout = if way == "timeout" { "3" } else { "600" };
-        let mut client = Client::of(&project, &["--allow-real-runs", "--timeout", timeout]);
+        let mut client =
+            McpTestClient::start(&project, &["--allow-real-runs", "--timeout", timeout]);
         client.begin("run", flow());
         mock.wait_for(5);
         match way {

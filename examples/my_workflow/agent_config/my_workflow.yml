@@ -7,7 +7,7 @@ description: Sorts customer reviews and drafts a reply to each.
 defaults:
   # For a hosted model, change these two lines and set OPENAI_API_KEY.
   model_vendor: embedded # openai
-  model_name: HuggingFaceTB/SmolLM2-360M-Instruct # gpt-4o-mini
+  model_name: HuggingFaceTB/SmolLM2-360M-Instruct # gpt-6-luna
 
 actions:
   - name: find_mood

@@ -7,7 +7,7 @@ default_agent_config:
 
   # For a hosted model, use these two lines instead, and copy .env.example to .env for the key:
   # model_vendor: openai
-  # model_name: gpt-4o-mini
+  # model_name: gpt-6-luna
 
   # For a server of your own that speaks OpenAI's protocol, also give its address:
   # base_url: http://localhost:8080/v1

@@ -156,6 +156,19 @@ fn the_proxy_variables_are_obeyed_except_for_plain_http_to_this_machine() {
 }
 
 #[test]
+fn a_proxy_in_the_env_file_is_obeyed() {
+    let proxy = Mock::new(|_| Reply::raw(502, ""));
+    let project = project(1, "base_url: 'https://127.0.0.1:1/v1'");
+    project.write(".env", format!("HTTPS_PROXY={}", proxy.url()));
+    project.run(&[]).exits(1);
+    assert_eq!(proxy.take()[0].method, "CONNECT");
+
+    project.write(".env", format!("HTTPS_PROXY={}\nNO_PROXY=127.0.0.1", proxy.url()));
+    project.run(&[]).exits(1);
+    assert!(proxy.take().is_empty());
+}
+
+#[test]
 fn the_fake_vendor_needs_no_key_and_always_generates_the_same_labelled_values() {
     let aisles = || -> Value {
         let project = project(2, "model_vendor: agac-provider").env("OPENAI_API_KEY", "");

@@ -12,6 +12,8 @@ mod project;
 mod report;
 pub mod results;
 pub mod runs;
+#[cfg(test)]
+mod tests;
 mod validation;
 mod workflows;
 

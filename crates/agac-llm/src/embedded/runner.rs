@@ -66,10 +66,6 @@ impl EmbeddedRunner {
 }
 
 fn run_jobs(queue: mpsc::Receiver<InferenceJob>, notices: &NoticeSink, stop: &CancellationToken) {
-    if cfg!(debug_assertions) {
-        let warning = "the embedded model is very slow in a debug build: build with --release";
-        notices(Notice::Warning(warning.into()));
-    }
     let mut loaded: HashMap<EmbeddedModelSource, Result<TextGenerator, CallError>> = HashMap::new();
     for InferenceJob { source, environment, body, reply } in queue {
         let generator = loaded
