@@ -1,4 +1,5 @@
-//! The files that a function may have read, if it last ran in a version that did not watch.
+//! Lists the files that a Python function may have read, if it last ran in a version of agac that
+//! did not watch files.
 //!
 //! Its results stand until one of these changes. It is then redone once, and its reads are known.
 
@@ -12,7 +13,7 @@ use agac_store::watch::{FileAccess, ProjectFiles, WatchedFile};
 use agac_workflow::config::{display_path, is_non_source_dir};
 use agac_workflow::plan::Plan;
 
-/// These bound the work for a project whose root holds much else.
+/// This and [`MAX_FILE_BYTES`] bound the work for a project whose root holds much else.
 const MAX_FILES: usize = 10_000;
 const MAX_FILE_BYTES: u64 = 256 << 20;
 
@@ -27,14 +28,15 @@ const DEFINITION_FOLDERS: [(&str, &[&str]); 5] = [
 const IGNORED_FILE_NAMES: [&str; 4] =
     ["agent_actions.yml", "agent_actions.yaml", "README.md", "CHANGELOG.md"];
 
-/// A file that was last modified in one of `working_times` is taken for a function's own output.
+/// Returns a snapshot of each data file in the project. A file that was last modified during one of
+/// `working_times`, when agac was running, is taken for a function's own output and left out.
 pub(crate) fn assumed_reads(plan: &Plan, working_times: &[Range<Timestamp>]) -> Vec<WatchedFile> {
     let may_hold_data = |entry: &DirEntry| {
         let name = entry.file_name().to_string_lossy();
-        let is_passed_over = name.starts_with('.')
+        let is_ignored = name.starts_with('.')
             || IGNORED_FILE_NAMES.contains(&&*name)
             || entry.file_type().is_dir() && is_non_source_dir(entry.path());
-        entry.depth() == 0 || !is_passed_over
+        entry.depth() == 0 || !is_ignored
     };
     let walk = WalkDir::new(&plan.root).follow_links(true).sort_by_file_name();
     let entries = walk.into_iter().filter_entry(may_hold_data).flatten();

@@ -2,14 +2,14 @@
 
 mod assumed_reads;
 mod batch;
-mod comparison;
 mod dropped_columns;
+mod environment_changes;
+mod file_changes;
 mod fitness;
 mod guard_columns;
 mod limits;
 mod listing;
 mod open_files;
-mod outdating;
 mod rehearsal;
 mod rerun;
 mod retry;
@@ -19,15 +19,14 @@ mod staging;
 mod step;
 mod terms;
 mod upstream;
-mod watching;
 pub mod worker;
+mod workflow_comparison;
 
 use anyhow::Result;
 use tokio::runtime::Runtime;
 use tokio_util::sync::CancellationToken;
 
 pub use self::batch::{AbandonMode, BatchError, BatchRunner};
-pub use self::comparison::{WorkflowComparison, compare_with_workflow};
 pub use self::limits::{InputExtent, has_only_limited_runs};
 use self::listing::ApiCachePolicy;
 pub use self::open_files::raise_limit as raise_open_file_limit;
@@ -35,6 +34,7 @@ pub use self::rehearsal::dry_run;
 pub use self::rerun::{RedoFilter, RedoRequest};
 pub use self::retry::RetrySelection;
 pub use self::terms::{BatchWaitOptions, RemoteWorkerOptions, ReviewHost, RunOptions};
+pub use self::workflow_comparison::{WorkflowComparison, compare_with_workflow};
 use crate::actions::{CallCache, Executor, RunStop};
 use crate::context::ProjectContext;
 use crate::distributed::{self, Coordinator, TemporalClient};

@@ -1,5 +1,6 @@
-//! Settles the rows that a file tool made from several records: which earlier fields they keep,
-//! and whether they are held back.
+//! Completes the rows that a file tool (an action that is given a whole file's records at once)
+//! made from several records. It works out which earlier fields they keep, and whether they are
+//! held back because too many of the file's records failed.
 //!
 //! Both depend on more than the tool is given, so each run works them out again, with no call.
 
@@ -9,7 +10,7 @@ use std::sync::Arc;
 
 use uuid::Uuid;
 
-use super::task::TaskDecision;
+use super::decision::TaskDecision;
 use agac_store::record::{
     ActionInput, ActionNode, DifferingFields, JoinResult, Outcome, RecordState, RowTree, Task,
     TaskOutput,
@@ -26,41 +27,37 @@ pub(super) struct AncestorFailures {
     first_merge: Option<Arc<ActionNode>>,
     /// How many of `count` failed before that tool could merge them.
     failed_before_merge: u64,
-    /// How many records ended there, inside the row of another.
+    /// How many records ended at that tool, inside the row of another.
     merged_count: u64,
-    /// Whether the file is a failed input, whose rows are not those of one whole reading.
+    /// Whether reading the file failed, so that its rows are not those of one whole reading.
     pub(super) is_partly_read: bool,
 }
 
 impl AncestorFailures {
     pub(super) fn new<'a>(
-        families: &[RowTree],
+        trees: &[RowTree],
         inputs: impl Iterator<Item = &'a Arc<ActionInput>>,
     ) -> Self {
         let combined = inputs
             .flat_map(|input| input.nearest_ancestors())
             .filter(|record| record.output().is_some_and(TaskOutput::is_combined));
         let first_merge = combined.map(|record| &record.node).min_by_key(|node| node.id).cloned();
-        let merged = first_merge.as_ref().map_or(0, |node| {
-            let steps = families.iter().flat_map(|family| family.steps(node));
+        let merged_count = first_merge.as_ref().map_or(0, |node| {
+            let steps = trees.iter().flat_map(|tree| tree.steps(node));
             let tasks = steps.filter_map(|step| step.task.as_ref());
             tasks.filter(|task| matches!(task.effective_outcome(), Outcome::Consumed)).count()
                 as u64
         });
-        Self {
-            count: 0,
-            first_merge,
-            failed_before_merge: 0,
-            merged_count: merged,
-            is_partly_read: false,
-        }
+        Self { count: 0, first_merge, failed_before_merge: 0, merged_count, is_partly_read: false }
     }
 
-    pub(super) fn add(&mut self, arrival: &JoinResult) {
+    /// Counts one more record that failed above.
+    pub(super) fn add(&mut self, join_result: &JoinResult) {
         self.count += 1;
-        let Some((input, node)) = arrival.input().zip(self.first_merge.as_ref()) else { return };
-        let mut there = input.nearest_ancestors().filter(|record| record.node.id == node.id);
-        let is_unmerged = there
+        let Some(input) = join_result.input() else { return };
+        let Some(node) = &self.first_merge else { return };
+        let mut at_merge = input.nearest_ancestors().filter(|record| record.node.id == node.id);
+        let is_unmerged = at_merge
             .any(|record| record.task.is_none() || matches!(record.state, RecordState::Failed(_)));
         self.failed_before_merge += u64::from(is_unmerged);
     }
@@ -70,6 +67,7 @@ impl AncestorFailures {
 pub(super) struct FileToolInputs<'a> {
     inputs: &'a [Arc<ActionInput>],
     by_guid: OnceCell<HashMap<Uuid, &'a ActionInput>>,
+    /// The fields on which any of `inputs` differ, which a row for the whole file loses.
     differing_in_all: OnceCell<DifferingFields>,
     /// Why rows made from several records are held back, if they are.
     held_back_reason: Option<String>,
@@ -83,36 +81,20 @@ impl<'a> FileToolInputs<'a> {
         above: &AncestorFailures,
         max_failed: Option<MaxFailed>,
     ) -> Self {
-        let failed = failed_here + above.count;
-        let rows = inputs.len() as u64 + failed;
-        // Below another aggregate, a failed record is a share of the records that were merged, and
-        // a failed row is a share of the rows that were made of them.
-        let shares = [
-            (failed, rows + above.merged_count),
-            (failed - above.failed_before_merge, rows - above.failed_before_merge),
-        ];
-        let exceeded = shares.into_iter().find(|&(failed, total)| {
-            !max_failed.map_or(failed == 0, |most| most.allows(failed, total))
-        });
-        let held_back = exceeded.map(|(failed, total)| {
-            format!(
-                "the aggregate is held back, as {failed} of its {total} records failed; \
-                 retry them, or allow that many with `max_failed`"
-            )
-        });
-        let partly_read = above
-            .is_partly_read
-            .then(|| "the aggregate is held back, as its input file was not read whole".to_owned());
-        let held_back = partly_read.or(held_back);
+        let held_back_reason = if above.is_partly_read {
+            Some("the aggregate is held back, as its input file was not read whole".to_owned())
+        } else {
+            too_many_failures(inputs.len() as u64, failed_here, above, max_failed)
+        };
         Self {
             inputs,
             by_guid: OnceCell::new(),
             differing_in_all: OnceCell::new(),
-            held_back_reason: held_back,
+            held_back_reason,
         }
     }
 
-    /// Brings one member's task up to date.
+    /// Brings the differing fields and the held-back reason of one member's task up to date.
     pub(super) fn update_decision(&self, decision: TaskDecision) -> TaskDecision {
         match &decision {
             TaskDecision::Keep(Some(task)) | TaskDecision::Write(task) => {
@@ -122,7 +104,7 @@ impl<'a> FileToolInputs<'a> {
         }
     }
 
-    /// `None` if the task needs no change.
+    /// Returns the updated task, or `None` if it needs no change.
     fn updated_task(&self, task: &Task) -> Option<Task> {
         let outputs = match task.effective_outcome() {
             Outcome::Done(outputs) if outputs.iter().any(TaskOutput::is_combined) => &outputs[..],
@@ -157,7 +139,31 @@ impl<'a> FileToolInputs<'a> {
         }
         let by_guid =
             self.by_guid.get_or_init(|| all().map(|input| (input.identity.guid, input)).collect());
-        let named = output.sources.iter().filter_map(|guid| by_guid.get(guid).copied());
-        DifferingFields::from_inputs(&named.collect::<Vec<_>>())
+        let members = output.sources.iter().filter_map(|guid| by_guid.get(guid).copied());
+        DifferingFields::from_inputs(&members.collect::<Vec<_>>())
     }
+}
+
+/// Returns the reason to hold an aggregate back if more records failed than `max_failed` allows.
+fn too_many_failures(
+    given_count: u64,
+    failed_here: u64,
+    above: &AncestorFailures,
+    max_failed: Option<MaxFailed>,
+) -> Option<String> {
+    let failed = failed_here + above.count;
+    let rows = given_count + failed;
+    // Below another aggregate, a failed record is a share of the records that were merged, and
+    // a failed row is a share of the rows that were made of them.
+    let shares = [
+        (failed, rows + above.merged_count),
+        (failed - above.failed_before_merge, rows - above.failed_before_merge),
+    ];
+    let (failed, total) = shares.into_iter().find(|&(failed, total)| {
+        !max_failed.map_or(failed == 0, |limit| limit.allows(failed, total))
+    })?;
+    Some(format!(
+        "the aggregate is held back, as {failed} of its {total} records failed; \
+         retry them, or allow that many with `max_failed`"
+    ))
 }

@@ -1,4 +1,5 @@
-//! How one invocation runs a plan.
+//! The settings with which one command runs a plan: its concurrency, its limits, and the part of
+//! the work that it is to do.
 
 use std::collections::HashSet;
 
@@ -8,13 +9,14 @@ use agac_store::record::RowId;
 use agac_store::sqlite::StoredSetting;
 use agac_workflow::plan::{Action, ActionId, GuardCondition};
 
+/// How the actions of a plan are ordered in time. The results are the same in every mode.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ExecutionMode {
-    /// Each record moves on as soon as its own inputs are ready
+    /// Each record moves on as soon as its own inputs are ready.
     Auto,
-    /// One level at a time, its actions together
+    /// The actions at one depth of the graph run together, and the next depth waits for them.
     Parallel,
-    /// One action at a time
+    /// One action runs at a time.
     Sequential,
 }
 
@@ -22,14 +24,14 @@ pub struct EngineSettings {
     pub mode: ExecutionMode,
     /// Bounds the actions of a level that work at once, and the requests in flight.
     pub concurrency_limit: usize,
-    /// Replaces the bound on requests.
+    /// Replaces `concurrency_limit` as the bound on requests in flight.
     pub max_in_flight: Option<usize>,
     pub limits: InputLimits,
-    /// When set, the other rows keep what they have.
+    /// When set, only these rows are worked on, and the others keep what they have.
     pub only_rows: Option<HashSet<RowId>>,
-    /// When set, only the marked actions do work.
+    /// When set, only the actions that are `true` here do work. It is indexed by action.
     pub selected_actions: Option<Vec<bool>>,
-    /// When set, only this level is looked at.
+    /// When set, only the actions at this depth of the graph are looked at.
     pub only_level: Option<usize>,
 }
 
@@ -65,7 +67,7 @@ impl StoredSetting for InputLimits {
 }
 
 impl EngineSettings {
-    /// The most requests in flight, besides those of actions with slots of their own.
+    /// Returns the most requests in flight, besides those of actions with slots of their own.
     pub(crate) fn shared_slot_count(&self) -> usize {
         self.max_in_flight.unwrap_or(self.concurrency_limit)
     }
@@ -75,7 +77,7 @@ impl EngineSettings {
         self.limits.is_set()
     }
 
-    /// Whether it asks for all the work that there is.
+    /// Whether these settings ask for all the work that there is.
     pub(crate) fn is_full_run(&self) -> bool {
         !self.is_limited()
             && self.only_rows.is_none()

@@ -1,7 +1,7 @@
-//! Hands out the right to have a request in flight.
+//! Hands out slots. A slot is the right to have one request in flight.
 //!
-//! A free slot goes to the action with the longest chain still ahead of it, and there to the
-//! earliest row. Starting long chains first is what keeps the slots full until the very end.
+//! A free slot goes to the action with the longest chain of actions still ahead of it, and there to
+//! the earliest row. Starting long chains first is what keeps the slots full until the very end.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
@@ -9,19 +9,28 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use tokio::sync::oneshot;
 
-use super::EngineSettings;
+use super::settings::EngineSettings;
 use agac_llm::SlotProvider;
 use agac_workflow::plan::{ActionId, ActionWork, Plan};
 
-/// Rows admitted for each slot where one action follows another. With fewer, the last rows start
-/// their chains late and leave slots idle at the end.
+/// The rows admitted for each slot where one action follows another. With fewer, the last rows
+/// start their chains late and leave slots idle at the end.
 const CHAINED_ROWS_PER_SLOT: usize = 20;
-/// Where none does, rows need only stand ready while others are stored or wait to try again.
+/// The rows admitted for each slot where no action follows another. Rows then need only stand ready
+/// while others are stored or wait to try again.
 const ROWS_PER_SLOT: usize = 5;
-/// Past this many slots, chance evens out and two more rows for each are enough.
+/// Past this many slots, chance evens out and [`ROWS_PER_EXTRA_SLOT`] are enough for each.
 const MAX_FULL_WINDOW_SLOTS: usize = 50;
+const ROWS_PER_EXTRA_SLOT: usize = 2;
 /// Functions take no slot, and on other machines need enough records to fill every worker's chunks.
 const MIN_REMOTE_WINDOW_ROWS: usize = 5_000;
+
+/// Whether, among the actions that a window of rows goes through, one follows another.
+#[derive(Clone, Copy)]
+pub(super) enum WindowKind {
+    Chained,
+    Unchained,
+}
 
 #[derive(Clone)]
 pub(super) struct SlotScheduler {
@@ -31,35 +40,47 @@ pub(super) struct SlotScheduler {
 }
 
 struct SlotSchedulerState {
-    /// By action.
+    /// The slots and waiters of each action, indexed by action.
     action_slots: Vec<ActionSlots>,
-    /// The lanes that have waiters, the most pressing first.
+    /// The actions that have waiters, the most pressing first.
     priorities: BTreeSet<SlotPriority>,
-    /// For each level, how many of its actions hold a slot.
+    /// For each level (depth in the graph), how many of its actions hold a slot.
     active_actions_by_level: Vec<usize>,
     max_active_actions: usize,
+    /// The free slots among those shared by the actions that have none of their own.
     shared_free: usize,
     total_free: usize,
     waiter_sequence: u64,
 }
 
-/// A lane's height, the place of its first waiter, and its action.
-type SlotPriority = (Reverse<usize>, (u64, u64), ActionId);
+/// Orders the actions that wait for a slot, by each field in turn.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct SlotPriority {
+    chain_length: Reverse<usize>,
+    first_waiter: SlotQueuePlace,
+    action: ActionId,
+}
+
+/// Orders the waiters of one action: by row, and then by time of asking.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+struct SlotQueuePlace {
+    row: u64,
+    sequence: u64,
+}
 
 struct ActionSlots {
     level: usize,
-    /// The longest chain of actions that starts here.
+    /// The length of the longest chain of actions that starts here.
     chain_length: usize,
-    /// From `record_concurrency`, in place of the shared slots.
+    /// The action's `record_concurrency`, which it has in place of the shared slots.
     own_slots: Option<usize>,
     in_flight: usize,
-    /// By row, then by time of asking.
     queue: SlotWaitQueue,
 }
 
-type SlotWaitQueue = BTreeMap<(u64, u64), oneshot::Sender<RequestSlot>>;
+type SlotWaitQueue = BTreeMap<SlotQueuePlace, oneshot::Sender<RequestSlot>>;
 
-/// Frees itself when dropped.
+/// One slot, which is freed when this is dropped.
 pub(super) struct RequestSlot {
     scheduler: SlotScheduler,
     action: ActionId,
@@ -74,37 +95,39 @@ pub(super) struct SlotRequester<'a> {
 
 impl SlotScheduler {
     pub(super) fn new(plan: &Plan, settings: &EngineSettings) -> Self {
-        let mut heights = vec![1; plan.actions.len()];
+        let mut chain_lengths = vec![1; plan.actions.len()];
         for action in plan.actions.iter().rev() {
             for &need in &action.needs {
-                heights[need] = heights[need].max(heights[action.id] + 1);
+                chain_lengths[need] = chain_lengths[need].max(chain_lengths[action.id] + 1);
             }
         }
-        let lanes = plan.actions.iter().map(|action| ActionSlots {
+        let action_slots = plan.actions.iter().map(|action| ActionSlots {
             level: action.level,
-            chain_length: heights[action.id],
+            chain_length: chain_lengths[action.id],
             own_slots: action.record_concurrency,
             in_flight: 0,
             queue: BTreeMap::new(),
         });
         let shared = settings.shared_slot_count();
         let own: usize = plan.actions.iter().filter_map(|action| action.record_concurrency).sum();
-        let slots = settings.max_in_flight.unwrap_or(shared + own);
+        let slot_count = settings.max_in_flight.unwrap_or(shared + own);
         let state = SlotSchedulerState {
-            action_slots: lanes.collect(),
+            action_slots: action_slots.collect(),
             priorities: BTreeSet::new(),
             active_actions_by_level: vec![0; plan.levels().count()],
             max_active_actions: settings.concurrency_limit,
             shared_free: shared,
-            total_free: slots,
+            total_free: slot_count,
             waiter_sequence: 0,
         };
-        let is_wide =
-            plan.actions.iter().any(|it| it.is_remote && matches!(it.work, ActionWork::Tool(_)));
+        let has_remote_tool = plan
+            .actions
+            .iter()
+            .any(|action| action.is_remote && matches!(action.work, ActionWork::Tool(_)));
         Self {
             state: Arc::new(Mutex::new(state)),
-            slot_count: slots,
-            min_window_rows: if is_wide { MIN_REMOTE_WINDOW_ROWS } else { 0 },
+            slot_count,
+            min_window_rows: if has_remote_tool { MIN_REMOTE_WINDOW_ROWS } else { 0 },
         }
     }
 
@@ -112,13 +135,15 @@ impl SlotScheduler {
         self.slot_count
     }
 
-    /// How many rows to hold in memory at once.
-    pub(super) fn window_size(&self, chained: bool) -> usize {
-        let per_slot = if chained { CHAINED_ROWS_PER_SLOT } else { ROWS_PER_SLOT };
-        self.min_window_rows.max(
-            per_slot * self.slot_count.min(MAX_FULL_WINDOW_SLOTS)
-                + 2 * self.slot_count.saturating_sub(MAX_FULL_WINDOW_SLOTS),
-        )
+    /// Returns how many rows to hold in memory at once.
+    pub(super) fn window_size(&self, kind: WindowKind) -> usize {
+        let rows_per_slot = match kind {
+            WindowKind::Chained => CHAINED_ROWS_PER_SLOT,
+            WindowKind::Unchained => ROWS_PER_SLOT,
+        };
+        let full_slots = self.slot_count.min(MAX_FULL_WINDOW_SLOTS);
+        let extra_slots = self.slot_count - full_slots;
+        self.min_window_rows.max(rows_per_slot * full_slots + ROWS_PER_EXTRA_SLOT * extra_slots)
     }
 
     pub(super) fn has_waiters(&self, action: ActionId) -> bool {
@@ -136,61 +161,63 @@ impl SlotScheduler {
     fn grant_free_slots(&self) {
         loop {
             let Some((action, waiter)) = self.lock_state().grant_next() else { return };
-            // Sent with the lock released: a slot that nobody takes is dropped, which locks.
+            // The lock must be released by now: a slot that nobody takes is dropped, which locks.
             let _ = waiter.send(RequestSlot { scheduler: self.clone(), action });
         }
     }
 }
 
 impl SlotSchedulerState {
-    fn has_room(&self, lane: &ActionSlots) -> bool {
-        lane.own_slots.map_or(self.shared_free > 0, |own| lane.in_flight < own)
-            && (lane.in_flight > 0
-                || self.active_actions_by_level[lane.level] < self.max_active_actions)
+    fn has_room(&self, slots: &ActionSlots) -> bool {
+        slots.own_slots.map_or(self.shared_free > 0, |own| slots.in_flight < own)
+            && (slots.in_flight > 0
+                || self.active_actions_by_level[slots.level] < self.max_active_actions)
     }
 
     fn priority(&self, action: ActionId) -> Option<SlotPriority> {
-        let lane = &self.action_slots[action];
-        lane.queue.keys().next().map(|&first| (Reverse(lane.chain_length), first, action))
+        let slots = &self.action_slots[action];
+        let first_waiter = *slots.queue.keys().next()?;
+        Some(SlotPriority { chain_length: Reverse(slots.chain_length), first_waiter, action })
     }
 
-    /// Keeps `ranks` in step with the change.
+    /// Applies `change` to an action's queue, and keeps `priorities` in step.
     fn change_queue<T>(
         &mut self,
         action: ActionId,
         change: impl FnOnce(&mut SlotWaitQueue) -> T,
     ) -> T {
-        if let Some(rank) = self.priority(action) {
-            self.priorities.remove(&rank);
+        if let Some(priority) = self.priority(action) {
+            self.priorities.remove(&priority);
         }
         let result = change(&mut self.action_slots[action].queue);
         self.priorities.extend(self.priority(action));
         result
     }
 
+    /// Takes a slot for the most pressing waiter that may have one, and returns that waiter.
     fn grant_next(&mut self) -> Option<(ActionId, oneshot::Sender<RequestSlot>)> {
         while self.total_free > 0 {
-            let mut ranked = self.priorities.iter().map(|&(.., action)| action);
-            let action = ranked.find(|&action| self.has_room(&self.action_slots[action]))?;
+            let mut by_priority = self.priorities.iter().map(|priority| priority.action);
+            let action = by_priority.find(|&action| self.has_room(&self.action_slots[action]))?;
             let (_, waiter) = self.change_queue(action, SlotWaitQueue::pop_first)?;
-            let lane = &mut self.action_slots[action];
+            let slots = &mut self.action_slots[action];
             if waiter.is_closed() {
                 continue;
             }
-            self.active_actions_by_level[lane.level] += usize::from(lane.in_flight == 0);
-            self.shared_free -= usize::from(lane.own_slots.is_none());
+            self.active_actions_by_level[slots.level] += usize::from(slots.in_flight == 0);
+            self.shared_free -= usize::from(slots.own_slots.is_none());
             self.total_free -= 1;
-            lane.in_flight += 1;
+            slots.in_flight += 1;
             return Some((action, waiter));
         }
         None
     }
 
     fn release(&mut self, action: ActionId) {
-        let lane = &mut self.action_slots[action];
-        lane.in_flight -= 1;
-        self.active_actions_by_level[lane.level] -= usize::from(lane.in_flight == 0);
-        self.shared_free += usize::from(lane.own_slots.is_none());
+        let slots = &mut self.action_slots[action];
+        slots.in_flight -= 1;
+        self.active_actions_by_level[slots.level] -= usize::from(slots.in_flight == 0);
+        self.shared_free += usize::from(slots.own_slots.is_none());
         self.total_free += 1;
     }
 }
@@ -210,10 +237,10 @@ impl SlotProvider for SlotRequester<'_> {
         {
             let mut state = self.scheduler.lock_state();
             state.waiter_sequence += 1;
-            let place = (self.row, state.waiter_sequence);
+            let place = SlotQueuePlace { row: self.row, sequence: state.waiter_sequence };
             state.change_queue(self.action, |queue| queue.insert(place, sender));
         }
         self.scheduler.grant_free_slots();
-        receiver.await.expect("the dispatcher answers every waiter that is still there")
+        receiver.await.expect("the scheduler answers every waiter that is still there")
     }
 }

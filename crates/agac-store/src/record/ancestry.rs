@@ -1,5 +1,6 @@
-//! The records above an input. No record holds a list of them, so a long workflow takes time and
-//! memory in proportion to its length.
+//! Walks the records that lie above an action's input: those that earlier actions made on the way
+//! to it. No record holds a list of them, so a long workflow takes time and memory in proportion to
+//! its length.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -7,15 +8,16 @@ use std::sync::Arc;
 use super::{ActionInput, Outcome, Record};
 use agac_workflow::plan::ActionId;
 
-/// What is often asked of all the records above an input.
+/// The answers to common questions about all the records above an input, which spare a walk.
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct AncestrySummary {
+    /// Whether the task of any of them is outdated.
     pub(super) is_outdated: bool,
-    /// A file tool returned no row for one.
+    /// Whether a file tool returned no row for any of them.
     pub(super) is_left_out: bool,
-    /// A file tool made one from records that differ in some fields.
+    /// Whether a file tool made any of them from records that differ in some fields.
     pub(super) has_differing_fields: bool,
-    /// One has an id other than its row's.
+    /// Whether any of them has an id other than its row's.
     pub(super) has_other_guid: bool,
     /// The last file tool, and the place that it gave the record.
     pub(super) rank: Option<(ActionId, u64)>,
@@ -23,34 +25,35 @@ pub(super) struct AncestrySummary {
 
 impl AncestrySummary {
     pub(super) fn from_parents(parents: &[Arc<Record>]) -> Self {
-        let mut all = Self::default();
+        let mut summary = Self::default();
         for parent in parents {
             let above = &parent.input.ancestry;
             let task = parent.task.as_deref();
-            all.is_outdated |=
+            summary.is_outdated |=
                 above.is_outdated || task.is_some_and(|task| task.outdated.is_some());
-            all.is_left_out |= above.is_left_out
+            summary.is_left_out |= above.is_left_out
                 || task.is_some_and(|task| matches!(task.outcome, Outcome::Unclaimed));
-            all.has_differing_fields |=
+            summary.has_differing_fields |=
                 above.has_differing_fields || !parent.differing_fields.is_empty();
-            all.has_other_guid |=
+            summary.has_other_guid |=
                 above.has_other_guid || parent.identity.guid != parent.input.row.guid;
             let own_rank = parent.output().and_then(|output| Some((parent.node.id, output.rank?)));
-            all.rank = all.rank.max(own_rank.or(above.rank));
+            summary.rank = summary.rank.max(own_rank.or(above.rank));
         }
-        all
+        summary
     }
 }
 
 impl ActionInput {
-    /// The record at every action above, in the plan's order.
+    /// Returns the record at every action above, in the plan's order.
     pub fn ancestors(&self) -> Vec<&Arc<Record>> {
         let mut ancestors: Vec<_> = self.nearest_ancestors().collect();
         ancestors.sort_by_key(|record| record.node.id);
         ancestors
     }
 
-    /// As [`Self::ancestors`], but the parents first, then theirs, and so on.
+    /// Returns the same records as [`Self::ancestors`], but the parents first, then theirs, and so
+    /// on.
     pub fn nearest_ancestors(&self) -> impl Iterator<Item = &Arc<Record>> {
         NearestAncestors {
             parents: self.parents.iter(),
@@ -60,11 +63,12 @@ impl ActionInput {
     }
 }
 
+/// A breadth-first walk over the records above an input.
 struct NearestAncestors<'a> {
     parents: std::slice::Iter<'a, Arc<Record>>,
     /// The records whose parents are yet to come.
     queue: VecDeque<&'a Record>,
-    /// By action. Branches meet again above a join.
+    /// Whether each action's record has been returned, since branches meet again above a join.
     visited: Vec<bool>,
 }
 

@@ -1,4 +1,5 @@
-//! A record as JSON, in `target/` and from `agac records`.
+//! Writes a record as the JSON object, or envelope, that `target/` and `agac records` show: its
+//! content together with its ids, state and lineage.
 
 use std::sync::Arc;
 
@@ -9,10 +10,12 @@ use uuid::Uuid;
 use super::Record;
 use agac_base::field_path::{is_within, value_at};
 
-/// Holds no time and no random id, so equal work gives equal bytes.
+/// A record as readers are shown it. It holds no time and no random id, so equal work gives equal
+/// bytes.
 pub struct RecordEnvelope(pub Arc<Record>);
 
-/// The envelope in `target/`, whose files stay as they are until a run replaces their records.
+/// A record as `target/` holds it. It is never shown as outdated, because those files stay as they
+/// are until a run replaces their records.
 pub struct TargetEnvelope(pub Arc<Record>);
 
 impl Serialize for RecordEnvelope {
@@ -24,11 +27,12 @@ impl Serialize for RecordEnvelope {
 }
 
 impl RecordEnvelope {
-    /// The value at a dotted path. It leaves the records above unread unless the path needs them.
+    /// Returns the value at a dotted path. It leaves the records above unread unless the path needs
+    /// them.
     pub fn field(&self, path: &str) -> serde_json::Result<Option<Value>> {
         let record = &self.0;
         let steps: Vec<_> = path.split('.').collect();
-        let has_ancestors = match steps[..] {
+        let includes_ancestors = match steps[..] {
             ["content", name, ref inner @ ..] if let Some(fields) = record.namespace(name) => {
                 return Ok(value_at(fields, inner).cloned());
             }
@@ -37,13 +41,9 @@ impl RecordEnvelope {
             _ => false,
         };
         let (state, reason) = record.display_state();
-        let whole = serde_json::to_value(EnvelopeFields {
-            record,
-            state,
-            reason,
-            includes_ancestors: has_ancestors,
-        })?;
-        Ok(value_at(&whole, &steps).cloned())
+        let envelope =
+            serde_json::to_value(EnvelopeFields { record, state, reason, includes_ancestors })?;
+        Ok(value_at(&envelope, &steps).cloned())
     }
 }
 
@@ -64,7 +64,8 @@ struct EnvelopeFields<'a> {
     record: &'a Record,
     state: &'static str,
     reason: Option<String>,
-    /// If not, `content`, `lineage` and `root_target_id` are not to be read.
+    /// Whether the records above are read. If not, `content` is missing, and `lineage` and
+    /// `root_target_id` are wrong.
     includes_ancestors: bool,
 }
 
@@ -96,7 +97,10 @@ impl Serialize for EnvelopeFields<'_> {
             }
         }
         map.serialize_entry("target_id", &record.target_id())?;
-        map.serialize_entry("parent_target_id", &input.parents.first().map(|p| p.target_id()))?;
+        map.serialize_entry(
+            "parent_target_id",
+            &input.parents.first().map(|parent| parent.target_id()),
+        )?;
         map.serialize_entry("root_target_id", &root.target_id())?;
         map.serialize_entry("node_id", &node_id(record))?;
         map.serialize_entry("lineage", &chain().map(node_id).collect::<Vec<_>>())?;

@@ -4,21 +4,22 @@ use serde::{Deserialize, Serialize};
 
 use agac_data::input::InputReadError;
 
-/// The field names are stored.
+/// An input file with the errors that reading it gave. The field names are stored.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct FailedInput {
     /// The path below the input folder.
     pub file: String,
     #[serde(rename = "faults")]
     pub errors: Vec<InputReadError>,
-    /// How many of the file's staged rows come from an earlier run. They are its last.
+    /// How many of the file's staged rows come from an earlier run. They follow its other rows.
     pub kept_rows: u64,
-    /// Whether its staged rows are exactly those of an earlier run that read it without a fault.
+    /// Whether the file's staged rows are exactly those of an earlier run that read it without an
+    /// error.
     pub is_last_good_reading: bool,
 }
 
 impl FailedInput {
-    pub fn new(file: String, faults: Vec<InputReadError>) -> Self {
-        Self { file, errors: faults, kept_rows: 0, is_last_good_reading: false }
+    pub fn new(file: String, errors: Vec<InputReadError>) -> Self {
+        Self { file, errors, kept_rows: 0, is_last_good_reading: false }
     }
 }

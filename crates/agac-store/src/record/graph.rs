@@ -1,17 +1,20 @@
-//! The shape of a workflow: all that is needed to read its records back.
+//! The shape of a workflow: its actions and their dependencies, with all else that is needed to
+//! read its records back from the store.
 
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::special_digests::STEPPED_DEFINITION;
 use agac_base::digest::Digest;
 use agac_base::error::UserError;
 use agac_workflow::plan::{ActionId, ActionWork, OutputFormat, Plan, Review};
 
-/// Stored with each run, so that results stay readable while the workflow's files are being edited.
+/// The graph that is stored with each run, so that results stay readable while the workflow's files
+/// are being edited.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct WorkflowGraph {
-    /// In the plan's order.
+    /// The actions, in the plan's order.
     pub nodes: Vec<Arc<ActionNode>>,
 }
 
@@ -19,36 +22,39 @@ pub struct WorkflowGraph {
 pub struct ActionNode {
     pub id: ActionId,
     pub name: String,
-    /// The branches to join: its dependencies, less those that another one already descends from.
+    /// The branches to join: the action's dependencies, less those that another one already
+    /// descends from.
     pub branches: Vec<ActionId>,
-    /// For a first action, the feed that it reads.
+    /// The input source that the action reads, if it is a first action.
     #[serde(rename = "feed")]
     pub input_source: Option<usize>,
-    /// It takes a record that some of its branches sent elsewhere.
+    /// Whether the action takes a record that some of its branches sent elsewhere.
     #[serde(rename = "picks")]
     pub(crate) accepts_any_branch: bool,
-    /// Unlike a `join` entry, it is given all the branches that the record did take.
+    /// Whether the action is given all the branches that the record did take, unlike a `join`
+    /// entry.
     #[serde(default)]
     #[serde(rename = "gathers")]
     pub(crate) gathers_branches: bool,
-    /// It is a file tool or lies below one, which sets the order of its records.
+    /// Whether the action is a file tool or lies below one, which then sets the order of its
+    /// records.
     #[serde(rename = "ranked")]
     pub is_ordered_by_file_tool: bool,
-    /// Zero in a stepped run, whose results no edit outdates.
+    /// The digest of the action's definition. See [`Self::keeps_results`] for a stepped run.
     pub definition: Digest,
     /// In a sandbox run, the definition before fake answers were put in.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[serde(rename = "written_definition")]
     pub original_definition: Option<Digest>,
-    /// What a record must meet to pass its guard, for showing.
+    /// The condition that a record must meet to pass the guard, as text to show.
     pub guard: Option<String>,
-    /// Whether its model is sent the observed fields beside the prompt.
+    /// Whether the action's model is sent the observed fields beside the prompt.
     #[serde(default)]
     pub sends_context: bool,
     #[serde(rename = "versioned")]
     pub is_versioned: bool,
     pub output_format: OutputFormat,
-    /// The fields that it declares, each with its schema.
+    /// The output fields that the action declares, each with its schema.
     #[serde(default)]
     pub fields: Vec<(String, serde_json::Value)>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
@@ -56,28 +62,33 @@ pub struct ActionNode {
 }
 
 impl ActionNode {
-    /// Whether it belongs to a stepped run, in which finished work stands.
+    /// Whether the action belongs to a stepped run, whose finished work no edit outdates.
     pub fn keeps_results(&self) -> bool {
-        self.definition == Digest::default()
+        self.definition == STEPPED_DEFINITION
     }
 }
 
 impl WorkflowGraph {
     pub fn from_plan(plan: &Plan) -> Self {
         let mut graph = Self::default();
-        // By action: those that every one of its records has been through.
-        let mut passed: Vec<Vec<bool>> = Vec::with_capacity(plan.actions.len());
+        // `always_passed[a][b]` says that every record of action `a` has been through action `b`.
+        let mut always_passed: Vec<Vec<bool>> = Vec::with_capacity(plan.actions.len());
         for action in &plan.actions {
-            let picks = matches!(action.work, ActionWork::Join) || action.merges_branches;
+            let accepts_any_branch =
+                matches!(action.work, ActionWork::Join) || action.merges_branches;
             let needs = || action.needs.iter().copied();
-            let implied: Vec<_> =
-                (0..plan.actions.len()).map(|id| needs().any(|need| passed[need][id])).collect();
-            let sure = |id| match picks {
-                true => needs().all(|need| need == id || passed[need][id]),
-                false => implied[id] || action.needs.contains(&id),
+            let implied: Vec<_> = (0..plan.actions.len())
+                .map(|id| needs().any(|need| always_passed[need][id]))
+                .collect();
+            let is_always_passed = |id| {
+                if accepts_any_branch {
+                    needs().all(|need| need == id || always_passed[need][id])
+                } else {
+                    implied[id] || action.needs.contains(&id)
+                }
             };
-            passed.push((0..plan.actions.len()).map(sure).collect());
-            let branches = needs().filter(|&need| picks || !implied[need]);
+            always_passed.push((0..plan.actions.len()).map(is_always_passed).collect());
+            let branches = needs().filter(|&need| accepts_any_branch || !implied[need]);
             let below_file_tool =
                 action.needs.iter().any(|&need| graph.nodes[need].is_ordered_by_file_tool);
             graph.nodes.push(Arc::new(ActionNode {
@@ -85,10 +96,10 @@ impl WorkflowGraph {
                 name: action.name.clone(),
                 branches: branches.collect(),
                 input_source: action.input_source,
-                accepts_any_branch: picks,
+                accepts_any_branch,
                 gathers_branches: action.merges_branches,
                 is_ordered_by_file_tool: below_file_tool || action.file_tool().is_some(),
-                definition: if plan.is_stepped { Digest::default() } else { action.definition },
+                definition: if plan.is_stepped { STEPPED_DEFINITION } else { action.definition },
                 original_definition: plan
                     .sandbox
                     .as_ref()
@@ -104,7 +115,7 @@ impl WorkflowGraph {
                 fields: action
                     .output_fields
                     .iter()
-                    .map(|it| (it.name.clone(), it.schema.clone()))
+                    .map(|field| (field.name.clone(), field.schema.clone()))
                     .collect(),
             }));
         }
@@ -121,18 +132,20 @@ impl WorkflowGraph {
         })
     }
 
-    /// For each action, whether it is one of `actions` or lies above one.
+    /// Returns, for each action, whether it is one of `actions` or lies above one.
     pub fn with_ancestors(&self, actions: impl IntoIterator<Item = ActionId>) -> Vec<bool> {
         let mut marked = self.action_mask(actions);
         for node in self.nodes.iter().rev() {
             if marked[node.id] {
-                node.branches.iter().for_each(|&branch| marked[branch] = true);
+                for &branch in &node.branches {
+                    marked[branch] = true;
+                }
             }
         }
         marked
     }
 
-    /// For each action, whether it is one of `actions` or lies below one.
+    /// Returns, for each action, whether it is one of `actions` or lies below one.
     pub fn with_descendants(&self, actions: impl IntoIterator<Item = ActionId>) -> Vec<bool> {
         let mut marked = self.action_mask(actions);
         for node in &self.nodes {
@@ -143,7 +156,9 @@ impl WorkflowGraph {
 
     fn action_mask(&self, actions: impl IntoIterator<Item = ActionId>) -> Vec<bool> {
         let mut marked = vec![false; self.nodes.len()];
-        actions.into_iter().for_each(|action| marked[action] = true);
+        for action in actions {
+            marked[action] = true;
+        }
         marked
     }
 }

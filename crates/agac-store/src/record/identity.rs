@@ -1,4 +1,5 @@
-//! Record paths, and the ids derived from them. No id is random.
+//! The paths that place a record among the descendants of its input row, and the ids derived from
+//! them. No id is random, so every run gives a record the same id.
 
 use std::sync::Arc;
 
@@ -8,12 +9,12 @@ use uuid::Uuid;
 use super::InputRow;
 use agac_base::pyjson;
 
-/// The `source_guid` of an input row, as Agent Actions computes it.
+/// Returns the `source_guid` of an input row, as Agent Actions computes it.
 pub(crate) fn row_guid(row: &Value) -> Uuid {
     Uuid::new_v5(&Uuid::NAMESPACE_OID, pyjson::to_canonical_json(row).as_bytes())
 }
 
-/// The `source_guid` of the `n`th repeat of a row, counting from 1.
+/// Returns the `source_guid` of the `n`th repeat of a row, counting from 1.
 pub(crate) fn repeat_guid(first: Uuid, n: u64) -> Uuid {
     Uuid::new_v5(&Uuid::NAMESPACE_URL, format!("agac:repeat:{first}:{n}").as_bytes())
 }
@@ -41,11 +42,13 @@ impl RecordPath {
         self.0.starts_with('@')
     }
 
-    /// The ids of the records that this one was split from, and then its own.
+    /// Returns the ids of the records that this one was split from, and then its own.
     pub fn guids(&self, row: &InputRow) -> Vec<Uuid> {
         let mut steps = self.0.split('/');
-        let start = steps.next().filter(|_| self.is_aggregate());
-        let mut guid = start.map_or(row.guid, |start| aggregate_guid(&row.file, start));
+        let mut guid = match steps.next() {
+            Some(start) if self.is_aggregate() => aggregate_guid(&row.file, start),
+            _ => row.guid,
+        };
         let mut guids = vec![guid];
         for step in steps {
             guid = Uuid::new_v5(&guid, format!("/{step}").as_bytes());
@@ -54,7 +57,7 @@ impl RecordPath {
         guids
     }
 
-    /// The paths of the records that this one was split from.
+    /// Returns the paths of the records that this one was split from.
     pub(super) fn ancestors(&self) -> impl Iterator<Item = &str> {
         self.0.match_indices('/').map(|(end, _)| &self.0[..end])
     }
@@ -76,7 +79,7 @@ impl std::borrow::Borrow<str> for RecordPath {
 pub struct RecordIdentity {
     pub path: RecordPath,
     pub guid: Uuid,
-    /// The record that it was split from.
+    /// The id of the record that this one was split from.
     pub parent: Option<Uuid>,
 }
 
@@ -96,7 +99,7 @@ impl RecordIdentity {
         }
     }
 
-    /// The id of this record at one action.
+    /// Returns the id of this record at one action.
     pub fn target_id(&self, action: &str) -> Uuid {
         Uuid::new_v5(&self.guid, action.as_bytes())
     }

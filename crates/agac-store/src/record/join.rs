@@ -1,20 +1,26 @@
-//! Joins branches by record path, never by position or by finishing time.
+//! Works out which records of one input row reach an action, by joining the branches above it.
+//!
+//! Records are matched by their paths, never by position or by finishing time. A piece of a split
+//! record goes with the record that it was split from.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use super::family::{ExclusionReason, PathEntry};
+use super::path_entry::{ExclusionReason, PathEntry};
 use super::{ActionInput, ActionNode, InputRow, Record, RecordFailure, RecordPath, RecordState};
 
 /// What the branches above make of one record.
 #[derive(Debug)]
 pub enum JoinResult {
+    /// The action may work on the record.
     Ready(Arc<ActionInput>),
-    /// A branch failed it.
+    /// A branch failed the record, for the given reason.
     Blocked(Arc<ActionInput>, String),
-    /// No record of another branch belongs with it.
+    /// No record of another branch belongs with the record.
     Unmatched(Arc<ActionInput>, Box<RecordFailure>),
+    /// No record at this path reaches the action.
     Excluded(RecordPath, ExclusionReason),
+    /// A branch has no result for this path yet.
     Waiting(RecordPath),
 }
 
@@ -47,7 +53,8 @@ impl JoinResult {
     }
 }
 
-/// Entries of several branches that belong together: each one's path starts the longest.
+/// Entries of several branches that belong together, because each one's path is a prefix of the
+/// longest.
 #[derive(Clone)]
 struct JoinGroup<'a> {
     path: &'a RecordPath,
@@ -68,6 +75,7 @@ impl<'a> JoinGroup<'a> {
     }
 }
 
+/// Joins the entries of `node`'s branches. A first action, which has none, is given the row itself.
 pub(super) fn join_results(
     row: &Arc<InputRow>,
     node: &ActionNode,
@@ -75,7 +83,7 @@ pub(super) fn join_results(
 ) -> Vec<JoinResult> {
     if branches.is_empty() {
         return vec![match node.input_source {
-            Some(feed) if row.source_mask >> feed & 1 == 0 => {
+            Some(source) if row.source_mask >> source & 1 == 0 => {
                 JoinResult::Excluded(RecordPath::root(), ExclusionReason::OtherSource)
             }
             _ => JoinResult::Ready(Arc::new(ActionInput::from_row(row))),
@@ -85,12 +93,14 @@ pub(super) fn join_results(
         return join_branches(row, node, branches);
     }
     let gathered: Vec<_> = branches.iter().map(|branch| merge_unrouted_pieces(branch)).collect();
-    let mut arrivals =
+    let mut join_results =
         join_branches(row, node, &gathered.iter().map(Vec::as_slice).collect::<Vec<_>>());
     // A record meets each piece that another branch made of it and then turned away.
     let mut seen = HashSet::new();
-    arrivals.retain(|it| it.input().is_none_or(|input| seen.insert(input.identity.path.clone())));
-    arrivals
+    join_results.retain(|result| {
+        result.input().is_none_or(|input| seen.insert(input.identity.path.clone()))
+    });
+    join_results
 }
 
 fn join_branches(
@@ -107,93 +117,105 @@ fn join_branches(
 /// Puts pieces that all went elsewhere together again, so that the way in which a branch split a
 /// record that it never took has no bearing on the branch that took it.
 fn merge_unrouted_pieces(branch: &[PathEntry]) -> Vec<PathEntry> {
-    let left =
+    let went_elsewhere =
         |entry: &PathEntry| matches!(entry, PathEntry::Excluded(_, ExclusionReason::OtherBranch));
-    let stayed = branch.iter().filter(|entry| !left(entry));
+    let stayed = branch.iter().filter(|entry| !went_elsewhere(entry));
     let needed: HashSet<_> = stayed.flat_map(|entry| entry.path().ancestors()).collect();
-    let mut gathered = HashSet::new();
-    let gather =
-        |entry| match PathEntry::path(entry).ancestors().find(|path| !needed.contains(path)) {
-            Some(whole) => gathered
-                .insert(whole)
-                .then(|| PathEntry::Excluded(whole.into(), ExclusionReason::OtherBranch)),
-            None => Some(entry.clone()),
+    let mut merged_paths = HashSet::new();
+    let mut entries = Vec::new();
+    for entry in branch {
+        let Some(whole) = entry.path().ancestors().find(|path| !needed.contains(path)) else {
+            entries.push(entry.clone());
+            continue;
         };
-    branch.iter().filter_map(gather).collect()
+        if merged_paths.insert(whole) {
+            entries.push(PathEntry::Excluded(whole.into(), ExclusionReason::OtherBranch));
+        }
+    }
+    entries
 }
 
 /// Pairs each group with the entry that it was split from, or with those that were split from it.
 fn pair_with_branch<'a>(groups: Vec<JoinGroup<'a>>, branch: &'a [PathEntry]) -> Vec<JoinGroup<'a>> {
-    let mut at = HashMap::with_capacity(branch.len());
-    let mut below: HashMap<&str, Vec<usize>> = HashMap::new();
+    let mut index_by_path = HashMap::with_capacity(branch.len());
+    let mut pieces_by_path: HashMap<&str, Vec<usize>> = HashMap::new();
     for (index, entry) in branch.iter().enumerate() {
-        at.insert(entry.path().as_str(), index);
-        entry.path().ancestors().for_each(|path| below.entry(path).or_default().push(index));
+        index_by_path.insert(entry.path().as_str(), index);
+        for path in entry.path().ancestors() {
+            pieces_by_path.entry(path).or_default().push(index);
+        }
     }
     let mut paired = Vec::with_capacity(groups.len());
     let mut aggregates = HashSet::new();
     for group in groups {
         let path = group.path.as_str();
-        let above = group.path.ancestors().chain([path]).find_map(|path| at.get(path));
-        let partners = above.map(std::slice::from_ref).or(below.get(path).map(Vec::as_slice));
+        let above = group.path.ancestors().chain([path]).find_map(|path| index_by_path.get(path));
+        let partners =
+            above.map(std::slice::from_ref).or(pieces_by_path.get(path).map(Vec::as_slice));
         if group.path.is_aggregate() {
             aggregates.extend(partners.into_iter().flatten().copied());
         }
         match partners {
-            Some(partners) => paired.extend(partners.iter().map(|&i| group.with_entry(&branch[i]))),
+            Some(partners) => {
+                paired.extend(partners.iter().map(|&index| group.with_entry(&branch[index])))
+            }
             None => paired.push(JoinGroup { is_unmatched: true, ..group }),
         }
     }
     // Only an aggregate can lie outside all that the other branches cover.
-    let left = branch
+    let unpaired = branch
         .iter()
         .enumerate()
         .filter(|(index, entry)| entry.path().is_aggregate() && !aggregates.contains(index));
     paired.extend(
-        left.map(|(_, entry)| JoinGroup { is_unmatched: true, ..JoinGroup::from_entry(entry) }),
+        unpaired.map(|(_, entry)| JoinGroup { is_unmatched: true, ..JoinGroup::from_entry(entry) }),
     );
     paired
 }
 
+/// Decides what the action is given for one group of entries.
 fn resolve_group(row: &Arc<InputRow>, node: &ActionNode, group: &JoinGroup) -> JoinResult {
     let mut parents = Vec::with_capacity(group.members.len());
-    let (mut waiting, mut gone) = (false, Vec::new());
+    let mut is_waiting = false;
+    let mut exclusions = Vec::new();
     for member in &group.members {
         match member {
-            PathEntry::Excluded(_, why) => gone.push(*why),
-            PathEntry::Waiting(_) => waiting = true,
+            PathEntry::Excluded(_, reason) => exclusions.push(*reason),
+            PathEntry::Waiting(_) => is_waiting = true,
             PathEntry::Record(record) => parents.push(record.clone()),
         }
     }
-    let ends = |why: &ExclusionReason| match why {
+    let ends_record = |reason: &ExclusionReason| match reason {
         ExclusionReason::OtherBranch => !node.accepts_any_branch,
         ExclusionReason::Filtered | ExclusionReason::OverLimit => true,
         ExclusionReason::OtherSource => false,
     };
-    let nothing_came = parents.is_empty() && !waiting;
-    let ended = gone.iter().copied().filter(ends).min();
-    if let Some(why) = ended.or(gone.iter().copied().min().filter(|_| nothing_came)) {
-        return JoinResult::Excluded(group.path.clone(), why);
+    let nothing_came = parents.is_empty() && !is_waiting;
+    let exclusion = match exclusions.iter().copied().filter(ends_record).min() {
+        None if nothing_came => exclusions.iter().copied().min(),
+        ending => ending,
+    };
+    if let Some(reason) = exclusion {
+        return JoinResult::Excluded(group.path.clone(), reason);
     }
-    if waiting {
+    if is_waiting {
         return JoinResult::Waiting(group.path.clone());
     }
     let blocked = parents.iter().find_map(|parent| blocking_reason(parent));
     let input = Arc::new(ActionInput::from_parents(row, parents));
-    match (
-        blocked,
-        mismatch_failure(group, &gone)
-            .filter(|_| !node.accepts_any_branch || node.gathers_branches),
-    ) {
-        (Some(reason), _) => JoinResult::Blocked(input, reason),
-        (None, Some(failure)) => JoinResult::Unmatched(input, failure.into()),
-        (None, None) => JoinResult::Ready(input),
+    if let Some(reason) = blocked {
+        return JoinResult::Blocked(input, reason);
     }
+    let must_match = !node.accepts_any_branch || node.gathers_branches;
+    if must_match && let Some(failure) = mismatch_failure(group, &exclusions) {
+        return JoinResult::Unmatched(input, failure.into());
+    }
+    JoinResult::Ready(input)
 }
 
-/// Why the branches' records do not belong together.
-fn mismatch_failure(group: &JoinGroup, gone: &[ExclusionReason]) -> Option<RecordFailure> {
-    let (cause, hint) = if gone.contains(&ExclusionReason::OtherSource) {
+/// Returns the failure to report if the branches' records do not belong together.
+fn mismatch_failure(group: &JoinGroup, exclusions: &[ExclusionReason]) -> Option<RecordFailure> {
+    let (cause, hint) = if exclusions.contains(&ExclusionReason::OtherSource) {
         (
             "its branches start from different rows, so they cannot be joined",
             "give their first actions the same input and the same `chunk_config`",
@@ -214,6 +236,7 @@ fn mismatch_failure(group: &JoinGroup, gone: &[ExclusionReason]) -> Option<Recor
     Some(RecordFailure::new(cause).hint(hint))
 }
 
+/// Returns why later actions cannot work on `record`, if they cannot.
 fn blocking_reason(record: &Record) -> Option<String> {
     match &record.state {
         RecordState::Failed(_) => Some(format!("failed at {}", record.node.name)),

@@ -1,4 +1,8 @@
-//! A record as it enters an action, and as it leaves.
+//! A record as it enters an action ([`ActionInput`]) and as it leaves ([`Record`]). Each points to
+//! the other kind above it, which forms the record's lineage.
+//!
+//! A record's content is a set of namespaces: `source` holds the input row, and each action that
+//! the record has passed adds one under its own name.
 
 use std::sync::{Arc, OnceLock};
 
@@ -7,6 +11,7 @@ use uuid::Uuid;
 
 use super::ancestry::AncestrySummary;
 use super::identity::RecordIdentity;
+use super::special_digests::NO_ROW_DIGEST;
 use super::{
     ActionNode, DifferingFields, InputRow, NO_ROW, OutdatedReason, RecordFailure, RecordPath, Task,
     TaskOutput,
@@ -21,7 +26,7 @@ pub struct ActionInput {
     /// One record from each joined branch.
     pub parents: Vec<Arc<Record>>,
     pub(super) ancestry: AncestrySummary,
-    /// Covers the whole content.
+    /// A digest of the whole content.
     pub digest: Digest,
     /// Below a row that a file tool made from several records, the content that they agree on.
     common_content: OnceLock<Option<Box<Map<String, Value>>>>,
@@ -39,7 +44,7 @@ impl ActionInput {
         }
     }
 
-    /// What an action is given when it works for the whole run.
+    /// Returns the empty input that an action is given when it works once for the whole run.
     pub fn for_run_level() -> Self {
         Self::from_row(&Arc::new(InputRow {
             id: NO_ROW,
@@ -52,7 +57,7 @@ impl ActionInput {
             source_mask: 0,
             upstream_data: None,
             upstream_gaps: Default::default(),
-            digest: Digest::default(),
+            digest: NO_ROW_DIGEST,
         }))
     }
 
@@ -77,10 +82,10 @@ impl ActionInput {
         }
     }
 
-    /// `source`, or an ancestor's output, which is null if that action skipped the record.
+    /// Returns `source`, or an ancestor's output, which is null if that action skipped the record.
     pub fn namespace(&self, name: &str) -> Option<&Value> {
-        let whole = self.unfiltered_namespace(name)?;
-        Some(self.common_content().and_then(|agreed| agreed.get(name)).unwrap_or(whole))
+        let unfiltered = self.unfiltered_namespace(name)?;
+        Some(self.common_content().and_then(|common| common.get(name)).unwrap_or(unfiltered))
     }
 
     fn unfiltered_namespace(&self, name: &str) -> Option<&Value> {
@@ -106,7 +111,7 @@ impl ActionInput {
         self.common_content.get_or_init(build).as_deref()
     }
 
-    /// The file tool above whose row lacks this field because its records differ in it.
+    /// Returns the file tool above whose row lacks this field because its records differ in it.
     pub fn dropped_by(&self, namespace: &str, path: &[String]) -> Option<&str> {
         self.common_content()?;
         let field = format!("{namespace}.{}", path.join("."));
@@ -115,23 +120,25 @@ impl ActionInput {
         Some(&record.node.name)
     }
 
-    /// Whether a file tool above chose to return no row for it, which is no failure.
+    /// Whether a file tool above chose to return no row for the record, which is no failure.
     pub fn is_left_out(&self) -> bool {
         self.ancestry.is_left_out
     }
 
-    /// What its row brings from another workflow.
+    /// Returns the namespaces that the record's row brings from another workflow.
     pub fn upstream_namespaces(&self) -> impl Iterator<Item = (&str, &Value)> {
-        let carried = self.row.upstream_data.as_ref().and_then(|data| data.value().as_object());
-        carried.into_iter().flatten().map(|(name, value)| (name.as_str(), value))
+        let upstream_data =
+            self.row.upstream_data.as_ref().and_then(|data| data.value().as_object());
+        upstream_data.into_iter().flatten().map(|(name, value)| (name.as_str(), value))
     }
 
-    /// Its place in what the last file tool above returned for its file.
+    /// Returns the record's place in what the last file tool above returned for its file.
     pub fn rank(&self) -> Option<u64> {
         self.ancestry.rank.map(|(_, rank)| rank)
     }
 
-    /// Its id, and those of the records that it was split from. Some come more than once.
+    /// Returns the record's id, and those of the records that it was split from. Some come more
+    /// than once.
     pub fn guids(&self) -> impl Iterator<Item = Uuid> {
         let above = if self.ancestry.has_other_guid { self.ancestors() } else { Vec::new() };
         [self.row.guid].into_iter().chain(above.into_iter().map(|record| record.identity.guid))
@@ -147,21 +154,22 @@ impl ActionInput {
         self.guids().any(|own| own == guid)
     }
 
-    /// Every namespace, in order.
+    /// Returns every namespace, in order.
     pub fn content(&self) -> impl Iterator<Item = (&str, &Value)> {
-        let agreed = self.common_content();
-        self.unfiltered_content().map(move |(name, whole)| {
-            (name, agreed.and_then(|agreed| agreed.get(name)).unwrap_or(whole))
+        let common = self.common_content();
+        self.unfiltered_content().map(move |(name, unfiltered)| {
+            (name, common.and_then(|common| common.get(name)).unwrap_or(unfiltered))
         })
     }
 
+    /// Returns every namespace, including the fields that a combined row does not hand on.
     fn unfiltered_content(&self) -> impl Iterator<Item = (&str, &Value)> {
         let above =
             self.ancestors().into_iter().map(|record| (record.node.name.as_str(), record.value()));
-        let carried = self
+        let upstream_data = self
             .upstream_namespaces()
             .filter(|(name, _)| self.unfiltered_namespace(name).is_none());
-        [("source", self.row.data.value())].into_iter().chain(carried).chain(above)
+        [("source", self.row.data.value())].into_iter().chain(upstream_data).chain(above)
     }
 }
 
@@ -169,6 +177,7 @@ fn to_owned_map<'a>(content: impl Iterator<Item = (&'a str, &'a Value)>) -> Map<
     content.map(|(name, value)| (name.to_owned(), value.clone())).collect()
 }
 
+/// What became of a record at one action.
 #[derive(Clone, Debug)]
 pub enum RecordState {
     Processed(TaskOutput),
@@ -176,7 +185,7 @@ pub enum RecordState {
         reason: String,
     },
     Failed(Box<RecordFailure>),
-    /// It failed further up, or a file tool left it out or holds it back.
+    /// The record failed further up, or a file tool left it out or holds it back.
     Unprocessed {
         reason: String,
     },
@@ -193,7 +202,7 @@ impl RecordState {
         }
     }
 
-    /// Whether later actions work on it.
+    /// Whether later actions work on the record.
     pub fn continues_downstream(&self) -> bool {
         matches!(self, Self::Processed(_) | Self::Skipped { .. })
     }
@@ -214,7 +223,7 @@ pub struct Record {
     pub input: Arc<ActionInput>,
     pub identity: RecordIdentity,
     pub state: RecordState,
-    /// `None` where the state follows from the branches above, with no work done.
+    /// The task that gave the state. There is none where the state follows from the branches above.
     pub task: Option<Arc<Task>>,
     digest: Digest,
     /// The earlier fields that it does not hand on, if a file tool made it from several records.
@@ -234,7 +243,7 @@ impl Record {
         Self::build(node, input, identity, state, task, DifferingFields::default())
     }
 
-    /// The record for one of a task's outputs.
+    /// Makes the record for one of a task's outputs.
     pub(super) fn from_output(
         node: &Arc<ActionNode>,
         input: &Arc<ActionInput>,
@@ -257,12 +266,12 @@ impl Record {
         identity: RecordIdentity,
         state: RecordState,
         task: Option<&Arc<Task>>,
-        differing: DifferingFields,
+        differing_fields: DifferingFields,
     ) -> Arc<Self> {
         let mut hasher = DigestBuilder::new();
         hasher.add_part(input.digest).add_part(&node.name).add_part(identity.guid);
-        if !differing.is_empty() {
-            hasher.add_part(serde_json::to_vec(&differing).unwrap_or_default());
+        if !differing_fields.is_empty() {
+            hasher.add_part(serde_json::to_vec(&differing_fields).unwrap_or_default());
         }
         let digest = match &state {
             RecordState::Processed(output) => hasher.add_part(output.data.text()),
@@ -276,7 +285,7 @@ impl Record {
             state,
             task: task.cloned(),
             digest,
-            differing_fields: differing,
+            differing_fields,
             common_content: OnceLock::new(),
         })
     }
@@ -288,12 +297,13 @@ impl Record {
         }
     }
 
+    /// Returns why the record is outdated, by its own task or by one above.
     pub fn outdated_reason(&self) -> Option<OutdatedReason> {
         let own = self.task.as_ref().and_then(|task| task.outdated);
         own.or_else(|| self.input.is_outdated().then_some(OutdatedReason::Input))
     }
 
-    /// The state that readers are shown, with the reason for any but `processed`.
+    /// Returns the state that readers are shown, with the reason for any but `processed`.
     pub fn display_state(&self) -> (&'static str, Option<String>) {
         match self.outdated_reason() {
             Some(outdated) => ("outdated", Some(outdated.description().to_owned())),
@@ -301,7 +311,7 @@ impl Record {
         }
     }
 
-    /// The action at which it failed, here or above, and the failure.
+    /// Returns the action at which the record failed, here or above, and the failure.
     pub fn failure(&self) -> Option<(&str, &RecordFailure)> {
         let mut records = self.input.ancestors().into_iter().map(AsRef::as_ref).chain([self]);
         records.find_map(|record| match &record.state {
@@ -310,50 +320,64 @@ impl Record {
         })
     }
 
-    /// Its own namespace.
+    /// Returns the record's own namespace, which is null unless the action gave an output.
     pub fn value(&self) -> &Value {
         self.output().map_or(&Value::Null, |output| output.data.value())
     }
 
-    /// Every namespace, ending with its own. The row of a group has the id of the first record that
-    /// it names, and shows all of that record's fields.
+    /// Returns every namespace, ending with the record's own. The row of a group has the id of the
+    /// first record that it names, and shows all of that record's fields.
     pub fn content(&self) -> impl Iterator<Item = (&str, &Value)> {
-        self.namespaces(self.identity.path.is_aggregate())
+        let common = if self.identity.path.is_aggregate() { self.common_content() } else { None };
+        self.namespaces(common)
     }
 
-    /// One namespace of [`Self::content`].
+    /// Returns one namespace of [`Self::content`].
     pub fn namespace(&self, name: &str) -> Option<&Value> {
         if name == self.node.name {
             return Some(self.value());
         }
-        let above = self.input.namespace(name).filter(|_| self.differing_fields.is_empty());
-        above.or_else(|| self.content().find(|(own, _)| *own == name).map(|(_, value)| value))
+        if let Some(above) = self.input.namespace(name)
+            && self.differing_fields.is_empty()
+        {
+            return Some(above);
+        }
+        self.content().find(|(own, _)| *own == name).map(|(_, value)| value)
     }
 
-    /// As [`Self::content`], but as the actions below see it.
+    /// Returns the content as the actions below see it, without the differing fields.
     pub fn downstream_content(&self) -> impl Iterator<Item = (&str, &Value)> {
-        self.namespaces(true)
+        self.namespaces(self.common_content())
     }
 
-    fn namespaces(&self, only_agreed: bool) -> impl Iterator<Item = (&str, &Value)> {
-        let agreed = (only_agreed && !self.differing_fields.is_empty()).then(|| {
-            self.common_content.get_or_init(|| {
-                let mut content = to_owned_map(self.input.content());
-                self.differing_fields.remove_from(&mut content);
-                Box::new(content)
-            })
-        });
+    /// Returns the earlier namespaces without the differing fields, if there are any such fields.
+    fn common_content(&self) -> Option<&Map<String, Value>> {
+        if self.differing_fields.is_empty() {
+            return None;
+        }
+        Some(self.common_content.get_or_init(|| {
+            let mut content = to_owned_map(self.input.content());
+            self.differing_fields.remove_from(&mut content);
+            Box::new(content)
+        }))
+    }
+
+    /// Returns every namespace, taking the earlier ones from `common` where it has them.
+    fn namespaces<'a>(
+        &'a self,
+        common: Option<&'a Map<String, Value>>,
+    ) -> impl Iterator<Item = (&'a str, &'a Value)> {
         let own_name = self.node.name.as_str();
         self.input
             .content()
             .filter(move |(name, _)| *name != own_name)
-            .map(move |(name, whole)| {
-                (name, agreed.and_then(|agreed| agreed.get(name)).unwrap_or(whole))
+            .map(move |(name, unfiltered)| {
+                (name, common.and_then(|common| common.get(name)).unwrap_or(unfiltered))
             })
             .chain([(own_name, self.value())])
     }
 
-    /// Sorts the records of one file. Those that a file tool did not return come last.
+    /// Returns the key that sorts a file's records. Those that a file tool did not return come last.
     pub fn rank(&self) -> u64 {
         self.output().and_then(|output| output.rank).or(self.input.rank()).unwrap_or(u64::MAX)
     }

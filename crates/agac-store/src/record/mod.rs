@@ -1,40 +1,49 @@
-//! What a record is: its identity, its ancestry, and how branches join.
+//! What a record is: its identity, its ancestry, how branches join, and whether it is current.
 //!
-//! All of this is pure. The engine and every reader of the store derive records through the same
-//! functions, so they cannot disagree.
+//! The store holds only input rows and tasks (one action's work on one record). The engine and
+//! every reader derive records from those through the pure functions here, so they cannot disagree.
 
-mod agreement;
 mod ancestry;
-mod course;
-mod data;
+mod carry_over;
+mod differing_fields;
+mod disposition;
 mod envelope;
 mod failed_input;
-mod family;
+mod field_comparison;
+pub mod freshness;
 mod graph;
 mod identity;
+mod input_row;
 mod join;
+mod lazy_json;
 mod lineage;
 mod outdated;
+mod path_entry;
+mod row_tree;
+mod run_state;
+mod special_digests;
 mod step;
-mod tally;
 mod task;
 #[cfg(test)]
 mod tests;
 
-pub use agreement::DifferingFields;
-pub use course::{RunState, RunTask};
-pub use data::LazyJson;
+pub use differing_fields::DifferingFields;
+pub use disposition::{Disposition, DispositionCounts};
 pub use envelope::{RecordEnvelope, TargetEnvelope};
 pub use failed_input::FailedInput;
-pub use family::{InputRow, NO_ROW, RowId, RowTree, TasksByPath, UpstreamGap, UpstreamGaps};
 pub use graph::{ActionNode, WorkflowGraph};
 pub use identity::RecordPath;
 pub(crate) use identity::{repeat_guid, row_guid};
+pub use input_row::{InputRow, NO_ROW, RowId, UpstreamGap, UpstreamGaps};
 pub use join::JoinResult;
+pub use lazy_json::LazyJson;
 pub use lineage::{ActionInput, Record, RecordState};
 pub use outdated::OutdatedReason;
-pub use step::{Disposition, RecordStep};
-pub use tally::DispositionCounts;
+pub use row_tree::{RowTree, TasksByPath};
+pub use run_state::{RunState, RunTask};
+pub use special_digests::NOT_OBSERVED;
+pub(crate) use special_digests::SPLITTERS_DEFINITION;
+pub use step::RecordStep;
 pub use task::{
     AUTO_APPROVED_PREFIX, CallId, InvocationId, Leniency, ModelOrigin, Outcome, RecordFailure,
     RepromptSummary, Task, TaskNotes, TaskOutput,

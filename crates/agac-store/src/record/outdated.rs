@@ -1,13 +1,13 @@
-//! Why a stored result is no longer what a run would give.
+//! The reasons that readers are shown for a stored result that is no longer what a run would give.
+//! The `freshness` module decides which one applies.
 
 use serde::{Deserialize, Serialize};
 
-use super::{ActionNode, Outcome, Task};
-
-/// The names are stored.
+/// Why a result is outdated. The variants' names are stored.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum OutdatedReason {
+    /// The action's definition has changed.
     Edited,
     /// The environment sends the action's calls to another server.
     Server,
@@ -15,6 +15,7 @@ pub enum OutdatedReason {
     Files,
     /// The run's state, a seed file that records choose, or the way that input is read has changed.
     SharedData,
+    /// A review approved the record automatically, and now asks a person.
     AutoApproved,
     /// Today's rules for what counts as a success would not give this outcome.
     Rules,
@@ -23,24 +24,8 @@ pub enum OutdatedReason {
 }
 
 impl OutdatedReason {
-    /// Why `task` no longer holds for the action that `node` describes.
-    pub(crate) fn for_task(task: &Task, node: &ActionNode) -> Option<Self> {
-        if node.keeps_results() || matches!(task.outcome, Outcome::Dismissed { .. }) {
-            return None;
-        }
-        let has_other_scope =
-            task.notes.sent_context.is_some_and(|sent| sent != node.sends_context);
-        if task.definition != node.definition || has_other_scope {
-            return Some(Self::Edited);
-        }
-        let auto_approves = node.review.as_ref().is_some_and(|review| review.auto_approves);
-        if task.notes.is_auto_approved() && !auto_approves {
-            return Some(Self::AutoApproved);
-        }
-        task.outdated
-    }
-
-    /// Whether the store must keep the reason, because [`Self::of`] cannot work it out again.
+    /// Whether the store must keep the reason, because it cannot be worked out again when the task
+    /// is read.
     pub(crate) fn is_stored(self) -> bool {
         !matches!(self, Self::Edited | Self::AutoApproved)
     }

@@ -1,15 +1,15 @@
-//! One record's passage through one action.
+//! One record's passage through one action: what it hands to the actions below, and how readers are
+//! to describe it.
 
 use std::sync::Arc;
 
-use super::family::{ExclusionReason, PathEntry};
+use super::disposition::SENT_ELSEWHERE;
 use super::identity::RecordIdentity;
+use super::path_entry::{ExclusionReason, PathEntry};
 use super::{
-    ActionInput, ActionNode, JoinResult, Outcome, OutdatedReason, Record, RecordFailure,
-    RecordState, Task, TaskOutput,
+    ActionInput, ActionNode, Disposition, JoinResult, Outcome, OutdatedReason, Record,
+    RecordFailure, RecordState, Task, TaskOutput,
 };
-
-const SENT_ELSEWHERE: &str = "sent_elsewhere";
 
 /// What came to an action, and the task that dealt with it, if one has.
 #[derive(Debug)]
@@ -22,20 +22,20 @@ impl RecordStep {
     /// Adds what this step hands to the actions below.
     pub(super) fn append_entries(&self, node: &Arc<ActionNode>, entries: &mut Vec<PathEntry>) {
         let task = self.task.as_ref();
-        let whole = |input: &Arc<ActionInput>, state| {
+        let unsplit = |input: &Arc<ActionInput>, state| {
             PathEntry::Record(Record::new(node, input, input.identity.clone(), state, task))
         };
         let input = match &self.join_result {
             JoinResult::Ready(input) => input,
             JoinResult::Blocked(input, reason) => {
                 return entries
-                    .push(whole(input, RecordState::Unprocessed { reason: reason.clone() }));
+                    .push(unsplit(input, RecordState::Unprocessed { reason: reason.clone() }));
             }
             JoinResult::Unmatched(input, failure) => {
-                return entries.push(whole(input, RecordState::Failed(failure.clone())));
+                return entries.push(unsplit(input, RecordState::Failed(failure.clone())));
             }
-            JoinResult::Excluded(path, why) => {
-                return entries.push(PathEntry::Excluded(path.clone(), *why));
+            JoinResult::Excluded(path, reason) => {
+                return entries.push(PathEntry::Excluded(path.clone(), *reason));
             }
             JoinResult::Waiting(path) => return entries.push(PathEntry::Waiting(path.clone())),
         };
@@ -46,43 +46,59 @@ impl RecordStep {
                 PathEntry::Excluded(path, ExclusionReason::Filtered)
             }
             Some(Outcome::Elsewhere) => PathEntry::Excluded(path, ExclusionReason::OtherBranch),
-            Some(Outcome::Unclaimed) => whole(
+            Some(Outcome::Unclaimed) => unsplit(
                 input,
                 RecordState::Unprocessed { reason: format!("left out by {}", node.name) },
             ),
             Some(Outcome::OverLimit) => PathEntry::Excluded(path, ExclusionReason::OverLimit),
             Some(Outcome::Skipped { reason }) => {
-                whole(input, RecordState::Skipped { reason: reason.clone() })
+                unsplit(input, RecordState::Skipped { reason: reason.clone() })
             }
             Some(Outcome::Failed(failure)) => {
-                whole(input, RecordState::Failed(failure.clone().into()))
+                unsplit(input, RecordState::Failed(failure.clone().into()))
             }
             Some(Outcome::Done(outputs)) => {
-                let own = outputs.iter().filter(|output| !output.is_aggregate).count();
-                let mut counts = [0, 0];
-                for output in outputs {
-                    let count = &mut counts[usize::from(output.is_aggregate)];
-                    let identity = match own {
-                        _ if output.is_aggregate => {
-                            RecordIdentity::for_aggregate(&input.row.file, &node.name, *count)
-                        }
-                        1 => input.identity.clone(),
-                        _ => input.identity.split_child(&node.name, *count),
-                    };
-                    *count += 1;
-                    let record = Record::from_output(node, input, identity, output, task);
-                    entries.push(PathEntry::Record(record));
-                }
-                if own > 0 {
-                    return;
-                }
-                PathEntry::Excluded(path, ExclusionReason::Filtered)
+                return self.append_outputs(node, input, outputs, entries);
             }
         };
         entries.push(entry);
     }
 
-    /// Whether the record took another way, here or above.
+    /// Adds a record for each output. Several outputs split the record, and an aggregate gets an
+    /// identity of its own.
+    fn append_outputs(
+        &self,
+        node: &Arc<ActionNode>,
+        input: &Arc<ActionInput>,
+        outputs: &[TaskOutput],
+        entries: &mut Vec<PathEntry>,
+    ) {
+        let own_count = outputs.iter().filter(|output| !output.is_aggregate).count();
+        let mut own_index = 0;
+        let mut aggregate_index = 0;
+        for output in outputs {
+            let identity = if output.is_aggregate {
+                RecordIdentity::for_aggregate(&input.row.file, &node.name, aggregate_index)
+            } else if own_count == 1 {
+                input.identity.clone()
+            } else {
+                input.identity.split_child(&node.name, own_index)
+            };
+            if output.is_aggregate {
+                aggregate_index += 1;
+            } else {
+                own_index += 1;
+            }
+            let record = Record::from_output(node, input, identity, output, self.task.as_ref());
+            entries.push(PathEntry::Record(record));
+        }
+        if own_count == 0 {
+            entries
+                .push(PathEntry::Excluded(input.identity.path.clone(), ExclusionReason::Filtered));
+        }
+    }
+
+    /// Whether the record took another branch, here or above.
     pub fn took_other_branch(&self) -> bool {
         matches!(self.join_result, JoinResult::Excluded(_, ExclusionReason::OtherBranch))
             || self.disposition() == Some(Disposition::SentElsewhere)
@@ -96,17 +112,18 @@ impl RecordStep {
         }
     }
 
-    /// Why what is stored for this step is not what a run would give now.
+    /// Returns why what is stored for this step is not what a run would give now. A step is
+    /// outdated with its task, or with any result above it.
     pub fn outdated_reason(&self) -> Option<OutdatedReason> {
         let input = self.join_result.input()?;
-        let above = || input.is_outdated().then_some(OutdatedReason::Input);
+        let outdated_above = || input.is_outdated().then_some(OutdatedReason::Input);
         match self.task.as_deref() {
             None if self.join_result.ready_input().is_some() => None,
-            None => above(),
+            None => outdated_above(),
             Some(task) => match task.outcome {
                 Outcome::OverLimit | Outcome::Dismissed { .. } => None,
                 Outcome::Parked { .. } => task.outdated,
-                _ => task.outdated.or_else(above),
+                _ => task.outdated.or_else(outdated_above),
             },
         }
     }
@@ -119,7 +136,7 @@ impl RecordStep {
         })
     }
 
-    /// Why nothing that a file tool made from the record goes on, if it is all held back.
+    /// Returns why nothing that a file tool made from the record goes on, if it is all held back.
     pub fn held_back_reason(&self) -> Option<&str> {
         let task = self.task.as_deref()?;
         let reason = task.notes.held_back_reason.as_deref()?;
@@ -129,7 +146,8 @@ impl RecordStep {
         }
     }
 
-    /// `None` for a record that ended above, or lies past a limit: it does not count as coming in.
+    /// Returns what became of the record. That is `None` for a record that ended above or lies past
+    /// a limit, which does not count as coming in.
     pub fn disposition(&self) -> Option<Disposition> {
         if self.outdated_reason().is_some() || self.awaits_redo() {
             return Some(Disposition::Pending);
@@ -158,7 +176,7 @@ impl RecordStep {
         }
     }
 
-    /// Why the record has no current output here.
+    /// Returns why the record has no current output here.
     pub fn reason(&self) -> Option<String> {
         if let Some(outdated) = self.outdated_reason() {
             return Some(format!("outdated: {}", outdated.description()));
@@ -180,46 +198,6 @@ impl RecordStep {
                 .failure()
                 .map(RecordFailure::reason)
                 .or(self.held_back_reason().map(str::to_owned)),
-        }
-    }
-}
-
-/// What became of one incoming record at one action, in Agent Actions' words.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Disposition {
-    Success,
-    Failed,
-    Exhausted,
-    /// It failed further up, or a file tool left it out or holds its aggregate back.
-    Unprocessed,
-    /// Skipped here, and passed on.
-    Passthrough,
-    Filtered,
-    /// It took another branch of a route, or left a loop before this round.
-    SentElsewhere,
-    /// Parked.
-    Deferred,
-    /// Not reached yet, outdated, or to be redone.
-    Pending,
-}
-
-impl Disposition {
-    /// Whether the action has yet to give a result.
-    pub fn is_waiting(self) -> bool {
-        matches!(self, Self::Pending | Self::Deferred)
-    }
-
-    pub fn name(self) -> &'static str {
-        match self {
-            Self::Success => "success",
-            Self::Failed => "failed",
-            Self::Exhausted => "exhausted",
-            Self::Unprocessed => "unprocessed",
-            Self::Passthrough => "passthrough",
-            Self::Filtered => "filtered",
-            Self::SentElsewhere => SENT_ELSEWHERE,
-            Self::Deferred => "deferred",
-            Self::Pending => "pending",
         }
     }
 }

@@ -1,94 +1,86 @@
-//! A task is one action on one record. This is how it ended.
+//! A task is one action's work on one record. This file has what is stored of a task: the digests
+//! of what it rested on, its outcome, and notes on how it went. A "file tool" is an action that is
+//! given all the records of an input file at once.
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use uuid::Uuid;
 
+use super::special_digests::INVALIDATED_BASIS;
 use super::{DifferingFields, LazyJson, OutdatedReason, RowId};
 use crate::watch::WatchedFile;
 use agac_base::digest::Digest;
 
-/// Counts the commands that have worked on a store.
+/// The number of an invocation: one command that has worked on a store. They count up from 1.
 pub type InvocationId = i64;
 
 /// The start of the warning on a review's task that no person decided. It is stored.
 pub const AUTO_APPROVED_PREFIX: &str = "auto-approved by";
 
-/// What a task counts for besides its data.
+/// The memory that a task is assumed to take besides its data.
 const TASK_OVERHEAD_BYTES: usize = 400;
 
 const KEPT_RESULT_WARNING: &str = "the earlier result is kept until a new one succeeds";
 
 #[derive(Clone, Debug)]
 pub struct Task {
-    /// The action's definition when the task ran.
+    /// The digest of the action's definition when the task ran.
     pub definition: Digest,
-    /// The whole incoming record. A task with another basis says nothing of today's record.
+    /// The digest of the whole incoming record. A task with another basis says nothing of the
+    /// present record.
     pub basis: Digest,
-    /// The part of the record that the action saw. While it holds, the outcome does.
+    /// The digest of the part of the record that the action saw. While that is unchanged, the
+    /// outcome holds.
     pub observed: Digest,
     pub outcome: Outcome,
     pub notes: TaskNotes,
     /// The model calls behind the outcome, in order.
     pub calls: Vec<CallId>,
+    /// Why the task must be done again even if its digests match.
     pub outdated: Option<OutdatedReason>,
     /// The invocation that asked for new answers, which the task has yet to get.
     pub redo: Option<InvocationId>,
 }
 
 impl Task {
-    /// What the actions below are given.
+    /// Returns the outcome that the actions below are given, which may be a kept earlier one.
     pub fn effective_outcome(&self) -> &Outcome {
         self.notes.kept_outcome.as_deref().unwrap_or(&self.outcome)
     }
 
-    /// About how much memory it takes, for the bounds on pages and windows.
+    /// Estimates the memory that the task takes, for the bounds on pages and windows.
     pub fn bytes(&self) -> usize {
-        let TaskNotes { review_fields: shown, failed_verdict, kept_outcome: kept, .. } =
-            &self.notes;
-        let noted: usize = shown.iter().chain(failed_verdict).map(|data| data.text().len()).sum();
+        let TaskNotes { review_fields, failed_verdict, kept_outcome, .. } = &self.notes;
+        let note_bytes: usize =
+            review_fields.iter().chain(failed_verdict).map(|data| data.text().len()).sum();
         TASK_OVERHEAD_BYTES
             + self.outcome.bytes()
-            + kept.as_deref().map_or(0, Outcome::bytes)
-            + noted
+            + kept_outcome.as_deref().map_or(0, Outcome::bytes)
+            + note_bytes
     }
 
-    /// Whether a run may take the outcome for an action that sees what `observed` covers.
-    pub fn is_reusable_for(&self, definition: Digest, observed: Digest) -> bool {
-        self.is_up_to_date() && self.definition == definition && self.observed == observed
+    /// Returns a copy that stands for the record with the digest `basis`, or `None` if this task
+    /// does so already.
+    pub fn rebased(&self, basis: Digest) -> Option<Self> {
+        (self.basis != basis).then(|| Self { basis, ..self.clone() })
     }
 
-    /// Whether it is neither outdated nor to be redone.
-    pub fn is_up_to_date(&self) -> bool {
-        self.outdated.is_none() && self.redo.is_none()
+    /// Returns a copy that stands for no record, or `None` if this task is invalidated already. A
+    /// later run may still reuse the copy's outcome.
+    pub fn invalidated(&self) -> Option<Self> {
+        self.rebased(INVALIDATED_BASIS)
     }
 
-    /// Carries over what must outlast `earlier`, which this task replaces. A task that has failed
-    /// or is parked keeps the result that it was meant to renew, if that is still `acceptable`.
-    pub fn carry_over_from(&mut self, earlier: &Self, acceptable: bool) {
-        match self.outcome {
-            Outcome::Parked { .. } => self.redo = earlier.redo,
-            Outcome::Failed(_) => {}
-            _ => return,
-        }
-        let is_same_work = earlier.outdated.is_none()
-            && earlier.definition == self.definition
-            && earlier.observed == self.observed
-            && self.observed != Digest::default();
-        let has_result = matches!(
-            earlier.effective_outcome(),
-            Outcome::Done(_) | Outcome::Skipped { .. } | Outcome::Consumed | Outcome::Unclaimed
-        );
-        if is_same_work && has_result && acceptable {
-            self.notes.keep_outcome(earlier.effective_outcome());
-        }
+    pub fn is_invalidated(&self) -> bool {
+        self.basis == INVALIDATED_BASIS
     }
 }
 
+/// How a task ended. The variants' names are stored.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Outcome {
-    /// Never empty. With several outputs, the record splits.
+    /// The action gave at least one output. With several, the record splits.
     Done(Vec<TaskOutput>),
     /// The record goes on, with a null namespace.
     Skipped {
@@ -98,13 +90,13 @@ pub enum Outcome {
     Filtered {
         reason: String,
     },
-    /// The record takes another way, and a join may bring it back.
+    /// The record takes another branch, and a join may bring it back.
     Elsewhere,
     /// A file tool folded the record into another row.
     Consumed,
     /// A file tool returned no row for the record.
     Unclaimed,
-    /// A failed record that the user filtered for good. No edit brings it back.
+    /// The record failed, and the user filtered it for good. No edit brings it back.
     Dismissed {
         reason: String,
     },
@@ -143,17 +135,19 @@ impl Outcome {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct TaskOutput {
     pub data: LazyJson,
-    /// Its place among the rows that a file tool returned.
+    /// The output's place among the rows that a file tool returned.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rank: Option<u64>,
-    /// The records that a file tool folded into it, if they are several.
+    /// The records that a file tool folded into this output, if they are several.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub sources: Vec<Uuid>,
-    /// It stands for the whole file. It is kept with the file's first record, under an id of its own.
+    /// Whether the output stands for the whole file. It is then kept with the file's first record,
+    /// under an id of its own.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     #[serde(rename = "aggregate")]
     pub is_aggregate: bool,
-    /// The tool named its inputs as a list, so it stands for a group, even one of a single record.
+    /// Whether the tool named the output's inputs as a list. It then stands for a group, even one
+    /// of a single record.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     #[serde(rename = "group")]
     pub is_group: bool,
@@ -192,31 +186,31 @@ impl From<Value> for TaskOutput {
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct RecordFailure {
-    /// Short, and alike for records that fail alike: the summary groups by it.
+    /// A short text that is the same for records that fail alike. The summary groups by it.
     pub cause: String,
     /// What is particular to this record.
     pub detail: Option<String>,
     pub hint: Option<String>,
-    /// The attempts ran out, as opposed to a fault that no attempt could cure.
+    /// Whether the attempts ran out, as opposed to an error that no attempt could fix.
     pub exhausted: bool,
-    /// The workflow asks for the whole action to fail in this case.
+    /// Whether the workflow asks for the whole action to fail in this case.
     pub fatal: bool,
     /// For a failure that a more lenient setting could waive, the settings at the time.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub leniency: Option<Leniency>,
 }
 
-/// The faults that an action's settings let a record get away with.
+/// The kinds of error that an action's settings tolerate in a record.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Leniency {
-    /// `passthrough_on_error: true`
+    /// Whether the guard has `passthrough_on_error: true`.
     pub guard_errors: bool,
-    /// `on_exhausted: return_last` under `reprompt`
+    /// Whether `reprompt` has `on_exhausted: return_last`.
     pub failed_validations: bool,
-    /// `on_schema_mismatch: warn`
+    /// Whether the action has `on_schema_mismatch: warn`.
     pub schema_mismatches: bool,
-    /// `on_exhausted: return_last` or `repair: none` under `expect`
+    /// Whether `expect` has `on_exhausted: return_last` or `repair: none`.
     pub failed_rules: bool,
 }
 
@@ -238,7 +232,7 @@ impl RecordFailure {
         Self { leniency: Some(leniency), ..self }
     }
 
-    /// The cause and the detail as one line.
+    /// Returns the cause and the detail as one line.
     pub fn reason(&self) -> String {
         match &self.detail {
             Some(detail) => format!("{}: {detail}", self.cause),
@@ -247,6 +241,7 @@ impl RecordFailure {
     }
 }
 
+/// What is stored with a task besides its outcome.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct TaskNotes {
@@ -261,7 +256,7 @@ pub struct TaskNotes {
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[serde(rename = "dispatched")]
     pub dispatch_results: Vec<Value>,
-    /// The cases that it took from its action's `judge_budget`.
+    /// The cases that the task took from its action's `judge_budget`.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     #[serde(rename = "judged")]
     pub judged_cases: Vec<Digest>,
@@ -269,7 +264,7 @@ pub struct TaskNotes {
     #[serde(skip_serializing_if = "Option::is_none")]
     #[serde(rename = "shown")]
     pub review_fields: Option<LazyJson>,
-    /// For a record that its rules failed: the verdict, as the only field of an output.
+    /// The verdict on a record that failed its rules, as the only field of an output.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub failed_verdict: Option<LazyJson>,
     /// Whether the model was sent the observed fields beside its prompt. The definition leaves this
@@ -310,7 +305,7 @@ pub struct ModelOrigin {
     pub fake: bool,
 }
 
-/// A reply that had to be asked for again.
+/// How it went when a model had to be asked for its reply again.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct RepromptSummary {
     pub attempts: u32,

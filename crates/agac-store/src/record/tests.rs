@@ -1,4 +1,4 @@
-//! Joins after splits, on random workflows, against what the records' paths alone imply.
+//! Tests joins after splits on random workflows, against what the records' paths alone imply.
 
 use std::sync::Arc;
 
@@ -14,7 +14,7 @@ use super::{
 use agac_base::digest::{Digest, DigestBuilder};
 use agac_workflow::plan::OutputFormat;
 
-/// One family, worked through one action after another.
+/// One row tree, worked through one action after another.
 struct JoinFixture {
     seed: u64,
     tree: RowTree,
@@ -36,15 +36,15 @@ impl JoinFixture {
             upstream_gaps: Default::default(),
             digest: Digest::default(),
         };
-        let family = RowTree::new(row);
-        Self { seed, tree: family, nodes: Vec::new() }
+        Self { seed, tree: RowTree::new(row), nodes: Vec::new() }
     }
 
-    /// `work` is given each record, and a number that is fixed for the record and the action.
+    /// Adds an action and returns its id. `work` is given each record, and a random number that is
+    /// fixed for the record and the action.
     fn add_action(
         &mut self,
         branches: &[usize],
-        picks: bool,
+        accepts_any_branch: bool,
         work: impl Fn(&ActionInput, u8) -> Outcome,
     ) -> usize {
         let id = self.nodes.len();
@@ -54,7 +54,7 @@ impl JoinFixture {
             name: format!("a{id}"),
             branches: branches.to_vec(),
             input_source: branches.is_empty().then_some(0),
-            accepts_any_branch: picks,
+            accepts_any_branch,
             gathers_branches: false,
             is_ordered_by_file_tool: false,
             definition: Digest::default(),
@@ -65,8 +65,8 @@ impl JoinFixture {
             is_versioned: false,
             output_format: OutputFormat::None,
         });
-        let steps = self.tree.join_results(&node).into_iter().map(|arrival| {
-            let task = arrival.ready_input().map(|input| {
+        let steps = self.tree.join_results(&node).into_iter().map(|join_result| {
+            let task = join_result.ready_input().map(|input| {
                 let name = format!("{} {id} {}", self.seed, input.identity.path.as_str());
                 Arc::new(Task {
                     outdated: None,
@@ -79,30 +79,36 @@ impl JoinFixture {
                     calls: Vec::new(),
                 })
             });
-            RecordStep { join_result: arrival, task }
+            RecordStep { join_result, task }
         });
         self.tree.set_steps(&node, steps.collect());
         self.nodes.push(node);
         id
     }
 
-    /// A chain of actions that may split, and that lose no record if `safe`.
-    fn add_chain(&mut self, length: usize, safe: bool) -> Vec<usize> {
-        let mut trunk: Vec<usize> = Vec::new();
+    /// Adds a chain of actions that may split records, and that lose none if `keeps_all`.
+    fn add_chain(&mut self, length: usize, keeps_all: bool) -> Vec<usize> {
+        let mut chain: Vec<usize> = Vec::new();
         for _ in 0..length {
-            let work = |_: &ActionInput, dice| {
-                if safe { done_with_outputs(1 + dice % 3) } else { random_outcome(dice, 3) }
+            let work = |_: &ActionInput, random| {
+                if keeps_all {
+                    done_with_outputs(1 + random % 3)
+                } else {
+                    random_outcome(random, 3)
+                }
             };
-            trunk.push(self.add_action(trunk.last().copied().as_slice(), false, work));
+            chain.push(self.add_action(chain.last().copied().as_slice(), false, work));
         }
-        trunk
+        chain
     }
 
-    /// The path of each record, and whether later actions work on it.
+    /// Returns the path of each record, and whether later actions work on it.
     fn records(&self, action: usize) -> Vec<(String, bool)> {
         let records = self.tree.records(&self.nodes[action]);
         records
-            .map(|it| (it.identity.path.as_str().to_owned(), it.state.continues_downstream()))
+            .map(|record| {
+                (record.identity.path.as_str().to_owned(), record.state.continues_downstream())
+            })
             .collect()
     }
 }
@@ -111,12 +117,12 @@ fn done_with_outputs(outputs: u8) -> Outcome {
     Outcome::Done((0..outputs).map(|index| json!({ "index": index }).into()).collect())
 }
 
-fn random_outcome(dice: u8, most_outputs: u8) -> Outcome {
-    match dice % 10 {
+fn random_outcome(random: u8, max_outputs: u8) -> Outcome {
+    match random % 10 {
         0 => Outcome::Filtered { reason: String::new() },
         1 => Outcome::Skipped { reason: String::new() },
         2 => Outcome::Failed(RecordFailure::new("failed")),
-        other => done_with_outputs(1 + other % most_outputs),
+        other => done_with_outputs(1 + other % max_outputs),
     }
 }
 
@@ -132,26 +138,26 @@ proptest! {
     fn a_piece_joins_its_own_ancestors_in_any_order_of_branches(
         seed in any::<u64>(),
         forks in prop::collection::vec(0..4_usize, 1..4),
-        turn in 0..4_usize,
+        rotation in 0..4_usize,
     ) {
-        let mut trial = JoinFixture::new(seed);
-        let trunk = trial.add_chain(4, false);
+        let mut fixture = JoinFixture::new(seed);
+        let chain = fixture.add_chain(4, false);
         let sides: Vec<_> =
-            forks.iter().map(|&fork| trial.add_action(&[trunk[fork]], false, |_, dice| random_outcome(dice, 1))).collect();
-        let mut branches = [&trunk[3..], &sides].concat();
-        let turn = turn % branches.len();
-        branches.rotate_left(turn);
-        let join = trial.add_action(&branches, false, |_, _| done_with_outputs(1));
+            forks.iter().map(|&fork| fixture.add_action(&[chain[fork]], false, |_, random| random_outcome(random, 1))).collect();
+        let mut branches = [&chain[3..], &sides].concat();
+        let rotation = rotation % branches.len();
+        branches.rotate_left(rotation);
+        let join = fixture.add_action(&branches, false, |_, _| done_with_outputs(1));
 
-        let expected = trial.records(trunk[3]).into_iter().filter_map(|(path, mut goes_on)| {
+        let expected = fixture.records(chain[3]).into_iter().filter_map(|(path, mut continues)| {
             for &side in &sides {
-                goes_on &= trial.records(side).iter().find(|(start, _)| has_path_prefix(&path, start))?.1;
+                continues &= fixture.records(side).iter().find(|(start, _)| has_path_prefix(&path, start))?.1;
             }
-            Some((path, goes_on))
+            Some((path, continues))
         });
-        prop_assert_eq!(trial.records(join), expected.collect::<Vec<_>>());
-        for record in trial.tree.records(&trial.nodes[join]) {
-            prop_assert_eq!(record.input.ancestors().len(), trunk.len() + sides.len());
+        prop_assert_eq!(fixture.records(join), expected.collect::<Vec<_>>());
+        for record in fixture.tree.records(&fixture.nodes[join]) {
+            prop_assert_eq!(record.input.ancestors().len(), chain.len() + sides.len());
             for ancestor in record.input.ancestors() {
                 prop_assert!(has_path_prefix(record.identity.path.as_str(), ancestor.identity.path.as_str()));
             }
@@ -160,15 +166,15 @@ proptest! {
 
     #[test]
     fn pieces_of_separate_splits_are_never_paired(seed in any::<u64>()) {
-        let mut trial = JoinFixture::new(seed);
-        let top = trial.add_chain(2, true)[1];
-        let sides = [(); 2].map(|()| trial.add_action(&[top], false, |_, dice| done_with_outputs(1 + dice % 2)));
-        let join = trial.add_action(&sides, false, |_, _| done_with_outputs(1));
-        for (start, _) in trial.records(top) {
+        let mut fixture = JoinFixture::new(seed);
+        let top = fixture.add_chain(2, true)[1];
+        let sides = [(); 2].map(|()| fixture.add_action(&[top], false, |_, random| done_with_outputs(1 + random % 2)));
+        let join = fixture.add_action(&sides, false, |_, _| done_with_outputs(1));
+        for (start, _) in fixture.records(top) {
             let pieces = sides.map(|side| {
-                trial.records(side).iter().filter(|(path, _)| has_path_prefix(path, &start)).count()
+                fixture.records(side).iter().filter(|(path, _)| has_path_prefix(path, &start)).count()
             });
-            let joined: Vec<_> = (trial.tree.records(&trial.nodes[join]))
+            let joined: Vec<_> = (fixture.tree.records(&fixture.nodes[join]))
                 .filter(|record| has_path_prefix(record.identity.path.as_str(), &start))
                 .map(|record| matches!(record.state, RecordState::Failed(_)))
                 .collect();
@@ -182,26 +188,27 @@ proptest! {
         seed in any::<u64>(),
         also_needs in prop::collection::vec(any::<bool>(), 2..5),
     ) {
-        let mut trial = JoinFixture::new(seed);
-        let top = trial.add_chain(2, true)[1];
+        let mut fixture = JoinFixture::new(seed);
+        let top = fixture.add_chain(2, true)[1];
         let count = also_needs.len();
-        let router = trial.add_action(&[top], false, |_, dice| {
-            Outcome::Done(vec![json!(usize::from(dice) % count).into()])
+        let router = fixture.add_action(&[top], false, |_, random| {
+            Outcome::Done(vec![json!(usize::from(random) % count).into()])
         });
-        let (routed, mut cases) = (format!("a{router}"), Vec::new());
+        let routed = format!("a{router}");
+        let mut cases = Vec::new();
         for (case, &also) in also_needs.iter().enumerate() {
             let mut needs = vec![router];
-            needs.extend(also.then(|| trial.add_action(&[top], false, |_, dice| done_with_outputs(1 + dice % 3))));
-            let first = trial.add_action(&needs, false, |input, dice| match input.namespace(&routed) {
-                Some(taken) if *taken == case => random_outcome(dice, 2),
+            needs.extend(also.then(|| fixture.add_action(&[top], false, |_, random| done_with_outputs(1 + random % 3))));
+            let first = fixture.add_action(&needs, false, |input, random| match input.namespace(&routed) {
+                Some(taken) if *taken == case => random_outcome(random, 2),
                 _ => Outcome::Elsewhere,
             });
-            cases.push(trial.add_action(&[first], false, |_, dice| random_outcome(dice, 2)));
+            cases.push(fixture.add_action(&[first], false, |_, random| random_outcome(random, 2)));
         }
-        let pick = trial.add_action(&cases, true, |_, _| done_with_outputs(1));
+        let pick = fixture.add_action(&cases, true, |_, _| done_with_outputs(1));
 
-        let mut expected: Vec<_> = cases.iter().flat_map(|&case| trial.records(case)).collect();
+        let mut expected: Vec<_> = cases.iter().flat_map(|&case| fixture.records(case)).collect();
         expected.sort();
-        prop_assert_eq!(trial.records(pick), expected);
+        prop_assert_eq!(fixture.records(pick), expected);
     }
 }

@@ -19,7 +19,7 @@ impl Store {
     }
 }
 
-/// A row of the input, with a bit for each feed that it came by.
+/// A row of the input, with a bit for each input source that it came by.
 pub(super) struct StagedRow {
     pub(super) id: RowId,
     pub(super) source_mask: u64,

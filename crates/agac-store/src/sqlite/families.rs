@@ -1,4 +1,4 @@
-//! Streams a run's families in input order, a page at a time.
+//! Streams a run's row trees in input order, a page at a time.
 
 use std::cell::OnceCell;
 use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
@@ -11,9 +11,9 @@ use uuid::Uuid;
 
 use super::marks::{UncheckedActions, UncheckedMark};
 use super::{RowTreeCache, Store, tasks};
+use crate::record::freshness::{self, Facts, UncheckedChange};
 use crate::record::{
-    ActionNode, InputRow, InvocationId, LazyJson, OutdatedReason, RowId, RowTree, UpstreamGap,
-    UpstreamGaps, WorkflowGraph,
+    ActionNode, InputRow, LazyJson, RowId, RowTree, UpstreamGap, UpstreamGaps, WorkflowGraph,
 };
 use agac_base::digest::{Digest, DigestBuilder};
 use agac_workflow::plan::ActionId;
@@ -26,7 +26,7 @@ pub struct RowTreeReader<'a> {
     store: &'a Store,
     graph: &'a WorkflowGraph,
     nodes_by_name: OnceCell<HashMap<&'a str, &'a ActionNode>>,
-    /// With none, a family has every action's tasks, and no action is settled.
+    /// With none, a row tree has every action's tasks, and no action is resolved.
     selection: Option<TreeSelection>,
     /// By action, once read. Only readers heed these, since a run looks at each such task itself.
     unchecked: Option<BTreeMap<String, UncheckedMark>>,
@@ -40,11 +40,11 @@ pub struct RowTreeReader<'a> {
 
 /// The actions that one walk over the input needs.
 pub struct TreeSelection {
-    /// These, and all above them, are settled from what is stored.
+    /// These, and all above them, are resolved from what is stored.
     pub to_resolve: Vec<ActionId>,
     /// Only the stored tasks of these are read.
     pub to_load: Vec<ActionId>,
-    /// What earlier walks have settled already.
+    /// What earlier walks have resolved already.
     pub cache: Rc<RowTreeCache>,
 }
 
@@ -73,7 +73,7 @@ impl Store {
         Ok(RowTreeReader { selection: Some(part), ..self.row_trees(graph)? })
     }
 
-    /// The families with every action settled from what is stored.
+    /// The row trees with every action resolved from what is stored.
     pub fn resolved_row_trees<'a>(
         &'a self,
         graph: &'a WorkflowGraph,
@@ -82,32 +82,34 @@ impl Store {
     }
 
     /// Settles an action as readers see it.
-    fn resolve_action(&self, family: &mut RowTree, node: &Arc<ActionNode>) {
-        family.resolve_from_stored(node);
+    fn resolve_action(&self, tree: &mut RowTree, node: &Arc<ActionNode>) {
+        tree.resolve_from_stored(node);
         if let Some(check) = &self.outdated_check {
-            family.mark_outdated(node, |input, task| (check.test)(node, input, task));
+            tree.mark_outdated(node, |input, task| (check.test)(node, input, task));
         }
     }
 
-    fn resolve_all_actions(&self, family: &mut RowTree, graph: &WorkflowGraph) {
+    fn resolve_all_actions(&self, tree: &mut RowTree, graph: &WorkflowGraph) {
         for node in &graph.nodes {
-            self.resolve_action(family, node);
+            self.resolve_action(tree, node);
         }
     }
 
-    /// The first `most_rows` rows that each feed has in each of the first `most_files` files.
+    /// The first `most_rows` rows that each input source has in each of the first `most_files` files.
     pub fn first_rows(&self, most_files: u64, most_rows: u64) -> Result<HashSet<RowId>> {
         let sql = "SELECT row, file, feeds FROM staged WHERE run = ? ORDER BY position";
         let mut select = self.connection.prepare(sql)?;
         let mut counts: HashMap<(u32, u32), u64> = HashMap::new();
         let mut first = HashSet::new();
         for staged in select.query_map([self.run.id], |row| <(RowId, u32, i64)>::try_from(row))? {
-            let (row, file, feeds) = staged?;
+            let (row, file, source_mask) = staged?;
             if u64::from(file) >= most_files {
                 break;
             }
-            for feed in (0..=feeds.max(1).ilog2()).filter(|feed| feeds >> feed & 1 == 1) {
-                let count = counts.entry((file, feed)).or_default();
+            for source in
+                (0..=source_mask.max(1).ilog2()).filter(|source| source_mask >> source & 1 == 1)
+            {
+                let count = counts.entry((file, source)).or_default();
                 *count += 1;
                 if *count <= most_rows {
                     first.insert(row);
@@ -128,16 +130,16 @@ impl Store {
 }
 
 impl<'a> RowTreeReader<'a> {
-    /// Reads only the family at `position`, with every action settled from what is stored.
+    /// Reads only the row tree at `position`, with every action resolved from what is stored.
     pub fn read_at(&mut self, graph: &WorkflowGraph, position: u64) -> Result<Option<RowTree>> {
         self.page.clear();
         self.is_for_reader = true;
         (self.next_position, self.page_rows) = (position as i64, 1);
-        let mut family = self.next().transpose()?;
-        if let Some(family) = &mut family {
-            self.store.resolve_all_actions(family, graph);
+        let mut tree = self.next().transpose()?;
+        if let Some(tree) = &mut tree {
+            self.store.resolve_all_actions(tree, graph);
         }
-        Ok(family)
+        Ok(tree)
     }
 
     fn into_resolved(
@@ -146,10 +148,10 @@ impl<'a> RowTreeReader<'a> {
     ) -> impl Iterator<Item = Result<RowTree>> + 'a {
         self.is_for_reader = true;
         let store = self.store;
-        self.map(move |family| {
-            let mut family = family?;
-            store.resolve_all_actions(&mut family, graph);
-            Ok(family)
+        self.map(move |tree| {
+            let mut tree = tree?;
+            store.resolve_all_actions(&mut tree, graph);
+            Ok(tree)
         })
     }
 
@@ -177,27 +179,28 @@ impl<'a> RowTreeReader<'a> {
             let Some(found) = rows.next()? else { break };
             let position: i64 = found.get(0)?;
             let kept = self.selection.as_ref().and_then(|part| part.cache.take(position as u64));
-            let mut family = match kept {
-                Some(family) => family,
+            let mut tree = match kept {
+                Some(tree) => tree,
                 None => RowTree::new(self.decode_row(found)?),
             };
             match &self.selection {
-                Some(part) => self.read_selection(&mut family, part)?,
-                None => self.read_tasks(&mut family, |_| true)?,
+                Some(part) => self.read_selection(&mut tree, part)?,
+                None => self.read_tasks(&mut tree, |_| true)?,
             }
-            bytes += family.bytes();
+            bytes += tree.bytes();
             self.next_position = position + 1;
-            self.page.push_back(family);
+            self.page.push_back(tree);
         }
         Ok(())
     }
 
     fn decode_row(&self, found: &rusqlite::Row) -> Result<InputRow> {
         let file: u32 = found.get(1)?;
-        let carried = found.get::<_, Option<String>>(8)?.map(LazyJson::from_text).transpose()?;
+        let upstream_data =
+            found.get::<_, Option<String>>(8)?.map(LazyJson::from_text).transpose()?;
         let mut digest = Digest(found.get(5)?);
-        if let Some(carried) = &carried {
-            digest = DigestBuilder::new().add_part(digest).add_part(carried.text()).finish();
+        if let Some(upstream_data) = &upstream_data {
+            digest = DigestBuilder::new().add_part(digest).add_part(upstream_data.text()).finish();
         }
         let gaps = found.get_ref(9)?.as_str_or_null()?.map(serde_json::from_str);
         let gaps: UpstreamGaps = gaps.transpose()?.unwrap_or_default();
@@ -215,41 +218,41 @@ impl<'a> RowTreeReader<'a> {
             file: self.file_names.get(file as usize).context("a row has no file")?.clone(),
             file_index: file.into(),
             source_mask: found.get::<_, i64>(7)? as u64,
-            upstream_data: carried,
+            upstream_data,
             upstream_gaps: gaps,
             digest,
             data: LazyJson::from_text(found.get(6)?)?,
         })
     }
 
-    fn read_selection(&self, family: &mut RowTree, part: &TreeSelection) -> Result<()> {
+    fn read_selection(&self, tree: &mut RowTree, part: &TreeSelection) -> Result<()> {
         let nodes = &self.graph.nodes;
-        let to_settle = family.unresolved_actions(self.graph, &part.to_resolve);
+        let to_settle = tree.unresolved_actions(self.graph, &part.to_resolve);
         let mut wanted = to_settle.clone();
         wanted.extend(&part.to_load);
         // For most of the actions, one query is quicker than one for each.
         if 2 * wanted.len() > nodes.len() {
-            self.read_tasks(family, |action| wanted.contains(&action))?;
+            self.read_tasks(tree, |action| wanted.contains(&action))?;
         } else {
             let mut select = self.store.connection.prepare_cached(&tasks::SELECT_ACTION_TASKS)?;
             for node in wanted.iter().map(|&action| &nodes[action]) {
-                let mut found = select.query(params![family.row.id, node.name])?;
+                let mut found = select.query(params![tree.row.id, node.name])?;
                 while let Some(task) = found.next()? {
-                    self.add_task(family, node, task)?;
+                    self.add_task(tree, node, task)?;
                 }
             }
         }
         for node in to_settle.iter().map(|&action| &nodes[action]) {
             if self.is_for_reader {
-                self.store.resolve_action(family, node);
+                self.store.resolve_action(tree, node);
             } else {
-                family.resolve_from_stored(node);
+                tree.resolve_from_stored(node);
             }
         }
         Ok(())
     }
 
-    fn read_tasks(&self, family: &mut RowTree, is_wanted: impl Fn(ActionId) -> bool) -> Result<()> {
+    fn read_tasks(&self, tree: &mut RowTree, is_wanted: impl Fn(ActionId) -> bool) -> Result<()> {
         let nodes = self.nodes_by_name.get_or_init(|| {
             self.graph.nodes.iter().map(|node| (node.name.as_str(), node.as_ref())).collect()
         });
@@ -257,34 +260,37 @@ impl<'a> RowTreeReader<'a> {
             return Ok(());
         }
         let mut select = self.store.connection.prepare_cached(tasks::SELECT_ROW_TASKS)?;
-        let mut found = select.query([family.row.id])?;
+        let mut found = select.query([tree.row.id])?;
         while let Some(task) = found.next()? {
             let node = nodes.get(task.get_ref(0)?.as_str()?);
             if let Some(node) = node.filter(|node| is_wanted(node.id)) {
-                self.add_task(family, node, task)?;
+                self.add_task(tree, node, task)?;
             }
         }
         Ok(())
     }
 
-    /// Decodes a task, and works out whether it is outdated.
-    fn add_task(
-        &self,
-        family: &mut RowTree,
-        node: &ActionNode,
-        found: &rusqlite::Row,
-    ) -> Result<()> {
+    /// Decodes a task, works out whether it is outdated, and adds it to `tree`.
+    fn add_task(&self, tree: &mut RowTree, node: &ActionNode, found: &rusqlite::Row) -> Result<()> {
         let mut task = tasks::decode_task(found)?;
-        let assumed = self.store.assumed_outdated.0.get(&node.name);
-        if let Some(change) =
-            self.unchecked.as_ref().and_then(|marks| assumed.or(marks.get(&node.name)))
-            && found.get::<_, InvocationId>("invocation")? < change.invocation
-        {
-            task.outdated.get_or_insert(change.reason);
-        }
-        task.outdated = OutdatedReason::for_task(&task, node);
-        family.add_stored_task(node.id, found.get_ref(1)?.as_str()?.into(), task);
+        let unchecked = match self.unchecked_mark(&node.name) {
+            Some(mark) => Some(UncheckedChange {
+                reason: mark.reason,
+                seen_from: mark.invocation,
+                task_written_in: found.get("invocation")?,
+            }),
+            None => None,
+        };
+        task.outdated =
+            freshness::check(Facts::Action { task: &task, node, unchecked }).outdated_reason();
+        tree.add_stored_task(node.id, found.get_ref(1)?.as_str()?.into(), task);
         Ok(())
+    }
+
+    /// Returns the mark that may outdate the action's results. A run sees none.
+    fn unchecked_mark(&self, action: &str) -> Option<&UncheckedMark> {
+        let stored_marks = self.unchecked.as_ref()?;
+        self.store.assumed_outdated.0.get(action).or(stored_marks.get(action))
     }
 }
 

@@ -1,4 +1,4 @@
-//! Families that stay in memory from one walk over the input to the next.
+//! Row trees that stay in memory from one walk over the input to the next.
 //!
 //! A walk for one action needs the records of all the actions above it. In a long chain with a walk
 //! for each action, reading those again each time would take time quadratic in its length.
@@ -9,7 +9,7 @@ use std::collections::HashMap;
 use crate::record::RowTree;
 
 const MAX_CACHE_BYTES: usize = 64 << 20;
-/// A family with fewer settled actions is quick to read again.
+/// A row tree with fewer resolved actions is quick to read again.
 const MIN_RESOLVED_ACTIONS: usize = 8;
 
 #[derive(Default)]
@@ -19,19 +19,19 @@ pub struct RowTreeCache {
 }
 
 impl RowTreeCache {
-    /// Keeps the family if there is room. The tasks of its settled actions must not change in the
+    /// Keeps the row tree if there is room. The tasks of its resolved actions must not change in the
     /// store for as long as it is kept.
-    pub fn insert_if_room(&self, family: RowTree) {
-        let bytes = self.bytes.get() + family.bytes();
-        if family.resolved_count() >= MIN_RESOLVED_ACTIONS && bytes <= MAX_CACHE_BYTES {
+    pub fn insert_if_room(&self, tree: RowTree) {
+        let bytes = self.bytes.get() + tree.bytes();
+        if tree.resolved_count() >= MIN_RESOLVED_ACTIONS && bytes <= MAX_CACHE_BYTES {
             self.bytes.set(bytes);
-            self.by_position.borrow_mut().insert(family.row.position, family);
+            self.by_position.borrow_mut().insert(tree.row.position, tree);
         }
     }
 
     pub(super) fn take(&self, position: u64) -> Option<RowTree> {
-        let family = self.by_position.borrow_mut().remove(&position)?;
-        self.bytes.set(self.bytes.get() - family.bytes());
-        Some(family)
+        let tree = self.by_position.borrow_mut().remove(&position)?;
+        self.bytes.set(self.bytes.get() - tree.bytes());
+        Some(tree)
     }
 }

@@ -17,7 +17,7 @@ impl Store {
         Ok(found.optional()?.map(|position| position as u64))
     }
 
-    /// With every action settled from what is stored.
+    /// With every action resolved from what is stored.
     pub fn row_tree_at(&self, graph: &WorkflowGraph, position: u64) -> Result<RowTree> {
         self.row_trees(graph)?
             .read_at(graph, position)?

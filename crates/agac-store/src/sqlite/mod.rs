@@ -114,7 +114,7 @@ impl StoreLocation {
         )
     }
 
-    /// Whether a process is working on the standing run.
+    /// Whether a process is working on the current run.
     pub fn is_busy(&self) -> bool {
         lock::is_held(&self.lock_file())
     }
@@ -192,7 +192,7 @@ impl Store {
         }
     }
 
-    /// Takes the standing run for this process alone, creating the store if need be.
+    /// Takes the current run for this process alone, creating the store if need be.
     pub fn open_for_writing(location: &StoreLocation) -> Result<Self> {
         if let Some(folder) = location.file.parent() {
             std::fs::create_dir_all(folder).with_context(|| location.error_context())?;
@@ -207,7 +207,7 @@ impl Store {
         open().with_context(|| location.error_context())
     }
 
-    /// Opens one snapshot of the standing run. It never blocks a writer.
+    /// Opens one snapshot of the current run. It never blocks a writer.
     pub fn open_for_reading(location: &StoreLocation) -> Result<Self> {
         Self::open_if_exists(location)?.with_context(|| {
             let workflow = &location.workflow;

@@ -45,16 +45,16 @@ impl Store {
     ) -> Result<impl Iterator<Item = Result<Arc<Record>>> + 'a> {
         let part =
             TreeSelection { to_resolve: vec![node.id], to_load: Vec::new(), cache: kept.clone() };
-        let mut families = self.selected_row_trees(graph, part)?.for_reader().peekable();
-        let records_of = move |family: RowTree| {
-            let records: Vec<_> = family.records(node).cloned().collect();
+        let mut trees = self.selected_row_trees(graph, part)?.for_reader().peekable();
+        let records_of = move |tree: RowTree| {
+            let records: Vec<_> = tree.records(node).cloned().collect();
             if is_followed {
-                kept.insert_if_room(family);
+                kept.insert_if_room(tree);
             }
             records
         };
         let groups = std::iter::from_fn(move || {
-            let first = match families.next()? {
+            let first = match trees.next()? {
                 Ok(first) => first,
                 Err(error) => return Some(vec![Err(error)]),
             };
@@ -65,8 +65,8 @@ impl Store {
                 let same_file = |next: &Result<RowTree>| {
                     next.as_ref().is_ok_and(|next| next.row.file_index == file)
                 };
-                while let Some(Ok(family)) = families.next_if(same_file) {
-                    records.extend(records_of(family));
+                while let Some(Ok(tree)) = trees.next_if(same_file) {
+                    records.extend(records_of(tree));
                 }
                 records.sort_by_cached_key(|record| record.rank());
             }

@@ -32,7 +32,7 @@ pub struct StagingTransaction<'a> {
     store: &'a Store,
     transaction: Transaction<'a>,
     files: StagedFiles,
-    /// How often a row has come again by these feeds, once that is `OFTEN`.
+    /// How often a row has come again by these input sources, once that is `OFTEN`.
     repeats: HashMap<(Uuid, u64), u64>,
     /// The position of the current file's first row.
     file_start: u64,
@@ -89,8 +89,8 @@ impl StagingTransaction<'_> {
     }
 
     /// Notes that the current file was not read whole, and keeps the rows that it had before, so
-    /// that their results stay. `feeds` has a bit for each feed that reads files.
-    pub fn mark_file_failed(&mut self, mut input: FailedInput, feeds: u64) -> Result<()> {
+    /// that their results stay. `input sources` has a bit for each input source that reads files.
+    pub fn mark_file_failed(&mut self, mut input: FailedInput, source_mask: u64) -> Result<()> {
         let run = self.store.run.id;
         let start = self.file_start as i64;
         let read_now: Vec<RowId> = self
@@ -114,9 +114,9 @@ impl StagingTransaction<'_> {
             }
         };
         for row in kept {
-            // The workflow's feeds may have changed since.
-            let shared = row.source_mask & feeds;
-            if self.append(row.id, if shared == 0 { feeds } else { shared })? {
+            // The workflow's input sources may have changed since.
+            let shared = row.source_mask & source_mask;
+            if self.append(row.id, if shared == 0 { source_mask } else { shared })? {
                 self.files.rows += 1;
                 input.kept_rows += 1;
             }
@@ -129,17 +129,18 @@ impl StagingTransaction<'_> {
         &self.failed_inputs
     }
 
-    /// `feeds` has a bit for each feed that the row comes by. Equal rows of different feeds are one.
-    pub fn add_row(&mut self, row: &Value, feeds: u64) -> Result<()> {
+    /// `input sources` has a bit for each input source that the row comes by. Equal rows of different input sources are one.
+    pub fn add_row(&mut self, row: &Value, source_mask: u64) -> Result<()> {
         let first = row_guid(row);
-        let mut repeats = self.repeats.get(&(first, feeds)).copied().unwrap_or(0);
-        let mut placed = repeats == 0 && self.try_stage_row(first, None, row, feeds)?;
+        let mut repeats = self.repeats.get(&(first, source_mask)).copied().unwrap_or(0);
+        let mut placed = repeats == 0 && self.try_stage_row(first, None, row, source_mask)?;
         while !placed {
             repeats += 1;
-            placed = self.try_stage_row(repeat_guid(first, repeats), Some(first), row, feeds)?;
+            placed =
+                self.try_stage_row(repeat_guid(first, repeats), Some(first), row, source_mask)?;
         }
         if repeats >= MIN_CACHED_REPEATS {
-            self.repeats.insert((first, feeds), repeats);
+            self.repeats.insert((first, source_mask), repeats);
         }
         Ok(())
     }
@@ -149,11 +150,11 @@ impl StagingTransaction<'_> {
         &mut self,
         guid: Uuid,
         source: &Value,
-        feeds: u64,
-        mut carried: Map<String, Value>,
+        source_mask: u64,
+        mut upstream_data: Map<String, Value>,
         mut gaps: UpstreamGaps,
     ) -> Result<()> {
-        self.try_stage_row(guid, None, source, feeds)?;
+        self.try_stage_row(guid, None, source, source_mask)?;
         let (id, earlier, earlier_gaps): (RowId, Option<String>, Option<String>) = self
             .transaction
             .prepare_cached(
@@ -163,8 +164,8 @@ impl StagingTransaction<'_> {
             .query_row(params![self.store.run.id, guid.as_bytes()], |row| row.try_into())?;
         if let Some(earlier) = earlier {
             let mut all: Map<String, Value> = serde_json::from_str(&earlier)?;
-            all.append(&mut carried);
-            carried = all;
+            all.append(&mut upstream_data);
+            upstream_data = all;
         }
         if let Some(earlier_gaps) = earlier_gaps {
             gaps.append(&mut serde_json::from_str(&earlier_gaps)?);
@@ -172,17 +173,17 @@ impl StagingTransaction<'_> {
         let gaps = (!gaps.is_empty()).then(|| serde_json::to_string(&gaps)).transpose()?;
         self.transaction
             .prepare_cached("UPDATE staged SET carried = ?, gaps = ? WHERE row = ?")?
-            .execute(params![serde_json::to_string(&carried)?, gaps, id])?;
+            .execute(params![serde_json::to_string(&upstream_data)?, gaps, id])?;
         Ok(())
     }
 
-    /// False if these feeds have already brought a row with this id.
+    /// False if these input sources have already brought a row with this id.
     fn try_stage_row(
         &mut self,
         guid: Uuid,
         repeat_of: Option<Uuid>,
         row: &Value,
-        feeds: u64,
+        source_mask: u64,
     ) -> Result<bool> {
         let run = self.store.run.id;
         let text = serde_json::to_string(row)?;
@@ -205,9 +206,11 @@ impl StagingTransaction<'_> {
                     text
                 ])?,
         };
-        if !self.append(id, feeds)? {
+        if !self.append(id, source_mask)? {
             let sql = "UPDATE staged SET feeds = feeds | ?1 WHERE row = ?2 AND feeds & ?1 = 0";
-            return Ok(self.transaction.prepare_cached(sql)?.execute([feeds as i64, id])? == 1);
+            return Ok(
+                self.transaction.prepare_cached(sql)?.execute([source_mask as i64, id])? == 1
+            );
         }
         if known.is_some_and(|(_, stored)| stored != digest.0) {
             self.update_row_if_changed(id, row, &text, digest)?;
@@ -217,13 +220,13 @@ impl StagingTransaction<'_> {
     }
 
     /// Puts a row at the next position. False if the row is in the input already.
-    fn append(&self, id: RowId, feeds: u64) -> Result<bool> {
+    fn append(&self, id: RowId, source_mask: u64) -> Result<bool> {
         let position = self.files.rows as i64;
         let file = self.files.names.len() as i64 - 1;
         let inserted = self
             .transaction
             .prepare_cached("INSERT OR IGNORE INTO staged VALUES (?, ?, ?, ?, ?, NULL, NULL)")?
-            .execute(params![self.store.run.id, position, file, id, feeds as i64])?;
+            .execute(params![self.store.run.id, position, file, id, source_mask as i64])?;
         Ok(inserted == 1)
     }
 

@@ -13,6 +13,7 @@ use serde::Serialize;
 
 use super::calls::IS_MODEL_CALL_SQL;
 use super::{Store, StoreLocation, tasks};
+use crate::record::freshness::{self, Facts};
 use crate::record::{JoinResult, Outcome, RowId, RowTree, WorkflowGraph};
 
 impl StoreLocation {
@@ -96,15 +97,15 @@ impl Store {
                  WITHOUT ROWID;",
         )?;
         let (run, mut removed, mut unfinished) = (self.run.id, StoreCounts::default(), false);
-        for family in self.resolved_row_trees_without_source(graph)? {
-            let family = family?;
-            let progress = row_tree_progress(graph, &family);
+        for tree in self.resolved_row_trees_without_source(graph)? {
+            let tree = tree?;
+            let progress = row_tree_progress(graph, &tree);
             unfinished |= progress == RowTreeProgress::Unfinished;
             if progress == RowTreeProgress::Finished {
-                removed.results += drop_unused_tasks(&transaction, graph, &family)?;
+                removed.results += drop_unused_tasks(&transaction, graph, &tree)?;
             } else {
                 let keep = "INSERT INTO whole_rows VALUES (?)";
-                transaction.prepare_cached(keep)?.execute([family.row.id])?;
+                transaction.prepare_cached(keep)?.execute([tree.row.id])?;
             }
         }
         let since = spared.calls_since.map_or(i64::MAX, Timestamp::as_millisecond);
@@ -162,18 +163,18 @@ impl Store {
 fn drop_unused_tasks(
     transaction: &Transaction,
     graph: &WorkflowGraph,
-    family: &RowTree,
+    tree: &RowTree,
 ) -> Result<u64> {
     let mut removed = 0;
     for node in &graph.nodes {
-        let current = family.steps(node).iter().filter_map(|step| step.task.as_ref());
+        let current = tree.steps(node).iter().filter_map(|step| step.task.as_ref());
         let current: HashSet<_> = current.map(Arc::as_ptr).collect();
-        for (path, task) in family.stored_tasks(node.id) {
+        for (path, task) in tree.stored_tasks(node.id) {
             let is_dismissal = matches!(task.outcome, Outcome::Dismissed { .. });
             if !is_dismissal && !current.contains(&Arc::as_ptr(task)) {
                 removed += transaction
                     .prepare_cached("DELETE FROM tasks WHERE row = ? AND action = ? AND path = ?")?
-                    .execute(params![family.row.id, node.name, path.as_str()])?
+                    .execute(params![tree.row.id, node.name, path.as_str()])?
                     as u64;
             }
         }
@@ -195,7 +196,7 @@ fn mark_used_calls(transaction: &Transaction, run: i64) -> Result<()> {
     Ok(())
 }
 
-/// Until a family is finished, an answer that no task names may be one that a later run would use.
+/// Until a row tree is finished, an answer that no task names may be one that a later run would use.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum RowTreeProgress {
     Finished,
@@ -204,16 +205,15 @@ enum RowTreeProgress {
     Unfinished,
 }
 
-fn row_tree_progress(graph: &WorkflowGraph, family: &RowTree) -> RowTreeProgress {
-    let steps = graph.nodes.iter().flat_map(|node| family.steps(node));
+fn row_tree_progress(graph: &WorkflowGraph, tree: &RowTree) -> RowTreeProgress {
+    let steps = graph.nodes.iter().flat_map(|node| tree.steps(node));
     let each = steps.map(|step| match (&step.join_result, step.task.as_deref()) {
         (JoinResult::Waiting(_) | JoinResult::Ready(_), None) => RowTreeProgress::Unfinished,
         (_, None) => RowTreeProgress::Finished,
         (_, Some(task)) => match task.outcome {
             Outcome::Dismissed { .. } => RowTreeProgress::Finished,
             Outcome::OverLimit => RowTreeProgress::Stopped,
-            Outcome::Parked { .. } => RowTreeProgress::Unfinished,
-            _ if !task.is_up_to_date() => RowTreeProgress::Unfinished,
+            _ if !freshness::check(Facts::Marks(task)).is_current() => RowTreeProgress::Unfinished,
             Outcome::Failed(_) => RowTreeProgress::Stopped,
             _ => RowTreeProgress::Finished,
         },

@@ -59,14 +59,14 @@ pub struct CommitReceipt {
 
 impl CommitReceipt {
     pub async fn committed(self) -> Result<()> {
-        let Self { committed, error: trouble } = self;
-        committed.await.map_err(|_| writer_error(&trouble))
+        let Self { committed, error: failure } = self;
+        committed.await.map_err(|_| writer_error(&failure))
     }
 }
 
-fn writer_error(trouble: &OnceLock<String>) -> anyhow::Error {
+fn writer_error(failure: &OnceLock<String>) -> anyhow::Error {
     anyhow!(
-        UserError::environment(trouble.get().map_or("the store's writer stopped", String::as_str))
+        UserError::environment(failure.get().map_or("the store's writer stopped", String::as_str))
             .with_hint(
                 "what was stored is safe; free some disk space or mend the cause, and run \
                  again"
@@ -78,8 +78,8 @@ impl Store {
     pub fn start_writer(&self, invocation: i64) -> Result<StoreWriter> {
         let mut connection = self.connect()?;
         let (queue, changes) = mpsc::channel();
-        let trouble = Arc::new(OnceLock::new());
-        let (run, location, report) = (self.run.id, self.location.clone(), trouble.clone());
+        let failure = Arc::new(OnceLock::new());
+        let (run, location, report) = (self.run.id, self.location.clone(), failure.clone());
         let thread = thread::spawn(move || {
             for (done, first) in changes.iter().enumerate() {
                 if done >= UNDELAYED_COMMITS {
@@ -92,13 +92,13 @@ impl Store {
                     return;
                 }
                 for sender in waiting {
-                    // Only the last of a family's receipts is kept.
+                    // Only the last of a row tree's receipts is kept.
                     let _ = sender.send(());
                 }
             }
         });
         self.flusher.get_or_init(|| StoreFlusher::start(self));
-        Ok(StoreWriter { queue: WriteQueue { sender: queue, error: trouble }, thread })
+        Ok(StoreWriter { queue: WriteQueue { sender: queue, error: failure }, thread })
     }
 }
 
@@ -167,10 +167,10 @@ impl StoreWriter {
 
     /// Waits until all that was sent is committed.
     pub fn close(self) -> Result<()> {
-        let WriteQueue { sender: changes, error: trouble } = self.queue;
+        let WriteQueue { sender: changes, error: failure } = self.queue;
         drop(changes);
-        if self.thread.join().is_err() || trouble.get().is_some() {
-            return Err(writer_error(&trouble));
+        if self.thread.join().is_err() || failure.get().is_some() {
+            return Err(writer_error(&failure));
         }
         Ok(())
     }

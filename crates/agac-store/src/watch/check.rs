@@ -1,18 +1,20 @@
-//! Compares watched files with the project as it is now.
+//! Compares the stored snapshots of the files that a function used with the project as it is now.
 
 use std::collections::HashSet;
 
 use super::{FileAccess, FileState, ProjectFiles, WatchedFile};
 
 pub enum WatchStatus {
-    /// With the path of one file that has changed.
+    /// The file at this path has changed, and others may have too.
     Changed(String),
-    /// With the files that have a new stamp and the same content, as after a `touch` or a move.
+    /// No file has changed. These have a new stamp and the same content, as after a `touch` or a
+    /// move.
     Unchanged(Vec<WatchedFile>),
 }
 
 impl ProjectFiles {
-    /// `watched` holds all the files of one owner.
+    /// Looks for a change in `watched`, which must hold all the files of one owner. A file that the
+    /// owner wrote itself mostly does not count.
     pub fn check_for_changes(&self, watched: &[WatchedFile]) -> WatchStatus {
         let paths_with = |access: FileAccess| -> HashSet<&str> {
             let files = watched.iter().filter(|file| file.access == access);
@@ -49,7 +51,7 @@ impl ProjectFiles {
         WatchStatus::Unchanged(restamped)
     }
 
-    /// The path that makes `now` differ from `before` in a way that counts.
+    /// Returns the path that makes `now` differ from `before` in a way that counts.
     fn changed_path(
         &self,
         before: &WatchedFile,

@@ -1,4 +1,5 @@
-//! Outdates the results of Python functions and MCP servers whose files have changed.
+//! Outdates the results of Python functions and MCP servers when a project file that they used has
+//! changed. The store keeps a snapshot of each such "watched" file, by action.
 
 use std::collections::HashSet;
 use std::path::PathBuf;
@@ -19,6 +20,8 @@ use agac_store::watch::{
 use agac_workflow::config::display_path;
 use agac_workflow::plan::{Action, ActionWork};
 
+/// Compares the owner's watched files with the project. A file that it is only assumed to have read
+/// does not count if some function writes that file.
 pub(super) fn check_watched_files(
     store: &Store,
     files: &ProjectFiles,
@@ -33,6 +36,7 @@ pub(super) fn check_watched_files(
 }
 
 impl WorkflowRunner<'_> {
+    /// Outdates each action whose watched files have changed, and watches its MCP server's scripts.
     pub(super) fn outdate_changed_files(&self) -> Result<()> {
         let Self { plan, store, .. } = self;
         let has_functions = |action: &&Action| !action.functions().is_empty();
@@ -51,25 +55,26 @@ impl WorkflowRunner<'_> {
                 WatchStatus::Changed(path) => self.outdate_for_file(action, &path)?,
                 WatchStatus::Unchanged(restamped) => self.watch_files(&owner, restamped)?,
             }
-            let look = |script: &PathBuf| {
+            let snapshot = |script: &PathBuf| {
                 files.snapshot(FileAccess::Content, &display_path(&plan.root, script))
             };
-            self.watch_files(&owner, scripts.iter().map(look).collect())?;
+            self.watch_files(&owner, scripts.iter().map(snapshot).collect())?;
         }
         self.assume_unknown_reads(&plan.actions.iter().filter(has_functions).collect::<Vec<_>>())
     }
 
-    /// One tool may rewrite a file that another has read. The reader is then redone in the same
-    /// run, but only once, since two tools could keep changing each other's files.
+    /// Calls `execute` until no action has read a file that a tool then rewrote. Such an action is
+    /// redone in the same run, but only once, since two tools could keep changing each other's
+    /// files.
     pub(super) fn execute_until_files_stable(
         &self,
         settings: &EngineSettings,
-        drive: impl Fn() -> Result<Result<(), RunStop>>,
+        execute: impl Fn() -> Result<Result<(), RunStop>>,
     ) -> Result<Result<(), RunStop>> {
         let files = ProjectFiles::from_plan(self.plan);
         let mut redone = HashSet::new();
         loop {
-            let result = drive()?;
+            let result = execute()?;
             let written = self.store.written_files()?;
             if result.is_err()
                 || written.is_empty()
@@ -110,6 +115,8 @@ impl WorkflowRunner<'_> {
         Ok(())
     }
 
+    /// Watches every file that `actions` may have read, once, in a store from before files were
+    /// watched.
     fn assume_unknown_reads(&self, actions: &[&Action]) -> Result<()> {
         let Self { plan, store, .. } = self;
         if !store.load_setting::<UnknownReads>()?.0 {
@@ -133,12 +140,12 @@ impl WorkflowRunner<'_> {
 
     /// Whether the staged chunks rest on a file that has changed.
     pub(super) fn splitter_files_changed(&self) -> Result<bool> {
-        let checked = check_watched_files(
+        let status = check_watched_files(
             &self.store,
             &ProjectFiles::from_plan(self.plan),
             &WatchOwner::for_splitters(),
         )?;
-        Ok(matches!(checked, WatchStatus::Changed(_)))
+        Ok(matches!(status, WatchStatus::Changed(_)))
     }
 
     /// Stores the files that functions have used outside the engine.

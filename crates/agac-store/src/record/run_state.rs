@@ -1,25 +1,29 @@
-//! What happens once in a run: its state, the actions that patch it, and the choices made on it.
+//! What a run stores apart from its records: the workflow's `state`, the work of the actions that
+//! run only once and patch that state, and the branches that were chosen on it.
 
 use std::collections::BTreeSet;
 
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
+use super::special_digests::INVALIDATED_RUN_KEY;
 use super::{ActionInput, InvocationId, Outcome, Record, TaskNotes};
 use agac_base::digest::Digest;
 use agac_workflow::plan::{Action, Plan, StateValues};
 
-/// Stored as one value, so that an outcome, its patch and its choice are committed together.
+/// The state of a run and its run tasks. They are stored as one value, so that an outcome, its
+/// patch and its choice are committed together.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct RunState {
     #[serde(rename = "initial")]
     pub initial_state: StateValues,
     pub state: StateValues,
-    /// In a stepped run: the level that is under way, and the state as it began.
+    /// In a stepped run, the level (the actions at one depth of the graph) that is under way, and
+    /// the state when that level began.
     #[serde(rename = "opening")]
     pub level_start: Option<(usize, StateValues)>,
-    /// By action.
+    /// The run tasks, by the name of their action.
     #[serde(rename = "deeds")]
     pub run_tasks: IndexMap<String, RunTask>,
     /// The actions that the user gave up, as branches that are not taken.
@@ -27,23 +31,24 @@ pub struct RunState {
     pub abandoned_actions: BTreeSet<String>,
 }
 
-/// What an action did for the whole run.
+/// What an action did once for the whole run: its run-level work, its choice of branches, or both.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub struct RunTask {
-    /// Covers the action's definition, the state and the records that reached it.
+    /// A digest of the action's definition, the state and the records that reached the action.
     pub key: Digest,
-    /// The part of the state that its guard was tested on.
+    /// The part of the state that the action's guard was tested on.
     #[serde(rename = "seen")]
     pub guard_state: StateValues,
-    /// `None` while it works, and after a crash.
+    /// The outcome, which is `None` while the action works and after a crash.
     pub outcome: Option<Outcome>,
+    /// The values that the action put into the state.
     pub patch: StateValues,
-    /// The actions that its choice starts.
+    /// The actions that the action's choice starts.
     #[serde(rename = "picked")]
     pub chosen_actions: Vec<String>,
     pub notes: TaskNotes,
-    /// The keys of its calls, which are filed under no row.
+    /// The keys of the action's calls, which are filed under no row.
     pub calls: Vec<Digest>,
     /// The invocation that asked for new answers, which the action has yet to get.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -55,47 +60,45 @@ impl RunTask {
         matches!(self.outcome, Some(Outcome::Done(_) | Outcome::Skipped { .. }))
     }
 
-    /// Keeps the result of `earlier`, which this work was meant to renew, if it has none itself.
-    pub fn keep_result_of(&mut self, earlier: &Self) {
-        let renewed =
-            earlier.outcome.as_ref().filter(|_| earlier.is_done() && earlier.redo.is_some());
-        let result = earlier.notes.kept_outcome.as_deref().or(renewed);
-        if let Some(result) = result.filter(|_| !self.is_done() && self.key == earlier.key) {
-            self.notes.keep_outcome(result);
-            self.patch.clone_from(&earlier.patch);
-            self.chosen_actions.clone_from(&earlier.chosen_actions);
-        }
+    /// Has the next run do this work again, by giving it a key that no run computes.
+    pub fn invalidate(&mut self) {
+        self.key = INVALIDATED_RUN_KEY;
     }
 }
 
 impl RunState {
     /// Whether some run-level work has yet to get the new answers that were asked for.
     pub fn is_being_redone(&self) -> bool {
-        self.run_tasks.values().any(|deed| deed.redo.is_some() || deed.notes.kept_outcome.is_some())
+        self.run_tasks
+            .values()
+            .any(|run_task| run_task.redo.is_some() || run_task.notes.kept_outcome.is_some())
     }
 
-    /// The user's edit, which work that is left in the current level sees too.
+    /// Applies the user's edit of the state. The work that is left in the current level sees it
+    /// too.
     pub fn apply_edit(&mut self, patch: &StateValues) {
         self.state.extend(patch.clone());
-        self.level_start.iter_mut().for_each(|(_, state)| state.extend(patch.clone()));
+        if let Some((_, state)) = &mut self.level_start {
+            state.extend(patch.clone());
+        }
     }
 
-    /// Whether the run turns this record away from the action. One that was not picked still runs
+    /// Whether the run keeps this record from the action. An action that was not chosen still runs
     /// if another branch of the same choice leads to it.
     pub fn excludes_record(&self, plan: &Plan, action: &Action, input: &ActionInput) -> bool {
         let is_chooser = |record: &Record| action.cond_edge_sources.contains(&record.node.id);
-        let picks = |&id: &usize| {
+        let has_chosen = |&id: &usize| {
             self.run_tasks
                 .get(&plan.actions[id].name)
-                .is_some_and(|it| it.chosen_actions.contains(&action.name))
+                .is_some_and(|run_task| run_task.chosen_actions.contains(&action.name))
         };
-        let is_led = || {
+        let is_reached_by_other_branch = || {
             let mut others = input.parents.iter().filter(|parent| !is_chooser(parent));
             others.any(|parent| parent.input.nearest_ancestors().any(|above| is_chooser(above)))
         };
         self.abandoned_actions.contains(&action.name)
             || !(action.cond_edge_sources.is_empty()
-                || action.cond_edge_sources.iter().any(picks)
-                || is_led())
+                || action.cond_edge_sources.iter().any(has_chosen)
+                || is_reached_by_other_branch())
     }
 }

@@ -6,7 +6,8 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-/// Parsing is put off because a rerun only hashes most of what it reads.
+/// JSON that is parsed on first use, because a rerun only hashes most of what it reads. A clone
+/// shares the text and the parsed value.
 #[derive(Clone, Debug)]
 pub struct LazyJson(Arc<LazyJsonInner>);
 

@@ -1,27 +1,19 @@
 //! Keeps readers from trusting a result that rests on many records while some of them change.
 //!
 //! A task's digests cover its own record alone. So once anything above a file tool or a run-level
-//! action is written, that action's results count as outdated until its own pass is over.
+//! action is written, that action is marked as "unchecked". Readers take its results as outdated
+//! until its own pass over the input has ended.
 
-use std::collections::BTreeSet;
-
+use agac_store::record::{OutdatedReason, RecordStep};
+use agac_workflow::plan::Action;
 use anyhow::Result;
 
-use super::{Engine, EngineContext, Pass};
-use agac_store::record::{OutdatedReason, RecordStep};
-use agac_workflow::plan::{Action, ActionId};
-
-/// What this invocation has done at each action.
-#[derive(Default)]
-pub(super) struct InvocationChanges {
-    written_actions: BTreeSet<ActionId>,
-    /// Those that it has marked as unchecked.
-    marked_unchecked: BTreeSet<ActionId>,
-    left_outdated: BTreeSet<ActionId>,
-}
+use super::engine::{Engine, EngineContext};
+use super::passes::Pass;
 
 impl Engine<'_> {
-    /// Call it before a task of `action` is written.
+    /// Marks the aggregates below `action` and the readers of the state that it sets. Call it
+    /// before a task of `action` is written.
     pub(super) fn mark_dependents_unchecked(&self, action: &Action) -> Result<()> {
         let EngineContext { plan, graph, store, invocation, .. } = &self.context;
         let changes = &mut *self.changes.borrow_mut();
@@ -45,17 +37,18 @@ impl Engine<'_> {
         store.mark_all_unchecked(&marks, *invocation)
     }
 
+    /// Notes a result that stays outdated, so that the marks below `action` stay too.
     pub(super) fn track_outdated_step(&self, action: &Action, step: &RecordStep) {
         if step.outdated_reason().is_some() {
             self.changes.borrow_mut().left_outdated.insert(action.id);
         }
     }
 
+    /// Removes the marks of the pass's actions that have seen all their records as they are now.
     /// Call it once `pass` has gone through the whole input.
     pub(super) fn mark_pass_checked(&self, pass: &Pass) -> Result<()> {
-        let EngineContext { plan, graph, store, settings, limited_rows: trial_rows, .. } =
-            &self.context;
-        if trial_rows.is_some() {
+        let EngineContext { plan, graph, store, settings, limited_rows, .. } = &self.context;
+        if limited_rows.is_some() {
             return Ok(());
         }
         let left_outdated = self.changes.borrow().left_outdated.clone();

@@ -1,8 +1,9 @@
-//! Counts the bytes of the rows and results that a pass holds in memory.
+//! Bounds the bytes of the row trees (each an input row with its results) that a pass over the
+//! input holds in memory.
 //!
-//! A family's results come after it is admitted, so the window alone cannot bound them. While too
-//! much is held, only the earliest families start new tasks. Those never wait for a later family,
-//! so they end and make room.
+//! A tree's results come after it is admitted, so a bound on admissions is not enough. While too
+//! much is held, only the earliest trees start new tasks. Those never wait for a later tree, so
+//! they end and make room.
 
 use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap};
@@ -12,16 +13,16 @@ use tokio::sync::oneshot;
 use agac_store::record::RowTree;
 use agac_workflow::plan::{Action, ActionId};
 
-/// No family is admitted past this, and tasks wait past twice as much.
+/// No row tree is admitted past this many bytes, and tasks wait past twice as many.
 const MAX_PASS_BYTES: usize = 16 << 20;
-/// A wide window gets this much for each family instead, so that ordinary records never narrow it.
+/// A wide window gets this much for each tree instead, so that ordinary records never narrow it.
 const BYTES_PER_ROW_TREE: usize = 32 << 10;
 /// What a tool's result is expected to take until the tool has given one.
 const INITIAL_RESULT_ESTIMATE_BYTES: usize = 1 << 20;
 
 pub(super) struct PassMemory {
     max_bytes: usize,
-    /// How many of the earliest families never wait.
+    /// How many of the earliest row trees never wait.
     exempt_tree_count: usize,
     state: RefCell<PassMemoryState>,
 }
@@ -29,11 +30,11 @@ pub(super) struct PassMemory {
 #[derive(Default)]
 struct PassMemoryState {
     bytes: usize,
-    /// The bytes of each admitted family, by its row's position.
+    /// The bytes of each admitted row tree, by its row's position.
     bytes_by_row: BTreeMap<u64, usize>,
     /// The size of each action's latest result.
     last_result_bytes: HashMap<ActionId, usize>,
-    /// By row, then by time of asking.
+    /// The tasks that wait for room, ordered by row and then by time of asking.
     waiters: BTreeMap<(u64, u64), MemoryWaiter>,
     waiter_sequence: u64,
 }
@@ -41,6 +42,7 @@ struct PassMemoryState {
 struct MemoryWaiter {
     action: ActionId,
     initial_estimate: usize,
+    /// Receives the number of bytes that were reserved for the task.
     sender: oneshot::Sender<usize>,
 }
 
@@ -53,17 +55,17 @@ pub(super) struct MemoryReservation<'a> {
 }
 
 impl PassMemory {
-    pub(super) fn new(usual_window: usize, slots: usize) -> Self {
-        let most_bytes = MAX_PASS_BYTES.max(usual_window * BYTES_PER_ROW_TREE);
-        Self { max_bytes: most_bytes, exempt_tree_count: 2 * slots, state: RefCell::default() }
+    pub(super) fn new(window_size: usize, slot_count: usize) -> Self {
+        let max_bytes = MAX_PASS_BYTES.max(window_size * BYTES_PER_ROW_TREE);
+        Self { max_bytes, exempt_tree_count: 2 * slot_count, state: RefCell::default() }
     }
 
     pub(super) fn has_room(&self) -> bool {
         self.state.borrow().bytes < self.max_bytes
     }
 
-    pub(super) fn add_row_tree(&self, family: &RowTree) {
-        self.state.borrow_mut().add_bytes(family.row.position, family.bytes());
+    pub(super) fn add_row_tree(&self, tree: &RowTree) {
+        self.state.borrow_mut().add_bytes(tree.row.position, tree.bytes());
     }
 
     pub(super) fn release_row_tree(&self, row: u64) {
@@ -72,7 +74,7 @@ impl PassMemory {
         self.wake_waiters(state);
     }
 
-    /// Waits for room, unless the task `is_urgent`.
+    /// Waits until there is room for the result of one task, unless the task `is_urgent`.
     pub(super) async fn reserve(
         &self,
         action: &Action,
@@ -80,21 +82,22 @@ impl PassMemory {
         is_urgent: bool,
     ) -> MemoryReservation<'_> {
         // A model's reply is small, and workers on other machines need many records at once.
-        let is_unknown = action.llm().is_none() && action.has_tools() && !action.is_remote;
-        let first_result = if is_unknown { INITIAL_RESULT_ESTIMATE_BYTES } else { 0 };
+        let may_be_large = action.llm().is_none() && action.has_tools() && !action.is_remote;
+        let initial_estimate = if may_be_large { INITIAL_RESULT_ESTIMATE_BYTES } else { 0 };
         let receiver = {
             let state = &mut *self.state.borrow_mut();
             if is_urgent || self.may_start(state, row) {
-                let bytes = state.reserve_estimate(row, action.id, first_result);
+                let bytes = state.reserve_estimate(row, action.id, initial_estimate);
                 return MemoryReservation { memory: self, row, action: action.id, bytes };
             }
             let (sender, receiver) = oneshot::channel();
             state.waiter_sequence += 1;
-            let waiter = MemoryWaiter { action: action.id, initial_estimate: first_result, sender };
+            let waiter = MemoryWaiter { action: action.id, initial_estimate, sender };
             state.waiters.insert((row, state.waiter_sequence), waiter);
             receiver
         };
-        let bytes = receiver.await.expect("every waiter is woken once its family is the earliest");
+        let bytes =
+            receiver.await.expect("every waiter is woken once its row tree is the earliest");
         MemoryReservation { memory: self, row, action: action.id, bytes }
     }
 
@@ -123,8 +126,8 @@ impl PassMemoryState {
     }
 
     /// Takes the room that the action's next result is expected to need.
-    fn reserve_estimate(&mut self, row: u64, action: ActionId, first_result: usize) -> usize {
-        let bytes = self.last_result_bytes.get(&action).copied().unwrap_or(first_result);
+    fn reserve_estimate(&mut self, row: u64, action: ActionId, initial_estimate: usize) -> usize {
+        let bytes = self.last_result_bytes.get(&action).copied().unwrap_or(initial_estimate);
         self.add_bytes(row, bytes);
         bytes
     }

@@ -1,4 +1,5 @@
-//! Bounds the bytes of the prompts that are written and wait to be sent.
+//! Bounds the bytes of the prompts that are written and wait for a slot (the right to have a
+//! request in flight).
 //!
 //! A prompt can be far larger than its record, as when it holds a handbook. So while too much
 //! waits, a task does not write its prompt. Each action may always have one waiting, which keeps
@@ -36,15 +37,18 @@ struct PromptMemoryState {
 struct StartedPromptTask {
     action: ActionId,
     bytes: usize,
-    /// If not, `bytes` is what the action's last task took.
+    /// Whether `bytes` is the size of this task's own request, and not an estimate from the
+    /// action's last task.
     is_measured: bool,
     held_slots: usize,
 }
 
+/// The tasks of one action.
 #[derive(Default)]
 struct PromptQueue {
-    /// How many of its started tasks hold no slot.
+    /// How many of the action's started tasks hold no slot.
     waiting_count: usize,
+    /// The size of the action's latest request.
     latest_bytes: Option<usize>,
     unstarted: VecDeque<PromptTaskId>,
 }
@@ -58,7 +62,7 @@ pub(super) struct PromptPermit {
 /// Asks for a task's slots, and tells its permit when a prompt waits and when it is sent.
 pub(super) struct TrackedSlotRequester<'a> {
     pub(super) requester: SlotRequester<'a>,
-    /// Only a model action's task has one.
+    /// The task's permit. Only a model action's task has one.
     pub(super) permit: Option<PromptPermit>,
 }
 
@@ -69,7 +73,7 @@ pub(super) struct PromptInFlightGuard {
 }
 
 impl PromptMemory {
-    /// Waits for room, unless the task `is_urgent`.
+    /// Waits until there is room for one more prompt, unless the task `is_urgent`.
     pub(super) async fn acquire_permit(&self, action: ActionId, is_urgent: bool) -> PromptPermit {
         let (permit, receiver) = {
             let mut state = self.lock_state();
@@ -101,6 +105,8 @@ impl PromptMemory {
         self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    /// Applies `change` to a started task, keeps the totals in step, and starts the tasks that now
+    /// fit.
     fn update_task(
         &self,
         task: PromptTaskId,
@@ -142,7 +148,7 @@ impl PromptMemoryState {
         Some(started)
     }
 
-    /// Starts the tasks that a change to one of `action`'s has made room for.
+    /// Starts the tasks that a change to one of the tasks of `action` has made room for.
     fn wake_waiters(&mut self, action: ActionId) {
         if self.queue_mut(action).waiting_count == 0 {
             self.start_next(action);
@@ -183,20 +189,18 @@ impl SlotProvider for TrackedSlotRequester<'_> {
 
     async fn acquire(&self) -> Self::Slot {
         let slot = self.requester.acquire().await;
-        let in_flight = self.permit.as_ref().map(|PromptPermit { memory: prompts, task }| {
-            prompts.update_task(*task, |started, _| started.held_slots += 1);
-            PromptInFlightGuard { memory: prompts.clone(), task: *task }
-        });
-        (slot, in_flight)
+        let Some(PromptPermit { memory, task }) = &self.permit else { return (slot, None) };
+        memory.update_task(*task, |started, _| started.held_slots += 1);
+        (slot, Some(PromptInFlightGuard { memory: memory.clone(), task: *task }))
     }
 
     fn record_request_size(&self, bytes: usize) {
-        let Some(PromptPermit { memory: prompts, task }) = &self.permit else { return };
-        prompts.update_task(*task, |started, lane| {
+        let Some(PromptPermit { memory, task }) = &self.permit else { return };
+        memory.update_task(*task, |started, queue| {
             // A judge's request is often smaller than the prompt that the task still holds.
             started.bytes = if started.is_measured { started.bytes.max(bytes) } else { bytes };
             started.is_measured = true;
-            lane.latest_bytes = Some(started.bytes);
+            queue.latest_bytes = Some(started.bytes);
         });
     }
 }

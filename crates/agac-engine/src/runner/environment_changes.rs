@@ -1,7 +1,8 @@
 //! Finds what has changed around a workflow since its results were stored.
 //!
-//! An action's definition leaves out the environment and the data that only some records read, so
-//! the store keeps those apart. A run marks what they outdate. For readers, see `comparison.rs`.
+//! An action's definition leaves out its models' servers and the data that only some records read,
+//! so the store keeps those apart, as a [`RunEnvironment`]. A run marks the results that a change
+//! to them outdates. Readers ask the same question in `workflow_comparison.rs`, and write nothing.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -14,6 +15,7 @@ use super::WorkflowRunner;
 use crate::event::Event;
 use agac_base::digest::{Digest, DigestBuilder};
 use agac_data::input::ChunkMethod;
+use agac_store::record::freshness::{self, CheckedBy, Facts};
 use agac_store::record::{OutdatedReason, RunState};
 use agac_store::sqlite::{Store, StoreUpgradeState, StoredSetting};
 use agac_workflow::plan::{Action, InputSource, Plan, StateValues};
@@ -24,17 +26,19 @@ use agac_workflow::plan::{Action, InputSource, Plan, StateValues};
 pub(super) struct RunEnvironment {
     /// The folder that `--user-code` named, which a reader needs to compile the same workflow.
     pub(super) user_code: Option<PathBuf>,
-    /// The workflow's `state`. `None` until this version has run it.
+    /// The workflow's `state` as its file declared it. It is `None` until this version has run the
+    /// workflow.
     #[serde(rename = "written_state")]
     declared_state: Option<StateValues>,
     actions: BTreeMap<String, ActionEnvironment>,
 }
 
+/// What one action's results rest on, besides its definition.
 #[derive(Serialize, Deserialize)]
 struct ActionEnvironment {
-    /// The address of each of its models' servers, by vendor.
+    /// The address of the server of each of the action's models, by vendor.
     servers: BTreeMap<String, String>,
-    /// See [`shared_data`].
+    /// See [`shared_data_digest`].
     shared_data: Digest,
 }
 
@@ -59,19 +63,22 @@ impl RunEnvironment {
         }
     }
 
-    /// The actions that a run in this environment would send to another server than before.
+    /// Returns the actions that a run in the present environment would send to another server than
+    /// the last run did.
     pub(super) fn actions_with_changed_server<'a>(
         &self,
         plan: &'a Plan,
     ) -> impl Iterator<Item = &'a Action> {
         plan.actions.iter().filter(|action| {
             let before = self.actions.get(&action.name);
-            before.is_some_and(|before| has_changed_server(action, before, OutdatedCheckMode::Run))
+            before.and_then(|before| server_change(action, before, CheckedBy::Run)).is_some()
         })
     }
 }
 
-/// Covers what shapes the action's results as a whole, and is not in its definition.
+/// Returns a digest of what shapes the action's results as a whole and is not in its definition:
+/// the state that it reads, the seed files that records choose, the input's settings and the
+/// limits.
 fn shared_data_digest(plan: &Plan, action: &Action) -> Digest {
     let mut hasher = DigestBuilder::new();
     hasher.add_part(json!(action.visible_state(&plan.configured_state)).to_string());
@@ -79,7 +86,7 @@ fn shared_data_digest(plan: &Plan, action: &Action) -> Digest {
         hasher.add_part(choice).add_part(data.json().get());
     }
     if let Some(InputSource::Files(chunking)) =
-        action.input_source.map(|feed| &plan.input_sources[feed])
+        action.input_source.map(|source| &plan.input_sources[source])
     {
         let method = match &chunking.method {
             ChunkMethod::Custom(splitter) => splitter.digest.to_string(),
@@ -100,21 +107,14 @@ fn shared_data_digest(plan: &Plan, action: &Action) -> Digest {
     hasher.finish()
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum OutdatedCheckMode {
-    Run,
-    /// A reader is often started without the variables of the job whose results it reads.
-    Reader,
-}
-
-/// The actions whose stored results are outdated by something outside their definitions.
+/// Returns the actions whose stored results are outdated by something outside their definitions.
 pub(super) fn outdated_actions<'a>(
     plan: &'a Plan,
     store: &Store,
-    asker: OutdatedCheckMode,
+    checked_by: CheckedBy,
 ) -> Result<Vec<(&'a Action, OutdatedReason)>> {
     let stored: RunEnvironment = store.load_setting()?;
-    let is_first_run_after_upgrade = asker == OutdatedCheckMode::Run
+    let is_first_run_after_upgrade = checked_by == CheckedBy::Run
         && stored.actions.is_empty()
         && store.load_setting::<StoreUpgradeState>()?.has_version_1_calls;
     let mut changes = Vec::new();
@@ -125,18 +125,20 @@ pub(super) fn outdated_actions<'a>(
             }
             continue;
         };
-        if before.shared_data != shared_data_digest(plan, action) {
-            changes.push((action, OutdatedReason::SharedData));
+        let current = shared_data_digest(plan, action);
+        let verdict = freshness::check(Facts::SharedData { stored: before.shared_data, current });
+        if let Some(reason) = verdict.outdated_reason() {
+            changes.push((action, reason));
         }
-        if has_changed_server(action, before, asker) {
-            changes.push((action, OutdatedReason::Server));
+        if let Some(reason) = server_change(action, before, checked_by) {
+            changes.push((action, reason));
         }
     }
     Ok(changes)
 }
 
-/// Whether its prompt has `int` or `float`, which version 1 let turn `1,200` into 0. Writing such a
-/// prompt again is free where it comes out the same.
+/// Whether the action's prompt has the filter `int` or `float`, which version 1 let turn `1,200`
+/// into 0. Writing such a prompt again is free where it comes out the same.
 fn converts_numbers(action: &Action) -> bool {
     let Some(llm) = action.llm().filter(|llm| llm.dispatched_functions.is_empty()) else {
         return false;
@@ -147,28 +149,33 @@ fn converts_numbers(action: &Action) -> bool {
     names.any(|name| name == "int" || name == "float")
 }
 
-fn has_changed_server(
+/// Returns a reason if any of the action's models is now at another address than `before`.
+fn server_change(
     action: &Action,
     before: &ActionEnvironment,
-    asker: OutdatedCheckMode,
-) -> bool {
-    action.models().any(|model| {
-        let address = model.environment_address();
-        let address =
-            address.filter(|address| asker == OutdatedCheckMode::Run || !address.is_default);
-        let earlier = before.servers.get(&model.provider);
-        address.zip(earlier).is_some_and(|(address, earlier)| address.url != *earlier)
+    checked_by: CheckedBy,
+) -> Option<OutdatedReason> {
+    action.models().find_map(|model| {
+        let address = model.environment_address()?;
+        let facts = Facts::Server {
+            stored: before.servers.get(&model.provider)?,
+            current: &address.url,
+            is_default: address.is_default,
+            checked_by,
+        };
+        freshness::check(facts).outdated_reason()
     })
 }
 
 impl WorkflowRunner<'_> {
-    /// Marks the results that a change of their surroundings has outdated.
+    /// Marks the results that a change of the environment or of a watched file has outdated, and
+    /// stores the present environment.
     pub(super) fn mark_outdated(&self) -> Result<()> {
         let Self { plan, store, .. } = self;
         if plan.is_stepped {
             return Ok(());
         }
-        for (action, reason) in outdated_actions(plan, store, OutdatedCheckMode::Run)? {
+        for (action, reason) in outdated_actions(plan, store, CheckedBy::Run)? {
             if reason == OutdatedReason::SharedData {
                 // The engine compares what each record sees, and redoes only those that differ.
                 store.mark_unchecked(&action.name, reason, store.next_invocation_id()?)?;
@@ -189,30 +196,32 @@ impl WorkflowRunner<'_> {
     /// Has this run do all of the action's work again, from the stored calls that still fit.
     pub(super) fn outdate_action(&self, action: &Action, reason: OutdatedReason) -> Result<()> {
         self.store.mark_outdated(&action.name, reason)?;
-        let mut course: RunState = self.store.load_setting()?;
-        if let Some(deed) = course.run_tasks.get_mut(&action.name).filter(|_| action.is_run_level())
+        let mut run_state: RunState = self.store.load_setting()?;
+        if action.is_run_level()
+            && let Some(run_task) = run_state.run_tasks.get_mut(&action.name)
         {
-            // No run computes this key.
-            deed.key = Digest::default();
-            self.store.save_setting(&course)?;
+            run_task.invalidate();
+            self.store.save_setting(&run_state)?;
         }
         Ok(())
     }
 
-    /// A retry keeps the state that the last run began with, except for the keys edited since.
+    /// Prepares the state for a retry, which keeps the state that the last run began with, except
+    /// for the keys edited since.
     pub(super) fn apply_state_edits(&self) -> Result<()> {
         let Some(earlier) = self.store.load_setting::<RunEnvironment>()?.declared_state else {
             return Ok(());
         };
-        let written = &self.plan.configured_state;
-        let mut course: RunState = self.store.load_setting()?;
-        course
+        let declared = &self.plan.configured_state;
+        let mut run_state: RunState = self.store.load_setting()?;
+        run_state
             .initial_state
-            .retain(|key, _| written.contains_key(key) || !earlier.contains_key(key));
-        for (key, value) in written.iter().filter(|(key, value)| earlier.get(*key) != Some(value)) {
-            course.initial_state.insert(key.clone(), value.clone());
+            .retain(|key, _| declared.contains_key(key) || !earlier.contains_key(key));
+        for (key, value) in declared.iter().filter(|(key, value)| earlier.get(*key) != Some(value))
+        {
+            run_state.initial_state.insert(key.clone(), value.clone());
         }
-        self.store.save_setting(&course)
+        self.store.save_setting(&run_state)
     }
 
     /// Stores the state that this run starts from. `--set` may have changed it since the last.

@@ -1,13 +1,15 @@
-//! Compares stored results with the workflow as it is now, for a command that only reads.
+//! Compares stored results with the workflow as it is now, for a command that only reads, so that
+//! it shows as outdated whatever the next run would do again.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use anyhow::Result;
 
-use super::outdating::{OutdatedCheckMode, RunEnvironment, outdated_actions};
-use super::{upstream, watching};
+use super::environment_changes::{RunEnvironment, outdated_actions};
+use super::{file_changes, upstream};
 use crate::actions::redo_reason;
+use agac_store::record::freshness::{self, CheckedBy, Facts};
 use agac_store::record::{ActionInput, ActionNode, OutdatedReason, Task, WorkflowGraph};
 use agac_store::sqlite::{OutdatedCheck, Store};
 use agac_store::watch::{ProjectFiles, WatchOwner, WatchStatus};
@@ -18,7 +20,8 @@ use agac_workflow::plan::{Action, ActionWork, Plan};
 pub struct WorkflowComparison {
     /// The stored graph, with today's definitions.
     pub graph: WorkflowGraph,
-    /// `None` if the workflow does not pass its checks, so that edits cannot be seen.
+    /// The present plan. It is `None` if the workflow does not pass its checks, so that edits
+    /// cannot be seen.
     pub plan: Option<Arc<Plan>>,
     /// The actions whose results come from a server that a variable named, which is not set here.
     pub from_unnamed_server: Vec<String>,
@@ -32,15 +35,14 @@ pub fn compare_with_workflow(
     workflow: &str,
 ) -> Result<WorkflowComparison> {
     let mut graph: WorkflowGraph = store.load_setting()?;
-    let surroundings: RunEnvironment = store.load_setting()?;
+    let environment: RunEnvironment = store.load_setting()?;
     let options =
-        CompileOptions { user_code: surroundings.user_code.clone(), ..CompileOptions::default() };
+        CompileOptions { user_code: environment.user_code.clone(), ..CompileOptions::default() };
     let Some(plan) = compile::compile(project, workflow, &options).plan else {
         return Ok(WorkflowComparison { graph, plan: None, from_unnamed_server: Vec::new() });
     };
-    let plan = plan;
-    let mut outdated: Vec<_> = outdated_actions(&plan, store, OutdatedCheckMode::Reader)?;
-    let from_unnamed_server = surroundings
+    let mut outdated: Vec<_> = outdated_actions(&plan, store, CheckedBy::Reader)?;
+    let from_unnamed_server = environment
         .actions_with_changed_server(&plan)
         .filter(|action| outdated.iter().all(|(other, _)| other.id != action.id))
         .map(|action| action.name.clone())
@@ -56,7 +58,7 @@ pub fn compare_with_workflow(
         let stored_definition = node.definition;
         update_node(Arc::make_mut(node), action);
         let owner = WatchOwner { action: node.name.clone(), definition: node.definition };
-        if let WatchStatus::Changed(_) = watching::check_watched_files(store, &files, &owner)? {
+        if let WatchStatus::Changed(_) = file_changes::check_watched_files(store, &files, &owner)? {
             outdated.push((action, OutdatedReason::Files));
         }
         if node.definition != stored_definition {
@@ -72,18 +74,22 @@ pub fn compare_with_workflow(
     Ok(WorkflowComparison { graph, plan: Some(plan), from_unnamed_server })
 }
 
+/// Gives a stored node the present settings that its tasks are compared with when they are read.
 fn update_node(node: &mut ActionNode, action: &Action) {
     // A sandbox run stores the definition that it made, beside the one that it made it from.
     if node.original_definition != Some(action.definition) {
         node.definition = action.definition;
     }
     node.sends_context = action.scope.sends_context;
-    if let Some((stored, review)) = node.review.as_mut().zip(action.review()) {
+    if let Some(stored) = &mut node.review
+        && let Some(review) = action.review()
+    {
         stored.auto_approves = review.auto_approves;
     }
 }
 
-/// An action can read what a run-level action put into the state without depending on that action.
+/// Outdates the actions that read the state after a `changed` action, or one below it, has set it.
+/// They need not depend on that action, so nothing else would outdate them.
 fn outdate_state_readers(store: &mut Store, plan: &Plan, mut changed: BTreeSet<usize>) {
     for action in &plan.actions {
         if action.needs.iter().any(|need| changed.contains(need)) {
@@ -98,12 +104,12 @@ fn outdate_state_readers(store: &mut Store, plan: &Plan, mut changed: BTreeSet<u
     }
 }
 
-/// Tests each stored task against what no definition covers, such as `on_exhausted` and the
-/// results of the workflows that this one reads.
+/// Builds the test of each stored task against what no definition covers, such as `on_exhausted`
+/// and the results of the workflows that this one reads.
 fn build_task_check(plan: Arc<Plan>, graph: &WorkflowGraph, project: &Project) -> OutdatedCheck {
     let position =
         |node: &Arc<ActionNode>| plan.actions.iter().position(|action| action.name == node.name);
-    let actions: Vec<_> = graph.nodes.iter().map(position).collect();
+    let action_ids: Vec<_> = graph.nodes.iter().map(position).collect();
     let reads_source = plan.actions.iter().any(|action| !action.required_verdicts.is_empty());
     let is_sandbox = graph.nodes.iter().any(|node| node.original_definition.is_some());
     let upstream = if is_sandbox {
@@ -111,13 +117,12 @@ fn build_task_check(plan: Arc<Plan>, graph: &WorkflowGraph, project: &Project) -
     } else {
         upstream::UpstreamDigests::load(&plan, project)
     };
-    let outdated = move |node: &ActionNode, input: &ActionInput, task: &Task| {
-        let action = &plan.actions[actions[node.id]?];
-        if matches!(action.work, ActionWork::Upstream) && upstream.has_changed(&action.name, input)
-        {
-            return Some(OutdatedReason::Input);
-        }
-        redo_reason(&plan, action, input, task)
+    let test = move |node: &ActionNode, input: &ActionInput, task: &Task| {
+        let action = &plan.actions[action_ids[node.id]?];
+        let has_upstream_changed = matches!(action.work, ActionWork::Upstream)
+            && upstream.has_changed(&action.name, input);
+        let recheck = &|| redo_reason(&plan, action, input, task);
+        freshness::check(Facts::Workflow { has_upstream_changed, recheck }).outdated_reason()
     };
-    OutdatedCheck { test: Box::new(outdated), reads_source }
+    OutdatedCheck { test: Box::new(test), reads_source }
 }

@@ -1,0 +1,99 @@
+//! What became of a record at an action, and the counts of that over all the action's records.
+
+use serde::Serialize;
+
+pub(super) const SENT_ELSEWHERE: &str = "sent_elsewhere";
+
+/// What became of one incoming record at one action, in Agent Actions' words.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Disposition {
+    Success,
+    Failed,
+    /// The record failed because its attempts ran out.
+    Exhausted,
+    /// The record failed further up, or a file tool left it out or holds its aggregate back.
+    Unprocessed,
+    /// The record was skipped here, and passed on.
+    Passthrough,
+    Filtered,
+    /// The record took another branch of a route, or left a loop before this round.
+    SentElsewhere,
+    /// The task is parked until an answer comes from outside the process.
+    Deferred,
+    /// The record has not been reached yet, is outdated, or is to be redone.
+    Pending,
+}
+
+impl Disposition {
+    /// Whether the action has yet to give a result.
+    pub fn is_waiting(self) -> bool {
+        matches!(self, Self::Pending | Self::Deferred)
+    }
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Success => "success",
+            Self::Failed => "failed",
+            Self::Exhausted => "exhausted",
+            Self::Unprocessed => "unprocessed",
+            Self::Passthrough => "passthrough",
+            Self::Filtered => "filtered",
+            Self::SentElsewhere => SENT_ELSEWHERE,
+            Self::Deferred => "deferred",
+            Self::Pending => "pending",
+        }
+    }
+}
+
+/// How many of an action's records have each disposition. Every incoming record is in exactly one
+/// count.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct DispositionCounts {
+    pub success: u64,
+    pub failed: u64,
+    pub exhausted: u64,
+    pub unprocessed: u64,
+    pub passthrough: u64,
+    pub filtered: u64,
+    pub sent_elsewhere: u64,
+    pub deferred: u64,
+    pub pending: u64,
+}
+
+impl DispositionCounts {
+    pub fn add(&mut self, disposition: Disposition) {
+        let count = match disposition {
+            Disposition::Success => &mut self.success,
+            Disposition::Failed => &mut self.failed,
+            Disposition::Exhausted => &mut self.exhausted,
+            Disposition::Unprocessed => &mut self.unprocessed,
+            Disposition::Passthrough => &mut self.passthrough,
+            Disposition::Filtered => &mut self.filtered,
+            Disposition::SentElsewhere => &mut self.sent_elsewhere,
+            Disposition::Deferred => &mut self.deferred,
+            Disposition::Pending => &mut self.pending,
+        };
+        *count += 1;
+    }
+
+    pub fn failures(&self) -> u64 {
+        self.failed + self.exhausted
+    }
+
+    pub fn skipped(&self) -> u64 {
+        self.passthrough + self.unprocessed
+    }
+
+    pub fn waiting(&self) -> u64 {
+        self.deferred + self.pending
+    }
+
+    pub fn total(&self) -> u64 {
+        self.success
+            + self.failures()
+            + self.filtered
+            + self.sent_elsewhere
+            + self.skipped()
+            + self.waiting()
+    }
+}
