@@ -20,7 +20,8 @@ use agac_workflow::plan::MaxFailed;
 /// Earlier versions stored this warning, which no longer holds.
 const OBSOLETE_WARNING: &str = "the tool returned several rows that name no input, so each carries";
 
-/// The records of one file that failed above a file tool, and might have been given to it otherwise.
+/// The records of one file that failed above a file tool, and might have been given to it
+/// otherwise.
 pub(super) struct AncestorFailures {
     count: u64,
     /// The first file tool above that made rows from several records.

@@ -206,7 +206,8 @@ impl Engine<'_> {
         decision.carry_over_from(member.stored_task, action, &member.input)
     }
 
-    /// Runs the action's `expect` rules on one member's rows. Returns `None` if the run stops first.
+    /// Runs the action's `expect` rules on one member's rows. Returns `None` if the run stops
+    /// first.
     async fn check_file_tool_rows(
         &self,
         action: &Action,

@@ -3,7 +3,8 @@
 //!
 //! A run is a series of passes over the input. Each pass streams the row trees (each an input row
 //! with the records made from it) from the store through some of the actions, holding only a window
-//! of them in memory. Start reading at `driver`, and then follow `row_tree`, `screening` and `task`.
+//! of them in memory. Start reading at `driver`, and then follow `row_tree`, `screening` and
+//! `task`.
 
 mod aggregate;
 mod decision;

@@ -1,4 +1,5 @@
-//! Opens and closes each level (the actions at one depth of the graph) of a workflow that has state.
+//! Opens and closes each level (the actions at one depth of the graph) of a workflow that has
+//! state.
 //!
 //! That is when run tasks are done. A run task is what an action does once in a run: the work of a
 //! run-level action, whose output patches the state, and the choice of the branches to follow.

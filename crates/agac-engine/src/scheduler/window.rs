@@ -38,8 +38,8 @@ impl<'a> PassWindow<'a> {
         Self { engine, pass, memory, base_size, size: base_size, has_separate_limits, check_timer }
     }
 
-    /// Whether one more row tree may join the `admitted`. Large rows, results and prompts narrow the
-    /// window, down to what keeps every slot busy.
+    /// Whether one more row tree may join the `admitted`. Large rows, results and prompts narrow
+    /// the window, down to what keeps every slot busy.
     pub(super) fn has_room(&self, admitted: usize) -> bool {
         let is_needed = admitted <= self.engine.slot_scheduler.slot_count();
         admitted < self.size && (is_needed || admitted < MAX_WINDOW_ROWS && self.has_bytes_left())

@@ -157,7 +157,7 @@ fn pair_with_branch<'a>(groups: Vec<JoinGroup<'a>>, branch: &'a [PathEntry]) -> 
         }
         match partners {
             Some(partners) => {
-                paired.extend(partners.iter().map(|&index| group.with_entry(&branch[index])))
+                paired.extend(partners.iter().map(|&index| group.with_entry(&branch[index])));
             }
             None => paired.push(JoinGroup { is_unmatched: true, ..group }),
         }

@@ -377,7 +377,8 @@ impl Record {
             .chain([(own_name, self.value())])
     }
 
-    /// Returns the key that sorts a file's records. Those that a file tool did not return come last.
+    /// Returns the key that sorts a file's records. Those that a file tool did not return come
+    /// last.
     pub fn rank(&self) -> u64 {
         self.output().and_then(|output| output.rank).or(self.input.rank()).unwrap_or(u64::MAX)
     }

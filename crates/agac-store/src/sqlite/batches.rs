@@ -1,17 +1,20 @@
-//! The outbox of requests for vendors' batches, and the batches themselves.
+//! Stores the batches that are sent to vendors' batch services, and the outbox of requests for
+//! them.
 //!
-//! A request is in the outbox from when its task is parked until its result is a stored call.
+//! A task that needs a batched call is "parked": it ends for now, and starts over once the answer
+//! is stored. Its request is in the outbox from then until its result is a stored call.
 
 use anyhow::Result;
 use jiff::Timestamp;
 use rusqlite::{Connection, OptionalExtension, params};
 
 use super::{CallPurpose, Store, StoredCall, calls};
-use crate::record::CallId;
+use crate::record::{CallId, InvocationId};
 use agac_base::digest::Digest;
 use agac_llm::batch::{Batch, BatchAccount};
 use agac_llm::{ModelAnswer, Usd};
 
+/// A request to add to the outbox, with all that its stored call will need.
 pub struct NewOutboxRequest {
     pub id: CallId,
     pub action: String,
@@ -33,20 +36,21 @@ pub struct QueuedRequest {
 pub struct OutboxResult {
     pub request_id: i64,
     pub result: Result<ModelAnswer, String>,
-    /// The error is worth another attempt.
+    /// Whether the error is worth another attempt.
     pub is_transient: bool,
     pub cost: Option<Usd>,
 }
 
-/// Several tasks may wait for one call, which is queued once.
+/// Adds a request to the outbox. Several tasks may wait for one call, which is queued once.
 pub(super) fn insert_request(
     connection: &Connection,
     run: i64,
-    queued: &NewOutboxRequest,
+    request: &NewOutboxRequest,
 ) -> Result<()> {
-    let NewOutboxRequest { id, action, account, attempt, purpose, prompt, context, body } = queued;
+    let NewOutboxRequest { id, action, account, attempt, purpose, prompt, context, body } = request;
     let sql = "INSERT OR IGNORE INTO outbox VALUES (NULL, ?, ?, ?, NULL, ?, ?, ?, ?, ?, ?, ?)";
-    let (account, purpose) = (serde_json::to_string(account)?, purpose.name());
+    let account = serde_json::to_string(account)?;
+    let purpose = purpose.name();
     connection.prepare_cached(sql)?.execute(params![
         run, id.owner, id.key.0, action, account, attempt, purpose, prompt, context, body
     ])?;
@@ -58,7 +62,7 @@ fn decode_request(row: &rusqlite::Row) -> rusqlite::Result<QueuedRequest> {
 }
 
 impl Store {
-    /// Oldest first.
+    /// Returns all the run's batches, oldest first.
     pub fn batches(&self) -> Result<Vec<Batch>> {
         let mut select =
             self.connection.prepare_cached("SELECT data FROM batches WHERE run = ? ORDER BY id")?;
@@ -70,14 +74,15 @@ impl Store {
         Ok(self.batches()?.into_iter().filter(|batch| batch.state.is_open()).collect())
     }
 
-    /// The tasks that still want these requests will queue them again.
+    /// Deletes the requests that are in no batch. The tasks that still want them will queue them
+    /// again.
     pub fn delete_unsent_requests(&self) -> Result<()> {
         self.connection
             .execute("DELETE FROM outbox WHERE run = ? AND batch IS NULL", [self.run.id])?;
         Ok(())
     }
 
-    /// The actions and accounts that have unsent requests.
+    /// Returns the actions and accounts that have unsent requests.
     pub fn unsent_groups(&self) -> Result<Vec<(String, BatchAccount)>> {
         let mut select = self.connection.prepare(
             "SELECT action, account FROM outbox WHERE run = ? AND batch IS NULL
@@ -91,6 +96,7 @@ impl Store {
         rows.collect()
     }
 
+    /// Returns the first unsent request of this action and account whose id is above `after`.
     pub fn next_unsent_request(
         &self,
         action: &str,
@@ -108,7 +114,7 @@ impl Store {
             .optional()?)
     }
 
-    /// Some of a batch's requests that have no result yet.
+    /// Returns a page of a batch's requests that have no result yet.
     pub fn unanswered_requests(&self, batch: &Batch) -> Result<Vec<QueuedRequest>> {
         let mut select = self
             .connection
@@ -124,15 +130,16 @@ impl Store {
             "INSERT INTO batches VALUES (NULL, ?, ?, ?)",
             params![self.run.id, batch.label, serde_json::to_string(batch)?],
         )?;
-        for number in requests {
+        for request_id in requests {
             let sql = "UPDATE outbox SET batch = ? WHERE id = ?";
-            transaction.prepare_cached(sql)?.execute(params![batch.label, number])?;
+            transaction.prepare_cached(sql)?.execute(params![batch.label, request_id])?;
         }
         transaction.commit()?;
         Ok(self.connection.pragma_update(None, "synchronous", "NORMAL")?)
     }
 
-    /// A batch that is no longer open gives its remaining requests back to the outbox.
+    /// Stores the batch's state. A batch that is no longer open gives its remaining requests back
+    /// to the outbox.
     pub fn save_batch(&self, batch: &Batch) -> Result<()> {
         let transaction = self.connection.unchecked_transaction()?;
         transaction.execute(
@@ -158,27 +165,29 @@ impl Store {
     /// result that has been seen before makes none.
     pub fn store_outbox_results(
         &self,
-        invocation: i64,
+        invocation: InvocationId,
         batch: Option<&Batch>,
-        closings: Vec<OutboxResult>,
+        results: Vec<OutboxResult>,
     ) -> Result<Vec<StoredCall>> {
-        let (transaction, run) = (self.connection.unchecked_transaction()?, self.run.id);
+        let transaction = self.connection.unchecked_transaction()?;
+        let run = self.run.id;
         let mut stored = Vec::new();
-        for OutboxResult { request_id: number, mut result, is_transient: transient, cost } in
-            closings
-        {
-            let mut take = transaction.prepare_cached(
+        for OutboxResult { request_id, mut result, is_transient, cost } in results {
+            let mut delete = transaction.prepare_cached(
                 "DELETE FROM outbox WHERE id = ? AND batch IS ?
                  RETURNING owner, key, action, account, attempt, purpose, prompt, context",
             )?;
-            let row =
-                take.query_row(params![number, batch.map(|it| &it.label)], |row| row.try_into());
+            let row = delete
+                .query_row(params![request_id, batch.map(|batch| &batch.label)], |row| {
+                    row.try_into()
+                });
             let Some((owner, key, action, account, attempt, purpose, prompt, context)) =
                 row.optional()?
             else {
                 continue;
             };
-            let (id, account): (_, String) = (CallId { owner, key: Digest(key) }, account);
+            let id = CallId { owner, key: Digest(key) };
+            let account: String = account;
             let BatchAccount { vendor, model, .. } = serde_json::from_str(&account)?;
             if let Ok(answer) = &mut result {
                 answer.retries = calls::load_history(&transaction, run, id, None)?.failure_count;
@@ -196,7 +205,7 @@ impl Store {
                 prompt,
                 context,
                 result,
-                is_transient: transient,
+                is_transient,
             };
             calls::insert_call(&transaction, run, invocation, &call)?;
             stored.push(call);

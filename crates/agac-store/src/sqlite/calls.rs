@@ -1,4 +1,5 @@
-//! Model calls, stored apart from tasks so that redoing a task need not pay for them again.
+//! Stores model calls, and looks them up by the digest of their request. They are kept apart from
+//! tasks, so that redoing a task need not pay for its calls again.
 
 use anyhow::Result;
 use jiff::Timestamp;
@@ -14,37 +15,41 @@ pub struct StoredCall {
     pub id: CallId,
     pub created_at: Timestamp,
     pub action: String,
-    /// Counts replies asked for, from 1. Transport retries are within one attempt.
+    /// Which attempt to get an acceptable reply this was, from 1. Transport retries are within one
+    /// attempt.
     pub attempt: u32,
     pub purpose: CallPurpose,
     pub vendor: String,
     pub model: String,
-    /// It went through a vendor's batch service.
+    /// Whether the call went through a vendor's batch service.
     pub is_batched: bool,
     pub cost: Option<Usd>,
     pub prompt: String,
     pub context: String,
     pub result: CallResult,
-    /// The error is one that the next batch may not meet.
+    /// Whether the error is one that the next batch may not meet.
     pub is_transient: bool,
 }
 
+/// Why a call was made. The last two variants are not calls to a model, but are stored like them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum CallPurpose {
+    /// The action's own request.
     Main,
-    /// Asks again after a reply that would not do.
+    /// A further request after a reply that was not acceptable.
     Repair,
+    /// A request to the model that judges a reply.
     Judge,
     /// An agent's turn that follows its tools, and each turn of a sub-agent.
     Turn,
-    /// No model's: an agent's system prompt and tools, as JSON.
+    /// An agent's system prompt and tools, as JSON.
     Briefing,
-    /// No model's: a tool's result. `prompt` is the tool and `context` its arguments, and an error
-    /// is a refusal.
+    /// The result of an agent's tool. `prompt` is the tool and `context` its arguments, and an
+    /// error is a refusal.
     Tool,
 }
 
-/// In SQL, whether a row of `calls` is a model's.
+/// The SQL condition that a row of `calls` is a call to a model.
 pub(super) const IS_MODEL_CALL_SQL: &str = "purpose NOT IN ('briefing', 'tool')";
 
 impl CallPurpose {
@@ -68,20 +73,20 @@ impl FromSql for CallPurpose {
     }
 }
 
-/// The error is the vendor's. An online call's is only kept for traces. Those from batches are
-/// replayed, since that is how a parked task learns of them.
+/// A model's answer, or the vendor's error. The error of an online call is kept only for traces.
+/// Those from batches are replayed, since that is how a waiting task learns of them.
 pub(crate) type CallResult = Result<ModelAnswer, String>;
 
 pub(super) fn insert_call(
     connection: &Connection,
     run: i64,
-    invocation: i64,
+    invocation: InvocationId,
     call: &StoredCall,
 ) -> Result<()> {
     let (finish, remark) = match call.result.as_ref().map(|answer| &answer.finish) {
         Ok(FinishReason::Complete) => ("complete", None),
         Ok(FinishReason::CutOff) => ("cut_off", None),
-        Ok(FinishReason::Refused(why)) => ("refused", Some(why)),
+        Ok(FinishReason::Refused(reason)) => ("refused", Some(reason)),
         Err(error) if call.is_transient => ("lost", Some(error)),
         Err(error) => ("error", Some(error)),
     };
@@ -137,7 +142,8 @@ fn decode_result(row: &rusqlite::Row) -> rusqlite::Result<CallResult> {
         cache_read: count("cache_read")?,
         cache_write: count("cache_write")?,
     };
-    let (retries, latency_ms) = (row.get("retries")?, row.get("latency")?);
+    let retries = row.get("retries")?;
+    let latency_ms = row.get("latency")?;
     Ok(Ok(ModelAnswer { text: row.get("reply")?, finish, usage, retries, latency_ms }))
 }
 
@@ -149,13 +155,14 @@ fn is_transient(row: &rusqlite::Row) -> rusqlite::Result<bool> {
 #[derive(Default)]
 pub struct CallHistory {
     pub answer: Option<ModelAnswer>,
-    /// How many batches brought no answer to it.
+    /// How many batches brought no answer to the request.
     pub failure_count: u32,
-    /// Why the last of them did not, and whether another might.
+    /// Why the last of those batches brought none, and whether another might.
     pub last_failure: Option<(String, bool)>,
 }
 
-/// The latest answer wins. With `since`, calls of earlier invocations are passed over.
+/// Reads what has come of a request, where the latest answer wins. With `since`, the calls of
+/// earlier invocations are ignored.
 pub(super) fn load_history(
     connection: &Connection,
     run: i64,
@@ -180,11 +187,11 @@ pub(super) fn load_history(
     Ok(history)
 }
 
-/// Looks up what was stored before the engine started.
+/// Looks up the calls that were stored before the engine started, on a connection of its own.
 pub struct CallReader {
     pub(super) connection: Connection,
     run: i64,
-    /// Rows staged after this one have no calls, which saves a first run every look-up.
+    /// The last row that has calls. Later rows need no look-up, which makes a first run quick.
     last_owner: RowId,
     has_batches: bool,
     has_version_1_calls: bool,
@@ -227,7 +234,7 @@ impl Store {
         })
     }
 
-    /// The latest call with this id.
+    /// Returns the latest call with this id.
     pub fn latest_call(&self, id: CallId) -> Result<Option<StoredCall>> {
         let mut select = self.connection.prepare_cached(
             "SELECT * FROM calls WHERE run = ? AND owner = ? AND key = ? ORDER BY id DESC LIMIT 1",

@@ -1,4 +1,5 @@
-//! Connections, and the format's versions.
+//! Opens, creates and checks the store's SQLite file, and migrates it between the versions of its
+//! format.
 
 use std::path::Path;
 use std::time::Duration;
@@ -17,15 +18,19 @@ const MIGRATIONS: [&str; 2] = [include_str!("v1.sql"), include_str!("v2.sql")];
 /// must not migrate: an earlier release may be writing.
 const READER_VIEWS: [&str; MIGRATIONS.len()] = [include_str!("v1_as_v2.sql"), ""];
 
+/// How long a connection waits for another's write lock.
+const BUSY_TIMEOUT: Duration = Duration::from_secs(60);
+
 const DAMAGE_HINT: &str = "the store is damaged; put back a copy of it, or delete the \
     workflow's agent_io/store/, after which a run pays for every call again";
 
 /// What a store that was migrated from version 1 still needs.
 #[derive(Default, Serialize, Deserialize)]
 pub struct StoreUpgradeState {
-    /// Some calls may be stored under the requests that version 1 wrote.
+    /// Whether some calls may be stored under the requests that version 1 wrote.
     pub has_version_1_calls: bool,
-    /// Version 1 applied guards and `drop` differently, and no whole run has applied them since.
+    /// Whether guards and `drop` lists must be applied again. Version 1 applied them differently,
+    /// and no whole run has applied them since.
     pub retests_guards: bool,
 }
 
@@ -33,11 +38,12 @@ impl StoredSetting for StoreUpgradeState {
     const NAME: &str = "upgrade";
 }
 
-/// The file must exist, so that a deleted store is not replaced by an empty one.
+/// Opens a connection. The file must exist, so that a deleted store is not replaced by an empty
+/// one.
 pub(super) fn connect(file: &Path) -> rusqlite::Result<Connection> {
     let flags = OpenFlags::SQLITE_OPEN_READ_WRITE | OpenFlags::SQLITE_OPEN_NO_MUTEX;
     let connection = Connection::open_with_flags(file, flags)?;
-    connection.busy_timeout(Duration::from_secs(60))?;
+    connection.busy_timeout(BUSY_TIMEOUT)?;
     // A commit survives the death of the process. The flusher covers a power cut.
     connection.execute_batch(
         "PRAGMA synchronous = NORMAL;
@@ -110,7 +116,7 @@ fn migrate(connection: &mut Connection, from: usize, to: usize) -> Result<()> {
     Ok(transaction.commit()?)
 }
 
-/// Opens the store inside one read transaction. `None` if there is no store yet.
+/// Opens the store inside one read transaction. Returns `None` if there is no store yet.
 pub(super) fn open_snapshot(file: &Path) -> Result<Option<Connection>> {
     if !file.is_file() {
         return Ok(None);
@@ -140,7 +146,7 @@ fn connect_for_reading(file: &Path) -> Result<Connection> {
     }
 }
 
-/// The format's version, from 1 to the current one.
+/// Returns the version of the store's format, from 1 to the current one, and fails for any other.
 pub(super) fn format_version(connection: &Connection) -> Result<usize> {
     let version: u32 = connection.pragma_query_value(None, "user_version", |row| row.get(0))?;
     if version == 0 {
@@ -160,14 +166,15 @@ pub(super) fn format_version(connection: &Connection) -> Result<usize> {
 
 /// Reads every page of the store, and fails at the first that is damaged.
 pub(super) fn check_integrity(connection: &Connection) -> Result<()> {
-    let found: String = connection.query_row("PRAGMA main.quick_check(1)", [], |row| row.get(0))?;
-    if found != "ok" {
-        bail!(UserError::damaged(found.replace('\n', " ")).with_hint(DAMAGE_HINT));
+    let report: String =
+        connection.query_row("PRAGMA main.quick_check(1)", [], |row| row.get(0))?;
+    if report != "ok" {
+        bail!(UserError::damaged(report.replace('\n', " ")).with_hint(DAMAGE_HINT));
     }
     Ok(())
 }
 
-/// The remedy, if `error` comes from a damaged store.
+/// Returns the remedy, if `error` comes from a damaged store.
 pub fn damage_hint(error: &anyhow::Error) -> Option<&'static str> {
     let code = error.downcast_ref::<rusqlite::Error>()?.sqlite_error_code()?;
     matches!(code, ErrorCode::DatabaseCorrupt | ErrorCode::NotADatabase).then_some(DAMAGE_HINT)

@@ -1,4 +1,5 @@
-//! Reviewers' decisions. Any process may store one, also while another holds the run.
+//! Stores reviewers' decisions to approve or reject records. Any process may store one, also while
+//! another is running the workflow.
 
 use std::collections::HashMap;
 
@@ -10,10 +11,14 @@ use super::{CallReader, Store};
 use crate::record::{InvocationId, LazyJson, RecordPath, RowId};
 use agac_base::digest::{Digest, DigestBuilder};
 
-/// The values of `stage`. Only a draft can be changed, and a task reads only a taken one, so no
-/// task ever rests on a decision that has been withdrawn.
+// A decision's `stage` only rises. Only a draft can be changed, and a task reads only a taken
+// decision, so no task ever rests on one that has been withdrawn.
+
+/// The reviewer may still change the decision.
 const STAGE_DRAFT: u8 = 0;
+/// The reviewer has finished the review.
 const STAGE_FINISHED: u8 = 1;
+/// A run has handed the decision to its tasks.
 const STAGE_TAKEN: u8 = 2;
 
 /// What a decision is about: one record, with exactly the fields that were shown.
@@ -35,7 +40,7 @@ pub struct ReviewDecision {
     pub reason: Option<String>,
     pub decided_by: String,
     pub decided_at: String,
-    /// It is a draft no longer.
+    /// Whether the decision is no longer a draft, and so cannot be changed.
     pub is_locked: bool,
 }
 
@@ -47,23 +52,18 @@ impl ReviewDecision {
 
 fn find_decision(
     connection: &Connection,
-    (row, action, key): (RowId, &str, Digest),
-    least_stage: u8,
+    row: RowId,
+    action: &str,
+    key: Digest,
+    min_stage: u8,
 ) -> Result<Option<ReviewDecision>> {
     let mut select = connection.prepare_cached(
         "SELECT approved, comment, reason, decided_by, decided_at, stage > 0 FROM decisions
          WHERE row = ? AND action = ? AND key = ? AND stage >= ?",
     )?;
-    let found = select.query_row(params![row, action, key.0, least_stage], |row| {
-        let (approved, comment, reason, by, at, locked) = row.try_into()?;
-        Ok(ReviewDecision {
-            approved,
-            comment,
-            reason,
-            decided_by: by,
-            decided_at: at,
-            is_locked: locked,
-        })
+    let found = select.query_row(params![row, action, key.0, min_stage], |row| {
+        let (approved, comment, reason, decided_by, decided_at, is_locked) = row.try_into()?;
+        Ok(ReviewDecision { approved, comment, reason, decided_by, decided_at, is_locked })
     });
     Ok(found.optional()?)
 }
@@ -93,6 +93,32 @@ pub(super) fn restore_reopened(connection: &Connection, redo: InvocationId) -> R
     Ok(())
 }
 
+fn insert_draft(
+    connection: &Connection,
+    run: i64,
+    action: &str,
+    subject: &ReviewSubject,
+    decision: &ReviewDecision,
+) -> Result<()> {
+    let ReviewDecision { approved, comment, reason, decided_by, decided_at, is_locked: _ } =
+        decision;
+    let sql = "INSERT INTO decisions VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
+    connection.prepare_cached(sql)?.execute(params![
+        subject.row,
+        action,
+        subject.key.0,
+        subject.path.as_str(),
+        run,
+        STAGE_DRAFT,
+        approved,
+        comment,
+        reason,
+        decided_by,
+        decided_at
+    ])?;
+    Ok(())
+}
+
 fn delete_decision(connection: &Connection, row: RowId, action: &str, key: Digest) -> Result<()> {
     let sql = "DELETE FROM decisions WHERE row = ? AND action = ? AND key = ?";
     connection.prepare_cached(sql)?.execute(params![row, action, key.0])?;
@@ -100,26 +126,28 @@ fn delete_decision(connection: &Connection, row: RowId, action: &str, key: Diges
 }
 
 impl CallReader {
+    /// Returns the decision that a task may rest on, if a run has taken one.
     pub fn decision(
         &self,
         row: RowId,
         action: &str,
         key: Digest,
     ) -> Result<Option<ReviewDecision>> {
-        find_decision(&self.connection, (row, action, key), STAGE_TAKEN)
+        find_decision(&self.connection, row, action, key, STAGE_TAKEN)
     }
 }
 
 impl Store {
+    /// Returns the decision on `subject`, even if it is only a draft.
     pub fn decision(
         &self,
         action: &str,
         subject: &ReviewSubject,
     ) -> Result<Option<ReviewDecision>> {
-        find_decision(&self.connection, (subject.row, action, subject.key), STAGE_DRAFT)
+        find_decision(&self.connection, subject.row, action, subject.key, STAGE_DRAFT)
     }
 
-    /// Whether each decided subject is approved, by its key.
+    /// Returns whether each decided subject is approved, by its key.
     pub fn approvals(&self, action: &str) -> Result<HashMap<Digest, bool>> {
         let sql = "SELECT key, approved FROM decisions WHERE run = ? AND action = ?";
         let mut select = self.connection.prepare(sql)?;
@@ -129,7 +157,8 @@ impl Store {
     }
 
     /// Stores `decision` for all of `subjects`, or with `None` withdraws theirs. If one of them is
-    /// locked, it changes nothing and returns false. It works on a snapshot too, which stays as it is.
+    /// locked, it changes nothing and returns false. It works on a snapshot too, which stays as it
+    /// is.
     pub fn set_decisions(
         &self,
         action: &str,
@@ -138,38 +167,14 @@ impl Store {
     ) -> Result<bool> {
         let mut connection = self.durable_connection()?;
         let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
-        for ReviewSubject { row, path, key } in subjects {
-            if find_decision(&transaction, (*row, action, *key), STAGE_FINISHED)?.is_some() {
+        for subject in subjects {
+            let ReviewSubject { row, key, .. } = subject;
+            if find_decision(&transaction, *row, action, *key, STAGE_FINISHED)?.is_some() {
                 return Ok(false);
             }
             delete_decision(&transaction, *row, action, *key)?;
-            if let Some(ReviewDecision {
-                approved,
-                comment,
-                reason,
-                decided_by: by,
-                decided_at: at,
-                is_locked: _,
-            }) = decision
-            {
-                let (run, path) = (self.run.id, path.as_str());
-                transaction
-                    .prepare_cached(
-                        "INSERT INTO decisions VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-                    )?
-                    .execute(params![
-                        row,
-                        action,
-                        key.0,
-                        path,
-                        run,
-                        STAGE_DRAFT,
-                        approved,
-                        comment,
-                        reason,
-                        by,
-                        at
-                    ])?;
+            if let Some(decision) = decision {
+                insert_draft(&transaction, self.run.id, action, subject, decision)?;
             }
         }
         transaction.commit()?;
@@ -206,7 +211,8 @@ impl Store {
         Ok(())
     }
 
-    /// Nothing else would force its commits to the disk.
+    /// Opens a connection that forces each commit to the disk, since no run may be there to flush
+    /// it.
     fn durable_connection(&self) -> Result<Connection> {
         let connection = self.connect()?;
         connection.pragma_update(None, "synchronous", "FULL")?;

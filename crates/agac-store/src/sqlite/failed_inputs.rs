@@ -1,4 +1,5 @@
-//! The input files that could not be read whole, and the earlier rows that stay for them.
+//! Keeps track of the input files that could not be read whole, and decides which of their earlier
+//! rows stay in the input, so that a damaged file does not cost its results.
 
 use std::collections::{HashMap, HashSet};
 
@@ -13,13 +14,13 @@ impl StoredSetting for Vec<FailedInput> {
 }
 
 impl Store {
-    /// Those of the input as the last run read it, in order of name.
+    /// Returns the input files that the last run could not read whole, in order of name.
     pub fn failed_inputs(&self) -> Result<Vec<FailedInput>> {
         self.load_setting()
     }
 }
 
-/// A row of the input, with a bit for each input source that it came by.
+/// A row of the input, with a bit for each input source that it came from.
 pub(super) struct StagedRow {
     pub(super) id: RowId,
     pub(super) source_mask: u64,
@@ -36,7 +37,7 @@ pub(super) struct PreviousInput {
 }
 
 impl PreviousInput {
-    /// Call it before the new input's settings are stored.
+    /// Reads where the old input's files lie. Call it before the new input's settings are stored.
     pub(super) fn open(store: &Store) -> Result<Self> {
         let connection = store.connect()?;
         let names = store.file_names()?;
@@ -45,9 +46,11 @@ impl PreviousInput {
             "SELECT file, min(position), max(position) FROM staged
              WHERE run = ? AND carried IS NULL GROUP BY file",
         )?;
-        for found in select.query_map([store.run.id], |row| row.try_into())? {
-            let (file, first, last): (i64, i64, i64) = found?;
-            positions.extend(names.get(file as usize).map(|name| (name.clone(), (first, last))));
+        for result in select.query_map([store.run.id], |row| row.try_into())? {
+            let (file, first, last): (i64, i64, i64) = result?;
+            if let Some(name) = names.get(file as usize) {
+                positions.insert(name.clone(), (first, last));
+            }
         }
         drop(select);
         let failed = store.failed_inputs()?.into_iter().map(|input| (input.file.clone(), input));
@@ -91,6 +94,7 @@ impl PreviousInput {
 pub(super) enum RowsToKeep {
     /// The file gave nothing new, so its last good reading stays, in its order.
     InPlaceOfNew(Vec<StagedRow>),
-    /// Those of these rows that the file did not give again may lie in its unread parts.
+    /// These rows follow the new ones. Those that the file did not give again may lie in its unread
+    /// parts.
     AfterNew(Vec<StagedRow>),
 }

@@ -1,4 +1,5 @@
-//! Forces commits to the disk from a thread of its own, so that no commit waits for the disk.
+//! Forces commits to the disk from a thread of its own, so that no commit waits for the disk, and
+//! does the last flush when a store is closed.
 
 use std::fs::File;
 use std::sync::mpsc::{self, RecvTimeoutError};
@@ -10,13 +11,14 @@ use rusqlite::config::DbConfig::SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE;
 
 use super::{Store, database};
 
-/// The most that a power cut can take.
+/// A power cut loses at most the commits of this much time.
 const FLUSH_INTERVAL: Duration = Duration::from_millis(250);
-/// Opening a store reads all of a log that was kept.
+/// A longer write-ahead log is not kept, because opening a store reads all of it.
 const MAX_KEPT_WAL_BYTES: u64 = 512 << 10;
 
-/// Runs from a store's first writer until the store is closed.
+/// The thread that flushes, which runs from a store's first writer until the store is closed.
 pub(super) struct StoreFlusher {
+    /// Dropping this ends the thread.
     alive: mpsc::Sender<()>,
     thread: JoinHandle<()>,
 }
@@ -32,7 +34,9 @@ impl StoreFlusher {
                 if connection.is_none() && open_files.are_in_place() {
                     connection = database::connect(&file).ok();
                 }
-                connection.iter().for_each(flush);
+                if let Some(connection) = &connection {
+                    flush(connection);
+                }
             }
         });
         Self { alive, thread }
@@ -41,36 +45,45 @@ impl StoreFlusher {
 
 impl Drop for Store {
     fn drop(&mut self) {
-        let has_written = self.flusher.take().map(|StoreFlusher { alive, thread }| {
+        let flusher = self.flusher.take();
+        let has_written = flusher.is_some();
+        if let Some(StoreFlusher { alive, thread }) = flusher {
             drop(alive);
             let _ = thread.join();
-        });
+        }
         // A run has reported the deletion already. This covers the commands that do not look.
         if self.recover_if_deleted().is_err() {
             return;
         }
         // Closing would flush too, but not while a reader has the store open.
-        if self.keep_wal_on_close().is_none() && has_written.is_some() {
+        if !self.keep_wal_on_close() && has_written {
             flush(&self.connection);
         }
     }
 }
 
 impl Store {
-    /// Leaves a short log for the next step to add to. Folding it into the store and starting
-    /// another would wait for the disk four times, and this waits once.
-    fn keep_wal_on_close(&self) -> Option<()> {
-        let log = self.location.is_stepped.then(|| self.location.file.with_extension("db-wal"))?;
-        let log = File::options().append(true).open(log).ok()?;
-        (log.metadata().ok()?.len() < MAX_KEPT_WAL_BYTES).then_some(())?;
-        if self._lock.is_some() {
-            log.sync_data().ok()?;
+    /// Leaves a stepped run's short log for the next step to add to, and returns whether it did.
+    /// Folding the log into the store and starting another would wait for the disk four times, and
+    /// this waits once.
+    fn keep_wal_on_close(&self) -> bool {
+        if !self.location.is_stepped {
+            return false;
         }
-        self.connection.set_db_config(SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true).ok().map(drop)
+        let path = self.location.file.with_extension("db-wal");
+        let Ok(log) = File::options().append(true).open(path) else { return false };
+        if !log.metadata().is_ok_and(|metadata| metadata.len() < MAX_KEPT_WAL_BYTES) {
+            return false;
+        }
+        let is_writer = self.lock.is_some();
+        if is_writer && log.sync_data().is_err() {
+            return false;
+        }
+        self.connection.set_db_config(SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, true).is_ok()
     }
 }
 
-/// A checkpoint syncs the log first.
+/// Forces the commits so far to the disk by a checkpoint, which syncs the log first.
 fn flush(connection: &Connection) {
     // A failed checkpoint loses nothing, and a lasting cause will fail the next commit.
     let _ = connection.execute_batch("PRAGMA wal_checkpoint(PASSIVE)");

@@ -1,4 +1,4 @@
-//! Keeps a second writer off a run. The system frees the lock when its holder dies.
+//! Keeps a second writer off a store. The system frees the lock when its holder dies.
 //!
 //! A lock file alone would not do, because deleting it lets the next process lock a new one. So the
 //! folders above the store are locked too, where the system can lock a folder.
@@ -8,11 +8,16 @@ use std::io;
 use std::path::Path;
 use std::time::Duration;
 
+const LOCK_ATTEMPTS: usize = 10;
+const LOCK_RETRY_DELAY: Duration = Duration::from_millis(5);
+
+/// The lock, which is held until this is dropped.
 pub(super) struct StoreLock {
     _files: Vec<File>,
 }
 
-/// `None` if another process holds it. With no folder for the file, only those above are locked.
+/// Takes the lock, or returns `None` if another process holds it. If the folder for the lock file
+/// at `path` is missing, only the folders above are locked.
 pub(super) fn try_acquire(path: &Path) -> io::Result<Option<StoreLock>> {
     let mut files = Vec::new();
     for folder in open_folders(path) {
@@ -38,19 +43,20 @@ pub(super) fn is_held(path: &Path) -> bool {
     files.any(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
 }
 
-/// The folder that holds `store/`. If that is `agent_io`, which may be deleted as a whole, also
-/// the workflow's own.
+/// Opens the folders to lock: the one that holds `store/` and, if that is `agent_io`, which may be
+/// deleted as a whole, also the workflow's own.
 fn open_folders(lock_file: &Path) -> impl Iterator<Item = File> {
     let io_dir = lock_file.ancestors().nth(2);
     let workflow = io_dir.filter(|folder| folder.ends_with("agent_io")).and_then(Path::parent);
     workflow.into_iter().chain(io_dir).filter_map(|folder| File::open(folder).ok())
 }
 
-/// [`is_held`] takes the lock for an instant, which must not pass for a running job.
+/// Locks `file`, trying a few times. [`is_held`] takes the lock for an instant, which must not pass
+/// for a running job.
 fn try_lock(file: &File) -> Result<(), TryLockError> {
-    for _ in 0..10 {
+    for _ in 0..LOCK_ATTEMPTS {
         match file.try_lock() {
-            Err(TryLockError::WouldBlock) => std::thread::sleep(Duration::from_millis(5)),
+            Err(TryLockError::WouldBlock) => std::thread::sleep(LOCK_RETRY_DELAY),
             result => return result,
         }
     }

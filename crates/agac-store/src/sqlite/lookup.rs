@@ -1,4 +1,4 @@
-//! Finds one row without reading those before it.
+//! Finds one input row and its records in the store, without reading the rows before it.
 
 use anyhow::{Context, Result};
 use rusqlite::{OptionalExtension, params};
@@ -8,7 +8,7 @@ use super::Store;
 use crate::record::{RowTree, WorkflowGraph};
 
 impl Store {
-    /// Where in today's input the row with this id is.
+    /// Returns the position in the staged input of the row with this id.
     pub fn row_position(&self, guid: Uuid) -> Result<Option<u64>> {
         let sql =
             "SELECT position FROM rows JOIN staged ON row = id WHERE rows.run = ? AND guid = ?";
@@ -17,7 +17,7 @@ impl Store {
         Ok(found.optional()?.map(|position| position as u64))
     }
 
-    /// With every action resolved from what is stored.
+    /// Returns the row at `position`, with the records of every action as they are stored.
     pub fn row_tree_at(&self, graph: &WorkflowGraph, position: u64) -> Result<RowTree> {
         self.row_trees(graph)?
             .read_at(graph, position)?

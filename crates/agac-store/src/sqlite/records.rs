@@ -1,4 +1,4 @@
-//! Streams the records of one action after another.
+//! Streams an action's records from the store in their final order, for readers and exports.
 
 use std::rc::Rc;
 use std::sync::Arc;
@@ -9,25 +9,27 @@ use super::{RowTreeCache, Store, TreeSelection};
 use crate::record::{ActionNode, Record, RowTree, WorkflowGraph};
 
 impl Store {
-    /// One action's records, in order.
+    /// Returns one action's records, in order.
     pub fn records<'a>(
         &'a self,
         graph: &'a WorkflowGraph,
         node: &'a ActionNode,
     ) -> Result<impl Iterator<Item = Result<Arc<Record>>> + 'a> {
-        self.walk_records(graph, node, Rc::default(), false)
+        self.walk_records(graph, node, Rc::default(), None)
     }
 
-    /// The records of each of these actions in turn. The store must be read in one transaction.
+    /// Returns the records of each of these actions in turn. The store must be read in one
+    /// transaction.
     pub fn records_of_all<'a>(
         &'a self,
         graph: &'a WorkflowGraph,
         nodes: &'a [&'a Arc<ActionNode>],
     ) -> impl Iterator<Item = Result<Arc<Record>>> + 'a {
-        let kept = Rc::<RowTreeCache>::default();
+        let cache = Rc::<RowTreeCache>::default();
         nodes.iter().enumerate().flat_map(move |(index, node)| {
-            let is_followed = index + 1 < nodes.len();
-            let (records, error) = match self.walk_records(graph, node, kept.clone(), is_followed) {
+            let is_last = index + 1 == nodes.len();
+            let next_cache = if is_last { None } else { Some(cache.clone()) };
+            let (records, error) = match self.walk_records(graph, node, cache.clone(), next_cache) {
                 Ok(records) => (Some(records), None),
                 Err(error) => (None, Some(Err(error))),
             };
@@ -35,21 +37,21 @@ impl Store {
         })
     }
 
-    /// `is_followed` says that another walk will take what this one keeps.
+    /// Walks the input once for `node`, starting from the trees in `cache`, and leaves the trees in
+    /// `next_cache` for a walk that follows.
     fn walk_records<'a>(
         &'a self,
         graph: &'a WorkflowGraph,
         node: &'a ActionNode,
-        kept: Rc<RowTreeCache>,
-        is_followed: bool,
+        cache: Rc<RowTreeCache>,
+        next_cache: Option<Rc<RowTreeCache>>,
     ) -> Result<impl Iterator<Item = Result<Arc<Record>>> + 'a> {
-        let part =
-            TreeSelection { to_resolve: vec![node.id], to_load: Vec::new(), cache: kept.clone() };
-        let mut trees = self.selected_row_trees(graph, part)?.for_reader().peekable();
+        let selection = TreeSelection { to_resolve: vec![node.id], to_load: Vec::new(), cache };
+        let mut trees = self.selected_row_trees(graph, selection)?.for_reader().peekable();
         let records_of = move |tree: RowTree| {
             let records: Vec<_> = tree.records(node).cloned().collect();
-            if is_followed {
-                kept.insert_if_room(tree);
+            if let Some(next_cache) = &next_cache {
+                next_cache.insert_if_room(tree);
             }
             records
         };

@@ -1,4 +1,5 @@
-//! Notices that a store's files were deleted or replaced while it was open, and saves what it holds.
+//! Notices that a store's files were deleted or replaced while it was open, and saves what it
+//! holds.
 //!
 //! On Unix an open file outlives its name, so SQLite goes on committing to files that no later
 //! command could find.
@@ -15,18 +16,21 @@ use agac_base::error::UserError;
 /// A file's device and inode.
 type FileId = (u64, u64);
 
-/// The database and its logs, as they were when the store was claimed. A reader has none.
+/// The database and its logs, as they were when the store was opened for writing. A reader has
+/// none.
 #[derive(Clone, Default)]
 pub(super) struct OpenStoreFiles(Vec<(PathBuf, FileId)>);
 
 impl OpenStoreFiles {
-    /// Call it once a connection has read the database, which creates the logs.
+    /// Notes the files' ids. Call it once a connection has read the database, which creates the
+    /// logs.
     pub(super) fn from_database(database: &Path) -> Self {
-        let paths = ["db", "db-wal", "db-shm"].map(|end| database.with_extension(end));
+        let paths = ["db", "db-wal", "db-shm"].map(|extension| database.with_extension(extension));
         let with_id = |path: PathBuf| file_id(&path).ok().map(|id| (path, id));
         Self(paths.into_iter().filter_map(with_id).collect())
     }
 
+    /// Whether each path still leads to the file that is open.
     pub(super) fn are_in_place(&self) -> bool {
         self.0.iter().all(|(path, id)| match file_id(path) {
             Ok(now) => now == *id,
@@ -40,21 +44,21 @@ impl OpenStoreFiles {
     }
 }
 
-/// It must not open the file, since closing that would release SQLite's locks.
+/// Identifies a file without opening it, since closing it again would release SQLite's locks.
 #[cfg(unix)]
 fn file_id(path: &Path) -> io::Result<FileId> {
     use std::os::unix::fs::MetadataExt;
     fs::metadata(path).map(|metadata| (metadata.dev(), metadata.ino()))
 }
 
-/// Windows refuses to delete a file that SQLite has open.
+/// Gives no id, and none is needed: Windows refuses to delete a file that SQLite has open.
 #[cfg(not(unix))]
 fn file_id(_: &Path) -> io::Result<FileId> {
     Err(io::ErrorKind::Unsupported.into())
 }
 
 impl Store {
-    /// A further connection to the database that this store has open.
+    /// Opens a further connection to the database that this store has open.
     pub(super) fn connect(&self) -> Result<Connection> {
         ensure!(
             self.open_files.are_in_place(),
@@ -73,7 +77,7 @@ impl Store {
         bail!(self.recovery_message.get_or_init(|| self.recover()).clone())
     }
 
-    /// Returns the error for the user.
+    /// Writes a copy of the open database, and returns the error that tells the user where it is.
     fn recover(&self) -> UserError {
         let file = &self.location.file;
         let shown = file.display();

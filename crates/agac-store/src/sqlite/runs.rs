@@ -1,13 +1,12 @@
-//! Runs, their settings, and the commands that worked on them.
+//! The run that a store holds, the small JSON values (settings) that are kept with it, and its
+//! invocations: the commands that have worked on it.
 
 use anyhow::Result;
 use jiff::Timestamp;
 use rusqlite::{Connection, OptionalExtension, params};
-use serde::Serialize;
-use serde::de::DeserializeOwned;
 
-use super::Store;
-use crate::record::{InvocationId, RunState, WorkflowGraph};
+use super::{Store, StoredSetting};
+use crate::record::InvocationId;
 
 pub(super) struct StoredRun {
     pub(super) id: i64,
@@ -22,6 +21,7 @@ pub(super) fn find_current_run(connection: &Connection) -> rusqlite::Result<Opti
         .optional()
 }
 
+/// Returns the store's run, and creates it with a random name if there is none yet.
 pub(super) fn ensure_current_run(
     connection: &Connection,
     workflow: &str,
@@ -36,24 +36,12 @@ pub(super) fn ensure_current_run(
 
 pub struct LastInvocation {
     pub command: String,
-    /// `None` if the process was killed, or broke off with an error.
+    /// How the command ended. It is `None` if the process was killed, or broke off with an error.
     pub status: Option<String>,
 }
 
-/// A small value kept with a run, as JSON.
-pub trait StoredSetting: Serialize + DeserializeOwned + Default {
-    const NAME: &str;
-}
-
-impl StoredSetting for WorkflowGraph {
-    const NAME: &str = "graph";
-}
-
-impl StoredSetting for RunState {
-    const NAME: &str = "course";
-}
-
 impl Store {
+    /// Returns the stored value of this type, or its default if none is stored.
     pub fn load_setting<S: StoredSetting>(&self) -> Result<S> {
         let sql = "SELECT value FROM settings WHERE run = ? AND name = ?";
         let mut select = self.connection.prepare_cached(sql)?;
@@ -79,7 +67,7 @@ impl Store {
     }
 
     /// Notes that `command` has begun work, and returns the id that its calls will carry.
-    pub fn begin_invocation(&self, command: &str) -> Result<i64> {
+    pub fn begin_invocation(&self, command: &str) -> Result<InvocationId> {
         self.connection.execute(
             "INSERT INTO invocations (run, command, started_at) VALUES (?, ?, ?)",
             params![self.run.id, command, Timestamp::now().to_string()],
@@ -87,13 +75,13 @@ impl Store {
         Ok(self.connection.last_insert_rowid())
     }
 
-    /// The id that [`Self::begin_invocation`] will return.
+    /// Returns the id that [`Self::begin_invocation`] will give.
     pub fn next_invocation_id(&self) -> Result<InvocationId> {
         let sql = "SELECT coalesce(max(id), 0) + 1 FROM invocations";
         Ok(self.connection.query_row(sql, [], |row| row.get(0))?)
     }
 
-    /// The latest command that began work.
+    /// Returns the latest command that began work.
     pub fn last_invocation(&self) -> Result<Option<LastInvocation>> {
         let sql = "SELECT command, ending FROM invocations WHERE run = ? ORDER BY id DESC LIMIT 1";
         let found = self.connection.query_row(sql, [self.run.id], |row| {
@@ -102,10 +90,10 @@ impl Store {
         Ok(found.optional()?)
     }
 
-    pub fn end_invocation(&self, id: i64, ending: &str) -> Result<()> {
+    pub fn end_invocation(&self, id: InvocationId, status: &str) -> Result<()> {
         self.connection.execute(
             "UPDATE invocations SET finished_at = ?, ending = ? WHERE id = ?",
-            params![Timestamp::now().to_string(), ending, id],
+            params![Timestamp::now().to_string(), status, id],
         )?;
         Ok(())
     }

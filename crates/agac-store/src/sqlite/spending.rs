@@ -1,4 +1,5 @@
-//! What the stored calls came to, the redone ones included.
+//! Sums up the tokens and cost of the stored model calls, including those that were later redone,
+//! and lists the commands that made them.
 
 use anyhow::Result;
 use rusqlite::params;
@@ -7,7 +8,8 @@ use super::calls::IS_MODEL_CALL_SQL;
 use super::{CallPurpose, Store};
 use agac_llm::{CallTotals, TokenUsage, Usd};
 
-/// The answered calls that are alike in all of these, and in having a price or none.
+/// The totals of the answered calls that are alike in all the other fields, and in having a price
+/// or none.
 pub struct SpendingGroup {
     pub action: String,
     pub purpose: CallPurpose,
@@ -27,7 +29,7 @@ pub struct StoredInvocation {
 }
 
 impl Store {
-    /// In order of invocation. Each comes with its invocation's id.
+    /// Returns the totals in order of invocation, each with its invocation's id.
     pub fn spending(&self) -> Result<Vec<(i64, SpendingGroup)>> {
         let mut select = self.connection.prepare(&format!(
             "SELECT invocation, action, purpose, vendor, model, batched, count(*), total(input),
@@ -63,13 +65,14 @@ impl Store {
         Ok(rows.collect::<Result<_, _>>()?)
     }
 
+    /// Returns the commands that have worked on the run, oldest first.
     pub fn invocations(&self) -> Result<Vec<StoredInvocation>> {
         let sql = "SELECT id, command, started_at, finished_at, ending
             FROM invocations WHERE run = ? ORDER BY id";
         let mut select = self.connection.prepare(sql)?;
         let rows = select.query_map([self.run.id], |row| {
-            let (id, command, started_at, finished_at, ending) = row.try_into()?;
-            Ok(StoredInvocation { id, command, started_at, finished_at, status: ending })
+            let (id, command, started_at, finished_at, status) = row.try_into()?;
+            Ok(StoredInvocation { id, command, started_at, finished_at, status })
         })?;
         Ok(rows.collect::<Result<_, _>>()?)
     }

@@ -1,4 +1,7 @@
-//! Replaces a run's input, whole or not at all.
+//! Stages a run's input: replaces the list of its rows, whole or not at all.
+//!
+//! A row's id comes from its content, so a row that was staged before keeps its results. Each row
+//! has a `source_mask`, with a bit for each of the plan's input sources that it came from.
 
 use std::collections::HashMap;
 
@@ -21,6 +24,7 @@ const MIN_CACHED_REPEATS: u64 = 4;
 pub(super) struct StagedFiles {
     pub(super) names: Vec<String>,
     pub(super) rows: u64,
+    /// The caller's digest of the input, which tells whether it must be staged again.
     signature: Digest,
 }
 
@@ -28,16 +32,18 @@ impl StoredSetting for StagedFiles {
     const NAME: &str = "files";
 }
 
-pub struct StagingTransaction<'a> {
-    store: &'a Store,
-    transaction: Transaction<'a>,
+/// The new input while it is being added. It takes effect only on [`Self::commit`].
+pub struct StagingTransaction<'left> {
+    store: &'left Store,
+    transaction: Transaction<'left>,
     files: StagedFiles,
-    /// How often a row has come again by these input sources, once that is `OFTEN`.
+    /// How often a row has come again from the same input sources, once that is
+    /// [`MIN_CACHED_REPEATS`].
     repeats: HashMap<(Uuid, u64), u64>,
     /// The position of the current file's first row.
     file_start: u64,
     failed_inputs: Vec<FailedInput>,
-    /// It is opened when the first file fails.
+    /// The input that is being replaced, which is opened when the first file fails.
     previous_input: Option<PreviousInput>,
 }
 
@@ -77,7 +83,7 @@ impl StagingTransaction<'_> {
         self.files.names.iter().any(|known| known == name)
     }
 
-    /// The rows that follow belong to this file.
+    /// Starts the next file. The rows that follow belong to it.
     pub fn begin_file(&mut self, name: &str) {
         self.files.names.push(name.to_owned());
         self.file_start = self.files.rows;
@@ -89,7 +95,7 @@ impl StagingTransaction<'_> {
     }
 
     /// Notes that the current file was not read whole, and keeps the rows that it had before, so
-    /// that their results stay. `input sources` has a bit for each input source that reads files.
+    /// that their results stay. `source_mask` has a bit for each input source that reads files.
     pub fn mark_file_failed(&mut self, mut input: FailedInput, source_mask: u64) -> Result<()> {
         let run = self.store.run.id;
         let start = self.file_start as i64;
@@ -129,14 +135,15 @@ impl StagingTransaction<'_> {
         &self.failed_inputs
     }
 
-    /// `input sources` has a bit for each input source that the row comes by. Equal rows of different input sources are one.
+    /// Adds a row of the current file. Equal rows from different input sources are one row, while a
+    /// repeat from the same source gets an id of its own.
     pub fn add_row(&mut self, row: &Value, source_mask: u64) -> Result<()> {
         let first = row_guid(row);
         let mut repeats = self.repeats.get(&(first, source_mask)).copied().unwrap_or(0);
-        let mut placed = repeats == 0 && self.try_stage_row(first, None, row, source_mask)?;
-        while !placed {
+        let mut is_staged = repeats == 0 && self.try_stage_row(first, None, row, source_mask)?;
+        while !is_staged {
             repeats += 1;
-            placed =
+            is_staged =
                 self.try_stage_row(repeat_guid(first, repeats), Some(first), row, source_mask)?;
         }
         if repeats >= MIN_CACHED_REPEATS {
@@ -170,14 +177,15 @@ impl StagingTransaction<'_> {
         if let Some(earlier_gaps) = earlier_gaps {
             gaps.append(&mut serde_json::from_str(&earlier_gaps)?);
         }
-        let gaps = (!gaps.is_empty()).then(|| serde_json::to_string(&gaps)).transpose()?;
+        let gaps = if gaps.is_empty() { None } else { Some(serde_json::to_string(&gaps)?) };
         self.transaction
             .prepare_cached("UPDATE staged SET carried = ?, gaps = ? WHERE row = ?")?
             .execute(params![serde_json::to_string(&upstream_data)?, gaps, id])?;
         Ok(())
     }
 
-    /// False if these input sources have already brought a row with this id.
+    /// Stages a row under `guid`. Returns false if these input sources have already brought that
+    /// id.
     fn try_stage_row(
         &mut self,
         guid: Uuid,
@@ -219,7 +227,7 @@ impl StagingTransaction<'_> {
         Ok(true)
     }
 
-    /// Puts a row at the next position. False if the row is in the input already.
+    /// Puts a row at the next position. Returns false if the row is in the input already.
     fn append(&self, id: RowId, source_mask: u64) -> Result<bool> {
         let position = self.files.rows as i64;
         let file = self.files.names.len() as i64 - 1;
@@ -230,8 +238,8 @@ impl StagingTransaction<'_> {
         Ok(inserted == 1)
     }
 
-    /// Rows with one id can differ in the order of their keys, which is no change, and in digits
-    /// beyond a float's precision, which is one.
+    /// Replaces a row's stored data if its value differs. Rows with one id can differ in the order
+    /// of their keys, which is no change, and in digits beyond a float's precision, which is one.
     fn update_row_if_changed(
         &self,
         id: RowId,
@@ -255,10 +263,11 @@ impl StagingTransaction<'_> {
         self.files.rows
     }
 
-    /// `accept` reads the store as if the new input were there. If it fails, the old input stays.
+    /// Commits the new input if `accept` succeeds, and otherwise leaves the old. `accept` reads the
+    /// store as if the new input were there.
     pub fn commit(mut self, accept: impl FnOnce() -> Result<()>) -> Result<()> {
         self.previous_input = None;
-        self.failed_inputs.sort_by(|a, b| a.file.cmp(&b.file));
+        self.failed_inputs.sort_by(|left, right| left.file.cmp(&right.file));
         self.store.save_setting(&self.failed_inputs).context("cannot store the input")?;
         self.store.save_setting(&self.files).context("cannot store the input")?;
         accept()?;

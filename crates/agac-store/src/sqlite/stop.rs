@@ -12,12 +12,13 @@ const STOP_POLL_INTERVAL: Duration = Duration::from_millis(200);
 
 /// Why the process that holds a run should stop.
 pub enum StopReason {
+    /// Another process has called [`StoreLocation::request_stop`].
     Requested,
-    /// See [`Store::recover_if_deleted`].
+    /// The store's files are gone. See [`Store::recover_if_deleted`].
     StoreDeleted,
 }
 
-/// Listens for as long as it lives.
+/// Listens for a request to stop, until it is dropped.
 pub struct StopListener {
     file: PathBuf,
     _alive: mpsc::Sender<()>,
@@ -25,7 +26,7 @@ pub struct StopListener {
 
 impl Drop for StopListener {
     fn drop(&mut self) {
-        // Mostly there is none, and the next holder removes one that is left.
+        // Mostly there is no such file, and the next holder removes one that is left.
         let _ = fs::remove_file(&self.file);
     }
 }
@@ -39,6 +40,7 @@ impl StoreLocation {
         fs::write(self.stop_file(), "")
     }
 
+    /// Whether a process has been asked to stop, and still holds the store.
     pub fn is_stopping(&self) -> bool {
         self.stop_file().exists() && self.is_busy()
     }
@@ -47,10 +49,11 @@ impl StoreLocation {
 impl Store {
     /// Calls `stop` at a request, or when the store's files are gone.
     pub fn watch_for_stop(&self, stop: impl FnOnce(StopReason) + Send + 'static) -> StopListener {
-        let (file, (alive, ended)) = (self.location.stop_file(), mpsc::channel());
+        let file = self.location.stop_file();
+        let (alive, ended) = mpsc::channel();
         // A request from before was meant for another process.
         let _ = fs::remove_file(&file);
-        let watch = StopListener { file: file.clone(), _alive: alive };
+        let listener = StopListener { file: file.clone(), _alive: alive };
         let open_files = self.open_files.clone();
         thread::spawn(move || {
             while ended.recv_timeout(STOP_POLL_INTERVAL) == Err(RecvTimeoutError::Timeout) {
@@ -62,6 +65,6 @@ impl Store {
                 }
             }
         });
-        watch
+        listener
     }
 }

@@ -1,4 +1,4 @@
-//! Tasks in the store.
+//! Reads and writes the rows of the `tasks` table. A task is one action's work on one record.
 
 use std::sync::{Arc, LazyLock};
 
@@ -6,9 +6,10 @@ use anyhow::Result;
 use rusqlite::{Connection, params};
 
 use super::Store;
-use crate::record::{ActionInput, ActionNode, CallId, RecordPath, RowId, Task};
+use crate::record::{ActionInput, ActionNode, CallId, InvocationId, RecordPath, RowId, Task};
 use agac_base::digest::Digest;
 
+/// Names a task by its input row, its action, and the record's path below that row.
 #[derive(Clone, Debug)]
 pub struct TaskKey {
     pub row: RowId,
@@ -30,13 +31,15 @@ pub(super) const SELECT_ROW_TASKS: &str = "
 pub(super) static SELECT_ACTION_TASKS: LazyLock<String> =
     LazyLock::new(|| format!("{SELECT_ROW_TASKS} AND action = ?"));
 
-/// A call's owner, big-endian, and then its key.
-const CALL_ID_BYTES: usize = 8 + 16;
+/// The `calls` column holds each call's owner, big-endian, and then its key.
+const CALL_ID_BYTES: usize = OWNER_BYTES + size_of::<Digest>();
+const OWNER_BYTES: usize = size_of::<RowId>();
 
+/// Decodes a row that [`SELECT_ROW_TASKS`] returned.
 pub(super) fn decode_task(row: &rusqlite::Row) -> Result<Task> {
     let calls = row.get_ref(7)?.as_blob()?.chunks_exact(CALL_ID_BYTES).map(|bytes| -> Result<_> {
-        let owner = RowId::from_be_bytes(bytes[..8].try_into()?);
-        Ok(CallId { owner, key: Digest(bytes[8..].try_into()?) })
+        let owner = RowId::from_be_bytes(bytes[..OWNER_BYTES].try_into()?);
+        Ok(CallId { owner, key: Digest(bytes[OWNER_BYTES..].try_into()?) })
     });
     let outdated = row.get_ref(8)?.as_str_or_null()?;
     Ok(Task {
@@ -53,7 +56,7 @@ pub(super) fn decode_task(row: &rusqlite::Row) -> Result<Task> {
 
 pub(super) fn upsert_task(
     connection: &Connection,
-    invocation: i64,
+    invocation: InvocationId,
     key: &TaskKey,
     task: &Task,
 ) -> Result<()> {
@@ -88,11 +91,12 @@ pub(super) fn upsert_task(
 }
 
 impl Store {
-    pub fn replace_tasks(&self, invocation: i64, tasks: &[(TaskKey, Task)]) -> Result<()> {
+    /// Writes these tasks in one transaction, without going through the writer's thread.
+    pub fn replace_tasks(&self, invocation: InvocationId, tasks: &[(TaskKey, Task)]) -> Result<()> {
         let transaction = self.connection.unchecked_transaction()?;
-        tasks
-            .iter()
-            .try_for_each(|(key, task)| upsert_task(&transaction, invocation, key, task))?;
+        for (key, task) in tasks {
+            upsert_task(&transaction, invocation, key, task)?;
+        }
         Ok(transaction.commit()?)
     }
 }

@@ -1,4 +1,5 @@
-//! The one writer: a thread that commits whatever has queued up as one transaction.
+//! Writes a run's results from one thread, which commits whatever has queued up as one transaction.
+//! The sender of a change gets a receipt, which tells when the change is committed.
 
 use std::sync::{Arc, OnceLock, mpsc};
 use std::thread::{self, JoinHandle};
@@ -11,14 +12,14 @@ use tokio::sync::oneshot;
 use super::flusher::StoreFlusher;
 use super::{
     NewOutboxRequest, OutstandingChunk, Store, StoredCall, TaskKey, batches, calls, decisions,
-    ledger, tasks, watched,
+    outstanding_chunks, tasks, watched_files,
 };
 use crate::record::{InvocationId, RowId, Task};
 use crate::watch::FileObservation;
 use agac_base::digest::Digest;
 use agac_base::error::UserError;
 
-/// How long a commit waits for company.
+/// How long a commit waits for further changes to share its transaction.
 const GROUP_COMMIT_DELAY: Duration = Duration::from_millis(1);
 /// The first commits do not wait, as a step over a few records has no others.
 const UNDELAYED_COMMITS: usize = 16;
@@ -33,7 +34,8 @@ enum WriteOp {
     ReopenDecision { redo: InvocationId, row: RowId, action: String, key: Digest },
 }
 
-/// Changes are committed in the order given. After one fails, so do all the rest.
+/// The handle of the writer's thread. Changes are committed in the order given, and after one
+/// fails, so do all the rest.
 pub struct StoreWriter {
     queue: WriteQueue,
     thread: JoinHandle<()>,
@@ -42,11 +44,12 @@ pub struct StoreWriter {
 #[derive(Clone)]
 struct WriteQueue {
     sender: mpsc::Sender<(WriteOp, oneshot::Sender<()>)>,
+    /// The error that ended the thread, if one has.
     error: Arc<OnceLock<String>>,
 }
 
-/// Keeps the list of [`Outstanding`] chunks, in order with the writer's other changes. The writer
-/// cannot close while one lives.
+/// Keeps the list of [`OutstandingChunk`]s, in order with the writer's other changes. The writer
+/// cannot close while one of these lives.
 #[derive(Clone)]
 pub struct OutstandingChunkWriter(WriteQueue);
 
@@ -59,72 +62,74 @@ pub struct CommitReceipt {
 
 impl CommitReceipt {
     pub async fn committed(self) -> Result<()> {
-        let Self { committed, error: failure } = self;
-        committed.await.map_err(|_| writer_error(&failure))
+        let Self { committed, error } = self;
+        committed.await.map_err(|_| writer_error(&error))
     }
 }
 
-fn writer_error(failure: &OnceLock<String>) -> anyhow::Error {
+fn writer_error(error: &OnceLock<String>) -> anyhow::Error {
     anyhow!(
-        UserError::environment(failure.get().map_or("the store's writer stopped", String::as_str))
+        UserError::environment(error.get().map_or("the store's writer stopped", String::as_str))
             .with_hint(
-                "what was stored is safe; free some disk space or mend the cause, and run \
+                "what was stored is safe; free some disk space or fix the cause, and run \
                  again"
             )
     )
 }
 
 impl Store {
-    pub fn start_writer(&self, invocation: i64) -> Result<StoreWriter> {
+    pub fn start_writer(&self, invocation: InvocationId) -> Result<StoreWriter> {
         let mut connection = self.connect()?;
-        let (queue, changes) = mpsc::channel();
-        let failure = Arc::new(OnceLock::new());
-        let (run, location, report) = (self.run.id, self.location.clone(), failure.clone());
+        let (sender, changes) = mpsc::channel();
+        let error = Arc::new(OnceLock::new());
+        let thread_error = error.clone();
+        let run = self.run.id;
+        let location = self.location.clone();
         let thread = thread::spawn(move || {
-            for (done, first) in changes.iter().enumerate() {
-                if done >= UNDELAYED_COMMITS {
+            for (commit_count, first) in changes.iter().enumerate() {
+                if commit_count >= UNDELAYED_COMMITS {
                     thread::sleep(GROUP_COMMIT_DELAY);
                 }
                 let (group, waiting): (Vec<WriteOp>, Vec<oneshot::Sender<()>>) =
                     [first].into_iter().chain(changes.try_iter()).unzip();
                 if let Err(error) = commit_group(&mut connection, run, invocation, &group) {
-                    report.get_or_init(|| format!("{}: {error}", location.error_context()));
+                    thread_error.get_or_init(|| format!("{}: {error}", location.error_context()));
                     return;
                 }
                 for sender in waiting {
-                    // Only the last of a row tree's receipts is kept.
+                    // The sender of a change may have dropped its receipt.
                     let _ = sender.send(());
                 }
             }
         });
         self.flusher.get_or_init(|| StoreFlusher::start(self));
-        Ok(StoreWriter { queue: WriteQueue { sender: queue, error: failure }, thread })
+        Ok(StoreWriter { queue: WriteQueue { sender, error }, thread })
     }
 }
 
 fn commit_group(
     connection: &mut Connection,
     run: i64,
-    invocation: i64,
+    invocation: InvocationId,
     group: &[WriteOp],
 ) -> Result<()> {
     let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
     for change in group {
         match change {
             WriteOp::InsertCall(call) => calls::insert_call(&transaction, run, invocation, call)?,
-            WriteOp::QueueRequest(queued) => batches::insert_request(&transaction, run, queued)?,
-            WriteOp::AddChunk(chunk) => ledger::insert_chunk(&transaction, run, chunk)?,
-            WriteOp::RemoveChunk(id) => ledger::delete_chunk(&transaction, run, id)?,
+            WriteOp::QueueRequest(request) => batches::insert_request(&transaction, run, request)?,
+            WriteOp::AddChunk(chunk) => outstanding_chunks::insert_chunk(&transaction, run, chunk)?,
+            WriteOp::RemoveChunk(id) => outstanding_chunks::delete_chunk(&transaction, run, id)?,
             WriteOp::SaveObservations(observations) => {
-                watched::upsert_observations(&transaction, run, observations)?
+                watched_files::upsert_observations(&transaction, run, observations)?;
             }
             WriteOp::ReopenDecision { redo, row, action, key } => {
-                decisions::reopen_decision(&transaction, *redo, *row, action, *key)?
+                decisions::reopen_decision(&transaction, *redo, *row, action, *key)?;
             }
-            WriteOp::SaveTasks(list) => {
-                list.iter().try_for_each(|(key, task)| {
-                    tasks::upsert_task(&transaction, invocation, key, task)
-                })?;
+            WriteOp::SaveTasks(keyed_tasks) => {
+                for (key, task) in keyed_tasks {
+                    tasks::upsert_task(&transaction, invocation, key, task)?;
+                }
             }
         }
     }
@@ -136,13 +141,14 @@ impl StoreWriter {
         self.queue.send(WriteOp::InsertCall(Box::new(call)))
     }
 
-    /// There is no receipt, because the task that waits for the call is committed after it.
-    pub fn queue_batch_request(&self, queued: NewOutboxRequest) {
-        drop(self.queue.send(WriteOp::QueueRequest(Box::new(queued))));
+    /// Adds a request to the outbox for batches. There is no receipt, because the task that waits
+    /// for the call is committed after it.
+    pub fn queue_batch_request(&self, request: NewOutboxRequest) {
+        drop(self.queue.send(WriteOp::QueueRequest(Box::new(request))));
     }
 
-    /// Sets a reviewer's decision aside, so that the record can be decided again. There is no receipt,
-    /// because the task that waits for the new decision is committed after it.
+    /// Sets a reviewer's decision aside, so that the record can be decided again. There is no
+    /// receipt, because the task that waits for the new decision is committed after it.
     pub fn reopen_decision(&self, redo: InvocationId, row: RowId, action: &str, key: Digest) {
         drop(self.queue.send(WriteOp::ReopenDecision {
             redo,
@@ -156,7 +162,7 @@ impl StoreWriter {
         self.queue.send(WriteOp::SaveObservations(observations))
     }
 
-    /// These tasks are committed together.
+    /// Commits these tasks together.
     pub fn save_tasks(&self, tasks: Vec<(TaskKey, Arc<Task>)>) -> CommitReceipt {
         self.queue.send(WriteOp::SaveTasks(tasks))
     }
@@ -167,10 +173,10 @@ impl StoreWriter {
 
     /// Waits until all that was sent is committed.
     pub fn close(self) -> Result<()> {
-        let WriteQueue { sender: changes, error: failure } = self.queue;
-        drop(changes);
-        if self.thread.join().is_err() || failure.get().is_some() {
-            return Err(writer_error(&failure));
+        let WriteQueue { sender, error } = self.queue;
+        drop(sender);
+        if self.thread.join().is_err() || error.get().is_some() {
+            return Err(writer_error(&error));
         }
         Ok(())
     }

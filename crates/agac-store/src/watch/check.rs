@@ -67,7 +67,8 @@ impl ProjectFiles {
                 let mut paths = old.symmetric_difference(new).map(path_of);
                 paths.find(|path| !is_own(path) && !self.is_ignored(path))
             }
-            // Tidying up a project is no reason to redo a function that may never have read the file.
+            // Tidying up a project is no reason to redo a function that may never have read the
+            // file.
             (_, FileState::Missing) if before.access == FileAccess::Assumed => None,
             (old, new) => (old != new).then(|| before.path.clone()),
         }

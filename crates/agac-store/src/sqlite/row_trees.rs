@@ -1,4 +1,7 @@
-//! Streams a run's row trees in input order, a page at a time.
+//! Reads a run's row trees from the store in input order, a page at a time.
+//!
+//! A row tree is one input row with its stored tasks. To "resolve" an action in a tree is to derive
+//! that action's records from those tasks.
 
 use std::cell::OnceCell;
 use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
@@ -9,7 +12,7 @@ use anyhow::{Context, Result};
 use rusqlite::params;
 use uuid::Uuid;
 
-use super::marks::{UncheckedActions, UncheckedMark};
+use super::outdated_marks::{UncheckedActions, UncheckedMark};
 use super::{RowTreeCache, Store, tasks};
 use crate::record::freshness::{self, Facts, UncheckedChange};
 use crate::record::{
@@ -19,22 +22,27 @@ use agac_base::digest::{Digest, DigestBuilder};
 use agac_workflow::plan::ActionId;
 
 const MAX_PAGE_ROWS: usize = 128;
-/// Ends a page of large rows or large results early.
+/// A page of large rows or large results ends early, at this size.
 const MAX_PAGE_BYTES: usize = 1 << 20;
 
+/// An iterator over the row trees of the staged input.
 pub struct RowTreeReader<'a> {
     store: &'a Store,
     graph: &'a WorkflowGraph,
     nodes_by_name: OnceCell<HashMap<&'a str, &'a ActionNode>>,
-    /// With none, a row tree has every action's tasks, and no action is resolved.
+    /// The actions to read. Without a selection, a tree has every action's tasks and none is
+    /// resolved.
     selection: Option<TreeSelection>,
-    /// By action, once read. Only readers heed these, since a run looks at each such task itself.
+    /// The actions that are marked as unchecked, loaded with the first page. Only readers load
+    /// them, since a run looks at each such task itself.
     unchecked: Option<BTreeMap<String, UncheckedMark>>,
+    /// Whether the trees are to be shown to the user, as opposed to worked on by a run.
     is_for_reader: bool,
     file_names: Vec<Arc<str>>,
     page: VecDeque<RowTree>,
     next_position: i64,
-    with_data: bool,
+    /// Whether the rows' own data is read. If not, each `source` is null.
+    reads_source: bool,
     page_rows: usize,
 }
 
@@ -44,11 +52,12 @@ pub struct TreeSelection {
     pub to_resolve: Vec<ActionId>,
     /// Only the stored tasks of these are read.
     pub to_load: Vec<ActionId>,
-    /// What earlier walks have resolved already.
+    /// The trees that earlier walks have resolved already.
     pub cache: Rc<RowTreeCache>,
 }
 
 impl Store {
+    /// Returns the row trees with all their stored tasks, and no action resolved.
     pub fn row_trees<'a>(&'a self, graph: &'a WorkflowGraph) -> Result<RowTreeReader<'a>> {
         Ok(RowTreeReader {
             store: self,
@@ -60,20 +69,21 @@ impl Store {
             file_names: self.file_names()?.into_iter().map(Arc::from).collect(),
             page: VecDeque::new(),
             next_position: 0,
-            with_data: true,
+            reads_source: true,
             page_rows: MAX_PAGE_ROWS,
         })
     }
 
+    /// Returns the row trees with only the actions of `selection` read.
     pub fn selected_row_trees<'a>(
         &'a self,
         graph: &'a WorkflowGraph,
-        part: TreeSelection,
+        selection: TreeSelection,
     ) -> Result<RowTreeReader<'a>> {
-        Ok(RowTreeReader { selection: Some(part), ..self.row_trees(graph)? })
+        Ok(RowTreeReader { selection: Some(selection), ..self.row_trees(graph)? })
     }
 
-    /// The row trees with every action resolved from what is stored.
+    /// Returns the row trees with every action resolved from what is stored.
     pub fn resolved_row_trees<'a>(
         &'a self,
         graph: &'a WorkflowGraph,
@@ -81,7 +91,7 @@ impl Store {
         Ok(self.row_trees(graph)?.into_resolved(graph))
     }
 
-    /// Settles an action as readers see it.
+    /// Resolves an action as readers see it.
     fn resolve_action(&self, tree: &mut RowTree, node: &Arc<ActionNode>) {
         tree.resolve_from_stored(node);
         if let Some(check) = &self.outdated_check {
@@ -95,15 +105,16 @@ impl Store {
         }
     }
 
-    /// The first `most_rows` rows that each input source has in each of the first `most_files` files.
-    pub fn first_rows(&self, most_files: u64, most_rows: u64) -> Result<HashSet<RowId>> {
+    /// Returns the first `max_rows` rows that each input source has in each of the first
+    /// `max_files` files.
+    pub fn first_rows(&self, max_files: u64, max_rows: u64) -> Result<HashSet<RowId>> {
         let sql = "SELECT row, file, feeds FROM staged WHERE run = ? ORDER BY position";
         let mut select = self.connection.prepare(sql)?;
         let mut counts: HashMap<(u32, u32), u64> = HashMap::new();
         let mut first = HashSet::new();
         for staged in select.query_map([self.run.id], |row| <(RowId, u32, i64)>::try_from(row))? {
             let (row, file, source_mask) = staged?;
-            if u64::from(file) >= most_files {
+            if u64::from(file) >= max_files {
                 break;
             }
             for source in
@@ -111,7 +122,7 @@ impl Store {
             {
                 let count = counts.entry((file, source)).or_default();
                 *count += 1;
-                if *count <= most_rows {
+                if *count <= max_rows {
                     first.insert(row);
                 }
             }
@@ -119,13 +130,14 @@ impl Store {
         Ok(first)
     }
 
-    /// As [`Self::replay`], but quicker: a row's `source` is null unless a task check reads it.
+    /// Does the same as [`Self::resolved_row_trees`], but quicker: a row's `source` is null unless
+    /// the reader's [`OutdatedCheck`](super::OutdatedCheck) needs it.
     pub fn resolved_row_trees_without_source<'a>(
         &'a self,
         graph: &'a WorkflowGraph,
     ) -> Result<impl Iterator<Item = Result<RowTree>> + 'a> {
-        let with_data = self.outdated_check.as_ref().is_some_and(|check| check.reads_source);
-        Ok(RowTreeReader { with_data, ..self.row_trees(graph)? }.into_resolved(graph))
+        let reads_source = self.outdated_check.as_ref().is_some_and(|check| check.reads_source);
+        Ok(RowTreeReader { reads_source, ..self.row_trees(graph)? }.into_resolved(graph))
     }
 }
 
@@ -134,7 +146,8 @@ impl<'a> RowTreeReader<'a> {
     pub fn read_at(&mut self, graph: &WorkflowGraph, position: u64) -> Result<Option<RowTree>> {
         self.page.clear();
         self.is_for_reader = true;
-        (self.next_position, self.page_rows) = (position as i64, 1);
+        self.next_position = position as i64;
+        self.page_rows = 1;
         let mut tree = self.next().transpose()?;
         if let Some(tree) = &mut tree {
             self.store.resolve_all_actions(tree, graph);
@@ -159,7 +172,8 @@ impl<'a> RowTreeReader<'a> {
         Self { is_for_reader: true, ..self }
     }
 
-    /// Each page is a read of its own, since a long one would keep the log from being recycled.
+    /// Reads the next page. Each is a read of its own, since a long one would keep SQLite's log
+    /// from being recycled.
     fn load_next_page(&mut self) -> Result<()> {
         if self.is_for_reader && self.unchecked.is_none() {
             let UncheckedActions(unchecked) = self.store.load_setting()?;
@@ -173,18 +187,19 @@ impl<'a> RowTreeReader<'a> {
              WHERE staged.run = ?1 AND position >= ?2 ORDER BY position",
         )?;
         let mut rows =
-            select.query(params![self.store.run.id, self.next_position, self.with_data])?;
+            select.query(params![self.store.run.id, self.next_position, self.reads_source])?;
         let mut bytes = 0;
         while self.page.len() < self.page_rows && bytes < MAX_PAGE_BYTES {
-            let Some(found) = rows.next()? else { break };
-            let position: i64 = found.get(0)?;
-            let kept = self.selection.as_ref().and_then(|part| part.cache.take(position as u64));
-            let mut tree = match kept {
+            let Some(sql_row) = rows.next()? else { break };
+            let position: i64 = sql_row.get(0)?;
+            let cached =
+                self.selection.as_ref().and_then(|selection| selection.cache.take(position as u64));
+            let mut tree = match cached {
                 Some(tree) => tree,
-                None => RowTree::new(self.decode_row(found)?),
+                None => RowTree::new(self.decode_row(sql_row)?),
             };
             match &self.selection {
-                Some(part) => self.read_selection(&mut tree, part)?,
+                Some(selection) => self.read_selection(&mut tree, selection)?,
                 None => self.read_tasks(&mut tree, |_| true)?,
             }
             bytes += tree.bytes();
@@ -194,15 +209,15 @@ impl<'a> RowTreeReader<'a> {
         Ok(())
     }
 
-    fn decode_row(&self, found: &rusqlite::Row) -> Result<InputRow> {
-        let file: u32 = found.get(1)?;
+    fn decode_row(&self, sql_row: &rusqlite::Row) -> Result<InputRow> {
+        let file: u32 = sql_row.get(1)?;
         let upstream_data =
-            found.get::<_, Option<String>>(8)?.map(LazyJson::from_text).transpose()?;
-        let mut digest = Digest(found.get(5)?);
+            sql_row.get::<_, Option<String>>(8)?.map(LazyJson::from_text).transpose()?;
+        let mut digest = Digest(sql_row.get(5)?);
         if let Some(upstream_data) = &upstream_data {
             digest = DigestBuilder::new().add_part(digest).add_part(upstream_data.text()).finish();
         }
-        let gaps = found.get_ref(9)?.as_str_or_null()?.map(serde_json::from_str);
+        let gaps = sql_row.get_ref(9)?.as_str_or_null()?.map(serde_json::from_str);
         let gaps: UpstreamGaps = gaps.transpose()?.unwrap_or_default();
         for failure in gaps.iter().filter(|(_, gap)| **gap != UpstreamGap::Waiting) {
             digest = DigestBuilder::new()
@@ -211,38 +226,40 @@ impl<'a> RowTreeReader<'a> {
                 .finish();
         }
         Ok(InputRow {
-            id: found.get(2)?,
-            position: found.get::<_, i64>(0)? as u64,
-            guid: Uuid::from_bytes(found.get(3)?),
-            repeat_of: found.get::<_, Option<[u8; 16]>>(4)?.map(Uuid::from_bytes),
+            id: sql_row.get(2)?,
+            position: sql_row.get::<_, i64>(0)? as u64,
+            guid: Uuid::from_bytes(sql_row.get(3)?),
+            repeat_of: sql_row.get::<_, Option<[u8; 16]>>(4)?.map(Uuid::from_bytes),
             file: self.file_names.get(file as usize).context("a row has no file")?.clone(),
             file_index: file.into(),
-            source_mask: found.get::<_, i64>(7)? as u64,
+            source_mask: sql_row.get::<_, i64>(7)? as u64,
             upstream_data,
             upstream_gaps: gaps,
             digest,
-            data: LazyJson::from_text(found.get(6)?)?,
+            data: LazyJson::from_text(sql_row.get(6)?)?,
         })
     }
 
-    fn read_selection(&self, tree: &mut RowTree, part: &TreeSelection) -> Result<()> {
+    /// Reads the tasks that `selection` needs and `tree` lacks, and resolves the actions that it
+    /// names.
+    fn read_selection(&self, tree: &mut RowTree, selection: &TreeSelection) -> Result<()> {
         let nodes = &self.graph.nodes;
-        let to_settle = tree.unresolved_actions(self.graph, &part.to_resolve);
-        let mut wanted = to_settle.clone();
-        wanted.extend(&part.to_load);
+        let to_resolve = tree.unresolved_actions(self.graph, &selection.to_resolve);
+        let mut wanted = to_resolve.clone();
+        wanted.extend(&selection.to_load);
         // For most of the actions, one query is quicker than one for each.
         if 2 * wanted.len() > nodes.len() {
             self.read_tasks(tree, |action| wanted.contains(&action))?;
         } else {
             let mut select = self.store.connection.prepare_cached(&tasks::SELECT_ACTION_TASKS)?;
             for node in wanted.iter().map(|&action| &nodes[action]) {
-                let mut found = select.query(params![tree.row.id, node.name])?;
-                while let Some(task) = found.next()? {
+                let mut sql_row = select.query(params![tree.row.id, node.name])?;
+                while let Some(task) = sql_row.next()? {
                     self.add_task(tree, node, task)?;
                 }
             }
         }
-        for node in to_settle.iter().map(|&action| &nodes[action]) {
+        for node in to_resolve.iter().map(|&action| &nodes[action]) {
             if self.is_for_reader {
                 self.store.resolve_action(tree, node);
             } else {
@@ -260,8 +277,8 @@ impl<'a> RowTreeReader<'a> {
             return Ok(());
         }
         let mut select = self.store.connection.prepare_cached(tasks::SELECT_ROW_TASKS)?;
-        let mut found = select.query([tree.row.id])?;
-        while let Some(task) = found.next()? {
+        let mut sql_row = select.query([tree.row.id])?;
+        while let Some(task) = sql_row.next()? {
             let node = nodes.get(task.get_ref(0)?.as_str()?);
             if let Some(node) = node.filter(|node| is_wanted(node.id)) {
                 self.add_task(tree, node, task)?;
@@ -271,19 +288,24 @@ impl<'a> RowTreeReader<'a> {
     }
 
     /// Decodes a task, works out whether it is outdated, and adds it to `tree`.
-    fn add_task(&self, tree: &mut RowTree, node: &ActionNode, found: &rusqlite::Row) -> Result<()> {
-        let mut task = tasks::decode_task(found)?;
+    fn add_task(
+        &self,
+        tree: &mut RowTree,
+        node: &ActionNode,
+        sql_row: &rusqlite::Row,
+    ) -> Result<()> {
+        let mut task = tasks::decode_task(sql_row)?;
         let unchecked = match self.unchecked_mark(&node.name) {
             Some(mark) => Some(UncheckedChange {
                 reason: mark.reason,
                 seen_from: mark.invocation,
-                task_written_in: found.get("invocation")?,
+                task_written_in: sql_row.get("invocation")?,
             }),
             None => None,
         };
         task.outdated =
             freshness::check(Facts::Action { task: &task, node, unchecked }).outdated_reason();
-        tree.add_stored_task(node.id, found.get_ref(1)?.as_str()?.into(), task);
+        tree.add_stored_task(node.id, sql_row.get_ref(1)?.as_str()?.into(), task);
         Ok(())
     }
 

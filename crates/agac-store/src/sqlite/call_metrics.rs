@@ -1,4 +1,5 @@
-//! For readers that follow a run: the calls since they last looked, and whether anything changed.
+//! Serves readers that follow a run as it goes: the times, tokens and cost of the calls since they
+//! last looked, and a fingerprint that tells whether anything else has changed.
 
 use anyhow::Result;
 use rusqlite::params;
@@ -13,7 +14,7 @@ use agac_llm::Usd;
 pub struct CallMetrics {
     pub id: i64,
     pub invocation: i64,
-    /// When it was stored, in milliseconds since 1970.
+    /// When the call was stored, in milliseconds since 1970.
     pub stored_at_ms: i64,
     pub is_answered: bool,
     pub latency_ms: Option<u32>,
@@ -33,7 +34,7 @@ impl Store {
         ))?;
         let mut rows = select.query([id, self.run.id])?;
         while let Some(row) = rows.next()? {
-            let tick = CallMetrics {
+            let metrics = CallMetrics {
                 id: row.get(0)?,
                 invocation: row.get(1)?,
                 stored_at_ms: row.get(2)?,
@@ -43,12 +44,12 @@ impl Store {
                 output_tokens: row.get::<_, i64>(6)? as u64,
                 cost: row.get::<_, Option<i64>>(7)?.map(|cost| Usd(cost as u64)),
             };
-            visit(tick);
+            visit(metrics);
         }
         Ok(())
     }
 
-    /// How many calls up to `id` are still stored.
+    /// Returns how many calls up to `id` are still stored.
     pub fn count_calls_up_to(&self, id: i64) -> Result<usize> {
         let sql = &format!(
             "SELECT count(*) FROM calls WHERE run = ? AND +id <= ? AND {IS_MODEL_CALL_SQL}"
@@ -57,7 +58,8 @@ impl Store {
         Ok(count as usize)
     }
 
-    /// While no process holds the run, equal stamps mean equal records.
+    /// Returns a digest that is cheap to compute. While no process holds the run, equal
+    /// fingerprints mean equal records.
     pub fn content_fingerprint(&self) -> Result<Digest> {
         let sql = "SELECT json_array(?2, (SELECT count(*) FROM tasks),
             (SELECT json_array(max(id), count(ending)) FROM invocations WHERE run = ?1),

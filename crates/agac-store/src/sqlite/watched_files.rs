@@ -1,4 +1,5 @@
-//! The project files that each action's Python functions used.
+//! Stores which project files each action's Python functions used, and what they found there. The
+//! `watch` module compares that with the project later.
 
 use std::collections::HashSet;
 use std::ops::Range;
@@ -21,8 +22,9 @@ impl StoredSetting for UnknownReads {
     const NAME: &str = "unknown_reads";
 }
 
-/// A file that was found in two states is unstable, since some results rest on each. A folder keeps
-/// its first listing, to which the function's own files may have been added since.
+/// Stores observations. A file that was found in two states becomes unstable, since some results
+/// rest on each. A folder keeps its first listing, to which the function's own files may have been
+/// added since.
 pub(super) fn upsert_observations(
     connection: &Connection,
     run: i64,
@@ -46,8 +48,9 @@ pub(super) fn upsert_observations(
             file.access != FileAccess::Listing,
         ])?;
     }
-    let databases = observations.iter().filter(|found| found.file.access == FileAccess::Database);
-    let databases: HashSet<_> = databases.map(|found| &found.file.path).collect();
+    let databases =
+        observations.iter().filter(|observation| observation.file.access == FileAccess::Database);
+    let databases: HashSet<_> = databases.map(|observation| &observation.file.path).collect();
     for path in databases {
         // The run may write to the database, so what the last one left of it no longer holds.
         set_written_database_state(connection, run, path, &FileState::Missing)?;
@@ -60,7 +63,7 @@ fn set_written_database_state(
     connection: &Connection,
     run: i64,
     path: &str,
-    found: &FileState,
+    state: &FileState,
 ) -> Result<()> {
     let mut update = connection.prepare_cached(
         "UPDATE watched SET found = ?3, stamp = 'null'
@@ -69,7 +72,7 @@ fn set_written_database_state(
              WHERE run = ?1 AND path = ?2 AND access = ?5)",
     )?;
     let written = json(&FileAccess::Written)?;
-    update.execute(params![run, path, json(found)?, written, json(&FileAccess::Database)?])?;
+    update.execute(params![run, path, json(state)?, written, json(&FileAccess::Database)?])?;
     Ok(())
 }
 
@@ -91,7 +94,7 @@ impl Store {
         files.collect()
     }
 
-    /// The paths that any action's functions have written.
+    /// Returns the paths that any action's functions have written.
     pub fn written_files(&self) -> Result<HashSet<String>> {
         let sql = "SELECT path FROM watched WHERE run = ? AND access = ?";
         let mut select = self.connection.prepare_cached(sql)?;
@@ -99,7 +102,7 @@ impl Store {
         Ok(select.query_map(key, |row| row.get(0))?.collect::<Result<_, _>>()?)
     }
 
-    /// Commits them together, or as part of the transaction that is open.
+    /// Commits the observations together, or as part of the transaction that is open.
     pub fn save_observations(&self, observations: &[FileObservation]) -> Result<()> {
         if !self.connection.is_autocommit() {
             return upsert_observations(&self.connection, self.run.id, observations);
@@ -128,8 +131,8 @@ impl Store {
         let paths: Vec<String> =
             select.query_map(key, |row| row.get(0))?.collect::<Result<_, _>>()?;
         for path in paths {
-            let found = files.snapshot(FileAccess::Database, &path).state;
-            set_written_database_state(&self.connection, self.run.id, &path, &found)?;
+            let state = files.snapshot(FileAccess::Database, &path).state;
+            set_written_database_state(&self.connection, self.run.id, &path, &state)?;
         }
         Ok(())
     }
@@ -161,12 +164,13 @@ impl Store {
         Ok(())
     }
 
+    /// Whether any stored task belongs to the owner's action and definition.
     pub fn has_tasks(&self, owner: &WatchOwner) -> Result<bool> {
         let sql = "SELECT 1 FROM tasks WHERE action = ? AND definition = ?";
         Ok(self.connection.prepare(sql)?.exists(params![owner.action, owner.definition.0])?)
     }
 
-    /// When each invocation that has ended was at work.
+    /// Returns when each command that has ended was at work on the store.
     pub fn invocation_time_ranges(&self) -> Result<Vec<Range<Timestamp>>> {
         let mut select = self.connection.prepare(
             "SELECT started_at, finished_at FROM invocations

@@ -1,4 +1,5 @@
-//! Row trees that stay in memory from one walk over the input to the next.
+//! Keeps row trees (each an input row with its records) in memory from one walk over the input to
+//! the next.
 //!
 //! A walk for one action needs the records of all the actions above it. In a long chain with a walk
 //! for each action, reading those again each time would take time quadratic in its length.
@@ -19,8 +20,8 @@ pub struct RowTreeCache {
 }
 
 impl RowTreeCache {
-    /// Keeps the row tree if there is room. The tasks of its resolved actions must not change in the
-    /// store for as long as it is kept.
+    /// Keeps the row tree if there is room. The tasks of its resolved actions must not change in
+    /// the store for as long as it is kept.
     pub fn insert_if_room(&self, tree: RowTree) {
         let bytes = self.bytes.get() + tree.bytes();
         if tree.resolved_count() >= MIN_RESOLVED_ACTIONS && bytes <= MAX_CACHE_BYTES {
@@ -29,6 +30,7 @@ impl RowTreeCache {
         }
     }
 
+    /// Removes and returns the tree of the row at `position` in the input.
     pub(super) fn take(&self, position: u64) -> Option<RowTree> {
         let tree = self.by_position.borrow_mut().remove(&position)?;
         self.bytes.set(self.bytes.get() - tree.bytes());

@@ -1,5 +1,5 @@
-//! The chunks that are with remote workers, or whose results are not all stored yet. Each is a row
-//! of the run's settings.
+//! Lists the chunks (groups of tasks sent to remote workers together) that are still with a worker,
+//! or whose results are not all stored yet. Each chunk is a row of the run's settings.
 
 use anyhow::Result;
 use rusqlite::{Connection, params};
@@ -12,10 +12,10 @@ const CHUNK_SETTING_PREFIX: &str = "chunk:";
 
 #[derive(Serialize, Deserialize)]
 pub struct OutstandingChunk {
-    /// Its activity's.
+    /// The id of the chunk's activity on the server that hands out the work.
     pub id: String,
     pub queue: String,
-    /// Of its errands, in order.
+    /// The keys of the chunk's remote tasks, in order.
     #[serde(rename = "keys")]
     pub task_keys: Vec<Digest>,
 }

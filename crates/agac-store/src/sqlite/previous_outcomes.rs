@@ -1,4 +1,5 @@
-//! What tasks held before the latest run replaced them.
+//! The outcomes that tasks had before the latest run replaced them, which `agac diff` shows.
+//! Triggers copy them into the `earlier` table.
 
 use anyhow::Result;
 use rusqlite::{OptionalExtension, params};
@@ -8,27 +9,29 @@ use crate::record::{Outcome, WorkflowGraph};
 
 /// How a task stood when the latest run began.
 pub enum PreviousOutcome {
-    /// That run did not touch it.
+    /// The latest run did not touch the task.
     Unchanged,
+    /// The latest run created the task.
     Absent,
     Replaced(Outcome),
 }
 
 impl Store {
-    /// Starts to note changes anew, unless the last run is still to be finished. One that waits
-    /// is over once the workflow is edited.
+    /// Starts to note changes anew, unless the last run is still to be finished. A run that waits
+    /// for a batch or a review counts as finished once the workflow is edited.
     pub fn start_tracking_changes(&self, graph: &WorkflowGraph) -> Result<()> {
-        let definitions =
-            |graph: &WorkflowGraph| graph.nodes.iter().map(|it| it.definition).collect::<Vec<_>>();
+        let definitions = |graph: &WorkflowGraph| {
+            graph.nodes.iter().map(|node| node.definition).collect::<Vec<_>>()
+        };
         let is_edited = definitions(&self.load_setting()?) != definitions(graph);
         let transaction = self.connection.unchecked_transaction()?;
-        let moved = transaction.execute(
+        let updated_runs = transaction.execute(
             "UPDATE runs SET changes_since = (SELECT max(id) + 1 FROM invocations)
              WHERE id = ?1 AND (SELECT ending FROM invocations WHERE run = ?1 ORDER BY id DESC)
                  IN ('done', 'failed_records', 'failed', iif(?2, 'waiting', NULL))",
             params![self.run.id, is_edited],
         )?;
-        if moved > 0 {
+        if updated_runs > 0 {
             transaction.execute("DELETE FROM earlier WHERE run = ?", [self.run.id])?;
         }
         Ok(transaction.commit()?)
