@@ -75,7 +75,8 @@ pub(super) struct FileToolInputs<'a> {
 }
 
 impl<'a> FileToolInputs<'a> {
-    /// `failed_here` counts the records that failed in the tool's own guard or scope.
+    /// Decides whether the tool's combined rows are held back. `failed_here` counts the records
+    /// that failed in the tool's own guard or scope.
     pub(super) fn new(
         inputs: &'a [Arc<ActionInput>],
         failed_here: u64,

@@ -90,7 +90,7 @@ impl Engine<'_> {
                 }
             }
             let count = admitted.len();
-            // Even after an error, the calls in flight are seen through and stored.
+            // Even after an error, the calls in flight are finished and stored.
             let result = tokio::select! {
                 biased;
                 result = admitted.next() => result,

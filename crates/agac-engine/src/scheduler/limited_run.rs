@@ -45,7 +45,7 @@ impl Engine<'_> {
     }
 }
 
-/// Has every record keep what is stored for it, as outdated where the record has changed.
+/// Leaves every record with what is stored for it, marked as outdated where the record has changed.
 pub(super) fn keep_stored_tasks(records: &mut [ScreenedRecord]) {
     for record in records {
         record.decision = match (record.stored_task, record.join_result.ready_input()) {

@@ -8,7 +8,7 @@ use agac_store::sqlite::CommitReceipt;
 use agac_workflow::plan::{Action, ActionId};
 use anyhow::Result;
 use futures::stream::{self, FuturesUnordered};
-use futures::{FutureExt, StreamExt, TryStreamExt};
+use futures::{FutureExt, StreamExt};
 
 use super::decision::ScreenedRecord;
 use super::engine::{Engine, EngineContext};
@@ -44,7 +44,7 @@ impl Engine<'_> {
                 let turn = turns.remove(&id);
                 let work =
                     self.process_action(&plan.actions[id], &row, join_results, tasks, turn, memory);
-                running.push(work.map(move |done| (index, done)));
+                running.push(work.map(move |result| (index, result)));
             }
             let Some((index, (steps, written))) = running.next().await else { break };
             tree.set_steps(&graph.nodes[pass.actions[index]], steps);
@@ -57,7 +57,7 @@ impl Engine<'_> {
             }
         }
         // Waiting here is what keeps a slow disk from filling memory.
-        let committed = stream::iter(receipts).map(Ok).try_for_each(CommitReceipt::committed).await;
+        let committed = wait_for_commits(receipts).await;
         if committed.is_ok() {
             self.context.executor.release_remote_results(row.id);
             self.publish_records(pass, tree).await;
@@ -149,4 +149,11 @@ impl Engine<'_> {
         }
         (steps, receipts)
     }
+}
+
+async fn wait_for_commits(receipts: Vec<CommitReceipt>) -> Result<()> {
+    for receipt in receipts {
+        receipt.committed().await?;
+    }
+    Ok(())
 }

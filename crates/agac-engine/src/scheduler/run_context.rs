@@ -86,7 +86,7 @@ impl RunContext {
     }
 }
 
-/// Whether no record and no choice reaches any action of a stepped run's level.
+/// Whether a stepped run's level has nothing to do, because no record reaches any of its actions.
 pub(crate) fn is_level_idle(
     plan: &Plan,
     graph: &WorkflowGraph,

@@ -95,7 +95,8 @@ pub(super) fn join_results(
     let gathered: Vec<_> = branches.iter().map(|branch| merge_unrouted_pieces(branch)).collect();
     let mut join_results =
         join_branches(row, node, &gathered.iter().map(Vec::as_slice).collect::<Vec<_>>());
-    // A record meets each piece that another branch made of it and then turned away.
+    // A record is paired with each piece that another branch split from it and then sent
+    // elsewhere, and must still come only once.
     let mut seen = HashSet::new();
     join_results.retain(|result| {
         result.input().is_none_or(|input| seen.insert(input.identity.path.clone()))

@@ -68,7 +68,7 @@ impl ActionInput {
             return Self::from_row(row);
         };
         let ancestry = AncestrySummary::from_parents(&parents);
-        // Sorted, so that the order of `dependencies` does not matter.
+        // The digests are sorted, so that the order of `dependencies` does not matter.
         let mut digests: Vec<_> = parents.iter().map(|parent| parent.digest.0).collect();
         digests.sort_unstable();
         let digest = DigestBuilder::new().add_part(digests.as_flattened()).finish();
@@ -144,7 +144,7 @@ impl ActionInput {
         [self.row.guid].into_iter().chain(above.into_iter().map(|record| record.identity.guid))
     }
 
-    /// Whether any result above it is outdated.
+    /// Whether any result above the record is outdated.
     pub fn is_outdated(&self) -> bool {
         self.row.is_waiting_on_upstream() || self.ancestry.is_outdated
     }
@@ -226,7 +226,7 @@ pub struct Record {
     /// The task that gave the state. There is none where the state follows from the branches above.
     pub task: Option<Arc<Task>>,
     digest: Digest,
-    /// The earlier fields that it does not hand on, if a file tool made it from several records.
+    /// The earlier fields that the record does not hand on, if a file tool made it from several.
     pub(super) differing_fields: DifferingFields,
     /// The earlier namespaces without those fields.
     common_content: OnceLock<Box<Map<String, Value>>>,

@@ -103,8 +103,8 @@ pub enum Outcome {
     /// The record lies past `record_limit` or `file_limit`.
     OverLimit,
     Failed(RecordFailure),
-    /// The answer will come from outside this process. The task starts over on the next run, and
-    /// gets as far as the answers that are stored by then.
+    /// The task waits for an answer from outside this process, such as a batch's or a reviewer's.
+    /// It starts over on the next run, and gets as far as the answers that are stored by then.
     Parked {
         on: String,
     },
@@ -151,14 +151,14 @@ pub struct TaskOutput {
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     #[serde(rename = "group")]
     pub is_group: bool,
-    /// The earlier fields on which the records that it was made from differ.
+    /// The earlier fields on which the records behind this output differ.
     #[serde(default, skip_serializing_if = "DifferingFields::is_empty")]
     #[serde(rename = "differing")]
     pub differing_fields: DifferingFields,
 }
 
 impl TaskOutput {
-    /// Whether a file tool made it from a whole file or from a group, and not from one record.
+    /// Whether a file tool made the output from a whole file or a group, and not from one record.
     pub fn is_combined(&self) -> bool {
         self.is_aggregate || self.is_group || !self.sources.is_empty()
     }
@@ -227,7 +227,7 @@ impl RecordFailure {
         Self { hint: Some(hint.into()), ..self }
     }
 
-    /// Marks it as a failure that holds only while the action's settings are these.
+    /// Marks the failure as one that holds only while the action's settings are these.
     pub fn with_leniency(self, leniency: Leniency) -> Self {
         Self { leniency: Some(leniency), ..self }
     }
@@ -268,7 +268,8 @@ pub struct TaskNotes {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub failed_verdict: Option<LazyJson>,
     /// Whether the model was sent the observed fields beside its prompt. The definition leaves this
-    /// out, as version 1 always sent them. `None` for its tasks, and where no model was asked.
+    /// out, as version 1 of the store's format always sent them. It is `None` for that version's
+    /// tasks, and where no model was asked.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub sent_context: Option<bool>,
     /// Why the combined rows that a file tool made from this record do not go on. They are stored

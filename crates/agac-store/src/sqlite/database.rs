@@ -14,8 +14,8 @@ use agac_base::error::UserError;
 /// Entry `n` takes a store from version `n` to `n + 1`. A released entry never changes.
 const MIGRATIONS: [&str; 2] = [include_str!("v1.sql"), include_str!("v2.sql")];
 
-/// Entry `n` lets a reader take version `n + 1` for the current one. Readers hold no lock, so they
-/// must not migrate: an earlier release may be writing.
+/// Entry `n` makes version `n + 1` look like the current one to a reader. Readers hold no lock, so
+/// they must not migrate: an earlier release may be writing.
 const READER_VIEWS: [&str; MIGRATIONS.len()] = [include_str!("v1_as_v2.sql"), ""];
 
 /// How long a connection waits for another's write lock.

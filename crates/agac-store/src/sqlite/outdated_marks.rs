@@ -39,12 +39,12 @@ pub struct OutdatedCheck {
 type OutdatedTestFn = dyn Fn(&ActionNode, &ActionInput, &Task) -> Option<OutdatedReason> + Send;
 
 impl Store {
-    /// Has this reader take each task that fails `check` as outdated. It writes nothing.
+    /// Makes this reader show each task that fails `check` as outdated. It writes nothing.
     pub fn set_outdated_check(&mut self, check: OutdatedCheck) {
         self.outdated_check = Some(check);
     }
 
-    /// Has the next run do all of the action's tasks again, from the stored calls that still fit.
+    /// Makes the next run do all of the action's tasks again, from the stored calls that still fit.
     pub fn mark_outdated(&self, action: &str, reason: OutdatedReason) -> Result<()> {
         self.connection.execute(
             "UPDATE tasks SET outdated = ? WHERE action = ? AND outdated IS NULL",
@@ -53,13 +53,13 @@ impl Store {
         Ok(())
     }
 
-    /// Has this reader take all of the action's results as outdated. It writes nothing.
+    /// Makes this reader show all of the action's results as outdated. It writes nothing.
     pub fn assume_outdated(&mut self, action: &str, reason: OutdatedReason) {
         let mark = UncheckedMark { reason, invocation: InvocationId::MAX };
         self.assumed_outdated.0.insert(action.to_owned(), mark);
     }
 
-    /// Has readers take the results from before `invocation` as outdated, until
+    /// Makes readers show the results from before `invocation` as outdated, until
     /// [`Self::mark_checked`]. Unlike [`Self::mark_outdated`], it makes no run do a task again.
     pub fn mark_unchecked(
         &self,

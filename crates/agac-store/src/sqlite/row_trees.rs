@@ -247,14 +247,14 @@ impl<'a> RowTreeReader<'a> {
         let to_resolve = tree.unresolved_actions(self.graph, &selection.to_resolve);
         let mut wanted = to_resolve.clone();
         wanted.extend(&selection.to_load);
-        // For most of the actions, one query is quicker than one for each.
+        // If most of the actions are wanted, one query is quicker than one for each.
         if 2 * wanted.len() > nodes.len() {
             self.read_tasks(tree, |action| wanted.contains(&action))?;
         } else {
             let mut select = self.store.connection.prepare_cached(&tasks::SELECT_ACTION_TASKS)?;
             for node in wanted.iter().map(|&action| &nodes[action]) {
-                let mut sql_row = select.query(params![tree.row.id, node.name])?;
-                while let Some(task) = sql_row.next()? {
+                let mut task_rows = select.query(params![tree.row.id, node.name])?;
+                while let Some(task) = task_rows.next()? {
                     self.add_task(tree, node, task)?;
                 }
             }
@@ -277,8 +277,8 @@ impl<'a> RowTreeReader<'a> {
             return Ok(());
         }
         let mut select = self.store.connection.prepare_cached(tasks::SELECT_ROW_TASKS)?;
-        let mut sql_row = select.query([tree.row.id])?;
-        while let Some(task) = sql_row.next()? {
+        let mut task_rows = select.query([tree.row.id])?;
+        while let Some(task) = task_rows.next()? {
             let node = nodes.get(task.get_ref(0)?.as_str()?);
             if let Some(node) = node.filter(|node| is_wanted(node.id)) {
                 self.add_task(tree, node, task)?;

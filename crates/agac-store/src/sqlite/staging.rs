@@ -33,9 +33,9 @@ impl StoredSetting for StagedFiles {
 }
 
 /// The new input while it is being added. It takes effect only on [`Self::commit`].
-pub struct StagingTransaction<'left> {
-    store: &'left Store,
-    transaction: Transaction<'left>,
+pub struct StagingTransaction<'a> {
+    store: &'a Store,
+    transaction: Transaction<'a>,
     files: StagedFiles,
     /// How often a row has come again from the same input sources, once that is
     /// [`MIN_CACHED_REPEATS`].

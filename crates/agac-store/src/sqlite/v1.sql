@@ -1,4 +1,7 @@
--- `agac run` owns the one standing run. Runs share no rows, tasks or calls.
+-- Creates the tables of version 1 of the store's format. It is released, so its statements never
+-- change: a later version is a further migration, such as `v2.sql`.
+
+-- A store holds one run, which has `standing` set. Runs share no rows, tasks or calls.
 CREATE TABLE runs (
     id       INTEGER PRIMARY KEY,
     name     TEXT NOT NULL UNIQUE,
@@ -36,8 +39,8 @@ CREATE TABLE rows (
 );
 CREATE UNIQUE INDEX rows_by_guid ON rows (run, guid);
 
--- Today's input, in order. `file` indexes the run's `files` setting. `feeds` has a bit for each way
--- that the row came by, and `carried` holds the namespaces that it brings from another workflow.
+-- Today's input, in order. `file` indexes the run's `files` setting. `feeds` has a bit for each
+-- input source of the row, and `carried` holds the namespaces that it brings from another workflow.
 CREATE TABLE staged (
     run      INTEGER NOT NULL,
     position INTEGER NOT NULL,

@@ -1,3 +1,4 @@
+-- Migrates a store from version 1 of the format to version 2.
 -- `v1_as_v2.sql` must show a version 1 store in the same shape as this file leaves it.
 
 -- Why the task must be done again although its digests hold, as JSON.
