@@ -131,7 +131,11 @@ fn has_path_prefix(path: &str, start: &str) -> bool {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..ProptestConfig::default() })]
+    #![proptest_config(ProptestConfig {
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })]
 
     /// Branches that leave a splitting chain at any height meet its pieces again.
     #[test]
@@ -142,8 +146,12 @@ proptest! {
     ) {
         let mut fixture = JoinFixture::new(seed);
         let chain = fixture.add_chain(4, false);
-        let sides: Vec<_> =
-            forks.iter().map(|&fork| fixture.add_action(&[chain[fork]], false, |_, random| random_outcome(random, 1))).collect();
+        let sides: Vec<_> = forks
+            .iter()
+            .map(|&fork| {
+                fixture.add_action(&[chain[fork]], false, |_, random| random_outcome(random, 1))
+            })
+            .collect();
         let mut branches = [&chain[3..], &sides].concat();
         let rotation = rotation % branches.len();
         branches.rotate_left(rotation);
@@ -151,7 +159,11 @@ proptest! {
 
         let expected = fixture.records(chain[3]).into_iter().filter_map(|(path, mut continues)| {
             for &side in &sides {
-                continues &= fixture.records(side).iter().find(|(start, _)| has_path_prefix(&path, start))?.1;
+                continues &= fixture
+                    .records(side)
+                    .iter()
+                    .find(|(start, _)| has_path_prefix(&path, start))?
+                    .1;
             }
             Some((path, continues))
         });
@@ -159,7 +171,10 @@ proptest! {
         for record in fixture.tree.records(&fixture.nodes[join]) {
             prop_assert_eq!(record.input.ancestors().len(), chain.len() + sides.len());
             for ancestor in record.input.ancestors() {
-                prop_assert!(has_path_prefix(record.identity.path.as_str(), ancestor.identity.path.as_str()));
+                prop_assert!(has_path_prefix(
+                    record.identity.path.as_str(),
+                    ancestor.identity.path.as_str()
+                ));
             }
         }
     }
@@ -168,11 +183,17 @@ proptest! {
     fn pieces_of_separate_splits_are_never_paired(seed in any::<u64>()) {
         let mut fixture = JoinFixture::new(seed);
         let top = fixture.add_chain(2, true)[1];
-        let sides = [(); 2].map(|()| fixture.add_action(&[top], false, |_, random| done_with_outputs(1 + random % 2)));
+        let sides = [(); 2].map(|()| {
+            fixture.add_action(&[top], false, |_, random| done_with_outputs(1 + random % 2))
+        });
         let join = fixture.add_action(&sides, false, |_, _| done_with_outputs(1));
         for (start, _) in fixture.records(top) {
             let pieces = sides.map(|side| {
-                fixture.records(side).iter().filter(|(path, _)| has_path_prefix(path, &start)).count()
+                fixture
+                    .records(side)
+                    .iter()
+                    .filter(|(path, _)| has_path_prefix(path, &start))
+                    .count()
             });
             let joined: Vec<_> = (fixture.tree.records(&fixture.nodes[join]))
                 .filter(|record| has_path_prefix(record.identity.path.as_str(), &start))
@@ -198,11 +219,14 @@ proptest! {
         let mut cases = Vec::new();
         for (case, &also) in also_needs.iter().enumerate() {
             let mut needs = vec![router];
-            needs.extend(also.then(|| fixture.add_action(&[top], false, |_, random| done_with_outputs(1 + random % 3))));
-            let first = fixture.add_action(&needs, false, |input, random| match input.namespace(&routed) {
-                Some(taken) if *taken == case => random_outcome(random, 2),
-                _ => Outcome::Elsewhere,
-            });
+            needs.extend(also.then(|| {
+                fixture.add_action(&[top], false, |_, random| done_with_outputs(1 + random % 3))
+            }));
+            let first =
+                fixture.add_action(&needs, false, |input, random| match input.namespace(&routed) {
+                    Some(taken) if *taken == case => random_outcome(random, 2),
+                    _ => Outcome::Elsewhere,
+                });
             cases.push(fixture.add_action(&[first], false, |_, random| random_outcome(random, 2)));
         }
         let pick = fixture.add_action(&cases, true, |_, _| done_with_outputs(1));
