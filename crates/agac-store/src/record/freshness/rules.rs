@@ -128,6 +128,7 @@ fn check_view(facts: ViewFacts<'_>) -> RuleResult {
     outdated_by((facts.recheck)())
 }
 
+/// There is no rule for a parked task here, since a file tool's judges are never batched.
 fn check_file_tool_view(facts: ViewFacts<'_>) -> RuleResult {
     require_same_work(facts.task, facts.definition, facts.observed)?;
     require_unmarked(facts.task)?;
