@@ -7,17 +7,17 @@
 
 mod assumed_reads;
 mod batch;
-mod comparison;
 mod dropped_columns;
 mod dry_run;
+mod environment_changes;
 mod execution;
+mod file_changes;
 mod guard_columns;
 mod invocation;
 mod limits;
 mod listing;
 mod open_files;
 mod options;
-mod outdating;
 mod preflight;
 mod redo;
 mod retry;
@@ -27,12 +27,11 @@ mod staging;
 mod status;
 mod step;
 mod upstream;
-mod watching;
 pub mod worker;
+mod workflow_comparison;
 mod workflow_runner;
 
 pub use self::batch::{AbandonMode, BatchError, BatchRunner};
-pub use self::comparison::{WorkflowComparison, compare_with_workflow};
 pub use self::dry_run::dry_run;
 pub use self::limits::{InputExtent, has_only_limited_runs};
 pub use self::open_files::raise_limit as raise_open_file_limit;
@@ -40,4 +39,5 @@ pub use self::options::{BatchWaitOptions, RemoteWorkerOptions, ReviewHost, RunOp
 pub use self::redo::{RedoFilter, RedoRequest};
 pub use self::retry::{FailedTask, RetrySelection};
 pub use self::status::{FinishedRun, RunStatus};
+pub use self::workflow_comparison::{WorkflowComparison, compare_with_workflow};
 pub use self::workflow_runner::WorkflowRunner;

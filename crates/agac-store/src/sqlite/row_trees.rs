@@ -1,0 +1,330 @@
+//! Reads a run's row trees from the store in input order, a page at a time.
+//!
+//! A row tree is one input row with its stored tasks. To "resolve" an action in a tree is to derive
+//! that action's records from those tasks.
+
+use std::cell::OnceCell;
+use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
+use std::rc::Rc;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use rusqlite::params;
+use uuid::Uuid;
+
+use super::outdated_marks::{UncheckedActions, UncheckedMark};
+use super::{RowTreeCache, Store, tasks};
+use crate::record::freshness::{self, Facts, UncheckedChange};
+use crate::record::{
+    ActionNode, InputRow, LazyJson, RowId, RowTree, UpstreamGap, UpstreamGaps, WorkflowGraph,
+};
+use agac_base::digest::{Digest, DigestBuilder};
+use agac_workflow::plan::ActionId;
+
+const MAX_PAGE_ROWS: usize = 128;
+/// A page of large rows or large results ends early, at this size.
+const MAX_PAGE_BYTES: usize = 1 << 20;
+
+/// An iterator over the row trees of the staged input.
+pub struct RowTreeReader<'a> {
+    store: &'a Store,
+    graph: &'a WorkflowGraph,
+    nodes_by_name: OnceCell<HashMap<&'a str, &'a ActionNode>>,
+    /// The actions to read. Without a selection, a tree has every action's tasks and none is
+    /// resolved.
+    selection: Option<TreeSelection>,
+    /// The actions that are marked as unchecked, loaded with the first page. Only readers load
+    /// them, since a run looks at each such task itself.
+    unchecked: Option<BTreeMap<String, UncheckedMark>>,
+    /// Whether the trees are to be shown to the user, as opposed to worked on by a run.
+    is_for_reader: bool,
+    file_names: Vec<Arc<str>>,
+    page: VecDeque<RowTree>,
+    next_position: i64,
+    /// Whether the rows' own data is read. If not, each `source` is null.
+    reads_source: bool,
+    page_rows: usize,
+}
+
+/// The actions that one walk over the input needs.
+pub struct TreeSelection {
+    /// These, and all above them, are resolved from what is stored.
+    pub to_resolve: Vec<ActionId>,
+    /// Only the stored tasks of these are read.
+    pub to_load: Vec<ActionId>,
+    /// The trees that earlier walks have resolved already.
+    pub cache: Rc<RowTreeCache>,
+}
+
+impl Store {
+    /// Returns the row trees with all their stored tasks, and no action resolved.
+    pub fn row_trees<'a>(&'a self, graph: &'a WorkflowGraph) -> Result<RowTreeReader<'a>> {
+        Ok(RowTreeReader {
+            store: self,
+            graph,
+            nodes_by_name: OnceCell::new(),
+            selection: None,
+            unchecked: None,
+            is_for_reader: false,
+            file_names: self.file_names()?.into_iter().map(Arc::from).collect(),
+            page: VecDeque::new(),
+            next_position: 0,
+            reads_source: true,
+            page_rows: MAX_PAGE_ROWS,
+        })
+    }
+
+    /// Returns the row trees with only the actions of `selection` read.
+    pub fn selected_row_trees<'a>(
+        &'a self,
+        graph: &'a WorkflowGraph,
+        selection: TreeSelection,
+    ) -> Result<RowTreeReader<'a>> {
+        Ok(RowTreeReader { selection: Some(selection), ..self.row_trees(graph)? })
+    }
+
+    /// Returns the row trees with every action resolved from what is stored.
+    pub fn resolved_row_trees<'a>(
+        &'a self,
+        graph: &'a WorkflowGraph,
+    ) -> Result<impl Iterator<Item = Result<RowTree>> + 'a> {
+        Ok(self.row_trees(graph)?.into_resolved(graph))
+    }
+
+    /// Resolves an action as readers see it.
+    fn resolve_action(&self, tree: &mut RowTree, node: &Arc<ActionNode>) {
+        tree.resolve_from_stored(node);
+        if let Some(check) = &self.outdated_check {
+            tree.mark_outdated(node, |input, task| (check.test)(node, input, task));
+        }
+    }
+
+    fn resolve_all_actions(&self, tree: &mut RowTree, graph: &WorkflowGraph) {
+        for node in &graph.nodes {
+            self.resolve_action(tree, node);
+        }
+    }
+
+    /// Returns the first `max_rows` rows that each input source has in each of the first
+    /// `max_files` files.
+    pub fn first_rows(&self, max_files: u64, max_rows: u64) -> Result<HashSet<RowId>> {
+        let sql = "SELECT row, file, feeds FROM staged WHERE run = ? ORDER BY position";
+        let mut select = self.connection.prepare(sql)?;
+        let mut counts: HashMap<(u32, u32), u64> = HashMap::new();
+        let mut first = HashSet::new();
+        for staged in select.query_map([self.run.id], |row| <(RowId, u32, i64)>::try_from(row))? {
+            let (row, file, source_mask) = staged?;
+            if u64::from(file) >= max_files {
+                break;
+            }
+            for source in
+                (0..=source_mask.max(1).ilog2()).filter(|source| source_mask >> source & 1 == 1)
+            {
+                let count = counts.entry((file, source)).or_default();
+                *count += 1;
+                if *count <= max_rows {
+                    first.insert(row);
+                }
+            }
+        }
+        Ok(first)
+    }
+
+    /// Does the same as [`Self::resolved_row_trees`], but quicker: a row's `source` is null unless
+    /// the reader's [`OutdatedCheck`](super::OutdatedCheck) needs it.
+    pub fn resolved_row_trees_without_source<'a>(
+        &'a self,
+        graph: &'a WorkflowGraph,
+    ) -> Result<impl Iterator<Item = Result<RowTree>> + 'a> {
+        let reads_source = self.outdated_check.as_ref().is_some_and(|check| check.reads_source);
+        Ok(RowTreeReader { reads_source, ..self.row_trees(graph)? }.into_resolved(graph))
+    }
+}
+
+impl<'a> RowTreeReader<'a> {
+    /// Reads only the row tree at `position`, with every action resolved from what is stored.
+    pub fn read_at(&mut self, graph: &WorkflowGraph, position: u64) -> Result<Option<RowTree>> {
+        self.page.clear();
+        self.is_for_reader = true;
+        self.next_position = position as i64;
+        self.page_rows = 1;
+        let mut tree = self.next().transpose()?;
+        if let Some(tree) = &mut tree {
+            self.store.resolve_all_actions(tree, graph);
+        }
+        Ok(tree)
+    }
+
+    fn into_resolved(
+        mut self,
+        graph: &'a WorkflowGraph,
+    ) -> impl Iterator<Item = Result<RowTree>> + 'a {
+        self.is_for_reader = true;
+        let store = self.store;
+        self.map(move |tree| {
+            let mut tree = tree?;
+            store.resolve_all_actions(&mut tree, graph);
+            Ok(tree)
+        })
+    }
+
+    pub(super) fn for_reader(self) -> Self {
+        Self { is_for_reader: true, ..self }
+    }
+
+    /// Reads the next page. Each is a read of its own, since a long one would keep SQLite's log
+    /// from being recycled.
+    fn load_next_page(&mut self) -> Result<()> {
+        if self.is_for_reader && self.unchecked.is_none() {
+            let UncheckedActions(unchecked) = self.store.load_setting()?;
+            self.unchecked = Some(unchecked);
+        }
+        let connection = &self.store.connection;
+        let mut select = connection.prepare_cached(
+            "SELECT position, file, id, guid, repeat_of, digest, iif(?3, data, 'null'), feeds,
+                 carried, gaps
+             FROM staged JOIN rows ON id = row
+             WHERE staged.run = ?1 AND position >= ?2 ORDER BY position",
+        )?;
+        let mut rows =
+            select.query(params![self.store.run.id, self.next_position, self.reads_source])?;
+        let mut bytes = 0;
+        while self.page.len() < self.page_rows && bytes < MAX_PAGE_BYTES {
+            let Some(sql_row) = rows.next()? else { break };
+            let position: i64 = sql_row.get(0)?;
+            let cached =
+                self.selection.as_ref().and_then(|selection| selection.cache.take(position as u64));
+            let mut tree = match cached {
+                Some(tree) => tree,
+                None => RowTree::new(self.decode_row(sql_row)?),
+            };
+            match &self.selection {
+                Some(selection) => self.read_selection(&mut tree, selection)?,
+                None => self.read_tasks(&mut tree, |_| true)?,
+            }
+            bytes += tree.bytes();
+            self.next_position = position + 1;
+            self.page.push_back(tree);
+        }
+        Ok(())
+    }
+
+    fn decode_row(&self, sql_row: &rusqlite::Row) -> Result<InputRow> {
+        let file: u32 = sql_row.get(1)?;
+        let upstream_data =
+            sql_row.get::<_, Option<String>>(8)?.map(LazyJson::from_text).transpose()?;
+        let mut digest = Digest(sql_row.get(5)?);
+        if let Some(upstream_data) = &upstream_data {
+            digest = DigestBuilder::new().add_part(digest).add_part(upstream_data.text()).finish();
+        }
+        let gaps = sql_row.get_ref(9)?.as_str_or_null()?.map(serde_json::from_str);
+        let gaps: UpstreamGaps = gaps.transpose()?.unwrap_or_default();
+        for failure in gaps.iter().filter(|(_, gap)| **gap != UpstreamGap::Waiting) {
+            digest = DigestBuilder::new()
+                .add_part(digest)
+                .add_part(serde_json::to_vec(&failure)?)
+                .finish();
+        }
+        Ok(InputRow {
+            id: sql_row.get(2)?,
+            position: sql_row.get::<_, i64>(0)? as u64,
+            guid: Uuid::from_bytes(sql_row.get(3)?),
+            repeat_of: sql_row.get::<_, Option<[u8; 16]>>(4)?.map(Uuid::from_bytes),
+            file: self.file_names.get(file as usize).context("a row has no file")?.clone(),
+            file_index: file.into(),
+            source_mask: sql_row.get::<_, i64>(7)? as u64,
+            upstream_data,
+            upstream_gaps: gaps,
+            digest,
+            data: LazyJson::from_text(sql_row.get(6)?)?,
+        })
+    }
+
+    /// Reads the tasks that `selection` needs and `tree` lacks, and resolves the actions that it
+    /// names.
+    fn read_selection(&self, tree: &mut RowTree, selection: &TreeSelection) -> Result<()> {
+        let nodes = &self.graph.nodes;
+        let to_resolve = tree.unresolved_actions(self.graph, &selection.to_resolve);
+        let mut wanted = to_resolve.clone();
+        wanted.extend(&selection.to_load);
+        // If most of the actions are wanted, one query is quicker than one for each.
+        if 2 * wanted.len() > nodes.len() {
+            self.read_tasks(tree, |action| wanted.contains(&action))?;
+        } else {
+            let mut select = self.store.connection.prepare_cached(&tasks::SELECT_ACTION_TASKS)?;
+            for node in wanted.iter().map(|&action| &nodes[action]) {
+                let mut task_rows = select.query(params![tree.row.id, node.name])?;
+                while let Some(task) = task_rows.next()? {
+                    self.add_task(tree, node, task)?;
+                }
+            }
+        }
+        for node in to_resolve.iter().map(|&action| &nodes[action]) {
+            if self.is_for_reader {
+                self.store.resolve_action(tree, node);
+            } else {
+                tree.resolve_from_stored(node);
+            }
+        }
+        Ok(())
+    }
+
+    fn read_tasks(&self, tree: &mut RowTree, is_wanted: impl Fn(ActionId) -> bool) -> Result<()> {
+        let nodes = self.nodes_by_name.get_or_init(|| {
+            self.graph.nodes.iter().map(|node| (node.name.as_str(), node.as_ref())).collect()
+        });
+        if nodes.is_empty() {
+            return Ok(());
+        }
+        let mut select = self.store.connection.prepare_cached(tasks::SELECT_ROW_TASKS)?;
+        let mut task_rows = select.query([tree.row.id])?;
+        while let Some(task) = task_rows.next()? {
+            let node = nodes.get(task.get_ref(0)?.as_str()?);
+            if let Some(node) = node.filter(|node| is_wanted(node.id)) {
+                self.add_task(tree, node, task)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Decodes a task, works out whether it is outdated, and adds it to `tree`.
+    fn add_task(
+        &self,
+        tree: &mut RowTree,
+        node: &ActionNode,
+        sql_row: &rusqlite::Row,
+    ) -> Result<()> {
+        let mut task = tasks::decode_task(sql_row)?;
+        let unchecked = match self.unchecked_mark(&node.name) {
+            Some(mark) => Some(UncheckedChange {
+                reason: mark.reason,
+                seen_from: mark.invocation,
+                task_written_in: sql_row.get("invocation")?,
+            }),
+            None => None,
+        };
+        task.outdated =
+            freshness::check(Facts::Action { task: &task, node, unchecked }).outdated_reason();
+        tree.add_stored_task(node.id, sql_row.get_ref(1)?.as_str()?.into(), task);
+        Ok(())
+    }
+
+    /// Returns the mark that may outdate the action's results. A run sees none.
+    fn unchecked_mark(&self, action: &str) -> Option<&UncheckedMark> {
+        let stored_marks = self.unchecked.as_ref()?;
+        self.store.assumed_outdated.0.get(action).or(stored_marks.get(action))
+    }
+}
+
+impl Iterator for RowTreeReader<'_> {
+    type Item = Result<RowTree>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        if self.page.is_empty()
+            && let Err(error) = self.load_next_page()
+        {
+            return Some(Err(error.context(self.store.location.error_context())));
+        }
+        self.page.pop_front().map(Ok)
+    }
+}
