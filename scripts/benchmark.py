@@ -1,8 +1,9 @@
 #!/usr/bin/env python3
 """Measures a release build against a mock model on loopback, and prints a Markdown table.
 
-It drives the load kit (`load/` and `peers/`), whose folder `--kit` names. Peers are installed
-from PyPI into `target/peers` on first use. Run it on an idle Linux machine.
+It drives the load kit (`load/` and `peers/`), whose folder `--kit` names. Peers, the other programs
+that agac is compared with, are installed from PyPI into `target/peers` on first use. Run it on an
+idle Linux machine.
 """
 
 from __future__ import annotations
@@ -27,7 +28,7 @@ from typing import Any
 ROOT = Path(__file__).resolve().parent.parent
 PEERS = {"floor": "aiohttp==3.14.5", "curator": "bespokelabs-curator==0.1.31"}
 PEER_NAMES = {"floor": "aiohttp script", "curator": "Curator"}
-SLOTS = ["--concurrency-limit", "50"]
+CONCURRENCY_FLAGS = ["--concurrency-limit", "50"]
 TOOL = """from agent_actions import udf_tool
 
 @udf_tool
@@ -40,11 +41,15 @@ export default workflow("code", { state: {} })STEPS.build();
 """
 REPEATS = 9
 
+# The JSON report of one run of the load kit.
 Figures = dict[str, Any]
+# Rows of the printed table: what was measured, and the result.
 Rows = Iterator[tuple[str, str]]
 
 
 class Bench:
+    """The benchmarks. Each method that returns `Rows` gives a part of the table."""
+
     def __init__(self, args: argparse.Namespace, scratch: Path) -> None:
         self.agac: Path = args.agac.resolve()
         self.kit: Path = args.kit.resolve()
@@ -52,7 +57,7 @@ class Bench:
         self.venvs: Path = args.venvs.resolve()
         self.scratch = scratch
 
-    def figures(self, *command: object) -> Figures:
+    def run_kit(self, *command: object) -> Figures:
         """Runs one of the kit's programs, which also checks every record."""
         words = [sys.executable, *map(str, command)]
         figures: Figures = json.loads(
@@ -62,11 +67,15 @@ class Bench:
             raise SystemExit(f"a run failed or lost records:\n{json.dumps(figures, indent=2)}")
         return figures
 
-    def ours(self, load: str, *extra: object, flags: list[str] = SLOTS) -> Figures:
+    def measure_agac(
+        self, load: str, *extra: object, flags: list[str] = CONCURRENCY_FLAGS
+    ) -> Figures:
+        """Measures agac on the workload that the kit's flags in `load` describe."""
         measure = [self.kit / "load/measure.py", "--agac", self.agac, "--timeout", 3000]
-        return self.figures(*measure, *load.split(), *extra, "--", *flags)
+        return self.run_kit(*measure, *load.split(), *extra, "--", *flags)
 
-    def theirs(self, load: str) -> Iterator[tuple[str, Figures]]:
+    def measure_peers(self, load: str) -> Iterator[tuple[str, Figures]]:
+        """Measures each peer on the same workload, and installs it first if needed."""
         for peer in self.peers:
             venv = self.venvs / peer
             if not (venv / "installed").exists():
@@ -74,37 +83,44 @@ class Bench:
                 subprocess.run([venv / "bin/pip", "install", "--quiet", PEERS[peer]], check=True)
                 (venv / "installed").touch()
             bench = [self.kit / "peers/bench.py", peer, "--venvs", self.venvs]
-            yield PEER_NAMES[peer], self.figures(*bench, *load.split())
+            yield PEER_NAMES[peer], self.run_kit(*bench, *load.split())
 
-    def timed(self, project: Path) -> tuple[float, float]:
-        """The wall time and the CPU time of one run, in seconds."""
+    def time_run(self, project: Path) -> tuple[float, float]:
+        """Returns the wall time and the CPU time of one run, in seconds."""
         env = {"PATH": os.environ["PATH"], "AGAC_PYTHON": sys.executable, "MOCK_API_KEY": "mock"}
-        started, before = time.perf_counter(), os.times()
-        command = [str(self.agac), "run", "-q", "-a", "load", *SLOTS]
+        started = time.perf_counter()
+        before = os.times()
+        command = [str(self.agac), "run", "-q", "-a", "load", *CONCURRENCY_FLAGS]
         subprocess.run(command, cwd=project, env=env, check=True)
         after = os.times()
-        return time.perf_counter() - started, sum(after[2:4]) - sum(before[2:4])
+        wall = time.perf_counter() - started
+        user = after.children_user - before.children_user
+        system = after.children_system - before.children_system
+        return wall, user + system
 
     def cpu(self) -> Rows:
+        """Measures the overhead of a call, beside the peers."""
         load = "--shape map --records 10000"
-        for name, run in [("agac", self.ours(load)), *self.theirs(load)]:
-            yield f"10,000 records, {name}", cost(run)
+        for name, run in [("agac", self.measure_agac(load)), *self.measure_peers(load)]:
+            yield f"10,000 records, {name}", describe_cost(run)
 
     def scheduling(self) -> Rows:
+        """Measures how near a run with uneven latencies comes to its shortest possible time."""
         load = "--latency lognormal:100"
-        for name, run in [("agac", self.ours(load)), *self.theirs(load)]:
+        for name, run in [("agac", self.measure_agac(load)), *self.measure_peers(load)]:
             yield f"Diamond, wall time over the lower bound, {name}", f"{run['wall_over_bound']}"
 
     def rerun(self) -> Rows:
-        kept = self.scratch / "kept"
-        first = self.ours("--shape map --records 100000 --keep", kept)
-        yield "100,000 records", cost(first)
-        _, cpu = self.timed(kept)
+        """Measures a large run, a second run with nothing to do, and the web page on them."""
+        project = self.scratch / "kept"
+        first = self.measure_agac("--shape map --records 100000 --keep", project)
+        yield "100,000 records", describe_cost(first)
+        _, cpu = self.time_run(project)
         yield "The same again, unchanged", f"{cpu:.1f} s of CPU, {cpu / first['cpu_s']:.0%} of that"
-        yield from self.page(kept)
-        shutil.rmtree(kept)
+        yield from self.web_page(project)
+        shutil.rmtree(project)
 
-    def page(self, project: Path) -> Rows:
+    def web_page(self, project: Path) -> Rows:
         command = [str(self.agac), "ui", "--port", "0", "--no-open"]
         with subprocess.Popen(
             command, cwd=project, text=True, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL
@@ -127,7 +143,9 @@ class Bench:
                 server.kill()
 
     def commands(self) -> Rows:
-        project, count = self.scratch / "commands", 200
+        """Measures how long `validate` and `next` take."""
+        project = self.scratch / "commands"
+        count = 200
         actions = [
             {
                 "name": f"a{n}",
@@ -143,8 +161,8 @@ class Bench:
             for before, name in zip(names, names[1:])
         )
         files = {"agent_actions.yml": "default_agent_config: {model_vendor: agac-provider}"}
-        for name, some in [("long", actions), ("short", actions[:REPEATS])]:
-            files[f"{name}/agent_config/{name}.yml"] = json.dumps({"actions": some})
+        for name, workflow_actions in [("long", actions), ("short", actions[:REPEATS])]:
+            files[f"{name}/agent_config/{name}.yml"] = json.dumps({"actions": workflow_actions})
             files[f"{name}/agent_io/staging/in.json"] = '[{"n": 1}]'
         files["agent_workflow/code/index.ts"] = BUILDER.replace("STEPS", steps)
         write_files(project, files)
@@ -160,27 +178,31 @@ class Bench:
         yield "Node alone", f"{median_ms(lambda: call('node', '-e', '')):.0f} ms"
 
     def million(self) -> Rows:
-        yield "1,000,000 records", cost(self.ours("--shape map --records 1000000"))
+        yield "1,000,000 records", describe_cost(self.measure_agac("--shape map --records 1000000"))
 
     def wide(self) -> Rows:
+        """Measures runs with thousands of calls in flight."""
         for count in (20_000, 60_000):
             load = f"--shape map --records {count} --latency fixed:1000 --slots 2000"
-            run = self.ours(load, flags=["--max-in-flight", "2000"])
+            run = self.measure_agac(load, flags=["--max-in-flight", "2000"])
             bound = f"{run['wall_over_bound']} times the lower bound"
-            yield f"{count:,} records, 2,000 in flight, 1 s each", f"{cost(run)}, {bound}"
+            yield f"{count:,} records, 2,000 in flight, 1 s each", f"{describe_cost(run)}, {bound}"
 
     def limited(self) -> Rows:
-        run = self.ours("--records 250 --latency fixed:20 --rpm 3000")
+        """Measures a run against a rate limit."""
+        run = self.measure_agac("--records 250 --latency fixed:20 --rpm 3000")
         refused = run["mock"]["limited"] / run["calls"]
         yield "1,000 calls at 3,000 a minute", f"{run['wall_s']:.1f} s, {refused:.1%} refused"
 
     def tools(self) -> Rows:
-        count, walls = 20_000, []
+        """Measures what one more Python tool in a chain costs for each record."""
+        count = 20_000
+        wall_times = []
         for length in (1, 3):
             project = self.scratch / f"tools{length}"
             write_tool_chain(project, length, count)
-            walls.append(self.timed(project)[0])
-        each = 1000 * (walls[1] - walls[0]) / (2 * count)
+            wall_times.append(self.time_run(project)[0])
+        each = 1000 * (wall_times[1] - wall_times[0]) / (2 * count)
         yield "One more Python tool, stored", f"{each:.3f} ms a record"
 
 
@@ -188,12 +210,15 @@ def median_ms(work: Callable[[], object]) -> float:
     return 1000 * statistics.median(timeit.repeat(work, number=1, repeat=REPEATS))
 
 
-def cost(run: Figures) -> str:
-    cpu, wall, memory = run["cpu_ms_per_call"], run["wall_s"], run["peak_rss_mb"]
+def describe_cost(run: Figures) -> str:
+    cpu = run["cpu_ms_per_call"]
+    wall = run["wall_s"]
+    memory = run["peak_rss_mb"]
     return f"{cpu} ms of CPU a call, {wall:.1f} s, {memory:.0f} MB"
 
 
 def write_tool_chain(project: Path, length: int, count: int) -> None:
+    """Writes a project of `length` tools in a chain, with `count` input rows."""
     tool = {"kind": "tool", "impl": "same", "schema": {"n": "integer"}, "output_format": "none"}
     tool["context_scope"] = {"observe": ["source.n"]}
     actions = [

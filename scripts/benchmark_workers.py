@@ -41,7 +41,7 @@ QUIET: dict[str, Any] = {"env": ENV, "stdout": subprocess.DEVNULL, "stderr": sub
 
 
 @contextlib.contextmanager
-def running(command: list[str], folder: Path) -> Iterator[None]:
+def background_process(command: list[str], folder: Path) -> Iterator[None]:
     with subprocess.Popen(command, cwd=folder, **QUIET) as process:
         try:
             yield
@@ -50,20 +50,24 @@ def running(command: list[str], folder: Path) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def server(folder: Path) -> Iterator[str]:
+def temporal_server(folder: Path) -> Iterator[str]:
+    """Runs a Temporal development server on a free port, and yields its address."""
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     address = f"127.0.0.1:{port}"
     start = f"temporal server start-dev --headless --ip 127.0.0.1 --port {port}"
-    with running(start.split(), folder):
-        ask = ["temporal", "activity", "list", "--address", address]
-        if all(subprocess.run(ask, check=False, **QUIET).returncode for _ in range(300)):
+    with background_process(start.split(), folder):
+        health_check = ["temporal", "activity", "list", "--address", address]
+        if all(subprocess.run(health_check, check=False, **QUIET).returncode for _ in range(300)):
             raise SystemExit("the Temporal server did not start")
         yield address
 
 
 def measure(agac: str, work: str, records: int, workers: int) -> tuple[float, str]:
-    """Records a second, and what the coordinator used."""
+    """Returns the records a second, and a description of what the coordinator used.
+
+    `work` is the name of a function in `TOOLS`, or `model` for the fake model.
+    """
     action: dict[str, Any] = {"name": "work", "schema": {"n": "integer"}, "queue": "agac"}
     action["context_scope"] = {"observe": ["source.n"]}
     model = {"model_vendor": "agac-provider", "prompt": "Repeat the number."}
@@ -77,15 +81,17 @@ def measure(agac: str, work: str, records: int, workers: int) -> tuple[float, st
     with contextlib.ExitStack() as stack:
         project = Path(stack.enter_context(tempfile.TemporaryDirectory(prefix="agac-benchmark-")))
         write_files(project, files)
-        temporal = ["--temporal", stack.enter_context(server(project))]
+        temporal = ["--temporal", stack.enter_context(temporal_server(project))]
         for _ in range(workers):
-            stack.enter_context(running([agac, "worker", *temporal], project))
+            stack.enter_context(background_process([agac, "worker", *temporal], project))
         time.sleep(2)
         flags = ["--max-in-flight", "4096"] if work == "model" else []
         started = time.perf_counter()
         run = subprocess.Popen([agac, "run", "-q", "-a", "load", *temporal, *flags], cwd=project)
         _, status, usage = os.wait4(run.pid, 0)
-        wall, run.returncode = time.perf_counter() - started, status
+        wall = time.perf_counter() - started
+        # `wait4` has reaped the process, so `Popen` must not wait for it again.
+        run.returncode = status
         if status or len(list(project.glob("load/agent_io/target/work/*.json"))) != records:
             raise SystemExit("a run failed or lost records")
         cpu = 1000 * (usage.ru_utime + usage.ru_stime) / records
@@ -105,8 +111,8 @@ def main() -> None:
     print(f"| A tool that sleeps 50 ms, on one worker | {one:.1f} records a second |")
     print(f"| The same on four | {four:.1f}, or {four / one:.2f} times that |", flush=True)
     for work, name in [("quick", "A tool that does nothing"), ("model", "The fake model")]:
-        rate, used = measure(binary, work, 100_000, 2)
-        figure = f"{rate:,.0f} records a second; the coordinator takes {used}"
+        rate, resources = measure(binary, work, 100_000, 2)
+        figure = f"{rate:,.0f} records a second; the coordinator takes {resources}"
         print(f"| {name}, on two workers | {figure} |", flush=True)
 
 

@@ -28,44 +28,49 @@ def adapter(kind: Any) -> Any:
     return resolve_name("pydantic:TypeAdapter")(kind)
 
 
-def exhaust(value: Any) -> None:
-    """Pydantic checks an `Iterable` only as it is read."""
+def consume_iterables(value: Any) -> None:
+    """Reads every nested iterable, since Pydantic checks one only as it is read."""
     if isinstance(value, dict):
         value = list(value.values())
     if isinstance(value, list | Iterator):
         for item in value:
-            exhaust(item)
+            consume_iterables(item)
 
 
-def fits(kind: Any, value: Any) -> None:
+def check_type(kind: Any, value: Any) -> None:
+    """Raises `ValueError` unless `value` has the type `kind`, which may be a `module:Name`."""
     kind = resolve_name(kind) if isinstance(kind, str) else kind
     checked = adapter(kind).validate_python(value, extra="forbid")
-    exhaust(checked)
+    consume_iterables(checked)
     # Generated SDKs keep a part that matches no known type, under a class of this name.
     if "Unknown" in repr(checked):
         raise ValueError(f"a part is unknown to the SDK: {checked!r}")
 
 
-def typed(name: str, *, besides: tuple[str, ...] = ()) -> Callable[[Json], None]:
-    return lambda body: fits(name, {key: body[key] for key in body if key not in besides})
+def typed_request(name: str, *, ignored: tuple[str, ...] = ()) -> Callable[[Json], None]:
+    """Returns a check of a request against the type `name`, without the `ignored` keys."""
+    return lambda body: check_type(name, {key: body[key] for key in body if key not in ignored})
 
 
-def either(name: str, *, besides: tuple[str, ...] = ()) -> Callable[[Json], None]:
-    """For an SDK with one type for a request that streams, and another for one that does not."""
+def streaming_or_plain_request(
+    name: str, *, ignored: tuple[str, ...] = ()
+) -> Callable[[Json], None]:
+    """Returns a check for an SDK with one type for a request that streams, and one for others."""
 
     def check(body: Json) -> None:
-        typed(name + ("Streaming" if body.get("stream") else "NonStreaming"), besides=besides)(body)
+        suffix = "Streaming" if body.get("stream") else "NonStreaming"
+        typed_request(name + suffix, ignored=ignored)(body)
 
     return check
 
 
-def mistral(body: Json) -> None:
+def check_mistral_request(body: Json) -> None:
     kind = "ChatCompletionStreamRequest" if body.get("stream") else "ChatCompletionRequest"
-    fits(f"mistralai.client.models:{kind}", body)
+    check_type(f"mistralai.client.models:{kind}", body)
 
 
-def arguments(method: str) -> Callable[[Json], None]:
-    """For an SDK that has no type for a request, but a typed keyword for each field."""
+def keyword_request(method: str) -> Callable[[Json], None]:
+    """Returns a check for an SDK that has no request type, but a typed keyword for each field."""
 
     def check(body: Json) -> None:
         hints = get_type_hints(resolve_name(method))
@@ -73,12 +78,12 @@ def arguments(method: str) -> Callable[[Json], None]:
             if key not in hints:
                 raise ValueError(f"{method} takes no `{key}`")
             if method.startswith("cohere"):
-                fits(hints[key], value)
+                check_type(hints[key], value)
 
     return check
 
 
-def gemini(body: Json) -> None:
+def check_gemini_request(body: Json) -> None:
     types = resolve_name("google.genai.types")
     kinds = {
         "contents": list[types.Content],  # type: ignore[name-defined]
@@ -94,71 +99,82 @@ def gemini(body: Json) -> None:
         adapter(kinds[key]).validate_json(json.dumps(value))
 
 
-def ollama(body: Json) -> None:
+def check_ollama_request(body: Json) -> None:
     # The server reads `truncate` and `shift`, but its SDK does not list them.
-    typed("ollama._types:ChatRequest", besides=("truncate", "shift", "tools"))(body)
+    typed_request("ollama._types:ChatRequest", ignored=("truncate", "shift", "tools"))(body)
     # Its type for a tool lists only some of JSON Schema, and ignores the rest.
     for tool in body.get("tools", []):
         adapter(resolve_name("ollama:Tool")).validate_python(tool)
-    fits("ollama:Options", body.get("options", {}))
+    check_type("ollama:Options", body.get("options", {}))
     for message in body["messages"]:
         images = [{"value": image} for image in message.get("images", [])]
-        fits("ollama:Message", {**message, "images": images})
+        check_type("ollama:Message", {**message, "images": images})
 
 
 @dataclass(frozen=True)
 class Sdk:
+    """How to check one vendor's requests and replies against its SDK."""
+
+    # Raises `ValueError` for a request body that the SDK would not send.
     request: Callable[[Json], None]
+    # The type of a whole reply, as `module:Name`.
     reply: str
     # The type of one piece of a stream.
     piece: str = ""
 
 
 OPENAI = Sdk(
-    either("openai.types.chat.completion_create_params:CompletionCreateParams"),
+    streaming_or_plain_request("openai.types.chat.completion_create_params:CompletionCreateParams"),
     "openai.types.chat:ChatCompletion",
     "openai.types.chat:ChatCompletionChunk",
 )
-GEMINI = Sdk(gemini, *["google.genai.types:GenerateContentResponse"] * 2)
-OLLAMA = Sdk(ollama, *["ollama:ChatResponse"] * 2)
+GEMINI = Sdk(
+    check_gemini_request,
+    "google.genai.types:GenerateContentResponse",
+    "google.genai.types:GenerateContentResponse",
+)
+OLLAMA = Sdk(check_ollama_request, "ollama:ChatResponse", "ollama:ChatResponse")
 SDKS = {
     **dict.fromkeys(["openai", "azure", "llamafile", "local", "gateway"], OPENAI),
     **dict.fromkeys(["gemini", "google"], GEMINI),
     **dict.fromkeys(["ollama", "ollama_local", "ollama_cloud"], OLLAMA),
     # The SDK describes a later version of the API than the one that takes sampling settings.
     "anthropic": Sdk(
-        either(
+        streaming_or_plain_request(
             "anthropic.types.message_create_params:MessageCreateParams",
-            besides=("temperature", "top_p"),
+            ignored=("temperature", "top_p"),
         ),
         "anthropic.types:Message",
         "anthropic.types:RawMessageStreamEvent",
     ),
     "groq": Sdk(
-        typed("groq.types.chat.completion_create_params:CompletionCreateParams"),
+        typed_request("groq.types.chat.completion_create_params:CompletionCreateParams"),
         "groq.types.chat:ChatCompletion",
         "groq.types.chat:ChatCompletionChunk",
     ),
     "mistral": Sdk(
-        mistral,
+        check_mistral_request,
         "mistralai.client.models:ChatCompletionResponse",
         "mistralai.client.models:CompletionChunk",
     ),
-    "cohere": Sdk(arguments("cohere.v2.client:V2Client.chat"), "cohere.v2.types:V2ChatResponse"),
+    "cohere": Sdk(
+        keyword_request("cohere.v2.client:V2Client.chat"), "cohere.v2.types:V2ChatResponse"
+    ),
     "openrouter": Sdk(
-        typed("openrouter.components:ChatRequest"),
+        typed_request("openrouter.components:ChatRequest"),
         "openrouter.components:ChatResult",
         "openrouter.components:ChatStreamChunk",
     ),
     "zai": Sdk(
-        arguments("zai.api_resource.chat.completions:Completions.create"),
+        keyword_request("zai.api_resource.chat.completions:Completions.create"),
         "zai.types.chat.chat_completion:Completion",
         "zai.types.chat.chat_completion_chunk:ChatCompletionChunk",
     ),
 }
 
 
-def fault(exchange: Json) -> str | None:
+def find_error(exchange: Json) -> str | None:
+    """Returns why a request or its reply does not fit the vendor's SDK, or `None` if both do."""
     sdk = SDKS[exchange["vendor"]]
     try:
         sdk.request(copy.deepcopy(exchange["request"]))
@@ -184,11 +200,14 @@ def main() -> None:
     exchanges = {path.stem: json.loads(path.read_bytes()) for path in sorted(folder.glob("*.json"))}
     if absent := SDKS.keys() - {exchange["vendor"] for exchange in exchanges.values()}:
         sys.exit(f"{folder} has nothing for {', '.join(sorted(absent))}\n\n{__doc__}")
-    faults = {name: found for name, exchange in exchanges.items() if (found := fault(exchange))}
-    for name, found in faults.items():
-        print(f"{name}: {found}\n", file=sys.stderr)
-    print(f"{len(exchanges) - len(faults)} of {len(exchanges)} exchanges fit their SDK's types")
-    sys.exit(bool(faults))
+    errors = {}
+    for name, exchange in exchanges.items():
+        if error := find_error(exchange):
+            errors[name] = error
+    for name, error in errors.items():
+        print(f"{name}: {error}\n", file=sys.stderr)
+    print(f"{len(exchanges) - len(errors)} of {len(exchanges)} exchanges fit their SDK's types")
+    sys.exit(bool(errors))
 
 
 if __name__ == "__main__":

@@ -55,6 +55,7 @@ class Issue(BaseModel):
 
 
 def serve() -> None:
+    """Runs the MCP server `tracker` on standard input and output."""
     from mcp.server import MCPServer
     from mcp.server.mcpserver.exceptions import ToolError
 
@@ -74,19 +75,21 @@ def serve() -> None:
     server.run()
 
 
-class Model(BaseHTTPRequestHandler):
-    """Calls `find` well and badly, then gives all that it was told as its output."""
+class ScriptedModel(BaseHTTPRequestHandler):
+    """A model that calls `find` with valid and invalid arguments, then outputs what it saw."""
 
     def do_POST(self) -> None:
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        results = [it["content"] for it in request["messages"] if it["role"] == "tool"]
-        told = json.dumps({"tool": request["tools"][0]["function"], "results": results})
-        wanted = [("tracker__find", {"title": "abcde"}), ("tracker__find", {})]
+        messages = request["messages"]
+        results = [message["content"] for message in messages if message["role"] == "tool"]
+        if results:
+            seen = json.dumps({"tool": request["tools"][0]["function"], "results": results})
+            wanted = [("output", {"content": seen})]
+        else:
+            wanted = [("tracker__find", {"title": "abcde"}), ("tracker__find", {})]
         calls = [
-            {"id": f"c{at}", "function": {"name": name, "arguments": json.dumps(arguments)}}
-            for at, (name, arguments) in enumerate(
-                [("output", {"content": told})] if results else wanted
-            )
+            {"id": f"c{index}", "function": {"name": name, "arguments": json.dumps(arguments)}}
+            for index, (name, arguments) in enumerate(wanted)
         ]
         message = {"role": "assistant", "tool_calls": calls}
         body = json.dumps({"choices": [{"message": message, "finish_reason": "tool_calls"}]})
@@ -101,6 +104,7 @@ class Model(BaseHTTPRequestHandler):
 
 
 def check(agac: Path, project: Path, url: str) -> None:
+    """Writes the project, runs it on the model at `url`, and checks its records."""
     server = {
         "command": sys.executable,
         "args": [str(Path(__file__).resolve()), "--serve"],
@@ -116,21 +120,21 @@ def check(agac: Path, project: Path, url: str) -> None:
     env = {"PATH": os.environ["PATH"], "AGAC_HOME": str(project / "home"), "TEAM": "core"}
 
     def run(*args: str, code: int = 0) -> subprocess.CompletedProcess[str]:
-        done = subprocess.run(
+        process = subprocess.run(
             [agac, *args], check=False, cwd=project, env=env, capture_output=True, encoding="utf-8"
         )
-        assert done.returncode == code, done.stdout + done.stderr
-        return done
+        assert process.returncode == code, process.stdout + process.stderr
+        return process
 
     summary = run("run", "-a", "flow", code=3)
     assert "no such issue" in summary.stdout + summary.stderr, summary
     content = json.loads(run("records", "-w", "flow", "-a", "check").stdout)[0]["content"]
     assert content["find"] == {"number": 3, "score": 5.0}, content
     assert content["labels"] == {"result": ["größe-3", "core"]}, content
-    told = json.loads(content["check"]["content"])
-    assert told["tool"]["description"] == "Find an issue by its title.", told
-    assert told["tool"]["parameters"]["required"] == ["title"], told
-    found, refused = told["results"]
+    seen = json.loads(content["check"]["content"])
+    assert seen["tool"]["description"] == "Find an issue by its title.", seen
+    assert seen["tool"]["parameters"]["required"] == ["title"], seen
+    found, refused = seen["results"]
     assert json.loads(found) == {"number": 5, "score": 2.0}, found
     assert "reported an error" in refused and "title" in refused, refused
 
@@ -139,7 +143,7 @@ def main() -> None:
     if sys.argv[1:] == ["--serve"]:
         return serve()
     agac = Path(sys.argv[1] if len(sys.argv) > 1 else ROOT / "target/debug/agac").resolve()
-    model = HTTPServer(("127.0.0.1", 0), Model)
+    model = HTTPServer(("127.0.0.1", 0), ScriptedModel)
     threading.Thread(target=model.serve_forever, daemon=True).start()
     with tempfile.TemporaryDirectory() as project:
         check(agac, Path(project), f"http://127.0.0.1:{model.server_port}/v1")

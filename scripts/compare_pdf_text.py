@@ -33,16 +33,17 @@ actions:
 """
 
 
-def words(text: str) -> Counter[str]:
+def count_words(text: str) -> Counter[str]:
     return Counter(re.findall(r"[^\W_]+", unicodedata.normalize("NFKC", text)))
 
 
 def output_of(command: list[str], folder: Path | None = None) -> str:
-    done = subprocess.run(command, cwd=folder, capture_output=True, check=False)
-    return done.stdout.decode(errors="replace")
+    process = subprocess.run(command, cwd=folder, capture_output=True, check=False)
+    return process.stdout.decode(errors="replace")
 
 
 def agac_text(agac: str, pdf: Path) -> str:
+    """Returns the text that agac extracts from the file, or nothing if it refuses it."""
     with tempfile.TemporaryDirectory() as name:
         project = Path(name)
         flow = project / "agent_workflow" / "flow"
@@ -62,9 +63,9 @@ def main() -> None:
     agac = str(Path(sys.argv[1]).resolve())
     shares = []
     for pdf in sorted(pdf for folder in sys.argv[2:] for pdf in Path(folder).rglob("*.pdf")):
-        expected = words(output_of(["pdftotext", str(pdf.resolve()), "-"]))
+        expected = count_words(output_of(["pdftotext", str(pdf.resolve()), "-"]))
         if expected:
-            kept = expected & words(agac_text(agac, pdf))
+            kept = expected & count_words(agac_text(agac, pdf))
             shares.append(sum(kept.values()) / sum(expected.values()))
             print(f"{shares[-1]:7.1%}  {pdf}", flush=True)
     if not shares:

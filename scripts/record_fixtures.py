@@ -16,6 +16,8 @@ FIXTURES = ROOT / "target-fixtures"
 
 
 def record(agac: Path, project: Path, workflow: str) -> None:
+    """Runs one example in `project`, and replaces its fixtures with the run's output and replies."""
+
     def output(*args: str) -> bytes:
         return subprocess.run([agac, *args], cwd=project, check=True, stdout=subprocess.PIPE).stdout
 
@@ -40,14 +42,14 @@ def main() -> None:
     if len(sys.argv) < 2:
         sys.exit(__doc__)
     agac = Path(sys.argv[1]).resolve()
-    every = sorted(path.parent.name for path in ROOT.glob("examples/*/agent_io"))
+    all_examples = sorted(path.parent.name for path in ROOT.glob("examples/*/agent_io"))
     with tempfile.TemporaryDirectory() as scratch:
         project = Path(scratch)
         shutil.copy(ROOT / "agent_actions.yml", project)
         for folder in ("examples", "schemas"):
             ignore = shutil.ignore_patterns("store", "target")
             shutil.copytree(ROOT / folder, project / folder, ignore=ignore)
-        for workflow in sys.argv[2:] or every:
+        for workflow in sys.argv[2:] or all_examples:
             record(agac, project, workflow)
 
 

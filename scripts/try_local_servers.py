@@ -23,16 +23,30 @@ import urllib.request
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 ROOT = Path(__file__).resolve().parent.parent
 MODEL = "HuggingFaceTB/SmolLM2-360M-Instruct"
 HOST = "127.0.0.1"
 
-# Each workflow's settings, the words that its run must print, and whether it must succeed.
+
+class Probe(NamedTuple):
+    """A workflow of one action and one row, which tries one feature of a server."""
+
+    # The action's further keys, as YAML.
+    settings: str
+    # The text that the run must print.
+    expected_text: str = ""
+    succeeds: bool = True
+    # How often the row repeats its sentence.
+    repeats: int = 1
+
+
 PROBES = [
-    ("schema: {mood: {type: string, enum: [glad, sad], required: true}}", "", True),
-    ("json_mode: false, vendor_params: {seed: 1}, stop: ['.']", "", True),
-    ("schema: {story: string!}, max_tokens: 3", "cut off", False),
+    Probe("schema: {mood: {type: string, enum: [glad, sad], required: true}}"),
+    Probe("json_mode: false, vendor_params: {seed: 1}, stop: ['.']"),
+    Probe("schema: {story: string!}, max_tokens: 3", expected_text="cut off", succeeds=False),
+    Probe("json_mode: false", expected_text="context", succeeds=False, repeats=3000),
 ]
 
 # SmolLM2's own template has no tools. With this one it imitates an example: it calls `think`, and
@@ -81,6 +95,7 @@ actions:
 
 
 def fetch(folder: Path) -> None:
+    """Installs both servers and downloads the model into `folder`, unless they are there."""
     # In one prefix together, their libraries clash.
     for prefix, package in (("ollama", "ollama=*=cpu*"), ("llama", "llama.cpp=*=cpu*")):
         if not (folder / prefix).exists():
@@ -99,13 +114,14 @@ def free_port() -> int:
 
 
 @contextmanager
-def serving(command: list[str], ready: str, log: Path) -> Iterator[None]:
+def running_server(command: list[str], health_url: str, log: Path) -> Iterator[None]:
+    """Runs a server for the length of the block, which starts once `health_url` answers."""
     direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     with log.open("w") as out, subprocess.Popen(command, stdout=out, stderr=out) as server:
         try:
             for _ in range(600):
                 try:
-                    direct.open(ready, timeout=5).close()
+                    direct.open(health_url, timeout=5).close()
                     break
                 except OSError:
                     if server.poll() is not None:
@@ -116,22 +132,39 @@ def serving(command: list[str], ready: str, log: Path) -> Iterator[None]:
             server.terminate()
 
 
-def run(agac: Path, project: Path, workflow: str, said: str = "", succeeds: bool = True) -> bool:
+def run_workflow(
+    agac: Path, project: Path, workflow: str, *, expected_text: str = "", succeeds: bool = True
+) -> bool:
+    """Runs a workflow, prints one line on it, and returns whether it ended as expected."""
     start = time.monotonic()
     command = [str(agac), "run", "-a", workflow, "--verify-keys", "--concurrency-limit", "2"]
-    done = subprocess.run(command, cwd=project, capture_output=True, text=True, check=False)
+    process = subprocess.run(command, cwd=project, capture_output=True, text=True, check=False)
     # Exit code 4 is an example that waits for a review or for its batch.
-    passed = (done.returncode in (0, 4)) == succeeds and said in done.stderr
+    passed = (process.returncode in (0, 4)) == succeeds and expected_text in process.stderr
     print(
         f"  {workflow}: {'ok' if passed else 'FAILED'}, {time.monotonic() - start:.0f} s",
         flush=True,
     )
     if not passed:
-        print(done.stdout, done.stderr)
+        print(process.stdout, process.stderr)
     return passed
 
 
+def write_probe(project: Path, name: str, probe: Probe) -> None:
+    action = f"{{name: ask, prompt: 'How does the writer feel?', {probe.settings}}}"
+    defaults = "{context_scope: {observe: [source.text]}}"
+    files = {
+        f"agent_config/{name}.yml": f"name: {name}\ndefaults: {defaults}\nactions: [{action}]",
+        "agent_io/staging/in.json": json.dumps([{"text": "What a day! " * probe.repeats}]),
+    }
+    for relative_path, content in files.items():
+        path = project / "examples" / name / relative_path
+        path.parent.mkdir(parents=True)
+        path.write_text(content)
+
+
 def try_vendor(agac: Path, vendor: str, url: str, workflows: list[str]) -> bool:
+    """Runs the examples and the probes on one server, and returns whether all passed."""
     print(f"{vendor} at {url}", flush=True)
     with tempfile.TemporaryDirectory() as scratch:
         project = Path(scratch)
@@ -143,32 +176,25 @@ def try_vendor(agac: Path, vendor: str, url: str, workflows: list[str]) -> bool:
             text = config.read_text(encoding="utf-8")
             text = re.sub(r"model_vendor: [\w-]+", f"model_vendor: {vendor}", text)
             config.write_text(re.sub(r"model_name: [\w./-]+", "model_name: smol", text), "utf-8")
-        # A model this small may never stop of itself, and the examples expect its likeliest words.
+        # A model this small may never stop by itself, and the examples expect its likeliest words.
         shared = f"default_agent_config:\n  base_url: {url}\n  max_tokens: 300\n  temperature: 0"
         settings = project / "agent_actions.yml"
         settings.write_text(settings.read_text("utf-8").replace("default_agent_config:", shared))
-        results = [run(agac, project, workflow) for workflow in workflows]
+        results = [run_workflow(agac, project, workflow) for workflow in workflows]
 
-        too_long = ("json_mode: false", "context", False)
-        for index, (keys, said, succeeds) in enumerate([*PROBES, too_long]):
-            name, home = f"probe_{index}", project / f"examples/probe_{index}"
-            text = "What a day! " * (3000 if said == "context" else 1)
-            action = f"{{name: ask, prompt: 'How does the writer feel?', {keys}}}"
-            defaults = "{context_scope: {observe: [source.text]}}"
-            for path, content in (
-                (
-                    f"agent_config/{name}.yml",
-                    f"name: {name}\ndefaults: {defaults}\nactions: [{action}]",
-                ),
-                ("agent_io/staging/in.json", json.dumps([{"text": text}])),
-            ):
-                (home / path).parent.mkdir(parents=True)
-                (home / path).write_text(content)
-            results.append(run(agac, project, name, said, succeeds))
+        for index, probe in enumerate(PROBES):
+            name = f"probe_{index}"
+            write_probe(project, name, probe)
+            results.append(
+                run_workflow(
+                    agac, project, name, expected_text=probe.expected_text, succeeds=probe.succeeds
+                )
+            )
         return all(results)
 
 
 def try_tools(agac: Path, provider: str, url: str) -> bool:
+    """Has the model call a tool in a chat and in an agent action. Returns whether it did."""
     print(f"tools, as {provider}, at {url}", flush=True)
     with tempfile.TemporaryDirectory() as scratch:
         project = Path(scratch, "project")
@@ -181,22 +207,22 @@ def try_tools(agac: Path, provider: str, url: str) -> bool:
             (project / path).write_text(content)
         env = {"AGAC_HOME": str(Path(scratch, "home")), "AGAC_AGENT_ENABLED": "true"}
 
-        def say(command: str) -> str:
+        def run_agac(command: str) -> str:
             words = [str(agac), *shlex.split(command)]
-            done = subprocess.run(words, cwd=project, env=env, capture_output=True, check=False)
-            said = (done.stderr + done.stdout).decode()
-            if done.returncode:
-                sys.exit(f"agac {command}: FAILED\n{said}")
-            return said
+            process = subprocess.run(words, cwd=project, env=env, capture_output=True, check=False)
+            printed = (process.stderr + process.stdout).decode()
+            if process.returncode:
+                sys.exit(f"agac {command}: FAILED\n{printed}")
+            return printed
 
         model = f"--provider {provider} --model smol --base-url {url} --max-output-tokens 80"
-        say(f"assistant model add smol {model} --input-price 1 --output-price 1")
+        run_agac(f"assistant model add smol {model} --input-price 1 --output-price 1")
         # Such a model may call anything that it is offered.
         for tool in ("bash", "patch", "workflow", "delegate"):
-            say(f"assistant config tool {tool} off")
-        chat = say("chat -p 'Think about ice.'")
-        say("run -a ponder")
-        record = json.loads(say("records -w ponder -a ask"))[0]["content"]["ask"]
+            run_agac(f"assistant config tool {tool} off")
+        chat = run_agac("chat -p 'Think about ice.'")
+        run_agac("run -a ponder")
+        record = json.loads(run_agac("records -w ponder -a ask"))[0]["content"]["ask"]
         passed = 'think {"thought"' in chat and "\nIt is " in chat and bool(record["content"])
         print(f"  {'ok' if passed else 'FAILED'}\n{chat}{record}", flush=True)
         return passed
@@ -205,17 +231,20 @@ def try_tools(agac: Path, provider: str, url: str) -> bool:
 def main() -> None:
     if len(sys.argv) < 3:
         sys.exit(__doc__)
-    agac, folder = Path(sys.argv[1]).resolve(), Path(sys.argv[2]).resolve()
-    every = sorted(path.parent.name for path in ROOT.glob("examples/*/agent_config"))
-    workflows, only_tools = sys.argv[3:] or every, sys.argv[3:] == ["--tools"]
+    agac = Path(sys.argv[1]).resolve()
+    folder = Path(sys.argv[2]).resolve()
+    all_examples = sorted(path.parent.name for path in ROOT.glob("examples/*/agent_config"))
+    workflows = sys.argv[3:] or all_examples
+    only_tools = sys.argv[3:] == ["--tools"]
     folder.mkdir(parents=True, exist_ok=True)
     fetch(folder)
 
-    ollama, address = str(folder / "ollama/bin/ollama"), f"{HOST}:{free_port()}"
+    ollama = str(folder / "ollama/bin/ollama")
+    address = f"{HOST}:{free_port()}"
     os.environ.update(
         OLLAMA_NO_CLOUD="1", OLLAMA_HOST=address, OLLAMA_MODELS=str(folder / "models")
     )
-    with serving([ollama, "serve"], f"http://{address}", folder / "ollama.log"):
+    with running_server([ollama, "serve"], f"http://{address}", folder / "ollama.log"):
         show = [ollama, "show", "smol", "--modelfile"]
         if subprocess.run(show, capture_output=True, check=False).returncode:
             (folder / "Modelfile").write_text("FROM ./smol\nPARAMETER num_thread 1\n")
@@ -230,13 +259,13 @@ def main() -> None:
     llama += ["--port", str(port), "--offline", "--no-ui", "-c", "4096", "-np", "2", "-t", "1"]
     url = f"http://{HOST}:{port}"
     if not only_tools:
-        with serving(llama, f"{url}/health", folder / "llama.log"):
+        with running_server(llama, f"{url}/health", folder / "llama.log"):
             passed &= try_vendor(agac, "local", url, workflows)
 
     (folder / "tools.jinja").write_text(TOOL_TEMPLATE)
     llama += ["--temp", "0", "--chat-template-file", str(folder / "tools.jinja")]
-    with serving(llama, f"{url}/health", folder / "llama-tools.log"):
-        # It speaks both protocols.
+    with running_server(llama, f"{url}/health", folder / "llama-tools.log"):
+        # llama-server speaks both OpenAI's protocol and Anthropic's.
         for provider in ("local", "anthropic"):
             passed &= try_tools(agac, provider, url)
     sys.exit(not passed)

@@ -1,52 +1,58 @@
-//! Input from an API: its pages, and when it is asked again.
+//! Tests `data_source: {type: api}`: how pages are followed, and when a saved response is used in
+//! place of a new request.
 
 use std::fs::File;
 use std::time::{Duration, SystemTime};
 
 use serde_json::{Value, json};
 
-use crate::inputs::{configure, reading};
+use crate::inputs::{reader_project, set_defaults};
 use crate::support::{Mock, Project, Reply};
 
-fn api(server: &Mock, more: &str) -> String {
+/// Returns a `data_source` setting that reads from `server`, with the further keys in `more`.
+fn api_source(server: &Mock, more: &str) -> String {
     let request = "headers: {X-Key: '${SHOP_KEY}'}, query: {q: a&b, id: [1, 2], all: true}";
     format!("data_source: {{type: api, url: '{}/rows?v=1', {request}, {more}}}", server.url())
 }
 
-fn shop(server: &Mock, more: &str) -> Project {
-    reading(&api(server, more)).env("SHOP_KEY", "k1")
+/// Returns a project that reads its input from `server`, and has the key for it.
+fn api_project(server: &Mock, more: &str) -> Project {
+    reader_project(&api_source(server, more)).env("SHOP_KEY", "k1")
 }
 
 fn page(body: Value) -> Reply {
     Reply::raw(200, body)
 }
 
-/// A server that gives these answers in turn, and then the last one again.
-fn serving(pages: Vec<Value>) -> Mock {
-    let mut asked = 0;
+/// Starts a server that gives these pages in turn, and then repeats the last one.
+fn server_with_pages(pages: Vec<Value>) -> Mock {
+    let mut requests = 0;
     Mock::new(move |_| {
-        asked += 1;
-        page(pages[asked.min(pages.len()) - 1].clone())
+        requests += 1;
+        page(pages[requests.min(pages.len()) - 1].clone())
     })
 }
 
+/// Returns the field `n` of each input row.
 fn numbers(project: &Project) -> Value {
     project.column("read", "/content/source/n")
 }
 
-fn addresses(server: &Mock) -> Vec<String> {
+fn take_uris(server: &Mock) -> Vec<String> {
     server.take().iter().map(|request| request.uri.to_string()).collect()
 }
 
-fn saved(project: &Project) -> Vec<std::path::PathBuf> {
+/// Returns the files in which agac has saved the API's responses.
+fn cached_responses(project: &Project) -> Vec<std::path::PathBuf> {
     let entries = project.io("_remote_cache").read_dir().unwrap();
     entries.map(|entry| entry.unwrap().path()).collect()
 }
 
 #[test]
-fn each_new_run_asks_again_unless_the_answer_is_cached() {
-    let server = serving(vec![json!({"n": 1}), json!([{"n": 2}, {"n": 3}]), json!([{"n": 4}])]);
-    let project = shop(&server, "");
+fn each_run_fetches_again_unless_the_response_is_cached() {
+    let server =
+        server_with_pages(vec![json!({"n": 1}), json!([{"n": 2}, {"n": 3}]), json!([{"n": 4}])]);
+    let project = api_project(&server, "");
     project.run(&[]).exits(0);
     let request = server.take().remove(0);
     assert_eq!(request.uri, "/rows?v=1&q=a%26b&id=1&id=2&all=true");
@@ -54,25 +60,30 @@ fn each_new_run_asks_again_unless_the_answer_is_cached() {
     project.run(&[]).exits(0);
     assert_eq!(numbers(&project), json!([2, 3]));
 
-    configure(&project, &api(&server, "cache: true"));
+    set_defaults(&project, &api_source(&server, "cache: true"));
     project.run(&[]).exits(0).says("delete agent_io/_remote_cache/");
     assert_eq!(numbers(&project), json!([2, 3]));
     assert_eq!(server.take().len(), 1);
 }
 
 #[test]
-fn a_stopped_run_goes_on_with_its_answer_for_twelve_hours() {
-    let server = serving((1..5).map(|n| json!([{"n": n}])).collect());
+fn a_stopped_run_resumes_with_its_saved_response_for_twelve_hours() {
+    let server = server_with_pages((1..5).map(|n| json!([{"n": n}])).collect());
     let model = Mock::new(|_| Reply::error(402, "insufficient_quota"));
-    let project = shop(&server, "").served_by(&model);
+    let project = api_project(&server, "").served_by(&model);
     let action = "{name: read, prompt: 'N {{ source.n }}', schema: {ok: boolean}}";
-    let with = |more| format!("defaults: {{{}}}\nactions: [{action}]", api(&server, more));
+    let with = |more| format!("defaults: {{{}}}\nactions: [{action}]", api_source(&server, more));
     project.workflow(&with("")).run(&[]).exits(5);
     project.run(&[]).exits(5).says("to finish the run that read it");
     assert_eq!(server.take().len(), 1);
 
-    let yesterday = SystemTime::now() - Duration::from_hours(13);
-    File::options().write(true).open(&saved(&project)[0]).unwrap().set_modified(yesterday).unwrap();
+    let too_old = SystemTime::now() - Duration::from_hours(13);
+    File::options()
+        .write(true)
+        .open(&cached_responses(&project)[0])
+        .unwrap()
+        .set_modified(too_old)
+        .unwrap();
     project.run(&[]).exits(5);
     assert_eq!(server.take().len(), 1);
     project.workflow(&with("cache: false")).run(&[]).exits(5);
@@ -86,15 +97,15 @@ fn a_stopped_run_goes_on_with_its_answer_for_twelve_hours() {
 }
 
 #[test]
-fn only_the_last_answer_of_a_run_is_saved() {
-    let server = serving((1..5).map(|n| json!([{"n": n}])).collect());
-    let project = shop(&server, "");
+fn only_the_latest_response_that_a_run_fetched_is_saved() {
+    let server = server_with_pages((1..5).map(|n| json!([{"n": n}])).collect());
+    let project = api_project(&server, "");
     project.run(&[]).exits(0);
     let project = project.env("SHOP_KEY", "k2");
     project.run(&[]).exits(0);
-    configure(&project, &api(&server, "cache: true, max_pages: 9"));
+    set_defaults(&project, &api_source(&server, "cache: true, max_pages: 9"));
     project.agac(&["plan", "-a", "flow"]).exits(0).says("1 new");
-    let [answer] = saved(&project).try_into().unwrap();
+    let [answer] = cached_responses(&project).try_into().unwrap();
     assert_eq!(std::fs::read_to_string(answer).unwrap(), "[\n{\"n\":2}\n]\n");
 }
 
@@ -107,14 +118,14 @@ fn pages_are_followed_by_their_links() {
         _ => page(json!([{"n": 3}])).header("link", "</2>; rel=prev"),
     });
     let source = format!("type: api, url: '{}/rows?api_key=k&size=1'", server.url());
-    let project = reading(&format!("data_source: {{{source}}}"));
+    let project = reader_project(&format!("data_source: {{{source}}}"));
     project.run(&[]).exits(0);
     assert_eq!(numbers(&project), json!([1, 3]));
     assert_eq!(
-        addresses(&server),
+        take_uris(&server),
         ["/rows?api_key=k&size=1", "/2?a=x,y&api_key=k", "/3?api_key=k"]
     );
-    configure(&project, &format!("data_source: {{{source}, max_pages: 1}}"));
+    set_defaults(&project, &format!("data_source: {{{source}, max_pages: 1}}"));
     project.run(&[]).exits(0);
     assert_eq!(numbers(&project), json!([1]));
 }
@@ -146,11 +157,11 @@ fn pages_are_followed_by_a_cursor() {
         "/rows?q=a%26b&id=1&id=2&all=true&v=7",
     );
     for (settings, first, second, second_address) in [token, address, last_row, other_flag] {
-        let server = serving(vec![first, second]);
-        let project = shop(&server, settings);
+        let server = server_with_pages(vec![first, second]);
+        let project = api_project(&server, settings);
         project.run(&[]).exits(0);
         assert_eq!(numbers(&project), json!([1, 2]), "{settings}");
-        assert_eq!(addresses(&server)[1..], [second_address]);
+        assert_eq!(take_uris(&server)[1..], [second_address]);
     }
 }
 
@@ -164,18 +175,18 @@ fn pages_are_counted_until_one_is_empty() {
         ("rows: items, offset_parameter: skip", &wrapped, ["skip=2", "skip=3"]),
         ("cursor: last.n, cursor_parameter: since", &lists, ["since=2", "since=3"]),
     ] {
-        let server = serving(pages.clone());
-        let project = shop(&server, settings);
+        let server = server_with_pages(pages.clone());
+        let project = api_project(&server, settings);
         project.run(&[]).exits(0);
         assert_eq!(numbers(&project), json!([1, 2, 3]), "{settings}");
-        let asked = addresses(&server);
-        let last_parameters = asked[1..].iter().map(|address| address.rsplit('&').next().unwrap());
+        let uris = take_uris(&server);
+        let last_parameters = uris[1..].iter().map(|address| address.rsplit('&').next().unwrap());
         assert_eq!(last_parameters.collect::<Vec<_>>(), ends);
     }
 }
 
 #[test]
-fn the_usual_signs_of_further_pages_are_heeded() {
+fn a_response_that_signals_more_pages_is_refused_without_paging_settings() {
     for (sign, value) in [
         ("offset", json!("itrA/recB")),
         ("isLast", json!(false)),
@@ -183,14 +194,14 @@ fn the_usual_signs_of_further_pages_are_heeded() {
         ("next_page_uri", json!("/2")),
         ("total_count", json!(2)),
     ] {
-        let server = serving(vec![json!({"data": [{"n": 1}], sign: value})]);
-        shop(&server, "rows: data")
+        let server = server_with_pages(vec![json!({"data": [{"n": 1}], sign: value})]);
+        api_project(&server, "rows: data")
             .run(&[])
             .exits(1)
             .says(&format!("`{sign}` says that there are"));
     }
     let whole = json!({"data": [{"n": 1}], "total": 1, "offset": "0", "next": null});
-    shop(&serving(vec![whole]), "rows: data").run(&[]).exits(0);
+    api_project(&server_with_pages(vec![whole]), "rows: data").run(&[]).exits(0);
 }
 
 #[test]
@@ -205,29 +216,35 @@ fn a_bad_later_page_is_not_taken_for_the_end() {
             "/rows" => page(json!({"data": [{"n": 1}], "next": "/2"})),
             _ => Reply::raw(200, body),
         });
-        shop(&server, "rows: data, cursor: next").run(&[]).exits(1).says("on page 2").says(message);
+        api_project(&server, "rows: data, cursor: next")
+            .run(&[])
+            .exits(1)
+            .says("on page 2")
+            .says(message);
     }
 }
 
 #[test]
 fn pages_that_cannot_be_reached_stop_the_run() {
-    let server = serving(vec![json!({"data": [{"n": 1}], "paging": {"nextCursor": "c"}})]);
-    let refused = |settings| shop(&server, settings).run(&[]).exits(1);
-    refused("").says("`paging.nextCursor` says that there are further pages");
-    refused("rows: data").says("with `cursor`");
-    refused("rows: data, cursor: next_cursor").says("did you mean `paging.nextCursor`?");
-    refused("rows: data, cursor: paging.nextCursor").says("`cursor_parameter`");
-    refused("rows: data, cursor: paging.nextCursor, cursor_parameter: wrong")
+    let server =
+        server_with_pages(vec![json!({"data": [{"n": 1}], "paging": {"nextCursor": "c"}})]);
+    let run_expecting_error = |settings| api_project(&server, settings).run(&[]).exits(1);
+    run_expecting_error("").says("`paging.nextCursor` says that there are further pages");
+    run_expecting_error("rows: data").says("with `cursor`");
+    run_expecting_error("rows: data, cursor: next_cursor")
+        .says("did you mean `paging.nextCursor`?");
+    run_expecting_error("rows: data, cursor: paging.nextCursor").says("`cursor_parameter`");
+    run_expecting_error("rows: data, cursor: paging.nextCursor, cursor_parameter: wrong")
         .says("on page 2, the server gave the page before it again");
-    refused("rows: date").says("did you mean `data`?");
-    refused("cursor_parameter: after").says("needs a `cursor`");
-    shop(&server, "rows: data, max_pages: 1").run(&[]).exits(0);
+    run_expecting_error("rows: date").says("did you mean `data`?");
+    run_expecting_error("cursor_parameter: after").says("needs a `cursor`");
+    api_project(&server, "rows: data, max_pages: 1").run(&[]).exits(0);
 }
 
 #[test]
-fn a_failed_page_leaves_the_earlier_input_and_a_busy_server_is_asked_again() {
-    let server = serving(vec![json!([{"n": 0}])]);
-    let project = shop(&server, "");
+fn a_failed_page_keeps_the_earlier_input_and_a_rate_limit_is_retried() {
+    let server = server_with_pages(vec![json!([{"n": 0}])]);
+    let project = api_project(&server, "");
     project.run(&[]).exits(0);
     let mut second = vec![
         Reply::raw(500, ""),
@@ -240,17 +257,17 @@ fn a_failed_page_leaves_the_earlier_input_and_a_busy_server_is_asked_again() {
     });
     project.run(&[]).exits(1).says("on page 2, the server answered 500");
     assert_eq!(numbers(&project), json!([0]));
-    assert_eq!(saved(&project).len(), 1);
+    assert_eq!(cached_responses(&project).len(), 1);
     project.run(&[]).exits(0);
     assert_eq!(numbers(&project), json!([1, 2]));
 }
 
 #[test]
-fn a_bad_answer_is_not_kept_and_a_key_goes_nowhere_else() {
+fn a_bad_response_is_not_saved_and_the_key_is_not_sent_to_another_server() {
     let other = Mock::new(|_| Reply::raw(200, "[{}]"));
     let server = Mock::new(|_| Reply::raw(401, ""));
-    reading(&api(&server, "")).run(&[]).exits(1).says("`SHOP_KEY` is not set");
-    let project = shop(&server, "");
+    reader_project(&api_source(&server, "")).run(&[]).exits(1).says("`SHOP_KEY` is not set");
+    let project = api_project(&server, "");
     project.run(&[]).exits(1).says("/rows: the server answered 401 Unauthorized");
     server.script(|_| Reply::raw(200, "<html>Sign in"));
     project.run(&[]).exits(1).says("found `<html>Sign in`");
@@ -261,5 +278,5 @@ fn a_bad_answer_is_not_kept_and_a_key_goes_nowhere_else() {
     server.script(move |_| page(json!([{"n": 1}])).header("link", &link));
     project.run(&[]).exits(1).says("the next page is on another server");
     assert!(other.take().is_empty());
-    assert!(saved(&project).is_empty());
+    assert!(cached_responses(&project).is_empty());
 }

@@ -1,12 +1,14 @@
-//! `agac validate` for programs, and the ready-made files of docs/ci/.
+//! Tests the use of agac in CI: the machine-readable formats of `agac validate`, `--strict`, and
+//! the script `docs/ci/nightly.sh`.
 
 use serde_json::{Value, json};
 
 use crate::running::SINGLE;
 use crate::support::{Project, files};
 
-/// A project in a folder of a git repository, with an error in a prompt file and a warning.
-fn faulty() -> Project {
+/// Returns a project in a subfolder of a git repository. It has one warning, and an error in a
+/// prompt file.
+fn invalid_project() -> Project {
     let project = Project::empty();
     let workflow = "name: other\ndefaults: {model_vendor: agac-provider}\nactions:\n  \
                     - {name: a, prompt: $shop.Ask}";
@@ -18,6 +20,7 @@ fn faulty() -> Project {
     project
 }
 
+/// Returns what `agac validate` prints in `format` for `invalid_project`.
 fn validate(project: &Project, format: &str) -> String {
     let mut command = project.command(&["validate", "--format", format]);
     let output = command.current_dir(project.root().join("a, b")).output().unwrap();
@@ -26,8 +29,8 @@ fn validate(project: &Project, format: &str) -> String {
 }
 
 #[test]
-fn each_format_places_the_findings_and_nothing_is_written() {
-    let project = faulty();
+fn each_format_locates_the_findings_and_nothing_is_written() {
+    let project = invalid_project();
     let before = files(project.root());
     let shown = ["json", "github", "sarif"].map(|format| validate(&project, format));
     insta::assert_snapshot!(shown.join("\n").replace(env!("CARGO_PKG_VERSION"), "[VERSION]"));
@@ -35,7 +38,7 @@ fn each_format_places_the_findings_and_nothing_is_written() {
 }
 
 #[test]
-fn a_name_cannot_start_a_workflow_command_of_its_own() {
+fn a_key_name_cannot_inject_a_github_workflow_command() {
     let project =
         Project::new(&SINGLE.replace("name: a", r#"name: a, "x\n::stop-commands::\r%0A": 1"#));
     let output = project.agac(&["validate", "--format", "github"]).exits(1).stdout;
@@ -59,7 +62,7 @@ fn strict_fails_on_warnings() {
 }
 
 #[test]
-fn a_finding_about_a_whole_file_has_a_place_too() {
+fn a_finding_about_a_whole_file_has_a_location() {
     let project = Project::new(SINGLE);
     let place = |args: &[&str]| -> Value {
         let report =
@@ -74,19 +77,20 @@ fn a_finding_about_a_whole_file_has_a_place_too() {
 
 #[cfg(unix)]
 #[test]
-fn the_nightly_script_speaks_only_when_something_is_wrong() {
+fn the_nightly_script_prints_only_when_something_failed() {
     use crate::running::{echo, numbered};
     use crate::support::{Mock, Reply};
 
     let mut failures = 1;
-    let mock =
-        Mock::new(move |request| match request.has("r3") || request.has("r2") && failures > 0 {
-            true => {
-                failures -= 1;
-                Reply::error(400, "invalid_request_error")
-            }
-            false => echo(request),
-        });
+    // r2 fails once, and r3 always.
+    let mock = Mock::new(move |request| {
+        if request.has("r3") || (request.has("r2") && failures > 0) {
+            failures -= 1;
+            Reply::error(400, "invalid_request_error")
+        } else {
+            echo(request)
+        }
+    });
     let project = Project::new(SINGLE).served_by(&mock);
     let nightly = |rows| {
         let agac = project.rows(numbered(rows)).command(&[]);
@@ -103,6 +107,6 @@ fn the_nightly_script_speaks_only_when_something_is_wrong() {
     };
     assert_eq!(nightly(2), (Some(0), String::new()));
     assert_eq!(project.column("a", "/_state"), json!(["processed", "processed"]));
-    let (code, told) = nightly(3);
-    assert!(code == Some(3) && told.contains("invalid_request_error"), "{told}");
+    let (code, printed) = nightly(3);
+    assert!(code == Some(3) && printed.contains("invalid_request_error"), "{printed}");
 }

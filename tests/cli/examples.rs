@@ -1,4 +1,5 @@
-//! The examples give the records in target-fixtures/ when the recorded replies are played back.
+//! Checks that each example gives the records in `target-fixtures/` when its recorded replies are
+//! played back. `scripts/record_fixtures.py` records them.
 
 use std::path::Path;
 
@@ -6,29 +7,17 @@ use serde::Deserialize;
 
 use crate::support::{Mock, Project, Reply, files};
 
+/// One model call in a `.replies.json` fixture.
 #[derive(Deserialize)]
-struct Recorded {
+struct RecordedCall {
     prompt: String,
     context: String,
     reply: String,
 }
 
-fn check(workflow: &str) {
-    let root = Path::new(env!("CARGO_MANIFEST_DIR"));
-    let fixtures = root.join("target-fixtures");
-    let recorded = std::fs::read(fixtures.join(format!("{workflow}.replies.json"))).unwrap();
-    let recorded: Vec<Recorded> = serde_json::from_slice(&recorded).unwrap();
-    let calls = recorded.len();
-    let mock = Mock::new(move |request| {
-        let fitting = recorded.iter().filter(|r| request.has(&r.prompt) && request.has(&r.context));
-        // A reprompt holds the first prompt too.
-        match fitting.max_by_key(|recorded| recorded.prompt.len()) {
-            Some(recorded) => Reply::text(&recorded.reply),
-            None => Reply::error(400, "not_recorded"),
-        }
-    });
-
-    let project = Project::empty().served_by(&mock);
+/// Copies the repository's examples into `project`, with the OpenAI mock in place of their
+/// embedded model.
+fn copy_examples(root: &Path, project: &Project) {
     project.write("agent_actions.yml", std::fs::read(root.join("agent_actions.yml")).unwrap());
     for folder in ["examples", "schemas"] {
         let entries = walkdir::WalkDir::new(root.join(folder)).into_iter().filter_entry(|entry| {
@@ -43,6 +32,27 @@ fn check(workflow: &str) {
             project.write(name, text.replace("model_vendor: embedded", "model_vendor: openai"));
         }
     }
+}
+
+/// Runs the example on its recorded replies, and compares its output with the fixtures.
+fn assert_matches_fixtures(workflow: &str) {
+    let root = Path::new(env!("CARGO_MANIFEST_DIR"));
+    let fixtures = root.join("target-fixtures");
+    let recorded = std::fs::read(fixtures.join(format!("{workflow}.replies.json"))).unwrap();
+    let recorded: Vec<RecordedCall> = serde_json::from_slice(&recorded).unwrap();
+    let calls = recorded.len();
+    let mock = Mock::new(move |request| {
+        let fitting =
+            recorded.iter().filter(|call| request.has(&call.prompt) && request.has(&call.context));
+        // A reprompt holds the first prompt too.
+        match fitting.max_by_key(|recorded| recorded.prompt.len()) {
+            Some(recorded) => Reply::text(&recorded.reply),
+            None => Reply::error(400, "not_recorded"),
+        }
+    });
+
+    let project = Project::empty().served_by(&mock);
+    copy_examples(root, &project);
     let output = project.agac(&["run", "-a", workflow]).exits(0);
     assert!(!output.stderr.contains("warning"), "{}", output.stderr);
     assert_eq!(mock.take().len(), calls);
@@ -57,36 +67,36 @@ fn check(workflow: &str) {
 }
 
 #[test]
-fn my_workflow() {
-    check("my_workflow");
+fn my_workflow_matches_its_fixtures() {
+    assert_matches_fixtures("my_workflow");
 }
 
 #[test]
-fn spam_vote() {
-    check("spam_vote");
+fn spam_vote_matches_its_fixtures() {
+    assert_matches_fixtures("spam_vote");
 }
 
 #[test]
-fn meeting_tasks() {
-    check("meeting_tasks");
+fn meeting_tasks_matches_its_fixtures() {
+    assert_matches_fixtures("meeting_tasks");
 }
 
 #[test]
-fn text_alerts() {
-    check("text_alerts");
+fn text_alerts_matches_its_fixtures() {
+    assert_matches_fixtures("text_alerts");
 }
 
 #[test]
-fn refunds() {
-    check("refunds");
+fn refunds_matches_its_fixtures() {
+    assert_matches_fixtures("refunds");
 }
 
 #[test]
-fn release_notes() {
-    check("release_notes");
+fn release_notes_matches_its_fixtures() {
+    assert_matches_fixtures("release_notes");
 }
 
 #[test]
-fn desk_reply() {
-    check("desk_reply");
+fn desk_reply_matches_its_fixtures() {
+    assert_matches_fixtures("desk_reply");
 }

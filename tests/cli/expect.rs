@@ -1,16 +1,18 @@
-//! `expect`: rules, repair and verdicts, and the commands that show them.
+//! Tests the `expect` block: its rules, the repair of replies that fail them, the stored verdicts,
+//! and `agac expect`. Other tests of reply validation share its helpers.
 
 use serde_json::{Value, json};
 
 use crate::support::{Mock, Project, Reply, Request};
 
-/// One action, `sort`, with these further lines.
+/// Returns a project with the workflow that `workflow` makes of `lines`, and one row for each text.
 pub(crate) fn sorting(mock: &Mock, lines: &str, texts: &[&str]) -> Project {
     let project = Project::new(&workflow(lines)).served_by(mock);
     project.rows(texts.iter().map(|text| json!({ "text": text })).collect());
     project
 }
 
+/// Returns a workflow whose only action, `sort`, has these further lines of YAML.
 pub(crate) fn workflow(lines: &str) -> String {
     let schema = if lines.starts_with("schema: ") { "" } else { "schema: {aisle: string!}" };
     let lines: String = lines.lines().map(|line| format!("    {line}\n")).collect();
@@ -20,22 +22,24 @@ pub(crate) fn workflow(lines: &str) -> String {
     )
 }
 
+/// Returns a reply that fits the default schema of `sort`.
 pub(crate) fn aisle(name: &str) -> Reply {
     Reply::json(json!({ "aisle": name }))
 }
 
-/// Gives these texts in turn, and the last one from then on.
+/// Starts a model that gives these texts in turn, and then repeats the last one.
 pub(crate) fn in_turn(texts: &[&'static str]) -> Mock {
     let mut texts = texts.to_vec();
     Mock::new(move |_| Reply::text(if texts.len() > 1 { texts.remove(0) } else { texts[0] }))
 }
 
-/// Answers with the record's own text.
+/// Answers with the record's own text as the aisle.
 pub(crate) fn echo(request: &Request) -> Reply {
     let context = request.body["messages"][1]["content"].as_str().unwrap();
     aisle(context.rsplit('"').nth(1).unwrap())
 }
 
+/// Rules for `sort`. Only `bakery` passes the rule `known`, and it gets a warning from `short`.
 const KNOWN: &str = "
   expectations:
     - {id: known, type: accepted_values, field: aisle, params: {values: [bakery]}, hint: Use a listed one}
@@ -56,7 +60,7 @@ fn a_failed_rule_is_repaired_with_feedback() {
 }
 
 #[test]
-fn on_exhausted_decides_and_changing_it_costs_nothing() {
+fn on_exhausted_decides_the_outcome_and_changing_it_makes_no_call() {
     let mock = Mock::new(|_| aisle("garden"));
     let project = sorting(&mock, &format!("expect:\n  repair: retry{KNOWN}"), &["rye"]);
     project.run(&[]).exits(1).says("fails `known`");
@@ -80,7 +84,7 @@ fn on_exhausted_decides_and_changing_it_costs_nothing() {
 }
 
 #[test]
-fn a_reply_of_the_wrong_shape_meets_no_rule() {
+fn rules_are_not_run_on_a_reply_that_breaks_the_schema() {
     let mock = in_turn(&["I would rather not.", r#"{"aisle": 4}"#]);
     let lines = format!(
         "expect:\n  on_exhausted: return_last\n  structural: {{prompt: $fix.Shape}}{KNOWN}"
@@ -100,7 +104,7 @@ fn a_reply_of_the_wrong_shape_meets_no_rule() {
 }
 
 #[test]
-fn what_never_parses_is_never_kept() {
+fn a_reply_that_never_parses_is_not_kept() {
     let mock = Mock::new(|_| Reply::finished(r#"{"aisle": "bak"#, "length"));
     let project = sorting(&mock, "expect: {max_iterations: 2}", &["rye"]);
     project.run(&[]).exits(1).says("max_tokens");
@@ -111,10 +115,14 @@ fn what_never_parses_is_never_kept() {
 
 #[test]
 fn a_rejected_repair_keeps_the_reply_but_an_outage_does_not() {
-    let mock = Mock::new(|request| match (request.has("It fails"), request.has("rye")) {
-        (false, _) => aisle("garden"),
-        (true, true) => Reply::error(400, "too_long"),
-        (true, false) => Reply::error(500, "down"),
+    let mock = Mock::new(|request| {
+        if !request.has("It fails") {
+            aisle("garden")
+        } else if request.has("rye") {
+            Reply::error(400, "too_long")
+        } else {
+            Reply::error(500, "down")
+        }
     });
     let project = sorting(
         &mock,
@@ -140,7 +148,7 @@ fn each_element_of_a_list_has_its_own_verdict() {
     assert_eq!(failed, json!([[], ["known"], ["_structural"]]));
 }
 
-const SHELF: &str = "
+const SCHEMA_WITH_RULES: &str = "
 fields:
   - {id: aisle, type: string, expectations: [{id: on_field, type: not_null}]}
   - {id: tags, type: array, items: {type: string}}
@@ -156,7 +164,7 @@ expectations:
 fn rules_come_from_the_schema_or_a_suite_and_only_with_a_block() {
     let mock = Mock::new(|_| Reply::json(json!({"aisle": "bakery", "tags": ["a", "b c"]})));
     let project = sorting(&mock, "schema: shelf", &["rye"]);
-    project.write("schema/shelf.yml", SHELF).run(&[]).exits(0);
+    project.write("schema/shelf.yml", SCHEMA_WITH_RULES).run(&[]).exits(0);
     assert!(!mock.take()[0].body.to_string().contains("on_field"));
     assert_eq!(project.column("sort", "/content/sort/expect"), json!([null]));
 
@@ -166,7 +174,9 @@ fn rules_come_from_the_schema_or_a_suite_and_only_with_a_block() {
     ] {
         project.workflow(&workflow(lines)).run(&[]).exits(0);
         let outcomes = &project.column("sort", "/content/sort/expect/outcomes")[0];
-        let brief = |o: &Value| json!([o["id"], o["passed"], o["skipped"], o["detail"]]);
+        let brief = |outcome: &Value| {
+            json!([outcome["id"], outcome["passed"], outcome["skipped"], outcome["detail"]])
+        };
         assert_eq!(
             outcomes.as_array().unwrap().iter().map(brief).collect::<Value>(),
             json!([
@@ -194,7 +204,7 @@ fn a_plain_text_reply_is_checked_by_its_schemas_rules() {
     assert_eq!(project.column("sort", "/content/sort/raw_response"), json!(["few"]));
 }
 
-const CHECKS: &str = r#"
+const PYTHON_CHECKS: &str = r#"
 from agent_actions import FileUDFResult, expectation_check, udf_tool
 
 @expectation_check("starts", params=("prefix",), required=("prefix",))
@@ -224,14 +234,17 @@ fn python_checks_run_and_an_exception_fails_only_the_rule() {
     - {id: b, type: starts, field: aisle, params: {prefix: b, row_condition: aisle IS NOT NULL}}
     - {type: has_aisle}";
     let project = sorting(&mock, lines, &["bakery", "jars", ""]);
-    project.write("tools/checks.py", CHECKS).run(&[]).exits(0);
+    project.write("tools/checks.py", PYTHON_CHECKS).run(&[]).exits(0);
     let verdicts = |path| project.column("sort", &format!("/content/sort/expect/{path}"));
     assert_eq!(verdicts("failed"), json!([[], ["b"], ["b"]]));
     let details = verdicts("outcomes/0/detail");
     assert_eq!(details[1], "it starts with j");
     assert!(details[2].as_str().unwrap().contains("string index out of range"), "{details}");
 
-    project.write("tools/checks.py", CHECKS.replace("value[0] ==", "True or")).run(&[]).exits(0);
+    project
+        .write("tools/checks.py", PYTHON_CHECKS.replace("value[0] ==", "True or"))
+        .run(&[])
+        .exits(0);
     assert_eq!(verdicts("failed"), json!([[], [], ["b"]]));
     assert_eq!(mock.take().len(), 3);
 }
@@ -252,10 +265,14 @@ actions:
         "defaults: {{expect: {{max_iterations: 4, on_exhausted: return_last}}}}{actions}"
     ))
     .served_by(&mock);
-    project.rows(json!([{"text": "rye"}])).write("tools/checks.py", CHECKS).run(&[]).exits(0);
+    project
+        .rows(json!([{"text": "rye"}]))
+        .write("tools/checks.py", PYTHON_CHECKS)
+        .run(&[])
+        .exits(0);
     let requests = mock.take();
     assert_eq!(
-        ["SORT", "ONCE"].map(|word| requests.iter().filter(|r| r.has(word)).count()),
+        ["SORT", "ONCE"].map(|word| requests.iter().filter(|request| request.has(word)).count()),
         [4, 1]
     );
     assert_eq!(project.column("shout", "/content/shout"), json!([{"aisle": "GARDEN"}]));
@@ -269,7 +286,7 @@ actions:
 }
 
 #[test]
-fn faulty_rules_are_all_reported_before_any_call() {
+fn invalid_rules_are_all_reported_before_any_call() {
     let mock = Mock::new(echo);
     let lines = "schema: {aisle: string, expect: string}
 expect:
@@ -286,12 +303,14 @@ expect:
     - {type: starts, field: aisle, params: {prefx: b}}
     - {type: llm_judge, field: aisle, params: {rule: Kind, context: [later.text]}}";
     let project = sorting(&mock, lines, &["rye"]);
-    insta::assert_snapshot!(project.write("tools/checks.py", CHECKS).run(&[]).exits(1).stderr);
+    insta::assert_snapshot!(
+        project.write("tools/checks.py", PYTHON_CHECKS).run(&[]).exits(1).stderr
+    );
     assert!(mock.take().is_empty());
 }
 
 #[test]
-fn the_report_counts_failed_records_against_the_bar() {
+fn the_report_counts_failed_records_against_fail_under() {
     let mock =
         Mock::new(|request| if request.has("mud") { Reply::text("no") } else { echo(request) });
     let project =

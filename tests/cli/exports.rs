@@ -1,4 +1,4 @@
-//! `agac records` in each format.
+//! Tests the export formats of `agac records`: JSON Lines, CSV and Parquet.
 
 use std::fs::File;
 
@@ -7,19 +7,20 @@ use serde_json::{Value, json};
 
 use crate::support::{Mock, Project, Reply};
 
-/// Three records, of which the last failed.
-fn rated() -> Project {
+/// Returns a project that has run on three records, of which the last failed.
+fn project_with_ratings() -> Project {
     let mock = Mock::new(|request| {
-        Reply::json(match () {
-            () if request.has("RATE a") => json!({
+        let rating = if request.has("RATE a") {
+            json!({
                 "note": "=HYPERLINK(\"x\")", "stars": -2, "score": 1, "tags": ["x", "y"],
                 "more": {"k": 1},
-            }),
-            () if request.has("RATE b") => {
-                json!({"note": "two\nlines, é", "stars": 3.0, "score": 2, "tags": []})
-            }
-            () => json!({"stars": "many"}),
-        })
+            })
+        } else if request.has("RATE b") {
+            json!({"note": "two\nlines, é", "stars": 3.0, "score": 2, "tags": []})
+        } else {
+            json!({"stars": "many"})
+        };
+        Reply::json(rating)
     });
     let project = Project::new(
         "
@@ -42,22 +43,22 @@ actions:
     project
 }
 
-fn records(project: &Project, flags: &[&str]) -> crate::support::Output {
+fn export(project: &Project, flags: &[&str]) -> crate::support::Output {
     project.agac(&[&["records", "-w", "flow"], flags].concat())
 }
 
 #[test]
 fn json_lines_hold_the_same_records() {
-    let project = rated();
-    let text = records(&project, &["--format", "jsonl"]).exits(0).stdout;
+    let project = project_with_ratings();
+    let text = export(&project, &["--format", "jsonl"]).exits(0).stdout;
     let lines: Vec<Value> = text.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
     assert_eq!(lines, project.records("rate"));
 }
 
 #[test]
 fn csv_has_a_column_for_each_field_and_no_formula() {
-    let project = rated();
-    let text = records(&project, &["--format", "csv"]).exits(0).stdout;
+    let project = project_with_ratings();
+    let text = export(&project, &["--format", "csv"]).exits(0).stdout;
     let mut reader = csv::ReaderBuilder::new().has_headers(false).from_reader(text.as_bytes());
     let rows: Vec<Vec<String>> = reader.deserialize().map(Result::unwrap).collect();
     assert_eq!(
@@ -72,18 +73,19 @@ fn csv_has_a_column_for_each_field_and_no_formula() {
     assert_eq!(rows[2][6..9], ["12345678901234567890123", "", "two\nlines, é"]);
     assert!(rows[3][3] != "processed" && rows[3][4].contains("stars"), "{:?}", rows[3]);
 
-    let one = records(&project, &["-f", "csv", "--field", "content.source.name"]).stdout;
+    let one = export(&project, &["-f", "csv", "--field", "content.source.name"]).stdout;
     assert_eq!(one, "content.source.name\na\nb\nc\n");
 }
 
 #[test]
 fn parquet_columns_have_the_types_of_the_schema() {
-    let project = rated();
-    records(&project, &["-o", "out.parquet"]).exits(0);
+    let project = project_with_ratings();
+    export(&project, &["-o", "out.parquet"]).exits(0);
     let file = File::open(project.root().join("out.parquet")).unwrap();
     let reader = SerializedFileReader::new(file).unwrap();
     let columns = reader.metadata().file_metadata().schema_descr().columns();
-    let types: Vec<_> = columns[9..13].iter().map(|it| it.physical_type().to_string()).collect();
+    let types: Vec<_> =
+        columns[9..13].iter().map(|column| column.physical_type().to_string()).collect();
     assert_eq!(types, ["INT64", "DOUBLE", "BYTE_ARRAY", "BOOLEAN"]);
 
     let again = Project::new(
@@ -101,9 +103,9 @@ fn parquet_columns_have_the_types_of_the_schema() {
 }
 
 #[test]
-fn an_export_that_cannot_be_made_leaves_no_file() {
-    let project = rated();
-    records(&project, &["-o", "out.xlsx"]).exits(1).says(".csv or .parquet");
-    records(&project, &["-o", "none/out.csv"]).exits(1).says("cannot write none/out.csv");
+fn a_failed_export_leaves_no_file() {
+    let project = project_with_ratings();
+    export(&project, &["-o", "out.xlsx"]).exits(1).says(".csv or .parquet");
+    export(&project, &["-o", "none/out.csv"]).exits(1).says("cannot write none/out.csv");
     assert!(!project.root().join("out.xlsx").exists());
 }

@@ -1,17 +1,20 @@
-//! Input files that cannot be read: they are named, the rest runs, and earlier results stay.
+//! Tests input files that cannot be read. They are reported by name, the other files still run, and
+//! earlier results are kept.
 
 use serde_json::{Value, json};
 
-use crate::inputs::{configure, reading};
+use crate::inputs::{reader_project, set_defaults};
 use crate::running::echo;
 use crate::support::{Mock, Project, files};
 
 const NOT_TEXT: &[u8] = b"caf\xe9";
 
+/// Returns the text of each document that was read.
 fn contents(project: &Project) -> Value {
     project.column("read", "/content/source/content")
 }
 
+/// Returns the names of the input files that `agac status` lists as failed.
 fn failed_files(project: &Project, workflow: &str) -> Value {
     let status = project.agac(&["status", "-a", workflow, "--json"]).exits(0).json();
     let failed = status["failed_inputs"].as_array().unwrap();
@@ -19,11 +22,13 @@ fn failed_files(project: &Project, workflow: &str) -> Value {
 }
 
 #[test]
-fn the_rest_runs_and_every_run_exits_with_3_until_a_setting_settles_it() {
-    let project = reading("");
+fn readable_files_run_and_every_run_exits_with_3_until_the_others_are_excluded() {
+    let project = reader_project("");
     project.stage("a.txt", "one").stage("b.pdf", "no PDF").stage("c.xml", "<c/>");
     for _ in 0..2 {
-        (project.run(&["-q"]).exits(3))
+        project
+            .run(&["-q"])
+            .exits(3)
             .says("2 input files were not read whole")
             .says("b.pdf: cannot be read as a PDF")
             .says("c.xml: this kind of file cannot be read");
@@ -41,16 +46,16 @@ fn the_rest_runs_and_every_run_exits_with_3_until_a_setting_settles_it() {
     project.run(&["--file-limit", "1"]).exits(0);
     project.run(&["--file-limit", "9"]).exits(3).says("c.xml");
 
-    configure(&project, "data_source: {file_type: [txt, pdf]}");
+    set_defaults(&project, "data_source: {file_type: [txt, pdf]}");
     project.run(&[]).exits(3).says("1 input file was not read whole");
-    configure(&project, "data_source: {exclude_files: [b.pdf, '*.XML']}");
+    set_defaults(&project, "data_source: {exclude_files: [b.pdf, '*.XML']}");
     project.run(&[]).exits(0);
     assert_eq!(failed_files(&project, "flow"), json!([]));
 }
 
 #[test]
 fn an_unknown_file_that_appears_beside_unchanged_input_is_seen() {
-    let project = reading("");
+    let project = reader_project("");
     project.stage("a.txt", "one").run(&[]).exits(0);
     project.stage("b.csv.gz", "").run(&[]).exits(3).says("b.csv.gz");
     std::fs::remove_file(project.io("staging/b.csv.gz")).unwrap();
@@ -77,12 +82,16 @@ fn a_document_that_turns_unreadable_keeps_its_results() {
 
 #[test]
 fn input_that_gives_no_rows_at_all_is_refused() {
-    reading("").stage("a.txt", NOT_TEXT).run(&[]).exits(1).says("a.txt:1: this line is not text");
+    reader_project("")
+        .stage("a.txt", NOT_TEXT)
+        .run(&[])
+        .exits(1)
+        .says("a.txt:1: this line is not text");
 }
 
 #[test]
 fn many_files_make_a_short_summary() {
-    let project = reading("");
+    let project = reader_project("");
     project.stage("a.txt", "one");
     for number in 0..200 {
         project.stage(&format!("photos/{number}.png"), "").stage(&format!("{number}.md"), "");
@@ -93,27 +102,27 @@ fn many_files_make_a_short_summary() {
 }
 
 #[test]
-fn a_folder_named_batch_is_read_and_clutter_is_not() {
-    let project = reading("");
+fn a_folder_named_batch_is_read_and_junk_or_excluded_files_are_not() {
+    let project = reader_project("");
     project.stage("a.txt", "one").stage("batch/b.txt", "two").stage("old/batch.txt", "three");
     project.stage("a.txt~", "").stage("_metadata", "").stage(".DS_Store", "").run(&[]).exits(0);
     assert_eq!(contents(&project), json!(["one", "two", "three"]));
-    configure(&project, "data_source: {exclude_files: [batch/]}");
+    set_defaults(&project, "data_source: {exclude_files: [batch/]}");
     project.run(&[]).exits(0);
     assert_eq!(contents(&project), json!(["one", "three"]));
-    configure(&project, "data_source: {exclude_files: [./b.txt, 'old/*']}");
+    set_defaults(&project, "data_source: {exclude_files: [./b.txt, 'old/*']}");
     project.run(&[]).exits(0).says("`./b.txt` in `exclude_files` matches no file");
     assert_eq!(contents(&project), json!(["one", "two"]));
-    configure(&project, "data_source: {exclude_files: [staging/a.txt, '*.{a,b}']}");
+    set_defaults(&project, "data_source: {exclude_files: [staging/a.txt, '*.{a,b}']}");
     project.run(&[]).exits(1).says("does not start in the input folder").says("choices in braces");
-    configure(&project, "data_source: {exclude_file: [batch]}");
+    set_defaults(&project, "data_source: {exclude_file: [batch]}");
     project.run(&[]).exits(1).says("`exclude_files`");
 }
 
 #[cfg(unix)]
 #[test]
 fn a_broken_link_fails_as_a_file_and_stops_the_run_as_a_folder() {
-    let project = reading("data_source: {file_type: [txt]}");
+    let project = reader_project("data_source: {file_type: [txt]}");
     let link = |name| std::os::unix::fs::symlink("gone", project.io("staging").join(name)).unwrap();
     project.stage("a.txt", "one");
     link("latest.log");
@@ -125,7 +134,7 @@ fn a_broken_link_fails_as_a_file_and_stops_the_run_as_a_folder() {
 }
 
 #[test]
-fn attachments_are_no_input() {
+fn attachments_are_not_read_as_input() {
     let mock = Mock::new(echo);
     let action = "{name: read, prompt: go, schema: {v: string}, attachments: [source.files]}";
     let project = Project::new(&format!("actions: [{action}]")).served_by(&mock);

@@ -1,12 +1,13 @@
-//! What valid projects compile to, as `agac inspect` shows it.
+//! Tests what valid workflows compile to, as `agac inspect` shows it: levels, templates, versions
+//! and the digest of each action's definition.
 
 use insta::assert_snapshot;
 use serde_json::{Value, json};
 
 use crate::support::Project;
 
-/// One key of every action.
-fn column(project: &Project, key: &str) -> Value {
+/// Returns the value of `key` for every action in `agac inspect --json`.
+fn action_values(project: &Project, key: &str) -> Value {
     let plan = project.agac(&["inspect", "-a", "flow", "--json"]).exits(0).json();
     plan["actions"].as_array().unwrap().iter().map(|action| action[key].clone()).collect()
 }
@@ -38,7 +39,7 @@ actions:
 }
 
 #[test]
-fn with_no_scope_the_prompt_decides() {
+fn without_a_scope_the_prompt_decides_the_observed_fields() {
     let project = Project::new(
         "
 actions:
@@ -46,7 +47,7 @@ actions:
     prompt: '{{ source.box.width }} {{ source.note | default(0) }} {{ workflow.name }}'
 ",
     );
-    assert_eq!(column(&project, "observe"), json!([["source.box", "source.note?"]]));
+    assert_eq!(action_values(&project, "observe"), json!([["source.box", "source.note?"]]));
 }
 
 #[test]
@@ -83,8 +84,8 @@ actions:
         "{{ source.text }} first",
         "{{ source.a }} {{ source.b | join(', ') }}",
     ];
-    assert_eq!(column(&project, "prompt"), json!([first, rest[0], rest[1], rest[2]]));
-    assert_eq!(column(&project, "model_name")[1], "m1");
+    assert_eq!(action_values(&project, "prompt"), json!([first, rest[0], rest[1], rest[2]]));
+    assert_eq!(action_values(&project, "model_name")[1], "m1");
 }
 
 #[test]
@@ -116,7 +117,7 @@ actions:
         .write("prompt_store/shop.md", "{prompt Ask}Ask\n{{ source.id }}{end_prompt}");
     let rate = "Rate {{ source.text }}";
     let expected = json!([rate, "b{{ source.id }}", rate, "Ask\n{{ source.id }}\n"]);
-    assert_eq!(column(&project, "prompt"), expected);
+    assert_eq!(action_values(&project, "prompt"), expected);
 }
 
 #[test]
@@ -140,22 +141,25 @@ actions:
         "{prompt Intro} Hi {end_prompt}\n\
          {prompt Draft}\n{{ load_prompt(\"shop.Intro\") }} ${tone} {{ source.id }}\n{end_prompt}",
     );
-    assert_eq!(column(&project, "model_name")[1], "m-2-warm");
-    assert_eq!(column(&project, "dependencies"), json!([[], [], ["draft_dry"], ["draft_warm"]]));
-    let prompts = column(&project, "prompt");
+    assert_eq!(action_values(&project, "model_name")[1], "m-2-warm");
+    assert_eq!(
+        action_values(&project, "dependencies"),
+        json!([[], [], ["draft_dry"], ["draft_warm"]])
+    );
+    let prompts = action_values(&project, "prompt");
     assert_eq!(prompts[0], "Hi dry {{ source.id }} Be {{ tone }}.");
     assert_eq!(prompts[3], "After dry: {{ draft_warm.text }}");
 }
 
 #[test]
-fn a_definition_follows_results_and_not_delivery() {
+fn the_definition_digest_changes_only_with_settings_that_affect_results() {
     let definition = |extra: &str, used: &str, unused: &str| {
         let project = Project::new(&format!(
             "actions:\n  - name: a\n    prompt: '{{{{ seed.used }}}} {{{{ source.id }}}}'\n    \
              context_scope: {{seed: {{used: a.txt}}, seed_path: {{unused: b.txt}}}}\n    {extra}"
         ));
         project.write("seed_data/a.txt", used).write("seed_data/b.txt", unused);
-        column(&project, "definition")
+        action_values(&project, "definition")
     };
     let base = definition("", "a\n", "b");
     for extra in

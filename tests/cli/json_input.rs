@@ -1,18 +1,17 @@
-//! JSON as programs write it.
+//! Tests JSON input that is not strictly valid, and JSON whose rows are nested under a key.
 
 use serde_json::{Value, json};
 
-use crate::inputs::{configure, reading};
-use crate::resuming::prompts;
-use crate::running::echo;
+use crate::inputs::{reader_project, set_defaults};
+use crate::running::{echo, take_prompts};
 use crate::support::{Mock, Project};
 
-fn sources(project: &Project) -> Value {
+fn input_rows(project: &Project) -> Value {
     project.column("read", "/content/source")
 }
 
 #[test]
-fn what_python_writes_is_read() {
+fn nan_infinity_and_lone_surrogates_are_read() {
     let lines = r#"{"a": NaN, "b": [Infinity, -Infinity], "NaN": "Infinity \"NaN\""}
 {"cut": "good \ud83d", "low": "\uDE00!", "whole": "\ud83d\ude00", "slash": "\\ud83d"}"#;
     let expected = json!([
@@ -20,14 +19,14 @@ fn what_python_writes_is_read() {
         {"cut": "good \u{fffd}", "low": "\u{fffd}!", "whole": "😀", "slash": "\\ud83d"},
     ]);
     for name in ["a.jsonl", "a.json"] {
-        let project = reading("");
+        let project = reader_project("");
         project.stage(name, lines).run(&[]).exits(0);
-        assert_eq!(sources(&project), expected);
+        assert_eq!(input_rows(&project), expected);
     }
 }
 
 #[test]
-fn what_people_type_is_read_as_input_and_as_a_seed() {
+fn comments_trailing_commas_and_fences_are_read_in_input_and_seeds() {
     let typed = r#"```json
 // Rates, "as of" May ]
 [{"n": 1, /* a } and a " */ "url": "http://a/*,]", // it's {
@@ -42,8 +41,8 @@ fn what_people_type_is_read_as_input_and_as_a_seed() {
     );
     let project = Project::new(&format!("actions: [{action}]")).served_by(&mock);
     project.write("seed_data/rates.json", typed).stage("a.json", typed).run(&[]).exits(0);
-    assert_eq!(sources(&project), expected);
-    assert_eq!(serde_json::from_str::<Value>(&prompts(&mock)[0]).unwrap(), expected);
+    assert_eq!(input_rows(&project), expected);
+    assert_eq!(serde_json::from_str::<Value>(&take_prompts(&mock)[0]).unwrap(), expected);
     project.workflow(&format!("actions: [{}]", action.replace("rates.json", "rates.yml")));
     project.write("seed_data/rates.yml", "\n").run(&[]).exits(1).says("rates.yml` is empty");
     project.write("seed_data/rates.yml", "```\na: 1\n```").run(&[]).exits(1).says("code fence");
@@ -61,33 +60,33 @@ fn what_people_type_is_read_as_input_and_as_a_seed() {
 }
 
 #[test]
-fn rows_may_lie_under_a_key() {
+fn rows_may_be_nested_under_a_key() {
     let export = r#"{"count": 2, "note": "a ] }", "data": {"tags": [{"items": 1}],
         "items": [{"n": 1}, {"n": 2}], "done": true}, "last": null}"#;
-    let project = reading("data_source: {rows: data.items}");
+    let project = reader_project("data_source: {rows: data.items}");
     project.stage("a.json", export).stage("b.json", r#"[{"n": 3}]"#);
     project.stage("c.json", r#"{"data.items": [{"n": 4}]}"#).run(&[]).exits(0);
     assert_eq!(project.column("read", "/content/source/n"), json!([1, 2, 3, 4]));
 
-    configure(&project, "data_source: {rows: data.item}");
+    set_defaults(&project, "data_source: {rows: data.item}");
     project.run(&[]).exits(1).says("a.json:1: this object has no list").says("mean `items`?");
-    configure(&project, "data_source: {rows: data}");
+    set_defaults(&project, "data_source: {rows: data}");
     project.run(&[]).exits(1).says("a.json:1: `data` is no list");
-    configure(&project, "data_source: {rows: data.items}");
+    set_defaults(&project, "data_source: {rows: data.items}");
     project.stage("a.json", export.strip_suffix('}').unwrap());
     project.run(&[]).exits(1).says("a.json:2: the file ends before");
 }
 
 #[test]
-fn a_wrapped_export_names_the_setting_that_reads_it() {
-    let project = reading("");
+fn a_list_wrapped_in_an_object_suggests_the_rows_setting() {
+    let project = reader_project("");
     project.stage("a.json", r#"{"orders": [{"n": 1}, {"n": 2}]}"#);
     project.run(&[]).exits(0).says("set `rows: orders`");
-    assert_eq!(sources(&project), json!([{"orders": [{"n": 1}, {"n": 2}]}]));
+    assert_eq!(input_rows(&project), json!([{"orders": [{"n": 1}, {"n": 2}]}]));
 
     let large = format!(r#"{{"log": "{}", "orders": [{{"n": 1}}]}}"#, "x".repeat(17 << 20));
     project.stage("a.json", large).run(&[]).exits(1).says("larger than 16 MiB").says("as `rows`");
-    configure(&project, "data_source: {rows: orders}");
+    set_defaults(&project, "data_source: {rows: orders}");
     project.run(&[]).exits(0);
-    assert_eq!(sources(&project), json!([{"n": 1}]));
+    assert_eq!(input_rows(&project), json!([{"n": 1}]));
 }

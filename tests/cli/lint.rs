@@ -1,28 +1,29 @@
-//! The warnings that go beyond a workflow's own definition, and the schemas for editors.
+//! Tests the warnings of `agac validate` that look beyond a workflow's own definition: at the
+//! staged input, at other schemas, and at unused files.
 
 use insta::assert_snapshot;
 use serde_json::{Value, json};
 
 use crate::support::{Project, files};
 
-/// One line for each finding: its code, file name, place, message and fix.
-fn found(project: &Project) -> String {
+/// Returns one line for each finding, with its code, file name, location, message and fix.
+fn findings(project: &Project) -> String {
     let report = project.agac(&["validate", "--format", "json"]).json();
-    let line = |it: &Value| {
+    let line = |finding: &Value| {
         let [code, file, message, fix] =
-            ["code", "file", "message", "fix"].map(|key| it[key].as_str().unwrap());
+            ["code", "file", "message", "fix"].map(|key| finding[key].as_str().unwrap());
         let name = file.rsplit('/').next().unwrap();
-        format!("{code} {name}:{}:{} {message}; {fix}\n", it["line"], it["column"])
+        format!("{code} {name}:{}:{} {message}; {fix}\n", finding["line"], finding["column"])
     };
     report["findings"].as_array().unwrap().iter().map(line).collect()
 }
 
-fn reading(fields: &str) -> Project {
+fn project_with_scope(fields: &str) -> Project {
     Project::new(&format!("actions: [{{name: a, prompt: Go, context_scope: {fields}}}]"))
 }
 
 #[test]
-fn references_are_held_against_the_staged_rows() {
+fn references_are_checked_against_the_staged_rows() {
     let project = Project::new(
         "
 actions:
@@ -42,44 +43,47 @@ actions:
     );
     let prompt = "{{ source.title }} {{ source.text.upper() }} {{ source.extra | default('') }}";
     project.write("prompt_store/shop.md", format!("{{prompt Sort}}\n{prompt}\n{{end_prompt}}"));
-    assert_eq!(found(&project), "");
+    assert_eq!(findings(&project), "");
     project.rows(json!([
         {"text": "a", "note": "", "Card": 1, "price": 2, "buyer": {"city": "Lyon"}},
         {"text": "b", "late": true},
     ]));
     let before = files(project.root());
-    assert_snapshot!(found(&project));
+    assert_snapshot!(findings(&project));
     project.agac(&["validate"]).exits(0);
     assert_eq!(files(project.root()), before);
 }
 
 #[test]
-fn every_kind_of_input_has_its_fields() {
+fn fields_are_checked_in_every_kind_of_input() {
     let inputs = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/inputs");
     for name in ["events.parquet", "orders.xlsx", "report.pdf"] {
-        let project = reading("{observe: [source.nowhere]}");
+        let project = project_with_scope("{observe: [source.nowhere]}");
         project.stage(name, std::fs::read(format!("{inputs}/{name}")).unwrap());
-        assert!(found(&project).contains("no row of the input has the field `nowhere`"), "{name}");
+        assert!(
+            findings(&project).contains("no row of the input has the field `nowhere`"),
+            "{name}"
+        );
     }
-    let project = reading("{observe: [source.content, source.size.cm, source.id]}");
+    let project = project_with_scope("{observe: [source.content, source.size.cm, source.id]}");
     project.stage("a.md", "Text").stage("b.csv", "\u{feff}id;size.cm\r\n1;2\r\n");
-    assert_eq!(found(&project), "");
-    let broken = reading("{observe: [source.id]}");
-    assert_eq!(found(broken.stage("a.json", "[{")), "");
+    assert_eq!(findings(&project), "");
+    let broken = project_with_scope("{observe: [source.id]}");
+    assert_eq!(findings(broken.stage("a.json", "[{")), "");
 }
 
 #[test]
 fn only_the_start_of_a_large_input_is_read() {
-    let project = reading("{observe: [source.id], passthrough: [source.rare]}");
+    let project = project_with_scope("{observe: [source.id], passthrough: [source.rare]}");
     let row = format!("{}\n", json!({"text": "x".repeat(1_000)}));
     project.stage("a.jsonl", row.repeat(2_000) + r#"{"id": 1, "rare": 1}"#);
-    let found = found(&project);
+    let found = findings(&project);
     assert!(found.contains("the first rows of the input have no field `id`"), "{found}");
     assert!(!found.contains("rare"), "{found}");
 }
 
 #[test]
-fn rows_of_another_workflow_are_not_held_against_this_input() {
+fn upstream_fields_are_not_checked_against_this_workflows_input() {
     let project = Project::new(
         "
 upstream: [{workflow: intake, actions: [sort]}]
@@ -91,11 +95,11 @@ actions:
     let intake = "actions:\n- {name: sort, prompt: '{{ source.theirs }}', output_format: none}\n\
                   - {name: other, prompt: '{{ source.theirs }}'}";
     project.write("intake/agent_config/intake.yml", intake).rows(json!([{"ours": 1}]));
-    assert_eq!(found(&project), "");
+    assert_eq!(findings(&project), "");
 }
 
 #[test]
-fn comparisons_that_the_schemas_settle() {
+fn comparisons_that_the_schemas_make_constant_are_reported() {
     let project = Project::new(
         "
 defaults: {context_scope: {observe: [source.*]}}
@@ -121,12 +125,12 @@ actions:
     guard: rate.stars >= 5 AND rate.ok == 1 AND lax.stars > 5 AND source.price == '10'
 ",
     );
-    assert_snapshot!(found(project.stage("in.csv", "id,price\n1,12\n")));
+    assert_snapshot!(findings(project.stage("in.csv", "id,price\n1,12\n")));
     project.agac(&["inspect", "-a", "flow"]).exits(0).says("warning[constant-comparison]");
 }
 
 #[test]
-fn what_nothing_uses() {
+fn unused_prompts_schemas_branches_and_actions_are_reported() {
     let project = Project::new(
         "
 defaults: {context_scope: {observe: [source.*]}}
@@ -150,12 +154,12 @@ actions:
     }
     let editors = project.agac(&["config-schema", "workflow"]).exits(0).stdout;
     project.write("schema/agac-workflow.schema.json", editors);
-    assert_snapshot!(found(&project));
+    assert_snapshot!(findings(&project));
     project.agac(&["validate"]).exits(0).says("the project as a whole: 4 warnings");
     project.agac(&["validate", "--strict"]).exits(1);
     project.agac(&["validate", "--strict", "-a", "flow"]).exits(0);
     project.write("other/agent_config/other.yml", "actions: [");
-    assert!(!found(&project).contains("unused"));
+    assert!(!findings(&project).contains("unused"));
 }
 
 #[test]
@@ -189,37 +193,5 @@ fn a_pasted_key_is_reported_and_never_shown() {
         }
     }
     let placeholder = format!("# api_key: sk-your-key-goes-here\nactions: [{{{action}}}]");
-    assert_eq!(found(&Project::new(&placeholder)), "");
-}
-
-#[test]
-fn the_schemas_in_the_repository_are_those_that_the_binary_prints() {
-    for kind in ["project", "workflow", "branch"] {
-        let path = format!("schemas/agac-{kind}.schema.json");
-        let kept = std::fs::read_to_string(format!("{}/{path}", env!("CARGO_MANIFEST_DIR")));
-        let printed = Project::empty().agac(&["config-schema", kind]).exits(0).stdout;
-        assert!(kept.unwrap() == printed, "run `cargo run -- config-schema {kind} > {path}`");
-    }
-}
-
-#[test]
-fn new_projects_lead_editors_to_local_schemas() {
-    let starts: [(&[&str], _); 2] =
-        [(&["init", "."], 2), (&["init", "example", "text_alerts", "."], 3)];
-    for (args, kinds) in starts {
-        let project = Project::empty();
-        project.agac(args).exits(0);
-        let mut led = 0;
-        for (path, text) in files(project.root()) {
-            let Some(rest) = text.strip_prefix("# yaml-language-server: $schema=") else {
-                continue;
-            };
-            let schema = project.root().join(path).with_file_name(rest.lines().next().unwrap());
-            let schema: Value = serde_json::from_slice(&std::fs::read(schema).unwrap()).unwrap();
-            let has_actions = schema["properties"].get("actions").is_some();
-            assert_eq!(has_actions, text.contains("\nactions:"));
-            led += 1;
-        }
-        assert_eq!(led, kinds);
-    }
+    assert_eq!(findings(&Project::new(&placeholder)), "");
 }

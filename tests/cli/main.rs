@@ -1,4 +1,5 @@
-//! The real binary, run on temporary projects.
+//! Black-box tests that run the real `agac` binary on temporary projects, against scripted servers
+//! on loopback. Each module tests one command or feature, and `support` holds the shared helpers.
 
 #[cfg(unix)]
 mod agents;
@@ -8,48 +9,54 @@ mod assistant;
 mod batch;
 #[cfg(unix)]
 mod chat;
-mod choosing;
+mod chunk_settings;
 mod ci;
 mod clean;
+#[cfg(unix)]
+mod completions;
+mod config_schema;
+mod describe_commands;
 mod diff;
+mod doctor;
 mod documents;
 mod examples;
 mod expect;
 mod exports;
 mod failed_inputs;
+mod file_tools;
 mod flow;
 mod freshness;
-mod growth;
 mod help;
+mod init;
 mod inputs;
 mod inspect;
 mod json_input;
 mod judges;
-mod lineage;
 mod lint;
 mod logs;
-mod looking;
 #[cfg(unix)]
 mod manual;
 #[cfg(unix)]
 mod mcp;
 mod mcp_server;
 mod money;
-#[cfg(unix)]
-mod operations;
 mod plan;
+mod preview_and_lineage;
 #[cfg(unix)]
 mod privacy;
+mod prompt_fields;
 mod python_worker;
-mod reading;
+#[cfg(unix)]
+mod random_workflows;
+mod report_commands;
 mod reprompt;
 mod requests;
-mod resuming;
+#[cfg(unix)]
+mod resilience;
 mod running;
 mod sandbox;
-#[cfg(unix)]
-mod simulation;
-mod starting;
+mod scaling;
+mod skills;
 mod stepping;
 mod stores;
 mod success;

@@ -1,10 +1,11 @@
-//! `kind: mcp`, against a small server over stdio.
+//! Tests `kind: mcp` actions against the small stdio server in `support/mcp_server.py`.
 
 use insta::assert_snapshot;
 use serde_json::{Value, json};
 
 use crate::support::{Project, files};
 
+/// The secret that the server is given, which must never be stored.
 pub(crate) const TOKEN: &str = "hunter2-hunter2";
 
 const SETTINGS: &str = "
@@ -27,7 +28,7 @@ actions:
     schema: {type: object, properties: {number: {type: integer}}, required: [number]}
 ";
 
-/// A project with the server `tracker`, and a row for each title.
+/// Returns a project with the MCP server `tracker`, and one row for each title.
 pub(crate) fn project(workflow: &str, titles: &[&str]) -> Project {
     let project = Project::new(workflow).env("TRACKER_TOKEN", TOKEN).env("REGION", "north");
     project
@@ -37,7 +38,7 @@ pub(crate) fn project(workflow: &str, titles: &[&str]) -> Project {
     project
 }
 
-/// What the server has noted since the last look.
+/// Returns what the server has logged since the last call, joined by commas.
 pub(crate) fn log(project: &Project) -> String {
     let path = project.root().join("server.log");
     let log = std::fs::read_to_string(&path).unwrap_or_default();
@@ -65,7 +66,7 @@ fn an_edit_to_the_servers_script_redoes_its_records() {
 }
 
 #[test]
-fn one_process_serves_a_run_and_starts_only_for_work() {
+fn one_server_process_serves_a_run_and_starts_only_when_needed() {
     let project = project(&format!("{FIND}    guard: source.title != 'x'"), &["abc", "x", "json"]);
     project.agac(&["validate"]).exits(0);
     let plan = project.agac(&["plan", "-a", "flow", "--json"]).exits(0).json();
@@ -160,7 +161,7 @@ fn an_error_a_crash_or_a_timeout_fails_only_its_record() {
 }
 
 #[test]
-fn a_server_that_cannot_serve_stops_the_run_and_fails_no_record() {
+fn an_unusable_server_stops_the_run_and_fails_no_record() {
     let project = project(&FIND.replace("tool: find", "tool: fnd"), &["a", "bc"]);
     project.run(&[]).exits(1).says("`tracker` has no tool `fnd`").says("did you mean `find`?");
     project.workflow(&FIND.replace("tracker", "unused"));
@@ -182,18 +183,16 @@ fn a_server_that_cannot_serve_stops_the_run_and_fails_no_record() {
 #[cfg(target_os = "linux")]
 #[test]
 fn a_busy_server_does_not_outlive_a_killed_run() {
+    use crate::support::wait_until;
+
     let project = project(FIND, &["hang"]);
     let mut run = project.spawn(&["run", "-a", "flow"]);
-    let eventually = |holds: &dyn Fn() -> bool| {
-        let pause = || std::thread::sleep(std::time::Duration::from_millis(10));
-        assert!((0..6000).any(|_| (pause(), holds()).1));
-    };
     let pid = || std::fs::read_to_string(project.root().join("pid")).unwrap_or_default();
-    eventually(&|| pid().ends_with('\n'));
+    wait_until(|| pid().ends_with('\n'));
     run.kill().unwrap();
     run.wait().unwrap();
     let state = || std::fs::read_to_string(format!("/proc/{}/stat", pid().trim()));
-    eventually(&|| state().ok().is_none_or(|state| state.contains(") Z ")));
+    wait_until(|| state().ok().is_none_or(|state| state.contains(") Z ")));
 }
 
 #[test]
@@ -218,7 +217,7 @@ fn a_step_can_call_a_tool_once_for_the_run() {
 }
 
 #[test]
-fn faults_are_all_reported_before_any_call() {
+fn config_errors_are_all_reported_before_any_call() {
     let workflow = format!(
         "{FIND}  - {{name: bare, kind: mcp, server: trakcer, prompt: Hi}}
   - name: slips

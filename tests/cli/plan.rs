@@ -1,40 +1,40 @@
-//! `agac plan`
+//! Tests `agac plan`, which predicts the calls and the cost of the next run.
 
 use serde_json::{Value, json};
 
-use crate::resuming::finished;
-use crate::running::{DIAMOND, echo, numbered};
+use crate::running::{DIAMOND, echo, finished_run, numbered};
 use crate::support::{Mock, Project};
 
 fn plan(project: &Project, extra: &[&str]) -> Value {
     project.agac(&[&["plan", "-a", "flow", "--json"], extra].concat()).exits(0).json()
 }
 
-fn column(plan: &Value, pointer: &str) -> Value {
+/// Returns the value at a JSON pointer for every action in the plan.
+fn action_values(plan: &Value, pointer: &str) -> Value {
     let actions = plan["actions"].as_array().unwrap().iter();
     actions.map(|action| action.pointer(pointer).unwrap().clone()).collect()
 }
 
 #[test]
-fn before_any_run_it_needs_no_key_and_writes_nothing() {
+fn plan_needs_no_key_and_writes_nothing_before_the_first_run() {
     let mock = Mock::new(echo);
     let project = Project::new(DIAMOND).served_by(&mock).env("OPENAI_API_KEY", "");
     let plan = plan(project.rows(numbered(3)), &[]);
     assert_eq!(plan["total"]["calls"], 12);
     assert_eq!(plan["total"]["cost"], Value::Null);
-    assert_eq!(column(&plan, "/why/new"), json!([3, 0, 0, 0]));
-    assert_eq!(column(&plan, "/basis")[0], "a guess");
+    assert_eq!(action_values(&plan, "/why/new"), json!([3, 0, 0, 0]));
+    assert_eq!(action_values(&plan, "/basis")[0], "a guess");
     assert!(mock.take().is_empty());
     assert!(!project.io("store").exists() && !project.io("target").exists());
 }
 
 #[test]
-fn it_foretells_the_calls_of_new_rows_edits_and_reverts() {
-    let (project, mock) = finished(DIAMOND, 3);
+fn plan_predicts_the_calls_of_new_rows_edits_and_reverts() {
+    let (project, mock) = finished_run(DIAMOND, 3);
     let settings = std::fs::read_to_string(project.root().join("agent_actions.yml")).unwrap();
     project.write("agent_actions.yml", settings + "prices: {test-model: {input: 2, output: 10}}");
     let edited = DIAMOND.replace("\"B ", "\"Edited ");
-    let nights: [(&str, usize, &[&str], Value); 6] = [
+    let runs: [(&str, usize, &[&str], Value); 6] = [
         (DIAMOND, 3, &[], json!([0, 0, 0, 0])),
         (DIAMOND, 5, &[], json!([2, 2, 2, 2])),
         (&edited, 5, &[], json!([0, 5, 0, 5])),
@@ -42,9 +42,9 @@ fn it_foretells_the_calls_of_new_rows_edits_and_reverts() {
         (DIAMOND, 5, &["--rerun", "c"], json!([0, 0, 5, 5])),
         (DIAMOND, 5, &["--fresh", "--select", "d"], json!([5])),
     ];
-    for (workflow, rows, extra, calls) in nights {
+    for (workflow, rows, extra, calls) in runs {
         let plan = plan(project.workflow(workflow).rows(numbered(rows)), extra);
-        assert_eq!(column(&plan, "/calls"), calls);
+        assert_eq!(action_values(&plan, "/calls"), calls);
         assert!(mock.take().is_empty());
         project.run(extra).exits(0);
         assert_eq!(plan["total"]["calls"], mock.take().len());
@@ -59,7 +59,7 @@ fn it_foretells_the_calls_of_new_rows_edits_and_reverts() {
 }
 
 #[test]
-fn it_runs_none_of_the_projects_tools() {
+fn plan_runs_none_of_the_projects_tools() {
     let project = Project::new(
         "actions:
   - {name: t, kind: tool, impl: t, schema: {v: string}, context_scope: {observe: [source.id]}}
@@ -68,7 +68,7 @@ fn it_runs_none_of_the_projects_tools() {
     let source =
         "from agent_actions import udf_tool\nopen('ran', 'w')\n@udf_tool\ndef t(data): ...";
     let plan = plan(project.write("tools/t.py", source).rows(numbered(2)), &[]);
-    assert_eq!(column(&plan, "/to_run"), json!([2, 2]));
-    assert_eq!(column(&plan, "/calls"), json!([0, 2]));
+    assert_eq!(action_values(&plan, "/to_run"), json!([2, 2]));
+    assert_eq!(action_values(&plan, "/calls"), json!([0, 2]));
     assert!(!project.root().join("ran").exists());
 }

@@ -1,4 +1,5 @@
-//! The Python worker: imports, forks, event loops, values and the working directory.
+//! Tests the process that runs a project's Python functions: imports, forks, event loops, return
+//! values and the working directory.
 
 use std::fs::{self, File};
 
@@ -8,19 +9,21 @@ use crate::running::numbered;
 use crate::support::Project;
 use crate::tools::{HEAD, setup, tool};
 
+/// Returns a tool action that reads `source.id` and has one string field, `v`.
 pub(crate) fn text_tool(name: &str) -> String {
     tool(name, "source.id", "schema: {v: string}")
 }
 
-/// The source of a tool that runs `head` on import, and `body` before it returns `value`.
-pub(crate) fn source(name: &str, head: &str, body: &str, value: &str) -> String {
+/// Returns the Python source of a tool that runs `head` on import, and runs `body` before it
+/// returns `value` as `v`.
+pub(crate) fn tool_source(name: &str, head: &str, body: &str, value: &str) -> String {
     format!("{HEAD}{head}\n@udf_tool\ndef {name}(data):\n    {body}\n    return {{'v': {value}}}")
 }
 
 #[test]
-fn each_tool_gets_its_own_helper_of_one_name() {
+fn helper_modules_of_the_same_name_stay_apart() {
     let own_lib = "import os, sys\nsys.path.append(os.path.dirname(__file__) + '/lib')";
-    let ways = [
+    let cases = [
         ("tax.py", "import tax", "pass"),
         ("tax.py", "", "import tax"),
         ("tax.py", "import importlib", "tax = importlib.import_module('tax')"),
@@ -29,11 +32,11 @@ fn each_tool_gets_its_own_helper_of_one_name() {
         ("util/__init__.py", "", "import util as tax"),
         ("lib/tax.py", own_lib, "import tax"),
     ];
-    for (helper, head, body) in ways {
+    for (helper, head, body) in cases {
         let (project, _mock) = setup(&[&text_tool("north"), &text_tool("south")], 2, "");
         for name in ["north", "south"] {
             let value = "tax.NAME + str(next(tax.calls))";
-            project.write(&format!("tools/{name}/main.py"), source(name, head, body, value));
+            project.write(&format!("tools/{name}/main.py"), tool_source(name, head, body, value));
             let text = format!("import itertools\nNAME = '{name}'\ncalls = itertools.count(1)");
             project.write(&format!("tools/{name}/{helper}"), text);
         }
@@ -52,7 +55,7 @@ fn tools_in_two_folders_share_a_common_module() {
     project.write("tools/ledger.py", "seen = []");
     for name in ["north", "south"] {
         let body = format!("ledger.seen.append('{name}')");
-        let text = source(name, "import ledger", &body, "' '.join(ledger.seen)");
+        let text = tool_source(name, "import ledger", &body, "' '.join(ledger.seen)");
         project.write(&format!("tools/{name}/{name}.py"), text);
     }
     project.run(&[]).exits(0);
@@ -60,8 +63,8 @@ fn tools_in_two_folders_share_a_common_module() {
 }
 
 #[test]
-fn no_bytecode_hides_an_edit_that_keeps_size_and_time() {
-    let text = source("rate", "from pricing import tax", "pass", "tax.RATE");
+fn cached_bytecode_does_not_hide_an_edit_that_keeps_size_and_mtime() {
+    let text = tool_source("rate", "from pricing import tax", "pass", "tax.RATE");
     let (project, _mock) = setup(&[&text_tool("rate")], 1, &text);
     project.write("pricing/tax.py", "RATE = 'old'").run(&[]).exits(0);
     let helper = project.root().join("pricing/tax.py");
@@ -74,7 +77,7 @@ fn no_bytecode_hides_an_edit_that_keeps_size_and_time() {
 
 #[cfg(unix)]
 #[test]
-fn a_forked_child_never_answers() {
+fn a_forked_child_never_returns_the_tools_result() {
     let text = "import os, sys
 @udf_tool
 def split(data):
@@ -94,7 +97,7 @@ def split(data):
 fn a_decimal_keeps_every_digit() {
     let digits = "['98765432109876543.21', '0.10', '1E+2', '-1E-200', 'NaN']";
     let value = format!("[*map(Decimal, {digits}), float('inf')]");
-    let text = source("exact", "from decimal import Decimal", "pass", &value);
+    let text = tool_source("exact", "from decimal import Decimal", "pass", &value);
     let (project, _mock) = setup(
         &[&tool("exact", "source.id", "schema: {type: object, properties: {v: {}}}")],
         1,
@@ -131,7 +134,7 @@ async def last(data):
 fn every_call_starts_in_the_projects_root() {
     let project = Project::new(&format!("actions: [{}]", text_tool("place")));
     let body = "text = open('note.txt').read(); os.chdir('tools')";
-    project.write("tools/work.py", source("place", "import os", body, "text"));
+    project.write("tools/work.py", tool_source("place", "import os", body, "text"));
     project.rows(numbered(2)).write("note.txt", "at the root");
     let mut run = project.command(&["run", "-a", "flow"]);
     assert!(run.current_dir(project.io("staging")).output().unwrap().status.success());

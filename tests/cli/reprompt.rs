@@ -1,11 +1,13 @@
-//! `reprompt` and `on_schema_mismatch`.
+//! Tests `reprompt` and `on_schema_mismatch`, which decide whether an invalid reply is requested
+//! again.
 
 use serde_json::json;
 
 use crate::expect::{aisle, echo, in_turn, sorting, workflow};
 use crate::support::{Mock, Reply};
 
-const CHECKS: &str = r#"
+/// A Python validation that accepts only lower case, and raises on `crash`.
+const VALIDATION: &str = r#"
 from agent_actions import reprompt_validation
 
 @reprompt_validation("Write it in lower case.")
@@ -16,14 +18,17 @@ def lower(response):
 "#;
 
 #[test]
-fn a_critique_and_a_call_to_reflect_join_the_feedback() {
-    let mock = Mock::new(|request| match request.has("SORT") {
-        true => aisle(if request.has("Drop the capitals") { "jars" } else { "JARS" }),
-        false => Reply::text("Drop the capitals."),
+fn critique_and_self_reflection_are_added_to_the_feedback() {
+    let mock = Mock::new(|request| {
+        if request.has("SORT") {
+            aisle(if request.has("Drop the capitals") { "jars" } else { "JARS" })
+        } else {
+            Reply::text("Drop the capitals.")
+        }
     });
     let block = "validation: lower, use_llm_critique: true, use_self_reflection: true";
     let project = sorting(&mock, &format!("reprompt: {{{block}, max_attempts: 3}}"), &["jam"]);
-    project.write("tools/checks.py", CHECKS).run(&[]).exits(0);
+    project.write("tools/checks.py", VALIDATION).run(&[]).exits(0);
     let texts: Vec<_> = mock.take().iter().map(|request| request.text()).collect();
     insta::assert_snapshot!(texts.join("\n\n=====\n"));
     assert_eq!(project.column("sort", "/content/sort"), json!([{"aisle": "jars"}]));
@@ -38,15 +43,17 @@ fn a_critique_and_a_call_to_reflect_join_the_feedback() {
 }
 
 #[test]
-fn return_last_keeps_the_last_reply_unless_the_validation_breaks() {
-    let mock = Mock::new(|r| if r.has("keyless") { Reply::json(json!({"a": 1})) } else { echo(r) });
+fn return_last_keeps_the_last_reply_unless_the_validation_raises() {
+    let mock = Mock::new(|request| {
+        if request.has("keyless") { Reply::json(json!({"a": 1})) } else { echo(request) }
+    });
     let project = sorting(
         &mock,
         "reprompt: {validation: lower, on_exhausted: return_last}",
         &["JAM", "keyless", "crash"],
     );
     project
-        .write("tools/checks.py", CHECKS)
+        .write("tools/checks.py", VALIDATION)
         .run(&[])
         .exits(3)
         .says("AssertionError")
@@ -61,7 +68,8 @@ fn return_last_keeps_the_last_reply_unless_the_validation_breaks() {
 
 #[test]
 fn each_setting_treats_a_mismatch_in_its_own_way() {
-    let (wrong, extra) = (r#"{"aisle": 4}"#, r#"{"aisle": "a", "more": 1}"#);
+    let wrong = r#"{"aisle": 4}"#;
+    let extra = r#"{"aisle": "a", "more": 1}"#;
     for (lines, reply, calls, state) in [
         ("reprompt: {max_attempts: 3}", wrong, 3, "failed"),
         ("reprompt: {max_attempts: 3, on_exhausted: return_last}", wrong, 3, "processed"),
@@ -78,14 +86,14 @@ fn each_setting_treats_a_mismatch_in_its_own_way() {
     ] {
         let mock = in_turn(&[reply]);
         let project = sorting(&mock, lines, &["jam"]);
-        project.write("tools/checks.py", CHECKS).run(&[]);
+        project.write("tools/checks.py", VALIDATION).run(&[]);
         let found = (mock.take().len(), project.column("sort", "/_state"));
         assert_eq!(found, (calls, json!([state])), "{lines}");
     }
 }
 
 #[test]
-fn reprompt_works_within_each_turn_of_expect() {
+fn reprompt_works_within_each_iteration_of_expect() {
     let mock = in_turn(&[
         r#"{"aisle": "A"}"#,
         r#"{"aisle": "a"}"#,
@@ -95,7 +103,7 @@ fn reprompt_works_within_each_turn_of_expect() {
     let lines = "reprompt: {validation: lower}
 expect: {expectations: [{type: accepted_values, field: aisle, params: {values: [b]}}]}";
     let project = sorting(&mock, lines, &["jam"]);
-    project.write("tools/checks.py", CHECKS).run(&[]).exits(0);
+    project.write("tools/checks.py", VALIDATION).run(&[]).exits(0);
     assert_eq!(mock.take().len(), 4);
     assert_eq!(project.column("sort", "/content/sort/expect/overall_pass"), json!([true]));
 }

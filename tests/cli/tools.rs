@@ -1,25 +1,30 @@
-//! A project's Python functions.
+//! Tests tool actions and the other places where a workflow calls a project's Python functions.
+//! Other tests of tools share its helpers.
 
 use serde_json::{Value, json};
 
-use crate::resuming::prompts;
 use crate::running::{echo, numbered};
-use crate::support::{Mock, Project, Reply, files};
+use crate::support::{Mock, Project};
 
+/// A model action, `a`, for tools to depend on.
 pub(crate) const ASK: &str = "{name: a, prompt: 'A {{ source.id }}', schema: {v: string!}}";
+/// The imports that start a Python tool file.
 pub(crate) const HEAD: &str = "from agent_actions import FileUDFResult, udf_tool\n";
 
-/// A tool action with `settings`, which calls the function of its own name.
+/// Returns a tool action with these further settings. It calls the function of its own name.
 pub(crate) fn tool(name: &str, observe: &str, settings: &str) -> String {
     format!(
         "{{name: {name}, kind: tool, impl: {name}, context_scope: {{observe: [{observe}]}}, {settings}}}"
     )
 }
 
+/// Returns a tool action that depends on `a` and takes all records of a file at once.
 pub(crate) fn file_tool(name: &str, observe: &str, schema: &str) -> String {
     tool(name, observe, &format!("granularity: file, dependencies: [a], schema: {{{schema}}}"))
 }
 
+/// Returns a project with these actions, `rows` numbered rows and `source` as `tools/work.py`, and
+/// its `echo` model.
 pub(crate) fn setup(actions: &[&str], rows: usize, source: &str) -> (Project, Mock) {
     let mock = Mock::new(echo);
     let project = Project::new(&format!("actions: [{}]", actions.join(", "))).served_by(&mock);
@@ -28,7 +33,7 @@ pub(crate) fn setup(actions: &[&str], rows: usize, source: &str) -> (Project, Mo
 }
 
 #[test]
-fn a_tool_meets_its_records_in_input_order_and_keeps_state() {
+fn a_tool_gets_its_records_in_input_order_and_keeps_state() {
     let count = tool("count", "a.v", "dependencies: [a], schema: {n: integer}");
     let source = "import ledger
 @udf_tool
@@ -38,7 +43,9 @@ def count(data, **kwargs):
     return {'n': len(ledger.seen)}";
     let (project, mock) = setup(&[ASK, &count], 4, source);
     let slow = std::time::Duration::from_millis(200);
-    mock.script(move |request| echo(request).after(slow * u32::from(request.has("r1"))));
+    mock.script(
+        move |request| if request.has("r1") { echo(request).after(slow) } else { echo(request) },
+    );
     project.write("tools/ledger.py", "seen = []").run(&[]).exits(0).says("saw A r4");
     assert_eq!(project.column("count", "/content/count/n"), json!([1, 2, 3, 4]));
 }
@@ -106,6 +113,8 @@ fn a_tool_that_cannot_be_imported_costs_nothing_and_validation_runs_no_code() {
 #[cfg(target_os = "linux")]
 #[test]
 fn no_worker_outlives_a_killed_run() {
+    use crate::support::wait_until;
+
     let source = "import os, time
 @udf_tool
 def stall(data):
@@ -114,16 +123,12 @@ def stall(data):
     time.sleep(600)";
     let (project, _mock) = setup(&[&tool("stall", "source.id", "schema: {v: string}")], 1, source);
     let mut child = project.spawn(&["run", "-a", "flow"]);
-    let eventually = |holds: &dyn Fn() -> bool| {
-        let pause = || std::thread::sleep(std::time::Duration::from_millis(10));
-        assert!((0..6000).any(|_| (pause(), holds()).1));
-    };
-    eventually(&|| project.root().join("pid").exists());
+    wait_until(|| project.root().join("pid").exists());
     let pid = std::fs::read_to_string(project.root().join("pid")).unwrap();
     child.kill().unwrap();
     child.wait().unwrap();
     let state = || std::fs::read_to_string(format!("/proc/{pid}/stat")).unwrap_or_default();
-    eventually(&|| state().is_empty() || state().contains(") Z "));
+    wait_until(|| state().is_empty() || state().contains(") Z "));
 }
 
 #[test]
@@ -142,79 +147,7 @@ def meet(data):
 }
 
 #[test]
-fn a_file_tool_sets_the_order_that_a_limit_below_it_counts_in() {
-    let best = "{name: b, dependencies: [rank], record_limit: 2, prompt: 'B {{ rank.v }}', schema: {v: string!}}";
-    let source = "@udf_tool
-def rank(items):
-    return [item for item in reversed(items) if item['a.v'] != 'A r3']";
-    let (project, mock) = setup(&[ASK, &file_tool("rank", "a.v", "v: string"), best], 4, source);
-    project.run(&[]).exits(0);
-    assert_eq!(project.column("rank", "/content/source/id"), json!(["r4", "r2", "r1", "r3"]));
-    assert_eq!(project.column("rank", "/_state")[3], "cascade_skipped");
-    assert_eq!(project.column("b", "/content/b/v")[1], "B A r2");
-    assert_eq!(mock.take().len(), 6);
-    project.rows(numbered(5)).run(&[]).exits(0);
-    assert_eq!(prompts(&mock), ["A r5", "B A r5"]);
-    assert_eq!(files(&project.io("target/b")).len(), 2);
-}
-
-#[test]
-fn an_aggregate_follows_the_records_of_its_file() {
-    let tell = "{name: b, dependencies: [total], prompt: 'B {{ total.n }}', schema: {v: string!}}";
-    let source =
-        "@udf_tool\ndef total(items):\n    print('counting')\n    return [{'n': len(items)}]";
-    let (project, mock) = setup(&[ASK, &file_tool("total", "a.v", "n: integer"), tell], 3, source);
-    mock.script(|r| if r.has("A r1") { Reply::error(400, "invalid") } else { echo(r) });
-    project.stage("more.csv", "id\nx\n").run(&[]).exits(3);
-    let counts = || project.column("total", "/content/total/n");
-    assert_eq!(counts(), json!([null, null, 1]));
-    let id = project.column("total", "/source_guid")[1].clone();
-
-    mock.script(echo);
-    mock.take();
-    project.agac(&["retry", "-a", "flow"]).exits(0);
-    assert_eq!(prompts(&mock), ["A r1", "B 3"]);
-    assert_eq!(project.column("total", "/source_guid")[0], id);
-    assert_eq!(project.column("total", "/aggregated_by")[0], "total");
-    assert!(!project.run(&[]).exits(0).stderr.contains("counting"));
-    project.rows(numbered(1)).run(&[]).exits(0);
-    assert_eq!(counts(), json!([1, 1]));
-}
-
-#[test]
-fn file_tool_rows_keep_their_lineage() {
-    let source = "@udf_tool
-def regroup(items):
-    assert items[0]['v'] == items[0]['a.v'] and items[0]['source.id'] == items[0]['id']
-    rows = [([1, 0], 'pair'), (2, 'x'), (2, 'y'), (3, 5)]
-    return FileUDFResult([{'source_index': at, 'data': {'v': v}} for at, v in rows])";
-    let (project, _mock) =
-        setup(&[ASK, &file_tool("regroup", "a.*, source.*", "v: string")], 4, source);
-    project.run(&[]).exits(3).says("breaks the schema");
-    let rows = project.column("a", "/source_guid");
-    assert_eq!(project.column("regroup", "/content/regroup/v"), json!(["pair", "x", "y", null]));
-    assert_eq!(project.column("regroup", "/content/source/id"), json!(["r2", "r3", "r3", "r4"]));
-    assert_eq!(project.column("regroup", "/producer_source_guids")[0], json!([rows[1], rows[0]]));
-    assert_eq!(project.column("regroup", "/parent_source_guid")[2], rows[2]);
-}
-
-#[test]
-fn an_aggregate_is_not_joined_with_a_record_by_chance() {
-    let other = "{name: b, dependencies: [a], prompt: 'B {{ a.v }}', schema: {v: string!}}";
-    let source = "@udf_tool\ndef total(items):\n    return [{'n': len(items)}]";
-    for needs in ["b, total", "total, b"] {
-        let join = format!(
-            "{{name: c, dependencies: [{needs}], prompt: 'C {{{{ b.v }}}}', schema: {{v: string!}}}}"
-        );
-        let total = file_tool("total", "a.v", "n: integer");
-        let (project, _mock) = setup(&[ASK, other, &total, &join], 2, source);
-        project.run(&[]).says("from no record in particular");
-        assert_eq!(project.column("c", "/_state"), json!(["failed"]));
-    }
-}
-
-#[test]
-fn a_function_guards_and_may_break() {
+fn a_guard_function_that_raises_follows_passthrough_on_error() {
     let source = "@udf_tool
 def keep(data):
     return {'r1': True, 'r2': False}[data['source']['id']]";
@@ -243,25 +176,4 @@ def pick(context): return 'long' if 'r1' in context else 'short'";
     let has_w = |body: &Value| body["response_format"].to_string().contains("\"w\"");
     assert_eq!(sent.iter().map(|request| has_w(&request.body)).collect::<Vec<_>>(), [true, false]);
     assert_eq!(project.column("a", "/content/a/v")[1], "Hi 1 dispatch_task('work.greet, No')");
-}
-
-#[test]
-fn each_record_chooses_its_seed_file() {
-    let ask = "{name: a, prompt: 'A {{ seed.tariff }}', schema: {v: string!}, context_scope:
-        {seed: {tariff: {select_by: source.id, files: {r1: one.txt, r2: two.txt}}}, observe: [source.id]}}";
-    let (project, mock) = setup(&[ask], 3, "");
-    project.write("seed_data/one.txt", "low").write("seed_data/two.txt", "high");
-    project.run(&[]).exits(1).says("chooses no file").says("\"r3\"");
-    project.rows(numbered(2)).run(&[]).exits(0);
-    assert_eq!(prompts(&mock), ["A high", "A low"]);
-    project.write("seed_data/two.txt", "higher").run(&[]).exits(0);
-    assert_eq!(prompts(&mock), ["A higher"]);
-}
-
-#[test]
-fn a_field_that_no_row_has_is_refused_before_any_call() {
-    let late = "{name: b, dependencies: [a], prompt: 'B {{ source.idd }}', schema: {v: string!}}";
-    let (project, mock) = setup(&[ASK, late], 2, "");
-    project.run(&[]).exits(1).says("`source.idd`, which no input row has").says("`id`");
-    assert!(mock.take().is_empty());
 }

@@ -1,14 +1,16 @@
-//! What `agac validate` says of broken projects.
+//! Tests the diagnostics that `agac validate` gives for broken projects.
 
 use insta::assert_snapshot;
 
 use crate::support::Project;
 
+/// Asserts the exit code of `agac validate`, and returns all that it printed.
 fn report(project: &Project, code: i32) -> String {
     let output = project.agac(&["validate"]).exits(code);
     output.stderr + &output.stdout
 }
 
+/// A valid workflow, to which tests append keys or actions.
 const SORT: &str = "
 actions:
   - name: sort
@@ -17,7 +19,7 @@ actions:
 ";
 
 #[test]
-fn keys_and_values() {
+fn unknown_keys_and_invalid_values_are_reported() {
     let project = Project::new(
         "
 descripton: typo
@@ -43,7 +45,7 @@ actions:
 }
 
 #[test]
-fn names_and_cycles() {
+fn invalid_names_and_cycles_are_reported() {
     let project = Project::new(
         "
 defaults: {context_scope: {observe: [source.text]}}
@@ -63,7 +65,7 @@ actions:
 }
 
 #[test]
-fn references() {
+fn invalid_field_references_are_reported() {
     let project = Project::new(&format!(
         "{SORT}  - name: label
     dependencies: [sort]
@@ -88,7 +90,7 @@ fn references() {
 }
 
 #[test]
-fn files() {
+fn missing_and_invalid_files_are_reported() {
     let project = Project::new(
         "
 defaults: {context_scope: {observe: [source.text]}}
@@ -113,7 +115,7 @@ actions:
 }
 
 #[test]
-fn features_that_are_lacking_are_refused_by_name() {
+fn unsupported_features_are_refused_by_name() {
     let project = Project::new(&format!(
         "{SORT}  - {{name: count, kind: seed, dependencies: [sort]}}
   - name: post
@@ -127,7 +129,7 @@ outputs: [{{action: post, connection: shop, table: posts}}]
 }
 
 #[test]
-fn templated_files_keep_their_places() {
+fn errors_in_templated_files_point_at_the_source_line() {
     let project = Project::new(
         "
 actions:
@@ -148,7 +150,7 @@ actions:
 }
 
 #[test]
-fn older_habits_are_only_warned_of() {
+fn legacy_usage_gives_only_warnings() {
     let project = Project::new(&format!(
         "{SORT}    guard: text != ''
   - name: label
@@ -174,7 +176,7 @@ fn secrets_and_control_characters_are_not_printed() {
 }
 
 #[test]
-fn runaway_workflows_are_refused() {
+fn workflows_past_the_size_limits_are_refused() {
     for body in [
         format!("{SORT}    versions: {{range: [1, 9000000000000]}}"),
         "{% for a in range(9999) %}{% for b in range(9999) %}#{% endfor %}{% endfor %}".into(),
@@ -205,7 +207,7 @@ fn workflows_are_found_outside_data_and_nested_projects() {
 }
 
 #[test]
-fn empty_entries_hide_no_fault() {
+fn empty_entries_hide_no_error() {
     let project = Project::new(&format!(
         "{SORT}  -
   - name: post
@@ -218,7 +220,7 @@ fn empty_entries_hide_no_fault() {
 }
 
 #[test]
-fn a_queue_needs_a_plain_name_and_work_that_can_travel() {
+fn a_queue_needs_a_plain_name_and_an_action_that_can_run_remotely() {
     let queued = |keys: &str| Project::new(&format!("{SORT}    {keys}"));
     report(&queued("queue: gpu-2"), 0);
     assert!(report(&queued("queue: gpu/functions"), 1).contains("cannot name a queue"));

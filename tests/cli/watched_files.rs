@@ -1,33 +1,34 @@
-//! A Python function is redone when a project file that it used has changed, and only then.
+//! Tests that a Python function is redone when a project file that it used has changed, and only
+//! then.
 
 use std::fs;
 use std::path::Path;
 
 use serde_json::{Value, json};
 
-use crate::python_worker::{source, text_tool};
-use crate::resuming::prompts;
-use crate::running::{echo, numbered};
+use crate::python_worker::{text_tool, tool_source};
+use crate::running::{echo, numbered, take_prompts};
 use crate::support::{Mock, Project, files};
 use crate::tools::{ASK, HEAD, setup, tool};
 
-/// A project whose tool `rate` prints `called`, and returns `value`.
-fn rating(head: &str, value: &str) -> (Project, Mock) {
-    setup(&[&text_tool("rate")], 1, &source("rate", head, "print('called')", value))
+/// Returns a project whose tool `rate` runs `head` on import, prints `called` and returns `value`.
+fn rate_project(head: &str, value: &str) -> (Project, Mock) {
+    setup(&[&text_tool("rate")], 1, &tool_source("rate", head, "print('called')", value))
 }
 
+/// Returns the field `v` of the action's first record.
 fn value_of(project: &Project, action: &str) -> Value {
     project.column(action, &format!("/content/{action}/v"))[0].clone()
 }
 
-/// Runs the workflow, and counts the lines that are just `word`.
-fn printed(project: &Project, word: &str) -> usize {
+/// Runs the workflow, and counts the printed lines that are exactly `word`.
+fn run_and_count(project: &Project, word: &str) -> usize {
     project.run(&[]).exits(0).stderr.lines().filter(|line| line.trim() == word).count()
 }
 
 #[test]
 fn a_change_is_seen_however_the_file_is_used() {
-    let ways = [
+    let cases = [
         ("", "open('data/rate.py').read()"),
         ("from pathlib import Path\nRATE = Path('data/rate.py').read_text()", "RATE"),
         ("import sys; sys.path.append('data'); from rate import RATE", "RATE"),
@@ -54,8 +55,8 @@ fn a_change_is_seen_however_the_file_is_used() {
             "m.get_context('forkserver').Pool(1).apply(read)",
         ),
     ];
-    for (head, value) in ways {
-        let (project, _mock) = rating(head, value);
+    for (head, value) in cases {
+        let (project, _mock) = rate_project(head, value);
         project.write("data/rate.py", "RATE = 'low'").run(&[]).exits(0);
         project
             .write("data/rate.py", "RATE = 'top'")
@@ -63,21 +64,21 @@ fn a_change_is_seen_however_the_file_is_used() {
             .exits(0)
             .says("data/rate.py has changed");
         assert!(value_of(&project, "rate").as_str().unwrap().contains("top"), "{value}");
-        assert_eq!(printed(&project, "called"), 0, "{value}");
+        assert_eq!(run_and_count(&project, "called"), 0, "{value}");
     }
 }
 
 #[test]
 fn a_file_that_was_missing_or_not_listed_counts_when_it_appears() {
-    let ways = [
+    let cases = [
         ("import os", "os.path.exists('data/extra.py')"),
         ("from pathlib import Path", "Path('data/extra.py').is_file()"),
         ("import glob", "len(glob.glob('data/*.py')) > 1"),
         ("try: found = open('data/extra.py')\nexcept OSError: found = None", "bool(found)"),
         ("try: found = __import__('data.extra')\nexcept ImportError: found = None", "bool(found)"),
     ];
-    for (head, is_there) in ways {
-        let (project, _mock) = rating(head, &format!("str({is_there})"));
+    for (head, is_there) in cases {
+        let (project, _mock) = rate_project(head, &format!("str({is_there})"));
         project.write("data/usual.py", "").run(&[]).exits(0);
         assert_eq!(value_of(&project, "rate"), "False", "{head}");
         project.write("data/extra.py", "").run(&[]).exits(0);
@@ -90,7 +91,8 @@ fn a_database_counts_when_someone_else_changes_it() {
     let head = "import sqlite3\ndb = sqlite3.connect('rates.db')
 log = sqlite3.connect('log.db', isolation_level=None)";
     let body = "print('called'); log.execute('INSERT INTO rates VALUES (1)')";
-    let text = source("rate", head, body, "db.execute('SELECT max(v) FROM rates').fetchone()[0]");
+    let text =
+        tool_source("rate", head, body, "db.execute('SELECT max(v) FROM rates').fetchone()[0]");
     let (project, _mock) = setup(&[&text_tool("rate")], 1, &text);
     let insert = |file: &str, value: &str| {
         let sql =
@@ -99,13 +101,13 @@ log = sqlite3.connect('log.db', isolation_level=None)";
     };
     insert("rates.db", "low");
     insert("log.db", "first");
-    assert_eq!(printed(&project, "called"), 1);
-    assert_eq!(printed(&project, "called"), 0);
+    assert_eq!(run_and_count(&project, "called"), 1);
+    assert_eq!(run_and_count(&project, "called"), 0);
     insert("log.db", "second");
-    assert_eq!(printed(&project, "called"), 1);
-    assert_eq!(printed(&project, "called"), 0);
+    assert_eq!(run_and_count(&project, "called"), 1);
+    assert_eq!(run_and_count(&project, "called"), 0);
     insert("rates.db", "top");
-    assert_eq!(printed(&project, "called"), 1);
+    assert_eq!(run_and_count(&project, "called"), 1);
     assert_eq!(value_of(&project, "rate"), "top");
 }
 
@@ -127,27 +129,27 @@ def rate(data):
     os.replace('report.tmp', 'report.txt')
     return {'v': 'done'}";
     let (project, _mock) = setup(&[&text_tool("rate")], 2, text);
-    assert_eq!(printed(&project, "called"), 2);
-    assert_eq!(printed(&project, "called"), 0);
-    assert_eq!(printed(project.rows(numbered(3)), "called"), 1);
+    assert_eq!(run_and_count(&project, "called"), 2);
+    assert_eq!(run_and_count(&project, "called"), 0);
+    assert_eq!(run_and_count(project.rows(numbered(3)), "called"), 1);
     fs::remove_dir_all(project.root().join("cache")).unwrap();
-    assert_eq!(printed(project.write("report.txt", "edited"), "called"), 0);
+    assert_eq!(run_and_count(project.write("report.txt", "edited"), "called"), 0);
 }
 
 #[test]
 fn a_touched_file_a_moved_project_and_an_unread_file_redo_nothing() {
-    let (project, _mock) = rating("", "open('rate.txt').read() + open('venv/x.txt').read()");
+    let (project, _mock) = rate_project("", "open('rate.txt').read() + open('venv/x.txt').read()");
     project.write("rate.txt", "low").write("venv/pyvenv.cfg", "").write("venv/x.txt", "1");
     project.run(&[]).exits(0);
     project.write("rate.txt", "low").write("other.txt", "new").write("venv/x.txt", "2");
-    assert_eq!(printed(&project, "called"), 0);
+    assert_eq!(run_and_count(&project, "called"), 0);
 
     let moved = Project::empty();
     for entry in fs::read_dir(project.root()).unwrap().flatten() {
         fs::rename(entry.path(), moved.root().join(entry.file_name())).unwrap();
     }
-    assert_eq!(printed(&moved, "called"), 0);
-    assert_eq!(printed(moved.write("rate.txt", "top"), "called"), 1);
+    assert_eq!(run_and_count(&moved, "called"), 0);
+    assert_eq!(run_and_count(moved.write("rate.txt", "top"), "called"), 1);
 }
 
 #[test]
@@ -165,12 +167,18 @@ fn a_read_that_another_tool_caused_counts_for_those_that_share_it() {
         project.write("tools/plain.py", "def shout(text): return text.upper()");
         project.write(
             "tools/first.py",
-            source("first", "import rates, front, plain", "pass", "rates.rate()"),
+            tool_source("first", "import rates, front, plain", "pass", "rates.rate()"),
         );
-        project.write("tools/second.py", source("second", "import front", "pass", "front.rate()"));
-        project.write("tools/apart.py", source("apart", "import plain", "print('called')", "'x'"));
+        project.write(
+            "tools/second.py",
+            tool_source("second", "import front", "pass", "front.rate()"),
+        );
+        project.write(
+            "tools/apart.py",
+            tool_source("apart", "import plain", "print('called')", "'x'"),
+        );
         project.write("rate.txt", "low").run(&["--execution-mode", "sequential"]).exits(0);
-        assert_eq!(printed(project.write("rate.txt", "top"), "called"), 0, "{helper}");
+        assert_eq!(run_and_count(project.write("rate.txt", "top"), "called"), 0, "{helper}");
         assert_eq!(value_of(&project, "first"), "top", "{helper}");
         assert_eq!(value_of(&project, "second"), "top", "{helper}");
     }
@@ -180,7 +188,7 @@ fn a_read_that_another_tool_caused_counts_for_those_that_share_it() {
 fn readers_see_the_change_and_only_changed_records_are_redone_below() {
     let below = "{name: b, dependencies: [rate], prompt: 'B {{ rate.v }}', schema: {v: string!}}";
     let value = "json.load(open('rates.json'))[data['source']['id']]";
-    let text = source("rate", "import json", "pass", value);
+    let text = tool_source("rate", "import json", "pass", value);
     let (project, mock) = setup(&[&text_tool("rate"), below], 2, &text);
     project.write("rates.json", r#"{"r1": "one", "r2": "two"}"#).run(&[]).exits(0);
     mock.take();
@@ -189,7 +197,7 @@ fn readers_see_the_change_and_only_changed_records_are_redone_below() {
     let plan = project.agac(&["plan", "-a", "flow", "--json"]).exits(0).json();
     assert_eq!(plan["actions"][0]["to_run"], 2);
     project.run(&[]).exits(0);
-    assert_eq!(prompts(&mock), ["B three"]);
+    assert_eq!(take_prompts(&mock), ["B three"]);
 }
 
 #[test]
@@ -205,10 +213,10 @@ def rate(data):
     let index = tool("index", "source.id", "granularity: file, schema: {id: string}");
     let rate = tool("rate", "source.id", "dependencies: [index], schema: {v: string}");
     let (project, _mock) = setup(&[&index, &rate], 1, text);
-    assert_eq!(printed(&project, "called"), 1);
+    assert_eq!(run_and_count(&project, "called"), 1);
     project.rows(numbered(2)).run(&[]).exits(0);
     assert_eq!(project.column("rate", "/content/rate/v"), json!(["2", "2"]));
-    assert_eq!(printed(&project, "called"), 0);
+    assert_eq!(run_and_count(&project, "called"), 0);
 }
 
 #[test]
@@ -238,16 +246,16 @@ def fine(_, params): return used(True)";
         let (project, mock) = setup(&[&action], 1, text);
         project.write("rate.txt", "low").run(&[]).exits(0);
         mock.take();
-        assert_eq!(printed(project.write("rate.txt", "top"), "called"), 1, "{action}");
-        assert_eq!(printed(&project, "called"), 0, "{action}");
+        assert_eq!(run_and_count(project.write("rate.txt", "top"), "called"), 1, "{action}");
+        assert_eq!(run_and_count(&project, "called"), 0, "{action}");
         assert!(mock.take().is_empty(), "{action}");
     }
 }
 
 #[test]
-fn a_splitter_cuts_the_input_again() {
+fn a_splitter_runs_again_when_a_file_that_it_read_changes() {
     let action = tool("rate", "source.content", "split_method: cut, schema: {v: string}");
-    let text = source("rate", "", "pass", "data['source']['content']");
+    let text = tool_source("rate", "", "pass", "data['source']['content']");
     let project = Project::new(&format!("actions: [{action}]"));
     project.write("tools/work.py", text).stage("in.txt", "a,b;c");
     project.write("tools/cut.py", "def cut(text, *_): return text.split(open('mark.txt').read())");
@@ -257,11 +265,11 @@ fn a_splitter_cuts_the_input_again() {
 }
 
 #[test]
-fn a_file_that_changes_during_a_call_is_not_taken_as_read() {
+fn a_file_that_changes_during_a_call_redoes_it_in_the_next_run() {
     // The script stands for another program: nothing shows that the tool has it write the file.
     let body = "rate = open('rate.txt').read(); os.system('sh edit.sh')";
     let (project, _mock) =
-        setup(&[&text_tool("rate")], 1, &source("rate", "import os", body, "rate"));
+        setup(&[&text_tool("rate")], 1, &tool_source("rate", "import os", body, "rate"));
     project.write("edit.sh", "printf higher > rate.txt");
     project.write("rate.txt", "low").run(&[]).exits(0);
     project.run(&[]).exits(0);
@@ -272,7 +280,7 @@ fn a_file_that_changes_during_a_call_is_not_taken_as_read() {
 fn what_a_call_read_before_it_crashed_counts() {
     let body = "rate = open('rate.txt').read() or os._exit(9)";
     let (project, _mock) =
-        setup(&[&text_tool("rate")], 1, &source("rate", "import os", body, "rate"));
+        setup(&[&text_tool("rate")], 1, &tool_source("rate", "import os", body, "rate"));
     project.write("rate.txt", "").run(&[]).exits(1);
     project.write("rate.txt", "top").run(&[]).exits(0);
     assert_eq!(value_of(&project, "rate"), "top");
@@ -280,16 +288,16 @@ fn what_a_call_read_before_it_crashed_counts() {
 
 #[test]
 fn a_file_that_an_edited_tool_no_longer_reads_does_not_count() {
-    let (project, _mock) = rating("", "open('rate.txt').read()");
+    let (project, _mock) = rate_project("", "open('rate.txt').read()");
     project.write("rate.txt", "low").run(&[]).exits(0);
     let edited =
         format!("{HEAD}@udf_tool\ndef rate(data):\n    print('called')\n    return {{'v': 'x'}}");
-    assert_eq!(printed(project.write("tools/work.py", edited), "called"), 1);
-    assert_eq!(printed(project.write("rate.txt", "top"), "called"), 0);
+    assert_eq!(run_and_count(project.write("tools/work.py", edited), "called"), 1);
+    assert_eq!(run_and_count(project.write("rate.txt", "top"), "called"), 0);
 }
 
 #[test]
-fn a_tool_from_before_watching_is_redone_once_when_any_data_changes() {
+fn a_result_in_a_version_1_store_is_redone_once_when_any_data_file_changes() {
     let fixtures = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/stores");
     for data in ["data/rate.txt", "data/rate.md", "templates/rate.txt", "schema/rate.txt"] {
         let mock = Mock::new(echo);
@@ -326,42 +334,42 @@ def rate(data): return remember(data)
 def once(data): return remember(data)";
     let once = tool("once", "source.id", "guard: \"source.id == 'r1'\", schema: {v: string}");
     let (project, _mock) = setup(&[&text_tool("rate"), &once], 1, text);
-    assert_eq!(printed(&project, "called"), 2);
-    assert_eq!(printed(project.rows(numbered(2)), "called"), 1);
-    assert_eq!(printed(&project, "called"), 0);
+    assert_eq!(run_and_count(&project, "called"), 2);
+    assert_eq!(run_and_count(project.rows(numbered(2)), "called"), 1);
+    assert_eq!(run_and_count(&project, "called"), 0);
     fs::remove_file(project.root().join("cache.db")).unwrap();
-    assert_eq!(printed(&project, "called"), 0);
-    assert_eq!(printed(project.rows(numbered(3)), "called"), 1);
-    assert_eq!(printed(&project, "called"), 0);
+    assert_eq!(run_and_count(&project, "called"), 0);
+    assert_eq!(run_and_count(project.rows(numbered(3)), "called"), 1);
+    assert_eq!(run_and_count(&project, "called"), 0);
 }
 
 #[test]
 fn a_file_that_a_redone_tool_no_longer_writes_counts_again() {
     let head = "if open('mode.txt').read() == 'make': open('rate.txt', 'w').write('low')";
-    let (project, _mock) = rating(head, "open('rate.txt').read()");
+    let (project, _mock) = rate_project(head, "open('rate.txt').read()");
     project.write("mode.txt", "make").run(&[]).exits(0);
     project.write("mode.txt", "keep").run(&[]).exits(0);
     project.write("rate.txt", "top").run(&[]).exits(0);
     assert_eq!(value_of(&project, "rate"), "top");
     fs::remove_file(project.root().join("rate.txt")).unwrap();
-    assert_eq!(printed(&project, "called"), 0);
+    assert_eq!(run_and_count(&project, "called"), 0);
 }
 
 #[test]
 fn what_a_tools_own_program_or_open_log_writes_does_not_count() {
     let head = "import subprocess\nlog = open('calls.txt', 'a+')";
     let body = "print('called'); log.write('x'); subprocess.run(['sh', 'get.sh', str(data)])";
-    let text = source("rate", head, body, "open('page.txt').read() + open('rate.txt').read()");
+    let text = tool_source("rate", head, body, "open('page.txt').read() + open('rate.txt').read()");
     let (project, _mock) = setup(&[&text_tool("rate")], 2, &text);
     project.write("get.sh", "echo $1 > page.txt").write("rate.txt", "low").write("calls.txt", "");
-    assert_eq!(printed(&project, "called"), 2);
-    assert_eq!(printed(&project, "called"), 0);
-    assert_eq!(printed(project.write("rate.txt", "top"), "called"), 2);
+    assert_eq!(run_and_count(&project, "called"), 2);
+    assert_eq!(run_and_count(&project, "called"), 0);
+    assert_eq!(run_and_count(project.write("rate.txt", "top"), "called"), 2);
 }
 
 #[test]
 fn a_files_size_is_watched() {
-    let (project, _mock) = rating("import os", "str(os.path.getsize('rate.txt'))");
+    let (project, _mock) = rate_project("import os", "str(os.path.getsize('rate.txt'))");
     project.write("rate.txt", "low").run(&[]).exits(0);
     project.write("rate.txt", "higher").run(&[]).exits(0);
     assert_eq!(value_of(&project, "rate"), "6");
@@ -370,7 +378,8 @@ fn a_files_size_is_watched() {
 #[cfg(unix)]
 #[test]
 fn a_resolved_link_is_watched() {
-    let (project, _mock) = rating("import os", "open(os.path.realpath('data/rate.txt')).read()");
+    let (project, _mock) =
+        rate_project("import os", "open(os.path.realpath('data/rate.txt')).read()");
     let outside = Project::empty();
     outside.write("old/rate.txt", "low").write("new/rate.txt", "top");
     let link = project.root().join("data");
@@ -388,7 +397,7 @@ fn a_resolved_link_is_watched() {
 #[test]
 fn watching_never_raises_into_a_tool() {
     let value = "str(os.fdopen(os.open('new.txt', os.O_CREAT | os.O_WRONLY), 'x').write('ab'))";
-    let (project, _mock) = rating("import os", value);
+    let (project, _mock) = rate_project("import os", value);
     project.run(&[]).exits(0);
     assert_eq!(value_of(&project, "rate"), "2");
 }
@@ -397,16 +406,16 @@ fn watching_never_raises_into_a_tool() {
 #[test]
 fn a_file_that_native_code_or_another_program_opens_is_watched() {
     let native = "import ctypes, os\ndef read(): return os.read(ctypes.CDLL(None).open(b'data/rate.txt', 0), 9).decode()";
-    let ways = [
+    let cases = [
         (native.to_owned(), "read()"),
         (format!("{native}\nRATE = read()"), "RATE"),
         ("import subprocess".into(), "subprocess.getoutput('cat data/*.txt')"),
     ];
-    for (head, value) in ways {
-        let (project, _mock) = rating(&head, value);
+    for (head, value) in cases {
+        let (project, _mock) = rate_project(&head, value);
         project.write("data/other.csv", "a").write("data/rate.txt", "low").run(&[]).exits(0);
         project.write("data/other.csv", "b");
-        assert_eq!(printed(&project, "called"), 0, "{value}");
+        assert_eq!(run_and_count(&project, "called"), 0, "{value}");
         project.write("data/rate.txt", "top").run(&[]).exits(0);
         assert_eq!(value_of(&project, "rate"), "top", "{value}");
     }

@@ -1,4 +1,6 @@
-use super::{chunks_of, project, refusal};
+//! Tests the edge cases and the limits of splitting a document into chunks.
+
+use super::{chunks_of, project, run_expecting_error};
 
 #[test]
 fn no_chunk_only_repeats_the_one_before() {
@@ -25,13 +27,14 @@ fn long_runs_of_spaces_and_brackets_keep_their_sentences() {
 #[test]
 fn a_split_past_the_limits_is_refused() {
     let settings = "split_method: chars, chunk_size: 1000, chunk_overlap: 999";
-    refusal(&project(settings, "a.txt", "x".repeat(20_000)))
+    run_expecting_error(&project(settings, "a.txt", "x".repeat(20_000)))
         .says("a.txt: its chunks would hold more than 16 MiB and 20 times its text")
         .says("lower `chunk_overlap`");
     let settings = "split_method: chars, chunk_size: 1, chunk_overlap: 0";
-    refusal(&project(settings, "a.txt", "x".repeat(1_000_001))).says("more than 1000000 chunks");
+    run_expecting_error(&project(settings, "a.txt", "x".repeat(1_000_001)))
+        .says("more than 1000000 chunks");
 
     let custom = project("split_method: again", "a.txt", "x".repeat(10_000));
     custom.write("tools/again.py", "def again(text, *_):\n    return [text] * 1700\n");
-    refusal(&custom).says("20 times its text").says("make `again` return fewer chunks");
+    run_expecting_error(&custom).says("20 times its text").says("make `again` return fewer chunks");
 }

@@ -1,8 +1,11 @@
+//! Tests the text extracted from Word documents, which the tests build from pieces of
+//! WordprocessingML.
+
 use std::io::{Cursor, Write};
 
-use super::{WHOLE, project, refusal, text_of};
+use super::{ONE_CHUNK, project, run_expecting_error, text_of};
 
-/// A document of these parts, each a name and what its root element holds.
+/// Returns a document of these parts. Each is a name and the content of its root element.
 fn docx(parts: &[(&str, &str)]) -> Vec<u8> {
     let mut archive = zip::ZipWriter::new(Cursor::new(Vec::new()));
     for (name, xml) in parts {
@@ -14,23 +17,25 @@ fn docx(parts: &[(&str, &str)]) -> Vec<u8> {
 }
 
 #[track_caller]
-fn shown(parts: &[(&str, &str)]) -> String {
+fn extracted_text(parts: &[(&str, &str)]) -> String {
     text_of("a.docx", docx(parts))
 }
 
-fn run(format: &str, text: &str) -> String {
+/// Returns a run of text with the properties in `format`.
+fn text_run(format: &str, text: &str) -> String {
     format!("<w:r><w:rPr>{format}</w:rPr><w:t>{text}</w:t></w:r>")
 }
 
-fn plain(text: &str) -> String {
-    run("", text)
+fn plain_run(text: &str) -> String {
+    text_run("", text)
 }
 
 fn paragraph(format: &str, runs: &[String]) -> String {
     format!("<w:p><w:pPr>{format}</w:pPr>{}</w:p>", runs.concat())
 }
 
-fn set(name: &str, value: impl std::fmt::Display) -> String {
+/// Returns an element that sets the property `name` to `value`.
+fn property(name: &str, value: impl std::fmt::Display) -> String {
     format!("<w:{name} w:val='{value}'/>")
 }
 
@@ -38,81 +43,101 @@ fn style(id: &str, body: &str) -> String {
     format!("<w:style w:styleId='{id}'>{body}</w:style>")
 }
 
+/// Returns a field with the instruction `code` and its saved result. `begin` is the content of its
+/// opening mark.
 fn field(begin: &str, code: &str, result: Option<&str>) -> String {
     let mark =
         |kind, inner| format!("<w:r><w:fldChar w:fldCharType='{kind}'>{inner}</w:fldChar></w:r>");
-    let result = result.map(|text| mark("separate", "") + &plain(text)).unwrap_or_default();
+    let result = result.map(|text| mark("separate", "") + &plain_run(text)).unwrap_or_default();
     let code = format!("<w:r><w:instrText>{code}</w:instrText></w:r>");
     [mark("begin", begin), code, result, mark("end", "")].concat()
 }
 
-fn level(index: u8, format: &str, pattern: &str, more: &str) -> String {
-    let parts = [set("start", 1), set("numFmt", format), set("lvlText", pattern)].concat();
+/// Returns the definition of one level of a numbered list.
+fn list_level(index: u8, format: &str, pattern: &str, more: &str) -> String {
+    let parts =
+        [property("start", 1), property("numFmt", format), property("lvlText", pattern)].concat();
     format!("<w:lvl w:ilvl='{index}'>{parts}{more}</w:lvl>")
 }
 
-fn list(id: u8, definition: u8, overrides: &str) -> String {
-    format!("<w:num w:numId='{id}'>{}{overrides}</w:num>", set("abstractNumId", definition))
+/// Returns the list `id`, which follows the abstract numbering `definition`.
+fn list_instance(id: u8, definition: u8, overrides: &str) -> String {
+    format!("<w:num w:numId='{id}'>{}{overrides}</w:num>", property("abstractNumId", definition))
 }
 
+/// Returns the properties that put a paragraph on this level of a list.
 fn in_list(list: u8, level: u8) -> String {
-    format!("<w:numPr>{}{}</w:numPr>", set("ilvl", level), set("numId", list))
+    format!("<w:numPr>{}{}</w:numPr>", property("ilvl", level), property("numId", list))
 }
 
 #[test]
 fn symbol_fonts_give_the_symbols_that_they_draw() {
     let runs = [
         "<w:r><w:sym w:font='Symbol' w:char='F0B3'/></w:r>".to_owned(),
-        plain("5 "),
-        run("<w:rFonts w:ascii='Symbol'/>", "m"),
-        plain("g "),
-        run("<w:rFonts w:ascii='Wingdings'/>", "\u{f0fc}"),
+        plain_run("5 "),
+        text_run("<w:rFonts w:ascii='Symbol'/>", "m"),
+        plain_run("g "),
+        text_run("<w:rFonts w:ascii='Wingdings'/>", "\u{f0fc}"),
         field("", r#" SYMBOL 97 \f "Symbol" \s 10 "#, None),
         "<w:r><w:noBreakHyphen/><w:softHyphen/><w:t>ray</w:t></w:r>".to_owned(),
     ];
-    assert_eq!(shown(&[("document", &paragraph("", &runs))]), "≥5 μg ✓α-ray");
+    assert_eq!(extracted_text(&[("document", &paragraph("", &runs))]), "≥5 μg ✓α-ray");
 }
 
 #[test]
 fn hidden_text_is_left_out() {
     let styles = [
         style("Secret", "<w:rPr><w:vanish/></w:rPr>"),
-        style("Child", &set("basedOn", "Secret")),
-        style("Circle", &set("basedOn", "Circle")),
+        style("Child", &property("basedOn", "Secret")),
+        style("Circle", &property("basedOn", "Circle")),
     ];
     let was_hidden = "<w:rPrChange><w:rPr><w:vanish/></w:rPr></w:rPrChange>";
     let text_box = format!(
         "<w:r><w:rPr><w:vanish/></w:rPr><w:pict>{}</w:pict></w:r>",
-        paragraph("", &[plain("x")])
+        paragraph("", &[plain_run("x")])
     );
     let body = [
-        paragraph("", &[plain("a"), run("<w:vanish/>", "x"), run(&set("rStyle", "Child"), "x")]),
-        paragraph(&set("pStyle", "Child"), &[plain("x"), run(&set("vanish", 0), "b")]),
-        paragraph("<w:rPr><w:vanish/></w:rPr>", &[run(was_hidden, "c"), text_box]),
-        paragraph(&set("pStyle", "Circle"), &[plain("d")]),
+        paragraph(
+            "",
+            &[
+                plain_run("a"),
+                text_run("<w:vanish/>", "x"),
+                text_run(&property("rStyle", "Child"), "x"),
+            ],
+        ),
+        paragraph(
+            &property("pStyle", "Child"),
+            &[plain_run("x"), text_run(&property("vanish", 0), "b")],
+        ),
+        paragraph("<w:rPr><w:vanish/></w:rPr>", &[text_run(was_hidden, "c"), text_box]),
+        paragraph(&property("pStyle", "Circle"), &[plain_run("d")]),
     ];
-    assert_eq!(shown(&[("document", &body.concat()), ("styles", &styles.concat())]), "a\nb\nc\nd");
+    assert_eq!(
+        extracted_text(&[("document", &body.concat()), ("styles", &styles.concat())]),
+        "a\nb\nc\nd"
+    );
 }
 
 #[test]
 fn paragraphs_keep_their_automatic_numbers() {
     let levels = [
-        level(0, "upperRoman", "Article %1", ""),
-        level(1, "decimalZero", "%1.%2", "<w:isLgl/><w:pStyle w:val='Section'/>"),
-        level(2, "lowerLetter", "(%3)", &set("lvlRestart", 1)),
-        level(3, "bullet", "o", ""),
+        list_level(0, "upperRoman", "Article %1", ""),
+        list_level(1, "decimalZero", "%1.%2", "<w:isLgl/><w:pStyle w:val='Section'/>"),
+        list_level(2, "lowerLetter", "(%3)", &property("lvlRestart", 1)),
+        list_level(3, "bullet", "o", ""),
     ];
-    let restart = format!("<w:lvlOverride w:ilvl='0'>{}</w:lvlOverride>", set("startOverride", 9));
+    let restart =
+        format!("<w:lvlOverride w:ilvl='0'>{}</w:lvlOverride>", property("startOverride", 9));
     let numbering = format!(
         "<w:abstractNum w:abstractNumId='5'>{}</w:abstractNum>{}{}",
         levels.concat(),
-        list(1, 5, ""),
-        list(2, 5, &restart)
+        list_instance(1, 5, ""),
+        list_instance(2, 5, &restart)
     );
     let styles =
-        style("Section", &format!("<w:pPr><w:numPr>{}</w:numPr></w:pPr>", set("numId", 1)));
-    let section = set("pStyle", "Section");
-    let item = |format: &str| paragraph(format, &[plain("t")]);
+        style("Section", &format!("<w:pPr><w:numPr>{}</w:numPr></w:pPr>", property("numId", 1)));
+    let section = property("pStyle", "Section");
+    let item = |format: &str| paragraph(format, &[plain_run("t")]);
     let body = [
         item(&in_list(1, 0)),
         item(&section),
@@ -127,16 +152,26 @@ fn paragraphs_keep_their_automatic_numbers() {
         item(&in_list(2, 0)),
     ];
     assert_eq!(
-        shown(&[("document", &body.concat()), ("numbering", &numbering), ("styles", &styles)]),
+        extracted_text(&[
+            ("document", &body.concat()),
+            ("numbering", &numbering),
+            ("styles", &styles)
+        ]),
         "Article I t\n1.01 t\n(a) t\n1.02 t\n(b) t\nt\nt\nArticle IX t\n(a) t\nArticle X t"
     );
 }
 
 #[test]
-fn raised_text_and_equations_stay_apart() {
-    let raised = set("vertAlign", "superscript");
-    let lowered = run(&set("vertAlign", "subscript"), "2");
-    let text = [plain("10"), run(&raised, "-"), run(&raised, "12"), plain(" CO"), lowered];
+fn superscripts_subscripts_and_equations_stay_distinct() {
+    let raised = property("vertAlign", "superscript");
+    let lowered = text_run(&property("vertAlign", "subscript"), "2");
+    let text = [
+        plain_run("10"),
+        text_run(&raised, "-"),
+        text_run(&raised, "12"),
+        plain_run(" CO"),
+        lowered,
+    ];
     let part = |name, text| format!("<m:{name}><m:r><m:t>{text}</m:t></m:r></m:{name}>");
     let equation = format!(
         "<m:oMath><m:f>{}{}</m:f><m:r><m:t>+</m:t></m:r><m:nary><m:naryPr><m:chr m:val='∑'/>\
@@ -149,21 +184,21 @@ fn raised_text_and_equations_stay_apart() {
         part("e", "x"),
         part("sup", "3"),
     );
-    let body = paragraph("", &text) + &paragraph("", &[plain("3"), equation]);
-    assert_eq!(shown(&[("document", &body)]), "10⁻¹² CO₂\n3 1/(2a)+∑_(i=1)^n (x³]");
+    let body = paragraph("", &text) + &paragraph("", &[plain_run("3"), equation]);
+    assert_eq!(extracted_text(&[("document", &body)]), "10⁻¹² CO₂\n3 1/(2a)+∑_(i=1)^n (x³]");
 }
 
 #[test]
-fn notes_are_tied_to_their_places() {
+fn footnotes_and_endnotes_are_linked_to_their_references() {
     let reference = |format, kind, id| {
         format!("<w:r><w:rPr>{format}</w:rPr><w:{kind}Reference w:id='{id}'/></w:r>")
     };
     let note = |kind, id, text| {
-        let body = paragraph("", &[format!("<w:r><w:{kind}Ref/></w:r>"), plain(text)]);
+        let body = paragraph("", &[format!("<w:r><w:{kind}Ref/></w:r>"), plain_run(text)]);
         format!("<w:{kind} w:id='{id}'>{body}</w:{kind}>")
     };
     let runs = [
-        plain("Pay 10"),
+        plain_run("Pay 10"),
         reference("<w:vanish/>", "footnote", 6),
         reference("", "footnote", 7),
         reference("", "endnote", 7),
@@ -173,28 +208,29 @@ fn notes_are_tied_to_their_places() {
         ("footnotes", &(note("footnote", 6, " x") + &note("footnote", 7, " Net."))),
         ("endnotes", &note("endnote", 7, " In May.")),
     ];
-    assert_eq!(shown(&parts), "Pay 10[^1][^i]\n[^1] Net.\n[^i] In May.");
+    assert_eq!(extracted_text(&parts), "Pay 10[^1][^i]\n[^1] Net.\n[^i] In May.");
 }
 
 #[test]
 fn cells_stay_under_their_headings() {
     let cell = |format: &str, text| {
-        format!("<w:tc><w:tcPr>{format}</w:tcPr>{}</w:tc>", paragraph("", &[plain(text)]))
+        format!("<w:tc><w:tcPr>{format}</w:tcPr>{}</w:tc>", paragraph("", &[plain_run(text)]))
     };
     let rows = [
         [cell("", ""), cell("", "b"), cell("", "c")].concat(),
-        [cell(&set("gridSpan", 2), "a"), cell("", "c</w:t><w:br/><w:t>c</w:t><w:tab/><w:t>c")]
+        [cell(&property("gridSpan", 2), "a"), cell("", "c</w:t><w:br/><w:t>c</w:t><w:tab/><w:t>c")]
             .concat(),
-        format!("<w:trPr>{}</w:trPr>{}", set("gridBefore", 2), cell("", "c")),
+        format!("<w:trPr>{}</w:trPr>{}", property("gridBefore", 2), cell("", "c")),
     ];
     let table = format!("<w:tbl><w:tr>{}</w:tr></w:tbl>", rows.join("</w:tr><w:tr>"));
-    assert_eq!(shown(&[("document", &table)]), "\tb\tc\na\t\tc c c\n\t\tc");
+    assert_eq!(extracted_text(&[("document", &table)]), "\tb\tc\na\t\tc c c\n\t\tc");
 }
 
 #[test]
 fn fields_controls_and_text_boxes_show_what_word_shows() {
-    let entries = set("result", 1) + &set("listEntry", "rye") + &set("listEntry", "oats");
-    let boxed = paragraph("", &[plain("boxed")]);
+    let entries =
+        property("result", 1) + &property("listEntry", "rye") + &property("listEntry", "oats");
+    let boxed = paragraph("", &[plain_run("boxed")]);
     let runs = [
         field("", "REF top", Some("Part 2 ")),
         field("<w:ffData><w:checkBox><w:checked/></w:checkBox></w:ffData>", "FORMCHECKBOX", None),
@@ -203,26 +239,27 @@ fn fields_controls_and_text_boxes_show_what_word_shows() {
             "FORMDROPDOWN",
             None,
         ),
-        format!("<w:sdt><w:sdtContent>{}</w:sdtContent></w:sdt>", plain(" typed")),
+        format!("<w:sdt><w:sdtContent>{}</w:sdtContent></w:sdt>", plain_run(" typed")),
         format!(
             "<w:r><mc:AlternateContent><mc:Choice>{boxed}</mc:Choice>\
              <mc:Fallback>{boxed}</mc:Fallback></mc:AlternateContent></w:r>"
         ),
     ];
-    assert_eq!(shown(&[("document", &paragraph("", &runs))]), "Part 2 ☒oats typed\nboxed");
+    assert_eq!(extracted_text(&[("document", &paragraph("", &runs))]), "Part 2 ☒oats typed\nboxed");
 }
 
 #[test]
 fn a_body_that_is_cut_off_is_refused() {
     let mut archive = zip::ZipWriter::new(Cursor::new(Vec::new()));
     archive.start_file("word/document.xml", zip::write::SimpleFileOptions::default()).unwrap();
-    write!(archive, "<w:document>{}", paragraph("", &[plain("half")])).unwrap();
+    write!(archive, "<w:document>{}", paragraph("", &[plain_run("half")])).unwrap();
     let file = archive.finish().unwrap().into_inner();
-    refusal(&project(WHOLE, "a.docx", file)).says("a.docx: cannot be read as a Word document");
+    run_expecting_error(&project(ONE_CHUNK, "a.docx", file))
+        .says("a.docx: cannot be read as a Word document");
 }
 
 #[test]
 fn struck_text_stays_apart_from_what_replaces_it() {
-    let price = paragraph("", &[plain("$"), run("<w:strike/>", "20"), plain("15")]);
-    assert_eq!(shown(&[("document", &price)]), "$20 15");
+    let price = paragraph("", &[plain_run("$"), text_run("<w:strike/>", "20"), plain_run("15")]);
+    assert_eq!(extracted_text(&[("document", &price)]), "$20 15");
 }

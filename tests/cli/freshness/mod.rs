@@ -1,7 +1,8 @@
-//! No outdated result is shown as current, and no result goes before it is replaced.
+//! Tests that no outdated result is shown as current, and that no result is removed before it is
+//! replaced. A result is outdated once something that it was made from has changed.
 
-mod damage;
-mod limits;
+mod damaged_store;
+mod limited_runs;
 mod outdated;
 mod redo;
 mod run_level;
@@ -12,6 +13,7 @@ use serde_json::{Value, json};
 use crate::running::echo;
 use crate::support::{Project, Reply, Request};
 
+/// A workflow whose file tool `total` aggregates the answers of `a`.
 const TOTAL: &str = "
 actions:
   - {name: a, prompt: 'A {{ source.id }}', schema: {v: string!}}
@@ -24,6 +26,7 @@ actions:
     context_scope: {observe: [a.v]}
 ";
 
+/// The Python source of `total`.
 const TOTAL_TOOL: &str = "
 from agent_actions import udf_tool
 
@@ -32,7 +35,8 @@ def total(items):
     return {'all': ', '.join(item['v'] for item in items)}
 ";
 
-/// The action's counts of records that are ok, failed and waiting, as `status` gives them.
+/// Returns how many of the action's records have succeeded, have failed and are waiting, according
+/// to `agac status`.
 fn counts(project: &Project, action: &str) -> [u64; 3] {
     let status = project.agac(&["status", "-a", "flow", "--json"]).exits(0).json();
     let actions = status["actions"].as_array().unwrap();
@@ -41,15 +45,18 @@ fn counts(project: &Project, action: &str) -> [u64; 3] {
     [sum(&["success"]), sum(&["failed", "exhausted"]), sum(&["pending", "deferred"])]
 }
 
+/// Returns the state of each of the action's records.
 fn states(project: &Project, action: &str) -> Value {
     project.column(action, "/_state")
 }
 
+/// Returns the field `v` of each of the action's records.
 fn values(project: &Project, action: &str) -> Value {
     project.column(action, &format!("/content/{action}/v"))
 }
 
-fn renewed(_: &Request) -> Reply {
+/// Answers `new` to everything, so that a redone result can be told from an earlier one.
+fn answer_new(_: &Request) -> Reply {
     Reply::json(json!({"v": "new"}))
 }
 
@@ -57,7 +64,8 @@ fn out_of_quota(_: &Request) -> Reply {
     Reply::error(402, "insufficient_quota")
 }
 
-/// Answers the requests that have `text`, and is out of quota for the others.
-fn only(text: &'static str) -> impl Fn(&Request) -> Reply {
+/// Returns a script that answers the requests that contain `text`, and is out of quota for the
+/// others.
+fn answer_only(text: &'static str) -> impl Fn(&Request) -> Reply {
     move |request| if request.has(text) { echo(request) } else { out_of_quota(request) }
 }

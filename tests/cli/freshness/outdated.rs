@@ -1,17 +1,17 @@
-//! What `status`, `records` and gates show once a result is outdated.
+//! Tests what makes a result outdated, and what `status`, `records` and the gate `expect report
+//! --fail-under` then show.
 
 use serde_json::json;
 
-use super::{TOTAL, TOTAL_TOOL, counts, only, renewed, states, values};
-use crate::resuming::{finished, prompts};
-use crate::running::{DIAMOND, SINGLE, echo, numbered};
+use super::{TOTAL, TOTAL_TOOL, answer_new, answer_only, counts, states, values};
+use crate::running::{DIAMOND, SINGLE, echo, finished_run, numbered, take_prompts};
 use crate::support::{Mock, Project, files};
 
 const ONE_AT_A_TIME: &[&str] = &["--concurrency-limit", "1"];
 
 #[test]
 fn an_edit_outdates_the_action_and_all_below_it_before_any_run() {
-    let (project, _mock) = finished(DIAMOND, 2);
+    let (project, _mock) = finished_run(DIAMOND, 2);
     project.workflow(&DIAMOND.replace("\"B ", "\"Edited "));
     assert_eq!(["a", "b", "c", "d"].map(|name| counts(&project, name)[0]), [2, 0, 2, 0]);
     assert_eq!(states(&project, "d"), json!(["outdated", "outdated"]));
@@ -29,7 +29,7 @@ fn an_edit_outdates_the_action_and_all_below_it_before_any_run() {
 
 #[test]
 fn listing_the_fields_that_a_prompt_already_reads_is_an_edit() {
-    let (project, mock) = finished(SINGLE, 1);
+    let (project, mock) = finished_run(SINGLE, 1);
     project
         .workflow(&SINGLE.replace("name: a,", "name: a, context_scope: {observe: [source.id]},"));
     assert_eq!(states(&project, "a"), json!(["outdated"]));
@@ -42,15 +42,15 @@ fn a_reply_that_only_a_lenient_setting_kept_is_outdated_without_it() {
     let rule = "{type: accepted_values, field: v, params: {values: [good]}}";
     let block = format!("name: a, expect: {{on_exhausted: return_last, expectations: [{rule}]}},");
     let lenient = SINGLE.replace("name: a,", &block);
-    let (project, _mock) = finished(&lenient, 1);
+    let (project, _mock) = finished_run(&lenient, 1);
     project.workflow(&lenient.replace("on_exhausted: return_last, ", ""));
     assert_eq!(states(&project, "a"), json!(["outdated"]));
 }
 
 #[test]
 fn a_run_that_stops_half_way_counts_only_its_new_answers() {
-    let (project, mock) = finished(SINGLE, 3);
-    mock.script(only("r1"));
+    let (project, mock) = finished_run(SINGLE, 3);
+    mock.script(answer_only("r1"));
     project.workflow(&SINGLE.replace("'A ", "'New ")).run(ONE_AT_A_TIME).exits(5);
     assert_eq!(counts(&project, "a"), [1, 0, 2]);
     assert_eq!(states(&project, "a"), json!(["processed", "outdated", "outdated"]));
@@ -58,7 +58,7 @@ fn a_run_that_stops_half_way_counts_only_its_new_answers() {
 
 #[test]
 fn a_result_made_from_an_outdated_one_is_outdated() {
-    let (project, _mock) = finished(DIAMOND, 1);
+    let (project, _mock) = finished_run(DIAMOND, 1);
     project.workflow(&DIAMOND.replace("\"A ", "\"New ")).run(&["--select", "b"]).exits(4);
     assert_eq!(states(&project, "b"), json!(["outdated"]));
 }
@@ -94,16 +94,16 @@ actions:
 
     mock.take();
     project.run(&[]).exits(0);
-    assert_eq!(prompts(&mock), ["new", "new", "second", "warm", "warm"]);
+    assert_eq!(take_prompts(&mock), ["new", "new", "second", "warm", "warm"]);
     assert_eq!(current(), [2, 2, 2]);
     project.run(&["--set", "tone=loud"]).exits(0);
     assert_eq!(current(), [2, 2, 2]);
 }
 
 #[test]
-fn another_server_redoes_the_answers_and_going_back_is_free() {
-    let (project, first) = finished(SINGLE, 2);
-    let second = Mock::new(renewed);
+fn another_server_redoes_the_answers_and_switching_back_makes_no_call() {
+    let (project, first) = finished_run(SINGLE, 2);
+    let second = Mock::new(answer_new);
     let project = project.served_by(&second);
     assert_eq!(states(&project, "a"), json!(["outdated", "outdated"]));
     let plan = project.agac(&["plan", "-a", "flow", "--json"]).exits(0).json();
@@ -140,14 +140,14 @@ fn a_total_is_outdated_until_a_run_has_seen_the_changed_records() {
     let project = Project::new(TOTAL).served_by(&mock);
     project.write("tools/total.py", TOTAL_TOOL).rows(numbered(2)).run(&[]).exits(0);
     assert_eq!(states(&project, "total"), json!(["processed"]));
-    mock.script(only("r3"));
+    mock.script(answer_only("r3"));
     project.rows(numbered(4)).run(ONE_AT_A_TIME).exits(5);
     assert_eq!(states(&project, "total"), json!(["outdated"]));
     mock.script(echo);
     project.run(&[]).exits(0);
     assert_eq!(states(&project, "total"), json!(["processed"]));
 
-    mock.script(renewed);
+    mock.script(answer_new);
     project.run(&["--rerun", "a", "--where", "source.id == 'r2'", "--select", "a"]).exits(0);
     assert_eq!(states(&project, "total"), json!(["outdated"]));
     project.run(&[]).exits(0);
@@ -166,7 +166,7 @@ actions:
     schema: {v: string!}
     expect: {expectations: [{type: not_null, field: v}]}
 ";
-    let (project, _mock) = finished(workflow, 3);
+    let (project, _mock) = finished_run(workflow, 3);
     let gate = |more: &[&str]| {
         project.agac(&[&["expect", "report", "-a", "flow", "--fail-under", "50"], more].concat())
     };

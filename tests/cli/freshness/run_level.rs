@@ -1,10 +1,10 @@
-//! Run-level actions, and the actions that read the state.
+//! Tests the freshness of actions with `granularity: run`, and of the actions that read the state
+//! that those write.
 
 use serde_json::json;
 
-use super::{renewed, states, values};
-use crate::resuming::finished;
-use crate::running::{echo, numbered};
+use super::{answer_new, states, values};
+use crate::running::{echo, finished_run, numbered};
 use crate::support::{Mock, Project, Reply, files};
 
 const WORKFLOW: &str = "
@@ -17,16 +17,16 @@ actions:
 
 #[test]
 fn another_server_redoes_run_level_work() {
-    let (project, _first) = finished(WORKFLOW, 1);
-    let second = Mock::new(renewed);
+    let (project, _first) = finished_run(WORKFLOW, 1);
+    let second = Mock::new(answer_new);
     let project = project.served_by(&second);
     project.run(&[]).exits(0);
     assert_eq!(values(&project, "once"), json!(["new"]));
 }
 
 #[test]
-fn an_edit_outdates_those_that_read_its_patch_without_depending_on_it() {
-    let (project, _mock) = finished(WORKFLOW, 2);
+fn editing_a_run_level_action_outdates_the_readers_of_its_state() {
+    let (project, _mock) = finished_run(WORKFLOW, 2);
     project.workflow(&WORKFLOW.replace("Once", "Edited"));
     assert_eq!(states(&project, "reader"), json!(["outdated", "outdated"]));
     project.run(&["--record-limit", "1"]).exits(0);
@@ -37,21 +37,20 @@ fn an_edit_outdates_those_that_read_its_patch_without_depending_on_it() {
 
 #[test]
 fn a_redo_that_fails_keeps_the_earlier_result_and_state() {
-    let (project, mock) = finished(WORKFLOW, 2);
-    let published = files(&project.io("target"));
+    let (project, mock) = finished_run(WORKFLOW, 2);
+    let earlier_target = files(&project.io("target"));
     mock.script(|_| Reply::error(400, "invalid_request_error"));
     project.run(&["--rerun", "once"]).exits(1);
-    assert_eq!(files(&project.io("target")), published);
-    mock.script(renewed);
+    assert_eq!(files(&project.io("target")), earlier_target);
+    mock.script(answer_new);
     project.agac(&["retry", "-a", "flow"]).exits(0);
     assert_eq!(values(&project, "once"), json!(["new", "new"]));
 }
 
 #[test]
-fn a_retry_takes_up_an_edit_of_the_state_and_keeps_what_was_set() {
-    let mock = Mock::new(|request| match request.has("r2") {
-        true => Reply::error(400, "invalid_request_error"),
-        false => echo(request),
+fn a_retry_uses_an_edited_initial_state_and_keeps_set_values() {
+    let mock = Mock::new(|request| {
+        if request.has("r2") { Reply::error(400, "invalid_request_error") } else { echo(request) }
     });
     let workflow = "
 state: {x: old, y: old}

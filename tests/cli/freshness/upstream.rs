@@ -1,8 +1,9 @@
-//! Records that failed, wait or are outdated in another workflow are counted downstream.
+//! Tests that records which failed, wait or are outdated in an upstream workflow count as such in
+//! the workflow that reads them.
 
 use serde_json::json;
 
-use super::{counts, only, states, values};
+use super::{answer_only, counts, states, values};
 use crate::running::{echo, numbered};
 use crate::support::{Mock, Project, Reply, files};
 
@@ -14,7 +15,8 @@ actions:
 const INTAKE_FILE: &str = "agent_workflow/intake/agent_config/intake.yml";
 const RUN_INTAKE: &[&str] = &["run", "-a", "intake", "--concurrency-limit", "1"];
 
-fn linked(mock: &Mock) -> Project {
+/// Returns a project whose workflow `flow` reads the workflow `intake`, which has three rows.
+fn downstream_project(mock: &Mock) -> Project {
     let workflow = "
 upstream: [{workflow: intake, actions: [sort]}]
 actions: [{name: label, dependencies: [sort], prompt: 'Label {{ sort.v }}', schema: {v: string!}}]
@@ -26,12 +28,15 @@ actions: [{name: label, dependencies: [sort], prompt: 'Label {{ sort.v }}', sche
 }
 
 #[test]
-fn a_failure_there_is_a_failure_here_until_it_is_retried() {
-    let mock = Mock::new(|request| match request.has("First r2") {
-        true => Reply::error(400, "invalid_request_error"),
-        false => echo(request),
+fn an_upstream_failure_counts_downstream_until_it_is_retried() {
+    let mock = Mock::new(|request| {
+        if request.has("First r2") {
+            Reply::error(400, "invalid_request_error")
+        } else {
+            echo(request)
+        }
     });
-    let project = linked(&mock);
+    let project = downstream_project(&mock);
     project.agac(RUN_INTAKE).exits(3);
     project.run(&[]).exits(3).says("failed at `first` in the workflow `intake`");
     assert_eq!(states(&project, "label"), json!(["processed", "cascade_skipped", "processed"]));
@@ -43,11 +48,11 @@ fn a_failure_there_is_a_failure_here_until_it_is_retried() {
 }
 
 #[test]
-fn a_record_that_is_unfinished_there_waits_here() {
+fn a_record_that_is_unfinished_upstream_waits_downstream() {
     let mock = Mock::new(echo);
-    let project = linked(&mock);
+    let project = downstream_project(&mock);
     project.agac(&["run", "-a", "intake", "--select", "first"]).exits(0);
-    mock.script(only("r1"));
+    mock.script(answer_only("r1"));
     project.agac(RUN_INTAKE).exits(5);
     project.run(&[]).exits(4).says("wait for `intake`");
     assert_eq!(counts(&project, "label"), [1, 0, 2]);
@@ -57,9 +62,9 @@ fn a_record_that_is_unfinished_there_waits_here() {
 }
 
 #[test]
-fn a_record_that_is_outdated_there_is_outdated_here_and_keeps_its_file() {
+fn a_record_that_is_outdated_upstream_is_outdated_downstream_and_keeps_its_file() {
     let mock = Mock::new(echo);
-    let project = linked(&mock);
+    let project = downstream_project(&mock);
     project.run(&["--upstream"]).exits(0);
     project.write(INTAKE_FILE, INTAKE.replace("Sort", "New"));
     project.run(&[]).exits(4);
@@ -75,22 +80,22 @@ fn a_record_that_is_outdated_there_is_outdated_here_and_keeps_its_file() {
 }
 
 #[test]
-fn a_reader_here_sees_which_records_have_changed_there() {
+fn downstream_status_shows_which_records_have_changed_upstream() {
     let mock = Mock::new(echo);
-    let project = linked(&mock);
+    let project = downstream_project(&mock);
     project.run(&["--upstream"]).exits(0);
     project.write(INTAKE_FILE, INTAKE.replace("Sort", "New"));
     assert_eq!(counts(&project, "label"), [0, 0, 3]);
     project.write(INTAKE_FILE, INTAKE);
-    mock.script(super::renewed);
+    mock.script(super::answer_new);
     project.agac(&["run", "-a", "intake", "--rerun", "sort", "--record-limit", "1"]).exits(0);
     assert_eq!(states(&project, "label"), json!(["outdated", "processed", "processed"]));
 }
 
 #[test]
-fn a_whole_run_on_a_trial_is_refused() {
+fn a_full_run_on_a_limited_upstream_run_is_refused() {
     let mock = Mock::new(echo);
-    let project = linked(&mock);
+    let project = downstream_project(&mock);
     project.run(&["--upstream", "--record-limit", "2"]).exits(0);
     project.agac(&["status", "-a", "intake"]).says("Only the start of the input");
     project.run(&[]).exits(1).says("has only been tried");

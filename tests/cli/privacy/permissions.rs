@@ -1,4 +1,4 @@
-//! Who can read scratch copies and rewritten files.
+//! Tests the Unix permissions of temporary copies and of files that agac rewrites.
 
 use std::fs;
 use std::os::unix::fs::PermissionsExt;

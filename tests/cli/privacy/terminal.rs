@@ -1,4 +1,4 @@
-//! What commands print to a terminal.
+//! Tests that control characters in a record are escaped when a command prints to a terminal.
 
 use std::process::{Command, Stdio};
 
@@ -7,7 +7,8 @@ use serde_json::{Value, json};
 use crate::running::{SINGLE, echo};
 use crate::support::{Mock, Project};
 
-const TEXT: &str = "first\u{9b}2J\u{1b}]0;title\u{7}\u{202e}\u{2066}last";
+/// Text with escape sequences and characters that change the writing direction.
+const CONTROL_TEXT: &str = "first\u{9b}2J\u{1b}]0;title\u{7}\u{202e}\u{2066}last";
 
 /// Runs agac with a terminal for both of its output streams.
 fn on_a_terminal(project: &Project, line: &str) -> String {
@@ -29,7 +30,7 @@ fn on_a_terminal(project: &Project, line: &str) -> String {
 fn no_command_lets_a_record_control_the_terminal() {
     let mock = Mock::new(echo);
     let project = Project::new(SINGLE).served_by(&mock);
-    project.rows(json!([{"id": TEXT}])).run(&[]).exits(0);
+    project.rows(json!([{"id": CONTROL_TEXT}])).run(&[]).exits(0);
     let id = project.column("a", "/source_guid")[0].as_str().unwrap().to_owned();
     for line in [
         "records -w flow",
@@ -46,6 +47,6 @@ fn no_command_lets_a_record_control_the_terminal() {
         assert!(shown.contains("last") && !has_control, "{line}: {shown:?}");
     }
     let shown = on_a_terminal(&project, "records -w flow --field content.source.id");
-    assert_eq!(serde_json::from_str::<Value>(&shown).unwrap(), json!([TEXT]));
+    assert_eq!(serde_json::from_str::<Value>(&shown).unwrap(), json!([CONTROL_TEXT]));
     assert!(project.agac(&["records", "-w", "flow"]).stdout.contains('\u{202e}'));
 }

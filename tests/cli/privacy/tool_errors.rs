@@ -1,29 +1,30 @@
-//! Keys in the errors and the printed lines of a project's functions.
+//! Tests that keys are masked in the errors and the printed output of a project's functions.
 
 use serde_json::json;
 
-use super::{BUILDER_FILE, TOOL_FLOW, builder, tool};
+use super::{BUILDER_FILE, TOOL_FLOW, builder_source, tool_source};
 use crate::running::{SINGLE, echo, numbered};
 use crate::support::{Mock, Output, Project, files};
 
-/// Every key below holds this, however it is encoded.
-const MARK: &str = "Zq81";
+/// Every key in these tests contains this text, which no encoding changes.
+const KEY_MARKER: &str = "Zq81";
 const ENV_FILE: &str = "SHOP=Zq81+shop/value=\nDB_PASSWORD=Zq81pw\nSTAGE=production\n";
 
+/// Returns a project that has keys both in its environment and in its `.env`.
 fn project(flow: &str) -> Project {
     let project = Project::new(flow).env("MAIL_TOKEN", "Zq81-mail").env("HOUSE", "Zq81-house");
     project.rows(numbered(1)).write(".env", ENV_FILE);
     project
 }
 
-/// Checks the terminal, the store, the logs, `target/` and an export.
+/// Asserts that no key is in the command's output, the store, the logs, `target/` or an export.
 #[track_caller]
 fn assert_no_key_shows(project: &Project, output: &Output) {
     let export = project.agac(&["records", "-w", "flow", "-f", "csv"]);
     let mut places = files(&project.io(""));
     places.insert("the terminal".into(), format!("{output:?} {export:?}"));
     for (place, text) in places {
-        assert!(!text.contains(MARK), "{place}: {output:?}");
+        assert!(!text.contains(KEY_MARKER), "{place}: {output:?}");
     }
 }
 
@@ -36,7 +37,8 @@ fn a_python_tool_shows_no_key_however_it_fails() {
     );
     for ending in ["raise OSError(message)", "print(message); os._exit(1)"] {
         let project = project(&format!("defaults: {{api_key: HOUSE}}{TOOL_FLOW}"));
-        let output = project.write("tools/work.py", tool(&[&message, ending])).run(&[]).exits(1);
+        let output =
+            project.write("tools/work.py", tool_source(&[&message, ending])).run(&[]).exits(1);
         assert_no_key_shows(&project, &output);
         output.says("[masked] [masked] [masked] [masked] production k=[masked]");
     }
@@ -45,7 +47,7 @@ fn a_python_tool_shows_no_key_however_it_fails() {
 #[test]
 fn an_import_error_shows_no_key() {
     let project = project(TOOL_FLOW);
-    project.write("tools/work.py", tool(&["pass"]) + "raise ValueError(os.environ['SHOP'])");
+    project.write("tools/work.py", tool_source(&["pass"]) + "raise ValueError(os.environ['SHOP'])");
     assert_no_key_shows(&project, &project.run(&[]).exits(1).says("ValueError: [masked]"));
 }
 
@@ -77,14 +79,14 @@ def known(value, params):
         assert_no_key_shows(&project, &output);
         let shown = format!("{output:?} {:?}", files(&project.io("store")));
         assert!(shown.contains("[masked]"), "{key}: {output:?}");
-        assert!(mock.take().iter().all(|request| !request.has(MARK)), "{key}");
+        assert!(mock.take().iter().all(|request| !request.has(KEY_MARKER)), "{key}");
     }
 }
 
 #[test]
 fn a_builder_workflow_shows_no_key() {
     let failure = "console.log(process.env.SHOP); throw new Error(`no: ${process.env.SHOP}`);";
-    for code in [builder(failure, ""), builder("", failure)] {
+    for code in [builder_source(failure, ""), builder_source("", failure)] {
         let project = Project::empty();
         project.write("agent_actions.yml", "").write(".env", ENV_FILE).write(BUILDER_FILE, code);
         assert_no_key_shows(&project, &project.run(&[]).exits(1).says("no: [masked]"));
@@ -116,7 +118,7 @@ fn a_key_is_masked_in_what_a_tool_returns_by_mistake() {
     ] {
         let project =
             project(TOOL_FLOW).env("SHOPKEY", "Zq81-shop").env("OTHER", "sk-Zq81a1b2c3d4e5f6g7h8");
-        project.write("tools/work.py", tool(&[line]));
+        project.write("tools/work.py", tool_source(&[line]));
         assert_no_key_shows(&project, &project.run(&[]).exits(1));
     }
 }

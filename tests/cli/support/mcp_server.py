@@ -1,4 +1,7 @@
-"""A small MCP server. It notes each start, call and end in `server.log`."""
+"""A small MCP server over stdio, which logs its start, each `find` and its end to `server.log`.
+
+The title that `find` is given chooses a way to misbehave, such as `crash` or `hang`.
+"""
 
 import json
 import os
@@ -56,7 +59,9 @@ for line in sys.stdin:
         result = {"protocolVersion": "2025-06-18", "capabilities": {}, "serverInfo": about}
     elif method == "tools/list":
         schema = {"type": "object", "properties": {"title": {"type": "string"}}}
-        tools = [{"name": it, "description": f"About {it}", "inputSchema": schema} for it in NAMES]
+        tools = [
+            {"name": name, "description": f"About {name}", "inputSchema": schema} for name in NAMES
+        ]
         result = {"tools": tools}
     elif method == "tools/call":
         result = call(params["name"], params["arguments"])

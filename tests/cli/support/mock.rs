@@ -1,3 +1,6 @@
+//! A scripted HTTP server on loopback. It records every request, and by default its replies have
+//! the form of OpenAI's chat completions.
+
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -7,32 +10,38 @@ use axum::extract::{DefaultBodyLimit, State};
 use axum::http::{HeaderMap, Method, Response, Uri};
 use serde_json::{Value, json};
 
+use super::wait::eventually;
+
 /// A request as the server saw it.
 #[derive(Clone, Debug)]
 pub(crate) struct Request {
     pub method: Method,
     pub uri: Uri,
     pub headers: HeaderMap,
+    /// The body as it was sent.
     pub raw: Bytes,
-    /// Null when the body is not JSON.
+    /// The body as JSON, or null if it is not JSON.
     pub body: Value,
 }
 
 impl Request {
-    /// The text of all chat messages.
+    /// Returns the text of all chat messages, joined by newlines.
     pub(crate) fn text(&self) -> String {
         let messages = self.body["messages"].as_array().into_iter().flatten();
         let parts: Vec<_> = messages.filter_map(|message| message["content"].as_str()).collect();
         parts.join("\n")
     }
 
+    /// Checks whether any chat message contains `text`.
     pub(crate) fn has(&self, text: &str) -> bool {
         self.text().contains(text)
     }
 }
 
-const BREAK: &str = r#"{"choices": [{"mess"#;
+/// The start of a body after which the server drops the connection.
+const TRUNCATED_BODY: &str = r#"{"choices": [{"mess"#;
 
+/// The response that a script gives to one request.
 pub(crate) struct Reply {
     status: u16,
     headers: Vec<(String, String)>,
@@ -41,11 +50,13 @@ pub(crate) struct Reply {
 }
 
 impl Reply {
+    /// Returns a reply with exactly this status and body.
     pub(crate) fn raw(status: u16, body: impl ToString) -> Self {
         Self { status, headers: Vec::new(), body: body.to_string(), delay: Duration::ZERO }
     }
 
-    /// A chat completion of 100 tokens in and 20 out.
+    /// Returns a chat completion that ended for `finish_reason`. It reports 100 input tokens and 20
+    /// output tokens.
     pub(crate) fn finished(text: &str, finish_reason: &str) -> Self {
         let message = json!({"role": "assistant", "content": text});
         Self::raw(
@@ -57,38 +68,45 @@ impl Reply {
         )
     }
 
+    /// Returns a chat completion with this text.
     pub(crate) fn text(text: &str) -> Self {
         Self::finished(text, "stop")
     }
 
+    /// Returns a chat completion whose text is `value` as JSON.
     pub(crate) fn json(value: Value) -> Self {
         Self::text(&value.to_string())
     }
 
+    /// Returns an error in OpenAI's format, with `kind` as its type and its code.
     pub(crate) fn error(status: u16, kind: &str) -> Self {
         let error = json!({"message": format!("scripted {kind}"), "type": kind, "code": kind});
         Self::raw(status, json!({ "error": error }))
     }
 
-    /// The connection breaks in the middle of the body.
+    /// Returns a reply whose connection breaks in the middle of the body.
     pub(crate) fn dropped() -> Self {
-        Self::raw(200, BREAK)
+        Self::raw(200, TRUNCATED_BODY)
     }
 
+    /// Adds a response header.
     pub(crate) fn header(mut self, name: &str, value: &str) -> Self {
         self.headers.push((name.into(), value.into()));
         self
     }
 
+    /// Makes the server wait for `delay` before it sends the reply.
     pub(crate) fn after(mut self, delay: Duration) -> Self {
         self.delay = delay;
         self
     }
 }
 
+/// A function that chooses the reply to each request.
 type Script = Box<dyn FnMut(&Request) -> Reply + Send>;
 
-struct Shared {
+/// The state that a test shares with its server's request handler.
+struct MockState {
     script: Mutex<Script>,
     seen: Mutex<Vec<Request>>,
     in_flight: AtomicUsize,
@@ -98,13 +116,14 @@ struct Shared {
 /// A server on loopback that answers every request from a script.
 pub(crate) struct Mock {
     port: u16,
-    shared: Arc<Shared>,
+    shared: Arc<MockState>,
     _runtime: tokio::runtime::Runtime,
 }
 
 impl Mock {
+    /// Starts the server on a free port. It stops when it is dropped.
     pub(crate) fn new(script: impl FnMut(&Request) -> Reply + Send + 'static) -> Self {
-        let shared = Arc::new(Shared {
+        let shared = Arc::new(MockState {
             script: Mutex::new(Box::new(script)),
             seen: Mutex::default(),
             in_flight: AtomicUsize::new(0),
@@ -114,43 +133,42 @@ impl Mock {
         let runtime = builder.worker_threads(1).enable_all().build().unwrap();
         let listener = runtime.block_on(tokio::net::TcpListener::bind("127.0.0.1:0")).unwrap();
         let port = listener.local_addr().unwrap().port();
-        let router = axum::Router::new().fallback(answer).layer(DefaultBodyLimit::disable());
+        let router =
+            axum::Router::new().fallback(handle_request).layer(DefaultBodyLimit::disable());
         runtime.spawn(axum::serve(listener, router.with_state(shared.clone())).into_future());
         Self { port, shared, _runtime: runtime }
     }
 
+    /// Returns the server's address, with no path.
     pub(crate) fn url(&self) -> String {
         format!("http://127.0.0.1:{}", self.port)
     }
 
+    /// Replaces the script for all later requests.
     pub(crate) fn script(&self, script: impl FnMut(&Request) -> Reply + Send + 'static) {
         *self.shared.script.lock().unwrap() = Box::new(script);
     }
 
-    /// The requests since the last call of this method.
+    /// Returns the requests that have arrived since the last call, and forgets them.
     pub(crate) fn take(&self) -> Vec<Request> {
         std::mem::take(&mut self.shared.seen.lock().unwrap())
     }
 
     /// Blocks until `count` requests have arrived since the last `take`.
     pub(crate) fn wait_for(&self, count: usize) {
-        for _ in 0..6000 {
-            if self.shared.seen.lock().unwrap().len() >= count {
-                return;
-            }
-            std::thread::sleep(Duration::from_millis(10));
-        }
-        panic!("fewer than {count} requests arrived");
+        let arrived = eventually(|| self.shared.seen.lock().unwrap().len() >= count);
+        assert!(arrived, "fewer than {count} requests arrived");
     }
 
-    /// The most requests that were ever open at once.
+    /// Returns the largest number of requests that were ever open at once.
     pub(crate) fn peak(&self) -> usize {
         self.shared.peak.load(SeqCst)
     }
 }
 
-async fn answer(
-    State(shared): State<Arc<Shared>>,
+/// Records a request and sends the reply that the script chooses.
+async fn handle_request(
+    State(shared): State<Arc<MockState>>,
     method: Method,
     uri: Uri,
     headers: HeaderMap,
@@ -160,7 +178,8 @@ async fn answer(
     let request = Request { method, uri, headers, raw, body };
     let reply = shared.script.lock().unwrap()(&request);
     shared.seen.lock().unwrap().push(request);
-    shared.peak.fetch_max(shared.in_flight.fetch_add(1, SeqCst) + 1, SeqCst);
+    let in_flight = shared.in_flight.fetch_add(1, SeqCst) + 1;
+    shared.peak.fetch_max(in_flight, SeqCst);
     tokio::time::sleep(reply.delay).await;
     shared.in_flight.fetch_sub(1, SeqCst);
     let mut response = Response::builder().status(reply.status);
@@ -168,7 +187,9 @@ async fn answer(
         response = response.header(name, value);
     }
     let body = match reply.body.as_str() {
-        BREAK => Body::from_stream(futures::stream::iter([Ok(BREAK), Err("dropped")])),
+        TRUNCATED_BODY => {
+            Body::from_stream(futures::stream::iter([Ok(TRUNCATED_BODY), Err("dropped")]))
+        }
         _ => reply.body.into(),
     };
     response.header("content-type", "application/json").body(body).unwrap()

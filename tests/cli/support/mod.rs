@@ -1,21 +1,33 @@
-//! Temporary projects and a scripted model server.
+//! The helpers that all tests share: a temporary project that runs the real binary, and a scripted
+//! HTTP server that stands in for a model vendor.
 
 mod mock;
 mod project;
+mod wait;
+
+use std::collections::BTreeMap;
+use std::path::Path;
 
 pub(crate) use mock::{Mock, Reply, Request};
 pub(crate) use project::{Output, Project};
+#[cfg(unix)]
+pub(crate) use wait::wait_until;
 
-/// Every file below `folder`, by its relative path.
-pub(crate) fn files(folder: &std::path::Path) -> std::collections::BTreeMap<String, String> {
-    let entries = walkdir::WalkDir::new(folder).into_iter().flatten();
-    let entries = entries.filter(|entry| entry.file_type().is_file()).map(|entry| {
-        let name = entry.path().strip_prefix(folder).unwrap().to_string_lossy().replace('\\', "/");
-        (name, String::from_utf8_lossy(&std::fs::read(entry.path()).unwrap()).into_owned())
-    });
-    entries.collect()
+/// Returns the text of every file below `folder`, keyed by its relative path.
+pub(crate) fn files(folder: &Path) -> BTreeMap<String, String> {
+    let mut files = BTreeMap::new();
+    for entry in walkdir::WalkDir::new(folder).into_iter().flatten() {
+        if entry.file_type().is_file() {
+            let relative = entry.path().strip_prefix(folder).unwrap();
+            let name = relative.to_string_lossy().replace('\\', "/");
+            let bytes = std::fs::read(entry.path()).unwrap();
+            files.insert(name, String::from_utf8_lossy(&bytes).into_owned());
+        }
+    }
+    files
 }
 
+/// Sends a signal, given as a flag of `kill` such as `-TERM`, to the child.
 #[cfg(unix)]
 pub(crate) fn signal(child: &std::process::Child, signal: &str) {
     let script = format!("kill {signal} {}", child.id());

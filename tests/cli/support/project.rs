@@ -1,3 +1,6 @@
+//! A temporary agac project, with methods to write its files, run the real binary on it and check
+//! what the binary printed.
+
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -7,6 +10,7 @@ use tempfile::TempDir;
 
 use super::Mock;
 
+/// The `agent_actions.yml` of a new project.
 const SETTINGS: &str = "\
 default_agent_config:
   model_vendor: openai
@@ -23,6 +27,7 @@ pub(crate) struct Project {
 }
 
 impl Project {
+    /// Creates an empty folder, without even an `agent_actions.yml`.
     pub(crate) fn empty() -> Self {
         let env = [
             ("NO_COLOR", "1"),
@@ -37,7 +42,8 @@ impl Project {
         }
     }
 
-    /// `body` is the workflow file from its second line on.
+    /// Creates a project with the workflow `flow` and an empty staging folder. `body` is the
+    /// workflow file without its `name` line.
     pub(crate) fn new(body: &str) -> Self {
         let project = Self::empty();
         project.write("agent_actions.yml", SETTINGS).workflow(body);
@@ -45,20 +51,23 @@ impl Project {
         project
     }
 
+    /// Sets an environment variable for all later commands.
     pub(crate) fn env(mut self, name: &str, value: &str) -> Self {
         self.env.push((name.into(), value.into()));
         self
     }
 
-    /// Has another copy or release of agac work on the project.
+    /// Makes later commands use another copy or release of agac.
     pub(crate) fn run_by(self, program: impl Into<PathBuf>) -> Self {
         Self { program: program.into(), ..self }
     }
 
+    /// Sends the project's OpenAI requests to `mock`.
     pub(crate) fn served_by(self, mock: &Mock) -> Self {
         self.env("OPENAI_BASE_URL", &format!("{}/v1", mock.url()))
     }
 
+    /// Replaces the workflow file. `body` is the file without its `name` line.
     pub(crate) fn workflow(&self, body: &str) -> &Self {
         let body = body.strip_prefix('\n').unwrap_or(body);
         self.write("agent_workflow/flow/agent_config/flow.yml", format!("name: flow\n{body}"))
@@ -69,10 +78,12 @@ impl Project {
         self.stage("in.json", rows.to_string())
     }
 
+    /// Writes an input file into the workflow's staging folder.
     pub(crate) fn stage(&self, name: &str, content: impl AsRef<[u8]>) -> &Self {
         self.write(&format!("agent_workflow/flow/agent_io/staging/{name}"), content)
     }
 
+    /// Writes a file at `path` below the project's root, creating its folders.
     pub(crate) fn write(&self, path: &str, content: impl AsRef<[u8]>) -> &Self {
         let path = self.root().join(path);
         fs::create_dir_all(path.parent().unwrap()).unwrap();
@@ -80,16 +91,18 @@ impl Project {
         self
     }
 
+    /// Returns the project's folder.
     pub(crate) fn root(&self) -> &Path {
         self.dir.path()
     }
 
-    /// A path below the workflow's `agent_io`.
+    /// Returns a path below the workflow's `agent_io` folder.
     pub(crate) fn io(&self, path: &str) -> PathBuf {
         self.root().join("agent_workflow/flow/agent_io").join(path)
     }
 
-    /// The binary, with none of this machine's keys or proxies in its environment.
+    /// Prepares an agac command in the project's root. It inherits no API keys or proxy settings
+    /// from the test's environment.
     pub(crate) fn command(&self, args: &[&str]) -> Command {
         let mut command = Command::new(&self.program);
         let kept = ["PATH", "HOME", "TMPDIR", "SYSTEMROOT"];
@@ -103,10 +116,12 @@ impl Project {
         command
     }
 
+    /// Starts agac in the background, and discards its standard error.
     pub(crate) fn spawn(&self, args: &[&str]) -> std::process::Child {
         self.command(args).stderr(Stdio::null()).spawn().unwrap()
     }
 
+    /// Runs agac to its end. The project's path appears as `[ROOT]` in the output.
     pub(crate) fn agac(&self, args: &[&str]) -> Output {
         let output = self.command(args).output().unwrap();
         let root = self.root().canonicalize().unwrap().display().to_string();
@@ -118,22 +133,26 @@ impl Project {
         }
     }
 
+    /// Runs `agac run -a flow` with the flags in `extra`.
     pub(crate) fn run(&self, extra: &[&str]) -> Output {
         self.agac(&[&["run", "-a", "flow"], extra].concat())
     }
 
+    /// Returns the action's records, as `agac records` prints them.
     pub(crate) fn records(&self, action: &str) -> Vec<Value> {
         let output = self.agac(&["records", "-w", "flow", "-a", action]).exits(0);
         serde_json::from_str(&output.stdout).unwrap()
     }
 
-    /// The value at a JSON pointer in each of an action's records, as an array.
+    /// Returns an array of the value at a JSON pointer in each of the action's records. A missing
+    /// value is null.
     pub(crate) fn column(&self, action: &str, pointer: &str) -> Value {
         let pick = |record: &Value| record.pointer(pointer).cloned().unwrap_or(Value::Null);
         self.records(action).iter().map(pick).collect()
     }
 }
 
+/// The exit code and the text of a command that has ended. The code is -1 if a signal ended it.
 #[derive(Debug)]
 pub(crate) struct Output {
     pub code: i32,
@@ -142,12 +161,14 @@ pub(crate) struct Output {
 }
 
 impl Output {
+    /// Asserts that the command exited with `code`.
     #[track_caller]
     pub(crate) fn exits(self, code: i32) -> Self {
         assert_eq!(self.code, code, "{}{}", self.stdout, self.stderr);
         self
     }
 
+    /// Asserts that standard output or standard error contains `text`.
     #[track_caller]
     pub(crate) fn says(self, text: &str) -> Self {
         let all = format!("{}{}", self.stdout, self.stderr);
@@ -155,6 +176,7 @@ impl Output {
         self
     }
 
+    /// Parses standard output as JSON.
     #[track_caller]
     pub(crate) fn json(&self) -> Value {
         serde_json::from_str(&self.stdout).unwrap()

@@ -1,8 +1,8 @@
-//! Which line is the header, and what its columns are called.
+//! Tests how the header of a CSV file is found, and what its columns are called.
 
 use serde_json::json;
 
-use super::{csv_rows, names, read, refusal};
+use super::{column_names, csv_rows, run_expecting_error, run_on_file};
 
 #[test]
 fn a_later_line_of_data_does_not_replace_the_header() {
@@ -16,7 +16,7 @@ fn a_later_line_of_data_does_not_replace_the_header() {
         ("name,\nAnn,3\nBo,4\n", "name|column_2"),
     ] {
         let rows = csv_rows(text);
-        assert_eq!(names(&rows), header);
+        assert_eq!(column_names(&rows), header);
         let lines = text.lines().filter(|line| !line.is_empty()).count();
         assert_eq!(rows.as_array().unwrap().len(), lines - 1, "{text}");
     }
@@ -26,9 +26,9 @@ fn a_later_line_of_data_does_not_replace_the_header() {
 fn a_stray_delimiter_is_reported_and_does_not_move_the_header() {
     let text =
         "Loaf code,shelf\nL1,Bread|Dark\nL2,Bread|Light\nL3,Cake, iced|Round\nL4,Cake|Flat\n";
-    refusal("", "in.csv", text).says("in.csv:4: the header on line 1 has 2 columns");
+    run_expecting_error("", "in.csv", text).says("in.csv:4: the header on line 1 has 2 columns");
     let padded = "id,text,\n1,soft,\n2,warm, fresh,\n";
-    refusal("", "in.csv", padded).says("in.csv:3: the header on line 1 has 3 columns");
+    run_expecting_error("", "in.csv", padded).says("in.csv:3: the header on line 1 has 3 columns");
 }
 
 #[test]
@@ -54,16 +54,16 @@ fn a_title_above_a_plain_header_needs_no_setting() {
         ("```\nLoaves sold\nid;name\n1;rye\n```", "id|name"),
         ("Loaves sold\nid, name\n1, rye\n2, oat\n", "id|name"),
     ] {
-        assert_eq!(names(&csv_rows(text)), header);
+        assert_eq!(column_names(&csv_rows(text)), header);
     }
 }
 
 #[test]
-fn an_unclear_header_is_settled_by_header_row() {
+fn an_ambiguous_header_needs_header_row() {
     let text = "Flour pairs\nrye;spelt\noat;wheat\n";
-    refusal("", "in.csv", text).says("on this line or on line 2").says("header_row");
-    assert_eq!(names(&read("header_row: 1", "in.csv", text).1), "Flour pairs");
-    assert_eq!(names(&read("header_row: 2", "in.csv", text).1), "rye|spelt");
+    run_expecting_error("", "in.csv", text).says("on this line or on line 2").says("header_row");
+    assert_eq!(column_names(&run_on_file("header_row: 1", "in.csv", text).1), "Flour pairs");
+    assert_eq!(column_names(&run_on_file("header_row: 2", "in.csv", text).1), "rye|spelt");
 
     for text in [
         "Keyword,,\nloaf,dark,x\nbun,light,y\n",
@@ -78,7 +78,7 @@ fn an_unclear_header_is_settled_by_header_row() {
         "Bakery,Bonn\n\nid,amount\n1,2\n3,4\n",
         "Loaf kind,shelf\nrye,Bread|dark\noat,Cake|2\nspelt,Bun, iced|3\n",
     ] {
-        refusal("", "in.csv", text).says("could be on this line").says("header_row");
+        run_expecting_error("", "in.csv", text).says("could be on this line").says("header_row");
     }
 }
 
@@ -109,7 +109,7 @@ fn group_names_are_joined_to_column_names_that_need_them() {
         ("Bonn,,Graz,\nAm,Pm,Am,Pm\n1,2,3,4\n5,6,7,8\n", "Bonn Am|Bonn Pm|Graz Am|Graz Pm"),
     ] {
         let rows = csv_rows(text);
-        assert_eq!(names(&rows), header);
+        assert_eq!(column_names(&rows), header);
         assert_eq!(rows.as_array().unwrap().len(), 2);
     }
 }

@@ -1,4 +1,4 @@
-//! Rows from CSV files, workbooks and Parquet, as input and as seed data.
+//! Tests the rows that agac reads from CSV files, workbooks and Parquet, as input and as seed data.
 
 mod headers;
 mod parquet_files;
@@ -12,14 +12,16 @@ use serde_json::Value;
 
 use crate::support::{Output, Project};
 
-/// A project whose one action, `read`, takes every row. `settings` is the inside of `data_source`.
-fn reader(settings: &str) -> Project {
+/// Returns a project whose only action, `read`, takes every row. `settings` is the inside of
+/// `data_source`.
+fn reader_project(settings: &str) -> Project {
     let project = Project::new("");
-    configure(&project, settings);
+    set_data_source(&project, settings);
     project
 }
 
-fn configure(project: &Project, settings: &str) {
+/// Replaces the `data_source` settings of a project from `reader_project`.
+fn set_data_source(project: &Project, settings: &str) {
     project.workflow(&format!(
         "
 defaults: {{model_vendor: agac-provider, data_source: {{{settings}}}}}
@@ -28,31 +30,32 @@ actions:
     ));
 }
 
+/// Returns the input rows of the project's last run.
 fn rows_of(project: &Project) -> Value {
     project.column("read", "/content/source")
 }
 
-/// What a run on this one file prints, and the rows that it reads.
+/// Runs on this one file, and returns what agac printed and the rows that it read.
 #[track_caller]
-fn read(settings: &str, name: &str, content: impl AsRef<[u8]>) -> (Output, Value) {
-    let project = reader(settings);
+fn run_on_file(settings: &str, name: &str, content: impl AsRef<[u8]>) -> (Output, Value) {
+    let project = reader_project(settings);
     let output = project.stage(name, content).run(&[]).exits(0);
     (output, rows_of(&project))
 }
 
 #[track_caller]
 fn csv_rows(text: &str) -> Value {
-    read("", "in.csv", text).1
+    run_on_file("", "in.csv", text).1
 }
 
-/// What a run prints when it cannot read this file.
+/// Runs on a file that agac must refuse by name, and returns what it printed.
 #[track_caller]
-fn refusal(settings: &str, name: &str, content: impl AsRef<[u8]>) -> Output {
-    reader(settings).stage(name, content).run(&[]).exits(1).says(name)
+fn run_expecting_error(settings: &str, name: &str, content: impl AsRef<[u8]>) -> Output {
+    reader_project(settings).stage(name, content).run(&[]).exits(1).says(name)
 }
 
-/// The names of the first row's fields, with `|` between them.
-fn names(rows: &Value) -> String {
+/// Returns the names of the first row's fields, with `|` between them.
+fn column_names(rows: &Value) -> String {
     let names: Vec<&str> = rows[0].as_object().unwrap().keys().map(String::as_str).collect();
     names.join("|")
 }

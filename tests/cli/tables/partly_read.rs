@@ -1,20 +1,22 @@
-//! Workbooks that are read only in part: what runs, what stays, and what is held back.
+//! Tests workbooks that can be read only in part: which rows run, which earlier results are kept,
+//! and which totals are held back.
 
 use serde_json::{Value, json};
 
 use super::xlsx::{Sheet, workbook};
-use super::{configure, reader};
+use super::{reader_project, set_data_source};
 use crate::support::{Project, files};
 
-fn orders(rows: &[Value]) -> Sheet {
+fn orders_sheet(rows: &[Value]) -> Sheet {
     let header = [json!(["item", "cents"])];
     Sheet::new("Orders", header.iter().chain(rows).cloned().collect())
 }
 
-fn notes() -> Sheet {
+fn notes_sheet() -> Sheet {
     Sheet::new("Notes", json!([["note"], ["Ask on Friday"]]))
 }
 
+/// Returns a row whose amount is a formula with no saved result.
 fn uncalculated(item: &str) -> Value {
     json!([item, {"formula": "1+1"}])
 }
@@ -23,8 +25,8 @@ fn items(project: &Project) -> Value {
     project.column("read", "/content/source/item")
 }
 
-/// A project whose tool `total` sums the column `cents`.
-fn summing() -> Project {
+/// Returns a project whose tool `total` sums the column `cents`.
+fn summing_project() -> Project {
     let project = Project::new(
         "actions:
   - {name: total, kind: tool, impl: total, granularity: file, schema: {sum: integer},
@@ -40,23 +42,24 @@ def total(items):
 }
 
 #[test]
-fn a_further_sheet_fails_until_the_setting_chooses() {
-    let project = reader("");
-    let stage = |rows: &[Value]| project.stage("a.xlsx", workbook(&[orders(rows), notes()]));
+fn a_second_sheet_fails_the_file_until_one_is_chosen() {
+    let project = reader_project("");
+    let stage =
+        |rows: &[Value]| project.stage("a.xlsx", workbook(&[orders_sheet(rows), notes_sheet()]));
     stage(&[json!(["rye", 1]), json!(["oats", 2])]).run(&[]).exits(3).says("data in `Notes`");
     assert_eq!(items(&project), json!(["rye", "oats"]));
     // The unread sheet is the same, so the missing row has been removed.
     stage(&[json!(["rye", 1]), json!(["corn", 3])]).run(&[]).exits(3);
     assert_eq!(items(&project), json!(["rye", "corn"]));
-    configure(&project, "sheet: Orders");
+    set_data_source(&project, "sheet: Orders");
     project.run(&[]).exits(0);
     assert_eq!(items(&project), json!(["rye", "corn"]));
 }
 
 #[test]
 fn rows_that_lose_their_formulas_results_keep_their_records() {
-    let project = reader("");
-    let stage = |rows: &[Value]| project.stage("a.xlsx", workbook(&[orders(rows)]));
+    let project = reader_project("");
+    let stage = |rows: &[Value]| project.stage("a.xlsx", workbook(&[orders_sheet(rows)]));
     stage(&[json!(["rye", 2]), json!(["oats", 1])]).run(&[]).exits(0);
     stage(&[uncalculated("rye"), json!(["oats", 1]), json!(["corn", 3])]);
     project.run(&[]).exits(3).says("no saved result in B2 (1 earlier record kept)");
@@ -68,9 +71,9 @@ fn rows_that_lose_their_formulas_results_keep_their_records() {
 }
 
 #[test]
-fn a_total_of_a_partly_read_file_is_yesterdays_or_is_held_back() {
-    let project = summing();
-    let stage = |rows: &[Value]| project.stage("a.xlsx", workbook(&[orders(rows)]));
+fn a_total_of_a_partly_read_file_stays_unchanged_or_is_held_back() {
+    let project = summing_project();
+    let stage = |rows: &[Value]| project.stage("a.xlsx", workbook(&[orders_sheet(rows)]));
     stage(&[json!(["rye", 2]), json!(["oats", 1])]).run(&[]).exits(0);
     let published = files(&project.io("target"));
     stage(&[uncalculated("rye"), json!(["oats", 1])]).run(&[]).exits(3);

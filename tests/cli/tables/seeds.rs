@@ -1,11 +1,12 @@
-//! Tables as seed data.
+//! Tests CSV files and workbooks as seed data.
 
 use serde_json::{Value, json};
 
 use super::xlsx::{Sheet, workbook, workbook_with};
 use crate::support::{Mock, Output, Project, Reply};
 
-/// A project whose prompt is the seed `rates`, as JSON.
+/// Returns a project whose prompt is the seed `rates` as JSON. `seed` is that seed's setting, and
+/// `name` is its file.
 fn project(seed: &str, name: &str, content: impl AsRef<[u8]>) -> Project {
     let project = Project::new(&format!(
         "
@@ -21,9 +22,9 @@ actions:
     project
 }
 
-/// What the run prints, and the seed as the model gets it.
+/// Returns what a run prints, and the seed as the model receives it.
 #[track_caller]
-fn sent(seed: &str, name: &str, content: impl AsRef<[u8]>) -> (Output, Value) {
+fn run_with_seed(seed: &str, name: &str, content: impl AsRef<[u8]>) -> (Output, Value) {
     let mock = Mock::new(|_| Reply::json(json!({"ok": true})));
     let output = project(seed, name, content).served_by(&mock).run(&[]).exits(0);
     let prompt = mock.take()[0].text();
@@ -32,7 +33,7 @@ fn sent(seed: &str, name: &str, content: impl AsRef<[u8]>) -> (Output, Value) {
 }
 
 #[track_caller]
-fn refused(name: &str, content: impl AsRef<[u8]>) -> Output {
+fn validate_expecting_error(name: &str, content: impl AsRef<[u8]>) -> Output {
     project(&format!("$file:{name}"), name, content).agac(&["validate"]).exits(1)
 }
 
@@ -45,60 +46,64 @@ fn a_seed_table_is_read_as_input_is() {
         ("a.csv", "Tax on bread,,\nland,vat,\nat,10,\nde,7,\n"),
         ("a.TSV", "land\tvat\nat\t10\nde\t7\n"),
     ] {
-        assert_eq!(sent(&format!("$file:{name}"), name, text).1, expected, "{text}");
+        assert_eq!(run_with_seed(&format!("$file:{name}"), name, text).1, expected, "{text}");
     }
     let sheet = Sheet::new("Tax", json!([["land", "vat"], ["at", "10"], ["de", "7"]]));
-    assert_eq!(sent("$file:a.xlsx", "a.xlsx", workbook(&[sheet])).1, expected);
+    assert_eq!(run_with_seed("$file:a.xlsx", "a.xlsx", workbook(&[sheet])).1, expected);
 }
 
 #[test]
-fn an_unclear_seed_names_the_setting_that_settles_it() {
+fn an_ambiguous_seed_names_the_setting_that_resolves_it() {
     let text = "Flour pairs\nrye;spelt\noat;wheat\n";
-    refused("a.csv", text)
+    validate_expecting_error("a.csv", text)
         .says("seed_data/a.csv:1: the column names could be on this line or on line 2")
         .says("set `header_row` to their line")
         .says("{file: $file:a.csv, ");
     let expected = json!([{"rye": "oat", "spelt": "wheat"}]);
-    assert_eq!(sent("{file: $file:a.csv, header_row: 2}", "a.csv", text).1, expected);
+    assert_eq!(run_with_seed("{file: $file:a.csv, header_row: 2}", "a.csv", text).1, expected);
     let chosen = "{select_by: source.land, files: {at: $file:a.csv}, header_row: 2}";
-    assert_eq!(sent(chosen, "a.csv", text).1, expected);
+    assert_eq!(run_with_seed(chosen, "a.csv", text).1, expected);
 
     let latin = b"shop\ncaf\xe9\n";
-    refused("a.csv", latin).says("name its encoding in `encoding`");
-    let rows = sent("{file: $file:a.csv, encoding: latin1}", "a.csv", latin).1;
+    validate_expecting_error("a.csv", latin).says("name its encoding in `encoding`");
+    let rows = run_with_seed("{file: $file:a.csv, encoding: latin1}", "a.csv", latin).1;
     assert_eq!(rows, json!([{"shop": "café"}]));
 }
 
 #[test]
 fn totals_are_left_out_of_a_seed_unless_it_keeps_them() {
     let text = "item,n\nrye,4\noat,5\nTotal,9\n";
-    let (output, rows) = sent("$file:a.csv", "a.csv", text);
+    let (output, rows) = run_with_seed("$file:a.csv", "a.csv", text);
     output.says("left out the totals on line 4").says("set `summary_rows: keep`");
     assert_eq!(rows.as_array().unwrap().len(), 2);
-    let rows = sent("{file: $file:a.csv, summary_rows: keep}", "a.csv", text).1;
+    let rows = run_with_seed("{file: $file:a.csv, summary_rows: keep}", "a.csv", text).1;
     assert_eq!(rows[2], json!({"item": "Total", "n": "9"}));
 }
 
 #[test]
-fn a_further_sheet_is_an_error_until_one_is_chosen() {
+fn a_second_sheet_is_an_error_until_one_is_chosen() {
     let sheets =
         [Sheet::new("Old", json!([["vat"], [9]])), Sheet::new("New", json!([["vat"], [10]]))];
-    refused("a.xlsx", workbook(&sheets))
+    validate_expecting_error("a.xlsx", workbook(&sheets))
         .says("only the sheet `Old` is read, but there is data in `New` too")
         .says("set `sheet`");
-    let rows = sent("{file: $file:a.xlsx, sheet: New}", "a.xlsx", workbook(&sheets)).1;
+    let rows = run_with_seed("{file: $file:a.xlsx, sheet: New}", "a.xlsx", workbook(&sheets)).1;
     assert_eq!(rows, json!([{"vat": 10}]));
 }
 
 #[test]
 fn a_formula_with_no_result_is_an_error() {
     let sheet = |cell: Value| [Sheet::new("Tax", json!([["net", "gross"], [10, cell]]))];
-    refused("a.xlsx", workbook(&sheet(json!({"formula": "A2*2"})))).says("no saved result in B2");
+    validate_expecting_error("a.xlsx", workbook(&sheet(json!({"formula": "A2*2"}))))
+        .says("no saved result in B2");
 
     let zero = sheet(json!({"formula": "A2*2", "result": 0}));
     let from_script = workbook_with(&zero, r#"<calcPr fullCalcOnLoad="1"/>"#);
-    refused("a.xlsx", from_script).says("no saved result in B2");
-    assert_eq!(sent("$file:a.xlsx", "a.xlsx", workbook(&zero)).1, json!([{"net": 10, "gross": 0}]));
+    validate_expecting_error("a.xlsx", from_script).says("no saved result in B2");
+    assert_eq!(
+        run_with_seed("$file:a.xlsx", "a.xlsx", workbook(&zero)).1,
+        json!([{"net": 10, "gross": 0}])
+    );
 }
 
 #[test]

@@ -1,11 +1,12 @@
-//! Rows of totals and of units.
+//! Tests that rows of totals and rows of units are left out of a table, and that records which only
+//! look like them are kept.
 
 use serde_json::{Value, json};
 
 use super::xlsx::{Sheet, workbook};
-use super::{configure, read, reader, rows_of};
+use super::{reader_project, rows_of, run_on_file, set_data_source};
 
-/// The first cell of each row, with `|` between them.
+/// Returns the field `item` of each row, with `|` between them.
 fn labels(rows: &Value) -> String {
     let rows = rows.as_array().unwrap().iter();
     let labels: Vec<&str> = rows.map(|row| row["item"].as_str().unwrap_or("")).collect();
@@ -27,7 +28,7 @@ fn plain_totals_are_left_out() {
         "item,n\nrye,4\nSubtotal,4\noat,5\nSubtotal,5\nTotal,9\n",
         "item,shop,n\nrye,Bonn,4\noat,Bonn,5\nBonn Total,,9\nGrand Total,,9\n",
     ] {
-        let (output, rows) = read("", "in.csv", text);
+        let (output, rows) = run_on_file("", "in.csv", text);
         output.says("in.csv: left out the totals on line").says("summary_rows: keep");
         assert_eq!(labels(&rows), "rye|oat", "{text}");
     }
@@ -50,17 +51,17 @@ fn a_record_that_is_called_total_is_kept() {
         "item,n\nEni,4\nBP,5\n,9\n",
         "item\nEni\nTotal\n",
     ] {
-        let rows = read("", "in.csv", text).1;
+        let rows = run_on_file("", "in.csv", text).1;
         assert_eq!(rows.as_array().unwrap().len(), text.lines().count() - 1, "{text}");
     }
 }
 
 #[test]
 fn doubtful_totals_are_kept_with_a_warning() {
-    let (output, rows) = read("", "in.csv", "item,n\nrye,4\noat,5\nTotal,12\n");
+    let (output, rows) = run_on_file("", "in.csv", "item,n\nrye,4\noat,5\nTotal,12\n");
     output.says("kept what may be the totals on line 4");
     assert_eq!(labels(&rows), "rye|oat|Total");
-    let (output, rows) = read("", "in.csv", "item,n\nTotal,9\nrye,4\noat,5\n");
+    let (output, rows) = run_on_file("", "in.csv", "item,n\nTotal,9\nrye,4\noat,5\n");
     output.says("kept what may be the totals on line 2");
     assert_eq!(labels(&rows), "Total|rye|oat");
 }
@@ -72,7 +73,7 @@ fn a_formula_that_sums_its_column_marks_totals_even_with_no_result() {
         json!([null, {"formula": "SUBTOTAL(109,Loaves[n])", "result": 4}]),
     ] {
         let rows = json!([["item", "n"], ["rye", 4], ["oat", 5], total]);
-        let (output, rows) = read("", "in.xlsx", workbook(&[Sheet::new("May", rows)]));
+        let (output, rows) = run_on_file("", "in.xlsx", workbook(&[Sheet::new("May", rows)]));
         output.says("left out the totals on line 4");
         assert_eq!(labels(&rows), "rye|oat");
     }
@@ -81,7 +82,8 @@ fn a_formula_that_sums_its_column_marks_totals_even_with_no_result() {
 #[test]
 fn plain_units_are_left_out() {
     for units in [",kg,€", "-,[g],(EUR)", "Unit,bushel,km/h", ",m²,", ",-,"] {
-        let (output, rows) = read("", "in.csv", format!("item,a,b\n{units}\nrye,1,2\noat,3,4\n"));
+        let (output, rows) =
+            run_on_file("", "in.csv", format!("item,a,b\n{units}\nrye,1,2\noat,3,4\n"));
         output.says("left out the units on line 2");
         assert_eq!(labels(&rows), "rye|oat", "{units}");
     }
@@ -92,17 +94,17 @@ fn a_first_record_with_words_for_numbers_is_kept() {
     for first in
         ["spelt,kg,€", "m,s,", ",n/a,n/a", ",absent,", ",A,B", ",[redacted],[redacted]", "Unit,1,2"]
     {
-        let rows = read("", "in.csv", format!("item,a,b\n{first}\nrye,1,2\noat,3,4\n")).1;
+        let rows = run_on_file("", "in.csv", format!("item,a,b\n{first}\nrye,1,2\noat,3,4\n")).1;
         assert_eq!(rows.as_array().unwrap().len(), 3, "{first}");
     }
 }
 
 #[test]
-fn the_setting_keeps_them_and_no_other_row_gets_a_new_id() {
-    let project = reader("");
+fn summary_rows_keep_keeps_them_and_no_other_row_gets_a_new_id() {
+    let project = reader_project("");
     project.stage("in.csv", "item,n\n,kg\nrye,4\noat,5\nTotal,9\n").run(&[]).exits(0);
     let ids = project.column("read", "/source_guid");
-    configure(&project, "summary_rows: keep");
+    set_data_source(&project, "summary_rows: keep");
     let output = project.run(&[]).exits(0);
     assert!(!output.stderr.contains("warning"), "{}", output.stderr);
     assert_eq!(labels(&rows_of(&project)), "|rye|oat|Total");

@@ -1,12 +1,15 @@
-//! Merged cells, padded numbers and sheets.
+//! Tests how a workbook's merged cells, zero-padded numbers and several sheets are read.
 
 use serde_json::{Value, json};
 
 use super::xlsx::{Sheet, workbook};
-use super::{configure, names, read, reader, refusal, rows_of};
+use super::{
+    column_names, reader_project, rows_of, run_expecting_error, run_on_file, set_data_source,
+};
 
+/// Returns the rows that agac reads from a sheet with these merged ranges.
 fn merged_rows(rows: Value, merged: &'static [&'static str]) -> Value {
-    read("", "in.xlsx", workbook(&[Sheet { merged, ..Sheet::new("May", rows) }])).1
+    run_on_file("", "in.xlsx", workbook(&[Sheet { merged, ..Sheet::new("May", rows) }])).1
 }
 
 #[test]
@@ -36,7 +39,7 @@ fn cells_that_are_merged_only_to_be_larger_give_one_field_and_one_record() {
 #[test]
 fn merged_names_name_each_column_below_them() {
     let one_row = json!([["Baker", null, "Age"], ["Ann", "Roe", 31], ["Bo", "Lind", 45]]);
-    assert_eq!(names(&merged_rows(one_row, &["A1:B1"])), "Baker|Baker_2|Age");
+    assert_eq!(column_names(&merged_rows(one_row, &["A1:B1"])), "Baker|Baker_2|Age");
 
     let two_rows = json!([
         ["Shop", "Baker", null, null],
@@ -79,22 +82,23 @@ fn a_padded_number_is_read_as_it_is_shown() {
     rows.extend(
         cases.iter().map(|(format, number, _)| json!([{"number": number, "format": format}])),
     );
-    let rows = read("", "in.xlsx", workbook(&[Sheet::new("May", rows.into())])).1;
-    for (at, (format, _, expected)) in cases.iter().enumerate() {
-        assert_eq!(&rows[at]["n"], expected, "{format}");
+    let rows = run_on_file("", "in.xlsx", workbook(&[Sheet::new("May", rows.into())])).1;
+    for (index, (format, _, expected)) in cases.iter().enumerate() {
+        assert_eq!(&rows[index]["n"], expected, "{format}");
     }
 }
 
 #[test]
-fn zip_headers_may_disagree() {
+fn a_workbook_whose_zip_headers_disagree_is_read() {
     // A part's own header has its time at byte 10, and its checksum at byte 14.
-    for at in [10, 14] {
+    for offset in [10, 14] {
         let mut bytes = workbook(&[Sheet::new("May", json!([["item"], ["rye"]]))]);
-        bytes[at] ^= 1;
-        assert_eq!(read("", "in.xlsx", bytes).1, json!([{"item": "rye"}]));
+        bytes[offset] ^= 1;
+        assert_eq!(run_on_file("", "in.xlsx", bytes).1, json!([{"item": "rye"}]));
     }
 }
 
+/// Returns two sheets with data, a blank one and a hidden one.
 fn months() -> Vec<Sheet> {
     vec![
         Sheet::new("May", json!([["item"], ["rye"]])),
@@ -108,27 +112,27 @@ fn months() -> Vec<Sheet> {
 fn rows_of_several_sheets_name_their_sheet() {
     let may = json!({"item": "rye", "_sheet": "May"});
     let june = json!({"item": "rye", "_sheet_2": 2, "_sheet": "June"});
-    let (output, rows) = read("sheet: '*'", "in.xlsx", workbook(&months()));
+    let (output, rows) = run_on_file("sheet: '*'", "in.xlsx", workbook(&months()));
     output.says("hidden sheets are not read").says("`Lists`");
     assert_eq!(rows, json!([may, june]));
 
-    let rows = read("sheet: [lists, MAY, May]", "in.xlsx", workbook(&months())).1;
+    let rows = run_on_file("sheet: [lists, MAY, May]", "in.xlsx", workbook(&months())).1;
     assert_eq!(rows, json!([may, {"choice": "yes", "_sheet": "Lists"}]));
     for single in ["sheet: May", "sheet: [May]"] {
-        assert_eq!(read(single, "in.xlsx", workbook(&months())).1, json!([{"item": "rye"}]));
+        assert_eq!(run_on_file(single, "in.xlsx", workbook(&months())).1, json!([{"item": "rye"}]));
     }
 }
 
 #[test]
 fn a_row_keeps_its_id_when_its_workbook_gains_a_sheet() {
-    let project = reader("sheet: '*'");
+    let project = reader_project("sheet: '*'");
     project.stage("in.xlsx", workbook(&months()[..1])).run(&[]).exits(0);
     let id = project.column("read", "/source_guid")[0].clone();
     let mut sheets = months();
     sheets.insert(0, Sheet::new("April", json!([["item"], ["rye"]])));
     project.stage("in.xlsx", workbook(&sheets)).run(&[]).exits(0);
     assert_eq!(project.column("read", "/source_guid")[1], id);
-    configure(&project, "sheet: [May, June]");
+    set_data_source(&project, "sheet: [May, June]");
     project.run(&[]).exits(0);
     assert_eq!(project.column("read", "/source_guid")[0], id);
     assert_eq!(rows_of(&project).as_array().unwrap().len(), 2);
@@ -136,7 +140,7 @@ fn a_row_keeps_its_id_when_its_workbook_gains_a_sheet() {
 
 #[test]
 fn validate_looks_for_a_column_in_every_sheet() {
-    let project = reader("");
+    let project = reader_project("");
     project.stage("in.xlsx", workbook(&months())).workflow(
         "
 defaults: {model_vendor: agac-provider, data_source: {sheet: [May, Lists]}}
@@ -147,11 +151,13 @@ actions: [{name: read, prompt: '{{ source._sheet }} {{ source.choice }}', schema
 }
 
 #[test]
-fn a_fault_names_its_sheet() {
-    refusal("sheet: [May, July]", "in.xlsx", workbook(&months())).says("there is no sheet `July`");
-    refusal("sheet: Blank", "in.xlsx", workbook(&months())).says("the sheet `Blank` is empty");
+fn an_error_names_its_sheet() {
+    run_expecting_error("sheet: [May, July]", "in.xlsx", workbook(&months()))
+        .says("there is no sheet `July`");
+    run_expecting_error("sheet: Blank", "in.xlsx", workbook(&months()))
+        .says("the sheet `Blank` is empty");
     let mut sheets = months();
     sheets.push(Sheet::new("July", json!([["Sales of July"], [1, 2], [3, 4]])));
-    refusal("sheet: '*'", "in.xlsx", workbook(&sheets))
+    run_expecting_error("sheet: '*'", "in.xlsx", workbook(&sheets))
         .says("in the sheet `July`, the column names could be on this line or on line 2");
 }

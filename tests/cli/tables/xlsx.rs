@@ -1,4 +1,4 @@
-//! Writes small workbooks.
+//! Writes minimal `.xlsx` files for the tests.
 
 use std::io::{Cursor, Write};
 
@@ -6,12 +6,14 @@ use serde_json::Value;
 
 const RELATIONS: &str = "http://schemas.openxmlformats.org/officeDocument/2006/relationships";
 
+/// One sheet of a test workbook.
 #[derive(Default)]
 pub(crate) struct Sheet {
     pub name: &'static str,
     /// A list of rows. A cell is a plain value, `{"number": 5, "format": "000"}`, or
     /// `{"formula": "A1", "result": 5}` with or without its result.
     pub rows: Value,
+    /// The merged ranges, such as `A1:B2`.
     pub merged: &'static [&'static str],
     pub is_hidden: bool,
 }
@@ -21,7 +23,7 @@ impl Sheet {
         Self { name, rows, ..Self::default() }
     }
 
-    /// Adds the number formats that it uses to `formats`.
+    /// Returns the sheet's XML, and adds the number formats that it uses to `formats`.
     fn to_xml(&self, formats: &mut Vec<String>) -> String {
         let mut xml = "<worksheet><sheetData>".to_owned();
         for (line, row) in (1..).zip(self.rows.as_array().unwrap()) {
@@ -39,7 +41,7 @@ impl Sheet {
     }
 }
 
-/// A cell's attributes and content.
+/// Returns a cell's attributes and content, and adds its number format to `formats`.
 fn cell_xml(cell: &Value, formats: &mut Vec<String>) -> String {
     if let Some(format) = cell["format"].as_str() {
         formats.push(escaped(format));
@@ -60,11 +62,12 @@ fn escaped(text: &str) -> String {
     quick_xml::escape::escape(text).into_owned()
 }
 
+/// Returns the bytes of a workbook with these sheets.
 pub(crate) fn workbook(sheets: &[Sheet]) -> Vec<u8> {
     workbook_with(sheets, "")
 }
 
-/// `settings` is XML for the end of the workbook's main part.
+/// Returns a workbook whose main part ends with the XML in `settings`.
 pub(crate) fn workbook_with(sheets: &[Sheet], settings: &str) -> Vec<u8> {
     let mut archive = zip::ZipWriter::new(Cursor::new(Vec::new()));
     let mut add = |name: &str, xml: &str| {
@@ -89,9 +92,11 @@ pub(crate) fn workbook_with(sheets: &[Sheet], settings: &str) -> Vec<u8> {
     add("xl/workbook.xml", &format!("<workbook><sheets>{list}</sheets>{settings}</workbook>"));
     add("xl/_rels/workbook.xml.rels", &format!("<Relationships>{links}</Relationships>"));
 
+    // The ids below this are the built-in number formats.
+    let first_custom_format = 164;
     let mut codes = String::new();
     let mut styles = "<xf numFmtId=\"0\"/>".to_owned();
-    for (id, code) in (164..).zip(formats) {
+    for (id, code) in (first_custom_format..).zip(formats) {
         codes += &format!("<numFmt numFmtId=\"{id}\" formatCode=\"{code}\"/>");
         styles += &format!("<xf numFmtId=\"{id}\"/>");
     }
