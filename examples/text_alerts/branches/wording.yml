@@ -6,7 +6,7 @@ outputs: [check]
 
 actions:
   - name: write
-    intent: Word the notice as an alert, or mend the last try
+    intent: Word the notice as an alert, or fix the last try
     prompt: $alerts.Write
     schema:
       fields:

@@ -96,7 +96,7 @@ impl DroppedFieldSearch<'_> {
         let path = self.path.clone();
         self.walk(row, "", &path, file)?;
         if self.is_found && !self.is_resolved {
-            bail!(self.error_message(&path.join("."), file));
+            bail!(self.near_miss_error(&path.join("."), file));
         }
         Ok(())
     }
@@ -198,7 +198,7 @@ impl DroppedFieldSearch<'_> {
             || differing.is_some_and(|(part, step)| is_likely_misspelling(step, part));
         if is_near && self.is_exposed(&field) && !self.is_read_by_name(&field) {
             if is_other_spelling {
-                bail!(self.error_message(&field, file));
+                bail!(self.near_miss_error(&field, file));
             }
             self.near_miss.get_or_insert_with(|| field.clone());
         }
@@ -229,21 +229,21 @@ impl DroppedFieldSearch<'_> {
         if let Some(field) = self.near_miss.take()
             && !self.is_found
         {
-            bail!(self.error_message(&field, file));
+            bail!(self.near_miss_error(&field, file));
         }
         self.is_found = false;
         self.compared_fields.clear();
         Ok(())
     }
 
-    fn error_message(&self, field: &str, file: &str) -> String {
+    fn near_miss_error(&self, field: &str, file: &str) -> UserError {
         let problem = format!(
             "`{}` drops `{}`, which does not match the field `source.{field}` in {file}",
             self.action.name, self.reference
         );
         let alternative =
             if self.is_resolved { ", or under `observe` if it may be sent" } else { " instead" };
-        format!("{problem}\nhint: list `source.{field}` under `drop`{alternative}")
+        UserError::invalid(problem).with_hint(format!("list `source.{field}` under `drop`{alternative}"))
     }
 }
 

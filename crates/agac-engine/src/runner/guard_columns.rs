@@ -51,9 +51,8 @@ pub(super) fn check(plan: &Plan, store: &Store) -> Result<()> {
             action.name
         ))
         .with_hint(unknown_name_hint(&column, columns.clone(), &fallback_hint))
-        .to_string()
     });
-    bail!("{}", problems.collect::<Vec<_>>().join("\n\nerror: "))
+    UserError::combine(problems.collect()).map_or(Ok(()), |error| Err(error.into()))
 }
 
 /// Checks the keys of the state that conditions test, unless the state can gain keys during the run

@@ -73,7 +73,6 @@ fn check_rows(plan: &Plan, graph: &WorkflowGraph, store: &Store) -> Result<()> {
             action.name
         ))
         .with_hint(unknown_name_hint(&field, columns.clone(), &fallback_hint))
-        .to_string()
     });
-    bail!("{}", problems.collect::<Vec<_>>().join("\n\nerror: "))
+    UserError::combine(problems.collect()).map_or(Ok(()), |error| Err(error.into()))
 }
