@@ -1,4 +1,5 @@
-//! The queue of records on their way from the engine to `target/`, bounded in bytes.
+//! The queue that carries finished records from the scheduler to the thread that writes them to
+//! `target/`. It is bounded in bytes, so a slow disk holds the scheduler back.
 
 use std::sync::Arc;
 
@@ -7,19 +8,20 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use agac_store::record::Record;
 use agac_workflow::plan::OutputFormat;
 
-/// What may wait for the disk before the engine is held back.
+/// The most bytes of records that may wait for the disk.
 const MAX_QUEUED_BYTES: u32 = 16 << 20;
-/// What a family counts as at the least, which keeps the queue to 256 of them.
+/// An entry counts as at least this large, which limits the queue to 256 entries.
 const MIN_ENTRY_BYTES: u32 = 64 << 10;
 
 pub struct BacklogSender {
     queue: mpsc::UnboundedSender<BacklogEntry>,
+    /// This has one permit for each byte of room in the queue.
     free_bytes: Arc<Semaphore>,
 }
 
 pub type BacklogReceiver = mpsc::UnboundedReceiver<BacklogEntry>;
 
-/// The records of one family. Dropping it makes room for others.
+/// The records that came from one input row. Dropping the entry makes room in the queue.
 pub struct BacklogEntry {
     pub records: Vec<Arc<Record>>,
     _permit: OwnedSemaphorePermit,
@@ -35,8 +37,8 @@ pub fn channel() -> (BacklogSender, BacklogReceiver) {
 }
 
 impl BacklogSender {
-    /// Queues those of the records that get a file of their own, once there is room. A family that
-    /// is larger than the queue waits until that is empty.
+    /// Queues those of the records that get a file of their own, once there is room. An entry that
+    /// is larger than the whole queue waits until the queue is empty.
     pub async fn send(&self, mut records: Vec<Arc<Record>>) -> Result<(), BacklogClosedError> {
         records.retain(|record| {
             record.node.output_format == OutputFormat::Records
@@ -49,17 +51,17 @@ impl BacklogSender {
         let bytes = u32::try_from(bytes)
             .unwrap_or(MAX_QUEUED_BYTES)
             .clamp(MIN_ENTRY_BYTES, MAX_QUEUED_BYTES);
-        let room = self
+        let permit = self
             .free_bytes
             .clone()
             .acquire_many_owned(bytes)
             .await
             .map_err(|_| BacklogClosedError)?;
-        self.queue.send(BacklogEntry { records, _permit: room }).map_err(|_| BacklogClosedError)
+        self.queue.send(BacklogEntry { records, _permit: permit }).map_err(|_| BacklogClosedError)
     }
 }
 
-/// The size of the row and of the outputs that a record keeps in memory.
+/// Returns the size of the input row and of the outputs that a record keeps in memory.
 fn content_bytes(record: &Record) -> usize {
     let lineage = record.input.nearest_ancestors().map(Arc::as_ref).chain([record]);
     let outputs = lineage.filter_map(Record::output).map(|output| output.data.text().len());

@@ -1,4 +1,5 @@
-//! The one stream of events that feeds progress bars and logs.
+//! The events that a run reports as it works. Progress bars, logs and the forecast of a dry run all
+//! read this one stream. A task is one action's work on one record.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,79 +11,60 @@ use agac_workflow::plan::ActionId;
 #[derive(Clone, Debug)]
 pub enum Event {
     /// The input is staged, and work begins.
-    Started {
-        rows: u64,
-        files: usize,
-    },
+    Started { rows: u64, files: usize },
     /// One input row brings this many records to an action: none if it ended above, several if it
     /// was split.
-    RecordsArrived {
-        action: ActionId,
-        records: usize,
-    },
-    /// A task's stored outcome does not hold, so it is about to be done.
-    TaskDue {
-        action: ActionId,
-        why: DueReason,
-    },
-    /// A rehearsal has come to a call that is not stored. `text` is all that the model would read,
-    /// unless the call is already in a batch.
-    UncachedCall {
-        action: ActionId,
-        text: Option<String>,
-    },
-    TaskFinished {
-        action: ActionId,
-        disposition: Disposition,
-    },
+    RecordsArrived { action: ActionId, records: usize },
+    /// A task has no stored outcome that is still valid, so it is about to be done.
+    TaskDue { action: ActionId, why: DueReason },
+    /// A dry run has come to a call that has no stored answer. `text` is all that the model would
+    /// read, or `None` if the call is already in a batch.
+    UncachedCall { action: ActionId, text: Option<String> },
+    /// A record has its outcome at an action.
+    TaskFinished { action: ActionId, disposition: Disposition },
     /// A model answered. Stored answers that are used again raise no event.
     CallAnswered {
         action: ActionId,
         usage: TokenUsage,
-        /// `None` if it is unknown.
+        /// This is `None` if the cost is unknown.
         cost: Option<Usd>,
     },
-    /// A rendered prompt, for `prompt_debug`.
-    Prompt {
-        action: ActionId,
-        text: String,
-    },
+    /// An action with `prompt_debug` has rendered a prompt.
+    Prompt { action: ActionId, text: String },
     /// Something that the user should know. Repeats of one text are shown once.
     Warning(String),
     /// A line that one of the project's functions printed.
     FunctionOutput(String),
-    /// A step that takes a while, such as loading a model.
+    /// A remark on the run's progress, for example that a model is being loaded.
     Note(String),
-    /// Calls to `endpoint` are held back.
-    Waiting {
-        endpoint: String,
-        wait: Duration,
-        reason: String,
-    },
+    /// Calls to `endpoint` are held back for a while, for example by a rate limit.
+    Waiting { endpoint: String, wait: Duration, reason: String },
     /// Progress of a download, in bytes. It is over when `done` reaches `total`.
-    Download {
-        file: String,
-        done: u64,
-        total: u64,
-    },
+    Download { file: String, done: u64, total: u64 },
 }
 
+/// Why a task has to be done.
 #[derive(Clone, Copy, Debug)]
 pub enum DueReason {
+    /// The task has never been done.
     New,
+    /// The action's definition has changed.
     Edited,
+    /// What the action sees of the record has changed.
     InputChanged,
-    /// Something outside the workflow's files has changed, such as its server.
+    /// Something outside the workflow's files has changed, such as the model's server.
     Outdated,
     /// `--fresh` or `--rerun` asked for it.
     Requested,
+    /// The task was left waiting, for a batch or a review.
     Unfinished,
 }
 
-/// Where events go. It is called on the working thread, so it must be quick.
+/// A function that receives events. It is called on the thread that does the work, so it must be
+/// quick.
 pub type EventSink = Arc<dyn Fn(Event) + Send + Sync>;
 
-/// Passes the notices of a transport on as events.
+/// Returns a sink for the notices of the model transport, which passes them on as events.
 pub fn notices_to(events: EventSink) -> NoticeSink {
     Arc::new(move |notice| {
         events(match notice {

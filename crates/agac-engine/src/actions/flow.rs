@@ -1,105 +1,107 @@
-//! Actions that only steer or hand on a record: routers, joins, and stand-ins for other workflows.
+//! Gives the outcomes of actions that only steer a record or pass a value on: a router, which picks
+//! a case; a join, where cases meet again; and an action that stands for another workflow's result.
 
-use serde_json::{Value, json};
-
-use super::RunNamespaces;
 use agac_base::field_path::value_at;
 use agac_store::record::{ActionInput, Outcome, RecordFailure, UpstreamGap};
-use agac_workflow::plan::{Action, ActionWork, Guard, GuardCondition, OnFalse, RouteAction};
+use agac_workflow::plan::{Action, ActionWork, GuardCondition, OnFalse, RouteAction};
+use serde_json::{Value, json};
 
-/// `None` for an action that has real work to do.
+use super::run_namespaces::RunNamespaces;
+
+/// Returns the record's outcome, or `None` if the action has real work to do.
 pub(crate) fn control_flow_outcome(
     action: &Action,
     input: &ActionInput,
-    globals: &RunNamespaces,
+    run_namespaces: &RunNamespaces,
 ) -> Option<Outcome> {
-    let hand_on = |value: &Value, from: &str| match value {
-        Value::Null => Outcome::Skipped { reason: format!("skipped at {from}") },
-        value => Outcome::Done(vec![value.clone().into()]),
-    };
-    Some(match &action.work {
+    match &action.work {
         ActionWork::Llm(_)
         | ActionWork::Tool(_)
         | ActionWork::Mcp(_)
         | ActionWork::StatePatch(_)
-        | ActionWork::Review(_) => {
-            return None;
-        }
-        ActionWork::Route(route) => self::route_record(route, input, globals),
+        | ActionWork::Review(_) => None,
+        ActionWork::Route(route) => Some(route_record(route, input, run_namespaces)),
         ActionWork::Join => {
             let last = input.parents.last()?;
-            hand_on(last.value(), &last.node.name)
+            Some(pass_on(last.value(), &last.node.name))
         }
-        ActionWork::Upstream => {
-            if let Some(failure) = upstream_failure(action, input) {
-                return Some(Outcome::Failed(failure));
-            }
-            match input.upstream_namespaces().find(|(name, _)| *name == action.name) {
-                Some((name, value)) => hand_on(value, name),
-                None => {
-                    Outcome::Filtered { reason: "it has no result in the other workflow".into() }
-                }
-            }
-        }
-    })
+        ActionWork::Upstream => Some(upstream_outcome(action, input)),
+    }
 }
 
-fn upstream_failure(action: &Action, input: &ActionInput) -> Option<RecordFailure> {
-    let UpstreamGap::Failed { workflow, action, reason } =
-        input.row.upstream_gaps.get(&action.name)?
-    else {
-        return None;
-    };
-    let failure =
-        RecordFailure::new(format!("it failed at `{action}` in the workflow `{workflow}`"));
-    let hint = format!("run `agac retry -a {workflow}`, and then this workflow again");
-    Some(failure.detail(reason).hint(hint))
+/// Returns the outcome that repeats the output of the action `from`. A skipped action's is null.
+fn pass_on(output: &Value, from: &str) -> Outcome {
+    match output {
+        Value::Null => Outcome::Skipped { reason: format!("skipped at {from}") },
+        output => Outcome::Done(vec![output.clone().into()]),
+    }
 }
 
-/// Whether the action starts a case or a round that the record does not take.
+/// Returns the outcome that the record had at the action of the same name in another workflow.
+fn upstream_outcome(action: &Action, input: &ActionInput) -> Outcome {
+    if let Some(UpstreamGap::Failed { workflow, action: failed_at, reason }) =
+        input.row.upstream_gaps.get(&action.name)
+    {
+        let cause = format!("it failed at `{failed_at}` in the workflow `{workflow}`");
+        let hint = format!("run `agac retry -a {workflow}`, and then this workflow again");
+        return Outcome::Failed(RecordFailure::new(cause).detail(reason).hint(hint));
+    }
+    match input.upstream_namespaces().find(|(name, _)| *name == action.name) {
+        Some((name, output)) => pass_on(output, name),
+        None => Outcome::Filtered { reason: "it has no result in the other workflow".into() },
+    }
+}
+
+/// Whether the action starts a case of a route, or a round of a loop, that the record does not
+/// take.
 pub(crate) fn takes_other_branch(
     action: &Action,
     input: &ActionInput,
-    globals: &RunNamespaces,
+    run_namespaces: &RunNamespaces,
 ) -> bool {
-    let Some(Guard {
-        condition: GuardCondition::Expr(expr),
-        is_inverted: inverted,
-        on_false: OnFalse::SendElsewhere,
-        ..
-    }) = &action.guard
-    else {
-        return false;
-    };
-    expr.evaluate(&|name| globals.namespace(input, name)) == Ok(*inverted)
+    let Some(guard) = &action.guard else { return false };
+    let GuardCondition::Expr(expr) = &guard.condition else { return false };
+    matches!(guard.on_false, OnFalse::SendElsewhere)
+        && expr.evaluate(&|name| run_namespaces.namespace(input, name)) == Ok(guard.is_inverted)
 }
 
+/// Returns the outcome whose output names the case that the record takes.
 fn route_record(
-    RouteAction { field_path: on, cases, filters_unmatched: filters }: &RouteAction,
+    route: &RouteAction,
     input: &ActionInput,
-    globals: &RunNamespaces,
+    run_namespaces: &RunNamespaces,
 ) -> Outcome {
-    let field = || on.join(".");
-    let value = on.split_first().and_then(|(name, path)| match globals.namespace(input, name)? {
-        // Every field of a skipped action is null.
-        Value::Null => Some(&Value::Null),
-        namespace => value_at(namespace, path),
-    });
-    let case = match value {
-        Some(Value::String(text)) if cases.contains(text) => text,
-        None | Some(Value::Null | Value::String(_)) if *filters => {
+    let field = || route.field_path.join(".");
+    let case = match routed_value(route, input, run_namespaces) {
+        Some(Value::String(text)) if route.cases.contains(text) => text,
+        None | Some(Value::Null | Value::String(_)) if route.filters_unmatched => {
             return Outcome::Filtered { reason: format!("no case takes its `{}`", field()) };
         }
         Some(Value::Null | Value::String(_)) => "default",
         None => {
-            let failure = RecordFailure::new(format!("the routed field `{}` is missing", field()));
-            return Outcome::Failed(failure.hint("make it required, or write `default: filter`"));
+            let failure = RecordFailure::new(format!("the routed field `{}` is missing", field()))
+                .hint("make it required, or write `default: filter`");
+            return Outcome::Failed(failure);
         }
         Some(other) => {
-            let failure = RecordFailure::new(format!("the routed field `{}` is not text", field()));
-            let hint = "route on a string field, such as one with an `enum`";
-            return Outcome::Failed(failure.detail(format!("it is {other}")).hint(hint));
+            let failure = RecordFailure::new(format!("the routed field `{}` is not text", field()))
+                .detail(format!("it is {other}"))
+                .hint("route on a string field, such as one with an `enum`");
+            return Outcome::Failed(failure);
         }
     };
     Outcome::Done(vec![json!({ "case": case }).into()])
+}
+
+fn routed_value<'a>(
+    route: &RouteAction,
+    input: &'a ActionInput,
+    run_namespaces: &'a RunNamespaces,
+) -> Option<&'a Value> {
+    let (name, path) = route.field_path.split_first()?;
+    match run_namespaces.namespace(input, name)? {
+        // Every field of a skipped action is null.
+        Value::Null => Some(&Value::Null),
+        namespace => value_at(namespace, path),
+    }
 }

@@ -1,100 +1,117 @@
-//! Tests a record against an action's guard.
+//! Decides whether an action works on a record. The record must meet the action's `guard`, and must
+//! not have been stopped by a review or a loop above the action.
 
+use agac_store::record::{ActionInput, Outcome, RecordFailure};
+use agac_workflow::plan::{Action, Guard, GuardCondition, OnFalse, PythonFunction};
 use indexmap::IndexMap;
 
-use super::policy::action_leniency;
-use super::{Executor, RunNamespaces, RunStop, TaskExit, verdict};
+use super::executor::Executor;
+use super::leniency::{GUARD_ERROR_PREFIX, GUARD_PASSTHROUGH_PREFIX, action_leniency};
+use super::required_verdict::blocking_outcome;
+use super::run_namespaces::RunNamespaces;
+use super::task::{RunStop, TaskExit};
 use crate::workers::CallConvention;
-use agac_store::record::{ActionInput, Outcome, RecordFailure};
-use agac_workflow::plan::{Action, GuardCondition, OnFalse};
-
-// Stored tasks are recognized by these words, so they must not change.
-pub(super) const GUARD_ERROR_PREFIX: &str = "the guard broke";
-pub(super) const GUARD_PASSTHROUGH_PREFIX: &str = "let through, as the guard broke";
 
 pub(crate) enum GuardResult {
-    /// The action works on the record. The warnings go with its outcome.
+    /// The action works on the record. These warnings are stored with its outcome.
     Pass(Vec<String>),
+    /// The record gets this outcome, and the action does no work on it.
     Reject(Outcome),
 }
 
 impl Executor<'_> {
-    /// Tests the verdicts that the action requires, and its guard.
+    /// Tests the reviews and loops that the record must have passed, and the action's guard.
     pub(crate) async fn check_guard(
         &self,
         action: &Action,
         input: &ActionInput,
-        globals: &RunNamespaces,
+        run_namespaces: &RunNamespaces,
     ) -> Result<GuardResult, RunStop> {
-        match verdict::blocking_outcome(action, input, &|name| globals.namespace(input, name)) {
-            None => self.evaluate_guard_condition(action, input, globals).await,
-            // A record that takes another case must stay free to reach the join.
-            Some(stop) if action.starts_case_or_round() => {
-                Ok(match self.evaluate_guard_condition(action, input, globals).await? {
-                    GuardResult::Pass(_) => GuardResult::Reject(stop),
-                    turned => turned,
+        match blocking_outcome(action, input, &|name| run_namespaces.namespace(input, name)) {
+            None => self.evaluate_guard(action, input, run_namespaces).await,
+            // Here the guard comes first, because a record that takes another case of a route must
+            // stay free to reach the join.
+            Some(blocked) if action.starts_case_or_round() => {
+                Ok(match self.evaluate_guard(action, input, run_namespaces).await? {
+                    GuardResult::Pass(_) => GuardResult::Reject(blocked),
+                    rejected => rejected,
                 })
             }
-            Some(stop) => Ok(GuardResult::Reject(stop)),
+            Some(blocked) => Ok(GuardResult::Reject(blocked)),
         }
     }
 
-    async fn evaluate_guard_condition(
+    async fn evaluate_guard(
         &self,
         action: &Action,
         input: &ActionInput,
-        globals: &RunNamespaces,
+        run_namespaces: &RunNamespaces,
     ) -> Result<GuardResult, RunStop> {
         let Some(guard) = &action.guard else { return Ok(GuardResult::Pass(Vec::new())) };
-        let holds = match &guard.condition {
+        match &guard.condition {
             GuardCondition::Expr(expr) => {
-                let tested = expr.evaluate(&|name| match name {
+                let evaluated = expr.evaluate(&|name| match name {
                     "version" => action.scope.version.as_ref(),
-                    _ => globals.namespace(input, name),
+                    _ => run_namespaces.namespace(input, name),
                 });
-                match tested {
-                    Ok(holds) => holds,
-                    Err(error) => {
-                        let failure = RecordFailure::new(format!(
-                            "`{}` cannot be tested",
-                            guard.text
-                        ))
-                        .detail(error.to_string())
-                        .hint("fix the value, or rule it out in the condition with `!=` and `AND`");
-                        return Ok(GuardResult::Reject(Outcome::Failed(failure)));
-                    }
-                }
+                Ok(match evaluated {
+                    Ok(holds) => result_from_condition(guard, holds),
+                    Err(error) => untestable_expression_result(guard, error.to_string()),
+                })
             }
             GuardCondition::Function { function, .. } => {
-                let version = action.scope.version.iter().map(|version| ("version", version));
-                let content: IndexMap<_, _> = input.content().chain(version).collect();
-                let limit = action.function_timeout();
-                let call = self.python.call(function, CallConvention::Guard, [content], limit);
-                match Box::pin(call).await.map_err(TaskExit::from) {
-                    Ok(value) => value == true,
-                    Err(TaskExit::Stop(stop)) => return Err(stop),
-                    Err(TaskExit::Outcome(Outcome::Failed(failure))) => {
-                        return Ok(guard_error_result(action, failure));
-                    }
-                    Err(TaskExit::Outcome(outcome)) => return Ok(GuardResult::Reject(outcome)),
+                match Box::pin(self.call_guard_function(action, function, input)).await {
+                    Ok(holds) => Ok(result_from_condition(guard, holds)),
+                    Err(exit) => Ok(match exit.into_outcome()? {
+                        Outcome::Failed(failure) => failed_function_result(action, failure),
+                        outcome => GuardResult::Reject(outcome),
+                    }),
                 }
             }
-        };
-        if holds != guard.is_inverted {
-            return Ok(GuardResult::Pass(Vec::new()));
         }
-        let reason = format!("guard `{}` is {holds}", guard.text);
-        Ok(match guard.on_false {
-            OnFalse::Filter => GuardResult::Reject(Outcome::Filtered { reason }),
-            OnFalse::Skip => GuardResult::Reject(Outcome::Skipped { reason }),
-            OnFalse::SendElsewhere => GuardResult::Reject(Outcome::Elsewhere),
-            OnFalse::Warn => GuardResult::Pass(vec![reason]),
-        })
+    }
+
+    /// Calls a Python guard with all of the record's namespaces.
+    async fn call_guard_function(
+        &self,
+        action: &Action,
+        function: &PythonFunction,
+        input: &ActionInput,
+    ) -> Result<bool, TaskExit> {
+        let mut content: IndexMap<_, _> = input.content().collect();
+        if let Some(version) = &action.scope.version {
+            content.insert("version", version);
+        }
+        let timeout = action.function_timeout();
+        let returned =
+            self.python.call(function, CallConvention::Guard, [content], timeout).await?;
+        Ok(returned == true)
     }
 }
 
-/// What becomes of a record whose guard function failed.
-fn guard_error_result(action: &Action, failure: RecordFailure) -> GuardResult {
+/// Returns what becomes of a record for which the guard's condition is `holds`.
+fn result_from_condition(guard: &Guard, holds: bool) -> GuardResult {
+    if holds != guard.is_inverted {
+        return GuardResult::Pass(Vec::new());
+    }
+    let reason = format!("guard `{}` is {holds}", guard.text);
+    match guard.on_false {
+        OnFalse::Filter => GuardResult::Reject(Outcome::Filtered { reason }),
+        OnFalse::Skip => GuardResult::Reject(Outcome::Skipped { reason }),
+        OnFalse::SendElsewhere => GuardResult::Reject(Outcome::Elsewhere),
+        OnFalse::Warn => GuardResult::Pass(vec![reason]),
+    }
+}
+
+fn untestable_expression_result(guard: &Guard, error: String) -> GuardResult {
+    let failure = RecordFailure::new(format!("`{}` cannot be tested", guard.text))
+        .detail(error)
+        .hint("fix the value, or rule it out in the condition with `!=` and `AND`");
+    GuardResult::Reject(Outcome::Failed(failure))
+}
+
+/// Fails a record whose guard function failed, unless `passthrough_on_error` lets it through.
+fn failed_function_result(action: &Action, failure: RecordFailure) -> GuardResult {
     let leniency = action_leniency(action);
     if leniency.guard_errors {
         return GuardResult::Pass(vec![format!("{GUARD_PASSTHROUGH_PREFIX}: {}", failure.cause)]);

@@ -1,170 +1,151 @@
-//! `llm_judge`: has a model vote on values. All records of an action share its verdicts.
+//! Implements the `llm_judge` rule, in which a model votes on whether a value meets a written rule.
+//!
+//! A *case* is one value before one judge. Votes are stored under the case and not under a record,
+//! so all records of an action that have the same value share them.
 
-use std::cell::RefCell;
-use std::collections::HashMap;
-use std::rc::Rc;
+use std::slice;
 
-use anyhow::Result;
-use futures::future::join_all;
-use serde_json::{Map, Value};
-use tokio::sync::Mutex;
-
-use super::examiner::RuleChecker;
-use super::journal::{CallPurpose, ModelCall};
-use super::llm::catch_permanent_failure;
-use super::{TaskExit, TaskLog, cue};
 use agac_base::digest::{Digest, DigestBuilder};
 use agac_lang::checks::{CheckResult, RuleOutcome, judgement};
-use agac_llm::{FinishReason, ModelClient, RequestedFormat, SlotProvider, Transport, Vendor};
-use agac_store::record::{NO_ROW, Outcome};
-use agac_workflow::plan::{ActionId, Judge, Plan};
+use agac_llm::{FinishReason, ModelAnswer, ModelClient, RequestedFormat, SlotProvider, Vendor};
+use agac_store::record::{NO_ROW, Outcome, RecordFailure};
+use agac_store::sqlite::CallPurpose;
+use agac_workflow::plan::{Action, Judge};
+use futures::future::join_all;
+use serde_json::{Map, Value};
 
-/// A case, and the number of one of its votes.
-type VoteId = (Digest, u32);
+use super::call::ModelCall;
+use super::executor::Executor;
+use super::judge_clients::VoteId;
+use super::mock_rule::mock_judge_vote;
+use super::task::{RunStop, TaskExit, TaskLog, TaskRequest, catch_permanent_failure};
 
-pub(super) struct JudgeClients {
-    /// By action and rule.
-    clients: HashMap<(ActionId, usize), ModelClient>,
-    /// The votes being asked for. Whoever wants the same one waits, and then finds it stored.
-    vote_locks: RefCell<HashMap<VoteId, Rc<Mutex<()>>>>,
+/// Asks an action's judges about the outputs of one task.
+pub(super) struct JudgeRunner<'a, S> {
+    pub(super) executor: &'a Executor<'a>,
+    pub(super) action: &'a Action,
+    pub(super) request: &'a TaskRequest,
+    pub(super) slots: &'a S,
+    /// Which of the task's replies the outputs are from, counting from 1.
+    pub(super) attempt: u32,
 }
 
 /// One value before one judge.
 pub(super) struct JudgeCase<'a> {
     judge: &'a Judge,
     client: &'a ModelClient,
+    /// The value and the rule's `context` fields, as the judge is shown them.
     context: String,
     key: Digest,
 }
 
-impl JudgeClients {
-    pub(super) fn new(plan: &Plan, transport: &Transport) -> Result<Self> {
-        let mut clients = HashMap::new();
-        for action in &plan.actions {
-            for (index, judge) in action.checks.expect.iter().flat_map(|expect| expect.judges()) {
-                clients.insert((action.id, index), transport.client(&judge.model)?);
-            }
+impl<'a, S: SlotProvider> JudgeRunner<'a, S> {
+    pub(super) fn case(&self, rule_index: usize, judge: &'a Judge, value: &Value) -> JudgeCase<'a> {
+        let observed = self.request.view.context_for_judges();
+        let mut context_fields = Map::new();
+        for reference in &judge.context {
+            let name = [slice::from_ref(&reference.namespace), &reference.path].concat().join(".");
+            context_fields.insert(name, observed.get(reference).unwrap_or_default().into_owned());
         }
-        Ok(Self { clients, vote_locks: RefCell::default() })
-    }
-
-    async fn with_vote_lock<T>(&self, vote: VoteId, ask: impl Future<Output = T>) -> T {
-        let lock = self.vote_locks.borrow_mut().entry(vote).or_default().clone();
-        let guard = lock.lock().await;
-        let answer = ask.await;
-        drop(guard);
-        if Rc::strong_count(&lock) == 2 {
-            self.vote_locks.borrow_mut().remove(&vote);
-        }
-        answer
-    }
-}
-
-impl<'a, S: SlotProvider> RuleChecker<'a, S> {
-    pub(super) fn judge_case(&self, rule: usize, judge: &'a Judge, value: &Value) -> JudgeCase<'a> {
-        let shown = self.job.view.context_for_judges();
-        let grounds = judge.context.iter().map(|reference| {
-            let name =
-                [std::slice::from_ref(&reference.namespace), &reference.path].concat().join(".");
-            (name, shown.get(reference).unwrap_or_default().into_owned())
-        });
-        let context = judgement::judge_context(value, &grounds.collect::<Map<_, _>>());
-        let key = (DigestBuilder::new()
+        let context = judgement::judge_context(value, &context_fields);
+        let key = DigestBuilder::new()
             .add_part(&self.action.name)
-            .add_part(judge.model.definition().to_string()))
-        .add_part(&judge.rule)
-        .add_part(&context)
-        .finish();
-        JudgeCase {
-            judge,
-            client: &self.executor.judges.clients[&(self.action.id, rule)],
-            context,
-            key,
-        }
+            .add_part(judge.model.definition().to_string())
+            .add_part(&judge.rule)
+            .add_part(&context)
+            .finish();
+        let client = self.executor.judges.client(self.action.id, rule_index);
+        JudgeCase { judge, client, context, key }
     }
 
-    /// A mark for each case.
-    pub(super) async fn run_judges(
+    /// Returns the majority's result for each case. A case over the `judge_budget` is unjudged.
+    pub(super) async fn judge_cases(
         &self,
         cases: Vec<JudgeCase<'_>>,
-        trail: &mut TaskLog,
+        log: &mut TaskLog,
     ) -> Result<Vec<CheckResult>, TaskExit> {
         let keys: Vec<_> = cases.iter().map(|case| case.key).collect();
-        let afforded = match &self.job.budget_turn {
-            Some(ticket) if !keys.is_empty() => {
-                ticket.charge_cases(&keys, &mut trail.notes.judged_cases).await
+        let within_budget = match &self.request.budget_turn {
+            Some(turn) if !keys.is_empty() => {
+                turn.charge_cases(&keys, &mut log.notes.judged_cases).await
             }
             _ => vec![true; keys.len()],
         };
-        let heard = cases.iter().zip(&afforded).filter(|(_, afforded)| **afforded);
-        let votes = heard
-            .flat_map(|(case, _)| (1..=case.judge.votes).map(move |n| self.request_vote(case, n)));
-        // Every vote is seen through, so that what was paid for is stored, and parked ones share a batch.
-        let (votes, trails): (Vec<_>, Vec<_>) = join_all(votes).await.into_iter().unzip();
-        for call in trails.into_iter().flat_map(|own: TaskLog| own.calls) {
-            if !trail.calls.contains(&call) {
-                trail.calls.push(call);
+
+        let mut requests = Vec::new();
+        for (case, &is_within_budget) in cases.iter().zip(&within_budget) {
+            if is_within_budget {
+                requests
+                    .extend((1..=case.judge.votes).map(|number| self.request_vote(case, number)));
             }
         }
-        let mut votes = collect_votes(votes)?.into_iter();
-        let marks = cases.iter().zip(afforded).map(|(case, afforded)| match afforded {
-            true => {
-                judgement::majority_result(votes.by_ref().take(case.judge.votes as usize).collect())
+        // Every vote runs to its end even if another fails, so that all that was paid for is
+        // stored, and votes that wait for a batch go into the same one.
+        let (votes, vote_logs): (Vec<_>, Vec<_>) = join_all(requests).await.into_iter().unzip();
+        for call in vote_logs.into_iter().flat_map(|vote_log| vote_log.calls) {
+            if !log.calls.contains(&call) {
+                log.calls.push(call);
             }
-            false => CheckResult::Unjudged(RuleOutcome::OVER_BUDGET_DETAIL.into()),
-        });
-        Ok(marks.collect())
+        }
+
+        let mut votes = collect_votes(votes)?.into_iter();
+        let mut results = Vec::new();
+        for (case, is_within_budget) in cases.iter().zip(within_budget) {
+            results.push(if is_within_budget {
+                judgement::majority_result(votes.by_ref().take(case.judge.votes as usize).collect())
+            } else {
+                CheckResult::Unjudged(RuleOutcome::OVER_BUDGET_DETAIL.into())
+            });
+        }
+        Ok(results)
     }
 
+    /// Gets one vote. It has a log of its own, because votes run at the same time.
     async fn request_vote(
         &self,
         case: &JudgeCase<'_>,
         number: u32,
     ) -> (Result<CheckResult, TaskExit>, TaskLog) {
-        let Self { executor: performer, action, slots, attempt, .. } = *self;
-        let inquiry = ModelCall {
-            attachments: &[],
-            cache_points: &[],
+        let Self { executor, action, request, slots, attempt } = *self;
+        let mock_script = action.mock_script.as_ref();
+        let call = ModelCall {
             action,
             model: &case.judge.model,
             client: case.client,
             owner: NO_ROW,
-            redo: self.job.redo,
+            redo: request.redo,
             sample_key: format!("{}/judge/{number}", action.name),
             prompt: judgement::judge_prompt(&case.judge.rule),
             context: case.context.clone(),
             version_1_context: None,
             format: judge_reply_format(case.judge.model.vendor),
+            attachments: &[],
+            cache_points: &[],
             attempt,
             purpose: CallPurpose::Judge,
             chat: None,
-            mock_reply: action
-                .mock_script
-                .as_ref()
-                .map(|script| cue::mock_judge_vote(script, case.key, number)),
+            mock_reply: mock_script.map(|script| mock_judge_vote(script, case.key, number)),
         };
-        let mut trail = TaskLog::default();
-        let ask = performer.call_cache.get_or_call(inquiry, slots, &mut trail);
-        let answer = performer.judges.with_vote_lock((case.key, number), ask).await;
-        let mark = catch_permanent_failure(answer).map(|answer| match answer {
-            Ok(answer) => match answer.finish {
-                FinishReason::Complete => judgement::parse_vote(&answer.text),
-                FinishReason::CutOff => {
-                    CheckResult::Unjudged("the judge was cut off; raise `max_tokens`".into())
-                }
-                FinishReason::Refused(why) => {
-                    CheckResult::Unjudged(format!("the judge refused: {why}"))
-                }
-            },
-            Err(failure) => {
-                CheckResult::Unjudged(format!("the judge's call failed: {}", failure.reason()))
-            }
-        });
-        (mark, trail)
+        let mut log = TaskLog::default();
+        let ask = executor.call_cache.call_model(call, slots, &mut log);
+        let answer = executor.judges.with_vote_lock(VoteId { case: case.key, number }, ask).await;
+        (catch_permanent_failure(answer).map(vote_from_answer), log)
     }
 }
 
-/// The models that run in process cannot be trusted to write JSON unless they are held to it.
+fn vote_from_answer(answer: Result<ModelAnswer, RecordFailure>) -> CheckResult {
+    let unjudged_reason = match answer {
+        Ok(answer) => match answer.finish {
+            FinishReason::Complete => return judgement::parse_vote(&answer.text),
+            FinishReason::CutOff => "the judge was cut off; raise `max_tokens`".into(),
+            FinishReason::Refused(reason) => format!("the judge refused: {reason}"),
+        },
+        Err(failure) => format!("the judge's call failed: {}", failure.reason()),
+    };
+    CheckResult::Unjudged(unjudged_reason)
+}
+
+/// The models that run in this process write reliable JSON only if a schema constrains them.
 fn judge_reply_format(vendor: Vendor) -> RequestedFormat<'static> {
     if vendor == Vendor::Embedded || vendor.is_fake() {
         RequestedFormat::Json(Some(&judgement::VOTE_SCHEMA))
@@ -173,20 +154,26 @@ fn judge_reply_format(vendor: Vendor) -> RequestedFormat<'static> {
     }
 }
 
-/// All the marks, or the gravest way out that any vote took.
-fn collect_votes(votes: Vec<Result<CheckResult, TaskExit>>) -> Result<Vec<CheckResult>, TaskExit> {
-    let (mut marks, mut exits) = (Vec::new(), Vec::new());
-    for vote in votes {
-        match vote {
-            Ok(mark) => marks.push(mark),
+/// Returns all the votes, or else the most serious exit that any of them took.
+fn collect_votes(
+    results: Vec<Result<CheckResult, TaskExit>>,
+) -> Result<Vec<CheckResult>, TaskExit> {
+    let mut votes = Vec::new();
+    let mut exits = Vec::new();
+    for result in results {
+        match result {
+            Ok(vote) => votes.push(vote),
             Err(exit) => exits.push(exit),
         }
     }
-    let gravest = exits.into_iter().min_by_key(|exit| match exit {
-        TaskExit::Stop(super::RunStop::Vendor(_) | super::RunStop::Fatal(_)) => 0,
-        TaskExit::Stop(_) => 1,
+    let most_serious = exits.into_iter().min_by_key(|exit| match exit {
+        TaskExit::Stop(RunStop::Vendor(_) | RunStop::Fatal(_)) => 0,
+        TaskExit::Stop(RunStop::Cancelled) => 1,
         TaskExit::Outcome(Outcome::Parked { .. }) => 2,
         TaskExit::Outcome(_) => 3,
     });
-    gravest.map_or(Ok(marks), Err)
+    match most_serious {
+        Some(exit) => Err(exit),
+        None => Ok(votes),
+    }
 }

@@ -1,26 +1,24 @@
-//! A model action: render the prompt, and ask until a reply will do.
+//! Runs a model action on one record: renders the prompt, and asks until a reply passes the checks.
+//!
+//! The loops that ask again are in `reprompt` and `repair`. They share the [`ReplyLoop`] here.
 
-use super::agent::AgentConversation;
-use super::journal::{CallPurpose, ModelCall};
-use super::policy::action_leniency;
-use super::{Executor, TaskExit, TaskLog, TaskRequest, is_empty_output, outcome_from_outputs};
-use crate::event::Event;
-use agac_base::pyjson;
 use agac_lang::template::cache_point;
-use agac_llm::{Attachment, FinishReason, ModelAnswer, ModelClient, RequestedFormat, SlotProvider};
+use agac_llm::{Attachment, FinishReason, ModelAnswer, RequestedFormat, SlotProvider};
 use agac_store::record::{ModelOrigin, Outcome, RecordFailure, RepromptSummary};
-use agac_workflow::plan::{Action, Checks, ExpectedReply, LlmAction, OnExhausted};
+use agac_store::sqlite::CallPurpose;
+use agac_workflow::plan::{Checks, ExpectedReply};
+use serde_json::Value;
 
-pub(super) struct LlmTask<'a, S> {
-    pub(super) executor: &'a Executor<'a>,
-    pub(super) action: &'a Action,
-    pub(super) llm: &'a LlmAction,
-    pub(super) client: &'a ModelClient,
-    pub(super) job: TaskRequest,
-    pub(super) slots: &'a S,
-}
+use super::agent::conversation::AgentConversation;
+use super::agent::resources::ActionAgent;
+use super::call::ModelCall;
+use super::leniency::action_leniency;
+use super::llm_task::LlmTask;
+use super::outputs::{is_empty_output, outcome_from_outputs};
+use super::task::{TaskExit, TaskLog};
+use crate::event::Event;
 
-/// The calls of one task, one after another.
+/// The state of a task that asks for one reply after another, until one passes its checks.
 pub(super) struct ReplyLoop<'a, S> {
     pub(super) task: &'a LlmTask<'a, S>,
     first_request: FirstRequest<'a>,
@@ -28,16 +26,16 @@ pub(super) struct ReplyLoop<'a, S> {
     pub(super) task_log: &'a mut TaskLog,
     /// How many replies have been asked for.
     pub(super) attempts: u32,
-    /// False if the reply that is kept fails a check.
+    /// This is false if the reply that is kept fails a check.
     pub(super) passed_checks: bool,
     /// What `reprompt` still found wrong with the latest reply. It fails the record, unless a later
-    /// turn of `expect` gets a better one.
+    /// iteration of `expect` gets a better reply.
     pub(super) unresolved_failure: Option<RecordFailure>,
-    /// An agent's, once it has begun.
+    /// The conversation of an agent action, once it has begun.
     pub(super) conversation: Option<Box<AgentConversation>>,
 }
 
-/// The first question, which later ones build on.
+/// The task's first request, which later ones build on.
 #[derive(Clone, Copy)]
 struct FirstRequest<'a> {
     prompt: &'a str,
@@ -46,95 +44,101 @@ struct FirstRequest<'a> {
 }
 
 impl<S: SlotProvider> LlmTask<'_, S> {
-    pub(super) async fn run(self, trail: &mut TaskLog) -> Result<Outcome, TaskExit> {
+    pub(super) async fn run(self, log: &mut TaskLog) -> Result<Outcome, TaskExit> {
         let Self { action, llm, .. } = self;
-        let attached = self.job.view.attachments.load(&llm.model).await?;
-        let (mut first, wanted) = self.render_prompt_and_schema(trail).await?;
-        let cache_points = &cache_point::extract_offsets(&mut first);
-        if first.trim().is_empty() && !action.scope.sends_context {
-            let failure = RecordFailure::new("the prompt is blank, so there is nothing to send");
-            return Err(failure
-                .hint("add an instruction, or a guard on the field that it prints")
-                .into());
+        let attachments = self.request.view.attachments.load(&llm.model).await?;
+        let (mut prompt, reply_format) = self.render_prompt_and_schema(log).await?;
+        let cache_points = &cache_point::extract_offsets(&mut prompt);
+        if prompt.trim().is_empty() && !action.scope.sends_context {
+            let failure = RecordFailure::new("the prompt is blank, so there is nothing to send")
+                .hint("add an instruction, or a guard on the field that it prints");
+            return Err(failure.into());
         }
         if llm.prompt_debug {
-            (self.executor.events)(Event::Prompt { action: action.id, text: first.clone() });
+            (self.executor.events)(Event::Prompt { action: action.id, text: prompt.clone() });
         }
-        trail.notes.sent_context = Some(action.scope.sends_context);
-        trail.notes.origin = Some(ModelOrigin {
+        log.notes.sent_context = Some(action.scope.sends_context);
+        log.notes.origin = Some(ModelOrigin {
             model: llm.model.name.clone(),
             provider: llm.model.provider.clone(),
             fake: llm.model.vendor.is_fake(),
         });
 
-        let opening = FirstRequest { prompt: &first, cache_points, attachments: &attached.files };
-        let mut dialogue = ReplyLoop {
+        let mut reply_loop = ReplyLoop {
             task: &self,
-            first_request: opening,
-            reply_format: wanted,
-            task_log: trail,
+            first_request: FirstRequest {
+                prompt: &prompt,
+                cache_points,
+                attachments: &attachments.files,
+            },
+            reply_format,
+            task_log: log,
             attempts: 0,
             passed_checks: true,
             unresolved_failure: None,
             conversation: None,
         };
-        let outputs = match &action.checks {
-            // Boxed, so that an action with no rules does not carry their state.
-            Checks { expect: Some(expect), .. } => {
-                Box::pin(dialogue.ask_with_expect(expect, &first)).await
-            }
-            Checks { reprompt: Some(policy), .. } => {
-                dialogue.ask_with_reprompt(policy, &first).await
-            }
-            _ => unreachable!("a model action with no `expect` is given a `reprompt`"),
-        };
-        let outputs = outputs.and_then(|outputs| match dialogue.unresolved_failure.take() {
-            Some(failure) if !is_empty_output(&outputs) => {
-                Err(failure.with_leniency(action_leniency(action)).into())
-            }
-            _ => Ok(outputs),
-        });
-        let (attempts, passed) = (dialogue.attempts, dialogue.passed_checks && outputs.is_ok());
+        let outputs = reply_loop.ask_until_valid().await;
+        let attempts = reply_loop.attempts;
         if attempts > 1 {
-            trail.notes.reprompt = Some(RepromptSummary { attempts, passed });
+            let passed = reply_loop.passed_checks && outputs.is_ok();
+            log.notes.reprompt = Some(RepromptSummary { attempts, passed });
         }
         Ok(outcome_from_outputs(action, outputs?))
     }
 }
 
 impl<S: SlotProvider> ReplyLoop<'_, S> {
-    /// Asks for the action's own reply.
+    /// Runs the loop that the action's checks call for, and returns the outputs to keep.
+    async fn ask_until_valid(&mut self) -> Result<Vec<Value>, TaskExit> {
+        let action = self.task.action;
+        let prompt = self.first_request.prompt;
+        let outputs = match &action.checks {
+            // The future is boxed, so that an action with no rules does not carry their state.
+            Checks { expect: Some(expect), .. } => {
+                Box::pin(self.ask_with_expect(expect, prompt)).await?
+            }
+            Checks { reprompt: Some(policy), .. } => self.ask_with_reprompt(policy, prompt).await?,
+            _ => unreachable!("a model action with no `expect` is given a `reprompt`"),
+        };
+        match self.unresolved_failure.take() {
+            Some(failure) if !is_empty_output(&outputs) => {
+                Err(failure.with_leniency(action_leniency(action)).into())
+            }
+            _ => Ok(outputs),
+        }
+    }
+
+    /// Asks the action's model or agent for one reply, which counts as an attempt.
     pub(super) async fn request_reply(&mut self, prompt: String) -> Result<ModelAnswer, TaskExit> {
         self.attempts += 1;
-        let LlmTask { executor: performer, action, llm, job, .. } = self.task;
-        if let Some(agent) = llm.agent.as_ref().zip(performer.agent_resources_for(action)) {
-            return Box::pin(self.ask_agent(agent, self.first_request.prompt, &prompt)).await;
+        let task = self.task;
+        let LlmTask { executor, action, llm, request, .. } = task;
+        let first = self.first_request;
+        if let Some(agent) = ActionAgent::new(action, executor.agent_resources_for(action)) {
+            return Box::pin(self.ask_agent(agent, first.prompt, &prompt)).await;
         }
         let format = match &self.reply_format {
             ExpectedReply::Text { .. } => RequestedFormat::Text,
             ExpectedReply::Json { schema } => RequestedFormat::Json(schema.as_deref()),
         };
-        let FirstRequest { prompt: first, cache_points, attachments } = self.first_request;
-        let cache_points = if prompt.starts_with(first) { cache_points } else { &[] };
-        let played = (job.view.mock.as_ref())
-            .map(|cue| cue.next_reply((action, &llm.model), &self.reply_format, &job.view.context));
-        let inquiry = ModelCall {
-            mock_reply: played,
+        // The cache points are offsets into the first prompt.
+        let cache_points = if prompt.starts_with(first.prompt) { first.cache_points } else { &[] };
+        let mock_reply = request.view.mock.as_ref().map(|mock| {
+            mock.next_reply(action, &llm.model, &self.reply_format, &request.view.context)
+        });
+        let call = ModelCall {
+            mock_reply,
             format,
-            attachments,
+            attachments: first.attachments,
             cache_points,
-            version_1_context: self.task.version_1_context(),
-            ..new_model_call(self.task, prompt, self.attempts)
+            version_1_context: task.version_1_context(),
+            ..task.new_model_call(prompt, self.attempts)
         };
-        let answer = self
-            .task
-            .executor
-            .call_cache
-            .get_or_call(inquiry, self.task.slots, self.task_log)
-            .await?;
+        let answer = task.call_model(call, self.task_log).await?;
         match &answer.finish {
-            FinishReason::Refused(why) => {
-                Err(RecordFailure::new("the model refused").detail(why).into())
+            FinishReason::Refused(reason) => {
+                Err(RecordFailure::new("the model refused").detail(reason).into())
             }
             FinishReason::Complete | FinishReason::CutOff => Ok(answer),
         }
@@ -146,66 +150,11 @@ impl<S: SlotProvider> ReplyLoop<'_, S> {
         prompt: String,
         context: String,
     ) -> Result<ModelAnswer, TaskExit> {
-        let inquiry = new_model_call(self.task, prompt, self.attempts);
-        let inquiry = ModelCall { context, purpose: CallPurpose::Repair, ..inquiry };
-        self.task.executor.call_cache.get_or_call(inquiry, self.task.slots, self.task_log).await
-    }
-}
-
-pub(super) fn new_model_call<'a, S>(
-    task: &'a LlmTask<'a, S>,
-    prompt: String,
-    attempt: u32,
-) -> ModelCall<'a> {
-    let LlmTask { action, llm, client, job, .. } = task;
-    ModelCall {
-        action,
-        model: &llm.model,
-        client,
-        owner: job.row,
-        redo: job.redo,
-        // Three voters stay three calls, and a reprompt never gets the bad answer back.
-        sample_key: format!("{}/{}/{attempt}", job.guid, action.name),
-        prompt,
-        context: if action.scope.sends_context {
-            pyjson::to_spaced_json(&job.view.context)
-        } else {
-            String::new()
-        },
-        version_1_context: None,
-        format: RequestedFormat::Text,
-        attachments: &[],
-        cache_points: &[],
-        mock_reply: None,
-        chat: None,
-        attempt,
-        purpose: if attempt == 1 { CallPurpose::Main } else { CallPurpose::Repair },
-    }
-}
-
-/// Sets apart a call that was refused for good, which the task may do without. An outage still
-/// ends the task, so that it never decides a result.
-pub(super) fn catch_permanent_failure<T>(
-    result: Result<T, TaskExit>,
-) -> Result<Result<T, RecordFailure>, TaskExit> {
-    match result {
-        Err(TaskExit::Outcome(Outcome::Failed(failure))) if !failure.exhausted => Ok(Err(failure)),
-        other => other.map(Ok),
-    }
-}
-
-/// What is left when no reply passed. `kept` is the last one that parsed.
-pub(super) fn apply_on_exhausted<T>(
-    action: &Action,
-    policy: OnExhausted,
-    failure: RecordFailure,
-    kept: Option<T>,
-) -> Result<T, RecordFailure> {
-    let failure = failure.with_leniency(action_leniency(action));
-    match policy {
-        OnExhausted::Default => Err(failure),
-        OnExhausted::ReturnLast => kept.ok_or(failure),
-        OnExhausted::Fail => Err(RecordFailure { exhausted: true, ..failure }),
-        OnExhausted::Raise => Err(RecordFailure { exhausted: true, fatal: true, ..failure }),
+        let call = ModelCall {
+            context,
+            purpose: CallPurpose::Repair,
+            ..self.task.new_model_call(prompt, self.attempts)
+        };
+        self.task.call_model(call, self.task_log).await
     }
 }

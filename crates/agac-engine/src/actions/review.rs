@@ -1,67 +1,79 @@
-//! A review's task: it ends with a person's stored decision, and is parked until there is one.
+//! Runs a review action on one record. The task ends with the decision that a person has stored for
+//! the record. Until there is one, the task is parked, which means that it is tried again later.
 
-use serde_json::{Value, json};
-
-use super::cue::MockRule;
-use super::file_tool::flatten_context;
-use super::{Executor, TaskExit, TaskLog, TaskRequest, verdict};
 use agac_store::record::{AUTO_APPROVED_PREFIX, LazyJson, Outcome};
 use agac_store::sqlite::{ReviewDecision, ReviewSubject};
 use agac_workflow::plan::{Action, Review};
+use serde_json::{Value, json};
+
+use super::executor::Executor;
+use super::flat_item::flatten_context;
+use super::mock_rule::MockRule;
+use super::required_verdict::{rejection_outcome, stops_own_rejections};
+use super::task::{TaskExit, TaskLog, TaskRequest};
 
 impl Executor<'_> {
     pub(super) fn run_review(
         &self,
         action: &Action,
-        job: TaskRequest,
-        trail: &mut TaskLog,
+        request: TaskRequest,
+        log: &mut TaskLog,
     ) -> Result<Outcome, TaskExit> {
-        let shown = LazyJson::from(flatten_context(&action.scope, job.view.context));
-        let subject = ReviewSubject::compute_key(job.guid, &shown);
-        let mut decision = self.call_cache.reader.decision(job.row, &action.name, subject)?;
+        let shown_fields = LazyJson::from(flatten_context(&action.scope, request.view.context));
+        let key = ReviewSubject::compute_key(request.guid, &shown_fields);
+        let mut decision = self.call_cache.reader.decision(request.row, &action.name, key)?;
         let auto_approves = action.review().is_some_and(|review| review.auto_approves);
-        // An automatic approval never replaces what a person decided.
-        if let Some(redo) = job.redo.filter(|_| !job.was_parked && !auto_approves)
-            && decision.take().is_some()
+        // A redo sets the earlier decision aside, but only when the task first runs. It does not do
+        // so for an automatic approval, which must never replace what a person decided.
+        if let Some(redo) = request.redo
+            && !request.was_parked
+            && !auto_approves
+            && decision.is_some()
         {
-            self.call_cache.writer.reopen_decision(redo, job.row, &action.name, subject);
+            decision = None;
+            self.call_cache.writer.reopen_decision(redo, request.row, &action.name, key);
         }
         let outcome = match decision {
-            Some(decision) => outcome_from_decision(action, decision_output(decision)),
+            Some(decision) => outcome_from_decision(action, decision),
             None if action.mock_script.is_some() => {
-                trail.notes.origin = Some(MockRule::stub_origin());
-                let approval = json!({"hitl_status": "approved", "user_comment": "fake approval"});
-                return Ok(Outcome::Done(vec![approval.into()]));
+                log.notes.origin = Some(MockRule::stub_origin());
+                return Ok(automatic_approval("fake approval"));
             }
             None if auto_approves => {
-                trail.notes.warnings.push(format!(
+                log.notes.warnings.push(format!(
                     "{AUTO_APPROVED_PREFIX} {}, and seen by nobody; a run without it asks a person",
                     Review::AUTO_APPROVE_ENV_VAR
                 ));
-                let approval = json!({"hitl_status": "approved", "user_comment": ""});
-                return Ok(Outcome::Done(vec![approval.into()]));
+                return Ok(automatic_approval(""));
             }
             None => Outcome::Parked { on: "waiting for a review".into() },
         };
-        trail.notes.review_fields = Some(shown);
+        log.notes.review_fields = Some(shown_fields);
         Ok(outcome)
     }
 }
 
-fn outcome_from_decision(action: &Action, output: Value) -> Outcome {
-    let rejection = verdict::rejection_outcome(&action.name, &output);
-    let stop = rejection.filter(|_| verdict::stops_own_rejections(action));
-    stop.unwrap_or_else(|| Outcome::Done(vec![output.into()]))
+fn automatic_approval(comment: &str) -> Outcome {
+    Outcome::Done(vec![json!({"hitl_status": "approved", "user_comment": comment}).into()])
 }
 
+fn outcome_from_decision(action: &Action, decision: ReviewDecision) -> Outcome {
+    let output = decision_output(decision);
+    match rejection_outcome(&action.name, &output) {
+        Some(rejection) if stops_own_rejections(action) => rejection,
+        _ => Outcome::Done(vec![output.into()]),
+    }
+}
+
+/// Returns the review's output, as the actions below it see it.
 fn decision_output(decision: ReviewDecision) -> Value {
-    let mut namespace = json!({
+    let mut output = json!({
         "hitl_status": decision.status(),
         "user_comment": decision.comment,
         "timestamp": decision.decided_at,
     });
     if let Some(reason) = decision.reason {
-        namespace["rejection_reason"] = reason.into();
+        output["rejection_reason"] = reason.into();
     }
-    namespace
+    output
 }

@@ -1,228 +1,273 @@
-//! The coordinator's loop: starts chunks as they fill, and notices when nobody answers.
+//! The coordinator's loop. It groups queued remote tasks into chunks, starts each chunk when it is
+//! ready, and probes a Temporal queue that has gone silent, to notice that its workers are gone.
 
 use std::collections::{HashMap, HashSet};
 use std::time::Duration;
 
+use agac_llm::FatalError;
+use agac_store::sqlite::OutstandingChunk;
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
-use serde_json::value::RawValue;
-use tokio::sync::oneshot;
-use tokio::time::{Instant, interval, sleep_until, timeout};
+use tokio::time::{Instant, interval, sleep_until};
 use tokio_util::sync::CancellationToken;
 
-use super::flight::InFlightChunk;
-use super::lane::{ChunkKind, ChunkQueue, QueuedRemoteTask};
-use super::link::{ChunkStartRequest, TemporalError};
-use super::{ChunkGuard, Coordinator, SESSION_ID, TaskChunk, VERSION, function_queue};
+use super::chunk_queue::{ChunkKind, ChunkQueue, QueuedRemoteTask};
+use super::coordinator::Coordinator;
+use super::in_flight_chunk::InFlightChunk;
+use super::temporal_types::TemporalError;
+use super::wire::ChunkResults;
 use crate::event::Event;
 use crate::output::format::pluralize;
-use agac_base::digest::DigestBuilder;
-use agac_store::sqlite::OutstandingChunk;
 
-/// How long a greeting waits for any worker.
-const PROBE_TIMEOUT: Duration = Duration::from_secs(8);
-/// How long an agent's tool call waits for its own worker, which may be restarting.
-const PINNED_WORKER_TIMEOUT: Duration = Duration::from_secs(30);
-/// After this long, the chunks of a coordinator that never came back lapse.
-const MAX_QUEUE_WAIT: Duration = Duration::from_secs(24 * 3600);
-/// A queue that has chunks and is silent for this long is greeted again.
+/// A queue that has chunks in flight and is silent for this long is probed.
 const PROBE_AFTER_SILENCE: Duration = Duration::from_secs(5);
-/// How long the server, or all workers of a queue, may be away.
+const SILENCE_CHECK_INTERVAL: Duration = Duration::from_secs(1);
+/// How long the server, or all workers of a queue, may be away before the run stops.
 const MAX_OUTAGE: Duration = Duration::from_secs(120);
 
-/// What is known of one queue.
-struct QueueHealth {
-    in_flight: usize,
-    last_response: Instant,
-    is_probing: bool,
-}
-
 impl Coordinator<'_> {
-    /// Lets those who ask for an earlier run's errands wait on its chunks.
-    pub(super) fn adopt_earlier_chunks(
+    /// Sends remote tasks and collects their results for as long as `work` runs. Returns the result
+    /// of `work`, and the error with which the coordinator stopped the run, if it did.
+    ///
+    /// `outstanding` are the chunks of an earlier run. A full run asks for every result that is
+    /// still needed, so if it is not stopped, the chunks that it did not use are forgotten.
+    pub(crate) async fn dispatch_during<T>(
         &self,
+        work: impl Future<Output = T>,
         outstanding: Vec<OutstandingChunk>,
-    ) -> Vec<InFlightChunk> {
+        is_full_run: bool,
+    ) -> (T, Option<FatalError>) {
+        self.report_start(&outstanding);
+        let adopted: Vec<_> =
+            outstanding.into_iter().map(|chunk| self.adopt_chunk(chunk)).collect();
+        let adopted_guards: Vec<_> = adopted.iter().map(|chunk| chunk.guard.clone()).collect();
+        let work_ended = CancellationToken::new();
+        let work = async {
+            let _cancel_on_drop = work_ended.drop_guard_ref();
+            work.await
+        };
+        let (result, ()) = tokio::join!(work, self.dispatch(adopted, &work_ended));
+
+        let is_stopped = self.context.stop.is_cancelled();
+        for guard in self.row_resources.take().into_values().flat_map(|row| row.guards) {
+            if is_stopped {
+                guard.keep_entry();
+            }
+        }
+        if is_stopped || !is_full_run {
+            for guard in &adopted_guards {
+                guard.keep_entry();
+            }
+        }
+        self.adopted_replies.take();
+        (result, self.fatal_error.take())
+    }
+
+    /// Tells the user which tools stay on this machine, and what is collected from an earlier run.
+    fn report_start(&self, outstanding: &[OutstandingChunk]) {
+        for action in &self.context.selected_actions {
+            if action.has_tools() && !action.is_remote {
+                (self.context.events)(Event::Note(format!(
+                    "The tools of `{}` run on this machine, as they may keep state; `queue:` or \
+                     `record_concurrency:` on the action sends them to workers",
+                    action.name
+                )));
+            }
+        }
         if !outstanding.is_empty() {
             let chunks = pluralize(outstanding.len() as u64, "chunk");
             (self.context.events)(Event::Note(format!("Collecting {chunks} of an earlier run")));
         }
-        let flight = |OutstandingChunk { id, queue, task_keys: keys }| {
-            let replies = Vec::into_iter(keys).map(|key| {
-                let (reply, replied) = oneshot::channel();
-                self.adopted_replies.borrow_mut().entry(key).or_default().push(replied);
-                Some(reply)
-            });
-            let voucher = ChunkGuard::new(id, Some(self.context.chunk_journal.clone()));
-            InFlightChunk {
-                guard: voucher,
-                queue,
-                kind: None,
-                pending_start: None,
-                replies: replies.collect(),
-            }
-        };
-        outstanding.into_iter().map(flight).collect()
     }
 
-    /// Returns once `over` is cancelled and every chunk has ended.
-    pub(super) async fn dispatch(&self, mut ready: Vec<InFlightChunk>, over: &CancellationToken) {
-        let Some(mut inbox) = self.task_receiver.take() else { return };
-        let ending = &self.context.stop.child_token();
-        let (mut flights, mut probes) = (FuturesUnordered::new(), FuturesUnordered::new());
-        let mut lanes: HashMap<(String, ChunkKind), ChunkQueue> = HashMap::new();
-        let mut watches: HashMap<String, QueueHealth> = HashMap::new();
-        let (mut workers, mut ticks, mut number) =
-            (HashSet::new(), interval(PROBE_AFTER_SILENCE / 5), 0);
+    /// Runs the loop, starting with the chunks in `ready`. Returns once `work_ended` is cancelled
+    /// and every chunk has ended.
+    async fn dispatch(&self, mut ready: Vec<InFlightChunk>, work_ended: &CancellationToken) {
+        let Some(mut task_receiver) = self.task_receiver.take() else { return };
+        // This is cancelled when the run stops or its work ends, and it cancels all chunks.
+        let shutdown = &self.context.stop.child_token();
+        let mut running_chunks = FuturesUnordered::new();
+        let mut running_probes = FuturesUnordered::new();
+        let mut state = DispatchState::new(self);
+        let mut silence_checks = interval(SILENCE_CHECK_INTERVAL);
         loop {
-            for lane in lanes.values_mut() {
-                if ending.is_cancelled() {
-                    lane.clear();
-                }
-                while lane.next_chunk_at(workers.len()).is_some_and(|due| due <= Instant::now()) {
-                    number += 1;
-                    ready.push(self.register_chunk(lane.take_chunk(workers.len()), number));
-                }
+            state.take_due_chunks(&mut ready, shutdown);
+            for mut chunk in ready.drain(..) {
+                state.on_chunk_started(&chunk);
+                running_chunks.push(async move {
+                    let results = self.run_chunk(&mut chunk, shutdown).await;
+                    (chunk, results)
+                });
             }
-            for mut flight in ready.drain(..) {
-                let idle =
-                    QueueHealth { in_flight: 0, last_response: Instant::now(), is_probing: false };
-                let watch = watches.entry(flight.queue.clone()).or_insert(idle);
-                if watch.in_flight == 0 {
-                    watch.last_response = Instant::now();
-                }
-                watch.in_flight += 1;
-                flights.push(async move { (self.run_chunk(&mut flight, ending).await, flight) });
-            }
-            if over.is_cancelled() && flights.is_empty() {
+            if work_ended.is_cancelled() && running_chunks.is_empty() {
                 return;
             }
-            let due = lanes.values().filter_map(|lane| lane.next_chunk_at(workers.len())).min();
+            let next_due = state.next_chunk_at();
             tokio::select! {
-                Some(first) = inbox.recv() => {
-                    for order in [first].into_iter().chain(std::iter::from_fn(|| inbox.try_recv().ok())) {
-                        let lane = lanes.entry((order.queue.clone(), order.kind.clone()));
-                        lane.or_insert_with(|| ChunkQueue::new(&order.kind, self.context.slots)).push(order);
+                Some(task) = task_receiver.recv() => {
+                    state.enqueue(task);
+                    while let Ok(task) = task_receiver.try_recv() {
+                        state.enqueue(task);
                     }
                 }
-                Some((harvest, InFlightChunk { queue, kind, .. })) = flights.next() => {
-                    if let Some(watch) = watches.get_mut(&queue) {
-                        watch.in_flight -= 1;
-                        watch.last_response = harvest.as_ref().map_or(watch.last_response, |_| Instant::now());
-                    }
-                    if let Some(lane) = kind.and_then(|kind| lanes.get_mut(&(queue, kind))) {
-                        lane.in_flight -= 1;
-                        harvest.iter().for_each(|harvest| lane.adjust_limits(harvest));
-                    }
-                    workers.extend(harvest.map(|harvest| harvest.worker));
+                Some((chunk, results)) = running_chunks.next() => {
+                    state.on_chunk_ended(chunk, results);
                 }
-                Some(probe) = probes.next() => {
-                    let (queue, probed): (String, _) = probe;
-                    if let Some(watch) = watches.get_mut(&queue) {
-                        self.handle_probe_result(&queue, watch, probed);
+                Some((queue, result)) = running_probes.next() => {
+                    state.on_probe_ended(queue, result);
+                }
+                _ = silence_checks.tick(), if !shutdown.is_cancelled() => {
+                    for queue in state.take_silent_queues() {
+                        let number = state.next_chunk_number();
+                        running_probes.push(async move {
+                            let result = self.probe_queue(&queue, number).await;
+                            (queue, result)
+                        });
                     }
                 }
-                _ = ticks.tick(), if !ending.is_cancelled() => {
-                    for (queue, watch) in &mut watches {
-                        if watch.in_flight > 0 && !watch.is_probing && watch.last_response.elapsed() > PROBE_AFTER_SILENCE {
-                            (watch.is_probing, number) = (true, number + 1);
-                            probes.push(self.probe_queue(queue.clone(), number));
-                        }
-                    }
-                }
-                () = sleep_until(due.unwrap_or_else(Instant::now)), if due.is_some() => {}
-                () = over.cancelled(), if !ending.is_cancelled() => ending.cancel(),
-                () = over.cancelled(), if flights.is_empty() => {}
-                () = ending.cancelled(), if !ending.is_cancelled() => {}
+                () = work_ended.cancelled(), if !shutdown.is_cancelled() => shutdown.cancel(),
+                // These branches only wake the loop.
+                () = sleep_until(next_due.unwrap_or_else(Instant::now)), if next_due.is_some() => {}
+                () = work_ended.cancelled(), if running_chunks.is_empty() => {}
+                () = shutdown.cancelled(), if !shutdown.is_cancelled() => {}
+            }
+        }
+    }
+}
+
+/// What the loop knows about waiting tasks, Temporal's queues and the workers.
+struct DispatchState<'a> {
+    coordinator: &'a Coordinator<'a>,
+    /// The waiting tasks, by the name of their Temporal queue and by kind.
+    chunk_queues: HashMap<(String, ChunkKind), ChunkQueue>,
+    /// The health of each Temporal queue, by name.
+    queue_health: HashMap<String, QueueHealth>,
+    /// The names of the workers that have returned a chunk.
+    known_workers: HashSet<String>,
+    /// How many chunks and probes have been numbered.
+    chunk_count: u64,
+}
+
+/// Whether the workers of one Temporal queue are answering.
+struct QueueHealth {
+    chunks_in_flight: usize,
+    last_response: Instant,
+    is_probing: bool,
+}
+
+impl<'a> DispatchState<'a> {
+    fn new(coordinator: &'a Coordinator<'a>) -> Self {
+        Self {
+            coordinator,
+            chunk_queues: HashMap::new(),
+            queue_health: HashMap::new(),
+            known_workers: HashSet::new(),
+            chunk_count: 0,
+        }
+    }
+
+    fn next_chunk_number(&mut self) -> u64 {
+        self.chunk_count += 1;
+        self.chunk_count
+    }
+
+    fn enqueue(&mut self, task: QueuedRemoteTask) {
+        let slots = self.coordinator.context.slots;
+        self.chunk_queues
+            .entry((task.queue.clone(), task.kind.clone()))
+            .or_insert_with(|| ChunkQueue::new(&task.kind, slots))
+            .push(task);
+    }
+
+    /// Adds the chunks that are due to `ready`. After `shutdown`, waiting tasks are dropped
+    /// instead.
+    fn take_due_chunks(&mut self, ready: &mut Vec<InFlightChunk>, shutdown: &CancellationToken) {
+        let worker_count = self.known_workers.len();
+        for waiting in self.chunk_queues.values_mut() {
+            if shutdown.is_cancelled() {
+                waiting.clear();
+            }
+            while waiting.next_chunk_at(worker_count).is_some_and(|due| due <= Instant::now()) {
+                self.chunk_count += 1;
+                let tasks = waiting.take_chunk(worker_count);
+                ready.push(self.coordinator.register_chunk(tasks, self.chunk_count));
             }
         }
     }
 
-    /// Enters the chunk in the ledger, so that its results can be found after a crash.
-    fn register_chunk(&self, orders: Vec<QueuedRemoteTask>, number: u64) -> InFlightChunk {
-        let (queue, kind) = (orders[0].queue.clone(), orders[0].kind.clone());
-        let keys: Vec<_> = orders.iter().filter_map(|order| order.key).collect();
-        let digest = keys.iter().fold(&mut DigestBuilder::new(), DigestBuilder::add_part).finish();
-        let id = self.chunk_id(&digest.to_string(), number);
-        let ledger = (!keys.is_empty()).then(|| self.context.chunk_journal.clone());
-        let entry = OutstandingChunk { id: id.clone(), queue: queue.clone(), task_keys: keys };
-        let receipt = ledger.as_ref().map(|ledger| ledger.add_chunk(entry));
-        let (errands, replies) =
-            orders.into_iter().map(|it| (it.task_json, Some(it.reply))).unzip();
-        let start = Some((self.build_start_request(&queue, &kind, errands), receipt));
-        InFlightChunk {
-            guard: ChunkGuard::new(id, ledger),
-            queue,
-            kind: Some(kind),
-            pending_start: start,
-            replies,
+    fn next_chunk_at(&self) -> Option<Instant> {
+        let worker_count = self.known_workers.len();
+        self.chunk_queues.values().filter_map(|waiting| waiting.next_chunk_at(worker_count)).min()
+    }
+
+    fn on_chunk_started(&mut self, chunk: &InFlightChunk) {
+        let now = Instant::now();
+        let idle = QueueHealth { chunks_in_flight: 0, last_response: now, is_probing: false };
+        let health = self.queue_health.entry(chunk.queue.clone()).or_insert(idle);
+        // The time in which a queue had nothing to do does not count as silence.
+        if health.chunks_in_flight == 0 {
+            health.last_response = now;
+        }
+        health.chunks_in_flight += 1;
+    }
+
+    /// `results` is `None` if no worker finished the chunk.
+    fn on_chunk_ended(&mut self, chunk: InFlightChunk, results: Option<ChunkResults>) {
+        if let Some(health) = self.queue_health.get_mut(&chunk.queue) {
+            health.chunks_in_flight -= 1;
+            if results.is_some() {
+                health.last_response = Instant::now();
+            }
+        }
+        if let Some(kind) = chunk.kind
+            && let Some(waiting) = self.chunk_queues.get_mut(&(chunk.queue, kind))
+        {
+            waiting.in_flight -= 1;
+            if let Some(results) = &results {
+                waiting.adjust_limits(results);
+            }
+        }
+        if let Some(results) = results {
+            self.known_workers.insert(results.worker);
         }
     }
 
-    /// The keys alone would not do: a retry or `--fresh` must not be given an old result.
-    fn chunk_id(&self, keys: &str, number: u64) -> String {
-        format!("agac/{}/{keys}/{}-{number}", self.context.plan.name, self.nonce)
-    }
-
-    fn build_start_request(
-        &self,
-        queue: &str,
-        kind: &ChunkKind,
-        errands: Vec<Box<RawValue>>,
-    ) -> ChunkStartRequest {
-        let (queue, wait) = match kind {
-            ChunkKind::Probe => (queue.into(), PROBE_TIMEOUT),
-            ChunkKind::Call => (queue.into(), MAX_QUEUE_WAIT),
-            ChunkKind::Function { .. } => (function_queue(queue), MAX_QUEUE_WAIT),
-            ChunkKind::Pinned(own) => (own.clone(), PINNED_WORKER_TIMEOUT),
-        };
-        let chunk = TaskChunk {
-            version: VERSION.into(),
-            workflow: self.context.plan.name.clone(),
-            session: SESSION_ID.clone(),
-            manifest: self.manifest.clone(),
-            tasks: errands,
-        };
-        ChunkStartRequest {
-            queue,
-            chunk: serde_json::to_vec(&chunk).unwrap_or_default(),
-            queue_timeout: wait,
+    /// Returns the names of the queues that need a probe, and marks them as being probed.
+    fn take_silent_queues(&mut self) -> Vec<String> {
+        let mut silent = Vec::new();
+        for (queue, health) in &mut self.queue_health {
+            let is_silent =
+                health.chunks_in_flight > 0 && health.last_response.elapsed() > PROBE_AFTER_SILENCE;
+            if is_silent && !health.is_probing {
+                health.is_probing = true;
+                silent.push(queue.clone());
+            }
         }
+        silent
     }
 
-    /// Sends an empty chunk, which even a busy worker takes.
-    async fn probe_queue(&self, queue: String, number: u64) -> (String, Result<(), TemporalError>) {
-        let (link, id) = (self.context.client, self.chunk_id("probe", number));
-        let answered = timeout(2 * PROBE_TIMEOUT, async {
-            link.start(&id, &self.build_start_request(&queue, &ChunkKind::Probe, Vec::new()))
-                .await?;
-            link.result(&id).await.map(drop)
-        });
-        let answered =
-            answered.await.unwrap_or(Err(TemporalError::Unreachable("no answer".into())));
-        (queue, answered)
-    }
-
-    fn handle_probe_result(
-        &self,
-        queue: &str,
-        watch: &mut QueueHealth,
-        probed: Result<(), TemporalError>,
-    ) {
-        watch.is_probing = false;
-        let trouble = match probed {
-            Ok(()) => return watch.last_response = Instant::now(),
-            Err(TemporalError::Unreachable(why) | TemporalError::Failed(why)) => {
-                format!("cannot reach Temporal: {why}")
+    /// Warns about a queue that did not answer, and stops the run if that has gone on too long.
+    fn on_probe_ended(&mut self, queue: String, result: Result<(), TemporalError>) {
+        let Some(health) = self.queue_health.get_mut(&queue) else { return };
+        health.is_probing = false;
+        let problem = match result {
+            Ok(()) => {
+                health.last_response = Instant::now();
+                return;
+            }
+            Err(TemporalError::Unreachable(reason) | TemporalError::Failed(reason)) => {
+                format!("cannot reach Temporal: {reason}")
             }
             Err(TemporalError::Unclaimed | TemporalError::Gone) => {
                 format!("no worker serves the queue `{queue}`")
             }
         };
-        if watch.last_response.elapsed() > MAX_OUTAGE {
-            self.abort_run(trouble, "run again once it is back; finished work is collected then");
-        } else if watch.last_response.elapsed() > PROBE_AFTER_SILENCE {
-            self.warn(format!("{trouble}; waiting up to {} s", MAX_OUTAGE.as_secs()));
+        let silence = health.last_response.elapsed();
+        if silence > MAX_OUTAGE {
+            let hint = "run again once it is back; finished work is collected then";
+            self.coordinator.abort_run(problem, hint);
+        } else if silence > PROBE_AFTER_SILENCE {
+            self.coordinator.warn(format!("{problem}; waiting up to {} s", MAX_OUTAGE.as_secs()));
         }
     }
 }

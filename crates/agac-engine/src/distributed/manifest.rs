@@ -1,55 +1,67 @@
-//! What two machines must agree on before one works for the other.
-
-use indexmap::IndexMap;
-use serde::{Deserialize, Serialize};
-use serde_json::json;
+//! Checks that a worker has the same workflow and the same code as the coordinator that sends it
+//! work. The coordinator sends its manifest with the work, and the worker compares it with its own.
 
 use agac_base::digest::{Digest, DigestBuilder};
 use agac_workflow::config::display_path;
 use agac_workflow::plan::{Action, Plan};
+use indexmap::IndexMap;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
 
 const MAX_DIFFERENCES_LISTED: usize = 10;
+/// How many characters of each digest a manifest keeps.
+const SHORT_DIGEST_CHARS: usize = 16;
 
-/// A digest for each part of a workflow, under the words that name it.
+/// A digest of each function and action of a workflow, keyed by how a message names that part.
 #[derive(Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct WorkflowManifest(IndexMap<String, String>);
 
 impl WorkflowManifest {
     pub(crate) fn from_plan(plan: &Plan) -> Self {
-        let short = |digest: Digest| digest.to_string()[..16].to_owned();
-        let functions = plan.functions.iter().map(|function| {
+        let shorten = |digest: Digest| digest.to_string()[..SHORT_DIGEST_CHARS].to_owned();
+        let mut parts = IndexMap::new();
+        for function in &plan.functions {
             let file = display_path(&plan.root, &function.file);
-            (
-                format!("`{}` in {file}, or a file that it imports", function.name),
-                short(function.digest),
-            )
-        });
-        let actions = plan
-            .actions
-            .iter()
-            .map(|it| (format!("the action `{}`", it.name), short(action_digest(it))));
-        Self(functions.chain(actions).collect())
+            let part = format!("`{}` in {file}, or a file that it imports", function.name);
+            parts.insert(part, shorten(function.digest));
+        }
+        for action in &plan.actions {
+            parts.insert(format!("the action `{}`", action.name), shorten(action_digest(action)));
+        }
+        Self(parts)
     }
 
-    /// From a worker's side. `None` if they agree.
-    pub(crate) fn differences(&self, coordinators: &Self) -> Option<String> {
-        let theirs = coordinators.0.iter().filter_map(|(part, digest)| match self.0.get(part) {
-            None => Some(format!("the worker lacks {part}")),
-            Some(own) => (own != digest).then(|| format!("they differ in {part}")),
-        });
-        let own = self.0.keys().filter(|part| !coordinators.0.contains_key(*part));
-        let mut all = theirs.chain(own.map(|part| format!("only the worker has {part}")));
-        let mut named: Vec<_> =
-            all.by_ref().take(MAX_DIFFERENCES_LISTED).map(|it| format!("\n  {it}")).collect();
-        named.extend(all.next().map(|_| "\n  and more".into()));
-        (!named.is_empty())
-            .then(|| format!("its project is not the coordinator's:{}", named.concat()))
+    /// Describes how this worker's manifest differs from the coordinator's, if it does.
+    pub(crate) fn differences(&self, coordinator: &Self) -> Option<String> {
+        let mut differences = Vec::new();
+        for (part, digest) in &coordinator.0 {
+            match self.0.get(part) {
+                None => differences.push(format!("the worker lacks {part}")),
+                Some(own) if own != digest => differences.push(format!("they differ in {part}")),
+                Some(_) => {}
+            }
+        }
+        for part in self.0.keys() {
+            if !coordinator.0.contains_key(part) {
+                differences.push(format!("only the worker has {part}"));
+            }
+        }
+        if differences.is_empty() {
+            return None;
+        }
+        if differences.len() > MAX_DIFFERENCES_LISTED {
+            differences.truncate(MAX_DIFFERENCES_LISTED);
+            differences.push("and more".into());
+        }
+        Some(format!("its project is not the coordinator's:\n  {}", differences.join("\n  ")))
     }
 }
 
-/// With the settings that shape no result, but that a worker acts on.
+/// Hashes the action's definition, and also the settings that change no result but that a worker
+/// acts on.
 fn action_digest(action: &Action) -> Digest {
-    let models: Vec<_> = action.models().map(|it| (it.timeout, &it.key_variable)).collect();
+    let models: Vec<_> =
+        action.models().map(|model| (model.timeout, &model.key_variable)).collect();
     let settings = json!([action.queue, action.record_concurrency, action.timeout, models]);
     DigestBuilder::new().add_part(action.definition).add_part(settings.to_string()).finish()
 }

@@ -1,49 +1,65 @@
-//! What travels between the coordinator and its workers. None of it holds a key.
+//! The messages that travel between the coordinator of a distributed run and its workers, as JSON.
+//! None of them holds an API key.
 
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
-use super::WorkflowManifest;
+use super::manifest::WorkflowManifest;
 use agac_base::error::UserError;
 use agac_llm::{RelayedAttempt, ToolCall, ToolResult, ToolSpec};
 use agac_store::record::RecordFailure;
 use agac_store::watch::WatchedFile;
 
-/// The most JSON of errands, or of their results, in one payload. Temporal takes 2 MiB, and the
-/// rest is for the envelope.
+/// The version of agac, which a worker must share with its coordinator.
+pub(crate) const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+/// The most bytes of tasks, or of their results, in one payload. Temporal takes 2 MiB, and the rest
+/// is left for the envelope.
 pub(crate) const MAX_PAYLOAD_BYTES: usize = 1_800_000;
 
-/// One piece of an action's work, with all that it needs of its record.
+/// Returns the Temporal queue for the Python calls of the actions that name `queue`. They have a
+/// queue of their own because they keep a worker busy, so that it takes only a few at a time.
+pub(crate) fn function_queue(queue: &str) -> String {
+    format!("{queue}/functions")
+}
+
+/// One piece of an action's work for a worker, with all that it needs from its record.
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum RemoteTask {
     /// Gets ready for the action, so that what a worker lacks is known before anything is spent.
     Prepare,
-    /// One attempt at one request. `model` counts among the action's.
+    /// Makes one attempt at one request to a model.
     Call {
+        /// An index into the action's models.
         model: usize,
         body: String,
-        is_talk: bool,
+        /// Whether the request is a turn of an agent's conversation.
+        #[serde(rename = "is_talk")]
+        is_chat: bool,
     },
-    /// The arguments of the action's Python function.
+    /// Calls the action's Python function with these arguments.
     Function(Box<RawValue>),
+    /// Calls the action's MCP tool with these arguments.
     Mcp(Map<String, Value>),
     /// Lists an agent's tools.
     #[serde(rename = "tools")]
     ListTools,
-    /// Names the queue that only this worker serves.
+    /// Asks for the name of the queue that only this worker serves.
     #[serde(rename = "claim")]
     ClaimWorker,
+    /// Runs one of an agent's tools.
     Tool(ToolCall),
 }
 
+/// A worker's answer to one [`RemoteTask`].
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum RemoteOutput {
     Attempt(RelayedAttempt),
     Value(Value),
-    /// A call of a Python function, with the project files that it used.
+    /// The result of a Python function, with the project files that it used.
     #[serde(rename = "called")]
     FunctionResult {
         result: Result<Value, RecordFailure>,
@@ -55,11 +71,11 @@ pub enum RemoteOutput {
     WorkerQueue(String),
     #[serde(rename = "result")]
     ToolResult(ToolResult),
-    /// The record's fault.
+    /// The task failed because of its record.
     Failed(RecordFailure),
-    /// The worker's fault, which would meet every record.
+    /// The worker has a problem that would fail every record.
     Unavailable(UserError),
-    /// The result had no room beside the others.
+    /// The result did not fit beside the chunk's other results, so the task must be sent alone.
     #[serde(rename = "crowded")]
     ChunkFull,
     /// The result would not fit even alone.
@@ -70,10 +86,8 @@ impl RemoteOutput {
     pub(crate) fn unavailable(message: impl Into<String>) -> Self {
         Self::Unavailable(UserError::environment(message))
     }
-}
 
-impl RemoteOutput {
-    /// Whether a later run may take it. A failure is not replayed, as that run may be its retry.
+    /// Whether a later run may use this output. It may not use a failure, since it may be a retry.
     pub(super) fn is_reusable(&self) -> bool {
         match self {
             Self::Attempt(attempt) => attempt.is_answered(),
@@ -84,34 +98,37 @@ impl RemoteOutput {
     }
 }
 
-/// The input of one activity.
+/// A group of tasks that one worker takes at once. It is the input of one Temporal activity.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct TaskChunk {
     pub version: String,
     pub workflow: String,
-    /// Differs for each run, so that a worker looks at its files again.
+    /// This differs for each run of agac, and tells a worker to read its project's files again.
     pub session: String,
     pub(crate) manifest: WorkflowManifest,
-    /// Each is an action's name and an [`Errand`].
+    /// Each entry is a pair of an action's name and a [`RemoteTask`].
     #[serde(rename = "errands")]
     pub tasks: Vec<Box<RawValue>>,
 }
 
-/// The result of one activity, and on the way there its heartbeats. `worker` and `refusal` must be
-/// read by every version.
+/// The result of one activity, which its heartbeats also carry while it runs. Every version of agac
+/// must be able to read `worker` and `refusal`.
 #[derive(Clone, Default, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct ChunkResults {
     pub worker: String,
+    /// Why the worker will not do the chunk, for example because its project differs.
     pub refusal: Option<String>,
-    /// Each is a [`Done`], with its errand's place in the chunk. The others were not begun.
+    /// Each entry is a task's index in the chunk and its [`RemoteOutput`]. The tasks that have no
+    /// entry at the end were not begun.
     #[serde(rename = "done")]
     pub outputs: Vec<(usize, Box<RawValue>)>,
+    /// How long the worker spent on the chunk.
     pub seconds: f64,
 }
 
 impl ChunkResults {
     pub(crate) fn output_bytes(&self) -> usize {
-        self.outputs.iter().map(|(_, done)| done.get().len()).sum()
+        self.outputs.iter().map(|(_, output)| output.get().len()).sum()
     }
 }

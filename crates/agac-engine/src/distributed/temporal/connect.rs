@@ -1,4 +1,4 @@
-//! Connects to a server, with the settings that Temporal's own tools read.
+//! Connects to a Temporal server, with the settings that Temporal's own tools read.
 
 use std::fmt::Display;
 use std::fs;
@@ -10,8 +10,9 @@ use temporalio_client::{Client, ClientOptions, Connection, ConnectionOptions};
 use temporalio_common::envconfig::{ClientConfigProfile, DataSource, load_client_config_profile};
 use tokio::time::timeout;
 
-use super::{ChunkActivities, RPC_TIMEOUT, TemporalClient, identity};
-use crate::distributed::TemporalAddress;
+use super::activity::ChunkActivities;
+use super::client::{RPC_TIMEOUT, TemporalClient};
+use crate::distributed::temporal_types::TemporalAddress;
 use agac_base::environment::Environment;
 use agac_base::error::UserError;
 use agac_base::text::escape_controls;
@@ -30,42 +31,34 @@ impl TemporalClient {
             Ok(connection) => connection.map_err(root_cause),
             Err(_) => Err(format!("no answer within {} s", RPC_TIMEOUT.as_secs())),
         };
-        let connection = connection.map_err(|why| {
-            anyhow!(
-                UserError::environment(format!(
-                    "cannot reach Temporal at {server}: {}",
-                    escape_controls(&why)
-                ))
-                .with_hint(
-                    "check that the server is up, and TEMPORAL_TLS and TEMPORAL_API_KEY if it \
-                 needs them"
-                )
-            )
-        })?;
-        let link = Self(Client::new(connection, ClientOptions::new(namespace.clone()).build())?);
-        // Finds a wrong namespace or key, or a server that is too old, before any work does.
-        let handle = link.0.get_activity_handle(ChunkActivities::work, "agac/none", None);
-        let refusal = match timeout(RPC_TIMEOUT, handle.describe(Default::default())).await {
-            Ok(Err(error)) => anyhow!(error).root_cause().downcast_ref::<Status>().cloned(),
-            _ => None,
-        };
-        match refusal.filter(|it| it.code() != Code::NotFound || it.message().contains("amespace"))
-        {
-            Some(status) => Err(anyhow!(
-                UserError::environment(format!(
-                    "Temporal at {server} refuses the namespace `{namespace}`: {}",
-                    escape_controls(status.message())
-                ))
-                .with_hint(
-                    "check --namespace and the key; the server needs standalone activities \
-                 (1.31 or later)"
-                )
-            )),
-            None => Ok(link),
+        let connection = connection.map_err(|reason| unreachable_error(server, &reason))?;
+        let client = Self(Client::new(connection, ClientOptions::new(namespace.clone()).build())?);
+        match client.probe_namespace().await {
+            Some(status) => Err(refused_namespace_error(server, &namespace, &status)),
+            None => Ok(client),
         }
+    }
+
+    /// Asks about an activity that does not exist, and returns the server's error unless it says
+    /// just that. This finds a wrong namespace or key, or a server that is too old, before any
+    /// work.
+    async fn probe_namespace(&self) -> Option<Status> {
+        let handle = self.0.get_activity_handle(ChunkActivities::work, "agac/none", None);
+        let error = timeout(RPC_TIMEOUT, handle.describe(Default::default())).await.ok()?.err()?;
+        let status = anyhow!(error).root_cause().downcast_ref::<Status>()?.clone();
+        // An unknown namespace is `NotFound` too. Its message has "Namespace" or "namespace".
+        let is_only_activity_missing =
+            status.code() == Code::NotFound && !status.message().contains("amespace");
+        if is_only_activity_missing { None } else { Some(status) }
     }
 }
 
+/// Returns this process's name, for the server and for messages.
+pub fn identity() -> String {
+    format!("{}@{}", std::process::id(), gethostname::gethostname().to_string_lossy())
+}
+
+/// Reads Temporal's configuration file and environment variables.
 fn load_profile(environment: &Environment) -> Result<ClientConfigProfile> {
     // To Temporal's CLI an empty variable is unset. The SDK would take it for a key or a path.
     let variables = environment.all().into_iter().filter(|(_, value)| !value.is_empty());
@@ -73,7 +66,7 @@ fn load_profile(environment: &Environment) -> Result<ClientConfigProfile> {
         .map_err(|error| anyhow!("{error}"))?;
     let tls = profile.tls.iter().filter(|tls| tls.disabled != Some(true));
     for source in tls.flat_map(|tls| [&tls.server_ca_cert, &tls.client_cert, &tls.client_key]) {
-        // The SDK's error names no file.
+        // Each file is opened here first, because the SDK's error would not name it.
         if let Some(DataSource::Path(path)) = source {
             fs::File::open(path).with_context(|| format!("cannot read {path}"))?;
         }
@@ -88,6 +81,22 @@ fn settings_error(error: impl Display) -> Error {
     )
 }
 
+fn unreachable_error(server: &str, reason: &str) -> Error {
+    let message = format!("cannot reach Temporal at {server}: {}", escape_controls(reason));
+    let hint =
+        "check that the server is up, and TEMPORAL_TLS and TEMPORAL_API_KEY if it needs them";
+    anyhow!(UserError::environment(message).with_hint(hint))
+}
+
+fn refused_namespace_error(server: &str, namespace: &str, status: &Status) -> Error {
+    let reason = escape_controls(status.message());
+    let message = format!("Temporal at {server} refuses the namespace `{namespace}`: {reason}");
+    let hint =
+        "check --namespace and the key; the server needs standalone activities (1.31 or later)";
+    anyhow!(UserError::environment(message).with_hint(hint))
+}
+
+/// Returns the innermost message of a connection error, which is the one that helps a user.
 fn root_cause(error: ClientConnectError) -> String {
     match error {
         ClientConnectError::SystemInfoCallError(status) => match std::error::Error::source(&status)

@@ -1,0 +1,23 @@
+//! The store, the budget and the options of a run that the three steps of a call share.
+
+use agac_llm::Budget;
+use agac_store::sqlite::{CallReader, StoreWriter};
+use tokio_util::sync::CancellationToken;
+
+use crate::distributed::Coordinator;
+use crate::event::EventSink;
+
+/// Answers a call from the store if it can, and otherwise makes the call and stores its answer.
+pub struct CallCache<'a> {
+    pub reader: CallReader,
+    pub writer: &'a StoreWriter,
+    /// The run's `--budget`, if it has one.
+    pub budget: Option<&'a Budget>,
+    /// The way to the workers, if the run is distributed over several machines.
+    pub remote_workers: Option<&'a Coordinator<'a>>,
+    /// In a dry run, a call that has no stored answer is reported instead of being made.
+    pub(crate) is_dry_run: bool,
+    /// This is cancelled when the run is to stop.
+    pub stop: &'a CancellationToken,
+    pub events: EventSink,
+}

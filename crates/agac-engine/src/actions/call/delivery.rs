@@ -1,0 +1,210 @@
+//! The second step of a call: gets a new answer. [`Delivery`] lists the ways to do so.
+//!
+//! A way that has no answer yet parks the task. A parked task starts over later, and its lookup
+//! then finds the answer in the store.
+
+use std::cell::Cell;
+use std::mem;
+
+use agac_llm::batch::BatchAccount;
+use agac_llm::{BudgetedCall, CallError, Model, ModelAnswer, SlotProvider};
+use agac_store::record::{Outcome, RecordFailure};
+use agac_store::sqlite::NewOutboxRequest;
+
+use super::cache::CallCache;
+use super::lookup::{EarlierCallFailure, UnansweredCall};
+use super::model_call::PreparedCall;
+use crate::actions::task::{RunStop, TaskExit};
+use crate::distributed::{ChunkGuard, Coordinator, RemoteError, RemoteOutput, RemoteTask};
+use crate::event::Event;
+
+/// The way in which a model call gets its answer.
+enum Delivery<'a> {
+    /// The call is only reported, for the dry run's forecast.
+    DryRun,
+    /// The call is already in a vendor's batch, which will answer it.
+    OpenBatch,
+    /// The call goes into the outbox, from which the runner submits batches.
+    NewBatch,
+    /// A worker on another machine sends the request.
+    Remote(&'a Coordinator<'a>),
+    /// This process sends the request.
+    Online,
+}
+
+/// A request slot together with its reservation in the budget.
+type BudgetedSlot<'a, S> = <BudgetedCall<'a, S> as SlotProvider>::Slot;
+
+/// The result of a call that was sent, with what must be held until that result is stored.
+pub(in crate::actions) struct DeliveredCall<Slot> {
+    pub(super) result: Result<ModelAnswer, RecordFailure>,
+    /// Holding the slot means that a crash repeats no more calls than there are slots.
+    _slot: Option<Slot>,
+    /// While this is held, a run that follows a crash can collect the answer from the worker.
+    _chunk_guard: Option<ChunkGuard>,
+}
+
+impl<'a> Delivery<'a> {
+    fn choose(cache: &CallCache<'a>, model: &Model, unanswered: &UnansweredCall) -> Self {
+        if cache.is_dry_run {
+            Self::DryRun
+        } else if unanswered.is_in_open_batch {
+            Self::OpenBatch
+        } else if model.is_batched() {
+            Self::NewBatch
+        } else if let Some(workers) = cache.remote_workers {
+            Self::Remote(workers)
+        } else {
+            Self::Online
+        }
+    }
+}
+
+/// Gets a new answer to a model call, or ends the task if there can be none now.
+pub(super) async fn deliver<'a, S: SlotProvider>(
+    cache: &CallCache<'_>,
+    prepared: &mut PreparedCall<'a, S>,
+    unanswered: UnansweredCall,
+) -> Result<DeliveredCall<BudgetedSlot<'a, S>>, TaskExit> {
+    match Delivery::choose(cache, prepared.call.model, &unanswered) {
+        Delivery::DryRun => {
+            report_uncached_call(cache, prepared, &unanswered);
+            Err(TaskExit::parked_for_dry_run())
+        }
+        Delivery::OpenBatch => Err(parked_for_batch()),
+        Delivery::NewBatch => {
+            check_batch_attempts(prepared.call.model, unanswered)?;
+            queue_for_batch(cache, prepared);
+            Err(parked_for_batch())
+        }
+        Delivery::Remote(workers) => send(prepared, Some(workers)).await,
+        Delivery::Online => send(prepared, None).await,
+    }
+}
+
+fn report_uncached_call<S>(
+    cache: &CallCache,
+    prepared: &mut PreparedCall<S>,
+    unanswered: &UnansweredCall,
+) {
+    let call = &mut prepared.call;
+    let text = if unanswered.is_in_open_batch {
+        None
+    } else {
+        Some(mem::take(&mut call.prompt) + &call.context)
+    };
+    (cache.events)(Event::UncachedCall { action: call.action.id, text });
+}
+
+fn parked_for_batch() -> TaskExit {
+    TaskExit::Outcome(Outcome::Parked { on: "waiting for a batch".into() })
+}
+
+/// Fails if an earlier batch rejected the call, or if earlier batches used up its attempts.
+fn check_batch_attempts(model: &Model, unanswered: UnansweredCall) -> Result<(), RecordFailure> {
+    let Some(EarlierCallFailure { reason, is_transient }) = unanswered.last_failure else {
+        return Ok(());
+    };
+    if !is_transient {
+        return Err(RecordFailure::new(reason));
+    }
+    if unanswered.failure_count >= model.retry.attempts {
+        return Err(retries_exhausted_failure(model, reason));
+    }
+    Ok(())
+}
+
+fn queue_for_batch<S>(cache: &CallCache, prepared: &mut PreparedCall<S>) {
+    let PreparedCall { call, request, id, .. } = prepared;
+    cache.writer.queue_batch_request(NewOutboxRequest {
+        id: *id,
+        action: call.action.name.clone(),
+        account: BatchAccount::from_client(call.client),
+        attempt: call.attempt,
+        purpose: call.purpose,
+        prompt: mem::take(&mut call.prompt),
+        context: mem::take(&mut call.context),
+        body: mem::take(&mut request.body),
+    });
+}
+
+/// Sends the request, through one of `workers` if there are any, and retries it as needed. The
+/// client takes a slot from `prepared.budgeted` first, so the budget is reserved before it sends.
+async fn send<'a, S: SlotProvider>(
+    prepared: &PreparedCall<'a, S>,
+    workers: Option<&Coordinator<'_>>,
+) -> Result<DeliveredCall<BudgetedSlot<'a, S>>, TaskExit> {
+    let PreparedCall { call, request, budgeted, .. } = prepared;
+    call.model.preload_price_table();
+    let chunk_guard = Cell::new(None);
+    // The rarer futures are boxed, so that a plain call does not carry their state.
+    let sending = async {
+        match (workers, call.chat) {
+            (None, None) => call.client.send(request, budgeted).await,
+            (None, Some(_)) => Box::pin(call.client.send_chat(request, budgeted, &|_| {})).await,
+            (Some(workers), _) => Box::pin(send_via_worker(prepared, workers, &chunk_guard)).await,
+        }
+    };
+    let sent = tokio::select! {
+        biased;
+        error = budgeted.wait_for_refusal() => Err(CallError::Fatal(error)),
+        sent = sending => sent,
+    };
+    let (result, slot) = match sent {
+        Ok((mut answer, slot)) => {
+            if let Some(chat) = call.chat {
+                answer.text = chat.mask.apply(&answer.text);
+            }
+            (Ok(answer), Some(slot))
+        }
+        Err(CallError::Rejected(reason)) => (Err(RecordFailure::new(reason)), None),
+        Err(CallError::Exhausted(reason)) => {
+            (Err(retries_exhausted_failure(call.model, reason)), None)
+        }
+        Err(CallError::Fatal(error)) => return Err(TaskExit::Stop(RunStop::Vendor(error))),
+        Err(CallError::Stopped) => return Err(TaskExit::Stop(RunStop::Cancelled)),
+    };
+    Ok(DeliveredCall { result, _slot: slot, _chunk_guard: chunk_guard.take() })
+}
+
+/// Has a worker make each attempt, while retries and limits stay here. The guard of the latest
+/// attempt's result is left in `chunk_guard`.
+async fn send_via_worker<'a, S: SlotProvider>(
+    prepared: &PreparedCall<'a, S>,
+    workers: &Coordinator<'_>,
+    chunk_guard: &Cell<Option<ChunkGuard>>,
+) -> Result<(ModelAnswer, BudgetedSlot<'a, S>), CallError> {
+    let PreparedCall { call, request, id, budgeted } = prepared;
+    let is_chat = call.chat.is_some();
+    let model_index =
+        call.action.models().position(|model| model == call.model).unwrap_or(usize::MAX);
+    let task = RemoteTask::Call { model: model_index, body: request.body.clone(), is_chat };
+    let attempt_on_worker = async || match workers.run_task(call.action, id.key, &task).await {
+        Ok((RemoteOutput::Attempt(attempt), guard)) => {
+            chunk_guard.set(Some(guard));
+            Ok(Some(attempt))
+        }
+        Ok(_) => Err(CallError::Rejected("a worker's result is no model's answer".into())),
+        // The client then makes this attempt from this machine.
+        Err(RemoteError::TooLarge) => Ok(None),
+        Err(RemoteError::Stopped | RemoteError::Unclaimed) => Err(CallError::Stopped),
+    };
+    call.client.send_via_relay((request, is_chat), budgeted, attempt_on_worker).await
+}
+
+fn retries_exhausted_failure(model: &Model, reason: String) -> RecordFailure {
+    RecordFailure { exhausted: true, fatal: model.retry.raise, ..RecordFailure::new(reason) }
+}
+
+impl CallCache<'_> {
+    /// Ends the task if an agent may not use its tools now: in a dry run, or once the run stops.
+    pub(in crate::actions) fn check_tools_allowed(&self) -> Result<(), TaskExit> {
+        if self.is_dry_run {
+            return Err(TaskExit::parked_for_dry_run());
+        }
+        if self.stop.is_cancelled() {
+            return Err(TaskExit::Stop(RunStop::Cancelled));
+        }
+        Ok(())
+    }
+}
