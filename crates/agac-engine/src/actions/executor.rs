@@ -38,7 +38,8 @@ impl<'a> Executor<'a> {
         plan: &Plan,
         transport: &Transport,
         call_cache: CallCache<'a>,
-        (python, servers): (&'a PythonWorkers<'a>, &'a McpServerPool),
+        python: &'a PythonWorkers<'a>,
+        servers: &'a McpServerPool,
         events: EventSink,
     ) -> Result<Self> {
         let clients = plan

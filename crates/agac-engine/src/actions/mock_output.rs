@@ -278,8 +278,8 @@ fn fit_text_to_check(check: &BuiltinCheck, value: &mut Value) {
     }
     let mut words: Vec<_> = text.split_whitespace().collect();
     match check {
-        BuiltinCheck::ContainsTerms { terms, least } => {
-            words.extend(terms.iter().take(*least).map(String::as_str));
+        BuiltinCheck::ContainsTerms { terms, min_matches } => {
+            words.extend(terms.iter().take(*min_matches).map(String::as_str));
         }
         BuiltinCheck::WordCount(CountBounds { equals, min, max }) => {
             let count = words.len().max(min.unwrap_or(0)).min(max.unwrap_or(usize::MAX));
@@ -307,8 +307,8 @@ fn failing_candidates(check: &BuiltinCheck, current: &Value, rng: &mut Rng) -> V
             let item = current.get(0).cloned().unwrap_or_default();
             Some(vec![item; one_too_many(bounds)].into())
         }
-        BuiltinCheck::WordRatio { most } => {
-            Some(json!(["fake", words((*most as usize + 1).min(MAX_ADDED_ITEMS))]))
+        BuiltinCheck::WordRatio { max_ratio } => {
+            Some(json!(["fake", words((*max_ratio as usize + 1).min(MAX_ADDED_ITEMS))]))
         }
         _ => None,
     };

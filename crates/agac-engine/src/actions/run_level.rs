@@ -25,7 +25,8 @@ impl Executor<'_> {
     pub(crate) async fn execute_run_level(
         &self,
         action: &Action,
-        (request, state): (TaskRequest, &StateValues),
+        request: TaskRequest,
+        state: &StateValues,
         slots: &impl SlotProvider,
         log: &mut TaskLog,
     ) -> Result<Outcome, RunStop> {

@@ -243,7 +243,8 @@ impl DroppedFieldSearch<'_> {
         );
         let alternative =
             if self.is_resolved { ", or under `observe` if it may be sent" } else { " instead" };
-        UserError::invalid(problem).with_hint(format!("list `source.{field}` under `drop`{alternative}"))
+        UserError::invalid(problem)
+            .with_hint(format!("list `source.{field}` under `drop`{alternative}"))
     }
 }
 

@@ -61,7 +61,8 @@ impl WorkflowRunner<'_> {
             plan,
             &transport,
             call_cache,
-            (python, mcp_servers),
+            python,
+            mcp_servers,
             events.clone(),
         )?;
         let (publisher, backlog) =

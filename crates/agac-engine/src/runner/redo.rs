@@ -29,7 +29,7 @@ pub enum RedoRequest {
     Records {
         actions: Vec<ActionId>,
         redone: Vec<bool>,
-        narrowing: RedoFilter,
+        filter: RedoFilter,
     },
 }
 
@@ -110,8 +110,8 @@ impl WorkflowRunner<'_> {
         let limited_rows = self.rows_within_limits(settings)?;
         store.clear_outstanding_chunks()?;
 
-        if let RedoRequest::Records { actions, narrowing, .. } = redo {
-            let mut tasks = self.matching_tasks(actions, narrowing, &nodes)?;
+        if let RedoRequest::Records { actions, filter, .. } = redo {
+            let mut tasks = self.matching_tasks(actions, filter, &nodes)?;
             tasks.retain(|key| limited_rows.as_ref().is_none_or(|rows| rows.contains(&key.row)));
             if tasks.is_empty() {
                 (self.events)(Event::Warning("no stored record matches, so none is redone".into()));

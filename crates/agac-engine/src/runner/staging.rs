@@ -108,7 +108,9 @@ impl WorkflowRunner<'_> {
 
     /// Stages the one empty row on which a workflow runs if it needs no input and has none.
     fn stage_empty_row(&self, settings: &EngineSettings) -> Result<()> {
-        let mut staging = self.store.begin_staging(Digest::default())?;
+        // No input files have this signature, so any that appear later are read.
+        let no_files = Digest::default();
+        let mut staging = self.store.begin_staging(no_files)?;
         staging.begin_file("run");
         staging.add_row(&Value::Object(Default::default()), self.file_source_mask())?;
         upstream::stage(self.context, self.plan, settings, &mut staging, &self.events)?;

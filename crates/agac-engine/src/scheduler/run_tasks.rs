@@ -222,7 +222,7 @@ impl Engine<'_> {
                         was_parked: false,
                     };
                     let slots = self.slot_scheduler.requester(action.id, 0);
-                    executor.execute_run_level(action, (request, &state), &slots, &mut log).await?
+                    executor.execute_run_level(action, request, &state, &slots, &mut log).await?
                 }
                 Err(failure) => Outcome::Failed(failure),
             };

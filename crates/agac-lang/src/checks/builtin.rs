@@ -26,7 +26,7 @@ pub enum BuiltinCheck {
     WordCount(CountBounds),
     /// The longest item of a list has at most `most` times the words of the shortest.
     WordRatio {
-        most: f64,
+        max_ratio: f64,
     },
     AcceptedValues(Vec<Value>),
     Matches {
@@ -40,7 +40,7 @@ pub enum BuiltinCheck {
     /// The text holds at least `least` of the terms, in any case.
     ContainsTerms {
         terms: Vec<String>,
-        least: usize,
+        min_matches: usize,
     },
     /// A condition in the guard language holds for the output.
     Expression(Expr),
@@ -81,7 +81,7 @@ impl BuiltinCheck {
             Self::NoNullFields { exclude } => check_no_null_fields(value, exclude),
             Self::ItemCount(bounds) => bounds.check(require_list(value)?.len(), "item"),
             Self::WordCount(bounds) => bounds.check(word_count(value), "word"),
-            Self::WordRatio { most } => check_word_ratio(require_list(value)?, *most),
+            Self::WordRatio { max_ratio } => check_word_ratio(require_list(value)?, *max_ratio),
             Self::AcceptedValues(values) => {
                 require(values.iter().any(|accepted| expr::loosely_equal(accepted, value)), || {
                     format!(
@@ -103,12 +103,12 @@ impl BuiltinCheck {
                     format!("it has the forbidden phrases {}", pyjson::to_spaced_json(&found))
                 })
             }
-            Self::ContainsTerms { terms, least } => {
+            Self::ContainsTerms { terms, min_matches } => {
                 let case_sensitive = false;
                 let found = find_phrases(value, terms, case_sensitive).len();
                 let terms = pyjson::to_spaced_json(terms);
-                require(found >= *least, || {
-                    format!("it has {found} of {terms}, and must have at least {least}")
+                require(found >= *min_matches, || {
+                    format!("it has {found} of {terms}, and must have at least {min_matches}")
                 })
             }
             Self::Expression(condition) => check_expression(condition, value),

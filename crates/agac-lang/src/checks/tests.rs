@@ -52,7 +52,7 @@ fn each_builtin_passes_and_fails_where_it_should() {
             json!(["", "a b c", null]),
         ),
         (
-            BuiltinCheck::WordRatio { most: 2.0 },
+            BuiltinCheck::WordRatio { max_ratio: 2.0 },
             json!([["a"], ["a b", "c"]]),
             json!([[], ["a", " "], ["a", "b c d"], "a"]),
         ),
@@ -77,7 +77,7 @@ fn each_builtin_passes_and_fails_where_it_should() {
             json!(["AI"]),
         ),
         (
-            BuiltinCheck::ContainsTerms { terms: strings(&["Rye", "jam", "tea"]), least: 2 },
+            BuiltinCheck::ContainsTerms { terms: strings(&["Rye", "jam", "tea"]), min_matches: 2 },
             json!(["JAM on rye", ["tea", "jam"]]),
             json!(["jam jam"]),
         ),

@@ -62,7 +62,8 @@ impl ModelClient {
     /// the request is too large for a worker and is sent from this machine.
     pub async fn send_via_relay<S: SlotProvider>(
         &self,
-        (request, is_chat): (&ModelRequest, bool),
+        request: &ModelRequest,
+        is_chat: bool,
         slots: &S,
         relay: impl AsyncFn() -> Result<Option<RelayedAttempt>, CallError>,
     ) -> Result<(ModelAnswer, S::Slot), CallError> {

@@ -137,7 +137,7 @@ impl<'a> ActionCompiler<'a> {
             WorkConfig::Route(config) => {
                 ActionWork::Route(route::compile(resolver, config, self.findings))
             }
-            WorkConfig::Pick => ActionWork::Join,
+            WorkConfig::Join => ActionWork::Join,
             WorkConfig::Upstream { .. } => ActionWork::Upstream,
             WorkConfig::Unknown => return None,
         })

@@ -24,7 +24,7 @@ impl<'a> RouteCases<'a> {
         let mut cases = Self { by_action: vec![CasesByRouter::new(); order.len()] };
         for &index in &order {
             let mut taken = match graph.action(index).work {
-                WorkConfig::Pick => cases.union_of_needs(graph, index),
+                WorkConfig::Join => cases.union_of_needs(graph, index),
                 _ => cases.intersection_of_needs(graph, index, findings),
             };
             taken.retain(|router, cases| !missing_cases(graph, router, cases).is_empty());

@@ -107,7 +107,7 @@ fn declared_field<'a>(resolver: &NameResolver<'a>, path: &[String]) -> Option<De
     let (producer, output) = resolver.producer(name)?;
     let is_enforced = match producer.work {
         // A join hands on what one of the actions above it gave.
-        WorkConfig::Pick => resolver
+        WorkConfig::Join => resolver
             .after_action(name)?
             .ancestor_actions()
             .all(|(action, _)| enforces_schema(action)),
@@ -132,7 +132,7 @@ fn enforces_schema(action: &ActionConfig) -> bool {
         WorkConfig::Llm(llm) => llm,
         work => {
             let is_flow =
-                matches!(work, WorkConfig::Route(_) | WorkConfig::Pick | WorkConfig::Review(_));
+                matches!(work, WorkConfig::Route(_) | WorkConfig::Join | WorkConfig::Review(_));
             return action.is_well_formed && (is_flow || work.is_tool());
         }
     };

@@ -11,7 +11,7 @@ pub(super) fn assign_origins(graph: &DependencyGraph, outputs: &mut [DeclaredOut
     for (index, output) in outputs.iter_mut().enumerate() {
         output.origins.insert(0, origin_of(graph.action(index)));
     }
-    let is_join = |index: &usize| matches!(graph.action(*index).work, WorkConfig::Pick);
+    let is_join = |index: &usize| matches!(graph.action(*index).work, WorkConfig::Join);
     for join in graph.indexes_by_level().into_iter().filter(is_join) {
         let handed_on: Vec<_> =
             graph.needs(join).flat_map(|need| outputs[need].origins.clone()).collect();

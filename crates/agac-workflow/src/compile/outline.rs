@@ -30,7 +30,7 @@ pub fn outline_actions(workflow: &WorkflowConfig, findings: &[Finding]) -> Vec<A
             WorkConfig::Review(_) => "hitl",
             WorkConfig::BuilderNode(_) => "node",
             WorkConfig::Route(_) => "route",
-            WorkConfig::Pick => "join",
+            WorkConfig::Join => "join",
             WorkConfig::Upstream { .. } => "upstream",
             WorkConfig::Unknown => "unknown",
         },

@@ -133,7 +133,7 @@ pub(super) fn declared_outputs(
         output.fields.push(SchemaField { name: VERDICT_KEY.into(), required: true, schema });
     }
     for index in graph.indexes_by_level() {
-        if matches!(graph.action(index).work, WorkConfig::Pick) {
+        if matches!(graph.action(index).work, WorkConfig::Join) {
             let branches: Vec<_> = graph.needs(index).map(|need| &outputs[need]).collect();
             outputs[index] = DeclaredOutput::any_of(&branches);
         }
@@ -174,7 +174,7 @@ impl SchemaCache<'_> {
             WorkConfig::Review(review) => return Some(DeclaredOutput::for_review(review)),
             WorkConfig::Route(_) => return Some(DeclaredOutput::text_field("case")),
             WorkConfig::BuilderNode(_)
-            | WorkConfig::Pick
+            | WorkConfig::Join
             | WorkConfig::Upstream { .. }
             | WorkConfig::Unknown => return None,
         };

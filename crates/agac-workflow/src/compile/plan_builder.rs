@@ -156,7 +156,7 @@ fn assemble_plan(
     Plan {
         name: workflow.name.clone(),
         description: workflow.description.clone(),
-        metadata: workflow.about.clone(),
+        metadata: workflow.metadata.clone(),
         initial_state,
         configured_state,
         user_code: options.user_code.clone(),

@@ -102,7 +102,7 @@ pub(super) fn retain_used_seeds<'a>(
         .filter_map(|(name, data)| Some((name.clone(), data.clone()?)))
         .collect();
     scope.per_record_seeds =
-        config.chosen_seeds.iter().filter(|seed| is_used(&seed.name)).cloned().collect();
+        config.per_record_seeds.iter().filter(|seed| is_used(&seed.name)).cloned().collect();
 }
 
 /// Keeps only the seed data that an action without a prompt observes.

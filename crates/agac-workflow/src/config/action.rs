@@ -118,7 +118,7 @@ impl ActionConfig {
 
     /// Returns whether a `route`, `join` or `loop` entry generated this action.
     pub(crate) fn is_flow_generated(&self) -> bool {
-        matches!(self.work, WorkConfig::Route(_) | WorkConfig::Pick)
+        matches!(self.work, WorkConfig::Route(_) | WorkConfig::Join)
     }
 
     /// Returns the error for reading this action from the workflow, if it is private to its branch.

@@ -28,7 +28,7 @@ pub enum WorkConfig {
     Route(RouteConfig),
     /// The end of a `join` or a `loop`. It passes on the output of the last of its dependencies
     /// that the record went through.
-    Pick,
+    Join,
     /// A stand-in for the action of this name in another workflow.
     Upstream {
         workflow: String,

@@ -74,7 +74,7 @@ fn expanded_action_json(action: &ActionConfig) -> Map<String, Value> {
             );
         }
         WorkConfig::BuilderNode(_) => set("kind", "node".into()),
-        WorkConfig::Pick => set("kind", "join".into()),
+        WorkConfig::Join => set("kind", "join".into()),
         WorkConfig::Upstream { workflow, .. } => set("upstream", json!(workflow)),
         WorkConfig::Tool(_) | WorkConfig::Mcp(_) | WorkConfig::Review(_) | WorkConfig::Unknown => {}
     }

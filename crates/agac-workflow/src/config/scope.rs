@@ -32,7 +32,7 @@ pub struct ScopeConfig {
     /// it.
     pub seed: IndexMap<String, Option<Arc<Seed>>>,
     /// The seeds whose file is chosen by a field of each record.
-    pub(crate) chosen_seeds: Vec<PerRecordSeed>,
+    pub(crate) per_record_seeds: Vec<PerRecordSeed>,
     /// Each seed's name, with each file that it may come from.
     pub seed_files: Vec<(String, PathBuf)>,
 }
@@ -73,7 +73,7 @@ impl ActionReader<'_> {
             .filter_map(|item| self.read_observed_field(item))
             .collect();
         let mut seed = IndexMap::new();
-        let mut chosen_seeds = Vec::new();
+        let mut per_record_seeds = Vec::new();
         let mut seed_files = Vec::new();
         for (name, entry) in scope.non_null_entries_at("seed") {
             let single = entry.value.get("file").unwrap_or(&entry.value);
@@ -87,7 +87,7 @@ impl ActionReader<'_> {
             }
             let settings = self.read_seed_settings(&entry.value);
             if single.is_map() {
-                chosen_seeds.extend(self.read_chosen_seed(name, &entry.value, &settings));
+                per_record_seeds.extend(self.read_per_record_seed(name, &entry.value, &settings));
             }
             let data = single
                 .text()
@@ -105,7 +105,7 @@ impl ActionReader<'_> {
             extra_drops: action.texts_at("drops"),
             project_drops,
             seed,
-            chosen_seeds,
+            per_record_seeds,
             seed_files,
         }
     }
@@ -143,7 +143,7 @@ impl ActionReader<'_> {
     }
 
     /// Reads a seed with `select_by` and `files`, whose file each record chooses.
-    fn read_chosen_seed(
+    fn read_per_record_seed(
         &mut self,
         name: &str,
         block: &YamlNode,

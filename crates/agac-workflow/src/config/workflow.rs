@@ -27,7 +27,7 @@ use crate::plan::{StateValues, WorkflowMetadata};
 pub struct WorkflowConfig {
     pub name: String,
     pub description: String,
-    pub about: WorkflowMetadata,
+    pub metadata: WorkflowMetadata,
     /// The values that a run's state starts with, if the workflow declares a state.
     pub state: Option<StateValues>,
     pub root: PathBuf,
@@ -66,7 +66,7 @@ pub fn load_workflow(
     let mut workflow = WorkflowConfig {
         name: name.to_owned(),
         description: file.string_at("description").unwrap_or_default(),
-        about: read_metadata(&file),
+        metadata: read_metadata(&file),
         state: file.get("state").and_then(|state| state.to_json().as_object().cloned()),
         root: project.root.clone(),
         io_dir: workflow_dir.io_dir.clone(),

@@ -164,7 +164,7 @@ impl InputReferenceCollector {
         for text in &config.scope.drop {
             self.add_dotted_path(text, FieldRequirement::Optional);
         }
-        for seed in &config.scope.chosen_seeds {
+        for seed in &config.scope.per_record_seeds {
             let key = ["context_scope", "seed", &seed.name, "select_by"];
             self.add(
                 &["source", &seed.field],

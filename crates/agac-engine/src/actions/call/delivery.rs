@@ -189,7 +189,7 @@ async fn send_via_worker<'a, S: SlotProvider>(
         Err(RemoteError::TooLarge) => Ok(None),
         Err(RemoteError::Stopped | RemoteError::Unclaimed) => Err(CallError::Stopped),
     };
-    call.client.send_via_relay((request, is_chat), budgeted, attempt_on_worker).await
+    call.client.send_via_relay(request, is_chat, budgeted, attempt_on_worker).await
 }
 
 fn retries_exhausted_failure(model: &Model, reason: String) -> RecordFailure {

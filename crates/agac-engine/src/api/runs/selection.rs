@@ -94,7 +94,7 @@ impl RunSelection {
             return Ok(RedoRequest::Nothing);
         }
         Ok(match filter {
-            Some(narrowing) => RedoRequest::Records { actions, redone, narrowing },
+            Some(filter) => RedoRequest::Records { actions, redone, filter },
             None => RedoRequest::Actions(redone),
         })
     }

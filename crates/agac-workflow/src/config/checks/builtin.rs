@@ -34,7 +34,7 @@ pub(super) fn parse_builtin(
         "item_count" => BuiltinCheck::ItemCount(bounds),
         "word_count_between" => BuiltinCheck::WordCount(bounds),
         "word_count_ratio" => {
-            BuiltinCheck::WordRatio { most: params.number_at("max_ratio").unwrap_or(1.0) }
+            BuiltinCheck::WordRatio { max_ratio: params.number_at("max_ratio").unwrap_or(1.0) }
         }
         "accepted_values" => {
             let values = params.items_at("values");
@@ -54,7 +54,7 @@ pub(super) fn parse_builtin(
         },
         "contains_terms_from" => BuiltinCheck::ContainsTerms {
             terms: params.strings_at("terms"),
-            least: size("min_matches").unwrap_or(1),
+            min_matches: size("min_matches").unwrap_or(1),
         },
         "expression" => {
             BuiltinCheck::Expression(parse_condition(&text("condition"), referenced_fields)?)
@@ -63,7 +63,7 @@ pub(super) fn parse_builtin(
     };
     let is_unsatisfiable = match &builtin {
         BuiltinCheck::AcceptedValues(values) => values.is_empty(),
-        BuiltinCheck::ContainsTerms { terms, least } => terms.len() < *least,
+        BuiltinCheck::ContainsTerms { terms, min_matches } => terms.len() < *min_matches,
         _ => !bounds.can_be_met(),
     };
     if is_unsatisfiable {

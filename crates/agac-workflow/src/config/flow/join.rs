@@ -25,7 +25,7 @@ impl FlowExpander<'_, '_> {
             return None;
         }
         let action =
-            self.action_list.add_generated(entry.name.clone(), WorkConfig::Pick, self.defaults)?;
+            self.action_list.add_generated(entry.name.clone(), WorkConfig::Join, self.defaults)?;
         let join = &mut self.action_list.actions[action];
         join.intent = "Takes each record from the case that it went through".into();
         join.flow.is_join = true;

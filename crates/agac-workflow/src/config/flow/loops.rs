@@ -72,7 +72,7 @@ impl FlowExpander<'_, '_> {
             earlier_prefix = Some(prefix);
         }
         let action =
-            self.action_list.add_generated(entry.name.clone(), WorkConfig::Pick, self.defaults)?;
+            self.action_list.add_generated(entry.name.clone(), WorkConfig::Join, self.defaults)?;
         self.action_list.actions[action].intent =
             format!("Takes {} from each record's last round", result.value);
         let feedback = feedback.into_iter().map(|(_, action)| action).collect();

@@ -174,7 +174,7 @@ impl FlowLinker<'_, '_> {
                 "give each case its own actions; a branch can be included twice",
             ),
             (Some(FlowGate::NextRound { .. }), _)
-            | (_, WorkConfig::Pick | WorkConfig::Upstream { .. }) => {
+            | (_, WorkConfig::Join | WorkConfig::Upstream { .. }) => {
                 let message = format!("`{name}` cannot start a case");
                 fail(&case.span, message, "name an action, a route, a loop or a copy of a branch")
             }
