@@ -1,15 +1,12 @@
 //! All that belongs to one open project: its place, its variables, its Node worker, and whether its
-//! code runs in the sandbox. Nothing of it is kept for the whole process, so several projects can
-//! be open at once.
+//! code runs in the sandbox. None of it is global, so several projects can be open at once.
+//!
+//! The context is also the [`LoadHost`], through which loading a workflow reaches Node and the
+//! user's assistant settings.
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use anyhow::Result;
-
-use crate::workers::isolation::Isolation;
-use crate::workers::node::{self, NodeWorker};
-use crate::workers::transpile;
 use agac_agent::user_settings::{TOOL_NAMES, UserSettings};
 use agac_agent::{AgentLibrary, LibraryKind};
 use agac_base::digest::DigestBuilder;
@@ -20,8 +17,14 @@ use agac_workflow::config::host::{
     TypeScriptImport,
 };
 use agac_workflow::config::{Project, ProjectLocation};
+use anyhow::Result;
 
-/// Clones are cheap, and share the Node worker and the sandbox's copy of the project.
+use crate::workers::isolation::Isolation;
+use crate::workers::node::{self, NodeWorker};
+use crate::workers::transpile;
+
+/// An open project. Clones are cheap, and share the Node worker and the sandbox's copy of the
+/// project.
 #[derive(Clone)]
 pub struct ProjectContext {
     location: ProjectLocation,
@@ -30,26 +33,13 @@ pub struct ProjectContext {
 }
 
 impl ProjectContext {
-    /// The options that compile a plan for a sandbox run in this project.
-    pub fn sandbox_options(&self, scenario: Option<&str>, is_retry: bool) -> SandboxOptions {
-        let context = self.clone();
-        let copy_project = move || {
-            context.isolation().prepare()?;
-            Ok(context.isolation().copied_root())
-        };
-        SandboxOptions {
-            scenario: scenario.map(str::to_owned),
-            is_retry,
-            copy_project: Arc::new(copy_project),
-        }
-    }
-
-    /// For real runs and their results.
+    /// Opens the project for real runs and their results.
     pub fn new(location: ProjectLocation) -> Self {
         Self::with_isolation(location, false)
     }
 
-    /// For sandbox runs and their results. The project's code then runs in a copy of the project.
+    /// Opens the project for sandbox runs, which use fake answers, and for their results. The
+    /// project's code then runs in a copy of the project.
     pub fn for_sandbox(location: ProjectLocation) -> Self {
         Self::with_isolation(location, true)
     }
@@ -60,7 +50,7 @@ impl ProjectContext {
         Self { location, isolation, node_worker }
     }
 
-    /// The same project, with its workflows looked for in another place.
+    /// Returns the same project, with its workflows looked for in another place.
     pub fn with_workflows_dir(&self, workflows_dir: Option<PathBuf>) -> Self {
         Self { location: self.location.with_workflows_dir(workflows_dir), ..self.clone() }
     }
@@ -89,12 +79,27 @@ impl ProjectContext {
         &self.node_worker
     }
 
-    /// The project's files as they are now.
+    /// Returns the options that compile a plan for a sandbox run in this project.
+    pub fn sandbox_options(&self, scenario: Option<&str>, is_retry: bool) -> SandboxOptions {
+        let context = self.clone();
+        let copy_project = move || {
+            context.isolation().prepare()?;
+            Ok(context.isolation().copied_root())
+        };
+        SandboxOptions {
+            scenario: scenario.map(str::to_owned),
+            is_retry,
+            copy_project: Arc::new(copy_project),
+        }
+    }
+
+    /// Reads the project's files as they are now.
     pub fn project(&self) -> Project {
         Project::with_host(&self.location, Arc::new(self.clone()))
     }
 
-    /// Ends the Node worker and deletes the sandbox's copy. Both come back if they are needed again.
+    /// Ends the Node worker and deletes the sandbox's copy. Both come back if they are needed
+    /// again.
     pub fn close(&self) {
         self.node_worker.close();
         self.isolation.close();

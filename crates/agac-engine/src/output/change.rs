@@ -1,18 +1,19 @@
-//! How one record's output differs from what it was, field by field.
+//! Compares each record's output with the one that the latest run replaced, field by field, for
+//! `agac diff`.
 
 use std::fmt::{self, Display, Formatter};
 use std::sync::Arc;
 
+use agac_base::text::escape_controls;
+use agac_store::record::{ActionInput, ActionNode, Outcome, RowTree};
+use agac_store::sqlite::{PreviousOutcome, Store, TaskKey};
 use anyhow::Result;
 use indexmap::IndexMap;
 use serde::Serialize;
 use serde_json::{Map, Value};
 use uuid::Uuid;
 
-use agac_base::text::escape_controls;
-use agac_store::record::{ActionInput, ActionNode, Outcome, RowTree};
-use agac_store::sqlite::{PreviousOutcome, Store, TaskKey};
-
+/// The fields in which one record's output differs from its earlier output.
 #[derive(Serialize)]
 pub struct RecordChange {
     action: String,
@@ -21,7 +22,7 @@ pub struct RecordChange {
     fields: Vec<FieldChange>,
 }
 
-/// A side is left out where the field did not exist.
+/// A field's value before and after. A side is left out where the field did not exist.
 #[derive(Serialize)]
 struct FieldChange {
     field: String,
@@ -37,21 +38,23 @@ pub struct ActionChanges {
     pub changed: u64,
     pub same: u64,
     pub new: u64,
-    /// How often each field changed.
+    /// The number of records in which each field changed.
     pub fields: IndexMap<String, u64>,
 }
 
 impl ActionChanges {
-    /// Counts a family's records at `node`, and adds those that changed to `changes`.
+    /// Counts the records at `node` that come from one input row, and adds those that changed to
+    /// `changes`.
     pub fn add_row_tree(
         &mut self,
         store: &Store,
-        family: &RowTree,
+        row_tree: &RowTree,
         node: &Arc<ActionNode>,
         changes: &mut Vec<RecordChange>,
     ) -> Result<()> {
-        for step in family.steps(node) {
-            let Some((input, task)) = step.join_result.ready_input().zip(step.task.as_ref()) else {
+        for step in row_tree.steps(node) {
+            let Some(input) = step.join_result.ready_input() else { continue };
+            let Some(task) = &step.task else {
                 continue;
             };
             let change = match store.previous_outcome(&TaskKey::new(node, input))? {
@@ -80,7 +83,7 @@ impl ActionChanges {
 }
 
 impl RecordChange {
-    /// `None` if the two outcomes come to the same.
+    /// Compares two outcomes of a task. Returns `None` if their states and outputs are equal.
     fn from_outcomes(
         node: &ActionNode,
         input: &ActionInput,
@@ -88,25 +91,37 @@ impl RecordChange {
         after: &Outcome,
     ) -> Option<Self> {
         let mut fields = Vec::new();
-        let states = [before, after].map(|outcome| Value::from(state_name(outcome)));
-        collect_field_changes("_state", Some(&states[0]), Some(&states[1]), &mut fields);
-        let outputs = [before, after].map(|outcome| match outcome {
-            Outcome::Done(outputs) => &outputs[..],
-            _ => &[],
-        });
-        let (count, nothing) = (outputs[0].len().max(outputs[1].len()), Map::new().into());
+        let state_before = Value::from(state_name(before));
+        let state_after = Value::from(state_name(after));
+        collect_field_changes("_state", Some(&state_before), Some(&state_after), &mut fields);
+
+        // A task that splits its record has several outputs, which are compared by position.
+        let values_before = output_values(before);
+        let values_after = output_values(after);
+        let count = values_before.len().max(values_after.len());
+        let empty = Value::Object(Map::new());
         for index in 0..count {
-            let [before, after] =
-                outputs.map(|all| all.get(index).map_or(&nothing, |output| output.data.value()));
+            let before = values_before.get(index).copied().unwrap_or(&empty);
+            let after = values_after.get(index).copied().unwrap_or(&empty);
             let path = if count > 1 { format!("[{index}]") } else { String::new() };
             collect_field_changes(&path, Some(before), Some(after), &mut fields);
         }
-        (!fields.is_empty()).then(|| Self {
+        if fields.is_empty() {
+            return None;
+        }
+        Some(Self {
             action: node.name.clone(),
             source_guid: input.identity.guid,
             file: input.row.file.to_string(),
             fields,
         })
+    }
+}
+
+fn output_values(outcome: &Outcome) -> Vec<&Value> {
+    match outcome {
+        Outcome::Done(outputs) => outputs.iter().map(|output| output.data.value()).collect(),
+        _ => Vec::new(),
     }
 }
 
@@ -124,20 +139,21 @@ fn state_name(outcome: &Outcome) -> &'static str {
     }
 }
 
-/// Objects are compared key by key. A list is one value.
+/// Adds the differences below `path` to `changes`. Objects are compared key by key, and a list
+/// counts as one value.
 fn collect_field_changes(
     path: &str,
     before: Option<&Value>,
     after: Option<&Value>,
-    into: &mut Vec<FieldChange>,
+    changes: &mut Vec<FieldChange>,
 ) {
     if let (Some(Value::Object(before)), Some(Value::Object(after))) = (before, after) {
         for key in after.keys().chain(before.keys().filter(|key| !after.contains_key(*key))) {
             let path = if path.is_empty() { key.clone() } else { format!("{path}.{key}") };
-            collect_field_changes(&path, before.get(key), after.get(key), into);
+            collect_field_changes(&path, before.get(key), after.get(key), changes);
         }
     } else if before != after {
-        into.push(FieldChange {
+        changes.push(FieldChange {
             field: path.into(),
             before: before.cloned(),
             after: after.cloned(),

@@ -1,12 +1,12 @@
-//! The parts of a plan, in the words that the commands and the page share.
-
-use anyhow::{Context, Result};
-use serde_json::Value;
+//! Describes the parts of a plan, a compiled workflow, in the words that the commands and the web
+//! page share: an action's dependencies, the fields that it reads, and the types of its outputs.
 
 use agac_base::diagnostic::unknown_name_hint;
 use agac_base::error::UserError;
 use agac_lang::schema::{Schema, SchemaField};
 use agac_workflow::plan::{Action, ActionWork, ExpectedReply, FieldRef, Plan, ReplySpec};
+use anyhow::{Context, Result};
+use serde_json::Value;
 
 pub fn find_action<'a>(plan: &'a Plan, name: &str) -> Result<&'a Action> {
     plan.actions.iter().find(|action| action.name == name).with_context(|| {
@@ -20,18 +20,13 @@ pub fn dependency_names<'a>(plan: &'a Plan, action: &Action) -> Vec<&'a str> {
     action.needs.iter().map(|need| plan.actions[*need].name.as_str()).collect()
 }
 
-/// The actions above, at any distance, in the plan's order.
+/// Returns the actions that `action` depends on, directly or through others, in the plan's order.
 pub fn ancestors<'a>(plan: &'a Plan, action: &Action) -> Vec<&'a Action> {
-    let mut above = vec![false; plan.actions.len()];
-    for other in plan.actions[..=action.id].iter().rev() {
-        if other.id == action.id || above[other.id] {
-            other.needs.iter().for_each(|&need| above[need] = true);
-        }
-    }
-    plan.actions.iter().filter(|other| above[other.id]).collect()
+    let is_ancestor = plan.ancestors_of(action.id);
+    plan.actions.iter().filter(|other| is_ancestor[other.id]).collect()
 }
 
-/// The actions that it reads without naming them as dependencies.
+/// Returns the actions whose fields `action` reads without naming them as dependencies.
 pub fn implicit_dependencies<'a>(plan: &'a Plan, action: &Action) -> Vec<&'a str> {
     let scope = action.scope.observe.iter().chain(&action.scope.passthrough);
     let tested = tested_paths(action);
@@ -41,7 +36,7 @@ pub fn implicit_dependencies<'a>(plan: &'a Plan, action: &Action) -> Vec<&'a str
     others.filter(|other| read.contains(&&other.name)).map(|other| other.name.as_str()).collect()
 }
 
-/// The paths that decide which way a record goes: those of its guard, and a router's field.
+/// Returns the paths that decide which way a record goes: those of its guard, and a router's field.
 pub fn tested_paths(action: &Action) -> Vec<&[String]> {
     let mut paths = action.guard.as_ref().map(|guard| guard.field_paths()).unwrap_or_default();
     if let ActionWork::Route(route) = &action.work {
@@ -50,13 +45,13 @@ pub fn tested_paths(action: &Action) -> Vec<&[String]> {
     paths
 }
 
-/// `namespace.field` or `namespace.*`
+/// Formats a reference as `namespace.field`, or as `namespace.*` for all fields.
 pub fn reference_path(reference: &FieldRef) -> String {
     let path = if reference.path.is_empty() { "*".into() } else { reference.path.join(".") };
     format!("{}.{path}", reference.namespace)
 }
 
-/// As they would be written in a `context_scope`.
+/// Formats references as a `context_scope` would list them, with `?` after an optional one.
 pub fn reference_labels(references: &[FieldRef]) -> Vec<String> {
     let mark = |reference: &FieldRef| if reference.default.is_some() { "?" } else { "" };
     references.iter().map(|reference| reference_path(reference) + mark(reference)).collect()
@@ -66,7 +61,7 @@ pub fn output_fields(action: &Action) -> Vec<&str> {
     action.output_fields.iter().map(|field| &*field.name).collect()
 }
 
-/// The schema that every output of the action must meet, if it has just one.
+/// Returns the schema that every output of the action must meet, if it has just one.
 pub fn output_schema(action: &Action) -> Option<&Schema> {
     match &action.work {
         ActionWork::Tool(tool) => Some(&tool.schema),
@@ -83,12 +78,12 @@ pub fn field_type(field: &SchemaField) -> String {
     type_name(&field.schema)
 }
 
-/// `string`, `array[integer]`, `"low" | "high"`
+/// Formats a JSON Schema's type, such as `string`, `array[integer]` or `"low" | "high"`.
 fn type_name(schema: &Value) -> String {
-    let either = |values: &[Value], show: &dyn Fn(&Value) -> String| {
+    let join_alternatives = |values: &[Value], show: &dyn Fn(&Value) -> String| {
         values.iter().map(show).collect::<Vec<_>>().join(" | ")
     };
-    let word = |kind: &Value| match kind.as_str() {
+    let kind_name = |kind: &Value| match kind.as_str() {
         Some("array") if schema["items"].is_object() => {
             format!("array[{}]", type_name(&schema["items"]))
         }
@@ -96,14 +91,15 @@ fn type_name(schema: &Value) -> String {
     };
     let choices = schema["anyOf"].as_array().or(schema["oneOf"].as_array());
     match (&schema["enum"], &schema["type"], choices) {
-        (Value::Array(values), ..) => either(values, &Value::to_string),
-        (_, Value::Array(kinds), _) => either(kinds, &word),
-        (_, Value::Null, Some(choices)) => either(choices, &type_name),
-        (_, kind, _) => word(kind),
+        (Value::Array(values), ..) => join_alternatives(values, &Value::to_string),
+        (_, Value::Array(kinds), _) => join_alternatives(kinds, &kind_name),
+        (_, Value::Null, Some(choices)) => join_alternatives(choices, &type_name),
+        (_, kind, _) => kind_name(kind),
     }
 }
 
-/// Labelled lines, less the empty ones. A value's later lines start under its first.
+/// Formats each value after its label, and leaves out empty values. A value's later lines start
+/// under its first.
 pub fn labelled_lines(indent: usize, rows: &[(&str, String)]) -> String {
     let mut text = String::new();
     for (label, value) in rows {

@@ -1,31 +1,37 @@
-//! What a run would do and cost, worked out from a rehearsal's events.
+//! Estimates what a run would do and cost, for `agac plan`. The numbers come from a dry run, which
+//! goes through the workflow on stored answers and reports each call that it would have to make,
+//! and from what earlier runs spent.
 
 use std::sync::{Arc, Mutex, PoisonError};
 
-use serde::Serialize;
-
-use super::RunReport;
-use super::report::ActionReport;
-use crate::event::{DueReason, Event, EventSink};
 use agac_llm::{CallTotals, TokenUsage, Usd};
 use agac_store::sqlite::{CallPurpose, SpendingGroup};
 use agac_workflow::plan::{Action, ExpectedReply, LlmAction, Plan, ReplySpec};
+use serde::Serialize;
 
-/// Prompts of one action that go through the tokenizer. The rest are scaled by their length.
+use super::report::{ActionReport, RunReport};
+use crate::event::{DueReason, Event, EventSink};
+
+/// The most bytes of one action's prompts that are tokenized. The rest are scaled by their length.
 const MAX_SAMPLE_BYTES: usize = 256 << 10;
-/// With no earlier call to go by: the tokens of one field of a reply, and of free text.
+/// The tokens that are assumed for one field of a reply, if there is no earlier call to go by.
 const DEFAULT_FIELD_TOKENS: u64 = 30;
+/// The tokens that are assumed for free text, if there is no earlier call to go by.
 const DEFAULT_TEXT_TOKENS: u64 = 300;
+/// The size of the pieces in which text is tokenized.
+const TOKENIZER_PIECE_BYTES: usize = 2048;
 
-/// Collects a rehearsal's events.
+/// Collects a dry run's events, for each action.
 #[derive(Clone)]
 pub struct ForecastCollector(Arc<Mutex<Vec<DryRunActionStats>>>);
 
+/// What a dry run has reported of one action.
 #[derive(Clone, Default)]
 struct DryRunActionStats {
     reasons: WorkReasonCounts,
-    /// Calls that a vendor already has, in a batch.
+    /// The calls that a vendor already has, in a batch.
     submitted_calls: u64,
+    /// The calls whose prompts could be rendered, because their input is known already.
     prompt_count: u64,
     prompt_bytes: u64,
     prompt_sample: String,
@@ -43,16 +49,16 @@ pub struct ActionForecast {
     pub action: String,
     kind: &'static str,
     pub records: u64,
-    /// Those that need no new work.
+    /// The records that need no new work.
     pub reused: u64,
-    /// Those that stay failed until they are retried.
+    /// The records that stay failed until they are retried.
     pub failed: u64,
     pub to_run: u64,
     #[serde(rename = "why")]
     pub reasons: WorkReasonCounts,
     #[serde(flatten)]
     pub estimate: CostEstimate,
-    /// What the token counts go by, besides the prompts that could be written out.
+    /// What the token counts are based on, besides the prompts that could be rendered.
     pub basis: Option<&'static str>,
 }
 
@@ -65,8 +71,10 @@ pub struct WorkReasonCounts {
     pub outdated: u64,
     pub requested: u64,
     pub unfinished: u64,
-    /// Their input depends on work that is still to do, so a guard may spare or a split add some.
+    /// These records depend on work that is still to do, so a guard may spare some or a split add
+    /// some.
     pub after_others: u64,
+    /// These records are redone from stored answers, with no new call.
     pub answers_stored: u64,
 }
 
@@ -75,9 +83,9 @@ pub struct CostEstimate {
     pub calls: u64,
     pub input_tokens: u64,
     pub output_tokens: u64,
-    /// In dollars. `None` if a model has no price.
+    /// The cost in dollars, or `None` if a model has no price.
     pub cost: Option<f64>,
-    /// True of any bill with a call in it, since no reply is known beforehand.
+    /// This is true if there is any call, since no reply is known beforehand.
     pub(crate) estimated: bool,
 }
 
@@ -98,158 +106,174 @@ impl ForecastCollector {
         Self(Arc::new(Mutex::new(vec![DryRunActionStats::default(); plan.actions.len()])))
     }
 
-    /// Hands the events that it has no use for to `others`.
-    pub fn event_sink(&self, others: EventSink) -> EventSink {
-        let all = self.0.clone();
+    /// Returns a sink that collects a dry run's events, and hands all others to `fallback`.
+    pub fn event_sink(&self, fallback: EventSink) -> EventSink {
+        let all_stats = self.0.clone();
         Arc::new(move |event| {
-            let mut all = all.lock().unwrap_or_else(PoisonError::into_inner);
+            let mut all_stats = all_stats.lock().unwrap_or_else(PoisonError::into_inner);
             match event {
                 Event::TaskDue { action, why } => {
-                    let counts = &mut all[action].reasons;
-                    *match why {
+                    let counts = &mut all_stats[action].reasons;
+                    let count = match why {
                         DueReason::New => &mut counts.new,
                         DueReason::Edited => &mut counts.edited,
                         DueReason::InputChanged => &mut counts.input_changed,
                         DueReason::Outdated => &mut counts.outdated,
                         DueReason::Requested => &mut counts.requested,
                         DueReason::Unfinished => &mut counts.unfinished,
-                    } += 1;
+                    };
+                    *count += 1;
                 }
-                Event::UncachedCall { action, text: None } => all[action].submitted_calls += 1,
+                Event::UncachedCall { action, text: None } => {
+                    all_stats[action].submitted_calls += 1;
+                }
                 Event::UncachedCall { action, text: Some(text) } => {
-                    let seen = &mut all[action];
-                    seen.prompt_count += 1;
-                    seen.prompt_bytes += text.len() as u64;
-                    let room = MAX_SAMPLE_BYTES.saturating_sub(seen.prompt_sample.len());
-                    seen.prompt_sample += &text[..text.floor_char_boundary(room)];
+                    let stats = &mut all_stats[action];
+                    stats.prompt_count += 1;
+                    stats.prompt_bytes += text.len() as u64;
+                    let room = MAX_SAMPLE_BYTES.saturating_sub(stats.prompt_sample.len());
+                    stats.prompt_sample += &text[..text.floor_char_boundary(room)];
                 }
-                other => others(other),
+                other => fallback(other),
             }
         })
     }
 
-    /// `report` is of the rehearsal's store, and `history` of the calls that were really made.
+    /// Builds the forecast from the `report` on the dry run's store, and from the `history` of the
+    /// calls that earlier runs made.
     pub fn build_forecast(
         &self,
         plan: &Plan,
         report: &RunReport,
         history: &[SpendingGroup],
     ) -> Forecast {
-        let all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let all_stats = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         let mut total = CallTotals::default();
-        let actions = report.actions.iter().map(|report| {
-            let (action, seen) = (&plan.actions[report.node.id], &all[report.node.id]);
-            let (forecast, spent) = forecast_action(action, report, seen, history);
+        let mut actions = Vec::new();
+        for action_report in &report.actions {
+            let id = action_report.node.id;
+            let (forecast, spent) =
+                forecast_action(&plan.actions[id], action_report, &all_stats[id], history);
             total += spent;
-            forecast
-        });
-        Forecast { workflow: plan.name.clone(), actions: actions.collect(), total: total.into() }
+            actions.push(forecast);
+        }
+        Forecast { workflow: plan.name.clone(), actions, total: total.into() }
     }
 }
 
 fn forecast_action(
     action: &Action,
     report: &ActionReport,
-    seen: &DryRunActionStats,
+    stats: &DryRunActionStats,
     history: &[SpendingGroup],
 ) -> (ActionForecast, CallTotals) {
-    let (tally, mut why) = (&report.counts, seen.reasons);
-    let due =
-        why.new + why.edited + why.input_changed + why.outdated + why.requested + why.unfinished;
-    why.answers_stored = due.saturating_sub(tally.deferred);
-    // A record that is parked and was never due has a Python guard ahead of it.
-    why.after_others = tally.pending + tally.deferred.saturating_sub(due);
-    let unsent = tally.waiting().saturating_sub(seen.submitted_calls);
-    let (spent, basis) = match action.llm().filter(|_| unsent > 0) {
-        Some(llm) => estimate_spending(action, llm, unsent, seen, history),
-        None => (CallTotals::default(), None),
+    let counts = &report.counts;
+    let mut reasons = stats.reasons;
+    let due = reasons.new
+        + reasons.edited
+        + reasons.input_changed
+        + reasons.outdated
+        + reasons.requested
+        + reasons.unfinished;
+    // The dry run defers a record at its first call that has no stored answer.
+    reasons.answers_stored = due.saturating_sub(counts.deferred);
+    // A record that is deferred and was never due has a Python guard ahead of it.
+    reasons.after_others = counts.pending + counts.deferred.saturating_sub(due);
+    let unsent_records = counts.waiting().saturating_sub(stats.submitted_calls);
+    let (spent, basis) = match action.llm() {
+        Some(llm) if unsent_records > 0 => {
+            estimate_spending(action, llm, unsent_records, stats, history)
+        }
+        _ => (CallTotals::default(), None),
     };
     let forecast = ActionForecast {
         action: action.name.clone(),
         kind: action.work.kind(),
-        records: tally.total(),
-        reused: tally.total() - tally.waiting() - tally.failures(),
-        failed: tally.failures(),
-        to_run: tally.waiting(),
-        reasons: why,
+        records: counts.total(),
+        reused: counts.total() - counts.waiting() - counts.failures(),
+        failed: counts.failures(),
+        to_run: counts.waiting(),
+        reasons,
         estimate: spent.into(),
         basis,
     };
     (forecast, spent)
 }
 
+/// Estimates the calls, tokens and cost of `records` records, and names the estimate's basis.
 fn estimate_spending(
     action: &Action,
     llm: &LlmAction,
     records: u64,
-    seen: &DryRunActionStats,
+    stats: &DryRunActionStats,
     history: &[SpendingGroup],
 ) -> (CallTotals, Option<&'static str>) {
-    let earlier = |main: bool| -> CallTotals {
-        let own = history.iter().filter(|spending| spending.action == action.name);
-        own.filter(|spending| (spending.purpose == CallPurpose::Main) == main)
-            .map(|s| s.spent)
-            .sum()
-    };
-    let (main, further) = (earlier(true), earlier(false));
-    let (schema, reply) = match &llm.reply {
+    let mut earlier_main = CallTotals::default();
+    let mut earlier_extra = CallTotals::default();
+    for group in history.iter().filter(|group| group.action == action.name) {
+        if group.purpose == CallPurpose::Main {
+            earlier_main += group.spent;
+        } else {
+            earlier_extra += group.spent;
+        }
+    }
+    let (schema_tokens, guessed_reply_tokens) = match &llm.reply {
         ReplySpec::Fixed(ExpectedReply::Json { schema: Some(schema) }) => (
             count_tokens(&schema.vendor_schema().to_string()),
             DEFAULT_FIELD_TOKENS * schema.fields().len() as u64,
         ),
         _ => (0, DEFAULT_TEXT_TOKENS),
     };
-    let written = scale(
-        count_tokens(&seen.prompt_sample),
-        seen.prompt_bytes,
-        seen.prompt_sample.len() as u64,
-    );
-    let written = written + schema * seen.prompt_count;
-    let usual = main.average_usage().unwrap_or_else(|| TokenUsage {
-        input: (written.checked_div(seen.prompt_count))
-            .unwrap_or_else(|| count_tokens(llm.prompt.source()) + schema + DEFAULT_TEXT_TOKENS),
-        output: reply,
-        ..TokenUsage::default()
+    // The prompts that the dry run rendered are counted, and every other is taken to be typical.
+    let sample = &stats.prompt_sample;
+    let prompt_tokens = scale(count_tokens(sample), stats.prompt_bytes, sample.len() as u64);
+    let known_input = prompt_tokens + schema_tokens * stats.prompt_count;
+    let typical = earlier_main.average_usage().unwrap_or_else(|| {
+        let guess_input =
+            || count_tokens(llm.prompt.source()) + schema_tokens + DEFAULT_TEXT_TOKENS;
+        let input = known_input.checked_div(stats.prompt_count).unwrap_or_else(guess_input);
+        TokenUsage { input, output: guessed_reply_tokens, ..TokenUsage::default() }
     });
-    let input = written + usual.input * records.saturating_sub(seen.prompt_count);
-    // Priced one call at a time, because some prices rise with the length of a prompt.
-    let one = TokenUsage {
+    let input = known_input + typical.input * records.saturating_sub(stats.prompt_count);
+    // One call is priced at a time, because some prices rise with the length of a prompt.
+    let call_usage = TokenUsage {
         input: input.div_ceil(records),
-        output: usual.output,
+        output: typical.output,
         ..TokenUsage::default()
     };
-    let cost = llm.model.cost(one);
+    let cost = llm.model.cost(call_usage);
     let mut spent = CallTotals {
         calls: records,
-        usage: TokenUsage { input, output: usual.output * records, ..TokenUsage::default() },
+        usage: TokenUsage { input, output: typical.output * records, ..TokenUsage::default() },
         cost: Usd(cost.unwrap_or_default().0.saturating_mul(records)),
         unpriced_calls: cost.is_none().into(),
     };
     // Repairs, judges and an agent's later turns are taken to be as frequent as they have been.
-    let share = |count: u64| scale(count, records, main.calls);
-    if share(further.calls) > 0 {
-        let (input, output) = (share(further.usage.input), share(further.usage.output));
+    let share = |count: u64| scale(count, records, earlier_main.calls);
+    if share(earlier_extra.calls) > 0 {
+        let input = share(earlier_extra.usage.input);
+        let output = share(earlier_extra.usage.output);
         spent += CallTotals {
-            calls: share(further.calls),
+            calls: share(earlier_extra.calls),
             usage: TokenUsage { input, output, ..TokenUsage::default() },
-            cost: Usd(share(further.cost.0)),
-            unpriced_calls: further.unpriced_calls,
+            cost: Usd(share(earlier_extra.cost.0)),
+            unpriced_calls: earlier_extra.unpriced_calls,
         };
     }
-    (spent, Some(if main.calls > 0 { "earlier runs" } else { "a guess" }))
+    (spent, Some(if earlier_main.calls > 0 { "earlier runs" } else { "a guess" }))
 }
 
-/// `count × to / from`, rounded.
+/// Returns `count × to / from`, rounded, or 0 if `from` is 0.
 fn scale(count: u64, to: u64, from: u64) -> u64 {
     if from == 0 { 0 } else { (count as f64 * to as f64 / from as f64).round() as u64 }
 }
 
-/// By OpenAI's tokenizer, which is near enough to the others for an estimate. The text goes in
-/// pieces, because one long word would take time that grows with its square.
+/// Counts with OpenAI's tokenizer, which is near enough to the others for an estimate. The text
+/// goes in pieces, because the time for one long word grows with the square of its length.
 fn count_tokens(mut text: &str) -> u64 {
     let mut count = 0;
     while !text.is_empty() {
-        let (piece, rest) = text.split_at(text.ceil_char_boundary(2048));
+        let (piece, rest) = text.split_at(text.ceil_char_boundary(TOKENIZER_PIECE_BYTES));
         count += tiktoken_rs::o200k_base_singleton().encode_ordinary(piece).len() as u64;
         text = rest;
     }

@@ -1,21 +1,20 @@
-//! Numbers, tables and JSON lists for a terminal or a pipe.
+//! Formats numbers, durations, paths, tables and JSON lists for a terminal or a pipe.
 
 use std::io::{self, Write};
 use std::path::Path;
 use std::time::Duration;
 
+use agac_base::text::escape_controls;
 use comfy_table::{CellAlignment, Table, presets};
 use serde::Serialize;
 use serde::ser::{SerializeSeq, Serializer};
 
-use agac_base::text::escape_controls;
-
-/// `12,345`
+/// Formats a count with separators, as in `12,345`.
 pub fn number(count: u64) -> String {
     indicatif::HumanCount(count).to_string()
 }
 
-/// `1 record`, `2 records`
+/// Formats a count with its noun, as in `1 record` or `2 records`.
 pub fn pluralize(count: u64, noun: &str) -> String {
     format!("{} {noun}{}", number(count), if count == 1 { "" } else { "s" })
 }
@@ -28,13 +27,13 @@ pub fn duration(time: Duration) -> String {
     }
 }
 
-/// Relative to the working directory, when it lies below that.
+/// Formats a path relative to the working directory, if it lies below that.
 pub fn display_path(path: &Path) -> String {
     let here = std::env::current_dir().unwrap_or_default();
     escape_controls(&path.strip_prefix(here).unwrap_or(path).to_string_lossy()).into_owned()
 }
 
-/// Aligned columns with no borders. A column that holds only figures is aligned to the right.
+/// Formats columns with no borders. A column that holds only figures is aligned to the right.
 pub fn table(header: &[&str], rows: &[Vec<String>]) -> String {
     let mut table = Table::new();
     table.load_style(presets::NOTHING).set_header(header);

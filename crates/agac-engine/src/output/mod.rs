@@ -1,4 +1,6 @@
-//! What users read: `target/`, reports and progress.
+//! What users read: the result files in `target/`, `run_results.json`, and the reports, traces,
+//! forecasts and diagrams that the commands and the web page show. All of it is derived from the
+//! plan and the store.
 
 mod change;
 pub mod describe;
@@ -15,12 +17,12 @@ pub mod target;
 mod trace;
 mod transcript;
 
-pub use change::{ActionChanges, RecordChange};
-pub use forecast::{ActionForecast, CostEstimate, Forecast, ForecastCollector};
-pub use lineage::Lineage;
-pub(crate) use publisher::RecordPublisher;
-pub use report::{ActionReport, ActionStatus, RunReport};
-pub use results::{RunResultDetails, RunResults, RunTimes};
-pub(crate) use target::TargetDir;
-pub use target::write_json;
-pub use trace::CallTrace;
+pub use self::change::{ActionChanges, RecordChange};
+pub use self::forecast::{ActionForecast, CostEstimate, Forecast, ForecastCollector};
+pub use self::lineage::Lineage;
+pub(crate) use self::publisher::RecordPublisher;
+pub use self::report::{ActionReport, ActionStatus, RunReport};
+pub use self::results::{RunResultDetails, RunResults, RunTimes};
+pub(crate) use self::target::TargetDir;
+pub use self::target::write_json;
+pub use self::trace::CallTrace;

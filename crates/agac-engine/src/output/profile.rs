@@ -1,28 +1,48 @@
-//! One action's settings, as `agac inspect` and the page show them.
+//! Lists one action's settings, as labelled lines and as JSON, for `agac inspect` and the web page.
 
 use std::slice;
 
+use agac_workflow::config::display_path;
+use agac_workflow::plan::{Action, ActionWork, Checks, InputSource, McpArgument, OnEmpty, Plan};
 use serde_json::{Value, json};
 
 use super::describe::{dependency_names, output_fields, reference_labels};
-use agac_workflow::config::display_path as relative;
-use agac_workflow::plan::{Action, ActionWork, Checks, InputSource, McpArgument, OnEmpty, Plan};
 
-/// What is shown of it in the whole graph.
+/// Returns the labelled lines that describe an action in the outline of its workflow. The value
+/// of a label that does not apply is empty.
 pub fn summary(plan: &Plan, action: &Action) -> Vec<(&'static str, String)> {
-    let guard = (action.guard.as_ref()).map(|guard| {
-        let text = format!("{}, else {}", guard.text.trim(), guard.on_false.name());
-        (if guard.is_inverted { "unless" } else { "if" }, text)
-    });
-    let work = match (&action.work, action.input_source.map(|feed| &plan.input_sources[feed])) {
+    vec![
+        ("after", dependency_names(plan, action).join(", ")),
+        guard_line(action).unwrap_or_default(),
+        ("observes", reference_labels(&action.scope.observe).join(", ")),
+        ("passes", reference_labels(&action.scope.passthrough).join(", ")),
+        ("drops", reference_labels(&action.scope.drop).join(", ")),
+        work_line(plan, action),
+        ("tools", agent_tool_names(action).unwrap_or_default().join(", ")),
+        ("checks", check_names(action).join(", ")),
+        ("yields", output_fields(action).join(", ")),
+    ]
+}
+
+fn guard_line(action: &Action) -> Option<(&'static str, String)> {
+    let guard = action.guard.as_ref()?;
+    let label = if guard.is_inverted { "unless" } else { "if" };
+    Some((label, format!("{}, else {}", guard.text.trim(), guard.on_false.name())))
+}
+
+/// Returns the labelled line that names what does the action's work, such as its model or tool.
+fn work_line(plan: &Plan, action: &Action) -> (&'static str, String) {
+    let input_source = action.input_source.map(|index| &plan.input_sources[index]);
+    match (&action.work, input_source) {
         (ActionWork::Llm(llm), _) => {
             let fake = if llm.model.vendor.is_fake() { " (fake answers)" } else { "" };
             ("model", format!("{} {}{fake}", llm.model.provider, llm.model.name))
         }
         (ActionWork::Tool(tool), _) => {
-            let file = relative(&plan.root, &tool.function.file);
-            let grain = if action.file_tool().is_some() { ", once for each file" } else { "" };
-            ("tool", format!("{} in {file}{grain}", tool.function.name))
+            let file = display_path(&plan.root, &tool.function.file);
+            let granularity =
+                if action.file_tool().is_some() { ", once for each file" } else { "" };
+            ("tool", format!("{} in {file}{granularity}", tool.function.name))
         }
         (ActionWork::Mcp(mcp), _) => {
             let arguments = mcp.arguments.iter().map(|(name, argument)| match argument {
@@ -36,46 +56,45 @@ pub fn summary(plan: &Plan, action: &Action) -> Vec<(&'static str, String)> {
         }
         (ActionWork::Review(review), _) => ("review", review.instructions.clone()),
         (ActionWork::Route(route), _) => {
-            let rest = if route.filters_unmatched { "filtered" } else { "default" };
+            let unmatched = if route.filters_unmatched { "filtered" } else { "default" };
             (
                 "routes",
-                format!("{}: {}; else {rest}", route.field_path.join("."), route.cases.join(", ")),
+                format!(
+                    "{}: {}; else {unmatched}",
+                    route.field_path.join("."),
+                    route.cases.join(", ")
+                ),
             )
         }
         (ActionWork::Upstream, Some(InputSource::Upstream { workflow, .. })) => {
             ("from", format!("the workflow {workflow}"))
         }
         (work, _) => ("kind", work.kind().to_owned()),
-    };
-    vec![
-        ("after", dependency_names(plan, action).join(", ")),
-        guard.unwrap_or_default(),
-        ("observes", reference_labels(&action.scope.observe).join(", ")),
-        ("passes", reference_labels(&action.scope.passthrough).join(", ")),
-        ("drops", reference_labels(&action.scope.drop).join(", ")),
-        work,
-        ("tools", agent_tool_names(action).unwrap_or_default().join(", ")),
-        ("checks", check_names(action).join(", ")),
-        ("yields", output_fields(action).join(", ")),
-    ]
+    }
 }
 
-/// An agent's.
+/// Returns the tools that the action may call, or `None` if it is no agent.
 fn agent_tool_names(action: &Action) -> Option<Vec<&str>> {
     Some(action.agent()?.tool_names().map(String::as_str).chain(["output"]).collect())
 }
 
-/// What its output must meet besides the schema: a `reprompt` function, and the rules of `expect`.
+/// Names what the output must meet besides its schema: a `reprompt` function and `expect` rules.
 fn check_names(action: &Action) -> Vec<&str> {
-    let function = action.checks.reprompt.iter().filter_map(|it| it.validation.as_ref());
+    let function =
+        action.checks.reprompt.iter().filter_map(|reprompt| reprompt.validation.as_ref());
     let rules = action.checks.expect.iter().flat_map(|expect| &expect.rules);
-    function.map(|it| it.name.as_str()).chain(rules.map(|(rule, _)| rule.id.as_str())).collect()
+    let function_name = function.map(|function| function.name.as_str());
+    function_name.chain(rules.map(|(rule, _)| rule.id.as_str())).collect()
 }
 
 pub fn to_json(plan: &Plan, action: &Action) -> Value {
     let llm = action.llm();
     let guard = action.guard.as_ref().map(|guard| {
-        json!({"condition": guard.text, "inverted": guard.is_inverted, "on_false": guard.on_false.name()})
+        json!({
+            "condition": guard.text,
+            "inverted": guard.is_inverted,
+            "on_false": guard.on_false.name(),
+        })
     });
     let function = match &action.work {
         ActionWork::Tool(tool) => Some(&tool.function.name),
@@ -101,7 +120,7 @@ pub fn to_json(plan: &Plan, action: &Action) -> Value {
     })
 }
 
-/// The settings that hold a value, under their names in a workflow file.
+/// Returns the settings that hold a value, under their names in a workflow file.
 pub fn settings(action: &Action) -> serde_json::Map<String, Value> {
     let model = action.llm().map(|llm| &llm.model);
     let params = model.and_then(|model| serde_json::to_value(&model.params).ok());
@@ -111,7 +130,12 @@ pub fn settings(action: &Action) -> serde_json::Map<String, Value> {
         OnEmpty::Skip => "skip",
     };
     let Checks { reprompt, expect } = &action.checks;
-    let (block, expect) = (reprompt.as_ref().filter(|r| r.on_exhausted.is_some()), expect.as_ref());
+    let reprompt = reprompt.as_ref().filter(|reprompt| reprompt.on_exhausted.is_some());
+    let expect = expect.as_ref();
+    let validation = reprompt.and_then(|reprompt| reprompt.validation.as_ref());
+    let repair = expect.and_then(|expect| expect.repair.as_ref());
+    let rule_ids: Option<Vec<_>> =
+        expect.map(|expect| expect.rules.iter().map(|(rule, _)| &rule.id).collect());
     let tool = if let ActionWork::Mcp(mcp) = &action.work { Some(&mcp.tool) } else { None };
     let agent = action.agent();
     let others = json!({
@@ -127,20 +151,22 @@ pub fn settings(action: &Action) -> serde_json::Map<String, Value> {
         "api_key": model.map(|model| &model.key_variable),
         "retry.max_attempts": model.map(|model| model.retry.attempts),
         "request_timeout": model.and_then(|model| model.timeout).map(|time| time.as_secs_f64()),
-        "reprompt.max_attempts": block.map(|block| block.max_attempts),
-        "reprompt.validation": block.and_then(|block| Some(&block.validation.as_ref()?.name)),
+        "reprompt.max_attempts": reprompt.map(|reprompt| reprompt.max_attempts),
+        "reprompt.validation": validation.map(|function| &function.name),
         "expect.repair": expect.map(|expect| expect.repair_mode()),
-        "expect.max_iterations": expect.and_then(|expect| Some(expect.repair.as_ref()?.max_iterations)),
-        "expect.rules": expect.map(|e| e.rules.iter().map(|(rule, _)| &rule.id).collect::<Vec<_>>()),
+        "expect.max_iterations": repair.map(|repair| repair.max_iterations),
+        "expect.rules": rule_ids,
         "timeout": action.timeout.map(|time| time.as_secs_f64()),
         "record_limit": action.record_limit,
         "file_limit": action.file_limit,
-        "max_failed": action.max_failed.map(|most| most.to_string()),
+        "max_failed": action.max_failed.map(|limit| limit.to_string()),
         "record_concurrency": action.record_concurrency,
         "on_empty": on_empty,
         "output_format": action.output_format,
     });
     let all = params.iter().chain([&others]).filter_map(Value::as_object).flatten();
     let unset = [Value::Null, json!([]), json!({})];
-    all.filter(|(_, value)| !unset.contains(value)).map(|(k, v)| (k.clone(), v.clone())).collect()
+    all.filter(|(_, value)| !unset.contains(value))
+        .map(|(key, value)| (key.clone(), value.clone()))
+        .collect()
 }

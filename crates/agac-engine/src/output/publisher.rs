@@ -1,40 +1,33 @@
-//! Writes each record's file while the run goes on, on a thread of its own.
+//! Writes each finished record's file in `target/` while the run goes on, on a thread of its own.
 
 use std::collections::HashSet;
 use std::fs::{self, File};
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 use std::thread::{self, JoinHandle};
 
+use agac_base::permissions;
+use agac_store::record::{Record, TargetEnvelope};
 use anyhow::{Context, Result, anyhow};
 
-use super::target::{partial_path, record_file_name};
+use super::target::{partial_path, record_file_name, write_error_message};
 use crate::backlog;
-use agac_base::permissions;
-use agac_store::record::TargetEnvelope;
 
+/// The thread that writes the records which it is sent.
 pub(crate) struct RecordPublisher(JoinHandle<Result<()>>);
 
 impl RecordPublisher {
-    /// It ends when the sender is dropped, or at its first error. With no `target`, it writes nothing.
+    /// Starts the thread, which ends when the sender is dropped or at its first error. With no
+    /// `target`, it writes nothing.
     pub(crate) fn start(target: Option<PathBuf>) -> (Self, backlog::BacklogSender) {
-        let (sender, mut families) = backlog::channel();
+        let (sender, mut receiver) = backlog::channel();
         let thread = thread::spawn(move || {
-            let mut folders = HashSet::new();
-            let mut bytes = Vec::new();
-            while let Some(family) = families.blocking_recv() {
-                let Some(target) = &target else { continue };
-                for record in &family.records {
-                    let folder = target.join(&record.node.name);
-                    if folders.insert(record.node.id) {
-                        fs::create_dir_all(&folder)
-                            .with_context(|| write_error_message(&folder))?;
-                    }
-                    let file = folder.join(record_file_name(record.identity.guid));
-                    bytes.clear();
-                    serde_json::to_writer_pretty(&mut bytes, &TargetEnvelope(record.clone()))?;
-                    bytes.push(b'\n');
-                    write_if_changed(&file, &bytes).with_context(|| write_error_message(&file))?;
+            let mut writer = target.map(RecordFileWriter::new);
+            while let Some(finished) = receiver.blocking_recv() {
+                let Some(writer) = &mut writer else { continue };
+                for record in &finished.records {
+                    writer.write(record)?;
                 }
             }
             Ok(())
@@ -42,17 +35,40 @@ impl RecordPublisher {
         (Self(thread), sender)
     }
 
+    /// Waits for the thread to end. The sender must have been dropped.
     pub(crate) fn finish(self) -> Result<()> {
         self.0.join().map_err(|_| anyhow!("writing to target/ broke off"))?
     }
 }
 
-pub(super) fn write_error_message(path: &Path) -> String {
-    format!("cannot write {}; the results are stored, and the next run writes them", path.display())
+struct RecordFileWriter {
+    target: PathBuf,
+    /// The ids of the actions whose folders have been created.
+    actions_with_folder: HashSet<usize>,
+    /// The text of one record. The buffer is reused for the next.
+    buffer: Vec<u8>,
 }
 
-/// Comparing with the file itself, and not with a note of what was written, also mends files that
-/// were edited, deleted or lost in a power cut.
+impl RecordFileWriter {
+    fn new(target: PathBuf) -> Self {
+        Self { target, actions_with_folder: HashSet::new(), buffer: Vec::new() }
+    }
+
+    fn write(&mut self, record: &Arc<Record>) -> Result<()> {
+        let folder = self.target.join(&record.node.name);
+        if self.actions_with_folder.insert(record.node.id) {
+            fs::create_dir_all(&folder).with_context(|| write_error_message(&folder))?;
+        }
+        let file = folder.join(record_file_name(record.identity.guid));
+        self.buffer.clear();
+        serde_json::to_writer_pretty(&mut self.buffer, &TargetEnvelope(record.clone()))?;
+        self.buffer.push(b'\n');
+        write_if_changed(&file, &self.buffer).with_context(|| write_error_message(&file))
+    }
+}
+
+/// Compares with the file itself, and not with a note of what was written. That also restores files
+/// that were edited, deleted or lost in a power cut.
 fn write_if_changed(file: &Path, bytes: &[u8]) -> io::Result<()> {
     if has_contents(file, bytes).unwrap_or(false) {
         return Ok(());
@@ -65,6 +81,7 @@ fn has_contents(file: &Path, bytes: &[u8]) -> io::Result<bool> {
     // A rerun reads every file, and would otherwise write each one's time of access.
     #[cfg(target_os = "linux")]
     std::os::unix::fs::OpenOptionsExt::custom_flags(&mut options, libc::O_NOATIME);
+    // The extra byte shows whether the file is longer.
     let mut old = vec![0; bytes.len() + 1];
     let length = options.read(true).open(file)?.read(&mut old)?;
     Ok(old[..length] == *bytes)

@@ -1,47 +1,52 @@
-//! Accounts for every record of a run, from the store alone.
+//! Accounts for every record of a run, from the store alone. For each action it counts the records
+//! by disposition (succeeded, failed, filtered, waiting and so on), groups the failures by cause,
+//! and derives the action's status.
 
 use std::sync::Arc;
 
-use anyhow::Result;
-use indexmap::IndexMap;
-use uuid::Uuid;
-
-use super::format::pluralize;
 use agac_store::record::{
     ActionNode, DispositionCounts, FailedInput, RecordFailure, RecordStep, RowTree, Task,
     WorkflowGraph,
 };
 use agac_store::sqlite::Store;
+use anyhow::Result;
+use indexmap::IndexMap;
+use uuid::Uuid;
 
-/// Causes and warnings that are told apart for one action. Further ones are only counted.
+use super::format::pluralize;
+
+/// The most causes, and the most warnings, that are told apart for one action.
 const MAX_DISTINCT_MESSAGES: usize = 100;
 
 pub struct RunReport {
     pub actions: Vec<ActionReport>,
     pub failed_inputs: Vec<FailedInput>,
-    /// The files of many records in `target/` that a run has left as they were.
+    /// The files in `target/` that each hold many records, and that the run has left as they were
+    /// because they would not be whole.
     pub(crate) unwritten_files: Vec<String>,
 }
 
 pub struct ActionReport {
     pub node: Arc<ActionNode>,
     pub counts: DispositionCounts,
-    /// The records that it holds, which a split makes more than came in.
+    /// The number of records that the action holds, which after a split is more than came in.
     pub records: u64,
     /// The waiting records whose stored result is outdated, by reason.
     pub outdated: IndexMap<&'static str, u64>,
-    /// The waiting records whose stored result holds, and was asked for anew.
+    /// The waiting records whose stored result is current, but which the user has asked to redo.
     to_redo: u64,
+    /// The failed records, by cause.
     pub causes: IndexMap<String, FailureGroup>,
+    /// The number of records that have each warning.
     pub warnings: IndexMap<String, u64>,
-    /// Some of its answers come from the fake vendor.
+    /// Whether some of its answers come from the fake vendor.
     pub has_fake_answers: bool,
     has_fatal_failure: bool,
-    /// Some records were sent elsewhere, here or above.
+    /// Whether a route sent some records to another branch, here or at an earlier action.
     has_records_sent_elsewhere: bool,
 }
 
-/// The records that failed for one cause.
+/// The records that failed for one cause. `guid` and `file` are those of the first.
 pub struct FailureGroup {
     pub count: u64,
     pub first_failure: RecordFailure,
@@ -81,8 +86,8 @@ impl ActionStatus {
 impl RunReport {
     pub fn load(store: &Store, graph: &WorkflowGraph) -> Result<Self> {
         let mut report = Self::new(graph);
-        for family in store.resolved_row_trees_without_source(graph)? {
-            report.add_row_tree(&family?);
+        for row_tree in store.resolved_row_trees_without_source(graph)? {
+            report.add_row_tree(&row_tree?);
         }
         report.failed_inputs = store.failed_inputs()?;
         Ok(report)
@@ -104,10 +109,13 @@ impl RunReport {
         Self { actions: actions.collect(), failed_inputs: Vec::new(), unwritten_files: Vec::new() }
     }
 
-    pub fn add_row_tree(&mut self, family: &RowTree) {
+    /// Counts the records that come from one input row.
+    pub fn add_row_tree(&mut self, row_tree: &RowTree) {
         for action in &mut self.actions {
-            action.records += family.records(&action.node).count() as u64;
-            family.steps(&action.node).iter().for_each(|step| action.add_step(step));
+            action.records += row_tree.records(&action.node).count() as u64;
+            for step in row_tree.steps(&action.node) {
+                action.add_step(step);
+            }
         }
     }
 
@@ -125,6 +133,7 @@ impl RunReport {
         }
     }
 
+    /// Adds up one of the counts over all actions.
     pub fn sum(&self, count: impl Fn(&DispositionCounts) -> u64) -> u64 {
         self.actions.iter().map(|action| count(&action.counts)).sum()
     }
@@ -143,13 +152,19 @@ impl ActionReport {
             self.to_redo += 1;
             return;
         }
-        if let Some((failure, input)) = step.failure().zip(step.join_result.input()) {
+        if let Some(failure) = step.failure()
+            && let Some(input) = step.join_result.input()
+        {
             self.has_fatal_failure |= failure.fatal;
             if let Some(cause) = self.causes.get_mut(&failure.cause) {
                 cause.count += 1;
             } else if self.causes.len() < MAX_DISTINCT_MESSAGES {
-                let (guid, file) = (input.identity.guid, input.row.file.clone());
-                let cause = FailureGroup { count: 1, first_failure: failure.clone(), guid, file };
+                let cause = FailureGroup {
+                    count: 1,
+                    first_failure: failure.clone(),
+                    guid: input.identity.guid,
+                    file: input.row.file.clone(),
+                };
                 self.causes.insert(failure.cause.clone(), cause);
             }
         }
@@ -168,43 +183,51 @@ impl ActionReport {
         self.outdated.values().sum()
     }
 
-    /// A line for each reason that results are outdated.
+    /// Returns a line for each reason that results are outdated.
     pub fn outdated_lines(&self) -> impl Iterator<Item = String> {
         self.outdated.iter().map(|(reason, records)| {
             format!("{}, {}: {reason}", self.node.name, pluralize(*records, "outdated result"))
         })
     }
 
-    /// Every record that it worked on failed, which points at the action and not at the records.
+    /// Whether every record that the action worked on failed, which points at the action and not at
+    /// the records.
     pub fn has_only_failures(&self) -> bool {
-        let tally = &self.counts;
+        let counts = &self.counts;
         // One failure among records that a guard turned away says little about the action.
-        let telling =
-            tally.failures() > u64::from(tally.filtered > 0 || self.has_records_sent_elsewhere);
-        telling && tally.success + tally.passthrough + tally.waiting() == 0
+        let has_diverted_records = counts.filtered > 0 || self.has_records_sent_elsewhere;
+        let min_failures = if has_diverted_records { 2 } else { 1 };
+        counts.failures() >= min_failures
+            && counts.success + counts.passthrough + counts.waiting() == 0
+    }
+
+    /// Whether the action as a whole has failed, and not just some of its records.
+    pub fn has_failed(&self) -> bool {
+        self.has_fatal_failure || self.has_only_failures()
     }
 
     pub fn awaits_review(&self) -> bool {
         self.node.review.is_some() && self.counts.deferred > 0
     }
 
-    /// `busy`: a process is working on the run now.
-    pub fn status(&self, busy: bool) -> ActionStatus {
-        let tally = &self.counts;
-        let undone = tally.pending;
-        if self.has_fatal_failure || self.has_only_failures() {
+    /// Derives the action's status. `is_busy` says whether a process is working on the run now.
+    pub fn status(&self, is_busy: bool) -> ActionStatus {
+        let counts = &self.counts;
+        let pending = counts.pending;
+        if self.has_failed() {
             ActionStatus::Failed
         } else if self.awaits_review() {
             ActionStatus::AwaitingReview
-        } else if tally.deferred > 0 {
+        } else if counts.deferred > 0 {
             ActionStatus::BatchSubmitted
-        } else if undone > 0 && undone + tally.unprocessed == tally.total() {
+        } else if pending > 0 && pending + counts.unprocessed == counts.total() {
             ActionStatus::Pending
-        } else if undone > 0 {
-            if busy { ActionStatus::Running } else { ActionStatus::Interrupted }
-        } else if tally.failures() > 0 {
+        } else if pending > 0 {
+            if is_busy { ActionStatus::Running } else { ActionStatus::Interrupted }
+        } else if counts.failures() > 0 {
             ActionStatus::CompletedWithFailures
-        } else if tally.success + tally.passthrough + tally.sent_elsewhere == 0 && tally.total() > 0
+        } else if counts.success + counts.passthrough + counts.sent_elsewhere == 0
+            && counts.total() > 0
         {
             ActionStatus::Skipped
         } else {

@@ -1,25 +1,27 @@
-//! `run_results.json`: how one invocation ended, for a scheduler to read.
+//! Writes `logs/run_results.json`, which says how the latest `run` or `retry` ended, for a job
+//! scheduler to read. Copies of earlier results are kept in `logs/runs/`.
 
 use std::fs;
 use std::io::{self, Write};
 use std::path::Path;
 
-use jiff::Timestamp;
-use serde::Serialize;
-use serde_json::{Value, json};
-
-use super::report::ActionReport;
-use super::{RunReport, failed_inputs};
 use agac_base::environment::Environment;
 use agac_base::scratch::AtomicFile;
 use agac_llm::{CallTotals, Usd};
 use agac_store::record::DispositionCounts;
+use jiff::Timestamp;
+use serde::Serialize;
+use serde_json::{Value, json};
 
-/// Earlier results that are kept, unless `AGENT_ACTIONS_LOG_RETAIN_RUNS` says otherwise.
+use super::failed_inputs;
+use super::report::{ActionReport, RunReport};
+
+/// How many results are kept, unless `AGENT_ACTIONS_LOG_RETAIN_RUNS` says otherwise.
 const DEFAULT_RETAINED_RUNS: usize = 30;
 /// The most failed inputs that are listed. `agac status --json` has them all.
 const MAX_LISTED_INPUTS: usize = 100;
 
+/// The contents of the file for a run that has ended.
 #[derive(Serialize)]
 pub struct RunResults<'a> {
     pub workflow: &'a str,
@@ -35,10 +37,11 @@ pub struct RunResults<'a> {
 #[derive(Serialize)]
 pub struct RunTimes {
     started_at: String,
-    finished_at: String,
-    elapsed_seconds: f64,
+    finished_at: Option<String>,
+    elapsed_seconds: Option<f64>,
 }
 
+/// What became of the records, and what was spent.
 #[derive(Clone, Serialize)]
 pub struct RunResultDetails {
     actions: Vec<Value>,
@@ -46,19 +49,34 @@ pub struct RunResultDetails {
     total: Value,
 }
 
+/// The contents of the file while a run is going on. It has the keys of [`RunResults`].
+#[derive(Serialize)]
+struct UnfinishedRunResults<'a> {
+    workflow: &'a str,
+    status: &'static str,
+    exit_code: Option<u8>,
+    error: Option<String>,
+    #[serde(flatten)]
+    times: RunTimes,
+    #[serde(flatten)]
+    details: RunResultDetails,
+}
+
 impl RunTimes {
+    /// Returns the times of a run that began at `start` and ends now.
     pub fn since(start: Timestamp) -> Self {
         let now = Timestamp::now();
         Self {
             started_at: format!("{start:.3}"),
-            finished_at: format!("{now:.3}"),
-            elapsed_seconds: now.duration_since(start).as_millis() as f64 / 1000.0,
+            finished_at: Some(format!("{now:.3}")),
+            elapsed_seconds: Some(now.duration_since(start).as_millis() as f64 / 1000.0),
         }
     }
 }
 
 impl RunResultDetails {
-    /// `spent` is by action. A run that broke off has no report.
+    /// Builds the details. `spent` is indexed by the action's id. A run that ended in an error has
+    /// no report.
     pub fn from_report(report: Option<&RunReport>, spent: &[CallTotals]) -> Self {
         let reports = report.iter().flat_map(|report| &report.actions);
         let actions = reports.map(|report| action_json(report, spent[report.node.id]));
@@ -74,11 +92,16 @@ impl RunResultDetails {
 
 fn action_json(report: &ActionReport, spent: CallTotals) -> Value {
     let failures = report.causes.values().map(|cause| {
+        let first = json!({
+            "source_guid": cause.guid,
+            "file": cause.file,
+            "detail": cause.first_failure.detail,
+        });
         json!({
             "cause": cause.first_failure.cause,
             "count": cause.count,
             "hint": cause.first_failure.hint,
-            "first": {"source_guid": cause.guid, "file": cause.file, "detail": cause.first_failure.detail},
+            "first": first,
         })
     });
     let mut action = json!({
@@ -89,8 +112,8 @@ fn action_json(report: &ActionReport, spent: CallTotals) -> Value {
         "warnings": report.warnings,
         "fake": report.has_fake_answers,
     });
-    if let (Value::Object(action), Value::Object(bill)) = (&mut action, spending_json(spent)) {
-        action.extend(bill);
+    if let (Value::Object(action), Value::Object(spending)) = (&mut action, spending_json(spent)) {
+        action.extend(spending);
     }
     action
 }
@@ -105,23 +128,23 @@ fn spending_json(spent: CallTotals) -> Value {
 }
 
 impl RunResults<'_> {
-    /// Has `logs/run_results.json` say that a run has begun, with the keys of a finished one.
+    /// Makes `logs/run_results.json` say that a run has begun.
     pub fn write_running(workflow: &str, started: Timestamp, io_dir: &Path) -> io::Result<()> {
-        let RunResultDetails { actions, failed_inputs, total } =
-            RunResultDetails::from_report(None, &[]);
-        let running = json!({
-            "workflow": workflow,
-            "status": "running",
-            "exit_code": null,
-            "error": null,
-            "started_at": format!("{started:.3}"),
-            "finished_at": null,
-            "elapsed_seconds": null,
-            "actions": actions,
-            "failed_inputs": failed_inputs,
-            "total": total,
-        });
-        replace_latest(io_dir, &format!("{running:#}\n"))
+        let times = RunTimes {
+            started_at: format!("{started:.3}"),
+            finished_at: None,
+            elapsed_seconds: None,
+        };
+        let details = RunResultDetails::from_report(None, &[]);
+        let running = UnfinishedRunResults {
+            workflow,
+            status: "running",
+            exit_code: None,
+            error: None,
+            times,
+            details,
+        };
+        replace_latest(io_dir, &(serde_json::to_string_pretty(&running)? + "\n"))
     }
 
     /// Replaces `logs/run_results.json`, and keeps a copy in `logs/runs/`.
@@ -130,26 +153,36 @@ impl RunResults<'_> {
         replace_latest(io_dir, &text)?;
         let runs = io_dir.join("logs/runs");
         fs::create_dir_all(&runs)?;
-        fs::write(
-            runs.join(format!("{}Z.json", timestamp_for_file_name(&self.times.started_at))),
-            &text,
-        )?;
+        let file_name = format!("{}Z.json", timestamp_for_file_name(&self.times.started_at));
+        fs::write(runs.join(file_name), &text)?;
 
         let retained = environment.get("AGENT_ACTIONS_LOG_RETAIN_RUNS");
         let retained =
             retained.and_then(|text| text.trim().parse().ok()).unwrap_or(DEFAULT_RETAINED_RUNS);
-        let names = fs::read_dir(&runs)?.map(|entry| Ok(entry?.file_name()));
-        let mut names = names.collect::<io::Result<Vec<_>>>()?;
-        let is_ours = |name: &str| {
-            name.strip_suffix("Z.json").is_some_and(|s| s == timestamp_for_file_name(s))
-        };
-        names.retain(|name| name.to_str().is_some_and(is_ours));
-        names.sort();
-        names.iter().rev().skip(retained).try_for_each(|name| fs::remove_file(runs.join(name)))
+        remove_old_copies(&runs, retained)
     }
 }
 
-/// If that fails, as on a full disk, the earlier file is removed.
+/// Deletes all but the newest `retained` results in `folder`. Files with other names are left
+/// alone.
+fn remove_old_copies(folder: &Path, retained: usize) -> io::Result<()> {
+    let mut names = Vec::new();
+    for entry in fs::read_dir(folder)? {
+        let name = entry?.file_name();
+        let stem = name.to_str().and_then(|name| name.strip_suffix("Z.json"));
+        if stem.is_some_and(|stem| stem == timestamp_for_file_name(stem)) {
+            names.push(name);
+        }
+    }
+    names.sort();
+    for name in names.iter().rev().skip(retained) {
+        fs::remove_file(folder.join(name))?;
+    }
+    Ok(())
+}
+
+/// Replaces `logs/run_results.json`. If that fails, as on a full disk, the earlier file is removed,
+/// so that nobody takes it for this run's.
 fn replace_latest(io_dir: &Path, text: &str) -> io::Result<()> {
     let latest = io_dir.join("logs/run_results.json");
     let replace = || {
@@ -161,7 +194,7 @@ fn replace_latest(io_dir: &Path, text: &str) -> io::Result<()> {
     replace().inspect_err(|_| drop(fs::remove_file(&latest)))
 }
 
-/// A time as a file name that sorts, and that Windows accepts.
+/// Turns a time into a file name that sorts, and that Windows accepts.
 fn timestamp_for_file_name(time: &str) -> String {
     time.chars().filter(|c| c.is_ascii_digit() || *c == 'T').collect()
 }

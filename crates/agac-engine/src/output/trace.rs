@@ -1,17 +1,19 @@
-//! One model call, as `agac traces` shows it.
+//! A trace of one model call: its prompt, reply, tokens and cost, as `agac traces` and
+//! `agac lineage` show it.
 
 use std::fmt::{self, Display, Formatter};
 
+use agac_base::text::escape_controls;
+use agac_llm::{FinishReason, Usd};
+use agac_store::record::{ActionInput, Task};
+use agac_store::sqlite::{Store, StoredCall};
 use anyhow::Result;
 use serde::Serialize;
 use uuid::Uuid;
 
 use super::transcript::{self, TranscriptTurn};
-use agac_base::text::escape_controls;
-use agac_llm::{FinishReason, TokenUsage, Usd};
-use agac_store::record::{ActionInput, Task};
-use agac_store::sqlite::{Store, StoredCall};
 
+/// One model call. The fields' names are its keys in JSON.
 #[derive(Serialize)]
 pub struct CallTrace {
     action_name: String,
@@ -29,58 +31,57 @@ pub struct CallTrace {
     context_length: usize,
     response_length: usize,
     created_at: String,
-    /// `complete`, `cut_off`, `refused` or `error`.
+    /// How the call ended: `complete`, `cut_off`, `refused` or `error`.
     finish: &'static str,
     error: Option<String>,
     transport_retries: u32,
     latency_ms: Option<u32>,
     input_tokens: u64,
     output_tokens: u64,
-    /// `main`, `repair`, `judge` or `turn`.
+    /// What the call was for: `main`, `repair`, `judge` or `turn`.
     kind: &'static str,
     estimated_cost: Option<f64>,
+    /// The further facts of a call that is a turn of an agent.
     #[serde(flatten)]
     agent_turn: Option<TranscriptTurn>,
 }
 
 impl CallTrace {
-    /// The calls behind a task, in order.
+    /// Loads, in order, the calls that a task made. A task is one action's work on one record.
     pub fn load_for_task(store: &Store, input: &ActionInput, task: &Task) -> Result<Vec<Self>> {
         let calls = task.calls.iter().filter_map(|&id| store.latest_call(id).transpose());
-        let calls = transcript::group_into_turns(calls.collect::<Result<_>>()?).into_iter();
-        Ok(calls
-            .map(|(call, step)| Self {
-                agent_turn: step,
-                ..Self::new(call, input, store.run_name())
-            })
-            .collect())
+        let calls = transcript::group_into_turns(calls.collect::<Result<_>>()?);
+        let to_trace =
+            |(call, agent_turn)| Self { agent_turn, ..Self::new(call, input, store.run_name()) };
+        Ok(calls.into_iter().map(to_trace).collect())
     }
 
-    fn new(call: StoredCall, input: &ActionInput, run: &str) -> Self {
-        let latency_ms = call.result.as_ref().ok().and_then(|answer| answer.latency_ms);
-        let (text, usage, retries, finish, error) = match call.result {
-            Err(error) => (String::new(), TokenUsage::default(), 0, "error", Some(error)),
-            Ok(answer) => {
-                let (finish, error) = match answer.finish {
-                    FinishReason::Complete => ("complete", None),
-                    FinishReason::CutOff => ("cut_off", None),
-                    FinishReason::Refused(why) => ("refused", Some(why)),
-                };
-                (answer.text, answer.usage, answer.retries, finish, error)
-            }
+    fn new(call: StoredCall, input: &ActionInput, run_name: &str) -> Self {
+        let (finish, error) = match &call.result {
+            Err(error) => ("error", Some(error.clone())),
+            Ok(answer) => match &answer.finish {
+                FinishReason::Complete => ("complete", None),
+                FinishReason::CutOff => ("cut_off", None),
+                FinishReason::Refused(reason) => ("refused", Some(reason.clone())),
+            },
         };
+        let answer = call.result.ok();
+        let usage = answer.as_ref().map(|answer| answer.usage).unwrap_or_default();
+        let transport_retries = answer.as_ref().map_or(0, |answer| answer.retries);
+        let latency_ms = answer.as_ref().and_then(|answer| answer.latency_ms);
+        let response_text = answer.map(|answer| answer.text).unwrap_or_default();
         Self {
             record_id: input.identity.target_id(&call.action),
             source_guid: input.identity.guid,
-            run_id: run.to_owned(),
+            run_id: run_name.to_owned(),
             attempt: call.attempt,
             prompt_length: call.prompt.chars().count(),
             context_length: call.context.chars().count(),
-            response_length: text.chars().count(),
+            response_length: response_text.chars().count(),
             action_name: call.action,
             compiled_prompt: call.prompt,
             llm_context: call.context,
-            response_text: text,
+            response_text,
             model_name: call.model,
             model_vendor: call.vendor,
             run_mode: if call.is_batched { "batch" } else { "online" },
@@ -89,7 +90,7 @@ impl CallTrace {
             created_at: call.created_at.to_string(),
             finish,
             error,
-            transport_retries: retries,
+            transport_retries,
             latency_ms,
             input_tokens: usage.input,
             output_tokens: usage.output,
@@ -100,11 +101,9 @@ impl CallTrace {
 
 impl Display for CallTrace {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let Self {
-            source_guid, attempt, model_vendor, model_name, finish, agent_turn: step, ..
-        } = self;
-        let title =
-            step.as_ref().map_or_else(|| format!("attempt {attempt}"), TranscriptTurn::title);
+        let Self { source_guid, attempt, model_vendor, model_name, finish, .. } = self;
+        let turn = self.agent_turn.as_ref();
+        let title = turn.map_or_else(|| format!("attempt {attempt}"), TranscriptTurn::title);
         let heading = format!(
             "record {source_guid}, {title}: {model_vendor} {model_name}, {finish}, \
              {} tokens in and {} out",
@@ -112,23 +111,19 @@ impl Display for CallTrace {
         );
         writeln!(f, "{}", escape_controls(&heading))?;
         let parts = [
-            ("system", step.as_ref().map_or("", TranscriptTurn::system_prompt)),
+            ("system", turn.map_or("", TranscriptTurn::system_prompt)),
             ("prompt", &self.compiled_prompt),
             ("context", &self.llm_context),
-            ("thinking", step.as_ref().map_or("", TranscriptTurn::thinking)),
+            ("thinking", turn.map_or("", TranscriptTurn::thinking)),
             ("reply", &self.response_text),
             ("error", self.error.as_deref().unwrap_or_default()),
         ];
-        let doings = step.as_ref().map(TranscriptTurn::labelled_activity).unwrap_or_default();
-        for (label, text) in parts.into_iter().chain(doings.iter().map(|it| (it.0, it.1.as_str())))
-        {
+        let activity = turn.map(TranscriptTurn::labelled_activity).unwrap_or_default();
+        let activity = activity.iter().map(|(label, text)| (*label, text.as_str()));
+        for (label, text) in parts.into_iter().chain(activity) {
             for (index, line) in text.lines().enumerate() {
-                writeln!(
-                    f,
-                    "  {:8} {}",
-                    if index == 0 { label } else { "" },
-                    escape_controls(line)
-                )?;
+                let label = if index == 0 { label } else { "" };
+                writeln!(f, "  {label:8} {}", escape_controls(line))?;
             }
         }
         Ok(())

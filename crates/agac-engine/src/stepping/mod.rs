@@ -1,35 +1,16 @@
-//! Stepped runs: isolated runs of a workflow that go on one level at a time. Each has a folder of
-//! its own, with a store like that of `agac run`. See `docs/reference/stepping.md`.
+//! Stepped runs: isolated runs of a workflow that a user advances one level at a time. A level is a
+//! group of actions that depend only on earlier levels. Each run has a folder of its own, with a
+//! store like that of `agac run`. See `docs/reference/stepping.md`.
 
 mod driver;
+mod error;
 mod folder;
 mod mirror;
+mod progress;
 mod shape;
-mod standing;
-
-use std::fmt::{self, Display, Formatter};
 
 pub use self::driver::{StepDriver, StepRequest};
+pub use self::error::{SteppingError, coded_error};
 pub use self::folder::{SteppedRun, SteppedRunSnapshot, SteppedRuns};
+pub use self::progress::{SteppedRunProgress, SteppedRunStatus, SteppedTaskStatus};
 pub use self::shape::{GraphShape, GraphShapeEdge};
-pub use self::standing::{SteppedRunProgress, SteppedRunStatus, SteppedTaskStatus};
-use agac_base::error::UserError;
-
-/// An error with a code for scripts.
-#[derive(Debug)]
-pub struct SteppingError {
-    pub code: &'static str,
-    pub(crate) error: UserError,
-}
-
-pub fn coded_error(code: &'static str, error: UserError) -> anyhow::Error {
-    SteppingError { code, error }.into()
-}
-
-impl Display for SteppingError {
-    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        self.error.fmt(f)
-    }
-}
-
-impl std::error::Error for SteppingError {}

@@ -59,7 +59,7 @@ impl Plan {
     }
 
     /// Returns, for each action, whether `action` depends on it, directly or through others.
-    pub(crate) fn ancestors_of(&self, action: ActionId) -> Vec<bool> {
+    pub fn ancestors_of(&self, action: ActionId) -> Vec<bool> {
         let mut is_ancestor = vec![false; self.actions.len()];
         for other in self.actions[..=action].iter().rev() {
             if other.id == action || is_ancestor[other.id] {

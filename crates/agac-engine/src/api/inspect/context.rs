@@ -1,15 +1,22 @@
-//! Every field that exists when an action runs, and what the action may do with it.
+//! The view of `agac inspect context`: every field that exists when an action runs, and what the
+//! action may do with it. Fields are grouped in namespaces: `source` for the input row, one for
+//! each earlier action, and `seed`, `version` and `workflow`.
 
+use agac_base::text::truncate_chars;
+use agac_workflow::plan::{Action, FieldRef, Plan};
+use anyhow::Result;
 use indexmap::{IndexMap, IndexSet};
 use serde_json::{Value, json};
 
 use super::graph;
 use super::view::PlanView;
-use crate::output::describe::{ancestors, field_type, tested_paths};
+use crate::output::describe::{ancestors, field_type, find_action, tested_paths};
 use crate::output::format::table;
-use agac_base::text::truncate_chars;
-use agac_workflow::plan::{Action, FieldRef, Plan};
 
+/// The most characters of a field's type that the table shows.
+const MAX_TYPE_CHARS: usize = 40;
+
+/// What an action's `context_scope` lets it do with a field. `description` spells each out.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum FieldAccess {
     Observed,
@@ -42,52 +49,40 @@ impl FieldAccess {
     }
 }
 
-pub fn context_view(plan: &Plan, action_name: &str) -> anyhow::Result<PlanView> {
-    let action = crate::output::describe::find_action(plan, action_name)?;
-    let (scope, above, tested) = (&action.scope, ancestors(plan, action), tested_paths(action));
-    // By namespace. An empty path stands for all the fields that are not known before a run.
-    let mut known: IndexMap<&str, IndexSet<Vec<String>>> = IndexMap::new();
-    known.entry("source").or_default();
-    for other in &above {
-        known.insert(
-            &other.name,
-            other.output_fields.iter().map(|f| vec![f.name.clone()]).collect(),
-        );
-    }
-    let seeds = scope.seed.keys().chain(scope.per_record_seeds.iter().map(|seed| &seed.name));
-    let version = scope.version.iter().filter_map(Value::as_object).flat_map(|map| map.keys());
-    known.insert("seed", seeds.map(|name| vec![name.clone()]).collect());
-    known.insert("version", version.map(|name| vec![name.clone()]).collect());
-    known.insert("workflow", ["name", "run_id"].map(|name| vec![name.to_owned()]).into());
-    let listed = scope.observe.iter().chain(&scope.passthrough).chain(&scope.drop);
-    let listed = listed.map(|reference| (&reference.namespace, &reference.path[..]));
-    for (namespace, path) in listed.chain(tested.iter().filter_map(|path| path.split_first())) {
-        if let Some(paths) = known.get_mut(namespace.as_str())
-            && (!path.is_empty() || namespace == "source" || paths.is_empty())
-        {
-            paths.insert(path.to_vec());
-        }
-    }
+pub fn context_view(plan: &Plan, action_name: &str) -> Result<PlanView> {
+    let action = find_action(plan, action_name)?;
+    let ancestors = ancestors(plan, action);
+    let tested = tested_paths(action);
+    let known = known_fields(action, &ancestors, &tested);
 
-    let (mut rows, mut fields, mut visible) = (Vec::new(), Vec::new(), IndexMap::new());
+    let mut rows = Vec::new();
+    let mut fields = Vec::new();
+    let mut visible: IndexMap<&str, Vec<String>> = IndexMap::new();
     for (namespace, paths) in &known {
-        let yields =
-            above.iter().find(|other| other.name == *namespace).map(|it| &it.output_fields);
+        let producer = ancestors.iter().find(|other| other.name == *namespace);
+        let declared_fields = producer.map_or(&[][..], |producer| &producer.output_fields);
         for path in paths {
             let access = field_access(action, namespace, path);
-            let declared = yields.into_iter().flatten().find(|f| *path == [f.name.as_str()]);
-            let kind = declared.map(field_type);
-            let is_tested = tested.iter().any(|t| t[0] == *namespace && t[1..] == path[..]);
-            let short = if path.is_empty() { "*".to_owned() } else { path.join(".") };
-            let name = format!("{namespace}.{short}");
-            let also = if is_tested { "; a guard or route tests it" } else { "" };
-            let shown = truncate_chars(kind.as_deref().unwrap_or_default(), 40).into_owned();
-            rows.push(vec![name.clone(), shown, format!("{}{also}", access.description(action))]);
-            fields.push(
-                json!({"field": name, "type": kind, "access": access.name(), "tested": is_tested}),
-            );
+            let declared = declared_fields.iter().find(|field| *path == [field.name.as_str()]);
+            let type_name = declared.map(field_type);
+            let is_tested =
+                tested.iter().any(|tested| tested[0] == *namespace && tested[1..] == path[..]);
+            let short_name = if path.is_empty() { "*".to_owned() } else { path.join(".") };
+            let name = format!("{namespace}.{short_name}");
+
+            let short_type =
+                truncate_chars(type_name.as_deref().unwrap_or_default(), MAX_TYPE_CHARS);
+            let tested_note = if is_tested { "; a guard or route tests it" } else { "" };
+            let usage = format!("{}{tested_note}", access.description(action));
+            rows.push(vec![name.clone(), short_type.into_owned(), usage]);
+            fields.push(json!({
+                "field": name,
+                "type": type_name,
+                "access": access.name(),
+                "tested": is_tested,
+            }));
             if matches!(access, FieldAccess::Observed | FieldAccess::Passthrough) {
-                visible.entry(*namespace).or_insert_with(Vec::new).push(short);
+                visible.entry(namespace).or_default().push(short_name);
             }
         }
     }
@@ -107,23 +102,56 @@ pub fn context_view(plan: &Plan, action_name: &str) -> anyhow::Result<PlanView> 
     Ok(PlanView { text: table(&["field", "type", "use"], &rows), json })
 }
 
+/// Returns the paths of the fields in each namespace: those that are declared, and those that the
+/// action names. An empty path stands for all the fields that are not known before a run.
+fn known_fields<'a>(
+    action: &Action,
+    ancestors: &[&'a Action],
+    tested_paths: &[&[String]],
+) -> IndexMap<&'a str, IndexSet<Vec<String>>> {
+    let scope = &action.scope;
+    let mut known: IndexMap<&str, IndexSet<Vec<String>>> = IndexMap::new();
+    known.insert("source", IndexSet::new());
+    for ancestor in ancestors {
+        let paths = ancestor.output_fields.iter().map(|field| vec![field.name.clone()]);
+        known.insert(&ancestor.name, paths.collect());
+    }
+    let seeds = scope.seed.keys().chain(scope.per_record_seeds.iter().map(|seed| &seed.name));
+    let version = scope.version.iter().filter_map(Value::as_object).flat_map(|map| map.keys());
+    known.insert("seed", seeds.map(|name| vec![name.clone()]).collect());
+    known.insert("version", version.map(|name| vec![name.clone()]).collect());
+    known.insert("workflow", ["name", "run_id"].map(|name| vec![name.to_owned()]).into());
+
+    let listed = scope.observe.iter().chain(&scope.passthrough).chain(&scope.drop);
+    let listed = listed.map(|reference| (&reference.namespace, &reference.path[..]));
+    let tested = tested_paths.iter().filter_map(|path| path.split_first());
+    for (namespace, path) in listed.chain(tested) {
+        let Some(paths) = known.get_mut(namespace.as_str()) else { continue };
+        // `namespace.*` adds nothing to a namespace whose fields are declared.
+        if !path.is_empty() || namespace == "source" || paths.is_empty() {
+            paths.insert(path.to_vec());
+        }
+    }
+    known
+}
+
 fn field_access(action: &Action, namespace: &str, path: &[String]) -> FieldAccess {
     let scope = &action.scope;
     let field = FieldRef { namespace: namespace.to_owned(), path: path.to_vec(), default: None };
     let covering = scope.observe.iter().filter(|listed| listed.covers(&field));
-    let (judged, own): (Vec<_>, Vec<_>) =
+    let (for_judge_only, for_action): (Vec<_>, Vec<_>) =
         covering.partition(|listed| scope.judge_only.contains(listed));
     let is_given = (scope.sends_context || action.llm().is_none())
-        && own.iter().any(|listed| !scope.prompt_and_judge.contains(listed));
+        && for_action.iter().any(|listed| !scope.prompt_and_judge.contains(listed));
     let is_passed = scope.passthrough.iter().any(|listed| listed.covers(&field));
     let is_global = matches!(namespace, "seed" | "version" | "workflow") && action.llm().is_some();
     if scope.is_dropped(namespace, path) {
         FieldAccess::Dropped
     } else if is_given {
         FieldAccess::Observed
-    } else if !own.is_empty() || is_passed || is_global {
+    } else if !for_action.is_empty() || is_passed || is_global {
         FieldAccess::Passthrough
-    } else if !judged.is_empty() {
+    } else if !for_judge_only.is_empty() {
         FieldAccess::Judged
     } else {
         FieldAccess::Hidden

@@ -1,4 +1,4 @@
-//! The fields that go into each action, and those that come out.
+//! The views of `agac schema`: the fields that go into each action, and those that come out.
 
 use agac_base::text::escape_controls;
 use agac_workflow::plan::{Action, Plan, ReplySpec};
@@ -9,14 +9,14 @@ use super::view::PlanView;
 use crate::output::describe::{self, field_type, labelled_lines, output_fields};
 use crate::output::format::table;
 
-/// A row for each action. The JSON has each action's whole JSON Schema too.
+/// Returns a table with a row for each action. The JSON has each action's whole JSON Schema too.
 pub fn fields_view(plan: &Plan) -> PlanView {
     let rows: Vec<_> = plan.actions.iter().map(table_row).collect();
     let actions = plan.actions.iter().map(|action| (action.name.clone(), action_json(action)));
     PlanView { text: table(&["action", "kind", "input", "output"], &rows), json: actions.collect() }
 }
 
-/// A paragraph for each action, with each output's type, description and readers.
+/// Returns a paragraph for each action, with each output's type, description and readers.
 pub fn field_details(plan: &Plan) -> String {
     let blocks: Vec<_> = plan.actions.iter().map(|action| format_details(plan, action)).collect();
     escape_controls(&blocks.join("\n")).into_owned()
@@ -31,6 +31,7 @@ fn table_row(action: &Action) -> Vec<String> {
     vec![action.name.clone(), action.work.kind().to_owned(), inputs, outputs]
 }
 
+/// The fields that an action reads, as `namespace.field`.
 struct InputFields {
     /// A record that lacks one of these fails.
     required: IndexSet<String>,
@@ -88,15 +89,16 @@ fn format_details(plan: &Plan, action: &Action) -> String {
     format!("{} ({})\n{}", action.name, action.work.kind(), labelled_lines(2, &rows))
 }
 
+/// Whether `action` observes, passes on or tests the field, or a part of it.
 fn reads_field(action: &Action, namespace: &str, field: &str) -> bool {
     let touches = |name: &String, path: &[String]| {
         name == namespace && path.first().is_none_or(|first| first == field)
     };
     let scope = &action.scope;
-    let dropped =
+    let is_dropped =
         scope.drop.iter().any(|drop| drop.path.len() < 2 && touches(&drop.namespace, &drop.path));
     let mut listed = scope.observe.iter().chain(&scope.passthrough);
     let mut tested = describe::tested_paths(action).into_iter().filter_map(<[String]>::split_first);
-    (!dropped && listed.any(|listed| touches(&listed.namespace, &listed.path)))
+    (!is_dropped && listed.any(|listed| touches(&listed.namespace, &listed.path)))
         || tested.any(|(name, path)| touches(name, path))
 }

@@ -1,15 +1,17 @@
-//! How actions are linked.
+//! The view of `agac inspect dependencies`: the actions that each action waits for, those whose
+//! fields it also reads, and those that wait for it.
 
+use agac_workflow::plan::{Action, Plan};
+use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::view::PlanView;
 use crate::output::describe::{
-    dependency_names, implicit_dependencies, output_fields, reference_labels,
+    dependency_names, find_action, implicit_dependencies, output_fields, reference_labels,
 };
 use crate::output::format::table;
-use agac_workflow::plan::{Action, Plan};
 
-/// Under the names that Agent Actions gives them.
+/// Returns an action's links to others, under the keys that Agent Actions gives them.
 pub(super) fn links_json(plan: &Plan, action: &Action) -> Value {
     json!({
         "input_sources": dependency_names(plan, action),
@@ -29,8 +31,9 @@ fn dependents<'a>(plan: &'a Plan, action: &Action) -> Vec<&'a str> {
     below.map(|other| other.name.as_str()).collect()
 }
 
-pub fn dependencies_view(plan: &Plan, only: Option<&str>) -> anyhow::Result<PlanView> {
-    let only = only.map(|name| crate::output::describe::find_action(plan, name)).transpose()?;
+/// Returns the view of all actions, or of `only` the one that is named.
+pub fn dependencies_view(plan: &Plan, only: Option<&str>) -> Result<PlanView> {
+    let only = only.map(|name| find_action(plan, name)).transpose()?;
     let chosen = only.map_or(&plan.actions[..], std::slice::from_ref);
     let row = |action: &Action| {
         let lists = [

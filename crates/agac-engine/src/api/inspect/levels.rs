@@ -1,26 +1,30 @@
-//! A workflow's graph, level by level.
+//! The view of `agac inspect`: an outline of a workflow, level by level. A level is a group of
+//! actions that depend only on earlier levels.
 
+use agac_workflow::config::display_path;
+use agac_workflow::plan::{Action, Plan};
 use serde_json::{Value, json};
 
-use super::action;
+use super::action::heading;
 use super::view::PlanView;
 use crate::output::describe::labelled_lines;
 use crate::output::format::pluralize;
 use crate::output::profile;
-use agac_workflow::config::display_path as relative;
-use agac_workflow::plan::{Action, Plan};
 
 pub fn levels_view(plan: &Plan) -> PlanView {
-    let folder = || relative(&plan.root, &plan.source.folder);
-    let input = plan.source.api.as_ref().map_or_else(folder, |api| api.display_url());
-    let names =
+    let input = match &plan.source.api {
+        Some(api) => api.display_url(),
+        None => display_path(&plan.root, &plan.source.folder),
+    };
+    let action_names =
         |level: &[Action]| level.iter().map(|action| action.name.clone()).collect::<Value>();
+    let actions: Value = plan.actions.iter().map(|action| profile::to_json(plan, action)).collect();
     let json = json!({
         "workflow": plan.name,
         "description": plan.description,
         "input": input,
-        "levels": plan.levels().map(names).collect::<Value>(),
-        "actions": plan.actions.iter().map(|one| profile::to_json(plan, one)).collect::<Value>(),
+        "levels": plan.levels().map(action_names).collect::<Value>(),
+        "actions": actions,
     });
     PlanView { text: format_outline(plan, &input), json }
 }
@@ -35,9 +39,9 @@ fn format_outline(plan: &Plan, input: &str) -> String {
     text += &format!("Input: {input}\n");
     for (level, actions) in plan.levels().enumerate() {
         text += &format!("\nLevel {level}\n");
-        for one in actions {
-            text += &format!("  {}\n", action::heading(one));
-            text += &labelled_lines(4, &profile::summary(plan, one));
+        for action in actions {
+            text += &format!("  {}\n", heading(action));
+            text += &labelled_lines(4, &profile::summary(plan, action));
         }
     }
     text

@@ -1,15 +1,17 @@
-//! How far a stepped run is.
+//! How far a stepped run is: its status, its current level, and the status of each task. A task is
+//! one action in one run, and a step is a level as users count them, from 1. It is kept in the
+//! run's store.
 
 use std::path::PathBuf;
 
+use agac_store::record::RunState;
+use agac_store::sqlite::StoredSetting;
+use agac_workflow::plan::Plan;
 use indexmap::IndexMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
-use super::GraphShape;
-use agac_store::record::RunState;
-use agac_store::sqlite::StoredSetting;
-use agac_workflow::plan::Plan;
+use super::shape::GraphShape;
 
 const CRASH_MESSAGE: &str = "it was cut off when agac ended unexpectedly";
 
@@ -40,8 +42,9 @@ pub enum SteppedTaskStatus {
 #[serde(rename_all = "camelCase")]
 pub struct SteppedTask {
     pub id: String,
+    /// The action's name.
     pub node_id: String,
-    /// From 1.
+    /// The action's level, counted from 1.
     pub step: usize,
     pub status: SteppedTaskStatus,
     pub(crate) attempts: u32,
@@ -56,9 +59,9 @@ pub struct SteppedRunProgress {
     pub workflow_dir: PathBuf,
     pub shape: GraphShape,
     pub status: SteppedRunStatus,
-    /// The first one that is not finished. Past the last, once the run is complete.
+    /// The first level that is not finished. Once the run is complete, it is one past the last.
     pub level: usize,
-    /// By action.
+    /// The tasks, by their action's name.
     pub tasks: IndexMap<String, SteppedTask>,
     pub created_at: String,
     pub updated_at: String,
@@ -95,20 +98,23 @@ pub(super) fn current_timestamp() -> String {
 }
 
 impl SteppedRunProgress {
-    pub(super) fn new(plan: &Plan, home: PathBuf) -> Self {
+    pub(super) fn new(plan: &Plan, workflow_dir: PathBuf) -> Self {
         let tasks = plan.actions.iter().map(|action| {
-            let (node_id, step) = (action.name.clone(), action.level + 1);
-            let (id, status) = (format!("{node_id}@step{step}"), SteppedTaskStatus::Ready);
-            (
-                action.name.clone(),
-                SteppedTask { id, node_id, step, status, attempts: 0, error: None },
-            )
+            let step = action.level + 1;
+            let task = SteppedTask {
+                id: format!("{}@step{step}", action.name),
+                node_id: action.name.clone(),
+                step,
+                status: SteppedTaskStatus::Ready,
+                attempts: 0,
+                error: None,
+            };
+            (action.name.clone(), task)
         });
-        let (version, shape) = (plan.metadata.version.clone(), GraphShape::from_plan(plan));
         Self {
-            version,
-            workflow_dir: home,
-            shape,
+            version: plan.metadata.version.clone(),
+            workflow_dir,
+            shape: GraphShape::from_plan(plan),
             tasks: tasks.collect(),
             created_at: current_timestamp(),
             ..Self::default()
@@ -119,7 +125,7 @@ impl SteppedRunProgress {
         self.shape.layers.len()
     }
 
-    /// The one that is next, or the last.
+    /// Returns the step that comes next, or the last one if the run is complete.
     pub fn current_step(&self) -> usize {
         (self.level + 1).min(self.total_steps())
     }
@@ -133,36 +139,40 @@ impl SteppedRunProgress {
         self.tasks.values().any(|task| task.status == status)
     }
 
-    /// Settles the tasks that were running when their work broke off. Run-level actions go first
-    /// and singly, so if one of them was at work, the rest had not begun.
-    pub(super) fn resolve_interrupted_tasks(&mut self, course: &RunState, error: Option<&str>) {
-        let (run_level, deed) =
-            (self.shape.run_level_actions.clone(), |name| course.run_tasks.get(name));
-        let was_at_work = |name| deed(name).is_some_and(|deed| deed.outcome.is_none());
-        let is_one_cut = run_level.iter().any(was_at_work);
-        let mut running: Vec<_> =
-            self.current_tasks().filter(|it| it.status == SteppedTaskStatus::Running).collect();
-        for task in &mut running {
-            let deed =
-                course.run_tasks.get(&task.node_id).filter(|_| run_level.contains(&task.node_id));
-            let failure = deed.and_then(|deed| deed.outcome.as_ref()?.failure());
-            task.status = match deed {
-                Some(deed) if deed.is_done() => SteppedTaskStatus::Success,
-                None if is_one_cut => {
+    /// Gives a status to the tasks that were running when `error`, or else a crash, ended the work.
+    ///
+    /// Run-level actions, which work once for the whole run, go first and one at a time. So if one
+    /// of them was at work, the other tasks had not begun, and are ready again.
+    pub(super) fn resolve_interrupted_tasks(&mut self, run_state: &RunState, error: Option<&str>) {
+        let run_level_actions = self.shape.run_level_actions.clone();
+        let was_run_task_cut_off = run_level_actions
+            .iter()
+            .filter_map(|name| run_state.run_tasks.get(name))
+            .any(|run_task| run_task.outcome.is_none());
+        for task in self.current_tasks().filter(|task| task.status == SteppedTaskStatus::Running) {
+            let is_run_level = run_level_actions.contains(&task.node_id);
+            let run_task = if is_run_level { run_state.run_tasks.get(&task.node_id) } else { None };
+            match run_task {
+                Some(run_task) if run_task.is_done() => task.status = SteppedTaskStatus::Success,
+                None if was_run_task_cut_off => {
                     task.attempts = task.attempts.saturating_sub(1);
-                    SteppedTaskStatus::Ready
+                    task.status = SteppedTaskStatus::Ready;
                 }
                 _ => {
-                    task.error = failure
-                        .map(|it| it.reason())
-                        .or(Some(error.unwrap_or(CRASH_MESSAGE).into()));
-                    SteppedTaskStatus::Failed
+                    let failure =
+                        run_task.and_then(|run_task| run_task.outcome.as_ref()?.failure());
+                    task.error = Some(match failure {
+                        Some(failure) => failure.reason(),
+                        None => error.unwrap_or(CRASH_MESSAGE).to_owned(),
+                    });
+                    task.status = SteppedTaskStatus::Failed;
                 }
-            };
+            }
         }
         self.update_status();
     }
 
+    /// Derives the run's status from those of its tasks.
     pub(super) fn update_status(&mut self) {
         self.status = if self.has_task_with_status(SteppedTaskStatus::Failed) {
             SteppedRunStatus::PausedForIntervention
