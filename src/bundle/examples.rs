@@ -1,13 +1,21 @@
-//! The repository's examples, each as a project of its own.
+//! The repository's examples, built into the program so that `agac example install` can write each
+//! as a project of its own.
 
-use anyhow::{Context, Result};
-
-use super::{Bundle, carried};
 use agac_base::diagnostic::unknown_name_hint;
 use agac_base::error::UserError;
+use anyhow::{Context, Result};
 
-/// Listed by name, because a checkout's `examples/` also holds what runs have left there.
-const FILES: &[(&str, &str)] = carried!["":
+use super::files::Bundle;
+
+/// Pairs each path from the repository's root with the text of that file.
+macro_rules! include_files {
+    ($($path:literal),* $(,)?) => {
+        &[$(($path, include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/", $path)))),*]
+    };
+}
+
+/// The files are listed by name, because a checkout's `examples/` also holds what runs left there.
+const FILES: &[(&str, &str)] = include_files![
     "examples/my_workflow/agent_config/my_workflow.yml",
     "examples/my_workflow/agent_io/staging/reviews.json",
     "examples/my_workflow/reviews.md",
@@ -48,11 +56,12 @@ pub(crate) struct Example {
     workflow_text: &'static str,
 }
 
+/// Lists the examples, each of which is known by its workflow file.
 pub(crate) fn all() -> impl Iterator<Item = Example> {
-    FILES.iter().filter_map(|(path, workflow)| {
+    FILES.iter().filter_map(|(path, text)| {
         let (name, file) = path.strip_prefix("examples/")?.split_once('/')?;
-        (file.starts_with("agent_config/") || file == "index.ts")
-            .then_some(Example { name, workflow_text: workflow })
+        let is_workflow = file.starts_with("agent_config/") || file == "index.ts";
+        is_workflow.then_some(Example { name, workflow_text: text })
     })
 }
 
@@ -71,18 +80,19 @@ impl Example {
         line.unwrap_or_default().trim_matches(['"', '\'', ',']).to_owned()
     }
 
-    /// In the usual layout, with `agent_workflow/` and `schema/`.
+    /// Returns the example's files, moved to the usual layout of `agent_workflow/` and `schema/`.
+    /// Paths that the files mention are rewritten to match.
     pub(crate) fn bundle(&self) -> Bundle {
         let mut bundle = Bundle::for_new_project();
         bundle.add("agent_actions.yml", PROJECT_FILE);
         let moves = [("examples", "agent_workflow"), ("schemas", "schema")]
             .map(|(from, to)| (format!("{from}/{}/", self.name), format!("{to}/{}/", self.name)));
-        let moved = |text: &str| {
+        let rewrite_paths = |text: &str| {
             moves.iter().fold(text.to_owned(), |text, (from, to)| text.replace(from, to))
         };
         for (path, text) in FILES {
             if moves.iter().any(|(from, _)| path.starts_with(from)) {
-                bundle.add(moved(path), moved(text));
+                bundle.add(rewrite_paths(path), rewrite_paths(text));
             }
         }
         if self.workflow_text.contains("agac/api") {

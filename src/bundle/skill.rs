@@ -1,7 +1,8 @@
 //! The guide and the manual as files for a coding assistant, in the Agent Skills layout.
 
-use super::Bundle;
 use agac_agent::manual::{PAGES, guide_with_links};
+
+use super::files::Bundle;
 
 pub(crate) fn bundle() -> Bundle {
     let mut bundle = Bundle::default();

@@ -1,8 +1,8 @@
-//! The project that `agac init` writes.
+//! The starter project that `agac init` writes. Its files are in the folder `starter/`.
 
-use super::Bundle;
+use super::files::Bundle;
 
-/// The name of the one workflow in a project that is called `project`.
+/// Returns the name of the one workflow in a project that is called `project`.
 pub(crate) fn workflow_name(project: &str) -> String {
     let name = project.replace(|c: char| !c.is_alphanumeric() && c != '-', "_");
     match name.trim_matches(['_', '-']) {
@@ -13,14 +13,14 @@ pub(crate) fn workflow_name(project: &str) -> String {
 }
 
 pub(crate) fn bundle(workflow: &str) -> Bundle {
-    let home = format!("agent_workflow/{workflow}");
+    let folder = format!("agent_workflow/{workflow}");
     let name = agac_workflow::config::to_yaml(&workflow.into());
     let text = include_str!("starter/workflow.yml").replace("WORKFLOW_NAME", name.trim_end());
     let mut bundle = Bundle::for_new_project();
     bundle.add("agent_actions.yml", include_str!("starter/agent_actions.yml"));
-    bundle.add(format!("{home}/agent_config/{workflow}.yml"), text);
+    bundle.add(format!("{folder}/agent_config/{workflow}.yml"), text);
     bundle.add(
-        format!("{home}/agent_io/staging/messages.json"),
+        format!("{folder}/agent_io/staging/messages.json"),
         include_str!("starter/messages.json"),
     );
     bundle.add("prompt_store/messages.md", include_str!("starter/messages.md"));

@@ -1,21 +1,12 @@
-//! `agac batch`
+//! `agac batch` lists, downloads and cancels batches: groups of requests that a run has submitted
+//! to a vendor's batch API, which answers them later. It runs no action.
 
-use agac_engine::api::ProjectApi;
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use anyhow::{Result, bail};
-use serde_json::{Value, json};
-use tokio::runtime::Runtime;
-use tokio_util::sync::CancellationToken;
-
-use super::print::print;
-use super::print::print_error;
-use super::print::print_json;
-use super::print::print_stderr;
 use agac_base::error::UserError;
-use agac_base::text::escape_controls;
 use agac_engine::actions::RunStop;
+use agac_engine::api::{ApiNotice, ProjectApi};
 use agac_engine::event::{Event, EventSink};
 use agac_engine::output::format::{pluralize, table};
 use agac_engine::runner::{BatchError, BatchRunner, RunStatus};
@@ -23,6 +14,13 @@ use agac_llm::batch::{Batch, BatchState};
 use agac_store::sqlite::{Store, StoreLocation};
 use agac_workflow::compile::{self, CompileOptions};
 use agac_workflow::config::Project;
+use anyhow::{Result, bail};
+use serde_json::{Value, json};
+use tokio::runtime::Runtime;
+use tokio_util::sync::CancellationToken;
+
+use super::foreground;
+use super::print::{print, print_error, print_json, print_notice, print_stderr};
 
 /// Look at, download or cancel the batches that vendors are working on
 #[derive(clap::Args)]
@@ -38,7 +36,7 @@ enum BatchCommand {
     #[command(after_help = "Example:\n  agac batch status -a my_workflow")]
     Status {
         #[command(flatten)]
-        choice: BatchFilterArgs,
+        filter: BatchFilterArgs,
         /// Print JSON
         #[arg(long)]
         json: bool,
@@ -75,46 +73,59 @@ impl BatchFilterArgs {
         Ok(batches)
     }
 
-    /// The workflows that have such batches, each with whether any of them is open.
+    /// Returns the workflows that have matching batches. It is an error if an action or a batch was
+    /// named and nothing matches.
     fn matching_workflows(
         &self,
         api: &ProjectApi,
         project: &Project,
-    ) -> Result<Vec<(String, StoreLocation, bool)>> {
-        let homes = match &self.workflow {
+    ) -> Result<Vec<WorkflowWithBatches>> {
+        let workflows = match &self.workflow {
             Some(name) => vec![api.find_results_dir(project, name)?],
             None => project.workflows().to_vec(),
         };
         let mut found = Vec::new();
-        for home in homes {
-            let location = StoreLocation::new(&home.io_dir, &home.name);
-            let batches = location
-                .exists()
-                .then(|| self.matching_batches(&Store::open_for_reading(&location)?));
-            if let Some(batches) = batches.transpose()?.filter(|batches| !batches.is_empty()) {
-                found.push((home.name, location, batches.iter().any(|it| it.state.is_open())));
+        for workflow in workflows {
+            let location = StoreLocation::new(&workflow.io_dir, &workflow.name);
+            if !location.exists() {
+                continue;
+            }
+            let batches = self.matching_batches(&Store::open_for_reading(&location)?)?;
+            if !batches.is_empty() {
+                let has_open_batch = batches.iter().any(|batch| batch.state.is_open());
+                found.push(WorkflowWithBatches { name: workflow.name, location, has_open_batch });
             }
         }
-        match self.batch_id.as_ref().or(self.action.as_ref()).filter(|_| found.is_empty()) {
-            Some(name) => {
-                bail!(
-                    UserError::not_found(format!("no batch is stored for `{name}`"))
-                        .with_hint("`agac batch status` lists them")
-                )
-            }
-            None => Ok(found),
+        if found.is_empty()
+            && let Some(name) = self.batch_id.as_ref().or(self.action.as_ref())
+        {
+            let error = UserError::not_found(format!("no batch is stored for `{name}`"));
+            bail!(error.with_hint("`agac batch status` lists them"));
+        }
+        Ok(found)
+    }
+}
+
+/// A workflow whose store holds batches that match the filter.
+struct WorkflowWithBatches {
+    name: String,
+    location: StoreLocation,
+    has_open_batch: bool,
+}
+
+impl BatchCommand {
+    fn filter(&self) -> &BatchFilterArgs {
+        match self {
+            Self::Status { filter, .. } | Self::Retrieve(filter) | Self::Cancel(filter) => filter,
         }
     }
 }
 
 pub(super) fn run(args: BatchArgs, api: &ProjectApi) -> Result<ExitCode> {
-    let (BatchCommand::Status { choice, .. }
-    | BatchCommand::Retrieve(choice)
-    | BatchCommand::Cancel(choice)) = &args.command;
     let project = api.project()?;
-    let mut workflows = choice.matching_workflows(api, &project)?;
+    let mut workflows = args.command.filter().matching_workflows(api, &project)?;
     if !matches!(args.command, BatchCommand::Status { .. }) {
-        workflows.retain(|(.., open)| *open);
+        workflows.retain(|workflow| workflow.has_open_batch);
         if workflows.is_empty() {
             print_stderr("No such batch is open.\n");
         } else if workflows.len() > 1 && matches!(args.command, BatchCommand::Cancel(_)) {
@@ -125,60 +136,33 @@ pub(super) fn run(args: BatchArgs, api: &ProjectApi) -> Result<ExitCode> {
         }
     }
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    let mut errands =
+    let mut operations =
         BatchOperations { runtime, status_rows: Vec::new(), has_failed: false, is_waiting: false };
-    for (name, location, _) in workflows {
-        let plan = compile::compile(&project, &name, &CompileOptions::default()).plan;
-        let writes = matches!(args.command, BatchCommand::Retrieve(_));
-        let store = if writes {
-            Store::open_for_writing(&location)
+    for workflow in &workflows {
+        operations.apply(&args.command, &project, workflow)?;
+    }
+    if let BatchCommand::Status { json, .. } = args.command {
+        if json {
+            print_json(&operations.status_rows)?;
+        } else if operations.status_rows.is_empty() {
+            print_stderr("No batch has been submitted.\n");
         } else {
-            Store::open_for_reading(&location)
-        }?;
-        let invocation = if writes { store.begin_invocation("batch retrieve")? } else { 0 };
-        let stop = CancellationToken::new();
-        let mut courier =
-            BatchRunner::new(plan.as_deref(), &store, invocation, stderr_event_sink(), stop);
-        for batch in choice.matching_batches(&store)? {
-            match args.command {
-                BatchCommand::Status { .. } => errands.add_status_row(&courier, &name, &batch),
-                _ if !batch.state.is_open() => {}
-                BatchCommand::Retrieve(_) => errands.retrieve(&mut courier, batch),
-                BatchCommand::Cancel(_) => errands.cancel(&courier, &name, &batch),
-            }
-        }
-        if writes {
-            store.end_invocation(invocation, errands.run_status().name())?;
-            if courier.spent.calls > 0 {
-                let (answers, cost) =
-                    (pluralize(courier.spent.calls, "answer"), courier.spent.cost_text());
-                let name = escape_controls(&name);
-                print_stderr(format_args!(
-                    "Stored {answers} (cost: {cost}). `agac run -a {name}` goes on from here.\n"
-                ));
-            }
+            print(operations.status_table())?;
         }
     }
-    match args.command {
-        BatchCommand::Status { json: true, .. } => drop(print_json(&errands.status_rows)?),
-        BatchCommand::Status { .. } if errands.status_rows.is_empty() => {
-            print_stderr("No batch has been submitted.\n")
-        }
-        BatchCommand::Status { .. } => drop(print(errands.status_table())?),
-        _ => {}
-    }
-    Ok(super::foreground::exit_code(errands.run_status(), api.context().environment()))
+    Ok(foreground::exit_code(operations.run_status(), api.context().environment()))
 }
 
 fn stderr_event_sink() -> EventSink {
     Arc::new(|event| {
         if let Event::Note(text) | Event::Warning(text) = event {
-            print_stderr(format_args!("{}\n", escape_controls(&text)));
+            print_notice(ApiNotice::Note(text));
         }
     })
 }
 
-/// One batch's trouble does not keep the others from being seen to.
+/// Applies a command to batch after batch, and collects the outcome. An error in one batch is
+/// printed, and does not stop the others.
 struct BatchOperations {
     runtime: Runtime,
     status_rows: Vec<Value>,
@@ -187,10 +171,56 @@ struct BatchOperations {
 }
 
 impl BatchOperations {
-    fn add_status_row(&mut self, courier: &BatchRunner, workflow: &str, batch: &Batch) {
-        let asked = (batch.state == BatchState::Submitted)
-            .then(|| self.runtime.block_on(courier.fetch_status(batch)));
-        let job = asked.and_then(|job| self.ok_or_report("ask about", batch, job));
+    /// Applies `command` to the matching batches of one workflow.
+    fn apply(
+        &mut self,
+        command: &BatchCommand,
+        project: &Project,
+        workflow: &WorkflowWithBatches,
+    ) -> Result<()> {
+        let WorkflowWithBatches { name, location, .. } = workflow;
+        let plan = compile::compile(project, name, &CompileOptions::default()).plan;
+        // Only `retrieve` writes to the store, so only it is recorded as an invocation.
+        let writes = matches!(command, BatchCommand::Retrieve(_));
+        let store = if writes {
+            Store::open_for_writing(location)?
+        } else {
+            Store::open_for_reading(location)?
+        };
+        let invocation = if writes { store.begin_invocation("batch retrieve")? } else { 0 };
+        let stop = CancellationToken::new();
+        let mut runner =
+            BatchRunner::new(plan.as_deref(), &store, invocation, stderr_event_sink(), stop);
+        for batch in command.filter().matching_batches(&store)? {
+            match command {
+                BatchCommand::Status { .. } => self.add_status_row(&runner, name, &batch),
+                _ if !batch.state.is_open() => {}
+                BatchCommand::Retrieve(_) => self.retrieve(&mut runner, batch),
+                BatchCommand::Cancel(_) => self.cancel(&runner, name, &batch),
+            }
+        }
+        if writes {
+            store.end_invocation(invocation, self.run_status().name())?;
+            if runner.spent.calls > 0 {
+                let answers = pluralize(runner.spent.calls, "answer");
+                let cost = runner.spent.cost_text();
+                print_notice(ApiNotice::Note(format!(
+                    "Stored {answers} (cost: {cost}). `agac run -a {name}` goes on from here."
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    /// Describes a batch for `status`. If the vendor is working on it, the vendor is asked how far
+    /// it is.
+    fn add_status_row(&mut self, runner: &BatchRunner, workflow: &str, batch: &Batch) {
+        let job = if batch.state == BatchState::Submitted {
+            let result = self.runtime.block_on(runner.fetch_status(batch));
+            self.ok_or_report("ask about", batch, result)
+        } else {
+            None
+        };
         let state = match &job {
             Some(job) if job.final_status.is_some() => "ready",
             _ => batch.state.name(),
@@ -209,14 +239,15 @@ impl BatchOperations {
         }));
     }
 
-    fn retrieve(&mut self, courier: &mut BatchRunner, mut batch: Batch) {
-        let before = batch.status.clone();
-        let result = self.runtime.block_on(courier.retrieve_batch(&mut batch));
+    fn retrieve(&mut self, runner: &mut BatchRunner, mut batch: Batch) {
+        let earlier_status = batch.status.clone();
+        let result = self.runtime.block_on(runner.retrieve_batch(&mut batch));
         if self.ok_or_report("collect", &batch, result).is_some() && batch.state.is_open() {
             self.is_waiting = true;
-            if before == batch.status {
-                print_stderr(escape_controls(&format!(
-                    "Batch {} of {} is not finished\n",
+            // The runner has reported a status that changed.
+            if earlier_status == batch.status {
+                print_notice(ApiNotice::Note(format!(
+                    "Batch {} of {} is not finished",
                     batch.name(),
                     batch.action
                 )));
@@ -224,17 +255,19 @@ impl BatchOperations {
         }
     }
 
-    fn cancel(&mut self, courier: &BatchRunner, workflow: &str, batch: &Batch) {
-        let result = self.runtime.block_on(courier.cancel(batch));
+    fn cancel(&mut self, runner: &BatchRunner, workflow: &str, batch: &Batch) {
+        let result = self.runtime.block_on(runner.cancel(batch));
         if self.ok_or_report("cancel", batch, result).is_some() {
-            print_stderr(escape_controls(&format!(
-                "Cancelling batch {} of {}. `agac run -a {workflow}` collects what it has answered.\n",
+            print_notice(ApiNotice::Note(format!(
+                "Cancelling batch {} of {}. `agac run -a {workflow}` collects what it has answered.",
                 batch.name(),
                 batch.action
             )));
         }
     }
 
+    /// Returns the value, or prints the error as "cannot `verb` batch ..." and remembers the
+    /// failure.
     fn ok_or_report<T>(
         &mut self,
         verb: &str,
@@ -244,7 +277,7 @@ impl BatchOperations {
         let reason = match result {
             Ok(value) => return Some(value),
             Err(BatchError::Transient(reason)) => reason,
-            Err(BatchError::Stop(RunStop::Vendor(halt))) => UserError::from(halt).to_string(),
+            Err(BatchError::Stop(RunStop::Vendor(error))) => UserError::from(error).to_string(),
             Err(BatchError::Stop(RunStop::Fatal(error))) => format!("{error:#}"),
             Err(BatchError::Stop(RunStop::Cancelled)) => "interrupted".into(),
         };
@@ -254,10 +287,12 @@ impl BatchOperations {
     }
 
     fn run_status(&self) -> RunStatus {
-        match (self.has_failed, self.is_waiting) {
-            (true, _) => RunStatus::Failed,
-            (_, true) => RunStatus::Waiting,
-            _ => RunStatus::Done,
+        if self.has_failed {
+            RunStatus::Failed
+        } else if self.is_waiting {
+            RunStatus::Waiting
+        } else {
+            RunStatus::Done
         }
     }
 
@@ -277,7 +312,7 @@ impl BatchOperations {
             Value::Null => "-".into(),
             other => other.to_string(),
         };
-        let rows = self.status_rows.iter().map(|line| header.map(|key| cell(&line[key])).into());
+        let rows = self.status_rows.iter().map(|row| header.map(|key| cell(&row[key])).into());
         table(&header, &rows.collect::<Vec<_>>())
     }
 }

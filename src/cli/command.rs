@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use super::args::WithSandboxFlag;
 use super::print::{FAKE_RESULTS_LABEL, print_stderr};
@@ -171,7 +171,7 @@ impl CliCommand {
             Self::Clean(command) => clean::run(command.args, session.api()?),
             Self::Doctor(args) => doctor::run(args, session.api()?),
             Self::Skills(args) => skills::run(args, session),
-            Self::Completions(args) => completions::run(args),
+            Self::Completions(args) => completions::run(args, Cli::command()),
         }
     }
 }

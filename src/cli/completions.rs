@@ -1,12 +1,11 @@
-//! `agac completions`
+//! `agac completions` prints a shell's completion script, which clap generates from the commands.
 
 use std::process::ExitCode;
 
 use anyhow::Result;
-use clap::CommandFactory;
+use clap::Command;
 use clap_complete::Shell;
 
-use super::command::Cli;
 use super::print::print;
 
 /// Print a script that completes commands and options in a shell
@@ -20,9 +19,10 @@ pub(super) struct CompletionsArgs {
     shell: Shell,
 }
 
-pub(super) fn run(args: CompletionsArgs) -> Result<ExitCode> {
-    // The generator panics if it cannot write, as it cannot to a closed pipe.
+/// Prints the script for `agac`, the top command.
+pub(super) fn run(args: CompletionsArgs, mut agac: Command) -> Result<ExitCode> {
+    // The generator panics if a write fails, as on a closed pipe, so it gets a buffer.
     let mut script = Vec::new();
-    clap_complete::generate(args.shell, &mut Cli::command(), "agac", &mut script);
+    clap_complete::generate(args.shell, &mut agac, "agac", &mut script);
     print(String::from_utf8(script)?)
 }

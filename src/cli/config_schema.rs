@@ -1,12 +1,13 @@
-//! `agac config-schema`
+//! `agac config-schema` prints the JSON Schema of a kind of settings file, with which an editor can
+//! check and complete such files.
 
 use std::process::ExitCode;
 
+use agac_workflow::config::ConfigFileKind;
 use anyhow::Result;
 
+use super::flag_values::FlagValue;
 use super::print::print;
-use crate::cli::flag_values::FlagValue;
-use agac_workflow::config::ConfigFileKind;
 
 /// Print the JSON Schema of a kind of settings file, for an editor
 #[derive(clap::Args)]

@@ -1,18 +1,18 @@
-//! `agac docs`, and `agac catalog`, which the web page calls.
+//! `agac docs` writes a static site that shows the project's workflows, and serves it. The hidden
+//! command `agac catalog` prints the same workflows as JSON, for the web page.
 
-use agac_engine::api::ProjectApi;
 use std::fs;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, ensure};
-
-use super::print::print;
-use super::print::print_json;
-use super::print::print_stderr;
 use agac_base::error::UserError;
+use agac_base::text::read_text_file;
+use agac_engine::api::ProjectApi;
 use agac_engine::output::format;
 use agac_web::{bind_loopback_near, catalog, site};
+use anyhow::{Context, Result, ensure};
+
+use super::print::{print, print_json, print_stderr};
 
 /// Write the workflows' graphs as a static site, and serve it
 #[derive(clap::Args)]
@@ -24,7 +24,7 @@ pub(super) struct DocsArgs {
     /// The port, or the first of those to try; 0 picks a free one
     #[arg(short, long, value_name = "N", default_value_t = 8000, global = true)]
     port: u16,
-    /// Only write it
+    /// Write the site, and do not serve it
     #[arg(long)]
     no_serve: bool,
     #[command(subcommand)]
@@ -49,12 +49,13 @@ pub(super) fn print_catalog(_: CatalogArgs, api: &ProjectApi) -> Result<ExitCode
 
 pub(super) fn run(args: DocsArgs, api: &ProjectApi) -> Result<ExitCode> {
     let project = api.project()?;
-    let (site, folder) = (site::build(&project), project.root.join(&args.output));
-    let (shown, read) = (format::display_path(&folder), |name: &str| {
-        agac_base::text::read_text_file(&folder.join(name))
-    });
+    let site = site::build(&project);
+    let folder = project.root.join(&args.output);
+    let shown = format::display_path(&folder);
+    let read = |name: &str| read_text_file(&folder.join(name));
+    // Serving the site needs no Node worker.
     api.context().close();
-    if args.command.is_some() {
+    if let Some(DocsCommand::Test) = args.command {
         for (name, text) in &site {
             let is_current = read(name).is_ok_and(|old| old.replace("\r\n", "\n") == *text);
             ensure!(
@@ -72,9 +73,9 @@ pub(super) fn run(args: DocsArgs, api: &ProjectApi) -> Result<ExitCode> {
     );
     for (name, text) in &site {
         let file = folder.join(name);
-        let written = fs::create_dir_all(file.parent().unwrap_or(&folder))
-            .and_then(|()| fs::write(&file, text));
-        written.with_context(|| format!("cannot write {}", format::display_path(&file)))?;
+        fs::create_dir_all(file.parent().unwrap_or(&folder))
+            .and_then(|()| fs::write(&file, text))
+            .with_context(|| format!("cannot write {}", format::display_path(&file)))?;
     }
     print_stderr(format_args!("Wrote the site to {shown}.\n"));
     if !args.no_serve {

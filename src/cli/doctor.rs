@@ -1,26 +1,17 @@
-//! `agac doctor`: whether this machine has what the project's workflows need.
+//! `agac doctor` checks whether this machine has what the project's workflows need: keys, reachable
+//! servers, model files, Python, Node and undamaged stores. It prints a line for each check.
 
-use crate::cli::args::parse_workflow_name;
-use agac_engine::api::ProjectApi;
 use std::ffi::OsStr;
 use std::path::Path;
 use std::process::{ExitCode, Stdio};
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::Result;
-use futures::future::join_all;
-use indexmap::{IndexMap, IndexSet};
-use serde::Serialize;
-use tokio_util::sync::CancellationToken;
-
-use super::print::check_exit_code;
-use super::print::print;
-use super::print::print_json;
 use agac_base::diagnostic::FindingSeverity;
 use agac_base::environment::Environment;
 use agac_base::error::UserError;
 use agac_base::text::{escape_controls, truncate_chars};
+use agac_engine::api::ProjectApi;
 use agac_engine::output::format::pluralize;
 use agac_engine::workers::{find_interpreter, node};
 use agac_llm::{
@@ -30,8 +21,19 @@ use agac_store::sqlite::{Store, StoreLocation};
 use agac_workflow::compile::{CompileOptions, compile};
 use agac_workflow::config::Project;
 use agac_workflow::plan::{Action, Plan};
+use anyhow::Result;
+use futures::future::join_all;
+use indexmap::{IndexMap, IndexSet};
+use serde::Serialize;
+use tokio_util::sync::CancellationToken;
+
+use super::print::{check_exit_code, print, print_json};
+use crate::cli::args::parse_workflow_name;
 
 const MIN_PYTHON_VERSION: [u32; 2] = [3, 9];
+/// How long a program may take to answer `--version`.
+const VERSION_TIMEOUT: Duration = Duration::from_secs(30);
+const MAX_VERSION_CHARS: usize = 200;
 
 /// Check keys, endpoints, Python, Node and the model cache
 #[derive(clap::Args)]
@@ -56,11 +58,12 @@ pub(super) struct DoctorArgs {
 #[serde(rename_all = "snake_case")]
 enum DoctorCheckStatus {
     Ok,
-    /// Lacking or untried, but nothing depends on it.
+    /// Something is missing or was not tried, but nothing depends on it.
     Note,
     Problem,
 }
 
+/// One line of the report.
 #[derive(PartialEq, Eq, Hash, Serialize)]
 struct DoctorCheck {
     subject: &'static str,
@@ -70,19 +73,24 @@ struct DoctorCheck {
 }
 
 impl DoctorCheck {
-    fn new(subject: &'static str, found: Result<String, UserError>) -> Self {
-        let (status, message, remedy) = match found {
+    fn new(subject: &'static str, result: Result<String, UserError>) -> Self {
+        let (status, message, remedy) = match result {
             Ok(message) => (DoctorCheckStatus::Ok, message, None),
             Err(UserError { message, hint, .. }) => (DoctorCheckStatus::Problem, message, hint),
         };
         Self { subject, status, message, remedy }
     }
 
-    fn required_if(self, needed: bool) -> Self {
-        if needed || self.status == DoctorCheckStatus::Ok {
-            return self;
+    /// Turns a problem into a note, for something that no workflow needs.
+    fn optional(self) -> Self {
+        match self.status {
+            DoctorCheckStatus::Problem => Self { status: DoctorCheckStatus::Note, ..self },
+            _ => self,
         }
-        Self { status: DoctorCheckStatus::Note, ..self }
+    }
+
+    fn required_if(self, is_needed: bool) -> Self {
+        if is_needed { self } else { self.optional() }
     }
 
     fn to_text(&self) -> String {
@@ -91,8 +99,12 @@ impl DoctorCheck {
             DoctorCheckStatus::Note => "note",
             DoctorCheckStatus::Problem => "PROBLEM",
         };
-        let remedy = self.remedy.iter().map(|remedy| format!("{:17}{remedy}\n", ""));
-        format!("{status:7} {:8} {}\n", self.subject, self.message) + &remedy.collect::<String>()
+        let mut text = format!("{status:7} {:8} {}\n", self.subject, self.message);
+        if let Some(remedy) = &self.remedy {
+            // The remedy starts under the message.
+            text += &format!("{:17}{remedy}\n", "");
+        }
+        text
     }
 }
 
@@ -105,17 +117,18 @@ pub(super) fn run(args: DoctorArgs, api: &ProjectApi) -> Result<ExitCode> {
     let mut checks = IndexSet::new();
     let project = match api.project() {
         Err(_) if args.agent.is_none() => None,
-        found => Some(found?),
+        result => Some(result?),
     };
     let plans = match &project {
         Some(project) => check_workflows(project, args.agent.as_deref(), &mut checks)?,
         None => {
-            let found = missing_error("there is none here".into(), "`agac init NAME` creates one");
-            checks.insert(DoctorCheck::new("project", found).required_if(false));
+            let result = missing_error("there is none here".into(), "`agac init NAME` creates one");
+            checks.insert(DoctorCheck::new("project", result).optional());
             Vec::new()
         }
     };
-    let has_code = project.iter().flat_map(Project::workflows).any(|home| home.is_builder());
+    let has_typescript =
+        project.iter().flat_map(Project::workflows).any(|workflow_dir| workflow_dir.is_builder());
     let root = project.map_or_else(std::env::current_dir, |project| Ok(project.root))?;
     let models: Vec<_> =
         plans.iter().flat_map(|plan| &plan.actions).flat_map(Action::models).collect();
@@ -127,27 +140,25 @@ pub(super) fn run(args: DoctorArgs, api: &ProjectApi) -> Result<ExitCode> {
             Vendor::Embedded.default_model().unwrap_or_default(),
             environment,
         );
-        checks.insert(DoctorCheck::new("model", files).required_if(false));
+        checks.insert(DoctorCheck::new("model", files).optional());
     }
     let has_functions = plans.iter().any(|plan| !plan.functions.is_empty());
-    checks.insert(
-        DoctorCheck::new("python", runtime.block_on(check_python(&root, environment)))
-            .required_if(has_functions),
-    );
-    checks.insert(
-        DoctorCheck::new("node", runtime.block_on(check_node(environment))).required_if(has_code),
-    );
+    let python = runtime.block_on(check_python(&root, environment));
+    checks.insert(DoctorCheck::new("python", python).required_if(has_functions));
+    let node = runtime.block_on(check_node(environment));
+    checks.insert(DoctorCheck::new("node", node).required_if(has_typescript));
 
-    let ok = checks.iter().all(|check| check.status != DoctorCheckStatus::Problem);
-    let printed = match args.json {
-        true => print_json(&serde_json::json!({"ok": ok, "checks": checks})),
-        false => {
-            print(escape_controls(&checks.iter().map(DoctorCheck::to_text).collect::<String>()))
-        }
+    let passed = checks.iter().all(|check| check.status != DoctorCheckStatus::Problem);
+    let printed = if args.json {
+        print_json(&serde_json::json!({"ok": passed, "checks": checks}))
+    } else {
+        let text: String = checks.iter().map(DoctorCheck::to_text).collect();
+        print(escape_controls(&text))
     };
-    check_exit_code(ok, printed)
+    check_exit_code(passed, printed)
 }
 
+/// Adds a check of each workflow and its store, and returns the plans of those that compile.
 fn check_workflows(
     project: &Project,
     only: Option<&str>,
@@ -155,96 +166,112 @@ fn check_workflows(
 ) -> Result<Vec<Arc<Plan>>> {
     let only = only.map(|name| project.workflow(name)).transpose()?;
     let mut plans = Vec::new();
-    for name in
-        only.as_ref().map_or(project.workflows(), std::slice::from_ref).iter().map(|it| &it.name)
-    {
+    let workflows = only.as_ref().map_or(project.workflows(), std::slice::from_ref);
+    for workflow in workflows {
+        let name = &workflow.name;
         let compiled = compile(project, name, &CompileOptions::default());
         let errors = pluralize(compiled.findings.count(FindingSeverity::Error) as u64, "error");
-        let found = match compiled.plan {
+        let result = match compiled.plan {
             Some(_) => Ok(format!("`{name}` is valid")),
             None => missing_error(
                 format!("`{name}` has {errors}, so its needs are not known"),
                 format!("see `agac validate -a {name}`"),
             ),
         };
-        checks.insert(DoctorCheck::new("workflow", found));
-        checks.extend(check_store(project, name).map(|found| DoctorCheck::new("store", found)));
+        checks.insert(DoctorCheck::new("workflow", result));
+        checks.extend(check_store(project, name).map(|result| DoctorCheck::new("store", result)));
         plans.extend(compiled.plan);
     }
     Ok(plans)
 }
 
-/// `None` if the workflow has not run.
+/// Checks the integrity of a workflow's store. Returns `None` if the workflow has not run.
 fn check_store(project: &Project, workflow: &str) -> Option<Result<String, UserError>> {
-    let home = project.workflow(workflow).ok()?;
-    let found = Store::open_if_exists(&StoreLocation::new(&home.io_dir, &home.name)).transpose()?;
-    let Err(error) = found.and_then(|store| store.check_integrity()) else {
+    let workflow_dir = project.workflow(workflow).ok()?;
+    let result =
+        Store::open_if_exists(&StoreLocation::new(&workflow_dir.io_dir, &workflow_dir.name))
+            .transpose()?;
+    let Err(error) = result.and_then(|store| store.check_integrity()) else {
         return Some(Ok(format!("the store of `{workflow}` is sound")));
     };
     let UserError { message, hint, .. } = agac_engine::api::user_error(&error);
     Some(missing_error(message, hint.as_deref().unwrap_or("check that it can be read")))
 }
 
+/// A vendor's server, and the models that the workflows call on it.
+struct ServerModels<'a> {
+    server: Box<ConfiguredServer>,
+    models: Vec<&'a Model>,
+}
+
+/// Checks each model's key or files, and then all their servers at once.
 async fn check_vendors(models: &[&Model], args: &DoctorArgs) -> Result<Vec<DoctorCheck>> {
     let mut checks = Vec::new();
-    let mut sites: IndexMap<String, (Box<ConfiguredServer>, Vec<&Model>)> = IndexMap::new();
+    let mut servers: IndexMap<String, ServerModels> = IndexMap::new();
     for model in models {
-        let of_vendor = |text| format!("{}: {text}", model.provider);
+        let with_provider = |text| format!("{}: {text}", model.provider);
         match model.requirement() {
-            Ok(ModelRequirement::Server(site)) => {
-                checks.push(DoctorCheck::new("key", Ok(of_vendor(site.credential_source()))));
-                sites.entry(site.name()).or_insert((site, Vec::new())).1.push(model);
+            Ok(ModelRequirement::Server(server)) => {
+                checks.push(DoctorCheck::new("key", Ok(with_provider(server.credential_source()))));
+                let entry = servers
+                    .entry(server.name())
+                    .or_insert(ServerModels { server, models: Vec::new() });
+                entry.models.push(model);
             }
             Ok(ModelRequirement::Files(files)) => checks.push(DoctorCheck::new("model", files)),
             Ok(ModelRequirement::Nothing) => {}
             Err(error) => {
-                let message = of_vendor(error.message);
+                let message = with_provider(error.message);
                 checks.push(DoctorCheck::new("key", Err(UserError { message, ..error })));
             }
         }
     }
-    let visits = sites.values().map(|(site, models)| check_endpoint(site, models, args));
-    for visited in join_all(visits).await {
-        checks.extend(visited?);
+    let endpoint_checks = servers
+        .values()
+        .map(|ServerModels { server, models }| check_endpoint(server, models, args));
+    for result in join_all(endpoint_checks).await {
+        checks.extend(result?);
     }
     Ok(checks)
 }
 
 async fn check_endpoint(
-    site: &ConfiguredServer,
+    server: &ConfiguredServer,
     models: &[&Model],
     args: &DoctorArgs,
 ) -> Result<Vec<DoctorCheck>> {
-    let name = site.name();
+    let name = server.name();
     if args.offline {
-        let found = missing_error(format!("{name} was not tried"), "leave out --offline to try it");
-        return Ok(vec![DoctorCheck::new("endpoint", found).required_if(false)]);
+        let result =
+            missing_error(format!("{name} was not tried"), "leave out --offline to try it");
+        return Ok(vec![DoctorCheck::new("endpoint", result).optional()]);
     }
-    let reached = site.check_reachable().await.map(|()| format!("{name} answers"));
-    let verifies = args.verify_keys && reached.is_ok();
+    let reached = server.check_reachable().await.map(|()| format!("{name} answers"));
+    let should_verify_keys = args.verify_keys && reached.is_ok();
     let mut checks = vec![DoctorCheck::new("endpoint", reached)];
-    if verifies {
+    if should_verify_keys {
         let transport = Transport::new(Arc::new(|_| {}), CancellationToken::new());
-        let halts = transport.verify_keys(models.iter().copied()).await?;
-        if halts.is_empty() {
+        let errors = transport.verify_keys(models.iter().copied()).await?;
+        if errors.is_empty() {
             checks.push(DoctorCheck::new("key", Ok(format!("{name} grants access"))));
         }
-        checks.extend(
-            halts.into_iter().map(|it| DoctorCheck::new("key", missing_error(it.message, it.hint))),
-        );
+        for error in errors {
+            checks.push(DoctorCheck::new("key", missing_error(error.message, error.hint)));
+        }
     }
     Ok(checks)
 }
 
 async fn check_python(root: &Path, environment: &Environment) -> Result<String, UserError> {
     let program = find_interpreter(root, environment);
-    let (shown, [major, minor]) = (Path::new(&program).display(), MIN_PYTHON_VERSION);
+    let shown = Path::new(&program).display();
+    let [major, minor] = MIN_PYTHON_VERSION;
     let hint = format!(
         "Python tools need {major}.{minor} or later: install it, or set AGAC_PYTHON to an interpreter"
     );
     let version = match program_version(&program, environment).await {
         Ok(version) => version,
-        Err(why) => return missing_error(format!("`{shown}` {why}"), hint),
+        Err(reason) => return missing_error(format!("`{shown}` {reason}"), hint),
     };
     let numbers = version.strip_prefix("Python ").unwrap_or_default().split('.');
     let numbers: Vec<u32> = numbers.map_while(|number| number.parse().ok()).collect();
@@ -255,24 +282,25 @@ async fn check_python(root: &Path, environment: &Environment) -> Result<String, 
 async fn check_node(environment: &Environment) -> Result<String, UserError> {
     match program_version(&node::program(environment), environment).await {
         Ok(version) => Ok(format!("`node` is {version}")),
-        Err(why) => missing_error(
-            format!("`node` {why}"),
+        Err(reason) => missing_error(
+            format!("`node` {reason}"),
             format!("for TypeScript workflows, {}", node::INSTALL_HINT),
         ),
     }
 }
 
-/// The first line that `--version` prints, or why there is none.
+/// Returns the first line that `--version` prints, or why there is none.
 async fn program_version(program: &OsStr, environment: &Environment) -> Result<String, String> {
     let mut command = tokio::process::Command::new(program);
     command.envs(environment.file_variables());
-    let asked = command.arg("--version").stdin(Stdio::null()).kill_on_drop(true).output();
-    let output = match tokio::time::timeout(Duration::from_secs(30), asked).await {
+    let running = command.arg("--version").stdin(Stdio::null()).kill_on_drop(true).output();
+    let output = match tokio::time::timeout(VERSION_TIMEOUT, running).await {
         Err(_) => return Err("does not answer `--version`".into()),
         Ok(output) => output.map_err(|error| format!("cannot be started: {error}"))?,
     };
     // Python 2 prints it to standard error.
     let text = String::from_utf8_lossy(&[output.stdout, output.stderr].concat()).into_owned();
-    let line = truncate_chars(text.trim().lines().next().unwrap_or_default(), 200).into_owned();
+    let line = truncate_chars(text.trim().lines().next().unwrap_or_default(), MAX_VERSION_CHARS)
+        .into_owned();
     if output.status.success() { Ok(line) } else { Err(format!("fails on `--version`: {line}")) }
 }

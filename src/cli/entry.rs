@@ -27,10 +27,14 @@ pub(crate) fn main() -> ExitCode {
         Ok(exit_code) => exit_code,
         // The reader has seen enough, as in `agac records | head`.
         Err(error) if is_broken_pipe(&error) => ExitCode::SUCCESS,
-        Err(error) => {
-            print_error(&error_text(&error));
-            ExitCode::FAILURE
-        }
+        Err(error) => match error.downcast::<clap::Error>() {
+            // A command has found a mistake in its arguments that clap could not check.
+            Ok(usage_error) => usage_error.format(&mut Cli::command()).exit(),
+            Err(error) => {
+                print_error(&error_text(&error));
+                ExitCode::FAILURE
+            }
+        },
     }
 }
 

@@ -1,4 +1,5 @@
-//! Writes findings for code hosts: as GitHub's workflow commands, and as SARIF.
+//! Formats findings, the errors and warnings of a check, for code hosts: as GitHub's workflow
+//! commands, and as SARIF.
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -15,29 +16,33 @@ fn message_with_fix(finding: &LocatedFinding) -> String {
     }
 }
 
-/// Code hosts know a file by its path in the repository, of which the project may be a part.
+/// Returns the file's path from the root of the repository, by which a code host knows it. The
+/// project may be in a subfolder.
 fn path_in_repository(finding: &LocatedFinding, root: &Path) -> String {
     let repository = root.ancestors().find(|folder| folder.join(".git").exists());
     display_path(repository.unwrap_or(root), &root.join(&finding.file))
 }
 
+/// Returns a line for each finding, which GitHub Actions turns into an annotation.
 pub(super) fn github_annotations(findings: &[LocatedFinding], root: &Path) -> String {
-    let escape = |text: &str| escape_controls(text).replace('%', "%25").replace('\n', "%0A");
-    let command = |finding: &LocatedFinding| {
-        let LocatedFinding { code, severity, line, column, end_line, end_column, .. } = finding;
-        let file =
-            escape(&path_in_repository(finding, root)).replace(':', "%3A").replace(',', "%2C");
-        // Columns are allowed only in an annotation of one line.
-        let extent = match line == end_line {
-            true => format!("col={column},endColumn={end_column}"),
-            false => format!("endLine={end_line}"),
-        };
-        let text = escape(&message_with_fix(finding));
-        format!("::{severity} file={file},line={line},{extent},title={code}::{text}\n")
-    };
-    findings.iter().map(command).collect()
+    findings.iter().map(|finding| github_annotation(finding, root)).collect()
 }
 
+fn github_annotation(finding: &LocatedFinding, root: &Path) -> String {
+    let LocatedFinding { code, severity, line, column, end_line, end_column, .. } = finding;
+    let escape = |text: &str| escape_controls(text).replace('%', "%25").replace('\n', "%0A");
+    let file = escape(&path_in_repository(finding, root)).replace(':', "%3A").replace(',', "%2C");
+    // Columns are allowed only in an annotation of one line.
+    let extent = if line == end_line {
+        format!("col={column},endColumn={end_column}")
+    } else {
+        format!("endLine={end_line}")
+    };
+    let text = escape(&message_with_fix(finding));
+    format!("::{severity} file={file},line={line},{extent},title={code}::{text}\n")
+}
+
+/// Returns the findings as a SARIF 2.1.0 log, with a rule for each diagnostic code.
 pub(super) fn sarif_report(findings: &[LocatedFinding], root: &Path) -> Value {
     let codes: BTreeSet<_> = findings.iter().map(|finding| finding.code).collect();
     let rule =
@@ -75,9 +80,12 @@ pub(super) fn sarif_report(findings: &[LocatedFinding], root: &Path) -> Value {
 }
 
 fn percent_encode_path(path: &str) -> String {
-    let encode_byte = |byte: u8| match byte {
-        _ if byte.is_ascii_alphanumeric() || b"-._~/".contains(&byte) => char::from(byte).into(),
-        _ => format!("%{byte:02X}"),
+    let encode_byte = |byte: u8| {
+        if byte.is_ascii_alphanumeric() || b"-._~/".contains(&byte) {
+            char::from(byte).to_string()
+        } else {
+            format!("%{byte:02X}")
+        }
     };
     path.bytes().map(encode_byte).collect()
 }

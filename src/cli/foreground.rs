@@ -8,7 +8,7 @@ use std::time::Instant;
 use agac_base::environment::Environment;
 use agac_base::error::UserError;
 use agac_base::shutdown;
-use agac_engine::api::ProjectApi;
+use agac_engine::api::{ApiNotice, ProjectApi};
 use agac_engine::event::Event;
 use agac_engine::output::RunResultDetails;
 use agac_engine::runner::{FinishedRun, RunOptions, RunStatus, WorkflowRunner};
@@ -16,7 +16,7 @@ use agac_workflow::config::Project;
 use agac_workflow::plan::Plan;
 use anyhow::Result;
 
-use super::print::{error_text, print_error, print_stderr};
+use super::print::{error_text, print_error, print_notice, print_stderr};
 use super::{interrupt, run_results};
 use crate::terminal::{ProgressReporter, RunSummary, log};
 
@@ -29,7 +29,7 @@ pub(super) fn run_and_record(
 ) -> ExitCode {
     let listening = interrupt::listen(Arc::new(|event| {
         if let Event::Warning(text) = event {
-            print_stderr(format_args!("warning: {text}\n"));
+            print_notice(ApiNotice::Warning(text));
         }
     }));
     for name in workflows {

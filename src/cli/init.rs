@@ -1,17 +1,17 @@
-//! `agac init` and `agac example`
+//! `agac init` and `agac example` create a project from files that are built into the program: the
+//! starter project, or one of the examples.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, ensure};
-
-use super::print::print;
-use super::print::print_stderr;
-use crate::bundle::examples::{self, Example};
-use crate::bundle::{Bundle, starter};
 use agac_base::error::UserError;
 use agac_base::text::escape_controls;
 use agac_engine::output::format::{self, table};
+use anyhow::{Context, Result, ensure};
+
+use super::print::{print, print_stderr};
+use crate::bundle::examples::{self, Example};
+use crate::bundle::{Bundle, starter};
 
 /// Create a project that runs at once, with no key
 #[derive(clap::Args)]
@@ -43,7 +43,7 @@ enum InitCommand {
     Example(InstallExampleArgs),
 }
 
-/// List the examples that agac carries, or create a project from one
+/// List the built-in examples, or create a project from one
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  agac example install my_workflow")]
 pub(super) struct ExampleArgs {
@@ -67,7 +67,7 @@ struct NewProjectArgs {
     #[arg(required = true)]
     name: Option<PathBuf>,
     #[command(flatten)]
-    place: DestinationArgs,
+    destination: DestinationArgs,
     /// Accepted for Agent Actions' scripts
     #[arg(short, long, hide = true, value_parser = ["default"])]
     template: Option<String>,
@@ -80,7 +80,7 @@ struct InstallExampleArgs {
     /// The project's folder [default: the example's name]
     project: Option<PathBuf>,
     #[command(flatten)]
-    place: DestinationArgs,
+    destination: DestinationArgs,
 }
 
 #[derive(clap::Args)]
@@ -110,9 +110,9 @@ pub(super) fn run_example(args: ExampleArgs) -> Result<ExitCode> {
 }
 
 fn create_starter_project(args: NewProjectArgs) -> Result<ExitCode> {
-    let folder = args.place.project_dir(args.name.unwrap_or_default())?;
+    let folder = args.destination.project_dir(args.name.unwrap_or_default())?;
     let name = starter::workflow_name(&folder.file_name().unwrap_or_default().to_string_lossy());
-    args.place.create_project(&folder, &starter::bundle(&name), &name)
+    args.destination.create_project(&folder, &starter::bundle(&name), &name)
 }
 
 fn print_examples() -> Result<ExitCode> {
@@ -122,8 +122,9 @@ fn print_examples() -> Result<ExitCode> {
 
 fn install_example(args: InstallExampleArgs) -> Result<ExitCode> {
     let example = examples::find(&args.name)?;
-    let folder = args.place.project_dir(args.project.unwrap_or_else(|| example.name.into()))?;
-    args.place.create_project(&folder, &example.bundle(), example.name)
+    let folder =
+        args.destination.project_dir(args.project.unwrap_or_else(|| example.name.into()))?;
+    args.destination.create_project(&folder, &example.bundle(), example.name)
 }
 
 impl DestinationArgs {
@@ -132,12 +133,8 @@ impl DestinationArgs {
         std::path::absolute(folder).context("cannot find the working directory")
     }
 
-    fn create_project(
-        &self,
-        folder: &std::path::Path,
-        bundle: &Bundle,
-        workflow: &str,
-    ) -> Result<ExitCode> {
+    /// Writes the project's files into `folder`, and prints the commands to try next.
+    fn create_project(&self, folder: &Path, bundle: &Bundle, workflow: &str) -> Result<ExitCode> {
         let shown = format::display_path(folder);
         ensure!(
             !folder.is_file(),
@@ -147,16 +144,21 @@ impl DestinationArgs {
             bundle.check_no_conflicts(folder)?;
         }
         bundle.write(folder)?;
-        let is_plain = shown.chars().all(|c| c.is_alphanumeric() || "_-./\\:".contains(c));
-        let enter = match shown.as_str() {
-            "" => String::new(),
-            _ if is_plain => format!("  cd {shown}\n"),
-            _ => format!("  cd '{}'\n", shown.replace('\'', r"'\''")),
+        let cd_line = if shown.is_empty() {
+            String::new()
+        } else {
+            format!("  cd {}\n", shell_quote(&shown))
         };
         print_stderr(escape_controls(&format!(
-            "Created a project with the workflow `{workflow}`. Next:\n{enter}  agac validate\n  \
+            "Created a project with the workflow `{workflow}`. Next:\n{cd_line}  agac validate\n  \
              agac run -a {workflow}\n  agac preview -w {workflow}\n"
         )));
         Ok(ExitCode::SUCCESS)
     }
+}
+
+/// Quotes a path for a POSIX shell, if it needs that.
+fn shell_quote(path: &str) -> String {
+    let is_plain = path.chars().all(|c| c.is_alphanumeric() || "_-./\\:".contains(c));
+    if is_plain { path.to_owned() } else { format!("'{}'", path.replace('\'', r"'\''")) }
 }

@@ -5,12 +5,10 @@ use std::process::ExitCode;
 use agac_base::text::escape_controls;
 use agac_engine::api::{ProjectApi, inspect};
 use agac_engine::output::diagram;
-use anyhow::Result;
-use clap::CommandFactory;
+use anyhow::{Result, bail};
 use clap::error::ErrorKind;
 
 use super::args::{UserCodeArgs, parse_workflow_name};
-use super::command::Cli;
 use super::print::{print, print_report};
 
 /// Check a workflow and show its actions by level
@@ -64,10 +62,10 @@ enum InspectCommand {
 }
 
 pub(super) fn run(args: InspectArgs, api: &ProjectApi) -> Result<ExitCode> {
-    // An option that may stand on either side of a subcommand cannot be marked as required.
+    // An option that may come on either side of a subcommand cannot be marked as required.
     let Some(name) = &args.agent else {
         let message = "name the workflow, as in `agac inspect -a my_workflow`";
-        Cli::command().error(ErrorKind::MissingRequiredArgument, message).exit();
+        bail!(clap::Error::raw(ErrorKind::MissingRequiredArgument, message));
     };
     let plan = api.compile(name, &args.tools.compile_options())?;
     let view = match &args.part {

@@ -1,15 +1,16 @@
-//! Ctrl-C, SIGTERM and SIGHUP: the first signal ends a run in good order, the second at once.
+//! Handles Ctrl-C, SIGTERM and SIGHUP. The first signal lets a run store its calls in flight and
+//! stop, and the second ends the process at once.
 
 use std::io;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use tokio_util::sync::CancellationToken;
-
-use super::run_results;
 use agac_base::{scratch, shutdown};
 use agac_engine::event::{Event, EventSink};
 use agac_engine::runner::RunStatus;
+use tokio_util::sync::CancellationToken;
+
+use super::run_results;
 
 /// Signals that come this close together count as one. `timeout` signals its command and then the
 /// whole process group, and wrappers such as `npm run` pass on a Ctrl-C that has arrived already.
@@ -20,7 +21,7 @@ const STOPPING_MESSAGE: &str =
 const FORCED_EXIT_MESSAGE: &str =
     "a second signal ended the run before its calls in flight were stored";
 
-/// Where the first signal is reported. It is set once the process listens.
+/// The sink that is told of the first signal. It is set once the process listens.
 static EVENT_SINK: Mutex<Option<EventSink>> = Mutex::new(None);
 
 fn lock_event_sink() -> MutexGuard<'static, Option<EventSink>> {
@@ -28,15 +29,15 @@ fn lock_event_sink() -> MutexGuard<'static, Option<EventSink>> {
 }
 
 /// Returns a token that the first signal cancels, even one from before this call.
-pub(super) fn listen(report_to: EventSink) -> io::Result<CancellationToken> {
-    let was_listening = lock_event_sink().replace(report_to).is_some();
+pub(super) fn listen(events: EventSink) -> io::Result<CancellationToken> {
+    let was_listening = lock_event_sink().replace(events).is_some();
     if !was_listening {
         spawn_signal_thread(stop_in_two_steps)?;
     }
     Ok(shutdown::token())
 }
 
-/// For a command with no work to finish: any signal ends it, and its scratch files are removed.
+/// Makes any signal remove the scratch files and exit. It suits a command with no work to finish.
 pub(super) fn exit_on_signal() -> io::Result<()> {
     spawn_signal_thread(async |mut signals| {
         signals.next().await;
@@ -44,7 +45,8 @@ pub(super) fn exit_on_signal() -> io::Result<()> {
     })
 }
 
-/// The thread receives signals even while the main thread reads input.
+/// Calls `handle` on a thread of its own, so that signals arrive even while the main thread reads
+/// input.
 fn spawn_signal_thread(handle: impl AsyncFnOnce(Signals) + Send + 'static) -> io::Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let signals = runtime.block_on(async { Signals::new() })?;
@@ -61,10 +63,10 @@ async fn stop_in_two_steps(mut signals: Signals) {
         }
     };
     let _: Result<(), _> = tokio::time::timeout(SIGNAL_DEBOUNCE, repeats).await;
-    let report_to = lock_event_sink().clone();
-    if let Some(report_to) = report_to {
+    let events = lock_event_sink().clone();
+    if let Some(events) = events {
         // A log that nobody reads may block, and must not keep the second signal from working.
-        tokio::task::spawn_blocking(move || report_to(Event::Warning(STOPPING_MESSAGE.into())));
+        tokio::task::spawn_blocking(move || events(Event::Warning(STOPPING_MESSAGE.into())));
     }
     signals.next_interrupt().await;
     exit_now();
@@ -76,11 +78,12 @@ fn exit_now() -> ! {
     std::process::exit(RunStatus::Interrupted as i32)
 }
 
+/// The signals that ask the process to stop.
 #[cfg(unix)]
 pub(super) struct Signals {
     interrupt: tokio::signal::unix::Signal,
     terminate: tokio::signal::unix::Signal,
-    /// `None` under `nohup`.
+    /// This is `None` if SIGHUP is ignored, as under `nohup`.
     hangup: Option<tokio::signal::unix::Signal>,
 }
 
@@ -104,7 +107,7 @@ impl Signals {
         }
     }
 
-    /// Passes over SIGHUP, which a terminal that closes sends several times.
+    /// Waits for a signal other than SIGHUP, which a terminal that closes sends several times.
     async fn next_interrupt(&mut self) {
         tokio::select! {
             _ = self.interrupt.recv() => {}
@@ -113,6 +116,7 @@ impl Signals {
     }
 }
 
+/// Whether the process was started with SIGHUP ignored. Listening for it would undo that.
 #[cfg(unix)]
 fn is_hangup_ignored() -> bool {
     // SAFETY: all zeros are a valid `sigaction`, and with no new action the call only fills it in.
@@ -123,6 +127,7 @@ fn is_hangup_ignored() -> bool {
     }
 }
 
+/// The signal that asks the process to stop.
 #[cfg(windows)]
 pub(super) struct Signals(tokio::signal::windows::CtrlC);
 

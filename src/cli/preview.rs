@@ -1,16 +1,9 @@
-//! `agac preview`: a first look at what is stored.
+//! `agac preview` gives a first look at a workflow's stored results: the actions that have records,
+//! a page of one action's records, or the size of the store.
 
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use anyhow::Result;
-use clap::builder::RangedU64ValueParser;
-use indexmap::IndexSet;
-use indicatif::HumanBytes;
-use serde_json::{Value, json};
-
-use super::args::parse_workflow_name;
-use super::print::{buffered_stdout, print, print_json, print_notice, print_stderr};
 use agac_base::text::{escape_controls, truncate_chars};
 use agac_engine::api::results::{DEFAULT_PAGE_SIZE, StoredResults, not_run_note};
 use agac_engine::api::{ApiNotice, ProjectApi};
@@ -19,10 +12,22 @@ use agac_engine::output::describe::labelled_lines;
 use agac_engine::output::format::{self, number, pluralize, table, write_json_array};
 use agac_store::record::Record;
 use agac_store::sqlite::StoreLocation;
+use anyhow::Result;
+use clap::builder::RangedU64ValueParser;
+use indexmap::IndexSet;
+use indicatif::HumanBytes;
+use serde_json::{Value, json};
+
+use super::args::parse_workflow_name;
+use super::print::{buffered_stdout, print, print_json, print_notice, print_stderr};
 
 const MAX_COLUMNS: usize = 6;
-/// The characters that a table's fields share.
+/// The width in characters that the columns of a record's fields share.
 const TABLE_WIDTH: usize = 120;
+/// How much of a long value is looked at. It leaves room for whitespace that is then collapsed.
+const MAX_SCANNED_CHARS: usize = TABLE_WIDTH * 4;
+/// How many characters of a record's id the table shows.
+const SHORT_ID_CHARS: usize = 8;
 
 /// Show a page of an action's records, or the actions that have any
 #[derive(clap::Args)]
@@ -41,7 +46,7 @@ pub(super) struct PreviewArgs {
     #[arg(short = 'n', long, value_name = "N", default_value_t = DEFAULT_PAGE_SIZE)]
     #[arg(value_parser = RangedU64ValueParser::<usize>::new().range(1..))]
     limit: usize,
-    /// Records to pass over first
+    /// Records to skip first
     #[arg(long, value_name = "N", default_value_t = 0)]
     offset: usize,
     /// How to print
@@ -86,38 +91,53 @@ pub(super) fn run(args: PreviewArgs, api: &ProjectApi) -> Result<ExitCode> {
     }
 }
 
+/// Prints each action's number of records, and with `--stats` the store's size and counts.
 fn print_overview(
     args: &PreviewArgs,
-    StoredResults { store, graph }: &StoredResults,
-    at: &StoreLocation,
+    results: &StoredResults,
+    location: &StoreLocation,
 ) -> Result<ExitCode> {
+    let StoredResults { store, graph } = results;
     let only = args.action.as_deref().map(|name| graph.find(name)).transpose()?;
     let mut actions = RunReport::load(store, graph)?.actions;
-    actions.retain(|it| only.map_or(it.records > 0, |only| only.id == it.node.id));
-    let rows: Vec<_> =
-        actions.iter().map(|it| vec![it.node.name.clone(), number(it.records)]).collect();
-    let listing = table(&["action", "records"], &rows);
-    let actions: Value =
-        actions.iter().map(|it| json!({"action": it.node.name, "records": it.records})).collect();
-    if !args.stats {
-        return args.format.print(&listing, &actions);
+    match only {
+        Some(only) => actions.retain(|action| action.node.id == only.id),
+        None => actions.retain(|action| action.records > 0),
     }
-    let (path, bytes, held) = (format::display_path(at.file()), at.bytes(), store.counts()?);
-    let (inputs, files) = (store.row_count()?, store.file_names()?.len() as u64);
-    let facts = [
+    let rows: Vec<_> = actions
+        .iter()
+        .map(|action| vec![action.node.name.clone(), number(action.records)])
+        .collect();
+    let listing = table(&["action", "records"], &rows);
+    let actions_json: Value = actions
+        .iter()
+        .map(|action| json!({"action": action.node.name, "records": action.records}))
+        .collect();
+    if !args.stats {
+        return args.format.print(&listing, &actions_json);
+    }
+    let path = format::display_path(location.file());
+    let bytes = location.bytes();
+    let counts = store.counts()?;
+    let input_rows = store.row_count()?;
+    let input_files = store.file_names()?.len() as u64;
+    let stats = [
         ("store", format!("{path}, {}", HumanBytes(bytes))),
-        ("input", format!("{} in {}", pluralize(inputs, "row"), pluralize(files, "file"))),
-        ("holds", held.to_string()),
+        (
+            "input",
+            format!("{} in {}", pluralize(input_rows, "row"), pluralize(input_files, "file")),
+        ),
+        ("holds", counts.to_string()),
     ];
     let json = json!({
         "store": path,
         "bytes": bytes,
-        "input_rows": inputs,
-        "input_files": files,
-        "held": held,
-        "actions": actions,
+        "input_rows": input_rows,
+        "input_files": input_files,
+        "held": counts,
+        "actions": actions_json,
     });
-    args.format.print(&format!("{}\n{listing}", labelled_lines(0, &facts)), &json)
+    args.format.print(&format!("{}\n{listing}", labelled_lines(0, &stats)), &json)
 }
 
 fn print_page(args: &PreviewArgs, results: &StoredResults, action: &str) -> Result<ExitCode> {
@@ -140,35 +160,48 @@ fn print_page(args: &PreviewArgs, results: &StoredResults, action: &str) -> Resu
     Ok(ExitCode::SUCCESS)
 }
 
+/// Prints a row for each record, with its first few fields. The numbering starts after `offset`.
 fn print_table(records: &[Arc<Record>], offset: usize) -> Result<()> {
     let objects = records.iter().filter_map(|record| record.value().as_object());
     let names: IndexSet<_> = objects.flat_map(|fields| fields.keys()).collect();
     let shown: Vec<_> = names.iter().take(MAX_COLUMNS).collect();
-    let has_notes = records.iter().any(|record| record.output().is_none());
-    let width = TABLE_WIDTH / (shown.len() + usize::from(has_notes)).max(1);
-    let cell = |text: &str| {
-        let start = truncate_chars(text.trim_start(), TABLE_WIDTH * 4);
-        truncate_chars(&start.split_whitespace().collect::<Vec<_>>().join(" "), width).into_owned()
-    };
-    let row = |(index, record): (usize, &Arc<Record>)| {
-        let id = record.identity.guid.to_string()[..8].to_owned();
-        let fields = shown.iter().map(|name| match record.value().get(name.as_str()) {
-            Some(Value::String(text)) => cell(text),
-            value => cell(&value.map(Value::to_string).unwrap_or_default()),
-        });
-        let (state, reason) = record.display_state();
-        let note = reason.map(|why| format!("{state}: {why}"));
-        let lead = [number((offset + index + 1) as u64), id];
-        lead.into_iter().chain(fields).chain(note.as_deref().map(cell)).collect()
-    };
+    // A record with no output has a column that says what became of it.
+    let has_state_column = records.iter().any(|record| record.output().is_none());
+    let width = TABLE_WIDTH / (shown.len() + usize::from(has_state_column)).max(1);
+
     let mut header = vec!["#".to_owned(), "source_guid".to_owned()];
-    header.extend(shown.iter().map(|name| escape_controls(&cell(name)).into_owned()));
-    header.extend(has_notes.then(|| "_state".to_owned()));
+    header.extend(shown.iter().map(|name| escape_controls(&fit_cell(name, width)).into_owned()));
+    if has_state_column {
+        header.push("_state".to_owned());
+    }
+    let mut rows = Vec::new();
+    for (index, record) in records.iter().enumerate() {
+        let short_id = record.identity.guid.to_string()[..SHORT_ID_CHARS].to_owned();
+        let mut row = vec![number((offset + index + 1) as u64), short_id];
+        for name in &shown {
+            row.push(match record.value().get(name.as_str()) {
+                Some(Value::String(text)) => fit_cell(text, width),
+                Some(value) => fit_cell(&value.to_string(), width),
+                None => String::new(),
+            });
+        }
+        if let (state, Some(reason)) = record.display_state() {
+            row.push(fit_cell(&format!("{state}: {reason}"), width));
+        }
+        rows.push(row);
+    }
     let header: Vec<_> = header.iter().map(String::as_str).collect();
-    print(table(&header, &records.iter().enumerate().map(row).collect::<Vec<_>>()))?;
+    print(table(&header, &rows))?;
     if names.len() > shown.len() {
         let hidden = pluralize((names.len() - shown.len()) as u64, "more field");
         print_stderr(format_args!("--format json shows {hidden}.\n"));
     }
     Ok(())
+}
+
+/// Puts `text` on one line of at most `width` characters.
+fn fit_cell(text: &str, width: usize) -> String {
+    let start = truncate_chars(text.trim_start(), MAX_SCANNED_CHARS);
+    let words: Vec<_> = start.split_whitespace().collect();
+    truncate_chars(&words.join(" "), width).into_owned()
 }

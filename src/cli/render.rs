@@ -1,20 +1,16 @@
-//! `agac render`: a workflow as the checks see it.
+//! `agac render` prints a workflow as the checks see it, after its templates and defaults have been
+//! expanded.
 
-use agac_engine::api::ProjectApi;
-use agac_engine::api::resolve_folder_flag;
-use agac_engine::api::resolve_user_code;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use agac_base::diagnostic::Findings;
+use agac_engine::api::{ApiNotice, ProjectApi, resolve_folder_flag, resolve_user_code};
+use agac_workflow::config;
 use anyhow::{Context, Result};
 
-use super::args::UserCodeArgs;
-use super::args::WorkflowArg;
-use super::print::print;
-use super::print::print_json;
-use super::print::print_stderr;
-use agac_base::diagnostic::Findings;
-use agac_workflow::config;
+use super::args::{UserCodeArgs, WorkflowArg};
+use super::print::{print, print_json, print_notice};
 
 /// Print a workflow with its templates, defaults, versions, prompts and schemas filled in
 #[derive(clap::Args)]
@@ -51,10 +47,14 @@ pub(super) fn run(args: RenderArgs, api: &ProjectApi) -> Result<ExitCode> {
     let mut findings = Findings::default();
     let loaded =
         config::load_workflow(&project, &args.workflow.name, user_code.as_deref(), &mut findings);
-    // Seeing what a template wrote is most needed when that is wrong, so a fault stops no printing.
+    // The expanded text is most useful when it is wrong, so it is printed in spite of errors.
     if let Some(expanded) = loaded.as_ref().map(config::expanded_workflow_json) {
-        if args.json { print_json(&expanded) } else { print(config::to_yaml(&expanded)) }?;
+        if args.json {
+            print_json(&expanded)?;
+        } else {
+            print(config::to_yaml(&expanded))?;
+        }
     }
-    print_stderr(findings.render(console::colors_enabled_stderr()));
+    print_notice(ApiNotice::Findings(&findings));
     Ok(if findings.has_errors() { ExitCode::FAILURE } else { ExitCode::SUCCESS })
 }

@@ -43,8 +43,8 @@ pub(super) struct RetryArgs {
     #[arg(long)]
     dry_run: bool,
     /// Mark a failed record as filtered for good, and run nothing (repeatable)
-    #[arg(long, value_name = "ACTION:GUID", value_parser = parse_action_and_guid, requires = "reason")]
-    #[arg(conflicts_with_all = ["from", "record", "dry_run", "all"])]
+    #[arg(long, value_name = "ACTION:GUID", value_parser = parse_action_and_guid)]
+    #[arg(requires = "reason", conflicts_with_all = ["from", "record", "dry_run", "all"])]
     filter: Vec<(String, Uuid)>,
     /// Give up the open batches uncollected, and send their requests again
     #[arg(long, conflicts_with_all = ["filter", "dry_run", "from", "record"])]

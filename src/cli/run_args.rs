@@ -105,13 +105,14 @@ pub(super) struct RunOptionsArgs {
     /// Stay until the vendors' batches are finished
     #[arg(long)]
     wait: bool,
-    /// With --wait, the time between looks at the batches
-    #[arg(long, value_name = "SECONDS", default_value = "60", value_parser = parse_poll_interval, requires = "wait")]
+    /// With --wait, the time between checks of the batches
+    #[arg(long, value_name = "SECONDS", default_value = "60", value_parser = parse_poll_interval)]
+    #[arg(requires = "wait")]
     poll: Duration,
     /// With --wait, give up waiting after this long; the batches go on
     #[arg(long, value_name = "SECONDS", value_parser = parse_seconds, requires = "wait")]
     wait_timeout: Option<Duration>,
-    /// Do not wait for reviews: leave their records parked, for `agac ui`
+    /// Do not wait for reviews: leave their records waiting, for `agac ui`
     #[arg(long)]
     park_reviews: bool,
 }

@@ -5,11 +5,12 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use agac_base::environment::Environment;
+use agac_engine::api::ApiNotice;
 use agac_engine::output::{RunResultDetails, RunResults, RunTimes, format};
 use agac_engine::runner::RunStatus;
 use jiff::Timestamp;
 
-use super::print::print_stderr;
+use super::print::print_notice;
 use crate::terminal::log;
 
 const USAGE_EXIT_CODE: u8 = 2;
@@ -35,7 +36,7 @@ pub(super) fn unfinished_count() -> usize {
     unfinished_runs().len()
 }
 
-/// Replaces the result of the run before, so that it does not stand if this process is killed.
+/// Replaces the result of the run before, so that it is not left behind if this process is killed.
 pub(super) fn record_start(workflow: &str, io_dir: &Path, environment: &Environment) {
     let mut runs = unfinished_runs();
     let run = UnfinishedRun::starting_now(workflow, io_dir, environment);
@@ -110,7 +111,8 @@ impl UnfinishedRun {
         };
         if let Err(error) = results.write(&self.io_dir, &self.environment) {
             let folder = format::display_path(&self.io_dir.join("logs"));
-            print_stderr(format!("warning: cannot write run_results.json in {folder}: {error}\n"));
+            let warning = format!("cannot write run_results.json in {folder}: {error}");
+            print_notice(ApiNotice::Warning(warning));
         }
         if log::is_json() {
             let level = match status {

@@ -1,5 +1,5 @@
-//! `agac sandbox check` runs workflows afresh on fake answers, and compares the results with the
-//! project's expectations.
+//! `agac sandbox check` runs workflows afresh in the sandbox, where every model's answers are fake,
+//! and compares the results with the expectations in the project's `sandbox_expected.yml`.
 
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -17,6 +17,7 @@ use agac_workflow::compile::{self, CompileOptions};
 use agac_workflow::config::Project;
 use agac_workflow::plan::Plan;
 use anyhow::{Result, bail, ensure};
+use indexmap::IndexSet;
 use serde::Serialize;
 
 use super::args::{UserCodeArgs, parse_workflow_name};
@@ -24,6 +25,11 @@ use super::finding_formats::github_annotations;
 use super::foreground::run_with_progress;
 use super::print::{print, print_json, print_notice, print_stderr};
 use super::run_args::ConcurrencyArgs;
+
+/// The exit code if an expectation is not met, or a workflow cannot run.
+const EXIT_FAILED: u8 = 1;
+/// The exit code if an expectations file has errors.
+const EXIT_INVALID_EXPECTATIONS: u8 = 2;
 
 /// Test workflows on fake answers, with no key and no network
 #[derive(clap::Args)]
@@ -46,7 +52,7 @@ Examples:
   agac sandbox check -w my_workflow --scenario chaos --format github
 
 Exit codes: 0 every expectation holds, 1 one does not or a workflow cannot run, 2 usage or a
-faulty expectations file, 130 interrupted.")]
+malformed expectations file, 130 interrupted.")]
 struct SandboxCheckArgs {
     /// The workflow [default: all]
     #[arg(short, long, value_name = "WORKFLOW", value_parser = parse_workflow_name)]
@@ -58,7 +64,7 @@ struct SandboxCheckArgs {
     /// `happy`, `chaos` or a file [default: the project's sandbox.yml]
     #[arg(long, value_name = "NAME")]
     scenario: Option<String>,
-    /// How to print what does not hold
+    /// How to print unmet expectations
     #[arg(long, default_value = "text", ignore_case = true)]
     format: SandboxCheckFormat,
     #[command(flatten)]
@@ -77,65 +83,70 @@ enum SandboxCheckFormat {
     Github,
 }
 
+/// The outcome of checking one workflow.
 #[derive(Serialize)]
 struct SandboxCheckResult {
     name: String,
     passed: bool,
-    /// Of the run, if it came to an end.
+    /// The run's exit code, if it came to an end.
     exit_code: Option<u8>,
     expectations_file: Option<String>,
     expectations: u64,
     unmet: u64,
-    /// What the command exits with on its account.
+    /// The exit code that this result asks for. The command exits with the highest.
     #[serde(skip)]
     command_exit_code: u8,
 }
 
-pub(super) fn run(
-    SandboxArgs { command: SandboxCommand::Check(args) }: SandboxArgs,
-    api: &ProjectApi,
-) -> Result<ExitCode> {
+pub(super) fn run(args: SandboxArgs, api: &ProjectApi) -> Result<ExitCode> {
+    let SandboxCommand::Check(args) = args.command;
     let project = api.project()?;
-    let mut named: Vec<_> = match &args.agent {
+    let mut selected: Vec<_> = match &args.agent {
         Some(name) => vec![project.workflow(name)?.name],
         None => project.workflows().iter().map(|workflow| workflow.name.clone()).collect(),
     };
-    named.sort();
-    named.dedup();
+    selected.sort();
+    selected.dedup();
     ensure!(
-        !named.is_empty(),
+        !selected.is_empty(),
         UserError::not_found("the project has no workflows").with_hint("`agac init .` writes one")
     );
-    let mut order = indexmap::IndexSet::new();
-    order
-        .extend(named.iter().flat_map(|name| compile::workflow_chain(&project, name, true, false)));
+    // The workflows that a selected one reads have to run before it.
+    let with_upstream = |name: &String| compile::workflow_chain(&project, name, true, false);
+    let order: IndexSet<_> = selected.iter().flat_map(with_upstream).collect();
 
     let mut findings = FindingList::default();
-    let mut verdicts = Vec::new();
+    let mut results = Vec::new();
     for name in &order {
-        let mut own = Findings::default();
-        if args.agent.is_none() && verdicts.is_empty() {
-            own.extend(orphaned_expectation_warnings(&project, &named));
+        let mut workflow_findings = Findings::default();
+        if args.agent.is_none() && results.is_empty() {
+            workflow_findings.extend(orphaned_expectation_warnings(&project, &selected));
         }
-        let verdict = args.check_workflow(api, &project, name, named.contains(name), &mut own)?;
-        if verdict.exit_code == Some(RunStatus::Interrupted as u8) {
+        let result = args.check_workflow(
+            api,
+            &project,
+            name,
+            selected.contains(name),
+            &mut workflow_findings,
+        )?;
+        if result.exit_code == Some(RunStatus::Interrupted as u8) {
             return Ok(ExitCode::from(RunStatus::Interrupted as u8));
         }
-        findings.append(own, &project.display_workflow_file(name));
-        if named.contains(name) || !verdict.passed {
-            verdicts.push(verdict);
+        findings.append(workflow_findings, &project.display_workflow_file(name));
+        if selected.contains(name) || !result.passed {
+            results.push(result);
         }
     }
-    let summary: String = verdicts.iter().map(SandboxCheckResult::summary_line).collect();
+    let summary: String = results.iter().map(SandboxCheckResult::summary_line).collect();
     let printed = match args.format {
         SandboxCheckFormat::Text => {
             print_notice(ApiNotice::Findings(&findings.with_source));
             print(summary)
         }
         SandboxCheckFormat::Json => {
-            let passed = verdicts.iter().all(|verdict| verdict.passed);
+            let passed = results.iter().all(|result| result.passed);
             print_json(&serde_json::json!(
-                {"passed": passed, "fake": true, "workflows": verdicts, "findings": findings}
+                {"passed": passed, "fake": true, "workflows": results, "findings": findings}
             ))
         }
         SandboxCheckFormat::Github => {
@@ -143,75 +154,82 @@ pub(super) fn run(
             print(github_annotations(&findings.located, &project.root))
         }
     };
-    match verdicts.iter().map(|verdict| verdict.command_exit_code).max() {
+    match results.iter().map(|result| result.command_exit_code).max() {
         None | Some(0) => printed,
         Some(code) => Ok(ExitCode::from(code)),
     }
 }
 
-/// After a workflow is renamed, the expectations under its old name would be passed over.
+/// Warns of each `sandbox_expected.NAME.yml` whose name is no workflow's. After a workflow is
+/// renamed, its expectations would otherwise be ignored in silence.
 fn orphaned_expectation_warnings(project: &Project, workflows: &[String]) -> Vec<Finding> {
-    let files = project.root.read_dir().into_iter().flatten().flatten();
-    let strays = files.filter_map(|file| {
-        let file = file.file_name().into_string().ok()?;
-        let stem = file.strip_suffix(".yml").or_else(|| file.strip_suffix(".yaml"))?;
-        let name = stem.strip_prefix("sandbox_expected.")?;
-        let hint = unknown_name_hint(
-            name,
-            workflows.iter().map(String::as_str),
-            "give it with --expected",
-        );
+    let mut warnings = Vec::new();
+    let Ok(entries) = project.root.read_dir() else { return warnings };
+    for entry in entries.flatten() {
+        let Ok(file) = entry.file_name().into_string() else { continue };
+        let Some(name) = workflow_of_expectations_file(&file) else { continue };
+        if workflows.iter().any(|known| known == name) {
+            continue;
+        }
+        let known = workflows.iter().map(String::as_str);
+        let hint = unknown_name_hint(name, known, "give it with --expected");
         let message = format!("{file} is not checked, as there is no workflow `{name}`");
-        let finding =
-            Code::UnknownWorkflow.error_without_span(message).with_hint(hint).into_warning();
-        (!workflows.iter().any(|known| known == name)).then_some(finding)
-    });
-    strays.collect()
+        warnings
+            .push(Code::UnknownWorkflow.error_without_span(message).with_hint(hint).into_warning());
+    }
+    warnings
+}
+
+fn workflow_of_expectations_file(file_name: &str) -> Option<&str> {
+    let stem = file_name.strip_suffix(".yml").or_else(|| file_name.strip_suffix(".yaml"))?;
+    stem.strip_prefix("sandbox_expected.")
 }
 
 impl SandboxCheckArgs {
-    /// A workflow that `is_named` is compared. Any other only has to run, for those that read it.
+    /// Compiles and runs one workflow. If it `is_selected`, its results are compared with its
+    /// expectations. Any other only has to run, for the sake of those that read it.
     fn check_workflow(
         &self,
         api: &ProjectApi,
         project: &Project,
         name: &str,
-        is_named: bool,
+        is_selected: bool,
         findings: &mut Findings,
     ) -> Result<SandboxCheckResult> {
-        let mut verdict = SandboxCheckResult {
+        let mut result = SandboxCheckResult {
             name: name.to_owned(),
             passed: false,
             exit_code: None,
             expectations_file: None,
             expectations: 0,
             unmet: 0,
-            command_exit_code: 1,
+            command_exit_code: EXIT_FAILED,
         };
         let user_code = resolve_user_code(project, self.tools.user_code.as_deref())?;
-        let sandbox = Some(api.sandbox_options(self.scenario.as_deref(), is_named, false));
+        let sandbox = Some(api.sandbox_options(self.scenario.as_deref(), is_selected, false));
         let options = CompileOptions { user_code, sandbox, ..CompileOptions::default() };
         let compiled = compile::compile(project, name, &options);
         findings.append(compiled.findings);
         findings.append(compiled.scenario_findings);
-        let Some(plan) = compiled.plan else { return Ok(verdict) };
-        let checklist = match is_named {
-            true => {
-                match ResolvedExpectations::load(project, &plan, self.expected.as_deref(), findings)
-                {
-                    None => return Ok(SandboxCheckResult { command_exit_code: 2, ..verdict }),
-                    checklist => checklist,
-                }
+        let Some(plan) = compiled.plan else { return Ok(result) };
+        let mut expectations = None;
+        if is_selected {
+            expectations =
+                ResolvedExpectations::load(project, &plan, self.expected.as_deref(), findings);
+            if expectations.is_none() {
+                result.command_exit_code = EXIT_INVALID_EXPECTATIONS;
+                return Ok(result);
             }
-            false => None,
-        };
-        let file = checklist.as_ref().and_then(|checklist| checklist.file.as_ref());
-        verdict.expectations_file = file.map(|file| project.display_path(file));
-        match self.run_and_compare(api, &plan, checklist.as_ref(), findings) {
-            Ok((ending, ExpectationResults { checked_count: checked, unmet })) => {
-                (verdict.expectations, verdict.unmet) = (checked, unmet.len() as u64);
-                (verdict.exit_code, verdict.passed) = (Some(ending as u8), unmet.is_empty());
-                verdict.command_exit_code = u8::from(!verdict.passed);
+        }
+        let file = expectations.as_ref().and_then(|expectations| expectations.file.as_ref());
+        result.expectations_file = file.map(|file| project.display_path(file));
+        match self.run_and_compare(api, &plan, expectations.as_ref(), findings) {
+            Ok((status, ExpectationResults { checked_count, unmet })) => {
+                result.expectations = checked_count;
+                result.unmet = unmet.len() as u64;
+                result.exit_code = Some(status as u8);
+                result.passed = unmet.is_empty();
+                result.command_exit_code = if result.passed { 0 } else { EXIT_FAILED };
                 findings.extend(unmet);
             }
             Err(error) => {
@@ -219,32 +237,35 @@ impl SandboxCheckArgs {
                 findings.push(Code::Environment.error_without_span(message).with_hint(hint));
             }
         }
-        Ok(verdict)
+        Ok(result)
     }
 
     fn run_and_compare(
         &self,
         api: &ProjectApi,
         plan: &Plan,
-        checklist: Option<&ResolvedExpectations>,
+        expectations: Option<&ResolvedExpectations>,
         findings: &mut Findings,
     ) -> Result<(RunStatus, ExpectationResults)> {
         let Some(sandbox) = &plan.sandbox else { bail!("`{}` is not in the sandbox", plan.name) };
         let mut outcome = ExpectationResults::default();
-        let ending = run_with_progress(api, plan, &RunOptions::default(), true, |runner| {
+        let is_quiet = true;
+        let status = run_with_progress(api, plan, &RunOptions::default(), is_quiet, |runner| {
             let finished = runner.run(&self.concurrency.settings(), &RedoRequest::Everything)?;
-            // Read while the run is still held, so that no other can have changed it.
+            // The results are read while the store is locked, so no other run can change them.
             if finished.status != RunStatus::Interrupted {
                 let StoredResults { store, graph } =
                     StoredResults::open_at(&StoreLocation::new(&plan.io_dir, &plan.name))?;
                 findings.extend(sandbox::unmatched_case_warnings(plan, &store, &graph)?);
-                let (code, mishaps) = (finished.status as u8, sandbox.injected_faults.counts());
-                let compared = checklist.map(|it| it.check_run((&store, &graph), code, mishaps));
-                outcome = compared.transpose()?.unwrap_or_default();
+                if let Some(expectations) = expectations {
+                    let exit_code = finished.status as u8;
+                    let fault_counts = sandbox.injected_faults.counts();
+                    outcome = expectations.check_run((&store, &graph), exit_code, fault_counts)?;
+                }
             }
             Ok(Some(finished))
         })?;
-        Ok((ending, outcome))
+        Ok((status, outcome))
     }
 }
 

@@ -1,15 +1,15 @@
-//! `agac skills`
+//! `agac skills` copies agac's guide and manual into a project as a skill: a folder of notes that a
+//! coding assistant such as Claude Code or Codex reads.
 
-use crate::cli::session::Session;
 use std::process::ExitCode;
 
-use anyhow::Result;
-
-use super::print::print;
-use super::print::print_stderr;
-use crate::bundle::skill;
 use agac_agent::manual;
 use agac_engine::output::format;
+use anyhow::Result;
+
+use super::print::{print, print_stderr};
+use super::session::Session;
+use crate::bundle::skill;
 
 /// Install notes that teach a coding assistant to write workflows
 #[derive(clap::Args)]
@@ -21,10 +21,10 @@ pub(super) struct SkillsArgs {
 
 #[derive(clap::Subcommand)]
 enum SkillsCommand {
-    /// List the skills that agac carries
+    /// List the built-in skills
     #[command(after_help = "Example:\n  agac skills list")]
     List,
-    /// Copy them into the project
+    /// Copy the skills into the project
     #[command(after_help = "Example:\n  agac skills install --claude --codex")]
     #[command(group = clap::ArgGroup::new("assistant").required(true).multiple(true))]
     Install {
@@ -44,11 +44,21 @@ pub(super) fn run(args: SkillsArgs, session: &Session) -> Result<ExitCode> {
     let SkillsCommand::Install { claude, codex, force } = args.command else {
         return print(format_args!("{}: {}\n", manual::NAME, manual::description()));
     };
-    let (root, bundle) = (session.api()?.project()?.root, skill::bundle());
-    let homes = [claude.then_some(".claude"), codex.then_some(".agents")].into_iter().flatten();
-    let folders: Vec<_> = homes.map(|it| root.join(it).join("skills").join(manual::NAME)).collect();
+    let root = session.api()?.project()?.root;
+    let bundle = skill::bundle();
+    let skill_folder =
+        |assistant_dir: &str| root.join(assistant_dir).join("skills").join(manual::NAME);
+    let mut folders = Vec::new();
+    if claude {
+        folders.push(skill_folder(".claude"));
+    }
+    if codex {
+        folders.push(skill_folder(".agents"));
+    }
     if !force {
-        folders.iter().try_for_each(|folder| bundle.check_no_conflicts(folder))?;
+        for folder in &folders {
+            bundle.check_no_conflicts(folder)?;
+        }
     }
     for folder in &folders {
         bundle.write(folder)?;

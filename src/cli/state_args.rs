@@ -14,7 +14,7 @@ const MAX_STATE_DEPTH: usize = 100;
 
 #[derive(clap::Args)]
 pub(super) struct StateOverlayArgs {
-    /// A JSON object to lay over the workflow's state
+    /// A JSON object whose keys replace those of the workflow's state
     #[arg(long = "state", value_name = "FILE")]
     state_file: Option<PathBuf>,
     #[command(flatten)]

@@ -1,22 +1,22 @@
-//! `agac worker`, and the flags that make `run` and `retry` coordinate workers.
+//! The command line of distributed runs. With `--temporal`, `run` and `retry` queue their tasks on
+//! a Temporal server, and `agac worker` on other machines takes them from there and does them.
 
-use crate::cli::session::Session;
-use agac_engine::api::resolve_user_code;
 use std::collections::HashSet;
 use std::process::ExitCode;
 use std::sync::{Arc, Mutex, PoisonError};
 
-use anyhow::Result;
-
-use super::args::UserCodeArgs;
-use super::interrupt;
-use super::print::print_stderr;
-use agac_base::text::escape_controls;
+use agac_engine::api::{ApiNotice, resolve_user_code};
 use agac_engine::distributed::TemporalAddress;
 use agac_engine::event::{Event, EventSink};
 use agac_engine::runner::RemoteWorkerOptions;
 use agac_engine::runner::worker::RemoteWorker;
 use agac_workflow::plan::{Plan, QUEUE_NAME_HINT, is_valid_queue_name};
+use anyhow::Result;
+
+use super::args::UserCodeArgs;
+use super::interrupt;
+use super::print::print_notice;
+use super::session::Session;
 
 const DEFAULT_QUEUE: &str = "agac";
 
@@ -30,7 +30,8 @@ pub(super) struct TemporalArgs {
     #[arg(long, value_name = "NAME", requires = "temporal")]
     namespace: Option<String>,
     /// The queue of the actions that name none
-    #[arg(long, value_name = "NAME", default_value = DEFAULT_QUEUE, value_parser = parse_queue, requires = "temporal")]
+    #[arg(long, value_name = "NAME", default_value = DEFAULT_QUEUE, value_parser = parse_queue)]
+    #[arg(requires = "temporal")]
     task_queue: String,
 }
 
@@ -56,20 +57,20 @@ pub(super) struct WorkerArgs {
 }
 
 fn parse_server(text: &str) -> Result<String, &'static str> {
+    let address = text.trim();
     let is_host = |host: &str| !host.is_empty() && !host.contains(['/', '@', ' ']);
-    let fits = text
-        .trim()
-        .rsplit_once(':')
-        .is_some_and(|(host, port)| is_host(host) && port.parse::<u16>().is_ok());
-    fits.then(|| text.trim().into()).ok_or("write a host and a port, such as 127.0.0.1:7233")
+    match address.rsplit_once(':') {
+        Some((host, port)) if is_host(host) && port.parse::<u16>().is_ok() => Ok(address.into()),
+        _ => Err("write a host and a port, such as 127.0.0.1:7233"),
+    }
 }
 
 fn parse_queue(text: &str) -> Result<String, &'static str> {
-    is_valid_queue_name(text).then(|| text.into()).ok_or(QUEUE_NAME_HINT)
+    if is_valid_queue_name(text) { Ok(text.into()) } else { Err(QUEUE_NAME_HINT) }
 }
 
 impl TemporalArgs {
-    /// The vendors' keys are then the workers' business.
+    /// Whether workers do the work. If so, they need the vendors' keys, and this process does not.
     pub(super) fn is_enabled(&self) -> bool {
         self.temporal.is_some()
     }
@@ -80,14 +81,22 @@ impl TemporalArgs {
     ) -> Result<Option<RemoteWorkerOptions>> {
         let Some(server) = self.temporal.clone() else { return Ok(None) };
         for plan in plans {
-            // Batches are submitted from here.
+            // This process submits batches itself, so it needs the keys of batched models.
             let models = plan.actions.iter().flat_map(|action| action.models());
-            models.filter(|model| model.is_batched()).try_for_each(|it| it.check_environment())?;
+            for model in models.filter(|model| model.is_batched()) {
+                model.check_environment()?;
+            }
         }
-        let (namespace, queue) = (self.namespace.clone(), self.task_queue.clone());
+        let namespace = self.namespace.clone();
+        let queue = self.task_queue.clone();
+        // The run's summary adds these flags to the commands that it suggests.
         let mut flags = format!(" --temporal {server}");
-        flags.extend(namespace.as_ref().map(|name| format!(" --namespace {name}")));
-        flags.extend((queue != DEFAULT_QUEUE).then(|| format!(" --task-queue {queue}")));
+        if let Some(namespace) = &namespace {
+            flags += &format!(" --namespace {namespace}");
+        }
+        if queue != DEFAULT_QUEUE {
+            flags += &format!(" --task-queue {queue}");
+        }
         Ok(Some(RemoteWorkerOptions {
             address: TemporalAddress { server, namespace },
             default_queue: queue,
@@ -98,25 +107,34 @@ impl TemporalArgs {
 
 pub(super) fn run_worker(mut args: WorkerArgs, session: &Session) -> Result<ExitCode> {
     let api = session.api()?;
-    let quiet = session.is_quiet;
     let project = api.project()?;
     let user_code = resolve_user_code(&project, args.tools.user_code.as_deref())?;
-    let warned = Mutex::new(HashSet::new());
-    let events: EventSink = Arc::new(move |event| match event {
-        Event::Warning(text)
-            if warned.lock().unwrap_or_else(PoisonError::into_inner).insert(text.clone()) =>
-        {
-            print_stderr(format_args!("warning: {}\n", escape_controls(&text)));
-        }
-        Event::Note(text) | Event::FunctionOutput(text) if !quiet => {
-            print_stderr(format_args!("{}\n", escape_controls(&text)))
-        }
-        _ => {}
-    });
+    let events = worker_event_sink(session.is_quiet);
     args.task_queue.sort();
     args.task_queue.dedup();
     let address = TemporalAddress { server: args.temporal, namespace: args.namespace };
-    let leaving = interrupt::listen(events.clone())?;
+    let stop = interrupt::listen(events.clone())?;
     let worker = RemoteWorker { context: api.context().clone(), user_code, events };
-    worker.serve(&address, &args.task_queue, leaving).map(|()| ExitCode::SUCCESS)
+    worker.serve(&address, &args.task_queue, stop)?;
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Prints each distinct warning once, and also notes and what functions print, unless `is_quiet`.
+fn worker_event_sink(is_quiet: bool) -> EventSink {
+    let printed_warnings = Mutex::new(HashSet::new());
+    Arc::new(move |event| match event {
+        Event::Warning(text) => {
+            let is_new = printed_warnings
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner)
+                .insert(text.clone());
+            if is_new {
+                print_notice(ApiNotice::Warning(text));
+            }
+        }
+        Event::Note(text) | Event::FunctionOutput(text) if !is_quiet => {
+            print_notice(ApiNotice::Note(text));
+        }
+        _ => {}
+    })
 }

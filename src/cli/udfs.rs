@@ -1,29 +1,27 @@
-//! `agac list-udfs` and `agac validate-udfs`
+//! `agac list-udfs` and `agac validate-udfs` are about user-defined functions (UDFs), the Python
+//! functions that tool actions call. The first finds them by reading the source files, and the
+//! second imports those that a workflow names.
 
-use agac_engine::api::ProjectApi;
-use agac_engine::api::resolve_user_code;
 use std::collections::HashMap;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use anyhow::{Result, bail};
-use indexmap::IndexSet;
-use serde::Serialize;
-use tokio_util::sync::CancellationToken;
-
-use super::args::UserCodeArgs;
-use super::args::WorkflowArg;
-use super::print::print;
-use super::print::print_json;
-use super::print::print_stderr;
 use agac_base::diagnostic::{Code, Findings};
 use agac_base::text::escape_controls;
+use agac_engine::api::{ApiNotice, ProjectApi, resolve_user_code};
 use agac_engine::event::{Event, EventSink};
 use agac_engine::output::format::{pluralize, table};
 use agac_engine::workers::{FunctionCallError, PythonWorkers};
 use agac_workflow::config::{self, FunctionCatalog, Project, ProjectLocation};
 use agac_workflow::plan::Plan;
+use anyhow::{Result, bail};
+use indexmap::IndexSet;
+use serde::Serialize;
+use tokio_util::sync::CancellationToken;
+
+use super::args::{UserCodeArgs, WorkflowArg};
+use super::print::{print, print_json, print_notice};
 
 /// List the functions that have @udf_tool, without running them
 #[derive(clap::Args)]
@@ -49,6 +47,7 @@ pub(super) struct ValidateUdfsArgs {
     tools: UserCodeArgs,
 }
 
+/// One function, as `list-udfs` prints it.
 #[derive(Serialize)]
 struct UdfListing {
     name: String,
@@ -60,64 +59,83 @@ struct UdfListing {
 }
 
 pub(super) fn list(args: ListUdfsArgs, api: &ProjectApi) -> Result<ExitCode> {
-    let written = args.tools.user_code.as_deref();
+    let user_code = args.tools.user_code.as_deref();
     let project = match api.project() {
-        Err(_) if written.is_some() => Project::open(&ProjectLocation::new(
-            &std::env::current_dir()?,
-            api.context().environment(),
-        )),
-        found => found?,
-    };
-    let given = resolve_user_code(&project, written)?;
-    let catalog =
-        FunctionCatalog::new(&project, given.map_or_else(|| tool_folders(&project), |it| vec![it]));
-    let (mut listed, mut files, mut findings) = (Vec::new(), HashMap::new(), Findings::default());
-    for marked in catalog.functions_with_decorator("udf_tool") {
-        let (name, span) = (&marked.name.value, &marked.name.span);
-        let first = files.entry(name.to_lowercase()).or_insert_with(|| span.file.path.clone());
-        if *first != span.file.path {
-            let message = format!("`{name}` is also defined in {first}");
-            let finding = Code::AmbiguousFile.error_at(span, message).into_warning();
-            findings.push(
-                finding.with_hint_text("a workflow that sees both cannot name either; rename one"),
-            );
+        // A folder that is named can be listed outside any project.
+        Err(_) if user_code.is_some() => {
+            let here = std::env::current_dir()?;
+            Project::open(&ProjectLocation::new(&here, api.context().environment()))
         }
-        let (signature, docstring) = marked.signature_and_docstring();
-        let (file, line) = (span.file.path.clone(), span.position().0);
-        let module = catalog.module_name(&marked);
-        listed.push(UdfListing { name: name.clone(), module, file, line, signature, docstring });
-    }
-    print_stderr(findings.render(console::colors_enabled_stderr()));
+        result => result?,
+    };
+    let folders = match resolve_user_code(&project, user_code)? {
+        Some(folder) => vec![folder],
+        None => tool_folders(&project),
+    };
+    let catalog = FunctionCatalog::new(&project, folders);
+    let mut findings = Findings::default();
+    let functions = find_functions(&catalog, &mut findings);
+    print_notice(ApiNotice::Findings(&findings));
     if args.json {
-        return print_json(&listed);
+        return print_json(&functions);
     }
-    if listed.is_empty() {
+    if functions.is_empty() {
         let folders = catalog.display_folders();
-        print_stderr(format_args!(
-            "No function under {} has @udf_tool.\n",
-            escape_controls(&folders)
-        ));
+        print_notice(ApiNotice::Note(format!("No function under {folders} has @udf_tool.")));
         return Ok(ExitCode::SUCCESS);
     }
     if args.verbose {
-        let block = |UdfListing { name, file, line, signature, docstring, .. }: &UdfListing| {
-            let about = docstring.lines().map(|line| format!("  {line}").trim_end().to_owned());
-            let lines = [format!("{name}{signature}"), format!("  {file}:{line}")];
-            lines.into_iter().chain(about).map(|line| line + "\n").collect::<String>()
-        };
-        return print(escape_controls(&listed.iter().map(block).collect::<Vec<_>>().join("\n")));
+        let paragraphs: Vec<_> = functions.iter().map(UdfListing::to_paragraph).collect();
+        return print(escape_controls(&paragraphs.join("\n")));
     }
-    let row = |UdfListing { name, file, line, docstring, .. }: &UdfListing| {
-        let about = docstring.lines().next().unwrap_or_default();
-        vec![name.clone(), format!("{file}:{line}"), about.to_owned()]
-    };
-    print(table(&["function", "file", "description"], &listed.iter().map(row).collect::<Vec<_>>()))
+    let rows: Vec<_> = functions.iter().map(UdfListing::to_row).collect();
+    print(table(&["function", "file", "description"], &rows))
 }
 
-/// The tool folders of all workflows. Their faults are for `agac validate` to report.
+/// Lists the functions that have `@udf_tool`, and warns of a name that two files define.
+fn find_functions(catalog: &FunctionCatalog, findings: &mut Findings) -> Vec<UdfListing> {
+    let mut functions = Vec::new();
+    let mut first_file_by_name = HashMap::new();
+    for function in catalog.functions_with_decorator("udf_tool") {
+        let name = &function.name.value;
+        let span = &function.name.span;
+        let file = span.file.path.clone();
+        let first_file =
+            first_file_by_name.entry(name.to_lowercase()).or_insert_with(|| file.clone());
+        if *first_file != file {
+            let message = format!("`{name}` is also defined in {first_file}");
+            let warning = Code::AmbiguousFile.error_at(span, message).into_warning();
+            let hint = "a workflow that sees both cannot name either; rename one";
+            findings.push(warning.with_hint_text(hint));
+        }
+        let (signature, docstring) = function.signature_and_docstring();
+        let (line, _column) = span.position();
+        let module = catalog.module_name(&function);
+        functions.push(UdfListing { name: name.clone(), module, file, line, signature, docstring });
+    }
+    functions
+}
+
+impl UdfListing {
+    fn to_row(&self) -> Vec<String> {
+        let summary = self.docstring.lines().next().unwrap_or_default();
+        vec![self.name.clone(), format!("{}:{}", self.file, self.line), summary.to_owned()]
+    }
+
+    fn to_paragraph(&self) -> String {
+        let mut text = format!("{}{}\n  {}:{}\n", self.name, self.signature, self.file, self.line);
+        for line in self.docstring.lines() {
+            text += format!("  {line}").trim_end();
+            text.push('\n');
+        }
+        text
+    }
+}
+
+/// Returns the tool folders of all workflows. Their errors are left for `agac validate` to report.
 fn tool_folders(project: &Project) -> Vec<PathBuf> {
-    let loaded = (project.workflows().iter()).filter_map(|home| {
-        config::load_workflow(project, &home.name, None, &mut Findings::default())
+    let loaded = project.workflows().iter().filter_map(|workflow| {
+        config::load_workflow(project, &workflow.name, None, &mut Findings::default())
     });
     let folders: IndexSet<_> = loaded.flat_map(|workflow| workflow.functions.folders).collect();
     if folders.is_empty() { vec![project.root.join("tools")] } else { Vec::from_iter(folders) }
@@ -128,7 +146,9 @@ pub(super) fn validate(args: ValidateUdfsArgs, api: &ProjectApi) -> Result<ExitC
     import_functions(api, &plan)?;
     let mut text = match plan.functions.len() {
         0 => format!("{}: valid, and names no Python function\n", plan.name),
-        n => format!("{}: valid, {} imported\n", plan.name, pluralize(n as u64, "function")),
+        count => {
+            format!("{}: valid, {} imported\n", plan.name, pluralize(count as u64, "function"))
+        }
     };
     for function in &plan.functions {
         text += &format!(
@@ -140,10 +160,11 @@ pub(super) fn validate(args: ValidateUdfsArgs, api: &ProjectApi) -> Result<ExitC
     print(escape_controls(&text))
 }
 
+/// Starts a Python worker, has it import the plan's functions, and shows what they print meanwhile.
 fn import_functions(api: &ProjectApi, plan: &Plan) -> Result<()> {
     let events: EventSink = Arc::new(|event| {
         if let Event::FunctionOutput(line) = event {
-            print_stderr(format_args!("{}\n", escape_controls(&line)));
+            print_notice(ApiNotice::Note(line));
         }
     });
     let python =

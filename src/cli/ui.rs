@@ -1,18 +1,18 @@
-//! `agac ui`
+//! `agac ui` starts the web server. On this machine, a user signs in with a one-time link that the
+//! command prints. Behind a proxy (`--public-url`), users sign in with passwords.
 
-use agac_engine::api::ProjectApi;
 use std::io::{self, IsTerminal};
-use std::net::{IpAddr, TcpListener};
+use std::net::{IpAddr, Ipv4Addr, TcpListener};
 use std::process::{Command, ExitCode, Stdio};
 
+use agac_agent::user_settings::{UserAccounts, UserSettings};
+use agac_base::error::UserError;
+use agac_engine::api::ProjectApi;
+use agac_web::{WebServer, bind_loopback_near};
 use anyhow::{Context, Result, ensure};
 use reqwest::Url;
 
-use super::print::print;
-use super::print::print_stderr;
-use agac_agent::user_settings::{UserAccounts, UserSettings};
-use agac_base::error::UserError;
-use agac_web::{WebServer, bind_loopback_near};
+use super::print::{print, print_stderr};
 
 const DEFAULT_PORT: u16 = 7420;
 
@@ -51,22 +51,7 @@ pub(super) fn run(args: UiArgs, api: &ProjectApi) -> Result<ExitCode> {
             .with_hint("add a user with `agac assistant user add NAME --role operator`")
     );
     api.project()?;
-    let listener = match args.port {
-        None if args.public_url.is_none() && args.host == IpAddr::from([127, 0, 0, 1]) => {
-            bind_loopback_near(DEFAULT_PORT)?
-        }
-        port => {
-            let (host, port) = (args.host, port.unwrap_or(DEFAULT_PORT));
-            TcpListener::bind((host, port)).map_err(|error| {
-                anyhow::anyhow!(
-                    UserError::environment(format!(
-                        "cannot listen on port {port} of {host}: {error}"
-                    ))
-                    .with_hint("`--port 0` picks a free one")
-                )
-            })?
-        }
-    };
+    let listener = bind(&args)?;
     let address = listener.local_addr()?;
     let server = WebServer::new(
         api.context().clone(),
@@ -85,18 +70,35 @@ pub(super) fn run(args: UiArgs, api: &ProjectApi) -> Result<ExitCode> {
         }
         if io::stdin().is_terminal() {
             let server = server.clone();
-            std::thread::spawn(move || {
-                io::stdin()
-                    .lines()
-                    .try_for_each(|_| print(format_args!("{}\n", server.admin_link()?)).map(drop))
-            });
+            std::thread::spawn(move || print_link_on_enter(&server));
         }
     }
     server.serve(listener).context("the server has stopped")?;
     Ok(ExitCode::SUCCESS)
 }
 
-/// If there is no browser, the printed link remains.
+fn bind(args: &UiArgs) -> Result<TcpListener> {
+    // A proxy is set up for one port, so only a local server may move on to the next free one.
+    if args.port.is_none() && args.public_url.is_none() && args.host == Ipv4Addr::LOCALHOST {
+        return bind_loopback_near(DEFAULT_PORT);
+    }
+    let host = args.host;
+    let port = args.port.unwrap_or(DEFAULT_PORT);
+    TcpListener::bind((host, port)).map_err(|error| {
+        let message = format!("cannot listen on port {port} of {host}: {error}");
+        UserError::environment(message).with_hint("`--port 0` picks a free one").into()
+    })
+}
+
+/// Prints a new sign-in link each time that the user presses Enter.
+fn print_link_on_enter(server: &WebServer) -> Result<()> {
+    for _ in io::stdin().lines() {
+        print(format_args!("{}\n", server.admin_link()?))?;
+    }
+    Ok(())
+}
+
+/// Tries to open `link` in the user's browser. If there is none, the printed link still works.
 fn open_browser(link: &str) {
     let (program, args): (_, &[&str]) = match std::env::consts::OS {
         "macos" => ("open", &[]),

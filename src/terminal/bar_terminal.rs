@@ -1,7 +1,9 @@
-//! The terminal that progress bars are drawn on.
+//! The terminal that `indicatif` draws progress bars on: standard error, made safe against being
+//! closed during a run.
 
 use std::io;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use console::Term;
 use indicatif::{ProgressDrawTarget, TermLike};

@@ -1,10 +1,14 @@
-//! Standard error as JSON Lines, for `--log-format json`.
+//! Writes standard error as JSON Lines, one object for each message, if `--log-format json` is
+//! given.
 
 use std::io::Write;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 
 use serde::Serialize;
 use serde_json::json;
+
+use super::streams::escape_controls;
 
 /// There is one standard error, so the choice holds for the process.
 static IS_JSON: AtomicBool = AtomicBool::new(false);
@@ -27,13 +31,12 @@ pub(crate) fn is_json() -> bool {
     IS_JSON.load(Relaxed)
 }
 
-/// `fields` must serialize as an object.
+/// Writes one line of the log. `fields` must serialize as an object, whose keys join the entry's.
 pub(crate) fn write_entry(level: &str, event: &str, fields: impl Serialize) {
     let entry = JsonLogEntry { time: jiff::Timestamp::now().to_string(), level, event, fields };
     if let Ok(line) = serde_json::to_string(&entry) {
         // A closed log must not end a run that is being paid for.
-        let _ =
-            std::io::stderr().write_all(&super::streams::escape_controls((line + "\n").as_bytes()));
+        let _ = std::io::stderr().write_all(&escape_controls((line + "\n").as_bytes()));
     }
 }
 
@@ -41,8 +44,12 @@ pub(crate) fn write_entry(level: &str, event: &str, fields: impl Serialize) {
 pub(crate) fn write_message(text: &str) {
     let text = text.trim();
     let level = ["error", "warning"].into_iter().find(|level| text.starts_with(level));
-    let bare = level.and_then(|level| text.strip_prefix(level)?.strip_prefix(": "));
+    let without_label = level.and_then(|level| text.strip_prefix(level)?.strip_prefix(": "));
     if !text.is_empty() {
-        write_entry(level.unwrap_or("info"), "message", json!({"message": bare.unwrap_or(text)}));
+        write_entry(
+            level.unwrap_or("info"),
+            "message",
+            json!({"message": without_label.unwrap_or(text)}),
+        );
     }
 }

@@ -1,40 +1,43 @@
-//! Shows a run's events on standard error: bars on a terminal, plain lines elsewhere.
+//! Shows a run's events on standard error: a progress bar for each action on a terminal, and plain
+//! lines or JSON log entries elsewhere. It also adds up what each action spends.
 
 use std::collections::HashSet;
 use std::io::{IsTerminal, Write};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
+use agac_base::text::escape_controls;
+use agac_engine::event::{Event, EventSink};
+use agac_engine::output::format::{duration, number, pluralize};
+use agac_llm::{CallTotals, Usd};
+use agac_store::record::{Disposition, DispositionCounts};
+use agac_workflow::plan::Plan;
 use console::style;
 use indicatif::{MultiProgress, ProgressBar, ProgressDrawTarget, ProgressStyle};
 use serde_json::json;
 
-use crate::terminal::bar_terminal;
-use crate::terminal::log;
-use agac_base::text::escape_controls;
-use agac_engine::event::{Event, EventSink};
-use agac_engine::output::format::duration;
-use agac_engine::output::format::number;
-use agac_engine::output::format::pluralize;
-use agac_llm::{CallTotals, Usd};
-use agac_store::record::{Disposition, DispositionCounts};
-use agac_workflow::plan::Plan;
+use super::{bar_terminal, log};
 
 const REDRAW_INTERVAL: Duration = Duration::from_millis(100);
 /// With no terminal, how often unfinished actions and waits are mentioned.
 const PLAIN_LINE_INTERVAL: Duration = Duration::from_secs(15);
+/// The columns that a full progress bar needs besides the action's name.
+const BAR_COLUMNS: usize = 50;
 
+/// A handle on the display of one run. Clones share it.
 #[derive(Clone)]
 pub(crate) struct ProgressReporter(Arc<Mutex<ProgressState>>);
 
 struct ProgressState {
     workflow: String,
-    quiet: bool,
-    /// `None` with no terminal.
+    is_quiet: bool,
+    /// This is `None` if no bars are drawn, as with no terminal.
     bars: Option<MultiProgress>,
     actions: Vec<ActionProgress>,
     download_bar: Option<ProgressBar>,
+    /// The warnings and downloads that have been announced, each of which is announced only once.
     printed_messages: HashSet<String>,
+    /// When the unfinished actions were last listed in plain lines.
     reported_at: Instant,
     wait_reported_at: Option<Instant>,
 }
@@ -42,7 +45,8 @@ struct ProgressState {
 struct ActionProgress {
     name: String,
     bar: Option<ProgressBar>,
-    /// Rows that have not come this far yet. Each is taken for one record until it does.
+    /// The input rows that have not reached the action yet. Each counts as one record until it
+    /// does, though an earlier action may split it into several.
     rows_ahead: u64,
     arrived_records: u64,
     counts: DispositionCounts,
@@ -51,8 +55,8 @@ struct ActionProgress {
 }
 
 impl ProgressReporter {
-    pub(crate) fn new(plan: &Plan, quiet: bool) -> Self {
-        let lanes = plan.actions.iter().map(|action| ActionProgress {
+    pub(crate) fn new(plan: &Plan, is_quiet: bool) -> Self {
+        let actions = plan.actions.iter().map(|action| ActionProgress {
             name: escape_controls(&action.name).into_owned(),
             bar: None,
             rows_ahead: 0,
@@ -61,15 +65,15 @@ impl ProgressReporter {
             spent: CallTotals::default(),
             is_finished: false,
         });
-        let drawn = !quiet
+        let draws_bars = !is_quiet
             && !log::is_json()
             && std::io::stderr().is_terminal()
             && !ProgressDrawTarget::stderr().is_hidden();
         Self(Arc::new(Mutex::new(ProgressState {
             workflow: plan.name.clone(),
-            quiet,
-            bars: drawn.then(|| MultiProgress::with_draw_target(bar_terminal::draw_target())),
-            actions: lanes.collect(),
+            is_quiet,
+            bars: draws_bars.then(|| MultiProgress::with_draw_target(bar_terminal::draw_target())),
+            actions: actions.collect(),
             download_bar: None,
             printed_messages: HashSet::new(),
             reported_at: Instant::now(),
@@ -82,14 +86,15 @@ impl ProgressReporter {
         Arc::new(move |event| progress.lock_state().handle_event(event))
     }
 
-    /// Clears the bars, and gives what each action spent.
+    /// Clears the bars, and returns what each action spent.
     pub(crate) fn finish(&self) -> Vec<CallTotals> {
         let mut state = self.lock_state();
-        let download = state.download_bar.take();
-        let bars = state.actions.iter_mut().filter_map(|lane| lane.bar.take());
-        bars.chain(download).for_each(|bar| bar.finish_and_clear());
+        for action in &mut state.actions {
+            clear_bar(&mut action.bar);
+        }
+        clear_bar(&mut state.download_bar);
         state.bars = None;
-        state.actions.iter().map(|lane| lane.spent).collect()
+        state.actions.iter().map(|action| action.spent).collect()
     }
 
     fn lock_state(&self) -> MutexGuard<'_, ProgressState> {
@@ -102,9 +107,9 @@ impl ProgressState {
         match event {
             Event::Started { rows, files } => self.start(rows, files),
             Event::RecordsArrived { action, records } => {
-                let lane = &mut self.actions[action];
-                lane.rows_ahead = lane.rows_ahead.saturating_sub(1);
-                lane.arrived_records += records as u64;
+                let progress = &mut self.actions[action];
+                progress.rows_ahead = progress.rows_ahead.saturating_sub(1);
+                progress.arrived_records += records as u64;
                 self.update_action(action);
             }
             Event::TaskDue { .. }
@@ -140,59 +145,72 @@ impl ProgressState {
                 }
             }
             Event::Download { file, done, total } => {
-                self.update_download(&escape_controls(&file), done, total)
+                self.update_download(&escape_controls(&file), done, total);
             }
         }
     }
 
+    /// Announces the run, or a new pass of a retry, and sets up a bar for each action.
     fn start(&mut self, rows: u64, files: usize) {
-        if log::is_json() && !self.quiet {
+        if log::is_json() && !self.is_quiet {
             let fields = json!({"workflow": self.workflow, "records": rows, "files": files});
             log::write_entry("info", "started", fields);
         } else {
-            let (records, files) = (pluralize(rows, "record"), pluralize(files as u64, "file"));
+            let records = pluralize(rows, "record");
+            let files = pluralize(files as u64, "file");
             self.print_unless_quiet(&format!(
                 "Running {} on {records} from {files}",
                 escape_controls(&self.workflow)
             ));
         }
-        let width = self.actions.iter().map(|lane| lane.name.chars().count()).max().unwrap_or(0);
-        let template = "{spinner} {prefix} {bar:24.cyan/dim} {human_pos}/{human_len} {wide_msg}";
+        let width =
+            self.actions.iter().map(|action| action.name.chars().count()).max().unwrap_or(0);
         // A line that wraps would leave copies of itself behind.
-        let narrow = usize::from(console::Term::stderr().size().1) < width + 50;
-        let template = if narrow { "{spinner} {prefix} {percent}% {wide_msg}" } else { template };
-        for lane in &mut self.actions {
-            // The counts start over with each pass of a retry; what was spent adds up.
-            (lane.rows_ahead, lane.arrived_records, lane.is_finished) = (rows, 0, false);
-            lane.counts = DispositionCounts::default();
-            lane.bar.take().inspect(ProgressBar::finish_and_clear);
-            lane.bar = self.bars.as_ref().map(|screen| {
-                let bar = screen.add(ProgressBar::new(rows).with_style(bar_style(template)));
-                bar.set_prefix(format!("{:width$}", lane.name));
+        let (_, columns) = console::Term::stderr().size();
+        let template = if usize::from(columns) < width + BAR_COLUMNS {
+            "{spinner} {prefix} {percent}% {wide_msg}"
+        } else {
+            "{spinner} {prefix} {bar:24.cyan/dim} {human_pos}/{human_len} {wide_msg}"
+        };
+        for action in &mut self.actions {
+            // The counts start over with each pass of a retry, but what was spent adds up.
+            action.rows_ahead = rows;
+            action.arrived_records = 0;
+            action.is_finished = false;
+            action.counts = DispositionCounts::default();
+            clear_bar(&mut action.bar);
+            if let Some(bars) = &self.bars {
+                let bar = bars.add(ProgressBar::new(rows).with_style(bar_style(template)));
+                bar.set_prefix(format!("{:width$}", action.name));
                 bar.enable_steady_tick(REDRAW_INTERVAL);
-                bar
-            });
+                action.bar = Some(bar);
+            }
         }
     }
 
+    /// Shows an action's new counts. Without bars, it prints a line when the action finishes, and
+    /// lines for the unfinished actions now and then.
     fn update_action(&mut self, action: usize) {
-        let lane = &mut self.actions[action];
-        let ends = !lane.is_finished && lane.counts.total() == lane.expected_records();
-        lane.is_finished |= ends;
-        if let Some(bar) = &lane.bar {
-            bar.set_length(lane.expected_records());
-            bar.set_position(lane.counts.total());
-            bar.set_message(lane.counts_text());
-            if ends {
+        let progress = &mut self.actions[action];
+        let has_just_finished =
+            !progress.is_finished && progress.counts.total() == progress.expected_records();
+        progress.is_finished |= has_just_finished;
+        if let Some(bar) = &progress.bar {
+            bar.set_length(progress.expected_records());
+            bar.set_position(progress.counts.total());
+            bar.set_message(progress.counts_text());
+            if has_just_finished {
                 bar.finish();
             }
-        } else if ends {
+        } else if has_just_finished {
             self.report_action(&self.actions[action]);
         } else if self.reported_at.elapsed() >= PLAIN_LINE_INTERVAL {
             self.reported_at = Instant::now();
-            let working =
-                self.actions.iter().filter(|lane| !lane.is_finished && lane.counts.total() > 0);
-            working.for_each(|lane| self.report_action(lane));
+            for progress in &self.actions {
+                if !progress.is_finished && progress.counts.total() > 0 {
+                    self.report_action(progress);
+                }
+            }
         }
     }
 
@@ -204,26 +222,31 @@ impl ProgressState {
             ));
             let template = "  {bar:24.green/dim} {decimal_bytes}/{decimal_total_bytes}, {eta} left";
             let bar = ProgressBar::new(total).with_style(bar_style(template));
-            let bar = self.bars.as_ref().map(|screen| screen.insert(0, bar));
-            std::mem::replace(&mut self.download_bar, bar).inspect(ProgressBar::finish_and_clear);
+            clear_bar(&mut self.download_bar);
+            self.download_bar = self.bars.as_ref().map(|bars| bars.insert(0, bar));
         }
         if let Some(bar) = &self.download_bar {
-            if done < total { bar.set_position(done) } else { bar.finish_and_clear() }
+            if done < total {
+                bar.set_position(done);
+            } else {
+                bar.finish_and_clear();
+            }
         }
     }
 
-    fn report_action(&self, lane: &ActionProgress) {
-        if self.quiet || !log::is_json() {
-            return self.print_unless_quiet(&lane.progress_line());
+    fn report_action(&self, progress: &ActionProgress) {
+        if self.is_quiet || !log::is_json() {
+            return self.print_unless_quiet(&progress.progress_line());
         }
-        let ActionProgress { name, counts: tally, .. } = lane;
-        let (done, total) = (tally.total(), lane.expected_records());
-        let fields = json!({"action": name, "done": done, "total": total, "dispositions": tally});
+        let ActionProgress { name, counts, .. } = progress;
+        let done = counts.total();
+        let total = progress.expected_records();
+        let fields = json!({"action": name, "done": done, "total": total, "dispositions": counts});
         log::write_entry("info", "progress", fields);
     }
 
     fn print_unless_quiet(&self, line: &str) {
-        if !self.quiet {
+        if !self.is_quiet {
             self.print_line(line);
         }
     }
@@ -235,7 +258,7 @@ impl ProgressState {
         // A closed log must not end a run that is being paid for.
         let write = || drop(writeln!(std::io::stderr(), "{line}"));
         match &self.bars {
-            Some(screen) => screen.suspend(write),
+            Some(bars) => bars.suspend(write),
             None => write(),
         }
     }
@@ -247,31 +270,42 @@ impl ActionProgress {
     }
 
     fn counts_text(&self) -> String {
-        let tally = &self.counts;
-        let counts = [
-            (tally.failures(), "failed"),
-            (tally.filtered, "filtered"),
-            (tally.sent_elsewhere, "sent elsewhere"),
-            (tally.skipped(), "skipped"),
-            (tally.deferred, "waiting"),
+        let counts = &self.counts;
+        let labelled_counts = [
+            (counts.failures(), "failed"),
+            (counts.filtered, "filtered"),
+            (counts.sent_elsewhere, "sent elsewhere"),
+            (counts.skipped(), "skipped"),
+            (counts.deferred, "waiting"),
             (self.spent.usage.input + self.spent.usage.output, "tokens"),
         ];
-        let shown = counts.into_iter().filter(|&(count, _)| count > 0);
-        let cost = (self.spent.cost > Usd::ZERO).then(|| self.spent.cost_text());
-        shown
-            .map(|(count, what)| format!("{} {what}", number(count)))
-            .chain(cost)
-            .collect::<Vec<_>>()
-            .join(", ")
+        let mut parts = Vec::new();
+        for (count, label) in labelled_counts {
+            if count > 0 {
+                parts.push(format!("{} {label}", number(count)));
+            }
+        }
+        if self.spent.cost > Usd::ZERO {
+            parts.push(self.spent.cost_text());
+        }
+        parts.join(", ")
     }
 
     fn progress_line(&self) -> String {
-        let (done, all) = (number(self.counts.total()), number(self.expected_records()));
-        format!("  {}: {done}/{all} {}", self.name, self.counts_text()).trim_end().to_owned()
+        let done = number(self.counts.total());
+        let total = number(self.expected_records());
+        format!("  {}: {done}/{total} {}", self.name, self.counts_text()).trim_end().to_owned()
     }
 }
 
 fn bar_style(template: &str) -> ProgressStyle {
     let style = ProgressStyle::with_template(template).expect("the template is well-formed");
     style.progress_chars("━╸─")
+}
+
+/// Takes the bar, if there is one, off the screen.
+fn clear_bar(slot: &mut Option<ProgressBar>) {
+    if let Some(bar) = slot.take() {
+        bar.finish_and_clear();
+    }
 }

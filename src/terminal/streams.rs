@@ -1,4 +1,5 @@
-//! Keeps the text of records and files from controlling a terminal.
+//! Escapes control characters on their way to a terminal, so that the text of records and files
+//! cannot move the cursor, change the title or reorder what is shown.
 
 use std::borrow::Cow;
 use std::io::{self, IsTerminal, Write};
@@ -30,7 +31,8 @@ pub(crate) fn is_stdout_closed(error: &io::Error) -> bool {
     if error.raw_os_error() == Some(libc::EIO) {
         use std::os::fd::AsFd;
         use std::os::unix::fs::FileTypeExt;
-        // A closed terminal no longer passes `is_terminal`, and a failing disk gives this error too.
+        // A closed terminal no longer passes `is_terminal`, and a failing disk gives this error
+        // too.
         let stdout = io::stdout().as_fd().try_clone_to_owned().map(std::fs::File::from);
         let metadata = stdout.and_then(|stdout| stdout.metadata());
         return metadata.is_ok_and(|metadata| metadata.file_type().is_char_device());
@@ -38,7 +40,7 @@ pub(crate) fn is_stdout_closed(error: &io::Error) -> bool {
     error.kind() == io::ErrorKind::BrokenPipe
 }
 
-/// A stream that [escapes](escape) what is written to it if it is a terminal. The caller flushes it.
+/// A stream that applies [`escape_controls`] if it is a terminal. The caller flushes it.
 pub(crate) struct EscapingWriter<W> {
     stream: W,
     is_terminal: bool,

@@ -1,42 +1,38 @@
-//! What is printed when a run ends.
+//! The summary that is printed when a run ends: a table of what became of each action's records,
+//! the causes of failures, what was spent, and the commands to try next.
 
 use std::fmt::{self, Display, Formatter};
 use std::path::Path;
 use std::time::Duration;
 
-use console::style;
-
 use agac_base::text::escape_controls;
-use agac_engine::output::ActionReport;
-use agac_engine::output::ActionStatus;
-use agac_engine::output::RunReport;
-use agac_engine::output::failed_inputs;
-use agac_engine::output::format;
-use agac_engine::output::format::duration;
-use agac_engine::output::format::number;
-use agac_engine::output::format::pluralize;
+use agac_engine::output::format::{self, duration, number, pluralize};
+use agac_engine::output::{ActionReport, RunReport, failed_inputs};
 use agac_llm::batch::Batch;
 use agac_llm::{CallTotals, Usd};
 use agac_store::record::DispositionCounts;
 use agac_workflow::plan::{OutputFormat, Sandbox};
+use console::style;
 
-/// Causes of failure that are spelled out for one action.
+/// The most causes of failure that are spelled out for one action.
 const MAX_LISTED_CAUSES: usize = 5;
 const MAX_LISTED_BATCHES: usize = 10;
 
+/// A column's heading, and the function that gives its number for an action.
 type RunSummaryColumn = (&'static str, fn(&DispositionCounts, &CallTotals) -> u64);
 
+/// The facts of a finished run. `Display` writes them as the summary.
 pub(crate) struct RunSummary<'a> {
     pub(crate) workflow: &'a str,
     pub(crate) sandbox: Option<&'a Sandbox>,
-    /// What a command needs to go on in the same way.
+    /// The flags that a suggested command needs to go on in the same way, each after a space.
     pub(crate) flags: &'a str,
     pub(crate) report: &'a RunReport,
-    /// By action.
+    /// What each action spent, indexed by the action's id.
     pub(crate) spent: &'a [CallTotals],
-    /// Those that are still open.
+    /// The batches that vendors have not finished.
     pub(crate) open_batches: &'a [Batch],
-    /// It was interrupted, or a vendor stopped it.
+    /// Whether the run was interrupted, or a vendor's error stopped it.
     pub(crate) was_stopped_early: bool,
     pub(crate) elapsed: Duration,
     pub(crate) target: &'a Path,
@@ -51,43 +47,11 @@ impl Display for RunSummary<'_> {
         }
         for action in &self.report.actions {
             write_failures(f, action)?;
-            let warnings = action.warnings.iter().map(|(warning, records)| {
-                format!("{}, {}: {warning}", action.node.name, pluralize(*records, "record"))
-            });
-            for warning in warnings.chain(action.outdated_lines()) {
-                let label = style("warning:").for_stderr().yellow().bold();
-                writeln!(f, "{label} {}", escape_controls(&warning))?;
-            }
+            write_warnings(f, action)?;
         }
-        let fake: Vec<_> =
-            self.report.actions.iter().filter(|action| action.has_fake_answers).collect();
-        if !fake.is_empty() {
-            let names: Vec<_> = fake.iter().map(|action| action.node.name.as_str()).collect();
-            let label = style("FAKE answers:").for_stderr().yellow().bold();
-            writeln!(f, "{label} no model was asked in {}", escape_controls(&names.join(", ")))?;
-        }
-        if let Some(sandbox) = self.sandbox {
-            let [errors, broken, dropped] = sandbox.injected_faults.counts();
-            writeln!(
-                f,
-                "Sandbox scenario {}: {}, {} and {} acted out.",
-                escape_controls(&sandbox.scenario_label),
-                pluralize(errors, "error"),
-                pluralize(broken, "broken rule"),
-                pluralize(dropped, "dropped batch result"),
-            )?;
-        }
-        for batch in
-            self.open_batches.iter().take(MAX_LISTED_BATCHES).filter(|_| self.awaits_batches())
-        {
-            let line = format!(
-                "Waiting for batch {} of {}: {}, submitted {} ago",
-                batch.name(),
-                batch.action,
-                pluralize(batch.request_count as u64, "request"),
-                duration(batch.age().try_into().unwrap_or_default())
-            );
-            writeln!(f, "{}", escape_controls(&line))?;
+        self.write_fake_answers(f)?;
+        if self.awaits_batches() {
+            self.write_open_batches(f)?;
         }
         writeln!(
             f,
@@ -105,35 +69,79 @@ impl Display for RunSummary<'_> {
 }
 
 impl RunSummary<'_> {
+    /// Says which answers were fake, and which faults the sandbox injected.
+    fn write_fake_answers(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let actions = self.report.actions.iter().filter(|action| action.has_fake_answers);
+        let names: Vec<_> = actions.map(|action| action.node.name.as_str()).collect();
+        if !names.is_empty() {
+            let label = style("FAKE answers:").for_stderr().yellow().bold();
+            writeln!(f, "{label} no model was asked in {}", escape_controls(&names.join(", ")))?;
+        }
+        if let Some(sandbox) = self.sandbox {
+            let [errors, broken, dropped] = sandbox.injected_faults.counts();
+            writeln!(
+                f,
+                "Sandbox scenario {}: {}, {} and {} injected.",
+                escape_controls(&sandbox.scenario_label),
+                pluralize(errors, "error"),
+                pluralize(broken, "broken rule"),
+                pluralize(dropped, "dropped batch result"),
+            )?;
+        }
+        Ok(())
+    }
+
+    fn write_open_batches(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        for batch in self.open_batches.iter().take(MAX_LISTED_BATCHES) {
+            let line = format!(
+                "Waiting for batch {} of {}: {}, submitted {} ago",
+                batch.name(),
+                batch.action,
+                pluralize(batch.request_count as u64, "request"),
+                duration(batch.age().try_into().unwrap_or_default())
+            );
+            writeln!(f, "{}", escape_controls(&line))?;
+        }
+        Ok(())
+    }
+
     fn table(&self) -> String {
         let mut columns: Vec<RunSummaryColumn> = vec![
-            ("in", |tally, _| tally.total()),
-            ("ok", |tally, _| tally.success),
-            ("failed", |tally, _| tally.failures()),
-            ("filtered", |tally, _| tally.filtered),
-            ("elsewhere", |tally, _| tally.sent_elsewhere),
-            ("skipped", |tally, _| tally.skipped()),
-            ("waiting", |tally, _| tally.waiting()),
+            ("in", |counts, _| counts.total()),
+            ("ok", |counts, _| counts.success),
+            ("failed", |counts, _| counts.failures()),
+            ("filtered", |counts, _| counts.filtered),
+            ("elsewhere", |counts, _| counts.sent_elsewhere),
+            ("skipped", |counts, _| counts.skipped()),
+            ("waiting", |counts, _| counts.waiting()),
             ("calls", |_, spent| spent.calls),
             ("tokens", |_, spent| spent.usage.input + spent.usage.output),
         ];
-        let routed = self.report.sum(|tally| tally.sent_elsewhere) > 0;
-        columns.retain(|(name, _)| routed || *name != "elsewhere");
-        let paid = self.spent.iter().any(|spent| spent.cost > Usd::ZERO);
-        let rows = self.report.actions.iter().map(|action| {
+        if self.report.sum(|counts| counts.sent_elsewhere) == 0 {
+            columns.retain(|(heading, _)| *heading != "elsewhere");
+        }
+        let has_cost = self.spent.iter().any(|spent| spent.cost > Usd::ZERO);
+
+        let mut header = vec!["action"];
+        header.extend(columns.iter().map(|(heading, _)| heading));
+        if has_cost {
+            header.push("cost");
+        }
+        let mut rows = Vec::new();
+        for action in &self.report.actions {
             let spent = &self.spent[action.node.id];
-            let counts = columns.iter().map(|(_, count)| number(count(&action.counts, spent)));
-            let cost = paid.then(|| spent.cost_text());
-            [action.node.name.clone()].into_iter().chain(counts).chain(cost).collect()
-        });
-        let mut header: Vec<_> =
-            ["action"].into_iter().chain(columns.iter().map(|c| c.0)).collect();
-        header.extend(paid.then_some("cost"));
-        format::table(&header, &rows.collect::<Vec<_>>())
+            let mut row = vec![action.node.name.clone()];
+            row.extend(columns.iter().map(|(_, count)| number(count(&action.counts, spent))));
+            if has_cost {
+                row.push(spent.cost_text());
+            }
+            rows.push(row);
+        }
+        format::table(&header, &rows)
     }
 
     fn awaits_batches(&self) -> bool {
-        !self.open_batches.is_empty() && self.report.sum(|tally| tally.deferred) > 0
+        !self.open_batches.is_empty() && self.report.sum(|counts| counts.deferred) > 0
     }
 
     fn awaits_review(&self) -> bool {
@@ -141,24 +149,21 @@ impl RunSummary<'_> {
     }
 
     fn status_text(&self) -> String {
-        let failed =
-            self.report.actions.iter().any(|action| action.status(false) == ActionStatus::Failed);
-        let verdict = match (
-            failed,
-            self.was_stopped_early || self.report.is_unfinished(),
-            self.report.sum(DispositionCounts::failures) + self.report.failed_inputs.len() as u64,
-        ) {
-            (true, ..) => style("Failed".to_owned()).red(),
-            _ if !self.was_stopped_early && (self.awaits_batches() || self.awaits_review()) => {
-                style("Paused".to_owned()).yellow()
-            }
-            (_, true, _) => style("Stopped".to_owned()).yellow(),
-            (_, _, 0) => style("Finished".to_owned()).green(),
-            (_, _, failures) => {
-                style(format!("Finished with {}", pluralize(failures, "failure"))).yellow()
-            }
+        let report = self.report;
+        let has_failed_action = report.actions.iter().any(ActionReport::has_failed);
+        let failures = report.sum(DispositionCounts::failures) + report.failed_inputs.len() as u64;
+        let status = if has_failed_action {
+            style("Failed".to_owned()).red()
+        } else if !self.was_stopped_early && (self.awaits_batches() || self.awaits_review()) {
+            style("Paused".to_owned()).yellow()
+        } else if self.was_stopped_early || report.is_unfinished() {
+            style("Stopped".to_owned()).yellow()
+        } else if failures > 0 {
+            style(format!("Finished with {}", pluralize(failures, "failure"))).yellow()
+        } else {
+            style("Finished".to_owned()).green()
         };
-        verdict.for_stderr().bold().to_string()
+        status.for_stderr().bold().to_string()
     }
 
     fn calls_text(&self) -> String {
@@ -179,8 +184,10 @@ impl RunSummary<'_> {
         }
     }
 
-    fn write_next_commands(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        let (workflow, flags) = (escape_controls(self.workflow), escape_controls(self.flags));
+    /// Returns the commands that the user may want next, each with what it is for.
+    fn next_commands(&self) -> Vec<(String, &'static str)> {
+        let workflow = escape_controls(self.workflow);
+        let flags = escape_controls(self.flags);
         let mut commands = Vec::new();
         if self.report.sum(DispositionCounts::failures) > 0 {
             commands.push((
@@ -209,20 +216,28 @@ impl RunSummary<'_> {
             commands.push((format!("agac batch status -a {workflow}"), "shows how far they are"));
         }
         let last = self.report.actions.iter().rfind(|action| action.counts.success > 0);
-        if let Some(last) = last.filter(|_| commands.is_empty()) {
+        if commands.is_empty()
+            && let Some(last) = last
+        {
             let action = escape_controls(&last.node.name);
             commands
                 .push((format!("agac records -w {workflow} -a {action}"), "prints the results"));
         }
         if let Some(sandbox) = self.sandbox {
             for (command, _) in &mut commands {
-                let works = command.starts_with("agac run") || command.starts_with("agac retry");
+                let starts_run =
+                    command.starts_with("agac run") || command.starts_with("agac retry");
                 *command += " --sandbox";
-                if let Some(chosen) = sandbox.scenario_argument.as_ref().filter(|_| works) {
-                    *command += &format!(" --scenario {}", escape_controls(chosen));
+                if starts_run && let Some(scenario) = &sandbox.scenario_argument {
+                    *command += &format!(" --scenario {}", escape_controls(scenario));
                 }
             }
         }
+        commands
+    }
+
+    fn write_next_commands(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let commands = self.next_commands();
         let width = commands.iter().map(|(command, _)| command.chars().count()).max().unwrap_or(0);
         for (index, (command, purpose)) in commands.iter().enumerate() {
             let label = if index == 0 { "Next:" } else { "" };
@@ -232,20 +247,31 @@ impl RunSummary<'_> {
     }
 }
 
+fn write_warnings(f: &mut Formatter<'_>, action: &ActionReport) -> fmt::Result {
+    let warnings = action.warnings.iter().map(|(warning, records)| {
+        format!("{}, {}: {warning}", action.node.name, pluralize(*records, "record"))
+    });
+    let label = style("warning:").for_stderr().yellow().bold();
+    for warning in warnings.chain(action.outdated_lines()) {
+        writeln!(f, "{label} {}", escape_controls(&warning))?;
+    }
+    Ok(())
+}
+
+/// Lists the most common causes of an action's failures, each with the first record that it hit.
 fn write_failures(f: &mut Formatter<'_>, action: &ActionReport) -> fmt::Result {
     let total = action.counts.failures();
     if total == 0 {
         return Ok(());
     }
-    let (name, records) = (escape_controls(&action.node.name), pluralize(total, "record"));
-    let heading = match action.status(false) {
-        ActionStatus::Failed if !action.has_only_failures() => {
-            format!("{name} failed, as its settings demand when a record fails this way:")
-        }
-        ActionStatus::Failed if total > 1 => {
-            format!("{name} failed on all its {records}, so it is probably misconfigured:")
-        }
-        _ => format!("{name} failed on {records}:"),
+    let name = escape_controls(&action.node.name);
+    let records = pluralize(total, "record");
+    let heading = if action.has_failed() && !action.has_only_failures() {
+        format!("{name} failed, as its settings demand when a record fails this way:")
+    } else if action.has_failed() && total > 1 {
+        format!("{name} failed on all its {records}, so it is probably misconfigured:")
+    } else {
+        format!("{name} failed on {records}:")
     };
     writeln!(f, "{}", style(heading).for_stderr().red())?;
     let mut causes: Vec<_> = action.causes.values().collect();
@@ -264,6 +290,6 @@ fn write_failures(f: &mut Formatter<'_>, action: &ActionReport) -> fmt::Result {
     }
     match total - causes.iter().map(|cause| cause.count).sum::<u64>() {
         0 => writeln!(f),
-        rest => writeln!(f, "  {} × other causes\n", number(rest)),
+        others => writeln!(f, "  {} × other causes\n", number(others)),
     }
 }

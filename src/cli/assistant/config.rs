@@ -1,15 +1,16 @@
-//! `agac assistant config`
+//! `agac assistant config` shows and changes the assistant's settings: whether chat is on, and
+//! which tools, skills and web searches a model may use. The bash policy's commands are in `bash`.
 
 use std::process::ExitCode;
 
+use agac_agent::user_settings::{AssistantConfig, TOOL_NAMES, UserSettings};
+use agac_llm::{UserLocation, WebSearch};
 use anyhow::Result;
 use clap::builder::PossibleValuesParser;
 
-use super::{AUDIT_ACTOR, bash};
-use crate::cli::print::print_json;
-use crate::cli::print::print_stderr;
-use agac_agent::user_settings::{AssistantConfig, TOOL_NAMES, UserSettings};
-use agac_llm::{UserLocation, WebSearch};
+use super::audit::AUDIT_ACTOR;
+use super::bash;
+use crate::cli::print::{print_json, print_stderr};
 
 #[derive(clap::Subcommand)]
 pub(super) enum AssistantConfigCommand {
@@ -40,7 +41,7 @@ pub(super) enum ConfigChangeCommand {
     /// Choose the skills that the assistant may load
     #[command(after_help = "Example:\n  agac assistant config skills agac triage")]
     Skills {
-        /// All of them, in place of those chosen before
+        /// The skills, which replace those chosen before
         #[arg(required_unless_present = "none")]
         ids: Vec<String>,
         /// Choose none
@@ -50,14 +51,14 @@ pub(super) enum ConfigChangeCommand {
     /// Choose the files and folders that safe mode lets `patch` change without asking
     #[command(after_help = "Example:\n  agac assistant config write-paths assistant/memory notes")]
     WritePaths {
-        /// All of them, from a project's root, in place of those chosen before
+        /// The paths, from a project's root, which replace those chosen before
         #[arg(required_unless_present = "none")]
         paths: Vec<String>,
         /// Choose none
         #[arg(long, conflicts_with = "paths")]
         none: bool,
     },
-    /// Choose the soul that a message has unless it names another
+    /// Choose the soul (system prompt) that is used unless a message names another
     #[command(after_help = "Example:\n  agac assistant config soul default")]
     Soul {
         id: String,
@@ -99,30 +100,30 @@ pub(super) struct WebSearchArgs {
     timezone: Option<String>,
 }
 
-pub(super) fn run(command: AssistantConfigCommand, home: &UserSettings) -> Result<ExitCode> {
-    let is_shown = matches!(command, AssistantConfigCommand::Show);
+pub(super) fn run(command: AssistantConfigCommand, settings: &UserSettings) -> Result<ExitCode> {
+    let prints_config = matches!(command, AssistantConfigCommand::Show);
     match command {
         AssistantConfigCommand::Show => {}
-        AssistantConfigCommand::Bash(command) => return bash::run(command, home),
+        AssistantConfigCommand::Bash(command) => return bash::run(command, settings),
         AssistantConfigCommand::Change(change) => {
-            let enables = matches!(change, ConfigChangeCommand::Enable);
-            home.update_config(AUDIT_ACTOR, |config| {
+            let enables_chat = matches!(change, ConfigChangeCommand::Enable);
+            settings.update_config(AUDIT_ACTOR, |config| {
                 change.apply(config);
                 Ok(())
             })?;
             print_stderr("Saved.\n");
-            if enables && home.config()?.default_model_id.is_none() {
+            if enables_chat && settings.config()?.default_model_id.is_none() {
                 print_stderr(
                     "Chat also needs a default model; see `agac assistant model add --help`.\n",
                 );
             }
         }
     }
-    let config = home.config()?;
+    let config = settings.config()?;
     if config.is_enabled() && !config.enabled {
         print_stderr("Chat is on all the same, because of AGAC_AGENT_ENABLED.\n");
     }
-    if is_shown { print_json(&config) } else { Ok(ExitCode::SUCCESS) }
+    if prints_config { print_json(&config) } else { Ok(ExitCode::SUCCESS) }
 }
 
 impl ConfigChangeCommand {
@@ -154,7 +155,7 @@ impl WebSearchArgs {
             max_uses: self.max_uses,
             allowed_domains: self.allowed_domain,
             blocked_domains: self.blocked_domain,
-            user_location: Some(location).filter(|it| *it != UserLocation::default()),
+            user_location: (location != UserLocation::default()).then_some(location),
         }
     }
 }

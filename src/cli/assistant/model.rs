@@ -1,20 +1,20 @@
-//! `agac assistant model`
+//! `agac assistant model` adds, lists and removes the models that the assistant may use. A model
+//! can start from a preset, which is a built-in entry for a well-known model.
 
 use std::path::Path;
 use std::process::ExitCode;
 
-use anyhow::{Context, Result, ensure};
-
-use super::{AUDIT_ACTOR, read_secret};
-use crate::cli::print::print;
-use crate::cli::print::print_json;
-use crate::cli::print::print_stderr;
 use agac_agent::user_settings::{ModelEntry, UserSettings};
 use agac_base::diagnostic::unknown_name_hint;
 use agac_base::environment::Environment;
 use agac_base::error::UserError;
 use agac_engine::output::format::{number, table};
 use agac_llm::TokenUsage;
+use anyhow::{Context, Result, ensure};
+
+use super::audit::AUDIT_ACTOR;
+use super::secret::read_secret;
+use crate::cli::print::{print, print_json, print_stderr};
 
 #[derive(clap::Subcommand)]
 pub(super) enum ModelCommand {
@@ -63,7 +63,7 @@ pub(super) struct AddModelArgs {
     /// A value of `model_vendor`, such as anthropic, openai, gemini, openrouter, zai or local
     #[arg(long, required_unless_present = "preset")]
     provider: Option<String>,
-    /// The provider's identifier for it
+    /// The provider's identifier for the model
     #[arg(long, required_unless_present = "preset")]
     model: Option<String>,
     /// The server's address; `local` needs one
@@ -90,10 +90,10 @@ pub(super) struct AddModelArgs {
     /// Dollars for a million output tokens
     #[arg(long, value_name = "USD", requires = "input_price")]
     output_price: Option<f64>,
-    /// Let it think before it answers
+    /// Let the model think before it answers
     #[arg(long)]
     thinking: bool,
-    /// Do not, whatever the preset says
+    /// Do not let it think, whatever the preset says
     #[arg(long, conflicts_with = "thinking")]
     no_thinking: bool,
     /// Make it the default
@@ -101,63 +101,74 @@ pub(super) struct AddModelArgs {
     default: bool,
 }
 
-pub(super) fn run(command: ModelCommand, home: &UserSettings) -> Result<ExitCode> {
-    let is_json = matches!(command, ModelCommand::List { json: true });
+pub(super) fn run(command: ModelCommand, settings: &UserSettings) -> Result<ExitCode> {
+    let as_json = matches!(command, ModelCommand::List { json: true });
     match command {
-        ModelCommand::Add(add) => add.save(home)?,
-        ModelCommand::Default { id } => make_default(home, id)?,
-        ModelCommand::Remove { id } => home.remove_model(AUDIT_ACTOR, &id)?,
+        ModelCommand::Add(args) => args.save(settings)?,
+        ModelCommand::Default { id } => make_default(settings, id)?,
+        ModelCommand::Remove { id } => settings.remove_model(AUDIT_ACTOR, &id)?,
         ModelCommand::List { .. } => {}
         ModelCommand::Presets { json } => return print_models(&ModelEntry::presets(), None, json),
     }
-    let (models, default) = (home.models()?, home.config()?.default_model_id);
+    let models = settings.models()?;
+    let default = settings.config()?.default_model_id;
     if default.is_none() && !models.is_empty() {
         print_stderr(
             "There is no default model; choose one with `agac assistant model default ID`.\n",
         );
     }
-    print_models(&models, default.as_deref(), is_json)
+    print_models(&models, default.as_deref(), as_json)
 }
 
-fn make_default(home: &UserSettings, id: String) -> Result<()> {
-    home.update_config(AUDIT_ACTOR, |config| {
+fn make_default(settings: &UserSettings, id: String) -> Result<()> {
+    settings.update_config(AUDIT_ACTOR, |config| {
         config.default_model_id = Some(id);
         Ok(())
     })
 }
 
 impl AddModelArgs {
-    fn save(self, home: &UserSettings) -> Result<()> {
-        let preset = self.preset.as_deref().map(find_preset).transpose()?.unwrap_or_default();
-        // A preset's name and window are not those of another model.
-        let is_its_model = self.model.as_ref().is_none_or(|model| *model == preset.model);
+    fn save(self, settings: &UserSettings) -> Result<()> {
+        let mut preset = match &self.preset {
+            Some(name) => find_preset(name)?,
+            None => ModelEntry::default(),
+        };
+        // A preset's name and context window do not apply to another model.
+        if self.model.as_ref().is_some_and(|model| *model != preset.model) {
+            preset.name.clear();
+            preset.context_window = None;
+        }
+        // An empty key makes `save_model` forget the stored one.
+        let api_key = if self.key_stdin {
+            Some(read_key()?)
+        } else if self.forget_key {
+            Some(String::new())
+        } else {
+            None
+        };
         let entry = ModelEntry {
             id: self.id.clone(),
-            name: self.name.or(is_its_model.then_some(preset.name)).unwrap_or_default(),
+            name: self.name.unwrap_or(preset.name),
             provider: self.provider.unwrap_or(preset.provider),
             model: self.model.unwrap_or(preset.model),
             base_url: self.base_url.or(preset.base_url),
             api_key_variable: self.key_variable,
-            api_key: if self.key_stdin {
-                Some(read_key()?)
-            } else {
-                self.forget_key.then(String::new)
-            },
-            context_window: self.context_window.or(preset.context_window.filter(|_| is_its_model)),
+            api_key,
+            context_window: self.context_window.or(preset.context_window),
             max_output_tokens: self.max_output_tokens.or(preset.max_output_tokens),
             input_price: self.input_price,
             output_price: self.output_price,
-            supports_thinking: self.thinking || preset.supports_thinking && !self.no_thinking,
+            supports_thinking: self.thinking || (preset.supports_thinking && !self.no_thinking),
         };
-        let has_key = || home.model(Some(&self.id)).is_ok_and(|model| model.api_key.is_some());
+        let has_key = || settings.model(Some(&self.id)).is_ok_and(|model| model.api_key.is_some());
         let had_key = has_key();
-        home.save_model(AUDIT_ACTOR, entry)?;
+        settings.save_model(AUDIT_ACTOR, entry)?;
         if had_key && !has_key() && !self.forget_key {
             print_stderr(
                 "The stored key was forgotten, as the provider, URL or variable has changed.\n",
             );
         }
-        if self.default { make_default(home, self.id) } else { Ok(()) }
+        if self.default { make_default(settings, self.id) } else { Ok(()) }
     }
 }
 
@@ -179,23 +190,23 @@ fn find_preset(name: &str) -> Result<ModelEntry> {
     })
 }
 
-fn print_models(models: &[ModelEntry], default: Option<&str>, is_json: bool) -> Result<ExitCode> {
+fn print_models(models: &[ModelEntry], default: Option<&str>, as_json: bool) -> Result<ExitCode> {
     let is_default = |model: &ModelEntry| default == Some(&model.id);
-    if is_json {
-        let shown = models.iter().map(|model| {
-            let mut shown = model.to_redacted_json();
-            shown["isDefault"] = is_default(model).into();
-            shown
+    if as_json {
+        let entries = models.iter().map(|model| {
+            let mut entry = model.to_redacted_json();
+            entry["isDefault"] = is_default(model).into();
+            entry
         });
-        return print_json(&shown.collect::<Vec<_>>());
+        return print_json(&entries.collect::<Vec<_>>());
     }
     let row = |model: &ModelEntry| {
-        let stored = model.api_key.as_ref().map(|_| "stored".to_owned());
+        let stored_key = model.api_key.as_ref().map(|_| "stored".to_owned());
         vec![
             format!("{}{}", model.id, if is_default(model) { " *" } else { "" }),
             model.provider.clone(),
             model.model.clone(),
-            stored.or(model.api_key_variable.clone()).unwrap_or_else(|| "-".into()),
+            stored_key.or(model.api_key_variable.clone()).unwrap_or_else(|| "-".into()),
             model.context_window.map_or("-".into(), |tokens| number(tokens.into())),
             format_prices(model).unwrap_or_else(|| "unknown".into()),
         ]
@@ -204,12 +215,17 @@ fn print_models(models: &[ModelEntry], default: Option<&str>, is_json: bool) -> 
     print(table(&header, &models.iter().map(row).collect::<Vec<_>>()))
 }
 
-/// Those of a short prompt, as the table has higher ones for some long prompts.
+/// Formats the prices of a million input and output tokens. They are those of a short prompt, since
+/// the price table has higher ones for some long prompts.
 fn format_prices(entry: &ModelEntry) -> Option<String> {
+    const SAMPLE_TOKENS: u64 = 10_000;
     let model = entry.to_model(Path::new(""), &Environment::default()).ok()?;
-    let price = |input, output| {
+    let price_per_million = |input, output| {
         let cost = model.cost(TokenUsage { input, output, ..TokenUsage::default() })?;
+        // This scales the sample by 100, and rounds to four decimal places.
         Some((cost.dollars() * 1e6).round() / 1e4)
     };
-    Some(format!("{} / {}", price(10_000, 0)?, price(0, 10_000)?))
+    let input_price = price_per_million(SAMPLE_TOKENS, 0)?;
+    let output_price = price_per_million(0, SAMPLE_TOKENS)?;
+    Some(format!("{input_price} / {output_price}"))
 }

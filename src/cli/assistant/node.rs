@@ -1,14 +1,15 @@
-//! `agac assistant node`
+//! `agac assistant node` adds, lists and removes nodes: other agac servers to which the assistant
+//! may delegate a task.
 
 use std::process::ExitCode;
 
-use anyhow::Result;
-
-use super::{AUDIT_ACTOR, read_secret};
-use crate::cli::print::print;
-use crate::cli::print::print_json;
 use agac_agent::user_settings::{RemoteNode, UserSettings};
 use agac_engine::output::format::table;
+use anyhow::Result;
+
+use super::audit::AUDIT_ACTOR;
+use super::secret::read_secret;
+use crate::cli::print::{print, print_json};
 
 #[derive(clap::Subcommand)]
 pub(super) enum NodeCommand {
@@ -34,22 +35,23 @@ pub(super) enum NodeCommand {
     },
 }
 
-pub(super) fn run(command: NodeCommand, home: &UserSettings) -> Result<ExitCode> {
+pub(super) fn run(command: NodeCommand, settings: &UserSettings) -> Result<ExitCode> {
     match command {
         NodeCommand::Add { name, url, timeout } => {
-            home.save_node(
-                AUDIT_ACTOR,
-                RemoteNode { name, url, token: read_secret("Token")?, timeout },
-            )?;
+            let token = read_secret("Token")?;
+            settings.save_node(AUDIT_ACTOR, RemoteNode { name, url, token, timeout })?;
         }
-        NodeCommand::Remove { name } => home.remove_node(AUDIT_ACTOR, &name)?,
+        NodeCommand::Remove { name } => settings.remove_node(AUDIT_ACTOR, &name)?,
         NodeCommand::List { json: false } => {}
         NodeCommand::List { json: true } => {
-            return print_json(
-                &home.nodes()?.iter().map(RemoteNode::to_redacted_json).collect::<Vec<_>>(),
-            );
+            let nodes: Vec<_> =
+                settings.nodes()?.iter().map(RemoteNode::to_redacted_json).collect();
+            return print_json(&nodes);
         }
     }
-    let rows = home.nodes()?.into_iter().map(|it| vec![it.name, it.url, it.timeout.to_string()]);
+    let rows = settings
+        .nodes()?
+        .into_iter()
+        .map(|node| vec![node.name, node.url, node.timeout.to_string()]);
     print(table(&["node", "url", "timeout"], &rows.collect::<Vec<_>>()))
 }

@@ -1,15 +1,16 @@
-//! `agac assistant user`
+//! `agac assistant user` manages who may sign in to `agac ui`: the accounts, their roles, and their
+//! API tokens.
 
 use std::process::ExitCode;
 
-use anyhow::Result;
-
-use super::{AUDIT_ACTOR, read_secret};
-use crate::cli::flag_values::FlagValue;
-use crate::cli::print::print;
-use crate::cli::print::print_stderr;
 use agac_agent::user_settings::{UserAccounts, UserRole};
 use agac_engine::output::format::table;
+use anyhow::Result;
+
+use super::audit::AUDIT_ACTOR;
+use super::secret::read_secret;
+use crate::cli::flag_values::FlagValue;
+use crate::cli::print::{print, print_stderr};
 
 #[derive(clap::Subcommand)]
 pub(super) enum UserCommand {
@@ -34,7 +35,7 @@ pub(super) enum UserCommand {
     /// List the ids of the API tokens
     #[command(after_help = "Example:\n  agac assistant user tokens")]
     Tokens,
-    /// End a user's API tokens
+    /// Revoke a user's API tokens
     #[command(after_help = "Example:\n  agac assistant user revoke reviewer 1a2b3c4d")]
     Revoke {
         name: String,
@@ -46,7 +47,8 @@ pub(super) enum UserCommand {
 pub(super) fn run(command: UserCommand, accounts: &UserAccounts) -> Result<ExitCode> {
     match command {
         UserCommand::Add { name, role } => {
-            accounts.add(AUDIT_ACTOR, &name, role, &read_secret("Password")?)?
+            let password = read_secret("Password")?;
+            accounts.add(AUDIT_ACTOR, &name, role, &password)?;
         }
         UserCommand::Remove { name } => accounts.remove(AUDIT_ACTOR, &name)?,
         UserCommand::List => {}
@@ -64,13 +66,16 @@ pub(super) fn run(command: UserCommand, accounts: &UserAccounts) -> Result<ExitC
     let rows = accounts
         .load_all()?
         .into_iter()
-        .map(|(name, it)| vec![name, it.role.flag_name().to_owned()]);
+        .map(|(name, account)| vec![name, account.role.flag_name().to_owned()]);
     print(table(&["user", "role"], &rows.collect::<Vec<_>>()))
 }
 
 fn print_tokens(accounts: &UserAccounts) -> Result<ExitCode> {
-    let rows = accounts.load_all()?.into_iter().flat_map(|(name, account)| {
-        account.tokens.into_iter().map(move |it| vec![name.clone(), it.id, it.created_at])
-    });
-    print(table(&["user", "id", "created"], &rows.collect::<Vec<_>>()))
+    let mut rows = Vec::new();
+    for (name, account) in accounts.load_all()? {
+        for token in account.tokens {
+            rows.push(vec![name.clone(), token.id, token.created_at]);
+        }
+    }
+    print(table(&["user", "id", "created"], &rows))
 }

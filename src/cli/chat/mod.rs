@@ -1,23 +1,13 @@
-//! `agac chat`
+//! `agac chat` talks to the assistant in a terminal. The sessions are those of the web page's chat
+//! service; this module sends the user's messages, shows the replies and answers the assistant's
+//! prompts.
 
 mod keyboard;
 mod screen;
 
-use crate::cli::args::parse_workflow_name;
-use crate::cli::session::Session;
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use anyhow::{Result, anyhow};
-use futures::StreamExt;
-use serde_json::Value;
-
-use self::keyboard::Keyboard;
-use self::screen::ChatScreen;
-use super::interrupt::Signals;
-use super::print::print;
-use super::print::print_error;
-use super::print::print_stderr;
 use agac_agent::user_settings::UserSettings;
 use agac_engine::output::format::table;
 use agac_engine::runner::RunStatus;
@@ -27,6 +17,16 @@ use agac_web::chat::{
     Caller, ChatError, ChatService, ChatSession, ChatSurface, SessionSummary, UserMessage,
     WorkflowAttachment, new_id,
 };
+use anyhow::{Result, anyhow};
+use futures::StreamExt;
+use serde_json::Value;
+
+use self::keyboard::Keyboard;
+use self::screen::ChatScreen;
+use super::interrupt::Signals;
+use super::print::{print, print_error, print_stderr};
+use crate::cli::args::parse_workflow_name;
+use crate::cli::session::Session;
 
 /// Talk to an assistant that reads and edits this project's workflows
 #[derive(clap::Args)]
@@ -38,10 +38,10 @@ pub(super) struct ChatArgs {
     /// Go on with this session, or begin one under this id
     #[arg(long, value_name = "ID")]
     session: Option<String>,
-    /// A model of `agac assistant model list` [default: the starred one]
+    /// A model from `agac assistant model list` [default: the starred one]
     #[arg(long, value_name = "ID")]
     model: Option<String>,
-    /// A file in assistant/souls/
+    /// The soul (system prompt), a file in assistant/souls/
     #[arg(long, value_name = "ID")]
     soul: Option<String>,
     /// Attach a workflow, or a stepped run by its id; repeatable
@@ -59,76 +59,78 @@ pub(super) struct ChatArgs {
     list: bool,
 }
 
+/// One chat session, with the terminal's keyboard and signals.
 struct TerminalChat {
     chat: Arc<ChatService>,
     session_id: String,
     surface: ChatSurface,
-    quiet: bool,
+    is_quiet: bool,
     keyboard: Keyboard,
     signals: Signals,
 }
 
-fn to_anyhow(refusal: ChatError) -> anyhow::Error {
-    anyhow!("{refusal}")
+fn to_anyhow(error: ChatError) -> anyhow::Error {
+    anyhow!("{error}")
 }
 
 pub(super) fn run(args: ChatArgs, session: &Session) -> Result<ExitCode> {
     let api = session.api()?;
-    let quiet = session.is_quiet;
+    let is_quiet = session.is_quiet;
     api.project()?;
     let chat = ChatService::new(api.context().clone(), UserSettings::for_current_user());
     if args.list {
-        let row = |it: SessionSummary| {
-            vec![it.id.clone(), it.updated_at.clone(), format_cost(&it), it.title]
-        };
-        let rows: Vec<_> =
-            chat.list_sessions(&Caller::local()).map_err(to_anyhow)?.into_iter().map(row).collect();
-        return print(table(&["session", "updated", "cost", "title"], &rows));
+        return print_sessions(&chat);
     }
-    let attach =
-        |name: String| match name.rsplit_once('@').filter(|_| SteppedRuns::is_run_id(&name)) {
-            Some((workflow, _)) => {
-                WorkflowAttachment { workflow: workflow.into(), run: Some(name.clone()) }
-            }
-            None => WorkflowAttachment { workflow: name, run: None },
-        };
-    let post = UserMessage {
+    // Every message of the session has these settings, and a text of its own.
+    let message = UserMessage {
         text: String::new(),
         id: None,
         model: args.model,
         soul: args.soul,
         safe_mode: !args.no_safe_mode,
-        attachments: args.agent.into_iter().map(attach).collect(),
+        attachments: args.agent.into_iter().map(parse_attachment).collect(),
     };
-    chat.check_message(&post).map_err(to_anyhow)?;
+    chat.check_message(&message).map_err(to_anyhow)?;
+    let surface =
+        if args.prompt.is_some() { ChatSurface::Unattended } else { ChatSurface::Terminal };
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     runtime.block_on(async {
         let mut terminal = TerminalChat {
             chat,
             session_id: args.session.unwrap_or_else(new_id),
-            surface: if args.prompt.is_some() {
-                ChatSurface::Unattended
-            } else {
-                ChatSurface::Terminal
-            },
-            quiet,
+            surface,
+            is_quiet,
             keyboard: Keyboard::default(),
             signals: Signals::new()?,
         };
-        let ending = match args.prompt {
-            Some(text) => terminal.send_and_follow(UserMessage { text, ..post }).await?,
-            None => terminal.run_interactive(post).await?,
+        let status = match args.prompt {
+            Some(text) => terminal.send_and_follow(UserMessage { text, ..message }).await?,
+            None => terminal.run_interactive(message).await?,
         };
-        if let Ok(session) = terminal.chat.find_session(&Caller::local(), &terminal.session_id)
-            && !quiet
-        {
-            let (id, cost) = (&terminal.session_id, format_cost(&session.summary()));
-            print_stderr(format_args!(
-                "Cost so far: {cost}. Go on with `agac chat --session {id}`.\n"
-            ));
+        if !is_quiet {
+            terminal.print_cost();
         }
-        Ok(ExitCode::from(ending as u8))
+        Ok(ExitCode::from(status as u8))
     })
+}
+
+fn print_sessions(chat: &ChatService) -> Result<ExitCode> {
+    let mut rows = Vec::new();
+    for summary in chat.list_sessions(&Caller::local()).map_err(to_anyhow)? {
+        let cost = format_cost(&summary);
+        rows.push(vec![summary.id, summary.updated_at, cost, summary.title]);
+    }
+    print(table(&["session", "updated", "cost", "title"], &rows))
+}
+
+/// Reads a value of `--agent`: a workflow's name, or the id of one of its stepped runs.
+fn parse_attachment(name: String) -> WorkflowAttachment {
+    match name.rsplit_once('@') {
+        Some((workflow, _)) if SteppedRuns::is_run_id(&name) => {
+            WorkflowAttachment { workflow: workflow.into(), run: Some(name.clone()) }
+        }
+        _ => WorkflowAttachment { workflow: name, run: None },
+    }
 }
 
 fn format_cost(summary: &SessionSummary) -> String {
@@ -136,12 +138,24 @@ fn format_cost(summary: &SessionSummary) -> String {
 }
 
 impl TerminalChat {
-    async fn run_interactive(&mut self, post: UserMessage) -> Result<RunStatus> {
+    /// Says what the session has cost and how to resume it, if it has been saved.
+    fn print_cost(&self) {
+        let id = &self.session_id;
+        if let Ok(session) = self.chat.find_session(&Caller::local(), id) {
+            let cost = format_cost(&session.summary());
+            print_stderr(format_args!(
+                "Cost so far: {cost}. Go on with `agac chat --session {id}`.\n"
+            ));
+        }
+    }
+
+    /// Sends what the user types, with the settings of `template`, until the input ends.
+    async fn run_interactive(&mut self, template: UserMessage) -> Result<RunStatus> {
         print_stderr(
             "End a line with \\ to go on in the next. Ctrl-C stops the work, and Ctrl-D leaves.\n",
         );
         if let Ok(session) = self.chat.find_session(&Caller::local(), &self.session_id) {
-            ChatScreen::new(self.quiet, true).print_history(&session.entries())?;
+            ChatScreen::print_history(&session.entries());
         }
         loop {
             let text = tokio::select! {
@@ -155,9 +169,8 @@ impl TerminalChat {
                 None => return Ok(RunStatus::Done),
                 Some(text) if text.trim().is_empty() => {}
                 Some(text) => {
-                    if let Err(error) =
-                        self.send_and_follow(UserMessage { text, ..post.clone() }).await
-                    {
+                    let message = UserMessage { text, ..template.clone() };
+                    if let Err(error) = self.send_and_follow(message).await {
                         print_error(&format!("{error:#}"));
                     }
                 }
@@ -166,13 +179,15 @@ impl TerminalChat {
     }
 
     /// Sends one message, and shows the work on it to its end.
-    async fn send_and_follow(&mut self, post: UserMessage) -> Result<RunStatus> {
+    async fn send_and_follow(&mut self, message: UserMessage) -> Result<RunStatus> {
         let caller = Caller::local();
         let session = self.chat.open_session(&caller, &self.session_id).map_err(to_anyhow)?;
         let mut items = Box::pin(session.clone().follow(session.entries().len() as u64));
-        self.chat.send_message(&caller, &session, post, self.surface).map_err(to_anyhow)?;
+        self.chat.send_message(&caller, &session, message, self.surface).map_err(to_anyhow)?;
         let is_attended = self.surface == ChatSurface::Terminal;
-        let (mut screen, mut prompt) = (ChatScreen::new(self.quiet, is_attended), None::<Value>);
+        let mut screen = ChatScreen::new(self.surface, self.is_quiet);
+        // This is the approval or question that waits for the user's answer.
+        let mut prompt: Option<Value> = None;
         loop {
             let item = tokio::select! {
                 item = items.next() => item.unwrap_or_default(),
@@ -181,11 +196,19 @@ impl TerminalChat {
                     continue;
                 }
                 line = self.keyboard.read_line(), if prompt.is_some() => {
-                    prompt = prompt.filter(|prompt| !try_answer_prompt(&session, prompt, line.as_deref()));
+                    if let Some(open) = &prompt
+                        && try_answer_prompt(&session, open, line.as_deref())
+                    {
+                        prompt = None;
+                    }
                     continue;
                 }
             };
-            screen.print_item(&item).inspect_err(|_| drop(session.cancel()))?;
+            if let Err(error) = screen.print_item(&item) {
+                // Nobody can see the work any more, so it must stop spending.
+                let _ = session.cancel();
+                return Err(error);
+            }
             match item["type"].as_str().unwrap_or_default() {
                 "approval" | "question" if is_attended => {
                     self.keyboard.discard_typed_lines();
@@ -201,9 +224,10 @@ impl TerminalChat {
     }
 }
 
-/// False if the line is no answer, and another is needed.
+/// Returns false if the line is no answer to the prompt, so that another is needed.
 fn try_answer_prompt(session: &ChatSession, prompt: &Value, line: Option<&str>) -> bool {
-    let response = keyboard::parse_response(prompt, line);
-    // A prompt that has just run out is reported by the session.
-    response.map(|response| session.respond(response)).is_some()
+    let Some(response) = keyboard::parse_response(prompt, line) else { return false };
+    // If the prompt has just expired, the session reports that itself.
+    let _ = session.respond(response);
+    true
 }

@@ -1,24 +1,26 @@
-//! Shows a session. The assistant's words go to standard output, and all else to standard error.
+//! Prints a chat session's items, which are the JSON events that the web page gets too. The
+//! assistant's words go to standard output, and all else to standard error.
 
 use std::io::{self, Write};
 
+use agac_base::text::{escape_controls, truncate_chars};
+use agac_web::chat::ChatSurface;
 use anyhow::Result;
 use console::style;
 use serde_json::Value;
 
-use crate::cli::print::print_error;
-use crate::cli::print::print_stderr;
-use agac_base::text::{escape_controls, truncate_chars};
+use crate::cli::print::{print_error, print_stderr};
 
-/// How many messages and replies of a session that is taken up are shown again.
+/// How many messages and replies of a resumed session are shown again.
 const MAX_HISTORY_ENTRIES: usize = 6;
 const MAX_NOTE_CHARS: usize = 160;
 
 pub(super) struct ChatScreen {
-    quiet: bool,
-    /// If not, only the answer is printed, so that a script can take it.
+    is_quiet: bool,
+    /// Whether a person is reading. If not, only the final answer goes to standard output, so that
+    /// a script can take it.
     is_attended: bool,
-    /// What has been printed of the reply in progress.
+    /// The part of the reply in progress that has been printed.
     printed_text: String,
 }
 
@@ -31,43 +33,30 @@ fn array_field<'a>(item: &'a Value, key: &str) -> impl Iterator<Item = &'a Value
 }
 
 impl ChatScreen {
-    pub(super) fn new(quiet: bool, is_attended: bool) -> Self {
-        Self { quiet, is_attended, printed_text: String::new() }
+    pub(super) fn new(surface: ChatSurface, is_quiet: bool) -> Self {
+        let is_attended = surface == ChatSurface::Terminal;
+        Self { is_quiet, is_attended, printed_text: String::new() }
     }
 
-    pub(super) fn print_history(&mut self, entries: &[Value]) -> Result<()> {
-        let is_said =
-            |it: &&Value| matches!(str_field(it, "type"), "user" | "reply") && it["text"] != "";
-        let said: Vec<_> = entries.iter().filter(is_said).collect();
-        for entry in &said[said.len().saturating_sub(MAX_HISTORY_ENTRIES)..] {
+    /// Shows the last few messages and replies of a resumed session.
+    pub(super) fn print_history(entries: &[Value]) {
+        let is_message = |entry: &&Value| {
+            matches!(str_field(entry, "type"), "user" | "reply") && entry["text"] != ""
+        };
+        let messages: Vec<_> = entries.iter().filter(is_message).collect();
+        for entry in &messages[messages.len().saturating_sub(MAX_HISTORY_ENTRIES)..] {
             let mark = if entry["type"] == "user" { "\n> " } else { "" };
             print_stderr(format_args!("{mark}{}\n", escape_controls(str_field(entry, "text"))));
         }
-        Ok(())
     }
 
     pub(super) fn print_item(&mut self, item: &Value) -> Result<()> {
-        let words = str_field(item, "text");
+        let text = str_field(item, "text");
         match str_field(item, "type") {
-            "draft" if self.is_attended => self.print_remainder(words)?,
-            "delta" if self.is_attended => self.print_text(words)?,
-            "reply" => {
-                match self.is_attended || array_field(item, "calls").next().is_none() {
-                    true => self.print_remainder(words)?,
-                    false => self.print_note(words),
-                }
-                self.end_line()?;
-                array_field(item, "sources")
-                    .for_each(|it| self.print_note(&format!("source: {}", str_field(it, "url"))));
-                for call in array_field(item, "calls") {
-                    self.print_note(&format!(
-                        "{} {}",
-                        str_field(call, "name"),
-                        str_field(call, "arguments")
-                    ));
-                }
-            }
-            "result" if item["is_error"] == true => self.print_note(&format!("failed: {words}")),
+            "draft" if self.is_attended => self.print_remainder(text)?,
+            "delta" if self.is_attended => self.print_text(text)?,
+            "reply" => self.print_reply(item)?,
+            "result" if item["is_error"] == true => self.print_note(&format!("failed: {text}")),
             "delegated" => self.print_note(&format!(
                 "sub-agent {}: {}",
                 str_field(item, "session"),
@@ -88,18 +77,39 @@ impl ChatScreen {
         Ok(())
     }
 
-    /// Prints what is missing of `whole`, or all of it if the reply has begun again.
-    fn print_remainder(&mut self, whole: &str) -> Result<()> {
-        if !whole.starts_with(&self.printed_text) {
-            self.end_line()?;
+    /// Prints a finished reply, with a note for each source that it cites and each tool that it
+    /// calls.
+    fn print_reply(&mut self, reply: &Value) -> Result<()> {
+        let text = str_field(reply, "text");
+        let is_final_answer = array_field(reply, "calls").next().is_none();
+        if self.is_attended || is_final_answer {
+            self.print_remainder(text)?;
+        } else {
+            self.print_note(text);
         }
-        self.print_text(&whole[self.printed_text.len()..])
+        self.end_line()?;
+        for source in array_field(reply, "sources") {
+            self.print_note(&format!("source: {}", str_field(source, "url")));
+        }
+        for call in array_field(reply, "calls") {
+            let name = str_field(call, "name");
+            self.print_note(&format!("{name} {}", str_field(call, "arguments")));
+        }
+        Ok(())
     }
 
-    fn print_text(&mut self, words: &str) -> Result<()> {
-        self.printed_text += words;
+    /// Prints what is missing of `full_text`, or all of it if the reply has begun again.
+    fn print_remainder(&mut self, full_text: &str) -> Result<()> {
+        if !full_text.starts_with(&self.printed_text) {
+            self.end_line()?;
+        }
+        self.print_text(&full_text[self.printed_text.len()..])
+    }
+
+    fn print_text(&mut self, text: &str) -> Result<()> {
+        self.printed_text += text;
         let mut out = io::stdout();
-        out.write_all(escape_controls(&words.replace('\r', "")).as_bytes())?;
+        out.write_all(escape_controls(&text.replace('\r', "")).as_bytes())?;
         Ok(out.flush()?)
     }
 
@@ -111,28 +121,30 @@ impl ChatScreen {
         Ok(())
     }
 
+    /// Prints a remark on standard error, dimmed and cut to one line.
     fn print_note(&self, note: &str) {
         let line =
             truncate_chars(note, MAX_NOTE_CHARS).split_whitespace().collect::<Vec<_>>().join(" ");
-        if !self.quiet && !line.is_empty() {
+        if !self.is_quiet && !line.is_empty() {
             print_stderr(format_args!("  {}\n", style(escape_controls(&line)).for_stderr().dim()));
         }
     }
 }
 
-/// Each line of the model's is indented, so that none can pass for ours.
+/// Asks to approve a command or an edit. Each line that the model wrote is indented, so that none
+/// can pass for agac's own.
 fn print_approval_prompt(item: &Value) {
     let reason = escape_controls(str_field(item, "reason")).replace('\n', " ");
     print_stderr(format_args!(
         "{} {reason}\n",
         style("Approval needed:").for_stderr().yellow().bold()
     ));
-    let subject = ["command", "path", "diff"].map(|key| escape_controls(str_field(item, key)));
-    subject
-        .iter()
-        .flat_map(|it| it.lines())
-        .for_each(|line| print_stderr(format_args!("  | {line}\n")));
-    let place = item["directory"].as_str().map(|it| format!(" in {}", escape_controls(it)));
+    for key in ["command", "path", "diff"] {
+        for line in escape_controls(str_field(item, key)).lines() {
+            print_stderr(format_args!("  | {line}\n"));
+        }
+    }
+    let place = item["directory"].as_str().map(|folder| format!(" in {}", escape_controls(folder)));
     print_stderr(format_args!("Allow it once{}? [y/N] ", place.unwrap_or_default()));
 }
 
@@ -141,10 +153,14 @@ fn print_question(item: &Value) {
     for (number, option) in (1..).zip(array_field(item, "options").filter_map(Value::as_str)) {
         print_stderr(format_args!("  {number}. {}\n", escape_controls(option)));
     }
-    print_stderr(match (array_field(item, "options").next(), item["multi_select"] == true) {
-        (None, _) => "Your answer: ",
-        (_, _) if item["allow_free_text"] == true => "A number, or your own answer: ",
-        (_, true) => "One or more numbers: ",
-        (_, false) => "A number: ",
-    });
+    let request = if array_field(item, "options").next().is_none() {
+        "Your answer: "
+    } else if item["allow_free_text"] == true {
+        "A number, or your own answer: "
+    } else if item["multi_select"] == true {
+        "One or more numbers: "
+    } else {
+        "A number: "
+    };
+    print_stderr(request);
 }

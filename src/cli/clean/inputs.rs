@@ -1,24 +1,24 @@
-//! The files that a project's workflows read, which `clean` must leave alone.
+//! Finds the files that a project's workflows read, which `agac clean` must leave alone. Paths are
+//! compared with their symbolic links resolved, and the links themselves are protected too.
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use walkdir::WalkDir;
-
 use agac_base::diagnostic::Findings;
 use agac_workflow::config::sandbox::{self, Scenario, ScenarioInput};
 use agac_workflow::config::{self, Project, WorkflowDir};
+use walkdir::WalkDir;
 
-/// What one workflow reads.
+/// The places from which one workflow reads its input and seed data.
 pub(super) struct WorkflowInputPaths {
     pub(super) workflow: String,
-    /// False if the workflow has errors, so that it may read further places.
+    /// This is false if the workflow has errors, in which case it may read further places.
     pub(super) is_complete: bool,
-    /// Every link that is followed on the way to its input and seed data.
+    /// The links that are followed on the way to its input and seed data.
     links: HashSet<PathBuf>,
     /// The real paths of its input and seed folders, and of all that links in them lead to.
     roots: Vec<PathBuf>,
-    /// Those of the roots that hold its seed data or its sandbox's input.
+    /// The subset of `roots` that holds its seed data or its sandbox's input.
     seed_roots: Vec<PathBuf>,
     /// The real folders that agac writes for it, which it skips if they lie below a root.
     output_dirs: Vec<PathBuf>,
@@ -26,32 +26,38 @@ pub(super) struct WorkflowInputPaths {
 
 impl WorkflowInputPaths {
     pub(super) fn load_all(project: &Project) -> Vec<Self> {
-        project.all_workflows().iter().map(|home| Self::load(project, home)).collect()
+        project
+            .all_workflows()
+            .iter()
+            .map(|workflow_dir| Self::load(project, workflow_dir))
+            .collect()
     }
 
-    fn load(project: &Project, home: &WorkflowDir) -> Self {
+    fn load(project: &Project, workflow_dir: &WorkflowDir) -> Self {
         let mut findings = Findings::default();
-        let loaded = config::load_workflow(project, &home.name, None, &mut findings);
+        let loaded = config::load_workflow(project, &workflow_dir.name, None, &mut findings);
         let is_complete = loaded.is_some() && !findings.has_errors();
-        let mut folders = vec![home.io_dir.join("staging")];
-        let mut seed_folders = Vec::from_iter(sandbox_input(project, home));
-        let mut own = Vec::new();
+        let mut folders = vec![workflow_dir.io_dir.join("staging")];
+        let mut seed_folders = Vec::from_iter(sandbox_input(project, workflow_dir));
+        let mut generated_dirs = Vec::new();
         if let Some(workflow) = loaded {
             folders.push(workflow.source.folder);
             seed_folders.extend(workflow.seed_folders);
-            own = workflow.source.generated_folders;
+            generated_dirs = workflow.source.generated_folders;
         }
         let mut links = HashSet::new();
-        let seed_roots = real_roots(&seed_folders, &own, &mut links);
-        let roots = [real_roots(&folders, &own, &mut links), seed_roots.clone()].concat();
-        let skipped = own.iter().filter_map(|folder| folder.canonicalize().ok()).collect();
+        let seed_roots = real_roots(&seed_folders, &generated_dirs, &mut links);
+        let roots =
+            [real_roots(&folders, &generated_dirs, &mut links), seed_roots.clone()].concat();
+        let output_dirs =
+            generated_dirs.iter().filter_map(|folder| folder.canonicalize().ok()).collect();
         Self {
-            workflow: home.name.clone(),
+            workflow: workflow_dir.name.clone(),
             is_complete,
             links,
             roots,
             seed_roots,
-            output_dirs: skipped,
+            output_dirs,
         }
     }
 
@@ -59,9 +65,9 @@ impl WorkflowInputPaths {
     pub(super) fn is_seed(&self, file: &Path, staging: &Path) -> bool {
         let Some(file) = canonicalize_parent(file) else { return false };
         let Ok(staging) = staging.canonicalize() else { return false };
-        let mut inside =
+        let mut roots_in_staging =
             self.seed_roots.iter().filter(|root| root.starts_with(&staging) && **root != staging);
-        inside.any(|root| file.starts_with(root))
+        roots_in_staging.any(|root| file.starts_with(root))
     }
 
     /// Whether deleting this folder, or this link, would take something that the workflow reads.
@@ -75,28 +81,32 @@ impl WorkflowInputPaths {
         let is_skipped = self.output_dirs.iter().any(|folder| real.starts_with(folder));
         self.roots
             .iter()
-            .any(|root| root.starts_with(&real) || real.starts_with(root) && !is_skipped)
+            .any(|root| root.starts_with(&real) || (real.starts_with(root) && !is_skipped))
     }
 }
 
-/// The file or folder that the workflow's scenario names as its `input`.
-fn sandbox_input(project: &Project, home: &WorkflowDir) -> Option<PathBuf> {
-    let file = sandbox::find_file(project, "sandbox", &home.name)?;
+/// Returns the file or folder that the workflow's scenario names as its `input`.
+fn sandbox_input(project: &Project, workflow_dir: &WorkflowDir) -> Option<PathBuf> {
+    let file = sandbox::find_file(project, "sandbox", &workflow_dir.name)?;
     match Scenario::read(project, &file, &mut Findings::default())?.input? {
         ScenarioInput::Path(path) => Some(project.root.join(path.value)),
         ScenarioInput::Inline(_) => None,
     }
 }
 
-/// The real paths of `folders` and of all that links in them lead to, without the `own` folders of
-/// agac. Adds the links on the way to `links`.
-fn real_roots(folders: &[PathBuf], own: &[PathBuf], links: &mut HashSet<PathBuf>) -> Vec<PathBuf> {
+/// Returns the real paths of `folders` and of all that links in them lead to, without entering
+/// agac's own `generated_dirs`. Adds the links on the way to `links`.
+fn real_roots(
+    folders: &[PathBuf],
+    generated_dirs: &[PathBuf],
+    links: &mut HashSet<PathBuf>,
+) -> Vec<PathBuf> {
     let mut roots = Vec::new();
     for folder in folders {
         add_links(folder, links);
         let entries = WalkDir::new(folder).follow_links(true).into_iter();
         let entries = entries.filter_entry(|entry| {
-            entry.depth() == 0 || !own.iter().any(|folder| folder == entry.path())
+            entry.depth() == 0 || !generated_dirs.iter().any(|folder| folder == entry.path())
         });
         for entry in entries.flatten() {
             if entry.depth() == 0 || entry.path_is_symlink() {
@@ -120,7 +130,7 @@ fn add_links(path: &Path, links: &mut HashSet<PathBuf>) {
     }
 }
 
-/// The real path of an entry, which is not followed if it is a link.
+/// Returns the real path of an entry, which is not followed if it is a link.
 fn canonicalize_parent(path: &Path) -> Option<PathBuf> {
     Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?))
 }

@@ -1,4 +1,4 @@
-//! The tools whose answers the program carries, so that they need no project.
+//! The MCP tools whose answers are built into the program, so that they need no project.
 
 use agac_agent::manual;
 use agac_base::error::UserError;

@@ -1,4 +1,8 @@
-//! `agac mcp` serves agac's queries and runs as the tools of an MCP server.
+//! `agac mcp` serves agac's queries and runs to a coding assistant, as the tools of a Model Context
+//! Protocol (MCP) server on standard input and output.
+//!
+//! `catalog` lists the tools, `server` answers the client, and `executor` does a tool's work,
+//! through the engine's API or in a child process.
 
 mod arguments;
 mod built_in;
@@ -17,6 +21,7 @@ use std::sync::Arc;
 use std::task::{Context, Poll};
 use std::time::Duration;
 
+use agac_base::error::UserError;
 use anyhow::{Context as _, Result};
 use rmcp::ServiceExt;
 use rmcp::service::ServerInitializeError;
@@ -27,7 +32,6 @@ use self::executor::ToolExecutor;
 use self::server::ToolServer;
 use super::interrupt;
 use super::session::Session;
-use agac_base::error::UserError;
 
 /// Serve agac's commands to a coding assistant, as an MCP server on standard input and output
 #[derive(clap::Args)]
@@ -69,11 +73,12 @@ pub(super) fn run(args: McpArgs, session: &Session) -> Result<ExitCode> {
         executor.close().await;
         served
     });
-    // A read of standard input cannot be called off.
+    // A read of standard input cannot be cancelled, so the runtime must not wait for it.
     runtime.shutdown_background();
     served.map(|()| ExitCode::SUCCESS)
 }
 
+/// Serves the client until it closes its end, which cancels `hangup`, or until `stop` is cancelled.
 async fn serve(
     server: ToolServer,
     hangup: CancellationToken,
@@ -82,14 +87,17 @@ async fn serve(
     use ServerInitializeError::{Cancelled, ConnectionClosed};
     let (input, output) = rmcp::transport::stdio();
     match server.serve_with_ct((input.chain(CancelOnEof(hangup)), output), stop).await {
-        Ok(service) => drop(service.waiting().await?),
+        Ok(service) => {
+            service.waiting().await?;
+        }
         Err(Cancelled | ConnectionClosed(_)) => {}
         Err(error) => return Err(error).context("the client does not speak MCP"),
     }
     Ok(())
 }
 
-/// Follows the input, and reports that it has ended. rmcp would let a run spend for a while longer.
+/// An empty reader that is chained after standard input, and cancels its token when it is reached.
+/// Without it, rmcp would let a run go on spending for a while after the client has gone.
 struct CancelOnEof(CancellationToken);
 
 impl AsyncRead for CancelOnEof {

@@ -1,4 +1,4 @@
-//! Runs a tool that does long work as an `agac` process, and sees it to its end.
+//! Runs an MCP tool that does long work as an `agac` child process, and waits for it to end.
 
 use std::io;
 use std::process::{ExitStatus, Stdio};

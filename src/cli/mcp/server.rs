@@ -3,6 +3,8 @@
 use std::pin::pin;
 use std::sync::Arc;
 
+use agac_base::diagnostic::unknown_name_hint;
+use agac_base::text::truncate_chars;
 use anyhow::Result;
 use rmcp::model::{
     CacheScope, CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock,
@@ -17,9 +19,11 @@ use super::catalog::TOOLS;
 use super::executor::ToolExecutor;
 use super::tool::{ServedTool, ToolEffect, ToolHandler};
 use crate::cli::print::error_text;
-use agac_base::diagnostic::unknown_name_hint;
-use agac_base::text::truncate_chars;
 
+/// The most characters of an unknown tool's name that an error repeats.
+const MAX_QUOTED_NAME_CHARS: usize = 80;
+
+/// The server's side of the connection with one client.
 pub(super) struct ToolServer {
     pub(super) executor: Arc<ToolExecutor>,
     pub(super) allows_real_runs: bool,
@@ -31,10 +35,10 @@ impl ToolServer {
     async fn call(
         &self,
         tool: &ServedTool,
-        given: JsonObject,
+        raw_arguments: JsonObject,
         cancel: CancellationToken,
     ) -> Result<CallToolResult> {
-        let arguments = tool.check_arguments(given, self.allows_real_runs)?;
+        let arguments = tool.check_arguments(raw_arguments, self.allows_real_runs)?;
         let outcome = match tool.handler {
             ToolHandler::BuiltIn(answer) => {
                 return Ok(CallToolResult::success(vec![ContentBlock::text(answer(&arguments)?)]));
@@ -47,11 +51,11 @@ impl ToolServer {
                     ToolEffect::ReadOnly => CancellationToken::new(),
                     _ => self.hangup.child_token(),
                 };
-                let line = tool.command_line(words, &arguments);
+                let command_line = tool.command_line(words, &arguments);
                 let executor = self.executor.clone();
-                // As a task, it sees its process out even if this request is dropped.
+                // A task of its own waits for the process to end, even if this request is dropped.
                 let running = tokio::spawn(async move {
-                    let mut running = pin!(executor.run(&line, &stop));
+                    let mut running = pin!(executor.run(&command_line, &stop));
                     if let Some(outcome) = cancel.run_until_cancelled(&mut running).await {
                         return outcome;
                     }
@@ -67,11 +71,10 @@ impl ToolServer {
 
 impl ServerHandler for ToolServer {
     fn get_info(&self) -> ServerConfig {
-        let runs = match self.allows_real_runs {
-            true => {
-                "Runs call real models and cost money, unless `sandbox` is true; see `plan` first."
-            }
-            false => "Runs use fake answers and a store of their own, and call no model.",
+        let runs = if self.allows_real_runs {
+            "Runs call real models and cost money, unless `sandbox` is true; see `plan` first."
+        } else {
+            "Runs use fake answers and a store of their own, and call no model."
         };
         let instructions = format!(
             "agac runs batch LLM pipelines written as YAML action graphs. Read `manual` before \
@@ -101,7 +104,7 @@ impl ServerHandler for ToolServer {
         context: RequestContext<RoleServer>,
     ) -> Result<CallToolResponse, ErrorData> {
         let Some(tool) = TOOLS.iter().find(|tool| tool.name == request.name) else {
-            let name = truncate_chars(&request.name, 80);
+            let name = truncate_chars(&request.name, MAX_QUOTED_NAME_CHARS);
             let hint =
                 unknown_name_hint(&name, TOOLS.iter().map(|tool| tool.name), "list the tools");
             return Err(ErrorData::invalid_params(

@@ -1,4 +1,6 @@
-//! `agac next` executes the next level of a stepped run, and prints where the run stands.
+//! `agac next` executes the next level of a stepped run, and prints how far the run is. A level,
+//! shown as a step, is a group of actions that depend only on earlier levels, and a task is one
+//! action in one run.
 
 use std::io::IsTerminal;
 use std::process::ExitCode;
@@ -13,7 +15,7 @@ use agac_engine::stepping::{
 };
 use agac_llm::CallTotals;
 use anyhow::Result;
-use console::style;
+use console::{StyledObject, style};
 use serde_json::json;
 
 use super::args::{RunIdArgs, findings_place};
@@ -58,10 +60,10 @@ pub(crate) struct NextArgs {
     options: RunOptionsArgs,
 }
 
-/// What one command did.
+/// What one `agac next` did.
 struct NextOutcome {
     snapshot: SteppedRunSnapshot,
-    /// The step at which it found the run.
+    /// The step that the run was at when the command began.
     first_step: usize,
     executed: Vec<String>,
     spent: CallTotals,
@@ -143,89 +145,125 @@ fn advance(
 }
 
 impl NextOutcome {
-    /// The last step that did work. With none, or at the run's end, the one that the run is at.
+    /// Returns the last step that did work. If none did, or the run is complete, it is the current
+    /// step.
     fn reported_step(&self) -> usize {
-        let standing = &self.snapshot.progress;
-        let last = self.executed.last().filter(|_| standing.status != SteppedRunStatus::Completed);
-        last.map_or(standing.current_step(), |name| standing.tasks[name].step)
+        let progress = &self.snapshot.progress;
+        match self.executed.last() {
+            Some(action) if progress.status != SteppedRunStatus::Completed => {
+                progress.tasks[action].step
+            }
+            _ => progress.current_step(),
+        }
     }
 
     fn to_json(&self, run: &SteppedRun, only_current: bool) -> serde_json::Value {
-        let (standing, step) = (&self.snapshot.progress, self.reported_step());
-        let tasks = standing.tasks.values().filter(|task| match only_current {
-            true => task.step == step,
-            false => task.step <= step || task.status != SteppedTaskStatus::Ready,
+        let progress = &self.snapshot.progress;
+        let step = self.reported_step();
+        let tasks = progress.tasks.values().filter(|task| {
+            if only_current {
+                task.step == step
+            } else {
+                task.step <= step || task.status != SteppedTaskStatus::Ready
+            }
         });
         json!({
             "id": run.id,
-            "status": standing.status,
-            "completed": standing.status == SteppedRunStatus::Completed,
+            "status": progress.status,
+            "completed": progress.status == SteppedRunStatus::Completed,
             "step": step,
-            "totalSteps": standing.total_steps(),
+            "totalSteps": progress.total_steps(),
             "executed": self.executed,
-            "workflow": {"name": run.workflow(), "version": standing.version},
+            "workflow": {"name": run.workflow(), "version": progress.version},
             "state": self.snapshot.state,
             "tasks": tasks.collect::<Vec<_>>(),
         })
     }
 
     fn to_text(&self, run: &SteppedRun) -> String {
-        let SteppedRunSnapshot { progress: standing, state } = &self.snapshot;
-        let version = standing.version.as_ref().map(|it| format!(" {it}")).unwrap_or_default();
-        let mut text =
-            escape_controls(&format!("{}{version}, run {}\n", run.workflow(), run.id)).into_owned();
-        let (total, mut step) = (standing.total_steps(), 0);
-        let shown = standing.tasks.values().filter(|task| {
-            task.step >= self.first_step
-                && (task.step <= self.reported_step() || task.status != SteppedTaskStatus::Ready)
-        });
-        for task in shown {
-            if std::mem::replace(&mut step, task.step) != step {
-                text += &format!("\nStep {step}/{total}\n");
-            }
-            let status = style(format!("{:7}", json!(task.status).as_str().unwrap_or_default()));
-            let status = match task.status {
-                SteppedTaskStatus::Success => status.green(),
-                SteppedTaskStatus::Failed => status.red().bold(),
-                SteppedTaskStatus::Skipped | SteppedTaskStatus::Ready => status.dim(),
-                SteppedTaskStatus::Running | SteppedTaskStatus::Waiting => status.yellow(),
-            };
-            text += &format!("  {status}  {}\n", escape_controls(&task.node_id));
-            for line in task.error.iter().flat_map(|error| error.lines()) {
-                text += &format!("{:11}{}\n", "", escape_controls(line));
-            }
-        }
+        let SteppedRunSnapshot { progress, state } = &self.snapshot;
+        let title = match &progress.version {
+            Some(version) => format!("{} {version}, run {}\n", run.workflow(), run.id),
+            None => format!("{}, run {}\n", run.workflow(), run.id),
+        };
+        let mut text = escape_controls(&title).into_owned();
+        text += &self.format_tasks();
         if !state.is_empty() {
             text += "\nState\n";
         }
         for (key, value) in state {
-            text += &escape_controls(&format!(
-                "  {key}: {}\n",
-                truncate_chars(&value.to_string(), MAX_VALUE_CHARS)
-            ));
+            let value = value.to_string();
+            let line = format!("  {key}: {}\n", truncate_chars(&value, MAX_VALUE_CHARS));
+            text += &escape_controls(&line);
         }
-        text += &format!(
-            "\nRun status: {} (step {}/{total})",
-            standing.status.name(),
-            self.reported_step()
+        text + &format!("\n{}\nNext: {}\n", self.format_status(), next_advice(run, progress.status))
+    }
+
+    /// Lists the tasks that this command reached, under a heading for each step.
+    fn format_tasks(&self) -> String {
+        let progress = &self.snapshot.progress;
+        let shown = progress.tasks.values().filter(|task| {
+            task.step >= self.first_step
+                && (task.step <= self.reported_step() || task.status != SteppedTaskStatus::Ready)
+        });
+        let mut text = String::new();
+        let mut previous_step = None;
+        for task in shown {
+            if previous_step != Some(task.step) {
+                previous_step = Some(task.step);
+                text += &format!("\nStep {}/{}\n", task.step, progress.total_steps());
+            }
+            text +=
+                &format!("  {}  {}\n", styled_status(task.status), escape_controls(&task.node_id));
+            // An error starts under the task's name.
+            for line in task.error.iter().flat_map(|error| error.lines()) {
+                text += &format!("{:11}{}\n", "", escape_controls(line));
+            }
+        }
+        text
+    }
+
+    fn format_status(&self) -> String {
+        let progress = &self.snapshot.progress;
+        let status = progress.status.name();
+        let mut text = format!(
+            "Run status: {status} (step {}/{})",
+            self.reported_step(),
+            progress.total_steps()
         );
         if self.spent.calls > 0 {
             text += &format!("; {}", pluralize(self.spent.calls, "model call"));
-            text.extend(self.spent.known_cost().map(|_| format!(", {}", self.spent.cost_text())));
+            if self.spent.known_cost().is_some() {
+                text += &format!(", {}", self.spent.cost_text());
+            }
         }
-        let advice = match standing.status {
-            SteppedRunStatus::Running => "agac next".to_owned(),
-            SteppedRunStatus::Waiting => {
-                "agac next, once the batch or the review is finished".to_owned()
-            }
-            SteppedRunStatus::PausedForIntervention => {
-                "mend the cause and run `agac next --retry`, or give the task up with `--skip NAME`"
-                    .to_owned()
-            }
-            SteppedRunStatus::Completed | SteppedRunStatus::Cancelled => {
-                format!("agac preview -w {}", escape_controls(&run.id))
-            }
-        };
-        text + &format!("\nNext: {advice}\n")
+        text
+    }
+}
+
+fn styled_status(status: SteppedTaskStatus) -> StyledObject<String> {
+    let name = style(format!("{:7}", json!(status).as_str().unwrap_or_default()));
+    match status {
+        SteppedTaskStatus::Success => name.green(),
+        SteppedTaskStatus::Failed => name.red().bold(),
+        SteppedTaskStatus::Skipped | SteppedTaskStatus::Ready => name.dim(),
+        SteppedTaskStatus::Running | SteppedTaskStatus::Waiting => name.yellow(),
+    }
+}
+
+/// Says what the user can do next with a run that has this status.
+fn next_advice(run: &SteppedRun, status: SteppedRunStatus) -> String {
+    match status {
+        SteppedRunStatus::Running => "agac next".to_owned(),
+        SteppedRunStatus::Waiting => {
+            "agac next, once the batch or the review is finished".to_owned()
+        }
+        SteppedRunStatus::PausedForIntervention => {
+            "fix the cause and run `agac next --retry`, or give the task up with `--skip NAME`"
+                .to_owned()
+        }
+        SteppedRunStatus::Completed | SteppedRunStatus::Cancelled => {
+            format!("agac preview -w {}", escape_controls(&run.id))
+        }
     }
 }
