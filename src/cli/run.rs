@@ -11,7 +11,7 @@ use agac_engine::api::{ApiNotice, ProjectApi};
 use agac_engine::output::format::pluralize;
 use agac_engine::runner::RunStatus;
 use agac_llm::FatalErrorKind;
-use agac_workflow::compile::workflow_chain;
+use agac_workflow::compile::{LinkedWorkflows, workflow_chain};
 use agac_workflow::plan::Plan;
 use anyhow::Result;
 
@@ -71,7 +71,8 @@ pub(super) struct RunArgs {
 pub(super) fn run(args: RunArgs, session: &Session) -> Result<ExitCode> {
     let api = session.api()?;
     let project = api.project()?;
-    let names = workflow_chain(&project, &args.workflow.name, args.upstream, args.downstream);
+    let linked = LinkedWorkflows { upstream: args.upstream, downstream: args.downstream };
+    let names = workflow_chain(&project, &args.workflow.name, linked);
     if args.dry_run {
         let plans = compile_plans(&args, api, &names)?;
         return print_rerun_matches(&args, api, &plans[0]);

@@ -112,7 +112,8 @@ pub(super) fn run(args: SandboxArgs, api: &ProjectApi) -> Result<ExitCode> {
         UserError::not_found("the project has no workflows").with_hint("`agac init .` writes one")
     );
     // The workflows that a selected one reads have to run before it.
-    let with_upstream = |name: &String| compile::workflow_chain(&project, name, true, false);
+    let linked = compile::LinkedWorkflows { upstream: true, downstream: false };
+    let with_upstream = |name: &String| compile::workflow_chain(&project, name, linked);
     let order: IndexSet<_> = selected.iter().flat_map(with_upstream).collect();
 
     let mut findings = FindingList::default();
@@ -260,7 +261,7 @@ impl SandboxCheckArgs {
                 if let Some(expectations) = expectations {
                     let exit_code = finished.status as u8;
                     let fault_counts = sandbox.injected_faults.counts();
-                    outcome = expectations.check_run((&store, &graph), exit_code, fault_counts)?;
+                    outcome = expectations.check_run(&store, &graph, exit_code, fault_counts)?;
                 }
             }
             Ok(Some(finished))

@@ -29,6 +29,17 @@ fn plan_needs_no_key_and_writes_nothing_before_the_first_run() {
 }
 
 #[test]
+fn plan_does_not_estimate_a_real_model_from_earlier_fake_answers() {
+    let workflow =
+        |vendor: &str| format!("actions: [{{name: a, model_vendor: {vendor}, prompt: Hi}}]");
+    let project = Project::new(&workflow("agac-provider"));
+    project.rows(numbered(2)).run(&[]).exits(0);
+    let plan = plan(project.workflow(&workflow("openai")), &[]);
+    assert_eq!(plan["actions"][0]["basis"], "a guess");
+    assert!(plan["total"]["output_tokens"].as_u64().unwrap() > 0, "{plan}");
+}
+
+#[test]
 fn plan_predicts_the_calls_of_new_rows_edits_and_reverts() {
     let (project, mock) = finished_run(DIAMOND, 3);
     let settings = std::fs::read_to_string(project.root().join("agent_actions.yml")).unwrap();

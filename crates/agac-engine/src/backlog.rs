@@ -13,24 +13,24 @@ const MAX_QUEUED_BYTES: u32 = 16 << 20;
 /// An entry counts as at least this large, which limits the queue to 256 entries.
 const MIN_ENTRY_BYTES: u32 = 64 << 10;
 
-pub struct BacklogSender {
+pub(crate) struct BacklogSender {
     queue: mpsc::UnboundedSender<BacklogEntry>,
     /// This has one permit for each byte of room in the queue.
     free_bytes: Arc<Semaphore>,
 }
 
-pub type BacklogReceiver = mpsc::UnboundedReceiver<BacklogEntry>;
+pub(crate) type BacklogReceiver = mpsc::UnboundedReceiver<BacklogEntry>;
 
 /// The records that came from one input row. Dropping the entry makes room in the queue.
-pub struct BacklogEntry {
+pub(crate) struct BacklogEntry {
     pub records: Vec<Arc<Record>>,
     _permit: OwnedSemaphorePermit,
 }
 
 /// The receiver has been dropped.
-pub struct BacklogClosedError;
+pub(crate) struct BacklogClosedError;
 
-pub fn channel() -> (BacklogSender, BacklogReceiver) {
+pub(crate) fn channel() -> (BacklogSender, BacklogReceiver) {
     let (queue, receiver) = mpsc::unbounded_channel();
     let free_bytes = Arc::new(Semaphore::new(MAX_QUEUED_BYTES as usize));
     (BacklogSender { queue, free_bytes }, receiver)
@@ -39,7 +39,10 @@ pub fn channel() -> (BacklogSender, BacklogReceiver) {
 impl BacklogSender {
     /// Queues those of the records that get a file of their own, once there is room. An entry that
     /// is larger than the whole queue waits until the queue is empty.
-    pub async fn send(&self, mut records: Vec<Arc<Record>>) -> Result<(), BacklogClosedError> {
+    pub(crate) async fn send(
+        &self,
+        mut records: Vec<Arc<Record>>,
+    ) -> Result<(), BacklogClosedError> {
         records.retain(|record| {
             record.node.output_format == OutputFormat::Records
                 && record.state.continues_downstream()

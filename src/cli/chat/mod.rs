@@ -17,7 +17,7 @@ use agac_web::chat::{
     Caller, ChatError, ChatService, ChatSession, ChatSurface, SessionSummary, UserMessage,
     WorkflowAttachment, new_id,
 };
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use futures::StreamExt;
 use serde_json::Value;
 
@@ -70,7 +70,7 @@ struct TerminalChat {
 }
 
 fn to_anyhow(error: ChatError) -> anyhow::Error {
-    anyhow!("{error}")
+    error.to_user_error().into()
 }
 
 pub(super) fn run(args: ChatArgs, session: &Session) -> Result<ExitCode> {

@@ -29,7 +29,6 @@ pub(crate) struct ShowArgs {
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum GraphFormat {
-    #[value(alias = "ascii")]
     Text,
     Mermaid,
     Dot,

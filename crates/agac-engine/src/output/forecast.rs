@@ -4,7 +4,7 @@
 
 use std::sync::{Arc, Mutex, PoisonError};
 
-use agac_llm::{CallTotals, TokenUsage, Usd};
+use agac_llm::{CallTotals, TokenUsage, Usd, Vendor};
 use agac_store::sqlite::{CallPurpose, SpendingGroup};
 use agac_workflow::plan::{Action, ExpectedReply, LlmAction, Plan, ReplySpec};
 use serde::Serialize;
@@ -211,6 +211,10 @@ fn estimate_spending(
     let mut earlier_main = CallTotals::default();
     let mut earlier_extra = CallTotals::default();
     for group in history.iter().filter(|group| group.action == action.name) {
+        // Fake answers use no tokens, so they say nothing of what a real model will use.
+        if group.vendor == Vendor::Fake.name() && !llm.model.vendor.is_fake() {
+            continue;
+        }
         if group.purpose == CallPurpose::Main {
             earlier_main += group.spent;
         } else {

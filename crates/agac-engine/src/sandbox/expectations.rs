@@ -104,7 +104,8 @@ impl ResolvedExpectations {
     /// errors, broken rules and dropped batch results.
     pub fn check_run(
         &self,
-        (store, graph): (&Store, &WorkflowGraph),
+        store: &Store,
+        graph: &WorkflowGraph,
         exit_code: u8,
         injected_faults: [u64; 3],
     ) -> Result<ExpectationResults> {

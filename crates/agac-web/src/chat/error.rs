@@ -13,31 +13,33 @@ pub enum ChatError {
     /// The session is still working on an earlier message.
     Busy,
     /// The request itself is wrong, as the message explains.
-    Invalid(String),
+    Invalid(UserError),
     Internal(anyhow::Error),
 }
 
 impl ChatError {
     pub(super) fn invalid(error: anyhow::Error) -> Self {
-        Self::Invalid(format!("{error:#}"))
+        Self::Invalid(UserError::from_chain(&error))
+    }
+
+    pub fn to_user_error(&self) -> UserError {
+        match self {
+            Self::Disabled => UserError::conflict("the assistant is off").with_hint(
+                "an admin turns it on at /agent-settings, or with `agac assistant config enable`",
+            ),
+            Self::NotFound => UserError::not_found("there is no such session"),
+            Self::Busy => {
+                UserError::conflict("the session is still working").with_hint("wait, or stop it")
+            }
+            Self::Invalid(error) => error.clone(),
+            Self::Internal(error) => UserError::from_chain(error),
+        }
     }
 }
 
 impl Display for ChatError {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Disabled => {
-                let hint = "an admin turns it on at /agent-settings, or with \
-                    `agac assistant config enable`";
-                UserError::conflict("the assistant is off").with_hint(hint).fmt(f)
-            }
-            Self::NotFound => f.write_str("there is no such session"),
-            Self::Busy => UserError::conflict("the session is still working")
-                .with_hint("wait, or stop it")
-                .fmt(f),
-            Self::Invalid(message) => f.write_str(message),
-            Self::Internal(error) => write!(f, "{error:#}"),
-        }
+        self.to_user_error().fmt(f)
     }
 }
 

@@ -1,6 +1,7 @@
 //! Lists, creates, finds and removes the chat sessions of one project. Each caller sees only their
 //! own. `message.rs` adds the methods that send a message.
 
+use agac_base::error::UserError;
 use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, Weak};
@@ -96,7 +97,7 @@ impl ChatService {
     ) -> Result<SessionFiles, ChatError> {
         if !is_valid_id(id) {
             let rule = "a session's id is up to 128 lowercase letters, digits and hyphens";
-            return Err(ChatError::Invalid(rule.into()));
+            return Err(ChatError::Invalid(UserError::invalid(rule)));
         }
         Ok(SessionFiles::new(&self.sessions_dir(caller)?, id))
     }

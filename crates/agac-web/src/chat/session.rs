@@ -2,6 +2,7 @@
 //! the user. Several processes may have a session open. The one that works on a message holds its
 //! lock and writes, and the others read what that one adds from the session's files.
 
+use agac_base::error::UserError;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
@@ -179,7 +180,7 @@ impl ChatSession {
         }
         let reason =
             "that prompt is not waiting here: it is over, or another agac process asked it";
-        Err(ChatError::Invalid(reason.into()))
+        Err(ChatError::Invalid(UserError::invalid(reason)))
     }
 
     /// Returns when another process asks for a stop.

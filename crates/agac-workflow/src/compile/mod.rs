@@ -38,4 +38,4 @@ pub(crate) use self::driver::compile_loaded;
 pub use self::driver::{CompileResult, compile};
 pub use self::options::{CompileOptions, SandboxOptions};
 pub use self::outline::outline_actions;
-pub use self::upstream::workflow_chain;
+pub use self::upstream::{LinkedWorkflows, workflow_chain};

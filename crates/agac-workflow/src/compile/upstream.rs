@@ -79,22 +79,25 @@ fn outputs_with_origins(
     outputs
 }
 
-/// Returns `name`, with the workflows that it reads (`with_upstream`) or that read it
-/// (`with_downstream`), at any distance. Each comes after those that it reads.
-pub fn workflow_chain(
-    project: &Project,
-    name: &str,
-    with_upstream: bool,
-    with_downstream: bool,
-) -> Vec<String> {
+/// Which of the workflows that are linked to one go with it, at any distance.
+#[derive(Clone, Copy)]
+pub struct LinkedWorkflows {
+    /// Whether to take those that it reads.
+    pub upstream: bool,
+    /// Whether to take those that read it.
+    pub downstream: bool,
+}
+
+/// Returns `name` with the workflows that are linked to it. Each comes after those that it reads.
+pub fn workflow_chain(project: &Project, name: &str, linked: LinkedWorkflows) -> Vec<String> {
     let mut included = HashSet::from([name.to_owned()]);
     let mut order = Vec::new();
-    if with_upstream {
+    if linked.upstream {
         visit_upstream_first(project, name, &mut HashSet::new(), &mut order);
     } else {
         order.push(name.to_owned());
     }
-    if with_downstream {
+    if linked.downstream {
         let mut all = Vec::new();
         let mut seen = HashSet::new();
         for other in project.workflows() {

@@ -83,7 +83,7 @@ impl ActionStatusEntry {
             status: report.status(is_running).name(),
             dispositions: report.counts,
             outdated: report.outdated_count(),
-            outdated_lines: report.outdated_lines().into_iter().collect(),
+            outdated_lines: report.outdated_lines().collect(),
             is_new: false,
         }
     }

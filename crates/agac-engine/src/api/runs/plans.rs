@@ -74,7 +74,7 @@ pub fn verify_keys(plans: &[Arc<Plan>], events: EventSink) -> Result<Vec<FatalEr
     let transport = Transport::new(notices_to(events), shutdown::token());
     let models = plans.iter().flat_map(|plan| &plan.actions).flat_map(Action::models);
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-    Ok(runtime.block_on(transport.verify_keys(models))?)
+    runtime.block_on(transport.verify_keys(models))
 }
 
 /// After a sandbox run, a warning for each of the scenario's `records` that matched no record.
