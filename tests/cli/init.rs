@@ -34,7 +34,7 @@ fn a_new_project_validates_and_runs_on_the_models_that_its_comments_name() {
     assert_eq!(project.agac(&["validate", "--strict"]).exits(0).stderr, "");
 
     let choices: [&[&str]; 2] =
-        [&["model_vendor: agac-provider"], &["model_vendor: openai", "model_name: gpt-4o-mini"]];
+        [&["model_vendor: agac-provider"], &["model_vendor: openai", "model_name: gpt-6-luna"]];
     for lines in choices {
         switch_model(&project, lines);
         let next: Vec<_> =

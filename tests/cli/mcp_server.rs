@@ -212,7 +212,8 @@ fn when_allowed_runs_are_real_and_can_be_stepped() {
 
 #[test]
 fn a_query_gives_what_its_command_prints() {
-    let project = project(&Mock::new(echo), 2);
+    let mock = Mock::new(echo);
+    let project = project(&mock, 2);
     project.run(&[]).exits(0);
     let mut client = McpTestClient::start(&project, &["--allow-real-runs"]);
     for tool in ["status", "usage", "dispositions", "diff", "inspect", "schema"] {
