@@ -8,6 +8,6 @@ export default defineConfig(
   js.configs.recommended,
   { rules: { eqeqeq: ["error", "smart"], "no-var": "error", "prefer-const": "error" } },
   { files: ["**/*.{ts,mts}"], extends: [ts.configs.recommended] },
-  { ignores: ["crates/agac-web/src/assets/**"], languageOptions: { globals: globals.nodeBuiltin } },
-  { files: ["crates/agac-web/src/assets/**"], languageOptions: { globals: globals.browser } },
+  { ignores: ["crates/agac-web/page/assets/**"], languageOptions: { globals: globals.nodeBuiltin } },
+  { files: ["crates/agac-web/page/assets/**"], languageOptions: { globals: globals.browser } },
 );

@@ -1,17 +1,22 @@
-//! The page's files, which are served as they are written.
+//! Embeds the page's files from `page/` in the binary, and serves them as they are written. There is
+//! no build step, so a new file must be added to a list here.
 
 use std::sync::Arc;
 
-use super::WebServer;
-use super::reply::{self, RouteError, RouteRequest, RouteResult};
+use crate::request::RouteRequest;
+use crate::response::{RouteError, RouteResult, file_response};
+use crate::server::WebServer;
 
-macro_rules! files {
-    ($($name:literal),* $(,)?) => { &[$(($name, include_str!(concat!("assets/", $name)))),*] };
+/// Pairs each name with the text of that file in `page/assets/`.
+macro_rules! embed_assets {
+    ($($name:literal),* $(,)?) => { &[$(($name, include_str!(concat!("../page/assets/", $name)))),*] };
 }
 
-pub(super) const INDEX_HTML: &str = include_str!("index.html");
+pub(crate) const INDEX_HTML: &str = include_str!("../page/index.html");
+pub(crate) const SIGN_IN_HTML: &str = include_str!("../page/signin.html");
 
-pub(super) const FILES: &[(&str, &str)] = files![
+/// The files that both the live page and the static site of `agac docs` need.
+pub(crate) const COMMON_FILES: &[(&str, &str)] = embed_assets![
     "api.js",
     "app.js",
     "assistant.css",
@@ -33,8 +38,8 @@ pub(super) const FILES: &[(&str, &str)] = files![
     "views/workflow.js",
 ];
 
-/// The static site has no use for these.
-const ASSISTANT_FILES: &[(&str, &str)] = files![
+/// The files of the assistant and its settings, which the static site leaves out.
+const ASSISTANT_FILES: &[(&str, &str)] = embed_assets![
     "chat/attachments.js",
     "chat/calls.js",
     "chat/composer.js",
@@ -52,14 +57,14 @@ const ASSISTANT_FILES: &[(&str, &str)] = files![
     "settings/tools.js",
 ];
 
-pub(super) fn serve_index(_: &Arc<WebServer>, _: &RouteRequest) -> RouteResult {
-    Ok(reply::file_response(".html", INDEX_HTML))
+pub(crate) fn serve_index(_: &Arc<WebServer>, _: &RouteRequest) -> RouteResult {
+    Ok(file_response("index.html", INDEX_HTML))
 }
 
-pub(super) fn serve_file(_: &Arc<WebServer>, asked: &RouteRequest) -> RouteResult {
-    let name = asked.uri.path().strip_prefix("/assets/");
-    let found = FILES.iter().chain(ASSISTANT_FILES).find(|(known, _)| name == Some(known));
-    found
-        .map(|(name, text)| reply::file_response(name, *text))
-        .ok_or_else(|| RouteError::not_found("there is no such file"))
+pub(crate) fn serve_file(_: &Arc<WebServer>, request: &RouteRequest) -> RouteResult {
+    let wanted = request.uri.path().strip_prefix("/assets/");
+    match COMMON_FILES.iter().chain(ASSISTANT_FILES).find(|(name, _)| wanted == Some(name)) {
+        Some((name, text)) => Ok(file_response(name, *text)),
+        None => Err(RouteError::not_found("there is no such file")),
+    }
 }

@@ -1,12 +1,8 @@
-//! The workflows as the page draws them: actions, the fields on each edge, and findings.
+//! Describes a project's workflows as JSON: their actions, the fields that flow along each edge,
+//! and the findings of the checks. `agac catalog` prints this, and the page draws it.
 
 use std::sync::Arc;
 
-use anyhow::{Context, anyhow};
-use serde_json::{Value, json};
-
-use super::WebServer;
-use super::reply::{RouteRequest, RouteResult, json_response};
 use agac_base::diagnostic::{Finding, FindingSeverity, Findings};
 use agac_engine::api::CommandLine;
 use agac_engine::output::{describe, profile};
@@ -15,67 +11,67 @@ use agac_workflow::compile::{CompileOptions, outline_actions};
 use agac_workflow::config::{self, Project, WorkflowDir};
 use agac_workflow::lint;
 use agac_workflow::plan::{Action, Plan};
+use anyhow::{Context, anyhow};
+use serde_json::{Map, Value, json};
 
-/// In a process of its own, since a builder workflow is code, and Node never forgets a module.
-pub(super) fn list_workflows(server: &Arc<WebServer>, _: &RouteRequest) -> RouteResult {
-    let output = server
-        .agac_command(&CommandLine::new(&["catalog"]))?
-        .output()
-        .context("cannot start agac")?;
-    let failed = |_| anyhow!("{}", String::from_utf8_lossy(&output.stderr).trim());
-    json_response(serde_json::from_slice(&output.stdout).map_err(failed)?)
+use crate::request::RouteRequest;
+use crate::response::{RouteResult, json_response};
+use crate::server::WebServer;
+
+/// Responds with the catalog. A process of its own builds it, since a workflow written with the
+/// builder API is code, and Node never reloads a module.
+pub(crate) fn list_workflows(server: &Arc<WebServer>, _: &RouteRequest) -> RouteResult {
+    let mut command = server.agac_command(&CommandLine::new(&["catalog"]))?;
+    let output = command.output().context("cannot start agac")?;
+    let catalog = serde_json::from_slice(&output.stdout)
+        .map_err(|_| anyhow!("{}", String::from_utf8_lossy(&output.stderr).trim()))?;
+    json_response(catalog)
 }
 
-pub fn build(project: &Project, homes: &[WorkflowDir]) -> Vec<Value> {
-    homes.iter().map(|home| workflow_json(project, home)).collect()
+/// Loads, checks and describes each of `workflows`.
+pub fn build(project: &Project, workflows: &[WorkflowDir]) -> Vec<Value> {
+    workflows.iter().map(|workflow| workflow_json(project, workflow)).collect()
 }
 
-fn workflow_json(project: &Project, home: &WorkflowDir) -> Value {
+/// Describes one workflow. If it has errors, its actions are listed without their `detail`.
+fn workflow_json(project: &Project, workflow: &WorkflowDir) -> Value {
     let mut findings = Findings::default();
-    let loaded = config::load_workflow(project, &home.name, None, &mut findings);
-    let plan = loaded.as_ref().and_then(|it| {
-        lint::lint_loaded_workflow(project, it, &CompileOptions::default(), &mut findings)
+    let loaded = config::load_workflow(project, &workflow.name, None, &mut findings);
+    let plan = loaded.as_ref().and_then(|loaded| {
+        lint::lint_loaded_workflow(project, loaded, &CompileOptions::default(), &mut findings)
     });
-    let graph = plan.as_ref().map(WorkflowGraph::from_plan);
-    let sketches = loaded.iter().flat_map(|it| outline_actions(it, findings.as_slice())).enumerate().map(|(id, it)| {
-        json!({
-            "name": it.name,
-            "kind": it.kind,
-            "intent": it.intent,
-            "level": it.level,
-            "needs": it.needs,
-            "findings": it.finding_indexes,
-            // Both are in order of level, and then as declared.
-            "detail": plan.as_ref().zip(graph.as_ref()).map(|(plan, graph)| action_detail_json(plan, graph, &plan.actions[id])),
-        })
-    });
+    let details = plan.as_ref().map(action_details).unwrap_or_default();
+    let outlines = loaded.iter().flat_map(|loaded| outline_actions(loaded, findings.as_slice()));
+    let mut actions = Vec::new();
+    for (position, outline) in outlines.enumerate() {
+        actions.push(json!({
+            "name": outline.name,
+            "kind": outline.kind,
+            "intent": outline.intent,
+            "level": outline.level,
+            "needs": outline.needs,
+            "findings": outline.finding_indexes,
+            // The outlines and the plan are both ordered by level, and then as declared.
+            "detail": details.get(position),
+        }));
+    }
     json!({
-        "name": home.name,
-        "description": loaded.as_ref().map_or("", |it| &it.description),
-        "scope": if home.is_global { "global" } else { "local" },
-        "path": project.display_workflow_file(&home.name),
+        "name": workflow.name,
+        "description": loaded.as_ref().map_or("", |loaded| &loaded.description),
+        "scope": if workflow.is_global { "global" } else { "local" },
+        "path": project.display_workflow_file(&workflow.name),
         "valid": plan.is_some(),
-        "actions": sketches.collect::<Value>(),
+        "actions": actions,
         "findings": findings.as_slice().iter().map(finding_json).collect::<Value>(),
     })
 }
 
+fn action_details(plan: &Plan) -> Vec<Value> {
+    let graph = WorkflowGraph::from_plan(plan);
+    plan.actions.iter().map(|action| action_detail_json(plan, &graph, action)).collect()
+}
+
 fn action_detail_json(plan: &Plan, graph: &WorkflowGraph, action: &Action) -> Value {
-    let scope = &action.scope;
-    let references = scope.observe.iter().chain(&scope.passthrough).chain(&scope.attachments);
-    let mut reads: Vec<_> = references.map(describe::reference_path).collect();
-    reads.extend(describe::tested_paths(action).iter().map(|path| path.join(".")));
-    reads.sort();
-    reads.dedup();
-    // A field comes by each dependency that its action lies above.
-    let flows = action.needs.iter().map(|&need| {
-        let above = graph.with_ancestors([need]);
-        let comes = |field: &&String| {
-            let owner = graph.find(field.split('.').next().unwrap_or_default());
-            owner.is_ok_and(|owner| above[owner.id])
-        };
-        (plan.actions[need].name.clone(), json!(reads.iter().filter(comes).collect::<Vec<_>>()))
-    });
     let facts = profile::summary(plan, action).into_iter().filter(|(_, text)| !text.is_empty());
     json!({
         "facts": facts.collect::<Vec<_>>(),
@@ -83,13 +79,42 @@ fn action_detail_json(plan: &Plan, graph: &WorkflowGraph, action: &Action) -> Va
         "prompt": action.llm().map(|llm| llm.prompt.source()),
         "schema": describe::output_schema(action).map(|schema| schema.json_schema()),
         "settings": profile::settings(action),
-        "flows": flows.collect::<Value>(),
+        "flows": fields_by_dependency(plan, graph, action),
     })
 }
 
+/// Lists, for each dependency of `action`, the fields that reach the action through it: those that
+/// the dependency or one of its ancestors produces.
+fn fields_by_dependency(plan: &Plan, graph: &WorkflowGraph, action: &Action) -> Map<String, Value> {
+    let fields = fields_read(action);
+    let mut flows = Map::new();
+    for &dependency in &action.needs {
+        let is_upstream = graph.with_ancestors([dependency]);
+        let flowing = fields.iter().filter(|field| {
+            let producer = field.split('.').next().unwrap_or_default();
+            graph.find(producer).is_ok_and(|node| is_upstream[node.id])
+        });
+        flows.insert(plan.actions[dependency].name.clone(), flowing.cloned().collect());
+    }
+    flows
+}
+
+/// Returns the sorted paths, such as `extract.title`, of all fields that `action` reads.
+fn fields_read(action: &Action) -> Vec<String> {
+    let scope = &action.scope;
+    let references = scope.observe.iter().chain(&scope.passthrough).chain(&scope.attachments);
+    let mut fields: Vec<_> = references.map(describe::reference_path).collect();
+    fields.extend(describe::tested_paths(action).iter().map(|path| path.join(".")));
+    fields.sort();
+    fields.dedup();
+    fields
+}
+
 fn finding_json(finding: &Finding) -> Value {
-    let place =
-        finding.span.as_ref().map(|span| format!("{}:{}", span.file.path, span.position().0));
+    let place = finding.span.as_ref().map(|span| {
+        let (line, _column) = span.position();
+        format!("{}:{line}", span.file.path)
+    });
     json!({
         "code": finding.code.name(),
         "severity": if finding.severity == FindingSeverity::Error { "error" } else { "warning" },

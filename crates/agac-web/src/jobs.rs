@@ -1,75 +1,84 @@
-//! Work that the page starts. Each job is an ordinary agac command, which outlives the server.
+//! Runs the commands that the page starts, such as a run or a retry. Each job is an ordinary agac
+//! process, which outlives the server.
 
 use std::collections::HashMap;
 use std::fs::File;
 use std::io::{Read, Seek, SeekFrom};
-use std::process::{Command, Stdio};
+use std::process::{Child, Command, Stdio};
 use std::sync::{Arc, Mutex};
 
-use agac_engine::api::{CommandLine, Launcher};
 use anyhow::{Context, Result};
 use serde::Serialize;
 
-use super::reply::RouteError;
-use super::{WebServer, locked};
+use crate::mutex::locked;
+use crate::response::RouteError;
 
-/// How much of the end of a job's output is kept.
+/// How much of the end of a job's standard error is kept.
 const MAX_OUTPUT_BYTES: u64 = 8 << 10;
+/// The exit code of a job that has none, for example because a signal ended it.
+const UNKNOWN_EXIT_CODE: i32 = -1;
 
-/// By run, the latest.
+/// The latest job of each run, by the run's name.
 #[derive(Default)]
-pub(super) struct BackgroundJobs(Mutex<HashMap<String, BackgroundJob>>);
+pub(crate) struct BackgroundJobs(Arc<Mutex<HashMap<String, BackgroundJob>>>);
 
 #[derive(Clone, Default, Serialize)]
-pub(super) struct BackgroundJob {
-    /// `None` while it works.
-    pub(super) exit_code: Option<i32>,
+pub(crate) struct BackgroundJob {
+    exit_code: Option<i32>,
+    /// The end of the job's standard error, once it has exited.
     output: String,
 }
 
-impl BackgroundJobs {
-    pub(super) fn latest_for_run(&self, run: &str) -> Option<BackgroundJob> {
-        locked(&self.0).get(run).cloned()
+impl BackgroundJob {
+    pub(crate) fn is_running(&self) -> bool {
+        self.exit_code.is_none()
     }
 }
 
-impl WebServer {
-    pub(super) fn agac_command(&self, line: &CommandLine) -> Result<Command> {
-        Launcher::for_project(self.context.location()).command(line)
+impl BackgroundJobs {
+    pub(crate) fn latest_for_run(&self, run: &str) -> Option<BackgroundJob> {
+        locked(&self.0).get(run).cloned()
     }
 
-    pub(super) fn launch_job(
-        self: &Arc<Self>,
+    /// Starts a job for `run`, unless it has one that is still running.
+    pub(crate) fn launch(
+        &self,
         run: &str,
-        line: &CommandLine,
+        build_command: impl FnOnce() -> Result<Command>,
     ) -> Result<(), RouteError> {
-        let mut jobs = locked(&self.jobs.0);
-        if jobs.get(run).is_some_and(|job| job.exit_code.is_none()) {
+        let mut jobs = locked(&self.0);
+        if jobs.get(run).is_some_and(BackgroundJob::is_running) {
             return Err(RouteError::conflict("it is running already"));
         }
-        let start = || {
-            let log = tempfile::tempfile()?;
-            anyhow::Ok((
-                self.agac_command(line)?.stdout(Stdio::null()).stderr(log.try_clone()?).spawn()?,
-                log,
-            ))
-        };
-        let (mut child, log) = start().context("cannot start agac")?;
+        let (mut child, log) =
+            build_command().and_then(spawn_logged).context("cannot start agac")?;
         jobs.insert(run.to_owned(), BackgroundJob::default());
-        let (server, run) = (self.clone(), run.to_owned());
+
+        let shared_jobs = self.0.clone();
+        let run = run.to_owned();
         std::thread::spawn(move || {
-            let code = child.wait().ok().and_then(|status| status.code()).unwrap_or(-1);
-            let job =
-                BackgroundJob { exit_code: Some(code), output: read_tail(log).unwrap_or_default() };
-            locked(&server.jobs.0).insert(run, job);
+            let exit_code = child.wait().ok().and_then(|status| status.code());
+            let job = BackgroundJob {
+                exit_code: Some(exit_code.unwrap_or(UNKNOWN_EXIT_CODE)),
+                output: read_tail(log).unwrap_or_default(),
+            };
+            locked(&shared_jobs).insert(run, job);
         });
         Ok(())
     }
 }
 
+/// Starts a process, and returns it with the temporary file that takes its standard error.
+fn spawn_logged(mut command: Command) -> Result<(Child, File)> {
+    let log = tempfile::tempfile()?;
+    let child = command.stdout(Stdio::null()).stderr(log.try_clone()?).spawn()?;
+    Ok((child, log))
+}
+
 fn read_tail(mut log: File) -> Result<String> {
+    let start = log.metadata()?.len().saturating_sub(MAX_OUTPUT_BYTES);
+    log.seek(SeekFrom::Start(start))?;
     let mut bytes = Vec::new();
-    log.seek(SeekFrom::Start(log.metadata()?.len().saturating_sub(MAX_OUTPUT_BYTES)))?;
     log.read_to_end(&mut bytes)?;
     Ok(String::from_utf8_lossy(&bytes).trim().to_owned())
 }

@@ -1,25 +1,25 @@
-//! A model's Markdown as a small tree, from which the page builds elements. It holds no markup:
-//! HTML stays text, an image becomes a link, and only web addresses are links.
+//! Parses the Markdown of the assistant's replies into a small tree, from which the page builds
+//! elements. A model's text is not trusted, so the tree holds no markup: HTML stays text, an image
+//! becomes a link, and only web addresses are links.
 
 use pulldown_cmark::{Event, HeadingLevel, Options, Parser, Tag, TagEnd};
 use serde::Serialize;
 
-/// Deeper tags are dropped, and their text is kept.
+/// Tags that are nested deeper than this are dropped, and their text is kept.
 const MAX_DEPTH: usize = 16;
 
 #[derive(Serialize)]
 #[serde(untagged)]
-pub(super) enum MarkdownNode {
+pub(crate) enum MarkdownNode {
     Text(String),
     Element(MarkdownElement),
 }
 
 #[derive(Serialize)]
-pub(super) struct MarkdownElement {
+pub(crate) struct MarkdownElement {
     tag: &'static str,
-    /// A link's address, or a list's first number.
-    #[serde(skip_serializing_if = "Option::is_none")]
-    #[serde(rename = "with")]
+    /// The address of a link, or the first number of a numbered list.
+    #[serde(rename = "with", skip_serializing_if = "Option::is_none")]
     attribute: Option<String>,
     children: Vec<MarkdownNode>,
 }
@@ -29,29 +29,36 @@ impl MarkdownElement {
         Self { tag, attribute: None, children: Vec::new() }
     }
 
-    fn from_tag(tag: &Tag, is_in_head: bool) -> Self {
-        let with = |tag, with: String| Self { attribute: Some(with), ..Self::new(tag) };
+    fn with_attribute(tag: &'static str, attribute: String) -> Self {
+        Self { attribute: Some(attribute), ..Self::new(tag) }
+    }
+
+    fn link(address: &str) -> Self {
+        match reqwest::Url::parse(address) {
+            Ok(url) if matches!(url.scheme(), "http" | "https") => {
+                Self::with_attribute("a", url.into())
+            }
+            _ => Self::new("span"),
+        }
+    }
+
+    fn from_tag(tag: &Tag, is_in_table_head: bool) -> Self {
         Self::new(match tag {
             Tag::Link { dest_url, .. } | Tag::Image { dest_url, .. } => {
-                match reqwest::Url::parse(dest_url) {
-                    Ok(url) if matches!(url.scheme(), "http" | "https") => {
-                        return with("a", url.into());
-                    }
-                    _ => "span",
-                }
+                return Self::link(dest_url);
             }
-            Tag::List(Some(first)) => return with("ol", first.to_string()),
+            Tag::List(Some(first)) => return Self::with_attribute("ol", first.to_string()),
             Tag::List(None) => "ul",
             Tag::Item => "li",
             Tag::Paragraph => "p",
-            // The page's own headings come first.
+            // `h1` and `h2` are kept for the page's own headings.
             Tag::Heading { level: HeadingLevel::H1 | HeadingLevel::H2, .. } => "h3",
             Tag::Heading { .. } => "h4",
             Tag::BlockQuote(_) => "blockquote",
             Tag::CodeBlock(_) | Tag::HtmlBlock => "pre",
             Tag::Table(_) => "table",
             Tag::TableHead | Tag::TableRow => "tr",
-            Tag::TableCell if is_in_head => "th",
+            Tag::TableCell if is_in_table_head => "th",
             Tag::TableCell => "td",
             Tag::Emphasis => "em",
             Tag::Strong => "strong",
@@ -72,22 +79,27 @@ impl MarkdownElement {
     }
 }
 
-pub(super) fn parse(text: &str) -> Vec<MarkdownNode> {
-    let (mut current, mut parents) = (MarkdownElement::new(""), Vec::new());
-    let (mut dropped, mut is_in_head) = (0_usize, false);
+pub(crate) fn parse(text: &str) -> Vec<MarkdownNode> {
+    let mut current = MarkdownElement::new("");
+    let mut parents = Vec::new();
+    // The number of open tags beyond `MAX_DEPTH`.
+    let mut dropped_depth = 0_usize;
+    let mut is_in_table_head = false;
     for event in Parser::new_ext(text, Options::ENABLE_TABLES | Options::ENABLE_STRIKETHROUGH) {
         match event {
-            Event::Start(_) if parents.len() == MAX_DEPTH => dropped += 1,
-            Event::End(_) if dropped > 0 => dropped -= 1,
+            Event::Start(_) if parents.len() == MAX_DEPTH => dropped_depth += 1,
+            Event::End(_) if dropped_depth > 0 => dropped_depth -= 1,
             Event::Start(tag) => {
-                is_in_head |= tag == Tag::TableHead;
-                parents.push(std::mem::replace(
-                    &mut current,
-                    MarkdownElement::from_tag(&tag, is_in_head),
-                ));
+                if tag == Tag::TableHead {
+                    is_in_table_head = true;
+                }
+                let child = MarkdownElement::from_tag(&tag, is_in_table_head);
+                parents.push(std::mem::replace(&mut current, child));
             }
             Event::End(tag) => {
-                is_in_head &= tag != TagEnd::TableHead;
+                if tag == TagEnd::TableHead {
+                    is_in_table_head = false;
+                }
                 let Some(parent) = parents.pop() else { continue };
                 let child = std::mem::replace(&mut current, parent);
                 current.push_child(child);
@@ -100,7 +112,7 @@ pub(super) fn parse(text: &str) -> Vec<MarkdownNode> {
                 code.push_text(&text);
                 current.push_child(code);
             }
-            // Models break a line where they mean it.
+            // A soft break is kept too, since models do not wrap their lines.
             Event::SoftBreak | Event::HardBreak => current.push_child(MarkdownElement::new("br")),
             Event::Rule => current.push_child(MarkdownElement::new("hr")),
             _ => {}
@@ -113,15 +125,16 @@ pub(super) fn parse(text: &str) -> Vec<MarkdownNode> {
 mod tests {
     use super::*;
 
+    /// Writes each element as `tag=attribute{children}`.
     fn outline(nodes: &[MarkdownNode]) -> String {
-        let drawn = nodes.iter().map(|node| match node {
+        let parts = nodes.iter().map(|node| match node {
             MarkdownNode::Text(text) => text.clone(),
-            MarkdownNode::Element(MarkdownElement { tag, attribute: with, children }) => {
-                let with = with.as_ref().map(|it| format!("={it}")).unwrap_or_default();
-                format!("{tag}{with}{{{}}}", outline(children))
+            MarkdownNode::Element(MarkdownElement { tag, attribute, children }) => {
+                let attribute = attribute.as_ref().map(|value| format!("={value}"));
+                format!("{tag}{}{{{}}}", attribute.unwrap_or_default(), outline(children))
             }
         });
-        drawn.collect()
+        parts.collect()
     }
 
     #[test]

@@ -1,17 +1,20 @@
-//! The workflow view as static files, which show nothing of any run.
+//! Builds and serves the static site of `agac docs`. It is the page's workflow view with the
+//! catalog as a file, and shows nothing of any run.
 
 use std::net::TcpListener;
 use std::sync::Arc;
 
+use agac_workflow::config::Project;
 use anyhow::Result;
 use axum::extract::Request;
+use serde_json::Value;
 
-use super::gate::{AllowedOrigins, with_security_headers};
-use super::reply::{self, RouteError};
-use super::{assets, catalog};
-use agac_workflow::config::Project;
+use crate::listener::serve_router;
+use crate::response::{RouteError, RouteResult, file_response};
+use crate::security::{AllowedOrigins, with_security_headers};
+use crate::{assets, catalog};
 
-/// Each file's path and text.
+/// The path and the text of each file of the site.
 pub type StaticSite = Vec<(String, String)>;
 
 pub fn build(project: &Project) -> StaticSite {
@@ -19,32 +22,37 @@ pub fn build(project: &Project) -> StaticSite {
     let mut workflows = catalog::build(project, project.workflows());
     // An excerpt may be a line of a file that is not published.
     for workflow in &mut workflows {
-        let findings = workflow["findings"].as_array_mut().into_iter().flatten();
-        findings.for_each(|finding| finding["excerpt"] = serde_json::Value::Null);
+        for finding in workflow["findings"].as_array_mut().into_iter().flatten() {
+            finding["excerpt"] = Value::Null;
+        }
     }
     let mut site = vec![
         ("index.html".into(), page),
-        ("catalog.json".into(), format!("{:#}\n", serde_json::json!(workflows))),
+        ("catalog.json".into(), format!("{:#}\n", Value::Array(workflows))),
     ];
-    site.extend(
-        assets::FILES.iter().map(|(name, text)| (format!("assets/{name}"), (*text).into())),
-    );
+    for (name, text) in assets::COMMON_FILES {
+        site.push((format!("assets/{name}"), (*text).into()));
+    }
     site
 }
 
-/// From memory, so that nothing else in its folder can be fetched.
+/// Serves the site from memory, so that nothing else in its folder can be fetched.
 pub fn serve(site: StaticSite, listener: TcpListener) -> Result<()> {
-    let shared = Arc::new((site, AllowedOrigins::new(listener.local_addr()?, None)));
-    let answer = async move |request: Request| {
-        let (site, origins) = &*shared;
-        with_security_headers(origins.check(request.method(), request.headers()).and_then(|()| {
-            let name =
-                Some(request.uri().path().trim_start_matches('/')).filter(|it| !it.is_empty());
-            let found = site.iter().find(|(known, _)| known == name.unwrap_or("index.html"));
-            let (name, text) =
-                found.ok_or_else(|| RouteError::not_found("there is no such file"))?;
-            Ok(reply::file_response(name, text.clone()))
-        }))
+    let site = Arc::new(site);
+    let origins = Arc::new(AllowedOrigins::new(listener.local_addr()?, None));
+    let handler =
+        async move |request: Request| with_security_headers(serve_file(&site, &origins, &request));
+    serve_router(listener, axum::Router::new().fallback(handler))
+}
+
+fn serve_file(site: &StaticSite, origins: &AllowedOrigins, request: &Request) -> RouteResult {
+    origins.check(request.method(), request.headers())?;
+    let wanted = match request.uri().path().trim_start_matches('/') {
+        "" => "index.html",
+        path => path,
     };
-    super::serve_router(listener, axum::Router::new().fallback(answer))
+    match site.iter().find(|(path, _)| path == wanted) {
+        Some((path, text)) => Ok(file_response(path, text.clone())),
+        None => Err(RouteError::not_found("there is no such file")),
+    }
 }

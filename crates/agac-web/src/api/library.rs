@@ -1,13 +1,15 @@
-//! Souls, skills and memory, as the settings page edits them.
+//! The routes by which the settings page edits the assistant's library. That is its Markdown files
+//! in the project: souls (which set its persona), skills and memory.
 
 use std::sync::Arc;
 
+use agac_agent::{AgentLibrary, LibraryKind};
 use serde::Deserialize;
 use serde_json::json;
 
-use crate::WebServer;
-use crate::reply::{RouteError, RouteRequest, RouteResult, empty_response, json_response};
-use agac_agent::{AgentLibrary, LibraryKind};
+use crate::request::RouteRequest;
+use crate::response::{RouteError, RouteResult, change_response, empty_response, json_response};
+use crate::server::WebServer;
 
 #[derive(Deserialize)]
 struct LibraryItemRef {
@@ -15,55 +17,65 @@ struct LibraryItemRef {
     id: String,
 }
 
-pub(crate) fn read(server: &Arc<WebServer>, asked: &RouteRequest) -> RouteResult {
-    let LibraryItemRef { kind, id } = asked.query()?;
-    let text = AgentLibrary::new(server.context.root())
-        .read_text(kind, &id)
-        .map_err(RouteError::bad_request)?;
+#[derive(Deserialize)]
+struct LibraryWriteRequest {
+    kind: LibraryKind,
+    id: String,
+    text: String,
+}
+
+#[derive(Deserialize)]
+struct SkillToggleRequest {
+    id: String,
+    enabled: bool,
+}
+
+pub(crate) fn read(server: &Arc<WebServer>, request: &RouteRequest) -> RouteResult {
+    let LibraryItemRef { kind, id } = request.query()?;
+    let library = AgentLibrary::new(server.context.root());
+    let text = library.read_text(kind, &id).map_err(RouteError::bad_request)?;
     json_response(json!({"text": text}))
 }
 
-pub(crate) fn write(server: &Arc<WebServer>, asked: &RouteRequest) -> RouteResult {
-    #[derive(Deserialize)]
-    struct Written {
-        text: String,
-    }
-    let (LibraryItemRef { kind, id }, Written { text }) = (asked.json()?, asked.json()?);
-    AgentLibrary::new(server.context.root())
-        .write(kind, &id, &text)
-        .map_err(RouteError::bad_request)?;
-    server.user_settings.audit(asked.actor()?, "library_saved", json!({"kind": kind, "id": id}))?;
-    json_response(json!({}))
-}
-
-pub(crate) fn remove(server: &Arc<WebServer>, asked: &RouteRequest) -> RouteResult {
-    let (LibraryItemRef { kind, id }, library) =
-        (asked.json()?, AgentLibrary::new(server.context.root()));
-    library.remove(kind, &id).map_err(RouteError::bad_request)?;
+pub(crate) fn write(server: &Arc<WebServer>, request: &RouteRequest) -> RouteResult {
+    let LibraryWriteRequest { kind, id, text } = request.json()?;
+    let library = AgentLibrary::new(server.context.root());
+    library.write(kind, &id, &text).map_err(RouteError::bad_request)?;
     server.user_settings.audit(
-        asked.actor()?,
-        "library_removed",
+        request.actor()?,
+        "library_saved",
         json!({"kind": kind, "id": id}),
     )?;
-    // No setting may name what is gone. A built-in one may have taken its place.
+    empty_response()
+}
+
+/// Removes a file of the library, and the settings that refer to it.
+pub(crate) fn remove(server: &Arc<WebServer>, request: &RouteRequest) -> RouteResult {
+    let LibraryItemRef { kind, id } = request.json()?;
+    let library = AgentLibrary::new(server.context.root());
+    library.remove(kind, &id).map_err(RouteError::bad_request)?;
+    let actor = request.actor()?;
+    server.user_settings.audit(actor, "library_removed", json!({"kind": kind, "id": id}))?;
+    // A built-in item may have the same id, and then the settings still hold.
     let is_gone = library.read_text(kind, &id).is_err();
-    empty_response(server.user_settings.update_config(asked.actor()?, |config| {
-        config.selected_soul_id.take_if(|it| is_gone && kind == LibraryKind::Soul && *it == id);
-        config.enabled_skills.retain(|it| !(is_gone && kind == LibraryKind::Skill && *it == id));
+    change_response(server.user_settings.update_config(actor, |config| {
+        if is_gone && kind == LibraryKind::Soul {
+            config.selected_soul_id.take_if(|soul| *soul == id);
+        }
+        if is_gone && kind == LibraryKind::Skill {
+            config.enabled_skills.retain(|skill| *skill != id);
+        }
         Ok(())
     }))
 }
 
-pub(crate) fn set_skill_enabled(server: &Arc<WebServer>, asked: &RouteRequest) -> RouteResult {
-    #[derive(Deserialize)]
-    struct Switch {
-        id: String,
-        enabled: bool,
-    }
-    let Switch { id, enabled } = asked.json()?;
-    empty_response(server.user_settings.update_config(asked.actor()?, |config| {
-        config.enabled_skills.retain(|it| *it != id);
-        config.enabled_skills.extend(enabled.then_some(id));
+pub(crate) fn set_skill_enabled(server: &Arc<WebServer>, request: &RouteRequest) -> RouteResult {
+    let SkillToggleRequest { id, enabled } = request.json()?;
+    change_response(server.user_settings.update_config(request.actor()?, |config| {
+        config.enabled_skills.retain(|skill| *skill != id);
+        if enabled {
+            config.enabled_skills.push(id);
+        }
         Ok(())
     }))
 }

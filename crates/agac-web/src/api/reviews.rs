@@ -1,20 +1,23 @@
-//! The records that wait for a review, and the decisions on them.
+//! The routes of a human review: they list the records that wait at a review action, store a
+//! person's decisions on them, and finish the review so that the run can go on.
 
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
-use jiff::Timestamp;
-use serde::Deserialize;
-use serde_json::json;
-
-use super::{IndexedRun, ROWS_PER_PAGE, RequestedRun};
-use crate::WebServer;
-use crate::index::RecordIndexEntry;
-use crate::reply::{RouteError, RouteRequest, RouteResult, json_response};
 use agac_base::digest::Digest;
 use agac_store::record::ActionNode;
 use agac_store::sqlite::{ReviewDecision, ReviewSubject};
 use agac_workflow::plan::Review;
+use jiff::Timestamp;
+use serde::Deserialize;
+use serde_json::{Value, json};
+
+use super::requested_run::{IndexedRun, ROWS_PER_PAGE, RequestedRun};
+use crate::record_index::RecordIndexEntry;
+use crate::request::RouteRequest;
+use crate::response::{RouteError, RouteResult, empty_response, json_response};
+use crate::run_cache::IndexFreshness;
+use crate::server::WebServer;
 
 const MAX_COMMENT_CHARS: usize = 10_000;
 
@@ -25,103 +28,7 @@ struct ReviewQuery {
     offset: usize,
 }
 
-/// One review's parked records.
-struct ReviewQueue<'a> {
-    node: &'a ActionNode,
-    review: &'a Review,
-    waiting: Vec<(&'a RecordIndexEntry, &'a ReviewSubject)>,
-    approvals: HashMap<Digest, bool>,
-}
-
-impl<'a> ReviewQueue<'a> {
-    fn load(opened: &'a IndexedRun, action: &str) -> Result<Self, RouteError> {
-        let node = opened.find_node(action)?;
-        let review = node
-            .review
-            .as_ref()
-            .ok_or_else(|| RouteError::not_found("that action is no review"))?;
-        let waiting = opened.index.entries[node.id]
-            .iter()
-            .filter_map(|it| Some((it, it.review_subject.as_deref()?)));
-        Ok(Self {
-            node,
-            review,
-            waiting: waiting.collect(),
-            approvals: opened.store.approvals(action)?,
-        })
-    }
-
-    fn subjects_with_approval(
-        &self,
-        approval: Option<bool>,
-    ) -> impl Iterator<Item = &'a ReviewSubject> {
-        let subjects = self.waiting.iter().map(|(_, subject)| *subject);
-        subjects.filter(move |it| self.approvals.get(&it.key).copied() == approval)
-    }
-
-    /// Changes whenever other records, or other values of them, wait.
-    fn fingerprint(&self) -> String {
-        let keys = self.waiting.iter().map(|(_, it)| u128::from_le_bytes(it.key.0));
-        format!("{:x}", keys.fold(0, u128::wrapping_add))
-    }
-}
-
-pub(crate) fn list(server: &Arc<WebServer>, asked: &RouteRequest) -> RouteResult {
-    let (opened, query) = (
-        RequestedRun::from_request(server, asked)?.open(server, false)?,
-        asked.query::<ReviewQuery>()?,
-    );
-    let (desk, IndexedRun { store, index, .. }) =
-        (ReviewQueue::load(&opened, &query.action)?, &opened);
-    let (mut families, mut items) = (store.row_trees(&index.graph)?, Vec::new());
-    for (entry, subject) in desk.waiting.iter().skip(query.offset).take(ROWS_PER_PAGE) {
-        let Some(family) = families.read_at(&index.graph, entry.row_position)? else { continue };
-        let shown = entry
-            .find_step(&family, desk.node)
-            .and_then(|step| step.task.as_ref()?.notes.review_fields.as_ref());
-        let Some(shown) =
-            shown.filter(|it| ReviewSubject::compute_key(entry.guid, it) == subject.key)
-        else {
-            continue;
-        };
-        let decision = store.decision(&query.action, subject)?.map(|it| {
-            json!({"status": it.status(), "comment": it.comment, "reason": it.reason, "by": it.decided_by, "locked": it.is_locked})
-        });
-        items.push(json!({
-            "key": subject.key.to_string(),
-            "id": entry.guid,
-            "row": family.row.guid,
-            "path": subject.path.as_str(),
-            "fields": shown.value(),
-            "decision": decision,
-        }));
-    }
-    json_response(json!({
-        "review": desk.review,
-        "edition": desk.fingerprint(),
-        "total": desk.waiting.len(),
-        "approved": desk.subjects_with_approval(Some(true)).count(),
-        "rejected": desk.subjects_with_approval(Some(false)).count(),
-        "finished": store.is_review_finished(&query.action)?,
-        "size": ROWS_PER_PAGE,
-        "items": items,
-    }))
-}
-
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct DecisionRequest {
-    #[serde(default)]
-    keys: HashSet<String>,
-    /// In place of `keys`: all that are undecided, if they are still those of this edition.
-    rest_of: Option<String>,
-    status: DecisionStatus,
-    #[serde(default)]
-    comment: String,
-    reason: Option<String>,
-}
-
-#[derive(Deserialize, PartialEq, Eq)]
+#[derive(Clone, Copy, Deserialize, PartialEq, Eq)]
 #[serde(rename_all = "snake_case")]
 enum DecisionStatus {
     Approved,
@@ -129,70 +36,212 @@ enum DecisionStatus {
     Undecided,
 }
 
-pub(crate) fn decide(server: &Arc<WebServer>, asked: &RouteRequest) -> RouteResult {
-    let (target, ruling) =
-        (RequestedRun::from_request(server, asked)?, asked.json::<DecisionRequest>()?);
-    let (opened, ReviewQuery { action, .. }) = (target.open(server, false)?, asked.query()?);
-    let desk = ReviewQueue::load(&opened, &action)?;
-    let (comment, is_rejection) =
-        (ruling.comment.trim(), ruling.status == DecisionStatus::Rejected);
-    let reason = ruling.reason.filter(|it| is_rejection && !it.is_empty());
-    if reason.as_ref().is_some_and(|it| !desk.review.rejection_reasons.contains(it)) {
-        return Err(RouteError::bad_request("that is not one of the review's reasons"));
-    } else if is_rejection
-        && desk.review.require_comment_on_reject
-        && comment.is_empty()
-        && reason.is_none()
-    {
-        return Err(RouteError::bad_request("say why it is rejected"));
-    } else if comment.chars().count() > MAX_COMMENT_CHARS {
-        return Err(RouteError::bad_request(format_args!(
-            "a comment may have {MAX_COMMENT_CHARS} characters"
-        )));
+/// The records that wait at one review action.
+struct ReviewQueue<'a> {
+    node: &'a ActionNode,
+    review: &'a Review,
+    waiting: Vec<(&'a RecordIndexEntry, &'a ReviewSubject)>,
+    /// Whether each decided record is approved, by the key of its subject.
+    approvals: HashMap<Digest, bool>,
+}
+
+impl<'a> ReviewQueue<'a> {
+    fn load(run: &'a IndexedRun, action: &str) -> Result<Self, RouteError> {
+        let node = run.find_node(action)?;
+        let Some(review) = &node.review else {
+            return Err(RouteError::not_found("that action is no review"));
+        };
+        let waiting = run.index.entries[node.id]
+            .iter()
+            .filter_map(|entry| Some((entry, entry.review_subject.as_deref()?)))
+            .collect();
+        Ok(Self { node, review, waiting, approvals: run.store.approvals(action)? })
     }
-    let named = desk
-        .waiting
-        .iter()
-        .map(|(_, it)| *it)
-        .filter(|it| ruling.keys.contains(&it.key.to_string()));
-    let (subjects, is_current): (Vec<_>, _) = match &ruling.rest_of {
-        Some(edition) => {
-            (desk.subjects_with_approval(None).collect(), *edition == desk.fingerprint())
+
+    fn subjects(&self) -> impl Iterator<Item = &'a ReviewSubject> {
+        self.waiting.iter().map(|(_, subject)| *subject)
+    }
+
+    fn subjects_with_status(
+        &self,
+        status: DecisionStatus,
+    ) -> impl Iterator<Item = &'a ReviewSubject> {
+        self.subjects().filter(move |subject| self.status_of(subject) == status)
+    }
+
+    fn status_of(&self, subject: &ReviewSubject) -> DecisionStatus {
+        match self.approvals.get(&subject.key) {
+            Some(true) => DecisionStatus::Approved,
+            Some(false) => DecisionStatus::Rejected,
+            None => DecisionStatus::Undecided,
         }
-        None => (named.clone().collect(), named.count() == ruling.keys.len()),
-    };
-    if !is_current {
-        return Err(RouteError::conflict("the records have changed; reload the page"));
     }
-    let by = asked.actor()?;
-    let decision = (ruling.status != DecisionStatus::Undecided).then(|| ReviewDecision {
-        approved: !is_rejection,
-        // A guard or a prompt that reads only the comment still learns why.
-        comment: if comment.is_empty() {
-            reason.clone().unwrap_or_default()
-        } else {
-            comment.into()
-        },
-        reason,
-        decided_by: by.to_owned(),
-        decided_at: format!("{:.3}", Timestamp::now()),
-        is_locked: false,
-    });
-    if !opened.store.set_decisions(&action, &subjects, decision.as_ref())? {
-        return Err(RouteError::conflict(
-            "that decision has been handed to the run, and cannot change",
-        ));
+
+    /// Returns a text that changes whenever the waiting records or their values do. The page gets
+    /// it as `edition`.
+    fn fingerprint(&self) -> String {
+        let keys = self.subjects().map(|subject| u128::from_le_bytes(subject.key.0));
+        format!("{:x}", keys.fold(0, u128::wrapping_add))
+    }
+
+    /// Returns the records that a request decides, or `None` if they are no longer those that the
+    /// page showed.
+    fn select(&self, request: &DecisionRequest) -> Option<Vec<&'a ReviewSubject>> {
+        if let Some(fingerprint) = &request.rest_of {
+            if *fingerprint != self.fingerprint() {
+                return None;
+            }
+            return Some(self.subjects_with_status(DecisionStatus::Undecided).collect());
+        }
+        let named: Vec<_> = self
+            .subjects()
+            .filter(|subject| request.keys.contains(&subject.key.to_string()))
+            .collect();
+        if named.len() == request.keys.len() { Some(named) } else { None }
+    }
+}
+
+/// Lists one page of the waiting records, with the counts of the whole review.
+pub(crate) fn list(server: &Arc<WebServer>, request: &RouteRequest) -> RouteResult {
+    let run = IndexedRun::from_request(server, request)?;
+    let ReviewQuery { action, offset } = request.query()?;
+    let queue = ReviewQueue::load(&run, &action)?;
+    let mut trees = run.store.row_trees(&run.index.graph)?;
+    let mut items = Vec::new();
+    for (entry, subject) in queue.waiting.iter().skip(offset).take(ROWS_PER_PAGE) {
+        // The index may be stale, so a record that is gone or has changed since is left out.
+        let Some(tree) = trees.read_at(&run.index.graph, entry.row_position)? else { continue };
+        let task = entry.find_step(&tree, queue.node).and_then(|step| step.task.as_ref());
+        let Some(fields) = task.and_then(|task| task.notes.review_fields.as_ref()) else {
+            continue;
+        };
+        if ReviewSubject::compute_key(entry.guid, fields) != subject.key {
+            continue;
+        }
+        let decision = run.store.decision(&action, subject)?;
+        items.push(json!({
+            "key": subject.key.to_string(),
+            "id": entry.guid,
+            "row": tree.row.guid,
+            "path": subject.path.as_str(),
+            "fields": fields.value(),
+            "decision": decision.as_ref().map(decision_json),
+        }));
+    }
+    json_response(json!({
+        "review": queue.review,
+        "edition": queue.fingerprint(),
+        "total": queue.waiting.len(),
+        "approved": queue.subjects_with_status(DecisionStatus::Approved).count(),
+        "rejected": queue.subjects_with_status(DecisionStatus::Rejected).count(),
+        "finished": run.store.is_review_finished(&action)?,
+        "size": ROWS_PER_PAGE,
+        "items": items,
+    }))
+}
+
+fn decision_json(decision: &ReviewDecision) -> Value {
+    json!({
+        "status": decision.status(),
+        "comment": decision.comment,
+        "reason": decision.reason,
+        "by": decision.decided_by,
+        "locked": decision.is_locked,
+    })
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct DecisionRequest {
+    /// The keys of the records to decide.
+    #[serde(default)]
+    keys: HashSet<String>,
+    /// A fingerprint of the queue. In place of `keys`, it selects all records that are undecided.
+    rest_of: Option<String>,
+    status: DecisionStatus,
+    #[serde(default)]
+    comment: String,
+    reason: Option<String>,
+}
+
+impl DecisionRequest {
+    /// Returns the chosen reason, which counts only for a rejection.
+    fn rejection_reason(&self) -> Option<&String> {
+        if self.status != DecisionStatus::Rejected {
+            return None;
+        }
+        self.reason.as_ref().filter(|reason| !reason.is_empty())
+    }
+
+    fn validate(&self, review: &Review) -> Result<(), RouteError> {
+        let comment = self.comment.trim();
+        let reason = self.rejection_reason();
+        if reason.is_some_and(|reason| !review.rejection_reasons.contains(reason)) {
+            return Err(RouteError::bad_request("that is not one of the review's reasons"));
+        }
+        let must_explain =
+            self.status == DecisionStatus::Rejected && review.require_comment_on_reject;
+        if must_explain && comment.is_empty() && reason.is_none() {
+            return Err(RouteError::bad_request("say why it is rejected"));
+        }
+        if comment.chars().count() > MAX_COMMENT_CHARS {
+            let message = format!("a comment may have {MAX_COMMENT_CHARS} characters");
+            return Err(RouteError::bad_request(message));
+        }
+        Ok(())
+    }
+
+    /// Returns the decision to store, or `None` if the request takes a decision back.
+    fn to_decision(&self, decided_by: &str) -> Option<ReviewDecision> {
+        if self.status == DecisionStatus::Undecided {
+            return None;
+        }
+        let reason = self.rejection_reason().cloned();
+        let comment = match self.comment.trim() {
+            // A guard or a prompt that reads only the comment still learns why.
+            "" => reason.clone().unwrap_or_default(),
+            comment => comment.to_owned(),
+        };
+        Some(ReviewDecision {
+            approved: self.status == DecisionStatus::Approved,
+            comment,
+            reason,
+            decided_by: decided_by.to_owned(),
+            decided_at: format!("{:.3}", Timestamp::now()),
+            is_locked: false,
+        })
+    }
+}
+
+/// Approves or rejects some records, or takes the decisions on them back.
+pub(crate) fn decide(server: &Arc<WebServer>, request: &RouteRequest) -> RouteResult {
+    let requested = RequestedRun::from_request(server, request)?;
+    let body: DecisionRequest = request.json()?;
+    let run = requested.open(server, IndexFreshness::MayBeStale)?;
+    let ReviewQuery { action, .. } = request.query()?;
+    let queue = ReviewQueue::load(&run, &action)?;
+    body.validate(queue.review)?;
+    let Some(subjects) = queue.select(&body) else {
+        return Err(RouteError::conflict("the records have changed; reload the page"));
+    };
+    let decision = body.to_decision(request.actor()?);
+    let is_stored = run.store.set_decisions(&action, &subjects, decision.as_ref())?;
+    if !is_stored {
+        let message = "that decision has been handed to the run, and cannot change";
+        return Err(RouteError::conflict(message));
     }
     json_response(json!({"decided": subjects.len()}))
 }
 
-pub(crate) fn finish(server: &Arc<WebServer>, asked: &RouteRequest) -> RouteResult {
-    let (target, ReviewQuery { action, .. }) =
-        (RequestedRun::from_request(server, asked)?, asked.query()?);
-    let opened = target.open(server, true)?;
-    if ReviewQueue::load(&opened, &action)?.subjects_with_approval(None).next().is_some() {
+/// Marks a review as finished, if every record has a decision.
+pub(crate) fn finish(server: &Arc<WebServer>, request: &RouteRequest) -> RouteResult {
+    let requested = RequestedRun::from_request(server, request)?;
+    let ReviewQuery { action, .. } = request.query()?;
+    let run = requested.open(server, IndexFreshness::MustBeCurrent)?;
+    let queue = ReviewQueue::load(&run, &action)?;
+    if queue.subjects_with_status(DecisionStatus::Undecided).next().is_some() {
         return Err(RouteError::conflict("some records are undecided"));
     }
-    opened.store.finish_review(&action)?;
-    json_response(json!({}))
+    run.store.finish_review(&action)?;
+    empty_response()
 }

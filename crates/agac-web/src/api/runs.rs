@@ -1,91 +1,227 @@
-//! How runs stand, and the commands that work on them.
+//! The routes that report the status of runs: the list of all runs, and the overview of one.
+//!
+//! Each workflow has one main run, and any number of stepped runs, which advance only when they are
+//! told to. An invocation is one command that worked on a run.
 
 use std::sync::Arc;
 
-use anyhow::{Context, Result};
-use axum::http::StatusCode;
-use jiff::Timestamp;
-use serde::Deserialize;
-use serde_json::{Value, json};
-
-use super::{IndexedRun, RequestedRun};
-use crate::reply::{RouteError, RouteRequest, RouteResult, json_response};
-use crate::{WebServer, locked};
-use agac_engine::api::CommandLine;
 use agac_engine::output::ActionReport;
 use agac_engine::stepping::{SteppedRun, SteppedRuns};
 use agac_store::record::{RunState, WorkflowGraph};
-use agac_store::sqlite::{Store, StoreLocation};
+use agac_store::sqlite::{Store, StoreLocation, StoredInvocation};
+use anyhow::Result;
+use axum::http::StatusCode;
+use jiff::Timestamp;
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value, json};
+
+use super::requested_run::{IndexedRun, RequestedRun};
+use crate::call_timeline::CallTimeline;
+use crate::jobs::BackgroundJob;
+use crate::mutex::locked;
+use crate::record_index::RecordIndex;
+use crate::request::RouteRequest;
+use crate::response::{RouteResult, json_response};
+use crate::run_cache::IndexFreshness;
+use crate::server::WebServer;
 
 const MAX_HISTORY_ENTRIES: usize = 100;
 
-/// `null` for a workflow that has not run.
-fn run_summary(
+#[derive(Serialize)]
+struct RunListEntry<'a> {
+    workflow: &'a str,
+    /// The id of a stepped run, or else the workflow's name.
+    run: &'a str,
+    stepped: bool,
+    #[serde(flatten)]
+    activity: RunActivity,
+}
+
+#[derive(Serialize)]
+struct RunActivity {
+    status: String,
+    /// The start of the latest invocation, or else the time at which a stepped run was created.
+    at: Option<String>,
+    /// How many records wait for a review.
+    reviews: u64,
+}
+
+/// Lists the runs that have started, the latest first.
+pub(crate) fn list(server: &Arc<WebServer>, _: &RouteRequest) -> RouteResult {
+    let project = server.context.project();
+    let stepped_runs = SteppedRuns::new(server.context.root()).all();
+    let mut entries = Vec::new();
+    for workflow in project.all_workflows() {
+        let location = StoreLocation::new(&workflow.io_dir, &workflow.name);
+        entries.extend(list_entry(server, &workflow.name, &location, None));
+    }
+    for run in &stepped_runs {
+        entries.extend(list_entry(server, run.workflow(), &run.location(), Some(run)));
+    }
+    entries.sort_by(|left, right| right.activity.at.cmp(&left.activity.at));
+    json_response(json!(entries))
+}
+
+fn list_entry<'a>(
     server: &WebServer,
-    workflow: &str,
+    workflow: &'a str,
     location: &StoreLocation,
-    run: Option<&SteppedRun>,
-) -> Result<Value> {
-    let standing =
-        run.map(SteppedRun::read_snapshot).transpose()?.map(|snapshot| snapshot.progress);
-    let Some(store) = Store::open_if_exists(location)? else { return Ok(Value::Null) };
-    let (last, busy) = (store.invocations()?.pop(), location.is_busy());
-    let status = match (&standing, &last) {
-        _ if busy => "running",
-        (Some(standing), _) => match standing.status.name() {
+    stepped_run: Option<&'a SteppedRun>,
+) -> Option<RunListEntry<'a>> {
+    let activity = match read_activity(server, location, stepped_run) {
+        Ok(activity) => activity?,
+        // The run's own view shows what is wrong with its store.
+        Err(_) => RunActivity { status: "unreadable".into(), at: None, reviews: 0 },
+    };
+    let run = stepped_run.map_or(workflow, |run| &run.id);
+    Some(RunListEntry { workflow, run, stepped: stepped_run.is_some(), activity })
+}
+
+/// Reads the status of a run, or returns `None` if it has not started.
+fn read_activity(
+    server: &WebServer,
+    location: &StoreLocation,
+    stepped_run: Option<&SteppedRun>,
+) -> Result<Option<RunActivity>> {
+    let progress = match stepped_run {
+        Some(run) => Some(run.read_snapshot()?.progress),
+        None => None,
+    };
+    let Some(store) = Store::open_if_exists(location)? else { return Ok(None) };
+    let latest = store.invocations()?.pop();
+    let is_busy = location.is_busy();
+    let status = match (&progress, &latest) {
+        _ if is_busy => "running",
+        (Some(progress), _) => match progress.status.name() {
+            // No process works on the stepped run, so it is between two steps.
             "running" => "ready",
             status => status,
         },
-        (None, Some(last)) => last.status.as_deref().unwrap_or("interrupted"),
-        (None, None) => return Ok(Value::Null),
+        (None, Some(latest)) => latest.status.as_deref().unwrap_or("interrupted"),
+        (None, None) => return Ok(None),
     };
-    let mut reviews = 0;
-    if (busy || status == "waiting")
-        && store.load_setting::<WorkflowGraph>()?.nodes.iter().any(|it| it.review.is_some())
-    {
-        let (index, _) = server.run_caches.get_or_create(location).index(&store, false)?;
-        let awaited = index.report.actions.iter().filter(|action| action.awaits_review());
-        reviews = awaited.map(|action| action.counts.deferred).sum();
+    let may_await_review = is_busy || status == "waiting";
+    let reviews =
+        if may_await_review { count_awaiting_review(server, location, &store)? } else { 0 };
+    let status = status.to_owned();
+    let started_at = latest.map(|invocation| invocation.started_at);
+    let created_at = progress.map(|progress| progress.created_at);
+    Ok(Some(RunActivity { status, at: started_at.or(created_at), reviews }))
+}
+
+fn count_awaiting_review(
+    server: &WebServer,
+    location: &StoreLocation,
+    store: &Store,
+) -> Result<u64> {
+    // A workflow without a review need not be indexed.
+    if store.load_setting::<WorkflowGraph>()?.nodes.iter().all(|node| node.review.is_none()) {
+        return Ok(0);
     }
+    let cache = server.run_caches.get_or_create(location);
+    let index = cache.index(store, IndexFreshness::MayBeStale)?.index;
+    let reviews = index.report.actions.iter().filter(|action| action.awaits_review());
+    Ok(reviews.map(|action| action.counts.deferred).sum())
+}
+
+#[derive(Deserialize)]
+struct RunOverviewQuery {
+    /// The invocation to chart. The default is the latest that made a call.
+    invocation: Option<i64>,
+}
+
+/// All that the page's run view shows. The fields from `stale` on are empty until the run has a
+/// store.
+#[derive(Default, Serialize)]
+struct RunOverview {
+    run: String,
+    busy: bool,
+    stopping: bool,
+    job: Option<BackgroundJob>,
+    stepping: Option<Value>,
+    stale: bool,
+    actions: Vec<Value>,
+    history: Vec<Value>,
+    chart: Option<Value>,
+    state: Map<String, Value>,
+}
+
+pub(crate) fn overview(server: &Arc<WebServer>, request: &RouteRequest) -> RouteResult {
+    let run = RequestedRun::from_request(server, request)?;
+    let query: RunOverviewQuery = request.query()?;
+    let job = server.jobs.latest_for_run(&run.name);
+    let is_locked = run.location.is_busy();
+    let mut overview = RunOverview {
+        run: run.name.clone(),
+        // A job that has just started may not have locked the store yet.
+        busy: is_locked || job.as_ref().is_some_and(BackgroundJob::is_running),
+        stepping: run.stepped_run.as_ref().map(stepping_json).transpose()?,
+        stopping: run.location.is_stopping(),
+        job,
+        ..RunOverview::default()
+    };
+    let IndexedRun { store, index, is_stale } = match run.open(server, IndexFreshness::MayBeStale) {
+        Err(error) if error.status == StatusCode::NOT_FOUND => {
+            return json_response(json!(overview));
+        }
+        opened => opened?,
+    };
+    overview.actions = actions_json(&index, is_locked);
+    overview.stale = is_stale;
+    overview.state = store.load_setting::<RunState>()?.state;
+
+    let cache = server.run_caches.get_or_create(&run.location);
+    let invocations = store.invocations()?;
+    let mut timeline = locked(&cache.timeline);
+    timeline.load_new_calls(&store)?;
+    overview.history = history_json(&invocations, &timeline, is_locked);
+    overview.chart = chart_json(&invocations, &timeline, query.invocation);
+    json_response(json!(overview))
+}
+
+fn stepping_json(run: &SteppedRun) -> Result<Value> {
+    let progress = run.read_snapshot()?.progress;
     Ok(json!({
-        "workflow": workflow,
-        "run": run.map_or(workflow, |run| &run.id),
-        "stepped": run.is_some(),
-        "status": status,
-        "at": last.as_ref().map(|it| &it.started_at).or(standing.as_ref().map(|it| &it.created_at)),
-        "reviews": reviews,
+        "status": progress.status,
+        "step": progress.current_step(),
+        "total": progress.total_steps(),
+        "tasks": progress.tasks.values().collect::<Vec<_>>(),
     }))
 }
 
-pub(crate) fn list(server: &Arc<WebServer>, _: &RouteRequest) -> RouteResult {
-    let (project, runs) = (server.open_project(), SteppedRuns::new(server.context.root()).all());
-    let standing = project
-        .all_workflows()
-        .iter()
-        .map(|it| (&*it.name, StoreLocation::new(&it.io_dir, &it.name), None));
-    let all = standing.chain(runs.iter().map(|run| (run.workflow(), run.location(), Some(run))));
-    let all = all.map(|(workflow, location, run)| {
-        // The run's own view shows what is wrong with its store.
-        run_summary(server, workflow, &location, run).unwrap_or_else(|_| {
-            let name = run.map_or(workflow, |run| &run.id);
-            json!({"workflow": workflow, "run": name, "stepped": run.is_some(), "status": "unreadable", "at": null, "reviews": 0})
-        })
-    });
-    let mut all: Vec<_> = all.filter(|it| !it.is_null()).collect();
-    all.sort_by(|a, b| b["at"].as_str().cmp(&a["at"].as_str()));
-    json_response(all.into())
+fn actions_json(index: &RecordIndex, is_running: bool) -> Vec<Value> {
+    // An action's level is the length of the longest chain of dependencies before it.
+    let mut levels = Vec::<usize>::new();
+    let mut actions = Vec::new();
+    for report in &index.report.actions {
+        let level = report.node.branches.iter().map(|&id| levels[id] + 1).max().unwrap_or(0);
+        levels.push(level);
+        actions.push(action_json(&index.graph, report, level, is_running));
+    }
+    actions
 }
 
-fn action_json(graph: &WorkflowGraph, report: &ActionReport, level: usize, busy: bool) -> Value {
-    let causes = report.causes.values().enumerate().map(|(id, it)| {
-        json!({"id": id, "cause": it.first_failure.cause, "count": it.count, "detail": it.first_failure.detail, "hint": it.first_failure.hint})
+fn action_json(
+    graph: &WorkflowGraph,
+    report: &ActionReport,
+    level: usize,
+    is_running: bool,
+) -> Value {
+    let causes = report.causes.values().enumerate().map(|(id, cause)| {
+        json!({
+            "id": id,
+            "cause": cause.first_failure.cause,
+            "count": cause.count,
+            "detail": cause.first_failure.detail,
+            "hint": cause.first_failure.hint,
+        })
     });
     let node = &report.node;
     json!({
         "name": node.name,
         "level": level,
         "needs": node.branches.iter().map(|&id| &graph.nodes[id].name).collect::<Vec<_>>(),
-        "status": report.status(busy).name(),
+        "status": report.status(is_running).name(),
         "tally": report.counts,
         "causes": causes.collect::<Value>(),
         "warnings": report.warnings,
@@ -94,123 +230,39 @@ fn action_json(graph: &WorkflowGraph, report: &ActionReport, level: usize, busy:
     })
 }
 
-pub(crate) fn overview(server: &Arc<WebServer>, asked: &RouteRequest) -> RouteResult {
-    #[derive(Deserialize)]
-    struct Query {
-        invocation: Option<i64>,
+/// Lists the latest invocations, the newest first.
+fn history_json(
+    invocations: &[StoredInvocation],
+    timeline: &CallTimeline,
+    is_running: bool,
+) -> Vec<Value> {
+    let mut history = Vec::new();
+    for invocation in invocations.iter().rev().take(MAX_HISTORY_ENTRIES) {
+        let is_newest = history.is_empty();
+        let status = match &invocation.status {
+            Some(status) => status,
+            None if is_newest && is_running => "running",
+            None => "interrupted",
+        };
+        history.push(json!({
+            "id": invocation.id,
+            "command": invocation.command,
+            "started": invocation.started_at,
+            "finished": invocation.finished_at,
+            "ending": status,
+            "bill": timeline.invocation_usage(invocation.id),
+        }));
     }
-    let (target, query) = (RequestedRun::from_request(server, asked)?, asked.query::<Query>()?);
-    let (job, location) = (server.jobs.latest_for_run(&target.name), &target.location);
-    let is_held = location.is_busy();
-    let busy = is_held || job.as_ref().is_some_and(|job| job.exit_code.is_none());
-    let stepping = target.stepped_run.as_ref().map(SteppedRun::read_snapshot).transpose()?.map(|it| {
-        let (it, tasks) = (&it.progress, it.progress.tasks.values().collect::<Vec<_>>());
-        json!({"status": it.status, "step": it.current_step(), "total": it.total_steps(), "tasks": tasks})
-    });
-    let mut overview = json!({
-        "run": target.name, "busy": busy, "stopping": location.is_stopping(), "job": job,
-        "stepping": stepping, "stale": false, "actions": [], "history": [], "chart": null, "state": {},
-    });
-    let IndexedRun { store, index, is_stale } = match target.open(server, false) {
-        Err(RouteError(StatusCode::NOT_FOUND, _)) => return json_response(overview),
-        opened => opened?,
-    };
-    let mut levels = Vec::<usize>::new();
-    let actions = index.report.actions.iter().map(|report| {
-        levels.push(report.node.branches.iter().map(|&id| levels[id] + 1).max().unwrap_or(0));
-        action_json(&index.graph, report, levels[report.node.id], is_held)
-    });
-    overview["actions"] = actions.collect();
-    (overview["stale"], overview["state"]) =
-        (is_stale.into(), store.load_setting::<RunState>()?.state.into());
-
-    let (watch, invocations) = (server.run_caches.get_or_create(location), store.invocations()?);
-    let mut timeline = locked(&watch.timeline);
-    timeline.load_new_calls(&store)?;
-    let history =
-        invocations.iter().rev().take(MAX_HISTORY_ENTRIES).enumerate().map(|(age, it)| {
-            let unended = if age == 0 && is_held { "running" } else { "interrupted" };
-            json!({
-                "id": it.id,
-                "command": it.command,
-                "started": it.started_at,
-                "finished": it.finished_at,
-                "ending": it.status.as_deref().unwrap_or(unended),
-                "bill": timeline.invocation_usage(it.id),
-            })
-        });
-    overview["history"] = history.collect();
-    let charted = invocations
-        .iter()
-        .find(|it| Some(it.id) == query.invocation.or(timeline.latest_invocation()));
-    overview["chart"] = json!(charted.and_then(|it| {
-        timeline.chart(it.id, it.started_at.parse::<Timestamp>().ok()?.as_millisecond())
-    }));
-    json_response(overview)
+    history
 }
 
-#[derive(Deserialize)]
-#[serde(tag = "command", rename_all = "snake_case")]
-enum RunControlRequest {
-    Run,
-    Retry,
-    /// Makes a stepped run.
-    Start,
-    Step,
-    Skip {
-        action: String,
-    },
-}
-
-pub(crate) fn launch_command(server: &Arc<WebServer>, asked: &RouteRequest) -> RouteResult {
-    let (target, command) = (RequestedRun::from_request(server, asked)?, asked.json()?);
-    let name = &target.name;
-    let whole_run =
-        |verb| CommandLine::new(&[verb]).option("agent", name).flag("park-reviews").flag("quiet");
-    let next = CommandLine::new(&["next"]).option("run", name);
-    let line = match (command, target.stepped_run.is_some()) {
-        (RunControlRequest::Start, false) => return start_stepped_run(server, name),
-        (RunControlRequest::Run, false) => whole_run("run"),
-        (RunControlRequest::Retry, false) => whole_run("retry"),
-        (RunControlRequest::Run, true) => next.flag("until-done"),
-        (RunControlRequest::Step, true) => next,
-        (RunControlRequest::Retry, true) => next.flag("retry"),
-        (RunControlRequest::Skip { action }, true) => next.option("skip", action),
-        _ => return Err(RouteError::bad_request("that command is for the other kind of run")),
-    };
-    if target.location.is_busy() {
-        return Err(RouteError::conflict("it is running already"));
-    }
-    server.launch_job(name, &line)?;
-    json_response(json!({"run": name}))
-}
-
-fn start_stepped_run(server: &WebServer, workflow: &str) -> RouteResult {
-    let line = CommandLine::new(&["start"]).flag("json").positional(workflow);
-    let output = server.agac_command(&line)?.output().context("cannot start agac")?;
-    let said: Value = serde_json::from_slice(&output.stdout).unwrap_or_default();
-    match said.get("id") {
-        Some(id) => json_response(json!({"run": id})),
-        None => Err(RouteError::conflict(
-            said["error"]["message"].as_str().unwrap_or("it did not start"),
-        )),
-    }
-}
-
-/// Stops the process that is at work, or ends a stepped run for good.
-pub(crate) fn cancel(server: &Arc<WebServer>, asked: &RouteRequest) -> RouteResult {
-    #[derive(Deserialize)]
-    struct Cancel {
-        #[serde(default)]
-        for_good: bool,
-    }
-    let (target, Cancel { for_good }) = (RequestedRun::from_request(server, asked)?, asked.json()?);
-    match target.stepped_run.filter(|_| for_good) {
-        Some(run) => drop(run.cancel().map_err(RouteError::conflict)?),
-        None if target.location.is_busy() => {
-            target.location.request_stop().context("cannot stop it")?
-        }
-        None => return Err(RouteError::conflict("nothing is running")),
-    }
-    json_response(json!({}))
+fn chart_json(
+    invocations: &[StoredInvocation],
+    timeline: &CallTimeline,
+    chosen: Option<i64>,
+) -> Option<Value> {
+    let id = chosen.or(timeline.latest_invocation())?;
+    let invocation = invocations.iter().find(|invocation| invocation.id == id)?;
+    let started_at: Timestamp = invocation.started_at.parse().ok()?;
+    timeline.chart(id, started_at.as_millisecond())
 }

@@ -1,44 +1,35 @@
-//! What the settings page reads and changes. `Home` checks and audits each change.
+//! The routes by which admins read and change the assistant's settings, its models and remote
+//! nodes, and the users with their tokens. `UserSettings` validates and audits each change.
 
 use std::sync::Arc;
 
-use serde::Deserialize;
-use serde_json::{Map, Value, json};
-
-use crate::WebServer;
-use crate::reply::{RouteError, RouteRequest, RouteResult, empty_response, json_response};
 use agac_agent::user_settings::{ModelEntry, RemoteNode, TOOL_NAMES, UserAccount, UserRole};
 use agac_agent::{AgentLibrary, LibraryKind};
 use agac_lang::bash_policy::{BashPolicy, DenialKind};
 use agac_llm::{Model, Vendor};
+use serde::Deserialize;
+use serde_json::{Map, Value, json};
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct IdRequest {
-    id: String,
-}
+use crate::request::RouteRequest;
+use crate::response::{RouteError, RouteResult, change_response, json_response};
+use crate::server::WebServer;
 
-/// The vendors that can be given tools, each by its usual name.
-fn providers() -> Vec<&'static str> {
-    let is_usual = |name| Vendor::parse(name).is_some_and(|it| it.name() == name && !it.is_fake());
-    let talks = |name| Model::from_settings(name, "", None, None, None)?.check_chat_support(None);
-    Vendor::names().filter(|name| is_usual(*name) && talks(*name).is_ok()).collect()
-}
-
-fn user_json((name, account): (String, UserAccount)) -> Value {
-    let tokens = account.tokens.iter().map(|it| json!({"id": it.id, "created_at": it.created_at}));
-    json!({"name": name, "role": account.role, "tokens": tokens.collect::<Value>()})
-}
-
+/// Responds with all that the settings page shows, without any secret.
 pub(crate) fn read(server: &Arc<WebServer>, _: &RouteRequest) -> RouteResult {
-    let (home, library) = (&server.user_settings, AgentLibrary::new(server.context.root()));
-    let config = home.config()?;
+    let settings = &server.user_settings;
+    let library = AgentLibrary::new(server.context.root());
+    let config = settings.config()?;
+    let models: Value = settings.models()?.iter().map(ModelEntry::to_redacted_json).collect();
+    let presets: Value = ModelEntry::presets().iter().map(ModelEntry::to_redacted_json).collect();
+    let nodes: Value = settings.nodes()?.iter().map(RemoteNode::to_redacted_json).collect();
+    let accounts = settings.accounts().load_all()?;
+    let users: Value = accounts.iter().map(|(name, account)| user_json(name, account)).collect();
     json_response(json!({
         "is_enabled": config.is_enabled(),
         "config": config,
-        "models": home.models()?.iter().map(ModelEntry::to_redacted_json).collect::<Value>(),
-        "presets": ModelEntry::presets().iter().map(ModelEntry::to_redacted_json).collect::<Value>(),
-        "providers": providers(),
+        "models": models,
+        "presets": presets,
+        "providers": chat_vendor_names(),
         "tools": TOOL_NAMES,
         "starter": BashPolicy::with_default_rules(),
         "library": {
@@ -46,11 +37,41 @@ pub(crate) fn read(server: &Arc<WebServer>, _: &RouteRequest) -> RouteResult {
             "skill": library.list(LibraryKind::Skill),
             "memory": library.list(LibraryKind::Memory),
         },
-        "nodes": home.nodes()?.iter().map(RemoteNode::to_redacted_json).collect::<Value>(),
-        "users": home.accounts().load_all()?.into_iter().map(user_json).collect::<Value>(),
+        "nodes": nodes,
+        "users": users,
     }))
 }
 
+/// Lists the real vendors whose models can be given tools, without their aliases.
+fn chat_vendor_names() -> Vec<&'static str> {
+    let is_real_and_no_alias =
+        |name| Vendor::parse(name).is_some_and(|vendor| vendor.name() == name && !vendor.is_fake());
+    let supports_chat = |name| {
+        Model::from_settings(name, "", None, None, None)
+            .is_ok_and(|model| model.check_chat_support(None).is_ok())
+    };
+    Vendor::names().filter(|name| is_real_and_no_alias(*name) && supports_chat(*name)).collect()
+}
+
+fn user_json(name: &str, account: &UserAccount) -> Value {
+    let tokens =
+        account.tokens.iter().map(|token| json!({"id": token.id, "created_at": token.created_at}));
+    json!({"name": name, "role": account.role, "tokens": tokens.collect::<Value>()})
+}
+
+/// Merges the body into the config. The body holds only the keys that change, so that one admin
+/// does not undo another's work.
+pub(crate) fn update_config(server: &Arc<WebServer>, request: &RouteRequest) -> RouteResult {
+    let changes: Map<String, Value> = request.json()?;
+    change_response(server.user_settings.update_config(request.actor()?, |config| {
+        let mut merged = json!(config);
+        merge_json(&mut merged, changes.into());
+        *config = serde_json::from_value(merged)?;
+        Ok(())
+    }))
+}
+
+/// Merges objects key by key, and replaces any other value.
 fn merge_json(old: &mut Value, new: Value) {
     match (old, new) {
         (Value::Object(old), Value::Object(new)) => {
@@ -62,90 +83,81 @@ fn merge_json(old: &mut Value, new: Value) {
     }
 }
 
-/// Takes only the keys that change, so that one admin does not undo another's work.
-pub(crate) fn update_config(server: &Arc<WebServer>, asked: &RouteRequest) -> RouteResult {
-    let changes = asked.json::<Map<String, Value>>()?;
-    empty_response(server.user_settings.update_config(asked.actor()?, |config| {
-        let mut merged = json!(config);
-        merge_json(&mut merged, changes.into());
-        *config = serde_json::from_value(merged)?;
-        Ok(())
-    }))
+#[derive(Deserialize)]
+struct PolicyTestRequest {
+    policy: BashPolicy,
+    command: String,
 }
 
-/// Tries a policy, saved or not, on a command. Nothing is run.
-pub(crate) fn test_bash_policy(_: &Arc<WebServer>, asked: &RouteRequest) -> RouteResult {
-    #[derive(Deserialize)]
-    struct Trial {
-        policy: BashPolicy,
-        command: String,
-    }
-    let Trial { policy, command } = asked.json()?;
+/// Says what a policy, saved or not, would decide about a command. Nothing is run.
+pub(crate) fn test_bash_policy(_: &Arc<WebServer>, request: &RouteRequest) -> RouteResult {
+    let PolicyTestRequest { policy, command } = request.json()?;
     policy.validate().map_err(RouteError::bad_request)?;
     let denial = policy.evaluate(&command);
     let is_unmatched = denial.as_ref().is_some_and(|denial| denial.kind == DenialKind::Unmatched);
-    json_response(
-        json!({"denial": denial.map(|denial| denial.reason), "is_unmatched": is_unmatched}),
-    )
+    let reason = denial.map(|denial| denial.reason);
+    json_response(json!({"denial": reason, "is_unmatched": is_unmatched}))
 }
 
-pub(crate) fn put_model(server: &Arc<WebServer>, asked: &RouteRequest) -> RouteResult {
-    empty_response(server.user_settings.save_model(asked.actor()?, asked.json()?))
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct RemovalRequest {
+    id: String,
 }
 
-pub(crate) fn remove_model(server: &Arc<WebServer>, asked: &RouteRequest) -> RouteResult {
-    empty_response(
-        server.user_settings.remove_model(asked.actor()?, &asked.json::<IdRequest>()?.id),
-    )
+pub(crate) fn put_model(server: &Arc<WebServer>, request: &RouteRequest) -> RouteResult {
+    change_response(server.user_settings.save_model(request.actor()?, request.json()?))
 }
 
-pub(crate) fn put_node(server: &Arc<WebServer>, asked: &RouteRequest) -> RouteResult {
-    empty_response(server.user_settings.save_node(asked.actor()?, asked.json()?))
+pub(crate) fn remove_model(server: &Arc<WebServer>, request: &RouteRequest) -> RouteResult {
+    let RemovalRequest { id } = request.json()?;
+    change_response(server.user_settings.remove_model(request.actor()?, &id))
 }
 
-pub(crate) fn remove_node(server: &Arc<WebServer>, asked: &RouteRequest) -> RouteResult {
-    empty_response(server.user_settings.remove_node(asked.actor()?, &asked.json::<IdRequest>()?.id))
+pub(crate) fn put_node(server: &Arc<WebServer>, request: &RouteRequest) -> RouteResult {
+    change_response(server.user_settings.save_node(request.actor()?, request.json()?))
 }
 
-pub(crate) fn put_user(server: &Arc<WebServer>, asked: &RouteRequest) -> RouteResult {
-    #[derive(Deserialize)]
-    #[serde(deny_unknown_fields)]
-    struct User {
-        name: String,
-        role: UserRole,
-        password: String,
-    }
-    let User { name, role, password } = asked.json()?;
-    empty_response(server.user_settings.accounts().add(asked.actor()?, &name, role, &password))
+pub(crate) fn remove_node(server: &Arc<WebServer>, request: &RouteRequest) -> RouteResult {
+    let RemovalRequest { id } = request.json()?;
+    change_response(server.user_settings.remove_node(request.actor()?, &id))
 }
 
-pub(crate) fn remove_user(server: &Arc<WebServer>, asked: &RouteRequest) -> RouteResult {
-    empty_response(
-        server.user_settings.accounts().remove(asked.actor()?, &asked.json::<IdRequest>()?.id),
-    )
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct PutUserRequest {
+    name: String,
+    role: UserRole,
+    password: String,
+}
+
+pub(crate) fn put_user(server: &Arc<WebServer>, request: &RouteRequest) -> RouteResult {
+    let PutUserRequest { name, role, password } = request.json()?;
+    change_response(server.user_settings.accounts().add(request.actor()?, &name, role, &password))
+}
+
+pub(crate) fn remove_user(server: &Arc<WebServer>, request: &RouteRequest) -> RouteResult {
+    let RemovalRequest { id } = request.json()?;
+    change_response(server.user_settings.accounts().remove(request.actor()?, &id))
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct ApiTokenRequest {
     user: String,
-    /// Without it, a removal ends all the user's tokens.
+    /// The token to remove. Without it, a removal revokes all the user's tokens.
     id: Option<String>,
 }
 
-pub(crate) fn add_token(server: &Arc<WebServer>, asked: &RouteRequest) -> RouteResult {
-    let token = server
-        .user_settings
-        .accounts()
-        .add_token(asked.actor()?, &asked.json::<ApiTokenRequest>()?.user);
-    json_response(json!({"token": token.map_err(RouteError::bad_request)?}))
+pub(crate) fn add_token(server: &Arc<WebServer>, request: &RouteRequest) -> RouteResult {
+    let ApiTokenRequest { user, .. } = request.json()?;
+    let accounts = server.user_settings.accounts();
+    let token = accounts.add_token(request.actor()?, &user).map_err(RouteError::bad_request)?;
+    json_response(json!({"token": token}))
 }
 
-pub(crate) fn remove_token(server: &Arc<WebServer>, asked: &RouteRequest) -> RouteResult {
-    let ApiTokenRequest { user, id } = asked.json()?;
-    empty_response(server.user_settings.accounts().revoke_tokens(
-        asked.actor()?,
-        &user,
-        id.as_deref(),
-    ))
+pub(crate) fn remove_token(server: &Arc<WebServer>, request: &RouteRequest) -> RouteResult {
+    let ApiTokenRequest { user, id } = request.json()?;
+    let accounts = server.user_settings.accounts();
+    change_response(accounts.revoke_tokens(request.actor()?, &user, id.as_deref()))
 }

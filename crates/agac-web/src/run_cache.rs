@@ -1,0 +1,149 @@
+//! Caches the record index and the call timeline of the runs that pages are viewing. A cache
+//! follows its run's store, whichever process writes to it.
+
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex};
+use std::time::{Duration, Instant};
+
+use agac_base::digest::Digest;
+use agac_store::sqlite::{Store, StoreLocation};
+use agac_workflow::config::Project;
+use anyhow::Result;
+use indexmap::IndexMap;
+
+use crate::call_timeline::CallTimeline;
+use crate::mutex::locked;
+use crate::record_index::RecordIndex;
+
+const MAX_CACHED_RUNS: usize = 4;
+/// An index that took longer to build is rebuilt in the background, while the old one answers.
+const MAX_INLINE_BUILD_TIME: Duration = Duration::from_millis(60);
+/// The pause between background builds during a run, in multiples of the time of a build, so that
+/// the run keeps most of the processor.
+const REBUILD_DELAY_FACTOR: u32 = 3;
+
+/// The cached runs by the path of their store, from the least to the most recently used.
+#[derive(Default)]
+pub(crate) struct RunCaches(Mutex<IndexMap<PathBuf, Arc<RunCache>>>);
+
+pub(crate) struct RunCache {
+    location: StoreLocation,
+    cached_index: Mutex<Option<CachedIndex>>,
+    is_building: AtomicBool,
+    pub(crate) timeline: Mutex<CallTimeline>,
+}
+
+struct CachedIndex {
+    index: Arc<RecordIndex>,
+    /// The store's fingerprint at the time of the build, unless a process was working on the run.
+    store_fingerprint: Option<Digest>,
+    build_time: Duration,
+    built_at: Instant,
+}
+
+/// Says whether a caller accepts an outdated index, or waits for a current one.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum IndexFreshness {
+    MayBeStale,
+    MustBeCurrent,
+}
+
+pub(crate) struct IndexSnapshot {
+    pub(crate) index: Arc<RecordIndex>,
+    /// Whether the index is behind the store.
+    pub(crate) is_stale: bool,
+}
+
+impl RunCaches {
+    pub(crate) fn get_or_create(&self, location: &StoreLocation) -> Arc<RunCache> {
+        let mut caches = locked(&self.0);
+        let cache =
+            caches.shift_remove(location.file()).unwrap_or_else(|| RunCache::new(location.clone()));
+        if caches.len() == MAX_CACHED_RUNS {
+            caches.shift_remove_index(0);
+        }
+        caches.insert(location.file().to_owned(), cache.clone());
+        cache
+    }
+
+    /// Indexes the workflow that ran last, so that it is ready before anyone asks for it.
+    pub(crate) fn index_latest_run(&self, project: &Project) {
+        let latest = project
+            .workflows()
+            .iter()
+            .map(|workflow| StoreLocation::new(&workflow.io_dir, &workflow.name))
+            .max_by_key(|location| {
+                location.file().metadata().and_then(|file| file.modified()).ok()
+            });
+        let Some(location) = latest else { return };
+        // Errors are ignored: the first request will meet the same error, and show it.
+        if let Ok(store) = Store::open_for_reading(&location) {
+            let _ = self.get_or_create(&location).index(&store, IndexFreshness::MustBeCurrent);
+        }
+    }
+}
+
+impl RunCache {
+    fn new(location: StoreLocation) -> Arc<Self> {
+        Arc::new(Self {
+            location,
+            cached_index: Mutex::default(),
+            is_building: AtomicBool::new(false),
+            timeline: Mutex::default(),
+        })
+    }
+
+    /// Returns the run's index, and rebuilds it if the store has changed.
+    pub(crate) fn index(
+        self: &Arc<Self>,
+        store: &Store,
+        freshness: IndexFreshness,
+    ) -> Result<IndexSnapshot> {
+        let is_busy = self.location.is_busy();
+        let mut cached_index = locked(&self.cached_index);
+        if let Some(cached) = &*cached_index {
+            if !is_busy && cached.store_fingerprint == Some(store.content_fingerprint()?) {
+                return Ok(IndexSnapshot { index: cached.index.clone(), is_stale: false });
+            }
+            if cached.build_time > MAX_INLINE_BUILD_TIME && freshness == IndexFreshness::MayBeStale
+            {
+                if !is_busy || cached.built_at.elapsed() > cached.build_time * REBUILD_DELAY_FACTOR
+                {
+                    self.rebuild_in_background();
+                }
+                return Ok(IndexSnapshot { index: cached.index.clone(), is_stale: true });
+            }
+        }
+        let built = cached_index.insert(self.build_index()?);
+        Ok(IndexSnapshot { index: built.index.clone(), is_stale: false })
+    }
+
+    fn rebuild_in_background(self: &Arc<Self>) {
+        let was_building = self.is_building.swap(true, Relaxed);
+        if was_building {
+            return;
+        }
+        let cache = self.clone();
+        std::thread::spawn(move || {
+            // An error empties the cache, so the next request builds the index and reports it.
+            let built = cache.build_index().ok();
+            *locked(&cache.cached_index) = built;
+            cache.is_building.store(false, Relaxed);
+        });
+    }
+
+    fn build_index(&self) -> Result<CachedIndex> {
+        let started_at = Instant::now();
+        let was_busy = self.location.is_busy();
+        let store = Store::open_for_reading(&self.location)?;
+        let is_idle = !was_busy && !self.location.is_busy();
+        let store_fingerprint = if is_idle { Some(store.content_fingerprint()?) } else { None };
+        Ok(CachedIndex {
+            index: Arc::new(RecordIndex::build(&store)?),
+            store_fingerprint,
+            build_time: started_at.elapsed(),
+            built_at: Instant::now(),
+        })
+    }
+}

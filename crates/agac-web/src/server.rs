@@ -1,0 +1,68 @@
+//! The state that all routes of one web server share. `dispatch.rs` adds the method that serves
+//! requests.
+
+use std::net::SocketAddr;
+use std::process::Command;
+use std::sync::Arc;
+
+use agac_agent::user_settings::UserSettings;
+use agac_engine::api::{CommandLine, Launcher};
+use agac_engine::context::ProjectContext;
+use anyhow::Result;
+use reqwest::Url;
+
+use crate::chat::ChatService;
+use crate::jobs::BackgroundJobs;
+use crate::login_sessions::{LoginSessions, SignInGrant};
+use crate::run_cache::RunCaches;
+use crate::security::AllowedOrigins;
+use crate::sign_in_limits::SignInLimits;
+
+/// The web server of one project.
+pub struct WebServer {
+    pub(crate) context: ProjectContext,
+    pub(crate) origins: AllowedOrigins,
+    pub(crate) user_settings: UserSettings,
+    pub(crate) chat: Arc<ChatService>,
+    pub(crate) sessions: LoginSessions,
+    pub(crate) sign_in_limits: SignInLimits,
+    pub(crate) run_caches: RunCaches,
+    pub(crate) jobs: BackgroundJobs,
+}
+
+impl WebServer {
+    /// Creates a server that will listen at `address`. `public_url` is the address of a proxy in
+    /// front of it, if there is one.
+    pub fn new(
+        context: ProjectContext,
+        user_settings: UserSettings,
+        address: SocketAddr,
+        public_url: Option<&Url>,
+    ) -> Arc<Self> {
+        Arc::new(Self {
+            chat: ChatService::new(context.clone(), user_settings.clone()),
+            context,
+            user_settings,
+            origins: AllowedOrigins::new(address, public_url),
+            sessions: LoginSessions::new(address.port()),
+            sign_in_limits: SignInLimits::default(),
+            run_caches: RunCaches::default(),
+            jobs: BackgroundJobs::default(),
+        })
+    }
+
+    /// Returns a link that signs in the local admin, once.
+    pub fn admin_link(&self) -> Result<String> {
+        self.sign_in_link(SignInGrant::Admin)
+    }
+
+    pub(crate) fn sign_in_link(&self, grant: SignInGrant) -> Result<String> {
+        let token = self.sessions.issue_link_token(grant)?;
+        Ok(format!("{}/signin?token={token}", self.origins.primary()))
+    }
+
+    /// Prepares a child process that runs an agac command in this server's project.
+    pub(crate) fn agac_command(&self, line: &CommandLine) -> Result<Command> {
+        Launcher::for_project(self.context.location()).command(line)
+    }
+}
