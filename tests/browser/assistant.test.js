@@ -69,7 +69,7 @@ test("a new user adds a model, and has an action added, which the model fixes fr
   await button(page, "Assistant").click();
   await page.getByText("The assistant is off").waitFor();
   await page.getByRole("link", { name: "Open the settings" }).click();
-  await page.getByText("It is no sandbox").waitFor();
+  await page.getByText("It is not a sandbox").waitFor();
   await screenshot(page, "off");
   await page.getByRole("switch", { name: "Enable the assistant" }).check();
   await page.getByText("The assistant has no model").waitFor();

@@ -105,7 +105,7 @@ pub(crate) fn parse(text: &str) -> Vec<MarkdownNode> {
                 current.push_child(child);
             }
             Event::Text(text) | Event::Html(text) | Event::InlineHtml(text) => {
-                current.push_text(&text)
+                current.push_text(&text);
             }
             Event::Code(text) => {
                 let mut code = MarkdownElement::new("code");

@@ -120,7 +120,7 @@ export function callCharts({ bins, width: binMs }) {
   /** @type {Chart[]} */
   const charts = [
     {
-      title: "Calls a second",
+      title: "Calls per second",
       format: formatCompact,
       series: [
         { name: "answered", tone: "busy", values: perSecond("calls") },
@@ -137,7 +137,7 @@ export function callCharts({ bins, width: binMs }) {
       ],
     },
     {
-      title: "Tokens a second",
+      title: "Tokens per second",
       format: formatCompact,
       series: [
         { name: "in", tone: "busy", values: perSecond("input") },

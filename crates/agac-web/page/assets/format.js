@@ -77,7 +77,7 @@ const STATUS_STYLES = {
   deferred: { label: "waiting", tone: "warn" },
   batch_submitted: { label: "in a batch", tone: "warn" },
   awaiting_review: { label: "in review", tone: "warn" },
-  unprocessed: { label: "failed above", tone: "quiet" },
+  unprocessed: { label: "failed upstream", tone: "quiet" },
   passthrough: { label: "skipped", tone: "quiet" },
 };
 

@@ -14,7 +14,7 @@ function securityWarning() {
   return h(
     "div",
     { class: "notice warn" },
-    h("strong", {}, "The bash policy prevents accidents. It is no sandbox."),
+    h("strong", {}, "The bash policy prevents accidents. It is not a sandbox."),
     "The assistant runs commands and edits files as the account that runs this server. " +
       "A developer or an admin can do all that this account can, so give those roles only to people whom you would give its shell.",
   );

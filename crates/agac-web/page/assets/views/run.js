@@ -63,7 +63,7 @@ function controlButtons(workflow, { busy, stopping, stepping, actions }, send) {
   if (stepping.status === "completed" || stepping.status === "cancelled") return [];
 
   const cancel = button("cross", "Cancel run", () => {
-    if (confirm("End this run for good?")) send("cancel", { for_good: true });
+    if (confirm("End this run permanently?")) send("cancel", { for_good: true });
   });
   const skips = failedTasks(stepping).map(({ nodeId }) =>
     button("right", `Skip ${nodeId}`, () => send("command", { command: "skip", action: nodeId })),
