@@ -4,9 +4,8 @@
 use std::io::ErrorKind;
 use std::path::{Component, Path, PathBuf};
 
-use anyhow::{Context, Result, bail, ensure};
-
 use agac_workflow::config::display_path;
+use anyhow::{Context, Result, bail, ensure};
 
 /// A path in the project, which need not exist.
 #[derive(PartialEq)]

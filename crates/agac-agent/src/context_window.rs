@@ -3,8 +3,9 @@
 
 use std::borrow::Cow;
 
-use crate::conversation_options::ConversationOptions;
 use agac_llm::{ChatMessage, ToolResult};
+
+use crate::conversation_options::ConversationOptions;
 
 /// The window that is assumed for a model whose own is not given.
 const DEFAULT_WINDOW_TOKENS: u32 = 128_000;
@@ -128,8 +129,9 @@ fn message_bytes(message: &ChatMessage) -> usize {
 
 #[cfg(test)]
 mod tests {
-    use super::*;
     use agac_llm::ModelTurn;
+
+    use super::*;
 
     /// Returns the sizes of the messages that are kept. In `sizes`, `u` is a user's message, `m` a
     /// model's and `r` a tool's result.

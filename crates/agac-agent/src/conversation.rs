@@ -1,11 +1,12 @@
 //! The tool loop: it calls the model, runs the tools that the model asks for, and repeats until the
 //! model answers. Agent actions and chats both use it, each through an [`AgentHost`] of its own.
 
-use crate::context_window::fit_messages;
-use crate::conversation_options::ConversationOptions;
 use agac_llm::{
     ChatMessage, ChatRequest, FinishReason, ModelAnswer, ModelTurn, ToolCall, ToolResult,
 };
+
+use crate::context_window::fit_messages;
+use crate::conversation_options::ConversationOptions;
 
 /// Makes a conversation's calls, and decides how they are shown and stored.
 pub trait AgentHost {

@@ -1,12 +1,12 @@
 //! The arguments and result of the `delegate` tool, with which an agent hands tasks to sub-agents.
 //! The engine and the chat each run the sub-agents in their own way.
 
+use agac_llm::{ToolCall, ToolSpec};
 use anyhow::{Context, Result, ensure};
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use crate::tool_arguments::{build_tool_spec, normalize_arguments, parse_arguments};
-use agac_llm::{ToolCall, ToolSpec};
 
 const MAX_TASKS: usize = 8;
 const MAX_TURNS: u32 = 100;

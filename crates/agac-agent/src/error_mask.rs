@@ -2,10 +2,10 @@
 
 use std::sync::{Arc, OnceLock};
 
+use agac_workflow::config::ProjectLocation;
 use serde_json::Value;
 
 use crate::secret_mask::SecretMask;
-use agac_workflow::config::ProjectLocation;
 
 /// A [`SecretMask`] that looks for the project's keys only at its first use, since most workers
 /// neither fail nor print.

@@ -6,6 +6,8 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
+use agac_base::error::UserError;
+use agac_workflow::config::{is_valid_folder_name, parse_front_matter};
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -14,8 +16,6 @@ use crate::confined_path::confine_path;
 use crate::file_replacement::replace_file;
 use crate::manual;
 use crate::user_settings::is_valid_id;
-use agac_base::error::UserError;
-use agac_workflow::config::{is_valid_folder_name, parse_front_matter};
 
 const DEFAULT_SOUL: &str = include_str!("soul.md");
 const MAX_MEMORY_LINES: usize = 200;

@@ -7,13 +7,14 @@
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
-use crate::confined_path::confine_path;
-use crate::library::{AgentLibrary, LibraryKind};
 use agac_base::diagnostic::Findings;
 use agac_data::input::DataSource;
 use agac_workflow::config::{self, Project, ProjectLocation};
 use agac_workflow::plan::withheld::WithheldData;
 use agac_workflow::plan::{AgentSpec, Plan};
+
+use crate::confined_path::confine_path;
+use crate::library::{AgentLibrary, LibraryKind};
 
 /// Where a workflow's records are, by real path.
 struct RecordPaths {

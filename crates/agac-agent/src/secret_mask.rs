@@ -6,14 +6,14 @@ use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::LazyLock;
 
+use agac_base::secret::looks_like_secret;
+use agac_llm::Vendor;
+use agac_workflow::config::{Project, ProjectLocation};
 use anyhow::Result;
 use regex::Regex;
 use serde_json::Value;
 
 use crate::user_settings::UserSettings;
-use agac_base::secret::looks_like_secret;
-use agac_llm::Vendor;
-use agac_workflow::config::{Project, ProjectLocation};
 
 pub(crate) const MASK_PLACEHOLDER: &str = "[masked]";
 /// A shorter value is a placeholder, and would also be found in ordinary words.

@@ -1,10 +1,9 @@
 //! Describes a tool's arguments to a model, and reads the arguments that the model sends.
 
+use agac_llm::{ToolCall, ToolSpec};
 use anyhow::{Context, Result};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
-
-use agac_llm::{ToolCall, ToolSpec};
 
 /// Describes a tool. `properties` maps each argument's name to its JSON Schema.
 pub fn build_tool_spec(

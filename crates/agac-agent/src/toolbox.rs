@@ -4,6 +4,10 @@
 
 use std::sync::Arc;
 
+use agac_base::text::truncate_chars;
+use agac_lang::bash_policy::BashPolicy;
+use agac_llm::{ToolCall, ToolResult};
+use agac_workflow::config::{Project, ProjectLocation};
 use anyhow::{Result, anyhow, ensure};
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -13,10 +17,6 @@ use crate::project_commands::ProjectCommands;
 use crate::read_scope::ReadScope;
 use crate::secret_mask::SecretMask;
 use crate::user_settings::{UserRole, UserSettings};
-use agac_base::text::truncate_chars;
-use agac_lang::bash_policy::BashPolicy;
-use agac_llm::{ToolCall, ToolResult};
-use agac_workflow::config::{Project, ProjectLocation};
 
 /// The most characters of a call's arguments that go into the audit log.
 const MAX_AUDITED_ARGUMENT_CHARS: usize = 2_000;

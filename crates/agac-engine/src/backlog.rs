@@ -3,10 +3,9 @@
 
 use std::sync::Arc;
 
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
-
 use agac_store::record::Record;
 use agac_workflow::plan::OutputFormat;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 
 /// The most bytes of records that may wait for the disk.
 const MAX_QUEUED_BYTES: u32 = 16 << 20;

@@ -51,7 +51,7 @@ impl ProjectContext {
     }
 
     /// Returns the same project, with its workflows looked for in another place.
-    pub fn with_workflows_dir(&self, workflows_dir: Option<PathBuf>) -> Self {
+    pub(crate) fn with_workflows_dir(&self, workflows_dir: Option<PathBuf>) -> Self {
         Self { location: self.location.with_workflows_dir(workflows_dir), ..self.clone() }
     }
 

@@ -65,7 +65,7 @@ pub enum DueReason {
 pub type EventSink = Arc<dyn Fn(Event) + Send + Sync>;
 
 /// Returns a sink for the notices of the model transport, which passes them on as events.
-pub fn notices_to(events: EventSink) -> NoticeSink {
+pub(crate) fn notices_to(events: EventSink) -> NoticeSink {
     Arc::new(move |notice| {
         events(match notice {
             Notice::Warning(text) => Event::Warning(text),

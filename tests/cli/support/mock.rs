@@ -1,7 +1,8 @@
 //! A scripted HTTP server on loopback. It records every request, and by default its replies have
 //! the form of OpenAI's chat completions.
 
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::SeqCst;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 

@@ -8,10 +8,10 @@ mod wait;
 use std::collections::BTreeMap;
 use std::path::Path;
 
-pub(crate) use mock::{Mock, Reply, Request};
-pub(crate) use project::{Output, Project};
+pub(crate) use self::mock::{Mock, Reply, Request};
+pub(crate) use self::project::{Output, Project};
 #[cfg(unix)]
-pub(crate) use wait::wait_until;
+pub(crate) use self::wait::wait_until;
 
 /// Returns the text of every file below `folder`, keyed by its relative path.
 pub(crate) fn files(folder: &Path) -> BTreeMap<String, String> {

@@ -5,6 +5,11 @@ use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::Duration;
 
+use agac_base::error::UserError;
+use agac_base::text::{escape_controls, truncate_chars};
+use agac_llm::ToolSpec;
+use agac_workflow::config::ProjectLocation;
+use agac_workflow::plan::mcp_server::McpServer;
 use rmcp::model::{
     CallToolRequestParams, ClientCapabilities, ClientConfig, Implementation, ProtocolVersion,
 };
@@ -17,11 +22,6 @@ use super::error::McpCallFailure;
 use super::launch::build_command;
 use super::process::{McpPipes, McpProcess, OUTPUT_DRAIN_TIMEOUT};
 use super::tool_result::McpToolResult;
-use agac_base::error::UserError;
-use agac_base::text::{escape_controls, truncate_chars};
-use agac_llm::ToolSpec;
-use agac_workflow::config::ProjectLocation;
-use agac_workflow::plan::mcp_server::McpServer;
 
 /// This is long because a server may have to install itself first.
 const START_TIMEOUT: Duration = Duration::from_secs(120);

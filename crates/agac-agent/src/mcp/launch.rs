@@ -1,15 +1,15 @@
 //! Builds the command that starts an MCP server, and hides the secrets that it is given in all that
 //! the server sends back.
 
+use agac_base::error::UserError;
+use agac_base::secret;
+use agac_workflow::config::ProjectLocation;
+use agac_workflow::plan::mcp_server::McpServer;
 use serde_json::Value;
 use tokio::process::Command;
 
 use crate::error_mask::ErrorMask;
 use crate::secret_mask::MASK_PLACEHOLDER;
-use agac_base::error::UserError;
-use agac_base::secret;
-use agac_workflow::config::ProjectLocation;
-use agac_workflow::plan::mcp_server::McpServer;
 
 /// The only variables that a server inherits from agac. Any other must be in its `env`.
 const INHERITED_VARIABLES: &[&str] = if cfg!(windows) {

@@ -5,18 +5,18 @@ use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
-use serde_json::{Map, Value};
-use tokio_util::sync::CancellationToken;
-
-use super::connection::McpConnection;
-use super::error::McpError;
-use super::tool_result::McpToolResult;
 use agac_base::diagnostic::unknown_name_hint;
 use agac_base::error::UserError;
 use agac_base::shutdown;
 use agac_llm::ToolSpec;
 use agac_workflow::config::ProjectLocation;
 use agac_workflow::plan::mcp_server::{McpServer, McpToolRef};
+use serde_json::{Map, Value};
+use tokio_util::sync::CancellationToken;
+
+use super::connection::McpConnection;
+use super::error::McpError;
+use super::tool_result::McpToolResult;
 
 /// The result of starting one server, or `None` before that. The lock is held while the server
 /// starts, so that it starts once. A failed start is not tried again.

@@ -5,13 +5,13 @@ use std::io;
 use std::process::Stdio;
 use std::time::Duration;
 
+use agac_base::child_process::{OutputTail, spawn_group_watcher};
+use agac_base::text::escape_controls;
 use tokio::process::{Child, ChildStdin, ChildStdout, Command};
 use tokio::sync::watch;
 use tokio::time::timeout;
 
 use super::launch::McpServerSecrets;
-use agac_base::child_process::{OutputTail, spawn_group_watcher};
-use agac_base::text::escape_controls;
 
 /// How long what a server wrote before its exit may take to arrive.
 pub(super) const OUTPUT_DRAIN_TIMEOUT: Duration = Duration::from_millis(500);

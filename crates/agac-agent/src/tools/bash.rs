@@ -3,13 +3,13 @@
 
 use std::time::Duration;
 
+use agac_lang::bash_policy::DenialKind;
 use anyhow::{Result, bail, ensure};
 use serde::Deserialize;
 use tokio::process::Command;
 
 use super::child::{self, ChildOutput};
 use crate::{ApprovalRequest, Approver, Toolbox};
-use agac_lang::bash_policy::DenialKind;
 
 const DEFAULT_TIMEOUT_SECONDS: u64 = 120;
 const MAX_TIMEOUT_SECONDS: u64 = 600;

@@ -6,13 +6,13 @@ use std::collections::VecDeque;
 use std::process::Stdio;
 use std::time::Duration;
 
+use agac_base::shutdown;
 use anyhow::{Result, bail};
 use tokio::io::{AsyncRead, AsyncReadExt};
 use tokio::process::{Child, Command};
 use tokio::time::{sleep, timeout};
 
 use crate::Toolbox;
-use agac_base::shutdown;
 
 const MAX_OUTPUT_CHARS: usize = 100_000;
 /// How much is shown of each end of a longer output. The rest is room for a notice between them.

@@ -1,5 +1,7 @@
 //! Offers the built-in tools to a model, and routes each of its calls to the tool that it names.
 
+use agac_llm::{ToolCall, ToolResult, ToolSpec};
+use agac_workflow::config::key_reference;
 use anyhow::{Result, anyhow};
 use serde::Deserialize;
 
@@ -7,8 +9,6 @@ use super::specs::built_in_specs;
 use super::{bash, commands, patch, read, remote, skills};
 use crate::tool_arguments::parse_arguments;
 use crate::toolbox::{Approver, Toolbox};
-use agac_llm::{ToolCall, ToolResult, ToolSpec};
-use agac_workflow::config::key_reference;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]

@@ -4,6 +4,10 @@
 
 use std::time::Duration;
 
+use agac_base::diagnostic::unknown_name_hint;
+use agac_base::environment::Environment;
+use agac_base::http_client;
+use agac_base::text::truncate_chars;
 use anyhow::{Context, Result, anyhow, bail};
 use eventsource_stream::Eventsource;
 use futures::{Stream, StreamExt, stream};
@@ -14,10 +18,6 @@ use tokio::time::{sleep, timeout};
 
 use crate::Toolbox;
 use crate::user_settings::RemoteNode;
-use agac_base::diagnostic::unknown_name_hint;
-use agac_base::environment::Environment;
-use agac_base::http_client;
-use agac_base::text::truncate_chars;
 
 const MAX_ANSWER_CHARS: usize = 10_000;
 /// The most that is read of one reply or stream.

@@ -2,10 +2,10 @@
 //!
 //! This text is part of each request, and a stored call is found by its request.
 
+use agac_llm::ToolSpec;
 use serde_json::{Value, json};
 
 use crate::tool_arguments::build_tool_spec;
-use agac_llm::ToolSpec;
 
 fn string_parameter(description: &str) -> Value {
     json!({"type": "string", "description": description})

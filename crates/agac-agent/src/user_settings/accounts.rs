@@ -3,6 +3,7 @@
 
 use std::collections::BTreeMap;
 
+use agac_base::error::UserError;
 use anyhow::{Context, Result, anyhow, ensure};
 use argon2::Argon2;
 use argon2::password_hash::phc::PasswordHash;
@@ -11,7 +12,6 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::folder::UserSettings;
-use agac_base::error::UserError;
 
 const USERS_FILE: &str = "users.json";
 const MIN_PASSWORD_CHARS: usize = 12;

@@ -5,12 +5,12 @@ use std::fs;
 use std::io::{self, ErrorKind, Write};
 use std::path::Path;
 
+use agac_base::text::truncate_chars;
 use anyhow::{Context, Result};
 use serde_json::{Value, json};
 
 use super::file::open_for_append;
 use super::folder::UserSettings;
-use agac_base::text::truncate_chars;
 
 const AUDIT_FILE: &str = "audit.jsonl";
 const MAX_FILE_BYTES: u64 = 10 << 20;

@@ -3,6 +3,12 @@
 
 use std::collections::BTreeMap;
 
+use agac_base::diagnostic::closest_name;
+use agac_base::error::UserError;
+use agac_base::text::truncate_chars;
+use agac_lang::bash_policy::{BashPolicy, DefaultBehavior};
+use agac_llm::WebSearch;
+use agac_workflow::plan::agent_names::{TOOL_NAMES, check_listed_path};
 use anyhow::{Context, Result, bail};
 use serde::de::IgnoredAny;
 use serde::{Deserialize, Serialize};
@@ -12,12 +18,6 @@ use super::file::SettingsLock;
 use super::folder::{UserSettings, user_env_var};
 use super::model::{ModelEntry, find_model};
 use super::validation::{MAX_QUOTED_NAME_CHARS, check_id};
-use agac_base::diagnostic::closest_name;
-use agac_base::error::UserError;
-use agac_base::text::truncate_chars;
-use agac_lang::bash_policy::{BashPolicy, DefaultBehavior};
-use agac_llm::WebSearch;
-use agac_workflow::plan::agent_names::{TOOL_NAMES, check_listed_path};
 
 const CONFIG_FILE: &str = "config.json";
 const MAX_QUOTED_DOMAIN_CHARS: usize = 80;

@@ -5,12 +5,12 @@ use std::fs::File;
 use std::io::{self, ErrorKind, Write};
 use std::path::{Path, PathBuf};
 
+use agac_base::error::UserError;
 use anyhow::{Context, Result, anyhow, ensure};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
 use super::folder::UserSettings;
-use agac_base::error::UserError;
 
 const FORMAT_VERSION: u32 = 1;
 

@@ -4,10 +4,9 @@ use std::ffi::OsString;
 use std::path::{Component, Path, PathBuf};
 use std::{env, fs, io};
 
-use anyhow::{Context, Result, ensure};
-
 use agac_base::digest::DigestBuilder;
 use agac_base::error::UserError;
+use anyhow::{Context, Result, ensure};
 
 /// A handle to the user's settings. It holds only their location.
 #[derive(Clone, Debug)]

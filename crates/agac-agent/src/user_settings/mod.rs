@@ -14,9 +14,10 @@ mod node;
 mod presets;
 mod validation;
 
+pub use agac_workflow::plan::agent_names::{TOOL_NAMES, is_valid_id};
+
 pub use self::accounts::{UserAccount, UserAccounts, UserRole};
 pub use self::config::AssistantConfig;
 pub use self::folder::UserSettings;
 pub use self::model::ModelEntry;
 pub use self::node::RemoteNode;
-pub use agac_workflow::plan::agent_names::{TOOL_NAMES, is_valid_id};

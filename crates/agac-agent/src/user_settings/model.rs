@@ -4,6 +4,12 @@
 use std::fmt;
 use std::path::Path;
 
+use agac_base::diagnostic::unknown_name_hint;
+use agac_base::environment::Environment;
+use agac_base::error::UserError;
+use agac_base::secret;
+use agac_base::text::truncate_chars;
+use agac_llm::{Model, TokenPrices, Vendor, WebSearch};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
@@ -12,12 +18,6 @@ use super::folder::UserSettings;
 use super::validation::{
     MAX_QUOTED_ID_CHARS, MAX_QUOTED_NAME_CHARS, check_id, check_secret, parse_url,
 };
-use agac_base::diagnostic::unknown_name_hint;
-use agac_base::environment::Environment;
-use agac_base::error::UserError;
-use agac_base::secret;
-use agac_base::text::truncate_chars;
-use agac_llm::{Model, TokenPrices, Vendor, WebSearch};
 
 const MODELS_FILE: &str = "models.json";
 const MAX_NAME_BYTES: usize = 256;

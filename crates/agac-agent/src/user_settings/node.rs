@@ -3,15 +3,15 @@
 
 use std::fmt;
 
+use agac_base::diagnostic::unknown_name_hint;
+use agac_base::error::UserError;
+use agac_base::text::truncate_chars;
 use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::folder::UserSettings;
 use super::validation::{MAX_QUOTED_ID_CHARS, check_id, check_secret, is_loopback, parse_url};
-use agac_base::diagnostic::unknown_name_hint;
-use agac_base::error::UserError;
-use agac_base::text::truncate_chars;
 
 const NODES_FILE: &str = "nodes.json";
 const MAX_TIMEOUT_SECONDS: u64 = 86_400;

@@ -3,12 +3,11 @@
 
 use std::net::IpAddr;
 
-use anyhow::{Context, Result, ensure};
-use reqwest::Url;
-
 use agac_base::error::UserError;
 use agac_base::text::truncate_chars;
 use agac_workflow::plan::agent_names::is_valid_id;
+use anyhow::{Context, Result, ensure};
+use reqwest::Url;
 
 /// The most that a message quotes of a name that is not valid.
 pub(super) const MAX_QUOTED_NAME_CHARS: usize = 40;

@@ -7,5 +7,5 @@ mod atomic_file;
 mod folder;
 mod leftovers;
 
-pub use atomic_file::AtomicFile;
-pub use folder::{ScratchDir, remove_abandoned_dirs, remove_process_dirs};
+pub use self::atomic_file::AtomicFile;
+pub use self::folder::{ScratchDir, remove_abandoned_dirs, remove_process_dirs};

@@ -3,12 +3,12 @@
 //! A row is a list of named JSON values. All values of one name form a group of columns: an object
 //! gets a column `name.field` for each field, and any other value gets the column `name`.
 
+use agac_base::error::UserError;
 use anyhow::{Result, bail};
 use indexmap::IndexMap;
 use serde_json::{Map, Value};
 
 use super::column_type::ExportColumnType;
-use agac_base::error::UserError;
 
 /// A spreadsheet shows at most this many columns.
 const MAX_COLUMNS: usize = 16_384;

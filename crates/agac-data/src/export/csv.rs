@@ -4,11 +4,11 @@
 use std::borrow::Cow;
 use std::io::{self, Write};
 
+use agac_base::text::escape_controls;
 use anyhow::Result;
 use serde_json::Value;
 
 use super::{ExportColumns, ExportRow};
-use agac_base::text::escape_controls;
 
 /// The characters that start a formula. East Asian spreadsheets take the full-width forms too.
 const FORMULA_STARTS: [char; 8] = ['=', '+', '-', '@', '＝', '＋', '－', '＠'];

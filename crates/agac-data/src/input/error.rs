@@ -4,13 +4,13 @@
 use std::fmt::Display;
 use std::io;
 
+use agac_base::error::UserError;
+use agac_base::text::{escape_controls, truncate_chars};
 use serde::{Deserialize, Serialize};
 
 use super::SettingPrefix;
 use super::format::InputFormat;
 use super::limits::{MAX_ROW_BYTES, MAX_ROW_DEPTH, MAX_TEXT_BYTES};
-use agac_base::error::UserError;
-use agac_base::text::{escape_controls, truncate_chars};
 
 /// A message quotes this much of a library's error or of a server's response.
 pub(super) const MAX_QUOTED_CHARS: usize = 200;

@@ -4,11 +4,11 @@
 use std::ffi::OsStr;
 use std::path::Path;
 
+use agac_base::text::escape_controls;
 use walkdir::WalkDir;
 
 use super::format::{InputFormat, has_extension};
 use super::{DataSource, InputFile, InputFileError, InputReadError};
-use agac_base::text::escape_controls;
 
 /// File managers and Spark write files of these names beside the data.
 const JUNK_FILE_NAMES: [&str; 6] =

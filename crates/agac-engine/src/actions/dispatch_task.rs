@@ -3,17 +3,17 @@
 
 use std::sync::Arc;
 
-use serde_json::Value;
-
-use super::llm_task::LlmTask;
-use super::task::{TaskExit, TaskLog};
-use crate::workers::CallConvention;
 use agac_base::pyjson;
 use agac_lang::schema::{self, Schema};
 use agac_lang::template;
 use agac_lang::template::dispatch::{self, RenderedSegment};
 use agac_store::record::RecordFailure;
 use agac_workflow::plan::{ExpectedReply, PythonFunction, ReplySpec, SchemaDispatch};
+use serde_json::Value;
+
+use super::llm_task::LlmTask;
+use super::task::{TaskExit, TaskLog};
+use crate::workers::CallConvention;
 
 impl<S> LlmTask<'_, S> {
     /// Returns the record's prompt, and the form that the reply must have.

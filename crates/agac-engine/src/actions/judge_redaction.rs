@@ -6,12 +6,12 @@
 use std::collections::HashSet;
 use std::ops::RangeInclusive;
 
+use agac_lang::checks::Verdict;
+use agac_workflow::plan::{Action, FieldRef, Judge, RuleTest};
 use serde_json::Value;
 
 use super::observed_context::fields_to_object;
 use super::record_view::RecordView;
-use agac_lang::checks::Verdict;
-use agac_workflow::plan::{Action, FieldRef, Judge, RuleTest};
 
 /// A value of at most this many words may be the answer itself, even if the prompt offers it.
 const MAX_SHORT_VALUE_WORDS: usize = 3;

@@ -4,11 +4,10 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
+use agac_workflow::plan::{ContextScope, FieldRef, Seed, dropped};
 use indexmap::IndexMap;
 use serde::{Serialize, Serializer};
 use serde_json::{Map, Value};
-
-use agac_workflow::plan::{ContextScope, FieldRef, Seed, dropped};
 
 /// The observed fields by namespace, which is `source`, `seed` or the name of an action above. It
 /// serializes as a JSON object of objects.

@@ -5,12 +5,12 @@
 use std::borrow::Cow;
 use std::sync::Arc;
 
-use serde_json::Value;
-
-use super::observed_context::{ObservedField, ObservedFields};
 use agac_base::field_path::value_at;
 use agac_store::record::{ActionInput, RecordFailure};
 use agac_workflow::plan::{ContextScope, FieldRef, PerRecordSeed, Seed, Seeds};
+use serde_json::Value;
+
+use super::observed_context::{ObservedField, ObservedFields};
 
 /// Returns the action's seeds, together with those that the record chooses.
 pub(super) fn seeds_for_record<'a>(

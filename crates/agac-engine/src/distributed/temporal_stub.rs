@@ -1,6 +1,8 @@
 //! Replaces the `temporal` module in a build without the feature `temporal`. It has the same
 //! interface, but connecting always fails.
 
+use agac_base::environment::Environment;
+use agac_base::error::UserError;
 use anyhow::{Result, bail};
 use tokio_util::sync::CancellationToken;
 
@@ -8,8 +10,6 @@ use super::temporal_types::{
     ChunkStartRequest, TemporalAddress, TemporalError, WorkerRegistration,
 };
 use super::wire::ChunkResults;
-use agac_base::environment::Environment;
-use agac_base::error::UserError;
 
 /// This type has no values, so the methods that take `&self` can never be called.
 pub enum TemporalClient {}

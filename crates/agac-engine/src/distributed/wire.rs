@@ -1,15 +1,15 @@
 //! The messages that travel between the coordinator of a distributed run and its workers, as JSON.
 //! None of them holds an API key.
 
+use agac_base::error::UserError;
+use agac_llm::{RelayedAttempt, ToolCall, ToolResult, ToolSpec};
+use agac_store::record::RecordFailure;
+use agac_store::watch::WatchedFile;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use serde_json::{Map, Value};
 
 use super::manifest::WorkflowManifest;
-use agac_base::error::UserError;
-use agac_llm::{RelayedAttempt, ToolCall, ToolResult, ToolSpec};
-use agac_store::record::RecordFailure;
-use agac_store::watch::WatchedFile;
 
 /// The version of agac, which a worker must share with its coordinator.
 pub(crate) const VERSION: &str = env!("CARGO_PKG_VERSION");

@@ -8,7 +8,7 @@ use agac_workflow::plan::{Action, ActionWork, ExpectedReply, FieldRef, Plan, Rep
 use anyhow::{Context, Result};
 use serde_json::Value;
 
-pub fn find_action<'a>(plan: &'a Plan, name: &str) -> Result<&'a Action> {
+pub(crate) fn find_action<'a>(plan: &'a Plan, name: &str) -> Result<&'a Action> {
     plan.actions.iter().find(|action| action.name == name).with_context(|| {
         let names = plan.actions.iter().map(|action| action.name.as_str());
         let hint = unknown_name_hint(name, names, &format!("see `agac inspect -a {}`", plan.name));
@@ -16,7 +16,7 @@ pub fn find_action<'a>(plan: &'a Plan, name: &str) -> Result<&'a Action> {
     })
 }
 
-pub fn dependency_names<'a>(plan: &'a Plan, action: &Action) -> Vec<&'a str> {
+pub(crate) fn dependency_names<'a>(plan: &'a Plan, action: &Action) -> Vec<&'a str> {
     action.needs.iter().map(|need| plan.actions[*need].name.as_str()).collect()
 }
 
@@ -27,7 +27,7 @@ pub fn ancestors<'a>(plan: &'a Plan, action: &Action) -> Vec<&'a Action> {
 }
 
 /// Returns the actions whose fields `action` reads without naming them as dependencies.
-pub fn implicit_dependencies<'a>(plan: &'a Plan, action: &Action) -> Vec<&'a str> {
+pub(crate) fn implicit_dependencies<'a>(plan: &'a Plan, action: &Action) -> Vec<&'a str> {
     let scope = action.scope.observe.iter().chain(&action.scope.passthrough);
     let tested = tested_paths(action);
     let mut read: Vec<_> = scope.map(|reference| &reference.namespace).collect();
@@ -52,12 +52,12 @@ pub fn reference_path(reference: &FieldRef) -> String {
 }
 
 /// Formats references as a `context_scope` would list them, with `?` after an optional one.
-pub fn reference_labels(references: &[FieldRef]) -> Vec<String> {
+pub(crate) fn reference_labels(references: &[FieldRef]) -> Vec<String> {
     let mark = |reference: &FieldRef| if reference.default.is_some() { "?" } else { "" };
     references.iter().map(|reference| reference_path(reference) + mark(reference)).collect()
 }
 
-pub fn output_fields(action: &Action) -> Vec<&str> {
+pub(crate) fn output_fields(action: &Action) -> Vec<&str> {
     action.output_fields.iter().map(|field| &*field.name).collect()
 }
 
@@ -74,7 +74,7 @@ pub fn output_schema(action: &Action) -> Option<&Schema> {
     }
 }
 
-pub fn field_type(field: &SchemaField) -> String {
+pub(crate) fn field_type(field: &SchemaField) -> String {
     type_name(&field.schema)
 }
 

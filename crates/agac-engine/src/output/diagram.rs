@@ -27,7 +27,7 @@ fn condition_label(action: &Action) -> Option<String> {
 
 /// Draws a row for each action, in the manner of `git log --graph`. A line runs down from an action
 /// for as long as a later action needs it.
-pub fn render_terminal(plan: &Plan) -> String {
+pub(crate) fn render_terminal(plan: &Plan) -> String {
     let mut lanes = GraphLanes::new(plan);
     let mut rows = Vec::new();
     for level in plan.levels() {

@@ -13,7 +13,7 @@ use super::format::pluralize;
 const MAX_LISTED: usize = 5;
 
 /// Returns a line such as `2 input files were not read whole`.
-pub fn headline(inputs: &[FailedInput]) -> String {
+pub(crate) fn headline(inputs: &[FailedInput]) -> String {
     let verb = if inputs.len() == 1 { "was" } else { "were" };
     format!("{} {verb} not read whole", pluralize(inputs.len() as u64, "input file"))
 }

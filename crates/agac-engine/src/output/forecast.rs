@@ -141,7 +141,7 @@ impl ForecastCollector {
 
     /// Builds the forecast from the `report` on the dry run's store, and from the `history` of the
     /// calls that earlier runs made.
-    pub fn build_forecast(
+    pub(crate) fn build_forecast(
         &self,
         plan: &Plan,
         report: &RunReport,

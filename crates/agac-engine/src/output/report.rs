@@ -179,7 +179,7 @@ impl ActionReport {
         }
     }
 
-    pub fn outdated_count(&self) -> u64 {
+    pub(crate) fn outdated_count(&self) -> u64 {
         self.outdated.values().sum()
     }
 

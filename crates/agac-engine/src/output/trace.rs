@@ -48,7 +48,11 @@ pub struct CallTrace {
 
 impl CallTrace {
     /// Loads, in order, the calls that a task made. A task is one action's work on one record.
-    pub fn load_for_task(store: &Store, input: &ActionInput, task: &Task) -> Result<Vec<Self>> {
+    pub(crate) fn load_for_task(
+        store: &Store,
+        input: &ActionInput,
+        task: &Task,
+    ) -> Result<Vec<Self>> {
         let calls = task.calls.iter().filter_map(|&id| store.latest_call(id).transpose());
         let calls = transcript::group_into_turns(calls.collect::<Result<_>>()?);
         let to_trace =

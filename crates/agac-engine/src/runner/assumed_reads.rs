@@ -6,12 +6,11 @@
 use std::ops::Range;
 use std::path::Path;
 
-use jiff::Timestamp;
-use walkdir::{DirEntry, WalkDir};
-
 use agac_store::watch::{FileAccess, ProjectFiles, WatchedFile};
 use agac_workflow::config::{display_path, is_non_source_dir};
 use agac_workflow::plan::Plan;
+use jiff::Timestamp;
+use walkdir::{DirEntry, WalkDir};
 
 /// This and [`MAX_FILE_BYTES`] bound the work for a project whose root holds much else.
 const MAX_FILES: usize = 10_000;

@@ -4,14 +4,13 @@
 
 use std::collections::BTreeSet;
 
-use anyhow::{Result, bail};
-use serde_json::Value;
-
 use agac_base::error::UserError;
 use agac_store::record::WorkflowGraph;
 use agac_store::sqlite::Store;
 use agac_workflow::plan::dropped::{has_same_letters, is_likely_misspelling, path_below};
 use agac_workflow::plan::{Action, FieldRef, Plan};
+use anyhow::{Result, bail};
+use serde_json::Value;
 
 /// One dropped path below `source`, and what the rows of the current file hold of it.
 struct DroppedFieldSearch<'a> {

@@ -1,6 +1,10 @@
 //! The dry run behind `agac plan`: goes through a run on a temporary copy of the store, asking no
 //! model and calling no tool.
 
+use agac_base::error::UserError;
+use agac_base::scratch::ScratchDir;
+use agac_store::sqlite::{SpendingGroup, StoreLocation};
+use agac_workflow::plan::Plan;
 use anyhow::{Context, Result, bail};
 use tokio_util::sync::CancellationToken;
 
@@ -11,10 +15,6 @@ use crate::context::ProjectContext;
 use crate::event::EventSink;
 use crate::output::RunReport;
 use crate::scheduler::EngineSettings;
-use agac_base::error::UserError;
-use agac_base::scratch::ScratchDir;
-use agac_store::sqlite::{SpendingGroup, StoreLocation};
-use agac_workflow::plan::Plan;
 
 /// Returns the report on the dry run, in which a task that would need a call or a tool is left
 /// waiting, together with what earlier runs spent. Returns `None` if it was interrupted.

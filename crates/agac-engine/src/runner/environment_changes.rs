@@ -7,18 +7,18 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use anyhow::Result;
-use serde::{Deserialize, Serialize};
-use serde_json::json;
-
-use super::WorkflowRunner;
-use crate::event::Event;
 use agac_base::digest::{Digest, DigestBuilder};
 use agac_data::input::ChunkMethod;
 use agac_store::record::freshness::{self, CheckedBy, Facts};
 use agac_store::record::{OutdatedReason, RunState};
 use agac_store::sqlite::{Store, StoreUpgradeState, StoredSetting};
 use agac_workflow::plan::{Action, InputSource, Plan, StateValues};
+use anyhow::Result;
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use super::WorkflowRunner;
+use crate::event::Event;
 
 /// What the last run's results rest on, besides their definitions.
 #[derive(Default, Serialize, Deserialize)]

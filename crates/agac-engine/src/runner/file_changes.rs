@@ -4,13 +4,6 @@
 use std::collections::HashSet;
 use std::path::PathBuf;
 
-use anyhow::Result;
-
-use super::WorkflowRunner;
-use super::assumed_reads::assumed_reads;
-use crate::actions::RunStop;
-use crate::event::Event;
-use crate::scheduler::EngineSettings;
 use agac_base::text::escape_controls;
 use agac_store::record::OutdatedReason;
 use agac_store::sqlite::{Store, UnknownReads};
@@ -19,6 +12,13 @@ use agac_store::watch::{
 };
 use agac_workflow::config::display_path;
 use agac_workflow::plan::{Action, ActionWork};
+use anyhow::Result;
+
+use super::WorkflowRunner;
+use super::assumed_reads::assumed_reads;
+use crate::actions::RunStop;
+use crate::event::Event;
+use crate::scheduler::EngineSettings;
 
 /// Compares the owner's watched files with the project. A file that it is only assumed to have read
 /// does not count if some function writes that file.

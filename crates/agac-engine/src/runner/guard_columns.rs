@@ -2,10 +2,6 @@
 //! key that the state cannot have. Such a test would turn every record away, and the run would look
 //! like a success.
 
-use anyhow::{Result, bail};
-use indexmap::IndexMap;
-use serde_json::Value;
-
 use agac_base::diagnostic::unknown_name_hint;
 use agac_base::error::UserError;
 use agac_base::field_path::value_at;
@@ -13,6 +9,9 @@ use agac_lang::expr::Expr;
 use agac_store::record::WorkflowGraph;
 use agac_store::sqlite::Store;
 use agac_workflow::plan::{Action, ActionWork, GuardCondition, Plan};
+use anyhow::{Result, bail};
+use indexmap::IndexMap;
+use serde_json::Value;
 
 pub(super) fn check(plan: &Plan, store: &Store) -> Result<()> {
     check_state_keys(plan)?;

@@ -3,15 +3,15 @@
 
 use std::collections::HashSet;
 
+use agac_store::record::RowId;
+use agac_store::sqlite::{Store, StoredSetting};
+use agac_workflow::plan::Action;
 use anyhow::Result;
 use serde::{Deserialize, Serialize};
 
 use super::WorkflowRunner;
 use crate::output::RunReport;
 use crate::scheduler::{EngineSettings, InputLimits};
-use agac_store::record::RowId;
-use agac_store::sqlite::{Store, StoredSetting};
-use agac_workflow::plan::Action;
 
 /// How much of the input a run reads.
 #[derive(Clone, Copy, Serialize, Deserialize)]

@@ -6,6 +6,11 @@ use std::ops::ControlFlow;
 use std::path::PathBuf;
 use std::time::Duration;
 
+use agac_base::scratch::ScratchDir;
+use agac_data::input::{
+    ApiSource, DownloadReuse, InputColumnKind, InputFile, InputListing, SavedDownload,
+};
+use agac_workflow::plan::FieldRef;
 use anyhow::{Context, Result};
 use serde_json::Value;
 
@@ -13,11 +18,6 @@ use super::{RunStatus, WorkflowRunner};
 use crate::actions::attached_files;
 use crate::event::Event;
 use crate::output::format;
-use agac_base::scratch::ScratchDir;
-use agac_data::input::{
-    ApiSource, DownloadReuse, InputColumnKind, InputFile, InputListing, SavedDownload,
-};
-use agac_workflow::plan::FieldRef;
 
 /// The oldest response that an unfinished run goes on with, so that the next night's run asks
 /// again.

@@ -3,12 +3,12 @@
 
 use std::collections::HashSet;
 
+use agac_base::error::UserError;
+use agac_workflow::plan::ActionWork;
 use anyhow::{Result, bail};
 
 use super::WorkflowRunner;
 use crate::scheduler::EngineSettings;
-use agac_base::error::UserError;
-use agac_workflow::plan::ActionWork;
 
 /// The files that every run needs for the store, its locks, input, output and the runtimes.
 const BASE_OPEN_FILES: usize = 40;

@@ -3,12 +3,12 @@
 
 use std::time::Duration;
 
-use anyhow::{Result, anyhow};
-
-use crate::distributed::TemporalAddress;
 use agac_base::error::UserError;
 use agac_llm::Budget;
 use agac_workflow::plan::{Action, Plan};
+use anyhow::{Result, anyhow};
+
+use crate::distributed::TemporalAddress;
 
 /// The options that all the workflows of one command share.
 #[derive(Default)]

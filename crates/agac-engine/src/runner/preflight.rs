@@ -1,17 +1,16 @@
 //! Refuses staged input that the workflow cannot work on, before anything is spent: a field that an
 //! action needs and no row has, or a row that has no seed file to go with it.
 
-use anyhow::{Result, bail};
-
-use crate::actions::choose_seed;
 use agac_base::diagnostic::unknown_name_hint;
 use agac_base::error::UserError;
 use agac_base::field_path::exists;
 use agac_store::record::WorkflowGraph;
 use agac_store::sqlite::Store;
 use agac_workflow::plan::{Action, ActionWork, FieldRef, Plan};
+use anyhow::{Result, bail};
 
 use super::{dropped_columns, guard_columns};
+use crate::actions::choose_seed;
 
 pub(super) fn check(plan: &Plan, graph: &WorkflowGraph, store: &Store) -> Result<()> {
     dropped_columns::check(plan, store)?;

@@ -4,13 +4,6 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use anyhow::Result;
-use indexmap::IndexSet;
-use uuid::Uuid;
-
-use super::{AbandonMode, WorkflowRunner};
-use crate::event::Event;
-use crate::scheduler::EngineSettings;
 use agac_base::error::UserError;
 use agac_lang::expr::Expr;
 use agac_store::record::{
@@ -18,6 +11,13 @@ use agac_store::record::{
 };
 use agac_store::sqlite::TaskKey;
 use agac_workflow::plan::ActionId;
+use anyhow::Result;
+use indexmap::IndexSet;
+use uuid::Uuid;
+
+use super::{AbandonMode, WorkflowRunner};
+use crate::event::Event;
+use crate::scheduler::EngineSettings;
 
 /// What a run gets new answers for.
 pub enum RedoRequest {
@@ -44,7 +44,7 @@ pub struct RedoFilter {
 
 impl RedoFilter {
     /// Returns the ids under which the matching records of `tree` came to one of `actions`.
-    pub fn matching_guids(
+    pub(crate) fn matching_guids(
         &self,
         tree: &RowTree,
         graph: &WorkflowGraph,

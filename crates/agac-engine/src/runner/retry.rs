@@ -4,6 +4,8 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
+use agac_store::record::{Disposition, Outcome, RowId, Task, WorkflowGraph};
+use agac_store::sqlite::{Store, TaskKey};
 use anyhow::Result;
 use uuid::Uuid;
 
@@ -11,8 +13,6 @@ use super::{FinishedRun, WorkflowRunner};
 use crate::event::Event;
 use crate::output::RunReport;
 use crate::scheduler::{EngineSettings, InputLimits};
-use agac_store::record::{Disposition, Outcome, RowId, Task, WorkflowGraph};
-use agac_store::sqlite::{Store, TaskKey};
 
 /// Which failures to take. The default is all of them.
 #[derive(Default)]
@@ -60,7 +60,7 @@ impl RetrySelection {
 }
 
 impl WorkflowRunner<'_> {
-    pub fn failed_tasks(&self, selection: &RetrySelection) -> Result<Vec<FailedTask>> {
+    pub(crate) fn failed_tasks(&self, selection: &RetrySelection) -> Result<Vec<FailedTask>> {
         selection.find_failed(&self.store, &self.graph)
     }
 
@@ -116,7 +116,7 @@ impl WorkflowRunner<'_> {
 
     /// Returns the rows that wait, if any task is parked for a batch or a review. Otherwise it
     /// returns none.
-    pub fn parked_rows(&self) -> Result<HashSet<RowId>> {
+    pub(crate) fn parked_rows(&self) -> Result<HashSet<RowId>> {
         let mut rows = HashSet::new();
         let mut has_parked_task = false;
         for tree in self.store.resolved_row_trees_without_source(&self.graph)? {
@@ -139,7 +139,7 @@ impl WorkflowRunner<'_> {
     }
 
     /// Marks these records as filtered, for good. Nothing runs.
-    pub fn dismiss(&self, failed: &[FailedTask], reason: &str) -> Result<()> {
+    pub(crate) fn dismiss(&self, failed: &[FailedTask], reason: &str) -> Result<()> {
         let dismissed = failed.iter().map(|failed| {
             let outcome = Outcome::Dismissed { reason: reason.to_owned() };
             let mut task =

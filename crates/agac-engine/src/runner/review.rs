@@ -5,6 +5,7 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
+use agac_workflow::plan::{Action, ActionId, Review};
 use anyhow::Result;
 
 use super::{ReviewHost, WorkflowRunner};
@@ -13,7 +14,6 @@ use crate::event::Event;
 use crate::output::TargetDir;
 use crate::output::format::{duration, pluralize};
 use crate::scheduler::EngineSettings;
-use agac_workflow::plan::{Action, ActionId, Review};
 
 const POLL_INTERVAL: Duration = Duration::from_millis(200);
 

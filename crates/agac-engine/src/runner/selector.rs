@@ -2,12 +2,11 @@
 //! depends on it, `+a` is `a` with all that it depends on, and a number limits the distance, as in
 //! `2+a+1`.
 
-use anyhow::{Result, bail};
-
 use agac_base::diagnostic::unknown_name_hint;
 use agac_base::error::UserError;
 use agac_store::record::{ActionNode, WorkflowGraph};
 use agac_workflow::plan::ActionId;
+use anyhow::{Result, bail};
 
 /// Returns, for each action, whether any of `selectors` takes it. Spaces unite, and commas
 /// intersect.
@@ -38,7 +37,7 @@ pub fn select(graph: &WorkflowGraph, selectors: &[String]) -> Result<Vec<bool>> 
 }
 
 /// Returns the action of this name, or all its versions.
-pub fn actions_named(graph: &WorkflowGraph, name: &str) -> Result<Vec<ActionId>> {
+pub(crate) fn actions_named(graph: &WorkflowGraph, name: &str) -> Result<Vec<ActionId>> {
     let is_named = |node: &ActionNode| {
         node.name == name
             || node.is_versioned && node.name.rsplit_once('_').is_some_and(|(base, _)| base == name)

@@ -8,16 +8,6 @@ use std::fs::File;
 use std::ops::ControlFlow;
 use std::time::SystemTime;
 
-use anyhow::{Context, Result, anyhow, bail};
-use serde_json::Value;
-
-use super::limits::InputExtent;
-use super::listing::{ApiCachePolicy, RunInput};
-use super::{WorkflowRunner, preflight, upstream};
-use crate::event::Event;
-use crate::output::{failed_inputs, format};
-use crate::scheduler::EngineSettings;
-use crate::workers::{CallConvention, FunctionCallError};
 use agac_base::digest::{Digest, DigestBuilder};
 use agac_base::error::UserError;
 use agac_base::text::{escape_controls, truncate_chars};
@@ -28,6 +18,16 @@ use agac_store::record::{FailedInput, OutdatedReason};
 use agac_store::sqlite::StagingTransaction;
 use agac_store::watch::WatchOwner;
 use agac_workflow::plan::{Action, InputSource, Plan, PythonFunction};
+use anyhow::{Context, Result, anyhow, bail};
+use serde_json::Value;
+
+use super::limits::InputExtent;
+use super::listing::{ApiCachePolicy, RunInput};
+use super::{WorkflowRunner, preflight, upstream};
+use crate::event::Event;
+use crate::output::{failed_inputs, format};
+use crate::scheduler::EngineSettings;
+use crate::workers::{CallConvention, FunctionCallError};
 
 /// The most unreadable files that are described. The rest are counted.
 const MAX_LISTED_ERRORS: usize = 20;

@@ -1,12 +1,12 @@
 //! The runner's part in a stepped run, which does the same work as `agac run` one level at a time.
 //! A level is a set of actions that do not depend on each other.
 
+use agac_store::sqlite::Store;
 use anyhow::Result;
 
 use super::listing::ApiCachePolicy;
 use super::{FinishedRun, RetrySelection, WorkflowRunner};
 use crate::scheduler::{self, EngineSettings};
-use agac_store::sqlite::Store;
 
 impl WorkflowRunner<'_> {
     pub fn store(&self) -> &Store {

@@ -9,15 +9,6 @@ use std::collections::{HashMap, HashSet};
 use std::path::Path;
 use std::sync::Arc;
 
-use anyhow::{Context, Result, bail};
-use indexmap::IndexMap;
-use serde_json::{Map, Value, json};
-use uuid::Uuid;
-
-use super::{compare_with_workflow, has_only_limited_runs};
-use crate::context::ProjectContext;
-use crate::event::{Event, EventSink};
-use crate::scheduler::EngineSettings;
 use agac_base::digest::{Digest, DigestBuilder};
 use agac_base::error::UserError;
 use agac_store::record::{
@@ -27,6 +18,15 @@ use agac_store::record::{
 use agac_store::sqlite::{StagingTransaction, Store, StoreLocation};
 use agac_workflow::config::Project;
 use agac_workflow::plan::{InputSource, Plan};
+use anyhow::{Context, Result, bail};
+use indexmap::IndexMap;
+use serde_json::{Map, Value, json};
+use uuid::Uuid;
+
+use super::{compare_with_workflow, has_only_limited_runs};
+use crate::context::ProjectContext;
+use crate::event::{Event, EventSink};
+use crate::scheduler::EngineSettings;
 
 /// The actions that a workflow reads from another.
 struct UpstreamLink<'a> {

@@ -9,6 +9,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use agac_workflow::compile::{self, CompileOptions};
+use agac_workflow::plan::{Action, Plan};
 use anyhow::{Context, Result, bail, ensure};
 use futures::stream::FuturesUnordered;
 use futures::{StreamExt, future, stream};
@@ -24,8 +26,6 @@ use crate::distributed::{
     TemporalClient, VERSION, WorkerRegistration, WorkflowManifest, function_queue, identity,
 };
 use crate::event::{Event, EventSink};
-use agac_workflow::compile::{self, CompileOptions};
-use agac_workflow::plan::{Action, Plan};
 
 /// The most chunks of Python work to take from a queue: one to work on, and the next.
 const MAX_FUNCTION_CHUNKS: usize = 2;

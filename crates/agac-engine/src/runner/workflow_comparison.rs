@@ -4,11 +4,6 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use anyhow::Result;
-
-use super::environment_changes::{RunEnvironment, outdated_actions};
-use super::{file_changes, upstream};
-use crate::actions::redo_reason;
 use agac_store::record::freshness::{self, CheckedBy, Facts};
 use agac_store::record::{ActionInput, ActionNode, OutdatedReason, Task, WorkflowGraph};
 use agac_store::sqlite::{OutdatedCheck, Store};
@@ -16,6 +11,11 @@ use agac_store::watch::{ProjectFiles, WatchOwner, WatchStatus};
 use agac_workflow::compile::{self, CompileOptions};
 use agac_workflow::config::Project;
 use agac_workflow::plan::{Action, ActionWork, Plan};
+use anyhow::Result;
+
+use super::environment_changes::{RunEnvironment, outdated_actions};
+use super::{file_changes, upstream};
+use crate::actions::redo_reason;
 
 pub struct WorkflowComparison {
     /// The stored graph, with today's definitions.

@@ -8,14 +8,14 @@ use std::cell::OnceCell;
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use uuid::Uuid;
-
-use super::decision::TaskDecision;
 use agac_store::record::{
     ActionInput, ActionNode, DifferingFields, JoinResult, Outcome, RecordState, RowTree, Task,
     TaskOutput,
 };
 use agac_workflow::plan::MaxFailed;
+use uuid::Uuid;
+
+use super::decision::TaskDecision;
 
 /// Earlier versions stored this warning, which no longer holds.
 const OBSOLETE_WARNING: &str = "the tool returned several rows that name no input, so each carries";

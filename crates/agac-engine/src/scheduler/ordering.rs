@@ -4,9 +4,8 @@
 
 use std::collections::HashMap;
 
-use tokio::sync::oneshot;
-
 use agac_workflow::plan::ActionId;
+use tokio::sync::oneshot;
 
 /// How many of the current file's records have come to the action. It is `None` once an earlier
 /// record is still undecided above, so that the count cannot be known yet.

@@ -8,10 +8,9 @@
 use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap};
 
-use tokio::sync::oneshot;
-
 use agac_store::record::RowTree;
 use agac_workflow::plan::{Action, ActionId};
+use tokio::sync::oneshot;
 
 /// No row tree is admitted past this many bytes, and tasks wait past twice as many.
 const MAX_PASS_BYTES: usize = 16 << 20;

@@ -3,10 +3,11 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::settings::{EngineSettings, ExecutionMode};
-use super::slots::WindowKind;
 use agac_store::record::WorkflowGraph;
 use agac_workflow::plan::{Action, ActionId, Granularity, Plan};
+
+use super::settings::{EngineSettings, ExecutionMode};
+use super::slots::WindowKind;
 
 pub(super) struct Pass {
     /// The actions that do work, in the plan's order.

@@ -8,11 +8,11 @@
 use std::collections::{BTreeMap, HashMap, VecDeque};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use agac_llm::SlotProvider;
+use agac_workflow::plan::ActionId;
 use tokio::sync::oneshot;
 
 use super::slots::{RequestSlot, SlotRequester};
-use agac_llm::SlotProvider;
-use agac_workflow::plan::ActionId;
 
 const MAX_WAITING_PROMPT_BYTES: usize = 16 << 20;
 /// What a prompt is expected to take until its action has written one.

@@ -3,11 +3,10 @@
 
 use std::collections::HashSet;
 
-use serde::{Deserialize, Serialize};
-
 use agac_store::record::RowId;
 use agac_store::sqlite::StoredSetting;
 use agac_workflow::plan::{Action, ActionId, GuardCondition};
+use serde::{Deserialize, Serialize};
 
 /// How the actions of a plan are ordered in time. The results are the same in every mode.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

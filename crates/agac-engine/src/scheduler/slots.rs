@@ -7,11 +7,11 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use agac_llm::SlotProvider;
+use agac_workflow::plan::{ActionId, ActionWork, Plan};
 use tokio::sync::oneshot;
 
 use super::settings::EngineSettings;
-use agac_llm::SlotProvider;
-use agac_workflow::plan::{ActionId, ActionWork, Plan};
 
 /// The rows admitted for each slot where one action follows another. With fewer, the last rows
 /// start their chains late and leave slots idle at the end.

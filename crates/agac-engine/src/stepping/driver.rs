@@ -59,7 +59,7 @@ impl<'a> StepDriver<'a> {
 
     /// Takes over an existing run. It is an error if the workflow's graph has changed since it
     /// began.
-    pub fn resume(
+    pub(crate) fn resume(
         run: &'a SteppedRun,
         plan: &'a Plan,
         runner: &'a WorkflowRunner<'a>,

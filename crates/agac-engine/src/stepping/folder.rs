@@ -58,7 +58,7 @@ impl SteppedRuns {
     }
 
     /// Picks the id and the folder of a new run, without creating it.
-    pub fn new_run(&self, workflow: &str) -> SteppedRun {
+    pub(crate) fn new_run(&self, workflow: &str) -> SteppedRun {
         self.run_with_id(format!("{workflow}@{:0ID_DIGITS$x}", fastrand::u32(..)))
     }
 
@@ -102,7 +102,7 @@ impl SteppedRuns {
         runs.filter(SteppedRun::exists).collect()
     }
 
-    pub fn active_id(&self) -> Option<String> {
+    pub(crate) fn active_id(&self) -> Option<String> {
         let text = agac_base::text::read_text_file(&self.folder.join(ACTIVE_RUN_FILE)).ok()?;
         Some(text.trim().to_owned()).filter(|id| !id.is_empty())
     }

@@ -12,6 +12,13 @@ use std::sync::{Arc, OnceLock, PoisonError, RwLock};
 use std::time::Duration;
 use std::{env, fs};
 
+use agac_agent::ErrorMask;
+use agac_base::environment::Environment;
+use agac_base::scratch::ScratchDir;
+use agac_base::shutdown;
+use agac_base::text::escape_controls;
+use agac_workflow::config::{ProjectLocation, display_path};
+use agac_workflow::plan::{BuilderCallback, StateValues};
 use anyhow::{Context, Result, anyhow};
 use serde::Serialize;
 use serde_json::{Value, json};
@@ -25,13 +32,6 @@ use super::process::{WorkerCall, WorkerProcess};
 use super::result_size::ResultSize;
 use super::transpile::TranspiledModule;
 use crate::event::{Event, EventSink};
-use agac_agent::ErrorMask;
-use agac_base::environment::Environment;
-use agac_base::scratch::ScratchDir;
-use agac_base::shutdown;
-use agac_base::text::escape_controls;
-use agac_workflow::config::{ProjectLocation, display_path};
-use agac_workflow::plan::{BuilderCallback, StateValues};
 
 /// Pairs each name in `node/` with the text of that file.
 macro_rules! files {

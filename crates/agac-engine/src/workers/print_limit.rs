@@ -4,9 +4,10 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use agac_agent::ErrorMask;
+
 use crate::event::{Event, EventSink};
 use crate::output::format::number;
-use agac_agent::ErrorMask;
 
 /// The most that is passed on of what one call prints.
 const MAX_CALL_BYTES: usize = 16 << 20;

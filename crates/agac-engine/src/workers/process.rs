@@ -6,6 +6,11 @@ use std::io;
 use std::process::{ExitStatus, Stdio};
 use std::time::Duration;
 
+use agac_agent::ErrorMask;
+use agac_base::child_process::{OutputTail, spawn_group_watcher};
+use agac_base::shutdown;
+use agac_base::text::truncate_chars;
+use agac_store::record::RecordFailure;
 use serde_json::Value;
 use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
 use tokio::process::{Child, ChildStdin, ChildStdout, Command};
@@ -18,11 +23,6 @@ use super::print_limit::PrintLimiter;
 use super::reply::parse_reply;
 use super::result_size::{ResultSize, SizeLimitedLines};
 use crate::event::EventSink;
-use agac_agent::ErrorMask;
-use agac_base::child_process::{OutputTail, spawn_group_watcher};
-use agac_base::shutdown;
-use agac_base::text::truncate_chars;
-use agac_store::record::RecordFailure;
 
 /// An exception's message may quote all of a function's input.
 const MAX_ERROR_CHARS: usize = 100_000;

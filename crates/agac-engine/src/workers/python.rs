@@ -14,6 +14,11 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use agac_agent::ErrorMask;
+use agac_base::error::UserError;
+use agac_store::watch::{FileObservation, ProjectFiles, WatchOwner, WatchedFile};
+use agac_workflow::config::ProjectLocation;
+use agac_workflow::plan::{ActionId, ActionWork, Plan, PythonFunction, ToolAction};
 use anyhow::{Context, anyhow};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use serde::Serialize;
@@ -31,11 +36,6 @@ use super::error::{FunctionCallError, WorkerProcessError};
 use super::isolation::Isolation;
 use super::process::{WorkerCall, WorkerProcess};
 use crate::event::EventSink;
-use agac_agent::ErrorMask;
-use agac_base::error::UserError;
-use agac_store::watch::{FileObservation, ProjectFiles, WatchOwner, WatchedFile};
-use agac_workflow::config::ProjectLocation;
-use agac_workflow::plan::{ActionId, ActionWork, Plan, PythonFunction, ToolAction};
 
 /// This is long because a file may load a model of its own as it is imported.
 const IMPORT_TIMEOUT: Duration = Duration::from_secs(1800);

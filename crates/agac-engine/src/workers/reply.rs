@@ -1,11 +1,11 @@
 //! Reads the line of JSON with which a worker answers a call: the function's value, or the
 //! exception that it raised.
 
+use agac_store::record::RecordFailure;
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::result_size::ResultSize;
-use agac_store::record::RecordFailure;
 
 const SANDBOX_WRITE_HINT: &str = "a sandbox run writes only to its copy of the project and to \
     TMPDIR; use a relative path, or set `stub: true` for the action in sandbox.yml";

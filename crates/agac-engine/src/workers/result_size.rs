@@ -5,11 +5,11 @@ use std::io;
 use std::pin::Pin;
 use std::task::{Context, Poll, ready};
 
+use agac_store::record::RecordFailure;
 use serde::Serialize;
 use tokio::io::{AsyncRead, ReadBuf};
 
 use crate::output::format::number;
-use agac_store::record::RecordFailure;
 
 /// SQLite stores no value of more than a billion bytes.
 const MAX_STORED_BYTES: u64 = 900 << 20;

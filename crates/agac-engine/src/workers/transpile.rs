@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, HashSet, VecDeque};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
+use agac_base::digest::{Digest, DigestBuilder};
 use oxc::allocator::Allocator;
 use oxc::ast::ast::{Program, Statement};
 use oxc::codegen::{Codegen, CodegenOptions};
@@ -14,8 +15,6 @@ use oxc::semantic::SemanticBuilder;
 use oxc::span::SourceType;
 use oxc::transformer::{TransformOptions, Transformer};
 use serde::Serialize;
-
-use agac_base::digest::{Digest, DigestBuilder};
 
 /// The names under which a workflow may import the builder API. `node/hooks.mjs` has the same list.
 const API_MODULE_NAMES: [&str; 4] = ["agac", "agac/api", "dagman", "dagman/api"];

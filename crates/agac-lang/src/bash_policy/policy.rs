@@ -5,14 +5,14 @@
 //! regular expression matches decides. In "safe mode", a person is asked to approve what the policy
 //! does not allow.
 
+use agac_base::error::UserError;
+use agac_base::text::truncate_chars;
 use anyhow::{Result, anyhow, ensure};
 use regex::{Regex, RegexBuilder};
 use serde::{Deserialize, Serialize};
 
 use super::error::OpaqueCommandError;
 use super::parts::{CommandPart, split_command};
-use agac_base::error::UserError;
-use agac_base::text::truncate_chars;
 
 const MAX_RULES: usize = 200;
 const MAX_COMPILED_PATTERN_BYTES: usize = 1 << 20;

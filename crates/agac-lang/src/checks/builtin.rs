@@ -2,13 +2,13 @@
 
 use std::borrow::Cow;
 
+use agac_base::field_path::value_at;
+use agac_base::pyjson;
+use agac_base::text::truncate_chars;
 use serde_json::Value;
 
 use super::pattern::RulePattern;
 use crate::expr::{self, Expr};
-use agac_base::field_path::value_at;
-use agac_base::pyjson;
-use agac_base::text::truncate_chars;
 
 /// The most characters of a value that a failure's message quotes.
 const MAX_DISPLAY_CHARS: usize = 200;

@@ -3,9 +3,10 @@
 //! A "repair" follows a reply that failed `expect` rules, and its prompt is a [`RepairTemplate`].
 //! An action's `reprompt` setting instead adds [`RepromptFeedback`] to the first prompt.
 
+use agac_base::text::{SyntaxError, truncate_chars};
+
 use super::rule::RuleSeverity;
 use super::verdict::{RuleOutcome, Verdict};
-use agac_base::text::{SyntaxError, truncate_chars};
 
 /// The most characters of a failed reply that go back to the model.
 const MAX_QUOTED_REPLY_CHARS: usize = 20_000;

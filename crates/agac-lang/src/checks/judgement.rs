@@ -4,13 +4,13 @@
 
 use std::sync::LazyLock;
 
+use agac_base::pyjson;
+use agac_base::text::truncate_chars;
 use serde::Deserialize;
 use serde_json::{Map, Value, json};
 
 use super::verdict::CheckResult;
 use crate::schema::{Schema, SchemaOptions};
-use agac_base::pyjson;
-use agac_base::text::truncate_chars;
 
 /// The most characters of an unreadable answer that a failure quotes.
 const MAX_QUOTED_ANSWER_CHARS: usize = 200;

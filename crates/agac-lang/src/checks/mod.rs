@@ -14,10 +14,9 @@ mod score;
 mod tests;
 mod verdict;
 
-pub use builtin::{BuiltinCheck, CountBounds};
-pub use feedback::RepairTemplate;
-pub use pattern::RulePattern;
-
-pub use rule::{ExpectRule, FieldSelector, RuleSeverity};
-pub use score::{RuleScore, VerdictCounts};
-pub use verdict::{CheckResult, RuleOutcome, VERDICT_KEY, Verdict};
+pub use self::builtin::{BuiltinCheck, CountBounds};
+pub use self::feedback::RepairTemplate;
+pub use self::pattern::RulePattern;
+pub use self::rule::{ExpectRule, FieldSelector, RuleSeverity};
+pub use self::score::{RuleScore, VerdictCounts};
+pub use self::verdict::{CheckResult, RuleOutcome, VERDICT_KEY, Verdict};

@@ -3,13 +3,13 @@
 use std::borrow::Cow;
 use std::fmt::{self, Display, Formatter};
 
+use agac_base::field_path::value_at_dotted;
+use agac_base::pyjson;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 use sha2::{Digest, Sha256};
 
 use crate::expr::Expr;
-use agac_base::field_path::value_at_dotted;
-use agac_base::pyjson;
 
 /// How many bytes of SHA-256 a rule's hash keeps.
 const SHORT_HASH_BYTES: usize = 6;

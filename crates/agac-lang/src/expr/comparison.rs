@@ -6,13 +6,13 @@
 use std::borrow::Cow;
 use std::cmp::Ordering;
 
+use agac_base::pyjson;
+use agac_base::text::truncate_chars;
 use serde_json::Value;
 
 use super::ast::Operator;
 use super::decimal::Decimal;
 use super::text_order::{self, TextOperand, is_iso_date};
-use agac_base::pyjson;
-use agac_base::text::truncate_chars;
 
 /// The most characters of a value that a message quotes.
 const MAX_QUOTED_VALUE_CHARS: usize = 60;

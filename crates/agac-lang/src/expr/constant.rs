@@ -159,8 +159,9 @@ fn explain_constant<'e>(
 
 #[cfg(test)]
 mod tests {
-    use super::*;
     use serde_json::json;
+
+    use super::*;
 
     /// Returns each field's schema, with values that it allows.
     fn fields() -> Value {

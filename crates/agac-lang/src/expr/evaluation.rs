@@ -3,13 +3,13 @@
 
 use std::borrow::Cow;
 
+use agac_base::field_path::value_at;
 use serde_json::Value;
 
 use super::ast::{Expr, ExprField, ExprFunction, ExprNode};
 use super::comparison::{
     ComparisonError, Operand, TruthResult, all_true, any_true, compare, is_truthy, value_as_text,
 };
-use agac_base::field_path::value_at;
 
 impl Expr {
     /// Returns whether the condition is true; unknown counts as false. `resolve_root` looks up the

@@ -2,14 +2,13 @@
 
 use std::ops::Range;
 
+use agac_base::text::{SyntaxError, truncate_chars};
 use serde_json::{Number, Value};
 use winnow::ascii::{digit0, digit1};
 use winnow::combinator::{alt, delimited, opt, preceded, repeat};
 use winnow::error::EmptyError;
 use winnow::prelude::*;
 use winnow::token::{any, none_of, one_of, take, take_while};
-
-use agac_base::text::{SyntaxError, truncate_chars};
 
 /// How much of a run of one unexpected character, such as `&&`, an error quotes.
 const MAX_QUOTED_REPEATS: usize = 3;

@@ -1,11 +1,11 @@
 //! Parses a guard condition by recursive descent, with one function for each rule of the grammar in
 //! `docs/reference/guards.md`.
 
+use agac_base::text::{SyntaxError, truncate_chars};
 use serde_json::Value;
 
 use super::ast::{Expr, ExprField, ExprFunction, ExprNode, Operator};
 use super::lexer::{ExprToken, ExprTokenKind, tokenize};
-use agac_base::text::{SyntaxError, truncate_chars};
 
 const MAX_CONDITION_BYTES: usize = 256 * 1024;
 const MAX_NESTING: usize = 32;

@@ -3,12 +3,12 @@
 //! The ways are shorthand (`title: string!`, where `!` means required), a `fields` list, and JSON
 //! Schema itself, including some spellings of older drafts. They may be mixed.
 
+use agac_base::text::truncate_chars;
 use serde_json::{Map, Value, json};
 
 use super::definition::{SchemaDefinitionError, SchemaFieldLocations, SchemaOptions};
 use super::field_list::{WrittenField, stated_requirement, written_fields};
 use super::keywords::allow_null;
-use agac_base::text::truncate_chars;
 
 const MAX_DEPTH: usize = 64;
 const MAX_QUOTED_TYPE_CHARS: usize = 60;

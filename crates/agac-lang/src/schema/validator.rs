@@ -2,6 +2,7 @@
 
 use std::sync::OnceLock;
 
+use agac_base::text::truncate_chars;
 use jsonschema::error::{TypeKind, ValidationErrorKind};
 use jsonschema::paths::LocationSegment;
 use jsonschema::{Draft, JsonType, ValidationError, ValidationOptions, Validator};
@@ -10,7 +11,6 @@ use serde_json::{Map, Value};
 use super::definition::SchemaCompileError;
 use super::keywords::{allow_null, is_composite, is_or_contains};
 use super::metered::MeteredValidator;
-use agac_base::text::truncate_chars;
 
 const MAX_ERRORS: usize = 8;
 const MAX_ERROR_CHARS: usize = 400;

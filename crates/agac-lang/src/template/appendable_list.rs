@@ -1,7 +1,8 @@
 //! A list that a prompt can change with `append` and `extend`, which minijinja's own lists do not
 //! allow. The check on values that a template stores is here too.
 
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use minijinja::value::{Enumerator, Object, ObjectRepr};

@@ -5,9 +5,8 @@
 
 use std::sync::LazyLock;
 
-use regex::{Captures, Regex};
-
 use agac_base::text::SyntaxError;
+use regex::{Captures, Regex};
 
 const KEYWORD: &str = "cache_point";
 const MAX_CACHE_POINTS: usize = 3;

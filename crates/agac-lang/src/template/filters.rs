@@ -1,6 +1,7 @@
 //! The Jinja2 filters that minijinja lacks or does differently. Each filter's function has the name
 //! and the arguments that Jinja2 documents.
 
+use agac_base::pyjson;
 use minijinja::value::{ArgType, Kwargs, Rest, ValueKind, ValueOrKwargs, from_args};
 use minijinja::{Environment, Error, ErrorKind, State, Value};
 use minijinja_contrib::{filters, globals};
@@ -8,7 +9,6 @@ use minijinja_contrib::{filters, globals};
 use super::errors::{invalid_operation, require_defined};
 use super::fuel::require_fuel_for;
 use super::size::measure;
-use agac_base::pyjson;
 
 type FilterResult<T> = Result<T, Error>;
 

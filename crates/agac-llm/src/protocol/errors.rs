@@ -290,7 +290,6 @@ mod tests {
     use std::sync::Arc;
 
     use super::*;
-
     use crate::server::VendorServer;
     use crate::{FatalErrorKind, Model, Vendor};
 

@@ -15,13 +15,12 @@ use crate::call::{CallError, FatalError, ModelAnswer, ModelQuery, ModelRequest};
 use crate::chat::{ChatRequest, ModelTurn, ReplyDelta};
 #[cfg(feature = "embedded")]
 use crate::embedded::{self, EmbeddedModelSource, EmbeddedRunner};
-use crate::fake;
 use crate::hosted_model::HostedModel;
 use crate::limits::{CallQueue, RatePermit, Throttle};
 use crate::model::Model;
 use crate::notice::NoticeSink;
-use crate::protocol;
 use crate::retry_loop::{RetryLoop, SlotProvider, UnlimitedSlots};
+use crate::{fake, protocol};
 
 /// The state that the clients of one model on one account share.
 pub(super) struct VendorAccount {

@@ -5,8 +5,9 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use super::{ActionInput, Outcome, Record};
 use agac_workflow::plan::ActionId;
+
+use super::{ActionInput, Outcome, Record};
 
 /// The answers to common questions about all the records above an input, which spare a walk.
 #[derive(Clone, Copy, Debug, Default)]

@@ -3,12 +3,12 @@
 
 use std::sync::Arc;
 
+use agac_base::field_path::{is_within, value_at};
 use serde::ser::{Serialize, SerializeMap, Serializer};
 use serde_json::{Value, json};
 use uuid::Uuid;
 
 use super::Record;
-use agac_base::field_path::{is_within, value_at};
 
 /// A record as readers are shown it. It holds no time and no random id, so equal work gives equal
 /// bytes.

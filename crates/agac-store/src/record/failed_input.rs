@@ -1,8 +1,7 @@
 //! An input file that a run could not read, or could read only in part.
 
-use serde::{Deserialize, Serialize};
-
 use agac_data::input::InputReadError;
+use serde::{Deserialize, Serialize};
 
 /// An input file with the errors that reading it gave. The field names are stored.
 #[derive(Clone, Debug, Serialize, Deserialize)]

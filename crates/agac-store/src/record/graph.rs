@@ -3,12 +3,12 @@
 
 use std::sync::Arc;
 
-use serde::{Deserialize, Serialize};
-
-use super::special_digests::STEPPED_DEFINITION;
 use agac_base::digest::Digest;
 use agac_base::error::UserError;
 use agac_workflow::plan::{ActionId, ActionWork, OutputFormat, Plan, Review};
+use serde::{Deserialize, Serialize};
+
+use super::special_digests::STEPPED_DEFINITION;
 
 /// The graph that is stored with each run, so that results stay readable while the workflow's files
 /// are being edited.

@@ -3,11 +3,11 @@
 
 use std::sync::Arc;
 
+use agac_base::pyjson;
 use serde_json::Value;
 use uuid::Uuid;
 
 use super::InputRow;
-use agac_base::pyjson;
 
 /// Returns the `source_guid` of an input row, as Agent Actions computes it.
 pub(crate) fn row_guid(row: &Value) -> Uuid {

@@ -6,6 +6,7 @@
 
 use std::sync::{Arc, OnceLock};
 
+use agac_base::digest::{Digest, DigestBuilder};
 use serde_json::{Map, Value};
 use uuid::Uuid;
 
@@ -16,7 +17,6 @@ use super::{
     ActionNode, DifferingFields, InputRow, NO_ROW, OutdatedReason, RecordFailure, RecordPath, Task,
     TaskOutput,
 };
-use agac_base::digest::{Digest, DigestBuilder};
 
 /// A record on its way into an action.
 #[derive(Debug)]

@@ -27,24 +27,24 @@ mod task;
 #[cfg(test)]
 mod tests;
 
-pub use differing_fields::DifferingFields;
-pub use disposition::{Disposition, DispositionCounts};
-pub use envelope::{RecordEnvelope, TargetEnvelope};
-pub use failed_input::FailedInput;
-pub use graph::{ActionNode, WorkflowGraph};
-pub use identity::RecordPath;
-pub(crate) use identity::{repeat_guid, row_guid};
-pub use input_row::{InputRow, NO_ROW, RowId, UpstreamGap, UpstreamGaps};
-pub use join::JoinResult;
-pub use lazy_json::LazyJson;
-pub use lineage::{ActionInput, Record, RecordState};
-pub use outdated::OutdatedReason;
-pub use row_tree::{RowTree, TasksByPath};
-pub use run_state::{RunState, RunTask};
-pub use special_digests::NOT_OBSERVED;
-pub(crate) use special_digests::SPLITTERS_DEFINITION;
-pub use step::RecordStep;
-pub use task::{
+pub use self::differing_fields::DifferingFields;
+pub use self::disposition::{Disposition, DispositionCounts};
+pub use self::envelope::{RecordEnvelope, TargetEnvelope};
+pub use self::failed_input::FailedInput;
+pub use self::graph::{ActionNode, WorkflowGraph};
+pub use self::identity::RecordPath;
+pub(crate) use self::identity::{repeat_guid, row_guid};
+pub use self::input_row::{InputRow, NO_ROW, RowId, UpstreamGap, UpstreamGaps};
+pub use self::join::JoinResult;
+pub use self::lazy_json::LazyJson;
+pub use self::lineage::{ActionInput, Record, RecordState};
+pub use self::outdated::OutdatedReason;
+pub use self::row_tree::{RowTree, TasksByPath};
+pub use self::run_state::{RunState, RunTask};
+pub use self::special_digests::NOT_OBSERVED;
+pub(crate) use self::special_digests::SPLITTERS_DEFINITION;
+pub use self::step::RecordStep;
+pub use self::task::{
     AUTO_APPROVED_PREFIX, CallId, InvocationId, Leniency, ModelOrigin, Outcome, RecordFailure,
     RepromptSummary, Task, TaskNotes, TaskOutput,
 };

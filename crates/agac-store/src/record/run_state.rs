@@ -3,13 +3,13 @@
 
 use std::collections::BTreeSet;
 
+use agac_base::digest::Digest;
+use agac_workflow::plan::{Action, Plan, StateValues};
 use indexmap::IndexMap;
 use serde::{Deserialize, Serialize};
 
 use super::special_digests::INVALIDATED_RUN_KEY;
 use super::{ActionInput, InvocationId, Outcome, Record, TaskNotes};
-use agac_base::digest::Digest;
-use agac_workflow::plan::{Action, Plan, StateValues};
 
 /// The state of a run and its run tasks. They are stored as one value, so that an outcome, its
 /// patch and its choice are committed together.

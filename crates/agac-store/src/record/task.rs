@@ -2,6 +2,7 @@
 //! of what it rested on, its outcome, and notes on how it went. A "file tool" is an action that is
 //! given all the records of an input file at once.
 
+use agac_base::digest::Digest;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use uuid::Uuid;
@@ -9,7 +10,6 @@ use uuid::Uuid;
 use super::special_digests::INVALIDATED_BASIS;
 use super::{DifferingFields, LazyJson, OutdatedReason, RowId};
 use crate::watch::WatchedFile;
-use agac_base::digest::Digest;
 
 /// The number of an invocation: one command that has worked on a store. They count up from 1.
 pub type InvocationId = i64;

@@ -2,6 +2,8 @@
 
 use std::sync::Arc;
 
+use agac_base::digest::{Digest, DigestBuilder};
+use agac_workflow::plan::OutputFormat;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use serde_json::json;
@@ -11,8 +13,6 @@ use super::{
     ActionInput, ActionNode, InputRow, Outcome, RecordFailure, RecordState, RecordStep, RowTree,
     Task, TaskNotes,
 };
-use agac_base::digest::{Digest, DigestBuilder};
-use agac_workflow::plan::OutputFormat;
 
 /// One row tree, worked through one action after another.
 struct JoinFixture {

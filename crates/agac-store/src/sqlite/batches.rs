@@ -4,15 +4,15 @@
 //! A task that needs a batched call is "parked": it ends for now, and starts over once the answer
 //! is stored. Its request is in the outbox from then until its result is a stored call.
 
+use agac_base::digest::Digest;
+use agac_llm::batch::{Batch, BatchAccount};
+use agac_llm::{ModelAnswer, Usd};
 use anyhow::Result;
 use jiff::Timestamp;
 use rusqlite::{Connection, OptionalExtension, params};
 
 use super::{CallPurpose, Store, StoredCall, calls};
 use crate::record::{CallId, InvocationId};
-use agac_base::digest::Digest;
-use agac_llm::batch::{Batch, BatchAccount};
-use agac_llm::{ModelAnswer, Usd};
 
 /// A request to add to the outbox, with all that its stored call will need.
 pub struct NewOutboxRequest {

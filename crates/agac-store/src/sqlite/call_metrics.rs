@@ -1,13 +1,13 @@
 //! Serves readers that follow a run as it goes: the times, tokens and cost of the calls since they
 //! last looked, and a fingerprint that tells whether anything else has changed.
 
+use agac_base::digest::{Digest, DigestBuilder};
+use agac_llm::Usd;
 use anyhow::Result;
 use rusqlite::params;
 
 use super::Store;
 use super::calls::IS_MODEL_CALL_SQL;
-use agac_base::digest::{Digest, DigestBuilder};
-use agac_llm::Usd;
 
 /// A call without its texts.
 #[derive(Clone, Copy)]

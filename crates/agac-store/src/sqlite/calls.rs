@@ -1,6 +1,7 @@
 //! Stores model calls, and looks them up by the digest of their request. They are kept apart from
 //! tasks, so that redoing a task need not pay for its calls again.
 
+use agac_llm::{FinishReason, ModelAnswer, TokenUsage, Usd};
 use anyhow::Result;
 use jiff::Timestamp;
 use rusqlite::types::{FromSql, FromSqlError, FromSqlResult, ValueRef};
@@ -8,7 +9,6 @@ use rusqlite::{Connection, OptionalExtension, params};
 
 use super::{Store, StoreUpgradeState};
 use crate::record::{CallId, InvocationId, RowId};
-use agac_llm::{FinishReason, ModelAnswer, TokenUsage, Usd};
 
 #[derive(Debug)]
 pub struct StoredCall {

@@ -4,12 +4,12 @@
 use std::path::Path;
 use std::time::Duration;
 
+use agac_base::error::UserError;
 use anyhow::{Result, bail};
 use rusqlite::{Connection, ErrorCode, OpenFlags, TransactionBehavior};
 use serde::{Deserialize, Serialize};
 
 use super::StoredSetting;
-use agac_base::error::UserError;
 
 /// Entry `n` takes a store from version `n` to `n + 1`. A released entry never changes.
 const MIGRATIONS: [&str; 2] = [include_str!("v1.sql"), include_str!("v2.sql")];

@@ -3,13 +3,13 @@
 
 use std::collections::HashMap;
 
+use agac_base::digest::{Digest, DigestBuilder};
 use anyhow::Result;
 use rusqlite::{Connection, OptionalExtension, TransactionBehavior, params};
 use uuid::Uuid;
 
 use super::{CallReader, Store};
 use crate::record::{InvocationId, LazyJson, RecordPath, RowId};
-use agac_base::digest::{Digest, DigestBuilder};
 
 // A decision's `stage` only rises. Only a draft can be changed, and a task reads only a taken
 // decision, so no task ever rests on one that has been withdrawn.

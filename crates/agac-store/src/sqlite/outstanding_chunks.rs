@@ -1,12 +1,12 @@
 //! Lists the chunks (groups of tasks sent to remote workers together) that are still with a worker,
 //! or whose results are not all stored yet. Each chunk is a row of the run's settings.
 
+use agac_base::digest::Digest;
 use anyhow::Result;
 use rusqlite::{Connection, params};
 use serde::{Deserialize, Serialize};
 
 use super::Store;
-use agac_base::digest::Digest;
 
 const CHUNK_SETTING_PREFIX: &str = "chunk:";
 

@@ -7,11 +7,11 @@
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
+use agac_base::error::UserError;
 use anyhow::{Result, bail, ensure};
 use rusqlite::Connection;
 
 use super::{Store, database};
-use agac_base::error::UserError;
 
 /// A file's device and inode.
 type FileId = (u64, u64);

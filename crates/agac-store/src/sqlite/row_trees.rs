@@ -8,6 +8,8 @@ use std::collections::{BTreeMap, HashMap, HashSet, VecDeque};
 use std::rc::Rc;
 use std::sync::Arc;
 
+use agac_base::digest::{Digest, DigestBuilder};
+use agac_workflow::plan::ActionId;
 use anyhow::{Context, Result};
 use rusqlite::params;
 use uuid::Uuid;
@@ -18,8 +20,6 @@ use crate::record::freshness::{self, Facts, UncheckedChange};
 use crate::record::{
     ActionNode, InputRow, LazyJson, RowId, RowTree, UpstreamGap, UpstreamGaps, WorkflowGraph,
 };
-use agac_base::digest::{Digest, DigestBuilder};
-use agac_workflow::plan::ActionId;
 
 const MAX_PAGE_ROWS: usize = 128;
 /// A page of large rows or large results ends early, at this size.

@@ -1,12 +1,12 @@
 //! Sums up the tokens and cost of the stored model calls, including those that were later redone,
 //! and lists the commands that made them.
 
+use agac_llm::{CallTotals, TokenUsage, Usd};
 use anyhow::Result;
 use rusqlite::params;
 
 use super::calls::IS_MODEL_CALL_SQL;
 use super::{CallPurpose, Store};
-use agac_llm::{CallTotals, TokenUsage, Usd};
 
 /// The totals of the answered calls that are alike in all the other fields, and in having a price
 /// or none.

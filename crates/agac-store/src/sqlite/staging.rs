@@ -5,6 +5,7 @@
 
 use std::collections::HashMap;
 
+use agac_base::digest::{Digest, DigestBuilder};
 use anyhow::{Context, Result};
 use rusqlite::{OptionalExtension, Transaction, TransactionBehavior, params};
 use serde::{Deserialize, Serialize};
@@ -14,7 +15,6 @@ use uuid::Uuid;
 use super::failed_inputs::{PreviousInput, RowsToKeep};
 use super::{Store, StoredSetting};
 use crate::record::{FailedInput, RowId, UpstreamGaps, repeat_guid, row_guid};
-use agac_base::digest::{Digest, DigestBuilder};
 
 /// Fewer repeats of a row are counted by trying each id in turn, which takes no memory.
 const MIN_CACHED_REPEATS: u64 = 4;

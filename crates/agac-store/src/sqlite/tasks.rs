@@ -2,12 +2,12 @@
 
 use std::sync::{Arc, LazyLock};
 
+use agac_base::digest::Digest;
 use anyhow::Result;
 use rusqlite::{Connection, params};
 
 use super::Store;
 use crate::record::{ActionInput, ActionNode, CallId, InvocationId, RecordPath, RowId, Task};
-use agac_base::digest::Digest;
 
 /// Names a task by its input row, its action, and the record's path below that row.
 #[derive(Clone, Debug)]

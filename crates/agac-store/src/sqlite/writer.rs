@@ -5,6 +5,8 @@ use std::sync::{Arc, OnceLock, mpsc};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
+use agac_base::digest::Digest;
+use agac_base::error::UserError;
 use anyhow::{Result, anyhow};
 use rusqlite::{Connection, TransactionBehavior};
 use tokio::sync::oneshot;
@@ -16,8 +18,6 @@ use super::{
 };
 use crate::record::{InvocationId, RowId, Task};
 use crate::watch::FileObservation;
-use agac_base::digest::Digest;
-use agac_base::error::UserError;
 
 /// How long a commit waits for further changes to share its transaction.
 const GROUP_COMMIT_DELAY: Duration = Duration::from_millis(1);

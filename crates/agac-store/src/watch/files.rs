@@ -5,11 +5,12 @@ use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::stamp::FileStamp;
-use super::{FileAccess, FileState, WatchedFile};
 use agac_base::digest::DigestBuilder;
 use agac_workflow::config::is_run_data;
 use agac_workflow::plan::Plan;
+
+use super::stamp::FileStamp;
+use super::{FileAccess, FileState, WatchedFile};
 
 /// The files below a project's root, which are named by their paths from there.
 pub struct ProjectFiles {

@@ -3,15 +3,6 @@
 
 use std::sync::{Arc, Mutex};
 
-use anyhow::{Context, Result, anyhow, ensure};
-
-use super::caller::Caller;
-use super::entry::SessionEntry;
-use super::error::ChatError;
-use super::interactive_tools::{self, ask_user, navigate};
-use super::prompter::UserPrompter;
-use super::service::ChatService;
-use super::session::{ChatSession, ChatWorkOutcome, locked, new_id};
 use agac_agent::delegation::{self, DelegatedTask};
 use agac_agent::user_settings::{ModelEntry, UserRole};
 use agac_agent::{AgentHost, ConversationOptions, ConversationStatus, Toolbox, run_conversation};
@@ -20,6 +11,16 @@ use agac_llm::{
     CallError, CallTotals, ChatMessage, ChatRequest, FinishReason, ModelAnswer, ModelClient,
     ModelTurn, ReplyDelta, ToolCall, ToolResult, UnlimitedSlots, WebSearch,
 };
+use anyhow::{Context, Result, anyhow, ensure};
+
+use super::caller::Caller;
+use super::entry::SessionEntry;
+use super::error::ChatError;
+use super::interactive_tools::{self, ask_user, navigate};
+use super::prompter::UserPrompter;
+use super::service::ChatService;
+use super::session::{ChatSession, ChatWorkOutcome, new_id};
+use crate::mutex::locked;
 
 /// What the agent that works on a message shares with its sub-agents.
 pub(super) struct ChatJob {

@@ -1,10 +1,9 @@
 //! The entries of a chat session, and their conversion for clients and for the model. Entries are
 //! stored in this form, so after any change the old form must still be read.
 
+use agac_llm::{ChatMessage, ModelTurn, ToolCall, ToolResult};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
-
-use agac_llm::{ChatMessage, ModelTurn, ToolCall, ToolResult};
 
 /// One thing that happened in a session.
 #[derive(Clone, Serialize, Deserialize)]

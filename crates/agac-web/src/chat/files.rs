@@ -7,13 +7,13 @@ use std::fs::{self, File, TryLockError};
 use std::io::{ErrorKind, Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
+use agac_base::error::UserError;
+use agac_llm::{CallTotals, Usd};
 use anyhow::{Context, Result, ensure};
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 
 use super::entry::SessionEntry;
-use agac_base::error::UserError;
-use agac_llm::{CallTotals, Usd};
 
 const FORMAT_VERSION: u32 = 1;
 

@@ -1,6 +1,8 @@
 //! The two tools that only a chat has, because they need a person: `ask_user` puts a question to
 //! the user, and `navigate` opens a view of the page in their browser.
 
+use agac_agent::{build_tool_spec, parse_arguments};
+use agac_llm::{ToolCall, ToolSpec};
 use anyhow::{Context, Result, anyhow, ensure};
 use reqwest::Url;
 use serde::Deserialize;
@@ -9,8 +11,6 @@ use serde_json::json;
 use super::entry::SessionEntry;
 use super::prompter::UserPrompter;
 use super::session::ChatSession;
-use agac_agent::{build_tool_spec, parse_arguments};
-use agac_llm::{ToolCall, ToolSpec};
 
 /// The views of the page that may be opened. The empty name is the start page.
 const VIEWS: [&str; 7] = ["", "workflow", "run", "records", "lineage", "changes", "review"];

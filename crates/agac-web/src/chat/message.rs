@@ -3,6 +3,10 @@
 
 use std::sync::Arc;
 
+use agac_agent::user_settings::TOOL_NAMES;
+use agac_agent::{AgentLibrary, LibraryKind, SecretMask, Toolbox};
+use agac_base::error::UserError;
+use agac_llm::{ChatMessage, Transport};
 use anyhow::{Result, ensure};
 use serde::Deserialize;
 use tokio_util::sync::CancellationToken;
@@ -15,10 +19,6 @@ use super::prompter::UserPrompter;
 use super::service::ChatService;
 use super::session::{ChatSession, ChatWorkOutcome};
 use super::system_prompt::{attachment_context, build_system_prompt};
-use agac_agent::user_settings::TOOL_NAMES;
-use agac_agent::{AgentLibrary, LibraryKind, SecretMask, Toolbox};
-use agac_base::error::UserError;
-use agac_llm::{ChatMessage, Transport};
 
 /// The most calls to the model for one message.
 const MAX_TURNS: u32 = 50;

@@ -6,6 +6,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use agac_agent::{ApprovalRequest, Approver, SecretMask};
 use serde_json::{Map, Value, json};
 use tokio::sync::{Mutex, oneshot};
 use tokio_util::sync::CancellationToken;
@@ -13,7 +14,6 @@ use tokio_util::sync::CancellationToken;
 use super::caller::ChatSurface;
 use super::entry::SessionEntry;
 use super::session::{ChatSession, PendingPrompt, PromptResponse, new_id};
-use agac_agent::{ApprovalRequest, Approver, SecretMask};
 
 const APPROVAL_TIMEOUT: Duration = Duration::from_secs(5 * 60);
 /// This keeps a question that is left open from holding its session for ever.
@@ -99,10 +99,11 @@ impl Approver for UserPrompter {
 
 #[cfg(test)]
 mod tests {
-    use super::*;
-    use crate::chat::files::SessionFiles;
     use agac_agent::user_settings::UserSettings;
     use agac_workflow::config::ProjectLocation;
+
+    use super::*;
+    use crate::chat::files::SessionFiles;
 
     #[tokio::test(start_paused = true)]
     async fn an_approval_times_out_after_five_minutes_and_a_late_answer_is_refused() {

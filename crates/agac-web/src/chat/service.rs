@@ -1,20 +1,21 @@
 //! Lists, creates, finds and removes the chat sessions of one project. Each caller sees only their
 //! own. `message.rs` adds the methods that send a message.
 
-use agac_base::error::UserError;
 use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, Weak};
 
+use agac_agent::user_settings::{UserSettings, is_valid_id};
+use agac_base::digest::DigestBuilder;
+use agac_base::error::UserError;
+use agac_engine::context::ProjectContext;
 use anyhow::Result;
 
 use super::caller::Caller;
 use super::error::ChatError;
 use super::files::{SessionFiles, SessionSummary};
-use super::session::{ChatSession, locked};
-use agac_agent::user_settings::{UserSettings, is_valid_id};
-use agac_base::digest::DigestBuilder;
-use agac_engine::context::ProjectContext;
+use super::session::ChatSession;
+use crate::mutex::locked;
 
 /// The assistant of one project.
 pub struct ChatService {

@@ -2,10 +2,12 @@
 //! the user. Several processes may have a session open. The one that works on a message holds its
 //! lock and writes, and the others read what that one adds from the session's files.
 
-use agac_base::error::UserError;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Mutex;
 use std::time::Duration;
 
+use agac_base::error::UserError;
+use agac_base::text::truncate_chars;
+use agac_llm::{CallTotals, ChatMessage, ReplyDelta};
 use anyhow::Result;
 use serde::Deserialize;
 use serde_json::Value;
@@ -15,8 +17,7 @@ use tokio_util::sync::CancellationToken;
 use super::entry::{SessionEntry, message_history};
 use super::error::ChatError;
 use super::files::{SessionFiles, SessionLock, SessionSummary};
-use agac_base::text::truncate_chars;
-use agac_llm::{CallTotals, ChatMessage, ReplyDelta};
+use crate::mutex::locked;
 
 const MAX_TITLE_CHARS: usize = 60;
 const STOP_POLL_INTERVAL: Duration = Duration::from_millis(200);
@@ -281,9 +282,4 @@ impl SessionState {
 /// Returns a random id of twelve hexadecimal digits, for a session or a prompt.
 pub fn new_id() -> String {
     format!("{:012x}", fastrand::u64(..1 << 48))
-}
-
-/// Locks a mutex, even if a thread has panicked while it held it.
-pub(super) fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

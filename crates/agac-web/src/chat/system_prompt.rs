@@ -1,14 +1,14 @@
 //! Builds what a chat's model is told besides the user's words: the system prompt, and the facts
 //! about the workflows that are attached to a message.
 
-use anyhow::{Result, ensure};
-use serde_json::json;
-
-use super::entry::WorkflowAttachment;
 use agac_agent::AgentLibrary;
 use agac_engine::stepping::SteppedRuns;
 use agac_store::sqlite::{Store, StoreLocation};
 use agac_workflow::config::Project;
+use anyhow::{Result, ensure};
+use serde_json::json;
+
+use super::entry::WorkflowAttachment;
 
 const INSTRUCTIONS: &str = include_str!("instructions.md");
 const MAX_ATTACHMENTS: usize = 20;

@@ -2,16 +2,17 @@
 //! skills against the assistant's settings and the project's files. Only a workflow with an agent
 //! has those read.
 
+use agac_base::diagnostic::{Code, Finding, Findings, Span, SpannedText, unknown_name_hint};
+use agac_base::digest::DigestBuilder;
+use agac_lang::bash_policy::BashPolicy;
+use agac_llm::{GenerationParams, Model, RunMode, TokenUsage};
+
 use super::{mcp, model};
 use crate::config::host::{AgentDocumentKind, AgentRights, AssistantModel};
 use crate::config::{ActionConfig, AgentConfig, ModelConfig, Project};
 use crate::plan::AgentSpec;
 use crate::plan::agent_names::{TOOL_NAMES, check_listed_path, is_valid_id};
 use crate::plan::mcp_server::McpToolRef;
-use agac_base::diagnostic::{Code, Finding, Findings, Span, SpannedText, unknown_name_hint};
-use agac_base::digest::DigestBuilder;
-use agac_lang::bash_policy::BashPolicy;
-use agac_llm::{GenerationParams, Model, RunMode, TokenUsage};
 
 /// The tools of an agent that lists none. Records are untrusted, so none of these changes anything.
 const DEFAULT_TOOLS: [&str; 5] = ["read", "think", "read_schema", "search_skills", "use_skill"];

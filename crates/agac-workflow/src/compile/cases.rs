@@ -5,9 +5,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use agac_base::diagnostic::{Code, Findings, quoted_list};
+
 use super::graph::DependencyGraph;
 use crate::config::{FlowGate, WorkConfig};
-use agac_base::diagnostic::{Code, Findings, quoted_list};
 
 /// The cases that lead to an action, by the router's name. A router all of whose cases lead there
 /// is not listed.

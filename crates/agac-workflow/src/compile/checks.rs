@@ -1,6 +1,10 @@
 //! Compiles an action's `expect` rules: checks the fields that they read against what the action
 //! yields, and gives each judge (a model that tests a rule) its model and its context.
 
+use agac_base::diagnostic::{Code, FindingSeverity, Findings, SpannedText, unknown_name_hint};
+use agac_base::field_path::is_within;
+use agac_lang::checks::VERDICT_KEY;
+use agac_llm::{Model, RunMode};
 use serde_json::Value;
 
 use super::model;
@@ -9,10 +13,6 @@ use super::output::DeclaredOutput;
 use super::references::{add_reference, dropped_but_read_error, is_any_dropped, resolve_reference};
 use crate::config::{ExpectConfig, JudgeConfig, Project, RuleTestConfig, WorkConfig};
 use crate::plan::{Checks, ContextScope, Expectations, ExpectedReply, FieldRef, Judge, RuleTest};
-use agac_base::diagnostic::{Code, FindingSeverity, Findings, SpannedText, unknown_name_hint};
-use agac_base::field_path::is_within;
-use agac_lang::checks::VERDICT_KEY;
-use agac_llm::{Model, RunMode};
 
 /// The lowest `max_tokens` for a judge. A cap that suits the action's own replies must not cut off
 /// a judge's.

@@ -4,6 +4,9 @@
 //!
 //! Each type is taken apart without `..`, so a new field forces a decision.
 
+use agac_base::digest::{Digest, DigestBuilder};
+use agac_lang::checks::RepairTemplate;
+use agac_lang::schema::Schema;
 use serde_json::{Value, json};
 
 use crate::plan::{
@@ -12,9 +15,6 @@ use crate::plan::{
     PythonFunction, RepairPolicy, ReplySpec, RepromptPolicy, RouteAction, RuleTest, SchemaCall,
     SchemaDispatch, StatePatcher, ToolAction, seeds_as_json,
 };
-use agac_base::digest::{Digest, DigestBuilder};
-use agac_lang::checks::RepairTemplate;
-use agac_lang::schema::Schema;
 
 /// Returns the action's definition digest. `needs` are the names of its dependencies.
 pub(super) fn definition_digest(action: &Action, needs: &[&str]) -> Digest {

@@ -2,6 +2,7 @@
 //! several names, as through a join, a branch or the run's state, so each dropped field is resolved
 //! to all of them.
 
+use agac_base::diagnostic::{Code, Finding, FindingSeverity, Findings, SpannedText};
 use serde_json::Value;
 
 use super::name_resolver::NameResolver;
@@ -10,7 +11,6 @@ use super::references::{add_reference, resolve_reference};
 use crate::config::{ActionConfig, WorkConfig};
 use crate::plan::dropped::{is_likely_misspelling, path_below};
 use crate::plan::{ContextScope, FieldRef};
-use agac_base::diagnostic::{Code, Finding, FindingSeverity, Findings, SpannedText};
 
 /// Fills `scope.drop`. Returns how many references, from its start, [`prune_unused`] must keep.
 pub(super) fn compile(

@@ -4,12 +4,12 @@
 use std::collections::hash_map::Entry;
 use std::collections::{HashMap, HashSet, VecDeque};
 
+use agac_base::diagnostic::{Code, Finding, Findings, Span, SpannedText, unknown_name_hint};
 use petgraph::graph::DiGraph;
 
 use crate::config::{
     ActionConfig, RESERVED_ACTION_NAMES, WorkConfig, WorkflowConfig, is_valid_folder_name,
 };
-use agac_base::diagnostic::{Code, Finding, Findings, Span, SpannedText, unknown_name_hint};
 
 /// The dependencies between actions, which go by their index in [`WorkflowConfig::actions`].
 pub(super) struct DependencyGraph<'a> {

@@ -2,12 +2,13 @@
 //! it its namespace. The first action of a route's case or of a loop's later round gets a generated
 //! guard, called a gate.
 
+use agac_base::diagnostic::{Code, FindingSeverity, Findings, Span, SpannedText, quoted_list};
+use agac_lang::expr::{DeclaredField, Expr, SyntaxError};
+
 use super::name_resolver::{NameResolver, ResolveResult};
 use crate::config::{ActionConfig, BranchAlias, FlowGate, ReplyConfig, WorkConfig};
 use crate::locator::TextLocator;
 use crate::plan::{Guard, GuardCondition, OnExhausted, OnFalse, OnMismatch};
-use agac_base::diagnostic::{Code, FindingSeverity, Findings, Span, SpannedText, quoted_list};
-use agac_lang::expr::{DeclaredField, Expr, SyntaxError};
 
 /// The most errors, and the most warnings, that one condition reports. Each quotes the condition's
 /// line.

@@ -1,6 +1,7 @@
 //! Compiles the arguments of an MCP action. Each is a constant or a field of the record, and plain
 //! text is a field if it starts with a namespace and a dot.
 
+use agac_base::diagnostic::{Code, FindingSeverity, Findings, Span, SpannedText, closest_name};
 use serde_json::Value;
 
 use super::name_resolver::{NameResolver, ResolveResult};
@@ -8,7 +9,6 @@ use super::references::resolve_reference;
 use crate::config::{McpActionConfig, McpArgumentConfig, Project};
 use crate::plan::mcp_server::McpToolRef;
 use crate::plan::{ContextScope, FieldRef, McpArgument};
-use agac_base::diagnostic::{Code, FindingSeverity, Findings, Span, SpannedText, closest_name};
 
 /// Compiles the arguments, and adds the fields that they name to `scope`.
 pub(super) fn compile_arguments(

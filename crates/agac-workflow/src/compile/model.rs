@@ -2,10 +2,11 @@
 
 use std::collections::HashMap;
 
-use crate::config::{ActionConfig, ModelConfig, Project, WorkConfig, WorkflowConfig};
-use crate::plan::ExpectedReply;
 use agac_base::diagnostic::{Code, Finding, FindingSeverity, Findings, SpannedText, closest_name};
 use agac_llm::{MediaType, Model, Vendor};
+
+use crate::config::{ActionConfig, ModelConfig, Project, WorkConfig, WorkflowConfig};
+use crate::plan::ExpectedReply;
 
 const MAX_BATCH_WORKERS: usize = 32;
 const BATCH_WORKERS_ENV_VAR: &str = "OLLAMA_BATCH_MAX_WORKERS";

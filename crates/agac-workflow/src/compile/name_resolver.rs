@@ -4,6 +4,8 @@
 //! action. Inside a branch (a reusable group of actions), a name as it is written is an alias for
 //! the full name of a namespace.
 
+use agac_base::diagnostic::{Code, Finding, Span, closest_name, quoted_list, unknown_name_hint};
+use agac_base::field_path::is_within;
 use indexmap::IndexMap;
 use serde_json::{Map, Value};
 
@@ -12,8 +14,6 @@ use super::graph::DependencyGraph;
 use super::output::DeclaredOutput;
 use crate::config::{ActionConfig, BranchAlias, BranchInstance};
 use crate::plan::ContextScope;
-use agac_base::diagnostic::{Code, Finding, Span, closest_name, quoted_list, unknown_name_hint};
-use agac_base::field_path::is_within;
 
 const BUILT_IN_NAMESPACES: [&str; 4] = ["source", "seed", "version", "workflow"];
 /// The built-in namespaces that hold nothing of a record.

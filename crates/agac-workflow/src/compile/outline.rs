@@ -1,9 +1,10 @@
 //! Lists a workflow's actions and dependencies for a diagram. Unlike a plan, the outline can be
 //! made even if the workflow has errors.
 
+use agac_base::diagnostic::{Finding, Findings};
+
 use super::graph::DependencyGraph;
 use crate::config::{WorkConfig, WorkflowConfig};
-use agac_base::diagnostic::{Finding, Findings};
 
 /// What a diagram shows of one action.
 pub struct ActionOutline {

@@ -4,16 +4,15 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use agac_base::diagnostic::{Code, Findings};
+use agac_lang::checks::VERDICT_KEY;
+use agac_lang::schema::{self, Schema, SchemaField};
 use indexmap::IndexMap;
 use serde_json::{Value, json};
 
 use super::graph::DependencyGraph;
-
 use crate::config::{ActionConfig, RawSchema, ReplyConfig, WorkConfig, WorkflowConfig};
 use crate::plan::{ExpectedReply, ReplySpec, Review, SchemaDispatch};
-use agac_base::diagnostic::{Code, Findings};
-use agac_lang::checks::VERDICT_KEY;
-use agac_lang::schema::{self, Schema, SchemaField};
 
 /// What is known of an action's output before the run.
 pub(super) struct DeclaredOutput {

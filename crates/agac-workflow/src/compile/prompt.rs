@@ -5,6 +5,8 @@
 
 use std::ops::Range;
 
+use agac_base::diagnostic::{Code, Finding, Findings, Span, unknown_name_hint};
+use agac_lang::template::{PromptTemplate, QuotedRead, TemplateRead};
 use serde_json::Value;
 
 use super::name_resolver::{NON_RECORD_NAMESPACES, NameResolver, ResolveResult};
@@ -12,8 +14,6 @@ use super::references::add_reference;
 use super::scope::retain_used_seeds;
 use crate::config::PromptText;
 use crate::plan::{ContextScope, FieldRef, Guard, OnFalse};
-use agac_base::diagnostic::{Code, Finding, Findings, Span, unknown_name_hint};
-use agac_lang::template::{PromptTemplate, QuotedRead, TemplateRead};
 
 pub(super) struct PromptCompiler<'a> {
     pub(super) resolver: &'a NameResolver<'a>,

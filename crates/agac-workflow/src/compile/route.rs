@@ -1,12 +1,12 @@
 //! Compiles a router, the action that picks a case for each record by the value of one field. If
 //! that field has a schema, the cases are checked against it.
 
+use agac_base::diagnostic::{Code, Findings, quoted_list, unknown_name_hint};
 use serde_json::Value;
 
 use super::name_resolver::NameResolver;
 use crate::config::RouteConfig;
 use crate::plan::RouteAction;
-use agac_base::diagnostic::{Code, Findings, quoted_list, unknown_name_hint};
 
 pub(super) fn compile(
     resolver: &NameResolver,

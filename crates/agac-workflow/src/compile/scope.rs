@@ -1,13 +1,13 @@
 //! Compiles an action's `context_scope`: the fields that it observes and passes through, its
 //! attachments, and the seed data that it uses. `drops` handles the fields that it drops.
 
+use agac_base::diagnostic::{Code, FindingSeverity, Findings, SpannedText};
 use serde_json::Value;
 
 use super::name_resolver::{NON_RECORD_NAMESPACES, NameResolver};
 use super::references::{add_reference, dropped_but_read_error, is_any_dropped, resolve_reference};
 use crate::config::{FlowGate, WorkConfig};
 use crate::plan::{ContextScope, FieldRef};
-use agac_base::diagnostic::{Code, FindingSeverity, Findings, SpannedText};
 
 /// Resolves `observe` and `passthrough`. Returns the scope, and whether it is complete, which it is
 /// not if an error has left a reference out.

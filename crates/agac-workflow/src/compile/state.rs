@@ -1,9 +1,10 @@
 //! Finds which keys of the run's state an action reads, and checks that a run-level action, which
 //! runs once for the whole run, reads nothing of a record.
 
+use agac_base::diagnostic::{Code, Findings};
+
 use super::name_resolver::{NON_RECORD_NAMESPACES, NameResolver};
 use crate::plan::{ActionWork, ContextScope, FieldRef, Guard};
-use agac_base::diagnostic::{Code, Findings};
 
 /// Fills `scope.state_keys`, and reports the reads that the action cannot make.
 pub(super) fn collect_state_reads(

@@ -3,11 +3,12 @@
 
 use std::collections::{HashMap, HashSet};
 
+use agac_base::diagnostic::{Code, Findings, SpannedText, unknown_name_hint};
+
 use super::graph::DependencyGraph;
 use super::origins;
 use super::output::{self, DeclaredOutput};
 use crate::config::{self, Project, WorkConfig, WorkflowConfig};
-use agac_base::diagnostic::{Code, Findings, SpannedText, unknown_name_hint};
 
 /// An action of another workflow that this one reads.
 struct LinkedAction<'a> {

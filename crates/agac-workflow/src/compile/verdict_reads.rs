@@ -1,14 +1,15 @@
 //! Finds out whether an action reads the verdict of a review (approved or rejected) or of a loop
 //! (the fields that its `until` tests). Only such an action is given the records that did not pass.
 
+use agac_base::field_path::is_within;
+use agac_lang::template::TemplateRead;
+
 use super::function_text::FunctionText;
 use crate::config::WorkflowConfig;
 use crate::plan::{
     Action, ActionId, ActionWork, FieldRef, Guard, GuardCondition, Plan, PythonFunction,
     RequiredVerdict, VerdictKind,
 };
-use agac_base::field_path::is_within;
-use agac_lang::template::TemplateRead;
 
 pub(super) struct VerdictReadDetector<'a> {
     workflow: &'a WorkflowConfig,

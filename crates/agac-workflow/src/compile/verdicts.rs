@@ -5,13 +5,14 @@
 //! and on to those below a reader. It stops at the first action of any other branch, and never
 //! enters a file tool for the sake of a reader below it.
 
+use agac_base::diagnostic::{Code, Findings};
+
 use super::options::CompileOptions;
 use super::plan_builder::build_plan;
 use super::upstream;
 use super::verdict_reads::VerdictReadDetector;
 use crate::config::{self, BranchAlias, Project, WorkflowConfig};
 use crate::plan::{Action, ActionId, ActionWork, InputSource, Plan, RequiredVerdict, VerdictKind};
-use agac_base::diagnostic::{Code, Findings};
 
 /// Fills in each action's `required_verdicts`.
 pub(super) fn assign_required_verdicts(

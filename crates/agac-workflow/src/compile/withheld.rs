@@ -1,15 +1,15 @@
 //! Finds the indirect ways by which an action could see a field that is dropped or only for judges:
 //! a seed file that holds it, or the verdict of another action's `expect` rules that quotes it.
 
+use agac_lang::checks::VERDICT_KEY;
+
 use super::action_parts::CompiledActionParts;
 use super::graph::DependencyGraph;
 use super::name_resolver::NameResolver;
 use super::output::DeclaredOutput;
-
 use crate::plan::dropped::path_below;
 use crate::plan::withheld::HiddenVerdictDetail;
 use crate::plan::{ActionWork, ContextScope, FieldRef, RuleTest};
-use agac_lang::checks::VERDICT_KEY;
 
 /// Fills `scope.withheld` from the action's own drops and judges. Call it before `scope.drop` is
 /// pruned.

@@ -156,11 +156,11 @@ fn format_scalar(text: &str) -> String {
 mod tests {
     use std::sync::Arc;
 
+    use agac_base::diagnostic::{Findings, SourceFile};
     use proptest::prelude::*;
     use proptest::test_runner::RngSeed;
 
     use super::*;
-    use agac_base::diagnostic::{Findings, SourceFile};
 
     fn values() -> impl Strategy<Value = Value> {
         let text = || {

@@ -6,14 +6,14 @@
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::ops::ControlFlow;
 
+use agac_base::diagnostic::{Code, Finding, Findings, closest_name, unknown_name_hint};
+use agac_base::field_path::exists;
+use agac_data::input::{DataSource, InputColumnKind, InputFile, SHEET_FIELD, chunk_row};
 use serde_json::{Map, Value};
 
 use super::action_configs::ActionConfigsByName;
 use super::input_references::{self, FieldRequirement, InputFieldReference};
 use crate::plan::Plan;
-use agac_base::diagnostic::{Code, Finding, Findings, closest_name, unknown_name_hint};
-use agac_base::field_path::exists;
-use agac_data::input::{DataSource, InputColumnKind, InputFile, SHEET_FIELD, chunk_row};
 
 const MAX_SAMPLED_FILES: usize = 50;
 /// The size of the sample, roughly, in bytes of JSON.

@@ -1,11 +1,12 @@
 //! Collects each place where a workflow names a field of its input files, with how much it relies
 //! on that field. The `columns` lint then looks for those fields in the input.
 
+use agac_base::diagnostic::{Span, SpannedText};
+
 use super::action_configs::ActionConfigsByName;
 use crate::config::{ActionConfig, FlowGate, McpArgumentConfig, RuleTestConfig, WorkConfig};
 use crate::locator::TextLocator;
 use crate::plan::{Action, ActionWork, GuardCondition, Plan};
-use agac_base::diagnostic::{Span, SpannedText};
 
 /// How much a reference relies on its field being there.
 #[derive(Clone, Copy, PartialEq, Eq)]

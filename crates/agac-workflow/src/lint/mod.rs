@@ -9,12 +9,13 @@ mod unused;
 
 use std::sync::Arc;
 
+use agac_base::diagnostic::Findings;
+
 use self::action_configs::action_configs_by_name;
 pub use self::unused::ProjectUsage;
 use crate::compile::{self, CompileOptions, CompileResult};
 use crate::config::{self, Project, WorkflowConfig};
 use crate::plan::Plan;
-use agac_base::diagnostic::Findings;
 
 /// Compiles a workflow as [`compile::compile`] does, and adds the lint warnings if there is no
 /// error. What the workflow uses is added to `usage`.

@@ -4,9 +4,10 @@
 
 use std::collections::BTreeMap;
 
-use crate::config::{Project, WorkflowConfig};
 use agac_base::diagnostic::{Code, Findings, Span};
 use agac_base::secret;
+
+use crate::config::{Project, WorkflowConfig};
 
 pub(super) fn check(project: &Project, workflow: &WorkflowConfig, findings: &mut Findings) {
     let action_files = workflow.actions.iter().map(|action| action.name.span.file.clone());

@@ -4,10 +4,11 @@
 use std::collections::{BTreeSet, HashSet};
 use std::path::PathBuf;
 
+use agac_base::diagnostic::{Code, Findings, Span};
+
 use super::action_configs::action_configs_by_name;
 use crate::config::{Project, ProjectAsset, ProjectAssets, WorkflowConfig};
 use crate::plan::{Action, InputSource, OutputFormat, Plan};
-use agac_base::diagnostic::{Code, Findings, Span};
 
 /// What the workflows that have been checked make use of.
 #[derive(Default)]

@@ -1,12 +1,12 @@
 //! The settings that make a model action an agent, which calls tools in a loop until it has an
 //! answer. See `docs/reference/agents.md`.
 
-use serde_json::{Value, json};
-
-use crate::plan::mcp_server::McpToolRef;
 use agac_base::digest::Digest;
 use agac_lang::bash_policy::{BashPolicy, DefaultBehavior};
 use agac_llm::{Usd, WebSearch};
+use serde_json::{Value, json};
+
+use crate::plan::mcp_server::McpToolRef;
 
 pub struct AgentSpec {
     /// The names of the built-in tools that the agent may call, apart from `output`.

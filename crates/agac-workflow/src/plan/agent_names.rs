@@ -2,10 +2,9 @@
 
 use std::path::{Component, Path};
 
-use anyhow::{Result, ensure};
-
 use agac_base::error::UserError;
 use agac_base::text::truncate_chars;
+use anyhow::{Result, ensure};
 
 const MAX_ID_BYTES: usize = 128;
 /// The most characters of a bad path that a message repeats.

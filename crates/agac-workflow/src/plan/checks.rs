@@ -1,11 +1,11 @@
 //! The checks on an action's output, `reprompt` and `expect`, and what is done when they fail.
 
+use agac_lang::checks::{BuiltinCheck, ExpectRule, RepairTemplate};
+use agac_llm::Model;
 use serde::Serialize;
 
 use super::field_ref::FieldRef;
 use super::function::PythonFunction;
-use agac_lang::checks::{BuiltinCheck, ExpectRule, RepairTemplate};
-use agac_llm::Model;
 
 #[derive(Default)]
 pub struct Checks {

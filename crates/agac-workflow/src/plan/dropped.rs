@@ -3,9 +3,8 @@
 //! Matching is lenient about case and separators, since a `drop` that misses its field would send
 //! that field to a model.
 
-use serde_json::Value;
-
 use agac_base::diagnostic::closest_name;
+use serde_json::Value;
 
 /// Follows `path` into `value`. Where an object lacks the next step, returns the dotted paths of
 /// its fields that have nearly that name.

@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
+use agac_lang::schema::Schema;
 use serde_json::Value;
 
 use super::field_ref::FieldRef;
 use crate::plan::mcp_server::McpToolRef;
-use agac_lang::schema::Schema;
 
 pub struct McpAction {
     pub tool: McpToolRef,

@@ -4,11 +4,11 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use agac_base::environment::Environment;
+use agac_base::error::UserError;
 use serde_json::{Value, json};
 
 use crate::paths::normalize_path;
-use agac_base::environment::Environment;
-use agac_base::error::UserError;
 
 const SCRIPT_EXTENSIONS: [&str; 8] = ["py", "js", "mjs", "cjs", "ts", "mts", "sh", "rb"];
 

@@ -6,13 +6,12 @@ use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use serde_json::{Map, Value};
-
 use agac_base::diagnostic::Span;
 use agac_base::digest::Digest;
 use agac_base::field_path::value_at;
 use agac_base::scratch::ScratchDir;
 use agac_lang::expr;
+use serde_json::{Map, Value};
 
 /// The parts of a plan that only a sandbox run has.
 pub struct Sandbox {

@@ -4,14 +4,14 @@
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
+use agac_base::digest::{Digest, DigestBuilder};
+use agac_base::field_path::{dotted_group, value_at};
+use agac_lang::template;
 use indexmap::IndexMap;
 use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
 
 use super::dropped;
-use agac_base::digest::{Digest, DigestBuilder};
-use agac_base::field_path::{dotted_group, value_at};
-use agac_lang::template;
 
 /// The contents of the `seed` namespace, by name.
 pub type Seeds = IndexMap<String, Arc<Seed>>;

@@ -4,13 +4,12 @@
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use agac_base::digest::Digest;
+use agac_lang::schema::Schema;
 use indexmap::IndexMap;
-
 use serde_json::{Map, Value};
 
 use super::function::PythonFunction;
-use agac_base::digest::Digest;
-use agac_lang::schema::Schema;
 
 /// The values of a run's state, by key.
 pub type StateValues = Map<String, Value>;

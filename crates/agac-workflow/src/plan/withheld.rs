@@ -3,10 +3,10 @@
 
 use std::path::PathBuf;
 
+use agac_lang::checks::VERDICT_KEY;
 use serde_json::Value;
 
 use super::field_ref::FieldRef;
-use agac_lang::checks::VERDICT_KEY;
 
 /// What is kept from an action besides the fields themselves.
 #[derive(Default)]

@@ -6,6 +6,7 @@ use std::io::{self, BufWriter, Write};
 use std::ops::ControlFlow;
 use std::path::Path;
 
+use agac_base::permissions::create_replacement;
 use reqwest::{Response, StatusCode};
 use serde_json::{Map, Value};
 use tempfile::TempPath;
@@ -14,7 +15,6 @@ use super::request::connection_error;
 use crate::input::InputReadError;
 use crate::input::decoded::DecodedFile;
 use crate::input::json::{self, JsonOutline, JsonReadOptions};
-use agac_base::permissions::create_replacement;
 
 /// The limit on all pages together.
 const MAX_DOWNLOAD_BYTES: u64 = 1 << 30;

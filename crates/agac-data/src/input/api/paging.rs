@@ -2,6 +2,7 @@
 //! pages or rows. It fails where a page shows that more follow and the settings cannot reach them,
 //! so that input is never cut short in silence.
 
+use agac_base::field_path::value_at_dotted;
 use reqwest::Url;
 use serde_json::Value;
 
@@ -9,7 +10,6 @@ use super::page::{ApiPage, normalized_field_name};
 use super::request::ApiInputRequest;
 use super::source::{PageCursor, Paging};
 use crate::input::InputReadError;
-use agac_base::field_path::value_at_dotted;
 
 /// A field path with no parent, for which only the flags at the top of a page count.
 const TOP_LEVEL: &str = "";

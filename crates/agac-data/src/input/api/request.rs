@@ -5,14 +5,14 @@
 use std::sync::LazyLock;
 use std::time::Duration;
 
+use agac_base::environment::Environment;
+use agac_base::secret::is_secret_name;
 use regex::{Captures, Regex};
 use reqwest::header::{ACCEPT, HeaderMap, HeaderName, HeaderValue, RETRY_AFTER};
 use reqwest::{Client, Response, StatusCode, Url, redirect};
 
 use super::source::ApiSource;
 use crate::input::InputReadError;
-use agac_base::environment::Environment;
-use agac_base::secret::is_secret_name;
 
 pub(super) const CHECK_REQUEST_HINT: &str =
     "check `url`, `query` and `headers` in `defaults.data_source`";

@@ -3,6 +3,7 @@
 
 use std::io::BufRead;
 
+use agac_base::text::truncate_chars;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use serde_json::{Map, Value};
 
@@ -10,7 +11,6 @@ use super::lenient::parse;
 use crate::input::InputReadError;
 use crate::input::decoded::{DecodedFile, count_line_breaks};
 use crate::input::limits::{MAX_ROW_BYTES, MAX_ROW_DEPTH};
-use agac_base::text::truncate_chars;
 
 const EXPECTED_SHAPE_HINT: &str = "a .json file holds a list of objects, as in `[{\"text\": \"...\"}]`; a .jsonl file, one object on each line";
 const WRAPPED_ROWS_HINT: &str =

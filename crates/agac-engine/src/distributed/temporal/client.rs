@@ -3,6 +3,7 @@
 
 use std::time::Duration;
 
+use agac_base::text::truncate_chars;
 use anyhow::Result;
 use temporalio_client::errors::{ActivityResultError, StartActivityError};
 use temporalio_client::tonic::{Code, Status};
@@ -17,7 +18,6 @@ use super::activity::ChunkActivities;
 use super::payload::{json_payload, parse_results};
 use crate::distributed::temporal_types::{ChunkStartRequest, TemporalError};
 use crate::distributed::wire::ChunkResults;
-use agac_base::text::truncate_chars;
 
 /// The time limit for any request that is not a wait for a result.
 pub(super) const RPC_TIMEOUT: Duration = Duration::from_secs(5);

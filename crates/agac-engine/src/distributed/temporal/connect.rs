@@ -3,6 +3,9 @@
 use std::fmt::Display;
 use std::fs;
 
+use agac_base::environment::Environment;
+use agac_base::error::UserError;
+use agac_base::text::escape_controls;
 use anyhow::{Context, Error, Result, anyhow};
 use temporalio_client::errors::ClientConnectError;
 use temporalio_client::tonic::{Code, Status};
@@ -13,9 +16,6 @@ use tokio::time::timeout;
 use super::activity::ChunkActivities;
 use super::client::{RPC_TIMEOUT, TemporalClient};
 use crate::distributed::temporal_types::TemporalAddress;
-use agac_base::environment::Environment;
-use agac_base::error::UserError;
-use agac_base::text::escape_controls;
 
 impl TemporalClient {
     pub async fn connect(

@@ -4,11 +4,10 @@
 
 use std::collections::HashMap;
 
-use anyhow::Result;
-
 use agac_llm::batch::Batch;
 use agac_llm::{Budget, CallTotals, FatalError, Model, TokenUsage, Usd};
 use agac_store::sqlite::Store;
+use anyhow::Result;
 
 /// The assumed length of a reply when the action has no answers yet and no `max_tokens`.
 const DEFAULT_REPLY_TOKENS: u64 = 1_000;

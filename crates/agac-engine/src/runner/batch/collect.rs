@@ -2,15 +2,16 @@
 //! ended. A request that gets no result goes back to the outbox, the store's queue of unsent
 //! requests, or is stored as failed.
 
+use agac_llm::FatalError;
+use agac_llm::batch::{
+    Batch, BatchCallOutcome, BatchClient, BatchFinalStatus, BatchJob, BatchState,
+};
+
 use super::batch_runner::BatchRunner;
 use super::outcome::{BatchError, BatchRoundOutcome};
 use crate::actions::RunStop;
 use crate::event::Event;
 use crate::output::format::{number, pluralize};
-use agac_llm::FatalError;
-use agac_llm::batch::{
-    Batch, BatchCallOutcome, BatchClient, BatchFinalStatus, BatchJob, BatchState,
-};
 
 /// How the results that were read compare with what the status promised.
 #[derive(PartialEq, Eq)]

@@ -32,7 +32,7 @@ impl WorkflowRunner<'_> {
     }
 
     /// Gives up the run's open batches.
-    pub fn abandon_batches(&self, mode: AbandonMode) -> Result<()> {
+    pub(crate) fn abandon_batches(&self, mode: AbandonMode) -> Result<()> {
         // Abandoning stores no calls, so it needs no invocation of its own.
         let no_invocation = 0;
         self.runtime.block_on(self.batch_runner(no_invocation).abandon_all(mode))

@@ -6,17 +6,17 @@
 
 use std::time::{Duration, Instant};
 
+use agac_llm::batch::{
+    Batch, BatchAccount, BatchCallOutcome, BatchClient, BatchCreation, BatchPayload,
+    BatchSearchResult, BatchState,
+};
+use agac_llm::{CallError, FatalError, FatalErrorKind, Usd};
 use jiff::SignedDuration;
 
 use super::batch_runner::BatchRunner;
 use super::outcome::{BatchError, BatchRoundOutcome};
 use crate::actions::RunStop;
 use crate::output::format::{number, pluralize};
-use agac_llm::batch::{
-    Batch, BatchAccount, BatchCallOutcome, BatchClient, BatchCreation, BatchPayload,
-    BatchSearchResult, BatchState,
-};
-use agac_llm::{CallError, FatalError, FatalErrorKind, Usd};
 
 /// How long a full queue is remembered.
 const QUEUE_FULL_EXPIRY: SignedDuration = SignedDuration::from_hours(24);

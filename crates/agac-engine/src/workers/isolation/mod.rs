@@ -10,12 +10,11 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::{env, fs, io};
 
-use tokio::process::{Child, Command};
-
 use agac_base::diagnostic::{Code, Finding};
 use agac_base::environment::Environment;
 use agac_base::scratch::ScratchDir;
 use agac_workflow::config::ProjectLocation;
+use tokio::process::{Child, Command};
 
 /// The hint for an error of [`Isolation::prepare`].
 const COPY_FAILED_HINT: &str =

@@ -4,13 +4,12 @@
 use std::io;
 use std::path::Path;
 
-use tokio::process::{Child, Command};
-
 #[cfg(target_os = "linux")]
 use landlock::{
     ABI, AccessFs, CompatLevel, Compatible, Ruleset, RulesetAttr, RulesetCreatedAttr, RulesetError,
     path_beneath_rules,
 };
+use tokio::process::{Child, Command};
 
 /// The first version that covers truncating a file.
 #[cfg(target_os = "linux")]

@@ -6,12 +6,12 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::{Path, PathBuf};
 
+use agac_base::scratch::ScratchDir;
+use agac_store::watch::{FileAccess, FileState, ProjectFiles, WatchedFile};
 use serde::Deserialize;
 use serde_json::Value;
 
 use crate::workers::isolation::Isolation;
-use agac_base::scratch::ScratchDir;
-use agac_store::watch::{FileAccess, FileState, ProjectFiles, WatchedFile};
 
 /// One worker's log. It is a file, and not a part of each reply, so that it also covers a call that
 /// crashes or hangs.

@@ -3,6 +3,7 @@
 use std::path::Path;
 use std::time::Duration;
 
+use agac_workflow::plan::PythonFunction;
 use serde::Serialize;
 use serde_json::value::{RawValue, to_raw_value};
 
@@ -10,7 +11,6 @@ use crate::workers::error::FunctionCallError;
 use crate::workers::isolation::Isolation;
 use crate::workers::process::WorkerCall;
 use crate::workers::result_size::ResultSize;
-use agac_workflow::plan::PythonFunction;
 
 /// How a function is called. `agac_calls.py` has the arguments and result of each.
 #[derive(Clone, Copy, Debug, Serialize)]

@@ -4,15 +4,15 @@
 use std::path::{Path, PathBuf};
 use std::{fs, io};
 
+use agac_base::diagnostic::{Code, Findings};
+use agac_base::environment::Environment;
+use agac_base::scratch::ScratchDir;
+use agac_data::input::{ApiSource, DataSource};
 use serde_json::Value;
 
 use crate::config::display_path;
 use crate::config::sandbox::ScenarioInput;
 use crate::plan::{InputSource, Plan};
-use agac_base::diagnostic::{Code, Findings};
-use agac_base::environment::Environment;
-use agac_base::scratch::ScratchDir;
-use agac_data::input::{ApiSource, DataSource};
 
 /// Points the plan at the run's input. If the scenario lists rows, returns the temporary folder
 /// that holds them.

@@ -4,6 +4,8 @@
 
 use std::sync::Arc;
 
+use agac_base::diagnostic::{Code, Findings, SpannedText, unknown_name_hint};
+use agac_base::digest::DigestBuilder;
 use serde_json::json;
 
 use super::names;
@@ -12,8 +14,6 @@ use crate::plan::{
     Action, ActionId, ActionWork, BatchFaults, ExpectedReply, Granularity, InjectedFaults,
     MockBehavior, MockScript, Plan, PythonFunction, ReplySpec, RuleTest, StatePatcher,
 };
-use agac_base::diagnostic::{Code, Findings, SpannedText, unknown_name_hint};
-use agac_base::digest::DigestBuilder;
 
 /// The mocks that name each action, by action id.
 type MocksByAction<'a> = Vec<Vec<&'a ActionMockConfig>>;

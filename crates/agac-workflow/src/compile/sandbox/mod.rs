@@ -9,13 +9,14 @@ mod names;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use agac_base::diagnostic::{Code, Finding, Findings};
+use agac_base::permissions::create_private_dir;
+
 pub use self::names::{check_match, resolve_actions};
 use super::options::SandboxOptions;
 use crate::config::Project;
 use crate::config::sandbox::{self as sandbox_config, Scenario};
 use crate::plan::{InputSource, Plan, Sandbox};
-use agac_base::diagnostic::{Code, Finding, Findings};
-use agac_base::permissions::create_private_dir;
 
 /// Returns the folder in which a sandbox run keeps what a real run keeps in `agent_io`.
 pub fn sandbox_dir(io_dir: &Path) -> PathBuf {

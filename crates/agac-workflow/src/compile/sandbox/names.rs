@@ -1,10 +1,11 @@
 //! Resolves the action names and record matchers of a sandbox run's scenario, or of its
 //! expectations file, against a plan.
 
-use crate::config::sandbox::SandboxCase;
-use crate::plan::{Action, ActionId, ActionWork, ExpectedReply, Plan, ReplySpec};
 use agac_base::diagnostic::{Code, Findings, SpannedText, unknown_name_hint};
 use agac_lang::schema::Schema;
+
+use crate::config::sandbox::SandboxCase;
+use crate::plan::{Action, ActionId, ActionWork, ExpectedReply, Plan, ReplySpec};
 
 /// Returns the action of this name, or else all its versions and its copies in branches and loops.
 pub fn resolve_actions(plan: &Plan, name: &SpannedText, findings: &mut Findings) -> Vec<ActionId> {

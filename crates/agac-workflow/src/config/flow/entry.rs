@@ -5,7 +5,6 @@ use agac_base::diagnostic::{Code, Finding, Findings, SpannedText};
 
 use crate::config::keys::ValueShape::Map;
 use crate::config::keys::{FlowEntryKeys, FlowEntryKind, KeySpec};
-
 use crate::config::validation::check_shape;
 use crate::config::yaml_node::YamlNode;
 

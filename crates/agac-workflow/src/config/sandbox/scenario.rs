@@ -156,7 +156,7 @@ impl Scenario {
     }
 
     /// Removes all faults, and keeps the input, the scripted replies and the stubs.
-    pub fn clear_faults(&mut self) {
+    pub(crate) fn clear_faults(&mut self) {
         let cases = self.records.iter_mut().flat_map(|case| &mut case.actions);
         for action in self.actions.iter_mut().chain(cases) {
             action.mock =
@@ -169,7 +169,7 @@ impl Scenario {
 
     /// Replaces the faults with some of each kind that a second attempt gets past, and makes judges
     /// reject some values.
-    pub fn use_chaos_faults(&mut self) {
+    pub(crate) fn use_chaos_faults(&mut self) {
         use InjectedErrorKind::{Empty, RateLimit, Timeout, Truncated};
         self.clear_faults();
         let once = |rate| FaultChance { rate, recovers_on_attempt: Some(2) };

@@ -3,7 +3,6 @@
 //! distances here are in ems, which are multiples of the font size.
 
 use hayro_interpret::kurbo::{Point, Rect, Vec2};
-
 use unicode_normalization::UnicodeNormalization;
 
 use super::characters::as_combining_accent;

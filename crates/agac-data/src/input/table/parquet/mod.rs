@@ -9,6 +9,8 @@ use std::fs::File;
 use std::path::Path;
 use std::sync::Arc;
 
+use agac_base::diagnostic::quoted_list;
+use parquet::file::metadata::FileMetaData;
 use parquet::file::reader::{FileReader, SerializedFileReader};
 use parquet::file::serialized_reader::ReadOptionsBuilder;
 use parquet::schema::types::SchemaDescriptor;
@@ -19,8 +21,6 @@ use crate::input::decompression::DecompressionLimit;
 use crate::input::limits::MAX_ROW_BYTES;
 use crate::input::parser_panic::catch_parser_panic;
 use crate::input::{InputReadError, RowCallback};
-use agac_base::diagnostic::quoted_list;
-use parquet::file::metadata::FileMetaData;
 
 const FORMAT_NAME: &str = "a Parquet file";
 /// This many values are decoded ahead in each column.

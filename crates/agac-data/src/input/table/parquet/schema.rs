@@ -1,6 +1,7 @@
 //! Reads the schema of a Parquet file. It refuses columns whose values would come out wrong, and
 //! adapts the schema to what the parquet crate's row reader accepts.
 
+use agac_base::diagnostic::quoted_list;
 use parquet::basic::{ConvertedType, LogicalType};
 use parquet::errors::ParquetError;
 use parquet::file::metadata::FileMetaData;
@@ -11,7 +12,6 @@ use super::arrow;
 use crate::input::InputReadError;
 use crate::input::limits::MAX_ROW_DEPTH;
 use crate::input::table::names::DistinctNames;
-use agac_base::diagnostic::quoted_list;
 
 /// A column, or a part of a nested one.
 pub(super) struct ParquetColumnSchema<'a> {

@@ -1,12 +1,12 @@
 //! Chooses the sheets of a workbook to read, from the setting `sheet`. Sheets that hold data and
 //! are passed over are reported.
 
+use agac_base::diagnostic::quoted_list;
 use calamine::{Reader, Sheet, SheetType, SheetVisible};
 
 use super::file::XlsxFile;
 use super::sheet::has_content;
 use crate::input::{FileReadOutcome, InputReadError, SettingPrefix};
-use agac_base::diagnostic::quoted_list;
 
 /// This stands for every visible sheet. No sheet can have this name.
 const ALL_SHEETS: &str = "*";
