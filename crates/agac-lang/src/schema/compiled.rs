@@ -7,7 +7,7 @@ use serde_json::{Map, Value, json};
 use super::definition::{SchemaDefinitionError, SchemaOptions};
 use super::keywords::is_or_contains;
 use super::normalize::{NormalizedSchema, normalize};
-use super::validator::{ExtraFields, SchemaValidator};
+use super::validator::{SchemaValidator, UndeclaredFields};
 
 /// A top-level field of a [`Schema`].
 #[derive(Clone, Debug)]
@@ -39,8 +39,8 @@ impl Schema {
             SchemaValidator::new(&json_schema, extra_fields)
                 .map_err(|error| vec![field_locations.locate_error(error)])
         };
-        let closed_validator = build_validator(ExtraFields::Reject)?;
-        let lenient_validator = build_validator(ExtraFields::Allow)?;
+        let closed_validator = build_validator(UndeclaredFields::Reject)?;
+        let lenient_validator = build_validator(UndeclaredFields::Allow)?;
         let properties = json_schema["properties"].as_object().into_iter().flatten();
         let fields: Vec<SchemaField> = properties
             .map(|(name, schema)| SchemaField {

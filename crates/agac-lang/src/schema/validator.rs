@@ -18,7 +18,7 @@ const MAX_FIELD_NAME_CHARS: usize = 60;
 
 /// What becomes of a field that the schema does not declare.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum ExtraFields {
+pub(super) enum UndeclaredFields {
     Allow,
     Reject,
 }
@@ -38,7 +38,7 @@ fn validator_options() -> ValidationOptions<'static> {
 impl SchemaValidator {
     pub(super) fn new(
         json_schema: &Value,
-        extras: ExtraFields,
+        extras: UndeclaredFields,
     ) -> Result<Self, SchemaCompileError> {
         let mut schema = json_schema.clone();
         adapt_schema(&mut schema, extras, SchemaExtent::Whole);
@@ -96,14 +96,14 @@ enum SchemaExtent {
 
 /// Rewrites a schema so that optional fields accept null, and undeclared ones are treated as
 /// `extras` says.
-fn adapt_schema(schema: &mut Value, extras: ExtraFields, extent: SchemaExtent) {
+fn adapt_schema(schema: &mut Value, extras: UndeclaredFields, extent: SchemaExtent) {
     let Some(node) = schema.as_object_mut() else { return };
     // This is read before the branches are adapted, since that may remove the keyword.
     let has_closed_one_of = node.get("oneOf").and_then(Value::as_array).is_some_and(|branches| {
         branches.iter().any(|branch| branch["additionalProperties"] == false)
     });
     adapt_subschemas(node, extras);
-    if extras == ExtraFields::Allow {
+    if extras == UndeclaredFields::Allow {
         node.retain(|key, value| {
             !matches!(key.as_str(), "additionalProperties" | "unevaluatedProperties")
                 || value != false
@@ -125,7 +125,7 @@ fn adapt_schema(schema: &mut Value, extras: ExtraFields, extent: SchemaExtent) {
     }
 }
 
-fn adapt_subschemas(node: &mut Map<String, Value>, extras: ExtraFields) {
+fn adapt_subschemas(node: &mut Map<String, Value>, extras: UndeclaredFields) {
     let required = node.get("required").cloned().unwrap_or_default();
     for (key, value) in node {
         match (key.as_str(), value) {

@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use agac_base::diagnostic::{Code, Finding, Findings, SourceFile, quoted_list, unknown_name_hint};
 use agac_base::environment::Environment;
+use agac_base::error::UserError;
 use agac_base::text::escape_controls;
 use anyhow::bail;
 
@@ -162,11 +163,9 @@ impl Project {
         match self.find_workflow(name) {
             Ok(workflow) => Ok(workflow.clone()),
             Err(Finding { message, hint, .. }) => {
-                bail!(
-                    "{}; {}",
-                    escape_controls(&message),
-                    escape_controls(&hint.unwrap_or_default())
-                )
+                let mut error = UserError::not_found(escape_controls(&message));
+                error.hint = hint.map(|hint| escape_controls(&hint).into_owned());
+                bail!(error)
             }
         }
     }
