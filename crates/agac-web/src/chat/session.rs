@@ -2,7 +2,7 @@
 //! the user. Several processes may have a session open. The one that works on a message holds its
 //! lock and writes, and the others read what that one adds from the session's files.
 
-use std::sync::Mutex;
+use std::sync::{Mutex, MutexGuard};
 use std::time::Duration;
 
 use agac_base::error::UserError;
