@@ -13,7 +13,7 @@ const REPOSITORY: &str = env!("CARGO_MANIFEST_DIR");
 /// The only messages with which a command of the manual may fail in an empty folder.
 const NOTHING_HERE: [&str; 3] = [
     "no agent_actions.yml in [ROOT] or above it; run agac inside a project",
-    "the project has no workflow `refunds`; create agent_workflow/refunds/agent_config/refunds.yml",
+    "the project has no workflow `refunds`\nhint: create agent_workflow/refunds/agent_config/refunds.yml",
     "there is no active run\nhint: `agac start WORKFLOW` starts one, and `agac use ID` picks one",
 ];
 
