@@ -41,7 +41,7 @@ impl UserCodeArgs {
 pub(super) struct WithSandboxFlag<A: clap::Args> {
     #[command(flatten)]
     pub(super) args: A,
-    /// Read the results of sandbox runs, in place of the real ones
+    /// Use the results of sandbox runs, in place of the real ones
     #[arg(long, global = true)]
     pub(super) sandbox: bool,
 }

@@ -15,7 +15,7 @@ use crate::terminal::log;
 use crate::terminal::streams::{self, EscapingWriter};
 
 /// The line that comes before the results of a sandbox run.
-pub(super) const FAKE_RESULTS_LABEL: &str = "SANDBOX: these results rest on FAKE answers.\n";
+pub(super) const FAKE_RESULTS_LABEL: &str = "SANDBOX: these results come from FAKE answers.\n";
 
 /// Standard output, buffered. The caller flushes it.
 pub(super) fn buffered_stdout() -> BufWriter<EscapingWriter<StdoutLock<'static>>> {

@@ -99,7 +99,7 @@ pub(super) struct SandboxRunArgs {
 // The flags that bound a run's spending and its waiting.
 #[derive(clap::Args)]
 pub(super) struct RunOptionsArgs {
-    /// Stop starting calls when this command's spending would pass USD dollars
+    /// Stop starting calls when this command's spending would exceed USD dollars
     #[arg(long, value_name = "USD", value_parser = parse_dollars)]
     budget: Option<Usd>,
     /// Stay until the vendors' batches are finished

@@ -31,7 +31,7 @@ const EXIT_FAILED: u8 = 1;
 /// The exit code if an expectations file has errors.
 const EXIT_INVALID_EXPECTATIONS: u8 = 2;
 
-/// Test workflows on fake answers, with no key and no network
+/// Test workflows on fake answers, with no key and no model call
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  agac sandbox check")]
 pub(super) struct SandboxArgs {

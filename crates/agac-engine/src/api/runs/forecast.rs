@@ -54,8 +54,8 @@ impl Report for Forecast {
         let guessed: Vec<_> = guessed.map(|action| action.action.as_str()).collect();
         if !guessed.is_empty() {
             text += &format!(
-                "There is no earlier call of {} to go by; `agac run -a {workflow} --record-limit 5` \
-                 gives one.\n",
+                "The figures for {} are guesses; `agac run -a {workflow} --record-limit 5` \
+                 gives better ones.\n",
                 guessed.join(", ")
             );
         }

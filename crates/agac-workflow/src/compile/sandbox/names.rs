@@ -23,7 +23,7 @@ pub fn resolve_actions(plan: &Plan, name: &SpannedText, findings: &mut Findings)
     let found: Vec<_> = plan.actions.iter().filter(is_named).map(|action| action.id).collect();
     if found.is_empty() {
         let message = format!("`{}` has no action `{}`", plan.name, name.value);
-        let fallback_hint = "put the name of the workflow that has it before this file's `.yml`";
+        let fallback_hint = "to apply this file to one workflow, end its name with `.WORKFLOW.yml`";
         let hint = unknown_name_hint(
             &name.value,
             plan.actions.iter().map(|action| action.name.as_str()),
