@@ -284,8 +284,8 @@ impl SandboxCheckResult {
                  hint: `agac lineage -w {name} --sandbox ID` shows what a record went through"
             ),
             (Some(code), None) => format!(
-                "{name}: {} on fake answers, exit code {code}; sandbox_expected.{name}.yml could \
-                 expect more",
+                "{name}: {} on fake answers, exit code {code}; add sandbox_expected.{name}.yml \
+                 to check more",
                 if self.passed { "passed" } else { "FAILED" }
             ),
         };
