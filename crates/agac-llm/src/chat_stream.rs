@@ -1,5 +1,5 @@
-//! Reads the reply to a chat request, which may come as one JSON value, as server-sent events, or
-//! as a series of JSON values (Ollama).
+//! Gives the URL of a chat request, and reads its reply. That may come as one JSON value, as
+//! server-sent events, or as a series of JSON values (Ollama).
 
 use std::pin::pin;
 use std::time::Duration;
@@ -29,32 +29,34 @@ impl HostedModel {
         url
     }
 
-    /// Reads the reply to the body `request`. `head` has its status and headers, and `unread` has
-    /// its body.
+    /// Reads the reply to `request_body`. `response` has its status and headers, and `body_stream`
+    /// its content. The answer's text is the model's whole turn as JSON, which is how it is stored.
     pub(super) async fn read_stream(
         &self,
-        request: &str,
-        mut head: VendorResponse,
-        unread: reqwest::Response,
+        request_body: &str,
+        mut response: VendorResponse,
+        body_stream: reqwest::Response,
         on_delta: &(dyn Fn(ReplyDelta) + Sync),
     ) -> Result<ModelAnswer, AttemptError> {
-        let mut chunks = pin!(http::body_chunks(&self.server, unread).fuse());
+        let mut chunks = pin!(http::body_chunks(&self.server, body_stream).fuse());
         let timeout = self.timeout();
-        if !head.status.is_success() {
-            head.body = with_timeout(timeout, chunks.try_concat()).await?;
+        if !response.status.is_success() {
+            response.body = with_timeout(timeout, chunks.try_concat()).await?;
             return Err(ResponseParser {
                 hosted: self,
-                response: &head,
+                response: &response,
                 scope: RequestScope::Call,
             }
             .parse_error());
         }
-        let parser = &ResponseParser { hosted: self, response: &head, scope: RequestScope::Call };
+        let parser =
+            &ResponseParser { hosted: self, response: &response, scope: RequestScope::Call };
         // Servers ignore `stream` and mislabel what they send, so the first byte decides.
         let first = with_timeout(timeout, first_content_bytes(&mut chunks)).await?;
-        let is_whole = first.starts_with(b"{") && self.service.protocol != WireProtocol::Ollama;
+        let is_single_json =
+            first.starts_with(b"{") && self.service.protocol != WireProtocol::Ollama;
         let chunks = stream::iter([Ok(first)]).chain(chunks);
-        let reply = if is_whole {
+        let reply = if is_single_json {
             let body = with_timeout(timeout, chunks.try_concat()).await?;
             serde_json::from_slice(&body).map_err(|_| no_answer_error())?
         } else if self.service.protocol == WireProtocol::Ollama {
@@ -62,8 +64,8 @@ impl HostedModel {
         } else {
             read_sse_events(chunks, StreamAssembler::new(parser, on_delta), timeout).await?
         };
-        let (answer, turn) = chat::parse_turn(parser, request, reply)?;
-        if is_whole {
+        let (answer, turn) = chat::parse_turn(parser, request_body, reply)?;
+        if is_single_json {
             turn.emit_deltas(on_delta);
         }
         Ok(ModelAnswer { text: turn.to_json(), ..answer })
@@ -120,11 +122,12 @@ async fn read_json_values(
         let mut values = serde_json::Deserializer::from_slice(&buffer).into_iter::<Value>();
         for value in values.by_ref() {
             match value {
-                Ok(value) if assembler.add_chunk(&value)?.is_break() => {
-                    return assembler.into_reply();
+                Ok(value) => {
+                    if assembler.add_chunk(&value)?.is_break() {
+                        return assembler.into_reply();
+                    }
                 }
-                Ok(_) => {}
-                // Asking for one more would move the offset past the unfinished value.
+                // The value is incomplete. Stopping here leaves `byte_offset` at its start.
                 Err(error) if error.is_eof() => break,
                 Err(_) => return Err(truncated_reply_error()),
             }

@@ -13,7 +13,7 @@ use tokio::time::timeout;
 
 use super::launch::McpServerSecrets;
 
-/// How long what a server wrote before its exit may take to arrive.
+/// How long to wait for remaining output after the server exits.
 pub(super) const OUTPUT_DRAIN_TIMEOUT: Duration = Duration::from_millis(500);
 
 /// The pipes that carry the protocol: the server's output, and its input.
@@ -23,9 +23,10 @@ pub(super) type McpPipes = (ChildStdout, ChildStdin);
 pub(super) struct McpProcess {
     /// The exit status as text, once the server has exited.
     exit_status: watch::Receiver<Option<String>>,
-    output_tail: OutputTail,
+    stderr_tail: OutputTail,
     pub(super) secrets: McpServerSecrets,
-    _watcher: Option<Child>,
+    /// A helper process that kills the server's process group when this is dropped or agac dies.
+    _group_killer: Option<Child>,
 }
 
 impl McpProcess {
@@ -42,13 +43,14 @@ impl McpProcess {
         let stdin = child.stdin.take().ok_or(io::ErrorKind::BrokenPipe)?;
         let stderr = child.stderr.take().ok_or(io::ErrorKind::BrokenPipe)?;
         // This fails if the server is gone already, which the handshake will show.
-        let _watcher = spawn_group_watcher(&child).unwrap_or_default();
+        let _group_killer = spawn_group_watcher(&child).unwrap_or_default();
         // Servers log freely, so what they print is shown only to explain a failure.
-        let (output_tail, stderr_task) = OutputTail::spawn_reader(stderr, |_| {});
+        let (stderr_tail, stderr_task) = OutputTail::spawn_reader(stderr, |_| {});
         let (status_sender, exit_status) = watch::channel(None);
         tokio::spawn(async move {
             let status = tokio::select! {
                 status = child.wait() => status,
+                // The `McpProcess` was dropped. Dropping `child` then kills the server.
                 () = status_sender.closed() => return,
             };
             // A process that the server started may keep the pipe open.
@@ -58,7 +60,7 @@ impl McpProcess {
                 Err(error) => error.to_string(),
             }));
         });
-        Ok((Self { exit_status, output_tail, secrets, _watcher }, (stdout, stdin)))
+        Ok((Self { exit_status, stderr_tail, secrets, _group_killer }, (stdout, stdin)))
     }
 
     pub(super) fn has_exited(&self) -> bool {
@@ -87,7 +89,7 @@ impl McpProcess {
 
     /// Returns the last lines of the server's standard error, made safe to show.
     pub(super) fn output_tail(&self) -> Option<String> {
-        let masked = self.secrets.mask_message(&self.output_tail.text()?);
+        let masked = self.secrets.mask_message(&self.stderr_tail.text()?);
         Some(escape_controls(&masked).into_owned())
     }
 }

@@ -1,5 +1,8 @@
 //! Gives the outcomes of actions that only steer a record or pass a value on: a router, which picks
 //! a case; a join, where cases meet again; and an action that stands for another workflow's result.
+//! It also finds out whether a record bypasses the first action of a case or of a loop's round.
+//!
+//! A "namespace" is a named value that a record carries, such as `source` or an action's output.
 
 use agac_base::field_path::value_at;
 use agac_store::record::{ActionInput, Outcome, RecordFailure, UpstreamGap};
@@ -22,6 +25,8 @@ pub(crate) fn control_flow_outcome(
         | ActionWork::Review(_) => None,
         ActionWork::Route(route) => Some(route_record(route, input, run_namespaces)),
         ActionWork::Join => {
+            // The parents are the branches that the record took, in the plan's order. A route has
+            // only one, and of a loop's rounds the last gives the result.
             let last = input.parents.last()?;
             Some(pass_on(last.value(), &last.node.name))
         }
@@ -29,7 +34,8 @@ pub(crate) fn control_flow_outcome(
     }
 }
 
-/// Returns the outcome that repeats the output of the action `from`. A skipped action's is null.
+/// Returns the outcome that repeats the output of the action `from`. A null output means that
+/// `from` was skipped, so this action is skipped too.
 fn pass_on(output: &Value, from: &str) -> Outcome {
     match output {
         Value::Null => Outcome::Skipped { reason: format!("skipped at {from}") },
@@ -52,8 +58,7 @@ fn upstream_outcome(action: &Action, input: &ActionInput) -> Outcome {
     }
 }
 
-/// Whether the action starts a case of a route, or a round of a loop, that the record does not
-/// take.
+/// Whether the record bypasses `action`, which starts a case of a route or a round of a loop.
 pub(crate) fn takes_other_branch(
     action: &Action,
     input: &ActionInput,
@@ -61,8 +66,15 @@ pub(crate) fn takes_other_branch(
 ) -> bool {
     let Some(guard) = &action.guard else { return false };
     let GuardCondition::Expr(expr) = &guard.condition else { return false };
-    matches!(guard.on_false, OnFalse::SendElsewhere)
-        && expr.evaluate(&|name| run_namespaces.namespace(input, name)) == Ok(guard.is_inverted)
+    if guard.on_false != OnFalse::SendElsewhere {
+        return false;
+    }
+    // If the condition cannot be evaluated, the record goes on to the guard, which fails it.
+    let Ok(value) = expr.evaluate(&|name| run_namespaces.namespace(input, name)) else {
+        return false;
+    };
+    let passes = value != guard.is_inverted;
+    !passes
 }
 
 /// Returns the outcome whose output names the case that the record takes.
@@ -78,6 +90,7 @@ fn route_record(
             return Outcome::Filtered { reason: format!("no case takes its `{}`", field()) };
         }
         Some(Value::Null | Value::String(_)) => "default",
+        // Unlike a null, a missing field is more likely a mistake than a choice.
         None => {
             let failure = RecordFailure::new(format!("the routed field `{}` is missing", field()))
                 .hint("make it required, or write `default: filter`");

@@ -1,5 +1,8 @@
-//! Outdates the results of Python functions and MCP servers when a project file that they used has
-//! changed. The store keeps a snapshot of each such "watched" file, by action.
+//! Marks the results of Python functions and MCP servers as outdated when a project file that they
+//! used has changed: before a run, and again after it if a tool rewrote such a file.
+//!
+//! The store keeps a snapshot of each such "watched" file under its owner, which is an action or
+//! the functions that split input into chunks.
 
 use std::collections::HashSet;
 use std::path::PathBuf;
@@ -20,8 +23,10 @@ use crate::actions::RunStop;
 use crate::event::Event;
 use crate::scheduler::EngineSettings;
 
-/// Compares the owner's watched files with the project. A file that it is only assumed to have read
-/// does not count if some function writes that file.
+/// Compares the owner's watched files with the project.
+///
+/// For results from before files were watched, the owner is assumed to have read every file that it
+/// could have. Such a file is ignored if some function writes it, since it is then likely an output.
 pub(super) fn check_watched_files(
     store: &Store,
     files: &ProjectFiles,
@@ -36,7 +41,8 @@ pub(super) fn check_watched_files(
 }
 
 impl WorkflowRunner<'_> {
-    /// Outdates each action whose watched files have changed, and watches its MCP server's scripts.
+    /// Before a run, outdates each action whose watched files have changed, and starts to watch the
+    /// scripts of its MCP server.
     pub(super) fn outdate_changed_files(&self) -> Result<()> {
         let Self { plan, store, .. } = self;
         let has_functions = |action: &&Action| !action.functions().is_empty();
@@ -50,10 +56,12 @@ impl WorkflowRunner<'_> {
                 continue;
             }
             let owner = WatchOwner::from_action(action);
+            // The snapshots from earlier definitions of the action are no longer needed.
             store.prune_watched(&owner)?;
             match check_watched_files(store, &files, &owner)? {
                 WatchStatus::Changed(path) => self.outdate_for_file(action, &path)?,
-                WatchStatus::Unchanged(restamped) => self.watch_files(&owner, restamped)?,
+                // These files have a new time but the same content, so their snapshots are renewed.
+                WatchStatus::Unchanged(touched) => self.watch_files(&owner, touched)?,
             }
             let snapshot = |script: &PathBuf| {
                 files.snapshot(FileAccess::Content, &display_path(&plan.root, script))
@@ -65,7 +73,9 @@ impl WorkflowRunner<'_> {
 
     /// Calls `execute` until no action has read a file that a tool then rewrote. Such an action is
     /// redone in the same run, but only once, since two tools could keep changing each other's
-    /// files.
+    /// files. After a second change, the next run finds the action outdated.
+    ///
+    /// The outer error is a failure of agac or the store. The inner one is an orderly early stop.
     pub(super) fn execute_until_files_stable(
         &self,
         settings: &EngineSettings,
@@ -76,11 +86,9 @@ impl WorkflowRunner<'_> {
         loop {
             let result = execute()?;
             let written = self.store.written_files()?;
-            if result.is_err()
-                || written.is_empty()
-                || !settings.is_full_run()
-                || self.plan.is_stepped
-            {
+            // A limited run covers only some records, and a stepped run keeps its finished work.
+            let may_redo = settings.is_full_run() && !self.plan.is_stepped;
+            if result.is_err() || written.is_empty() || !may_redo {
                 return Ok(result);
             }
             let mut changes = Vec::new();
@@ -95,7 +103,8 @@ impl WorkflowRunner<'_> {
             if changes.is_empty() {
                 return Ok(result);
             }
-            // The workers hold what they have read, and report each file only once.
+            // The Python workers are stopped, since they cache files and report each read only once.
+            // The new ones must load the rewritten files, not the text that the run began with.
             self.runtime.block_on(self.python.close());
             self.python.unpin_sources(&written);
             self.store_observations()?;
@@ -108,18 +117,19 @@ impl WorkflowRunner<'_> {
 
     fn outdate_for_file(&self, action: &Action, path: &str) -> Result<()> {
         self.outdate_action(action, OutdatedReason::Files)?;
-        // This comes last, so that the change is found again after a crash.
+        // The reads are forgotten only now, so that a crash in between finds the change again.
         self.store.forget_reads(&WatchOwner::from_action(action))?;
         let note = format!("The results of {} are outdated: {path} has changed", action.name);
         (self.events)(Event::Note(escape_controls(&note).into_owned()));
         Ok(())
     }
 
-    /// Watches every file that `actions` may have read, once, in a store from before files were
-    /// watched.
+    /// Upgrades a store from before files were watched, by watching every file that `actions` may
+    /// have read. It does nothing in any other store.
     fn assume_unknown_reads(&self, actions: &[&Action]) -> Result<()> {
         let Self { plan, store, .. } = self;
-        if !store.load_setting::<UnknownReads>()?.0 {
+        let UnknownReads(predates_watching) = store.load_setting()?;
+        if !predates_watching {
             return Ok(());
         }
         if !actions.is_empty() {
@@ -138,7 +148,7 @@ impl WorkflowRunner<'_> {
         self.store.save_observations(&files.into_iter().map(observe).collect::<Vec<_>>())
     }
 
-    /// Whether the staged chunks rest on a file that has changed.
+    /// Whether a file that a splitter read has changed since the input was split into chunks.
     pub(super) fn splitter_files_changed(&self) -> Result<bool> {
         let status = check_watched_files(
             &self.store,
@@ -148,7 +158,7 @@ impl WorkflowRunner<'_> {
         Ok(matches!(status, WatchStatus::Changed(_)))
     }
 
-    /// Stores the files that functions have used outside the engine.
+    /// Stores the file accesses that the Python workers have reported and that are not saved yet.
     pub(super) fn store_observations(&self) -> Result<()> {
         self.store.save_observations(&self.python.take_observations())
     }

@@ -34,8 +34,8 @@ pub(super) fn request_body(prepared: &PreparedQuery) -> Map<String, Value> {
         "model": prepared.model.name,
         "messages": messages,
         "temperature": params.temperature,
-        // Cohere refuses both ends of the range.
-        "p": params.top_p.map(|share| share.clamp(0.01, 0.99)),
+        // Cohere rejects a `top_p` of 0 or 1.
+        "p": params.top_p.map(|top_p| top_p.clamp(0.01, 0.99)),
         "max_tokens": params.max_tokens,
         "stop_sequences": params.stop,
         "frequency_penalty": params.frequency_penalty,
@@ -51,10 +51,11 @@ pub(super) fn parse_answer(
     let finish = match reply["finish_reason"].as_str().ok_or_else(no_answer_error)? {
         "COMPLETE" | "STOP_SEQUENCE" => FinishReason::Complete,
         "MAX_TOKENS" => FinishReason::CutOff,
+        // The reply broke off on the server, so the call is tried again.
         "ERROR" | "TIMEOUT" => return Err(truncated_reply_error()),
         other => parser.unexpected_finish(other),
     };
-    // `tokens` also counts the framing that Cohere adds and does not charge for.
+    // `billed_units` is preferred, as `tokens` includes Cohere's own template, which is not billed.
     let counts = reply["usage"].get("billed_units").unwrap_or(&reply["usage"]["tokens"]);
     let input = parse_token_count(&counts["input_tokens"]);
     let cache_read = parse_token_count(&reply["usage"]["cached_tokens"]).min(input);

@@ -1,8 +1,8 @@
 //! Stores the batches that are sent to vendors' batch services, and the outbox of requests for
 //! them.
 //!
-//! A task that needs a batched call is "parked": it ends for now, and starts over once the answer
-//! is stored. Its request is in the outbox from then until its result is a stored call.
+//! A request stays in the outbox until its result is a stored call. It is either unsent, or marked
+//! with the label of the batch that it is in.
 
 use agac_base::digest::Digest;
 use agac_llm::batch::{Batch, BatchAccount};
@@ -14,20 +14,26 @@ use rusqlite::{Connection, OptionalExtension, params};
 use super::{CallPurpose, Store, StoredCall, calls};
 use crate::record::{CallId, InvocationId};
 
+const REQUESTS_PER_PAGE: u32 = 200;
+
 /// A request to add to the outbox, with all that its stored call will need.
 pub struct NewOutboxRequest {
+    /// The id that the call will be stored under.
     pub id: CallId,
     pub action: String,
     pub account: BatchAccount,
     pub attempt: u32,
     pub purpose: CallPurpose,
+    /// The prompt and the context are kept only for `agac traces`.
     pub prompt: String,
     pub context: String,
+    /// What is sent to the vendor.
     pub body: String,
 }
 
 /// A request in the outbox.
 pub struct QueuedRequest {
+    /// The request's row in the outbox.
     pub id: i64,
     pub body: String,
 }
@@ -48,7 +54,9 @@ pub(super) fn insert_request(
     request: &NewOutboxRequest,
 ) -> Result<()> {
     let NewOutboxRequest { id, action, account, attempt, purpose, prompt, context, body } = request;
-    let sql = "INSERT OR IGNORE INTO outbox VALUES (NULL, ?, ?, ?, NULL, ?, ?, ?, ?, ?, ?, ?)";
+    let sql = "INSERT OR IGNORE INTO outbox
+        (run, owner, key, action, account, attempt, purpose, prompt, context, body)
+        VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)";
     let account = serde_json::to_string(account)?;
     let purpose = purpose.name();
     connection.prepare_cached(sql)?.execute(params![
@@ -114,12 +122,15 @@ impl Store {
             .optional()?)
     }
 
-    /// Returns a page of a batch's requests that have no result yet.
+    /// Returns some of a batch's requests that have no result yet. To get the next ones, the caller
+    /// stores results for these.
     pub fn unanswered_requests(&self, batch: &Batch) -> Result<Vec<QueuedRequest>> {
         let mut select = self
             .connection
-            .prepare_cached("SELECT id, body FROM outbox WHERE batch = ? LIMIT 200")?;
-        Ok(select.query_map([&batch.label], decode_request)?.collect::<Result<_, _>>()?)
+            .prepare_cached("SELECT id, body FROM outbox WHERE batch = ? LIMIT ?")?;
+        Ok(select
+            .query_map(params![batch.label, REQUESTS_PER_PAGE], decode_request)?
+            .collect::<Result<_, _>>()?)
     }
 
     /// Notes that these requests are about to be submitted. Not even a power cut undoes it.
@@ -138,8 +149,8 @@ impl Store {
         Ok(self.connection.pragma_update(None, "synchronous", "NORMAL")?)
     }
 
-    /// Stores the batch's state. A batch that is no longer open gives its remaining requests back
-    /// to the outbox.
+    /// Stores the batch's state. If it is no longer open, its remaining requests are marked as
+    /// unsent.
     pub fn save_batch(&self, batch: &Batch) -> Result<()> {
         let transaction = self.connection.unchecked_transaction()?;
         transaction.execute(
@@ -161,8 +172,8 @@ impl Store {
         Ok(transaction.commit()?)
     }
 
-    /// Turns requests of this batch, or unsent ones, into stored calls. Returns those calls: a
-    /// result that has been seen before makes none.
+    /// Turns requests into stored calls, and returns those. With no `batch`, the requests were never
+    /// sent. A result that is already stored is skipped.
     pub fn store_outbox_results(
         &self,
         invocation: InvocationId,
@@ -187,8 +198,8 @@ impl Store {
                 continue;
             };
             let id = CallId { owner, key: Digest(key) };
-            let account: String = account;
-            let BatchAccount { vendor, model, .. } = serde_json::from_str(&account)?;
+            let account_json: String = account;
+            let BatchAccount { vendor, model, .. } = serde_json::from_str(&account_json)?;
             if let Ok(answer) = &mut result {
                 answer.retries = calls::load_history(&transaction, run, id, None)?.failure_count;
             }

@@ -20,10 +20,11 @@ pub(super) struct StoreLock {
 /// at `path` is missing, only the folders above are locked.
 pub(super) fn try_acquire(path: &Path) -> io::Result<Option<StoreLock>> {
     let mut files = Vec::new();
-    for folder in open_folders(path) {
+    for folder in open_folders_to_lock(path) {
         match try_lock(&folder) {
             Ok(()) => files.push(folder),
             Err(TryLockError::WouldBlock) => return Ok(None),
+            // Some systems cannot lock a folder.
             Err(TryLockError::Error(_)) => {}
         }
     }
@@ -39,20 +40,21 @@ pub(super) fn try_acquire(path: &Path) -> io::Result<Option<StoreLock>> {
 }
 
 pub(super) fn is_held(path: &Path) -> bool {
-    let mut files = open_folders(path).chain(File::open(path));
+    let mut files = open_folders_to_lock(path).chain(File::open(path));
     files.any(|file| matches!(file.try_lock_shared(), Err(TryLockError::WouldBlock)))
 }
 
-/// Opens the folders to lock: the one that holds `store/` and, if that is `agent_io`, which may be
-/// deleted as a whole, also the workflow's own.
-fn open_folders(lock_file: &Path) -> impl Iterator<Item = File> {
+/// Opens the folders to lock, for a lock file at `WORKFLOW/agent_io/store/FILE`. They are `agent_io`
+/// and, since that may be deleted as a whole, `WORKFLOW`. A store that is not in `agent_io`, such as
+/// a sandbox's, locks only the folder that contains its `store/`.
+fn open_folders_to_lock(lock_file: &Path) -> impl Iterator<Item = File> {
     let io_dir = lock_file.ancestors().nth(2);
     let workflow = io_dir.filter(|folder| folder.ends_with("agent_io")).and_then(Path::parent);
     workflow.into_iter().chain(io_dir).filter_map(|folder| File::open(folder).ok())
 }
 
-/// Locks `file`, trying a few times. [`is_held`] takes the lock for an instant, which must not pass
-/// for a running job.
+/// Locks `file`, trying a few times. [`is_held`] takes the lock for an instant, which must not be
+/// mistaken for a writer.
 fn try_lock(file: &File) -> Result<(), TryLockError> {
     for _ in 0..LOCK_ATTEMPTS {
         match file.try_lock() {

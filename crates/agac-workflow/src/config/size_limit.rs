@@ -1,4 +1,5 @@
 //! Bounds the size of a workflow once each action has its own copy of its prompt and its defaults.
+//! An action with `versions` counts once for each copy that they make of it.
 
 use agac_base::diagnostic::{Code, Finding, Span};
 
@@ -29,6 +30,7 @@ impl ExpandedSize {
     pub(super) fn add_node(&mut self, node: &YamlNode) {
         self.add_bytes(BYTES_PER_VALUE);
         match &node.kind {
+            // Deferred text has Jinja tags that are filled in later.
             YamlKind::Text(text) | YamlKind::Deferred(text) => self.add_bytes(text.len()),
             YamlKind::List(items) => {
                 for item in items {
@@ -56,6 +58,6 @@ impl ExpandedSize {
         );
         Code::Limit
             .error_at(at, message)
-            .with_hint_text("move long text into a seed file, which they then share")
+            .with_hint_text("move long text into a seed file, so that all actions share one copy")
     }
 }

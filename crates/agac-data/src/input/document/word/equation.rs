@@ -1,7 +1,10 @@
-//! Writes the equations of a Word document on one line.
+//! Converts each equation of a Word document to one line of plain text.
 //!
-//! They are stored in Office Math Markup Language, in which `e` is an argument, `d` a pair of
-//! brackets, `nary` a sum or an integral, `m` a matrix, and `mr` a row of one.
+//! Word stores them in Office Math Markup Language. There `e` is an argument, `d` a pair of
+//! brackets, `nary` a sum or an integral, `m` a matrix, `mr` a row of one, and `eqArr` a list of
+//! equations. `rad` is a root and `deg` its degree, `acc` is an accent, `sPre` a script before its
+//! base, and `limUpp` and `limLow` put a limit above or below. An element `xPr` has the properties
+//! of `x`.
 
 use super::xml::WordXmlTag;
 use crate::input::document::notation::{NotationRole, NotationSpan};
@@ -29,6 +32,41 @@ struct EquationElement {
     closing: String,
 }
 
+/// The element's part in a fraction, a script or a root, if it has one.
+fn notation_role(tag: &WordXmlTag<'_>) -> Option<NotationRole> {
+    match (tag.parent, tag.name) {
+        (_, "num") => Some(NotationRole::Numerator),
+        (_, "den") => Some(NotationRole::Denominator),
+        (_, "sup" | "deg") | ("limUpp", "lim") => Some(NotationRole::Superscript),
+        (_, "sub") | ("limLow", "lim") => Some(NotationRole::Subscript),
+        ("rad", "e") => Some(NotationRole::Radicand),
+        ("sSup" | "sSub" | "sSubSup", "e") => Some(NotationRole::Base),
+        _ => None,
+    }
+}
+
+/// The gap that keeps the element apart from the text before it.
+fn gap_before(tag: &WordXmlTag<'_>) -> Option<TextGap> {
+    match (tag.parent, tag.name) {
+        ("nary" | "func", "e") => Some(TextGap::Space),
+        (_, "rad" | "sPre" | "func") => Some(TextGap::Word),
+        _ => None,
+    }
+}
+
+/// The text before, between and after an element's arguments, unless its properties give another.
+fn default_delimiters(name: &str) -> [&'static str; 3] {
+    match name {
+        "d" => ["(", "|", ")"],
+        "nary" => ["∫", "", ""],
+        "m" | "eqArr" => ["", "; ", ""],
+        "mr" => ["", ", ", ""],
+        "acc" => ["", "", COMBINING_CIRCUMFLEX],
+        "bar" => ["", "", COMBINING_OVERLINE],
+        _ => ["", "", ""],
+    }
+}
+
 impl EquationWriter {
     pub(super) fn is_open(&self) -> bool {
         !self.open_elements.is_empty()
@@ -36,11 +74,13 @@ impl EquationWriter {
 
     pub(super) fn open_element(&mut self, tag: &WordXmlTag<'_>, output: &mut DocumentTextBuilder) {
         if tag.name == "oMath" {
+            // This gap becomes a space only where two words would touch.
             output.request_gap(TextGap::Word);
         } else if !self.is_open() {
             return;
         }
         self.read_property(tag);
+        // Each child of a sum counts, so that its sign is written before its limits.
         let is_argument =
             matches!(tag.name, "e" | "mr") || (tag.parent == "nary" && tag.name != "naryPr");
         if is_argument && let Some(parent) = self.open_elements.last_mut() {
@@ -48,35 +88,11 @@ impl EquationWriter {
             output.push_verbatim(if is_first { &parent.opening } else { &parent.separator });
             parent.argument_count += 1;
         }
-        let role = match (tag.parent, tag.name) {
-            (_, "num") => Some(NotationRole::Numerator),
-            (_, "den") => Some(NotationRole::Denominator),
-            (_, "sup" | "deg") | ("limUpp", "lim") => Some(NotationRole::Superscript),
-            (_, "sub") | ("limLow", "lim") => Some(NotationRole::Subscript),
-            ("rad", "e") => Some(NotationRole::Radicand),
-            ("sSup" | "sSub" | "sSubSup", "e") => Some(NotationRole::Base),
-            ("nary" | "func", "e") => {
-                output.request_gap(TextGap::Space);
-                None
-            }
-            (_, "rad" | "sPre" | "func") => {
-                output.request_gap(TextGap::Word);
-                None
-            }
-            _ => None,
-        };
-        let [opening, separator, closing] = match tag.name {
-            "d" => ["(", "|", ")"],
-            "nary" => ["∫", "", ""],
-            "m" => ["", "; ", ""],
-            "mr" => ["", ", ", ""],
-            "eqArr" => ["", "; ", ""],
-            "acc" => ["", "", COMBINING_CIRCUMFLEX],
-            "bar" => ["", "", COMBINING_OVERLINE],
-            _ => ["", "", ""],
+        if let Some(gap) = gap_before(tag) {
+            output.request_gap(gap);
         }
-        .map(String::from);
-        let span = role.map(|role| NotationSpan::open(role, output));
+        let [opening, separator, closing] = default_delimiters(tag.name).map(String::from);
+        let span = notation_role(tag).map(|role| NotationSpan::open(role, output));
         self.open_elements.push(EquationElement {
             span,
             argument_count: 0,
@@ -88,7 +104,7 @@ impl EquationWriter {
 
     /// Reads a character that replaces the usual one, such as the bracket in `m:dPr`.
     fn read_property(&mut self, tag: &WordXmlTag<'_>) {
-        let [.., owner, _] = &mut self.open_elements[..] else { return };
+        let [.., owner, _properties] = &mut self.open_elements[..] else { return };
         let character = match (tag.parent, tag.name) {
             ("dPr", "begChr") | ("naryPr", "chr") => &mut owner.opening,
             ("dPr", "sepChr") => &mut owner.separator,
