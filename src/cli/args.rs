@@ -1,7 +1,7 @@
 //! The arguments that many commands share.
 
 use std::convert::Infallible;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use agac_workflow::compile::CompileOptions;
 
@@ -16,10 +16,7 @@ pub(super) struct WorkflowArg {
 
 /// Takes a workflow's name or, as Agent Actions does, the path of its file.
 pub(super) fn parse_workflow_name(written: &str) -> Result<String, Infallible> {
-    let path = Path::new(written);
-    let is_file = path.extension().is_some_and(|end| end == "yml" || end == "yaml");
-    let name = if is_file { path.file_stem() } else { path.file_name() };
-    Ok(name.and_then(|name| name.to_str()).unwrap_or(written).to_owned())
+    Ok(agac_engine::api::workflow_name(written).to_owned())
 }
 
 #[derive(clap::Args)]

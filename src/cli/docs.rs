@@ -1,5 +1,4 @@
-//! `agac docs` writes a static site that shows the project's workflows, and serves it. The hidden
-//! command `agac catalog` prints the same workflows as JSON, for the web page.
+//! `agac docs` writes a static site that shows the project's workflows, and serves it.
 
 use std::fs;
 use std::path::PathBuf;
@@ -9,10 +8,10 @@ use agac_base::error::UserError;
 use agac_base::text::read_text_file;
 use agac_engine::api::ProjectApi;
 use agac_engine::output::format;
-use agac_web::{bind_loopback_near, catalog, site};
+use agac_web::{bind_loopback_near, site};
 use anyhow::{Context, Result, ensure};
 
-use super::print::{print, print_json, print_stderr};
+use super::print::{print, print_stderr};
 
 /// Write the workflows' graphs as a static site, and serve it
 #[derive(clap::Args)]
@@ -36,15 +35,6 @@ enum DocsCommand {
     /// Check that the written site shows the workflows as they are
     #[command(after_help = "Example:\n  agac docs test -o site")]
     Test,
-}
-
-#[derive(clap::Args)]
-#[command(hide = true)]
-pub(super) struct CatalogArgs {}
-
-pub(super) fn print_catalog(_: CatalogArgs, api: &ProjectApi) -> Result<ExitCode> {
-    let project = api.context().project();
-    print_json(&catalog::build(&project, project.all_workflows()))
 }
 
 pub(super) fn run(args: DocsArgs, api: &ProjectApi) -> Result<ExitCode> {

@@ -4,6 +4,7 @@ use std::io;
 use std::process::ExitCode;
 
 use agac_base::error::UserError;
+use agac_engine::stepping::coded_error;
 use anyhow::{Result, bail};
 use clap::error::{ContextKind, ErrorKind};
 use clap::{CommandFactory, FromArgMatches, Subcommand};
@@ -67,7 +68,7 @@ fn parse_args() -> Result<Cli> {
     if error.use_stderr() {
         let message = error.to_string();
         if wants_json_error() {
-            stepping::print_json_error("usage", message.trim());
+            stepping::print_json_error(&coded_error("usage", UserError::invalid(message.trim())));
         }
         usage_error::write_run_results(message.trim());
     }

@@ -27,7 +27,6 @@ const GROUPS: [(&str, &[&str]); 7] = [
             "list-udfs",
             "validate-udfs",
             "docs",
-            "catalog",
         ],
     ),
     ("Step through a run", &["ls", "show", "start", "next", "ps", "state", "use", "cancel"]),

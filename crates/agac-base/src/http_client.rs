@@ -6,6 +6,7 @@
 
 use std::path::Path;
 
+use anyhow::{Result, ensure};
 use reqwest::{Certificate, ClientBuilder, NoProxy, Proxy};
 
 use crate::environment::Environment;
@@ -15,14 +16,14 @@ const CERTIFICATE_VARIABLES: [&str; 2] = ["SSL_CERT_FILE", "SSL_CERT_DIR"];
 
 /// Returns a builder for a client that obeys the proxy variables, and trusts the system's
 /// certificates or those that `SSL_CERT_FILE` and `SSL_CERT_DIR` name.
-pub fn builder(environment: &Environment) -> reqwest::Result<ClientBuilder> {
+pub fn builder(environment: &Environment) -> Result<ClientBuilder> {
     let env_file_sets_any = |names: &[&str]| {
         let mut file_names = environment.file_variables().keys();
         file_names.any(|name| names.contains(&name.to_ascii_uppercase().as_str()))
     };
     let mut builder = builder_with_user_agent();
     if env_file_sets_any(&PROXY_VARIABLES) {
-        builder = with_proxies(builder, environment)?;
+        builder = with_proxies(builder, environment);
     }
     if env_file_sets_any(&CERTIFICATE_VARIABLES) {
         builder = builder.tls_certs_only(load_certificates(environment)?);
@@ -43,7 +44,7 @@ fn builder_with_user_agent() -> ClientBuilder {
 fn with_proxies(
     builder: ClientBuilder,
     environment: &Environment,
-) -> reqwest::Result<ClientBuilder> {
+) -> ClientBuilder {
     let variable = |name: &str| {
         environment.trimmed(name).or_else(|| environment.trimmed(&name.to_ascii_lowercase()))
     };
@@ -55,17 +56,19 @@ fn with_proxies(
         variable("ALL_PROXY").map(Proxy::all),
     ];
     let mut builder = builder.no_proxy();
-    for proxy in proxies.into_iter().flatten() {
-        builder = builder.proxy(proxy?.no_proxy(exceptions.clone()));
+    // A proxy that does not parse is skipped, as reqwest does with those of the process.
+    for proxy in proxies.into_iter().flatten().flatten() {
+        builder = builder.proxy(proxy.no_proxy(exceptions.clone()));
     }
-    Ok(builder)
+    builder
 }
 
-fn load_certificates(environment: &Environment) -> reqwest::Result<Vec<Certificate>> {
+fn load_certificates(environment: &Environment) -> Result<Vec<Certificate>> {
     let [file, folder] = CERTIFICATE_VARIABLES.map(|name| environment.non_empty(name));
     let found = rustls_native_certs::load_certs_from_paths(
         file.as_deref().map(Path::new),
         folder.as_deref().map(Path::new),
     );
-    found.certs.iter().map(|certificate| Certificate::from_der(certificate)).collect()
+    ensure!(!found.certs.is_empty(), "no CA certificates were loaded");
+    found.certs.iter().map(|certificate| Ok(Certificate::from_der(certificate)?)).collect()
 }

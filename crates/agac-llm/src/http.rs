@@ -46,7 +46,7 @@ pub(super) fn is_plain_local(url: &Url) -> bool {
 pub(super) fn client_builder(
     plain_local: bool,
     environment: &Environment,
-) -> reqwest::Result<reqwest::ClientBuilder> {
+) -> anyhow::Result<reqwest::ClientBuilder> {
     let builder =
         if plain_local { http_client::local_builder() } else { http_client::builder(environment)? };
     Ok(builder.connect_timeout(CONNECT_TIMEOUT))
@@ -63,11 +63,12 @@ impl ConnectionPools {
         let environment = environment.clone();
         // A redirect would hand the key or the records to a server that the user did not name.
         let build = move || {
-            client_builder(plain_local, &environment)?.redirect(redirect::Policy::none()).build()
+            let builder = client_builder(plain_local, &environment)?;
+ anyhow::Ok(builder.redirect(redirect::Policy::none()).build()?)
         };
         // Building reads the certificates from disk.
         let client =
-            cell.get_or_try_init(|| async { Ok(tokio::task::spawn_blocking(build).await??) });
+            cell.get_or_try_init(|| async { tokio::task::spawn_blocking(build).await? });
         client.await.map_err(|error: anyhow::Error| {
             FatalError::misconfigured(
                 format!("cannot set up HTTPS: {}", error.root_cause()),

@@ -1,35 +1,43 @@
 //! Describes a project's workflows as JSON: their actions, the fields that flow along each edge,
-//! and the findings of the checks. `agac catalog` prints this, and the page draws it.
+//! and the findings of the checks. The page and the site of `agac docs` draw it.
 
 use std::sync::Arc;
 
 use agac_base::diagnostic::{Finding, FindingSeverity, Findings};
-use agac_engine::api::CommandLine;
+use agac_engine::api::{CappedOutput, ProjectApi, query_in_background};
+use agac_engine::context::ProjectContext;
 use agac_engine::output::{describe, profile};
 use agac_store::record::WorkflowGraph;
 use agac_workflow::compile::{CompileOptions, outline_actions};
 use agac_workflow::config::{self, Project, WorkflowDir};
 use agac_workflow::lint;
 use agac_workflow::plan::{Action, Plan};
-use anyhow::{Context, anyhow};
 use serde_json::{Map, Value, json};
 
 use crate::request::RouteRequest;
 use crate::response::{RouteResult, json_response};
 use crate::server::WebServer;
 
-/// Responds with the catalog. A process of its own builds it, since a workflow written with the
-/// builder API is code, and Node never reloads a module.
+/// Responds with the catalog. The project is opened afresh, since a workflow may be code, and Node
+/// never reloads a module.
 pub(crate) fn list_workflows(server: &Arc<WebServer>, _: &RouteRequest) -> RouteResult {
-    let mut command = server.agac_command(&CommandLine::new(&["catalog"]))?;
-    let output = command.output().context("cannot start agac")?;
-    let catalog = serde_json::from_slice(&output.stdout)
-        .map_err(|_| anyhow!("{}", String::from_utf8_lossy(&output.stderr).trim()))?;
-    json_response(catalog)
+    let location = server.api.context().location();
+    let describe_all = |api: &ProjectApi, _: &mut CappedOutput| {
+        let project = api.context().project();
+        Ok(build(&project, project.all_workflows()))
+    };
+    let output = futures::executor::block_on(query_in_background(
+        location.root.clone(),
+        location.workflows_dir.clone(),
+        ProjectContext::new,
+        0,
+        describe_all,
+    ))?;
+    json_response(output.result.map_err(anyhow::Error::from)?.unwrap_or_default().into())
 }
 
 /// Loads, checks and describes each of `workflows`.
-pub fn build(project: &Project, workflows: &[WorkflowDir]) -> Vec<Value> {
+pub(crate) fn build(project: &Project, workflows: &[WorkflowDir]) -> Vec<Value> {
     workflows.iter().map(|workflow| workflow_json(project, workflow)).collect()
 }
 

@@ -16,7 +16,7 @@
 mod api;
 mod assets;
 mod call_timeline;
-pub mod catalog;
+mod catalog;
 pub mod chat;
 mod dispatch;
 mod jobs;

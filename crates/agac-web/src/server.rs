@@ -6,7 +6,7 @@ use std::process::Command;
 use std::sync::Arc;
 
 use agac_agent::user_settings::UserSettings;
-use agac_engine::api::{CommandLine, Launcher};
+use agac_engine::api::{CommandLine, Launcher, ProjectApi};
 use agac_engine::context::ProjectContext;
 use anyhow::Result;
 use reqwest::Url;
@@ -20,7 +20,7 @@ use crate::sign_in_limits::SignInLimits;
 
 /// The web server of one project.
 pub struct WebServer {
-    pub(crate) context: ProjectContext,
+    pub(crate) api: ProjectApi,
     pub(crate) origins: AllowedOrigins,
     pub(crate) user_settings: UserSettings,
     pub(crate) chat: Arc<ChatService>,
@@ -41,7 +41,8 @@ impl WebServer {
     ) -> Arc<Self> {
         Arc::new(Self {
             chat: ChatService::new(context.clone(), user_settings.clone()),
-            context,
+            // The page shows findings and warnings from the data that it loads.
+            api: ProjectApi::new(context, |_| {}),
             user_settings,
             origins: AllowedOrigins::new(address, public_url),
             sessions: LoginSessions::new(address.port()),
@@ -63,6 +64,6 @@ impl WebServer {
 
     /// Prepares a child process that runs an agac command in this server's project.
     pub(crate) fn agac_command(&self, line: &CommandLine) -> Result<Command> {
-        Launcher::for_project(self.context.location()).command(line)
+        Launcher::for_project(self.api.context().location()).command(line)
     }
 }

@@ -123,7 +123,7 @@ pub(crate) fn current_user(server: &Arc<WebServer>, request: &RouteRequest) -> R
     json_response(json!({
         "name": request.actor()?,
         "role": request.user.as_ref().map(|user| user.role),
-        "project": server.context.root().file_name().unwrap_or_default().to_string_lossy(),
+        "project": server.api.context().root().file_name().unwrap_or_default().to_string_lossy(),
         "reviews": request.review_grants,
     }))
 }

@@ -52,9 +52,10 @@ pub(super) fn validate(call: QueryCall) -> Result<()> {
         user_code: None,
         is_strict: call.arguments.is_on("strict"),
     })?;
-    call.out.write_json(&report)?;
+    // The verdict counts also if the report is too long to be written whole.
+    let written = call.out.write_json(&report);
     ensure!(report.valid, UserError::invalid("the check did not pass"));
-    Ok(())
+    written
 }
 
 pub(super) fn inspect(call: QueryCall) -> Result<()> {
@@ -148,7 +149,7 @@ pub(super) fn expect_report(QueryCall { api, arguments, out }: QueryCall) -> Res
 }
 
 pub(super) fn show(QueryCall { api, arguments, out }: QueryCall) -> Result<()> {
-    out.write_json(&api.describe_workflow(&arguments.workflow(), FindingsPlace::ErrorMessage)?)
+    out.write_coded_json(api.describe_workflow(&arguments.workflow(), FindingsPlace::ErrorMessage))
 }
 
 pub(super) fn ps(call: QueryCall) -> Result<()> {
@@ -156,6 +157,6 @@ pub(super) fn ps(call: QueryCall) -> Result<()> {
 }
 
 pub(super) fn state(QueryCall { api, arguments, out }: QueryCall) -> Result<()> {
-    let run = api.stepped_runs().find(arguments.text("run"))?;
-    out.write_json(&run.read_snapshot()?.state)
+    let run = api.stepped_runs().find(arguments.text("run"));
+    out.write_coded_json(run.and_then(|run| Ok(run.read_snapshot()?.state)))
 }

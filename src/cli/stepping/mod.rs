@@ -8,9 +8,8 @@ mod workflows;
 
 use std::process::ExitCode;
 
-use agac_engine::stepping::SteppingError;
+use agac_engine::stepping::coded_error_json;
 use anyhow::Result;
-use serde_json::json;
 
 use super::print::print_json;
 use super::session::Session;
@@ -48,16 +47,15 @@ impl<A: clap::Args> WithJsonFlag<A> {
         if let Err(error) = &result
             && self.json
         {
-            let code = error.downcast_ref::<SteppingError>().map_or("error", |coded| coded.code);
-            print_json_error(code, &format!("{error:#}"));
+            print_json_error(error);
         }
         result
     }
 }
 
-pub(super) fn print_json_error(code: &str, message: &str) {
+pub(super) fn print_json_error(error: &anyhow::Error) {
     // If this cannot be printed, the error still goes to standard error.
-    let _ = print_json(&json!({"error": {"code": code, "message": message}}));
+    let _ = print_json(&coded_error_json(error));
 }
 
 pub(super) fn run(command: SteppingCommand, session: &Session) -> Result<ExitCode> {

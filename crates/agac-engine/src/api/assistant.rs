@@ -11,7 +11,7 @@ use futures::future::BoxFuture;
 
 use super::background::{CappedOutput, query_in_background};
 use super::launcher::{CommandLine, Launcher};
-use super::project::{ApiNotice, ProjectApi};
+use super::project::{ApiNotice, ProjectApi, workflow_name};
 use super::report::Report;
 use super::results::{DispositionFilter, RecordIdPrefix, UsageQuery};
 use super::validation::ValidationRequest;
@@ -60,7 +60,7 @@ fn answer(api: &ProjectApi, query: ProjectQuery, out: &mut CappedOutput) -> Resu
     match query {
         ProjectQuery::Workflows => out.write_json(&api.list_workflows())?,
         ProjectQuery::Workflow { name } => {
-            out.write_json(&api.describe_workflow(&name, FindingsPlace::ErrorMessage)?)?;
+            out.write_coded_json(api.describe_workflow(&name, FindingsPlace::ErrorMessage))?;
         }
         ProjectQuery::SteppedRuns => out.write_json(&api.list_stepped_runs(true))?,
         ProjectQuery::Validation { workflow } => {
@@ -70,23 +70,23 @@ fn answer(api: &ProjectApi, query: ProjectQuery, out: &mut CappedOutput) -> Resu
             write_text(&report, out)?;
             return Ok(report.valid);
         }
-        ProjectQuery::Status { workflow } => write_text(&api.status(&workflow)?, out)?,
+        ProjectQuery::Status { workflow } => write_text(&api.status(workflow_name(&workflow))?, out)?,
         ProjectQuery::Usage { workflow } => {
-            write_text(&api.usage(&workflow, UsageQuery::ByAction)?, out)?;
+            write_text(&api.usage(workflow_name(&workflow), UsageQuery::ByAction)?, out)?;
         }
         ProjectQuery::Failures { workflow, action } => {
             let filter =
                 DispositionFilter { action: action.as_deref(), quarantined: true, filtered: false };
-            if !api.results(&workflow)?.write_dispositions(filter, &mut *out)? {
+            if !api.results(workflow_name(&workflow))?.write_dispositions(filter, &mut *out)? {
                 writeln!(out, "There are no such records.")?;
             }
         }
         ProjectQuery::Records { workflow, action, offset } => {
-            api.write_record_page(&workflow, &action, offset, None, out)?;
+            api.write_record_page(workflow_name(&workflow), &action, offset, None, out)?;
         }
         ProjectQuery::Lineage { workflow, record } => {
             let id = RecordIdPrefix::parse(&record).map_err(UserError::invalid)?;
-            write!(out, "{}", api.lineage(&workflow, &id)?)?;
+            write!(out, "{}", api.lineage(workflow_name(&workflow), &id)?)?;
         }
     }
     Ok(true)

@@ -14,8 +14,10 @@ use serde::Serialize;
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
 
-use super::project::{ProjectApi, user_error};
+use super::project::{ApiNotice, ProjectApi, user_error};
 use crate::context::ProjectContext;
+use crate::event::Event;
+use crate::stepping::coded_error_json;
 
 /// The stack of a main thread, for which the limits on nested input are chosen.
 const STACK_BYTES: usize = 8 << 20;
@@ -31,8 +33,19 @@ pub struct CappedOutput {
 impl CappedOutput {
     /// Writes `value` as indented JSON.
     pub fn write_json(&mut self, value: &impl Serialize) -> Result<()> {
-        serde_json::to_writer_pretty(&mut *self, value)?;
+        serde_json::to_writer_pretty(&mut *self, value).map_err(io::Error::from)?;
         Ok(writeln!(self)?)
+    }
+
+    /// Writes the answer of a query on stepped runs, or else its error with a code for scripts.
+    pub fn write_coded_json(&mut self, answer: Result<impl Serialize>) -> Result<()> {
+        match answer {
+            Ok(value) => self.write_json(&value),
+            Err(error) => {
+                self.write_json(&coded_error_json(&error))?;
+                Err(error)
+            }
+        }
     }
 
     fn is_over_limit(&self) -> bool {
@@ -65,7 +78,7 @@ pub struct QueryOutput<T> {
 }
 
 /// Opens the project around `folder`, and calls `query` on it. Dropping the future ends the query
-/// at its next write.
+/// at its next write, or at once if it is importing a TypeScript workflow.
 pub async fn query_in_background<T: Send + 'static>(
     folder: PathBuf,
     workflows_dir: Option<PathBuf>,
@@ -73,11 +86,11 @@ pub async fn query_in_background<T: Send + 'static>(
     max_bytes: usize,
     query: impl FnOnce(&ProjectApi, &mut CappedOutput) -> Result<T> + Send + 'static,
 ) -> Result<QueryOutput<T>> {
-    let abandoned = CancellationToken::new();
+    let context = open(ProjectLocation::discover(&folder, workflows_dir));
+    let abandoned = context.node_worker().abort_imports.clone();
     let _abandon_on_drop = abandoned.clone().drop_guard();
     let (sender, receiver) = oneshot::channel();
     let work = move || {
-        let context = open(ProjectLocation::discover(&folder, workflows_dir));
         let output = CappedOutput { bytes: Vec::new(), max_bytes, abandoned };
         // The caller may have stopped waiting.
         let _ = sender.send(run_query(context, output, query));
@@ -93,16 +106,23 @@ fn run_query<T>(
 ) -> QueryOutput<T> {
     let notices = Arc::new(Mutex::new(String::new()));
     let collected = notices.clone();
-    let api = ProjectApi::new(context, move |notice| {
+    let collect = move |notice: ApiNotice| {
         collected.lock().unwrap_or_else(PoisonError::into_inner).push_str(&notice.render(false));
-    });
+    };
+    let collect_printed = collect.clone();
+    context.node_worker().print_to(Arc::new(move |event| {
+        if let Event::FunctionOutput(line) = event {
+            collect_printed(ApiNotice::Note(line));
+        }
+    }));
+    let api = ProjectApi::new(context, collect);
     let returned = query(&api, &mut output);
     api.context().close();
 
     let mut messages = notices.lock().unwrap_or_else(PoisonError::into_inner).clone();
     let result = match returned {
         Ok(value) => Ok(Some(value)),
-        Err(_) if output.is_over_limit() => Ok(None),
+        Err(error) if output.is_over_limit() && error.is::<io::Error>() => Ok(None),
         Err(error) => Err(user_error(&error)),
     };
     if let Err(error) = &result {

@@ -20,7 +20,7 @@ mod workflows;
 pub use self::background::{CappedOutput, QueryOutput, query_in_background};
 pub use self::launcher::{CommandLine, Launcher};
 pub use self::project::{
-    ApiNotice, ProjectApi, resolve_folder_flag, resolve_user_code, user_error,
+    ApiNotice, ProjectApi, resolve_folder_flag, resolve_user_code, user_error, workflow_name,
 };
 pub use self::report::Report;
 pub use self::validation::{FindingList, LocatedFinding, ValidationReport, ValidationRequest};

@@ -114,9 +114,17 @@ impl ProjectApi {
     }
 }
 
+/// A workflow's name, given that or, as Agent Actions allows, the path of its file or folder.
+pub fn workflow_name(written: &str) -> &str {
+    let path = Path::new(written);
+    let is_file = path.extension().is_some_and(|end| end == "yml" || end == "yaml");
+    let name = if is_file { path.file_stem() } else { path.file_name() };
+    name.and_then(|name| name.to_str()).unwrap_or(written)
+}
+
 /// Finds the folder that `flag` names: from the working directory, else from the project's root.
 pub fn resolve_folder_flag(project: &Project, flag: &str, written: &Path) -> Result<PathBuf> {
-    let candidates = [std::path::absolute(written)?, project.root.join(written)];
+    let candidates = [project.working_dir.join(written), project.root.join(written)];
     candidates.into_iter().find(|folder| folder.is_dir()).with_context(|| {
         UserError::not_found(format!("there is no folder {}", written.display()))
             .with_hint(format!("give {flag} a path from here, or from the project's root"))

@@ -22,3 +22,9 @@ impl Display for SteppingError {
 }
 
 impl std::error::Error for SteppingError {}
+
+/// An error as the commands for stepped runs print it with `--json`.
+pub fn coded_error_json(error: &anyhow::Error) -> serde_json::Value {
+    let code = error.downcast_ref::<SteppingError>().map_or("error", |coded| coded.code);
+    serde_json::json!({"error": {"code": code, "message": format!("{error:#}")}})
+}

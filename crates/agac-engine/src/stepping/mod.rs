@@ -10,7 +10,7 @@ mod progress;
 mod shape;
 
 pub use self::driver::{StepDriver, StepRequest};
-pub use self::error::{SteppingError, coded_error};
+pub use self::error::{SteppingError, coded_error, coded_error_json};
 pub use self::folder::{SteppedRun, SteppedRunSnapshot, SteppedRuns};
 pub use self::progress::{SteppedRunProgress, SteppedRunStatus, SteppedTaskStatus};
 pub use self::shape::{GraphShape, GraphShapeEdge};

@@ -25,6 +25,7 @@ use serde_json::{Value, json};
 use tokio::process::Command;
 use tokio::runtime::Runtime;
 use tokio::sync::Mutex;
+use tokio_util::sync::CancellationToken;
 
 use super::error::{FunctionCallError, WorkerProcessError};
 use super::isolation::Isolation;
@@ -71,6 +72,8 @@ pub struct NodeWorker {
     runtime: OnceLock<std::io::Result<Runtime>>,
     worker: Arc<Mutex<NodeProcess>>,
     output_sink: NodeOutputSink,
+    /// Cancelling this ends an import that is going on, and refuses later ones.
+    pub(crate) abort_imports: CancellationToken,
 }
 
 /// Where the worker's console output goes. With `None`, it goes to standard error.
@@ -119,7 +122,7 @@ impl NodeWorker {
             process: None,
             import_requests: HashMap::new(),
         };
-        Self { runtime: OnceLock::new(), worker: Arc::new(Mutex::new(worker)), output_sink }
+        Self { runtime: OnceLock::new(), worker: Arc::new(Mutex::new(worker)), output_sink, abort_imports: CancellationToken::new() }
     }
 
     /// Sends the worker's console output to `events` from now on.
@@ -143,7 +146,9 @@ impl NodeWorker {
         self.runtime()?.block_on(async {
             let mut worker = self.worker.lock().await;
             worker.import_requests.insert(file.clone(), request);
-            worker.import(file).await
+            // Dropping the import kills the process.
+            let imported = self.abort_imports.run_until_cancelled(worker.import(file)).await;
+            imported.context("the import was stopped")?
         })
     }
 

@@ -50,7 +50,7 @@ struct OpenSessionRequest {
 pub(crate) fn message_options(server: &Arc<WebServer>, _: &RouteRequest) -> RouteResult {
     let config = server.user_settings.config()?;
     let models = server.user_settings.models()?;
-    let souls = AgentLibrary::new(server.context.root()).list(LibraryKind::Soul);
+    let souls = AgentLibrary::new(server.api.context().root()).list(LibraryKind::Soul);
     let readable_souls = souls.iter().filter(|soul| soul.error.is_none());
     json_response(json!({
         "enabled": config.is_enabled(),

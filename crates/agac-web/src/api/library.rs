@@ -32,14 +32,14 @@ struct SkillToggleRequest {
 
 pub(crate) fn read(server: &Arc<WebServer>, request: &RouteRequest) -> RouteResult {
     let LibraryItemRef { kind, id } = request.query()?;
-    let library = AgentLibrary::new(server.context.root());
+    let library = AgentLibrary::new(server.api.context().root());
     let text = library.read_text(kind, &id).map_err(RouteError::bad_request)?;
     json_response(json!({"text": text}))
 }
 
 pub(crate) fn write(server: &Arc<WebServer>, request: &RouteRequest) -> RouteResult {
     let LibraryWriteRequest { kind, id, text } = request.json()?;
-    let library = AgentLibrary::new(server.context.root());
+    let library = AgentLibrary::new(server.api.context().root());
     library.write(kind, &id, &text).map_err(RouteError::bad_request)?;
     server.user_settings.audit(
         request.actor()?,
@@ -52,7 +52,7 @@ pub(crate) fn write(server: &Arc<WebServer>, request: &RouteRequest) -> RouteRes
 /// Removes a file of the library, and the settings that refer to it.
 pub(crate) fn remove(server: &Arc<WebServer>, request: &RouteRequest) -> RouteResult {
     let LibraryItemRef { kind, id } = request.json()?;
-    let library = AgentLibrary::new(server.context.root());
+    let library = AgentLibrary::new(server.api.context().root());
     library.remove(kind, &id).map_err(RouteError::bad_request)?;
     let actor = request.actor()?;
     server.user_settings.audit(actor, "library_removed", json!({"kind": kind, "id": id}))?;

@@ -4,7 +4,7 @@
 use std::sync::Arc;
 
 use agac_base::text::truncate_chars;
-use agac_engine::api::results::ChangeCounts;
+use agac_engine::api::results::{ChangeCounts, StoredResults};
 use agac_engine::output::Lineage;
 use agac_lang::checks::VERDICT_KEY;
 use agac_store::record::{RecordStep, RowTree};
@@ -144,9 +144,9 @@ pub(crate) fn lineage(server: &Arc<WebServer>, request: &RouteRequest) -> RouteR
     let position = store
         .row_position(query.row)?
         .ok_or_else(|| RouteError::not_found("the input has no such row now"))?;
-    let tree = store.row_tree_at(&index.graph, position)?;
+    let results = StoredResults { store, graph: index.graph.clone() };
     let path = query.path.as_deref().unwrap_or(Lineage::ROW_PATH);
-    json_response(json!(Lineage::load(&store, &index.graph, &tree, path)?))
+    json_response(json!(results.lineage_at(position, path)?))
 }
 
 #[derive(Deserialize)]

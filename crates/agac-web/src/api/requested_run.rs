@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use agac_engine::stepping::{SteppedRun, SteppedRuns};
+use agac_engine::stepping::{SteppedRun};
 use agac_store::record::ActionNode;
 use agac_store::sqlite::{Store, StoreLocation};
 use serde::Deserialize;
@@ -43,11 +43,10 @@ impl RequestedRun {
         request: &RouteRequest,
     ) -> Result<Self, RouteError> {
         let RunNameQuery { run: name } = request.query()?;
-        if let Ok(run) = SteppedRuns::new(server.context.root()).find(Some(&name)) {
+        if let Ok(run) = server.api.stepped_runs().find(Some(&name)) {
             return Ok(Self { name, location: run.location(), stepped_run: Some(run) });
         }
-        let workflow = server.context.project().workflow(&name).map_err(RouteError::not_found)?;
-        let location = StoreLocation::new(&workflow.io_dir, &workflow.name);
+        let location = server.api.store_location(&name).map_err(RouteError::not_found)?;
         Ok(Self { name, location, stepped_run: None })
     }
 

@@ -6,7 +6,7 @@
 use std::sync::Arc;
 
 use agac_engine::output::ActionReport;
-use agac_engine::stepping::{SteppedRun, SteppedRuns};
+use agac_engine::stepping::{SteppedRun};
 use agac_store::record::{RunState, WorkflowGraph};
 use agac_store::sqlite::{Store, StoreLocation, StoredInvocation};
 use anyhow::Result;
@@ -48,8 +48,8 @@ struct RunActivity {
 
 /// Lists the runs that have started, the latest first.
 pub(crate) fn list(server: &Arc<WebServer>, _: &RouteRequest) -> RouteResult {
-    let project = server.context.project();
-    let stepped_runs = SteppedRuns::new(server.context.root()).all();
+    let project = server.api.context().project();
+    let stepped_runs = server.api.stepped_runs().all();
     let mut entries = Vec::new();
     for workflow in project.all_workflows() {
         let location = StoreLocation::new(&workflow.io_dir, &workflow.name);

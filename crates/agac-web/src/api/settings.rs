@@ -17,7 +17,7 @@ use crate::server::WebServer;
 /// Responds with all that the settings page shows, without any secret.
 pub(crate) fn read(server: &Arc<WebServer>, _: &RouteRequest) -> RouteResult {
     let settings = &server.user_settings;
-    let library = AgentLibrary::new(server.context.root());
+    let library = AgentLibrary::new(server.api.context().root());
     let config = settings.config()?;
     let models: Value = settings.models()?.iter().map(ModelEntry::to_redacted_json).collect();
     let presets: Value = ModelEntry::presets().iter().map(ModelEntry::to_redacted_json).collect();

@@ -67,8 +67,7 @@ impl ActionReader<'_> {
         let tools_path = self
             .environment
             .non_empty("TOOLS_PATH")
-            .and_then(|folder| std::path::absolute(folder).ok())
-            .map(|folder| normalize_path(&folder));
+            .map(|folder| normalize_path(&self.working_dir.join(folder)));
         let found = self.functions.find_by_file(name, tools_path.as_deref());
         found.map_err(|finding| {
             let hint = match closest_name(&name.value, BUILTIN_SPLIT_METHODS) {

@@ -18,6 +18,8 @@ use super::host::{FilesOnlyHost, LoadHost};
 #[derive(Clone)]
 pub struct ProjectLocation {
     pub root: PathBuf,
+    /// The folder from which the project was opened. Relative paths start there, and workers run there.
+    pub working_dir: PathBuf,
     /// A folder that replaces all the places where workflows are looked for.
     pub workflows_dir: Option<PathBuf>,
     pub environment: Environment,
@@ -30,6 +32,7 @@ impl ProjectLocation {
     pub fn new(root: &Path, environment: &Environment) -> Self {
         Self {
             root: root.to_owned(),
+ working_dir: root.to_owned(),
             workflows_dir: None,
             environment: environment.clone(),
             env_findings: Findings::default(),
@@ -57,7 +60,7 @@ impl ProjectLocation {
         {
             environment = Environment::with_file(env_file::parse(&file, &mut env_findings));
         }
-        Self { root: root.to_owned(), workflows_dir, environment, env_findings }
+        Self { root: root.to_owned(), working_dir: folder.to_owned(), workflows_dir, environment, env_findings }
     }
 
     /// Returns the same project, with its workflows looked for in another place.
@@ -69,6 +72,8 @@ impl ProjectLocation {
 /// A project's files as they are at one moment: its folders are listed once, at the first use.
 pub struct Project {
     pub root: PathBuf,
+    /// The folder at which relative paths in options and variables start.
+    pub working_dir: PathBuf,
     /// The folder of macros for workflow files.
     pub templates_dir: PathBuf,
     pub environment: Environment,
@@ -89,6 +94,7 @@ impl Project {
 
     pub fn with_host(location: &ProjectLocation, host: Arc<dyn LoadHost>) -> Self {
         Self {
+ working_dir: location.working_dir.clone(),
             root: location.root.clone(),
             templates_dir: location.root.join("templates"),
             environment: location.environment.clone(),

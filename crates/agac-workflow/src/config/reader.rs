@@ -15,6 +15,8 @@ pub(super) struct ActionReader<'a> {
     /// The parsed project file, `agent_actions.yml`.
     pub(super) project_yaml: &'a YamlNode,
     pub(super) environment: &'a Environment,
+    /// The folder at which a relative path in a variable starts.
+    pub(super) working_dir: &'a std::path::Path,
     pub(super) assets: AssetLoader<'a>,
     pub(super) prompts: &'a PromptStore,
     pub(super) functions: &'a FunctionCatalog,

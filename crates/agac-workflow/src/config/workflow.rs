@@ -94,6 +94,7 @@ pub fn load_workflow(
     let reader = ActionReader {
         project_yaml: &project_yaml,
         environment: &project.environment,
+        working_dir: &project.working_dir,
         assets,
         prompts: &prompts,
         functions,

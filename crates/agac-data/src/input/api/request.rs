@@ -236,7 +236,10 @@ fn build_client(
         }
     });
     let mut client = agac_base::http_client::builder(environment)
-        .map_err(connection_error)?
+        .map_err(|error| {
+            let hint = "name a bundle of CA certificates in `SSL_CERT_FILE`";
+            InputReadError::new(None, format!("cannot set up HTTPS: {error}"), hint)
+        })?
         .redirect(policy)
         .referer(false)
         .read_timeout(IDLE_TIMEOUT)

@@ -47,8 +47,15 @@ impl ProjectApi {
                 "`agac preview -w {name} -a ACTION` shows ids; a row's id changes with its content"
             ))
         })?;
-        let tree = results.store.row_tree_at(&results.graph, place.row_position)?;
-        Lineage::load(&results.store, &results.graph, &tree, &place.path)
+        results.lineage_at(place.row_position, &place.path)
+    }
+}
+
+impl StoredResults {
+    /// The lineage of the record at `path` below the input row at `row_position`.
+    pub fn lineage_at(&self, row_position: u64, path: &str) -> Result<Lineage> {
+        let tree = self.store.row_tree_at(&self.graph, row_position)?;
+        Lineage::load(&self.store, &self.graph, &tree, path)
     }
 }
 

@@ -66,7 +66,7 @@ impl ProjectApi {
         if let Some(note) = page.next_page_note() {
             self.notify(ApiNotice::Note(note));
         }
-        serde_json::to_writer(&mut out, &page.envelopes())?;
+        serde_json::to_writer(&mut out, &page.envelopes()).map_err(std::io::Error::from)?;
         Ok(writeln!(out)?)
     }
 }

@@ -24,6 +24,7 @@ const COPY_FAILED_HINT: &str =
 pub struct Isolation {
     is_enabled: bool,
     root: PathBuf,
+    working_dir: PathBuf,
     environment: Environment,
     /// This is `None` until a worker needs the copy.
     workspace: Mutex<Option<IsolatedWorkspace>>,
@@ -78,6 +79,7 @@ impl Isolation {
         Self {
             is_enabled,
             root: location.root.clone(),
+ working_dir: location.working_dir.clone(),
             environment: location.environment.clone(),
             workspace: Mutex::default(),
         }
@@ -142,6 +144,10 @@ impl Isolation {
             }
         }
         if !self.is_enabled {
+            // The folder is inherited where possible, since that works even after it is deleted.
+            if env::current_dir().is_ok_and(|current| current != self.working_dir) {
+                command.current_dir(&self.working_dir);
+            }
             return command.spawn();
         }
         let workspace = self.workspace();
@@ -149,7 +155,7 @@ impl Isolation {
             .as_ref()
             .ok_or_else(|| io::Error::other("the project has not been copied"))?;
         let working_dir =
-            rebase_path(&env::current_dir()?, &workspace.real_root, &workspace.copied_root);
+            rebase_path(&self.working_dir, &workspace.real_root, &workspace.copied_root);
         command.current_dir(&working_dir).env("PWD", &working_dir);
         for name in ["TMPDIR", "TEMP", "TMP"] {
             command.env(name, workspace.temp_dir());

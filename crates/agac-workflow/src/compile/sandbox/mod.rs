@@ -98,6 +98,6 @@ fn prepare_folders(plan: &Plan, options: &SandboxOptions) -> Result<Option<PathB
 
 /// Finds a file that an option names: from the working directory, or else from the project's root.
 pub fn resolve_path(project: &Project, written: &Path) -> PathBuf {
-    let from_working_dir = std::path::absolute(written).ok().filter(|path| path.exists());
+    let from_working_dir = Some(project.working_dir.join(written)).filter(|path| path.exists());
     from_working_dir.unwrap_or_else(|| project.root.join(written))
 }
