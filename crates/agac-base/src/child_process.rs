@@ -11,10 +11,10 @@ use tokio::process::{Child, ChildStderr, Command};
 use tokio::task::JoinHandle;
 
 /// A shell script that kills its own process group once its standard input closes. It ignores the
-/// stop signals, so it survives one that is sent to all of agac's processes.
+/// stop signals, so it survives a signal that is sent to all of agac's processes.
 pub const WATCHER_SCRIPT: &str = "trap '' HUP INT TERM; read line; kill -s KILL 0";
 
-/// A longer line of output is passed on in pieces of this size.
+/// A line of output that is longer than this is forwarded in pieces of this size.
 const MAX_LINE_BYTES: u64 = 64 << 10;
 /// The number of lines that are kept for a crash report.
 const MAX_TAIL_LINES: usize = 12;
@@ -57,7 +57,7 @@ impl OutputTail {
             bytes.clear();
             show(&line);
             self.push_line(line);
-            // A flood of short lines must not keep the thread from timeouts and other calls.
+            // A flood of short lines must not starve the timeouts and other calls on this thread.
             tokio::task::coop::consume_budget().await;
         }
     }

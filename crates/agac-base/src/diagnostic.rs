@@ -13,7 +13,7 @@ use crate::error::UserError;
 use crate::secret::find_literal_keys;
 use crate::text::escape_controls;
 
-/// The most typing mistakes that a name may have for another to be suggested in its place.
+/// The maximum edit distance between an unknown name and the name that is suggested for it.
 const MAX_EDIT_DISTANCE: usize = 3;
 /// Names of this length or more are never suggested, since comparing them takes quadratic time.
 const SUGGESTION_LIMIT_BYTES: usize = 200;
@@ -99,7 +99,7 @@ impl SpannedText {
     }
 }
 
-/// Defines the enum [`Code`], and `NAMES`, which holds the variants' names in the same order.
+/// Defines the enum [`Code`], and `NAMES`, which lists the variants' names in the same order.
 macro_rules! codes {
     ($($code:ident = $name:literal,)*) => {
         /// The kind of a finding. Scripts may match on the names, so they never change.
@@ -218,12 +218,13 @@ impl Finding {
         self.with_severity(FindingSeverity::Warning)
     }
 
-    /// Keeps the source line out of the report. Use it for a line that may hold a secret.
+    /// Keeps the source line out of the report. Use it for a line that may contain a secret.
     pub fn without_excerpt(self) -> Self {
         Self { shows_excerpt: false, ..self }
     }
 
-    /// Returns the source line that the finding points at, unless it is hidden or holds an API key.
+    /// Returns the source line that the finding points at, unless it is hidden or contains an API
+    /// key.
     pub fn excerpt(&self) -> Option<&str> {
         if !self.shows_excerpt {
             return None;
@@ -252,8 +253,8 @@ impl Finding {
                 let line = span.line_range();
                 let marked =
                     span.range.start - line.start..span.range.end.min(line.end) - line.start;
-                // The renderer replaces ASCII controls itself. The others are two bytes long, as
-                // `¿` is, so the marked range stays right.
+                // The renderer replaces ASCII controls itself. Non-ASCII controls are two bytes
+                // long, like `¿`, so replacing them does not shift the marked range.
                 let text = excerpt.replace(|c: char| c.is_control() && !c.is_ascii(), "¿");
                 let snippet = Snippet::source(text).path(path).line_start(line_number);
                 group.element(snippet.annotation(AnnotationKind::Primary.span(marked)))
@@ -268,8 +269,8 @@ impl Finding {
     }
 }
 
-/// A list of findings without repeats. One mistake in a default or in a versioned action is found
-/// many times.
+/// A list of findings without duplicates. Duplicates arise because a mistake in a shared default,
+/// or in an action that `versions` expands into several copies, is found once for each action.
 #[derive(Clone, Debug, Default)]
 pub struct Findings {
     list: Vec<Finding>,
@@ -332,6 +333,7 @@ impl Findings {
 /// Returns the name of which `wrong` is most likely a misspelling, if any is close enough.
 pub fn closest_name<'a>(wrong: &str, names: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
     let wrong = wrong.to_lowercase();
+    // Allow one typing mistake for every three bytes of the name.
     let max_distance = (wrong.len() / 3).clamp(1, MAX_EDIT_DISTANCE);
     names
         .into_iter()
@@ -344,8 +346,8 @@ pub fn closest_name<'a>(wrong: &str, names: impl IntoIterator<Item = &'a str>) -
         .map(|(_, name)| name)
 }
 
-/// Returns a hint for an unknown name. It suggests the closest known name if there is one, and else
-/// lists the known names, followed by the advice in `otherwise`.
+/// Returns a hint for an unknown name. It suggests the closest known name if there is one, and
+/// otherwise lists the known names, followed by the advice in `otherwise`.
 pub fn unknown_name_hint<'a>(
     wrong: &str,
     names: impl IntoIterator<Item = &'a str>,

@@ -1,4 +1,5 @@
-//! The variables that one project sees: those of the process, and then those of its `.env`.
+//! The environment variables of one project: the process's variables, plus those in the project's
+//! `.env` file. If both set a variable, the process's value is used.
 //!
 //! The process's own environment is never changed, so two projects can live in one process.
 
@@ -8,8 +9,8 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::{env, fmt};
 
-/// A project's environment variables. The default value has only those of the process. Clones are
-/// cheap.
+/// A project's environment variables. The default value has only the process's variables. Clones
+/// are cheap.
 #[derive(Clone, Default, PartialEq, Eq)]
 pub struct Environment {
     /// The variables of `.env` that the process does not set.

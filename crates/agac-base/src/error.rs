@@ -1,7 +1,8 @@
-//! The error that tells a user what went wrong and what to do about it.
+//! [`UserError`], the error type that says what went wrong and what the user can do about it.
 //!
-//! Functions pass it up inside [`anyhow::Error`], which adds context on the way. Code that needs
-//! the parts again calls [`UserError::from_chain`], and never searches the text.
+//! Functions return a `UserError` inside [`anyhow::Error`], which adds context on the way. Code
+//! that needs the kind, message or hint calls [`UserError::from_chain`], and never searches the
+//! text.
 
 use std::fmt;
 
@@ -14,15 +15,16 @@ pub enum ErrorKind {
     Invalid,
     /// Something that was named does not exist.
     NotFound,
-    /// The request clashes with the present state, such as a run that another process holds.
+    /// The request conflicts with the current state, as when another process is running the
+    /// workflow.
     Conflict,
-    /// A stated limit was passed.
+    /// A stated limit was exceeded.
     Limit,
     /// This machine lacks something, such as a key, a program, a server or disk space.
     Environment,
     /// A vendor's quota or the user's budget is spent.
     Quota,
-    /// A stored file cannot be read as it is.
+    /// A stored file cannot be read in its current form.
     Damaged,
     /// The error came from a library or the system, and has no kind of its own.
     Other,
@@ -70,8 +72,8 @@ impl UserError {
         Self { hint: Some(hint.into()), ..self }
     }
 
-    /// Returns one error that shows all of `errors`, with the kind and the hint of the last, or
-    /// `None` if there are none.
+    /// Returns one error that shows all of `errors`, with the kind and the hint of the last error,
+    /// or `None` if there are none.
     pub fn combine(mut errors: Vec<Self>) -> Option<Self> {
         let last = errors.pop()?;
         let mut messages: Vec<_> = errors.iter().map(ToString::to_string).collect();
@@ -82,11 +84,13 @@ impl UserError {
     /// Joins an error's contexts and causes into one message. The kind and the hint are those of
     /// the `UserError` among them, if there is one.
     pub fn from_chain(error: &anyhow::Error) -> Self {
-        // Only anyhow's own downcast sees a context, and only the chain sees a library's source.
+        // Search both ways: anyhow's downcast finds a `UserError` that was attached as context, and
+        // the chain finds one that is the source of a library's error.
         let in_sources = || error.chain().find_map(|cause| cause.downcast_ref::<Self>());
         let Some(inner) = error.downcast_ref::<Self>().or_else(in_sources) else {
             return Self::new(ErrorKind::Other, format!("{error:#}"));
         };
+        // The `UserError` displays with its hint, which must stay out of the joined message.
         let inner_text = inner.to_string();
         let messages: Vec<_> = error
             .chain()

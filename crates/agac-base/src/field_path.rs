@@ -1,5 +1,6 @@
-//! Looks up a field path such as `user.name` or `tags.0` in a JSON value. Guards, rules and scopes
-//! all use these functions, so that a path means the same wherever it is written.
+//! Looks up a field path such as `user.name` or `tags.0` in a JSON value. Guard conditions,
+//! `expect` rules and context scopes all use these functions, so that a path means the same
+//! wherever it is written.
 
 use std::borrow::Borrow;
 
@@ -36,8 +37,9 @@ pub fn is_within(path: &str, prefix: &str) -> bool {
     path.strip_prefix(prefix).is_some_and(|rest| rest.is_empty() || rest.starts_with('.'))
 }
 
-/// Returns the object that dotted keys make up at `path`, if there is no value of that name. For
-/// example, the columns `user.name` and `user.age` make up `user`.
+/// Builds an object from the dotted keys that start with `path`. For example, the columns
+/// `user.name` and `user.age` form the object `user`. Returns `None` if there are no such keys, or
+/// if `path` already names a value.
 pub fn dotted_group(value: &Value, path: &[String]) -> Option<Value> {
     if value_at(value, path).is_some() {
         return None;

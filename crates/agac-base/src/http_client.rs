@@ -1,8 +1,8 @@
 //! Creates the builders for all of agac's HTTP clients, with its user agent and a project's proxies
 //! and certificates.
 //!
-//! reqwest reads those settings from the process's environment only, so the ones that a project's
-//! `.env` holds are passed to it here.
+//! reqwest reads those settings from the process's environment only, so this module passes it the
+//! settings from a project's `.env` file.
 
 use std::path::Path;
 
@@ -49,7 +49,7 @@ fn with_proxies(
         environment.trimmed(name).or_else(|| environment.trimmed(&name.to_ascii_lowercase()))
     };
     let exceptions = variable("NO_PROXY").and_then(|hosts| NoProxy::from_string(&hosts));
-    // The first proxy that suits a request is used, so the general one comes last.
+    // reqwest uses the first proxy that matches a request, so `ALL_PROXY` comes last.
     let proxies = [
         variable("HTTP_PROXY").map(Proxy::http),
         variable("HTTPS_PROXY").map(Proxy::https),

@@ -13,7 +13,7 @@ const PLAIN_EXPONENTS: std::ops::Range<i32> = -4..16;
 
 /// Works like `json.dumps(value, ensure_ascii=False)`, with numbers exactly as they were read.
 ///
-/// Panics on a type that JSON cannot hold, such as a map whose keys are lists.
+/// Panics on a type that JSON cannot represent, such as a map whose keys are lists.
 pub fn to_spaced_json<T: Serialize + ?Sized>(value: &T) -> String {
     let mut bytes = Vec::with_capacity(INITIAL_CAPACITY);
     value
@@ -95,7 +95,7 @@ impl SortedJsonWriter {
             Value::Object(map) => {
                 let mut entries: Vec<_> =
                     map.iter().map(|(key, value)| (Some(key.as_str()), value)).collect();
-                entries.sort_unstable_by_key(|entry| entry.0);
+                entries.sort_unstable_by_key(|(key, _)| *key);
                 self.write_members(['{', '}'], entries.into_iter(), depth);
             }
         }
@@ -212,6 +212,7 @@ pub fn float_repr(value: f64) -> String {
     }
     let sign = if value.is_sign_negative() { "-" } else { "" };
     let digits = mantissa.replace(['-', '.'], "");
+    // `whole` is the number of digits before the point. `Err` means a negative exponent.
     match usize::try_from(exponent).map(|exponent| exponent + 1) {
         Ok(whole) if whole >= digit_count => format!("{sign}{digits:0<whole$}.0"),
         Ok(whole) => format!("{sign}{}.{}", &digits[..whole], &digits[whole..]),

@@ -3,11 +3,12 @@
 
 use std::ops::Range;
 
-/// A name of this length that mixes lower case, upper case and digits is taken for a key.
+/// A name of at least this length that mixes lower case, upper case and digits is treated as an API
+/// key.
 const MIN_MIXED_KEY_BYTES: usize = 32;
-/// A name with a longer word between its underscores is taken for a key.
+/// A name is treated as an API key if a word between its underscores is longer than this.
 const MAX_NAME_WORD_BYTES: usize = 24;
-/// A shorter value is taken for a placeholder.
+/// A value that is shorter than this is treated as a placeholder.
 const MIN_SECRET_BYTES: usize = 20;
 /// A secret has a run of letters and digits of at least this length.
 const MIN_RANDOM_WORD_BYTES: usize = 12;
@@ -18,7 +19,8 @@ pub fn variable_name(written: &str) -> Option<&str> {
     let braced = written.strip_prefix("${").and_then(|name| name.strip_suffix('}'));
     let name = braced.or(written.strip_prefix('$')).unwrap_or(written);
     let is_name = name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
-    // Some vendors' keys are cut into short words by underscores that fall at random.
+    // Some vendors' keys contain underscores at random places, so checking for long words is not
+    // enough.
     let classes = [char::is_ascii_lowercase, char::is_ascii_uppercase, char::is_ascii_digit];
     let is_long_and_mixed = name.len() >= MIN_MIXED_KEY_BYTES
         && classes.iter().all(|is_in_class| name.chars().any(|c| is_in_class(&c)));
@@ -27,8 +29,8 @@ pub fn variable_name(written: &str) -> Option<&str> {
     (is_name && !name.is_empty() && !looks_random).then_some(name)
 }
 
-/// Returns the byte range of each value that `text` gives to `api_key`, in any spelling, and that
-/// is not a variable's name.
+/// Returns the byte range of each value that `text` assigns to `api_key` (or `apiKey`, `API-KEY`
+/// and so on). Values that are variable names are skipped.
 pub fn find_literal_keys(text: &str) -> Vec<Range<usize>> {
     let lower = text.to_ascii_lowercase();
     let key_after = |(offset, api): (usize, &str)| {
@@ -45,7 +47,7 @@ pub fn find_literal_keys(text: &str) -> Vec<Range<usize>> {
     lower.match_indices("api").filter_map(key_after).collect()
 }
 
-/// Returns whether the name of a header or a variable suggests that it holds a secret.
+/// Returns whether the name of a header or a variable suggests that its value is a secret.
 pub fn is_secret_name(name: &str) -> bool {
     let name = name.to_lowercase();
     ["auth", "key", "token", "secret", "password", "cookie"].iter().any(|word| name.contains(word))

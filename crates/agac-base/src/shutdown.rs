@@ -2,7 +2,8 @@
 //! [`request`].
 //!
 //! A service manager signals agac and all its children at once. Code that sees a child fail
-//! therefore asks here first, so that it does not blame the record that the child was working on.
+//! therefore checks for a shutdown first, so that it does not blame the record that the child was
+//! working on.
 
 use std::process::ExitStatus;
 use std::sync::LazyLock;
@@ -10,7 +11,7 @@ use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 
-/// How much later than a child this process may get the same signal.
+/// How long to wait for this process to receive a signal that a child has already received.
 const SIGNAL_DELAY: Duration = Duration::from_millis(500);
 
 static REQUESTED: LazyLock<CancellationToken> = LazyLock::new(CancellationToken::new);

@@ -1,12 +1,12 @@
-//! Text helpers: decoding a text file, escaping and shortening text for display, and the error that
-//! agac's small languages report for text that does not parse.
+//! Decodes text files, and escapes and shortens text for display. Also defines [`SyntaxError`],
+//! which the parsers of guard conditions and templates return.
 
 use std::borrow::Cow;
 use std::io;
 use std::path::Path;
 
-/// Reads a file as UTF-8, or as what its byte-order mark says. Bytes that do not decode are an
-/// error.
+/// Reads a file as UTF-8, or in the encoding that its byte-order mark names. Bytes that do not
+/// decode are an error.
 pub fn read_text_file(path: &Path) -> io::Result<String> {
     let bytes = std::fs::read(path)?;
     let (text, encoding, has_errors) = encoding_rs::UTF_8.decode(&bytes);

@@ -1,5 +1,5 @@
-//! Writes a file so that it appears only once it is complete, in a folder that other commands may
-//! write to as well.
+//! Writes a file that appears only once it is complete. Other commands may write to the same folder
+//! at the same time.
 //!
 //! The content goes into a locked, hidden "partial file" beside the destination, which is renamed
 //! at the end.
@@ -23,8 +23,8 @@ pub struct AtomicFile {
 }
 
 impl AtomicFile {
-    /// Starts a new partial file, and removes those that killed commands have left beside
-    /// `destination`.
+    /// Starts a new partial file, and removes the partial files that killed commands have left
+    /// beside `destination`.
     pub fn create(destination: &Path) -> io::Result<Self> {
         let destination = std::path::absolute(destination)?;
         remove_abandoned_partial_files(destination.parent().unwrap_or(&destination));
@@ -32,9 +32,10 @@ impl AtomicFile {
             let name = format!(".{:016x}.{PARTIAL_EXTENSION}", fastrand::u64(..));
             let partial_path = destination.with_file_name(name);
             let file = create_replacement(&partial_path, &destination)?;
-            // Where a file system has no locks, no command takes the file for abandoned.
+            // Failing to lock is safe. On a file system without locks, other commands cannot lock
+            // the file either, so they never treat it as abandoned.
             let _ = file.lock();
-            // Another command may have removed it before it was locked.
+            // Another command may have removed the file before it was locked. If so, try again.
             if partial_path.try_exists()? {
                 return Ok(Self { file, partial_path, destination, _tracking_dir: None });
             }
@@ -42,9 +43,9 @@ impl AtomicFile {
     }
 
     /// Works like [`Self::create`], for a file that takes long to write. The partial file is also
-    /// removed before a forced exit, and after a kill by the next command of any kind.
+    /// removed before a forced exit, or, if this process is killed, by the next agac command.
     pub fn create_tracked(destination: &Path) -> io::Result<Self> {
-        // An export must work without a temporary folder too.
+        // Tracking is best effort: an export must work even if no temporary folder is available.
         let tracking_dir = ScratchDir::new().ok();
         let mut atomic_file = Self::create(destination)?;
         atomic_file._tracking_dir =
@@ -57,7 +58,7 @@ impl AtomicFile {
         self.file.try_clone()
     }
 
-    /// Puts the written content in the place of the destination.
+    /// Replaces the destination with the written content.
     pub fn finish(self) -> io::Result<()> {
         fs::rename(&self.partial_path, &self.destination)
     }

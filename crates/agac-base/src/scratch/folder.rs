@@ -11,7 +11,8 @@ use super::leftovers::{is_partial_file, lock_if_abandoned};
 const DIR_PREFIX: &str = "agac-scratch-";
 const LOCK_FILE: &str = "lock";
 const CONTENT_DIR: &str = "files";
-/// This file holds the path of a half-written file elsewhere, which is removed with the folder.
+/// The file that records the path of a partial file (a half-written file outside the scratch
+/// folder). The partial file is removed together with the folder.
 const PARTIAL_PATH_FILE: &str = "part";
 
 /// The outer folder of each [`ScratchDir`] of this process.
@@ -19,7 +20,7 @@ static PROCESS_DIRS: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
 
 /// A temporary folder that only its owner can reach.
 pub struct ScratchDir {
-    /// The folder that holds the lock file and `content_dir`.
+    /// The folder that contains the lock file and `content_dir`.
     outer_dir: PathBuf,
     /// The folder that the caller uses.
     content_dir: PathBuf,
@@ -37,7 +38,8 @@ impl ScratchDir {
         #[cfg(unix)]
         builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
         let outer_dir = builder.prefix(DIR_PREFIX).tempdir_in(parent)?;
-        // The file gets its name only once it is locked, so the folder never seems abandoned.
+        // The lock file gets its final name only once it is locked, so the folder never looks
+        // abandoned. If locking fails, it keeps the temporary name for the same reason.
         let new_lock_path = outer_dir.path().join("new-lock");
         let lock = File::create_new(&new_lock_path)?;
         if lock.lock().is_ok() {
@@ -74,12 +76,14 @@ fn lock_process_dirs() -> MutexGuard<'static, Vec<PathBuf>> {
     PROCESS_DIRS.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-/// Removes the folders of this process, which must then exit: no thread can make or drop another.
+/// Removes this process's scratch folders. The process must exit afterwards, because any thread
+/// that then creates or drops a [`ScratchDir`] blocks forever.
 pub fn remove_process_dirs() {
     let process_dirs = lock_process_dirs();
     for folder in process_dirs.iter() {
         remove_scratch_dir(folder);
     }
+    // Never unlock the list, so that no new folder can appear before the exit.
     std::mem::forget(process_dirs);
 }
 
@@ -121,9 +125,11 @@ fn remove_scratch_dir(outer_dir: &Path) {
     if fs::remove_dir_all(&content_dir).is_err() && content_dir.exists() {
         make_writable(&content_dir);
         if fs::remove_dir_all(&content_dir).is_err() {
+            // Keep the lock file, so that a later command tries again.
             return;
         }
     }
+    // This also runs in `drop`, which cannot report an error.
     let _ = fs::remove_dir_all(outer_dir);
 }
 
@@ -134,6 +140,7 @@ fn make_writable(folder: &Path) {
     for entry in walkdir::WalkDir::new(folder).follow_root_links(false).into_iter().flatten() {
         if entry.file_type().is_dir() {
             let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);
+            // If this fails, the caller's removal fails too, and the caller handles that.
             let _ = fs::set_permissions(entry.path(), private);
         }
     }

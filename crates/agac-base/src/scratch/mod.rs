@@ -1,7 +1,8 @@
 //! Temporary folders and files that do not outlast their command.
 //!
-//! Each is removed when it is dropped, or by [`remove_process_dirs`] before a forced exit. Its
-//! process also holds a lock on it, so a later command can tell what a killed process has left.
+//! Each is removed when it is dropped, or by [`remove_process_dirs`] before a forced exit. The
+//! process that created it also holds a lock on it, so a later command can recognise and remove
+//! what a killed process left behind.
 
 mod atomic_file;
 mod folder;

@@ -1,7 +1,7 @@
 //! The error for a shell command that the bash policy cannot analyse, because it is malformed, too
 //! complex, or hides what it will run.
 
-/// Why the rules cannot be applied to a command, which therefore counts as denied.
+/// The reason why the policy's rules cannot be applied to a command. Such a command is denied.
 #[derive(Debug, PartialEq, Eq)]
 pub(super) struct OpaqueCommandError(pub(super) String);
 

@@ -1,7 +1,7 @@
 //! Decides whether an agent may run a shell command. It prevents accidents, and is not a sandbox.
 //!
-//! `prescan` refuses what hides a command or would strain the parser, `parts` splits the rest
-//! into simple commands, and `programs` finds the programs that each of those starts.
+//! `prescan` rejects syntax that hides a command or would overload the parser, `parts` splits the
+//! command line into simple commands, and `programs` finds the programs that each of those starts.
 //! [`BashPolicy`] then matches its rules against the result.
 
 mod error;

@@ -19,16 +19,17 @@ use super::{prescan, programs};
 
 const MAX_TOKENS: usize = 2_000;
 const MAX_BLOCKS: usize = 64;
-/// The parser reads the last branch of a `case` twice, so each one inside it doubles the work.
+/// The parser reads the last branch of a `case` twice, so each nested `case` doubles the work.
 const MAX_CASE_STATEMENTS: usize = 4;
 const PARSER_STACK_BYTES: usize = 32 << 20;
+/// Any number with this many digits fits the parser's 32-bit file descriptor.
 const MAX_DESCRIPTOR_DIGITS: usize = 9;
 
 pub(super) struct CommandPart {
     /// The part's words as they were written, with one space between them.
     pub(super) text: String,
-    /// The part and each command that it starts, without quoting or directories. Deny rules are
-    /// matched against these as well as against `text`.
+    /// The part and each command that it starts, without quoting, and both with and without the
+    /// program's directory. Deny rules are matched against these as well as against `text`.
     pub(super) normalized_forms: Vec<String>,
     /// Whether the part redirects output to a file.
     pub(super) writes_file: bool,
@@ -95,6 +96,7 @@ struct CommandPartCollector {
 
 impl CommandPartCollector {
     fn visit_list(&mut self, list: &CompoundList) -> Result<(), OpaqueCommandError> {
+        // Each item of the list is a chain of pipelines that are joined by `&&` or `||`.
         let pipelines = list.0.iter().flat_map(|item| item.0.iter());
         for (_, pipeline) in pipelines {
             for command in &pipeline.seq {
@@ -114,8 +116,9 @@ impl CommandPartCollector {
             }
             Command::Function(function) => {
                 self.push_heading(format!("function {}", function.fname.value));
-                self.visit_compound(&function.body.0)?;
-                &function.body.1
+                let ast::FunctionBody(body, redirects) = &function.body;
+                self.visit_compound(body)?;
+                redirects
             }
             Command::ExtendedTest(test, redirects) => {
                 check_extended_test(&test.expr)?;
@@ -137,8 +140,9 @@ impl CommandPartCollector {
             CompoundCommand::Subshell(subshell) => self.visit_list(&subshell.list),
             CompoundCommand::Coprocess(coprocess) => self.visit_command(&coprocess.body),
             CompoundCommand::WhileClause(clause) | CompoundCommand::UntilClause(clause) => {
-                self.visit_list(&clause.0)?;
-                self.visit_list(&clause.1.list)
+                let ast::WhileOrUntilClauseCommand(condition, body, ..) = clause;
+                self.visit_list(condition)?;
+                self.visit_list(&body.list)
             }
             CompoundCommand::IfClause(clause) => {
                 self.visit_list(&clause.condition)?;
@@ -175,7 +179,7 @@ impl CommandPartCollector {
                 self.visit_list(&clause.body.list)
             }
             CompoundCommand::Arithmetic(arithmetic) => {
-                // The parser takes `( (ls) )` for arithmetic too, where bash runs `ls`.
+                // The parser mistakes `( (ls) )` for arithmetic, whereas bash runs `ls`.
                 let text = self.source.get(arithmetic.loc.start.index..).unwrap_or_default();
                 if !text.starts_with(&['(', '(']) {
                     return Err(OpaqueCommandError::not_plain_arithmetic());
@@ -238,13 +242,15 @@ impl CommandPartCollector {
             return Ok(());
         };
         let word = ShellWord::parse(&target.value)?;
-        let is_copy = operator.ends_with('&');
-        if is_copy {
+        let duplicates_descriptor = operator.ends_with('&');
+        if duplicates_descriptor {
             // Bash expands the target of `>&` twice.
             word.check_no_substitution()?;
         }
+        // These targets are not real files: a standard device, or a descriptor as in `2>&1`.
         let is_stream = ["/dev/null", "/dev/stdout", "/dev/stderr"].contains(&word.text.as_str())
-            || is_copy && word.text.trim_end_matches('-').bytes().all(|byte| byte.is_ascii_digit());
+            || duplicates_descriptor
+                && word.text.trim_end_matches('-').bytes().all(|byte| byte.is_ascii_digit());
         let operator = descriptor.map(|number| number.to_string()).unwrap_or_default() + &operator;
         let append = |form: &mut String, target: &str| {
             let space = if form.is_empty() { "" } else { " " };
@@ -274,14 +280,15 @@ struct Redirection<'a> {
 }
 
 impl<'a> Redirection<'a> {
-    /// Returns `None` for the redirection that the parser adds for `|&`, which was never written.
+    /// Returns `None` for the redirection that the parser adds for `|&`, which the user did not
+    /// write.
     fn from_ast(redirect: &'a IoRedirect) -> Result<Option<Self>, OpaqueCommandError> {
         use IoFileRedirectKind::{DuplicateInput, DuplicateOutput, Read};
         use IoFileRedirectTarget::{Duplicate, Fd, Filename};
         match redirect {
             IoRedirect::File(descriptor, kind, Filename(target) | Duplicate(target)) => {
-                let is_copy = matches!(kind, DuplicateInput | DuplicateOutput);
-                let operator = format!("{kind}{}", if is_copy { "" } else { " " });
+                let duplicates_descriptor = matches!(kind, DuplicateInput | DuplicateOutput);
+                let operator = format!("{kind}{}", if duplicates_descriptor { "" } else { " " });
                 let is_output = !matches!(kind, Read | DuplicateInput);
                 Ok(Some(Self { descriptor: *descriptor, operator, target, is_output }))
             }

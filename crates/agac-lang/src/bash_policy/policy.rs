@@ -1,9 +1,9 @@
 //! The bash policy, which decides whether an agent may run a shell command. It prevents accidents,
 //! and is not a sandbox.
 //!
-//! A command line is split into its simple commands, and for each the first enabled rule whose
-//! regular expression matches decides. In "safe mode", a person is asked to approve what the policy
-//! does not allow.
+//! A command line is split into its simple commands, and each is decided by the first enabled rule
+//! whose regular expression matches it. In "safe mode", a person is asked to approve what the
+//! policy does not allow.
 
 use agac_base::error::UserError;
 use agac_base::text::truncate_chars;
@@ -51,7 +51,7 @@ pub enum BashRuleAction {
     Deny,
 }
 
-/// What becomes of a command that no rule matches.
+/// What happens to a command that no rule matches.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum DefaultBehavior {
@@ -64,7 +64,7 @@ pub enum DefaultBehavior {
     Deny,
 }
 
-/// What becomes of a command that the policy denies.
+/// What happens to a command that the policy denies.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum DenyBehavior {
@@ -102,6 +102,7 @@ impl BashRule {
         RegexBuilder::new(&self.pattern).size_limit(MAX_COMPILED_PATTERN_BYTES).build().map_err(
             |error| {
                 let error = error.to_string();
+                // The regex crate's message draws the pattern first, and ends with the reason.
                 let reason = error.lines().last().unwrap_or_default().trim_start_matches("error: ");
                 format!(
                     "`{}` is not a regular expression: {reason}",
@@ -115,8 +116,9 @@ impl BashRule {
         self.name.as_deref().filter(|name| !name.is_empty()).unwrap_or(&self.pattern)
     }
 
-    /// Returns whether this rule, compiled as `regex`, matches. An allow rule sees only what was
-    /// written, while a deny rule also sees the normalized forms.
+    /// Returns whether this rule, compiled as `regex`, matches. An allow rule is matched only
+    /// against the text as written. A deny rule is also matched against the normalized forms, so
+    /// that `"rm"`, `/bin/rm` or `env rm` cannot evade it.
     fn matches(&self, regex: &Regex, part: &CommandPart) -> bool {
         regex.is_match(&part.text)
             || self.action == BashRuleAction::Deny
@@ -174,13 +176,13 @@ impl BashPolicy {
             DenyBehavior::Block => DenialKind::Blocked,
         };
         match self.apply_rules(command) {
-            Ok(unmatched) => Some(Denial { reason: unmatched?, kind: DenialKind::Unmatched }),
+            Ok(unmatched) => unmatched.map(|reason| Denial { reason, kind: DenialKind::Unmatched }),
             Err(reason) => Some(Denial { reason, kind: denied }),
         }
     }
 
-    /// Judges a command by this policy and an agent's own. It may run if one of them allows it
-    /// and neither denies it.
+    /// Evaluates a command against this policy and `other`, which is an agent's own policy. The
+    /// command may run if at least one policy allows it and neither denies it.
     pub fn evaluate_with(&self, other: Option<&Self>, command: &str) -> Option<Denial> {
         let verdicts: Vec<_> =
             [self].into_iter().chain(other).map(|policy| policy.evaluate(command)).collect();
@@ -212,7 +214,7 @@ impl BashPolicy {
             };
             match self.default_behavior {
                 DefaultBehavior::Allow => {}
-                // A later part may yet be denied.
+                // Keep checking, since a later part may still be denied.
                 DefaultBehavior::Ask => unmatched = unmatched.or(Some(reason)),
                 DefaultBehavior::Deny => return Err(reason),
             }

@@ -1,7 +1,8 @@
-//! Makes one pass over a shell command's characters before the bash policy parses it.
+//! Scans a shell command before the bash policy parses it, and rejects what cannot be parsed
+//! safely.
 //!
-//! The parser recurses and backtracks, so nesting is bounded here. It also reads a few rare
-//! spellings differently from bash; those are refused, as is syntax that hides a command, such as
+//! The parser recurses and backtracks, so nesting is bounded here. The parser also reads a few rare
+//! spellings differently from bash. Those are rejected, as is syntax that hides a command, such as
 //! `$(...)`.
 
 use super::error::OpaqueCommandError;
@@ -33,7 +34,7 @@ pub(super) fn check(command: &str) -> Result<(), OpaqueCommandError> {
                 ends_word = starts_word;
                 tail
             }
-            // Bash joins the lines first, so this may be the start of anything.
+            // Bash removes the line continuation first, so it could hide an operator such as `$(`.
             [b'$' | b'<' | b'>' | b'(' | b')', b'\\', b'\n', ..] => {
                 return Err(OpaqueCommandError::unsupported("a line break inside an operator"));
             }
@@ -53,7 +54,7 @@ pub(super) fn check(command: &str) -> Result<(), OpaqueCommandError> {
             [b'#', ..] if starts_word && paren_depth == 0 => {
                 &tail[tail.iter().position(|&byte| byte == b'\n').unwrap_or(tail.len())..]
             }
-            // In an array or a regular expression, it may not be a comment.
+            // In an array or a regular expression, a `#` might not start a comment.
             [b'#', ..] if starts_word => {
                 return Err(OpaqueCommandError::unsupported("a comment inside parentheses"));
             }
@@ -131,10 +132,11 @@ fn skip_expansion(rest: &[u8]) -> Result<&[u8], OpaqueCommandError> {
     }
 }
 
-/// Returns what follows `${...}`, if that holds only a name, an operator and plain text.
+/// Returns what follows `${...}`, if the braces contain only a name, an operator and plain text.
 fn skip_parameter(rest: &[u8]) -> Option<&[u8]> {
     let (inside, after) = rest.split_at(rest.iter().position(|&byte| byte == b'}')?);
-    // The parser would follow an open bracket past the brace, some twenty times over.
+    // Only balanced brackets are allowed. After an unclosed `[`, the parser would scan past the
+    // closing brace some twenty times.
     let brackets = inside.iter().filter(|byte| b"[]".contains(byte));
     let brackets: String = brackets.map(|&byte| char::from(byte)).collect();
     // `${ ls }` runs a command since bash 5.3. `${!x}` and `${x@P}` evaluate a variable's value.
@@ -146,8 +148,8 @@ fn skip_parameter(rest: &[u8]) -> Option<&[u8]> {
     is_plain.then(|| &after[1..])
 }
 
-/// Returns what follows `((...))`, if that holds only numbers, variables, operators and the bytes
-/// in `also_allowed`.
+/// Returns what follows `((...))`, if the parentheses contain only numbers, variables, operators
+/// and the bytes in `also_allowed`.
 fn skip_arithmetic<'a>(mut rest: &'a [u8], also_allowed: &[u8]) -> Option<&'a [u8]> {
     let mut depth = 0;
     loop {
@@ -155,6 +157,7 @@ fn skip_arithmetic<'a>(mut rest: &'a [u8], also_allowed: &[u8]) -> Option<&'a [u
             [b')', b')', tail @ ..] if depth == 0 => return Some(tail),
             [b'$', b'(', ..] | [b'<', b'<', ..] => return None,
             [b'$', b'{', tail @ ..] => skip_parameter(tail)?,
+            // In `$#` and in a number with a base, such as `16#ff`, `#` is not a comment.
             [b'$' | b'0'..=b'9', b'#', tail @ ..] => tail,
             [b'(', tail @ ..] if depth < MAX_ARITHMETIC_NESTING => {
                 depth += 1;

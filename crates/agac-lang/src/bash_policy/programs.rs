@@ -1,5 +1,5 @@
-//! Finds the programs that a simple shell command starts: its own, and those that it runs in turn,
-//! as `env rm x` and `find -exec rm` do.
+//! Finds the programs that a simple shell command starts: the program that it names, and any that
+//! this program runs in turn, as `env rm x` and `find -exec rm` do.
 //!
 //! Each is written out as a plain command line, called a "form", for the bash policy's deny rules
 //! to match. A command whose programs cannot be known beforehand is an error.
@@ -15,7 +15,7 @@ const SHELLS: [&str; 13] = [
     "pwsh",
 ];
 
-/// The commands that take another command as text, or make a name stand for another program.
+/// The commands that take another command as text, or make a name refer to another program.
 const EVAL_COMMANDS: [&str; 11] = [
     "eval", "alias", "enable", "fc", "compgen", "su", "sg", "runuser", "script", "watch",
     "parallel",
@@ -28,7 +28,8 @@ const VARIABLE_COMMANDS: [&str; 12] = [
     "test", "[",
 ];
 
-/// Bash's keywords. Where the parser has taken one of these for a program, bash may not.
+/// Bash's keywords. If the parser reads one of these as a program's name, bash may still read it as
+/// a keyword, so the command is rejected.
 const KEYWORDS: [&str; 9] =
     ["!", "if", "for", "while", "until", "case", "select", "function", "coproc"];
 
@@ -57,7 +58,7 @@ fn collect_forms(words: &[ShellWord], forms: &mut Vec<String>) -> Result<(), Opa
         )));
     }
     let name = first.text.rsplit('/').next().unwrap_or_default();
-    // Some file systems find `RM` too.
+    // On a case-insensitive file system, `RM` runs `rm`.
     let program = name.to_lowercase();
     let mut spellings = vec![first.text.as_str(), name, &program];
     spellings.dedup();
@@ -78,6 +79,7 @@ fn collect_inner_forms(
     match program {
         name if EVAL_COMMANDS.contains(&name) => refuse(),
         "trap" if sets_trap_handler(arguments) => refuse(),
+        // `hash -p` binds a name to a program. `mapfile -C` and `jobs -x` run a command.
         "hash" if has_option('p') => refuse(),
         "mapfile" | "readarray" if has_option('C') => refuse(),
         "jobs" if has_option('x') => refuse(),
@@ -114,7 +116,7 @@ fn sets_trap_handler(arguments: &[ShellWord]) -> bool {
     arguments.first().is_some_and(|word| !["", "-", "-l", "-p"].contains(&word.text.as_str()))
 }
 
-/// Adds the forms of each command that `find` runs with `-exec` or one of its relatives.
+/// Adds the forms of each command that `find` runs with `-exec` or a similar option.
 fn collect_find_forms(
     mut rest: &[ShellWord],
     forms: &mut Vec<String>,
@@ -138,8 +140,8 @@ fn join_command(program: &str, arguments: &[ShellWord]) -> String {
     arguments.fold(program.to_owned(), |line, word| line + " " + &word.text)
 }
 
-/// Returns whether a shell with these arguments runs a file, or nothing. Otherwise it runs the text
-/// of `-c`, or its standard input.
+/// Returns whether a shell with these arguments runs a script file, or only prints its version or
+/// help. Otherwise it may run the text of `-c`, or its standard input.
 fn runs_a_script(mut rest: &[ShellWord]) -> bool {
     while let Some(ShellWord { text, expansion: WordExpansion::Literal }) = rest.split_off_first() {
         let value_count = match text.as_str() {
@@ -150,6 +152,7 @@ fn runs_a_script(mut rest: &[ShellWord]) -> bool {
                 if short.contains(['c', 'C', 's', 'i']) {
                     return false;
                 }
+                // Each `-o` or `-O` takes an option's name as its value.
                 short.matches(['o', 'O']).count()
             }
             path => {

@@ -25,7 +25,8 @@ pub(super) struct ShellWord {
     pub(super) expansion: WordExpansion,
 }
 
-/// Returns the options that make the parser read as `bash -c` does. A tilde stays text.
+/// Returns the options that make the parser read as `bash -c` does. A leading tilde is kept as
+/// text.
 pub(super) fn parser_options() -> ParserOptions {
     ParserOptions {
         enable_extended_globbing: false,
@@ -58,8 +59,8 @@ impl ShellWord {
         Ok(word)
     }
 
-    /// Appends one piece of the word `written`. `variable_expansion` is what a variable at this
-    /// place makes of the word, which depends on whether it is inside double quotes.
+    /// Appends one piece of the word `written`. `variable_expansion` is how an expansion such as
+    /// `$x` affects the word, which depends on whether the piece is inside double quotes.
     fn push_piece(
         &mut self,
         written: &str,
@@ -99,8 +100,8 @@ impl ShellWord {
         Ok(())
     }
 
-    /// Fails if the text holds a command substitution, even a quoted one. Call it for a word that
-    /// bash may evaluate later, as it does `x='a[$(ls)]'` in `$((x))`.
+    /// Fails if the text contains a command substitution, even a quoted one. Call it for a word
+    /// that bash may evaluate later, as it does `x='a[$(ls)]'` in `$((x))`.
     pub(super) fn check_no_substitution(&self) -> Result<(), OpaqueCommandError> {
         if ["$(", "`", "${ ", "${|"].iter().any(|start| self.text.contains(start)) {
             return Err(OpaqueCommandError::unsupported(
@@ -117,7 +118,7 @@ impl ShellWord {
 }
 
 /// Decodes the inside of `$'...'`. Returns `None` for a rare escape such as `\cA`, and for a NUL,
-/// at which bash cuts the text.
+/// at which bash truncates the text.
 fn unescape_ansi_c(mut rest: &str) -> Option<String> {
     let mut text = String::new();
     while let Some((before, escape)) = rest.split_once('\\') {

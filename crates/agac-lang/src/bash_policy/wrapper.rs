@@ -88,7 +88,8 @@ fn option_value<'a>(
     options.iter().rev().find(|option| is_wanted(&option.name)).map(|option| option.value)
 }
 
-/// Returns the command that `xargs` runs, with the input that it adds marked as unknown.
+/// Returns the command that `xargs` runs, with the arguments that come from its input marked as
+/// unknown.
 fn xargs_command(options: &[WrapperOption<'_>], command: &[ShellWord]) -> Vec<ShellWord> {
     match option_value(options, &["-I", "-J", "-i"], "--replace") {
         Some("") => mark_placeholders(command, "{}"),
@@ -198,6 +199,7 @@ impl WrapperProgram {
         for (offset, letter) in letters.char_indices() {
             let attached = &letters[offset + letter.len_utf8()..];
             let needs_value = self.short_value_options.contains(letter);
+            // These `xargs` options take an optional value, which must be attached.
             let may_have_value = self.name == "xargs" && "eil".contains(letter);
             let value = if needs_value && attached.is_empty() { take_word(rest) } else { attached };
             options.push(WrapperOption { name: format!("-{letter}"), value });
@@ -209,12 +211,13 @@ impl WrapperProgram {
     }
 }
 
-/// Removes the first of `words` and returns its text, which is empty if there is none.
+/// Removes the first of `words` and returns its text, or an empty string if no word is left.
 fn take_word<'a>(words: &mut &'a [ShellWord]) -> &'a str {
     words.split_off_first().map_or("", |word| word.text.as_str())
 }
 
-/// Returns `command` with each word that holds `placeholder` marked as not known until it runs.
+/// Returns `command` with each word that contains `placeholder` marked as unknown until the command
+/// runs.
 pub(super) fn mark_placeholders(command: &[ShellWord], placeholder: &str) -> Vec<ShellWord> {
     let mark_word = |word: &ShellWord| {
         let min_expansion = if word.text.contains(placeholder) {

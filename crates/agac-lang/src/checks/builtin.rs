@@ -10,7 +10,7 @@ use serde_json::Value;
 use super::pattern::RulePattern;
 use crate::expr::{self, Expr};
 
-/// The most characters of a value that a failure's message quotes.
+/// The maximum number of characters of a value that a failure's message quotes.
 const MAX_DISPLAY_CHARS: usize = 200;
 
 /// A built-in rule type with its parameters.
@@ -24,7 +24,7 @@ pub enum BuiltinCheck {
     },
     ItemCount(CountBounds),
     WordCount(CountBounds),
-    /// The longest item of a list has at most `most` times the words of the shortest.
+    /// The longest item of a list has at most `max_ratio` times the words of the shortest.
     WordRatio {
         max_ratio: f64,
     },
@@ -37,12 +37,12 @@ pub enum BuiltinCheck {
         phrases: Vec<String>,
         case_sensitive: bool,
     },
-    /// The text holds at least `least` of the terms, in any case.
+    /// The text contains at least `min_matches` of the terms, ignoring case.
     ContainsTerms {
         terms: Vec<String>,
         min_matches: usize,
     },
-    /// A condition in the guard language holds for the output.
+    /// A condition in the guard language is true for the output.
     Expression(Expr),
 }
 
@@ -66,15 +66,15 @@ impl CountBounds {
         Err(format!("it has {count} {noun}{plural}, and must have {relation} {bound}"))
     }
 
-    /// Returns whether any count is within these bounds.
+    /// Returns whether some count can satisfy these bounds.
     pub fn can_be_met(self) -> bool {
         self.check(self.equals.or(self.min).unwrap_or(0), "").is_ok()
     }
 }
 
 impl BuiltinCheck {
-    /// Tests a value. The error says what was found, for a person and for the model that must fix
-    /// it.
+    /// Tests a value. The error describes the failure, both for the user and for the model that
+    /// must fix its reply.
     pub fn check(&self, value: &Value) -> Result<(), String> {
         match self {
             Self::NotNull => check_not_null(value),
@@ -197,8 +197,8 @@ fn display_value(value: &Value) -> String {
     truncate_chars(&pyjson::to_spaced_json(value), MAX_DISPLAY_CHARS).into_owned()
 }
 
-/// Returns a value as Python's `str` does, which existing patterns were written for. Null, though,
-/// gives empty text.
+/// Formats a value as Python's `str` does, because existing workflows' patterns expect that
+/// spelling. The exception is null, which becomes empty text.
 fn python_str(value: &Value) -> Cow<'_, str> {
     match value {
         Value::Null => "".into(),

@@ -1,4 +1,4 @@
-//! Writes what a model is told when its reply is refused and it is asked again.
+//! Builds the feedback that a model gets when its reply is rejected and it is asked again.
 //!
 //! A "repair" follows a reply that failed `expect` rules, and its prompt is a [`RepairTemplate`].
 //! An action's `reprompt` setting instead adds [`RepromptFeedback`] to the first prompt.
@@ -8,7 +8,7 @@ use agac_base::text::{SyntaxError, truncate_chars};
 use super::rule::RuleSeverity;
 use super::verdict::{RuleOutcome, Verdict};
 
-/// The most characters of a failed reply that go back to the model.
+/// The maximum number of characters of a failed reply that go back to the model.
 const MAX_QUOTED_REPLY_CHARS: usize = 20_000;
 
 const DEFAULT_REPAIR_PROMPT: &str = "{original_prompt}
@@ -24,15 +24,16 @@ It passes these, and must go on passing them:
 
 Write the whole reply again, with every failure put right.";
 
-/// The feedback on a reply that reached the limit on output tokens. The fragment is not quoted.
+/// The feedback on a reply that reached the limit on output tokens. The truncated reply is not
+/// quoted.
 pub const TRUNCATED_REPLY_PROMPT: &str =
     "Your last reply was cut off before its end. Write the whole reply again, more briefly.";
 
 const REFLECTION_PROMPT: &str = "Before you write, work out what was wrong with that reply and why. \
                           Leave that reasoning out of your answer.";
 
-/// The instructions for a model that critiques a refused reply. The reply and its problems are sent
-/// as the call's context.
+/// The instructions for a model that critiques a rejected reply. The reply and its problems are
+/// sent as the call's context.
 pub const CRITIQUE_PROMPT: &str = "A model wrote `reply`, which was refused for the reasons in \
     `problems`. Write a short critique in plain text: why the reply fails, and what exactly must \
     change. Do not write the reply yourself.";
@@ -54,7 +55,7 @@ enum RepairSegment {
 }
 
 impl RepairTemplate {
-    /// Returns the built-in template, which the setting `auto` stands for.
+    /// Returns the built-in template, which the setting `auto` selects.
     pub fn standard() -> Self {
         Self::parse(DEFAULT_REPAIR_PROMPT).expect("the template is well-formed")
     }
@@ -77,7 +78,7 @@ impl RepairTemplate {
         &self.source
     }
 
-    /// Fills in the template. `verdicts` holds one verdict for each output in `reply`.
+    /// Fills in the template. `verdicts` has the rule results for each output in `reply`.
     pub fn render(&self, prompt: &str, reply: &str, verdicts: &[Verdict]) -> String {
         let pieces = self.segments.iter().map(|segment| match segment {
             RepairSegment::Text(text) => text.clone(),
@@ -115,7 +116,7 @@ fn parse_brace(source: &str, start: usize) -> Result<(RepairSegment, usize), Syn
     Ok((segment, end))
 }
 
-/// Writes a bulleted list with a line for each outcome that `describe` has one for.
+/// Writes a bulleted list of the outcomes. An outcome is omitted if `describe` returns `None`.
 fn list_outcomes(verdicts: &[Verdict], describe: fn(&RuleOutcome) -> Option<String>) -> String {
     let mut lines = Vec::new();
     for (index, verdict) in verdicts.iter().enumerate() {
@@ -127,7 +128,8 @@ fn list_outcomes(verdicts: &[Verdict], describe: fn(&RuleOutcome) -> Option<Stri
     if lines.is_empty() { "(none)".into() } else { lines.join("\n") }
 }
 
-/// Returns what a line about one of a reply's `count` outputs starts with.
+/// Returns the prefix, such as `item 2: `, for a line about one of a reply's `count` outputs. The
+/// prefix is empty if there is only one output.
 pub fn item_prefix(index: usize, count: usize) -> String {
     if count > 1 { format!("item {}: ", index + 1) } else { String::new() }
 }
@@ -153,7 +155,7 @@ fn failed_line(outcome: &RuleOutcome) -> Option<String> {
     Some(line.lines().map(str::trim).collect::<Vec<_>>().join(" "))
 }
 
-/// What `reprompt` adds to the first prompt.
+/// The feedback that `reprompt` appends to the original prompt.
 pub struct RepromptFeedback<'a> {
     pub reply: &'a str,
     pub problems: &'a [String],

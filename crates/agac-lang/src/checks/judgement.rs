@@ -1,5 +1,5 @@
-//! Writes the request to a judge, which is a model that decides whether a value meets a rule
-//! written in prose, and reads its answers. A judge may be asked several times; each answer is a
+//! Builds the request to a judge and parses its answers. A judge is a model that decides whether a
+//! value meets a rule written in prose. A judge may be asked several times; each answer is a
 //! "vote".
 
 use std::sync::LazyLock;
@@ -12,7 +12,7 @@ use serde_json::{Map, Value, json};
 use super::verdict::CheckResult;
 use crate::schema::{Schema, SchemaOptions};
 
-/// The most characters of an unreadable answer that a failure quotes.
+/// The maximum number of characters of an unreadable answer that a failure quotes.
 const MAX_QUOTED_ANSWER_CHARS: usize = 200;
 
 /// The schema that a vote must meet.
@@ -21,8 +21,8 @@ pub static VOTE_SCHEMA: LazyLock<Schema> = LazyLock::new(|| {
     Schema::build(&written, &SchemaOptions::default()).expect("the schema is well-formed")
 });
 
-/// Returns the judge's instructions. The value is sent apart from them, so that what it says is not
-/// taken for an instruction.
+/// Returns the judge's instructions. The value is sent separately, so that its text is not mistaken
+/// for an instruction.
 pub fn judge_prompt(rule: &str) -> String {
     format!(
         "You are a judge. You are given JSON with a `value`, and perhaps a `context` that it rests \
@@ -33,7 +33,8 @@ pub fn judge_prompt(rule: &str) -> String {
     )
 }
 
-/// Returns the JSON that carries the value to be judged, and any fields that it rests on.
+/// Returns the JSON that carries the value to be judged, and any fields that the judge needs as
+/// context.
 pub fn judge_context(value: &Value, context: &Map<String, Value>) -> String {
     let material = if context.is_empty() {
         json!({"value": value})
@@ -50,8 +51,8 @@ struct JudgeVote {
     reason: Value,
 }
 
-/// Reads one vote. Prose around the object fails the vote, since it may quote an answer that it
-/// then argues against.
+/// Reads one vote. Prose around the JSON object makes the vote fail, because the judge may be
+/// quoting an answer in order to argue against it.
 pub fn parse_vote(answer: &str) -> CheckResult {
     let text = answer.rsplit_once("</think>").map_or(answer, |(_, rest)| rest).trim();
     let fenced = text.strip_prefix("```").and_then(|text| text.strip_suffix("```"));
@@ -73,8 +74,8 @@ pub fn parse_vote(answer: &str) -> CheckResult {
     if passed { CheckResult::Pass(reason) } else { CheckResult::Fail(reason) }
 }
 
-/// Combines votes into one result. A tie fails. If the missing votes could have made a majority
-/// pass, the result is unjudged.
+/// Combines votes into one result. A tie fails. If the votes that got no answer could have produced
+/// a passing majority, the result is unjudged.
 pub fn majority_result(mut votes: Vec<CheckResult>) -> CheckResult {
     if votes.len() == 1 {
         return votes.remove(0);

@@ -29,7 +29,7 @@ impl RulePattern {
 
     fn new(written: &str, source: &str) -> Result<Self, String> {
         let regex = Regex::new(source).map_err(|error| match error {
-            // The position is left out, since it is one in the translated pattern.
+            // The position is left out, since it refers to the translated pattern.
             fancy_regex::Error::ParseError(_, kind) => kind.to_string(),
             other => other.to_string(),
         })?;
@@ -47,7 +47,7 @@ impl RulePattern {
     }
 }
 
-/// Respells the few things that Python's `re` reads differently.
+/// Rewrites the few constructs that Python's `re` reads differently from Rust's regex syntax.
 fn translate_python_regex(python: &str) -> String {
     let multiline = python
         .split("(?")
@@ -81,7 +81,7 @@ fn translate_python_regex(python: &str) -> String {
                 in_class = false;
                 out.push(c);
             }
-            // Python lets one newline follow the end.
+            // Python's `$` also matches before a final newline.
             '$' if !in_class && !multiline => out.push_str(r"(?:\n?\z)"),
             // Python reads `{,n}` as `{0,n}`.
             '{' if !in_class && chars.peek() == Some(&',') => out.push_str("{0"),

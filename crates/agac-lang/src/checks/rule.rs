@@ -30,7 +30,7 @@ pub struct ExpectRule {
     pub hash: String,
 }
 
-/// How much a failure matters. Only an `Error` keeps an output from passing.
+/// How much a failure matters. Only an `Error` makes an output fail.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum RuleSeverity {
@@ -81,8 +81,9 @@ impl ExpectRule {
         self
     }
 
-    /// Returns why the rule does not apply to `output`, if it does not. An error is the detail with
-    /// which the rule fails.
+    /// Returns `Ok(Some(reason))` if the `row_condition` excludes `output`, and `Ok(None)` if the
+    /// rule applies. `Err` means that the condition cannot be evaluated, so the rule fails with
+    /// that message.
     pub fn skip_reason(&self, output: &Value) -> Result<Option<String>, String> {
         let Some(condition) = &self.row_condition else { return Ok(None) };
         match condition.evaluate(&|name| output.get(name)) {
@@ -92,7 +93,8 @@ impl ExpectRule {
     }
 }
 
-/// Computes Agent Actions' `definition_hash`, from which a rule's default id is made.
+/// Computes the same `definition_hash` as Agent Actions (the Python tool whose workflows agac
+/// runs), from which a rule's default id is made.
 pub(super) fn short_hash(value: &Value) -> String {
     let digest = Sha256::digest(pyjson::to_compact_json(value).as_bytes());
     digest[..SHORT_HASH_BYTES].iter().map(|byte| format!("{byte:02x}")).collect()
@@ -108,7 +110,7 @@ impl FieldSelector {
         }
     }
 
-    /// Returns the values to test, one at a time. An error is the detail with which the rule fails.
+    /// Returns the values to test, one at a time. On `Err`, the rule fails with that message.
     pub fn select<'a>(&self, output: &'a Value) -> Result<Vec<Cow<'a, Value>>, String> {
         let field = |name: &String| {
             value_at_dotted(output, name).ok_or_else(|| format!("the field `{name}` is missing"))

@@ -1,4 +1,4 @@
-//! Adds up how an action's records did against its `expect` rules, in all and for each rule. A
+//! Counts how many of an action's records passed its `expect` rules, in total and for each rule. A
 //! record's "verdict" is its results for all the rules.
 
 use indexmap::IndexMap;
@@ -59,15 +59,16 @@ impl VerdictCounts {
         self.verified + self.unverified
     }
 
-    /// Returns the share that passed, of the records with a verdict.
+    /// Returns the fraction of records with a verdict that passed.
     pub fn pass_rate(&self) -> Option<f64> {
         rate(self.passed, self.verified)
     }
 
-    /// Returns whether at least `percent` of all the records passed, counting those with no
-    /// verdict.
+    /// Returns whether at least `percent` of all the records passed, counting a record with no
+    /// verdict as not passed.
     pub fn meets_threshold(&self, percent: f64) -> bool {
-        // One division rounds as the parsing of `percent` does, so 324 of 375 reaches 86.4.
+        // Multiply before dividing. A single division rounds exactly as parsing `percent` does, so
+        // 324 of 375 meets a threshold of 86.4.
         rate(self.passed * 100, self.total()).is_none_or(|reached| reached >= percent)
     }
 
@@ -80,7 +81,7 @@ impl VerdictCounts {
 }
 
 impl RuleScore {
-    /// Returns the share that passed, of the records that the rule was tested on.
+    /// Returns the fraction of tested records that passed. Skipped records do not count.
     pub fn pass_rate(&self) -> Option<f64> {
         rate(self.passed, self.passed + self.failed)
     }

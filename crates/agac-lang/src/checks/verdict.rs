@@ -8,14 +8,15 @@ use serde_json::{Value, json};
 
 use super::rule::{ExpectRule, FieldSelector, RuleSeverity, short_hash};
 
-/// The field of an action's output that holds the verdict.
+/// The field of an action's output that contains the verdict.
 pub const VERDICT_KEY: &str = "expect";
-/// The id of the outcome that reports a breach of the output's schema.
+/// The id of the outcome that reports a violation of the output's schema.
 const STRUCTURAL_RULE_ID: &str = "_structural";
-/// The most failed items of a list that one outcome's detail names.
+/// The maximum number of failed items of a list that one outcome's detail names.
 const MAX_LISTED_FAILURES: usize = 10;
 
-/// The result of testing one value against one rule. Each variant holds a detail for the reader.
+/// The result of testing one value against one rule. Each variant carries an explanation for the
+/// user.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum CheckResult {
     Pass(String),
@@ -49,8 +50,9 @@ pub struct RuleOutcome {
 }
 
 impl RuleOutcome {
-    /// The detail of a rule that `judge_budget` left unjudged. Stored verdicts are recognised by
-    /// this text, so it must not change.
+    /// The detail of a rule that was not judged because the action's `judge_budget` (its limit on
+    /// judging by a model) was used up. Stored verdicts are recognised by this text, so it must not
+    /// change.
     pub const OVER_BUDGET_DETAIL: &str = "the action's `judge_budget` is used up";
 
     pub fn new(rule: &ExpectRule, result: CheckResult) -> Self {
@@ -103,14 +105,14 @@ impl RuleOutcome {
         !self.passed && !self.skipped
     }
 
-    /// Returns whether the rule keeps the verdict from passing: it is an error that failed or went
-    /// unjudged.
+    /// Returns whether the rule keeps the verdict from passing: its severity is `error`, and it
+    /// failed or was not judged.
     pub(crate) fn is_blocking(&self) -> bool {
         !self.passed && self.severity == RuleSeverity::Error
     }
 
-    /// Returns whether this outcome can fail the record. A user who sets `judge_budget` allows the
-    /// records past that budget to go on unjudged.
+    /// Returns whether this outcome can fail the record. A rule that was skipped because
+    /// `judge_budget` ran out does not, since setting a budget means accepting unjudged records.
     pub fn fails_record(&self) -> bool {
         self.is_blocking() && !(self.skipped && self.detail == Self::OVER_BUDGET_DETAIL)
     }

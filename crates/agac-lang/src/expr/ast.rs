@@ -23,8 +23,8 @@ impl Expr {
         self.fields.iter_mut().collect()
     }
 
-    /// Returns the paths that the condition tests with `IS NULL` or `IS NOT NULL`, as one does with
-    /// a field that may be missing.
+    /// Returns the paths that the condition tests with `IS NULL` or `IS NOT NULL`, which suggests
+    /// that the author expects them to be missing at times.
     pub fn null_tested_paths(&self) -> HashSet<&[String]> {
         let mut stack = vec![&self.root];
         let mut paths = HashSet::new();

@@ -14,10 +14,10 @@ use super::ast::Operator;
 use super::decimal::Decimal;
 use super::text_order::{self, TextOperand, is_iso_date};
 
-/// The most characters of a value that a message quotes.
+/// The maximum number of characters of a value that a message quotes.
 const MAX_QUOTED_VALUE_CHARS: usize = 60;
 
-/// Texts that stand for false in some files and for themselves in others, as `NO` does for Norway.
+/// Words that mean false in some files but are real values in others, such as `NO` for Norway.
 const AMBIGUOUS_FALSE_WORDS: [&str; 13] = [
     "no", "n", "f", "off", "null", "none", "0,0", "0,00", "nein", "non", "falsch", "faux", "falso",
 ];
@@ -85,8 +85,9 @@ pub(super) fn any_true(parts: impl IntoIterator<Item = TruthResult>) -> TruthRes
     combine_truths(true, parts)
 }
 
-/// One part that equals `decisive` settles the whole, even beside parts that are unknown or cannot
-/// be compared. Failing that, the first error wins, and then "unknown".
+/// Combines the parts of an `AND` (`decisive` is false) or an `OR` (`decisive` is true). A part
+/// that equals `decisive` decides the result, even if other parts are unknown or errors. Otherwise
+/// the result is the first error, then "unknown", then `!decisive`.
 fn combine_truths(decisive: bool, parts: impl IntoIterator<Item = TruthResult>) -> TruthResult {
     let mut result = Ok(Some(!decisive));
     for part in parts {
@@ -100,7 +101,8 @@ fn combine_truths(decisive: bool, parts: impl IntoIterator<Item = TruthResult>) 
 }
 
 fn operands_equal(left: Operand<'_>, right: Operand<'_>) -> TruthResult {
-    // `== ""` and `== null` ask for the very values that are unknown to other comparisons.
+    // `== ""` and `== null` test for blank values, so a blank field is not "unknown" here. The
+    // exception is a null field that is compared with text.
     for (literal, other) in [(left, right), (right, left)] {
         if literal.is_literal && literal.is_blank() {
             let is_known = literal.value.is_null() || !other.value.is_null();
@@ -197,7 +199,7 @@ fn order_operands(
     Err(type_mismatch_error("a number", non_number.value, other.value))
 }
 
-/// Returns the number that a value stands for, where true is 1 and false is 0.
+/// Returns the number that a value represents, where true is 1 and false is 0.
 fn numeric_value(value: &Value) -> Option<Decimal> {
     let flag = value.as_bool().or_else(|| {
         let text = value.as_str()?.trim();
@@ -207,7 +209,7 @@ fn numeric_value(value: &Value) -> Option<Decimal> {
     flag.map(Decimal::from_bool).or_else(|| Decimal::from_json(value))
 }
 
-/// Decides a value that stands alone as a condition, as in `review.is_spam`.
+/// Returns the truth of a value that is a whole condition by itself, as in `review.is_spam`.
 pub(super) fn is_truthy(value: &Value) -> Result<bool, ComparisonError> {
     let may_be_false =
         |text: &str| AMBIGUOUS_FALSE_WORDS.iter().any(|word| word.eq_ignore_ascii_case(text));
@@ -263,7 +265,8 @@ pub(super) fn display_value(value: &Value) -> String {
     truncate_chars(&value.to_string(), MAX_QUOTED_VALUE_CHARS).into_owned()
 }
 
-/// Returns the text that `LIKE`, `CONTAINS` and the functions see in a value. Null has none.
+/// Returns the text that `LIKE`, `CONTAINS` and the functions see in a value. Returns `None` for
+/// null.
 pub(super) fn value_as_text(value: &Value) -> Option<Cow<'_, str>> {
     Some(match value {
         Value::Null => return None,

@@ -1,8 +1,9 @@
-//! Finds the comparisons in a guard condition whose result is settled by the schemas of their
+//! Finds the comparisons in a guard condition whose result is determined by the schemas of their
 //! fields, such as `stars > 5` where `stars` is at most 5. These are reported before a workflow
 //! runs.
 //!
-//! Each side is reduced to an [`OperandDomain`], which can tell whether a comparison can ever hold.
+//! Each side is reduced to an [`OperandDomain`], which can determine whether a comparison can ever
+//! be true.
 
 use agac_base::diagnostic::closest_name;
 use serde_json::Value;
@@ -12,7 +13,7 @@ use super::comparison::display_value;
 use super::operand_domain::{DeclaredField, OperandDomain, array_items, describe_schema};
 
 const ALWAYS_FALSE: &str = "this comparison is always false";
-/// Such a comparison may still be unknown, so it is not called "always true".
+/// The message avoids "always true", because a null field can still make the result unknown.
 const NEVER_FALSE: &str = "this comparison is never false";
 
 /// A comparison whose result does not depend on the record.
@@ -91,7 +92,8 @@ fn detect_constant<'e>(
             return detect_impossible_item(left, right, negated);
         }
         Operator::In if right.is_open() => return detect_impossible_item(right, left, negated),
-        // Samples cannot stand for every text, pattern or pair of bounds.
+        // An "open" side has too many values to list, and samples cannot represent every text,
+        // pattern or pair of bounds.
         Operator::Like | Operator::Contains if left.is_open() || right.is_open() => return None,
         Operator::Between if right.is_open() => return None,
         // In a list that is written out, one item that can never match is reported too.
@@ -115,7 +117,7 @@ fn detect_constant<'e>(
     }
 }
 
-/// Explains why the field `list` can never hold `item`, if its schema says so.
+/// Explains why the field `list` can never contain `item`, if its schema says so.
 fn detect_impossible_item<'e>(
     list: &OperandDomain<'e, '_>,
     item: &OperandDomain<'e, '_>,
@@ -141,6 +143,7 @@ fn explain_constant<'e>(
 ) -> Option<ConstantComparison<'e>> {
     let (field, schema) = side.field?;
     let literal = if other.field.is_none() { other.values.first() } else { None };
+    // For a list, the hint is about its first item.
     let literal = literal.map(|value| array_items(value).first().unwrap_or(value));
     let allowed_texts = side.values.iter().filter_map(Value::as_str);
     let hint = match literal {

@@ -16,7 +16,7 @@ pub(super) struct Decimal {
 }
 
 impl Decimal {
-    /// Reads a number, or text that holds nothing but a number.
+    /// Reads a number, or text that contains nothing but a number.
     pub(super) fn from_json(value: &Value) -> Option<Self> {
         match value {
             Value::Number(number) => Self::parse(number.as_str()),

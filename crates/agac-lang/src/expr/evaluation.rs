@@ -67,8 +67,8 @@ impl<'e, 'v: 'e> ExprEvaluator<'e, 'v> {
         })
     }
 
-    /// Looks up a path. Its first name may span several steps: the paths in an `expect` rule start
-    /// with a field of the output, whose name may itself hold dots.
+    /// Looks up a path. The root name may span several steps, because a path in an `expect` rule
+    /// starts with an output field, whose name may itself contain dots.
     fn field_value(&self, path: &[String]) -> Option<&'e Value> {
         (1..=path.len()).find_map(|steps| {
             let (name, rest) = path.split_at(steps);

@@ -1,4 +1,4 @@
-//! Cuts the text of a guard condition into tokens for the parser.
+//! Splits the text of a guard condition into tokens for the parser.
 
 use std::ops::Range;
 
@@ -10,7 +10,7 @@ use winnow::error::EmptyError;
 use winnow::prelude::*;
 use winnow::token::{any, none_of, one_of, take, take_while};
 
-/// How much of a run of one unexpected character, such as `&&`, an error quotes.
+/// The maximum number of repeats of an unexpected character, as in `&&`, that an error quotes.
 const MAX_QUOTED_REPEATS: usize = 3;
 
 type ExprLexResult<T> = winnow::Result<T, EmptyError>;
@@ -75,7 +75,7 @@ fn lex_path_segment(input: &mut &str) -> ExprLexResult<()> {
     take_while(1.., |c: char| c.is_alphanumeric() || c == '_').void().parse_next(input)
 }
 
-/// Reads a number. It accepts `+1`, `007`, `.5` and `5.` too, and respells them as JSON.
+/// Reads a number. It accepts `+1`, `007`, `.5` and `5.` too, and rewrites them as JSON.
 fn lex_number(input: &mut &str) -> ExprLexResult<Number> {
     let sign = opt(one_of(['+', '-'])).parse_next(input)?;
     let with_whole_part = (digit1, opt(preceded('.', digit0)));
@@ -92,7 +92,7 @@ fn lex_number(input: &mut &str) -> ExprLexResult<Number> {
 }
 
 fn lex_string<'a>(quote: char) -> impl Parser<&'a str, String, EmptyError> {
-    // A backslash that starts no known escape stays, as in Python.
+    // A backslash that starts no known escape is kept, as in Python.
     delimited(quote, repeat(0.., alt((preceded('\\', lex_escape), none_of([quote])))), quote)
 }
 

@@ -1,9 +1,9 @@
-//! The values that one side of a comparison in a guard condition can have, going by a field's
+//! The values that one side of a comparison in a guard condition can have, according to the field's
 //! schema.
 //!
-//! To tell whether a comparison can ever hold, each side is reduced to a few samples, among which
-//! it holds if it ever can. Those go through the same comparison that a run uses, so the two cannot
-//! disagree.
+//! To decide whether a comparison can ever be true, each side is reduced to a few sample values.
+//! The samples are chosen so that if any values satisfy the comparison, some pair of samples does.
+//! They go through the same comparison code that a run uses, so the two cannot disagree.
 
 use serde_json::{Value, json};
 
@@ -11,10 +11,11 @@ use super::ast::{ExprField, ExprFunction, Operator};
 use super::comparison::{Operand, compare, display_value, value_as_text};
 use super::evaluation::apply_function;
 
-/// The most choices of an `enum` that a message lists.
+/// The maximum number of choices of an `enum` that a message lists.
 const MAX_LISTED_CHOICES: usize = 10;
 
-/// A longer `enum` is ignored, since trying each of its values would take too long.
+/// An `enum` with more values than this is ignored, since trying each of its values would take too
+/// long.
 const MAX_ENUM_VALUES: usize = 1_000;
 
 /// What an action's output schema declares about a field.
@@ -31,7 +32,8 @@ pub(super) struct OperandDomain<'e, 's> {
     pub(super) field: Option<(&'e ExprField, &'s Value)>,
     /// The values that can be listed: a literal, the choices of an `enum`, booleans and null.
     pub(super) values: Vec<Value>,
-    /// The JSON Schema types, such as `string`, of which the side can also be any value.
+    /// The JSON Schema types, such as `string`, whose values are too many to list. The side may be
+    /// any value of these types.
     open_types: Vec<&'s str>,
 }
 
@@ -86,7 +88,7 @@ impl<'e, 's> OperandDomain<'e, 's> {
     }
 
     /// Returns the values that are worth trying: the listed ones, the least and the greatest of
-    /// each open type, and those of `others` that this side can be.
+    /// each open type, and those of `others` that this side can equal.
     fn sample_values(&self, others: &[Value]) -> Vec<Value> {
         let mut samples = self.values.clone();
         let Some((_, schema)) = self.field else { return samples };
@@ -94,6 +96,8 @@ impl<'e, 's> OperandDomain<'e, 's> {
         for type_name in &self.open_types {
             match *type_name {
                 "string" => {
+                    // The extremes of text, both in character order and when it is read as a
+                    // number.
                     samples.extend(["", "\0", "-1e999", "1e999"].map(Value::from));
                     samples.push(json!(char::MAX));
                     samples.extend(others.clone().filter_map(value_as_text).map(Value::from));
@@ -124,7 +128,7 @@ impl<'e, 's> OperandDomain<'e, 's> {
             compare(self.operand(value), Operator::Between, self.operand(&bounds)) == Ok(Some(true))
         };
         let mut samples: Vec<_> = others.filter(|other| is_within_bounds(other)).cloned().collect();
-        // These two equal false and true.
+        // 0 and 1 are sampled because they compare equal to false and true.
         samples.extend([json!(0), json!(1)].into_iter().filter(is_within_bounds));
         samples.extend_from_slice(array_items(&bounds));
         samples
@@ -171,7 +175,7 @@ pub(super) fn describe_schema(schema: &Value) -> String {
     schema_types(schema).into_iter().flatten().map(describe_type).collect::<Vec<_>>().join(" or ")
 }
 
-/// Returns the items of a list, and none for any other value.
+/// Returns the items of a list, or an empty slice for any other value.
 pub(super) fn array_items(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }

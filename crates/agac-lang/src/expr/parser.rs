@@ -49,8 +49,8 @@ impl<'a> ExprParser<'a> {
         &self.tokens[self.position]
     }
 
-    /// Consumes the next token if it is this symbol or keyword, in any case, and returns whether it
-    /// did.
+    /// Consumes the next token if it is this symbol or keyword, ignoring case, and returns whether
+    /// it did.
     fn eat(&mut self, text: &str) -> bool {
         let found = self.peek().text.eq_ignore_ascii_case(text);
         if found {
@@ -75,7 +75,7 @@ impl<'a> ExprParser<'a> {
         SyntaxError::new(token.span.clone(), message, hint)
     }
 
-    /// Runs `rule` one level deeper, unless that would pass the limit on nesting.
+    /// Runs `rule` one level deeper, unless that would exceed the limit on nesting.
     fn parse_nested(
         &mut self,
         rule: fn(&mut Self) -> ExprParseResult<ExprNode>,
@@ -163,7 +163,7 @@ impl<'a> ExprParser<'a> {
         }
     }
 
-    /// Parses what follows `BETWEEN`: `2 AND 7`, `[2, 7]` or a field that holds such a list.
+    /// Parses what follows `BETWEEN`: `2 AND 7`, `[2, 7]` or a field that contains such a list.
     fn parse_bounds(&mut self) -> ExprParseResult<ExprNode> {
         const HINT: &str = "write `BETWEEN 2 AND 7`; to compare with fields, use `>=` and `<=`";
         if let Some(low) = self.parse_literal() {

@@ -72,7 +72,7 @@ fn compare_dates(first: &str, second: &str) -> Result<Ordering, &'static str> {
     if ![first, second].iter().all(|text| is_iso_date(text) || YEAR.is_match(text)) {
         return Err("only one of them is a date of the form 2024-03-01");
     }
-    // Two times that both name their offset may lie in different zones.
+    // Two times with UTC offsets may be in different zones, so compare them as instants.
     if let (Ok(first), Ok(second)) = (first.parse::<Timestamp>(), second.parse::<Timestamp>()) {
         return Ok(first.cmp(&second));
     }
@@ -86,8 +86,9 @@ fn compare_dates(first: &str, second: &str) -> Result<Ordering, &'static str> {
     Ok(first_day.cmp(second_day).then(first_time.cmp(second_time)))
 }
 
-/// Returns whether a text with digits may be ordered against one without. It may if the word is a
-/// literal, as in `source.name < "M"`, or if both are fields and the text looks like a name.
+/// Returns whether a text with digits may be ordered against one without. This is allowed if `word`
+/// (the text without digits) is a literal, as in `source.name < "M"`, or if both are fields and
+/// `with_digits` looks like a name.
 fn is_comparable_with_word(with_digits: TextOperand<'_>, word: TextOperand<'_>) -> bool {
     let text = with_digits.text.trim();
     let is_name = text.starts_with(char::is_alphabetic) && !UNSORTABLE.is_match(text);

@@ -29,7 +29,7 @@ pub struct Schema {
 }
 
 impl Schema {
-    /// Compiles a schema in any of its written forms. The error holds all the mistakes found.
+    /// Compiles a schema in any of its written forms. The error lists all the mistakes found.
     pub fn build(
         written: &Value,
         options: &SchemaOptions<'_>,
@@ -124,7 +124,8 @@ fn build_vendor_schema(json_schema: &Value, fields: &[SchemaField]) -> Value {
 
 /// Returns a field's schema with only the keywords that are sent to vendors.
 fn vendor_field_schema(field: &Value) -> Value {
-    // With no type, the rest (`$ref`, `anyOf`) is all that says what the field is.
+    // A field without a `type` is defined only by keywords such as `$ref` or `anyOf`, so it is sent
+    // whole.
     let Some(kind) = field.get("type") else { return field.clone() };
     let Some(keywords) = field.as_object() else { return field.clone() };
     let is_sent = |key: &str| match key {

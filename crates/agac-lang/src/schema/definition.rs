@@ -10,8 +10,9 @@ pub struct SchemaOptions<'a> {
     pub name: Option<&'a str>,
     /// The project's setting, which the schema's own key of that name overrides.
     pub required_by_default: bool,
-    /// Whether a tool action uses the schema. If the schema is a list, its `items` then describe
-    /// each record, whereas a model is asked for the list as one field.
+    /// Whether a tool action uses the schema. This matters if the schema is a list: for a tool,
+    /// `items` describes each output record, whereas a model is asked for the whole list as one
+    /// field.
     pub for_tool: bool,
 }
 
@@ -40,7 +41,7 @@ impl SchemaFieldLocations {
         self.0.push((name.to_owned(), written_path.to_vec()));
     }
 
-    /// Moves an error in the finished JSON Schema to its place in what the user wrote.
+    /// Maps an error's path in the generated JSON Schema to the path that the user wrote.
     pub(super) fn locate_error(&self, error: SchemaCompileError) -> SchemaDefinitionError {
         let SchemaCompileError { path, message, hint } = error;
         if let [keyword, name, rest @ ..] = path.as_slice()

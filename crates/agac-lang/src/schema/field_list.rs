@@ -1,5 +1,5 @@
 //! Reads the fields of an output schema as the user wrote them, in a `fields` list or a
-//! `properties` map, and tells which of them are required.
+//! `properties` map, and determines which of them are required.
 
 use serde_json::Value;
 
@@ -39,7 +39,8 @@ pub(super) fn written_fields(fields: &Value) -> Option<Vec<WrittenField<'_>>> {
 }
 
 /// Returns whether the schema says that a field is required, or `None` if it does not say. The
-/// field's own `required` wins, then a `!` or the object's `required` list, and then `optional`.
+/// field's own `required` wins, then a `!` after its type or the object's `required` list, and then
+/// `optional`.
 pub(super) fn stated_requirement(
     name: &str,
     definition: &Value,

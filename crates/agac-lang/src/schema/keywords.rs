@@ -2,7 +2,7 @@
 
 use serde_json::{Map, Value, json};
 
-/// Returns whether `names` is `name`, or a list that holds it.
+/// Returns whether `names` is `name`, or a list that contains it.
 pub(super) fn is_or_contains(names: &Value, name: &str) -> bool {
     names == name || names.as_array().is_some_and(|names| names.iter().any(|listed| listed == name))
 }

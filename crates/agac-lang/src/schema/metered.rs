@@ -1,16 +1,17 @@
 //! Bounds the work of listing what is wrong with a value that breaks a JSON Schema.
 //!
 //! The validator gathers the errors of every branch of an `anyOf` or a `oneOf`. Where branches
-//! refer to one definition, their number grows exponentially with the depth of the value. So a copy
-//! of the schema is "metered": two custom keywords count each `$ref` that is followed, and stop at
-//! a limit.
+//! refer to one definition, the number of errors grows exponentially with the depth of the value.
+//! So a copy of the schema is "metered": two custom keywords count each `$ref` that is followed,
+//! and stop at a limit.
 
 use std::cell::Cell;
 
 use jsonschema::{Keyword, ValidationError, ValidationOptions, Validator};
 use serde_json::{Value, json};
 
-/// How often a `$ref` may be followed to gather errors. Merely testing a value does not count.
+/// The maximum number of `$ref`s that are followed while gathering one value's errors. Merely
+/// testing a value does not count.
 const MAX_REF_VISITS: usize = 2_000;
 
 const COUNT_VISIT: &str = "x-agac-count-visit";
@@ -26,7 +27,8 @@ thread_local! {
 pub(super) struct MeteredValidator(Validator);
 
 impl MeteredValidator {
-    /// Returns `None` for a schema with no references, which has no more errors than keywords.
+    /// Returns `None` for a schema with no references, since its errors cannot multiply. Also
+    /// returns `None` if the metered copy does not compile.
     pub(super) fn new(schema: &Value, options: ValidationOptions<'_>) -> Option<Self> {
         let mut metered = schema.clone();
         meter_references(&mut metered);
@@ -42,6 +44,7 @@ impl MeteredValidator {
     /// Returns whether gathering all the errors of `value` stays within the bound.
     pub(super) fn can_collect_all_errors(&self, value: &Value) -> bool {
         VISITS.set(0);
+        // Gather the errors only to count the visits.
         self.0.iter_errors(value).count();
         VISITS.get() < MAX_REF_VISITS
     }
@@ -113,7 +116,7 @@ impl<'i> Keyword<'i> for CountVisit {
 struct HasVisitsLeft;
 
 impl<'i> Keyword<'i> for HasVisitsLeft {
-    /// This keyword stands only under `if`, which calls [`Self::is_valid`] instead.
+    /// This keyword appears only under `if`, which calls [`Self::is_valid`] instead.
     fn validate(&self, _: &'i Value) -> Result<(), ValidationError<'i>> {
         Ok(())
     }

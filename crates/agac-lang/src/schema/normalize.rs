@@ -1,6 +1,6 @@
-//! Turns each way of writing an output schema into JSON Schema for an object.
+//! Converts an output schema, in any of its written forms, to a JSON Schema for an object.
 //!
-//! The ways are shorthand (`title: string!`, where `!` means required), a `fields` list, and JSON
+//! The forms are shorthand (`title: string!`, where `!` means required), a `fields` list, and JSON
 //! Schema itself, including some spellings of older drafts. They may be mixed.
 
 use agac_base::text::truncate_chars;
@@ -39,7 +39,7 @@ pub(super) struct NormalizedSchema {
     pub(super) field_locations: SchemaFieldLocations,
 }
 
-/// Converts a written schema to JSON Schema. The error holds all the mistakes found.
+/// Converts a written schema to JSON Schema. The error lists all the mistakes found.
 pub(super) fn normalize(
     written: &Value,
     options: &SchemaOptions<'_>,
@@ -90,6 +90,7 @@ pub(super) fn normalize(
         return Err(normalizer.errors);
     }
     root.shift_insert(0, "type".into(), "object".into());
+    // A schema that declares no fields accepts any fields.
     if root.entry("properties").or_insert(json!({})) == &json!({}) {
         root.entry("additionalProperties").or_insert(true.into());
     }
@@ -156,8 +157,8 @@ impl SchemaNormalizer {
         result
     }
 
-    /// Converts a schema that is a list. A model is asked for it as the one field `field`, while
-    /// each item of a tool's list is a record.
+    /// Converts a schema that is a list. For a model, the list becomes the record's only field,
+    /// named `field`. For a tool, each item of the list is a record.
     fn convert_root_array(
         &mut self,
         written: &SchemaObject,
@@ -301,7 +302,8 @@ impl SchemaNormalizer {
         node
     }
 
-    /// Adds to `node` what one written keyword becomes. `siblings` is the object that holds it.
+    /// Adds to `node` what one written keyword becomes. `siblings` is the object that contains the
+    /// keyword.
     fn convert_keyword(
         &mut self,
         node: &mut SchemaObject,
@@ -311,6 +313,7 @@ impl SchemaNormalizer {
     ) {
         let value = match (key, value) {
             ("const" | "default", _) => value.clone(),
+            // A field's `required: true` goes into its parent's `required` list instead.
             (_, Value::Null) | ("required", Value::Bool(_)) => return,
             _ if NON_SCHEMA_KEYS.contains(&key) => return,
             ("mappings", _) => {
@@ -395,20 +398,20 @@ impl SchemaNormalizer {
         let describes_items = level == SchemaLevel::Nested
             && node.get("type").is_some_and(|kind| kind == "array")
             && !node.contains_key("items");
-        let owner = if describes_items {
+        let object_schema = if describes_items {
             node.shift_remove("required");
             node.shift_remove("properties");
             node.entry("items").or_insert(json!({"type": "object"})).as_object_mut()
         } else {
             Some(node)
         };
-        if let Some(owner) = owner {
+        if let Some(object_schema) = object_schema {
             if key == "fields" {
-                owner.entry("type").or_insert("object".into());
+                object_schema.entry("type").or_insert("object".into());
             }
-            owner.insert("properties".into(), properties.into());
-            if !required.is_empty() || owner.contains_key("required") {
-                owner.insert("required".into(), required.into());
+            object_schema.insert("properties".into(), properties.into());
+            if !required.is_empty() || object_schema.contains_key("required") {
+                object_schema.insert("required".into(), required.into());
             }
         }
     }
@@ -421,8 +424,8 @@ impl SchemaNormalizer {
         level: SchemaLevel,
     ) -> (SchemaObject, Vec<Value>) {
         let is_root = level == SchemaLevel::Root;
-        // A nested `required` list keeps its order. The record's follows the fields, and drops
-        // names that no model is asked for.
+        // A nested `required` list keeps its order. The root's list is rebuilt in field order,
+        // which drops any name that is not a declared field.
         let mut required = match written_required.as_array() {
             Some(names) if !is_root => names.clone(),
             _ => Vec::new(),

@@ -26,7 +26,8 @@ pub fn extract_json(reply: &str) -> Result<Value, String> {
     find_bracketed_value(text)
 }
 
-/// Tries each outermost pair of brackets in `text`. All that hold JSON must hold the same value.
+/// Tries each outermost pair of brackets in `text`. If several pairs contain JSON, they must all
+/// contain the same value.
 fn find_bracketed_value(text: &str) -> Result<Value, String> {
     let mut found = None;
     let mut position = 0;
@@ -40,7 +41,7 @@ fn find_bracketed_value(text: &str) -> Result<Value, String> {
             position = start + 1;
             continue;
         };
-        // Whatever these brackets hold, nothing inside them is an answer by itself.
+        // Skip past the closing bracket, since a nested value is never the answer by itself.
         position = start + length;
         let piece = &text[start..position];
         let stands_alone = is_at_line_or_fence_boundary(text[..start].chars().rev())
@@ -75,11 +76,13 @@ fn strip_reasoning(text: &str) -> Result<&str, String> {
             return Ok(answer);
         }
     }
-    // Some servers put the opening tag in the prompt. No JSON string holds a raw newline.
+    // Some servers put the opening tag in the prompt. Matching the newline too avoids a `</think>`
+    // inside a JSON string, which cannot contain a raw newline.
     Ok(text.split_once("\n</think>").map_or(text, |(_, answer)| answer))
 }
 
-/// Returns the length up to the bracket that closes the one that `text` starts with, if any does.
+/// Returns the length of `text` through the bracket that closes its first character. `Ok(None)`
+/// means that the bracket never closes, and `Err` that the nesting is too deep.
 fn bracketed_length(text: &str) -> Result<Option<usize>, String> {
     let mut depth = 0;
     let mut in_string = false;
@@ -102,8 +105,8 @@ fn bracketed_length(text: &str) -> Result<Option<usize>, String> {
     Ok(None)
 }
 
-/// Returns whether an unclosed bracket is prose, as in `[0, 1)`: it stops being JSON before
-/// anything nests in it.
+/// Returns whether an unclosed bracket is prose, as in `[0, 1)`, and not truncated JSON. It is
+/// prose if the text has a JSON syntax error before the next opening bracket.
 fn is_stray_bracket(text: &str) -> bool {
     let end = text[1..].find(['{', '[']).map_or(text.len(), |offset| offset + 1);
     text.starts_with('[')
@@ -119,7 +122,8 @@ fn is_at_line_or_fence_boundary(chars: impl Iterator<Item = char>) -> bool {
     }
 }
 
-/// Returns whether these are brackets that a sentence may hold: `[1]`, `[sic]`, `{}` or `{name}`.
+/// Returns whether these are brackets that a sentence may contain: `[1]`, `[sic]`, `{}` or
+/// `{name}`.
 fn is_prose_in_brackets(piece: &str) -> bool {
     let has_members = piece.contains('{') && piece.contains(':');
     !has_members && !piece.contains('"')

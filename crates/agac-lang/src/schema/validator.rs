@@ -16,7 +16,7 @@ const MAX_ERRORS: usize = 8;
 const MAX_ERROR_CHARS: usize = 400;
 const MAX_FIELD_NAME_CHARS: usize = 60;
 
-/// What becomes of a field that the schema does not declare.
+/// What happens to a field that the schema does not declare.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum UndeclaredFields {
     Allow,
@@ -98,7 +98,7 @@ enum SchemaExtent {
 /// `extras` says.
 fn adapt_schema(schema: &mut Value, extras: UndeclaredFields, extent: SchemaExtent) {
     let Some(node) = schema.as_object_mut() else { return };
-    // This is read before the branches are adapted, since that may remove the keyword.
+    // Check this first, since adapting the branches may remove `additionalProperties`.
     let has_closed_one_of = node.get("oneOf").and_then(Value::as_array).is_some_and(|branches| {
         branches.iter().any(|branch| branch["additionalProperties"] == false)
     });
@@ -108,7 +108,8 @@ fn adapt_schema(schema: &mut Value, extras: UndeclaredFields, extent: SchemaExte
             !matches!(key.as_str(), "additionalProperties" | "unevaluatedProperties")
                 || value != false
         });
-        // Branches that differed only in refusing each other's fields may now both match.
+        // Branches that differed only in rejecting each other's fields may now both match, which
+        // `oneOf` would reject.
         if has_closed_one_of
             && !node.contains_key("anyOf")
             && let Some(branches) = node.shift_remove("oneOf")

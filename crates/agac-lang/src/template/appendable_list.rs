@@ -1,5 +1,6 @@
 //! A list that a prompt can change with `append` and `extend`, which minijinja's own lists do not
-//! allow. The check on values that a template stores is here too.
+//! allow. This file also checks each value that a template stores in such a list or in a Jinja
+//! `namespace()`, to prevent cycles and deep nesting.
 
 use std::sync::atomic::AtomicUsize;
 use std::sync::atomic::Ordering::Relaxed;
@@ -15,8 +16,7 @@ use super::size::measure_with;
 #[derive(Debug, Default)]
 pub(super) struct AppendableList {
     items: Mutex<Vec<Value>>,
-    /// The greatest depth at which this list lies in the namespaces and appendable lists that hold
-    /// it.
+    /// How deeply this list is nested in namespaces and other appendable lists, at most.
     depth: AtomicUsize,
 }
 
@@ -69,8 +69,8 @@ impl Object for AppendableList {
 }
 
 /// Checks a value that goes into `list`, or into a Jinja `namespace()` if `list` is `None`. These
-/// are the only containers that a template can change, so only here can a value come to hold
-/// itself.
+/// are the only containers that a template can change, so only they can create a cycle. Checking
+/// costs fuel, which is the rendering's budget of steps.
 pub(super) fn check_stored(
     state: &State<'_, '_>,
     value: &Value,

@@ -10,6 +10,8 @@ use regex::{Captures, Regex};
 
 const KEYWORD: &str = "cache_point";
 const MAX_CACHE_POINTS: usize = 3;
+/// The lower bound of the marker's random number, which keeps the marker long.
+const MIN_MARKER_NUMBER: u128 = 1 << 120;
 
 /// Matches a `{% ... %}` tag and captures its parts. It also matches whole raw blocks, expressions
 /// and comments, so that the tags inside those are skipped.
@@ -20,10 +22,11 @@ static TAG: LazyLock<Regex> = LazyLock::new(|| {
 
 /// The text that a cache point renders as. It is all digits, which filters such as `upper` leave
 /// alone.
-static MARKER: LazyLock<String> = LazyLock::new(|| format!("1{}1", fastrand::u128(1 << 120..)));
+static MARKER: LazyLock<String> =
+    LazyLock::new(|| format!("1{}1", fastrand::u128(MIN_MARKER_NUMBER..)));
 
-/// Checks where the cache points stand, and replaces each with a tag of the same length that Jinja
-/// can parse.
+/// Checks that the cache points are in allowed places, and replaces each with a tag of the same
+/// length that Jinja can parse.
 pub(super) fn check_and_mask(source: &str) -> Result<String, SyntaxError> {
     if !source.contains(KEYWORD) {
         return Ok(source.to_owned());
@@ -57,6 +60,7 @@ pub(super) fn check_and_mask(source: &str) -> Result<String, SyntaxError> {
             _ => {}
         }
     }
+    // The replacement is a harmless statement with the same length as `cache_point`.
     Ok(replace_tags(source, "set _cp = 0"))
 }
 
@@ -80,7 +84,7 @@ fn replace_tags(source: &str, replacement: &str) -> String {
     TAG.replace_all(source, replace_tag).into_owned()
 }
 
-/// Takes the markers out of a rendered prompt, and returns the byte offsets at which they stood.
+/// Takes the markers out of a rendered prompt, and returns the byte offsets at which they were.
 pub fn extract_offsets(prompt: &mut String) -> Vec<usize> {
     let mut offsets = Vec::new();
     while let Some(offset) = prompt.find(MARKER.as_str()) {

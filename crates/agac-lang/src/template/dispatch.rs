@@ -2,7 +2,7 @@
 //! with what the user's function returns.
 //!
 //! A call is put between two random markers before rendering and found by them afterwards, so that
-//! the same words in a record or in a model's answer are never taken for a call.
+//! the same words in a record or in a model's answer are never mistaken for a call.
 
 use std::ops::Range;
 use std::sync::LazyLock;
@@ -13,8 +13,11 @@ static CALL_PATTERN: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(r#"dispatch_task\(\s*(?:'(.+?)'|"(.+?)")\s*\)"#).expect("the pattern is valid")
 });
 
+/// The lower bound of the marker's random number, which keeps the marker long.
+const MIN_MARKER_NUMBER: u128 = 1 << 120;
 /// Text that cannot be guessed. It is all digits, which filters such as `upper` leave alone.
-static MARKER: LazyLock<String> = LazyLock::new(|| format!("0{}0", fastrand::u128(1 << 120..)));
+static MARKER: LazyLock<String> =
+    LazyLock::new(|| format!("0{}0", fastrand::u128(MIN_MARKER_NUMBER..)));
 
 /// A call as it is written in a template's source.
 pub struct DispatchCall<'a> {
@@ -35,18 +38,19 @@ pub enum RenderedSegment<'a> {
 }
 
 fn parse_call<'a>(captures: &Captures<'a>) -> DispatchCall<'a> {
+    // Group 1 is the text in single quotes, and group 2 the text in double quotes.
     let inside = captures.get(1).or(captures.get(2)).map_or("", |inside| inside.as_str());
     let (function, arguments) = inside.split_at(inside.find(',').unwrap_or(inside.len()));
     DispatchCall { span: captures.get_match().range(), function: function.trim(), arguments }
 }
 
 pub fn find_calls(source: &str) -> impl Iterator<Item = DispatchCall<'_>> {
-    // Most sources have none, and then the pattern is never compiled.
+    // Most sources have no call, so check cheaply before compiling the pattern.
     let matches = source.contains("dispatch_task(").then(|| CALL_PATTERN.captures_iter(source));
     matches.into_iter().flatten().map(|captures| parse_call(&captures))
 }
 
-/// Returns the call if `text` holds one call and nothing else.
+/// Returns the call if `text` is one call and nothing else.
 pub fn parse_whole_call(text: &str) -> Option<DispatchCall<'_>> {
     let text = text.trim();
     find_calls(text).next().filter(|call| call.span == (0..text.len()))
@@ -81,7 +85,7 @@ pub fn split_rendered(rendered: &str) -> impl Iterator<Item = RenderedSegment<'_
     })
 }
 
-/// Parses the `:index, arguments:` that stands between two markers.
+/// Parses the `:index, arguments:` between two markers.
 fn parse_marked_call(text: &str) -> Option<RenderedSegment<'_>> {
     let inside = text.strip_prefix(':')?.strip_suffix(':')?;
     let index = inside.split(',').next()?.parse().ok()?;

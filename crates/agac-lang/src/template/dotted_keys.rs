@@ -9,7 +9,7 @@ use indexmap::IndexMap;
 use minijinja::Value;
 use minijinja::value::{Enumerator, Object, ValueKind};
 
-/// Builds a template object from its fields. Keys that hold dots or are numbers can be read as
+/// Builds a template object from its fields. Keys that contain dots or are numbers can be read as
 /// paths.
 pub fn to_template_object(fields: Vec<(&str, Value)>) -> Value {
     if fields.iter().any(|(key, _)| DottedKeys::is_needed_for(key)) {
@@ -22,9 +22,9 @@ pub fn to_template_object(fields: Vec<(&str, Value)>) -> Value {
 #[derive(Debug)]
 struct DottedKeys {
     fields: IndexMap<Arc<str>, Value>,
-    /// The object's own fields with dots in their keys, and those that it takes over from its
-    /// parent: if the parent has the key `user.name`, the object `user` gets `name`. Each value
-    /// comes with its position in the written order.
+    /// The object's own fields with dots in their keys, and those that it inherits from its parent:
+    /// if the parent has the key `user.name`, the object `user` gets `name`. Each value comes with
+    /// its position in the written order.
     dotted_fields: BTreeMap<Arc<str>, (usize, Value)>,
 }
 
@@ -33,7 +33,8 @@ impl DottedKeys {
         key.contains('.') || key.parse::<usize>().is_ok()
     }
 
-    /// `from_parent` holds the parent's dotted fields that belong under this object.
+    /// Builds the object. `from_parent` contains the parent's dotted fields that belong under this
+    /// object.
     fn wrap<'a>(
         fields: impl IntoIterator<Item = (&'a str, Value)>,
         from_parent: Vec<(&str, Value)>,

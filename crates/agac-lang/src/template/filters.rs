@@ -69,7 +69,8 @@ pub(super) fn pad_text(text: &str, method: &str, width: usize, fill: char) -> Fi
     let left = match method {
         "ljust" => 0,
         "rjust" => padding,
-        // The odd space goes to the left only when the width is odd too.
+        // As in Python, if the padding is odd, the extra character goes to the left only when the
+        // width is odd too.
         _ => padding / 2 + (padding & width & 1),
     };
     let fill = fill.to_string();
@@ -150,7 +151,7 @@ fn int(
     })
 }
 
-/// Returns the digits before the point of a decimal, which a float might not hold exactly.
+/// Returns the digits before the point of a decimal, which a float might not represent exactly.
 fn integer_part(text: &str) -> Option<i128> {
     let (whole, fraction) = text.split_once('.')?;
     if !fraction.bytes().all(|byte| byte.is_ascii_digit()) {
@@ -236,7 +237,8 @@ fn wordwrap(state: &State<'_, '_>, text: String, args: Rest<ValueOrKwargs>) -> F
     let given_for = |wanted| given.iter().find(|(name, _)| *name == wanted).map(|(_, value)| value);
     let width = given_for("width").and_then(Value::as_usize).unwrap_or(DEFAULT_WRAP_WIDTH);
     let wrapstring = given_for("wrapstring").and_then(Value::as_str).unwrap_or("\n");
-    // Any two lines in a row are together longer than the width.
+    // Any two consecutive wrapped lines are together longer than the width, which bounds the number
+    // of lines.
     let max_lines = text.lines().count() + 2 * text.len() / width.max(1);
     require_fuel_for(state, (max_lines as u64).saturating_mul(wrapstring.len() as u64))?;
     filters::wordwrap(&text.into(), given.into_iter().collect())
@@ -257,6 +259,7 @@ fn tojson(
     let data = serde_json::to_value(value)
         .map_err(|_| invalid_operation("the value does not fit JSON"))?;
     let text = pyjson::to_sorted_json(&data, indent, ensure_ascii);
+    // Jinja2's `tojson` escapes these characters, so that the result is safe in HTML.
     Ok(text
         .replace('<', "\\u003c")
         .replace('>', "\\u003e")

@@ -21,7 +21,7 @@ pub(super) fn format_filter(
     pattern: &Value,
     values: Rest<ValueOrKwargs>,
 ) -> Result<Value, Error> {
-    let arguments = Rest(values.0.clone()).into_values();
+    let arguments = Rest(values.to_vec()).into_values();
     check_format(state, FormatStyle::Printf, pattern.as_str().unwrap_or_default(), &arguments)?;
     filters::format(state, pattern, values)
 }
@@ -58,14 +58,14 @@ pub(super) fn check_format(
         total += size.value_count + size.text_bytes;
         largest = largest.max(size.value_count + size.text_bytes);
     }
-    // Fields that outnumber the values may each repeat the largest.
+    // If there are more fields than values, assume that each extra field repeats the largest value.
     let repeats = field_count.saturating_sub(values.len() as u64);
     require_fuel_for(state, total.saturating_add(repeats.saturating_mul(largest)))
 }
 
 /// Adds up the width and the precision in one field's specification, such as `8.2f`.
 fn requested_padding(mut spec: &str) -> u64 {
-    // The precision of a text only cuts it short.
+    // For a string, the precision only truncates, so it adds no padding.
     if spec.ends_with('s')
         && let Some((width, _)) = spec.rsplit_once('.')
     {

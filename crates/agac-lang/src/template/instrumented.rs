@@ -2,8 +2,8 @@
 //!
 //! In a few steps, a template can build a value that takes hours to print or that overflows the
 //! stack. minijinja has no hook for that, so this file parses the template and wraps the risky
-//! expressions in calls to the check functions of [`super::limits`]. Each of those returns its
-//! argument, or fails the rendering.
+//! expressions in calls to the check functions of [`super::limits`]. Each check function returns
+//! its argument, or fails the rendering.
 //!
 //! | Written                | Rewritten                          |
 //! |------------------------|------------------------------------|
@@ -78,7 +78,7 @@ impl InstrumentedTemplate {
     }
 
     /// Maps an offset in the rewritten text to the source, by way of the last insertion that starts
-    /// at or before it. An offset inside an insertion maps to the place where that was made.
+    /// at or before it. An offset inside an insertion maps to the place where it was inserted.
     fn source_offset(&self, text_offset: usize) -> usize {
         let started_count =
             self.insertions.partition_point(|inserted| inserted.in_text.start <= text_offset);
@@ -128,7 +128,7 @@ impl CheckPlanner<'_> {
         self.insert(range.end, "))".to_owned());
     }
 
-    /// Returns the offset just past the first `symbol` that stands at or after `start`.
+    /// Returns the offset just past the first `symbol` at or after `start`.
     fn offset_after(&self, symbol: char, start: usize) -> Option<usize> {
         Some(start + self.source[start..].find(symbol)? + symbol.len_utf8())
     }
@@ -191,11 +191,12 @@ impl CheckPlanner<'_> {
 
     /// Plans the checks for `{% set target = value %}`. `tag_range` covers the statement.
     fn visit_assignment(&mut self, set: &Set<'_>, tag_range: Range<usize>) {
-        // A tuple without brackets has no true span, so the value is located by the `=`.
+        // A tuple without brackets has no accurate span, so the value is located by the `=`.
         let Some(value_start) = self.offset_after('=', tag_range.start) else { return };
         let value_range = value_start..tag_range.end;
         match &set.expr {
-            // In `ns.items = ns.items + [item]`, checking only what is new keeps a loop linear.
+            // In `ns.items = ns.items + [item]`, checking only what is new keeps a loop's running
+            // time linear.
             Expr::BinOp(sum)
                 if matches!(sum.op, BinOpKind::Add) && is_same_field(&sum.left, &set.target) =>
             {
@@ -294,8 +295,8 @@ impl CheckPlanner<'_> {
         self.visit_expression(&operation.right);
     }
 
-    /// Plans the check for a list, a tuple or an object. One that holds only literals needs none,
-    /// since it is no larger than its source.
+    /// Plans the check for a list, a tuple or an object. One that contains only literals needs
+    /// none, since it is no larger than its source.
     fn visit_collection<'e, 's: 'e>(
         &mut self,
         items: impl Iterator<Item = &'e Expr<'s>> + Clone,

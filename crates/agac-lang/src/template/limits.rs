@@ -1,5 +1,5 @@
-//! The functions that bound the values that a template builds, where minijinja's fuel (its budget
-//! of steps for one rendering) does not.
+//! Limits the size and depth of the values that a template builds. minijinja's fuel (its budget of
+//! steps for one rendering) does not limit these.
 //!
 //! Lists share their parts, and `+` and `*` make lists without copying. So a few steps can build a
 //! value that takes hours to write out, or that nests deep enough to overflow the stack. Some
@@ -69,13 +69,14 @@ fn check_and_materialize(state: &State<'_, '_>, value: Value) -> Result<Value, E
     if value.kind() != ValueKind::Iterable {
         return Ok(value);
     }
-    // A lazy list wraps the one that it is made from, so a loop could nest them unmeasured.
+    // A lazy list wraps the list that it is made from, so a loop could build a deep chain of
+    // wrappers that no size check sees.
     let items: Vec<_> = value.try_iter()?.take(MAX_FUEL as usize).collect();
     Ok(Value::make_object_iterable(items, |items| Box::new(items.iter().cloned())))
 }
 
-/// Runs minijinja's `chain` filter and collects the result. Left lazy, it would take longer to read
-/// with each link.
+/// Runs minijinja's `chain` filter and collects the result. A lazy result would get slower to read
+/// each time it is chained again.
 fn chain(state: &State<'_, '_>, first: Value, others: Rest<Value>) -> Result<Value, Error> {
     let chained = check_joined(filters::chain(state, first, others)?)?;
     if chained.kind() != ValueKind::Seq {
@@ -84,7 +85,8 @@ fn chain(state: &State<'_, '_>, first: Value, others: Rest<Value>) -> Result<Val
     Ok(chained.try_iter()?.collect::<Vec<_>>().into())
 }
 
-/// Creates a cycler. No check can see into one, so it may hold only plain data.
+/// Creates a cycler. The size checks cannot look inside a cycler, so it must not contain a
+/// namespace or another opaque object, such as a cycler.
 fn cycler(items: Rest<Value>) -> Result<Value, Error> {
     for item in items.iter() {
         measure_with(item, 0, |part, _| match part.kind() {

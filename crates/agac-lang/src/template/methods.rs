@@ -68,12 +68,12 @@ pub(super) fn call_python_method(
         }
         // minijinja has no percent format, so `"{:.0%}"` becomes `"{:.0f}%"` of value * 100.
         "format"
-            if let [share] = args
-                && share.is_number()
+            if let [fraction] = args
+                && fraction.is_number()
                 && text.contains("%}") =>
         {
             let pattern = text.replace("%}", "f}%");
-            let percent = f64::try_from(share.clone())? * 100.0;
+            let percent = f64::try_from(fraction.clone())? * 100.0;
             pycompat::unknown_method_callback(state, &pattern.into(), method, &[percent.into()])?
         }
         _ => pycompat::unknown_method_callback(state, value, method, args)?,

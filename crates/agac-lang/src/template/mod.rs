@@ -1,8 +1,8 @@
 //! Jinja templates that render as they do in Python. See `docs/reference/prompts.md`.
 //!
-//! The engine is minijinja. The modules here add what it lacks of Jinja2 and Python, bound the work
-//! that a template can cause, and find the data that a template reads. [`PromptTemplate`] puts them
-//! together for prompts.
+//! The engine is minijinja. The modules here add the Jinja2 and Python features that it lacks,
+//! bound the work that a template can cause, and find the data that a template reads.
+//! [`PromptTemplate`] puts them together for prompts.
 
 mod appendable_list;
 pub mod cache_point;

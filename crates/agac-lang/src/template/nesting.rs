@@ -1,7 +1,7 @@
-//! Refuses a template whose syntax tree would be deep enough to overflow the stack.
+//! Rejects a template whose syntax tree would be deep enough to overflow the stack.
 //!
-//! minijinja bounds brackets and blocks. But each `elif`, and each operator, filter or lookup in a
-//! row, is one more level of the tree too.
+//! minijinja already limits the nesting of brackets and blocks. But each `elif`, and each operator,
+//! filter or lookup in a row, is one more level of the tree too.
 
 use agac_base::text::SyntaxError;
 use minijinja::machinery::{Token, tokenize};

@@ -1,4 +1,5 @@
-//! Changes three things about prompts that minijinja has no hook for, by rewriting each to a call.
+//! Rewrites three constructs in a prompt into function calls, because minijinja has no hook to
+//! change how they behave.
 //!
 //! - `a > b` becomes `__compare(a, '>', ..., b)`, which reads text as a guard condition does and
 //!   refuses to order other mixed types. minijinja orders any two values, so the CSV cell `"2"`
@@ -29,7 +30,8 @@ pub(super) fn register(environment: &mut Environment<'static>) {
 /// Replaces the operators in `source`, which must parse, with calls. Its lines keep their numbers.
 pub(super) fn rewrite(source: &str, environment: &Environment<'_>) -> String {
     let mut edits = plan_edits(source, environment);
-    // Where both calls open at one place, the comparison is the outer one. Its name sorts first.
+    // If `__compare(` and `__percent(` open at the same offset, the comparison must be the outer
+    // call. Sorting ensures this, because its name sorts first.
     edits.sort();
     let mut result = String::new();
     let mut copied_to = 0;
@@ -56,7 +58,7 @@ struct OperatorCall {
     first_token: usize,
     /// The index of the right operand's last token.
     last_token: usize,
-    /// The text that replaces the operator itself, and so stands between the operands.
+    /// The text that replaces the operator itself, and so goes between the operands.
     separator: String,
 }
 
@@ -178,8 +180,8 @@ fn find_operand_boundary(tokens: &[Token<'_>], mut index: usize, role: OperandRo
     index
 }
 
-/// Implements `__compare`. `quoted_sides` holds `left`, `right`, both or neither, for the operands
-/// that are string literals in the template.
+/// Implements `__compare`. `quoted_sides` contains the word `left` or `right` for each operand that
+/// is a string literal in the template.
 fn compare(
     state: &mut State<'_, '_>,
     left: &Value,
@@ -230,7 +232,7 @@ fn to_json_scalar(value: &Value) -> Option<serde_json::Value> {
     if is_scalar { serde_json::to_value(value).ok() } else { None }
 }
 
-/// Implements `__percent`. As in Python, a tuple holds one value for each field of the pattern.
+/// Implements `__percent`. As in Python, a tuple supplies one value for each field of the pattern.
 fn percent_format(
     state: &mut State<'_, '_>,
     pattern: &str,

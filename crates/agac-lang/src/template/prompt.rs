@@ -1,8 +1,9 @@
 //! Compiles a prompt template once, and renders it for each record.
 //!
 //! Compiling parses the source twice. The first pass keeps the user's byte offsets, to report
-//! mistakes and to find the data that the prompt reads. The second takes a rewritten source, with
-//! agac's own tags, operators and size checks in it, and that is what runs.
+//! mistakes and to find the data that the prompt reads. The second parses the source that is
+//! actually rendered, in which agac has rewritten its own tags and some operators, and inserted
+//! size checks.
 
 use std::collections::HashSet;
 use std::mem;
@@ -70,7 +71,8 @@ pub struct QuotedRead {
 impl PromptTemplate {
     pub fn compile(source: &str) -> Result<Self, SyntaxError> {
         let to_syntax_error = |error: Error| syntax_error(source, &error);
-        // Masking keeps the length, so that spans still fit the source.
+        // Mask the tags that Jinja must not parse. Masking keeps the length, so spans still match
+        // the source.
         let masked = cache_point::check_and_mask(&mask_quoted_tags(source))?;
         check_nesting(&masked, ENVIRONMENT.syntax())?;
         let tree =
@@ -92,7 +94,8 @@ impl PromptTemplate {
         &self.compiled.source
     }
 
-    /// Returns every mention of outside data, in the order of the source.
+    /// Returns every mention of data that the template does not define itself, in the order of the
+    /// source.
     pub fn reads(&self) -> Vec<TemplateRead> {
         self.compiled.reads.clone()
     }
@@ -120,7 +123,8 @@ impl PromptTemplate {
         if quoted.is_empty() {
             return Vec::new();
         }
-        // A name that is a read in the tag alone, but not in the whole template, is a local.
+        // A name is local if it counts as outside data when the tag is parsed alone, but not when
+        // the whole template is parsed.
         let reads_in_context =
             cache_point::check_and_mask(&unquoted).ok().and_then(|text| try_collect_reads(&text));
         let outside_spans: Option<HashSet<_>> =
@@ -131,7 +135,7 @@ impl PromptTemplate {
         quoted.into_iter().map(|read| QuotedRead { is_local: is_local(&read), read }).collect()
     }
 
-    /// Returns the same prompt with more values that hold for every record.
+    /// Returns the same prompt with more values that are the same for every record.
     pub fn with_globals(&self, globals: Map<String, serde_json::Value>) -> Self {
         let mut prompt = self.clone();
         prompt.globals.extend(
@@ -145,9 +149,9 @@ impl PromptTemplate {
         self.render_with_seed(vars, Value::UNDEFINED)
     }
 
-    /// Renders the prompt for one record. `seed` is the workflow's seed data, and a name in `vars`
-    /// hides the global of that name. The result still holds the markers of cache points and of
-    /// `dispatch_task` calls.
+    /// Renders the prompt for one record. `seed` is the workflow's seed data (reference data that
+    /// all records share), and a name in `vars` hides the global of that name. The result still
+    /// contains the markers of cache points and of `dispatch_task` calls.
     pub fn render_with_seed(
         &self,
         vars: &Map<String, serde_json::Value>,

@@ -1,5 +1,5 @@
-//! Finds "quoted" tags: Jinja tags that stand between backticks on one line. A prompt shows these
-//! to the model as they are, without rendering them.
+//! Finds "quoted" tags: Jinja tags that are between backticks on one line. A prompt shows these to
+//! the model as they are, without rendering them.
 
 use std::ops::Range;
 use std::sync::LazyLock;
@@ -13,14 +13,15 @@ static TAG_OR_BACKTICKS: LazyLock<Regex> = LazyLock::new(|| {
         .expect("the pattern is valid")
 });
 
-/// Hides the quoted tags from the parser. The length stays the same, so offsets still fit `source`.
+/// Hides the quoted tags from the parser. The length stays the same, so offsets still match
+/// `source`.
 pub(super) fn mask_quoted_tags(source: &str) -> String {
     escape_quoted_tags(source, "_")
 }
 
 /// Replaces each brace that would open a quoted tag with `replacement`.
 pub(super) fn escape_quoted_tags(source: &str, replacement: &str) -> String {
-    // Most sources quote nothing, and then the pattern is never compiled.
+    // Most sources have no backticks, so check cheaply before compiling the pattern.
     if !source.contains('`') {
         return source.to_owned();
     }

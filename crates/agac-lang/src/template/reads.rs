@@ -36,7 +36,7 @@ impl TemplateRead {
     }
 }
 
-/// Returns a template's reads in source order. It also refuses what would fail for every record:
+/// Returns a template's reads in source order. It also rejects what would fail for every record:
 /// unknown filters and tests, and tags that load other template files.
 pub(super) fn collect_reads(
     tree: &Stmt<'_>,
@@ -67,7 +67,7 @@ struct ReadCollector<'a> {
 
 impl<'a> ReadCollector<'a> {
     fn visit_block(&mut self, body: &[Stmt<'a>]) {
-        // A macro may call one that is defined below it.
+        // Declare the macros first, since a macro may call another that is defined below it.
         for statement in body {
             if let Stmt::Macro(definition) = statement {
                 self.locals.push(definition.name);
@@ -320,8 +320,8 @@ impl<'a> ReadCollector<'a> {
     }
 
     /// Notes an error unless a filter or a test called `name` exists. `kind` is `filter` or `test`.
-    /// Each of those is also the name of the Jinja test that looks one up, as in `"upper" is
-    /// filter`.
+    /// Both words are also built-in Jinja tests that check whether a name exists, as in
+    /// `"upper" is filter`.
     fn require_known(&mut self, kind: &str, name: &str, span: Span) {
         let exists = self.environment.empty_state().perform_test(kind, &[Value::from(name)]);
         if !exists.unwrap_or(false) {

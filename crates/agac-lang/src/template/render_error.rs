@@ -1,7 +1,7 @@
 //! Explains why a prompt could not be rendered for a record.
 //!
-//! minijinja's own error speaks of the rewritten template and may quote the record. The message
-//! built here names the user's line and the missing field instead, and holds no record data.
+//! minijinja's own error refers to the rewritten template and may quote the record. The message
+//! built here names the user's line and the missing field instead, and contains no record data.
 
 use std::ops::Range;
 
@@ -58,7 +58,7 @@ impl RenderErrorExplainer<'_> {
             (Some(text), Some(range)) => self.instrumented.excerpt(text, range),
             _ => String::new(),
         };
-        // What follows a quote or a colon may be the record's own text.
+        // Cut the detail at the first quote or colon, since what follows may be record data.
         let detail = error.detail().unwrap_or_default();
         let reason = detail.split(['"', '\'', '`', ':']).next().unwrap_or_default();
         let reason = reason.trim_end_matches([' ', ';']);
@@ -70,9 +70,9 @@ impl RenderErrorExplainer<'_> {
         }
     }
 
-    /// Describes the first read that finds nothing. If minijinja has named the undefined path, the
-    /// candidates are the reads of it, those on `line` first. Otherwise they are the reads on
-    /// `line` that are not guarded against a missing value.
+    /// Describes the first read whose value is null or missing. If minijinja has named the
+    /// undefined path, the candidates are the reads of that path, starting with those on `line`.
+    /// Otherwise they are the reads on `line` that are not guarded against a missing value.
     fn describe_missing_read(&self, line: usize, undefined_path: Option<&str>) -> Option<String> {
         let undefined_path = undefined_path.map(|path| path.replace("['", ".").replace("']", ""));
         let line_range = self.line_range(line);

@@ -1,5 +1,5 @@
-//! Measures how large a template's value would be once it is written out, so that one that is too
-//! large or too deep can be refused beforehand.
+//! Measures how large a template's value would be when printed, so that a value that is too large
+//! or too deep can be rejected first.
 //!
 //! Measuring is charged to the rendering's fuel, which is its budget of steps.
 
@@ -12,7 +12,7 @@ use minijinja::{Error, ErrorKind, Value};
 use super::errors::invalid_operation;
 use super::fuel::{BYTES_PER_STEP, MAX_FUEL};
 
-/// How many values can be measured for one unit of fuel. Looking at one is much quicker than a
+/// How many values can be measured for one unit of fuel. Visiting a value is much quicker than a
 /// step.
 const VALUES_PER_STEP: u64 = 16;
 
@@ -71,7 +71,8 @@ pub(super) fn measure_with(
             None => TemplateValueSize::default(),
         };
         size.add_cached(cached_size, depth);
-        // Only a value with a length is entered, since iterating over any other may use it up.
+        // Descend only into a value with a known length. Any other may be a one-shot iterator,
+        // which measuring would consume.
         let length =
             if measured.is_none() && value.as_object().is_some() { value.len() } else { None };
         size.value_count += length.unwrap_or(0) as u64;
@@ -104,7 +105,8 @@ pub(super) fn measure_with(
     Ok(size)
 }
 
-/// A list or an object from a record or from seed data, which remembers its size.
+/// A list or an object from a record or from seed data (reference data that all records share),
+/// which remembers its size.
 ///
 /// A template cannot change such a value. So it is measured once, however often a loop puts it into
 /// a list, an object or a namespace.

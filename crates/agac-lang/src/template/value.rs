@@ -6,7 +6,8 @@ use minijinja::Value;
 use super::dotted_keys::to_template_object;
 use super::size::MeasuredObject;
 
-/// Converts JSON to a template value. Going through serde would turn exact numbers into maps.
+/// Converts JSON to a template value. Converting with serde would turn each number into a map,
+/// because of serde_json's `arbitrary_precision` feature.
 pub fn to_template_value(data: &serde_json::Value) -> Value {
     use serde_json::Value as Json;
     match data {
