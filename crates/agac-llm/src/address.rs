@@ -1,5 +1,5 @@
-//! Normalizes a server's base URL from the many ways in which people write one, and tells local,
-//! hosted and third-party addresses apart.
+//! Normalizes a server's base URL from the many ways in which people write one, and classifies
+//! addresses as local, hosted or third-party.
 
 use std::net::IpAddr;
 
@@ -12,8 +12,8 @@ pub(super) const API_VERSION: &str = "api-version";
 
 const OLLAMA_PORT: u16 = 11434;
 
-/// Returns the URL to which paths such as `/models` are appended, or `None` if `written` is not a
-/// usable address. Only Azure uses `api_version`.
+/// Returns the URL to which paths such as `/models` are appended, or `None` if `written`, the
+/// address as the user wrote it, is not usable. Only Azure uses `api_version`.
 pub(super) fn base_url(
     vendor: Vendor,
     service: &VendorService,
@@ -55,6 +55,7 @@ fn version_start(path: &str) -> Option<usize> {
 fn parse_ollama_host(written: &str) -> Option<Url> {
     let host = if written.starts_with(':') { "127.0.0.1" } else { "" };
     let mut url = Url::parse(&format!("http://{host}{written}")).ok()?;
+    // `Url` drops an explicit `:80` as the default port, so look for it in the original text.
     if url.port().is_none() && !written.split('/').next()?.ends_with(":80") {
         url.set_port(Some(OLLAMA_PORT)).ok()?;
     }

@@ -13,7 +13,7 @@ pub enum MediaType {
 
 impl MediaType {
     /// Detects the type from a file's first bytes, because vendors refuse a type that does not
-    /// match them.
+    /// match the content.
     pub fn detect(bytes: &[u8]) -> Option<Self> {
         match bytes {
             [0x89, b'P', b'N', b'G', ..] => Some(Self::Png),

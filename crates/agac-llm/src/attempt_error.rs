@@ -1,5 +1,5 @@
-//! The ways in which one request to a model can fail. The retry loop decides from them whether to
-//! try again.
+//! The ways in which one request to a model can fail. The retry loop uses the kind of failure to
+//! decide whether to try again.
 
 use std::time::Duration;
 
@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::call::{CallError, FatalError};
 
-/// Why one request brought no answer.
+/// Why one request got no answer.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(super) enum AttemptError {
     /// Another attempt may succeed. `after` is the wait that the server asked for.
@@ -15,7 +15,7 @@ pub(super) enum AttemptError {
     /// The server cannot be reached. Another attempt may succeed, but if none does, every record
     /// would fail, so the error becomes fatal.
     Unreachable(FatalError),
-    /// The server refused for its rate limit. This uses up no attempt.
+    /// The server's rate limit was hit. This does not count against the maximum number of attempts.
     RateLimited { reason: String, after: Option<Duration> },
     /// Another attempt would not help.
     Final(CallError),

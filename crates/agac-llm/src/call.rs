@@ -15,7 +15,8 @@ use crate::fake::MockReply;
 #[derive(Clone, Copy)]
 pub struct ModelQuery<'a> {
     pub prompt: &'a str,
-    /// The record's observed fields, as JSON. It is empty if the prompt is sent alone.
+    /// The record's fields that the action's `observe` setting selects, as JSON. It is empty if the
+    /// prompt is sent alone.
     pub context: &'a str,
     pub format: RequestedFormat<'a>,
     /// Identifies the record, action and attempt. It seeds local models and is never sent to a
@@ -60,7 +61,7 @@ pub enum RequestedFormat<'a> {
     Json(Option<&'a Schema>),
 }
 
-/// A request in a vendor's format. It holds everything that shapes the answer, and no secret.
+/// A request in a vendor's format. It contains everything that affects the answer, and no secret.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ModelRequest {
     pub endpoint: String,
@@ -72,7 +73,7 @@ pub struct ModelAnswer {
     pub text: String,
     pub finish: FinishReason,
     pub usage: TokenUsage,
-    /// How many requests met a transient error or a rate limit before this one.
+    /// How many requests hit a transient error or a rate limit before this one.
     pub retries: u32,
     /// How long the answered request took, or `None` in a batch.
     pub latency_ms: Option<u32>,
@@ -123,7 +124,7 @@ pub enum CallError {
     Stopped,
 }
 
-/// An error that stops the run, because every call would meet it.
+/// An error that stops the run, because every call would fail in the same way.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct FatalError {
     pub kind: FatalErrorKind,
@@ -135,7 +136,7 @@ pub struct FatalError {
 pub enum FatalErrorKind {
     /// A bad key, an unknown model, an unreachable server or a failed download.
     Misconfigured,
-    /// An empty account, or a rate limit that does not lift.
+    /// An empty account, or a rate limit that does not clear.
     Quota,
 }
 

@@ -48,11 +48,11 @@ pub struct ModelTurn {
     pub thinking: String,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub calls: Vec<ToolCall>,
-    /// The pages that the vendor's search drew on.
+    /// The pages that the vendor's search used.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub sources: Vec<WebSource>,
-    /// Whether the vendor paused while running its own tools. It continues if it is sent the turn
-    /// back.
+    /// Whether the vendor paused while running its own tools. Sending this turn back makes the
+    /// model continue.
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub is_paused: bool,
     /// Vendor-specific content that must be sent back unchanged to the model that wrote it, such as
@@ -62,8 +62,8 @@ pub struct ModelTurn {
 }
 
 impl ModelTurn {
-    /// Reads the turn that an answer holds. An answer that holds no turn, such as a mock reply from
-    /// a scenario, becomes the turn's text.
+    /// Reads the turn from an answer's text. Text that is not a serialized turn, such as a mock
+    /// reply from a sandbox scenario, becomes the turn's text.
     pub fn from_answer(answer: &ModelAnswer) -> Self {
         serde_json::from_str(&answer.text)
             .unwrap_or_else(|_| Self { text: answer.text.clone(), ..Self::default() })

@@ -23,8 +23,8 @@ pub(super) struct CommandToken {
     folder: PathBuf,
     environment: Environment,
     refresh_interval: Duration,
-    /// The outcome of the latest run. It is locked while the command runs, so that all callers who
-    /// wait share one run.
+    /// The outcome of the latest run. It is locked while the command runs, so that concurrent
+    /// callers share one run.
     current: tokio::sync::Mutex<Option<CachedToken>>,
     issued_tokens: Mutex<Vec<String>>,
 }
@@ -55,8 +55,8 @@ impl CommandToken {
         }
     }
 
-    /// Returns the header's value, running the command if the token is due. `redact` removes
-    /// secrets from the command's error output.
+    /// Returns the header's value, running the command if the token is missing or due for a
+    /// refresh. `redact` removes secrets from the command's error output.
     pub(super) async fn header_value(
         &self,
         redact: impl Fn(&str) -> String,
@@ -73,13 +73,13 @@ impl CommandToken {
         value
     }
 
-    /// Forgets a token that the server refused for a request sent at `sent_at`, unless the token is
-    /// newer than that.
+    /// Forgets a token that the server refused for a request sent at `sent_at`, unless the token
+    /// has been refreshed since then.
     pub(super) async fn expire(&self, sent_at: Instant) {
         self.current.lock().await.take_if(|cached| cached.requested_at <= sent_at);
     }
 
-    /// Returns every token so far, so that they can be kept out of messages.
+    /// Returns every token issued so far, so that they can be redacted from messages.
     pub(super) fn secrets(&self) -> Vec<String> {
         self.issued_tokens.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
@@ -107,7 +107,8 @@ impl CommandToken {
                 .map_err(|error| failed(format!("cannot be started: {error}")))
         };
         let mut output = run().await?;
-        // The signal that stops agac reaches the program too, and is no fault of the setting.
+        // A signal that stops agac also kills the command. Run it again, so that the shutdown is
+        // not reported as a broken `auth` setting.
         if !output.status.success() && agac_base::shutdown::is_imminent().await {
             output = run().await?;
         }

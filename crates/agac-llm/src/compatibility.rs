@@ -12,7 +12,8 @@ use crate::vendor::Vendor;
 pub struct ModelIncompatibility {
     /// The action's configuration key that the problem is about.
     pub key: &'static str,
-    /// Whether the action cannot run. Otherwise it runs, in the way that the message says.
+    /// Whether the action cannot run. Otherwise it runs, and `message` or `hint` explains what
+    /// changes.
     pub is_fatal: bool,
     pub message: String,
     pub hint: String,
@@ -114,9 +115,10 @@ impl Model {
         {
             rejected.extend(SAMPLING_KEYS);
         } else if self.claude_version() >= Some((4, 1)) && self.params.temperature.is_some() {
-            // These models take `temperature` or `top_p`, but not both.
+            // These models accept `temperature` or `top_p`, but not both.
             rejected.push(&"top_p");
         }
+        // Clear every rejected setting, and report only those that were set.
         rejected.retain(|key: &&&str| self.params.unset(key));
         let names = agac_base::diagnostic::quoted_list(rejected.iter().map(|key| **key));
         Some(ModelIncompatibility {
@@ -127,7 +129,7 @@ impl Model {
         })
     }
 
-    /// Returns whether the vendor takes attachments of this type.
+    /// Returns whether the vendor accepts attachments of this type.
     pub fn accepts_media(&self, media: MediaType) -> bool {
         match (self.vendor.service(), media) {
             (None, _) => self.vendor.is_fake(),

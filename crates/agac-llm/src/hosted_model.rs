@@ -1,5 +1,5 @@
-//! One model on one HTTP server. It builds authenticated requests and posts them, once each;
-//! retries and rate limits are left to the caller.
+//! One model on one HTTP server. It builds authenticated requests and posts them. Retries and rate
+//! limits are left to the caller.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -91,7 +91,7 @@ impl HostedModel {
         body: &str,
     ) -> Result<(VendorResponse, reqwest::Response), AttemptError> {
         let send = |request| http::with_timeout(self.timeout(), http::send(&self.server, request));
-        self.post_with_token_refresh(url, body, send, |(head, _)| head.status).await
+        self.post_with_token_refresh(url, body, send, |(response, _)| response.status).await
     }
 
     /// Posts a call. If the server refuses a token that expired early, it posts once more with a

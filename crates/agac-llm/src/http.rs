@@ -16,7 +16,8 @@ use crate::attempt_error::AttemptError;
 use crate::call::{CallError, FatalError};
 use crate::server::VendorServer;
 
-/// This is as long as OpenAI's own clients wait, because an abandoned request may still be billed.
+/// The same timeout as in OpenAI's own clients. It is long because an abandoned request may still
+/// be billed.
 pub(super) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(600);
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -41,8 +42,8 @@ pub(super) fn is_plain_local(url: &Url) -> bool {
     url.scheme() == "http" && is_local(url)
 }
 
-/// Starts a client that trusts the system's certificates, and obeys the proxy variables unless the
-/// server is on this machine.
+/// Returns a builder for a client that trusts the system's certificates and obeys the proxy
+/// variables. With `plain_local` (see [`is_plain_local`]), the client uses neither.
 pub(super) fn client_builder(
     plain_local: bool,
     environment: &Environment,
@@ -66,7 +67,8 @@ impl ConnectionPools {
             let builder = client_builder(plain_local, &environment)?;
  anyhow::Ok(builder.redirect(redirect::Policy::none()).build()?)
         };
-        // Building reads the certificates from disk.
+        // Building reads the certificates from disk, so it runs on a blocking thread. The two `?`
+        // are for the thread's failure and the builder's.
         let client =
             cell.get_or_try_init(|| async { tokio::task::spawn_blocking(build).await? });
         client.await.map_err(|error: anyhow::Error| {
@@ -85,8 +87,8 @@ pub(super) async fn send_and_read(
     timeout: Duration,
 ) -> Result<VendorResponse, AttemptError> {
     with_timeout(timeout, async {
-        let (head, unread) = send(server, request).await?;
-        Ok(VendorResponse { body: body_chunks(server, unread).try_concat().await?, ..head })
+        let (without_body, unread) = send(server, request).await?;
+        Ok(VendorResponse { body: body_chunks(server, unread).try_concat().await?, ..without_body })
     })
     .await
 }
@@ -164,6 +166,7 @@ impl VendorResponse {
 
     /// Returns the wait that the server asks for.
     pub(super) fn retry_after(&self) -> Option<Duration> {
+        // `Retry-After` is either a number of seconds or an HTTP date.
         let number = |name, per_second: f64| {
             Duration::try_from_secs_f64(self.header(name)?.parse::<f64>().ok()? / per_second).ok()
         };

@@ -12,7 +12,7 @@ use crate::protocol;
 const TEST_CALL_MAX_TOKENS: u32 = 16;
 
 impl HostedModel {
-    /// Checks that the key gives access to the model, with a call that holds no record data.
+    /// Checks that the key gives access to the model, with a call that contains no record data.
     pub(super) async fn send_test_call(&self) -> Result<(), AttemptError> {
         let model = Model {
             params: GenerationParams {
@@ -43,7 +43,7 @@ impl HostedModel {
         if let Some(path) = self.service.key_check_path {
             let request = self.request_builder(Method::GET, self.server.url(path)).await?;
             let response = self.send_and_read(request).await?;
-            // A key that is restricted to some scopes may be good for calls all the same.
+            // A key that is restricted to some scopes may be refused here and still work for calls.
             let is_restricted = String::from_utf8_lossy(&response.body).contains("scope");
             match response.status {
                 status if status.is_success() => return Ok(()),

@@ -10,7 +10,7 @@
 //! - `address`, `server`, `secret_header`, `command_token` and `key_check` resolve and verify a
 //!   server's URL and credentials.
 //! - `http`, `hosted_model` and `chat_stream` send one request and read its reply.
-//! - `retry_loop` retries by the kind of `attempt_error`, within the rate limits of `limits`.
+//! - `retry_loop` retries according to the `attempt_error`, and obeys the rate `limits`.
 //! - `transport` ties these together: a [`Transport`] gives each action a [`ModelClient`].
 //! - [`batch`] sends the same calls through vendors' batch services.
 //! - `price` computes costs and enforces budgets.

@@ -1,5 +1,5 @@
 //! An action's model with all of its settings: vendor, address, key, generation parameters, limits
-//! and retries. A [`Model`] only holds them; a `ModelClient` makes the calls.
+//! and retries. A [`Model`] only stores them; a `ModelClient` makes the calls.
 
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -24,14 +24,14 @@ pub struct Model {
     /// The entry of the project's `endpoints`, if the vendor is [`Vendor::Endpoint`].
     pub endpoint: Option<Arc<Endpoint>>,
     pub name: String,
-    /// The project's folder, from which a `name` that is a relative path starts.
+    /// The project's folder, against which `name` is resolved if it is a relative path.
     pub root: PathBuf,
     /// The variables in which the key, the address and proxies are looked up.
     pub environment: Environment,
     pub base_url: Option<String>,
     /// The name of the environment variable that holds the key.
     pub key_variable: Option<String>,
-    /// A stored key, which wins over any variable.
+    /// A stored key, which takes precedence over any variable.
     pub key: Option<ApiKey>,
     pub params: GenerationParams,
     /// Request fields from the user, which override those that agac writes.
@@ -80,10 +80,12 @@ pub struct GenerationParams {
 /// An action's settings for its batches.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct BatchOptions {
-    /// The most requests in one batch. This and `max_bytes` can only lower the vendor's limits.
+    /// The maximum number of requests in one batch. This and `max_bytes` can only lower the
+    /// vendor's limits.
     pub max_requests: Option<usize>,
     pub max_bytes: Option<usize>,
-    /// Whether a request that the results leave out is sent again. It may have been billed.
+    /// Whether a request that the results leave out is sent again. The first attempt may already
+    /// have been billed.
     pub resends_missing: bool,
 }
 
@@ -116,7 +118,7 @@ impl Model {
             base_url,
             key_variable: non_blank(key_variable),
             key: non_blank(key).map(ApiKey),
-            // Each turn of a conversation repeats all before it.
+            // Each turn of a conversation resends all earlier turns, so caching pays off.
             caches_prompt: true,
             ..Self::with_defaults(vendor, name.trim())
         })
@@ -213,7 +215,7 @@ impl Model {
         self.run_mode == RunMode::Batch && self.emulated_batch_workers().is_none()
     }
 
-    /// Returns how many ordinary calls at a time stand in for a batch on Ollama, which has no batch
+    /// Returns how many concurrent online calls emulate a batch on Ollama, which has no batch
     /// service.
     pub fn emulated_batch_workers(&self) -> Option<usize> {
         let is_ollama = matches!(self.vendor, Vendor::Ollama | Vendor::OllamaCloud);

@@ -4,7 +4,7 @@
 use crate::model::Model;
 use crate::vendor::Vendor;
 
-/// A longer number in a name is a date.
+/// A number with more digits in a model's name is a date, not a version.
 const MAX_VERSION_DIGITS: usize = 2;
 
 /// Parses the major and minor version in a name, such as (4, 5) in `claude-haiku-4-5-20251001`. A
@@ -21,7 +21,8 @@ impl Model {
     /// Returns the model's version if its name, after any path, starts with `family`.
     fn family_version(&self, family: &str) -> Option<(u32, u32)> {
         let name = self.name.rsplit('/').next()?.strip_prefix(family)?;
-        // Only Claude's names put a word first. In others, a later number is a date or a size.
+        // Only Claude's names put a word before the version. In other names, a number after a word
+        // is a date or a size.
         let has_version = name.starts_with(|c: char| c.is_ascii_digit() || family == "claude-");
         if has_version { parse_version(name) } else { None }
     }
@@ -34,7 +35,7 @@ impl Model {
         if self.vendor == Vendor::Gemini { self.family_version("gemini-") } else { None }
     }
 
-    /// Azure writes GPT-3.5 as `gpt-35`.
+    /// Returns the GPT version. Azure writes GPT-3.5 as `gpt-35`.
     fn gpt_version(&self) -> Option<(u32, u32)> {
         self.family_version("gpt-").map(|version| if version.0 == 35 { (3, 5) } else { version })
     }
@@ -47,7 +48,7 @@ impl Model {
                 || self.gpt_version() >= Some((5, 0)) && !self.name.starts_with("gpt-5-chat"))
     }
 
-    /// Returns whether a reasoning model has reasoning turned off, which lets it take sampling
+    /// Returns whether a reasoning model has reasoning turned off, which lets it accept sampling
     /// settings.
     pub(super) fn skips_reasoning(&self) -> bool {
         let by_default =
@@ -74,7 +75,7 @@ impl Model {
             Vendor::Groq => {
                 starts_with_any(&["llama-3", "llama3", "gemma", "mixtral", "qwen/qwen3-32b"])
             }
-            // A local Ollama passes these on to Ollama Cloud.
+            // A local Ollama forwards these models to Ollama Cloud.
             Vendor::Ollama => name.ends_with("-cloud") || name.ends_with(":cloud"),
             _ => false,
         }

@@ -1,5 +1,5 @@
 //! The formats of Anthropic's Message Batches API. Its batches carry no label, and all end with the
-//! same status, whatever became of their requests.
+//! same status, whether or not their requests succeeded.
 
 use serde_json::Value;
 
@@ -39,7 +39,8 @@ impl BatchProtocol for AnthropicBatchApi {
             ["processing", "succeeded", "errored", "canceled", "expired"]
                 .map(|kind| parse_count(&reply["request_counts"][kind]));
         let failed = errored + canceled + expired;
-        // `results_url` is not followed, because behind a gateway it leads past the gateway.
+        // `results_url` is not followed, because behind a gateway that URL would bypass the
+        // gateway.
         let results =
             reply["results_url"].as_str().map(|_| format!("{}/{id}/results", self.list_path()));
         Some(BatchJob {
@@ -62,6 +63,7 @@ impl BatchProtocol for AnthropicBatchApi {
             "expired" => BatchItemResult::Expired,
             _ => {
                 let body = take_at(&mut line, "/result/error");
+                // A result has no HTTP status, so use the one that an online call would get.
                 let status = match body["error"]["type"].as_str().or(body["type"].as_str()) {
                     Some("authentication_error") => 401,
                     Some("billing_error") => 402,

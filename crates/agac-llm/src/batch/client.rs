@@ -29,7 +29,7 @@ use crate::model::Model;
 use crate::transport::ModelClient;
 use crate::vendor::Vendor;
 
-/// This is so large because Gemini's status reply holds all the results.
+/// The limit is large because Gemini's status reply contains all of the batch's results.
 const MAX_REPLY_BYTES: usize = 1 << 30;
 /// How far this machine's clock may be ahead of the vendor's.
 const MAX_CLOCK_SKEW: SignedDuration = SignedDuration::from_mins(10);
@@ -49,7 +49,7 @@ pub enum BatchCreation {
     TooLarge,
     /// The account's queue has no room, for this reason.
     QueueFull(String),
-    /// The request failed, but the batch may exist all the same.
+    /// The request failed, but the batch may have been created anyway.
     Unconfirmed {
         reason: String,
         /// Whether the vendor itself answered with an error, and not a gateway or the network.
@@ -57,7 +57,7 @@ pub enum BatchCreation {
     },
 }
 
-/// What the vendor's list says of a batch whose creation was not confirmed.
+/// The result of searching the vendor's list for a batch whose creation was not confirmed.
 pub enum BatchSearchResult {
     Found {
         id: String,
@@ -109,8 +109,9 @@ impl BatchClient {
         self.model().retry.backoff(count)
     }
 
-    /// Uploads a payload's text, which is safe to repeat. Returns the file's id, `None` if the
-    /// vendor takes requests inline, or [`BatchCreation::TooLarge`] as the inner error.
+    /// Uploads a payload's text, which is safe to repeat. The outer error means that the request
+    /// failed. The inner result is the file's id, `None` if the vendor accepts requests inline, or
+    /// the error [`BatchCreation::TooLarge`].
     pub async fn upload(
         &self,
         payload: &BatchPayload,
@@ -139,7 +140,7 @@ impl BatchClient {
         };
         let id = parse_id(&file["id"])
             .ok_or(CallError::Rejected("the upload was given no id".into()))?;
-        // Azure takes no batch of a file that it is still importing.
+        // Azure refuses to create a batch from a file that it is still importing.
         for poll in 1..=MAX_IMPORT_POLLS {
             if file["status"] != "pending" && file["status"] != "running" {
                 break;
@@ -150,8 +151,8 @@ impl BatchClient {
         Ok(Ok(Some(id)))
     }
 
-    /// Creates the batch. It retries only when the batch was certainly not created, and an error
-    /// also means that it was not.
+    /// Creates the batch. To avoid duplicates, it retries only when the batch was certainly not
+    /// created. An `Err` also means that no batch was created.
     pub async fn create(&self, batch: &Batch, text: &Bytes) -> Result<BatchCreation, CallError> {
         let Some(hosted) = self.client.hosted_model() else {
             return Ok(BatchCreation::Created(batch.label.replace("agac-", "fake_")));
@@ -209,10 +210,11 @@ impl BatchClient {
                 AttemptError::Final(CallError::Rejected(reason))
                 | AttemptError::RateLimited { reason, .. },
             ) if body_text.contains(QUEUE_FULL_CODE) => Ok(BatchCreation::QueueFull(reason)),
-            // The upload has not reached this part of the service yet.
+            // The uploaded file may not be visible to the batch service yet, so retry.
             (400 | 404, AttemptError::Final(CallError::Rejected(reason))) if is_about_file => {
                 Err(AttemptError::transient(reason))
             }
+            // A timeout or gateway error (408, 502, 504) may hide a batch that was created.
             (_, AttemptError::Transient { reason, .. }) => Ok(BatchCreation::Unconfirmed {
                 reason,
                 denied: !matches!(status, 408 | 502 | 504),
@@ -221,8 +223,8 @@ impl BatchClient {
         }
     }
 
-    /// Searches the vendor's list for a batch whose creation was not confirmed. `other_ids` are
-    /// the batches that are known not to be it.
+    /// Searches the vendor's list for a batch whose creation was not confirmed. `other_ids` are ids
+    /// that are known to belong to other batches.
     pub async fn find_unconfirmed(
         &self,
         batch: &Batch,
@@ -232,7 +234,8 @@ impl BatchClient {
             return Ok(BatchSearchResult::NotFound);
         };
         let mut previous_page = None;
-        // This is the unlabelled batch of the right size that was created closest in time.
+        // Some vendors keep no label. The fallback is the unlabelled batch with the same number of
+        // requests that was created closest to the time of sending.
         let mut best_guess: Option<(SignedDuration, String)> = None;
         for index in 0.. {
             let Some(query) = self.protocol.page_query(index, previous_page.as_ref()) else {
@@ -267,6 +270,7 @@ impl BatchClient {
                     }
                 }
             }
+            // The list is newest first, so all later pages are too old as well.
             if !has_recent_jobs {
                 break;
             }
@@ -328,7 +332,7 @@ impl BatchClient {
     }
 
     /// Sends a request and returns a successful reply with its body unread. A 404 counts as
-    /// transient, since what was just created may not be found at first.
+    /// transient, since a new batch or file may not be found at first.
     pub(super) async fn open_response(
         &self,
         method: Method,
@@ -406,8 +410,8 @@ fn parse_json(body: &[u8]) -> Result<Value, AttemptError> {
         .map_err(|_| AttemptError::transient("the server's reply is not JSON"))
 }
 
-/// Keeps a connection failure from being fatal, since a wait of hours has to outlast a network that
-/// is down for a while.
+/// Makes a connection failure transient rather than fatal, because a batch takes hours and a short
+/// network outage must not end the run.
 fn unreachable_as_transient(failure: AttemptError) -> AttemptError {
     match failure {
         AttemptError::Unreachable(error) => AttemptError::transient(error.message),

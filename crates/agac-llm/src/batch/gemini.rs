@@ -1,5 +1,5 @@
 //! The formats of Gemini's Batch API, with inline requests. A batch is a long-running operation
-//! that holds its own results.
+//! whose status reply contains the results.
 
 use serde_json::{Value, json};
 
@@ -13,7 +13,8 @@ const GRPC_CANCELLED: u64 = 1;
 pub(super) struct GeminiBatchApi;
 
 impl BatchProtocol for GeminiBatchApi {
-    /// Gemini states no limit on the count. This one bounds the reply, which comes in one piece.
+    /// Gemini states no limit on the number of requests. Ours bounds the size of the status reply,
+    /// which contains all results at once.
     fn limits(&self) -> BatchLimits {
         BatchLimits { max_requests: 10_000, max_bytes: 20 * MB }
     }
@@ -66,6 +67,7 @@ impl BatchProtocol for GeminiBatchApi {
             });
         let batch = &reply["metadata"];
         let stats = &batch["batchStats"];
+        // A state looks like `BATCH_STATE_SUCCEEDED`. Keep only its last word.
         let status = batch["state"].as_str().and_then(|state| state.rsplit('_').next());
         let status = status.unwrap_or("pending").to_lowercase();
         let final_status = match status.as_str() {
@@ -94,12 +96,12 @@ impl BatchProtocol for GeminiBatchApi {
         let error = take_at(&mut line, "/error");
         // This maps gRPC's status codes to HTTP's.
         let status = match parse_count(&error["code"]) {
-            4 => 504,
-            5 => 404,
-            7 => 403,
-            8 => 429,
-            2 | 10 | 13 | 14 | 15 => 500,
-            16 => 401,
+            4 => 504,                     // DEADLINE_EXCEEDED
+            5 => 404,                     // NOT_FOUND
+            7 => 403,                     // PERMISSION_DENIED
+            8 => 429,                     // RESOURCE_EXHAUSTED
+            2 | 10 | 13 | 14 | 15 => 500, // UNKNOWN, ABORTED, INTERNAL, UNAVAILABLE, DATA_LOSS
+            16 => 401,                    // UNAUTHENTICATED
             http @ 400..600 => http as u16,
             _ => 400,
         };

@@ -14,7 +14,8 @@ const PAGE_SIZE: usize = 100;
 pub(super) struct MistralBatchApi;
 
 impl BatchProtocol for MistralBatchApi {
-    /// Mistral takes files of 512 MB, but a file is held in memory while it is sent.
+    /// Mistral accepts files of 512 MB. Our limit is lower because the file is kept in memory while
+    /// it is sent.
     fn limits(&self) -> BatchLimits {
         BatchLimits { max_requests: 100_000, max_bytes: 200 * MB }
     }

@@ -1,7 +1,8 @@
-//! Sends calls through vendors' batch services, which answer later and for less.
+//! Sends calls through vendors' batch services, which answer later and at a lower price.
 //!
 //! A `BatchProtocol` translates one vendor's formats and does no I/O. A [`BatchClient`] talks to
-//! one model's service. The requests and replies inside a batch are those of an online call.
+//! one model's service. The requests and replies inside a batch have the same format as in an
+//! online call.
 
 mod anthropic;
 mod client;

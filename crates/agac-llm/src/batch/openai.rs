@@ -1,5 +1,5 @@
-//! The formats of OpenAI's Batch API, which Azure and Groq offer too. Other vendors reuse its
-//! paging and its result lines.
+//! The formats of OpenAI's Batch API, which Azure and Groq offer too. Other vendors' modules reuse
+//! its paging and its parser for result lines.
 
 use serde_json::{Value, json};
 
@@ -97,8 +97,8 @@ impl BatchProtocol for OpenAiBatchApi {
     }
 }
 
-/// Returns the query for the page after `previous`, which is named by its last id, or `None` if
-/// there is no further page.
+/// Returns the query for the page after `previous`, or `None` if there is no further page. The
+/// cursor is the last id on `previous`, sent under the name `parameter`.
 pub(super) fn cursor_query(
     parameter: &'static str,
     previous: Option<&Value>,
@@ -127,6 +127,7 @@ pub(super) fn parse_result_line(mut line: Value) -> Option<(String, BatchItemRes
     let status = line["response"]["status_code"].as_u64().and_then(|status| status.try_into().ok());
     let body = take_at(&mut line, "/response/body");
     let error = take_at(&mut line, "/error");
+    // The body may be JSON that is encoded as a string.
     let body = match body {
         Value::String(text) => serde_json::from_str(&text).unwrap_or(Value::String(text)),
         body => body,
@@ -142,7 +143,7 @@ pub(super) fn parse_result_line(mut line: Value) -> Option<(String, BatchItemRes
                 ["server_error", "internal_error", "request_timeout", "rate_limit_exceeded"];
             let implied_status =
                 if code.is_some_and(|code| transient_codes.contains(&code)) { 500 } else { 400 };
-            // Azure puts the whole of the online error in place of the message.
+            // Azure puts the whole error body of an online call in the `message` field.
             let online_error =
                 Some(&error["message"]).filter(|message| message["error"].is_object());
             let body = online_error.cloned().unwrap_or_else(|| json!({"error": error}));

@@ -1,4 +1,4 @@
-//! Collects the requests of one batch, encoded as the vendor takes them, up to the limits on their
+//! Collects the requests of one batch, encoded in the vendor's format, up to the limits on their
 //! count and size.
 
 use tokio_util::bytes::Bytes;
@@ -7,7 +7,7 @@ use super::protocol::{BatchLimits, BatchProtocol};
 
 pub struct BatchPayload {
     protocol: &'static dyn BatchProtocol,
-    /// The name that agac gives the batch. It starts the id of each request.
+    /// The name that agac gives the batch. Each request's id starts with it.
     pub label: String,
     /// The caller's number for each request in the payload.
     pub request_numbers: Vec<i64>,
@@ -38,7 +38,8 @@ impl BatchPayload {
         }
     }
 
-    /// Adds a request if there is room. The error is the size that it would have led to.
+    /// Adds a request if there is room. Otherwise the error is the size in bytes that the payload
+    /// would have reached.
     pub fn try_add(&mut self, number: i64, body: &str) -> Result<(), usize> {
         let request = self.protocol.encode_request(&format!("{}-{number}", self.label), body);
         let separator = if self.request_numbers.is_empty() { "" } else { &self.separator };
@@ -59,7 +60,7 @@ impl BatchPayload {
         self.limits.max_bytes
     }
 
-    /// Takes the finished text out of the payload, as bytes that all attempts can share.
+    /// Takes the finished text out of the payload, as bytes that retries can share without copying.
     pub fn take_bytes(&mut self) -> Bytes {
         (std::mem::take(&mut self.text) + &self.suffix).into()
     }

@@ -8,7 +8,7 @@ pub(super) const MB: usize = 1_000_000;
 
 pub(super) type QueryParams = Vec<(&'static str, String)>;
 
-/// The most that one batch may hold.
+/// The maximum size of one batch.
 #[derive(Clone, Copy)]
 pub(super) struct BatchLimits {
     pub(super) max_requests: usize,
@@ -19,7 +19,7 @@ pub(super) struct BatchLimits {
 pub(super) trait BatchProtocol {
     fn limits(&self) -> BatchLimits;
 
-    /// Returns the text that stands before, between and after inline requests. With `None`, the
+    /// Returns the text that goes before, between and after inline requests. With `None`, the
     /// requests are the lines of a file, which is uploaded first.
     fn inline_delimiters(&self, _label: &str) -> Option<[String; 3]> {
         None
@@ -49,7 +49,7 @@ pub(super) trait BatchProtocol {
     /// the last page.
     fn page_query(&self, index: usize, previous: Option<&Value>) -> Option<QueryParams>;
 
-    /// Returns the key under which a page holds its batches.
+    /// Returns the key under which a page lists its batches.
     fn list_key(&self) -> &'static str {
         "data"
     }
@@ -96,7 +96,7 @@ pub enum BatchFinalStatus {
     QueueFull,
 }
 
-/// What a vendor says of one request.
+/// The vendor's result for one request of a batch.
 pub(super) enum BatchItemResult {
     /// The status and body with which an online call would have been answered.
     Reply(u16, Value),
@@ -111,7 +111,8 @@ pub(super) fn parse_id(value: &Value) -> Option<String> {
     name.chars().all(is_safe).then(|| name.to_owned())
 }
 
-/// Parses a count, which Google writes as a string.
+/// Parses a count, which Google writes as a string. A missing count is 0, and a huge one is capped
+/// so that sums cannot overflow.
 pub(super) fn parse_count(value: &Value) -> u64 {
     value
         .as_u64()
@@ -130,7 +131,7 @@ pub(super) fn owned_string(value: &Value) -> Option<String> {
     value.as_str().map(str::to_owned)
 }
 
-/// Moves a part out of a value of any shape.
+/// Moves out the part of `value` at a JSON pointer, or returns null if there is no such part.
 pub(super) fn take_at(value: &mut Value, pointer: &str) -> Value {
     value.pointer_mut(pointer).map(Value::take).unwrap_or_default()
 }

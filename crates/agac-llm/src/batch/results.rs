@@ -12,11 +12,11 @@ use crate::fake;
 use crate::hosted_model::HostedModel;
 use crate::http::VendorResponse;
 
-/// How many results are handed over at a time.
+/// How many results [`BatchResultReader::next_group`] returns at most.
 const RESULTS_PER_GROUP: usize = 500;
 const MAX_LINE_BYTES: usize = 64 << 20;
 
-/// What became of one request.
+/// The outcome of one request of a batch.
 #[derive(Clone, Debug)]
 pub enum BatchCallOutcome {
     Answer(ModelAnswer),
@@ -24,7 +24,7 @@ pub enum BatchCallOutcome {
     Rejected(String),
     /// Another attempt may succeed.
     Retryable(String),
-    /// No request can succeed until the user acts. This says nothing about the record.
+    /// No request can succeed until the user acts. The record itself is not at fault.
     Fatal(FatalError),
 }
 
@@ -74,7 +74,7 @@ pub struct BatchResultReader<'a> {
     pub succeeded_count: u64,
     /// The number of results whose ids belong to some other batch.
     pub foreign_count: u64,
-    /// Whether a download broke off.
+    /// Whether a download was cut short, by an error or by a line that is too long.
     pub is_truncated: bool,
 }
 
@@ -134,7 +134,7 @@ impl BatchResultReader<'_> {
             let line = match self.inline.next().or_else(|| self.next_buffered_line()) {
                 Some(line) => line,
                 None if self.fill_buffer(hosted).await => continue,
-                // What has been read is handed over first, since opening a file may fail.
+                // Return the results read so far first, since opening the next file may fail.
                 None if !group.is_empty() => break,
                 None => {
                     let Some(path) = self.files.next() else { break };
@@ -143,6 +143,7 @@ impl BatchResultReader<'_> {
                     continue;
                 }
             };
+            // Skip blank and malformed lines. Their requests count as missing from the results.
             let Some((id, result)) = batch_client.protocol.parse_result(line) else { continue };
             let Some(number) = parse_request_number(self.label, &id) else {
                 self.foreign_count += 1;
@@ -175,7 +176,7 @@ impl BatchResultReader<'_> {
         Some(serde_json::from_slice(line).unwrap_or_default())
     }
 
-    /// Downloads some more. Returns false if no file is open.
+    /// Downloads the next chunk into the buffer. Returns false if no file is open.
     async fn fill_buffer(&mut self, hosted: &HostedModel) -> bool {
         let Some(download) = &mut self.download else { return false };
         self.buffer.drain(..self.start);
@@ -188,6 +189,7 @@ impl BatchResultReader<'_> {
             end => {
                 self.is_truncated |= !matches!(end, Ok(None));
                 self.download = None;
+                // Terminate the last line, in case the file does not.
                 self.buffer.push(b'\n');
             }
         }

@@ -13,7 +13,8 @@ use crate::vendor::Vendor;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Batch {
-    /// The name that agac gives the batch. It is sent along, and starts the id of each request.
+    /// The name that agac gives the batch. It is sent to vendors that accept a label, and each
+    /// request's id starts with it.
     pub label: String,
     pub action: String,
     pub account: BatchAccount,
@@ -39,7 +40,7 @@ pub struct Batch {
     /// How many times the batch's status has been polled.
     #[serde(rename = "looks")]
     pub poll_count: u64,
-    /// Whether its results once held fewer answers than its status promised.
+    /// Whether an earlier download of the results had fewer answers than the status reported.
     #[serde(rename = "doubted")]
     pub had_missing_results: bool,
     /// The status that the vendor last reported, in the vendor's words.
@@ -112,7 +113,8 @@ impl Batch {
     }
 }
 
-/// The model that a batch is for, with no secret. The workflow may name another one by now.
+/// The model and account to which a batch was sent, without any secret. It is stored because the
+/// workflow may name a different model by the time that the batch is collected.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct BatchAccount {
     pub vendor: String,
@@ -166,7 +168,7 @@ impl BatchAccount {
     }
 }
 
-/// Returns the model's `base_url` without the parts that can hold credentials.
+/// Returns the model's `base_url` without the parts that can contain credentials.
 fn public_base_url(model: &Model) -> Option<String> {
     let url = Url::parse(model.base_url.as_ref()?).ok()?;
     Some(format!("{}{}", url.origin().ascii_serialization(), url.path()))

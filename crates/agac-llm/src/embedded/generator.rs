@@ -21,15 +21,17 @@ use super::template::{ChatTemplate, TokenizedPrompt};
 use crate::call::{CallError, FinishReason, ModelAnswer, TokenUsage};
 use crate::model::GenerationParams;
 
-/// The output cap when `max_tokens` is not set. It ends the loops that small models fall into.
+/// The output cap when `max_tokens` is not set. It stops a small model that repeats itself
+/// endlessly.
 const DEFAULT_MAX_TOKENS: usize = 512;
 
-/// Text of more bytes than this for each token of the window is refused without being encoded.
+/// A prompt with more than this many bytes per token of the context window is rejected without
+/// being tokenized.
 const MAX_BYTES_PER_TOKEN: usize = 32;
 
 pub(super) struct TextGenerator {
     llama: Llama,
-    /// The most tokens of prompt and reply together.
+    /// The maximum number of tokens in the prompt and reply together.
     context_window: usize,
     template: ChatTemplate,
     grammars: ParserFactory,
@@ -75,7 +77,8 @@ impl TextGenerator {
         })
     }
 
-    /// Generates the reply to a request. Any failure but a stop rejects the request.
+    /// Generates the reply to a request. Every failure except cancellation becomes
+    /// [`CallError::Rejected`].
     pub(super) fn answer(
         &mut self,
         request: &EmbeddedRequest,
@@ -98,6 +101,7 @@ impl TextGenerator {
         let (mut state, reused) = self.prefill(&prompt, stop)?;
         let cap = params.max_tokens.map_or(DEFAULT_MAX_TOKENS, |cap| cap as usize);
         let cap = cap.min(self.context_window - prompt.tokens.len());
+        // A request has a seed only if it samples. With no temperature, decoding is greedy.
         let temperature = seed.and(params.temperature);
         let mut sampler = LogitsProcessor::new(seed.unwrap_or(0), temperature, params.top_p);
         let trie = self.template.vocabulary.tok_trie();
@@ -178,8 +182,8 @@ impl TextGenerator {
         }
     }
 
-    /// Feeds the model all of the prompt but its last block, which the first step of the reply
-    /// takes. Also returns how many tokens came from the prefix cache.
+    /// Feeds the prompt to the model, except for its last block, which the first decoding step
+    /// processes. Returns the model's state and the number of tokens reused from the prefix cache.
     fn prefill(
         &mut self,
         prompt: &TokenizedPrompt,
@@ -222,7 +226,7 @@ fn find_stop_sequence(text: &str, stops: &[String]) -> Option<usize> {
 }
 
 /// Applies OpenAI's penalties: the presence penalty once to each token that was generated, and the
-/// frequency penalty for each time that it was.
+/// frequency penalty once for each occurrence.
 fn apply_penalties(scores: &mut [f32], generated: &[u32], params: &GenerationParams) {
     let mut generated = generated.to_vec();
     generated.sort_unstable();

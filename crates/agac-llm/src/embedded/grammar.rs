@@ -3,7 +3,8 @@
 
 use serde_json::{Value, json};
 
-/// Describes the fields in words, because a small model that is shown the schema itself copies it.
+/// Describes the fields in words, because a small model that is shown the raw schema copies it into
+/// its reply.
 pub(super) fn describe_schema(schema: &Value) -> String {
     let mut text = "Reply in JSON with these fields:".to_owned();
     describe_fields(schema, "", &mut text);
@@ -25,8 +26,8 @@ fn describe_fields(schema: &Value, indent: &str, text: &mut String) {
     }
 }
 
-/// Requires every field that the schema lists and allows no other. Left the choice, a small model
-/// ends the object at once or never.
+/// Requires every field that the schema lists and allows no other. With optional fields, a small
+/// model closes the object either immediately or never.
 pub(super) fn tighten_schema(schema: &Value) -> Value {
     let mut schema = schema.clone();
     close_objects(&mut schema);
@@ -51,7 +52,7 @@ fn close_objects(schema: &mut Value) {
     if has_field_keyword || fields.is_empty() || !required.iter().all(is_listed) {
         return;
     }
-    // An optional reference may be what ends a recursion.
+    // An optional `$ref` stays optional, since requiring it could make a recursive schema infinite.
     let wanted = fields.iter().filter(|(name, field)| {
         required.iter().any(|entry| entry == *name)
             || **field != false && field.get("$ref").is_none()

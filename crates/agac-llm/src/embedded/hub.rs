@@ -1,7 +1,8 @@
 //! Downloads from Hugging Face into the cache that its own clients use.
 //!
 //! A file's bytes are in `blobs/<etag>`, `snapshots/<commit>/<file>` links to them, and `refs/main`
-//! names the commit. The hf-hub crate does the same, but always brings the large Xet client.
+//! names the commit. The hf-hub crate does the same, but always depends on the large Xet storage
+//! client.
 
 use std::fs::{File, TryLockError};
 use std::io::Write;
@@ -96,7 +97,8 @@ impl HubClient {
             } else if !error.is::<reqwest::Error>() {
                 return Err(error);
             } else if failures == retry.attempts {
-                // The outer errors hold URLs, which may be signed.
+                // Report only the root cause: the outer errors contain URLs, which may carry
+                // signatures.
                 let error = error.downcast::<reqwest::Error>()?.without_url();
                 let host = self.url.host_str().unwrap_or_default();
                 bail!("{host}: {}", anyhow!(error).root_cause());
@@ -105,7 +107,7 @@ impl HubClient {
         }
     }
 
-    /// Returns the snapshot folder, if it already holds `file`.
+    /// Returns the snapshot folder, if it already contains `file`.
     pub(super) fn cached_snapshot(&self, file: &str) -> Option<PathBuf> {
         Some(self.snapshot_folder(&self.cached_commit()?))
             .filter(|folder| folder.join(file).is_file())
@@ -137,7 +139,8 @@ impl HubClient {
         }
         let link = snapshot.join(file);
         if !link.is_file() {
-            // A link whose blob was deleted may be in the way.
+            // A link whose blob was deleted may be in the way. Usually there is nothing to remove,
+            // so the error is ignored.
             let _ = fs::remove_file(&link);
             #[cfg(unix)]
             std::os::unix::fs::symlink(Path::new("../../blobs").join(&file_info.etag), link)?;
@@ -145,9 +148,10 @@ impl HubClient {
             fs::hard_link(blob, link)?;
         }
         if cached_commit.is_none() {
-            let staged = refs.join(&file_info.etag);
-            fs::write(&staged, &file_info.commit)?;
-            fs::rename(staged, refs.join("main"))?;
+            // Write and then rename, so that no reader sees a partial `refs/main`.
+            let temporary = refs.join(&file_info.etag);
+            fs::write(&temporary, &file_info.commit)?;
+            fs::rename(temporary, refs.join("main"))?;
         }
         Ok(snapshot)
     }
@@ -174,7 +178,7 @@ impl HubClient {
     }
 
     async fn fetch_metadata(&self, file: &str, revision: &str) -> Result<HubFileMetadata> {
-        // The facts about a large file are on the redirect to the storage host.
+        // A large file's metadata is in the headers of the redirect to the storage host.
         let request = self.request(Method::HEAD, &format!("{revision}/{file}"))?;
         let response = send(request, file).await?;
         let header = |name: &str| response.headers().get(name)?.to_str().ok();
@@ -231,12 +235,13 @@ impl HubClient {
         };
         let mut response = send(with_range(self.request(Method::GET, &path)?), file).await?;
         if response.status().is_redirection() {
-            // The storage host is asked without the token.
+            // The token is for the hub only, so it is not sent to the storage host.
             let location = response.headers().get(LOCATION).context("a redirect has no address")?;
             let url = response.url().join(location.to_str()?)?;
             response =
                 send(with_range(self.client(redirect::Policy::default())?.get(url)), file).await?;
         }
+        // The server is sending the whole file, so start over.
         if response.status() != StatusCode::PARTIAL_CONTENT {
             out.set_len(0)?;
             done = 0;
@@ -247,7 +252,7 @@ impl HubClient {
         {
             out.write_all(&chunk)?;
             done += chunk.len() as u64;
-            // Small files would only make a bar flicker.
+            // Small files would only make the progress bar flicker.
             if done - reported >= PROGRESS_STEP_BYTES || done == total && reported > 0 {
                 (self.notices)(Notice::Download { file: file.into(), done, total });
                 reported = done;
@@ -258,7 +263,8 @@ impl HubClient {
     }
 }
 
-/// Sends a request. A `reqwest::Error` is worth another attempt. Other errors are not.
+/// Sends a request. The caller retries only a `reqwest::Error`, so permanent failures are returned
+/// as plain messages.
 async fn send(request: RequestBuilder, file: &str) -> Result<Response> {
     let response = request.send().await?;
     match response.status().as_u16() {

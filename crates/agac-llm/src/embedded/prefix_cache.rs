@@ -10,18 +10,19 @@ use super::template::TokenizedPrompt;
 
 const BLOCK_TOKENS: usize = 64;
 
-/// These two bound the cache. One token of state takes 80 KB for the default model.
+/// This limit and the next bound the cache's size. One token of state takes 80 KB for the default
+/// model.
 const MAX_CACHED_TOKENS: usize = 4096;
 const MAX_CACHED_STATES: usize = 16;
 
 pub(super) struct PrefixCache<S> {
     /// Each cached prefix with its state, the most recently used first.
     states: VecDeque<(Vec<u32>, S)>,
-    /// The latest prompts, up to their user messages.
+    /// The most recent prompts, each cut off where its user message starts.
     recent_prompts: VecDeque<Vec<u32>>,
 }
 
-/// The end of a run of tokens that is read in one step.
+/// The end of a run of tokens that the model processes in one step.
 pub(super) struct TokenBlock {
     pub(super) end: usize,
     /// Whether later prompts are likely to begin with everything up to `end`.

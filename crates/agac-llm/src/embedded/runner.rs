@@ -49,14 +49,15 @@ impl EmbeddedRunner {
             jobs
         });
         let (reply, answer) = oneshot::channel();
-        // If the thread is gone, the job is dropped, and that shows below.
+        // If the thread is gone, the job and its reply channel are dropped, which is reported below
+        // as a crash.
         let _ = jobs.send(InferenceJob {
             source: source.clone(),
             environment: environment.clone(),
             body,
             reply,
         });
-        // Nothing is paid for this answer, so a stop does not wait for it.
+        // A local answer costs nothing, so a stopping run abandons it instead of waiting.
         match self.stop.run_until_cancelled(answer).await {
             Some(Ok(answer)) => answer,
             Some(Err(_)) => Err(CallError::Fatal(source.unusable_error("it crashed"))),
@@ -75,6 +76,7 @@ fn run_jobs(queue: mpsc::Receiver<InferenceJob>, notices: &NoticeSink, stop: &Ca
             Ok(generator) => generator.answer(&body, stop),
             Err(error) => Err(error.clone()),
         };
+        // Sending fails only if the caller has stopped waiting.
         let _ = reply.send(answer);
     }
 }

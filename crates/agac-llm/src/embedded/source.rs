@@ -45,11 +45,14 @@ impl EmbeddedModelSource {
                 None => Ok(Self::Folder(path)),
             };
         }
-        let is_part = |part: &str| {
+        let is_valid_segment = |part: &str| {
             part.starts_with(|c: char| c.is_ascii_alphanumeric())
                 && part.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c))
         };
-        if name.split_once('/').is_some_and(|(owner, model)| is_part(owner) && is_part(model)) {
+        if name
+            .split_once('/')
+            .is_some_and(|(owner, model)| is_valid_segment(owner) && is_valid_segment(model))
+        {
             return Ok(Self::Hub(name.into()));
         }
         Err(UserError::environment(format!(
@@ -60,7 +63,7 @@ impl EmbeddedModelSource {
         ))
     }
 
-    /// Says where the files are or will be, without fetching any.
+    /// Describes where the model's files are or will be stored, without downloading them.
     pub(crate) fn describe_location(&self, environment: &Environment) -> Result<String, UserError> {
         let Self::Hub(name) = self else { return Ok(format!("the model is in {self}")) };
         let hub = HubClient::new(
@@ -109,7 +112,8 @@ impl EmbeddedModelSource {
             HubClient::new(name, |name| environment.trimmed(name), environment, notices.clone())
                 .map_err(failed)?;
         let download = async {
-            // The configuration comes first, so that no weights are fetched in vain.
+            // Check the configuration first, to avoid downloading the weights of an unsupported
+            // model.
             let folder = hub.fetch(CONFIG_FILE).await.map_err(failed)?;
             load_config(&folder)
                 .map_err(|error| CallError::Fatal(self.unusable_error(&format!("{error:#}"))))?;

@@ -1,4 +1,4 @@
-//! Turns a system message and a user message into tokens, by the model's own chat template.
+//! Turns a system message and a user message into tokens, using the model's own chat template.
 
 use std::fs;
 use std::path::Path;
@@ -12,7 +12,7 @@ use tokenizers::Tokenizer;
 
 use super::files::{TEMPLATE_FILE, TOKENIZER_CONFIG_FILE, TOKENIZER_FILE, read_json};
 
-/// This character stands for each message while the template is rendered.
+/// A private-use character that replaces each message while the template is rendered.
 const MESSAGE_PLACEHOLDER: &str = "\u{e000}";
 
 /// Bounds the work that a downloaded template may do.
@@ -55,6 +55,7 @@ impl ChatTemplate {
         let delimiters = delimiters.collect::<Result<Vec<_>>>()?.try_into().ok();
         let delimiters =
             delimiters.context("its chat template does not take a system and a user message")?;
+        // The delimiters are tokenized, so from here on treat control tokens as ordinary text.
         tokenizer.set_encode_special_tokens(true);
 
         let end_token =
@@ -121,7 +122,8 @@ impl TokenizerEnv for Vocabulary {
     }
 
     fn tokenize_bytes(&self, bytes: &[u8]) -> Vec<u32> {
-        // Some tokenizers add a space in front, which would not be the text that the schema forces.
+        // Some tokenizers add a space in front, which would change the text that the schema forces.
+        // Fall back to greedy tokenization when the text does not round-trip.
         self.trie.tokenize_with_greedy_fallback(bytes, |text| {
             let tokens = encode(&self.tokenizer, text).ok();
             let exact = tokens.filter(|tokens| self.trie.decode(tokens) == text.as_bytes());

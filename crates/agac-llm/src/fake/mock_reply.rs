@@ -22,7 +22,7 @@ pub enum MockStatus {
     Refused,
     Rejected(String),
     Exhausted(String),
-    /// A rate limit that never lifts.
+    /// A rate limit that never clears.
     Throttled,
 }
 

@@ -16,8 +16,8 @@ use crate::chat::{ChatRequest, ModelTurn, ToolCall, ToolSpec};
 /// Keywords such as `not` and `if` are satisfied only by generating again, up to this many times.
 const MAX_GENERATION_ATTEMPTS: usize = 64;
 
-/// The request carries its own reply, because the compiled schema is at hand only while the
-/// request is made.
+/// The reply is generated in advance, because the compiled schema is available only while the
+/// request is built.
 #[derive(Serialize, Deserialize)]
 struct FakeRequest<T> {
     prompt: T,

@@ -9,7 +9,7 @@ use super::pattern;
 /// Deeper than this, only required fields and items are generated, which ends a recursive schema.
 const MAX_OPTIONAL_DEPTH: usize = 6;
 
-/// These bounds hold for one reply, whatever its schema demands.
+/// This limit and the next two bound one reply, whatever its schema demands.
 const MAX_DEPTH: usize = 48;
 const MAX_STEPS: usize = 20_000;
 const MAX_TEXT_LENGTH: usize = 10_000;
@@ -19,13 +19,13 @@ const MAX_DUPLICATE_ITEMS: usize = 100;
 
 type KeywordMap = Map<String, Value>;
 
-/// Returns text that nobody can mistake for a model's.
+/// Returns text that nobody can mistake for a real model's output.
 pub(super) fn fake_text(name: &str, random: &mut Rng) -> String {
     format!("fake {name} {:04}", random.u32(..10_000))
 }
 
-/// Returns the first of `attempts` values that `fits`, or else the last. The second half of the
-/// attempts may leave out optional fields.
+/// Generates up to `attempts` values, and returns the first that `fits` accepts, or else the last.
+/// The second half of the attempts may leave out optional fields.
 pub(super) fn generate_valid_value(
     schema: &Value,
     random: &mut Rng,
@@ -95,7 +95,7 @@ impl ValueGenerator<'_> {
         self.random.choice(options.as_array()?)
     }
 
-    /// Merges into `into` the keywords of `schema`, of what it refers to, and of one of its
+    /// Merges into `into` the keywords of `schema`, of the target of its `$ref`, and of one of its
     /// alternatives.
     fn merge_keywords(&mut self, schema: &Value, into: &mut KeywordMap, depth: usize) {
         for (keyword, value) in schema.as_object().into_iter().flatten() {
@@ -141,7 +141,7 @@ impl ValueGenerator<'_> {
                 object.insert(name.into(), self.value(extra, name, depth + 1));
             }
         }
-        // An empty reply counts as no output.
+        // An empty reply counts as no output, so the top-level object gets at least one field.
         let min_size = keyword_count(schema, "minProperties")
             .unwrap_or((depth == 0 && *extra != false).into());
         while object.len() < min_size && self.try_step(depth) {
@@ -195,6 +195,7 @@ impl ValueGenerator<'_> {
         let low =
             low.unwrap_or_else(|| high.filter(|high| *high <= 0.0).map_or(0.0, |high| high - span));
         let high = high.unwrap_or(low + span).min(low + span * 1e4);
+        // The step is at most a tenth of the range, and no coarser than 0.01.
         let fine_step = 10f64.powf((high - low).log10().floor() - 1.0).clamp(1e-9, 0.01);
         let step = bound("multipleOf").or(default_step).unwrap_or(fine_step);
         // These are the first and last multiples of the step that the bounds allow.
@@ -214,6 +215,7 @@ impl ValueGenerator<'_> {
         {
             return text;
         }
+        // Every number up to 28 is valid as a day of the month, and in each other format below.
         let n = self.random.u32(1..=28);
         match schema["format"].as_str() {
             Some("date") => format!("2000-01-{n:02}"),

@@ -6,15 +6,15 @@ use std::sync::{Mutex, PoisonError};
 use super::metric::{RateCost, rate_cost};
 use crate::TokenUsage;
 
-/// These two guesses serve until the first answer reports its usage.
+/// This guess and the next are used until the first answer reports its usage.
 const BYTES_PER_TOKEN: f64 = 4.0;
 const DEFAULT_OUTPUT_TOKENS: u32 = 500;
 
-/// The share of its weight that earlier usage keeps at each new answer.
+/// Each new answer multiplies the weight of earlier usage by this factor.
 const DECAY_FACTOR: f64 = 0.95;
 
 pub(crate) struct CallQueue {
-    /// The call at the front holds this lock. Only that call watches the clock, so a long queue
+    /// The call at the front holds this lock. Only that call waits on a timer, so a long queue
     /// costs no more than a short one.
     pub(crate) front_lock: tokio::sync::Mutex<()>,
     /// The action's `max_tokens`.

@@ -1,9 +1,10 @@
 //! Paces calls to the user's `rate_limit` setting, with the `governor` crate.
 //!
-//! A governor limiter keeps one number: the time at which all that was charged so far is paid off.
-//! Its `check` tests and charges in one step, but a call must pass every limit before it is
-//! charged to any, and may cost more than a burst. So two limiters share that number: one only
-//! tests it, and the other only adds to it. A refund moves it back.
+//! A governor limiter treats each call as a debt that is paid off at the configured rate. It keeps
+//! one number: the time at which all charges so far are paid off. Its `check` tests and charges in
+//! one step, but a call must pass every limit before it is charged to any, and may cost more than a
+//! burst. So two limiters share that number: one only tests it, and the other only adds to it. A
+//! refund moves that time earlier.
 
 use std::num::NonZeroU32;
 use std::sync::Arc;
@@ -17,8 +18,9 @@ use governor::state::{NotKeyed, StateStore};
 use governor::{Quota, RateLimiter};
 use tokio::time::Instant;
 
-/// Calls are spread evenly, since servers may enforce a minute's limit by the second. This much
-/// lost time may be made up for, which is enough for a timer that fires late.
+/// Calls are spread evenly, since servers may enforce a minute's limit by the second. Calls may
+/// burst to catch up on this much lost time, which is enough to compensate for a timer that fires
+/// late.
 const BURST_WINDOW: Duration = Duration::from_millis(50);
 
 const DAY: Duration = Duration::from_secs(86_400);
@@ -41,9 +43,9 @@ pub struct RateLimit {
 pub(super) struct ConfiguredLimiter {
     per_minute: f64,
     quota: Quota,
-    /// Tells whether the next call may go, and charges nothing.
+    /// Checks whether the next call may be sent, and charges nothing.
     gate: RateLimiter<NotKeyed, ReadOnlyPayoffTime, TokioClock, NoOpMiddleware<Duration>>,
-    /// Takes the charges. Its burst is so large that it accepts them at once, as a debt.
+    /// Records the charges. Its burst is so large that it accepts them at once, as a debt.
     meter: RateLimiter<NotKeyed, PayoffTime, TokioClock, NoOpMiddleware<Duration>>,
     payoff_time: PayoffTime,
 }
@@ -68,7 +70,7 @@ impl ConfiguredLimiter {
         self.per_minute
     }
 
-    /// Returns when to ask again, or `None` if a call may go now.
+    /// Returns when to check again, or `None` if a call may go now.
     pub(super) fn blocked_until(&self) -> Option<Instant> {
         let refusal = self.gate.check().err()?;
         let earliest = self.gate.clock().origin + refusal.earliest_possible();
@@ -93,7 +95,8 @@ impl ConfiguredLimiter {
 
     fn charge_units(&self, units: u32) {
         if let Some(units) = NonZeroU32::new(units) {
-            // The meter refuses only when over half of the largest debt is owed already.
+            // The meter refuses only when over half of the largest debt is owed already. Such a
+            // charge is dropped.
             let _outcome = self.meter.check_n(units);
         }
     }

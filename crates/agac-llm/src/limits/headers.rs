@@ -7,10 +7,10 @@ use reqwest::header::HeaderMap;
 
 use super::metric::RateMetric;
 
-/// A larger count is taken to be nonsense.
+/// A larger count is ignored as invalid.
 const MAX_COUNT: f64 = 1e15;
 
-/// A reset value from here up is a Unix time, not a delay.
+/// A reset value at least this large is a Unix time, not a delay.
 const MIN_UNIX_SECONDS: f64 = 1e9;
 const MIN_UNIX_MILLISECONDS: f64 = 1e12;
 

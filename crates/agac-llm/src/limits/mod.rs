@@ -2,7 +2,7 @@
 //!
 //! The [`Throttle`] holds a call back for any of four reasons: the wait that a 429 asks for, the
 //! user's `rate_limit` setting, an estimate of the server's own counters that is kept from its
-//! headers, and a slow start after a run of refusals.
+//! headers, and a slow start after a burst of 429s.
 
 mod call_queue;
 mod configured_limit;

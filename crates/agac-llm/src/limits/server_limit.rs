@@ -1,4 +1,4 @@
-//! Estimates one of the server's rate limit counters, so that calls wait before they are refused.
+//! Estimates one of the server's rate limit counters, so that calls wait instead of getting a 429.
 //! Each request lowers the estimate, and the headers of each reply correct it.
 
 use std::time::Duration;
@@ -8,8 +8,8 @@ use tokio::time::Instant;
 use super::headers::RateLimitReport;
 use super::token_bucket::TokenBucket;
 
-/// The allowance of this much time is left unused, so that requests which bunch up on their way
-/// still pass.
+/// The allowance that refills in this much time is left unused, so that requests which bunch up in
+/// transit are still accepted.
 const SAFETY_MARGIN: Duration = Duration::from_millis(100);
 
 /// The margin is at most the bucket's capacity divided by this.
@@ -20,8 +20,8 @@ const MAX_REQUEST_GAP: Duration = Duration::from_secs(60);
 
 pub(super) struct ServerLimitEstimate {
     bucket: TokenBucket,
-    /// When the next request may go whatever the bucket says. A limit may be for less than a
-    /// minute, or come back all at once.
+    /// When the next request may be sent even if the bucket is empty. The bucket can be too
+    /// pessimistic, since a limit may cover less than a minute, or reset all at once.
     opens_at: Instant,
     /// The number of the latest request whose reply was read.
     latest_request: u64,
@@ -50,6 +50,7 @@ impl ServerLimitEstimate {
         else {
             return;
         };
+        // The lowest plausible level: the server has counted none of the other requests yet.
         let min_level = remaining - request.later_cost - request.earlier_in_flight_cost;
         let estimate = estimate.get_or_insert_with(|| Self {
             bucket: TokenBucket::new(limit, remaining, min_level, now),
@@ -64,9 +65,12 @@ impl ServerLimitEstimate {
         }
         estimate.latest_request = request.request_number;
         bucket.per_minute = limit;
+        // The highest plausible level: the server had counted all earlier requests, and has been
+        // refilling since this one was sent.
         let max_level =
             remaining - request.later_cost + bucket.refill_amount(now - request.sent_at);
         bucket.set_level(bucket.level(now).min(max_level).max(min_level), now);
+        // The reset time is current only if no request was sent after this one.
         if let Some(reset) = reset
             && request.later_cost == 0.0
         {

@@ -1,7 +1,7 @@
 //! Resumes calls slowly after a 429, for servers that reveal their limit only by refusing.
 //!
 //! Calls that all start together are all refused together. Starting at the rate that was last
-//! accepted, and doubling it each second, meets the limit with one call instead of dozens.
+//! accepted, and doubling it each second, finds the limit with one refused call instead of dozens.
 
 use std::f64::consts::LN_2;
 use std::time::Duration;
@@ -10,7 +10,8 @@ use tokio::time::Instant;
 
 const MIN_REQUESTS_PER_SECOND: f64 = 5.0;
 
-/// How many rounds start slowly after the first burst of refusals. Each further burst doubles it.
+/// How many rounds start slowly after the first burst of refusals. Each further burst doubles this
+/// number.
 const INITIAL_SLOW_ROUNDS: u32 = 8;
 const MAX_DOUBLINGS: u32 = 8;
 
@@ -40,8 +41,8 @@ impl SlowStart {
         self.refused_count += 1;
     }
 
-    /// Returns when the next request may go, or `None` if it may go now. Call this only when no
-    /// pause is in force, since it ends a round that had refusals.
+    /// Returns when the next request may go, or `None` if it may go now. Call this only when calls
+    /// are not paused after a 429, since it ends a round that had refusals.
     pub(super) fn next_send_at(&mut self, now: Instant) -> Option<Instant> {
         if self.refused_count > 0 {
             self.start_new_round(now);
@@ -58,7 +59,7 @@ impl SlowStart {
     }
 
     fn start_new_round(&mut self, now: Instant) {
-        // A stray refusal says nothing of the rate.
+        // A stray refusal does not show that the rate is too high.
         if self.refused_count >= MIN_BURST_REFUSALS
             && self.refused_count >= self.sent_count / SENDS_PER_REFUSAL
         {

@@ -1,5 +1,5 @@
 //! Decides when a call may be sent. All calls to one model on one account share a [`Throttle`],
-//! which holds their rate limits, the pause after a 429, and any error that ends them all.
+//! which tracks their rate limits, the pause after a 429, and any fatal error that fails them all.
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
@@ -18,13 +18,13 @@ use crate::call::{FatalError, TokenUsage};
 use crate::notice::{Notice, NoticeSink};
 use crate::retry_policy::Retry;
 
-/// How long a rate limit may last with no answer in between.
+/// How long the server may refuse every call before the rate limit becomes a fatal error.
 const MAX_RATE_LIMITED_TIME: Duration = Duration::from_secs(600);
 
 /// Keeps `Retry-After: 0` from becoming a busy loop.
 const MIN_PAUSE: Duration = Duration::from_millis(50);
 
-/// Shorter waits are the ordinary gaps between paced calls, and the user is not told of them.
+/// Shorter waits are normal between paced calls, and are not reported to the user.
 const MIN_REPORTED_WAIT: Duration = Duration::from_secs(2);
 
 pub(crate) struct Throttle {
@@ -55,7 +55,7 @@ struct ThrottleState {
     total_cost: RateCost,
     in_flight_cost: RateCost,
     has_reported_pacing: bool,
-    /// The end of the last long wait that the user was told of.
+    /// The end of the last long wait that was reported to the user.
     wait_reported_until: Option<Instant>,
 }
 
@@ -132,7 +132,7 @@ impl Throttle {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    /// Applies an action's `rate_limit`. Where actions set different limits, the lowest holds.
+    /// Applies an action's `rate_limit`. Where actions set different limits, the lowest applies.
     pub(crate) fn apply_limit(&self, limit: RateLimit) {
         let mut state = self.state();
         let rates = [
@@ -150,7 +150,7 @@ impl Throttle {
     }
 
     /// Returns a permit for a request of this size if every limit lets it go now. Otherwise it
-    /// charges none of them.
+    /// returns `None`, and no limit is charged.
     pub(crate) fn try_acquire(
         &self,
         queue: &CallQueue,
@@ -200,11 +200,12 @@ impl Throttle {
             let wait = self.state().blocked_until(&queue.estimate_cost(bytes), Instant::now());
             let Some((until, reason)) = wait else { return Ok(()) };
             self.report_wait(until, reason);
+            // Whether the wait ends or the limits change, the loop checks again.
             let _timed_out = timeout_at(until, changed).await;
         }
     }
 
-    /// Tells the user of the first time that calls are paced, and of each long wait.
+    /// Notifies the user the first time that calls are paced, and at each long wait.
     fn report_wait(&self, until: Instant, reason: ThrottleReason) {
         let (metric, per_minute, source) = match reason {
             ThrottleReason::RateLimited => return,
@@ -324,7 +325,7 @@ impl RatePermit<'_> {
 impl Drop for RatePermit<'_> {
     fn drop(&mut self) {
         let actual = match self.usage {
-            // The server reported no usage, so the estimate stands.
+            // The server reported no usage, so keep the estimate.
             Some(TokenUsage { input: 0, .. }) => self.cost,
             Some(usage) => rate_cost(usage.input as f64, usage.output as f64),
             None => rate_cost(0.0, 0.0),

@@ -1,8 +1,8 @@
 //! A token bucket: an allowance that refills steadily up to a capacity, and can go into debt.
 //!
-//! It holds our estimate of a server's limit. That is not left to `governor`, as configured limits
-//! are, because each reply's headers may set the level, rate and capacity anew. Governor fixes
-//! the last two when a limiter is made, and has no call that sets the first.
+//! It stores our estimate of a server's limit. Configured limits use the `governor` crate, which
+//! does not fit here: each reply's headers may change the level, rate and capacity, but governor
+//! fixes the rate and capacity at construction and cannot set the level.
 
 use std::time::Duration;
 
@@ -43,7 +43,7 @@ impl TokenBucket {
         self.set_level(self.level(now) - amount, now);
     }
 
-    /// Returns when the bucket will hold `amount` or be full, or `None` if that is so now.
+    /// Returns when the bucket will hold `amount` or be full, or `None` if it already does or is.
     pub(super) fn available_at(&self, amount: f64, now: Instant) -> Option<Instant> {
         let shortfall = amount.min(self.capacity) - self.level(now);
         let seconds = shortfall * 60.0 / self.per_minute;

@@ -1,7 +1,8 @@
-//! Enforces `--budget`: a request goes only if the money for it is there.
+//! Enforces `--budget`: a request is sent only if the remaining budget covers it.
 //!
 //! A call's cost is known only afterwards, so each request in flight holds a generous reservation.
-//! When no such reservation fits any more, requests go one at a time while their likely cost fits.
+//! Once the budget cannot cover such a reservation, requests are sent one at a time for as long as
+//! it covers their likely cost.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -44,15 +45,15 @@ struct BudgetState {
 /// numbers of tokens.
 type CallCategory = (usize, &'static str);
 
-/// The most that any call of one category has used.
+/// The highest usage of any call in one category.
 #[derive(Clone, Copy, Default)]
 struct PeakUsage {
     tokens_per_byte: f64,
     output: u64,
 }
 
-/// One call under an optional budget. It wraps `slots`, so that acquiring a slot also reserves
-/// money.
+/// One call under an optional budget. It wraps `slots`, the limit on concurrent requests, so that
+/// acquiring a slot also reserves money.
 pub struct BudgetedCall<'a, S> {
     pub budget: Option<&'a Budget>,
     pub slots: &'a S,
@@ -70,7 +71,7 @@ pub struct BudgetReservation {
     amount: Usd,
 }
 
-/// What a call is likely to cost, and the most that it should.
+/// What a call is likely to cost, and a generous upper estimate.
 struct CallCostRange {
     likely: Usd,
     max: Usd,
@@ -129,8 +130,8 @@ impl Budget {
 }
 
 impl<S: SlotProvider> BudgetedCall<'_, S> {
-    /// Waits until the budget refuses this call, because it is used up or the price is unknown. No
-    /// request is in flight once it is used up.
+    /// Waits until the budget refuses this call, because it is used up or the price is unknown. The
+    /// budget counts as used up only when no request is in flight.
     pub async fn wait_for_refusal(&self) -> FatalError {
         let Some(budget) = self.budget else { return std::future::pending().await };
         if let Err(error) = Budget::check_price_known(self.model) {
@@ -144,7 +145,7 @@ impl<S: SlotProvider> BudgetedCall<'_, S> {
     pub fn record_cost(&self, usage: TokenUsage, cost: Option<Usd>) {
         let Some(budget) = self.budget else { return };
         let mut state = budget.state();
-        // A server that reports no usage must not make the budget endless.
+        // If the server reports no usage, charge an estimate, or the budget would never run out.
         state.spent = state.spent + cost.unwrap_or_else(|| self.estimate_cost(None).likely);
         if cost.is_some() {
             let peak = state.peak_usage.entry(self.category).or_default();
@@ -181,7 +182,8 @@ impl<S: SlotProvider> BudgetedCall<'_, S> {
     }
 
     /// Waits until the call fits the budget, and reserves money for it. If it can never fit, this
-    /// marks the limit as reached and never returns.
+    /// marks the limit as reached and never returns; [`Self::wait_for_refusal`] then reports the
+    /// error.
     async fn reserve(&self, budget: &Budget) -> BudgetReservation {
         let BudgetInner { limit, released, limit_reached, .. } = &*budget.0;
         loop {

@@ -1,4 +1,4 @@
-//! Computes what a model's calls cost, by the project's `prices` or else by the table that the
+//! Computes what a model's calls cost, from the project's `prices` or else from the table that the
 //! `genai-prices` crate bundles.
 
 use std::sync::Once;
@@ -22,6 +22,7 @@ impl Model {
         if usage != TokenUsage::default() {
             return self.cost_in_mode(usage, is_batched);
         }
+        // Price an arbitrary usage to find out whether the model is free.
         let sample_usage = TokenUsage { input: 1_000, output: 1_000, ..usage };
         self.cost_in_mode(sample_usage, is_batched).filter(|cost| *cost == Usd::ZERO)
     }
@@ -45,7 +46,7 @@ impl Model {
     fn is_free(&self) -> bool {
         match self.vendor {
             Vendor::Embedded | Vendor::Fake | Vendor::Llamafile => true,
-            // A local Ollama hands models with this suffix on to its paid service.
+            // A local Ollama forwards models with this suffix to its paid service.
             Vendor::Ollama => !self.name.ends_with("cloud"),
             _ => false,
         }
@@ -73,8 +74,8 @@ impl Model {
                 .ok()?,
         };
         // The table has no batch rates for Azure, whose guide states half the usual price.
-        let share = if is_batched && price.provider_id == "azure" { 0.5 } else { 1.0 };
-        Some(Usd::from_dollars(price.total_price * share))
+        let price_factor = if is_batched && price.provider_id == "azure" { 0.5 } else { 1.0 };
+        Some(Usd::from_dollars(price.total_price * price_factor))
     }
 
     fn configured_url(&self) -> Option<String> {

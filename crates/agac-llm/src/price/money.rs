@@ -16,7 +16,7 @@ impl Usd {
     pub const ZERO: Self = Self(0);
 
     pub fn from_dollars(dollars: f64) -> Self {
-        // The store's integers are signed.
+        // The cast through `i64` caps the amount at what the store's signed integers can hold.
         Self((dollars * 1e9).round().max(0.0) as i64 as u64)
     }
 
@@ -52,7 +52,7 @@ impl Display for Usd {
     }
 }
 
-/// The totals of some answered calls.
+/// The totals over a set of answered calls.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct CallTotals {
     pub calls: u64,

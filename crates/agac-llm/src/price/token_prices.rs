@@ -24,7 +24,7 @@ impl TokenPrices {
             + output as f64 * self.output
             + cache_read as f64 * self.cache_read
             + cache_write as f64 * self.cache_write;
-        let share = if is_batched { 1.0 - self.batch_discount } else { 1.0 };
-        Usd::from_dollars(full * share / 1e6)
+        let price_factor = if is_batched { 1.0 - self.batch_discount } else { 1.0 };
+        Usd::from_dollars(full * price_factor / 1e6)
     }
 }

@@ -19,7 +19,7 @@ impl HostedModel {
         ResponseParser { hosted: self, response, scope: RequestScope::Call }.parse_answer()
     }
 
-    /// Reads the refusal of a request that is about the account, and not about one record.
+    /// Reads the error reply to a request that is about the account, and not about one record.
     pub(crate) fn parse_account_error(&self, response: &VendorResponse) -> AttemptError {
         ResponseParser { hosted: self, response, scope: RequestScope::Account }.parse_error()
     }

@@ -12,7 +12,7 @@ use crate::attempt_error::AttemptError;
 use crate::call::{FinishReason, ModelAnswer, TokenUsage};
 use crate::model::Model;
 
-/// The last API version that takes a temperature.
+/// The last API version that accepts a temperature.
 const DEFAULT_API_VERSION: &str = "2023-06-01";
 const FIRST_VERSION_WITHOUT_SAMPLING: &str = "2026-10-21";
 
@@ -28,7 +28,7 @@ pub(super) fn is_thinking_enabled(model: &Model) -> bool {
     kind.is_some_and(|kind| kind != "disabled")
 }
 
-/// Returns whether the model takes `temperature` and `top_p`.
+/// Returns whether the model accepts `temperature` and `top_p`.
 pub(crate) fn accepts_sampling_params(model: &Model) -> bool {
     model.claude_version() < Some((4, 7))
         && !is_thinking_enabled(model)
@@ -105,7 +105,8 @@ pub(super) fn parse_answer(
             let explanation = reply["stop_details"]["explanation"].as_str();
             parser.refusal_finish(explanation.unwrap_or("declined by the vendor's safeguards"))
         }
-        // The text must not be used. Without it the reply is invalid, and is asked for again.
+        // The text must not be used. Clearing it makes the reply fail validation, so the model is
+        // asked again.
         "schema_enforcement_failed" => {
             text.clear();
             FinishReason::Complete

@@ -57,6 +57,7 @@ fn thinking_config(model: &Model, chat: &ChatRequest, cap: u64) -> Option<Value>
 pub(super) fn add_chat_fields(model: &Model, chat: &ChatRequest, body: &mut Map<String, Value>) {
     let cap = max_tokens(model, chat);
     let thinking = thinking_config(model, chat, cap);
+    // The API rejects sampling settings while thinking is on.
     if thinking.is_some() {
         body.retain(|key, _| key != "temperature" && key != "top_p");
     }
@@ -67,8 +68,8 @@ pub(super) fn add_chat_fields(model: &Model, chat: &ChatRequest, body: &mut Map<
     let mut system = Vec::from_iter(text_block(chat.system));
     let mut messages = build_messages(model, chat);
     if model.caches_prompt {
-        // The mark on the system prompt serves every conversation, and the mark on the last user
-        // message serves this one's next turn.
+        // Set two cache breakpoints: one on the system prompt, which all conversations share, and
+        // one on the last user message, for this conversation's next turn.
         let last = messages.iter_mut().rfind(|(role, _)| *role == "user");
         for block in [system.last_mut(), last.and_then(|(_, blocks)| blocks.last_mut())]
             .into_iter()
@@ -126,7 +127,7 @@ fn build_messages(model: &Model, chat: &ChatRequest) -> Vec<(&'static str, Vec<V
                 !str_or_empty(&block["text"]).trim().is_empty()
             }
             "server_tool_use" | "web_search_tool_result" if chat.search.is_none() => false,
-            // A search that the user interrupted will never have its result.
+            // A search that the user interrupted will never get its result, so it is dropped.
             "server_tool_use" => {
                 Some(index) > last_user || finished_searches.contains(str_or_empty(&block["id"]))
             }
